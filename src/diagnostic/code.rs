@@ -1,0 +1,91 @@
+//! The stable code of every diagnostic.
+
+macro_rules! codes {
+    (input { $($input:ident = $input_text:literal,)* }
+     verdict { $($verdict:ident = $verdict_text:literal,)* }
+     fault { $($fault:ident = $fault_text:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code { $($input,)* $($verdict,)* $($fault,)* }
+
+        impl Code {
+            #[cfg(test)]
+            pub const ALL: &[Code] = &[$(Code::$input,)* $(Code::$verdict,)* $(Code::$fault,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Code::$input => $input_text,)*
+                    $(Code::$verdict => $verdict_text,)*
+                    $(Code::$fault => $fault_text,)*
+                }
+            }
+
+            /// The exit status of a command that this diagnostic stops.
+            pub fn exit_status(self) -> u8 {
+                match self {
+                    Code::Interrupted => 130,
+                    $(Code::$verdict)|* => 1,
+                    $(Code::$input)|* => 2,
+                    _ => 3,
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    input {
+        Usage = "usage",
+        UnreadableSource = "unreadable_source",
+        Syntax = "syntax",
+        Limit = "limit",
+        UnknownBlock = "unknown_block",
+        Misplaced = "misplaced",
+        UnknownField = "unknown_field",
+        UnknownName = "unknown_name",
+        AmbiguousName = "ambiguous_name",
+        UnknownUnit = "unknown_unit",
+        MissingUnit = "missing_unit",
+        UnknownFunction = "unknown_function",
+        UnknownStage = "unknown_stage",
+        BadArguments = "bad_arguments",
+        Repeated = "repeated",
+        Cycle = "cycle",
+        WrongType = "wrong_type",
+        Dimension = "dimension",
+        Arithmetic = "arithmetic",
+        OutOfRange = "out_of_range",
+        NoMatch = "no_match",
+        MissingField = "missing_field",
+        Inapplicable = "inapplicable",
+        Unsupported = "unsupported",
+        NotSettable = "not_settable",
+        UnusedOverride = "unused_override",
+        NoWorkload = "no_workload",
+        BadPath = "bad_path",
+        EmptyStream = "empty_stream",
+        ZeroSteps = "zero_steps",
+        UnalignedWrite = "unaligned_write",
+        ForeignFolder = "foreign_folder",
+        DifferentDataset = "different_dataset",
+        BadMarker = "bad_marker",
+        MissingData = "missing_data",
+        UnwrittenRange = "unwritten_range",
+    }
+    verdict {
+        OutsideDivision = "outside_division",
+        ForbiddenChange = "forbidden_change",
+        NoReference = "no_reference",
+        DivisionMissed = "division_missed",
+    }
+    fault {
+        MissingFile = "missing_file",
+        ShortFile = "short_file",
+        CorruptFile = "corrupt_file",
+        DiskFull = "disk_full",
+        PermissionDenied = "permission_denied",
+        DatasetBusy = "dataset_busy",
+        EngineUnavailable = "engine_unavailable",
+        Io = "io",
+        Interrupted = "interrupted",
+    }
+}

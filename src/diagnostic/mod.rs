@@ -1,0 +1,137 @@
+//! Errors and findings as facts: a stable code, a message, places in the source and help.
+
+mod code;
+mod render;
+mod source;
+
+pub use code::Code;
+pub use source::{Source, Span};
+
+use std::io;
+use std::path::Path;
+
+use crate::human;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label {
+    pub span: Span,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    pub code: Code,
+    pub severity: Severity,
+    pub message: String,
+    /// The first label is the place of the diagnostic.
+    pub labels: Vec<Label>,
+    pub help: Option<String>,
+    /// The file on storage that a fault concerns.
+    pub path: Option<Box<Path>>,
+    pub rank: Option<u64>,
+}
+
+impl Diagnostic {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            severity: Severity::Error,
+            message: message.into(),
+            labels: Vec::new(),
+            help: None,
+            path: None,
+            rank: None,
+        }
+    }
+
+    /// A failed system call, classified by what the user can do about it.
+    pub fn io(action: &str, path: &Path, error: &io::Error) -> Self {
+        use io::ErrorKind as Kind;
+        let code = match error.kind() {
+            Kind::NotFound => Code::MissingFile,
+            Kind::PermissionDenied | Kind::ReadOnlyFilesystem => Code::PermissionDenied,
+            Kind::StorageFull | Kind::QuotaExceeded => Code::DiskFull,
+            _ => Code::Io,
+        };
+        Self::new(code, format!("cannot {action} {}: {error}", path.display())).on(path)
+    }
+
+    pub fn at(mut self, span: &Span, text: impl Into<String>) -> Self {
+        self.labels.push(Label { span: span.clone(), text: text.into() });
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    pub fn on(mut self, path: &Path) -> Self {
+        self.path = Some(path.into());
+        self
+    }
+
+    pub fn by_rank(mut self, rank: u64) -> Self {
+        self.message = format!("rank {rank}: {}", self.message);
+        self.rank = Some(rank);
+        self
+    }
+
+    pub fn note(mut self) -> Self {
+        self.severity = Severity::Note;
+        self
+    }
+
+    /// Adds "did you mean", if one of `known` is close to `written`.
+    pub fn suggest<'a>(self, written: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match closest(written, known) {
+            Some(meant) => self.help(format!("did you mean `{meant}`?")),
+            None => self,
+        }
+    }
+
+    /// Like [`Self::suggest`], but lists all of `known` if none is close.
+    pub fn choices<'a>(self, written: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let known: Vec<&str> = known.into_iter().collect();
+        if known.is_empty() {
+            return self;
+        }
+        self.help(format!("expected {}", human::quoted(&known, "or"))).suggest(written, known)
+    }
+
+    pub fn place(&self) -> Option<&Span> {
+        self.labels.first().map(|label| &label.span)
+    }
+}
+
+/// The known word that `written` most likely misspells.
+pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let lower = written.to_lowercase();
+    let allowed = (written.chars().count() / 3).max(1);
+    let distance = |word: &str| {
+        let edits = strsim::osa_distance(&lower, &word.to_lowercase());
+        // `batch_size` for `batch` is a likelier slip than its many edits suggest.
+        let compound = lower.contains('_') && lower.split('_').any(|part| part == word);
+        if compound { edits.min(allowed) } else { edits }
+    };
+    known
+        .into_iter()
+        .filter(|word| *word != written && word.len().abs_diff(written.len()) < 64)
+        .map(|word| (distance(word), word))
+        .filter(|(distance, _)| *distance <= allowed && *distance < written.len())
+        .min()
+        .map(|(_, word)| word)
+}
+
+/// Sorts by place and drops repeats, which derived blocks cause by sharing their base's text.
+pub fn tidy(diagnostics: &mut Vec<Diagnostic>) {
+    let place = |found: &Diagnostic| found.place().map(|span| (span.source.name.clone(), span.start));
+    diagnostics.sort_by_cached_key(|found| (place(found), found.code as u8, found.message.clone()));
+    diagnostics.dedup_by(|a, b| a.code == b.code && a.message == b.message && a.place() == b.place());
+}

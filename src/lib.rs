@@ -1,0 +1,5 @@
+//! A small language for ML storage workloads, and an engine that runs them.
+
+mod diagnostic;
+mod human;
+mod random;
