@@ -1,0 +1,208 @@
+//! Streams as values: a dataset and the stages that it is piped through.
+
+use std::fmt;
+
+use super::arguments::{Argument, Arguments, Signature};
+use super::quantity::{Dimension, Quantity};
+use super::value::{BlockRef, Mismatch, Value};
+use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::random::Popularity;
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub dataset: BlockRef,
+    pub stages: Vec<(Stage, Span)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Split(Split),
+    Group(u64),
+    Shard(Shard),
+    Shuffle(Shuffle),
+    Stride { every: u64, take: u64 },
+    Skip(Amount),
+    Take(Amount),
+    Reverse,
+    Draw { count: u64, by: Option<Popularity> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    Samples,
+    Chunks,
+    Blocks(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shard {
+    Block(u64),
+    Contiguous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    All,
+    Window(u64),
+    Block(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Count(u64),
+    Share(Quantity),
+}
+
+impl Amount {
+    /// How many of `len` units this is, rounded down.
+    pub fn of(self, len: u64) -> u64 {
+        match self {
+            Self::Count(count) => count.min(len),
+            Self::Share(share) => (i128::from(len) * share.amount.numer() / share.amount.denom()) as u64,
+        }
+    }
+}
+
+const STAGES: &[Signature] = &[
+    Signature { name: "samples", labels: &[], usage: "`samples`" },
+    Signature { name: "chunks", labels: &[], usage: "`chunks`" },
+    Signature { name: "blocks", labels: &["size"], usage: "`blocks(4 KiB)`" },
+    Signature { name: "group", labels: &[], usage: "`group(32)`" },
+    Signature { name: "shard", labels: &["block"], usage: "`shard`, `shard(block: 32)` or `shard(contiguous)`" },
+    Signature {
+        name: "shuffle",
+        labels: &["window", "block"],
+        usage: "`shuffle`, `shuffle(window: 1024)` or `shuffle(block: 32)`",
+    },
+    Signature { name: "stride", labels: &["take"], usage: "`stride(16)` or `stride(16, take: 4)`" },
+    Signature { name: "skip", labels: &[], usage: "`skip(100)` or `skip(10%)`" },
+    Signature { name: "take", labels: &[], usage: "`take(100)` or `take(10%)`" },
+    Signature { name: "reverse", labels: &[], usage: "`reverse`" },
+    Signature { name: "draw", labels: &["by"], usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`" },
+];
+
+pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
+    let text = name.text();
+    STAGES.iter().find(|stage| stage.name == text).ok_or_else(|| match text {
+        "select" | "coalesce" | "slice" => {
+            Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no stage `{text}`"))
+                .at(name, "reserved")
+        }
+        _ => Diagnostic::new(Code::UnknownStage, format!("there is no stage `{text}`"))
+            .at(name, "unknown stage")
+            .choices(text, STAGES.iter().map(|stage| stage.name)),
+    })
+}
+
+pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
+    let positive = |argument: Argument| argument.check(|value| value.expect_count(1..=Value::LARGEST));
+    let stage = match arguments.call.name.text() {
+        "samples" => Stage::Split(Split::Samples),
+        "chunks" => Stage::Split(Split::Chunks),
+        "blocks" => {
+            let size = arguments.required("size")?.check(|value| value.expect_size(1..=Value::LARGEST))?;
+            Stage::Split(Split::Blocks(size))
+        }
+        "group" => Stage::Group(positive(arguments.required("count")?)?),
+        "shard" => Stage::Shard(match arguments.positional() {
+            Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,
+            Some(other) => {
+                return Err(arguments.misuse("`shard` cannot take this argument".into(), &other.span, "unexpected"));
+            }
+            None => Shard::Block(arguments.labelled("block").map_or(Ok(1), positive)?),
+        }),
+        "shuffle" => Stage::Shuffle(match arguments.labelled("window") {
+            Some(window) => Shuffle::Window(positive(window)?),
+            None => arguments.labelled("block").map(positive).transpose()?.map_or(Shuffle::All, Shuffle::Block),
+        }),
+        "stride" => {
+            let every = positive(arguments.required("count")?)?;
+            let take =
+                arguments.labelled("take").map_or(Ok(1), |take| take.check(|value| value.expect_count(1..=every)))?;
+            Stage::Stride { every, take }
+        }
+        "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
+        "take" => Stage::Take(arguments.required("count")?.check(amount)?),
+        "reverse" => Stage::Reverse,
+        _ => Stage::Draw {
+            count: positive(arguments.required("count")?)?,
+            by: arguments.labelled("by").map(|by| by.check(popularity)).transpose()?,
+        },
+    };
+    arguments.finish()?;
+    Ok(stage)
+}
+
+fn amount(value: &Value) -> Result<Amount, Mismatch> {
+    match value {
+        Value::Number(number) if number.is_percent => {
+            let share = value.expect_ratio()?;
+            // This keeps the product with any list's length within 128 bits.
+            if *share.amount.denom() > i128::from(Value::LARGEST) {
+                return Err(Mismatch::new(Code::OutOfRange, "a percentage with fewer decimals"));
+            }
+            Ok(Amount::Share(share))
+        }
+        _ => value
+            .expect_count(0..=Value::LARGEST)
+            .map(Amount::Count)
+            .map_err(|mismatch| Mismatch { expected: format!("{} or a percentage", mismatch.expected), ..mismatch }),
+    }
+}
+
+fn popularity(value: &Value) -> Result<Popularity, Mismatch> {
+    match value {
+        Value::Popularity(popularity) => Ok(*popularity),
+        _ => Err(Mismatch::new(Code::WrongType, "`zipf(s)` or `hot(40%, gets: 80%)`")),
+    }
+}
+
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        self.dataset == other.dataset
+            && self.stages.iter().map(|(stage, _)| stage).eq(other.stages.iter().map(|(stage, _)| stage))
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.dataset.name)?;
+        self.stages.iter().try_for_each(|(stage, _)| write!(out, " | {stage}"))
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Count(count) => Quantity::count(count).fmt(out),
+            Self::Share(share) => share.fmt(out),
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let number = Quantity::count;
+        match *self {
+            Self::Split(Split::Samples) => out.write_str("samples"),
+            Self::Split(Split::Chunks) => out.write_str("chunks"),
+            Self::Split(Split::Blocks(size)) => {
+                write!(out, "blocks({})", Quantity::new(i128::from(size), Dimension::SIZE))
+            }
+            Self::Group(count) => write!(out, "group({})", number(count)),
+            Self::Shard(Shard::Block(1)) => out.write_str("shard"),
+            Self::Shard(Shard::Block(block)) => write!(out, "shard(block: {})", number(block)),
+            Self::Shard(Shard::Contiguous) => out.write_str("shard(contiguous)"),
+            Self::Shuffle(Shuffle::All) => out.write_str("shuffle"),
+            Self::Shuffle(Shuffle::Window(window)) => write!(out, "shuffle(window: {})", number(window)),
+            Self::Shuffle(Shuffle::Block(block)) => write!(out, "shuffle(block: {})", number(block)),
+            Self::Stride { every, take: 1 } => write!(out, "stride({})", number(every)),
+            Self::Stride { every, take } => write!(out, "stride({}, take: {})", number(every), number(take)),
+            Self::Skip(amount) => write!(out, "skip({amount})"),
+            Self::Take(amount) => write!(out, "take({amount})"),
+            Self::Reverse => out.write_str("reverse"),
+            Self::Draw { count, by: None } => write!(out, "draw({})", number(count)),
+            Self::Draw { count, by: Some(by) } => write!(out, "draw({}, by: {by})", number(count)),
+        }
+    }
+}

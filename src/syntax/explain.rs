@@ -1,0 +1,99 @@
+//! Says what was expected where text does not parse.
+
+use pest::Parser as _;
+use pest::error::{Error, ErrorVariant, InputLocation};
+
+use super::{Grammar, Rule};
+use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::human;
+
+/// Parses a `broken` item again without recovery, to learn how far it is right.
+pub fn broken(item: &Span) -> Diagnostic {
+    let rest = Span::new(&item.source, item.start, item.source.text.len());
+    match Grammar::parse(Rule::strict_item, rest.text()) {
+        Err(error) => failure(&rest, &error),
+        Ok(_) => Diagnostic::new(Code::Syntax, "cannot read this statement").at(item, "here"),
+    }
+}
+
+pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
+    let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
+    let wanted = match &error.variant {
+        ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
+        ErrorVariant::CustomError { .. } => &[],
+    };
+    let (before, rest) = parsed.text().split_at(offset);
+    let token = first_token(rest);
+    let expected = match offset {
+        0 if !wanted.contains(&Rule::wrapped) => "a field, a block, `let`, `param` or `import`".into(),
+        _ => expectation(wanted),
+    };
+    let found = match token {
+        "" if rest.is_empty() => "the end of the text".into(),
+        "" => "the end of the line".into(),
+        _ if token.contains(|char: char| char.is_control() || char.is_whitespace()) => {
+            format!("the character {}", token.escape_unicode())
+        }
+        _ => format!("`{token}`"),
+    };
+    // With nothing to underline, the last thing written shows the place better than a blank.
+    let (start, end) = match (token, before.trim_end().char_indices().next_back()) {
+        ("", Some((start, last))) => (start, start + last.len_utf8()),
+        _ => (offset, offset + token.len()),
+    };
+    let span = Span::new(&parsed.source, parsed.start + start, parsed.start + end);
+    let mut error = Diagnostic::new(Code::Syntax, format!("expected {expected}, found {found}"))
+        .at(&span, format!("expected {expected}"));
+    error.help = advice(before, rest, wanted).map(String::from);
+    error
+}
+
+fn first_token(text: &str) -> &str {
+    let word = text.find(|char: char| !char.is_alphanumeric() && char != '_').unwrap_or(text.len());
+    match text.chars().next() {
+        None | Some('\n' | '\r') => "",
+        Some(first) => &text[..word.max(first.len_utf8())],
+    }
+}
+
+fn expectation(wanted: &[Rule]) -> String {
+    let any = |rules: &[Rule]| rules.iter().any(|rule| wanted.contains(rule));
+    let value = any(&[Rule::expr, Rule::wrapped, Rule::argument, Rule::negate, Rule::quantity, Rule::number]);
+    let phrases = [
+        (value, "a value"),
+        (any(&[Rule::arm]), "a pattern"),
+        (any(&[Rule::stage_name]), "a stage"),
+        (!value && any(&[Rule::name, Rule::path]), "a name"),
+        (!value && any(&[Rule::string]), "a path in quotes"),
+        (any(&[Rule::equals]), "`=`"),
+        (any(&[Rule::arrow]), "`=>`"),
+        (any(&[Rule::comma]), "`,`"),
+        (any(&[Rule::open_brace]), "`{`"),
+        (any(&[Rule::close_brace]), "`}`"),
+        (any(&[Rule::close_paren]), "`)`"),
+        (any(&[Rule::close_bracket]), "`]`"),
+        (any(&[Rule::close_quote]), "a closing `\"`"),
+        (any(&[Rule::end, Rule::EOI]), "the end of the statement"),
+    ];
+    let phrases: Vec<&str> = phrases.iter().filter(|(wanted, _)| *wanted).map(|(_, phrase)| *phrase).collect();
+    if phrases.is_empty() { "something else".into() } else { human::series(phrases, "or") }
+}
+
+fn advice(before: &str, rest: &str, wanted: &[Rule]) -> Option<&'static str> {
+    let digit = |char: char| char.is_ascii_digit();
+    Some(match rest.chars().next()? {
+        '\'' | '“' | '”' | '‘' | '’' => "text goes between straight double quotes: \"like this\"",
+        '\u{a0}' | '\u{202f}' | '\u{200b}' => "this only looks like a space; type a plain one instead",
+        ':' if wanted.contains(&Rule::equals) => "a field is written `name = value`",
+        '/' if before.is_empty() || before.ends_with('/') => "a comment starts with `#`",
+        '\\' if wanted.contains(&Rule::close_quote) => "the escapes are \\\", \\\\, \\n and \\t",
+        '}' if wanted.contains(&Rule::close_quote) => "write `}}` for a brace in text",
+        '{' if wanted.contains(&Rule::equals) => "a block needs a name: `dataset data { ... }`",
+        ',' if before.ends_with(digit) && rest[1..].starts_with(digit) => {
+            "group digits with `_` and write decimals with `.`: `65_536`, `1.5`"
+        }
+        ',' | '=' if wanted.contains(&Rule::end) => "fields on one line are separated by `;`",
+        '-' if before.ends_with(char::is_alphanumeric) => "names hold letters, digits and `_`",
+        _ => return None,
+    })
+}
