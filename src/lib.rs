@@ -1,7 +1,9 @@
 //! A small language for ML storage workloads, and an engine that runs them.
 
+mod check;
 mod diagnostic;
 mod expr;
 mod human;
 mod random;
+mod spec;
 mod syntax;

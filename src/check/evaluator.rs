@@ -1,0 +1,263 @@
+//! The state of one evaluation of a program.
+//!
+//! A block is a list of parts in layers: its base's, then its own, then those that derived blocks
+//! and `--set` add. A later layer replaces an earlier one's values. Each part keeps the scope
+//! *around* the block that it was written in, and is evaluated inside the block that it ends up in,
+//! which is what makes binding late.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::program::Program;
+use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::expr::{BlockRef, Outcome, Reported, Value};
+use crate::spec::{Change, Kind, Word};
+use crate::syntax::tree::{self, Expr, Item, Name};
+
+/// An index into the evaluator's blocks. File `n` of the program is block `n`.
+pub type BlockId = usize;
+
+pub enum Scope {
+    File(usize),
+    /// Sees the declarations of every file, nearest first.
+    CommandLine,
+    Block {
+        id: BlockId,
+        outer: Rc<Scope>,
+    },
+}
+
+#[derive(Clone)]
+pub enum Right {
+    Expr(Arc<Expr>),
+    /// From `--set`: whether it is an expression or plain text depends on where it lands.
+    Argument(Span),
+    /// Evaluated elsewhere, and given to a reference workload.
+    Pinned(Value),
+}
+
+#[derive(Clone)]
+pub struct Assignment {
+    pub path: Vec<Name>,
+    pub right: Right,
+    pub span: Span,
+    /// Its index among the overrides, if it is one.
+    pub override_index: Option<usize>,
+}
+
+#[derive(Clone)]
+pub enum Part {
+    Binding(tree::Binding),
+    Block(Arc<tree::Block>),
+    Assign(Assignment),
+    /// All the parts of another block, whose identity is kept.
+    Copy(BlockId),
+    Broken(Span),
+}
+
+#[derive(Clone)]
+pub struct Placed {
+    pub part: Part,
+    pub outer: Rc<Scope>,
+    pub layer: usize,
+    /// The workload whose text holds the part.
+    pub home: Option<Name>,
+}
+
+/// The expression that a field, `let` or `param` ends up with.
+#[derive(Clone)]
+pub struct Slot {
+    pub assignment: Assignment,
+    pub outer: Rc<Scope>,
+    pub layer: usize,
+    pub is_param: bool,
+    pub replaced: Option<Span>,
+}
+
+pub struct Inner {
+    pub name: Name,
+    pub kind: Kind,
+    pub definitions: Vec<Placed>,
+    pub state: Lazy<BlockId>,
+}
+
+#[derive(Clone)]
+pub enum Lazy<T> {
+    Untouched,
+    InProgress,
+    Done(Outcome<T>),
+}
+
+pub struct Block {
+    /// `None` for a file.
+    pub kind: Option<Kind>,
+    pub name: Arc<str>,
+    /// Its own identity, then those of the blocks that it extends, nearest first.
+    pub lineage: Vec<Span>,
+    pub doc: Option<String>,
+    /// The workload that declares it.
+    pub home: Option<Name>,
+    pub parts: Vec<Placed>,
+    pub bindings: HashMap<String, Slot>,
+    pub fields: HashMap<&'static str, Slot>,
+    /// Assignments that reach through a field into the block that it names.
+    pub overlays: HashMap<&'static str, Vec<Placed>>,
+    pub inners: Vec<Inner>,
+    /// Text in the block that could not be used.
+    pub broken: Vec<Span>,
+}
+
+impl Block {
+    pub fn new(kind: Option<Kind>, name: &str, identity: &Span) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            lineage: vec![identity.clone()],
+            doc: None,
+            home: None,
+            parts: Vec::new(),
+            bindings: HashMap::new(),
+            fields: HashMap::new(),
+            overlays: HashMap::new(),
+            inners: Vec::new(),
+            broken: Vec::new(),
+        }
+    }
+
+    pub fn inner(&self, name: &str) -> Option<usize> {
+        self.inners.iter().position(|inner| inner.name.text() == name)
+    }
+
+    pub fn declared_names(&self) -> impl Iterator<Item = &str> {
+        self.bindings.keys().map(String::as_str).chain(self.inners.iter().map(|inner| inner.name.text()))
+    }
+
+    /// The names that a dotted path or `--set` may start with.
+    pub fn settable_names(&self) -> impl Iterator<Item = &str> {
+        let params = self.bindings.iter().filter(|(_, slot)| slot.is_param).map(|(name, _)| name.as_str());
+        let fields = self.kind.into_iter().flat_map(crate::spec::fields::of).map(|field| field.name);
+        params.chain(fields).chain(self.inners.iter().map(|inner| inner.name.text()))
+    }
+}
+
+/// Something with a value: a field, or a `let` or `param`, of a block.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Cell {
+    Field(BlockId, &'static str),
+    Binding(BlockId, String),
+}
+
+pub struct Evaluator<'p> {
+    pub program: &'p Program,
+    pub blocks: Vec<Block>,
+    pub values: HashMap<Cell, Outcome>,
+    /// The cells being evaluated, outermost first.
+    pub pending: Vec<(Cell, Span)>,
+    pub depth: usize,
+    pub used_overrides: HashSet<usize>,
+    pub changes: Vec<Change>,
+    pub errors: Vec<Diagnostic>,
+}
+
+impl<'p> Evaluator<'p> {
+    /// `overrides` are assignments to the top level of the file that each names.
+    pub fn new(program: &'p Program, overrides: &[(usize, Assignment)]) -> Self {
+        let mut evaluator = Self {
+            program,
+            blocks: Vec::new(),
+            values: HashMap::new(),
+            pending: Vec::new(),
+            depth: 0,
+            used_overrides: HashSet::new(),
+            changes: Vec::new(),
+            errors: Vec::new(),
+        };
+        for (index, file) in program.files.iter().enumerate() {
+            let mut block = Block::new(None, &file.source.name, &Span::new(&file.source, 0, 0));
+            let (own, command_line) = (Rc::new(Scope::File(index)), Rc::new(Scope::CommandLine));
+            for item in &file.items {
+                let part = evaluator.part_of(item, None);
+                block.parts.extend(part.map(|part| Placed { part, outer: own.clone(), layer: 0, home: None }));
+            }
+            for (_, assignment) in overrides.iter().filter(|(file, _)| *file == index) {
+                let part = Part::Assign(assignment.clone());
+                block.parts.push(Placed { part, outer: command_line.clone(), layer: 1, home: None });
+            }
+            evaluator.add_block(block);
+        }
+        evaluator
+    }
+
+    pub fn part_of(&mut self, item: &Item, within: Option<Kind>) -> Option<Part> {
+        Some(match (item, within) {
+            (Item::Binding(binding), _) => Part::Binding(binding.clone()),
+            (Item::Block(block), _) => Part::Block(block.clone()),
+            (Item::Broken(text), _) => Part::Broken(text.clone()),
+            (Item::Import(_), None) => return None,
+            (Item::Import(import), Some(_)) => {
+                let error = Diagnostic::new(Code::Misplaced, "an `import` cannot stand in a block");
+                self.report(error.at(&import.span, "move this to the top of the file"));
+                return None;
+            }
+            (Item::Field(field), None) => {
+                let name = &field.path[0];
+                let error = Diagnostic::new(Code::Misplaced, "a field cannot stand outside a block")
+                    .at(name, "at the top level");
+                self.report(
+                    error.help(format!("move it into its block, or declare a value: `let {} = ...`", name.text())),
+                );
+                Part::Broken(name.clone())
+            }
+            (Item::Field(field), Some(_)) => Part::Assign(Assignment {
+                path: field.path.clone(),
+                right: Right::Expr(field.value.clone()),
+                span: field.path[0].to(&field.value.span),
+                override_index: None,
+            }),
+        })
+    }
+
+    pub fn report(&mut self, error: Diagnostic) -> Reported {
+        self.errors.push(error);
+        Reported
+    }
+
+    /// The scope of a part of block `id`.
+    pub fn inside(&self, id: BlockId, outer: &Rc<Scope>) -> Rc<Scope> {
+        if id < self.program.files.len() { outer.clone() } else { Rc::new(Scope::Block { id, outer: outer.clone() }) }
+    }
+
+    pub fn reference(&self, id: BlockId) -> Value {
+        let block = &self.blocks[id];
+        let kind = block.kind.map_or("file", Kind::word);
+        Value::Block(BlockRef { handle: id, kind, name: block.name.clone(), identity: block.lineage[0].clone() })
+    }
+
+    /// The identity of a file's block of this kind: the named one, or else the last.
+    pub fn choose(&self, file: usize, kind: Kind, name: Option<&str>) -> Result<Span, Diagnostic> {
+        let block = &self.blocks[file];
+        let mut found = block.inners.iter().filter(|inner| inner.kind == kind).map(|inner| &inner.name);
+        let known: Vec<&str> = found.clone().map(Span::text).collect();
+        let chosen = found.rfind(|found| name.is_none_or(|name| found.text() == name));
+        chosen.cloned().ok_or_else(|| match name {
+            Some(name) => {
+                Diagnostic::new(Code::NoWorkload, format!("{} has no {kind} `{name}`", block.name)).choices(name, known)
+            }
+            None => Diagnostic::new(Code::NoWorkload, format!("{} has no `{kind}` block", block.name))
+                .help(format!("add one: `{kind} NAME {{ ... }}`")),
+        })
+    }
+
+    /// The file that holds a declaration.
+    pub fn file_of(&self, identity: &Span) -> usize {
+        let files = &self.program.files;
+        files.iter().position(|file| Arc::ptr_eq(&file.source, &identity.source)).expect("a declaration is in a file")
+    }
+
+    pub fn top_level(&mut self, identity: &Span) -> Outcome<BlockId> {
+        let file = self.file_of(identity);
+        let inner = self.blocks[file].inner(identity.text()).ok_or(Reported)?;
+        self.instance(file, inner)
+    }
+}

@@ -1,0 +1,145 @@
+//! Settings to the typed workload, with the checks that involve more than one field.
+
+mod dataset;
+mod phase;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::{Dimension, Quantity, Shape, Value};
+use crate::random::Distribution;
+use crate::spec::{Change, Kind, Node, Rulebook, Word, Workload};
+
+pub fn workload(
+    node: Node,
+    changes: Vec<Change>,
+    rules: Option<Rulebook>,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<Workload> {
+    let mut fields = Fields { node: &node, errors };
+    let (ranks, seed) = (fields.count("ranks"), fields.count("seed"));
+    let hosts = node.children_of(Kind::Cluster).find_map(|cluster| {
+        let hosts = Fields { node: cluster, errors: fields.errors }.count("hosts")?;
+        Some((hosts, cluster.place_of("hosts").clone()))
+    });
+    if node.children_of(Kind::Phase).next().is_none() {
+        fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
+    }
+    let datasets: Vec<_> =
+        node.children_of(Kind::Dataset).map(|node| dataset::lower(Fields { node, errors })).collect();
+    dataset::check_folders(node.children_of(Kind::Dataset).zip(&datasets), errors);
+    let context = phase::Context { workload: &node, ranks, hosts: hosts.as_ref().map_or(1, |hosts| hosts.0) };
+    let phases: Vec<_> =
+        node.children_of(Kind::Phase).map(|node| phase::lower(Fields { node, errors }, &context)).collect();
+    let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
+    Some(Workload {
+        name: node.name.clone(),
+        ranks: ranks?,
+        seed: seed?,
+        accelerator,
+        hosts,
+        datasets: datasets.into_iter().collect::<Option<_>>()?,
+        phases: phases.into_iter().collect::<Option<_>>()?,
+        rules,
+        settings: node,
+        changes,
+    })
+}
+
+/// Typed access to a block's values. Each getter gives `None` for a field that is unset or failed.
+struct Fields<'a> {
+    node: &'a Node,
+    errors: &'a mut Vec<Diagnostic>,
+}
+
+impl<'a> Fields<'a> {
+    fn value(&self, name: &str) -> Option<&'a Value> {
+        self.node.setting(name).value.as_ref()
+    }
+
+    /// True also if the field was set but failed.
+    fn is_set(&self, name: &str) -> bool {
+        !self.node.setting(name).is_default
+    }
+
+    fn number(&self, name: &str) -> Option<Quantity> {
+        let Value::Number(number) = self.value(name)? else { return None };
+        Some(*number)
+    }
+
+    /// A count, or whole bytes.
+    fn count(&self, name: &str) -> Option<u64> {
+        self.number(name)?.floor_u64()
+    }
+
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.value(name).map(|value| *value == Value::Bool(true))
+    }
+
+    fn text(&self, name: &str) -> Option<&'a str> {
+        let Value::Text(text) = self.value(name)? else { return None };
+        Some(text)
+    }
+
+    fn word<W: Word>(&self, name: &str) -> Option<W> {
+        word(self.node, name)
+    }
+
+    /// In bytes, values or nanoseconds.
+    fn distribution(&self, name: &str) -> Option<Distribution> {
+        let scale = |number: Quantity| if number.dimension == Dimension::TIME { 1e9 } else { 1.0 };
+        let real = |number: Quantity| number.to_f64() * scale(number);
+        let whole = |number: Quantity| match number.dimension {
+            Dimension::TIME => Some(real(number).round() as u64),
+            _ => number.floor_u64(),
+        };
+        let spread = match self.value(name)? {
+            Value::Number(number) => return whole(*number).map(Distribution::Fixed),
+            Value::Spread(spread) => spread,
+            _ => return None,
+        };
+        let [first, second] = spread.parameters;
+        Some(match spread.shape {
+            Shape::Uniform if whole(first) == whole(second) => Distribution::Fixed(whole(first)?),
+            Shape::Uniform => Distribution::Uniform { low: whole(first)?, high: whole(second)? },
+            _ if second.is_zero() => Distribution::Fixed(whole(first)?),
+            Shape::Normal => Distribution::Normal { mean: real(first), stdev: real(second) },
+            Shape::Lognormal => Distribution::Lognormal { mean: real(first), stdev: real(second) },
+        })
+    }
+
+    fn missing(&mut self, what: &str, help: &str) {
+        if !self.node.damaged {
+            let error =
+                Diagnostic::new(Code::MissingField, format!("{} `{}` needs {what}", self.node.kind, self.node.name));
+            self.errors.push(error.at(&self.node.span, "incomplete").help(help));
+        }
+    }
+
+    fn required_word<W: Word>(&mut self, name: &str) -> Option<W> {
+        if !self.is_set(name) {
+            self.missing(&format!("a `{name}`"), &format!("it may be {}", self.node.setting(name).field.ty.describe()));
+        }
+        self.word(name)
+    }
+
+    fn reject(&mut self, code: Code, name: &str, message: String, help: impl Into<String>) {
+        self.errors.push(Diagnostic::new(code, message).at(self.node.place_of(name), "set here").help(help));
+    }
+
+    /// Reports each of `names` that is set; `reason` ends the sentence "`name` does not apply".
+    fn forbid(&mut self, names: &[&str], reason: &str) {
+        for name in names {
+            if self.is_set(name) && !self.node.damaged {
+                let help = format!("remove it; in a derived workload, write `{} = none`", self.node.path_of(name));
+                self.reject(Code::Inapplicable, name, format!("`{name}` does not apply {reason}"), help);
+            }
+        }
+    }
+}
+
+fn word<W: Word>(node: &Node, name: &str) -> Option<W> {
+    match node.setting(name).value.as_ref()? {
+        Value::Word(word) => W::from_word(word),
+        Value::None => W::from_word("none"),
+        _ => None,
+    }
+}

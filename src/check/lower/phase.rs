@@ -1,0 +1,155 @@
+//! A phase's settings to a typed phase.
+
+use super::{Fields, word};
+use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::expr::{Dimension, Split, Stage, Value};
+use crate::random::Distribution;
+use crate::spec::{Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Rate, Steps, Verb, Word};
+
+const AUTO_REQUEST: u64 = 1 << 20;
+
+pub struct Context<'a> {
+    pub workload: &'a Node,
+    pub ranks: Option<u64>,
+    pub hosts: u64,
+}
+
+pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
+    let verb = verb(&mut fields)?;
+    let steps = steps(&mut fields, verb);
+    let unlimited = fields.value("epochs") == Some(&Value::Word("unlimited"));
+    if unlimited && !fields.is_set("duration") {
+        fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
+    }
+    if fields.word("io") == Some(Io::Mmap) && fields.count("depth").is_some_and(|depth| depth > 1) {
+        fields.forbid(&["depth"], "to `io = mmap`, where a worker waits for each page fault");
+    }
+    let stream = fields.value(verb.word())?.as_stream()?;
+    let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
+    let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
+    check_stages(&stream.stages, verb, word(dataset_node, "format")?, fields.errors);
+    if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
+        fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
+    }
+    let node = fields.node;
+    Some(Phase {
+        name: node.name.clone(),
+        verb,
+        dataset,
+        stages: stream.stages.clone(),
+        stream_span: node.place_of(verb.word()).clone(),
+        epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
+        duration: fields.distribution("duration").and_then(|duration| duration.fixed()),
+        workers: fields.count("workers")?,
+        depth: fields.count("depth")?,
+        request: match fields.value("request")? {
+            Value::Word("auto") => AUTO_REQUEST,
+            Value::Word(_) => LARGEST_REQUEST,
+            _ => fields.count("request")?,
+        },
+        io: fields.word("io")?,
+        io_span: node.place_of("io").clone(),
+        open: fields.word("open")?,
+        decode: fields.word("decode")?,
+        cache: fields.word("cache")?,
+        steps,
+        preprocess: fields.distribution("preprocess"),
+        think: fields.distribution("think"),
+        pause: fields.distribution("pause"),
+        rate: fields.number("rate").map(|rate| match rate.dimension {
+            Dimension::BANDWIDTH => Rate::Bytes(rate.to_f64()),
+            _ => Rate::Requests(rate.to_f64()),
+        }),
+        fsync: verb == Verb::Write && fields.flag("fsync")?,
+        shift: shift(&fields, context)?,
+    })
+}
+
+fn verb(fields: &mut Fields) -> Option<Verb> {
+    match (fields.is_set("read"), fields.is_set("write")) {
+        (true, false) => {
+            fields.forbid(&["fsync"], "to `read`");
+            return Some(Verb::Read);
+        }
+        (false, true) => {
+            fields.forbid(&["decode", "shift"], "to `write`");
+            return Some(Verb::Write);
+        }
+        (true, true) => fields.forbid(&["write"], "beside `read`: a phase has one verb"),
+        (false, false) => fields.missing("`read` or `write`", "for example: `read = data | shuffle | shard`"),
+    }
+    None
+}
+
+fn steps(fields: &mut Fields, verb: Verb) -> Option<Steps> {
+    const STEP_FIELDS: [&str; 7] = ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier"];
+    if verb == Verb::Write {
+        fields.forbid(&STEP_FIELDS, "to `write`, which feeds no accelerator");
+        return None;
+    }
+    if !fields.is_set("batch") {
+        fields.forbid(&STEP_FIELDS, "without `batch`");
+        return None;
+    }
+    let compute = if fields.is_set("compute") { fields.distribution("compute")? } else { Distribution::Fixed(0) };
+    if compute == Distribution::Fixed(0) {
+        fields.forbid(&["min_au"], "without `compute` time");
+    }
+    Some(Steps {
+        batch: fields.count("batch")?,
+        batch_span: fields.node.place_of("batch").clone(),
+        cap: fields.count("steps"),
+        compute,
+        min_au: fields.number("min_au").map(|floor| floor.to_f64()),
+        prefetch: fields.count("prefetch")?,
+        order: fields.word("order")?,
+        barrier: fields.flag("barrier")?,
+    })
+}
+
+/// In ranks. A shift by hosts is one by the longest run of ranks that a host has.
+fn shift(fields: &Fields, context: &Context) -> Option<u64> {
+    let (ranks, Some(shift)) = (context.ranks?, fields.number("shift")) else { return Some(0) };
+    let distance = shift.floor_u64()?;
+    Some(match shift.dimension {
+        Dimension::HOSTS => distance % context.hosts * ranks.div_ceil(context.hosts) % ranks,
+        _ => distance % ranks,
+    })
+}
+
+fn check_stages(stages: &[(Stage, Span)], verb: Verb, format: Format, errors: &mut Vec<Diagnostic>) {
+    let (mut finest, mut is_sharded) = (None, false);
+    for (stage, span) in stages {
+        let problem = match (*stage, finest) {
+            (Stage::Shard(_), _) if std::mem::replace(&mut is_sharded, true) => {
+                Some(("the stream is already sharded".into(), "keep one `shard`"))
+            }
+            (Stage::Split(Split::Chunks), _) if !format.is_table() => {
+                Some((format!("format `{format}` has no chunks"), "use `samples | group(n)` or `blocks(size)`"))
+            }
+            (Stage::Split(Split::Blocks(_)), _) if format.is_table() => Some((
+                format!("a `{format}` file's length is not known until it is written"),
+                "use `chunks` or `samples`",
+            )),
+            (Stage::Split(Split::Samples | Split::Chunks), _) if verb == Verb::Write && format != Format::Raw => {
+                Some((
+                    format!("writing only these parts of a `{format}` file would leave out its framing"),
+                    "write whole files",
+                ))
+            }
+            (Stage::Split(Split::Samples), Some(Split::Chunks)) | (Stage::Split(Split::Blocks(_)), _) => None,
+            (Stage::Split(_), Some(earlier)) => Some((
+                format!("the units are already split by `{}`", Stage::Split(earlier)),
+                "split from coarse to fine",
+            )),
+            _ => None,
+        };
+        if let Some((reason, help)) = problem {
+            let error = Diagnostic::new(Code::Inapplicable, format!("`{stage}` does not apply: {reason}"));
+            errors.push(error.at(span, "this stage").help(help));
+        }
+        if let Stage::Split(split) = stage {
+            finest = Some(*split);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Walks blocks and evaluates what they hold.
+
+use super::evaluator::{BlockId, Cell, Evaluator};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::Value;
+use crate::spec::{Kind, Node, Setting, Type, fields};
+
+impl Evaluator<'_> {
+    /// The workload, its inner blocks, and the datasets from elsewhere that its phases use.
+    pub fn workload_settings(&mut self, id: BlockId) -> Node {
+        let mut workload = self.node(id, String::new());
+        let mut datasets: Vec<BlockId> = self.inners(id).into_iter().flatten().collect();
+        let values = workload.children_of(Kind::Phase).flat_map(|phase| &phase.settings).map(|setting| &setting.value);
+        let streams: Vec<_> = values.flatten().filter_map(Value::as_stream).collect();
+        for dataset in streams.iter().map(|stream| &stream.dataset) {
+            if datasets.contains(&dataset.handle) {
+                continue;
+            }
+            datasets.push(dataset.handle);
+            if let Some(namesake) = workload.children.iter().find(|child| child.path == *dataset.name) {
+                let message = format!("the workload uses two blocks named `{}`", dataset.name);
+                let error = Diagnostic::new(Code::Repeated, message)
+                    .at(&dataset.identity, "this one")
+                    .at(&namesake.span, "and this one");
+                self.report(error.help("derive one under another name: `dataset other extends ...`"));
+            }
+            workload.children.push(self.node(dataset.handle, dataset.name.to_string()));
+        }
+        workload
+    }
+
+    /// Each inner block, or `None` where it could not be assembled.
+    fn inners(&mut self, id: BlockId) -> Vec<Option<BlockId>> {
+        (0..self.blocks[id].inners.len()).map(|index| self.instance(id, index).ok()).collect()
+    }
+
+    fn node(&mut self, id: BlockId, path: String) -> Node {
+        let block = &self.blocks[id];
+        let mut node = Node {
+            kind: block.kind.expect("a file is never part of a workload"),
+            name: block.name.to_string(),
+            path,
+            span: block.lineage[0].clone(),
+            doc: block.doc.clone(),
+            settings: Vec::new(),
+            children: Vec::new(),
+            damaged: !block.broken.is_empty(),
+        };
+        for field in fields::of(node.kind) {
+            let value = self.field(id, field).ok();
+            let is_default = matches!(self.cell(Cell::Field(id, field.name)), Ok(Value::None));
+            let slot = self.blocks[id].fields.get(field.name).cloned();
+            if let (Some(value), Some(slot)) = (&value, &slot) {
+                self.note_change(node.path_of(field.name), value, slot);
+            }
+            if let (Some(Value::Block(named)), false) = (&value, matches!(field.ty, Type::Block(Kind::Rules))) {
+                node.children.push(self.node(named.handle, node.path_of(field.name)));
+            }
+            node.settings.push(Setting { field, value, origin: slot.map(|slot| slot.assignment.span), is_default });
+        }
+        for inner in self.inners(id) {
+            let Some(inner) = inner else {
+                node.damaged = true;
+                continue;
+            };
+            let block = &self.blocks[inner];
+            match block.kind {
+                Some(Kind::Dataset | Kind::Column | Kind::Phase) => {
+                    let path = node.path_of(&block.name);
+                    node.children.push(self.node(inner, path));
+                }
+                Some(kind) if block.parts.iter().all(|part| part.layer == 0) => self.check_is_named(&node, kind, inner),
+                _ => {}
+            }
+        }
+        node
+    }
+
+    /// A `cluster` block in a workload does nothing until the field `cluster` names it.
+    fn check_is_named(&mut self, outer: &Node, kind: Kind, inner: BlockId) {
+        let block = &self.blocks[inner];
+        let field =
+            outer.settings.iter().find(|setting| matches!(setting.field.ty, Type::Block(named) if named == kind));
+        if field.is_some_and(|setting| setting.origin.is_none() && setting.is_default) {
+            let error = Diagnostic::new(Code::Inapplicable, format!("{kind} `{}` has no effect", block.name))
+                .at(&block.lineage[0], "declared, but not used")
+                .help(format!("add `{kind} = {}`", block.name));
+            self.report(error);
+        }
+    }
+
+    /// Evaluates everything in a block, whether or not anything needs it.
+    pub fn evaluate_all(&mut self, id: BlockId) {
+        let mut bindings: Vec<_> =
+            self.blocks[id].bindings.iter().map(|(name, slot)| (slot.assignment.span.start, name.clone())).collect();
+        bindings.sort_unstable();
+        for (_, name) in bindings {
+            _ = self.cell(Cell::Binding(id, name));
+        }
+        for field in self.blocks[id].kind.into_iter().flat_map(fields::of) {
+            _ = self.field(id, field);
+        }
+        for inner in self.inners(id).into_iter().flatten() {
+            self.evaluate_all(inner);
+        }
+    }
+
+    /// Finds the errors in the rest of the user's file. Its other blocks may be templates, so
+    /// what only follows from an unset value is left for when they are used.
+    pub fn proofread_file(&mut self) {
+        let known = self.errors.len();
+        self.evaluate_all(0);
+        let follows_from_unset = |error: &Diagnostic| {
+            error.code == Code::WrongType && error.labels.iter().any(|label| label.text.ends_with("`none`"))
+        };
+        let found = self.errors.split_off(known);
+        self.errors.extend(found.into_iter().filter(|error| error.code != Code::NoMatch && !follows_from_unset(error)));
+    }
+}

@@ -1,0 +1,201 @@
+//! The field table. Checking, suggestions, `--set` and the reference page all come from it.
+
+use super::phase::LARGEST_REQUEST;
+use super::types::Type;
+use super::words::{Cache, Compression, Decode, Element, Format, Io, Kind, Open, Order, Word};
+use crate::expr::Value;
+
+#[derive(Debug)]
+pub struct Field {
+    pub kind: Kind,
+    pub name: &'static str,
+    pub ty: Type,
+    pub default: Preset,
+    pub doc: &'static str,
+}
+
+/// A field's value while it is not set.
+#[derive(Clone, Copy, Debug)]
+pub enum Preset {
+    Unset,
+    Count(u64),
+    Percent(u8),
+    Bool(bool),
+    Word(&'static str),
+    Text(&'static str),
+    TwiceWorkers,
+    /// The block's name, under the name of the workload that declares it.
+    OwnPath,
+}
+
+const POSITIVE: Type = Type::Count(1, Value::LARGEST);
+const NATURAL: Type = Type::Count(0, Value::LARGEST);
+const SEED: Type = Type::Count(0, u64::MAX);
+
+macro_rules! table {
+    ($($kind:ident { $($name:literal: $ty:expr, $default:expr, $doc:literal;)* })*) => {{
+        use Preset::*;
+        &[$($(Field { kind: Kind::$kind, name: $name, ty: $ty, default: $default, doc: $doc },)*)*]
+    }};
+}
+
+pub const ALL: &[Field] = table! {
+    Workload {
+        "ranks": Type::Count(1, 1 << 24), Count(1), "How many accelerators are emulated.";
+        "accelerator": Type::Block(Kind::Accelerator), Unset, "The model of accelerator, usually one of `std/accelerators`.";
+        "cluster": Type::Block(Kind::Cluster), Unset, "The hosts that the workload is meant for.";
+        "seed": SEED, Count(0), "Seeds shuffles, draws and times.";
+        "rules": Type::Block(Kind::Rules), Unset, "The rules that give the workload its verdict.";
+    }
+    Dataset {
+        "format": Type::Words(Format::WORDS), Unset, "The file format. Required.";
+        "files": POSITIVE, Count(1), "How many files.";
+        "samples_per_file": POSITIVE, Count(1), "How many samples each file holds.";
+        "sample_size": Type::Sizes, Unset, "A sample as so many bytes. A distribution is drawn per file, or per sample in Parquet.";
+        "shape": Type::Shape, Unset, "A sample as an array of this shape; needs `type`.";
+        "type": Type::Words(Element::WORDS), Unset, "The type of the elements of `shape`.";
+        "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
+        "samples_per_chunk": POSITIVE, Unset, "Rows in a Parquet row group. Unset, as many as make 64 MiB.";
+        "compression": Type::Words(Compression::WORDS), Word("none"), "The codec of a Parquet file's pages.";
+        "folders": NATURAL, Count(0), "File `i` goes into subfolder `mod(i, folders)`; 0 means no subfolders.";
+        "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` becomes its index, padded with zeros.";
+        "path": Type::Text, OwnPath, "The dataset's folder, relative to its storage.";
+        "storage": Type::Block(Kind::Storage), Unset, "Where the dataset lives. Unset, at the `--data` location.";
+        "seed": SEED, Count(0), "Seeds sizes, content and which units are popular.";
+    }
+    Column {
+        "type": Type::Words(Element::WORDS), Unset, "The type of the values. Required.";
+        "count": Type::Count(1, 100_000), Count(1), "So many like columns, named `NAME_0` and on.";
+        "length": Type::Lengths, Count(1), "Values in a row. Anything but 1 makes a list column.";
+        "coverage": Type::Ratio, Percent(100), "The share of rows that are not null.";
+    }
+    Phase {
+        "read": Type::Stream, Unset, "The stream to read. A phase has either this or `write`.";
+        "write": Type::Stream, Unset, "The stream to write.";
+        "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "How often the stream is run. `unlimited` needs `duration`.";
+        "steps": POSITIVE, Unset, "A cap on the steps of each epoch.";
+        "duration": Type::Time, Unset, "A cap on the time since the first epoch began. All ranks stop on the same step.";
+        "workers": Type::Count(1, 1 << 16), Count(1), "Units in progress at once, per rank.";
+        "depth": Type::Count(1, 4096), Count(1), "Requests in flight per worker, within one file of its unit.";
+        "request": Type::Or(&Type::Size(LARGEST_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB; `whole` takes a range at once, up to 1 GiB.";
+        "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, or through a mapping.";
+        "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
+        "decode": Type::Words(Decode::WORDS), Word("none"), "Bytes reach memory; are also checked; are also made into arrays or record batches.";
+        "cache": Type::Words(Cache::WORDS), Word("cold"), "Evict the phase's files before each epoch, before the first, or never.";
+        "batch": POSITIVE, Unset, "Samples in a step, per rank. Without it the phase runs free.";
+        "compute": Type::Times, Unset, "The accelerator's time for a step, drawn once for all ranks.";
+        "min_au": Type::Ratio, Unset, "The accelerator utilisation below which `exec` exits with 1.";
+        "prefetch": NATURAL, TwiceWorkers, "Batches ready or being read ahead of the accelerator.";
+        "order": Type::Words(Order::WORDS), Word("ready"), "Whether batches fill as samples arrive, or in stream order.";
+        "barrier": Type::Bool, Bool(true), "Whether ranks meet after each step.";
+        "preprocess": Type::Times, Unset, "A worker's sleep for each sample.";
+        "think": Type::Times, Unset, "A worker's sleep after each unit.";
+        "pause": Type::Times, Unset, "An untimed wait before each epoch.";
+        "rate": Type::Rate, Unset, "An open-loop limit on the whole phase's requests or bytes. Latency counts from the scheduled start.";
+        "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote, once an epoch, timed.";
+        "shift": Type::Shift, Unset, "Each rank reads the units of the rank, or the host, so many further on.";
+    }
+    Accelerator {
+        "memory": Type::Size(Value::LARGEST), Unset, "The device's memory.";
+    }
+    Cluster {
+        "hosts": Type::Count(1, 1 << 24), Unset, "How many hosts.";
+        "memory": Type::Size(Value::LARGEST), Unset, "The memory of one host.";
+    }
+    Storage {
+        "url": Type::Text, Unset, "A folder, as a path or a `file://` URL. Unset, the `--data` location.";
+    }
+    Rules {
+        "references": Type::Blocks(Kind::Workload), Unset, "The workloads that others are compared with. Required.";
+    }
+    Division {
+        "may_change": Type::Patterns, Unset, "The fields that may differ from the reference, besides those of earlier divisions.";
+    }
+};
+
+/// Spellings that the language keeps for what this version cannot do yet.
+const RESERVED: &[(Kind, &[&str])] = &[
+    (Kind::Workload, &["jobs"]),
+    (Kind::Dataset, &["existing", "column_order"]),
+    (Kind::Column, &["popularity"]),
+    (
+        Kind::Phase,
+        &[
+            "stat",
+            "delete",
+            "copy",
+            "to",
+            "save",
+            "load",
+            "every",
+            "after",
+            "background",
+            "mix",
+            "share",
+            "each",
+            "deliver",
+        ],
+    ),
+    (Kind::Accelerator, &["link", "interconnect"]),
+    (Kind::Cluster, &["network"]),
+    (Kind::Storage, &["endpoints", "scope", "bandwidth", "iops", "latency", "devices", "capacity", "backing"]),
+    (Kind::Rules, &["score"]),
+];
+
+pub fn is_reserved(kind: Kind, name: &str) -> bool {
+    RESERVED.iter().any(|(reserved_in, names)| *reserved_in == kind && names.contains(&name))
+}
+
+pub fn of(kind: Kind) -> impl Iterator<Item = &'static Field> {
+    ALL.iter().filter(move |field| field.kind == kind)
+}
+
+pub fn find(kind: Kind, name: &str) -> Option<&'static Field> {
+    of(kind).find(|field| field.name == name)
+}
+
+/// What can be read from a block but not set.
+pub fn readable(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Dataset => &["name", "samples", "bytes"],
+        _ => &["name"],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_reference_page_shows_the_table() {
+        let mut page = String::from(
+            "# Fields\n\nThis page is generated from the field table. \
+             To refresh it, run `INSTA_UPDATE=always cargo test reference_page`.\n",
+        );
+        for kind in Kind::ALL {
+            write!(page, "\n## `{kind}`\n\n| Field | Takes | Default | Meaning |\n|---|---|---|---|\n").unwrap();
+            for field in of(*kind) {
+                let default = match field.default {
+                    Preset::Unset => String::new(),
+                    Preset::Count(count) => format!("`{count}`"),
+                    Preset::Percent(percent) => format!("`{percent}%`"),
+                    Preset::Bool(value) => format!("`{value}`"),
+                    Preset::Word(word) => format!("`{word}`"),
+                    Preset::Text(text) => format!("`\"{text}\"`"),
+                    Preset::TwiceWorkers => "`2 * workers`".into(),
+                    Preset::OwnPath => "`WORKLOAD/NAME`".into(),
+                };
+                writeln!(page, "| `{}` | {} | {default} | {} |", field.name, field.ty.describe(), field.doc).unwrap();
+            }
+            let readable = crate::human::quoted(readable(*kind), "and");
+            writeln!(page, "\nExpressions can also read {readable}.").unwrap();
+        }
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/fields.md");
+        if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+            std::fs::write(path, &page).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), page);
+    }
+}

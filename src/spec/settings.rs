@@ -1,0 +1,107 @@
+//! A workload as evaluated values with their origins, before they are given types.
+
+use std::fmt::Write;
+
+use super::fields::Field;
+use super::types::Type;
+use super::words::Kind;
+use crate::diagnostic::Span;
+use crate::expr::Value;
+
+/// A block with every field of its kind.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub kind: Kind,
+    pub name: String,
+    /// How `--set` reaches it; empty for the workload.
+    pub path: String,
+    pub span: Span,
+    pub doc: Option<String>,
+    pub settings: Vec<Setting>,
+    /// Inner blocks, and the blocks that fields such as `accelerator` name.
+    pub children: Vec<Node>,
+    /// Part of the block could not be read, so what it lacks is no news.
+    pub damaged: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub field: &'static Field,
+    /// `None` if it could not be evaluated.
+    pub value: Option<Value>,
+    /// The assignment that decided it, even one of `none`.
+    pub origin: Option<Span>,
+    pub is_default: bool,
+}
+
+/// A value that `extends` or `--set` put in place.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub path: String,
+    pub value: Value,
+    pub origin: Span,
+    /// The expression that it replaced, unless that was a default.
+    pub replaced: Option<Span>,
+}
+
+impl Node {
+    pub fn setting(&self, name: &str) -> &Setting {
+        self.settings.iter().find(|setting| setting.field.name == name).expect("a field of the table")
+    }
+
+    /// Where a field was set, or else the block.
+    pub fn place_of(&self, name: &str) -> &Span {
+        self.setting(name).origin.as_ref().unwrap_or(&self.span)
+    }
+
+    pub fn path_of(&self, name: &str) -> String {
+        if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) }
+    }
+
+    pub fn children_of(&self, kind: Kind) -> impl Iterator<Item = &Node> {
+        self.children.iter().filter(move |child| child.kind == kind)
+    }
+
+    /// This node and all below it, parents first.
+    pub fn descendants(&self) -> Vec<&Node> {
+        [self].into_iter().chain(self.children.iter().flat_map(Node::descendants)).collect()
+    }
+
+    /// A workload as a `.wl` file that stands alone. It leaves out the rules, which need their references.
+    pub fn to_source(&self) -> String {
+        let mut text = String::new();
+        for accelerator in self.children_of(Kind::Accelerator) {
+            accelerator.write_block("", &mut text);
+            text.push('\n');
+        }
+        self.write_block("", &mut text);
+        text
+    }
+
+    fn write_block(&self, indent: &str, out: &mut String) {
+        _ = writeln!(out, "{indent}{} {} {{", self.kind, self.name);
+        let inner = format!("{indent}  ");
+        self.write_fields(&inner, out);
+        for child in &self.children {
+            match child.kind {
+                Kind::Accelerator => {}
+                Kind::Cluster | Kind::Storage => child.write_fields(&format!("{inner}{}.", child.kind), out),
+                _ => child.write_block(&inner, out),
+            }
+        }
+        _ = writeln!(out, "{indent}}}");
+    }
+
+    fn write_fields(&self, prefix: &str, out: &mut String) {
+        for setting in &self.settings {
+            let wanted = match setting.field.ty {
+                Type::Block(kind) => kind == Kind::Accelerator && !setting.is_default,
+                // The default path depends on which workload declared the dataset.
+                _ => !setting.is_default || setting.field.name == "path",
+            };
+            if let (true, Some(value)) = (wanted, &setting.value) {
+                _ = writeln!(out, "{prefix}{} = {value}", setting.field.name);
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The language's closed sets of words, as enums.
+
+use serde::{Deserialize, Serialize};
+
+pub trait Word: Copy + 'static {
+    const WORDS: &'static [&'static str];
+    const ALL: &'static [Self];
+
+    fn word(self) -> &'static str;
+
+    fn from_word(word: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|value| value.word() == word)
+    }
+}
+
+macro_rules! words {
+    ($($name:ident { $($variant:ident = $word:literal),* })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum $name { $(#[serde(rename = $word)] $variant),* }
+
+        impl Word for $name {
+            const WORDS: &'static [&'static str] = &[$($word),*];
+            const ALL: &'static [Self] = &[$(Self::$variant),*];
+
+            fn word(self) -> &'static str {
+                Self::WORDS[self as usize]
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.pad(self.word())
+            }
+        }
+    )*};
+}
+
+words! {
+    Kind {
+        Workload = "workload", Dataset = "dataset", Column = "column", Phase = "phase",
+        Accelerator = "accelerator", Cluster = "cluster", Storage = "storage",
+        Rules = "rules", Division = "division"
+    }
+    Format { Raw = "raw", Npy = "npy", Npz = "npz", Parquet = "parquet" }
+    Compression { None = "none", Snappy = "snappy", Zstd = "zstd", Lz4 = "lz4", Gzip = "gzip" }
+    Element {
+        Int8 = "int8", Int16 = "int16", Int32 = "int32", Int64 = "int64",
+        Uint8 = "uint8", Uint16 = "uint16", Uint32 = "uint32", Uint64 = "uint64",
+        Float16 = "float16", Float32 = "float32", Float64 = "float64"
+    }
+    Verb { Read = "read", Write = "write" }
+    Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap" }
+    Open { PerFile = "per_file", PerUnit = "per_unit" }
+    Decode { None = "none", Verify = "verify", Full = "full" }
+    Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }
+    Order { Ready = "ready", Strict = "strict" }
+}
+
+/// Every name that means something without being declared.
+pub fn built_in_words() -> impl Iterator<Item = &'static str> {
+    let of_fields = super::fields::ALL.iter().flat_map(|field| field.ty.words());
+    of_fields.copied().chain(["contiguous"])
+}
+
+impl Kind {
+    pub fn may_hold(self, inner: Kind) -> bool {
+        use Kind::{Accelerator, Cluster, Column, Dataset, Division, Phase, Rules, Storage, Workload};
+        matches!(
+            (self, inner),
+            (Workload, Dataset | Phase | Accelerator | Cluster | Storage)
+                | (Dataset, Column | Storage)
+                | (Rules, Division)
+        )
+    }
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Raw => "bin",
+            other => other.word(),
+        }
+    }
+
+    /// Has columns, chunks and compression. The length of such a file is known only once written.
+    pub fn is_table(self) -> bool {
+        self == Self::Parquet
+    }
+}
+
+impl Element {
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::Int8 | Self::Uint8 => 1,
+            Self::Int16 | Self::Uint16 | Self::Float16 => 2,
+            Self::Int32 | Self::Uint32 | Self::Float32 => 4,
+            Self::Int64 | Self::Uint64 | Self::Float64 => 8,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
+    }
+}
