@@ -3,7 +3,9 @@
 mod check;
 mod diagnostic;
 mod expr;
+mod format;
 mod human;
 mod random;
 mod spec;
+mod supervise;
 mod syntax;

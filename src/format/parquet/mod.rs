@@ -1,0 +1,117 @@
+//! Parquet: plain encoding, no dictionaries, and pages that start on the same rows in every column.
+
+mod decode;
+mod footer;
+mod table;
+mod writer;
+
+pub use decode::Gatherer;
+pub use footer::Footer;
+pub use writer::Writer;
+
+use super::{Damage, Estimate, Part, Rows};
+use crate::spec::{Column, Content, Sample};
+
+const PAGE_BYTES: f64 = (1 << 20) as f64;
+const MOST_PAGE_ROWS: u64 = 20_000;
+
+/// As many rows as give the widest column pages of 1 MiB.
+fn rows_per_page(content: &Content) -> u64 {
+    let widest = match &content.sample {
+        Sample::Columns(columns) => columns.iter().map(Column::mean_bytes).fold(1.0, f64::max),
+        sample => sample.mean_bytes(),
+    };
+    ((PAGE_BYTES / widest) as u64).clamp(1, MOST_PAGE_ROWS).min(content.samples_per_chunk)
+}
+
+fn rows_of(content: &Content, part: Part) -> Rows {
+    match part {
+        Part::Rows(rows) => rows,
+        _ => Rows { first: 0, count: content.samples_per_file },
+    }
+}
+
+/// The rows of a row group.
+fn chunk(content: &Content, index: u64) -> Rows {
+    let first = index * content.samples_per_chunk;
+    Rows { first, count: content.samples_per_chunk.min(content.samples_per_file - first) }
+}
+
+/// The library reports most damage as errors, but some by panicking.
+fn guarded<T>(work: impl FnOnce() -> Result<T, Damage>) -> Result<T, Damage> {
+    crate::supervise::catch_panic(work).unwrap_or_else(|message| Err(Damage(message)))
+}
+
+impl From<parquet::errors::ParquetError> for Damage {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Damage {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// Sizes of what the writer adds, measured on its output. They vary by a few bytes with the values.
+const PAGE_HEADER: f64 = 22.0;
+const FOOTER_PER_CHUNK: f64 = 110.0;
+const FOOTER_PER_COLUMN: f64 = 30.0;
+
+/// The bytes that a row takes in pages, beyond its payload.
+fn row_framing(sample: &Sample) -> f64 {
+    let levels = |column: &Column| match (column.length.fixed(), column.coverage < 1.0) {
+        (Some(1), false) => 0.0,
+        (Some(1), true) => 0.125,
+        // Repetition and definition levels take a few bits a value, or a run of a few bytes a row.
+        _ => (0.4 * column.length.expectation(0) * column.coverage + 0.4).min(6.0),
+    };
+    // Parquet has no integers of under 32 bits.
+    let widening = |bytes: f64, element: crate::spec::Element| {
+        if element.is_float() { 0.0 } else { bytes * (4.0 / element.bytes() as f64 - 1.0).max(0.0) }
+    };
+    match sample {
+        Sample::Bytes(_) => 4.0,
+        Sample::Array { element, .. } => 4.0 + widening(sample.mean_bytes(), *element),
+        Sample::Columns(columns) => columns
+            .iter()
+            .map(|column| column.count as f64 * (levels(column) + widening(column.mean_bytes(), column.element)))
+            .sum(),
+    }
+}
+
+pub fn estimate(content: &Content, part: Part, request: u64) -> Estimate {
+    let (rows, page_rows) = (rows_of(content, part), rows_per_page(content));
+    let columns = if let Sample::Columns(columns) = &content.sample {
+        columns.iter().map(|column| column.count).sum()
+    } else {
+        1
+    };
+    let payload_per_row = content.sample.mean_bytes();
+    let stored = |rows: u64| {
+        rows as f64 * (payload_per_row + row_framing(&content.sample))
+            + (rows.div_ceil(page_rows) * columns) as f64 * PAGE_HEADER
+    };
+    let mut estimate = Estimate { payload: rows.count as f64 * payload_per_row, ..Estimate::default() };
+    let group = chunk(content, rows.first / content.samples_per_chunk);
+    // The rows that are read together, and how often.
+    let mut runs = [(group.count, rows.count / group.count), (rows.count % group.count, 1)];
+    let mut ranges = 1;
+    if rows.count < group.count {
+        let page_start = (rows.first - group.first) / page_rows * page_rows;
+        runs = [(page_rows.min(group.count - page_start), 1), (0, 0)];
+        ranges = if group.count > page_rows { columns } else { 1 };
+    }
+    for (count, times) in runs.into_iter().filter(|(count, _)| *count > 0) {
+        estimate.add_ranges(times * ranges, stored(count) as u64 / ranges, request);
+        estimate.decoded_at_once = estimate.decoded_at_once.max(stored(count) as u64);
+        estimate.framing += times as f64 * (stored(count) - count as f64 * payload_per_row);
+        estimate.over_read += count.saturating_sub(rows.count) as f64 * payload_per_row;
+    }
+    if part == Part::Whole {
+        let chunks = content.samples_per_file.div_ceil(content.samples_per_chunk);
+        estimate.framing += 100.0 + columns as f64 * (FOOTER_PER_COLUMN + chunks as f64 * FOOTER_PER_CHUNK);
+    }
+    estimate
+}

@@ -1,0 +1,154 @@
+//! The values of a table, as Arrow arrays. Any run of rows can be made alone.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryArray, ListArray, PrimitiveArray, RecordBatch, types};
+use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_schema::{Field, Schema, SchemaRef};
+
+use crate::format::filler::Filler;
+use crate::format::{Damage, Rows};
+use crate::random::{Distribution, Key};
+use crate::spec::{Content, Element, Sample};
+
+/// The columns of one file.
+pub struct Table {
+    columns: Vec<Column>,
+}
+
+struct Column {
+    name: String,
+    form: Form,
+    element: Element,
+    length: Distribution,
+    coverage: f64,
+    values_key: Key,
+    lengths_key: Key,
+    nulls_key: Key,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Scalar,
+    List,
+    Binary,
+}
+
+impl Table {
+    pub fn new(content: &Content, file: u64) -> Self {
+        let column = |name: String, form, element, length, coverage| {
+            let key = content.key("column", file).named(&name);
+            let [values_key, lengths_key, nulls_key] = [0, 1, 2].map(|purpose| key.child(purpose));
+            Column { name, form, element, length, coverage, values_key, lengths_key, nulls_key }
+        };
+        let columns = match &content.sample {
+            Sample::Bytes(size) => vec![column("data".into(), Form::Binary, Element::Uint8, *size, 1.0)],
+            Sample::Array { shape, element } => {
+                vec![column("data".into(), Form::List, *element, Distribution::Fixed(shape.iter().product()), 1.0)]
+            }
+            Sample::Columns(declared) => declared
+                .iter()
+                .flat_map(|like| {
+                    let form = if like.length == Distribution::Fixed(1) { Form::Scalar } else { Form::List };
+                    like.names().map(move |name| column(name, form, like.element, like.length, like.coverage))
+                })
+                .collect(),
+        };
+        Self { columns }
+    }
+
+    pub fn schema(&self) -> Result<SchemaRef, Damage> {
+        Ok(self.batch(Rows { first: 0, count: 0 })?.schema())
+    }
+
+    pub fn batch(&self, rows: Rows) -> Result<RecordBatch, Damage> {
+        let arrays = self.columns.iter().map(|column| column.array(rows)).collect::<Result<Vec<_>, _>>()?;
+        let field = |(column, array): (&Column, &ArrayRef)| {
+            Field::new(&column.name, array.data_type().clone(), column.coverage < 1.0)
+        };
+        let fields: Vec<Field> = self.columns.iter().zip(&arrays).map(field).collect();
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
+    }
+
+    /// The bytes of the values in these rows.
+    pub fn payload(&self, rows: Rows) -> u64 {
+        let values = |column: &Column| match column.length.fixed().filter(|_| column.coverage == 1.0) {
+            Some(length) => length * rows.count,
+            None => (rows.first..rows.first + rows.count).map(|row| column.values_in(row)).sum(),
+        };
+        self.columns.iter().map(|column| values(column) * column.element.bytes()).sum()
+    }
+}
+
+impl Column {
+    fn is_present(&self, row: u64) -> bool {
+        self.coverage == 1.0 || self.nulls_key.fraction(row) < self.coverage
+    }
+
+    fn values_in(&self, row: u64) -> u64 {
+        if self.is_present(row) {
+            self.length.draw(self.lengths_key, row, u64::from(self.form == Form::Binary))
+        } else {
+            0
+        }
+    }
+
+    fn array(&self, rows: Rows) -> Result<ArrayRef, Damage> {
+        let (range, width) = (rows.first..rows.first + rows.count, self.element.bytes() as usize);
+        let nulls = (self.coverage < 1.0).then(|| NullBuffer::from_iter(range.clone().map(|row| self.is_present(row))));
+        let run = |length: u64| {
+            let mut values = MutableBuffer::from_len_zeroed((rows.count * length) as usize * width);
+            Filler::new(self.values_key, self.element).fill(rows.first * length * width as u64, &mut values);
+            values
+        };
+        if self.form == Form::Scalar {
+            return Ok(primitives(self.element, run(1).into(), nulls));
+        }
+        let lengths: Vec<usize> = range.clone().map(|row| self.values_in(row) as usize).collect();
+        let total: usize = lengths.iter().sum();
+        if total * width > i32::MAX as usize {
+            return Err(Damage(format!("a page of column `{}` would exceed 2 GiB", self.name)));
+        }
+        let values = self.length.fixed().filter(|_| nulls.is_none()).map_or_else(
+            || {
+                // Where a row starts would depend on all earlier rows, so each has its own stream.
+                let (mut values, mut start) = (MutableBuffer::from_len_zeroed(total * width), 0);
+                for (row, length) in range.zip(&lengths) {
+                    Filler::new(self.values_key.child(row), self.element)
+                        .fill(0, &mut values[start..][..length * width]);
+                    start += length * width;
+                }
+                values
+            },
+            run,
+        );
+        let offsets = OffsetBuffer::from_lengths(lengths);
+        if self.form == Form::Binary {
+            return Ok(Arc::new(BinaryArray::try_new(offsets, values.into(), nulls)?));
+        }
+        let values = primitives(self.element, values.into(), None);
+        let field = Arc::new(Field::new("element", values.data_type().clone(), false));
+        Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
+    }
+}
+
+fn primitives(element: Element, bytes: Buffer, nulls: Option<NullBuffer>) -> ArrayRef {
+    macro_rules! of {
+        ($arrow:ident) => {
+            Arc::new(PrimitiveArray::<types::$arrow>::new(ScalarBuffer::from(bytes), nulls))
+        };
+    }
+    match element {
+        Element::Int8 => of!(Int8Type),
+        Element::Int16 => of!(Int16Type),
+        Element::Int32 => of!(Int32Type),
+        Element::Int64 => of!(Int64Type),
+        Element::Uint8 => of!(UInt8Type),
+        Element::Uint16 => of!(UInt16Type),
+        Element::Uint32 => of!(UInt32Type),
+        Element::Uint64 => of!(UInt64Type),
+        Element::Float16 => of!(Float16Type),
+        Element::Float32 => of!(Float32Type),
+        Element::Float64 => of!(Float64Type),
+    }
+}
