@@ -5,6 +5,7 @@ mod diagnostic;
 mod expr;
 mod format;
 mod human;
+mod plan;
 mod random;
 mod spec;
 mod supervise;

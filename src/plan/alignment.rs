@@ -1,0 +1,40 @@
+//! Direct writes cannot be padded as reads are, since that would change neighbouring bytes.
+
+use super::schedule::Schedule;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::{Split, Stage};
+use crate::format::{self, Part};
+use crate::human;
+use crate::spec::{Io, Verb};
+
+/// No device takes less, so this much can be checked without seeing the storage.
+pub const LEAST_ALIGNMENT: u64 = 512;
+
+pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Diagnostic> {
+    let (phase, content) = (&schedule.phase, &schedule.content);
+    if (phase.verb, phase.io) != (Verb::Write, Io::Direct) {
+        return Ok(());
+    }
+    let reason = match (content.sample.fixed_bytes(), format::byte_range(content, 0, Part::Whole)) {
+        (Some(sample), Some((_, file))) => {
+            let cuts = phase.stages.iter().filter_map(|(stage, _)| match stage {
+                Stage::Split(Split::Blocks(size)) => Some(("a block", *size)),
+                Stage::Split(_) => Some(("a sample", sample)),
+                _ => None,
+            });
+            let mut sizes =
+                cuts.chain([("a request", phase.request)]).filter(|(_, size)| *size < file).chain([("a file", file)]);
+            match sizes.find(|(_, size)| !size.is_multiple_of(alignment)) {
+                Some((what, size)) => format!("{what} has {} B", human::count(size)),
+                None => return Ok(()),
+            }
+        }
+        _ => "the files have lengths that cannot be chosen".into(),
+    };
+    Err(Diagnostic::new(
+        Code::UnalignedWrite,
+        format!("direct writes must be multiples of {alignment} B, but {reason}"),
+    )
+    .at(&phase.io_span, "direct I/O")
+    .help("write `raw` files in aligned sizes, or use `io = buffered`"))
+}

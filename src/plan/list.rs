@@ -1,0 +1,323 @@
+//! A list of units as a function from a position to pieces of files.
+//!
+//! Where units are alike, everything here takes constant time and memory. Where they are not,
+//! totals take a pass and a split takes a table.
+
+use std::sync::Arc;
+
+use super::order::{Order, Seeds};
+use crate::expr::{Split, Stage, Value};
+use crate::format::{self, Part};
+use crate::spec::Content;
+
+/// A table keeps at most this many offsets, and finds the rest by counting on from one.
+const MOST_MARKS: u64 = 1 << 22;
+
+/// One file's share of a unit. Only `group` makes units of more than one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub file: u64,
+    pub part: Part,
+    /// Its place among the samples, chunks or blocks of its file.
+    pub index: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TooLong {
+    ToCount,
+    /// The units are unequal, and a pass over this many would take too long.
+    ToWalk(u64),
+}
+
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Samples,
+    Pieces,
+}
+
+#[derive(Debug)]
+pub struct List {
+    pub len: u64,
+    content: Arc<Content>,
+    form: Form,
+    /// By [`Measure`]: how much each unit holds, where all hold the same.
+    each: [Option<u64>; 2],
+    /// Whether all pieces hold equally many samples, and equally many bytes.
+    same_samples: bool,
+    pub same_bytes: bool,
+    /// The size that the pieces were last cut to by `blocks`.
+    block: Option<u64>,
+    /// Whether the length may differ between ranks whose shares are equally long.
+    counted_by_table: bool,
+    /// The longest pass that may be made over it.
+    pub longest_pass: u64,
+}
+
+#[derive(Debug)]
+enum Form {
+    Files,
+    Listed(Arc<[Piece]>),
+    Ordered(Arc<List>, Order),
+    Grouped(Arc<List>, u64),
+    /// `None` splits a group into its members.
+    Split(Arc<List>, Option<Split>, Counts),
+}
+
+/// How many parts each unit of a split's input gives.
+#[derive(Debug)]
+enum Counts {
+    Each(u64),
+    /// The parts before every `stride`-th unit.
+    Table {
+        stride: u64,
+        marks: Vec<u64>,
+    },
+}
+
+impl List {
+    pub fn of_files(content: &Arc<Content>, files: u64, longest_pass: u64) -> Arc<Self> {
+        Arc::new(Self {
+            len: files,
+            content: content.clone(),
+            form: Form::Files,
+            each: [Some(content.samples_per_file), Some(1)],
+            same_samples: true,
+            same_bytes: content.sample.fixed_bytes().is_some(),
+            block: None,
+            counted_by_table: false,
+            longest_pass,
+        })
+    }
+
+    pub fn of_pieces(content: &Arc<Content>, pieces: Arc<[Piece]>, longest_pass: u64) -> Arc<Self> {
+        let files = Self::of_files(content, 0, longest_pass);
+        let (len, form) = (pieces.len() as u64, Form::Listed(pieces));
+        Arc::new(Self { each: [None, Some(1)], same_samples: false, same_bytes: false, ..files.derived(len, form) })
+    }
+
+    fn derived(&self, len: u64, form: Form) -> Self {
+        Self { len, form, content: self.content.clone(), ..*self }
+    }
+
+    pub fn then(self: &Arc<Self>, stage: Stage, seeds: Seeds) -> Result<Arc<Self>, TooLong> {
+        let list = match (stage, Order::new(stage, self.len, seeds)) {
+            // Every rank makes its own passes from here on.
+            (Stage::Shard(_), Some((order, len))) => Self {
+                counted_by_table: false,
+                longest_pass: (self.longest_pass / seeds.ranks).max(1),
+                ..self.derived(len, Form::Ordered(self.clone(), order))
+            },
+            (_, Some((order, len))) => self.derived(len, Form::Ordered(self.clone(), order)),
+            (Stage::Group(size), _) => {
+                let size = size.min(self.len).max(1);
+                let each = self.each.map(|each| each.filter(|_| self.len.is_multiple_of(size))?.checked_mul(size));
+                Self { each, ..self.derived(self.len.div_ceil(size), Form::Grouped(self.clone(), size)) }
+            }
+            (Stage::Split(by), _) if self.each(Measure::Pieces) == Some(1) => self.split(Some(by))?,
+            (Stage::Split(by), _) => Arc::new(self.split(None)?).split(Some(by))?,
+            _ => unreachable!("every other stage is an order"),
+        };
+        // No unit holds more samples than the dataset, so this keeps every total within 64 bits.
+        let samples = list.each(Measure::Samples).unwrap_or(1);
+        if list.len.checked_mul(samples).is_none_or(|total| total > Value::LARGEST) {
+            return Err(TooLong::ToCount);
+        }
+        Ok(Arc::new(list))
+    }
+
+    fn split(self: &Arc<Self>, by: Option<Split>) -> Result<Self, TooLong> {
+        let is_uniform = match by {
+            None => self.each(Measure::Pieces).is_some(),
+            Some(Split::Blocks(_)) => self.same_bytes,
+            Some(_) => self.same_samples,
+        };
+        let (len, counts) = if self.len == 0 {
+            (0, Counts::Each(1))
+        } else if is_uniform {
+            let each = self.parts_in(0, by);
+            (self.len.checked_mul(each).ok_or(TooLong::ToCount)?, Counts::Each(each))
+        } else {
+            self.tabulate(by)?
+        };
+        let first = (self.len > 0).then(|| self.piece(0, 0));
+        let (same_samples, same_bytes) = match by {
+            None => (self.same_samples, self.same_bytes),
+            Some(Split::Samples) => (true, self.content.sample.fixed_bytes().is_some()),
+            Some(Split::Chunks) => {
+                let divides =
+                    self.same_samples && self.content.samples_per_file.is_multiple_of(self.content.samples_per_chunk);
+                (divides, divides && self.same_bytes)
+            }
+            Some(Split::Blocks(size)) => {
+                let divides = |(start, end): (u64, u64)| end - start <= size || (end - start).is_multiple_of(size);
+                (true, self.same_bytes && first.is_none_or(|first| divides(self.byte_range(&first))))
+            }
+        };
+        let mut list = Self {
+            same_samples,
+            same_bytes,
+            block: if let Some(Split::Blocks(size)) = by { Some(size) } else { self.block },
+            counted_by_table: self.counted_by_table || !is_uniform,
+            ..self.derived(len, Form::Split(self.clone(), by, counts))
+        };
+        let samples = if len > 0 { list.piece(0, 0).part.samples(&self.content) } else { 1 };
+        list.each = [same_samples.then_some(samples), Some(1)];
+        Ok(list)
+    }
+
+    fn tabulate(&self, by: Option<Split>) -> Result<(u64, Counts), TooLong> {
+        let stride = self.len.div_ceil(MOST_MARKS);
+        let (mut total, mut marks) = (0u64, Vec::new());
+        for unit in self.pass(self.len)? {
+            if unit % stride == 0 {
+                marks.push(total);
+            }
+            total = total.checked_add(self.parts_in(unit, by)).ok_or(TooLong::ToCount)?;
+        }
+        Ok((total, Counts::Table { stride, marks }))
+    }
+
+    fn pass(&self, units: u64) -> Result<std::ops::Range<u64>, TooLong> {
+        if units > self.longest_pass { Err(TooLong::ToWalk(units)) } else { Ok(0..units) }
+    }
+
+    fn byte_range(&self, piece: &Piece) -> (u64, u64) {
+        match piece.part {
+            Part::Bytes { offset, len } => (offset, offset + len),
+            part => {
+                format::byte_range(&self.content, piece.file, part).expect("`blocks` is checked against the format")
+            }
+        }
+    }
+
+    fn rows(&self, piece: &Piece) -> format::Rows {
+        match piece.part {
+            Part::Whole => format::Rows { first: 0, count: self.content.samples_per_file },
+            Part::Rows(rows) => rows,
+            Part::Bytes { offset, len } => format::rows_within(&self.content, piece.file, offset, len),
+        }
+    }
+
+    fn parts_in(&self, unit: u64, by: Option<Split>) -> u64 {
+        let Some(by) = by else { return self.amount_in(Measure::Pieces, unit) };
+        let piece = self.piece(unit, 0);
+        match by {
+            Split::Samples => self.rows(&piece).count,
+            Split::Chunks => self.rows(&piece).count.div_ceil(self.content.samples_per_chunk),
+            Split::Blocks(size) => {
+                let (start, end) = self.byte_range(&piece);
+                (end - start).div_ceil(size)
+            }
+        }
+    }
+
+    fn part_of(&self, unit: u64, by: Option<Split>, nth: u64) -> Piece {
+        let Some(by) = by else { return self.piece(unit, nth) };
+        let (piece, content) = (self.piece(unit, 0), &self.content);
+        let (part, index) = match by {
+            Split::Samples => {
+                let row = self.rows(&piece).first + nth;
+                (Part::rows(content, row, 1), row)
+            }
+            Split::Chunks => {
+                let first = nth * content.samples_per_chunk;
+                (Part::rows(content, first, content.samples_per_chunk.min(content.samples_per_file - first)), nth)
+            }
+            Split::Blocks(size) => {
+                let (start, end) = self.byte_range(&piece);
+                let offset = start + nth * size;
+                let earlier =
+                    if piece.index == 0 { 0 } else { piece.index * self.block.unwrap_or(end - start).div_ceil(size) };
+                (Part::Bytes { offset, len: size.min(end - offset) }, earlier + nth)
+            }
+        };
+        Piece { file: piece.file, part, index }
+    }
+
+    /// The `nth` piece of a unit.
+    pub fn piece(&self, unit: u64, mut nth: u64) -> Piece {
+        match &self.form {
+            Form::Files => Piece { file: unit, part: Part::Whole, index: 0 },
+            Form::Listed(pieces) => pieces[unit as usize],
+            Form::Ordered(input, order) => input.piece(order.source(unit), nth),
+            Form::Grouped(input, size) => {
+                let mut member = unit * size;
+                if let Some(each) = input.each(Measure::Pieces) {
+                    return input.piece(member + nth / each, nth % each);
+                }
+                while let Some(rest) = nth.checked_sub(input.amount_in(Measure::Pieces, member)) {
+                    (member, nth) = (member + 1, rest);
+                }
+                input.piece(member, nth)
+            }
+            Form::Split(input, by, Counts::Each(each)) => input.part_of(unit / each, *by, unit % each),
+            Form::Split(input, by, Counts::Table { stride, marks }) => {
+                let mark = marks.partition_point(|before| *before <= unit) - 1;
+                let (mut parent, mut nth) = (mark as u64 * stride, unit - marks[mark]);
+                while let Some(rest) = nth.checked_sub(input.parts_in(parent, *by)) {
+                    (parent, nth) = (parent + 1, rest);
+                }
+                input.part_of(parent, *by, nth)
+            }
+        }
+    }
+
+    pub fn pieces(&self, unit: u64) -> impl Iterator<Item = Piece> {
+        (0..self.amount_in(Measure::Pieces, unit)).map(move |nth| self.piece(unit, nth))
+    }
+
+    fn each(&self, measure: Measure) -> Option<u64> {
+        self.each[measure as usize]
+    }
+
+    pub fn amount_in(&self, measure: Measure, unit: u64) -> u64 {
+        match (&self.form, self.each(measure)) {
+            (_, Some(each)) => each,
+            (Form::Ordered(input, order), _) => input.amount_in(measure, order.source(unit)),
+            (Form::Grouped(input, size), _) => {
+                let members = unit * size..((unit + 1) * size).min(input.len);
+                match input.each(measure) {
+                    Some(each) => (members.end - members.start) * each,
+                    None => members.map(|member| input.amount_in(measure, member)).sum(),
+                }
+            }
+            _ => self.piece(unit, 0).part.samples(&self.content),
+        }
+    }
+
+    /// How much the first `units` hold.
+    pub fn amount_before(&self, measure: Measure, units: u64) -> Result<u64, TooLong> {
+        match (&self.form, self.each(measure)) {
+            (_, Some(each)) => Ok(units * each),
+            (Form::Grouped(input, size), _) => input.amount_before(measure, (units * size).min(input.len)),
+            _ => self
+                .pass(units)?
+                .try_fold(0u64, |sum, unit| sum.checked_add(self.amount_in(measure, unit)).ok_or(TooLong::ToCount)),
+        }
+    }
+
+    /// The fewest leading units that hold `samples`.
+    pub fn units_for(&self, samples: u64) -> u64 {
+        match (&self.form, self.each(Measure::Samples)) {
+            (_, Some(each)) => samples.div_ceil(each),
+            (Form::Grouped(input, size), _) => input.units_for(samples).div_ceil(*size),
+            _ => {
+                let (mut units, mut held) = (0, 0);
+                while held < samples {
+                    (units, held) = (units + 1, held + self.amount_in(Measure::Samples, units));
+                }
+                units
+            }
+        }
+    }
+
+    /// Whether its totals follow from the length of its rank's share alone.
+    pub fn is_regular(&self) -> bool {
+        match &self.form {
+            _ if self.counted_by_table => false,
+            _ if self.each.iter().all(Option::is_some) => true,
+            Form::Grouped(input, _) => input.is_regular(),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! Which units each rank takes in an epoch, and how many steps they make.
+
+use std::sync::Arc;
+
+use super::list::{List, Measure, Piece, TooLong};
+use super::order::{Seeds, share};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::{Shard, Split, Stage, Value};
+use crate::human;
+use crate::random::Key;
+use crate::spec::{Content, Phase, Steps, Workload};
+
+/// A pass over this many units takes a few seconds.
+const LONGEST_PASS: u64 = 100_000_000;
+
+/// A phase with all that decides its units.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub phase: Arc<Phase>,
+    pub content: Arc<Content>,
+    pub dataset_name: String,
+    pub files: u64,
+    pub ranks: u64,
+    pub seed: u64,
+    /// Stands in for the dataset's files after a write that was cut short.
+    pub written: Option<Arc<[Piece]>>,
+}
+
+#[derive(Debug)]
+pub struct Epoch {
+    pub schedule: Schedule,
+    pub index: u64,
+    /// The list before `shard`, and how many stages made it.
+    shared: Arc<List>,
+    shared_stages: usize,
+    pub steps: Option<u64>,
+    /// The fewest and the most units that a rank has before the first stage and after each.
+    pub lengths: Vec<(u64, u64)>,
+    /// The figures below are summed over ranks. `samples_read` includes those beyond the last
+    /// step in units that straddle it.
+    pub samples_listed: u128,
+    pub samples_read: u128,
+    pub units: u128,
+    pub pieces: u128,
+    fewest_samples: u64,
+}
+
+/// One rank's work in an epoch: the first `units` of `list`.
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub list: Arc<List>,
+    pub units: u64,
+}
+
+/// Ranks whose lists have the same totals.
+struct Class {
+    list: Arc<List>,
+    share_len: u64,
+    ranks: u64,
+}
+
+impl Schedule {
+    pub fn new(workload: &Workload, phase: &Phase) -> Self {
+        let dataset = &workload.datasets[phase.dataset];
+        Self {
+            phase: Arc::new(phase.clone()),
+            content: Arc::new(dataset.content.clone()),
+            dataset_name: dataset.name.clone(),
+            files: dataset.files,
+            ranks: workload.ranks,
+            seed: workload.seed,
+            written: None,
+        }
+    }
+
+    /// The position and kind of the `shard` stage.
+    pub fn shard(&self) -> Option<(usize, Shard)> {
+        let shard = |(position, (stage, _)): (usize, &(Stage, _))| {
+            if let Stage::Shard(shard) = stage { Some((position, *shard)) } else { None }
+        };
+        self.phase.stages.iter().enumerate().find_map(shard)
+    }
+
+    /// Whether the stream holds every part of the dataset, and each once.
+    pub fn covers_dataset(&self) -> bool {
+        let chooses = |stage: &Stage| {
+            matches!(stage, Stage::Stride { .. } | Stage::Skip(_) | Stage::Take(_) | Stage::Draw { .. })
+        };
+        self.written.is_none() && !self.phase.has_stage(chooses)
+    }
+
+    /// Whether no unit holds less than a file.
+    pub fn takes_whole_files(&self) -> bool {
+        let content = &self.content;
+        self.written.is_none()
+            && !self.phase.has_stage(|stage| match stage {
+                Stage::Split(Split::Samples) => content.samples_per_file > 1,
+                Stage::Split(Split::Chunks) => content.samples_per_file > content.samples_per_chunk,
+                Stage::Split(_) => true,
+                _ => false,
+            })
+    }
+
+    /// Whether a unit may hold less than a chunk.
+    pub fn takes_rows(&self) -> bool {
+        self.content.samples_per_chunk > 1 && self.phase.has_stage(|stage| *stage == Stage::Split(Split::Samples))
+    }
+
+    pub fn epoch(&self, index: u64) -> Result<Epoch, Diagnostic> {
+        let epoch = self.count(index).map_err(|error| self.too_long(error))?;
+        match &self.phase.steps {
+            _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
+            Some(steps) if epoch.steps == Some(0) => Err(self.zero_steps(&epoch, steps)),
+            _ => Ok(epoch),
+        }
+    }
+
+    fn count(&self, index: u64) -> Result<Epoch, TooLong> {
+        let base = match &self.written {
+            Some(pieces) => List::of_pieces(&self.content, pieces.clone(), LONGEST_PASS),
+            None => List::of_files(&self.content, self.files, LONGEST_PASS),
+        };
+        let shared_stages = self.shard().map_or(self.phase.stages.len(), |(position, _)| position);
+        let mut lengths = vec![(u64::MAX, 0); self.phase.stages.len() + 1];
+        lengths[0] = (base.len, base.len);
+        let shared = self.apply(base, 0..shared_stages, index, None, &mut lengths)?;
+        let mut classes: Vec<Class> = Vec::new();
+        if let Some((_, shard)) = self.shard() {
+            for rank in 0..self.ranks {
+                let share_len = share(shard, shared.len, rank, self.ranks).1;
+                // Shares come in at most three lengths.
+                match classes.iter_mut().take(3).find(|class| class.share_len == share_len && class.list.is_regular()) {
+                    Some(class) => class.ranks += 1,
+                    None => {
+                        let list = self.apply(
+                            shared.clone(),
+                            shared_stages..self.phase.stages.len(),
+                            index,
+                            Some(rank),
+                            &mut lengths,
+                        )?;
+                        classes.push(Class { list, share_len, ranks: 1 });
+                    }
+                }
+            }
+        } else {
+            classes.push(Class { list: shared.clone(), share_len: shared.len, ranks: self.ranks });
+        }
+
+        let listed = classes.iter().map(|class| class.list.amount_before(Measure::Samples, class.list.len));
+        let listed = listed.collect::<Result<Vec<u64>, _>>()?;
+        let fewest_samples = listed.iter().copied().min().unwrap_or(0);
+        let steps =
+            self.phase.steps.as_ref().map(|steps| (fewest_samples / steps.batch).min(steps.cap.unwrap_or(u64::MAX)));
+        let schedule = self.clone();
+        let mut epoch = Epoch {
+            schedule,
+            index,
+            shared,
+            shared_stages,
+            steps,
+            lengths,
+            fewest_samples,
+            samples_listed: 0,
+            samples_read: 0,
+            units: 0,
+            pieces: 0,
+        };
+        for (Class { list, ranks, .. }, listed) in classes.into_iter().zip(listed) {
+            let (units, all_ranks) = (epoch.cut(&list), |amount: u64| u128::from(amount) * u128::from(ranks));
+            epoch.samples_listed += all_ranks(listed);
+            epoch.samples_read +=
+                all_ranks(if units == list.len { listed } else { list.amount_before(Measure::Samples, units)? });
+            epoch.pieces += all_ranks(list.amount_before(Measure::Pieces, units)?);
+            epoch.units += all_ranks(units);
+        }
+        Ok(epoch)
+    }
+
+    /// Applies a run of the stages, and widens `lengths` to include the results'.
+    fn apply(
+        &self,
+        mut list: Arc<List>,
+        positions: std::ops::Range<usize>,
+        epoch: u64,
+        rank: Option<u64>,
+        lengths: &mut [(u64, u64)],
+    ) -> Result<Arc<List>, TooLong> {
+        // The phase's name is left out, so that a read can retrace a write's order.
+        let key = Key::new(self.seed, "order").child(epoch).child(rank.map_or(0, |rank| rank + 1));
+        let popularity = Key::new(self.content.seed, "popularity");
+        for position in positions {
+            let seeds =
+                Seeds { key: key.child(position as u64), popularity, rank: rank.unwrap_or(0), ranks: self.ranks };
+            if !self.precedes_popular_draw(position) {
+                list = list.then(self.phase.stages[position].0, seeds)?;
+            }
+            if let Some((fewest, most)) = lengths.get_mut(position + 1) {
+                (*fewest, *most) = (list.len.min(*fewest), list.len.max(*most));
+            }
+        }
+        Ok(list)
+    }
+
+    /// A permutation just before a draw would change nothing but which units are popular.
+    fn precedes_popular_draw(&self, position: usize) -> bool {
+        let permutes = |stage: &Stage| matches!(stage, Stage::Shuffle(_) | Stage::Reverse);
+        let mut rest = self.phase.stages[position..].iter().map(|(stage, _)| stage);
+        permutes(&self.phase.stages[position].0)
+            && matches!(rest.find(|stage| !permutes(stage)), Some(Stage::Draw { by: Some(_), .. }))
+    }
+
+    fn too_long(&self, error: TooLong) -> Diagnostic {
+        let error = match error {
+            TooLong::ToCount => {
+                Diagnostic::new(Code::Limit, format!("a stream holds at most {} samples", human::count(Value::LARGEST)))
+            }
+            TooLong::ToWalk(units) => Diagnostic::new(
+                Code::Limit,
+                format!("this stream has too many unequal units to count: {} in one list", human::count(units)),
+            )
+            .help("make the units alike: fixed sizes, and chunks, blocks and groups that divide evenly"),
+        };
+        error.at(&self.phase.stream_span, "this stream")
+    }
+
+    fn empty(&self, epoch: &Epoch) -> Diagnostic {
+        let error = Diagnostic::new(Code::EmptyStream, format!("phase `{}` has no units", self.phase.name));
+        match epoch.lengths.iter().position(|(_, most)| *most == 0) {
+            Some(after @ 1..) => {
+                let label = format!("this leaves none of {}", human::counted(epoch.lengths[after - 1].1, "unit"));
+                error.at(&self.phase.stages[after - 1].1, label)
+            }
+            _ => error.at(&self.phase.stream_span, "nothing of this was written"),
+        }
+    }
+
+    fn zero_steps(&self, epoch: &Epoch, steps: &Steps) -> Diagnostic {
+        let message = format!(
+            "phase `{}` has no steps: a rank has {}, fewer than one batch of {}",
+            self.phase.name,
+            human::counted(epoch.fewest_samples, "sample"),
+            human::count(steps.batch),
+        );
+        let files = self
+            .fewest_files_for_a_step(epoch.index)
+            .map(|files| format!("`{}.files` of at least {files}", self.dataset_name));
+        let batch = (epoch.fewest_samples > 0).then(|| format!("a `batch` of at most {}", epoch.fewest_samples));
+        let error = Diagnostic::new(Code::ZeroSteps, message).at(&steps.batch_span, "more than a rank has");
+        match (files, batch) {
+            (None, None) => error.help("the stream leaves some ranks nothing, whatever the dataset's size"),
+            (files, batch) => {
+                error.help(format!("one step needs {}", human::series(files.into_iter().chain(batch), "or")))
+            }
+        }
+    }
+
+    fn fewest_files_for_a_step(&self, epoch: u64) -> Option<u64> {
+        let works = |files: u64| Self { files, ..self.clone() }.count(epoch).map(|epoch| epoch.steps > Some(0)).ok();
+        // Where a bigger dataset never helps, the search would end only at the longest pass.
+        let batch = self.phase.steps.as_ref()?.batch;
+        let most =
+            self.ranks.saturating_mul(batch).saturating_mul(10_000).min(Value::LARGEST / self.content.samples_per_file);
+        let (mut too_few, mut enough) = (self.files, self.files);
+        while !works(enough)? {
+            (too_few, enough) = (enough, Some(enough * 2).filter(|files| *files <= most && self.written.is_none())?);
+        }
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            *(if works(middle)? { &mut enough } else { &mut too_few }) = middle;
+        }
+        Some(enough)
+    }
+}
+
+impl Epoch {
+    pub fn share(&self, rank: u64) -> Share {
+        let Schedule { phase, ranks, .. } = &self.schedule;
+        let stages = self.shared_stages..phase.stages.len();
+        let list =
+            self.schedule.apply(self.shared.clone(), stages, self.index, Some((rank + phase.shift) % ranks), &mut []);
+        let list = list.expect("every rank's list was counted when the epoch was made");
+        Share { units: self.cut(&list), list }
+    }
+
+    fn cut(&self, list: &List) -> u64 {
+        self.samples_per_rank().map_or(list.len, |samples| list.units_for(samples))
+    }
+
+    fn samples_per_rank(&self) -> Option<u64> {
+        Some(self.steps? * self.schedule.phase.steps.as_ref()?.batch)
+    }
+
+    /// The samples that the accelerators consume, or in a free phase all of them.
+    pub fn samples(&self) -> u128 {
+        self.samples_per_rank()
+            .map_or(self.samples_listed, |samples| u128::from(samples) * u128::from(self.schedule.ranks))
+    }
+}
+
+impl Share {
+    /// Every piece in order, with the position of its unit.
+    pub fn pieces(&self) -> impl Iterator<Item = (u64, Piece)> {
+        (0..self.units).flat_map(|unit| self.list.pieces(unit).map(move |piece| (unit, piece)))
+    }
+}

@@ -1,0 +1,226 @@
+//! The plan as data: what `wlrun plan --format json` prints.
+
+use serde::Serialize;
+
+use super::alignment::{LEAST_ALIGNMENT, check_direct_writes};
+use super::cost::{self, Cost};
+use super::schedule::{Epoch, Schedule};
+use crate::diagnostic::Diagnostic;
+use crate::format::{self, Part};
+use crate::spec::{Change, Dataset, Decode, LARGEST_REQUEST, Phase, Word, Workload};
+
+pub const SCHEMA: &str = "wlrun.plan/1";
+
+/// What a workload will do, and what it demands of storage.
+///
+/// It serialises to the JSON of `wlrun plan`, which has more keys than this type has public fields.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    pub(crate) schema: &'static str,
+    /// The workload's name.
+    pub workload: String,
+    /// How many accelerators are emulated.
+    pub ranks: u64,
+    pub(crate) accelerator: Option<String>,
+    /// The datasets, in source order.
+    pub datasets: Vec<DatasetPlan>,
+    /// The phases, in the order in which they run.
+    pub phases: Vec<PhasePlan>,
+    pub(crate) overrides: Vec<Override>,
+}
+
+/// A dataset's size.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DatasetPlan {
+    /// The name of its block.
+    pub name: String,
+    pub(crate) format: &'static str,
+    pub(crate) path: String,
+    /// How many files it has.
+    pub files: u64,
+    /// How many samples all files hold.
+    pub samples: u64,
+    /// Its payload, or the expectation of that where sizes are drawn.
+    pub bytes: u128,
+    pub(crate) bytes_are_exact: bool,
+    pub(crate) framing_bytes: u128,
+    pub(crate) generated: bool,
+}
+
+/// A phase's work. Figures are those of its first epoch, summed over ranks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PhasePlan {
+    /// The name of its block.
+    pub name: String,
+    pub(crate) verb: &'static str,
+    pub(crate) dataset: String,
+    /// How often the stream is run; `None` is unlimited.
+    pub epochs: Option<u64>,
+    /// The steps that each rank takes; `None` for a phase that runs free.
+    pub steps_per_epoch: Option<u64>,
+    /// The samples that are consumed.
+    pub samples_per_epoch: u128,
+    /// The samples that no step uses.
+    pub dropped_per_epoch: u128,
+    /// The payload that is moved.
+    pub bytes_per_epoch: u128,
+    pub(crate) bytes_are_exact: bool,
+    pub(crate) framing_bytes_per_epoch: u128,
+    pub(crate) over_read_bytes_per_epoch: u128,
+    pub(crate) requests_per_epoch: u128,
+    pub(crate) requests_are_exact: bool,
+    pub(crate) opens_per_epoch: u128,
+    pub(crate) opens_are_exact: bool,
+    pub(crate) smallest_request_bytes: u64,
+    pub(crate) largest_request_bytes: u64,
+    /// The payload a second that keeps every accelerator busy; `None` without compute time.
+    pub demand_bytes_per_second: Option<f64>,
+    pub(crate) demand_samples_per_second: Option<f64>,
+    pub(crate) demand_requests_per_second: Option<f64>,
+    pub(crate) demand_opens_per_second: Option<f64>,
+    pub(crate) memory_bytes: u128,
+    pub(crate) stages: Vec<StagePlan>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct StagePlan {
+    pub stage: String,
+    /// Whether the counts are of one rank's list, rather than of the list that all ranks share.
+    pub per_rank: bool,
+    pub fewest_units: u64,
+    pub most_units: u64,
+}
+
+/// A value that `extends` or `--set` put in place.
+#[derive(Clone, Debug, Serialize)]
+pub struct Override {
+    pub path: String,
+    pub value: String,
+    /// `--set`, or a file and line.
+    pub origin: String,
+    pub replaced: Option<String>,
+    pub replaced_origin: Option<String>,
+}
+
+impl Plan {
+    pub(crate) fn new(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
+        let (mut phases, mut errors) = (Vec::new(), Vec::new());
+        for phase in &workload.phases {
+            let schedule = Schedule::new(workload, phase);
+            errors.extend(check_direct_writes(&schedule, LEAST_ALIGNMENT).err());
+            match schedule.epoch(0) {
+                Ok(epoch) => phases.push(PhasePlan::new(&epoch)),
+                Err(error) => errors.push(error),
+            }
+        }
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        let dataset = |(index, dataset)| DatasetPlan::new(dataset, workload.first_writer(index).is_none());
+        Ok(Self {
+            schema: SCHEMA,
+            workload: workload.name.clone(),
+            ranks: workload.ranks,
+            accelerator: workload.accelerator.clone(),
+            datasets: workload.datasets.iter().enumerate().map(dataset).collect(),
+            phases,
+            overrides: workload.changes.iter().map(Override::new).collect(),
+        })
+    }
+}
+
+impl DatasetPlan {
+    fn new(dataset: &Dataset, generated: bool) -> Self {
+        let framing = format::estimate(&dataset.content, 0, Part::Whole, LARGEST_REQUEST).framing;
+        Self {
+            name: dataset.name.clone(),
+            format: dataset.content.format.word(),
+            path: dataset.path.clone(),
+            files: dataset.files,
+            samples: dataset.samples(),
+            bytes: dataset.bytes(),
+            bytes_are_exact: dataset.content.sample.fixed_bytes().is_some(),
+            framing_bytes: framing as u128 * u128::from(dataset.files),
+            generated,
+        }
+    }
+}
+
+impl PhasePlan {
+    fn new(epoch: &Epoch) -> Self {
+        let (schedule, cost) = (&epoch.schedule, cost::of(epoch));
+        let phase = &schedule.phase;
+        let samples_per_second = phase
+            .steps
+            .as_ref()
+            .filter(|steps| steps.compute.fixed() != Some(0))
+            .map(|steps| schedule.ranks as f64 * steps.batch as f64 * 1e9 / steps.compute.expectation(0));
+        let demand = |per_epoch: f64| samples_per_second.map(|rate| rate * (per_epoch / epoch.samples_read as f64));
+        let names =
+            [schedule.dataset_name.clone()].into_iter().chain(phase.stages.iter().map(|(stage, _)| stage.to_string()));
+        let stages =
+            names.zip(&epoch.lengths).enumerate().map(|(position, (stage, (fewest_units, most_units)))| StagePlan {
+                stage,
+                per_rank: schedule.shard().is_some_and(|(shard, _)| position > shard),
+                fewest_units: *fewest_units,
+                most_units: *most_units,
+            });
+        Self {
+            name: phase.name.clone(),
+            verb: phase.verb.word(),
+            dataset: schedule.dataset_name.clone(),
+            epochs: phase.epochs,
+            steps_per_epoch: epoch.steps,
+            samples_per_epoch: epoch.samples(),
+            dropped_per_epoch: epoch.samples_listed - epoch.samples(),
+            bytes_per_epoch: cost.payload,
+            bytes_are_exact: cost.payload_is_exact,
+            framing_bytes_per_epoch: cost.moved.framing.round() as u128,
+            over_read_bytes_per_epoch: cost.moved.over_read.round() as u128,
+            requests_per_epoch: cost.moved.requests.round() as u128,
+            requests_are_exact: cost.requests_are_exact,
+            opens_per_epoch: cost.opens.round() as u128,
+            opens_are_exact: cost.opens_are_exact,
+            smallest_request_bytes: cost.moved.smallest_request,
+            largest_request_bytes: cost.moved.largest_request,
+            demand_bytes_per_second: demand(cost.payload as f64),
+            demand_samples_per_second: samples_per_second,
+            demand_requests_per_second: demand(cost.moved.requests),
+            demand_opens_per_second: demand(cost.opens),
+            memory_bytes: memory(epoch, phase, &cost),
+            stages: stages.collect(),
+        }
+    }
+}
+
+/// The buffers of all requests in flight, and what encoding or decoding holds.
+fn memory(epoch: &Epoch, phase: &Phase, cost: &Cost) -> u128 {
+    let workers = epoch.units.min((epoch.schedule.ranks * phase.workers).into());
+    let in_flight = (workers * u128::from(phase.depth)).min(cost.moved.requests.ceil() as u128);
+    let copies = match (epoch.schedule.content.format.is_table(), phase.decode) {
+        // A chunk is held once as it is stored, and once as arrays.
+        (true, Decode::None) if phase.verb == crate::spec::Verb::Read => 0,
+        (true, _) => 2,
+        (false, decode) => u128::from(decode == Decode::Full),
+    };
+    in_flight * u128::from(cost.moved.largest_request.next_multiple_of(4096))
+        + workers * copies * u128::from(cost.moved.decoded_at_once)
+}
+
+impl Override {
+    fn new(change: &Change) -> Self {
+        let place = |span: &crate::diagnostic::Span| {
+            if span.source.name == "--set" { "--set".into() } else { span.to_string() }
+        };
+        Self {
+            path: change.path.clone(),
+            value: change.value.to_string(),
+            origin: place(&change.origin),
+            replaced: change.replaced.as_ref().map(|span| span.text().split_whitespace().collect::<Vec<_>>().join(" ")),
+            replaced_origin: change.replaced.as_ref().map(place),
+        }
+    }
+}
