@@ -1,0 +1,45 @@
+//! Whether storage has room for what is about to be generated.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::generate::Generation;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::human;
+
+/// Network file systems report blocks of megabytes, but allocate less.
+const LARGEST_BLOCK: u64 = 4096;
+
+/// Datasets on one file system are added up.
+pub fn check_space(generations: &[Generation]) -> Result<(), Diagnostic> {
+    let mut totals: HashMap<u64, (u128, u64)> = HashMap::new();
+    for Generation { path, files, bytes, .. } in generations.iter().filter(|generation| generation.files > 0) {
+        let inspect = |folder: &Path| Some((folder.metadata().ok()?.dev(), rustix::fs::statvfs(folder).ok()?));
+        // Some network file systems report no size at all.
+        let Some((device, space)) =
+            path.ancestors().chain([Path::new(".")]).find_map(inspect).filter(|found| found.1.f_blocks > 0)
+        else {
+            continue;
+        };
+        let block = u128::from(space.f_frsize.clamp(1, LARGEST_BLOCK));
+        let (needed, inodes) = totals.entry(device).or_default();
+        *needed += (bytes / u128::from(*files)).next_multiple_of(block) * u128::from(*files);
+        *inodes = inodes.saturating_add(*files);
+        let free = u128::from(space.f_bavail) * u128::from(space.f_frsize);
+        let (wanted, available) = if *needed > free {
+            (human::bytes(*needed as f64), human::bytes(free as f64))
+        } else if space.f_files > 0 && *inodes > space.f_favail {
+            (human::counted(*inodes, "file"), human::count(space.f_favail))
+        } else {
+            continue;
+        };
+        return Err(Diagnostic::new(
+            Code::DiskFull,
+            format!("no space for {}: {wanted} are needed, and {available} are free", path.display()),
+        )
+        .on(path)
+        .help("free some space, or choose another `--data`"));
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Requests in, completions out. Nothing here knows what the bytes mean.
+
+mod buffer;
+pub mod cache;
+mod file;
+mod mapped;
+#[cfg(test)]
+pub mod simulated;
+mod threads;
+mod uring;
+
+pub use buffer::Buffer;
+pub use file::{Access, Directory, close};
+
+use std::io;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+/// Says whose request it is. Each worker has at most one file open, which its requests concern.
+#[derive(Clone, Copy, Debug)]
+pub struct Tag {
+    pub worker: u32,
+    pub ticket: u32,
+}
+
+pub enum Request<'a> {
+    /// Completes with the file's length if `measure` is set.
+    Open {
+        name: &'a str,
+        measure: bool,
+    },
+    Transfer(Transfer),
+    Sync,
+    Close,
+}
+
+/// A read or a write, as the backend's [`Access`] has it, of `buffer[at..at + len]`.
+pub struct Transfer {
+    pub offset: u64,
+    pub buffer: Buffer,
+    pub at: usize,
+    pub len: usize,
+}
+
+impl Transfer {
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.buffer[self.at..][..self.len]
+    }
+}
+
+pub struct Completion {
+    pub tag: Tag,
+    /// For a transfer, the bytes moved, which may be fewer than were asked for.
+    pub result: io::Result<u64>,
+    pub buffer: Option<Buffer>,
+}
+
+/// One thread's way to storage.
+pub trait Backend {
+    /// A backend that blocks returns the completion at once.
+    fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion>;
+
+    /// Takes what has completed, without waiting.
+    fn reap(&mut self, _done: &mut Vec<Completion>) {}
+
+    /// Starts what was submitted, without waiting.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Starts what was submitted, and returns on a completion, a wake-up or the timeout.
+    fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        park(timeout);
+        Ok(())
+    }
+
+    /// Ends a `wait` from another thread.
+    fn waker(&self) -> Waker {
+        unparker()
+    }
+}
+
+pub fn park(timeout: Option<Duration>) {
+    timeout.map_or_else(thread::park, thread::park_timeout);
+}
+
+/// Ends a [`park`] of the calling thread.
+pub fn unparker() -> Waker {
+    struct Unparker(Thread);
+    impl Wake for Unparker {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    Arc::new(Unparker(thread::current())).into()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Uring,
+    /// Blocking calls, on the caller's thread or on so many helpers.
+    Threads {
+        helpers: usize,
+    },
+    Mmap,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Uring => "uring",
+            Self::Threads { .. } => "threads",
+            Self::Mmap => "mmap",
+        }
+    }
+
+    /// Call this on the thread that will use the backend.
+    pub fn start(self, access: Access, workers: usize, depth: usize) -> io::Result<Box<dyn Backend>> {
+        Ok(match self {
+            Self::Uring => Box::new(uring::Uring::new(access, workers, depth)?),
+            Self::Threads { helpers } => Box::new(threads::Threads::new(access, workers, helpers)?),
+            Self::Mmap => Box::new(mapped::Mapped::new(access, workers)),
+        })
+    }
+}
+
+pub use uring::probe as probe_uring;

@@ -1,0 +1,203 @@
+//! io_uring: one ring per thread, with everything that was queued submitted in one call.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{IoUring, opcode, squeue};
+use rustix::event::{EventfdFlags, PollFlags};
+use rustix::io::Errno;
+
+use super::file::{Access, FILE_MODE, len_if, not_open};
+use super::{Backend, Buffer, Completion, Request, Tag};
+
+const MOST_QUEUED: usize = 4096;
+const MOST_COMPLETED: usize = 65_536;
+/// The `user_data` of the poll on the bell; all others are indices of slots.
+const BELL: u64 = u64::MAX;
+
+pub struct Uring {
+    ring: IoUring,
+    access: Access,
+    files: Vec<Option<File>>,
+    /// For each worker, the name that the kernel may still be reading.
+    names: Vec<Vec<u8>>,
+    slots: Vec<Option<InFlight>>,
+    free_slots: Vec<usize>,
+    bell: Arc<Bell>,
+    bell_is_polled: bool,
+}
+
+struct InFlight {
+    tag: Tag,
+    buffer: Option<Buffer>,
+    /// For an open: whether the file's length is wanted.
+    opens: Option<bool>,
+}
+
+struct Bell(OwnedFd);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+}
+
+/// Whether this kernel, and whatever confines this process, lets the backend work.
+pub fn probe() -> io::Result<()> {
+    new_ring(1).map(drop)
+}
+
+fn new_ring(in_flight: usize) -> io::Result<IoUring> {
+    let entries = (in_flight + 1).next_power_of_two();
+    let (queued, mut builder) = (entries.min(MOST_QUEUED) as u32, IoUring::builder());
+    builder.setup_cqsize(entries.min(MOST_COMPLETED) as u32);
+    // From Linux 6.1 on, completions can be left until the thread asks, which spares it interrupts.
+    let ring =
+        builder.clone().setup_single_issuer().setup_defer_taskrun().build(queued).or_else(|_| builder.build(queued))?;
+    if !ring.params().is_feature_ext_arg() {
+        return Err(io::Error::other("wlrun needs the io_uring of Linux 5.11 or later"));
+    }
+    Ok(ring)
+}
+
+impl Uring {
+    pub fn new(access: Access, workers: usize, depth: usize) -> io::Result<Self> {
+        Ok(Self {
+            ring: new_ring(workers * depth)?,
+            access,
+            files: (0..workers).map(|_| None).collect(),
+            names: vec![Vec::new(); workers],
+            slots: Vec::new(),
+            free_slots: Vec::new(),
+            bell: Arc::new(Bell(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)),
+            bell_is_polled: false,
+        })
+    }
+
+    fn push(&mut self, entry: &squeue::Entry) -> io::Result<()> {
+        // SAFETY: an entry points only at a buffer in `slots` or a name in `names`. Both keep their
+        // addresses and stay untouched until the completion is reaped, or else `drop` leaks them.
+        while unsafe { self.ring.submission().push(entry) }.is_err() {
+            self.ring.submit().map(drop).or_else(passing)?;
+        }
+        Ok(())
+    }
+
+    fn entry(&mut self, request: Request, in_flight: &mut InFlight) -> io::Result<squeue::Entry> {
+        let worker = in_flight.tag.worker as usize;
+        let file = self.files[worker].as_ref().map(|file| Fd(file.as_raw_fd())).ok_or_else(not_open);
+        Ok(match request {
+            Request::Open { name, measure } => {
+                in_flight.opens = Some(measure);
+                let held = &mut self.names[worker];
+                held.clear();
+                held.extend(name.bytes().chain([0]));
+                opcode::OpenAt::new(Fd(self.access.directory.as_fd().as_raw_fd()), held.as_ptr().cast())
+                    .flags(self.access.flags().bits() as i32)
+                    .mode(FILE_MODE)
+                    .build()
+            }
+            Request::Transfer(mut transfer) => {
+                let (bytes, len, offset) = (transfer.bytes().as_mut_ptr(), transfer.len as u32, transfer.offset);
+                in_flight.buffer = Some(transfer.buffer);
+                if self.access.writes {
+                    opcode::Write::new(file?, bytes, len).offset(offset).build()
+                } else {
+                    opcode::Read::new(file?, bytes, len).offset(offset).build()
+                }
+            }
+            Request::Sync => opcode::Fsync::new(file?).build(),
+            Request::Close => {
+                opcode::Close::new(Fd(self.files[worker].take().ok_or_else(not_open)?.into_raw_fd())).build()
+            }
+        })
+    }
+}
+
+/// Turns the errors that only mean "look again" into success.
+fn passing(error: io::Error) -> io::Result<()> {
+    match Errno::from_io_error(&error) {
+        Some(Errno::TIME | Errno::INTR | Errno::BUSY | Errno::AGAIN) => Ok(()),
+        _ => Err(error),
+    }
+}
+
+impl Backend for Uring {
+    fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        let mut in_flight = InFlight { tag, buffer: None, opens: None };
+        match self.entry(request, &mut in_flight).and_then(|entry| self.push(&entry.user_data(slot as u64))) {
+            Ok(()) => {
+                self.slots[slot] = Some(in_flight);
+                None
+            }
+            Err(error) => {
+                self.free_slots.push(slot);
+                Some(Completion { tag, result: Err(error), buffer: in_flight.buffer })
+            }
+        }
+    }
+
+    fn reap(&mut self, done: &mut Vec<Completion>) {
+        for entry in self.ring.completion() {
+            if entry.user_data() == BELL {
+                _ = rustix::io::read(&self.bell.0, &mut [0; 8]);
+                self.bell_is_polled = false;
+                continue;
+            }
+            let slot = entry.user_data() as usize;
+            let InFlight { tag, buffer, opens } = self.slots[slot].take().expect("each request completes once");
+            self.free_slots.push(slot);
+            let result = match (entry.result(), opens) {
+                (error @ ..0, _) => Err(io::Error::from_raw_os_error(-error)),
+                (descriptor, Some(measure)) => {
+                    // SAFETY: a successful open completes with a new descriptor that nothing else owns.
+                    let file = unsafe { File::from_raw_fd(descriptor) };
+                    len_if(measure, self.files[tag.worker as usize].insert(file))
+                }
+                (moved, None) => Ok(moved as u64),
+            };
+            done.push(Completion { tag, result, buffer });
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.wait(Some(Duration::ZERO))
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        if !self.bell_is_polled {
+            self.push(
+                &opcode::PollAdd::new(Fd(self.bell.0.as_raw_fd()), PollFlags::IN.bits().into()).build().user_data(BELL),
+            )?;
+            self.bell_is_polled = true;
+        }
+        let entered = match timeout.map(Timespec::from) {
+            Some(timeout) => self.ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&timeout)),
+            None => self.ring.submit_and_wait(1),
+        };
+        entered.map(drop).or_else(passing)
+    }
+
+    fn waker(&self) -> Waker {
+        self.bell.clone().into()
+    }
+}
+
+impl Drop for Uring {
+    fn drop(&mut self) {
+        // After a failure, the kernel may go on using these once the ring is closed.
+        if self.free_slots.len() < self.slots.len() {
+            std::mem::forget((std::mem::take(&mut self.slots), std::mem::take(&mut self.names)));
+        }
+    }
+}
