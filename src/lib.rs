@@ -2,7 +2,9 @@
 
 mod catalog;
 mod check;
+mod clock;
 mod diagnostic;
+mod engine;
 mod expr;
 mod format;
 mod host;

@@ -1,0 +1,232 @@
+//! The threads of a phase: one for each lane and one for the stepper, kept from epoch to epoch.
+//!
+//! They are never joined. One that is stuck in the kernel is left behind, so that a failure or
+//! Ctrl-C ends the run at once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use super::lane::{Lane, Turn};
+use super::run::{EpochReport, Halt, Job, Post, Run, WorkReport};
+use super::staffing::Staffing;
+use super::stats::Distributions;
+use super::stepper::{RankSteps, Stepped, Stepper};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::host;
+use crate::plan::Epoch;
+use crate::storage::{self, Access};
+use crate::supervise::{self, Cancel, GRACE, TICK, catch_panic};
+
+pub struct Crew {
+    job: Arc<Job>,
+    post: Arc<Post>,
+    orders: Vec<Sender<Arc<Run>>>,
+    events: Receiver<Event>,
+    meters: Arc<[Meter]>,
+    /// Set when the first epoch starts.
+    deadline: Option<u64>,
+}
+
+enum Event {
+    Started(Result<(), Diagnostic>),
+    Worked(Vec<WorkReport>),
+    Stepped(Vec<RankSteps>),
+    Retired(Box<Distributions>),
+}
+
+/// A lane's progress, on a cache line of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Meter {
+    bytes: AtomicU64,
+    samples: AtomicU64,
+}
+
+impl Crew {
+    pub fn start(job: Job, access: &Access, staffing: Staffing) -> Result<Self, Diagnostic> {
+        let (job, post) = (Arc::new(job), Post::new(staffing.lanes as usize));
+        let meters: Arc<[Meter]> = (0..staffing.lanes).map(|_| Meter::default()).collect();
+        let (report, events) = mpsc::channel();
+        let mut orders = Vec::new();
+        let mut hire = |name: &str, work: Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>| {
+            let ((order, runs), report) = (mpsc::channel(), report.clone());
+            orders.push(order);
+            supervise::spawn(name, move || {
+                host::wake_punctually();
+                work(runs, report);
+            })
+        };
+        if job.schedule.phase.steps.is_some() {
+            let post = post.clone();
+            hire("wlrun-steps", Box::new(move |runs, report| step_epochs(&post, &runs, &report)))?;
+        }
+        for index in 0..staffing.lanes {
+            let hand = Hand {
+                index,
+                staffing,
+                access: access.clone(),
+                job: job.clone(),
+                post: post.clone(),
+                meters: meters.clone(),
+            };
+            hire("wlrun-io", Box::new(move |runs, report| hand.work(&runs, &report)))?;
+        }
+        drop(report);
+        for _ in 0..orders.len() {
+            match events.recv() {
+                Ok(Event::Started(started)) => started?,
+                _ => return Err(supervise::internal("a thread did not start")),
+            }
+        }
+        Ok(Self { job, post, orders, events, meters, deadline: None })
+    }
+
+    /// What is left of `duration`, once the first epoch has begun.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.deadline
+            .filter(|deadline| *deadline < u64::MAX)
+            .map(|deadline| Duration::from_nanos(deadline.saturating_sub(self.job.clock.now())))
+    }
+
+    /// The payload and the samples moved since the phase began.
+    pub fn progress(&self) -> (u64, u64) {
+        self.meters
+            .iter()
+            .fold((0, 0), |sum, meter| (sum.0 + meter.bytes.load(Relaxed), sum.1 + meter.samples.load(Relaxed)))
+    }
+
+    pub fn run(&mut self, epoch: &Epoch, cancel: &Cancel, mut tick: impl FnMut(&Self)) -> EpochReport {
+        let duration = self.job.schedule.phase.duration;
+        let deadline =
+            |start: u64| *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
+        let run = Run::begin(&self.job, &self.post, epoch, deadline);
+        for order in &self.orders {
+            _ = order.send(run.clone());
+        }
+        let (mut work, mut steps, mut missing) = (Vec::new(), Vec::new(), self.orders.len());
+        let (mut next_tick, mut give_up) = (Instant::now() + TICK, None);
+        while missing > 0 && give_up.is_none_or(|time| Instant::now() < time) {
+            match self.events.recv_timeout(TICK) {
+                Ok(Event::Worked(reports)) => {
+                    work.extend(reports);
+                    missing -= 1;
+                }
+                Ok(Event::Stepped(ranks)) => (missing, steps) = (missing - 1, ranks),
+                _ => {}
+            }
+            if cancel.is_set() {
+                run.fail(supervise::interrupted());
+            }
+            if run.halted() == Halt::Aborted {
+                give_up.get_or_insert(Instant::now() + GRACE);
+            } else if Instant::now() >= next_tick {
+                next_tick = Instant::now() + TICK;
+                tick(self);
+            }
+        }
+        if let Err(interrupted) =
+            cancel.sleep(Duration::from_nanos(run.paced_until().saturating_sub(self.job.clock.now())))
+        {
+            run.fail(interrupted);
+        }
+        run.report(work, steps)
+    }
+
+    /// Ends the threads, and gives what they recorded over all epochs.
+    pub fn dismiss(mut self, has_failed: bool) -> Distributions {
+        self.orders.clear();
+        let mut total = Distributions::new();
+        // After a failure a thread may be stuck; otherwise each answers, and then hangs up.
+        while let Ok(event) = self.events.recv_timeout(if has_failed { TICK } else { Duration::MAX }) {
+            if let Event::Retired(distributions) = event {
+                total.add(&distributions);
+            }
+        }
+        total
+    }
+}
+
+fn until(time: u64, run: &Run) -> Option<Duration> {
+    (time < u64::MAX).then(|| Duration::from_nanos(time.saturating_sub(run.job.clock.now())))
+}
+
+/// Runs one thread's part of an epoch. A panic fails the run rather than leave the others waiting.
+fn contained<T: Default>(run: &Run, work: impl FnOnce() -> T) -> T {
+    catch_panic(work).unwrap_or_else(|message| {
+        run.fail(supervise::internal(&message));
+        T::default()
+    })
+}
+
+fn step_epochs(post: &Post, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
+    post.stepper.set_waker(storage::unparker());
+    _ = report.send(Event::Started(Ok(())));
+    for run in runs {
+        let Some(spec) = &run.job.schedule.phase.steps else { return };
+        let ranks = contained(&run, || {
+            let mut stepper = Stepper::new(run.clone(), spec);
+            loop {
+                match stepper.advance(run.job.clock.now()) {
+                    Stepped::Until(time) => storage::park(until(time, &run)),
+                    Stepped::Finished(ranks) => return ranks,
+                }
+            }
+        });
+        _ = report.send(Event::Stepped(ranks));
+    }
+}
+
+/// What a lane's thread needs.
+struct Hand {
+    index: u64,
+    staffing: Staffing,
+    access: Access,
+    job: Arc<Job>,
+    post: Arc<Post>,
+    meters: Arc<[Meter]>,
+}
+
+impl Hand {
+    fn work(self, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
+        let (phase, workers) = (&self.job.schedule.phase, self.staffing.workers_of(self.index));
+        let backend =
+            match self.staffing.method.start(self.access.clone(), workers.clone().count(), phase.depth as usize) {
+                Ok(backend) => backend,
+                Err(error) => return drop(report.send(Event::Started(Err(self.broken(&error))))),
+            };
+        self.post.lanes[self.index as usize].set_waker(backend.waker());
+        let mut lane =
+            Lane::new(self.index as usize, workers, phase.workers, backend, self.staffing.file_slots_of(self.index));
+        _ = report.send(Event::Started(Ok(())));
+        for run in runs {
+            contained(&run, || self.work_epoch(&mut lane, &run));
+            _ = report.send(Event::Worked(lane.report()));
+        }
+        _ = report.send(Event::Retired(Box::new(lane.port.distributions)));
+    }
+
+    fn work_epoch(&self, lane: &mut Lane, run: &Run) {
+        let meter = &self.meters[self.index as usize];
+        lane.begin_epoch();
+        loop {
+            let turn = lane.turn(run);
+            meter.bytes.store(lane.port.progress.0, Relaxed);
+            meter.samples.store(lane.port.progress.1, Relaxed);
+            let waited = match turn {
+                Turn::Finished => return,
+                Turn::Busy => lane.port.backend.flush(),
+                Turn::Until(time) => lane.port.backend.wait(until(time, run)),
+            };
+            waited.unwrap_or_else(|error| run.fail(self.broken(&error)));
+        }
+    }
+
+    fn broken(&self, error: &std::io::Error) -> Diagnostic {
+        Diagnostic::new(
+            Code::EngineUnavailable,
+            format!("the `{}` engine failed: {error}", self.staffing.method.name()),
+        )
+    }
+}

@@ -1,0 +1,46 @@
+//! Messages to a thread that may be waiting for something else as well.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::Waker;
+
+/// A panic under a lock fails the run anyway, so poison adds nothing.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Mailbox<T> {
+    messages: Mutex<Vec<T>>,
+    /// Spares the owner the lock while there is nothing.
+    has_mail: AtomicBool,
+    waker: OnceLock<Waker>,
+}
+
+impl<T> Mailbox<T> {
+    pub fn new() -> Self {
+        Self { messages: Mutex::new(Vec::new()), has_mail: AtomicBool::new(false), waker: OnceLock::new() }
+    }
+
+    /// The owner calls this before anyone can post.
+    pub fn set_waker(&self, waker: Waker) {
+        _ = self.waker.set(waker);
+    }
+
+    pub fn post(&self, message: T) {
+        locked(&self.messages).push(message);
+        if !self.has_mail.swap(true, Ordering::AcqRel) {
+            self.wake();
+        }
+    }
+
+    pub fn wake(&self) {
+        self.waker.get().inspect(|waker| waker.wake_by_ref());
+    }
+
+    pub fn take(&self, out: &mut Vec<T>) {
+        if self.has_mail.load(Ordering::Acquire) {
+            self.has_mail.swap(false, Ordering::AcqRel);
+            out.append(&mut locked(&self.messages));
+        }
+    }
+}

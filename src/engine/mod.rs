@@ -1,0 +1,25 @@
+//! Runs a phase: ranks and workers are state machines over an injected clock and storage.
+//!
+//! A `lane` is one thread's share of the workers. A `worker` turns units into requests. A `rank`
+//! holds what its workers share: the next unit and the prefetch window. The `stepper` plays the
+//! accelerators, on a thread of its own because any read may block. `crew` starts the threads.
+//! Times are nanoseconds on the clock.
+
+mod crew;
+mod lane;
+mod mailbox;
+mod port;
+mod rank;
+mod run;
+mod staffing;
+mod stats;
+mod stepper;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub use crew::Crew;
+pub use run::{EpochReport, Job};
+pub use staffing::{Engine, Staffing};
+pub use stats::{Counters, Distributions};
+pub use stepper::RankSteps;

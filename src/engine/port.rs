@@ -1,0 +1,103 @@
+//! What the workers of one lane share: the backend, buffers, timers and open-file slots.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::io;
+
+use super::stats::Distributions;
+use crate::storage::{Backend, Buffer};
+
+pub struct Port {
+    pub backend: Box<dyn Backend>,
+    pub distributions: Distributions,
+    /// The clock's latest reading. Reading it costs as much as a twentieth of a cached request.
+    pub now: u64,
+    pub timers: BinaryHeap<Reverse<(u64, u32)>>,
+    pub runnable: Runnable,
+    /// Scratch space for a file's name.
+    pub name: String,
+    /// Payload and samples since the phase began, for the progress display.
+    pub progress: (u64, u64),
+    buffers: Vec<Buffer>,
+    /// Whether the limit on open files leaves fewer slots than workers. Then a worker that has
+    /// nothing in flight gives up its file rather than keep it.
+    pub slots_are_scarce: bool,
+    free_slots: usize,
+    waiting_for_slot: VecDeque<u32>,
+}
+
+/// The workers that may be able to go on, each at most once.
+pub struct Runnable {
+    queue: VecDeque<u32>,
+    is_queued: Vec<bool>,
+}
+
+impl Runnable {
+    pub fn push(&mut self, worker: u32) {
+        if !std::mem::replace(&mut self.is_queued[worker as usize], true) {
+            self.queue.push_back(worker);
+        }
+    }
+
+    pub fn push_all(&mut self) {
+        (0..self.is_queued.len() as u32).for_each(|worker| self.push(worker));
+    }
+
+    pub fn pop(&mut self) -> Option<u32> {
+        self.queue.pop_front().inspect(|worker| self.is_queued[*worker as usize] = false)
+    }
+
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+}
+
+impl Port {
+    pub fn new(backend: Box<dyn Backend>, workers: usize, file_slots: usize) -> Self {
+        Self {
+            backend,
+            distributions: Distributions::new(),
+            now: 0,
+            timers: BinaryHeap::new(),
+            runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },
+            name: String::new(),
+            progress: (0, 0),
+            buffers: Vec::new(),
+            slots_are_scarce: file_slots < workers,
+            free_slots: file_slots,
+            waiting_for_slot: VecDeque::new(),
+        }
+    }
+
+    /// The buffer that was used last, since it is the likeliest to be in the processor's cache.
+    pub fn take_buffer(&mut self, len: usize) -> io::Result<Buffer> {
+        self.buffers.pop().filter(|buffer| buffer.len() >= len).map_or_else(|| Buffer::new(len), Ok)
+    }
+
+    pub fn return_buffer(&mut self, buffer: Buffer) {
+        self.buffers.push(buffer);
+    }
+
+    /// If there is none, the worker runs again when one comes free.
+    pub fn take_slot(&mut self, worker: u32) -> bool {
+        let is_free = self.free_slots > 0;
+        if is_free {
+            self.free_slots -= 1;
+        } else {
+            self.waiting_for_slot.push_back(worker);
+        }
+        is_free
+    }
+
+    pub fn return_slot(&mut self) {
+        self.free_slots += 1;
+    }
+
+    /// Offers free slots to those who wait, longest first. One that has lost interest is passed over
+    /// on the next call.
+    pub fn offer_slots(&mut self) {
+        for worker in self.waiting_for_slot.drain(..self.free_slots.min(self.waiting_for_slot.len())) {
+            self.runnable.push(worker);
+        }
+    }
+}

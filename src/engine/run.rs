@@ -1,0 +1,210 @@
+//! One epoch in progress: what all threads share, and what they report at its end.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::mailbox::Mailbox;
+use super::rank::{Address, Rank};
+use super::stats::Counters;
+use super::stepper::RankSteps;
+use crate::clock::Clock;
+use crate::diagnostic::Diagnostic;
+use crate::format::Damage;
+use crate::plan::{Epoch, Piece, Schedule, Share};
+use crate::random::Key;
+use crate::spec::Rate;
+
+/// What stays the same through a phase.
+pub struct Job {
+    pub schedule: Schedule,
+    /// The dataset's folder, for messages.
+    pub folder: PathBuf,
+    /// What reads are padded to: 1 unless they are direct.
+    pub alignment: u64,
+    pub clock: Arc<dyn Clock>,
+}
+
+/// Tells a lane that one of its workers can go on.
+pub enum Mail {
+    Woken(u32),
+    Decoded(u32, Result<(), Damage>),
+}
+
+/// The mailbox of each lane, and that of the stepper, which gets the ranks whose batch is ready.
+pub struct Post {
+    pub lanes: Vec<Mailbox<Mail>>,
+    pub stepper: Mailbox<u32>,
+}
+
+impl Post {
+    pub fn new(lanes: usize) -> Arc<Self> {
+        Arc::new(Self { lanes: (0..lanes).map(|_| Mailbox::new()).collect(), stepper: Mailbox::new() })
+    }
+
+    pub fn wake(&self, workers: impl IntoIterator<Item = Address>) {
+        workers.into_iter().for_each(|address| self.lanes[address.lane as usize].post(Mail::Woken(address.worker)));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Halt {
+    No,
+    /// Time is up: requests in flight complete and files are synced, but nothing new starts.
+    Capped,
+    Aborted,
+}
+
+pub struct Run {
+    pub job: Arc<Job>,
+    pub post: Arc<Post>,
+    pub index: u64,
+    pub ranks: Vec<Rank>,
+    pub steps: u64,
+    pub start: u64,
+    pub deadline: u64,
+    pub think_key: Key,
+    pub preprocess_key: Key,
+    halt: AtomicU8,
+    failure: OnceLock<Diagnostic>,
+    /// The requests or bytes that have been given their turn under `rate`.
+    paced: AtomicU64,
+}
+
+/// A unit that the deadline cut short: its first `pieces` are done, and the next up to `offset`.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    pub unit: u64,
+    pub pieces: u64,
+    pub offset: u64,
+}
+
+/// A lane's counts for one rank.
+pub struct WorkReport {
+    pub rank: usize,
+    pub counters: Counters,
+    pub cuts: Vec<Cut>,
+}
+
+pub struct EpochReport {
+    /// From the common start to the last thing that any rank did.
+    pub elapsed: u64,
+    /// Whether `duration` ended it early.
+    pub is_capped: bool,
+    pub failure: Option<Diagnostic>,
+    pub ranks: Vec<RankReport>,
+}
+
+pub struct RankReport {
+    /// `finished_at` counts from the epoch's start.
+    pub counters: Counters,
+    pub steps: Option<RankSteps>,
+    share: Share,
+    claimed_units: u64,
+    cuts: Vec<Cut>,
+}
+
+impl Run {
+    /// The epoch starts as this returns. `deadline` gives the time of the cap from that of the start.
+    pub fn begin(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch, deadline: impl FnOnce(u64) -> u64) -> Arc<Self> {
+        let schedule = &epoch.schedule;
+        let ranks = (0..schedule.ranks).map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
+        let key = |name| Key::new(schedule.seed, name).child(epoch.index);
+        let start = job.clock.now();
+        Arc::new(Self {
+            job: job.clone(),
+            post: post.clone(),
+            index: epoch.index,
+            ranks,
+            steps: epoch.steps.unwrap_or(0),
+            start,
+            deadline: deadline(start),
+            think_key: key("think"),
+            preprocess_key: key("preprocess"),
+            halt: AtomicU8::new(Halt::No as u8),
+            failure: OnceLock::new(),
+            paced: AtomicU64::new(0),
+        })
+    }
+
+    pub fn halted(&self) -> Halt {
+        [Halt::No, Halt::Capped, Halt::Aborted][usize::from(self.halt.load(Ordering::Acquire))]
+    }
+
+    pub fn halt(&self, halt: Halt) {
+        if self.halt.fetch_max(halt as u8, Ordering::AcqRel) < halt as u8 {
+            self.post.lanes.iter().for_each(Mailbox::wake);
+            self.post.stepper.wake();
+        }
+    }
+
+    /// The first failure ends the epoch and is the one reported.
+    pub fn fail(&self, failure: Diagnostic) {
+        _ = self.failure.set(failure);
+        self.halt(Halt::Aborted);
+    }
+
+    /// When a request of `len` bytes is due under `rate`. The schedule never waits for storage.
+    pub fn schedule_request(&self, rate: Rate, len: u64) -> u64 {
+        let cost = if let Rate::Bytes(_) = rate { len } else { 1 };
+        self.due(rate, self.paced.fetch_add(cost, Ordering::Relaxed))
+    }
+
+    fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> u64 {
+        self.start.saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
+    }
+
+    /// The end of the last request's turn. Ending sooner would let a short epoch beat its rate.
+    pub fn paced_until(&self) -> u64 {
+        let rate = self.job.schedule.phase.rate.filter(|_| self.halted() == Halt::No);
+        rate.map_or(0, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
+    }
+
+    pub fn report(&self, work: Vec<WorkReport>, steps: Vec<RankSteps>) -> EpochReport {
+        let mut steps = steps.into_iter();
+        let rank_report = |rank: &Rank| RankReport {
+            counters: Counters::default(),
+            steps: steps.next(),
+            share: rank.share.clone(),
+            claimed_units: rank.claimed_units(),
+            cuts: Vec::new(),
+        };
+        let mut ranks: Vec<RankReport> = self.ranks.iter().map(rank_report).collect();
+        for WorkReport { rank, counters, cuts } in work {
+            ranks[rank].counters.add(&counters);
+            ranks[rank].cuts.extend(cuts);
+        }
+        for rank in &mut ranks {
+            let finished_at = rank.counters.finished_at.max(rank.steps.map_or(0, |steps| steps.last_end));
+            rank.counters.finished_at = finished_at.saturating_sub(self.start);
+        }
+        let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or(0);
+        let is_cut = |rank: &RankReport| match rank.steps {
+            Some(steps) => steps.steps < self.steps,
+            None => !rank.cuts.is_empty() || rank.claimed_units < rank.share.units,
+        };
+        let failure = self.failure.get().cloned();
+        let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
+        EpochReport {
+            elapsed: finished.max(until.saturating_sub(self.start)),
+            is_capped: ranks.iter().any(is_cut),
+            failure,
+            ranks,
+        }
+    }
+}
+
+impl EpochReport {
+    /// Each piece that was moved, with the offset that it was cut at, if it was.
+    pub fn pieces_done(&self) -> impl Iterator<Item = (Piece, Option<u64>)> {
+        self.ranks.iter().flat_map(|rank| {
+            (0..rank.claimed_units).flat_map(move |unit| {
+                let cut = rank.cuts.iter().find(|cut| cut.unit == unit);
+                (0..).zip(rank.share.list.pieces(unit)).map_while(move |(nth, piece)| match cut {
+                    Some(cut) if nth >= cut.pieces => (nth == cut.pieces).then_some((piece, Some(cut.offset))),
+                    _ => Some((piece, None)),
+                })
+            })
+        })
+    }
+}

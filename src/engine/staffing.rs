@@ -1,0 +1,90 @@
+//! Chooses a phase's backend and how many threads run it.
+
+use std::ops::Range;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::host;
+use crate::spec::{Io, Phase};
+use crate::storage::{self, Method};
+
+/// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
+const MOST_THREADS: u64 = 512;
+/// Descriptors that are left for eviction, results and whoever embeds the library.
+const RESERVED_DESCRIPTORS: usize = 16;
+
+/// How requests reach the kernel. Phases with `io = mmap` make none, and ignore the choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Engine {
+    /// Whichever measures faster for the phase's kind of I/O, among those that the kernel allows.
+    #[default]
+    Auto,
+    /// io_uring, with one ring per core.
+    Uring,
+    /// Blocking system calls, with one thread per request in flight.
+    Threads,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Staffing {
+    pub method: Method,
+    pub lanes: u64,
+    /// Of all ranks together.
+    pub workers: u64,
+    /// How many files may be open at once.
+    pub file_slots: u64,
+    /// How many requests can be in flight at once, which may be fewer than were declared.
+    pub concurrency: u64,
+}
+
+impl Staffing {
+    pub fn new(engine: Engine, phase: &Phase, ranks: u64) -> Result<Self, Diagnostic> {
+        let workers = ranks * phase.workers;
+        let uses_uring = match engine {
+            Engine::Auto => uring_is_faster(phase, workers) && storage::probe_uring().is_ok(),
+            Engine::Threads => false,
+            Engine::Uring => storage::probe_uring().map(|()| true).map_err(|error| {
+                Diagnostic::new(Code::EngineUnavailable, format!("io_uring is not available: {error}"))
+                    .help("containers often forbid it; use `--engine threads`")
+            })?,
+        };
+        let descriptors = host::spare_descriptors().saturating_sub(RESERVED_DESCRIPTORS).max(1) as u64;
+        let (method, lanes, file_slots, threads) = if uses_uring && phase.io != Io::Mmap {
+            // A ring and its bell take two descriptors.
+            let lanes = workers.min(host::cores() as u64).min(descriptors / 4).max(1);
+            (Method::Uring, lanes, descriptors.saturating_sub(2 * lanes).max(lanes), u64::MAX)
+        } else {
+            let lanes = workers.min(MOST_THREADS / phase.depth).min(descriptors).max(1);
+            let helpers =
+                if phase.depth == 1 { 0 } else { (phase.depth * workers.div_ceil(lanes)).min(MOST_THREADS / lanes) };
+            let method =
+                if phase.io == Io::Mmap { Method::Mmap } else { Method::Threads { helpers: helpers as usize } };
+            (method, lanes, descriptors, lanes * helpers.max(1))
+        };
+        let file_slots = file_slots.min(workers);
+        Ok(Self { method, lanes, workers, file_slots, concurrency: (file_slots * phase.depth).min(threads) })
+    }
+
+    /// The threads that issue requests.
+    pub fn threads(&self) -> u64 {
+        if let Method::Threads { helpers } = self.method { self.lanes * (helpers as u64 + 1) } else { self.lanes }
+    }
+
+    /// A lane's run of `total` things, so that a rank's workers stay together.
+    fn split(&self, total: u64, lane: u64) -> Range<u64> {
+        lane * total / self.lanes..(lane + 1) * total / self.lanes
+    }
+
+    pub fn workers_of(&self, lane: u64) -> Range<u64> {
+        self.split(self.workers, lane)
+    }
+
+    pub fn file_slots_of(&self, lane: u64) -> usize {
+        self.split(self.file_slots, lane).count()
+    }
+}
+
+/// The measurements behind this rule are in `docs/performance.md`.
+fn uring_is_faster(phase: &Phase, workers: u64) -> bool {
+    phase.depth > 1 || workers > MOST_THREADS || (phase.io == Io::Direct && workers > host::cores() as u64)
+}

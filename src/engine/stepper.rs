@@ -1,0 +1,162 @@
+//! The accelerators: `end[k] = max over ranks(max(end[k-1], ready[k]) + compute[k])`.
+//!
+//! The times in that formula are computed, not read off the clock, so waking late delays nothing
+//! but the opening of the prefetch window.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::rank::Address;
+use super::run::{Halt, Run};
+use crate::random::Key;
+use crate::spec::Steps;
+
+/// One rank's steps in one epoch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RankSteps {
+    pub steps: u64,
+    pub first_end: u64,
+    pub last_end: u64,
+    /// This and the waits leave out the first step, which has nothing prefetched.
+    pub compute: u64,
+    pub data_wait: u64,
+    pub barrier_wait: u64,
+}
+
+impl RankSteps {
+    pub fn au(&self) -> Option<f64> {
+        (self.steps >= 2 && self.compute > 0).then(|| self.compute as f64 / (self.last_end - self.first_end) as f64)
+    }
+}
+
+pub struct Stepper {
+    run: Arc<Run>,
+    spec: Steps,
+    compute_key: Key,
+    ranks: Vec<RankSteps>,
+    /// When each busy rank wants its next batch.
+    due: BinaryHeap<Reverse<(u64, u32)>>,
+    starving: Vec<bool>,
+    /// The step count at which ranks stop; the deadline lowers it.
+    limit: u64,
+    is_past_deadline: bool,
+    at_barrier: usize,
+    finished: usize,
+    mail: Vec<u32>,
+    woken: Vec<Address>,
+}
+
+pub enum Stepped {
+    /// Nothing happens before this time, or before mail comes.
+    Until(u64),
+    Finished(Vec<RankSteps>),
+}
+
+impl Stepper {
+    pub fn new(run: Arc<Run>, spec: &Steps) -> Self {
+        let ranks = run.ranks.len();
+        Self {
+            spec: spec.clone(),
+            compute_key: Key::new(run.job.schedule.seed, "compute").child(run.index),
+            ranks: vec![RankSteps { last_end: run.start, ..RankSteps::default() }; ranks],
+            due: (0..ranks as u32).map(|rank| Reverse((run.start, rank))).collect(),
+            starving: vec![false; ranks],
+            limit: run.steps,
+            is_past_deadline: false,
+            at_barrier: 0,
+            finished: 0,
+            mail: Vec::new(),
+            woken: Vec::new(),
+            run,
+        }
+    }
+
+    pub fn advance(&mut self, now: u64) -> Stepped {
+        self.run.post.stepper.take(&mut self.mail);
+        while let Some(rank) = self.mail.pop() {
+            self.retry(rank as usize);
+        }
+        loop {
+            match self.due.peek() {
+                Some(&Reverse((time, rank))) if time <= now => {
+                    self.due.pop();
+                    self.visit(rank as usize);
+                }
+                _ if now >= self.run.deadline && !self.is_past_deadline => self.pass_deadline(),
+                _ => break,
+            }
+        }
+        self.run.post.wake(self.woken.drain(..));
+        if self.finished < self.ranks.len() && self.run.halted() != Halt::Aborted {
+            let deadline = if self.is_past_deadline { u64::MAX } else { self.run.deadline };
+            return Stepped::Until(self.due.peek().map_or(u64::MAX, |due| due.0.0).min(deadline));
+        }
+        if self.limit < self.run.steps {
+            self.run.halt(Halt::Capped);
+        }
+        Stepped::Finished(std::mem::take(&mut self.ranks))
+    }
+
+    fn retry(&mut self, rank: usize) {
+        if std::mem::take(&mut self.starving[rank]) {
+            self.due.push(Reverse((self.ranks[rank].last_end, rank as u32)));
+        }
+    }
+
+    /// All ranks stop on the step that the furthest has begun.
+    fn pass_deadline(&mut self) {
+        self.is_past_deadline = true;
+        self.limit = self.ranks.iter().map(|rank| rank.steps).max().unwrap_or(0);
+        (0..self.ranks.len()).for_each(|rank| self.retry(rank));
+    }
+
+    /// A rank has ended a step, or its batch has come.
+    fn visit(&mut self, rank: usize) {
+        let RankSteps { steps: step, last_end: free_at, .. } = self.ranks[rank];
+        if free_at >= self.run.deadline && !self.is_past_deadline {
+            self.pass_deadline();
+        }
+        if step >= self.limit {
+            self.finished += 1;
+            return;
+        }
+        // After the last batch, only the rest of a unit that straddles the cut is left to read.
+        let ahead = if step + 1 == self.run.steps { u64::MAX } else { self.spec.prefetch };
+        let Some(ready_at) = self.run.ranks[rank].take_batch(step, ahead, &mut self.woken) else {
+            self.starving[rank] = true;
+            return;
+        };
+        let (compute, start) = (self.spec.compute.draw(self.compute_key, step, 0), free_at.max(ready_at));
+        let own = &mut self.ranks[rank];
+        (own.steps, own.last_end) = (step + 1, start + compute);
+        if step == 0 {
+            own.first_end = own.last_end;
+        } else {
+            own.compute += compute;
+            own.data_wait += start - free_at;
+        }
+        if self.spec.barrier {
+            self.reach_barrier();
+        } else {
+            self.due.push(Reverse((start + compute, rank as u32)));
+        }
+    }
+
+    fn reach_barrier(&mut self) {
+        self.at_barrier = (self.at_barrier + 1) % self.ranks.len();
+        if self.at_barrier > 0 {
+            return;
+        }
+        let end = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
+        for (index, rank) in (0..).zip(&mut self.ranks) {
+            if rank.steps == 1 {
+                rank.first_end = end;
+            } else {
+                rank.barrier_wait += end - rank.last_end;
+            }
+            rank.last_end = end;
+            self.due.push(Reverse((end, index)));
+        }
+    }
+}

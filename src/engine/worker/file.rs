@@ -1,0 +1,155 @@
+//! A worker's one file: opening, indexing, syncing and closing it.
+
+use super::{Context, Step, Stop, Worker};
+use crate::catalog;
+use crate::format::{Decoder, Indexed, Layout};
+use crate::spec::Verb;
+use crate::storage::{Completion, Request, Tag};
+
+#[derive(Default)]
+pub struct FileState {
+    /// The file in use. It may be closed for a while where descriptors are scarce.
+    pub index: Option<u64>,
+    is_open: bool,
+    len: u64,
+    pub layout: Option<Layout>,
+    pub decoder: Option<Decoder>,
+    /// Whether it was written since it was opened or synced.
+    is_written: bool,
+    /// Whether this worker writes the whole file, and so can sync it by itself.
+    pub syncs_on_close: bool,
+}
+
+/// An operation on the file as a whole, during which the worker does nothing else.
+#[derive(Clone, Copy)]
+pub struct Control {
+    action: Action,
+    started: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Action {
+    Open,
+    Sync,
+    Close,
+}
+
+impl Worker {
+    pub(super) fn open(&mut self, file: u64, cx: &mut Context) -> Step {
+        if self.file.is_open {
+            return Ok(());
+        }
+        if !cx.port.take_slot(self.address.worker) {
+            return Err(Stop::Blocked);
+        }
+        let content = &cx.run.job.schedule.content;
+        if self.file.index.replace(file).is_none() && cx.phase.verb == Verb::Read {
+            self.adopt(Layout::computed(content, file), cx);
+        }
+        let mut name = std::mem::take(&mut cx.port.name);
+        name.clear();
+        content.push_file_name(file, &mut name);
+        let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
+        let opened = self.control(Action::Open, Request::Open { name: &name, measure }, cx);
+        cx.port.name = name;
+        opened
+    }
+
+    fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
+        let (content, file) = (&cx.run.job.schedule.content, self.piece.file);
+        self.file.decoder = layout.as_ref().and_then(|layout| layout.decoder(content, file, cx.phase.decode));
+        self.file.layout = layout;
+    }
+
+    /// Reads the file's index, unless its layout is known.
+    pub(super) fn index(&mut self, cx: &mut Context) -> Step {
+        while self.file.layout.is_none() {
+            self.await_requests()?;
+            self.feed_index(&[], cx)?;
+            self.digest(cx)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the format the end of the file, and requests more of it if that is not enough.
+    pub(super) fn feed_index(&mut self, tail: &[u8], cx: &mut Context) -> Step {
+        let schedule = &cx.run.job.schedule;
+        match Layout::index(&schedule.content, self.file.len, tail, schedule.takes_rows()) {
+            Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),
+            Ok(Indexed::NeedsTail(len)) => self.request_index(self.file.len - len, len, cx)?,
+            Err(damage) => return Err(self.fail(catalog::corrupt(&self.path(cx), damage))),
+        }
+        Ok(())
+    }
+
+    /// Notes who will sync the file that is about to be written.
+    pub(super) fn note_write(&mut self, cx: &Context) {
+        if std::mem::replace(&mut self.file.is_written, true) || !cx.phase.fsync {
+            return;
+        }
+        self.file.syncs_on_close = cx.run.job.schedule.takes_whole_files();
+        if !self.file.syncs_on_close {
+            self.own_rank(cx).mark_unsynced(self.piece.file);
+        }
+    }
+
+    pub(super) fn sync(&mut self, cx: &mut Context) -> Step {
+        self.control(Action::Sync, Request::Sync, cx)
+    }
+
+    /// Closes the file, but remembers its layout.
+    pub(super) fn release_file(&mut self, cx: &mut Context) -> Step {
+        self.await_requests()?;
+        if std::mem::take(&mut self.file.syncs_on_close) {
+            self.sync(cx)?;
+        }
+        if self.file.is_open { self.control(Action::Close, Request::Close, cx) } else { Ok(()) }
+    }
+
+    pub(super) fn close(&mut self, cx: &mut Context) -> Step {
+        self.release_file(cx)?;
+        self.file = FileState::default();
+        Ok(())
+    }
+
+    fn control(&mut self, action: Action, request: Request, cx: &mut Context) -> Step {
+        self.control = Some(Control { action, started: cx.tick() });
+        let completion =
+            cx.port.backend.submit(Tag { worker: self.address.worker, ticket: 0 }, request).ok_or(Stop::Blocked)?;
+        cx.tick();
+        self.complete(completion, cx)
+    }
+
+    /// Takes in a completion that happened at the lane's latest reading of the clock.
+    pub fn complete(&mut self, completion: Completion, cx: &mut Context) -> Step {
+        self.counters.finished_at = cx.port.now;
+        let Some(Control { action, started }) = self.control.take() else {
+            return self.complete_request(completion, cx);
+        };
+        self.counters.io_time += cx.port.now - started;
+        let value = completion.result.map_err(|error| {
+            let verb = match action {
+                Action::Open => "open",
+                Action::Sync => "sync",
+                Action::Close => "close",
+            };
+            self.fail(catalog::fault(verb, &self.path(cx), &error))
+        })?;
+        match action {
+            Action::Open => {
+                (self.file.is_open, self.file.len) = (true, value);
+                self.counters.opens += 1;
+                cx.port.distributions.open_latency.saturating_record(cx.port.now - started);
+            }
+            Action::Sync => {
+                self.file.is_written = false;
+                self.counters.syncs += 1;
+            }
+            Action::Close => {
+                self.file.is_open = false;
+                cx.port.return_slot();
+            }
+        }
+        Ok(())
+    }
+}

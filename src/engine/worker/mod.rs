@@ -1,0 +1,338 @@
+//! A worker takes its rank's units one at a time, and turns each into requests.
+//!
+//! It never waits itself: every step either gets on or returns [`Stop`], and is tried again when
+//! something has happened. So each step must be safe to repeat.
+
+mod file;
+mod requests;
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use super::port::Port;
+use super::rank::{Address, Rank};
+use super::run::{Cut, Run};
+use super::stats::Counters;
+use crate::catalog;
+use crate::diagnostic::Diagnostic;
+use crate::format::{Encoder, Extent, Part};
+use crate::plan::{Measure, Piece};
+use crate::spec::{Open, Phase, Verb};
+use file::{Control, FileState};
+use requests::{Digest, InFlight};
+
+/// With a backend that blocks, a worker would never stop. After so many steps, or one that took so
+/// long, it lets the lane see to other workers, the deadline and failures.
+const STEPS_PER_TURN: usize = 32;
+const SLOW_STEP: u64 = 20_000;
+
+/// Why a worker cannot go on.
+pub enum Stop {
+    /// A completion, a timer or mail will let it.
+    Blocked,
+    /// Others should have a turn first.
+    Yielded,
+    Failed(Box<Diagnostic>),
+}
+
+type Step<T = ()> = Result<T, Stop>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Claim,
+    StartPiece,
+    Transfer,
+    EndUnit,
+    Think {
+        until: u64,
+    },
+    /// No unit is left.
+    Drain,
+    AwaitWriters,
+    SyncFiles {
+        file: Option<u64>,
+    },
+    Close,
+    Finished,
+}
+
+pub struct Worker {
+    address: Address,
+    pub rank: usize,
+    stage: Stage,
+    pub counters: Counters,
+    pub cut: Option<Cut>,
+
+    unit: u64,
+    pieces: u64,
+    nth: u64,
+    piece: Piece,
+    /// The ranges of the piece that are left, last first, and the one being requested.
+    extents: Vec<Extent>,
+    extent: Extent,
+    offset: u64,
+    encoder: Option<Encoder>,
+
+    /// The position in the rank's stream of the next sample that a request will complete.
+    position: u64,
+    /// Samples that the window has admitted, and that no request issued so far completes.
+    admitted: u64,
+    is_held_by_window: bool,
+    /// When the next request is due under `rate`.
+    scheduled: Option<u64>,
+    timer: u64,
+
+    file: FileState,
+    control: Option<Control>,
+    /// Requests in the order of issue, until they and all before them are digested.
+    requests: VecDeque<InFlight>,
+    first_ticket: u32,
+    /// How many of them hold a buffer.
+    buffers_held: u64,
+    digest: Digest,
+    /// Memory for a decoded sample.
+    array: Vec<u8>,
+}
+
+/// What a worker's steps act on.
+pub struct Context<'a> {
+    pub run: &'a Run,
+    pub phase: &'a Phase,
+    pub port: &'a mut Port,
+    pub is_capped: bool,
+}
+
+impl Worker {
+    pub fn new(address: Address, rank: usize) -> Self {
+        Self {
+            address,
+            rank,
+            stage: Stage::Claim,
+            counters: Counters::default(),
+            cut: None,
+            unit: 0,
+            pieces: 0,
+            nth: 0,
+            piece: Piece { file: 0, part: Part::Whole, index: 0 },
+            extents: Vec::new(),
+            extent: Extent::default(),
+            offset: 0,
+            encoder: None,
+            position: 0,
+            admitted: 0,
+            is_held_by_window: false,
+            scheduled: None,
+            timer: 0,
+            file: FileState::default(),
+            control: None,
+            requests: VecDeque::new(),
+            first_ticket: 0,
+            buffers_held: 0,
+            digest: Digest::Idle,
+            array: Vec::new(),
+        }
+    }
+
+    /// Forgets an epoch, but keeps the memory that it allocated.
+    pub fn reset(&mut self) {
+        self.array.clear();
+        let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
+        *self = Self { array, requests, ..Self::new(self.address, self.rank) };
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished
+    }
+
+    pub fn wake(&mut self) {
+        self.is_held_by_window = false;
+    }
+
+    /// Goes on until it has finished or must stop.
+    pub fn advance(&mut self, cx: &mut Context) -> Step {
+        for _ in 0..STEPS_PER_TURN {
+            if self.control.is_some() {
+                return Err(Stop::Blocked);
+            }
+            self.digest(cx)?;
+            let before = cx.port.now;
+            self.stage = match self.stage {
+                Stage::StartPiece | Stage::Transfer if cx.is_capped => self.abandon_unit(),
+                Stage::Claim => self.claim(cx),
+                Stage::StartPiece => self.start_piece(cx)?,
+                Stage::Transfer => self.transfer(cx)?,
+                Stage::EndUnit => self.end_unit(cx)?,
+                Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
+                Stage::Drain => self.drain(cx)?,
+                Stage::AwaitWriters if self.own_rank(cx).is_writing() => return Err(Stop::Blocked),
+                Stage::AwaitWriters => Stage::SyncFiles { file: None },
+                Stage::SyncFiles { file } => self.sync_files(file, cx)?,
+                Stage::Close => return self.close(cx).map(|()| self.stage = Stage::Finished),
+                Stage::Finished => return Ok(()),
+            };
+            if cx.port.now - before > SLOW_STEP {
+                break;
+            }
+        }
+        Err(Stop::Yielded)
+    }
+
+    fn own_rank<'a>(&self, cx: &Context<'a>) -> &'a Rank {
+        &cx.run.ranks[self.rank]
+    }
+
+    fn claim(&mut self, cx: &mut Context) -> Stage {
+        let rank = self.own_rank(cx);
+        let Some((unit, position)) = (!cx.is_capped).then(|| rank.claim()).flatten() else { return Stage::Drain };
+        (self.unit, self.position) = (unit, position);
+        (self.pieces, self.nth) = (rank.share.list.amount_in(Measure::Pieces, unit), 0);
+        self.piece = rank.share.list.piece(unit, 0);
+        Stage::StartPiece
+    }
+
+    fn start_piece(&mut self, cx: &mut Context) -> Step<Stage> {
+        let (Piece { file, part, .. }, content) = (self.piece, &cx.run.job.schedule.content);
+        if self.file.index.is_some_and(|open| open != file) {
+            self.close(cx)?;
+        }
+        // Opening is part of reading, so it too waits for the window.
+        self.admit(1, cx)?;
+        self.open(file, cx)?;
+        if cx.phase.verb == Verb::Write {
+            self.encoder = Some(
+                Encoder::new(content, file, part)
+                    .map_err(|damage| self.fail(catalog::unwritable(&self.path(cx), damage)))?,
+            );
+        } else {
+            self.index(cx)?;
+            self.file.layout.as_ref().expect("indexing gives a layout").extents(content, file, part, &mut self.extents);
+            self.extents.reverse();
+        }
+        (self.extent, self.offset) = (Extent::default(), 0);
+        self.stage = Stage::Transfer;
+        self.transfer(cx)
+    }
+
+    fn transfer(&mut self, cx: &mut Context) -> Step<Stage> {
+        if self.offset < self.extent.end || self.next_extent(cx)? {
+            self.issue(cx)?;
+            if self.offset < self.extent.end || self.next_extent(cx)? {
+                return Ok(Stage::Transfer);
+            }
+        }
+        self.nth += 1;
+        if self.nth == self.pieces {
+            return Ok(Stage::EndUnit);
+        }
+        self.piece = self.own_rank(cx).share.list.piece(self.unit, self.nth);
+        Ok(Stage::StartPiece)
+    }
+
+    fn next_extent(&mut self, cx: &mut Context) -> Step<bool> {
+        let extent = match self.encoder.as_mut().map(Encoder::next_extent) {
+            Some(Err(damage)) => return Err(self.fail(catalog::unwritable(&self.path(cx), damage))),
+            Some(Ok(extent)) => extent,
+            None => self.extents.pop(),
+        };
+        if let Some(extent) = extent {
+            (self.extent, self.offset) = (extent, extent.start);
+        }
+        Ok(extent.is_some())
+    }
+
+    fn abandon_unit(&mut self) -> Stage {
+        let offset = if self.stage == Stage::Transfer { self.offset } else { 0 };
+        self.cut = Some(Cut { unit: self.unit, pieces: self.nth, offset });
+        Stage::Drain
+    }
+
+    fn end_unit(&mut self, cx: &mut Context) -> Step<Stage> {
+        self.await_requests()?;
+        // Whole files are closed at once, so that a sync is not put off until after a pause.
+        if cx.phase.open == Open::PerUnit || cx.port.slots_are_scarce || self.file.syncs_on_close {
+            self.close(cx)?;
+        }
+        let Some(think) = cx.phase.think else { return Ok(self.claim(cx)) };
+        let time = think.draw(cx.run.think_key.child(self.rank as u64), self.unit, 0);
+        // Counting from when the unit was done keeps the time spent here out of the sleep.
+        Ok(Stage::Think { until: self.counters.finished_at + time })
+    }
+
+    fn drain(&mut self, cx: &mut Context) -> Step<Stage> {
+        self.await_requests()?;
+        if !cx.phase.fsync || cx.run.job.schedule.takes_whole_files() {
+            return Ok(Stage::Close);
+        }
+        if cx.port.slots_are_scarce {
+            self.close(cx)?;
+        }
+        cx.run.post.wake(self.own_rank(cx).finish_writing(self.address));
+        Ok(Stage::AwaitWriters)
+    }
+
+    /// Syncs the files that the rank's workers wrote parts of, each once.
+    fn sync_files(&mut self, file: Option<u64>, cx: &mut Context) -> Step<Stage> {
+        let Some(file) = file else {
+            let next = self.own_rank(cx).take_unsynced(self.file.index);
+            return Ok(next.map_or(Stage::Close, |file| Stage::SyncFiles { file: Some(file) }));
+        };
+        if self.file.index != Some(file) {
+            self.close(cx)?;
+        }
+        self.open(file, cx)?;
+        self.stage = Stage::SyncFiles { file: None };
+        self.sync(cx).map(|()| self.stage)
+    }
+
+    fn await_requests(&self) -> Step {
+        if self.requests.is_empty() { Ok(()) } else { Err(Stop::Blocked) }
+    }
+
+    /// Makes sure that the window has admitted `samples` for this worker.
+    fn admit(&mut self, samples: u64, cx: &mut Context) -> Step {
+        if samples <= self.admitted {
+            return Ok(());
+        }
+        let may_be_held = (self.admitted == 0).then_some(self.address);
+        self.is_held_by_window =
+            self.is_held_by_window || !self.own_rank(cx).admit(samples - self.admitted, self.position, may_be_held);
+        if self.is_held_by_window {
+            // Another rank may need the slot to finish the step that this one is waiting for.
+            if cx.port.slots_are_scarce {
+                self.release_file(cx)?;
+            }
+            return Err(Stop::Blocked);
+        }
+        self.admitted = samples;
+        Ok(())
+    }
+
+    /// The cap ends every sleep.
+    fn sleep(&mut self, until: u64, cx: &mut Context) -> Step {
+        if cx.port.now >= until || cx.is_capped {
+            self.counters.finished_at = self.counters.finished_at.max(until.min(cx.port.now));
+            return Ok(());
+        }
+        if self.timer != until {
+            self.timer = until;
+            cx.port.timers.push(Reverse((until, self.address.worker)));
+        }
+        Err(Stop::Blocked)
+    }
+
+    fn fail(&self, error: Diagnostic) -> Stop {
+        Stop::Failed(Box::new(error.by_rank(self.rank as u64)))
+    }
+
+    fn path(&self, cx: &Context) -> std::path::PathBuf {
+        cx.run.job.folder.join(cx.run.job.schedule.content.file_name(self.file.index.unwrap_or(self.piece.file)))
+    }
+}
+
+impl Context<'_> {
+    /// Reads the clock.
+    fn tick(&mut self) -> u64 {
+        self.port.now = self.run.job.clock.now();
+        self.port.now
+    }
+}

@@ -1,0 +1,266 @@
+//! A request's way: issued, completed in any order, then digested in the order of issue.
+
+use std::io;
+
+use super::{Context, Step, Stop, Worker};
+use crate::catalog;
+use crate::engine::run::Mail;
+use crate::format::{Damage, DecodeJob, Slice};
+use crate::spec::{Verb, Word};
+use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
+use crate::supervise::catch_panic;
+
+/// While one request is stuck, no more than this many after it wait to be digested.
+const MOST_UNDIGESTED: usize = 8192;
+
+pub struct InFlight {
+    slice: Slice,
+    /// The position of the first sample that it completes.
+    position: u64,
+    is_index: bool,
+    /// What storage is asked for: the slice, padded for direct I/O.
+    start: u64,
+    len: u64,
+    moved: u64,
+    due: u64,
+    submitted: u64,
+    is_complete: bool,
+    /// Kept after completion only if the bytes are needed.
+    buffer: Option<Buffer>,
+}
+
+/// What a worker is doing with samples that have arrived. Meanwhile it issues nothing.
+pub enum Digest {
+    Idle,
+    Decoding {
+        samples: u64,
+        position: u64,
+    },
+    /// The first of `samples` is ready at `until`.
+    Preprocessing {
+        samples: u64,
+        position: u64,
+        until: u64,
+    },
+}
+
+impl Worker {
+    /// Issues the next request of the current extent.
+    pub(super) fn issue(&mut self, cx: &mut Context) -> Step {
+        if self.buffers_held >= cx.phase.depth || self.requests.len() >= MOST_UNDIGESTED {
+            return Err(Stop::Blocked);
+        }
+        let slice = self.extent.slice(self.offset, cx.phase.request);
+        self.admit(slice.works_on, cx)?;
+        self.open(self.piece.file, cx)?;
+        if let Some(rate) = cx.phase.rate {
+            let due = *self.scheduled.get_or_insert_with(|| cx.run.schedule_request(rate, slice.len));
+            self.sleep(due, cx)?;
+        }
+        let position = self.position;
+        self.offset += slice.len;
+        self.position += slice.completes;
+        self.admitted -= slice.completes;
+        self.start_request(slice, position, false, cx)
+    }
+
+    pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
+        self.start_request(Slice { offset, len, ..Slice::default() }, 0, true, cx)
+    }
+
+    fn start_request(&mut self, slice: Slice, position: u64, is_index: bool, cx: &mut Context) -> Step {
+        let mask = cx.run.job.alignment - 1;
+        let start = slice.offset & !mask;
+        let len = ((slice.offset + slice.len + mask) & !mask) - start;
+        let mut buffer =
+            cx.port.take_buffer(len as usize).map_err(|error| self.request_fault("get memory for", &error, cx))?;
+        if let Some(encoder) = &mut self.encoder {
+            encoder.fill(start, &mut buffer[..len as usize]);
+            self.note_write(cx);
+        }
+        let (ticket, submitted) = (self.first_ticket.wrapping_add(self.requests.len() as u32), cx.tick());
+        let due = self.scheduled.take().unwrap_or(submitted);
+        self.requests.push_back(InFlight {
+            slice,
+            position,
+            is_index,
+            start,
+            len,
+            moved: 0,
+            due,
+            submitted,
+            is_complete: false,
+            buffer: None,
+        });
+        self.buffers_held += 1;
+        match self.submit(ticket, Transfer { offset: start, buffer, at: 0, len: len as usize }, cx) {
+            Some(completion) => self.complete(completion, cx),
+            None => Ok(()),
+        }
+    }
+
+    fn submit(&self, ticket: u32, transfer: Transfer, cx: &mut Context) -> Option<Completion> {
+        let completion =
+            cx.port.backend.submit(Tag { worker: self.address.worker, ticket }, Request::Transfer(transfer))?;
+        cx.tick();
+        Some(completion)
+    }
+
+    fn request_fault(&self, action: &str, error: &io::Error, cx: &Context) -> Stop {
+        self.fail(catalog::fault(action, &self.path(cx), error))
+    }
+
+    pub(super) fn complete_request(&mut self, mut completion: Completion, cx: &mut Context) -> Step {
+        let ticket = completion.tag.ticket;
+        let index = ticket.wrapping_sub(self.first_ticket) as usize;
+        // Storage may move less than was asked for; the rest is then asked for again.
+        let buffer = loop {
+            let (moved, was_interrupted) = match completion.result {
+                Ok(moved) => (moved, false),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => (0, true),
+                Err(error) => return Err(self.request_fault(cx.phase.verb.word(), &error, cx)),
+            };
+            let (request, buffer) =
+                (&mut self.requests[index], completion.buffer.expect("a transfer returns its buffer"));
+            request.moved += moved;
+            let (reached, needed) = (request.start + request.moved, request.slice.offset + request.slice.len);
+            if reached >= needed {
+                break buffer;
+            }
+            // A direct read stops short of a boundary only at the end of the file.
+            if (moved == 0 && !was_interrupted) || !reached.is_multiple_of(cx.run.job.alignment) {
+                return Err(match cx.phase.verb {
+                    Verb::Read => self.fail(catalog::short(&self.path(cx), needed)),
+                    Verb::Write => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
+                });
+            }
+            let rest = Transfer {
+                offset: reached,
+                buffer,
+                at: request.moved as usize,
+                len: (request.len - request.moved) as usize,
+            };
+            self.counters.overhead_requests += 1;
+            let Some(next) = self.submit(ticket, rest, cx) else { return Ok(()) };
+            completion = next;
+        };
+
+        let (request, counters, now) = (&mut self.requests[index], &mut self.counters, cx.port.now);
+        request.is_complete = true;
+        counters.finished_at = now;
+        counters.io_time += now - request.submitted;
+        counters.payload += request.slice.payload;
+        counters.overhead += request.moved - request.slice.payload;
+        cx.port.progress.0 += request.slice.payload;
+        if request.is_index {
+            counters.index_bytes += request.moved;
+            counters.overhead_requests += 1;
+        } else {
+            counters.requests += 1;
+            cx.port.distributions.record_request(request.slice.len, now - request.due);
+        }
+        if request.is_index || self.file.decoder.is_some() {
+            request.buffer = Some(buffer);
+        } else {
+            self.release(buffer, cx);
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, buffer: Buffer, cx: &mut Context) {
+        self.buffers_held -= 1;
+        cx.port.return_buffer(buffer);
+    }
+
+    /// Decodes and preprocesses what has arrived, and hands the samples to the rank.
+    pub(super) fn digest(&mut self, cx: &mut Context) -> Step {
+        loop {
+            match self.digest {
+                Digest::Idle => {}
+                Digest::Decoding { .. } => return Err(Stop::Blocked),
+                Digest::Preprocessing { samples, position, until } => {
+                    self.sleep(until, cx)?;
+                    self.digest = Digest::Idle;
+                    if cx.port.now >= until {
+                        self.deliver(1, position, until, cx);
+                        self.preprocess(samples - 1, position + 1, until, cx);
+                    }
+                    continue;
+                }
+            }
+            let Some(request) = self.requests.pop_front_if(|request| request.is_complete) else { return Ok(()) };
+            self.first_ticket = self.first_ticket.wrapping_add(1);
+            let InFlight { slice, position, .. } = request;
+            let job = match request.buffer {
+                Some(buffer) => self.decode(&slice, buffer, request.start, request.is_index, cx)?,
+                None => None,
+            };
+            match job {
+                Some(job) => self.decode_elsewhere(job, slice.completes, position, cx),
+                None => self.preprocess(slice.completes, position, self.counters.finished_at, cx),
+            }
+        }
+    }
+
+    fn decode(
+        &mut self,
+        slice: &Slice,
+        buffer: Buffer,
+        start: u64,
+        is_index: bool,
+        cx: &mut Context,
+    ) -> Step<Option<DecodeJob>> {
+        let bytes = &buffer[(slice.offset - start) as usize..][..slice.len as usize];
+        let job = match &mut self.file.decoder {
+            Some(decoder) if !is_index => {
+                decoder.accept(slice, bytes, &mut self.array).map_err(|damage| self.damaged(damage, cx))?
+            }
+            _ => self.feed_index(bytes, cx).map(|()| None)?,
+        };
+        self.release(buffer, cx);
+        self.counters.finished_at = cx.tick();
+        Ok(job)
+    }
+
+    fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
+        self.fail(catalog::corrupt(&self.path(cx), damage))
+    }
+
+    fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {
+        self.digest = Digest::Decoding { samples, position };
+        let (post, address) = (cx.run.post.clone(), self.address);
+        rayon::spawn(move || {
+            let outcome = catch_panic(job).unwrap_or_else(|message| Err(Damage(message)));
+            post.lanes[address.lane as usize].post(Mail::Decoded(address.worker, outcome));
+        });
+    }
+
+    pub fn decoded(&mut self, outcome: Result<(), Damage>, cx: &mut Context) -> Step {
+        outcome.map_err(|damage| self.damaged(damage, cx))?;
+        if let Digest::Decoding { samples, position } = std::mem::replace(&mut self.digest, Digest::Idle) {
+            self.counters.finished_at = cx.port.now;
+            self.preprocess(samples, position, cx.port.now, cx);
+        }
+        Ok(())
+    }
+
+    /// Each sleep counts from the end of the last, so that waking late does not add up.
+    fn preprocess(&mut self, samples: u64, position: u64, from: u64, cx: &mut Context) {
+        match cx.phase.preprocess {
+            _ if samples == 0 => {}
+            None => self.deliver(samples, position, from, cx),
+            Some(time) => {
+                let key = cx.run.preprocess_key.child(self.rank as u64).child(self.unit);
+                self.digest = Digest::Preprocessing { samples, position, until: from + time.draw(key, position, 0) };
+            }
+        }
+    }
+
+    fn deliver(&mut self, samples: u64, position: u64, time: u64, cx: &mut Context) {
+        self.counters.samples += samples;
+        cx.port.progress.1 += samples;
+        if self.own_rank(cx).deliver(samples, position, time) {
+            cx.run.post.stepper.post(self.rank as u32);
+        }
+    }
+}
