@@ -1,9 +1,36 @@
-//! A small language for ML storage workloads, and an engine that runs them.
+//! Will this storage feed N accelerators? wlrun compiles a workload written in a small language,
+//! works out what it demands of storage, and runs it against real files.
+//!
+//! ```
+//! use wlrun::{Compiler, RunOptions, Status};
+//!
+//! let source = "
+//!     workload scan {
+//!       dataset data { format = npy; files = 8; sample_size = 64 KiB }
+//!       phase load { read = data | shuffle | shard; decode = verify }
+//!     }";
+//! let workload = Compiler::new().set("ranks=2").compile_text("scan.wl", source)?;
+//! assert_eq!(workload.plan()?.phases[0].bytes_per_epoch, 8 * 65_536);
+//!
+//! let data = tempfile::tempdir()?;
+//! let result = workload.run(&RunOptions::new(data.path()), |progress| {
+//!     eprintln!("{}: {} bytes", progress.activity, progress.bytes);
+//! })?;
+//! assert_eq!(result.status, Status::Complete);
+//! assert_eq!(result.phases[0].bytes, 8 * 65_536);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Plan`], [`Lint`] and [`RunResult`] implement `serde::Serialize`, and give the JSON of the
+//! command line.
 
 mod catalog;
 mod check;
+#[doc(hidden)]
+pub mod cli;
 mod clock;
 mod diagnostic;
+mod driver;
 mod engine;
 mod expr;
 mod format;
@@ -11,7 +38,15 @@ mod host;
 mod human;
 mod plan;
 mod random;
+mod report;
+mod result;
+mod rules;
 mod spec;
 mod storage;
 mod supervise;
 mod syntax;
+
+pub use driver::{Compiler, Error, RunOptions, Workload};
+pub use engine::Engine;
+pub use plan::{DatasetPlan, PhasePlan, Plan};
+pub use result::{Finding, Lint, PhaseResult, Progress, RunResult, Status, Warning};

@@ -1,0 +1,144 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::driver::Compiler;
+use crate::engine::Engine;
+
+/// Will this storage feed N accelerators? Describe the workload, see its plan, and run it.
+#[derive(Parser)]
+#[command(name = "wlrun", version, max_term_width = 100, after_help = "Try it: wlrun exec std/quickstart")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what will run and what it demands of storage, without touching any
+    #[command(after_help = "Example: wlrun plan std/quickstart --set ranks=8")]
+    Plan(PlanArgs),
+    /// Create the workload's datasets, or resume, grow or repair them
+    #[command(after_help = "Example: wlrun gen std/quickstart --data /mnt/test")]
+    Gen(Shared),
+    /// Run the workload, generating up to 10 GiB of missing data first
+    #[command(after_help = "Example: wlrun exec std/quickstart --data /mnt/test --set train.io=direct")]
+    Exec(ExecArgs),
+    /// Check the workload for mistakes, and give its rules' verdict
+    #[command(after_help = "Example: wlrun lint std/examples/dlrm --division closed")]
+    Lint(LintArgs),
+    /// Remove what wlrun made of the workload's datasets, and nothing else
+    #[command(after_help = "Example: wlrun clean std/quickstart --data /mnt/test")]
+    Clean(Shared),
+}
+
+#[derive(Args)]
+pub struct Shared {
+    /// A .wl file, or a bundled name such as std/quickstart
+    pub source: PathBuf,
+    /// The workload to use [default: the source's last]
+    #[arg(long, value_name = "NAME")]
+    pub workload: Option<String>,
+    /// Replace a value, as in ranks=8 or train.request=4MiB; may be repeated
+    #[arg(long = "set", value_name = "PATH=EXPR")]
+    pub sets: Vec<String>,
+    /// Where datasets live: the storage under test
+    #[arg(long, value_name = "DIR|URL", default_value = "wl-data")]
+    pub data: PathBuf,
+    /// How to print the result [default: text]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// List each rank's units as JSON Lines
+    #[arg(long, group = "listing")]
+    pub units: bool,
+    /// List each rank's data requests as JSON Lines; Parquet needs its data for this
+    #[arg(long, group = "listing")]
+    pub ops: bool,
+    /// List only this phase; may be repeated
+    #[arg(long = "phase", value_name = "NAME", requires = "listing")]
+    pub phases: Vec<String>,
+    /// List only this rank, counting from 0
+    #[arg(long, requires = "listing")]
+    pub rank: Option<u64>,
+    /// List only this epoch, counting from 0
+    #[arg(long, requires = "listing")]
+    pub epoch: Option<u64>,
+    /// Stop after so many lines
+    #[arg(long, value_name = "LINES", requires = "listing")]
+    pub limit: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct LintArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// Judge by the last `rules` block of this source instead of the workload's own
+    #[arg(long, value_name = "SOURCE")]
+    pub rules: Option<PathBuf>,
+    /// Exit with 1 unless the verdict is this division or a stricter one
+    #[arg(long, value_name = "NAME")]
+    pub division: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ExecArgs {
+    #[command(flatten)]
+    pub lint: LintArgs,
+    /// Where to save result.json [default: a new folder in wl-results]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Run only this phase; may be repeated
+    #[arg(long = "phase", value_name = "NAME")]
+    pub phases: Vec<String>,
+    /// How requests reach the kernel
+    #[arg(long, value_enum, default_value = "auto")]
+    pub engine: EngineArg,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum EngineArg {
+    Auto,
+    Uring,
+    Threads,
+}
+
+impl EngineArg {
+    pub fn engine(self) -> Engine {
+        match self {
+            Self::Auto => Engine::Auto,
+            Self::Uring => Engine::Uring,
+            Self::Threads => Engine::Threads,
+        }
+    }
+}
+
+impl Shared {
+    pub fn compiler(&self) -> Compiler {
+        let compiler = self.workload.iter().fold(Compiler::new(), Compiler::workload);
+        self.sets.iter().fold(compiler, Compiler::set)
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.format == Some(Format::Json)
+    }
+}
+
+impl LintArgs {
+    pub fn compiler(&self) -> Compiler {
+        self.rules.iter().fold(self.shared.compiler(), Compiler::rules)
+    }
+}

@@ -1,0 +1,75 @@
+//! The `wlrun` command. Results go to stdout; progress and diagnostics go to stderr.
+
+mod args;
+mod data;
+mod exec;
+mod lint;
+mod output;
+mod plan;
+mod progress;
+mod results;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::supervise::{self, Cancel};
+use args::{Cli, Command};
+use output::Failure;
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    supervise::silence_caught_panics();
+    let status = match Cli::try_parse() {
+        Ok(cli) => run(&cli.command),
+        Err(error) => refuse(&error),
+    };
+    ExitCode::from(status)
+}
+
+fn run(command: &Command) -> u8 {
+    let (name, shared, outcome) = match command {
+        Command::Plan(args) => ("plan", &args.shared, plan::run(args)),
+        Command::Gen(args) => ("gen", args, data::generate(args)),
+        Command::Exec(args) => ("exec", &args.lint.shared, exec::run(args)),
+        Command::Lint(args) => ("lint", &args.shared, lint::run(args)),
+        Command::Clean(args) => ("clean", args, data::clean(args)),
+    };
+    outcome.unwrap_or_else(|failure| {
+        failure.show();
+        let is_listing = matches!(command, Command::Plan(args) if args.units || args.ops);
+        if shared.wants_json() && !is_listing {
+            failure.print_json(name);
+        }
+        failure.exit_status()
+    })
+}
+
+/// Prints the help, the version or a usage error. A script that asked for JSON still gets it.
+fn refuse(error: &clap::Error) -> u8 {
+    _ = error.print();
+    if !error.use_stderr() {
+        return 0;
+    }
+    let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    if words.iter().any(|word| word == "--format=json") || words.windows(2).any(|pair| pair == ["--format", "json"]) {
+        let text = error.to_string();
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Failure::from(Diagnostic::new(Code::Usage, message)).print_json(&words[0]);
+    }
+    Code::Usage.exit_status()
+}
+
+/// From here on, Ctrl-C asks the work to stop rather than killing the process.
+fn catch_signals() -> Result<Cancel, Diagnostic> {
+    let cancel = Cancel::default();
+    // Past `ulimit -f`, a write should fail like any other instead of killing the process.
+    let flags = [(SIGINT, cancel.0.clone()), (SIGTERM, cancel.0.clone()), (SIGXFSZ, Default::default())];
+    for (signal, flag) in flags {
+        signal_hook::flag::register(signal, flag)
+            .map_err(|error| Diagnostic::new(Code::Io, format!("cannot handle signals: {error}")))?;
+    }
+    Ok(cancel)
+}

@@ -1,0 +1,102 @@
+//! Writing to stdout and stderr, either of which may be closed.
+
+use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::driver::Error;
+use crate::result::{self, Finding, LINT_SCHEMA};
+
+/// More errors than this help no one on a screen. JSON has them all.
+const MOST_SHOWN: usize = 50;
+
+/// A command's exit status, or why it has no result.
+pub type Outcome = Result<u8, Failure>;
+
+pub struct Failure(Vec<Finding>);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error.findings().to_vec())
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![Finding::new(diagnostic)])
+    }
+}
+
+impl Failure {
+    pub fn show(&self) {
+        show(&self.0);
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        exit_status(&self.0)
+    }
+
+    /// Prints the document of `command` with no content but the errors.
+    pub fn print_json(&self, command: &str) {
+        let errors = &self.0;
+        let status = if self.exit_status() == Code::Interrupted.exit_status() { "interrupted" } else { "failed" };
+        _ = print_json(&match command {
+            "lint" => json!({ "schema": LINT_SCHEMA, "verdict": null, "findings": errors }),
+            "exec" => {
+                json!({ "schema": result::SCHEMA, "status": status, "errors": errors, "warnings": [], "phases": [] })
+            }
+            "plan" => json!({ "schema": crate::plan::SCHEMA, "status": status, "errors": errors }),
+            "gen" | "clean" => json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors }),
+            _ => json!({ "status": status, "errors": errors }),
+        });
+    }
+}
+
+/// The worst status that the errors among `findings` call for.
+pub fn exit_status(findings: &[Finding]) -> u8 {
+    findings
+        .iter()
+        .filter(|finding| finding.severity == "error")
+        .map(|finding| finding.diagnostic.code.exit_status())
+        .max()
+        .unwrap_or(0)
+}
+
+pub fn show(findings: &[Finding]) {
+    for finding in findings.iter().take(MOST_SHOWN) {
+        note(&(finding.diagnostic.render(console::colors_enabled_stderr()) + "\n"));
+    }
+    if findings.len() > MOST_SHOWN {
+        note(&format!("and {} more\n", findings.len() - MOST_SHOWN));
+    }
+}
+
+pub fn note(text: &str) {
+    _ = io::stderr().write_all(text.as_bytes());
+}
+
+pub fn print(text: &str) -> Result<(), Diagnostic> {
+    write(|out| out.write_all(text.as_bytes()))
+}
+
+pub fn print_json(document: &impl Serialize) -> Result<(), Diagnostic> {
+    write(|out| write_json(out, document))
+}
+
+pub fn write_json(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, document)?;
+    out.write_all(b"\n")
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Diagnostic> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match content(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Diagnostic::io("write to", "stdout".as_ref(), &error))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,95 @@
+//! The folder that a run's result is saved in.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use super::output::write_json;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::result::RunResult;
+
+const DEFAULT_PARENT: &str = "wl-results";
+const RESULT: &str = "result.json";
+const WORKLOAD: &str = "resolved.wl";
+
+/// Made before the run, so that a place that cannot be written costs no run.
+pub struct ResultFolder {
+    path: PathBuf,
+    /// How many folders, from `path` upwards, were made for it. They go again if they stay empty.
+    made: usize,
+}
+
+impl ResultFolder {
+    pub fn reserve(out: Option<&Path>, workload: &str) -> Result<Self, Diagnostic> {
+        let stem = format!("{DEFAULT_PARENT}/{workload}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let mut path = out.map_or(PathBuf::from(&stem), Path::to_owned);
+        let made = path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).count();
+        let created = match out {
+            Some(_) => fs::create_dir_all(&path),
+            None => fs::create_dir_all(DEFAULT_PARENT).and_then(|()| create_new(&mut path, &stem)),
+        };
+        let writable = created.and_then(|()| Ok(rustix::fs::access(&path, rustix::fs::Access::WRITE_OK)?));
+        writable.map_err(|error| {
+            Diagnostic::io("save results in", &path, &error).help("choose another folder with `--out`")
+        })?;
+        let folder = Self { path, made: made.max(out.is_none().into()) };
+        match [RESULT, WORKLOAD].into_iter().find(|name| folder.path.join(name).exists()) {
+            Some(name) if !folder.holds_a_result() => {
+                let message = format!("{} exists, and wlrun did not write it", folder.path.join(name).display());
+                Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
+            }
+            _ => Ok(folder),
+        }
+    }
+
+    fn holds_a_result(&self) -> bool {
+        let mut start = String::new();
+        _ = File::open(self.path.join(RESULT)).and_then(|file| file.take(32).read_to_string(&mut start));
+        start.contains("\"wlrun.result/")
+    }
+
+    /// Returns the path of `result.json`.
+    pub fn save(&self, result: &RunResult) -> Result<String, Diagnostic> {
+        let path = self.path.join(RESULT);
+        let saved = self
+            .set_earlier_result_aside()
+            .and_then(|()| self.write(RESULT, |out| write_json(out, result)))
+            .and_then(|()| self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes())));
+        saved.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", &path, &error))
+    }
+
+    /// An earlier run's files become `result.1.json` and `resolved.1.wl`, or the next free number.
+    fn set_earlier_result_aside(&self) -> io::Result<()> {
+        let aside = |name: &str, number: u64| self.path.join(name.replace('.', &format!(".{number}.")));
+        let number =
+            (1..).find(|number| [RESULT, WORKLOAD].iter().all(|name| !aside(name, *number).exists())).unwrap_or(0);
+        let mut present = [WORKLOAD, RESULT].into_iter().filter(|name| self.path.join(name).exists());
+        present.try_for_each(|name| fs::rename(self.path.join(name), aside(name, number)))
+    }
+
+    /// The file appears whole or not at all.
+    fn write(&self, name: &str, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        let draft = self.path.join(format!(".{name}.{}", std::process::id()));
+        let mut out = BufWriter::new(File::create(&draft)?);
+        let written =
+            content(&mut out).and_then(|()| out.flush()).and_then(|()| fs::rename(&draft, self.path.join(name)));
+        written.inspect_err(|_| _ = fs::remove_file(&draft))
+    }
+}
+
+/// Two runs may start in the same second.
+fn create_new(path: &mut PathBuf, stem: &str) -> io::Result<()> {
+    for number in 2.. {
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => *path = format!("{stem}-{number}").into(),
+            created => return created,
+        }
+    }
+    Ok(())
+}
+
+impl Drop for ResultFolder {
+    fn drop(&mut self) {
+        _ = self.path.ancestors().take(self.made).try_for_each(fs::remove_dir);
+    }
+}

@@ -1,0 +1,248 @@
+//! Adds up a phase's epochs into its result.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+
+use crate::catalog::Eviction;
+use crate::engine::{Counters, Distributions, EpochReport, RankSteps};
+use crate::host;
+use crate::plan::Schedule;
+use crate::result::{
+    CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
+};
+use crate::spec::{Verb, Word};
+use crate::storage::cache::Medium;
+
+/// Unlimited epochs must not mean unlimited memory.
+const MOST_LISTED_EPOCHS: usize = 1000;
+
+/// What the process has used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    cpu: Duration,
+    device_bytes: Option<u64>,
+}
+
+impl Usage {
+    pub fn now() -> Self {
+        Self { cpu: host::cpu_time(), device_bytes: host::device_bytes_read() }
+    }
+
+    pub fn since(&self, before: &Self) -> Self {
+        Self {
+            cpu: self.cpu - before.cpu,
+            device_bytes: self.device_bytes.zip(before.device_bytes).map(|(now, before)| now - before),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f64,
+    count: u64,
+}
+
+impl Mean {
+    fn add(&mut self, value: Option<f64>) {
+        if let Some(value) = value {
+            (self.sum, self.count) = (self.sum + value, self.count + 1);
+        }
+    }
+
+    fn get(self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / self.count as f64)
+    }
+}
+
+pub struct Record {
+    pub schedule: Schedule,
+    pub medium: Medium,
+    pub eviction: Option<Eviction>,
+    /// The data that was read, and the part of it that no device delivered, epoch by epoch.
+    pub read_bytes: u64,
+    pub cached_bytes: u64,
+    total: Counters,
+    elapsed: u64,
+    steps: u64,
+    usage: Usage,
+    au: Mean,
+    epochs_run: u64,
+    epochs: Vec<EpochResult>,
+    ranks: Vec<(RankResult, Mean)>,
+}
+
+fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+impl Record {
+    pub fn new(schedule: &Schedule, medium: Medium) -> Self {
+        Self {
+            schedule: schedule.clone(),
+            medium,
+            eviction: None,
+            read_bytes: 0,
+            cached_bytes: 0,
+            total: Counters::default(),
+            elapsed: 0,
+            steps: 0,
+            usage: Usage { cpu: Duration::ZERO, device_bytes: (schedule.phase.verb == Verb::Read).then_some(0) },
+            au: Mean::default(),
+            epochs_run: 0,
+            epochs: Vec::new(),
+            ranks: (0..schedule.ranks)
+                .map(|rank| (RankResult { rank, ..RankResult::default() }, Mean::default()))
+                .collect(),
+        }
+    }
+
+    pub fn add_eviction(&mut self, eviction: Eviction) {
+        self.eviction = self.eviction.max(Some(eviction));
+    }
+
+    pub fn add_epoch(&mut self, report: &EpochReport, usage: Usage) {
+        let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
+        let (mut sum, mut au) = (Counters::default(), Mean::default());
+        for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
+            let steps = rank.steps.unwrap_or_default();
+            let counters =
+                Counters { samples: batch.map_or(rank.counters.samples, |batch| steps.steps * batch), ..rank.counters };
+            sum.add(&counters);
+            add_to_rank(result, &counters, &steps);
+            let own_au = steps.au().filter(|_| report.failure.is_none());
+            rank_au.add(own_au);
+            au.add(own_au);
+        }
+        let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
+        // Network file systems fetch without the kernel counting it, so there a shortfall proves nothing.
+        let data_bytes = sum.payload + sum.overhead - sum.index_bytes;
+        let is_telling = |fetched: &u64| self.medium != Medium::Unknown || *fetched > 0;
+        let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
+        if let Some(fetched) = device_bytes {
+            self.read_bytes += data_bytes;
+            self.cached_bytes += data_bytes.saturating_sub(fetched);
+        }
+        self.usage = Usage {
+            cpu: self.usage.cpu + usage.cpu,
+            device_bytes: self.usage.device_bytes.zip(device_bytes).map(|(a, b)| a + b),
+        };
+        if self.epochs.len() < MOST_LISTED_EPOCHS {
+            self.epochs.push(EpochResult {
+                epoch: self.epochs_run,
+                seconds: seconds(report.elapsed),
+                samples: sum.samples,
+                bytes: sum.payload,
+                steps: batch.map(|_| steps),
+                au: au.get(),
+                device_bytes,
+            });
+        }
+        self.total.add(&sum);
+        self.au.add(au.get());
+        (self.elapsed, self.steps, self.epochs_run) =
+            (self.elapsed + report.elapsed, self.steps + steps, self.epochs_run + 1);
+    }
+
+    pub fn result(&self, status: PhaseStatus, distributions: &Distributions) -> PhaseResult {
+        let (phase, total) = (&self.schedule.phase, &self.total);
+        let is_scored = matches!(status, PhaseStatus::Complete | PhaseStatus::Capped);
+        let rate = |amount: u64| (is_scored && self.elapsed > 0).then(|| amount as f64 / seconds(self.elapsed));
+        let (au, min_au) = (self.au.get().filter(|_| is_scored), phase.steps.as_ref().and_then(|steps| steps.min_au));
+        let ranks =
+            self.ranks.iter().map(|(rank, au)| RankResult { au: au.get().filter(|_| is_scored), ..rank.clone() });
+        let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
+        let mean_io_seconds = seconds(total.io_time) / self.ranks.len() as f64;
+        PhaseResult {
+            name: phase.name.clone(),
+            verb: phase.verb.word(),
+            status,
+            engine: None,
+            seconds: seconds(self.elapsed),
+            samples: total.samples,
+            bytes: total.payload,
+            overhead_bytes: total.overhead,
+            requests: total.requests,
+            overhead_requests: total.overhead_requests,
+            opens: total.opens,
+            syncs: total.syncs,
+            steps: phase.steps.as_ref().map(|_| self.steps),
+            samples_per_second: rate(total.samples),
+            bytes_per_second: rate(total.payload),
+            requests_per_second: rate(total.requests),
+            au,
+            au_reason: au.is_none().then(|| match &phase.steps {
+                _ if !is_scored => "the phase did not finish",
+                None => "the phase runs free, without `batch`",
+                Some(steps) if steps.compute.fixed() == Some(0) => "the phase has no `compute` time",
+                Some(_) => "no epoch has two steps, and the first does not count",
+            }),
+            min_au,
+            au_met: au.zip(min_au).map(|(au, floor)| au >= floor),
+            latency: latency(&distributions.request_latency),
+            open_latency: latency(&distributions.open_latency),
+            request_sizes: request_sizes(distributions),
+            concurrency: (self.elapsed > 0).then(|| Concurrency {
+                declared: self.schedule.ranks * phase.workers * phase.depth,
+                reached: total.io_time as f64 / self.elapsed as f64,
+            }),
+            io_skew: (is_scored && total.io_time > 0).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
+            device_bytes: self.usage.device_bytes,
+            cpu_seconds: self.usage.cpu.as_secs_f64(),
+            cache: (self.epochs_run > 0)
+                .then(|| CacheResult { policy: phase.cache.word(), outcome: outcome(self.eviction) }),
+            epochs_run: self.epochs_run,
+            epochs: self
+                .epochs
+                .iter()
+                .map(|epoch| EpochResult { au: epoch.au.filter(|_| is_scored), ..*epoch })
+                .collect(),
+            ranks: ranks.collect(),
+        }
+    }
+}
+
+fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps) {
+    result.seconds += seconds(counters.finished_at);
+    result.samples += counters.samples;
+    result.bytes += counters.payload;
+    result.requests += counters.requests;
+    result.io_seconds += seconds(counters.io_time);
+    result.compute_seconds += seconds(steps.compute);
+    result.data_wait_seconds += seconds(steps.data_wait);
+    result.barrier_wait_seconds += seconds(steps.barrier_wait);
+}
+
+fn outcome(eviction: Option<Eviction>) -> &'static str {
+    match eviction {
+        None => "kept",
+        Some(Eviction::Needless) => "needless",
+        Some(Eviction::Evicted) => "evicted",
+        Some(Eviction::Unverified) => "unverified",
+        Some(Eviction::Failed) => "failed",
+    }
+}
+
+fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
+    let at = |quantile| seconds(histogram.value_at_quantile(quantile));
+    (!histogram.is_empty()).then(|| Latency {
+        mean: histogram.mean() / 1e9,
+        p50: at(0.5),
+        p90: at(0.9),
+        p99: at(0.99),
+        p999: at(0.999),
+        max: at(1.0),
+    })
+}
+
+fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
+    let buckets =
+        (0..).zip(distributions.request_sizes).map(|(power, requests)| SizeBucket { up_to: 1 << power, requests });
+    let requests = distributions.request_latency.len();
+    (requests > 0).then(|| RequestSizes {
+        min: distributions.smallest_request,
+        mean: distributions.requested_bytes as f64 / requests as f64,
+        max: distributions.largest_request,
+        histogram: buckets.filter(|bucket| bucket.requests > 0).collect(),
+    })
+}

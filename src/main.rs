@@ -1,0 +1,5 @@
+//! The `wlrun` command.
+
+fn main() -> std::process::ExitCode {
+    wlrun::cli::main()
+}

@@ -1,0 +1,280 @@
+//! The text of `wlrun plan`.
+
+use super::page::Page;
+use crate::expr::{Split, Stage, Value};
+use crate::human::{self, bandwidth, bytes, count, counted, large};
+use crate::plan::{DatasetPlan, PhasePlan, Plan};
+use crate::random::Distribution;
+use crate::spec::{Cache, Dataset, Io, Kind, Node, Phase, Sample, Steps, Verb, Workload};
+
+/// The fastest flash takes about this long to answer, in seconds.
+const FASTEST_STORAGE: f64 = 20e-6;
+
+pub fn plan(workload: &Workload, plan: &Plan, colour: bool) -> String {
+    let mut page = Page::new(colour);
+    let accelerator = plan.accelerator.as_ref().map_or(String::new(), |name| format!(" of {name}"));
+    let hosts = workload.hosts.as_ref().map(|(hosts, _)| counted(*hosts, "host"));
+    let facts: Vec<String> = [counted(plan.ranks, "rank") + &accelerator].into_iter().chain(hosts).collect();
+    page.heading(&format!("workload {}", plan.workload), &facts);
+    if let Some(doc) = &workload.settings.doc {
+        page.row("about", doc);
+    }
+    for (index, change) in plan.overrides.iter().enumerate() {
+        let replaced = match (&change.replaced, &change.replaced_origin) {
+            (Some(text), Some(origin)) => format!(", in place of {text} at {origin}"),
+            _ => String::new(),
+        };
+        let origin = if change.origin == "--set" { "by --set".into() } else { format!("at {}", change.origin) };
+        page.row(
+            if index == 0 { "overridden" } else { "" },
+            format!("{} = {} {origin}{replaced}", change.path, change.value),
+        );
+    }
+    for (index, (spec, planned)) in workload.datasets.iter().zip(&plan.datasets).enumerate() {
+        dataset(&mut page, spec, planned, workload.first_writer(index));
+    }
+    for ((spec, planned), node) in
+        workload.phases.iter().zip(&plan.phases).zip(workload.settings.children_of(Kind::Phase))
+    {
+        PhaseText { page: &mut page, spec, plan: planned, node, workload }.write();
+    }
+    page.finish()
+}
+
+fn about(is_exact: bool) -> &'static str {
+    if is_exact { "" } else { "about " }
+}
+
+fn spread(distribution: &Distribution, unit: impl Fn(f64) -> String) -> String {
+    match *distribution {
+        Distribution::Fixed(value) => unit(value as f64),
+        Distribution::Uniform { low, high } => format!("{} to {}", unit(low as f64), unit(high as f64)),
+        Distribution::Normal { mean, stdev } => format!("{} ± {}", unit(mean), unit(stdev)),
+        Distribution::Lognormal { mean, stdev } => format!("{} ± {} (lognormal)", unit(mean), unit(stdev)),
+    }
+}
+
+fn dataset(page: &mut Page, spec: &Dataset, plan: &DatasetPlan, writer: Option<&Phase>) {
+    let content = &spec.content;
+    let compression = content.format.is_table().then(|| format!("compression {}", content.compression));
+    let place = spec.root.as_ref().map_or(spec.path.clone(), |root| root.join(&spec.path).display().to_string());
+    let facts: Vec<String> =
+        [content.format.to_string()].into_iter().chain(compression).chain([format!("in {place}/")]).collect();
+    page.heading(&format!("dataset {}", spec.name), &facts);
+
+    let mut files = format!("{}, each with {}", count(spec.files), counted(content.samples_per_file, "sample"));
+    if content.format.is_table() {
+        files += &format!(" in {}", counted(content.samples_per_file.div_ceil(content.samples_per_chunk), "row group"));
+    }
+    if content.folders > 0 {
+        files += &format!("; in {}", counted(content.folders, "subfolder"));
+    }
+    page.row("files", files);
+    let mean = format!("{}{}", about(plan.bytes_are_exact), human::size(content.sample.mean_bytes().round() as u64));
+    let each = match &content.sample {
+        Sample::Bytes(size) => spread(size, |size| human::size(size as u64)),
+        Sample::Array { shape, element } => format!("{mean}: {element} of shape {shape:?}"),
+        Sample::Columns(columns) => {
+            format!("{mean} in {}", counted(columns.iter().map(|column| column.count).sum::<u64>(), "column"))
+        }
+    };
+    page.row("samples", format!("{}, each {each}", count(plan.samples)));
+    let expected = if plan.bytes_are_exact { "" } else { " expected" };
+    let framing = extras(&[(plan.framing_bytes, "framing", !content.format.is_table())]);
+    page.row("size", format!("{}{expected}{framing}", page.strong(&bytes(plan.bytes as f64))));
+    if let Some(writer) = writer {
+        page.row("made by", format!("phase {}", writer.name));
+    }
+}
+
+/// `, plus 1 MB of framing and 2 MB of over-read`, for the amounts that are not zero.
+fn extras(amounts: &[(u128, &str, bool)]) -> String {
+    let phrase = |(amount, what, is_exact): &(u128, &str, bool)| {
+        format!("{}{} of {what}", about(*is_exact), bytes(*amount as f64))
+    };
+    let phrases: Vec<String> = amounts.iter().filter(|(amount, ..)| *amount > 0).map(phrase).collect();
+    if phrases.is_empty() { String::new() } else { format!(", plus {}", phrases.join(" and ")) }
+}
+
+struct PhaseText<'a> {
+    page: &'a mut Page,
+    spec: &'a Phase,
+    plan: &'a PhasePlan,
+    node: &'a Node,
+    workload: &'a Workload,
+}
+
+impl PhaseText<'_> {
+    fn write(mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        let epochs = spec.epochs.map_or("unlimited epochs".into(), |epochs| counted(epochs, "epoch"));
+        let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration as f64 / 1e9)));
+        let facts: Vec<String> = [spec.verb.to_string(), epochs].into_iter().chain(cap).collect();
+        self.page.heading(&format!("phase {}", spec.name), &facts);
+        self.stream();
+        match (&spec.steps, plan.steps_per_epoch) {
+            (Some(steps), Some(per_epoch)) => self.steps(steps, per_epoch),
+            _ => self.page.row(
+                "samples",
+                format!("{} an epoch, in no steps: the phase runs free", count(plan.samples_per_epoch)),
+            ),
+        }
+        self.requests();
+        self.settings();
+        self.demand();
+    }
+
+    fn stream(&mut self) {
+        let label = |position: usize, stage: &str| if position == 0 { stage.into() } else { format!("| {stage}") };
+        let width = self
+            .plan
+            .stages
+            .iter()
+            .enumerate()
+            .map(|(position, stage)| label(position, &stage.stage).chars().count())
+            .max();
+        let (mut noun, width) = ("file", width.unwrap_or(0));
+        for (position, stage) in self.plan.stages.iter().enumerate() {
+            noun = match position.checked_sub(1).map(|index| self.spec.stages[index].0) {
+                Some(Stage::Split(Split::Samples)) => "sample",
+                Some(Stage::Split(Split::Chunks)) => "chunk",
+                Some(Stage::Split(Split::Blocks(_))) => "block",
+                Some(Stage::Group(_)) => "group",
+                _ => noun,
+            };
+            let fewest = if stage.fewest_units < stage.most_units {
+                format!("{} to ", count(stage.fewest_units))
+            } else {
+                String::new()
+            };
+            let scope = if stage.per_rank { " per rank" } else { "" };
+            let line = format!(
+                "{:width$}   {fewest}{}{scope}",
+                label(position, &stage.stage),
+                counted(stage.most_units, noun)
+            );
+            self.page.row(if position == 0 { "stream" } else { "" }, line);
+        }
+        if self.workload.ranks > 1 && !self.plan.stages.iter().any(|stage| stage.per_rank) {
+            self.page.row(
+                "",
+                format!("without `shard`, each of the {} ranks takes the whole list", count(self.workload.ranks)),
+            );
+        }
+        if !self.node.setting("shift").is_default {
+            self.page.row(
+                "",
+                match self.spec.shift {
+                    0 => "`shift` comes full circle here, so each rank reads its own list".into(),
+                    shift => format!("each rank reads the list of the rank {} further on", count(shift)),
+                },
+            );
+        }
+    }
+
+    fn steps(&mut self, steps: &Steps, per_epoch: u64) {
+        let compute = match steps.compute {
+            Distribution::Fixed(0) => "no".into(),
+            time => spread(&time, |nanoseconds| human::seconds(nanoseconds / 1e9)) + " of",
+        };
+        self.page.row(
+            "steps",
+            format!(
+                "{} an epoch, each with {} per rank and {compute} compute",
+                count(per_epoch),
+                counted(steps.batch, "sample")
+            ),
+        );
+        let (used, dropped) = (self.plan.samples_per_epoch, self.plan.dropped_per_epoch);
+        let dropped = match dropped {
+            0 => "none dropped".into(),
+            _ => format!("{} dropped ({})", count(dropped), human::percent(dropped as f64 / (used + dropped) as f64)),
+        };
+        self.page.row("samples", format!("{} an epoch, {dropped}", count(used)));
+    }
+
+    fn requests(&mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        let is_table = self.workload.datasets[spec.dataset].content.format.is_table();
+        let beyond = extras(&[
+            (plan.framing_bytes_per_epoch, "framing", !is_table),
+            (plan.over_read_bytes_per_epoch, "over-read", false),
+        ]);
+        let expected = if plan.bytes_are_exact { "" } else { " expected" };
+        self.page.row("bytes", format!("{}{expected} an epoch{beyond}", bytes(plan.bytes_per_epoch as f64)));
+        let sizes = match (human::size(plan.smallest_request_bytes), human::size(plan.largest_request_bytes)) {
+            (smallest, largest) if smallest == largest => largest,
+            (smallest, largest) => format!("{smallest} to {largest}"),
+        };
+        let padding =
+            if spec.io == Io::Direct && !plan.smallest_request_bytes.is_multiple_of(4096) && spec.verb == Verb::Read {
+                " before padding"
+            } else {
+                ""
+            };
+        let requests = format!(
+            "{}{} an epoch, of {}{sizes}{padding}",
+            about(plan.requests_are_exact),
+            count(plan.requests_per_epoch),
+            about(!is_table)
+        );
+        self.page.row("requests", requests);
+        let footers = if is_table && spec.verb == Verb::Read { ", each followed by a read of the footer" } else { "" };
+        self.page
+            .row("opens", format!("{}{} an epoch{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+        let (ranks, in_flight) = (self.workload.ranks, self.workload.ranks * spec.workers * spec.depth);
+        let factors =
+            format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
+        self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
+        self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
+    }
+
+    /// The fields that apply and that no other row shows.
+    fn settings(&mut self) {
+        let of_verb: &[&str] = if self.spec.verb == Verb::Read { &["decode"] } else { &["fsync"] };
+        let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
+        let optional =
+            ["preprocess", "think", "pause", "rate"].into_iter().filter(|name| !self.node.setting(name).is_default);
+        let names = ["io", "cache", "open"].iter().chain(of_verb).chain(of_steps).copied().chain(optional);
+        let shown: Vec<String> = names
+            .map(|name| format!("{name}={}", self.node.setting(name).value.as_ref().unwrap_or(&Value::None)))
+            .collect();
+        self.page.row("settings", shown.join(", "));
+    }
+
+    fn demand(&mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        let (Some(steps), Some(bytes), Some(requests), Some(opens)) =
+            (&spec.steps, plan.demand_bytes_per_second, plan.demand_requests_per_second, plan.demand_opens_per_second)
+        else {
+            return;
+        };
+        let figures =
+            [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
+        self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
+        // Little's law: the time that each request may take, its share of the opens included.
+        let allowance = (self.workload.ranks * spec.workers * spec.depth) as f64 / requests;
+        let with_open = if opens >= requests / 2.0 { ", its open included" } else { "" };
+        self.page.row("", format!("which leaves {} for each request{with_open}", human::seconds(allowance)));
+        let floor = steps.min_au.filter(|floor| *floor > 0.0);
+        if let Some(floor) = floor {
+            let (bytes, time) = (bandwidth(bytes * floor), human::seconds(allowance / floor));
+            self.page.row(
+                "AU floor",
+                format!("{}: at least {bytes}, and at most {time} for each request", human::percent(floor)),
+            );
+        }
+        if plan.steps_per_epoch == Some(1) {
+            self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
+        } else if allowance / floor.unwrap_or(1.0) < FASTEST_STORAGE
+            && (spec.cache != Cache::Keep || spec.io == Io::Direct)
+        {
+            let outcome =
+                if floor.is_some() { "Expect to miss the AU floor" } else { "Expect the accelerators to wait" };
+            self.page.warning(&format!(
+                "{outcome}: even the fastest flash takes about {} to answer. It would take larger requests, or more workers.",
+                human::seconds(FASTEST_STORAGE),
+            ));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The text of `wlrun exec` and `wlrun lint`.
+
+use console::Style;
+
+use super::page::Page;
+use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
+use crate::plan::PhasePlan;
+use crate::result::{Latency, Lint, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
+use crate::rules::INVALID;
+
+/// More than these are summed up by their range.
+const MOST_SHOWN_EPOCHS: usize = 8;
+
+pub fn verdict(lint: &Lint, colour: bool) -> String {
+    let (page, workload) = (Page::new(colour), lint.workload.as_deref().unwrap_or_default());
+    let (Some(verdict), Some(rules)) = (&lint.verdict, &lint.rules) else {
+        return format!(
+            "{workload}: {}, and no rules to give a verdict\n",
+            counted(lint.findings.len() as u64, "mistake")
+        );
+    };
+    let style = if verdict == INVALID { Style::new().red() } else { Style::new().green() };
+    format!("{workload} is {} under {rules}\n", page.styled(style.bold(), verdict))
+}
+
+pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> String {
+    let mut page = Page::new(colour);
+    let status = match result.status {
+        Status::Complete => "complete".into(),
+        Status::Interrupted => page.styled(Style::new().yellow(), "interrupted"),
+        Status::Failed => page.styled(Style::new().red(), "failed"),
+    };
+    page.heading(&format!("workload {}", result.workload), &[counted(result.ranks, "rank"), status]);
+    for (measured, planned) in result.phases.iter().zip(&result.plan.phases) {
+        phase(&mut page, measured, planned);
+        for warning in result.warnings.iter().filter(|warning| warning.phase == measured.name) {
+            let message = warning.message.split_once(": ").map_or(&*warning.message, |(_, rest)| rest);
+            page.warning(&format!("{}: {message}", warning.code));
+        }
+    }
+    page.heading("run", &[]);
+    if let Some(verdict) = &result.verdict {
+        page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"));
+    }
+    let memory =
+        result.peak_memory_bytes.map_or(String::new(), |peak| format!(" and at most {} of memory", bytes(peak as f64)));
+    page.row("wlrun used", format!("{} of CPU{memory}", seconds(result.cpu_seconds)));
+    if let Some(path) = saved_to {
+        page.row("saved to", path);
+    }
+    page.finish()
+}
+
+fn phase(page: &mut Page, result: &PhaseResult, plan: &PhasePlan) {
+    let title = format!("phase {}", result.name);
+    let epochs = format!("{} in {}", counted(result.epochs_run, "epoch"), seconds(result.seconds));
+    let (Some(rate), Some(samples), Some(requests)) =
+        (result.bytes_per_second, result.samples_per_second, result.requests_per_second)
+    else {
+        let state = match result.status {
+            PhaseStatus::Skipped => "not run".into(),
+            PhaseStatus::Interrupted => format!("interrupted after {}; no score", bytes(result.bytes as f64)),
+            PhaseStatus::Failed => format!("failed after {}; no score", bytes(result.bytes as f64)),
+            _ => "its `duration` ended before anything was moved".into(),
+        };
+        return page.heading(&title, &[state]);
+    };
+    let capped = (result.status == PhaseStatus::Capped).then(|| "ended by its duration".into());
+    let engine = result.engine.map(|engine| format!("engine {engine}"));
+    page.heading(&title, &[result.verb.into(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>());
+    utilisation(page, result);
+    let demand =
+        plan.demand_bytes_per_second.map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
+    page.row(
+        "throughput",
+        format!(
+            "{}{demand} · {} samples/s · {} requests/s",
+            page.strong(&bandwidth(rate)),
+            large(samples),
+            large(requests)
+        ),
+    );
+    let overhead =
+        (result.overhead_bytes > 0).then(|| format!(", plus {} of overhead", bytes(result.overhead_bytes as f64)));
+    page.row("moved", format!("{}{}", bytes(result.bytes as f64), overhead.unwrap_or_default()));
+    if let Some(cache) = result.cache.as_ref().filter(|_| result.verb == "read") {
+        let fetched = result
+            .device_bytes
+            .map_or("unknown on this file system".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
+        page.row("device", format!("{fetched}; cache {}, {}", cache.policy, cache.outcome));
+    }
+    if let (Some(sizes), Some(concurrency)) = (&result.request_sizes, &result.concurrency) {
+        let range = if sizes.min == sizes.max {
+            human::size(sizes.max)
+        } else {
+            format!("{} to {}", human::size(sizes.min), human::size(sizes.max))
+        };
+        let in_flight =
+            format!("{} of {} in flight on average", human::figure(concurrency.reached), count(concurrency.declared));
+        page.row("requests", format!("{} of {range}; {in_flight}", count(result.requests)));
+    }
+    if let Some(latency) = &result.latency {
+        page.row("latency", percentiles(latency));
+    }
+    if let Some(latency) = &result.open_latency {
+        let syncs = if result.syncs > 0 { format!("; {}", counted(result.syncs, "sync")) } else { String::new() };
+        page.row(
+            "opens",
+            format!("{}, p50 {}, p99 {}{syncs}", count(result.opens), seconds(latency.p50), seconds(latency.p99)),
+        );
+    }
+    epoch_rates(page, result);
+    let busiest = result.ranks.iter().max_by(|a, b| a.io_seconds.total_cmp(&b.io_seconds));
+    if let (Some(skew), Some(busiest), 2..) = (result.io_skew, busiest, result.ranks.len()) {
+        page.row("I/O skew", format!("rank {} spent {} more time on I/O than the mean", busiest.rank, percent(skew)));
+    }
+    page.row("client", format!("{} of a core", percent(result.cpu_seconds / result.seconds)));
+}
+
+fn utilisation(page: &mut Page, result: &PhaseResult) {
+    let Some(au) = result.au else {
+        if let (Some(_), Some(reason)) = (result.steps, result.au_reason) {
+            page.row("AU", format!("none: {reason}"));
+        }
+        return;
+    };
+    let floor = match (result.min_au.map(percent), result.au_met) {
+        (Some(floor), Some(true)) => {
+            format!(", {} the floor of {floor}", page.styled(Style::new().green().bold(), "meets"))
+        }
+        (Some(floor), _) => format!(", {} the floor of {floor}", page.styled(Style::new().red().bold(), "misses")),
+        (None, _) => String::new(),
+    };
+    page.row("AU", format!("{}{floor}", page.strong(&percent(au))));
+    let mean = |wait: fn(&RankResult) -> f64| result.ranks.iter().map(wait).sum::<f64>() / result.ranks.len() as f64;
+    let (data, barrier) = (mean(|rank| rank.data_wait_seconds), mean(|rank| rank.barrier_wait_seconds));
+    if data + barrier > 0.0 {
+        let others = if barrier > 0.0 { format!(" and {} for other ranks", seconds(barrier)) } else { String::new() };
+        page.row("", format!("the mean rank waited {} for data{others}", seconds(data)));
+    }
+}
+
+fn percentiles(latency: &Latency) -> String {
+    let points = [
+        ("p50", latency.p50),
+        ("p90", latency.p90),
+        ("p99", latency.p99),
+        ("p99.9", latency.p999),
+        ("max", latency.max),
+    ];
+    points.map(|(name, value)| format!("{name} {}", seconds(value))).join(" · ")
+}
+
+fn epoch_rates(page: &mut Page, result: &PhaseResult) {
+    let timed = result.epochs.iter().filter(|epoch| epoch.seconds > 0.0);
+    let rates = timed.clone().map(|epoch| epoch.bytes as f64 / epoch.seconds);
+    match result.epochs.len() {
+        0..=1 => {}
+        ..=MOST_SHOWN_EPOCHS => {
+            for (epoch, rate) in timed.zip(rates) {
+                let au = epoch.au.map_or(String::new(), |au| format!(", AU {}", percent(au)));
+                page.row(
+                    &format!("epoch {}", epoch.epoch),
+                    format!("{} in {}{au}", bandwidth(rate), seconds(epoch.seconds)),
+                );
+            }
+        }
+        _ => page.row(
+            "epochs",
+            format!(
+                "from {} to {}",
+                bandwidth(rates.clone().fold(f64::MAX, f64::min)),
+                bandwidth(rates.fold(0.0, f64::max))
+            ),
+        ),
+    }
+}

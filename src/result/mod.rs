@@ -1,0 +1,98 @@
+//! What was measured and what was found, as versioned data.
+//!
+//! These types are the JSON of the command line: keys may be added, but never renamed or removed.
+
+mod finding;
+mod phase;
+
+pub use finding::{Finding, LINT_SCHEMA, Lint};
+pub use phase::{
+    CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
+};
+
+use serde::Serialize;
+
+use crate::plan::Plan;
+
+pub const SCHEMA: &str = "wlrun.result/1";
+
+/// What a run measured.
+///
+/// It serialises to the JSON of `wlrun exec`, which has more keys than this type has public fields.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RunResult {
+    pub(crate) schema: &'static str,
+    pub(crate) version: &'static str,
+    /// Figures can be relied on only if this is [`Status::Complete`].
+    pub status: Status,
+    /// The workload's name.
+    pub workload: String,
+    /// How many accelerators were emulated.
+    pub ranks: u64,
+    pub(crate) hosts: u64,
+    /// That of all phases, or `mixed`.
+    pub(crate) engine: Option<&'static str>,
+    pub(crate) verdict: Option<String>,
+    pub(crate) started_at: String,
+    pub(crate) finished_at: String,
+    /// Why the run is not complete.
+    pub errors: Vec<Finding>,
+    /// Reasons to doubt that the figures describe the storage.
+    pub warnings: Vec<Warning>,
+    /// Every phase of the workload, whether or not it ran.
+    pub phases: Vec<PhaseResult>,
+    pub(crate) cpu_seconds: f64,
+    pub(crate) peak_memory_bytes: Option<u64>,
+    pub(crate) host: Host,
+    pub(crate) data: String,
+    pub(crate) plan: Plan,
+    /// A `.wl` file that runs the same workload again.
+    pub(crate) resolved_workload: String,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Every chosen phase ran to its end.
+    Complete,
+    /// It was cancelled.
+    Interrupted,
+    /// It could not start, or storage failed.
+    Failed,
+}
+
+/// A reason to doubt a figure.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// A stable name, such as `cached` or `client_bound`.
+    pub code: String,
+    /// What was seen, and what to do about it.
+    pub message: String,
+    pub(crate) phase: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Host {
+    pub name: String,
+    pub kernel: String,
+    pub cores: usize,
+    pub memory_bytes: u64,
+}
+
+/// How far a run has come in what it is doing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// For people: a phase's name, or `generating data`. The wording may change.
+    pub activity: String,
+    /// From 0 to 1, where it is known.
+    pub fraction: Option<f64>,
+    /// The bytes that this activity has moved.
+    pub bytes: u64,
+    /// What is going on within the activity, such as the epoch.
+    pub(crate) detail: String,
+}

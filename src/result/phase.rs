@@ -1,0 +1,131 @@
+//! The figures of one phase. `docs/metrics.md` defines each.
+
+use serde::Serialize;
+
+/// What a phase measured, over all its epochs and ranks.
+///
+/// A phase that failed or was interrupted has counts, but no rates and no utilisation.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct PhaseResult {
+    /// The name of its block.
+    pub name: String,
+    pub(crate) verb: &'static str,
+    pub(crate) status: PhaseStatus,
+    pub(crate) engine: Option<&'static str>,
+    /// The timed part, which leaves out eviction and pauses.
+    pub seconds: f64,
+    /// The samples that steps consumed, or in a free phase those that were moved.
+    pub samples: u64,
+    /// The payload that was moved.
+    pub bytes: u64,
+    /// What else was moved: framing, footers, over-read and padding.
+    pub overhead_bytes: u64,
+    /// The data requests that completed.
+    pub requests: u64,
+    pub(crate) overhead_requests: u64,
+    pub(crate) opens: u64,
+    pub(crate) syncs: u64,
+    pub(crate) steps: Option<u64>,
+    /// `samples` over `seconds`.
+    pub samples_per_second: Option<f64>,
+    /// `bytes` over `seconds`.
+    pub bytes_per_second: Option<f64>,
+    pub(crate) requests_per_second: Option<f64>,
+    /// Accelerator utilisation from 0 to 1, where the phase has compute time and two steps or more.
+    pub au: Option<f64>,
+    /// Why there is no `au`.
+    pub(crate) au_reason: Option<&'static str>,
+    pub(crate) min_au: Option<f64>,
+    /// Whether `au` reached the phase's `min_au`, where it has both.
+    pub au_met: Option<bool>,
+    pub(crate) latency: Option<Latency>,
+    pub(crate) open_latency: Option<Latency>,
+    pub(crate) request_sizes: Option<RequestSizes>,
+    pub(crate) concurrency: Option<Concurrency>,
+    pub(crate) io_skew: Option<f64>,
+    pub(crate) device_bytes: Option<u64>,
+    pub(crate) cpu_seconds: f64,
+    pub(crate) cache: Option<CacheResult>,
+    /// How many epochs were begun. Only the first thousand are listed.
+    pub(crate) epochs_run: u64,
+    pub(crate) epochs: Vec<EpochResult>,
+    pub(crate) ranks: Vec<RankResult>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PhaseStatus {
+    Complete,
+    /// `duration` ended it.
+    Capped,
+    Interrupted,
+    Failed,
+    #[default]
+    Skipped,
+}
+
+/// In seconds.
+#[derive(Clone, Debug, Serialize)]
+pub struct Latency {
+    pub mean: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub max: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RequestSizes {
+    pub min: u64,
+    pub mean: f64,
+    pub max: u64,
+    pub histogram: Vec<SizeBucket>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SizeBucket {
+    /// A power of two; the bucket starts above half of it.
+    pub up_to: u64,
+    pub requests: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Concurrency {
+    pub declared: u64,
+    /// The mean number of operations in flight.
+    pub reached: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CacheResult {
+    pub policy: &'static str,
+    /// `evicted`, `unverified`, `failed`, `needless` or `kept`.
+    pub outcome: &'static str,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct EpochResult {
+    pub epoch: u64,
+    pub seconds: f64,
+    pub samples: u64,
+    pub bytes: u64,
+    pub steps: Option<u64>,
+    pub au: Option<f64>,
+    pub device_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct RankResult {
+    pub rank: u64,
+    pub seconds: f64,
+    pub samples: u64,
+    pub bytes: u64,
+    pub requests: u64,
+    pub io_seconds: f64,
+    pub au: Option<f64>,
+    pub compute_seconds: f64,
+    pub data_wait_seconds: f64,
+    pub barrier_wait_seconds: f64,
+}
