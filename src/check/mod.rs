@@ -88,3 +88,16 @@ pub fn reference_settings(program: &Program, reference: &Span, pins: &[(String, 
         Err(_) => Err(Diagnostic::new(Code::NoReference, "the reference has errors").at(reference, "this workload")),
     }
 }
+
+/// Compiles a source that imports no files and has no errors.
+#[cfg(test)]
+pub fn compile_for_test(text: &str) -> Workload {
+    struct NoFiles;
+    impl Reader for NoFiles {
+        fn read(&self, _: &std::path::Path) -> std::io::Result<(String, std::path::PathBuf)> {
+            Err(std::io::ErrorKind::NotFound.into())
+        }
+    }
+    compile(&Program::from_text("test.wl", text, &NoFiles), &Choice::default())
+        .unwrap_or_else(|errors| panic!("{}", errors[0].render(false)))
+}

@@ -1,1 +1,81 @@
+//! Storage on a virtual clock, for tests: each request takes the time and has the outcome that a
+//! function gives it. Opening, syncing and closing take no time.
 
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{Backend, Completion, Request, Tag};
+use crate::clock::Clock;
+
+/// One transfer, as storage saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Seen {
+    pub time: u64,
+    pub name: String,
+    pub offset: u64,
+    pub len: u64,
+}
+
+/// Gives a transfer's latency, and the bytes that it moves.
+pub type Model = Box<dyn FnMut(&Seen) -> (u64, io::Result<u64>)>;
+
+#[derive(Default)]
+pub struct Log {
+    pub transfers: Vec<Seen>,
+    pub opened: Vec<String>,
+    pub synced: Vec<String>,
+    pub most_in_flight: usize,
+    pub most_open: usize,
+    pending: Vec<(u64, Completion)>,
+}
+
+impl Log {
+    pub fn next_completion(&self) -> u64 {
+        self.pending.iter().map(|(time, _)| *time).min().unwrap_or(u64::MAX)
+    }
+}
+
+pub struct Simulated {
+    clock: Arc<dyn Clock>,
+    model: Model,
+    log: Rc<RefCell<Log>>,
+    files: Vec<Option<String>>,
+}
+
+impl Simulated {
+    pub fn new(clock: Arc<dyn Clock>, workers: usize, model: Model, log: Rc<RefCell<Log>>) -> Self {
+        Self { clock, model, log, files: vec![None; workers] }
+    }
+}
+
+impl Backend for Simulated {
+    fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
+        let (mut log, file) = (self.log.borrow_mut(), &mut self.files[tag.worker as usize]);
+        match request {
+            Request::Open { name, .. } => {
+                assert!(file.replace(name.into()).is_none(), "a worker has one file open at a time");
+                log.opened.push(name.into());
+                log.most_open = log.most_open.max(self.files.iter().flatten().count());
+            }
+            Request::Sync => log.synced.push(file.clone().expect("the file is open")),
+            Request::Close => _ = file.take().expect("the file is open"),
+            Request::Transfer(transfer) => {
+                let name = file.clone().expect("the file is open");
+                let seen = Seen { time: self.clock.now(), name, offset: transfer.offset, len: transfer.len as u64 };
+                let (latency, result) = (self.model)(&seen);
+                log.pending.push((seen.time + latency, Completion { tag, result, buffer: Some(transfer.buffer) }));
+                log.most_in_flight = log.most_in_flight.max(log.pending.len());
+                log.transfers.push(seen);
+                return None;
+            }
+        }
+        Some(Completion { tag, result: Ok(0), buffer: None })
+    }
+
+    fn reap(&mut self, done: &mut Vec<Completion>) {
+        let (mut log, now) = (self.log.borrow_mut(), self.clock.now());
+        done.extend(log.pending.extract_if(.., |(time, _)| *time <= now).map(|(_, completion)| completion));
+    }
+}
