@@ -123,8 +123,9 @@ fn execute(
         |phase: &Phase| spec.phases.iter().position(|other| other.name == phase.name).expect("one of the workload's");
     check_hosts(spec)?;
     for phase in phases {
-        check_memory(phase, spec.ranks, result.plan.phases[position(phase)].memory_bytes)?;
-        Staffing::new(engine, phase, spec.ranks)?;
+        let planned = &result.plan.phases[position(phase)];
+        check_memory(phase, spec.ranks, planned.memory_bytes)?;
+        Staffing::new(engine, phase, spec.ranks, planned.largest_request_bytes)?;
     }
     let stored = session.prepare(spec, phases)?.into_iter().enumerate().map(|(index, folder)| {
         let creates =
@@ -138,7 +139,8 @@ fn execute(
             (Schedule::new(spec, phase), &stored[phase.dataset].as_ref().expect("it was prepared").folder);
         let alignment = if phase.io == Io::Direct { folder.direct_alignment()? } else { 1 };
         plan::check_direct_writes(&schedule, alignment)?;
-        runs.push(PhaseRun { schedule, alignment, engine });
+        let largest_request = result.plan.phases[position(phase)].largest_request_bytes;
+        runs.push(PhaseRun { schedule, alignment, engine, largest_request });
     }
     for run in runs {
         let phase = run.schedule.phase.clone();

@@ -69,6 +69,7 @@ pub struct PhaseRun {
     pub schedule: Schedule,
     pub alignment: u64,
     pub engine: Engine,
+    pub largest_request: u64,
 }
 
 impl PhaseRun {
@@ -87,7 +88,7 @@ impl PhaseRun {
             let folder = stored.folder.clone();
             session.cancel.supervise(move || folder.claim(false), || {})?;
         }
-        let staffing = Staffing::new(self.engine, phase, self.schedule.ranks)?;
+        let staffing = Staffing::new(self.engine, phase, self.schedule.ranks, self.largest_request)?;
         let clock = Arc::new(RealClock::start());
         let job =
             Job { schedule: self.schedule.clone(), folder: directory.path.clone(), alignment: self.alignment, clock };

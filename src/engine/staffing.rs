@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::host;
-use crate::spec::{Io, Phase};
+use crate::spec::{Decode, Io, Phase, Verb};
 use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
 const MOST_THREADS: u64 = 512;
+/// Up to here, switching threads costs as much as copying the bytes.
+const LARGEST_SMALL_REQUEST: u64 = 64 << 10;
+const REQUESTS_PER_RING: u64 = 32;
 /// Descriptors that are left for eviction, results and whoever embeds the library.
 const RESERVED_DESCRIPTORS: usize = 16;
 
@@ -38,10 +41,11 @@ pub struct Staffing {
 }
 
 impl Staffing {
-    pub fn new(engine: Engine, phase: &Phase, ranks: u64) -> Result<Self, Diagnostic> {
+    /// `request` is the size of the phase's largest request.
+    pub fn new(engine: Engine, phase: &Phase, ranks: u64, request: u64) -> Result<Self, Diagnostic> {
         let workers = ranks * phase.workers;
         let uses_uring = match engine {
-            Engine::Auto => uring_is_faster(phase, workers) && storage::probe_uring().is_ok(),
+            Engine::Auto => uring_is_faster(phase, workers, request) && storage::probe_uring().is_ok(),
             Engine::Threads => false,
             Engine::Uring => storage::probe_uring().map(|()| true).map_err(|error| {
                 Diagnostic::new(Code::EngineUnavailable, format!("io_uring is not available: {error}"))
@@ -51,7 +55,7 @@ impl Staffing {
         let descriptors = host::spare_descriptors().saturating_sub(RESERVED_DESCRIPTORS).max(1) as u64;
         let (method, lanes, file_slots, threads) = if uses_uring && phase.io != Io::Mmap {
             // A ring and its bell take two descriptors.
-            let lanes = workers.min(host::cores() as u64).min(descriptors / 4).max(1);
+            let lanes = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
             (Method::Uring, lanes, descriptors.saturating_sub(2 * lanes).max(lanes), u64::MAX)
         } else {
             let lanes = workers.min(MOST_THREADS / phase.depth).min(descriptors).max(1);
@@ -84,7 +88,16 @@ impl Staffing {
     }
 }
 
+/// Direct reads take little CPU, and a rank's queue split over several rings takes more.
+fn useful_rings(phase: &Phase, ranks: u64) -> u64 {
+    let only_waits = (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None);
+    let by_depth = if only_waits { (phase.workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { u64::MAX };
+    ranks * phase.workers.min(by_depth)
+}
+
 /// The measurements behind this rule are in `docs/performance.md`.
-fn uring_is_faster(phase: &Phase, workers: u64) -> bool {
-    phase.depth > 1 || workers > MOST_THREADS || (phase.io == Io::Direct && workers > host::cores() as u64)
+fn uring_is_faster(phase: &Phase, workers: u64, request: u64) -> bool {
+    let in_flight = workers * phase.depth;
+    let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > LARGEST_SMALL_REQUEST);
+    in_flight > MOST_THREADS || (!is_mostly_copying && (phase.depth > 1 || workers > host::cores() as u64))
 }

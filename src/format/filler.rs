@@ -4,9 +4,27 @@ use crate::random::Key;
 use crate::spec::Element;
 
 const STEP: u64 = 0xa076_1d64_78bd_642f;
+const BLOCK_WORDS: usize = 512;
 
-/// Each 8 bytes are one folded 128-bit product of a counter, as in wyrand. The second key keeps
-/// two streams apart even where their counters overlap.
+/// A folded 128-bit product of a counter, as in wyrand. `twist` keeps two streams apart even where
+/// their counters overlap.
+const fn draw(start: u64, twist: u64, index: u64) -> u64 {
+    let counter = start.wrapping_add(index.wrapping_mul(STEP));
+    let product = counter as u128 * (counter ^ twist) as u128;
+    (product >> 64) as u64 ^ product as u64
+}
+
+static NOISE: [u64; BLOCK_WORDS] = {
+    let (mut words, mut index) = ([0; BLOCK_WORDS], 0);
+    while index < BLOCK_WORDS {
+        words[index] = draw(STEP, 0xe703_7ed1_a0b4_28db, index as u64);
+        index += 1;
+    }
+    words
+};
+
+/// Each 4 KiB is the same noise, scrambled by two draws of its own. No two blocks then share a run
+/// of bytes, and the loop is several times as fast as a draw for every word.
 #[derive(Clone, Copy, Debug)]
 pub struct Filler {
     start: u64,
@@ -26,22 +44,33 @@ impl Filler {
         Self { start: key.bits(0), twist: key.bits(1), mask }
     }
 
-    fn word(&self, index: u64) -> [u8; 8] {
-        let counter = self.start.wrapping_add(index.wrapping_mul(STEP));
-        let product = u128::from(counter) * u128::from(counter ^ self.twist);
-        (((product >> 64) as u64 ^ product as u64) & self.mask).to_le_bytes()
+    fn fill_words(&self, mut index: u64, mut out: &mut [[u8; 8]]) {
+        while !out.is_empty() {
+            let (block, noise) = (index / BLOCK_WORDS as u64, &NOISE[index as usize % BLOCK_WORDS..]);
+            let [added, flipped] = [0, 1].map(|nth| draw(self.start, self.twist, 2 * block + nth));
+            let (here, rest) = out.split_at_mut(noise.len().min(out.len()));
+            for (word, noise) in here.iter_mut().zip(noise) {
+                *word = ((noise.wrapping_add(added) ^ flipped) & self.mask).to_le_bytes();
+            }
+            (index, out) = (index + here.len() as u64, rest);
+        }
+    }
+
+    /// Fills less than a word.
+    fn fill_bytes(&self, offset: u64, out: &mut [u8]) {
+        if !out.is_empty() {
+            let mut word = [[0; 8]];
+            self.fill_words(offset / 8, &mut word);
+            out.copy_from_slice(&word[0][offset as usize % 8..][..out.len()]);
+        }
     }
 
     pub fn fill(&self, offset: u64, out: &mut [u8]) {
-        let skip = (offset % 8) as usize;
-        let (head, rest) = out.split_at_mut(((8 - skip) % 8).min(out.len()));
-        head.copy_from_slice(&self.word(offset / 8)[skip..][..head.len()]);
-        let (words, tail) = rest.as_chunks_mut::<8>();
-        let first = offset.div_ceil(8);
-        for (index, word) in (first..).zip(words.iter_mut()) {
-            *word = self.word(index);
-        }
-        tail.copy_from_slice(&self.word(first + words.len() as u64)[..tail.len()]);
+        let (head, rest) = out.split_at_mut(((offset.next_multiple_of(8) - offset) as usize).min(out.len()));
+        let ((words, tail), first) = (rest.as_chunks_mut::<8>(), offset.div_ceil(8));
+        self.fill_bytes(offset, head);
+        self.fill_words(first, words);
+        self.fill_bytes(8 * (first + words.len() as u64), tail);
     }
 }
 
@@ -52,9 +81,9 @@ mod tests {
     #[test]
     fn any_range_equals_that_range_of_the_whole() {
         let filler = Filler::new(Key::new(0, "test"), Element::Uint8);
-        let mut whole = [0; 64];
+        let mut whole = [0; 8192];
         filler.fill(0, &mut whole);
-        for start in 0..20 {
+        for start in (0..20).chain(4080..4100) {
             for len in 0..30 {
                 let mut part = vec![0; len];
                 filler.fill(start as u64, &mut part);

@@ -1,4 +1,4 @@
-//! io_uring: one ring per thread, with everything that was queued submitted in one call.
+//! io_uring: one ring per thread, with requests submitted in batches.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -18,6 +18,8 @@ use super::{Backend, Buffer, Completion, Request, Tag};
 
 const MOST_QUEUED: usize = 4096;
 const MOST_COMPLETED: usize = 65_536;
+/// A device idles while a longer batch is gathered, and a shorter one costs more system calls.
+const DIRECT_BATCH: usize = 4;
 /// The `user_data` of the poll on the bell; all others are indices of slots.
 const BELL: u64 = u64::MAX;
 
@@ -63,6 +65,9 @@ fn new_ring(in_flight: usize) -> io::Result<IoUring> {
     if !ring.params().is_feature_ext_arg() {
         return Err(io::Error::other("wlrun needs the io_uring of Linux 5.11 or later"));
     }
+    // What cannot be done without blocking goes to kernel threads, by default at most four per core.
+    // Before Linux 5.15 that limit stays.
+    _ = ring.submitter().register_iowq_max_workers(&mut [in_flight as u32, 0]);
     Ok(ring)
 }
 
@@ -85,6 +90,10 @@ impl Uring {
         // addresses and stay untouched until the completion is reaped, or else `drop` leaks them.
         while unsafe { self.ring.submission().push(entry) }.is_err() {
             self.ring.submit().map(drop).or_else(passing)?;
+        }
+        if self.access.is_direct && self.ring.submission().len() >= DIRECT_BATCH {
+            // The entry is queued by now, so an error is left for `wait` to meet and report.
+            _ = self.ring.submit();
         }
         Ok(())
     }

@@ -1,0 +1,222 @@
+#!/usr/bin/env python3
+"""Runs wlrun and fio in turn on the same files, and prints medians, spreads and ratios.
+
+Needs fio, GNU time and a release build. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PSYNC = "--ioengine=psync"
+URING = "--ioengine=io_uring --iodepth=32"
+AIO = "--ioengine=libaio --iodepth=32"
+ALL_ENGINES = (PSYNC, "--ioengine=io_uring --iodepth=1", URING, AIO)
+SEQUENTIAL = "read = data | shard"
+RANDOM = "read = data | shard | blocks(4 KiB) | draw(1e9)"
+WRITE = "write = data | shard"
+FIO_WRITE = "--rw=write --bs=1M --end_fsync=1"
+FIO_RANDOM = "--rw=randread --bs=4k --norandommap"
+
+
+@dataclass(frozen=True)
+class Case:
+    """The same work for both tools. Each job has a file of 1 GiB to itself."""
+
+    name: str
+    unit: str
+    phase: str
+    fio: str
+    fio_engines: tuple[str, ...]
+
+
+CASES = [
+    Case("cached 1 MiB reads", "MB/s", SEQUENTIAL, "--rw=read --bs=1M", ALL_ENGINES),
+    Case("cached 4 KiB random reads", "kIOPS", RANDOM, FIO_RANDOM, ALL_ENGINES),
+    Case("cached 4 KiB random reads, mmap", "kIOPS", f"{RANDOM}; io = mmap", FIO_RANDOM, ("--ioengine=mmap",)),
+    Case(
+        "direct 4 KiB random reads, depth 1",
+        "kIOPS",
+        f"{RANDOM}; io = direct",
+        f"{FIO_RANDOM} --direct=1",
+        ALL_ENGINES[:2],
+    ),
+    Case(
+        "direct 4 KiB random reads, depth 32",
+        "kIOPS",
+        f"{RANDOM}; io = direct; workers = 32",
+        f"{FIO_RANDOM} --direct=1",
+        (URING, AIO),
+    ),
+    Case("1 MiB writes with fsync", "MB/s", WRITE, f"{FIO_WRITE} --fallocate=none", (PSYNC, URING)),
+    Case("1 MiB writes with fsync, fio preallocating", "MB/s", WRITE, FIO_WRITE, (PSYNC, URING)),
+]
+
+ENGINE_PHASES = {
+    "cached 1 MiB, 1 worker": "read = data | blocks(1 MiB)",
+    "cached 1 MiB, 16 workers": "read = data | blocks(1 MiB); workers = 16",
+    "cached 1 MiB, depth 8": "read = data; depth = 8",
+    "cached 4 KiB, 1 worker": RANDOM,
+    "cached 4 KiB, 64 workers": f"{RANDOM}; workers = 64",
+    "cached 4 KiB, depth 32": f"{RANDOM} | group(1e6); depth = 32",
+    "cold 4 KiB, 64 workers": f"{RANDOM}; workers = 64; cache = cold",
+    "direct 4 KiB, 1 worker": f"{RANDOM}; io = direct",
+    "direct 4 KiB, 4 workers": f"{RANDOM}; io = direct; workers = 4",
+    "direct 4 KiB, 64 workers": f"{RANDOM}; io = direct; workers = 64",
+    "direct 4 KiB, depth 32": f"{RANDOM} | group(1e6); io = direct; depth = 32",
+    "1 MiB writes, 4 workers": "write = data | blocks(1 MiB); workers = 4",
+}
+
+HUGE = """workload huge {
+  ranks = 100_000
+  dataset data { format = npy; files = 1e9; samples_per_file = 1000; sample_size = 1 kB }
+  phase train { read = data | samples | shuffle | shard; batch = 1000; compute = 1 s }
+}"""
+
+
+def in_unit(unit: str, bytes_per_second: float, requests_per_second: float) -> float:
+    return bytes_per_second / 1e6 if unit == "MB/s" else requests_per_second / 1e3
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+class Bench:
+    def __init__(self, folder: Path, wlrun: Path, seconds: float, rounds: int) -> None:
+        self.folder, self.binary, self.seconds, self.rounds = folder, wlrun, seconds, rounds
+        self.peak_memory = 0
+
+    def output(self, *command: str | Path) -> str:
+        return subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def wlrun(self, command: str, phase: str, jobs: int, *flags: str) -> Any:
+        name = "written" if phase.startswith("write") else "read"
+        if name == "read":
+            phase += f"; epochs = unlimited; duration = {self.seconds} s"
+            phase += "" if "cache =" in phase else "; cache = keep"
+        dataset = f'format = raw; files = {jobs}; file_size = 1 GiB; names = "#"; path = "{name}"'
+        source = f"workload w {{ ranks = {jobs}; dataset data {{ {dataset} }}; phase p {{ {phase} }} }}"
+        (self.folder / "w.wl").write_text(source)
+        return json.loads(self.output(self.binary, command, "w.wl", "--data", ".", "--format", "json", *flags))
+
+    def prepare(self, phase: str, jobs: int) -> None:
+        """Writes start without files; reads start with all of theirs cached, since idle pages get evicted."""
+        if phase.startswith("write"):
+            shutil.rmtree(self.folder / "written", ignore_errors=True)
+            (self.folder / "written").mkdir()
+            self.output("sync", "-f", ".")
+            return
+        self.wlrun("gen", phase, jobs)
+        for job in range(0 if "direct" in phase else jobs):
+            with (self.folder / "read" / f"{job}.bin").open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
+
+    def measure_wlrun(self, unit: str, phase: str, jobs: int, *flags: str) -> float:
+        self.prepare(phase, jobs)
+        result = self.wlrun("exec", phase, jobs, *flags)
+        # Mapped pages count as resident, though they are the page cache's.
+        self.peak_memory = max(self.peak_memory, 0 if "mmap" in phase else result["peak_memory_bytes"])
+        return in_unit(unit, result["phases"][0]["bytes_per_second"], result["phases"][0]["requests_per_second"])
+
+    def measure_fio(self, case: Case, engine: str, jobs: int) -> float:
+        self.prepare(case.phase, jobs)
+        writes = case.phase.startswith("write")
+        own = (
+            "--directory=written" if writes else f"--directory=read --time_based --runtime={self.seconds * 1000:.0f}ms"
+        )
+        # On some processors, copying into fio's default buffers is five times slower than into aligned ones.
+        common = "--name=job --filename_format=$jobnum.bin --size=1G --invalidate=0 --iomem=mmap --group_reporting --output-format=json"
+        report = json.loads(self.output("fio", *f"{common} --numjobs={jobs} {own} {case.fio} {engine}".split()))
+        figures = report["jobs"][0]["write" if writes else "read"]
+        return in_unit(case.unit, figures["bw_bytes"], figures["iops"])
+
+    def in_turn(self, contenders: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
+        """Each round starts with another contender, so that none always follows the same one."""
+        names = list(contenders)
+        figures: dict[str, list[float]] = {name: [] for name in names}
+        for start in range(self.rounds):
+            for name in names[start % len(names) :] + names[: start % len(names)]:
+                figures[name].append(contenders[name]())
+        return figures
+
+    def against_fio(self, only: str) -> None:
+        header("Work", "Jobs", "Unit", "wlrun", "fio", "fio's best engine", "Ratio")
+        for case, jobs in [(case, jobs) for case in CASES if only in case.name for jobs in (1, 2)]:
+            contenders: dict[str, Callable[[], float]] = {
+                engine: partial(self.measure_fio, case, engine, jobs) for engine in case.fio_engines
+            }
+            figures = self.in_turn({"wlrun": partial(self.measure_wlrun, case.unit, case.phase, jobs), **contenders})
+            medians = {name: statistics.median(values) for name, values in figures.items()}
+            best = max(case.fio_engines, key=medians.__getitem__)
+            name = best.removeprefix("--ioengine=").replace(" --iodepth=", ", depth ")
+            ratio = f"{medians['wlrun'] / medians[best]:.2f}"
+            row(case.name, jobs, case.unit, spread(figures["wlrun"]), spread(figures[best]), name, ratio)
+        print(f"\nwlrun's peak memory, mmap aside: {self.peak_memory / 1e6:.1f} MB")
+
+    def engines(self, only: str) -> None:
+        header("Work", "Unit", "`threads`", "`uring`", "`auto` picks")
+        for name, phase in [(name, phase) for name, phase in ENGINE_PHASES.items() if only in name]:
+            unit = "MB/s" if "MiB" in name else "kIOPS"
+            measure = partial(self.measure_wlrun, unit, phase, 1, "--engine")
+            figures = self.in_turn({engine: partial(measure, engine) for engine in ("threads", "uring")})
+            picked = self.wlrun("exec", phase, 1)["engine"]
+            row(name, unit, spread(figures["threads"]), spread(figures["uring"]), f"`{picked}`")
+
+    def plan_runs(self, flags: str) -> Iterator[tuple[float, int]]:
+        for _ in range(self.rounds):
+            start = time.perf_counter()
+            self.output("time", "-f", "%M", "-o", "peak", self.binary, "plan", "huge.wl", *flags.split())
+            yield time.perf_counter() - start, int((self.folder / "peak").read_text()) * 1024
+
+    def planning(self, _only: str) -> None:
+        (self.folder / "huge.wl").write_text(HUGE)
+        header("10^12 shuffled samples on 100,000 ranks", "Slowest run", "Peak memory")
+        for flags in ("", "--units --rank 99999 --limit 1000"):
+            seconds, memory = map(max, zip(*self.plan_runs(flags), strict=True))
+            row(f"`{f'plan {flags}'.strip()}`", f"{seconds * 1000:.0f} ms", f"{memory / 1e6:.1f} MB")
+
+
+def main() -> None:
+    parts = {"fio": Bench.against_fio, "engines": Bench.engines, "plan": Bench.planning}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=parts, action="append", help="run only this table; may be repeated")
+    parser.add_argument("--only", default="", metavar="TEXT", help="run only the rows whose name has this text")
+    parser.add_argument("--data", type=Path, default=ROOT / "target", help="a folder on the storage; needs 4 GiB")
+    parser.add_argument("--wlrun", type=Path, default=ROOT / "target/release/wlrun")
+    parser.add_argument("--seconds", type=float, default=2, help="of each timed read")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    for program in ("fio", "time", options.wlrun):
+        if not shutil.which(program):
+            sys.exit(f"{program} is missing: install fio and GNU time, and run `cargo build --release`")
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=options.data) as folder:
+        bench = Bench(Path(folder), options.wlrun.resolve(), options.seconds, options.rounds)
+        for part in options.part or parts:
+            parts[part](bench, options.only)
+
+
+if __name__ == "__main__":
+    main()
