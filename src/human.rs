@@ -17,15 +17,10 @@ pub fn grouped(digits: &str, separator: char) -> String {
     text
 }
 
-/// `1 file`, `2 files`, `2 batches`.
+/// `1 file`, `2 files`.
 pub fn counted(value: impl Into<u128>, noun: &str) -> String {
     let value = value.into();
-    let ending = match value {
-        1 => "",
-        _ if noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{} {noun}{ending}", count(value))
+    format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
 }
 
 /// Three significant digits, or a whole number from 100 on.

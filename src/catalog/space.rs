@@ -36,7 +36,7 @@ pub fn check_space(generations: &[Generation]) -> Result<(), Diagnostic> {
         };
         return Err(Diagnostic::new(
             Code::DiskFull,
-            format!("no space for {}: {wanted} are needed, and {available} are free", path.display()),
+            format!("no space for {}: it needs {wanted}, with {available} free", path.display()),
         )
         .on(path)
         .help("free some space, or choose another `--data`"));

@@ -181,6 +181,7 @@ impl Record {
             au_met: au.zip(min_au).map(|(au, floor)| au >= floor),
             latency: latency(&distributions.request_latency),
             open_latency: latency(&distributions.open_latency),
+            index_latency: latency(&distributions.index_latency),
             request_sizes: request_sizes(distributions),
             concurrency: (self.elapsed > 0).then(|| Concurrency {
                 declared: self.schedule.ranks * phase.workers * phase.depth,

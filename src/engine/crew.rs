@@ -29,6 +29,9 @@ pub struct Crew {
     deadline: Option<u64>,
 }
 
+/// A thread's life: it takes each epoch that comes, and reports on it.
+type Duty = Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>;
+
 enum Event {
     Started(Result<(), Diagnostic>),
     Worked(Vec<WorkReport>),
@@ -50,7 +53,7 @@ impl Crew {
         let meters: Arc<[Meter]> = (0..staffing.lanes).map(|_| Meter::default()).collect();
         let (report, events) = mpsc::channel();
         let mut orders = Vec::new();
-        let mut hire = |name: &str, work: Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>| {
+        let mut hire = |name: &str, work: Duty| {
             let ((order, runs), report) = (mpsc::channel(), report.clone());
             orders.push(order);
             supervise::spawn(name, move || {

@@ -42,6 +42,7 @@ const LONGEST_LATENCY: u64 = 1 << 44;
 pub struct Distributions {
     pub request_latency: Histogram<u64>,
     pub open_latency: Histogram<u64>,
+    pub index_latency: Histogram<u64>,
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
     pub request_sizes: [u64; 32],
     pub smallest_request: u64,
@@ -55,6 +56,7 @@ impl Distributions {
         Self {
             request_latency: latencies(),
             open_latency: latencies(),
+            index_latency: latencies(),
             request_sizes: [0; 32],
             smallest_request: u64::MAX,
             largest_request: 0,
@@ -73,6 +75,7 @@ impl Distributions {
     pub fn add(&mut self, other: &Self) {
         self.request_latency += &other.request_latency;
         self.open_latency += &other.open_latency;
+        self.index_latency += &other.index_latency;
         self.request_sizes.iter_mut().zip(other.request_sizes).for_each(|(count, other)| *count += other);
         self.smallest_request = self.smallest_request.min(other.smallest_request);
         self.largest_request = self.largest_request.max(other.largest_request);

@@ -37,6 +37,9 @@ impl Page {
         self.wrapped(self.styled(Style::new().dim(), &format!("{label:LABEL_WIDTH$}")), text.as_ref());
     }
 
+    /// How much text a row holds before it wraps.
+    pub const ROW_WIDTH: usize = WIDTH - LABEL_WIDTH - 3;
+
     pub fn warning(&mut self, text: &str) {
         self.wrapped(self.styled(Style::new().yellow().bold(), &format!("{:LABEL_WIDTH$}", "warning")), text);
     }

@@ -20,15 +20,14 @@ pub fn plan(workload: &Workload, plan: &Plan, colour: bool) -> String {
         page.row("about", doc);
     }
     for (index, change) in plan.overrides.iter().enumerate() {
-        let replaced = match (&change.replaced, &change.replaced_origin) {
-            (Some(text), Some(origin)) => format!(", in place of {text} at {origin}"),
-            _ => String::new(),
-        };
         let origin = if change.origin == "--set" { "by --set".into() } else { format!("at {}", change.origin) };
-        page.row(
-            if index == 0 { "overridden" } else { "" },
-            format!("{} = {} {origin}{replaced}", change.path, change.value),
-        );
+        let mut row = format!("{} = {} {origin}", change.path, change.value);
+        if let (Some(text), Some(origin)) = (&change.replaced, &change.replaced_origin) {
+            let replaced = format!("was {text} at {origin}");
+            row += if row.len() + 2 + replaced.len() <= Page::ROW_WIDTH { "; " } else { ";\n  " };
+            row += &replaced;
+        }
+        page.row(if index == 0 { "overridden" } else { "" }, row);
     }
     for (index, (spec, planned)) in workload.datasets.iter().zip(&plan.datasets).enumerate() {
         dataset(&mut page, spec, planned, workload.first_writer(index));

@@ -109,12 +109,15 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: &PhasePlan) {
             format!("{}, p50 {}, p99 {}{syncs}", count(result.opens), seconds(latency.p50), seconds(latency.p99)),
         );
     }
+    if let Some(latency) = &result.index_latency {
+        page.row("index reads", format!("p50 {}, p99 {}", seconds(latency.p50), seconds(latency.p99)));
+    }
     epoch_rates(page, result);
     let busiest = result.ranks.iter().max_by(|a, b| a.io_seconds.total_cmp(&b.io_seconds));
     if let (Some(skew), Some(busiest), 2..) = (result.io_skew, busiest, result.ranks.len()) {
         page.row("I/O skew", format!("rank {} spent {} more time on I/O than the mean", busiest.rank, percent(skew)));
     }
-    page.row("client", format!("{} of a core", percent(result.cpu_seconds / result.seconds)));
+    page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
 }
 
 fn utilisation(page: &mut Page, result: &PhaseResult) {
@@ -156,7 +159,7 @@ fn epoch_rates(page: &mut Page, result: &PhaseResult) {
     let rates = timed.clone().map(|epoch| epoch.bytes as f64 / epoch.seconds);
     match result.epochs.len() {
         0..=1 => {}
-        ..=MOST_SHOWN_EPOCHS => {
+        2..=MOST_SHOWN_EPOCHS => {
             for (epoch, rate) in timed.zip(rates) {
                 let au = epoch.au.map_or(String::new(), |au| format!(", AU {}", percent(au)));
                 page.row(

@@ -41,6 +41,7 @@ pub struct PhaseResult {
     pub au_met: Option<bool>,
     pub(crate) latency: Option<Latency>,
     pub(crate) open_latency: Option<Latency>,
+    pub(crate) index_latency: Option<Latency>,
     pub(crate) request_sizes: Option<RequestSizes>,
     pub(crate) concurrency: Option<Concurrency>,
     pub(crate) io_skew: Option<f64>,

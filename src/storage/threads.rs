@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
+
+use rustix::io::{pread, pwrite};
 
 use super::file::{Access, close, len_if, not_open};
 use super::{Backend, Completion, Request, Tag, Transfer};
@@ -35,8 +36,9 @@ impl Threads {
 
 fn transfer(tag: Tag, file: &File, mut transfer: Transfer, writes: bool) -> Completion {
     let offset = transfer.offset;
-    let moved = if writes { file.write_at(transfer.bytes(), offset) } else { file.read_at(transfer.bytes(), offset) };
-    Completion { tag, result: moved.map(|moved| moved as u64), buffer: Some(transfer.buffer) }
+    // These skip libc, whose bookkeeping for thread cancellation shows in small cached reads.
+    let moved = if writes { pwrite(file, transfer.bytes(), offset) } else { pread(file, transfer.bytes(), offset) };
+    Completion { tag, result: moved.map(|moved| moved as u64).map_err(io::Error::from), buffer: Some(transfer.buffer) }
 }
 
 impl Backend for Threads {

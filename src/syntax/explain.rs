@@ -22,10 +22,17 @@ pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
         ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
         ErrorVariant::CustomError { .. } => &[],
     };
-    let (before, rest) = parsed.text().split_at(offset);
+    let (mut before, mut rest) = parsed.text().split_at(offset);
+    // The next statement begins where a value should: the mistake is at the end of the last one.
+    let lacks_value = before.trim_end().ends_with('=') && before[before.trim_end().len()..].contains('\n');
+    if lacks_value {
+        (before, rest) = (before.trim_end(), "\n");
+    }
     let token = first_token(rest);
     let expected = match offset {
         0 if !wanted.contains(&Rule::wrapped) => "a field, a block, `let`, `param` or `import`".into(),
+        _ if lacks_value => "a value".into(),
+        _ if before.trim_end().ends_with('|') => "a stage".into(),
         _ => expectation(wanted),
     };
     let found = match token {
@@ -62,7 +69,6 @@ fn expectation(wanted: &[Rule]) -> String {
     let phrases = [
         (value, "a value"),
         (any(&[Rule::arm]), "a pattern"),
-        (any(&[Rule::stage_name]), "a stage"),
         (!value && any(&[Rule::name, Rule::path]), "a name"),
         (!value && any(&[Rule::string]), "a path in quotes"),
         (any(&[Rule::equals]), "`=`"),

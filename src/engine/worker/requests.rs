@@ -155,6 +155,7 @@ impl Worker {
         if request.is_index {
             counters.index_bytes += request.moved;
             counters.overhead_requests += 1;
+            cx.port.distributions.index_latency.saturating_record(now - request.submitted);
         } else {
             counters.requests += 1;
             cx.port.distributions.record_request(request.slice.len, now - request.due);

@@ -55,9 +55,9 @@ impl From<arrow_schema::ArrowError> for Damage {
 }
 
 /// Sizes of what the writer adds, measured on its output. They vary by a few bytes with the values.
-const PAGE_HEADER: f64 = 22.0;
-const FOOTER_PER_CHUNK: f64 = 110.0;
-const FOOTER_PER_COLUMN: f64 = 30.0;
+const PAGE_HEADER: f64 = 21.0;
+const FOOTER_PER_CHUNK: f64 = 88.0;
+const FOOTER_PER_COLUMN: f64 = 20.0;
 
 /// The bytes that a row takes in pages, beyond its payload.
 fn row_framing(sample: &Sample) -> f64 {
@@ -65,6 +65,7 @@ fn row_framing(sample: &Sample) -> f64 {
         (Some(1), false) => 0.0,
         (Some(1), true) => 0.125,
         // Repetition and definition levels take a few bits a value, or a run of a few bytes a row.
+        (Some(length), false) => (length as f64 / 8.0).min(4.0),
         _ => (0.4 * column.length.expectation(0) * column.coverage + 0.4).min(6.0),
     };
     // Parquet has no integers of under 32 bits.
