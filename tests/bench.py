@@ -6,6 +6,7 @@ Needs fio, GNU time and a release build. Run nothing else meanwhile.
 
 import argparse
 import json
+import operator
 import shutil
 import statistics
 import subprocess
@@ -172,7 +173,8 @@ class Bench:
             medians = {name: statistics.median(values) for name, values in figures.items()}
             best = max(case.fio_engines, key=medians.__getitem__)
             name = best.removeprefix("--ioengine=").replace(" --iodepth=", ", depth ")
-            ratio = f"{medians['wlrun'] / medians[best]:.2f}"
+            # The machine's speed drifts, so each run is compared with the one beside it.
+            ratio = f"{statistics.median(map(operator.truediv, figures['wlrun'], figures[best])):.2f}"
             row(case.name, jobs, case.unit, spread(figures["wlrun"]), spread(figures[best]), name, ratio)
         print(f"\nwlrun's peak memory, mmap aside: {self.peak_memory / 1e6:.1f} MB")
 
@@ -206,7 +208,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="TEXT", help="run only the rows whose name has this text")
     parser.add_argument("--data", type=Path, default=ROOT / "target", help="a folder on the storage; needs 4 GiB")
     parser.add_argument("--wlrun", type=Path, default=ROOT / "target/release/wlrun")
-    parser.add_argument("--seconds", type=float, default=2, help="of each timed read")
+    parser.add_argument("--seconds", type=float, default=1, help="of each timed read")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     for program in ("fio", "time", options.wlrun):

@@ -89,3 +89,22 @@ codes! {
         Interrupted = "interrupted",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::Code;
+
+    #[test]
+    fn every_code_has_a_snapshot_and_is_in_the_manual() {
+        let root = env!("CARGO_MANIFEST_DIR");
+        let snapshots = fs::read_dir(format!("{root}/tests/cli/snapshots")).unwrap();
+        let snapshots: String = snapshots.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
+        let manual = fs::read_to_string(format!("{root}/docs/command-line.md")).unwrap();
+        for code in Code::ALL.iter().map(|code| code.as_str()) {
+            assert!(snapshots.contains(&format!("wlrun::{code}\n")), "no snapshot shows `{code}`");
+            assert!(manual.contains(&format!("`{code}`")), "the manual lacks `{code}`");
+        }
+    }
+}

@@ -1,0 +1,193 @@
+use insta::assert_snapshot;
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, codes, engines};
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap()
+}
+
+fn total(list: &Value, key: &str) -> u64 {
+    list.as_array().unwrap().iter().map(|entry| number(&entry[key])).sum()
+}
+
+/// The flags of each way to reach a file.
+fn ways() -> Vec<String> {
+    let calls = ["--set p.io=buffered", "--set p.io=direct", "--set p.io=direct --set p.depth=4"];
+    let calls = engines().iter().flat_map(|engine| calls.map(|io| format!("--engine {engine} {io}")));
+    calls.chain(["--set p.io=mmap".into()]).collect()
+}
+
+#[test]
+fn every_format_decodes_through_every_back_end() {
+    let datasets = [
+        ("format = raw; sample_size = 3001 B", "data | blocks(5000 B)"),
+        ("format = npy; shape = [3001]; type = uint8", "data | samples"),
+        ("format = npz; sample_size = 3001 B", "data"),
+        ("format = parquet; sample_size = 3001 B; samples_per_chunk = 4", "data | chunks"),
+        ("format = parquet; sample_size = 3001 B; compression = zstd", "data | samples"),
+    ];
+    for (dataset, stream) in datasets {
+        let sandbox = Sandbox::with(&format!(
+            "ranks = 2
+             dataset data {{ {dataset}; files = 3; samples_per_file = 10 }}
+             phase p {{ read = {stream} | shuffle | shard; workers = 2; request = 7 kB; decode = full; cache = keep }}"
+        ));
+        for way in ways() {
+            let phase = &sandbox.json(&format!("exec w.wl {way}"))["phases"][0];
+            assert_eq!(phase["bytes"], 3 * 10 * 3001, "{dataset} with {way}");
+        }
+    }
+}
+
+#[test]
+fn every_back_end_writes_the_bytes_that_gen_writes() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data { format = raw; files = 3; file_size = 64 KiB }
+         phase p { write = data | blocks(16 KiB) | shuffle | shard; workers = 2; request = 4 KiB }",
+    );
+    sandbox.run("gen w.wl --set p.write=none --set p.read=data").exits(0);
+    for (index, way) in ways().iter().enumerate() {
+        let phase = &sandbox.json(&format!("exec w.wl {way} --data {index}"))["phases"][0];
+        assert_eq!([&phase["bytes"], &phase["requests"]], [3 << 16, 3 * 16]);
+        assert!(sandbox.tree(&index.to_string()) == sandbox.tree("wl-data"), "{way}");
+    }
+}
+
+#[test]
+fn framed_formats_can_be_written_by_a_phase() {
+    for format in ["npy", "npz", "parquet"] {
+        let sandbox = Sandbox::with(&format!(
+            "dataset data {{ format = {format}; files = 3; samples_per_file = 5; sample_size = 1 kB }}
+             phase fill {{ write = data; request = 999 B; depth = 3 }}
+             phase scan {{ read = data; decode = verify }}"
+        ));
+        let fill = &sandbox.json("exec w.wl")["phases"][0];
+        let stored = sandbox.tree("wl-data/w/data").into_iter().filter(|(name, _)| name.ends_with(format));
+        let stored: usize = stored.map(|(_, bytes)| bytes.len()).sum();
+        assert_eq!([&fill["bytes"], &fill["overhead_bytes"], &fill["syncs"]], [15_000, stored - 15_000, 3]);
+    }
+}
+
+#[test]
+fn the_shared_file_example_runs_as_written() {
+    let result = Sandbox::new().json("exec std/examples/shared_file --set scan.decode=verify");
+    for phase in result["phases"].as_array().unwrap() {
+        assert_eq!([&phase["bytes"], &phase["requests"], &phase["overhead_bytes"]], [4000 * 47_008, 4000, 0]);
+    }
+}
+
+const TRAINING: &str = "ranks = 2
+    dataset data { format = npy; files = 21; sample_size = 40 kB }
+    phase p { read = data | shuffle | shard; batch = 2; compute = 2 ms; epochs = 2; workers = 2 }";
+
+#[test]
+fn a_result_agrees_with_its_plan_and_itself() {
+    let sandbox = Sandbox::with(TRAINING);
+    let result = sandbox.json("exec w.wl --out out");
+    assert_eq!(serde_json::from_slice::<Value>(&sandbox.read("out/result.json")).unwrap(), result);
+    let phase = &result["phases"][0];
+    assert_eq!([&phase["samples"], &phase["bytes"], &phase["steps"]], [40, 40 * 40_000, 10]);
+    // NumPy pads its header to 128 bytes.
+    assert_eq!([&phase["overhead_bytes"], &phase["requests"], &phase["opens"]], [40 * 128, 40, 40]);
+    assert_eq!([total(&phase["ranks"], "bytes"), total(&phase["epochs"], "bytes")], [40 * 40_000; 2]);
+    let seconds = phase["seconds"].as_f64().unwrap();
+    assert!(seconds >= 10.0 * 0.002);
+    assert_eq!(phase["bytes_per_second"], 40.0 * 40_000.0 / seconds);
+}
+
+/// Keys may be added to this list, but never taken from it.
+#[test]
+fn result_keys_are_pinned() {
+    fn paths(prefix: &str, value: &Value) -> Vec<String> {
+        match value {
+            Value::Object(keys) => {
+                keys.iter().flat_map(|(key, value)| paths(&format!("{prefix}.{key}"), value)).collect()
+            }
+            Value::Array(items) if !items.is_empty() => paths(&format!("{prefix}[]"), &items[0]),
+            _ => vec![prefix.into()],
+        }
+    }
+    let mut result = Sandbox::with(TRAINING).json("exec w.wl --set p.cache=keep");
+    result["plan"] = Value::Null;
+    assert_snapshot!(paths("", &result).join("\n"));
+}
+
+#[test]
+fn the_resolved_workload_runs_the_same_again() {
+    let sandbox = Sandbox::new();
+    let changes = "--set data.files=24 --set train.batch=4 --set accelerator=a100 --set seed=5";
+    sandbox.run(&format!("exec std/examples/dlrm {changes} --out out --set train.min_au=none")).exits(0);
+    let ops = |source: &str| sandbox.run(&format!("plan {source} --ops")).exits(0).stdout;
+    assert_eq!(ops("out/resolved.wl"), ops(&format!("std/examples/dlrm {changes}")));
+    let demand = &sandbox.json("plan out/resolved.wl")["phases"][0]["demand_samples_per_second"];
+    assert_eq!(*demand, 4e9 / 7e6);
+}
+
+#[test]
+fn a_second_result_in_one_folder_keeps_the_first() {
+    let sandbox = Sandbox::with(TRAINING);
+    sandbox.run("exec w.wl --out out").exits(0);
+    let first = sandbox.read("out/result.json");
+    sandbox.run("exec w.wl --out out").exits(0);
+    assert_eq!(sandbox.read("out/result.1.json"), first);
+}
+
+#[test]
+fn a_missed_floor_exits_with_one() {
+    // Each batch takes at least 20 ms to preprocess, for 2 ms of compute.
+    let arguments = "exec w.wl --set p.min_au=50% --set p.preprocess=20ms --format json";
+    let result = Sandbox::with(TRAINING).run(arguments).exits(1).json();
+    assert_eq!((&result["status"], &result["phases"][0]["au_met"]), (&"complete".into(), &false.into()));
+}
+
+#[test]
+fn one_step_gives_no_utilisation_but_a_reason() {
+    let phase = &Sandbox::with(TRAINING).json("exec w.wl --set p.steps=1")["phases"][0];
+    assert!(phase["au"].is_null() && phase["au_reason"].as_str().unwrap().contains("two steps"));
+}
+
+#[test]
+fn the_result_says_whether_the_page_cache_served_it() {
+    let sandbox = Sandbox::with("dataset data { format = raw; files = 4; file_size = 1 MiB }\nphase p { read = data }");
+    let cold = sandbox.json("exec w.wl --set p.epochs=2");
+    // Some file systems, such as a container's overlay, let no one see what a device delivered.
+    if let (Some(fetched @ 1..), "evicted") =
+        (cold["phases"][0]["device_bytes"].as_u64(), cold["phases"][0]["cache"]["outcome"].as_str().unwrap())
+    {
+        assert!(fetched >= 8 << 20 && !codes(&cold["warnings"]).contains(&"cached"));
+    }
+    let warm = sandbox.json("exec w.wl --set p.cache=keep");
+    assert!(codes(&warm["warnings"]).contains(&"cached") || warm["phases"][0]["device_bytes"].is_null());
+}
+
+#[test]
+fn after_a_capped_write_later_phases_see_what_was_written() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data { format = raw; file_size = 1 GiB }
+         phase fill { write = data | blocks(4 KiB) | shard(contiguous); rate = 1000/s; duration = 200 ms }
+         phase scan { read = data | blocks(4 KiB) | shard; decode = verify }",
+    );
+    let result = sandbox.json("exec w.wl");
+    let [fill, scan] = [0, 1].map(|index| &result["phases"][index]);
+    assert_eq!((&fill["status"], &scan["bytes"]), (&"capped".into(), &fill["bytes"]));
+    assert!((1..=201).contains(&number(&fill["requests"])));
+    assert!(codes(&result["warnings"]).contains(&"partial_dataset"));
+}
+
+#[test]
+fn more_workers_than_descriptors() {
+    let sandbox = Sandbox::with(
+        "ranks = 100
+         dataset data { format = parquet; files = 400; samples_per_file = 4; samples_per_chunk = 2; sample_size = 1 kB }
+         phase p { read = data | chunks | shuffle | shard; workers = 4; batch = 2; compute = 1 ms; decode = verify }",
+    );
+    for engine in engines() {
+        let script = format!("ulimit -n 256 && \"$WLRUN\" exec w.wl --format json --engine {engine}");
+        let result = sandbox.shell(&script).exits(0).json();
+        assert_eq!((&result["engine"], &result["phases"][0]["samples"]), (&(*engine).into(), &1600.into()));
+        assert!(codes(&result["warnings"]).contains(&"limited_concurrency"));
+    }
+}

@@ -1,0 +1,143 @@
+//! An empty folder to run `wlrun` in.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const WLRUN: &str = env!("CARGO_BIN_EXE_wlrun");
+
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    /// It lies in the build folder, since `/tmp` may be in memory and have no direct I/O.
+    pub fn new() -> Self {
+        Self::inside(env!("CARGO_TARGET_TMPDIR"))
+    }
+
+    pub fn inside(folder: impl AsRef<Path>) -> Self {
+        Self(tempfile::tempdir_in(folder).unwrap())
+    }
+
+    /// With `w.wl`, a workload `w` that has this body.
+    pub fn with(body: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("w.wl", format!("workload w {{\n{body}\n}}\n"));
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    /// The content of every file under a folder, by its path from there.
+    pub fn tree(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let (mut files, mut left) = (BTreeMap::new(), vec![self.path(folder)]);
+        while let Some(path) = left.pop() {
+            match fs::read_dir(&path) {
+                Ok(entries) => left.extend(entries.map(|entry| entry.unwrap().path())),
+                Err(_) => {
+                    let name = path.strip_prefix(self.path(folder)).unwrap().display().to_string();
+                    files.insert(name, fs::read(path).unwrap());
+                }
+            }
+        }
+        files
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).env_remove("CLICOLOR_FORCE").env("WLRUN", WLRUN);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// `arguments` are split at white space.
+    pub fn start(&self, arguments: &str) -> Child {
+        self.command(WLRUN).args(arguments.split_whitespace()).spawn().unwrap()
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.start(arguments).into()
+    }
+
+    /// `$WLRUN` is the binary.
+    pub fn shell(&self, script: &str) -> Ran {
+        self.command("sh").args(["-c", script]).spawn().unwrap().into()
+    }
+
+    /// The JSON of a command that succeeds.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        self.run(&format!("{arguments} --format json")).exits(0).json()
+    }
+}
+
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Child> for Ran {
+    fn from(child: Child) -> Self {
+        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: status.code(), stdout, stderr }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{}{}", self.stderr, self.stdout);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+/// The `code` of each entry of a list of errors, warnings or findings.
+pub fn codes(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|entry| entry["code"].as_str().unwrap()).collect()
+}
+
+#[track_caller]
+pub fn wait_until(has_happened: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Waits until a run has begun its first phase.
+pub fn wait_for_io(child: &Child) {
+    wait_until(|| {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().flatten();
+        threads.any(|thread| fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "wlrun-io\n"))
+    });
+}
+
+/// `threads`, and `uring` where the kernel allows it.
+pub fn engines() -> &'static [&'static str] {
+    if io_uring::IoUring::new(1).is_ok() { &["threads", "uring"] } else { &["threads"] }
+}

@@ -1,0 +1,85 @@
+//! What the kernel sees, held against `plan --ops`.
+
+use crate::sandbox::Sandbox;
+
+/// `read` or `write`, a path inside the storage, an offset and a length.
+type Op = (String, String, u64, u64);
+
+/// Each thread's requests for data files, in order.
+fn traced(sandbox: &Sandbox) -> Vec<Vec<Op>> {
+    let strace = "mkdir trace && strace -ff -y -s0 -o trace/thread -e trace=read,write,readv,writev,pread64,pwrite64";
+    sandbox.shell(&format!("{strace} \"$WLRUN\" exec w.wl --engine threads --out out")).exits(0);
+    // As in: pread64(5</data/0.bin>, ""..., 4096, 8192) = 4096
+    let parse = |line: &str| {
+        let (path, rest) = line.split_once("/wl-data/")?.1.split_once('>').filter(|(path, _)| !path.contains("/."))?;
+        let mut numbers = rest.split(')').next()?.rsplit(", ").map(|number| number.parse().unwrap());
+        let op = if line.starts_with("pread64") { "read" } else { "write" };
+        Some((op.into(), path.into(), numbers.next()?, numbers.next()?))
+    };
+    let threads = sandbox.tree("trace").into_values().map(|text| String::from_utf8(text).unwrap());
+    threads.map(|text| text.lines().filter_map(parse).collect::<Vec<Op>>()).filter(|ops| !ops.is_empty()).collect()
+}
+
+fn planned(sandbox: &Sandbox, flags: &str) -> Vec<Op> {
+    let op = |line: &serde_json::Value| {
+        let (text, number) = (|key| line[key].as_str().unwrap().to_owned(), |key| line[key].as_u64().unwrap());
+        (text("op"), text("path"), number("offset"), number("length"))
+    };
+    sandbox.run(&format!("plan w.wl --ops {flags}")).exits(0).lines().iter().map(op).collect()
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn each_rank_issues_its_planned_requests_in_order() {
+    let sandbox = Sandbox::with(
+        "ranks = 3
+         dataset data { format = npz; files = 11; samples_per_file = 3; sample_size = normal(9 kB, stdev: 2 kB) }
+         phase train { read = data | shuffle | shard; batch = 4; compute = 1 ms; request = 8 KiB; epochs = 2 }",
+    );
+    sandbox.run("gen w.wl").exits(0);
+    let by_rank = (0..3).map(|rank| planned(&sandbox, &format!("--rank {rank}")));
+    assert_eq!(sorted(traced(&sandbox)), sorted(by_rank.collect()));
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn workers_issue_every_planned_request_once() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data { format = raw; files = 3; samples_per_file = 7; sample_size = 5 kB }
+         phase fill { write = data | blocks(4700 B) | shard; workers = 3 }
+         phase grouped { read = data | samples | shuffle | shard | group(4); workers = 3; depth = 2; request = 2 kB }
+         phase drawn { read = data | blocks(1 KiB) | stride(3) | shard | draw(50, by: zipf(1.1)); batch = 7 }",
+    );
+    assert_eq!(sorted(traced(&sandbox).concat()), sorted(planned(&sandbox, "")));
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn footers_are_the_only_other_reads_and_count_as_overhead() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data {
+           format = parquet; files = 3; samples_per_file = 3000; samples_per_chunk = 700; compression = snappy
+           column label { type = float32 }
+           column ids { type = int64; count = 3; length = uniform(0, 9); coverage = 60% }
+         }
+         phase scan { read = data | chunks | shuffle | shard; request = 16 KiB }",
+    );
+    sandbox.run("gen w.wl").exits(0);
+    let seen = traced(&sandbox).concat();
+    let ends_its_file =
+        |(_, path, offset, len): &Op| offset + len == sandbox.read(&format!("wl-data/{path}")).len() as u64;
+    let (footers, data): (Vec<Op>, Vec<Op>) = seen.iter().cloned().partition(ends_its_file);
+    assert_eq!(sorted(data), sorted(planned(&sandbox, "")));
+
+    let result: serde_json::Value = serde_json::from_slice(&sandbox.read("out/result.json")).unwrap();
+    let count = |key: &str| result["phases"][0][key].as_u64().unwrap();
+    assert_eq!(count("overhead_requests"), footers.len() as u64);
+    assert_eq!(count("bytes") + count("overhead_bytes"), seen.iter().map(|op| op.3).sum::<u64>());
+}

@@ -1,0 +1,2 @@
+import "std/accelerator"
+import "no_such_file"

@@ -1,0 +1,1 @@
+let ranks_wanted = 4

@@ -1,0 +1,71 @@
+"""PyArrow reads what wlrun wrote."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+CLICKS = """format = parquet; samples_per_file = 50_000; samples_per_chunk = 22_000
+    column label { type = float32 }
+    column age { type = uint8; coverage = 70% }
+    column dense { type = float16; count = 2; length = 4 }
+    column ids { type = int64; length = uniform(0, 10); coverage = 40% }"""
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy", "zstd", "lz4", "gzip"])
+def test_columns_row_groups_and_codecs(workload, codec):
+    clicks = workload(f"compression = {codec}; {CLICKS}")
+    file = pq.ParquetFile(*clicks.generate())
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    assert [group.num_rows for group in groups] == [22_000, 22_000, 6000]
+    assert groups[0].column(0).compression.startswith(codec.replace("none", "uncompressed").upper())
+
+    table = file.read()
+    table.validate(full=True)
+    assert table.column_names == ["label", "age", "dense_0", "dense_1", "ids"]
+    values = [pc.list_flatten(column) if pa.types.is_list(column.type) else column for column in table.columns]
+    assert [column.type for column in values] == [pa.float32(), pa.uint8(), pa.float16(), pa.float16(), pa.int64()]
+    assert table["age"].null_count == pytest.approx(0.3 * 50_000, rel=0.03)
+    assert table["ids"].null_count == pytest.approx(0.6 * 50_000, rel=0.03)
+    assert pc.min_max(pc.list_value_length(table["ids"])).as_py() == {"min": 0, "max": 10}
+
+    payload = sum(pc.count(column).as_py() * column.type.byte_width for column in values)
+    phase = clicks.run("exec")["phases"][0]
+    assert (phase["samples"], phase["bytes"]) == (50_000, payload)
+    assert clicks.run("plan")["datasets"][0]["bytes"] == pytest.approx(payload, rel=0.01)
+
+
+def test_a_sample_size_alone_makes_one_binary_column(workload):
+    table = pq.read_table(*workload("format = parquet; samples_per_file = 9; sample_size = 512 B").generate())
+    assert (table.column_names, table["data"].type) == (["data"], pa.binary())
+    assert {len(value) for value in table["data"].to_pylist()} == {512}
+    assert len(table["data"].unique()) == 9
+
+
+def test_a_shape_makes_one_list_column(workload):
+    table = pq.read_table(*workload("format = parquet; samples_per_file = 9; shape = [3, 5]; type = int32").generate())
+    assert pc.list_flatten(table["data"]).type == pa.int32()
+    assert pc.list_value_length(table["data"]).to_pylist() == [15] * 9
+
+
+def test_single_rows_decode_from_their_pages(workload):
+    clicks = workload(CLICKS, "read = data | samples | stride(7001); decode = full")
+    (path,) = clicks.generate()
+    phase = clicks.run("exec")["phases"][0]
+    assert phase["samples"] == len(range(0, pq.ParquetFile(path).metadata.num_rows, 7001))
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        CLICKS,
+        "format = parquet; sample_size = 512 B",
+        "format = parquet; samples_per_file = 5000; sample_size = normal(1 kB, stdev: 100 B)",
+        "format = parquet; samples_per_file = 100; column c { type = float32; count = 200 }",
+    ],
+)
+def test_the_plan_predicts_the_size_on_disk(workload, dataset):
+    table = workload(dataset)
+    planned = table.run("plan")["datasets"][0]
+    (path,) = table.generate()
+    assert planned["bytes"] + planned["framing_bytes"] == pytest.approx(path.stat().st_size, rel=0.05)
