@@ -159,6 +159,9 @@ impl Evaluator<'_> {
             Some(Itself::Field(_, field)) if field.name == text => {
                 error.help(format!("a field cannot read itself; name the base's value, as in `BASE.{text}`"))
             }
+            _ if matches!(text, "ms" | "min" | "h") => {
+                error.help(format!("a unit needs a number, as in `60 / 1 {text}`"))
+            }
             Some(Itself::Field(_, field)) if !field.ty.words().is_empty() => {
                 error.choices(text, field.ty.words().iter().copied())
             }

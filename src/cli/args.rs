@@ -20,7 +20,7 @@ pub enum Command {
     /// Show what will run and what it demands of storage, without touching any
     #[command(after_help = "Example: wlrun plan std/quickstart --set ranks=8")]
     Plan(PlanArgs),
-    /// Create the workload's datasets, or resume, grow or repair them
+    /// Create the workload's datasets, or write the files that they lack
     #[command(after_help = "Example: wlrun gen std/quickstart --data /mnt/test")]
     Gen(Shared),
     /// Run the workload, generating up to 10 GiB of missing data first

@@ -15,7 +15,7 @@ const REQUESTS_PER_RING: u64 = 32;
 /// Descriptors that are left for eviction, results and whoever embeds the library.
 const RESERVED_DESCRIPTORS: usize = 16;
 
-/// How requests reach the kernel. Phases with `io = mmap` make none, and ignore the choice.
+/// How requests reach the kernel. Phases with `io = mmap` fault pages in on threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Engine {
@@ -47,6 +47,10 @@ impl Staffing {
         let uses_uring = match engine {
             Engine::Auto => uring_is_faster(phase, workers, request) && storage::probe_uring().is_ok(),
             Engine::Threads => false,
+            Engine::Uring if phase.io == Io::Mmap => {
+                let error = Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to `io = mmap`");
+                return Err(error.at(&phase.io_span, "makes no requests for a ring").help("use `--engine auto`"));
+            }
             Engine::Uring => storage::probe_uring().map(|()| true).map_err(|error| {
                 Diagnostic::new(Code::EngineUnavailable, format!("io_uring is not available: {error}"))
                     .help("containers often forbid it; use `--engine threads`")

@@ -62,6 +62,13 @@ pub fn of(epoch: &Epoch) -> Cost {
     let files_touched =
         if draws { 0.0 } else { payload as f64 / (content.sample.mean_bytes() * content.samples_per_file as f64) };
     let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
+    // A rank syncs the files that it wrote parts of at the end, and opens them again for that.
+    let reopens = if phase.fsync && !schedule.takes_whole_files() && schedule.files > 1 {
+        let pairs = schedule.files as f64 * schedule.ranks as f64;
+        (pairs * -libm::expm1(-tally.opens * scale / pairs) - schedule.ranks as f64).max(0.0)
+    } else {
+        0.0
+    };
     Cost {
         payload,
         payload_is_exact,
@@ -71,8 +78,8 @@ pub fn of(epoch: &Epoch) -> Cost {
             epoch.pieces as f64
         } else {
             (tally.opens * scale).max(fewest_opens).min(epoch.pieces as f64)
-        },
-        opens_are_exact: opens_every_piece || (is_walked && phase.workers == 1),
+        } + reopens,
+        opens_are_exact: reopens == 0.0 && (opens_every_piece || (is_walked && phase.workers == 1)),
     }
 }
 

@@ -7,7 +7,7 @@ use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use crate::diagnostic::Diagnostic;
 use crate::format::{self, Part};
-use crate::spec::{Change, Dataset, Decode, LARGEST_REQUEST, Phase, Word, Workload};
+use crate::spec::{Change, Dataset, Decode, LARGEST_REQUEST, Phase, Steps, Word, Workload};
 
 pub const SCHEMA: &str = "wlrun.plan/1";
 
@@ -81,6 +81,10 @@ pub struct PhasePlan {
     pub(crate) demand_samples_per_second: Option<f64>,
     pub(crate) demand_requests_per_second: Option<f64>,
     pub(crate) demand_opens_per_second: Option<f64>,
+    /// The most requests that the workers, their units and the prefetch window allow at once.
+    pub(crate) requests_in_flight: u64,
+    /// The share of the workers' time that `preprocess` and `think` take at full accelerator use.
+    pub(crate) demand_worker_sleep: Option<f64>,
     pub(crate) memory_bytes: u128,
     pub(crate) stages: Vec<StagePlan>,
 }
@@ -190,10 +194,38 @@ impl PhasePlan {
             demand_samples_per_second: samples_per_second,
             demand_requests_per_second: demand(cost.moved.requests),
             demand_opens_per_second: demand(cost.opens),
+            requests_in_flight: in_flight(epoch, &cost),
+            demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
             memory_bytes: memory(epoch, phase, &cost),
             stages: stages.collect(),
         }
     }
+}
+
+/// The workers that have a unit to work on, and room in the prefetch window for it.
+fn busy_workers(epoch: &Epoch) -> u64 {
+    let workers = epoch.units.min((epoch.schedule.ranks * epoch.schedule.phase.workers).into()) as u64;
+    workers.min(samples_in_window(epoch))
+}
+
+fn samples_in_window(epoch: &Epoch) -> u64 {
+    let per_rank = |steps: &Steps| steps.prefetch.max(1).saturating_mul(steps.batch);
+    epoch.schedule.phase.steps.as_ref().map_or(u64::MAX, per_rank).saturating_mul(epoch.schedule.ranks)
+}
+
+fn in_flight(epoch: &Epoch, cost: &Cost) -> u64 {
+    let requests_per = |things: f64| (cost.moved.requests / things).ceil().max(1.0) as u64;
+    // A worker's requests drain before its next unit, and before its next file.
+    let depth = epoch.schedule.phase.depth.min(requests_per(cost.opens.max(epoch.units as f64)));
+    (busy_workers(epoch) * depth).min(samples_in_window(epoch).saturating_mul(requests_per(epoch.samples_read as f64)))
+}
+
+/// What all workers sleep in an epoch.
+fn sleep_seconds(epoch: &Epoch) -> f64 {
+    let phase = &epoch.schedule.phase;
+    let sleeps = [(phase.preprocess, epoch.samples_read), (phase.think, epoch.units)];
+    sleeps.iter().filter_map(|(time, times)| Some(time.as_ref()?.expectation(0) / 1e9 * *times as f64)).sum::<f64>()
+        + 0.0
 }
 
 /// The buffers of all requests in flight, and what encoding or decoding holds.

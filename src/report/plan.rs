@@ -5,7 +5,7 @@ use crate::expr::{Split, Stage, Value};
 use crate::human::{self, bandwidth, bytes, count, counted, large};
 use crate::plan::{DatasetPlan, PhasePlan, Plan};
 use crate::random::Distribution;
-use crate::spec::{Cache, Dataset, Io, Kind, Node, Phase, Sample, Steps, Verb, Workload};
+use crate::spec::{Cache, Dataset, Io, Kind, Node, Phase, Rate, Sample, Steps, Verb, Workload};
 
 /// The fastest flash takes about this long to answer, in seconds.
 const FASTEST_STORAGE: f64 = 20e-6;
@@ -225,6 +225,10 @@ impl PhaseText<'_> {
         let factors =
             format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
         self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
+        if plan.requests_in_flight < in_flight {
+            let limit = if spec.steps.is_some() { "the units and `prefetch` leave" } else { "the units leave" };
+            self.page.row("", format!("but {limit} room for only {}", count(plan.requests_in_flight)));
+        }
         self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
     }
 
@@ -251,29 +255,40 @@ impl PhaseText<'_> {
         let figures =
             [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
         self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
-        // Little's law: the time that each request may take, its share of the opens included.
-        let allowance = (self.workload.ranks * spec.workers * spec.depth) as f64 / requests;
-        let with_open = if opens >= requests / 2.0 { ", its open included" } else { "" };
-        self.page.row("", format!("which leaves {} for each request{with_open}", human::seconds(allowance)));
-        let floor = steps.min_au.filter(|floor| *floor > 0.0);
-        if let Some(floor) = floor {
-            let (bytes, time) = (bandwidth(bytes * floor), human::seconds(allowance / floor));
+        let (floor, asleep) = (steps.min_au.filter(|floor| *floor > 0.0), plan.demand_worker_sleep.unwrap_or(0.0));
+        // Little's law: the time that each request may take at some AU, its share of the opens included.
+        let allowance = |au: f64| plan.requests_in_flight as f64 * (1.0 - asleep * au) / (requests * au);
+        if allowance(1.0) > 0.0 {
+            let with_open = if opens >= requests / 2.0 { ", its open included" } else { "" };
+            self.page.row("", format!("which leaves {} for each request{with_open}", human::seconds(allowance(1.0))));
+        }
+        let wanted = floor.unwrap_or(1.0);
+        if floor.is_some() && allowance(wanted) > 0.0 {
+            let (bytes, time) = (bandwidth(bytes * wanted), human::seconds(allowance(wanted)));
             self.page.row(
                 "AU floor",
-                format!("{}: at least {bytes}, and at most {time} for each request", human::percent(floor)),
+                format!("{}: at least {bytes}, and at most {time} for each request", human::percent(wanted)),
             );
         }
-        if plan.steps_per_epoch == Some(1) {
-            self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
-        } else if allowance / floor.unwrap_or(1.0) < FASTEST_STORAGE
-            && (spec.cache != Cache::Keep || spec.io == Io::Direct)
-        {
-            let outcome =
-                if floor.is_some() { "Expect to miss the AU floor" } else { "Expect the accelerators to wait" };
-            self.page.warning(&format!(
-                "{outcome}: even the fastest flash takes about {} to answer. It would take larger requests, or more workers.",
-                human::seconds(FASTEST_STORAGE),
-            ));
-        }
+        let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
+            Rate::Bytes(limit) => limit / bytes,
+            Rate::Requests(limit) => limit / requests,
+        });
+        let reason = if plan.steps_per_epoch == Some(1) {
+            return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
+        } else if allowance(wanted) <= 0.0 {
+            format!("the workers' sleeps alone allow about {}. Add workers.", human::percent(1.0 / asleep))
+        } else if allowed_by_rate < wanted {
+            format!("`rate` allows about {}.", human::percent(allowed_by_rate))
+        } else if allowance(wanted) < FASTEST_STORAGE && (spec.cache != Cache::Keep || spec.io == Io::Direct) {
+            format!(
+                "even the fastest flash takes about {} to answer. It would take larger requests, or more workers.",
+                human::seconds(FASTEST_STORAGE)
+            )
+        } else {
+            return;
+        };
+        let outcome = if floor.is_some() { "Expect to miss the AU floor" } else { "Expect the accelerators to wait" };
+        self.page.warning(&format!("{outcome}: {reason}"));
     }
 }

@@ -42,6 +42,18 @@ fn tables_and_free_phases() {
 }
 
 #[test]
+fn the_plan_warns_of_limits_that_no_storage_can_lift() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 8; samples_per_file = 100; sample_size = 10 kB }
+         phase shallow { read = data | samples; batch = 1; compute = 10 us; depth = 16; min_au = 90% }
+         phase narrow { read = data | samples; batch = 2; compute = 20 us; workers = 16; prefetch = 1 }
+         phase sleepy { read = data; batch = 10; compute = 10 ms; preprocess = 2 ms; min_au = 90% }
+         phase capped { read = data; batch = 10; compute = 10 ms; rate = 4 MB/s; min_au = 90% }",
+    );
+    assert_snapshot!(sandbox.run("plan w.wl").exits(0).stdout);
+}
+
+#[test]
 fn json_has_the_figures_of_the_formulas() {
     let plan = Sandbox::new().json("plan std/examples/dlrm --workload dlrm --set ranks=3");
     let (dataset, phase) = (&plan["datasets"][0], &plan["phases"][0]);
