@@ -9,16 +9,17 @@ use rayon::prelude::*;
 use rustix::fs::AtFlags;
 
 use super::Tally;
-use super::folder::{self, Folder, LOCK_NAME, Lock};
+use super::folder::{self, LOCK_NAME, Lock};
 use super::marker::{self, Marker};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::Dataset;
+use crate::format::Files;
+use crate::spec::Generated;
 use crate::storage::Directory;
 use crate::supervise::Cancel;
 
 /// Goes by the marker rather than the workload, so it also removes a dataset of another spec.
-pub fn clean(dataset: &Dataset, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
-    let path = Folder::path_of(dataset, data);
+pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
+    let path = dataset.folder(data);
     if Marker::read(&path)?.is_none() && !path.join(LOCK_NAME).exists() {
         return Ok(());
     }
@@ -37,9 +38,14 @@ pub fn clean(dataset: &Dataset, data: &Path, tally: &Tally, cancel: &Cancel) -> 
             Err(error) if error.code == Code::DiskFull => {}
             written => written?,
         }
+        let files = Files::generated(&marker.spec, marker.files);
         tally.total.store(marker.files, Relaxed);
         (0..marker.files).into_par_iter().try_for_each(|file| {
-            tally.files.fetch_add(remove(&marker.spec.file_name(file))?, Relaxed);
+            let removed = files.objects(file).into_iter().map(|object| remove(&files.name(file, object)));
+            tally.files.fetch_add(removed.sum::<Result<u64, _>>()?.min(1), Relaxed);
+            if files.format.is_folder() {
+                _ = fs::remove_dir(path.join(files.stem(file)));
+            }
             tally.done.fetch_add(1, Relaxed);
             cancel.check()
         })?;

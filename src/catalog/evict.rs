@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::fault;
-use super::folder::Folder;
+use super::Faults;
 use crate::diagnostic::Diagnostic;
 use crate::host;
 use crate::plan::Epoch;
-use crate::storage::cache;
+use crate::spec::Format;
+use crate::storage::{Directory, cache};
 use crate::supervise::Cancel;
 
 /// Of data this many times the size of memory, too little can be cached to matter.
@@ -25,14 +25,13 @@ pub enum Eviction {
 }
 
 /// Only clean pages can be dropped, so pass `sync` unless nothing was written since the last call.
-pub fn evict(folder: &Folder, epoch: &Epoch, sync: bool, cancel: &Cancel) -> Result<Eviction, Diagnostic> {
-    let (schedule, directory) = (&epoch.schedule, &folder.directory);
-    let dataset_bytes =
-        folder.content.sample.mean_bytes() * folder.content.samples_per_file as f64 * folder.files as f64;
+pub fn evict(directory: &Directory, epoch: &Epoch, sync: bool, cancel: &Cancel) -> Result<Eviction, Diagnostic> {
+    let (schedule, files) = (&epoch.schedule, &epoch.schedule.files);
     // A run that keeps returning to a small part of a huge dataset can still be served from memory.
     if schedule.covers_dataset()
         && epoch.samples_read * 2 > epoch.samples_listed
-        && dataset_bytes >= FAR_BEYOND_MEMORY * host::memory_bytes() as f64
+        && files.slab.is_whole()
+        && files.payload() >= FAR_BEYOND_MEMORY * host::memory_bytes() as f64
     {
         return Ok(Eviction::Needless);
     }
@@ -41,15 +40,15 @@ pub fn evict(folder: &Folder, epoch: &Epoch, sync: bool, cancel: &Cancel) -> Res
     }
     // A file that cannot be opened is left for the run to report, with the rank that needed it.
     let evict = |file: u64| {
-        let name = folder.content.file_name(file);
-        match cache::evict(directory, &name) {
+        let mut names = files.objects(file).into_iter().map(|object| files.name(file, object));
+        names.try_for_each(|name| match cache::evict(directory, &name) {
             Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => {
-                Err(fault("evict", &folder.file_path(file), &error))
+                Err(Faults::of(files).io("evict", &directory.path.join(name), &error))
             }
             _ => cancel.check(),
-        }
+        })
     };
-    if epoch.pieces < folder.files.into() {
+    if epoch.pieces < files.count.into() {
         (0..schedule.ranks).try_for_each(|rank| {
             let share = epoch.share(rank);
             (0..share.units)
@@ -57,15 +56,16 @@ pub fn evict(folder: &Folder, epoch: &Epoch, sync: bool, cancel: &Cancel) -> Res
                 .try_for_each(|unit| share.list.pieces(unit).try_for_each(|piece| evict(piece.file)))
         })?;
     } else {
-        (0..folder.files).into_par_iter().try_for_each(evict)?;
+        (0..files.count).into_par_iter().try_for_each(evict)?;
     }
 
     let firsts =
         (0..schedule.ranks).map(|rank| epoch.share(rank)).flat_map(|share| share.pieces().take(8).collect::<Vec<_>>());
-    let mut files: Vec<u64> = firsts.take(INSPECTED_FILES).map(|(_, piece)| piece.file).collect();
-    files.dedup();
-    let residency = files.iter().try_fold((0, 0), |(cached, seen), file| {
-        cache::residency(directory, &folder.content.file_name(*file)).map(|pages| (cached + pages.0, seen + pages.1))
+    let mut inspected: Vec<u64> = firsts.take(INSPECTED_FILES).map(|(_, piece)| piece.file).collect();
+    inspected.dedup();
+    let residency = inspected.iter().try_fold((0, 0), |(cached, seen), file| {
+        let object = if files.format == Format::Zarr { files.objects(*file).last().copied().unwrap_or(0) } else { 0 };
+        cache::residency(directory, &files.name(*file, object)).map(|pages| (cached + pages.0, seen + pages.1))
     });
     Ok(match residency {
         None => Eviction::Unverified,

@@ -3,18 +3,18 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
 
 use super::marker::{self, Marker};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::{Content, Dataset};
+use crate::spec::{Content, Generated};
 use crate::storage::Directory;
 
 /// The marker is replaced on each change, so the lock needs a file of its own.
-pub(super) const LOCK_NAME: &str = ".wlrun-lock";
+pub const LOCK_NAME: &str = ".wlrun-lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
@@ -33,12 +33,8 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn path_of(dataset: &Dataset, data: &Path) -> PathBuf {
-        dataset.root.as_deref().unwrap_or(data).join(&dataset.path)
-    }
-
     /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
-    pub(super) fn peek(dataset: &Dataset, path: &Path) -> Result<Marker, Diagnostic> {
+    pub(super) fn peek(dataset: &Generated, path: &Path) -> Result<Marker, Diagnostic> {
         if let Some(marker) = Marker::read(path)? {
             marker.check_spec(&dataset.content, &dataset.name, path)?;
             return Ok(marker);
@@ -56,13 +52,13 @@ impl Folder {
     }
 
     /// Whether all of the dataset's files are there, by its marker's word.
-    pub fn is_complete(dataset: &Dataset, data: &Path) -> Result<bool, Diagnostic> {
-        Ok(Self::peek(dataset, &Self::path_of(dataset, data))?.complete_files >= dataset.files)
+    pub fn is_complete(dataset: &Generated, data: &Path) -> Result<bool, Diagnostic> {
+        Ok(Self::peek(dataset, &dataset.folder(data))?.complete_files >= dataset.files)
     }
 
     /// With an exclusive lock, the folder is made if it does not exist.
-    pub fn open(dataset: &Dataset, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
-        let path = Self::path_of(dataset, data);
+    pub fn open(dataset: &Generated, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
+        let path = dataset.folder(data);
         if Self::peek(dataset, &path)?.files == 0 && mode == Lock::Exclusive {
             check_not_nested(&path)?;
             fs::create_dir_all(&path).map_err(|error| Diagnostic::io("create", &path, &error))?;
@@ -95,10 +91,6 @@ impl Folder {
         self.marker().complete_files >= self.files
     }
 
-    pub fn file_path(&self, file: u64) -> PathBuf {
-        self.directory.path.join(self.content.file_name(file))
-    }
-
     pub(super) fn marker(&self) -> Marker {
         self.marker.lock().expect("no panic happens under this lock").clone()
     }
@@ -124,8 +116,10 @@ impl Folder {
             marker.files = marker.files.max(self.files);
             marker.written_in_order &= in_order || marker.complete_files >= self.files;
         })?;
-        for folder in 0..self.content.folders.min(self.files) {
-            let path = self.directory.path.join(self.content.folder_name(folder));
+        let subfolders = (0..self.content.folders.min(self.files)).map(|folder| self.content.folder_name(folder));
+        let own_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
+        for name in subfolders.chain(own_folders.map(|file| self.content.file_name(file))) {
+            let path = self.directory.path.join(name);
             fs::create_dir_all(&path).map_err(|error| Diagnostic::io("create", &path, &error))?;
         }
         Ok(())
@@ -135,16 +129,9 @@ impl Folder {
         self.update(|marker| marker.complete_files = marker.complete_files.max(self.files))
     }
 
-    /// What direct I/O must be aligned to here.
-    pub fn direct_alignment(&self) -> Result<u64, Diagnostic> {
-        let path = &self.directory.path;
-        let alignment =
-            self.directory.direct_alignment(LOCK_NAME).map_err(|error| Diagnostic::io("probe", path, &error))?;
-        alignment.ok_or_else(|| {
-            Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
-                .on(path)
-                .help("use `io = buffered`")
-        })
+    /// Before files are deleted, so that the next run makes them again.
+    pub fn mark_incomplete(&self) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.complete_files = 0)
     }
 }
 

@@ -13,9 +13,9 @@ use super::marker::Marker;
 use super::requests::read_layout;
 use super::{Tally, unwritable};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::format::{self, Encoder, Part};
+use crate::format::{Files, Part};
 use crate::host;
-use crate::spec::{Content, Dataset, LARGEST_REQUEST};
+use crate::spec::Generated;
 use crate::storage::{self, Directory};
 use crate::supervise::Cancel;
 
@@ -35,24 +35,20 @@ pub struct Generation {
     first: u64,
 }
 
-fn file_bytes(content: &Content) -> f64 {
-    content.sample.mean_bytes() * content.samples_per_file as f64
-        + format::estimate(content, 0, Part::Whole, LARGEST_REQUEST).framing
-}
-
 impl Generation {
     /// Changes nothing. With `recheck`, files that the marker calls whole are looked at too.
-    pub fn survey(dataset: &Dataset, data: &Path, recheck: bool) -> Result<Self, Diagnostic> {
-        let path = Folder::path_of(dataset, data);
+    pub fn survey(dataset: &Generated, data: &Path, recheck: bool) -> Result<Self, Diagnostic> {
+        let path = dataset.folder(data);
         let marker = Folder::peek(dataset, &path)?;
         let first = if recheck { 0 } else { marker.complete_files.min(dataset.files) };
-        let (claimed, each) = (marker.files.min(dataset.files), file_bytes(&dataset.content));
+        let all = Files::generated(&dataset.content, dataset.files);
+        let (claimed, each) = (marker.files.min(dataset.files), all.stored_bytes().0);
         let (mut files, mut bytes) = (dataset.files - claimed, (dataset.files - claimed) as f64 * each);
         if first < claimed {
             let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
             let lacking = (first..claimed).into_par_iter().filter_map(|file| {
-                let len = format::byte_range(&marker.spec, file, Part::Whole).map_or(each, |(_, len)| len as f64);
-                resume_offset(&directory, &marker, file).map(|offset| (1, len - offset as f64))
+                let len = || all.byte_range(file, Part::Whole).map_or(each, |range| range.end as f64);
+                resume_offset(&directory, &marker, &all, file).map(|offset| (1, len() - offset as f64))
             });
             let lacking = lacking.reduce(|| (0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
             (files, bytes) = (files + lacking.0, bytes + lacking.1);
@@ -62,13 +58,12 @@ impl Generation {
 
     /// The folder must be locked exclusively.
     pub fn run(&self, folder: &Folder, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let before = folder.marker();
+        let (before, all) = (folder.marker(), Files::generated(&folder.content, folder.files));
         folder.claim(true)?;
         tally.total.store(self.bytes as u64, Relaxed);
-        // Each thread holds one file open and, for a table, a few copies of one chunk.
-        let per_thread = 3
-            * format::estimate(&folder.content, 0, Part::Whole, REQUEST).decoded_at_once
-            * u64::from(folder.content.format.is_table());
+        // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
+        let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
+        let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
         let by_memory = host::memory_bytes() / MOST_ENCODER_MEMORY_SHARE / (per_thread + REQUEST);
         let threads = host::cores().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
@@ -76,11 +71,12 @@ impl Generation {
         // Threads take files in order, so that an interrupted run leaves few gaps.
         let next = AtomicU64::new(self.first);
         let work = |_: rayon::BroadcastContext| {
-            let mut buffer = vec![0; REQUEST as usize];
+            let mut writer =
+                Writer { directory: &folder.directory, files: &all, buffer: vec![0; REQUEST as usize], tally, cancel };
             let mut files =
                 std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|file| *file < folder.files);
-            let written = files.try_for_each(|file| match resume_offset(&folder.directory, &before, file) {
-                Some(offset) => write_file(folder, file, offset, &mut buffer, tally, cancel),
+            let written = files.try_for_each(|file| match resume_offset(&folder.directory, &before, &all, file) {
+                Some(offset) => writer.write(file, offset),
                 None => cancel.check(),
             });
             written.inspect_err(|_| next.store(folder.files, Relaxed))
@@ -97,44 +93,62 @@ impl Generation {
 }
 
 /// Where writing a file must start, or `None` if it is whole.
-fn resume_offset(directory: &Directory, marker: &Marker, file: u64) -> Option<u64> {
+fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u64) -> Option<u64> {
     if file >= marker.files || (file >= marker.complete_files && !marker.written_in_order) {
         return Some(0);
     }
-    let Ok(Some(found)) = directory.len_of(&marker.spec.file_name(file)) else { return Some(0) };
-    match format::byte_range(&marker.spec, file, Part::Whole) {
-        Some((_, len)) if found == len => None,
-        Some((_, len)) if found < len => Some(found / REQUEST * REQUEST),
+    let found = |object| directory.len_of(&files.name(file, object)).ok().flatten();
+    match files.lengths(file).as_deref() {
+        Some(lengths) if lengths.iter().all(|(object, len)| found(*object) == Some(*len)) => None,
+        Some(&[(object, len)]) => {
+            Some(found(object).filter(|found| *found < len).map_or(0, |found| found / REQUEST * REQUEST))
+        }
         Some(_) => Some(0),
-        None => read_layout(directory, &marker.spec, file, false).is_err().then_some(0),
+        None => read_layout(directory, files, file, false).is_err().then_some(0),
     }
 }
 
-fn write_file(
-    folder: &Folder,
-    index: u64,
-    start: u64,
-    buffer: &mut [u8],
-    tally: &Tally,
-    cancel: &Cancel,
-) -> Result<(), Diagnostic> {
-    let failed = |error: io::Error| Diagnostic::io("write", &folder.file_path(index), &error);
-    let unencodable = |damage| unwritable(&folder.file_path(index), damage);
-    let truncate = if start == 0 { OFlags::TRUNC } else { OFlags::empty() };
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | truncate;
-    let file = folder.directory.open_file(&folder.content.file_name(index), flags).map_err(failed)?;
-    let mut encoder = Encoder::new(&folder.content, index, Part::Whole).map_err(unencodable)?;
-    while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
-        for slice in extent.slices(REQUEST).filter(|slice| slice.offset >= start) {
-            cancel.check()?;
-            let bytes = &mut buffer[..slice.len as usize];
-            encoder.fill(slice.offset, bytes);
-            file.write_all_at(bytes, slice.offset).map_err(failed)?;
-            tally.done.fetch_add(slice.len, Relaxed);
-            tally.bytes.fetch_add(slice.len, Relaxed);
+/// What one thread writes files with.
+struct Writer<'a> {
+    directory: &'a Directory,
+    files: &'a Files,
+    buffer: Vec<u8>,
+    tally: &'a Tally,
+    cancel: &'a Cancel,
+}
+
+impl Writer<'_> {
+    fn write(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
+        let path = |object| self.directory.path.join(self.files.name(index, object));
+        let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
+        let unencodable = |damage| unwritable(&path(0), damage);
+        let close = |(object, file)| storage::close(file).map(drop).map_err(|error| failed(object, error));
+        let flags = OFlags::WRONLY
+            | OFlags::CREATE
+            | OFlags::NOFOLLOW
+            | if start == 0 { OFlags::TRUNC } else { OFlags::empty() };
+        let (mut encoder, mut open) = (self.files.encoder(index, Part::Whole).map_err(unencodable)?, None);
+        while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
+            let object = extent.object;
+            open.take_if(|(known, _)| *known != object).map_or(Ok(()), close)?;
+            let (_, file) = match &mut open {
+                Some(open) => open,
+                None => {
+                    let opened = self.directory.open_file(&self.files.name(index, object), flags);
+                    open.insert((object, opened.map_err(|error| failed(object, error))?))
+                }
+            };
+            for slice in extent.slices(REQUEST).filter(|slice| slice.offset >= start) {
+                self.cancel.check()?;
+                let bytes = &mut self.buffer[..slice.len as usize];
+                encoder.fill(object, slice.offset, bytes);
+                file.write_all_at(bytes, slice.offset).map_err(|error| failed(object, error))?;
+                self.tally.done.fetch_add(slice.len, Relaxed);
+                self.tally.bytes.fetch_add(slice.len, Relaxed);
+            }
         }
+        open.map_or(Ok(()), close)?;
+        self.tally.files.fetch_add(1, Relaxed);
+        Ok(())
     }
-    storage::close(file).map_err(failed)?;
-    tally.files.fetch_add(1, Relaxed);
-    Ok(())
 }

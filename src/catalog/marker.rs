@@ -1,5 +1,6 @@
 //! The file that says that a folder is wlrun's, what it holds, and how much of that is there.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -45,7 +46,7 @@ impl Marker {
             files: 0,
             complete_files: 0,
             written_in_order: true,
-            spec: spec.clone(),
+            spec: spec.at_rest(),
         }
     }
 
@@ -92,13 +93,16 @@ impl Marker {
     }
 
     pub fn check_spec(&self, wanted: &Content, name: &str, folder: &Path) -> Result<(), Diagnostic> {
+        let wanted = &wanted.at_rest();
         if self.spec == *wanted {
             return Ok(());
         }
         let [found, wanted] = [&self.spec, wanted].map(|spec| serde_json::to_value(spec).unwrap_or_default());
         let mut message = format!("{} holds a dataset that differs from `{name}`", folder.display());
-        for (key, wanted) in wanted.as_object().into_iter().flatten().filter(|(key, wanted)| found[key] != **wanted) {
-            message += &format!("\n{key} on storage:  {}\n{key} in workload: {wanted}", found[key]);
+        let keys: BTreeSet<&String> =
+            [&found, &wanted].into_iter().flat_map(|spec| spec.as_object()).flat_map(|spec| spec.keys()).collect();
+        for key in keys.into_iter().filter(|key| found[key] != wanted[key]) {
+            message += &format!("\n{key} on storage:  {}\n{key} in workload: {}", found[key], wanted[key]);
         }
         Err(Diagnostic::new(Code::DifferentDataset, message)
             .on(folder)

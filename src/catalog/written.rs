@@ -3,33 +3,42 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::format::{self, Part};
+use crate::format::{Files, Part};
 use crate::plan::Piece;
-use crate::spec::{Content, Format};
+use crate::spec::Format;
 
 #[derive(Debug)]
 pub struct Written {
-    content: Arc<Content>,
-    files: u64,
+    files: Files,
     /// Disjoint ranges that do not touch: file and start, to end.
     ranges: BTreeMap<(u64, u64), u64>,
 }
 
 impl Written {
-    pub fn nothing(content: &Arc<Content>, files: u64) -> Self {
-        Self { content: content.clone(), files, ranges: BTreeMap::new() }
+    pub fn nothing(files: &Files) -> Self {
+        Self { files: files.clone(), ranges: BTreeMap::new() }
     }
 
-    /// A table is written whole or not at all, so one byte can stand for its file.
+    pub fn everything(files: &Files) -> Self {
+        let mut written = Self::nothing(files);
+        (0..files.count).for_each(|file| written.add(Piece { file, part: Part::Whole, index: 0 }, None));
+        written
+    }
+
+    pub fn remove(&mut self, file: u64) {
+        self.ranges.extract_if((file, 0)..(file + 1, 0), |_, _| true).for_each(drop);
+    }
+
+    /// Other files than plain ones are written whole or not at all, so one byte can stand for them.
     fn range(&self, file: u64, part: Part) -> (u64, u64) {
-        format::byte_range(&self.content, file, part).unwrap_or((0, 1))
+        self.files.byte_range(file, part).map_or((0, 1), |range| (range.start, range.end))
     }
 
     /// Adds a piece, or with `up_to` only the bytes before that offset.
     pub fn add(&mut self, piece: Piece, up_to: Option<u64>) {
         let (file, (mut start, mut end)) = (piece.file, self.range(piece.file, piece.part));
         end = end.min(up_to.unwrap_or(end));
-        if end <= start || (up_to.is_some() && self.content.format.is_table()) {
+        if end <= start || (up_to.is_some() && self.files.lengths(file).is_none_or(|objects| objects.len() > 1)) {
             return;
         }
         while let Some((&key, &other_end)) =
@@ -50,15 +59,15 @@ impl Written {
     }
 
     pub fn is_everything(&self) -> bool {
-        self.ranges.len() as u64 == self.files
-            && (0..self.files).all(|file| self.contains(Piece { file, part: Part::Whole, index: 0 }))
+        self.ranges.len() as u64 == self.files.count
+            && (0..self.files.count).all(|file| self.contains(Piece { file, part: Part::Whole, index: 0 }))
     }
 
     /// What later phases see in place of the dataset's files. Of a format with framing, only whole files.
     pub fn pieces(&self) -> Arc<[Piece]> {
         let piece = |(&(file, start), &end): (&(u64, u64), &u64)| match (start, end) == self.range(file, Part::Whole) {
             true => Some(Piece { file, part: Part::Whole, index: 0 }),
-            false => (self.content.format == Format::Raw).then_some(Piece {
+            false => (self.files.format == Format::Raw).then_some(Piece {
                 file,
                 part: Part::Bytes { offset: start, len: end - start },
                 index: 0,

@@ -1,6 +1,10 @@
 //! `std/`: the files of `workloads/`, built into the binary.
 
 use include_dir::{Dir, include_dir};
+use serde::Serialize;
+
+use crate::diagnostic::Source;
+use crate::syntax::{self, tree::Item};
 
 static WORKLOADS: Dir = include_dir!("$CARGO_MANIFEST_DIR/workloads");
 
@@ -21,6 +25,32 @@ pub fn names() -> Vec<String> {
     }
     names.sort();
     names
+}
+
+#[derive(Serialize)]
+pub struct Bundled {
+    pub source: String,
+    pub name: String,
+    /// The first sentence of its documentation.
+    pub doc: String,
+}
+
+pub fn workloads() -> Vec<Bundled> {
+    let mut workloads = Vec::new();
+    for source in names() {
+        let items =
+            syntax::parse_file(&Source::new(source.clone(), text(&source).unwrap_or_default()), &mut Vec::new());
+        for item in items.into_iter().flatten() {
+            if let Item::Block(block) = item
+                && block.kind.text() == "workload"
+            {
+                let doc = block.doc.as_deref().unwrap_or_default().replace('\n', " ");
+                let doc = doc.split_inclusive(". ").next().unwrap_or_default().trim().into();
+                workloads.push(Bundled { source: source.clone(), name: block.name.text().into(), doc });
+            }
+        }
+    }
+    workloads
 }
 
 /// Lets an error say which import is missing.

@@ -15,6 +15,7 @@ mod rulebook;
 mod settings;
 mod values;
 
+pub use bundled::workloads as bundled_workloads;
 pub use program::{Program, Reader};
 
 use crate::diagnostic::{self, Code, Diagnostic, Span};

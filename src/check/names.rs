@@ -218,10 +218,10 @@ impl Evaluator<'_> {
 
     fn value_of(&mut self, target: Target) -> Outcome {
         match target {
-            Target::Field(id, field) => self.field(id, field),
+            Target::Field(id, field) => self.check_is_known(id, field.name).and_then(|()| self.field(id, field)),
             Target::Binding(id, name) => self.cell(Cell::Binding(id, name)),
             Target::Inner(id, index) => self.instance(id, index).map(|inner| self.reference(inner)),
-            Target::Readable(id, name) => self.readable(id, name),
+            Target::Readable(id, name) => self.check_is_known(id, name).and_then(|()| self.readable(id, name)),
             Target::File(file) => Ok(self.reference(file)),
             Target::Word(word) => Ok(Value::Word(word)),
         }

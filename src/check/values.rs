@@ -123,6 +123,30 @@ impl Evaluator<'_> {
         self.assemble(block, &definitions).map(|copy| self.reference(copy))
     }
 
+    /// A source is compiled without its data, so what only existing files can tell has no value.
+    pub fn check_is_known(&mut self, id: BlockId, name: &str) -> Outcome<()> {
+        let needed: &[&'static str] = match name {
+            "files" => &["files"],
+            "samples_per_file" => &["samples_per_file"],
+            "samples" => &["files", "samples_per_file"],
+            "bytes" => &["sample_size"],
+            _ => &[],
+        };
+        let Some(existing) = self.blocks[id].fields.get("existing").map(|slot| slot.assignment.span.clone()) else {
+            return Ok(());
+        };
+        for field in needed {
+            if self.cell(Cell::Field(id, field))? == Value::None
+                && self.cell(Cell::Field(id, "existing"))? != Value::None
+            {
+                let message = format!("`{}.{name}` is not known until its files are scanned", self.blocks[id].name);
+                let error = Diagnostic::new(Code::MissingField, message).at(&existing, "these files decide it");
+                return Err(self.report(error.help("set `files` and `samples_per_file` beside `existing`, or write the figure that `wlrun inspect` gives")));
+            }
+        }
+        Ok(())
+    }
+
     pub fn readable(&mut self, id: BlockId, name: &str) -> Outcome {
         match name {
             "samples" => self.product(id, &[], &["files", "samples_per_file"]),

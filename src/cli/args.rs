@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::driver::Compiler;
+use crate::driver::{Compiler, DEFAULT_DATA};
 use crate::engine::Engine;
 
 /// Will this storage feed N accelerators? Describe the workload, see its plan, and run it.
@@ -17,7 +17,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show what will run and what it demands of storage, without touching any
+    /// Show what will run and what it demands of storage
     #[command(after_help = "Example: wlrun plan std/quickstart --set ranks=8")]
     Plan(PlanArgs),
     /// Create the workload's datasets, or write the files that they lack
@@ -32,6 +32,43 @@ pub enum Command {
     /// Remove what wlrun made of the workload's datasets, and nothing else
     #[command(after_help = "Example: wlrun clean std/quickstart --data /mnt/test")]
     Clean(Shared),
+    /// Describe existing data as a dataset block, without changing it
+    #[command(after_help = "Example: wlrun inspect /data/imagenet/train")]
+    Inspect(InspectArgs),
+    /// Write a commented starter workload
+    #[command(after_help = "Example: wlrun init /data/imagenet/train")]
+    Init(InitArgs),
+    /// Show the bundled workloads
+    #[command(after_help = "Example: wlrun list")]
+    List(ListArgs),
+}
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// A folder or a file
+    pub path: PathBuf,
+    /// Read the index of every file, rather than of a sample
+    #[arg(long)]
+    pub exact: bool,
+    /// Print a look-alike that can be generated elsewhere
+    #[arg(long)]
+    pub synthetic: bool,
+    /// How to print the result [default: text]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// Existing data for the workload to read, or a new .wl file to write instead of workload.wl
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// How to print the result [default: text]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
 }
 
 #[derive(Args)]
@@ -45,7 +82,7 @@ pub struct Shared {
     #[arg(long = "set", value_name = "PATH=EXPR")]
     pub sets: Vec<String>,
     /// Where datasets live: the storage under test
-    #[arg(long, value_name = "DIR|URL", default_value = "wl-data")]
+    #[arg(long, value_name = "DIR|URL", default_value = DEFAULT_DATA)]
     pub data: PathBuf,
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
@@ -65,7 +102,7 @@ pub struct PlanArgs {
     /// List each rank's units as JSON Lines
     #[arg(long, group = "listing")]
     pub units: bool,
-    /// List each rank's data requests as JSON Lines; Parquet needs its data for this
+    /// List each rank's data requests as JSON Lines; Parquet and compressed files need their data for this
     #[arg(long, group = "listing")]
     pub ops: bool,
     /// List only this phase; may be repeated

@@ -41,7 +41,16 @@ fn run(args: &Shared, schema: &str, task: Task, describe: fn(&data::Outcome) -> 
         output::print_json(&json!({ "schema": schema, "status": status, "datasets": outcomes, "errors": errors }))?;
     } else {
         output::print(
-            &outcomes.iter().map(|outcome| format!("{}: {}\n", outcome.name, describe(outcome))).collect::<String>(),
+            &outcomes
+                .iter()
+                .map(|outcome| {
+                    format!(
+                        "{}: {}\n",
+                        outcome.name,
+                        if outcome.existing { "existing files, left as they are".into() } else { describe(outcome) }
+                    )
+                })
+                .collect::<String>(),
         )?;
     }
     output::show(&errors);

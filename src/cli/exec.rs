@@ -11,7 +11,7 @@ use crate::result::Finding;
 pub fn run(args: &ExecArgs) -> Outcome {
     let shared = &args.lint.shared;
     let workload = args.lint.compiler().compile(&shared.source)?;
-    workload.plan()?;
+    workload.partial_plan()?;
     let lint = workload.lint();
     if lint.verdict.is_some() {
         output::show(&lint.findings);

@@ -3,7 +3,10 @@
 mod args;
 mod data;
 mod exec;
+mod init;
+mod inspect;
 mod lint;
+mod list;
 mod output;
 mod plan;
 mod progress;
@@ -16,7 +19,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::supervise::{self, Cancel};
-use args::{Cli, Command};
+use args::{Cli, Command, Format};
 use output::Failure;
 
 /// Runs the command line of this process.
@@ -30,17 +33,20 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: &Command) -> u8 {
-    let (name, shared, outcome) = match command {
-        Command::Plan(args) => ("plan", &args.shared, plan::run(args)),
-        Command::Gen(args) => ("gen", args, data::generate(args)),
-        Command::Exec(args) => ("exec", &args.lint.shared, exec::run(args)),
-        Command::Lint(args) => ("lint", &args.shared, lint::run(args)),
-        Command::Clean(args) => ("clean", args, data::clean(args)),
+    let (name, format, outcome) = match command {
+        Command::Plan(args) => ("plan", args.shared.format, plan::run(args)),
+        Command::Gen(args) => ("gen", args.format, data::generate(args)),
+        Command::Exec(args) => ("exec", args.lint.shared.format, exec::run(args)),
+        Command::Lint(args) => ("lint", args.shared.format, lint::run(args)),
+        Command::Clean(args) => ("clean", args.format, data::clean(args)),
+        Command::Inspect(args) => ("inspect", args.format, inspect::run(args)),
+        Command::Init(args) => ("init", None, init::run(args)),
+        Command::List(args) => ("list", args.format, list::run(args)),
     };
     outcome.unwrap_or_else(|failure| {
         failure.show();
         let is_listing = matches!(command, Command::Plan(args) if args.units || args.ops);
-        if shared.wants_json() && !is_listing {
+        if format == Some(Format::Json) && !is_listing {
             failure.print_json(name);
         }
         failure.exit_status()

@@ -48,7 +48,9 @@ impl Failure {
                 json!({ "schema": result::SCHEMA, "status": status, "errors": errors, "warnings": [], "phases": [] })
             }
             "plan" => json!({ "schema": crate::plan::SCHEMA, "status": status, "errors": errors }),
-            "gen" | "clean" => json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors }),
+            "gen" | "clean" | "inspect" | "list" => {
+                json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
+            }
             _ => json!({ "status": status, "errors": errors }),
         });
     }

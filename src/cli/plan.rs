@@ -1,26 +1,36 @@
 //! `wlrun plan`.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde::Serialize;
 
 use super::args::{Format, PlanArgs};
 use super::output::{self, Outcome};
+use super::progress::Bar;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::Workload;
+use crate::driver::data::Session;
 use crate::driver::listing::{self, Selection};
+use crate::format::Files;
 use crate::report;
 use crate::spec::local_folder;
+use crate::supervise::Cancel;
 
 pub fn run(args: &PlanArgs) -> Outcome {
     let workload = args.shared.compiler().compile(&args.shared.source)?;
-    let plan = workload.plan()?;
+    let (data, mut bar) = (local_folder(&args.shared.data)?, Bar::default());
+    let files = Session { data: &data, cancel: &Cancel::default(), progress: &mut |progress| bar.show(progress) }
+        .files(&workload.spec);
+    drop(bar);
+    let files = files?;
+    let plan = workload.plan_with(&files)?;
     if args.units || args.ops {
-        list(&workload, args)?;
+        list(&workload, &files, &data, args)?;
     } else if args.shared.wants_json() {
         output::print_json(&plan)?;
     } else {
-        output::print(&report::plan(&workload.spec, &plan, console::colors_enabled()))?;
+        output::print(&report::plan(&workload.spec, &plan, &files, console::colors_enabled()))?;
     }
     Ok(0)
 }
@@ -38,21 +48,20 @@ impl From<Diagnostic> for End {
     }
 }
 
-fn list(workload: &Workload, args: &PlanArgs) -> Result<(), Diagnostic> {
+fn list(workload: &Workload, files: &[Option<Files>], data: &Path, args: &PlanArgs) -> Result<(), Diagnostic> {
     if args.shared.format == Some(Format::Text) {
         return Err(
             Diagnostic::new(Code::Usage, "`--units` and `--ops` print JSON Lines").help("remove `--format text`")
         );
     }
     let selection =
-        Selection { phases: &args.phases, rank: args.rank, epoch: args.epoch, is_limited: args.limit.is_some() };
+        Selection { files, phases: &args.phases, rank: args.rank, epoch: args.epoch, is_limited: args.limit.is_some() };
     let (mut left, mut outcome) = (args.limit.unwrap_or(u64::MAX), Ok(()));
     output::write(|out| {
         let listed = if args.units {
             listing::units(workload, &selection, |line| emit(out, &mut left, &line))
         } else {
-            let data = local_folder(&args.shared.data).map_err(End::from);
-            data.and_then(|data| listing::ops(workload, &selection, &data, |line| emit(out, &mut left, &line)))
+            listing::ops(workload, &selection, data, |line| emit(out, &mut left, &line))
         };
         match listed {
             Ok(()) | Err(End::Limit) => {}

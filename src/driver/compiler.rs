@@ -2,14 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use super::data::Session;
 use super::error::Error;
 use super::sources::Disk;
 use crate::check::{self, Choice, Program};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::Plan;
+use crate::format::Files;
+use crate::plan::{self, Plan};
 use crate::result::{Finding, LINT_SCHEMA, Lint};
 use crate::rules::{self, Verdict};
 use crate::spec;
+use crate::supervise::Cancel;
+
+pub const DEFAULT_DATA: &str = "wl-data";
 
 /// Compiles `.wl` sources. Its methods match the command line's flags.
 #[derive(Clone, Debug, Default)]
@@ -71,15 +76,32 @@ impl Compiler {
 }
 
 impl Workload {
-    /// Works out what will run. It touches no storage, and fails if, say, a phase has no steps.
+    /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but
+    /// to scan `existing` datasets, in `wl-data` unless they name their own.
     pub fn plan(&self) -> Result<Plan, Error> {
-        Plan::new(&self.spec).map_err(Error::all)
+        self.plan_in(DEFAULT_DATA)
     }
 
-    /// Gives the rules' verdict, with any errors of the plan among the findings.
+    /// As [`plan`](Self::plan), with `data` in place of `wl-data`.
+    pub fn plan_in(&self, data: impl AsRef<Path>) -> Result<Plan, Error> {
+        let mut session = Session { data: data.as_ref(), cancel: &Cancel::default(), progress: &mut |_| {} };
+        self.plan_with(&session.files(&self.spec).map_err(Error::one)?)
+    }
+
+    pub(crate) fn plan_with(&self, files: &[Option<Files>]) -> Result<Plan, Error> {
+        Plan::new(&self.spec, files).map_err(Error::all)
+    }
+
+    /// The plan of the phases whose files are known without a scan.
+    pub(crate) fn partial_plan(&self) -> Result<Plan, Error> {
+        self.plan_with(&plan::generated_files(&self.spec))
+    }
+
+    /// Gives the rules' verdict, with any errors of the plan among the findings. It scans no data.
     pub fn lint(&self) -> Lint {
         let (verdict, reasons) = self.verdict().map(|verdict| (verdict.name, verdict.findings)).unzip();
-        let findings = Plan::new(&self.spec).err().into_iter().chain(reasons).flatten();
+        let findings =
+            Plan::new(&self.spec, &plan::generated_files(&self.spec)).err().into_iter().chain(reasons).flatten();
         Lint {
             schema: LINT_SCHEMA,
             workload: Some(self.spec.name.clone()),

@@ -7,12 +7,15 @@ use std::sync::atomic::AtomicBool;
 use super::compiler::Workload;
 use super::data::Session;
 use super::error::Error;
-use super::phase::{PhaseRun, Stored};
+use super::phase::PhaseRun;
+use super::stored::Stored;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{Engine, Staffing};
+use crate::format::Files;
 use crate::plan::{self, Schedule};
 use crate::result::{self, Finding, Host, PhaseResult, Progress, RunResult, Status};
 use crate::spec::{self, Io, Phase, Word, local_folder};
+use crate::storage::Directory;
 use crate::supervise::Cancel;
 use crate::{host, human};
 
@@ -66,9 +69,12 @@ impl Workload {
     /// CPU time, memory and device bytes are those of the whole process, whose soft limit on open
     /// files is raised to the hard one.
     pub fn run(&self, options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Result<RunResult, Error> {
-        let (plan, spec) = (self.plan()?, &self.spec);
+        let spec = &self.spec;
         let phases = self.chosen_phases(&options.phases).map_err(Error::one)?;
         let data = local_folder(&options.data).map_err(Error::one)?;
+        let mut session = Session { data: &data, cancel: &options.cancel, progress: &mut progress };
+        let files = session.files(spec);
+        let plan = files.as_ref().map_or_else(|_| self.partial_plan(), |files| self.plan_with(files))?;
         let (cpu_before, (name, kernel)) = (host::cpu_time(), host::identity());
         let skipped =
             |phase: &Phase| PhaseResult { name: phase.name.clone(), verb: phase.verb.word(), ..PhaseResult::default() };
@@ -93,8 +99,9 @@ impl Workload {
             plan,
             resolved_workload: spec.settings.to_source(),
         };
-        let mut session = Session { data: &data, cancel: &options.cancel, progress: &mut progress };
-        if let Err(error) = execute(spec, &phases, options.engine, &mut session, &mut result) {
+        if let Err(error) =
+            files.and_then(|files| execute(spec, files, &phases, options.engine, &mut session, &mut result))
+        {
             if error.code.exit_status() == 2 && result.engine.is_none() {
                 return Err(Error::one(error));
             }
@@ -114,6 +121,7 @@ fn now() -> String {
 
 fn execute(
     spec: &spec::Workload,
+    files: Vec<Option<Files>>,
     phases: &[&Phase],
     engine: Engine,
     session: &mut Session,
@@ -127,17 +135,27 @@ fn execute(
         check_memory(phase, spec.ranks, planned.memory_bytes)?;
         Staffing::new(engine, phase, spec.ranks, planned.largest_request_bytes)?;
     }
-    let stored = session.prepare(spec, phases)?.into_iter().enumerate().map(|(index, folder)| {
+    let mut stored: Vec<Option<Stored>> = Vec::new();
+    for (index, (folder, files)) in session.prepare(spec, phases)?.into_iter().zip(files).enumerate() {
         let creates =
             spec.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
-        folder.map(|folder| Stored::new(folder, creates))
-    });
-    let mut stored: Vec<Option<Stored>> = stored.collect();
+        stored.push(match (folder, files) {
+            (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
+            (_, Some(files)) if files.content().is_none() => {
+                let root = spec.datasets[index].folder(session.data);
+                Some(Stored::existing(
+                    Directory::open(&root).map_err(|error| Diagnostic::io("open", &root, &error))?,
+                    files,
+                ))
+            }
+            _ => None,
+        });
+    }
     let mut runs = Vec::new();
     for phase in phases {
-        let (schedule, folder) =
-            (Schedule::new(spec, phase), &stored[phase.dataset].as_ref().expect("it was prepared").folder);
-        let alignment = if phase.io == Io::Direct { folder.direct_alignment()? } else { 1 };
+        let stored = stored[phase.dataset].as_ref().expect("it was prepared");
+        let schedule = Schedule::new(spec, phase, &stored.files);
+        let alignment = if phase.io == Io::Direct { stored.direct_alignment()? } else { 1 };
         plan::check_direct_writes(&schedule, alignment)?;
         let largest_request = result.plan.phases[position(phase)].largest_request_bytes;
         runs.push(PhaseRun { schedule, alignment, engine, largest_request });

@@ -9,10 +9,14 @@ use serde::Serialize;
 use super::compiler::Workload;
 use crate::catalog::{self, Folder, Lock};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::format::Files;
 use crate::plan::{Schedule, Share};
-use crate::spec::{Dataset, Word};
+use crate::spec::{Dataset, Generated, Word};
+use crate::storage::Directory;
 
 pub struct Selection<'a> {
+    /// Those of each dataset.
+    pub files: &'a [Option<Files>],
     pub phases: &'a [String],
     pub rank: Option<u64>,
     pub epoch: Option<u64>,
@@ -69,26 +73,31 @@ pub fn ops<E: From<Diagnostic>>(
     let mut path = String::new();
     for_each_share(workload, selection, |place, schedule, share| {
         let (dataset, folder) = (&workload.spec.datasets[schedule.phase.dataset], &mut folders[schedule.phase.dataset]);
-        let mut directory = || match folder {
-            Some(folder) => Ok(folder.directory.clone()),
-            None => Ok(folder.insert(bind(dataset, data)?).directory.clone()),
+        let mut directory = || match (dataset, &folder) {
+            (_, Some(folder)) => Ok(folder.directory.clone()),
+            (Dataset::Generated(generated), None) => Ok(folder.insert(lock(generated, data)?).directory.clone()),
+            (Dataset::Existing(_), None) => {
+                let root = dataset.folder(data);
+                Directory::open(&root).map(Arc::new).map_err(|error| Diagnostic::io("open", &root, &error))
+            }
         };
-        catalog::for_each_request(schedule, share.pieces().map(|(_, piece)| piece), &mut directory, |file, slice| {
+        let pieces = share.pieces().map(|(_, piece)| piece);
+        catalog::for_each_request(schedule, pieces, &mut directory, |file, target, offset, length| {
             path.clear();
-            path.extend([&dataset.path, "/"]);
-            dataset.content.push_file_name(file, &mut path);
-            emit(OpLine { place, op: schedule.phase.verb.word(), path: &path, offset: slice.offset, length: slice.len })
+            path.extend(dataset.generated().into_iter().flat_map(|generated| [&generated.path, "/"]));
+            catalog::push_target(&schedule.files, file, target, &mut path);
+            emit(OpLine { place, op: schedule.phase.verb.word(), path: &path, offset, length })
         })
     })
 }
 
-fn bind(dataset: &Dataset, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
+fn lock(dataset: &Generated, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
     if Folder::is_complete(dataset, data)? {
         return Folder::open(dataset, data, Lock::Shared);
     }
-    let path = Folder::path_of(dataset, data);
+    let path = dataset.folder(data);
     let message =
-        format!("the requests for `{}` come from its footers, but {} does not hold it", dataset.name, path.display());
+        format!("the requests for `{}` come from its files, but {} does not hold it", dataset.name, path.display());
     Err(Diagnostic::new(Code::MissingData, message)
         .on(&path)
         .help("run `wlrun gen` first, or list `--units`, which needs no data"))
@@ -107,7 +116,8 @@ fn for_each_share<E: From<Diagnostic>>(
         Err(Diagnostic::new(Code::Usage, "unlimited epochs cannot all be listed").help("add `--epoch` or `--limit`"))?;
     }
     for phase in phases {
-        let schedule = Schedule::new(&workload.spec, phase);
+        let Some(files) = &selection.files[phase.dataset] else { continue };
+        let schedule = Schedule::new(&workload.spec, phase, files);
         for index in epochs.start..epochs.end.min(phase.epochs.unwrap_or(u64::MAX)) {
             let epoch = schedule.epoch(index)?;
             for rank in ranks.clone() {

@@ -4,12 +4,16 @@ mod compiler;
 pub mod data;
 mod error;
 mod exec;
+mod inspect;
 pub mod listing;
+mod look_alike;
 mod phase;
 mod record;
 mod sources;
+mod stored;
 mod warnings;
 
-pub use compiler::{Compiler, Workload};
+pub use crate::check::bundled_workloads;
+pub use compiler::{Compiler, DEFAULT_DATA, Workload};
 pub use error::Error;
 pub use exec::RunOptions;

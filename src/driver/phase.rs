@@ -1,69 +1,21 @@
-//! Runs one phase: the untimed work between its epochs, and what it leaves on storage.
+//! Runs one phase: the untimed work between its epochs, and the epochs themselves.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::data::Session;
 use super::record::{Record, Usage};
+use super::stored::Stored;
 use super::warnings;
-use crate::catalog::{self, Folder, Written};
+use crate::catalog;
 use crate::clock::RealClock;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Crew, Engine, EpochReport, Job, Staffing};
+use crate::engine::{Crew, Engine, Job, Staffing};
 use crate::plan::{Epoch, Schedule};
 use crate::random::Key;
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::spec::{Cache, Io, Verb};
 use crate::storage::{Access, cache};
-
-/// A dataset, and how much of it the phases so far have made.
-pub struct Stored {
-    pub folder: Arc<Folder>,
-    /// `None` once all of it is there.
-    written: Option<Written>,
-    /// Whether a `duration` ended a write, so that later phases see only what was written.
-    was_capped: bool,
-}
-
-impl Stored {
-    /// A run that `creates` the dataset ignores what earlier runs wrote, so that all runs are alike.
-    pub fn new(folder: Arc<Folder>, creates: bool) -> Self {
-        let written = (creates || !folder.holds_all()).then(|| Written::nothing(&folder.content, folder.files));
-        Self { folder, written, was_capped: false }
-    }
-
-    fn note_written(&mut self, schedule: &Schedule, report: &EpochReport) -> Result<(), Diagnostic> {
-        let Some(written) = &mut self.written else { return Ok(()) };
-        self.was_capped |= report.is_capped;
-        if report.is_capped || !schedule.covers_dataset() {
-            report.pieces_done().for_each(|(piece, up_to)| written.add(piece, up_to));
-            if !written.is_everything() {
-                return Ok(());
-            }
-        }
-        self.written = None;
-        self.folder.mark_complete()
-    }
-
-    /// Unwritten ranges read as zeros at the speed of memory, which would make any figure a lie.
-    fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
-        let (Some(written), schedule) = (&self.written, &epoch.schedule) else { return Ok(()) };
-        for rank in (0..schedule.ranks).take_while(|_| schedule.written.is_none()) {
-            if let Some((_, piece)) = epoch.share(rank).pieces().find(|(_, piece)| !written.contains(*piece)) {
-                let path = self.folder.file_path(piece.file);
-                return Err(Diagnostic::new(
-                    Code::UnwrittenRange,
-                    format!("unit {} of {} was never written", piece.index, path.display()),
-                )
-                .at(&schedule.phase.stream_span, "this would read it")
-                .help("write all of the dataset first, or read only what was written")
-                .on(&path)
-                .by_rank(rank));
-            }
-        }
-        Ok(())
-    }
-}
 
 pub struct PhaseRun {
     pub schedule: Schedule,
@@ -82,12 +34,8 @@ impl PhaseRun {
         warnings: &mut Vec<Warning>,
     ) -> Result<(), Diagnostic> {
         result.status = PhaseStatus::Failed;
-        self.schedule.written = stored.written.as_ref().filter(|_| stored.was_capped).map(Written::pieces);
-        let (phase, directory) = (&self.schedule.phase, stored.folder.directory.clone());
-        if phase.verb == Verb::Write {
-            let folder = stored.folder.clone();
-            session.cancel.supervise(move || folder.claim(false), || {})?;
-        }
+        stored.begin(&mut self.schedule, session.cancel)?;
+        let (phase, directory) = (&self.schedule.phase, stored.directory.clone());
         let staffing = Staffing::new(self.engine, phase, self.schedule.ranks, self.largest_request)?;
         let clock = Arc::new(RealClock::start());
         let job =
@@ -125,16 +73,16 @@ impl PhaseRun {
                 return Ok(PhaseStatus::Capped);
             }
             let epoch = Arc::new(self.schedule.epoch(index)?);
-            if phase.verb == Verb::Read {
+            if phase.verb != Verb::Write {
                 stored.check_is_written(&epoch)?;
             }
             let samples_before = crew.progress().1;
             let mut show =
                 |crew: &Crew, doing: &str| (session.progress)(&progress(crew, &epoch, samples_before, doing));
             if phase.cache == Cache::Cold || (phase.cache == Cache::ColdOnce && index == 0) {
-                let (folder, own_epoch, cancel) = (stored.folder.clone(), epoch.clone(), session.cancel.clone());
+                let (directory, own_epoch, cancel) = (stored.directory.clone(), epoch.clone(), session.cancel.clone());
                 let sync = index == 0 || phase.verb == Verb::Write;
-                let evict = move || catalog::evict(&folder, &own_epoch, sync, &cancel);
+                let evict = move || catalog::evict(&directory, &own_epoch, sync, &cancel);
                 record.add_eviction(session.cancel.supervise(evict, || show(crew, ", evicting"))?);
             }
             if let Some(pause) = phase.pause {
@@ -153,9 +101,7 @@ impl PhaseRun {
             if let Some(failure) = report.failure {
                 return Err(failure);
             }
-            if phase.verb == Verb::Write {
-                stored.note_written(&self.schedule, &report)?;
-            }
+            stored.note_epoch(&self.schedule, &report)?;
             if report.is_capped {
                 return Ok(PhaseStatus::Capped);
             }

@@ -11,7 +11,7 @@ use crate::plan::Schedule;
 use crate::result::{
     CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
 };
-use crate::spec::{Verb, Word};
+use crate::spec::{Decode, Verb, Word};
 use crate::storage::cache::Medium;
 
 /// Unlimited epochs must not mean unlimited memory.
@@ -166,6 +166,9 @@ impl Record {
             overhead_requests: total.overhead_requests,
             opens: total.opens,
             syncs: total.syncs,
+            decoded_bytes: (phase.decode == Decode::Full).then_some(total.decoded.bytes),
+            checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.content().is_none())
+                .then(|| format!("{:016x}", total.decoded.checksum)),
             steps: phase.steps.as_ref().map(|_| self.steps),
             samples_per_second: rate(total.samples),
             bytes_per_second: rate(total.payload),
@@ -239,7 +242,7 @@ fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
 fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
     let buckets =
         (0..).zip(distributions.request_sizes).map(|(power, requests)| SizeBucket { up_to: 1 << power, requests });
-    let requests = distributions.request_latency.len();
+    let requests: u64 = distributions.request_sizes.iter().sum();
     (requests > 0).then(|| RequestSizes {
         min: distributions.smallest_request,
         mean: distributions.requested_bytes as f64 / requests as f64,

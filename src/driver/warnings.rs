@@ -49,6 +49,8 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Memory => {
             Some("the data is on a file system in memory, so no device was measured".into())
         }
+        Verb::Stat => Some("the kernel's inode cache may have answered, which only root can empty".into()),
+        Verb::Delete => None,
         Verb::Write => (!phase.fsync && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
         Verb::Read => (share > MOST_CACHED).then(|| {

@@ -10,7 +10,7 @@ use super::stats::Counters;
 use super::stepper::RankSteps;
 use crate::clock::Clock;
 use crate::diagnostic::Diagnostic;
-use crate::format::Damage;
+use crate::format::{Damage, Decoded};
 use crate::plan::{Epoch, Piece, Schedule, Share};
 use crate::random::Key;
 use crate::spec::Rate;
@@ -28,7 +28,7 @@ pub struct Job {
 /// Tells a lane that one of its workers can go on.
 pub enum Mail {
     Woken(u32),
-    Decoded(u32, Result<(), Damage>),
+    Decoded(u32, Result<Decoded, Damage>),
 }
 
 /// The mailbox of each lane, and that of the stepper, which gets the ranks whose batch is ready.

@@ -103,5 +103,7 @@ fn useful_rings(phase: &Phase, ranks: u64) -> u64 {
 fn uring_is_faster(phase: &Phase, workers: u64, request: u64) -> bool {
     let in_flight = workers * phase.depth;
     let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > LARGEST_SMALL_REQUEST);
-    in_flight > MOST_THREADS || (!is_mostly_copying && (phase.depth > 1 || workers > host::cores() as u64))
+    // A ring hands every `stat` and `delete` to a kernel thread, which only adds a switch.
+    let suits_threads = is_mostly_copying || phase.verb.is_metadata();
+    in_flight > MOST_THREADS || (!suits_threads && (phase.depth > 1 || workers > host::cores() as u64))
 }

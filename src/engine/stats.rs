@@ -2,6 +2,8 @@
 
 use hdrhistogram::Histogram;
 
+use crate::format::Decoded;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {
     pub samples: u64,
@@ -15,6 +17,7 @@ pub struct Counters {
     pub overhead_requests: u64,
     pub opens: u64,
     pub syncs: u64,
+    pub decoded: Decoded,
     /// The time of all operations, summed even where they overlap.
     pub io_time: u64,
     pub finished_at: u64,
@@ -30,6 +33,7 @@ impl Counters {
         self.overhead_requests += other.overhead_requests;
         self.opens += other.opens;
         self.syncs += other.syncs;
+        self.decoded.add(other.decoded);
         self.io_time = self.io_time.saturating_add(other.io_time);
         self.finished_at = self.finished_at.max(other.finished_at);
     }

@@ -25,6 +25,7 @@ pub enum Stage {
     Take(Amount),
     Reverse,
     Draw { count: u64, by: Option<Popularity> },
+    Slice { axis: usize, start: u64, count: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,12 +80,13 @@ const STAGES: &[Signature] = &[
     Signature { name: "take", labels: &[], usage: "`take(100)` or `take(10%)`" },
     Signature { name: "reverse", labels: &[], usage: "`reverse`" },
     Signature { name: "draw", labels: &["by"], usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`" },
+    Signature { name: "slice", labels: &["axis", "start", "count"], usage: "`slice(axis: 1, start: 0, count: 64)`" },
 ];
 
 pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
     let text = name.text();
     STAGES.iter().find(|stage| stage.name == text).ok_or_else(|| match text {
-        "select" | "coalesce" | "slice" => {
+        "select" | "coalesce" => {
             Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no stage `{text}`"))
                 .at(name, "reserved")
         }
@@ -124,6 +126,13 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
         "take" => Stage::Take(arguments.required("count")?.check(amount)?),
         "reverse" => Stage::Reverse,
+        "slice" => Stage::Slice {
+            axis: arguments.required("axis")?.check(|value| value.expect_count(0..=30))? as usize,
+            start: arguments
+                .labelled("start")
+                .map_or(Ok(0), |start| start.check(|value| value.expect_count(0..=Value::LARGEST)))?,
+            count: positive(arguments.required("count")?)?,
+        },
         _ => Stage::Draw {
             count: positive(arguments.required("count")?)?,
             by: arguments.labelled("by").map(|by| by.check(popularity)).transpose()?,
@@ -201,6 +210,9 @@ impl fmt::Display for Stage {
             Self::Skip(amount) => write!(out, "skip({amount})"),
             Self::Take(amount) => write!(out, "take({amount})"),
             Self::Reverse => out.write_str("reverse"),
+            Self::Slice { axis, start, count } => {
+                write!(out, "slice(axis: {axis}, start: {}, count: {})", number(start), number(count))
+            }
             Self::Draw { count, by: None } => write!(out, "draw({})", number(count)),
             Self::Draw { count, by: Some(by) } => write!(out, "draw({}, by: {by})", number(count)),
         }

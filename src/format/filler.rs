@@ -1,7 +1,7 @@
 //! Payload: an endless incompressible byte stream, any range of which can be made alone.
 
 use crate::random::Key;
-use crate::spec::Element;
+use crate::spec::{Content, Element};
 
 const STEP: u64 = 0xa076_1d64_78bd_642f;
 const BLOCK_WORDS: usize = 512;
@@ -42,6 +42,11 @@ impl Filler {
             _ => u64::MAX,
         };
         Self { start: key.bits(0), twist: key.bits(1), mask }
+    }
+
+    /// The payload of a file, its samples back to back.
+    pub fn of_file(content: &Content, file: u64) -> Self {
+        Self::new(content.key("payload", file), content.element())
     }
 
     fn fill_words(&self, mut index: u64, mut out: &mut [[u8; 8]]) {

@@ -1,46 +1,142 @@
-//! The header of NumPy's `.npy`, version 1.0, for an array whose first axis counts samples.
+//! NumPy's `.npy`: a header, then one array whose first axis counts samples.
 
-use std::fmt::{self, Write};
+use super::about::{About, Array};
+use super::canvas::{Canvas, Draft};
+use super::codec::Codec;
+use super::interface::{FileFormat, Index};
+use super::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records};
+use super::source::{Store, little};
+use super::{Damage, raw};
+use crate::spec::{Content, Element, Word};
 
-use crate::spec::{Content, Element, Sample, Word};
-
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// The magic string, the version and the length of what follows.
-const PREAMBLE_LEN: u64 = 10;
-const ALIGNMENT: u64 = 64;
+const PREAMBLE_LEN: usize = 10;
+const ALIGNMENT: usize = 64;
+/// NumPy itself refuses longer headers unless it is told otherwise.
+pub const LONGEST_HEADER: u64 = 16 << 10;
 
-fn describe(content: &Content, sample_bytes: u64, out: &mut impl Write) -> fmt::Result {
-    let (axes, element) = match &content.sample {
-        Sample::Array { shape, element } => (shape.as_slice(), *element),
-        _ => (std::slice::from_ref(&sample_bytes), Element::Uint8),
-    };
-    let (order, class) = (if element.bytes() == 1 { '|' } else { '<' }, &element.word()[..1]);
-    write!(
-        out,
-        "{{'descr': '{order}{class}{}', 'fortran_order': False, 'shape': ({},",
-        element.bytes(),
-        content.samples_per_file
-    )?;
-    axes.iter().try_for_each(|axis| write!(out, " {axis},"))?;
-    out.write_str(")}")
-}
+pub struct Npy;
 
-pub fn header_len(content: &Content, sample_bytes: u64) -> u64 {
-    struct Counter(u64);
-    impl Write for Counter {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0 += text.len() as u64;
-            Ok(())
-        }
+impl FileFormat for Npy {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        let header = Header::parse(&object.head(512)?, object.size())
+            .or_else(|_| Header::parse(&object.head(LONGEST_HEADER)?, object.size()))?;
+        let layout = match header.scattered(Place { len: object.size(), ..Place::default() }, None)? {
+            Some(grid) => grid.into(),
+            None => Records { header: header.len, ..header.records(0, object.size(), None) }.into(),
+        };
+        Ok(Index { layout, about: header.about() })
     }
-    let mut counter = Counter(0);
-    _ = describe(content, sample_bytes, &mut counter);
-    (PREAMBLE_LEN + counter.0 + 1).next_multiple_of(ALIGNMENT)
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        raw::back_to_back(content, file, header(content, file).len() as u64).into()
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        let start = draft.records.places.get(0).start;
+        canvas.lazily(start, || header(&draft.content, draft.file));
+        canvas.payload(&draft.filler, 0, draft.records.len - start);
+    }
 }
 
-pub fn header(content: &Content, sample_bytes: u64) -> Vec<u8> {
-    let padded = (header_len(content, sample_bytes) - PREAMBLE_LEN) as usize;
-    let mut text = String::new();
-    _ = describe(content, sample_bytes, &mut text);
-    [b"\x93NUMPY\x01\x00".as_slice(), &(padded as u16).to_le_bytes(), format!("{text:<0$}\n", padded - 1).as_bytes()]
-        .concat()
+pub fn header(content: &Content, file: u64) -> Vec<u8> {
+    let (axes, element) = content.array(file);
+    let (order, class) = (if element.bytes() == 1 { '|' } else { '<' }, &element.word()[..1]);
+    let axes: String = axes.iter().map(|axis| format!(" {axis},")).collect();
+    let (width, samples) = (element.bytes(), content.samples_per_file);
+    let text = format!("{{'descr': '{order}{class}{width}', 'fortran_order': False, 'shape': ({samples},{axes})}}");
+    let padded = (PREAMBLE_LEN + text.len() + 1).next_multiple_of(ALIGNMENT) - PREAMBLE_LEN;
+    [MAGIC, b"\x01\x00", &(padded as u16).to_le_bytes(), format!("{text:<0$}\n", padded - 1).as_bytes()].concat()
+}
+
+/// The width of a type such as `<f4`, and its element if the language has it.
+pub fn parse_type(text: &str) -> Option<(u64, Option<Element>)> {
+    let (class, rest) = text.trim_start_matches(['<', '>', '|', '=']).split_at_checked(1)?;
+    let count: u64 = rest.split('[').next()?.parse().ok()?;
+    let element = Element::ALL.iter().find(|element| element.word().starts_with(class) && element.bytes() == count);
+    Some((if class == "U" { count.checked_mul(4)? } else { count }, element.copied())).filter(|(width, _)| *width > 0)
+}
+
+pub struct Header {
+    pub len: u64,
+    shape: Vec<u64>,
+    width: u64,
+    element: Option<Element>,
+    is_fortran: bool,
+    is_pickled: bool,
+}
+
+impl Header {
+    /// `head` is the start of an array of `len` bytes.
+    pub fn parse(head: &[u8], len: u64) -> Result<Self, Damage> {
+        if !head.iter().zip(MAGIC).all(|(found, wanted)| found == wanted) {
+            return Err(Damage::at(0, "it does not start as a NumPy array does"));
+        }
+        Damage::unless_inside("the header", 0, 12, len.min(head.len() as u64))?;
+        let start = if head[6] == 1 { PREAMBLE_LEN } else { PREAMBLE_LEN + 2 };
+        let end = start as u64 + little(&head[8..start]);
+        Damage::unless_inside("the header", 0, end, len)?;
+        let text = head.get(start..end as usize).map(String::from_utf8_lossy);
+        let mut header = text
+            .and_then(|text| Self::from_text(&text.replace('"', "'"), end))
+            .ok_or_else(|| Damage::at(start as u64, "its header does not describe an array"))?;
+        let elements =
+            header.shape.iter().try_fold(1u64, |elements, axis| elements.checked_mul(*axis)).unwrap_or(u64::MAX);
+        // A record or a pickle has the size that is left for it.
+        if header.width == 0 {
+            header.width = (len - end).div_ceil(elements.max(1)).max(1);
+        }
+        let size = if header.is_pickled { elements } else { elements.saturating_mul(header.width) };
+        Damage::unless_inside(&format!("an array of shape {:?}", header.shape), end, size, len).map(|()| header)
+    }
+
+    fn from_text(text: &str, len: u64) -> Option<Self> {
+        let value = |key: &str| Some(text.rsplit_once(&format!("'{key}':"))?.1.trim_start());
+        let axes = value("shape")?.strip_prefix('(')?.split(')').next()?.split(',').map(str::trim);
+        let mut shape = axes
+            .filter(|axis| !axis.is_empty())
+            .map(|axis| axis.trim_end_matches('L').parse().ok())
+            .collect::<Option<Vec<u64>>>()?;
+        if shape.is_empty() {
+            shape.push(1);
+        }
+        let is_pickled = value("descr")?.contains("'|O'");
+        let (width, element) = match value("descr")?.strip_prefix('\'') {
+            Some(simple) if !is_pickled => parse_type(simple.split('\'').next()?)?,
+            _ => (0, None),
+        };
+        Some(Self { len, shape, width, element, is_fortran: value("fortran_order")?.starts_with("True"), is_pickled })
+    }
+
+    /// The rows of an array that starts at `start` in a file of `len` bytes.
+    pub fn records(&self, start: u64, len: u64, checksum: Option<(std::ops::Range<u64>, u32)>) -> Records {
+        let row = self.shape[1..].iter().fold(self.width, |bytes, axis| bytes.saturating_mul(*axis));
+        let count = if row == 0 { 0 } else { self.shape[0] };
+        let array = Some((self.shape[1..].into(), self.width));
+        Records::regular(len, count, start + self.len, row.max(1), row).with(Detail { array, checksum, dialect: None })
+    }
+
+    /// An array whose rows cannot be read alone, as the one chunk at `place`.
+    pub fn scattered(&self, place: Place, packing: Option<Codec>) -> Result<Option<Grid>, Damage> {
+        let last = match (self.is_pickled, self.is_fortran) {
+            _ if self.shape.contains(&0) => return Ok(None),
+            (true, _) => Codec::Unsupported("pickled Python objects".into()),
+            (_, true) if self.shape.len() > 1 => Codec::Transpose((0..self.shape.len()).rev().collect()),
+            _ => return Ok(None),
+        };
+        let (place, codecs) = match packing {
+            Some(packing) => (place, vec![packing, Codec::Skip(self.len), last]),
+            None => (Place { offset: place.offset + self.len, len: place.len - self.len, ..place }, vec![last]),
+        };
+        let places = ChunkPlaces::Listed { chunks: vec![(0, place)], indexes: Vec::new() };
+        Ok(Some(Grid { codecs, places, ..Grid::new(self.shape.clone(), self.shape.clone(), self.width)? }))
+    }
+
+    pub fn about(&self) -> About {
+        let array = Array { shape: self.shape[1..].into(), element: self.element, ..Array::default() };
+        let notes = self.is_fortran.then(|| "in Fortran order, so one sample takes a read of the whole array".into());
+        About { array: Some(array), notes: notes.into_iter().collect(), ..About::default() }
+    }
 }

@@ -1,7 +1,21 @@
-//! The ZIP framing of an `.npz` with the one stored member `x.npy`.
+//! NumPy's `.npz`: arrays in a ZIP file, of which the largest holds the samples.
 //!
-//! It is written here, and always as ZIP64, so that its length is fixed: a sample's offset and any
-//! range of the file can then be computed, which a ZIP library does not offer.
+//! The framing is written here, and always as ZIP64, so that its length is fixed: any range of a
+//! generated file can then be computed, which a ZIP library does not offer.
+
+use std::io::{BufReader, Read};
+use std::sync::Arc;
+
+use flate2::read::DeflateDecoder;
+use zip::{CompressionMethod, ZipArchive};
+
+use super::canvas::{Canvas, Draft};
+use super::codec::Codec;
+use super::interface::{FileFormat, Index};
+use super::layout::{Layout, Packed, Place, Records, Shape};
+use super::source::{Cursor, Store, put};
+use super::{Damage, npy, raw};
+use crate::spec::Content;
 
 const NAME: &[u8] = b"x.npy";
 const ZIP64_VERSION: u64 = 45;
@@ -14,13 +28,79 @@ const SEE_ZIP64: u64 = 0xffff_ffff;
 const EXTRA_LEN: u64 = 20;
 const DESCRIPTOR_LEN: u64 = 24;
 const DIRECTORY_LEN: u64 = 46 + NAME.len() as u64 + EXTRA_LEN;
-pub const HEADER_LEN: u64 = 30 + NAME.len() as u64 + EXTRA_LEN;
-pub const TRAILER_LEN: u64 = DESCRIPTOR_LEN + DIRECTORY_LEN + 56 + 20 + 22;
+const HEADER_LEN: u64 = 30 + NAME.len() as u64 + EXTRA_LEN;
+const TRAILER_LEN: u64 = DESCRIPTOR_LEN + DIRECTORY_LEN + 56 + 20 + 22;
 
-/// Appends little-endian fields, each given as its width and its value.
-fn put(out: &mut Vec<u8>, fields: &[(usize, u64)]) {
-    for (width, value) in fields {
-        out.extend_from_slice(&value.to_le_bytes()[..*width]);
+pub struct Npz;
+
+impl FileFormat for Npz {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        let len = object.size();
+        object.expect_magic(b"PK", "a ZIP file")?;
+        let broken = |error| Damage::at(len, format!("it does not end in a ZIP directory ({error})"));
+        let mut archive = ZipArchive::new(BufReader::with_capacity(1024, Cursor::new(&object, 0))).map_err(broken)?;
+        let mut members = Vec::new();
+        for nth in 0..archive.len() {
+            let member = archive.by_index_raw(nth).map_err(broken)?;
+            let name = member.name().map_err(broken)?.strip_suffix(".npy").map(String::from);
+            let place =
+                Place { offset: member.data_start().unwrap_or(0), len: member.compressed_size(), ..Place::default() };
+            members.extend(name.map(|name| (member.size(), name, place, member.compression(), member.crc32())));
+        }
+        let arrays = members.len();
+        let largest = members.into_iter().rev().max_by_key(|member| member.0);
+        let (size, name, place, method, checksum) = largest.ok_or_else(|| Damage::at(0, "it holds no array"))?;
+        Damage::unless_inside(&format!("array `{name}`"), place.offset, place.len, len)?;
+
+        let (stored, mut head) = (Cursor::new(&object, place.offset).take(place.len), Vec::new());
+        let (read, size, packing) = match method {
+            CompressionMethod::STORE => (stored.take(npy::LONGEST_HEADER).read_to_end(&mut head), place.len, None),
+            CompressionMethod::DEFLATE => (
+                DeflateDecoder::new(stored).take(npy::LONGEST_HEADER).read_to_end(&mut head),
+                size,
+                Some(Codec::Deflate),
+            ),
+            _ => return Err(Damage::at(place.offset, "wlrun reads only stored and deflated ZIP members")),
+        };
+        let header = read.map_err(Damage::new).and_then(|_| npy::Header::parse(&head, size));
+        let header =
+            header.map_err(|damage| Damage::at(place.offset, format!("in array `{name}`, {}", damage.reason)))?;
+        let (start, end) = (place.offset, place.offset + place.len);
+        let layout = match (header.scattered(place, packing.clone())?, &packing) {
+            (Some(grid), _) => grid.into(),
+            (None, None) => {
+                Records { header: header.len, ..header.records(start, len, Some((start..end, checksum))) }.into()
+            }
+            (None, Some(_)) => {
+                let inner = header.records(0, size, Some((0..size, checksum)));
+                Shape::Packed(Arc::new(Packed { len, start, end, is_gzip: false, inner })).into()
+            }
+        };
+        let mut about = header.about();
+        about.compression = packing.and_then(|codec| codec.compression());
+        about.notes.extend((arrays > 1).then(|| format!("samples come from `{name}`, the largest of {arrays} arrays")));
+        Ok(Index { layout, about })
+    }
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        let records = raw::back_to_back(content, file, HEADER_LEN + npy::header(content, file).len() as u64);
+        Records { len: records.len + TRAILER_LEN, ..records }.into()
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        let (start, end) = (draft.records.places.get(0).start, draft.records.len - TRAILER_LEN);
+        let array_header = || npy::header(&draft.content, draft.file);
+        canvas.lazily(start, || [header(end - HEADER_LEN), array_header()].concat());
+        canvas.payload(&draft.filler, 0, end - start);
+        canvas.lazily(TRAILER_LEN, || {
+            draft.memo(|| {
+                let mut checksum = crc32fast::Hasher::new();
+                checksum.update(&array_header());
+                draft.scan_payload(0, end - start, |piece| checksum.update(piece));
+                trailer(end - HEADER_LEN, checksum.finalize())
+            })
+        });
     }
 }
 
@@ -35,14 +115,14 @@ fn put_name_and_sizes(out: &mut Vec<u8>, member_len: u64) {
     put(out, &[(2, 1), (2, 16), (8, member_len), (8, member_len)]);
 }
 
-pub fn header(member_len: u64) -> Vec<u8> {
+fn header(member_len: u64) -> Vec<u8> {
     let mut out = b"PK\x03\x04".to_vec();
     put_member(&mut out, 0);
     put_name_and_sizes(&mut out, member_len);
     out
 }
 
-pub fn trailer(member_len: u64, checksum: u32) -> Vec<u8> {
+fn trailer(member_len: u64, checksum: u32) -> Vec<u8> {
     let directory = HEADER_LEN + member_len + DESCRIPTOR_LEN;
     let mut out = b"PK\x07\x08".to_vec();
     put(&mut out, &[(4, checksum.into()), (8, member_len), (8, member_len)]);

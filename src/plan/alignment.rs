@@ -3,7 +3,6 @@
 use super::schedule::Schedule;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::{Split, Stage};
-use crate::format::{self, Part};
 use crate::human;
 use crate::spec::{Io, Verb};
 
@@ -11,12 +10,13 @@ use crate::spec::{Io, Verb};
 pub const LEAST_ALIGNMENT: u64 = 512;
 
 pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Diagnostic> {
-    let (phase, content) = (&schedule.phase, &schedule.content);
+    let (phase, files) = (&schedule.phase, &schedule.files);
     if (phase.verb, phase.io) != (Verb::Write, Io::Direct) {
         return Ok(());
     }
-    let reason = match (content.sample.fixed_bytes(), format::byte_range(content, 0, Part::Whole)) {
-        (Some(sample), Some((_, file))) => {
+    let sample = files.content().and_then(|content| content.sample.fixed_bytes());
+    let reason = match (sample, files.lengths(0).as_deref()) {
+        (Some(sample), Some(&[(_, file)])) => {
             let cuts = phase.stages.iter().filter_map(|(stage, _)| match stage {
                 Stage::Split(Split::Blocks(size)) => Some(("a block", *size)),
                 Stage::Split(_) => Some(("a sample", sample)),

@@ -3,13 +3,13 @@
 use super::list::{List, Measure};
 use super::schedule::Epoch;
 use crate::expr::{Split, Stage};
-use crate::format::{self, Estimate, Part};
+use crate::format::{Estimate, Part, Rows};
 use crate::random::Key;
-use crate::spec::Open;
+use crate::spec::{Content, Format, LARGEST_REQUEST, Open, Sample, Slab, Verb};
 
 /// Up to this many pieces are all visited; of more, a sample is.
 const SHORT_WALK: u128 = 20_000;
-/// Blocks of unequal size have no other way to an exact total, so they get a longer walk.
+/// Existing files and unequal blocks have no other way to an exact total, so they get a longer walk.
 const LONG_WALK: u128 = 2_000_000;
 const SAMPLED_RANKS: u64 = 16;
 const SAMPLED_PIECES: u64 = 4096;
@@ -19,7 +19,7 @@ const SAMPLED_PIECES: u64 = 4096;
 pub struct Cost {
     pub payload: u128,
     pub payload_is_exact: bool,
-    /// `payload` is unused here.
+    /// `payload` is unused here, and `index_bytes` is that of one open.
     pub moved: Estimate,
     pub requests_are_exact: bool,
     pub opens: f64,
@@ -28,71 +28,114 @@ pub struct Cost {
 
 pub fn of(epoch: &Epoch) -> Cost {
     let schedule = &epoch.schedule;
-    let (phase, content) = (&schedule.phase, &schedule.content);
+    let (phase, files) = (&schedule.phase, &schedule.files);
+    if phase.verb.is_metadata() {
+        let calls =
+            if phase.verb == Verb::Delete { files.objects(0).len() + usize::from(files.format.is_folder()) } else { 1 };
+        let moved = Estimate { requests: epoch.pieces as f64 * calls as f64, ..Estimate::default() };
+        return Cost {
+            moved,
+            payload_is_exact: true,
+            requests_are_exact: true,
+            opens_are_exact: true,
+            ..Cost::default()
+        };
+    }
     let has_blocks = phase.has_stage(|stage| matches!(stage, Stage::Split(Split::Blocks(_))));
-    let (first, sample_bytes) = (epoch.share(0), content.sample.fixed_bytes());
-    let is_whole_dataset =
-        schedule.covers_dataset() && epoch.samples_read == epoch.samples_listed && sample_bytes.is_some();
-    let is_alike = first.list.same_bytes;
-    let longest_walk = if has_blocks && !is_alike && !is_whole_dataset { LONG_WALK } else { SHORT_WALK };
+    let is_whole_dataset = schedule.covers_dataset() && epoch.samples_read == epoch.samples_listed;
+    let is_alike = epoch.share(0).list.same_bytes;
+    let has_formula = files.content().is_some() && (!has_blocks || is_alike || (is_whole_dataset && files.are_alike()));
+    // A piece of many ranges, such as a column of an array, takes as much longer to cost.
+    let effort = (files.estimate(first_file(epoch), Part::Whole, LARGEST_REQUEST).requests as u128).clamp(1, 512);
+    let longest_walk =
+        if has_formula { SHORT_WALK } else { LONG_WALK } / if has_blocks { 1 } else { effort.div_ceil(8) };
     let is_walked = epoch.pieces.max(schedule.ranks.into()) <= longest_walk;
 
     let mut tally = Tally { epoch, sum: Estimate::default(), opens: 0.0, pieces: 0.0 };
     if is_walked {
         tally.walk()
     } else {
-        tally.sample()
+        tally.sample(SAMPLED_PIECES / effort.div_ceil(32) as u64)
     }
     let scale = epoch.pieces as f64 / tally.pieces;
-    let Estimate { payload, framing, over_read, requests, .. } = tally.sum;
-    let moved =
-        Estimate { framing: framing * scale, over_read: over_read * scale, requests: requests * scale, ..tally.sum };
+    let Estimate { payload, framing, over_read, requests, further_opens, is_rough, .. } = tally.sum;
+    let moved = Estimate {
+        framing: framing * scale,
+        over_read: over_read * scale,
+        requests: requests * scale,
+        index_bytes: tally.sum.index_bytes / tally.pieces,
+        ..tally.sum
+    };
 
-    let (payload, payload_is_exact) = match sample_bytes {
-        Some(bytes) if !has_blocks => (epoch.samples_read.saturating_mul(bytes.into()), true),
-        None if !has_blocks => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),
-        _ if is_alike => (epoch.pieces.saturating_mul((payload / tally.pieces).round() as u128), true),
-        _ if is_whole_dataset => (bytes_of_all_blocks(epoch), true),
-        _ => ((payload * scale).round() as u128, is_walked),
+    let readers = u128::from(if schedule.shard().is_some() { 1 } else { schedule.ranks });
+    let (payload, payload_is_exact) = match files.content().filter(|content| !has_blocks && !content.shrinks()) {
+        Some(content) => match sliced_bytes(content, &files.slab) {
+            Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),
+            None => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),
+        },
+        _ if has_blocks && is_alike => (epoch.pieces.saturating_mul((payload / tally.pieces).round() as u128), true),
+        _ if has_blocks && has_formula => (bytes_of_all_blocks(epoch).saturating_mul(readers), true),
+        _ if files.content().is_none() && is_whole_dataset && !has_blocks && files.slab.is_whole() => {
+            (files.entries().iter().map(|entry| u128::from(entry.payload) * readers).sum(), true)
+        }
+        _ => ((payload * scale).round() as u128, is_walked && !is_rough),
     };
     let draws = phase.has_stage(|stage| matches!(stage, Stage::Draw { .. }));
     let opens_every_piece =
         (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units);
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
     let files_touched =
-        if draws { 0.0 } else { payload as f64 / (content.sample.mean_bytes() * content.samples_per_file as f64) };
+        if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
     let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
+    let opens = match opens_every_piece
+        || (files.format == Format::Zarr && files.content().is_none_or(|content| content.samples_per_shard.is_none()))
+    {
+        true => epoch.pieces as f64,
+        false if is_walked => tally.opens,
+        false => (tally.opens * scale).max(fewest_opens).min(epoch.pieces as f64),
+    };
     // A rank syncs the files that it wrote parts of at the end, and opens them again for that.
-    let reopens = if phase.fsync && !schedule.takes_whole_files() && schedule.files > 1 {
-        let pairs = schedule.files as f64 * schedule.ranks as f64;
-        (pairs * -libm::expm1(-tally.opens * scale / pairs) - schedule.ranks as f64).max(0.0)
+    let reopens = if phase.fsync && !schedule.takes_whole_files() && files.count > 1 {
+        let pairs = files.count as f64 * schedule.ranks as f64;
+        (pairs * -libm::expm1(-opens / pairs) - schedule.ranks as f64).max(0.0)
     } else {
         0.0
     };
+    // Writing also makes what reading leaves alone, and in another order.
+    let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
+    let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && files.format != Format::Zarr);
     Cost {
         payload,
         payload_is_exact,
         moved,
-        requests_are_exact: (is_walked || is_alike) && !content.format.is_table(),
-        opens: if opens_every_piece {
-            epoch.pieces as f64
-        } else {
-            (tally.opens * scale).max(fewest_opens).min(epoch.pieces as f64)
-        } + reopens,
-        opens_are_exact: reopens == 0.0 && (opens_every_piece || (is_walked && phase.workers == 1)),
+        requests_are_exact: (is_walked || is_alike) && !is_guess,
+        opens: opens + further_opens * scale + reopens,
+        opens_are_exact: is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
 }
 
-/// For files of one size: blocks of a file include its framing, but blocks of samples do not.
+fn first_file(epoch: &Epoch) -> u64 {
+    epoch.schedule.files.entries().iter().position(|entry| entry.samples > 0).unwrap_or(0) as u64
+}
+
+/// What a phase takes of each sample, if all are alike.
+fn sliced_bytes(content: &Content, slab: &Slab) -> Option<u64> {
+    match &content.sample {
+        Sample::Array { shape, element } => {
+            Some(slab.over(shape).iter().map(|(_, count)| count).product::<u64>() * element.bytes())
+        }
+        sample => sample.fixed_bytes(),
+    }
+}
+
+/// For files of one size: blocks of a file include its framing, but blocks of its parts do not.
 fn bytes_of_all_blocks(epoch: &Epoch) -> u128 {
-    let schedule = &epoch.schedule;
-    let content = &schedule.content;
-    let by_samples = schedule.phase.has_stage(|stage| *stage == Stage::Split(Split::Samples));
-    let (part, parts) =
-        if by_samples { (Part::rows(content, 0, 1), content.samples_per_file) } else { (Part::Whole, 1) };
-    let (start, end) = format::byte_range(content, 0, part).unwrap_or_default();
-    let readers = if schedule.shard().is_some() { 1 } else { schedule.ranks };
-    (u128::from((end - start) * parts) * u128::from(schedule.files)).saturating_mul(readers.into())
+    let (phase, files) = (&epoch.schedule.phase, &epoch.schedule.files);
+    let (samples, has) = (files.samples_in(0), |split| phase.has_stage(|stage| *stage == Stage::Split(split)));
+    let is_cut = has(Split::Samples) || (has(Split::Chunks) && files.chunk(0, 0).count < samples);
+    let (part, parts) = if is_cut { (files.part(0, Rows { first: 0, count: 1 }), samples) } else { (Part::Whole, 1) };
+    let range = files.byte_range(0, part).unwrap_or_default();
+    u128::from((range.end - range.start) * parts) * u128::from(files.count)
 }
 
 struct Tally<'a> {
@@ -112,14 +155,14 @@ impl Tally<'_> {
         }
     }
 
-    fn sample(&mut self) {
+    fn sample(&mut self, pieces: u64) {
         let (ranks, key) = (self.epoch.schedule.ranks, Key::new(0, "estimate"));
         let shares = (0..ranks).step_by(ranks.div_ceil(SAMPLED_RANKS) as usize).map(|rank| self.epoch.share(rank));
         let mut shares: Vec<_> = shares.filter(|share| share.units > 0).collect();
         if shares.is_empty() {
             shares.extend((0..ranks).map(|rank| self.epoch.share(rank)).find(|share| share.units > 0));
         }
-        for (draw, share) in (0..SAMPLED_PIECES).zip(shares.iter().cycle()) {
+        for (draw, share) in (0..pieces).zip(shares.iter().cycle()) {
             let unit = key.below(2 * draw, share.units);
             self.add(&share.list, unit, key.below(2 * draw + 1, share.list.amount_in(Measure::Pieces, unit)));
         }
@@ -127,7 +170,7 @@ impl Tally<'_> {
 
     fn add(&mut self, list: &List, unit: u64, nth: u64) {
         let (phase, piece) = (&self.epoch.schedule.phase, list.piece(unit, nth));
-        let one = format::estimate(&self.epoch.schedule.content, piece.file, piece.part, phase.request);
+        let one = self.epoch.schedule.files.estimate(piece.file, piece.part, phase.request);
         let sum = &mut self.sum;
         sum.smallest_request =
             if self.pieces == 0.0 { one.smallest_request } else { sum.smallest_request.min(one.smallest_request) };
@@ -137,6 +180,9 @@ impl Tally<'_> {
         sum.framing += one.framing;
         sum.over_read += one.over_read;
         sum.requests += one.requests;
+        sum.further_opens += one.further_opens;
+        sum.index_bytes += one.index_bytes;
+        sum.is_rough |= one.is_rough;
         self.pieces += 1.0;
 
         // Workers take units as they come free; taking them in turn is the usual outcome.

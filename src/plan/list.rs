@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::order::{Order, Seeds};
 use crate::expr::{Split, Stage, Value};
-use crate::format::{self, Part};
-use crate::spec::Content;
+use crate::format::{Files, Part, Rows};
+use crate::spec::Format;
 
 /// A table keeps at most this many offsets, and finds the rest by counting on from one.
 const MOST_MARKS: u64 = 1 << 22;
@@ -38,13 +38,15 @@ pub enum Measure {
 #[derive(Debug)]
 pub struct List {
     pub len: u64,
-    content: Arc<Content>,
+    files: Arc<Files>,
     form: Form,
     /// By [`Measure`]: how much each unit holds, where all hold the same.
     each: [Option<u64>; 2],
     /// Whether all pieces hold equally many samples, and equally many bytes.
     same_samples: bool,
     pub same_bytes: bool,
+    /// Where all files have the same.
+    samples_per_chunk: Option<u64>,
     /// The size that the pieces were last cut to by `blocks`.
     block: Option<u64>,
     /// Whether the length may differ between ranks whose shares are equally long.
@@ -75,28 +77,36 @@ enum Counts {
 }
 
 impl List {
-    pub fn of_files(content: &Arc<Content>, files: u64, longest_pass: u64) -> Arc<Self> {
+    /// Files without samples are left out.
+    pub fn of_files(files: &Arc<Files>, longest_pass: u64) -> Arc<Self> {
+        let ((fewest, most), entries) = (files.samples_per_file(), files.entries());
+        let (mut len, mut form) = (files.count, Form::Files);
+        if entries.iter().any(|entry| entry.samples == 0) {
+            let filled = (0..).zip(entries).filter(|(_, entry)| entry.samples > 0);
+            let pieces: Arc<[Piece]> = filled.map(|(file, _)| Piece { file, part: Part::Whole, index: 0 }).collect();
+            (len, form) = (pieces.len() as u64, Form::Listed(pieces));
+        }
         Arc::new(Self {
-            len: files,
-            content: content.clone(),
-            form: Form::Files,
-            each: [Some(content.samples_per_file), Some(1)],
-            same_samples: true,
-            same_bytes: content.sample.fixed_bytes().is_some(),
+            len,
+            files: files.clone(),
+            form,
+            each: [(fewest == most).then_some(most), Some(1)],
+            same_samples: fewest == most,
+            same_bytes: files.are_alike(),
+            samples_per_chunk: files.samples_per_chunk(),
             block: None,
             counted_by_table: false,
             longest_pass,
         })
     }
 
-    pub fn of_pieces(content: &Arc<Content>, pieces: Arc<[Piece]>, longest_pass: u64) -> Arc<Self> {
-        let files = Self::of_files(content, 0, longest_pass);
-        let (len, form) = (pieces.len() as u64, Form::Listed(pieces));
-        Arc::new(Self { each: [None, Some(1)], same_samples: false, same_bytes: false, ..files.derived(len, form) })
+    pub fn of_pieces(files: &Arc<Files>, pieces: Arc<[Piece]>, longest_pass: u64) -> Arc<Self> {
+        let (all, len, form) = (Self::of_files(files, longest_pass), pieces.len() as u64, Form::Listed(pieces));
+        Arc::new(Self { each: [None, Some(1)], same_samples: false, same_bytes: false, ..all.derived(len, form) })
     }
 
     fn derived(&self, len: u64, form: Form) -> Self {
-        Self { len, form, content: self.content.clone(), ..*self }
+        Self { len, form, files: self.files.clone(), ..*self }
     }
 
     pub fn then(self: &Arc<Self>, stage: Stage, seeds: Seeds) -> Result<Arc<Self>, TooLong> {
@@ -129,7 +139,8 @@ impl List {
         let is_uniform = match by {
             None => self.each(Measure::Pieces).is_some(),
             Some(Split::Blocks(_)) => self.same_bytes,
-            Some(_) => self.same_samples,
+            Some(Split::Chunks) => self.same_samples && self.samples_per_chunk.is_some(),
+            Some(Split::Samples) => self.same_samples,
         };
         let (len, counts) = if self.len == 0 {
             (0, Counts::Each(1))
@@ -142,11 +153,12 @@ impl List {
         let first = (self.len > 0).then(|| self.piece(0, 0));
         let (same_samples, same_bytes) = match by {
             None => (self.same_samples, self.same_bytes),
-            Some(Split::Samples) => (true, self.content.sample.fixed_bytes().is_some()),
+            Some(Split::Samples) => (true, self.files.are_alike()),
             Some(Split::Chunks) => {
-                let divides =
-                    self.same_samples && self.content.samples_per_file.is_multiple_of(self.content.samples_per_chunk);
-                (divides, divides && self.same_bytes)
+                let samples = first.map_or(0, |first| self.samples_of(first));
+                let divides = is_uniform && self.samples_per_chunk.is_some_and(|chunk| samples.is_multiple_of(chunk));
+                // The pages of LMDB put gaps between some values, but not between others.
+                (divides, divides && self.same_bytes && self.files.format != Format::Lmdb)
             }
             Some(Split::Blocks(size)) => {
                 let divides = |(start, end): (u64, u64)| end - start <= size || (end - start).is_multiple_of(size);
@@ -160,7 +172,7 @@ impl List {
             counted_by_table: self.counted_by_table || !is_uniform,
             ..self.derived(len, Form::Split(self.clone(), by, counts))
         };
-        let samples = if len > 0 { list.piece(0, 0).part.samples(&self.content) } else { 1 };
+        let samples = if len > 0 { list.samples_of(list.piece(0, 0)) } else { 1 };
         list.each = [same_samples.then_some(samples), Some(1)];
         Ok(list)
     }
@@ -182,20 +194,20 @@ impl List {
     }
 
     fn byte_range(&self, piece: &Piece) -> (u64, u64) {
+        let range = self.files.byte_range(piece.file, piece.part).expect("`blocks` is checked against the files");
+        (range.start, range.end)
+    }
+
+    fn rows(&self, piece: &Piece) -> Rows {
         match piece.part {
-            Part::Bytes { offset, len } => (offset, offset + len),
-            part => {
-                format::byte_range(&self.content, piece.file, part).expect("`blocks` is checked against the format")
-            }
+            Part::Whole => Rows { first: 0, count: self.files.samples_in(piece.file) },
+            Part::Rows(rows) => rows,
+            Part::Bytes { offset, len } => self.files.rows_within(piece.file, offset..offset + len),
         }
     }
 
-    fn rows(&self, piece: &Piece) -> format::Rows {
-        match piece.part {
-            Part::Whole => format::Rows { first: 0, count: self.content.samples_per_file },
-            Part::Rows(rows) => rows,
-            Part::Bytes { offset, len } => format::rows_within(&self.content, piece.file, offset, len),
-        }
+    fn samples_of(&self, piece: Piece) -> u64 {
+        self.files.samples_of(piece.file, piece.part)
     }
 
     fn parts_in(&self, unit: u64, by: Option<Split>) -> u64 {
@@ -203,7 +215,7 @@ impl List {
         let piece = self.piece(unit, 0);
         match by {
             Split::Samples => self.rows(&piece).count,
-            Split::Chunks => self.rows(&piece).count.div_ceil(self.content.samples_per_chunk),
+            Split::Chunks => self.files.chunks_before(piece.file, self.rows(&piece).count),
             Split::Blocks(size) => {
                 let (start, end) = self.byte_range(&piece);
                 (end - start).div_ceil(size)
@@ -213,16 +225,13 @@ impl List {
 
     fn part_of(&self, unit: u64, by: Option<Split>, nth: u64) -> Piece {
         let Some(by) = by else { return self.piece(unit, nth) };
-        let (piece, content) = (self.piece(unit, 0), &self.content);
+        let (piece, files) = (self.piece(unit, 0), &self.files);
         let (part, index) = match by {
             Split::Samples => {
                 let row = self.rows(&piece).first + nth;
-                (Part::rows(content, row, 1), row)
+                (files.part(piece.file, Rows { first: row, count: 1 }), row)
             }
-            Split::Chunks => {
-                let first = nth * content.samples_per_chunk;
-                (Part::rows(content, first, content.samples_per_chunk.min(content.samples_per_file - first)), nth)
-            }
+            Split::Chunks => (files.part(piece.file, files.chunk(piece.file, nth)), nth),
             Split::Blocks(size) => {
                 let (start, end) = self.byte_range(&piece);
                 let offset = start + nth * size;
@@ -281,7 +290,7 @@ impl List {
                     None => members.map(|member| input.amount_in(measure, member)).sum(),
                 }
             }
-            _ => self.piece(unit, 0).part.samples(&self.content),
+            _ => self.samples_of(self.piece(unit, 0)),
         }
     }
 

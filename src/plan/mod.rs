@@ -2,6 +2,7 @@
 
 mod alignment;
 mod cost;
+mod fit;
 mod list;
 mod order;
 mod schedule;
@@ -13,3 +14,18 @@ pub use alignment::check_direct_writes;
 pub use list::{Measure, Piece};
 pub use schedule::{Epoch, Schedule, Share};
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
+
+use crate::format::Files;
+use crate::spec::Workload;
+
+/// The files of each dataset, as far as they are known without a look at storage.
+pub fn generated_files(workload: &Workload) -> Vec<Option<Files>> {
+    let generated = workload.datasets.iter().map(|dataset| dataset.generated());
+    generated.map(|dataset| dataset.map(|dataset| Files::generated(&dataset.content, dataset.files))).collect()
+}
+
+/// The schedule of a workload's first phase.
+#[cfg(test)]
+pub fn first_schedule(workload: &Workload) -> Schedule {
+    Schedule::new(workload, &workload.phases[0], generated_files(workload)[0].as_ref().unwrap())
+}

@@ -79,6 +79,7 @@ impl Order {
             }
             Stage::Skip(amount) => (from(amount.of(len)), len - amount.of(len)),
             Stage::Take(amount) => (from(0), amount.of(len)),
+            Stage::Slice { .. } => (from(0), len),
             Stage::Reverse => (Self::Reverse { last: len.saturating_sub(1) }, len),
             Stage::Shuffle(Shuffle::All) => (Self::Shuffle(Permutation::new(key, len)), len),
             Stage::Shuffle(Shuffle::Window(window)) => (Self::Windows { key, window, len }, len),

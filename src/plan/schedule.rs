@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::fit;
 use super::list::{List, Measure, Piece, TooLong};
 use super::order::{Seeds, share};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::{Shard, Split, Stage, Value};
+use crate::format::Files;
 use crate::human;
 use crate::random::Key;
-use crate::spec::{Content, Phase, Steps, Workload};
+use crate::spec::{Phase, Steps, Workload};
 
 /// A pass over this many units takes a few seconds.
 const LONGEST_PASS: u64 = 100_000_000;
@@ -17,9 +19,12 @@ const LONGEST_PASS: u64 = 100_000_000;
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub phase: Arc<Phase>,
-    pub content: Arc<Content>,
+    pub files: Arc<Files>,
     pub dataset_name: String,
-    pub files: u64,
+    dataset_seed: u64,
+    /// Whether a stage cuts files, and whether one cuts chunks.
+    splits_files: bool,
+    splits_chunks: bool,
     pub ranks: u64,
     pub seed: u64,
     /// Stands in for the dataset's files after a write that was cut short.
@@ -60,13 +65,21 @@ struct Class {
 }
 
 impl Schedule {
-    pub fn new(workload: &Workload, phase: &Phase) -> Self {
-        let dataset = &workload.datasets[phase.dataset];
+    pub fn new(workload: &Workload, phase: &Phase, files: &Files) -> Self {
+        let (dataset, mut files) = (&workload.datasets[phase.dataset], files.clone());
+        files.slab = phase.slab();
+        let (most, chunk) = (files.samples_per_file().1, files.samples_per_chunk());
         Self {
             phase: Arc::new(phase.clone()),
-            content: Arc::new(dataset.content.clone()),
-            dataset_name: dataset.name.clone(),
-            files: dataset.files,
+            files: Arc::new(files),
+            dataset_name: dataset.name().into(),
+            dataset_seed: dataset.seed(),
+            splits_files: phase.has_stage(|stage| match stage {
+                Stage::Split(Split::Samples) => most > 1,
+                Stage::Split(Split::Chunks) => chunk.is_none_or(|chunk| most > chunk),
+                stage => matches!(stage, Stage::Split(_)),
+            }),
+            splits_chunks: chunk != Some(1) && phase.has_stage(|stage| *stage == Stage::Split(Split::Samples)),
             ranks: workload.ranks,
             seed: workload.seed,
             written: None,
@@ -91,22 +104,16 @@ impl Schedule {
 
     /// Whether no unit holds less than a file.
     pub fn takes_whole_files(&self) -> bool {
-        let content = &self.content;
-        self.written.is_none()
-            && !self.phase.has_stage(|stage| match stage {
-                Stage::Split(Split::Samples) => content.samples_per_file > 1,
-                Stage::Split(Split::Chunks) => content.samples_per_file > content.samples_per_chunk,
-                Stage::Split(_) => true,
-                _ => false,
-            })
+        self.written.is_none() && !self.splits_files
     }
 
     /// Whether a unit may hold less than a chunk.
     pub fn takes_rows(&self) -> bool {
-        self.content.samples_per_chunk > 1 && self.phase.has_stage(|stage| *stage == Stage::Split(Split::Samples))
+        self.splits_chunks
     }
 
     pub fn epoch(&self, index: u64) -> Result<Epoch, Diagnostic> {
+        fit::check(self)?;
         let epoch = self.count(index).map_err(|error| self.too_long(error))?;
         match &self.phase.steps {
             _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
@@ -117,8 +124,8 @@ impl Schedule {
 
     fn count(&self, index: u64) -> Result<Epoch, TooLong> {
         let base = match &self.written {
-            Some(pieces) => List::of_pieces(&self.content, pieces.clone(), LONGEST_PASS),
-            None => List::of_files(&self.content, self.files, LONGEST_PASS),
+            Some(pieces) => List::of_pieces(&self.files, pieces.clone(), LONGEST_PASS),
+            None => List::of_files(&self.files, LONGEST_PASS),
         };
         let shared_stages = self.shard().map_or(self.phase.stages.len(), |(position, _)| position);
         let mut lengths = vec![(u64::MAX, 0); self.phase.stages.len() + 1];
@@ -188,7 +195,7 @@ impl Schedule {
     ) -> Result<Arc<List>, TooLong> {
         // The phase's name is left out, so that a read can retrace a write's order.
         let key = Key::new(self.seed, "order").child(epoch).child(rank.map_or(0, |rank| rank + 1));
-        let popularity = Key::new(self.content.seed, "popularity");
+        let popularity = Key::new(self.dataset_seed, "popularity");
         for position in positions {
             let seeds =
                 Seeds { key: key.child(position as u64), popularity, rank: rank.unwrap_or(0), ranks: self.ranks };
@@ -231,7 +238,7 @@ impl Schedule {
                 let label = format!("this leaves none of {}", human::counted(epoch.lengths[after - 1].1, "unit"));
                 error.at(&self.phase.stages[after - 1].1, label)
             }
-            _ => error.at(&self.phase.stream_span, "nothing of this was written"),
+            _ => error.at(&self.phase.stream_span, "this holds no samples"),
         }
     }
 
@@ -248,7 +255,9 @@ impl Schedule {
         let batch = (epoch.fewest_samples > 0).then(|| format!("a `batch` of at most {}", epoch.fewest_samples));
         let error = Diagnostic::new(Code::ZeroSteps, message).at(&steps.batch_span, "more than a rank has");
         match (files, batch) {
-            (None, None) => error.help("the stream leaves some ranks nothing, whatever the dataset's size"),
+            (None, None) => {
+                error.help("the stream leaves some ranks nothing: split it finer before `shard`, or use fewer ranks")
+            }
             (files, batch) => {
                 error.help(format!("one step needs {}", human::series(files.into_iter().chain(batch), "or")))
             }
@@ -256,12 +265,14 @@ impl Schedule {
     }
 
     fn fewest_files_for_a_step(&self, epoch: u64) -> Option<u64> {
-        let works = |files: u64| Self { files, ..self.clone() }.count(epoch).map(|epoch| epoch.steps > Some(0)).ok();
+        let content = self.files.content()?;
+        let with = |files: u64| Self { files: Arc::new(Files::generated(content, files)), ..self.clone() };
+        let works = |files: u64| with(files).count(epoch).map(|epoch| epoch.steps > Some(0)).ok();
         // Where a bigger dataset never helps, the search would end only at the longest pass.
         let batch = self.phase.steps.as_ref()?.batch;
         let most =
-            self.ranks.saturating_mul(batch).saturating_mul(10_000).min(Value::LARGEST / self.content.samples_per_file);
-        let (mut too_few, mut enough) = (self.files, self.files);
+            self.ranks.saturating_mul(batch).saturating_mul(10_000).min(Value::LARGEST / content.samples_per_file);
+        let (mut too_few, mut enough) = (self.files.count, self.files.count);
         while !works(enough)? {
             (too_few, enough) = (enough, Some(enough * 2).filter(|files| *files <= most && self.written.is_none())?);
         }

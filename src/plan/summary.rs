@@ -6,8 +6,8 @@ use super::alignment::{LEAST_ALIGNMENT, check_direct_writes};
 use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use crate::diagnostic::Diagnostic;
-use crate::format::{self, Part};
-use crate::spec::{Change, Dataset, Decode, LARGEST_REQUEST, Phase, Steps, Word, Workload};
+use crate::format::Files;
+use crate::spec::{Change, Dataset, Decode, Phase, Steps, Verb, Word, Workload};
 
 pub const SCHEMA: &str = "wlrun.plan/1";
 
@@ -47,6 +47,8 @@ pub struct DatasetPlan {
     pub(crate) bytes_are_exact: bool,
     pub(crate) framing_bytes: u128,
     pub(crate) generated: bool,
+    /// Whether the files are the user's own. `path` is then their glob.
+    pub(crate) existing: bool,
 }
 
 /// A phase's work. Figures are those of its first epoch, summed over ranks.
@@ -74,6 +76,11 @@ pub struct PhasePlan {
     pub(crate) requests_are_exact: bool,
     pub(crate) opens_per_epoch: u128,
     pub(crate) opens_are_exact: bool,
+    /// What is read of footers, headers and indexes after the opens.
+    pub(crate) index_bytes_per_epoch: u128,
+    /// Whether the framing and the request sizes are guesses.
+    #[serde(skip)]
+    pub(crate) is_rough: bool,
     pub(crate) smallest_request_bytes: u64,
     pub(crate) largest_request_bytes: u64,
     /// The payload a second that keeps every accelerator busy; `None` without compute time.
@@ -110,10 +117,12 @@ pub struct Override {
 }
 
 impl Plan {
-    pub(crate) fn new(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
+    /// `files` has those of each dataset. Where they are not known, the dataset and its phases are left out.
+    pub(crate) fn new(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
         let (mut phases, mut errors) = (Vec::new(), Vec::new());
         for phase in &workload.phases {
-            let schedule = Schedule::new(workload, phase);
+            let Some(files) = &files[phase.dataset] else { continue };
+            let schedule = Schedule::new(workload, phase, files);
             errors.extend(check_direct_writes(&schedule, LEAST_ALIGNMENT).err());
             match schedule.epoch(0) {
                 Ok(epoch) => phases.push(PhasePlan::new(&epoch)),
@@ -123,13 +132,15 @@ impl Plan {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let dataset = |(index, dataset)| DatasetPlan::new(dataset, workload.first_writer(index).is_none());
+        let dataset = |(index, dataset): (usize, _)| {
+            Some(DatasetPlan::new(dataset, files[index].as_ref()?, workload.first_writer(index).is_none()))
+        };
         Ok(Self {
             schema: SCHEMA,
             workload: workload.name.clone(),
             ranks: workload.ranks,
             accelerator: workload.accelerator.clone(),
-            datasets: workload.datasets.iter().enumerate().map(dataset).collect(),
+            datasets: workload.datasets.iter().enumerate().filter_map(dataset).collect(),
             phases,
             overrides: workload.changes.iter().map(Override::new).collect(),
         })
@@ -137,19 +148,34 @@ impl Plan {
 }
 
 impl DatasetPlan {
-    fn new(dataset: &Dataset, generated: bool) -> Self {
-        let framing = format::estimate(&dataset.content, 0, Part::Whole, LARGEST_REQUEST).framing;
-        Self {
-            name: dataset.name.clone(),
-            format: dataset.content.format.word(),
-            path: dataset.path.clone(),
-            files: dataset.files,
-            samples: dataset.samples(),
-            bytes: dataset.bytes(),
-            bytes_are_exact: dataset.content.sample.fixed_bytes().is_some(),
-            framing_bytes: framing as u128 * u128::from(dataset.files),
-            generated,
+    fn new(dataset: &Dataset, files: &Files, is_generated: bool) -> Self {
+        let sum = |figure: fn(&crate::format::Entry) -> u64| {
+            files.entries().iter().map(|entry| u128::from(figure(entry))).sum::<u128>()
+        };
+        let mut plan = Self {
+            name: dataset.name().into(),
+            format: files.format.word(),
+            path: String::new(),
+            files: files.count,
+            samples: sum(|entry| entry.samples) as u64,
+            bytes: sum(|entry| entry.payload),
+            bytes_are_exact: true,
+            framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload)),
+            generated: false,
+            existing: true,
+        };
+        match dataset {
+            Dataset::Existing(existing) => plan.path.clone_from(&existing.glob),
+            Dataset::Generated(generated) => {
+                let ((stored, payload), shrinks) = (files.stored_bytes(), generated.content.shrinks());
+                (plan.path, plan.samples) = (generated.path.clone(), generated.samples());
+                plan.bytes = if shrinks { payload as u128 * u128::from(files.count) } else { generated.bytes() };
+                plan.framing_bytes = (stored - payload).round() as u128 * u128::from(files.count);
+                (plan.bytes_are_exact, plan.generated, plan.existing) =
+                    (files.are_alike() && !shrinks, is_generated, false);
+            }
         }
+        plan
     }
 }
 
@@ -188,6 +214,12 @@ impl PhasePlan {
             requests_are_exact: cost.requests_are_exact,
             opens_per_epoch: cost.opens.round() as u128,
             opens_are_exact: cost.opens_are_exact,
+            index_bytes_per_epoch: if phase.verb == Verb::Read {
+                (cost.opens * cost.moved.index_bytes) as u128
+            } else {
+                0
+            },
+            is_rough: cost.moved.is_rough,
             smallest_request_bytes: cost.moved.smallest_request,
             largest_request_bytes: cost.moved.largest_request,
             demand_bytes_per_second: demand(cost.payload as f64),
@@ -232,9 +264,9 @@ fn sleep_seconds(epoch: &Epoch) -> f64 {
 fn memory(epoch: &Epoch, phase: &Phase, cost: &Cost) -> u128 {
     let workers = epoch.units.min((epoch.schedule.ranks * phase.workers).into());
     let in_flight = (workers * u128::from(phase.depth)).min(cost.moved.requests.ceil() as u128);
-    let copies = match (epoch.schedule.content.format.is_table(), phase.decode) {
+    let copies = match (epoch.schedule.files.format.is_table() || epoch.schedule.files.needs_binding(), phase.decode) {
         // A chunk is held once as it is stored, and once as arrays.
-        (true, Decode::None) if phase.verb == crate::spec::Verb::Read => 0,
+        (true, Decode::None) if phase.verb == Verb::Read => 0,
         (true, _) => 2,
         (false, decode) => u128::from(decode == Decode::Full),
     };

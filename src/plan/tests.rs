@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Plan, Schedule};
+use super::{Plan, first_schedule, generated_files};
 use crate::check::compile_for_test;
-use crate::format::{self, Part};
+use crate::format::Part;
 use crate::spec::Workload;
 
 /// A file, and a range of its bytes.
@@ -105,11 +105,11 @@ fn workload(ranks: usize, dataset: &str, phase: &str) -> Workload {
 }
 
 fn units(workload: &Workload, epoch: u64, rank: usize) -> Vec<Unit> {
-    let schedule = Schedule::new(workload, &workload.phases[0]);
+    let schedule = first_schedule(workload);
     let share = schedule.epoch(epoch).unwrap().share(rank as u64);
     let range = |piece: super::Piece| {
-        let (start, end) = format::byte_range(&schedule.content, piece.file, piece.part).unwrap();
-        (piece.file, start, end)
+        let range = schedule.files.byte_range(piece.file, piece.part).unwrap();
+        (piece.file, range.start, range.end)
     };
     (0..share.units).map(|unit| share.list.pieces(unit).map(range).collect()).collect()
 }
@@ -144,7 +144,8 @@ proptest! {
             &format!("files = {files}; samples_per_file = {per_file}; sample_size = {size}"),
             &format!("read = data{stream}; {}", batch.map_or(String::new(), |batch| format!("batch = {batch}"))),
         );
-        let len = |file| format::byte_range(&workload.datasets[0].content, file, Part::Whole).unwrap().1;
+        let known = generated_files(&workload);
+        let len = |file| known[0].as_ref().unwrap().byte_range(file, Part::Whole).unwrap().end;
         let sample = |file| len(file) / per_file;
         let has_blocks = stages.iter().any(|step| matches!(step, Step::Blocks(_)));
         let samples_in = |unit: &Unit| -> u64 {
@@ -158,7 +159,7 @@ proptest! {
         let total: u64 = listed.iter().sum();
         let steps = batch.map(|batch| listed.iter().min().unwrap() / batch);
         if total == 0 || steps == Some(0) {
-            prop_assert!(Plan::new(&workload).is_err());
+            prop_assert!(Plan::new(&workload, &known).is_err());
             return Ok(());
         }
         let per_rank = steps.zip(batch).map(|(steps, batch)| steps * batch);
@@ -171,7 +172,7 @@ proptest! {
             prop_assert_eq!(&units(&workload, 0, rank), list);
         }
 
-        let plan = &Plan::new(&workload).unwrap().phases[0];
+        let plan = &Plan::new(&workload, &known).unwrap().phases[0];
         let used = per_rank.map_or(total, |samples| samples * ranks as u64);
         prop_assert_eq!(plan.steps_per_epoch, steps);
         prop_assert_eq!((plan.samples_per_epoch, plan.dropped_per_epoch), (used.into(), (total - used).into()));

@@ -1,6 +1,8 @@
 //! Plans and results as text for a terminal.
 
+mod dataset;
 mod page;
+mod phrases;
 mod plan;
 mod result;
 

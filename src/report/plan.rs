@@ -1,16 +1,19 @@
 //! The text of `wlrun plan`.
 
+use super::dataset;
 use super::page::Page;
+use super::phrases::{about, extras, spread};
 use crate::expr::{Split, Stage, Value};
+use crate::format::Files;
 use crate::human::{self, bandwidth, bytes, count, counted, large};
-use crate::plan::{DatasetPlan, PhasePlan, Plan};
+use crate::plan::{PhasePlan, Plan};
 use crate::random::Distribution;
-use crate::spec::{Cache, Dataset, Io, Kind, Node, Phase, Rate, Sample, Steps, Verb, Workload};
+use crate::spec::{Cache, Dataset, Io, Kind, Node, Phase, Rate, Steps, Verb, Workload};
 
 /// The fastest flash takes about this long to answer, in seconds.
 const FASTEST_STORAGE: f64 = 20e-6;
 
-pub fn plan(workload: &Workload, plan: &Plan, colour: bool) -> String {
+pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
     let mut page = Page::new(colour);
     let accelerator = plan.accelerator.as_ref().map_or(String::new(), |name| format!(" of {name}"));
     let hosts = workload.hosts.as_ref().map(|(hosts, _)| counted(*hosts, "host"));
@@ -30,7 +33,12 @@ pub fn plan(workload: &Workload, plan: &Plan, colour: bool) -> String {
         page.row(if index == 0 { "overridden" } else { "" }, row);
     }
     for (index, (spec, planned)) in workload.datasets.iter().zip(&plan.datasets).enumerate() {
-        dataset(&mut page, spec, planned, workload.first_writer(index));
+        match (spec, &files[index]) {
+            (Dataset::Generated(spec), _) => dataset::generated(&mut page, spec, planned, workload.first_writer(index)),
+            (Dataset::Existing(spec), files) => {
+                files.iter().for_each(|files| dataset::existing(&mut page, spec, planned, files))
+            }
+        }
     }
     for ((spec, planned), node) in
         workload.phases.iter().zip(&plan.phases).zip(workload.settings.children_of(Kind::Phase))
@@ -38,61 +46,6 @@ pub fn plan(workload: &Workload, plan: &Plan, colour: bool) -> String {
         PhaseText { page: &mut page, spec, plan: planned, node, workload }.write();
     }
     page.finish()
-}
-
-fn about(is_exact: bool) -> &'static str {
-    if is_exact { "" } else { "about " }
-}
-
-fn spread(distribution: &Distribution, unit: impl Fn(f64) -> String) -> String {
-    match *distribution {
-        Distribution::Fixed(value) => unit(value as f64),
-        Distribution::Uniform { low, high } => format!("{} to {}", unit(low as f64), unit(high as f64)),
-        Distribution::Normal { mean, stdev } => format!("{} ± {}", unit(mean), unit(stdev)),
-        Distribution::Lognormal { mean, stdev } => format!("{} ± {} (lognormal)", unit(mean), unit(stdev)),
-    }
-}
-
-fn dataset(page: &mut Page, spec: &Dataset, plan: &DatasetPlan, writer: Option<&Phase>) {
-    let content = &spec.content;
-    let compression = content.format.is_table().then(|| format!("compression {}", content.compression));
-    let place = spec.root.as_ref().map_or(spec.path.clone(), |root| root.join(&spec.path).display().to_string());
-    let facts: Vec<String> =
-        [content.format.to_string()].into_iter().chain(compression).chain([format!("in {place}/")]).collect();
-    page.heading(&format!("dataset {}", spec.name), &facts);
-
-    let mut files = format!("{}, each with {}", count(spec.files), counted(content.samples_per_file, "sample"));
-    if content.format.is_table() {
-        files += &format!(" in {}", counted(content.samples_per_file.div_ceil(content.samples_per_chunk), "row group"));
-    }
-    if content.folders > 0 {
-        files += &format!("; in {}", counted(content.folders, "subfolder"));
-    }
-    page.row("files", files);
-    let mean = format!("{}{}", about(plan.bytes_are_exact), human::size(content.sample.mean_bytes().round() as u64));
-    let each = match &content.sample {
-        Sample::Bytes(size) => spread(size, |size| human::size(size as u64)),
-        Sample::Array { shape, element } => format!("{mean}: {element} of shape {shape:?}"),
-        Sample::Columns(columns) => {
-            format!("{mean} in {}", counted(columns.iter().map(|column| column.count).sum::<u64>(), "column"))
-        }
-    };
-    page.row("samples", format!("{}, each {each}", count(plan.samples)));
-    let expected = if plan.bytes_are_exact { "" } else { " expected" };
-    let framing = extras(&[(plan.framing_bytes, "framing", !content.format.is_table())]);
-    page.row("size", format!("{}{expected}{framing}", page.strong(&bytes(plan.bytes as f64))));
-    if let Some(writer) = writer {
-        page.row("made by", format!("phase {}", writer.name));
-    }
-}
-
-/// `, plus 1 MB of framing and 2 MB of over-read`, for the amounts that are not zero.
-fn extras(amounts: &[(u128, &str, bool)]) -> String {
-    let phrase = |(amount, what, is_exact): &(u128, &str, bool)| {
-        format!("{}{} of {what}", about(*is_exact), bytes(*amount as f64))
-    };
-    let phrases: Vec<String> = amounts.iter().filter(|(amount, ..)| *amount > 0).map(phrase).collect();
-    if phrases.is_empty() { String::new() } else { format!(", plus {}", phrases.join(" and ")) }
 }
 
 struct PhaseText<'a> {
@@ -118,7 +71,15 @@ impl PhaseText<'_> {
                 format!("{} an epoch, in no steps: the phase runs free", count(plan.samples_per_epoch)),
             ),
         }
-        self.requests();
+        if spec.verb.is_metadata() {
+            self.page.row("requests", format!("{} an epoch, which move no bytes", count(plan.requests_per_epoch)));
+        } else {
+            self.transfers();
+        }
+        self.concurrency();
+        if !spec.verb.is_metadata() {
+            self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
+        }
         self.settings();
         self.demand();
     }
@@ -192,11 +153,11 @@ impl PhaseText<'_> {
         self.page.row("samples", format!("{} an epoch, {dropped}", count(used)));
     }
 
-    fn requests(&mut self) {
+    fn transfers(&mut self) {
         let (spec, plan) = (self.spec, self.plan);
-        let is_table = self.workload.datasets[spec.dataset].content.format.is_table();
+        let is_exact = !plan.is_rough;
         let beyond = extras(&[
-            (plan.framing_bytes_per_epoch, "framing", !is_table),
+            (plan.framing_bytes_per_epoch, "framing", is_exact),
             (plan.over_read_bytes_per_epoch, "over-read", false),
         ]);
         let expected = if plan.bytes_are_exact { "" } else { " expected" };
@@ -215,12 +176,19 @@ impl PhaseText<'_> {
             "{}{} an epoch, of {}{sizes}{padding}",
             about(plan.requests_are_exact),
             count(plan.requests_per_epoch),
-            about(!is_table)
+            about(is_exact)
         );
         self.page.row("requests", requests);
-        let footers = if is_table && spec.verb == Verb::Read { ", each followed by a read of the footer" } else { "" };
+        let footers = match plan.index_bytes_per_epoch {
+            0 => String::new(),
+            total => format!(", each followed by a read of an index: about {} more", bytes(total as f64)),
+        };
         self.page
             .row("opens", format!("{}{} an epoch{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+    }
+
+    fn concurrency(&mut self) {
+        let (spec, plan) = (self.spec, self.plan);
         let (ranks, in_flight) = (self.workload.ranks, self.workload.ranks * spec.workers * spec.depth);
         let factors =
             format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
@@ -229,20 +197,25 @@ impl PhaseText<'_> {
             let limit = if spec.steps.is_some() { "the units and `prefetch` leave" } else { "the units leave" };
             self.page.row("", format!("but {limit} room for only {}", count(plan.requests_in_flight)));
         }
-        self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
     }
 
     /// The fields that apply and that no other row shows.
     fn settings(&mut self) {
-        let of_verb: &[&str] = if self.spec.verb == Verb::Read { &["decode"] } else { &["fsync"] };
+        let of_verb: &[&str] = match self.spec.verb {
+            Verb::Read => &["io", "cache", "open", "decode"],
+            Verb::Write => &["io", "cache", "open", "fsync"],
+            Verb::Stat | Verb::Delete => &[],
+        };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
         let optional =
             ["preprocess", "think", "pause", "rate"].into_iter().filter(|name| !self.node.setting(name).is_default);
-        let names = ["io", "cache", "open"].iter().chain(of_verb).chain(of_steps).copied().chain(optional);
+        let names = of_verb.iter().chain(of_steps).copied().chain(optional);
         let shown: Vec<String> = names
             .map(|name| format!("{name}={}", self.node.setting(name).value.as_ref().unwrap_or(&Value::None)))
             .collect();
-        self.page.row("settings", shown.join(", "));
+        if !shown.is_empty() {
+            self.page.row("settings", shown.join(", "));
+        }
     }
 
     fn demand(&mut self) {
@@ -259,7 +232,11 @@ impl PhaseText<'_> {
         // Little's law: the time that each request may take at some AU, its share of the opens included.
         let allowance = |au: f64| plan.requests_in_flight as f64 * (1.0 - asleep * au) / (requests * au);
         if allowance(1.0) > 0.0 {
-            let with_open = if opens >= requests / 2.0 { ", its open included" } else { "" };
+            let with_open = match (opens >= requests / 2.0, plan.index_bytes_per_epoch) {
+                (true, 0) => ", its open included",
+                (true, _) => ", its open and index read included",
+                _ => "",
+            };
             self.page.row("", format!("which leaves {} for each request{with_open}", human::seconds(allowance(1.0))));
         }
         let wanted = floor.unwrap_or(1.0);

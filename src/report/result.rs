@@ -31,8 +31,8 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
         Status::Failed => page.styled(Style::new().red(), "failed"),
     };
     page.heading(&format!("workload {}", result.workload), &[counted(result.ranks, "rank"), status]);
-    for (measured, planned) in result.phases.iter().zip(&result.plan.phases) {
-        phase(&mut page, measured, planned);
+    for measured in &result.phases {
+        phase(&mut page, measured, result.plan.phases.iter().find(|planned| planned.name == measured.name));
         for warning in result.warnings.iter().filter(|warning| warning.phase == measured.name) {
             let message = warning.message.split_once(": ").map_or(&*warning.message, |(_, rest)| rest);
             page.warning(&format!("{}: {message}", warning.code));
@@ -51,7 +51,7 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     page.finish()
 }
 
-fn phase(page: &mut Page, result: &PhaseResult, plan: &PhasePlan) {
+fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let title = format!("phase {}", result.name);
     let epochs = format!("{} in {}", counted(result.epochs_run, "epoch"), seconds(result.seconds));
     let (Some(rate), Some(samples), Some(requests)) =
@@ -69,20 +69,28 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: &PhasePlan) {
     let engine = result.engine.map(|engine| format!("engine {engine}"));
     page.heading(&title, &[result.verb.into(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>());
     utilisation(page, result);
-    let demand =
-        plan.demand_bytes_per_second.map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
-    page.row(
-        "throughput",
-        format!(
-            "{}{demand} · {} samples/s · {} requests/s",
-            page.strong(&bandwidth(rate)),
-            large(samples),
-            large(requests)
-        ),
-    );
-    let overhead =
-        (result.overhead_bytes > 0).then(|| format!(", plus {} of overhead", bytes(result.overhead_bytes as f64)));
-    page.row("moved", format!("{}{}", bytes(result.bytes as f64), overhead.unwrap_or_default()));
+    let demand = plan
+        .and_then(|plan| plan.demand_bytes_per_second)
+        .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
+    if matches!(result.verb, "stat" | "delete") {
+        page.row(
+            "throughput",
+            format!("{} · {} in all", page.strong(&format!("{} requests/s", large(requests))), count(result.requests)),
+        );
+    } else {
+        let others = format!("{} samples/s · {} requests/s", large(samples), large(requests));
+        page.row("throughput", format!("{}{demand} · {others}", page.strong(&bandwidth(rate))));
+        let overhead =
+            (result.overhead_bytes > 0).then(|| format!(", plus {} of overhead", bytes(result.overhead_bytes as f64)));
+        let decoded = result.decoded_bytes.map(|decoded| format!("; decoded to {}", bytes(decoded as f64)));
+        page.row(
+            "moved",
+            format!("{}{}{}", bytes(result.bytes as f64), overhead.unwrap_or_default(), decoded.unwrap_or_default()),
+        );
+    }
+    if let Some(checksum) = &result.checksum {
+        page.row("checksum", checksum);
+    }
     if let Some(cache) = result.cache.as_ref().filter(|_| result.verb == "read") {
         let fetched = result
             .device_bytes
@@ -158,6 +166,7 @@ fn epoch_rates(page: &mut Page, result: &PhaseResult) {
     let timed = result.epochs.iter().filter(|epoch| epoch.seconds > 0.0);
     let rates = timed.clone().map(|epoch| epoch.bytes as f64 / epoch.seconds);
     match result.epochs.len() {
+        _ if result.bytes == 0 => {}
         0..=1 => {}
         2..=MOST_SHOWN_EPOCHS => {
             for (epoch, rate) in timed.zip(rates) {

@@ -3,9 +3,11 @@
 //! These types are the JSON of the command line: keys may be added, but never renamed or removed.
 
 mod finding;
+mod inspection;
 mod phase;
 
 pub use finding::{Finding, LINT_SCHEMA, Lint};
+pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use phase::{
     CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
 };

@@ -26,6 +26,10 @@ pub struct PhaseResult {
     pub(crate) overhead_requests: u64,
     pub(crate) opens: u64,
     pub(crate) syncs: u64,
+    /// The bytes of the samples, arrays or pixels that decoding gave.
+    pub(crate) decoded_bytes: Option<u64>,
+    /// Of existing data under `decode = verify`: the sum of its samples' CRC-32s, in hexadecimal.
+    pub(crate) checksum: Option<String>,
     pub(crate) steps: Option<u64>,
     /// `samples` over `seconds`.
     pub samples_per_second: Option<f64>,

@@ -6,11 +6,34 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::words::{Compression, Element, Format};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::random::{Distribution, Key};
 
 #[derive(Clone, Debug)]
-pub struct Dataset {
+pub enum Dataset {
+    Generated(Generated),
+    Existing(Existing),
+}
+
+/// The user's own files, which are only ever read.
+#[derive(Clone, Debug)]
+pub struct Existing {
+    pub name: String,
+    /// Relative to the storage.
+    pub glob: String,
+    pub span: Span,
+    /// The storage's folder; `None` is the `--data` location.
+    pub root: Option<PathBuf>,
+    pub format: Option<Format>,
+    /// How many of the files are used.
+    pub files: Option<u64>,
+    pub samples_per_file: Option<u64>,
+    pub samples_per_chunk: Option<u64>,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Generated {
     pub name: String,
     pub files: u64,
     pub content: Content,
@@ -29,12 +52,20 @@ pub struct Content {
     pub format: Format,
     pub samples_per_file: u64,
     pub sample: Sample,
-    /// For a format without chunks, the whole file.
+    /// Unless the workload says otherwise, the whole file for a format without chunks of its own.
     pub samples_per_chunk: u64,
     pub compression: Compression,
     pub folders: u64,
     pub names: Names,
     pub seed: u64,
+    /// Whether an array is stored in chunks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chunked: bool,
+    /// A chunk's length along each axis of a sample; unset, the whole sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chunk_shape: Option<Vec<u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples_per_shard: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,6 +181,54 @@ impl Content {
         Key::new(self.seed, what).child(file)
     }
 
+    /// Without what only decides how files are read, since that is no reason to generate them again.
+    pub fn at_rest(&self) -> Self {
+        let samples_per_chunk = if self.format.has_chunks() { self.samples_per_chunk } else { self.samples_per_file };
+        Self { samples_per_chunk, ..self.clone() }
+    }
+
+    /// Whether a file's length and every range of it can be computed.
+    pub fn is_plain(&self) -> bool {
+        self.compression == Compression::None && !self.chunked && !self.format.is_table()
+    }
+
+    /// Whether fewer bytes are stored than its payload has. Only text compresses.
+    pub fn shrinks(&self) -> bool {
+        self.format == Format::Csv && self.compression != Compression::None
+    }
+
+    pub fn varies_within_files(&self) -> bool {
+        self.format.sizes_each_sample() && self.samples_per_file > 1 && self.sample.fixed_bytes().is_none()
+    }
+
+    /// The payload of one sample, unless that is columns of varying length.
+    pub fn sample_bytes(&self, file: u64, row: u64) -> u64 {
+        match (&self.sample, self.sample.fixed_bytes()) {
+            (Sample::Bytes(size), None) => {
+                size.draw(self.key("size", file), if self.format.sizes_each_sample() { row } else { 0 }, 1)
+            }
+            (_, fixed) => fixed.expect("formats with such columns size them themselves"),
+        }
+    }
+
+    pub fn element(&self) -> Element {
+        if let Sample::Array { element, .. } = self.sample { element } else { Element::Uint8 }
+    }
+
+    /// The shape and type of the samples of a file that is an array.
+    pub fn array(&self, file: u64) -> (Vec<u64>, Element) {
+        match &self.sample {
+            Sample::Array { shape, element } => (shape.clone(), *element),
+            _ => (vec![self.sample_bytes(file, 0)], Element::Uint8),
+        }
+    }
+
+    /// A name for a file that has one length for all files, and no extension.
+    pub fn stem(&self, index: u64) -> String {
+        let Names { prefix, digits, suffix } = &self.names;
+        format!("{prefix}{index:0width$}{suffix}", width = (*digits).max(10))
+    }
+
     /// Appends a file's path inside the dataset's folder.
     pub fn push_file_name(&self, index: u64, out: &mut String) {
         if self.folders > 0 {
@@ -158,6 +237,9 @@ impl Content {
         }
         let Names { prefix, digits, suffix } = &self.names;
         _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.format.extension());
+        if self.compression == Compression::Gzip && !self.format.has_chunks() {
+            out.push_str(".gz");
+        }
     }
 
     fn push_folder_name(&self, folder: u64, out: &mut String) {
@@ -179,6 +261,37 @@ impl Content {
 }
 
 impl Dataset {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Generated(Generated { name, .. }) | Self::Existing(Existing { name, .. }) => name,
+        }
+    }
+
+    pub fn seed(&self) -> u64 {
+        match self {
+            Self::Generated(generated) => generated.content.seed,
+            Self::Existing(existing) => existing.seed,
+        }
+    }
+
+    pub fn generated(&self) -> Option<&Generated> {
+        if let Self::Generated(generated) = self { Some(generated) } else { None }
+    }
+
+    /// The folder that its files' names are relative to.
+    pub fn folder(&self, data: &Path) -> PathBuf {
+        match self {
+            Self::Generated(generated) => generated.folder(data),
+            Self::Existing(existing) => existing.root.as_deref().unwrap_or(data).into(),
+        }
+    }
+}
+
+impl Generated {
+    pub fn folder(&self, data: &Path) -> PathBuf {
+        self.root.as_deref().unwrap_or(data).join(&self.path)
+    }
+
     pub fn samples(&self) -> u64 {
         self.files * self.content.samples_per_file
     }

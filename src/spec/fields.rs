@@ -48,15 +48,18 @@ pub const ALL: &[Field] = table! {
         "rules": Type::Block(Kind::Rules), Unset, "The rules that give the workload its verdict.";
     }
     Dataset {
-        "format": Type::Words(Format::WORDS), Unset, "The file format. Required.";
-        "files": POSITIVE, Count(1), "How many files.";
-        "samples_per_file": POSITIVE, Count(1), "How many samples each file holds.";
-        "sample_size": Type::Sizes, Unset, "A sample as so many bytes. A distribution is drawn per file, or per sample in Parquet.";
+        "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless the files exist.";
+        "existing": Type::Text, Unset, "A glob for your own files, relative to the storage. They are only ever read.";
+        "files": POSITIVE, Count(1), "How many files. Of existing ones, the first so many; unset, all.";
+        "samples_per_file": POSITIVE, Count(1), "How many samples each file holds. Of existing files, unset means as many as each has, and 1 makes each file one sample.";
+        "sample_size": Type::Sizes, Unset, "A sample as so many bytes. A distribution is drawn per sample, or per file where a file is one array.";
         "shape": Type::Shape, Unset, "A sample as an array of this shape; needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The type of the elements of `shape`.";
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
-        "samples_per_chunk": POSITIVE, Unset, "Rows in a Parquet row group. Unset, as many as make 64 MiB.";
-        "compression": Type::Words(Compression::WORDS), Word("none"), "The codec of a Parquet file's pages.";
+        "samples_per_chunk": POSITIVE, Unset, "Samples in a unit of `chunks`: a Parquet row group (unset, 64 MiB), a Zarr chunk (unset, 16 MiB) or an HDF5 chunk. Of other formats, a run of samples.";
+        "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. Unset, the whole sample.";
+        "samples_per_shard": POSITIVE, Unset, "For Zarr: stores the chunks of so many samples in one object.";
+        "compression": Type::Words(Compression::WORDS), Word("none"), "The codec of pages, chunks or the whole file.";
         "folders": NATURAL, Count(0), "File `i` goes into subfolder `mod(i, folders)`; 0 means no subfolders.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` becomes its index, padded with zeros.";
         "path": Type::Text, OwnPath, "The dataset's folder, relative to its storage.";
@@ -66,12 +69,14 @@ pub const ALL: &[Field] = table! {
     Column {
         "type": Type::Words(Element::WORDS), Unset, "The type of the values. Required.";
         "count": Type::Count(1, 100_000), Count(1), "So many like columns, named `NAME_0` and on.";
-        "length": Type::Lengths, Count(1), "Values in a row. Anything but 1 makes a list column.";
+        "length": Type::Lengths, Count(1), "Values in a row. Anything but 1 makes a list column; in WebDataset, a column is a member.";
         "coverage": Type::Ratio, Percent(100), "The share of rows that are not null.";
     }
     Phase {
-        "read": Type::Stream, Unset, "The stream to read. A phase has either this or `write`.";
+        "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat` and `delete`.";
         "write": Type::Stream, Unset, "The stream to write.";
+        "stat": Type::Stream, Unset, "The files whose metadata is looked up.";
+        "delete": Type::Stream, Unset, "The files to remove.";
         "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "How often the stream is run. `unlimited` needs `duration`.";
         "steps": POSITIVE, Unset, "A cap on the steps of each epoch.";
         "duration": Type::Time, Unset, "A cap on the time since the first epoch began. All ranks stop on the same step.";
@@ -116,26 +121,9 @@ pub const ALL: &[Field] = table! {
 /// Spellings that the language keeps for what this version cannot do yet.
 const RESERVED: &[(Kind, &[&str])] = &[
     (Kind::Workload, &["jobs"]),
-    (Kind::Dataset, &["existing", "column_order"]),
+    (Kind::Dataset, &["column_order"]),
     (Kind::Column, &["popularity"]),
-    (
-        Kind::Phase,
-        &[
-            "stat",
-            "delete",
-            "copy",
-            "to",
-            "save",
-            "load",
-            "every",
-            "after",
-            "background",
-            "mix",
-            "share",
-            "each",
-            "deliver",
-        ],
-    ),
+    (Kind::Phase, &["copy", "to", "save", "load", "every", "after", "background", "mix", "share", "each", "deliver"]),
     (Kind::Accelerator, &["link", "interconnect"]),
     (Kind::Cluster, &["network"]),
     (Kind::Storage, &["endpoints", "scope", "bandwidth", "iops", "latency", "devices", "capacity", "backing"]),

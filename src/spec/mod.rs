@@ -7,8 +7,8 @@ mod settings;
 mod types;
 mod words;
 
-pub use dataset::{Column, Content, Dataset, Names, Sample, local_folder};
-pub use phase::{LARGEST_REQUEST, Phase, Rate, Steps};
+pub use dataset::{Column, Content, Dataset, Existing, Generated, Names, Sample, local_folder};
+pub use phase::{LARGEST_REQUEST, Phase, Rate, Slab, Steps};
 pub use settings::{Change, Node, Setting};
 pub use types::Type;
 pub use words::{Cache, Compression, Decode, Element, Format, Io, Kind, Open, Order, Verb, Word, built_in_words};

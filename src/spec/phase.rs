@@ -57,7 +57,32 @@ pub enum Rate {
     Bytes(f64),
 }
 
+/// What the `slice` stages keep of each sample: for some axes, a start and a count.
+#[derive(Clone, Debug, Default)]
+pub struct Slab(Vec<(usize, u64, u64)>);
+
+impl Slab {
+    pub fn is_whole(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The start and the count along each axis of a shape. A later slice cuts what an earlier one left.
+    pub fn over(&self, shape: &[u64]) -> Vec<(u64, u64)> {
+        let mut axes: Vec<(u64, u64)> = shape.iter().map(|len| (0, *len)).collect();
+        self.0.iter().for_each(|&(axis, start, count)| axes[axis] = (axes[axis].0 + start, count));
+        axes
+    }
+}
+
 impl Phase {
+    pub fn slab(&self) -> Slab {
+        let slice = |(stage, _): &(Stage, Span)| match *stage {
+            Stage::Slice { axis, start, count } => Some((axis, start, count)),
+            _ => None,
+        };
+        Slab(self.stages.iter().filter_map(slice).collect())
+    }
+
     pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {
         self.stages.iter().any(|(stage, _)| wanted(stage))
     }

@@ -97,7 +97,7 @@ impl Node {
             let wanted = match setting.field.ty {
                 Type::Block(kind) => kind == Kind::Accelerator && !setting.is_default,
                 // The default path depends on which workload declared the dataset.
-                _ => !setting.is_default || setting.field.name == "path",
+                _ => !setting.is_default || (setting.field.name == "path" && self.setting("existing").is_default),
             };
             if let (true, Some(value)) = (wanted, &setting.value) {
                 _ = writeln!(out, "{prefix}{} = {value}", setting.field.name);

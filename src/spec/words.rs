@@ -41,14 +41,18 @@ words! {
         Accelerator = "accelerator", Cluster = "cluster", Storage = "storage",
         Rules = "rules", Division = "division"
     }
-    Format { Raw = "raw", Npy = "npy", Npz = "npz", Parquet = "parquet" }
+    Format {
+        Raw = "raw", Npy = "npy", Npz = "npz", Parquet = "parquet", Tfrecord = "tfrecord",
+        Webdataset = "webdataset", Hdf5 = "hdf5", Zarr = "zarr", Lmdb = "lmdb", Jpeg = "jpeg", Png = "png",
+        Csv = "csv", IndexedBinary = "indexed_binary", Safetensors = "safetensors"
+    }
     Compression { None = "none", Snappy = "snappy", Zstd = "zstd", Lz4 = "lz4", Gzip = "gzip" }
     Element {
         Int8 = "int8", Int16 = "int16", Int32 = "int32", Int64 = "int64",
         Uint8 = "uint8", Uint16 = "uint16", Uint32 = "uint32", Uint64 = "uint64",
         Float16 = "float16", Float32 = "float32", Float64 = "float64"
     }
-    Verb { Read = "read", Write = "write" }
+    Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap" }
     Open { PerFile = "per_file", PerUnit = "per_unit" }
     Decode { None = "none", Verify = "verify", Full = "full" }
@@ -74,17 +78,71 @@ impl Kind {
     }
 }
 
+impl Verb {
+    /// Whether it works on names, and moves no bytes.
+    pub fn is_metadata(self) -> bool {
+        matches!(self, Self::Stat | Self::Delete)
+    }
+
+    pub fn changes_data(self) -> bool {
+        matches!(self, Self::Write | Self::Delete)
+    }
+}
+
+/// What each format can do.
 impl Format {
     pub fn extension(self) -> &'static str {
         match self {
-            Self::Raw => "bin",
+            Self::Raw | Self::IndexedBinary => "bin",
+            Self::Webdataset => "tar",
+            Self::Hdf5 => "h5",
+            Self::Jpeg => "jpg",
             other => other.word(),
         }
     }
 
-    /// Has columns, chunks and compression. The length of such a file is known only once written.
+    /// Has row groups and pages, which only its footer can locate.
     pub fn is_table(self) -> bool {
         self == Self::Parquet
+    }
+
+    pub fn is_image(self) -> bool {
+        matches!(self, Self::Jpeg | Self::Png)
+    }
+
+    /// Whether a generated file is a folder.
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Zarr | Self::Lmdb)
+    }
+
+    /// Whether a file is one array, which `slice` can cut.
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::Npy | Self::Npz | Self::Hdf5 | Self::Zarr)
+    }
+
+    /// Whether a file can be stored in chunks. Of other formats, a chunk is just a run of samples.
+    pub fn has_chunks(self) -> bool {
+        matches!(self, Self::Parquet | Self::Hdf5 | Self::Zarr)
+    }
+
+    pub fn has_columns(self) -> bool {
+        matches!(self, Self::Parquet | Self::Csv | Self::Webdataset)
+    }
+
+    /// Whether the samples of one file may differ in size. Those of an array cannot.
+    pub fn sizes_each_sample(self) -> bool {
+        use Format::{IndexedBinary, Lmdb, Parquet, Safetensors, Tfrecord, Webdataset};
+        matches!(self, Parquet | Tfrecord | Webdataset | Lmdb | IndexedBinary | Safetensors)
+    }
+
+    /// The codecs that wlrun can write it with.
+    pub fn codecs(self) -> &'static [Compression] {
+        match self {
+            Self::Parquet => &Compression::ALL[1..],
+            Self::Zarr => &[Compression::Gzip, Compression::Zstd],
+            Self::Tfrecord | Self::Csv | Self::Hdf5 => &[Compression::Gzip],
+            _ => &[],
+        }
     }
 }
 

@@ -86,6 +86,15 @@ impl Access {
         mode | OFlags::CLOEXEC | if self.is_direct { OFlags::DIRECT } else { OFlags::empty() }
     }
 
+    pub(super) fn stat(&self, name: &str) -> io::Result<u64> {
+        Ok(rustix::fs::statat(&self.directory.handle, name, AtFlags::empty()).map(|_| 0)?)
+    }
+
+    pub(super) fn delete(&self, name: &str, is_folder: bool) -> io::Result<u64> {
+        let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        Ok(rustix::fs::unlinkat(&self.directory.handle, name, flags).map(|()| 0)?)
+    }
+
     pub(super) fn open(&self, name: &str) -> io::Result<File> {
         self.directory.open_file(name, self.flags())
     }

@@ -75,6 +75,8 @@ impl Backend for Mapped {
             (Request::Open { name, .. }, _) => {
                 Mapping::open(&self.access, name).map(|mapping| slot.insert(mapping).map.len() as u64)
             }
+            (Request::Stat { name }, _) => self.access.stat(name),
+            (Request::Delete { name, is_folder }, _) => self.access.delete(name, is_folder),
             (_, None) => Err(not_open()),
             (Request::Transfer(mut transfer), Some(mapping)) => {
                 let moved = mapping.transfer(&mut transfer, self.access.writes);

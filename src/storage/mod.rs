@@ -34,6 +34,14 @@ pub enum Request<'a> {
     Transfer(Transfer),
     Sync,
     Close,
+    /// These two need no open file.
+    Stat {
+        name: &'a str,
+    },
+    Delete {
+        name: &'a str,
+        is_folder: bool,
+    },
 }
 
 /// A read or a write, as the backend's [`Access`] has it, of `buffer[at..at + len]`.

@@ -48,6 +48,8 @@ impl Backend for Threads {
             (Request::Open { name, measure }, _) => {
                 self.access.open(name).and_then(|file| len_if(measure, slot.insert(Arc::new(file))))
             }
+            (Request::Stat { name }, _) => self.access.stat(name),
+            (Request::Delete { name, is_folder }, _) => self.access.delete(name, is_folder),
             (_, None) => Err(not_open()),
             (Request::Transfer(request), Some(file)) => {
                 let Some(helpers) = &mut self.helpers else {

@@ -31,6 +31,8 @@ pub struct Uring {
     names: Vec<Vec<u8>>,
     slots: Vec<Option<InFlight>>,
     free_slots: Vec<usize>,
+    /// Pages for the kernel to put a file's status in.
+    spare_status: Vec<Buffer>,
     bell: Arc<Bell>,
     bell_is_polled: bool,
 }
@@ -40,6 +42,7 @@ struct InFlight {
     buffer: Option<Buffer>,
     /// For an open: whether the file's length is wanted.
     opens: Option<bool>,
+    is_stat: bool,
 }
 
 struct Bell(OwnedFd);
@@ -80,6 +83,7 @@ impl Uring {
             names: vec![Vec::new(); workers],
             slots: Vec::new(),
             free_slots: Vec::new(),
+            spare_status: Vec::new(),
             bell: Arc::new(Bell(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)),
             bell_is_polled: false,
         })
@@ -101,16 +105,24 @@ impl Uring {
     fn entry(&mut self, request: Request, in_flight: &mut InFlight) -> io::Result<squeue::Entry> {
         let worker = in_flight.tag.worker as usize;
         let file = self.files[worker].as_ref().map(|file| Fd(file.as_raw_fd())).ok_or_else(not_open);
+        let (folder, held) = (Fd(self.access.directory.as_fd().as_raw_fd()), &mut self.names[worker]);
+        let mut hold = |name: &str| {
+            held.clear();
+            held.extend(name.bytes().chain([0]));
+            held.as_ptr().cast()
+        };
         Ok(match request {
+            Request::Stat { name } => {
+                let status = in_flight.buffer.insert(self.spare_status.pop().map_or_else(|| Buffer::new(0), Ok)?);
+                in_flight.is_stat = true;
+                opcode::Statx::new(folder, hold(name), status.as_mut_ptr().cast()).mask(libc::STATX_BASIC_STATS).build()
+            }
+            Request::Delete { name, is_folder } => {
+                opcode::UnlinkAt::new(folder, hold(name)).flags(if is_folder { libc::AT_REMOVEDIR } else { 0 }).build()
+            }
             Request::Open { name, measure } => {
                 in_flight.opens = Some(measure);
-                let held = &mut self.names[worker];
-                held.clear();
-                held.extend(name.bytes().chain([0]));
-                opcode::OpenAt::new(Fd(self.access.directory.as_fd().as_raw_fd()), held.as_ptr().cast())
-                    .flags(self.access.flags().bits() as i32)
-                    .mode(FILE_MODE)
-                    .build()
+                opcode::OpenAt::new(folder, hold(name)).flags(self.access.flags().bits() as i32).mode(FILE_MODE).build()
             }
             Request::Transfer(mut transfer) => {
                 let (bytes, len, offset) = (transfer.bytes().as_mut_ptr(), transfer.len as u32, transfer.offset);
@@ -143,7 +155,7 @@ impl Backend for Uring {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        let mut in_flight = InFlight { tag, buffer: None, opens: None };
+        let mut in_flight = InFlight { tag, buffer: None, opens: None, is_stat: false };
         match self.entry(request, &mut in_flight).and_then(|entry| self.push(&entry.user_data(slot as u64))) {
             Ok(()) => {
                 self.slots[slot] = Some(in_flight);
@@ -164,8 +176,10 @@ impl Backend for Uring {
                 continue;
             }
             let slot = entry.user_data() as usize;
-            let InFlight { tag, buffer, opens } = self.slots[slot].take().expect("each request completes once");
+            let InFlight { tag, mut buffer, opens, is_stat } =
+                self.slots[slot].take().expect("each request completes once");
             self.free_slots.push(slot);
+            self.spare_status.extend(buffer.take_if(|_| is_stat));
             let result = match (entry.result(), opens) {
                 (error @ ..0, _) => Err(io::Error::from_raw_os_error(-error)),
                 (descriptor, Some(measure)) => {

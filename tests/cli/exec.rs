@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, codes, engines};
+use crate::sandbox::{Sandbox, codes, engines, ways};
 
 fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
@@ -9,35 +9,6 @@ fn number(value: &Value) -> u64 {
 
 fn total(list: &Value, key: &str) -> u64 {
     list.as_array().unwrap().iter().map(|entry| number(&entry[key])).sum()
-}
-
-/// The flags of each way to reach a file.
-fn ways() -> Vec<String> {
-    let calls = ["--set p.io=buffered", "--set p.io=direct", "--set p.io=direct --set p.depth=4"];
-    let calls = engines().iter().flat_map(|engine| calls.map(|io| format!("--engine {engine} {io}")));
-    calls.chain(["--set p.io=mmap".into()]).collect()
-}
-
-#[test]
-fn every_format_decodes_through_every_back_end() {
-    let datasets = [
-        ("format = raw; sample_size = 3001 B", "data | blocks(5000 B)"),
-        ("format = npy; shape = [3001]; type = uint8", "data | samples"),
-        ("format = npz; sample_size = 3001 B", "data"),
-        ("format = parquet; sample_size = 3001 B; samples_per_chunk = 4", "data | chunks"),
-        ("format = parquet; sample_size = 3001 B; compression = zstd", "data | samples"),
-    ];
-    for (dataset, stream) in datasets {
-        let sandbox = Sandbox::with(&format!(
-            "ranks = 2
-             dataset data {{ {dataset}; files = 3; samples_per_file = 10 }}
-             phase p {{ read = {stream} | shuffle | shard; workers = 2; request = 7 kB; decode = full; cache = keep }}"
-        ));
-        for way in ways() {
-            let phase = &sandbox.json(&format!("exec w.wl {way}"))["phases"][0];
-            assert_eq!(phase["bytes"], 3 * 10 * 3001, "{dataset} with {way}");
-        }
-    }
 }
 
 #[test]
@@ -56,17 +27,24 @@ fn every_back_end_writes_the_bytes_that_gen_writes() {
 }
 
 #[test]
-fn framed_formats_can_be_written_by_a_phase() {
-    for format in ["npy", "npz", "parquet"] {
-        let sandbox = Sandbox::with(&format!(
-            "dataset data {{ format = {format}; files = 3; samples_per_file = 5; sample_size = 1 kB }}
-             phase fill {{ write = data; request = 999 B; depth = 3 }}
-             phase scan {{ read = data; decode = verify }}"
-        ));
-        let fill = &sandbox.json("exec w.wl")["phases"][0];
-        let stored = sandbox.tree("wl-data/w/data").into_iter().filter(|(name, _)| name.ends_with(format));
-        let stored: usize = stored.map(|(_, bytes)| bytes.len()).sum();
-        assert_eq!([&fill["bytes"], &fill["overhead_bytes"], &fill["syncs"]], [15_000, stored - 15_000, 3]);
+fn stat_and_delete_work_on_names() {
+    for engine in engines() {
+        let sandbox = Sandbox::with(
+            "ranks = 2
+             dataset data { format = raw; files = 10; file_size = 1 B }
+             phase look { stat = data | shard; epochs = 3; workers = 2 }
+             phase drop { delete = data | take(4) | shard }
+             phase rest { read = data | skip(4) }
+             phase gone { stat = data }",
+        );
+        let result = sandbox.run(&format!("exec w.wl --engine {engine} --format json")).exits(2).json();
+        assert_eq!([0, 1, 2].map(|phase| number(&result["phases"][phase]["requests"])), [30, 4, 12]);
+        assert_eq!(codes(&result["errors"]), ["unwritten_range"]);
+        assert_eq!(sandbox.json("gen w.wl")["datasets"][0]["files"], 4);
+
+        std::fs::remove_file(sandbox.path("wl-data/w/data/00000007.bin")).unwrap();
+        let missing = sandbox.run(&format!("exec w.wl --engine {engine} --format json")).exits(3).json();
+        assert_eq!((codes(&missing["errors"]), &missing["errors"][0]["rank"]), (vec!["missing_file"], &1.into()));
     }
 }
 

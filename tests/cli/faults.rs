@@ -41,7 +41,7 @@ fn damaged_files() {
         ("npz", (|_| None) as Damage, "missing_file"),
         ("npz", cut, "short_file"),
         ("npz", flip, "corrupt_file"),
-        ("parquet", cut, "corrupt_file"),
+        ("parquet", cut, "short_file"),
         ("parquet", flip, "corrupt_file"),
     ];
     let shown = cases.map(|(format, damage, code)| {

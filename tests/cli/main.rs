@@ -5,7 +5,9 @@
 mod data;
 mod diagnostics;
 mod exec;
+mod existing;
 mod faults;
+mod formats;
 mod language;
 mod plans;
 mod rules;

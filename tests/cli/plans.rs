@@ -18,6 +18,13 @@ fn every_bundled_workload() {
 }
 
 #[test]
+fn list_shows_each_bundled_workload_with_its_doc() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.json("list")["workloads"].as_array().unwrap().iter().all(|workload| workload["doc"] != ""));
+    assert_snapshot!(sandbox.run("list").exits(0).stdout);
+}
+
+#[test]
 fn overrides_show_their_origin() {
     let arguments = "plan std/examples/dlrm --set accelerator=a100 --set ranks=3 --set train.batch=5000";
     assert_snapshot!(Sandbox::new().run(arguments).exits(0).stdout);

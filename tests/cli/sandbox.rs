@@ -141,3 +141,10 @@ pub fn wait_for_io(child: &Child) {
 pub fn engines() -> &'static [&'static str] {
     if io_uring::IoUring::new(1).is_ok() { &["threads", "uring"] } else { &["threads"] }
 }
+
+/// The flags of each way for a phase `p` to reach a file.
+pub fn ways() -> Vec<String> {
+    let calls = ["--set p.io=buffered", "--set p.io=direct", "--set p.io=direct --set p.depth=4"];
+    let calls = engines().iter().flat_map(|engine| calls.map(|io| format!("--engine {engine} {io}")));
+    calls.chain(["--set p.io=mmap".into()]).collect()
+}

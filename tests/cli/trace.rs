@@ -1,5 +1,6 @@
 //! What the kernel sees, held against `plan --ops`.
 
+use crate::formats::{datasets, generated};
 use crate::sandbox::Sandbox;
 
 /// `read` or `write`, a path inside the storage, an offset and a length.
@@ -82,4 +83,29 @@ fn footers_are_the_only_other_reads_and_count_as_overhead() {
     let count = |key: &str| result["phases"][0][key].as_u64().unwrap();
     assert_eq!(count("overhead_requests"), footers.len() as u64);
     assert_eq!(count("bytes") + count("overhead_bytes"), seen.iter().map(|op| op.3).sum::<u64>());
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn in_every_format_the_planned_requests_are_issued_in_order() {
+    for (dataset, stream) in
+        datasets().iter().flat_map(|dataset| ["data", "data | samples | shuffle"].map(|stream| (dataset, stream)))
+    {
+        let sandbox = generated(dataset, &format!("read = {stream}; request = 8 KiB"));
+        let (seen, planned) = (traced(&sandbox).into_iter().max_by_key(Vec::len).unwrap(), planned(&sandbox, ""));
+        let result: serde_json::Value = serde_json::from_slice(&sandbox.read("out/result.json")).unwrap();
+        let count = |key: &str| result["phases"][0][key].as_u64().unwrap();
+        // Indexes that are read before the run may take more calls than the run does.
+        if dataset.contains("compression") && (dataset.contains("hdf5") || dataset.contains("zarr")) {
+            assert_eq!(count("requests"), planned.len() as u64);
+            continue;
+        }
+        let mut rest = seen.iter();
+        assert!(planned.iter().all(|op| rest.any(|seen| seen == op)), "{dataset}");
+        assert_eq!(
+            [count("requests"), count("overhead_requests")],
+            [planned.len(), seen.len() - planned.len()].map(|count| count as u64)
+        );
+        assert_eq!(count("bytes") + count("overhead_bytes"), seen.iter().map(|op| op.3).sum::<u64>(), "{dataset}");
+    }
 }

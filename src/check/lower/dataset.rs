@@ -3,64 +3,84 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Fields;
+use super::{Fields, formats};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
 use crate::human;
-use crate::spec::{Column, Content, Dataset, Format, Kind, Names, Node, Sample, local_folder};
+use crate::spec::{Column, Content, Dataset, Existing, Format, Generated, Kind, Names, Node, Sample, local_folder};
 
-/// The default row group. Markers store the resulting row count, so this may never change.
-const CHUNK_BYTES: f64 = (64 << 20) as f64;
-const LARGEST_FILE: f64 = (1u64 << 53) as f64;
-/// Parquet counts a page's bytes in 31 bits, and a row never spans pages.
-const LARGEST_ROW: f64 = (1u64 << 30) as f64;
-/// Parquet numbers row groups in 15 bits.
-const MOST_CHUNKS: u64 = 32_767;
 const MOST_COLUMNS: u64 = 100_000;
 
-pub fn lower(mut fields: Fields) -> Option<Dataset> {
+pub fn lower(fields: Fields) -> Option<Dataset> {
+    if fields.is_set("existing") {
+        existing(fields).map(Dataset::Existing)
+    } else {
+        generated(fields).map(Dataset::Generated)
+    }
+}
+
+fn existing(mut fields: Fields) -> Option<Existing> {
+    const OF_GENERATED: [&str; 10] = [
+        "sample_size",
+        "shape",
+        "type",
+        "file_size",
+        "chunk_shape",
+        "samples_per_shard",
+        "compression",
+        "folders",
+        "names",
+        "path",
+    ];
+    fields.forbid(&OF_GENERATED, "beside `existing`, since the files decide that");
+    if let Some(column) = fields.node.children_of(Kind::Column).next() {
+        let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
+        fields.errors.push(error.at(&column.span, "the files decide their columns"));
+    }
+    let (format, root) = (fields.word::<Format>("format"), root(&mut fields));
+    if let Some(format) = format.filter(|format| format.has_chunks()) {
+        fields.forbid(&["samples_per_chunk"], &format!("to existing `{format}` files, which have their own"));
+    }
+    let declared = |name| fields.count(name).filter(|_| fields.is_set(name));
+    Some(Existing {
+        name: fields.node.name.clone(),
+        span: fields.node.place_of("existing").clone(),
+        format,
+        files: declared("files"),
+        samples_per_file: declared("samples_per_file"),
+        samples_per_chunk: declared("samples_per_chunk"),
+        seed: fields.count("seed")?,
+        glob: relative(&mut fields, "existing", "files")?,
+        root: root?,
+    })
+}
+
+fn generated(mut fields: Fields) -> Option<Generated> {
     let format = fields.required_word::<Format>("format");
     let sample = sample(&mut fields, format);
-    let (names, path, root) = (names(&mut fields), path(&mut fields), root(&mut fields));
+    let (names, path, root) = (names(&mut fields), relative(&mut fields, "path", "a folder"), root(&mut fields));
     let format = format?;
-    if !format.is_table() {
-        fields.forbid(&["samples_per_chunk", "compression"], &format!("to format `{format}`"));
-    }
-    let (files, samples_per_file, sample) = (fields.count("files")?, fields.count("samples_per_file")?, sample?);
-    let by_default = if format.is_table() { (CHUNK_BYTES / sample.mean_bytes().max(1.0)) as u64 } else { u64::MAX };
-    let content = Content {
+    formats::forbid_others(&mut fields, format);
+    let (files, samples_per_file) = (fields.count("files")?, fields.count("samples_per_file")?);
+    let mut content = Content {
         format,
         samples_per_file,
-        samples_per_chunk: fields.count("samples_per_chunk").unwrap_or(by_default).clamp(1, samples_per_file),
-        sample,
+        samples_per_chunk: samples_per_file,
+        sample: sample?,
         compression: fields.word("compression")?,
         folders: fields.count("folders")?,
         names: names?,
         seed: fields.count("seed")?,
+        chunked: false,
+        chunk_shape: fields.shape("chunk_shape"),
+        samples_per_shard: fields.count("samples_per_shard"),
     };
-    if let Some(message) = excess(files, &content) {
+    formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
+    if let Some(message) = formats::excess(files, &content) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
         return None;
     }
-    Some(Dataset { name: fields.node.name.clone(), files, content, path: path?, root: root? })
-}
-
-fn excess(files: u64, content: &Content) -> Option<String> {
-    let (sample, is_table) = (content.sample.high_bytes(), content.format.is_table());
-    if files.checked_mul(content.samples_per_file).is_none_or(|samples| samples > Value::LARGEST) {
-        Some(format!("a dataset holds at most {} samples", human::count(Value::LARGEST)))
-    } else if sample * content.samples_per_file as f64 > LARGEST_FILE {
-        Some("a file holds at most 8 PiB".into())
-    } else if is_table && sample > LARGEST_ROW {
-        Some(format!("a Parquet row holds at most 1 GiB, and these may reach {}", human::bytes(sample)))
-    } else if is_table && content.samples_per_file.div_ceil(content.samples_per_chunk) > MOST_CHUNKS {
-        Some(format!(
-            "a Parquet file holds at most {} row groups; raise `samples_per_chunk`",
-            human::count(MOST_CHUNKS)
-        ))
-    } else {
-        None
-    }
+    Some(Generated { name: fields.node.name.clone(), files, content, path: path?, root: root? })
 }
 
 fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
@@ -79,9 +99,9 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
         }
         (_, Some(first)) => {
             fields.forbid(&["sample_size", "shape", "file_size"], "beside `column` blocks");
-            if let Some(format) = format.filter(|format| !format.is_table()) {
+            if let Some(format) = format.filter(|format| !format.has_columns()) {
                 let error = Diagnostic::new(Code::Inapplicable, format!("format `{format}` has no columns"));
-                fields.errors.push(error.at(&first.span, "a column").help("use `format = parquet`"));
+                fields.errors.push(error.at(&first.span, "a column").help("use `parquet`, `csv` or `webdataset`"));
             }
             columns(fields).map(Sample::Columns)
         }
@@ -93,11 +113,8 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
                     fields.forbid(&["file_size"], &format!("to format `{format}`, which takes `sample_size`"));
                 }
             }
-            match fields.value(way)? {
-                Value::List(axes) => Some(Sample::Array {
-                    shape: axes.iter().filter_map(|axis| axis.expect_count(1..=u64::MAX).ok()).collect(),
-                    element: fields.required_word("type")?,
-                }),
+            match fields.shape(way) {
+                Some(shape) => Some(Sample::Array { shape, element: fields.required_word("type")? }),
                 _ => fields.distribution(way).map(Sample::Bytes),
             }
         }
@@ -142,14 +159,15 @@ fn names(fields: &mut Fields) -> Option<Names> {
     names.map_err(reject).ok()
 }
 
-fn path(fields: &mut Fields) -> Option<String> {
-    let path = fields.text("path")?;
+/// A path in normal form that names `what` inside the storage.
+fn relative(fields: &mut Fields, field: &str, what: &str) -> Option<String> {
+    let path = fields.text(field)?;
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     if path.starts_with('/') || parts.is_empty() || parts.contains(&"..") || path.contains(char::is_control) {
-        let message = "`path` must name a folder inside the storage: relative, and without `..`".into();
+        let message = format!("`{field}` must name {what} inside the storage: relative, and without `..`");
         fields.reject(
             Code::BadPath,
-            "path",
+            field,
             message,
             "choose the location itself with `--data`, or with a `storage` block's `url`",
         );
@@ -173,7 +191,9 @@ pub fn check_folders<'a>(
     errors: &mut Vec<Diagnostic>,
 ) {
     let mut folders: Vec<_> = datasets
-        .filter_map(|(node, dataset)| dataset.as_ref().map(|dataset| (&dataset.root, Path::new(&dataset.path), node)))
+        .filter_map(|(node, dataset)| {
+            dataset.as_ref()?.generated().map(|dataset| (&dataset.root, Path::new(&dataset.path), node))
+        })
         .collect();
     folders.sort_by_key(|(root, path, _)| (*root, *path));
     for [(outer_root, outer_path, outer), (root, path, node)] in folders.array_windows() {

@@ -1,6 +1,7 @@
 //! Settings to the typed workload, with the checks that involve more than one field.
 
 mod dataset;
+mod formats;
 mod phase;
 
 use crate::diagnostic::{Code, Diagnostic};
@@ -68,6 +69,11 @@ impl<'a> Fields<'a> {
     /// A count, or whole bytes.
     fn count(&self, name: &str) -> Option<u64> {
         self.number(name)?.floor_u64()
+    }
+
+    fn shape(&self, name: &str) -> Option<Vec<u64>> {
+        let Value::List(axes) = self.value(name)? else { return None };
+        Some(axes.iter().filter_map(|axis| axis.expect_count(1..=u64::MAX).ok()).collect())
     }
 
     fn flag(&self, name: &str) -> Option<bool> {

@@ -3,8 +3,9 @@
 use super::{Fields, word};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{Dimension, Split, Stage, Value};
+use crate::human;
 use crate::random::Distribution;
-use crate::spec::{Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Rate, Steps, Verb, Word};
+use crate::spec::{Cache, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Rate, Steps, Verb, Word};
 
 const AUTO_REQUEST: u64 = 1 << 20;
 
@@ -27,9 +28,21 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
     let stream = fields.value(verb.word())?.as_stream()?;
     let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
     let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
-    check_stages(&stream.stages, verb, word(dataset_node, "format")?, fields.errors);
+    check_stages(&stream.stages, verb, word(dataset_node, "format"), fields.errors);
+    if verb.changes_data() && !dataset_node.setting("existing").is_default {
+        let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
+        fields.reject(Code::Inapplicable, verb.word(), message, "use a generated dataset");
+    }
     if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
         fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
+        if verb == Verb::Delete && context.ranks.is_some_and(|ranks| ranks > 1) {
+            fields.reject(
+                Code::Inapplicable,
+                "delete",
+                "every rank would delete the same files".into(),
+                "add `| shard`",
+            );
+        }
     }
     let node = fields.node;
     Some(Phase {
@@ -51,7 +64,7 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
         decode: fields.word("decode")?,
-        cache: fields.word("cache")?,
+        cache: if verb.is_metadata() { Cache::Keep } else { fields.word("cache")? },
         steps,
         preprocess: fields.distribution("preprocess"),
         think: fields.distribution("think"),
@@ -66,25 +79,29 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
 }
 
 fn verb(fields: &mut Fields) -> Option<Verb> {
-    match (fields.is_set("read"), fields.is_set("write")) {
-        (true, false) => {
-            fields.forbid(&["fsync"], "to `read`");
-            return Some(Verb::Read);
-        }
-        (false, true) => {
-            fields.forbid(&["decode", "shift"], "to `write`");
-            return Some(Verb::Write);
-        }
-        (true, true) => fields.forbid(&["write"], "beside `read`: a phase has one verb"),
-        (false, false) => fields.missing("`read` or `write`", "for example: `read = data | shuffle | shard`"),
+    let set: Vec<&str> = Verb::WORDS.iter().copied().filter(|verb| fields.is_set(verb)).collect();
+    let Some((first, others)) = set.split_first() else {
+        fields.missing(&human::quoted(Verb::WORDS, "or"), "for example: `read = data | shuffle | shard`");
+        return None;
+    };
+    fields.forbid(others, &format!("beside `{first}`: a phase has one verb"));
+    let verb = Verb::from_word(first).filter(|_| others.is_empty())?;
+    let reason = format!("to `{verb}`");
+    match verb {
+        Verb::Read => fields.forbid(&["fsync"], &reason),
+        Verb::Write => fields.forbid(&["decode", "shift"], &reason),
+        _ => fields.forbid(&["fsync", "decode", "depth", "request", "io", "open", "cache", "preprocess"], &reason),
     }
-    None
+    if verb == Verb::Delete && fields.count("epochs") != Some(1) {
+        fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
+    }
+    Some(verb)
 }
 
 fn steps(fields: &mut Fields, verb: Verb) -> Option<Steps> {
     const STEP_FIELDS: [&str; 7] = ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier"];
-    if verb == Verb::Write {
-        fields.forbid(&STEP_FIELDS, "to `write`, which feeds no accelerator");
+    if verb != Verb::Read {
+        fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
         return None;
     }
     if !fields.is_set("batch") {
@@ -117,21 +134,30 @@ fn shift(fields: &Fields, context: &Context) -> Option<u64> {
     })
 }
 
-fn check_stages(stages: &[(Stage, Span)], verb: Verb, format: Format, errors: &mut Vec<Diagnostic>) {
+fn check_stages(stages: &[(Stage, Span)], verb: Verb, format: Option<Format>, errors: &mut Vec<Diagnostic>) {
     let (mut finest, mut is_sharded) = (None, false);
     for (stage, span) in stages {
         let problem = match (*stage, finest) {
             (Stage::Shard(_), _) if std::mem::replace(&mut is_sharded, true) => {
                 Some(("the stream is already sharded".into(), "keep one `shard`"))
             }
-            (Stage::Split(Split::Chunks), _) if !format.is_table() => {
-                Some((format!("format `{format}` has no chunks"), "use `samples | group(n)` or `blocks(size)`"))
+            (Stage::Split(_) | Stage::Slice { .. }, _) if verb.is_metadata() => {
+                Some((format!("`{verb}` works on whole files"), "remove this stage"))
             }
-            (Stage::Split(Split::Blocks(_)), _) if format.is_table() => Some((
-                format!("a `{format}` file's length is not known until it is written"),
-                "use `chunks` or `samples`",
-            )),
-            (Stage::Split(Split::Samples | Split::Chunks), _) if verb == Verb::Write && format != Format::Raw => {
+            (Stage::Draw { .. }, _) if verb == Verb::Delete => {
+                Some(("a file may be drawn twice".into(), "use `shuffle | take(n)`"))
+            }
+            (Stage::Slice { .. }, _) if verb == Verb::Write => {
+                Some(("only reads take slices".into(), "write whole files"))
+            }
+            (Stage::Slice { .. }, _)
+                if stages.iter().any(|(stage, _)| matches!(stage, Stage::Split(Split::Blocks(_)))) =>
+            {
+                Some(("blocks have no axes".into(), "split by `samples` or `chunks`"))
+            }
+            (Stage::Split(Split::Samples | Split::Chunks), _)
+                if let Some(format) = format.filter(|format| verb == Verb::Write && *format != Format::Raw) =>
+            {
                 Some((
                     format!("writing only these parts of a `{format}` file would leave out its framing"),
                     "write whole files",

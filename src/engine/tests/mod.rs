@@ -51,7 +51,7 @@ fn schedule(ranks: u64, dataset: &str, phase: &str) -> Schedule {
            dataset data {{ format = raw; names = \"#\"; {dataset} }}
            phase p {{ {phase} }} }}"
     ));
-    Schedule::new(&workload, &workload.phases[0])
+    crate::plan::first_schedule(&workload)
 }
 
 fn run(schedule: &Schedule, model: Model) -> Outcome {

@@ -1,16 +1,18 @@
 //! A worker's one file: opening, indexing, syncing and closing it.
 
 use super::{Context, Step, Stop, Worker};
-use crate::catalog;
 use crate::format::{Decoder, Indexed, Layout};
-use crate::spec::Verb;
+use crate::spec::{Verb, Word};
 use crate::storage::{Completion, Request, Tag};
 
 #[derive(Default)]
 pub struct FileState {
     /// The file in use. It may be closed for a while where descriptors are scarce.
     pub index: Option<u64>,
+    pub object: u64,
     is_open: bool,
+    unread_index: Option<(u64, u64)>,
+    awaits_index: bool,
     len: u64,
     pub layout: Option<Layout>,
     pub decoder: Option<Decoder>,
@@ -28,42 +30,63 @@ pub struct Control {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Action {
+pub enum Action {
     Open,
     Sync,
     Close,
+    /// The phase's own `stat` or `delete`.
+    Name,
 }
 
 impl Worker {
-    pub(super) fn open(&mut self, file: u64, cx: &mut Context) -> Step {
-        if self.file.is_open {
+    /// Opens one of a file's objects, in place of any other.
+    pub(super) fn open(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
+        if self.file.is_open && self.file.object == object {
             return Ok(());
         }
+        self.release_file(cx)?;
         if !cx.port.take_slot(self.address.worker) {
             return Err(Stop::Blocked);
         }
-        let content = &cx.run.job.schedule.content;
-        if self.file.index.replace(file).is_none() && cx.phase.verb == Verb::Read {
-            self.adopt(Layout::computed(content, file), cx);
-        }
+        (self.file.index, self.file.object) = (Some(file), object);
+        self.file.unread_index =
+            self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.piece.part));
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
-        content.push_file_name(file, &mut name);
+        cx.run.job.schedule.files.push_name(file, object, &mut name);
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
         let opened = self.control(Action::Open, Request::Open { name: &name, measure }, cx);
         cx.port.name = name;
         opened
     }
 
+    /// Reads what a real reader needs to find its way in the open object, although that is known here.
+    pub(super) fn read_known_index(&mut self, cx: &mut Context) -> Step {
+        if let Some((offset, len)) = self.file.unread_index.take() {
+            self.file.awaits_index = true;
+            self.request_index(offset, len, cx)?;
+            self.digest(cx)?;
+        }
+        if self.file.awaits_index {
+            self.await_requests()?;
+            self.file.awaits_index = false;
+        }
+        Ok(())
+    }
+
     fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
-        let (content, file) = (&cx.run.job.schedule.content, self.piece.file);
-        self.file.decoder = layout.as_ref().and_then(|layout| layout.decoder(content, file, cx.phase.decode));
-        self.file.layout = layout;
+        let (files, file) = (&cx.run.job.schedule.files, self.piece.file);
+        self.file.decoder = layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode));
+        (self.file.index, self.file.layout) = (Some(file), layout);
     }
 
     /// Reads the file's index, unless its layout is known.
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
+        if self.file.index.is_none() {
+            self.adopt(cx.run.job.schedule.files.layout(self.piece.file), cx);
+        }
         while self.file.layout.is_none() {
+            self.open(self.piece.file, 0, cx)?;
             self.await_requests()?;
             self.feed_index(&[], cx)?;
             self.digest(cx)?;
@@ -74,10 +97,12 @@ impl Worker {
     /// Gives the format the end of the file, and requests more of it if that is not enough.
     pub(super) fn feed_index(&mut self, tail: &[u8], cx: &mut Context) -> Step {
         let schedule = &cx.run.job.schedule;
-        match Layout::index(&schedule.content, self.file.len, tail, schedule.takes_rows()) {
-            Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),
-            Ok(Indexed::NeedsTail(len)) => self.request_index(self.file.len - len, len, cx)?,
-            Err(damage) => return Err(self.fail(catalog::corrupt(&self.path(cx), damage))),
+        if self.file.layout.is_none() {
+            match schedule.files.index(self.piece.file, self.file.len, tail, schedule.takes_rows()) {
+                Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),
+                Ok(Indexed::NeedsTail(len)) => self.request_index(self.file.len - len, len, cx)?,
+                Err(damage) => return Err(self.damaged(damage, cx)),
+            }
         }
         Ok(())
     }
@@ -112,7 +137,7 @@ impl Worker {
         Ok(())
     }
 
-    fn control(&mut self, action: Action, request: Request, cx: &mut Context) -> Step {
+    pub(super) fn control(&mut self, action: Action, request: Request, cx: &mut Context) -> Step {
         self.control = Some(Control { action, started: cx.tick() });
         let completion =
             cx.port.backend.submit(Tag { worker: self.address.worker, ticket: 0 }, request).ok_or(Stop::Blocked)?;
@@ -132,14 +157,20 @@ impl Worker {
                 Action::Open => "open",
                 Action::Sync => "sync",
                 Action::Close => "close",
+                Action::Name => cx.phase.verb.word(),
             };
-            self.fail(catalog::fault(verb, &self.path(cx), &error))
+            self.fail(self.faults(cx).io(verb, &self.path(cx), &error))
         })?;
         match action {
             Action::Open => {
                 (self.file.is_open, self.file.len) = (true, value);
                 self.counters.opens += 1;
                 cx.port.distributions.open_latency.saturating_record(cx.port.now - started);
+            }
+            Action::Name => {
+                self.counters.requests += 1;
+                let due = self.scheduled.take().unwrap_or(started).min(started);
+                cx.port.distributions.request_latency.saturating_record(cx.port.now - due);
             }
             Action::Sync => {
                 self.file.is_written = false;

@@ -4,6 +4,7 @@
 //! something has happened. So each step must be safe to repeat.
 
 mod file;
+mod names;
 mod requests;
 
 use std::cmp::Reverse;
@@ -13,9 +14,9 @@ use super::port::Port;
 use super::rank::{Address, Rank};
 use super::run::{Cut, Run};
 use super::stats::Counters;
-use crate::catalog;
+use crate::catalog::{self, Faults};
 use crate::diagnostic::Diagnostic;
-use crate::format::{Encoder, Extent, Part};
+use crate::format::{Encoder, Extent, Part, Progress};
 use crate::plan::{Measure, Piece};
 use crate::spec::{Open, Phase, Verb};
 use file::{Control, FileState};
@@ -42,6 +43,7 @@ enum Stage {
     Claim,
     StartPiece,
     Transfer,
+    Names,
     EndUnit,
     Think {
         until: u64,
@@ -67,11 +69,14 @@ pub struct Worker {
     pieces: u64,
     nth: u64,
     piece: Piece,
-    /// The ranges of the piece that are left, last first, and the one being requested.
+    /// The next ranges of the piece, last first, and the one being requested.
     extents: Vec<Extent>,
     extent: Extent,
     offset: u64,
+    progress: Progress,
     encoder: Option<Encoder>,
+    /// The names of the piece that are left, last first.
+    targets: Vec<Option<u64>>,
 
     /// The position in the rank's stream of the next sample that a request will complete.
     position: u64,
@@ -90,7 +95,7 @@ pub struct Worker {
     /// How many of them hold a buffer.
     buffers_held: u64,
     digest: Digest,
-    /// Memory for a decoded sample.
+    /// Memory for bytes that wait to be decoded.
     array: Vec<u8>,
 }
 
@@ -117,7 +122,9 @@ impl Worker {
             extents: Vec::new(),
             extent: Extent::default(),
             offset: 0,
+            progress: Progress::default(),
             encoder: None,
+            targets: Vec::new(),
             position: 0,
             admitted: 0,
             is_held_by_window: false,
@@ -161,6 +168,7 @@ impl Worker {
                 Stage::Claim => self.claim(cx),
                 Stage::StartPiece => self.start_piece(cx)?,
                 Stage::Transfer => self.transfer(cx)?,
+                Stage::Names => self.next_name(cx)?,
                 Stage::EndUnit => self.end_unit(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::Drain => self.drain(cx)?,
@@ -191,53 +199,53 @@ impl Worker {
     }
 
     fn start_piece(&mut self, cx: &mut Context) -> Step<Stage> {
-        let (Piece { file, part, .. }, content) = (self.piece, &cx.run.job.schedule.content);
+        let (Piece { file, part, .. }, files) = (self.piece, &cx.run.job.schedule.files);
+        if cx.phase.verb.is_metadata() {
+            return Ok(self.start_names(cx));
+        }
         if self.file.index.is_some_and(|open| open != file) {
             self.close(cx)?;
         }
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
-        self.open(file, cx)?;
         if cx.phase.verb == Verb::Write {
             self.encoder = Some(
-                Encoder::new(content, file, part)
-                    .map_err(|damage| self.fail(catalog::unwritable(&self.path(cx), damage)))?,
+                files.encoder(file, part).map_err(|damage| self.fail(catalog::unwritable(&self.path(cx), damage)))?,
             );
         } else {
             self.index(cx)?;
-            self.file.layout.as_ref().expect("indexing gives a layout").extents(content, file, part, &mut self.extents);
-            self.extents.reverse();
         }
-        (self.extent, self.offset) = (Extent::default(), 0);
+        (self.extent.end, self.offset, self.progress) = (0, 0, Progress::default());
+        self.next_extent(cx)?;
         self.stage = Stage::Transfer;
         self.transfer(cx)
     }
 
     fn transfer(&mut self, cx: &mut Context) -> Step<Stage> {
-        if self.offset < self.extent.end || self.next_extent(cx)? {
-            self.issue(cx)?;
-            if self.offset < self.extent.end || self.next_extent(cx)? {
-                return Ok(Stage::Transfer);
-            }
-        }
+        self.issue(cx)?;
+        Ok(if self.offset < self.extent.end || self.next_extent(cx)? { Stage::Transfer } else { self.next_piece(cx) })
+    }
+
+    fn next_piece(&mut self, cx: &Context) -> Stage {
         self.nth += 1;
         if self.nth == self.pieces {
-            return Ok(Stage::EndUnit);
+            return Stage::EndUnit;
         }
         self.piece = self.own_rank(cx).share.list.piece(self.unit, self.nth);
-        Ok(Stage::StartPiece)
+        Stage::StartPiece
     }
 
     fn next_extent(&mut self, cx: &mut Context) -> Step<bool> {
+        if let Some(layout) = self.file.layout.as_ref().filter(|_| self.extents.is_empty() && !self.progress.is_done) {
+            layout.extents(self.piece.part, &cx.run.job.schedule.files.slab, &mut self.progress, &mut self.extents);
+            self.extents.reverse();
+        }
         let extent = match self.encoder.as_mut().map(Encoder::next_extent) {
             Some(Err(damage)) => return Err(self.fail(catalog::unwritable(&self.path(cx), damage))),
             Some(Ok(extent)) => extent,
             None => self.extents.pop(),
         };
-        if let Some(extent) = extent {
-            (self.extent, self.offset) = (extent, extent.start);
-        }
-        Ok(extent.is_some())
+        Ok(extent.map(|extent| (self.offset, self.extent) = (extent.start, extent)).is_some())
     }
 
     fn abandon_unit(&mut self) -> Stage {
@@ -279,7 +287,7 @@ impl Worker {
         if self.file.index != Some(file) {
             self.close(cx)?;
         }
-        self.open(file, cx)?;
+        self.open(file, 0, cx)?;
         self.stage = Stage::SyncFiles { file: None };
         self.sync(cx).map(|()| self.stage)
     }
@@ -307,6 +315,13 @@ impl Worker {
         Ok(())
     }
 
+    /// Waits until a request of `len` bytes is due under `rate`.
+    fn await_turn(&mut self, len: u64, cx: &mut Context) -> Step {
+        let Some(rate) = cx.phase.rate else { return Ok(()) };
+        let due = *self.scheduled.get_or_insert_with(|| cx.run.schedule_request(rate, len));
+        self.sleep(due, cx)
+    }
+
     /// The cap ends every sleep.
     fn sleep(&mut self, until: u64, cx: &mut Context) -> Step {
         if cx.port.now >= until || cx.is_capped {
@@ -324,8 +339,13 @@ impl Worker {
         Stop::Failed(Box::new(error.by_rank(self.rank as u64)))
     }
 
+    fn faults(&self, cx: &Context) -> Faults {
+        Faults::of(&cx.run.job.schedule.files)
+    }
+
     fn path(&self, cx: &Context) -> std::path::PathBuf {
-        cx.run.job.folder.join(cx.run.job.schedule.content.file_name(self.file.index.unwrap_or(self.piece.file)))
+        let file = self.file.index.unwrap_or(self.piece.file);
+        cx.run.job.folder.join(cx.run.job.schedule.files.name(file, self.file.object))
     }
 }
 

@@ -3,9 +3,8 @@
 use std::io;
 
 use super::{Context, Step, Stop, Worker};
-use crate::catalog;
 use crate::engine::run::Mail;
-use crate::format::{Damage, DecodeJob, Slice};
+use crate::format::{Damage, DecodeJob, Decoded, Slice};
 use crate::spec::{Verb, Word};
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 use crate::supervise::catch_panic;
@@ -52,11 +51,9 @@ impl Worker {
         }
         let slice = self.extent.slice(self.offset, cx.phase.request);
         self.admit(slice.works_on, cx)?;
-        self.open(self.piece.file, cx)?;
-        if let Some(rate) = cx.phase.rate {
-            let due = *self.scheduled.get_or_insert_with(|| cx.run.schedule_request(rate, slice.len));
-            self.sleep(due, cx)?;
-        }
+        self.open(self.piece.file, slice.object, cx)?;
+        self.read_known_index(cx)?;
+        self.await_turn(slice.len, cx)?;
         let position = self.position;
         self.offset += slice.len;
         self.position += slice.completes;
@@ -65,7 +62,7 @@ impl Worker {
     }
 
     pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
-        self.start_request(Slice { offset, len, ..Slice::default() }, 0, true, cx)
+        self.start_request(Slice::of_index(offset, len), 0, true, cx)
     }
 
     fn start_request(&mut self, slice: Slice, position: u64, is_index: bool, cx: &mut Context) -> Step {
@@ -75,11 +72,11 @@ impl Worker {
         let mut buffer =
             cx.port.take_buffer(len as usize).map_err(|error| self.request_fault("get memory for", &error, cx))?;
         if let Some(encoder) = &mut self.encoder {
-            encoder.fill(start, &mut buffer[..len as usize]);
+            encoder.fill(slice.object, start, &mut buffer[..len as usize]);
             self.note_write(cx);
         }
         let (ticket, submitted) = (self.first_ticket.wrapping_add(self.requests.len() as u32), cx.tick());
-        let due = self.scheduled.take().unwrap_or(submitted);
+        let due = self.scheduled.take_if(|_| !is_index).map_or(submitted, |due| due.min(submitted));
         self.requests.push_back(InFlight {
             slice,
             position,
@@ -107,7 +104,7 @@ impl Worker {
     }
 
     fn request_fault(&self, action: &str, error: &io::Error, cx: &Context) -> Stop {
-        self.fail(catalog::fault(action, &self.path(cx), error))
+        self.fail(self.faults(cx).io(action, &self.path(cx), error))
     }
 
     pub(super) fn complete_request(&mut self, mut completion: Completion, cx: &mut Context) -> Step {
@@ -130,8 +127,8 @@ impl Worker {
             // A direct read stops short of a boundary only at the end of the file.
             if (moved == 0 && !was_interrupted) || !reached.is_multiple_of(cx.run.job.alignment) {
                 return Err(match cx.phase.verb {
-                    Verb::Read => self.fail(catalog::short(&self.path(cx), needed)),
-                    Verb::Write => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
+                    Verb::Read => self.fail(self.faults(cx).short(&self.path(cx), needed)),
+                    _ => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
                 });
             }
             let rest = Transfer {
@@ -213,9 +210,9 @@ impl Worker {
     ) -> Step<Option<DecodeJob>> {
         let bytes = &buffer[(slice.offset - start) as usize..][..slice.len as usize];
         let job = match &mut self.file.decoder {
-            Some(decoder) if !is_index => {
-                decoder.accept(slice, bytes, &mut self.array).map_err(|damage| self.damaged(damage, cx))?
-            }
+            Some(decoder) if !is_index => decoder
+                .accept(slice, bytes, &mut self.array, &mut self.counters.decoded)
+                .map_err(|damage| self.damaged(damage, cx))?,
             _ => self.feed_index(bytes, cx).map(|()| None)?,
         };
         self.release(buffer, cx);
@@ -223,21 +220,22 @@ impl Worker {
         Ok(job)
     }
 
-    fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
-        self.fail(catalog::corrupt(&self.path(cx), damage))
+    pub(super) fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
+        self.fail(self.faults(cx).damaged(&self.path(cx), damage))
     }
 
     fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {
         self.digest = Digest::Decoding { samples, position };
         let (post, address) = (cx.run.post.clone(), self.address);
         rayon::spawn(move || {
-            let outcome = catch_panic(job).unwrap_or_else(|message| Err(Damage(message)));
+            let outcome = catch_panic(job).unwrap_or_else(|message| Err(Damage::new(message)));
             post.lanes[address.lane as usize].post(Mail::Decoded(address.worker, outcome));
         });
     }
 
-    pub fn decoded(&mut self, outcome: Result<(), Damage>, cx: &mut Context) -> Step {
-        outcome.map_err(|damage| self.damaged(damage, cx))?;
+    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, cx: &mut Context) -> Step {
+        let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
+        self.counters.decoded.add(decoded);
         if let Digest::Decoding { samples, position } = std::mem::replace(&mut self.digest, Digest::Idle) {
             self.counters.finished_at = cx.port.now;
             self.preprocess(samples, position, cx.port.now, cx);
@@ -257,7 +255,7 @@ impl Worker {
         }
     }
 
-    fn deliver(&mut self, samples: u64, position: u64, time: u64, cx: &mut Context) {
+    pub(super) fn deliver(&mut self, samples: u64, position: u64, time: u64, cx: &mut Context) {
         self.counters.samples += samples;
         cx.port.progress.1 += samples;
         if self.own_rank(cx).deliver(samples, position, time) {

@@ -1,7 +1,11 @@
-//! Decodes the ranges that were read into record batches, and compares them with what was written.
+//! Decodes the ranges that were read into record batches, and compares those of a generated table
+//! with what was written.
 
 use std::sync::Arc;
 
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelectionPolicy, RowSelector,
@@ -10,63 +14,97 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::table::Table;
-use super::{Footer, guarded, rows_per_page};
-use crate::format::{Damage, DecodeJob, Rows, Slice};
-use crate::spec::Content;
+use super::{Footer, rows_per_page};
+use crate::format::damage::guarded;
+use crate::format::{Damage, DecodeJob, Decoded, Rows, Slice};
+
+const BATCH_ROWS: u64 = 8192;
 
 /// Collects ranges until they make rows that can be decoded.
 pub struct Gatherer {
     footer: Arc<Footer>,
-    content: Arc<Content>,
-    file: u64,
     ranges: Vec<(u64, Vec<u8>)>,
 }
 
 impl Gatherer {
-    pub fn new(footer: &Arc<Footer>, content: &Arc<Content>, file: u64) -> Self {
-        Self { footer: footer.clone(), content: content.clone(), file, ranges: Vec::new() }
+    pub fn new(footer: &Arc<Footer>) -> Self {
+        Self { footer: footer.clone(), ranges: Vec::new() }
     }
 
-    pub fn accept(&mut self, slice: &Slice, bytes: &[u8]) -> Option<DecodeJob> {
+    pub fn accept(&mut self, slice: &Slice, bytes: &[u8], mut decoded: Decoded) -> Option<DecodeJob> {
         match self.ranges.last_mut() {
             Some((start, held)) if *start + held.len() as u64 == slice.offset => held.extend_from_slice(bytes),
             _ => self.ranges.push((slice.offset, bytes.to_vec())),
         }
-        let rows = slice.decodable?;
+        let (rows, footer) = (slice.ends_rows.then_some(slice.rows)?, self.footer.clone());
+        self.ranges.sort_by_key(|(start, _)| *start);
         let ranges = Ranges(self.ranges.drain(..).map(|(start, bytes)| (start, bytes.into())).collect());
-        let (footer, content, file) = (self.footer.clone(), self.content.clone(), self.file);
         Some(Box::new(move || {
             let start = ranges.0[0].0;
-            guarded(|| decode(&footer, &content, file, rows, ranges))
-                .map_err(|Damage(reason)| Damage(format!("in the pages from offset {start} on, {reason}")))
+            let outcome = guarded(|| decode(&footer, rows, ranges, &mut decoded)).map(|()| decoded);
+            outcome.map_err(|damage| Damage::new(format!("in the pages from offset {start} on, {}", damage.reason)))
         }))
     }
 }
 
-fn decode(footer: &Footer, content: &Content, file: u64, rows: Rows, ranges: Ranges) -> Result<(), Damage> {
-    let (group, skipped) = (rows.first / content.samples_per_chunk, rows.first % content.samples_per_chunk);
-    let metadata = ArrowReaderMetadata::try_new(footer.metadata.clone(), ArrowReaderOptions::new())?;
+fn decode(footer: &Footer, rows: Rows, ranges: Ranges, decoded: &mut Decoded) -> Result<(), Damage> {
+    let group = footer.group_of(rows.first);
+    let skipped = rows.first - footer.group(group).first;
+    let metadata = ArrowReaderMetadata::try_new(
+        footer.metadata.clone(),
+        ArrowReaderOptions::new().with_skip_arrow_metadata(true),
+    )?;
     let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges, metadata)
-        .with_row_groups(vec![group as usize])
+        .with_row_groups(vec![group])
         .with_row_selection(vec![RowSelector::skip(skipped as usize), RowSelector::select(rows.count as usize)].into())
         // The other policy decodes skipped pages, which were not read.
         .with_row_selection_policy(RowSelectionPolicy::Selectors)
-        .with_batch_size(rows_per_page(content) as usize)
+        .with_batch_size(footer.origin.as_ref().map_or(BATCH_ROWS, |(content, _)| rows_per_page(content)) as usize)
         .build()?;
-    let (table, mut first) = (Table::new(content, file), rows.first);
+    let (table, mut first) = (footer.origin.as_ref().map(|(content, file)| Table::new(content, *file)), rows.first);
     for batch in reader {
         let batch = batch?;
-        let expected = table.batch(Rows { first, count: batch.num_rows() as u64 })?;
-        if let Some(column) = (0..batch.num_columns()).find(|column| batch.column(*column) != expected.column(*column))
-        {
-            return Err(Damage(format!("column `{}` is not what was written", expected.schema().field(column).name())));
+        if let Some(table) = &table {
+            let expected = table.batch(Rows { first, count: batch.num_rows() as u64 })?;
+            if let Some(nth) = (0..batch.num_columns()).find(|nth| batch.column(*nth) != expected.column(*nth)) {
+                return Err(Damage::new(format!(
+                    "column `{}` is not what was written",
+                    expected.schema().field(nth).name()
+                )));
+            }
         }
+        batch.columns().iter().for_each(|column| count_values(column, decoded));
         first += batch.num_rows() as u64;
     }
-    if first != rows.first + rows.count {
-        return Err(Damage(format!("{} rows decode instead of {}", first - rows.first, rows.count)));
+    if first != rows.end() {
+        return Err(Damage::new(format!("{} rows decode instead of {}", first - rows.first, rows.count)));
     }
     Ok(())
+}
+
+/// Takes each value that is not null, however deeply it is nested, as if it were a sample.
+fn count_values(array: &dyn Array, decoded: &mut Decoded) {
+    let present = || (0..array.len()).filter(|row| array.is_valid(*row));
+    match array.data_type() {
+        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|field| count_values(field, decoded)),
+        DataType::List(_) => count_values(array.as_list::<i32>().values(), decoded),
+        DataType::Map(..) => count_values(array.as_map().entries(), decoded),
+        DataType::Utf8 => array.as_string::<i32>().iter().flatten().for_each(|text| decoded.sample([text.as_bytes()])),
+        DataType::Binary => array.as_binary::<i32>().iter().flatten().for_each(|bytes| decoded.sample([bytes])),
+        DataType::FixedSizeBinary(_) => {
+            array.as_fixed_size_binary().iter().flatten().for_each(|bytes| decoded.sample([bytes]))
+        }
+        DataType::Boolean => {
+            array.as_boolean().iter().flatten().for_each(|flag| decoded.sample([&[u8::from(flag)][..]]))
+        }
+        other => match (other.primitive_width(), array.to_data()) {
+            (Some(width), data) if decoded.wants_checksum => {
+                present()
+                    .for_each(|row| decoded.sample([&data.buffers()[0][(data.offset() + row) * width..][..width]]));
+            }
+            (width, _) => decoded.bytes += (width.unwrap_or(0) * (array.len() - array.null_count())) as u64,
+        },
+    }
 }
 
 /// The parts of a file that are in memory, by ascending offset.

@@ -1,4 +1,4 @@
-//! Parquet: plain encoding, no dictionaries, and pages that start on the same rows in every column.
+//! Parquet. Generated tables have plain encoding, no dictionaries, and pages that start on the same rows in every column.
 
 mod decode;
 mod footer;
@@ -9,7 +9,10 @@ pub use decode::Gatherer;
 pub use footer::Footer;
 pub use writer::Writer;
 
-use super::{Damage, Estimate, Part, Rows};
+use super::canvas::{Canvas, Draft};
+use super::interface::{FileFormat, Index};
+use super::layout::{Layout, Shape};
+use super::{About, Damage, Estimate, Indexed, Part, Rows, Store};
 use crate::spec::{Column, Content, Sample};
 
 const PAGE_BYTES: f64 = (1 << 20) as f64;
@@ -37,20 +40,48 @@ fn chunk(content: &Content, index: u64) -> Rows {
     Rows { first, count: content.samples_per_chunk.min(content.samples_per_file - first) }
 }
 
-/// The library reports most damage as errors, but some by panicking.
-fn guarded<T>(work: impl FnOnce() -> Result<T, Damage>) -> Result<T, Damage> {
-    crate::supervise::catch_panic(work).unwrap_or_else(|message| Err(Damage(message)))
+pub const MAGIC: &[u8] = b"PAR1";
+
+pub struct Parquet;
+
+impl FileFormat for Parquet {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let (object, mut tail) = (store.main()?, Vec::new());
+        // Spark leaves files of no bytes for partitions without rows.
+        if object.size() == 0 {
+            return Ok(Index::of_raw(0));
+        }
+        object.expect_magic(MAGIC, "a Parquet file")?;
+        loop {
+            match Footer::read(None, object.size(), &tail, false)? {
+                Indexed::NeedsTail(len) => tail = object.bytes("the footer", object.size() - len, len)?,
+                Indexed::Done(layout) => {
+                    let about =
+                        if let Shape::Table(footer) = &layout.shape { footer.about() } else { About::default() };
+                    return Ok(Index { layout, about });
+                }
+            }
+        }
+    }
+
+    fn design(&self, _: &Content, _: u64) -> Layout {
+        unreachable!("only its footer says where a table's pages are");
+    }
+
+    fn paint(&self, _: &Draft, _: &mut Canvas) {
+        unreachable!("a table is pages, not records");
+    }
 }
 
 impl From<parquet::errors::ParquetError> for Damage {
     fn from(error: parquet::errors::ParquetError) -> Self {
-        Self(error.to_string())
+        Self::new(error)
     }
 }
 
 impl From<arrow_schema::ArrowError> for Damage {
     fn from(error: arrow_schema::ArrowError) -> Self {
-        Self(error.to_string())
+        Self::new(error)
     }
 }
 
@@ -82,19 +113,32 @@ fn row_framing(sample: &Sample) -> f64 {
     }
 }
 
+fn column_count(content: &Content) -> u64 {
+    if let Sample::Columns(columns) = &content.sample { columns.iter().map(|column| column.count).sum() } else { 1 }
+}
+
+pub fn footer_bytes(content: &Content) -> f64 {
+    let chunks = content.samples_per_file.div_ceil(content.samples_per_chunk);
+    // The statistics of a binary column hold the start of its least and its greatest value.
+    let extremes =
+        if let Sample::Bytes(_) = content.sample { content.sample.mean_bytes().min(64.0) * 2.0 } else { 0.0 };
+    50.0 + column_count(content) as f64 * (FOOTER_PER_COLUMN + chunks as f64 * (FOOTER_PER_CHUNK + extremes))
+}
+
+/// What opening a file of `len` bytes reads: a first guess, and the whole footer if that is longer.
+pub fn tail_bytes(len: u64, footer: u64) -> u64 {
+    len.min(footer::FIRST_TAIL) + if footer > footer::FIRST_TAIL { footer } else { 0 }
+}
+
 pub fn estimate(content: &Content, part: Part, request: u64) -> Estimate {
     let (rows, page_rows) = (rows_of(content, part), rows_per_page(content));
-    let columns = if let Sample::Columns(columns) = &content.sample {
-        columns.iter().map(|column| column.count).sum()
-    } else {
-        1
-    };
+    let columns = column_count(content);
     let payload_per_row = content.sample.mean_bytes();
     let stored = |rows: u64| {
         rows as f64 * (payload_per_row + row_framing(&content.sample))
             + (rows.div_ceil(page_rows) * columns) as f64 * PAGE_HEADER
     };
-    let mut estimate = Estimate { payload: rows.count as f64 * payload_per_row, ..Estimate::default() };
+    let mut estimate = Estimate { payload: rows.count as f64 * payload_per_row, is_rough: true, ..Estimate::default() };
     let group = chunk(content, rows.first / content.samples_per_chunk);
     // The rows that are read together, and how often.
     let mut runs = [(group.count, rows.count / group.count), (rows.count % group.count, 1)];
@@ -110,9 +154,7 @@ pub fn estimate(content: &Content, part: Part, request: u64) -> Estimate {
         estimate.framing += times as f64 * (stored(count) - count as f64 * payload_per_row);
         estimate.over_read += count.saturating_sub(rows.count) as f64 * payload_per_row;
     }
-    if part == Part::Whole {
-        let chunks = content.samples_per_file.div_ceil(content.samples_per_chunk);
-        estimate.framing += 100.0 + columns as f64 * (FOOTER_PER_COLUMN + chunks as f64 * FOOTER_PER_CHUNK);
-    }
+    let footer = footer_bytes(content);
+    estimate.index_bytes = tail_bytes((stored(content.samples_per_file) + footer) as u64, footer as u64) as f64;
     estimate
 }

@@ -107,7 +107,7 @@ impl Column {
         let lengths: Vec<usize> = range.clone().map(|row| self.values_in(row) as usize).collect();
         let total: usize = lengths.iter().sum();
         if total * width > i32::MAX as usize {
-            return Err(Damage(format!("a page of column `{}` would exceed 2 GiB", self.name)));
+            return Err(Damage::new(format!("a page of column `{}` would exceed 2 GiB", self.name)));
         }
         let values = self.length.fixed().filter(|_| nulls.is_none()).map_or_else(
             || {

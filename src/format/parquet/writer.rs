@@ -9,7 +9,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::table::Table;
 use super::{chunk, rows_per_page};
-use crate::format::{Arrival, Damage, Extent, Rows};
+use crate::format::extent::Arrival;
+use crate::format::{Damage, Extent, Rows};
 use crate::spec::{Compression, Content};
 
 pub struct Writer {
@@ -64,17 +65,10 @@ impl Writer {
         if end == self.content.samples_per_file {
             self.writer.finish()?;
         } else {
-            self.writer.sync().map_err(|error| Damage(error.to_string()))?;
+            self.writer.sync().map_err(Damage::new)?;
         }
         let (start, len) = (self.extent_start, self.writer.inner().len() as u64);
-        Ok(Some(Extent {
-            start,
-            end: start + len,
-            payload_start: start,
-            payload_end: start + self.table.payload(rows).min(len),
-            samples: rows.count,
-            arrival: Arrival::AtEnd { first_row: rows.first },
-        }))
+        Ok(Some(Extent::of(rows, start, start + len, self.table.payload(rows), Arrival::AtEnd)))
     }
 
     pub fn fill(&self, offset: u64, out: &mut [u8]) {

@@ -1,0 +1,11 @@
+//! The user's own files: finding them, telling their format, and reading their indexes.
+//!
+//! Nothing here opens a file for writing.
+
+mod classify;
+mod discover;
+mod inspect;
+mod scan;
+
+pub use inspect::{Survey, inspect};
+pub use scan::scan;

@@ -1,0 +1,54 @@
+//! What to tell the user of a file that is missing, short or corrupt.
+
+use std::io;
+use std::path::Path;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::format::{Damage, Files};
+use crate::spec::Format;
+
+const REPAIR: &str =
+    "to repair the dataset, remove the file if it exists and run `wlrun gen`, or run the phase that writes it";
+
+/// Only what wlrun made can be made again.
+#[derive(Clone, Copy)]
+pub enum Faults {
+    Generated,
+    Existing(Format),
+}
+
+impl Faults {
+    pub fn of(files: &Files) -> Self {
+        if files.content().is_some() { Self::Generated } else { Self::Existing(files.format) }
+    }
+
+    fn with_repair(self, error: Diagnostic) -> Diagnostic {
+        if matches!(self, Self::Generated) { error.help(REPAIR) } else { error }
+    }
+
+    pub fn damaged(self, path: &Path, Damage { reason, is_short }: Damage) -> Diagnostic {
+        let (code, state) = if is_short { (Code::ShortFile, "short") } else { (Code::CorruptFile, "corrupt") };
+        let message = match self {
+            Self::Generated => format!("{} is {state}: {reason}", path.display()),
+            Self::Existing(format) => format!("cannot read {} as `{format}`: {reason}", path.display()),
+        };
+        self.with_repair(Diagnostic::new(code, message).on(path))
+    }
+
+    pub fn short(self, path: &Path, needed: u64) -> Diagnostic {
+        let found = path.metadata().map_or("fewer".into(), |status| format!("only {}", status.len()));
+        let reason = format!("it should have at least {needed} bytes, but has {found}");
+        self.damaged(path, Damage { reason, is_short: true })
+    }
+
+    /// A failed system call on one of a dataset's files.
+    pub fn io(self, action: &str, path: &Path, error: &io::Error) -> Diagnostic {
+        let error = Diagnostic::io(action, path, error);
+        if error.code == Code::MissingFile { self.with_repair(error) } else { error }
+    }
+}
+
+/// Encoding fails only on a limit of the format.
+pub fn unwritable(path: &Path, damage: Damage) -> Diagnostic {
+    Diagnostic::new(Code::Io, format!("cannot encode {}: {}", path.display(), damage.reason)).on(path)
+}

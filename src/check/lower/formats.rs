@@ -1,0 +1,142 @@
+//! What each format asks of a generated dataset.
+
+use super::Fields;
+use crate::diagnostic::Code;
+use crate::expr::Value;
+use crate::human;
+use crate::spec::{Compression, Content, Element, Format, Sample, Word};
+
+const MIB: f64 = (1 << 20) as f64;
+/// The default row group and array chunk. Markers store the resulting row counts, so these may never change.
+const GROUP_BYTES: f64 = 64.0 * MIB;
+const CHUNK_BYTES: f64 = 16.0 * MIB;
+const LARGEST_FILE: f64 = (1u64 << 53) as f64;
+/// Parquet numbers row groups in 15 bits.
+const MOST_GROUPS: u64 = 32_767;
+/// Files whose samples or chunks take a table in memory.
+const MOST_LISTED: u64 = 10_000_000;
+/// Below this, an image's headers alone take more.
+const SMALLEST_IMAGE: f64 = 256.0;
+
+pub fn forbid_others(fields: &mut Fields, format: Format) {
+    let reason = format!("to format `{format}`");
+    if !matches!(format, Format::Hdf5 | Format::Zarr) {
+        fields.forbid(&["chunk_shape"], &reason);
+    } else if !fields.is_set("shape") {
+        fields.forbid(&["chunk_shape"], "without `shape`");
+    }
+    if format != Format::Zarr {
+        fields.forbid(&["samples_per_shard"], &reason);
+    }
+    match (fields.word("compression"), format.codecs()) {
+        (None | Some(Compression::None), _) => {}
+        (_, []) => fields.forbid(&["compression"], &reason),
+        (Some(codec), codecs) if !codecs.contains(&codec) => {
+            let help = format!("it takes {}", human::quoted(codecs.iter().map(|codec| codec.word()), "or"));
+            fields.reject(Code::Inapplicable, "compression", format!("`{codec}` does not apply {reason}"), help);
+        }
+        _ => {}
+    }
+}
+
+pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
+    let is_asked = declared.is_some() || content.chunk_shape.is_some() || content.compression != Compression::None;
+    content.chunked = content.format == Format::Zarr || (content.format == Format::Hdf5 && is_asked);
+    let (sample, samples) = (content.sample.mean_bytes().max(1.0), content.samples_per_file);
+    let fitting = |bytes: f64| ((bytes / sample) as u64).max(1);
+    let by_default = match content.samples_per_shard {
+        _ if content.format.is_table() => fitting(GROUP_BYTES),
+        _ if !content.chunked => samples,
+        // A shard is read in parts, so it starts from the smallest.
+        Some(_) => 1,
+        // The last chunk is padded, so chunks are made as equal as they can be.
+        None => samples.div_ceil(samples.div_ceil(fitting(CHUNK_BYTES))),
+    };
+    content.samples_per_chunk = declared.unwrap_or(by_default).min(samples);
+}
+
+/// What the format cannot hold.
+pub fn excess(files: u64, content: &Content) -> Option<String> {
+    let (format, sample, samples) = (content.format, content.sample.high_bytes(), content.samples_per_file);
+    let largest_sample = match format {
+        // Parquet counts a page's bytes in 31 bits, as protocol buffers do a message's and LMDB a value's.
+        Format::Parquet | Format::Tfrecord | Format::Lmdb => 1024.0 * MIB,
+        Format::Jpeg | Format::Png => 256.0 * MIB,
+        Format::Csv => 16.0 * MIB,
+        _ => LARGEST_FILE,
+    };
+    let is_listed =
+        matches!(format, Format::Lmdb | Format::Safetensors) || (content.varies_within_files() && !format.is_table());
+    if files.checked_mul(samples).is_none_or(|samples| samples > Value::LARGEST) {
+        Some(format!("a dataset holds at most {} samples", human::count(Value::LARGEST)))
+    } else if sample * samples as f64 > LARGEST_FILE {
+        Some("a file holds at most 8 PiB".into())
+    } else if sample > largest_sample {
+        let largest = human::size(largest_sample as u64);
+        Some(format!("a `{format}` sample holds at most {largest}, and these may reach {}", human::bytes(sample)))
+    } else if format.is_table() && samples.div_ceil(content.samples_per_chunk) > MOST_GROUPS {
+        Some(format!(
+            "a Parquet file holds at most {} row groups; raise `samples_per_chunk`",
+            human::count(MOST_GROUPS)
+        ))
+    } else if is_listed && samples > MOST_LISTED {
+        Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(MOST_LISTED)))
+    } else if content.chunked {
+        chunk_excess(content)
+    } else if format.is_image() {
+        image_excess(content).map(String::from)
+    } else {
+        column_excess(content).map(String::from)
+    }
+}
+
+fn chunk_excess(content: &Content) -> Option<String> {
+    let across: u64 = match (&content.sample, &content.chunk_shape) {
+        (Sample::Array { shape, .. }, Some(chunk)) => {
+            if chunk.len() != shape.len() || chunk.iter().zip(shape).any(|(chunk, len)| chunk > len) {
+                return Some(format!(
+                    "`chunk_shape` must have the axes of `shape`, {shape:?}, and be no longer on any"
+                ));
+            }
+            shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product()
+        }
+        _ => 1,
+    };
+    let rows = content.samples_per_file.max(content.samples_per_shard.unwrap_or(0));
+    if content.samples_per_shard.is_some_and(|shard| !shard.is_multiple_of(content.samples_per_chunk)) {
+        Some(format!("`samples_per_shard` must be a multiple of the {} in a chunk", content.samples_per_chunk))
+    } else if content.sample.high_bytes() * content.samples_per_chunk as f64 / across as f64 > 1024.0 * MIB {
+        Some("a chunk holds at most 1 GiB; lower `samples_per_chunk` or `chunk_shape`".into())
+    } else {
+        let chunks = across.saturating_mul(rows.div_ceil(content.samples_per_chunk));
+        (chunks > 1 << 22).then(|| format!("a file holds at most 2^22 chunks, and these have {}", human::count(chunks)))
+    }
+}
+
+fn image_excess(content: &Content) -> Option<&'static str> {
+    match &content.sample {
+        _ if content.samples_per_file > 1 => Some("an image file holds one sample"),
+        Sample::Array { shape, element } => {
+            let is_picture = matches!(shape[..], [..=65_500, ..=65_500] | [..=65_500, ..=65_500, 1 | 3]);
+            (!is_picture || *element != Element::Uint8).then_some(
+                "an image is `uint8` of shape [height, width] or [height, width, 3], with sides of at most 65,500",
+            )
+        }
+        sample => (sample.mean_bytes() < SMALLEST_IMAGE).then_some("an image takes at least 256 B"),
+    }
+}
+
+fn column_excess(content: &Content) -> Option<&'static str> {
+    let Sample::Columns(columns) = &content.sample else { return None };
+    let (has_gaps, has_lists) = (
+        columns.iter().any(|column| column.coverage < 1.0),
+        columns.iter().any(|column| column.length.fixed() != Some(1)),
+    );
+    match content.format {
+        Format::Csv if has_gaps || has_lists => {
+            Some("a `csv` column has one value in every row: no `length` or `coverage`")
+        }
+        Format::Webdataset if has_gaps => Some("every `webdataset` sample has all its members: no `coverage`"),
+        _ => None,
+    }
+}

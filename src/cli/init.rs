@@ -1,0 +1,90 @@
+//! `wlrun init`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use super::args::InitArgs;
+use super::output::{self, Outcome};
+use crate::diagnostic::{Code, Diagnostic};
+
+const DEFAULT_NAME: &str = "workload.wl";
+const RANKS: u64 = 2;
+const BATCH: u64 = 16;
+
+const GENERATED: &str = "\
+# wlrun generates these files. For your own, paste what `wlrun inspect FOLDER` prints.
+dataset data {
+  format = npz   # or parquet, tfrecord, webdataset, hdf5, jpeg, ...
+  files = 1024
+  sample_size = normal(115 kB, stdev: 10 kB)
+}
+";
+
+pub fn run(args: &InitArgs) -> Outcome {
+    let is_data = |path: &Path| path.exists() && path.extension().is_none_or(|extension| extension != "wl");
+    let (target, text): (PathBuf, _) = match args.path.as_deref() {
+        None => (DEFAULT_NAME.into(), for_generated()),
+        Some(path) if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {
+            (path.join(DEFAULT_NAME), for_generated())
+        }
+        Some(path) if is_data(path) => (DEFAULT_NAME.into(), for_existing(path)?),
+        Some(path) if path.extension().is_some_and(|extension| extension == "wl") => (path.into(), for_generated()),
+        Some(path) => {
+            let error = Diagnostic::new(Code::MissingData, format!("{} does not exist", path.display()));
+            Err(error.help("give existing data, or the name of a new file that ends in `.wl`"))?
+        }
+    };
+    let written = File::create_new(&target).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => {
+            Diagnostic::new(Code::Usage, format!("{} exists already", target.display())).help("move it away first")
+        }
+        _ => Diagnostic::io("write", &target, &error),
+    })?;
+    output::print(&format!("Wrote {0}. Edit it, then see what it demands: wlrun plan {0}\n", target.display()))?;
+    Ok(0)
+}
+
+fn for_generated() -> String {
+    starter(GENERATED, "data | shuffle | shard", RANKS, BATCH)
+}
+
+/// The starter must have steps, however small the data is.
+fn for_existing(path: &Path) -> Result<String, Diagnostic> {
+    let found = super::inspect::inspect(path, false, false)?;
+    let is_streamed = matches!(found.format, "tfrecord" | "webdataset" | "csv")
+        || found.compression.is_some() && found.samples_per_chunk.is_none();
+    let (stream, units) = match found.samples_per_chunk {
+        _ if is_streamed || found.samples == found.files => ("data | shuffle | shard", found.files),
+        Some(samples) => ("data | chunks | shuffle | shard", found.samples / samples),
+        None => ("data | samples | shuffle | shard", found.samples),
+    };
+    let ranks = if units >= 32 { RANKS } else { 1 };
+    Ok(starter(&found.block, stream, ranks, (found.samples / ranks / 8).clamp(1, BATCH)))
+}
+
+fn starter(dataset: &str, stream: &str, ranks: u64, batch: u64) -> String {
+    let dataset = textwrap::indent(dataset, "  ");
+    format!(
+        "import \"std/accelerators\"
+
+# Describe your training job here.
+workload training {{
+  accelerator = h100
+  ranks = {ranks}   # one rank is one emulated accelerator
+
+{dataset}
+  phase train {{
+    # Each stage turns a list into another; `shard` deals it out to the ranks.
+    read = {stream}
+    batch = {batch:<10} # samples in a step, for each rank
+    compute = 50 ms    # how long an accelerator takes for a step
+    workers = 4        # readers for each rank
+    epochs = 1
+    min_au = 90%       # `exec` exits with 1 if the accelerators are less busy than this
+  }}
+}}
+"
+    )
+}

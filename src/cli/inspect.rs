@@ -1,0 +1,29 @@
+//! `wlrun inspect`.
+
+use std::path::Path;
+
+use super::args::{Format, InspectArgs};
+use super::output::{self, Outcome};
+use super::progress::Bar;
+use crate::diagnostic::Diagnostic;
+use crate::driver::data::Session;
+use crate::result::Inspection;
+use crate::spec::local_folder;
+
+pub fn run(args: &InspectArgs) -> Outcome {
+    let inspection = inspect(&args.path, args.exact, args.synthetic)?;
+    match args.format {
+        Some(Format::Json) => output::print_json(&inspection)?,
+        _ => output::print(&inspection.block)?,
+    }
+    Ok(0)
+}
+
+pub fn inspect(path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
+    let (path, cancel, mut bar) = (local_folder(path)?, super::catch_signals()?, Bar::default());
+    Session { data: &path, cancel: &cancel, progress: &mut |progress| bar.show(progress) }.inspect(
+        &path,
+        is_exact,
+        is_synthetic,
+    )
+}

@@ -1,0 +1,108 @@
+//! A dataset during a run, and how much of it the phases so far have left.
+
+use std::sync::Arc;
+
+use crate::catalog::{self, Folder, LOCK_NAME, Written};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::engine::EpochReport;
+use crate::format::{Files, Part};
+use crate::plan::{Epoch, Piece, Schedule};
+use crate::spec::Verb;
+use crate::storage::Directory;
+use crate::supervise::Cancel;
+
+pub struct Stored {
+    pub directory: Arc<Directory>,
+    /// `None` for the user's own files.
+    folder: Option<Arc<Folder>>,
+    pub files: Files,
+    /// `None` while all of it is there.
+    written: Option<Written>,
+    /// Whether a `duration` ended a write, so that later phases see only what was written.
+    was_capped: bool,
+}
+
+impl Stored {
+    /// A run that `creates` the dataset ignores what earlier runs wrote, so that all runs are alike.
+    pub fn generated(folder: Arc<Folder>, files: Files, creates: bool) -> Self {
+        let written = (creates || !folder.holds_all()).then(|| Written::nothing(&files));
+        Self { directory: folder.directory.clone(), folder: Some(folder), files, written, was_capped: false }
+    }
+
+    pub fn existing(directory: Directory, files: Files) -> Self {
+        Self { directory: Arc::new(directory), folder: None, files, written: None, was_capped: false }
+    }
+
+    /// What direct I/O must be aligned to here.
+    pub fn direct_alignment(&self) -> Result<u64, Diagnostic> {
+        let (path, name) =
+            (&self.directory.path, if self.folder.is_some() { LOCK_NAME.into() } else { self.files.name(0, 0) });
+        let alignment =
+            self.directory.direct_alignment(&name).map_err(|error| Diagnostic::io("probe", path, &error))?;
+        alignment.ok_or_else(|| {
+            Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
+                .on(path)
+                .help("use `io = buffered`")
+        })
+    }
+
+    /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.
+    pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
+        schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(Written::pieces);
+        match (schedule.phase.verb, self.folder.clone()) {
+            (Verb::Write, Some(folder)) => cancel.supervise(move || folder.claim(false), || {})?,
+            (Verb::Delete, Some(folder)) => folder.mark_incomplete()?,
+            (Verb::Read, _) if self.files.needs_binding() => {
+                let is_there = |file: &u64| self.holds(Piece { file: *file, part: Part::Whole, index: 0 });
+                let (present, own_cancel) = ((0..self.files.count).filter(is_there).collect(), cancel.clone());
+                let (directory, files) = (self.directory.clone(), schedule.files.clone());
+                schedule.files =
+                    Arc::new(cancel.supervise(move || catalog::bind(&directory, &files, present, &own_cancel), || {})?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn holds(&self, piece: Piece) -> bool {
+        self.written.as_ref().is_none_or(|written| written.contains(piece))
+    }
+
+    pub fn note_epoch(&mut self, schedule: &Schedule, report: &EpochReport) -> Result<(), Diagnostic> {
+        let is_partial = report.is_capped || !schedule.covers_dataset();
+        match (schedule.phase.verb, &mut self.written, &self.folder) {
+            (Verb::Write, Some(written), Some(folder)) => {
+                self.was_capped |= report.is_capped;
+                report.pieces_done().take_while(|_| is_partial).for_each(|(piece, up_to)| written.add(piece, up_to));
+                if !is_partial || written.is_everything() {
+                    self.written = None;
+                    folder.mark_complete()?;
+                }
+            }
+            (Verb::Delete, ..) if is_partial => {
+                let written = self.written.get_or_insert_with(|| Written::everything(&self.files));
+                report.pieces_done().filter(|(_, cut)| cut.is_none()).for_each(|(piece, _)| written.remove(piece.file));
+            }
+            (Verb::Delete, ..) => (self.written, self.was_capped) = (Some(Written::nothing(&self.files)), false),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Unwritten ranges read as zeros at the speed of memory, which would make any figure a lie.
+    pub fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
+        let schedule = &epoch.schedule;
+        for rank in (0..schedule.ranks).take_while(|_| self.written.is_some() && schedule.written.is_none()) {
+            if let Some((_, piece)) = epoch.share(rank).pieces().find(|(_, piece)| !self.holds(*piece)) {
+                let path = self.directory.path.join(self.files.stem(piece.file));
+                let message = format!("unit {} of {} was never written, or was deleted", piece.index, path.display());
+                return Err(Diagnostic::new(Code::UnwrittenRange, message)
+                    .at(&schedule.phase.stream_span, "this needs it")
+                    .help("write all of the dataset first, or use only what was written")
+                    .on(&path)
+                    .by_rank(rank));
+            }
+        }
+        Ok(())
+    }
+}

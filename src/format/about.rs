@@ -1,0 +1,87 @@
+//! What an index says of a file besides where its samples lie, for `wlrun inspect`.
+
+use crate::spec::Element;
+
+#[derive(Clone, Debug, Default)]
+pub struct About {
+    pub array: Option<Array>,
+    pub columns: Vec<Column>,
+    /// The codec's name.
+    pub compression: Option<String>,
+    /// Remarks for people.
+    pub notes: Vec<String>,
+}
+
+/// The array whose first axis counts samples.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Array {
+    /// Without that axis, as is `chunk_shape`.
+    pub shape: Vec<u64>,
+    /// `None` for a type that the language lacks.
+    pub element: Option<Element>,
+    pub chunk_shape: Option<Vec<u64>>,
+    pub samples_per_shard: Option<u64>,
+}
+
+/// A column of a table, or a member of a WebDataset sample.
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    /// Its type as the format names it.
+    pub kind: String,
+    /// The closest that can be generated: so many values of this type in the mean row that has any.
+    pub element: Element,
+    pub length: f64,
+    pub coverage: f64,
+}
+
+/// The moments of a set of sizes.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub count: u64,
+    pub least: u64,
+    pub most: u64,
+    sum: f64,
+    squares: f64,
+}
+
+impl Default for Sizes {
+    fn default() -> Self {
+        Self { count: 0, least: u64::MAX, most: 0, sum: 0.0, squares: 0.0 }
+    }
+}
+
+impl Sizes {
+    pub fn repeated(size: u64, count: u64) -> Self {
+        let sum = size as f64 * count as f64;
+        if count == 0 {
+            Self::default()
+        } else {
+            Self { count, least: size, most: size, sum, squares: sum * size as f64 }
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            count: self.count.saturating_add(other.count),
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+            sum: self.sum + other.sum,
+            squares: self.squares + other.squares,
+        }
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum / self.count.max(1) as f64
+    }
+
+    pub fn stdev(&self) -> f64 {
+        (self.squares / self.count.max(1) as f64 - self.mean().powi(2)).max(0.0).sqrt()
+    }
+}
+
+impl FromIterator<u64> for Sizes {
+    fn from_iter<I: IntoIterator<Item = u64>>(sizes: I) -> Self {
+        sizes.into_iter().map(|size| Self::repeated(size, 1)).fold(Self::default(), Self::and)
+    }
+}

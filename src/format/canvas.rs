@@ -1,0 +1,108 @@
+//! Making any range of a generated file without the rest of it.
+//!
+//! A format paints its file front to back, and the canvas keeps what falls into its window.
+
+use std::any::Any;
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::filler::Filler;
+use super::layout::Records;
+use super::registry;
+use crate::spec::Content;
+
+/// Bytes that are made only to be looked at come in pieces that stay in the processor's cache.
+pub const PIECE: usize = 16 << 10;
+
+pub struct Canvas<'a> {
+    pub object: u64,
+    offset: u64,
+    out: &'a mut [u8],
+    at: u64,
+}
+
+impl Canvas<'_> {
+    pub fn window(&self) -> Range<u64> {
+        self.offset..self.offset + self.out.len() as u64
+    }
+
+    pub fn seek(&mut self, at: u64) {
+        self.at = at;
+    }
+
+    /// Passes `len` bytes. If some show, `paint` gets how far into them they start, and their memory.
+    pub fn with(&mut self, len: u64, paint: impl FnOnce(u64, &mut [u8])) {
+        let (start, end) = (self.at.max(self.offset), (self.at + len).min(self.window().end));
+        if start < end {
+            paint(start - self.at, &mut self.out[(start - self.offset) as usize..(end - self.offset) as usize]);
+        }
+        self.at += len;
+    }
+
+    /// `make` gives `len` bytes, and is called only if some show.
+    pub fn lazily<B: AsRef<[u8]>>(&mut self, len: u64, make: impl FnOnce() -> B) {
+        self.with(len, |skipped, out| out.copy_from_slice(&make().as_ref()[skipped as usize..][..out.len()]));
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.lazily(bytes.len() as u64, || bytes);
+    }
+
+    pub fn zeros_until(&mut self, end: u64) {
+        self.with(end - self.at, |_, out| out.fill(0));
+    }
+
+    pub fn payload(&mut self, filler: &Filler, from: u64, len: u64) {
+        self.with(len, |skipped, out| filler.fill(from + skipped, out));
+    }
+}
+
+/// A generated file of records.
+pub struct Draft {
+    pub content: Arc<Content>,
+    pub file: u64,
+    pub records: Records,
+    pub filler: Filler,
+    memo: OnceCell<Box<dyn Any + Send>>,
+}
+
+impl Draft {
+    pub fn new(content: &Arc<Content>, file: u64, records: Records) -> Self {
+        Self { content: content.clone(), file, records, filler: Filler::of_file(content, file), memo: OnceCell::new() }
+    }
+
+    /// What a format wants to work out only once for the file.
+    pub fn memo<T: Send + 'static>(&self, make: impl FnOnce() -> T) -> &T {
+        self.memo.get_or_init(|| Box::new(make())).downcast_ref().expect("a format keeps one type")
+    }
+
+    pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
+        registry::of(self.content.format).paint(self, &mut Canvas { object, offset, out, at: 0 });
+    }
+
+    /// Makes a range of the payload again, for a checksum.
+    pub fn scan_payload(&self, from: u64, len: u64, mut visit: impl FnMut(&[u8])) {
+        let mut piece = [0; PIECE];
+        for done in (0..len).step_by(PIECE) {
+            let piece = &mut piece[..(len - done).min(PIECE as u64) as usize];
+            self.filler.fill(from + done, piece);
+            visit(piece);
+        }
+    }
+
+    /// The first offset at which `found` is not what was written.
+    pub fn first_difference(&self, offset: u64, found: &[u8]) -> Option<u64> {
+        first_difference(offset, found, |offset, out| self.fill(0, offset, out))
+    }
+}
+
+pub fn first_difference(offset: u64, found: &[u8], fill: impl Fn(u64, &mut [u8])) -> Option<u64> {
+    let mut expected = [0; PIECE];
+    (offset..).step_by(PIECE).zip(found.chunks(PIECE)).find_map(|(offset, found)| {
+        let expected = &mut expected[..found.len()];
+        fill(offset, expected);
+        let same = || expected.iter().zip(found).take_while(|(expected, found)| expected == found).count();
+        (expected != found).then(|| offset + same() as u64)
+    })
+}

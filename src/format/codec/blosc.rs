@@ -1,0 +1,50 @@
+//! Blosc 1, the usual compressor of Zarr v2: blocks that are shuffled, split and compressed one by one.
+
+use flate2::bufread::ZlibDecoder;
+
+use super::{drain, filters, unlz4, unzstd};
+use crate::format::Damage;
+use crate::format::source::little;
+
+const HEADER: usize = 16;
+const SHUFFLED: u8 = 1;
+const COPIED: u8 = 2;
+const BITS_SHUFFLED: u8 = 4;
+const NOT_SPLIT: u8 = 16;
+
+pub fn decode(bytes: &[u8], most: u64) -> Result<Vec<u8>, Damage> {
+    let invalid = || Damage::new("it is not valid Blosc");
+    let number = |at: usize| bytes.get(at..at + 4).map(|field| little(field) as usize).ok_or_else(invalid);
+    let (total, block_len, _) = (number(4)?, number(8)?, number(12)?);
+    let (flags, width) = (bytes[2], usize::from(bytes[3]));
+    if flags & COPIED != 0 {
+        return Ok(bytes[HEADER..].to_vec());
+    }
+    if total as u64 > most || block_len == 0 || width == 0 {
+        return Err(invalid());
+    }
+    let mut out = Vec::new();
+    for index in 0..total.div_ceil(block_len) {
+        let (len, mut at, mut block) = (block_len.min(total - out.len()), number(HEADER + 4 * index)?, Vec::new());
+        let is_split = flags & NOT_SPLIT == 0 && len == block_len && width <= 16 && len / width >= 128;
+        let parts = if is_split { width } else { 1 };
+        for _ in 0..parts {
+            let (part, wanted) = (bytes.get(at + 4..at + 4 + number(at)?).ok_or_else(invalid)?, (len / parts) as u64);
+            block.extend(match flags >> 5 {
+                _ if part.len() as u64 == wanted => part.to_vec(),
+                1 => unlz4(part, wanted)?,
+                3 => drain(ZlibDecoder::new(part), wanted)?,
+                4 => unzstd(part, wanted)?,
+                _ => return Err(Damage::new("wlrun decodes Blosc only with lz4, zlib or zstd inside")),
+            });
+            at += 4 + part.len();
+        }
+        out.extend(match flags {
+            _ if block.len() != len => return Err(invalid()),
+            _ if flags & SHUFFLED != 0 => filters::unshuffle(&block, width),
+            _ if flags & BITS_SHUFFLED != 0 => filters::unshuffle_bits(&block, width),
+            _ => block,
+        });
+    }
+    Ok(out)
+}

@@ -1,0 +1,136 @@
+//! The steps between a stored chunk and its elements.
+
+mod blosc;
+mod filters;
+
+use std::borrow::Cow;
+use std::io::{self, Read, Write};
+
+use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::write::{GzEncoder, ZlibEncoder};
+
+use super::Damage;
+use super::source::little;
+use crate::spec::{Compression, Content, Format};
+
+/// Headers and checksums that a stage may have beyond the chunk's elements.
+const SLACK: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Codec {
+    Deflate,
+    Zlib,
+    Gzip,
+    Zstd,
+    Lzf,
+    /// A length, then an LZ4 block.
+    SizedLz4,
+    Blosc,
+    /// Bytes were sorted by their place in an element of this width.
+    Shuffle(usize),
+    Fletcher32,
+    Crc32c,
+    /// So many bytes of header come first.
+    Skip(u64),
+    /// The axes were stored in this order.
+    Transpose(Vec<usize>),
+    Unsupported(String),
+}
+
+pub fn crc32c(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
+/// Random bytes do not shrink, so the fastest level that still codes them is as good as any.
+pub fn gzip_level() -> flate2::Compression {
+    flate2::Compression::new(2)
+}
+
+impl Codec {
+    pub fn of(content: &Content) -> Option<Self> {
+        match content.compression {
+            Compression::Gzip if content.format == Format::Hdf5 => Some(Self::Zlib),
+            Compression::Gzip => Some(Self::Gzip),
+            Compression::Zstd => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn unsupported(&self) -> Option<String> {
+        if let Self::Unsupported(name) = self { Some(name.clone()) } else { None }
+    }
+
+    /// Its name, if it compresses.
+    pub fn compression(&self) -> Option<String> {
+        match self {
+            Self::Deflate | Self::Zlib | Self::Gzip => Some("gzip".into()),
+            Self::Zstd => Some("zstd".into()),
+            Self::Lzf => Some("lzf".into()),
+            Self::SizedLz4 => Some("lz4".into()),
+            Self::Blosc => Some("blosc".into()),
+            other => other.unsupported(),
+        }
+    }
+
+    /// For the codecs that [`of`](Self::of) gives.
+    pub fn encode(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Zstd => zstd::bulk::compress(bytes, 0),
+            Self::Zlib => {
+                let mut encoder = ZlibEncoder::new(Vec::new(), gzip_level());
+                encoder.write_all(bytes).and_then(|()| encoder.finish())
+            }
+            _ => {
+                let mut encoder = GzEncoder::new(Vec::new(), gzip_level());
+                encoder.write_all(bytes).and_then(|()| encoder.finish())
+            }
+        }
+    }
+
+    /// Memory grows only with what really comes out, and never far beyond the chunk's size.
+    pub fn decode<'a>(&self, bytes: Cow<'a, [u8]>, shape: &[u64], width: u64) -> Result<Cow<'a, [u8]>, Damage> {
+        let size = shape.iter().product::<u64>() * width;
+        let most = size + SLACK;
+        let with_checksum = |checksum: fn(&[u8]) -> u32| match bytes.split_last_chunk::<4>() {
+            Some((body, stored)) if u64::from(checksum(body)) == little(stored) => Ok(body.to_vec()),
+            _ => Err(Damage::new("its checksum is wrong")),
+        };
+        Ok(Cow::Owned(match self {
+            Self::Deflate => drain(DeflateDecoder::new(&*bytes), most)?,
+            Self::Zlib => drain(ZlibDecoder::new(&*bytes), most)?,
+            Self::Gzip => drain(MultiGzDecoder::new(&*bytes), most)?,
+            Self::Zstd => unzstd(&bytes, most)?,
+            Self::Lzf => filters::unlzf(&bytes, most as usize).ok_or_else(|| Damage::new("it is not valid LZF"))?,
+            Self::SizedLz4 => {
+                let (len, block) = bytes.split_at(bytes.len().min(4));
+                unlz4(block, little(len).min(most))?
+            }
+            Self::Blosc => blosc::decode(&bytes, most)?,
+            Self::Shuffle(width) => filters::unshuffle(&bytes, *width),
+            Self::Fletcher32 => with_checksum(filters::fletcher32)?,
+            Self::Crc32c => with_checksum(crc32c)?,
+            Self::Skip(header) => bytes.get(*header as usize..).unwrap_or_default().to_vec(),
+            Self::Transpose(_) if bytes.len() as u64 != size => return Ok(bytes),
+            Self::Transpose(order) => filters::untranspose(&bytes, shape, order, width as usize),
+            Self::Unsupported(name) => return Err(Damage::new(format!("wlrun cannot decode {name}"))),
+        }))
+    }
+}
+
+fn undecodable(error: impl std::fmt::Display) -> Damage {
+    Damage::new(format!("it does not decompress: {error}"))
+}
+
+fn drain(reader: impl Read, most: u64) -> Result<Vec<u8>, Damage> {
+    let mut out = Vec::new();
+    reader.take(most).read_to_end(&mut out).map(|_| out).map_err(undecodable)
+}
+
+fn unzstd(bytes: &[u8], most: u64) -> Result<Vec<u8>, Damage> {
+    drain(zstd::Decoder::with_buffer(bytes).map_err(undecodable)?, most)
+}
+
+fn unlz4(bytes: &[u8], len: u64) -> Result<Vec<u8>, Damage> {
+    // No LZ4 block grows more than 255 times.
+    lz4_flex::decompress(bytes, len.min(255 * bytes.len() as u64) as usize).map_err(undecodable)
+}

@@ -1,0 +1,38 @@
+//! Why a file's bytes are not what its dataset says.
+
+use std::fmt::Display;
+
+#[derive(Clone, Debug)]
+pub struct Damage {
+    pub reason: String,
+    /// Whether the file ends too soon.
+    pub is_short: bool,
+}
+
+impl Damage {
+    pub fn new(reason: impl Display) -> Self {
+        Self { reason: reason.to_string(), is_short: false }
+    }
+
+    pub fn at(offset: u64, reason: impl Display) -> Self {
+        Self::new(reason).within(offset)
+    }
+
+    pub fn within(self, offset: u64) -> Self {
+        Self { reason: format!("at offset {offset}, {}", self.reason), ..self }
+    }
+
+    /// `what` starts at `offset` and has `size` bytes, which a file of `len` bytes must hold.
+    pub fn unless_inside(what: &str, offset: u64, size: u64, len: u64) -> Result<(), Self> {
+        if offset.checked_add(size).is_some_and(|end| end <= len) {
+            return Ok(());
+        }
+        let reason = format!("it ends at offset {len}, but {what} at offset {offset} needs {size} bytes");
+        Err(Self { reason, is_short: true })
+    }
+}
+
+/// Libraries report most damage as errors, but some by panicking.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T, Damage>) -> Result<T, Damage> {
+    crate::supervise::catch_panic(work).unwrap_or_else(|message| Err(Damage::new(message)))
+}

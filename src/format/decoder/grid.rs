@@ -1,0 +1,87 @@
+//! Puts the chunks that were read together into an array.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{DecodeJob, Decoded};
+use crate::format::Damage;
+use crate::format::canvas::first_difference;
+use crate::format::extent::{Rows, Slice};
+use crate::format::filler::Filler;
+use crate::format::layout::{Grid, Region, Visit};
+use crate::spec::Slab;
+
+/// A sparse array's header may claim any size.
+const LARGEST_ARRAY: u64 = 8 << 30;
+
+#[derive(Clone)]
+pub struct Gatherer {
+    grid: Arc<Grid>,
+    slab: Slab,
+    /// What a generated array holds.
+    expected: Option<Filler>,
+}
+
+impl Gatherer {
+    pub fn new(grid: &Arc<Grid>, slab: &Slab, expected: Option<Filler>) -> Self {
+        Self { grid: grid.clone(), slab: slab.clone(), expected }
+    }
+
+    pub fn accept(&self, slice: &Slice, bytes: &[u8], held: &mut Vec<u8>, mut decoded: Decoded) -> Option<DecodeJob> {
+        if slice.rows.count > 0 {
+            held.extend_from_slice(bytes);
+        }
+        let (own, rows) = (slice.ends_rows.then(|| self.clone())?, slice.rows);
+        let stored = std::mem::take(held);
+        Some(Box::new(move || own.decode(rows, &stored, &mut decoded).map(|()| decoded)))
+    }
+
+    fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Damage> {
+        let (grid, wanted) = (&self.grid, self.grid.wanted(rows, &self.slab));
+        let size = wanted.elements() * grid.width;
+        if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > LARGEST_ARRAY {
+            return Err(Damage::new("its chunks would decode to more than 8 GiB at once"));
+        }
+        // Chunks that were never written stay zero.
+        let (mut array, mut outcome) = (vec![0; size as usize], Ok(()));
+        grid.visit(&wanted, |visit| {
+            if outcome.is_ok() {
+                outcome = self.place(&visit, &mut stored, &wanted, &mut array).map_err(|damage| {
+                    let mut name = String::new();
+                    grid.keys.iter().for_each(|keys| keys.push_name(visit.place.object, &mut name));
+                    let name = name.strip_prefix('/').map_or(String::new(), |name| format!(" of {name}"));
+                    Damage::new(format!("in the chunk at offset {}{name}, {}", visit.place.offset, damage.reason))
+                });
+            }
+        });
+        array.chunks((size / rows.count) as usize).for_each(|row| decoded.sample([row]));
+        outcome
+    }
+
+    /// Takes one chunk's bytes off `stored`, and copies its elements into the array of `all`.
+    fn place(&self, visit: &Visit, stored: &mut &[u8], all: &Region, array: &mut [u8]) -> Result<(), Damage> {
+        let (grid, width) = (&self.grid, self.grid.width);
+        let (skipped, len) = visit.span.unwrap_or((0, visit.wanted.elements() * width));
+        let mut bytes = Cow::Borrowed(stored.split_off(..len as usize).expect("the extents came from the same visits"));
+        for (nth, codec) in grid.codecs.iter().rev().enumerate().rev() {
+            if visit.place.skipped_codecs.checked_shr(nth as u32).unwrap_or(0) & 1 == 0 {
+                bytes = codec.decode(bytes, &grid.chunk, width)?;
+            }
+        }
+        if !grid.codecs.is_empty() && bytes.len() as u64 != grid.chunk_bytes() {
+            return Err(Damage::new(format!("{} bytes decode instead of {}", bytes.len(), grid.chunk_bytes())));
+        }
+        let holder = if visit.span.is_some() { &visit.chunk } else { &visit.wanted };
+        let run = |from: u64, len: u64| &bytes[(from - skipped) as usize..][..len as usize];
+        visit.wanted.each_run([holder, all], width, |[from, to], len| {
+            array[to as usize..][..len as usize].copy_from_slice(run(from, len));
+        });
+        let mut differs = false;
+        if let Some(filler) = &self.expected {
+            visit.wanted.each_run([holder, &Region::of(&grid.shape)], width, |[from, to], len| {
+                differs |= first_difference(to, run(from, len), |offset, out| filler.fill(offset, out)).is_some();
+            });
+        }
+        if differs { Err(Damage::new("the values are not those that were written")) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,116 @@
+//! Checks and decodes the bytes of one file as they arrive, in the order of its extents.
+//!
+//! A generated file is compared with what was written. Of any other, the format's own checksums
+//! and structure are checked.
+
+mod grid;
+mod records;
+
+use std::sync::Arc;
+
+use super::canvas::Draft;
+use super::extent::Slice;
+use super::filler::Filler;
+use super::layout::{Layout, Shape};
+use super::{Damage, parquet};
+use crate::spec::{Content, Decode, Format, Slab};
+
+/// What came out of decoding.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Decoded {
+    /// The bytes of samples, arrays or pixels.
+    pub bytes: u64,
+    /// The sum of each sample's CRC-32, which no order changes.
+    pub checksum: u64,
+    pub(super) wants_checksum: bool,
+}
+
+impl Decoded {
+    /// Takes a sample, given in parts.
+    pub(super) fn sample<'a>(&mut self, parts: impl IntoIterator<Item = &'a [u8]>) {
+        let mut checksum = self.wants_checksum.then(crc32fast::Hasher::new);
+        for part in parts {
+            self.bytes += part.len() as u64;
+            checksum.iter_mut().for_each(|checksum| checksum.update(part));
+        }
+        self.add_checksum(checksum.map_or(0, crc32fast::Hasher::finalize));
+    }
+
+    /// Decoders round differently, so an image's checksum is that of its file.
+    pub(super) fn image(&mut self, file: &[u8], pixel_bytes: usize) {
+        self.sample([file]);
+        self.bytes = self.bytes - file.len() as u64 + pixel_bytes as u64;
+    }
+
+    pub(super) fn add_checksum(&mut self, checksum: u32) {
+        self.checksum = self.checksum.wrapping_add(checksum.into());
+    }
+
+    pub fn add(&mut self, other: Self) {
+        (self.bytes, self.checksum) = (self.bytes + other.bytes, self.checksum.wrapping_add(other.checksum));
+    }
+}
+
+/// Decoding that takes long enough to belong on another thread.
+pub type DecodeJob = Box<dyn FnOnce() -> Result<Decoded, Damage> + Send>;
+
+pub struct Decoder {
+    kind: Kind,
+    /// Counts nothing yet, and says whether checksums are wanted.
+    blank: Decoded,
+}
+
+enum Kind {
+    Records(Box<records::Reader>),
+    Grid(grid::Gatherer),
+    Table(parquet::Gatherer),
+}
+
+impl Decoder {
+    /// `origin` is the dataset and the index of a generated file.
+    pub(super) fn new(
+        format: Format,
+        layout: &Layout,
+        origin: Option<(&Arc<Content>, u64)>,
+        slab: &Slab,
+        decode: Decode,
+    ) -> Option<Self> {
+        let kind = match (&layout.shape, layout.records()) {
+            _ if decode == Decode::None => return None,
+            (Shape::Grid(grid), _) => Kind::Grid(grid::Gatherer::new(
+                grid,
+                slab,
+                origin.map(|(content, file)| Filler::of_file(content, file)),
+            )),
+            (Shape::Table(footer), _) => Kind::Table(parquet::Gatherer::new(footer)),
+            (shape, records) => {
+                let records = records.expect("files that are decoded are indexed");
+                let draft = origin.map(|(content, file)| Draft::new(content, file, records.clone()));
+                let packed = if let Shape::Packed(packed) = shape { Some(packed.clone()) } else { None };
+                Kind::Records(Box::new(records::Reader::new(format, records, packed, draft, decode == Decode::Full)))
+            }
+        };
+        Some(Self {
+            kind,
+            blank: Decoded { wants_checksum: origin.is_none() && decode == Decode::Verify, ..Decoded::default() },
+        })
+    }
+
+    /// `held` is the caller's memory for bytes that wait for the rest, kept from file to file.
+    pub fn accept(
+        &mut self,
+        slice: &Slice,
+        bytes: &[u8],
+        held: &mut Vec<u8>,
+        total: &mut Decoded,
+    ) -> Result<Option<DecodeJob>, Damage> {
+        let mut decoded = self.blank;
+        let job = match &mut self.kind {
+            Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,
+            Kind::Grid(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Table(gatherer) => gatherer.accept(slice, bytes, decoded),
+        };
+        total.add(decoded);
+        Ok(job)
+    }
+}

@@ -1,0 +1,219 @@
+//! Decodes records from the bytes of a file, or from what they unpack to, holding one at a time.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use flate2::write::{DeflateDecoder, MultiGzDecoder};
+
+use super::{DecodeJob, Decoded};
+use crate::format::canvas::Draft;
+use crate::format::extent::{Rows, Slice};
+use crate::format::interface::RecordDecoder;
+use crate::format::layout::{Packed, Records};
+use crate::format::{Damage, registry};
+use crate::spec::Format;
+
+/// Deflate grows at most a thousand times, so this bounds what is unpacked at once.
+const PACKED_PIECE: usize = 16 << 10;
+
+pub struct Reader {
+    stream: Stream,
+    packed: Option<Arc<Packed>>,
+    /// With the offset that its output has reached.
+    unpacker: Option<(Unpacker, u64)>,
+}
+
+enum Unpacker {
+    Gzip(MultiGzDecoder<Vec<u8>>),
+    Deflate(DeflateDecoder<Vec<u8>>),
+}
+
+struct Stream {
+    format: Format,
+    records: Records,
+    draft: Option<Draft>,
+    is_full: bool,
+    /// How many of the rows that are being read are done.
+    done: u64,
+    /// Of a record that is only a sample, the checksum so far.
+    sample_checksum: crc32fast::Hasher,
+    /// Of the range that the file has a checksum for, and how far it has come.
+    file_checksum: (crc32fast::Hasher, u64),
+    job: Option<DecodeJob>,
+}
+
+impl Reader {
+    pub fn new(
+        format: Format,
+        records: &Records,
+        packed: Option<Arc<Packed>>,
+        draft: Option<Draft>,
+        is_full: bool,
+    ) -> Self {
+        let stream = Stream {
+            format,
+            records: records.clone(),
+            draft,
+            is_full,
+            done: 0,
+            sample_checksum: Default::default(),
+            file_checksum: Default::default(),
+            job: None,
+        };
+        Self { stream, packed, unpacker: None }
+    }
+
+    pub fn accept(
+        &mut self,
+        slice: &Slice,
+        bytes: &[u8],
+        held: &mut Vec<u8>,
+        decoded: &mut Decoded,
+    ) -> Result<Option<DecodeJob>, Damage> {
+        match self.packed.clone() {
+            Some(packed) => self.unpack(&packed, slice, bytes, held, decoded)?,
+            None => self.stream.take(slice.rows, slice.offset, bytes, held, decoded)?,
+        }
+        if slice.ends_rows {
+            (self.stream.done, self.stream.file_checksum) = (0, Default::default());
+        }
+        Ok(self.stream.job.take())
+    }
+
+    fn unpack(
+        &mut self,
+        packed: &Packed,
+        slice: &Slice,
+        bytes: &[u8],
+        held: &mut Vec<u8>,
+        decoded: &mut Decoded,
+    ) -> Result<(), Damage> {
+        let (unpacker, reached) = self.unpacker.get_or_insert_with(|| match packed.is_gzip {
+            true => (Unpacker::Gzip(MultiGzDecoder::new(Vec::new())), 0),
+            false => (Unpacker::Deflate(DeflateDecoder::new(Vec::new())), 0),
+        });
+        let within = |at: u64| (at.clamp(slice.offset, slice.offset + slice.len) - slice.offset) as usize;
+        let pieces = bytes[within(packed.start)..within(packed.end)].chunks(PACKED_PIECE).map(Some);
+        for piece in pieces.chain(slice.ends_rows.then_some(None)) {
+            let out = unpacker
+                .push(piece)
+                .map_err(|error| Damage::at(slice.offset, format!("it does not decompress: {error}")))?;
+            let taken = match *reached + out.len() as u64 > packed.inner.len {
+                true => Err(Damage::at(*reached, "it goes on beyond its end")),
+                false => self.stream.take(slice.rows, *reached, out, held, decoded),
+            };
+            taken.map_err(|damage| Damage::new(format!("once unpacked, {}", damage.reason)))?;
+            *reached += out.len() as u64;
+            out.clear();
+        }
+        match self.unpacker.take_if(|_| slice.ends_rows) {
+            Some((_, reached)) => Damage::unless_inside("its unpacked content", 0, packed.inner.len, reached),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Unpacker {
+    /// `None` ends the stream.
+    fn push(&mut self, piece: Option<&[u8]>) -> std::io::Result<&mut Vec<u8>> {
+        match self {
+            Self::Gzip(gzip) => match piece {
+                Some(piece) => gzip.write_all(piece),
+                None => gzip.try_finish(),
+            }
+            .map(|()| gzip.get_mut()),
+            Self::Deflate(deflate) => match piece {
+                Some(piece) => deflate.write_all(piece),
+                None => deflate.try_finish(),
+            }
+            .map(|()| deflate.get_mut()),
+        }
+    }
+}
+
+impl Stream {
+    fn take(
+        &mut self,
+        rows: Rows,
+        offset: u64,
+        bytes: &[u8],
+        held: &mut Vec<u8>,
+        decoded: &mut Decoded,
+    ) -> Result<(), Damage> {
+        if let Some(at) = self.draft.as_ref().and_then(|draft| draft.first_difference(offset, bytes)) {
+            return Err(Damage::new(format!("the byte at offset {at} is not the one that was written")));
+        }
+        if self.draft.is_some() && !self.is_full {
+            return Ok(());
+        }
+        self.check_file(offset, bytes)?;
+        let (end, decoder) = (offset + bytes.len() as u64, registry::of(self.format).record_decoder());
+        let within = |at: u64| (at.clamp(offset, end) - offset) as usize;
+        while self.done < rows.count {
+            let record = self.records.places_for(rows).get(rows.first + self.done);
+            let (part, is_last) = (&bytes[within(record.start)..within(record.end)], record.end <= end);
+            if decoder.is_none() {
+                self.take_plain(part, is_last, held, decoded);
+            } else if !is_last || !held.is_empty() {
+                held.extend_from_slice(part);
+            }
+            if !is_last {
+                break;
+            }
+            if let Some(decoder) = decoder {
+                self.decode(decoder, record.start, if held.is_empty() { part } else { held }, decoded)?;
+            }
+            held.clear();
+            self.done += 1;
+        }
+        Ok(())
+    }
+
+    /// An array is its sample in one piece of memory, however many requests brought it.
+    fn take_plain(&mut self, part: &[u8], is_last: bool, array: &mut Vec<u8>, decoded: &mut Decoded) {
+        decoded.bytes += part.len() as u64;
+        if self.is_full {
+            array.extend_from_slice(part);
+            std::hint::black_box(&array);
+        }
+        if decoded.wants_checksum {
+            self.sample_checksum.update(part);
+            if is_last {
+                decoded.add_checksum(std::mem::take(&mut self.sample_checksum).finalize());
+            }
+        }
+    }
+
+    fn decode(
+        &mut self,
+        decoder: RecordDecoder,
+        start: u64,
+        record: &[u8],
+        decoded: &mut Decoded,
+    ) -> Result<(), Damage> {
+        if !self.format.is_image() {
+            return decoder(record, &self.records, self.is_full, decoded).map_err(|damage| damage.within(start));
+        }
+        let decoder = registry::of(registry::actual(self.format, record)).record_decoder().unwrap_or(decoder);
+        let (record, records, is_full, mut own) = (record.to_vec(), self.records.clone(), self.is_full, *decoded);
+        self.job = Some(Box::new(move || decoder(&record, &records, is_full, &mut own).map(|()| own)));
+        Ok(())
+    }
+
+    /// The file's own checksum can be checked only by a read that covers its range.
+    fn check_file(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
+        let Some((range, expected)) = self.records.detail.as_ref().and_then(|detail| detail.checksum.as_ref()) else {
+            return Ok(());
+        };
+        let (start, end) = (range.start.max(offset), range.end.min(offset + bytes.len() as u64));
+        let (checksum, covered) = &mut self.file_checksum;
+        if start < end && start == range.start + *covered {
+            checksum.update(&bytes[(start - offset) as usize..(end - offset) as usize]);
+            *covered += end - start;
+            if end == range.end && checksum.clone().finalize() != *expected {
+                return Err(Damage::at(range.start, "the array's CRC-32 is wrong"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! Produces the bytes of a generated file, holding at most one chunk in memory.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use flate2::write::GzEncoder;
+
+use super::canvas::Draft;
+use super::extent::{Arrival, Extent, Part, Rows};
+use super::filler::Filler;
+use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
+use super::{Damage, codec, hdf5, parquet, registry, zarr};
+use crate::spec::{Compression, Content, Format, Slab};
+
+/// How much is compressed for each extent of a gzip file.
+const GZIP_STEP: u64 = 4 << 20;
+
+pub struct Encoder(Encoding);
+
+enum Encoding {
+    /// The extents that are left, last first.
+    Painted(Draft, Vec<Extent>),
+    Gzip(Box<Gzip>),
+    Grid(Box<Chunks>),
+    Table(Box<parquet::Writer>),
+}
+
+impl Encoder {
+    /// Only plain files of records can be written in parts.
+    pub(super) fn new(
+        content: &Arc<Content>,
+        file: u64,
+        part: Part,
+        design: impl FnOnce() -> Layout,
+    ) -> Result<Self, Damage> {
+        if content.format == Format::Parquet {
+            return Ok(Self(Encoding::Table(Box::new(parquet::Writer::new(content, file)?))));
+        }
+        let layout = design();
+        let records = match &layout.shape {
+            Shape::Grid(grid) => return Ok(Self(Encoding::Grid(Box::new(Chunks::new(content, file, grid))))),
+            _ => layout.records().expect("a design has records or chunks"),
+        };
+        let (draft, format) = (Draft::new(content, file, records.clone()), registry::of(content.format));
+        if content.compression == Compression::Gzip {
+            let encoder = GzEncoder::new(Vec::new(), codec::gzip_level());
+            return Ok(Self(Encoding::Gzip(Box::new(Gzip { draft, encoder, taken: 0, written: 0, payload: 0 }))));
+        }
+        let others = (1..format.objects().len() as u64).rev();
+        let mut extents: Vec<Extent> =
+            others.map(|object| Extent::framing(object, 0, format.object_len(records, object))).collect();
+        match part {
+            // A block of text is written without the rest of its last line.
+            Part::Bytes { offset, len } => {
+                extents.push(Extent::of(Rows { first: 0, count: 1 }, offset, offset + len, len, Arrival::AtEnd));
+            }
+            _ => layout.extents(part, &Slab::default(), &mut Progress::default(), &mut extents),
+        }
+        Ok(Self(Encoding::Painted(draft, extents)))
+    }
+
+    pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {
+        match &mut self.0 {
+            Encoding::Painted(_, extents) => Ok(extents.pop()),
+            Encoding::Gzip(gzip) => gzip.next_extent().map_err(Damage::new),
+            Encoding::Grid(chunks) => chunks.next_extent().map_err(Damage::new),
+            Encoding::Table(writer) => writer.next_extent(),
+        }
+    }
+
+    /// Fills `out` with the bytes at `offset`, which lie in the latest extent.
+    pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
+        let mut copy = |held: &[u8], start: u64| out.copy_from_slice(&held[(offset - start) as usize..][..out.len()]);
+        match &self.0 {
+            Encoding::Painted(draft, _) => draft.fill(object, offset, out),
+            Encoding::Gzip(gzip) => copy(gzip.encoder.get_ref(), gzip.written - gzip.encoder.get_ref().len() as u64),
+            Encoding::Grid(chunks) => match chunks.direct {
+                Some((from, len)) => {
+                    let skipped = offset - chunks.start;
+                    let (payload, padding) = out.split_at_mut((len.saturating_sub(skipped) as usize).min(out.len()));
+                    chunks.filler.fill(from + skipped, payload);
+                    padding.fill(0);
+                }
+                None => copy(&chunks.held, chunks.start),
+            },
+            Encoding::Table(writer) => writer.fill(offset, out),
+        }
+    }
+}
+
+struct Gzip {
+    draft: Draft,
+    /// Its sink holds the bytes of the latest extent.
+    encoder: GzEncoder<Vec<u8>>,
+    /// The bytes that went in, those that came out, and how many of those counted as payload.
+    taken: u64,
+    written: u64,
+    payload: u64,
+}
+
+impl Gzip {
+    fn next_extent(&mut self) -> std::io::Result<Option<Extent>> {
+        let records = &self.draft.records;
+        if self.taken == records.len {
+            return Ok(None);
+        }
+        self.encoder.get_mut().clear();
+        let first = records.places.before(records.all(), self.taken).1;
+        while self.encoder.get_ref().is_empty() {
+            let mut plain = vec![0; (records.len - self.taken).min(GZIP_STEP) as usize];
+            self.draft.fill(0, self.taken, &mut plain);
+            self.encoder.write_all(&plain)?;
+            self.taken += plain.len() as u64;
+            if self.taken == records.len {
+                self.encoder.try_finish()?;
+            }
+        }
+        let ((payload, rows), start) = (records.places.before(records.all(), self.taken), self.written);
+        self.written += self.encoder.get_ref().len() as u64;
+        let extent =
+            Extent::of(Rows::between(first, rows), start, self.written, payload - self.payload, Arrival::AtEnd);
+        self.payload += extent.payload;
+        Ok(Some(extent))
+    }
+}
+
+/// Writes a grid's chunks in order, each shard's index after its chunks, and last what describes them.
+struct Chunks {
+    content: Arc<Content>,
+    grid: Arc<Grid>,
+    filler: Filler,
+    next: u64,
+    /// The chunks of the object that is being written.
+    places: Vec<Place>,
+    is_described: bool,
+    /// The latest extent starts here. It is `held`, or a range of the filler followed by zeros.
+    start: u64,
+    held: Vec<u8>,
+    direct: Option<(u64, u64)>,
+}
+
+impl Chunks {
+    fn new(content: &Arc<Content>, file: u64, grid: &Arc<Grid>) -> Self {
+        let (content, grid, filler) = (content.clone(), grid.clone(), Filler::of_file(content, file));
+        Self {
+            content,
+            grid,
+            filler,
+            next: 0,
+            places: Vec::new(),
+            is_described: false,
+            start: 0,
+            held: Vec::new(),
+            direct: None,
+        }
+    }
+
+    fn hold(&mut self, object: u64, start: u64, bytes: Vec<u8>) -> Extent {
+        (self.start, self.held, self.direct) = (start, bytes, None);
+        Extent::framing(object, start, start + self.held.len() as u64)
+    }
+
+    fn next_extent(&mut self) -> std::io::Result<Option<Extent>> {
+        let planned = self.grid.place(self.next).filter(|_| self.next < self.grid.chunk_count());
+        let ended =
+            self.places.last().filter(|last| last.object > 0 && planned.is_none_or(|next| next.object != last.object));
+        if let Some(last) = ended.copied() {
+            let index = zarr::shard_index(&self.grid, &std::mem::take(&mut self.places));
+            if !index.is_empty() {
+                return Ok(Some(self.hold(last.object, last.offset + last.len, index)));
+            }
+        }
+        if let Some(planned) = planned {
+            return self.next_chunk(planned).map(Some);
+        }
+        if std::mem::replace(&mut self.is_described, true) {
+            return Ok(None);
+        }
+        let description = match self.content.format {
+            Format::Zarr => zarr::metadata(&self.content, &self.grid),
+            _ => hdf5::chunked_header(&self.content, &self.grid, &self.places),
+        };
+        Ok(Some(self.hold(0, 0, description)))
+    }
+
+    fn next_chunk(&mut self, planned: Place) -> std::io::Result<Extent> {
+        let (grid, array) = (self.grid.clone(), Region::of(&self.grid.shape));
+        let (chunk, start) =
+            (grid.region_of(self.next), self.places.last().map_or(planned.offset, |last| last.offset + last.len));
+        let (inside, payload) = (chunk.meet(&array), grid.payload_of(self.next));
+        let mut len = planned.len;
+        if grid.codecs.is_empty() && grid.chunk[1..] == grid.shape[1..] {
+            (self.start, self.direct) = (start, Some((array.position(&chunk.origin) * grid.width, payload)));
+        } else {
+            let mut bytes = vec![0; len as usize];
+            inside.each_run([&array, &chunk], grid.width, |[from, to], len| {
+                self.filler.fill(from, &mut bytes[to as usize..][..len as usize]);
+            });
+            let stored = grid.codecs.iter().try_fold(bytes, |bytes, codec| codec.encode(&bytes))?;
+            len = stored.len() as u64;
+            self.hold(planned.object, start, stored);
+        }
+        self.places.push(Place { offset: start, len, ..planned });
+        self.next += 1;
+        let rows = Rows { first: inside.origin[0], count: inside.shape[0] };
+        let mut extent = Extent { object: planned.object, ..Extent::toward(rows, start, start + len, payload) };
+        if self.next.is_multiple_of(grid.counts()[1..].iter().product()) {
+            extent.close();
+        }
+        Ok(extent)
+    }
+}

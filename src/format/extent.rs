@@ -1,0 +1,155 @@
+//! From what a unit takes of a file to the requests that move it.
+
+use super::layout::Places;
+
+/// What a unit takes of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    Rows(Rows),
+    /// Counts as one sample, and all of it as payload.
+    Bytes {
+        offset: u64,
+        len: u64,
+    },
+}
+
+/// Consecutive samples of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rows {
+    pub first: u64,
+    pub count: u64,
+}
+
+impl Rows {
+    pub fn between(first: u64, end: u64) -> Self {
+        Self { first, count: end.saturating_sub(first) }
+    }
+
+    pub fn end(self) -> u64 {
+        self.first + self.count
+    }
+}
+
+/// What falls to `count` of `all` equal things, after the first `before`. All shares add up to `total`.
+pub(super) fn share(total: u64, before: u64, count: u64, all: u64) -> u64 {
+    let up_to = |things: u64| (u128::from(total) * u128::from(things) / u128::from(all.max(1))) as u64;
+    up_to(before + count) - up_to(before)
+}
+
+/// A run of bytes that is moved front to back.
+#[derive(Clone, Debug, Default)]
+pub struct Extent {
+    /// Which of the objects of a file that has several.
+    pub object: u64,
+    pub start: u64,
+    pub end: u64,
+    pub(super) payload: u64,
+    /// The samples that these bytes count towards.
+    pub(super) samples: u64,
+    pub(super) arrival: Arrival,
+    /// The rows that are decoded from these bytes, and whether no later extent is needed for them.
+    pub(super) rows: Rows,
+    pub(super) ends_rows: bool,
+}
+
+/// When an extent's samples are complete.
+#[derive(Clone, Debug, Default)]
+pub(super) enum Arrival {
+    /// Each where its record ends.
+    Records(Places),
+    /// In proportion to the bytes, for a stream whose records cannot be seen.
+    Evenly,
+    AtEnd,
+    /// With a later extent.
+    #[default]
+    Later,
+}
+
+/// One request's share of an extent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Slice {
+    pub object: u64,
+    pub offset: u64,
+    pub len: u64,
+    pub payload: u64,
+    /// Samples whose last byte this is.
+    pub completes: u64,
+    /// Samples that are in progress once this is requested.
+    pub works_on: u64,
+    pub(super) rows: Rows,
+    /// Whether this is the last request for `rows`.
+    pub(super) ends_rows: bool,
+}
+
+impl Slice {
+    /// A request for a header or footer.
+    pub fn of_index(offset: u64, len: u64) -> Self {
+        Self { offset, len, ..Self::default() }
+    }
+}
+
+impl Extent {
+    /// One of several extents for `rows`; [`close`](Self::close) marks the last.
+    pub(super) fn toward(rows: Rows, start: u64, end: u64, payload: u64) -> Self {
+        Self { start, end, payload: payload.min(end - start), samples: rows.count, rows, ..Self::default() }
+    }
+
+    pub(super) fn close(&mut self) {
+        (self.arrival, self.ends_rows) = (Arrival::AtEnd, true);
+    }
+
+    /// The only extent for `rows`.
+    pub(super) fn of(rows: Rows, start: u64, end: u64, payload: u64, arrival: Arrival) -> Self {
+        Self { arrival, ends_rows: true, ..Self::toward(rows, start, end, payload) }
+    }
+
+    /// Bytes that belong to no sample.
+    pub(super) fn framing(object: u64, start: u64, end: u64) -> Self {
+        Self { object, start, end, ..Self::default() }
+    }
+
+    /// The payload and the whole samples before an offset.
+    fn before(&self, at: u64) -> (u64, u64) {
+        match &self.arrival {
+            Arrival::Records(places) => places.before(self.rows, at),
+            Arrival::Evenly => {
+                let so_far = |total| share(total, 0, at - self.start, self.end - self.start);
+                (so_far(self.payload), so_far(self.samples))
+            }
+            Arrival::AtEnd | Arrival::Later => (self.payload.min(at - self.start), 0),
+        }
+    }
+
+    /// The request that starts at `offset`.
+    pub fn slice(&self, offset: u64, largest: u64) -> Slice {
+        let end = self.end.min(offset + largest);
+        let before = if offset == self.start { (0, 0) } else { self.before(offset) };
+        let after = match self.arrival {
+            _ if end < self.end => self.before(end),
+            Arrival::Later => (self.payload, 0),
+            _ => (self.payload, self.samples),
+        };
+        let completes = after.1 - before.1;
+        let works_on = match self.arrival {
+            Arrival::AtEnd | Arrival::Later => self.samples,
+            _ => completes.max(1).min(self.samples - before.1),
+        };
+        Slice {
+            object: self.object,
+            offset,
+            len: end - offset,
+            payload: after.0 - before.0,
+            completes,
+            works_on,
+            rows: self.rows,
+            ends_rows: self.ends_rows && end == self.end,
+        }
+    }
+
+    /// An empty sample takes one empty request.
+    pub fn slices(self, largest: u64) -> impl Iterator<Item = Slice> {
+        let offsets = self.start..self.end.max(self.start + 1);
+        offsets.step_by(largest as usize).map(move |offset| self.slice(offset, largest))
+    }
+}

@@ -1,0 +1,369 @@
+//! A dataset's files as all other layers see them, whether wlrun generates them or they exist.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::extent::{Part, Rows};
+use super::layout::{Layout, Shape};
+use super::parquet::Footer;
+use super::source::little;
+use super::{Damage, Decoder, Encoder, registry};
+use crate::spec::{Compression, Content, Decode, Format, Slab};
+
+/// Designs that are tables are kept for this many samples in all: about 24 MB.
+const MOST_KEPT_SAMPLES: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Files {
+    pub format: Format,
+    pub count: u64,
+    /// What a phase takes of each sample.
+    pub slab: Slab,
+    pub(super) origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    Generated {
+        content: Arc<Content>,
+        designs: Arc<Mutex<HashMap<u64, Layout>>>,
+        /// The layouts that were read beforehand, where they cannot be computed.
+        bound: Arc<HashMap<u64, Layout>>,
+    },
+    Existing(Arc<[Entry]>),
+}
+
+/// What is kept of an existing file.
+#[derive(Debug)]
+pub struct Entry {
+    /// Relative to the storage.
+    pub name: Box<str>,
+    pub samples: u64,
+    pub payload: u64,
+    pub stored: u64,
+    chunks: Chunks,
+    /// `None` for a table, whose footer is too large to keep and is read at each open.
+    pub layout: Option<Layout>,
+    /// A feature that only `decode = none` can do without.
+    pub undecodable: Option<Box<str>>,
+}
+
+#[derive(Debug)]
+enum Chunks {
+    Every(u64),
+    EndingAt(Box<[u64]>),
+}
+
+impl Entry {
+    /// `samples_per_chunk` holds for formats without chunks of their own.
+    pub fn new(name: Box<str>, layout: Layout, samples_per_chunk: Option<u64>) -> Self {
+        let (samples, (payload, stored)) = (layout.samples(), layout.totals());
+        let every = layout.samples_per_chunk().or(samples_per_chunk).unwrap_or(u64::MAX).min(samples).max(1);
+        let undecodable = layout.undecodable().map(Box::from);
+        let (chunks, layout) = match &layout.shape {
+            Shape::Table(footer) if samples > 1 => {
+                let mut ends: Vec<u64> = footer.group_ends().filter(|end| *end > 0).collect();
+                ends.dedup();
+                let is_regular = (1..).zip(&ends).all(|(nth, end)| *end == samples.min(nth * every));
+                (if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends.into()) }, None)
+            }
+            Shape::Table(_) => (Chunks::Every(1), None),
+            _ => (Chunks::Every(every), Some(layout)),
+        };
+        Self { name, samples, payload, stored, chunks, layout, undecodable }
+    }
+
+    /// A file whose index is not read. A table's footer still is, at each open.
+    pub fn unscanned(format: Format, name: Box<str>, len: u64, samples: u64) -> Self {
+        let entry = Self::new(name, Layout::opaque(len, if len == 0 { 0 } else { samples }), None);
+        Self { layout: entry.layout.filter(|_| !format.is_table()), ..entry }
+    }
+}
+
+pub enum Indexed {
+    Done(Layout),
+    /// Call again with this many of the file's last bytes.
+    NeedsTail(u64),
+}
+
+impl Files {
+    pub fn generated(content: &Content, count: u64) -> Self {
+        let origin =
+            Origin::Generated { content: Arc::new(content.clone()), designs: Arc::default(), bound: Arc::default() };
+        Self { format: content.format, count, slab: Slab::default(), origin }
+    }
+
+    pub fn existing(format: Format, entries: Vec<Entry>) -> Self {
+        Self { format, count: entries.len() as u64, slab: Slab::default(), origin: Origin::Existing(entries.into()) }
+    }
+
+    pub fn content(&self) -> Option<&Arc<Content>> {
+        if let Origin::Generated { content, .. } = &self.origin { Some(content) } else { None }
+    }
+
+    /// Empty for a generated dataset.
+    pub fn entries(&self) -> &[Entry] {
+        if let Origin::Existing(entries) = &self.origin { entries } else { &[] }
+    }
+
+    pub fn samples_in(&self, file: u64) -> u64 {
+        self.content().map_or_else(|| self.entries()[file as usize].samples, |content| content.samples_per_file)
+    }
+
+    /// The fewest and the most samples in a file that has any.
+    pub fn samples_per_file(&self) -> (u64, u64) {
+        let counts = self.entries().iter().map(|entry| entry.samples).filter(|samples| *samples > 0);
+        let counts = counts.chain(self.content().map(|content| content.samples_per_file));
+        (counts.clone().min().unwrap_or(0), counts.max().unwrap_or(0))
+    }
+
+    /// The samples of a chunk, if that is the same in all files but for each one's last chunk.
+    pub fn samples_per_chunk(&self) -> Option<u64> {
+        let sizes = self.entries().iter().filter(|entry| entry.samples > 0).map(|entry| match entry.chunks {
+            Chunks::Every(samples) => Some(samples),
+            Chunks::EndingAt(_) => None,
+        });
+        let generated = self.content().map(|content| content.samples_per_chunk);
+        generated.or_else(|| sizes.reduce(|a, b| a.filter(|_| a == b))?)
+    }
+
+    fn chunks(&self, file: u64) -> Result<u64, &[u64]> {
+        match &self.origin {
+            Origin::Generated { content, .. } => Ok(content.samples_per_chunk),
+            Origin::Existing(entries) => match &entries[file as usize].chunks {
+                Chunks::Every(samples) => Ok(*samples),
+                Chunks::EndingAt(ends) => Err(ends),
+            },
+        }
+    }
+
+    /// How many of a file's chunks start before a row.
+    pub fn chunks_before(&self, file: u64, row: u64) -> u64 {
+        match self.chunks(file) {
+            Ok(every) => row.div_ceil(every),
+            Err(ends) => ends.partition_point(|end| *end < row) as u64 + u64::from(row > 0),
+        }
+    }
+
+    pub fn chunk(&self, file: u64, nth: u64) -> Rows {
+        match self.chunks(file) {
+            Ok(every) => Rows::between(nth * every, self.samples_in(file).min((nth + 1) * every)),
+            Err(ends) => Rows::between(nth.checked_sub(1).map_or(0, |last| ends[last as usize]), ends[nth as usize]),
+        }
+    }
+
+    /// A reader that wants all of a file's samples reads the file, framing included.
+    pub fn part(&self, file: u64, rows: Rows) -> Part {
+        if rows.count == self.samples_in(file) { Part::Whole } else { Part::Rows(rows) }
+    }
+
+    pub fn samples_of(&self, file: u64, part: Part) -> u64 {
+        match part {
+            Part::Whole => self.samples_in(file),
+            Part::Rows(rows) => rows.count,
+            Part::Bytes { .. } => 1,
+        }
+    }
+
+    /// Whether all samples have one size.
+    pub fn are_alike(&self) -> bool {
+        self.content().is_some_and(|content| content.sample.fixed_bytes().is_some())
+    }
+
+    /// The payload of the dataset, or its expectation.
+    pub fn payload(&self) -> f64 {
+        let generated =
+            |content: &Arc<Content>| content.sample.mean_bytes() * content.samples_per_file as f64 * self.count as f64;
+        self.content().map_or_else(|| self.entries().iter().map(|entry| entry.payload as f64).sum(), generated)
+    }
+
+    /// Appends the path of one of a file's objects, from the dataset's folder.
+    pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
+        self.push_stem(file, out);
+        match self.format {
+            Format::Zarr => self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out))),
+            format if self.content().is_some() => out.push_str(registry::of(format).objects()[object as usize]),
+            _ => {}
+        }
+    }
+
+    /// Appends the file's own name, which may be that of a folder.
+    pub fn push_stem(&self, file: u64, out: &mut String) {
+        match &self.origin {
+            Origin::Generated { content, .. } => content.push_file_name(file, out),
+            Origin::Existing(entries) => out.push_str(&entries[file as usize].name),
+        }
+    }
+
+    pub fn name(&self, file: u64, object: u64) -> String {
+        let mut name = String::new();
+        self.push_name(file, object, &mut name);
+        name
+    }
+
+    pub fn stem(&self, file: u64) -> String {
+        let mut name = String::new();
+        self.push_stem(file, &mut name);
+        name
+    }
+
+    pub(super) fn with_grid<T: Default>(&self, file: u64, read: impl FnOnce(&super::layout::Grid) -> T) -> T {
+        let layout = self.content().map(|_| self.design(file)).or_else(|| self.entries()[file as usize].layout.clone());
+        if let Some(Shape::Grid(grid)) = layout.map(|layout| layout.shape) { read(&grid) } else { T::default() }
+    }
+
+    pub fn objects(&self, file: u64) -> Vec<u64> {
+        match self.format {
+            Format::Zarr => self.with_grid(file, |grid| grid.objects()),
+            format if self.content().is_some() => (0..registry::of(format).objects().len() as u64).collect(),
+            _ => vec![0],
+        }
+    }
+
+    /// Each object of a generated file with its length, unless compression decides that.
+    pub fn lengths(&self, file: u64) -> Option<Vec<(u64, u64)>> {
+        let Shape::Records(records) =
+            self.content().filter(|content| content.is_plain()).map(|_| self.design(file))?.shape
+        else {
+            return None;
+        };
+        Some(
+            self.objects(file)
+                .into_iter()
+                .map(|object| (object, registry::of(self.format).object_len(&records, object)))
+                .collect(),
+        )
+    }
+
+    /// A generated file's layout before compression. Not for tables.
+    pub(super) fn design(&self, file: u64) -> Layout {
+        let Origin::Generated { content, designs, .. } = &self.origin else {
+            unreachable!("only generated files have one")
+        };
+        let make = || registry::of(self.format).design(content, file);
+        if !content.varies_within_files()
+            && !content.chunked
+            && !matches!(self.format, Format::Lmdb | Format::Safetensors | Format::Csv)
+        {
+            return make();
+        }
+        let (key, lock) =
+            (if self.are_alike() { 0 } else { file }, || designs.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = lock().get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let (layout, mut designs) = (make(), lock());
+            if designs.len() as u64 * content.samples_per_file.max(16) >= MOST_KEPT_SAMPLES {
+                designs.clear();
+            }
+            designs.insert(key, layout.clone());
+            layout
+        })
+    }
+
+    /// Whether generated files have an index that must be read, and given to [`bind`](Self::bind).
+    pub fn needs_binding(&self) -> bool {
+        self.content().is_some_and(|content| content.chunked && content.compression != Compression::None)
+    }
+
+    pub fn bind(&mut self, layouts: HashMap<u64, Layout>) {
+        if let Origin::Generated { bound, .. } = &mut self.origin {
+            *bound = Arc::new(layouts);
+        }
+    }
+
+    /// Whether an index that was read describes the generated file that it should.
+    pub fn check_bound(&self, file: u64, layout: &Layout) -> Result<(), Damage> {
+        match (&layout.shape, self.design(file).shape) {
+            (Shape::Grid(found), Shape::Grid(planned))
+                if (&found.shape, &found.chunk) == (&planned.shape, &planned.chunk) =>
+            {
+                match (0..found.chunk_count()).find(|number| found.place(*number).is_none()) {
+                    Some(number) => Err(Damage::new(format!("chunk {number} is missing"))),
+                    None => Ok(()),
+                }
+            }
+            _ => Err(Damage::new("it does not describe this dataset's array")),
+        }
+    }
+
+    pub(super) fn sliced(&self, file: u64, layout: Layout) -> Layout {
+        if self.slab.is_whole() {
+            return layout;
+        }
+        layout.sliceable(
+            self.content().map(|content| content.array(file)).map(|(shape, element)| (shape, element.bytes())),
+        )
+    }
+
+    /// The layout of a file, unless that takes a look at its end: see [`index`](Self::index).
+    pub fn layout(&self, file: u64) -> Option<Layout> {
+        let layout = match &self.origin {
+            Origin::Existing(entries) => entries[file as usize].layout.clone()?,
+            Origin::Generated { bound, .. } if self.needs_binding() => bound.get(&file)?.clone(),
+            Origin::Generated { content, .. }
+                if content.format.is_table() || content.compression != Compression::None =>
+            {
+                return None;
+            }
+            Origin::Generated { .. } => self.design(file),
+        };
+        Some(self.sliced(file, layout))
+    }
+
+    /// Reads the layout from `tail`, the end of a file of `len` bytes. Start with an empty tail.
+    /// `by_rows` says that parts of chunks will be asked for.
+    pub fn index(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
+        if self.format.is_table() {
+            let mut indexed = Footer::read(self.content().map(|content| (content, file)), len, tail, by_rows)?;
+            if let Indexed::Done(layout) = &mut indexed {
+                if self.samples_in(file) == 1 {
+                    *layout = layout.clone().into_one_sample();
+                }
+                if layout.samples() != self.samples_in(file) {
+                    return Err(Damage::new(format!(
+                        "it has {} rows instead of {}",
+                        layout.samples(),
+                        self.samples_in(file)
+                    )));
+                }
+            }
+            return Ok(indexed);
+        }
+        let Some(records) = self.design(file).records().cloned() else {
+            return Err(Damage::new("it was never written"));
+        };
+        // A gzip file ends with the length of its content, which shows whether it is whole.
+        Damage::unless_inside("a gzip stream", 0, 18, len)?;
+        match tail {
+            [] => Ok(Indexed::NeedsTail(4)),
+            _ if little(tail) as u32 == records.len as u32 => Ok(Indexed::Done(Layout::maybe_gzip(records, true, len))),
+            _ => Err(Damage { is_short: true, ..Damage::at(len, "it ends before its gzip stream does") }),
+        }
+    }
+
+    /// The bytes of `part`, for a plain file of records.
+    pub fn byte_range(&self, file: u64, part: Part) -> Option<Range<u64>> {
+        match (part, self.layout(file).filter(Layout::is_plain)?.shape) {
+            (Part::Bytes { offset, len }, _) => Some(offset..offset + len),
+            (Part::Rows(rows), Shape::Records(records)) => {
+                Some(records.leading(rows)).map(|extent| extent.start..extent.end)
+            }
+            (_, Shape::Records(super::layout::Records { len, .. }) | Shape::Opaque { len, .. }) => Some(0..len),
+            _ => None,
+        }
+    }
+
+    /// The samples that lie wholly within a range of such a file.
+    pub fn rows_within(&self, file: u64, range: Range<u64>) -> Rows {
+        self.layout(file).and_then(|layout| Some(layout.records()?.wholly_within(range))).unwrap_or_default()
+    }
+
+    pub fn decoder(&self, file: u64, layout: &Layout, decode: Decode) -> Option<Decoder> {
+        Decoder::new(self.format, layout, self.content().map(|content| (content, file)), &self.slab, decode)
+    }
+
+    pub fn encoder(&self, file: u64, part: Part) -> Result<Encoder, Damage> {
+        Encoder::new(self.content().expect("only generated files are written"), file, part, || self.design(file))
+    }
+}

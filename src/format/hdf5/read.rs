@@ -1,0 +1,162 @@
+//! Finds the samples of any HDF5 file.
+
+use hdf5_pure::{DType, Dataset, File, Filter, FormatError, Group, Layout as Storage, Source};
+
+use super::MAGIC;
+use crate::format::about::{About, Array};
+use crate::format::codec::Codec;
+use crate::format::interface::Index;
+use crate::format::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records, Region};
+use crate::format::{Damage, Object};
+use crate::spec::Element;
+
+/// Links can make groups a loop, so the search is bounded.
+const MOST_GROUPS: usize = 10_000;
+/// What h5py reads of a file before its data, roughly.
+const HEADER_READ: u64 = 4096;
+
+struct Bytes(Object);
+
+impl Source for Bytes {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<(), FormatError> {
+        let inside =
+            Damage::unless_inside("metadata", offset, out.len() as u64, self.len()).map_err(|damage| damage.reason);
+        inside
+            .and_then(|()| self.0.read_at(offset, out).map_err(|error| error.to_string()))
+            .map_err(FormatError::Source)
+    }
+}
+
+impl From<hdf5_pure::Error> for Damage {
+    fn from(error: hdf5_pure::Error) -> Self {
+        match error {
+            hdf5_pure::Error::Format(FormatError::InvalidLayoutVersion(5)) => Self::new(
+                "wlrun does not read the chunk layout that is new in HDF5 2.0, which h5py writes if `libver` is latest",
+            ),
+            error => Self::at(0, format!("the HDF5 metadata that starts here cannot be read: {error}")),
+        }
+    }
+}
+
+/// The largest dataset with its path, and how many there are.
+fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
+    let (mut groups, mut best, mut count) = (vec![(String::new(), root)], None, 0);
+    for _ in 0..MOST_GROUPS {
+        let Some((path, group)) = groups.pop() else { break };
+        for name in group.datasets()? {
+            let dataset = group.dataset(&name)?;
+            let size = dataset.shape()?.iter().fold(dataset.element_size()?, |size, axis| size.saturating_mul(*axis));
+            if best.as_ref().is_none_or(|(most, _)| size > *most) {
+                best = Some((size, (format!("{path}{name}"), dataset)));
+            }
+            count += 1;
+        }
+        for name in group.groups()? {
+            groups.push((format!("{path}{name}/"), group.group(&name)?));
+        }
+    }
+    Ok((best.map(|(_, found)| found), count))
+}
+
+pub fn index(object: &Object) -> Result<Index, Damage> {
+    let len = object.size();
+    // The superblock may follow a block of the user's, as in MATLAB's files.
+    let starts = [0].into_iter().chain((9..20).map(|power| 1 << power));
+    if !starts.filter_map(|at| object.bytes("a signature", at, 8).ok()).any(|found| found == MAGIC) {
+        object.expect_magic(MAGIC, "an HDF5 file")?;
+    }
+    let file = File::from_source(Bytes(object.clone())).map_err(|error| {
+        Damage::new(format!("between its start and its end at offset {len} there is no whole HDF5 file: {error}"))
+    })?;
+    let (Some((name, dataset)), count) = largest(file.root())? else {
+        return Ok(Index::of_raw(0));
+    };
+    let (mut shape, width) = (dataset.shape()?, dataset.element_size()?);
+    if shape.is_empty() {
+        shape.push(1);
+    }
+    let mut array = Array { shape: shape[1..].into(), element: element(&dataset.dtype()?), ..Array::default() };
+    let mut about = About::default();
+    about.notes.extend((count > 1).then(|| format!("samples come from `{name}`, the largest of {count} datasets")));
+    let unreadable =
+        |what: &str| Err(Damage::at(0, format!("wlrun cannot find the bytes of `{name}`, which is {what}")));
+    let layout = match dataset.layout()? {
+        _ if shape.contains(&0) => Layout::raw(0, 1)?,
+        _ if matches!(dataset.dtype()?, DType::VariableLengthString)
+            || format!("{:?}", dataset.datatype()?).starts_with("VariableLength") =>
+        {
+            return unreadable("of variable-length elements");
+        }
+        Storage::Contiguous { address: Some(start), .. } => {
+            let size = Grid::new(shape.clone(), shape.clone(), width)?.chunk_bytes();
+            Damage::unless_inside(&format!("`{name}`"), start, size, len)?;
+            let records = Records::regular(len, shape[0], start, size / shape[0], size / shape[0]);
+            let detail = Detail { array: Some((array.shape.clone(), width)), ..Detail::default() };
+            Records { header: start.min(HEADER_READ), ..records }.with(detail).into()
+        }
+        Storage::Chunked { chunk_shape, .. } => {
+            let grid = chunked(&dataset, Grid::new(shape, chunk_shape, width)?, len)?;
+            array.chunk_shape = Some(grid.chunk[1..].into());
+            about.compression = grid.codecs.iter().find_map(Codec::compression);
+            grid.into()
+        }
+        Storage::Contiguous { .. } => return unreadable("declared but never written"),
+        other => return unreadable(&other.to_string()),
+    };
+    Ok(Index { layout, about: About { array: Some(array), ..about } })
+}
+
+fn chunked(dataset: &Dataset, mut grid: Grid, file_len: u64) -> Result<Grid, Damage> {
+    grid.codecs = dataset.filter_pipeline().iter().rev().map(|filter| codec(filter, grid.width)).collect();
+    let (cells, mut chunks) = (Region::of(&grid.counts()), Vec::new());
+    for chunk in dataset.chunks()? {
+        let len = if grid.codecs.is_empty() { grid.chunk_bytes() } else { chunk.storage_size };
+        Damage::unless_inside("a chunk", chunk.address, len, file_len)?;
+        let cell: Vec<u64> = chunk.offset.iter().zip(&grid.chunk).map(|(offset, len)| offset / len).collect();
+        // A dataset that was shrunk may keep chunks beyond its end.
+        if cell.iter().zip(&cells.shape).all(|(index, count)| index < count) {
+            chunks.push((
+                cells.position(&cell),
+                Place { object: 0, offset: chunk.address, len, skipped_codecs: chunk.filter_mask },
+            ));
+        }
+    }
+    chunks.sort_unstable_by_key(|(number, _)| *number);
+    grid.header = chunks.iter().map(|(_, place)| place.offset).min().unwrap_or(file_len).min(1 << 20);
+    Ok(Grid { places: ChunkPlaces::Listed { chunks, indexes: Vec::new() }, ..grid })
+}
+
+fn codec(filter: &Filter, width: u64) -> Codec {
+    match filter.id {
+        1 => Codec::Zlib,
+        2 => Codec::Shuffle(width as usize),
+        3 => Codec::Fletcher32,
+        32_000 => Codec::Lzf,
+        32_001 => Codec::Blosc,
+        32_015 => Codec::Zstd,
+        _ => Codec::Unsupported(format!(
+            "the HDF5 filter {}",
+            filter.to_string().split(['(', ' ']).next().unwrap_or_default()
+        )),
+    }
+}
+
+fn element(dtype: &DType) -> Option<Element> {
+    Some(match dtype {
+        DType::I8 => Element::Int8,
+        DType::I16 => Element::Int16,
+        DType::I32 => Element::Int32,
+        DType::I64 => Element::Int64,
+        DType::U8 => Element::Uint8,
+        DType::U16 => Element::Uint16,
+        DType::U32 => Element::Uint32,
+        DType::U64 => Element::Uint64,
+        DType::F32 => Element::Float32,
+        DType::F64 => Element::Float64,
+        _ => return None,
+    })
+}

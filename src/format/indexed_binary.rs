@@ -1,0 +1,100 @@
+//! Token files: samples back to back, with their offsets and sizes in files beside them.
+//!
+//! wlrun writes DLIO's two indexes of 64-bit numbers. It also reads Megatron's single `.idx`.
+
+use super::canvas::{Canvas, Draft};
+use super::interface::{FileFormat, Index};
+use super::layout::{Layout, Listing, Records};
+use super::source::{Object, Store, Walk, little};
+use super::{About, Damage, raw};
+use crate::spec::Content;
+
+const OFFSETS: &str = ".off.idx";
+const SIZES: &str = ".sz.idx";
+const MEGATRON_MAGIC: &[u8] = b"MMIDIDX\0\0";
+const MEGATRON_HEADER: u64 = 34;
+
+pub struct IndexedBinary;
+
+fn megatron_index(store: &dyn Store) -> Result<Option<Object>, Damage> {
+    let Some(stem) = store.name().strip_suffix(".bin") else { return Ok(None) };
+    let index = store.open(&format!("{stem}.idx")).map_err(Damage::new)?;
+    Ok(index.filter(|index| index.head(9).is_ok_and(|head| head == MEGATRON_MAGIC)))
+}
+
+pub fn has_index(store: &dyn Store) -> Result<bool, Damage> {
+    Ok(store.beside(OFFSETS)?.is_some() || megatron_index(store)?.is_some())
+}
+
+/// One index, read from some offset on: numbers of `width` bytes, each to be multiplied by `scale`.
+struct Numbers {
+    walk: Walk,
+    width: u64,
+    scale: u64,
+}
+
+impl Numbers {
+    fn new(object: &Object, start: u64, width: u64, scale: u64) -> Result<Self, Damage> {
+        let mut walk = Walk::new(object, false, 1 << 16);
+        walk.skip("the index", start).map(|()| Self { walk, width, scale })
+    }
+
+    fn next(&mut self) -> Result<u64, Damage> {
+        Ok(little(&self.walk.take("an entry of the index", self.width)?) * self.scale)
+    }
+}
+
+/// The number of samples, their offsets and their sizes.
+fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers), Damage> {
+    if let (Some(offsets), Some(sizes)) = (store.beside(OFFSETS)?, store.beside(SIZES)?) {
+        let count = offsets.size().max(sizes.size()).div_ceil(8);
+        return Ok((count, Numbers::new(&offsets, 0, 8, 1)?, Numbers::new(&sizes, 0, 8, 1)?));
+    }
+    let lacking = || Damage::new(format!("it has neither `{OFFSETS}` and `{SIZES}` beside it, nor Megatron's `.idx`"));
+    let index = megatron_index(store)?.ok_or_else(lacking)?;
+    let header = index.bytes("the header of the index", 0, MEGATRON_HEADER)?;
+    let token_widths = [1, 1, 2, 4, 8, 8, 4, 2];
+    let token = token_widths
+        .get(usize::from(header[17]).wrapping_sub(1))
+        .ok_or_else(|| Damage::at(17, "the type is unknown"))?;
+    let count = little(&header[18..26]);
+    let offsets = Numbers::new(&index, count.saturating_mul(4).saturating_add(MEGATRON_HEADER), 8, 1)?;
+    Ok((count, offsets, Numbers::new(&index, MEGATRON_HEADER, 4, *token)?))
+}
+
+impl FileFormat for IndexedBinary {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let (len, mut listing) = (store.main()?.size(), Listing::default());
+        let in_index = |damage: Damage| Damage { reason: format!("as for its index, {}", damage.reason), ..damage };
+        let (count, mut offsets, mut sizes) = open_index(store)?;
+        for _ in 0..count {
+            let (start, size) = (offsets.next().map_err(in_index)?, sizes.next().map_err(in_index)?);
+            Damage::unless_inside("a sample", start, size, len)?;
+            listing.push(start, start + size, size);
+        }
+        Ok(Index { layout: listing.finish(len).without_overlap()?.into(), about: About::default() })
+    }
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        raw::back_to_back(content, file, 0).into()
+    }
+
+    fn objects(&self) -> &'static [&'static str] {
+        &["", OFFSETS, SIZES]
+    }
+
+    fn object_len(&self, records: &Records, object: u64) -> u64 {
+        if object == 0 { records.len } else { 8 * records.count }
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        if canvas.object == 0 {
+            return canvas.payload(&draft.filler, 0, draft.records.len);
+        }
+        let rows = canvas.window().start / 8..canvas.window().end.div_ceil(8);
+        canvas.seek(8 * rows.start);
+        for record in rows.map(|row| draft.records.places.get(row)) {
+            canvas.bytes(&if canvas.object == 1 { record.start } else { record.payload }.to_le_bytes());
+        }
+    }
+}

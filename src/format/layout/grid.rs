@@ -1,0 +1,270 @@
+//! Arrays that are stored as a regular grid of chunks. The first axis counts samples.
+
+use std::fmt::Write;
+
+use super::boxes::Region;
+use crate::format::Damage;
+use crate::format::codec::Codec;
+use crate::format::extent::{Extent, Rows, share};
+use crate::spec::{Content, Slab};
+
+/// Rows of plain chunks are taken in groups of at most so many requests and bytes.
+const MOST_RUNS: u64 = 4096;
+const MOST_GROUP_BYTES: u64 = 64 << 20;
+const MOST_CHUNKS_ACROSS: u64 = 1 << 22;
+
+#[derive(Clone, Debug)]
+pub struct Grid {
+    pub shape: Vec<u64>,
+    pub chunk: Vec<u64>,
+    /// The bytes of an element.
+    pub width: u64,
+    /// In the order of decoding.
+    pub codecs: Vec<Codec>,
+    pub places: ChunkPlaces,
+    /// How much of the start of object 0 describes the array.
+    pub header: u64,
+    /// The names of the objects, where there are several.
+    pub keys: Option<Keys>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ChunkPlaces {
+    /// Back to back after the header.
+    AfterHeader,
+    /// `per_object` in each object from 1 on, followed by an index of `index_len` bytes.
+    Spread { per_object: u64, index_len: u64 },
+    /// The chunks that are stored, by their number; and the index of each object that has one.
+    Listed { chunks: Vec<(u64, Place)>, indexes: Vec<Place> },
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub object: u64,
+    pub offset: u64,
+    pub len: u64,
+    /// Bit `n` is set if the `n`-th codec from the last was not applied.
+    pub skipped_codecs: u32,
+}
+
+/// Object 0 is `metadata`. Object `n` is named by the coordinates of cell `n - 1` of a grid.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    pub metadata: &'static str,
+    pub prefix: &'static str,
+    pub separator: char,
+    pub counts: Vec<u64>,
+}
+
+impl Keys {
+    pub fn push_name(&self, object: u64, out: &mut String) {
+        out.push('/');
+        let Some(cell) = object.checked_sub(1) else { return out.push_str(self.metadata) };
+        out.push_str(self.prefix);
+        for axis in 0..self.counts.len() {
+            if axis > 0 || !self.prefix.is_empty() {
+                out.push(self.separator);
+            }
+            _ = write!(out, "{}", cell / self.counts[axis + 1..].iter().product::<u64>() % self.counts[axis]);
+        }
+    }
+
+    pub fn object_named(&self, name: &str) -> Option<u64> {
+        let mut parts = name.split(self.separator);
+        if !self.prefix.is_empty() && parts.next()? != self.prefix {
+            return None;
+        }
+        let cell = self.counts.iter().try_fold(0, |cell, count| {
+            parts.next()?.parse::<u64>().ok().filter(|index| index < count).map(|index| cell * count + index)
+        })?;
+        parts.next().is_none().then_some(cell + 1)
+    }
+}
+
+/// What a read takes of one chunk.
+pub struct Visit {
+    pub chunk: Region,
+    /// The wanted elements that it holds.
+    pub wanted: Region,
+    pub place: Place,
+    /// The range of the stored chunk that is read, or `None` if just the runs of `wanted` are.
+    pub span: Option<(u64, u64)>,
+}
+
+impl Grid {
+    /// Checks what a header claims, so that nothing computed from it can overflow.
+    pub fn new(shape: Vec<u64>, chunk: Vec<u64>, width: u64) -> Result<Self, Damage> {
+        let fits = || {
+            let mut padded = shape.iter().zip(&chunk).map(|(len, chunk)| len.max(&1).checked_next_multiple_of(*chunk));
+            padded.try_fold(width, |bytes, len| bytes.checked_mul(len?)).filter(|bytes| (1..1 << 62).contains(bytes))
+        };
+        if shape.is_empty() || shape.len() != chunk.len() || shape[1..].contains(&0) || fits().is_none() {
+            return Err(Damage::at(0, format!("an array of shape {shape:?} in chunks of {chunk:?} cannot be read")));
+        }
+        let grid =
+            Self { shape, chunk, width, codecs: Vec::new(), places: ChunkPlaces::AfterHeader, header: 0, keys: None };
+        match grid.counts()[1..].iter().product() {
+            ..=MOST_CHUNKS_ACROSS => Ok(grid),
+            chunks => Err(Damage::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
+        }
+    }
+
+    /// The array of a generated file, without its places.
+    pub fn generated(content: &Content, file: u64) -> Self {
+        let (sample, element) = content.array(file);
+        let chunk = content.chunk_shape.as_ref().unwrap_or(&sample);
+        let with_rows = |rows: u64, axes: &[u64]| [&[rows], axes].concat();
+        let (shape, chunk) =
+            (with_rows(content.samples_per_file, &sample), with_rows(content.samples_per_chunk, chunk));
+        let grid = Self::new(shape, chunk, element.bytes()).expect("the dataset was checked");
+        Self { codecs: Codec::of(content).into_iter().collect(), ..grid }
+    }
+
+    /// The chunks along each axis.
+    pub fn counts(&self) -> Vec<u64> {
+        self.shape.iter().zip(&self.chunk).map(|(len, chunk)| len.div_ceil(*chunk)).collect()
+    }
+
+    pub fn chunk_count(&self) -> u64 {
+        self.counts().iter().product()
+    }
+
+    pub fn chunk_bytes(&self) -> u64 {
+        self.chunk.iter().product::<u64>() * self.width
+    }
+
+    pub fn region_of(&self, mut number: u64) -> Region {
+        let mut origin = self.counts();
+        for (axis, chunk) in origin.iter_mut().zip(&self.chunk).rev() {
+            (*axis, number) = (number % *axis * chunk, number / *axis);
+        }
+        Region { origin, shape: self.chunk.clone() }
+    }
+
+    /// The bytes of a chunk that lie inside the array.
+    pub fn payload_of(&self, number: u64) -> u64 {
+        self.region_of(number).meet(&Region::of(&self.shape)).elements() * self.width
+    }
+
+    pub fn place(&self, number: u64) -> Option<Place> {
+        let len = self.chunk_bytes();
+        let (object, offset) = match &self.places {
+            ChunkPlaces::AfterHeader => (0, self.header + number * len),
+            ChunkPlaces::Spread { per_object, .. } => (1 + number / per_object, number % per_object * len),
+            ChunkPlaces::Listed { chunks, .. } => {
+                return chunks.binary_search_by_key(&number, |chunk| chunk.0).ok().map(|found| chunks[found].1);
+            }
+        };
+        Some(Place { object, offset, len, skipped_codecs: 0 })
+    }
+
+    pub fn index_of(&self, object: u64) -> Option<(u64, u64)> {
+        match &self.places {
+            ChunkPlaces::Spread { per_object, index_len: len @ 1.. } if object > 0 => {
+                let chunks = (self.chunk_count() - (object - 1) * per_object).min(*per_object);
+                Some((chunks * self.chunk_bytes(), *len))
+            }
+            ChunkPlaces::Listed { indexes, .. } => {
+                let found = indexes.binary_search_by_key(&object, |index| index.object).ok()?;
+                Some((indexes[found].offset, indexes[found].len))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn objects(&self) -> Vec<u64> {
+        let mut objects: Vec<u64> = match &self.places {
+            ChunkPlaces::AfterHeader => vec![0],
+            ChunkPlaces::Spread { per_object, .. } => (0..=self.chunk_count().div_ceil(*per_object)).collect(),
+            ChunkPlaces::Listed { chunks, .. } => chunks.iter().map(|(_, place)| place.object).chain([0]).collect(),
+        };
+        objects.sort_unstable();
+        objects.dedup();
+        objects
+    }
+
+    /// The header, and the indexes of shards.
+    pub fn description_bytes(&self) -> u64 {
+        let indexes: u64 = self.objects().iter().filter_map(|object| self.index_of(*object)).map(|index| index.1).sum();
+        self.header + indexes
+    }
+
+    /// The payload that is stored, and all bytes that are.
+    pub fn totals(&self) -> (u64, u64) {
+        let (payload, chunks) = match &self.places {
+            ChunkPlaces::Listed { chunks, .. } => chunks.iter().fold((0, 0), |sum: (u64, u64), (number, place)| {
+                (sum.0.saturating_add(self.payload_of(*number).min(place.len)), sum.1.saturating_add(place.len))
+            }),
+            _ => (self.shape.iter().product::<u64>() * self.width, self.chunk_count() * self.chunk_bytes()),
+        };
+        (payload, chunks.saturating_add(self.description_bytes()))
+    }
+
+    pub fn wanted(&self, rows: Rows, slab: &Slab) -> Region {
+        let (origin, shape) = [(rows.first, rows.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
+        Region { origin, shape }
+    }
+
+    /// The leading rows of `rows` that are read and decoded together.
+    pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
+        let mut most = self.chunk[0] - rows.first % self.chunk[0];
+        if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
+            let (one, two) =
+                (self.wanted(Rows { first: 0, count: 1 }, slab), self.wanted(Rows { first: 0, count: 2 }, slab));
+            let by_runs = match two.run_count(&Region::of(&self.chunk)) {
+                1 => u64::MAX,
+                runs => 2 * MOST_RUNS / runs,
+            };
+            most = most.min(by_runs.min(MOST_GROUP_BYTES / (one.elements() * self.width)).max(1));
+        }
+        Rows { count: rows.count.min(most), ..rows }
+    }
+
+    /// Visits the stored chunks that hold some of `wanted`, in the order in which they are read.
+    pub fn visit(&self, wanted: &Region, mut visit: impl FnMut(Visit)) {
+        let along = |axis: usize| {
+            let first = wanted.origin[axis] / self.chunk[axis];
+            (first, (wanted.origin[axis] + wanted.shape[axis]).div_ceil(self.chunk[axis]) - first)
+        };
+        let (origin, shape) = (0..self.shape.len()).map(along).unzip();
+        let (cells, array) = (Region::of(&self.counts()), Region::of(&self.shape));
+        Region { origin, shape }.each_point(self.shape.len(), |cell| {
+            let number = cells.position(cell);
+            let Some(place) = self.place(number) else { return };
+            let chunk = self.region_of(number);
+            let (wanted, row_bytes) = (wanted.meet(&chunk), self.chunk_bytes() / self.chunk[0]);
+            // Reading around the padding of a chunk at the array's edge would take a request for each line.
+            let span = match self.codecs.is_empty() {
+                false => Some((0, place.len)),
+                true => (wanted.shape[1..] == chunk.meet(&array).shape[1..])
+                    .then(|| ((wanted.origin[0] - chunk.origin[0]) * row_bytes, wanted.shape[0] * row_bytes)),
+            };
+            visit(Visit { chunk, wanted, place, span });
+        });
+    }
+
+    pub fn extents(&self, rows: Rows, slab: &Slab, out: &mut Vec<Extent>) {
+        let known = out.len();
+        self.visit(&self.wanted(rows, slab), |Visit { chunk, wanted, place, span }| {
+            let mut push = |offset: u64, len: u64, payload: u64| {
+                let start = place.offset + offset;
+                out.push(Extent { object: place.object, ..Extent::toward(rows, start, start + len, payload) });
+            };
+            match span {
+                // A compressed chunk's payload is shared out as its elements are.
+                Some((offset, len)) if !self.codecs.is_empty() => {
+                    let held = chunk.meet(&Region::of(&self.shape));
+                    let (stored, before) = ((held.elements() * self.width).min(len), held.position(&wanted.origin));
+                    push(offset, len, share(stored, before, wanted.elements(), held.elements()));
+                }
+                Some((offset, len)) => push(offset, len, wanted.elements() * self.width),
+                None => wanted.each_run([&chunk; 2], self.width, |[offset, _], len| push(offset, len, len)),
+            }
+        });
+        // Chunks that were never written have no bytes, but their samples must arrive.
+        if out.len() == known {
+            out.push(Extent::toward(rows, 0, 0, 0));
+        }
+        out.last_mut().expect("one was just added").close();
+    }
+}

@@ -1,0 +1,250 @@
+//! Files in which each sample is one range of bytes, called its record.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::format::Damage;
+use crate::format::about::Sizes;
+use crate::format::extent::{Arrival, Extent, Rows};
+use crate::spec::Content;
+
+#[derive(Clone, Debug)]
+pub struct Records {
+    /// The length of the file.
+    pub len: u64,
+    pub count: u64,
+    pub places: Places,
+    /// How much of the file's start a reader of single records takes first.
+    pub header: u64,
+    pub detail: Option<Arc<Detail>>,
+}
+
+/// What only some formats have to say.
+#[derive(Debug, Default)]
+pub struct Detail {
+    /// For an array: a sample's shape, and the bytes of an element.
+    pub array: Option<(Vec<u64>, u64)>,
+    /// A range of the file and its CRC-32.
+    pub checksum: Option<(Range<u64>, u32)>,
+    /// For text: the delimiter, and the fields of the header.
+    pub dialect: Option<(u8, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Places {
+    /// Records of `span` bytes, back to back.
+    Regular {
+        first: u64,
+        span: u64,
+        payload: u64,
+    },
+    Listed(Arc<Table>),
+}
+
+#[derive(Debug)]
+pub struct Table {
+    /// With one more, whose `payload_before` is the total.
+    rows: Vec<Row>,
+    /// The same records by offset, if that is not their own order.
+    by_offset: Option<Places>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    start: u64,
+    end: u64,
+    payload_before: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub start: u64,
+    pub end: u64,
+    pub payload: u64,
+    pub payload_before: u64,
+}
+
+/// Lists records, and needs no table as long as they are regular.
+#[derive(Default)]
+pub struct Listing {
+    count: u64,
+    first: Option<Record>,
+    rows: Vec<Row>,
+    payload: u64,
+}
+
+impl Listing {
+    pub fn push(&mut self, start: u64, end: u64, payload: u64) {
+        let first = *self.first.get_or_insert(Record { start, end, payload, payload_before: 0 });
+        let span = first.end - first.start;
+        let regular = |row: u64| {
+            let start = first.start + row * span;
+            Row { start, end: start + span, payload_before: row * first.payload }
+        };
+        let is_regular =
+            span > 0 && (start, end - start, payload) == (first.start + self.count * span, span, first.payload);
+        if !is_regular && self.rows.is_empty() {
+            self.rows.extend((0..self.count).map(regular));
+        }
+        if !is_regular || !self.rows.is_empty() {
+            self.rows.push(Row { start, end, payload_before: self.payload });
+        }
+        (self.count, self.payload) = (self.count + 1, self.payload + payload);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Records must not overlap.
+    pub fn finish(mut self, len: u64) -> Records {
+        if self.rows.is_empty() {
+            let first = self.first.unwrap_or(Record { start: 0, end: 1, payload: 0, payload_before: 0 });
+            return Records::regular(len, self.count, first.start, first.end - first.start, first.payload);
+        }
+        let is_in_order = self.rows.is_sorted_by_key(|row| (row.start, row.end));
+        self.rows.push(Row { start: u64::MAX, end: u64::MAX, payload_before: self.payload });
+        self.rows.shrink_to_fit();
+        let by_offset = (!is_in_order).then(|| {
+            let mut records: Vec<Record> = self.rows.array_windows().map(|[row, next]| row.record(next)).collect();
+            records.sort_unstable_by_key(|record| (record.start, record.end));
+            let mut sorted = Self::default();
+            records.iter().for_each(|record| sorted.push(record.start, record.end, record.payload));
+            sorted.finish(len).places
+        });
+        let places = Places::Listed(Arc::new(Table { rows: self.rows, by_offset }));
+        Records { len, count: self.count, places, header: 0, detail: None }
+    }
+}
+
+impl Row {
+    fn record(&self, next: &Self) -> Record {
+        let Self { start, end, payload_before } = *self;
+        Record { start, end, payload: next.payload_before - payload_before, payload_before }
+    }
+}
+
+impl Places {
+    pub fn get(&self, row: u64) -> Record {
+        match *self {
+            Self::Regular { first, span, payload } => Record {
+                start: first + row * span,
+                end: first + (row + 1) * span,
+                payload,
+                payload_before: row * payload,
+            },
+            Self::Listed(ref table) => table.rows[row as usize].record(&table.rows[row as usize + 1]),
+        }
+    }
+
+    pub fn payload(&self, rows: Rows) -> u64 {
+        match self {
+            Self::Regular { payload, .. } => rows.count * payload,
+            Self::Listed(table) => {
+                table.rows[rows.end() as usize].payload_before - table.rows[rows.first as usize].payload_before
+            }
+        }
+    }
+
+    /// How many records end by an offset. They must be in the file's order, and the result may exceed their number.
+    fn ended_by(&self, at: u64) -> u64 {
+        match self {
+            Self::Regular { first, span, .. } => at.saturating_sub(*first) / span,
+            Self::Listed(table) => table.rows.partition_point(|row| row.end <= at) as u64,
+        }
+    }
+
+    /// The payload and the whole records of `rows` before an offset. A record's payload counts first.
+    pub fn before(&self, rows: Rows, at: u64) -> (u64, u64) {
+        let done = Rows::between(rows.first, self.ended_by(at).min(rows.end()));
+        let begun = (done.count < rows.count).then(|| self.get(done.end()));
+        (self.payload(done) + begun.map_or(0, |record| at.saturating_sub(record.start).min(record.payload)), done.count)
+    }
+
+    fn by_offset(&self) -> Option<&Self> {
+        if let Self::Listed(table) = self { table.by_offset.as_ref() } else { None }
+    }
+}
+
+impl Records {
+    pub fn regular(len: u64, count: u64, first: u64, span: u64, payload: u64) -> Self {
+        Self { len, count, places: Places::Regular { first, span, payload }, header: 0, detail: None }
+    }
+
+    /// Generated records, back to back from offset `first`. `size` gives a row's span and payload.
+    pub fn generated(content: &Content, first: u64, size: impl Fn(u64) -> (u64, u64)) -> Self {
+        let count = content.samples_per_file;
+        if !content.varies_within_files() {
+            let (span, payload) = size(0);
+            return Self::regular(first + count * span, count, first, span, payload);
+        }
+        let (mut listing, mut at) = (Listing::default(), first);
+        for (span, payload) in (0..count).map(size) {
+            listing.push(at, at + span, payload);
+            at += span;
+        }
+        listing.finish(at)
+    }
+
+    pub fn with(self, detail: Detail) -> Self {
+        Self { detail: Some(Arc::new(detail)), ..self }
+    }
+
+    pub fn all(&self) -> Rows {
+        Rows { first: 0, count: self.count }
+    }
+
+    /// All records are read in the order in which they lie; some of them, in their own.
+    pub fn places_for(&self, rows: Rows) -> &Places {
+        self.places.by_offset().filter(|_| rows.count == self.count).unwrap_or(&self.places)
+    }
+
+    /// Each record that shares a byte with a range, with its row. For records in the file's order.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Record)> {
+        let rows = (self.places.ended_by(range.start)..self.count).map(|row| (row, self.places.get(row)));
+        rows.take_while(move |(_, record)| record.start < range.end)
+    }
+
+    /// How many records start before an offset.
+    fn started_before(&self, at: u64) -> u64 {
+        let ended = self.places.ended_by(at).min(self.count);
+        ended + u64::from(ended < self.count && self.places.get(ended).start < at)
+    }
+
+    pub fn wholly_within(&self, range: Range<u64>) -> Rows {
+        Rows::between(self.started_before(range.start), self.places.ended_by(range.end).min(self.count))
+    }
+
+    pub fn starting_within(&self, range: Range<u64>) -> Rows {
+        Rows::between(self.started_before(range.start), self.started_before(range.end))
+    }
+
+    pub fn whole(&self) -> Extent {
+        let places = self.places_for(self.all());
+        Extent::of(self.all(), 0, self.len, places.payload(self.all()), Arrival::Records(places.clone()))
+    }
+
+    /// The range of the leading records of `rows` that follow one another.
+    pub fn leading(&self, rows: Rows) -> Extent {
+        let rows = if self.places.by_offset().is_some() { Rows { count: 1, ..rows } } else { rows };
+        let (start, end) = (self.places.get(rows.first).start, self.places.get(rows.end() - 1).end);
+        let arrival = if rows.count == 1 { Arrival::AtEnd } else { Arrival::Records(self.places.clone()) };
+        Extent::of(rows, start, end, self.places.payload(rows), arrival)
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        match self.places {
+            Places::Regular { payload, .. } => Sizes::repeated(payload, self.count),
+            Places::Listed(_) => (0..self.count).map(|row| self.places.get(row).payload).collect(),
+        }
+    }
+
+    /// For records that an index lists, which may be damaged.
+    pub fn without_overlap(self) -> Result<Self, Damage> {
+        let Places::Listed(table) = self.places_for(self.all()) else { return Ok(self) };
+        match table.rows.array_windows().find(|[row, next]| next.start < row.end) {
+            Some([_, next]) => Err(Damage::at(next.start, "two samples overlap")),
+            None => Ok(self),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The pages of a database that was filled in key order: two meta pages, each leaf followed by its
+//! overflow pages, and then the branches.
+
+use super::{BIG, BRANCH, LEAF, MAGIC, META, NODE_HEADER, OVERFLOW, PAGE_HEADER, VERSION};
+use crate::format::canvas::{Canvas, Draft};
+use crate::format::layout::{Listing, Records};
+use crate::format::source::put;
+use crate::spec::Content;
+
+const PAGE: u64 = 4096;
+/// Keys are the row's number in eight digits, as Caffe's are.
+const KEY: u64 = 8;
+/// A longer value goes to overflow pages, since two nodes must fit in a page.
+const LONGEST_INLINE: u64 = 2022;
+/// A node with its pointer, but without its value.
+const BARE_NODE: u64 = 2 + NODE_HEADER + KEY;
+const FAN_OUT: usize = ((PAGE - PAGE_HEADER) / BARE_NODE) as usize;
+
+/// A page's number, and its first row.
+type Child = (u64, u64);
+
+pub struct Tree {
+    sizes: Vec<u64>,
+    leaves: Vec<Child>,
+    /// Each one's children, from the lowest level up.
+    branches: Vec<Vec<Child>>,
+    first_branch: u64,
+    depth: u64,
+}
+
+/// What a value takes in its leaf.
+fn in_leaf(size: u64) -> u64 {
+    if size > LONGEST_INLINE { 8 } else { size.next_multiple_of(2) }
+}
+
+fn overflow_pages(size: u64) -> u64 {
+    if size > LONGEST_INLINE { (PAGE_HEADER + size).div_ceil(PAGE) } else { 0 }
+}
+
+/// Where a row's node, and its value, are.
+struct Node {
+    row: u64,
+    size: u64,
+    at: u64,
+    overflow: Option<u64>,
+}
+
+impl Tree {
+    pub fn new(content: &Content, file: u64) -> Self {
+        let sizes: Vec<u64> = (0..content.samples_per_file).map(|row| content.sample_bytes(file, row)).collect();
+        let (mut leaves, mut pages, mut room) = (Vec::new(), 2, 0);
+        for (row, size) in (0..).zip(&sizes) {
+            if room < BARE_NODE + in_leaf(*size) {
+                leaves.push((pages, row));
+                (pages, room) = (pages + 1, PAGE - PAGE_HEADER);
+            }
+            (pages, room) = (pages + overflow_pages(*size), room - BARE_NODE - in_leaf(*size));
+        }
+        let (mut branches, mut level, mut depth) = (Vec::<Vec<Child>>::new(), leaves.clone(), 1);
+        while level.len() > 1 {
+            // Sharing them out evenly leaves no branch with one child, which the library refuses.
+            let (count, known) = (level.len().div_ceil(FAN_OUT), branches.len());
+            branches.extend(
+                (0..count).map(|nth| level[nth * level.len() / count..(nth + 1) * level.len() / count].to_vec()),
+            );
+            level = (known..branches.len()).map(|nth| (pages + nth as u64, branches[nth][0].1)).collect();
+            depth += 1;
+        }
+        Self { sizes, leaves, branches, first_branch: pages, depth }
+    }
+
+    fn pages(&self) -> u64 {
+        self.first_branch + self.branches.len() as u64
+    }
+
+    /// A leaf's nodes, which lie in key order up to the end of its page.
+    fn nodes(&self, leaf: usize) -> Vec<Node> {
+        let (page, first) = self.leaves[leaf];
+        let sizes =
+            &self.sizes[first as usize..self.leaves.get(leaf + 1).map_or(self.sizes.len(), |next| next.1 as usize)];
+        let len = |size: u64| NODE_HEADER + KEY + in_leaf(size);
+        let (mut at, mut next_page) = ((page + 1) * PAGE - sizes.iter().map(|size| len(*size)).sum::<u64>(), page + 1);
+        let node = |(row, size): (u64, &u64)| {
+            let node = Node { row, size: *size, at, overflow: (overflow_pages(*size) > 0).then_some(next_page) };
+            (at, next_page) = (at + len(*size), next_page + overflow_pages(*size));
+            node
+        };
+        (first..).zip(sizes).map(node).collect()
+    }
+
+    pub fn records(&self) -> Records {
+        let mut listing = Listing::default();
+        for node in (0..self.leaves.len()).flat_map(|leaf| self.nodes(leaf)) {
+            let start = node.overflow.map_or(node.at + NODE_HEADER + KEY, |page| page * PAGE + PAGE_HEADER);
+            listing.push(start, start + node.size, node.size);
+        }
+        Records { header: 2 * PAGE, ..listing.finish(self.pages() * PAGE) }
+    }
+
+    pub fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        let pages = canvas.window().start / PAGE..canvas.window().end.div_ceil(PAGE);
+        (0..2).for_each(|page| canvas.lazily(PAGE, || self.meta(page)));
+        let first = self.leaves.partition_point(|(page, _)| *page <= pages.start).saturating_sub(1);
+        (first..self.leaves.len())
+            .take_while(|leaf| self.leaves[*leaf].0 < pages.end)
+            .for_each(|leaf| self.paint_leaf(leaf, draft, canvas));
+        for page in pages.filter(|page| *page >= self.first_branch) {
+            canvas.seek(page * PAGE);
+            canvas.bytes(&branch(page, &self.branches[(page - self.first_branch) as usize]));
+        }
+    }
+
+    fn meta(&self, page: u64) -> Vec<u8> {
+        let (mut out, leaves, last) = (Vec::new(), self.leaves.len() as u64, self.pages() - 1);
+        put(&mut out, &[(8, page), (2, 0), (6, META)]);
+        out.extend(MAGIC);
+        put(&mut out, &[(4, VERSION), (8, 0), (8, self.pages() * PAGE)]);
+        // The empty tree of free pages, which has integer keys and holds the page size.
+        put(&mut out, &[(4, PAGE), (4, 8), (8, 0), (8, 0), (8, 0), (8, 0), (8, u64::MAX)]);
+        put(
+            &mut out,
+            &[
+                (6, 0),
+                (2, self.depth),
+                (8, self.branches.len() as u64),
+                (8, leaves),
+                (8, self.first_branch - 2 - leaves),
+            ],
+        );
+        put(&mut out, &[(8, self.sizes.len() as u64), (8, if leaves == 1 { 2 } else { last }), (8, last), (8, page)]);
+        out.resize(PAGE as usize, 0);
+        out
+    }
+
+    fn paint_leaf(&self, leaf: usize, draft: &Draft, canvas: &mut Canvas) {
+        let (page, nodes) = (self.leaves[leaf].0, self.nodes(leaf));
+        let value = |node: &Node, canvas: &mut Canvas| {
+            canvas.payload(&draft.filler, draft.records.places.get(node.row).payload_before, node.size);
+        };
+        canvas.seek(page * PAGE);
+        canvas.bytes(&page_front(page, LEAF, nodes.iter().map(|node| node.at - page * PAGE).collect()));
+        for node in &nodes {
+            canvas.zeros_until(node.at);
+            canvas
+                .lazily(NODE_HEADER + KEY, || node_front(node.size | node.overflow.map_or(0, |_| BIG << 32), node.row));
+            match node.overflow {
+                Some(page) => canvas.bytes(&page.to_le_bytes()),
+                None => value(node, canvas),
+            }
+        }
+        canvas.zeros_until((page + 1) * PAGE);
+        for (node, page) in nodes.iter().filter_map(|node| Some((node, node.overflow?))) {
+            let pages = overflow_pages(node.size);
+            canvas.bytes([page, pages << 32 | OVERFLOW << 16].map(u64::to_le_bytes).as_flattened());
+            value(node, canvas);
+            canvas.zeros_until((page + pages) * PAGE);
+        }
+    }
+}
+
+/// A page's header and its pointers to nodes, which ascend.
+fn page_front(page: u64, kind: u64, pointers: Vec<u64>) -> Vec<u8> {
+    let mut out = Vec::new();
+    put(&mut out, &[(8, page), (2, 0), (2, kind), (2, PAGE_HEADER + 2 * pointers.len() as u64), (2, pointers[0])]);
+    pointers.iter().for_each(|pointer| put(&mut out, &[(2, *pointer)]));
+    out
+}
+
+/// `first` is a leaf's size and flags, or a branch's child.
+fn node_front(first: u64, row: u64) -> Vec<u8> {
+    [&(first | KEY << 48).to_le_bytes()[..], format!("{row:08}").as_bytes()].concat()
+}
+
+fn branch(page: u64, children: &[Child]) -> Vec<u8> {
+    let start = PAGE - children.len() as u64 * (NODE_HEADER + KEY);
+    let mut out = page_front(page, BRANCH, (start..PAGE).step_by((NODE_HEADER + KEY) as usize).collect());
+    out.resize(start as usize, 0);
+    out.extend(children.iter().flat_map(|(child, row)| node_front(*child, *row)));
+    out
+}

@@ -1,0 +1,130 @@
+//! PNG. A generated image is noise of exactly the wanted size, stored as any encoder stores noise.
+
+use super::canvas::{Canvas, Draft};
+use super::interface::{FileFormat, Index, RecordDecoder};
+use super::layout::{Layout, Records};
+use super::source::{Store, Walk};
+use super::{Damage, Decoded};
+use crate::spec::{Content, Sample};
+
+pub const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
+const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
+/// A chunk's length, type and checksum.
+const CHUNK_FRAMING: u64 = 12;
+/// The signature, four chunks, the image's header, and zlib's header and checksum.
+const FRAMING: u64 = 8 + 4 * CHUNK_FRAMING + 13 + 6;
+/// The header of a stored deflate block, and the most that one holds.
+const BLOCK_HEAD: u64 = 5;
+const LONGEST_BLOCK: u64 = 65_535;
+
+pub struct Png;
+
+struct Picture {
+    width: u64,
+    height: u64,
+    channels: u64,
+    len: u64,
+}
+
+impl Picture {
+    fn new(content: &Content, file: u64) -> Self {
+        let wanted = content.sample_bytes(file, 0);
+        let (height, width, channels) = match &content.sample {
+            Sample::Array { shape, .. } => (shape[0], shape[1], *shape.get(2).unwrap_or(&1)),
+            _ => {
+                let room = wanted.saturating_sub(FRAMING + wanted.div_ceil(LONGEST_BLOCK) * BLOCK_HEAD).max(2);
+                (room.isqrt(), room / room.isqrt() - 1, 1)
+            }
+        };
+        let picture = Self { width, height, channels, len: 0 };
+        Self { len: wanted.max(picture.least_len()), ..picture }
+    }
+
+    /// Each line starts with the number of its filter.
+    fn lines_len(&self) -> u64 {
+        self.height * (1 + self.width * self.channels)
+    }
+
+    fn least_len(&self) -> u64 {
+        FRAMING + self.lines_len() + self.lines_len().div_ceil(LONGEST_BLOCK) * BLOCK_HEAD
+    }
+
+    fn render(&self, draft: &Draft) -> Vec<u8> {
+        let mut noise = vec![0; (self.lines_len() + self.len - self.least_len()) as usize];
+        draft.filler.fill(0, &mut noise);
+        let (lines, spare) = noise.split_at_mut(self.lines_len() as usize);
+        lines.iter_mut().step_by((1 + self.width * self.channels) as usize).for_each(|filter| *filter %= 5);
+
+        let mut out = Vec::with_capacity(self.len as usize);
+        out.extend(MAGIC);
+        chunk(&mut out, b"IHDR", |out| {
+            out.extend([self.width, self.height].iter().flat_map(|side| (*side as u32).to_be_bytes()));
+            out.extend([8, if self.channels == 3 { 2 } else { 0 }, 0, 0, 0]);
+        });
+        // A private chunk, which decoders pass over, makes up the size.
+        chunk(&mut out, b"paDd", |out| out.extend_from_slice(spare));
+        chunk(&mut out, b"IDAT", |out| {
+            out.extend([0x78, 0x01]);
+            let blocks = lines.chunks(LONGEST_BLOCK as usize);
+            for (left, block) in (0..blocks.len()).rev().zip(blocks) {
+                out.push(u8::from(left == 0));
+                out.extend([block.len() as u16, !(block.len() as u16)].iter().flat_map(|len| len.to_le_bytes()));
+                out.extend_from_slice(block);
+            }
+            out.extend(simd_adler32::adler32(&&*lines).to_be_bytes());
+        });
+        out.extend(END);
+        out
+    }
+}
+
+fn chunk(out: &mut Vec<u8>, kind: &[u8; 4], data: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend([[0; 4], *kind].concat());
+    data(out);
+    let len = (out.len() - start - 8) as u32;
+    out[start..start + 4].copy_from_slice(&len.to_be_bytes());
+    out.extend(crc32fast::hash(&out[start + 4..]).to_be_bytes());
+}
+
+impl FileFormat for Png {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        object.expect_magic(MAGIC, "a PNG image")?;
+        let (len, mut walk) = (object.size(), Walk::new(&object, false, 4096));
+        if !object.bytes("its end", len.saturating_sub(CHUNK_FRAMING), CHUNK_FRAMING).is_ok_and(|end| end == END) {
+            walk.skip("the signature", MAGIC.len() as u64)?;
+            while let [a, b, c, d, kind @ ..] = &walk.take("a chunk", 8)?[..]
+                && kind != b"IEND"
+            {
+                walk.skip("a chunk", u64::from(u32::from_be_bytes([*a, *b, *c, *d])) + 4)?;
+            }
+        }
+        Ok(Index::of_raw(len))
+    }
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        let len = Picture::new(content, file).len;
+        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0)).into()
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        canvas.bytes(draft.memo::<Vec<u8>>(|| Picture::new(&draft.content, draft.file).render(draft)));
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(decode)
+    }
+}
+
+fn decode(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+    let invalid = |error| Damage::new(format!("the PNG image does not decode: {error}"));
+    let mut reader = png::Decoder::new(std::io::Cursor::new(file)).read_info().map_err(invalid)?;
+    // Deflate grows at most 1,032 times.
+    let len = reader.output_buffer_size().filter(|len| *len / 1032 <= file.len());
+    let mut pixels = vec![0; len.ok_or_else(|| Damage::new("the PNG image claims more pixels than it can hold"))?];
+    reader.next_frame(&mut pixels).map_err(invalid)?;
+    reader.finish().map_err(invalid)?;
+    decoded.image(file, pixels.len());
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! How a format reads a file's index: through these traits, and never past a file's end.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::Damage;
+
+/// No real header is longer, so a claim of more is damage rather than a reason to allocate.
+const LARGEST_HEADER: u64 = 256 << 20;
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+
+pub trait ReadAt: Send + Sync {
+    fn size(&self) -> u64;
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
+}
+
+pub type Object = Arc<dyn ReadAt>;
+
+/// One file of a dataset, with the objects that belong to it.
+pub trait Store {
+    fn name(&self) -> &str;
+    /// `None` if nothing has that name.
+    fn open(&self, name: &str) -> io::Result<Option<Object>>;
+    /// If the file is a folder: the name from there, and the length, of all that it holds.
+    fn list(&self) -> io::Result<Vec<(String, u64)>>;
+}
+
+impl dyn Store + '_ {
+    /// The object whose name is the file's with `suffix` added.
+    pub fn beside(&self, suffix: &str) -> Result<Option<Object>, Damage> {
+        self.open(&format!("{}{suffix}", self.name())).map_err(Damage::new)
+    }
+
+    pub fn main(&self) -> Result<Object, Damage> {
+        self.beside("")?.ok_or_else(|| Damage::new("it does not exist"))
+    }
+}
+
+impl dyn ReadAt + '_ {
+    /// `what` names the bytes in an error.
+    pub fn bytes(&self, what: &str, offset: u64, len: u64) -> Result<Vec<u8>, Damage> {
+        Damage::unless_inside(what, offset, len, self.size())?;
+        if len > LARGEST_HEADER {
+            return Err(Damage::at(offset, format!("{what} claims {len} bytes, and wlrun reads at most 256 MiB")));
+        }
+        let mut bytes = vec![0; len as usize];
+        self.read_at(offset, &mut bytes).map_err(|error| Damage::at(offset, error))?;
+        Ok(bytes)
+    }
+
+    /// Up to `len` bytes from the start.
+    pub fn head(&self, len: u64) -> Result<Vec<u8>, Damage> {
+        self.bytes("its start", 0, len.min(self.size()))
+    }
+
+    pub fn expect_magic(&self, magic: &[u8], name: &str) -> Result<(), Damage> {
+        let head = self.head(magic.len() as u64)?;
+        if !magic.starts_with(&head) {
+            return Err(Damage::at(0, format!("it does not start as {name} does")));
+        }
+        Damage::unless_inside("the signature", 0, magic.len() as u64, self.size())
+    }
+}
+
+/// A little-endian number of up to eight bytes.
+pub fn little(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte))
+}
+
+/// Appends little-endian fields, each given as its width and its value.
+pub fn put(out: &mut Vec<u8>, fields: &[(usize, u64)]) {
+    for (width, value) in fields {
+        out.extend_from_slice(&value.to_le_bytes()[..*width]);
+    }
+}
+
+/// An object for libraries that want `Read` and `Seek`.
+pub struct Cursor {
+    object: Object,
+    at: u64,
+}
+
+impl Cursor {
+    pub fn new(object: &Object, at: u64) -> Self {
+        Self { object: object.clone(), at }
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.object.size().saturating_sub(self.at).min(out.len() as u64) as usize;
+        self.object.read_at(self.at, &mut out[..len])?;
+        self.at += len as u64;
+        Ok(len)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let at = match to {
+            SeekFrom::Start(at) => Some(at),
+            SeekFrom::End(offset) => self.object.size().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.at.checked_add_signed(offset),
+        };
+        self.at = at.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.at)
+    }
+}
+
+/// A walk over a file of records, or over what it unpacks to if it is gzip.
+pub struct Walk {
+    reader: Reader,
+    /// In unpacked bytes.
+    pub at: u64,
+}
+
+enum Reader {
+    Plain(BufReader<Cursor>),
+    Gzip(Box<BufReader<MultiGzDecoder<BufReader<Cursor>>>>),
+}
+
+impl Walk {
+    /// `buffer` is the size of a read: small where most bytes are skipped.
+    pub fn new(object: &Object, is_gzip: bool, buffer: usize) -> Self {
+        let file = |buffer| BufReader::with_capacity(buffer, Cursor::new(object, 0));
+        let reader = match is_gzip {
+            true => Reader::Gzip(Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file(1 << 16))))),
+            false => Reader::Plain(file(buffer)),
+        };
+        Self { reader, at: 0 }
+    }
+
+    /// What comes next; empty at the end.
+    pub fn peek(&mut self) -> Result<&[u8], Damage> {
+        let failure = match &mut self.reader {
+            Reader::Plain(reader) => reader.fill_buf().err().map(|error| Damage::at(self.at, error)),
+            Reader::Gzip(reader) => reader.fill_buf().err().map(|error| Damage {
+                is_short: error.kind() == io::ErrorKind::UnexpectedEof,
+                ..Damage::at(reader.get_ref().get_ref().get_ref().at, format!("its gzip stream fails: {error}"))
+            }),
+        };
+        failure.map_or(Ok(()), Err)?;
+        Ok(match &self.reader {
+            Reader::Plain(reader) => reader.buffer(),
+            Reader::Gzip(reader) => reader.buffer(),
+        })
+    }
+
+    /// Passes bytes that `peek` gave.
+    pub fn advance(&mut self, len: usize) {
+        match &mut self.reader {
+            Reader::Plain(reader) => reader.consume(len),
+            Reader::Gzip(reader) => reader.consume(len),
+        }
+        self.at += len as u64;
+    }
+
+    fn pass(&mut self, what: &str, len: u64, mut visit: impl FnMut(&[u8])) -> Result<(), Damage> {
+        let start = self.at;
+        while self.at - start < len {
+            let left = len - (self.at - start);
+            let bytes = self.peek()?;
+            let taken = (bytes.len() as u64).min(left) as usize;
+            if taken == 0 {
+                return Damage::unless_inside(what, start, len, self.at);
+            }
+            visit(&bytes[..taken]);
+            self.advance(taken);
+        }
+        Ok(())
+    }
+
+    pub fn take(&mut self, what: &str, len: u64) -> Result<Vec<u8>, Damage> {
+        let mut taken = Vec::new();
+        self.pass(what, len, |bytes| taken.extend_from_slice(bytes)).map(|()| taken)
+    }
+
+    pub fn skip(&mut self, what: &str, len: u64) -> Result<(), Damage> {
+        let Reader::Plain(reader) = &mut self.reader else { return self.pass(what, len, |_| {}) };
+        Damage::unless_inside(what, self.at, len, reader.get_ref().object.size())?;
+        self.at += len;
+        reader.seek_relative(len as i64).map_err(|error| Damage::at(self.at, error))
+    }
+}

@@ -1,0 +1,185 @@
+//! TFRecord: `Example` messages, each framed by its length and two checksums.
+
+use std::collections::HashMap;
+
+use crc_fast::{CrcAlgorithm, Digest};
+use prost::Message;
+use prost::encoding::{encode_varint, encoded_len_varint};
+
+use super::canvas::{Canvas, Draft};
+use super::codec::crc32c;
+use super::interface::{FileFormat, Index, RecordDecoder};
+use super::layout::{Layout, Listing, Records};
+use super::source::{GZIP_MAGIC, Object, Store, Walk, little};
+use super::{About, Damage, Decoded};
+use crate::spec::Content;
+
+/// The length and its checksum; and after the data, that of the data.
+const HEAD: u64 = 12;
+const TAIL: u64 = 4;
+
+pub struct Tfrecord;
+
+fn masked(checksum: u32) -> [u8; 4] {
+    checksum.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+fn data_len(head: &[u8]) -> Option<u64> {
+    (head.get(8..12)? == masked(crc32c(&head[..8]))).then(|| little(&head[..8]))
+}
+
+/// A length may begin as gzip does, but then it has its checksum too.
+fn is_gzip(object: &Object) -> bool {
+    object.head(HEAD).is_ok_and(|head| head.starts_with(GZIP_MAGIC) && data_len(&head).is_none())
+}
+
+pub fn starts(object: &Object) -> bool {
+    Walk::new(object, is_gzip(object), 16).take("a record", HEAD).is_ok_and(|head| data_len(&head).is_some())
+}
+
+impl FileFormat for Tfrecord {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        let is_gzip = is_gzip(&object);
+        let (mut walk, mut listing) = (Walk::new(&object, is_gzip, 4096), Listing::default());
+        while !walk.peek()?.is_empty() {
+            let start = walk.at;
+            let len = data_len(&walk.take("a record's length", HEAD)?)
+                .ok_or_else(|| Damage::at(start, "no TFRecord starts: the checksum of its length is wrong"))?;
+            walk.skip("a record", len.saturating_add(TAIL))?;
+            listing.push(start, walk.at, len);
+        }
+        let about = About { compression: is_gzip.then(|| "gzip".into()), ..About::default() };
+        Ok(Index { layout: Layout::maybe_gzip(listing.finish(walk.at), is_gzip, object.size()), about })
+    }
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        let size = |row| {
+            let payload = content.sample_bytes(file, row);
+            (HEAD + example_len(payload) + TAIL, payload)
+        };
+        Records::generated(content, 0, size).into()
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        for (_, record) in draft.records.overlapping(canvas.window()) {
+            let (len, front) = ((record.end - record.start - HEAD - TAIL).to_le_bytes(), example_front(record.payload));
+            canvas.seek(record.start);
+            [&len[..], &masked(crc32c(&len)), &front].iter().for_each(|bytes| canvas.bytes(bytes));
+            canvas.payload(&draft.filler, record.payload_before, record.payload);
+            canvas.lazily(TAIL, || {
+                let mut checksum = Digest::new(CrcAlgorithm::Crc32Iscsi);
+                checksum.update(&front);
+                draft.scan_payload(record.payload_before, record.payload, |piece| checksum.update(piece));
+                masked(checksum.finalize() as u32)
+            });
+        }
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(decode)
+    }
+}
+
+fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+    let (data, checksum) = record[HEAD as usize..].split_at(record.len() - (HEAD + TAIL) as usize);
+    if data_len(record) != Some(data.len() as u64) || checksum != masked(crc32c(data)) {
+        return Err(Damage::new("a record's checksum is wrong"));
+    }
+    if !is_full {
+        decoded.sample([data]);
+        return Ok(());
+    }
+    let example = Example::decode(data).map_err(|error| Damage::new(format!("a record is no `Example` ({error})")))?;
+    for feature in example.features.into_iter().flat_map(|features| features.by_name.into_values()) {
+        let bytes: usize = feature.bytes.iter().flat_map(|list| &list.values).map(Vec::len).sum();
+        let numbers = feature.floats.map_or(0, |list| 4 * list.values.len())
+            + feature.integers.map_or(0, |list| 8 * list.values.len());
+        decoded.bytes += (bytes + numbers) as u64;
+    }
+    Ok(())
+}
+
+#[derive(Message)]
+struct Example {
+    #[prost(message, optional, tag = "1")]
+    features: Option<Features>,
+}
+
+#[derive(Message)]
+struct Features {
+    #[prost(map = "string, message", tag = "1")]
+    by_name: HashMap<String, Feature>,
+}
+
+#[derive(Message, PartialEq)]
+struct Feature {
+    #[prost(message, optional, tag = "1")]
+    bytes: Option<BytesList>,
+    #[prost(message, optional, tag = "2")]
+    floats: Option<FloatList>,
+    #[prost(message, optional, tag = "3")]
+    integers: Option<Int64List>,
+}
+
+#[derive(Message, PartialEq)]
+struct BytesList {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    values: Vec<Vec<u8>>,
+}
+
+#[derive(Message, PartialEq)]
+struct FloatList {
+    #[prost(float, repeated, tag = "1")]
+    values: Vec<f32>,
+}
+
+#[derive(Message, PartialEq)]
+struct Int64List {
+    #[prost(int64, repeated, tag = "1")]
+    values: Vec<i64>,
+}
+
+// A generated `Example` has the features that DLIO's has: `size`, the side of a square of that many
+// bytes, and `image`. The image comes last, so that its bytes can be streamed after a short front.
+
+const FIELD_1: u8 = 0x0a;
+const FIELD_2: u8 = 0x12;
+const FIELD_3: u8 = 0x1a;
+const IMAGE_KEY: &[u8] = b"\x0a\x05image";
+const SIZE_KEY: &[u8] = b"\x0a\x04size";
+
+/// The length of a field with so many bytes.
+fn field(len: u64) -> u64 {
+    1 + encoded_len_varint(len) as u64 + len
+}
+
+/// The lengths of the map entries for `size` and `image`.
+fn entry_lens(payload: u64) -> [u64; 2] {
+    let side = encoded_len_varint(payload.isqrt()) as u64;
+    [(SIZE_KEY, side), (IMAGE_KEY, payload)].map(|(key, value)| key.len() as u64 + field(field(field(value))))
+}
+
+fn example_len(payload: u64) -> u64 {
+    field(entry_lens(payload).map(field).iter().sum())
+}
+
+fn example_front(payload: u64) -> Vec<u8> {
+    let ([size, image], side, mut out) = (entry_lens(payload), payload.isqrt(), Vec::with_capacity(64));
+    let open = |out: &mut Vec<u8>, tag: u8, len: u64| {
+        out.push(tag);
+        encode_varint(len, out);
+    };
+    let entry = |out: &mut Vec<u8>, len: u64, key: &[u8], list: u8, value: u64| {
+        open(out, FIELD_1, len);
+        out.extend_from_slice(key);
+        for (tag, len) in [(FIELD_2, field(field(value))), (list, field(value)), (FIELD_1, value)] {
+            open(out, tag, len);
+        }
+    };
+    open(&mut out, FIELD_1, field(size) + field(image));
+    entry(&mut out, size, SIZE_KEY, FIELD_3, encoded_len_varint(side) as u64);
+    encode_varint(side, &mut out);
+    entry(&mut out, image, IMAGE_KEY, FIELD_1, payload);
+    out
+}

@@ -1,0 +1,260 @@
+//! WebDataset: a tar file in which neighbouring members that share a name up to its first dot are one sample.
+
+use tar::{EntryType, Header, PaxExtensions};
+
+use super::about::{About, Column};
+use super::canvas::{Canvas, Draft};
+use super::interface::{FileFormat, Index, RecordDecoder};
+use super::layout::{Layout, Listing, Records};
+use super::source::{GZIP_MAGIC, Store, Walk};
+use super::{Damage, Decoded};
+use crate::spec::{Content, Element, Sample};
+
+const BLOCK: u64 = 512;
+const LONGEST_SHORT_NAME: usize = 100;
+const LONGEST_EXTENSION_HEADER: u64 = 1 << 20;
+/// The member that a sample without columns has besides its payload: a class, as text.
+const LABEL: &str = "cls";
+const LABEL_LEN: u64 = 3;
+
+pub struct Webdataset;
+
+impl FileFormat for Webdataset {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        let is_gzip = object.head(3)? == GZIP_MAGIC;
+        let (mut walk, mut listing, mut columns) = (Walk::new(&object, is_gzip, 4096), Listing::default(), Vec::new());
+        let mut sample: Option<(Vec<u8>, [u64; 3])> = None;
+        while let Some(member) = next_member(&mut walk)? {
+            walk.skip("a member", member.size.checked_next_multiple_of(BLOCK).unwrap_or(u64::MAX))?;
+            let Some((key, extension)) = member.key_and_extension() else { continue };
+            count_member(&mut columns, extension, member.size);
+            if let Some((_, [start, end, payload])) = sample.take_if(|(known, _)| known != key) {
+                listing.push(start, end, payload);
+            }
+            let (_, [_, end, payload]) = sample.get_or_insert_with(|| (key.into(), [member.start, 0, 0]));
+            (*end, *payload) = (walk.at, *payload + member.size);
+        }
+        sample.into_iter().for_each(|(_, [start, end, payload])| listing.push(start, end, payload));
+        while let left @ 1.. = if is_gzip { walk.peek()?.len() } else { 0 } {
+            walk.advance(left);
+        }
+        for column in &mut columns {
+            (column.length, column.coverage) =
+                (column.length / column.coverage, column.coverage / listing.count() as f64);
+        }
+        let records = listing.finish(if is_gzip { walk.at } else { object.size() });
+        let about = About { columns, compression: is_gzip.then(|| "gzip".into()), ..About::default() };
+        Ok(Index { layout: Layout::maybe_gzip(records, is_gzip, object.size()), about })
+    }
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        let key_len = key(content, file, 0).len();
+        let size = |row| {
+            members(content, file, row).iter().fold((0, 0), |(span, payload), (extension, size)| {
+                let stored =
+                    headers_len(key_len + 1 + extension.len()) + size.unwrap_or(LABEL_LEN).next_multiple_of(BLOCK);
+                (span + stored, payload + size.unwrap_or(0))
+            })
+        };
+        let records = Records::generated(content, 0, size);
+        Records { len: records.len + 2 * BLOCK, ..records }.into()
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        for (row, record) in draft.records.overlapping(canvas.window()) {
+            let (key, mut at, mut payload_before) =
+                (key(&draft.content, draft.file, row), record.start, record.payload_before);
+            canvas.seek(at);
+            for (extension, size) in members(&draft.content, draft.file, row) {
+                let (name, len) = (format!("{key}.{extension}"), size.unwrap_or(LABEL_LEN));
+                canvas.lazily(headers_len(name.len()), || headers(&name, len));
+                match size {
+                    Some(size) => canvas.payload(&draft.filler, payload_before, size),
+                    None => canvas.bytes((100 + row % 900).to_string().as_bytes()),
+                }
+                (at, payload_before) =
+                    (at + headers_len(name.len()) + len.next_multiple_of(BLOCK), payload_before + size.unwrap_or(0));
+                canvas.zeros_until(at);
+            }
+        }
+        canvas.seek(draft.records.len - 2 * BLOCK);
+        canvas.zeros_until(draft.records.len);
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(decode)
+    }
+}
+
+/// Sums the sizes in `length` and the members in `coverage`, until the samples are counted.
+fn count_member(columns: &mut Vec<Column>, extension: &[u8], size: u64) {
+    let name = String::from_utf8_lossy(extension);
+    if columns.len() < 64 && !columns.iter().any(|column| column.name == name) {
+        columns.push(Column {
+            name: name.to_string(),
+            kind: "member".into(),
+            element: Element::Uint8,
+            length: 0.0,
+            coverage: 0.0,
+        });
+    }
+    if let Some(column) = columns.iter_mut().find(|column| column.name == name) {
+        (column.length, column.coverage) = (column.length + size as f64, column.coverage + 1.0);
+    }
+}
+
+/// The key's length does not depend on the row, and only beyond the pattern's digits on the file.
+fn key(content: &Content, file: u64, row: u64) -> String {
+    let (stem, digits) = (content.stem(file).replace('.', "_"), content.samples_per_file.ilog10() as usize + 1);
+    format!("{stem}_{row:0digits$}")
+}
+
+/// Each member's extension and payload; the label has none.
+fn members(content: &Content, file: u64, row: u64) -> Vec<(String, Option<u64>)> {
+    let Sample::Columns(columns) = &content.sample else {
+        return vec![("bin".into(), Some(content.sample_bytes(file, row))), (LABEL.into(), None)];
+    };
+    let named = columns.iter().flat_map(|column| column.names().map(move |name| (name, column)));
+    named
+        .map(|(name, column)| {
+            let values = column.length.draw(content.key("size", file).named(&name), row, 1);
+            (name, Some(values * column.element.bytes()))
+        })
+        .collect()
+}
+
+fn headers_len(name_len: usize) -> u64 {
+    if name_len > LONGEST_SHORT_NAME { 2 * BLOCK + (name_len as u64 + 1).next_multiple_of(BLOCK) } else { BLOCK }
+}
+
+/// A long name goes before its member, as GNU tar has it.
+fn headers(name: &str, size: u64) -> Vec<u8> {
+    let header = |name: &[u8], kind, size| {
+        let (mut header, len) = (Header::new_gnu(), name.len().min(LONGEST_SHORT_NAME));
+        header.as_old_mut().name[..len].copy_from_slice(&name[..len]);
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_mode(0o644);
+        header.set_cksum();
+        *header.as_bytes()
+    };
+    let mut out = Vec::new();
+    if name.len() > LONGEST_SHORT_NAME {
+        out.extend(header(b"././@LongLink", EntryType::GNULongName, name.len() as u64 + 1));
+        out.extend(name.as_bytes());
+        out.resize((headers_len(name.len()) - BLOCK) as usize, 0);
+    }
+    out.extend(header(name.as_bytes(), EntryType::Regular, size));
+    out
+}
+
+struct Member {
+    /// Where its first header is.
+    start: u64,
+    name: Vec<u8>,
+    size: u64,
+    is_file: bool,
+}
+
+impl Member {
+    /// `None` for what is no part of a sample: folders, links, hidden files and names without a dot.
+    fn key_and_extension(&self) -> Option<(&[u8], &[u8])> {
+        let base = self.name.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
+        let dot =
+            base + self.name[base..].iter().position(|byte| *byte == b'.').filter(|dot| self.is_file && *dot > 0)?;
+        Some((&self.name[..dot], &self.name[dot + 1..]))
+    }
+}
+
+/// Where headers are read from: a file, or a record in memory.
+trait Blocks {
+    fn at(&self) -> u64;
+    fn is_at_end(&mut self) -> Result<bool, Damage>;
+    fn next(&mut self, len: u64) -> Result<Vec<u8>, Damage>;
+}
+
+impl Blocks for Walk {
+    fn at(&self) -> u64 {
+        self.at
+    }
+
+    /// A tar file ends in zeros, so one that just stops was cut.
+    fn is_at_end(&mut self) -> Result<bool, Damage> {
+        Ok(false)
+    }
+
+    fn next(&mut self, len: u64) -> Result<Vec<u8>, Damage> {
+        self.take("a tar header", len)
+    }
+}
+
+impl Blocks for (&[u8], u64) {
+    fn at(&self) -> u64 {
+        self.1
+    }
+
+    fn is_at_end(&mut self) -> Result<bool, Damage> {
+        Ok(self.1 >= self.0.len() as u64)
+    }
+
+    fn next(&mut self, len: u64) -> Result<Vec<u8>, Damage> {
+        Damage::unless_inside("a tar header", self.1, len, self.0.len() as u64)?;
+        self.1 += len;
+        Ok(self.0[(self.1 - len) as usize..self.1 as usize].into())
+    }
+}
+
+/// Reads the headers of the next member, and stops before its data.
+fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
+    let (start, mut long_name, mut long_size) = (blocks.at(), None, None);
+    while !blocks.is_at_end()? {
+        let (at, block) = (blocks.at(), blocks.next(BLOCK)?);
+        if block.iter().all(|byte| *byte == 0) {
+            break;
+        }
+        let header = Header::from_byte_slice(&block);
+        let mut checked = header.clone();
+        checked.set_cksum();
+        let size = header.entry_size().ok().filter(|_| header.cksum().ok() == checked.cksum().ok());
+        let (size, kind) =
+            (size.ok_or_else(|| Damage::at(at, "there is no tar header: its checksum is wrong"))?, header.entry_type());
+        if !(kind.is_gnu_longname() || kind.is_pax_local_extensions()) {
+            let name = long_name.unwrap_or_else(|| header.path_bytes().into_owned());
+            return Ok(Some(Member { start, name, size: long_size.unwrap_or(size), is_file: kind.is_file() }));
+        }
+        if size > LONGEST_EXTENSION_HEADER {
+            return Err(Damage::at(at, format!("a tar header claims {size} bytes")));
+        }
+        let mut data = blocks.next(size.next_multiple_of(BLOCK))?;
+        data.truncate(size as usize);
+        if kind.is_gnu_longname() {
+            long_name = data.split(|byte| *byte == 0).next().map(Vec::from);
+            continue;
+        }
+        for extension in PaxExtensions::new(&data).map_while(Result::ok) {
+            match extension.key_bytes() {
+                b"path" => long_name = Some(extension.value_bytes().into()),
+                b"size" => long_size = extension.value().ok().and_then(|size| size.parse().ok()),
+                _ => {}
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Members become byte strings; what they hold is not looked into.
+fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+    let (mut blocks, mut parts) = ((record, 0), Vec::new());
+    let within = |damage: Damage| Damage::new(format!("within a sample, {}", damage.reason));
+    while let Some(member) = next_member(&mut blocks).map_err(within)? {
+        Damage::unless_inside("a member", blocks.1, member.size, record.len() as u64).map_err(within)?;
+        parts.extend(member.key_and_extension().map(|_| &record[blocks.1 as usize..][..member.size as usize]));
+        blocks.1 += member.size.next_multiple_of(BLOCK);
+    }
+    if is_full {
+        parts.iter().for_each(|part| drop(std::hint::black_box(part.to_vec())));
+    }
+    decoded.sample(parts);
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Whether a phase's stages and decoding apply to the files that it has.
+
+use super::schedule::Schedule;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::{Split, Stage};
+use crate::format::{Files, Layout};
+use crate::spec::{Decode, Format, Phase, Sample, Verb};
+
+pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
+    let (phase, files) = (&schedule.phase, &schedule.files);
+    for (position, (stage, span)) in phase.stages.iter().enumerate() {
+        let problem = match stage {
+            Stage::Split(Split::Blocks(_)) => blocks(phase, files),
+            Stage::Slice { .. } => slices(&phase.stages[..=position], files),
+            _ => None,
+        };
+        if let Some((reason, help)) = problem {
+            return Err(Diagnostic::new(Code::Inapplicable, format!("`{stage}` does not apply: {reason}"))
+                .at(span, "this stage")
+                .help(help));
+        }
+    }
+    let undecodable = files.entries().iter().find_map(|entry| Some((&entry.name, entry.undecodable.as_ref()?)));
+    match undecodable.filter(|_| phase.decode != Decode::None) {
+        Some((name, feature)) => {
+            Err(Diagnostic::new(Code::Unsupported, format!("wlrun cannot decode {feature}, as in {name}"))
+                .at(&phase.stream_span, "this would be decoded")
+                .help("with `decode = none`, it reads the same ranges"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn blocks(phase: &Phase, files: &Files) -> Option<(String, &'static str)> {
+    let format = files.format;
+    let is_plain =
+        |entry: &crate::format::Entry| entry.samples == 0 || entry.layout.as_ref().is_some_and(Layout::is_plain);
+    if !files.content().is_none_or(|content| content.is_plain()) || !files.entries().iter().all(is_plain) {
+        Some((format!("these `{format}` files are stored in chunks, or compressed"), "use `chunks` or `samples`"))
+    } else if phase.verb == Verb::Write && format == Format::IndexedBinary {
+        Some(("writing only blocks would leave out the indexes".into(), "write whole files"))
+    } else if files.content().is_none() && phase.decode != Decode::None && format != Format::Csv {
+        Some((format!("a block of an existing `{format}` file cannot be decoded"), "use `samples`, or `decode = none`"))
+    } else {
+        None
+    }
+}
+
+/// Checks the last of `stages`, given the slices before it.
+fn slices(stages: &[(Stage, crate::diagnostic::Span)], files: &Files) -> Option<(String, &'static str)> {
+    if !files.format.is_array() {
+        return Some((format!("a `{}` file is not one array", files.format), "use `hdf5`, `zarr`, `npy` or `npz`"));
+    }
+    let fits = |shape: &[u64]| {
+        let mut left = shape.to_vec();
+        stages.iter().all(|(stage, _)| match *stage {
+            Stage::Slice { axis, start, count } => {
+                left.get_mut(axis).is_some_and(|len| start + count <= std::mem::replace(len, count))
+            }
+            _ => true,
+        })
+    };
+    let beyond = |shape: &[u64], whose: &str| {
+        (format!("it reaches beyond {whose} shape {shape:?}"), "axes count from 0, within one sample")
+    };
+    match files.content().map(|content| &content.sample) {
+        Some(Sample::Array { shape, .. }) => (!fits(shape)).then(|| beyond(shape, "a sample's")),
+        Some(_) => Some(("the samples have no axes".into(), "give `shape` and `type` in place of `sample_size`")),
+        None => files.entries().iter().filter(|entry| entry.samples > 0).find_map(|entry| {
+            let shape = entry.layout.as_ref().and_then(Layout::row_shape).unwrap_or_default();
+            (!fits(shape)).then(|| beyond(shape, &format!("the rows of {}, which have", entry.name)))
+        }),
+    }
+}
