@@ -1,0 +1,19 @@
+param batch = 64
+
+# Strided batches from LMDB, through a mapping as Caffe reads them and through explicit reads.
+# Page faults fetch what lies around each value, which belongs to other ranks; reads do not.
+workload lmdb_batches {
+  ranks = 4
+
+  # Values of 3 KB, as CIFAR-10's are.
+  dataset data { format = lmdb; samples_per_file = 102_400; sample_size = 3073 B }
+
+  phase mapped { read = data | samples | shard(block: batch); io = mmap; batch = batch; compute = 2 ms }
+  # The same values, with each batch's ranges in flight together.
+  phase explicit {
+    read = data | samples | shard(block: batch) | group(batch)
+    depth = 16
+    batch = batch
+    compute = 2 ms
+  }
+}
