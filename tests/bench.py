@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs wlrun and fio in turn on the same files, and prints medians, spreads and ratios.
+"""Runs wlrun and its peers in turn on the same files, and prints medians, spreads and ratios.
 
 Needs fio, GNU time and a release build. Run nothing else meanwhile.
 """
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -79,6 +79,9 @@ ENGINE_PHASES = {
     "1 MiB writes, 4 workers": "write = data | blocks(1 MiB); workers = 4",
 }
 
+FORMATS = ["raw", "npy", "npz", "parquet", "tfrecord", "webdataset", "hdf5", "zarr", "lmdb", "csv"]
+FORMATS += ["indexed_binary", "safetensors", "jpeg", "png"]
+
 HUGE = """workload huge {
   ranks = 100_000
   dataset data { format = npy; files = 1e9; samples_per_file = 1000; sample_size = 1 kB }
@@ -92,6 +95,11 @@ def in_unit(unit: str, bytes_per_second: float, requests_per_second: float) -> f
 
 def spread(values: list[float]) -> str:
     return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+def ratio(own: list[float], peer: list[float]) -> str:
+    """The machine's speed drifts, so each run is compared with the one beside it."""
+    return f"{statistics.median(map(operator.truediv, own, peer)):.2f}"
 
 
 def row(*cells: object) -> None:
@@ -149,7 +157,8 @@ class Bench:
             "--directory=written" if writes else f"--directory=read --time_based --runtime={self.seconds * 1000:.0f}ms"
         )
         # On some processors, copying into fio's default buffers is five times slower than into aligned ones.
-        common = "--name=job --filename_format=$jobnum.bin --size=1G --invalidate=0 --iomem=mmap --group_reporting --output-format=json"
+        common = "--name=job --filename_format=$jobnum.bin --size=1G --invalidate=0 --iomem=mmap"
+        common += " --group_reporting --output-format=json"
         report = json.loads(self.output("fio", *f"{common} --numjobs={jobs} {own} {case.fio} {engine}".split()))
         figures = report["jobs"][0]["write" if writes else "read"]
         return in_unit(case.unit, figures["bw_bytes"], figures["iops"])
@@ -173,9 +182,8 @@ class Bench:
             medians = {name: statistics.median(values) for name, values in figures.items()}
             best = max(case.fio_engines, key=medians.__getitem__)
             name = best.removeprefix("--ioengine=").replace(" --iodepth=", ", depth ")
-            # The machine's speed drifts, so each run is compared with the one beside it.
-            ratio = f"{statistics.median(map(operator.truediv, figures['wlrun'], figures[best])):.2f}"
-            row(case.name, jobs, case.unit, spread(figures["wlrun"]), spread(figures[best]), name, ratio)
+            pair = figures["wlrun"], figures[best]
+            row(case.name, jobs, case.unit, *map(spread, pair), name, ratio(*pair))
         print(f"\nwlrun's peak memory, mmap aside: {self.peak_memory / 1e6:.1f} MB")
 
     def engines(self, only: str) -> None:
@@ -187,26 +195,86 @@ class Bench:
             picked = self.wlrun("exec", phase, 1)["engine"]
             row(name, unit, spread(figures["threads"]), spread(figures["uring"]), f"`{picked}`")
 
-    def plan_runs(self, flags: str) -> Iterator[tuple[float, int]]:
-        for _ in range(self.rounds):
-            start = time.perf_counter()
-            self.output("time", "-f", "%M", "-o", "peak", self.binary, "plan", "huge.wl", *flags.split())
-            yield time.perf_counter() - start, int((self.folder / "peak").read_text()) * 1024
+    def format_rate(self, command: str, name: str, data: Path) -> float:
+        """Of `gen` on new files, or of `exec` on cached ones."""
+        is_image = name in ("jpeg", "png")
+        sample = (
+            "files = 128; sample_size = 8 MiB"
+            if is_image
+            else "files = 4; samples_per_file = 2048; sample_size = 128 KiB"
+        )
+        phase = f"read = data; cache = keep; epochs = unlimited; duration = {self.seconds} s"
+        dataset = f'format = {name}; path = "{name}"; {sample}'
+        (self.folder / "f.wl").write_text(f"workload f {{ dataset data {{ {dataset} }}; phase p {{ {phase} }} }}")
+        run = partial(self.output, self.binary)
+        flags = ("f.wl", "--data", str(data), "--format", "json")
+        if command == "exec":
+            run("exec", *flags, "--set", "p.epochs=1", "--set", "p.duration=none")
+            return float(json.loads(run("exec", *flags))["phases"][0]["bytes_per_second"]) / 1e6
+        made = json.loads(run("gen", *flags))["datasets"][0]
+        run("clean", *flags)
+        return float(made["bytes"] / made["seconds"]) / 1e6
+
+    def formats(self, only: str) -> None:
+        header("Format", "Cached read, MB/s", "Of `raw`", "`gen` on tmpfs, MB/s", "Of `raw`")
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+            for name in [name for name in FORMATS[1:] if only in name]:
+                cells = []
+                for command, data in (("exec", self.folder), ("gen", Path(memory))):
+                    figures = self.in_turn(
+                        {own: partial(self.format_rate, command, own, data) for own in (name, "raw")}
+                    )
+                    cells += [spread(figures[name]), ratio(figures[name], figures["raw"])]
+                shutil.rmtree(self.folder / name)
+                row(f"`{name}`", *cells)
+
+    def timed(self, *command: str | Path) -> float:
+        """Milliseconds. It also notes the peak memory."""
+        start = time.perf_counter()
+        self.output("time", "-f", "%M", "-o", "peak", *command)
+        elapsed = 1000 * (time.perf_counter() - start)
+        self.peak_memory = max(self.peak_memory, int((self.folder / "peak").read_text()) * 1024)
+        return elapsed
+
+    def inspecting(self, _only: str) -> None:
+        header("200,000 cached npy files", "`inspect`, ms", "`find` with sizes, ms", "Ratio", "Peak memory")
+        for folders in (0, 1000):
+            dataset = f'format = npy; files = 200_000; folders = {folders}; sample_size = 1 kB; path = "small"'
+            (self.folder / "s.wl").write_text(f"workload s {{ dataset d {{ {dataset} }}; phase p {{ read = d }} }}")
+            self.output(self.binary, "gen", "s.wl", "--data", ".")
+            self.peak_memory = 0
+            find = partial(self.timed, "find", "small", "-type", "f", "-fprintf", "/dev/null", "%s %p")
+            figures = self.in_turn({"wlrun": partial(self.timed, self.binary, "inspect", "small"), "find": find})
+            times = figures["wlrun"], figures["find"]
+            row(
+                f"in {folders:,} folders" if folders else "in one folder",
+                *map(spread, times),
+                ratio(*times),
+                f"{self.peak_memory / 1e6:.1f} MB",
+            )
+            self.output(self.binary, "clean", "s.wl", "--data", ".")
 
     def planning(self, _only: str) -> None:
         (self.folder / "huge.wl").write_text(HUGE)
         header("10^12 shuffled samples on 100,000 ranks", "Slowest run", "Peak memory")
         for flags in ("", "--units --rank 99999 --limit 1000"):
-            seconds, memory = map(max, zip(*self.plan_runs(flags), strict=True))
-            row(f"`{f'plan {flags}'.strip()}`", f"{seconds * 1000:.0f} ms", f"{memory / 1e6:.1f} MB")
+            self.peak_memory = 0
+            slowest = max(self.timed(self.binary, "plan", "huge.wl", *flags.split()) for _ in range(self.rounds))
+            row(f"`{f'plan {flags}'.strip()}`", f"{slowest:.0f} ms", f"{self.peak_memory / 1e6:.1f} MB")
 
 
 def main() -> None:
-    parts = {"fio": Bench.against_fio, "engines": Bench.engines, "plan": Bench.planning}
+    parts = {
+        "fio": Bench.against_fio,
+        "engines": Bench.engines,
+        "formats": Bench.formats,
+        "inspect": Bench.inspecting,
+        "plan": Bench.planning,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="run only this table; may be repeated")
     parser.add_argument("--only", default="", metavar="TEXT", help="run only the rows whose name has this text")
-    parser.add_argument("--data", type=Path, default=ROOT / "target", help="a folder on the storage; needs 4 GiB")
+    parser.add_argument("--data", type=Path, default=ROOT / "target", help="a folder on the storage; needs 7 GiB")
     parser.add_argument("--wlrun", type=Path, default=ROOT / "target/release/wlrun")
     parser.add_argument("--seconds", type=float, default=1, help="of each timed read")
     parser.add_argument("--rounds", type=int, default=5)

@@ -1,10 +1,12 @@
-"""NumPy reads what wlrun wrote."""
+"""NumPy and wlrun read each other's files."""
 
 import lzma
+import struct
 import zipfile
 
 import numpy as np
 import pytest
+from conftest import checksum
 
 TYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"]
 
@@ -45,3 +47,63 @@ def test_sizes_follow_their_distribution(workload, distribution):
     sizes = np.array([path.stat().st_size for path in paths])
     assert sizes.mean() == pytest.approx(1000, rel=0.01)
     assert sizes.std() == pytest.approx(200, rel=0.05)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_wlrun_reads_what_numpy_wrote(existing, array, save, order):
+    for name, rows in [("a", array[:5]), ("b", array[5:]), ("empty", array[:0])]:
+        others = {} if save is np.save else {"labels": np.arange(len(rows))}
+        save(existing / name, np.asarray(rows, order=order), **others)
+    assert existing.agrees(array)["decoded_bytes"] == array.nbytes
+    assert existing.read("data | slice(axis: 1, start: 3, count: 4)")["checksum"] == checksum(
+        row.tobytes() for row in array[:, :, 3:7]
+    )
+    found = existing.inspect()
+    assert (found["files"], found["samples"], found["shape"], found["type"]) == (3, 23, [37, 19], "float32")
+
+
+@pytest.mark.parametrize("element", [">i2", "bool", "U3", "M8[s]", "complex64", [("a", "i1"), ("b", "f8", 2)]])
+def test_any_type_of_fixed_width(existing, element):
+    rows = np.ones((4, 3), element)
+    np.save(existing / "a", rows)
+    existing.agrees(rows)
+
+
+def test_a_file_may_be_one_sample(existing, array):
+    np.save(existing / "a", array)
+    np.savez_compressed(existing / "b", array)
+    for glob in ("*.npy", "*.npz"):
+        phase = existing.read("data | samples", "full", "batch = 1", glob=glob, fields="samples_per_file = 1")
+        assert (phase["samples"], phase["decoded_bytes"]) == (1, array.nbytes)
+
+
+def test_pickles_are_read_but_not_decoded(existing):
+    np.save(existing / "a", np.array([{"a": 1}, "text"], object))
+    assert existing.read(decode="none")["samples"] == 2
+    assert "pickled" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
+
+
+def test_token_files_have_their_indexes(workload):
+    tokens = workload("format = indexed_binary; samples_per_file = 50; sample_size = uniform(1 B, 9 kB)")
+    (path,) = tokens.generate()
+    offsets, sizes = (np.fromfile(f"{path}.{index}.idx", np.uint64) for index in ("off", "sz"))
+    assert (len(sizes), offsets[0]) == (50, 0) and len(set(sizes)) > 40
+    assert list(offsets + sizes) == [*offsets[1:], path.stat().st_size]
+    assert tokens.run("exec")["phases"][0]["bytes"] == sizes.sum()
+
+
+@pytest.mark.parametrize("layout", ["dlio", "megatron"])
+def test_wlrun_reads_token_files(existing, layout):
+    documents = [np.arange(length, dtype=np.uint16) for length in (5, 0, 3000, 17)]
+    lengths = np.array([len(document) for document in documents], np.uint64)
+    offsets = 2 * (lengths.cumsum() - lengths)
+    np.concatenate(documents).tofile(existing / "tokens.bin")
+    if layout == "dlio":
+        offsets.tofile(existing / "tokens.bin.off.idx")
+        (2 * lengths).tofile(existing / "tokens.bin.sz.idx")
+    else:
+        header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(documents), 0)
+        (existing / "tokens.idx").write_bytes(header + lengths.astype(np.int32).tobytes() + offsets.tobytes())
+    existing.agrees(documents)
+    assert existing.inspect()["format"] == "indexed_binary"

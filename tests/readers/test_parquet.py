@@ -1,4 +1,6 @@
-"""PyArrow reads what wlrun wrote."""
+"""PyArrow and wlrun read each other's files."""
+
+import struct
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -69,3 +71,59 @@ def test_the_plan_predicts_the_size_on_disk(workload, dataset):
     planned = table.run("plan")["datasets"][0]
     (path,) = table.generate()
     assert planned["bytes"] + planned["framing_bytes"] == pytest.approx(path.stat().st_size, rel=0.05)
+
+
+def nested_table(rows):
+    return pa.table(
+        {
+            "id": list(range(rows)),
+            "city": pa.array([["Oslo", None, "São Paulo"][row % 3] for row in range(rows)]).dictionary_encode(),
+            "scores": [[row / 2] * (row % 4) for row in range(rows)],
+            "user": [{"name": f"u{row}", "tags": [row, None]} if row % 5 else None for row in range(rows)],
+            "extra": pa.array([[("k", row)] for row in range(rows)], pa.map_(pa.string(), pa.int64())),
+        }
+    )
+
+
+def leaves(value):
+    if isinstance(value, dict | list | tuple):
+        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item)]
+    if isinstance(value, str):
+        return [value.encode()]
+    return [] if value is None else [struct.pack("<d" if isinstance(value, float) else "<q", value)]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"compression": "zstd", "row_group_size": 40},
+        {"compression": "none", "use_dictionary": False, "data_page_version": "2.0"},
+        {"write_page_index": True, "data_page_size": 64, "write_batch_size": 10, "row_group_size": 70},
+    ],
+)
+def test_wlrun_reads_what_pyarrow_wrote(existing, settings):
+    table = nested_table(150)
+    with pq.ParquetWriter(existing / "a.parquet", table.schema) as writer:
+        for start, rows in [(0, 7), (7, 0), (7, 23)]:
+            writer.write_table(table.slice(start, rows))
+    pq.write_table(table.slice(30), existing / "b.parquet", **settings)
+    pq.write_table(table.slice(0, 0), existing / "no rows.parquet")
+    (existing / "no bytes.parquet").touch()
+    existing.agrees([b""] * 150, values=leaves(table.to_pylist()))
+    found = existing.inspect()
+    assert (found["files"], found["samples"], found["columns"][1]["name"]) == (4, 150, "city")
+
+
+def test_hive_partitions_with_the_clutter_of_spark(existing):
+    pq.write_to_dataset(pa.table({"day": [1, 1, 2, 3], "x": [1.0, 2.0, 3.0, 4.0]}), existing.folder, ["day"])
+    for name in ["_SUCCESS", "._SUCCESS.crc", "day=1/.part.parquet.crc", "_temporary/0/x.parquet", "_metadata"]:
+        (existing / name).write_bytes(b"clutter")
+    existing.agrees([b""] * 4, values=leaves([1.0, 2.0, 3.0, 4.0]))
+    assert existing.inspect()["files"] == 3
+
+
+def test_brotli_is_read_but_not_decoded(existing):
+    pq.write_table(nested_table(9), existing / "a.parquet", compression="brotli")
+    assert existing.read(decode="none")["samples"] == 9
+    assert "brotli" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]

@@ -1,0 +1,80 @@
+"""h5py and wlrun read each other's files."""
+
+import h5py
+import numpy as np
+import pytest
+from conftest import checksum
+from test_numpy import TYPES
+
+
+@pytest.mark.parametrize("element", TYPES)
+def test_contiguous_arrays(workload, payload, element):
+    (path,) = workload(f"format = hdf5; samples_per_file = 3; shape = [5, 7]; type = {element}").generate()
+    with h5py.File(path) as file:
+        assert (file["records"].dtype, file["records"].chunks) == (np.dtype(element), None)
+        np.testing.assert_array_equal(file["records"], payload((3, 5, 7), element))
+
+
+@pytest.mark.parametrize(
+    ("fields", "chunks", "compression"),
+    [
+        ("samples_per_chunk = 4", (4, 37, 19), None),
+        ("compression = gzip", (90, 37, 19), "gzip"),
+        ("samples_per_chunk = 7; chunk_shape = [10, 8]; compression = gzip", (7, 10, 8), "gzip"),
+        # More than 64 times 64 chunks make an index of three levels.
+        ("samples_per_chunk = 1; chunk_shape = [4, 4]", (1, 4, 4), None),
+    ],
+)
+def test_chunked_arrays(workload, payload, fields, chunks, compression):
+    chunked = workload(f"format = hdf5; samples_per_file = 90; shape = [37, 19]; type = int16; {fields}")
+    with h5py.File(*chunked.generate()) as file:
+        assert (file["records"].chunks, file["records"].compression) == (chunks, compression)
+        np.testing.assert_array_equal(file["records"], payload((90, 37, 19), "int16"))
+    assert chunked.run("exec")["phases"][0]["decoded_bytes"] == 90 * 37 * 19 * 2
+
+
+@pytest.mark.parametrize("version", ["earliest", ("v114", "v114")])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"chunks": True},
+        {"chunks": (5, 10, 8)},
+        {"chunks": (1, 37, 19), "maxshape": (None, 37, 19)},
+        {"compression": "gzip"},
+        {"chunks": (5, 10, 8), "compression": "gzip", "shuffle": True, "fletcher32": True},
+        {"compression": "lzf"},
+    ],
+)
+def test_wlrun_reads_what_h5py_wrote(existing, array, version, settings):
+    with h5py.File(existing / "a.h5", "w", libver=version) as file:
+        file["labels"] = np.arange(len(array))
+        file.create_dataset("train/images", data=array, **settings).attrs["unit"] = "K"
+    assert existing.agrees(array)["decoded_bytes"] == array.nbytes
+    for stages, slab in [
+        ("slice(axis: 0, start: 9, count: 12)", array[:, 9:21]),
+        ("samples | slice(axis: 1, start: 2, count: 9) | slice(axis: 1, start: 4, count: 3)", array[:, :, 6:9]),
+    ]:
+        assert existing.read(f"data | {stages}")["checksum"] == checksum(row.tobytes() for row in slab)
+
+
+def test_user_blocks_and_unwritten_chunks(existing, array):
+    with h5py.File(existing / "a.h5", "w", userblock_size=512) as file:
+        file["x"] = array
+    with h5py.File(existing / "b.h5", "w") as file:
+        file.create_dataset("x", (8, 4), "i4", chunks=(2, 2))[2:4, :2] = 7
+        sparse = file["x"][:]
+    existing.agrees([*array, *sparse])
+
+
+def test_the_layout_of_hdf5_2_is_named(existing, array):
+    with h5py.File(existing / "a.h5", "w", libver="latest") as file:
+        file.create_dataset("x", data=array, compression="gzip")
+    assert "HDF5 2.0" in existing.inspect(status=3)["errors"][0]["message"]
+
+
+def test_other_filters_are_read_but_not_decoded(existing, array):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.create_dataset("x", data=array, scaleoffset=2)
+    assert existing.read("data | chunks", decode="none")["samples"] == len(array)
+    assert "scaleoffset" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]

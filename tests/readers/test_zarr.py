@@ -1,0 +1,76 @@
+"""zarr-python and wlrun read each other's arrays."""
+
+import numcodecs
+import numpy as np
+import pytest
+import zarr
+from conftest import checksum
+from zarr import codecs
+
+
+@pytest.mark.parametrize("codec", ["none", "zstd", "gzip"])
+@pytest.mark.parametrize(
+    ("fields", "chunks", "shards"),
+    [
+        ("", (23, 37, 19), None),
+        ("samples_per_chunk = 5; chunk_shape = [10, 19]", (5, 10, 19), None),
+        ("samples_per_shard = 10", (1, 37, 19), (10, 37, 19)),
+        ("samples_per_chunk = 4; chunk_shape = [10, 8]; samples_per_shard = 8", (4, 10, 8), (8, 40, 24)),
+    ],
+)
+def test_chunks_and_shards(workload, payload, codec, fields, chunks, shards):
+    arrays = workload(
+        f"format = zarr; samples_per_file = 23; shape = [37, 19]; type = float32; compression = {codec}; {fields}"
+    )
+    found = zarr.open_array(*arrays.generate(), mode="r")
+    assert (found.metadata.zarr_format, found.chunks, found.shards) == (3, chunks, shards)
+    np.testing.assert_array_equal(found[:], payload((23, 37, 19), "float32"))
+    assert arrays.run("exec")["phases"][0]["decoded_bytes"] == found.nbytes
+
+
+CHUNKS = {"chunks": (5, 20, 19)}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {**CHUNKS, "compressors": None},
+        {**CHUNKS, "compressors": [codecs.GzipCodec(), codecs.Crc32cCodec()]},
+        {**CHUNKS, "compressors": codecs.BloscCodec()},
+        {"chunks": (8, 16, 16), "compressors": codecs.BloscCodec(cname="lz4", shuffle="bitshuffle")},
+        {**CHUNKS, "filters": codecs.TransposeCodec(order=(1, 2, 0))},
+        {**CHUNKS, "shards": (10, 40, 19)},
+        {"chunks": (2, 10, 8), "shards": {"shape": (4, 20, 16), "index_location": "start"}, "compressors": None},
+        {"zarr_format": 2},
+        {**CHUNKS, "zarr_format": 2, "compressors": numcodecs.Blosc()},
+        {**CHUNKS, "zarr_format": 2, "compressors": numcodecs.LZ4(), "order": "F"},
+        {
+            **CHUNKS,
+            "zarr_format": 2,
+            "compressors": numcodecs.Zlib(),
+            "chunk_key_encoding": {"name": "v2", "separator": "/"},
+        },
+    ],
+)
+def test_wlrun_reads_what_zarr_wrote(existing, array, settings):
+    # Chunks that hold only the fill value are not stored.
+    array[5:10] = 0
+    zarr.create_array(existing / "a.zarr", data=array, **settings)
+    assert existing.agrees(array, glob="*.zarr")["decoded_bytes"] == array.nbytes
+    sliced = existing.read("data | samples | slice(axis: 1, start: 7, count: 2)")
+    assert sliced["checksum"] == checksum(row.tobytes() for row in array[:, :, 7:9])
+
+
+def test_a_group_stands_for_its_arrays(existing, array):
+    group = zarr.open_group(existing / "all.zarr", mode="w")
+    group.create_array("train/x", data=array[:20])
+    group.create_array("test", data=array[20:])
+    existing.agrees(array, glob="*.zarr")
+    assert (existing.inspect()["files"], existing.inspect()["samples"]) == (2, len(array))
+
+
+def test_other_codecs_are_read_but_not_decoded(existing, array):
+    zarr.create_array(existing / "a.zarr", data=array, zarr_format=2, compressors=numcodecs.BZ2())
+    assert existing.read(decode="none")["samples"] == len(array)
+    assert "bz2" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
