@@ -45,6 +45,7 @@ fn figures(survey: &Survey) -> Inspection {
         schema: INSPECT_SCHEMA,
         format: survey.format.word(),
         files: survey.files,
+        folders: survey.folders,
         samples: survey.samples,
         bytes: survey.payload,
         stored_bytes: survey.stored,
@@ -78,6 +79,7 @@ fn remarks(found: &Inspection) -> Vec<String> {
     if found.estimated {
         lines.push(format!("estimated from {}; `--exact` reads them all", human::counted(found.files_read, "file")));
     }
+    lines.extend((found.folders > 1).then(|| format!("in {}", human::counted(found.folders, "folder"))));
     let range = |spread: &Spread, unit: fn(u64) -> String| match spread.min == spread.max {
         true => unit(spread.min),
         false => format!(

@@ -3,7 +3,7 @@
 //! Generated values do not compress, so sizes are those that the surveyed data has as it is stored.
 
 use crate::catalog::Survey;
-use crate::format::{CSV_GZIP_SHARE, Column, Sizes};
+use crate::format::{CSV_GZIP_SHARE, Column};
 use crate::human;
 use crate::spec::{Compression, Format, Word};
 
@@ -21,10 +21,14 @@ fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
 }
 
 pub fn block(survey: &Survey) -> String {
-    let (format, about, per_file) = (survey.format, &survey.about, survey.samples_per_file.mean().round() as u64);
+    let (format, about) = (survey.format, &survey.about);
+    let filled = survey.files as f64 * survey.samples_per_file.count as f64 / survey.read as f64;
+    let per_file = (survey.samples as f64 / filled).round().max(1.0) as u64;
     let files = (survey.samples as f64 / per_file as f64).round().max(1.0) as u64;
     let mut lines = vec![format!("format = {format}"), format!("files = {}", number(files))];
     lines.extend((per_file > 1).then(|| format!("samples_per_file = {}", number(per_file))));
+
+    lines.extend((survey.folders > 1).then(|| format!("folders = {}", number(survey.folders))));
 
     let named = about
         .compression
@@ -32,13 +36,19 @@ pub fn block(survey: &Survey) -> String {
         .map(|name| Compression::from_word(name).filter(|codec| format.codecs().contains(codec)));
     let codec = named.and_then(|same| same.or(format.codecs().last().copied()));
     let sizes = &survey.sample_sizes;
+    // A generated file has one array, which then stands for all.
+    let is_merged = about.has_other_arrays && survey.stored as f64 > 1.1 * survey.payload as f64;
+    let mean = if is_merged { survey.stored } else { survey.payload } as f64 / survey.samples as f64;
+    // With few draws, a wide spread would give any total. This keeps its deviation at 5%.
+    let draws = if format.sizes_each_sample() { survey.samples } else { files };
+    let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
     let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
         let bytes = array.shape.iter().product::<u64>() * element.bytes();
-        !array.shape.is_empty() && sizes.mean() >= 0.9 * bytes as f64
+        !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
     });
     match (format, array) {
         (Format::Parquet, _) => lines.extend(table_columns(&about.columns)),
-        (Format::Webdataset, _) => lines.extend(members(&about.columns, sizes)),
+        (Format::Webdataset, _) => lines.extend(members(&about.columns, mean, stdev)),
         (_, Some((array, element))) => {
             lines.extend([format!("shape = {:?}", array.shape), format!("type = {element}")]);
             let chunk = array.chunk_shape.iter().flatten().zip(&array.shape).map(|(chunk, len)| *chunk.min(len));
@@ -48,10 +58,7 @@ pub fn block(survey: &Survey) -> String {
         _ => {
             let grown = if format == Format::Csv && codec.is_some() { 1.0 / CSV_GZIP_SHARE } else { 1.0 };
             let least = if format.is_image() { 256.0 } else { 1.0 };
-            lines.push(format!(
-                "sample_size = {}",
-                distribution((sizes.mean() * grown).max(least), sizes.stdev() * grown, " B")
-            ));
+            lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
         }
     }
     if let Some(chunk) = survey.samples_per_chunk.map(|samples| samples.min(per_file)) {
@@ -60,6 +67,15 @@ pub fn block(survey: &Survey) -> String {
         lines.extend(shard.map(|samples| format!("samples_per_shard = {}", number(samples.next_multiple_of(chunk)))));
     }
     lines.extend(codec.map(|codec| format!("compression = {codec}")));
+    let departures = [
+        (is_merged, "one array stands for the several of each file"),
+        (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
+        (
+            stdev < 0.9 * sizes.stdev() && format != Format::Parquet,
+            "sizes spread less than the original's, so that the total stays close",
+        ),
+    ];
+    lines.extend(departures.iter().filter(|(applies, _)| *applies).map(|(_, departure)| format!("# {departure}")));
     let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
     let (files, bytes) = (human::counted(survey.files, "file"), human::bytes(survey.stored as f64));
     let basis = if survey.read < survey.files { ", estimated from some of them" } else { "" };
@@ -86,15 +102,12 @@ fn table_columns(columns: &[Column]) -> Vec<String> {
 }
 
 /// The largest member gets the spread of the whole sample.
-fn members(columns: &[Column], sizes: &Sizes) -> Vec<String> {
+fn members(columns: &[Column], sample: f64, spread: f64) -> Vec<String> {
     let mean = |column: &Column| column.length * column.coverage;
     let (largest, total) = (columns.iter().map(mean).fold(0.0, f64::max), columns.iter().map(mean).sum::<f64>());
     let member = |(nth, column): (u64, &Column)| {
-        let stdev = if mean(column) == largest { sizes.stdev() } else { 0.0 };
-        format!(
-            "column m{nth} {{ type = uint8; length = {} }}",
-            distribution(mean(column) * sizes.mean() / total, stdev, "")
-        )
+        let stdev = if mean(column) == largest { spread } else { 0.0 };
+        format!("column m{nth} {{ type = uint8; length = {} }}", distribution(mean(column) * sample / total, stdev, ""))
     };
     (0..).zip(columns).map(member).collect()
 }

@@ -97,3 +97,22 @@ fn limited_concurrency(result: &PhaseResult, staffing: &Staffing) -> Option<Stri
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::Method;
+
+    #[test]
+    fn the_client_is_the_limit_when_its_threads_are_busy_and_accelerators_wait() {
+        let one_thread = Staffing { method: Method::Mmap, lanes: 1, workers: 1, file_slots: 1, concurrency: 1 };
+        let is_bound = |cpu_seconds, au| {
+            client_bound(&PhaseResult { seconds: 10.0, cpu_seconds, au, ..PhaseResult::default() }, &one_thread)
+                .is_some()
+        };
+        assert_eq!(
+            [is_bound(9.0, None), is_bound(9.0, Some(0.5)), is_bound(9.0, Some(1.0)), is_bound(5.0, None)],
+            [true, true, false, false]
+        );
+    }
+}

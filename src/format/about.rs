@@ -8,6 +8,8 @@ pub struct About {
     pub columns: Vec<Column>,
     /// The codec's name.
     pub compression: Option<String>,
+    /// Whether the file holds arrays besides the one that gives the samples.
+    pub has_other_arrays: bool,
     /// Remarks for people.
     pub notes: Vec<String>,
 }

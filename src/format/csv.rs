@@ -121,6 +121,19 @@ impl FileFormat for Csv {
         let mut columns: Vec<Column> = parser.fields().map(column).collect();
         let mut start = walk.at;
         while let Some(is_ended) = parser.line(&mut walk)? {
+            if parser.filled.1 == 1 && columns.len() > 1 && parser.fields().all(|field| field.trim_ascii().is_empty()) {
+                start = walk.at;
+                continue;
+            }
+            // R leaves the column of row names out of the header.
+            if parser.filled.1 > columns.len() + 1 {
+                let reason = format!(
+                    "a line has {} fields, but the first line, the header, has {}",
+                    parser.filled.1,
+                    columns.len()
+                );
+                return Err(Damage::at(start, reason));
+            }
             if !is_ended && parser.filled.1 < columns.len() {
                 let reason = format!("its last line stops after {} of {} fields", parser.filled.1, columns.len());
                 return Err(Damage { is_short: true, ..Damage::at(start, reason) });
@@ -131,23 +144,22 @@ impl FileFormat for Csv {
             listing.push(start, walk.at, walk.at - start);
             start = walk.at;
         }
-        let records =
-            listing.finish(walk.at).with(Detail { dialect: Some((delimiter, columns.len())), ..Detail::default() });
+        let records = listing.finish(walk.at).with(Detail { delimiter: Some(delimiter), ..Detail::default() });
         let notes = (delimiter != b',').then(|| format!("fields are separated by {:?}", char::from(delimiter)));
         let about = About {
             columns,
             compression: is_gzip.then(|| "gzip".into()),
             notes: notes.into_iter().collect(),
-            array: None,
+            ..About::default()
         };
         Ok(Index { layout: Layout::maybe_gzip(records, is_gzip, object.size()), about })
     }
 
     fn design(&self, content: &Content, file: u64) -> Layout {
         let ((header, line), count) = (template(content, file), content.samples_per_file);
-        let (first, span, fields) = (header.len() as u64, line.len() as u64, line.split(|byte| *byte == b',').count());
+        let (first, span) = (header.len() as u64, line.len() as u64);
         let records = Records::regular(first + count * span, count, first, span, content.sample_bytes(file, 0));
-        records.with(Detail { dialect: Some((b',', fields)), ..Detail::default() }).into()
+        records.with(Detail { delimiter: Some(b','), ..Detail::default() }).into()
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
@@ -221,7 +233,7 @@ fn decode(line: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) 
         /// Building a parser takes far longer than parsing a line.
         static PARSER: std::cell::RefCell<Option<(u8, Parser)>> = const { std::cell::RefCell::new(None) };
     }
-    let (delimiter, columns) = records.detail.as_ref().and_then(|detail| detail.dialect).expect("an index gives it");
+    let delimiter = records.detail.as_ref().and_then(|detail| detail.delimiter).expect("an index gives it");
     PARSER.with_borrow_mut(|kept| {
         kept.take_if(|(known, _)| *known != delimiter);
         let (_, parser) = kept.get_or_insert_with(|| (delimiter, Parser::new(delimiter)));
@@ -229,10 +241,6 @@ fn decode(line: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) 
         parser.filled = (0, 0);
         if !parser.push(line).1 {
             parser.push(&[]);
-        }
-        // R leaves the column of row names out of the header.
-        if parser.filled.1 > columns + 1 {
-            return Err(Damage::new(format!("a line has {} fields, and the header {columns}", parser.filled.1)));
         }
         for field in parser.fields().filter(|_| is_full) {
             std::hint::black_box(str::from_utf8(field).ok().and_then(|text| text.parse::<f64>().ok()));

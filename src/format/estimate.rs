@@ -1,8 +1,8 @@
 //! What moving a part of a file takes, worked out without the file.
 
 use super::extent::{Part, Rows};
-use super::files::{Entry, Files};
 use super::layout::{Layout, Progress, Shape};
+use super::{Entry, Files};
 use super::{csv, parquet};
 use crate::spec::{Compression, Format};
 

@@ -115,7 +115,11 @@ impl Header {
         let row = self.shape[1..].iter().fold(self.width, |bytes, axis| bytes.saturating_mul(*axis));
         let count = if row == 0 { 0 } else { self.shape[0] };
         let array = Some((self.shape[1..].into(), self.width));
-        Records::regular(len, count, start + self.len, row.max(1), row).with(Detail { array, checksum, dialect: None })
+        Records::regular(len, count, start + self.len, row.max(1), row).with(Detail {
+            array,
+            checksum,
+            delimiter: None,
+        })
     }
 
     /// An array whose rows cannot be read alone, as the one chunk at `place`.

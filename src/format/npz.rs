@@ -79,6 +79,7 @@ impl FileFormat for Npz {
         };
         let mut about = header.about();
         about.compression = packing.and_then(|codec| codec.compression());
+        about.has_other_arrays = arrays > 1;
         about.notes.extend((arrays > 1).then(|| format!("samples come from `{name}`, the largest of {arrays} arrays")));
         Ok(Index { layout, about })
     }

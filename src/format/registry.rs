@@ -2,7 +2,7 @@
 
 use super::damage::{Damage, guarded};
 use super::interface::{FileFormat, Index};
-use super::source::{ReadAt, Store};
+use super::source::{GZIP_MAGIC, ReadAt, Store};
 use super::{
     csv, hdf5, indexed_binary, jpeg, lmdb, npy, npz, parquet, png, raw, safetensors, tfrecord, webdataset, zarr,
 };
@@ -39,6 +39,10 @@ pub fn actual(format: Format, head: &[u8]) -> Format {
 pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Damage> {
     if format.is_image() {
         format = actual(format, &store.main()?.head(8)?);
+    }
+    let name = store.name().to_ascii_lowercase();
+    if name.ends_with(".gz") || name.ends_with(".tgz") {
+        store.main()?.expect_magic(GZIP_MAGIC, "a gzip file")?;
     }
     guarded(|| of(format).index(store))
 }

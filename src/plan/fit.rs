@@ -3,7 +3,7 @@
 use super::schedule::Schedule;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::{Split, Stage};
-use crate::format::{Files, Layout};
+use crate::format::{Entry, Files, Layout};
 use crate::spec::{Decode, Format, Phase, Sample, Verb};
 
 pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
@@ -33,10 +33,11 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
 
 fn blocks(phase: &Phase, files: &Files) -> Option<(String, &'static str)> {
     let format = files.format;
-    let is_plain =
-        |entry: &crate::format::Entry| entry.samples == 0 || entry.layout.as_ref().is_some_and(Layout::is_plain);
-    if !files.content().is_none_or(|content| content.is_plain()) || !files.entries().iter().all(is_plain) {
+    let is_plain = |entry: &&Entry| entry.samples == 0 || entry.layout.as_ref().is_some_and(Layout::is_plain);
+    if files.content().is_some_and(|content| !content.is_plain()) {
         Some((format!("these `{format}` files are stored in chunks, or compressed"), "use `chunks` or `samples`"))
+    } else if let Some(entry) = files.entries().iter().find(|entry| !is_plain(entry)) {
+        Some((format!("the samples of {} do not lie in it one after another", entry.name), "use `chunks` or `samples`"))
     } else if phase.verb == Verb::Write && format == Format::IndexedBinary {
         Some(("writing only blocks would leave out the indexes".into(), "write whole files"))
     } else if files.content().is_none() && phase.decode != Decode::None && format != Format::Csv {

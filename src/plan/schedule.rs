@@ -123,9 +123,13 @@ impl Schedule {
     }
 
     fn count(&self, index: u64) -> Result<Epoch, TooLong> {
+        // Where samples differ within a file, learning its length is itself a pass over them.
+        let has_blocks = self.phase.has_stage(|stage| matches!(stage, Stage::Split(Split::Blocks(_))));
+        let summed = self.files.content().filter(|content| has_blocks && content.varies_within_files());
+        let longest_pass = LONGEST_PASS / summed.map_or(1, |content| content.samples_per_file);
         let base = match &self.written {
-            Some(pieces) => List::of_pieces(&self.files, pieces.clone(), LONGEST_PASS),
-            None => List::of_files(&self.files, LONGEST_PASS),
+            Some(pieces) => List::of_pieces(&self.files, pieces.clone(), longest_pass),
+            None => List::of_files(&self.files, longest_pass),
         };
         let shared_stages = self.shard().map_or(self.phase.stages.len(), |(position, _)| position);
         let mut lengths = vec![(u64::MAX, 0); self.phase.stages.len() + 1];

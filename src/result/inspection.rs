@@ -9,6 +9,7 @@ pub struct Inspection {
     pub schema: &'static str,
     pub format: &'static str,
     pub files: u64,
+    pub folders: u64,
     pub samples: u64,
     /// The payload, as it is stored.
     pub bytes: u64,

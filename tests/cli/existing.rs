@@ -134,6 +134,7 @@ fn inspect_estimates_from_a_sample_unless_told_otherwise() {
     assert_eq!([&exact["estimated"], &exact["bytes"]], [&Value::Bool(false), &bytes]);
     assert_eq!([&estimate["estimated"], &estimate["samples"]], [&Value::Bool(true), &600.into()]);
     assert!((estimate["bytes"].as_f64().unwrap() / bytes.as_f64().unwrap() - 1.0).abs() < 0.01);
+    assert!(sandbox.run("inspect wl-data --synthetic").exits(0).stdout.contains("folders = 7\n"));
     assert!(estimate["block"].as_str().unwrap().contains("--exact"));
 }
 

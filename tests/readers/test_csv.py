@@ -57,11 +57,21 @@ def test_wlrun_reads_what_pandas_wrote(existing, table, name, settings):
 
 
 @pytest.mark.parametrize(
-    "text", ["a,b\n1,2\n3,4", "a,b\r\n\r\n1,2\r\n3,4\r\n\r\n", "a,b\r1,2\r3,4\r", "sep=;\na;b\n1;2\n3;4\n"]
+    "text", ["a,b\n1,2\n  \n3,4", "a,b\r\n\r\n1,2\r\n3,4\r\n\r\n", "a,b\r1,2\r3,4\r", "sep=;\na;b\n1;2\n3;4\n"]
 )
 def test_endings_and_blank_lines(existing, text):
     (existing / "a.csv").write_bytes(text.encode())
     existing.agrees([b"12", b"34"])
+
+
+def test_a_page_of_text_is_no_gzip_file(existing):
+    (existing / "a.csv.gz").write_text("<html>\n403 Forbidden\n")
+    assert "gzip" in existing.inspect(status=3)["errors"][0]["message"]
+
+
+def test_a_title_above_the_header_is_named(existing):
+    (existing / "a.csv").write_text("Sales\na,b,c\n1,2,3\n")
+    assert "at offset 6, a line has 3 fields" in existing.inspect(status=3)["errors"][0]["message"]
 
 
 @pytest.mark.parametrize("block", [7, 100, 1000])

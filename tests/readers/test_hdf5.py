@@ -58,6 +58,14 @@ def test_wlrun_reads_what_h5py_wrote(existing, array, version, settings):
         assert existing.read(f"data | {stages}")["checksum"] == checksum(row.tobytes() for row in slab)
 
 
+def test_only_contiguous_arrays_take_a_chunk_size(existing, array):
+    for name, chunks in [("plain", None), ("chunked", True)]:
+        with h5py.File(existing / f"{name}.h5", "w") as file:
+            file.create_dataset("x", data=array, chunks=chunks)
+    assert existing.read("data | chunks", glob="plain.h5", fields="samples_per_chunk = 10")["requests"] == 3
+    existing.run("read = data | chunks", "chunked.h5", "samples_per_chunk = 10", status=2)
+
+
 def test_user_blocks_and_unwritten_chunks(existing, array):
     with h5py.File(existing / "a.h5", "w", userblock_size=512) as file:
         file["x"] = array

@@ -78,6 +78,19 @@ def test_a_file_may_be_one_sample(existing, array):
         assert (phase["samples"], phase["decoded_bytes"]) == (1, array.nbytes)
 
 
+def test_an_estimate_notices_one_large_file(existing):
+    for index in range(600):
+        np.save(existing / f"{index:04}", np.zeros((50_000 if index == 501 else 10, 100), np.uint8))
+    found = existing.inspect()
+    assert found["estimated"] and found["samples"] == pytest.approx(599 * 10 + 50_000, rel=0.05)
+
+
+def test_a_look_alike_has_the_size_of_all_arrays(existing, workload, array):
+    np.savez(existing / "a", image=array, mask=array[:, 1:])
+    body = existing.inspect("--synthetic")["block"].split("{", 1)[1].rsplit("}", 1)[0]
+    assert workload(body).generate()[0].stat().st_size == pytest.approx((existing / "a.npz").stat().st_size, rel=0.02)
+
+
 def test_pickles_are_read_but_not_decoded(existing):
     np.save(existing / "a", np.array([{"a": 1}, "text"], object))
     assert existing.read(decode="none")["samples"] == 2

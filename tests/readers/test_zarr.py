@@ -70,6 +70,13 @@ def test_a_group_stands_for_its_arrays(existing, array):
     assert (existing.inspect()["files"], existing.inspect()["samples"]) == (2, len(array))
 
 
+def test_a_damaged_chunk_is_named(existing, array):
+    zarr.create_array(existing / "a.zarr", data=array, chunks=(10, 10, 19))
+    (existing / "a.zarr/c/1/0/0").write_bytes(b"damaged")
+    (error,) = existing.run("read = data; decode = verify", status=3)["errors"]
+    assert error["path"].endswith("a.zarr") and "c/1/0/0" in error["message"]
+
+
 def test_other_codecs_are_read_but_not_decoded(existing, array):
     zarr.create_array(existing / "a.zarr", data=array, zarr_format=2, compressors=numcodecs.BZ2())
     assert existing.read(decode="none")["samples"] == len(array)

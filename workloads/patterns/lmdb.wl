@@ -1,7 +1,7 @@
 param batch = 64
 
 # Strided batches from LMDB, through a mapping as Caffe reads them and through explicit reads.
-# Page faults fetch what lies around each value, which belongs to other ranks; reads do not.
+# A rank waits for one page fault at a time, but can have all of a batch's reads in flight.
 workload lmdb_batches {
   ranks = 4
 

@@ -2,7 +2,7 @@ param record = 4 KiB
 param gap = 16
 
 # Ranks take turns at small records of one file, and leave gaps between them.
-# Read-ahead fetches the gaps too: compare the bytes moved with those fetched from the device.
+# With a small `gap`, read-ahead may fetch the gaps too: see the bytes fetched from the device.
 workload strided {
   ranks = 4
 

@@ -16,8 +16,8 @@ use crate::supervise::Cancel;
 
 const LMDB_DATA: &str = "data.mdb";
 /// Folders of unfinished or bookkeeping files.
-const TOOL_FOLDERS: [&str; 6] =
-    ["_temporary", "_delta_log", "_spark_metadata", "__MACOSX", "__pycache__", "lost+found"];
+const TOOL_FOLDERS: [&str; 7] =
+    ["_temporary", "_delta_log", "_spark_metadata", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
 
 #[derive(Debug)]
 pub struct Found {

@@ -22,13 +22,17 @@ const SAMPLED_FILES: usize = 256;
 /// And of formats whose index is a walk through the file, of about so many bytes.
 const SAMPLED_BYTES: u64 = 2 << 30;
 
+const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of all count as samples";
+
 /// What the files have in common, and their totals.
 pub struct Survey {
     pub root: PathBuf,
     pub glob: String,
     pub format: Format,
     pub files: u64,
-    /// How many of them were read. The other figures are estimates unless that is all.
+    /// The folders that hold any.
+    pub folders: u64,
+    /// How many of the files were read. The other figures are estimates unless that is all.
     pub read: u64,
     pub samples: u64,
     pub payload: u64,
@@ -76,6 +80,8 @@ impl Sums {
                 let form = |about: &About| about.array.as_ref().map(|array| (array.shape.clone(), array.element));
                 if form(&kept.2) != form(&dropped.2) {
                     kept.2.array = None;
+                    kept.2.notes.retain(|note| note != UNLIKE_ARRAYS);
+                    kept.2.notes.push(UNLIKE_ARRAYS.into());
                 }
                 Some(kept)
             }
@@ -116,9 +122,13 @@ pub fn inspect(path: &Path, is_exact: bool, tally: &Tally, cancel: &Cancel) -> R
         if is_walked { (SAMPLED_BYTES / (kind.bytes / files.len() as u64).max(1)).max(2) as usize } else { usize::MAX };
     let read =
         if is_exact || format == Format::Raw { files.len() } else { files.len().min(SAMPLED_FILES).min(affordable) };
+    let mut chosen: Vec<usize> = (0..read).map(|nth| nth * files.len() / read).collect();
+    // The largest file shows whether files that differ in size differ in their samples' number too.
+    let largest = (0..files.len()).max_by_key(|nth| files[*nth].len).filter(|largest| !chosen.contains(largest));
+    chosen[0] = largest.unwrap_or(chosen[0]);
     tally.total.store(read as u64, Relaxed);
     let sums = (0..read).into_par_iter().map(|nth| {
-        let file = &files[nth * files.len() / read];
+        let file = &files[chosen[nth]];
         tally.done.fetch_add(1, Relaxed);
         cancel.check()?;
         Ok::<_, Box<Diagnostic>>(Sums::of(
@@ -152,6 +162,7 @@ pub fn inspect(path: &Path, is_exact: bool, tally: &Tally, cancel: &Cancel) -> R
         root,
         format,
         files: files.len() as u64,
+        folders: files.iter().map(folder_of).collect::<BTreeSet<_>>().len() as u64,
         read: read as u64,
         samples,
         payload,
@@ -162,6 +173,11 @@ pub fn inspect(path: &Path, is_exact: bool, tally: &Tally, cancel: &Cancel) -> R
         about,
         left_out: others.iter().map(describe).collect(),
     })
+}
+
+/// A database's own folder does not count.
+fn folder_of(file: &Found) -> &str {
+    file.name.trim_end_matches("/data.mdb").rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 /// A glob that matches the files of `kind` and none of the others.

@@ -48,12 +48,6 @@ pub fn scan(
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,
     };
-    if dataset.samples_per_chunk.is_some() && format.has_chunks() {
-        return Err(here(Diagnostic::new(
-            Code::Inapplicable,
-            format!("`samples_per_chunk` does not apply to existing `{format}` files"),
-        )));
-    }
     let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && format != Format::Raw);
     tally.total.store(found.len() as u64, Relaxed);
     let entry = |(nth, file): (usize, Found)| {
@@ -66,6 +60,11 @@ pub fn scan(
             (_, Some(len), Some(samples)) if nth > 0 => return Ok(Entry::unscanned(format, file.name, len, samples)),
             _ => index(&directory, format, &file.name)?.layout,
         };
+        if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
+            let message =
+                format!("`samples_per_chunk` does not apply to {}, which has chunks of its own", path().display());
+            return Err(Diagnostic::new(Code::Inapplicable, message).on(&path()).help("remove it"));
+        }
         let layout = if dataset.samples_per_file == Some(1) { layout.into_one_sample() } else { layout };
         match (
             dataset.samples_per_file.filter(|declared| ![0, *declared].contains(&layout.samples())),

@@ -38,9 +38,6 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         fields.errors.push(error.at(&column.span, "the files decide their columns"));
     }
     let (format, root) = (fields.word::<Format>("format"), root(&mut fields));
-    if let Some(format) = format.filter(|format| format.has_chunks()) {
-        fields.forbid(&["samples_per_chunk"], &format!("to existing `{format}` files, which have their own"));
-    }
     let declared = |name| fields.count(name).filter(|_| fields.is_set(name));
     Some(Existing {
         name: fields.node.name.clone(),

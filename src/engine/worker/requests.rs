@@ -221,7 +221,13 @@ impl Worker {
     }
 
     pub(super) fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
-        self.fail(self.faults(cx).damaged(&self.path(cx), damage))
+        // Chunks are decoded together, so the object that is open need not be the damaged one.
+        let files = &cx.run.job.schedule.files;
+        let path = match self.file.index.filter(|_| files.format.is_folder()) {
+            Some(file) => cx.run.job.folder.join(files.stem(file)),
+            None => self.path(cx),
+        };
+        self.fail(self.faults(cx).damaged(&path, damage))
     }
 
     fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {

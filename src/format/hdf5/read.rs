@@ -80,7 +80,7 @@ pub fn index(object: &Object) -> Result<Index, Damage> {
         shape.push(1);
     }
     let mut array = Array { shape: shape[1..].into(), element: element(&dataset.dtype()?), ..Array::default() };
-    let mut about = About::default();
+    let mut about = About { has_other_arrays: count > 1, ..About::default() };
     about.notes.extend((count > 1).then(|| format!("samples come from `{name}`, the largest of {count} datasets")));
     let unreadable =
         |what: &str| Err(Damage::at(0, format!("wlrun cannot find the bytes of `{name}`, which is {what}")));

@@ -238,7 +238,7 @@ impl Layout {
     /// A block of text owns the lines that start in it, and reads on to the end of the last.
     fn block(&self, offset: u64, len: u64) -> Extent {
         let text =
-            self.records().filter(|records| records.detail.as_ref().is_some_and(|detail| detail.dialect.is_some()));
+            self.records().filter(|records| records.detail.as_ref().is_some_and(|detail| detail.delimiter.is_some()));
         let rows = text.map_or(Rows::default(), |records| records.starting_within(offset..offset + len));
         let end = text.filter(|_| rows.count > 0).map_or(0, |records| records.places.get(rows.end() - 1).end);
         Extent { samples: 1, ..Extent::of(rows, offset, end.max(offset + len), len, Arrival::AtEnd) }

@@ -26,8 +26,8 @@ pub struct Detail {
     pub array: Option<(Vec<u64>, u64)>,
     /// A range of the file and its CRC-32.
     pub checksum: Option<(Range<u64>, u32)>,
-    /// For text: the delimiter, and the fields of the header.
-    pub dialect: Option<(u8, usize)>,
+    /// For text.
+    pub delimiter: Option<u8>,
 }
 
 #[derive(Clone, Debug)]
