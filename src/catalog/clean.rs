@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 use rustix::fs::AtFlags;
 
-use super::Tally;
 use super::folder::{self, LOCK_NAME, Lock};
 use super::marker::{self, Marker};
-use crate::diagnostic::{Code, Diagnostic};
+use super::{Tally, dlio};
+use crate::diagnostic::Diagnostic;
 use crate::format::Files;
 use crate::spec::Generated;
 use crate::storage::Directory;
@@ -20,28 +20,24 @@ use crate::supervise::Cancel;
 /// Goes by the marker rather than the workload, so it also removes a dataset of another spec.
 pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
     let path = dataset.folder(data);
-    if Marker::read(&path)?.is_none() && !path.join(LOCK_NAME).exists() {
+    let office = dlio::office(dataset, &path);
+    if Marker::read(&office)?.is_none()
+        && (!office.join(LOCK_NAME).exists() || office.join(marker::LEDGER_NAME).exists())
+    {
         return Ok(());
     }
-    let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
-    let _lock = folder::lock(&directory, Lock::Exclusive)?;
-    let remove = |name: &str| match rustix::fs::unlinkat(&directory, name, AtFlags::empty()).map_err(io::Error::from) {
-        Ok(()) => Ok(1),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
-        Err(error) => Err(Diagnostic::io("remove", &path.join(name), &error)),
-    };
-    if let Some(mut marker) = Marker::read(&path)? {
+    let open = |path: &Path| Directory::open(path).map_err(|error| Diagnostic::io("open", path, &error));
+    let (directory, office) = (open(&path)?, open(&office)?);
+    let _lock = folder::lock(&office, Lock::Exclusive)?;
+    if let Some(mut marker) = Marker::read(&office.path)? {
         // An interrupted `clean` must not leave a dataset that is called complete.
         marker.complete_files = 0;
-        match marker.write(&directory) {
-            // A full disk is when `clean` is needed most; a reader still fails on the missing files.
-            Err(error) if error.code == Code::DiskFull => {}
-            written => written?,
-        }
+        marker::unless_disk_full(marker.write(&office))?;
         let files = Files::generated(&marker.spec, marker.files);
         tally.total.store(marker.files, Relaxed);
         (0..marker.files).into_par_iter().try_for_each(|file| {
-            let removed = files.objects(file).into_iter().map(|object| remove(&files.name(file, object)));
+            let removed =
+                files.objects(file).into_iter().map(|object| remove_file(&directory, &files.name(file, object)));
             tally.files.fetch_add(removed.sum::<Result<u64, _>>()?.min(1), Relaxed);
             if files.format.is_folder() {
                 _ = fs::remove_dir(path.join(files.stem(file)));
@@ -53,11 +49,26 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
             _ = fs::remove_dir(path.join(marker.spec.folder_name(folder)));
         }
     }
-    for name in [marker::DRAFT_NAME, marker::NAME, LOCK_NAME] {
-        remove(name)?;
+    dlio::remove_siblings(dataset, &path);
+    let depth = Path::new(&dataset.path).components().count() + usize::from(office.path != path);
+    remove_folder(&office, marker::NAME, depth)
+}
+
+/// Gives 1 if the file was there.
+pub(super) fn remove_file(directory: &Directory, name: &str) -> Result<u64, Diagnostic> {
+    match rustix::fs::unlinkat(directory, name, AtFlags::empty()).map_err(io::Error::from) {
+        Ok(()) => Ok(1),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
+        Err(error) => Err(Diagnostic::io("remove", &directory.path.join(name), &error)),
+    }
+}
+
+/// Removes the marker and the lock, and then up to `depth` folders from there upwards.
+pub(super) fn remove_folder(directory: &Directory, marker: &str, depth: usize) -> Result<(), Diagnostic> {
+    for name in [marker::DRAFT_NAME, marker, LOCK_NAME] {
+        remove_file(directory, name)?;
     }
     // Removing a folder fails unless it is empty, which is the test that is wanted.
-    let own_folders = path.ancestors().take(Path::new(&dataset.path).components().count());
-    _ = own_folders.take_while(|folder| fs::remove_dir(folder).is_ok()).count();
+    _ = directory.path.ancestors().take(depth).try_for_each(fs::remove_dir);
     Ok(())
 }

@@ -30,7 +30,7 @@ pub fn evict(directory: &Directory, epoch: &Epoch, sync: bool, cancel: &Cancel) 
     // A run that keeps returning to a small part of a huge dataset can still be served from memory.
     if schedule.covers_dataset()
         && epoch.samples_read * 2 > epoch.samples_listed
-        && files.slab.is_whole()
+        && files.takes_whole_samples()
         && files.payload() >= FAR_BEYOND_MEMORY * host::memory_bytes() as f64
     {
         return Ok(Eviction::Needless);

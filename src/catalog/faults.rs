@@ -14,22 +14,31 @@ const REPAIR: &str =
 #[derive(Clone, Copy)]
 pub enum Faults {
     Generated,
+    Checkpoint,
     Existing(Format),
 }
 
 impl Faults {
     pub fn of(files: &Files) -> Self {
-        if files.content().is_some() { Self::Generated } else { Self::Existing(files.format) }
+        match files.as_checkpoint() {
+            Some(_) => Self::Checkpoint,
+            None if files.are_existing() => Self::Existing(files.format),
+            None => Self::Generated,
+        }
     }
 
     fn with_repair(self, error: Diagnostic) -> Diagnostic {
-        if matches!(self, Self::Generated) { error.help(REPAIR) } else { error }
+        match self {
+            Self::Generated => error.help(REPAIR),
+            Self::Checkpoint => error.help("to replace the checkpoint, run the phase that saves it"),
+            Self::Existing(_) => error,
+        }
     }
 
     pub fn damaged(self, path: &Path, Damage { reason, is_short }: Damage) -> Diagnostic {
         let (code, state) = if is_short { (Code::ShortFile, "short") } else { (Code::CorruptFile, "corrupt") };
         let message = match self {
-            Self::Generated => format!("{} is {state}: {reason}", path.display()),
+            Self::Generated | Self::Checkpoint => format!("{} is {state}: {reason}", path.display()),
             Self::Existing(format) => format!("cannot read {} as `{format}`: {reason}", path.display()),
         };
         self.with_repair(Diagnostic::new(code, message).on(path))

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
 
+use super::dlio;
 use super::marker::{self, Marker};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::spec::{Content, Generated};
@@ -28,6 +29,8 @@ pub struct Folder {
     pub content: Arc<Content>,
     /// The files that the workload uses; the folder may hold more.
     pub files: u64,
+    /// Where the marker and the lock are.
+    pub office: Directory,
     marker: Mutex<Marker>,
     lock: File,
 }
@@ -35,20 +38,15 @@ pub struct Folder {
 impl Folder {
     /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
     pub(super) fn peek(dataset: &Generated, path: &Path) -> Result<Marker, Diagnostic> {
-        if let Some(marker) = Marker::read(path)? {
-            marker.check_spec(&dataset.content, &dataset.name, path)?;
-            return Ok(marker);
+        let (wanted, office) = (dataset.content.at_rest(), dlio::office(dataset, path));
+        if let Some(found) = Marker::read(&office)? {
+            return marker::check_spec("a dataset", &found.spec, &wanted, &dataset.name, path).map(|()| found);
         }
-        let entries = match fs::read_dir(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Marker::empty(&dataset.content)),
-            entries => entries.map_err(|error| Diagnostic::io("open", path, &error))?,
-        };
-        // Another wlrun may be marking the folder at this moment, or have been killed while it did.
-        let own = [LOCK_NAME, marker::DRAFT_NAME, marker::NAME];
-        match entries.flatten().map(|entry| entry.file_name()).find(|name| own.iter().all(|own| name != own)) {
-            None => Ok(Marker::empty(&dataset.content)),
-            Some(name) => Err(foreign(path, &name.to_string_lossy())),
+        check_is_empty(&office, marker::NAME)?;
+        if office != path {
+            check_holds_only(path, &[&dataset.content.folder_name(0)])?;
         }
+        Ok(Marker::empty(&dataset.content))
     }
 
     /// Whether all of the dataset's files are there, by its marker's word.
@@ -59,12 +57,14 @@ impl Folder {
     /// With an exclusive lock, the folder is made if it does not exist.
     pub fn open(dataset: &Generated, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
         let path = dataset.folder(data);
+        let office = dlio::office(dataset, &path);
         if Self::peek(dataset, &path)?.files == 0 && mode == Lock::Exclusive {
-            check_not_nested(&path)?;
-            fs::create_dir_all(&path).map_err(|error| Diagnostic::io("create", &path, &error))?;
+            create(&office)?;
+            dlio::create_siblings(dataset, &path)?;
         }
-        let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
-        let lock = lock(&directory, mode)?;
+        let open = |path: &Path| Directory::open(path).map_err(|error| Diagnostic::io("open", path, &error));
+        let (directory, office) = (open(&path)?, open(&office)?);
+        let lock = lock(&office, mode)?;
         let marker = Self::peek(dataset, &path)?;
         if mode == Lock::Shared && marker.complete_files < dataset.files {
             return Err(Diagnostic::new(
@@ -77,6 +77,7 @@ impl Folder {
             directory: Arc::new(directory),
             content: Arc::new(dataset.content.clone()),
             files: dataset.files,
+            office,
             marker: Mutex::new(marker),
             lock,
         }))
@@ -99,7 +100,7 @@ impl Folder {
         let mut marker = self.marker.lock().expect("no panic happens under this lock");
         let before = marker.clone();
         change(&mut marker);
-        if *marker == before { Ok(()) } else { marker.write(&self.directory) }
+        if *marker == before { Ok(()) } else { marker.write(&self.office) }
     }
 
     /// Takes the dataset's names as wlrun's own, and makes their subfolders.
@@ -135,17 +136,34 @@ impl Folder {
     }
 }
 
-fn foreign(folder: &Path, name: &str) -> Diagnostic {
+/// Another wlrun may be marking the folder at this moment, or have been killed while it did.
+pub(super) fn check_is_empty(folder: &Path, marker: &str) -> Result<(), Diagnostic> {
+    check_holds_only(folder, &[LOCK_NAME, marker::DRAFT_NAME, marker])
+}
+
+fn check_holds_only(folder: &Path, own: &[&str]) -> Result<(), Diagnostic> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        entries => entries.map_err(|error| Diagnostic::io("open", folder, &error))?,
+    };
+    let other = entries.flatten().map(|entry| entry.file_name()).find(|name| own.iter().all(|own| name != own));
+    other.map_or(Ok(()), |name| Err(foreign(folder, &name.to_string_lossy())))
+}
+
+pub(super) fn foreign(folder: &Path, name: &str) -> Diagnostic {
     Diagnostic::new(Code::ForeignFolder, format!("{} holds `{name}`, which wlrun did not make", folder.display()))
         .on(folder)
         .help("wlrun writes only in a folder that it found empty; choose another `path` or `--data`")
 }
 
-/// A dataset inside another's folder could take a name that the outer one computes.
-fn check_not_nested(path: &Path) -> Result<(), Diagnostic> {
-    let Some(outer) = path.ancestors().skip(1).find(|outer| outer.join(marker::NAME).exists()) else { return Ok(()) };
-    let message = format!("{} lies inside the dataset at {}", path.display(), outer.display());
-    Err(Diagnostic::new(Code::ForeignFolder, message).on(path).help("choose another `path` or `--data`"))
+/// A folder inside another of wlrun's could take a name that the outer one computes.
+pub(super) fn create(path: &Path) -> Result<(), Diagnostic> {
+    let is_marked = |outer: &&Path| [marker::NAME, marker::LEDGER_NAME].iter().any(|name| outer.join(name).exists());
+    if let Some(outer) = path.ancestors().skip(1).find(is_marked) {
+        let message = format!("{} lies inside the dataset at {}", path.display(), outer.display());
+        return Err(Diagnostic::new(Code::ForeignFolder, message).on(path).help("choose another `path` or `--data`"));
+    }
+    fs::create_dir_all(path).map_err(|error| Diagnostic::io("create", path, &error))
 }
 
 pub(super) fn lock(directory: &Directory, mode: Lock) -> Result<File, Diagnostic> {

@@ -11,7 +11,7 @@ use rustix::fs::OFlags;
 use super::folder::Folder;
 use super::marker::Marker;
 use super::requests::read_layout;
-use super::{Tally, unwritable};
+use super::{Need, Tally, unwritable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{Files, Part};
 use crate::host;
@@ -27,7 +27,7 @@ const MOST_ENCODER_MEMORY_SHARE: u64 = 4;
 /// What is left to generate of a dataset.
 #[derive(Clone, Debug)]
 pub struct Generation {
-    pub(super) path: PathBuf,
+    path: PathBuf,
     pub files: u64,
     /// An estimate, framing included.
     pub bytes: u128,
@@ -54,6 +54,10 @@ impl Generation {
             (files, bytes) = (files + lacking.0, bytes + lacking.1);
         }
         Ok(Self { path, files, bytes: bytes as u128, first })
+    }
+
+    pub fn need(&self) -> Need {
+        Need { path: self.path.clone(), files: self.files, bytes: self.bytes }
     }
 
     /// The folder must be locked exclusively.

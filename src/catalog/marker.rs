@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Code, Diagnostic};
@@ -12,6 +13,8 @@ use crate::spec::Content;
 use crate::storage::Directory;
 
 pub const NAME: &str = ".wlrun-dataset.json";
+/// The marker of a model's folder.
+pub const LEDGER_NAME: &str = ".wlrun-checkpoints.json";
 pub const DRAFT_NAME: &str = ".wlrun-dataset.new";
 const SCHEMA: &str = "wlrun.dataset/1";
 /// Enough for the most columns that a table may have.
@@ -51,61 +54,82 @@ impl Marker {
     }
 
     pub fn read(folder: &Path) -> Result<Option<Self>, Diagnostic> {
-        let (path, mut bytes) = (folder.join(NAME), Vec::new());
-        match File::open(&path).and_then(|file| file.take(LARGEST).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|error| Diagnostic::io("read", &path, &error))?,
-        };
-        let unusable = |reason: String| {
-            Diagnostic::new(Code::BadMarker, format!("cannot use {}: {reason}", path.display())).on(&path)
-        };
-        let damaged = |error: serde_json::Error| {
-            unusable(error.to_string())
-                .help("it is damaged, or a newer wlrun wrote it; remove the folder by hand to start afresh")
-        };
-        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if let Some(schema) = json["schema"].as_str().filter(|schema| *schema != SCHEMA) {
-            return Err(
-                unusable(format!("its format is {schema}, and this wlrun reads {SCHEMA}")).help("use a newer wlrun")
-            );
+        let path = folder.join(NAME);
+        match read_json::<Self>(&path, SCHEMA)? {
+            Some(marker) if marker.complete_files > marker.files => {
+                Err(unusable(&path, "it counts more complete files than files"))
+            }
+            marker => Ok(marker),
         }
-        let marker: Self = serde_json::from_value(json).map_err(damaged)?;
-        if marker.complete_files > marker.files {
-            return Err(unusable("it counts more complete files than files".into()));
-        }
-        Ok(Some(marker))
     }
 
-    /// Replaces the marker atomically and durably.
     pub fn write(&mut self, directory: &Directory) -> Result<(), Diagnostic> {
         let is_complete = self.files > 0 && self.complete_files == self.files;
         self.state = if is_complete { State::Complete } else { State::Partial };
         self.written_in_order |= is_complete;
-        let (draft, path) = (directory.path.join(DRAFT_NAME), directory.path.join(NAME));
-        let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            directory.sync()
-        };
-        write().map_err(|error| Diagnostic::io("write", &path, &error))
+        write_json(directory, NAME, self)
     }
+}
 
-    pub fn check_spec(&self, wanted: &Content, name: &str, folder: &Path) -> Result<(), Diagnostic> {
-        let wanted = &wanted.at_rest();
-        if self.spec == *wanted {
-            return Ok(());
-        }
-        let [found, wanted] = [&self.spec, wanted].map(|spec| serde_json::to_value(spec).unwrap_or_default());
-        let mut message = format!("{} holds a dataset that differs from `{name}`", folder.display());
-        let keys: BTreeSet<&String> =
-            [&found, &wanted].into_iter().flat_map(|spec| spec.as_object()).flat_map(|spec| spec.keys()).collect();
-        for key in keys.into_iter().filter(|key| found[key] != wanted[key]) {
-            message += &format!("\n{key} on storage:  {}\n{key} in workload: {}", found[key], wanted[key]);
-        }
-        Err(Diagnostic::new(Code::DifferentDataset, message)
-            .on(folder)
-            .help(format!("remove it with `wlrun clean`, or keep both by giving `{name}` another `path`")))
+fn unusable(path: &Path, reason: &str) -> Diagnostic {
+    Diagnostic::new(Code::BadMarker, format!("cannot use {}: {reason}", path.display())).on(path)
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path, schema: &str) -> Result<Option<T>, Diagnostic> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(LARGEST).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|error| Diagnostic::io("read", path, &error))?,
+    };
+    let damaged = |error: serde_json::Error| {
+        unusable(path, &error.to_string())
+            .help("it is damaged, or a newer wlrun wrote it; remove the folder by hand to start afresh")
+    };
+    let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+    if let Some(found) = json["schema"].as_str().filter(|found| *found != schema) {
+        let reason = format!("its format is {found}, and this wlrun reads {schema}");
+        return Err(unusable(path, &reason).help("use a newer wlrun"));
     }
+    serde_json::from_value(json).map(Some).map_err(damaged)
+}
+
+/// Replaces the file atomically and durably.
+pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
+    let (draft, path) = (directory.path.join(DRAFT_NAME), directory.path.join(name));
+    let write = || {
+        let mut file = File::create(&draft)?;
+        file.write_all((serde_json::to_string_pretty(content)? + "\n").as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, &path)?;
+        directory.sync()
+    };
+    write().map_err(|error| Diagnostic::io("write", &path, &error))
+}
+
+/// A full disk is when `clean` is needed most; a reader still fails on the missing files.
+pub fn unless_disk_full(written: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
+    written.or_else(|error| if error.code == Code::DiskFull { Ok(()) } else { Err(error) })
+}
+
+/// `what` the folder holds was `found` in its marker, and is `wanted` by the block `name`.
+pub fn check_spec<T: PartialEq + Serialize>(
+    what: &str,
+    found: &T,
+    wanted: &T,
+    name: &str,
+    folder: &Path,
+) -> Result<(), Diagnostic> {
+    if found == wanted {
+        return Ok(());
+    }
+    let [found, wanted] = [found, wanted].map(|spec| serde_json::to_value(spec).unwrap_or_default());
+    let mut message = format!("{} holds {what} unlike `{name}`", folder.display());
+    let keys: BTreeSet<&String> =
+        [&found, &wanted].into_iter().flat_map(|spec| spec.as_object()).flat_map(|spec| spec.keys()).collect();
+    for key in keys.into_iter().filter(|key| found[key] != wanted[key]) {
+        message += &format!("\n{key} on storage:  {}\n{key} in workload: {}", found[key], wanted[key]);
+    }
+    Err(Diagnostic::new(Code::DifferentDataset, message)
+        .on(folder)
+        .help(format!("remove it with `wlrun clean`, or keep both by giving `{name}` another `path`")))
 }

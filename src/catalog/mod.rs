@@ -1,7 +1,9 @@
-//! Datasets at rest: their folders, markers and files.
+//! Datasets and checkpoints at rest: their folders, markers and files.
 
+mod checkpoints;
 mod clean;
 mod disk;
+mod dlio;
 mod evict;
 mod existing;
 mod faults;
@@ -12,14 +14,16 @@ mod requests;
 mod space;
 mod written;
 
+pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
 pub use clean::clean;
+pub use dlio::as_found;
 pub use evict::{Eviction, evict};
 pub use existing::{Survey, inspect, scan};
 pub use faults::{Faults, unwritable};
 pub use folder::{Folder, LOCK_NAME, Lock};
 pub use generate::Generation;
 pub use requests::{bind, for_each_request, push_target, targets};
-pub use space::check_space;
+pub use space::{Need, check_space};
 pub use written::Written;
 
 use std::sync::atomic::AtomicU64;

@@ -1,20 +1,25 @@
-//! Whether storage has room for what is about to be generated.
+//! Whether storage has room for what is about to be written.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::generate::Generation;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::human;
 
 /// Network file systems report blocks of megabytes, but allocate less.
 const LARGEST_BLOCK: u64 = 4096;
 
-/// Datasets on one file system are added up.
-pub fn check_space(generations: &[Generation]) -> Result<(), Diagnostic> {
+pub struct Need {
+    pub path: PathBuf,
+    pub files: u64,
+    pub bytes: u128,
+}
+
+/// Needs on one file system are added up.
+pub fn check_space(needs: impl IntoIterator<Item = Need>) -> Result<(), Diagnostic> {
     let mut totals: HashMap<u64, (u128, u64)> = HashMap::new();
-    for Generation { path, files, bytes, .. } in generations.iter().filter(|generation| generation.files > 0) {
+    for Need { path, files, bytes } in needs.into_iter().filter(|need| need.files > 0) {
         let inspect = |folder: &Path| Some((folder.metadata().ok()?.dev(), rustix::fs::statvfs(folder).ok()?));
         // Some network file systems report no size at all.
         let Some((device, space)) =
@@ -24,8 +29,8 @@ pub fn check_space(generations: &[Generation]) -> Result<(), Diagnostic> {
         };
         let block = u128::from(space.f_frsize.clamp(1, LARGEST_BLOCK));
         let (needed, inodes) = totals.entry(device).or_default();
-        *needed += (bytes / u128::from(*files)).next_multiple_of(block) * u128::from(*files);
-        *inodes = inodes.saturating_add(*files);
+        *needed += (bytes / u128::from(files)).next_multiple_of(block) * u128::from(files);
+        *inodes = inodes.saturating_add(files);
         let free = u128::from(space.f_bavail) * u128::from(space.f_frsize);
         let (wanted, available) = if *needed > free {
             (human::bytes(*needed as f64), human::bytes(free as f64))
@@ -38,7 +43,7 @@ pub fn check_space(generations: &[Generation]) -> Result<(), Diagnostic> {
             Code::DiskFull,
             format!("no space for {}: it needs {wanted}, with {available} free", path.display()),
         )
-        .on(path)
+        .on(&path)
         .help("free some space, or choose another `--data`"));
     }
     Ok(())

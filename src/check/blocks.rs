@@ -7,7 +7,7 @@ use super::names::Target;
 use crate::diagnostic::{Code, Diagnostic, Span, closest};
 use crate::expr::{Outcome, Reported, Value};
 use crate::human;
-use crate::spec::{Kind, Type, Word, fields};
+use crate::spec::{Kind, Subject, Type, Word, fields};
 use crate::syntax::tree::{self, Form, Name};
 
 const MOST_PARTS: usize = 100_000;
@@ -55,6 +55,11 @@ impl Evaluator<'_> {
                             block.lineage.extend(self.blocks[base].lineage.iter().cloned());
                             inherit(&mut block, &self.blocks[base], &mut layers);
                         }
+                        block.subject = declared
+                            .subject
+                            .as_ref()
+                            .and_then(|word| Subject::from_word(word.text()))
+                            .or(block.subject);
                         let is_workload = block.kind == Some(Kind::Workload);
                         let home = if is_workload { Some(declared.name.clone()) } else { definition.home.clone() };
                         for item in &declared.items {
@@ -219,7 +224,7 @@ impl Evaluator<'_> {
             return block.inners[index].definitions.push(definition);
         }
         match block.kind.map(|kind| fields::find(kind, head.text())) {
-            Some(Some(field)) if matches!(field.ty, Type::Block(kind) if kind != Kind::Rules) => {
+            Some(Some(field)) if matches!(field.ty, Type::Block(kind) if kind.is_named_by_field()) => {
                 return block.overlays.entry(field.name).or_default().push(definition);
             }
             Some(None) if block.kind == Some(Kind::Workload) && !block.bindings.contains_key(head.text()) => {}
@@ -255,6 +260,7 @@ impl Evaluator<'_> {
 
 fn inherit(block: &mut Block, base: &Block, layers: &mut usize) {
     let first = *layers;
+    block.subject = base.subject.or(block.subject);
     block.parts.extend(base.parts.iter().map(|part| Placed { layer: first + part.layer, ..part.clone() }));
     *layers += base.parts.last().map_or(0, |part| part.layer) + 1;
 }
@@ -269,16 +275,21 @@ fn slot(assignment: &Assignment, placed: &Placed, earlier: Option<&Slot>) -> Slo
 
 fn inner_kind(outer: Option<Kind>, declared: &tree::Block) -> Result<Kind, Diagnostic> {
     let word = declared.kind.text();
-    let unsupported = |what: String| {
-        Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no {what}"))
-            .at(&declared.kind, "reserved")
-    };
+    match &declared.subject {
+        Some(subject) if word != "rule" => {
+            return Err(Diagnostic::new(Code::Misplaced, "only a `rule` is `for` something").at(subject, "remove this"));
+        }
+        Some(subject) if Subject::from_word(subject.text()).is_none() => {
+            return Err(Diagnostic::new(Code::UnknownName, format!("a rule cannot be for `{}`", subject.text()))
+                .at(subject, "unknown subject")
+                .choices(subject.text(), Subject::WORDS.iter().copied()));
+        }
+        _ => {}
+    }
     match (outer, Kind::from_word(word)) {
-        (_, None) if matches!(word, "model" | "rule") => Err(unsupported(format!("`{word}` blocks"))),
         (_, None) => Err(Diagnostic::new(Code::UnknownBlock, format!("there is no kind of block `{word}`"))
             .at(&declared.kind, "unknown kind")
             .choices(word, Kind::WORDS.iter().copied())),
-        (Some(Kind::Phase), Some(Kind::Phase)) => Err(unsupported("nested phases".into())),
         (Some(outer), Some(kind)) if !outer.may_hold(kind) => {
             let holders =
                 Kind::ALL.iter().filter(|holder| holder.may_hold(kind)).map(|holder| format!("in a `{holder}`"));

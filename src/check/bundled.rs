@@ -37,7 +37,8 @@ pub struct Bundled {
 
 pub fn workloads() -> Vec<Bundled> {
     let mut workloads = Vec::new();
-    for source in names() {
+    // These hold what the workloads beside them share.
+    for source in names().into_iter().filter(|name| !name.contains("/common/")) {
         let items =
             syntax::parse_file(&Source::new(source.clone(), text(&source).unwrap_or_default()), &mut Vec::new());
         for item in items.into_iter().flatten() {
@@ -53,7 +54,11 @@ pub fn workloads() -> Vec<Bundled> {
     workloads
 }
 
-/// Lets an error say which import is missing.
-pub fn declares_accelerator(name: &str) -> bool {
-    text("std/accelerators").is_some_and(|text| text.contains(&format!("\naccelerator {name} ")))
+pub fn accelerator_names() -> impl Iterator<Item = &'static str> {
+    let lines = text("std/accelerators").unwrap_or_default().lines();
+    lines.filter_map(|line| line.strip_prefix("accelerator ")?.split(' ').next())
+}
+
+pub fn rule_files() -> Vec<String> {
+    names().into_iter().filter(|name| name.ends_with("/rules") && !name.contains("/common/")).collect()
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::program::Program;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{BlockRef, Outcome, Reported, Value};
-use crate::spec::{Change, Kind, Word};
+use crate::spec::{Change, Facts, Kind, Subject, Word};
 use crate::syntax::tree::{self, Expr, Item, Name};
 
 /// An index into the evaluator's blocks. File `n` of the program is block `n`.
@@ -96,6 +96,8 @@ pub struct Block {
     /// Its own identity, then those of the blocks that it extends, nearest first.
     pub lineage: Vec<Span>,
     pub doc: Option<String>,
+    /// What a rule is `for`.
+    pub subject: Option<Subject>,
     /// The workload that declares it.
     pub home: Option<Name>,
     pub parts: Vec<Placed>,
@@ -115,6 +117,7 @@ impl Block {
             name: name.into(),
             lineage: vec![identity.clone()],
             doc: None,
+            subject: None,
             home: None,
             parts: Vec::new(),
             bindings: HashMap::new(),
@@ -158,6 +161,8 @@ pub struct Evaluator<'p> {
     pub used_overrides: HashSet<usize>,
     pub changes: Vec<Change>,
     pub errors: Vec<Diagnostic>,
+    /// What rules are being applied to, if anything.
+    pub facts: Option<Facts>,
 }
 
 impl<'p> Evaluator<'p> {
@@ -172,6 +177,7 @@ impl<'p> Evaluator<'p> {
             used_overrides: HashSet::new(),
             changes: Vec::new(),
             errors: Vec::new(),
+            facts: None,
         };
         for (index, file) in program.files.iter().enumerate() {
             let mut block = Block::new(None, &file.source.name, &Span::new(&file.source, 0, 0));

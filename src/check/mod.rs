@@ -7,31 +7,39 @@
 mod blocks;
 mod bundled;
 mod evaluator;
+mod formulas;
 mod lower;
 mod names;
 mod overrides;
+mod patterns;
 mod program;
 mod rulebook;
 mod settings;
+mod unused;
 mod values;
 
-pub use bundled::workloads as bundled_workloads;
+pub use bundled::{accelerator_names, rule_files, workloads as bundled_workloads};
+pub use formulas::{formula, ruling};
 pub use program::{Program, Reader};
+pub use unused::unused_declarations;
 
 use crate::diagnostic::{self, Code, Diagnostic, Span};
 use crate::expr::Value;
-use crate::spec::{Kind, Node, Workload};
+use crate::spec::{Kind, Node, Rulebook, Workload};
 use evaluator::Evaluator;
 use overrides::Overrides;
+use rulebook::Descent;
 
 /// What to compile out of a program whose first file is the user's source.
-#[derive(Default)]
-pub struct Choice<'a> {
-    pub workload: Option<&'a str>,
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    pub workload: Option<String>,
     /// Each is `PATH=EXPR`.
-    pub sets: &'a [String],
+    pub sets: Vec<String>,
     /// The file whose rules replace the workload's own.
     pub rules_file: Option<usize>,
+    /// What a saved workload extended, which its text no longer says.
+    pub bases: Vec<String>,
 }
 
 pub fn compile(program: &Program, choice: &Choice) -> Result<Workload, Vec<Diagnostic>> {
@@ -43,7 +51,7 @@ pub fn compile(program: &Program, choice: &Choice) -> Result<Workload, Vec<Diagn
 
 fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Option<Workload> {
     let mut plain = Evaluator::new(program, &[]);
-    let identity = match plain.choose(0, Kind::Workload, choice.workload) {
+    let identity = match plain.choose(0, Kind::Workload, choice.workload.as_deref()) {
         Ok(identity) => identity,
         Err(missing) => {
             plain.proofread_file();
@@ -55,7 +63,7 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
             return None;
         }
     };
-    let overrides = Overrides::from_arguments(&mut plain, &identity, choice.sets, errors);
+    let overrides = Overrides::from_arguments(&mut plain, &identity, &choice.sets, errors);
     let mut evaluator = Evaluator::new(program, &overrides.assignments);
     let root = evaluator.top_level(&identity).ok();
     let settings = root.map(|root| evaluator.workload_settings(root));
@@ -75,8 +83,30 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
         (None, Some(Value::Block(block))) => Some(block.identity.clone()),
         _ => None,
     };
-    let rules = rules.and_then(|rules| rulebook::read(program, &rules, &evaluator.blocks[root].lineage, errors));
-    lower::workload(settings, changes, rules, errors)
+    let lineage = &evaluator.blocks[root].lineage;
+    let names = [identity.text()].into_iter().chain(choice.bases.iter().map(String::as_str)).collect();
+    let rules = rules.and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
+    let bases = lineage[1..].iter().map(|base| base.text().into()).collect();
+    lower::workload(settings, bases, changes, rules, errors)
+}
+
+/// The last `rules` block of a program's first file, apart from any workload.
+pub fn rules_alone(program: &Program) -> Result<Rulebook, Vec<Diagnostic>> {
+    let mut errors = program.errors.clone();
+    let chosen = program.is_whole.then(|| Evaluator::new(program, &[]).choose(0, Kind::Rules, None));
+    let identity = chosen.and_then(|chosen| chosen.map_err(|error| errors.push(error)).ok());
+    let nobody = Descent { lineage: &[], names: Vec::new() };
+    let rules = identity.and_then(|identity| rulebook::read(program, &identity, &nobody, &mut errors));
+    rules.filter(|_| errors.is_empty()).ok_or(errors)
+}
+
+/// Every accelerator that is declared at the top level of a file.
+pub fn accelerators(program: &Program) -> Vec<Value> {
+    let mut evaluator = Evaluator::new(program, &[]);
+    let declared =
+        evaluator.blocks.iter().flat_map(|file| &file.inners).filter(|inner| inner.kind == Kind::Accelerator);
+    let names: Vec<Span> = declared.map(|inner| inner.name.clone()).collect();
+    names.iter().filter_map(|name| evaluator.top_level(name).map(|id| evaluator.reference(id)).ok()).collect()
 }
 
 /// Evaluates a reference workload without any `--set`, but with `pins` in place of its own values.
@@ -99,6 +129,6 @@ pub fn compile_for_test(text: &str) -> Workload {
             Err(std::io::ErrorKind::NotFound.into())
         }
     }
-    compile(&Program::from_text("test.wl", text, &NoFiles), &Choice::default())
+    compile(&Program::from_source(diagnostic::Source::new("test.wl", text), &NoFiles), &Choice::default())
         .unwrap_or_else(|errors| panic!("{}", errors[0].render(false)))
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::evaluator::{BlockId, Cell, Evaluator, Scope};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{self, BlockRef, Outcome, Reported, Value};
-use crate::spec::built_in_words;
 use crate::spec::fields::{self, Field};
+use crate::spec::{Facts, Kind, built_in_words};
 use crate::syntax::tree::Name;
 
 pub enum Target {
@@ -16,6 +16,7 @@ pub enum Target {
     Readable(BlockId, &'static str),
     File(usize),
     Word(&'static str),
+    Fact(Value),
 }
 
 /// What a lookup passes over, because it is the thing being defined.
@@ -44,6 +45,16 @@ impl expr::Scope for Place<'_, '_> {
 
     fn member(&mut self, block: &BlockRef, name: &Span) -> Outcome {
         self.evaluator.member(block.handle, name)
+    }
+
+    fn column(&mut self, dataset: &BlockRef, name: &Span) -> Option<Outcome> {
+        let block = &self.evaluator.blocks[dataset.handle];
+        let index = block.inner(name.text()).filter(|index| block.inners[*index].kind == Kind::Column)?;
+        Some(self.evaluator.value_of(Target::Inner(dataset.handle, index)))
+    }
+
+    fn is_prose(&self) -> bool {
+        self.evaluator.facts_in(&enclosing(&self.scope).0).is_some()
     }
 
     fn report(&mut self, error: Diagnostic) -> Reported {
@@ -118,10 +129,25 @@ impl Evaluator<'_> {
         Some(import.file.ok_or(Reported))
     }
 
+    /// Only the expressions of rules see what is being judged.
+    fn facts_in(&self, blocks: &[BlockId]) -> Option<&Facts> {
+        self.facts
+            .as_ref()
+            .filter(|_| blocks.iter().any(|id| matches!(self.blocks[*id].kind, Some(Kind::Rules | Kind::Rule))))
+    }
+
     pub fn resolve(&mut self, name: &Name, scope: &Scope, itself: Option<Itself>) -> Outcome<Option<Target>> {
         let (text, (blocks, file)) = (name.text(), enclosing(scope));
         let own_file = file.unwrap_or(0);
-        if let Some(target) = blocks.iter().chain([&own_file]).find_map(|id| self.declared(*id, text, itself)) {
+        let find = |facts: &[(String, Value)]| {
+            facts.iter().find(|(known, _)| known == text).map(|(_, value)| Target::Fact(value.clone()))
+        };
+        let (given, default) =
+            self.facts_in(&blocks).map_or((None, None), |facts| (find(&facts.given), find(&facts.defaults)));
+        // A rule may be named after what it checks.
+        let inner = (blocks.iter().find_map(|id| self.declared(*id, text, itself)))
+            .filter(|target| !matches!(target, Target::Inner(..)) || (given.is_none() && default.is_none()));
+        if let Some(target) = inner.or(given).or_else(|| self.declared(own_file, text, itself)) {
             return Ok(Some(target));
         }
         if let Some(aliased) = self.aliased(own_file, text) {
@@ -139,6 +165,7 @@ impl Evaluator<'_> {
         Ok(imported
             .first()
             .and_then(|file| self.declared(*file, text, itself))
+            .or(default)
             .or_else(|| blocks.iter().find_map(|id| self.implied(*id, text, itself)))
             .or_else(|| built_in_words().find(|word| *word == text).map(Target::Word)))
     }
@@ -159,6 +186,9 @@ impl Evaluator<'_> {
             Some(Itself::Field(_, field)) if field.name == text => {
                 error.help(format!("a field cannot read itself; name the base's value, as in `BASE.{text}`"))
             }
+            _ if self.facts.is_some() && matches!(text, "dataset" | "phase" | "plan" | "result") => {
+                error.help("a rule `for dataset` reads `dataset`, one `for phase` reads `phase` and `plan`, and one `for series` has no `result`")
+            }
             _ if matches!(text, "ms" | "min" | "h") => {
                 error.help(format!("a unit needs a number, as in `60 / 1 {text}`"))
             }
@@ -168,11 +198,12 @@ impl Evaluator<'_> {
             Some(Itself::Field(_, field)) if matches!(field.ty, crate::spec::Type::Text) => {
                 error.help(format!("text goes in quotes: `\"{text}\"`"))
             }
-            _ if super::bundled::declares_accelerator(text) => error.help("add `import \"std/accelerators\"`"),
+            _ if super::bundled::accelerator_names().any(|known| known == text) => error.help("add `import \"std/accelerators\"`"),
             _ => {
                 let declared = blocks.iter().flat_map(|id| self.blocks[*id].declared_names());
                 let kinds = blocks.iter().filter_map(|id| self.blocks[*id].kind);
-                let known = declared.chain(kinds.flat_map(fields::of).map(|field| field.name));
+                let facts = self.facts.iter().flat_map(|facts| facts.given.iter().chain(&facts.defaults));
+                let known = declared.chain(kinds.flat_map(fields::of).map(|field| field.name)).chain(facts.map(|(name, _)| &**name));
                 error.suggest(text, known.chain(built_in_words().map(|word| -> &str { word })))
             }
         };
@@ -224,6 +255,7 @@ impl Evaluator<'_> {
             Target::Readable(id, name) => self.check_is_known(id, name).and_then(|()| self.readable(id, name)),
             Target::File(file) => Ok(self.reference(file)),
             Target::Word(word) => Ok(Value::Word(word)),
+            Target::Fact(value) => Ok(value),
         }
     }
 }

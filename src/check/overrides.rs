@@ -22,7 +22,7 @@ impl Overrides {
     ) -> Self {
         let mut overrides = Self::default();
         for set in sets {
-            let source = Source::new("--set", set.as_str());
+            let source = Source::argument("--set", set.as_str());
             let span = |start, end| Span::new(&source, start, end);
             let added = match set.find('=') {
                 Some(equals) => syntax::parse_path(&span(0, equals)).and_then(|path| {

@@ -54,10 +54,10 @@ impl Program {
         program
     }
 
-    /// Imports are relative to `name`, as if the text were a file of that name.
-    pub fn from_text(name: &str, text: &str, reader: &dyn Reader) -> Self {
+    /// Imports are relative to the source's name, as if it were a file.
+    pub fn from_source(source: Arc<Source>, reader: &dyn Reader) -> Self {
         let mut program = Self::default();
-        program.is_whole = program.add(name.into(), text, Location::Memory).is_some();
+        program.is_whole = program.add(source, Location::Memory).is_some();
         program.load_imports(0, reader);
         program
     }
@@ -118,7 +118,7 @@ impl Program {
         })?;
         let location = Location::Disk(canonical);
         let known = self.files.iter().position(|file| file.location == location);
-        Ok(known.or_else(|| self.add(path.display().to_string(), &text, location)))
+        Ok(known.or_else(|| self.add(Source::new(path.display().to_string(), text), location)))
     }
 
     fn open_bundled(&mut self, path: &Path) -> Result<Option<usize>, Diagnostic> {
@@ -136,11 +136,10 @@ impl Program {
                 .choices(name, bundled::names().iter().map(String::as_str))
         })?;
         let known = self.files.iter().position(|file| file.location == Location::Bundled && file.source.name == name);
-        Ok(known.or_else(|| self.add(name.into(), text, Location::Bundled)))
+        Ok(known.or_else(|| self.add(Source::new(name, text), Location::Bundled)))
     }
 
-    fn add(&mut self, name: String, text: &str, location: Location) -> Option<usize> {
-        let source = Source::new(name, text.strip_prefix('\u{feff}').unwrap_or(text));
+    fn add(&mut self, source: Arc<Source>, location: Location) -> Option<usize> {
         let items = syntax::parse_file(&source, &mut self.errors)?;
         self.files.push(File { source, items, imports: Vec::new(), location });
         Some(self.files.len() - 1)

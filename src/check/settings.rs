@@ -6,25 +6,33 @@ use crate::expr::Value;
 use crate::spec::{Kind, Node, Setting, Type, fields};
 
 impl Evaluator<'_> {
-    /// The workload, its inner blocks, and the datasets from elsewhere that its phases use.
+    /// The workload, its inner blocks, and the datasets and models from elsewhere that its phases use.
     pub fn workload_settings(&mut self, id: BlockId) -> Node {
         let mut workload = self.node(id, String::new());
-        let mut datasets: Vec<BlockId> = self.inners(id).into_iter().flatten().collect();
-        let values = workload.children_of(Kind::Phase).flat_map(|phase| &phase.settings).map(|setting| &setting.value);
-        let streams: Vec<_> = values.flatten().filter_map(Value::as_stream).collect();
-        for dataset in streams.iter().map(|stream| &stream.dataset) {
-            if datasets.contains(&dataset.handle) {
+        let mut known: Vec<BlockId> = self.inners(id).into_iter().flatten().collect();
+        let values = workload
+            .phases()
+            .into_iter()
+            .flat_map(|phase| &phase.settings)
+            .filter_map(|setting| setting.value.as_ref());
+        let used = |value: &Value| match value {
+            Value::Stream(stream) => Some(stream.dataset.clone()),
+            Value::Block(model) => Some(model.clone()),
+            _ => None,
+        };
+        for block in values.filter_map(used).collect::<Vec<_>>() {
+            if known.contains(&block.handle) {
                 continue;
             }
-            datasets.push(dataset.handle);
-            if let Some(namesake) = workload.children.iter().find(|child| child.path == *dataset.name) {
-                let message = format!("the workload uses two blocks named `{}`", dataset.name);
+            known.push(block.handle);
+            if let Some(namesake) = workload.children.iter().find(|child| child.path == *block.name) {
+                let message = format!("the workload uses two blocks named `{}`", block.name);
                 let error = Diagnostic::new(Code::Repeated, message)
-                    .at(&dataset.identity, "this one")
+                    .at(&block.identity, "this one")
                     .at(&namesake.span, "and this one");
-                self.report(error.help("derive one under another name: `dataset other extends ...`"));
+                self.report(error.help(format!("derive one under another name: `{} other extends ...`", block.kind)));
             }
-            workload.children.push(self.node(dataset.handle, dataset.name.to_string()));
+            workload.children.push(self.node(block.handle, block.name.to_string()));
         }
         workload
     }
@@ -43,6 +51,7 @@ impl Evaluator<'_> {
             span: block.lineage[0].clone(),
             doc: block.doc.clone(),
             settings: Vec::new(),
+            readable: Vec::new(),
             children: Vec::new(),
             damaged: !block.broken.is_empty(),
         };
@@ -53,7 +62,9 @@ impl Evaluator<'_> {
             if let (Some(value), Some(slot)) = (&value, &slot) {
                 self.note_change(node.path_of(field.name), value, slot);
             }
-            if let (Some(Value::Block(named)), false) = (&value, matches!(field.ty, Type::Block(Kind::Rules))) {
+            if let (Some(Value::Block(named)), true) =
+                (&value, matches!(field.ty, Type::Block(kind) if kind.is_named_by_field()))
+            {
                 node.children.push(self.node(named.handle, node.path_of(field.name)));
             }
             node.settings.push(Setting { field, value, origin: slot.map(|slot| slot.assignment.span), is_default });
@@ -65,7 +76,7 @@ impl Evaluator<'_> {
             };
             let block = &self.blocks[inner];
             match block.kind {
-                Some(Kind::Dataset | Kind::Column | Kind::Phase) => {
+                Some(Kind::Dataset | Kind::Column | Kind::Model | Kind::Phase) => {
                     let path = node.path_of(&block.name);
                     node.children.push(self.node(inner, path));
                 }
@@ -73,6 +84,12 @@ impl Evaluator<'_> {
                 _ => {}
             }
         }
+        // No one has asked for these, so it is no error if they have no value.
+        let known = self.errors.len();
+        for name in fields::readable(node.kind) {
+            node.readable.push((name, self.check_is_known(id, name).and_then(|()| self.readable(id, name)).ok()));
+        }
+        self.errors.truncate(known);
         node
     }
 
@@ -89,15 +106,18 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Evaluates everything in a block, whether or not anything needs it.
+    /// Evaluates everything in a block, whether or not anything needs it, but for what reads the facts of a case.
     pub fn evaluate_all(&mut self, id: BlockId) {
+        let judges = matches!(self.blocks[id].kind, Some(Kind::Rules | Kind::Rule));
         let mut bindings: Vec<_> =
             self.blocks[id].bindings.iter().map(|(name, slot)| (slot.assignment.span.start, name.clone())).collect();
         bindings.sort_unstable();
-        for (_, name) in bindings {
+        for (_, name) in bindings.into_iter().filter(|_| !judges) {
             _ = self.cell(Cell::Binding(id, name));
         }
-        for field in self.blocks[id].kind.into_iter().flat_map(fields::of) {
+        for field in
+            self.blocks[id].kind.into_iter().flat_map(fields::of).filter(|field| !matches!(field.ty, Type::Formula))
+        {
             _ = self.field(id, field);
         }
         for inner in self.inners(id).into_iter().flatten() {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::evaluator::{Block, BlockId, Cell, Evaluator, Part, Placed, Right, Slot};
 use super::names::{Itself, Place};
-use super::rulebook;
+use super::patterns;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{self, Dimension, Outcome, Quantity, Reported, Scope as _, Stream, Value};
 use crate::spec::fields::{self, Field, Preset};
 use crate::spec::{Change, Element, Kind, Type, Word};
 use crate::syntax;
-use crate::syntax::tree::Expr;
+use crate::syntax::tree::{Expr, Form};
 
 impl Evaluator<'_> {
     pub fn field(&mut self, id: BlockId, field: &'static Field) -> Outcome {
@@ -29,18 +29,11 @@ impl Evaluator<'_> {
     }
 
     fn preset(&mut self, id: BlockId, field: &Field) -> Outcome {
-        Ok(match field.default {
-            Preset::Unset | Preset::Word("none") => Value::None,
-            Preset::Count(count) => Value::count(count),
-            Preset::Percent(percent) => Value::Number(Quantity::percent(percent.into())),
-            Preset::Bool(value) => Value::Bool(value),
-            Preset::Word(word) => Value::Word(word),
-            Preset::Text(text) => Value::Text(text.into()),
-            Preset::TwiceWorkers => return self.product(id, &[Value::count(2)], &["workers"]),
-            Preset::OwnPath => match &self.blocks[id] {
-                Block { home: Some(home), name, .. } => Value::Text(format!("{}/{name}", home.text()).into()),
-                Block { name, .. } => Value::Text(name.clone()),
-            },
+        Ok(match (field.default, &self.blocks[id]) {
+            (preset, _) if let Some(value) = preset.constant() => value,
+            (Preset::TwiceWorkers, _) => return self.product(id, &[Value::count(2)], &["workers"]),
+            (_, Block { home: Some(home), name, .. }) => Value::Text(format!("{}/{name}", home.text()).into()),
+            (_, Block { name, .. }) => Value::Text(name.clone()),
         })
     }
 
@@ -95,8 +88,11 @@ impl Evaluator<'_> {
             Right::Pinned(value) => return adopt(value, &mut place),
         };
         let Some(field) = field else { return expr::evaluate(&expr, &mut place) };
-        if matches!(field.ty, Type::Patterns) {
-            return rulebook::patterns(&expr, &mut self.errors);
+        match (field.ty, &expr.form) {
+            (Type::Patterns, _) => return patterns::list(&expr, &mut place),
+            (Type::Pattern, _) => return patterns::one(&expr, &mut place),
+            (Type::Outcome, Form::Name(name)) => return Ok(Value::Text(name.text().into())),
+            _ => {}
         }
         match expr::evaluate(&expr, &mut place)? {
             Value::None => Ok(Value::None),
@@ -218,6 +214,7 @@ fn unquoted(text: &str) -> &str {
 /// Replaces the handles of another evaluator in a pinned value.
 fn adopt(value: &Value, place: &mut Place) -> Outcome {
     match value {
+        Value::Block(block) if block.kind == "model" => place.name(&block.identity),
         // Its fields are pinned one by one.
         Value::Block(block) => {
             let id = place.evaluator.add_block(Block::new(Kind::from_word(block.kind), &block.name, &block.identity));

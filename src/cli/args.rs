@@ -26,8 +26,8 @@ pub enum Command {
     /// Run the workload, generating up to 10 GiB of missing data first
     #[command(after_help = "Example: wlrun exec std/quickstart --data /mnt/test --set train.io=direct")]
     Exec(ExecArgs),
-    /// Check the workload for mistakes, and give its rules' verdict
-    #[command(after_help = "Example: wlrun lint std/examples/dlrm --division closed")]
+    /// Give advice and the rules' verdict on a workload, or the verdict and score of a folder of results
+    #[command(after_help = "Example: wlrun lint results/ --rules std/mlperf/v3.0/rules")]
     Lint(LintArgs),
     /// Remove what wlrun made of the workload's datasets, and nothing else
     #[command(after_help = "Example: wlrun clean std/quickstart --data /mnt/test")]
@@ -38,6 +38,15 @@ pub enum Command {
     /// Write a commented starter workload
     #[command(after_help = "Example: wlrun init /data/imagenet/train")]
     Init(InitArgs),
+    /// Print a DLIO config as a .wl file
+    #[command(after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl")]
+    Import(Shared),
+    /// Print the workload as a DLIO config, or as the commands of the official MLPerf Storage run
+    #[command(after_help = "Example: wlrun export std/mlperf/v3.0/unet3d --set ranks=8 --to mlpstorage")]
+    Export(ExportArgs),
+    /// Describe a diagnostic's code, or a bundled rule
+    #[command(after_help = "Example: wlrun explain zero_steps")]
+    Explain(ExplainArgs),
     /// Show the bundled workloads
     #[command(after_help = "Example: wlrun list")]
     List(ListArgs),
@@ -73,8 +82,11 @@ pub struct ListArgs {
 
 #[derive(Args)]
 pub struct Shared {
-    /// A .wl file, or a bundled name such as std/quickstart
+    /// A .wl file, a bundled name such as std/quickstart, or a DLIO YAML file
     pub source: PathBuf,
+    /// For a DLIO file, Hydra's overrides, as in ++workload.reader.read_threads=8
+    #[arg(value_name = "OVERRIDE", value_parser = assignment)]
+    pub overrides: Vec<String>,
     /// The workload to use [default: the source's last]
     #[arg(long, value_name = "NAME")]
     pub workload: Option<String>,
@@ -93,6 +105,8 @@ pub struct Shared {
 pub enum Format {
     Text,
     Json,
+    /// Only for lint
+    Sarif,
 }
 
 #[derive(Args)]
@@ -120,9 +134,39 @@ pub struct PlanArgs {
 }
 
 #[derive(Args)]
+pub struct ExplainArgs {
+    /// As a diagnostic shows it, such as unknown_field
+    pub code: String,
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// What to write it for
+    #[arg(long, value_enum)]
+    pub to: Tool,
+    /// The edition whose commands to print, if the workload has no rules of its own
+    #[arg(long, value_name = "SOURCE")]
+    pub rules: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Tool {
+    Dlio,
+    Mlpstorage,
+}
+
+#[derive(Args)]
 pub struct LintArgs {
     #[command(flatten)]
     pub shared: Shared,
+    #[command(flatten)]
+    pub judging: Judging,
+}
+
+#[derive(Args)]
+pub struct Judging {
     /// Judge by the last `rules` block of this source instead of the workload's own
     #[arg(long, value_name = "SOURCE")]
     pub rules: Option<PathBuf>,
@@ -134,7 +178,15 @@ pub struct LintArgs {
 #[derive(Args)]
 pub struct ExecArgs {
     #[command(flatten)]
-    pub lint: LintArgs,
+    pub shared: Shared,
+    #[command(flatten)]
+    pub judging: Judging,
+    /// Run a series: so many runs in a row, in run1, run2 and on, with their verdict and score
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    pub runs: Option<u64>,
+    /// Also save a summary.json in the shape of DLIO's
+    #[arg(long)]
+    pub dlio_summary: bool,
     /// Where to save result.json [default: a new folder in wl-results]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -166,7 +218,7 @@ impl EngineArg {
 impl Shared {
     pub fn compiler(&self) -> Compiler {
         let compiler = self.workload.iter().fold(Compiler::new(), Compiler::workload);
-        self.sets.iter().fold(compiler, Compiler::set)
+        self.overrides.iter().chain(&self.sets).fold(compiler, Compiler::set)
     }
 
     pub fn wants_json(&self) -> bool {
@@ -174,8 +226,13 @@ impl Shared {
     }
 }
 
-impl LintArgs {
-    pub fn compiler(&self) -> Compiler {
-        self.rules.iter().fold(self.shared.compiler(), Compiler::rules)
+impl Judging {
+    pub fn compiler(&self, shared: &Shared) -> Compiler {
+        self.rules.iter().fold(shared.compiler(), Compiler::rules)
     }
+}
+
+fn assignment(word: &str) -> Result<String, &'static str> {
+    let is_for_hydra = word.starts_with(['+', '~']) || word.starts_with("workload.") || word.starts_with("workload=");
+    is_for_hydra.then(|| word.into()).ok_or("there is one SOURCE; an override starts with ++workload. or follows --set")
 }

@@ -22,12 +22,14 @@ pub fn clean(args: &Shared) -> Outcome {
 type Task = fn(&mut Session, &Workload, &mut Vec<data::Outcome>) -> Result<(), Diagnostic>;
 
 fn run(args: &Shared, schema: &str, task: Task, describe: fn(&data::Outcome) -> String) -> Outcome {
-    let workload = args.compiler().compile(&args.source)?;
+    let workload = super::compile(&args.compiler(), args)?;
     let (data, cancel, mut bar, mut outcomes) =
         (local_folder(&args.data)?, super::catch_signals()?, Bar::default(), Vec::new());
+    let spec = workload.as_found(&data)?;
+    spec.check_is_reachable()?;
     let ended = task(
         &mut Session { data: &data, cancel: &cancel, progress: &mut |progress| bar.show(progress) },
-        &workload.spec,
+        &spec,
         &mut outcomes,
     );
     drop(bar);

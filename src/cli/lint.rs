@@ -1,21 +1,38 @@
 //! `wlrun lint`.
 
-use super::args::LintArgs;
+use serde_json::json;
+
+use super::args::{Format, LintArgs};
 use super::output::{self, Outcome};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::driver;
 use crate::report;
 use crate::result::Finding;
 
 pub fn run(args: &LintArgs) -> Outcome {
-    let workload = args.compiler().compile(&args.shared.source)?;
-    let mut lint = workload.lint();
-    if let Some(division) = &args.division {
-        lint.findings.extend(workload.require_division(lint.verdict.as_deref(), division).err().map(Finding::new));
-    }
-    if args.shared.wants_json() {
-        output::print_json(&lint)?;
+    let (shared, compiler) = (&args.shared, args.judging.compiler(&args.shared));
+    let mut lint = if !driver::is_results(&shared.source) {
+        compiler.compile(&shared.source)?.lint()
+    } else if shared.sets.is_empty() && shared.overrides.is_empty() {
+        compiler.audit(&shared.source)?
     } else {
-        output::show(&lint.findings);
-        output::print(&report::verdict(&lint, console::colors_enabled()))?;
+        Err(Diagnostic::new(Code::Usage, "results are judged as they ran").help("remove `--set` and the overrides"))?
+    };
+    if let Some(division) = &args.judging.division {
+        lint.findings.extend(lint.require_division(division).err().map(Finding::new));
+    }
+    match shared.format {
+        Some(Format::Json) => output::print_json(&lint)?,
+        Some(Format::Sarif) => {
+            output::print_json(&report::sarif(
+                &lint.findings,
+                json!({ "verdict": lint.verdict, "score": lint.score }),
+            ))?;
+        }
+        _ => {
+            output::show(&lint.findings);
+            output::print(&report::verdict(&lint, console::colors_enabled()))?;
+        }
     }
     Ok(output::exit_status(&lint.findings))
 }

@@ -1,6 +1,7 @@
 //! The `wlrun` command. Results go to stdout; progress and diagnostics go to stderr.
 
 mod args;
+mod convert;
 mod data;
 mod exec;
 mod init;
@@ -18,8 +19,10 @@ use clap::Parser;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::driver::{self, Compiler, Workload};
+use crate::result::Finding;
 use crate::supervise::{self, Cancel};
-use args::{Cli, Command, Format};
+use args::{Cli, Command, Format, Shared};
 use output::Failure;
 
 /// Runs the command line of this process.
@@ -33,24 +36,40 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: &Command) -> u8 {
-    let (name, format, outcome) = match command {
-        Command::Plan(args) => ("plan", args.shared.format, plan::run(args)),
-        Command::Gen(args) => ("gen", args.format, data::generate(args)),
-        Command::Exec(args) => ("exec", args.lint.shared.format, exec::run(args)),
-        Command::Lint(args) => ("lint", args.shared.format, lint::run(args)),
-        Command::Clean(args) => ("clean", args.format, data::clean(args)),
-        Command::Inspect(args) => ("inspect", args.format, inspect::run(args)),
-        Command::Init(args) => ("init", None, init::run(args)),
-        Command::List(args) => ("list", args.format, list::run(args)),
+    let (name, format, run): (_, _, &dyn Fn() -> output::Outcome) = match command {
+        Command::Plan(args) => ("plan", args.shared.format, &|| plan::run(args)),
+        Command::Gen(args) => ("gen", args.format, &|| data::generate(args)),
+        Command::Exec(args) => ("exec", args.shared.format, &|| exec::run(args)),
+        Command::Lint(args) => ("lint", args.shared.format, &|| lint::run(args)),
+        Command::Clean(args) => ("clean", args.format, &|| data::clean(args)),
+        Command::Inspect(args) => ("inspect", args.format, &|| inspect::run(args)),
+        Command::Init(args) => ("init", None, &|| init::run(args)),
+        Command::Import(args) => ("import", args.format, &|| convert::import(args)),
+        Command::Export(args) => ("export", args.shared.format, &|| convert::export(args)),
+        Command::Explain(args) => ("explain", None, &|| Ok(output::print(&driver::explain(&args.code)?).map(|()| 0)?)),
+        Command::List(args) => ("list", args.format, &|| list::run(args)),
+    };
+    let outcome = match format {
+        Some(Format::Sarif) if name != "lint" => Err(Diagnostic::new(Code::Usage, "only `lint` writes SARIF").into()),
+        _ => run(),
     };
     outcome.unwrap_or_else(|failure| {
         failure.show();
-        let is_listing = matches!(command, Command::Plan(args) if args.units || args.ops);
-        if format == Some(Format::Json) && !is_listing {
-            failure.print_json(name);
+        match (format, command) {
+            (_, Command::Plan(args)) if args.units || args.ops => {}
+            (Some(Format::Json), _) => failure.print_json(name),
+            (Some(Format::Sarif), Command::Lint(_)) => failure.print_sarif(),
+            _ => {}
         }
         failure.exit_status()
     })
+}
+
+/// Compiles a command's source, and shows what importing it had to say.
+fn compile(compiler: &Compiler, args: &Shared) -> Result<Workload, Failure> {
+    let workload = compiler.compile(&args.source)?;
+    output::show(&workload.notes.iter().cloned().map(Finding::new).collect::<Vec<_>>());
+    Ok(workload)
 }
 
 /// Prints the help, the version or a usage error. A script that asked for JSON still gets it.

@@ -38,17 +38,21 @@ impl Failure {
         exit_status(&self.0)
     }
 
+    pub fn print_sarif(&self) {
+        _ = print_json(&crate::report::sarif(&self.0, json!({ "verdict": null })));
+    }
+
     /// Prints the document of `command` with no content but the errors.
     pub fn print_json(&self, command: &str) {
         let errors = &self.0;
         let status = if self.exit_status() == Code::Interrupted.exit_status() { "interrupted" } else { "failed" };
         _ = print_json(&match command {
-            "lint" => json!({ "schema": LINT_SCHEMA, "verdict": null, "findings": errors }),
+            "lint" => json!({ "schema": LINT_SCHEMA, "verdict": null, "findings": errors, "score": null }),
             "exec" => {
                 json!({ "schema": result::SCHEMA, "status": status, "errors": errors, "warnings": [], "phases": [] })
             }
             "plan" => json!({ "schema": crate::plan::SCHEMA, "status": status, "errors": errors }),
-            "gen" | "clean" | "inspect" | "list" => {
+            "gen" | "clean" | "inspect" | "list" | "import" | "export" => {
                 json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
             }
             _ => json!({ "status": status, "errors": errors }),
@@ -66,9 +70,18 @@ pub fn exit_status(findings: &[Finding]) -> u8 {
         .unwrap_or(0)
 }
 
+/// Fails if the findings hold mistakes in the rules themselves.
+pub fn refuse_mistakes(findings: &[Finding]) -> Result<(), Failure> {
+    let mistakes = findings.iter().filter(|finding| exit_status(std::slice::from_ref(finding)) > 1);
+    let stop = |first: &Finding| {
+        Diagnostic::new(first.diagnostic.code, format!("the rules cannot be applied: {}", first.message))
+    };
+    mistakes.map(stop).next().map_or(Ok(()), |error| Err(error.into()))
+}
+
 pub fn show(findings: &[Finding]) {
     for finding in findings.iter().take(MOST_SHOWN) {
-        note(&(finding.diagnostic.render(console::colors_enabled_stderr()) + "\n"));
+        note(&finding.diagnostic.render(console::colors_enabled_stderr()));
     }
     if findings.len() > MOST_SHOWN {
         note(&format!("and {} more\n", findings.len() - MOST_SHOWN));

@@ -9,28 +9,30 @@ use super::args::{Format, PlanArgs};
 use super::output::{self, Outcome};
 use super::progress::Bar;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::driver::Workload;
+use crate::driver::Error;
 use crate::driver::data::Session;
 use crate::driver::listing::{self, Selection};
 use crate::format::Files;
+use crate::plan::Plan;
 use crate::report;
-use crate::spec::local_folder;
+use crate::spec::{Workload, local_folder};
 use crate::supervise::Cancel;
 
 pub fn run(args: &PlanArgs) -> Outcome {
-    let workload = args.shared.compiler().compile(&args.shared.source)?;
+    let workload = super::compile(&args.shared.compiler(), &args.shared)?;
     let (data, mut bar) = (local_folder(&args.shared.data)?, Bar::default());
-    let files = Session { data: &data, cancel: &Cancel::default(), progress: &mut |progress| bar.show(progress) }
-        .files(&workload.spec);
+    let spec = workload.as_found(&data)?;
+    let files =
+        Session { data: &data, cancel: &Cancel::default(), progress: &mut |progress| bar.show(progress) }.files(&spec);
     drop(bar);
     let files = files?;
-    let plan = workload.plan_with(&files)?;
+    let plan = Plan::new(&spec, &files).map_err(Error::all)?;
     if args.units || args.ops {
-        list(&workload, &files, &data, args)?;
+        list(&spec, &files, &data, args)?;
     } else if args.shared.wants_json() {
         output::print_json(&plan)?;
     } else {
-        output::print(&report::plan(&workload.spec, &plan, &files, console::colors_enabled()))?;
+        output::print(&report::plan(&spec, &plan, &files, console::colors_enabled()))?;
     }
     Ok(0)
 }
@@ -54,14 +56,20 @@ fn list(workload: &Workload, files: &[Option<Files>], data: &Path, args: &PlanAr
             Diagnostic::new(Code::Usage, "`--units` and `--ops` print JSON Lines").help("remove `--format text`")
         );
     }
-    let selection =
-        Selection { files, phases: &args.phases, rank: args.rank, epoch: args.epoch, is_limited: args.limit.is_some() };
+    let selection = Selection {
+        files,
+        data,
+        phases: &args.phases,
+        rank: args.rank,
+        epoch: args.epoch,
+        is_limited: args.limit.is_some(),
+    };
     let (mut left, mut outcome) = (args.limit.unwrap_or(u64::MAX), Ok(()));
     output::write(|out| {
         let listed = if args.units {
             listing::units(workload, &selection, |line| emit(out, &mut left, &line))
         } else {
-            listing::ops(workload, &selection, data, |line| emit(out, &mut left, &line))
+            listing::ops(workload, &selection, |line| emit(out, &mut left, &line))
         };
         match listed {
             Ok(()) | Err(End::Limit) => {}

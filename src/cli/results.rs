@@ -2,19 +2,24 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::output::write_json;
+use crate::compat::dlio::summary;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::result::RunResult;
+use crate::result::{RunResult, Status};
 
 const DEFAULT_PARENT: &str = "wl-results";
 const RESULT: &str = "result.json";
 const WORKLOAD: &str = "resolved.wl";
+const SUMMARY: &str = "summary.json";
+const SERIES: &str = "series.json";
+const OF_A_RUN: [&str; 3] = [SUMMARY, WORKLOAD, RESULT];
 
 /// Made before the run, so that a place that cannot be written costs no run.
 pub struct ResultFolder {
-    path: PathBuf,
+    pub path: PathBuf,
     /// How many folders, from `path` upwards, were made for it. They go again if they stay empty.
     made: usize,
 }
@@ -33,7 +38,7 @@ impl ResultFolder {
             Diagnostic::io("save results in", &path, &error).help("choose another folder with `--out`")
         })?;
         let folder = Self { path, made: made.max(out.is_none().into()) };
-        match [RESULT, WORKLOAD].into_iter().find(|name| folder.path.join(name).exists()) {
+        match OF_A_RUN.into_iter().find(|name| folder.path.join(name).exists()) {
             Some(name) if !folder.holds_a_result() => {
                 let message = format!("{} exists, and wlrun did not write it", folder.path.join(name).display());
                 Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
@@ -48,22 +53,45 @@ impl ResultFolder {
         start.contains("\"wlrun.result/")
     }
 
-    /// Returns the path of `result.json`.
-    pub fn save(&self, result: &RunResult) -> Result<String, Diagnostic> {
+    /// An audit of the folder would mix the runs of two.
+    pub fn check_holds_no_series(&self) -> Result<(), Diagnostic> {
+        let Some(name) = [SERIES, "run1", RESULT].into_iter().find(|name| self.path.join(name).exists()) else {
+            return Ok(());
+        };
+        let message = format!("{} exists, and a series needs a folder to itself", self.path.join(name).display());
+        Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
+    }
+
+    /// Whether any of `folders` is on the same file system; `None` if none of them exists.
+    pub fn shares_file_system(&self, folders: &[PathBuf]) -> Option<bool> {
+        let device = |path: &Path| Some(path.metadata().ok()?.dev());
+        folders.iter().filter_map(|folder| device(folder)).map(|other| Some(other) == device(&self.path)).max()
+    }
+
+    pub fn save_series(&self, series: &serde_json::Value) -> Result<(), Diagnostic> {
+        self.write(SERIES, |out| write_json(out, series))
+            .map_err(|error| Diagnostic::io("write", &self.path.join(SERIES), &error))
+    }
+
+    /// Returns the path of `result.json`. DLIO's summary has no way to say that a run failed, so only a complete one gets it.
+    pub fn save(&self, result: &RunResult, with_summary: bool) -> Result<String, Diagnostic> {
         let path = self.path.join(RESULT);
         let saved = self
             .set_earlier_result_aside()
             .and_then(|()| self.write(RESULT, |out| write_json(out, result)))
-            .and_then(|()| self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes())));
+            .and_then(|()| self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes())))
+            .and_then(|()| match with_summary && result.status == Status::Complete {
+                true => self.write(SUMMARY, |out| write_json(out, &summary::write(result))),
+                false => Ok(()),
+            });
         saved.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", &path, &error))
     }
 
     /// An earlier run's files become `result.1.json` and `resolved.1.wl`, or the next free number.
     fn set_earlier_result_aside(&self) -> io::Result<()> {
         let aside = |name: &str, number: u64| self.path.join(name.replace('.', &format!(".{number}.")));
-        let number =
-            (1..).find(|number| [RESULT, WORKLOAD].iter().all(|name| !aside(name, *number).exists())).unwrap_or(0);
-        let mut present = [WORKLOAD, RESULT].into_iter().filter(|name| self.path.join(name).exists());
+        let number = (1..).find(|number| OF_A_RUN.iter().all(|name| !aside(name, *number).exists())).unwrap_or(0);
+        let mut present = OF_A_RUN.into_iter().filter(|name| self.path.join(name).exists());
         present.try_for_each(|name| fs::rename(self.path.join(name), aside(name, number)))
     }
 

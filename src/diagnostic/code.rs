@@ -70,12 +70,29 @@ codes! {
         BadMarker = "bad_marker",
         MissingData = "missing_data",
         UnwrittenRange = "unwritten_range",
+        NotExportable = "not_exportable",
+        NoResults = "no_results",
     }
     verdict {
         OutsideDivision = "outside_division",
         ForbiddenChange = "forbidden_change",
         NoReference = "no_reference",
         DivisionMissed = "division_missed",
+        RuleFailed = "rule_failed",
+        RulePending = "rule_pending",
+        MissingEvidence = "missing_evidence",
+        StrayFile = "stray_file",
+        InconsistentResult = "inconsistent_result",
+        UnknownKey = "unknown_key",
+        NoEffect = "no_effect",
+        DlioDiffers = "dlio_differs",
+        NoShard = "no_shard",
+        FitsInMemory = "fits_in_memory",
+        TinyFiles = "tiny_files",
+        DroppedSamples = "dropped_samples",
+        UnreachableDepth = "unreachable_depth",
+        DemandAboveNetwork = "demand_above_network",
+        Unused = "unused",
     }
     fault {
         MissingFile = "missing_file",
@@ -101,10 +118,13 @@ mod tests {
         let root = env!("CARGO_MANIFEST_DIR");
         let snapshots = fs::read_dir(format!("{root}/tests/cli/snapshots")).unwrap();
         let snapshots: String = snapshots.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
-        let manual = fs::read_to_string(format!("{root}/docs/command-line.md")).unwrap();
+        let manual = fs::read_to_string(format!("{root}/docs/diagnostics.md")).unwrap();
         for code in Code::ALL.iter().map(|code| code.as_str()) {
-            assert!(snapshots.contains(&format!("wlrun::{code}\n")), "no snapshot shows `{code}`");
-            assert!(manual.contains(&format!("`{code}`")), "the manual lacks `{code}`");
+            // A rule's findings go by the rule's own name.
+            let spellings = [format!("wlrun::{code}\n"), format!("[{code}]")];
+            let is_shown = code.starts_with("rule_") || spellings.iter().any(|text| snapshots.contains(text));
+            assert!(is_shown, "no snapshot shows `{code}`");
+            assert!(manual.contains(&format!("| `{code}` |")), "the manual lacks `{code}`");
         }
     }
 }

@@ -15,7 +15,27 @@ use crate::human;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     Error,
+    Warning,
     Note,
+    /// It cannot be decided yet.
+    Pending,
+}
+
+/// What a rule adds to its finding.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RuleDetail {
+    pub name: String,
+    pub cites: Option<String>,
+    /// Each expression, and its value.
+    pub operands: Vec<(String, String)>,
+    /// A field's path, and its value in base units.
+    pub suggestion: Option<(String, serde_json::Number)>,
+}
+
+impl Severity {
+    pub fn word(self) -> &'static str {
+        ["error", "warning", "note", "pending"][self as usize]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +55,7 @@ pub struct Diagnostic {
     /// The file on storage that a fault concerns.
     pub path: Option<Box<Path>>,
     pub rank: Option<u64>,
+    pub rule: Option<Box<RuleDetail>>,
 }
 
 impl Diagnostic {
@@ -47,6 +68,7 @@ impl Diagnostic {
             help: None,
             path: None,
             rank: None,
+            rule: None,
         }
     }
 
@@ -63,7 +85,7 @@ impl Diagnostic {
     }
 
     pub fn at(mut self, span: &Span, text: impl Into<String>) -> Self {
-        self.labels.push(Label { span: span.clone(), text: text.into() });
+        self.labels.push(Label { span: span.origin().clone(), text: text.into() });
         self
     }
 
@@ -83,9 +105,17 @@ impl Diagnostic {
         self
     }
 
-    pub fn note(mut self) -> Self {
-        self.severity = Severity::Note;
-        self
+    pub fn note(self) -> Self {
+        Self { severity: Severity::Note, ..self }
+    }
+
+    pub fn warning(self) -> Self {
+        Self { severity: Severity::Warning, ..self }
+    }
+
+    /// The name of the rule that it comes from, or else its code.
+    pub fn name(&self) -> &str {
+        self.rule.as_ref().map_or(self.code.as_str(), |rule| &rule.name)
     }
 
     /// Adds "did you mean", if one of `known` is close to `written`.

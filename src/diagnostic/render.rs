@@ -5,13 +5,20 @@ use std::sync::Arc;
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, SourceCode};
 
-use super::{Diagnostic, Label, Severity};
+use super::{Code, Diagnostic, Label, Severity};
 
 /// Beyond this, a quoted line buries the message, and miette cannot pad to its columns.
 const LONGEST_QUOTED_LINE: usize = 1000;
 
 impl Diagnostic {
     pub fn render(&self, colour: bool) -> String {
+        // These come by the dozen, and ask for nothing.
+        if self.severity == Severity::Pending
+            || matches!(self.code, Code::NoEffect | Code::DlioDiffers | Code::StrayFile)
+                && self.severity == Severity::Note
+        {
+            return self.render_briefly(colour);
+        }
         let theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
         let mut text = String::new();
         let drawn = GraphicalReportHandler::new_themed(theme)
@@ -22,9 +29,24 @@ impl Diagnostic {
             .with_links(false)
             .render_report(&mut text, &Drawn::new(self));
         match drawn {
-            Ok(()) => text,
-            Err(fmt::Error) => format!("{}: {}\n", self.code.as_str(), self.message),
+            Ok(()) => text + "\n",
+            Err(fmt::Error) => self.render_briefly(colour),
         }
+    }
+
+    fn render_briefly(&self, colour: bool) -> String {
+        let head = console::Style::new().cyan().force_styling(colour).apply_to(format!(
+            "{}[{}]",
+            self.severity.word(),
+            self.name()
+        ));
+        let place = self.place().filter(|_| self.rule.is_none()).map_or(String::new(), |place| format!("{place}: "));
+        let options = textwrap::Options::new(100)
+            .subsequent_indent("    ")
+            .break_words(false)
+            .word_separator(textwrap::WordSeparator::AsciiSpace)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::fill(&format!("{head} {place}{}", self.message), options) + "\n"
     }
 }
 
@@ -67,13 +89,18 @@ impl std::error::Error for Drawn<'_> {}
 
 impl miette::Diagnostic for Drawn<'_> {
     fn code(&self) -> Option<Box<dyn Display + '_>> {
-        Some(Box::new(format!("wlrun::{}", self.diagnostic.code.as_str())))
+        Some(Box::new(format!(
+            "{}::{}",
+            if self.diagnostic.rule.is_some() { "rule" } else { "wlrun" },
+            self.diagnostic.name()
+        )))
     }
 
     fn severity(&self) -> Option<miette::Severity> {
         Some(match self.diagnostic.severity {
             Severity::Error => miette::Severity::Error,
-            Severity::Note => miette::Severity::Advice,
+            Severity::Warning => miette::Severity::Warning,
+            Severity::Note | Severity::Pending => miette::Severity::Advice,
         })
     }
 

@@ -3,15 +3,29 @@
 use std::fmt;
 use std::sync::Arc;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// Whether it is a word of the command line, and so has no lines to speak of.
+    is_argument: bool,
+    /// For a translation: from each offset on, the place in the original that it stands for.
+    origins: Vec<(usize, Span)>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        let mut text: String = text.into();
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        Arc::new(Self { name: name.into(), text, ..Self::default() })
+    }
+
+    pub fn argument(name: &str, text: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into(), is_argument: true, ..Self::default() })
+    }
+
+    pub fn translation(name: &str, text: String, origins: Vec<(usize, Span)>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text, origins, ..Self::default() })
     }
 }
 
@@ -30,6 +44,11 @@ impl Span {
 
     pub fn text(&self) -> &str {
         &self.source.text[self.start..self.end]
+    }
+
+    /// What the user wrote: this span, or the place that it was translated from.
+    pub fn origin(&self) -> &Span {
+        self.source.origins.iter().rfind(|(start, _)| *start <= self.start).map_or(self, |(_, origin)| origin)
     }
 
     /// From the start of this span to the end of a later one.
@@ -53,7 +72,11 @@ impl PartialEq for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}:{}", self.source.name, self.line_and_column().0)
+        let origin = self.origin();
+        match origin.source.is_argument {
+            true => out.write_str(&origin.source.name),
+            false => write!(out, "{}:{}", origin.source.name, origin.line_and_column().0),
+        }
     }
 }
 

@@ -1,34 +1,38 @@
 //! From a source to a workload, and what can be said of one without running it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::data::Session;
+use super::dlio;
 use super::error::Error;
-use super::sources::Disk;
+use super::sources::{Disk, read_source};
+use crate::catalog;
 use crate::check::{self, Choice, Program};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::format::Files;
+use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::plan::{self, Plan};
-use crate::result::{Finding, LINT_SCHEMA, Lint};
-use crate::rules::{self, Verdict};
-use crate::spec;
+use crate::spec::{self, Dataset};
 use crate::supervise::Cancel;
 
 pub const DEFAULT_DATA: &str = "wl-data";
 
-/// Compiles `.wl` sources. Its methods match the command line's flags.
+/// Compiles `.wl` sources and DLIO configs. Its methods match the command line's flags.
 #[derive(Clone, Debug, Default)]
 pub struct Compiler {
-    workload: Option<String>,
-    sets: Vec<String>,
-    rules: Option<PathBuf>,
+    pub(super) choice: Choice,
+    pub(super) rules: Option<PathBuf>,
 }
 
 /// A checked workload, ready to be planned, linted or run.
 #[derive(Debug)]
 pub struct Workload {
     pub(crate) spec: spec::Workload,
-    program: Program,
+    pub(super) program: Program,
+    pub(super) choice: Choice,
+    /// What importing a DLIO config had to say.
+    pub(crate) notes: Vec<Diagnostic>,
+    /// The keys that Hydra overrides gave it, where that is known.
+    pub(super) dlio_overrides: Option<Vec<String>>,
 }
 
 impl Compiler {
@@ -40,14 +44,14 @@ impl Compiler {
     /// Takes the workload of this name instead, as `--workload` does.
     #[must_use]
     pub fn workload(mut self, name: impl Into<String>) -> Self {
-        self.workload = Some(name.into());
+        self.choice.workload = Some(name.into());
         self
     }
 
-    /// Adds an override such as `train.workers=8`, as `--set` does.
+    /// Adds an override such as `train.workers=8`, as `--set` does. A DLIO config also takes Hydra's.
     #[must_use]
     pub fn set(mut self, assignment: impl Into<String>) -> Self {
-        self.sets.push(assignment.into());
+        self.choice.sets.push(assignment.into());
         self
     }
 
@@ -58,26 +62,42 @@ impl Compiler {
         self
     }
 
-    /// Compiles a file, or a bundled name such as `std/quickstart`.
+    /// Compiles a `.wl` file, a DLIO config that ends in `.yaml` or `.yml`, or a bundled name such as `std/quickstart`.
     pub fn compile(&self, source: impl AsRef<Path>) -> Result<Workload, Error> {
-        self.check(Program::load(source.as_ref(), &Disk))
+        match source.as_ref() {
+            path if dlio::is_config(path) => self.compile_source(read_source(path).map_err(Error::one)?),
+            path => self.check(Program::load(path, &Disk)),
+        }
     }
 
     /// Compiles `text` as if it were a file called `name`, which errors show and imports start from.
     pub fn compile_text(&self, name: &str, text: &str) -> Result<Workload, Error> {
-        self.check(Program::from_text(name, text, &Disk))
+        self.compile_source(Source::new(name, text))
     }
 
-    fn check(&self, mut program: Program) -> Result<Workload, Error> {
+    pub(super) fn compile_source(&self, source: Arc<Source>) -> Result<Workload, Error> {
+        match dlio::is_config(source.name.as_ref()) {
+            true => Ok(self.compile_config(&source.name, &source.text)?.0),
+            false => self.check(Program::from_source(source, &Disk)),
+        }
+    }
+
+    pub(super) fn check(&self, mut program: Program) -> Result<Workload, Error> {
+        if let Some(word) = self.choice.sets.iter().find(|set| set.starts_with(['+', '~'])) {
+            let error =
+                Diagnostic::new(Code::Usage, format!("`{word}` is for Hydra, and applies only to a DLIO config"));
+            return Err(Error::one(error.help("use `--set`, as in --set train.workers=8")));
+        }
         let rules_file = self.rules.as_ref().and_then(|rules| program.add_root(rules, &Disk));
-        let choice = Choice { workload: self.workload.as_deref(), sets: &self.sets, rules_file };
-        Ok(Workload { spec: check::compile(&program, &choice).map_err(Error::all)?, program })
+        let choice = Choice { rules_file, ..self.choice.clone() };
+        let spec = check::compile(&program, &choice).map_err(Error::all)?;
+        Ok(Workload { spec, program, choice, notes: Vec::new(), dlio_overrides: Some(Vec::new()) })
     }
 }
 
 impl Workload {
-    /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but
-    /// to scan `existing` datasets, in `wl-data` unless they name their own.
+    /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but to
+    /// scan `existing` datasets and those that DLIO generated, in `wl-data` unless they name their own.
     pub fn plan(&self) -> Result<Plan, Error> {
         self.plan_in(DEFAULT_DATA)
     }
@@ -85,62 +105,41 @@ impl Workload {
     /// As [`plan`](Self::plan), with `data` in place of `wl-data`.
     pub fn plan_in(&self, data: impl AsRef<Path>) -> Result<Plan, Error> {
         let mut session = Session { data: data.as_ref(), cancel: &Cancel::default(), progress: &mut |_| {} };
-        self.plan_with(&session.files(&self.spec).map_err(Error::one)?)
-    }
-
-    pub(crate) fn plan_with(&self, files: &[Option<Files>]) -> Result<Plan, Error> {
-        Plan::new(&self.spec, files).map_err(Error::all)
+        let spec = self.as_found(data.as_ref())?;
+        Plan::new(&spec, &session.files(&spec).map_err(Error::one)?).map_err(Error::all)
     }
 
     /// The plan of the phases whose files are known without a scan.
     pub(crate) fn partial_plan(&self) -> Result<Plan, Error> {
-        self.plan_with(&plan::generated_files(&self.spec))
+        Plan::new(&self.spec, &plan::generated_files(&self.spec)).map_err(Error::all)
     }
 
-    /// Gives the rules' verdict, with any errors of the plan among the findings. It scans no data.
-    pub fn lint(&self) -> Lint {
-        let (verdict, reasons) = self.verdict().map(|verdict| (verdict.name, verdict.findings)).unzip();
-        let findings =
-            Plan::new(&self.spec, &plan::generated_files(&self.spec)).err().into_iter().chain(reasons).flatten();
-        Lint {
-            schema: LINT_SCHEMA,
-            workload: Some(self.spec.name.clone()),
-            rules: self.spec.rules.as_ref().map(|rules| rules.name.clone()),
-            verdict,
-            findings: findings.map(Finding::new).collect(),
+    /// The workload, with each dataset in DLIO's layout as storage has it.
+    pub(crate) fn as_found(&self, data: &Path) -> Result<spec::Workload, Error> {
+        let mut spec = self.spec.clone();
+        for (index, dataset) in spec.datasets.iter_mut().enumerate() {
+            let found = dataset
+                .generated()
+                .map(|generated| catalog::as_found(generated, data))
+                .transpose()
+                .map_err(Error::one)?;
+            let is_changed =
+                spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+            // A write or a delete then meets a folder that is not wlrun's, and is refused.
+            if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
+                *dataset = found;
+            }
         }
+        Ok(spec)
     }
+}
 
-    pub(crate) fn verdict(&self) -> Option<Verdict> {
-        let evaluate = |reference: &_, pins: &_| check::reference_settings(&self.program, reference, pins);
-        self.spec.rules.as_ref().map(|rules| rules::judge(&self.spec.settings, rules, &evaluate))
+/// Which phases `names` chooses; none chooses all.
+pub fn chosen_phases<'a>(spec: &'a spec::Workload, names: &[String]) -> Result<Vec<&'a spec::Phase>, Diagnostic> {
+    let known = || spec.phases.iter().map(|phase| phase.name.as_str());
+    if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {
+        return Err(Diagnostic::new(Code::Usage, format!("workload `{}` has no phase `{name}`", spec.name))
+            .choices(name, known()));
     }
-
-    /// Fails unless `verdict` is the division `wanted` or an earlier, stricter one.
-    pub(crate) fn require_division(&self, verdict: Option<&str>, wanted: &str) -> Result<(), Diagnostic> {
-        let name = &self.spec.name;
-        let (Some(rules), Some(verdict)) = (&self.spec.rules, verdict) else {
-            return Err(Diagnostic::new(Code::Usage, format!("`--division` needs rules, and `{name}` has none"))
-                .help("give them with `--rules`"));
-        };
-        let divisions = || rules.divisions.iter().map(|division| division.name.as_str());
-        let Some(last_allowed) = divisions().position(|division| division == wanted) else {
-            return Err(Diagnostic::new(Code::Usage, format!("rules `{}` have no division `{wanted}`", rules.name))
-                .choices(wanted, divisions()));
-        };
-        if divisions().take(last_allowed + 1).any(|division| division == verdict) {
-            return Ok(());
-        }
-        Err(Diagnostic::new(Code::DivisionMissed, format!("`{name}` is `{verdict}`, but `{wanted}` was required")))
-    }
-
-    /// Which phases `names` chooses; none chooses all.
-    pub(crate) fn chosen_phases(&self, names: &[String]) -> Result<Vec<&spec::Phase>, Diagnostic> {
-        let known = || self.spec.phases.iter().map(|phase| phase.name.as_str());
-        if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {
-            return Err(Diagnostic::new(Code::Usage, format!("workload `{}` has no phase `{name}`", self.spec.name))
-                .choices(name, known()));
-        }
-        Ok(self.spec.phases.iter().filter(|phase| names.is_empty() || names.contains(&phase.name)).collect())
-    }
+    Ok(spec.phases.iter().filter(|phase| names.is_empty() || names.contains(&phase.name)).collect())
 }

@@ -1,6 +1,6 @@
 //! Getting a workload's datasets onto storage, and off it again.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -8,16 +8,13 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::catalog::{self, Folder, Generation, Lock, Tally};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Diagnostic;
 use crate::expr::{Split, Stage};
 use crate::format::Files;
 use crate::result::Progress;
-use crate::spec::{Dataset, Decode, Existing, Format, Generated, Phase, Verb, Workload};
+use crate::spec::{Dataset, Decode, Existing, Format, Generated, Phase, Workload, local_folder};
 use crate::supervise::Cancel;
 use crate::{human, plan};
-
-/// `exec` generates this much unasked.
-const MOST_IMPLICIT_BYTES: u128 = 10 << 30;
 
 /// What a long task needs from its caller.
 pub struct Session<'a> {
@@ -69,13 +66,13 @@ impl Session<'_> {
     fn change(
         &mut self,
         activity: &str,
-        dataset: &Generated,
+        (name, folder): (&str, PathBuf),
         work: impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static,
     ) -> Result<Outcome, Diagnostic> {
         let started = Instant::now();
-        let ((), tally) = self.tallied(&format!("{activity} {}", dataset.name), work)?;
+        let ((), tally) = self.tallied(&format!("{activity} {name}"), work)?;
         let (files, bytes) = (tally.files.load(Relaxed), Some(tally.bytes.load(Relaxed)));
-        Ok(Outcome { files, bytes, seconds: started.elapsed().as_secs_f64(), ..self.untouched(dataset) })
+        Ok(Outcome { files, bytes, seconds: started.elapsed().as_secs_f64(), ..untouched(name, &folder) })
     }
 
     /// The files of each dataset, scanning those that exist.
@@ -83,11 +80,14 @@ impl Session<'_> {
         let mut files = plan::generated_files(workload);
         for (index, dataset) in workload.datasets.iter().enumerate() {
             let Dataset::Existing(existing) = dataset else { continue };
-            let mut phases = workload.phases.iter().filter(|phase| phase.dataset == index);
-            let look_inside = phases.any(|phase| looks_inside(phase, existing));
+            local_folder(&dataset.folder(self.data))?;
+            let phases = workload.phases.iter().filter(|phase| phase.dataset() == Some(index));
+            let look_inside = phases.clone().any(|phase| looks_inside(phase, existing));
+            let selections: Vec<_> = phases.filter_map(|phase| phase.selection.clone()).collect();
             let (existing, root) = (existing.clone(), dataset.folder(self.data));
-            let scan =
-                move |tally: &Tally, cancel: &Cancel| catalog::scan(&existing, &root, look_inside, tally, cancel);
+            let scan = move |tally: &Tally, cancel: &Cancel| {
+                catalog::scan(&existing, &root, look_inside, &selections, tally, cancel)
+            };
             files[index] = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
         }
         Ok(files)
@@ -99,22 +99,26 @@ impl Session<'_> {
     }
 
     fn untouched(&self, dataset: &Generated) -> Outcome {
-        let path = dataset.folder(self.data);
-        let (name, exists) = (dataset.name.clone(), path.exists());
-        Outcome { name, path: path.display().to_string(), bytes: Some(0), exists, ..Outcome::default() }
+        untouched(&dataset.name, &dataset.folder(self.data))
     }
 
     /// What is missing of each dataset. Fails if the storage lacks the room for them all.
-    fn survey(&self, datasets: &[&Generated], recheck: bool) -> Result<Vec<Generation>, Diagnostic> {
+    pub(super) fn survey(&self, datasets: &[&Generated], recheck: bool) -> Result<Vec<Generation>, Diagnostic> {
         let (datasets, data): (Vec<Generated>, _) = (datasets.iter().copied().cloned().collect(), self.data.to_owned());
         let survey = move || datasets.iter().map(|dataset| Generation::survey(dataset, &data, recheck)).collect();
         self.cancel.supervise(survey, || {})
     }
 
-    fn fill(&mut self, dataset: &Generated, generation: Generation) -> Result<(Arc<Folder>, Outcome), Diagnostic> {
+    pub(super) fn fill(
+        &mut self,
+        dataset: &Generated,
+        generation: Generation,
+    ) -> Result<(Arc<Folder>, Outcome), Diagnostic> {
         let folder = Folder::open(dataset, self.data, Lock::Exclusive)?;
         let held = folder.clone();
-        let outcome = self.change("generating", dataset, move |tally, cancel| generation.run(&held, tally, cancel))?;
+        let outcome = self.change("generating", (&dataset.name, dataset.folder(self.data)), move |tally, cancel| {
+            generation.run(&held, tally, cancel)
+        })?;
         Ok((folder, outcome))
     }
 
@@ -134,7 +138,7 @@ impl Session<'_> {
             }
         }
         let generations = self.survey(&wanted, true)?;
-        catalog::check_space(&generations)?;
+        catalog::check_space(generations.iter().map(Generation::need))?;
         for (dataset, generation) in wanted.into_iter().zip(generations) {
             let is_whole = generation.files == 0 && Folder::is_complete(dataset, self.data)?;
             outcomes.push(if is_whole { self.untouched(dataset) } else { self.fill(dataset, generation)?.1 });
@@ -142,7 +146,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// `wlrun clean`. `outcomes` gains one per dataset.
+    /// `wlrun clean`. `outcomes` gains one per dataset and model.
     pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
         for dataset in &workload.datasets {
             let Some(dataset) = dataset.generated() else {
@@ -151,50 +155,26 @@ impl Session<'_> {
             };
             let (own, data) = (dataset.clone(), self.data.to_owned());
             let outcome =
-                self.change("cleaning", dataset, move |tally, cancel| catalog::clean(&own, &data, tally, cancel))?;
+                self.change("cleaning", (&dataset.name, dataset.folder(self.data)), move |tally, cancel| {
+                    catalog::clean(&own, &data, tally, cancel)
+                })?;
             outcomes.push(Outcome { bytes: None, ..outcome });
+        }
+        for model in &workload.models {
+            let (own, data) = (model.clone(), self.data.to_owned());
+            let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean_checkpoints(&own, &data, tally, cancel);
+            outcomes.push(Outcome {
+                bytes: None,
+                ..self.change("cleaning", (&model.name, model.folder(self.data)), clean)?
+            });
         }
         Ok(())
     }
+}
 
-    /// Locks the folder of each generated dataset that `phases` use, generating what they need and lack.
-    pub fn prepare(&mut self, workload: &Workload, phases: &[&Phase]) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
-        let uses = |dataset: usize| phases.iter().filter(move |phase| phase.dataset == dataset);
-        let mut lacking = Vec::new();
-        for (index, dataset) in workload.datasets.iter().enumerate() {
-            let (Some(first), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
-            if !Folder::is_complete(dataset, self.data)? && first.verb != Verb::Write {
-                match workload.first_writer(index) {
-                    Some(writer) => return Err(not_written(dataset, writer, self.data)),
-                    None => lacking.push(dataset),
-                }
-            }
-        }
-        let generations = self.survey(&lacking, false)?;
-        let bytes: u128 = generations.iter().map(|generation| generation.bytes).sum();
-        if bytes > MOST_IMPLICIT_BYTES {
-            let message =
-                format!("{} of data is missing, and `exec` generates at most 10 GiB", human::bytes(bytes as f64));
-            return Err(Diagnostic::new(Code::MissingData, message)
-                .help("run `wlrun gen` first, with the same source, `--set` and `--data`"));
-        }
-        catalog::check_space(&generations)?;
-
-        let mut generations = lacking.into_iter().zip(generations).peekable();
-        let mut open = |(index, dataset): (usize, &Dataset)| {
-            let Some(dataset) = dataset.generated() else { return Ok(None) };
-            let is_written = uses(index).any(|phase| phase.verb.changes_data());
-            Ok(Some(match generations.next_if(|(lacking, _)| lacking.name == dataset.name) {
-                _ if uses(index).next().is_none() => return Ok(None),
-                Some((_, generation)) if is_written => self.fill(dataset, generation)?.0,
-                Some((_, generation)) => {
-                    self.fill(dataset, generation).and_then(|(folder, _)| folder.share().map(|()| folder))?
-                }
-                None => Folder::open(dataset, self.data, if is_written { Lock::Exclusive } else { Lock::Shared })?,
-            }))
-        };
-        workload.datasets.iter().enumerate().map(&mut open).collect()
-    }
+fn untouched(name: &str, folder: &Path) -> Outcome {
+    let (name, path) = (name.into(), folder.display().to_string());
+    Outcome { name, path, bytes: Some(0), exists: folder.exists(), ..Outcome::default() }
 }
 
 /// Whether a phase needs more of each file than its length.
@@ -202,17 +182,12 @@ fn looks_inside(phase: &Phase, dataset: &Existing) -> bool {
     phase.decode != Decode::None
         || phase.has_stage(|stage| match stage {
             Stage::Split(Split::Blocks(_)) => dataset.format == Some(Format::Csv),
+            Stage::Split(_)
+                if dataset.is_from_dlio && matches!(dataset.format, Some(Format::Npy | Format::Npz | Format::Csv)) =>
+            {
+                false
+            }
             Stage::Split(_) => dataset.samples_per_file != Some(1),
-            stage => matches!(stage, Stage::Slice { .. }),
+            stage => matches!(stage, Stage::Slice { .. } | Stage::Select(_)),
         })
-}
-
-fn not_written(dataset: &Generated, writer: &Phase, data: &Path) -> Diagnostic {
-    let path = dataset.folder(data);
-    Diagnostic::new(
-        Code::MissingData,
-        format!("dataset `{}` at {} has not been written in full", dataset.name, path.display()),
-    )
-    .on(&path)
-    .help(format!("run phase `{}` in the same `exec`, or to its end in an earlier one", writer.name))
 }

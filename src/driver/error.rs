@@ -9,13 +9,17 @@ use crate::result::Finding;
 pub struct Error(Vec<Finding>);
 
 impl Error {
-    /// Every independent error, in source order; never empty.
+    /// Every independent error, and any warning that may explain one; never empty.
     pub fn findings(&self) -> &[Finding] {
         &self.0
     }
 
     pub(crate) fn all(diagnostics: Vec<Diagnostic>) -> Self {
         Self(diagnostics.into_iter().map(Finding::new).collect())
+    }
+
+    pub(crate) fn into_diagnostics(self) -> impl Iterator<Item = Diagnostic> {
+        self.0.into_iter().map(|finding| finding.diagnostic)
     }
 
     pub(crate) fn one(diagnostic: Diagnostic) -> Self {
@@ -26,7 +30,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let rendered: Vec<String> = self.0.iter().map(|finding| finding.diagnostic.render(false)).collect();
-        out.write_str(&rendered.join("\n"))
+        out.write_str(rendered.concat().trim_end())
     }
 }
 

@@ -4,23 +4,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::compiler::Workload;
+use super::compiler::{Workload, chosen_phases};
 use super::data::Session;
 use super::error::Error;
-use super::phase::PhaseRun;
-use super::stored::Stored;
+use super::limits;
+use super::nested::Nested;
+use super::phase::{PhaseRun, Setup};
+use super::record::Company;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{Engine, Staffing};
 use crate::format::Files;
-use crate::plan::{self, Schedule};
+use crate::host;
+use crate::plan::{self, Plan, Schedule};
 use crate::result::{self, Finding, Host, PhaseResult, Progress, RunResult, Status};
-use crate::spec::{self, Io, Phase, Word, local_folder};
-use crate::storage::Directory;
+use crate::spec::{self, Io, Phase, Target, Verb, local_folder};
 use crate::supervise::Cancel;
-use crate::{host, human};
-
-/// What a worker takes besides its buffers, generously.
-const BYTES_PER_WORKER: u128 = 2048;
 
 /// Where and how to run. The methods match the flags of `wlrun exec`.
 #[derive(Clone, Debug)]
@@ -69,15 +67,31 @@ impl Workload {
     /// CPU time, memory and device bytes are those of the whole process, whose soft limit on open
     /// files is raised to the hard one.
     pub fn run(&self, options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Result<RunResult, Error> {
-        let spec = &self.spec;
-        let phases = self.chosen_phases(&options.phases).map_err(Error::one)?;
+        let mut result = self.measure(options, &mut progress)?;
+        self.add_verdict(&mut result);
+        Ok(result)
+    }
+
+    /// A run without its verdict.
+    pub(crate) fn measure(
+        &self,
+        options: &RunOptions,
+        progress: &mut dyn FnMut(&Progress),
+    ) -> Result<RunResult, Error> {
         let data = local_folder(&options.data).map_err(Error::one)?;
-        let mut session = Session { data: &data, cancel: &options.cancel, progress: &mut progress };
+        let spec = &self.as_found(&data)?;
+        spec.check_is_reachable().map_err(Error::one)?;
+        let phases = phases_to_run(spec, &options.phases).map_err(Error::one)?;
+        let mut session = Session { data: &data, cancel: &options.cancel, progress };
         let files = session.files(spec);
-        let plan = files.as_ref().map_or_else(|_| self.partial_plan(), |files| self.plan_with(files))?;
+        let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let (cpu_before, (name, kernel)) = (host::cpu_time(), host::identity());
-        let skipped =
-            |phase: &Phase| PhaseResult { name: phase.name.clone(), verb: phase.verb.word(), ..PhaseResult::default() };
+        let skipped = |phase: &Phase| PhaseResult {
+            name: phase.name.clone(),
+            verb: phase.verb_word(),
+            parent: phase.nesting.as_ref().map(|nesting| spec.phases[nesting.parent].name.clone()),
+            ..PhaseResult::default()
+        };
         let mut result = RunResult {
             schema: result::SCHEMA,
             version: env!("CARGO_PKG_VERSION"),
@@ -86,7 +100,12 @@ impl Workload {
             ranks: spec.ranks,
             hosts: 1,
             engine: None,
-            verdict: self.verdict().map(|verdict| verdict.name),
+            verdict: None,
+            findings: Vec::new(),
+            rules_source: spec.rules.as_ref().map(|rules| rules.identity.source.name.clone()),
+            extends: spec.bases.clone(),
+            dlio_overrides: self.dlio_overrides.clone(),
+            shares_file_system: None,
             started_at: now(),
             finished_at: String::new(),
             errors: Vec::new(),
@@ -99,9 +118,8 @@ impl Workload {
             plan,
             resolved_workload: spec.settings.to_source(),
         };
-        if let Err(error) =
-            files.and_then(|files| execute(spec, files, &phases, options.engine, &mut session, &mut result))
-        {
+        let setups = files.and_then(|files| set_up(spec, &files, &phases, options.engine, &mut session, &result.plan));
+        if let Err(error) = setups.and_then(|setups| execute(setups, &mut session, &mut result)) {
             if error.code.exit_status() == 2 && result.engine.is_none() {
                 return Err(Error::one(error));
             }
@@ -119,80 +137,89 @@ fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
 
-fn execute(
+/// A phase brings those nested in it along. A nested one that is chosen alone runs once, by itself.
+fn phases_to_run(spec: &spec::Workload, names: &[String]) -> Result<Vec<Phase>, Diagnostic> {
+    if spec.phases.is_empty() {
+        return Err(Diagnostic::new(Code::MissingField, format!("workload `{}` has no phase to run", spec.name))
+            .at(&spec.settings.span, "only datasets")
+            .help("generate them with `wlrun gen`, or add one: `phase scan { read = data }`"));
+    }
+    let chosen = chosen_phases(spec, names)?;
+    let is_chosen = |phase: &Phase| chosen.iter().any(|other| other.name == phase.name);
+    let to_run = |phase: &Phase| match &phase.nesting {
+        Some(nesting) if is_chosen(&spec.phases[nesting.parent]) => Some(phase.clone()),
+        _ => is_chosen(phase).then(|| Phase { nesting: None, ..phase.clone() }),
+    };
+    Ok(spec.phases.iter().filter_map(to_run).collect())
+}
+
+/// Checks all that can be checked, and then gets the data ready.
+fn set_up(
     spec: &spec::Workload,
-    files: Vec<Option<Files>>,
-    phases: &[&Phase],
+    files: &[Option<Files>],
+    phases: &[Phase],
     engine: Engine,
     session: &mut Session,
-    result: &mut RunResult,
-) -> Result<(), Diagnostic> {
-    let position =
-        |phase: &Phase| spec.phases.iter().position(|other| other.name == phase.name).expect("one of the workload's");
-    check_hosts(spec)?;
+    plan: &Plan,
+) -> Result<Vec<Setup>, Diagnostic> {
+    let planned = |phase: &Phase| plan.phase(&phase.name).expect("the files of all phases are known");
+    limits::check_hosts(spec)?;
     for phase in phases {
-        let planned = &result.plan.phases[position(phase)];
-        check_memory(phase, spec.ranks, planned.memory_bytes)?;
-        Staffing::new(engine, phase, spec.ranks, planned.largest_request_bytes)?;
+        limits::check_memory(phase, spec.ranks, planned(phase).memory_bytes)?;
+        Staffing::new(engine, phase, spec.ranks, planned(phase).largest_request_bytes)?;
     }
-    let mut stored: Vec<Option<Stored>> = Vec::new();
-    for (index, (folder, files)) in session.prepare(spec, phases)?.into_iter().zip(files).enumerate() {
-        let creates =
-            spec.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
-        stored.push(match (folder, files) {
-            (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
-            (_, Some(files)) if files.content().is_none() => {
-                let root = spec.datasets[index].folder(session.data);
-                Some(Stored::existing(
-                    Directory::open(&root).map_err(|error| Diagnostic::io("open", &root, &error))?,
-                    files,
-                ))
-            }
-            _ => None,
-        });
+    let (datasets, models) = session.prepare(spec, files, phases, plan)?;
+    let mut setups = Vec::new();
+    for family in phases.chunk_by(|_, next| next.nesting.is_some()) {
+        let in_background =
+            family.iter().filter(|phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background));
+        let companies =
+            in_background.map(|phase| if phase.verb == Verb::Read { Company::Readers } else { Company::Writers });
+        let company = companies.max().unwrap_or(Company::Alone);
+        for phase in family {
+            let object = match phase.target {
+                Target::Dataset(index) => datasets[index].clone(),
+                Target::Model(index) => models[index].clone(),
+            };
+            let (object, schedule) = object.zip(Schedule::first(spec, phase, files)).expect("it was prepared");
+            let alignment = if phase.io == Io::Direct { object.direct_alignment()? } else { 1 };
+            plan::check_direct_writes(&schedule, alignment)?;
+            let largest_request = planned(phase).largest_request_bytes;
+            setups.push(Setup { schedule, object, alignment, engine, largest_request, company });
+        }
     }
-    let mut runs = Vec::new();
-    for phase in phases {
-        let stored = stored[phase.dataset].as_ref().expect("it was prepared");
-        let schedule = Schedule::new(spec, phase, &stored.files);
-        let alignment = if phase.io == Io::Direct { stored.direct_alignment()? } else { 1 };
-        plan::check_direct_writes(&schedule, alignment)?;
-        let largest_request = result.plan.phases[position(phase)].largest_request_bytes;
-        runs.push(PhaseRun { schedule, alignment, engine, largest_request });
-    }
-    for run in runs {
-        let phase = run.schedule.phase.clone();
-        let outcome = &mut result.phases[position(&phase)];
-        let ran =
-            run.run(stored[phase.dataset].as_mut().expect("it was prepared"), session, outcome, &mut result.warnings);
-        result.engine = match (result.engine, outcome.engine) {
-            (Some(before), Some(now)) if before != now => Some("mixed"),
-            (before, now) => before.or(now),
+    Ok(setups)
+}
+
+fn execute(setups: Vec<Setup>, session: &mut Session, result: &mut RunResult) -> Result<(), Diagnostic> {
+    let mut setups = setups.into_iter().peekable();
+    while let Some(setup) = setups.next() {
+        let position = |setup: &Setup| {
+            result
+                .phases
+                .iter()
+                .position(|phase| phase.name == setup.schedule.phase.name)
+                .expect("one of the workload's")
         };
+        let (own, mut run) = (position(&setup), PhaseRun::new(setup));
+        let (mut positions, mut nested) = (Vec::new(), Vec::new());
+        while let Some(nesting) = setups.peek().and_then(|next| next.schedule.phase.nesting.clone()) {
+            positions.extend(setups.peek().map(position));
+            nested.extend(setups.next().map(|inner| Nested::new(&nesting, PhaseRun::new(inner))));
+        }
+        let ran = run
+            .run(session, &mut nested)
+            .and_then(|()| nested.iter_mut().try_for_each(|inner| inner.wait(session.cancel)));
+
+        run.finish(&mut result.phases[own], &mut result.warnings);
+        for (inner, position) in nested.into_iter().zip(positions) {
+            inner.finish(&mut result.phases[position], &mut result.warnings);
+            *result.phases[own].stall_seconds.get_or_insert(0.0) +=
+                result.phases[position].stall_seconds.unwrap_or(0.0);
+        }
+        let engines = result.phases.iter().filter_map(|phase| phase.engine);
+        result.engine = engines.reduce(|before, now| if before == now { now } else { "mixed" });
         ran?;
     }
     Ok(())
-}
-
-fn check_hosts(spec: &spec::Workload) -> Result<(), Diagnostic> {
-    let Some((hosts @ 2.., span)) = &spec.hosts else { return Ok(()) };
-    Err(Diagnostic::new(
-        Code::Unsupported,
-        format!("the workload is meant for {hosts} hosts, but this version of wlrun runs on one"),
-    )
-    .at(span, "set here")
-    .help("to run all of its ranks on this host, add `--set cluster.hosts=1`"))
-}
-
-fn check_memory(phase: &Phase, ranks: u64, buffers: u128) -> Result<(), Diagnostic> {
-    let (needed, present) = (buffers + u128::from(ranks * phase.workers) * BYTES_PER_WORKER, host::memory_bytes());
-    if needed <= present.into() {
-        return Ok(());
-    }
-    let (needed, present) = (human::bytes(needed as f64), human::bytes(present as f64));
-    Err(Diagnostic::new(
-        Code::Limit,
-        format!("phase `{}` needs {needed} of memory, and this host has {present}", phase.name),
-    )
-    .help("lower `ranks`, `workers`, `depth` or `request`"))
 }

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::compiler::Workload;
+use super::compiler::chosen_phases;
+use super::itinerary::Itinerary;
 use crate::catalog::{self, Folder, Lock};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::plan::{Schedule, Share};
-use crate::spec::{Dataset, Generated, Word};
+use crate::spec::{Dataset, Generated, Target, Word, Workload};
 use crate::storage::Directory;
 
 pub struct Selection<'a> {
     /// Those of each dataset.
     pub files: &'a [Option<Files>],
+    pub data: &'a Path,
     pub phases: &'a [String],
     pub rank: Option<u64>,
     pub epoch: Option<u64>,
@@ -66,25 +68,30 @@ pub fn units<E: From<Diagnostic>>(
 pub fn ops<E: From<Diagnostic>>(
     workload: &Workload,
     selection: &Selection,
-    data: &Path,
     mut emit: impl FnMut(OpLine) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut folders: Vec<Option<Arc<Folder>>> = vec![None; workload.spec.datasets.len()];
-    let mut path = String::new();
+    let mut folders: Vec<Option<Arc<Folder>>> = vec![None; workload.datasets.len()];
+    let (data, mut path) = (selection.data, String::new());
     for_each_share(workload, selection, |place, schedule, share| {
-        let (dataset, folder) = (&workload.spec.datasets[schedule.phase.dataset], &mut folders[schedule.phase.dataset]);
-        let mut directory = || match (dataset, &folder) {
-            (_, Some(folder)) => Ok(folder.directory.clone()),
-            (Dataset::Generated(generated), None) => Ok(folder.insert(lock(generated, data)?).directory.clone()),
-            (Dataset::Existing(_), None) => {
-                let root = dataset.folder(data);
-                Directory::open(&root).map(Arc::new).map_err(|error| Diagnostic::io("open", &root, &error))
+        let mut directory = || {
+            let index = schedule.phase.dataset().expect("a checkpoint's files have no index");
+            match (&workload.datasets[index], &mut folders[index]) {
+                (_, Some(folder)) => Ok(folder.directory.clone()),
+                (Dataset::Generated(generated), folder) => Ok(folder.insert(lock(generated, data)?).directory.clone()),
+                (existing, None) => {
+                    let root = existing.folder(data);
+                    Directory::open(&root).map(Arc::new).map_err(|error| Diagnostic::io("open", &root, &error))
+                }
             }
+        };
+        let folder = match schedule.phase.target {
+            Target::Dataset(index) => workload.datasets[index].generated().map(|generated| &generated.path),
+            Target::Model(index) => Some(&workload.models[index].path),
         };
         let pieces = share.pieces().map(|(_, piece)| piece);
         catalog::for_each_request(schedule, pieces, &mut directory, |file, target, offset, length| {
             path.clear();
-            path.extend(dataset.generated().into_iter().flat_map(|generated| [&generated.path, "/"]));
+            path.extend(folder.into_iter().flat_map(|folder| [folder, "/"]));
             catalog::push_target(&schedule.files, file, target, &mut path);
             emit(OpLine { place, op: schedule.phase.verb.word(), path: &path, offset, length })
         })
@@ -108,20 +115,21 @@ fn for_each_share<E: From<Diagnostic>>(
     selection: &Selection,
     mut visit: impl FnMut(Place, &Schedule, &Share) -> Result<(), E>,
 ) -> Result<(), E> {
-    let phases = workload.chosen_phases(selection.phases)?;
-    let ranks = narrow("--rank", selection.rank, workload.spec.ranks)?;
-    let most_epochs = phases.iter().map(|phase| phase.epochs.unwrap_or(u64::MAX)).max().unwrap_or(0);
+    let (phases, itinerary) = (chosen_phases(workload, selection.phases)?, Itinerary::new(workload, selection.files)?);
+    let ranks = narrow("--rank", selection.rank, workload.ranks)?;
+    let most_epochs = phases.iter().map(|phase| itinerary.epochs_of(phase)).max().unwrap_or(0);
     let epochs = narrow("--epoch", selection.epoch, most_epochs)?;
     if epochs.end == u64::MAX && !selection.is_limited {
         Err(Diagnostic::new(Code::Usage, "unlimited epochs cannot all be listed").help("add `--epoch` or `--limit`"))?;
     }
     for phase in phases {
-        let Some(files) = &selection.files[phase.dataset] else { continue };
-        let schedule = Schedule::new(&workload.spec, phase, files);
-        for index in epochs.start..epochs.end.min(phase.epochs.unwrap_or(u64::MAX)) {
-            let epoch = schedule.epoch(index)?;
+        let Some(first) = Schedule::first(workload, phase, selection.files) else { continue };
+        for index in epochs.start..epochs.end.min(itinerary.epochs_of(phase)) {
+            let checkpoint = itinerary.checkpoint(phase, index, selection.data)?;
+            let epoch =
+                checkpoint.map_or_else(|| first.epoch(index), |number| first.with_checkpoint(number).epoch(index))?;
             for rank in ranks.clone() {
-                visit(Place { phase: &phase.name, epoch: index, rank }, &schedule, &epoch.share(rank))?;
+                visit(Place { phase: &phase.name, epoch: index, rank }, &epoch.schedule, &epoch.share(rank))?;
             }
         }
     }
@@ -133,6 +141,6 @@ fn narrow(flag: &str, chosen: Option<u64>, count: u64) -> Result<Range<u64>, Dia
         None => Ok(0..count),
         Some(index) if index < count => Ok(index..index + 1),
         Some(index) => Err(Diagnostic::new(Code::Usage, format!("`{flag} {index}` is out of range"))
-            .help(format!("it counts from 0 to {}", count - 1))),
+            .help(count.checked_sub(1).map_or("there are none".into(), |last| format!("it counts from 0 to {last}")))),
     }
 }

@@ -1,13 +1,14 @@
 //! Adds up a phase's epochs into its result.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
 use crate::catalog::Eviction;
-use crate::engine::{Counters, Distributions, EpochReport, RankSteps};
+use crate::engine::{Counters, Distributions, EpochReport, RankReport, RankSteps};
 use crate::host;
-use crate::plan::Schedule;
+use crate::plan::{Epoch, Schedule};
 use crate::result::{
     CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
 };
@@ -24,7 +25,21 @@ pub struct Usage {
     device_bytes: Option<u64>,
 }
 
+/// What runs in the process at the same time as a phase, and so blurs the process's own counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Company {
+    Alone,
+    Writers,
+    Readers,
+}
+
 impl Usage {
+    pub const ZERO: Self = Self { cpu: Duration::ZERO, device_bytes: Some(0) };
+
+    pub fn plus(&self, more: &Self) -> Self {
+        Self { cpu: self.cpu + more.cpu, device_bytes: self.device_bytes.zip(more.device_bytes).map(|(a, b)| a + b) }
+    }
+
     pub fn now() -> Self {
         Self { cpu: host::cpu_time(), device_bytes: host::device_bytes_read() }
     }
@@ -58,16 +73,17 @@ impl Mean {
 pub struct Record {
     pub schedule: Schedule,
     pub medium: Medium,
+    pub company: Company,
     pub eviction: Option<Eviction>,
     /// The data that was read, and the part of it that no device delivered, epoch by epoch.
     pub read_bytes: u64,
     pub cached_bytes: u64,
     total: Counters,
-    elapsed: u64,
-    steps: u64,
+    pub elapsed: u64,
+    pub steps: u64,
     usage: Usage,
     au: Mean,
-    epochs_run: u64,
+    pub epochs_run: u64,
     epochs: Vec<EpochResult>,
     ranks: Vec<(RankResult, Mean)>,
 }
@@ -77,17 +93,21 @@ fn seconds(nanoseconds: u64) -> f64 {
 }
 
 impl Record {
-    pub fn new(schedule: &Schedule, medium: Medium) -> Self {
+    pub fn new(schedule: &Schedule, medium: Medium, company: Company) -> Self {
         Self {
             schedule: schedule.clone(),
             medium,
+            company,
             eviction: None,
             read_bytes: 0,
             cached_bytes: 0,
             total: Counters::default(),
             elapsed: 0,
             steps: 0,
-            usage: Usage { cpu: Duration::ZERO, device_bytes: (schedule.phase.verb == Verb::Read).then_some(0) },
+            usage: Usage {
+                cpu: Duration::ZERO,
+                device_bytes: (schedule.phase.verb == Verb::Read && company != Company::Readers).then_some(0),
+            },
             au: Mean::default(),
             epochs_run: 0,
             epochs: Vec::new(),
@@ -101,7 +121,7 @@ impl Record {
         self.eviction = self.eviction.max(Some(eviction));
     }
 
-    pub fn add_epoch(&mut self, report: &EpochReport, usage: Usage) {
+    pub fn add_epoch(&mut self, epoch: &Epoch, report: &EpochReport, usage: Usage) {
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
         let (mut sum, mut au) = (Counters::default(), Mean::default());
         for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
@@ -123,10 +143,9 @@ impl Record {
             self.read_bytes += data_bytes;
             self.cached_bytes += data_bytes.saturating_sub(fetched);
         }
-        self.usage = Usage {
-            cpu: self.usage.cpu + usage.cpu,
-            device_bytes: self.usage.device_bytes.zip(device_bytes).map(|(a, b)| a + b),
-        };
+        self.usage = self.usage.plus(&Usage { device_bytes, ..usage });
+        let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
+        let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
         if self.epochs.len() < MOST_LISTED_EPOCHS {
             self.epochs.push(EpochResult {
                 epoch: self.epochs_run,
@@ -135,7 +154,10 @@ impl Record {
                 bytes: sum.payload,
                 steps: batch.map(|_| steps),
                 au: au.get(),
+                steady_samples_per_second: report.ranks.iter().map(steady).sum(),
                 device_bytes,
+                checkpoint: epoch.schedule.files.as_checkpoint().map(|(_, number)| number),
+                slowest_rank: slowest.map_or(0, |(rank, _)| rank),
             });
         }
         self.total.add(&sum);
@@ -155,7 +177,9 @@ impl Record {
         let mean_io_seconds = seconds(total.io_time) / self.ranks.len() as f64;
         PhaseResult {
             name: phase.name.clone(),
-            verb: phase.verb.word(),
+            verb: phase.verb_word(),
+            parent: None,
+            stall_seconds: None,
             status,
             engine: None,
             seconds: seconds(self.elapsed),
@@ -167,7 +191,7 @@ impl Record {
             opens: total.opens,
             syncs: total.syncs,
             decoded_bytes: (phase.decode == Decode::Full).then_some(total.decoded.bytes),
-            checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.content().is_none())
+            checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.are_existing())
                 .then(|| format!("{:016x}", total.decoded.checksum)),
             steps: phase.steps.as_ref().map(|_| self.steps),
             samples_per_second: rate(total.samples),
@@ -176,6 +200,7 @@ impl Record {
             au,
             au_reason: au.is_none().then(|| match &phase.steps {
                 _ if !is_scored => "the phase did not finish",
+                None if phase.model().is_some() => "a checkpoint feeds no accelerator",
                 None => "the phase runs free, without `batch`",
                 Some(steps) if steps.compute.fixed() == Some(0) => "the phase has no `compute` time",
                 Some(_) => "no epoch has two steps, and the first does not count",
@@ -199,7 +224,11 @@ impl Record {
             epochs: self
                 .epochs
                 .iter()
-                .map(|epoch| EpochResult { au: epoch.au.filter(|_| is_scored), ..*epoch })
+                .map(|epoch| EpochResult {
+                    au: epoch.au.filter(|_| is_scored),
+                    steady_samples_per_second: epoch.steady_samples_per_second.filter(|_| is_scored),
+                    ..*epoch
+                })
                 .collect(),
             ranks: ranks.collect(),
         }

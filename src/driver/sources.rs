@@ -1,10 +1,12 @@
-//! Reads `.wl` files from disk.
+//! Reads sources from disk.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::check::Reader;
+use crate::diagnostic::{Code, Diagnostic, Source};
 
 const LARGEST_SOURCE: u64 = 1 << 20;
 
@@ -20,6 +22,12 @@ impl Reader for Disk {
         // A pipe, as in `<(...)`, has no canonical path.
         Ok((decode(bytes)?, path.canonicalize().unwrap_or_else(|_| path.into())))
     }
+}
+
+pub fn read_source(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    let unreadable =
+        |error| Diagnostic::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()));
+    Disk.read(path).map(|(text, _)| Source::new(path.display().to_string(), text)).map_err(unreadable)
 }
 
 /// UTF-8, or the UTF-16 with a byte order mark that Windows tools write.

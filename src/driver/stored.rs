@@ -33,17 +33,12 @@ impl Stored {
         Self { directory: Arc::new(directory), folder: None, files, written: None, was_capped: false }
     }
 
-    /// What direct I/O must be aligned to here.
-    pub fn direct_alignment(&self) -> Result<u64, Diagnostic> {
-        let (path, name) =
-            (&self.directory.path, if self.folder.is_some() { LOCK_NAME.into() } else { self.files.name(0, 0) });
-        let alignment =
-            self.directory.direct_alignment(&name).map_err(|error| Diagnostic::io("probe", path, &error))?;
-        alignment.ok_or_else(|| {
-            Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
-                .on(path)
-                .help("use `io = buffered`")
-        })
+    /// Learnt from a file that is sure to be there.
+    pub fn direct_alignment(&self) -> std::io::Result<Option<u64>> {
+        match &self.folder {
+            Some(folder) => folder.office.direct_alignment(LOCK_NAME),
+            None => self.directory.direct_alignment(&self.files.name(0, 0)),
+        }
     }
 
     /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.

@@ -1,6 +1,6 @@
 //! Reasons to doubt that a phase's figures describe the storage.
 
-use super::record::Record;
+use super::record::{Company, Record};
 use crate::catalog::Eviction;
 use crate::engine::Staffing;
 use crate::result::{PhaseResult, Warning};
@@ -17,7 +17,7 @@ const FULL_AU: f64 = 0.99;
 pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
     let found = [
         ("cached", cached(record)),
-        ("client_bound", client_bound(result, staffing)),
+        ("client_bound", client_bound(result, staffing, record.company)),
         ("eviction_failed", eviction_failed(record)),
         ("limited_concurrency", limited_concurrency(result, staffing)),
         (
@@ -64,8 +64,8 @@ fn cached(record: &Record) -> Option<String> {
     }
 }
 
-fn client_bound(result: &PhaseResult, staffing: &Staffing) -> Option<String> {
-    let cores = staffing.threads().min(host::cores() as u64);
+fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
+    let cores = if company == Company::Alone { staffing.threads() } else { u64::MAX }.min(host::cores() as u64);
     let busy = result.cpu_seconds / (result.seconds * cores as f64);
     // In a shorter run, starting and stopping take most of the CPU time.
     (busy >= BUSY_CPU && result.seconds >= 0.01 && result.au.is_none_or(|au| au < FULL_AU)).then(|| {
@@ -107,8 +107,12 @@ mod tests {
     fn the_client_is_the_limit_when_its_threads_are_busy_and_accelerators_wait() {
         let one_thread = Staffing { method: Method::Mmap, lanes: 1, workers: 1, file_slots: 1, concurrency: 1 };
         let is_bound = |cpu_seconds, au| {
-            client_bound(&PhaseResult { seconds: 10.0, cpu_seconds, au, ..PhaseResult::default() }, &one_thread)
-                .is_some()
+            client_bound(
+                &PhaseResult { seconds: 10.0, cpu_seconds, au, ..PhaseResult::default() },
+                &one_thread,
+                Company::Alone,
+            )
+            .is_some()
         };
         assert_eq!(
             [is_bound(9.0, None), is_bound(9.0, Some(0.5)), is_bound(9.0, Some(1.0)), is_bound(5.0, None)],

@@ -35,8 +35,18 @@ type Duty = Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>;
 enum Event {
     Started(Result<(), Diagnostic>),
     Worked(Vec<WorkReport>),
+    Met(u64),
     Stepped(Vec<RankSteps>),
     Retired(Box<Distributions>),
+}
+
+/// Is told how an epoch goes. An error fails it.
+pub trait Watcher {
+    fn tick(&mut self, crew: &Crew) -> Result<(), Diagnostic>;
+
+    /// The ranks have met after so many steps, and go on when this returns. It gives the part of
+    /// their wait that counts as the phase's own time.
+    fn meet(&mut self, steps: u64) -> Result<Duration, Diagnostic>;
 }
 
 /// A lane's progress, on a cache line of its own.
@@ -100,10 +110,18 @@ impl Crew {
             .fold((0, 0), |sum, meter| (sum.0 + meter.bytes.load(Relaxed), sum.1 + meter.samples.load(Relaxed)))
     }
 
-    pub fn run(&mut self, epoch: &Epoch, cancel: &Cancel, mut tick: impl FnMut(&Self)) -> EpochReport {
+    /// Lets `duration` count anew from the next epoch on.
+    pub fn rewind(&mut self) {
+        self.deadline = None;
+    }
+
+    pub fn run(&mut self, epoch: &Epoch, cancel: &Cancel, watcher: &mut dyn Watcher) -> EpochReport {
         let duration = self.job.schedule.phase.duration;
-        let deadline =
-            |start: u64| *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
+        let deadline = |start: u64| {
+            let deadline = *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
+            // Part of a checkpoint is of no use, so one that has begun is finished.
+            if epoch.schedule.files.as_checkpoint().is_some() { u64::MAX } else { deadline }
+        };
         let run = Run::begin(&self.job, &self.post, epoch, deadline);
         for order in &self.orders {
             _ = order.send(run.clone());
@@ -117,6 +135,10 @@ impl Crew {
                     missing -= 1;
                 }
                 Ok(Event::Stepped(ranks)) => (missing, steps) = (missing - 1, ranks),
+                Ok(Event::Met(steps)) if run.halted() != Halt::Aborted => match watcher.meet(steps) {
+                    Ok(counted) => run.resume(counted.as_nanos() as u64),
+                    Err(failure) => run.fail(failure),
+                },
                 _ => {}
             }
             if cancel.is_set() {
@@ -126,7 +148,7 @@ impl Crew {
                 give_up.get_or_insert(Instant::now() + GRACE);
             } else if Instant::now() >= next_tick {
                 next_tick = Instant::now() + TICK;
-                tick(self);
+                watcher.tick(self).unwrap_or_else(|failure| run.fail(failure));
             }
         }
         if let Err(interrupted) =
@@ -173,6 +195,7 @@ fn step_epochs(post: &Post, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
             loop {
                 match stepper.advance(run.job.clock.now()) {
                     Stepped::Until(time) => storage::park(until(time, &run)),
+                    Stepped::Met(steps) => _ = report.send(Event::Met(steps)),
                     Stepped::Finished(ranks) => return ranks,
                 }
             }

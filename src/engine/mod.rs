@@ -18,8 +18,8 @@ mod stepper;
 mod tests;
 mod worker;
 
-pub use crew::Crew;
-pub use run::{EpochReport, Job};
+pub use crew::{Crew, Watcher};
+pub use run::{EpochReport, Job, RankReport};
 pub use staffing::{Engine, Staffing};
 pub use stats::{Counters, Distributions};
 pub use stepper::RankSteps;

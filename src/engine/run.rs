@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, locked};
 use super::rank::{Address, Rank};
 use super::stats::Counters;
 use super::stepper::RankSteps;
@@ -13,7 +13,7 @@ use crate::diagnostic::Diagnostic;
 use crate::format::{Damage, Decoded};
 use crate::plan::{Epoch, Piece, Schedule, Share};
 use crate::random::Key;
-use crate::spec::Rate;
+use crate::spec::{Cadence, Rate};
 
 /// What stays the same through a phase.
 pub struct Job {
@@ -58,7 +58,10 @@ pub enum Halt {
 pub struct Run {
     pub job: Arc<Job>,
     pub post: Arc<Post>,
+    /// Unlike the job's, it has the files of this epoch's checkpoint.
+    pub schedule: Schedule,
     pub index: u64,
+    meetings: Vec<Cadence>,
     pub ranks: Vec<Rank>,
     pub steps: u64,
     pub start: u64,
@@ -69,6 +72,10 @@ pub struct Run {
     failure: OnceLock<Diagnostic>,
     /// The requests or bytes that have been given their turn under `rate`.
     paced: AtomicU64,
+    /// Ends a meeting, with how much of it counts as the phase's own time.
+    resumption: Mutex<Option<u64>>,
+    /// The rest of all meetings so far.
+    excluded: AtomicU64,
 }
 
 /// A unit that the deadline cut short: its first `pieces` are done, and the next up to `offset`.
@@ -114,7 +121,9 @@ impl Run {
         Arc::new(Self {
             job: job.clone(),
             post: post.clone(),
+            schedule: schedule.clone(),
             index: epoch.index,
+            meetings: epoch.meetings.clone(),
             ranks,
             steps: epoch.steps.unwrap_or(0),
             start,
@@ -124,7 +133,30 @@ impl Run {
             halt: AtomicU8::new(Halt::No as u8),
             failure: OnceLock::new(),
             paced: AtomicU64::new(0),
+            resumption: Mutex::new(None),
+            excluded: AtomicU64::new(0),
         })
+    }
+
+    pub fn meeting_after(&self, step: u64) -> u64 {
+        self.meetings.iter().map(|cadence| cadence.next_after(step)).min().unwrap_or(u64::MAX)
+    }
+
+    pub fn resume(&self, counted: u64) {
+        *locked(&self.resumption) = Some(counted);
+        self.post.stepper.wake();
+    }
+
+    /// If a meeting that has lasted so long is over, the part of it that is left out of the phase's time.
+    pub fn end_meeting(&self, lasted: u64) -> Option<u64> {
+        let excluded = lasted.saturating_sub(locked(&self.resumption).take()?);
+        self.excluded.fetch_add(excluded, Ordering::Relaxed);
+        Some(excluded)
+    }
+
+    /// The start, as if the phase had never been held up by a nested one.
+    fn own_start(&self) -> u64 {
+        self.start + self.excluded.load(Ordering::Relaxed)
     }
 
     pub fn halted(&self) -> Halt {
@@ -151,7 +183,7 @@ impl Run {
     }
 
     fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> u64 {
-        self.start.saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
+        self.own_start().saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
     }
 
     /// The end of the last request's turn. Ending sooner would let a short epoch beat its rate.
@@ -176,7 +208,7 @@ impl Run {
         }
         for rank in &mut ranks {
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(0, |steps| steps.last_end));
-            rank.counters.finished_at = finished_at.saturating_sub(self.start);
+            rank.counters.finished_at = finished_at.saturating_sub(self.own_start());
         }
         let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or(0);
         let is_cut = |rank: &RankReport| match rank.steps {
@@ -186,7 +218,7 @@ impl Run {
         let failure = self.failure.get().cloned();
         let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
         EpochReport {
-            elapsed: finished.max(until.saturating_sub(self.start)),
+            elapsed: finished.max(until.saturating_sub(self.own_start())),
             is_capped: ranks.iter().any(is_cut),
             failure,
             ranks,

@@ -22,11 +22,21 @@ pub struct RankSteps {
     pub compute: u64,
     pub data_wait: u64,
     pub barrier_wait: u64,
+    /// The time that nested phases took in the foreground.
+    pub excluded: u64,
 }
 
 impl RankSteps {
     pub fn au(&self) -> Option<f64> {
-        (self.steps >= 2 && self.compute > 0).then(|| self.compute as f64 / (self.last_end - self.first_end) as f64)
+        (self.steps >= 2 && self.compute > 0).then(|| self.compute as f64 / self.elapsed() as f64)
+    }
+
+    pub fn steps_per_second(&self) -> Option<f64> {
+        (self.steps >= 2 && self.elapsed() > 0).then(|| (self.steps - 1) as f64 * 1e9 / self.elapsed() as f64)
+    }
+
+    fn elapsed(&self) -> u64 {
+        self.last_end - self.first_end - self.excluded
     }
 }
 
@@ -42,6 +52,10 @@ pub struct Stepper {
     limit: u64,
     is_past_deadline: bool,
     at_barrier: usize,
+    /// The step count at which ranks next meet for a nested phase, and those that have come.
+    meeting: u64,
+    at_meeting: Vec<u32>,
+    is_meeting_announced: bool,
     finished: usize,
     mail: Vec<u32>,
     woken: Vec<Address>,
@@ -50,6 +64,8 @@ pub struct Stepper {
 pub enum Stepped {
     /// Nothing happens before this time, or before mail comes.
     Until(u64),
+    /// All ranks have ended so many steps, and wait for [`Run::resume`].
+    Met(u64),
     Finished(Vec<RankSteps>),
 }
 
@@ -65,6 +81,9 @@ impl Stepper {
             limit: run.steps,
             is_past_deadline: false,
             at_barrier: 0,
+            meeting: run.meeting_after(0),
+            at_meeting: Vec::new(),
+            is_meeting_announced: false,
             finished: 0,
             mail: Vec::new(),
             woken: Vec::new(),
@@ -73,6 +92,9 @@ impl Stepper {
     }
 
     pub fn advance(&mut self, now: u64) -> Stepped {
+        if self.is_meeting_announced {
+            self.try_to_part(now);
+        }
         self.run.post.stepper.take(&mut self.mail);
         while let Some(rank) = self.mail.pop() {
             self.retry(rank as usize);
@@ -88,6 +110,9 @@ impl Stepper {
             }
         }
         self.run.post.wake(self.woken.drain(..));
+        if self.at_meeting.len() == self.ranks.len() && !std::mem::replace(&mut self.is_meeting_announced, true) {
+            return Stepped::Met(self.meeting);
+        }
         if self.finished < self.ranks.len() && self.run.halted() != Halt::Aborted {
             let deadline = if self.is_past_deadline { u64::MAX } else { self.run.deadline };
             return Stepped::Until(self.due.peek().map_or(u64::MAX, |due| due.0.0).min(deadline));
@@ -96,6 +121,17 @@ impl Stepper {
             self.run.halt(Halt::Capped);
         }
         Stepped::Finished(std::mem::take(&mut self.ranks))
+    }
+
+    fn try_to_part(&mut self, now: u64) {
+        let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
+        let Some(excluded) = self.run.end_meeting(now - met_at) else { return };
+        for rank in &mut self.ranks {
+            rank.barrier_wait += met_at - rank.last_end;
+            (rank.last_end, rank.excluded) = (now, rank.excluded + excluded);
+        }
+        (self.meeting, self.is_meeting_announced) = (self.run.meeting_after(self.meeting), false);
+        self.due.extend(self.at_meeting.drain(..).map(|rank| Reverse((now, rank))));
     }
 
     fn retry(&mut self, rank: usize) {
@@ -109,6 +145,9 @@ impl Stepper {
         self.is_past_deadline = true;
         self.limit = self.ranks.iter().map(|rank| rank.steps).max().unwrap_or(0);
         (0..self.ranks.len()).for_each(|rank| self.retry(rank));
+        if !self.is_meeting_announced {
+            self.finished += self.at_meeting.drain(..).count();
+        }
     }
 
     /// A rank has ended a step, or its batch has come.
@@ -120,6 +159,9 @@ impl Stepper {
         if step >= self.limit {
             self.finished += 1;
             return;
+        }
+        if step == self.meeting {
+            return self.at_meeting.push(rank as u32);
         }
         // After the last batch, only the rest of a unit that straddles the cut is left to read.
         let ahead = if step + 1 == self.run.steps { u64::MAX } else { self.spec.prefetch };

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::arguments::{Arguments, Signature};
-use super::stages::Stream;
+use super::arguments::Arguments;
+use super::stages::{Stage, Stream};
 use super::value::{BlockRef, Value};
 use super::{functions, operators, stages, units};
 use crate::diagnostic::{Code, Diagnostic, Span};
@@ -27,6 +27,10 @@ pub trait Scope {
     /// Reports a name that does not exist, without evaluating one that does.
     fn check_name(&mut self, name: &Span);
     fn member(&mut self, block: &BlockRef, name: &Span) -> Outcome;
+    /// The `column` block of this name in a dataset, if it has one.
+    fn column(&mut self, dataset: &BlockRef, name: &Span) -> Option<Outcome>;
+    /// Whether texts are messages for people, rather than names.
+    fn is_prose(&self) -> bool;
     fn report(&mut self, error: Diagnostic) -> Reported;
     /// The depth of nested evaluations, shared with those that `name` and `member` start.
     fn depth(&mut self) -> &mut usize;
@@ -37,6 +41,11 @@ const DEEPEST_EVALUATION: usize = 256;
 
 pub fn evaluate(expr: &Expr, scope: &mut dyn Scope) -> Outcome {
     Evaluation { scope }.value(expr)
+}
+
+/// Finds misspellings without evaluating.
+pub fn proofread(expr: &Expr, scope: &mut dyn Scope) {
+    Evaluation { scope }.proofread(expr);
 }
 
 struct Evaluation<'a> {
@@ -83,10 +92,15 @@ impl Evaluation<'_> {
             Form::List(items) => Ok(Value::List(self.all(items.iter())?.into())),
             Form::Name(name) => self.scope.name(name),
             Form::Member(owner, name) => self.value(owner).and_then(|value| self.member(&value, &owner.span, name)),
-            Form::Call(call) => self.call(call, functions::signature, functions::apply),
-            Form::Not(inner) => self.boolean(inner).map(|value| Value::Bool(!value)),
+            Form::Call(call) if call.name.text() == "record" => self.record(call),
+            Form::Call(call) => self.function(call),
+            Form::Not(inner) => match self.boolean(inner)? {
+                Value::Bool(value) => Ok(Value::Bool(!value)),
+                unknown => Ok(unknown),
+            },
             Form::Negate(inner) => match self.value(inner)? {
                 Value::Number(number) => Ok(Value::Number(number.negated())),
+                unknown @ Value::Unknown(_) => Ok(unknown),
                 other => self.wrong_type("`-` needs a number", &other, &inner.span),
             },
             Form::Binary(operator, left, right) => self.binary(*operator, left, right),
@@ -101,9 +115,10 @@ impl Evaluation<'_> {
         values.into_iter().collect()
     }
 
-    fn boolean(&mut self, expr: &Expr) -> Outcome<bool> {
+    /// True, false or unknown.
+    fn boolean(&mut self, expr: &Expr) -> Outcome {
         match self.value(expr)? {
-            Value::Bool(value) => Ok(value),
+            value @ (Value::Bool(_) | Value::Unknown(_)) => Ok(value),
             other => self.wrong_type("expected `true` or `false`", &other, &expr.span),
         }
     }
@@ -114,6 +129,7 @@ impl Evaluation<'_> {
             .map(|part| match part {
                 TextPart::Literal(text) => Ok(text.clone()),
                 TextPart::Value(expr) => match self.value(expr)? {
+                    value if self.scope.is_prose() => Ok(value.to_prose()),
                     Value::Text(text) => Ok(text.to_string()),
                     // Text ends up in file names, where `65_536` would surprise.
                     number @ Value::Number(_) => Ok(number.to_string().replace('_', "")),
@@ -131,6 +147,8 @@ impl Evaluation<'_> {
     fn member(&mut self, owner: &Value, owner_span: &Span, name: &Span) -> Outcome {
         match owner {
             Value::Block(block) => self.scope.member(block, name),
+            Value::Record(record) => self.or_report(record.member(name)),
+            Value::Unknown(unknown) => self.or_report(unknown.member(name)),
             Value::List(items) => {
                 items.iter().map(|item| self.member(item, owner_span, name)).collect::<Outcome<_>>().map(Value::List)
             }
@@ -138,25 +156,56 @@ impl Evaluation<'_> {
         }
     }
 
-    fn call<T>(
-        &mut self,
-        call: &Call,
-        find: fn(&Span) -> Result<&'static Signature, Diagnostic>,
-        apply: fn(Arguments) -> Result<T, Diagnostic>,
-    ) -> Outcome<T> {
-        // An unknown stage's arguments may be names that only that stage would know.
-        let signature = self.or_report(find(&call.name))?;
+    fn function(&mut self, call: &Call) -> Outcome {
+        let signature = self.or_report(functions::signature(&call.name))?;
         let values = self.all(call.arguments.iter().map(|argument| &argument.value))?;
-        self.or_report(Arguments::new(call, signature, values).and_then(apply))
+        match functions::despite_unknown(signature.name, &values) {
+            Some(value) => Ok(value),
+            None => self.or_report(Arguments::new(call, signature, values).and_then(functions::apply)),
+        }
+    }
+
+    /// The one call whose labels are the writer's to choose.
+    fn record(&mut self, call: &Call) -> Outcome {
+        let mut members: Vec<(String, Value)> = Vec::new();
+        for (argument, value) in
+            call.arguments.iter().zip(self.all(call.arguments.iter().map(|argument| &argument.value))?)
+        {
+            let label = argument.label.as_ref().map(Span::text);
+            let Some(label) = label.filter(|label| members.iter().all(|(known, _)| known != label)) else {
+                let error = Diagnostic::new(Code::BadArguments, "each figure of a `record` needs a name of its own");
+                return Err(self
+                    .scope
+                    .report(error.at(&argument.value.span, "this one").help("write `record(au: x, runs: 5)`")));
+            };
+            members.push((label.into(), value));
+        }
+        Ok(Value::record("record", members))
+    }
+
+    fn stage(&mut self, call: &Call, dataset: Option<&BlockRef>) -> Outcome<Stage> {
+        // An unknown stage's arguments may be names that only that stage would know.
+        let signature = self.or_report(stages::signature(&call.name))?;
+        let value = |argument: &crate::syntax::tree::Argument| match (&argument.value.form, signature.name) {
+            (Form::Name(name), "select") => {
+                self.scope.column(dataset.ok_or(Reported)?, name).unwrap_or_else(|| self.value(&argument.value))
+            }
+            _ => self.value(&argument.value),
+        };
+        let values = call.arguments.iter().map(value).collect::<Vec<_>>().into_iter().collect::<Outcome<_>>()?;
+        self.or_report(Arguments::new(call, signature, values).and_then(stages::build))
     }
 
     fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Outcome {
         if let Operator::And | Operator::Or = operator {
             return match self.boolean(left) {
-                Ok(value) if value == (operator == Operator::And) => self.boolean(right).map(Value::Bool),
+                Ok(Value::Bool(value)) if value == (operator == Operator::And) => self.boolean(right),
+                Ok(unknown @ Value::Unknown(_)) => self
+                    .boolean(right)
+                    .map(|other| if other == Value::Bool(operator == Operator::Or) { other } else { unknown }),
                 decided => {
                     self.proofread(right);
-                    decided.map(Value::Bool)
+                    decided
                 }
             };
         }
@@ -166,6 +215,10 @@ impl Evaluation<'_> {
 
     fn matching(&mut self, subject: &Expr, arms: &[Arm]) -> Outcome {
         let value = self.value(subject);
+        if let Ok(Value::Unknown(unknown)) = &value {
+            arms.iter().for_each(|arm| self.proofread(&arm.value));
+            return Ok(Value::unknown(&unknown.needs));
+        }
         let mut chosen = value.as_ref().map(|_| None).map_err(|reported| *reported);
         for arm in arms {
             let matches = arm.pattern.as_ref().map_or(Ok(true), |pattern| {
@@ -196,10 +249,8 @@ impl Evaluation<'_> {
             Some(stream) => Ok(stream),
             None => self.wrong_type("a stream starts with a dataset", &value, &input.span),
         });
-        let added: Vec<_> = calls
-            .iter()
-            .map(|call| Ok((self.call(call, stages::signature, stages::build)?, call.span.clone())))
-            .collect();
+        let dataset = stream.as_ref().ok().map(|stream| &stream.dataset);
+        let added: Vec<_> = calls.iter().map(|call| Ok((self.stage(call, dataset)?, call.span.clone()))).collect();
         let mut stream = Arc::unwrap_or_clone(stream?);
         stream.stages.extend(added.into_iter().collect::<Outcome<Vec<_>>>()?);
         if let Some((_, span)) = stream.stages.get(MOST_STAGES) {
@@ -216,7 +267,14 @@ impl Evaluation<'_> {
                 Form::Name(name) => self.scope.check_name(name),
                 Form::Quantity { .. } => _ = self.form(expr),
                 Form::Call(call) => _ = self.or_report(functions::signature(&call.name)),
-                Form::Pipe(_, calls) => calls.iter().for_each(|call| _ = self.or_report(stages::signature(&call.name))),
+                Form::Pipe(input, calls) => {
+                    calls.iter().for_each(|call| _ = self.or_report(stages::signature(&call.name)));
+                    // Which columns there are depends on the dataset.
+                    let arguments =
+                        calls.iter().filter(|call| call.name.text() != "select").flat_map(|call| &call.arguments);
+                    unread.extend(arguments.map(|argument| &argument.value).chain([&**input]));
+                    continue;
+                }
                 _ => {}
             }
             unread.extend(expr.children());

@@ -22,6 +22,7 @@ const FUNCTIONS: &[Signature] = &[
     Signature { name: "mean", labels: &[], usage: "`mean(list)` or `mean(distribution)`" },
     Signature { name: "stdev", labels: &[], usage: "`stdev(list)`" },
     Signature { name: "skip", labels: &[], usage: "`skip(list, 1)`" },
+    Signature { name: "record", labels: &[], usage: "`record(au: x, runs: 5)`" },
     Signature { name: "normal", labels: &["mean", "stdev"], usage: "`normal(100 kB, stdev: 10 kB)`" },
     Signature { name: "lognormal", labels: &["mean", "stdev"], usage: "`lognormal(100 kB, stdev: 10 kB)`" },
     Signature { name: "uniform", labels: &["lo", "hi"], usage: "`uniform(1 kB, 20 kB)`" },
@@ -38,6 +39,19 @@ pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
             .at(name, "unknown function")
             .choices(name.text(), FUNCTIONS.iter().map(|function| function.name))
     })
+}
+
+/// The value of a call with an unknown in its arguments, unless the function can do without that.
+pub fn despite_unknown(name: &str, arguments: &[Value]) -> Option<Value> {
+    let unknown = arguments.iter().find_map(Value::first_unknown)?;
+    match (name, arguments) {
+        ("count", [Value::List(_)]) | ("skip", [Value::List(_), Value::Number(_)]) => None,
+        ("skip", [list @ Value::Unknown(_), _]) => Some(list.clone()),
+        ("all" | "any", [Value::List(items)]) if items.contains(&Value::Bool(name == "any")) => {
+            Some(Value::Bool(name == "any"))
+        }
+        _ => Some(Value::unknown(&unknown.needs)),
+    }
 }
 
 pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {

@@ -4,12 +4,15 @@ mod arguments;
 mod eval;
 mod functions;
 mod operators;
+mod prose;
 mod quantity;
+mod record;
 mod stages;
 mod units;
 mod value;
 
-pub use eval::{Outcome, Reported, Scope, evaluate};
+pub use eval::{Outcome, Reported, Scope, evaluate, proofread};
 pub use quantity::{Dimension, Quantity};
-pub use stages::{Shard, Shuffle, Split, Stage, Stream};
+pub use record::Record;
+pub use stages::{Pick, Shard, Shuffle, Split, Stage, Stream};
 pub use value::{BlockRef, Mismatch, Shape, Value};

@@ -47,6 +47,9 @@ pub fn alike(verb: &str, left: Operand, right: Operand) -> Result<(Quantity, Qua
 pub fn equal(left: Operand, right: Operand) -> Result<bool, Diagnostic> {
     match (left.0, right.0) {
         (Value::Number(_), Value::Number(_)) => alike("compare", left, right).map(|(left, right)| left == right),
+        (first, second) if let (Some(first), Some(second)) = (first.as_block(), second.as_block()) => {
+            Ok(first == second)
+        }
         // Fields may hold `none`, or a word or a distribution in place of a number.
         (Value::None, _)
         | (_, Value::None)
@@ -66,6 +69,9 @@ fn contains(item: Operand, list: Operand) -> Result<bool, Diagnostic> {
 
 /// Every operator but `and` and `or`, which evaluate their right side only when they must.
 pub fn apply(operator: Operator, left: Operand, right: Operand) -> Result<Value, Diagnostic> {
+    if let Some(unknown) = left.0.first_unknown().or(right.0.first_unknown()) {
+        return Ok(Value::unknown(&unknown.needs));
+    }
     let order = |wanted: fn(Ordering) -> bool| {
         alike("compare", left, right).map(|(left, right)| Value::Bool(wanted(left.amount.cmp(&right.amount))))
     };
@@ -82,7 +88,12 @@ pub fn apply(operator: Operator, left: Operand, right: Operand) -> Result<Value,
             (Value::List(first), Value::List(second)) => return Ok(Value::List([&**first, &**second].concat().into())),
             _ => alike("add", left, right).map(|(left, right)| left.plus(right))?,
         },
-        Operator::Subtract => alike("subtract", left, right).map(|(left, right)| left.minus(right))?,
+        Operator::Subtract => match (left.0, right.0) {
+            (Value::List(all), Value::List(gone)) => {
+                return Ok(Value::List(all.iter().filter(|item| !gone.contains(item)).cloned().collect()));
+            }
+            _ => alike("subtract", left, right).map(|(left, right)| left.minus(right))?,
+        },
         Operator::Multiply => numbers("multiply", left, right).map(|(left, right)| left.times(right))?,
         Operator::Divide => match numbers("divide", left, right)? {
             (_, divisor) if divisor.is_zero() => return Err(division_by_zero(right.1)),

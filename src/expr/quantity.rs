@@ -79,6 +79,11 @@ impl Quantity {
         Some(Self::new(amount, Dimension::PLAIN))
     }
 
+    /// A measurement, to a billionth of its unit. Sums and products of a few such still fit.
+    pub fn measured(value: f64, dimension: Dimension) -> Option<Self> {
+        (value.abs() < 1e19).then(|| Self::new(Exact::new((value * 1e9).round() as i128, 1_000_000_000), dimension))
+    }
+
     pub fn to_f64(self) -> f64 {
         *self.amount.numer() as f64 / *self.amount.denom() as f64
     }

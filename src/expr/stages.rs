@@ -1,6 +1,7 @@
 //! Streams as values: a dataset and the stages that it is piped through.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::arguments::{Argument, Arguments, Signature};
 use super::quantity::{Dimension, Quantity};
@@ -14,7 +15,7 @@ pub struct Stream {
     pub stages: Vec<(Stage, Span)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
     Split(Split),
     Group(u64),
@@ -26,6 +27,15 @@ pub enum Stage {
     Reverse,
     Draw { count: u64, by: Option<Popularity> },
     Slice { axis: usize, start: u64, count: u64 },
+    Select(Arc<[Pick]>),
+}
+
+/// An argument of `select`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pick {
+    /// All columns of a `column` block.
+    Block(Arc<str>),
+    Glob(Arc<str>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,15 +91,14 @@ const STAGES: &[Signature] = &[
     Signature { name: "reverse", labels: &[], usage: "`reverse`" },
     Signature { name: "draw", labels: &["by"], usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`" },
     Signature { name: "slice", labels: &["axis", "start", "count"], usage: "`slice(axis: 1, start: 0, count: 64)`" },
+    Signature { name: "select", labels: &[], usage: "`select(label, \"dense_*\")`" },
 ];
 
 pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
     let text = name.text();
     STAGES.iter().find(|stage| stage.name == text).ok_or_else(|| match text {
-        "select" | "coalesce" => {
-            Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no stage `{text}`"))
-                .at(name, "reserved")
-        }
+        "coalesce" => Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no stage `{text}`"))
+            .at(name, "reserved"),
         _ => Diagnostic::new(Code::UnknownStage, format!("there is no stage `{text}`"))
             .at(name, "unknown stage")
             .choices(text, STAGES.iter().map(|stage| stage.name)),
@@ -126,6 +135,13 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
         "take" => Stage::Take(arguments.required("count")?.check(amount)?),
         "reverse" => Stage::Reverse,
+        "select" => {
+            let mut chosen = arguments.required("columns")?.check(picks)?;
+            while let Some(argument) = arguments.positional() {
+                chosen.extend(argument.check(picks)?);
+            }
+            Stage::Select(chosen.into())
+        }
         "slice" => Stage::Slice {
             axis: arguments.required("axis")?.check(|value| value.expect_count(0..=30))? as usize,
             start: arguments
@@ -156,6 +172,15 @@ fn amount(value: &Value) -> Result<Amount, Mismatch> {
             .expect_count(0..=Value::LARGEST)
             .map(Amount::Count)
             .map_err(|mismatch| Mismatch { expected: format!("{} or a percentage", mismatch.expected), ..mismatch }),
+    }
+}
+
+fn picks(value: &Value) -> Result<Vec<Pick>, Mismatch> {
+    match value {
+        Value::Block(block) if block.kind == "column" => Ok(vec![Pick::Block(block.name.clone())]),
+        Value::Text(glob) => Ok(vec![Pick::Glob(glob.clone())]),
+        Value::List(items) if !items.is_empty() => Ok(items.iter().map(picks).collect::<Result<Vec<_>, _>>()?.concat()),
+        _ => Err(Mismatch::new(Code::WrongType, "a `column` block, or a column's name or a glob in quotes")),
     }
 }
 
@@ -210,6 +235,13 @@ impl fmt::Display for Stage {
             Self::Skip(amount) => write!(out, "skip({amount})"),
             Self::Take(amount) => write!(out, "take({amount})"),
             Self::Reverse => out.write_str("reverse"),
+            Self::Select(ref picks) => {
+                let text = |pick: &Pick| match pick {
+                    Pick::Block(name) => name.to_string(),
+                    Pick::Glob(glob) => Value::Text(glob.clone()).to_string(),
+                };
+                write!(out, "select({})", picks.iter().map(text).collect::<Vec<_>>().join(", "))
+            }
             Self::Slice { axis, start, count } => {
                 write!(out, "slice(axis: {axis}, start: {}, count: {})", number(start), number(count))
             }

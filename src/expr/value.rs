@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::quantity::{Dimension, Quantity};
+use super::record::{Record, Unknown};
 use super::stages::Stream;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::human;
@@ -23,6 +24,8 @@ pub enum Value {
     Popularity(Popularity),
     Block(BlockRef),
     Stream(Arc<Stream>),
+    Record(Arc<Record>),
+    Unknown(Arc<Unknown>),
 }
 
 /// Names a block without evaluating it.
@@ -38,7 +41,9 @@ pub struct BlockRef {
 
 impl PartialEq for BlockRef {
     fn eq(&self, other: &Self) -> bool {
+        // A saved result declares its accelerator anew, and must still match the rules' own.
         self.identity == other.identity
+            || (self.kind == "accelerator" && (self.kind, &self.name) == (other.kind, &other.name))
     }
 }
 
@@ -95,6 +100,8 @@ impl Value {
             Self::None => return "`none`".into(),
             Self::Block(block) => return format!("the {} `{}`", block.kind, block.name),
             Self::List(items) => return format!("a list of {}", items.len()),
+            Self::Record(record) => return format!("the record `{}`", record.name),
+            Self::Unknown(_) => return "not known yet".into(),
             Self::Bool(_) => "a boolean",
             Self::Number(number) if number.is_percent => "a percentage",
             Self::Number(number) => number.dimension.noun(),
@@ -191,6 +198,8 @@ impl fmt::Display for Value {
             Self::Number(number) => write!(out, "{number}"),
             Self::Word(word) => out.write_str(word),
             Self::Block(block) => out.write_str(&block.name),
+            Self::Record(record) => out.write_str(&record.name),
+            Self::Unknown(_) => out.write_str("unknown"),
             Self::Stream(stream) => write!(out, "{stream}"),
             Self::Popularity(popularity) => write!(out, "{popularity}"),
             Self::Text(text) => {

@@ -1,7 +1,10 @@
 //! What is kept of an existing file.
 
+use std::sync::Arc;
+
 use super::layout::{Layout, Shape};
-use crate::spec::Format;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::spec::{Format, Selection};
 
 #[derive(Debug)]
 pub struct Entry {
@@ -15,6 +18,8 @@ pub struct Entry {
     pub layout: Option<Layout>,
     /// A feature that only `decode = none` can do without.
     pub undecodable: Option<Box<str>>,
+    /// For each `select` of a table: its bytes, and its ranges in a row group.
+    selected: Box<[(Arc<Selection>, (u64, u64))]>,
 }
 
 #[derive(Debug)]
@@ -39,7 +44,26 @@ impl Entry {
             Shape::Table(_) => (Chunks::Every(1), None),
             _ => (Chunks::Every(every), Some(layout)),
         };
-        Self { name, samples, payload, stored, chunks, layout, undecodable }
+        Self { name, samples, payload, stored, chunks, layout, undecodable, selected: Box::default() }
+    }
+
+    /// Notes what each selection takes of a table, while its footer is at hand.
+    pub fn measured(self, layout: &Layout, selections: &[Arc<Selection>]) -> Result<Self, Diagnostic> {
+        let (Shape::Table(footer), 1..) = (&layout.shape, self.samples) else { return Ok(self) };
+        let measure = |selection: &Arc<Selection>| {
+            footer.measure(selection).map(|figures| (selection.clone(), figures)).map_err(|(text, names)| {
+                Diagnostic::new(Code::UnknownName, format!("{} has no column `{text}`", self.name))
+                    .at(&selection.span, "selected here")
+                    .suggest(&text, names.iter().map(String::as_str))
+            })
+        };
+        Ok(Self { selected: selections.iter().map(measure).collect::<Result<_, _>>()?, ..self })
+    }
+
+    /// The bytes that a phase takes of a table, and the ranges that they make in a row group.
+    pub fn taken_by(&self, selection: Option<&Arc<Selection>>) -> (u64, u64) {
+        let measured = self.selected.iter().find(|(known, _)| selection.is_some_and(|own| Arc::ptr_eq(own, known)));
+        measured.map_or((self.payload, 1), |(_, figures)| *figures)
     }
 
     /// A file whose index is not read. A table's footer still is, at each open.

@@ -47,7 +47,7 @@ impl Files {
             };
         };
         if content.format.is_table() {
-            return parquet::estimate(content, part, request);
+            return parquet::estimate(content, self.projection.as_deref(), part, request);
         }
         // A design that is a table takes a pass over its samples, so the first stands for all.
         let stands_in = content.varies_within_files() && !matches!(part, Part::Bytes { .. });
@@ -62,7 +62,8 @@ impl Files {
 
     /// The bytes that a generated file takes on storage, and those of them that are payload.
     pub fn stored_bytes(&self) -> (f64, f64) {
-        let whole = Self { slab: Default::default(), ..self.clone() }.estimate(0, Part::Whole, u64::MAX);
+        let whole =
+            Self { slab: Default::default(), projection: None, ..self.clone() }.estimate(0, Part::Whole, u64::MAX);
         let Some(content) = self.content() else { return (0.0, 0.0) };
         let mean = content.sample.mean_bytes() * content.samples_per_file as f64;
         let payload = if content.shrinks() { whole.payload } else { mean };
@@ -93,7 +94,7 @@ impl Files {
         let scale = if progress.is_done { 1.0 } else { wanted as f64 / walked as f64 };
         let is_over_read = match layout.shape {
             Shape::Grid(_) => part != Part::Whole || !self.slab.is_whole(),
-            Shape::Packed(_) => part != Part::Whole,
+            Shape::Packed(_) | Shape::Opaque { .. } => part != Part::Whole,
             _ => matches!(part, Part::Bytes { .. }),
         };
         for (nth, extent) in extents.iter().enumerate() {
@@ -120,7 +121,8 @@ impl Files {
     fn of_existing_table(&self, file: u64, entry: &Entry, part: Part, request: u64) -> Estimate {
         let rows = if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: entry.samples } };
         let chunks = self.chunks_before(file, rows.first + 1) - 1..self.chunks_before(file, rows.end());
-        let bytes = |rows: u64| entry.payload as f64 * (rows as f64 / entry.samples as f64);
+        let (payload, ranges) = entry.taken_by(self.projection.as_ref().map(|projection| &projection.selection));
+        let bytes = |rows: u64| payload as f64 * (rows as f64 / entry.samples as f64);
         let read = self.chunk(file, chunks.end - 1).end() - self.chunk(file, chunks.start).first;
         let mut estimate = Estimate {
             payload: bytes(rows.count),
@@ -130,7 +132,7 @@ impl Files {
             is_rough: true,
             ..Estimate::default()
         };
-        estimate.add_ranges(chunks.end - chunks.start, estimate.decoded_at_once, request);
+        estimate.add_ranges((chunks.end - chunks.start) * ranges, estimate.decoded_at_once / ranges, request);
         estimate
     }
 }

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
-use super::layout::{Layout, Shape};
-use super::parquet::Footer;
+use super::layout::{Layout, Records, Shape};
+use super::parquet::{Footer, Projection};
 use super::source::little;
 use super::{Damage, Decoder, Encoder, registry};
-use crate::spec::{Compression, Content, Decode, Format, Slab};
+use crate::random::{Distribution, Key};
+use crate::spec::{Checkpoint, Compression, Content, Decode, Format, Phase, Sample, Slab};
 
 /// Designs that are tables are kept for this many samples in all: about 50 MB.
 const MOST_KEPT_SAMPLES: u64 = 1 << 21;
@@ -21,6 +22,7 @@ pub struct Files {
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
+    pub(super) projection: Option<Arc<Projection>>,
     pub(super) origin: Origin,
 }
 
@@ -33,6 +35,12 @@ pub(super) enum Origin {
         bound: Arc<HashMap<u64, Layout>>,
     },
     Existing(Arc<[Entry]>),
+    Checkpoint {
+        spec: Arc<Checkpoint>,
+        number: u64,
+        /// Raw files, of which only the seed matters.
+        content: Arc<Content>,
+    },
 }
 
 pub enum Indexed {
@@ -45,11 +53,68 @@ impl Files {
     pub fn generated(content: &Content, count: u64) -> Self {
         let origin =
             Origin::Generated { content: Arc::new(content.clone()), designs: Arc::default(), bound: Arc::default() };
-        Self { format: content.format, count, slab: Slab::default(), origin }
+        Self { format: content.format, count, slab: Slab::default(), projection: None, origin }
     }
 
     pub fn existing(format: Format, entries: Vec<Entry>) -> Self {
-        Self { format, count: entries.len() as u64, slab: Slab::default(), origin: Origin::Existing(entries.into()) }
+        Self {
+            format,
+            count: entries.len() as u64,
+            slab: Slab::default(),
+            projection: None,
+            origin: Origin::Existing(entries.into()),
+        }
+    }
+
+    /// Each file is one sample.
+    pub fn checkpoint(spec: &Checkpoint, number: u64) -> Self {
+        let content = Arc::new(Content {
+            format: Format::Raw,
+            samples_per_file: 1,
+            sample: Sample::Bytes(Distribution::Fixed(1)),
+            samples_per_chunk: 1,
+            compression: Compression::None,
+            folders: 0,
+            names: String::from("#").try_into().expect("it has an index"),
+            seed: Key::new(spec.seed, "checkpoint").bits(number),
+            chunked: false,
+            chunk_shape: None,
+            samples_per_shard: None,
+            layout: None,
+        });
+        let origin = Origin::Checkpoint { spec: Arc::new(spec.clone()), number, content };
+        Self { format: Format::Raw, count: spec.files(), slab: Slab::default(), projection: None, origin }
+    }
+
+    /// The same files, with what a phase's `slice` and `select` leave of each sample.
+    pub fn as_taken_by(&self, phase: &Phase) -> Self {
+        let projection = phase.selection.as_ref().map(|selection| Arc::new(Projection::new(selection, self.content())));
+        Self { slab: phase.slab(), projection, ..self.clone() }
+    }
+
+    pub fn takes_whole_samples(&self) -> bool {
+        self.slab.is_whole() && self.projection.is_none()
+    }
+
+    /// A generated dataset with only the selected columns.
+    pub fn selected_content(&self) -> Option<&Arc<Content>> {
+        self.projection.as_ref().map_or(self.content(), |projection| projection.content.as_ref())
+    }
+
+    pub fn as_checkpoint(&self) -> Option<(&Checkpoint, u64)> {
+        if let Origin::Checkpoint { spec, number, .. } = &self.origin { Some((spec, *number)) } else { None }
+    }
+
+    pub fn are_existing(&self) -> bool {
+        matches!(self.origin, Origin::Existing(_))
+    }
+
+    /// What decides the bytes of files that wlrun writes.
+    fn recipe(&self) -> Option<&Arc<Content>> {
+        match &self.origin {
+            Origin::Generated { content, .. } | Origin::Checkpoint { content, .. } => Some(content),
+            Origin::Existing(_) => None,
+        }
     }
 
     pub fn content(&self) -> Option<&Arc<Content>> {
@@ -62,13 +127,13 @@ impl Files {
     }
 
     pub fn samples_in(&self, file: u64) -> u64 {
-        self.content().map_or_else(|| self.entries()[file as usize].samples, |content| content.samples_per_file)
+        self.recipe().map_or_else(|| self.entries()[file as usize].samples, |content| content.samples_per_file)
     }
 
     /// The fewest and the most samples in a file that has any.
     pub fn samples_per_file(&self) -> (u64, u64) {
         let counts = self.entries().iter().map(|entry| entry.samples).filter(|samples| *samples > 0);
-        let counts = counts.chain(self.content().map(|content| content.samples_per_file));
+        let counts = counts.chain(self.recipe().map(|content| content.samples_per_file));
         (counts.clone().min().unwrap_or(0), counts.max().unwrap_or(0))
     }
 
@@ -78,13 +143,13 @@ impl Files {
             Chunks::Every(samples) => Some(samples),
             Chunks::EndingAt(_) => None,
         });
-        let generated = self.content().map(|content| content.samples_per_chunk);
+        let generated = self.recipe().map(|content| content.samples_per_chunk);
         generated.or_else(|| sizes.reduce(|a, b| a.filter(|_| a == b))?)
     }
 
     fn chunks(&self, file: u64) -> Result<u64, &[u64]> {
         match &self.origin {
-            Origin::Generated { content, .. } => Ok(content.samples_per_chunk),
+            Origin::Generated { content, .. } | Origin::Checkpoint { content, .. } => Ok(content.samples_per_chunk),
             Origin::Existing(entries) => match &entries[file as usize].chunks {
                 Chunks::Every(samples) => Ok(*samples),
                 Chunks::EndingAt(ends) => Err(ends),
@@ -127,6 +192,9 @@ impl Files {
 
     /// The payload of the dataset, or its expectation.
     pub fn payload(&self) -> f64 {
+        if let Some((spec, _)) = self.as_checkpoint() {
+            return spec.bytes() as f64;
+        }
         let generated =
             |content: &Arc<Content>| content.sample.mean_bytes() * content.samples_per_file as f64 * self.count as f64;
         self.content().map_or_else(|| self.entries().iter().map(|entry| entry.payload as f64).sum(), generated)
@@ -146,6 +214,7 @@ impl Files {
     pub fn push_stem(&self, file: u64, out: &mut String) {
         match &self.origin {
             Origin::Generated { content, .. } => content.push_file_name(file, out),
+            Origin::Checkpoint { spec, number, .. } => spec.push_file_name(*number, file, out),
             Origin::Existing(entries) => out.push_str(&entries[file as usize].name),
         }
     }
@@ -192,8 +261,13 @@ impl Files {
 
     /// A generated file's layout before compression. Not for tables.
     pub(super) fn design(&self, file: u64) -> Layout {
-        let Origin::Generated { content, designs, .. } = &self.origin else {
-            unreachable!("only generated files have one")
+        let (content, designs) = match &self.origin {
+            Origin::Generated { content, designs, .. } => (content, designs),
+            Origin::Checkpoint { spec, .. } => {
+                let len = spec.len_of(file);
+                return Records::regular(len, 1, 0, len, len).into();
+            }
+            Origin::Existing(_) => unreachable!("only files that wlrun writes have one"),
         };
         let make = || registry::of(self.format).design(content, file);
         if !content.varies_within_files()
@@ -260,7 +334,7 @@ impl Files {
             {
                 return None;
             }
-            Origin::Generated { .. } => self.design(file),
+            Origin::Generated { .. } | Origin::Checkpoint { .. } => self.design(file),
         };
         Some(self.sliced(file, layout))
     }
@@ -269,7 +343,8 @@ impl Files {
     /// `by_rows` says that parts of chunks will be asked for.
     pub fn index(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
         if self.format.is_table() {
-            let mut indexed = Footer::read(self.content().map(|content| (content, file)), len, tail, by_rows)?;
+            let origin = self.content().map(|content| (content, file));
+            let mut indexed = Footer::read(origin, self.projection.as_deref(), len, tail, by_rows)?;
             if let Indexed::Done(layout) = &mut indexed {
                 if self.samples_in(file) == 1 {
                     *layout = layout.clone().into_one_sample();
@@ -314,10 +389,10 @@ impl Files {
     }
 
     pub fn decoder(&self, file: u64, layout: &Layout, decode: Decode) -> Option<Decoder> {
-        Decoder::new(self.format, layout, self.content().map(|content| (content, file)), &self.slab, decode)
+        Decoder::new(self.format, layout, self.recipe().map(|content| (content, file)), &self.slab, decode)
     }
 
     pub fn encoder(&self, file: u64, part: Part) -> Result<Encoder, Damage> {
-        Encoder::new(self.content().expect("only generated files are written"), file, part, || self.design(file))
+        Encoder::new(self.recipe().expect("only generated files are written"), file, part, || self.design(file))
     }
 }

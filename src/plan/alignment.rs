@@ -16,6 +16,12 @@ pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Di
     }
     let sample = files.content().and_then(|content| content.sample.fixed_bytes());
     let reason = match (sample, files.lengths(0).as_deref()) {
+        _ if let Some((checkpoint, _)) = files.as_checkpoint() => {
+            let mut sizes =
+                checkpoint.lengths().flat_map(|len| [("a file", len), ("a request", len.min(phase.request))]);
+            let Some((what, size)) = sizes.find(|(_, size)| !size.is_multiple_of(alignment)) else { return Ok(()) };
+            format!("{what} has {} B", human::count(size))
+        }
         (Some(sample), Some(&[(_, file)])) => {
             let cuts = phase.stages.iter().filter_map(|(stage, _)| match stage {
                 Stage::Split(Split::Blocks(size)) => Some(("a block", *size)),

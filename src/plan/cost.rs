@@ -68,7 +68,8 @@ pub fn of(epoch: &Epoch) -> Cost {
     };
 
     let readers = u128::from(if schedule.shard().is_some() { 1 } else { schedule.ranks });
-    let (payload, payload_is_exact) = match files.content().filter(|content| !has_blocks && !content.shrinks()) {
+    let (payload, payload_is_exact) = match files.selected_content().filter(|content| !has_blocks && !content.shrinks())
+    {
         Some(content) => match sliced_bytes(content, &files.slab) {
             Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),
             None => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),
@@ -76,7 +77,8 @@ pub fn of(epoch: &Epoch) -> Cost {
         _ if has_blocks && is_alike => (epoch.pieces.saturating_mul((payload / tally.pieces).round() as u128), true),
         _ if has_blocks && has_formula => (bytes_of_all_blocks(epoch).saturating_mul(readers), true),
         _ if files.content().is_none() && is_whole_dataset && !has_blocks && files.slab.is_whole() => {
-            (files.entries().iter().map(|entry| u128::from(entry.payload) * readers).sum(), true)
+            let taken = files.entries().iter().map(|entry| u128::from(entry.taken_by(phase.selection.as_ref()).0));
+            (taken.sum::<u128>() * readers, true)
         }
         _ => ((payload * scale).round() as u128, is_walked && !is_rough),
     };

@@ -12,6 +12,9 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
         let problem = match stage {
             Stage::Split(Split::Blocks(_)) => blocks(phase, files),
             Stage::Slice { .. } => slices(&phase.stages[..=position], files),
+            Stage::Select(_) if !files.format.is_table() => {
+                Some((format!("the columns of a `{}` file cannot be read apart", files.format), "use `parquet`"))
+            }
             _ => None,
         };
         if let Some((reason, help)) = problem {

@@ -109,7 +109,13 @@ impl List {
         Self { len, form, files: self.files.clone(), ..*self }
     }
 
-    pub fn then(self: &Arc<Self>, stage: Stage, seeds: Seeds) -> Result<Arc<Self>, TooLong> {
+    /// The units at these positions.
+    pub fn run(self: &Arc<Self>, units: std::ops::Range<u64>) -> Arc<Self> {
+        let order = Order::Runs { start: units.start, run: 1, step: 1 };
+        Arc::new(self.derived(units.end - units.start, Form::Ordered(self.clone(), order)))
+    }
+
+    pub fn then(self: &Arc<Self>, stage: &Stage, seeds: Seeds) -> Result<Arc<Self>, TooLong> {
         let list = match (stage, Order::new(stage, self.len, seeds)) {
             // Every rank makes its own passes from here on.
             (Stage::Shard(_), Some((order, len))) => Self {
@@ -118,13 +124,13 @@ impl List {
                 ..self.derived(len, Form::Ordered(self.clone(), order))
             },
             (_, Some((order, len))) => self.derived(len, Form::Ordered(self.clone(), order)),
-            (Stage::Group(size), _) => {
+            (&Stage::Group(size), _) => {
                 let size = size.min(self.len).max(1);
                 let each = self.each.map(|each| each.filter(|_| self.len.is_multiple_of(size))?.checked_mul(size));
                 Self { each, ..self.derived(self.len.div_ceil(size), Form::Grouped(self.clone(), size)) }
             }
-            (Stage::Split(by), _) if self.each(Measure::Pieces) == Some(1) => self.split(Some(by))?,
-            (Stage::Split(by), _) => Arc::new(self.split(None)?).split(Some(by))?,
+            (&Stage::Split(by), _) if self.each(Measure::Pieces) == Some(1) => self.split(Some(by))?,
+            (&Stage::Split(by), _) => Arc::new(self.split(None)?).split(Some(by))?,
             _ => unreachable!("every other stage is an order"),
         };
         // No unit holds more samples than the dataset, so this keeps every total within 64 bits.

@@ -1,6 +1,7 @@
 //! What a workload will do, from its spec alone. Nothing here touches storage.
 
 mod alignment;
+mod checkpoint;
 mod cost;
 mod fit;
 mod list;
@@ -11,6 +12,7 @@ mod summary;
 mod tests;
 
 pub use alignment::check_direct_writes;
+pub use checkpoint::ModelPlan;
 pub use list::{Measure, Piece};
 pub use schedule::{Epoch, Schedule, Share};
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};

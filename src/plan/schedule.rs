@@ -10,7 +10,7 @@ use crate::expr::{Shard, Split, Stage, Value};
 use crate::format::Files;
 use crate::human;
 use crate::random::Key;
-use crate::spec::{Phase, Steps, Workload};
+use crate::spec::{Cadence, Phase, Steps, Target, Workload};
 
 /// A pass over this many units takes a few seconds.
 const LONGEST_PASS: u64 = 100_000_000;
@@ -20,6 +20,7 @@ const LONGEST_PASS: u64 = 100_000_000;
 pub struct Schedule {
     pub phase: Arc<Phase>,
     pub files: Arc<Files>,
+    /// That of the dataset or the model.
     pub dataset_name: String,
     dataset_seed: u64,
     /// Whether a stage cuts files, and whether one cuts chunks.
@@ -48,6 +49,8 @@ pub struct Epoch {
     pub units: u128,
     pub pieces: u128,
     fewest_samples: u64,
+    /// The steps, counted in this epoch, after which all ranks meet for a nested phase.
+    pub meetings: Vec<Cadence>,
 }
 
 /// One rank's work in an epoch: the first `units` of `list`.
@@ -65,15 +68,28 @@ struct Class {
 }
 
 impl Schedule {
+    /// On the `files` of its dataset, if those are known, or on checkpoint 0 of its model.
+    pub fn first(workload: &Workload, phase: &Phase, files: &[Option<Files>]) -> Option<Self> {
+        Some(match phase.target {
+            Target::Dataset(index) => Self::new(workload, phase, files[index].as_ref()?),
+            Target::Model(index) => {
+                Self::new(workload, phase, &Files::checkpoint(&workload.models[index].checkpoint, 0))
+            }
+        })
+    }
+
     pub fn new(workload: &Workload, phase: &Phase, files: &Files) -> Self {
-        let (dataset, mut files) = (&workload.datasets[phase.dataset], files.clone());
-        files.slab = phase.slab();
+        let (dataset_name, dataset_seed) = match phase.target {
+            Target::Dataset(index) => (workload.datasets[index].name().into(), workload.datasets[index].seed()),
+            Target::Model(index) => (workload.models[index].name.clone(), 0),
+        };
+        let files = files.as_taken_by(phase);
         let (most, chunk) = (files.samples_per_file().1, files.samples_per_chunk());
         Self {
             phase: Arc::new(phase.clone()),
             files: Arc::new(files),
-            dataset_name: dataset.name().into(),
-            dataset_seed: dataset.seed(),
+            dataset_name,
+            dataset_seed,
             splits_files: phase.has_stage(|stage| match stage {
                 Stage::Split(Split::Samples) => most > 1,
                 Stage::Split(Split::Chunks) => chunk.is_none_or(|chunk| most > chunk),
@@ -84,6 +100,12 @@ impl Schedule {
             seed: workload.seed,
             written: None,
         }
+    }
+
+    /// The same phase, on another checkpoint of its model.
+    pub fn with_checkpoint(&self, number: u64) -> Self {
+        let (spec, _) = self.files.as_checkpoint().expect("the phase saves or loads");
+        Self { files: Arc::new(Files::checkpoint(spec, number)), ..self.clone() }
     }
 
     /// The position and kind of the `shard` stage.
@@ -155,7 +177,9 @@ impl Schedule {
                 }
             }
         } else {
-            classes.push(Class { list: shared.clone(), share_len: shared.len, ranks: self.ranks });
+            // The ranks take a checkpoint's files once between them.
+            let ranks = if self.files.as_checkpoint().is_some() { 1 } else { self.ranks };
+            classes.push(Class { list: shared.clone(), share_len: shared.len, ranks });
         }
 
         let listed = classes.iter().map(|class| class.list.amount_before(Measure::Samples, class.list.len));
@@ -176,6 +200,7 @@ impl Schedule {
             samples_read: 0,
             units: 0,
             pieces: 0,
+            meetings: Vec::new(),
         };
         for (Class { list, ranks, .. }, listed) in classes.into_iter().zip(listed) {
             let (units, all_ranks) = (epoch.cut(&list), |amount: u64| u128::from(amount) * u128::from(ranks));
@@ -204,7 +229,7 @@ impl Schedule {
             let seeds =
                 Seeds { key: key.child(position as u64), popularity, rank: rank.unwrap_or(0), ranks: self.ranks };
             if !self.precedes_popular_draw(position) {
-                list = list.then(self.phase.stages[position].0, seeds)?;
+                list = list.then(&self.phase.stages[position].0, seeds)?;
             }
             if let Some((fewest, most)) = lengths.get_mut(position + 1) {
                 (*fewest, *most) = (list.len.min(*fewest), list.len.max(*most));
@@ -291,10 +316,12 @@ impl Schedule {
 impl Epoch {
     pub fn share(&self, rank: u64) -> Share {
         let Schedule { phase, ranks, .. } = &self.schedule;
-        let stages = self.shared_stages..phase.stages.len();
-        let list =
-            self.schedule.apply(self.shared.clone(), stages, self.index, Some((rank + phase.shift) % ranks), &mut []);
-        let list = list.expect("every rank's list was counted when the epoch was made");
+        let (stages, rank) = (self.shared_stages..phase.stages.len(), (rank + phase.shift) % ranks);
+        let list = match self.schedule.files.as_checkpoint() {
+            Some((spec, _)) => self.shared.run(spec.files_of(rank)),
+            None => (self.schedule.apply(self.shared.clone(), stages, self.index, Some(rank), &mut []))
+                .expect("every rank's list was counted when the epoch was made"),
+        };
         Share { units: self.cut(&list), list }
     }
 

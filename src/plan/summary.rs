@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::alignment::{LEAST_ALIGNMENT, check_direct_writes};
+use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use crate::diagnostic::Diagnostic;
 use crate::format::Files;
-use crate::spec::{Change, Dataset, Decode, Phase, Steps, Verb, Word, Workload};
+use crate::spec::{Change, Dataset, Decode, Nesting, Phase, Steps, Target, Verb, Word, Workload};
 
 pub const SCHEMA: &str = "wlrun.plan/1";
 
@@ -25,7 +26,8 @@ pub struct Plan {
     pub(crate) accelerator: Option<String>,
     /// The datasets, in source order.
     pub datasets: Vec<DatasetPlan>,
-    /// The phases, in the order in which they run.
+    pub(crate) models: Vec<ModelPlan>,
+    /// The phases in source order, each before those nested in it.
     pub phases: Vec<PhasePlan>,
     pub(crate) overrides: Vec<Override>,
 }
@@ -52,14 +54,17 @@ pub struct DatasetPlan {
 }
 
 /// A phase's work. Figures are those of its first epoch, summed over ranks.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct PhasePlan {
     /// The name of its block.
     pub name: String,
     pub(crate) verb: &'static str,
-    pub(crate) dataset: String,
-    /// How often the stream is run; `None` is unlimited.
+    pub(crate) dataset: Option<String>,
+    pub(crate) model: Option<String>,
+    /// The phase that it is nested in.
+    pub(crate) parent: Option<String>,
+    /// How often the stream is run or a checkpoint moved, in all of the workload; `None` is unlimited.
     pub epochs: Option<u64>,
     /// The steps that each rank takes; `None` for a phase that runs free.
     pub steps_per_epoch: Option<u64>,
@@ -90,6 +95,9 @@ pub struct PhasePlan {
     pub(crate) demand_opens_per_second: Option<f64>,
     /// The most requests that the workers, their units and the prefetch window allow at once.
     pub(crate) requests_in_flight: u64,
+    /// The most requests that one worker can have in flight, given its units.
+    #[serde(skip)]
+    pub(crate) reachable_depth: u64,
     /// The share of the workers' time that `preprocess` and `think` take at full accelerator use.
     pub(crate) demand_worker_sleep: Option<f64>,
     pub(crate) memory_bytes: u128,
@@ -119,15 +127,20 @@ pub struct Override {
 impl Plan {
     /// `files` has those of each dataset. Where they are not known, the dataset and its phases are left out.
     pub(crate) fn new(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
-        let (mut phases, mut errors) = (Vec::new(), Vec::new());
+        let (mut phases, mut errors) = (Vec::<PhasePlan>::new(), Vec::new());
         for phase in &workload.phases {
-            let Some(files) = &files[phase.dataset] else { continue };
-            let schedule = Schedule::new(workload, phase, files);
+            let Some(schedule) = Schedule::first(workload, phase, files) else { continue };
             errors.extend(check_direct_writes(&schedule, LEAST_ALIGNMENT).err());
-            match schedule.epoch(0) {
-                Ok(epoch) => phases.push(PhasePlan::new(&epoch)),
-                Err(error) => errors.push(error),
+            let planned = match phase.target {
+                Target::Model(index) => Ok(PhasePlan::of_checkpoint(phase, &workload.models[index])),
+                Target::Dataset(_) => schedule.epoch(0).map(|epoch| PhasePlan::new(&epoch)),
+            };
+            let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
+            if let Some(nesting) = &phase.nesting {
+                let parent = &workload.phases[nesting.parent];
+                planned.nest(nesting, parent, phases.iter().find(|other| other.name == parent.name));
             }
+            phases.push(planned);
         }
         if !errors.is_empty() {
             return Err(errors);
@@ -141,9 +154,14 @@ impl Plan {
             ranks: workload.ranks,
             accelerator: workload.accelerator.clone(),
             datasets: workload.datasets.iter().enumerate().filter_map(dataset).collect(),
+            models: workload.models.iter().map(ModelPlan::new).collect(),
             phases,
             overrides: workload.changes.iter().map(Override::new).collect(),
         })
+    }
+
+    pub(crate) fn phase(&self, name: &str) -> Option<&PhasePlan> {
+        self.phases.iter().find(|phase| phase.name == name)
     }
 }
 
@@ -180,6 +198,20 @@ impl DatasetPlan {
 }
 
 impl PhasePlan {
+    pub(super) fn blank(phase: &Phase) -> Self {
+        Self { name: phase.name.clone(), verb: phase.verb_word(), epochs: phase.epochs, ..Self::default() }
+    }
+
+    /// Counts the epochs of a nested phase over all the times that it runs.
+    fn nest(&mut self, nesting: &Nesting, parent: &Phase, planned: Option<&Self>) {
+        let per_epoch =
+            if nesting.counts_steps { planned.and_then(|planned| planned.steps_per_epoch) } else { Some(1) };
+        let times =
+            parent.epochs.zip(per_epoch).map(|(epochs, each)| nesting.cadence.times_by(epochs.saturating_mul(each)));
+        self.epochs = times.zip(self.epochs).map(|(times, epochs)| times.saturating_mul(epochs));
+        self.parent = Some(parent.name.clone());
+    }
+
     fn new(epoch: &Epoch) -> Self {
         let (schedule, cost) = (&epoch.schedule, cost::of(epoch));
         let phase = &schedule.phase;
@@ -199,10 +231,7 @@ impl PhasePlan {
                 most_units: *most_units,
             });
         Self {
-            name: phase.name.clone(),
-            verb: phase.verb.word(),
-            dataset: schedule.dataset_name.clone(),
-            epochs: phase.epochs,
+            dataset: Some(schedule.dataset_name.clone()),
             steps_per_epoch: epoch.steps,
             samples_per_epoch: epoch.samples(),
             dropped_per_epoch: epoch.samples_listed - epoch.samples(),
@@ -227,9 +256,11 @@ impl PhasePlan {
             demand_requests_per_second: demand(cost.moved.requests),
             demand_opens_per_second: demand(cost.opens),
             requests_in_flight: in_flight(epoch, &cost),
+            reachable_depth: reachable_depth(epoch, &cost),
             demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
             memory_bytes: memory(epoch, phase, &cost),
             stages: stages.collect(),
+            ..Self::blank(phase)
         }
     }
 }
@@ -245,11 +276,18 @@ fn samples_in_window(epoch: &Epoch) -> u64 {
     epoch.schedule.phase.steps.as_ref().map_or(u64::MAX, per_rank).saturating_mul(epoch.schedule.ranks)
 }
 
+fn requests_per(things: f64, cost: &Cost) -> u64 {
+    (cost.moved.requests / things).ceil().max(1.0) as u64
+}
+
+/// A worker's requests drain before its next unit, and before its next file.
+fn reachable_depth(epoch: &Epoch, cost: &Cost) -> u64 {
+    epoch.schedule.phase.depth.min(requests_per(cost.opens.max(epoch.units as f64), cost))
+}
+
 fn in_flight(epoch: &Epoch, cost: &Cost) -> u64 {
-    let requests_per = |things: f64| (cost.moved.requests / things).ceil().max(1.0) as u64;
-    // A worker's requests drain before its next unit, and before its next file.
-    let depth = epoch.schedule.phase.depth.min(requests_per(cost.opens.max(epoch.units as f64)));
-    (busy_workers(epoch) * depth).min(samples_in_window(epoch).saturating_mul(requests_per(epoch.samples_read as f64)))
+    let in_window = samples_in_window(epoch).saturating_mul(requests_per(epoch.samples_read as f64, cost));
+    (busy_workers(epoch) * reachable_depth(epoch, cost)).min(in_window)
 }
 
 /// What all workers sleep in an epoch.
@@ -276,15 +314,12 @@ fn memory(epoch: &Epoch, phase: &Phase, cost: &Cost) -> u128 {
 
 impl Override {
     fn new(change: &Change) -> Self {
-        let place = |span: &crate::diagnostic::Span| {
-            if span.source.name == "--set" { "--set".into() } else { span.to_string() }
-        };
         Self {
             path: change.path.clone(),
             value: change.value.to_string(),
-            origin: place(&change.origin),
+            origin: change.origin.to_string(),
             replaced: change.replaced.as_ref().map(|span| span.text().split_whitespace().collect::<Vec<_>>().join(" ")),
-            replaced_origin: change.replaced.as_ref().map(place),
+            replaced_origin: change.replaced.as_ref().map(ToString::to_string),
         }
     }
 }

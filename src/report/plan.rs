@@ -1,17 +1,19 @@
 //! The text of `wlrun plan`.
 
-use super::dataset;
 use super::page::Page;
 use super::phrases::{about, extras, spread};
+use super::{dataset, model};
 use crate::expr::{Split, Stage, Value};
 use crate::format::Files;
 use crate::human::{self, bandwidth, bytes, count, counted, large};
 use crate::plan::{PhasePlan, Plan};
 use crate::random::Distribution;
-use crate::spec::{Cache, Dataset, Io, Kind, Node, Phase, Rate, Steps, Verb, Workload};
+use crate::spec::{Cache, Cadence, Dataset, Io, Node, Phase, Rate, Steps, Verb, Workload};
 
 /// The fastest flash takes about this long to answer, in seconds.
 const FASTEST_STORAGE: f64 = 20e-6;
+/// A `select` may name hundreds of columns.
+const LONGEST_STAGE: usize = 48;
 
 pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
     let mut page = Page::new(colour);
@@ -23,7 +25,7 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
         page.row("about", doc);
     }
     for (index, change) in plan.overrides.iter().enumerate() {
-        let origin = if change.origin == "--set" { "by --set".into() } else { format!("at {}", change.origin) };
+        let origin = format!("{} {}", if change.origin == "--set" { "by" } else { "at" }, change.origin);
         let mut row = format!("{} = {} {origin}", change.path, change.value);
         if let (Some(text), Some(origin)) = (&change.replaced, &change.replaced_origin) {
             let replaced = format!("was {text} at {origin}");
@@ -40,9 +42,8 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
             }
         }
     }
-    for ((spec, planned), node) in
-        workload.phases.iter().zip(&plan.phases).zip(workload.settings.children_of(Kind::Phase))
-    {
+    workload.models.iter().zip(&plan.models).for_each(|(spec, planned)| model::describe(&mut page, spec, planned));
+    for ((spec, planned), node) in workload.phases.iter().zip(&plan.phases).zip(workload.settings.phases()) {
         PhaseText { page: &mut page, spec, plan: planned, node, workload }.write();
     }
     page.finish()
@@ -59,12 +60,16 @@ struct PhaseText<'a> {
 impl PhaseText<'_> {
     fn write(mut self) {
         let (spec, plan) = (self.spec, self.plan);
-        let epochs = spec.epochs.map_or("unlimited epochs".into(), |epochs| counted(epochs, "epoch"));
+        let noun = spec.epoch_noun();
+        let epochs = plan.epochs.map_or(format!("unlimited {noun}s"), |epochs| counted(epochs, noun));
         let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration as f64 / 1e9)));
-        let facts: Vec<String> = [spec.verb.to_string(), epochs].into_iter().chain(cap).collect();
+        let verb = plan.model.as_ref().map_or(plan.verb.into(), |model| format!("{} {model}", plan.verb));
+        let facts: Vec<String> = [verb, epochs].into_iter().chain(cap).collect();
         self.page.heading(&format!("phase {}", spec.name), &facts);
+        self.nesting();
         self.stream();
         match (&spec.steps, plan.steps_per_epoch) {
+            _ if spec.model().is_some() => {}
             (Some(steps), Some(per_epoch)) => self.steps(steps, per_epoch),
             _ => self.page.row(
                 "samples",
@@ -84,8 +89,28 @@ impl PhaseText<'_> {
         self.demand();
     }
 
+    fn nesting(&mut self) {
+        let (Some(nesting), Some(parent)) = (&self.spec.nesting, &self.plan.parent) else { return };
+        let (unit, Cadence { first, every }) = (if nesting.counts_steps { "step" } else { "epoch" }, nesting.cadence);
+        let start = if first == every { String::new() } else { format!(", first after {}", counted(first, unit)) };
+        let manner = if nesting.is_background { "goes on meanwhile" } else { "waits for it" };
+        self.page.row("runs", format!("every {} of {parent}{start}; {parent} {manner}", counted(every, unit)));
+        if self.plan.epochs == Some(0) {
+            self.page.warning(&format!("It never runs, since {parent} ends before {unit} {}.", count(first)));
+        }
+    }
+
+    /// `an epoch`, or `a checkpoint`.
+    fn each(&self) -> &'static str {
+        if self.spec.model().is_some() { "a checkpoint" } else { "an epoch" }
+    }
+
     fn stream(&mut self) {
-        let label = |position: usize, stage: &str| if position == 0 { stage.into() } else { format!("| {stage}") };
+        let label = |position: usize, stage: &str| match stage.chars().count() {
+            _ if position == 0 => stage.into(),
+            ..=LONGEST_STAGE => format!("| {stage}"),
+            _ => format!("| {}…)", stage.chars().take(LONGEST_STAGE - 2).collect::<String>()),
+        };
         let width = self
             .plan
             .stages
@@ -95,7 +120,7 @@ impl PhaseText<'_> {
             .max();
         let (mut noun, width) = ("file", width.unwrap_or(0));
         for (position, stage) in self.plan.stages.iter().enumerate() {
-            noun = match position.checked_sub(1).map(|index| self.spec.stages[index].0) {
+            noun = match position.checked_sub(1).map(|index| &self.spec.stages[index].0) {
                 Some(Stage::Split(Split::Samples)) => "sample",
                 Some(Stage::Split(Split::Chunks)) => "chunk",
                 Some(Stage::Split(Split::Blocks(_))) => "block",
@@ -115,15 +140,28 @@ impl PhaseText<'_> {
             );
             self.page.row(if position == 0 { "stream" } else { "" }, line);
         }
-        if self.workload.ranks > 1 && !self.plan.stages.iter().any(|stage| stage.per_rank) {
+        if self.workload.ranks > 1
+            && self.spec.dataset().is_some()
+            && !self.plan.stages.iter().any(|stage| stage.per_rank)
+        {
             self.page.row(
                 "",
                 format!("without `shard`, each of the {} ranks takes the whole list", count(self.workload.ranks)),
             );
         }
+        if let (Some(selection), Some(Dataset::Generated(dataset))) =
+            (&self.spec.selection, self.spec.dataset().map(|index| &self.workload.datasets[index]))
+        {
+            let (chosen, sample) = (selection.columns_of(&dataset.content.sample), &dataset.content.sample);
+            let share = chosen.iter().map(|(_, column)| column.mean_bytes()).sum::<f64>() / sample.mean_bytes();
+            self.page.row(
+                "columns",
+                format!("{} selected, with {} of the bytes", count(chosen.len() as u64), human::percent(share)),
+            );
+        }
         if !self.node.setting("shift").is_default {
             self.page.row(
-                "",
+                "shift",
                 match self.spec.shift {
                     0 => "`shift` comes full circle here, so each rank reads its own list".into(),
                     shift => format!("each rank reads the list of the rank {} further on", count(shift)),
@@ -155,13 +193,13 @@ impl PhaseText<'_> {
 
     fn transfers(&mut self) {
         let (spec, plan) = (self.spec, self.plan);
-        let is_exact = !plan.is_rough;
+        let (is_exact, each) = (!plan.is_rough, self.each());
         let beyond = extras(&[
             (plan.framing_bytes_per_epoch, "framing", is_exact),
             (plan.over_read_bytes_per_epoch, "over-read", false),
         ]);
         let expected = if plan.bytes_are_exact { "" } else { " expected" };
-        self.page.row("bytes", format!("{}{expected} an epoch{beyond}", bytes(plan.bytes_per_epoch as f64)));
+        self.page.row("bytes", format!("{}{expected} {each}{beyond}", bytes(plan.bytes_per_epoch as f64)));
         let sizes = match (human::size(plan.smallest_request_bytes), human::size(plan.largest_request_bytes)) {
             (smallest, largest) if smallest == largest => largest,
             (smallest, largest) => format!("{smallest} to {largest}"),
@@ -173,7 +211,7 @@ impl PhaseText<'_> {
                 ""
             };
         let requests = format!(
-            "{}{} an epoch, of {}{sizes}{padding}",
+            "{}{} {each}, of {}{sizes}{padding}",
             about(plan.requests_are_exact),
             count(plan.requests_per_epoch),
             about(is_exact)
@@ -184,7 +222,7 @@ impl PhaseText<'_> {
             total => format!(", each followed by a read of an index: about {} more", bytes(total as f64)),
         };
         self.page
-            .row("opens", format!("{}{} an epoch{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+            .row("opens", format!("{}{} {each}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
     }
 
     fn concurrency(&mut self) {
@@ -202,6 +240,8 @@ impl PhaseText<'_> {
     /// The fields that apply and that no other row shows.
     fn settings(&mut self) {
         let of_verb: &[&str] = match self.spec.verb {
+            Verb::Read if self.spec.model().is_some() => &["io", "cache", "decode"],
+            Verb::Write if self.spec.model().is_some() => &["io", "fsync"],
             Verb::Read => &["io", "cache", "open", "decode"],
             Verb::Write => &["io", "cache", "open", "fsync"],
             Verb::Stat | Verb::Delete => &[],

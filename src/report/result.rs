@@ -1,27 +1,14 @@
-//! The text of `wlrun exec` and `wlrun lint`.
+//! The text of `wlrun exec`.
 
 use console::Style;
 
 use super::page::Page;
 use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
 use crate::plan::PhasePlan;
-use crate::result::{Latency, Lint, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
-use crate::rules::INVALID;
+use crate::result::{Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 
 /// More than these are summed up by their range.
 const MOST_SHOWN_EPOCHS: usize = 8;
-
-pub fn verdict(lint: &Lint, colour: bool) -> String {
-    let (page, workload) = (Page::new(colour), lint.workload.as_deref().unwrap_or_default());
-    let (Some(verdict), Some(rules)) = (&lint.verdict, &lint.rules) else {
-        return format!(
-            "{workload}: {}, and no rules to give a verdict\n",
-            counted(lint.findings.len() as u64, "mistake")
-        );
-    };
-    let style = if verdict == INVALID { Style::new().red() } else { Style::new().green() };
-    format!("{workload} is {} under {rules}\n", page.styled(style.bold(), verdict))
-}
 
 pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> String {
     let mut page = Page::new(colour);
@@ -32,7 +19,7 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     };
     page.heading(&format!("workload {}", result.workload), &[counted(result.ranks, "rank"), status]);
     for measured in &result.phases {
-        phase(&mut page, measured, result.plan.phases.iter().find(|planned| planned.name == measured.name));
+        phase(&mut page, measured, result.plan.phase(&measured.name));
         for warning in result.warnings.iter().filter(|warning| warning.phase == measured.name) {
             let message = warning.message.split_once(": ").map_or(&*warning.message, |(_, rest)| rest);
             page.warning(&format!("{}: {message}", warning.code));
@@ -40,7 +27,8 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     }
     page.heading("run", &[]);
     if let Some(verdict) = &result.verdict {
-        page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"));
+        let pending = super::lint::pending(&result.findings);
+        page.row("rules", format!("{verdict}{pending}; wlrun's results are never official MLPerf results"));
     }
     let memory =
         result.peak_memory_bytes.map_or(String::new(), |peak| format!(" and at most {} of memory", bytes(peak as f64)));
@@ -53,7 +41,9 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
 
 fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let title = format!("phase {}", result.name);
-    let epochs = format!("{} in {}", counted(result.epochs_run, "epoch"), seconds(result.seconds));
+    let moves_checkpoints = matches!(result.verb, "save" | "load");
+    let noun = if moves_checkpoints { "checkpoint" } else { "epoch" };
+    let epochs = format!("{} in {}", counted(result.epochs_run, noun), seconds(result.seconds));
     let (Some(rate), Some(samples), Some(requests)) =
         (result.bytes_per_second, result.samples_per_second, result.requests_per_second)
     else {
@@ -69,6 +59,10 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let engine = result.engine.map(|engine| format!("engine {engine}"));
     page.heading(&title, &[result.verb.into(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>());
     utilisation(page, result);
+    if moves_checkpoints {
+        checkpoint_times(page, result);
+    }
+    stall(page, result);
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
@@ -78,8 +72,11 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
             format!("{} · {} in all", page.strong(&format!("{} requests/s", large(requests))), count(result.requests)),
         );
     } else {
-        let others = format!("{} samples/s · {} requests/s", large(samples), large(requests));
-        page.row("throughput", format!("{}{demand} · {others}", page.strong(&bandwidth(rate))));
+        let samples = if moves_checkpoints { String::new() } else { format!(" · {} samples/s", large(samples)) };
+        page.row(
+            "throughput",
+            format!("{}{demand}{samples} · {} requests/s", page.strong(&bandwidth(rate)), large(requests)),
+        );
         let overhead =
             (result.overhead_bytes > 0).then(|| format!(", plus {} of overhead", bytes(result.overhead_bytes as f64)));
         let decoded = result.decoded_bytes.map(|decoded| format!("; decoded to {}", bytes(decoded as f64)));
@@ -91,10 +88,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let Some(checksum) = &result.checksum {
         page.row("checksum", checksum);
     }
-    if let Some(cache) = result.cache.as_ref().filter(|_| result.verb == "read") {
-        let fetched = result
-            .device_bytes
-            .map_or("unknown on this file system".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
+    if let Some(cache) = result.cache.as_ref().filter(|_| matches!(result.verb, "read" | "load")) {
+        let fetched =
+            result.device_bytes.map_or("unknown".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
         page.row("device", format!("{fetched}; cache {}, {}", cache.policy, cache.outcome));
     }
     if let (Some(sizes), Some(concurrency)) = (&result.request_sizes, &result.concurrency) {
@@ -151,6 +147,21 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
     }
 }
 
+fn checkpoint_times(page: &mut Page, result: &PhaseResult) {
+    let Some(worst) = result.epochs.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) else { return };
+    let mean = page.strong(&seconds(result.seconds / result.epochs_run as f64));
+    let worst = format!("{} at most, by rank {}", seconds(worst.seconds), worst.slowest_rank);
+    page.row("time", format!("{mean} a checkpoint until its slowest rank is done; {worst}"));
+}
+
+fn stall(page: &mut Page, result: &PhaseResult) {
+    match (result.stall_seconds, &result.parent) {
+        (Some(stall), Some(parent)) => page.row("stall", format!("{parent} lost {} to it", seconds(stall))),
+        (Some(stall), None) => page.row("stall", format!("{} lost to nested phases", seconds(stall))),
+        (None, _) => {}
+    }
+}
+
 fn percentiles(latency: &Latency) -> String {
     let points = [
         ("p50", latency.p50),
@@ -172,7 +183,7 @@ fn epoch_rates(page: &mut Page, result: &PhaseResult) {
             for (epoch, rate) in timed.zip(rates) {
                 let au = epoch.au.map_or(String::new(), |au| format!(", AU {}", percent(au)));
                 page.row(
-                    &format!("epoch {}", epoch.epoch),
+                    &epoch.checkpoint.map_or(format!("epoch {}", epoch.epoch), |number| format!("number {number}")),
                     format!("{} in {}{au}", bandwidth(rate), seconds(epoch.seconds)),
                 );
             }

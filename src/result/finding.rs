@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::diagnostic::{Diagnostic, Severity};
+use super::Score;
+use crate::diagnostic::Diagnostic;
 
 pub const LINT_SCHEMA: &str = "wlrun.lint/1";
 
@@ -15,15 +16,44 @@ pub struct Lint {
     pub(crate) rules: Option<String>,
     /// A division's name or `invalid`; `None` for a workload without rules.
     pub verdict: Option<String>,
-    /// Mistakes, and what kept the workload out of each division before its own.
+    /// Mistakes, advice, pending rules, and what kept the workload out of each division before its own.
     pub findings: Vec<Finding>,
+    /// That of the only series among results.
+    pub(crate) score: Option<Score>,
+    pub(crate) series: Vec<Audited>,
+    /// Those of the rules, strictest first.
+    #[serde(skip)]
+    pub(crate) divisions: Vec<String>,
+}
+
+/// The runs of one workload on one kind of accelerator.
+#[derive(Clone, Debug, Serialize)]
+pub struct Audited {
+    pub workload: Option<String>,
+    pub accelerator: Option<String>,
+    pub ranks: Option<u64>,
+    pub verdict: Option<String>,
+    pub score: Option<Score>,
+    pub runs: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Suggestion {
+    path: String,
+    value: serde_json::Number,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Operand {
+    expression: String,
+    value: String,
 }
 
 /// One error or remark.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// A stable name, such as `unknown_field`.
+    /// A stable name, such as `unknown_field`, or the name of a rule.
     pub code: String,
     /// For people; the wording may change.
     pub message: String,
@@ -38,6 +68,12 @@ pub struct Finding {
     pub(crate) help: Option<String>,
     pub(crate) path: Option<String>,
     pub(crate) rank: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cites: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) operands: Vec<Operand>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) suggest: Option<Suggestion>,
     #[serde(skip)]
     pub(crate) diagnostic: Diagnostic,
 }
@@ -45,16 +81,20 @@ pub struct Finding {
 impl Finding {
     pub(crate) fn new(diagnostic: Diagnostic) -> Self {
         let (line, column) = diagnostic.place().map(|span| span.line_and_column()).unzip();
+        let rule = diagnostic.rule.clone().unwrap_or_default();
         Self {
-            code: diagnostic.code.as_str().into(),
+            code: diagnostic.name().into(),
             message: diagnostic.message.clone(),
             file: diagnostic.place().map(|span| span.source.name.clone()),
             line,
             column,
-            severity: if diagnostic.severity == Severity::Error { "error" } else { "note" }.into(),
+            severity: diagnostic.severity.word().into(),
             help: diagnostic.help.clone(),
             path: diagnostic.path.as_ref().map(|path| path.display().to_string()),
             rank: diagnostic.rank,
+            cites: rule.cites,
+            operands: rule.operands.into_iter().map(|(expression, value)| Operand { expression, value }).collect(),
+            suggest: rule.suggestion.map(|(path, value)| Suggestion { path, value }),
             diagnostic,
         }
     }

@@ -5,18 +5,22 @@
 mod finding;
 mod inspection;
 mod phase;
+mod run;
 
-pub use finding::{Finding, LINT_SCHEMA, Lint};
+pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use phase::{
     CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
 };
+
+pub use run::{Figures, Run, Score};
 
 use serde::Serialize;
 
 use crate::plan::Plan;
 
 pub const SCHEMA: &str = "wlrun.result/1";
+pub const SERIES_SCHEMA: &str = "wlrun.series/1";
 
 /// What a run measured.
 ///
@@ -36,6 +40,15 @@ pub struct RunResult {
     /// That of all phases, or `mixed`.
     pub(crate) engine: Option<&'static str>,
     pub(crate) verdict: Option<String>,
+    /// What the rules found, given this run.
+    pub(crate) findings: Vec<Finding>,
+    /// The source of the rules, the workloads that this one extends, and the DLIO keys that were
+    /// overridden: what an audit needs beyond `resolved_workload`.
+    pub(crate) rules_source: Option<String>,
+    pub(crate) extends: Vec<String>,
+    pub(crate) dlio_overrides: Option<Vec<String>>,
+    /// Whether the result was saved on the file system under test.
+    pub(crate) shares_file_system: Option<bool>,
     pub(crate) started_at: String,
     pub(crate) finished_at: String,
     /// Why the run is not complete.

@@ -11,10 +11,14 @@ pub struct PhaseResult {
     /// The name of its block.
     pub name: String,
     pub(crate) verb: &'static str,
+    /// The phase that it is nested in.
+    pub(crate) parent: Option<String>,
     pub(crate) status: PhaseStatus,
     pub(crate) engine: Option<&'static str>,
-    /// The timed part, which leaves out eviction and pauses.
+    /// The timed part, which leaves out eviction, pauses and nested phases in the foreground.
     pub seconds: f64,
+    /// The training time that a nested phase cost; of its parent, that of all.
+    pub(crate) stall_seconds: Option<f64>,
     /// The samples that steps consumed, or in a free phase those that were moved.
     pub samples: u64,
     /// The payload that was moved.
@@ -118,7 +122,13 @@ pub struct EpochResult {
     pub bytes: u64,
     pub steps: Option<u64>,
     pub au: Option<f64>,
+    /// Without the first step.
+    pub steady_samples_per_second: Option<f64>,
     pub device_bytes: Option<u64>,
+    /// The number of the checkpoint that was saved or loaded.
+    pub checkpoint: Option<u64>,
+    /// The rank that finished last.
+    pub slowest_rank: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

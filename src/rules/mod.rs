@@ -1,154 +1,73 @@
-//! The verdict: the first division in which a workload does not differ from its reference.
+//! Verdicts, scores and advice. No rule book is known here: those are `.wl` files.
+//!
+//! `divisions` compares a workload with its reference. `facts` turns workloads and runs into the
+//! values that rules read, and `rulings` applies each rule to them.
 
-use std::collections::BTreeMap;
+pub mod advice;
+mod divisions;
+mod facts;
+mod rulings;
+mod score;
 
-use crate::diagnostic::{Code, Diagnostic, Span};
+pub use facts::{Case, NEEDS_PLAN, record_of};
+pub use rulings::Failure;
+pub use score::plain_score;
+
+use crate::diagnostic::{Diagnostic, Span};
 use crate::expr::Value;
-use crate::human;
-use crate::spec::{Kind, Node, Rulebook, Setting, Type};
+use crate::spec::{Facts, Node, Rule, Rulebook, Ruling};
 
 pub const INVALID: &str = "invalid";
 
-#[derive(Clone, Debug)]
+/// Evaluates what only the compiler can.
+pub trait Compiled {
+    /// A reference workload, with the given values at the given paths.
+    fn reference(&self, reference: &Span, pins: &[(String, Value)]) -> Result<Node, Diagnostic>;
+    fn ruling(&self, rules: &Rulebook, rule: &Rule, facts: Facts) -> Result<Ruling, Vec<Diagnostic>>;
+    fn formula(&self, rules: &Rulebook, field: &str, facts: Facts) -> Result<Value, Vec<Diagnostic>>;
+    /// Every accelerator that the program declares.
+    fn accelerators(&self) -> Vec<Value>;
+}
+
+pub struct Judge<'a> {
+    rules: &'a Rulebook,
+    compiled: &'a dyn Compiled,
+    /// The reference as it is written.
+    reference: Option<Value>,
+}
+
+#[derive(Debug)]
 pub struct Verdict {
     /// A division's name, or [`INVALID`].
     pub name: String,
-    /// What kept the workload out of each division before its own.
+    /// The same, before any rule is applied.
+    pub placing: String,
+    /// What kept the workload out of each division before its own, and the rules that are pending.
     pub findings: Vec<Diagnostic>,
+    pub failures: Vec<Failure>,
 }
 
-/// Evaluates a reference workload with the given values at the given paths.
-pub type EvaluateReference<'a> = &'a dyn Fn(&Span, &[(String, Value)]) -> Result<Node, Diagnostic>;
-
-pub fn judge(workload: &Node, rules: &Rulebook, evaluate: EvaluateReference) -> Verdict {
-    let invalid = |findings| Verdict { name: INVALID.into(), findings };
-    let Some(reference) = &rules.reference else { return invalid(vec![no_reference(workload, rules)]) };
-    let mut allowed = Vec::new();
-    // The differences that the previous division did not allow.
-    let mut open: Vec<Difference> = Vec::new();
-    let mut findings = Vec::new();
-    for (index, division) in rules.divisions.iter().enumerate() {
-        allowed.extend(division.may_change.iter().copied());
-        let pins = values(workload, &allowed).into_iter().filter(|entry| entry.is_allowed);
-        let pins: Vec<_> = pins.filter_map(|entry| Some((entry.path, entry.setting.value.clone()?))).collect();
-        let remaining = match evaluate(reference, &pins) {
-            Ok(expected) => differences(workload, &expected, &allowed),
-            Err(error) => return invalid(vec![error]),
-        };
-        for settled in open.iter().filter(|old| remaining.iter().all(|new| new.path != old.path)) {
-            let earlier = human::quoted(rules.divisions[..index].iter().map(|division| &division.name), "or");
-            let label = format!("allowed in `{}`, but not in {earlier}", division.name);
-            findings.push(Diagnostic::new(Code::OutsideDivision, &settled.message).at(&settled.place, label).note());
-        }
-        if remaining.is_empty() {
-            return Verdict { name: division.name.clone(), findings };
-        }
-        open = remaining;
+impl<'a> Judge<'a> {
+    pub fn new(rules: &'a Rulebook, compiled: &'a dyn Compiled) -> Self {
+        let reference = rules.reference.as_ref().and_then(|reference| compiled.reference(reference, &[]).ok());
+        Self { rules, compiled, reference: reference.map(|node| facts::node_record(&node, &[])) }
     }
-    let label = format!("no division of `{}` allows this", rules.name);
-    let errors = open.iter().map(|left| Diagnostic::new(Code::ForbiddenChange, &left.message).at(&left.place, &label));
-    invalid(errors.chain(findings).collect())
-}
 
-fn no_reference(workload: &Node, rules: &Rulebook) -> Diagnostic {
-    Diagnostic::new(Code::NoReference, format!("rules `{}` have no reference for `{}`", rules.name, workload.name))
-        .at(&workload.span, "neither extends a reference nor has the name of one")
-        .help(format!("the references are {}", human::quoted(rules.references.iter().map(Span::text), "and")))
-}
-
-struct Entry<'a> {
-    path: String,
-    node: &'a Node,
-    setting: &'a Setting,
-    is_allowed: bool,
-}
-
-/// Every value of a workload. Allowing a field allows all of the block that it names.
-fn values<'a>(workload: &'a Node, allowed: &[(Kind, &str)]) -> Vec<Entry<'a>> {
-    let mut entries: Vec<Entry> = Vec::new();
-    for node in workload.descendants() {
-        let inherited =
-            is_named_by_field(node.kind) && entries.iter().any(|entry| entry.is_allowed && entry.path == node.path);
-        for setting in node.settings.iter().filter(|setting| setting.field.name != "rules") {
-            let is_allowed = inherited || allowed.contains(&(node.kind, setting.field.name));
-            entries.push(Entry { path: node.path_of(setting.field.name), node, setting, is_allowed });
+    pub fn verdict(&self, case: &Case) -> Verdict {
+        let (name, findings) = divisions::judge(&case.workload.settings, self.rules, self.compiled);
+        let mut verdict = Verdict { placing: name.clone(), name, findings, failures: Vec::new() };
+        // Rules are written for the references, and would only add noise to any other workload.
+        let table = facts::Table::new(case, self.rules, self.reference.as_ref());
+        for rule in self.rules.rules.iter().filter(|_| self.reference.is_some()) {
+            self.apply(rule, &table, &case.workload.settings, &mut verdict);
         }
+        verdict
     }
-    entries
 }
 
-fn is_named_by_field(kind: Kind) -> bool {
-    matches!(kind, Kind::Accelerator | Kind::Cluster | Kind::Storage)
-}
-
-struct Difference {
-    path: String,
-    message: String,
-    place: Span,
-}
-
-fn differences(workload: &Node, reference: &Node, allowed: &[(Kind, &str)]) -> Vec<Difference> {
-    let mut found = structural_differences(workload, reference);
-    let (own, theirs) = (values(workload, allowed), values(reference, allowed));
-    let mut pairs: BTreeMap<&str, [Option<&Entry>; 2]> = BTreeMap::new();
-    for (side, entries) in [&own, &theirs].into_iter().enumerate() {
-        for entry in entries {
-            pairs.entry(&entry.path).or_default()[side] = Some(entry);
-        }
+impl Rulebook {
+    /// How far down a verdict is: 0 for the first division.
+    pub fn depth_of(&self, verdict: &str) -> usize {
+        self.divisions.iter().position(|division| division.name == verdict).unwrap_or(self.divisions.len())
     }
-    for (path, pair) in pairs {
-        let Some(entry) = pair[0].or(pair[1]) else { continue };
-        // The name of a cluster or a storage means nothing; their fields are compared instead.
-        let is_only_a_name = matches!(entry.setting.field.ty, Type::Block(Kind::Cluster | Kind::Storage));
-        let is_in_unmatched_block = pair.iter().any(Option::is_none) && !is_named_by_field(entry.node.kind);
-        // Blocks of two evaluations can only be compared by name, and text does that exactly.
-        let [value, expected] = pair
-            .map(|side| side.map_or(Some("none".into()), |entry| entry.setting.value.as_ref().map(Value::to_string)));
-        if entry.is_allowed || is_only_a_name || is_in_unmatched_block || value == expected {
-            continue;
-        }
-        let expected = expected.map_or("has no value for it".into(), |expected| format!("has `{expected}`"));
-        found.push(Difference {
-            path: path.into(),
-            message: format!(
-                "`{path}` is `{}`, but the reference `{}` {expected}",
-                value.unwrap_or_default(),
-                reference.name
-            ),
-            place: pair[0].map_or(&workload.span, |entry| entry.node.place_of(entry.setting.field.name)).clone(),
-        });
-    }
-    found
-}
-
-/// Datasets, columns and phases that only one side has, or has in another order.
-fn structural_differences(own: &Node, reference: &Node) -> Vec<Difference> {
-    let mut found = Vec::new();
-    for kind in [Kind::Dataset, Kind::Column, Kind::Phase] {
-        let [names, expected] = [own, reference].map(|node| {
-            let mut names: Vec<&str> = node.children_of(kind).map(|child| child.name.as_str()).collect();
-            if kind == Kind::Dataset {
-                names.sort_unstable();
-            }
-            names
-        });
-        if names != expected {
-            let extra = own.children_of(kind).find(|child| !expected.contains(&child.name.as_str()));
-            found.push(Difference {
-                path: own.path_of(&format!("{kind} blocks")),
-                message: format!(
-                    "the {kind}s of `{}` are [{}], but the reference has [{}]",
-                    own.name,
-                    names.join(", "),
-                    expected.join(", ")
-                ),
-                place: extra.unwrap_or(own).span.clone(),
-            });
-        }
-        for child in own.children_of(kind) {
-            let counterpart = reference.children_of(kind).find(|other| other.name == child.name);
-            found.extend(counterpart.into_iter().flat_map(|other| structural_differences(child, other)));
-        }
-    }
-    found
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::words::{Compression, Element, Format};
+use super::words::{Compression, Convention, Element, Format, Word};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::random::{Distribution, Key};
 
@@ -30,6 +30,8 @@ pub struct Existing {
     pub samples_per_file: Option<u64>,
     pub samples_per_chunk: Option<u64>,
     pub seed: u64,
+    /// Whether DLIO generated them, for a dataset that wlrun would otherwise have.
+    pub is_from_dlio: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,9 @@ pub struct Generated {
     pub path: String,
     /// The storage's folder; `None` is the `--data` location.
     pub root: Option<PathBuf>,
+    /// Whether the workload leaves the names to the layout.
+    pub has_default_names: bool,
+    pub span: Span,
 }
 
 /// All that decides a file's name and bytes, given its index.
@@ -66,6 +71,8 @@ pub struct Content {
     pub chunk_shape: Option<Vec<u64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub samples_per_shard: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Convention>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -236,10 +243,15 @@ impl Content {
             out.push('/');
         }
         let Names { prefix, digits, suffix } = &self.names;
-        _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.format.extension());
+        _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.extension());
         if self.compression == Compression::Gzip && !self.format.has_chunks() {
             out.push_str(".gz");
         }
+    }
+
+    /// Without that of a gzip file.
+    pub fn extension(&self) -> &'static str {
+        if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.extension() }
     }
 
     fn push_folder_name(&self, folder: u64, out: &mut String) {
@@ -276,6 +288,12 @@ impl Dataset {
 
     pub fn generated(&self) -> Option<&Generated> {
         if let Self::Generated(generated) = self { Some(generated) } else { None }
+    }
+
+    pub fn root(&self) -> Option<&Path> {
+        match self {
+            Self::Generated(Generated { root, .. }) | Self::Existing(Existing { root, .. }) => root.as_deref(),
+        }
     }
 
     /// The folder that its files' names are relative to.

@@ -2,8 +2,8 @@
 
 use super::phase::LARGEST_REQUEST;
 use super::types::Type;
-use super::words::{Cache, Compression, Decode, Element, Format, Io, Kind, Open, Order, Word};
-use crate::expr::Value;
+use super::words::{Cache, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order, Precision, Word};
+use crate::expr::{Quantity, Value};
 
 #[derive(Debug)]
 pub struct Field {
@@ -28,8 +28,24 @@ pub enum Preset {
     OwnPath,
 }
 
+impl Preset {
+    /// `None` for a default that depends on the block.
+    pub fn constant(self) -> Option<Value> {
+        Some(match self {
+            Self::Unset | Self::Word("none") => Value::None,
+            Self::Count(count) => Value::count(count),
+            Self::Percent(percent) => Value::Number(Quantity::percent(percent.into())),
+            Self::Bool(value) => Value::Bool(value),
+            Self::Word(word) => Value::Word(word),
+            Self::Text(text) => Value::Text(text.into()),
+            Self::TwiceWorkers | Self::OwnPath => return None,
+        })
+    }
+}
+
 const POSITIVE: Type = Type::Count(1, Value::LARGEST);
 const NATURAL: Type = Type::Count(0, Value::LARGEST);
+const WIDTH: Type = Type::Count(1, 1 << 24);
 const SEED: Type = Type::Count(0, u64::MAX);
 
 macro_rules! table {
@@ -62,6 +78,7 @@ pub const ALL: &[Field] = table! {
         "compression": Type::Words(Compression::WORDS), Word("none"), "The codec of pages, chunks or the whole file.";
         "folders": NATURAL, Count(0), "File `i` goes into subfolder `mod(i, folders)`; 0 means no subfolders.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` becomes its index, padded with zeros.";
+        "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does, and reads those that DLIO generated there in place.";
         "path": Type::Text, OwnPath, "The dataset's folder, relative to its storage.";
         "storage": Type::Block(Kind::Storage), Unset, "Where the dataset lives. Unset, at the `--data` location.";
         "seed": SEED, Count(0), "Seeds sizes, content and which units are popular.";
@@ -73,10 +90,12 @@ pub const ALL: &[Field] = table! {
         "coverage": Type::Ratio, Percent(100), "The share of rows that are not null.";
     }
     Phase {
-        "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat` and `delete`.";
+        "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `save` and `load`.";
         "write": Type::Stream, Unset, "The stream to write.";
         "stat": Type::Stream, Unset, "The files whose metadata is looked up.";
         "delete": Type::Stream, Unset, "The files to remove.";
+        "save": Type::Block(Kind::Model), Unset, "The model to write a checkpoint of, once an epoch.";
+        "load": Type::Block(Kind::Model), Unset, "The model to read a checkpoint of, once an epoch.";
         "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "How often the stream is run. `unlimited` needs `duration`.";
         "steps": POSITIVE, Unset, "A cap on the steps of each epoch.";
         "duration": Type::Time, Unset, "A cap on the time since the first epoch began. All ranks stop on the same step.";
@@ -99,6 +118,28 @@ pub const ALL: &[Field] = table! {
         "rate": Type::Rate, Unset, "An open-loop limit on the whole phase's requests or bytes. Latency counts from the scheduled start.";
         "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote, once an epoch, timed.";
         "shift": Type::Shift, Unset, "Each rank reads the units of the rank, or the host, so many further on.";
+        "every": Type::Period, Unset, "How often a nested phase runs. Steps are counted across epochs. Unset, after each epoch.";
+        "after": Type::Period, Unset, "When a nested phase first runs. Unset, after `every`.";
+        "background": Type::Bool, Bool(false), "Whether the outer phase goes on while a nested one runs.";
+    }
+    Model {
+        "size": Type::Size(1 << 53), Unset, "The bytes of a whole checkpoint, in place of the six dimensions of a transformer.";
+        "layers": Type::Count(1, 100_000), Unset, "The transformer's blocks.";
+        "hidden": WIDTH, Unset, "Its hidden size.";
+        "ffn": WIDTH, Unset, "The width of its feed-forward layers.";
+        "heads": WIDTH, Unset, "Its attention heads.";
+        "kv_heads": WIDTH, Unset, "Its heads for keys and values.";
+        "vocab": WIDTH, Unset, "The size of its vocabulary.";
+        "weights": Type::Words(Precision::WORDS), Word("fp16"), "The type of the weights.";
+        "optimizer": Type::Words(Precision::WORDS), Word("fp32"), "The type of the optimizer's three values for each weight.";
+        "tensor_parallel": WIDTH, Count(1), "The ranks that share each layer.";
+        "pipeline_parallel": WIDTH, Count(1), "The stages that the layers are dealt to.";
+        "data_parallel": WIDTH, Unset, "The copies of the model. Unset, what the ranks leave. If this makes more ranks than there are, the first ones run.";
+        "zero": Type::Count(0, 3), Count(0), "The ZeRO stage. At 0 one copy writes everything; from 1 all copies share the optimizer, and at 3 the weights too.";
+        "keep": Type::Or(&POSITIVE, &["all"]), Word("all"), "How many complete checkpoints stay. Older ones are removed after each save, untimed.";
+        "path": Type::Text, OwnPath, "The folder of its checkpoints, relative to its storage.";
+        "storage": Type::Block(Kind::Storage), Unset, "Where they live. Unset, at the `--data` location.";
+        "seed": SEED, Count(0), "Seeds their content.";
     }
     Accelerator {
         "memory": Type::Size(Value::LARGEST), Unset, "The device's memory.";
@@ -106,15 +147,26 @@ pub const ALL: &[Field] = table! {
     Cluster {
         "hosts": Type::Count(1, 1 << 24), Unset, "How many hosts.";
         "memory": Type::Size(Value::LARGEST), Unset, "The memory of one host.";
+        "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` holds the demand against it.";
     }
     Storage {
         "url": Type::Text, Unset, "A folder, as a path or a `file://` URL. Unset, the `--data` location.";
     }
     Rules {
         "references": Type::Blocks(Kind::Workload), Unset, "The workloads that others are compared with. Required.";
+        "score": Type::Formula, Unset, "The figure of a `series` of runs, or a `record` of figures. Unset, the means over all runs.";
+        "mlpstorage": Type::Formula, Unset, "The shell commands that `export --to mlpstorage` prints, as a list of texts.";
     }
     Division {
         "may_change": Type::Patterns, Unset, "The fields that may differ from the reference, besides those of earlier divisions.";
+    }
+    Rule {
+        "when": Type::Formula, Unset, "Whether the rule applies. Unset, always.";
+        "require": Type::Formula, Unset, "What must be true. Required.";
+        "message": Type::Formula, Unset, "What to say if it is not.";
+        "otherwise": Type::Outcome, Unset, "What the verdict then falls to. Unset, `invalid`.";
+        "suggest": Type::Pattern, Unset, "A field whose smallest value that satisfies the rule is found.";
+        "cites": Type::Text, Unset, "The rule's number in its rule book.";
     }
 };
 
@@ -123,11 +175,9 @@ const RESERVED: &[(Kind, &[&str])] = &[
     (Kind::Workload, &["jobs"]),
     (Kind::Dataset, &["column_order"]),
     (Kind::Column, &["popularity"]),
-    (Kind::Phase, &["copy", "to", "save", "load", "every", "after", "background", "mix", "share", "each", "deliver"]),
+    (Kind::Phase, &["copy", "to", "mix", "share", "each", "deliver"]),
     (Kind::Accelerator, &["link", "interconnect"]),
-    (Kind::Cluster, &["network"]),
     (Kind::Storage, &["endpoints", "scope", "bandwidth", "iops", "latency", "devices", "capacity", "backing"]),
-    (Kind::Rules, &["score"]),
 ];
 
 pub fn is_reserved(kind: Kind, name: &str) -> bool {

@@ -1,6 +1,9 @@
 //! A checked phase. Times are in nanoseconds.
 
-use super::words::{Cache, Decode, Io, Open, Order, Verb};
+use std::sync::Arc;
+
+use super::selection::Selection;
+use super::words::{Cache, Decode, Io, Open, Order, Verb, Word};
 use crate::diagnostic::Span;
 use crate::expr::Stage;
 use crate::random::Distribution;
@@ -11,9 +14,11 @@ pub const LARGEST_REQUEST: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub name: String,
+    /// `save` is a write of a model, and `load` a read.
     pub verb: Verb,
-    /// An index into the workload's datasets.
-    pub dataset: usize,
+    pub target: Target,
+    pub nesting: Option<Nesting>,
+    pub selection: Option<Arc<Selection>>,
     pub stages: Vec<(Stage, Span)>,
     pub stream_span: Span,
     /// `None` is unlimited.
@@ -37,6 +42,41 @@ pub struct Phase {
     pub fsync: bool,
     /// Rank `r` takes the list of rank `r + shift`.
     pub shift: u64,
+}
+
+/// An index into the workload's datasets or models.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Dataset(usize),
+    Model(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Nesting {
+    /// An index into the workload's phases.
+    pub parent: usize,
+    pub cadence: Cadence,
+    /// Otherwise it counts the parent's epochs.
+    pub counts_steps: bool,
+    pub is_background: bool,
+}
+
+/// The counts `first`, `first + every`, and so on.
+#[derive(Clone, Copy, Debug)]
+pub struct Cadence {
+    pub first: u64,
+    pub every: u64,
+}
+
+impl Cadence {
+    /// How many of them are at most `count`.
+    pub fn times_by(self, count: u64) -> u64 {
+        count.checked_sub(self.first).map_or(0, |since| since / self.every + 1)
+    }
+
+    pub fn next_after(self, count: u64) -> u64 {
+        self.first.saturating_add(self.times_by(count).saturating_mul(self.every))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +115,27 @@ impl Slab {
 }
 
 impl Phase {
+    /// The verb as it was written.
+    pub fn verb_word(&self) -> &'static str {
+        match (self.target, self.verb) {
+            (Target::Model(_), Verb::Write) => "save",
+            (Target::Model(_), _) => "load",
+            (_, verb) => verb.word(),
+        }
+    }
+
+    pub fn epoch_noun(&self) -> &'static str {
+        if self.model().is_some() { "checkpoint" } else { "epoch" }
+    }
+
+    pub fn dataset(&self) -> Option<usize> {
+        if let Target::Dataset(index) = self.target { Some(index) } else { None }
+    }
+
+    pub fn model(&self) -> Option<usize> {
+        if let Target::Model(index) = self.target { Some(index) } else { None }
+    }
+
     pub fn slab(&self) -> Slab {
         let slice = |(stage, _): &(Stage, Span)| match *stage {
             Stage::Slice { axis, start, count } => Some((axis, start, count)),

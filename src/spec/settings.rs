@@ -18,6 +18,8 @@ pub struct Node {
     pub span: Span,
     pub doc: Option<String>,
     pub settings: Vec<Setting>,
+    /// What can be read but not set, where it is known.
+    pub readable: Vec<(&'static str, Option<Value>)>,
     /// Inner blocks, and the blocks that fields such as `accelerator` name.
     pub children: Vec<Node>,
     /// Part of the block could not be read, so what it lacks is no news.
@@ -67,6 +69,11 @@ impl Node {
         [self].into_iter().chain(self.children.iter().flat_map(Node::descendants)).collect()
     }
 
+    /// A workload's phases, each before those nested in it.
+    pub fn phases(&self) -> Vec<&Node> {
+        self.descendants().into_iter().filter(|node| node.kind == Kind::Phase).collect()
+    }
+
     /// A workload as a `.wl` file that stands alone. It leaves out the rules, which need their references.
     pub fn to_source(&self) -> String {
         let mut text = String::new();
@@ -95,9 +102,13 @@ impl Node {
     fn write_fields(&self, prefix: &str, out: &mut String) {
         for setting in &self.settings {
             let wanted = match setting.field.ty {
-                Type::Block(kind) => kind == Kind::Accelerator && !setting.is_default,
+                Type::Block(kind) => matches!(kind, Kind::Accelerator | Kind::Model) && !setting.is_default,
                 // The default path depends on which workload declared the dataset.
-                _ => !setting.is_default || (setting.field.name == "path" && self.setting("existing").is_default),
+                _ => {
+                    !setting.is_default
+                        || (setting.field.name == "path"
+                            && (self.kind == Kind::Model || self.setting("existing").is_default))
+                }
             };
             if let (true, Some(value)) = (wanted, &setting.value) {
                 _ = writeln!(out, "{prefix}{} = {value}", setting.field.name);

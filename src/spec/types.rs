@@ -27,13 +27,21 @@ pub enum Type {
     Times,
     Lengths,
     Rate,
+    Bandwidth,
     Shift,
+    /// Steps or epochs.
+    Period,
     Shape,
     Stream,
     Block(Kind),
     Blocks(Kind),
     /// A list of `field` or `KIND.field`, which is read rather than evaluated.
     Patterns,
+    Pattern,
+    /// The name of a division, `warning` or `invalid`, which is read as well.
+    Outcome,
+    /// An expression that is evaluated for each workload or run that is judged.
+    Formula,
     Or(&'static Type, &'static [&'static str]),
 }
 
@@ -42,6 +50,17 @@ impl Type {
         match *self {
             Self::Words(words) | Self::Or(_, words) => words,
             _ => &[],
+        }
+    }
+
+    /// The distance between two neighbouring values, for a type whose smallest fitting value can be sought.
+    pub fn step(&self) -> Option<Quantity> {
+        match self {
+            Self::Count(..) | Self::Lengths => Some(Quantity::count(1)),
+            Self::Size(_) | Self::Sizes => Some(Quantity::new(1, Dimension::SIZE)),
+            Self::Time | Self::Times => Some(Quantity::new((1, 1_000_000), Dimension::TIME)),
+            Self::Or(other, _) => other.step(),
+            _ => None,
         }
     }
 
@@ -58,12 +77,17 @@ impl Type {
             Self::Times => "a time or a distribution".into(),
             Self::Lengths => "a whole number or a distribution".into(),
             Self::Rate => "a rate, such as `200/s` or `100 MB/s`".into(),
+            Self::Bandwidth => "a bandwidth, such as `12.5 GB/s`".into(),
+            Self::Period => "whole steps or epochs, such as `500 steps` or `2 epochs`".into(),
             Self::Shift => "a number of ranks, or of hosts as in `1 host`".into(),
             Self::Shape => "a list of whole numbers".into(),
             Self::Stream => "a dataset or a stream".into(),
             Self::Block(kind) => format!("the name of one `{kind}` block"),
             Self::Blocks(kind) => format!("a list of `{kind}` blocks"),
-            Self::Patterns => "a list of `field` or `KIND.field`".into(),
+            Self::Patterns => "a list of `field`, `KIND.field` or `BLOCK.field`".into(),
+            Self::Pattern => "`field`, `KIND.field` or `BLOCK.field`".into(),
+            Self::Outcome => "a division, `warning` or `invalid`".into(),
+            Self::Formula => "an expression over what is judged".into(),
             Self::Or(other, words) => format!("{}, or {}", other.describe(), human::quoted(*words, "or")),
         }
     }
@@ -104,6 +128,22 @@ impl Type {
                 Dimension::PLAIN => return Err(wrong(Code::MissingUnit)),
                 _ => return Err(wrong(Code::Dimension)),
             },
+            (Self::Bandwidth, Value::Number(rate)) if rate.dimension == Dimension::BANDWIDTH => {
+                return Self::Rate.admit(name, value);
+            }
+            (Self::Period, Value::Number(period))
+                if matches!(period.dimension, Dimension::STEPS | Dimension::EPOCHS) =>
+            {
+                Value::Number(Quantity::new(period.amount, Dimension::PLAIN)).expect_count(1..=Value::LARGEST)?;
+            }
+            (Self::Bandwidth | Self::Period, Value::Number(number)) => {
+                return Err(wrong(if number.dimension == Dimension::PLAIN {
+                    Code::MissingUnit
+                } else {
+                    Code::Dimension
+                }));
+            }
+            (Self::Formula, _) => {}
             (Self::Shift, Value::Number(_)) => _ = without_unit("hosts", value).expect_count(0..=Value::LARGEST)?,
             (Self::Shape, Value::List(axes)) => {
                 let whole = axes.iter().all(|axis| axis.expect_count(1..=LARGEST_SIZE).is_ok());

@@ -39,7 +39,7 @@ words! {
     Kind {
         Workload = "workload", Dataset = "dataset", Column = "column", Phase = "phase",
         Accelerator = "accelerator", Cluster = "cluster", Storage = "storage",
-        Rules = "rules", Division = "division"
+        Model = "model", Rules = "rules", Division = "division", Rule = "rule"
     }
     Format {
         Raw = "raw", Npy = "npy", Npz = "npz", Parquet = "parquet", Tfrecord = "tfrecord",
@@ -52,6 +52,9 @@ words! {
         Uint8 = "uint8", Uint16 = "uint16", Uint32 = "uint32", Uint64 = "uint64",
         Float16 = "float16", Float32 = "float32", Float64 = "float64"
     }
+    Precision { Int8 = "int8", Fp8 = "fp8", Fp16 = "fp16", Bf16 = "bf16", Fp32 = "fp32", Fp64 = "fp64" }
+    Subject { Workload = "workload", Dataset = "dataset", Phase = "phase", Series = "series" }
+    Convention { Dlio = "dlio" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap" }
     Open { PerFile = "per_file", PerUnit = "per_unit" }
@@ -67,14 +70,32 @@ pub fn built_in_words() -> impl Iterator<Item = &'static str> {
 }
 
 impl Kind {
+    /// Whether such a block takes effect only when the field of that name names it.
+    pub fn is_named_by_field(self) -> bool {
+        matches!(self, Self::Accelerator | Self::Cluster | Self::Storage)
+    }
+
     pub fn may_hold(self, inner: Kind) -> bool {
-        use Kind::{Accelerator, Cluster, Column, Dataset, Division, Phase, Rules, Storage, Workload};
+        use Kind::{Accelerator, Cluster, Column, Dataset, Division, Model, Phase, Rule, Rules, Storage, Workload};
         matches!(
             (self, inner),
-            (Workload, Dataset | Phase | Accelerator | Cluster | Storage)
+            (Workload, Dataset | Model | Phase | Accelerator | Cluster | Storage)
+                | (Phase, Phase)
+                | (Model, Storage)
                 | (Dataset, Column | Storage)
-                | (Rules, Division)
+                | (Rules, Division | Rule)
         )
+    }
+}
+
+impl Precision {
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::Int8 | Self::Fp8 => 1,
+            Self::Fp16 | Self::Bf16 => 2,
+            Self::Fp32 => 4,
+            Self::Fp64 => 8,
+        }
     }
 }
 
@@ -99,6 +120,11 @@ impl Format {
             Self::Jpeg => "jpg",
             other => other.word(),
         }
+    }
+
+    /// Whether DLIO has it too, under the same word.
+    pub fn is_in_dlio(self) -> bool {
+        !matches!(self, Self::Raw | Self::Webdataset | Self::Zarr | Self::Lmdb | Self::Safetensors)
     }
 
     /// Has row groups and pages, which only its footer can locate.

@@ -102,8 +102,8 @@ impl<'a> Builder<'a> {
             self.errors.push(error.at(&self.span(&head), "expected a `}` for this block"));
         }
         let base = child(&head, Rule::path).map(|path| self.path(path));
-        let doc = comment_above(&kind);
-        Item::Block(Arc::new(Block { kind, name, base, items: self.items(pair.into_inner()), doc }))
+        let (subject, doc) = (child(&head, Rule::subject).map(|word| self.span(&word)), comment_above(&kind));
+        Item::Block(Arc::new(Block { kind, name, subject, base, items: self.items(pair.into_inner()), doc }))
     }
 
     pub fn expr(&mut self, pair: Pair<Rule>) -> Expr {

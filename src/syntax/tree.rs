@@ -41,6 +41,8 @@ pub struct Field {
 pub struct Block {
     pub kind: Name,
     pub name: Name,
+    /// What follows `for`.
+    pub subject: Option<Name>,
     pub base: Option<Vec<Name>>,
     pub items: Vec<Item>,
     pub doc: Option<String>,

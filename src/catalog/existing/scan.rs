@@ -1,6 +1,7 @@
 //! Turns an `existing` dataset into its files.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -11,7 +12,7 @@ use crate::catalog::{Faults, Tally, disk};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{self, Entry, Files, Index, Layout};
 use crate::human;
-use crate::spec::{Existing, Format};
+use crate::spec::{Existing, Format, Selection};
 use crate::storage::Directory;
 use crate::supervise::Cancel;
 
@@ -25,6 +26,7 @@ pub fn scan(
     dataset: &Existing,
     root: &Path,
     look_inside: bool,
+    selections: &[Arc<Selection>],
     tally: &Tally,
     cancel: &Cancel,
 ) -> Result<Files, Diagnostic> {
@@ -42,6 +44,10 @@ pub fn scan(
         return Err(here(Diagnostic::new(Code::MissingData, message).on(root))
             .help("the glob is relative to `--data`, or to the storage's `url`"));
     }
+    if dataset.is_from_dlio {
+        // DLIO takes the lowest indexes, whichever subfolders they are in.
+        found.par_sort_by(|a, b| a.name.rsplit('/').next().cmp(&b.name.rsplit('/').next()));
+    }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
     let directory = Directory::open(root).map_err(|error| Diagnostic::io("open", root, &error))?;
     let (format, found) = match dataset.format {
@@ -49,6 +55,8 @@ pub fn scan(
         None => one_kind(&directory, found).map_err(here)?,
     };
     let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && format != Format::Raw);
+    // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
+    let is_opaque = dataset.is_from_dlio && !look_inside;
     tally.total.store(found.len() as u64, Relaxed);
     let entry = |(nth, file): (usize, Found)| {
         cancel.check()?;
@@ -57,7 +65,9 @@ pub fn scan(
         let layout = match (format, file.len, spared) {
             (Format::Raw, Some(len), _) => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
                 .map_err(|damage| Faults::Existing(format).damaged(&path(), damage))?,
-            (_, Some(len), Some(samples)) if nth > 0 => return Ok(Entry::unscanned(format, file.name, len, samples)),
+            (_, Some(len), Some(samples)) if nth > 0 || is_opaque => {
+                return Ok(Entry::unscanned(format, file.name, len, samples));
+            }
             _ => index(&directory, format, &file.name)?.layout,
         };
         if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
@@ -81,7 +91,7 @@ pub fn scan(
                     .help("without `samples_per_file`, files may differ"))
             }
             (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
-            _ => Ok(Entry::new(file.name, layout, dataset.samples_per_chunk)),
+            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, selections),
         }
     };
     // Collected in order, so that the error is that of the first bad file.

@@ -1,13 +1,12 @@
 //! A dataset's settings to a typed dataset.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 
+use super::place::{relative, root};
 use super::{Fields, formats};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::expr::Value;
 use crate::human;
-use crate::spec::{Column, Content, Dataset, Existing, Format, Generated, Kind, Names, Node, Sample, local_folder};
+use crate::spec::{Column, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample};
 
 const MOST_COLUMNS: u64 = 100_000;
 
@@ -20,7 +19,7 @@ pub fn lower(fields: Fields) -> Option<Dataset> {
 }
 
 fn existing(mut fields: Fields) -> Option<Existing> {
-    const OF_GENERATED: [&str; 10] = [
+    const OF_GENERATED: [&str; 11] = [
         "sample_size",
         "shape",
         "type",
@@ -30,6 +29,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "compression",
         "folders",
         "names",
+        "layout",
         "path",
     ];
     fields.forbid(&OF_GENERATED, "beside `existing`, since the files decide that");
@@ -49,6 +49,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         seed: fields.count("seed")?,
         glob: relative(&mut fields, "existing", "files")?,
         root: root?,
+        is_from_dlio: false,
     })
 }
 
@@ -71,13 +72,15 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         chunked: false,
         chunk_shape: fields.shape("chunk_shape"),
         samples_per_shard: fields.count("samples_per_shard"),
+        layout: fields.word("layout"),
     };
     formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
     if let Some(message) = formats::excess(files, &content) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
         return None;
     }
-    Some(Generated { name: fields.node.name.clone(), files, content, path: path?, root: root? })
+    let (name, span) = (fields.node.name.clone(), fields.node.place_of("path").clone());
+    Some(Generated { name, files, content, path: path?, root: root?, has_default_names: !fields.is_set("names"), span })
 }
 
 fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
@@ -149,57 +152,15 @@ fn column(mut fields: Fields) -> Option<Column> {
 }
 
 fn names(fields: &mut Fields) -> Option<Names> {
-    let names = Names::try_from(fields.text("names")?.to_string());
+    let names = Names::try_from(match fields.word("layout") {
+        Some(Convention::Dlio) if !fields.is_set("names") => {
+            let total = fields.count("files")?.to_string();
+            format!("img_{}_of_{total}", "#".repeat(total.len()))
+        }
+        _ => fields.text("names")?.to_string(),
+    });
     let reject = |needs| {
         fields.reject(Code::BadPath, "names", format!("`names` must have {needs}"), "for example: \"img_######\"")
     };
     names.map_err(reject).ok()
-}
-
-/// A path in normal form that names `what` inside the storage.
-fn relative(fields: &mut Fields, field: &str, what: &str) -> Option<String> {
-    let path = fields.text(field)?;
-    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    if path.starts_with('/') || parts.is_empty() || parts.contains(&"..") || path.contains(char::is_control) {
-        let message = format!("`{field}` must name {what} inside the storage: relative, and without `..`");
-        fields.reject(
-            Code::BadPath,
-            field,
-            message,
-            "choose the location itself with `--data`, or with a `storage` block's `url`",
-        );
-        return None;
-    }
-    Some(parts.join("/"))
-}
-
-/// The outer `None` is a failure; the inner one is the `--data` location.
-fn root(dataset: &mut Fields) -> Option<Option<PathBuf>> {
-    let Some(node) = dataset.node.children_of(Kind::Storage).next() else { return Some(None) };
-    let Value::Text(url) = node.setting("url").value.as_ref()? else { return Some(None) };
-    let folder = local_folder(Path::new(&**url))
-        .map_err(|error| dataset.errors.push(error.at(node.place_of("url"), "set here")));
-    folder.ok().map(Some)
-}
-
-/// wlrun owns a dataset's whole folder, so none may lie in another's.
-pub fn check_folders<'a>(
-    datasets: impl Iterator<Item = (&'a Node, &'a Option<Dataset>)>,
-    errors: &mut Vec<Diagnostic>,
-) {
-    let mut folders: Vec<_> = datasets
-        .filter_map(|(node, dataset)| {
-            dataset.as_ref()?.generated().map(|dataset| (&dataset.root, Path::new(&dataset.path), node))
-        })
-        .collect();
-    folders.sort_by_key(|(root, path, _)| (*root, *path));
-    for [(outer_root, outer_path, outer), (root, path, node)] in folders.array_windows() {
-        if root == outer_root && path.starts_with(outer_path) {
-            let error =
-                Diagnostic::new(Code::BadPath, format!("datasets `{}` and `{}` share a folder", outer.name, node.name))
-                    .at(node.place_of("path"), format!("in {}", path.display()))
-                    .at(outer.place_of("path"), format!("in {}", outer_path.display()));
-            errors.push(error.help("give each its own `path`; to use part of a dataset, use `take` or `skip`"));
-        }
-    }
 }

@@ -25,6 +25,9 @@ pub fn forbid_others(fields: &mut Fields, format: Format) {
     } else if !fields.is_set("shape") {
         fields.forbid(&["chunk_shape"], "without `shape`");
     }
+    if !format.is_in_dlio() {
+        fields.forbid(&["layout"], &format!("{reason}, which DLIO does not have"));
+    }
     if format != Format::Zarr {
         fields.forbid(&["samples_per_shard"], &reason);
     }

@@ -2,15 +2,22 @@
 
 mod dataset;
 mod formats;
+mod model;
+mod nesting;
 mod phase;
+mod place;
+mod selection;
+
+use std::path::Path;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::{Dimension, Quantity, Shape, Value};
 use crate::random::Distribution;
-use crate::spec::{Change, Kind, Node, Rulebook, Word, Workload};
+use crate::spec::{Change, Dataset, Kind, Model, Node, Phase, Rulebook, Word, Workload};
 
 pub fn workload(
     node: Node,
+    bases: Vec<String>,
     changes: Vec<Change>,
     rules: Option<Rulebook>,
     errors: &mut Vec<Diagnostic>,
@@ -21,28 +28,76 @@ pub fn workload(
         let hosts = Fields { node: cluster, errors: fields.errors }.count("hosts")?;
         Some((hosts, cluster.place_of("hosts").clone()))
     });
-    if node.children_of(Kind::Phase).next().is_none() {
+    // Datasets alone can be generated.
+    if node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
     }
     let datasets: Vec<_> =
         node.children_of(Kind::Dataset).map(|node| dataset::lower(Fields { node, errors })).collect();
-    dataset::check_folders(node.children_of(Kind::Dataset).zip(&datasets), errors);
-    let context = phase::Context { workload: &node, ranks, hosts: hosts.as_ref().map_or(1, |hosts| hosts.0) };
-    let phases: Vec<_> =
-        node.children_of(Kind::Phase).map(|node| phase::lower(Fields { node, errors }, &context)).collect();
+    let models: Vec<_> =
+        node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
+    check_folders(&node, &datasets, &models, errors);
+    let context = phase::Context {
+        workload: &node,
+        datasets: &datasets,
+        ranks,
+        hosts: hosts.as_ref().map_or(1, |hosts| hosts.0),
+    };
+    let phases = phases(&context, errors);
     let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
     Some(Workload {
         name: node.name.clone(),
+        bases,
         ranks: ranks?,
         seed: seed?,
         accelerator,
         hosts,
         datasets: datasets.into_iter().collect::<Option<_>>()?,
-        phases: phases.into_iter().collect::<Option<_>>()?,
+        models: models.into_iter().collect::<Option<_>>()?,
+        phases: phases?,
         rules,
         settings: node,
         changes,
     })
+}
+
+/// Flat, each before those nested in it.
+fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<Phase>> {
+    let (mut phases, mut seen) = (Vec::new(), Vec::<&Node>::new());
+    for outer in context.workload.children_of(Kind::Phase) {
+        let parent = Some((phases.len(), outer));
+        for (node, parent) in
+            [(outer, None)].into_iter().chain(outer.children_of(Kind::Phase).map(|inner| (inner, parent)))
+        {
+            if let Some(first) = seen.iter().find(|other| other.name == node.name) {
+                let error = Diagnostic::new(Code::Repeated, format!("two phases are named `{}`", node.name));
+                errors.push(error.at(&node.span, "again here").at(&first.span, "first here"));
+            }
+            if let Some(deeper) = parent.and(node.children_of(Kind::Phase).next()) {
+                let error = Diagnostic::new(Code::Misplaced, "a nested phase cannot hold another");
+                errors.push(error.at(&deeper.span, "nested twice").help(format!("put it in `{}`", outer.name)));
+            }
+            seen.push(node);
+            phases.push(phase::lower(Fields { node, errors }, parent, context));
+        }
+    }
+    let phases: Vec<Phase> = phases.into_iter().collect::<Option<_>>()?;
+    nesting::check_sharing(&phases, errors);
+    Some(phases)
+}
+
+fn check_folders(
+    workload: &Node,
+    datasets: &[Option<Dataset>],
+    models: &[Option<Model>],
+    errors: &mut Vec<Diagnostic>,
+) {
+    let of_datasets = workload.children_of(Kind::Dataset).zip(datasets).filter_map(|(node, dataset)| {
+        dataset.as_ref()?.generated().map(|dataset| (&dataset.root, Path::new(&dataset.path), node))
+    });
+    let of_models = (workload.children_of(Kind::Model).zip(models))
+        .filter_map(|(node, model)| model.as_ref().map(|model| (&model.root, Path::new(&model.path), node)));
+    place::check_folders(of_datasets.chain(of_models).collect(), errors);
 }
 
 /// Typed access to a block's values. Each getter gives `None` for a field that is unset or failed.

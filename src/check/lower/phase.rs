@@ -1,23 +1,38 @@
 //! A phase's settings to a typed phase.
 
-use super::{Fields, word};
+use std::sync::Arc;
+
+use super::{Fields, nesting, selection, word};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{Dimension, Split, Stage, Value};
 use crate::human;
 use crate::random::Distribution;
-use crate::spec::{Cache, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Rate, Steps, Verb, Word};
+use crate::spec::{
+    Cache, Dataset, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Rate, Selection, Steps, Target, Verb, Word,
+};
 
 const AUTO_REQUEST: u64 = 1 << 20;
+const VERBS: [&str; 6] = ["read", "write", "stat", "delete", "save", "load"];
 
 pub struct Context<'a> {
     pub workload: &'a Node,
+    pub datasets: &'a [Option<Dataset>],
     pub ranks: Option<u64>,
     pub hosts: u64,
 }
 
-pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
-    let verb = verb(&mut fields)?;
-    let steps = steps(&mut fields, verb);
+/// What a verb works on.
+struct Object {
+    target: Target,
+    stages: Vec<(Stage, Span)>,
+    selection: Option<Arc<Selection>>,
+}
+
+/// `parent` is the enclosing phase and its index.
+pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Context) -> Option<Phase> {
+    let nesting = nesting::lower(&mut fields, parent);
+    let (verb_word, verb) = verb(&mut fields)?;
+    let steps = steps(&mut fields, verb_word);
     let unlimited = fields.value("epochs") == Some(&Value::Word("unlimited"));
     if unlimited && !fields.is_set("duration") {
         fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
@@ -25,32 +40,22 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
     if fields.word("io") == Some(Io::Mmap) && fields.count("depth").is_some_and(|depth| depth > 1) {
         fields.forbid(&["depth"], "to `io = mmap`, where a worker waits for each page fault");
     }
-    let stream = fields.value(verb.word())?.as_stream()?;
-    let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
-    let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
-    check_stages(&stream.stages, verb, word(dataset_node, "format"), fields.errors);
-    if verb.changes_data() && !dataset_node.setting("existing").is_default {
-        let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
-        fields.reject(Code::Inapplicable, verb.word(), message, "use a generated dataset");
-    }
-    if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
-        fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
-        if verb == Verb::Delete && context.ranks.is_some_and(|ranks| ranks > 1) {
-            fields.reject(
-                Code::Inapplicable,
-                "delete",
-                "every rank would delete the same files".into(),
-                "add `| shard`",
-            );
+    let Object { target, stages, selection } = match fields.value(verb_word)? {
+        Value::Block(model) => {
+            let index = context.workload.children_of(Kind::Model).position(|node| *node.name == *model.name)?;
+            Object { target: Target::Model(index), stages: Vec::new(), selection: None }
         }
-    }
+        _ => stream(&mut fields, verb, context)?,
+    };
     let node = fields.node;
     Some(Phase {
         name: node.name.clone(),
         verb,
-        dataset,
-        stages: stream.stages.clone(),
-        stream_span: node.place_of(verb.word()).clone(),
+        target,
+        nesting: nesting?,
+        selection,
+        stages,
+        stream_span: node.place_of(verb_word).clone(),
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
         duration: fields.distribution("duration").and_then(|duration| duration.fixed()),
         workers: fields.count("workers")?,
@@ -78,15 +83,50 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Phase> {
     })
 }
 
-fn verb(fields: &mut Fields) -> Option<Verb> {
-    let set: Vec<&str> = Verb::WORDS.iter().copied().filter(|verb| fields.is_set(verb)).collect();
+fn stream(fields: &mut Fields, verb: Verb, context: &Context) -> Option<Object> {
+    let stream = fields.value(verb.word())?.as_stream()?;
+    let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
+    let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
+    check_stages(&stream.stages, verb, word(dataset_node, "format"), fields.errors);
+    if verb.changes_data() && !dataset_node.setting("existing").is_default {
+        let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
+        fields.reject(Code::Inapplicable, verb.word(), message, "use a generated dataset");
+    }
+    if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
+        fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
+        if verb == Verb::Delete && context.ranks.is_some_and(|ranks| ranks > 1) {
+            fields.reject(
+                Code::Inapplicable,
+                "delete",
+                "every rank would delete the same files".into(),
+                "add `| shard`",
+            );
+        }
+    }
+    let selection = stream.stages.iter().find_map(|(stage, span)| {
+        let Stage::Select(picks) = stage else { return None };
+        let selection = selection::lower(picks, span, context.datasets[dataset].as_ref()?);
+        selection.map(Arc::new).map_err(|error| fields.errors.push(error)).ok()
+    });
+    Some(Object { target: Target::Dataset(dataset), stages: stream.stages.clone(), selection })
+}
+
+fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
+    let set: Vec<&str> = VERBS.into_iter().filter(|verb| fields.is_set(verb)).collect();
     let Some((first, others)) = set.split_first() else {
-        fields.missing(&human::quoted(Verb::WORDS, "or"), "for example: `read = data | shuffle | shard`");
+        fields.missing(&human::quoted(VERBS, "or"), "for example: `read = data | shuffle | shard`");
         return None;
     };
     fields.forbid(others, &format!("beside `{first}`: a phase has one verb"));
-    let verb = Verb::from_word(first).filter(|_| others.is_empty())?;
-    let reason = format!("to `{verb}`");
+    let reason = format!("to `{first}`");
+    let verb = match *first {
+        _ if !others.is_empty() => return None,
+        "save" | "load" => {
+            fields.forbid(&["open", "preprocess"], &reason);
+            if *first == "save" { Verb::Write } else { Verb::Read }
+        }
+        word => Verb::from_word(word)?,
+    };
     match verb {
         Verb::Read => fields.forbid(&["fsync"], &reason),
         Verb::Write => fields.forbid(&["decode", "shift"], &reason),
@@ -95,12 +135,12 @@ fn verb(fields: &mut Fields) -> Option<Verb> {
     if verb == Verb::Delete && fields.count("epochs") != Some(1) {
         fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
     }
-    Some(verb)
+    Some((first, verb))
 }
 
-fn steps(fields: &mut Fields, verb: Verb) -> Option<Steps> {
+fn steps(fields: &mut Fields, verb: &str) -> Option<Steps> {
     const STEP_FIELDS: [&str; 7] = ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier"];
-    if verb != Verb::Read {
+    if verb != "read" {
         fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
         return None;
     }
@@ -135,9 +175,15 @@ fn shift(fields: &Fields, context: &Context) -> Option<u64> {
 }
 
 fn check_stages(stages: &[(Stage, Span)], verb: Verb, format: Option<Format>, errors: &mut Vec<Diagnostic>) {
-    let (mut finest, mut is_sharded) = (None, false);
+    let (mut finest, mut is_sharded, mut is_selected) = (None, false, false);
     for (stage, span) in stages {
-        let problem = match (*stage, finest) {
+        let problem = match (stage, finest) {
+            (Stage::Select(_), _) if std::mem::replace(&mut is_selected, true) => {
+                Some(("the columns are already selected".into(), "keep one `select`"))
+            }
+            (Stage::Select(_), _) if verb != Verb::Read => {
+                Some(("only reads choose columns".into(), "remove this stage"))
+            }
             (Stage::Shard(_), _) if std::mem::replace(&mut is_sharded, true) => {
                 Some(("the stream is already sharded".into(), "keep one `shard`"))
             }

@@ -1,6 +1,7 @@
 //! The engine on a virtual clock. Every expected time is worked out by hand from the step formula.
 
 mod faults;
+mod meetings;
 mod pacing;
 mod steps;
 
@@ -15,7 +16,7 @@ use super::run::{EpochReport, Job, Post, Run};
 use super::stats::Distributions;
 use super::stepper::{Stepped, Stepper};
 use crate::clock::{Clock, VirtualClock};
-use crate::plan::Schedule;
+use crate::plan::{Epoch, Schedule};
 use crate::storage::simulated::{Log, Model, Simulated};
 
 const MS: u64 = 1_000_000;
@@ -66,8 +67,16 @@ impl Wake for Flag {
     }
 }
 
-/// Plays the lane and the stepper in turn, and moves the clock on when neither has anything to do.
 fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outcome {
+    run_epoch(&schedule.epoch(0).unwrap(), model, file_slots, &mut |_| unreachable!("no phase is nested"))
+}
+
+/// Given the steps so far, how long a meeting lasts and how much of that is the phase's own time.
+type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
+
+/// Plays the lane and the stepper in turn, and moves the clock on when neither has anything to do.
+fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outcome {
+    let (schedule, mut parting) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
     let job = Arc::new(Job { schedule: schedule.clone(), folder: "data".into(), alignment: 1, clock: clock.clone() });
     let (post, woken) = (Post::new(1), Arc::new(Flag(AtomicBool::new(false))));
@@ -76,10 +85,13 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
     let workers = schedule.ranks * phase.workers;
     let backend = Simulated::new(clock.clone(), workers as usize, model, log.clone());
     let mut lane = Lane::new(0, 0..workers, phase.workers, Box::new(backend), file_slots);
-    let run = Run::begin(&job, &post, &schedule.epoch(0).unwrap(), |_| phase.duration.unwrap_or(u64::MAX));
+    let run = Run::begin(&job, &post, epoch, |_| phase.duration.unwrap_or(u64::MAX));
     let (mut stepper, mut steps) = (phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps)), Vec::new());
     lane.begin_epoch();
     loop {
+        if let Some((_, counted)) = parting.take_if(|(time, _)| *time <= clock.now()) {
+            run.resume(counted);
+        }
         let work = match lane.turn(&run) {
             Turn::Busy => Some(clock.now()),
             Turn::Until(time) => Some(time.min(log.borrow().next_completion())),
@@ -87,13 +99,18 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
         };
         let stepping = match stepper.as_mut().map(|stepper| stepper.advance(clock.now())) {
             Some(Stepped::Until(time)) => Some(time),
+            Some(Stepped::Met(steps)) => {
+                let (lasts, counted) = meet(steps);
+                parting = Some((clock.now() + lasts, counted));
+                Some(u64::MAX)
+            }
             Some(Stepped::Finished(ranks)) => {
                 (stepper, steps) = (None, ranks);
                 None
             }
             None => None,
         };
-        let Some(next) = work.into_iter().chain(stepping).min() else { break };
+        let Some(next) = work.into_iter().chain(stepping).chain(parting.map(|(time, _)| time)).min() else { break };
         if !woken.0.swap(false, Relaxed) {
             assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
             clock.set(next.max(clock.now()));

@@ -53,7 +53,7 @@ impl Worker {
             self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.piece.part));
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
-        cx.run.job.schedule.files.push_name(file, object, &mut name);
+        cx.run.schedule.files.push_name(file, object, &mut name);
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
         let opened = self.control(Action::Open, Request::Open { name: &name, measure }, cx);
         cx.port.name = name;
@@ -75,7 +75,7 @@ impl Worker {
     }
 
     fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
-        let (files, file) = (&cx.run.job.schedule.files, self.piece.file);
+        let (files, file) = (&cx.run.schedule.files, self.piece.file);
         self.file.decoder = layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode));
         (self.file.index, self.file.layout) = (Some(file), layout);
     }
@@ -83,7 +83,7 @@ impl Worker {
     /// Reads the file's index, unless its layout is known.
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
         if self.file.index.is_none() {
-            self.adopt(cx.run.job.schedule.files.layout(self.piece.file), cx);
+            self.adopt(cx.run.schedule.files.layout(self.piece.file), cx);
         }
         while self.file.layout.is_none() {
             self.open(self.piece.file, 0, cx)?;
@@ -96,7 +96,7 @@ impl Worker {
 
     /// Gives the format the end of the file, and requests more of it if that is not enough.
     pub(super) fn feed_index(&mut self, tail: &[u8], cx: &mut Context) -> Step {
-        let schedule = &cx.run.job.schedule;
+        let schedule = &cx.run.schedule;
         if self.file.layout.is_none() {
             match schedule.files.index(self.piece.file, self.file.len, tail, schedule.takes_rows()) {
                 Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),
@@ -112,7 +112,7 @@ impl Worker {
         if std::mem::replace(&mut self.file.is_written, true) || !cx.phase.fsync {
             return;
         }
-        self.file.syncs_on_close = cx.run.job.schedule.takes_whole_files();
+        self.file.syncs_on_close = cx.run.schedule.takes_whole_files();
         if !self.file.syncs_on_close {
             self.own_rank(cx).mark_unsynced(self.piece.file);
         }

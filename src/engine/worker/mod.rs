@@ -199,7 +199,7 @@ impl Worker {
     }
 
     fn start_piece(&mut self, cx: &mut Context) -> Step<Stage> {
-        let (Piece { file, part, .. }, files) = (self.piece, &cx.run.job.schedule.files);
+        let (Piece { file, part, .. }, files) = (self.piece, &cx.run.schedule.files);
         if cx.phase.verb.is_metadata() {
             return Ok(self.start_names(cx));
         }
@@ -237,7 +237,7 @@ impl Worker {
 
     fn next_extent(&mut self, cx: &mut Context) -> Step<bool> {
         if let Some(layout) = self.file.layout.as_ref().filter(|_| self.extents.is_empty() && !self.progress.is_done) {
-            layout.extents(self.piece.part, &cx.run.job.schedule.files.slab, &mut self.progress, &mut self.extents);
+            layout.extents(self.piece.part, &cx.run.schedule.files.slab, &mut self.progress, &mut self.extents);
             self.extents.reverse();
         }
         let extent = match self.encoder.as_mut().map(Encoder::next_extent) {
@@ -268,7 +268,7 @@ impl Worker {
 
     fn drain(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
-        if !cx.phase.fsync || cx.run.job.schedule.takes_whole_files() {
+        if !cx.phase.fsync || cx.run.schedule.takes_whole_files() {
             return Ok(Stage::Close);
         }
         if cx.port.slots_are_scarce {
@@ -340,12 +340,12 @@ impl Worker {
     }
 
     fn faults(&self, cx: &Context) -> Faults {
-        Faults::of(&cx.run.job.schedule.files)
+        Faults::of(&cx.run.schedule.files)
     }
 
     fn path(&self, cx: &Context) -> std::path::PathBuf {
         let file = self.file.index.unwrap_or(self.piece.file);
-        cx.run.job.folder.join(cx.run.job.schedule.files.name(file, self.file.object))
+        cx.run.job.folder.join(cx.run.schedule.files.name(file, self.file.object))
     }
 }
 

@@ -8,13 +8,13 @@ use crate::storage::Request;
 
 impl Worker {
     pub(super) fn start_names(&mut self, cx: &Context) -> Stage {
-        catalog::targets(&cx.run.job.schedule, self.piece.file, &mut self.targets);
+        catalog::targets(&cx.run.schedule, self.piece.file, &mut self.targets);
         self.targets.reverse();
         Stage::Names
     }
 
     pub(super) fn next_name(&mut self, cx: &mut Context) -> Step<Stage> {
-        let files = &cx.run.job.schedule.files;
+        let files = &cx.run.schedule.files;
         let Some(&target) = self.targets.last() else {
             self.deliver(files.samples_in(self.piece.file), self.position, cx.port.now, cx);
             return Ok(self.next_piece(cx));

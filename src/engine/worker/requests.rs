@@ -222,7 +222,7 @@ impl Worker {
 
     pub(super) fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
         // Chunks are decoded together, so the object that is open need not be the damaged one.
-        let files = &cx.run.job.schedule.files;
+        let files = &cx.run.schedule.files;
         let path = match self.file.index.filter(|_| files.format.is_folder()) {
             Some(file) => cx.run.job.folder.join(files.stem(file)),
             None => self.path(cx),

@@ -225,7 +225,10 @@ impl Layout {
                 grid.extents(grid.leading(rows, slab), slab, out);
             }
             Shape::Table(footer) => footer.leading_extents(rows, out),
-            Shape::Opaque { len, .. } => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),
+            Shape::Opaque { len, .. } if is_whole => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),
+            Shape::Opaque { len, samples } => {
+                out.push(Extent::of(rows, 0, *len, share(*len, rows.first, rows.count, *samples), Arrival::AtEnd));
+            }
         }
         progress.rows += out.last().map_or(0, |last| last.rows.count);
         progress.is_done = progress.rows == wanted.count;

@@ -7,6 +7,7 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelectionPolicy, RowSelector,
 };
@@ -55,6 +56,7 @@ fn decode(footer: &Footer, rows: Rows, ranges: Ranges, decoded: &mut Decoded) ->
         ArrowReaderOptions::new().with_skip_arrow_metadata(true),
     )?;
     let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges, metadata)
+        .with_projection(ProjectionMask::leaves(footer.metadata.file_metadata().schema_descr(), footer.leaves.clone()))
         .with_row_groups(vec![group])
         .with_row_selection(vec![RowSelector::skip(skipped as usize), RowSelector::select(rows.count as usize)].into())
         // The other policy decodes skipped pages, which were not read.

@@ -8,13 +8,13 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
 use super::table::Table;
-use super::{MAGIC, chunk};
+use super::{MAGIC, Projection, chunk};
 use crate::format::about::{About, Column};
 use crate::format::damage::guarded;
 use crate::format::extent::share;
 use crate::format::layout::Shape;
 use crate::format::{Damage, Extent, Indexed, Rows};
-use crate::spec::{Content, Element, LARGEST_REQUEST, Sample};
+use crate::spec::{Content, Element, LARGEST_REQUEST, Sample, Selection};
 
 /// What PyArrow reads first, in the hope that it holds the footer.
 pub const FIRST_TAIL: u64 = 64 << 10;
@@ -24,8 +24,10 @@ const SHORTEST_FILE: u64 = 12;
 #[derive(Debug)]
 pub struct Footer {
     pub(super) metadata: Arc<ParquetMetaData>,
-    /// The dataset and the index of a generated file.
+    /// The dataset, with only the columns that are read, and the index of a generated file.
     pub(super) origin: Option<(Arc<Content>, u64)>,
+    /// The leaf columns that are read, in the file's order.
+    pub(super) leaves: Vec<usize>,
     /// The row after each row group.
     ends: Vec<u64>,
     len: u64,
@@ -41,7 +43,13 @@ fn codec_name(column: &ColumnChunkMetaData) -> String {
 }
 
 impl Footer {
-    pub fn read(origin: Option<(&Arc<Content>, u64)>, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
+    pub fn read(
+        origin: Option<(&Arc<Content>, u64)>,
+        projection: Option<&Projection>,
+        len: u64,
+        tail: &[u8],
+        by_rows: bool,
+    ) -> Result<Indexed, Damage> {
         Damage::unless_inside("a Parquet file", 0, SHORTEST_FILE, len)?;
         if tail.is_empty() {
             return Ok(Indexed::NeedsTail(len.min(FIRST_TAIL)));
@@ -66,12 +74,21 @@ impl Footer {
             let rows = metadata.row_groups().iter().map(|group| group.num_rows().clamp(0, 1 << 40) as u64);
             let mut ends: Vec<u64> = rows.collect();
             (1..ends.len()).for_each(|group| ends[group] += ends[group - 1]);
-            let footer = Self { metadata, origin: origin.map(|(content, file)| (content.clone(), file)), ends, len };
+            let leaves = (0..metadata.file_metadata().schema_descr().num_columns()).collect();
+            let selected = |content| projection.and_then(|projection| projection.content.as_ref()).unwrap_or(content);
+            let own = origin.map(|(content, file)| (Arc::clone(selected(content)), file));
+            let mut footer = Self { metadata, origin: own, leaves, ends, len };
             if !footer.is_sound() {
                 return Err(Damage::at(len - 8, "its footer places pages outside the file"));
             }
             if origin.is_some_and(|(content, _)| !footer.agrees_with(content)) {
                 return Err(Damage::new("its footer does not describe this dataset's rows and columns"));
+            }
+            if let Some(projection) = projection {
+                footer.leaves = footer.leaves_of(&projection.selection);
+                if footer.leaves.is_empty() {
+                    return Err(Damage::new("it has none of the selected columns"));
+                }
             }
             Ok(Indexed::Done(Shape::Table(Arc::new(footer)).into()))
         })
@@ -100,6 +117,30 @@ impl Footer {
             && self.metadata.file_metadata().schema_descr().num_columns() == widths(&content.sample).count()
     }
 
+    /// The two names of each leaf: that of its top-level column, and its dotted path.
+    fn names(&self) -> impl Iterator<Item = [String; 2]> {
+        let leaves = self.metadata.file_metadata().schema_descr().columns().iter();
+        leaves.map(|leaf| [leaf.path().parts()[0].clone(), leaf.path().string()])
+    }
+
+    fn leaves_of(&self, selection: &Selection) -> Vec<usize> {
+        let is_chosen = |(_, [column, path]): &(usize, [String; 2])| {
+            selection.contains(column) || (self.origin.is_none() && selection.contains(path))
+        };
+        self.names().enumerate().filter(is_chosen).map(|(leaf, _)| leaf).collect()
+    }
+
+    /// The bytes of a selection, and its ranges in a row group; or else a name that matches nothing, and all names.
+    pub fn measure(&self, selection: &Selection) -> Result<(u64, u64), (String, Vec<String>)> {
+        let names: Vec<String> = self.names().flatten().collect();
+        if let Some(text) = selection.unmatched(&names) {
+            return Err((text.into(), names));
+        }
+        let leaves = self.leaves_of(selection);
+        let bytes = (0..self.ends.len()).map(|group| self.stored_of(&leaves, group)).sum();
+        Ok((bytes, leaves.chunk_by(|a, b| a + 1 == *b).count() as u64))
+    }
+
     fn page_indexes(&self, group: usize) -> Option<&Vec<parquet::file::page_index::offset_index::OffsetIndexMetaData>> {
         self.metadata.offset_index()?.get(group).filter(|columns| !columns.is_empty())
     }
@@ -121,7 +162,12 @@ impl Footer {
     }
 
     fn stored(&self, group: usize) -> u64 {
-        if self.group(group).count == 0 { 0 } else { self.metadata.row_group(group).compressed_size() as u64 }
+        self.stored_of(&self.leaves, group)
+    }
+
+    fn stored_of(&self, leaves: &[usize], group: usize) -> u64 {
+        let sizes = leaves.iter().map(|leaf| self.metadata.row_group(group).column(*leaf).compressed_size() as u64);
+        if self.group(group).count == 0 { 0 } else { sizes.sum() }
     }
 
     pub fn totals(&self) -> (u64, u64) {
@@ -167,17 +213,19 @@ impl Footer {
 
     /// The pages that hold `rows` of a row group or, without a page index, its column chunks.
     fn ranges(&self, group: usize, rows: Rows) -> Vec<(i64, i64)> {
-        let columns = self.metadata.row_group(group).columns();
+        let columns = self.leaves.iter().map(|leaf| self.metadata.row_group(group).column(*leaf));
         let Some(indexes) = self.page_indexes(group) else {
-            return columns.iter().map(|column| (start_of(column), column.compressed_size())).collect();
+            return columns.map(|column| (start_of(column), column.compressed_size())).collect();
         };
-        let of_columns = columns.iter().zip(indexes).flat_map(|(column, index)| {
-            let pages = index.page_locations();
-            let holding = |row: u64| pages.partition_point(|page| page.first_row_index <= row as i64) - 1;
-            let dictionary = Some((start_of(column), pages[0].offset - start_of(column))).filter(|(_, len)| *len > 0);
-            let wanted = pages[holding(rows.first)..=holding(rows.end() - 1)].iter();
-            dictionary.into_iter().chain(wanted.map(|page| (page.offset, page.compressed_page_size.into())))
-        });
+        let of_columns =
+            columns.zip(self.leaves.iter().filter_map(|leaf| indexes.get(*leaf))).flat_map(|(column, index)| {
+                let pages = index.page_locations();
+                let holding = |row: u64| pages.partition_point(|page| page.first_row_index <= row as i64) - 1;
+                let dictionary =
+                    Some((start_of(column), pages[0].offset - start_of(column))).filter(|(_, len)| *len > 0);
+                let wanted = pages[holding(rows.first)..=holding(rows.end() - 1)].iter();
+                dictionary.into_iter().chain(wanted.map(|page| (page.offset, page.compressed_page_size.into())))
+            });
         of_columns.collect()
     }
 
@@ -187,7 +235,7 @@ impl Footer {
             let values = column.unencoded_byte_array_data_bytes().or(defined).unwrap_or(column.num_values());
             (values as u64).saturating_mul(width)
         };
-        let columns = self.metadata.row_group(group).columns().iter();
+        let columns = self.leaves.iter().map(|leaf| self.metadata.row_group(group).column(*leaf));
         columns.zip(widths(&content.sample)).map(bytes).fold(0, u64::saturating_add)
     }
 

@@ -2,11 +2,13 @@
 
 mod decode;
 mod footer;
+mod projection;
 mod table;
 mod writer;
 
 pub use decode::Gatherer;
 pub use footer::Footer;
+pub use projection::Projection;
 pub use writer::Writer;
 
 use super::canvas::{Canvas, Draft};
@@ -53,7 +55,7 @@ impl FileFormat for Parquet {
         }
         object.expect_magic(MAGIC, "a Parquet file")?;
         loop {
-            match Footer::read(None, object.size(), &tail, false)? {
+            match Footer::read(None, None, object.size(), &tail, false)? {
                 Indexed::NeedsTail(len) => tail = object.bytes("the footer", object.size() - len, len)?,
                 Indexed::Done(layout) => {
                     let about =
@@ -113,8 +115,8 @@ fn row_framing(sample: &Sample) -> f64 {
     }
 }
 
-fn column_count(content: &Content) -> u64 {
-    if let Sample::Columns(columns) = &content.sample { columns.iter().map(|column| column.count).sum() } else { 1 }
+fn column_count(sample: &Sample) -> u64 {
+    if let Sample::Columns(columns) = sample { columns.iter().map(|column| column.count).sum() } else { 1 }
 }
 
 pub fn footer_bytes(content: &Content) -> f64 {
@@ -122,7 +124,7 @@ pub fn footer_bytes(content: &Content) -> f64 {
     // The statistics of a binary column hold the start of its least and its greatest value.
     let extremes =
         if let Sample::Bytes(_) = content.sample { content.sample.mean_bytes().min(64.0) * 2.0 } else { 0.0 };
-    50.0 + column_count(content) as f64 * (FOOTER_PER_COLUMN + chunks as f64 * (FOOTER_PER_CHUNK + extremes))
+    50.0 + column_count(&content.sample) as f64 * (FOOTER_PER_COLUMN + chunks as f64 * (FOOTER_PER_CHUNK + extremes))
 }
 
 /// What opening a file of `len` bytes reads: a first guess, and the whole footer if that is longer.
@@ -130,31 +132,32 @@ pub fn tail_bytes(len: u64, footer: u64) -> u64 {
     len.min(footer::FIRST_TAIL) + if footer > footer::FIRST_TAIL { footer } else { 0 }
 }
 
-pub fn estimate(content: &Content, part: Part, request: u64) -> Estimate {
+pub fn estimate(content: &Content, projection: Option<&Projection>, part: Part, request: u64) -> Estimate {
     let (rows, page_rows) = (rows_of(content, part), rows_per_page(content));
-    let columns = column_count(content);
-    let payload_per_row = content.sample.mean_bytes();
-    let stored = |rows: u64| {
-        rows as f64 * (payload_per_row + row_framing(&content.sample))
-            + (rows.div_ceil(page_rows) * columns) as f64 * PAGE_HEADER
+    let stored = |sample: &Sample, rows: u64| {
+        rows as f64 * (sample.mean_bytes() + row_framing(sample))
+            + (rows.div_ceil(page_rows) * column_count(sample)) as f64 * PAGE_HEADER
     };
-    let mut estimate = Estimate { payload: rows.count as f64 * payload_per_row, is_rough: true, ..Estimate::default() };
     let group = chunk(content, rows.first / content.samples_per_chunk);
     // The rows that are read together, and how often.
     let mut runs = [(group.count, rows.count / group.count), (rows.count % group.count, 1)];
-    let mut ranges = 1;
     if rows.count < group.count {
         let page_start = (rows.first - group.first) / page_rows * page_rows;
         runs = [(page_rows.min(group.count - page_start), 1), (0, 0)];
-        ranges = if group.count > page_rows { columns } else { 1 };
     }
-    for (count, times) in runs.into_iter().filter(|(count, _)| *count > 0) {
-        estimate.add_ranges(times * ranges, stored(count) as u64 / ranges, request);
-        estimate.decoded_at_once = estimate.decoded_at_once.max(stored(count) as u64);
-        estimate.framing += times as f64 * (stored(count) - count as f64 * payload_per_row);
-        estimate.over_read += count.saturating_sub(rows.count) as f64 * payload_per_row;
+    let mut estimate = Estimate { is_rough: true, ..Estimate::default() };
+    for sample in projection.map_or(std::slice::from_ref(&content.sample), |projection| &projection.runs) {
+        let per_row = sample.mean_bytes();
+        let ranges = if rows.count < group.count && group.count > page_rows { column_count(sample) } else { 1 };
+        estimate.payload += rows.count as f64 * per_row;
+        estimate.decoded_at_once += stored(sample, runs[0].0) as u64;
+        for (count, times) in runs.into_iter().filter(|(count, _)| *count > 0) {
+            estimate.add_ranges(times * ranges, stored(sample, count) as u64 / ranges, request);
+            estimate.framing += times as f64 * (stored(sample, count) - count as f64 * per_row);
+            estimate.over_read += count.saturating_sub(rows.count) as f64 * per_row;
+        }
     }
     let footer = footer_bytes(content);
-    estimate.index_bytes = tail_bytes((stored(content.samples_per_file) + footer) as u64, footer as u64) as f64;
-    estimate
+    let len = stored(&content.sample, content.samples_per_file) + footer;
+    Estimate { index_bytes: tail_bytes(len as u64, footer as u64) as f64, ..estimate }
 }

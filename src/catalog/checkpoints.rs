@@ -1,0 +1,182 @@
+//! A model's folder of checkpoints, locked, and the ledger that says which of them are whole.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::clean::{remove_file, remove_folder};
+use super::folder::{self, LOCK_NAME, Lock};
+use super::{Tally, marker};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::format::Files;
+use crate::spec::{Checkpoint, Model};
+use crate::storage::Directory;
+use crate::supervise::Cancel;
+
+const SCHEMA: &str = "wlrun.checkpoints/1";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ledger {
+    schema: String,
+    /// The checkpoints below this number are wlrun's.
+    claimed: u64,
+    /// Those that every rank has synced, oldest first.
+    complete: Vec<u64>,
+    spec: Checkpoint,
+}
+
+impl Ledger {
+    /// The ledger at a model's place, or an empty one if wlrun may start there. Changes nothing.
+    pub fn peek(model: &Model, data: &Path) -> Result<Self, Diagnostic> {
+        let path = model.folder(data);
+        match Self::read(&path)? {
+            Some(found) => {
+                marker::check_spec("checkpoints", &found.spec, &model.checkpoint, &model.name, &path).map(|()| found)
+            }
+            None => folder::check_is_empty(&path, marker::LEDGER_NAME).map(|()| Self::empty(model)),
+        }
+    }
+
+    pub fn empty(model: &Model) -> Self {
+        Self { schema: SCHEMA.into(), claimed: 0, complete: Vec::new(), spec: model.checkpoint.clone() }
+    }
+
+    fn read(folder: &Path) -> Result<Option<Self>, Diagnostic> {
+        marker::read_json(&folder.join(marker::LEDGER_NAME), SCHEMA)
+    }
+
+    fn write(&self, directory: &Directory) -> Result<(), Diagnostic> {
+        marker::write_json(directory, marker::LEDGER_NAME, self)
+    }
+
+    pub fn complete(&self) -> &[u64] {
+        &self.complete
+    }
+
+    /// Enters a checkpoint as the newest, and gives those that `keep` then has no room for.
+    pub fn enter(&mut self, number: u64, keep: Option<u64>) -> Vec<u64> {
+        self.complete.retain(|known| *known != number);
+        self.complete.push(number);
+        let surplus = keep.map_or(0, |keep| self.complete.len().saturating_sub(keep as usize));
+        self.complete.drain(..surplus).collect()
+    }
+
+    /// What epoch `nth` of a load of `epochs` reads: the newest so many, oldest first, and round again.
+    pub fn to_load(&self, epochs: Option<u64>, nth: u64) -> Option<u64> {
+        let newest = &self.complete[self.complete.len().saturating_sub(epochs.unwrap_or(u64::MAX) as usize)..];
+        nth.checked_rem(newest.len() as u64).map(|index| newest[index as usize])
+    }
+
+    /// How many more checkpoints storage must hold at once during so many saves.
+    pub fn room_for(&self, saves: u64, keep: Option<u64>) -> u64 {
+        let fresh = saves - self.complete.iter().filter(|number| **number < saves).count() as u64;
+        keep.map_or(fresh, |keep| saves.min((keep + 1).saturating_sub(self.complete.len() as u64).max(1)))
+    }
+}
+
+pub fn none_complete(model: &str, path: &Path) -> Diagnostic {
+    Diagnostic::new(Code::MissingData, format!("{} holds no complete checkpoint of `{model}`", path.display()))
+        .on(path)
+        .help(format!("run a phase with `save = {model}` first, in the same `exec` or an earlier one"))
+}
+
+pub struct Checkpoints {
+    pub directory: Arc<Directory>,
+    pub model: Model,
+    /// With the number of saves that this run has begun.
+    ledger: Mutex<(Ledger, u64)>,
+    _lock: File,
+}
+
+impl Checkpoints {
+    /// With an exclusive lock, the folder is made if it does not exist.
+    pub fn open(model: &Model, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
+        let path = model.folder(data);
+        if Ledger::peek(model, data)?.claimed == 0 && mode == Lock::Exclusive {
+            folder::create(&path)?;
+        }
+        let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
+        let lock = folder::lock(&directory, mode)?;
+        let ledger = Mutex::new((Ledger::peek(model, data)?, 0));
+        Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, _lock: lock }))
+    }
+
+    fn locked(&self) -> MutexGuard<'_, (Ledger, u64)> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn to_load(&self, epochs: Option<u64>, nth: u64) -> Option<u64> {
+        self.locked().0.to_load(epochs, nth)
+    }
+
+    /// Makes an empty folder for this run's next checkpoint, in place of an earlier run's, and gives its number.
+    pub fn begin_save(&self, cancel: &Cancel) -> Result<u64, Diagnostic> {
+        let (ledger, saves) = &mut *self.locked();
+        let (number, name) = (*saves, Checkpoint::folder_name(*saves));
+        let (is_known, path) = (number < ledger.claimed, self.directory.path.join(&name));
+        if !is_known && !matches!(self.directory.len_of(&name), Ok(None)) {
+            return Err(folder::foreign(&self.directory.path, &name));
+        }
+        *saves += 1;
+        ledger.claimed = ledger.claimed.max(number + 1);
+        ledger.complete.retain(|known| *known != number);
+        ledger.write(&self.directory)?;
+        if is_known {
+            remove(&self.directory, &ledger.spec, number, &Tally::default(), cancel)?;
+        }
+        fs::create_dir_all(&path).map_err(|error| Diagnostic::io("create", &path, &error))?;
+        Ok(number)
+    }
+
+    /// Enters a checkpoint that every rank has written, once it is durable.
+    pub fn commit(&self, number: u64, files_are_synced: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let path = self.directory.path.join(Checkpoint::folder_name(number));
+        let synced = Directory::open(&path)
+            .and_then(|own| if files_are_synced { own.sync() } else { own.sync_file_system() })
+            .and_then(|()| self.directory.sync());
+        synced.map_err(|error| Diagnostic::io("sync", &path, &error))?;
+        let (ledger, _) = &mut *self.locked();
+        let dropped = ledger.enter(number, self.model.keep);
+        ledger.write(&self.directory)?;
+        dropped.into_iter().try_for_each(|old| remove(&self.directory, &ledger.spec, old, &Tally::default(), cancel))
+    }
+}
+
+fn remove(
+    directory: &Directory,
+    spec: &Checkpoint,
+    number: u64,
+    tally: &Tally,
+    cancel: &Cancel,
+) -> Result<(), Diagnostic> {
+    let (files, folder) = (Files::checkpoint(spec, number), directory.path.join(Checkpoint::folder_name(number)));
+    for file in 0..if folder.exists() { files.count } else { 0 } {
+        tally.files.fetch_add(remove_file(directory, &files.stem(file))?, Relaxed);
+        cancel.check()?;
+    }
+    _ = fs::remove_dir(folder);
+    Ok(())
+}
+
+/// Goes by the ledger rather than the workload, so it also removes the checkpoints of another model.
+pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
+    let path = model.folder(data);
+    if Ledger::read(&path)?.is_none() && (!path.join(LOCK_NAME).exists() || path.join(marker::NAME).exists()) {
+        return Ok(());
+    }
+    let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
+    let _lock = folder::lock(&directory, Lock::Exclusive)?;
+    if let Some(mut ledger) = Ledger::read(&path)? {
+        ledger.complete.clear();
+        marker::unless_disk_full(ledger.write(&directory))?;
+        tally.total.store(ledger.claimed, Relaxed);
+        for number in 0..ledger.claimed {
+            remove(&directory, &ledger.spec, number, tally, cancel)?;
+            tally.done.fetch_add(1, Relaxed);
+        }
+    }
+    remove_folder(&directory, marker::LEDGER_NAME, Path::new(&model.path).components().count())
+}

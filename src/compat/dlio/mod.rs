@@ -1,0 +1,15 @@
+//! DLIO's configs and summaries.
+//!
+//! `config` holds a YAML's keys under their newest names, `import` writes a workload from them, and
+//! `export` goes the other way. `loader` has what the two must agree on.
+
+mod config;
+mod export;
+mod import;
+mod keys;
+mod loader;
+pub mod summary;
+
+pub use config::{Config, Overrides, is_override};
+pub use export::{Exported, export};
+pub use import::{Imported, import};

@@ -1,0 +1,140 @@
+//! `wlrun lint RESULTS`: sorts the runs of a tree into series, and judges and scores each.
+
+mod evidence;
+
+use std::path::{Path, PathBuf};
+
+use super::compiler::{Compiler, Workload};
+use super::error::Error;
+use super::verdict::hosts_of;
+use crate::check::{self, Program};
+use crate::compat::results;
+use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::expr::Value;
+use crate::plan::{self, Plan};
+use crate::result::{Audited, Finding, LINT_SCHEMA, Lint, Run};
+use crate::rules::{self, Case, INVALID};
+use crate::spec::Rulebook;
+use evidence::Evidence;
+
+/// A run, and the workload that it ran if that can be told.
+struct Witnessed {
+    path: PathBuf,
+    run: Run,
+    workload: Option<Workload>,
+}
+
+pub fn is_results(path: &Path) -> bool {
+    let is_json = path.extension().is_some_and(|extension| extension == "json");
+    is_json || (path.is_dir() && !path.with_added_extension("wl").is_file())
+}
+
+impl Compiler {
+    pub(crate) fn audit(&self, root: &Path) -> Result<Lint, Error> {
+        let given = self.rules.as_ref().map(|rules| check::rules_alone(&Program::load(rules, &super::sources::Disk)));
+        let (given, tree) = (given.transpose().map_err(Error::all)?, results::find(root).map_err(Error::one)?);
+        let mut evidence = Evidence { compiler: self, rules: given.as_ref(), findings: tree.findings.clone() };
+        let mut runs = evidence.read(&tree)?;
+        runs.retain(|own| {
+            self.choice.workload.is_none()
+                || own.workload.as_ref().map(|own| &own.spec.name) == self.choice.workload.as_ref()
+        });
+        let mut findings = evidence.findings;
+        if runs.is_empty() {
+            let of = self.choice.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
+            let error = Diagnostic::new(Code::NoResults, format!("{} holds no run{of}", root.display()));
+            findings.push(error.help("a run is wlrun's `result.json`, or DLIO's `summary.json`"));
+            return Err(Error::all(findings));
+        }
+
+        let rules = given.or_else(|| runs.iter().find_map(|own| own.workload.as_ref()?.spec.rules.clone()));
+        let mut series = Vec::new();
+        while let Some(key) = runs.first().map(Witnessed::series_key) {
+            let known = findings.len();
+            let audited =
+                judge(runs.extract_if(.., |own| own.series_key() == key).collect(), rules.as_ref(), &mut findings);
+            if !runs.is_empty() || !series.is_empty() {
+                let from = format!("{} in {}", audited.workload.as_deref().unwrap_or("the runs"), audited.runs[0]);
+                findings[known..]
+                    .iter_mut()
+                    .for_each(|finding| finding.message = format!("{from}: {}", finding.message));
+            }
+            series.push(audited);
+        }
+        findings.sort_by_key(|finding| finding.severity == Severity::Pending);
+        let only = series.first().filter(|_| series.len() == 1);
+        let verdicts = series.iter().filter_map(|own| own.verdict.clone());
+        Ok(Lint {
+            schema: LINT_SCHEMA,
+            workload: only.and_then(|only| only.workload.clone()),
+            rules: rules.as_ref().map(|rules| rules.name().into()),
+            verdict: rules.as_ref().and_then(|rules| verdicts.max_by_key(|verdict| rules.depth_of(verdict))),
+            findings: findings.into_iter().map(Finding::new).collect(),
+            score: only.and_then(|only| only.score.clone()),
+            divisions: rules.iter().flat_map(|rules| &rules.divisions).map(|division| division.name.clone()).collect(),
+            series,
+        })
+    }
+}
+
+impl Witnessed {
+    /// A submission has a tree for each of its systems, which are judged apart.
+    fn series_key(&self) -> (Option<(String, Option<String>)>, Option<PathBuf>) {
+        let system =
+            self.path.ancestors().find(|folder| folder.ends_with("training") || folder.ends_with("checkpointing"));
+        (
+            self.workload.as_ref().map(|own| (own.spec.name.clone(), own.spec.accelerator.clone())),
+            system.map(Path::to_owned),
+        )
+    }
+}
+
+fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<Diagnostic>) -> Audited {
+    let (mut runs, mut workloads): (Vec<(Run, Value)>, Vec<Workload>) = Default::default();
+    for Witnessed { run, workload, .. } in members {
+        let record =
+            workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));
+        runs.push((run, record));
+        let text = |own: &Workload| (own.spec.settings.to_source(), own.dlio_overrides.clone());
+        workloads.extend(workload.filter(|own| workloads.iter().all(|known| text(known) != text(own))));
+    }
+    let Some(last) = workloads.last() else {
+        let names: Vec<String> = runs.iter().map(|(run, _)| run.name.clone()).collect();
+        if rules.is_some() {
+            let error = Diagnostic::new(Code::NoReference, format!("nothing tells which workload {} ran", names[0]));
+            findings.push(error.help(
+                "keep DLIO's `config.yaml` or `overrides.yaml` with it, or name the reference with `--workload`",
+            ));
+        }
+        let score = rules::plain_score(runs.iter().map(|(run, _)| run)).filter(|_| rules.is_none());
+        return Audited {
+            workload: None,
+            accelerator: None,
+            ranks: None,
+            verdict: rules.map(|_| INVALID.into()),
+            score,
+            runs: names,
+        };
+    };
+    let (mut verdicts, mut score, known) = (Vec::new(), None, findings.len());
+    for workload in &workloads {
+        let plan = Plan::new(&workload.spec, &plan::generated_files(&workload.spec)).ok();
+        let case = Case { runs: &runs, is_series: true, ..workload.case(plan.as_ref(), hosts_of(&runs)) };
+        let mut judgement = workload.judge(&case);
+        score = workload.score(&case, &mut judgement.findings);
+        verdicts.extend(
+            judgement
+                .verdict
+                .zip(workload.spec.rules.as_ref())
+                .map(|(verdict, rules)| (rules.depth_of(&verdict), verdict)),
+        );
+        let warnings = workload.notes.iter().filter(|note| note.code == Code::UnknownKey).cloned();
+        for finding in warnings.chain(judgement.findings) {
+            let is_new = findings[known..]
+                .iter()
+                .all(|other| (other.name(), &other.message) != (finding.name(), &finding.message));
+            findings.extend(is_new.then_some(finding));
+        }
+    }
+    last.audited(verdicts.into_iter().max().map(|(_, verdict)| verdict), score, &runs)
+}

@@ -1,0 +1,108 @@
+//! Runs the phases inside another when they are due, in the foreground or on a thread of their own.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::data::Session;
+use super::phase::{Guests, PhaseRun};
+use crate::diagnostic::Diagnostic;
+use crate::result::{PhaseResult, Warning};
+use crate::spec::{Cadence, Nesting};
+use crate::supervise::{self, Cancel, TICK};
+
+pub struct Nested {
+    nesting: Nesting,
+    /// The count of steps or epochs at which it next runs.
+    due: u64,
+    /// `None` while it is in the background.
+    run: Option<PhaseRun>,
+    away: Option<Receiver<(PhaseRun, Result<(), Diagnostic>)>>,
+    /// Its own, since it must also stop when its parent fails.
+    cancel: Cancel,
+    /// The training time that it has cost.
+    stall: Duration,
+}
+
+impl Nested {
+    pub fn new(nesting: &Nesting, run: PhaseRun) -> Self {
+        let (nesting, due) = (nesting.clone(), nesting.cadence.first);
+        Self { nesting, due, run: Some(run), away: None, cancel: Cancel::default(), stall: Duration::ZERO }
+    }
+
+    /// Takes it back from the background, if it ends within `patience`.
+    fn collect(&mut self, patience: Duration) -> Result<(), Diagnostic> {
+        let ended = match self.away.as_ref().map(|away| away.recv_timeout(patience)) {
+            None | Some(Err(RecvTimeoutError::Timeout)) => return Ok(()),
+            Some(Err(RecvTimeoutError::Disconnected)) => Err(supervise::internal("a phase ended without a result")),
+            Some(Ok((run, ended))) => {
+                self.run = Some(run);
+                ended
+            }
+        };
+        self.away = None;
+        ended
+    }
+
+    pub fn wait(&mut self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        while self.away.is_some() {
+            cancel.check()?;
+            self.collect(TICK)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the time spent waiting for its last turn in the background to end.
+    fn start(&mut self, session: &mut Session) -> Result<Duration, Diagnostic> {
+        self.collect(Duration::ZERO)?;
+        let since = self.away.is_some().then(Instant::now);
+        self.wait(session.cancel)?;
+        let waited = since.map_or(Duration::ZERO, |since| since.elapsed());
+        self.stall += waited;
+        let Some(mut run) = self.run.take() else { return Ok(waited) };
+        if !self.nesting.is_background {
+            let (before, ended) = (run.elapsed(), run.run(session, &mut Vec::new()));
+            self.stall += run.elapsed() - before;
+            self.run = Some(run);
+            return ended.map(|()| waited);
+        }
+        let ((back, away), data, cancel) = (mpsc::channel(), session.data.to_owned(), self.cancel.clone());
+        supervise::spawn("wlrun-nested", move || {
+            let ended = run.run(&mut Session { data: &data, cancel: &cancel, progress: &mut |_| {} }, &mut Vec::new());
+            _ = back.send((run, ended));
+        })?;
+        self.away = Some(away);
+        Ok(waited)
+    }
+
+    /// Stops it if it still runs, and fills `result`.
+    pub fn finish(mut self, result: &mut PhaseResult, warnings: &mut Vec<Warning>) {
+        self.cancel.0.store(true, Relaxed);
+        _ = self.wait(&Cancel::default());
+        self.run.into_iter().for_each(|run| run.finish(result, warnings));
+        result.stall_seconds = Some(self.stall.as_secs_f64());
+    }
+}
+
+impl Guests for Vec<Nested> {
+    fn meetings(&self, steps: u64) -> Vec<Cadence> {
+        let by_steps = self.iter().filter(|nested| nested.nesting.counts_steps);
+        by_steps.map(|nested| Cadence { first: nested.due - steps, ..nested.nesting.cadence }).collect()
+    }
+
+    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Duration, Diagnostic> {
+        let mut waited = Duration::ZERO;
+        for nested in self {
+            let count = if nested.nesting.counts_steps { steps } else { epochs };
+            if count >= nested.due {
+                nested.due = nested.nesting.cadence.next_after(count);
+                waited += nested.start(session)?;
+            }
+        }
+        Ok(waited)
+    }
+
+    fn check(&mut self) -> Result<(), Diagnostic> {
+        self.iter_mut().try_for_each(|nested| nested.collect(Duration::ZERO))
+    }
+}

@@ -1,0 +1,82 @@
+//! What a phase works on during a run: a dataset, or a model's checkpoints.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::stored::Stored;
+use crate::catalog::{self, Checkpoints, LOCK_NAME};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::engine::EpochReport;
+use crate::plan::{Epoch, Schedule};
+use crate::spec::Verb;
+use crate::storage::Directory;
+use crate::supervise::Cancel;
+
+/// A phase in the background may share it with the one in front.
+#[derive(Clone)]
+pub enum Object {
+    Dataset(Arc<Mutex<Stored>>),
+    Model(Arc<Checkpoints>),
+}
+
+fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
+    stored.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Object {
+    pub fn directory(&self) -> Arc<Directory> {
+        match self {
+            Self::Dataset(stored) => locked(stored).directory.clone(),
+            Self::Model(checkpoints) => checkpoints.directory.clone(),
+        }
+    }
+
+    /// What direct I/O must be aligned to here.
+    pub fn direct_alignment(&self) -> Result<u64, Diagnostic> {
+        let directory = self.directory();
+        let (path, probed) = match self {
+            Self::Dataset(stored) => (&directory.path, locked(stored).direct_alignment()),
+            Self::Model(_) => (&directory.path, directory.direct_alignment(LOCK_NAME)),
+        };
+        probed.map_err(|error| Diagnostic::io("probe", path, &error))?.ok_or_else(|| {
+            Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
+                .on(path)
+                .help("use `io = buffered`")
+        })
+    }
+
+    /// Does what must be done, untimed, before a phase.
+    pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).begin(schedule, cancel) } else { Ok(()) }
+    }
+
+    /// Makes an epoch ready, untimed. It is number `nth` of this time that the phase runs, and `index` of all.
+    pub fn epoch(&self, schedule: &Schedule, index: u64, nth: u64, cancel: &Cancel) -> Result<Epoch, Diagnostic> {
+        let number = match (self, schedule.phase.verb) {
+            (Self::Dataset(_), Verb::Write) => return schedule.epoch(index),
+            (Self::Dataset(stored), _) => {
+                let epoch = schedule.epoch(index)?;
+                return locked(stored).check_is_written(&epoch).map(|()| epoch);
+            }
+            (Self::Model(checkpoints), Verb::Write) => {
+                let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
+                cancel.supervise(move || checkpoints.begin_save(&own_cancel), || {})?
+            }
+            (Self::Model(checkpoints), _) => checkpoints
+                .to_load(schedule.phase.epochs, nth)
+                .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, &checkpoints.directory.path))?,
+        };
+        schedule.with_checkpoint(number).epoch(index)
+    }
+
+    /// Takes note, untimed, of what an epoch has written or removed.
+    pub fn end_epoch(&self, schedule: &Schedule, report: &EpochReport, cancel: &Cancel) -> Result<(), Diagnostic> {
+        match (self, schedule.files.as_checkpoint()) {
+            (Self::Dataset(stored), _) => locked(stored).note_epoch(schedule, report),
+            (Self::Model(checkpoints), Some((_, number))) if schedule.phase.verb == Verb::Write => {
+                let (checkpoints, is_synced, own_cancel) = (checkpoints.clone(), schedule.phase.fsync, cancel.clone());
+                cancel.supervise(move || checkpoints.commit(number, is_synced, &own_cancel), || {})
+            }
+            _ => Ok(()),
+        }
+    }
+}

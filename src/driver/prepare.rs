@@ -1,0 +1,148 @@
+//! Gets the datasets and models of a run ready, and locks them.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::data::Session;
+use super::object::Object;
+use super::stored::Stored;
+use crate::catalog::{self, Checkpoints, Folder, Generation, Ledger, Lock, Need};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::format::Files;
+use crate::human;
+use crate::plan::Plan;
+use crate::spec::{Dataset, Generated, Phase, Verb, Workload};
+use crate::storage::Directory;
+
+/// `exec` generates this much unasked.
+const MOST_IMPLICIT_BYTES: u128 = 10 << 30;
+
+/// For each dataset or model, unless no phase that runs uses it.
+type Objects = Vec<Option<Object>>;
+
+impl Session<'_> {
+    /// Gives the datasets and the models.
+    pub fn prepare(
+        &mut self,
+        workload: &Workload,
+        files: &[Option<Files>],
+        phases: &[Phase],
+        plan: &Plan,
+    ) -> Result<(Objects, Objects), Diagnostic> {
+        let needs = self.room_for_checkpoints(workload, phases, plan)?;
+        let mut datasets = Vec::new();
+        for (index, (folder, files)) in
+            self.prepare_folders(workload, phases, needs)?.into_iter().zip(files).enumerate()
+        {
+            let creates =
+                workload.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
+            let stored = match (folder, files.clone()) {
+                (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
+                (_, Some(files)) if files.are_existing() => {
+                    let root = workload.datasets[index].folder(self.data);
+                    Some(Stored::existing(
+                        Directory::open(&root).map_err(|error| Diagnostic::io("open", &root, &error))?,
+                        files,
+                    ))
+                }
+                _ => None,
+            };
+            datasets.push(stored.map(|stored| Object::Dataset(Arc::new(Mutex::new(stored)))));
+        }
+        let models = workload.models.iter().enumerate().map(|(index, model)| {
+            let saves =
+                phases.iter().filter(|phase| phase.model() == Some(index)).map(|phase| phase.verb == Verb::Write).max();
+            let open = |saves| Checkpoints::open(model, self.data, if saves { Lock::Exclusive } else { Lock::Shared });
+            saves.map(|saves| open(saves).map(Object::Model)).transpose()
+        });
+        Ok((datasets, models.collect::<Result<_, _>>()?))
+    }
+
+    /// Fails if a load would find nothing.
+    fn room_for_checkpoints(
+        &self,
+        workload: &Workload,
+        phases: &[Phase],
+        plan: &Plan,
+    ) -> Result<Vec<Need>, Diagnostic> {
+        let mut needs = Vec::new();
+        for (index, model) in workload.models.iter().enumerate() {
+            let uses: Vec<&Phase> = phases.iter().filter(|phase| phase.model() == Some(index)).collect();
+            let (Some(first), path) = (uses.first(), model.folder(self.data)) else { continue };
+            // A `duration` may end the saves after the first.
+            let count = |phase: &&Phase| match &phase.nesting {
+                _ if phase.duration.is_some() => 1,
+                Some(nesting) if workload.phases[nesting.parent].duration.is_some() => 1,
+                Some(_) => plan.phase(&phase.name).and_then(|planned| planned.epochs).unwrap_or(1),
+                None => phase.epochs.unwrap_or(1),
+            };
+            let saves = uses.iter().filter(|phase| phase.verb == Verb::Write).map(count).fold(0, u64::saturating_add);
+            let ledger = Ledger::peek(model, self.data)?;
+            if ledger.complete().is_empty()
+                && (saves == 0 || (first.verb == Verb::Read && first.nesting.is_none()))
+                && uses.iter().any(|phase| phase.verb == Verb::Read)
+            {
+                return Err(catalog::none_complete(&model.name, &path));
+            }
+            let (more, checkpoint) = (ledger.room_for(saves, model.keep), &model.checkpoint);
+            let (files, bytes) =
+                (more.saturating_mul(checkpoint.files()), u128::from(more) * u128::from(checkpoint.bytes()));
+            needs.push(Need { path, files, bytes });
+        }
+        Ok(needs)
+    }
+
+    /// Locks the folder of each generated dataset that `phases` use, generating what they need and lack.
+    fn prepare_folders(
+        &mut self,
+        workload: &Workload,
+        phases: &[Phase],
+        others: Vec<Need>,
+    ) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
+        let uses = |dataset: usize| phases.iter().filter(move |phase| phase.dataset() == Some(dataset));
+        let mut lacking = Vec::new();
+        for (index, dataset) in workload.datasets.iter().enumerate() {
+            let (Some(first), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
+            if !Folder::is_complete(dataset, self.data)? && first.verb != Verb::Write {
+                match workload.first_writer(index) {
+                    Some(writer) => return Err(not_written(dataset, writer, self.data)),
+                    None => lacking.push(dataset),
+                }
+            }
+        }
+        let generations = self.survey(&lacking, false)?;
+        let bytes: u128 = generations.iter().map(|generation| generation.bytes).sum();
+        if bytes > MOST_IMPLICIT_BYTES {
+            let message =
+                format!("{} of data is missing, and `exec` generates at most 10 GiB", human::bytes(bytes as f64));
+            return Err(Diagnostic::new(Code::MissingData, message)
+                .help("run `wlrun gen` first, with the same source, `--set` and `--data`"));
+        }
+        catalog::check_space(generations.iter().map(Generation::need).chain(others))?;
+
+        let mut generations = lacking.into_iter().zip(generations).peekable();
+        let mut open = |(index, dataset): (usize, &Dataset)| {
+            let Some(dataset) = dataset.generated() else { return Ok(None) };
+            let is_written = uses(index).any(|phase| phase.verb.changes_data());
+            Ok(Some(match generations.next_if(|(lacking, _)| lacking.name == dataset.name) {
+                _ if uses(index).next().is_none() => return Ok(None),
+                Some((_, generation)) if is_written => self.fill(dataset, generation)?.0,
+                Some((_, generation)) => {
+                    self.fill(dataset, generation).and_then(|(folder, _)| folder.share().map(|()| folder))?
+                }
+                None => Folder::open(dataset, self.data, if is_written { Lock::Exclusive } else { Lock::Shared })?,
+            }))
+        };
+        workload.datasets.iter().enumerate().map(&mut open).collect()
+    }
+}
+
+fn not_written(dataset: &Generated, writer: &Phase, data: &Path) -> Diagnostic {
+    let path = dataset.folder(data);
+    Diagnostic::new(
+        Code::MissingData,
+        format!("dataset `{}` at {} has not been written in full", dataset.name, path.display()),
+    )
+    .on(&path)
+    .help(format!("run phase `{}` in the same `exec`, or to its end in an earlier one", writer.name))
+}

@@ -1,0 +1,40 @@
+//! Ranks meet between steps for a nested phase.
+
+use super::{MS, Outcome, latency, run_epoch, small_files};
+use crate::spec::Cadence;
+
+/// Ten steps of 10 ms on each of two ranks, whose data takes 1 ms. Gives the step counts at which they met.
+fn meeting(phase: &str, cadence: Cadence, meeting: (u64, u64)) -> (Outcome, Vec<u64>) {
+    let schedule = small_files(2, 20, &format!("read = data | shard; batch = 1; compute = 10 ms; {phase}"));
+    let (mut epoch, mut met) = (schedule.epoch(0).unwrap(), Vec::new());
+    epoch.meetings = vec![cadence];
+    let outcome = run_epoch(&epoch, latency(MS), 2, &mut |steps| {
+        met.push(steps);
+        meeting
+    });
+    (outcome, met)
+}
+
+#[test]
+fn a_foreground_phase_is_left_out_of_the_time_and_the_au() {
+    for phase in ["", "barrier = false"] {
+        let (outcome, met) = meeting(phase, Cadence { first: 2, every: 3 }, (500 * MS, 0));
+        assert_eq!(met, [2, 5, 8]);
+        assert_eq!((outcome.report.elapsed, outcome.au()), (101 * MS, vec![Some(1.0); 2]));
+    }
+}
+
+#[test]
+fn waiting_for_a_background_phase_lowers_the_au() {
+    let (outcome, met) = meeting("", Cadence { first: 4, every: 4 }, (45 * MS, 45 * MS));
+    assert_eq!(met, [4, 8]);
+    // Nine counted steps of 10 ms, and two waits of 45 ms.
+    assert_eq!((outcome.report.elapsed, outcome.au()), (191 * MS, vec![Some(0.5); 2]));
+}
+
+#[test]
+fn reading_ahead_goes_on_through_a_meeting_but_no_further_than_the_window() {
+    let (outcome, _) = meeting("prefetch = 2", Cadence { first: 3, every: 100 }, (500 * MS, 0));
+    let before_parting = outcome.request_times().iter().filter(|time| **time < 531).count();
+    assert_eq!(before_parting, 2 * (3 + 2));
+}

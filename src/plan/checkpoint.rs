@@ -1,0 +1,84 @@
+//! The plan of a model, and of the phases that save or load it.
+
+use serde::Serialize;
+
+use super::summary::PhasePlan;
+use crate::spec::{Checkpoint, Model, Phase, State};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ModelPlan {
+    pub name: String,
+    pub path: String,
+    pub parameters: Option<u64>,
+    pub tensor_parallel: u64,
+    pub pipeline_parallel: u64,
+    pub data_parallel: u64,
+    pub zero: u64,
+    /// These figures are of one checkpoint, as far as the workload's ranks write it.
+    pub files: u64,
+    pub bytes: u64,
+    pub fewest_bytes_per_rank: u64,
+    pub most_bytes_per_rank: u64,
+}
+
+impl ModelPlan {
+    pub fn new(model: &Model) -> Self {
+        let checkpoint = &model.checkpoint;
+        let of_ranks = (0..checkpoint.writing_ranks()).map(|rank| checkpoint.lengths_of(rank).sum::<u64>());
+        let (fewest, most, bytes) =
+            of_ranks.fold((u64::MAX, 0, 0), |(fewest, most, sum), own| (own.min(fewest), own.max(most), sum + own));
+        Self {
+            name: model.name.clone(),
+            path: model.path.clone(),
+            parameters: match &checkpoint.state {
+                State::Transformer(model) => Some(model.parameters() as u64),
+                State::Bytes(_) => None,
+            },
+            tensor_parallel: checkpoint.tensor_parallel,
+            pipeline_parallel: checkpoint.pipeline_parallel,
+            data_parallel: checkpoint.data_parallel,
+            zero: checkpoint.zero,
+            files: checkpoint.files(),
+            bytes,
+            fewest_bytes_per_rank: fewest,
+            most_bytes_per_rank: most,
+        }
+    }
+}
+
+impl PhasePlan {
+    /// An epoch is one checkpoint, and a sample one of its files.
+    pub(super) fn of_checkpoint(phase: &Phase, model: &Model) -> Self {
+        let (checkpoint, files) = (&model.checkpoint, model.checkpoint.files().into());
+        let (mut bytes, mut requests, mut smallest, mut largest) = (0, 0, u64::MAX, 0);
+        for len in checkpoint.lengths() {
+            (bytes, requests) = (bytes + u128::from(len), requests + u128::from(len.div_ceil(phase.request)));
+            (smallest, largest) = (smallest.min((len - 1) % phase.request + 1), largest.max(len.min(phase.request)));
+        }
+        let in_flight = in_flight(phase, checkpoint);
+        Self {
+            model: Some(model.name.clone()),
+            samples_per_epoch: files,
+            bytes_per_epoch: bytes,
+            bytes_are_exact: true,
+            requests_per_epoch: requests,
+            requests_are_exact: true,
+            opens_per_epoch: files,
+            opens_are_exact: true,
+            smallest_request_bytes: smallest,
+            largest_request_bytes: largest,
+            requests_in_flight: in_flight,
+            reachable_depth: phase.depth.min(checkpoint.lengths().max().unwrap_or(0).div_ceil(phase.request)),
+            memory_bytes: u128::from(in_flight) * u128::from(largest.next_multiple_of(4096)),
+            ..Self::blank(phase)
+        }
+    }
+}
+
+fn in_flight(phase: &Phase, checkpoint: &Checkpoint) -> u64 {
+    let of_rank = |rank| {
+        let longest = checkpoint.lengths_of(rank).max().unwrap_or(0);
+        phase.workers.min(checkpoint.files_of(rank).count() as u64) * phase.depth.min(longest.div_ceil(phase.request))
+    };
+    (0..checkpoint.writing_ranks()).map(of_rank).sum()
+}

@@ -1,0 +1,74 @@
+//! The text of `wlrun lint`: verdicts and scores.
+
+use console::Style;
+
+use super::page::Page;
+use crate::expr::Dimension;
+use crate::human::{self, counted};
+use crate::result::{Audited, Finding, Lint, Score};
+use crate::rules::INVALID;
+
+const MIB: f64 = (1 << 20) as f64;
+
+pub fn verdict(lint: &Lint, colour: bool) -> String {
+    let (mut page, workload) = (Page::new(colour), lint.workload.as_deref().unwrap_or("the results"));
+    let with = |severity: &str| lint.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+    let warnings =
+        if with("warning") > 0 { format!(", {}", counted(with("warning"), "warning")) } else { String::new() };
+    let line = match (&lint.verdict, &lint.rules) {
+        (Some(verdict), Some(rules)) => {
+            let is = if lint.workload.is_some() { "is" } else { "are" };
+            format!("{workload} {is} {} under {rules}{}\n", styled(&page, verdict), pending(&lint.findings))
+        }
+        _ => format!("{workload}: {}{warnings}, and no rules to give a verdict\n", counted(with("error"), "mistake")),
+    };
+    lint.series.iter().for_each(|series| audited(&mut page, series));
+    if lint.series.is_empty() {
+        line
+    } else {
+        format!("{}\n{line}wlrun's verdicts and scores are never official.\n", page.finish())
+    }
+}
+
+pub(super) fn pending(findings: &[Finding]) -> String {
+    match findings.iter().filter(|finding| finding.severity == "pending").count() {
+        0 => String::new(),
+        count => format!(", with {} pending", counted(count as u64, "check")),
+    }
+}
+
+fn styled(page: &Page, verdict: &str) -> String {
+    page.styled(if verdict == INVALID { Style::new().red() } else { Style::new().green() }.bold(), verdict)
+}
+
+fn audited(page: &mut Page, series: &Audited) {
+    let accelerator = series.accelerator.as_ref().map_or(String::new(), |name| format!(" of {name}"));
+    let ranks = series.ranks.map(|ranks| counted(ranks, "rank") + &accelerator);
+    let verdict = series.verdict.as_ref().map(|verdict| styled(page, verdict));
+    let facts: Vec<String> =
+        ranks.into_iter().chain([counted(series.runs.len() as u64, "run")]).chain(verdict).collect();
+    page.heading(&format!("series {}", series.workload.as_deref().unwrap_or("of an unknown workload")), &facts);
+    page.row("runs", series.runs.join(", "));
+    match &series.score {
+        Some(score) => figures(page, score),
+        None => page.row("score", "none: a run did not finish, or a figure is missing"),
+    }
+}
+
+fn figures(page: &mut Page, score: &Score) {
+    let rate = score.samples_per_second.map(|rate| page.strong(&format!("{rate:.2} samples/s")));
+    let au = score.au.map(|au| format!("AU {:.2}%", (au * 1e4).floor() / 100.0));
+    let headline: Vec<String> =
+        rate.into_iter().chain(au).chain([format!("from {}", counted(score.runs, "run"))]).collect();
+    page.row("score", headline.join(" · "));
+    for (name, value, dimension) in &score.others {
+        let shown = match *dimension {
+            // MLPerf Storage publishes binary units.
+            Dimension::BANDWIDTH => format!("{} ({:.2} MiB/s)", human::bandwidth(*value), value / MIB),
+            Dimension::SIZE => human::bytes(*value),
+            Dimension::TIME => human::seconds(*value),
+            _ => format!("{value:.2}"),
+        };
+        page.row("", format!("{name}: {shown}"));
+    }
+}

@@ -1,0 +1,31 @@
+//! A model's part of the text of `wlrun plan`.
+
+use super::page::Page;
+use crate::human::{bytes, count, counted, large};
+use crate::plan::ModelPlan;
+use crate::spec::{Model, State};
+
+pub fn describe(page: &mut Page, spec: &Model, plan: &ModelPlan) {
+    let checkpoint = &spec.checkpoint;
+    let place = spec.root.as_ref().map_or(spec.path.clone(), |root| root.join(&spec.path).display().to_string());
+    let parameters = plan.parameters.map(|parameters| format!("{} parameters", large(parameters as f64)));
+    let facts: Vec<String> = parameters.into_iter().chain([format!("in {place}/")]).collect();
+    page.heading(&format!("model {}", spec.name), &facts);
+    if let State::Transformer(model) = &checkpoint.state {
+        page.row("state", format!("{} weights, {} optimizer", model.weights, model.optimizer));
+    }
+    let factors =
+        format!("tensor {} × pipeline {} × data {}", plan.tensor_parallel, plan.pipeline_parallel, plan.data_parallel);
+    page.row("spread", format!("over {}: {factors}; ZeRO {}", counted(checkpoint.all_ranks(), "rank"), plan.zero));
+    if checkpoint.ranks < checkpoint.all_ranks() {
+        page.row("", format!("a subset: only the first {} run", count(checkpoint.ranks)));
+    }
+    let size = page.strong(&bytes(plan.bytes as f64));
+    page.row("checkpoint", format!("{size} ({} B) in {}", count(plan.bytes), counted(plan.files, "file")));
+    let each = match [plan.fewest_bytes_per_rank, plan.most_bytes_per_rank].map(|own| bytes(own as f64)) {
+        [fewest, most] if fewest == most => most,
+        [fewest, most] => format!("{fewest} to {most}"),
+    };
+    page.row("writers", format!("{}, each with {each}", counted(checkpoint.writing_ranks(), "rank")));
+    page.row("keeps", spec.keep.map_or("all".into(), |keep| format!("the newest {}", count(keep))));
+}

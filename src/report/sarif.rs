@@ -1,0 +1,44 @@
+//! Findings as SARIF 2.1.0, which code hosts and editors show in place.
+
+use serde_json::{Value, json};
+
+use crate::result::Finding;
+
+/// `properties` holds what SARIF has no place for, such as the verdict.
+pub fn sarif(findings: &[Finding], properties: Value) -> Value {
+    let mut codes: Vec<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
+    codes.sort_unstable();
+    codes.dedup();
+    let rules: Vec<Value> = codes.iter().map(|code| json!({ "id": code })).collect();
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": { "name": "wlrun", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+            "columnKind": "unicodeCodePoints",
+            "results": findings.iter().map(result).collect::<Vec<_>>(),
+            "properties": properties,
+        }],
+    })
+}
+
+fn result(finding: &Finding) -> Value {
+    let text = finding.help.as_ref().map_or(finding.message.clone(), |help| format!("{}\n{help}", finding.message));
+    // SARIF's `open` is a rule that lacks what it takes to decide, and only a failure may have a level.
+    let (kind, level) = if finding.severity == "pending" { ("open", "none") } else { ("fail", &*finding.severity) };
+    let location = finding.file.as_ref().map(|file| {
+        json!({ "physicalLocation": {
+            "artifactLocation": { "uri": uri(file) },
+            "region": { "startLine": finding.line, "startColumn": finding.column },
+        }})
+    });
+    json!({ "ruleId": finding.code, "kind": kind, "level": level, "message": { "text": text }, "locations": Vec::from_iter(location) })
+}
+
+fn uri(path: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    (if path.starts_with('/') { "file://" } else { "" }).to_owned() + &path.bytes().map(escape).collect::<String>()
+}

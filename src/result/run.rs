@@ -1,0 +1,136 @@
+//! A finished run, by wlrun or another tool, as far as rules and scores need it. `None` is not known.
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+use crate::expr::Dimension;
+
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// For people: its folder, or its number.
+    pub name: String,
+    pub is_complete: Option<bool>,
+    /// In seconds, on the clock of its first host.
+    pub start: Option<f64>,
+    pub end: Option<f64>,
+    /// Of a run made in two invocations, the time between them.
+    pub handover: Option<f64>,
+    pub hosts: Option<u64>,
+    /// That of all hosts.
+    pub memory: Option<f64>,
+    /// Whether the results were saved on the file system under test.
+    pub shares_file_system: Option<bool>,
+    pub phases: Vec<Figures>,
+}
+
+/// A phase's figures. As in MLPerf Storage, each is the mean of its epochs' own.
+#[derive(Clone, Debug, Default)]
+pub struct Figures {
+    pub name: String,
+    pub epochs: Option<u64>,
+    pub au: Option<f64>,
+    pub samples_per_second: Option<f64>,
+    pub steady_samples_per_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub seconds_per_epoch: Option<f64>,
+    pub cache_cleared: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Score {
+    pub samples_per_second: Option<f64>,
+    pub au: Option<f64>,
+    /// How many runs count towards it.
+    pub runs: u64,
+    pub others: Vec<(String, f64, Dimension)>,
+}
+
+impl Run {
+    /// From the JSON of `wlrun exec`.
+    pub fn from_result(name: String, result: &Value) -> Self {
+        let time = |key: &str| Some(result[key].as_str()?.parse::<jiff::Timestamp>().ok()?.as_duration().as_secs_f64());
+        Self {
+            name,
+            is_complete: result["status"].as_str().map(|status| status == "complete"),
+            start: time("started_at"),
+            end: time("finished_at"),
+            handover: Some(0.0),
+            hosts: result["hosts"].as_u64(),
+            memory: result["host"]["memory_bytes"].as_f64(),
+            shares_file_system: result["shares_file_system"].as_bool(),
+            phases: result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),
+        }
+    }
+
+    pub fn phase(&self, name: &str) -> Option<&Figures> {
+        self.phases.iter().find(|phase| phase.name == name)
+    }
+
+    /// The first phase with an AU, or else the first that ran.
+    pub fn headline(&self) -> Option<&Figures> {
+        self.phases.iter().find(|phase| phase.au.is_some()).or(self.phases.iter().find(|phase| phase.has_run()))
+    }
+
+    pub fn may_be_scored(&self) -> bool {
+        self.is_complete != Some(false)
+    }
+
+    /// Whether `later` ran only phases that come after all that this one ran.
+    pub fn is_continued_by(&self, later: &Self) -> bool {
+        let last = self.phases.iter().rposition(Figures::has_run);
+        let first = later.phases.iter().position(Figures::has_run);
+        last.zip(first).is_some_and(|(last, first)| last < first) && self.phases.len() == later.phases.len()
+    }
+
+    pub fn continue_with(&mut self, later: Self) {
+        self.handover = later.start.zip(self.end).map(|(start, end)| start - end);
+        self.is_complete = self.is_complete.zip(later.is_complete).map(|(first, second)| first && second);
+        (self.name, self.end) = (format!("{} and {}", self.name, later.name), later.end);
+        self.phases
+            .iter_mut()
+            .zip(later.phases)
+            .filter(|(_, other)| other.has_run())
+            .for_each(|(own, other)| *own = other);
+    }
+}
+
+impl Figures {
+    fn has_run(&self) -> bool {
+        self.epochs != Some(0)
+    }
+
+    fn from_result(phase: &Value) -> Self {
+        let is_scored = matches!(phase["status"].as_str(), Some("complete" | "capped"));
+        let epochs = phase["epochs"].as_array().filter(|_| is_scored).map_or(&[][..], Vec::as_slice);
+        let mean = |figure: &dyn Fn(&Value) -> Option<f64>| {
+            let values: Vec<f64> = epochs.iter().filter_map(figure).filter(|value| value.is_finite()).collect();
+            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+        };
+        let rate = |key: &str| mean(&|epoch| Some(epoch[key].as_f64()? / epoch["seconds"].as_f64()?));
+        Self {
+            name: phase["name"].as_str().unwrap_or_default().into(),
+            epochs: phase["epochs_run"].as_u64(),
+            au: phase["au"].as_f64(),
+            samples_per_second: rate("samples"),
+            steady_samples_per_second: mean(&|epoch| epoch["steady_samples_per_second"].as_f64()),
+            bytes_per_second: rate("bytes"),
+            seconds_per_epoch: mean(&|epoch| epoch["seconds"].as_f64()),
+            cache_cleared: match phase["cache"]["outcome"].as_str() {
+                Some("evicted" | "needless") => Some(phase["cache"]["policy"] == "cold"),
+                Some("kept" | "failed") => Some(false),
+                _ => None,
+            },
+        }
+    }
+}
+
+impl Serialize for Score {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("samples_per_second", &self.samples_per_second)?;
+        map.serialize_entry("au", &self.au)?;
+        map.serialize_entry("runs", &self.runs)?;
+        self.others.iter().try_for_each(|(name, value, _)| map.serialize_entry(name, value))?;
+        map.end()
+    }
+}

@@ -1,0 +1,67 @@
+//! Built-in advice: what is allowed, but seldom meant. Each lint is a file, and changes no verdict.
+
+mod demand_above_network;
+mod dropped_samples;
+mod fits_in_memory;
+mod no_shard;
+mod tiny_files;
+mod unreachable_depth;
+mod unused;
+
+use crate::diagnostic::{Diagnostic, Severity, Span};
+use crate::expr::Value;
+use crate::plan::{DatasetPlan, PhasePlan, Plan};
+use crate::spec::{Kind, Node, Phase, Workload};
+
+pub struct Context<'a> {
+    pub workload: &'a Workload,
+    pub plan: Option<&'a Plan>,
+    /// The declarations that nothing names, each with its kind.
+    pub unnamed: &'a [(&'a str, Span)],
+    /// That of the host that lints.
+    pub own_memory: u64,
+}
+
+/// A phase with all that is known of it.
+struct Subject<'a> {
+    spec: &'a Phase,
+    node: &'a Node,
+    plan: Option<&'a PhasePlan>,
+    dataset: Option<(&'a Node, &'a DatasetPlan)>,
+}
+
+pub fn advise(context: &Context) -> Vec<Diagnostic> {
+    let (workload, mut found) = (context.workload, unused::check(context));
+    for (spec, node) in workload.phases.iter().zip(workload.settings.phases()) {
+        let dataset = spec.dataset().and_then(|index| {
+            let node = workload.settings.children_of(Kind::Dataset).nth(index)?;
+            Some((node, context.plan?.datasets.iter().find(|planned| planned.name == node.name)?))
+        });
+        let phase = Subject { spec, node, plan: context.plan.and_then(|plan| plan.phase(&spec.name)), dataset };
+        let lints = [
+            no_shard::check,
+            fits_in_memory::check,
+            tiny_files::check,
+            dropped_samples::check,
+            unreachable_depth::check,
+            demand_above_network::check,
+        ];
+        found.extend(lints.iter().filter_map(|lint| lint(context, &phase)));
+    }
+    found.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+    crate::diagnostic::tidy(&mut found);
+    found
+}
+
+impl Context<'_> {
+    /// A field of the cluster in base units, and where it was set.
+    fn cluster(&self, field: &str) -> Option<(f64, &Span)> {
+        let cluster = self.workload.settings.children_of(Kind::Cluster).next()?;
+        let Some(Value::Number(number)) = &cluster.setting(field).value else { return None };
+        Some((number.to_f64(), cluster.place_of(field)))
+    }
+
+    fn hosts(&self) -> f64 {
+        self.cluster("hosts").map_or(1.0, |(hosts, _)| hosts)
+    }
+}

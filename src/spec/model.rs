@@ -1,0 +1,225 @@
+//! A checked model, and the files that each rank writes of its checkpoints.
+//!
+//! The split follows Megatron and DeepSpeed, down to where they round, so that totals equal DLIO's.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::words::Precision;
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub name: String,
+    /// The folder, relative to the storage, in normal form.
+    pub path: String,
+    /// The storage's folder; `None` is the `--data` location.
+    pub root: Option<PathBuf>,
+    /// `None` keeps all.
+    pub keep: Option<u64>,
+    pub checkpoint: Checkpoint,
+}
+
+/// All that decides the names and bytes of a checkpoint's files, given its number.
+///
+/// Ledgers store this, so its JSON form may only gain keys that have defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Checkpoint {
+    pub state: State,
+    pub tensor_parallel: u64,
+    pub pipeline_parallel: u64,
+    pub data_parallel: u64,
+    pub zero: u64,
+    /// The ranks that run, which may be only the first of those that the three kinds of parallelism make.
+    pub ranks: u64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Bytes(u64),
+    Transformer(Transformer),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transformer {
+    pub layers: u64,
+    pub hidden: u64,
+    pub ffn: u64,
+    pub heads: u64,
+    pub kv_heads: u64,
+    pub vocab: u64,
+    pub weights: Precision,
+    pub optimizer: Precision,
+}
+
+/// What one file of a checkpoint holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Holding {
+    /// A share of a model that has only a `size`.
+    State,
+    Layer(u64),
+    Weights,
+    Optimizer,
+}
+
+impl Model {
+    pub fn folder(&self, data: &Path) -> PathBuf {
+        self.root.as_deref().unwrap_or(data).join(&self.path)
+    }
+}
+
+impl Transformer {
+    /// The width of the query, key and value projections together.
+    fn attention(&self) -> u64 {
+        self.hidden + 2 * (self.hidden / self.heads) * self.kv_heads
+    }
+
+    pub fn parameters(&self) -> u128 {
+        let [layers, hidden, ffn, vocab, attention] =
+            [self.layers, self.hidden, self.ffn, self.vocab, self.attention()].map(u128::from);
+        hidden * (2 * vocab + 1 + layers * (2 + attention + hidden + 3 * ffn))
+    }
+}
+
+impl Checkpoint {
+    /// The ranks that hold one copy of the model between them.
+    pub fn replica(&self) -> u64 {
+        self.tensor_parallel * self.pipeline_parallel
+    }
+
+    pub fn all_ranks(&self) -> u64 {
+        self.replica() * self.data_parallel
+    }
+
+    /// How many ranks, from the first on, would write anything if all ran.
+    fn writers(&self) -> u64 {
+        if self.zero == 0 { self.replica() } else { self.all_ranks() }
+    }
+
+    pub fn writing_ranks(&self) -> u64 {
+        self.writers().min(self.ranks)
+    }
+
+    fn weight_writers(&self) -> u64 {
+        if self.zero == 3 { self.all_ranks() } else { self.replica() }
+    }
+
+    fn has_layer_files(&self) -> bool {
+        matches!(self.zero, 1 | 2) && self.pipeline_parallel > 1
+    }
+
+    /// Layer 0 is the embedding, and the last two are the output embedding and the final norm.
+    fn layers_of(&self, model: &Transformer, rank: u64) -> Range<u64> {
+        let (stages, stage) = (self.pipeline_parallel, rank / self.tensor_parallel % self.pipeline_parallel);
+        let start = |stage: u64| match stage {
+            0 => 0,
+            _ if stage == stages => model.layers + 3,
+            _ => 1 + stage * (model.layers / stages) + stage.min(model.layers % stages),
+        };
+        start(stage)..start(stage + 1)
+    }
+
+    fn weight_bytes(&self, model: &Transformer, layers: Range<u64>) -> u64 {
+        let (hidden, sharers) = (model.hidden, if self.zero == 3 { self.data_parallel } else { 1 });
+        let matrix = |columns: u64| hidden * columns / self.tensor_parallel / sharers;
+        let block = 2 * (hidden / sharers)
+            + [model.attention(), hidden, 2 * model.ffn, model.ffn].map(matrix).iter().sum::<u64>();
+        let (last, has) = (model.layers, |layer: u64| u64::from(layers.contains(&layer)));
+        let blocks = layers.end.min(last + 1).saturating_sub(layers.start.max(1));
+        let elements =
+            blocks * block + (has(0) + has(last + 1)) * matrix(model.vocab) + has(last + 2) * (hidden / sharers);
+        elements * model.weights.bytes()
+    }
+
+    /// Files are numbered rank by rank, in the order in which each rank writes its own.
+    fn files_before(&self, rank: u64) -> u64 {
+        let of_each = rank.min(self.writers());
+        match &self.state {
+            State::Bytes(_) => of_each,
+            State::Transformer(_) if !self.has_layer_files() => of_each + rank.min(self.weight_writers()),
+            State::Transformer(model) if rank >= self.replica() => of_each + (model.layers + 3) * self.tensor_parallel,
+            State::Transformer(model) => {
+                let Range { start, end } = self.layers_of(model, rank);
+                of_each + start * self.tensor_parallel + rank % self.tensor_parallel * (end - start)
+            }
+        }
+    }
+
+    pub fn files(&self) -> u64 {
+        self.files_before(self.ranks)
+    }
+
+    pub fn files_of(&self, rank: u64) -> Range<u64> {
+        self.files_before(rank)..self.files_before(rank + 1)
+    }
+
+    fn rank_of(&self, file: u64) -> u64 {
+        let (mut rank, mut beyond) = (0, self.ranks);
+        while beyond - rank > 1 {
+            let middle = rank.midpoint(beyond);
+            *(if self.files_before(middle) <= file { &mut rank } else { &mut beyond }) = middle;
+        }
+        rank
+    }
+
+    fn holding(&self, rank: u64, file: u64) -> Holding {
+        let files = self.files_of(rank);
+        match &self.state {
+            State::Bytes(_) => Holding::State,
+            _ if file + 1 == files.end => Holding::Optimizer,
+            State::Transformer(model) if self.has_layer_files() => {
+                Holding::Layer(self.layers_of(model, rank).start + file - files.start)
+            }
+            _ => Holding::Weights,
+        }
+    }
+
+    fn len(&self, rank: u64, file: u64) -> u64 {
+        match (&self.state, self.holding(rank, file)) {
+            (State::Bytes(total), _) => total / self.writers() + u64::from(rank < total % self.writers()),
+            (State::Transformer(model), Holding::Layer(layer)) => self.weight_bytes(model, layer..layer + 1),
+            (State::Transformer(model), Holding::Weights) => self.weight_bytes(model, self.layers_of(model, rank)),
+            // Adam keeps a master copy and two moments.
+            (State::Transformer(model), _) => {
+                3 * model.optimizer.bytes() * (model.parameters() as u64 / self.writers() + 5 * model.hidden)
+            }
+        }
+    }
+
+    pub fn len_of(&self, file: u64) -> u64 {
+        self.len(self.rank_of(file), file)
+    }
+
+    pub fn lengths_of(&self, rank: u64) -> impl Iterator<Item = u64> {
+        self.files_of(rank).map(move |file| self.len(rank, file))
+    }
+
+    pub fn lengths(&self) -> impl Iterator<Item = u64> {
+        (0..self.writing_ranks()).flat_map(|rank| self.lengths_of(rank))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.lengths().sum()
+    }
+
+    pub fn folder_name(number: u64) -> String {
+        format!("{number:06}")
+    }
+
+    /// Appends a file's path inside the model's folder.
+    pub fn push_file_name(&self, number: u64, file: u64, out: &mut String) {
+        let rank = self.rank_of(file);
+        _ = write!(out, "{}/rank{rank:05}-", Self::folder_name(number));
+        _ = match self.holding(rank, file) {
+            Holding::State => write!(out, "state.bin"),
+            Holding::Layer(layer) => write!(out, "layer{layer:03}.bin"),
+            Holding::Weights => write!(out, "weights.bin"),
+            Holding::Optimizer => write!(out, "optimizer.bin"),
+        };
+    }
+}
