@@ -3,9 +3,11 @@
 //! A format paints its file front to back, and the canvas keeps what falls into its window.
 
 use std::any::Any;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
+
+use crc_fast::Digest;
 
 use super::filler::Filler;
 use super::layout::Records;
@@ -65,11 +67,14 @@ pub struct Draft {
     pub records: Records,
     pub filler: Filler,
     memo: OnceCell<Box<dyn Any + Send>>,
+    /// The payload that was last painted in order, and its checksum so far.
+    running: RefCell<Option<(Range<u64>, Digest)>>,
 }
 
 impl Draft {
     pub fn new(content: &Arc<Content>, file: u64, records: Records) -> Self {
-        Self { content: content.clone(), file, records, filler: Filler::of_file(content, file), memo: OnceCell::new() }
+        let (content, filler) = (content.clone(), Filler::of_file(content, file));
+        Self { content, file, records, filler, memo: OnceCell::new(), running: RefCell::new(None) }
     }
 
     /// What a format wants to work out only once for the file.
@@ -81,14 +86,35 @@ impl Draft {
         registry::of(self.content.format).paint(self, &mut Canvas { object, offset, out, at: 0 });
     }
 
-    /// Makes a range of the payload again, for a checksum.
-    pub fn scan_payload(&self, from: u64, len: u64, mut visit: impl FnMut(&[u8])) {
-        let mut piece = [0; PIECE];
-        for done in (0..len).step_by(PIECE) {
-            let piece = &mut piece[..(len - done).min(PIECE as u64) as usize];
-            self.filler.fill(from + done, piece);
-            visit(piece);
+    /// Paints payload that [`Self::checksum`] will be asked for. While a file is made front to back, the
+    /// checksum keeps up, so that no byte is made twice.
+    pub fn paint_checked(&self, canvas: &mut Canvas, payload: Range<u64>, begin: impl FnOnce() -> Digest) {
+        canvas.with(payload.end - payload.start, |skipped, out| {
+            let (from, mut running) = (payload.start + skipped, self.running.borrow_mut());
+            if skipped == 0 {
+                *running = Some((from..from, begin()));
+            }
+            let Some((seen, digest)) = running.as_mut().filter(|(seen, _)| *seen == (payload.start..from)) else {
+                return self.filler.fill(from, out);
+            };
+            for piece in out.chunks_mut(PIECE) {
+                self.filler.fill(seen.end, piece);
+                digest.update(piece);
+                seen.end += piece.len() as u64;
+            }
+        });
+    }
+
+    /// That of what `begin` has been given, followed by a range of the payload.
+    pub fn checksum(&self, payload: Range<u64>, begin: impl FnOnce() -> Digest) -> u32 {
+        let running = self.running.borrow().clone().filter(|(seen, _)| seen.start == payload.start);
+        let (from, mut digest) = running.map_or_else(|| (payload.start, begin()), |(seen, digest)| (seen.end, digest));
+        for from in (from..payload.end).step_by(PIECE) {
+            let piece = &mut [0; PIECE][..(payload.end - from).min(PIECE as u64) as usize];
+            self.filler.fill(from, piece);
+            digest.update(piece);
         }
+        digest.finalize() as u32
     }
 
     /// The first offset at which `found` is not what was written.

@@ -6,6 +6,7 @@
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
+use crc_fast::{CrcAlgorithm, Digest};
 use flate2::read::DeflateDecoder;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -93,15 +94,13 @@ impl FileFormat for Npz {
         let (start, end) = (draft.records.places.get(0).start, draft.records.len - TRAILER_LEN);
         let array_header = || npy::header(&draft.content, draft.file);
         canvas.lazily(start, || [header(end - HEADER_LEN), array_header()].concat());
-        canvas.payload(&draft.filler, 0, end - start);
-        canvas.lazily(TRAILER_LEN, || {
-            draft.memo(|| {
-                let mut checksum = crc32fast::Hasher::new();
-                checksum.update(&array_header());
-                draft.scan_payload(0, end - start, |piece| checksum.update(piece));
-                trailer(end - HEADER_LEN, checksum.finalize())
-            })
-        });
+        let begin = || {
+            let mut digest = Digest::new(CrcAlgorithm::Crc32IsoHdlc);
+            digest.update(&array_header());
+            digest
+        };
+        draft.paint_checked(canvas, 0..end - start, begin);
+        canvas.lazily(TRAILER_LEN, || draft.memo(|| trailer(end - HEADER_LEN, draft.checksum(0..end - start, begin))));
     }
 }
 

@@ -66,13 +66,14 @@ impl FileFormat for Tfrecord {
             let (len, front) = ((record.end - record.start - HEAD - TAIL).to_le_bytes(), example_front(record.payload));
             canvas.seek(record.start);
             [&len[..], &masked(crc32c(&len)), &front].iter().for_each(|bytes| canvas.bytes(bytes));
-            canvas.payload(&draft.filler, record.payload_before, record.payload);
-            canvas.lazily(TAIL, || {
-                let mut checksum = Digest::new(CrcAlgorithm::Crc32Iscsi);
-                checksum.update(&front);
-                draft.scan_payload(record.payload_before, record.payload, |piece| checksum.update(piece));
-                masked(checksum.finalize() as u32)
-            });
+            let payload = record.payload_before..record.payload_before + record.payload;
+            let begin = || {
+                let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+                digest.update(&front);
+                digest
+            };
+            draft.paint_checked(canvas, payload.clone(), begin);
+            canvas.lazily(TAIL, || masked(draft.checksum(payload, begin)));
         }
     }
 
