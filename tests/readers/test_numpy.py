@@ -1,12 +1,13 @@
 """NumPy and wlrun read each other's files."""
 
+import json
 import lzma
 import struct
 import zipfile
 
 import numpy as np
 import pytest
-from conftest import checksum
+from conftest import checksum, wlrun
 
 TYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"]
 
@@ -120,3 +121,15 @@ def test_wlrun_reads_token_files(existing, layout):
         (existing / "tokens.idx").write_bytes(header + lengths.astype(np.int32).tobytes() + offsets.tobytes())
     existing.agrees(documents)
     assert existing.inspect()["format"] == "indexed_binary"
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_dlio_keeps_samples_on_the_last_axis(existing, save):
+    array = np.random.default_rng(1).integers(256, size=(30, 20, 3), dtype=np.uint8)
+    save(existing / "data/train/img_0_of_1.npz", x=array, y=[0, 0, 0])
+    dataset = "{format: npz, num_files_train: 1, num_samples_per_file: 3, record_length: 600}"
+    (existing / "c.yaml").write_text(f"framework: pytorch\ndataset: {dataset}")
+    flags = ["--data", ".", "--set", "train.decode=verify", "--format", "json"]
+    train = json.loads(wlrun(existing.folder, "exec", "c.yaml", *flags))["phases"][0]
+    assert (train["samples"], train["bytes"]) == (3, 1800)
+    assert train["checksum"] == checksum([array[..., sample].tobytes() for sample in range(3)])

@@ -75,7 +75,13 @@ pub fn scan(
                 format!("`samples_per_chunk` does not apply to {}, which has chunks of its own", path().display());
             return Err(Diagnostic::new(Code::Inapplicable, message).on(&path()).help("remove it"));
         }
-        let layout = if dataset.samples_per_file == Some(1) { layout.into_one_sample() } else { layout };
+        let layout = match dataset.samples_per_file {
+            Some(1) => layout.into_one_sample(),
+            Some(samples) if dataset.is_from_dlio && matches!(format, Format::Npy | Format::Npz) => {
+                layout.with_samples_last(samples).unwrap_or(layout)
+            }
+            _ => layout,
+        };
         match (
             dataset.samples_per_file.filter(|declared| ![0, *declared].contains(&layout.samples())),
             file.len,

@@ -11,6 +11,7 @@ pub use records::{Detail, Listing, Places, Records};
 use std::sync::Arc;
 
 use super::about::Sizes;
+use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
 use super::parquet::Footer;
 use crate::spec::Slab;
@@ -92,6 +93,25 @@ impl Layout {
 
     pub fn into_one_sample(self) -> Self {
         Self { is_one_sample: self.rows() > 1, ..self }
+    }
+
+    /// The same array with its last axis counting the samples, if that has so many. They then lie
+    /// interleaved, and the whole array is one chunk.
+    pub fn with_samples_last(&self, samples: u64) -> Option<Self> {
+        let records = self.records().filter(|records| records.count > 0)?;
+        let (axes, width) = records.detail.as_ref()?.array.as_ref()?;
+        let shape = [&[samples, records.count], axes.strip_suffix(&[samples])?].concat();
+        let (start, bytes) = (records.places.get(0).start, shape.iter().product::<u64>() * width);
+        let (offset, len, mut codecs) = match &self.shape {
+            Shape::Packed(packed) => {
+                (packed.start, packed.end - packed.start, vec![Codec::Deflate, Codec::Skip(start)])
+            }
+            _ => (start, bytes, Vec::new()),
+        };
+        codecs.push(Codec::Transpose((1..shape.len()).chain([0]).collect()));
+        let chunks = vec![(0, Place { offset, len, ..Place::default() })];
+        let places = ChunkPlaces::Listed { chunks, indexes: Vec::new() };
+        Some(Grid { codecs, places, ..Grid::new(shape.clone(), shape, *width).ok()? }.into())
     }
 
     pub(super) fn records(&self) -> Option<&Records> {
