@@ -15,6 +15,11 @@ pub fn text(name: &str) -> Option<&'static str> {
     WORKLOADS.get_file(format!("{}.wl", name.strip_prefix(PREFIX)?))?.contents_utf8()
 }
 
+/// Whether a file only holds what the bundled workloads beside it share.
+pub fn is_common(name: &str) -> bool {
+    name.starts_with(PREFIX) && name.contains("/common/")
+}
+
 pub fn names() -> Vec<String> {
     let (mut names, mut folders) = (Vec::new(), vec![&WORKLOADS]);
     while let Some(folder) = folders.pop() {
@@ -37,8 +42,7 @@ pub struct Bundled {
 
 pub fn workloads() -> Vec<Bundled> {
     let mut workloads = Vec::new();
-    // These hold what the workloads beside them share.
-    for source in names().into_iter().filter(|name| !name.contains("/common/")) {
+    for source in names().into_iter().filter(|name| !is_common(name)) {
         let items =
             syntax::parse_file(&Source::new(source.clone(), text(&source).unwrap_or_default()), &mut Vec::new());
         for item in items.into_iter().flatten() {
@@ -60,5 +64,5 @@ pub fn accelerator_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn rule_files() -> Vec<String> {
-    names().into_iter().filter(|name| name.ends_with("/rules") && !name.contains("/common/")).collect()
+    names().into_iter().filter(|name| name.ends_with("/rules") && !is_common(name)).collect()
 }

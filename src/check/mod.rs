@@ -67,7 +67,7 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
     let mut evaluator = Evaluator::new(program, &overrides.assignments);
     let root = evaluator.top_level(&identity).ok();
     let settings = root.map(|root| evaluator.workload_settings(root));
-    let changes = std::mem::take(&mut evaluator.changes);
+    let mut changes = std::mem::take(&mut evaluator.changes);
     let unused = overrides.unused(&evaluator);
     root.inspect(|root| evaluator.evaluate_all(*root));
     evaluator.proofread_file();
@@ -86,6 +86,10 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
     let lineage = &evaluator.blocks[root].lineage;
     let names = [identity.text()].into_iter().chain(choice.bases.iter().map(String::as_str)).collect();
     let rules = rules.and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
+    // How a bundled workload is put together from shared parts overrides nothing.
+    if lineage.iter().any(|base| bundled::is_common(&base.source.name)) {
+        changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
+    }
     let bases = lineage[1..].iter().map(|base| base.text().into()).collect();
     lower::workload(settings, bases, changes, rules, errors)
 }

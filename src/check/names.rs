@@ -49,8 +49,18 @@ impl expr::Scope for Place<'_, '_> {
 
     fn column(&mut self, dataset: &BlockRef, name: &Span) -> Option<Outcome> {
         let block = &self.evaluator.blocks[dataset.handle];
-        let index = block.inner(name.text()).filter(|index| block.inners[*index].kind == Kind::Column)?;
-        Some(self.evaluator.value_of(Target::Inner(dataset.handle, index)))
+        if let Some(index) = block.inner(name.text()).filter(|index| block.inners[*index].kind == Kind::Column) {
+            return Some(self.evaluator.value_of(Target::Inner(dataset.handle, index)));
+        }
+        let columns = block.inners.iter().filter(|inner| inner.kind == Kind::Column).map(|inner| inner.name.text());
+        let error = Diagnostic::new(Code::UnknownName, format!("`{}` has no column `{}`", dataset.name, name.text()))
+            .at(name, "unknown column")
+            .help(format!("a stored column's name goes in quotes: `\"{}\"`", name.text()))
+            .suggest(name.text(), columns);
+        match self.evaluator.resolve(name, &self.scope, self.itself) {
+            Ok(None) => Some(Err(self.evaluator.report(error))),
+            _ => None,
+        }
     }
 
     fn is_prose(&self) -> bool {

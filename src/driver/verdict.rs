@@ -31,7 +31,7 @@ impl Compiled for Program {
 
 #[derive(Default)]
 pub struct Judgement {
-    /// `None` without rules.
+    /// `None` without rules, or with a mistake in them.
     pub verdict: Option<String>,
     /// The division by changes alone.
     pub placing: Option<String>,
@@ -130,7 +130,8 @@ impl Workload {
         for finding in findings.into_iter().chain(pending) {
             distinct.extend((!distinct.contains(&finding)).then_some(finding));
         }
-        Judgement { verdict: Some(verdict.name), placing: Some(verdict.placing), findings: distinct, mends_plan }
+        let name = (!verdict.is_void).then_some(verdict.name);
+        Judgement { verdict: name, placing: Some(verdict.placing), findings: distinct, mends_plan }
     }
 
     pub(super) fn score(&self, case: &Case, findings: &mut Vec<Diagnostic>) -> Option<Score> {

@@ -27,7 +27,7 @@ pub trait Scope {
     /// Reports a name that does not exist, without evaluating one that does.
     fn check_name(&mut self, name: &Span);
     fn member(&mut self, block: &BlockRef, name: &Span) -> Outcome;
-    /// The `column` block of this name in a dataset, if it has one.
+    /// The `column` block of this name in a dataset. `None` if the name means something else.
     fn column(&mut self, dataset: &BlockRef, name: &Span) -> Option<Outcome>;
     /// Whether texts are messages for people, rather than names.
     fn is_prose(&self) -> bool;

@@ -20,7 +20,10 @@ pub fn verdict(lint: &Lint, colour: bool) -> String {
             let is = if lint.workload.is_some() { "is" } else { "are" };
             format!("{workload} {is} {} under {rules}{}\n", styled(&page, verdict), pending(&lint.findings))
         }
-        _ => format!("{workload}: {}{warnings}, and no rules to give a verdict\n", counted(with("error"), "mistake")),
+        (_, rules) => {
+            let lack = if rules.is_some() { "so no verdict" } else { "and no rules to give a verdict" };
+            format!("{workload}: {}{warnings}, {lack}\n", counted(with("error"), "mistake"))
+        }
     };
     lint.series.iter().for_each(|series| audited(&mut page, series));
     if lint.series.is_empty() {

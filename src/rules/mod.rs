@@ -45,6 +45,8 @@ pub struct Verdict {
     /// What kept the workload out of each division before its own, and the rules that are pending.
     pub findings: Vec<Diagnostic>,
     pub failures: Vec<Failure>,
+    /// Whether a rule has a mistake, so that nothing can be said.
+    pub is_void: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -55,7 +57,7 @@ impl<'a> Judge<'a> {
 
     pub fn verdict(&self, case: &Case) -> Verdict {
         let (name, findings) = divisions::judge(&case.workload.settings, self.rules, self.compiled);
-        let mut verdict = Verdict { placing: name.clone(), name, findings, failures: Vec::new() };
+        let mut verdict = Verdict { placing: name.clone(), name, findings, failures: Vec::new(), is_void: false };
         // Rules are written for the references, and would only add noise to any other workload.
         let table = facts::Table::new(case, self.rules, self.reference.as_ref());
         for rule in self.rules.rules.iter().filter(|_| self.reference.is_some()) {

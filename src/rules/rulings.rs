@@ -42,7 +42,10 @@ impl Judge<'_> {
                     Ok(Ruling::Failed { message, operands }) => {
                         failures.push((run, failure(rule, workload, subject, message, &operands)));
                     }
-                    Err(errors) => return verdict.findings.extend(errors),
+                    Err(errors) => {
+                        verdict.is_void = true;
+                        return verdict.findings.extend(errors);
+                    }
                 }
                 all += 1;
             }

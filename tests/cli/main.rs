@@ -2,13 +2,20 @@
 //!
 //! Tests that need more than Rust are ignored by default; `tests/run` includes them.
 
+mod audit;
+mod checkpoints;
+mod corpus;
 mod data;
 mod diagnostics;
+mod dlio;
+mod dlio_trees;
 mod exec;
 mod existing;
 mod faults;
 mod formats;
 mod language;
+mod mlperf;
+mod nested;
 mod plans;
 mod rules;
 mod sandbox;

@@ -6,7 +6,7 @@ use crate::sandbox::Sandbox;
 #[test]
 fn every_bundled_workload() {
     let (sandbox, root) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/workloads"));
-    for (file, text) in sandbox.tree(root) {
+    for (file, text) in sandbox.tree(root).into_iter().filter(|(file, _)| !file.contains("/common/")) {
         let (source, text) = (file.trim_end_matches(".wl"), String::from_utf8(text).unwrap());
         let names = text.lines().filter_map(|line| line.strip_prefix("workload ")?.split(' ').next());
         for name in names {

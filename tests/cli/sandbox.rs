@@ -120,6 +120,12 @@ pub fn codes(list: &Value) -> Vec<&str> {
     list.as_array().unwrap().iter().map(|entry| entry["code"].as_str().unwrap()).collect()
 }
 
+/// To six digits.
+#[track_caller]
+pub fn assert_close(figure: &Value, expected: f64) {
+    assert!(figure.as_f64().is_some_and(|own| (own - expected).abs() <= 1e-6 * expected), "{figure} is not {expected}");
+}
+
 #[track_caller]
 pub fn wait_until(has_happened: impl Fn() -> bool) {
     let start = Instant::now();

@@ -109,3 +109,25 @@ fn in_every_format_the_planned_requests_are_issued_in_order() {
         assert_eq!(count("bytes") + count("overhead_bytes"), seen.iter().map(|op| op.3).sum::<u64>(), "{dataset}");
     }
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn nested_checkpoints_and_evaluation_are_as_planned() {
+    let sandbox = Sandbox::with(
+        "ranks = 4
+         dataset data { format = raw; files = 20; file_size = 3 kB }
+         model m {
+           layers = 3; hidden = 16; ffn = 32; heads = 4; kv_heads = 2; vocab = 100
+           pipeline_parallel = 2; zero = 1; keep = 3
+         }
+         phase train {
+           read = data | shard; batch = 1; epochs = 3
+           phase save { save = m; every = 4 steps; after = 2 steps; request = 10 kB; workers = 2 }
+           phase eval { read = data | take(4) | shard; every = 2 epochs }
+         }
+         phase restart { load = m; epochs = 2; shift = 1 }",
+    );
+    sandbox.run("gen w.wl").exits(0);
+    let planned = sorted(planned(&sandbox, ""));
+    assert_eq!(sorted(traced(&sandbox).concat()), planned);
+}

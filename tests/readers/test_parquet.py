@@ -1,11 +1,13 @@
 """PyArrow and wlrun read each other's files."""
 
+import json
 import struct
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from conftest import wlrun
 
 CLICKS = """format = parquet; samples_per_file = 50_000; samples_per_chunk = 22_000
     column label { type = float32 }
@@ -127,3 +129,26 @@ def test_brotli_is_read_but_not_decoded(existing):
     pq.write_table(nested_table(9), existing / "a.parquet", compression="brotli")
     assert existing.read(decode="none")["samples"] == 9
     assert "brotli" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
+
+
+@pytest.mark.parametrize("codec", ["none", "zstd"])
+def test_select_reads_only_the_chunks_of_its_columns(workload, codec):
+    clicks = workload(f"compression = {codec}; {CLICKS}", 'read = data | chunks | select(label, "dense_1")')
+    file = pq.ParquetFile(*clicks.generate())
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in (0, 3)]
+    ops = [json.loads(line) for line in wlrun(clicks.folder, "plan", "w.wl", "--ops").splitlines()]
+    assert [(op["offset"], op["length"]) for op in ops] == [
+        (chunk.data_page_offset, chunk.total_compressed_size) for chunk in chunks
+    ]
+    for decode in ("none", "verify", "full"):
+        phase = clicks.run("exec", "--set", f"p.decode={decode}")["phases"][0]
+        assert (phase["samples"], phase["bytes"]) == (50_000, 50_000 * (4 + 4 * 2))
+
+
+def test_select_names_the_columns_of_existing_files(existing):
+    table = pa.table({"id": range(1000), "text": ["x" * 100] * 1000, "score": [0.5] * 1000})
+    pq.write_table(table, existing / "t.parquet", row_group_size=300)
+    phase = existing.read('data | select("id", "sc*")', decode="full")
+    assert (phase["samples"], phase["decoded_bytes"]) == (1000, 16_000)
+    assert existing.run('read = data | select("scroe")', status=2)["errors"][0]["code"] == "unknown_name"

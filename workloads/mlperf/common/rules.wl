@@ -64,9 +64,8 @@ rules training {
     message = "{ranks} accelerators do not divide evenly among {cluster.hosts} hosts"
   }
 
-  # The accelerator is one of the edition's.
+  # The accelerator is one that the edition has configs for. The rules give this no number.
   rule admitted_accelerator {
-    cites = "3.6.2"
     when = trains
     require = accelerator.name in accelerators.name
     message = "this edition does not admit `{accelerator.name}`"
@@ -119,7 +118,7 @@ rules training {
   # Every run came to its end, with all its epochs.
   rule finished {
     cites = "2.1.19"
-    require = result.complete and (not trains or result.epochs == train.epochs)
+    require = result.complete and (not trains or result.train.epochs == train.epochs)
     message = "the run did not come to its end"
   }
 

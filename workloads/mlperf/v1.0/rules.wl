@@ -7,9 +7,8 @@ import "unet3d"
 rules mlperf_v1 extends common.training {
   references = [unet3d, resnet50, cosmoflow]
 
-  # The page cache is cleared between runs.
+  # The page cache is cleared between runs. Only v1.0 asks for this, in a rule that has no number.
   rule cold_start {
-    cites = "2.1.17"
     require = result.cache_cleared
     message = "the page cache was not cleared before the run"
   }

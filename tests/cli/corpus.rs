@@ -1,0 +1,66 @@
+//! Real DLIO configs and published results. They are third parties', so these tests run only where
+//! `WLRUN_CORPUS`, or else `../shared/corpus`, has them.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::dlio::figures;
+use crate::sandbox::{Sandbox, assert_close, codes};
+
+fn corpus() -> Option<PathBuf> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    Some(std::env::var_os("WLRUN_CORPUS").map_or_else(beside, PathBuf::from)).filter(|folder| folder.is_dir())
+}
+
+#[test]
+fn every_config_plans_as_its_import_does() {
+    let (Some(corpus), sandbox) = (corpus(), Sandbox::new()) else { return };
+    std::os::unix::fs::symlink(corpus.join("dlio"), sandbox.path("dlio")).unwrap();
+    let configs = Vec::from_iter(sandbox.tree("dlio").into_keys().filter(|name| name.ends_with(".yaml")));
+    assert!(!configs.is_empty());
+    for name in configs {
+        let imported = sandbox.run(&format!("import dlio/{name}")).exits(0);
+        assert!(!imported.stderr.contains("unknown_key"), "{}", imported.stderr);
+        sandbox.write("imported.wl", imported.stdout);
+        assert_eq!(
+            figures(sandbox.json(&format!("plan dlio/{name}"))),
+            figures(sandbox.json("plan imported.wl")),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn the_official_configs_equal_the_bundled_workloads() {
+    let (Some(corpus), sandbox) = (corpus(), Sandbox::new()) else { return };
+    std::os::unix::fs::symlink(corpus.join("dlio"), sandbox.path("dlio")).unwrap();
+    for name in sandbox.tree("dlio").into_keys() {
+        let Some((edition, config)) = name.strip_prefix("mlperf-").and_then(|rest| rest.split_once('/')) else {
+            continue;
+        };
+        if ["datagen", "dlrm", "flux", "example"].iter().all(|word| !config.contains(word)) {
+            let lint: Value =
+                sandbox.run(&format!("lint dlio/{name} --rules std/mlperf/{edition}/rules --format json")).json();
+            let differences = ["forbidden_change", "outside_division", "no_reference"];
+            assert!(codes(&lint["findings"]).iter().all(|code| !differences.contains(code)), "{name}: {lint}");
+        }
+    }
+}
+
+#[test]
+fn published_results_get_their_scores() {
+    let (Some(corpus), sandbox) = (corpus(), Sandbox::new()) else { return };
+    std::os::unix::fs::symlink(corpus.join("results"), sandbox.path("results")).unwrap();
+    for (name, au, samples_per_second, mib_per_second) in [
+        ("v1.0-micron-unet3d-h100", 0.902_729_16, 71.122_878, 9_943.636_527),
+        ("v1.0-nutanix-cosmoflow-h100", 0.722_784_22, 4_116.809_647, 11_104.906_513),
+        ("v3.0-alluxio-retinanet-b200", 0.931_365_73, 3_748.975_74, 1_154.668_768),
+    ] {
+        let lint = sandbox.json(&format!("lint results/{name} --rules std/mlperf/{}/rules", &name[..4]));
+        assert_eq!((lint["verdict"].as_str(), lint["score"]["runs"].as_u64()), (Some("closed"), Some(5)));
+        assert_close(&lint["score"]["au"], au);
+        assert_close(&lint["score"]["samples_per_second"], samples_per_second);
+        assert_close(&lint["score"]["bytes_per_second"], mib_per_second * f64::from(1 << 20));
+    }
+}
