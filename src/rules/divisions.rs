@@ -13,19 +13,21 @@ type Placing = (String, Vec<Diagnostic>);
 
 pub fn judge(workload: &Node, rules: &Rulebook, compiled: &dyn Compiled) -> Placing {
     let Some(reference) = &rules.reference else { return (INVALID.into(), vec![no_reference(workload, rules)]) };
-    let as_written = place(workload, rules, &|pins| compiled.reference(reference, pins));
-    if !workload.setting("accelerator").is_default || as_written.1.is_empty() {
-        return as_written;
+    let on = |accelerator: Option<&Value>| {
+        let pin = |(path, value): &(String, Value)| {
+            Some((path.clone(), if path == "accelerator" { accelerator? } else { value }.clone()))
+        };
+        place(workload, rules, &|pins| compiled.reference(reference, &pins.iter().filter_map(pin).collect::<Vec<_>>()))
+    };
+    let declared = workload.setting("accelerator");
+    let first = on(declared.value.as_ref().filter(|_| !declared.is_default));
+    if !declared.is_default || first.1.is_empty() {
+        return first;
     }
     // A DLIO config need not say which accelerator its step time is that of.
-    let guessed = compiled.accelerators().into_iter().map(|accelerator| {
-        let pin = |(path, value): &(String, Value)| {
-            (path.clone(), if path == "accelerator" { &accelerator } else { value }.clone())
-        };
-        place(workload, rules, &|pins| compiled.reference(reference, &pins.iter().map(pin).collect::<Vec<_>>()))
-    });
-    let best = guessed.min_by_key(|(name, findings)| (rules.depth_of(name), findings.len()));
-    best.filter(|(_, findings)| findings.len() < as_written.1.len()).unwrap_or(as_written)
+    let guesses = compiled.accelerators().into_iter().map(|accelerator| on(Some(&accelerator)));
+    let best = [first].into_iter().chain(guesses).min_by_key(|(name, findings)| (rules.depth_of(name), findings.len()));
+    best.expect("there is a first")
 }
 
 /// Evaluates the reference with the given values at the given paths.

@@ -25,7 +25,7 @@ struct Witnessed {
 }
 
 pub fn is_results(path: &Path) -> bool {
-    let is_json = path.extension().is_some_and(|extension| extension == "json");
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     is_json || (path.is_dir() && !path.with_added_extension("wl").is_file())
 }
 
