@@ -35,6 +35,11 @@ pub fn cpu_time() -> Duration {
     rustix::time::clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
+/// The processor time of this thread, in nanoseconds.
+pub fn thread_time() -> u64 {
+    Duration::try_from(rustix::time::clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_nanos() as u64
+}
+
 /// The bytes that block devices have delivered to this process.
 pub fn device_bytes_read() -> Option<u64> {
     proc_value("/proc/self/io", "read_bytes:")

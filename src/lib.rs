@@ -46,6 +46,7 @@ mod spec;
 mod storage;
 mod supervise;
 mod syntax;
+mod transform;
 
 pub use driver::{Compiler, Error, RunOptions, Workload};
 pub use engine::Engine;

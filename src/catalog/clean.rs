@@ -45,8 +45,8 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
             tally.done.fetch_add(1, Relaxed);
             cancel.check()
         })?;
-        for folder in 0..marker.spec.folders.min(marker.files) {
-            _ = fs::remove_dir(path.join(marker.spec.folder_name(folder)));
+        for folder in marker.spec.subfolders(marker.files) {
+            _ = fs::remove_dir(path.join(folder));
         }
     }
     dlio::remove_siblings(dataset, &path);

@@ -117,7 +117,7 @@ impl Folder {
             marker.files = marker.files.max(self.files);
             marker.written_in_order &= in_order || marker.complete_files >= self.files;
         })?;
-        let subfolders = (0..self.content.folders.min(self.files)).map(|folder| self.content.folder_name(folder));
+        let subfolders = self.content.subfolders(self.files);
         let own_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
         for name in subfolders.chain(own_folders.map(|file| self.content.file_name(file))) {
             let path = self.directory.path.join(name);

@@ -12,6 +12,7 @@ mod generate;
 mod marker;
 mod requests;
 mod space;
+mod tier;
 mod written;
 
 pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
@@ -22,8 +23,9 @@ pub use existing::{Survey, inspect, scan};
 pub use faults::{Faults, unwritable};
 pub use folder::{Folder, LOCK_NAME, Lock};
 pub use generate::Generation;
-pub use requests::{bind, for_each_request, push_target, targets};
+pub use requests::{bind, copier, for_each_request, push_target, targets};
 pub use space::{Need, check_space};
+pub use tier::{clean_tier, open_tier};
 pub use written::Written;
 
 use std::sync::atomic::AtomicU64;

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::{Faults, disk, unwritable};
 use crate::diagnostic::Diagnostic;
-use crate::format::{self, Files, Indexed, Layout, Progress, Store};
-use crate::plan::{Piece, Schedule};
+use crate::format::{self, Encoder, Files, Layout, Progress, Store};
+use crate::plan::{Piece, Schedule, Share};
 use crate::spec::Verb;
 use crate::storage::Directory;
 use crate::supervise::Cancel;
@@ -24,13 +24,8 @@ pub(super) fn read_layout(
             let layout = format::index(files.format, store)?.layout;
             return files.check_bound(file, &layout).map(|()| layout);
         }
-        let (object, mut tail) = (store.main()?, Vec::new());
-        loop {
-            match files.index(file, object.size(), &tail, by_rows)? {
-                Indexed::Done(layout) => return Ok(layout),
-                Indexed::NeedsTail(len) => tail = object.bytes("the footer", object.size() - len, len)?,
-            }
-        }
+        let object = store.main()?;
+        format::read_index(&object, |tail| files.index(file, object.size(), tail, by_rows))
     };
     disk::examine(directory, &files.stem(file), Faults::of(files), read)
 }
@@ -59,32 +54,53 @@ pub fn push_target(files: &Files, file: u64, target: Option<u64>, out: &mut Stri
     }
 }
 
-/// Calls `visit` with the file, target, offset and length of each data request of the pieces.
-/// `directory` is asked for only where an index must be read.
+/// What copies a file from `source`. Lengths that no formula gives are looked up there.
+pub fn copier(
+    files: &Files,
+    file: u64,
+    source: &mut dyn FnMut() -> Result<Arc<Directory>, Diagnostic>,
+) -> Result<Encoder, Diagnostic> {
+    let mut look_up = |object: u64| {
+        let (directory, name) = (source()?, files.name(file, object));
+        let len = directory.len_of(&name).and_then(|len| len.ok_or(std::io::ErrorKind::NotFound.into()));
+        Ok((object, len.map_err(|error| Faults::Generated.io("copy", &directory.path.join(name), &error))?))
+    };
+    let lengths = match files.lengths(file) {
+        Some(lengths) => lengths,
+        None => files.objects(file).into_iter().map(&mut look_up).collect::<Result<_, Diagnostic>>()?,
+    };
+    Ok(Encoder::of_copy(&lengths, files.samples_in(file), files.payload_of(file)))
+}
+
+/// Calls `visit` with the file, target, offset and length of each data request of a rank.
+/// `directory`, that of the dataset which is read, is asked for only where an index must be.
 pub fn for_each_request<E: From<Diagnostic>>(
     schedule: &Schedule,
-    pieces: impl Iterator<Item = Piece>,
+    share: &Share,
     directory: &mut dyn FnMut() -> Result<Arc<Directory>, Diagnostic>,
     mut visit: impl FnMut(u64, Option<u64>, u64, u64) -> Result<(), E>,
 ) -> Result<(), E> {
     let (phase, files) = (&schedule.phase, &schedule.files);
     let (mut latest, mut extents, mut names): (Option<(u64, Layout)>, _, _) = (None, Vec::new(), Vec::new());
-    for Piece { file, part, .. } in pieces {
+    let mut of_run = |run: &[Piece]| {
+        let Piece { file, part, .. } = run[0];
         if phase.verb.is_metadata() {
             targets(schedule, file, &mut names);
-            names.drain(..).try_for_each(|target| visit(file, target, 0, 0))?;
-            continue;
+            return names.drain(..).try_for_each(|target| visit(file, target, 0, 0));
         }
         let mut request = |extent: format::Extent| {
             extent.slices(phase.request).try_for_each(|slice| visit(file, Some(slice.object), slice.offset, slice.len))
         };
         if phase.verb == Verb::Write {
             let unencodable = |damage| unwritable(files.stem(file).as_ref(), damage);
-            let mut encoder = files.encoder(file, part).map_err(unencodable)?;
+            let mut encoder = match phase.source {
+                Some(_) => copier(files, file, directory)?,
+                None => files.encoder(file, part).map_err(unencodable)?,
+            };
             while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
                 request(extent)?;
             }
-            continue;
+            return Ok(());
         }
         let known = latest.take().filter(|(known, _)| *known == file).map(|(_, layout)| layout);
         let layout = match known.or_else(|| files.layout(file)) {
@@ -93,10 +109,23 @@ pub fn for_each_request<E: From<Diagnostic>>(
         };
         let mut progress = Progress::default();
         while !progress.is_done {
-            layout.extents(part, &files.slab, &mut progress, &mut extents);
+            match phase.gap {
+                Some(gap) => {
+                    layout.coalesced(run.iter().map(|piece| piece.part), &files.slab, gap, &mut extents);
+                    progress.is_done = true;
+                }
+                None => layout.extents(part, &files.slab, &mut progress, &mut extents),
+            }
             extents.drain(..).try_for_each(&mut request)?;
         }
         latest = Some((file, layout));
+        Ok(())
+    };
+    for unit in (0..share.units).flat_map(|unit| std::iter::repeat_n(unit, phase.repeats() as usize)) {
+        match phase.gap {
+            Some(_) => share.list.sorted_pieces(unit).chunk_by(|a, b| a.file == b.file).try_for_each(&mut of_run)?,
+            None => share.list.pieces(unit).try_for_each(|piece| of_run(&[piece]))?,
+        }
     }
     Ok(())
 }

@@ -61,7 +61,7 @@ impl Evaluator<'_> {
             && let Right::Expr(expr) = &slot.assignment.right
         {
             let scope = self.inside(id, &slot.outer);
-            visit(expr, &mut Place { evaluator: self, scope, itself: None });
+            visit(expr, &mut Place { evaluator: self, scope, itself: None, table: None });
         }
     }
 

@@ -87,7 +87,8 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
     let names = [identity.text()].into_iter().chain(choice.bases.iter().map(String::as_str)).collect();
     let rules = rules.and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
     // How a bundled workload is put together from shared parts overrides nothing.
-    if lineage.iter().any(|base| bundled::is_common(&base.source.name)) {
+    let spans = settings.jobs.iter().flat_map(|job| &job.children).map(|block| &block.span);
+    if lineage.iter().chain(spans).any(|span| bundled::is_common(&span.source.name)) {
         changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
     }
     let bases = lineage[1..].iter().map(|base| base.text().into()).collect();

@@ -31,36 +31,42 @@ pub struct Place<'a, 'p> {
     pub evaluator: &'a mut Evaluator<'p>,
     pub scope: Rc<Scope>,
     pub itself: Option<Itself<'a>>,
+    /// The dataset whose columns come first among names.
+    pub table: Option<BlockRef>,
+}
+
+impl Place<'_, '_> {
+    fn find(&mut self, name: &Span) -> Outcome<Target> {
+        let Some(dataset) = &self.table else { return self.evaluator.require(name, &self.scope, self.itself) };
+        let (block, text) = (&self.evaluator.blocks[dataset.handle], name.text());
+        if let Some(index) = block.inner(text).filter(|index| block.inners[*index].kind == Kind::Column) {
+            return Ok(Target::Inner(dataset.handle, index));
+        }
+        let columns = block.inners.iter().filter(|inner| inner.kind == Kind::Column).map(|inner| inner.name.text());
+        let error = Diagnostic::new(Code::UnknownName, format!("`{}` has no column `{text}`", dataset.name))
+            .at(name, "unknown column")
+            .help(format!("a stored column's name goes in quotes: `\"{text}\"`"))
+            .suggest(text, columns);
+        self.evaluator.resolve(name, &self.scope, self.itself)?.ok_or_else(|| self.evaluator.report(error))
+    }
 }
 
 impl expr::Scope for Place<'_, '_> {
     fn name(&mut self, name: &Span) -> Outcome {
-        let target = self.evaluator.require(name, &self.scope, self.itself)?;
+        let target = self.find(name)?;
         self.evaluator.value_of(target)
     }
 
     fn check_name(&mut self, name: &Span) {
-        _ = self.evaluator.require(name, &self.scope, self.itself);
+        _ = self.find(name);
     }
 
     fn member(&mut self, block: &BlockRef, name: &Span) -> Outcome {
         self.evaluator.member(block.handle, name)
     }
 
-    fn column(&mut self, dataset: &BlockRef, name: &Span) -> Option<Outcome> {
-        let block = &self.evaluator.blocks[dataset.handle];
-        if let Some(index) = block.inner(name.text()).filter(|index| block.inners[*index].kind == Kind::Column) {
-            return Some(self.evaluator.value_of(Target::Inner(dataset.handle, index)));
-        }
-        let columns = block.inners.iter().filter(|inner| inner.kind == Kind::Column).map(|inner| inner.name.text());
-        let error = Diagnostic::new(Code::UnknownName, format!("`{}` has no column `{}`", dataset.name, name.text()))
-            .at(name, "unknown column")
-            .help(format!("a stored column's name goes in quotes: `\"{}\"`", name.text()))
-            .suggest(name.text(), columns);
-        match self.evaluator.resolve(name, &self.scope, self.itself) {
-            Ok(None) => Some(Err(self.evaluator.report(error))),
-            _ => None,
-        }
+    fn focus(&mut self, dataset: Option<BlockRef>) -> Option<BlockRef> {
+        std::mem::replace(&mut self.table, dataset)
     }
 
     fn is_prose(&self) -> bool {

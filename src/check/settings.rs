@@ -8,6 +8,23 @@ use crate::spec::{Kind, Node, Setting, Type, fields};
 impl Evaluator<'_> {
     /// The workload, its inner blocks, and the datasets and models from elsewhere that its phases use.
     pub fn workload_settings(&mut self, id: BlockId) -> Node {
+        let mut workload = self.own_settings(id);
+        let Some(Value::List(jobs)) = workload.setting("jobs").value.clone() else { return workload };
+        for job in jobs.iter().filter_map(|job| if let Value::Block(job) = job { Some(job) } else { None }) {
+            let known = self.changes.len();
+            let node = self.own_settings(job.handle);
+            let files = &self.blocks[..self.program.files.len()];
+            for change in &mut self.changes[known..] {
+                if files.iter().all(|file| !file.bindings.contains_key(&change.path)) {
+                    change.path = format!("{}.{}", job.name, change.path);
+                }
+            }
+            workload.jobs.extend(node.setting("jobs").is_default.then_some(node));
+        }
+        workload
+    }
+
+    fn own_settings(&mut self, id: BlockId) -> Node {
         let mut workload = self.node(id, String::new());
         let mut known: Vec<BlockId> = self.inners(id).into_iter().flatten().collect();
         let values = workload
@@ -17,7 +34,7 @@ impl Evaluator<'_> {
             .filter_map(|setting| setting.value.as_ref());
         let used = |value: &Value| match value {
             Value::Stream(stream) => Some(stream.dataset.clone()),
-            Value::Block(model) => Some(model.clone()),
+            Value::Block(block) => Some(block.clone()),
             _ => None,
         };
         for block in values.filter_map(used).collect::<Vec<_>>() {
@@ -53,6 +70,7 @@ impl Evaluator<'_> {
             settings: Vec::new(),
             readable: Vec::new(),
             children: Vec::new(),
+            jobs: Vec::new(),
             damaged: !block.broken.is_empty(),
         };
         for field in fields::of(node.kind) {
@@ -62,8 +80,10 @@ impl Evaluator<'_> {
             if let (Some(value), Some(slot)) = (&value, &slot) {
                 self.note_change(node.path_of(field.name), value, slot);
             }
-            if let (Some(Value::Block(named)), true) =
-                (&value, matches!(field.ty, Type::Block(kind) if kind.is_named_by_field()))
+            // A `backing` may lead round in a circle, and only the first is used.
+            if let (Some(Value::Block(named)), false) =
+                (&value, node.kind == Kind::Storage && node.path.ends_with(".backing"))
+                && matches!(field.ty, Type::Block(kind) if kind.is_named_by_field())
             {
                 node.children.push(self.node(named.handle, node.path_of(field.name)));
             }

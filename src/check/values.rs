@@ -76,7 +76,11 @@ impl Evaluator<'_> {
     fn slot(&mut self, id: BlockId, slot: &Slot, field: Option<&'static Field>) -> Outcome {
         self.used_overrides.extend(slot.assignment.override_index);
         let scope = self.inside(id, &slot.outer);
-        let mut place = Place { evaluator: self, scope, itself: field.map(|field| Itself::Field(id, field)) };
+        let table = match field.map(|field| field.ty) {
+            Some(Type::Transforms) => self.field_named(id, "read")?.as_stream().map(|stream| stream.dataset.clone()),
+            _ => None,
+        };
+        let mut place = Place { evaluator: self, scope, itself: field.map(|field| Itself::Field(id, field)), table };
         let takes_text = match field {
             Some(field) => matches!(field.ty, Type::Text),
             None => slot.replaced.as_ref().is_some_and(|replaced| replaced.text().starts_with('"')),
@@ -214,7 +218,7 @@ fn unquoted(text: &str) -> &str {
 /// Replaces the handles of another evaluator in a pinned value.
 fn adopt(value: &Value, place: &mut Place) -> Outcome {
     match value {
-        Value::Block(block) if block.kind == "model" => place.name(&block.identity),
+        Value::Block(block) if matches!(block.kind, "model" | "dataset") => place.name(&block.identity),
         // Its fields are pinned one by one.
         Value::Block(block) => {
             let id = place.evaluator.add_block(Block::new(Kind::from_word(block.kind), &block.name, &block.identity));

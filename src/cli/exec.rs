@@ -8,6 +8,7 @@ use super::args::ExecArgs;
 use super::output::{self, Outcome};
 use super::progress::Bar;
 use super::results::ResultFolder;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, Workload};
 use crate::report;
 use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Status};
@@ -15,6 +16,10 @@ use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Status};
 pub fn run(args: &ExecArgs) -> Outcome {
     let shared = &args.shared;
     let workload = super::compile(&args.judging.compiler(shared), shared)?;
+    if args.dlio_summary && !workload.spec.jobs.is_empty() {
+        Err(Diagnostic::new(Code::Usage, "`--dlio-summary` has no place for several jobs")
+            .help("run one, with `--workload`"))?;
+    }
     let before = workload.lint_for_run(&workload.partial_plan()?);
     if before.verdict.is_some() {
         // The rules that wait for the run are only counted here.

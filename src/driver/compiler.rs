@@ -117,29 +117,36 @@ impl Workload {
     /// The workload, with each dataset in DLIO's layout as storage has it.
     pub(crate) fn as_found(&self, data: &Path) -> Result<spec::Workload, Error> {
         let mut spec = self.spec.clone();
-        for (index, dataset) in spec.datasets.iter_mut().enumerate() {
-            let found = dataset
-                .generated()
-                .map(|generated| catalog::as_found(generated, data))
-                .transpose()
-                .map_err(Error::one)?;
-            let is_changed =
-                spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
-            // A write or a delete then meets a folder that is not wlrun's, and is refused.
-            if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
-                *dataset = found;
-            }
-        }
+        find_datasets(&mut spec, data).map_err(Error::one)?;
         Ok(spec)
     }
 }
 
-/// Which phases `names` chooses; none chooses all.
-pub fn chosen_phases<'a>(spec: &'a spec::Workload, names: &[String]) -> Result<Vec<&'a spec::Phase>, Diagnostic> {
-    let known = || spec.phases.iter().map(|phase| phase.name.as_str());
-    if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {
-        return Err(Diagnostic::new(Code::Usage, format!("workload `{}` has no phase `{name}`", spec.name))
-            .choices(name, known()));
+fn find_datasets(spec: &mut spec::Workload, data: &Path) -> Result<(), Diagnostic> {
+    for (index, dataset) in spec.datasets.iter_mut().enumerate() {
+        let found = dataset.generated().map(|generated| catalog::as_found(generated, data)).transpose()?;
+        let is_changed = spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+        // A write or a delete then meets a folder that is not wlrun's, and is refused.
+        if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
+            *dataset = found;
+        }
     }
-    Ok(spec.phases.iter().filter(|phase| names.is_empty() || names.contains(&phase.name)).collect())
+    spec.jobs.iter_mut().try_for_each(|job| find_datasets(job, data))
+}
+
+/// Which phases of each part `names` chooses; none chooses all. A `mix` or an `each` stands for its members.
+pub fn chosen_phases<'a>(spec: &'a spec::Workload, names: &[String]) -> Result<Vec<Vec<&'a spec::Phase>>, Diagnostic> {
+    let names_of =
+        |phase: &'a spec::Phase| phase.group.iter().map(|(group, _)| group.name.as_str()).chain([phase.name.as_str()]);
+    let mut known: Vec<&str> = Vec::new();
+    for name in spec.parts().iter().flat_map(|part| &part.phases).flat_map(names_of) {
+        known.extend((!known.contains(&name)).then_some(name));
+    }
+    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        return Err(Diagnostic::new(Code::Usage, format!("workload `{}` has no phase `{name}`", spec.name))
+            .choices(name, known));
+    }
+    let is_chosen =
+        |phase: &&'a spec::Phase| names.is_empty() || names_of(phase).any(|own| names.iter().any(|name| name == own));
+    Ok(spec.parts().iter().map(|part| part.phases.iter().filter(is_chosen).collect()).collect())
 }

@@ -1,5 +1,6 @@
 //! Getting a workload's datasets onto storage, and off it again.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -75,20 +76,19 @@ impl Session<'_> {
         Ok(Outcome { files, bytes, seconds: started.elapsed().as_secs_f64(), ..untouched(name, &folder) })
     }
 
-    /// The files of each dataset, scanning those that exist.
+    /// The files of each dataset of each part, scanning those that exist.
     pub fn files(&mut self, workload: &Workload) -> Result<Vec<Option<Files>>, Diagnostic> {
         let mut files = plan::generated_files(workload);
-        for (index, dataset) in workload.datasets.iter().enumerate() {
+        for ((part, index, dataset), files) in all_datasets(workload).zip(&mut files) {
             let Dataset::Existing(existing) = dataset else { continue };
             local_folder(&dataset.folder(self.data))?;
-            let phases = workload.phases.iter().filter(|phase| phase.dataset() == Some(index));
-            let look_inside = phases.clone().any(|phase| looks_inside(phase, existing));
-            let selections: Vec<_> = phases.filter_map(|phase| phase.selection.clone()).collect();
+            let phases: Vec<Phase> = part.phases.iter().filter(|phase| phase.uses(index)).cloned().collect();
+            let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
             let (existing, root) = (existing.clone(), dataset.folder(self.data));
             let scan = move |tally: &Tally, cancel: &Cancel| {
-                catalog::scan(&existing, &root, look_inside, &selections, tally, cancel)
+                catalog::scan(&existing, &root, look_inside, &phases, tally, cancel)
             };
-            files[index] = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
+            *files = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
         }
         Ok(files)
     }
@@ -125,12 +125,12 @@ impl Session<'_> {
     /// `wlrun gen`: also repairs files that are missing or short. `outcomes` gains one per dataset.
     pub fn generate(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
         let mut wanted = Vec::new();
-        for (index, dataset) in workload.datasets.iter().enumerate() {
+        for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset));
                 continue;
             };
-            match workload.first_writer(index) {
+            match part.first_writer(index) {
                 Some(phase) => {
                     outcomes.push(Outcome { written_by: Some(phase.name.clone()), ..self.untouched(dataset) })
                 }
@@ -146,9 +146,9 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// `wlrun clean`. `outcomes` gains one per dataset and model.
+    /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
     pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
-        for dataset in &workload.datasets {
+        for (_, _, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset));
                 continue;
@@ -160,7 +160,15 @@ impl Session<'_> {
                 })?;
             outcomes.push(Outcome { bytes: None, ..outcome });
         }
-        for model in &workload.models {
+        let tiers =
+            workload.parts().iter().flat_map(|part| &part.placements).filter_map(|placement| placement.tier.as_ref());
+        for folder in tiers.map(|tier| tier.folder(self.data)).collect::<BTreeSet<_>>() {
+            let own = folder.clone();
+            let outcome =
+                self.change("cleaning", ("cache", folder), move |tally, _| catalog::clean_tier(&own, tally))?;
+            outcomes.push(Outcome { bytes: None, ..outcome });
+        }
+        for model in workload.parts().iter().flat_map(|part| &part.models) {
             let (own, data) = (model.clone(), self.data.to_owned());
             let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean_checkpoints(&own, &data, tally, cancel);
             outcomes.push(Outcome {
@@ -170,6 +178,25 @@ impl Session<'_> {
         }
         Ok(())
     }
+}
+
+/// Each with its part, and its place there.
+fn all_datasets(workload: &Workload) -> impl Iterator<Item = (&Workload, usize, &Dataset)> {
+    workload
+        .parts()
+        .iter()
+        .flat_map(|part| part.datasets.iter().enumerate().map(move |(index, dataset)| (part, index, dataset)))
+}
+
+/// One that jobs share comes only once.
+fn distinct_datasets<'a>(
+    workload: &'a Workload,
+    data: &'a Path,
+) -> impl Iterator<Item = (&'a Workload, usize, &'a Dataset)> {
+    let mut seen = BTreeSet::new();
+    all_datasets(workload).filter(move |(_, _, dataset)| {
+        seen.insert((dataset.folder(data), dataset.generated().is_none().then(|| dataset.name())))
+    })
 }
 
 fn untouched(name: &str, folder: &Path) -> Outcome {

@@ -1,7 +1,8 @@
 //! `plan --units` and `plan --ops`: a plan spelled out, one line at a time.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -11,12 +12,12 @@ use super::itinerary::Itinerary;
 use crate::catalog::{self, Folder, Lock};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
-use crate::plan::{Schedule, Share};
-use crate::spec::{Dataset, Generated, Target, Word, Workload};
+use crate::plan::{self, Schedule, Share};
+use crate::spec::{Dataset, Generated, Target, Verb, Word, Workload};
 use crate::storage::Directory;
 
 pub struct Selection<'a> {
-    /// Those of each dataset.
+    /// Those of each dataset of each part.
     pub files: &'a [Option<Files>],
     pub data: &'a Path,
     pub phases: &'a [String],
@@ -28,6 +29,8 @@ pub struct Selection<'a> {
 
 #[derive(Clone, Copy, Serialize)]
 struct Place<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<&'a str>,
     phase: &'a str,
     epoch: u64,
     rank: u64,
@@ -58,7 +61,7 @@ pub fn units<E: From<Diagnostic>>(
     selection: &Selection,
     mut emit: impl FnMut(UnitLine) -> Result<(), E>,
 ) -> Result<(), E> {
-    for_each_share(workload, selection, |place, _, share| {
+    for_each_share(workload, selection, |place, _, _, share| {
         share
             .pieces()
             .try_for_each(|(position, piece)| emit(UnitLine { place, file: piece.file, unit: piece.index, position }))
@@ -70,30 +73,36 @@ pub fn ops<E: From<Diagnostic>>(
     selection: &Selection,
     mut emit: impl FnMut(OpLine) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut folders: Vec<Option<Arc<Folder>>> = vec![None; workload.datasets.len()];
+    let mut folders: HashMap<PathBuf, Arc<Folder>> = HashMap::new();
     let (data, mut path) = (selection.data, String::new());
-    for_each_share(workload, selection, |place, schedule, share| {
+    for_each_share(workload, selection, |place, part, schedule, share| {
+        let phase = &schedule.phase;
         let mut directory = || {
-            let index = schedule.phase.dataset().expect("a checkpoint's files have no index");
-            match (&workload.datasets[index], &mut folders[index]) {
+            let dataset = &part.datasets[phase.read_dataset().expect("only what is read is looked into")];
+            let root = dataset.folder(data);
+            match (dataset, folders.get(&root)) {
                 (_, Some(folder)) => Ok(folder.directory.clone()),
-                (Dataset::Generated(generated), folder) => Ok(folder.insert(lock(generated, data)?).directory.clone()),
-                (existing, None) => {
-                    let root = existing.folder(data);
+                (Dataset::Generated(generated), None) => {
+                    Ok(folders.entry(root).or_insert(lock(generated, data)?).directory.clone())
+                }
+                (_, None) => {
                     Directory::open(&root).map(Arc::new).map_err(|error| Diagnostic::io("open", &root, &error))
                 }
             }
         };
-        let folder = match schedule.phase.target {
-            Target::Dataset(index) => workload.datasets[index].generated().map(|generated| &generated.path),
-            Target::Model(index) => Some(&workload.models[index].path),
+        let folder = |target: Target| match target {
+            Target::Dataset(index) => part.datasets[index].generated().map(|generated| &generated.path),
+            Target::Model(index) => Some(&part.models[index].path),
         };
-        let pieces = share.pieces().map(|(_, piece)| piece);
-        catalog::for_each_request(schedule, pieces, &mut directory, |file, target, offset, length| {
-            path.clear();
-            path.extend(folder.into_iter().flat_map(|folder| [folder, "/"]));
-            catalog::push_target(&schedule.files, file, target, &mut path);
-            emit(OpLine { place, op: schedule.phase.verb.word(), path: &path, offset, length })
+        // A copy reads each range, and then writes it.
+        let source = phase.source.map(|index| (Verb::Read, folder(Target::Dataset(index))));
+        catalog::for_each_request(schedule, share, &mut directory, |file, target, offset, length| {
+            source.into_iter().chain([(phase.verb, folder(phase.target))]).try_for_each(|(verb, folder)| {
+                path.clear();
+                path.extend(folder.into_iter().flat_map(|folder| [folder, "/"]));
+                catalog::push_target(&schedule.files, file, target, &mut path);
+                emit(OpLine { place, op: verb.word(), path: &path, offset, length })
+            })
         })
     })
 }
@@ -113,23 +122,39 @@ fn lock(dataset: &Generated, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
 fn for_each_share<E: From<Diagnostic>>(
     workload: &Workload,
     selection: &Selection,
-    mut visit: impl FnMut(Place, &Schedule, &Share) -> Result<(), E>,
+    mut visit: impl FnMut(Place, &Workload, &Schedule, &Share) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (phases, itinerary) = (chosen_phases(workload, selection.phases)?, Itinerary::new(workload, selection.files)?);
-    let ranks = narrow("--rank", selection.rank, workload.ranks)?;
-    let most_epochs = phases.iter().map(|phase| itinerary.epochs_of(phase)).max().unwrap_or(0);
-    let epochs = narrow("--epoch", selection.epoch, most_epochs)?;
+    let mut listed = Vec::new();
+    for ((part, files), phases) in workload.with_parts(selection.files).zip(chosen_phases(workload, selection.phases)?)
+    {
+        listed.push((part, files, phases, Itinerary::new(part, files)?));
+    }
+    let ranks = narrow("--rank", selection.rank, workload.parts().iter().map(|part| part.ranks).max().unwrap_or(0))?;
+    let epochs =
+        listed.iter().flat_map(|(_, _, phases, itinerary)| phases.iter().map(|phase| itinerary.epochs_of(phase)));
+    let epochs = narrow("--epoch", selection.epoch, epochs.max().unwrap_or(0))?;
     if epochs.end == u64::MAX && !selection.is_limited {
         Err(Diagnostic::new(Code::Usage, "unlimited epochs cannot all be listed").help("add `--epoch` or `--limit`"))?;
     }
-    for phase in phases {
-        let Some(first) = Schedule::first(workload, phase, selection.files) else { continue };
-        for index in epochs.start..epochs.end.min(itinerary.epochs_of(phase)) {
-            let checkpoint = itinerary.checkpoint(phase, index, selection.data)?;
-            let epoch =
-                checkpoint.map_or_else(|| first.epoch(index), |number| first.with_checkpoint(number).epoch(index))?;
-            for rank in ranks.clone() {
-                visit(Place { phase: &phase.name, epoch: index, rank }, &epoch.schedule, &epoch.share(rank))?;
+    for (part, files, phases, itinerary) in &listed {
+        for phase in phases {
+            let schedules = part.members_with(phase).iter().map(|member| Schedule::first(part, member, files));
+            let Some(mut schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
+            let (job, member) =
+                (part.is_job.then_some(part.name.as_str()), phase.group.as_ref().map_or(0, |(_, member)| *member));
+            for index in epochs.start..epochs.end.min(itinerary.epochs_of(phase)) {
+                if let Some(number) = itinerary.checkpoint(phase, index, selection.data)? {
+                    schedules[0] = schedules[0].with_checkpoint(number);
+                }
+                let epoch = plan::epochs_together(&schedules, index)?.swap_remove(member);
+                for rank in ranks.start..ranks.end.min(part.ranks) {
+                    visit(
+                        Place { job, phase: &phase.name, epoch: index, rank },
+                        part,
+                        &epoch.schedule,
+                        &epoch.share(rank),
+                    )?;
+                }
             }
         }
     }

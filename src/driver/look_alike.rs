@@ -47,7 +47,8 @@ pub fn block(survey: &Survey) -> String {
         !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
     });
     match (format, array) {
-        (Format::Parquet, _) => lines.extend(table_columns(&about.columns)),
+        (Format::Orc, _) => lines.extend(table_columns(&about.columns, false)),
+        (Format::Parquet, _) => lines.extend(table_columns(&about.columns, true)),
         (Format::Webdataset, _) => lines.extend(members(&about.columns, mean, stdev)),
         (_, Some((array, element))) => {
             lines.extend([format!("shape = {:?}", array.shape), format!("type = {element}")]);
@@ -71,7 +72,7 @@ pub fn block(survey: &Survey) -> String {
         (is_merged, "one array stands for the several of each file"),
         (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
         (
-            stdev < 0.9 * sizes.stdev() && format != Format::Parquet,
+            stdev < 0.9 * sizes.stdev() && !format.is_table(),
             "sizes spread less than the original's, so that the total stays close",
         ),
     ];
@@ -82,19 +83,20 @@ pub fn block(survey: &Survey) -> String {
     format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
 }
 
-/// Columns that come out alike share a block.
-fn table_columns(columns: &[Column]) -> Vec<String> {
+/// Columns that come out alike share a block. Without lists, a long column becomes several.
+fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
     let mut kinds: Vec<(String, u64)> = Vec::new();
     for column in columns {
         // Page headers add a little to every column, which should not turn values into lists.
         let length = (column.length - 0.25).ceil().max(1.0);
         let percent = (100.0 * column.length / length).round().max(1.0);
         let mut fields = format!("type = {}", column.element);
-        fields.extend((length > 1.0).then(|| format!("; length = {}", number(length as u64))));
+        let like = if has_lists { 1 } else { length as u64 };
+        fields.extend((length > 1.0 && has_lists).then(|| format!("; length = {}", number(length as u64))));
         fields.extend((percent < 97.0).then(|| format!("; coverage = {percent}%")));
         match kinds.iter_mut().find(|(known, _)| *known == fields) {
-            Some((_, count)) => *count += 1,
-            None => kinds.push((fields, 1)),
+            Some((_, count)) => *count += like,
+            None => kinds.push((fields, like)),
         }
     }
     let count = |count: u64| if count > 1 { format!("; count = {count}") } else { String::new() };

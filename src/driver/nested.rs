@@ -5,13 +5,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::data::Session;
-use super::phase::{Guests, PhaseRun};
+use super::phase::{Guests, PhaseRun, named};
 use crate::diagnostic::Diagnostic;
 use crate::result::{PhaseResult, Warning};
 use crate::spec::{Cadence, Nesting};
 use crate::supervise::{self, Cancel, TICK};
 
 pub struct Nested {
+    name: String,
     nesting: Nesting,
     /// The count of steps or epochs at which it next runs.
     due: u64,
@@ -27,7 +28,15 @@ pub struct Nested {
 impl Nested {
     pub fn new(nesting: &Nesting, run: PhaseRun) -> Self {
         let (nesting, due) = (nesting.clone(), nesting.cadence.first);
-        Self { nesting, due, run: Some(run), away: None, cancel: Cancel::default(), stall: Duration::ZERO }
+        Self {
+            name: run.name().into(),
+            nesting,
+            due,
+            run: Some(run),
+            away: None,
+            cancel: Cancel::default(),
+            stall: Duration::ZERO,
+        }
     }
 
     /// Takes it back from the background, if it ends within `patience`.
@@ -75,12 +84,12 @@ impl Nested {
         Ok(waited)
     }
 
-    /// Stops it if it still runs, and fills `result`.
-    pub fn finish(mut self, result: &mut PhaseResult, warnings: &mut Vec<Warning>) {
+    /// Stops it if it still runs, and fills its own of `results`. Gives the seconds that it has cost its parent.
+    pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) -> f64 {
         self.cancel.0.store(true, Relaxed);
         _ = self.wait(&Cancel::default());
-        self.run.into_iter().for_each(|run| run.finish(result, warnings));
-        result.stall_seconds = Some(self.stall.as_secs_f64());
+        self.run.into_iter().for_each(|run| run.finish(results, warnings));
+        *named(results, &self.name).stall_seconds.insert(self.stall.as_secs_f64())
     }
 }
 

@@ -22,6 +22,19 @@ fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
     stored.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Learnt from a file that is there.
+pub fn direct_alignment(directory: &Directory, name: &str) -> Result<u64, Diagnostic> {
+    probed(directory, directory.direct_alignment(name))
+}
+
+fn probed(Directory { path, .. }: &Directory, alignment: std::io::Result<Option<u64>>) -> Result<u64, Diagnostic> {
+    alignment.map_err(|error| Diagnostic::io("probe", path, &error))?.ok_or_else(|| {
+        Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
+            .on(path)
+            .help("use `io = buffered`")
+    })
+}
+
 impl Object {
     pub fn directory(&self) -> Arc<Directory> {
         match self {
@@ -33,15 +46,10 @@ impl Object {
     /// What direct I/O must be aligned to here.
     pub fn direct_alignment(&self) -> Result<u64, Diagnostic> {
         let directory = self.directory();
-        let (path, probed) = match self {
-            Self::Dataset(stored) => (&directory.path, locked(stored).direct_alignment()),
-            Self::Model(_) => (&directory.path, directory.direct_alignment(LOCK_NAME)),
-        };
-        probed.map_err(|error| Diagnostic::io("probe", path, &error))?.ok_or_else(|| {
-            Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
-                .on(path)
-                .help("use `io = buffered`")
-        })
+        match self {
+            Self::Dataset(stored) => probed(&directory, locked(stored).direct_alignment()),
+            Self::Model(_) => direct_alignment(&directory, LOCK_NAME),
+        }
     }
 
     /// Does what must be done, untimed, before a phase.
@@ -49,14 +57,10 @@ impl Object {
         if let Self::Dataset(stored) = self { locked(stored).begin(schedule, cancel) } else { Ok(()) }
     }
 
-    /// Makes an epoch ready, untimed. It is number `nth` of this time that the phase runs, and `index` of all.
-    pub fn epoch(&self, schedule: &Schedule, index: u64, nth: u64, cancel: &Cancel) -> Result<Epoch, Diagnostic> {
+    /// The schedule for epoch `nth` of this time that a phase runs. Of a model, that is on one checkpoint.
+    pub fn bind(&self, schedule: &Schedule, nth: u64, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
         let number = match (self, schedule.phase.verb) {
-            (Self::Dataset(_), Verb::Write) => return schedule.epoch(index),
-            (Self::Dataset(stored), _) => {
-                let epoch = schedule.epoch(index)?;
-                return locked(stored).check_is_written(&epoch).map(|()| epoch);
-            }
+            (Self::Dataset(_), _) => return Ok(schedule.clone()),
             (Self::Model(checkpoints), Verb::Write) => {
                 let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
                 cancel.supervise(move || checkpoints.begin_save(&own_cancel), || {})?
@@ -65,7 +69,11 @@ impl Object {
                 .to_load(schedule.phase.epochs, nth)
                 .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, &checkpoints.directory.path))?,
         };
-        schedule.with_checkpoint(number).epoch(index)
+        Ok(schedule.with_checkpoint(number))
+    }
+
+    pub fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).check_is_written(epoch) } else { Ok(()) }
     }
 
     /// Takes note, untimed, of what an epoch has written or removed.

@@ -1,21 +1,22 @@
-//! Runs one phase: the untimed work between its epochs, and the epochs themselves.
+//! Runs one phase, or the members of a `mix` or an `each`: the untimed work between epochs, and the epochs themselves.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::data::Session;
 use super::object::Object;
-use super::record::{Company, Record, Usage};
-use super::warnings;
-use crate::catalog;
+use super::record::{Record, Usage};
+use super::setup::Setup;
+use super::{group, warnings};
+use crate::catalog::{self, Eviction};
 use crate::clock::RealClock;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Crew, Engine, Job, Staffing, Watcher};
-use crate::plan::{Epoch, Schedule};
+use crate::engine::{Crew, Errands, Job, Staffing, Watcher};
+use crate::plan::{self, Epoch};
 use crate::random::Key;
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
-use crate::spec::{Cache, Cadence, Io, Verb};
-use crate::storage::{Access, cache};
+use crate::spec::{Cache, Cadence, Io, Phase, Verb};
+use crate::storage::{Access, Via, cache};
 
 /// The phases that are nested in the one that runs.
 pub trait Guests {
@@ -30,18 +31,9 @@ pub trait Guests {
     fn check(&mut self) -> Result<(), Diagnostic>;
 }
 
-pub struct Setup {
-    pub schedule: Schedule,
-    pub object: Object,
-    pub alignment: u64,
-    pub engine: Engine,
-    pub largest_request: u64,
-    pub company: Company,
-}
-
 /// A nested phase runs many times, and keeps its threads and its record in between.
 pub struct PhaseRun {
-    setup: Setup,
+    members: Vec<Setup>,
     status: PhaseStatus,
     started: Option<Started>,
 }
@@ -49,26 +41,36 @@ pub struct PhaseRun {
 struct Started {
     crew: Crew,
     staffing: Staffing,
-    record: Record,
+    /// That of each member.
+    records: Vec<Record>,
+    usage: Usage,
+}
+
+pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseResult {
+    results.iter_mut().find(|result| result.name == name).expect("one of the workload's phases")
 }
 
 impl PhaseRun {
-    pub fn new(setup: Setup) -> Self {
-        Self { setup, status: PhaseStatus::Skipped, started: None }
+    pub fn new(members: Vec<Setup>) -> Self {
+        Self { members, status: PhaseStatus::Skipped, started: None }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.members[0].schedule.phase.name
     }
 
     /// The timed part so far.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_nanos(self.started.as_ref().map_or(0, |started| started.record.elapsed))
+        Duration::from_nanos(self.started.as_ref().map_or(0, |started| started.records[0].elapsed))
     }
 
     /// Runs the phase's epochs, once more.
     pub fn run(&mut self, session: &mut Session, guests: &mut dyn Guests) -> Result<(), Diagnostic> {
         let started = match &mut self.started {
             Some(started) => Ok(started),
-            None => Started::new(&mut self.setup, session).map(|started| self.started.insert(started)),
+            None => Started::new(&mut self.members, session).map(|started| self.started.insert(started)),
         };
-        let ended = started.and_then(|started| started.run_epochs(&self.setup, session, guests));
+        let ended = started.and_then(|started| started.run_epochs(&mut self.members, session, guests));
         self.status = match &ended {
             Ok(_) if self.status == PhaseStatus::Capped => PhaseStatus::Capped,
             Ok(status) => *status,
@@ -78,33 +80,57 @@ impl PhaseRun {
         ended.map(drop)
     }
 
-    /// Fills `result` with what was measured, also if the phase failed.
-    pub fn finish(self, result: &mut PhaseResult, warnings: &mut Vec<Warning>) {
-        result.status = self.status;
-        let Some(Started { crew, staffing, record }) = self.started else { return };
+    /// Fills its own of `results` with what was measured, also if the phase failed.
+    pub fn finish(self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
+        let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
+        for name in self.members.iter().map(|own| &own.schedule.phase.name).chain(group.map(|group| &group.name)) {
+            named(results, name).status = self.status;
+        }
+        let Some(Started { crew, staffing, records, usage }) = self.started else { return };
         let is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        *result = PhaseResult {
-            engine: Some(staffing.method.name()),
-            parent: result.parent.take(),
-            ..record.result(self.status, &crew.dismiss(!is_scored))
-        };
-        if is_scored {
-            warnings.extend(warnings::find(&record, result, &staffing));
+        let distributions = crew.dismiss(!is_scored);
+        let measured = records.iter().zip(&distributions).map(|(record, own)| record.result(self.status, own));
+        let measured: Vec<PhaseResult> = measured.collect();
+        let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].own_share(usage)));
+        for (own, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
+            let result = named(results, &own.name);
+            *result = PhaseResult {
+                engine: Some(staffing.method.name()),
+                parent: result.parent.take(),
+                job: result.job.take(),
+                ..own
+            };
+            match record {
+                _ if !is_scored => {}
+                Some(record) => warnings.extend(warnings::find(record, result, &staffing)),
+                None => warnings.extend(warnings::of_group(&records, result, &staffing)),
+            }
         }
     }
 }
 
 impl Started {
-    fn new(setup: &mut Setup, session: &Session) -> Result<Self, Diagnostic> {
-        setup.object.begin(&mut setup.schedule, session.cancel)?;
-        let (schedule, directory) = (&setup.schedule, setup.object.directory());
-        let phase = &schedule.phase;
-        let staffing = Staffing::new(setup.engine, phase, schedule.ranks, setup.largest_request)?;
+    fn new(members: &mut [Setup], session: &Session) -> Result<Self, Diagnostic> {
+        members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
+        let phases: Vec<&Phase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
+        let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
+        let staffing = Staffing::new(members[0].engine, &phases, members[0].schedule.ranks, largest_request)?;
         let clock = Arc::new(RealClock::start());
-        let job = Job { schedule: schedule.clone(), folder: directory.path.clone(), alignment: setup.alignment, clock };
-        let record = Record::new(schedule, cache::medium(&directory), setup.company);
-        let access = Access { directory, writes: phase.verb == Verb::Write, is_direct: phase.io == Io::Direct };
-        Ok(Self { crew: Crew::start(job, &access, staffing)?, staffing, record })
+        let assign = |setup: &Setup| {
+            let (phase, directory) = (&setup.schedule.phase, setup.object.directory());
+            let source = setup.source.as_ref().map(Object::directory);
+            let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier)).unwrap_or(Via::Itself);
+            let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
+            let errands = Errands { evicts_in, source, traffic: setup.traffic.clone() };
+            let (schedule, folder) = (setup.schedule.clone(), directory.path.clone());
+            let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
+            (job, Access { directory, writes: phase.verb == Verb::Write, is_direct: phase.io == Io::Direct, via })
+        };
+        let record = |setup: &Setup| {
+            Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, setup.tap.clone())
+        };
+        let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
+        Ok(Self { crew, staffing, records: members.iter().map(record).collect(), usage: Usage::ZERO })
     }
 
     fn is_out_of_time(&self) -> bool {
@@ -113,34 +139,39 @@ impl Started {
 
     fn run_epochs(
         &mut self,
-        setup: &Setup,
+        members: &mut [Setup],
         session: &mut Session,
         guests: &mut dyn Guests,
     ) -> Result<PhaseStatus, Diagnostic> {
         self.crew.rewind();
-        for nth in 0..setup.schedule.phase.epochs.unwrap_or(u64::MAX) {
+        for nth in 0..members[0].schedule.phase.epochs.unwrap_or(u64::MAX) {
             if self.is_out_of_time() {
                 return Ok(PhaseStatus::Capped);
             }
-            let (index, steps) = (self.record.epochs_run, self.record.steps);
-            let mut epoch = setup.object.epoch(&setup.schedule, index, nth, session.cancel)?;
-            epoch.meetings = guests.meetings(steps);
-            let (epoch, samples) = (Arc::new(epoch), self.crew.progress().1);
-            let mut watch = Watch { epoch: &epoch, nth, samples, steps, session, guests, lent: Usage::ZERO };
-            self.prepare(&setup.object, &mut watch)?;
+            let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
+            let mut epochs = epochs_of(members, index, nth, session)?;
+            epochs[0].meetings = guests.meetings(steps);
+            let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
+            let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, guests, lent: Usage::ZERO };
+            self.prepare(members, &mut watch)?;
+            members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
             if self.is_out_of_time() {
                 return Ok(PhaseStatus::Capped);
             }
 
-            let (before, cancel) = (Usage::now(), watch.session.cancel);
-            let report = self.crew.run(&epoch, cancel, &mut watch);
-            self.record.add_epoch(&epoch, &report, Usage::now().since(&before).since(&watch.lent));
-            if let Some(failure) = report.failure {
-                return Err(failure);
+            let before = Usage::now();
+            let reports = self.crew.run(&epochs, cancel, &mut watch);
+            let usage = Usage::now().since(&before).since(&watch.lent);
+            self.usage = self.usage.plus(&usage);
+            for ((record, epoch), report) in self.records.iter_mut().zip(&epochs).zip(&reports) {
+                record.add_epoch(epoch, report, usage);
             }
-            setup.object.end_epoch(&epoch.schedule, &report, cancel)?;
-            guests.run_due(self.record.steps, index + u64::from(!report.is_capped), session)?;
-            if report.is_capped {
+            reports[0].failure.clone().map_or(Ok(()), Err)?;
+            for ((setup, epoch), report) in members.iter().zip(&epochs).zip(&reports) {
+                setup.object.end_epoch(&epoch.schedule, report, cancel)?;
+            }
+            guests.run_due(self.records[0].steps, index + u64::from(!reports[0].is_capped), session)?;
+            if reports[0].is_capped {
                 return Ok(PhaseStatus::Capped);
             }
         }
@@ -148,17 +179,32 @@ impl Started {
     }
 
     /// Evicts and pauses.
-    fn prepare(&mut self, object: &Object, watch: &mut Watch) -> Result<(), Diagnostic> {
-        let (epoch, cancel) = (watch.epoch, watch.session.cancel);
-        let phase = &epoch.schedule.phase;
-        if phase.cache == Cache::Cold || (phase.cache == Cache::ColdOnce && epoch.index == 0) {
-            // A checkpoint's files are either new, or were synced when it was committed.
-            let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
-            let (directory, own_epoch, own_cancel) = (object.directory(), epoch.clone(), cancel.clone());
-            let evict = move || catalog::evict(&directory, &own_epoch, sync, &own_cancel);
-            self.record.add_eviction(cancel.supervise(evict, || watch.show(&self.crew, ", evicting"))?);
+    fn prepare(&mut self, members: &[Setup], watch: &mut Watch) -> Result<(), Diagnostic> {
+        let (epochs, cancel) = (watch.epochs, watch.session.cancel);
+        for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
+            let phase = &epoch.schedule.phase;
+            if phase.follows_write {
+                // Its files are not there yet, or the writer has just evicted them.
+                phase.evicts_each_unit().then(|| record.add_eviction(Eviction::Unverified));
+            } else if phase.cache == Cache::Cold || (phase.cache == Cache::ColdOnce && epoch.index == 0) {
+                // A checkpoint's files are either new, or were synced when it was committed.
+                let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
+                let directories: Vec<_> = setup.source.iter().chain([&setup.object]).map(Object::directory).collect();
+                let (epoch, tap, own_cancel) = (epoch.clone(), setup.tap.clone(), cancel.clone());
+                let evict = move || {
+                    tap.iter().try_for_each(|tap| {
+                        tap.evict().map_err(|error| Diagnostic::io("evict", tap.folder(), &error))
+                    })?;
+                    let outcomes =
+                        directories.iter().map(|directory| catalog::evict(directory, &epoch, sync, &own_cancel));
+                    // That of what is read comes first, and is the one that matters.
+                    outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
+                };
+                record.add_eviction(cancel.supervise(evict, || watch.show(&self.crew, ", evicting"))?);
+            }
         }
-        if let Some(pause) = phase.pause {
+        let epoch = &epochs[0];
+        if let Some(pause) = epoch.schedule.phase.pause {
             watch.show(&self.crew, ", pausing");
             let pause = Duration::from_nanos(pause.draw(Key::new(epoch.schedule.seed, "pause"), epoch.index, 0));
             cancel.sleep(self.crew.time_left().map_or(pause, |left| left.min(pause)))?;
@@ -167,9 +213,21 @@ impl Started {
     }
 }
 
+/// Makes an epoch of each member ready, untimed. It is number `nth` of this time that they run, and `index` of all.
+fn epochs_of(members: &[Setup], index: u64, nth: u64, session: &Session) -> Result<Vec<Epoch>, Diagnostic> {
+    let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, nth, session.cancel));
+    let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
+    for (setup, epoch) in members.iter().zip(&epochs) {
+        let phase = &epoch.schedule.phase;
+        let own = Some(&setup.object).filter(|_| phase.verb != Verb::Write && !phase.follows_write);
+        setup.source.iter().chain(own).try_for_each(|object| object.check_is_written(epoch))?;
+    }
+    Ok(epochs)
+}
+
 /// Follows one epoch, which is number `nth` of this time that the phase runs.
 struct Watch<'a, 's> {
-    epoch: &'a Arc<Epoch>,
+    epochs: &'a [Arc<Epoch>],
     nth: u64,
     /// The phase's counts before it.
     samples: u64,
@@ -182,17 +240,19 @@ struct Watch<'a, 's> {
 
 impl Watch<'_, '_> {
     fn show(&mut self, crew: &Crew, doing: &str) {
-        let (phase, (bytes, samples)) = (&self.epoch.schedule.phase, crew.progress());
-        let of_epoch = match self.epoch.schedule.files.as_checkpoint() {
-            Some((spec, _)) => (bytes as f64 / spec.bytes() as f64 - self.epoch.index as f64).max(0.0),
-            None => (samples - self.samples) as f64 / self.epoch.samples_read as f64,
+        let (epoch, (bytes, samples)) = (&self.epochs[0], crew.progress());
+        let (phase, all_samples) =
+            (&epoch.schedule.phase, |own: &Arc<Epoch>| own.samples_read as f64 * own.schedule.phase.repeats() as f64);
+        let of_epoch = match epoch.schedule.files.as_checkpoint() {
+            Some((spec, _)) => (bytes as f64 / spec.bytes() as f64 - epoch.index as f64).max(0.0),
+            None => (samples - self.samples) as f64 / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
         let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
         let by_time =
             crew.time_left().zip(phase.duration).map(|(left, duration)| 1.0 - left.as_nanos() as f64 / duration as f64);
         let total = phase.epochs.map_or(String::new(), |epochs| format!(" of {epochs}"));
         (self.session.progress)(&Progress {
-            activity: phase.name.clone(),
+            activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),
             fraction: Some(by_work.into_iter().chain(by_time).fold(0.0, f64::max).min(1.0)),
             bytes,
             detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.nth + 1),
@@ -208,7 +268,7 @@ impl Watcher for Watch<'_, '_> {
 
     fn meet(&mut self, steps: u64) -> Result<Duration, Diagnostic> {
         let before = Usage::now();
-        let waited = self.guests.run_due(self.steps + steps, self.epoch.index, self.session);
+        let waited = self.guests.run_due(self.steps + steps, self.epochs[0].index, self.session);
         self.lent = self.lent.plus(&Usage::now().since(&before));
         waited
     }

@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::human;
 use crate::plan::Plan;
-use crate::spec::{Dataset, Generated, Phase, Verb, Workload};
+use crate::spec::{self, Dataset, Generated, Phase, Verb, Workload};
 use crate::storage::Directory;
 
 /// `exec` generates this much unasked.
@@ -99,11 +99,11 @@ impl Session<'_> {
         phases: &[Phase],
         others: Vec<Need>,
     ) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
-        let uses = |dataset: usize| phases.iter().filter(move |phase| phase.dataset() == Some(dataset));
+        let uses = |dataset: usize| phases.iter().filter(move |phase| phase.uses(dataset));
         let mut lacking = Vec::new();
         for (index, dataset) in workload.datasets.iter().enumerate() {
-            let (Some(first), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
-            if !Folder::is_complete(dataset, self.data)? && first.verb != Verb::Write {
+            let (Some(_), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
+            if !Folder::is_complete(dataset, self.data)? && spec::first_writer(phases, index).is_none() {
                 match workload.first_writer(index) {
                     Some(writer) => return Err(not_written(dataset, writer, self.data)),
                     None => lacking.push(dataset),
@@ -123,7 +123,7 @@ impl Session<'_> {
         let mut generations = lacking.into_iter().zip(generations).peekable();
         let mut open = |(index, dataset): (usize, &Dataset)| {
             let Some(dataset) = dataset.generated() else { return Ok(None) };
-            let is_written = uses(index).any(|phase| phase.verb.changes_data());
+            let is_written = uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
             Ok(Some(match generations.next_if(|(lacking, _)| lacking.name == dataset.name) {
                 _ if uses(index).next().is_none() => return Ok(None),
                 Some((_, generation)) if is_written => self.fill(dataset, generation)?.0,

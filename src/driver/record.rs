@@ -1,19 +1,23 @@
 //! Adds up a phase's epochs into its result.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
 use crate::catalog::Eviction;
 use crate::engine::{Counters, Distributions, EpochReport, RankReport, RankSteps};
+use crate::format::Decoded;
 use crate::host;
 use crate::plan::{Epoch, Schedule};
 use crate::result::{
-    CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
+    CacheResult, Concurrency, CpuSplit, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes,
+    SizeBucket, TierResult, TransformResult,
 };
 use crate::spec::{Decode, Verb, Word};
 use crate::storage::cache::Medium;
+use crate::storage::tier::{Tap, TierCounts};
 
 /// Unlimited epochs must not mean unlimited memory.
 const MOST_LISTED_EPOCHS: usize = 1000;
@@ -21,8 +25,8 @@ const MOST_LISTED_EPOCHS: usize = 1000;
 /// What the process has used.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
-    cpu: Duration,
-    device_bytes: Option<u64>,
+    pub cpu: Duration,
+    pub device_bytes: Option<u64>,
 }
 
 /// What runs in the process at the same time as a phase, and so blurs the process's own counts.
@@ -31,6 +35,8 @@ pub enum Company {
     Alone,
     Writers,
     Readers,
+    /// Other jobs, so that only the time of its own threads is its own.
+    Jobs,
 }
 
 impl Usage {
@@ -78,7 +84,11 @@ pub struct Record {
     /// The data that was read, and the part of it that no device delivered, epoch by epoch.
     pub read_bytes: u64,
     pub cached_bytes: u64,
-    total: Counters,
+    pub total: Counters,
+    /// Also those that no step consumed.
+    samples_read: u64,
+    /// Its way into a cache, and what that had counted when the last epoch ended.
+    tier: Option<(Arc<Tap>, TierCounts)>,
     pub elapsed: u64,
     pub steps: u64,
     usage: Usage,
@@ -93,7 +103,7 @@ fn seconds(nanoseconds: u64) -> f64 {
 }
 
 impl Record {
-    pub fn new(schedule: &Schedule, medium: Medium, company: Company) -> Self {
+    pub fn new(schedule: &Schedule, medium: Medium, company: Company, tap: Option<Arc<Tap>>) -> Self {
         Self {
             schedule: schedule.clone(),
             medium,
@@ -102,11 +112,13 @@ impl Record {
             read_bytes: 0,
             cached_bytes: 0,
             total: Counters::default(),
+            samples_read: 0,
+            tier: tap.map(|tap| (tap, TierCounts::default())),
             elapsed: 0,
             steps: 0,
             usage: Usage {
                 cpu: Duration::ZERO,
-                device_bytes: (schedule.phase.verb == Verb::Read && company != Company::Readers).then_some(0),
+                device_bytes: (schedule.phase.verb == Verb::Read && company < Company::Readers).then_some(0),
             },
             au: Mean::default(),
             epochs_run: 0,
@@ -129,6 +141,7 @@ impl Record {
             let counters =
                 Counters { samples: batch.map_or(rank.counters.samples, |batch| steps.steps * batch), ..rank.counters };
             sum.add(&counters);
+            self.samples_read += rank.counters.samples;
             add_to_rank(result, &counters, &steps);
             let own_au = steps.au().filter(|_| report.failure.is_none());
             rank_au.add(own_au);
@@ -143,7 +156,13 @@ impl Record {
             self.read_bytes += data_bytes;
             self.cached_bytes += data_bytes.saturating_sub(fetched);
         }
-        self.usage = self.usage.plus(&Usage { device_bytes, ..usage });
+        let cpu =
+            if self.company == Company::Jobs { Duration::from_nanos(sum.lane_time + sum.pool_time) } else { usage.cpu };
+        self.usage = self.usage.plus(&Usage { device_bytes, cpu });
+        let hit_ratio = self.tier.as_mut().and_then(|(tap, counted)| {
+            let before = std::mem::replace(counted, tap.counts());
+            hit_ratio(counted.hit_bytes - before.hit_bytes, counted.missed_bytes - before.missed_bytes)
+        });
         let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
         let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
         if self.epochs.len() < MOST_LISTED_EPOCHS {
@@ -156,6 +175,7 @@ impl Record {
                 au: au.get(),
                 steady_samples_per_second: report.ranks.iter().map(steady).sum(),
                 device_bytes,
+                hit_ratio,
                 checkpoint: epoch.schedule.files.as_checkpoint().map(|(_, number)| number),
                 slowest_rank: slowest.map_or(0, |(rank, _)| rank),
             });
@@ -164,6 +184,32 @@ impl Record {
         self.au.add(au.get());
         (self.elapsed, self.steps, self.epochs_run) =
             (self.elapsed + report.elapsed, self.steps + steps, self.epochs_run + 1);
+    }
+
+    /// Of what the process used while it ran, the part that is known to belong to its `mix` or `each`.
+    pub fn own_share(&self, process: Usage) -> Option<Usage> {
+        let is_telling = |fetched: &u64| self.medium != Medium::Unknown || *fetched > 0;
+        (self.company != Company::Jobs)
+            .then(|| Usage { device_bytes: process.device_bytes.filter(is_telling), ..process })
+    }
+
+    fn cpu_split(&self) -> Option<CpuSplit> {
+        let (total, Decoded { transform_time, check_time, .. }) = (&self.total, self.total.decoded);
+        (self.schedule.files.format.is_table()
+            && self.schedule.phase.decode != Decode::None
+            && self.schedule.phase.group.is_none())
+        .then(|| CpuSplit {
+            read: seconds(total.lane_time),
+            decode: seconds(total.pool_time.saturating_sub(transform_time + check_time)),
+            transform: seconds(transform_time),
+            check: seconds(check_time),
+        })
+    }
+
+    fn cores_per_accelerator(&self) -> Option<f64> {
+        let (split, steps) = (self.cpu_split()?, self.schedule.phase.steps.as_ref()?);
+        let per_sample = (split.read + split.decode + split.transform) / self.samples_read as f64;
+        Some(per_sample * steps.batch as f64 * 1e9 / steps.compute.expectation(0)).filter(|cores| cores.is_finite())
     }
 
     pub fn result(&self, status: PhaseStatus, distributions: &Distributions) -> PhaseResult {
@@ -178,6 +224,7 @@ impl Record {
         PhaseResult {
             name: phase.name.clone(),
             verb: phase.verb_word(),
+            job: None,
             parent: None,
             stall_seconds: None,
             status,
@@ -186,6 +233,7 @@ impl Record {
             samples: total.samples,
             bytes: total.payload,
             overhead_bytes: total.overhead,
+            over_read_bytes: total.over_read,
             requests: total.requests,
             overhead_requests: total.overhead_requests,
             opens: total.opens,
@@ -194,6 +242,8 @@ impl Record {
             checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.are_existing())
                 .then(|| format!("{:016x}", total.decoded.checksum)),
             steps: phase.steps.as_ref().map(|_| self.steps),
+            turns: None,
+            turns_per_second: None,
             samples_per_second: rate(total.samples),
             bytes_per_second: rate(total.payload),
             requests_per_second: rate(total.requests),
@@ -218,6 +268,21 @@ impl Record {
             io_skew: (is_scored && total.io_time > 0).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
             device_bytes: self.usage.device_bytes,
             cpu_seconds: self.usage.cpu.as_secs_f64(),
+            cpu_split: self.cpu_split(),
+            cores_per_accelerator: self.cores_per_accelerator().filter(|_| is_scored),
+            transforms: self
+                .schedule
+                .files
+                .transformed()
+                .into_iter()
+                .map(|(chain, output)| TransformResult {
+                    chain,
+                    cpu_seconds: seconds(output.time),
+                    values: output.values,
+                    weighted_sum: output.weighted_sum,
+                })
+                .collect(),
+            tier: self.tier.as_ref().map(|(tap, _)| tier(tap)),
             cache: (self.epochs_run > 0)
                 .then(|| CacheResult { policy: phase.cache.word(), outcome: outcome(self.eviction) }),
             epochs_run: self.epochs_run,
@@ -246,6 +311,25 @@ fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps) 
     result.barrier_wait_seconds += seconds(steps.barrier_wait);
 }
 
+fn hit_ratio(hit: u64, missed: u64) -> Option<f64> {
+    (hit + missed > 0).then(|| hit as f64 / (hit + missed) as f64)
+}
+
+fn tier(tap: &Tap) -> TierResult {
+    let (TierCounts { hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes }, fill) =
+        (tap.counts(), tap.fill());
+    TierResult {
+        hit_ratio: hit_ratio(hit_bytes, missed_bytes),
+        hit_bytes,
+        missed_bytes,
+        hit_requests,
+        backing_requests,
+        backing_bytes,
+        used_bytes: fill.0,
+        capacity_bytes: fill.1,
+    }
+}
+
 fn outcome(eviction: Option<Eviction>) -> &'static str {
     match eviction {
         None => "kept",
@@ -256,7 +340,7 @@ fn outcome(eviction: Option<Eviction>) -> &'static str {
     }
 }
 
-fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
+pub fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
     let at = |quantile| seconds(histogram.value_at_quantile(quantile));
     (!histogram.is_empty()).then(|| Latency {
         mean: histogram.mean() / 1e9,
@@ -268,13 +352,16 @@ fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
     })
 }
 
-fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
+pub fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
     let buckets =
         (0..).zip(distributions.request_sizes).map(|(power, requests)| SizeBucket { up_to: 1 << power, requests });
     let requests: u64 = distributions.request_sizes.iter().sum();
     (requests > 0).then(|| RequestSizes {
         min: distributions.smallest_request,
         mean: distributions.requested_bytes as f64 / requests as f64,
+        p10: distributions.size_at(0.1),
+        p50: distributions.size_at(0.5),
+        p90: distributions.size_at(0.9),
         max: distributions.largest_request,
         histogram: buckets.filter(|bucket| bucket.requests > 0).collect(),
     })

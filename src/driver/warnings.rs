@@ -3,7 +3,7 @@
 use super::record::{Company, Record};
 use crate::catalog::Eviction;
 use crate::engine::Staffing;
-use crate::result::{PhaseResult, Warning};
+use crate::result::{PhaseResult, Together, Warning};
 use crate::spec::{Cache, Io, Verb};
 use crate::storage::cache::Medium;
 use crate::{host, human};
@@ -15,36 +15,82 @@ const BUSY_CPU: f64 = 0.85;
 const FULL_AU: f64 = 0.99;
 
 pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
+    // The process's CPU and the threads are a whole group's, or all jobs'.
+    let is_alone = record.schedule.phase.group.is_none();
+    let is_partial = record.schedule.written.is_some();
+    about(
+        result,
+        [
+            ("cached", cached(record)),
+            ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
+            ("eviction_failed", eviction_failed(record)),
+            ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
+            (
+                "au_undefined",
+                result.min_au.and(result.au_reason).map(|reason| format!("`min_au` was not checked: {reason}")),
+            ),
+            (
+                "partial_dataset",
+                is_partial
+                    .then(|| "it saw only what a capped write had left, which is less than the plan shows".into()),
+            ),
+        ],
+    )
+}
+
+pub fn of_group(members: &[Record], result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
+    let readers = members.iter().filter(|own| own.schedule.phase.verb == Verb::Read && own.medium != Medium::Memory);
+    let read = readers.map(|own| own.total.payload + own.total.overhead - own.total.index_bytes).sum();
+    // A lone reader has its own warning.
+    let fetched = result.device_bytes.filter(|_| members[0].company == Company::Readers);
+    about(
+        result,
+        [
+            ("cached", fetched.and_then(|fetched| served_from_memory(read, fetched, "try `io = direct`"))),
+            ("client_bound", client_bound(result, staffing, members[0].company)),
+            ("limited_concurrency", limited_concurrency(result, staffing)),
+        ],
+    )
+}
+
+pub fn of_jobs(together: &Together, phases: &[PhaseResult]) -> Vec<Warning> {
+    let readers = phases.iter().filter(|own| matches!(own.verb, "read" | "load"));
+    let read = readers.map(|own| own.bytes + own.over_read_bytes).sum();
+    let remedy = "jobs read the same bytes; try `io = direct`";
     let found = [
-        ("cached", cached(record)),
-        ("client_bound", client_bound(result, staffing, record.company)),
-        ("eviction_failed", eviction_failed(record)),
-        ("limited_concurrency", limited_concurrency(result, staffing)),
+        ("cached", together.device_bytes.and_then(|fetched| served_from_memory(read, fetched, remedy))),
         (
-            "au_undefined",
-            result.min_au.and(result.au_reason).map(|reason| format!("`min_au` was not checked: {reason}")),
-        ),
-        (
-            "partial_dataset",
-            record
-                .schedule
-                .written
-                .as_ref()
-                .map(|_| "it saw only what a capped write had left, which is less than the plan shows".into()),
+            "client_bound",
+            is_busy(together.cpu_seconds, together.total.seconds, host::cores() as u64, together.total.au),
         ),
     ];
     let warning = |(code, message): (&str, Option<String>)| {
+        Some(Warning { code: code.into(), message: format!("all jobs: {}", message?), phase: String::new(), job: None })
+    };
+    found.into_iter().filter(|_| together.total.bytes_per_second.is_some()).filter_map(warning).collect()
+}
+
+fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>); N]) -> Vec<Warning> {
+    let job = result.job.as_ref().map_or(String::new(), |job| format!(" of job `{job}`"));
+    let warning = |(code, message): (&str, Option<String>)| {
         Some(Warning {
             code: code.into(),
-            message: format!("phase `{}`: {}", result.name, message?),
+            message: format!("phase `{}`{job}: {}", result.name, message?),
             phase: result.name.clone(),
+            job: result.job.clone(),
         })
     };
     found.into_iter().filter_map(warning).collect()
 }
 
+fn served_from_memory(read: u64, fetched: u64, remedy: &str) -> Option<String> {
+    let share = read.saturating_sub(fetched) as f64 / read.max(1) as f64;
+    (share > MOST_CACHED)
+        .then(|| format!("the page cache served {} of the bytes, not the storage; {remedy}", human::percent(share)))
+}
+
 fn cached(record: &Record) -> Option<String> {
-    let (phase, share) = (&record.schedule.phase, record.cached_bytes as f64 / record.read_bytes.max(1) as f64);
+    let phase = &record.schedule.phase;
     match phase.verb {
         _ if record.medium == Medium::Memory => {
             Some("the data is on a file system in memory, so no device was measured".into())
@@ -53,22 +99,27 @@ fn cached(record: &Record) -> Option<String> {
         Verb::Delete => None,
         Verb::Write => (!phase.fsync && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
-        Verb::Read => (share > MOST_CACHED).then(|| {
-            let remedy = if phase.cache == Cache::Cold {
-                "ranks or draws read the same bytes; try `io = direct`"
-            } else {
-                "try `cache = cold`"
+        Verb::Read => {
+            let remedy = match phase.cache {
+                _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
+                Cache::Cold => "ranks or draws read the same bytes; try `io = direct`",
+                _ => "try `cache = cold`",
             };
-            format!("the page cache served {} of the bytes, not the storage; {remedy}", human::percent(share))
-        }),
+            served_from_memory(record.read_bytes, record.read_bytes - record.cached_bytes, remedy)
+        }
     }
 }
 
 fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
-    let cores = if company == Company::Alone { staffing.threads() } else { u64::MAX }.min(host::cores() as u64);
-    let busy = result.cpu_seconds / (result.seconds * cores as f64);
+    let has_own_threads = company == Company::Alone || result.turns.is_some();
+    let cores = if has_own_threads { staffing.threads() } else { u64::MAX }.min(host::cores() as u64);
+    is_busy(result.cpu_seconds, result.seconds, cores, result.au).filter(|_| company != Company::Jobs)
+}
+
+fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Option<String> {
+    let busy = cpu_seconds / (seconds * cores as f64);
     // In a shorter run, starting and stopping take most of the CPU time.
-    (busy >= BUSY_CPU && result.seconds >= 0.01 && result.au.is_none_or(|au| au < FULL_AU)).then(|| {
+    (busy >= BUSY_CPU && seconds >= 0.01 && au.is_none_or(|au| au < FULL_AU)).then(|| {
         let busy = human::percent(busy.min(1.0));
         format!(
             "wlrun kept the {} that it could use {busy} busy, so the storage may be faster than this",
@@ -105,7 +156,8 @@ mod tests {
 
     #[test]
     fn the_client_is_the_limit_when_its_threads_are_busy_and_accelerators_wait() {
-        let one_thread = Staffing { method: Method::Mmap, lanes: 1, workers: 1, file_slots: 1, concurrency: 1 };
+        let one_thread =
+            Staffing { method: Method::Mmap, lanes: 1, workers: 1, depth: 1, file_slots: 1, concurrency: 1 };
         let is_bound = |cpu_seconds, au| {
             client_bound(
                 &PhaseResult { seconds: 10.0, cpu_seconds, au, ..PhaseResult::default() },

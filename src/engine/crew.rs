@@ -20,7 +20,8 @@ use crate::storage::{self, Access};
 use crate::supervise::{self, Cancel, GRACE, TICK, catch_panic};
 
 pub struct Crew {
-    job: Arc<Job>,
+    /// That of each member of a `mix` or an `each`; of any other phase, one.
+    jobs: Vec<Arc<Job>>,
     post: Arc<Post>,
     orders: Vec<Sender<Arc<Run>>>,
     events: Receiver<Event>,
@@ -37,7 +38,7 @@ enum Event {
     Worked(Vec<WorkReport>),
     Met(u64),
     Stepped(Vec<RankSteps>),
-    Retired(Box<Distributions>),
+    Retired(Vec<Distributions>),
 }
 
 /// Is told how an epoch goes. An error fails it.
@@ -58,8 +59,10 @@ struct Meter {
 }
 
 impl Crew {
-    pub fn start(job: Job, access: &Access, staffing: Staffing) -> Result<Self, Diagnostic> {
-        let (job, post) = (Arc::new(job), Post::new(staffing.lanes as usize));
+    pub fn start(members: Vec<(Job, Access)>, staffing: Staffing) -> Result<Self, Diagnostic> {
+        let (jobs, accesses): (Vec<_>, Vec<_>) =
+            members.into_iter().map(|(job, access)| (Arc::new(job), access)).unzip();
+        let (job, post) = (&jobs[0], Post::new(staffing.lanes as usize));
         let meters: Arc<[Meter]> = (0..staffing.lanes).map(|_| Meter::default()).collect();
         let (report, events) = mpsc::channel();
         let mut orders = Vec::new();
@@ -79,7 +82,7 @@ impl Crew {
             let hand = Hand {
                 index,
                 staffing,
-                access: access.clone(),
+                accesses: accesses.clone(),
                 job: job.clone(),
                 post: post.clone(),
                 meters: meters.clone(),
@@ -93,14 +96,14 @@ impl Crew {
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
-        Ok(Self { job, post, orders, events, meters, deadline: None })
+        Ok(Self { jobs, post, orders, events, meters, deadline: None })
     }
 
     /// What is left of `duration`, once the first epoch has begun.
     pub fn time_left(&self) -> Option<Duration> {
         self.deadline
             .filter(|deadline| *deadline < u64::MAX)
-            .map(|deadline| Duration::from_nanos(deadline.saturating_sub(self.job.clock.now())))
+            .map(|deadline| Duration::from_nanos(deadline.saturating_sub(self.jobs[0].clock.now())))
     }
 
     /// The payload and the samples moved since the phase began.
@@ -115,14 +118,15 @@ impl Crew {
         self.deadline = None;
     }
 
-    pub fn run(&mut self, epoch: &Epoch, cancel: &Cancel, watcher: &mut dyn Watcher) -> EpochReport {
-        let duration = self.job.schedule.phase.duration;
+    pub fn run(&mut self, epochs: &[Arc<Epoch>], cancel: &Cancel, watcher: &mut dyn Watcher) -> Vec<EpochReport> {
+        let (duration, epoch) = (self.jobs[0].schedule.phase.duration, &epochs[0]);
         let deadline = |start: u64| {
             let deadline = *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
             // Part of a checkpoint is of no use, so one that has begun is finished.
             if epoch.schedule.files.as_checkpoint().is_some() { u64::MAX } else { deadline }
         };
-        let run = Run::begin(&self.job, &self.post, epoch, deadline);
+        let members: Vec<_> = self.jobs.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
+        let run = Run::begin(&members, &self.post, deadline);
         for order in &self.orders {
             _ = order.send(run.clone());
         }
@@ -152,24 +156,24 @@ impl Crew {
             }
         }
         if let Err(interrupted) =
-            cancel.sleep(Duration::from_nanos(run.paced_until().saturating_sub(self.job.clock.now())))
+            cancel.sleep(Duration::from_nanos(run.paced_until().saturating_sub(run.job.clock.now())))
         {
             run.fail(interrupted);
         }
-        run.report(work, steps)
+        run.reports(work, steps)
     }
 
     /// Ends the threads, and gives what they recorded over all epochs.
-    pub fn dismiss(mut self, has_failed: bool) -> Distributions {
+    pub fn dismiss(mut self, has_failed: bool) -> Vec<Distributions> {
         self.orders.clear();
-        let mut total = Distributions::new();
+        let mut totals = vec![Distributions::new(); self.jobs.len()];
         // After a failure a thread may be stuck; otherwise each answers, and then hangs up.
         while let Ok(event) = self.events.recv_timeout(if has_failed { TICK } else { Duration::MAX }) {
             if let Event::Retired(distributions) = event {
-                total.add(&distributions);
+                totals.iter_mut().zip(&distributions).for_each(|(total, own)| total.add(own));
             }
         }
-        total
+        totals
     }
 }
 
@@ -208,7 +212,7 @@ fn step_epochs(post: &Post, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
 struct Hand {
     index: u64,
     staffing: Staffing,
-    access: Access,
+    accesses: Vec<Access>,
     job: Arc<Job>,
     post: Arc<Post>,
     meters: Arc<[Meter]>,
@@ -217,20 +221,23 @@ struct Hand {
 impl Hand {
     fn work(self, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
         let (phase, workers) = (&self.job.schedule.phase, self.staffing.workers_of(self.index));
-        let backend =
-            match self.staffing.method.start(self.access.clone(), workers.clone().count(), phase.depth as usize) {
-                Ok(backend) => backend,
-                Err(error) => return drop(report.send(Event::Started(Err(self.broken(&error))))),
-            };
+        let backend = match self.staffing.method.start(
+            self.accesses.clone(),
+            workers.clone().count() * self.accesses.len(),
+            self.staffing.depth as usize,
+        ) {
+            Ok(backend) => backend,
+            Err(error) => return drop(report.send(Event::Started(Err(self.broken(&error))))),
+        };
         self.post.lanes[self.index as usize].set_waker(backend.waker());
-        let mut lane =
-            Lane::new(self.index as usize, workers, phase.workers, backend, self.staffing.file_slots_of(self.index));
+        let mut lane = Lane::new(self.index as usize, workers, phase, backend, self.staffing.file_slots_of(self.index));
         _ = report.send(Event::Started(Ok(())));
         for run in runs {
+            let start = host::thread_time();
             contained(&run, || self.work_epoch(&mut lane, &run));
-            _ = report.send(Event::Worked(lane.report()));
+            _ = report.send(Event::Worked(lane.report(host::thread_time() - start)));
         }
-        _ = report.send(Event::Retired(Box::new(lane.port.distributions)));
+        _ = report.send(Event::Retired(lane.port.distributions));
     }
 
     fn work_epoch(&self, lane: &mut Lane, run: &Run) {

@@ -6,13 +6,21 @@ use std::ops::Range;
 use super::port::Port;
 use super::rank::Address;
 use super::run::{Halt, Mail, Run, WorkReport};
+use super::turns::Seat;
 use super::worker::{Context, Stop, Worker};
+use crate::spec::Phase;
 use crate::storage::{Backend, Completion};
+
+/// Jobs count their traffic under one lock, which a lane takes once for so many reads.
+const TOUCHES_PER_REPORT: usize = 1024;
 
 pub struct Lane {
     index: u32,
     pub port: Port,
     workers: Vec<Worker>,
+    /// How many workers a seat has. Only a `mix` or an `each` has seats.
+    members: usize,
+    seats: Vec<Seat>,
     unfinished: usize,
     is_capped: bool,
     mail: Vec<Mail>,
@@ -28,19 +36,32 @@ pub enum Turn {
 }
 
 impl Lane {
-    /// `workers` are numbered through all ranks, each of which has `per_rank`.
-    pub fn new(index: usize, workers: Range<u64>, per_rank: u64, backend: Box<dyn Backend>, file_slots: usize) -> Self {
-        let index = index as u32;
-        let workers: Vec<Worker> = (0..)
-            .zip(workers)
-            .map(|(worker, number)| Worker::new(Address { lane: index, worker }, (number / per_rank) as usize))
-            .collect();
-        let port = Port::new(backend, workers.len(), file_slots);
-        Self { index, port, workers, unfinished: 0, is_capped: false, mail: Vec::new(), completions: Vec::new() }
+    /// `seats` are the declared workers, numbered through all ranks, each of which has `phase.workers`.
+    pub fn new(index: usize, seats: Range<u64>, phase: &Phase, backend: Box<dyn Backend>, file_slots: usize) -> Self {
+        let (index, members) = (index as u32, phase.group.as_ref().map_or(1, |(group, _)| group.members.len()));
+        let places = seats.clone().flat_map(|seat| (0..members).map(move |member| (seat / phase.workers, member)));
+        let worker = |(worker, (rank, member))| {
+            Worker::new(Address { lane: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
+        };
+        let workers: Vec<Worker> = (0..).zip(places).map(worker).collect();
+        let port = Port::new(backend, workers.len(), members, file_slots);
+        let seats = vec![Seat::default(); if phase.group.is_some() { seats.count() } else { 0 }];
+        Self {
+            index,
+            port,
+            workers,
+            members,
+            seats,
+            unfinished: 0,
+            is_capped: false,
+            mail: Vec::new(),
+            completions: Vec::new(),
+        }
     }
 
     pub fn begin_epoch(&mut self) {
         self.workers.iter_mut().for_each(Worker::reset);
+        self.seats.fill(Seat::default());
         (self.unfinished, self.is_capped) = (self.workers.len(), false);
         self.port.timers.clear();
         self.port.runnable.push_all();
@@ -66,6 +87,10 @@ impl Lane {
         port.now = run.job.clock.now();
         if !self.is_capped && (run.halted() == Halt::Capped || (run.steps == 0 && port.now >= run.deadline)) {
             self.is_capped = true;
+            self.seats
+                .iter()
+                .zip(self.workers.chunks_mut(self.members))
+                .for_each(|(seat, workers)| seat.abandon(workers, run));
             port.runnable.push_all();
         }
         while let Some(&Reverse((_, worker))) = port.timers.peek().filter(|timer| timer.0.0 <= port.now) {
@@ -73,45 +98,63 @@ impl Lane {
             port.runnable.push(worker);
         }
 
-        let mut cx = Context { run, phase: &run.job.schedule.phase, port, is_capped: self.is_capped };
         for completion in self.completions.drain(..) {
-            cx.port.runnable.push(completion.tag.worker);
-            self.workers[completion.tag.worker as usize].complete(completion, &mut cx)?;
+            port.runnable.push(completion.tag.worker);
+            let worker = &mut self.workers[completion.tag.worker as usize];
+            worker.complete(completion, &mut Context::of(worker, run, port, self.is_capped))?;
         }
         for mail in self.mail.drain(..) {
-            let (Mail::Woken(worker) | Mail::Decoded(worker, _)) = mail;
-            cx.port.runnable.push(worker);
+            let (Mail::Woken(index) | Mail::Decoded(index, ..)) = mail;
+            port.runnable.push(index);
+            let worker = &mut self.workers[index as usize];
             match mail {
-                Mail::Woken(_) => self.workers[worker as usize].wake(),
-                Mail::Decoded(_, outcome) => self.workers[worker as usize].decoded(outcome, &mut cx)?,
+                Mail::Woken(_) => worker.wake(),
+                Mail::Decoded(_, outcome, time) => {
+                    worker.decoded(outcome, time, &mut Context::of(worker, run, port, self.is_capped))?
+                }
             }
         }
-        for _ in 0..cx.port.runnable.len() {
-            let Some(index) = cx.port.runnable.pop() else { break };
+        for _ in 0..port.runnable.len() {
+            let Some(index) = port.runnable.pop() else { break };
             let worker = &mut self.workers[index as usize];
             if worker.is_finished() {
                 continue;
             }
-            match worker.advance(&mut cx) {
+            match worker.advance(&mut Context::of(worker, run, port, self.is_capped)) {
                 Ok(()) => self.unfinished -= 1,
                 Err(Stop::Blocked) => {}
-                Err(Stop::Yielded) => cx.port.runnable.push(index),
+                Err(Stop::Idle) => {
+                    let (seat, first) = (index as usize / self.members, index - index % self.members as u32);
+                    self.seats[seat].conduct(&mut self.workers[first as usize..][..self.members], first, run, port);
+                }
+                Err(Stop::Yielded) => port.runnable.push(index),
                 failed => return failed,
             }
         }
-        cx.port.offer_slots();
+        port.offer_slots();
+        if port.touches.len() >= TOUCHES_PER_REPORT || (self.unfinished == 0 && !port.touches.is_empty()) {
+            run.job.errands.traffic.iter().for_each(|traffic| traffic.add(port.touches.drain(..)));
+        }
         Ok(())
     }
 
-    pub fn report(&self) -> Vec<WorkReport> {
-        let of_rank = |workers: &[Worker]| {
-            let mut report = WorkReport { rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };
-            for worker in workers {
+    /// `time` is what the lane's thread took of the processor.
+    pub fn report(&self, time: u64) -> Vec<WorkReport> {
+        let mut reports = Vec::new();
+        for (workers, member) in self
+            .workers
+            .chunk_by(|a, b| a.rank == b.rank)
+            .flat_map(|own| (0..self.members).map(move |member| (own, member)))
+        {
+            let mut report =
+                WorkReport { member, rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };
+            report.counters.lane_time = if reports.is_empty() { time } else { 0 };
+            for worker in workers.iter().skip(member).step_by(self.members) {
                 report.counters.add(&worker.counters);
                 report.cuts.extend(worker.cut);
             }
-            report
-        };
-        self.workers.chunk_by(|a, b| a.rank == b.rank).map(of_rank).collect()
+            reports.push(report);
+        }
+        reports
     }
 }

@@ -16,10 +16,14 @@ mod stats;
 mod stepper;
 #[cfg(test)]
 mod tests;
+mod traffic;
+mod turns;
 mod worker;
 
 pub use crew::{Crew, Watcher};
+pub use run::Errands;
 pub use run::{EpochReport, Job, RankReport};
 pub use staffing::{Engine, Staffing};
 pub use stats::{Counters, Distributions};
 pub use stepper::RankSteps;
+pub use traffic::Traffic;

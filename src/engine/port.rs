@@ -5,11 +5,15 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::io;
 
 use super::stats::Distributions;
+use super::traffic::Touch;
 use crate::storage::{Backend, Buffer};
 
 pub struct Port {
     pub backend: Box<dyn Backend>,
-    pub distributions: Distributions,
+    /// Those of each member.
+    pub distributions: Vec<Distributions>,
+    /// The reads that the run's traffic has not been told of yet.
+    pub touches: Vec<Touch>,
     /// The clock's latest reading. Reading it costs as much as a twentieth of a cached request.
     pub now: u64,
     pub timers: BinaryHeap<Reverse<(u64, u32)>>,
@@ -53,10 +57,11 @@ impl Runnable {
 }
 
 impl Port {
-    pub fn new(backend: Box<dyn Backend>, workers: usize, file_slots: usize) -> Self {
+    pub fn new(backend: Box<dyn Backend>, workers: usize, members: usize, file_slots: usize) -> Self {
         Self {
             backend,
-            distributions: Distributions::new(),
+            distributions: vec![Distributions::new(); members],
+            touches: Vec::new(),
             now: 0,
             timers: BinaryHeap::new(),
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },

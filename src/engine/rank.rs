@@ -79,6 +79,11 @@ impl Rank {
         Some((unit, position))
     }
 
+    /// For a unit that a turn has handed out.
+    pub fn note_claim(&self, unit: u64) {
+        self.next_unit.fetch_max(unit + 1, Relaxed);
+    }
+
     pub fn claimed_units(&self) -> u64 {
         self.next_unit.load(Relaxed).min(self.share.units)
     }

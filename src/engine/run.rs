@@ -8,12 +8,15 @@ use super::mailbox::{Mailbox, locked};
 use super::rank::{Address, Rank};
 use super::stats::Counters;
 use super::stepper::RankSteps;
+use super::traffic::Traffic;
+use super::turns::Turns;
 use crate::clock::Clock;
 use crate::diagnostic::Diagnostic;
 use crate::format::{Damage, Decoded};
 use crate::plan::{Epoch, Piece, Schedule, Share};
 use crate::random::Key;
 use crate::spec::{Cadence, Rate};
+use crate::storage::Directory;
 
 /// What stays the same through a phase.
 pub struct Job {
@@ -23,12 +26,24 @@ pub struct Job {
     /// What reads are padded to: 1 unless they are direct.
     pub alignment: u64,
     pub clock: Arc<dyn Clock>,
+    pub errands: Errands,
+}
+
+/// What only some phases do beside their requests.
+#[derive(Default)]
+pub struct Errands {
+    /// Where each unit's files are evicted before it is read.
+    pub evicts_in: Option<Arc<Directory>>,
+    /// Where the files that are copied lie.
+    pub source: Option<Arc<Directory>>,
+    pub traffic: Option<Arc<Traffic>>,
 }
 
 /// Tells a lane that one of its workers can go on.
 pub enum Mail {
     Woken(u32),
-    Decoded(u32, Result<Decoded, Damage>),
+    /// With the processor's time that it took.
+    Decoded(u32, Result<Decoded, Damage>, u64),
 }
 
 /// The mailbox of each lane, and that of the stepper, which gets the ranks whose batch is ready.
@@ -55,7 +70,10 @@ pub enum Halt {
     Aborted,
 }
 
+/// Of a group, that of its first member stands for all: it has the others, and it is the one that is halted.
 pub struct Run {
+    others: Vec<Run>,
+    pub turns: Option<Turns>,
     pub job: Arc<Job>,
     pub post: Arc<Post>,
     /// Unlike the job's, it has the files of this epoch's checkpoint.
@@ -88,6 +106,7 @@ pub struct Cut {
 
 /// A lane's counts for one rank.
 pub struct WorkReport {
+    pub member: usize,
     pub rank: usize,
     pub counters: Counters,
     pub cuts: Vec<Cut>,
@@ -113,12 +132,28 @@ pub struct RankReport {
 
 impl Run {
     /// The epoch starts as this returns. `deadline` gives the time of the cap from that of the start.
-    pub fn begin(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch, deadline: impl FnOnce(u64) -> u64) -> Arc<Self> {
+    pub fn begin(members: &[(&Arc<Job>, &Epoch)], post: &Arc<Post>, deadline: impl FnOnce(u64) -> u64) -> Arc<Self> {
+        let mut runs: Vec<Self> = members.iter().map(|(job, epoch)| Self::new(job, post, epoch)).collect();
+        let turns =
+            members[0].0.schedule.phase.group.as_ref().map(|(group, _)| Turns::new(group, &Vec::from_iter(&runs)));
+        let start = members[0].0.clock.now();
+        let deadline = deadline(start);
+        runs.iter_mut().for_each(|run| (run.start, run.deadline) = (start, deadline));
+        let others = runs.split_off(1);
+        Arc::new(Self { others, turns, ..runs.remove(0) })
+    }
+
+    pub fn member(&self, member: usize) -> &Self {
+        member.checked_sub(1).map_or(self, |other| &self.others[other])
+    }
+
+    fn new(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch) -> Self {
         let schedule = &epoch.schedule;
         let ranks = (0..schedule.ranks).map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
-        let start = job.clock.now();
-        Arc::new(Self {
+        Self {
+            others: Vec::new(),
+            turns: None,
             job: job.clone(),
             post: post.clone(),
             schedule: schedule.clone(),
@@ -126,8 +161,8 @@ impl Run {
             meetings: epoch.meetings.clone(),
             ranks,
             steps: epoch.steps.unwrap_or(0),
-            start,
-            deadline: deadline(start),
+            start: 0,
+            deadline: u64::MAX,
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),
@@ -135,7 +170,7 @@ impl Run {
             paced: AtomicU64::new(0),
             resumption: Mutex::new(None),
             excluded: AtomicU64::new(0),
-        })
+        }
     }
 
     pub fn meeting_after(&self, step: u64) -> u64 {
@@ -188,11 +223,28 @@ impl Run {
 
     /// The end of the last request's turn. Ending sooner would let a short epoch beat its rate.
     pub fn paced_until(&self) -> u64 {
-        let rate = self.job.schedule.phase.rate.filter(|_| self.halted() == Halt::No);
+        let phase = &self.job.schedule.phase;
+        let rate =
+            phase.rate.or(phase.group.as_ref().and_then(|(group, _)| group.rate)).filter(|_| self.halted() == Halt::No);
         rate.map_or(0, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
     }
 
-    pub fn report(&self, work: Vec<WorkReport>, steps: Vec<RankSteps>) -> EpochReport {
+    /// That of each member. They end together.
+    pub fn reports(&self, mut work: Vec<WorkReport>, mut steps: Vec<RankSteps>) -> Vec<EpochReport> {
+        let mut report = |member: usize| {
+            let own = work.extract_if(.., |own| own.member == member).collect();
+            self.member(member).report(own, std::mem::take(&mut steps))
+        };
+        let reports: Vec<EpochReport> = (0..=self.others.len()).map(&mut report).collect();
+        let (elapsed, is_capped) =
+            reports.iter().fold((0, false), |all, own| (own.elapsed.max(all.0), all.1 || own.is_capped));
+        reports
+            .into_iter()
+            .map(|own| EpochReport { elapsed, is_capped, failure: self.failure.get().cloned(), ..own })
+            .collect()
+    }
+
+    fn report(&self, work: Vec<WorkReport>, steps: Vec<RankSteps>) -> EpochReport {
         let mut steps = steps.into_iter();
         let rank_report = |rank: &Rank| RankReport {
             counters: Counters::default(),
@@ -202,7 +254,7 @@ impl Run {
             cuts: Vec::new(),
         };
         let mut ranks: Vec<RankReport> = self.ranks.iter().map(rank_report).collect();
-        for WorkReport { rank, counters, cuts } in work {
+        for WorkReport { rank, counters, cuts, .. } in work {
             ranks[rank].counters.add(&counters);
             ranks[rank].cuts.extend(cuts);
         }

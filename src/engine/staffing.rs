@@ -34,6 +34,8 @@ pub struct Staffing {
     pub lanes: u64,
     /// Of all ranks together.
     pub workers: u64,
+    /// The greatest of any member.
+    pub depth: u64,
     /// How many files may be open at once.
     pub file_slots: u64,
     /// How many requests can be in flight at once, which may be fewer than were declared.
@@ -41,11 +43,21 @@ pub struct Staffing {
 }
 
 impl Staffing {
-    /// `request` is the size of the phase's largest request.
-    pub fn new(engine: Engine, phase: &Phase, ranks: u64, request: u64) -> Result<Self, Diagnostic> {
-        let workers = ranks * phase.workers;
+    /// For a phase, or the members of a group. `request` is the size of the largest request.
+    pub fn new(engine: Engine, phases: &[&Phase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
+        let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
+        let (workers, members) = (ranks * phase.workers, phases.len() as u64);
+        let blocking = phases.iter().find(|phase| phase.tier.is_some() || phase.source.is_some());
         let uses_uring = match engine {
-            Engine::Auto => uring_is_faster(phase, workers, request) && storage::probe_uring().is_ok(),
+            Engine::Uring if let Some(phase) = blocking => {
+                let error =
+                    Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to `copy`, or behind a cache");
+                return Err(error.at(&phase.stream_span, "this takes blocking calls").help("use `--engine auto`"));
+            }
+            Engine::Auto if blocking.is_some() => false,
+            Engine::Auto => {
+                phases.iter().any(|phase| uring_is_faster(phase, workers, request)) && storage::probe_uring().is_ok()
+            }
             Engine::Threads => false,
             Engine::Uring if phase.io == Io::Mmap => {
                 let error = Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to `io = mmap`");
@@ -56,7 +68,8 @@ impl Staffing {
                     .help("containers often forbid it; use `--engine threads`")
             })?,
         };
-        let descriptors = host::spare_descriptors().saturating_sub(RESERVED_DESCRIPTORS).max(1) as u64;
+        let descriptors = host::spare_descriptors().saturating_sub(RESERVED_DESCRIPTORS) as u64;
+        let descriptors = (descriptors / if phase.source.is_some() { 2 } else { 1 }).max(1);
         let (method, lanes, file_slots, threads) = if uses_uring && phase.io != Io::Mmap {
             // A ring and its bell take two descriptors.
             let lanes = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
@@ -69,8 +82,15 @@ impl Staffing {
                 if phase.io == Io::Mmap { Method::Mmap } else { Method::Threads { helpers: helpers as usize } };
             (method, lanes, descriptors, lanes * helpers.max(1))
         };
-        let file_slots = file_slots.min(workers);
-        Ok(Self { method, lanes, workers, file_slots, concurrency: (file_slots * phase.depth).min(threads) })
+        let (file_slots, depth) = (file_slots.min(workers * members), phase.depth);
+        Ok(Self {
+            method,
+            lanes,
+            workers,
+            depth,
+            file_slots,
+            concurrency: (file_slots.min(workers) * depth).min(threads),
+        })
     }
 
     /// The threads that issue requests.
@@ -88,7 +108,9 @@ impl Staffing {
     }
 
     pub fn file_slots_of(&self, lane: u64) -> usize {
-        self.split(self.file_slots, lane).count()
+        // With enough for all, each lane has those of its own workers.
+        let each = Some(self.file_slots / self.workers).filter(|_| self.file_slots.is_multiple_of(self.workers));
+        each.map_or(self.split(self.file_slots, lane).count(), |each| self.workers_of(lane).count() * each as usize)
     }
 }
 

@@ -10,8 +10,9 @@ pub struct Counters {
     pub payload: u64,
     /// Framing, over-read, footers and padding.
     pub overhead: u64,
-    /// The footers' share of that.
+    /// The footers' share of that, and the over-read's.
     pub index_bytes: u64,
+    pub over_read: u64,
     pub requests: u64,
     /// Reads of footers, and the rest of requests that storage cut short.
     pub overhead_requests: u64,
@@ -20,6 +21,9 @@ pub struct Counters {
     pub decoded: Decoded,
     /// The time of all operations, summed even where they overlap.
     pub io_time: u64,
+    /// The processor's time on the threads of the lanes, and in decoding elsewhere.
+    pub lane_time: u64,
+    pub pool_time: u64,
     pub finished_at: u64,
 }
 
@@ -29,6 +33,9 @@ impl Counters {
         self.payload += other.payload;
         self.overhead += other.overhead;
         self.index_bytes += other.index_bytes;
+        self.over_read += other.over_read;
+        self.lane_time += other.lane_time;
+        self.pool_time += other.pool_time;
         self.requests += other.requests;
         self.overhead_requests += other.overhead_requests;
         self.opens += other.opens;
@@ -47,6 +54,11 @@ pub struct Distributions {
     pub request_latency: Histogram<u64>,
     pub open_latency: Histogram<u64>,
     pub index_latency: Histogram<u64>,
+    /// Of a group's turns; its first member keeps them.
+    pub turn_latency: Histogram<u64>,
+    /// For percentiles. Sizes are noted once a run of equal ones ends, since most are equal.
+    sizes: Histogram<u64>,
+    latest_sizes: (u64, u64),
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
     pub request_sizes: [u64; 32],
     pub smallest_request: u64,
@@ -61,6 +73,9 @@ impl Distributions {
             request_latency: latencies(),
             open_latency: latencies(),
             index_latency: latencies(),
+            turn_latency: Histogram::new(2).expect("the precision is valid"),
+            sizes: Histogram::new(2).expect("the precision is valid"),
+            latest_sizes: (0, 0),
             request_sizes: [0; 32],
             smallest_request: u64::MAX,
             largest_request: 0,
@@ -74,12 +89,25 @@ impl Distributions {
         self.smallest_request = self.smallest_request.min(len);
         self.largest_request = self.largest_request.max(len);
         self.requested_bytes += u128::from(len);
+        if len != self.latest_sizes.0 {
+            let (size, count) = std::mem::replace(&mut self.latest_sizes, (len, 0));
+            _ = self.sizes.record_n(size, count);
+        }
+        self.latest_sizes.1 += 1;
+    }
+
+    /// Of the sum of several, within 1%.
+    pub fn size_at(&self, quantile: f64) -> u64 {
+        self.sizes.lowest_equivalent(self.sizes.value_at_quantile(quantile)).max(self.smallest_request)
     }
 
     pub fn add(&mut self, other: &Self) {
         self.request_latency += &other.request_latency;
         self.open_latency += &other.open_latency;
         self.index_latency += &other.index_latency;
+        self.turn_latency += &other.turn_latency;
+        self.sizes += &other.sizes;
+        _ = self.sizes.record_n(other.latest_sizes.0, other.latest_sizes.1);
         self.request_sizes.iter_mut().zip(other.request_sizes).for_each(|(count, other)| *count += other);
         self.smallest_request = self.smallest_request.min(other.smallest_request);
         self.largest_request = self.largest_request.max(other.largest_request);

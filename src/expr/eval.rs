@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::arguments::Arguments;
+use super::columns::Chain;
 use super::stages::{Stage, Stream};
 use super::value::{BlockRef, Value};
-use super::{functions, operators, stages, units};
+use super::{columns, functions, operators, stages, units};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::human;
 use crate::syntax::tree::{Arm, Call, Expr, Form, Operator, TextPart};
@@ -27,8 +28,8 @@ pub trait Scope {
     /// Reports a name that does not exist, without evaluating one that does.
     fn check_name(&mut self, name: &Span);
     fn member(&mut self, block: &BlockRef, name: &Span) -> Outcome;
-    /// The `column` block of this name in a dataset. `None` if the name means something else.
-    fn column(&mut self, dataset: &BlockRef, name: &Span) -> Option<Outcome>;
+    /// Makes the columns of this dataset come first among names, and gives the one whose did before.
+    fn focus(&mut self, dataset: Option<BlockRef>) -> Option<BlockRef>;
     /// Whether texts are messages for people, rather than names.
     fn is_prose(&self) -> bool;
     fn report(&mut self, error: Diagnostic) -> Reported;
@@ -185,15 +186,26 @@ impl Evaluation<'_> {
 
     fn stage(&mut self, call: &Call, dataset: Option<&BlockRef>) -> Outcome<Stage> {
         // An unknown stage's arguments may be names that only that stage would know.
-        let signature = self.or_report(stages::signature(&call.name))?;
-        let value = |argument: &crate::syntax::tree::Argument| match (&argument.value.form, signature.name) {
-            (Form::Name(name), "select") => {
-                self.scope.column(dataset.ok_or(Reported)?, name).unwrap_or_else(|| self.value(&argument.value))
-            }
-            _ => self.value(&argument.value),
+        let signature = self.or_report(stages::signature(&call.name, false))?;
+        let focus = (signature.name == "select").then(|| dataset.cloned().ok_or(Reported)).transpose()?;
+        let outer = self.scope.focus(focus);
+        let values = self.all(call.arguments.iter().map(|argument| &argument.value));
+        self.scope.focus(outer);
+        self.or_report(Arguments::new(call, signature, values?).and_then(stages::build))
+    }
+
+    fn chain(&mut self, input: Arc<Chain>, calls: &[Call]) -> Outcome {
+        let mut kernel = |call: &Call| {
+            let signature = self.or_report(stages::signature(&call.name, true))?;
+            let values = self.all(call.arguments.iter().map(|argument| &argument.value))?;
+            self.or_report(Arguments::new(call, signature, values).and_then(columns::kernel))
         };
-        let values = call.arguments.iter().map(value).collect::<Vec<_>>().into_iter().collect::<Outcome<_>>()?;
-        self.or_report(Arguments::new(call, signature, values).and_then(stages::build))
+        let (added, mut chain) = (calls.iter().map(&mut kernel).collect::<Vec<_>>(), Arc::unwrap_or_clone(input));
+        chain.kernels.extend(added.into_iter().collect::<Outcome<Vec<_>>>()?);
+        if chain.weight() > MOST_STAGES {
+            return self.past_limit(format!("a transform has more than {MOST_STAGES} kernels"), &calls[0].span);
+        }
+        Ok(Value::Chain(Arc::new(chain)))
     }
 
     fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Outcome {
@@ -245,7 +257,14 @@ impl Evaluation<'_> {
     }
 
     fn pipe(&mut self, input: &Expr, calls: &[Call]) -> Outcome {
-        let stream = self.value(input).and_then(|value| match value.as_stream() {
+        let value = self.value(input);
+        let is_kernel = stages::signature(&calls[0].name, true).is_ok();
+        match value.as_ref().map(|value| value.as_chain().filter(|_| is_kernel || !matches!(value, Value::Text(_)))) {
+            Ok(Some(chain)) => return self.chain(chain, calls),
+            Err(_) if is_kernel => return Err(Reported),
+            _ => {}
+        }
+        let stream = value.and_then(|value| match value.as_stream() {
             Some(stream) => Ok(stream),
             None => self.wrong_type("a stream starts with a dataset", &value, &input.span),
         });
@@ -267,9 +286,13 @@ impl Evaluation<'_> {
                 Form::Name(name) => self.scope.check_name(name),
                 Form::Quantity { .. } => _ = self.form(expr),
                 Form::Call(call) => _ = self.or_report(functions::signature(&call.name)),
+                // Which columns there are depends on the dataset.
+                Form::Pipe(_, calls) if stages::signature(&calls[0].name, true).is_ok() => {
+                    calls.iter().for_each(|call| _ = self.or_report(stages::signature(&call.name, true)));
+                    continue;
+                }
                 Form::Pipe(input, calls) => {
-                    calls.iter().for_each(|call| _ = self.or_report(stages::signature(&call.name)));
-                    // Which columns there are depends on the dataset.
+                    calls.iter().for_each(|call| _ = self.or_report(stages::signature(&call.name, false)));
                     let arguments =
                         calls.iter().filter(|call| call.name.text() != "select").flat_map(|call| &call.arguments);
                     unread.extend(arguments.map(|argument| &argument.value).chain([&**input]));

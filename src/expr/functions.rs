@@ -28,6 +28,7 @@ const FUNCTIONS: &[Signature] = &[
     Signature { name: "uniform", labels: &["lo", "hi"], usage: "`uniform(1 kB, 20 kB)`" },
     Signature { name: "zipf", labels: &[], usage: "`zipf(1.1)`" },
     Signature { name: "hot", labels: &["gets"], usage: "`hot(40%, gets: 80%)`" },
+    Signature { name: "some", labels: &[], usage: "`some(dense, 10%)` or `some(\"ids_*\", 12)`" },
 ];
 
 /// At this exponent the most popular item already takes all but a thousandth of the draws.
@@ -87,6 +88,7 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
         "normal" => spread(Shape::Normal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
         "lognormal" => spread(Shape::Lognormal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
         "uniform" => spread(Shape::Uniform, &arguments.required("lo")?, &arguments.required("hi")?)?,
+        "some" => super::columns::some(&mut arguments)?,
         "zipf" => Value::Popularity(arguments.required("exponent")?.check(zipf)?),
         _ => Value::Popularity(Popularity::Hot {
             share: arguments.required("share")?.check(hot_share)?,

@@ -1,6 +1,7 @@
 //! Values, units and the evaluation of expressions. Blocks are opaque handles here.
 
 mod arguments;
+mod columns;
 mod eval;
 mod functions;
 mod operators;
@@ -11,8 +12,9 @@ mod stages;
 mod units;
 mod value;
 
+pub use columns::{Borders, Chain, Kernel, Pick};
 pub use eval::{Outcome, Reported, Scope, evaluate, proofread};
 pub use quantity::{Dimension, Quantity};
 pub use record::Record;
-pub use stages::{Pick, Shard, Shuffle, Split, Stage, Stream};
+pub use stages::{Partitions, Shard, Shuffle, Split, Stage, Stream};
 pub use value::{BlockRef, Mismatch, Shape, Value};

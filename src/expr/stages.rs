@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::arguments::{Argument, Arguments, Signature};
+use super::columns::{KERNELS, Pick, not_columns};
 use super::quantity::{Dimension, Quantity};
 use super::value::{BlockRef, Mismatch, Value};
 use crate::diagnostic::{Code, Diagnostic, Span};
@@ -28,14 +29,17 @@ pub enum Stage {
     Draw { count: u64, by: Option<Popularity> },
     Slice { axis: usize, start: u64, count: u64 },
     Select(Arc<[Pick]>),
+    Coalesce { gap: u64 },
+    Partitions(Partitions),
 }
 
-/// An argument of `select`.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Pick {
-    /// All columns of a `column` block.
-    Block(Arc<str>),
-    Glob(Arc<str>),
+/// Those whose values lie from `from` to `to`, and of these the first or the last so many.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Partitions {
+    pub from: Option<Arc<str>>,
+    pub to: Option<Arc<str>>,
+    pub first: Option<Amount>,
+    pub last: Option<Amount>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +66,13 @@ pub enum Shuffle {
 pub enum Amount {
     Count(u64),
     Share(Quantity),
+}
+
+impl Stage {
+    /// Whether it may leave units out.
+    pub fn chooses(&self) -> bool {
+        matches!(self, Self::Stride { .. } | Self::Skip(_) | Self::Take(_) | Self::Draw { .. } | Self::Partitions(_))
+    }
 }
 
 impl Amount {
@@ -91,17 +102,21 @@ const STAGES: &[Signature] = &[
     Signature { name: "reverse", labels: &[], usage: "`reverse`" },
     Signature { name: "draw", labels: &["by"], usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`" },
     Signature { name: "slice", labels: &["axis", "start", "count"], usage: "`slice(axis: 1, start: 0, count: 64)`" },
-    Signature { name: "select", labels: &[], usage: "`select(label, \"dense_*\")`" },
+    Signature { name: "select", labels: &[], usage: "`select(label, some(dense, 10%), \"ids_*\")`" },
+    Signature { name: "coalesce", labels: &["gap"], usage: "`coalesce(gap: 1 MiB)`" },
+    Signature {
+        name: "partitions",
+        labels: &["from", "to", "first", "last"],
+        usage: "`partitions(last: 7)` or `partitions(from: \"2020-01-03\", to: \"2020-01-09\")`",
+    },
 ];
 
-pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
-    let text = name.text();
-    STAGES.iter().find(|stage| stage.name == text).ok_or_else(|| match text {
-        "coalesce" => Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no stage `{text}`"))
-            .at(name, "reserved"),
-        _ => Diagnostic::new(Code::UnknownStage, format!("there is no stage `{text}`"))
-            .at(name, "unknown stage")
-            .choices(text, STAGES.iter().map(|stage| stage.name)),
+/// That of a stage, or with `is_kernel` that of a transform's kernel.
+pub fn signature(name: &Span, is_kernel: bool) -> Result<&'static Signature, Diagnostic> {
+    let (text, (noun, known)) = (name.text(), if is_kernel { ("kernel", KERNELS) } else { ("stage", STAGES) });
+    known.iter().find(|stage| stage.name == text).ok_or_else(|| {
+        let error = Diagnostic::new(Code::UnknownStage, format!("there is no {noun} `{text}`"));
+        error.at(name, format!("unknown {noun}")).choices(text, known.iter().map(|stage| stage.name))
     })
 }
 
@@ -135,6 +150,10 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
         "take" => Stage::Take(arguments.required("count")?.check(amount)?),
         "reverse" => Stage::Reverse,
+        "coalesce" => {
+            Stage::Coalesce { gap: arguments.required("gap")?.check(|value| value.expect_size(0..=Value::LARGEST))? }
+        }
+        "partitions" => Stage::Partitions(partitions(&mut arguments)?),
         "select" => {
             let mut chosen = arguments.required("columns")?.check(picks)?;
             while let Some(argument) = arguments.positional() {
@@ -158,7 +177,26 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
     Ok(stage)
 }
 
-fn amount(value: &Value) -> Result<Amount, Mismatch> {
+fn partitions(arguments: &mut Arguments) -> Result<Partitions, Diagnostic> {
+    let text = |value: &Value| match value {
+        Value::Text(text) => Ok(text.clone()),
+        _ => Err(Mismatch::new(Code::WrongType, "a partition's value in quotes")),
+    };
+    let [from, to] = ["from", "to"].map(|label| arguments.labelled(label).map(|own| own.check(text)).transpose());
+    let first = arguments.labelled("first").map(|own| own.check(amount)).transpose()?;
+    let last = first.is_none().then(|| arguments.labelled("last")).flatten();
+    let chosen = Partitions { from: from?, to: to?, first, last: last.map(|own| own.check(amount)).transpose()? };
+    if chosen == Partitions::default() {
+        return Err(arguments.misuse(
+            "`partitions` needs to know which".into(),
+            &arguments.call.span,
+            "no labelled argument",
+        ));
+    }
+    Ok(chosen)
+}
+
+pub(super) fn amount(value: &Value) -> Result<Amount, Mismatch> {
     match value {
         Value::Number(number) if number.is_percent => {
             let share = value.expect_ratio()?;
@@ -177,10 +215,8 @@ fn amount(value: &Value) -> Result<Amount, Mismatch> {
 
 fn picks(value: &Value) -> Result<Vec<Pick>, Mismatch> {
     match value {
-        Value::Block(block) if block.kind == "column" => Ok(vec![Pick::Block(block.name.clone())]),
-        Value::Text(glob) => Ok(vec![Pick::Glob(glob.clone())]),
         Value::List(items) if !items.is_empty() => Ok(items.iter().map(picks).collect::<Result<Vec<_>, _>>()?.concat()),
-        _ => Err(Mismatch::new(Code::WrongType, "a `column` block, or a column's name or a glob in quotes")),
+        _ => value.as_pick().map(|pick| vec![pick]).ok_or_else(not_columns),
     }
 }
 
@@ -236,11 +272,15 @@ impl fmt::Display for Stage {
             Self::Take(amount) => write!(out, "take({amount})"),
             Self::Reverse => out.write_str("reverse"),
             Self::Select(ref picks) => {
-                let text = |pick: &Pick| match pick {
-                    Pick::Block(name) => name.to_string(),
-                    Pick::Glob(glob) => Value::Text(glob.clone()).to_string(),
-                };
-                write!(out, "select({})", picks.iter().map(text).collect::<Vec<_>>().join(", "))
+                write!(out, "select({})", picks.iter().map(Pick::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Self::Coalesce { gap } => write!(out, "coalesce(gap: {})", Quantity::new(i128::from(gap), Dimension::SIZE)),
+            Self::Partitions(Partitions { ref from, ref to, first, last }) => {
+                let texts = [("from", from), ("to", to)]
+                    .map(|(label, text)| Some(format!("{label}: {}", Value::Text(text.clone()?))));
+                let amounts =
+                    [("first", first), ("last", last)].map(|(label, amount)| Some(format!("{label}: {}", amount?)));
+                write!(out, "partitions({})", texts.into_iter().chain(amounts).flatten().collect::<Vec<_>>().join(", "))
             }
             Self::Slice { axis, start, count } => {
                 write!(out, "slice(axis: {axis}, start: {}, count: {})", number(start), number(count))

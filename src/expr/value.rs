@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::columns::{Chain, Pick};
 use super::quantity::{Dimension, Quantity};
 use super::record::{Record, Unknown};
 use super::stages::Stream;
@@ -24,6 +25,9 @@ pub enum Value {
     Popularity(Popularity),
     Block(BlockRef),
     Stream(Arc<Stream>),
+    /// What `some` gives.
+    Pick(Arc<Pick>),
+    Chain(Arc<Chain>),
     Record(Arc<Record>),
     Unknown(Arc<Unknown>),
 }
@@ -110,6 +114,8 @@ impl Value {
             Self::Spread(_) => "a distribution",
             Self::Popularity(_) => "a popularity",
             Self::Stream(_) => "a stream",
+            Self::Pick(_) => "a choice of columns",
+            Self::Chain(_) => "a transform",
         };
         format!("{noun}, `{self}`")
     }
@@ -201,6 +207,8 @@ impl fmt::Display for Value {
             Self::Record(record) => out.write_str(&record.name),
             Self::Unknown(_) => out.write_str("unknown"),
             Self::Stream(stream) => write!(out, "{stream}"),
+            Self::Pick(pick) => write!(out, "{pick}"),
+            Self::Chain(chain) => write!(out, "{chain}"),
             Self::Popularity(popularity) => write!(out, "{popularity}"),
             Self::Text(text) => {
                 let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t"), ("{", "{{"), ("}", "}}")];

@@ -9,7 +9,7 @@ use super::canvas::Draft;
 use super::extent::{Arrival, Extent, Part, Rows};
 use super::filler::Filler;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
-use super::{Damage, codec, hdf5, parquet, registry, zarr};
+use super::{Damage, codec, hdf5, registry, table, zarr};
 use crate::spec::{Compression, Content, Format, Slab};
 
 /// How much is compressed for each extent of a gzip file.
@@ -22,7 +22,9 @@ enum Encoding {
     Painted(Draft, Vec<Extent>),
     Gzip(Box<Gzip>),
     Grid(Box<Chunks>),
-    Table(Box<parquet::Writer>),
+    Table(Box<table::Writer>),
+    /// Storage supplies the bytes. The extents that are left, last first.
+    Copied(Vec<Extent>),
 }
 
 impl Encoder {
@@ -33,8 +35,8 @@ impl Encoder {
         part: Part,
         design: impl FnOnce() -> Layout,
     ) -> Result<Self, Damage> {
-        if content.format == Format::Parquet {
-            return Ok(Self(Encoding::Table(Box::new(parquet::Writer::new(content, file)?))));
+        if content.format.is_table() {
+            return Ok(Self(Encoding::Table(Box::new(table::Writer::new(content, file)?))));
         }
         let layout = design();
         let records = match &layout.shape {
@@ -59,9 +61,23 @@ impl Encoder {
         Ok(Self(Encoding::Painted(draft, extents)))
     }
 
+    /// For a file that is copied, given the length of each of its objects. Its payload counts from the front.
+    pub fn of_copy(objects: &[(u64, u64)], samples: u64, mut payload: u64) -> Self {
+        let mut extent = |(object, len): &(u64, u64)| {
+            let extent =
+                Extent { object: *object, ..Extent::toward(Rows { first: 0, count: samples }, 0, *len, payload) };
+            payload -= extent.payload;
+            extent
+        };
+        let mut extents: Vec<Extent> = objects.iter().map(&mut extent).collect();
+        extents.reverse();
+        extents.first_mut().map(Extent::close);
+        Self(Encoding::Copied(extents))
+    }
+
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {
         match &mut self.0 {
-            Encoding::Painted(_, extents) => Ok(extents.pop()),
+            Encoding::Painted(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
             Encoding::Gzip(gzip) => gzip.next_extent().map_err(Damage::new),
             Encoding::Grid(chunks) => chunks.next_extent().map_err(Damage::new),
             Encoding::Table(writer) => writer.next_extent(),
@@ -84,6 +100,7 @@ impl Encoder {
                 None => copy(&chunks.held, chunks.start),
             },
             Encoding::Table(writer) => writer.fill(offset, out),
+            Encoding::Copied(_) => {}
         }
     }
 }

@@ -1,10 +1,9 @@
 //! What is kept of an existing file.
 
-use std::sync::Arc;
-
 use super::layout::{Layout, Shape};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::{Format, Selection};
+use super::table::Taken;
+use crate::diagnostic::Diagnostic;
+use crate::spec::{Format, Phase};
 
 #[derive(Debug)]
 pub struct Entry {
@@ -18,8 +17,8 @@ pub struct Entry {
     pub layout: Option<Layout>,
     /// A feature that only `decode = none` can do without.
     pub undecodable: Option<Box<str>>,
-    /// For each `select` of a table: its bytes, and its ranges in a row group.
-    selected: Box<[(Arc<Selection>, (u64, u64))]>,
+    /// What each phase that selects, coalesces or transforms takes of a table.
+    selected: Box<[(Box<str>, Taken)]>,
 }
 
 #[derive(Debug)]
@@ -47,23 +46,22 @@ impl Entry {
         Self { name, samples, payload, stored, chunks, layout, undecodable, selected: Box::default() }
     }
 
-    /// Notes what each selection takes of a table, while its footer is at hand.
-    pub fn measured(self, layout: &Layout, selections: &[Arc<Selection>]) -> Result<Self, Diagnostic> {
+    /// Notes what each phase takes of a table, while its footer is at hand.
+    pub fn measured(self, layout: &Layout, phases: &[Phase]) -> Result<Self, Diagnostic> {
         let (Shape::Table(footer), 1..) = (&layout.shape, self.samples) else { return Ok(self) };
-        let measure = |selection: &Arc<Selection>| {
-            footer.measure(selection).map(|figures| (selection.clone(), figures)).map_err(|(text, names)| {
-                Diagnostic::new(Code::UnknownName, format!("{} has no column `{text}`", self.name))
-                    .at(&selection.span, "selected here")
-                    .suggest(&text, names.iter().map(String::as_str))
-            })
-        };
-        Ok(Self { selected: selections.iter().map(measure).collect::<Result<_, _>>()?, ..self })
+        let phases = phases
+            .iter()
+            .filter(|phase| phase.selection.is_some() || phase.transforms.is_some() || phase.gap.is_some());
+        let measure = |phase: &Phase| Ok((phase.name.as_str().into(), footer.measure(phase, &self.name)?));
+        Ok(Self { selected: phases.map(measure).collect::<Result<_, Diagnostic>>()?, ..self })
     }
 
-    /// The bytes that a phase takes of a table, and the ranges that they make in a row group.
-    pub fn taken_by(&self, selection: Option<&Arc<Selection>>) -> (u64, u64) {
-        let measured = self.selected.iter().find(|(known, _)| selection.is_some_and(|own| Arc::ptr_eq(own, known)));
-        measured.map_or((self.payload, 1), |(_, figures)| *figures)
+    pub(super) fn taken_by(&self, phase: &str) -> Option<&Taken> {
+        self.selected.iter().find(|(own, _)| **own == *phase).map(|(_, taken)| taken)
+    }
+
+    pub fn payload_for(&self, phase: &str) -> u64 {
+        self.taken_by(phase).map_or(self.payload, |taken| taken.payload)
     }
 
     /// A file whose index is not read. A table's footer still is, at each open.

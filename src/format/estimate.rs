@@ -1,15 +1,17 @@
 //! What moving a part of a file takes, worked out without the file.
 
-use super::extent::{Part, Rows};
-use super::layout::{Layout, Progress, Shape};
+use super::coalesce::coalesce;
+use super::extent::{Extent, Part, Rows};
+use super::layout::{Layout, Progress};
 use super::{Entry, Files};
-use super::{csv, parquet};
+use super::{csv, table};
 use crate::spec::{Compression, Format};
 
 /// Of a part with more ranges than this, the rest are taken to be alike.
 const MOST_WALKED_EXTENTS: usize = 512;
+const MOST_COALESCED_EXTENTS: usize = 65_536;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Estimate {
     pub payload: f64,
     pub framing: f64,
@@ -18,6 +20,8 @@ pub struct Estimate {
     pub requests: f64,
     pub smallest_request: u64,
     pub largest_request: u64,
+    /// The requests' sizes, each with how often it occurs.
+    pub sizes: Vec<(u64, f64)>,
     /// The bytes that decoding holds at once.
     pub decoded_at_once: u64,
     /// The objects that are opened beyond the first.
@@ -30,46 +34,89 @@ pub struct Estimate {
 
 impl Estimate {
     /// Counts the requests for `times` ranges of `len` bytes.
-    pub(super) fn add_ranges(&mut self, times: u64, len: u64, request: u64) {
+    pub(super) fn add_ranges(&mut self, times: f64, len: u64, request: u64) {
         let last = len.checked_sub(1).map_or(0, |len| len % request + 1);
         self.smallest_request = if self.requests == 0.0 { last } else { self.smallest_request.min(last) };
         self.largest_request = self.largest_request.max(len.min(request));
-        self.requests += times as f64 * len.div_ceil(request).max(1) as f64;
+        self.requests += times * len.div_ceil(request).max(1) as f64;
+        self.sizes.push((last, times));
+        self.sizes.extend((len > request).then(|| (request, times * ((len - 1) / request) as f64)));
+    }
+
+    pub(super) fn add_bytes(&mut self, extent: &Extent, times: f64) {
+        let whole = extent.slice(extent.start, u64::MAX);
+        self.payload += whole.payload as f64 * times;
+        self.over_read += whole.over_read as f64 * times;
+        self.framing += (whole.len - whole.payload - whole.over_read) as f64 * times;
+    }
+
+    pub(super) fn add_extent(&mut self, extent: &Extent, times: f64, request: u64) {
+        self.add_bytes(extent, times);
+        self.add_ranges(times, extent.end - extent.start, request);
     }
 }
 
 impl Files {
     pub fn estimate(&self, file: u64, part: Part, request: u64) -> Estimate {
+        self.estimate_all(file, &[part], request, None)
+    }
+
+    /// Of parts that are read together, in ascending order, with ranges at most `gap` apart as one.
+    pub fn estimate_all(&self, file: u64, parts: &[Part], request: u64, gap: Option<u64>) -> Estimate {
         let Some(content) = self.content() else {
             return match self.layout(file) {
-                Some(layout) => self.walk(&layout, part, request),
-                None => self.of_existing_table(file, &self.entries()[file as usize], part, request),
+                Some(layout) => self.walk(&layout, parts, request, gap),
+                None => self.of_existing_table(file, &self.entries()[file as usize], parts, request),
             };
         };
         if content.format.is_table() {
-            return parquet::estimate(content, self.projection.as_deref(), part, request);
+            return table::estimate(content, self.reading.as_deref(), parts, request, gap);
         }
         // A design that is a table takes a pass over its samples, so the first stands for all.
-        let stands_in = content.varies_within_files() && !matches!(part, Part::Bytes { .. });
+        let stands_in = content.varies_within_files() && !matches!(parts[0], Part::Bytes { .. });
         let mut layout = self.design(if stands_in { 0 } else { file });
         if let (Some(records), Compression::Gzip) = (layout.records(), content.compression) {
             let share = if content.format == Format::Csv { csv::GZIP_SHARE } else { 1.0 };
             layout = Layout::maybe_gzip(records.clone(), true, (records.len as f64 * share) as u64 + 18);
         }
-        let estimate = self.walk(&self.sliced(file, layout), part, request);
+        let estimate = self.walk(&self.sliced(file, layout), parts, request, gap);
         Estimate { is_rough: estimate.is_rough || stands_in || content.compression != Compression::None, ..estimate }
+    }
+
+    /// A copy moves each object of a file whole.
+    pub fn estimate_copy(&self, file: u64, request: u64) -> Estimate {
+        let (known, (stored, payload)) = (self.lengths(file), self.stored_bytes());
+        let objects = self.objects(file).len() as u64;
+        let mut estimate =
+            Estimate { is_rough: known.is_none(), further_opens: (objects - 1) as f64, ..Estimate::default() };
+        match &known {
+            Some(lengths) => lengths.iter().for_each(|(_, len)| estimate.add_ranges(1.0, *len, request)),
+            None => estimate.add_ranges(objects as f64, stored as u64 / objects, request),
+        }
+        Estimate { payload, framing: stored - payload, ..estimate }
+    }
+
+    /// The columns that `select` keeps, all that there are, and the share of the bytes that the former hold.
+    pub fn selected(&self) -> Option<(u64, u64, f64)> {
+        let reading = self.reading.as_ref().filter(|reading| reading.selection.is_some())?;
+        if let Some((all, chosen)) = self.content().zip(reading.content()) {
+            let count = |content: &crate::spec::Content| content.blocks().iter().map(|block| block.count).sum();
+            return Some((count(chosen), count(all), chosen.sample.mean_bytes() / all.sample.mean_bytes()));
+        }
+        let (chosen, all) = self.entries().iter().find_map(|entry| entry.taken_by(&reading.phase))?.leaves;
+        let bytes: f64 = self.entries().iter().map(|entry| entry.payload_for(&reading.phase) as f64).sum();
+        Some((chosen, all, bytes / self.payload()))
     }
 
     /// The bytes that a generated file takes on storage, and those of them that are payload.
     pub fn stored_bytes(&self) -> (f64, f64) {
-        let whole =
-            Self { slab: Default::default(), projection: None, ..self.clone() }.estimate(0, Part::Whole, u64::MAX);
+        let whole = self.untaken().estimate(0, Part::Whole, u64::MAX);
         let Some(content) = self.content() else { return (0.0, 0.0) };
         let mean = content.sample.mean_bytes() * content.samples_per_file as f64;
         let payload = if content.shrinks() { whole.payload } else { mean };
         let framing = match self.lengths(0) {
             Some(lengths) => whole.framing + lengths[1..].iter().map(|(_, len)| *len as f64).sum::<f64>(),
-            None if content.format.is_table() => whole.framing + parquet::footer_bytes(content),
+            None if content.format.is_table() => whole.framing + table::footer_bytes(content),
             // The padding of compressed chunks takes next to nothing.
             None if content.chunked && content.compression != Compression::None => {
                 self.with_grid(0, |grid| grid.description_bytes()) as f64
@@ -80,59 +127,62 @@ impl Files {
         (payload + framing, payload)
     }
 
-    fn walk(&self, layout: &Layout, part: Part, request: u64) -> Estimate {
-        let (mut estimate, mut progress, mut extents) = (Estimate::default(), Progress::default(), Vec::new());
-        while !progress.is_done && extents.len() < MOST_WALKED_EXTENTS {
-            let known = extents.len();
-            layout.extents(part, &self.slab, &mut progress, &mut extents);
-            let held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>();
-            let rows = if layout.records().is_some() { extents[known].rows.count.max(1) } else { 1 };
-            estimate.decoded_at_once = estimate.decoded_at_once.max(held / rows);
-        }
-        let wanted = if let Part::Rows(rows) = part { rows.count } else { layout.rows() };
-        let walked: u64 = extents.iter().filter(|extent| extent.ends_rows).map(|extent| extent.rows.count).sum();
-        let scale = if progress.is_done { 1.0 } else { wanted as f64 / walked as f64 };
-        let is_over_read = match layout.shape {
-            Shape::Grid(_) => part != Part::Whole || !self.slab.is_whole(),
-            Shape::Packed(_) | Shape::Opaque { .. } => part != Part::Whole,
-            _ => matches!(part, Part::Bytes { .. }),
-        };
-        for (nth, extent) in extents.iter().enumerate() {
-            let beyond = (extent.end - extent.start - extent.payload) as f64;
-            match (extent.samples, is_over_read) {
-                (0, _) => estimate.framing += beyond,
-                (_, true) => estimate.over_read += beyond * scale,
-                (_, false) => estimate.framing += beyond * scale,
+    fn walk(&self, layout: &Layout, parts: &[Part], request: u64, gap: Option<u64>) -> Estimate {
+        let (mut estimate, mut extents, mut walked) = (Estimate::default(), Vec::new(), 0.0);
+        let most = if gap.is_some() { MOST_COALESCED_EXTENTS } else { MOST_WALKED_EXTENTS };
+        for part in parts {
+            let (mut progress, first) = (Progress::default(), extents.len());
+            while !progress.is_done && extents.len() < most {
+                let known = extents.len();
+                layout.extents(*part, &self.slab, &mut progress, &mut extents);
+                let held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>();
+                let rows = if layout.records().is_some() { extents[known].rows.count.max(1) } else { 1 };
+                estimate.decoded_at_once = estimate.decoded_at_once.max(held / rows);
             }
-            estimate.payload += extent.payload as f64 * scale;
-            estimate.add_ranges(1, extent.end - extent.start, request);
+            let wanted = if let Part::Rows(rows) = part { rows.count } else { layout.rows() };
+            let rows: u64 =
+                extents[first..].iter().filter(|extent| extent.ends_rows).map(|extent| extent.rows.count).sum();
+            walked += if progress.is_done { 1.0 } else { rows as f64 / wanted as f64 };
+        }
+        let scale = parts.len() as f64 / walked;
+        gap.inspect(|gap| coalesce(&mut extents, *gap));
+        for (nth, extent) in extents.iter().enumerate() {
+            // A header is there only once.
+            estimate.add_extent(
+                extent,
+                if extent.samples == 0 && extent.members().is_none() { 1.0 } else { scale },
+                request,
+            );
             estimate.further_opens += f64::from(nth > 0 && extents[nth - 1].object != extent.object) * scale;
         }
-        let index = extents.last().and_then(|last| layout.index_range(last.object, part));
-        Estimate {
-            requests: estimate.requests * scale,
-            index_bytes: index.map_or(0.0, |(_, len)| len as f64),
-            is_rough: !progress.is_done,
-            ..estimate
-        }
+        let index = extents.last().and_then(|last| layout.index_range(last.object, parts[0]));
+        Estimate { index_bytes: index.map_or(0.0, |(_, len)| len as f64), is_rough: scale > 1.0, ..estimate }
     }
 
-    /// Only the rows of its row groups are known, so each row is taken to be of the mean size.
-    fn of_existing_table(&self, file: u64, entry: &Entry, part: Part, request: u64) -> Estimate {
-        let rows = if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: entry.samples } };
-        let chunks = self.chunks_before(file, rows.first + 1) - 1..self.chunks_before(file, rows.end());
-        let (payload, ranges) = entry.taken_by(self.projection.as_ref().map(|projection| &projection.selection));
-        let bytes = |rows: u64| payload as f64 * (rows as f64 / entry.samples as f64);
-        let read = self.chunk(file, chunks.end - 1).end() - self.chunk(file, chunks.start).first;
-        let mut estimate = Estimate {
-            payload: bytes(rows.count),
-            over_read: bytes(read - rows.count),
-            decoded_at_once: bytes(read) as u64 / (chunks.end - chunks.start),
-            index_bytes: parquet::tail_bytes(entry.stored, entry.stored.saturating_sub(entry.payload)) as f64,
-            is_rough: true,
-            ..Estimate::default()
-        };
-        estimate.add_ranges((chunks.end - chunks.start) * ranges, estimate.decoded_at_once / ranges, request);
+    /// Only the rows of its groups are known, so each row is taken to be of the mean size.
+    fn of_existing_table(&self, file: u64, entry: &Entry, parts: &[Part], request: u64) -> Estimate {
+        let taken = self.reading.as_ref().and_then(|reading| entry.taken_by(&reading.phase));
+        let (payload, all_chunks) =
+            (taken.map_or(entry.payload, |taken| taken.payload), self.chunks_before(file, entry.samples));
+        let footer = entry.stored.saturating_sub(entry.payload);
+        let index_bytes = table::tail_bytes(self.format, entry.stored, footer) as f64;
+        let mut estimate = Estimate { index_bytes, is_rough: true, ..Estimate::default() };
+        for part in parts {
+            let rows = if let Part::Rows(rows) = part { *rows } else { Rows { first: 0, count: entry.samples } };
+            let chunks = self.chunks_before(file, rows.first + 1) - 1..self.chunks_before(file, rows.end());
+            let read = self.chunk(file, chunks.end - 1).end() - self.chunk(file, chunks.start).first;
+            let (share, count) = (|rows: u64| rows as f64 / entry.samples as f64, (chunks.end - chunks.start) as f64);
+            estimate.payload += payload as f64 * share(rows.count);
+            estimate.over_read += payload as f64 * share(read - rows.count);
+            estimate.decoded_at_once = (payload as f64 * share(read) / count) as u64;
+            let Some(taken) = taken else {
+                estimate.add_ranges(count, estimate.decoded_at_once, request);
+                continue;
+            };
+            estimate.over_read += taken.over_read as f64 * share(read);
+            let times = taken.ranges as f64 * count / all_chunks as f64 / taken.lengths.len() as f64;
+            taken.lengths.iter().for_each(|len| estimate.add_ranges(times, *len, request));
+        }
         estimate
     }
 }

@@ -1,5 +1,6 @@
 //! From what a unit takes of a file to the requests that move it.
 
+use super::coalesce::Members;
 use super::layout::Places;
 
 /// What a unit takes of one file.
@@ -51,6 +52,8 @@ pub struct Extent {
     /// The rows that are decoded from these bytes, and whether no later extent is needed for them.
     pub(super) rows: Rows,
     pub(super) ends_rows: bool,
+    /// Whether the bytes beyond the payload belong to other samples or columns, rather than to the framing.
+    pub(super) is_over_read: bool,
 }
 
 /// When an extent's samples are complete.
@@ -61,6 +64,8 @@ pub(super) enum Arrival {
     /// In proportion to the bytes, for a stream whose records cannot be seen.
     Evenly,
     AtEnd,
+    /// As those of the extents that it was made of.
+    Joined(Members),
     /// With a later extent.
     #[default]
     Later,
@@ -73,6 +78,7 @@ pub struct Slice {
     pub offset: u64,
     pub len: u64,
     pub payload: u64,
+    pub over_read: u64,
     /// Samples whose last byte this is.
     pub completes: u64,
     /// Samples that are in progress once this is requested.
@@ -117,13 +123,16 @@ impl Extent {
                 let so_far = |total| share(total, 0, at - self.start, self.end - self.start);
                 (so_far(self.payload), so_far(self.samples))
             }
-            Arrival::AtEnd | Arrival::Later => (self.payload.min(at - self.start), 0),
+            Arrival::AtEnd | Arrival::Later | Arrival::Joined(_) => (self.payload.min(at - self.start), 0),
         }
     }
 
     /// The request that starts at `offset`.
     pub fn slice(&self, offset: u64, largest: u64) -> Slice {
-        let end = self.end.min(offset + largest);
+        let end = self.end.min(offset.saturating_add(largest));
+        if let Arrival::Joined(members) = &self.arrival {
+            return members.slice(offset, end - offset);
+        }
         let before = if offset == self.start { (0, 0) } else { self.before(offset) };
         let after = match self.arrival {
             _ if end < self.end => self.before(end),
@@ -140,6 +149,7 @@ impl Extent {
             offset,
             len: end - offset,
             payload: after.0 - before.0,
+            over_read: if self.is_over_read { (end - offset).saturating_sub(after.0 - before.0) } else { 0 },
             completes,
             works_on,
             rows: self.rows,

@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Records, Shape};
-use super::parquet::{Footer, Projection};
 use super::source::little;
-use super::{Damage, Decoder, Encoder, registry};
+use super::table::{Footer, FooterCache, Reading, Table};
+use super::{Damage, Decoder, Encoder, Object, registry};
+use crate::expr::Stage;
 use crate::random::{Distribution, Key};
 use crate::spec::{Checkpoint, Compression, Content, Decode, Format, Phase, Sample, Slab};
+use crate::transform::Output;
 
 /// Designs that are tables are kept for this many samples in all: about 50 MB.
 const MOST_KEPT_SAMPLES: u64 = 1 << 21;
@@ -22,7 +24,9 @@ pub struct Files {
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
-    pub(super) projection: Option<Arc<Projection>>,
+    /// What it takes of a table, and the footers that it has parsed.
+    pub(super) reading: Option<Arc<Reading>>,
+    footers: Option<Arc<FooterCache>>,
     pub(super) origin: Origin,
 }
 
@@ -49,56 +53,70 @@ pub enum Indexed {
     NeedsTail(u64),
 }
 
+/// Reads all of a file's index, given what reads its tail.
+pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Damage>) -> Result<Layout, Damage> {
+    let mut tail = Vec::new();
+    let layout = loop {
+        match index(&tail)? {
+            Indexed::Done(layout) => break layout,
+            Indexed::NeedsTail(len) => tail = object.bytes("the footer", object.size() - len, len)?,
+        }
+    };
+    while let Some((offset, len)) = layout.lacks(Part::Whole) {
+        layout.learn(offset, &object.bytes("a stripe's footer", offset, len)?)?;
+    }
+    Ok(layout)
+}
+
 impl Files {
+    fn new(format: Format, count: u64, origin: Origin) -> Self {
+        Self { format, count, slab: Slab::default(), reading: None, footers: None, origin }
+    }
+
     pub fn generated(content: &Content, count: u64) -> Self {
         let origin =
             Origin::Generated { content: Arc::new(content.clone()), designs: Arc::default(), bound: Arc::default() };
-        Self { format: content.format, count, slab: Slab::default(), projection: None, origin }
+        Self::new(content.format, count, origin)
     }
 
     pub fn existing(format: Format, entries: Vec<Entry>) -> Self {
-        Self {
-            format,
-            count: entries.len() as u64,
-            slab: Slab::default(),
-            projection: None,
-            origin: Origin::Existing(entries.into()),
-        }
+        Self::new(format, entries.len() as u64, Origin::Existing(entries.into()))
     }
 
     /// Each file is one sample.
     pub fn checkpoint(spec: &Checkpoint, number: u64) -> Self {
-        let content = Arc::new(Content {
-            format: Format::Raw,
-            samples_per_file: 1,
-            sample: Sample::Bytes(Distribution::Fixed(1)),
-            samples_per_chunk: 1,
-            compression: Compression::None,
-            folders: 0,
-            names: String::from("#").try_into().expect("it has an index"),
-            seed: Key::new(spec.seed, "checkpoint").bits(number),
-            chunked: false,
-            chunk_shape: None,
-            samples_per_shard: None,
-            layout: None,
-        });
+        let (names, seed) = (String::from("#").try_into().expect("it has an index"), Key::new(spec.seed, "checkpoint"));
+        let content =
+            Arc::new(Content::new(Format::Raw, Sample::Bytes(Distribution::Fixed(1)), names, seed.bits(number)));
         let origin = Origin::Checkpoint { spec: Arc::new(spec.clone()), number, content };
-        Self { format: Format::Raw, count: spec.files(), slab: Slab::default(), projection: None, origin }
+        Self::new(Format::Raw, spec.files(), origin)
     }
 
     /// The same files, with what a phase's `slice` and `select` leave of each sample.
     pub fn as_taken_by(&self, phase: &Phase) -> Self {
-        let projection = phase.selection.as_ref().map(|selection| Arc::new(Projection::new(selection, self.content())));
-        Self { slab: phase.slab(), projection, ..self.clone() }
+        let reading = self.format.is_table().then(|| Arc::new(Reading::new(phase, self.content())));
+        // Only a file that is split is opened again and again. An ORC footer goes on learning, and so is not shared.
+        let is_reopened = self.format == Format::Parquet && phase.has_stage(|stage| matches!(stage, Stage::Split(_)));
+        Self { slab: phase.slab(), reading, footers: is_reopened.then(Arc::default), ..self.clone() }
     }
 
     pub fn takes_whole_samples(&self) -> bool {
-        self.slab.is_whole() && self.projection.is_none()
+        self.slab.is_whole() && self.reading.as_ref().is_none_or(|reading| reading.selection.is_none())
     }
 
     /// A generated dataset with only the selected columns.
     pub fn selected_content(&self) -> Option<&Arc<Content>> {
-        self.projection.as_ref().map_or(self.content(), |projection| projection.content.as_ref())
+        self.reading.as_ref().map_or(self.content(), |reading| reading.content())
+    }
+
+    /// Each chain of the phase's `transform`, with what it has made so far.
+    pub fn transformed(&self) -> Vec<(String, Output)> {
+        self.reading.iter().flat_map(|reading| &reading.transformer).flat_map(|own| own.outputs()).collect()
+    }
+
+    /// The same files, whole.
+    pub(super) fn untaken(&self) -> Self {
+        Self::new(self.format, self.count, self.origin.clone())
     }
 
     pub fn as_checkpoint(&self) -> Option<(&Checkpoint, u64)> {
@@ -343,8 +361,7 @@ impl Files {
     /// `by_rows` says that parts of chunks will be asked for.
     pub fn index(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
         if self.format.is_table() {
-            let origin = self.content().map(|content| (content, file));
-            let mut indexed = Footer::read(origin, self.projection.as_deref(), len, tail, by_rows)?;
+            let mut indexed = self.footer(file, len, tail, by_rows)?;
             if let Indexed::Done(layout) = &mut indexed {
                 if self.samples_in(file) == 1 {
                     *layout = layout.clone().into_one_sample();
@@ -368,6 +385,27 @@ impl Files {
             [] => Ok(Indexed::NeedsTail(4)),
             _ if little(tail) as u32 == records.len as u32 => Ok(Indexed::Done(Layout::maybe_gzip(records, true, len))),
             _ => Err(Damage { is_short: true, ..Damage::at(len, "it ends before its gzip stream does") }),
+        }
+    }
+
+    fn footer(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
+        let cache = self.footers.as_ref().map(|cache| (cache, FooterCache::key(file, tail)));
+        if let Some(footer) = cache.and_then(|(cache, key)| cache.get(key)) {
+            return Ok(Indexed::Done(Shape::Table(footer).into()));
+        }
+        let origin = self.content().map(|content| (content, file));
+        let indexed = Footer::read(self.format, origin, self.reading.as_ref(), len, tail, by_rows)?;
+        if let (Some((cache, key)), Indexed::Done(Layout { shape: Shape::Table(footer), .. })) = (cache, &indexed) {
+            cache.put(key, footer);
+        }
+        Ok(indexed)
+    }
+
+    /// The payload of a generated file.
+    pub fn payload_of(&self, file: u64) -> u64 {
+        match self.content().filter(|content| content.format.is_table()) {
+            Some(content) => Table::new(content, file).payload(Rows { first: 0, count: content.samples_per_file }),
+            None => self.design(file).totals().0,
         }
     }
 

@@ -30,6 +30,10 @@ pub struct Filler {
     start: u64,
     twist: u64,
     mask: u64,
+    /// The words of a block that are not zero.
+    words: usize,
+    /// How often each block occurs, and the number of this stream's first among all that count for that.
+    repeats: Option<(f64, u64)>,
 }
 
 impl Filler {
@@ -41,22 +45,30 @@ impl Filler {
             Element::Float64 => !0x4000_0000_0000_0000,
             _ => u64::MAX,
         };
-        Self { start: key.bits(0), twist: key.bits(1), mask }
+        Self { start: key.bits(0), twist: key.bits(1), mask, words: BLOCK_WORDS, repeats: None }
     }
 
     /// The payload of a file, its samples back to back.
     pub fn of_file(content: &Content, file: u64) -> Self {
-        Self::new(content.key("payload", file), content.element())
+        let words = content.compress_ratio.map_or(BLOCK_WORDS, |ratio| (BLOCK_WORDS as f64 / ratio).round() as usize);
+        // Files of one size are one stream, so that small ones repeat too.
+        let len = content.dedup_ratio.and(content.sample.fixed_bytes()).map(|bytes| bytes * content.samples_per_file);
+        let first = len.map_or(0, |len| file.wrapping_mul(len.div_ceil(8 * BLOCK_WORDS as u64)));
+        let key = content.key("payload", if len.is_some() { 0 } else { file });
+        Self { words, repeats: content.dedup_ratio.map(|ratio| (ratio, first)), ..Self::new(key, content.element()) }
     }
 
     fn fill_words(&self, mut index: u64, mut out: &mut [[u8; 8]]) {
         while !out.is_empty() {
             let (block, noise) = (index / BLOCK_WORDS as u64, &NOISE[index as usize % BLOCK_WORDS..]);
+            let block = self.repeats.map_or(block, |(ratio, first)| (first.wrapping_add(block) as f64 / ratio) as u64);
             let [added, flipped] = [0, 1].map(|nth| draw(self.start, self.twist, 2 * block + nth));
             let (here, rest) = out.split_at_mut(noise.len().min(out.len()));
             for (word, noise) in here.iter_mut().zip(noise) {
                 *word = ((noise.wrapping_add(added) ^ flipped) & self.mask).to_le_bytes();
             }
+            let kept = self.words.saturating_sub(index as usize % BLOCK_WORDS).min(here.len());
+            here[kept..].fill([0; 8]);
             (index, out) = (index + here.len() as u64, rest);
         }
     }

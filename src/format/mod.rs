@@ -6,6 +6,7 @@
 
 mod about;
 mod canvas;
+mod coalesce;
 mod codec;
 mod damage;
 mod decoder;
@@ -17,8 +18,10 @@ mod files;
 mod filler;
 mod interface;
 mod layout;
+mod partitions;
 mod registry;
 mod source;
+mod table;
 
 mod csv;
 mod hdf5;
@@ -27,6 +30,7 @@ mod jpeg;
 mod lmdb;
 mod npy;
 mod npz;
+mod orc;
 mod parquet;
 mod png;
 mod raw;
@@ -36,6 +40,7 @@ mod webdataset;
 mod zarr;
 
 pub use about::{About, Column, Sizes};
+pub use coalesce::Members;
 pub use csv::GZIP_SHARE as CSV_GZIP_SHARE;
 pub use damage::Damage;
 pub use decoder::{DecodeJob, Decoded, Decoder};
@@ -43,7 +48,7 @@ pub use encoder::Encoder;
 pub use entry::Entry;
 pub use estimate::Estimate;
 pub use extent::{Extent, Part, Rows, Slice};
-pub use files::{Files, Indexed};
+pub use files::{Files, Indexed, read_index};
 pub use interface::Index;
 pub use layout::{Layout, Progress};
 pub use registry::{by_content, by_name, index, is_companion};

@@ -3,6 +3,7 @@
 use super::damage::{Damage, guarded};
 use super::interface::{FileFormat, Index};
 use super::source::{GZIP_MAGIC, ReadAt, Store};
+use super::table::Columnar;
 use super::{
     csv, hdf5, indexed_binary, jpeg, lmdb, npy, npz, parquet, png, raw, safetensors, tfrecord, webdataset, zarr,
 };
@@ -13,7 +14,8 @@ pub fn of(format: Format) -> &'static dyn FileFormat {
         Format::Raw => &raw::Raw,
         Format::Npy => &npy::Npy,
         Format::Npz => &npz::Npz,
-        Format::Parquet => &parquet::Parquet,
+        Format::Parquet => &Columnar(Format::Parquet),
+        Format::Orc => &Columnar(Format::Orc),
         Format::Tfrecord => &tfrecord::Tfrecord,
         Format::Webdataset => &webdataset::Webdataset,
         Format::Hdf5 => &hdf5::Hdf5,
@@ -56,6 +58,7 @@ pub fn by_name(name: &str) -> Option<Format> {
         "npy" => Format::Npy,
         "npz" => Format::Npz,
         "parquet" | "parq" | "pq" => Format::Parquet,
+        "orc" => Format::Orc,
         "tfrecord" | "tfrecords" | "tfrec" => Format::Tfrecord,
         "tar" | "tgz" => Format::Webdataset,
         "h5" | "hdf5" | "he5" => Format::Hdf5,
@@ -75,7 +78,8 @@ pub fn by_content(store: &dyn Store) -> Result<Format, Damage> {
     }
     let object = store.main()?;
     let head = <dyn ReadAt>::head(&*object, 512)?;
-    let signatures: [(usize, &[u8], Format); 7] = [
+    let signatures: [(usize, &[u8], Format); 8] = [
+        (0, super::orc::MAGIC, Format::Orc),
         (0, npy::MAGIC, Format::Npy),
         (0, parquet::MAGIC, Format::Parquet),
         (0, hdf5::MAGIC, Format::Hdf5),

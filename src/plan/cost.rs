@@ -1,7 +1,8 @@
 //! What an epoch asks of storage: bytes, requests and opens.
 
-use super::list::{List, Measure};
+use super::list::{List, Measure, Piece};
 use super::schedule::Epoch;
+use super::sizes::SizeTally;
 use crate::expr::{Split, Stage};
 use crate::format::{Estimate, Part, Rows};
 use crate::random::Key;
@@ -15,12 +16,13 @@ const SAMPLED_RANKS: u64 = 16;
 const SAMPLED_PIECES: u64 = 4096;
 
 /// Summed over ranks.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Cost {
     pub payload: u128,
     pub payload_is_exact: bool,
     /// `payload` is unused here, and `index_bytes` is that of one open.
     pub moved: Estimate,
+    pub sizes: SizeTally,
     pub requests_are_exact: bool,
     pub opens: f64,
     pub opens_are_exact: bool,
@@ -51,7 +53,7 @@ pub fn of(epoch: &Epoch) -> Cost {
         if has_formula { SHORT_WALK } else { LONG_WALK } / if has_blocks { 1 } else { effort.div_ceil(8) };
     let is_walked = epoch.pieces.max(schedule.ranks.into()) <= longest_walk;
 
-    let mut tally = Tally { epoch, sum: Estimate::default(), opens: 0.0, pieces: 0.0 };
+    let mut tally = Tally { epoch, sum: Estimate::default(), sizes: SizeTally::default(), opens: 0.0, pieces: 0.0 };
     if is_walked {
         tally.walk()
     } else {
@@ -64,7 +66,7 @@ pub fn of(epoch: &Epoch) -> Cost {
         over_read: over_read * scale,
         requests: requests * scale,
         index_bytes: tally.sum.index_bytes / tally.pieces,
-        ..tally.sum
+        ..tally.sum.clone()
     };
 
     let readers = u128::from(if schedule.shard().is_some() { 1 } else { schedule.ranks });
@@ -77,7 +79,7 @@ pub fn of(epoch: &Epoch) -> Cost {
         _ if has_blocks && is_alike => (epoch.pieces.saturating_mul((payload / tally.pieces).round() as u128), true),
         _ if has_blocks && has_formula => (bytes_of_all_blocks(epoch).saturating_mul(readers), true),
         _ if files.content().is_none() && is_whole_dataset && !has_blocks && files.slab.is_whole() => {
-            let taken = files.entries().iter().map(|entry| u128::from(entry.taken_by(phase.selection.as_ref()).0));
+            let taken = files.entries().iter().map(|entry| u128::from(entry.payload_for(&phase.name)));
             (taken.sum::<u128>() * readers, true)
         }
         _ => ((payload * scale).round() as u128, is_walked && !is_rough),
@@ -110,7 +112,8 @@ pub fn of(epoch: &Epoch) -> Cost {
         payload,
         payload_is_exact,
         moved,
-        requests_are_exact: (is_walked || is_alike) && !is_guess,
+        sizes: tally.sizes,
+        requests_are_exact: (is_walked || (is_alike && phase.gap.is_none())) && !is_guess,
         opens: opens + further_opens * scale + reopens,
         opens_are_exact: is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
@@ -143,6 +146,7 @@ fn bytes_of_all_blocks(epoch: &Epoch) -> u128 {
 struct Tally<'a> {
     epoch: &'a Epoch,
     sum: Estimate,
+    sizes: SizeTally,
     opens: f64,
     pieces: f64,
 }
@@ -152,7 +156,11 @@ impl Tally<'_> {
         for rank in 0..self.epoch.schedule.ranks {
             let share = self.epoch.share(rank);
             for unit in 0..share.units {
-                (0..share.list.amount_in(Measure::Pieces, unit)).for_each(|nth| self.add(&share.list, unit, nth));
+                match self.epoch.schedule.phase.gap {
+                    Some(_) => self.add_unit(&share.list, unit),
+                    None => (0..share.list.amount_in(Measure::Pieces, unit))
+                        .for_each(|nth| self.add_piece(&share.list, unit, nth)),
+                }
             }
         }
     }
@@ -166,13 +174,45 @@ impl Tally<'_> {
         }
         for (draw, share) in (0..pieces).zip(shares.iter().cycle()) {
             let unit = key.below(2 * draw, share.units);
-            self.add(&share.list, unit, key.below(2 * draw + 1, share.list.amount_in(Measure::Pieces, unit)));
+            match self.epoch.schedule.phase.gap {
+                Some(_) if self.pieces >= SHORT_WALK as f64 => break,
+                Some(_) => self.add_unit(&share.list, unit),
+                None => self.add_piece(
+                    &share.list,
+                    unit,
+                    key.below(2 * draw + 1, share.list.amount_in(Measure::Pieces, unit)),
+                ),
+            }
         }
     }
 
-    fn add(&mut self, list: &List, unit: u64, nth: u64) {
-        let (phase, piece) = (&self.epoch.schedule.phase, list.piece(unit, nth));
-        let one = self.epoch.schedule.files.estimate(piece.file, piece.part, phase.request);
+    fn add_piece(&mut self, list: &List, unit: u64, nth: u64) {
+        let previous = nth.checked_sub(1).map(|nth| list.piece(unit, nth)).or_else(|| self.left_open(list, unit));
+        self.add(&[list.piece(unit, nth)], previous);
+    }
+
+    fn add_unit(&mut self, list: &List, unit: u64) {
+        let mut previous = self.left_open(list, unit);
+        list.sorted_pieces(unit).chunk_by(|a, b| a.file == b.file).for_each(|run| self.add(run, previous.take()));
+    }
+
+    /// Workers take units as they come free; taking them in turn is the usual outcome.
+    fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
+        let phase = &self.epoch.schedule.phase;
+        let unit = unit.checked_sub(phase.workers).filter(|_| phase.open == Open::PerFile)?;
+        Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
+    }
+
+    /// Pieces of one file, and the one that the same worker took before them.
+    fn add(&mut self, run: &[Piece], previous: Option<Piece>) {
+        let (phase, files, file) = (&self.epoch.schedule.phase, &self.epoch.schedule.files, run[0].file);
+        let one = match phase.source {
+            Some(_) => files.estimate_copy(file, phase.request),
+            None => {
+                files.estimate_all(file, &Vec::from_iter(run.iter().map(|piece| piece.part)), phase.request, phase.gap)
+            }
+        };
+        one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
         let sum = &mut self.sum;
         sum.smallest_request =
             if self.pieces == 0.0 { one.smallest_request } else { sum.smallest_request.min(one.smallest_request) };
@@ -183,18 +223,9 @@ impl Tally<'_> {
         sum.over_read += one.over_read;
         sum.requests += one.requests;
         sum.further_opens += one.further_opens;
-        sum.index_bytes += one.index_bytes;
+        sum.index_bytes += one.index_bytes * run.len() as f64;
         sum.is_rough |= one.is_rough;
-        self.pieces += 1.0;
-
-        // Workers take units as they come free; taking them in turn is the usual outcome.
-        let previous = match unit.checked_sub(phase.workers) {
-            _ if nth > 0 => Some(list.piece(unit, nth - 1)),
-            Some(unit) if phase.open == Open::PerFile => {
-                Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
-            }
-            _ => None,
-        };
-        self.opens += f64::from(previous.is_none_or(|previous| previous.file != piece.file));
+        self.pieces += run.len() as f64;
+        self.opens += f64::from(previous.is_none_or(|previous| previous.file != file));
     }
 }

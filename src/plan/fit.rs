@@ -12,9 +12,14 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
         let problem = match stage {
             Stage::Split(Split::Blocks(_)) => blocks(phase, files),
             Stage::Slice { .. } => slices(&phase.stages[..=position], files),
-            Stage::Select(_) if !files.format.is_table() => {
-                Some((format!("the columns of a `{}` file cannot be read apart", files.format), "use `parquet`"))
-            }
+            Stage::Select(_) if !files.format.is_table() => Some((
+                format!("the columns of a `{}` file cannot be read apart", files.format),
+                "use `parquet` or `orc`",
+            )),
+            Stage::Partitions(chosen) => files
+                .in_partitions(chosen)
+                .err()
+                .map(|reason| (reason, "partitions are folders such as `date=2020-01-01`")),
             _ => None,
         };
         if let Some((reason, help)) = problem {
@@ -22,6 +27,13 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
                 .at(span, "this stage")
                 .help(help));
         }
+    }
+    if let Some(transforms) = phase.transforms.as_ref().filter(|_| !files.format.is_table()) {
+        let error =
+            Diagnostic::new(Code::Inapplicable, format!("`transform` does not apply to `{}` files", files.format));
+        return Err(error
+            .at(&transforms.span, "set here")
+            .help("it takes `parquet` or `orc`; `preprocess` emulates the cost on any format"));
     }
     let undecodable = files.entries().iter().find_map(|entry| Some((&entry.name, entry.undecodable.as_ref()?)));
     match undecodable.filter(|_| phase.decode != Decode::None) {

@@ -124,6 +124,15 @@ impl List {
                 ..self.derived(len, Form::Ordered(self.clone(), order))
             },
             (_, Some((order, len))) => self.derived(len, Form::Ordered(self.clone(), order)),
+            (Stage::Partitions(chosen), _) => {
+                // Files are in order here, though some may be missing.
+                let files = self.files.in_partitions(chosen).unwrap_or(0..0);
+                let place = |file: u64| match &self.form {
+                    Form::Listed(pieces) => pieces.partition_point(|piece| piece.file < file) as u64,
+                    _ => file,
+                };
+                return Ok(self.run(place(files.start)..place(files.end)));
+            }
             (&Stage::Group(size), _) => {
                 let size = size.min(self.len).max(1);
                 let each = self.each.map(|each| each.filter(|_| self.len.is_multiple_of(size))?.checked_mul(size));
@@ -279,6 +288,16 @@ impl List {
 
     pub fn pieces(&self, unit: u64) -> impl Iterator<Item = Piece> {
         (0..self.amount_in(Measure::Pieces, unit)).map(move |nth| self.piece(unit, nth))
+    }
+
+    /// By file and by place in it, as `coalesce` reads them.
+    pub fn sorted_pieces(&self, unit: u64) -> Vec<Piece> {
+        let mut pieces: Vec<Piece> = self.pieces(unit).collect();
+        pieces.sort_by_key(|piece| match piece.part {
+            Part::Whole => (piece.file, 0),
+            Part::Rows(Rows { first: start, .. }) | Part::Bytes { offset: start, .. } => (piece.file, start),
+        });
+        pieces
     }
 
     fn each(&self, measure: Measure) -> Option<u64> {

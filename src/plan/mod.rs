@@ -4,15 +4,19 @@ mod alignment;
 mod checkpoint;
 mod cost;
 mod fit;
+mod group;
 mod list;
 mod order;
 mod schedule;
+mod sizes;
+mod staging;
 mod summary;
 #[cfg(test)]
 mod tests;
 
 pub use alignment::check_direct_writes;
 pub use checkpoint::ModelPlan;
+pub use group::epochs_together;
 pub use list::{Measure, Piece};
 pub use schedule::{Epoch, Schedule, Share};
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
@@ -20,9 +24,9 @@ pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
 use crate::format::Files;
 use crate::spec::Workload;
 
-/// The files of each dataset, as far as they are known without a look at storage.
+/// The files of each dataset of each part, as far as they are known without a look at storage.
 pub fn generated_files(workload: &Workload) -> Vec<Option<Files>> {
-    let generated = workload.datasets.iter().map(|dataset| dataset.generated());
+    let generated = workload.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.generated());
     generated.map(|dataset| dataset.map(|dataset| Files::generated(&dataset.content, dataset.files))).collect()
 }
 

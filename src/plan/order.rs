@@ -61,12 +61,12 @@ pub fn share(shard: Shard, len: u64, rank: u64, ranks: u64) -> (u64, u64) {
 }
 
 impl Order {
-    /// The map and the length of its result, or `None` for a stage that splits or groups.
+    /// The map and the length of its result, or `None` for a stage that needs to know the files.
     pub fn new(stage: &Stage, len: u64, seeds: Seeds) -> Option<(Self, u64)> {
         let from = |start| Self::Runs { start, run: 1, step: 1 };
         let key = seeds.key;
         Some(match *stage {
-            Stage::Split(_) | Stage::Group(_) => return None,
+            Stage::Split(_) | Stage::Group(_) | Stage::Partitions(_) => return None,
             Stage::Shard(shard) => {
                 let (start, count) = share(shard, len, seeds.rank, seeds.ranks);
                 match shard {
@@ -79,7 +79,7 @@ impl Order {
             }
             Stage::Skip(amount) => (from(amount.of(len)), len - amount.of(len)),
             Stage::Take(amount) => (from(0), amount.of(len)),
-            Stage::Slice { .. } | Stage::Select(_) => (from(0), len),
+            Stage::Slice { .. } | Stage::Select(_) | Stage::Coalesce { .. } => (from(0), len),
             Stage::Reverse => (Self::Reverse { last: len.saturating_sub(1) }, len),
             Stage::Shuffle(Shuffle::All) => (Self::Shuffle(Permutation::new(key, len)), len),
             Stage::Shuffle(Shuffle::Window(window)) => (Self::Windows { key, window, len }, len),

@@ -14,6 +14,8 @@ use crate::spec::{Cadence, Phase, Steps, Target, Workload};
 
 /// A pass over this many units takes a few seconds.
 const LONGEST_PASS: u64 = 100_000_000;
+/// A worker holds all ranges of a unit that it coalesces.
+const MOST_COALESCED_PIECES: u128 = 1 << 20;
 
 /// A phase with all that decides its units.
 #[derive(Clone, Debug)]
@@ -30,6 +32,8 @@ pub struct Schedule {
     pub seed: u64,
     /// Stands in for the dataset's files after a write that was cut short.
     pub written: Option<Arc<[Piece]>>,
+    /// Where a rank's list ends because that of another member does.
+    most_units: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -99,6 +103,7 @@ impl Schedule {
             ranks: workload.ranks,
             seed: workload.seed,
             written: None,
+            most_units: None,
         }
     }
 
@@ -106,6 +111,16 @@ impl Schedule {
     pub fn with_checkpoint(&self, number: u64) -> Self {
         let (spec, _) = self.files.as_checkpoint().expect("the phase saves or loads");
         Self { files: Arc::new(Files::checkpoint(spec, number)), ..self.clone() }
+    }
+
+    pub(super) fn with_most_units(&self, most_units: Option<u64>) -> Self {
+        Self { most_units, ..self.clone() }
+    }
+
+    /// With only so many stages, and no steps to cut them short.
+    pub(super) fn up_to_stage(&self, count: usize) -> Self {
+        let phase = Phase { stages: self.phase.stages[..count].to_vec(), steps: None, ..(*self.phase).clone() };
+        Self { phase: Arc::new(phase), ..self.clone() }
     }
 
     /// The position and kind of the `shard` stage.
@@ -118,10 +133,7 @@ impl Schedule {
 
     /// Whether the stream holds every part of the dataset, and each once.
     pub fn covers_dataset(&self) -> bool {
-        let chooses = |stage: &Stage| {
-            matches!(stage, Stage::Stride { .. } | Stage::Skip(_) | Stage::Take(_) | Stage::Draw { .. })
-        };
-        self.written.is_none() && !self.phase.has_stage(chooses)
+        self.written.is_none() && self.most_units.is_none() && !self.phase.has_stage(Stage::chooses)
     }
 
     /// Whether no unit holds less than a file.
@@ -140,6 +152,13 @@ impl Schedule {
         match &self.phase.steps {
             _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
             Some(steps) if epoch.steps == Some(0) => Err(self.zero_steps(&epoch, steps)),
+            _ if self.phase.gap.is_some() && epoch.pieces > epoch.units * MOST_COALESCED_PIECES => {
+                let message =
+                    format!("`coalesce` takes units of at most {} pieces", human::count(MOST_COALESCED_PIECES));
+                Err(Diagnostic::new(Code::Limit, message)
+                    .at(&self.phase.stream_span, "this stream")
+                    .help("lower its `group`"))
+            }
             _ => Ok(epoch),
         }
     }
@@ -326,17 +345,18 @@ impl Epoch {
     }
 
     fn cut(&self, list: &List) -> u64 {
-        self.samples_per_rank().map_or(list.len, |samples| list.units_for(samples))
+        let units = self.samples_per_rank().map_or(list.len, |samples| list.units_for(samples));
+        units.min(self.schedule.most_units.unwrap_or(u64::MAX))
     }
 
     fn samples_per_rank(&self) -> Option<u64> {
         Some(self.steps? * self.schedule.phase.steps.as_ref()?.batch)
     }
 
-    /// The samples that the accelerators consume, or in a free phase all of them.
+    /// The samples that the accelerators consume, or in a free phase all that are taken.
     pub fn samples(&self) -> u128 {
         self.samples_per_rank()
-            .map_or(self.samples_listed, |samples| u128::from(samples) * u128::from(self.schedule.ranks))
+            .map_or(self.samples_read, |samples| u128::from(samples) * u128::from(self.schedule.ranks))
     }
 }
 

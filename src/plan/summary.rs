@@ -6,6 +6,8 @@ use super::alignment::{LEAST_ALIGNMENT, check_direct_writes};
 use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
+use super::sizes::PlannedSizes;
+use super::{group, staging};
 use crate::diagnostic::Diagnostic;
 use crate::format::Files;
 use crate::spec::{Change, Dataset, Decode, Nesting, Phase, Steps, Target, Verb, Word, Workload};
@@ -30,6 +32,13 @@ pub struct Plan {
     /// The phases in source order, each before those nested in it.
     pub phases: Vec<PhasePlan>,
     pub(crate) overrides: Vec<Override>,
+    /// Each job's own plan. Their datasets, models and phases are also among those above.
+    #[serde(serialize_with = "names_and_ranks")]
+    pub(crate) jobs: Vec<Plan>,
+}
+
+fn names_and_ranks<S: serde::Serializer>(jobs: &[Plan], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(jobs.iter().map(|job| serde_json::json!({ "name": job.workload, "ranks": job.ranks })))
 }
 
 /// A dataset's size.
@@ -51,6 +60,8 @@ pub struct DatasetPlan {
     pub(crate) generated: bool,
     /// Whether the files are the user's own. `path` is then their glob.
     pub(crate) existing: bool,
+    #[serde(skip)]
+    pub(crate) root: Option<std::path::PathBuf>,
 }
 
 /// A phase's work. Figures are those of its first epoch, summed over ranks.
@@ -59,6 +70,7 @@ pub struct DatasetPlan {
 pub struct PhasePlan {
     /// The name of its block.
     pub name: String,
+    pub(crate) job: Option<String>,
     pub(crate) verb: &'static str,
     pub(crate) dataset: Option<String>,
     pub(crate) model: Option<String>,
@@ -68,6 +80,8 @@ pub struct PhasePlan {
     pub epochs: Option<u64>,
     /// The steps that each rank takes; `None` for a phase that runs free.
     pub steps_per_epoch: Option<u64>,
+    /// Of a `mix` or an `each`.
+    pub(crate) turns_per_epoch: Option<u128>,
     /// The samples that are consumed.
     pub samples_per_epoch: u128,
     /// The samples that no step uses.
@@ -88,6 +102,10 @@ pub struct PhasePlan {
     pub(crate) is_rough: bool,
     pub(crate) smallest_request_bytes: u64,
     pub(crate) largest_request_bytes: u64,
+    pub(crate) request_sizes: Option<PlannedSizes>,
+    pub(crate) selected: Option<Selected>,
+    /// The `copy` that is proved to stage all that it reads.
+    pub(crate) staged_by: Option<String>,
     /// The payload a second that keeps every accelerator busy; `None` without compute time.
     pub demand_bytes_per_second: Option<f64>,
     pub(crate) demand_samples_per_second: Option<f64>,
@@ -102,6 +120,14 @@ pub struct PhasePlan {
     pub(crate) demand_worker_sleep: Option<f64>,
     pub(crate) memory_bytes: u128,
     pub(crate) stages: Vec<StagePlan>,
+}
+
+/// What `select` keeps of a table.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Selected {
+    pub columns: u64,
+    pub of_columns: u64,
+    pub byte_share: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -127,20 +153,37 @@ pub struct Override {
 impl Plan {
     /// `files` has those of each dataset. Where they are not known, the dataset and its phases are left out.
     pub(crate) fn new(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
+        let (mut plan, mut errors) = (Self::of_part(workload, files)?, Vec::new());
+        for (job, files) in workload.with_parts(files).filter(|(part, _)| part.is_job) {
+            let Ok(own) = Self::of_part(job, files).map_err(|own| errors.extend(own)) else { continue };
+            for dataset in &own.datasets {
+                let is_new =
+                    plan.datasets.iter().all(|known| (&known.root, &known.path) != (&dataset.root, &dataset.path));
+                plan.datasets.extend(is_new.then(|| dataset.clone()));
+            }
+            plan.models.extend(own.models.iter().cloned());
+            plan.phases.extend(own.phases.iter().cloned());
+            plan.jobs.push(own);
+        }
+        if errors.is_empty() { Ok(plan) } else { Err(errors) }
+    }
+
+    fn of_part(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
         let (mut phases, mut errors) = (Vec::<PhasePlan>::new(), Vec::new());
-        for phase in &workload.phases {
-            let Some(schedule) = Schedule::first(workload, phase, files) else { continue };
-            errors.extend(check_direct_writes(&schedule, LEAST_ALIGNMENT).err());
+        for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_family()) {
+            let schedules = workload.members_with(phase).iter().map(|own| Schedule::first(workload, own, files));
+            let Some(schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
+            errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, LEAST_ALIGNMENT).err()));
             let planned = match phase.target {
-                Target::Model(index) => Ok(PhasePlan::of_checkpoint(phase, &workload.models[index])),
-                Target::Dataset(_) => schedule.epoch(0).map(|epoch| PhasePlan::new(&epoch)),
+                Target::Model(index) => Ok(vec![PhasePlan::of_checkpoint(phase, &workload.models[index])]),
+                Target::Dataset(_) => PhasePlan::together(workload, &schedules, files),
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
             if let Some(nesting) = &phase.nesting {
                 let parent = &workload.phases[nesting.parent];
-                planned.nest(nesting, parent, phases.iter().find(|other| other.name == parent.name));
+                planned[0].nest(nesting, parent, phases.iter().find(|other| other.name == parent.name));
             }
-            phases.push(planned);
+            phases.extend(planned.into_iter().map(|planned| PhasePlan { job: workload.job(), ..planned }));
         }
         if !errors.is_empty() {
             return Err(errors);
@@ -157,7 +200,13 @@ impl Plan {
             models: workload.models.iter().map(ModelPlan::new).collect(),
             phases,
             overrides: workload.changes.iter().map(Override::new).collect(),
+            jobs: Vec::new(),
         })
+    }
+
+    /// Its jobs' plans, or else itself.
+    pub(crate) fn parts(&self) -> &[Self] {
+        if self.jobs.is_empty() { std::slice::from_ref(self) } else { &self.jobs }
     }
 
     pub(crate) fn phase(&self, name: &str) -> Option<&PhasePlan> {
@@ -181,6 +230,7 @@ impl DatasetPlan {
             framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload)),
             generated: false,
             existing: true,
+            root: dataset.root().map(Into::into),
         };
         match dataset {
             Dataset::Existing(existing) => plan.path.clone_from(&existing.glob),
@@ -212,6 +262,20 @@ impl PhasePlan {
         self.parent = Some(parent.name.clone());
     }
 
+    /// That of one phase; or that of a group, and then those of its members.
+    fn together(workload: &Workload, schedules: &[Schedule], files: &[Option<Files>]) -> Result<Vec<Self>, Diagnostic> {
+        let epochs = group::epochs_together(schedules, 0)?;
+        let mut plans = Vec::new();
+        for epoch in &epochs {
+            let phase = &epoch.schedule.phase;
+            let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
+            let own = Self { staged_by, ..Self::new(epoch) };
+            plans.push(phase.group.iter().fold(own, |own, (group, _)| own.join(group, phase.repeats())));
+        }
+        let outer = schedules[0].phase.group.as_ref().map(|(group, _)| Self::of_group(group, &epochs, &plans));
+        Ok(outer.into_iter().chain(plans).collect())
+    }
+
     fn new(epoch: &Epoch) -> Self {
         let (schedule, cost) = (&epoch.schedule, cost::of(epoch));
         let phase = &schedule.phase;
@@ -234,7 +298,7 @@ impl PhasePlan {
             dataset: Some(schedule.dataset_name.clone()),
             steps_per_epoch: epoch.steps,
             samples_per_epoch: epoch.samples(),
-            dropped_per_epoch: epoch.samples_listed - epoch.samples(),
+            dropped_per_epoch: if phase.steps.is_some() { epoch.samples_listed - epoch.samples() } else { 0 },
             bytes_per_epoch: cost.payload,
             bytes_are_exact: cost.payload_is_exact,
             framing_bytes_per_epoch: cost.moved.framing.round() as u128,
@@ -251,6 +315,12 @@ impl PhasePlan {
             is_rough: cost.moved.is_rough,
             smallest_request_bytes: cost.moved.smallest_request,
             largest_request_bytes: cost.moved.largest_request,
+            request_sizes: cost.sizes.planned(cost.moved.requests),
+            selected: schedule.files.selected().map(|(columns, of_columns, byte_share)| Selected {
+                columns,
+                of_columns,
+                byte_share,
+            }),
             demand_bytes_per_second: demand(cost.payload as f64),
             demand_samples_per_second: samples_per_second,
             demand_requests_per_second: demand(cost.moved.requests),
@@ -304,7 +374,7 @@ fn memory(epoch: &Epoch, phase: &Phase, cost: &Cost) -> u128 {
     let in_flight = (workers * u128::from(phase.depth)).min(cost.moved.requests.ceil() as u128);
     let copies = match (epoch.schedule.files.format.is_table() || epoch.schedule.files.needs_binding(), phase.decode) {
         // A chunk is held once as it is stored, and once as arrays.
-        (true, Decode::None) if phase.verb == Verb::Read => 0,
+        (true, Decode::None) if phase.read_dataset().is_some() => 0,
         (true, _) => 2,
         (false, decode) => u128::from(decode == Decode::Full),
     };

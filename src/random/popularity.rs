@@ -1,8 +1,11 @@
 //! Draws with replacement in which some items come up more often than others.
 
+use serde::{Deserialize, Serialize};
+
 use super::Key;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Popularity {
     /// The k-th most popular item is drawn in proportion to `k^-exponent`.
     Zipf { exponent: f64 },
@@ -15,6 +18,21 @@ pub enum Popularity {
 pub enum Ranking {
     Zipf { exponent: f64, len: u64, first_area: f64, last_area: f64 },
     Hot { hot: u64, len: u64, gets: f64 },
+}
+
+impl Popularity {
+    /// How often each of `len` items comes up, the most popular first, relative to the mean.
+    pub fn weights(self, len: u64) -> Vec<f64> {
+        let ranking = Ranking::new(self, len);
+        let weight = |place: u64| match ranking {
+            Ranking::Zipf { exponent, .. } => libm::pow(place as f64 + 1.0, -exponent),
+            Ranking::Hot { hot, .. } if hot == len => 1.0,
+            Ranking::Hot { hot, gets, .. } if place < hot => gets / hot as f64,
+            Ranking::Hot { hot, gets, .. } => (1.0 - gets) / (len - hot) as f64,
+        };
+        let mean = (0..len).map(weight).sum::<f64>() / len as f64;
+        (0..len).map(|place| weight(place) / mean).collect()
+    }
 }
 
 impl Ranking {

@@ -5,7 +5,7 @@ use super::phrases::{about, extras, spread};
 use crate::format::Files;
 use crate::human::{self, bytes, count, counted};
 use crate::plan::DatasetPlan;
-use crate::spec::{Compression, Existing, Generated, Phase, Sample};
+use crate::spec::{Compression, Existing, Format, Generated, Phase, Placement, Sample};
 
 pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&Phase>) {
     let content = &spec.content;
@@ -18,7 +18,8 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
 
     let mut files = format!("{}, each with {}", count(spec.files), counted(content.samples_per_file, "sample"));
     if content.format.is_table() {
-        files += &format!(" in {}", counted(content.samples_per_file.div_ceil(content.samples_per_chunk), "row group"));
+        let noun = if content.format == Format::Orc { "stripe" } else { "row group" };
+        files += &format!(" in {}", counted(content.samples_per_file.div_ceil(content.samples_per_chunk), noun));
     }
     if content.chunked {
         let across = content.chunk_shape.as_ref().map_or(String::new(), |shape| format!(" by {shape:?}"));
@@ -29,6 +30,14 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
         files += &format!("; in {}", counted(content.folders, "subfolder"));
     }
     page.row("files", files);
+    if let (Some(each), Some(first), Some(last)) =
+        (content.files_per_partition, content.partition_of(0), content.partition_of(spec.files - 1))
+    {
+        page.row(
+            "partitions",
+            format!("{} of {}, from {first} to {last}", count(spec.files / each), counted(each, "file")),
+        );
+    }
     let mean = format!(
         "{}{}",
         about(content.sample.fixed_bytes().is_some()),
@@ -42,6 +51,19 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
         }
     };
     page.row("samples", format!("{}, each {each}", count(plan.samples)));
+    let layout = [
+        content.column_layout.map(|_| "each block of like columns in one map"),
+        content.column_order.map(|_| "the most popular columns first"),
+    ];
+    let ratios = [(content.compress_ratio, "compresses"), (content.dedup_ratio, "deduplicates")];
+    let ratios = ratios.into_iter().filter_map(|(ratio, verb)| Some(format!("{verb} {} to 1", ratio?)));
+    for (label, facts) in
+        [("layout", layout.into_iter().flatten().map(String::from).collect::<Vec<_>>()), ("content", ratios.collect())]
+    {
+        if !facts.is_empty() {
+            page.row(label, facts.join("; "));
+        }
+    }
     let expected = if plan.bytes_are_exact { "" } else { " expected" };
     let framing = extras(&[(plan.framing_bytes, "framing", content.is_plain() && !content.varies_within_files())]);
     page.row("size", format!("{}{expected}{framing}", page.strong(&bytes(plan.bytes as f64))));
@@ -66,4 +88,14 @@ pub fn existing(page: &mut Page, spec: &Existing, plan: &DatasetPlan, files: &Fi
         "size",
         format!("{}{}", page.strong(&bytes(plan.bytes as f64)), extras(&[(plan.framing_bytes, "framing", true)])),
     );
+}
+
+pub fn placement(page: &mut Page, placement: &Placement) {
+    if placement.is_per_host {
+        page.row("scope", "each host has its own");
+    }
+    if let Some(tier) = &placement.tier {
+        let (capacity, block) = (human::size(tier.capacity), human::size(tier.block));
+        page.row("cache", format!("up to {capacity} in blocks of {block}, in {}/", tier.folder("".as_ref()).display()));
+    }
 }

@@ -1,11 +1,13 @@
 //! Plans and results as text for a terminal.
 
 mod dataset;
+mod jobs;
 mod lint;
 mod model;
 mod page;
 mod phrases;
 mod plan;
+mod planned_phase;
 mod result;
 
 mod sarif;

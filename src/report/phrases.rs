@@ -24,3 +24,22 @@ pub fn extras(amounts: &[(u128, &str, bool)]) -> String {
     let phrases: Vec<String> = amounts.iter().filter(|(amount, ..)| *amount > 0).map(phrase).collect();
     if phrases.is_empty() { String::new() } else { format!(", plus {}", phrases.join(" and ")) }
 }
+
+pub fn title(phase: &str, job: Option<&str>) -> String {
+    job.map_or(format!("phase {phase}"), |job| format!("phase {phase} of {job}"))
+}
+
+/// Cuts a call short, as in `select(a, b…)`.
+pub fn shortened(call: &str, longest: usize) -> String {
+    if call.chars().count() <= longest {
+        call.into()
+    } else {
+        call.chars().take(longest - 2).collect::<String>() + "…)"
+    }
+}
+
+/// The tenth, the median and the ninetieth percentile of request sizes.
+pub fn size_percentiles(sizes: [u64; 3]) -> String {
+    let [p10, p50, p90] = sizes.map(|size| bytes(size as f64));
+    format!("p10 {p10} · median {p50} · p90 {p90}")
+}

@@ -2,7 +2,9 @@
 
 use console::Style;
 
+use super::jobs;
 use super::page::Page;
+use super::phrases::{size_percentiles, title};
 use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
 use crate::plan::PhasePlan;
 use crate::result::{Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
@@ -19,11 +21,13 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     };
     page.heading(&format!("workload {}", result.workload), &[counted(result.ranks, "rank"), status]);
     for measured in &result.phases {
-        phase(&mut page, measured, result.plan.phase(&measured.name));
-        for warning in result.warnings.iter().filter(|warning| warning.phase == measured.name) {
-            let message = warning.message.split_once(": ").map_or(&*warning.message, |(_, rest)| rest);
-            page.warning(&format!("{}: {message}", warning.code));
-        }
+        let planned = result.plan.phases.iter().find(|own| (&own.job, &own.name) == (&measured.job, &measured.name));
+        phase(&mut page, measured, planned);
+        warnings(&mut page, result, measured.job.as_deref(), &measured.name);
+    }
+    if let Some(together) = &result.together {
+        jobs::describe(&mut page, &result.jobs, together);
+        warnings(&mut page, result, None, "");
     }
     page.heading("run", &[]);
     if let Some(verdict) = &result.verdict {
@@ -39,8 +43,15 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     page.finish()
 }
 
+fn warnings(page: &mut Page, result: &RunResult, job: Option<&str>, phase: &str) {
+    for warning in result.warnings.iter().filter(|warning| (warning.job.as_deref(), &*warning.phase) == (job, phase)) {
+        let message = warning.message.split_once(": ").map_or(&*warning.message, |(_, rest)| rest);
+        page.warning(&format!("{}: {message}", warning.code));
+    }
+}
+
 fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
-    let title = format!("phase {}", result.name);
+    let title = title(&result.name, result.job.as_deref());
     let moves_checkpoints = matches!(result.verb, "save" | "load");
     let noun = if moves_checkpoints { "checkpoint" } else { "epoch" };
     let epochs = format!("{} in {}", counted(result.epochs_run, noun), seconds(result.seconds));
@@ -63,6 +74,10 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         checkpoint_times(page, result);
     }
     stall(page, result);
+    if let (Some(turns), Some(rate), Some(latency)) = (result.turns, result.turns_per_second, &result.latency) {
+        page.row("turns", format!("{} · {} in all", page.strong(&format!("{} turns/s", large(rate))), count(turns)));
+        page.row("each turn", percentiles(latency));
+    }
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
@@ -77,8 +92,13 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
             "throughput",
             format!("{}{demand}{samples} · {} requests/s", page.strong(&bandwidth(rate)), large(requests)),
         );
-        let overhead =
-            (result.overhead_bytes > 0).then(|| format!(", plus {} of overhead", bytes(result.overhead_bytes as f64)));
+        let over_read = if result.over_read_bytes > 0 {
+            format!(" ({} of over-read)", bytes(result.over_read_bytes as f64))
+        } else {
+            String::new()
+        };
+        let overhead = (result.overhead_bytes > 0)
+            .then(|| format!(", plus {} of overhead{over_read}", bytes(result.overhead_bytes as f64)));
         let decoded = result.decoded_bytes.map(|decoded| format!("; decoded to {}", bytes(decoded as f64)));
         page.row(
             "moved",
@@ -93,6 +113,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
             result.device_bytes.map_or("unknown".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
         page.row("device", format!("{fetched}; cache {}, {}", cache.policy, cache.outcome));
     }
+    if let (Some(fetched), Some(_)) = (result.device_bytes, result.turns) {
+        page.row("device", format!("{} fetched", bytes(fetched as f64)));
+    }
     if let (Some(sizes), Some(concurrency)) = (&result.request_sizes, &result.concurrency) {
         let range = if sizes.min == sizes.max {
             human::size(sizes.max)
@@ -102,8 +125,12 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         let in_flight =
             format!("{} of {} in flight on average", human::figure(concurrency.reached), count(concurrency.declared));
         page.row("requests", format!("{} of {range}; {in_flight}", count(result.requests)));
+        if sizes.p10 < sizes.p90 {
+            page.row("", size_percentiles([sizes.p10, sizes.p50, sizes.p90]));
+        }
     }
-    if let Some(latency) = &result.latency {
+    tier(page, result);
+    if let Some(latency) = result.latency.as_ref().filter(|_| result.turns.is_none()) {
         page.row("latency", percentiles(latency));
     }
     if let Some(latency) = &result.open_latency {
@@ -121,7 +148,45 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let (Some(skew), Some(busiest), 2..) = (result.io_skew, busiest, result.ranks.len()) {
         page.row("I/O skew", format!("rank {} spent {} more time on I/O than the mean", busiest.rank, percent(skew)));
     }
-    page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
+    // A member of a `mix` or an `each` has no threads of its own.
+    if result.parent.is_none() || result.stall_seconds.is_some() {
+        page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
+    }
+    cpu_split(page, result);
+}
+
+fn tier(page: &mut Page, result: &PhaseResult) {
+    let Some((tier, ratio)) = result.tier.as_ref().and_then(|tier| Some((tier, tier.hit_ratio?))) else { return };
+    let fill = format!("{} of {} in use", bytes(tier.used_bytes as f64), bytes(tier.capacity_bytes as f64));
+    page.row("cache tier", format!("{} of the bytes hit; {fill}", page.strong(&percent(ratio))));
+    page.row(
+        "",
+        format!(
+            "its backing served {} in {}",
+            bytes(tier.backing_bytes as f64),
+            counted(tier.backing_requests, "request")
+        ),
+    );
+}
+
+fn cpu_split(page: &mut Page, result: &PhaseResult) {
+    let Some(split) = &result.cpu_split else { return };
+    let parts = [("reading", split.read), ("decoding", split.decode), ("transforming", split.transform)];
+    let total: f64 = parts.iter().map(|(_, time)| time).sum();
+    let shown = parts
+        .iter()
+        .filter(|(_, time)| *time > 0.0)
+        .map(|(name, time)| format!("{name} {} ({})", seconds(*time), percent(time / total)));
+    page.row("", shown.collect::<Vec<_>>().join(" · "));
+    if split.check > 0.05 * total {
+        page.row("", format!("and {} for wlrun's own checks", seconds(split.check)));
+    }
+    if let Some(cores) = result.cores_per_accelerator {
+        page.row(
+            "to feed",
+            format!("one accelerator takes {} like these", page.strong(&format!("{} cores", human::figure(cores)))),
+        );
+    }
 }
 
 fn utilisation(page: &mut Page, result: &PhaseResult) {
@@ -182,9 +247,10 @@ fn epoch_rates(page: &mut Page, result: &PhaseResult) {
         2..=MOST_SHOWN_EPOCHS => {
             for (epoch, rate) in timed.zip(rates) {
                 let au = epoch.au.map_or(String::new(), |au| format!(", AU {}", percent(au)));
+                let hits = epoch.hit_ratio.map_or(String::new(), |ratio| format!(", {} hit", percent(ratio)));
                 page.row(
                     &epoch.checkpoint.map_or(format!("epoch {}", epoch.epoch), |number| format!("number {number}")),
-                    format!("{} in {}{au}", bandwidth(rate), seconds(epoch.seconds)),
+                    format!("{} in {}{au}{hits}", bandwidth(rate), seconds(epoch.seconds)),
                 );
             }
         }

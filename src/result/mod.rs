@@ -4,13 +4,16 @@
 
 mod finding;
 mod inspection;
+mod jobs;
 mod phase;
 mod run;
 
 pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
+pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes, SizeBucket,
+    CacheResult, Concurrency, CpuSplit, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes,
+    SizeBucket, TierResult, TransformResult,
 };
 
 pub use run::{Figures, Run, Score};
@@ -57,6 +60,9 @@ pub struct RunResult {
     pub warnings: Vec<Warning>,
     /// Every phase of the workload, whether or not it ran.
     pub phases: Vec<PhaseResult>,
+    /// Of a workload with `jobs`: the figures of each, and of all.
+    pub(crate) jobs: Vec<JobResult>,
+    pub(crate) together: Option<Together>,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_memory_bytes: Option<u64>,
     pub(crate) host: Host,
@@ -87,7 +93,9 @@ pub struct Warning {
     pub code: String,
     /// What was seen, and what to do about it.
     pub message: String,
+    /// Empty if it is about all jobs together.
     pub(crate) phase: String,
+    pub(crate) job: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -10,6 +10,7 @@ use serde::Serialize;
 pub struct PhaseResult {
     /// The name of its block.
     pub name: String,
+    pub(crate) job: Option<String>,
     pub(crate) verb: &'static str,
     /// The phase that it is nested in.
     pub(crate) parent: Option<String>,
@@ -25,6 +26,8 @@ pub struct PhaseResult {
     pub bytes: u64,
     /// What else was moved: framing, footers, over-read and padding.
     pub overhead_bytes: u64,
+    /// The part of that which is payload that was not asked for, or lies in gaps that `coalesce` spans.
+    pub(crate) over_read_bytes: u64,
     /// The data requests that completed.
     pub requests: u64,
     pub(crate) overhead_requests: u64,
@@ -35,6 +38,9 @@ pub struct PhaseResult {
     /// Of existing data under `decode = verify`: the sum of its samples' CRC-32s, in hexadecimal.
     pub(crate) checksum: Option<String>,
     pub(crate) steps: Option<u64>,
+    /// Of a `mix` or an `each`, whose `latency` is that of its turns.
+    pub(crate) turns: Option<u64>,
+    pub(crate) turns_per_second: Option<f64>,
     /// `samples` over `seconds`.
     pub samples_per_second: Option<f64>,
     /// `bytes` over `seconds`.
@@ -55,7 +61,12 @@ pub struct PhaseResult {
     pub(crate) io_skew: Option<f64>,
     pub(crate) device_bytes: Option<u64>,
     pub(crate) cpu_seconds: f64,
+    pub(crate) cpu_split: Option<CpuSplit>,
+    /// What reading, decoding and transforming take at full use of one accelerator.
+    pub(crate) cores_per_accelerator: Option<f64>,
+    pub(crate) transforms: Vec<TransformResult>,
     pub(crate) cache: Option<CacheResult>,
+    pub(crate) tier: Option<TierResult>,
     /// How many epochs were begun. Only the first thousand are listed.
     pub(crate) epochs_run: u64,
     pub(crate) epochs: Vec<EpochResult>,
@@ -89,6 +100,9 @@ pub struct Latency {
 pub struct RequestSizes {
     pub min: u64,
     pub mean: f64,
+    pub p10: u64,
+    pub p50: u64,
+    pub p90: u64,
     pub max: u64,
     pub histogram: Vec<SizeBucket>,
 }
@@ -114,6 +128,38 @@ pub struct CacheResult {
     pub outcome: &'static str,
 }
 
+/// The processor's seconds for a table that is decoded.
+#[derive(Clone, Debug, Serialize)]
+pub struct CpuSplit {
+    pub read: f64,
+    pub decode: f64,
+    pub transform: f64,
+    /// Comparing values with what was written, and summing up the kernels' output. No real job does that.
+    pub check: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TransformResult {
+    pub chain: String,
+    pub cpu_seconds: f64,
+    pub values: u64,
+    /// Each value times its place in its row, counted from 1.
+    pub weighted_sum: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TierResult {
+    /// Of the bytes that were asked for.
+    pub hit_ratio: Option<f64>,
+    pub hit_bytes: u64,
+    pub missed_bytes: u64,
+    pub hit_requests: u64,
+    pub backing_requests: u64,
+    pub backing_bytes: u64,
+    pub used_bytes: u64,
+    pub capacity_bytes: u64,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct EpochResult {
     pub epoch: u64,
@@ -125,6 +171,7 @@ pub struct EpochResult {
     /// Without the first step.
     pub steady_samples_per_second: Option<f64>,
     pub device_bytes: Option<u64>,
+    pub hit_ratio: Option<f64>,
     /// The number of the checkpoint that was saved or loaded.
     pub checkpoint: Option<u64>,
     /// The rank that finished last.

@@ -58,7 +58,10 @@ impl Run {
             hosts: result["hosts"].as_u64(),
             memory: result["host"]["memory_bytes"].as_f64(),
             shares_file_system: result["shares_file_system"].as_bool(),
-            phases: result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),
+            phases: match &result["together"] {
+                Value::Null => result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),
+                together => vec![Figures::of_jobs(together)],
+            },
         }
     }
 
@@ -97,6 +100,12 @@ impl Run {
 impl Figures {
     fn has_run(&self) -> bool {
         self.epochs != Some(0)
+    }
+
+    fn of_jobs(together: &Value) -> Self {
+        let [au, samples_per_second, bytes_per_second] =
+            ["au", "samples_per_second", "bytes_per_second"].map(|key| together[key].as_f64());
+        Self { name: "together".into(), au, samples_per_second, bytes_per_second, ..Self::default() }
     }
 
     fn from_result(phase: &Value) -> Self {

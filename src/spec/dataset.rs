@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::words::{Compression, Convention, Element, Format, Word};
+use super::table::Column;
+use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Format, Word};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::random::{Distribution, Key};
 
@@ -73,6 +74,17 @@ pub struct Content {
     pub samples_per_shard: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Convention>,
+    /// This and the rest are `None` where they are at their defaults.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column_layout: Option<ColumnLayout>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column_order: Option<ColumnOrder>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files_per_partition: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compress_ratio: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dedup_ratio: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,15 +93,6 @@ pub enum Sample {
     Bytes(Distribution),
     Array { shape: Vec<u64>, element: Element },
     Columns(Vec<Column>),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    pub name: String,
-    pub element: Element,
-    pub count: u64,
-    pub length: Distribution,
-    pub coverage: f64,
 }
 
 /// A file name as the text around its index. It never leaves its folder or names a hidden file.
@@ -124,22 +127,6 @@ impl TryFrom<String> for Names {
 impl From<Names> for String {
     fn from(names: Names) -> Self {
         format!("{}{}{}", names.prefix, "#".repeat(names.digits), names.suffix)
-    }
-}
-
-impl Column {
-    /// The expected payload of one row of one of these columns.
-    pub fn mean_bytes(&self) -> f64 {
-        self.coverage * self.length.expectation(0) * self.element.bytes() as f64
-    }
-
-    /// The name of each of the `count` columns.
-    pub fn names(&self) -> impl Iterator<Item = String> {
-        let digits = (self.count - 1).to_string().len();
-        (0..self.count).map(move |index| match self.count {
-            1 => self.name.clone(),
-            _ => format!("{}_{index:0digits$}", self.name),
-        })
     }
 }
 
@@ -183,6 +170,29 @@ impl Sample {
 }
 
 impl Content {
+    /// Files of one sample each, with every other field at its default.
+    pub fn new(format: Format, sample: Sample, names: Names, seed: u64) -> Self {
+        Self {
+            format,
+            samples_per_file: 1,
+            sample,
+            samples_per_chunk: 1,
+            compression: Compression::None,
+            folders: 0,
+            names,
+            seed,
+            chunked: false,
+            chunk_shape: None,
+            samples_per_shard: None,
+            layout: None,
+            column_layout: None,
+            column_order: None,
+            files_per_partition: None,
+            compress_ratio: None,
+            dedup_ratio: None,
+        }
+    }
+
     /// Names the draws that decide one file's `what`.
     pub fn key(&self, what: &str, file: u64) -> Key {
         Key::new(self.seed, what).child(file)
@@ -191,7 +201,11 @@ impl Content {
     /// Without what only decides how files are read, since that is no reason to generate them again.
     pub fn at_rest(&self) -> Self {
         let samples_per_chunk = if self.format.has_chunks() { self.samples_per_chunk } else { self.samples_per_file };
-        Self { samples_per_chunk, ..self.clone() }
+        let mut content = Self { samples_per_chunk, ..self.clone() };
+        if let (Sample::Columns(blocks), None) = (&mut content.sample, self.column_order) {
+            blocks.iter_mut().for_each(|block| block.popularity = None);
+        }
+        content
     }
 
     /// Whether a file's length and every range of it can be computed.
@@ -238,6 +252,9 @@ impl Content {
 
     /// Appends a file's path inside the dataset's folder.
     pub fn push_file_name(&self, index: u64, out: &mut String) {
+        if let Some(partition) = self.partition_of(index) {
+            _ = write!(out, "{partition}/");
+        }
         if self.folders > 0 {
             self.push_folder_name(index % self.folders, out);
             out.push('/');
@@ -263,6 +280,13 @@ impl Content {
         let mut name = String::new();
         self.push_folder_name(folder, &mut name);
         name
+    }
+
+    /// Those that so many files lie in.
+    pub fn subfolders(&self, files: u64) -> impl Iterator<Item = String> {
+        let firsts = (0..files).step_by(self.files_per_partition.unwrap_or(files).max(1) as usize);
+        let partitions = firsts.filter_map(|file| self.partition_of(file));
+        (0..self.folders.min(files)).map(|folder| self.folder_name(folder)).chain(partitions)
     }
 
     pub fn file_name(&self, index: u64) -> String {

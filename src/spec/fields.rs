@@ -2,7 +2,10 @@
 
 use super::phase::LARGEST_REQUEST;
 use super::types::Type;
-use super::words::{Cache, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order, Precision, Word};
+use super::words::{
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order,
+    Precision, Reach, Word,
+};
 use crate::expr::{Quantity, Value};
 
 #[derive(Debug)]
@@ -62,6 +65,7 @@ pub const ALL: &[Field] = table! {
         "cluster": Type::Block(Kind::Cluster), Unset, "The hosts that the workload is meant for.";
         "seed": SEED, Count(0), "Seeds shuffles, draws and times.";
         "rules": Type::Block(Kind::Rules), Unset, "The rules that give the workload its verdict.";
+        "jobs": Type::Blocks(Kind::Workload), Unset, "Workloads to run at the same time, in place of all else.";
     }
     Dataset {
         "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless the files exist.";
@@ -72,10 +76,15 @@ pub const ALL: &[Field] = table! {
         "shape": Type::Shape, Unset, "A sample as an array of this shape; needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The type of the elements of `shape`.";
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
-        "samples_per_chunk": POSITIVE, Unset, "Samples in a unit of `chunks`: a Parquet row group (unset, 64 MiB), a Zarr chunk (unset, 16 MiB) or an HDF5 chunk. Of other formats, a run of samples.";
+        "samples_per_chunk": POSITIVE, Unset, "Samples in a unit of `chunks`: a Parquet row group or an ORC stripe (unset, 64 MiB), a Zarr chunk (unset, 16 MiB) or an HDF5 chunk. Of other formats, a run of samples.";
         "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. Unset, the whole sample.";
         "samples_per_shard": POSITIVE, Unset, "For Zarr: stores the chunks of so many samples in one object.";
         "compression": Type::Words(Compression::WORDS), Word("none"), "The codec of pages, chunks or the whole file.";
+        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet: `map` stores each block of like columns as one map column, which can only be read whole.";
+        "column_order": Type::Words(ColumnOrder::WORDS), Word("declared"), "For tables: `popular` stores the most popular columns side by side.";
+        "compress_ratio": Type::Factor, Count(1), "How many times smaller each 4 KiB of payload compresses.";
+        "dedup_ratio": Type::Factor, Count(1), "For `raw`: how often each distinct block of 4 KiB occurs.";
+        "partitions": Type::Count(1, super::table::MOST_PARTITIONS), Unset, "Divides the files evenly among so many days, in folders from `date=2020-01-01` on.";
         "folders": NATURAL, Count(0), "File `i` goes into subfolder `mod(i, folders)`; 0 means no subfolders.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` becomes its index, padded with zeros.";
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does, and reads those that DLIO generated there in place.";
@@ -88,12 +97,18 @@ pub const ALL: &[Field] = table! {
         "count": Type::Count(1, 100_000), Count(1), "So many like columns, named `NAME_0` and on.";
         "length": Type::Lengths, Count(1), "Values in a row. Anything but 1 makes a list column; in WebDataset, a column is a member.";
         "coverage": Type::Ratio, Percent(100), "The share of rows that are not null.";
+        "popularity": Type::Popularity, Unset, "How unevenly `some` chooses among these columns. Unset, evenly.";
     }
     Phase {
-        "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `save` and `load`.";
+        "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `copy`, `save`, `load`, `mix` and `each`.";
         "write": Type::Stream, Unset, "The stream to write.";
         "stat": Type::Stream, Unset, "The files whose metadata is looked up.";
         "delete": Type::Stream, Unset, "The files to remove.";
+        "copy": Type::Stream, Unset, "The files to copy.";
+        "to": Type::Block(Kind::Dataset), Unset, "Where `copy` puts them: the same dataset, on other storage.";
+        "mix": Type::Blocks(Kind::Phase), Unset, "Inner phases to interleave: each turn takes a unit of one, by their `share`.";
+        "share": Type::Ratio, Unset, "The part of a `mix`'s turns that this phase gets.";
+        "each": Type::Blocks(Kind::Phase), Unset, "Inner phases to chain: each turn takes the next unit of all, in this order.";
         "save": Type::Block(Kind::Model), Unset, "The model to write a checkpoint of, once an epoch.";
         "load": Type::Block(Kind::Model), Unset, "The model to read a checkpoint of, once an epoch.";
         "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "How often the stream is run. `unlimited` needs `duration`.";
@@ -105,6 +120,7 @@ pub const ALL: &[Field] = table! {
         "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, or through a mapping.";
         "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
         "decode": Type::Words(Decode::WORDS), Word("none"), "Bytes reach memory; are also checked; are also made into arrays or record batches.";
+        "transform": Type::Transforms, Unset, "Kernels to run on a table's decoded columns. It implies `decode = full`.";
         "cache": Type::Words(Cache::WORDS), Word("cold"), "Evict the phase's files before each epoch, before the first, or never.";
         "batch": POSITIVE, Unset, "Samples in a step, per rank. Without it the phase runs free.";
         "compute": Type::Times, Unset, "The accelerator's time for a step, drawn once for all ranks.";
@@ -115,7 +131,7 @@ pub const ALL: &[Field] = table! {
         "preprocess": Type::Times, Unset, "A worker's sleep for each sample.";
         "think": Type::Times, Unset, "A worker's sleep after each unit.";
         "pause": Type::Times, Unset, "An untimed wait before each epoch.";
-        "rate": Type::Rate, Unset, "An open-loop limit on the whole phase's requests or bytes. Latency counts from the scheduled start.";
+        "rate": Type::Rate, Unset, "An open-loop limit on the whole phase's requests or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
         "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote, once an epoch, timed.";
         "shift": Type::Shift, Unset, "Each rank reads the units of the rank, or the host, so many further on.";
         "every": Type::Period, Unset, "How often a nested phase runs. Steps are counted across epochs. Unset, after each epoch.";
@@ -151,6 +167,10 @@ pub const ALL: &[Field] = table! {
     }
     Storage {
         "url": Type::Text, Unset, "A folder, as a path or a `file://` URL. Unset, the `--data` location.";
+        "scope": Type::Words(Reach::WORDS), Word("shared"), "Whether all hosts see the same files there, or each its own.";
+        "backing": Type::Block(Kind::Storage), Unset, "Makes this a read-through cache in front of that storage, which holds the data.";
+        "capacity": Type::Size(1 << 60), Unset, "The most that the cache holds.";
+        "block": Type::Size(LARGEST_REQUEST), Unset, "What the cache fetches and keeps as one: a multiple of 4 KiB, and unset 4 KiB.";
     }
     Rules {
         "references": Type::Blocks(Kind::Workload), Unset, "The workloads that others are compared with. Required.";
@@ -172,12 +192,9 @@ pub const ALL: &[Field] = table! {
 
 /// Spellings that the language keeps for what this version cannot do yet.
 const RESERVED: &[(Kind, &[&str])] = &[
-    (Kind::Workload, &["jobs"]),
-    (Kind::Dataset, &["column_order"]),
-    (Kind::Column, &["popularity"]),
-    (Kind::Phase, &["copy", "to", "mix", "share", "each", "deliver"]),
+    (Kind::Phase, &["deliver"]),
     (Kind::Accelerator, &["link", "interconnect"]),
-    (Kind::Storage, &["endpoints", "scope", "bandwidth", "iops", "latency", "devices", "capacity", "backing"]),
+    (Kind::Storage, &["endpoints", "bandwidth", "iops", "latency", "devices"]),
 ];
 
 pub fn is_reserved(kind: Kind, name: &str) -> bool {

@@ -2,24 +2,30 @@
 
 mod dataset;
 pub mod fields;
+mod group;
 mod model;
 mod phase;
+mod placement;
 mod rulebook;
 mod selection;
 mod settings;
+mod table;
 mod types;
 mod words;
 
-pub use dataset::{Column, Content, Dataset, Existing, Generated, Names, Sample, local_folder};
+pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample, local_folder};
+pub use group::{Group, Script};
 pub use model::{Checkpoint, Model, State, Transformer};
-pub use phase::{Cadence, LARGEST_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target};
+pub use phase::{Cadence, LARGEST_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
+pub use placement::{Placement, Tier};
 pub use rulebook::{Division, Facts, Pattern, Rule, Rulebook, Ruling};
-pub use selection::Selection;
+pub use selection::{Chooser, Leaf, Selection, Transforms};
 pub use settings::{Change, Node, Setting};
+pub use table::{Column, Feature};
 pub use types::Type;
 pub use words::{
-    Cache, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order, Precision, Subject, Verb, Word,
-    built_in_words,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order,
+    Precision, Reach, Subject, Verb, Word, built_in_words,
 };
 
 use std::path::{Path, PathBuf};
@@ -37,9 +43,14 @@ pub struct Workload {
     /// `cluster.hosts` and where it was set.
     pub hosts: Option<(u64, Span)>,
     pub datasets: Vec<Dataset>,
+    /// That of each dataset.
+    pub placements: Vec<Placement>,
     pub models: Vec<Model>,
-    /// Each nested phase follows its parent.
+    /// Each nested phase follows its parent. A `mix` or `each` is here only as its members.
     pub phases: Vec<Phase>,
+    /// A workload with jobs has no datasets, models or phases of its own, and the ranks of all.
+    pub jobs: Vec<Workload>,
+    pub is_job: bool,
     pub rules: Option<Rulebook>,
     /// Every value as it was evaluated, with its origin.
     pub settings: Node,
@@ -48,21 +59,50 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Its jobs, or else itself.
+    pub fn parts(&self) -> &[Workload] {
+        if self.jobs.is_empty() { std::slice::from_ref(self) } else { &self.jobs }
+    }
+
+    /// Each part with its run of `items`, which has one for each dataset of all parts.
+    pub fn with_parts<'a, T>(&'a self, mut items: &'a [T]) -> impl Iterator<Item = (&'a Workload, &'a [T])> {
+        self.parts().iter().map(move |part| (part, items.split_off(..part.datasets.len()).unwrap_or_default()))
+    }
+
+    /// Its name, if it is a job of another.
+    pub fn job(&self) -> Option<String> {
+        self.is_job.then(|| self.name.clone())
+    }
+
+    /// The block of one of its phases.
+    pub fn phase_node(&self, name: &str) -> &Node {
+        self.settings.phases().into_iter().find(|node| node.name == name).expect("one of the workload's phases")
+    }
+
+    /// The phases that run together with one, in the same `mix` or `each`; without that, itself alone.
+    pub fn members_with<'a>(&'a self, phase: &'a Phase) -> &'a [Phase] {
+        let Some((group, _)) = &phase.group else { return std::slice::from_ref(phase) };
+        let first = self.phases.iter().take_while(|other| other.name != group.members[0]).count();
+        &self.phases[first..][..group.members.len()]
+    }
+
     /// The phase that creates a dataset, if its first use is a write. `gen` creates all others.
     pub fn first_writer(&self, dataset: usize) -> Option<&Phase> {
-        self.phases.iter().find(|phase| phase.dataset() == Some(dataset)).filter(|phase| phase.verb == Verb::Write)
+        first_writer(&self.phases, dataset)
     }
 
     /// That of each dataset and model.
     pub fn folders(&self, data: &Path) -> Vec<PathBuf> {
-        let of_datasets = self.datasets.iter().map(|dataset| dataset.folder(data));
-        of_datasets.chain(self.models.iter().map(|model| model.folder(data))).collect()
+        let of_datasets = self.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.folder(data));
+        of_datasets.chain(self.parts().iter().flat_map(|part| &part.models).map(|model| model.folder(data))).collect()
     }
 
     /// A plan can be made for storage that this version cannot reach, but nothing else.
     pub fn check_is_reachable(&self) -> Result<(), Diagnostic> {
+        self.jobs.iter().try_for_each(Self::check_is_reachable)?;
+        let tiers = self.placements.iter().map(|placement| placement.tier.as_ref()?.root.as_deref());
         let roots =
             self.datasets.iter().map(Dataset::root).chain(self.models.iter().map(|model| model.root.as_deref()));
-        roots.flatten().try_for_each(|root| local_folder(root).map(drop))
+        roots.chain(tiers).flatten().try_for_each(|root| local_folder(root).map(drop))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::selection::Selection;
+use super::group::Group;
+use super::placement::Tier;
+use super::selection::{Selection, Transforms};
 use super::words::{Cache, Decode, Io, Open, Order, Verb, Word};
 use crate::diagnostic::Span;
 use crate::expr::Stage;
@@ -14,11 +16,22 @@ pub const LARGEST_REQUEST: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub name: String,
-    /// `save` is a write of a model, and `load` a read.
+    /// `save` and `copy` are writes, and `load` is a read.
     pub verb: Verb,
     pub target: Target,
+    /// The dataset that `copy` reads.
+    pub source: Option<usize>,
+    /// The cache that it reads through.
+    pub tier: Option<Tier>,
     pub nesting: Option<Nesting>,
+    /// The `mix` or `each` that it is a member of, and its place there.
+    pub group: Option<(Arc<Group>, usize)>,
+    /// Whether each of its units has just been written by another member.
+    pub follows_write: bool,
     pub selection: Option<Arc<Selection>>,
+    pub transforms: Option<Arc<Transforms>>,
+    /// That of `coalesce`.
+    pub gap: Option<u64>,
     pub stages: Vec<(Stage, Span)>,
     pub stream_span: Span,
     /// `None` is unlimited.
@@ -120,8 +133,39 @@ impl Phase {
         match (self.target, self.verb) {
             (Target::Model(_), Verb::Write) => "save",
             (Target::Model(_), _) => "load",
+            _ if self.source.is_some() => "copy",
             (_, verb) => verb.word(),
         }
+    }
+
+    /// Whether it runs within the same outer phase as the phase before it.
+    pub fn continues_family(&self) -> bool {
+        self.nesting.is_some() || self.group.as_ref().is_some_and(|(_, member)| *member > 0)
+    }
+
+    /// Whether a unit would otherwise come from the page cache, where the same turn has just put it.
+    pub fn evicts_each_unit(&self) -> bool {
+        (self.follows_write || self.repeats() > 1)
+            && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
+    }
+
+    /// As a phase of the workload itself.
+    pub fn alone(&self) -> Self {
+        Self { nesting: None, group: None, follows_write: false, ..self.clone() }
+    }
+
+    /// How often it takes each of its units in an epoch.
+    pub fn repeats(&self) -> u64 {
+        self.group.as_ref().map_or(1, |(group, member)| group.script.repeats(*member))
+    }
+
+    pub fn uses(&self, dataset: usize) -> bool {
+        self.dataset() == Some(dataset) || self.source == Some(dataset)
+    }
+
+    /// The dataset that it reads, be it to copy it.
+    pub fn read_dataset(&self) -> Option<usize> {
+        self.source.or(self.dataset().filter(|_| self.verb == Verb::Read))
     }
 
     pub fn epoch_noun(&self) -> &'static str {
@@ -147,4 +191,17 @@ impl Phase {
     pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {
         self.stages.iter().any(|(stage, _)| wanted(stage))
     }
+}
+
+/// The first of `phases` to use a dataset, if that use is a write.
+pub fn first_writer(phases: &[Phase], dataset: usize) -> Option<&Phase> {
+    let group = |phase: &Phase| phase.group.as_ref().map(|(group, _)| Arc::as_ptr(group));
+    let mut uses = phases.iter().filter(|phase| phase.uses(dataset));
+    let first = uses.next()?;
+    let together =
+        [first].into_iter().chain(uses.filter(|other| group(other).is_some() && group(other) == group(first)));
+    // Under `each` the list says who is first. In a `mix`, a read may be.
+    let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
+    let first = together.min_by_key(|phase| (place(phase), phase.verb == Verb::Write))?;
+    (first.verb == Verb::Write && first.dataset() == Some(dataset)).then_some(first)
 }

@@ -1,40 +1,119 @@
-//! The columns that `select` keeps.
+//! Which of a table's columns `select` keeps, or a transform takes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use globset::GlobMatcher;
+use globset::{Glob, GlobMatcher};
 
-use super::dataset::{Column, Sample};
-use crate::diagnostic::Span;
+use super::dataset::Content;
+use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::expr::{Chain, Pick};
+use crate::random::Key;
+
+/// A leaf column's two names: that of its top-level column, and its dotted path.
+pub type Leaf = [String; 2];
 
 #[derive(Debug)]
 pub struct Selection {
-    pub names: HashSet<String>,
-    /// Each also matches its own text, since a name may hold brackets.
-    pub globs: Vec<(String, Option<GlobMatcher>)>,
+    pub picks: Arc<[Pick]>,
+    pub chooser: Chooser,
     pub span: Span,
 }
 
-fn matches((text, glob): &(String, Option<GlobMatcher>), name: &str) -> bool {
-    text == name || glob.as_ref().is_some_and(|glob| glob.is_match(name))
+#[derive(Debug)]
+pub struct Transforms {
+    pub chains: Vec<Arc<Chain>>,
+    pub chooser: Chooser,
+    pub span: Span,
+}
+
+/// What picks mean for one dataset and one workload's seed.
+#[derive(Debug)]
+pub struct Chooser {
+    key: Key,
+    /// Of each generated column: its block, and how popular it is.
+    declared: HashMap<String, (String, f64)>,
+    globs: HashMap<Arc<str>, GlobMatcher>,
+}
+
+impl Chooser {
+    pub fn new<'a>(content: Option<&Content>, picks: impl IntoIterator<Item = &'a Pick>, key: Key) -> Self {
+        let features = content.map_or(Vec::new(), Content::features);
+        let glob = |pick: &Pick| match if let Pick::Some(among, _) = pick { &**among } else { pick } {
+            Pick::Glob(text) => Some((text.clone(), Glob::new(text).ok()?.compile_matcher())),
+            _ => None,
+        };
+        Self {
+            key,
+            declared: features.into_iter().map(|own| (own.column.name, (own.block, own.popularity))).collect(),
+            globs: picks.into_iter().filter_map(glob).collect(),
+        }
+    }
+
+    /// The places among `leaves` of those that a pick names, in order.
+    pub fn choose(&self, pick: &Pick, leaves: &[Leaf]) -> Vec<usize> {
+        let those =
+            |is_chosen: &dyn Fn(&Leaf) -> bool| (0..leaves.len()).filter(|at| is_chosen(&leaves[*at])).collect();
+        match pick {
+            Pick::Block(block) => those(&|[name, _]| self.declared.get(name).is_some_and(|(own, _)| **own == **block)),
+            // A glob also matches its own text, since a name may hold brackets.
+            Pick::Glob(text) => {
+                let glob = self.globs.get(text);
+                let matches = |name: &String| **name == **text || glob.is_some_and(|glob| glob.is_match(name));
+                those(&|[name, path]| matches(name) || (path != name && matches(path)))
+            }
+            Pick::Some(among, amount) => {
+                let mut places = self.choose(among, leaves);
+                let mut names: Vec<(f64, &str)> = places.iter().map(|at| (0.0, &*leaves[*at][0])).collect();
+                names.dedup();
+                // Efraimidis and Spirakis: the lowest of these keys are a weighted draw without replacement.
+                for (key, name) in &mut names {
+                    let weight = self.declared.get(*name).map_or(1.0, |(_, popularity)| *popularity);
+                    *key = -libm::log(self.key.named(name).fraction(0)) / weight.max(f64::MIN_POSITIVE * 64.0);
+                }
+                names.sort_by(|a, b| a.0.total_cmp(&b.0));
+                let drawn = names[..amount.of(names.len() as u64) as usize].iter().map(|(_, name)| *name);
+                let drawn: HashSet<&str> = drawn.collect();
+                places.retain(|at| drawn.contains(&*leaves[*at][0]));
+                places
+            }
+        }
+    }
+
+    /// As [`choose`](Self::choose), but none is an error. `lack` starts its message, as in "`clicks` has no column".
+    fn require(&self, pick: &Pick, leaves: &[Leaf], lack: &str, span: &Span) -> Result<Vec<usize>, Diagnostic> {
+        let (places, text) = (self.choose(pick, leaves), pick.to_string());
+        let error = match pick {
+            _ if !places.is_empty() => return Ok(places),
+            Pick::Some(among, _) => {
+                let message = format!("`{pick}` takes none of {}", self.require(among, leaves, lack, span)?.len());
+                Diagnostic::new(Code::OutOfRange, message).help("a percentage rounds down")
+            }
+            _ => Diagnostic::new(Code::UnknownName, format!("{lack} `{}`", text.trim_matches('"')))
+                .suggest(text.trim_matches('"'), leaves.iter().flatten().map(String::as_str)),
+        };
+        Err(error.at(span, "named here"))
+    }
 }
 
 impl Selection {
-    pub fn contains(&self, name: &str) -> bool {
-        self.names.contains(name) || self.globs.iter().any(|glob| matches(glob, name))
+    /// The places of the chosen leaves of `table`, in order.
+    pub fn among(&self, leaves: &[Leaf], table: &str) -> Result<Vec<usize>, Diagnostic> {
+        let lack = format!("{table} has no column");
+        let places = self.picks.iter().map(|pick| self.chooser.require(pick, leaves, &lack, &self.span));
+        let mut places = places.collect::<Result<Vec<_>, _>>()?.concat();
+        places.sort_unstable();
+        places.dedup();
+        Ok(places)
     }
+}
 
-    /// The first text or glob that matches none of a table's columns.
-    pub fn unmatched(&self, columns: &[String]) -> Option<&str> {
-        let is_unmatched = |glob: &&(String, _)| !columns.iter().any(|name| matches(glob, name));
-        self.globs.iter().find(is_unmatched).map(|(text, _)| text.as_str())
-    }
-
-    /// Each chosen column of a generated table, with its place among all.
-    pub fn columns_of(&self, sample: &Sample) -> Vec<(usize, Column)> {
-        let Sample::Columns(declared) = sample else { return Vec::new() };
-        let singly =
-            declared.iter().flat_map(|like| like.names().map(|name| Column { name, count: 1, ..like.clone() }));
-        singly.enumerate().filter(|(_, column)| self.contains(&column.name)).collect()
+impl Transforms {
+    /// Fails unless each chain finds its columns among those that are read.
+    pub fn check(&self, read: &[Leaf], table: &str) -> Result<(), Diagnostic> {
+        let columns: Vec<Leaf> = read.iter().map(|[name, _]| [name.clone(), name.clone()]).collect();
+        let lack = format!("what is read of {table} has no column");
+        let mut inputs = self.chains.iter().flat_map(|chain| chain.inputs());
+        inputs.try_for_each(|pick| self.chooser.require(pick, &columns, &lack, &self.span).map(drop))
     }
 }

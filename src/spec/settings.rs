@@ -22,6 +22,8 @@ pub struct Node {
     pub readable: Vec<(&'static str, Option<Value>)>,
     /// Inner blocks, and the blocks that fields such as `accelerator` name.
     pub children: Vec<Node>,
+    /// The workloads that a workload's `jobs` names.
+    pub jobs: Vec<Node>,
     /// Part of the block could not be read, so what it lacks is no news.
     pub damaged: bool,
 }
@@ -77,32 +79,49 @@ impl Node {
     /// A workload as a `.wl` file that stands alone. It leaves out the rules, which need their references.
     pub fn to_source(&self) -> String {
         let mut text = String::new();
-        for accelerator in self.children_of(Kind::Accelerator) {
-            accelerator.write_block("", &mut text);
-            text.push('\n');
+        let workloads = || self.jobs.iter().chain([self]);
+        let mut accelerators: Vec<&Node> = workloads().flat_map(|own| own.children_of(Kind::Accelerator)).collect();
+        accelerators.sort_by_key(|accelerator| &accelerator.name);
+        accelerators.dedup_by_key(|accelerator| &accelerator.name);
+        for (nth, block) in accelerators.into_iter().chain(workloads()).enumerate() {
+            text.extend((nth > 0).then_some('\n'));
+            block.write_block("", &[], &mut text);
         }
-        self.write_block("", &mut text);
         text
     }
 
-    fn write_block(&self, indent: &str, out: &mut String) {
+    /// `outer` are the settings of the enclosing block, which a member of a `mix` or `each` repeats.
+    fn write_block(&self, indent: &str, outer: &[Setting], out: &mut String) {
         _ = writeln!(out, "{indent}{} {} {{", self.kind, self.name);
         let inner = format!("{indent}  ");
-        self.write_fields(&inner, out);
+        self.write_fields(&inner, outer, out);
         for child in &self.children {
             match child.kind {
                 Kind::Accelerator => {}
-                Kind::Cluster | Kind::Storage => child.write_fields(&format!("{inner}{}.", child.kind), out),
-                _ => child.write_block(&inner, out),
+                Kind::Cluster | Kind::Storage => {
+                    let prefix = format!("{inner}{}.", child.kind);
+                    child.write_fields(&prefix, &[], out);
+                    for backing in &child.children {
+                        _ = writeln!(
+                            out,
+                            "{prefix}backing.url = {}",
+                            backing.setting("url").value.as_ref().unwrap_or(&Value::None)
+                        );
+                    }
+                }
+                _ => child.write_block(&inner, &self.settings, out),
             }
         }
         _ = writeln!(out, "{indent}}}");
     }
 
-    fn write_fields(&self, prefix: &str, out: &mut String) {
-        for setting in &self.settings {
+    fn write_fields(&self, prefix: &str, outer: &[Setting], out: &mut String) {
+        let is_inherited = |own: &Setting| own.origin.is_some() && outer.iter().any(|other| other.origin == own.origin);
+        for setting in self.settings.iter().filter(|setting| !is_inherited(setting)) {
             let wanted = match setting.field.ty {
-                Type::Block(kind) => matches!(kind, Kind::Accelerator | Kind::Model) && !setting.is_default,
+                Type::Block(kind) => {
+                    matches!(kind, Kind::Accelerator | Kind::Model | Kind::Dataset) && !setting.is_default
+                }
                 // The default path depends on which workload declared the dataset.
                 _ => {
                     !setting.is_default

@@ -9,6 +9,8 @@ use crate::human;
 const LARGEST_SIZE: u64 = 1 << 53;
 /// Sums of times stay far inside 64 bits of nanoseconds.
 const LONGEST_SECONDS: i128 = 2400 * 3600;
+/// Of 4 KiB, this leaves enough that differs from any other block.
+const LARGEST_FACTOR: u64 = 100;
 const MOST_AXES: usize = 31;
 
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,10 @@ pub enum Type {
     Size(u64),
     Time,
     Ratio,
+    /// How many times: from 1 up.
+    Factor,
+    Popularity,
+    Transforms,
     /// The plural types take a value or a distribution of them.
     Sizes,
     Times,
@@ -73,6 +79,9 @@ impl Type {
             Self::Size(_) => "a size".into(),
             Self::Time => "a time".into(),
             Self::Ratio => "a percentage".into(),
+            Self::Factor => format!("a number from 1 to {LARGEST_FACTOR}"),
+            Self::Popularity => "`zipf(s)` or `hot(40%, gets: 80%)`".into(),
+            Self::Transforms => "a list of columns, each piped through kernels".into(),
             Self::Sizes => "a size or a distribution".into(),
             Self::Times => "a time or a distribution".into(),
             Self::Lengths => "a whole number or a distribution".into(),
@@ -143,7 +152,15 @@ impl Type {
                     Code::Dimension
                 }));
             }
-            (Self::Formula, _) => {}
+            (Self::Formula, _) | (Self::Popularity, Value::Popularity(_)) => {}
+            (Self::Factor, Value::Number(factor)) if factor.dimension == Dimension::PLAIN && !factor.is_percent => {
+                if *factor < Quantity::count(1) || *factor > Quantity::count(LARGEST_FACTOR) {
+                    return Err(wrong(Code::OutOfRange));
+                }
+            }
+            (Self::Transforms, Value::Chain(_)) => return Ok(Value::List([value.clone()].into())),
+            (Self::Transforms, Value::List(items))
+                if !items.is_empty() && items.iter().all(|item| matches!(item, Value::Chain(_))) => {}
             (Self::Shift, Value::Number(_)) => _ = without_unit("hosts", value).expect_count(0..=Value::LARGEST)?,
             (Self::Shape, Value::List(axes)) => {
                 let whole = axes.iter().all(|axis| axis.expect_count(1..=LARGEST_SIZE).is_ok());

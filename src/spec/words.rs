@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnostic::{Code, Diagnostic};
+
 pub trait Word: Copy + 'static {
     const WORDS: &'static [&'static str];
     const ALL: &'static [Self];
@@ -44,7 +46,7 @@ words! {
     Format {
         Raw = "raw", Npy = "npy", Npz = "npz", Parquet = "parquet", Tfrecord = "tfrecord",
         Webdataset = "webdataset", Hdf5 = "hdf5", Zarr = "zarr", Lmdb = "lmdb", Jpeg = "jpeg", Png = "png",
-        Csv = "csv", IndexedBinary = "indexed_binary", Safetensors = "safetensors"
+        Csv = "csv", IndexedBinary = "indexed_binary", Safetensors = "safetensors", Orc = "orc"
     }
     Compression { None = "none", Snappy = "snappy", Zstd = "zstd", Lz4 = "lz4", Gzip = "gzip" }
     Element {
@@ -55,6 +57,9 @@ words! {
     Precision { Int8 = "int8", Fp8 = "fp8", Fp16 = "fp16", Bf16 = "bf16", Fp32 = "fp32", Fp64 = "fp64" }
     Subject { Workload = "workload", Dataset = "dataset", Phase = "phase", Series = "series" }
     Convention { Dlio = "dlio" }
+    ColumnOrder { Declared = "declared", Popular = "popular" }
+    ColumnLayout { Flat = "flat", Map = "map" }
+    Reach { Shared = "shared", Host = "host" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap" }
     Open { PerFile = "per_file", PerUnit = "per_unit" }
@@ -124,12 +129,21 @@ impl Format {
 
     /// Whether DLIO has it too, under the same word.
     pub fn is_in_dlio(self) -> bool {
-        !matches!(self, Self::Raw | Self::Webdataset | Self::Zarr | Self::Lmdb | Self::Safetensors)
+        !matches!(self, Self::Raw | Self::Webdataset | Self::Zarr | Self::Lmdb | Self::Safetensors | Self::Orc)
     }
 
-    /// Has row groups and pages, which only its footer can locate.
+    /// Fails for a format that this build leaves out.
+    pub fn check_is_built_in(self) -> Result<(), Diagnostic> {
+        if self != Self::Orc || cfg!(feature = "orc") {
+            return Ok(());
+        }
+        Err(Diagnostic::new(Code::Unsupported, "this build of wlrun has no ORC")
+            .help("install one that has: cargo install --locked --path . --features orc"))
+    }
+
+    /// Has row groups or stripes of columns, which only its footer can locate.
     pub fn is_table(self) -> bool {
-        self == Self::Parquet
+        matches!(self, Self::Parquet | Self::Orc)
     }
 
     pub fn is_image(self) -> bool {
@@ -148,23 +162,23 @@ impl Format {
 
     /// Whether a file can be stored in chunks. Of other formats, a chunk is just a run of samples.
     pub fn has_chunks(self) -> bool {
-        matches!(self, Self::Parquet | Self::Hdf5 | Self::Zarr)
+        matches!(self, Self::Parquet | Self::Orc | Self::Hdf5 | Self::Zarr)
     }
 
     pub fn has_columns(self) -> bool {
-        matches!(self, Self::Parquet | Self::Csv | Self::Webdataset)
+        matches!(self, Self::Parquet | Self::Orc | Self::Csv | Self::Webdataset)
     }
 
     /// Whether the samples of one file may differ in size. Those of an array cannot.
     pub fn sizes_each_sample(self) -> bool {
-        use Format::{IndexedBinary, Lmdb, Parquet, Safetensors, Tfrecord, Webdataset};
-        matches!(self, Parquet | Tfrecord | Webdataset | Lmdb | IndexedBinary | Safetensors)
+        use Format::{IndexedBinary, Lmdb, Orc, Parquet, Safetensors, Tfrecord, Webdataset};
+        matches!(self, Parquet | Orc | Tfrecord | Webdataset | Lmdb | IndexedBinary | Safetensors)
     }
 
     /// The codecs that wlrun can write it with.
     pub fn codecs(self) -> &'static [Compression] {
         match self {
-            Self::Parquet => &Compression::ALL[1..],
+            Self::Parquet | Self::Orc => &Compression::ALL[1..],
             Self::Zarr => &[Compression::Gzip, Compression::Zstd],
             Self::Tfrecord | Self::Csv | Self::Hdf5 => &[Compression::Gzip],
             _ => &[],

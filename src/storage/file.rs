@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 
+use super::tier::Tap;
+
 /// What every device and file system accepts, for kernels that do not tell.
 const SAFE_ALIGNMENT: u64 = 4096;
 pub(super) const FILE_MODE: u32 = 0o666;
@@ -77,6 +79,16 @@ pub struct Access {
     pub directory: Arc<Directory>,
     pub writes: bool,
     pub is_direct: bool,
+    /// Only blocking calls can take another way than the first.
+    pub via: Via,
+}
+
+#[derive(Clone, Debug)]
+pub enum Via {
+    Itself,
+    Tier(Arc<Tap>),
+    /// What is written comes from the file of the same name there.
+    CopyOf(Arc<Directory>),
 }
 
 impl Access {
@@ -102,6 +114,19 @@ impl Access {
 
 pub(super) fn len_if(wanted: bool, file: &File) -> io::Result<u64> {
     if wanted { Ok(file.metadata()?.len()) } else { Ok(0) }
+}
+
+/// Reads until `out` is full or the file ends.
+pub(super) fn read_fully(file: &File, offset: u64, out: &mut [u8], is_direct: bool) -> io::Result<usize> {
+    let mut done = 0;
+    // A direct read stops off a sector's boundary only at the end of the file, and may not go on from there.
+    while done < out.len() && (!is_direct || done.is_multiple_of(512)) {
+        match rustix::io::retry_on_intr(|| rustix::io::pread(file, &mut out[done..], offset + done as u64))? {
+            0 => break,
+            len => done += len,
+        }
+    }
+    Ok(done)
 }
 
 /// Network file systems report failed writes on close, which dropping the file would hide.

@@ -3,14 +3,16 @@
 mod buffer;
 pub mod cache;
 mod file;
+mod handle;
 mod mapped;
 #[cfg(test)]
 pub mod simulated;
 mod threads;
+pub mod tier;
 mod uring;
 
 pub use buffer::Buffer;
-pub use file::{Access, Directory, close};
+pub use file::{Access, Directory, Via, close};
 
 use std::io;
 use std::sync::Arc;
@@ -124,12 +126,12 @@ impl Method {
         }
     }
 
-    /// Call this on the thread that will use the backend.
-    pub fn start(self, access: Access, workers: usize, depth: usize) -> io::Result<Box<dyn Backend>> {
+    /// Call this on the thread that will use the backend. Workers get the accesses in turn.
+    pub fn start(self, accesses: Vec<Access>, workers: usize, depth: usize) -> io::Result<Box<dyn Backend>> {
         Ok(match self {
-            Self::Uring => Box::new(uring::Uring::new(access, workers, depth)?),
-            Self::Threads { helpers } => Box::new(threads::Threads::new(access, workers, helpers)?),
-            Self::Mmap => Box::new(mapped::Mapped::new(access, workers)),
+            Self::Uring => Box::new(uring::Uring::new(accesses, workers, depth)?),
+            Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
+            Self::Mmap => Box::new(mapped::Mapped::new(accesses[0].clone(), workers)),
         })
     }
 }

@@ -1,23 +1,21 @@
 //! Blocking system calls: on the caller's thread, or on helpers where a worker needs several at once.
 
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use rustix::io::{pread, pwrite};
-
-use super::file::{Access, close, len_if, not_open};
+use super::file::{Access, not_open};
+use super::handle::Handle;
 use super::{Backend, Completion, Request, Tag, Transfer};
 
 pub struct Threads {
-    access: Access,
-    files: Vec<Option<Arc<File>>>,
+    accesses: Vec<Access>,
+    files: Vec<Option<Arc<Handle>>>,
     helpers: Option<Helpers>,
 }
 
-type Job = (Tag, Arc<File>, Transfer);
+type Job = (Tag, Arc<Handle>, Transfer);
 
 /// Each helper has a queue of its own, so that a request wakes one thread and takes no shared lock.
 struct Helpers {
@@ -28,39 +26,39 @@ struct Helpers {
 }
 
 impl Threads {
-    pub fn new(access: Access, workers: usize, helpers: usize) -> io::Result<Self> {
-        let helpers = (helpers > 0).then(|| Helpers::start(helpers, access.writes)).transpose()?;
-        Ok(Self { access, files: vec![None; workers], helpers })
+    pub fn new(accesses: Vec<Access>, workers: usize, helpers: usize) -> io::Result<Self> {
+        let helpers = (helpers > 0).then(|| Helpers::start(helpers)).transpose()?;
+        Ok(Self { accesses, files: vec![None; workers], helpers })
     }
 }
 
-fn transfer(tag: Tag, file: &File, mut transfer: Transfer, writes: bool) -> Completion {
-    let offset = transfer.offset;
-    // These skip libc, whose bookkeeping for thread cancellation shows in small cached reads.
-    let moved = if writes { pwrite(file, transfer.bytes(), offset) } else { pread(file, transfer.bytes(), offset) };
-    Completion { tag, result: moved.map(|moved| moved as u64).map_err(io::Error::from), buffer: Some(transfer.buffer) }
+fn transfer(tag: Tag, file: &Handle, mut transfer: Transfer) -> Completion {
+    let moved = file.transfer(transfer.offset, transfer.bytes());
+    Completion { tag, result: moved.map(|moved| moved as u64), buffer: Some(transfer.buffer) }
 }
 
 impl Backend for Threads {
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let slot = &mut self.files[tag.worker as usize];
+        let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
         let result = match (request, &*slot) {
-            (Request::Open { name, measure }, _) => {
-                self.access.open(name).and_then(|file| len_if(measure, slot.insert(Arc::new(file))))
-            }
-            (Request::Stat { name }, _) => self.access.stat(name),
-            (Request::Delete { name, is_folder }, _) => self.access.delete(name, is_folder),
+            (Request::Open { name, measure }, _) => Handle::open(access(), name, measure).map(|(file, len)| {
+                *slot = Some(Arc::new(file));
+                len
+            }),
+            (Request::Stat { name }, _) => access().stat(name),
+            (Request::Delete { name, is_folder }, _) => access().delete(name, is_folder),
             (_, None) => Err(not_open()),
             (Request::Transfer(request), Some(file)) => {
                 let Some(helpers) = &mut self.helpers else {
-                    return Some(transfer(tag, file, request, self.access.writes));
+                    return Some(transfer(tag, file, request));
                 };
                 helpers.waiting.push_back((tag, file.clone(), request));
                 helpers.dispatch();
                 return None;
             }
-            (Request::Sync, Some(file)) => file.sync_all().map(|()| 0),
-            (Request::Close, Some(_)) => slot.take().and_then(Arc::into_inner).map_or(Ok(0), close),
+            (Request::Sync, Some(file)) => file.sync().map(|()| 0),
+            (Request::Close, Some(_)) => slot.take().and_then(Arc::into_inner).map_or(Ok(0), Handle::close),
         };
         Some(Completion { tag, result, buffer: None })
     }
@@ -76,14 +74,14 @@ impl Backend for Threads {
 }
 
 impl Helpers {
-    fn start(count: usize, writes: bool) -> io::Result<Self> {
+    fn start(count: usize) -> io::Result<Self> {
         let (report, done) = mpsc::channel();
         let start = |index: usize| {
             let (queue, jobs) = mpsc::channel::<Job>();
             let (report, owner) = (report.clone(), thread::current());
             thread::Builder::new().name("wlrun-helper".into()).spawn(move || {
                 for (tag, file, request) in jobs {
-                    let completion = transfer(tag, &file, request, writes);
+                    let completion = transfer(tag, &file, request);
                     // The owner may close the file as soon as it hears of the completion.
                     drop(file);
                     _ = report.send((index, completion));

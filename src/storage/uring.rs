@@ -25,7 +25,7 @@ const BELL: u64 = u64::MAX;
 
 pub struct Uring {
     ring: IoUring,
-    access: Access,
+    accesses: Vec<Access>,
     files: Vec<Option<File>>,
     /// For each worker, the name that the kernel may still be reading.
     names: Vec<Vec<u8>>,
@@ -75,10 +75,10 @@ fn new_ring(in_flight: usize) -> io::Result<IoUring> {
 }
 
 impl Uring {
-    pub fn new(access: Access, workers: usize, depth: usize) -> io::Result<Self> {
+    pub fn new(accesses: Vec<Access>, workers: usize, depth: usize) -> io::Result<Self> {
         Ok(Self {
             ring: new_ring(workers * depth)?,
-            access,
+            accesses,
             files: (0..workers).map(|_| None).collect(),
             names: vec![Vec::new(); workers],
             slots: Vec::new(),
@@ -95,7 +95,7 @@ impl Uring {
         while unsafe { self.ring.submission().push(entry) }.is_err() {
             self.ring.submit().map(drop).or_else(passing)?;
         }
-        if self.access.is_direct && self.ring.submission().len() >= DIRECT_BATCH {
+        if self.accesses.iter().any(|access| access.is_direct) && self.ring.submission().len() >= DIRECT_BATCH {
             // The entry is queued by now, so an error is left for `wait` to meet and report.
             _ = self.ring.submit();
         }
@@ -105,7 +105,8 @@ impl Uring {
     fn entry(&mut self, request: Request, in_flight: &mut InFlight) -> io::Result<squeue::Entry> {
         let worker = in_flight.tag.worker as usize;
         let file = self.files[worker].as_ref().map(|file| Fd(file.as_raw_fd())).ok_or_else(not_open);
-        let (folder, held) = (Fd(self.access.directory.as_fd().as_raw_fd()), &mut self.names[worker]);
+        let access = &self.accesses[worker % self.accesses.len()];
+        let (folder, held) = (Fd(access.directory.as_fd().as_raw_fd()), &mut self.names[worker]);
         let mut hold = |name: &str| {
             held.clear();
             held.extend(name.bytes().chain([0]));
@@ -122,12 +123,12 @@ impl Uring {
             }
             Request::Open { name, measure } => {
                 in_flight.opens = Some(measure);
-                opcode::OpenAt::new(folder, hold(name)).flags(self.access.flags().bits() as i32).mode(FILE_MODE).build()
+                opcode::OpenAt::new(folder, hold(name)).flags(access.flags().bits() as i32).mode(FILE_MODE).build()
             }
             Request::Transfer(mut transfer) => {
                 let (bytes, len, offset) = (transfer.bytes().as_mut_ptr(), transfer.len as u32, transfer.offset);
                 in_flight.buffer = Some(transfer.buffer);
-                if self.access.writes {
+                if access.writes {
                     opcode::Write::new(file?, bytes, len).offset(offset).build()
                 } else {
                     opcode::Read::new(file?, bytes, len).offset(offset).build()

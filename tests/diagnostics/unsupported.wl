@@ -2,5 +2,5 @@ storage bucket { url = "s3://bucket" }
 
 workload w {
   dataset data { format = parquet; sample_size = 1 kB; storage = bucket }
-  phase scan { read = data | coalesce(gap: 1 MiB); deliver = cuda }
+  phase scan { read = data; deliver = cuda }
 }

@@ -1,7 +1,6 @@
 //! Turns an `existing` dataset into its files.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -12,11 +11,12 @@ use crate::catalog::{Faults, Tally, disk};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{self, Entry, Files, Index, Layout};
 use crate::human;
-use crate::spec::{Existing, Format, Selection};
+use crate::spec::{Existing, Format, Phase};
 use crate::storage::Directory;
 use crate::supervise::Cancel;
 
 pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
+    format.check_is_built_in()?;
     disk::examine(directory, name, Faults::Existing(format), |store| format::index(format, store))
 }
 
@@ -26,7 +26,7 @@ pub fn scan(
     dataset: &Existing,
     root: &Path,
     look_inside: bool,
-    selections: &[Arc<Selection>],
+    phases: &[Phase],
     tally: &Tally,
     cancel: &Cancel,
 ) -> Result<Files, Diagnostic> {
@@ -97,7 +97,7 @@ pub fn scan(
                     .help("without `samples_per_file`, files may differ"))
             }
             (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
-            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, selections),
+            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, phases),
         }
     };
     // Collected in order, so that the error is that of the first bad file.

@@ -5,8 +5,11 @@ use std::collections::HashSet;
 use super::place::{relative, root};
 use super::{Fields, formats};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::Value;
 use crate::human;
-use crate::spec::{Column, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample};
+use crate::spec::{
+    Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample,
+};
 
 const MOST_COLUMNS: u64 = 100_000;
 
@@ -19,7 +22,12 @@ pub fn lower(fields: Fields) -> Option<Dataset> {
 }
 
 fn existing(mut fields: Fields) -> Option<Existing> {
-    const OF_GENERATED: [&str; 11] = [
+    const OF_GENERATED: [&str; 16] = [
+        "column_layout",
+        "column_order",
+        "compress_ratio",
+        "dedup_ratio",
+        "partitions",
         "sample_size",
         "shape",
         "type",
@@ -38,6 +46,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         fields.errors.push(error.at(&column.span, "the files decide their columns"));
     }
     let (format, root) = (fields.word::<Format>("format"), root(&mut fields));
+    formats::check_is_built_in(&mut fields, format);
     let declared = |name| fields.count(name).filter(|_| fields.is_set(name));
     Some(Existing {
         name: fields.node.name.clone(),
@@ -58,22 +67,25 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     let sample = sample(&mut fields, format);
     let (names, path, root) = (names(&mut fields), relative(&mut fields, "path", "a folder"), root(&mut fields));
     let format = format?;
+    formats::check_is_built_in(&mut fields, Some(format));
     formats::forbid_others(&mut fields, format);
     let (files, samples_per_file) = (fields.count("files")?, fields.count("samples_per_file")?);
+    let ratio = |name| fields.number(name).map(|ratio| ratio.to_f64()).filter(|ratio| *ratio > 1.0);
     let mut content = Content {
-        format,
         samples_per_file,
-        samples_per_chunk: samples_per_file,
-        sample: sample?,
         compression: fields.word("compression")?,
         folders: fields.count("folders")?,
-        names: names?,
-        seed: fields.count("seed")?,
-        chunked: false,
         chunk_shape: fields.shape("chunk_shape"),
         samples_per_shard: fields.count("samples_per_shard"),
         layout: fields.word("layout"),
+        column_layout: fields.word("column_layout").filter(|layout| *layout != ColumnLayout::Flat),
+        column_order: fields.word("column_order").filter(|order| *order != ColumnOrder::Declared),
+        compress_ratio: ratio("compress_ratio"),
+        dedup_ratio: ratio("dedup_ratio"),
+        ..Content::new(format, sample?, names?, fields.count("seed")?)
     };
+    content.files_per_partition = files_per_partition(&mut fields, files);
+    formats::forbid_needless(&mut fields, &content);
     formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
     if let Some(message) = formats::excess(files, &content) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
@@ -81,6 +93,24 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     }
     let (name, span) = (fields.node.name.clone(), fields.node.place_of("path").clone());
     Some(Generated { name, files, content, path: path?, root: root?, has_default_names: !fields.is_set("names"), span })
+}
+
+fn files_per_partition(fields: &mut Fields, files: u64) -> Option<u64> {
+    let partitions = fields.count("partitions")?;
+    if fields.count("folders") != Some(0) {
+        fields.forbid(&["folders"], "beside `partitions`");
+    }
+    fields.forbid(&["layout"], "beside `partitions`");
+    if !files.is_multiple_of(partitions) {
+        let message = format!("{} do not divide evenly among {partitions} partitions", human::counted(files, "file"));
+        fields.reject(
+            Code::OutOfRange,
+            "partitions",
+            message,
+            format!("use {} files", files.next_multiple_of(partitions)),
+        );
+    }
+    Some(files.div_ceil(partitions))
 }
 
 fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
@@ -148,6 +178,9 @@ fn column(mut fields: Fields) -> Option<Column> {
         count: fields.count("count")?,
         length: fields.distribution("length")?,
         coverage: fields.number("coverage")?.to_f64(),
+        popularity: fields
+            .value("popularity")
+            .and_then(|value| if let Value::Popularity(own) = value { Some(*own) } else { None }),
     })
 }
 

@@ -4,7 +4,7 @@ use super::Fields;
 use crate::diagnostic::Code;
 use crate::expr::Value;
 use crate::human;
-use crate::spec::{Compression, Content, Element, Format, Sample, Word};
+use crate::spec::{Column, Compression, Content, Element, Format, Sample, Word};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The default row group and array chunk. Markers store the resulting row counts, so these may never change.
@@ -17,6 +17,8 @@ const MOST_GROUPS: u64 = 32_767;
 const MOST_LISTED: u64 = 10_000_000;
 /// Below this, an image's headers alone take more.
 const SMALLEST_IMAGE: f64 = 256.0;
+const NO_ORC_LISTS: &str =
+    "wlrun reads lists in ORC, but cannot write them: use `parquet`, or columns without `length`";
 
 pub fn forbid_others(fields: &mut Fields, format: Format) {
     let reason = format!("to format `{format}`");
@@ -42,6 +44,41 @@ pub fn forbid_others(fields: &mut Fields, format: Format) {
     }
 }
 
+pub fn check_is_built_in(fields: &mut Fields, format: Option<Format>) {
+    let error = format.and_then(|format| format.check_is_built_in().err());
+    fields.errors.extend(error.map(|error| error.at(fields.node.place_of("format"), "set here")));
+}
+
+/// Refuses the fields that are away from their defaults, and could not change the files.
+pub fn forbid_needless(fields: &mut Fields, content: &Content) {
+    let (format, blocks) = (content.format, content.blocks());
+    let to_format = format!("to format `{format}`");
+    let problems: [(&str, bool, &str); 8] = [
+        ("column_layout", format != Format::Parquet, &to_format),
+        ("column_layout", blocks.iter().all(|block| block.count == 1), "without a `column` block that has a `count`"),
+        ("column_order", !format.is_table(), &to_format),
+        ("column_order", content.column_layout.is_some(), "beside `column_layout = map`"),
+        ("column_order", blocks.iter().all(|block| block.popularity.is_none()), "unless a column has a `popularity`"),
+        ("compress_ratio", format.is_table() || format.is_image() || format == Format::Csv, &to_format),
+        (
+            "compress_ratio",
+            content.compression != Compression::None,
+            "beside `compression`, which would leave storage nothing to compress",
+        ),
+        ("dedup_ratio", format != Format::Raw, "to a format whose framing shifts its blocks; use `raw`"),
+    ];
+    let used = [
+        ("column_layout", content.column_layout.is_some()),
+        ("column_order", content.column_order.is_some()),
+        ("compress_ratio", content.compress_ratio.is_some()),
+        ("dedup_ratio", content.dedup_ratio.is_some()),
+    ];
+    for (name, _) in used.into_iter().filter(|(_, is_used)| *is_used) {
+        let problem = problems.iter().find(|(own, applies, _)| *own == name && *applies);
+        problem.inspect(|(_, _, reason)| fields.forbid(&[name], reason));
+    }
+}
+
 pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let is_asked = declared.is_some() || content.chunk_shape.is_some() || content.compression != Compression::None;
     content.chunked = content.format == Format::Zarr || (content.format == Format::Hdf5 && is_asked);
@@ -63,7 +100,7 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
     let (format, sample, samples) = (content.format, content.sample.high_bytes(), content.samples_per_file);
     let largest_sample = match format {
         // Parquet counts a page's bytes in 31 bits, as protocol buffers do a message's and LMDB a value's.
-        Format::Parquet | Format::Tfrecord | Format::Lmdb => 1024.0 * MIB,
+        Format::Parquet | Format::Orc | Format::Tfrecord | Format::Lmdb => 1024.0 * MIB,
         Format::Jpeg | Format::Png => 256.0 * MIB,
         Format::Csv => 16.0 * MIB,
         _ => LARGEST_FILE,
@@ -79,7 +116,7 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
         Some(format!("a `{format}` sample holds at most {largest}, and these may reach {}", human::bytes(sample)))
     } else if format.is_table() && samples.div_ceil(content.samples_per_chunk) > MOST_GROUPS {
         Some(format!(
-            "a Parquet file holds at most {} row groups; raise `samples_per_chunk`",
+            "a table's file holds at most {} row groups; raise `samples_per_chunk`",
             human::count(MOST_GROUPS)
         ))
     } else if is_listed && samples > MOST_LISTED {
@@ -130,12 +167,18 @@ fn image_excess(content: &Content) -> Option<&'static str> {
 }
 
 fn column_excess(content: &Content) -> Option<&'static str> {
+    if content.format == Format::Orc && matches!(content.sample, Sample::Array { .. }) {
+        return Some(NO_ORC_LISTS);
+    }
     let Sample::Columns(columns) = &content.sample else { return None };
+    let is_in_orc = |column: &Column| column.element != Element::Float16 && !column.element.word().starts_with('u');
     let (has_gaps, has_lists) = (
         columns.iter().any(|column| column.coverage < 1.0),
         columns.iter().any(|column| column.length.fixed() != Some(1)),
     );
     match content.format {
+        Format::Orc if has_lists => Some(NO_ORC_LISTS),
+        Format::Orc if !columns.iter().all(is_in_orc) => Some("ORC has no unsigned integers and no `float16`"),
         Format::Csv if has_gaps || has_lists => {
             Some("a `csv` column has one value in every row: no `length` or `coverage`")
         }

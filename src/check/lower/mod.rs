@@ -2,6 +2,8 @@
 
 mod dataset;
 mod formats;
+mod group;
+mod jobs;
 mod model;
 mod nesting;
 mod phase;
@@ -16,12 +18,16 @@ use crate::random::Distribution;
 use crate::spec::{Change, Dataset, Kind, Model, Node, Phase, Rulebook, Word, Workload};
 
 pub fn workload(
-    node: Node,
+    mut node: Node,
     bases: Vec<String>,
     changes: Vec<Change>,
     rules: Option<Rulebook>,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<Workload> {
+    let has_jobs = !node.setting("jobs").is_default;
+    let jobs = if has_jobs { jobs::lower(&node, errors)? } else { Vec::new() };
+    group::hand_down(&mut node, errors);
+    selection::imply_decoding(&mut node);
     let mut fields = Fields { node: &node, errors };
     let (ranks, seed) = (fields.count("ranks"), fields.count("seed"));
     let hosts = node.children_of(Kind::Cluster).find_map(|cluster| {
@@ -29,18 +35,21 @@ pub fn workload(
         Some((hosts, cluster.place_of("hosts").clone()))
     });
     // Datasets alone can be generated.
-    if node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
+    if !has_jobs && node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
     }
     let datasets: Vec<_> =
         node.children_of(Kind::Dataset).map(|node| dataset::lower(Fields { node, errors })).collect();
     let models: Vec<_> =
         node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
+    let placements: Vec<_> = node.children_of(Kind::Dataset).map(|node| place::placement(node, errors)).collect();
     check_folders(&node, &datasets, &models, errors);
     let context = phase::Context {
         workload: &node,
         datasets: &datasets,
+        placements: &placements,
         ranks,
+        seed: seed.unwrap_or(0),
         hosts: hosts.as_ref().map_or(1, |hosts| hosts.0),
     };
     let phases = phases(&context, errors);
@@ -48,13 +57,16 @@ pub fn workload(
     Some(Workload {
         name: node.name.clone(),
         bases,
-        ranks: ranks?,
+        ranks: if has_jobs { jobs.iter().map(|job| job.ranks).sum() } else { ranks? },
         seed: seed?,
         accelerator,
         hosts,
         datasets: datasets.into_iter().collect::<Option<_>>()?,
         models: models.into_iter().collect::<Option<_>>()?,
+        placements,
         phases: phases?,
+        jobs,
+        is_job: false,
         rules,
         settings: node,
         changes,
@@ -65,23 +77,35 @@ pub fn workload(
 fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<Phase>> {
     let (mut phases, mut seen) = (Vec::new(), Vec::<&Node>::new());
     for outer in context.workload.children_of(Kind::Phase) {
-        let parent = Some((phases.len(), outer));
-        for (node, parent) in
-            [(outer, None)].into_iter().chain(outer.children_of(Kind::Phase).map(|inner| (inner, parent)))
-        {
+        let (first, is_group) = (phases.len(), group::is_group(outer));
+        let group = is_group.then(|| group::lower(Fields { node: outer, errors })).flatten();
+        for (nth, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
             if let Some(first) = seen.iter().find(|other| other.name == node.name) {
                 let error = Diagnostic::new(Code::Repeated, format!("two phases are named `{}`", node.name));
                 errors.push(error.at(&node.span, "again here").at(&first.span, "first here"));
             }
-            if let Some(deeper) = parent.and(node.children_of(Kind::Phase).next()) {
+            if let Some(deeper) = node.children_of(Kind::Phase).next().filter(|_| nth > 0) {
                 let error = Diagnostic::new(Code::Misplaced, "a nested phase cannot hold another");
                 errors.push(error.at(&deeper.span, "nested twice").help(format!("put it in `{}`", outer.name)));
             }
             seen.push(node);
-            phases.push(phase::lower(Fields { node, errors }, parent, context));
+            let mut fields = Fields { node, errors };
+            match nth {
+                0 if is_group => {}
+                _ if is_group => {
+                    let member = group.clone().zip(phase::lower(fields, None, context));
+                    phases.push(member.map(|(group, phase)| Phase { group: Some((group, nth - 1)), ..phase }));
+                }
+                _ => {
+                    fields.forbid(&["share"], "outside a `mix`");
+                    fields.forbid(&["mix", "each"], "to a nested phase");
+                    phases.push(phase::lower(fields, (nth > 0).then_some((first, outer)), context));
+                }
+            }
         }
     }
-    let phases: Vec<Phase> = phases.into_iter().collect::<Option<_>>()?;
+    let mut phases: Vec<Phase> = phases.into_iter().collect::<Option<_>>()?;
+    phases.chunk_by_mut(|_, next| next.continues_family()).for_each(group::link);
     nesting::check_sharing(&phases, errors);
     Some(phases)
 }

@@ -1,23 +1,23 @@
 //! A phase's settings to a typed phase.
 
-use std::sync::Arc;
-
 use super::{Fields, nesting, selection, word};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{Dimension, Split, Stage, Value};
 use crate::human;
 use crate::random::Distribution;
 use crate::spec::{
-    Cache, Dataset, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Rate, Selection, Steps, Target, Verb, Word,
+    Cache, Dataset, Decode, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb, Word,
 };
 
 const AUTO_REQUEST: u64 = 1 << 20;
-const VERBS: [&str; 6] = ["read", "write", "stat", "delete", "save", "load"];
+const VERBS: [&str; 7] = ["read", "write", "stat", "delete", "copy", "save", "load"];
 
 pub struct Context<'a> {
     pub workload: &'a Node,
     pub datasets: &'a [Option<Dataset>],
+    pub placements: &'a [Placement],
     pub ranks: Option<u64>,
+    pub seed: u64,
     pub hosts: u64,
 }
 
@@ -25,7 +25,7 @@ pub struct Context<'a> {
 struct Object {
     target: Target,
     stages: Vec<(Stage, Span)>,
-    selection: Option<Arc<Selection>>,
+    columns: selection::Columns,
 }
 
 /// `parent` is the enclosing phase and its index.
@@ -40,20 +40,42 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
     if fields.word("io") == Some(Io::Mmap) && fields.count("depth").is_some_and(|depth| depth > 1) {
         fields.forbid(&["depth"], "to `io = mmap`, where a worker waits for each page fault");
     }
-    let Object { target, stages, selection } = match fields.value(verb_word)? {
+    let Object { mut target, stages, columns: (selection, transforms) } = match fields.value(verb_word)? {
         Value::Block(model) => {
             let index = context.workload.children_of(Kind::Model).position(|node| *node.name == *model.name)?;
-            Object { target: Target::Model(index), stages: Vec::new(), selection: None }
+            Object { target: Target::Model(index), stages: Vec::new(), columns: (None, None) }
         }
-        _ => stream(&mut fields, verb, context)?,
+        _ => stream(&mut fields, verb_word, verb, context)?,
     };
+    let (mut source, mut tier) = (None, None);
+    if let (Target::Dataset(index), "copy") = (target, verb_word) {
+        (source, target) = (Some(index), Target::Dataset(destination(&mut fields, index, context)?));
+    } else if let (Target::Dataset(index), Verb::Read) = (target, verb) {
+        tier.clone_from(&context.placements[index].tier);
+    }
+    if (source.is_some() || tier.is_some()) && fields.word("io") == Some(Io::Mmap) {
+        let message =
+            format!("`io = mmap` does not apply {}", if tier.is_some() { "behind a cache" } else { "to `copy`" });
+        fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
+    }
+    let decode = fields.word("decode")?;
+    if decode != Decode::Full {
+        fields.forbid(&["transform"], &format!("beside `decode = {decode}`"));
+    }
+    let gap = stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(*gap) } else { None });
     let node = fields.node;
     Some(Phase {
         name: node.name.clone(),
         verb,
         target,
+        source,
+        tier,
         nesting: nesting?,
+        group: None,
+        follows_write: false,
         selection,
+        transforms,
+        gap,
         stages,
         stream_span: node.place_of(verb_word).clone(),
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
@@ -68,7 +90,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         io: fields.word("io")?,
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
-        decode: fields.word("decode")?,
+        decode,
         cache: if verb.is_metadata() { Cache::Keep } else { fields.word("cache")? },
         steps,
         preprocess: fields.distribution("preprocess"),
@@ -83,12 +105,36 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
     })
 }
 
-fn stream(fields: &mut Fields, verb: Verb, context: &Context) -> Option<Object> {
-    let stream = fields.value(verb.word())?.as_stream()?;
+/// The dataset that `copy` writes.
+fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<usize> {
+    if !fields.is_set("to") {
+        fields.missing("`to`", "declare `dataset local extends ... { storage = ... }`, and add `to = local`");
+    }
+    let Value::Block(named) = fields.value("to")? else { return None };
+    let index = context.workload.children_of(Kind::Dataset).position(|node| *node.name == *named.name)?;
+    let (from, to) = (context.datasets[source].as_ref()?, context.datasets[index].as_ref()?);
+    let problem = match (from.generated(), to.generated()) {
+        (Some(_), Some(_)) if index == source => "a dataset cannot be copied onto itself".into(),
+        _ if context.placements[source].tier.is_some() => {
+            format!("`copy` cannot read `{}` through its cache", from.name())
+        }
+        (Some(from), Some(to)) if (from.files, from.content.at_rest()) == (to.files, to.content.at_rest()) => {
+            return Some(index);
+        }
+        (Some(_), Some(_)) => format!("`{}` describes other files than `{}`", to.name(), from.name()),
+        _ => "`copy` takes generated datasets, not existing files".into(),
+    };
+    let help = "copy a generated dataset to one that extends it with another `storage`";
+    fields.reject(Code::Inapplicable, "to", problem, help);
+    None
+}
+
+fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -> Option<Object> {
+    let stream = fields.value(verb_word)?.as_stream()?;
     let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
     let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
-    check_stages(&stream.stages, verb, word(dataset_node, "format"), fields.errors);
-    if verb.changes_data() && !dataset_node.setting("existing").is_default {
+    check_stages(&stream.stages, verb_word, verb, word(dataset_node, "format"), fields.errors);
+    if verb.changes_data() && verb_word != "copy" && !dataset_node.setting("existing").is_default {
         let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
         fields.reject(Code::Inapplicable, verb.word(), message, "use a generated dataset");
     }
@@ -103,12 +149,11 @@ fn stream(fields: &mut Fields, verb: Verb, context: &Context) -> Option<Object> 
             );
         }
     }
-    let selection = stream.stages.iter().find_map(|(stage, span)| {
-        let Stage::Select(picks) = stage else { return None };
-        let selection = selection::lower(picks, span, context.datasets[dataset].as_ref()?);
-        selection.map(Arc::new).map_err(|error| fields.errors.push(error)).ok()
-    });
-    Some(Object { target: Target::Dataset(dataset), stages: stream.stages.clone(), selection })
+    let lowered =
+        context.datasets[dataset].as_ref().map(|own| selection::lower(fields, &stream.stages, own, context.seed));
+    let columns =
+        lowered.and_then(|lowered| lowered.map_err(|error| fields.errors.push(error)).ok()).unwrap_or_default();
+    Some(Object { target: Target::Dataset(dataset), stages: stream.stages.clone(), columns })
 }
 
 fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
@@ -125,8 +170,14 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
             fields.forbid(&["open", "preprocess"], &reason);
             if *first == "save" { Verb::Write } else { Verb::Read }
         }
+        "copy" => {
+            fields.forbid(&["open", "preprocess"], &reason);
+            Verb::Write
+        }
         word => Verb::from_word(word)?,
     };
+    fields.forbid(if *first == "copy" { &[] } else { &["to"] }, &reason);
+    fields.forbid(if *first == "read" { &[] } else { &["transform"] }, &reason);
     match verb {
         Verb::Read => fields.forbid(&["fsync"], &reason),
         Verb::Write => fields.forbid(&["decode", "shift"], &reason),
@@ -174,10 +225,29 @@ fn shift(fields: &Fields, context: &Context) -> Option<u64> {
     })
 }
 
-fn check_stages(stages: &[(Stage, Span)], verb: Verb, format: Option<Format>, errors: &mut Vec<Diagnostic>) {
+fn check_stages(
+    stages: &[(Stage, Span)],
+    verb_word: &str,
+    verb: Verb,
+    format: Option<Format>,
+    errors: &mut Vec<Diagnostic>,
+) {
     let (mut finest, mut is_sharded, mut is_selected) = (None, false, false);
-    for (stage, span) in stages {
+    let mut is_coalesced = false;
+    for (position, (stage, span)) in stages.iter().enumerate() {
         let problem = match (stage, finest) {
+            (Stage::Partitions(_), _) if position > 0 => {
+                Some(("it chooses among the dataset's files".into(), "make it the first stage"))
+            }
+            (Stage::Coalesce { .. }, _) if std::mem::replace(&mut is_coalesced, true) => {
+                Some(("the ranges are already coalesced".into(), "keep one `coalesce`"))
+            }
+            (Stage::Coalesce { .. }, _) if verb != Verb::Read => {
+                Some(("only reads can take in what lies between".into(), "remove this stage"))
+            }
+            (Stage::Group(_) | Stage::Split(_), _) if is_coalesced => {
+                Some(("it changes the units that were coalesced".into(), "put `coalesce` after it"))
+            }
             (Stage::Select(_), _) if std::mem::replace(&mut is_selected, true) => {
                 Some(("the columns are already selected".into(), "keep one `select`"))
             }
@@ -187,8 +257,8 @@ fn check_stages(stages: &[(Stage, Span)], verb: Verb, format: Option<Format>, er
             (Stage::Shard(_), _) if std::mem::replace(&mut is_sharded, true) => {
                 Some(("the stream is already sharded".into(), "keep one `shard`"))
             }
-            (Stage::Split(_) | Stage::Slice { .. }, _) if verb.is_metadata() => {
-                Some((format!("`{verb}` works on whole files"), "remove this stage"))
+            (Stage::Split(_) | Stage::Slice { .. }, _) if verb.is_metadata() || verb_word == "copy" => {
+                Some((format!("`{verb_word}` works on whole files"), "remove this stage"))
             }
             (Stage::Draw { .. }, _) if verb == Verb::Delete => {
                 Some(("a file may be drawn twice".into(), "use `shuffle | take(n)`"))

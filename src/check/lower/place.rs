@@ -5,7 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Fields;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
-use crate::spec::{Kind, Node, local_folder};
+use crate::human;
+use crate::spec::{Kind, Node, Placement, Reach, Tier, local_folder};
+
+/// Direct I/O can move this much on any file system.
+const PAGE: u64 = 4096;
 
 /// A path in normal form that names `what` inside the storage.
 pub fn relative(fields: &mut Fields, field: &str, what: &str) -> Option<String> {
@@ -24,16 +28,50 @@ pub fn relative(fields: &mut Fields, field: &str, what: &str) -> Option<String> 
     Some(parts.join("/"))
 }
 
-/// The outer `None` is a failure; the inner one is the `--data` location.
+/// Where the data is, which is behind any cache. The outer `None` is a failure; the inner one is the `--data` location.
 pub fn root(block: &mut Fields) -> Option<Option<PathBuf>> {
     let Some(node) = block.node.children_of(Kind::Storage).next() else { return Some(None) };
+    if block.node.kind == Kind::Model {
+        Fields { node, errors: block.errors }.forbid(&["backing", "capacity", "block"], "to the storage of a model");
+    }
+    location(node.children_of(Kind::Storage).next().unwrap_or(node), block.errors)
+}
+
+pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
+    let Some(node) = dataset.children_of(Kind::Storage).next() else { return Placement::default() };
+    let mut fields = Fields { node, errors };
+    let is_per_host = fields.word("scope") == Some(Reach::Host);
+    let Some(backing) = node.children_of(Kind::Storage).next() else {
+        fields.forbid(&["capacity", "block"], "without `backing`");
+        return Placement { tier: None, is_per_host };
+    };
+    if !fields.is_set("capacity") {
+        fields.missing("a `capacity` beside `backing`", "for example: `capacity = 100 GB`");
+    }
+    let (capacity, block) = (fields.count("capacity"), fields.count("block").unwrap_or(PAGE));
+    if !block.is_multiple_of(PAGE) {
+        fields.reject(Code::OutOfRange, "block", "`block` must be a multiple of 4 KiB".into(), "for example: `64 KiB`");
+    } else if capacity.is_some_and(|capacity| capacity < block) {
+        let message = format!("`capacity` must hold at least one block of {}", human::size(block));
+        fields.reject(Code::OutOfRange, "capacity", message, "raise it");
+    }
+    let mut behind = Fields { node: backing, errors };
+    behind.forbid(&["backing", "capacity", "block"], "to a `backing`: a cache has one level");
+    let is_per_host = behind.word("scope") == Some(Reach::Host);
+    Placement {
+        tier: location(node, errors).zip(capacity).map(|(root, capacity)| Tier { root, capacity, block }),
+        is_per_host,
+    }
+}
+
+fn location(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Option<PathBuf>> {
     let Value::Text(url) = node.setting("url").value.as_ref()? else { return Some(None) };
     match local_folder(Path::new(&**url)) {
         Ok(folder) => Some(Some(folder)),
         // A plan needs no storage, so the error waits until something does.
         Err(_) if url.starts_with("s3://") => Some(Some(PathBuf::from(&**url))),
         Err(error) => {
-            block.errors.push(error.at(node.place_of("url"), "set here"));
+            errors.push(error.at(node.place_of("url"), "set here"));
             None
         }
     }

@@ -78,14 +78,20 @@ type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
 fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outcome {
     let (schedule, mut parting) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
-    let job = Arc::new(Job { schedule: schedule.clone(), folder: "data".into(), alignment: 1, clock: clock.clone() });
+    let job = Arc::new(Job {
+        schedule: schedule.clone(),
+        folder: "data".into(),
+        alignment: 1,
+        clock: clock.clone(),
+        errands: Default::default(),
+    });
     let (post, woken) = (Post::new(1), Arc::new(Flag(AtomicBool::new(false))));
     post.lanes[0].set_waker(woken.clone().into());
     post.stepper.set_waker(woken.clone().into());
     let workers = schedule.ranks * phase.workers;
     let backend = Simulated::new(clock.clone(), workers as usize, model, log.clone());
-    let mut lane = Lane::new(0, 0..workers, phase.workers, Box::new(backend), file_slots);
-    let run = Run::begin(&job, &post, epoch, |_| phase.duration.unwrap_or(u64::MAX));
+    let mut lane = Lane::new(0, 0..workers, phase, Box::new(backend), file_slots);
+    let run = Run::begin(&[(&job, epoch)], &post, |_| phase.duration.unwrap_or(u64::MAX));
     let (mut stepper, mut steps) = (phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps)), Vec::new());
     lane.begin_epoch();
     loop {
@@ -116,5 +122,9 @@ fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outc
             clock.set(next.max(clock.now()));
         }
     }
-    Outcome { report: run.report(lane.report(), steps), log: log.take(), distributions: lane.port.distributions }
+    Outcome {
+        report: run.reports(lane.report(0), steps).remove(0),
+        log: log.take(),
+        distributions: lane.port.distributions.remove(0),
+    }
 }

@@ -1,5 +1,7 @@
 //! A worker's one file: opening, indexing, syncing and closing it.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use super::{Context, Step, Stop, Worker};
 use crate::format::{Decoder, Indexed, Layout};
 use crate::spec::{Verb, Word};
@@ -14,6 +16,8 @@ pub struct FileState {
     unread_index: Option<(u64, u64)>,
     awaits_index: bool,
     len: u64,
+    /// A hash of the open object's path, where traffic is counted.
+    pub id: u64,
     pub layout: Option<Layout>,
     pub decoder: Option<Decoder>,
     /// Whether it was written since it was opened or synced.
@@ -54,6 +58,9 @@ impl Worker {
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
         cx.run.schedule.files.push_name(file, object, &mut name);
+        if cx.run.job.errands.traffic.is_some() {
+            self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.run.job.folder.join(&name));
+        }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
         let opened = self.control(Action::Open, Request::Open { name: &name, measure }, cx);
         cx.port.name = name;
@@ -88,17 +95,29 @@ impl Worker {
         while self.file.layout.is_none() {
             self.open(self.piece.file, 0, cx)?;
             self.await_requests()?;
-            self.feed_index(&[], cx)?;
+            self.feed_index(0, &[], cx)?;
+            self.digest(cx)?;
+        }
+        while let Some((offset, len)) = self.lacking() {
+            self.open(self.piece.file, 0, cx)?;
+            self.await_requests()?;
+            self.request_index(offset, len, cx)?;
             self.digest(cx)?;
         }
         Ok(())
     }
 
-    /// Gives the format the end of the file, and requests more of it if that is not enough.
-    pub(super) fn feed_index(&mut self, tail: &[u8], cx: &mut Context) -> Step {
+    fn lacking(&self) -> Option<(u64, u64)> {
+        self.parts_together().find_map(|part| self.file.layout.as_ref()?.lacks(part))
+    }
+
+    /// Gives the format bytes of its index: first the end of the file, and more of that if it is not enough.
+    pub(super) fn feed_index(&mut self, offset: u64, bytes: &[u8], cx: &mut Context) -> Step {
         let schedule = &cx.run.schedule;
-        if self.file.layout.is_none() {
-            match schedule.files.index(self.piece.file, self.file.len, tail, schedule.takes_rows()) {
+        if let Some(layout) = &self.file.layout {
+            layout.learn(offset, bytes).map_err(|damage| self.damaged(damage, cx))?;
+        } else {
+            match schedule.files.index(self.piece.file, self.file.len, bytes, schedule.takes_rows()) {
                 Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),
                 Ok(Indexed::NeedsTail(len)) => self.request_index(self.file.len - len, len, cx)?,
                 Err(damage) => return Err(self.damaged(damage, cx)),
@@ -151,7 +170,8 @@ impl Worker {
         let Some(Control { action, started }) = self.control.take() else {
             return self.complete_request(completion, cx);
         };
-        self.counters.io_time += cx.port.now - started;
+        let now = cx.port.now;
+        self.counters.io_time += now - started;
         let value = completion.result.map_err(|error| {
             let verb = match action {
                 Action::Open => "open",
@@ -165,12 +185,12 @@ impl Worker {
             Action::Open => {
                 (self.file.is_open, self.file.len) = (true, value);
                 self.counters.opens += 1;
-                cx.port.distributions.open_latency.saturating_record(cx.port.now - started);
+                cx.distributions().open_latency.saturating_record(now - started);
             }
             Action::Name => {
                 self.counters.requests += 1;
                 let due = self.scheduled.take().unwrap_or(started).min(started);
-                cx.port.distributions.request_latency.saturating_record(cx.port.now - due);
+                cx.distributions().request_latency.saturating_record(now - due);
             }
             Action::Sync => {
                 self.file.is_written = false;

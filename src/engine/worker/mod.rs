@@ -13,12 +13,13 @@ use std::collections::VecDeque;
 use super::port::Port;
 use super::rank::{Address, Rank};
 use super::run::{Cut, Run};
-use super::stats::Counters;
+use super::stats::{Counters, Distributions};
 use crate::catalog::{self, Faults};
 use crate::diagnostic::Diagnostic;
 use crate::format::{Encoder, Extent, Part, Progress};
 use crate::plan::{Measure, Piece};
 use crate::spec::{Open, Phase, Verb};
+use crate::storage::cache;
 use file::{Control, FileState};
 use requests::{Digest, InFlight};
 
@@ -31,6 +32,8 @@ const SLOW_STEP: u64 = 20_000;
 pub enum Stop {
     /// A completion, a timer or mail will let it.
     Blocked,
+    /// It is a member's, and waits for its seat to hand it a unit.
+    Idle,
     /// Others should have a turn first.
     Yielded,
     Failed(Box<Diagnostic>),
@@ -58,9 +61,23 @@ enum Stage {
     Finished,
 }
 
+/// Where a worker's next unit comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grant {
+    /// It takes its rank's next by itself.
+    Free,
+    Awaited,
+    Unit(u64),
+    /// No turn is left.
+    Released,
+}
+
 pub struct Worker {
     address: Address,
     pub rank: usize,
+    /// Its phase's place in a `mix` or an `each`.
+    member: Option<usize>,
+    pub grant: Grant,
     stage: Stage,
     pub counters: Counters,
     pub cut: Option<Cut>,
@@ -69,6 +86,8 @@ pub struct Worker {
     pieces: u64,
     nth: u64,
     piece: Piece,
+    /// Under `coalesce`, the unit's pieces in the order in which they are read.
+    sorted: Vec<Piece>,
     /// The next ranges of the piece, last first, and the one being requested.
     extents: Vec<Extent>,
     extent: Extent,
@@ -104,14 +123,18 @@ pub struct Context<'a> {
     pub run: &'a Run,
     pub phase: &'a Phase,
     pub port: &'a mut Port,
+    member: usize,
     pub is_capped: bool,
 }
 
 impl Worker {
-    pub fn new(address: Address, rank: usize) -> Self {
+    pub fn new(address: Address, rank: usize, member: Option<usize>) -> Self {
         Self {
             address,
             rank,
+            member,
+            grant: if member.is_some() { Grant::Awaited } else { Grant::Free },
+            sorted: Vec::new(),
             stage: Stage::Claim,
             counters: Counters::default(),
             cut: None,
@@ -144,11 +167,20 @@ impl Worker {
     pub fn reset(&mut self) {
         self.array.clear();
         let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
-        *self = Self { array, requests, ..Self::new(self.address, self.rank) };
+        *self = Self { array, requests, ..Self::new(self.address, self.rank, self.member) };
     }
 
     pub fn is_finished(&self) -> bool {
         self.stage == Stage::Finished
+    }
+
+    pub fn is_idle(&self) -> bool {
+        (self.stage, self.grant) == (Stage::Claim, Grant::Awaited)
+    }
+
+    /// Notes a unit of an abandoned turn.
+    pub fn forgo(&mut self, unit: u64) {
+        self.cut = Some(Cut { unit, pieces: 0, offset: 0 });
     }
 
     pub fn wake(&mut self) {
@@ -165,7 +197,7 @@ impl Worker {
             let before = cx.port.now;
             self.stage = match self.stage {
                 Stage::StartPiece | Stage::Transfer if cx.is_capped => self.abandon_unit(),
-                Stage::Claim => self.claim(cx),
+                Stage::Claim => self.claim(cx)?,
                 Stage::StartPiece => self.start_piece(cx)?,
                 Stage::Transfer => self.transfer(cx)?,
                 Stage::Names => self.next_name(cx)?,
@@ -189,13 +221,34 @@ impl Worker {
         &cx.run.ranks[self.rank]
     }
 
-    fn claim(&mut self, cx: &mut Context) -> Stage {
+    fn claim(&mut self, cx: &mut Context) -> Step<Stage> {
         let rank = self.own_rank(cx);
-        let Some((unit, position)) = (!cx.is_capped).then(|| rank.claim()).flatten() else { return Stage::Drain };
+        let claimed = match self.grant {
+            _ if cx.is_capped => None,
+            Grant::Free => rank.claim(),
+            Grant::Awaited => return Err(Stop::Idle),
+            Grant::Unit(unit) => {
+                self.grant = Grant::Awaited;
+                rank.note_claim(unit);
+                Some((unit, 0))
+            }
+            Grant::Released => None,
+        };
+        let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
         (self.unit, self.position) = (unit, position);
         (self.pieces, self.nth) = (rank.share.list.amount_in(Measure::Pieces, unit), 0);
-        self.piece = rank.share.list.piece(unit, 0);
-        Stage::StartPiece
+        if cx.phase.gap.is_some() {
+            self.sorted = rank.share.list.sorted_pieces(unit);
+        }
+        if let (Some(directory), files) = (&cx.run.job.errands.evicts_in, &cx.run.schedule.files) {
+            let names =
+                |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
+            for name in rank.share.list.pieces(unit).flat_map(names) {
+                let fault = |error| self.fail(self.faults(cx).io("evict", &directory.path.join(&name), &error));
+                cache::evict(directory, &name).map_err(fault)?;
+            }
+        }
+        Ok(self.take_piece(cx))
     }
 
     fn start_piece(&mut self, cx: &mut Context) -> Step<Stage> {
@@ -209,13 +262,21 @@ impl Worker {
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
-            self.encoder = Some(
-                files.encoder(file, part).map_err(|damage| self.fail(catalog::unwritable(&self.path(cx), damage)))?,
-            );
+            let encoder = match &cx.run.job.errands.source {
+                Some(source) => catalog::copier(files, file, &mut || Ok(source.clone())),
+                None => files.encoder(file, part).map_err(|damage| catalog::unwritable(&self.path(cx), damage)),
+            };
+            self.encoder = Some(encoder.map_err(|error| self.fail(error))?);
         } else {
             self.index(cx)?;
         }
         (self.extent.end, self.offset, self.progress) = (0, 0, Progress::default());
+        if let (Some(gap), Some(layout)) = (cx.phase.gap, &self.file.layout) {
+            let parts = self.parts_together().collect::<Vec<_>>();
+            layout.coalesced(parts.iter().copied(), &files.slab, gap, &mut self.extents);
+            self.extents.reverse();
+            (self.nth, self.progress.is_done) = (self.nth + parts.len() as u64 - 1, true);
+        }
         self.next_extent(cx)?;
         self.stage = Stage::Transfer;
         self.transfer(cx)
@@ -231,8 +292,19 @@ impl Worker {
         if self.nth == self.pieces {
             return Stage::EndUnit;
         }
-        self.piece = self.own_rank(cx).share.list.piece(self.unit, self.nth);
+        self.take_piece(cx)
+    }
+
+    fn take_piece(&mut self, cx: &Context) -> Stage {
+        let sorted = self.sorted.get(self.nth as usize).copied();
+        self.piece = sorted.unwrap_or_else(|| self.own_rank(cx).share.list.piece(self.unit, self.nth));
         Stage::StartPiece
+    }
+
+    /// The part of the current piece, and under `coalesce` those of the rest of the unit in the same file.
+    fn parts_together(&self) -> impl Iterator<Item = Part> {
+        let rest = self.sorted.iter().skip(self.nth as usize + 1).take_while(|piece| piece.file == self.piece.file);
+        [&self.piece].into_iter().chain(rest).map(|piece| piece.part)
     }
 
     fn next_extent(&mut self, cx: &mut Context) -> Step<bool> {
@@ -260,7 +332,10 @@ impl Worker {
         if cx.phase.open == Open::PerUnit || cx.port.slots_are_scarce || self.file.syncs_on_close {
             self.close(cx)?;
         }
-        let Some(think) = cx.phase.think else { return Ok(self.claim(cx)) };
+        let Some(think) = cx.phase.think else {
+            self.stage = Stage::Claim;
+            return self.claim(cx);
+        };
         let time = think.draw(cx.run.think_key.child(self.rank as u64), self.unit, 0);
         // Counting from when the unit was done keeps the time spent here out of the sleep.
         Ok(Stage::Think { until: self.counters.finished_at + time })
@@ -349,7 +424,17 @@ impl Worker {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn of(worker: &Worker, run: &'a Run, port: &'a mut Port, is_capped: bool) -> Self {
+        let member = worker.member.unwrap_or(0);
+        let run = run.member(member);
+        Self { run, phase: &run.job.schedule.phase, port, member, is_capped }
+    }
+
+    fn distributions(&mut self) -> &mut Distributions {
+        &mut self.port.distributions[self.member]
+    }
+
     /// Reads the clock.
     fn tick(&mut self) -> u64 {
         self.port.now = self.run.job.clock.now();

@@ -4,7 +4,8 @@ use std::io;
 
 use super::{Context, Step, Stop, Worker};
 use crate::engine::run::Mail;
-use crate::format::{Damage, DecodeJob, Decoded, Slice};
+use crate::format::{Damage, DecodeJob, Decoded, Members, Slice};
+use crate::host;
 use crate::spec::{Verb, Word};
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 use crate::supervise::catch_panic;
@@ -14,6 +15,8 @@ const MOST_UNDIGESTED: usize = 8192;
 
 pub struct InFlight {
     slice: Slice,
+    /// The ranges that were coalesced into it, if they are to be decoded.
+    members: Option<Members>,
     /// The position of the first sample that it completes.
     position: u64,
     is_index: bool,
@@ -79,6 +82,7 @@ impl Worker {
         let due = self.scheduled.take_if(|_| !is_index).map_or(submitted, |due| due.min(submitted));
         self.requests.push_back(InFlight {
             slice,
+            members: self.extent.members().filter(|_| !is_index && self.file.decoder.is_some()).cloned(),
             position,
             is_index,
             start,
@@ -152,10 +156,14 @@ impl Worker {
         if request.is_index {
             counters.index_bytes += request.moved;
             counters.overhead_requests += 1;
-            cx.port.distributions.index_latency.saturating_record(now - request.submitted);
+            cx.distributions().index_latency.saturating_record(now - request.submitted);
         } else {
             counters.requests += 1;
-            cx.port.distributions.record_request(request.slice.len, now - request.due);
+            counters.over_read += request.slice.over_read;
+            cx.distributions().record_request(request.slice.len, now - request.due);
+            if cx.run.job.errands.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
+                cx.port.touches.push((self.file.id, request.slice.offset, request.slice.len));
+            }
         }
         if request.is_index || self.file.decoder.is_some() {
             request.buffer = Some(buffer);
@@ -186,11 +194,11 @@ impl Worker {
                     continue;
                 }
             }
-            let Some(request) = self.requests.pop_front_if(|request| request.is_complete) else { return Ok(()) };
+            let Some(mut request) = self.requests.pop_front_if(|request| request.is_complete) else { return Ok(()) };
             self.first_ticket = self.first_ticket.wrapping_add(1);
             let InFlight { slice, position, .. } = request;
-            let job = match request.buffer {
-                Some(buffer) => self.decode(&slice, buffer, request.start, request.is_index, cx)?,
+            let job = match request.buffer.take() {
+                Some(buffer) => self.decode(&request, buffer, cx)?,
                 None => None,
             };
             match job {
@@ -200,20 +208,24 @@ impl Worker {
         }
     }
 
-    fn decode(
-        &mut self,
-        slice: &Slice,
-        buffer: Buffer,
-        start: u64,
-        is_index: bool,
-        cx: &mut Context,
-    ) -> Step<Option<DecodeJob>> {
-        let bytes = &buffer[(slice.offset - start) as usize..][..slice.len as usize];
+    fn decode(&mut self, request: &InFlight, buffer: Buffer, cx: &mut Context) -> Step<Option<DecodeJob>> {
+        let bytes = |slice: &Slice| &buffer[(slice.offset - request.start) as usize..][..slice.len as usize];
         let job = match &mut self.file.decoder {
-            Some(decoder) if !is_index => decoder
-                .accept(slice, bytes, &mut self.array, &mut self.counters.decoded)
-                .map_err(|damage| self.damaged(damage, cx))?,
-            _ => self.feed_index(bytes, cx).map(|()| None)?,
+            Some(decoder) if !request.is_index => {
+                let mut accept =
+                    |slice: Slice| decoder.accept(&slice, bytes(&slice), &mut self.array, &mut self.counters.decoded);
+                let job = match &request.members {
+                    Some(members) => {
+                        let jobs = members
+                            .within(request.slice.offset, request.slice.len)
+                            .filter_map(|own| accept(own).transpose());
+                        jobs.collect::<Result<_, _>>().map(in_turn)
+                    }
+                    None => accept(request.slice),
+                };
+                job.map_err(|damage| self.damaged(damage, cx))?
+            }
+            _ => self.feed_index(request.slice.offset, bytes(&request.slice), cx).map(|()| None)?,
         };
         self.release(buffer, cx);
         self.counters.finished_at = cx.tick();
@@ -234,12 +246,14 @@ impl Worker {
         self.digest = Digest::Decoding { samples, position };
         let (post, address) = (cx.run.post.clone(), self.address);
         rayon::spawn(move || {
+            let start = host::thread_time();
             let outcome = catch_panic(job).unwrap_or_else(|message| Err(Damage::new(message)));
-            post.lanes[address.lane as usize].post(Mail::Decoded(address.worker, outcome));
+            post.lanes[address.lane as usize].post(Mail::Decoded(address.worker, outcome, host::thread_time() - start));
         });
     }
 
-    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, cx: &mut Context) -> Step {
+    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, time: u64, cx: &mut Context) -> Step {
+        self.counters.pool_time += time;
         let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
         self.counters.decoded.add(decoded);
         if let Digest::Decoding { samples, position } = std::mem::replace(&mut self.digest, Digest::Idle) {
@@ -268,4 +282,9 @@ impl Worker {
             cx.run.post.stepper.post(self.rank as u32);
         }
     }
+}
+
+fn in_turn(jobs: Vec<DecodeJob>) -> Option<DecodeJob> {
+    let add = |mut total: Decoded, job: DecodeJob| job().map(|own| total.add(own)).map(|()| total);
+    (!jobs.is_empty()).then(|| Box::new(move || jobs.into_iter().try_fold(Decoded::default(), add)) as DecodeJob)
 }

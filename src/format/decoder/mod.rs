@@ -12,7 +12,7 @@ use super::canvas::Draft;
 use super::extent::Slice;
 use super::filler::Filler;
 use super::layout::{Layout, Shape};
-use super::{Damage, parquet};
+use super::{Damage, table};
 use crate::spec::{Content, Decode, Format, Slab};
 
 /// What came out of decoding.
@@ -22,6 +22,9 @@ pub struct Decoded {
     pub bytes: u64,
     /// The sum of each sample's CRC-32, which no order changes.
     pub checksum: u64,
+    /// In nanoseconds: the time in a table's kernels, and that in holding its values and their output to account.
+    pub transform_time: u64,
+    pub check_time: u64,
     pub(super) wants_checksum: bool,
 }
 
@@ -48,6 +51,8 @@ impl Decoded {
 
     pub fn add(&mut self, other: Self) {
         (self.bytes, self.checksum) = (self.bytes + other.bytes, self.checksum.wrapping_add(other.checksum));
+        self.transform_time += other.transform_time;
+        self.check_time += other.check_time;
     }
 }
 
@@ -63,7 +68,7 @@ pub struct Decoder {
 enum Kind {
     Records(Box<records::Reader>),
     Grid(grid::Gatherer),
-    Table(parquet::Gatherer),
+    Table(table::Gatherer),
 }
 
 impl Decoder {
@@ -82,7 +87,7 @@ impl Decoder {
                 slab,
                 origin.map(|(content, file)| Filler::of_file(content, file)),
             )),
-            (Shape::Table(footer), _) => Kind::Table(parquet::Gatherer::new(footer)),
+            (Shape::Table(footer), _) => Kind::Table(table::Gatherer::new(footer)),
             (shape, records) => {
                 let records = records.expect("files that are decoded are indexed");
                 let draft = origin.map(|(content, file)| Draft::new(content, file, records.clone()));

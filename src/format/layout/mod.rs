@@ -10,10 +10,12 @@ pub use records::{Detail, Listing, Places, Records};
 
 use std::sync::Arc;
 
+use super::Damage;
 use super::about::Sizes;
+use super::coalesce::coalesce;
 use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
-use super::parquet::Footer;
+use super::table::Footer;
 use crate::spec::Slab;
 
 /// Of a longer header, a reader of single samples is charged this much.
@@ -250,6 +252,11 @@ impl Layout {
                 out.push(Extent::of(rows, 0, *len, share(*len, rows.first, rows.count, *samples), Arrival::AtEnd));
             }
         }
+        if matches!(self.shape, Shape::Grid(_) | Shape::Packed(_) | Shape::Opaque { .. })
+            && !(is_whole && slab.is_whole())
+        {
+            out[known..].iter_mut().for_each(|extent| extent.is_over_read = extent.samples > 0);
+        }
         progress.rows += out.last().map_or(0, |last| last.rows.count);
         progress.is_done = progress.rows == wanted.count;
         if self.is_one_sample {
@@ -258,13 +265,38 @@ impl Layout {
         }
     }
 
+    /// Fills `out` with all the ranges of these parts, those at most `gap` apart as one.
+    pub fn coalesced(&self, parts: impl Iterator<Item = Part>, slab: &Slab, gap: u64, out: &mut Vec<Extent>) {
+        for part in parts {
+            let mut progress = Progress::default();
+            while !progress.is_done {
+                self.extents(part, slab, &mut progress, out);
+            }
+        }
+        coalesce(out, gap);
+    }
+
+    /// The offset and the length of what must be read, and given to [`learn`](Self::learn), before a part can be located.
+    pub fn lacks(&self, part: Part) -> Option<(u64, u64)> {
+        let Shape::Table(footer) = &self.shape else { return None };
+        footer.lacks(if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: footer.rows() } })
+    }
+
+    pub fn learn(&self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
+        if let Shape::Table(footer) = &self.shape { footer.learn(offset, bytes) } else { Ok(()) }
+    }
+
     /// A block of text owns the lines that start in it, and reads on to the end of the last.
     fn block(&self, offset: u64, len: u64) -> Extent {
         let text =
             self.records().filter(|records| records.detail.as_ref().is_some_and(|detail| detail.delimiter.is_some()));
         let rows = text.map_or(Rows::default(), |records| records.starting_within(offset..offset + len));
         let end = text.filter(|_| rows.count > 0).map_or(0, |records| records.places.get(rows.end() - 1).end);
-        Extent { samples: 1, ..Extent::of(rows, offset, end.max(offset + len), len, Arrival::AtEnd) }
+        Extent {
+            samples: 1,
+            is_over_read: true,
+            ..Extent::of(rows, offset, end.max(offset + len), len, Arrival::AtEnd)
+        }
     }
 }
 

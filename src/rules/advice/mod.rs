@@ -32,8 +32,17 @@ struct Subject<'a> {
 
 pub fn advise(context: &Context) -> Vec<Diagnostic> {
     let (workload, mut found) = (context.workload, unused::check(context));
-    for (spec, node) in workload.phases.iter().zip(workload.settings.phases()) {
-        let dataset = spec.dataset().and_then(|index| {
+    for (nth, job) in workload.jobs.iter().enumerate() {
+        found.extend(advise(&Context {
+            workload: job,
+            plan: context.plan.map(|plan| &plan.jobs[nth]),
+            unnamed: &[],
+            ..*context
+        }));
+    }
+    for spec in &workload.phases {
+        let node = workload.phase_node(&spec.name);
+        let dataset = spec.source.or(spec.dataset()).and_then(|index| {
             let node = workload.settings.children_of(Kind::Dataset).nth(index)?;
             Some((node, context.plan?.datasets.iter().find(|planned| planned.name == node.name)?))
         });

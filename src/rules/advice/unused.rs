@@ -7,8 +7,12 @@ use crate::spec::{Kind, Target};
 pub fn check(context: &Context) -> Vec<Diagnostic> {
     let (workload, phases) = (context.workload, &context.workload.phases);
     let idle = |kind: Kind, target: fn(usize) -> Target| {
-        let is_idle =
-            move |index: &usize| !phases.is_empty() && phases.iter().all(|phase| phase.target != target(*index));
+        let is_idle = move |index: &usize| {
+            !phases.is_empty()
+                && phases.iter().all(|phase| {
+                    phase.target != target(*index) && phase.source.map(Target::Dataset) != Some(target(*index))
+                })
+        };
         let blocks = workload.settings.children_of(kind).enumerate().filter(move |(index, _)| is_idle(index));
         blocks.map(move |(_, node)| unused(&format!("no phase uses {kind} `{}`", node.name), &node.span))
     };

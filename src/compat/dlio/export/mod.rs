@@ -29,10 +29,14 @@ pub fn export(workload: &Workload) -> Result<Exported, Vec<Diagnostic>> {
     let mut writer = Writer { workload, entries: Vec::new(), errors: Vec::new() };
     let (mut train, mut eval, mut save, mut load): (Option<Part>, Option<Part>, Option<Part>, Option<Part>) =
         Default::default();
-    for part @ (phase, node) in workload.phases.iter().zip(workload.settings.phases()) {
+    if !workload.jobs.is_empty() {
+        writer.refuse("`jobs`", workload.settings.place_of("jobs"), "export each job by itself, with `--workload`");
+        return Err(writer.errors);
+    }
+    for part @ (phase, node) in workload.phases.iter().map(|phase| (phase, workload.phase_node(&phase.name))) {
         let (is_first, is_nested) = (train.is_none() && save.is_none() && load.is_none(), phase.nesting.is_some());
         let slot = match (phase.target, phase.verb) {
-            (Target::Dataset(_), Verb::Read) if is_first && !is_nested => &mut train,
+            (Target::Dataset(_), Verb::Read) if is_first && !is_nested && phase.group.is_none() => &mut train,
             (Target::Dataset(_), Verb::Read) if is_nested && train.is_some() && eval.is_none() => &mut eval,
             (Target::Model(_), Verb::Write) if is_first || (is_nested && train.is_some() && save.is_none()) => {
                 &mut save

@@ -1,10 +1,13 @@
 //! Datasets, training and evaluation as DLIO's keys.
 
+use std::collections::HashSet;
+
 use super::{Part, Writer, plain};
 use crate::compat::dlio::loader::{DEFAULT_PREFETCH, Loader};
 use crate::expr::{Shuffle, Split, Stage, Value};
 use crate::spec::{
-    Compression, Content, Dataset, Format, Generated, Io, Kind, Node, Open, Order, Phase, Sample, Selection,
+    Compression, Content, Dataset, Feature, Format, Generated, Io, Kind, Leaf, Node, Open, Order, Phase, Sample,
+    Selection,
 };
 
 /// What the two phases that read must have in common, since DLIO has one reader.
@@ -112,6 +115,10 @@ impl<'a> Writer<'a> {
 
     fn columns(&mut self, node: &Node, content: &Content, selection: Option<&Selection>) {
         let (Sample::Columns(columns), mut lines) = (&content.sample, Vec::new()) else { return };
+        let leaves: Vec<Leaf> = content.features().iter().map(Feature::leaf).collect();
+        let chosen = selection.map(|selection| selection.among(&leaves, "").unwrap_or_default());
+        let chosen: Option<HashSet<&String>> =
+            chosen.map(|places| places.into_iter().map(|place| &leaves[place][0]).collect());
         for (column, own) in columns.iter().zip(node.children_of(Kind::Column)) {
             if content.format != Format::Parquet {
                 return self.refuse(
@@ -127,7 +134,7 @@ impl<'a> Writer<'a> {
             };
             lines.extend(column.names().map(|name| {
                 let read =
-                    selection.map_or(String::new(), |selection| format!(", read: {}", selection.contains(&name)));
+                    chosen.as_ref().map_or(String::new(), |chosen| format!(", read: {}", chosen.contains(&name)));
                 format!("- {{name: \"{name}\", dtype: {}, size: {length}{read}}}", column.element)
             }));
         }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryArray, ListArray, PrimitiveArray, RecordBatch, types};
 use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{Field, Schema};
 
+use super::maps;
 use crate::format::filler::Filler;
 use crate::format::{Damage, Rows};
 use crate::random::{Distribution, Key};
@@ -14,6 +15,8 @@ use crate::spec::{Content, Element, Sample};
 /// The columns of one file.
 pub struct Table {
     columns: Vec<Column>,
+    /// For each stored column: if it is a map, its name; and how many of the columns it holds.
+    stored: Vec<(Option<String>, usize)>,
 }
 
 struct Column {
@@ -41,33 +44,55 @@ impl Table {
             let [values_key, lengths_key, nulls_key] = [0, 1, 2].map(|purpose| key.child(purpose));
             Column { name, form, element, length, coverage, values_key, lengths_key, nulls_key }
         };
-        let columns = match &content.sample {
+        let columns: Vec<Column> = match &content.sample {
             Sample::Bytes(size) => vec![column("data".into(), Form::Binary, Element::Uint8, *size, 1.0)],
             Sample::Array { shape, element } => {
                 vec![column("data".into(), Form::List, *element, Distribution::Fixed(shape.iter().product()), 1.0)]
             }
-            Sample::Columns(declared) => declared
-                .iter()
-                .flat_map(|like| {
-                    let form = if like.length == Distribution::Fixed(1) { Form::Scalar } else { Form::List };
-                    like.names().map(move |name| column(name, form, like.element, like.length, like.coverage))
+            Sample::Columns(_) => (content.features().into_iter().map(|feature| feature.column))
+                .map(|own| {
+                    let form = if own.length == Distribution::Fixed(1) { Form::Scalar } else { Form::List };
+                    column(own.name, form, own.element, own.length, own.coverage)
                 })
                 .collect(),
         };
-        Self { columns }
-    }
-
-    pub fn schema(&self) -> Result<SchemaRef, Damage> {
-        Ok(self.batch(Rows { first: 0, count: 0 })?.schema())
-    }
-
-    pub fn batch(&self, rows: Rows) -> Result<RecordBatch, Damage> {
-        let arrays = self.columns.iter().map(|column| column.array(rows)).collect::<Result<Vec<_>, _>>()?;
-        let field = |(column, array): (&Column, &ArrayRef)| {
-            Field::new(&column.name, array.data_type().clone(), column.coverage < 1.0)
+        let of_block =
+            |block: &crate::spec::Column| (content.is_map(block).then(|| block.name.clone()), block.count as usize);
+        let stored = match content.column_layout {
+            Some(_) => content.blocks().iter().map(of_block).collect(),
+            None => vec![(None, 1); columns.len()],
         };
-        let fields: Vec<Field> = self.columns.iter().zip(&arrays).map(field).collect();
+        Self { columns, stored }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// As it is stored.
+    pub fn batch(&self, rows: Rows) -> Result<RecordBatch, Damage> {
+        let (mut fields, mut arrays, mut rest) = (Vec::new(), Vec::new(), &self.columns[..]);
+        for (map, count) in &self.stored {
+            let columns = rest.split_off(..*count).expect("the blocks hold all columns");
+            let mut own = columns.iter().map(|column| column.array(rows)).collect::<Result<Vec<_>, _>>()?;
+            let (name, array, has_nulls) = match map {
+                Some(name) => (name, maps::pack(&own)?, false),
+                None => (&columns[0].name, own.remove(0), columns[0].coverage < 1.0),
+            };
+            fields.push(Field::new(name, array.data_type().clone(), has_nulls));
+            arrays.push(array);
+        }
         Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
+    }
+
+    /// Fails unless `found` are these rows of each column.
+    pub fn check(&self, rows: Rows, found: &[ArrayRef]) -> Result<(), Damage> {
+        for (nth, column) in self.columns.iter().enumerate() {
+            if found.get(nth) != Some(&column.array(rows)?) {
+                return Err(Damage::new(format!("column `{}` is not what was written", column.name)));
+            }
+        }
+        Ok(())
     }
 
     /// The bytes of the values in these rows.

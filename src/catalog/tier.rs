@@ -1,0 +1,35 @@
+//! A cache's folder. It holds nothing that outlives a run, and so needs no marker.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Tally;
+use super::clean::{remove_file, remove_folder};
+use super::folder::{self, LOCK_NAME, Lock};
+use crate::diagnostic::Diagnostic;
+use crate::spec;
+use crate::storage::Directory;
+use crate::storage::tier::{FILE_NAME, Tier};
+
+fn lock(path: &Path) -> Result<(Directory, std::fs::File), Diagnostic> {
+    let directory = Directory::open(path).map_err(|error| Diagnostic::io("open", path, &error))?;
+    folder::lock(&directory, Lock::Exclusive).map(|lock| (directory, lock))
+}
+
+pub fn open_tier(spec: &spec::Tier, data: &Path) -> Result<Tier, Diagnostic> {
+    let path = spec.folder(data);
+    folder::check_is_empty(&path, FILE_NAME)?;
+    folder::create(&path)?;
+    let (directory, lock) = lock(&path)?;
+    Tier::new(directory, lock, spec.capacity, spec.block)
+        .map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))
+}
+
+pub fn clean_tier(path: &Path, tally: &Tally) -> Result<(), Diagnostic> {
+    if !path.join(FILE_NAME).exists() || !path.join(LOCK_NAME).exists() {
+        return Ok(());
+    }
+    let (directory, _lock) = lock(path)?;
+    tally.files.fetch_add(remove_file(&directory, FILE_NAME)?, Relaxed);
+    remove_folder(&directory, FILE_NAME, 1)
+}

@@ -1,0 +1,151 @@
+//! Checks all that can be checked of the phases that will run, and then gets their data ready.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::data::Session;
+use super::jobs::Gate;
+use super::limits;
+use super::object::Object;
+use super::record::Company;
+use crate::catalog::{self, Need};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::engine::{Engine, Staffing, Traffic};
+use crate::format::Files;
+use crate::plan::{self, Plan, Schedule};
+use crate::spec::{self, Io, Phase, Target, Verb, Workload};
+use crate::storage::tier::{self, Tap, Tier};
+
+pub struct Setup {
+    pub schedule: Schedule,
+    pub object: Object,
+    /// What `copy` reads.
+    pub source: Option<Object>,
+    pub tap: Option<Arc<Tap>>,
+    pub alignment: u64,
+    pub engine: Engine,
+    pub largest_request: u64,
+    pub company: Company,
+    /// Where a job's first phase waits for the other jobs, and where all their reads are counted.
+    pub gate: Option<Arc<Gate>>,
+    pub traffic: Option<Arc<Traffic>>,
+}
+
+/// The caches of a run, which all its phases and jobs share.
+#[derive(Default)]
+pub struct Tiers(HashMap<PathBuf, (spec::Tier, Arc<Tier>)>);
+
+/// One of a workload's parts, with the phases of it that run.
+pub struct Part<'a> {
+    pub spec: &'a Workload,
+    pub files: &'a [Option<Files>],
+    pub phases: &'a [Phase],
+    pub plan: &'a Plan,
+}
+
+/// Each phase by itself, but the members of a `mix` or an `each` together.
+pub fn is_one_run(first: &Phase, next: &Phase) -> bool {
+    first.group.is_some() && next.group.is_some() && next.continues_family()
+}
+
+impl Part<'_> {
+    fn planned(&self, phase: &Phase) -> &plan::PhasePlan {
+        self.plan.phase(&phase.name).expect("the files of all phases are known")
+    }
+
+    /// The most that a phase's cache will hold.
+    fn cached_bytes(&self, phase: &Phase) -> Option<u64> {
+        let (tier, dataset) = (phase.tier.as_ref()?, &self.plan.datasets[phase.dataset()?]);
+        let rounded_up = dataset.bytes + dataset.framing_bytes + u128::from(dataset.files) * u128::from(tier.block);
+        Some(rounded_up.min(tier.capacity.into()) as u64)
+    }
+
+    pub fn check(&self, engine: Engine) -> Result<(), Diagnostic> {
+        limits::check_hosts(self.spec)?;
+        for phase in self.phases {
+            let blocks =
+                self.cached_bytes(phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
+            let index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
+            limits::check_memory(phase, self.spec.ranks, self.planned(phase).memory_bytes + index)?;
+            Staffing::new(engine, &[phase], self.spec.ranks, self.planned(phase).largest_request_bytes)?;
+        }
+        Ok(())
+    }
+
+    pub fn set_up(&self, engine: Engine, tiers: &mut Tiers, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {
+        let (datasets, models) = session.prepare(self.spec, self.files, self.phases, self.plan)?;
+        let mut setups = Vec::new();
+        for family in self.phases.chunk_by(|_, next| next.continues_family()) {
+            for phase in family {
+                let object = match phase.target {
+                    Target::Dataset(index) => datasets[index].clone(),
+                    Target::Model(index) => models[index].clone(),
+                };
+                let (object, schedule) =
+                    object.zip(Schedule::first(self.spec, phase, self.files)).expect("it was prepared");
+                let source = phase.source.and_then(|index| datasets[index].clone());
+                let tier =
+                    phase.tier.as_ref().map(|tier| tiers.open(tier, self.cached_bytes(phase), session)).transpose()?;
+                let mut alignment = 1;
+                if phase.io == Io::Direct {
+                    let of_tier =
+                        tier.iter().map(|tier| super::object::direct_alignment(&tier.directory, tier::FILE_NAME));
+                    for own in source.iter().chain([&object]).map(Object::direct_alignment).chain(of_tier) {
+                        alignment = own?.max(alignment);
+                    }
+                }
+                plan::check_direct_writes(&schedule, alignment)?;
+                let tap = |tier: Arc<Tier>| {
+                    Tap::new(&tier, phase.io == Io::Direct)
+                        .map_err(|error| Diagnostic::io("open", &tier.directory.path, &error))
+                };
+                setups.push(Setup {
+                    schedule,
+                    object,
+                    source,
+                    tap: tier.map(tap).transpose()?.map(Arc::new),
+                    alignment,
+                    engine,
+                    largest_request: self.planned(phase).largest_request_bytes,
+                    company: if self.spec.is_job { Company::Jobs } else { company(family) },
+                    gate: None,
+                    traffic: None,
+                });
+            }
+        }
+        Ok(setups)
+    }
+}
+
+fn company(family: &[Phase]) -> Company {
+    let is_background = |phase: &&Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
+    let readers = |phases: &mut dyn Iterator<Item = &Phase>| {
+        phases.filter(|phase| phase.read_dataset().is_some() || phase.verb == Verb::Read).count()
+    };
+    let is_group = family[0].group.is_some();
+    match readers(&mut family.iter().filter(|phase| is_group || is_background(phase))) {
+        readers if readers > usize::from(is_group) => Company::Readers,
+        _ if is_group || family.iter().any(|phase| is_background(&phase)) => Company::Writers,
+        _ => Company::Alone,
+    }
+}
+
+impl Tiers {
+    fn open(&mut self, spec: &spec::Tier, bytes: Option<u64>, session: &Session) -> Result<Arc<Tier>, Diagnostic> {
+        let path = spec.folder(session.data);
+        match self.0.get(&path) {
+            Some((known, tier)) if known == spec => return Ok(tier.clone()),
+            Some(_) => {
+                let error =
+                    Diagnostic::new(Code::BadPath, format!("two different caches would share {}", path.display()));
+                return Err(error.help("give each its own `url`"));
+            }
+            None => {}
+        }
+        let tier = Arc::new(catalog::open_tier(spec, session.data)?);
+        catalog::check_space([Need { path: path.clone(), files: 1, bytes: bytes.unwrap_or(0).into() }])?;
+        self.0.insert(path, (spec.clone(), tier.clone()));
+        Ok(tier)
+    }
+}

@@ -1,0 +1,222 @@
+//! Reads a Parquet footer, and decodes a row group's pages.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelectionPolicy, RowSelector,
+};
+use parquet::basic::{Compression, Type};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
+};
+use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::MAGIC;
+use crate::format::about::{About, Column};
+use crate::format::table::{Batches, Catalog, FIRST_TAIL, Opened, Ranges};
+use crate::format::{Damage, Rows};
+use crate::spec::{Element, LARGEST_REQUEST, Leaf};
+
+/// Two magic numbers and the footer's length.
+const SHORTEST_FILE: u64 = 12;
+
+#[derive(Debug)]
+struct RowGroups {
+    metadata: Arc<ParquetMetaData>,
+    /// The schema as Arrow has it, which takes long to make for thousands of columns.
+    arrow: OnceLock<Result<ArrowReaderMetadata, String>>,
+}
+
+/// Where a column chunk starts, with its dictionary if it has one.
+fn start_of(column: &ColumnChunkMetaData) -> i64 {
+    column.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(column.data_page_offset())
+}
+
+fn codec_name(column: &ColumnChunkMetaData) -> String {
+    column.compression().to_string().to_lowercase().split(['(', '_']).next().unwrap_or_default().into()
+}
+
+/// Only a generated file's payload is counted from its statistics.
+pub fn open(len: u64, tail: &[u8], by_rows: bool, counts_values: bool) -> Result<Opened, Damage> {
+    Damage::unless_inside("a Parquet file", 0, SHORTEST_FILE, len)?;
+    if tail.is_empty() {
+        return Ok(Opened::NeedsTail(len.min(FIRST_TAIL)));
+    }
+    if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
+        return Err(Damage { is_short: true, ..Damage::at(len, "it ends without a Parquet footer") });
+    }
+    let sizes = if counts_values { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
+    let options = ParquetMetaDataOptions::new()
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_size_stats_policy(sizes);
+    let pages = if by_rows { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
+    let mut reader = ParquetMetaDataReader::new().with_offset_index_policy(pages).with_metadata_options(Some(options));
+    match reader.try_parse_sized(&Bytes::copy_from_slice(tail), len) {
+        Err(ParquetError::NeedMoreData(needed)) if needed > tail.len() && needed as u64 <= len.min(LARGEST_REQUEST) => {
+            return Ok(Opened::NeedsTail(needed as u64));
+        }
+        parsed => parsed.map_err(|error| Damage::at(len - 8, format!("its footer cannot be read ({error})")))?,
+    }
+    let groups = RowGroups { metadata: Arc::new(reader.finish()?), arrow: OnceLock::new() };
+    if !groups.is_sound(len) {
+        return Err(Damage::at(len - 8, "its footer places pages outside the file"));
+    }
+    Ok(Opened::Done(Box::new(groups)))
+}
+
+impl RowGroups {
+    /// After this check, every range that is given out lies in the file.
+    fn is_sound(&self, len: u64) -> bool {
+        let in_file = |start: i64, size: i64| start >= 0 && size > 0 && start as u64 + size as u64 <= len;
+        let has_rows = |group: &usize| self.metadata.row_group(*group).num_rows() > 0;
+        (0..self.metadata.num_row_groups()).filter(has_rows).all(|group| {
+            let (columns, indexes) = (self.metadata.row_group(group).columns(), self.page_indexes(group));
+            let mut pages = indexes.into_iter().flatten().map(|index| index.page_locations());
+            !columns.is_empty()
+                && columns.iter().all(|column| in_file(start_of(column), column.compressed_size()))
+                && pages.all(|pages| {
+                    pages.first().is_some_and(|first| first.first_row_index == 0)
+                        && pages.is_sorted_by_key(|page| page.first_row_index)
+                        && pages.iter().all(|page| in_file(page.offset, page.compressed_page_size.into()))
+                })
+        })
+    }
+
+    fn page_indexes(&self, group: usize) -> Option<&Vec<OffsetIndexMetaData>> {
+        self.metadata.offset_index()?.get(group).filter(|columns| !columns.is_empty())
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        self.metadata.row_groups().iter().flat_map(|group| group.columns())
+    }
+}
+
+impl Catalog for RowGroups {
+    fn group_rows(&self) -> Vec<u64> {
+        self.metadata.row_groups().iter().map(|group| group.num_rows().clamp(0, 1 << 40) as u64).collect()
+    }
+
+    fn leaves(&self) -> Vec<Leaf> {
+        let leaves = self.metadata.file_metadata().schema_descr().columns().iter();
+        leaves.map(|leaf| [leaf.path().parts()[0].clone(), leaf.path().string()]).collect()
+    }
+
+    fn leaf_count(&self) -> usize {
+        self.metadata.file_metadata().schema_descr().num_columns()
+    }
+
+    /// The pages that hold the rows or, without a page index, the whole column chunk.
+    fn ranges(&self, group: usize, leaf: usize, rows: Rows, out: &mut Vec<(u64, u64)>) {
+        let (column, range) =
+            (self.metadata.row_group(group).column(leaf), |start: i64, len: i64| (start as u64, (start + len) as u64));
+        let Some(pages) = self.page_indexes(group).and_then(|all| all.get(leaf)).map(|index| index.page_locations())
+        else {
+            return out.push(range(start_of(column), column.compressed_size()));
+        };
+        let holding = |row: u64| pages.partition_point(|page| page.first_row_index <= row as i64) - 1;
+        let dictionary = Some(pages[0].offset - start_of(column)).filter(|len| *len > 0);
+        out.extend(dictionary.map(|len| range(start_of(column), len)));
+        let wanted = &pages[holding(rows.first)..=holding(rows.end() - 1)];
+        out.extend(wanted.iter().map(|page| range(page.offset, page.compressed_page_size.into())));
+    }
+
+    fn stored(&self, group: usize, leaf: usize) -> u64 {
+        self.metadata.row_group(group).column(leaf).compressed_size() as u64
+    }
+
+    fn values(&self, group: usize, leaf: usize) -> Option<u64> {
+        let column = self.metadata.row_group(group).column(leaf);
+        let defined = column.definition_level_histogram().and_then(|levels| levels.values().last().copied());
+        Some(column.unencoded_byte_array_data_bytes().or(defined).unwrap_or(column.num_values()) as u64)
+    }
+
+    fn batches(
+        &self,
+        group: usize,
+        leaves: &[usize],
+        rows: Rows,
+        held: Ranges,
+        batch: usize,
+    ) -> Result<Batches, Damage> {
+        let convert = || {
+            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+            ArrowReaderMetadata::try_new(self.metadata.clone(), options).map_err(|error| error.to_string())
+        };
+        let metadata = self.arrow.get_or_init(convert).clone().map_err(Damage::new)?;
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(held, metadata)
+            .with_projection(ProjectionMask::leaves(
+                self.metadata.file_metadata().schema_descr(),
+                leaves.iter().copied(),
+            ))
+            .with_row_groups(vec![group])
+            .with_row_selection(
+                vec![RowSelector::skip(rows.first as usize), RowSelector::select(rows.count as usize)].into(),
+            )
+            // The other policy decodes skipped pages, which were not read.
+            .with_row_selection_policy(RowSelectionPolicy::Selectors)
+            .with_batch_size(batch)
+            .build()?;
+        Ok(Box::new(reader.map(|batch| Ok(batch?))))
+    }
+
+    fn undecodable(&self) -> Option<String> {
+        let lacks =
+            |column: &&ColumnChunkMetaData| matches!(column.compression(), Compression::BROTLI(_) | Compression::LZO);
+        self.chunks().find(lacks).map(|column| format!("the Parquet codec {}", codec_name(column)))
+    }
+
+    /// Generated values do not compress, so a column is described by what it takes as it is stored.
+    fn about(&self) -> About {
+        let column = |(nth, leaf): (usize, &parquet::schema::types::ColumnDescPtr)| {
+            let stored: f64 =
+                self.metadata.row_groups().iter().map(|group| group.column(nth).compressed_size() as f64).sum();
+            let element = match leaf.physical_type() {
+                Type::INT64 => Element::Int64,
+                Type::FLOAT => Element::Float32,
+                Type::DOUBLE => Element::Float64,
+                _ => Element::Int32,
+            };
+            let kind = leaf.physical_type().to_string().to_lowercase();
+            Column {
+                name: leaf.path().string(),
+                kind: if leaf.max_rep_level() > 0 { format!("list of {kind}") } else { kind },
+                element,
+                length: stored / self.metadata.file_metadata().num_rows().max(1) as f64 / element.bytes() as f64,
+                coverage: 1.0,
+            }
+        };
+        About {
+            columns: self.metadata.file_metadata().schema_descr().columns().iter().enumerate().map(column).collect(),
+            compression: self.chunks().map(codec_name).find(|name| name != "uncompressed"),
+            ..About::default()
+        }
+    }
+}
+
+impl Length for Ranges {
+    fn len(&self) -> u64 {
+        self.end()
+    }
+}
+
+impl ChunkReader for Ranges {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.from(start, 0).ok_or_else(|| beyond(start))?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.from(start, length as u64).ok_or_else(|| beyond(start))?.slice(..length))
+    }
+}
+
+fn beyond(offset: u64) -> ParquetError {
+    ParquetError::EOF(format!("a page at offset {offset} reaches beyond its column"))
+}

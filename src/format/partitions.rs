@@ -1,0 +1,69 @@
+//! Which of a dataset's files lie in the partitions that a stream chooses.
+
+use std::ops::Range;
+
+use super::Files;
+use crate::expr::Partitions;
+
+/// The first `key=value` folder of a path: the path up to there, and the value.
+fn partition_in(path: &str) -> Option<(&str, &str)> {
+    let folders = &path[..path.rfind('/')?];
+    let equals = folders.find('=')?;
+    let end = folders[equals..].find('/').map_or(folders.len(), |slash| equals + slash);
+    Some((&path[..end], &path[equals + 1..end]))
+}
+
+/// The first of `0..len` for which `is_before` fails.
+fn search(len: u64, is_before: impl Fn(u64) -> bool) -> u64 {
+    let (mut low, mut high) = (0, len);
+    while low < high {
+        let middle = low.midpoint(high);
+        if is_before(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}
+
+impl Files {
+    /// The run of files in the chosen partitions. `Err` says why the dataset has none to choose among.
+    pub fn in_partitions(&self, chosen: &Partitions) -> Result<Range<u64>, String> {
+        // Of existing files: each partition's value and its first file.
+        let mut listed: Vec<(&str, u64)> = Vec::new();
+        let mut latest = "";
+        for (file, entry) in (0..).zip(self.entries()) {
+            let (folder, value) =
+                partition_in(&entry.name).ok_or_else(|| format!("{} lies in no `key=value` folder", entry.name))?;
+            listed.extend((std::mem::replace(&mut latest, folder) != folder).then_some((value, file)));
+        }
+        if (chosen.from.is_some() || chosen.to.is_some()) && !listed.is_sorted_by_key(|(value, _)| *value) {
+            return Err("the partitions' values do not rise with their paths".into());
+        }
+        let each = self
+            .content()
+            .map(|content| content.files_per_partition.ok_or("the dataset has no `partitions`"))
+            .transpose()?;
+        let count = each.map_or(listed.len() as u64, |each| self.count.div_ceil(each));
+        let start = |nth: u64| {
+            each.map_or_else(
+                || listed.get(nth as usize).map_or(self.count, |own| own.1),
+                |each| self.count.min(nth * each),
+            )
+        };
+        let value = |nth: u64| partition_in(&self.stem(start(nth))).map_or(String::new(), |(_, value)| value.into());
+
+        let from = chosen.from.as_ref().map_or(0, |from| search(count, |nth| *value(nth) < **from));
+        let to = chosen.to.as_ref().map_or(count, |to| search(count, |nth| *value(nth) <= **to)).max(from);
+        let (from, to) = match (chosen.first, chosen.last) {
+            (Some(first), _) => (from, from + first.of(to - from)),
+            (_, Some(last)) => (to - last.of(to - from), to),
+            _ => (from, to),
+        };
+        if from == to {
+            return Err(format!(
+                "it leaves none of the {count} partitions from `{}` to `{}`",
+                value(0),
+                value(count - 1)
+            ));
+        }
+        Ok(start(from)..start(to))
+    }
+}

@@ -1,0 +1,191 @@
+//! What reading a generated table takes, worked out from the expected size of each column.
+
+use super::{Reading, chunk, rows_per_page};
+use crate::format::coalesce::coalesce;
+use crate::format::{Estimate, Extent, Part, Rows};
+use crate::spec::{Column, Content, Element, Format, Sample};
+
+/// Sizes of what the writers add, measured on their output. They vary by a few bytes with the values.
+const PAGE_HEADER: f64 = 21.0;
+const FOOTER_PER_CHUNK: f64 = 88.0;
+const FOOTER_PER_COLUMN: f64 = 20.0;
+const STRIPE_FOOTER_PER_COLUMN: f64 = 18.0;
+/// What PyArrow reads first of a Parquet file, in the hope that it holds the footer; and ORC's own library.
+pub const FIRST_TAIL: u64 = 64 << 10;
+pub const FIRST_ORC_TAIL: u64 = 16 << 10;
+/// Of a unit with more groups than this, the rest are taken to be alike.
+const MOST_MODELLED_GROUPS: usize = 8;
+
+/// The leaves that a phase reads: for each, how many are stored before it, and the bytes of a row in those and in itself.
+#[derive(Debug)]
+pub struct Model(Vec<(u64, f64, f64)>);
+
+/// The bytes that one of a block's columns takes for a row, beyond its payload.
+fn framing(column: &Column, format: Format) -> f64 {
+    let levels = match (column.length.fixed(), column.coverage < 1.0) {
+        (Some(1), false) => 0.0,
+        (Some(1), true) => 0.125,
+        // Repetition and definition levels take a few bits a value, or a run of a few bytes a row.
+        (Some(length), false) => (length as f64 / 8.0).min(4.0),
+        _ => (0.4 * column.length.expectation(0) * column.coverage + 0.4).min(6.0),
+    };
+    levels + widening(column.mean_bytes(), column.element, format)
+}
+
+/// Parquet has no integers of under 32 bits.
+fn widening(bytes: f64, element: Element, format: Format) -> f64 {
+    if element.is_float() || format == Format::Orc {
+        0.0
+    } else {
+        bytes * (4.0 / element.bytes() as f64 - 1.0).max(0.0)
+    }
+}
+
+/// For each kind of leaf: how many there are, and the bytes of a row in one.
+fn leaves(content: &Content) -> Vec<(u64, f64)> {
+    let (format, payload) = (content.format, content.sample.mean_bytes());
+    let of_block = |block: &Column| match content.is_map(block) {
+        false => vec![(block.count, block.mean_bytes() + framing(block, format))],
+        true => {
+            let (entries, entry) = (block.count as f64 * block.coverage, Column { coverage: 1.0, ..block.clone() });
+            vec![(1, 4.0 * entries + 4.0), (1, entries * (entry.mean_bytes() + framing(&entry, format)) + 4.0)]
+        }
+    };
+    match &content.sample {
+        Sample::Bytes(_) => vec![(1, payload + if format == Format::Orc { 0.0 } else { 4.0 })],
+        Sample::Array { element, .. } => vec![(1, payload + 4.0 + widening(payload, *element, format))],
+        Sample::Columns(blocks) => blocks.iter().flat_map(of_block).collect(),
+    }
+}
+
+pub(super) fn leaf_count(content: &Content) -> u64 {
+    leaves(content).iter().map(|(count, _)| count).sum()
+}
+
+pub(super) fn model(content: &Content, read: &[usize]) -> Model {
+    let sizes: Vec<f64> = match content.column_order {
+        Some(_) => content
+            .features()
+            .iter()
+            .map(|own| own.column.mean_bytes() + framing(&own.column, content.format))
+            .collect(),
+        None => {
+            leaves(content).into_iter().flat_map(|(count, bytes)| std::iter::repeat_n(bytes, count as usize)).collect()
+        }
+    };
+    let starts: Vec<f64> = sizes.iter().scan(0.0, |sum, size| Some(std::mem::replace(sum, *sum + size))).collect();
+    Model(read.iter().map(|leaf| (*leaf as u64, starts[*leaf], sizes[*leaf])).collect())
+}
+
+pub fn footer_bytes(content: &Content) -> f64 {
+    let (chunks, leaves) =
+        (content.samples_per_file.div_ceil(content.samples_per_chunk) as f64, leaf_count(content) as f64);
+    if content.format == Format::Orc {
+        return 50.0 + leaves * (FOOTER_PER_COLUMN + chunks * STRIPE_FOOTER_PER_COLUMN);
+    }
+    // The statistics of a binary column hold the start of its least and its greatest value.
+    let extremes =
+        if let Sample::Bytes(_) = content.sample { content.sample.mean_bytes().min(64.0) * 2.0 } else { 0.0 };
+    50.0 + leaves * (FOOTER_PER_COLUMN + chunks * (FOOTER_PER_CHUNK + extremes))
+}
+
+/// What opening a file of `len` bytes reads: a first guess, and the whole footer if that is longer.
+pub fn tail_bytes(format: Format, len: u64, footer: u64) -> u64 {
+    let first = if format == Format::Orc { FIRST_ORC_TAIL } else { FIRST_TAIL };
+    len.min(first) + if footer > first { footer } else { 0 }
+}
+
+/// The expected sizes of a table's groups.
+struct Sizes<'a> {
+    content: &'a Content,
+    leaves: u64,
+    per_row: f64,
+    page_rows: u64,
+    page_header: f64,
+}
+
+impl<'a> Sizes<'a> {
+    fn new(content: &'a Content) -> Self {
+        let (leaves, per_row) = leaves(content)
+            .into_iter()
+            .fold((0, 0.0), |sum, (count, bytes)| (sum.0 + count, sum.1 + count as f64 * bytes));
+        let (page_rows, page_header) = match content.format {
+            Format::Orc => (content.samples_per_chunk, 0.0),
+            _ => (rows_per_page(content), PAGE_HEADER),
+        };
+        Self { content, leaves, per_row, page_rows, page_header }
+    }
+
+    /// What so many leaves, with so many bytes in a row between them, take for the first rows of a group.
+    fn stored(&self, leaves: u64, per_row: f64, rows: u64) -> f64 {
+        rows as f64 * per_row + (rows.div_ceil(self.page_rows) * leaves) as f64 * self.page_header
+    }
+
+    /// The extents for those of `wanted` that lie in its first group.
+    fn leading_extents(&self, wanted: Rows, reading: Option<&Reading>, out: &mut Vec<Extent>) {
+        let index = wanted.first / self.content.samples_per_chunk;
+        let (group, known) = (chunk(self.content, index), out.len());
+        let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
+        let first = (rows.first - group.first) / self.page_rows * self.page_rows;
+        let end = (rows.end() - group.first).next_multiple_of(self.page_rows).min(group.count);
+        let start = index as f64 * self.stored(self.leaves, self.per_row, self.content.samples_per_chunk);
+        let (chosen, is_selected) =
+            (reading.and_then(|own| own.chosen.as_ref()), reading.is_some_and(|own| own.selection.is_some()));
+        match chosen.filter(|_| is_selected || end - first < group.count) {
+            Some(chosen) => out.extend(chosen.model.0.iter().map(|(leaves, before, own)| {
+                let at =
+                    |rows| (start + self.stored(*leaves, *before, group.count) + self.stored(1, *own, rows)).round();
+                Extent::toward(rows, at(first) as u64, at(end) as u64, 0)
+            })),
+            None => {
+                let end = start + self.stored(self.leaves, self.per_row, group.count);
+                out.push(Extent::toward(rows, start.round() as u64, end.round() as u64, 0));
+            }
+        }
+        let row_bytes = chosen.map_or_else(|| self.content.sample.mean_bytes(), |chosen| chosen.row_bytes);
+        let mut payload = (rows.count as f64 * row_bytes).round() as u64;
+        for extent in &mut out[known..] {
+            extent.payload = payload.min(extent.end - extent.start);
+            extent.is_over_read = rows != group || (is_selected && self.content.column_layout.is_some());
+            payload -= extent.payload;
+        }
+        out.last_mut().expect("a leaf is read").close();
+    }
+}
+
+pub fn estimate(
+    content: &Content,
+    reading: Option<&Reading>,
+    parts: &[Part],
+    request: u64,
+    gap: Option<u64>,
+) -> Estimate {
+    let (sizes, all) = (Sizes::new(content), Rows { first: 0, count: content.samples_per_file });
+    let (mut extents, mut groups, mut modelled, mut wanted, mut held) = (Vec::new(), 0, 0, 0, 0);
+    for part in parts {
+        let mut rows = if let Part::Rows(rows) = part { *rows } else { all };
+        wanted += rows.count;
+        while rows.count > 0 && groups < MOST_MODELLED_GROUPS {
+            let known = extents.len();
+            sizes.leading_extents(rows, reading, &mut extents);
+            held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>().max(held);
+            let taken = extents[known].rows;
+            (rows, groups, modelled) = (Rows::between(taken.end(), rows.end()), groups + 1, modelled + taken.count);
+        }
+    }
+    let apart = extents.len();
+    gap.inspect(|gap| coalesce(&mut extents, *gap));
+    let mut estimate = Estimate { is_rough: true, decoded_at_once: held, ..Estimate::default() };
+    let scale = wanted as f64 / modelled as f64;
+    match &extents[..] {
+        // What is one range so far goes on as one.
+        [only] if apart > 1 => {
+            estimate.add_bytes(only, scale);
+            estimate.add_ranges(1.0, ((only.end - only.start) as f64 * scale) as u64, request);
+        }
+        extents => extents.iter().for_each(|extent| estimate.add_extent(extent, scale, request)),
+    }
+    let footer = footer_bytes(content);
+    let len = sizes.stored(sizes.leaves, sizes.per_row, all.count) + footer;
+    Estimate { index_bytes: tail_bytes(content.format, len as u64, footer as u64) as f64, ..estimate }
+}

@@ -1,0 +1,249 @@
+//! Turns rows of a table into byte ranges, by what its footer says.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use super::{Ranges, Reading, Table, chunk, estimate};
+use crate::diagnostic::Diagnostic;
+use crate::format::about::About;
+use crate::format::coalesce::coalesce;
+use crate::format::damage::guarded;
+use crate::format::extent::share;
+use crate::format::layout::Shape;
+use crate::format::{Damage, Extent, Indexed, Rows, orc, parquet};
+use crate::spec::{Content, Format, Leaf, Phase, Sample};
+
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
+
+/// A format's own footer. A group is a row group or a stripe, and a leaf a column that can be read alone.
+pub trait Catalog: Debug + Send + Sync {
+    fn group_rows(&self) -> Vec<u64>;
+    fn leaves(&self) -> Vec<Leaf>;
+    fn leaf_count(&self) -> usize;
+    /// Appends the starts and ends of what holds `rows` of a leaf. The rows count within their group.
+    fn ranges(&self, group: usize, leaf: usize, rows: Rows, out: &mut Vec<(u64, u64)>);
+    fn stored(&self, group: usize, leaf: usize) -> u64;
+    /// How many values a leaf has, or for a binary one how many bytes, if the footer tells.
+    fn values(&self, group: usize, leaf: usize) -> Option<u64>;
+    /// The offset and the length of what must be read, and given to `learn`, before a group can be located.
+    fn lacks(&self, _group: usize) -> Option<(u64, u64)> {
+        None
+    }
+    fn learn(&self, _offset: u64, _bytes: &[u8]) -> Result<(), Damage> {
+        Ok(())
+    }
+    fn batches(
+        &self,
+        group: usize,
+        leaves: &[usize],
+        rows: Rows,
+        held: Ranges,
+        batch: usize,
+    ) -> Result<Batches, Damage>;
+    fn undecodable(&self) -> Option<String>;
+    fn about(&self) -> About;
+}
+
+pub enum Opened {
+    Done(Box<dyn Catalog>),
+    /// Call again with this many of the file's last bytes.
+    NeedsTail(u64),
+}
+
+#[derive(Debug)]
+pub struct Footer {
+    pub(super) catalog: Box<dyn Catalog>,
+    pub(super) reading: Option<Arc<Reading>>,
+    /// The dataset and the index of a generated file.
+    pub(super) origin: Option<(Arc<Content>, u64)>,
+    /// The leaves that are read, in the file's order.
+    pub(super) leaves: Vec<usize>,
+    /// The row after each group.
+    ends: Vec<u64>,
+    len: u64,
+}
+
+/// What a phase reads of a whole file.
+#[derive(Clone, Debug, Default)]
+pub struct Taken {
+    /// The leaves that it reads, and all that there are.
+    pub leaves: (u64, u64),
+    pub payload: u64,
+    pub over_read: u64,
+    /// Some of the ranges' lengths, evenly from the shortest to the longest, and how many there are in all.
+    pub lengths: Box<[u64]>,
+    pub ranges: u64,
+}
+
+impl Footer {
+    /// Start with an empty `tail`. `by_rows` says that parts of groups will be asked for.
+    pub fn read(
+        format: Format,
+        origin: Option<(&Arc<Content>, u64)>,
+        reading: Option<&Arc<Reading>>,
+        len: u64,
+        tail: &[u8],
+        by_rows: bool,
+    ) -> Result<Indexed, Damage> {
+        let opened = guarded(|| match format {
+            Format::Orc => orc::open(len, tail),
+            _ => parquet::open(len, tail, by_rows, origin.is_some()),
+        });
+        let catalog = match opened? {
+            Opened::NeedsTail(len) => return Ok(Indexed::NeedsTail(len)),
+            Opened::Done(catalog) => catalog,
+        };
+        let mut ends = catalog.group_rows();
+        (1..ends.len()).for_each(|group| ends[group] = ends[group].saturating_add(ends[group - 1]));
+        let leaves = match reading.map(|reading| (&reading.chosen, &reading.selection)) {
+            Some((Some(chosen), _)) => chosen.leaves.clone(),
+            Some((_, Some(selection))) => {
+                selection.among(&catalog.leaves(), "it").map_err(|error| Damage::new(error.message))?
+            }
+            _ => (0..catalog.leaf_count()).collect(),
+        };
+        let own = origin.map(|(content, file)| (content.clone(), file));
+        let footer = Self { catalog, reading: reading.cloned(), origin: own, leaves, ends, len };
+        if origin.is_some_and(|(content, _)| !footer.agrees_with(content)) {
+            return Err(Damage::new("its footer does not describe this dataset's rows and columns"));
+        }
+        Ok(Indexed::Done(Shape::Table(Arc::new(footer)).into()))
+    }
+
+    fn agrees_with(&self, content: &Content) -> bool {
+        self.ends.len() as u64 == content.samples_per_file.div_ceil(content.samples_per_chunk)
+            && (0..self.ends.len()).all(|group| self.group(group) == chunk(content, group as u64))
+            && self.catalog.leaf_count() as u64 == estimate::leaf_count(content)
+    }
+
+    /// The first thing to read before these rows can be located.
+    pub fn lacks(&self, rows: Rows) -> Option<(u64, u64)> {
+        let groups = (self.group_of(rows.first)..self.ends.len()).take_while(|own| self.group(*own).first < rows.end());
+        groups.filter(|group| self.group(*group).count > 0).find_map(|group| self.catalog.lacks(group))
+    }
+
+    pub fn learn(&self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
+        guarded(|| self.catalog.learn(offset, bytes))
+    }
+
+    /// Fails if a phase names a column that `table`, this file, lacks.
+    pub fn measure(&self, phase: &Phase, table: &str) -> Result<Taken, Diagnostic> {
+        const KEPT_LENGTHS: usize = 16;
+        let names = self.catalog.leaves();
+        let leaves = phase.selection.as_ref().map_or(Ok(self.leaves.clone()), |own| own.among(&names, table))?;
+        let read: Vec<Leaf> = leaves.iter().map(|leaf| names[*leaf].clone()).collect();
+        phase.transforms.iter().try_for_each(|transforms| transforms.check(&read, table))?;
+        let mut extents = Vec::new();
+        for group in (0..self.ends.len()).filter(|group| self.group(*group).count > 0) {
+            self.push_extents(self.group(group), &leaves, phase.selection.is_some(), &mut extents);
+        }
+        let stored = |extents: &[Extent]| extents.iter().map(|extent| extent.end - extent.start).collect::<Vec<_>>();
+        let payload: u64 = stored(&extents).iter().sum();
+        phase.gap.inspect(|gap| coalesce(&mut extents, *gap));
+        let mut lengths = stored(&extents);
+        lengths.sort_unstable();
+        let kept = lengths.len().min(KEPT_LENGTHS);
+        Ok(Taken {
+            leaves: (leaves.len() as u64, names.len() as u64),
+            payload,
+            over_read: lengths.iter().sum::<u64>() - payload,
+            lengths: (0..kept).map(|nth| lengths[(2 * nth + 1) * lengths.len() / (2 * kept)]).collect(),
+            ranges: lengths.len() as u64,
+        })
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub fn group_ends(&self) -> impl Iterator<Item = u64> {
+        self.ends.iter().copied()
+    }
+
+    pub(super) fn group(&self, index: usize) -> Rows {
+        Rows::between(index.checked_sub(1).map_or(0, |last| self.ends[last]), self.ends[index])
+    }
+
+    pub(super) fn group_of(&self, row: u64) -> usize {
+        self.ends.partition_point(|end| *end <= row)
+    }
+
+    fn stored(&self, group: usize) -> u64 {
+        let sizes = self.leaves.iter().map(|leaf| self.catalog.stored(group, *leaf));
+        if self.group(group).count == 0 { 0 } else { sizes.sum() }
+    }
+
+    pub fn totals(&self) -> (u64, u64) {
+        ((0..self.ends.len()).map(|group| self.stored(group)).sum(), self.len)
+    }
+
+    pub fn undecodable(&self) -> Option<String> {
+        self.catalog.undecodable()
+    }
+
+    pub fn about(&self) -> About {
+        self.catalog.about()
+    }
+
+    /// Of a generated file: its columns that are wanted, and its index.
+    pub(super) fn chosen(&self) -> Option<(&Arc<Content>, u64)> {
+        let (content, file) = self.origin.as_ref()?;
+        Some((self.reading.as_ref().and_then(|reading| reading.content()).unwrap_or(content), *file))
+    }
+
+    /// Ranges that touch become one, unless `is_apart` keeps each column's to itself.
+    fn push_extents(&self, rows: Rows, leaves: &[usize], is_apart: bool, out: &mut Vec<Extent>) {
+        let (index, known) = (self.group_of(rows.first), out.len());
+        let (within, mut ranges, mut own) =
+            (Rows { first: rows.first - self.group(index).first, ..rows }, Vec::new(), Vec::new());
+        for leaf in leaves {
+            self.catalog.ranges(index, *leaf, within, &mut own);
+            ranges.extend(own.drain(..).map(|(start, end)| (start, end, if is_apart { *leaf } else { 0 })));
+        }
+        ranges.sort_unstable();
+        for run in ranges.chunk_by(|a, b| a.1 == b.0 && a.2 == b.2) {
+            out.push(Extent::toward(rows, run[0].0, run[run.len() - 1].1, 0));
+        }
+        // Columns of nothing but nulls may take no bytes.
+        out.extend((out.len() == known).then(|| Extent::toward(rows, 0, 0, 0)));
+    }
+
+    /// The ranges for those of `wanted` that lie in its first group.
+    pub fn leading_extents(&self, wanted: Rows, out: &mut Vec<Extent>) {
+        let index = self.group_of(wanted.first);
+        let (group, known) = (self.group(index), out.len());
+        let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
+        let is_selected = self.reading.as_ref().is_some_and(|reading| reading.selection.is_some());
+        self.push_extents(rows, &self.leaves, is_selected, out);
+        let has_maps = self.origin.as_ref().is_some_and(|(content, _)| content.column_layout.is_some());
+        let mut payload = match self.chosen().map(|(content, file)| (content, file, content.sample.fixed_bytes())) {
+            Some((_, _, Some(bytes))) => bytes * rows.count,
+            Some((content, file, _)) => (rows == group && !has_maps)
+                .then(|| self.counted_payload(content, index))
+                .flatten()
+                .unwrap_or_else(|| Table::new(content, file).payload(rows)),
+            None => share(self.stored(index), rows.first - group.first, rows.count, group.count),
+        };
+        for extent in &mut out[known..] {
+            // Compression may leave fewer bytes than the payload; only bytes that move count.
+            extent.payload = payload.min(extent.end - extent.start);
+            extent.is_over_read = rows != group || (has_maps && is_selected);
+            payload -= extent.payload;
+        }
+        out.last_mut().expect("one was pushed").close();
+    }
+
+    fn counted_payload(&self, content: &Content, group: usize) -> Option<u64> {
+        let widths: Vec<u64> = match &content.sample {
+            Sample::Columns(blocks) => blocks
+                .iter()
+                .flat_map(|block| std::iter::repeat_n(block.element.bytes(), block.count as usize))
+                .collect(),
+            _ => vec![content.element().bytes()],
+        };
+        let bytes = |(leaf, width): (&usize, u64)| Some(self.catalog.values(group, *leaf)?.saturating_mul(width));
+        self.leaves.iter().zip(widths).map(bytes).try_fold(0, |sum: u64, bytes| Some(sum.saturating_add(bytes?)))
+    }
+}

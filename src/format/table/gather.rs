@@ -1,0 +1,121 @@
+//! Decodes the ranges that were read into record batches, and compares those of a generated table
+//! with what was written.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::DataType;
+
+use super::{Footer, Ranges, Table, maps, rows_per_page};
+use crate::format::damage::guarded;
+use crate::format::{Damage, DecodeJob, Decoded, Rows, Slice};
+use crate::host;
+use crate::spec::Leaf;
+
+const BATCH_ROWS: u64 = 8192;
+
+/// Collects ranges until they make rows that can be decoded.
+pub struct Gatherer {
+    footer: Arc<Footer>,
+    ranges: Vec<(u64, Vec<u8>)>,
+}
+
+impl Gatherer {
+    pub fn new(footer: &Arc<Footer>) -> Self {
+        Self { footer: footer.clone(), ranges: Vec::new() }
+    }
+
+    pub fn accept(&mut self, slice: &Slice, bytes: &[u8], mut decoded: Decoded) -> Option<DecodeJob> {
+        match self.ranges.last_mut() {
+            Some((start, held)) if *start + held.len() as u64 == slice.offset => held.extend_from_slice(bytes),
+            _ => self.ranges.push((slice.offset, bytes.to_vec())),
+        }
+        let (rows, footer) = (slice.ends_rows.then_some(slice.rows)?, self.footer.clone());
+        self.ranges.sort_by_key(|(start, _)| *start);
+        let ranges = Ranges(self.ranges.drain(..).map(|(start, bytes)| (start, bytes.into())).collect());
+        Some(Box::new(move || {
+            let start = ranges.0[0].0;
+            let outcome = guarded(|| decode(&footer, rows, ranges, &mut decoded)).map(|()| decoded);
+            outcome.map_err(|damage| Damage::new(format!("in the pages from offset {start} on, {}", damage.reason)))
+        }))
+    }
+}
+
+fn decode(footer: &Footer, rows: Rows, held: Ranges, decoded: &mut Decoded) -> Result<(), Damage> {
+    let group = footer.group_of(rows.first);
+    let within = Rows { first: rows.first - footer.group(group).first, ..rows };
+    let batch_rows = footer.origin.as_ref().map_or(BATCH_ROWS, |(content, _)| rows_per_page(content));
+    let (table, mut first) = (footer.chosen().map(|(content, file)| Table::new(content, file)), rows.first);
+    let transformer = footer.reading.as_ref().and_then(|reading| reading.transformer.as_ref());
+    for batch in footer.catalog.batches(group, &footer.leaves, within, held, batch_rows as usize)? {
+        let batch = batch?;
+        let (columns, count) = (wanted_columns(footer, &batch)?, batch.num_rows() as u64);
+        columns.iter().for_each(|column| count_values(column, decoded));
+        let (start, mut transforming) = (host::thread_time(), 0);
+        table.iter().try_for_each(|table| table.check(Rows { first, count }, &columns))?;
+        if let Some(transformer) = transformer {
+            let leaf = |name: &str| [name.into(), name.into()];
+            let names: Vec<Leaf> = match &table {
+                Some(table) => table.names().map(leaf).collect(),
+                None => batch.schema().fields().iter().map(|field| leaf(field.name())).collect(),
+            };
+            transforming = transformer.run(&names, &columns).map_err(Damage::new)?;
+        }
+        decoded.transform_time += transforming;
+        decoded.check_time += host::thread_time() - start - transforming;
+        first += count;
+    }
+    if first != rows.end() {
+        return Err(Damage::new(format!("{} rows decode instead of {}", first - rows.first, rows.count)));
+    }
+    Ok(())
+}
+
+/// Of a generated map, only the selected entries, each as a column.
+fn wanted_columns(footer: &Footer, batch: &RecordBatch) -> Result<Vec<ArrayRef>, Damage> {
+    let Some(chosen) = footer.reading.as_ref().and_then(|reading| reading.chosen.as_ref()) else {
+        return Ok(batch.columns().to_vec());
+    };
+    let mut columns = Vec::new();
+    for (column, keys) in batch.columns().iter().zip(&chosen.keys) {
+        match keys {
+            Some(keys) => columns.extend(maps::unpack(column, keys)?),
+            None => columns.push(column.clone()),
+        }
+    }
+    Ok(columns)
+}
+
+/// Takes each value that is not null, however deeply it is nested, as if it were a sample.
+fn count_values(array: &dyn Array, decoded: &mut Decoded) {
+    let present = || (0..array.len()).filter(|row| array.is_valid(*row));
+    match array.data_type() {
+        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|field| count_values(field, decoded)),
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            let (first, last) = (list.value_offsets()[0] as usize, list.value_offsets()[list.len()] as usize);
+            count_values(&list.values().slice(first, last - first), decoded);
+        }
+        DataType::Map(..) => {
+            let map = array.as_map();
+            let (first, last) = (map.value_offsets()[0] as usize, map.value_offsets()[map.len()] as usize);
+            count_values(&map.entries().slice(first, last - first), decoded);
+        }
+        DataType::Utf8 => array.as_string::<i32>().iter().flatten().for_each(|text| decoded.sample([text.as_bytes()])),
+        DataType::Binary => array.as_binary::<i32>().iter().flatten().for_each(|bytes| decoded.sample([bytes])),
+        DataType::FixedSizeBinary(_) => {
+            array.as_fixed_size_binary().iter().flatten().for_each(|bytes| decoded.sample([bytes]))
+        }
+        DataType::Boolean => {
+            array.as_boolean().iter().flatten().for_each(|flag| decoded.sample([&[u8::from(flag)][..]]))
+        }
+        other => match (other.primitive_width(), array.to_data()) {
+            (Some(width), data) if decoded.wants_checksum => {
+                present()
+                    .for_each(|row| decoded.sample([&data.buffers()[0][(data.offset() + row) * width..][..width]]));
+            }
+            (width, _) => decoded.bytes += (width.unwrap_or(0) * (array.len() - array.null_count())) as u64,
+        },
+    }
+}

@@ -1,0 +1,77 @@
+//! What Parquet and ORC share: groups of rows, in which each column lies apart, and a footer that locates them.
+
+mod estimate;
+mod footer;
+mod gather;
+mod maps;
+mod ranges;
+mod reading;
+mod values;
+mod writer;
+
+pub use estimate::{FIRST_ORC_TAIL, FIRST_TAIL, estimate, footer_bytes, tail_bytes};
+pub use footer::{Batches, Catalog, Footer, Opened, Taken};
+pub use gather::Gatherer;
+pub use ranges::Ranges;
+pub use reading::{FooterCache, Reading};
+pub use values::Table;
+pub use writer::{Sink, Writer};
+
+use super::canvas::{Canvas, Draft};
+use super::interface::{FileFormat, Index};
+use super::layout::{Layout, Shape};
+use super::{Damage, Rows, Store, orc, parquet, read_index};
+use crate::spec::{Column, Content, Format, Sample};
+
+const PAGE_BYTES: f64 = (1 << 20) as f64;
+const MOST_PAGE_ROWS: u64 = 20_000;
+
+/// As many rows as give the widest column pages of 1 MiB.
+pub fn rows_per_page(content: &Content) -> u64 {
+    let width = |block: &Column| block.mean_bytes() * if content.is_map(block) { block.count as f64 } else { 1.0 };
+    let widest = match &content.sample {
+        Sample::Columns(blocks) => blocks.iter().map(width).fold(1.0, f64::max),
+        sample => sample.mean_bytes(),
+    };
+    ((PAGE_BYTES / widest) as u64).clamp(1, MOST_PAGE_ROWS).min(content.samples_per_chunk)
+}
+
+/// The rows of a row group.
+pub fn chunk(content: &Content, index: u64) -> Rows {
+    let first = index * content.samples_per_chunk;
+    Rows { first, count: content.samples_per_chunk.min(content.samples_per_file - first) }
+}
+
+/// Parquet or ORC.
+pub struct Columnar(pub Format);
+
+impl FileFormat for Columnar {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        // Spark leaves files of no bytes for partitions without rows.
+        if object.size() == 0 {
+            return Ok(Index::of_raw(0));
+        }
+        match self.0 {
+            Format::Orc => object.expect_magic(orc::MAGIC, "an ORC file")?,
+            _ => object.expect_magic(parquet::MAGIC, "a Parquet file")?,
+        }
+        let layout = read_index(&object, |tail| Footer::read(self.0, None, None, object.size(), tail, false))?;
+        let about = if let Shape::Table(footer) = &layout.shape { footer.about() } else { Default::default() };
+        Ok(Index { layout, about })
+    }
+
+    fn design(&self, _: &Content, _: u64) -> Layout {
+        unreachable!("only its footer says where a table's pages are");
+    }
+
+    fn paint(&self, _: &Draft, _: &mut Canvas) {
+        unreachable!("a table is pages, not records");
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Damage {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::new(error)
+    }
+}

@@ -1,0 +1,74 @@
+//! The epochs of phases that run together, and the plan of a `mix` or an `each`.
+
+use super::schedule::{Epoch, Schedule};
+use super::summary::PhasePlan;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::spec::{Group, Script};
+
+/// An epoch of each of a group's members, cut where the first of them runs out; or that of one phase alone.
+pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>, Diagnostic> {
+    let whole = schedules.iter().map(|schedule| schedule.epoch(index)).collect::<Result<Vec<_>, _>>()?;
+    let Some((group, _)) = &schedules[0].phase.group else { return Ok(whole) };
+    let lengths = || whole.iter().map(|epoch| epoch.lengths[epoch.lengths.len() - 1]);
+    // Lists that are alike leave nothing over, also where ranks differ.
+    let is_alike =
+        |epoch: &Epoch| epoch.lengths == whole[0].lengths && epoch.schedule.shard() == whole[0].schedule.shard();
+    if matches!(group.script, Script::Each(_)) && whole.iter().all(is_alike) {
+        return Ok(whole);
+    }
+    let turns = group.script.turns_for(lengths().map(|(fewest, _)| fewest));
+    let cut = |(member, (schedule, (_, most))): (usize, (&Schedule, (u64, u64)))| match group
+        .script
+        .units_in(member, turns)
+    {
+        0 => {
+            let message = format!("`{}` ends before phase `{}` has had a turn", group.name, schedule.phase.name);
+            let error = Diagnostic::new(Code::EmptyStream, message).at(&schedule.phase.stream_span, "never reached");
+            Err(error.help("it ends when a rank has run out of one member's units; make their lists longer"))
+        }
+        units => schedule.with_most_units((units < most).then_some(units)).epoch(index),
+    };
+    schedules.iter().zip(lengths()).enumerate().map(cut).collect()
+}
+
+impl PhasePlan {
+    pub(super) fn of_group(group: &Group, epochs: &[Epoch], members: &[Self]) -> Self {
+        let sum = |figure: fn(&Self) -> u128| members.iter().map(figure).sum();
+        let units = epochs.iter().map(|epoch| epoch.units);
+        Self {
+            name: group.name.clone(),
+            verb: group.script.word(),
+            epochs: members[0].epochs,
+            turns_per_epoch: Some(if matches!(group.script, Script::Each(_)) { epochs[0].units } else { units.sum() }),
+            samples_per_epoch: sum(|own| own.samples_per_epoch),
+            bytes_per_epoch: sum(|own| own.bytes_per_epoch),
+            bytes_are_exact: members.iter().all(|own| own.bytes_are_exact),
+            framing_bytes_per_epoch: sum(|own| own.framing_bytes_per_epoch),
+            over_read_bytes_per_epoch: sum(|own| own.over_read_bytes_per_epoch),
+            requests_per_epoch: sum(|own| own.requests_per_epoch),
+            requests_are_exact: members.iter().all(|own| own.requests_are_exact),
+            opens_per_epoch: sum(|own| own.opens_per_epoch),
+            index_bytes_per_epoch: sum(|own| own.index_bytes_per_epoch),
+            smallest_request_bytes: members.iter().map(|own| own.smallest_request_bytes).min().unwrap_or(0),
+            largest_request_bytes: members.iter().map(|own| own.largest_request_bytes).max().unwrap_or(0),
+            requests_in_flight: members.iter().map(|own| own.requests_in_flight).max().unwrap_or(0),
+            memory_bytes: members.iter().map(|own| own.memory_bytes).max().unwrap_or(0),
+            ..Self::default()
+        }
+    }
+
+    /// Makes a member's figures those of all the times that it takes each unit.
+    pub(super) fn join(mut self, group: &Group, times: u64) -> Self {
+        let buckets =
+            self.request_sizes.iter_mut().flat_map(|sizes| &mut sizes.histogram).map(|bucket| &mut bucket.requests);
+        let figures = [
+            &mut self.samples_per_epoch,
+            &mut self.bytes_per_epoch,
+            &mut self.framing_bytes_per_epoch,
+            &mut self.over_read_bytes_per_epoch,
+            &mut self.requests_per_epoch,
+        ];
+        figures.into_iter().chain(buckets).for_each(|figure| *figure *= u128::from(times));
+        Self { parent: Some(group.name.clone()), opens_are_exact: self.opens_are_exact && times == 1, ..self }
+    }
+}

@@ -1,0 +1,117 @@
+//! Proves that each rank reads only files that its host has staged.
+
+use std::collections::HashSet;
+
+use super::schedule::Schedule;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::Stage;
+use crate::format::Files;
+use crate::spec::{Phase, Verb, Workload};
+
+/// A proof that does not follow from the streams' shapes visits at most this many pieces.
+const LONGEST_PROOF: u128 = 5_000_000;
+
+fn is_random((stage, _): &(Stage, crate::diagnostic::Span)) -> bool {
+    matches!(stage, Stage::Shuffle(_) | Stage::Draw { .. })
+}
+
+/// A stream up to its `shard`. All later stages only choose among what the rank has by then.
+fn dealt(schedule: &Schedule) -> Vec<&Stage> {
+    let end = schedule.shard().map_or(schedule.phase.stages.len(), |(position, _)| position + 1);
+    schedule.phase.stages[..end].iter().map(|(stage, _)| stage).collect()
+}
+
+/// The first phase that stages what `reader` reads, if a `copy` makes its dataset.
+pub fn prove<'a>(
+    workload: &'a Workload,
+    reader: &Phase,
+    files: &[Option<Files>],
+) -> Result<Option<&'a Phase>, Diagnostic> {
+    let Some(dataset) = reader.dataset().filter(|_| reader.verb != Verb::Write) else { return Ok(None) };
+    let Some(first) = workload.first_writer(dataset).filter(|writer| writer.source.is_some()) else { return Ok(None) };
+    let earlier = workload.phases.iter().take_while(|phase| phase.name != reader.name);
+    let writers = earlier.filter(|phase| phase.dataset() == Some(dataset) && phase.verb == Verb::Write);
+    let writers: Vec<Schedule> = writers.filter_map(|phase| Schedule::first(workload, phase, files)).collect();
+    let hosts = workload.hosts.as_ref().filter(|_| workload.placements[dataset].is_per_host);
+    let proof = Proof { hosts: hosts.map_or(1, |(hosts, _)| workload.ranks.min(*hosts)), ranks: workload.ranks };
+    let Some(reader) = Schedule::first(workload, reader, files) else { return Ok(None) };
+    if !writers.iter().any(|writer| proof.follows(writer, &reader)) {
+        proof.enumerate(&writers, &reader, &first.name)?;
+    }
+    Ok(Some(first))
+}
+
+struct Proof {
+    hosts: u64,
+    ranks: u64,
+}
+
+impl Proof {
+    /// Ranks lie on hosts in contiguous runs, as evenly as they divide.
+    fn host_of(&self, rank: u64) -> u64 {
+        ((rank + 1) * self.hosts - 1) / self.ranks
+    }
+
+    /// Whether the two streams' shapes prove it, at any size.
+    fn follows(&self, writer: &Schedule, reader: &Schedule) -> bool {
+        let own = dealt(writer);
+        let keeps_all = writer.phase.stages[own.len()..].iter().all(|(stage, _)| !stage.chooses());
+        let is_fixed = !writer.phase.stages[..own.len()].iter().any(is_random) || reader.phase.epochs == Some(1);
+        let starts_alike = reader.phase.stages.iter().map(|(stage, _)| stage).take(own.len()).eq(own.iter().copied());
+        let has_all = writer.covers_dataset() && (self.hosts == 1 || writer.shard().is_none());
+        has_all
+            || (starts_alike
+                && keeps_all
+                && is_fixed
+                && (reader.phase.shift == 0 || self.hosts == 1)
+                && reader.phase.nesting.is_none())
+    }
+
+    fn enumerate(&self, writers: &[Schedule], reader: &Schedule, stager: &str) -> Result<(), Diagnostic> {
+        let (name, mut visited, mut staged) = (&reader.phase.name, 0, HashSet::new());
+        let help =
+            format!("start its stream as that of `{stager}` starts, through `shard`, and shuffle only after that");
+        let mut spend = |pieces: u128| {
+            visited += pieces.max(self.ranks.into());
+            let error =
+                Diagnostic::new(Code::Limit, format!("wlrun cannot prove that `{name}` reads only what was staged"));
+            if visited > LONGEST_PROOF {
+                Err(error.at(&reader.phase.stream_span, "too long to go through").help(&help))
+            } else {
+                Ok(())
+            }
+        };
+        for writer in writers {
+            let epoch = writer.epoch(0)?;
+            spend(epoch.pieces)?;
+            for rank in 0..self.ranks {
+                staged.extend(epoch.share(rank).pieces().map(|(_, piece)| (self.host_of(rank), piece.file)));
+            }
+        }
+        let reader = reader.up_to_stage(dealt(reader).len());
+        let repeats = reader.phase.epochs.filter(|_| reader.phase.nesting.is_none()).unwrap_or(u64::MAX);
+        for index in 0..if reader.phase.stages.iter().any(is_random) { repeats } else { 1 } {
+            let epoch = reader.epoch(index)?;
+            let mut pieces = 0;
+            for rank in 0..self.ranks {
+                let (share, host) = (epoch.share(rank), self.host_of(rank));
+                let mut own = share.pieces().take_while(|_| {
+                    pieces += 1;
+                    pieces <= LONGEST_PROOF
+                });
+                let Some((_, piece)) = own.find(|(_, piece)| !staged.contains(&(host, piece.file))) else { continue };
+                let whom =
+                    if self.hosts > 1 { format!("its host {host} does not stage") } else { "is not staged".into() };
+                let message = format!(
+                    "in epoch {index} of `{name}`, rank {rank} may read {}, which {whom}",
+                    reader.files.stem(piece.file)
+                );
+                return Err(Diagnostic::new(Code::UnwrittenRange, message)
+                    .at(&reader.phase.stream_span, "this needs it")
+                    .help(&help));
+            }
+            spend(epoch.pieces)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,295 @@
+//! A phase's part of the text of `wlrun plan`.
+
+use super::page::Page;
+use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
+use crate::expr::{Split, Stage, Value};
+use crate::human::{self, bandwidth, bytes, count, counted, large};
+use crate::plan::PhasePlan;
+use crate::random::Distribution;
+use crate::spec::{Cache, Cadence, Io, Node, Phase, Rate, Steps, Verb, Workload};
+
+/// The fastest flash takes about this long to answer, in seconds.
+const FASTEST_STORAGE: f64 = 20e-6;
+/// A `select` may name hundreds of columns.
+const LONGEST_STAGE: usize = 56;
+
+pub fn describe(page: &mut Page, workload: &Workload, spec: &Phase, plan: &PhasePlan) {
+    PhaseText { page, spec, plan, node: workload.phase_node(&spec.name), workload }.write();
+}
+
+/// `phase train of rm1 · read · 2 epochs · at most 5 s`.
+pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
+    let noun = spec.epoch_noun();
+    let epochs = plan.epochs.map_or(format!("unlimited {noun}s"), |epochs| counted(epochs, noun));
+    let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration as f64 / 1e9)));
+    let verb = plan.model.as_ref().map_or(plan.verb.into(), |model| format!("{} {model}", plan.verb));
+    let facts: Vec<String> = match (&spec.group, &plan.parent) {
+        (Some(_), Some(group)) => vec![verb, format!("in {group}")],
+        _ => [verb, epochs].into_iter().chain(cap).collect(),
+    };
+    page.heading(&title(&plan.name, plan.job.as_deref()), &facts);
+}
+
+struct PhaseText<'a> {
+    page: &'a mut Page,
+    spec: &'a Phase,
+    plan: &'a PhasePlan,
+    node: &'a Node,
+    workload: &'a Workload,
+}
+
+impl PhaseText<'_> {
+    fn write(mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        heading(self.page, spec, plan);
+        self.nesting();
+        self.stream();
+        match (&spec.steps, plan.steps_per_epoch) {
+            _ if spec.model().is_some() => {}
+            _ if spec.group.is_some() => {
+                self.page.row("samples", format!("{} an epoch", count(plan.samples_per_epoch)))
+            }
+            (Some(steps), Some(per_epoch)) => self.steps(steps, per_epoch),
+            _ => self.page.row(
+                "samples",
+                format!("{} an epoch, in no steps: the phase runs free", count(plan.samples_per_epoch)),
+            ),
+        }
+        if spec.verb.is_metadata() {
+            self.page.row("requests", format!("{} an epoch, which move no bytes", count(plan.requests_per_epoch)));
+        } else {
+            self.transfers();
+        }
+        self.concurrency();
+        if !spec.verb.is_metadata() {
+            self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
+        }
+        self.settings();
+        self.demand();
+    }
+
+    fn nesting(&mut self) {
+        let (Some(nesting), Some(parent)) = (&self.spec.nesting, &self.plan.parent) else { return };
+        let (unit, Cadence { first, every }) = (if nesting.counts_steps { "step" } else { "epoch" }, nesting.cadence);
+        let start = if first == every { String::new() } else { format!(", first after {}", counted(first, unit)) };
+        let manner = if nesting.is_background { "goes on meanwhile" } else { "waits for it" };
+        self.page.row("runs", format!("every {} of {parent}{start}; {parent} {manner}", counted(every, unit)));
+        if self.plan.epochs == Some(0) {
+            self.page.warning(&format!("It never runs, since {parent} ends before {unit} {}.", count(first)));
+        }
+    }
+
+    /// `an epoch`, or `a checkpoint`.
+    fn each(&self) -> &'static str {
+        if self.spec.model().is_some() { "a checkpoint" } else { "an epoch" }
+    }
+
+    fn stream(&mut self) {
+        let label = |position: usize, stage: &str| {
+            if position == 0 { stage.into() } else { format!("| {}", shortened(stage, LONGEST_STAGE)) }
+        };
+        let width = self
+            .plan
+            .stages
+            .iter()
+            .enumerate()
+            .map(|(position, stage)| label(position, &stage.stage).chars().count())
+            .max();
+        let (mut noun, width) = ("file", width.unwrap_or(0));
+        for (position, stage) in self.plan.stages.iter().enumerate() {
+            noun = match position.checked_sub(1).map(|index| &self.spec.stages[index].0) {
+                Some(Stage::Split(Split::Samples)) => "sample",
+                Some(Stage::Split(Split::Chunks)) => "chunk",
+                Some(Stage::Split(Split::Blocks(_))) => "block",
+                Some(Stage::Group(_)) => "group",
+                _ => noun,
+            };
+            let fewest = if stage.fewest_units < stage.most_units {
+                format!("{} to ", count(stage.fewest_units))
+            } else {
+                String::new()
+            };
+            let scope = if stage.per_rank { " per rank" } else { "" };
+            let line = format!(
+                "{:width$}   {fewest}{}{scope}",
+                label(position, &stage.stage),
+                counted(stage.most_units, noun)
+            );
+            self.page.row(if position == 0 { "stream" } else { "" }, line);
+        }
+        if self.workload.ranks > 1
+            && self.spec.dataset().is_some()
+            && !self.plan.stages.iter().any(|stage| stage.per_rank)
+        {
+            self.page.row(
+                "",
+                format!("without `shard`, each of the {} ranks takes the whole list", count(self.workload.ranks)),
+            );
+        }
+        if let Some(own) = &self.plan.selected {
+            let share = human::percent(own.columns as f64 / own.of_columns as f64);
+            let columns = format!("{} of {} ({share})", count(own.columns), count(own.of_columns));
+            self.page.row("columns", format!("{columns}, with {} of the bytes", human::percent(own.byte_share)));
+        }
+        for (nth, chain) in self.spec.transforms.iter().flat_map(|own| &own.chains).enumerate() {
+            self.page.row(if nth == 0 { "transform" } else { "" }, chain.to_string());
+        }
+        if let (Some(_), Some(target)) = (self.spec.source, self.spec.dataset()) {
+            self.page.row("to", self.workload.datasets[target].name());
+        }
+        if let Some(copy) = &self.plan.staged_by {
+            self.page.row("staging", format!("proved: each rank reads only files that {copy} puts on its host"));
+        }
+        if !self.node.setting("shift").is_default {
+            self.page.row(
+                "shift",
+                match self.spec.shift {
+                    0 => "`shift` comes full circle here, so each rank reads its own list".into(),
+                    shift => format!("each rank reads the list of the rank {} further on", count(shift)),
+                },
+            );
+        }
+    }
+
+    fn steps(&mut self, steps: &Steps, per_epoch: u64) {
+        let compute = match steps.compute {
+            Distribution::Fixed(0) => "no".into(),
+            time => spread(&time, |nanoseconds| human::seconds(nanoseconds / 1e9)) + " of",
+        };
+        self.page.row(
+            "steps",
+            format!(
+                "{} an epoch, each with {} per rank and {compute} compute",
+                count(per_epoch),
+                counted(steps.batch, "sample")
+            ),
+        );
+        let (used, dropped) = (self.plan.samples_per_epoch, self.plan.dropped_per_epoch);
+        let dropped = match dropped {
+            0 => "none dropped".into(),
+            _ => format!("{} dropped ({})", count(dropped), human::percent(dropped as f64 / (used + dropped) as f64)),
+        };
+        self.page.row("samples", format!("{} an epoch, {dropped}", count(used)));
+    }
+
+    fn transfers(&mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        let (is_exact, each) = (!plan.is_rough, self.each());
+        let beyond = extras(&[
+            (plan.framing_bytes_per_epoch, "framing", is_exact),
+            (plan.over_read_bytes_per_epoch, "over-read", false),
+        ]);
+        let expected = if plan.bytes_are_exact { "" } else { " expected" };
+        self.page.row("bytes", format!("{}{expected} {each}{beyond}", bytes(plan.bytes_per_epoch as f64)));
+        let sizes = match (human::size(plan.smallest_request_bytes), human::size(plan.largest_request_bytes)) {
+            (smallest, largest) if smallest == largest => largest,
+            (smallest, largest) => format!("{smallest} to {largest}"),
+        };
+        let padding =
+            if spec.io == Io::Direct && !plan.smallest_request_bytes.is_multiple_of(4096) && spec.verb == Verb::Read {
+                " before padding"
+            } else {
+                ""
+            };
+        let requests = format!(
+            "{}{} {each}, of {}{sizes}{padding}",
+            about(plan.requests_are_exact),
+            count(plan.requests_per_epoch),
+            about(is_exact)
+        );
+        self.page.row("requests", requests);
+        if let Some(sizes) = plan.request_sizes.as_ref().filter(|_| plan.selected.is_some() || spec.gap.is_some()) {
+            self.page.row("", size_percentiles([sizes.p10, sizes.p50, sizes.p90]));
+        }
+        let footers = match plan.index_bytes_per_epoch {
+            0 => String::new(),
+            total => format!(", each followed by a read of an index: about {} more", bytes(total as f64)),
+        };
+        self.page
+            .row("opens", format!("{}{} {each}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+    }
+
+    fn concurrency(&mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        let (ranks, in_flight) = (self.workload.ranks, self.workload.ranks * spec.workers * spec.depth);
+        let factors =
+            format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
+        self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
+        if plan.requests_in_flight < in_flight {
+            let limit = if spec.steps.is_some() { "the units and `prefetch` leave" } else { "the units leave" };
+            self.page.row("", format!("but {limit} room for only {}", count(plan.requests_in_flight)));
+        }
+    }
+
+    /// The fields that apply and that no other row shows.
+    fn settings(&mut self) {
+        let of_verb: &[&str] = match self.spec.verb {
+            Verb::Read if self.spec.model().is_some() => &["io", "cache", "decode"],
+            Verb::Write if self.spec.model().is_some() => &["io", "fsync"],
+            Verb::Read => &["io", "cache", "open", "decode"],
+            Verb::Write => &["io", "cache", "open", "fsync"],
+            Verb::Stat | Verb::Delete => &[],
+        };
+        let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
+        let optional =
+            ["preprocess", "think", "pause", "rate"].into_iter().filter(|name| !self.node.setting(name).is_default);
+        let names = of_verb.iter().chain(of_steps).copied().chain(optional);
+        let shown: Vec<String> = names
+            .map(|name| format!("{name}={}", self.node.setting(name).value.as_ref().unwrap_or(&Value::None)))
+            .collect();
+        if !shown.is_empty() {
+            self.page.row("settings", shown.join(", "));
+        }
+    }
+
+    fn demand(&mut self) {
+        let (spec, plan) = (self.spec, self.plan);
+        let (Some(steps), Some(bytes), Some(requests), Some(opens)) =
+            (&spec.steps, plan.demand_bytes_per_second, plan.demand_requests_per_second, plan.demand_opens_per_second)
+        else {
+            return;
+        };
+        let figures =
+            [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
+        self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
+        let (floor, asleep) = (steps.min_au.filter(|floor| *floor > 0.0), plan.demand_worker_sleep.unwrap_or(0.0));
+        // Little's law: the time that each request may take at some AU, its share of the opens included.
+        let allowance = |au: f64| plan.requests_in_flight as f64 * (1.0 - asleep * au) / (requests * au);
+        if allowance(1.0) > 0.0 {
+            let with_open = match (opens >= requests / 2.0, plan.index_bytes_per_epoch) {
+                (true, 0) => ", its open included",
+                (true, _) => ", its open and index read included",
+                _ => "",
+            };
+            self.page.row("", format!("which leaves {} for each request{with_open}", human::seconds(allowance(1.0))));
+        }
+        let wanted = floor.unwrap_or(1.0);
+        if floor.is_some() && allowance(wanted) > 0.0 {
+            let (bytes, time) = (bandwidth(bytes * wanted), human::seconds(allowance(wanted)));
+            self.page.row(
+                "AU floor",
+                format!("{}: at least {bytes}, and at most {time} for each request", human::percent(wanted)),
+            );
+        }
+        let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
+            Rate::Bytes(limit) => limit / bytes,
+            Rate::Requests(limit) => limit / requests,
+        });
+        let reason = if plan.steps_per_epoch == Some(1) {
+            return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
+        } else if allowance(wanted) <= 0.0 {
+            format!("the workers' sleeps alone allow about {}. Add workers.", human::percent(1.0 / asleep))
+        } else if allowed_by_rate < wanted {
+            format!("`rate` allows about {}.", human::percent(allowed_by_rate))
+        } else if allowance(wanted) < FASTEST_STORAGE && (spec.cache != Cache::Keep || spec.io == Io::Direct) {
+            format!(
+                "even the fastest flash takes about {} to answer. It would take larger requests, or more workers.",
+                human::seconds(FASTEST_STORAGE)
+            )
+        } else {
+            return;
+        };
+        let outcome = if floor.is_some() { "Expect to miss the AU floor" } else { "Expect the accelerators to wait" };
+        self.page.warning(&format!("{outcome}: {reason}"));
+    }
+}

@@ -1,0 +1,104 @@
+//! The figures of jobs that ran at the same time.
+
+use serde::Serialize;
+
+use super::PhaseResult;
+
+/// Of one job, or of all together. A run that did not finish has no rates.
+#[derive(Clone, Debug, Serialize)]
+pub struct JobResult {
+    pub name: String,
+    pub ranks: u64,
+    /// From the common start until it was done.
+    pub seconds: f64,
+    pub samples: u64,
+    pub bytes: u64,
+    pub overhead_bytes: u64,
+    pub requests: u64,
+    pub samples_per_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub requests_per_second: Option<f64>,
+    /// The lowest of its phases'.
+    pub au: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Together {
+    #[serde(flatten)]
+    pub total: JobResult,
+    pub device_bytes: Option<u64>,
+    pub cpu_seconds: f64,
+    pub traffic: Option<TrafficCurve>,
+}
+
+/// Shares of the datasets' stored bytes, the hottest first, against the shares of all reading that they served.
+#[derive(Clone, Debug, Serialize)]
+pub struct TrafficCurve {
+    pub stored_bytes: f64,
+    /// The share of those that was read at all, and that which served 80% of the traffic.
+    pub read_share: f64,
+    pub share_for_80_percent: f64,
+    /// Whether it comes from a sample of the files' regions.
+    pub is_sampled: bool,
+    pub curve: Vec<TrafficPoint>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TrafficPoint {
+    pub bytes: f64,
+    pub traffic: f64,
+}
+
+const CURVE_STEPS: u32 = 20;
+
+impl JobResult {
+    pub fn new(name: &str, ranks: u64, phases: &[PhaseResult], seconds: f64, is_scored: bool) -> Self {
+        let sum =
+            |figure: fn(&PhaseResult) -> u64| phases.iter().filter(|own| own.turns.is_none()).map(figure).sum::<u64>();
+        let (samples, bytes, requests) = (sum(|own| own.samples), sum(|own| own.bytes), sum(|own| own.requests));
+        let rate = |amount: u64| (is_scored && seconds > 0.0).then(|| amount as f64 / seconds);
+        Self {
+            name: name.into(),
+            ranks,
+            seconds,
+            samples,
+            bytes,
+            overhead_bytes: sum(|own| own.overhead_bytes),
+            requests,
+            samples_per_second: rate(samples),
+            bytes_per_second: rate(bytes),
+            requests_per_second: rate(requests),
+            au: phases.iter().filter_map(|own| own.au).reduce(f64::min).filter(|_| is_scored),
+        }
+    }
+}
+
+impl TrafficCurve {
+    /// `classes` are numbers of reads, the greatest first, each with the bytes that had so many.
+    pub fn new(classes: &[(u64, f64)], stored_bytes: f64, is_sampled: bool) -> Option<Self> {
+        let total = |classes: &[(u64, f64)]| classes.iter().map(|(reads, bytes)| *reads as f64 * bytes).sum::<f64>();
+        let (traffic, read) =
+            (Some(total(classes)).filter(|all| *all > 0.0)?, classes.iter().map(|own| own.1).sum::<f64>());
+        let stored = stored_bytes.max(read);
+        // Takes the hottest bytes until they use up `budget`, and adds up their worth.
+        let spend = |mut budget: f64, cost: fn(f64) -> f64, worth: fn(f64) -> f64| {
+            let take = |(reads, bytes): &(u64, f64)| {
+                let taken = bytes.min(budget / cost(*reads as f64));
+                budget -= taken * cost(*reads as f64);
+                taken * worth(*reads as f64)
+            };
+            classes.iter().map(take).sum::<f64>()
+        };
+        let point = |step: u32| {
+            let bytes = f64::from(step) / f64::from(CURVE_STEPS);
+            TrafficPoint { bytes, traffic: (spend(bytes * stored, |_| 1.0, |reads| reads) / traffic).min(1.0) }
+        };
+        Some(Self {
+            stored_bytes,
+            read_share: read / stored,
+            share_for_80_percent: spend(0.8 * traffic, |reads| reads, |_| 1.0) / stored,
+            is_sampled,
+            curve: (0..=CURVE_STEPS).map(point).collect(),
+        })
+    }
+}

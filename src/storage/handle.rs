@@ -1,0 +1,67 @@
+//! An open file, and the blocking calls that move its bytes.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+use rustix::io::{pread, pwrite};
+
+use super::file::{Access, Via, close, len_if};
+use super::tier::{Backed, Tap};
+
+pub enum Handle {
+    Read(File),
+    Write(File),
+    Cached(Arc<Tap>, Backed),
+    /// Each write takes its bytes from the same place in the first file.
+    Copy(File, File),
+}
+
+impl Handle {
+    /// Also gives the file's length, if `measure` is set.
+    pub fn open(access: &Access, name: &str, measure: bool) -> io::Result<(Self, u64)> {
+        Ok(match &access.via {
+            Via::Itself if access.writes => (Self::Write(access.open(name)?), 0),
+            Via::Itself => {
+                access.open(name).and_then(|file| len_if(measure, &file).map(|len| (Self::Read(file), len)))?
+            }
+            Via::Tier(tap) => {
+                let source = Backed::new(access, name);
+                let len = if measure { len_if(true, source.file()?)? } else { 0 };
+                (Self::Cached(tap.clone(), source), len)
+            }
+            Via::CopyOf(source) => {
+                let from = source.open_file(name, OFlags::RDONLY | (access.flags() & OFlags::DIRECT));
+                let named = |error: io::Error| {
+                    io::Error::new(error.kind(), format!("its source in {}: {error}", source.path.display()))
+                };
+                (Self::Copy(from.map_err(named)?, access.open(name)?), 0)
+            }
+        })
+    }
+
+    pub fn transfer(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        // These skip libc, whose bookkeeping for thread cancellation shows in small cached reads.
+        match self {
+            Self::Read(file) => Ok(pread(file, bytes, offset)?),
+            Self::Write(file) => Ok(pwrite(file, bytes, offset)?),
+            Self::Cached(tap, source) => tap.read(source, offset, bytes),
+            Self::Copy(from, to) => match pread(from, &mut *bytes, offset)? {
+                0 if !bytes.is_empty() => {
+                    Err(io::Error::other(format!("its source ends at offset {offset}, too soon")))
+                }
+                len => to.write_all_at(&bytes[..len], offset).map(|()| len),
+            },
+        }
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        if let Self::Write(file) | Self::Copy(_, file) = self { file.sync_all() } else { Ok(()) }
+    }
+
+    pub fn close(self) -> io::Result<u64> {
+        if let Self::Read(file) | Self::Write(file) | Self::Copy(_, file) = self { close(file) } else { Ok(0) }
+    }
+}

@@ -1,0 +1,262 @@
+//! A read-through cache of blocks, in one file of bounded length.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rustix::fs::{Advice, OFlags};
+
+use super::file::{Access, Directory};
+use super::{Buffer, file};
+
+pub const FILE_NAME: &str = ".wlrun-cache.bin";
+/// What the index takes for each block, generously.
+pub const BYTES_PER_BLOCK: u64 = 96;
+
+#[derive(Debug)]
+pub struct Tier {
+    pub directory: Directory,
+    block: u64,
+    index: Mutex<Index>,
+    _lock: File,
+}
+
+/// A file, by a hash of its path, and a block of it.
+type Key = (u64, u64);
+
+/// Evicts by CLOCK, which comes close to LRU and keeps the blocks of one request side by side.
+#[derive(Debug)]
+struct Index {
+    places: HashMap<Key, usize>,
+    slots: Vec<Slot>,
+    capacity: usize,
+    hand: usize,
+}
+
+#[derive(Debug)]
+struct Slot {
+    key: Key,
+    /// Less than a block at the end of a file. `None` until it has been written.
+    len: Option<u32>,
+    /// Those who read or write it now.
+    users: u32,
+    was_hit: bool,
+}
+
+/// One phase's way into a tier.
+#[derive(Debug)]
+pub struct Tap {
+    tier: Arc<Tier>,
+    file: File,
+    counts: [AtomicU64; 5],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TierCounts {
+    /// The bytes that were asked for, by where they came from.
+    pub hit_bytes: u64,
+    pub missed_bytes: u64,
+    /// The requests that needed nothing of the backing storage, and those that it got in whole blocks.
+    pub hit_requests: u64,
+    pub backing_requests: u64,
+    pub backing_bytes: u64,
+}
+
+/// A file of the backing storage, which is opened only when something of it is missed.
+pub struct Backed {
+    access: Access,
+    name: String,
+    id: u64,
+    file: OnceLock<File>,
+}
+
+/// What becomes of a run of blocks.
+enum Run {
+    /// They lie in these slots, and are so many bytes.
+    Hit(std::ops::Range<usize>, u64),
+    /// The slot for each, unless all are in use or another reader is fetching it.
+    Miss(Vec<Option<usize>>),
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Option<Buffer>> = const { RefCell::new(None) };
+}
+
+impl Tier {
+    /// It starts empty.
+    pub fn new(directory: Directory, lock: File, capacity: u64, block: u64) -> io::Result<Self> {
+        directory.open_file(FILE_NAME, OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC | OFlags::NOFOLLOW)?;
+        let index = Index { places: HashMap::new(), slots: Vec::new(), capacity: (capacity / block) as usize, hand: 0 };
+        Ok(Self { directory, block, index: Mutex::new(index), _lock: lock })
+    }
+
+    fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Index {
+    /// Claims the longest run from block `first` on, and before `end`, that is served in one way.
+    fn claim(&mut self, file: u64, first: u64, end: u64) -> Run {
+        let ready = |index: &Self, block| {
+            index.places.get(&(file, block)).copied().filter(|slot| index.slots[*slot].len.is_some())
+        };
+        let Some(start) = ready(self, first) else {
+            let missed = (first..end).take_while(|block| ready(self, *block).is_none()).count() as u64;
+            return Run::Miss((first..first + missed).map(|block| self.reserve((file, block))).collect());
+        };
+        let is_next = |(slot, block): &(&mut Slot, u64)| slot.key == (file, *block) && slot.len.is_some();
+        let (mut slots, mut bytes) = (start..start, 0);
+        for (slot, _) in self.slots[start..].iter_mut().zip(first..end).take_while(is_next) {
+            (slot.users, slot.was_hit) = (slot.users + 1, true);
+            (slots.end, bytes) = (slots.end + 1, bytes + u64::from(slot.len.unwrap_or(0)));
+        }
+        Run::Hit(slots, bytes)
+    }
+
+    fn reserve(&mut self, key: Key) -> Option<usize> {
+        let fresh = Slot { key, len: None, users: 1, was_hit: false };
+        let place = match self.slots.len() {
+            _ if self.places.contains_key(&key) => return None,
+            len if len < self.capacity => {
+                self.slots.push(fresh);
+                len
+            }
+            len => {
+                let is_spare = |slot: &mut Slot| slot.users == 0 && !std::mem::take(&mut slot.was_hit);
+                let place =
+                    (self.hand..self.hand + 2 * len).map(|at| at % len).find(|at| is_spare(&mut self.slots[*at]))?;
+                self.places.remove(&std::mem::replace(&mut self.slots[place], fresh).key);
+                self.hand = place + 1;
+                place
+            }
+        };
+        self.places.insert(key, place);
+        Some(place)
+    }
+}
+
+impl Backed {
+    pub fn new(access: &Access, name: &str) -> Self {
+        let mut hasher = DefaultHasher::new();
+        access.directory.path.join(name).hash(&mut hasher);
+        Self { access: access.clone(), name: name.into(), id: hasher.finish(), file: OnceLock::new() }
+    }
+
+    pub fn file(&self) -> io::Result<&File> {
+        match self.file.get() {
+            Some(file) => Ok(file),
+            None => self.access.open(&self.name).map(|file| self.file.get_or_init(|| file)),
+        }
+    }
+}
+
+impl Tap {
+    pub fn new(tier: &Arc<Tier>, is_direct: bool) -> io::Result<Self> {
+        let flags = OFlags::RDWR | OFlags::NOFOLLOW | if is_direct { OFlags::DIRECT } else { OFlags::empty() };
+        Ok(Self { tier: tier.clone(), file: tier.directory.open_file(FILE_NAME, flags)?, counts: Default::default() })
+    }
+
+    pub fn folder(&self) -> &std::path::Path {
+        &self.tier.directory.path
+    }
+
+    pub fn counts(&self) -> TierCounts {
+        let [hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes] =
+            self.counts.each_ref().map(|count| count.load(Relaxed));
+        TierCounts { hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes }
+    }
+
+    /// How much of the tier is in use, and how much may be.
+    pub fn fill(&self) -> (u64, u64) {
+        let index = self.tier.index();
+        (index.slots.len() as u64 * self.tier.block, index.capacity as u64 * self.tier.block)
+    }
+
+    /// Takes the tier out of the page cache. It keeps what it holds.
+    pub fn evict(&self) -> io::Result<()> {
+        self.file.sync_data()?;
+        Ok(rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed)?)
+    }
+
+    /// Gives fewer bytes than were asked for only at the end of the file.
+    pub fn read(&self, source: &Backed, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+        let (block, end, mut at, mut own) = (self.tier.block, offset + out.len() as u64, offset, TierCounts::default());
+        while at < end {
+            let (start, run) =
+                (at / block * block, self.tier.index().claim(source.id, at / block, end.div_ceil(block)));
+            let blocks = match &run {
+                Run::Hit(slots, _) => slots.len(),
+                Run::Miss(slots) => slots.len(),
+            };
+            let until = end.min(start + blocks as u64 * block);
+            let part = &mut out[(at - offset) as usize..(until - offset) as usize];
+            let (held, served) = match run {
+                Run::Hit(slots, held) => {
+                    let read = self.file.read_exact_at(part, slots.start as u64 * block + (at - start));
+                    self.tier.index().slots[slots].iter_mut().for_each(|slot| slot.users -= 1);
+                    read.map_err(|error| self.own_fault(&error))?;
+                    (held, &mut own.hit_bytes)
+                }
+                Run::Miss(slots) => {
+                    let held = self.fetch(source, start, &slots, (at - start) as usize, part)?;
+                    (own.backing_requests, own.backing_bytes) = (own.backing_requests + 1, own.backing_bytes + held);
+                    (held, &mut own.missed_bytes)
+                }
+            };
+            let reached = until.min(start + held).max(at);
+            (*served, at) = (*served + reached - at, reached);
+            if reached < until {
+                break;
+            }
+        }
+        let counts = [
+            own.hit_bytes,
+            own.missed_bytes,
+            u64::from(own.backing_requests == 0),
+            own.backing_requests,
+            own.backing_bytes,
+        ];
+        self.counts.iter().zip(counts).for_each(|(total, own)| _ = total.fetch_add(own, Relaxed));
+        Ok((at - offset) as usize)
+    }
+
+    /// Reads whole blocks from `start` on into their slots, and from `skipped` bytes into them on, into `out`.
+    fn fetch(
+        &self,
+        source: &Backed,
+        start: u64,
+        slots: &[Option<usize>],
+        skipped: usize,
+        out: &mut [u8],
+    ) -> io::Result<u64> {
+        let block = self.tier.block as usize;
+        let len = slots.len() * block;
+        let mut scratch = SCRATCH.take().filter(|scratch| scratch.len() >= len).map_or_else(|| Buffer::new(len), Ok)?;
+        let held = file::read_fully(source.file()?, start, &mut scratch[..len], source.access.is_direct)?;
+        out.copy_from_slice(&scratch[skipped..][..out.len()]);
+        let mut done = 0;
+        for run in slots.chunk_by(|a, b| a.map(|slot| slot + 1) == *b) {
+            let bytes = &scratch[done..][..run.len() * block];
+            let written = run[0].map_or(Ok(()), |slot| self.file.write_all_at(bytes, (slot * block) as u64));
+            written.map_err(|error| self.own_fault(&error))?;
+            done += bytes.len();
+        }
+        SCRATCH.set(Some(scratch));
+        let mut index = self.tier.index();
+        for (nth, slot) in slots.iter().enumerate().filter_map(|(nth, slot)| Some((nth, (*slot)?))) {
+            let slot = &mut index.slots[slot];
+            (slot.len, slot.users) = (Some(held.saturating_sub(nth * block).min(block) as u32), 0);
+        }
+        Ok(held as u64)
+    }
+
+    fn own_fault(&self, error: &io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("its cache in {} failed: {error}", self.tier.directory.path.display()))
+    }
+}
