@@ -1,11 +1,12 @@
 //! Routes each `--set` to the top-level declaration that it changes.
 
-use super::evaluator::{Assignment, BlockId, Evaluator, Right};
+use super::evaluator::{Assignment, BlockId, Evaluator, Part, Placed, Right};
 use crate::diagnostic::{Code, Diagnostic, Source, Span, closest};
 use crate::expr::Value;
 use crate::human;
 use crate::spec::{Kind, fields};
-use crate::syntax::{self, tree::Name};
+use crate::syntax;
+use crate::syntax::tree::{Item, Name};
 
 #[derive(Default)]
 pub struct Overrides {
@@ -136,6 +137,10 @@ fn unknown(plain: &Evaluator, root: BlockId, head: &Name) -> Diagnostic {
         format!("workload `{}` has no field, block or `param` named `{name}`", workload.name),
     )
     .at(head, "unknown name");
+    let declares = |placed: &Placed| matches!(&placed.part, Part::Block(block) if block.items.iter().any(|item| matches!(item, Item::Block(own) if own.name.text() == name)));
+    if let Some(outer) = workload.inners.iter().find(|inner| inner.definitions.iter().any(declares)) {
+        return error.help(format!("did you mean `{}.{name}`?", outer.name.text()));
+    }
     let inner_fields = workload.inners.iter().filter_map(|inner| {
         let field = closest(name, fields::of(inner.kind).map(|field| field.name));
         let exact = fields::find(inner.kind, name).map(|field| field.name);

@@ -33,6 +33,8 @@ pub struct Workload {
     pub(crate) notes: Vec<Diagnostic>,
     /// The keys that Hydra overrides gave it, where that is known.
     pub(super) dlio_overrides: Option<Vec<String>>,
+    /// What its DLIO config says, as `key=value`, where that is known.
+    pub(super) dlio_settings: Option<Vec<String>>,
 }
 
 impl Compiler {
@@ -91,7 +93,14 @@ impl Compiler {
         let rules_file = self.rules.as_ref().and_then(|rules| program.add_root(rules, &Disk));
         let choice = Choice { rules_file, ..self.choice.clone() };
         let spec = check::compile(&program, &choice).map_err(Error::all)?;
-        Ok(Workload { spec, program, choice, notes: Vec::new(), dlio_overrides: Some(Vec::new()) })
+        Ok(Workload {
+            spec,
+            program,
+            choice,
+            notes: Vec::new(),
+            dlio_overrides: Some(Vec::new()),
+            dlio_settings: Some(Vec::new()),
+        })
     }
 }
 

@@ -49,6 +49,7 @@ impl Compiler {
         let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
         let accelerator =
             accelerator_in(overrides.as_ref().and_then(|own| own.config_name.as_deref()).unwrap_or(&stem));
+        let dlio_settings = Some(config.settings());
         let Imported { mut draft, mut findings } = dlio::import(config, accelerator);
         if draft.imports.is_empty() && sets.iter().any(|set| set.starts_with("accelerator")) {
             draft.imports.push("std/accelerators");
@@ -64,7 +65,7 @@ impl Compiler {
         match own.check(Program::from_source(draft.to_source(name), &Disk)) {
             Ok(workload) => {
                 let (notes, dlio_overrides) = ([notes, serious].concat(), overrides.map(|overrides| overrides.keys));
-                Ok((Workload { notes, dlio_overrides, ..workload }, draft))
+                Ok((Workload { notes, dlio_overrides, dlio_settings, ..workload }, draft))
             }
             Err(error) => {
                 // A misspelt key may be what the error comes from.

@@ -99,6 +99,7 @@ impl Workload {
             rules_source: spec.rules.as_ref().map(|rules| rules.identity.source.name.clone()),
             extends: spec.bases.clone(),
             dlio_overrides: self.dlio_overrides.clone(),
+            dlio_settings: self.dlio_settings.clone(),
             shares_file_system: None,
             started_at: now(),
             finished_at: String::new(),

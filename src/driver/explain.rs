@@ -1,4 +1,6 @@
-//! `wlrun explain`: what a code or the name of a bundled rule means.
+//! `wlrun explain`: what a code, or the name or number of a bundled rule, means.
+
+use std::collections::BTreeMap;
 
 use crate::check::{self, Program};
 use crate::diagnostic::{Code, Diagnostic};
@@ -18,24 +20,30 @@ pub fn explain(written: &str) -> Result<String, Diagnostic> {
         }
         known.push(code.to_owned());
     }
-    let (mut editions, mut text) = (Vec::new(), String::new());
+    // Each rule's heading and text, with the editions that have it.
+    let mut found: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for source in check::rule_files() {
-        let rules = check::rules_alone(&Program::load(source.as_ref(), &super::sources::Disk))
-            .map_or(Vec::new(), |own| own.rules);
-        if let Some(rule) = rules.iter().find(|rule| rule.name.text() == wanted) {
-            let cites = rule.cites.as_ref().map_or(String::new(), |number| format!(" · rule {number}"));
-            text =
-                format!("{wanted}{cites}\n{}", paragraph(&rule.doc.as_deref().unwrap_or_default().replace('\n', " ")));
-            editions.push(source);
+        let rules = check::rules_alone(&Program::load(source.as_ref(), &super::sources::Disk));
+        for rule in rules.map_or(Vec::new(), |own| own.rules) {
+            if rule.name.text() == wanted
+                || rule.cites.iter().flat_map(|all| all.split(", ")).any(|number| number == wanted)
+            {
+                let cites = rule.cites.as_ref().map_or(String::new(), |number| format!(" · rule {number}"));
+                let doc = paragraph(&rule.doc.as_deref().unwrap_or_default().replace('\n', " "));
+                found.entry(format!("{}{cites}\n{doc}", rule.name.text())).or_default().push(source.clone());
+            }
+            known.push(rule.name.text().to_owned());
         }
-        known.extend(rules.iter().map(|rule| rule.name.text().to_owned()));
     }
-    if editions.is_empty() {
+    if found.is_empty() {
         return Err(Diagnostic::new(Code::Usage, format!("there is no code or bundled rule `{wanted}`"))
             .help("a diagnostic's first line has its code, as in `wlrun::unknown_field`")
             .suggest(wanted, known.iter().map(String::as_str)));
     }
-    Ok(text + &paragraph(&format!("It is in {}.", crate::human::series(editions, "and"))))
+    let entry = |(text, editions): (String, _)| {
+        text + &paragraph(&format!("It is in {}.", crate::human::series(editions, "and")))
+    };
+    Ok(found.into_iter().map(entry).collect::<Vec<_>>().join("\n"))
 }
 
 fn paragraph(text: &str) -> String {

@@ -108,7 +108,9 @@ impl Workload {
             plan,
             hosts,
             dlio_overrides: self.dlio_overrides.as_deref(),
+            dlio_settings: self.dlio_settings.as_deref(),
             runs: &[],
+            own_runs: None,
             is_series: false,
         }
     }
@@ -180,7 +182,7 @@ impl Lint {
     /// Fails unless the verdict is the division `wanted` or an earlier, stricter one.
     pub(crate) fn require_division(&self, wanted: &str) -> Result<(), Diagnostic> {
         let name = self.workload.as_ref().map_or("the results".into(), |name| format!("`{name}`"));
-        let (Some(rules), Some(verdict)) = (&self.rules, &self.verdict) else {
+        let Some(rules) = &self.rules else {
             return Err(Diagnostic::new(
                 Code::Usage,
                 format!("`--division` needs rules, and there are none for {name}"),
@@ -190,6 +192,12 @@ impl Lint {
         let Some(last_allowed) = self.divisions.iter().position(|division| division == wanted) else {
             return Err(Diagnostic::new(Code::Usage, format!("rules `{rules}` have no division `{wanted}`"))
                 .choices(wanted, self.divisions.iter().map(String::as_str)));
+        };
+        let Some(verdict) = &self.verdict else {
+            return Err(Diagnostic::new(
+                Code::DivisionMissed,
+                format!("there is no verdict on {name}, but `{wanted}` was required"),
+            ));
         };
         if self.divisions[..=last_allowed].contains(verdict) {
             return Ok(());

@@ -252,7 +252,13 @@ impl Evaluation<'_> {
         let value = value?;
         let error = Diagnostic::new(Code::NoMatch, format!("no arm matches `{value}`"))
             .at(&subject.span, format!("this is {}", value.describe()))
-            .help(format!("the arms cover {}; add one for it, or `_ => ...`", human::quoted(patterns, "and")));
+            .help(match subject.span.source.name.starts_with("std/") {
+                true => format!(
+                    "this bundled file has a value only for {}; set the field with `--set`",
+                    human::quoted(patterns, "and")
+                ),
+                false => format!("the arms cover {}; add one for it, or `_ => ...`", human::quoted(patterns, "and")),
+            });
         Err(self.scope.report(error))
     }
 

@@ -20,9 +20,16 @@ pub fn verdict(lint: &Lint, colour: bool) -> String {
             let is = if lint.workload.is_some() { "is" } else { "are" };
             format!("{workload} {is} {} under {rules}{}\n", styled(&page, verdict), pending(&lint.findings))
         }
+        (None, Some(rules)) if with("error") == 0 => {
+            format!("{workload}: no verdict under {rules}{}\n", pending(&lint.findings))
+        }
         (_, rules) => {
             let lack = if rules.is_some() { "so no verdict" } else { "and no rules to give a verdict" };
-            format!("{workload}: {}{warnings}, {lack}\n", counted(with("error"), "mistake"))
+            format!(
+                "{workload}: {}{warnings}, {lack}{}\n",
+                counted(with("error"), "mistake"),
+                if rules.is_some() { String::new() } else { pending(&lint.findings) }
+            )
         }
     };
     lint.series.iter().for_each(|series| audited(&mut page, series));
@@ -60,14 +67,19 @@ fn audited(page: &mut Page, series: &Audited) {
 
 fn figures(page: &mut Page, score: &Score) {
     let rate = score.samples_per_second.map(|rate| page.strong(&format!("{rate:.2} samples/s")));
-    let au = score.au.map(|au| format!("AU {:.2}%", (au * 1e4).floor() / 100.0));
+    let au = score.au.map(|au| format!("AU {:.2}%", au * 100.0));
     let headline: Vec<String> =
         rate.into_iter().chain(au).chain([format!("from {}", counted(score.runs, "run"))]).collect();
     page.row("score", headline.join(" · "));
     for (name, value, dimension) in &score.others {
         let shown = match *dimension {
             // MLPerf Storage publishes binary units.
-            Dimension::BANDWIDTH => format!("{} ({:.2} MiB/s)", human::bandwidth(*value), value / MIB),
+            Dimension::BANDWIDTH if *value < 1024.0 * MIB => {
+                format!("{} ({:.2} MiB/s)", human::bandwidth(*value), value / MIB)
+            }
+            Dimension::BANDWIDTH => {
+                format!("{} ({:.2} MiB/s, {:.2} GiB/s)", human::bandwidth(*value), value / MIB, value / MIB / 1024.0)
+            }
             Dimension::SIZE => human::bytes(*value),
             Dimension::TIME => human::seconds(*value),
             _ => format!("{value:.2}"),

@@ -45,11 +45,12 @@ pub struct RunResult {
     pub(crate) verdict: Option<String>,
     /// What the rules found, given this run.
     pub(crate) findings: Vec<Finding>,
-    /// The source of the rules, the workloads that this one extends, and the DLIO keys that were
-    /// overridden: what an audit needs beyond `resolved_workload`.
+    /// The source of the rules, the workloads that this one extends, and a DLIO config's overridden
+    /// keys and values: what an audit needs beyond `resolved_workload`.
     pub(crate) rules_source: Option<String>,
     pub(crate) extends: Vec<String>,
     pub(crate) dlio_overrides: Option<Vec<String>>,
+    pub(crate) dlio_settings: Option<Vec<String>>,
     /// Whether the result was saved on the file system under test.
     pub(crate) shares_file_system: Option<bool>,
     pub(crate) started_at: String,

@@ -20,6 +20,10 @@ pub struct Case<'a> {
     pub hosts: (Option<u64>, Option<f64>),
     /// The keys that Hydra overrides gave a DLIO config, where that is known.
     pub dlio_overrides: Option<&'a [String]>,
+    /// What that config says, as `key=value`.
+    pub dlio_settings: Option<&'a [String]>,
+    /// The places of the runs that ran this very workload, unless all did.
+    pub own_runs: Option<&'a [usize]>,
     /// Each with its own workload, in the order in which they ran.
     pub runs: &'a [(Run, Value)],
     /// Whether there are to be no more of them.
@@ -170,13 +174,20 @@ impl<'a> Table<'a> {
             true => Value::List((0..case.runs.len()).map(|index| table.run(Some(index), None)).collect()),
             false => table.run(None, None).once_known(NEEDS_SERIES),
         };
-        let overrides =
-            case.dlio_overrides.map(|keys| keys.iter().map(|key| Value::Text(key.as_str().into())).collect());
+        let texts = |items: Option<&[String]>, part: fn(&str) -> &str, file: &str| {
+            let list = items.map(|items| items.iter().map(|item| Value::Text(part(item).into())).collect());
+            list.map_or_else(|| Value::unknown(&format!("the run's `{file}`")), Value::List)
+        };
         table.base.given = members([
             ("workload", table.workload.clone()),
             ("reference", reference.cloned().unwrap_or_else(|| Value::unknown("a reference"))),
             ("series", series),
-            ("dlio_overrides", overrides.map_or_else(|| Value::unknown("the run's `overrides.yaml`"), Value::List)),
+            ("dlio_overrides", texts(case.dlio_overrides, |key| key, "overrides.yaml")),
+            (
+                "dlio_keys",
+                texts(case.dlio_settings, |setting| setting.split('=').next().unwrap_or(setting), "config.yaml"),
+            ),
+            ("dlio_settings", texts(case.dlio_settings, |setting| setting, "config.yaml")),
         ]);
         let node = &case.workload.settings;
         for (name, value) in if let Value::Record(record) = &table.workload { &record.members[..] } else { &[] } {
@@ -217,6 +228,10 @@ impl<'a> Table<'a> {
         Value::record("result", all)
     }
 
+    pub fn has_other_runs(&self) -> bool {
+        self.case.own_runs.is_some_and(|own| own.len() < self.case.runs.len())
+    }
+
     /// What the `score`, or a rule for the series, reads.
     pub fn of_series(&self) -> Facts {
         self.base.clone()
@@ -236,7 +251,10 @@ impl<'a> Table<'a> {
         };
         match self.case.runs {
             [] => vec![(None, facts(self.run(None, phase).once_known(NEEDS_RUN)))],
-            runs => (0..runs.len()).map(|index| (Some(&runs[index].0), facts(self.run(Some(index), phase)))).collect(),
+            runs => (0..runs.len())
+                .filter(|index| self.case.own_runs.is_none_or(|own| own.contains(index)))
+                .map(|index| (Some(&runs[index].0), facts(self.run(Some(index), phase))))
+                .collect(),
         }
     }
 }

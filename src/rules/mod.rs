@@ -6,6 +6,7 @@
 pub mod advice;
 mod divisions;
 mod facts;
+mod rehearsal;
 mod rulings;
 mod score;
 
@@ -36,7 +37,7 @@ pub struct Judge<'a> {
     reference: Option<Value>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Verdict {
     /// A division's name, or [`INVALID`].
     pub name: String,
@@ -62,6 +63,11 @@ impl<'a> Judge<'a> {
         let table = facts::Table::new(case, self.rules, self.reference.as_ref());
         for rule in self.rules.rules.iter().filter(|_| self.reference.is_some()) {
             self.apply(rule, &table, &case.workload.settings, &mut verdict);
+        }
+        if case.runs.is_empty() && !verdict.is_void {
+            let mistakes = self.rehearse(case);
+            verdict.is_void = !mistakes.is_empty();
+            verdict.findings.extend(mistakes);
         }
         verdict
     }

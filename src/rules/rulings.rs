@@ -50,8 +50,9 @@ impl Judge<'_> {
                 all += 1;
             }
             let first = failures.first().map(|(_, failure)| failure.finding.clone());
-            let is_alike =
-                failures.len() == all && failures.iter().all(|(_, own)| Some(&own.finding) == first.as_ref());
+            let is_alike = !table.has_other_runs()
+                && failures.len() == all
+                && failures.iter().all(|(_, own)| Some(&own.finding) == first.as_ref());
             if let (Some(needs), true) = (pending, failures.is_empty()) {
                 let message = format!("{}{} needs {needs}", title(rule), of(rule, subject));
                 verdict

@@ -122,3 +122,93 @@ fn a_folder_without_runs_is_an_error() {
     assert_eq!(codes(&audit(&sandbox, 1)["findings"]), ["no_results"]);
     assert_snapshot!(sandbox.run("lint results").exits(2).stderr);
 }
+
+fn messages<'a>(lint: &'a Value, code: &str) -> Vec<&'a str> {
+    let findings = lint["findings"].as_array().unwrap().iter().filter(|finding| finding["code"] == code);
+    findings.map(|finding| finding["message"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_fault_of_one_run_is_laid_to_that_run_alone() {
+    let mut all = runs("resnet50_h100", 5);
+    all[2].summary["metric"]["train_au_percentage"] = json!([95, 95]);
+    all[1].overrides.push("++workload.train.seed=1".into());
+    let lint = audit(&tree(&all), 1);
+    assert_eq!((&lint["verdict"], messages(&lint, "finished").len()), (&json!("invalid"), 0));
+    assert!(matches!(messages(&lint, "allowed_overrides")[..], [only] if only.starts_with("run2: ")));
+}
+
+#[test]
+fn figures_that_cannot_be_are_not_scored() {
+    let spoilt = |name, count, edition, key: &str, value: Value| {
+        let mut all = runs(name, count);
+        all[0].summary["metric"][key] = value;
+        let lint = audit(&tree(&all), edition);
+        (messages(&lint, "inconsistent_result").is_empty(), lint["score"].is_null())
+    };
+    assert_eq!(spoilt("resnet50_h100", 5, 1, "train_au_percentage", json!(vec![150; 5])), (false, true));
+    // Eight accelerators take 8 x 400 samples in 0.224 s.
+    assert_eq!(
+        spoilt("resnet50_h100", 5, 1, "train_throughput_samples_per_second", json!(vec![14_000; 5])),
+        (true, false)
+    );
+    assert_eq!(
+        spoilt("resnet50_h100", 5, 1, "train_throughput_samples_per_second", json!(vec![30_000; 5])),
+        (false, true)
+    );
+    assert_eq!(spoilt("llama3_8b", 1, 3, "checkpoint_size_GB", json!(104.704521)), (true, false));
+    assert_eq!(spoilt("llama3_8b", 1, 3, "checkpoint_size_GB", json!(1)), (false, true));
+}
+
+#[test]
+fn broken_files_and_lost_evidence_leave_things_pending() {
+    let mut all = runs("resnet50_h100", 6);
+    all[3].summary.as_object_mut().unwrap().remove("metric");
+    all[0].config = all[0].config.replace("loader: tensorflow", "loader: synthetic");
+    let sandbox = tree(&all);
+    sandbox.write("results/run2/dlio_config/config.yaml", "{{{");
+    let lint = audit(&sandbox, 1);
+    assert_eq!((&lint["verdict"], messages(&lint, "stray_file").len()), (&json!("closed"), 2), "{lint}");
+    assert!(pending(&lint).contains(&"finished"));
+
+    (1..=6).for_each(|run| fs::remove_dir_all(sandbox.path(&format!("results/run{run}/dlio_config"))).unwrap());
+    let lint = audit(&sandbox, 1);
+    assert!(lint["verdict"].is_null() && pending(&lint).contains(&"missing_evidence"));
+    sandbox.run("lint results --rules std/mlperf/v1.0/rules --division open").exits(1);
+}
+
+#[test]
+fn the_systems_of_a_first_edition_tree_are_judged_apart() {
+    let sandbox = Sandbox::new();
+    for (system, day) in [("A", "03-01"), ("B", "04-01")] {
+        for (number, mut run) in runs("resnet50_h100", 5).into_iter().enumerate() {
+            run.summary = run.summary.to_string().replace("03-01", day).parse().unwrap();
+            run.write(&sandbox, &format!("results/{system}/resnet50/h100/run{number}"), "configs");
+        }
+    }
+    let lint = audit(&sandbox, 1);
+    assert_eq!((&lint["verdict"], lint["series"].as_array().unwrap().len()), (&json!("closed"), 2));
+}
+
+#[test]
+fn mistakes_in_rules_show_before_any_run_and_lost_rules_after() {
+    let sandbox = Sandbox::new();
+    let with = |rules: &str| {
+        let workload = "workload w { rules = lab; dataset d { format = raw; file_size = 1 kB }; phase p { read = d } }";
+        sandbox.write(
+            "w.wl",
+            format!("rules lab {{ references = [w]; division any {{ may_change = [] }}; {rules} }}\n{workload}"),
+        );
+        sandbox.run("lint w.wl")
+    };
+    for mistake in
+        ["rule r { require = result.au >= 50 ms }", "rule r { require = result.au }", "score = mean(series.sps)"]
+    {
+        with(mistake).exits(2);
+    }
+    with("rule r { require = 1 s / (result.seconds - result.gap) > 0 }").exits(0);
+    with("").exits(0);
+    sandbox.run("exec w.wl --out out").exits(0);
+    fs::remove_file(sandbox.path("w.wl")).unwrap();
+    assert_eq!(pending(&sandbox.json("lint out")), ["missing_evidence"]);
+}

@@ -161,12 +161,60 @@ const OF_RESULTS: &[(&str, u8, &str, u64, Spoil, &str)] = &[
         |runs| runs[5].overrides.push("++workload.train.epochs=5".into()),
         "invalid",
     ),
+    ("prefetch_limit", 1, "resnet50_h100", 5, |runs| edit(&mut runs[1], "reader: {", "prefetch_size: 3, "), "open"),
+    (
+        "reference_code",
+        1,
+        "resnet50_h100",
+        5,
+        |runs| edit(&mut runs[1], "reader: {", "reader_classname: my.Noop, "),
+        "invalid",
+    ),
+    (
+        "reference_code",
+        3,
+        "retinanet_b200",
+        6,
+        |runs| runs[2].config += "output: {metric: {exclude_start_steps: 99}}",
+        "invalid",
+    ),
+    (
+        "reference_loader",
+        3,
+        "retinanet_b200",
+        6,
+        |runs| runs[2].config = runs[2].config.replace("loader: pytorch", "loader: dali"),
+        "open",
+    ),
+    (
+        "allowed_overrides",
+        2,
+        "resnet50_h100",
+        6,
+        |runs| runs[0].overrides.push("++workload.reader.odirect=false".into()),
+        "invalid",
+    ),
+    (
+        "io_mode",
+        3,
+        "retinanet_b200",
+        6,
+        |runs| {
+            edit(&mut runs[1], "reader: {", "odirect: true, ");
+            runs[1].overrides.push("++workload.storage.storage_type=local_fs".into());
+        },
+        "invalid",
+    ),
     ("consecutive", 3, "retinanet_b200", 6, |runs| runs[5].summary["start"] = json!("2025-03-01T06:45:00"), "invalid"),
     ("checkpoint_run_count", 2, "llama3_8b", 2, |runs| *runs = dlio_trees::runs("llama3_8b", 3), "invalid"),
     ("ten_of_each", 3, "llama3_8b", 1, |runs| runs[0].config = runs[0].config.replace("read: 10", "read: 5"), "open"),
     ("prompt_restore", 3, "llama3_8b", 1, |runs| *runs = dlio_trees::split("01:50:31"), "invalid"),
     ("clock_skew", 3, "llama3_8b", 1, |runs| *runs = dlio_trees::split("01:49:58"), "closed"),
 ];
+
+fn edit(run: &mut dlio_trees::Run, after: &str, more: &str) {
+    run.config = run.config.replace(after, &format!("{after}{more}"));
+}
 
 #[test]
 fn rules_of_dlio_results_pass_and_fail() {

@@ -181,6 +181,17 @@ impl Config {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| (entry.written.as_str(), &entry.span))
     }
 
+    /// Each key with one value, as `key=value` in lower case. Left out are those of object stores, which may be secret,
+    /// and the folders of results, which differ from run to run.
+    pub fn settings(&self) -> Vec<String> {
+        let plain = self.entries.iter().filter(|entry| {
+            !["storage.storage_options.", "hydra.", "output.folder", "output.log_file"]
+                .iter()
+                .any(|own| entry.key.starts_with(own))
+        });
+        plain.filter_map(|entry| Some(format!("{}={}", entry.key, entry.value.text()?.to_lowercase()))).collect()
+    }
+
     /// The place of a section's first key.
     pub fn section(&self, name: &str) -> Option<Span> {
         let is_within = |entry: &&Entry| entry.key.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'));

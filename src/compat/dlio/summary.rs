@@ -12,6 +12,7 @@ pub struct Summary {
     pub ranks: Option<u64>,
     /// What the run used, under the config's keys.
     pub counts: Vec<(&'static str, u64)>,
+    pub checkpoint_bytes: Option<f64>,
     /// The means that disagree with the epochs' figures beside them.
     pub inconsistent: Vec<&'static str>,
 }
@@ -38,13 +39,15 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
     };
     let rate = checked("train_throughput_mean_samples_per_second", "train_throughput_samples_per_second");
     let au = checked("train_au_mean_percentage", "train_au_percentage").map(|percent| percent / 100.0);
+    // Without any figures, nothing tells which phases ran.
+    let none = metric.is_object().then_some(0);
     let has_trained = rate.is_some() || au.is_some();
     let mut phases = vec![Figures {
         name: "train".into(),
         epochs: if has_trained {
             metric["train_au_percentage"].as_array().map(|epochs| epochs.len() as u64)
         } else {
-            Some(0)
+            none
         },
         au,
         // Which steps count is up to DLIO's version, and so follows the edition.
@@ -59,7 +62,7 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
         let bytes_per_second = figure(&format!("{verb}_checkpoint_io_mean_GB_per_second"))
             .filter(|rate| *rate > 0.0)
             .map(|rate| rate * GIB);
-        let epochs = seconds_per_epoch.or(bytes_per_second).is_none().then_some(0);
+        let epochs = none.filter(|_| seconds_per_epoch.or(bytes_per_second).is_none());
         Figures { name: verb.into(), epochs, seconds_per_epoch, bytes_per_second, ..Figures::default() }
     }));
     // The times have no zone, but only their differences matter.
@@ -87,7 +90,13 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
         keys.iter().filter(|_| has_trained).filter_map(|(key, own)| Some((*key, summary[own].as_u64()?))).collect();
     let epochs = run.phases[0].epochs.or(summary["epochs"].as_u64()).filter(|_| has_trained);
     counts.extend(epochs.map(|epochs| ("train.epochs", epochs)));
-    Some(Summary { run, ranks: summary["num_accelerators"].as_u64(), counts, inconsistent })
+    Some(Summary {
+        run,
+        ranks: summary["num_accelerators"].as_u64(),
+        counts,
+        checkpoint_bytes: figure("checkpoint_size_GB").map(|size| size * GIB),
+        inconsistent,
+    })
 }
 
 /// Adds the mean and the population deviation, with `{}` in `key` standing for which.

@@ -14,8 +14,12 @@ use crate::driver::dlio::{accelerator_in, read_overrides};
 use crate::driver::error::Error;
 use crate::driver::sources::read_source;
 use crate::human;
-use crate::result::Run;
+use crate::result::{Figures, Run};
 use crate::spec::Rulebook;
+
+const TOLERANCE: f64 = 0.01;
+/// DLIO 1.0 counts the first step's samples and not its time, which lifts a short run's rate.
+const MOST_OF_CEILING: f64 = 1.5;
 
 pub struct Evidence<'a> {
     pub compiler: &'a Compiler,
@@ -23,7 +27,7 @@ pub struct Evidence<'a> {
     pub findings: Vec<Diagnostic>,
 }
 
-fn missing(message: String) -> Diagnostic {
+pub fn missing(message: String) -> Diagnostic {
     Diagnostic { severity: Severity::Pending, ..Diagnostic::new(Code::MissingEvidence, message) }
 }
 
@@ -38,6 +42,20 @@ fn only_generates(path: &Path) -> bool {
             && !config.is_on("workflow.train")
             && !config.is_on("workflow.checkpoint")
     })
+}
+
+/// A file of Hydra's that is not what its name says is as good as missing.
+pub fn set_aside_unreadable(tree: &mut Tree) {
+    for found in &mut tree.runs {
+        let Maker::Dlio { config, overrides, .. } = &mut found.maker else { continue };
+        let errors = [
+            config.as_deref().and_then(|path| read_config(path).err()),
+            overrides.as_deref().and_then(|path| read_overrides(path).err()),
+        ];
+        for (file, error) in [config, overrides].into_iter().zip(errors) {
+            tree.findings.extend(error.and_then(|error| Some(stray(&file.take()?, &error.message).warning())));
+        }
+    }
 }
 
 /// A run's own file, or else that of the run nearest to it in the tree.
@@ -58,7 +76,7 @@ fn overrides_of(maker: &Maker) -> Option<&PathBuf> {
 }
 
 impl Evidence<'_> {
-    pub fn read(&mut self, tree: &Tree) -> Result<Vec<Witnessed>, Error> {
+    pub fn read(&mut self, tree: &Tree) -> Vec<Witnessed> {
         let is_datagen = |found: &&Found| {
             let is_named_so = || {
                 found.path.components().any(|part| part.as_os_str() == "datagen") && found.run().headline().is_none()
@@ -90,30 +108,83 @@ impl Evidence<'_> {
             let mut run = found.run().clone();
             let second = rest.next_if(|next| continues(found, next));
             second.inspect(|second| run.continue_with(second.run().clone()));
-            let workload = match &found.maker {
-                Maker::Wlrun { result, .. } => Some(self.saved_workload(&found.path, result)?),
-                Maker::Dlio { summary, .. } => {
-                    let reads =
-                        second.and_then(|second| config_of(&second.maker)).and_then(|path| read_config(path).ok());
-                    let reads = reads
-                        .and_then(|mut config| config.count("checkpoint.num_checkpoints_read"))
-                        .map(|(count, _)| count);
-                    let (config, overrides) = (borrow(found, &all, config_of), borrow(found, &all, overrides_of));
-                    let overrides = overrides.map(|path| read_overrides(path)).transpose().map_err(Error::one)?;
-                    self.check_summary(found, summary);
-                    match config {
-                        Some(path) => Some(self.configured(path, summary, overrides, reads)?),
-                        None => self.presumed(&found.path, summary, overrides)?,
-                    }
+            let workload = match self.workload_of(found, second.copied(), &all) {
+                Ok(workload) => workload,
+                Err(error) => {
+                    let reason = error.into_diagnostics().into_iter().find(|found| found.severity == Severity::Error);
+                    let reason = reason.map_or(String::new(), |reason| format!(" ({})", reason.message));
+                    self.findings
+                        .push(stray(&found.path, &format!("wlrun cannot follow its workload{reason}")).warning());
+                    self.findings.extend(self.rules.map(|_| missing(format!("{} was not checked", run.name))));
+                    continue;
                 }
             };
-            workload
-                .iter()
-                .filter(|_| config_of(&found.maker).is_some())
-                .for_each(|workload| count_checkpoints(&mut run, workload));
+            if let (Some(workload), Maker::Dlio { summary, config: Some(_), .. }) = (&workload, &found.maker) {
+                count_checkpoints(&mut run, workload);
+                self.check_figures(&found.path, summary, &mut run, workload);
+            }
             witnessed.push(Witnessed { path: found.path.clone(), run, workload });
         }
-        Ok(witnessed)
+        witnessed
+    }
+
+    fn workload_of(
+        &mut self,
+        found: &Found,
+        second: Option<&Found>,
+        all: &[&Found],
+    ) -> Result<Option<Workload>, Error> {
+        let summary = match &found.maker {
+            Maker::Wlrun { result, .. } => return self.saved_workload(&found.path, result).map(Some),
+            Maker::Dlio { summary, .. } => summary,
+        };
+        let reads = second.and_then(|second| config_of(&second.maker)).and_then(|path| read_config(path).ok());
+        let reads =
+            reads.and_then(|mut config| config.count("checkpoint.num_checkpoints_read")).map(|(count, _)| count);
+        let overrides = borrow(found, all, overrides_of).and_then(|path| read_overrides(path).ok());
+        self.check_summary(found, summary);
+        match borrow(found, all, config_of) {
+            Some(path) => self.configured(path, summary, overrides, reads).map(Some),
+            None => self.presumed(&found.path, summary, overrides),
+        }
+    }
+
+    /// Takes away the figures that the run's own config rules out.
+    fn check_figures(&mut self, path: &Path, summary: &Summary, run: &mut Run, workload: &Workload) {
+        let Ok(plan) = workload.partial_plan() else { return };
+        let mut doubt = |problem: String| {
+            let message = format!("in {}, {problem}; its figures do not count", path.display());
+            self.findings.push(Diagnostic::new(Code::InconsistentResult, message).on(path).warning());
+        };
+        let ceiling = plan.phase("train").and_then(|train| train.demand_samples_per_second);
+        let size = plan.models.first().map(|model| model.bytes as f64).zip(summary.checkpoint_bytes);
+        for figures in &mut run.phases {
+            match (
+                figures.au,
+                figures.samples_per_second.zip(ceiling),
+                size.filter(|_| figures.seconds_per_epoch.is_some()),
+            ) {
+                (Some(au), ..) if au > 1.0 + TOLERANCE => doubt(format!("the AU is {}", human::percent(au))),
+                (_, Some((rate, ceiling)), _) if rate > MOST_OF_CEILING * ceiling => {
+                    doubt(format!(
+                        "{} samples/s is more than the {} that its accelerators take",
+                        human::large(rate),
+                        human::large(ceiling)
+                    ));
+                }
+                (.., Some((planned, stated)))
+                    if plan.phase("train").is_none() && (stated / planned - 1.0).abs() > TOLERANCE =>
+                {
+                    doubt(format!(
+                        "a checkpoint has {}, and that of its model {}",
+                        human::bytes(stated),
+                        human::bytes(planned)
+                    ));
+                }
+                _ => continue,
+            }
+            *figures = Figures { name: figures.name.clone(), epochs: figures.epochs, ..Figures::default() };
+        }
     }
 
     fn check_summary(&mut self, found: &Found, summary: &Summary) {
@@ -132,20 +203,29 @@ impl Evidence<'_> {
     }
 
     /// Without `--rules`, a result is judged by those that it ran under, if they are still there.
-    fn saved_workload(&self, path: &Path, result: &Value) -> Result<Workload, Error> {
+    fn saved_workload(&mut self, path: &Path, result: &Value) -> Result<Workload, Error> {
         let texts = |key: &str| {
             Some(result[key].as_array()?.iter().filter_map(|item| Some(item.as_str()?.to_owned())).collect())
         };
         let mut compiler = self.compiler([]);
         let own =
             result["rules_source"].as_str().filter(|source| source.starts_with("std/") || Path::new(source).is_file());
+        if let (Some(source), None, None) = (result["rules_source"].as_str(), own, &compiler.rules) {
+            let lost = missing(format!("a run was made under the rules of {source}, which is not there"))
+                .help("give them with `--rules`");
+            self.findings.extend((!self.findings.contains(&lost)).then_some(lost));
+        }
         (compiler.rules, compiler.choice.bases) =
             (compiler.rules.take().or(own.map(PathBuf::from)), texts("extends").unwrap_or_default());
         let source = Source::new(
             format!("{} (resolved_workload)", path.display()),
             result["resolved_workload"].as_str().unwrap_or_default(),
         );
-        Ok(Workload { dlio_overrides: texts("dlio_overrides"), ..compiler.compile_source(source)? })
+        Ok(Workload {
+            dlio_overrides: texts("dlio_overrides"),
+            dlio_settings: texts("dlio_settings"),
+            ..compiler.compile_source(source)?
+        })
     }
 
     /// The summary says what the run really used. `reads` are those of a second invocation.
@@ -196,7 +276,7 @@ impl Evidence<'_> {
         let mut sets: Vec<String> = counts.chain(summary.ranks.map(|ranks| format!("ranks={ranks}"))).collect();
         sets.extend(accelerator_in(&hint).map(|name| format!("accelerator={name}")));
         let workload = self.compiler(sets).workload(reference.text()).compile(&reference.source.name)?;
-        Ok(Some(Workload { dlio_overrides: overrides.map(|own| own.keys), ..workload }))
+        Ok(Some(Workload { dlio_overrides: overrides.map(|own| own.keys), dlio_settings: None, ..workload }))
     }
 }
 
@@ -221,7 +301,11 @@ fn continues(first: &Found, second: &Found) -> bool {
 
 /// DLIO's summary has the means of its checkpoints, and only its config their number.
 fn count_checkpoints(run: &mut Run, workload: &Workload) {
-    for figures in run.phases.iter_mut().filter(|figures| figures.epochs.is_none()) {
+    for figures in run
+        .phases
+        .iter_mut()
+        .filter(|figures| figures.epochs.is_none() && figures.bytes_per_second.or(figures.seconds_per_epoch).is_some())
+    {
         figures.epochs =
             workload.spec.phases.iter().find(|phase| phase.name == figures.name).and_then(|phase| phase.epochs);
     }

@@ -13,7 +13,7 @@ use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::expr::Value;
 use crate::plan::{self, Plan};
 use crate::result::{Audited, Finding, LINT_SCHEMA, Lint, Run};
-use crate::rules::{self, Case, INVALID};
+use crate::rules::{self, Case};
 use crate::spec::Rulebook;
 use evidence::Evidence;
 
@@ -32,9 +32,10 @@ pub fn is_results(path: &Path) -> bool {
 impl Compiler {
     pub(crate) fn audit(&self, root: &Path) -> Result<Lint, Error> {
         let given = self.rules.as_ref().map(|rules| check::rules_alone(&Program::load(rules, &super::sources::Disk)));
-        let (given, tree) = (given.transpose().map_err(Error::all)?, results::find(root).map_err(Error::one)?);
+        let (given, mut tree) = (given.transpose().map_err(Error::all)?, results::find(root).map_err(Error::one)?);
+        evidence::set_aside_unreadable(&mut tree);
         let mut evidence = Evidence { compiler: self, rules: given.as_ref(), findings: tree.findings.clone() };
-        let mut runs = evidence.read(&tree)?;
+        let mut runs = evidence.read(&tree);
         runs.retain(|own| {
             self.choice.workload.is_none()
                 || own.workload.as_ref().map(|own| &own.spec.name) == self.choice.workload.as_ref()
@@ -49,10 +50,23 @@ impl Compiler {
 
         let rules = given.or_else(|| runs.iter().find_map(|own| own.workload.as_ref()?.spec.rules.clone()));
         let mut series = Vec::new();
-        while let Some(key) = runs.first().map(Witnessed::series_key) {
+        let systems: Vec<Option<PathBuf>> = runs.iter().map(Witnessed::system).collect();
+        // A folder with one run in it is that run's, and no system's.
+        let series_key = |own: &Witnessed| {
+            let is_shared = |system: &PathBuf| {
+                system.ends_with("training")
+                    || system.ends_with("checkpointing")
+                    || systems.iter().flatten().filter(|other| *other == system).count() > 1
+            };
+            (
+                own.workload.as_ref().map(|own| (own.spec.name.clone(), own.spec.accelerator.clone())),
+                own.system().filter(is_shared),
+            )
+        };
+        while let Some(key) = runs.first().map(series_key) {
             let known = findings.len();
             let audited =
-                judge(runs.extract_if(.., |own| own.series_key() == key).collect(), rules.as_ref(), &mut findings);
+                judge(runs.extract_if(.., |own| series_key(own) == key).collect(), rules.as_ref(), &mut findings);
             if !runs.is_empty() || !series.is_empty() {
                 let from = format!("{} in {}", audited.workload.as_deref().unwrap_or("the runs"), audited.runs[0]);
                 findings[known..]
@@ -78,48 +92,53 @@ impl Compiler {
 }
 
 impl Witnessed {
-    /// A submission has a tree for each of its systems, which are judged apart.
-    fn series_key(&self) -> (Option<(String, Option<String>)>, Option<PathBuf>) {
-        let system =
-            self.path.ancestors().find(|folder| folder.ends_with("training") || folder.ends_with("checkpointing"));
-        (
-            self.workload.as_ref().map(|own| (own.spec.name.clone(), own.spec.accelerator.clone())),
-            system.map(Path::to_owned),
-        )
+    /// A submission has a tree for each of its systems, which are judged apart. That of v1.0 is `results/SYSTEM/WORKLOAD`.
+    fn system(&self) -> Option<PathBuf> {
+        let path = std::path::absolute(&self.path).ok()?;
+        let is_workloads = |folder: &Path| {
+            self.workload.as_ref().is_some_and(|own| folder.ends_with(&own.spec.name))
+                && folder.ancestors().nth(2).is_some_and(|above| above.ends_with("results"))
+        };
+        let of_kind = path.ancestors().find(|folder| folder.ends_with("training") || folder.ends_with("checkpointing"));
+        of_kind.or_else(|| path.ancestors().find(|folder| is_workloads(folder))).map(Path::to_owned)
     }
 }
 
 fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<Diagnostic>) -> Audited {
-    let (mut runs, mut workloads): (Vec<(Run, Value)>, Vec<Workload>) = Default::default();
+    let (mut runs, mut workloads): (Vec<(Run, Value)>, Vec<(Workload, Vec<usize>)>) = Default::default();
     for Witnessed { run, workload, .. } in members {
         let record =
             workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));
         runs.push((run, record));
-        let text = |own: &Workload| (own.spec.settings.to_source(), own.dlio_overrides.clone());
-        workloads.extend(workload.filter(|own| workloads.iter().all(|known| text(known) != text(own))));
+        let text =
+            |own: &Workload| (own.spec.settings.to_source(), own.dlio_overrides.clone(), own.dlio_settings.clone());
+        let Some(workload) = workload else { continue };
+        match workloads.iter_mut().find(|(known, _)| text(known) == text(&workload)) {
+            Some((_, own_runs)) => own_runs.push(runs.len() - 1),
+            None => workloads.push((workload, vec![runs.len() - 1])),
+        }
     }
-    let Some(last) = workloads.last() else {
+    let Some((last, _)) = workloads.last() else {
         let names: Vec<String> = runs.iter().map(|(run, _)| run.name.clone()).collect();
         if rules.is_some() {
-            let error = Diagnostic::new(Code::NoReference, format!("nothing tells which workload {} ran", names[0]));
+            let error =
+                evidence::missing(format!("nothing tells which workload {} ran, so no rule was checked", names[0]));
             findings.push(error.help(
                 "keep DLIO's `config.yaml` or `overrides.yaml` with it, or name the reference with `--workload`",
             ));
         }
         let score = rules::plain_score(runs.iter().map(|(run, _)| run)).filter(|_| rules.is_none());
-        return Audited {
-            workload: None,
-            accelerator: None,
-            ranks: None,
-            verdict: rules.map(|_| INVALID.into()),
-            score,
-            runs: names,
-        };
+        return Audited { workload: None, accelerator: None, ranks: None, verdict: None, score, runs: names };
     };
     let (mut verdicts, mut score, known) = (Vec::new(), None, findings.len());
-    for workload in &workloads {
+    for (workload, own_runs) in &workloads {
         let plan = Plan::new(&workload.spec, &plan::generated_files(&workload.spec)).ok();
-        let case = Case { runs: &runs, is_series: true, ..workload.case(plan.as_ref(), hosts_of(&runs)) };
+        let case = Case {
+            runs: &runs,
+            own_runs: Some(own_runs),
+            is_series: true,
+            ..workload.case(plan.as_ref(), hosts_of(&runs))
+        };
         let mut judgement = workload.judge(&case);
         score = workload.score(&case, &mut judgement.findings);
         verdicts.extend(

@@ -85,7 +85,8 @@ rules training {
     cites = "3.6.2"
     let most = match train.order { strict => 2 * train.workers, ready => 2 + ceil(train.workers / train.batch) }
     when = trains
-    require = train.prefetch <= most
+    let allowed = ["reader.prefetch_size=0", "reader.prefetch_size=1", "reader.prefetch_size=2"]
+    require = train.prefetch <= most and ("reader.prefetch_size" not in dlio_keys or allowed - dlio_settings != allowed)
     message = "more is read ahead than DLIO's `prefetch_size` of 2 gives"
     otherwise = open
   }
@@ -105,6 +106,27 @@ rules training {
     let others = dlio_overrides - closed_keys - open_keys
     require = others == []
     message = "no division may override {others}"
+  }
+
+  # A DLIO config does not put other code in the place of DLIO's, or change which steps count.
+  rule reference_code {
+    cites = "3.6.2"
+    let keys = [
+      "reader.reader_classname", "reader.data_loader_classname", "reader.data_loader_sampler",
+      "output.metric.exclude_start_steps", "output.metric.exclude_end_steps",
+    ]
+    let used = keys - (keys - dlio_keys)
+    require = used == []
+    message = "no division may set {used}"
+  }
+
+  # In the closed division, a DLIO config keeps the loader of its framework.
+  rule reference_loader {
+    cites = "3.6.2"
+    let others = ["reader.data_loader=dali", "reader.data_loader=native_dali", "reader.data_loader=custom"]
+    require = others - dlio_settings == others
+    message = "only the open division may use another data loader"
+    otherwise = open
   }
 
   # A training result is five runs. From v2.0 a warm-up comes before them.

@@ -20,7 +20,7 @@ rules mlperf_v2 extends common.training {
     "workflow.generate_data", "workflow.train", "workflow.evaluation", "workflow.checkpoint", "workflow.profiling",
   ]
   let closed_keys = wrapper_keys + workflow_keys + match trains {
-    true => common.training.closed_keys + ["reader.odirect"],
+    true => common.training.closed_keys + match reference.name { "unet3d" => ["reader.odirect"], _ => [] },
     false => [
       "checkpoint.checkpoint_folder", "checkpoint.num_checkpoints_write", "checkpoint.num_checkpoints_read",
       "checkpoint.mode", "model.parallelism.data",

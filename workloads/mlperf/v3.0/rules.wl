@@ -13,7 +13,7 @@ rules mlperf_v3 extends mlperf_v2 {
 
   let accelerators = [b200, mi355]
   # DLIO's `direct_fs` is a `storage_type`, which any workload may override.
-  let allows_direct = reference.name == "unet3d" or "storage.storage_type" in dlio_overrides
+  let allows_direct = reference.name == "unet3d" or "storage.storage_type=direct_fs" in dlio_settings
   let allows_subset = false
   let wrapper_keys = [
     "storage.storage_options.prefetch_window",
