@@ -45,6 +45,12 @@ impl Key {
         ((u128::from(self.bits(index)) * u128::from(bound)) >> 64) as u64
     }
 
+    /// Whether [`fraction`](Self::fraction) is below `chance`, in integers alone.
+    pub fn coin(self, chance: f64) -> impl Fn(u64) -> bool {
+        let bound = (chance * (1u64 << 52) as f64 - 0.5).ceil() as u64;
+        move |index| self.bits(index) >> 12 < bound
+    }
+
     /// Uniform between 0 and 1, reaching neither.
     pub fn fraction(self, index: u64) -> f64 {
         ((self.bits(index) >> 12) as f64 + 0.5) / (1u64 << 52) as f64

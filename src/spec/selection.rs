@@ -1,7 +1,7 @@
 //! Which of a table's columns `select` keeps, or a transform takes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use globset::{Glob, GlobMatcher};
 
@@ -15,6 +15,8 @@ pub type Leaf = [String; 2];
 
 #[derive(Debug)]
 pub struct Selection {
+    /// The last leaves that it chose among, and what it chose: the files of a table mostly have the same.
+    pub latest: Mutex<(Vec<Leaf>, Vec<usize>)>,
     pub picks: Arc<[Pick]>,
     pub chooser: Chooser,
     pub span: Span,
@@ -40,7 +42,9 @@ impl Chooser {
     pub fn new<'a>(content: Option<&Content>, picks: impl IntoIterator<Item = &'a Pick>, key: Key) -> Self {
         let features = content.map_or(Vec::new(), Content::features);
         let glob = |pick: &Pick| match if let Pick::Some(among, _) = pick { &**among } else { pick } {
-            Pick::Glob(text) => Some((text.clone(), Glob::new(text).ok()?.compile_matcher())),
+            Pick::Glob(text) if text.contains(['*', '?', '[', '{', '\\']) => {
+                Some((text.clone(), Glob::new(text).ok()?.compile_matcher()))
+            }
             _ => None,
         };
         Self {
@@ -100,10 +104,15 @@ impl Selection {
     /// The places of the chosen leaves of `table`, in order.
     pub fn among(&self, leaves: &[Leaf], table: &str) -> Result<Vec<usize>, Diagnostic> {
         let lack = format!("{table} has no column");
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if !leaves.is_empty() && latest.0 == leaves {
+            return Ok(latest.1.clone());
+        }
         let places = self.picks.iter().map(|pick| self.chooser.require(pick, leaves, &lack, &self.span));
         let mut places = places.collect::<Result<Vec<_>, _>>()?.concat();
         places.sort_unstable();
         places.dedup();
+        *latest = (leaves.to_vec(), places.clone());
         Ok(places)
     }
 }

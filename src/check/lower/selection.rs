@@ -15,7 +15,7 @@ pub fn lower(fields: &Fields, stages: &[(Stage, Span)], dataset: &Dataset, seed:
     let selection = stages.iter().find_map(|(stage, span)| {
         let Stage::Select(picks) = stage else { return None };
         let chooser = Chooser::new(content, picks.iter(), Key::new(seed, "select"));
-        Some(Selection { picks: picks.clone(), chooser, span: span.clone() })
+        Some(Selection { latest: Default::default(), picks: picks.clone(), chooser, span: span.clone() })
     });
     let transforms = fields.value("transform").and_then(|value| {
         let Value::List(items) = value else { return None };

@@ -117,7 +117,7 @@ impl Catalog for Stripes {
         self.metadata.stripe_metadatas().iter().map(|stripe| stripe.number_of_rows().min(1 << 40)).collect()
     }
 
-    fn leaves(&self) -> Vec<Leaf> {
+    fn leaves(&self) -> std::sync::Arc<[Leaf]> {
         self.metadata.root_data_type().children().iter().map(|own| [own.name().into(), own.name().into()]).collect()
     }
 

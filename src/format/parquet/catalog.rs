@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelectionPolicy, RowSelector,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    RowSelectionPolicy, RowSelector,
 };
 use parquet::basic::{Compression, Type};
 use parquet::errors::ParquetError;
@@ -17,6 +18,8 @@ use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::MAGIC;
+use super::pages::Group;
+use super::schema::{Schema, SchemaCache};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Catalog, FIRST_TAIL, Opened, Ranges};
 use crate::format::{Damage, Rows};
@@ -28,7 +31,8 @@ const SHORTEST_FILE: u64 = 12;
 #[derive(Debug)]
 struct RowGroups {
     metadata: Arc<ParquetMetaData>,
-    /// The schema as Arrow has it, which takes long to make for thousands of columns.
+    schema: Arc<Schema>,
+    /// What it takes to decode part of a group.
     arrow: OnceLock<Result<ArrowReaderMetadata, String>>,
 }
 
@@ -41,8 +45,20 @@ fn codec_name(column: &ColumnChunkMetaData) -> String {
     column.compression().to_string().to_lowercase().split(['(', '_']).next().unwrap_or_default().into()
 }
 
-/// Only a generated file's payload is counted from its statistics.
-pub fn open(len: u64, tail: &[u8], by_rows: bool, counts_values: bool) -> Result<Opened, Damage> {
+/// The footer itself, if the end of a file holds all of it.
+fn footer_in(tail: &[u8]) -> Option<&[u8]> {
+    let (rest, end) = tail.split_last_chunk::<8>()?;
+    rest.get(rest.len().checked_sub(u32::from_le_bytes(*end.first_chunk()?) as usize)?..)
+}
+
+/// `counted` are the leaves whose values will be counted from their statistics, if that is known.
+pub fn open(
+    len: u64,
+    tail: &[u8],
+    by_rows: bool,
+    counted: Option<&[usize]>,
+    schemas: Option<&SchemaCache>,
+) -> Result<Opened, Damage> {
     Damage::unless_inside("a Parquet file", 0, SHORTEST_FILE, len)?;
     if tail.is_empty() {
         return Ok(Opened::NeedsTail(len.min(FIRST_TAIL)));
@@ -50,11 +66,14 @@ pub fn open(len: u64, tail: &[u8], by_rows: bool, counts_values: bool) -> Result
     if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
         return Err(Damage { is_short: true, ..Damage::at(len, "it ends without a Parquet footer") });
     }
-    let sizes = if counts_values { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
-    let options = ParquetMetaDataOptions::new()
+    let sizes = counted.map_or(ParquetStatisticsPolicy::KeepAll, ParquetStatisticsPolicy::skip_except);
+    let footer = footer_in(tail).zip(schemas);
+    let known = footer.and_then(|(footer, schemas)| schemas.get(footer));
+    let mut options = ParquetMetaDataOptions::new()
         .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(sizes);
+    known.iter().for_each(|known| options.set_schema(known.parquet.clone()));
     let pages = if by_rows { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
     let mut reader = ParquetMetaDataReader::new().with_offset_index_policy(pages).with_metadata_options(Some(options));
     match reader.try_parse_sized(&Bytes::copy_from_slice(tail), len) {
@@ -63,7 +82,13 @@ pub fn open(len: u64, tail: &[u8], by_rows: bool, counts_values: bool) -> Result
         }
         parsed => parsed.map_err(|error| Damage::at(len - 8, format!("its footer cannot be read ({error})")))?,
     }
-    let groups = RowGroups { metadata: Arc::new(reader.finish()?), arrow: OnceLock::new() };
+    let metadata = Arc::new(reader.finish()?);
+    let schema = known.unwrap_or_else(|| {
+        let schema = Schema::new(metadata.file_metadata().schema_descr_ptr());
+        footer.inspect(|(footer, schemas)| schemas.put(footer, &schema));
+        schema
+    });
+    let groups = RowGroups { metadata, schema, arrow: OnceLock::new() };
     if !groups.is_sound(len) {
         return Err(Damage::at(len - 8, "its footer places pages outside the file"));
     }
@@ -102,9 +127,8 @@ impl Catalog for RowGroups {
         self.metadata.row_groups().iter().map(|group| group.num_rows().clamp(0, 1 << 40) as u64).collect()
     }
 
-    fn leaves(&self) -> Vec<Leaf> {
-        let leaves = self.metadata.file_metadata().schema_descr().columns().iter();
-        leaves.map(|leaf| [leaf.path().parts()[0].clone(), leaf.path().string()]).collect()
+    fn leaves(&self) -> Arc<[Leaf]> {
+        self.schema.leaves()
     }
 
     fn leaf_count(&self) -> usize {
@@ -144,6 +168,16 @@ impl Catalog for RowGroups {
         held: Ranges,
         batch: usize,
     ) -> Result<Batches, Damage> {
+        if rows.count == self.metadata.row_group(group).num_rows() as u64 {
+            let group = Group { metadata: &self.metadata, index: group, held: Arc::new(held) };
+            let reader = ParquetRecordBatchReader::try_new_with_row_groups(
+                self.schema.levels(leaves)?,
+                &group,
+                batch.min(rows.count as usize),
+                None,
+            )?;
+            return Ok(Box::new(reader.map(|batch| Ok(batch?))));
+        }
         let convert = || {
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             ArrowReaderMetadata::try_new(self.metadata.clone(), options).map_err(|error| error.to_string())

@@ -1,9 +1,12 @@
 //! Parquet. Generated tables have plain encoding, no dictionaries, and pages that start on the same rows in every column.
 
 mod catalog;
+mod pages;
+mod schema;
 mod writer;
 
 pub use catalog::open;
+pub use schema::SchemaCache;
 pub use writer::sink;
 
 use super::Damage;

@@ -20,7 +20,7 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
 /// A format's own footer. A group is a row group or a stripe, and a leaf a column that can be read alone.
 pub trait Catalog: Debug + Send + Sync {
     fn group_rows(&self) -> Vec<u64>;
-    fn leaves(&self) -> Vec<Leaf>;
+    fn leaves(&self) -> Arc<[Leaf]>;
     fn leaf_count(&self) -> usize;
     /// Appends the starts and ends of what holds `rows` of a leaf. The rows count within their group.
     fn ranges(&self, group: usize, leaf: usize, rows: Rows, out: &mut Vec<(u64, u64)>);
@@ -87,9 +87,12 @@ impl Footer {
         tail: &[u8],
         by_rows: bool,
     ) -> Result<Indexed, Damage> {
+        // Only a generated file's payload is counted from its statistics.
+        let chosen = reading.and_then(|reading| reading.chosen.as_ref()).map(|chosen| &chosen.leaves[..]);
+        let counted = if origin.is_some() { chosen } else { Some(&[][..]) };
         let opened = guarded(|| match format {
             Format::Orc => orc::open(len, tail),
-            _ => parquet::open(len, tail, by_rows, origin.is_some()),
+            _ => parquet::open(len, tail, by_rows, counted, reading.map(|reading| &reading.schemas)),
         });
         let catalog = match opened? {
             Opened::NeedsTail(len) => return Ok(Indexed::NeedsTail(len)),

@@ -1,5 +1,6 @@
 //! What Parquet and ORC share: groups of rows, in which each column lies apart, and a footer that locates them.
 
+mod compare;
 mod estimate;
 mod footer;
 mod gather;

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::estimate::{Model, model};
 use super::footer::Footer;
-use crate::spec::{Content, Feature, Leaf, Phase, Sample, Selection};
+use crate::format::parquet::SchemaCache;
+use crate::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
 use crate::transform::Transformer;
 
 /// Parsed footers are kept up to this much as they are stored, which is about a quarter of their memory.
@@ -18,6 +19,7 @@ pub struct Reading {
     pub selection: Option<Arc<Selection>>,
     pub transformer: Option<Transformer>,
     pub(super) chosen: Option<Chosen>,
+    pub(super) schemas: SchemaCache,
 }
 
 /// The chosen columns of a generated table.
@@ -38,6 +40,7 @@ impl Reading {
     pub fn new(phase: &Phase, content: Option<&Arc<Content>>) -> Self {
         Self {
             phase: phase.name.clone(),
+            schemas: SchemaCache::default(),
             selection: phase.selection.clone(),
             transformer: phase.transforms.as_ref().map(Transformer::new),
             chosen: content.map(|content| Chosen::new(content, phase.selection.as_deref())),
@@ -81,7 +84,10 @@ impl Chosen {
                 keys.push(is_map.then_some(wanted));
             }
         }
-        let columns = all.iter().filter(|(_, is_chosen)| *is_chosen).map(|(own, _)| own.column.clone());
+        let columns = all
+            .iter()
+            .filter(|(_, is_chosen)| *is_chosen)
+            .map(|(own, _)| Column { popularity: None, ..own.column.clone() });
         let flat = Content {
             sample: Sample::Columns(columns.collect()),
             column_layout: None,

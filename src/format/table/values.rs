@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryArray, ListArray, PrimitiveArray, RecordBatch, types};
-use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{Field, Schema};
 
-use super::maps;
+use super::{compare, maps};
 use crate::format::filler::Filler;
 use crate::format::{Damage, Rows};
 use crate::random::{Distribution, Key};
@@ -88,7 +88,8 @@ impl Table {
     /// Fails unless `found` are these rows of each column.
     pub fn check(&self, rows: Rows, found: &[ArrayRef]) -> Result<(), Damage> {
         for (nth, column) in self.columns.iter().enumerate() {
-            if found.get(nth) != Some(&column.array(rows)?) {
+            let expected = column.array(rows)?;
+            if !found.get(nth).is_some_and(|found| compare::is_same(&expected, found)) {
                 return Err(Damage::new(format!("column `{}` is not what was written", column.name)));
             }
         }
@@ -99,28 +100,30 @@ impl Table {
     pub fn payload(&self, rows: Rows) -> u64 {
         let values = |column: &Column| match column.length.fixed().filter(|_| column.coverage == 1.0) {
             Some(length) => length * rows.count,
-            None => (rows.first..rows.first + rows.count).map(|row| column.values_in(row)).sum(),
+            None => column.lengths(rows, column.nulls(rows).as_ref()).iter().sum::<usize>() as u64,
         };
         self.columns.iter().map(|column| values(column) * column.element.bytes()).sum()
     }
 }
 
 impl Column {
-    fn is_present(&self, row: u64) -> bool {
-        self.coverage == 1.0 || self.nulls_key.fraction(row) < self.coverage
+    fn nulls(&self, rows: Rows) -> Option<NullBuffer> {
+        let is_present = self.nulls_key.coin(self.coverage);
+        let present = || BooleanBuffer::collect_bool(rows.count as usize, |nth| is_present(rows.first + nth as u64));
+        (self.coverage < 1.0).then(|| present().into())
     }
 
-    fn values_in(&self, row: u64) -> u64 {
-        if self.is_present(row) {
-            self.length.draw(self.lengths_key, row, u64::from(self.form == Form::Binary))
-        } else {
-            0
-        }
+    fn lengths(&self, rows: Rows, nulls: Option<&NullBuffer>) -> Vec<usize> {
+        let (mut lengths, least) = (vec![0; rows.count as usize], u64::from(self.form == Form::Binary));
+        for_each_present(rows, nulls, |nth| {
+            lengths[nth] = self.length.draw(self.lengths_key, rows.first + nth as u64, least) as usize
+        });
+        lengths
     }
 
     fn array(&self, rows: Rows) -> Result<ArrayRef, Damage> {
-        let (range, width) = (rows.first..rows.first + rows.count, self.element.bytes() as usize);
-        let nulls = (self.coverage < 1.0).then(|| NullBuffer::from_iter(range.clone().map(|row| self.is_present(row))));
+        let width = self.element.bytes() as usize;
+        let nulls = self.nulls(rows);
         let run = |length: u64| {
             let mut values = MutableBuffer::from_len_zeroed((rows.count * length) as usize * width);
             Filler::new(self.values_key, self.element).fill(rows.first * length * width as u64, &mut values);
@@ -129,7 +132,7 @@ impl Column {
         if self.form == Form::Scalar {
             return Ok(primitives(self.element, run(1).into(), nulls));
         }
-        let lengths: Vec<usize> = range.clone().map(|row| self.values_in(row) as usize).collect();
+        let lengths = self.lengths(rows, nulls.as_ref());
         let total: usize = lengths.iter().sum();
         if total * width > i32::MAX as usize {
             return Err(Damage::new(format!("a page of column `{}` would exceed 2 GiB", self.name)));
@@ -138,11 +141,11 @@ impl Column {
             || {
                 // Where a row starts would depend on all earlier rows, so each has its own stream.
                 let (mut values, mut start) = (MutableBuffer::from_len_zeroed(total * width), 0);
-                for (row, length) in range.zip(&lengths) {
-                    Filler::new(self.values_key.child(row), self.element)
-                        .fill(0, &mut values[start..][..length * width]);
-                    start += length * width;
-                }
+                for_each_present(rows, nulls.as_ref(), |nth| {
+                    let own = &mut values[start..][..lengths[nth] * width];
+                    Filler::new(self.values_key.child(rows.first + nth as u64), self.element).fill(0, own);
+                    start += own.len();
+                });
                 values
             },
             run,
@@ -154,6 +157,14 @@ impl Column {
         let values = primitives(self.element, values.into(), None);
         let field = Arc::new(Field::new("element", values.data_type().clone(), false));
         Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
+    }
+}
+
+/// By their places among `rows`.
+fn for_each_present(rows: Rows, nulls: Option<&NullBuffer>, visit: impl FnMut(usize)) {
+    match nulls {
+        Some(nulls) => nulls.valid_indices().for_each(visit),
+        None => (0..rows.count as usize).for_each(visit),
     }
 }
 

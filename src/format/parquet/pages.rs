@@ -1,0 +1,118 @@
+//! Hands the pages of one whole row group to the library's decoder.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::RowGroups;
+use parquet::basic::Compression;
+use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::serialized_reader::SerializedPageReader;
+use zstd::bulk::Decompressor;
+
+use crate::format::table::Ranges;
+
+pub struct Group<'a> {
+    pub metadata: &'a ParquetMetaData,
+    pub index: usize,
+    pub held: Arc<Ranges>,
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+/// The library makes two zstd contexts for each column chunk. Each asks the processor what it can do, which in
+/// a virtual machine takes longer than decoding a small chunk. So its pages are taken as they are stored.
+struct ZstdPages {
+    stored: SerializedPageReader<Ranges>,
+    /// The bytes of the whole chunk when it is not compressed.
+    most: usize,
+}
+
+thread_local! {
+    static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+impl RowGroups for Group<'_> {
+    fn num_rows(&self) -> usize {
+        self.metadata.row_group(self.index).num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
+        let column = self.metadata.row_group(self.index).column(leaf);
+        let pages = |column| SerializedPageReader::new(self.held.clone(), column, self.num_rows(), None);
+        Ok(Box::new(OneChunk(Some(match column.compression() {
+            Compression::ZSTD(_) => {
+                let as_stored = column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+                let most = column.uncompressed_size().clamp(0, i32::MAX.into()) as usize;
+                Box::new(ZstdPages { stored: pages(&as_stored)?, most })
+            }
+            _ => Box::new(pages(column)?),
+        }))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.metadata.row_group(self.index)))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.metadata
+    }
+}
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}
+
+impl ZstdPages {
+    /// The first `plain` bytes are not compressed.
+    fn expand(&self, stored: &mut Bytes, plain: usize) -> Result<()> {
+        let too_short = || ParquetError::EOF("a page is shorter than its levels".into());
+        let (levels, frames) = stored.split_at_checked(plain).ok_or_else(too_short)?;
+        if !frames.is_empty() {
+            let is_one_frame = zstd::zstd_safe::find_frame_compressed_size(frames) == Ok(frames.len());
+            let stated = zstd::zstd_safe::get_frame_content_size(frames).ok().flatten().filter(|_| is_one_frame);
+            let room = stated.map_or(self.most, |len| self.most.min(len as usize));
+            let values = ZSTD.with_borrow_mut(|zstd| zstd.decompress(frames, room))?;
+            *stored = if plain == 0 { values } else { [levels, &values].concat() }.into();
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for ZstdPages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+impl PageReader for ZstdPages {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let mut page = self.stored.get_next_page()?;
+        match &mut page {
+            Some(Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. }) => self.expand(buf, 0)?,
+            Some(Page::DataPageV2 { buf, def_levels_byte_len, rep_levels_byte_len, is_compressed: true, .. }) => {
+                self.expand(buf, *def_levels_byte_len as usize + *rep_levels_byte_len as usize)?;
+            }
+            _ => {}
+        }
+        Ok(page)
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.stored.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.stored.skip_next_page()
+    }
+}

@@ -1,0 +1,63 @@
+//! Arrow's equality of arrays goes row by row where there are nulls, and then takes as long as decoding them.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+
+pub fn is_same(expected: &ArrayRef, found: &ArrayRef) -> bool {
+    is_plainly_same(expected, found) || expected == found
+}
+
+/// `false` proves nothing.
+fn is_plainly_same(expected: &dyn Array, found: &dyn Array) -> bool {
+    if (expected.data_type(), expected.len(), expected.nulls()) != (found.data_type(), found.len(), found.nulls()) {
+        return false;
+    }
+    if let (Some(expected), Some(found)) = (expected.as_list_opt::<i32>(), found.as_list_opt::<i32>()) {
+        return expected.value_offsets() == found.value_offsets() && expected.values() == found.values();
+    }
+    match expected.data_type().primitive_width() {
+        Some(1) => has_same_values::<1>(expected, found),
+        Some(2) => has_same_values::<2>(expected, found),
+        Some(4) => has_same_values::<4>(expected, found),
+        Some(8) => has_same_values::<8>(expected, found),
+        _ => false,
+    }
+}
+
+fn has_same_values<const WIDTH: usize>(expected: &dyn Array, found: &dyn Array) -> bool {
+    let Some(nulls) = expected.nulls() else { return false };
+    let data = [expected, found].map(Array::to_data);
+    let [expected, found] = data.each_ref().map(|own| &own.buffers()[0].as_chunks::<WIDTH>().0[own.offset()..]);
+    nulls.valid_indices().all(|row| expected[row] == found[row])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::types::Int64Type;
+    use arrow_array::{Int32Array, ListArray};
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_arrow() {
+        let numbers = |own: [Option<i32>; 3]| Arc::new(Int32Array::from(own.to_vec())) as ArrayRef;
+        let lists = |own: [Option<&[i64]>; 3]| {
+            let rows = own.map(|row| row.map(|row| row.iter().copied().map(Some)));
+            Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(rows)) as ArrayRef
+        };
+        let arrays = [
+            numbers([Some(1), None, Some(3)]),
+            numbers([Some(1), None, Some(4)]),
+            numbers([Some(1), Some(0), Some(3)]),
+            lists([Some(&[1, 2]), None, Some(&[3])]),
+            lists([Some(&[1]), None, Some(&[2, 3])]),
+            lists([Some(&[1, 2]), Some(&[]), Some(&[3])]),
+            lists([Some(&[1, 2]), None, Some(&[4])]),
+        ];
+        for (a, b) in arrays.iter().flat_map(|a| arrays.iter().map(move |b| (a, b))) {
+            assert_eq!(is_same(a, b), a == b);
+        }
+    }
+}
