@@ -11,13 +11,12 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bench import ROOT, header, row
+from slow_disk import run, slow_disk, within
 
 DISK_BYTES_PER_SECOND = 100_000_000
 PACKAGES = "tensorflow-cpu hydra-core mpi4py h5py pandas pillow psutil pyyaml pydftracer==1.0.2"
@@ -66,10 +65,6 @@ CASES = [Case("npz", "pytorch", 400, 1, 2048**2, 2), Case("tfrecord", "tensorflo
 SETTINGS = {"passes": 0.12, "starves": 0.04}
 
 
-def run(*command: str | Path, **options: Any) -> str:
-    return str(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout).strip()
-
-
 def install_dlio(prefix: Path) -> None:
     run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "python=3.12", "pip", "pytorch-cpu")
     run(prefix / "bin/pip", "install", *PACKAGES.split())
@@ -78,32 +73,13 @@ def install_dlio(prefix: Path) -> None:
     (prefix / "bin/tfrecord2idx").symlink_to("/bin/true")
 
 
-@contextmanager
-def slow_disk(mount: Path) -> Iterator[Path]:
-    """Mounts a disk that is slow for the members of a cgroup, and gives the cgroup."""
-    with ExitStack() as undo:
-        image = undo.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm"))
-        image.truncate(2 << 30)
-        device = run("losetup", "--find", "--show", image.name)
-        undo.callback(run, "losetup", "--detach", device)
-        run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", device)
-        run("mount", device, mount)
-        undo.callback(run, "umount", mount)
-        group = Path(run("findmnt", "-nt", "cgroup", "-O", "blkio", "-o", "TARGET")) / f"wlrun-{os.getpid()}"
-        group.mkdir()
-        undo.callback(group.rmdir)
-        number = run("lsblk", "-ndo", "MAJ:MIN", device)
-        (group / "blkio.throttle.read_bps_device").write_text(f"{number} {DISK_BYTES_PER_SECOND}")
-        yield group
-
-
 class Tools:
     """Both tools, in a folder that holds the config and the data."""
 
     def __init__(self, wlrun: Path, dlio: Path, folder: Path, group: Path | None = None) -> None:
         self.binary, self.folder = wlrun, folder
         self.environment = os.environ | ENVIRONMENT | {"PATH": f"{dlio / 'bin'}:{os.environ['PATH']}"}
-        self.prefix: list[str | Path] = ["sh", "-c", 'echo $$ > "$0/cgroup.procs"; exec "$@"', group] if group else []
+        self.prefix: list[str | Path] = within(group) if group else []
         (folder / "workload").mkdir()
 
     def configure(self, config: str) -> None:
@@ -195,7 +171,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             exchange(Tools(wlrun, dlio, Path(folder)))
     if options.part != "exchange":
-        with tempfile.TemporaryDirectory() as folder, slow_disk(Path(folder)) as group:
+        with tempfile.TemporaryDirectory() as folder, slow_disk(Path(folder), DISK_BYTES_PER_SECOND) as group:
             compare(Tools(wlrun, dlio, Path(folder), group), options.rounds)
 
 

@@ -131,3 +131,37 @@ fn nested_checkpoints_and_evaluation_are_as_planned() {
     let planned = sorted(planned(&sandbox, ""));
     assert_eq!(sorted(traced(&sandbox).concat()), planned);
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn selections_copies_and_turns_issue_their_planned_requests() {
+    let table = "ranks = 2
+        dataset data {
+          format = parquet; files = 3; samples_per_file = 900; samples_per_chunk = 400
+          column dense { type = float32; count = 30 }
+          column ids { type = int64; count = 8; length = uniform(0, 9); coverage = 60% }
+        }";
+    let raw = "ranks = 2; dataset data { format = raw; files = 4; file_size = 100 kB }";
+    for (dataset, phase) in [
+        (table, "read = data | chunks | shuffle | shard | select(some(dense, 20%), some(ids, 2))"),
+        (table, "read = data | shard | select(some(dense, 20%), some(ids, 2)) | coalesce(gap: 5 kB); request = 8 KiB"),
+        (raw, "read = data | blocks(1 kB) | shuffle | shard | group(30) | coalesce(gap: 4 kB)"),
+        (raw, "copy = data | shard; to = other; request = 30 kB }\n dataset other extends data {"),
+        (
+            raw,
+            "each = [a, b, b]; workers = 2; phase a { read = data | draw(5) }; phase b { read = data | blocks(9 kB) | shard }",
+        ),
+        (
+            raw,
+            "mix = [a, b]; phase a { share = 25%; write = data | shard }; phase b { share = 75%; read = data | blocks(9 kB) }",
+        ),
+    ] {
+        let sandbox = Sandbox::with(&format!("{dataset}\nphase p {{ {phase} }}"));
+        sandbox.run("gen w.wl").exits(0);
+        let is_footer = |(_, path, offset, len): &Op| {
+            path.ends_with(".parquet") && offset + len == sandbox.read(&format!("wl-data/{path}")).len() as u64
+        };
+        let seen = traced(&sandbox).concat().into_iter().filter(|op| !is_footer(op));
+        assert_eq!(sorted(seen.collect()), sorted(planned(&sandbox, "")), "{phase}");
+    }
+}

@@ -1,0 +1,158 @@
+#!/usr/bin/env python3
+"""Measures the bundled warehouse workloads: against PyArrow, on a slow disk, and at scale.
+
+Needs a release build and PyArrow; the ladder also needs root and cgroup v1. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow.dataset as ds  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
+from bench import ROOT, Bench, header, ratio, row, spread
+from slow_disk import slow_disk, within
+
+RUNGS = ["mapped", "flattened", "coalesced", "reordered", "large_stripes"]
+# Each disk's requests and bytes a second.
+DISKS = {"one hard disk": (150, 150_000_000), "bound by IOPS alone": (150, 0)}
+LADDER_SECONDS = 20
+
+PROJECTED = """import "std/warehouse/rm1"
+workload generated extends rm1 {
+  table.samples_per_chunk = STRIPE
+  table.compression = CODEC
+  table.path = "table"
+  train = none
+  phase scan { read = table | select(NAMES); workers = 4; decode = full; cache = keep }
+}
+workload existing {
+  dataset table { existing = "table/**/*.parquet" }
+  phase scan { read = table | select(NAMES); workers = 4; decode = full; cache = keep }
+}"""
+# Every tenth of the 2,000 columns.
+NAMES = ["label", *(f"dense_{n:04}" for n in range(0, 1600, 10))]
+NAMES += [f"{kind}_{n:03}" for kind, count in (("short", 240), ("long", 150)) for n in range(0, count, 10)]
+
+
+class Warehouse(Bench):
+    def result(self, *arguments: str | Path) -> Any:
+        return json.loads(self.output(self.binary, *arguments, "--format", "json"))
+
+    def wlrun_rows(self, workload: str) -> float:
+        return (
+            float(self.result("exec", "p.wl", "--data", ".", "--workload", workload)["phases"][0]["samples_per_second"])
+            / 1e3
+        )
+
+    def against_pyarrow(self, _only: str) -> None:
+        header("Rows in a group", "Codec", "PyArrow", "Its best way", "Generated", "Ratio", "`existing`", "Ratio")
+        for stripe, codec in [(512, "none"), (2048, "none"), (2048, "zstd")]:
+            source = PROJECTED.replace("STRIPE", str(stripe)).replace("CODEC", codec)
+            (self.folder / "p.wl").write_text(source.replace("NAMES", json.dumps(NAMES)[1:-1]))
+            flags = ("p.wl", "--data", ".", "--workload", "generated")
+            self.result("gen", *flags)
+            ways = pyarrow_ways(sorted((self.folder / "table").glob("*/*.parquet")))
+            own: dict[str, Callable[[], float]] = {
+                name: partial(self.wlrun_rows, name) for name in ("generated", "existing")
+            }
+            figures = self.in_turn(own | {name: partial(rows_per_millisecond, way) for name, way in ways.items()})
+            best = max(ways, key=lambda name: statistics.median(figures[name]))
+            cells = [cell for name in own for cell in (spread(figures[name]), ratio(figures[name], figures[best]))]
+            row(f"{stripe:,}", codec, spread(figures[best]), best, *cells)
+            self.result("clean", *flags)
+
+    def ladder(self, only: str) -> None:
+        mount = self.folder / "disk"
+        mount.mkdir()
+        for disk, (requests, rate) in DISKS.items():
+            header(f"Rung, on {disk}", "Samples/s", "Of `mapped`", "Reads a sample", "Median read", "Useful share")
+            foot = None
+            with slow_disk(mount, rate, requests) as group:
+                for rung in [rung for rung in RUNGS if only in rung]:
+                    flags = ("std/warehouse/ladder", "--workload", rung, "--data", mount)
+                    self.result("gen", *flags)
+                    timed = ("--set", "train.epochs=unlimited", "--set", f"train.duration={LADDER_SECONDS}s")
+                    ran = self.output(*within(group), self.binary, "exec", *flags, *timed, "--format", "json")
+                    self.result("clean", *flags)
+                    phase = json.loads(ran)["phases"][0]
+                    foot = foot or phase["samples_per_second"]
+                    row(
+                        f"`{rung}`",
+                        f"{phase['samples_per_second']:,.0f}",
+                        f"{phase['samples_per_second'] / foot:.2f}",
+                        f"{(phase['requests'] + phase['overhead_requests']) / phase['samples']:.3f}",
+                        f"{phase['request_sizes']['p50'] / 1e3:,.1f} kB",
+                        f"{phase['bytes'] / (phase['bytes'] + phase['overhead_bytes']):.0%}",
+                    )
+
+    def scaling(self, _only: str) -> None:
+        header("`plan std/warehouse/combo`", "Files", "Slowest run", "Peak memory")
+        for scale in (1, 1_700_000):
+            self.peak_memory, flags = 0, ("plan", "std/warehouse/combo", "--set", f"scale={scale}")
+            slowest = max(self.timed(self.binary, *flags) for _ in range(self.rounds))
+            table = self.result(*flags)["datasets"][0]
+            row(
+                f"{table['bytes'] / 1e9:,.1f} GB",
+                f"{table['files']:,}",
+                f"{slowest:.0f} ms",
+                f"{self.peak_memory / 1e6:.1f} MB",
+            )
+        header("`exec std/warehouse/rm1`, 64 rows a file", "Peak memory")
+        for scale in (4, 16, 64):
+            small = [f"--set={own}" for own in (f"scale={scale}", "table.samples_per_file=64", "train.batch=64")]
+            flags = ("std/warehouse/rm1", *small, "--set=train.prefetch=8")
+            self.result("gen", *flags)
+            row(f"{28 * scale:,} files", f"{self.result('exec', *flags)['peak_memory_bytes'] / 1e6:.1f} MB")
+            self.result("clean", *flags)
+
+
+def pyarrow_ways(paths: list[Path]) -> dict[str, Callable[[], int]]:
+    """Each reads the chosen columns of all files, and gives the rows."""
+
+    def one(path: Path, *, threads: bool, **options: bool) -> int:
+        return int(pq.ParquetFile(path, **options).read(NAMES, use_threads=threads).num_rows)
+
+    def pooled(**options: bool) -> int:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return sum(pool.map(partial(one, threads=False, **options), paths))
+
+    return {
+        "`dataset`": lambda: sum(batch.num_rows for batch in ds.dataset(paths).to_batches(columns=NAMES)),
+        "a file at a time": lambda: sum(one(path, threads=True) for path in paths),
+        "a file a core": partial(pooled, pre_buffer=False),
+        "a file a core, `pre_buffer`": partial(pooled, pre_buffer=True),
+        "a file a core, mapped": partial(pooled, pre_buffer=False, memory_map=True),
+    }
+
+
+def rows_per_millisecond(way: Callable[[], int]) -> float:
+    start = time.perf_counter()
+    return way() / (time.perf_counter() - start) / 1e3
+
+
+def main() -> None:
+    parts = {"pyarrow": Warehouse.against_pyarrow, "ladder": Warehouse.ladder, "scale": Warehouse.scaling}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=parts, action="append", help="run only this table; may be repeated")
+    parser.add_argument("--only", default="", metavar="TEXT", help="run only the rungs whose name has this text")
+    parser.add_argument("--wlrun", type=Path, default=ROOT / "target/release/wlrun")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "target") as folder:
+        bench = Warehouse(Path(folder), options.wlrun.resolve(), 0, options.rounds)
+        for part in options.part or parts:
+            parts[part](bench, options.only)
+
+
+if __name__ == "__main__":
+    main()
