@@ -23,8 +23,8 @@ from bench import ROOT, Bench, header, ratio, row, spread
 from slow_disk import slow_disk, within
 
 RUNGS = ["mapped", "flattened", "coalesced", "reordered", "large_stripes"]
-# Each disk's requests and bytes a second.
-DISKS = {"one hard disk": (150, 150_000_000), "bound by IOPS alone": (150, 0)}
+# About those of one hard disk.
+DISK_REQUESTS_PER_SECOND, DISK_BYTES_PER_SECOND = 150, 150_000_000
 LADDER_SECONDS = 20
 
 PROJECTED = """import "std/warehouse/rm1"
@@ -74,31 +74,30 @@ class Warehouse(Bench):
     def ladder(self, only: str) -> None:
         mount = self.folder / "disk"
         mount.mkdir()
-        for disk, (requests, rate) in DISKS.items():
-            header(f"Rung, on {disk}", "Samples/s", "Of `mapped`", "Reads a sample", "Median read", "Useful share")
-            foot = None
-            with slow_disk(mount, rate, requests) as group:
-                for rung in [rung for rung in RUNGS if only in rung]:
-                    flags = ("std/warehouse/ladder", "--workload", rung, "--data", mount)
-                    self.result("gen", *flags)
-                    timed = ("--set", "train.epochs=unlimited", "--set", f"train.duration={LADDER_SECONDS}s")
-                    ran = self.output(*within(group), self.binary, "exec", *flags, *timed, "--format", "json")
-                    self.result("clean", *flags)
-                    phase = json.loads(ran)["phases"][0]
-                    foot = foot or phase["samples_per_second"]
-                    row(
-                        f"`{rung}`",
-                        f"{phase['samples_per_second']:,.0f}",
-                        f"{phase['samples_per_second'] / foot:.2f}",
-                        f"{(phase['requests'] + phase['overhead_requests']) / phase['samples']:.3f}",
-                        f"{phase['request_sizes']['p50'] / 1e3:,.1f} kB",
-                        f"{phase['bytes'] / (phase['bytes'] + phase['overhead_bytes']):.0%}",
-                    )
+        header("Rung", "Samples/s", "Of `mapped`", "Reads a sample", "Median read", "Useful share")
+        foot = None
+        with slow_disk(mount, DISK_BYTES_PER_SECOND, DISK_REQUESTS_PER_SECOND) as group:
+            for rung in [rung for rung in RUNGS if only in rung]:
+                flags = ("std/warehouse/ladder", "--workload", rung, "--data", mount)
+                self.result("gen", *flags)
+                timed = ("--set", "train.epochs=unlimited", "--set", f"train.duration={LADDER_SECONDS}s")
+                ran = self.output(*within(group), self.binary, "exec", *flags, *timed, "--format", "json")
+                self.result("clean", *flags)
+                phase = json.loads(ran)["phases"][0]
+                foot = foot or phase["samples_per_second"]
+                row(
+                    f"`{rung}`",
+                    f"{phase['samples_per_second']:,.0f}",
+                    f"{phase['samples_per_second'] / foot:.2f}",
+                    f"{(phase['requests'] + phase['overhead_requests']) / phase['samples']:.3f}",
+                    f"{phase['request_sizes']['p50'] / 1e3:,.1f} kB",
+                    f"{phase['bytes'] / (phase['bytes'] + phase['overhead_bytes']):.0%}",
+                )
 
     def scaling(self, _only: str) -> None:
         header("`plan std/warehouse/combo`", "Files", "Slowest run", "Peak memory")
         for scale in (1, 1_700_000):
-            self.peak_memory, flags = 0, ("plan", "std/warehouse/combo", "--set", f"scale={scale}")
+            self.peak_memory, flags = 0, ["plan", "std/warehouse/combo", "--set", f"scale={scale}"]
             slowest = max(self.timed(self.binary, *flags) for _ in range(self.rounds))
             table = self.result(*flags)["datasets"][0]
             row(
@@ -110,7 +109,7 @@ class Warehouse(Bench):
         header("`exec std/warehouse/rm1`, 64 rows a file", "Peak memory")
         for scale in (4, 16, 64):
             small = [f"--set={own}" for own in (f"scale={scale}", "table.samples_per_file=64", "train.batch=64")]
-            flags = ("std/warehouse/rm1", *small, "--set=train.prefetch=8")
+            flags = ["std/warehouse/rm1", *small, "--set=train.prefetch=8"]
             self.result("gen", *flags)
             row(f"{28 * scale:,} files", f"{self.result('exec', *flags)['peak_memory_bytes'] / 1e6:.1f} MB")
             self.result("clean", *flags)
@@ -124,7 +123,7 @@ def pyarrow_ways(paths: list[Path]) -> dict[str, Callable[[], int]]:
 
     def pooled(**options: bool) -> int:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return sum(pool.map(partial(one, threads=False, **options), paths))
+            return sum(pool.map(lambda path: one(path, threads=False, **options), paths))
 
     return {
         "`dataset`": lambda: sum(batch.num_rows for batch in ds.dataset(paths).to_batches(columns=NAMES)),

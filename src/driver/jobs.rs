@@ -114,7 +114,7 @@ fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -
             thread::Builder::new()
                 .name("wlrun-job".into())
                 .spawn_scoped(scope, work)
-                .map_err(|error| lost(&error.to_string()))
+                .inspect_err(|_| cancel.0.store(true, Relaxed))
         };
         let threads: Vec<_> = jobs.into_iter().zip(&shown).map(start).collect();
         while threads.iter().flatten().any(|thread| !thread.is_finished()) {
@@ -132,6 +132,6 @@ fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -
         let join = |thread: thread::ScopedJoinHandle<Ended>| {
             thread.join().unwrap_or_else(|_| lost("a job ended without a result"))
         };
-        threads.into_iter().map(|thread| thread.map_or_else(|ended| ended, join)).collect()
+        threads.into_iter().map(|thread| thread.map_or_else(|error| lost(&error.to_string()), join)).collect()
     })
 }

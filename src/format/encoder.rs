@@ -19,7 +19,7 @@ pub struct Encoder(Encoding);
 
 enum Encoding {
     /// The extents that are left, last first.
-    Painted(Draft, Vec<Extent>),
+    Painted(Box<Draft>, Vec<Extent>),
     Gzip(Box<Gzip>),
     Grid(Box<Chunks>),
     Table(Box<table::Writer>),
@@ -58,7 +58,7 @@ impl Encoder {
             }
             _ => layout.extents(part, &Slab::default(), &mut Progress::default(), &mut extents),
         }
-        Ok(Self(Encoding::Painted(draft, extents)))
+        Ok(Self(Encoding::Painted(Box::new(draft), extents)))
     }
 
     /// For a file that is copied, given the length of each of its objects. Its payload counts from the front.

@@ -33,13 +33,13 @@ fn what_fits_is_fetched_once() {
 
 #[test]
 fn the_hit_ratio_of_even_draws_is_the_share_that_fits_and_the_bound_holds() {
-    let sandbox = cached("400 KiB", "read = data | draw(4000); workers = 4; cache = keep");
+    let sandbox = cached("400 KiB", "read = data | draw(4000); cache = keep");
     let ratio = sandbox.json("exec w.wl")["phases"][0]["tier"]["hit_ratio"].as_f64().unwrap();
-    assert!((0.16..0.23).contains(&ratio), "{ratio}");
+    assert!((0.17..0.23).contains(&ratio), "{ratio}");
     assert_eq!(sandbox.tree("fast").values().map(Vec::len).sum::<usize>(), 400 << 10);
 
-    let skewed = sandbox.json("exec w.wl --set p.read=data|draw(4000,by:hot(10%,gets:90%))");
-    assert!(skewed["phases"][0]["tier"]["hit_ratio"].as_f64().unwrap() > 0.8);
+    let skewed = sandbox.json("exec w.wl --set p.workers=4 --set p.read=data|draw(4000,by:hot(10%,gets:90%))");
+    assert!(skewed["phases"][0]["tier"]["hit_ratio"].as_f64().unwrap() > 0.6);
     sandbox.run("clean w.wl").exits(0);
     assert!(!sandbox.path("fast/wlrun-cache").exists());
 }

@@ -7,7 +7,7 @@ workload mapped extends rm1 { table.column_layout = map }
 workload flattened extends mapped { table.column_layout = flat }
 
 # Flattened, with nearby columns read as one. The gap is an assumption.
-workload coalesced extends flattened { train.read = features | coalesce(gap: 64 KiB) }
+workload coalesced extends flattened { train.read = features | coalesce(gap: 256 KiB) }
 
 # Coalesced, with the popular features side by side.
 workload reordered extends coalesced { table.column_order = popular }

@@ -105,7 +105,9 @@ impl Witnessed {
 }
 
 fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<Diagnostic>) -> Audited {
-    let (mut runs, mut workloads): (Vec<(Run, Value)>, Vec<(Workload, Vec<usize>)>) = Default::default();
+    let mut runs: Vec<(Run, Value)> = Vec::new();
+    // Each with the places of its runs.
+    let mut workloads: Vec<(Workload, Vec<usize>)> = Vec::new();
     for Witnessed { run, workload, .. } in members {
         let record =
             workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));

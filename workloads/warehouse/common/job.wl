@@ -13,6 +13,9 @@ workload job {
   param days = 28
   param node_ingest = 12 GB/s
 
+  # Most features are logged, and next to never used.
+  let mostly_unused = hot(20%, gets: 99.9%)
+
   dataset table {
     path = "warehouse/{column_layout}-{column_order}-{samples_per_chunk}-x{scale}"
     format = parquet
@@ -22,8 +25,8 @@ workload job {
     samples_per_chunk = 512
 
     column label { type = float32 }
-    column dense { type = float32; count = 1600; coverage = 45%; popularity = zipf(1.1) }
-    column short { type = int64; count = 249; coverage = 10%; length = uniform(1, 5); popularity = zipf(1.1) }
+    column dense { type = float32; count = 1600; coverage = 45%; popularity = mostly_unused }
+    column short { type = int64; count = 249; coverage = 10%; length = uniform(1, 5); popularity = mostly_unused }
     column long { type = int64; count = 150; coverage = 60%; length = uniform(1, 19); popularity = zipf(0.3) }
   }
 
