@@ -35,7 +35,14 @@ impl Faults {
         }
     }
 
-    pub fn damaged(self, path: &Path, Damage { reason, is_short }: Damage) -> Diagnostic {
+    pub fn damaged(self, path: &Path, Damage { reason, is_short, is_of_transform }: Damage) -> Diagnostic {
+        if is_of_transform {
+            return Diagnostic::new(
+                Code::Inapplicable,
+                format!("`transform` does not fit {}: {reason}", path.display()),
+            )
+            .on(path);
+        }
         let (code, state) = if is_short { (Code::ShortFile, "short") } else { (Code::CorruptFile, "corrupt") };
         let message = match self {
             Self::Generated | Self::Checkpoint => format!("{} is {state}: {reason}", path.display()),
@@ -47,7 +54,7 @@ impl Faults {
     pub fn short(self, path: &Path, needed: u64) -> Diagnostic {
         let found = path.metadata().map_or("fewer".into(), |status| format!("only {}", status.len()));
         let reason = format!("it should have at least {needed} bytes, but has {found}");
-        self.damaged(path, Damage { reason, is_short: true })
+        self.damaged(path, Damage { is_short: true, ..Damage::new(reason) })
     }
 
     /// A failed system call on one of a dataset's files.

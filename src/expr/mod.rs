@@ -16,5 +16,5 @@ pub use columns::{Borders, Chain, Kernel, Pick};
 pub use eval::{Outcome, Reported, Scope, evaluate, proofread};
 pub use quantity::{Dimension, Quantity};
 pub use record::Record;
-pub use stages::{Partitions, Shard, Shuffle, Split, Stage, Stream};
+pub use stages::{Amount, Partitions, Shard, Shuffle, Split, Stage, Stream};
 pub use value::{BlockRef, Mismatch, Shape, Value};

@@ -7,11 +7,13 @@ pub struct Damage {
     pub reason: String,
     /// Whether the file ends too soon.
     pub is_short: bool,
+    /// Whether the file is sound, and it is `transform` that does not fit it.
+    pub is_of_transform: bool,
 }
 
 impl Damage {
     pub fn new(reason: impl Display) -> Self {
-        Self { reason: reason.to_string(), is_short: false }
+        Self { reason: reason.to_string(), is_short: false, is_of_transform: false }
     }
 
     pub fn at(offset: u64, reason: impl Display) -> Self {
@@ -28,7 +30,7 @@ impl Damage {
             return Ok(());
         }
         let reason = format!("it ends at offset {len}, but {what} at offset {offset} needs {size} bytes");
-        Err(Self { reason, is_short: true })
+        Err(Self { is_short: true, ..Self::new(reason) })
     }
 }
 

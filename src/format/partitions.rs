@@ -13,6 +13,11 @@ fn partition_in(path: &str) -> Option<(&str, &str)> {
     Some((&path[..end], &path[equals + 1..end]))
 }
 
+/// As numbers if both are, and otherwise as texts.
+fn compare(a: &str, b: &str) -> std::cmp::Ordering {
+    a.parse::<u64>().ok().zip(b.parse::<u64>().ok()).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b))
+}
+
 /// The first of `0..len` for which `is_before` fails.
 fn search(len: u64, is_before: impl Fn(u64) -> bool) -> u64 {
     let (mut low, mut high) = (0, len);
@@ -34,8 +39,10 @@ impl Files {
                 partition_in(&entry.name).ok_or_else(|| format!("{} lies in no `key=value` folder", entry.name))?;
             listed.extend((std::mem::replace(&mut latest, folder) != folder).then_some((value, file)));
         }
-        if (chosen.from.is_some() || chosen.to.is_some()) && !listed.is_sorted_by_key(|(value, _)| *value) {
-            return Err("the partitions' values do not rise with their paths".into());
+        if let Some([(first, _), (next, _)]) = listed.array_windows().find(|[a, b]| compare(a.0, b.0).is_gt()) {
+            return Err(format!(
+                "partition `{first}` comes before `{next}` in path order; choose them with the glob instead"
+            ));
         }
         let each = self
             .content()
@@ -50,8 +57,8 @@ impl Files {
         };
         let value = |nth: u64| partition_in(&self.stem(start(nth))).map_or(String::new(), |(_, value)| value.into());
 
-        let from = chosen.from.as_ref().map_or(0, |from| search(count, |nth| *value(nth) < **from));
-        let to = chosen.to.as_ref().map_or(count, |to| search(count, |nth| *value(nth) <= **to)).max(from);
+        let from = chosen.from.as_ref().map_or(0, |from| search(count, |nth| compare(&value(nth), from).is_lt()));
+        let to = chosen.to.as_ref().map_or(count, |to| search(count, |nth| compare(&value(nth), to).is_le())).max(from);
         let (from, to) = match (chosen.first, chosen.last) {
             (Some(first), _) => (from, from + first.of(to - from)),
             (_, Some(last)) => (to - last.of(to - from), to),

@@ -286,6 +286,9 @@ impl Schedule {
                 let label = format!("this leaves none of {}", human::counted(epoch.lengths[after - 1].1, "unit"));
                 error.at(&self.phase.stages[after - 1].1, label)
             }
+            _ if self.written.is_some() => error
+                .at(&self.phase.stream_span, "nothing of this was written")
+                .help("the `duration` of the phase that writes it ended first"),
             _ => error.at(&self.phase.stream_span, "this holds no samples"),
         }
     }

@@ -21,7 +21,7 @@ fn dealt(schedule: &Schedule) -> Vec<&Stage> {
     schedule.phase.stages[..end].iter().map(|(stage, _)| stage).collect()
 }
 
-/// The first phase that stages what `reader` reads, if a `copy` makes its dataset.
+/// The first phase that stages what `reader` reads, if a `copy` makes its dataset and is sure to end.
 pub fn prove<'a>(
     workload: &'a Workload,
     reader: &Phase,
@@ -30,6 +30,13 @@ pub fn prove<'a>(
     let Some(dataset) = reader.dataset().filter(|_| reader.verb != Verb::Write) else { return Ok(None) };
     let Some(first) = workload.first_writer(dataset).filter(|writer| writer.source.is_some()) else { return Ok(None) };
     let earlier = workload.phases.iter().take_while(|phase| phase.name != reader.name);
+    // How far these get, or what is left of their work, only the run shows.
+    let is_open = |phase: &Phase| {
+        phase.dataset() == Some(dataset)
+            && (phase.verb == Verb::Delete
+                || (phase.verb == Verb::Write && (phase.duration.is_some() || phase.nesting.is_some())))
+    };
+    let is_certain = reader.verb == Verb::Read && !earlier.clone().any(is_open);
     let writers = earlier.filter(|phase| phase.dataset() == Some(dataset) && phase.verb == Verb::Write);
     let writers: Vec<Schedule> = writers.filter_map(|phase| Schedule::first(workload, phase, files)).collect();
     let hosts = workload.hosts.as_ref().filter(|_| workload.placements[dataset].is_per_host);
@@ -38,7 +45,7 @@ pub fn prove<'a>(
     if !writers.iter().any(|writer| proof.follows(writer, &reader)) {
         proof.enumerate(&writers, &reader, &first.name)?;
     }
-    Ok(Some(first))
+    Ok(is_certain.then_some(first))
 }
 
 struct Proof {
@@ -69,8 +76,9 @@ impl Proof {
 
     fn enumerate(&self, writers: &[Schedule], reader: &Schedule, stager: &str) -> Result<(), Diagnostic> {
         let (name, mut visited, mut staged) = (&reader.phase.name, 0, HashSet::new());
-        let help =
-            format!("start its stream as that of `{stager}` starts, through `shard`, and shuffle only after that");
+        let help = format!(
+            "start its stream and that of `{stager}` alike, through `shard`, and shuffle in both only after that"
+        );
         let mut spend = |pieces: u128| {
             visited += pieces.max(self.ranks.into());
             let error =

@@ -8,7 +8,7 @@ use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
 use super::{group, staging};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::spec::{Change, Dataset, Decode, Nesting, Phase, Steps, Target, Verb, Word, Workload};
 
@@ -268,6 +268,12 @@ impl PhasePlan {
         let mut plans = Vec::new();
         for epoch in &epochs {
             let phase = &epoch.schedule.phase;
+            if phase.follows_write && epoch.schedule.files.needs_binding() {
+                let message = format!("`{}` cannot read compressed chunks in the turn that writes them", phase.name);
+                let error = Diagnostic::new(Code::Inapplicable, message)
+                    .at(&phase.stream_span, "their index is read before the run");
+                return Err(error.help("remove `compression`, or read in a later phase"));
+            }
             let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
             let own = Self { staged_by, ..Self::new(epoch) };
             plans.push(phase.group.iter().fold(own, |own, (group, _)| own.join(group, phase.repeats())));

@@ -181,6 +181,14 @@ impl PhaseText<'_> {
         ]);
         let expected = if plan.bytes_are_exact { "" } else { " expected" };
         self.page.row("bytes", format!("{}{expected} {each}{beyond}", bytes(plan.bytes_per_epoch as f64)));
+        let is_existing = spec.dataset().is_some_and(|index| self.workload.datasets[index].generated().is_none());
+        if is_existing
+            && plan.is_rough
+            && plan.over_read_bytes_per_epoch > 0
+            && spec.has_stage(|stage| *stage == Stage::Split(Split::Samples))
+        {
+            self.page.row("", "that is for whole chunks; with a page index, requests are smaller and may be more");
+        }
         let sizes = match (human::size(plan.smallest_request_bytes), human::size(plan.largest_request_bytes)) {
             (smallest, largest) if smallest == largest => largest,
             (smallest, largest) => format!("{smallest} to {largest}"),

@@ -94,7 +94,7 @@ pub const ALL: &[Field] = table! {
     }
     Column {
         "type": Type::Words(Element::WORDS), Unset, "The type of the values. Required.";
-        "count": Type::Count(1, 100_000), Count(1), "So many like columns, named `NAME_0` and on.";
+        "count": Type::Count(1, 100_000), Count(1), "So many like columns, named `NAME_0` and on; with zeros in front to the width of the last, as in `NAME_07`.";
         "length": Type::Lengths, Count(1), "Values in a row. Anything but 1 makes a list column; in WebDataset, a column is a member.";
         "coverage": Type::Ratio, Percent(100), "The share of rows that are not null.";
         "popularity": Type::Popularity, Unset, "How unevenly `some` chooses among these columns. Unset, evenly.";
@@ -132,7 +132,7 @@ pub const ALL: &[Field] = table! {
         "think": Type::Times, Unset, "A worker's sleep after each unit.";
         "pause": Type::Times, Unset, "An untimed wait before each epoch.";
         "rate": Type::Rate, Unset, "An open-loop limit on the whole phase's requests or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
-        "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote, once an epoch, timed.";
+        "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote, timed: a whole file as it ends, and parts when the epoch does.";
         "shift": Type::Shift, Unset, "Each rank reads the units of the rank, or the host, so many further on.";
         "every": Type::Period, Unset, "How often a nested phase runs. Steps are counted across epochs. Unset, after each epoch.";
         "after": Type::Period, Unset, "When a nested phase first runs. Unset, after `every`.";

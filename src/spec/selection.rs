@@ -7,7 +7,7 @@ use globset::{Glob, GlobMatcher};
 
 use super::dataset::Content;
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::expr::{Chain, Pick};
+use crate::expr::{Amount, Chain, Pick};
 use crate::random::Key;
 
 /// A leaf column's two names: that of its top-level column, and its dotted path.
@@ -84,10 +84,20 @@ impl Chooser {
         }
     }
 
+    /// The top-level columns that a pick names.
+    fn count(&self, pick: &Pick, leaves: &[Leaf]) -> u64 {
+        self.choose(pick, leaves).chunk_by(|a, b| leaves[*a][0] == leaves[*b][0]).count() as u64
+    }
+
     /// As [`choose`](Self::choose), but none is an error. `lack` starts its message, as in "`clicks` has no column".
     fn require(&self, pick: &Pick, leaves: &[Leaf], lack: &str, span: &Span) -> Result<Vec<usize>, Diagnostic> {
         let (places, text) = (self.choose(pick, leaves), pick.to_string());
         let error = match pick {
+            Pick::Some(among, Amount::Count(count))
+                if let Some(all) = Some(self.count(among, leaves)).filter(|all| (1..*count).contains(all)) =>
+            {
+                Diagnostic::new(Code::OutOfRange, format!("`{pick}` takes more than the {all} that there are"))
+            }
             _ if !places.is_empty() => return Ok(places),
             Pick::Some(among, _) => {
                 let message = format!("`{pick}` takes none of {}", self.require(among, leaves, lack, span)?.len());

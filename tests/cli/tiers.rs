@@ -98,3 +98,12 @@ fn the_plan_proves_that_each_host_reads_what_it_staged() {
     let contiguous = plan("local | shard(contiguous)", "").json();
     assert!(contiguous["errors"][0]["message"].as_str().unwrap().contains("rank 0 may read"));
 }
+
+#[test]
+fn the_plan_claims_no_proof_of_what_only_the_run_can_show() {
+    let sandbox = staged("format = raw", "local | shard");
+    assert!(sandbox.json("plan w.wl --set stage.duration=1ms")["phases"][1]["staged_by"].is_null());
+    sandbox.write("v.wl", "import \"w\"\nworkload v extends w { phase drop { delete = local | shard }; phase late { read = local | shard } }");
+    let plan = sandbox.json("plan v.wl");
+    assert_eq!([1, 2, 3].map(|nth| plan["phases"][nth]["staged_by"].is_null()), [false, true, true]);
+}

@@ -84,3 +84,10 @@ fn the_bundled_inference_workloads_run() {
         [32 * 64 * 64 * 2]
     );
 }
+
+#[test]
+fn compressed_chunks_are_not_read_in_the_turn_that_writes_them() {
+    let ran =
+        Sandbox::with(EACH).run("plan w.wl --format json --set entries.format=zarr --set entries.compression=zstd");
+    assert_eq!(codes(&ran.exits(2).json()["errors"]), ["inapplicable"]);
+}

@@ -9,6 +9,7 @@ workload w {
   dataset arrays { format = npy; sample_size = 1 kB }
 
   phase too_few { read = table | select(some(dense, 10%)) }
+  phase too_many { read = table | select(some(dense, 9)) }
   phase unread { read = table | select(label); transform = [dense | logit] }
   phase misspelt { read = table; transform = [dense | bucketise(4)] }
   phase undecoded { read = table; transform = [dense | logit]; decode = none }

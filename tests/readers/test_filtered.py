@@ -164,3 +164,9 @@ def test_files_of_one_table_may_differ_in_their_schemas(existing, version):
         )
         values += values_of(own.select(["f1", "ids"]))
     assert existing.read('data | select("f1", "ids")')["checksum"] == checksum(values)
+
+
+def test_numbers_that_path_order_jumbles_are_refused(existing):
+    pq.write_to_dataset(pa.table({"day": [2, 9, 10], "x": [1, 2, 3]}), existing.folder, partition_cols=["day"])
+    (error,) = existing.run("read = data | partitions(last: 2)", status=2)["errors"]
+    assert "`10` comes before `2`" in str(error)

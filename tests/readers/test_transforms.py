@@ -84,3 +84,9 @@ def test_on_a_generated_table(workload):
         f"format = parquet; samples_per_file = 2000; {columns}", f"read = data; transform = [{', '.join(chains)}]"
     )
     agree(table.run("exec")["phases"][0]["transforms"], chains, pq.read_table(*table.generate()))
+
+
+def test_a_column_that_no_kernel_takes_is_the_workloads_mistake(existing):
+    pq.write_table(pa.table({"at": pa.array([1, 2], pa.timestamp("ns"))}), existing / "t.parquet")
+    (error,) = existing.run('read = data; transform = ["at" | logit]', status=2)["errors"]
+    assert (error["code"], "no kernel takes column `at`" in error["message"]) == ("inapplicable", True)

@@ -22,9 +22,14 @@ pub fn lower(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Vec<Workload>>
     let Value::List(named) = fields.value("jobs")? else { return None };
     let is_distinct =
         (0..node.jobs.len()).all(|nth| node.jobs[..nth].iter().all(|job| job.name != node.jobs[nth].name));
-    if named.is_empty() || named.len() != node.jobs.len() || !is_distinct {
-        let message = "`jobs` must name workloads that have no jobs themselves, each under a name of its own".into();
-        fields.reject(Code::OutOfRange, "jobs", message, "to run one twice, derive it: `workload again extends ...`");
+    let problem = match named.len() {
+        0 => Some(("`jobs` names no workload", "for example: `jobs = [first, second]`")),
+        count if count != node.jobs.len() => Some(("a job cannot have `jobs` itself", "name its jobs here instead")),
+        _ => (!is_distinct)
+            .then_some(("two jobs have the same name", "to run one twice, derive it: `workload again extends ...`")),
+    };
+    if let Some((message, help)) = problem {
+        fields.reject(Code::OutOfRange, "jobs", message.into(), help);
         return None;
     }
     if let Some(phase) =

@@ -44,7 +44,8 @@ pub fn lower(fields: &Fields, stages: &[(Stage, Span)], dataset: &Dataset, seed:
 /// Beside `transform`, the default of `decode` is `full`.
 pub fn imply_decoding(node: &mut Node) {
     if node.kind == Kind::Phase && !node.setting("transform").is_default {
-        let unset = node.settings.iter_mut().filter(|setting| setting.field.name == "decode" && setting.is_default);
+        let unset =
+            node.settings.iter_mut().filter(|setting| setting.field.name == "decode" && setting.origin.is_none());
         unset.for_each(|setting| setting.value = Some(Value::Word(Decode::Full.word())));
     }
     node.children.iter_mut().for_each(imply_decoding);

@@ -37,7 +37,10 @@ impl Gatherer {
         Some(Box::new(move || {
             let start = ranges.0[0].0;
             let outcome = guarded(|| decode(&footer, rows, ranges, &mut decoded)).map(|()| decoded);
-            outcome.map_err(|damage| Damage::new(format!("in the pages from offset {start} on, {}", damage.reason)))
+            outcome.map_err(|damage| match damage.is_of_transform {
+                true => damage,
+                false => Damage::new(format!("in the data from offset {start} on, {}", damage.reason)),
+            })
         }))
     }
 }
@@ -60,7 +63,9 @@ fn decode(footer: &Footer, rows: Rows, held: Ranges, decoded: &mut Decoded) -> R
                 Some(table) => table.names().map(leaf).collect(),
                 None => batch.schema().fields().iter().map(|field| leaf(field.name())).collect(),
             };
-            transforming = transformer.run(&names, &columns).map_err(Damage::new)?;
+            transforming = transformer
+                .run(&names, &columns)
+                .map_err(|reason| Damage { is_of_transform: true, ..Damage::new(reason) })?;
         }
         decoded.transform_time += transforming;
         decoded.check_time += host::thread_time() - start - transforming;
