@@ -29,6 +29,7 @@ mod check;
 #[doc(hidden)]
 pub mod cli;
 mod clock;
+mod comm;
 mod compat;
 mod diagnostic;
 mod driver;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clean::{remove_file, remove_folder};
 use super::folder::{self, LOCK_NAME, Lock};
-use super::{Tally, marker};
+use super::{Tally, marker, visit};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::spec::{Checkpoint, Model};
@@ -88,7 +88,8 @@ pub struct Checkpoints {
     pub model: Model,
     /// With the number of saves that this run has begun.
     ledger: Mutex<(Ledger, u64)>,
-    _lock: File,
+    /// `None` on a host that visits, and leaves the ledger to another.
+    lock: Option<File>,
 }
 
 impl Checkpoints {
@@ -101,7 +102,29 @@ impl Checkpoints {
         let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
         let lock = folder::lock(&directory, mode)?;
         let ledger = Mutex::new((Ledger::peek(model, data)?, 0));
-        Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, _lock: lock }))
+        Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, lock: Some(lock) }))
+    }
+
+    /// Gives what [`visit`](Self::visit) needs of a folder that is locked exclusively.
+    pub fn sign(&self) -> Result<Option<String>, Diagnostic> {
+        self.lock.as_ref().map(|lock| visit::sign(lock, &self.directory.path)).transpose()
+    }
+
+    /// Opens a folder under another host's lock.
+    pub fn visit(model: &Model, data: &Path, signature: Option<&str>) -> Result<Arc<Self>, Diagnostic> {
+        let path = model.folder(data);
+        match signature {
+            Some(signature) => visit::check_signature(&path, signature)?,
+            None if Ledger::peek(model, data)?.complete.is_empty() => return Err(visit::unseen(&path)),
+            None => {}
+        }
+        let directory = Arc::new(Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?);
+        Ok(Arc::new(Self {
+            directory,
+            model: model.clone(),
+            ledger: Mutex::new((Ledger::empty(model), 0)),
+            lock: None,
+        }))
     }
 
     fn locked(&self) -> MutexGuard<'_, (Ledger, u64)> {

@@ -1,10 +1,11 @@
 //! Takes an epoch's files out of the page cache, and checks that they have left.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::Faults;
 use crate::diagnostic::Diagnostic;
-use crate::host;
 use crate::plan::Epoch;
 use crate::spec::Format;
 use crate::storage::{Directory, cache};
@@ -15,7 +16,7 @@ const FAR_BEYOND_MEMORY: f64 = 5.0;
 const INSPECTED_FILES: usize = 64;
 
 /// From best to worst, so that a phase's outcome is the greatest of its epochs'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Eviction {
     Needless,
     Evicted,
@@ -25,13 +26,20 @@ pub enum Eviction {
 }
 
 /// Only clean pages can be dropped, so pass `sync` unless nothing was written since the last call.
-pub fn evict(directory: &Directory, epoch: &Epoch, sync: bool, cancel: &Cancel) -> Result<Eviction, Diagnostic> {
+/// `ranks` are this host's, and `memory` is that of all hosts.
+pub fn evict(
+    directory: &Directory,
+    epoch: &Epoch,
+    (ranks, memory): (Range<u64>, u64),
+    sync: bool,
+    cancel: &Cancel,
+) -> Result<Eviction, Diagnostic> {
     let (schedule, files) = (&epoch.schedule, &epoch.schedule.files);
     // A run that keeps returning to a small part of a huge dataset can still be served from memory.
     if schedule.covers_dataset()
         && epoch.samples_read * 2 > epoch.samples_listed
         && files.takes_whole_samples()
-        && files.payload() >= FAR_BEYOND_MEMORY * host::memory_bytes() as f64
+        && files.payload() >= FAR_BEYOND_MEMORY * memory as f64
     {
         return Ok(Eviction::Needless);
     }
@@ -48,8 +56,8 @@ pub fn evict(directory: &Directory, epoch: &Epoch, sync: bool, cancel: &Cancel) 
             _ => cancel.check(),
         })
     };
-    if epoch.pieces < files.count.into() {
-        (0..schedule.ranks).try_for_each(|rank| {
+    if epoch.pieces * u128::from(ranks.end - ranks.start) / u128::from(schedule.ranks) < files.count.into() {
+        ranks.clone().try_for_each(|rank| {
             let share = epoch.share(rank);
             (0..share.units)
                 .into_par_iter()
@@ -59,8 +67,7 @@ pub fn evict(directory: &Directory, epoch: &Epoch, sync: bool, cancel: &Cancel) 
         (0..files.count).into_par_iter().try_for_each(evict)?;
     }
 
-    let firsts =
-        (0..schedule.ranks).map(|rank| epoch.share(rank)).flat_map(|share| share.pieces().take(8).collect::<Vec<_>>());
+    let firsts = ranks.map(|rank| epoch.share(rank)).flat_map(|share| share.pieces().take(8).collect::<Vec<_>>());
     let mut inspected: Vec<u64> = firsts.take(INSPECTED_FILES).map(|(_, piece)| piece.file).collect();
     inspected.dedup();
     let residency = inspected.iter().try_fold((0, 0), |(cached, seen), file| {

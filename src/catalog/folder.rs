@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
 
-use super::dlio;
 use super::marker::{self, Marker};
+use super::{dlio, visit};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::spec::{Content, Generated};
 use crate::storage::Directory;
@@ -32,7 +32,16 @@ pub struct Folder {
     /// Where the marker and the lock are.
     pub office: Directory,
     marker: Mutex<Marker>,
-    lock: File,
+    /// `None` on a host that visits. It changes its marker only in memory.
+    lock: Option<File>,
+}
+
+/// What the host that holds a folder tells those that visit it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Invitation {
+    marker: Marker,
+    /// That of the lock, if the folder will be written.
+    signature: Option<String>,
 }
 
 impl Folder {
@@ -79,13 +88,46 @@ impl Folder {
             files: dataset.files,
             office,
             marker: Mutex::new(marker),
-            lock,
+            lock: Some(lock),
+        }))
+    }
+
+    pub fn invite(&self, must_be_the_same: bool) -> Result<Invitation, Diagnostic> {
+        let lock = self.lock.as_ref().filter(|_| must_be_the_same);
+        Ok(Invitation {
+            marker: self.marker(),
+            signature: lock.map(|lock| visit::sign(lock, &self.office.path)).transpose()?,
+        })
+    }
+
+    /// Opens a folder under another host's lock.
+    pub fn visit(
+        dataset: &Generated,
+        data: &Path,
+        Invitation { marker, signature }: Invitation,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let path = dataset.folder(data);
+        let office = dlio::office(dataset, &path);
+        match signature {
+            Some(signature) => visit::check_signature(&office, &signature)?,
+            None if Self::is_complete(dataset, data)? => {}
+            None => return Err(visit::unseen(&path)),
+        }
+        let open = |path: &Path| Directory::open(path).map_err(|error| Diagnostic::io("open", path, &error));
+        let (directory, content) = (Arc::new(open(&path)?), Arc::new(dataset.content.clone()));
+        Ok(Arc::new(Self {
+            directory,
+            content,
+            files: dataset.files,
+            office: open(&office)?,
+            marker: Mutex::new(marker),
+            lock: None,
         }))
     }
 
     /// Lets other readers in, once nothing more will be written.
     pub fn share(&self) -> Result<(), Diagnostic> {
-        self.lock.try_lock_shared().map_err(|error| lock_error(&self.directory.path, error))
+        self.lock.iter().try_for_each(File::try_lock_shared).map_err(|error| lock_error(&self.directory.path, error))
     }
 
     pub fn holds_all(&self) -> bool {
@@ -100,11 +142,14 @@ impl Folder {
         let mut marker = self.marker.lock().expect("no panic happens under this lock");
         let before = marker.clone();
         change(&mut marker);
-        if *marker == before { Ok(()) } else { marker.write(&self.office) }
+        if *marker == before || self.lock.is_none() { Ok(()) } else { marker.write(&self.office) }
     }
 
     /// Takes the dataset's names as wlrun's own, and makes their subfolders.
     pub fn claim(&self, in_order: bool) -> Result<(), Diagnostic> {
+        if self.lock.is_none() {
+            return Ok(());
+        }
         let known = self.marker().files;
         // A folder that was found empty has no names to lose.
         for file in (known..self.files).take_while(|_| known > 0) {

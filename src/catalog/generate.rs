@@ -25,7 +25,7 @@ const REQUEST: u64 = 512 << 10;
 const MOST_ENCODER_MEMORY_SHARE: u64 = 4;
 
 /// What is left to generate of a dataset.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Generation {
     path: PathBuf,
     pub files: u64,
@@ -33,6 +33,8 @@ pub struct Generation {
     pub bytes: u128,
     /// Files before this index are taken to be whole.
     first: u64,
+    /// The marker before it began.
+    before: Marker,
 }
 
 impl Generation {
@@ -53,7 +55,7 @@ impl Generation {
             let lacking = lacking.reduce(|| (0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
             (files, bytes) = (files + lacking.0, bytes + lacking.1);
         }
-        Ok(Self { path, files, bytes: bytes as u128, first })
+        Ok(Self { path, files, bytes: bytes as u128, first, before: marker })
     }
 
     pub fn need(&self) -> Need {
@@ -61,10 +63,21 @@ impl Generation {
     }
 
     /// The folder must be locked exclusively.
-    pub fn run(&self, folder: &Folder, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let (before, all) = (folder.marker(), Files::generated(&folder.content, folder.files));
-        folder.claim(true)?;
-        tally.total.store(self.bytes as u64, Relaxed);
+    pub fn begin(self, folder: &Folder) -> Result<Self, Diagnostic> {
+        let before = folder.marker();
+        folder.claim(true).map(|()| Self { before, ..self })
+    }
+
+    /// Writes and syncs the files of host number `place`, of so many that take them in turn.
+    pub fn write(
+        &self,
+        folder: &Folder,
+        (place, hosts): (u64, u64),
+        tally: &Tally,
+        cancel: &Cancel,
+    ) -> Result<(), Diagnostic> {
+        let (before, all) = (&self.before, Files::generated(&folder.content, folder.files));
+        tally.total.store(self.bytes as u64 / hosts, Relaxed);
         // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
@@ -73,13 +86,13 @@ impl Generation {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Diagnostic::new(Code::Io, format!("cannot start threads: {error}")))?;
         // Threads take files in order, so that an interrupted run leaves few gaps.
-        let next = AtomicU64::new(self.first);
+        let next = AtomicU64::new(self.first + place);
         let work = |_: rayon::BroadcastContext| {
             let mut writer =
                 Writer { directory: &folder.directory, files: &all, buffer: vec![0; REQUEST as usize], tally, cancel };
             let mut files =
-                std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|file| *file < folder.files);
-            let written = files.try_for_each(|file| match resume_offset(&folder.directory, &before, &all, file) {
+                std::iter::repeat_with(|| next.fetch_add(hosts, Relaxed)).take_while(|file| *file < folder.files);
+            let written = files.try_for_each(|file| match resume_offset(&folder.directory, before, &all, file) {
                 Some(offset) => writer.write(file, offset),
                 None => cancel.check(),
             });
@@ -92,7 +105,7 @@ impl Generation {
                 .sync_file_system()
                 .map_err(|error| Diagnostic::io("sync", &folder.directory.path, &error))?;
         }
-        folder.mark_complete()
+        Ok(())
     }
 }
 

@@ -13,6 +13,7 @@ mod marker;
 mod requests;
 mod space;
 mod tier;
+mod visit;
 mod written;
 
 pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
@@ -25,7 +26,7 @@ pub use folder::{Folder, LOCK_NAME, Lock};
 pub use generate::Generation;
 pub use requests::{bind, copier, for_each_request, push_target, targets};
 pub use space::{Need, check_space};
-pub use tier::{clean_tier, open_tier};
+pub use tier::{clean_tiers, open_tier};
 pub use written::Written;
 
 use std::sync::atomic::AtomicU64;

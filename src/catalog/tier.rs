@@ -1,6 +1,6 @@
 //! A cache's folder. It holds nothing that outlives a run, and so needs no marker.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Tally;
@@ -16,8 +16,11 @@ fn lock(path: &Path) -> Result<(Directory, std::fs::File), Diagnostic> {
     folder::lock(&directory, Lock::Exclusive).map(|lock| (directory, lock))
 }
 
-pub fn open_tier(spec: &spec::Tier, data: &Path) -> Result<Tier, Diagnostic> {
-    let path = spec.folder(data);
+pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Diagnostic> {
+    let mut path = spec.folder(data);
+    if host > 0 {
+        path.as_mut_os_string().push(format!("-{host}"));
+    }
     folder::check_is_empty(&path, FILE_NAME)?;
     folder::create(&path)?;
     let (directory, lock) = lock(&path)?;
@@ -25,7 +28,20 @@ pub fn open_tier(spec: &spec::Tier, data: &Path) -> Result<Tier, Diagnostic> {
         .map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))
 }
 
-pub fn clean_tier(path: &Path, tally: &Tally) -> Result<(), Diagnostic> {
+/// Those of all hosts, given the first one's folder.
+pub fn clean_tiers(first: &Path, tally: &Tally) -> Result<(), Diagnostic> {
+    let beside = first.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+    let is_a_tier =
+        |path: &PathBuf| path.as_os_str().as_encoded_bytes().starts_with(first.as_os_str().as_encoded_bytes());
+    beside
+        .map(|entry| entry.path())
+        .filter(is_a_tier)
+        .collect::<Vec<_>>()
+        .iter()
+        .try_for_each(|path| clean_tier(path, tally))
+}
+
+fn clean_tier(path: &Path, tally: &Tally) -> Result<(), Diagnostic> {
     if !path.join(FILE_NAME).exists() || !path.join(LOCK_NAME).exists() {
         return Ok(());
     }

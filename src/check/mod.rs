@@ -40,6 +40,8 @@ pub struct Choice {
     pub rules_file: Option<usize>,
     /// What a saved workload extended, which its text no longer says.
     pub bases: Vec<String>,
+    /// Those that it runs on, which count where it declares none.
+    pub hosts: Option<u64>,
 }
 
 pub fn compile(program: &Program, choice: &Choice) -> Result<Workload, Vec<Diagnostic>> {
@@ -92,7 +94,7 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
         changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
     }
     let bases = lineage[1..].iter().map(|base| base.text().into()).collect();
-    lower::workload(settings, bases, changes, rules, errors)
+    lower::workload(settings, bases, changes, rules, choice.hosts.unwrap_or(1), errors)
 }
 
 /// The last `rules` block of a program's first file, apart from any workload.

@@ -22,7 +22,7 @@ pub enum Command {
     Plan(PlanArgs),
     /// Create the workload's datasets, or write the files that they lack
     #[command(after_help = "Example: wlrun gen std/quickstart --data /mnt/test")]
-    Gen(Shared),
+    Gen(DataArgs),
     /// Run the workload, generating up to 10 GiB of missing data first
     #[command(after_help = "Example: wlrun exec std/quickstart --data /mnt/test --set train.io=direct")]
     Exec(ExecArgs),
@@ -31,7 +31,7 @@ pub enum Command {
     Lint(LintArgs),
     /// Remove what wlrun made of the workload's datasets, and nothing else
     #[command(after_help = "Example: wlrun clean std/quickstart --data /mnt/test")]
-    Clean(Shared),
+    Clean(DataArgs),
     /// Describe existing data as a dataset block, without changing it
     #[command(after_help = "Example: wlrun inspect /data/imagenet/train")]
     Inspect(InspectArgs),
@@ -176,6 +176,21 @@ pub struct Judging {
 }
 
 #[derive(Args)]
+pub struct Launching {
+    /// Under mpirun or srun: fail the run when a host has been silent for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub host_timeout: u64,
+}
+
+#[derive(Args)]
+pub struct DataArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    #[command(flatten)]
+    pub launching: Launching,
+}
+
+#[derive(Args)]
 pub struct ExecArgs {
     #[command(flatten)]
     pub shared: Shared,
@@ -196,6 +211,8 @@ pub struct ExecArgs {
     /// How requests reach the kernel
     #[arg(long, value_enum, default_value = "auto")]
     pub engine: EngineArg,
+    #[command(flatten)]
+    pub launching: Launching,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

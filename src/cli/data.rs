@@ -3,35 +3,35 @@
 use serde_json::json;
 
 use super::args::Shared;
+use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
+use crate::driver::Order;
 use crate::driver::data::{self, Session};
 use crate::human;
 use crate::result::Finding;
-use crate::spec::{Workload, local_folder};
+use crate::spec::local_folder;
 
-pub fn generate(args: &Shared) -> Outcome {
-    run(args, "wlrun.gen/1", |session, workload, outcomes| session.generate(workload, outcomes), generated)
+pub fn generate(args: &Shared, hosts: &Hosts) -> Outcome {
+    run(args, hosts, Order::Generate)
 }
 
-pub fn clean(args: &Shared) -> Outcome {
-    run(args, "wlrun.clean/1", |session, workload, outcomes| session.clean(workload, outcomes), cleaned)
+pub fn clean(args: &Shared, hosts: &Hosts) -> Outcome {
+    run(args, hosts, Order::Clean)
 }
 
-type Task = fn(&mut Session, &Workload, &mut Vec<data::Outcome>) -> Result<(), Diagnostic>;
-
-fn run(args: &Shared, schema: &str, task: Task, describe: fn(&data::Outcome) -> String) -> Outcome {
-    let workload = super::compile(&args.compiler(), args)?;
-    let (data, cancel, mut bar, mut outcomes) =
-        (local_folder(&args.data)?, super::catch_signals()?, Bar::default(), Vec::new());
-    let spec = workload.as_found(&data)?;
+fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
+    let workload = super::compile(&args.compiler().on(comm), args)?;
+    let (data, mut bar, mut outcomes) = (local_folder(&args.data)?, Bar::default(), Vec::new());
+    let (spec, generates) = (workload.as_found(&data)?, matches!(order, Order::Generate));
     spec.check_is_reachable()?;
-    let ended = task(
-        &mut Session { data: &data, cancel: &cancel, progress: &mut |progress| bar.show(progress) },
-        &spec,
-        &mut outcomes,
-    );
+    let (schema, describe): (_, fn(&data::Outcome) -> String) =
+        if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };
+    order.give(comm, &spec, &data)?;
+    let mut session = Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) };
+    let ended = if generates { session.generate(&spec, &mut outcomes) } else { session.clean(&spec, &mut outcomes) };
+    let ended = ended.map_err(|error| comm.fail(error));
     drop(bar);
     let status = match &ended {
         Ok(()) => "complete",

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::args::ExecArgs;
+use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
 use super::results::ResultFolder;
@@ -13,14 +14,14 @@ use crate::driver::{RunOptions, Workload};
 use crate::report;
 use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Status};
 
-pub fn run(args: &ExecArgs) -> Outcome {
+pub fn run(args: &ExecArgs, Hosts { comm, cancel }: &Hosts) -> Outcome {
     let shared = &args.shared;
-    let workload = super::compile(&args.judging.compiler(shared), shared)?;
+    let workload = super::compile(&args.judging.compiler(shared).on(comm), shared)?;
     if args.dlio_summary && !workload.spec.jobs.is_empty() {
         Err(Diagnostic::new(Code::Usage, "`--dlio-summary` has no place for several jobs")
             .help("run one, with `--workload`"))?;
     }
-    let before = workload.lint_for_run(&workload.partial_plan()?);
+    let before = workload.lint_for_run(&workload.partial_plan()?, comm);
     if before.verdict.is_some() {
         // The rules that wait for the run are only counted here.
         output::show(
@@ -30,7 +31,7 @@ pub fn run(args: &ExecArgs) -> Outcome {
     }
     output::refuse_mistakes(&before.findings)?;
     args.judging.division.iter().try_for_each(|division| before.require_division(division))?;
-    let options = RunOptions::new(&shared.data).engine(args.engine.engine()).cancel_on(super::catch_signals()?.0);
+    let options = RunOptions::new(&shared.data).engine(args.engine.engine()).cancel_on(cancel.0.clone()).on(comm);
     let options = args.phases.iter().fold(options, RunOptions::phase);
     let folder = ResultFolder::reserve(args.out.as_deref(), &workload.spec.name)?;
     let Some(runs) = args.runs else {

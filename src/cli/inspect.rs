@@ -21,9 +21,6 @@ pub fn run(args: &InspectArgs) -> Outcome {
 
 pub fn inspect(path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
     let (path, cancel, mut bar) = (local_folder(path)?, super::catch_signals()?, Bar::default());
-    Session { data: &path, cancel: &cancel, progress: &mut |progress| bar.show(progress) }.inspect(
-        &path,
-        is_exact,
-        is_synthetic,
-    )
+    Session { data: &path, comm: &Default::default(), cancel: &cancel, progress: &mut |progress| bar.show(progress) }
+        .inspect(&path, is_exact, is_synthetic)
 }

@@ -4,6 +4,7 @@ mod args;
 mod convert;
 mod data;
 mod exec;
+mod hosts;
 mod init;
 mod inspect;
 mod lint;
@@ -23,6 +24,7 @@ use crate::driver::{self, Compiler, Workload};
 use crate::result::Finding;
 use crate::supervise::{self, Cancel};
 use args::{Cli, Command, Format, Shared};
+use hosts::Hosts;
 use output::Failure;
 
 /// Runs the command line of this process.
@@ -36,12 +38,27 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: &Command) -> u8 {
+    let mut hosts = Hosts::default();
+    let joined = match command {
+        Command::Exec(args) => hosts.join(&args.launching),
+        Command::Gen(args) | Command::Clean(args) => hosts.join(&args.launching),
+        _ => Ok(()),
+    };
+    if hosts.comm.index() > 0 {
+        return hosts.follow();
+    }
+    let status = lead(command, &hosts, joined);
+    hosts.part(status);
+    status
+}
+
+fn lead(command: &Command, hosts: &Hosts, joined: Result<(), Failure>) -> u8 {
     let (name, format, run): (_, _, &dyn Fn() -> output::Outcome) = match command {
         Command::Plan(args) => ("plan", args.shared.format, &|| plan::run(args)),
-        Command::Gen(args) => ("gen", args.format, &|| data::generate(args)),
-        Command::Exec(args) => ("exec", args.shared.format, &|| exec::run(args)),
+        Command::Gen(args) => ("gen", args.shared.format, &|| data::generate(&args.shared, hosts)),
+        Command::Exec(args) => ("exec", args.shared.format, &|| exec::run(args, hosts)),
         Command::Lint(args) => ("lint", args.shared.format, &|| lint::run(args)),
-        Command::Clean(args) => ("clean", args.format, &|| data::clean(args)),
+        Command::Clean(args) => ("clean", args.shared.format, &|| data::clean(&args.shared, hosts)),
         Command::Inspect(args) => ("inspect", args.format, &|| inspect::run(args)),
         Command::Init(args) => ("init", None, &|| init::run(args)),
         Command::Import(args) => ("import", args.format, &|| convert::import(args)),
@@ -51,7 +68,7 @@ fn run(command: &Command) -> u8 {
     };
     let outcome = match format {
         Some(Format::Sarif) if name != "lint" => Err(Diagnostic::new(Code::Usage, "only `lint` writes SARIF").into()),
-        _ => run(),
+        _ => joined.and_then(|()| run()),
     };
     outcome.unwrap_or_else(|failure| {
         failure.show();

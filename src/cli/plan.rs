@@ -22,8 +22,13 @@ pub fn run(args: &PlanArgs) -> Outcome {
     let workload = super::compile(&args.shared.compiler(), &args.shared)?;
     let (data, mut bar) = (local_folder(&args.shared.data)?, Bar::default());
     let spec = workload.as_found(&data)?;
-    let files =
-        Session { data: &data, cancel: &Cancel::default(), progress: &mut |progress| bar.show(progress) }.files(&spec);
+    let files = Session {
+        data: &data,
+        comm: &Default::default(),
+        cancel: &Cancel::default(),
+        progress: &mut |progress| bar.show(progress),
+    }
+    .files(&spec);
     drop(bar);
     let files = files?;
     let plan = Plan::new(&spec, &files).map_err(Error::all)?;

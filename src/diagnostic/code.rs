@@ -8,7 +8,6 @@ macro_rules! codes {
         pub enum Code { $($input,)* $($verdict,)* $($fault,)* }
 
         impl Code {
-            #[cfg(test)]
             pub const ALL: &[Code] = &[$(Code::$input,)* $(Code::$verdict,)* $(Code::$fault,)*];
 
             pub fn as_str(self) -> &'static str {
@@ -35,6 +34,7 @@ macro_rules! codes {
 codes! {
     input {
         Usage = "usage",
+        HostsDiffer = "hosts_differ",
         UnreadableSource = "unreadable_source",
         Syntax = "syntax",
         Limit = "limit",
@@ -102,6 +102,8 @@ codes! {
         PermissionDenied = "permission_denied",
         DatasetBusy = "dataset_busy",
         EngineUnavailable = "engine_unavailable",
+        MpiUnavailable = "mpi_unavailable",
+        HostLost = "host_lost",
         Io = "io",
         Interrupted = "interrupted",
     }

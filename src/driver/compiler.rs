@@ -9,6 +9,7 @@ use super::error::Error;
 use super::sources::{Disk, read_source};
 use crate::catalog;
 use crate::check::{self, Choice, Program};
+use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::plan::{self, Plan};
 use crate::spec::{self, Dataset};
@@ -64,6 +65,11 @@ impl Compiler {
         self
     }
 
+    pub(crate) fn on(mut self, comm: &Comm) -> Self {
+        self.choice.hosts = Some(comm.count() as u64);
+        self
+    }
+
     /// Compiles a `.wl` file, a DLIO config that ends in `.yaml` or `.yml`, or a bundled name such as `std/quickstart`.
     pub fn compile(&self, source: impl AsRef<Path>) -> Result<Workload, Error> {
         match source.as_ref() {
@@ -113,7 +119,8 @@ impl Workload {
 
     /// As [`plan`](Self::plan), with `data` in place of `wl-data`.
     pub fn plan_in(&self, data: impl AsRef<Path>) -> Result<Plan, Error> {
-        let mut session = Session { data: data.as_ref(), cancel: &Cancel::default(), progress: &mut |_| {} };
+        let mut session =
+            Session { data: data.as_ref(), comm: &Comm::default(), cancel: &Cancel::default(), progress: &mut |_| {} };
         let spec = self.as_found(data.as_ref())?;
         Plan::new(&spec, &session.files(&spec).map_err(Error::one)?).map_err(Error::all)
     }

@@ -8,7 +8,9 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use super::sharers::Sharers;
 use crate::catalog::{self, Folder, Generation, Lock, Tally};
+use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
 use crate::expr::{Split, Stage};
 use crate::format::Files;
@@ -20,6 +22,7 @@ use crate::{human, plan};
 /// What a long task needs from its caller.
 pub struct Session<'a> {
     pub data: &'a Path,
+    pub comm: &'a Comm,
     pub cancel: &'a Cancel,
     pub progress: &'a mut dyn FnMut(&Progress),
 }
@@ -64,16 +67,19 @@ impl Session<'_> {
         Ok((self.cancel.supervise(move || work(&own_tally, &cancel), show)?, tally))
     }
 
+    /// Does this host's `work`, if it has any, and waits for that of all.
     fn change(
         &mut self,
         activity: &str,
         (name, folder): (&str, PathBuf),
-        work: impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static,
+        work: Option<impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static>,
     ) -> Result<Outcome, Diagnostic> {
         let started = Instant::now();
-        let ((), tally) = self.tallied(&format!("{activity} {name}"), work)?;
-        let (files, bytes) = (tally.files.load(Relaxed), Some(tally.bytes.load(Relaxed)));
-        Ok(Outcome { files, bytes, seconds: started.elapsed().as_secs_f64(), ..untouched(name, &folder) })
+        let tally =
+            work.map(|work| self.tallied(&format!("{activity} {name}"), work)).transpose()?.unwrap_or_default().1;
+        let all: Vec<[u64; 2]> = self.comm.exchange(&[tally.files.load(Relaxed), tally.bytes.load(Relaxed)])?;
+        let [files, bytes] = [0, 1].map(|nth| all.iter().map(|own| own[nth]).sum());
+        Ok(Outcome { files, bytes: Some(bytes), seconds: started.elapsed().as_secs_f64(), ..untouched(name, &folder) })
     }
 
     /// The files of each dataset of each part, scanning those that exist.
@@ -102,24 +108,44 @@ impl Session<'_> {
         untouched(&dataset.name, &dataset.folder(self.data))
     }
 
-    /// What is missing of each dataset. Fails if the storage lacks the room for them all.
-    pub(super) fn survey(&self, datasets: &[&Generated], recheck: bool) -> Result<Vec<Generation>, Diagnostic> {
-        let (datasets, data): (Vec<Generated>, _) = (datasets.iter().copied().cloned().collect(), self.data.to_owned());
-        let survey = move || datasets.iter().map(|dataset| Generation::survey(dataset, &data, recheck)).collect();
-        self.cancel.supervise(survey, || {})
+    /// What is missing of a dataset.
+    pub(super) fn survey(&self, dataset: &Generated, recheck: bool) -> Result<Generation, Diagnostic> {
+        let (dataset, data) = (dataset.clone(), self.data.to_owned());
+        self.cancel.supervise(move || Generation::survey(&dataset, &data, recheck), || {})
     }
 
-    pub(super) fn fill(
+    /// Opens a dataset's folder on all hosts, which then share out its keeper's `generation`.
+    pub(super) fn provide(
         &mut self,
         dataset: &Generated,
-        generation: Generation,
+        sharers: Sharers,
+        generation: Option<Generation>,
+        will_change: bool,
     ) -> Result<(Arc<Folder>, Outcome), Diagnostic> {
-        let folder = Folder::open(dataset, self.data, Lock::Exclusive)?;
-        let held = folder.clone();
-        let outcome = self.change("generating", (&dataset.name, dataset.folder(self.data)), move |tally, cancel| {
-            generation.run(&held, tally, cancel)
-        })?;
-        Ok((folder, outcome))
+        let (own, data, started) = (dataset.clone(), self.data.to_owned(), Instant::now());
+        let keep = move || {
+            let is_written = will_change || generation.is_some();
+            let folder = Folder::open(&own, &data, if is_written { Lock::Exclusive } else { Lock::Shared })?;
+            let generation = generation.map(|generation| generation.begin(&folder)).transpose()?;
+            Ok(((folder.invite(is_written && sharers.count > 1)?, generation), folder))
+        };
+        let (said, kept) = sharers.is_keeper().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
+        let (invitation, generation): (_, Option<Generation>) = sharers.hear(self.comm, said)?;
+        let folder = kept.map_or_else(|| Folder::visit(dataset, self.data, invitation), Ok)?;
+        self.comm.barrier()?;
+
+        let (held, generates) = (folder.clone(), generation.is_some());
+        let write = generation.map(|generation| {
+            move |tally: &Tally, cancel: &Cancel| generation.write(&held, (sharers.place, sharers.count), tally, cancel)
+        });
+        let outcome = self.change("generating", (&dataset.name, dataset.folder(self.data)), write)?;
+        if generates {
+            folder.mark_complete()?;
+        }
+        if generates && !will_change {
+            folder.share()?;
+        }
+        Ok((folder, Outcome { seconds: started.elapsed().as_secs_f64(), ..outcome }))
     }
 
     /// `wlrun gen`: also repairs files that are missing or short. `outcomes` gains one per dataset.
@@ -130,51 +156,64 @@ impl Session<'_> {
                 outcomes.push(self.left_alone(dataset));
                 continue;
             };
-            match part.first_writer(index) {
-                Some(phase) => {
-                    outcomes.push(Outcome { written_by: Some(phase.name.clone()), ..self.untouched(dataset) })
-                }
-                None => wanted.push(dataset),
+            if let Some(phase) = part.first_writer(index) {
+                outcomes.push(Outcome { written_by: Some(phase.name.clone()), ..self.untouched(dataset) });
+                continue;
             }
+            let sharers = Sharers::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
+            let generation = sharers.is_keeper().then(|| self.survey(dataset, true)).transpose()?;
+            let is_whole =
+                generation.as_ref().is_some_and(|own| own.files == 0) && Folder::is_complete(dataset, self.data)?;
+            wanted.push((dataset, sharers, generation.filter(|_| !is_whole)));
         }
-        let generations = self.survey(&wanted, true)?;
-        catalog::check_space(generations.iter().map(Generation::need))?;
-        for (dataset, generation) in wanted.into_iter().zip(generations) {
-            let is_whole = generation.files == 0 && Folder::is_complete(dataset, self.data)?;
-            outcomes.push(if is_whole { self.untouched(dataset) } else { self.fill(dataset, generation)?.1 });
+        catalog::check_space(wanted.iter().flat_map(|(.., generation)| generation).map(Generation::need))?;
+        for (dataset, sharers, generation) in wanted {
+            outcomes.push(match self.comm.any(generation.is_some())? {
+                true => self.provide(dataset, sharers, generation, false)?.1,
+                false => self.untouched(dataset),
+            });
         }
         Ok(())
     }
 
+    fn remove(
+        &mut self,
+        (name, folder): (&str, PathBuf),
+        is_per_host: bool,
+        work: impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static,
+    ) -> Result<Outcome, Diagnostic> {
+        let is_keeper = Sharers::of(self.comm, &folder, is_per_host)?.is_keeper();
+        Ok(Outcome { bytes: None, ..self.change("cleaning", (name, folder), is_keeper.then_some(work))? })
+    }
+
     /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
     pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
-        for (_, _, dataset) in distinct_datasets(workload, self.data) {
+        for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset));
                 continue;
             };
             let (own, data) = (dataset.clone(), self.data.to_owned());
-            let outcome =
-                self.change("cleaning", (&dataset.name, dataset.folder(self.data)), move |tally, cancel| {
-                    catalog::clean(&own, &data, tally, cancel)
-                })?;
-            outcomes.push(Outcome { bytes: None, ..outcome });
+            let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean(&own, &data, tally, cancel);
+            outcomes.push(self.remove(
+                (&dataset.name, dataset.folder(self.data)),
+                part.placements[index].is_per_host,
+                clean,
+            )?);
         }
         let tiers =
             workload.parts().iter().flat_map(|part| &part.placements).filter_map(|placement| placement.tier.as_ref());
-        for folder in tiers.map(|tier| tier.folder(self.data)).collect::<BTreeSet<_>>() {
+        for (folder, is_per_host) in
+            tiers.map(|tier| (tier.folder(self.data), tier.is_per_host)).collect::<BTreeSet<_>>()
+        {
             let own = folder.clone();
-            let outcome =
-                self.change("cleaning", ("cache", folder), move |tally, _| catalog::clean_tier(&own, tally))?;
-            outcomes.push(Outcome { bytes: None, ..outcome });
+            outcomes
+                .push(self.remove(("cache", folder), is_per_host, move |tally, _| catalog::clean_tiers(&own, tally))?);
         }
         for model in workload.parts().iter().flat_map(|part| &part.models) {
             let (own, data) = (model.clone(), self.data.to_owned());
             let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean_checkpoints(&own, &data, tally, cancel);
-            outcomes.push(Outcome {
-                bytes: None,
-                ..self.change("cleaning", (&model.name, model.folder(self.data)), clean)?
-            });
+            outcomes.push(self.remove((&model.name, model.folder(self.data)), model.is_per_host, clean)?);
         }
         Ok(())
     }

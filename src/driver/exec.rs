@@ -7,14 +7,16 @@ use std::sync::atomic::AtomicBool;
 use super::compiler::{Workload, chosen_phases};
 use super::data::Session;
 use super::error::Error;
+use super::orders::Order;
 use super::setup::{Part, Setup, Tiers};
-use super::{jobs, sequence};
+use super::{jobs, limits, sequence, warnings};
+use crate::comm::{Comm, Machine};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::Engine;
 use crate::format::Files;
 use crate::host;
 use crate::plan::{self, Plan};
-use crate::result::{self, Finding, Host, Progress, RunResult, Status};
+use crate::result::{self, Finding, Host, PhaseStatus, Progress, RunResult, Status};
 use crate::spec::{self, Phase, local_folder};
 use crate::supervise::Cancel;
 
@@ -25,12 +27,19 @@ pub struct RunOptions {
     phases: Vec<String>,
     engine: Engine,
     cancel: Cancel,
+    comm: Comm,
 }
 
 impl RunOptions {
     /// Runs every phase, with the datasets under `data` unless they name their own storage.
     pub fn new(data: impl Into<PathBuf>) -> Self {
-        Self { data: data.into(), phases: Vec::new(), engine: Engine::Auto, cancel: Cancel::default() }
+        Self {
+            data: data.into(),
+            phases: Vec::new(),
+            engine: Engine::Auto,
+            cancel: Cancel::default(),
+            comm: Comm::default(),
+        }
     }
 
     /// Runs only this phase, and any others that are named so.
@@ -44,6 +53,11 @@ impl RunOptions {
     #[must_use]
     pub fn engine(mut self, engine: Engine) -> Self {
         self.engine = engine;
+        self
+    }
+
+    pub(crate) fn on(mut self, comm: &Comm) -> Self {
+        self.comm = comm.clone();
         self
     }
 
@@ -82,17 +96,25 @@ impl Workload {
         let chosen = chosen_phases(spec, &options.phases).map_err(Error::one)?;
         let phases = spec.parts().iter().zip(chosen).map(|(part, chosen)| phases_to_run(part, &chosen));
         let phases = phases.collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
-        let mut session = Session { data: &data, cancel: &options.cancel, progress };
+        let comm = &options.comm;
+        spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
+        let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
         let files = session.files(spec);
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
-        let (cpu_before, (name, kernel)) = (host::cpu_time(), host::identity());
+        let (cpu_before, describe) = (host::cpu_time(), |Machine { name, kernel, cores, memory_bytes }| Host {
+            name,
+            kernel,
+            cores,
+            memory_bytes,
+        });
         let mut result = RunResult {
             schema: result::SCHEMA,
             version: env!("CARGO_PKG_VERSION"),
             status: Status::Complete,
             workload: spec.name.clone(),
             ranks: spec.ranks,
-            hosts: 1,
+            hosts: comm.count() as u64,
+            mpi: comm.library(),
             engine: None,
             verdict: None,
             findings: Vec::new(),
@@ -104,28 +126,41 @@ impl Workload {
             started_at: now(),
             finished_at: String::new(),
             errors: Vec::new(),
-            warnings: Vec::new(),
+            warnings: warnings::of_hosts(comm).into_iter().collect(),
             phases: spec.parts().iter().flat_map(sequence::skipped).collect(),
             jobs: Vec::new(),
             together: None,
             cpu_seconds: 0.0,
             peak_memory_bytes: None,
-            host: Host { name, kernel, cores: host::cores(), memory_bytes: host::memory_bytes() },
+            host: describe(comm.machines().swap_remove(0)),
+            machines: comm.distinct_machines().into_iter().map(describe).collect(),
             data: std::path::absolute(&data).unwrap_or(data.clone()).display().to_string(),
             plan,
             resolved_workload: spec.settings.to_source(),
         };
-        let setups = files.and_then(|files| set_up(spec, &files, &phases, options.engine, &mut session, &result.plan));
-        if let Err(error) = setups.and_then(|setups| execute(spec, setups, &mut session, &mut result)) {
+        let setups = files.and_then(|files| {
+            Order::run(&options.phases, options.engine).give(comm, spec, &data)?;
+            set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
+        });
+        let ran = setups.and_then(|setups| execute(spec, setups, &mut session, &mut result));
+        let own = ((host::cpu_time() - cpu_before).as_secs_f64(), host::peak_memory_bytes());
+        let all = ran.and_then(|()| comm.exchange::<(f64, Option<u64>)>(&own));
+        let used = all.as_deref().unwrap_or(std::slice::from_ref(&own));
+        (result.cpu_seconds, result.peak_memory_bytes) =
+            (used.iter().map(|own| own.0).sum(), used.iter().filter_map(|own| own.1).max());
+        if let Err(error) = all.map_err(|error| comm.fail(error)) {
             if error.code.exit_status() == 2 && result.engine.is_none() {
                 return Err(Error::one(error));
             }
             result.status = if error.code == Code::Interrupted { Status::Interrupted } else { Status::Failed };
+            // A fault elsewhere reaches a phase as an interruption.
+            let cut_short = result.phases.iter_mut().filter(|phase| {
+                phase.status == PhaseStatus::Interrupted && result.status == Status::Failed && !comm.is_alone()
+            });
+            cut_short.for_each(|phase| phase.status = PhaseStatus::Failed);
             result.errors.push(Finding::new(error));
         }
         result.finished_at = now();
-        result.cpu_seconds = (host::cpu_time() - cpu_before).as_secs_f64();
-        result.peak_memory_bytes = host::peak_memory_bytes();
         Ok(result)
     }
 }
@@ -161,9 +196,15 @@ fn set_up(
 ) -> Result<Vec<Vec<Setup>>, Diagnostic> {
     let parts = spec.with_parts(files).zip(phases).zip(plan.parts());
     let parts: Vec<Part> = parts.map(|(((spec, files), phases), plan)| Part { spec, files, phases, plan }).collect();
-    parts.iter().try_for_each(|part| part.check(engine))?;
+    limits::check_plans_agree(plan, session.comm)?;
+    parts.iter().try_for_each(|part| part.check(engine, session.comm))?;
     let mut tiers = Tiers::default();
-    parts.iter().map(|part| part.set_up(engine, &mut tiers, session)).collect()
+    let mut setups =
+        parts.iter().map(|part| part.set_up(engine, &mut tiers, session)).collect::<Result<Vec<_>, _>>()?;
+    for (channel, setup) in (1..).zip(setups.iter_mut().flatten()) {
+        setup.comm = session.comm.channel(channel)?;
+    }
+    Ok(setups)
 }
 
 fn execute(

@@ -2,7 +2,7 @@
 
 use super::record::{self, Usage};
 use crate::engine::Distributions;
-use crate::result::{Concurrency, EpochResult, PhaseResult};
+use crate::result::{Concurrency, EpochResult, HostResult, PhaseResult};
 use crate::spec::Group;
 
 /// `usage` is `None` beside other jobs.
@@ -23,6 +23,23 @@ pub fn result(
         device_bytes: None,
         hit_ratio: None,
         ..*own
+    };
+    let host = |own: &HostResult| {
+        let all = || members.iter().map(|member| &member.hosts[own.host]);
+        let sum = |figure: fn(&HostResult) -> u64| all().map(figure).sum::<u64>();
+        let (seconds, bytes) = (all().map(|own| own.seconds).fold(0.0, f64::max), sum(|own| own.bytes));
+        let bytes_per_second = rate(bytes).filter(|_| seconds > 0.0).map(|_| bytes as f64 / seconds);
+        let cpu_seconds = if usage.is_some() { own.cpu_seconds } else { all().map(|own| own.cpu_seconds).sum() };
+        HostResult {
+            seconds,
+            samples: sum(|own| own.samples),
+            bytes,
+            requests: sum(|own| own.requests),
+            bytes_per_second,
+            cpu_seconds,
+            device_bytes: None,
+            ..own.clone()
+        }
     };
     let add = |a: Concurrency, b: Concurrency| Concurrency {
         declared: a.declared.max(b.declared),
@@ -54,6 +71,7 @@ pub fn result(
             .and_then(|usage| usage.device_bytes)
             .filter(|_| members.iter().any(|own| own.verb == "read")),
         cpu_seconds: usage.map_or(members.iter().map(|own| own.cpu_seconds).sum(), |usage| usage.cpu.as_secs_f64()),
+        hosts: first.hosts.iter().map(host).collect(),
         epochs_run: first.epochs_run,
         epochs: first.epochs.iter().enumerate().map(epoch).collect(),
         ..PhaseResult::default()

@@ -53,7 +53,7 @@ pub fn execute(
 ) -> Result<(), Diagnostic> {
     let running = setups.iter().filter(|own| !own.is_empty()).count();
     let gate = Arc::new(Gate { missing: Mutex::new(running), all_came: Condvar::new(), opened: OnceLock::new() });
-    let traffic = Arc::new(Traffic::default());
+    let mut traffic = Arc::new(Traffic::default());
     setups.iter_mut().flat_map(|own| own.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
     setups.iter_mut().flatten().for_each(|setup| setup.traffic = Some(traffic.clone()));
     let is_on_devices =
@@ -62,7 +62,13 @@ pub fn execute(
     let own_phases = result.phases.chunk_by_mut(|a, b| a.job == b.job);
     let ended = run_all(setups.into_iter().zip(own_phases).collect(), session);
     let (start, before) = gate.opened.get().copied().unwrap_or((Instant::now(), Usage::now()));
-    let usage = Usage::now().since(&before);
+    let (mut usage, comm) = (Usage::now().since(&before), session.comm);
+    if !comm.is_alone() && ended.iter().all(|ended| ended.outcome.is_ok()) {
+        let (usages, parts): (Vec<Usage>, _) =
+            comm.exchange::<(Usage, _)>(&(usage, traffic.take_part(comm.count())))?.into_iter().unzip();
+        (usage, traffic) =
+            (usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)), Arc::new(Traffic::of_parts(parts)));
+    }
     let failures = spec.jobs.iter().zip(&ended).filter_map(|(job, ended)| Some((job, ended.outcome.as_ref().err()?)));
     let failure =
         failures.min_by_key(|(_, error)| error.code == Code::Interrupted).map(|(job, error)| match error.code {
@@ -85,20 +91,21 @@ pub fn execute(
         traffic: TrafficCurve::new(&classes, stored, is_sampled).filter(|_| failure.is_none()),
     };
     result.warnings.extend(ended.into_iter().flat_map(|ended| ended.warnings));
-    result.warnings.extend(warnings::of_jobs(&together, &result.phases));
+    let cores = result.machines.iter().map(|machine| machine.cores as u64).sum();
+    result.warnings.extend(warnings::of_jobs(&together, &result.phases, cores));
     result.together = Some(together);
     failure.map_or(Ok(()), Err)
 }
 
 fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -> Vec<Ended> {
-    let (cancel, data, count) = (Cancel::default(), session.data, jobs.len());
+    let (cancel, data, comm, count) = (Cancel::default(), session.data, session.comm, jobs.len());
     // How far each job has come in its phase, and the bytes that it has moved there.
     let shown: Vec<Mutex<(f64, u64)>> = (0..count).map(|_| Mutex::default()).collect();
     let run = |(setups, results): (Vec<Setup>, &mut [PhaseResult]), shown: &Mutex<(f64, u64)>| {
         let (mut warnings, shown) = (Vec::new(), || shown.lock().unwrap_or_else(PoisonError::into_inner));
         let progress = &mut |own: &Progress| *shown() = (own.fraction.unwrap_or(0.0), own.bytes);
         let outcome =
-            sequence::execute(setups, &mut Session { data, cancel: &cancel, progress }, results, &mut warnings);
+            sequence::execute(setups, &mut Session { data, comm, cancel: &cancel, progress }, results, &mut warnings);
         cancel.0.fetch_or(outcome.is_err(), Relaxed);
         shown().0 = 1.0;
         Ended { outcome, warnings, at: Instant::now() }

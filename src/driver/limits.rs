@@ -1,20 +1,53 @@
-//! What this host cannot run, found before anything is written.
+//! What these hosts cannot run, found before anything is written.
 
+use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::{Phase, Workload};
+use crate::expr::Stage;
+use crate::plan::{Plan, Schedule};
+use crate::spec::{Phase, Verb, Workload};
 use crate::{host, human};
 
 /// What a worker takes besides its buffers, generously.
 const BYTES_PER_WORKER: u128 = 2048;
 
-pub fn check_hosts(spec: &Workload) -> Result<(), Diagnostic> {
-    let Some((hosts @ 2.., span)) = &spec.hosts else { return Ok(()) };
-    Err(Diagnostic::new(
-        Code::Unsupported,
-        format!("the workload is meant for {hosts} hosts, but this version of wlrun runs on one"),
-    )
-    .at(span, "set here")
-    .help("to run all of its ranks on this host, add `--set cluster.hosts=1`"))
+pub fn check_hosts(spec: &Workload, comm: &Comm) -> Result<(), Diagnostic> {
+    let running = comm.count() as u64;
+    if let Some((hosts, span)) = spec.hosts.as_ref().filter(|(hosts, _)| *hosts != running) {
+        let message = format!("the workload is meant for {}, but runs on {running}", human::counted(*hosts, "host"));
+        let help = format!("start it with `mpirun -np {hosts}`, or add `--set cluster.hosts={running}`");
+        return Err(Diagnostic::new(Code::HostsDiffer, message).at(span, "set here").help(help));
+    }
+    if spec.ranks < running {
+        let message =
+            format!("`{}` has {}, too few for {running} hosts", spec.name, human::counted(spec.ranks, "rank"));
+        let error =
+            Diagnostic::new(Code::HostsDiffer, message).at(spec.settings.place_of("ranks"), "each host needs one");
+        return Err(error.help("start fewer processes, or raise `ranks`"));
+    }
+    Ok(())
+}
+
+/// Each host has scanned any existing data for itself.
+pub fn check_plans_agree(plan: &Plan, comm: &Comm) -> Result<(), Diagnostic> {
+    let own = serde_json::to_vec(&(&plan.datasets, &plan.phases)).map_or(0, |text| crc32fast::hash(&text));
+    let all: Vec<u32> = comm.exchange(&own)?;
+    let Some(other) = all.iter().position(|own| *own != all[0]) else { return Ok(()) };
+    let message = format!("{} finds other files than {}", comm.title(other), comm.title(0));
+    Err(Diagnostic::new(Code::HostsDiffer, message).help("compare what `wlrun plan` shows on each"))
+}
+
+/// The parts that other hosts write would be holes, which read as zeros.
+pub fn check_own_files(schedule: &Schedule, spec: &Workload) -> Result<(), Diagnostic> {
+    let phase = &schedule.phase;
+    let is_per_host = phase.dataset().is_some_and(|index| spec.placements[index].is_per_host) && spec.host_count > 1;
+    let dealt = &phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];
+    let splits = !schedule.takes_whole_files() && dealt.iter().any(|(stage, _)| matches!(stage, Stage::Split(_)));
+    if !(is_per_host && phase.verb == Verb::Write && splits) {
+        return Ok(());
+    }
+    let error =
+        Diagnostic::new(Code::Inapplicable, "hosts cannot write parts of one file on storage with `scope = host`");
+    Err(error.at(&phase.stream_span, "this stream").help("put `shard` before the stage that splits the files"))
 }
 
 pub fn check_memory(phase: &Phase, ranks: u64, buffers: u128) -> Result<(), Diagnostic> {

@@ -76,8 +76,12 @@ impl Nested {
             return ended.map(|()| waited);
         }
         let ((back, away), data, cancel) = (mpsc::channel(), session.data.to_owned(), self.cancel.clone());
+        let comm = session.comm.clone();
         supervise::spawn("wlrun-nested", move || {
-            let ended = run.run(&mut Session { data: &data, cancel: &cancel, progress: &mut |_| {} }, &mut Vec::new());
+            let ended = run.run(
+                &mut Session { data: &data, comm: &comm, cancel: &cancel, progress: &mut |_| {} },
+                &mut Vec::new(),
+            );
             _ = back.send((run, ended));
         })?;
         self.away = Some(away);

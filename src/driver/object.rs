@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::sharers::Sharers;
 use super::stored::Stored;
 use crate::catalog::{self, Checkpoints, LOCK_NAME};
+use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::EpochReport;
 use crate::plan::{Epoch, Schedule};
@@ -15,7 +17,7 @@ use crate::supervise::Cancel;
 #[derive(Clone)]
 pub enum Object {
     Dataset(Arc<Mutex<Stored>>),
-    Model(Arc<Checkpoints>),
+    Model(Arc<Checkpoints>, Sharers),
 }
 
 fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
@@ -39,7 +41,7 @@ impl Object {
     pub fn directory(&self) -> Arc<Directory> {
         match self {
             Self::Dataset(stored) => locked(stored).directory.clone(),
-            Self::Model(checkpoints) => checkpoints.directory.clone(),
+            Self::Model(checkpoints, _) => checkpoints.directory.clone(),
         }
     }
 
@@ -48,7 +50,7 @@ impl Object {
         let directory = self.directory();
         match self {
             Self::Dataset(stored) => probed(&directory, locked(stored).direct_alignment()),
-            Self::Model(_) => direct_alignment(&directory, LOCK_NAME),
+            Self::Model(..) => direct_alignment(&directory, LOCK_NAME),
         }
     }
 
@@ -58,18 +60,18 @@ impl Object {
     }
 
     /// The schedule for epoch `nth` of this time that a phase runs. Of a model, that is on one checkpoint.
-    pub fn bind(&self, schedule: &Schedule, nth: u64, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
-        let number = match (self, schedule.phase.verb) {
-            (Self::Dataset(_), _) => return Ok(schedule.clone()),
-            (Self::Model(checkpoints), Verb::Write) => {
+    pub fn bind(&self, schedule: &Schedule, nth: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
+        let Self::Model(checkpoints, sharers) = self else { return Ok(schedule.clone()) };
+        let choose = || match schedule.phase.verb {
+            Verb::Write => {
                 let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
-                cancel.supervise(move || checkpoints.begin_save(&own_cancel), || {})?
+                cancel.supervise(move || checkpoints.begin_save(&own_cancel), || {})
             }
-            (Self::Model(checkpoints), _) => checkpoints
+            _ => checkpoints
                 .to_load(schedule.phase.epochs, nth)
-                .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, &checkpoints.directory.path))?,
+                .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, &checkpoints.directory.path)),
         };
-        Ok(schedule.with_checkpoint(number))
+        Ok(schedule.with_checkpoint(sharers.hear(comm, sharers.is_keeper().then(choose).transpose()?)?))
     }
 
     pub fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
@@ -77,14 +79,33 @@ impl Object {
     }
 
     /// Takes note, untimed, of what an epoch has written or removed.
-    pub fn end_epoch(&self, schedule: &Schedule, report: &EpochReport, cancel: &Cancel) -> Result<(), Diagnostic> {
-        match (self, schedule.files.as_checkpoint()) {
-            (Self::Dataset(stored), _) => locked(stored).note_epoch(schedule, report),
-            (Self::Model(checkpoints), Some((_, number))) if schedule.phase.verb == Verb::Write => {
-                let (checkpoints, is_synced, own_cancel) = (checkpoints.clone(), schedule.phase.fsync, cancel.clone());
-                cancel.supervise(move || checkpoints.commit(number, is_synced, &own_cancel), || {})
+    pub fn end_epoch(
+        &self,
+        epoch: &Epoch,
+        report: &EpochReport,
+        comm: &Comm,
+        cancel: &Cancel,
+    ) -> Result<(), Diagnostic> {
+        let phase = &epoch.schedule.phase;
+        let (checkpoints, sharers, number) = match (self, epoch.schedule.files.as_checkpoint()) {
+            (Self::Dataset(stored), _) => return locked(stored).note_epoch(epoch, report),
+            (Self::Model(checkpoints, sharers), Some((_, number))) if phase.verb == Verb::Write => {
+                (checkpoints.clone(), sharers, number)
             }
-            _ => Ok(()),
+            _ => return Ok(()),
+        };
+        let (is_synced, own_cancel, directory) = (phase.fsync, cancel.clone(), self.directory());
+        if !is_synced && !sharers.is_keeper() {
+            cancel.supervise(
+                move || directory.sync_file_system().map_err(|error| Diagnostic::io("sync", &directory.path, &error)),
+                || {},
+            )?;
+        }
+        comm.barrier()?;
+        if sharers.is_keeper() {
+            cancel.supervise(move || checkpoints.commit(number, is_synced, &own_cancel), || {})
+        } else {
+            Ok(())
         }
     }
 }

@@ -6,10 +6,12 @@ use std::time::Duration;
 use super::data::Session;
 use super::object::Object;
 use super::record::{Record, Usage};
+use super::reports::{self, Measured};
 use super::setup::Setup;
 use super::{group, warnings};
 use crate::catalog::{self, Eviction};
 use crate::clock::RealClock;
+use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{Crew, Errands, Job, Staffing, Watcher};
 use crate::plan::{self, Epoch};
@@ -17,6 +19,7 @@ use crate::random::Key;
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::spec::{Cache, Cadence, Io, Phase, Verb};
 use crate::storage::{Access, Via, cache};
+use crate::supervise::Cancel;
 
 /// The phases that are nested in the one that runs.
 pub trait Guests {
@@ -44,6 +47,7 @@ struct Started {
     /// That of each member.
     records: Vec<Record>,
     usage: Usage,
+    comm: Comm,
 }
 
 pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseResult {
@@ -77,18 +81,25 @@ impl PhaseRun {
             Err(error) if error.code == Code::Interrupted => PhaseStatus::Interrupted,
             Err(_) => PhaseStatus::Failed,
         };
-        ended.map(drop)
+        ended.map(drop).map_err(|error| self.members[0].comm.fail(error))
     }
 
     /// Fills its own of `results` with what was measured, also if the phase failed.
-    pub fn finish(self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
+    pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
+        let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
+        let dismiss = |Started { crew, staffing, records, usage, comm }| {
+            let mut distributions = crew.dismiss(!is_scored);
+            if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
+                (self.status, is_scored) = (PhaseStatus::Interrupted, false);
+            }
+            (distributions, staffing, records, usage)
+        };
+        let ended = self.started.map(dismiss);
         let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
         for name in self.members.iter().map(|own| &own.schedule.phase.name).chain(group.map(|group| &group.name)) {
             named(results, name).status = self.status;
         }
-        let Some(Started { crew, staffing, records, usage }) = self.started else { return };
-        let is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let distributions = crew.dismiss(!is_scored);
+        let Some((distributions, staffing, records, usage)) = ended else { return };
         let measured = records.iter().zip(&distributions).map(|(record, own)| record.result(self.status, own));
         let measured: Vec<PhaseResult> = measured.collect();
         let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].own_share(usage)));
@@ -114,27 +125,31 @@ impl Started {
         members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
         let phases: Vec<&Phase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
         let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
-        let staffing = Staffing::new(members[0].engine, &phases, members[0].schedule.ranks, largest_request)?;
+        let comm = members[0].comm.clone();
+        let ranks = comm.own_ranks(members[0].schedule.ranks).count() as u64;
+        let staffing = Staffing::new(members[0].engine, &phases, ranks, largest_request)?;
         let clock = Arc::new(RealClock::start());
         let assign = |setup: &Setup| {
             let (phase, directory) = (&setup.schedule.phase, setup.object.directory());
             let source = setup.source.as_ref().map(Object::directory);
             let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier)).unwrap_or(Via::Itself);
             let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
-            let errands = Errands { evicts_in, source, traffic: setup.traffic.clone() };
+            let errands = Errands { evicts_in, source, traffic: setup.traffic.clone(), comm: comm.clone() };
             let (schedule, folder) = (setup.schedule.clone(), directory.path.clone());
             let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
             (job, Access { directory, writes: phase.verb == Verb::Write, is_direct: phase.io == Io::Direct, via })
         };
         let record = |setup: &Setup| {
-            Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, setup.tap.clone())
+            Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, &comm)
         };
         let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
-        Ok(Self { crew, staffing, records: members.iter().map(record).collect(), usage: Usage::ZERO })
+        let records = members.iter().map(record).collect();
+        Ok(Self { crew, staffing, records, usage: Usage::ZERO, comm })
     }
 
-    fn is_out_of_time(&self) -> bool {
-        self.crew.time_left() == Some(Duration::ZERO)
+    /// By any host's clock. They all meet here.
+    fn is_out_of_time(&self) -> Result<bool, Diagnostic> {
+        self.comm.any(self.crew.time_left() == Some(Duration::ZERO))
     }
 
     fn run_epochs(
@@ -145,33 +160,47 @@ impl Started {
     ) -> Result<PhaseStatus, Diagnostic> {
         self.crew.rewind();
         for nth in 0..members[0].schedule.phase.epochs.unwrap_or(u64::MAX) {
-            if self.is_out_of_time() {
+            if self.is_out_of_time()? {
                 return Ok(PhaseStatus::Capped);
             }
             let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
-            let mut epochs = epochs_of(members, index, nth, session)?;
+            let mut epochs = epochs_of(members, index, nth, cancel)?;
             epochs[0].meetings = guests.meetings(steps);
             let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
             let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, guests, lent: Usage::ZERO };
             self.prepare(members, &mut watch)?;
             members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
-            if self.is_out_of_time() {
+            if self.is_out_of_time()? {
                 return Ok(PhaseStatus::Capped);
             }
 
+            // Those who waited long above were slow to notice its end.
+            self.comm.barrier()?;
             let before = Usage::now();
             let reports = self.crew.run(&epochs, cancel, &mut watch);
             let usage = Usage::now().since(&before).since(&watch.lent);
-            self.usage = self.usage.plus(&usage);
-            for ((record, epoch), report) in self.records.iter_mut().zip(&epochs).zip(&reports) {
-                record.add_epoch(epoch, report, usage);
+            let measure = |((report, setup), record): ((_, &Setup), &Record)| Measured {
+                report,
+                usages: vec![usage],
+                eviction: record.eviction,
+                tier: setup.tap.as_ref().map(|tap| tap.counts()),
+                transforms: setup.schedule.files.transformed(),
+            };
+            let mut measured: Vec<Measured> =
+                reports.into_iter().zip(&*members).zip(&self.records).map(measure).collect();
+            let ended =
+                measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
+            self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
+            for ((record, epoch), own) in self.records.iter_mut().zip(&epochs).zip(&measured) {
+                record.add_epoch(epoch, own);
             }
-            reports[0].failure.clone().map_or(Ok(()), Err)?;
-            for ((setup, epoch), report) in members.iter().zip(&epochs).zip(&reports) {
-                setup.object.end_epoch(&epoch.schedule, report, cancel)?;
+            ended?;
+            for ((setup, epoch), own) in members.iter().zip(&epochs).zip(&measured) {
+                setup.object.end_epoch(epoch, &own.report, &self.comm, cancel)?;
             }
-            guests.run_due(self.records[0].steps, index + u64::from(!reports[0].is_capped), session)?;
-            if reports[0].is_capped {
+            let is_capped = measured[0].report.is_capped;
+            guests.run_due(self.records[0].steps, index + u64::from(!is_capped), session)?;
+            if is_capped {
                 return Ok(PhaseStatus::Capped);
             }
         }
@@ -190,13 +219,15 @@ impl Started {
                 // A checkpoint's files are either new, or were synced when it was committed.
                 let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
                 let directories: Vec<_> = setup.source.iter().chain([&setup.object]).map(Object::directory).collect();
+                let hosts = (self.comm.own_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
                 let (epoch, tap, own_cancel) = (epoch.clone(), setup.tap.clone(), cancel.clone());
                 let evict = move || {
                     tap.iter().try_for_each(|tap| {
                         tap.evict().map_err(|error| Diagnostic::io("evict", tap.folder(), &error))
                     })?;
-                    let outcomes =
-                        directories.iter().map(|directory| catalog::evict(directory, &epoch, sync, &own_cancel));
+                    let outcomes = directories
+                        .iter()
+                        .map(|directory| catalog::evict(directory, &epoch, hosts.clone(), sync, &own_cancel));
                     // That of what is read comes first, and is the one that matters.
                     outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
                 };
@@ -214,8 +245,8 @@ impl Started {
 }
 
 /// Makes an epoch of each member ready, untimed. It is number `nth` of this time that they run, and `index` of all.
-fn epochs_of(members: &[Setup], index: u64, nth: u64, session: &Session) -> Result<Vec<Epoch>, Diagnostic> {
-    let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, nth, session.cancel));
+fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result<Vec<Epoch>, Diagnostic> {
+    let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, nth, &members[0].comm, cancel));
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
     for (setup, epoch) in members.iter().zip(&epochs) {
         let phase = &epoch.schedule.phase;
@@ -243,9 +274,11 @@ impl Watch<'_, '_> {
         let (epoch, (bytes, samples)) = (&self.epochs[0], crew.progress());
         let (phase, all_samples) =
             (&epoch.schedule.phase, |own: &Arc<Epoch>| own.samples_read as f64 * own.schedule.phase.repeats() as f64);
+        // Only this host's ranks are counted, and the others are taken to keep pace.
+        let scale = epoch.schedule.ranks as f64 / self.session.comm.own_ranks(epoch.schedule.ranks).count() as f64;
         let of_epoch = match epoch.schedule.files.as_checkpoint() {
-            Some((spec, _)) => (bytes as f64 / spec.bytes() as f64 - epoch.index as f64).max(0.0),
-            None => (samples - self.samples) as f64 / self.epochs.iter().map(all_samples).sum::<f64>(),
+            Some((spec, _)) => (bytes as f64 * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
+            None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
         let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
         let by_time =

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use super::data::Session;
 use super::object::Object;
+use super::sharers::Sharers;
 use super::stored::Stored;
-use crate::catalog::{self, Checkpoints, Folder, Generation, Ledger, Lock, Need};
+use crate::catalog::{self, Checkpoints, Folder, Ledger, Lock, Need};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::human;
 use crate::plan::Plan;
-use crate::spec::{self, Dataset, Generated, Phase, Verb, Workload};
+use crate::spec::{self, Generated, Model, Phase, Verb, Workload};
 use crate::storage::Directory;
 
 /// `exec` generates this much unasked.
@@ -29,7 +30,10 @@ impl Session<'_> {
         phases: &[Phase],
         plan: &Plan,
     ) -> Result<(Objects, Objects), Diagnostic> {
-        let needs = self.room_for_checkpoints(workload, phases, plan)?;
+        let sharers =
+            workload.models.iter().map(|model| Sharers::of(self.comm, &model.folder(self.data), model.is_per_host));
+        let sharers = sharers.collect::<Result<Vec<_>, _>>()?;
+        let needs = self.room_for_checkpoints(workload, &sharers, phases, plan)?;
         let mut datasets = Vec::new();
         for (index, (folder, files)) in
             self.prepare_folders(workload, phases, needs)?.into_iter().zip(files).enumerate()
@@ -52,21 +56,31 @@ impl Session<'_> {
         let models = workload.models.iter().enumerate().map(|(index, model)| {
             let saves =
                 phases.iter().filter(|phase| phase.model() == Some(index)).map(|phase| phase.verb == Verb::Write).max();
-            let open = |saves| Checkpoints::open(model, self.data, if saves { Lock::Exclusive } else { Lock::Shared });
-            saves.map(|saves| open(saves).map(Object::Model)).transpose()
+            saves.map(|saves| self.open_model(model, sharers[index], saves)).transpose()
         });
         Ok((datasets, models.collect::<Result<_, _>>()?))
+    }
+
+    fn open_model(&self, model: &Model, sharers: Sharers, saves: bool) -> Result<Object, Diagnostic> {
+        let keep = || {
+            let kept = Checkpoints::open(model, self.data, if saves { Lock::Exclusive } else { Lock::Shared })?;
+            Ok::<_, Diagnostic>((if saves && sharers.count > 1 { kept.sign()? } else { None }, kept))
+        };
+        let (said, kept) = sharers.is_keeper().then(keep).transpose()?.unzip();
+        let signature = sharers.hear(self.comm, said)?;
+        Ok(Object::Model(kept.map_or_else(|| Checkpoints::visit(model, self.data, signature.as_deref()), Ok)?, sharers))
     }
 
     /// Fails if a load would find nothing.
     fn room_for_checkpoints(
         &self,
         workload: &Workload,
+        sharers: &[Sharers],
         phases: &[Phase],
         plan: &Plan,
     ) -> Result<Vec<Need>, Diagnostic> {
         let mut needs = Vec::new();
-        for (index, model) in workload.models.iter().enumerate() {
+        for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharers[*index].is_keeper()) {
             let uses: Vec<&Phase> = phases.iter().filter(|phase| phase.model() == Some(index)).collect();
             let (Some(first), path) = (uses.first(), model.folder(self.data)) else { continue };
             // A `duration` may end the saves after the first.
@@ -87,7 +101,12 @@ impl Session<'_> {
             let (more, checkpoint) = (ledger.room_for(saves, model.keep), &model.checkpoint);
             let (files, bytes) =
                 (more.saturating_mul(checkpoint.files()), u128::from(more) * u128::from(checkpoint.bytes()));
-            needs.push(Need { path, files, bytes });
+            let (own, all) = (sharers[index].count, self.comm.count() as u64);
+            needs.push(Need {
+                path,
+                files: files.div_ceil(all).saturating_mul(own),
+                bytes: bytes * u128::from(own) / u128::from(all),
+            });
         }
         Ok(needs)
     }
@@ -100,40 +119,34 @@ impl Session<'_> {
         others: Vec<Need>,
     ) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
         let uses = |dataset: usize| phases.iter().filter(move |phase| phase.uses(dataset));
-        let mut lacking = Vec::new();
+        let mut wanted = Vec::new();
         for (index, dataset) in workload.datasets.iter().enumerate() {
             let (Some(_), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
-            if !Folder::is_complete(dataset, self.data)? && spec::first_writer(phases, index).is_none() {
-                match workload.first_writer(index) {
-                    Some(writer) => return Err(not_written(dataset, writer, self.data)),
-                    None => lacking.push(dataset),
-                }
+            let sharers = Sharers::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
+            let lacks = sharers.is_keeper()
+                && !Folder::is_complete(dataset, self.data)?
+                && spec::first_writer(phases, index).is_none();
+            if let Some(writer) = workload.first_writer(index).filter(|_| lacks) {
+                return Err(not_written(dataset, writer, self.data));
             }
+            wanted.push((index, dataset, sharers, lacks.then(|| self.survey(dataset, false)).transpose()?));
         }
-        let generations = self.survey(&lacking, false)?;
-        let bytes: u128 = generations.iter().map(|generation| generation.bytes).sum();
+        let generations = || wanted.iter().flat_map(|(.., generation)| generation);
+        let bytes: u128 = generations().map(|generation| generation.bytes).sum();
         if bytes > MOST_IMPLICIT_BYTES {
             let message =
                 format!("{} of data is missing, and `exec` generates at most 10 GiB", human::bytes(bytes as f64));
             return Err(Diagnostic::new(Code::MissingData, message)
                 .help("run `wlrun gen` first, with the same source, `--set` and `--data`"));
         }
-        catalog::check_space(generations.iter().map(Generation::need).chain(others))?;
+        catalog::check_space(generations().map(|generation| generation.need()).chain(others))?;
 
-        let mut generations = lacking.into_iter().zip(generations).peekable();
-        let mut open = |(index, dataset): (usize, &Dataset)| {
-            let Some(dataset) = dataset.generated() else { return Ok(None) };
-            let is_written = uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
-            Ok(Some(match generations.next_if(|(lacking, _)| lacking.name == dataset.name) {
-                _ if uses(index).next().is_none() => return Ok(None),
-                Some((_, generation)) if is_written => self.fill(dataset, generation)?.0,
-                Some((_, generation)) => {
-                    self.fill(dataset, generation).and_then(|(folder, _)| folder.share().map(|()| folder))?
-                }
-                None => Folder::open(dataset, self.data, if is_written { Lock::Exclusive } else { Lock::Shared })?,
-            }))
-        };
-        workload.datasets.iter().enumerate().map(&mut open).collect()
+        let mut folders = vec![None; workload.datasets.len()];
+        for (index, dataset, sharers, generation) in wanted {
+            let will_change = uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+            folders[index] = Some(self.provide(dataset, sharers, generation, will_change)?.0);
+        }
+        Ok(folders)
     }
 }
 

@@ -1,29 +1,32 @@
 //! Adds up a phase's epochs into its result.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::ops::Range;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
+use super::reports::Measured;
 use crate::catalog::Eviction;
-use crate::engine::{Counters, Distributions, EpochReport, RankReport, RankSteps};
+use crate::comm::Comm;
+use crate::engine::{Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::host;
 use crate::plan::{Epoch, Schedule};
 use crate::result::{
-    CacheResult, Concurrency, CpuSplit, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes,
-    SizeBucket, TierResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus, RankResult,
+    RequestSizes, SizeBucket, TierResult, TransformResult,
 };
 use crate::spec::{Decode, Verb, Word};
 use crate::storage::cache::Medium;
-use crate::storage::tier::{Tap, TierCounts};
+use crate::storage::tier::TierCounts;
+use crate::transform::Output;
 
 /// Unlimited epochs must not mean unlimited memory.
 const MOST_LISTED_EPOCHS: usize = 1000;
 
 /// What the process has used.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Usage {
     pub cpu: Duration,
     pub device_bytes: Option<u64>,
@@ -87,8 +90,10 @@ pub struct Record {
     pub total: Counters,
     /// Also those that no step consumed.
     samples_read: u64,
-    /// Its way into a cache, and what that had counted when the last epoch ended.
-    tier: Option<(Arc<Tap>, TierCounts)>,
+    tier: Option<TierCounts>,
+    transforms: Vec<(String, Output)>,
+    /// Each with its ranks.
+    hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: u64,
     pub steps: u64,
     usage: Usage,
@@ -103,7 +108,19 @@ fn seconds(nanoseconds: u64) -> f64 {
 }
 
 impl Record {
-    pub fn new(schedule: &Schedule, medium: Medium, company: Company, tap: Option<Arc<Tap>>) -> Self {
+    pub fn new(schedule: &Schedule, medium: Medium, company: Company, comm: &Comm) -> Self {
+        let host = |(host, machine): (usize, crate::comm::Machine)| {
+            let ranks = comm.ranks_of(host, schedule.ranks);
+            let own = HostResult {
+                host,
+                name: machine.name,
+                cores: machine.cores,
+                ranks: ranks.end - ranks.start,
+                device_bytes: Some(0),
+                ..HostResult::default()
+            };
+            (own, ranks.start as usize..ranks.end as usize)
+        };
         Self {
             schedule: schedule.clone(),
             medium,
@@ -113,7 +130,9 @@ impl Record {
             cached_bytes: 0,
             total: Counters::default(),
             samples_read: 0,
-            tier: tap.map(|tap| (tap, TierCounts::default())),
+            tier: None,
+            transforms: Vec::new(),
+            hosts: comm.machines().into_iter().enumerate().map(host).collect(),
             elapsed: 0,
             steps: 0,
             usage: Usage {
@@ -133,7 +152,9 @@ impl Record {
         self.eviction = self.eviction.max(Some(eviction));
     }
 
-    pub fn add_epoch(&mut self, epoch: &Epoch, report: &EpochReport, usage: Usage) {
+    pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured) {
+        let (report, usage) = (&measured.report, measured.usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)));
+        (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
         let (mut sum, mut au) = (Counters::default(), Mean::default());
         for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
@@ -159,10 +180,20 @@ impl Record {
         let cpu =
             if self.company == Company::Jobs { Duration::from_nanos(sum.lane_time + sum.pool_time) } else { usage.cpu };
         self.usage = self.usage.plus(&Usage { device_bytes, cpu });
-        let hit_ratio = self.tier.as_mut().and_then(|(tap, counted)| {
-            let before = std::mem::replace(counted, tap.counts());
-            hit_ratio(counted.hit_bytes - before.hit_bytes, counted.missed_bytes - before.missed_bytes)
+        let before = std::mem::replace(&mut self.tier, measured.tier).unwrap_or_default();
+        let hit_ratio = self.tier.and_then(|now| {
+            hit_ratio(
+                now.hit_bytes.saturating_sub(before.hit_bytes),
+                now.missed_bytes.saturating_sub(before.missed_bytes),
+            )
         });
+        for ((host, ranks), own) in self.hosts.iter_mut().zip(&measured.usages) {
+            let of_threads =
+                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.lane_time + rank.counters.pool_time);
+            host.cpu_seconds +=
+                if self.company == Company::Jobs { seconds(of_threads.sum()) } else { own.cpu.as_secs_f64() };
+            host.device_bytes = device_bytes.and(host.device_bytes).zip(own.device_bytes).map(|(sum, own)| sum + own);
+        }
         let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
         let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
         if self.epochs.len() < MOST_LISTED_EPOCHS {
@@ -219,6 +250,7 @@ impl Record {
         let (au, min_au) = (self.au.get().filter(|_| is_scored), phase.steps.as_ref().and_then(|steps| steps.min_au));
         let ranks =
             self.ranks.iter().map(|(rank, au)| RankResult { au: au.get().filter(|_| is_scored), ..rank.clone() });
+        let ranks: Vec<RankResult> = ranks.collect();
         let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
         let mean_io_seconds = seconds(total.io_time) / self.ranks.len() as f64;
         PhaseResult {
@@ -271,10 +303,9 @@ impl Record {
             cpu_split: self.cpu_split(),
             cores_per_accelerator: self.cores_per_accelerator().filter(|_| is_scored),
             transforms: self
-                .schedule
-                .files
-                .transformed()
-                .into_iter()
+                .transforms
+                .iter()
+                .cloned()
                 .map(|(chain, output)| TransformResult {
                     chain,
                     cpu_seconds: seconds(output.time),
@@ -282,7 +313,7 @@ impl Record {
                     weighted_sum: output.weighted_sum,
                 })
                 .collect(),
-            tier: self.tier.as_ref().map(|(tap, _)| tier(tap)),
+            tier: self.tier.map(tier),
             cache: (self.epochs_run > 0)
                 .then(|| CacheResult { policy: phase.cache.word(), outcome: outcome(self.eviction) }),
             epochs_run: self.epochs_run,
@@ -295,7 +326,8 @@ impl Record {
                     ..*epoch
                 })
                 .collect(),
-            ranks: ranks.collect(),
+            hosts: self.hosts.iter().map(|(host, own)| host.with_ranks(&ranks[own.clone()], is_scored)).collect(),
+            ranks,
         }
     }
 }
@@ -315,18 +347,26 @@ fn hit_ratio(hit: u64, missed: u64) -> Option<f64> {
     (hit + missed > 0).then(|| hit as f64 / (hit + missed) as f64)
 }
 
-fn tier(tap: &Tap) -> TierResult {
-    let (TierCounts { hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes }, fill) =
-        (tap.counts(), tap.fill());
-    TierResult {
-        hit_ratio: hit_ratio(hit_bytes, missed_bytes),
+fn tier(counts: TierCounts) -> TierResult {
+    let TierCounts {
         hit_bytes,
         missed_bytes,
         hit_requests,
         backing_requests,
         backing_bytes,
-        used_bytes: fill.0,
-        capacity_bytes: fill.1,
+        used_bytes,
+        capacity_bytes,
+    } = counts;
+    let hit_ratio = hit_ratio(hit_bytes, missed_bytes);
+    TierResult {
+        hit_ratio,
+        hit_bytes,
+        missed_bytes,
+        hit_requests,
+        backing_requests,
+        backing_bytes,
+        used_bytes,
+        capacity_bytes,
     }
 }
 

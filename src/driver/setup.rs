@@ -10,6 +10,7 @@ use super::limits;
 use super::object::Object;
 use super::record::Company;
 use crate::catalog::{self, Need};
+use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{Engine, Staffing, Traffic};
 use crate::format::Files;
@@ -27,6 +28,8 @@ pub struct Setup {
     pub engine: Engine,
     pub largest_request: u64,
     pub company: Company,
+    /// A channel of its own.
+    pub comm: Comm,
     /// Where a job's first phase waits for the other jobs, and where all their reads are counted.
     pub gate: Option<Arc<Gate>>,
     pub traffic: Option<Arc<Traffic>>,
@@ -61,14 +64,18 @@ impl Part<'_> {
         Some(rounded_up.min(tier.capacity.into()) as u64)
     }
 
-    pub fn check(&self, engine: Engine) -> Result<(), Diagnostic> {
-        limits::check_hosts(self.spec)?;
+    pub fn check(&self, engine: Engine, comm: &Comm) -> Result<(), Diagnostic> {
+        let ranks = comm.own_ranks(self.spec.ranks).count() as u64;
         for phase in self.phases {
             let blocks =
                 self.cached_bytes(phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
             let index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
-            limits::check_memory(phase, self.spec.ranks, self.planned(phase).memory_bytes + index)?;
-            Staffing::new(engine, &[phase], self.spec.ranks, self.planned(phase).largest_request_bytes)?;
+            let buffers = self.planned(phase).memory_bytes * u128::from(ranks) / u128::from(self.spec.ranks);
+            limits::check_memory(phase, ranks, buffers + index)?;
+            Schedule::first(self.spec, phase, self.files)
+                .iter()
+                .try_for_each(|own| limits::check_own_files(own, self.spec))?;
+            Staffing::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
         }
         Ok(())
     }
@@ -109,6 +116,7 @@ impl Part<'_> {
                     engine,
                     largest_request: self.planned(phase).largest_request_bytes,
                     company: if self.spec.is_job { Company::Jobs } else { company(family) },
+                    comm: Comm::default(),
                     gate: None,
                     traffic: None,
                 });
@@ -143,7 +151,7 @@ impl Tiers {
             }
             None => {}
         }
-        let tier = Arc::new(catalog::open_tier(spec, session.data)?);
+        let tier = Arc::new(catalog::open_tier(spec, session.data, session.comm.index())?);
         catalog::check_space([Need { path: path.clone(), files: 1, bytes: bytes.unwrap_or(0).into() }])?;
         self.0.insert(path, (spec.clone(), tier.clone()));
         Ok(tier)

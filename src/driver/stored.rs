@@ -63,12 +63,16 @@ impl Stored {
         self.written.as_ref().is_none_or(|written| written.contains(piece))
     }
 
-    pub fn note_epoch(&mut self, schedule: &Schedule, report: &EpochReport) -> Result<(), Diagnostic> {
+    pub fn note_epoch(&mut self, epoch: &Epoch, report: &EpochReport) -> Result<(), Diagnostic> {
+        let schedule = &epoch.schedule;
         let is_partial = report.is_capped || !schedule.covers_dataset();
         match (schedule.phase.verb, &mut self.written, &self.folder) {
             (Verb::Write, Some(written), Some(folder)) => {
                 self.was_capped |= report.is_capped;
-                report.pieces_done().take_while(|_| is_partial).for_each(|(piece, up_to)| written.add(piece, up_to));
+                report
+                    .pieces_done(epoch)
+                    .take_while(|_| is_partial)
+                    .for_each(|(piece, up_to)| written.add(piece, up_to));
                 if !is_partial || written.is_everything() {
                     self.written = None;
                     folder.mark_complete()?;
@@ -76,7 +80,10 @@ impl Stored {
             }
             (Verb::Delete, ..) if is_partial => {
                 let written = self.written.get_or_insert_with(|| Written::everything(&self.files));
-                report.pieces_done().filter(|(_, cut)| cut.is_none()).for_each(|(piece, _)| written.remove(piece.file));
+                report
+                    .pieces_done(epoch)
+                    .filter(|(_, cut)| cut.is_none())
+                    .for_each(|(piece, _)| written.remove(piece.file));
             }
             (Verb::Delete, ..) => (self.written, self.was_capped) = (Some(Written::nothing(&self.files)), false),
             _ => {}

@@ -3,6 +3,7 @@
 use super::compiler::Workload;
 use super::suggest;
 use crate::check::{self, Program};
+use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::Value;
 use crate::host;
@@ -64,9 +65,10 @@ impl Workload {
         self.summarise(judgement.verdict, findings.collect())
     }
 
-    /// The verdict on a run on this host, before it starts.
-    pub(crate) fn lint_for_run(&self, plan: &Plan) -> Lint {
-        let judgement = self.judge(&self.case(Some(plan), (Some(1), Some(host::memory_bytes() as f64))));
+    /// The verdict on a run on these hosts, before it starts.
+    pub(crate) fn lint_for_run(&self, plan: &Plan, comm: &Comm) -> Lint {
+        let judgement =
+            self.judge(&self.case(Some(plan), (Some(comm.count() as u64), Some(comm.memory_bytes() as f64))));
         self.summarise(judgement.verdict, judgement.findings)
     }
 

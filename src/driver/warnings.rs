@@ -2,11 +2,12 @@
 
 use super::record::{Company, Record};
 use crate::catalog::Eviction;
+use crate::comm::Comm;
 use crate::engine::Staffing;
-use crate::result::{PhaseResult, Together, Warning};
+use crate::human;
+use crate::result::{HostResult, PhaseResult, Together, Warning};
 use crate::spec::{Cache, Io, Verb};
 use crate::storage::cache::Medium;
-use crate::{host, human};
 
 /// More than this share of the data from memory changes a figure by more than its noise.
 const MOST_CACHED: f64 = 0.1;
@@ -53,16 +54,22 @@ pub fn of_group(members: &[Record], result: &PhaseResult, staffing: &Staffing) -
     )
 }
 
-pub fn of_jobs(together: &Together, phases: &[PhaseResult]) -> Vec<Warning> {
+pub fn of_hosts(comm: &Comm) -> Option<Warning> {
+    let (hosts, machines) = (comm.count() as u64, comm.distinct_machines().len() as u64);
+    let machines = (machines < hosts).then(|| human::counted(machines, "machine"))?;
+    let message =
+        format!("all hosts: the {hosts} hosts are processes on {machines}, and share memory, caches and links there");
+    Some(Warning { code: "shared_machine".into(), message, phase: String::new(), job: None })
+}
+
+/// `cores` are those of all machines.
+pub fn of_jobs(together: &Together, phases: &[PhaseResult], cores: u64) -> Vec<Warning> {
     let readers = phases.iter().filter(|own| matches!(own.verb, "read" | "load"));
     let read = readers.map(|own| own.bytes + own.over_read_bytes).sum();
     let remedy = "jobs read the same bytes; try `io = direct`";
     let found = [
         ("cached", together.device_bytes.and_then(|fetched| served_from_memory(read, fetched, remedy))),
-        (
-            "client_bound",
-            is_busy(together.cpu_seconds, together.total.seconds, host::cores() as u64, together.total.au),
-        ),
+        ("client_bound", is_busy(together.cpu_seconds, together.total.seconds, cores, together.total.au)),
     ];
     let warning = |(code, message): (&str, Option<String>)| {
         Some(Warning { code: code.into(), message: format!("all jobs: {}", message?), phase: String::new(), job: None })
@@ -112,8 +119,12 @@ fn cached(record: &Record) -> Option<String> {
 
 fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
     let has_own_threads = company == Company::Alone || result.turns.is_some();
-    let cores = if has_own_threads { staffing.threads() } else { u64::MAX }.min(host::cores() as u64);
-    is_busy(result.cpu_seconds, result.seconds, cores, result.au).filter(|_| company != Company::Jobs)
+    let threads = if has_own_threads { staffing.threads() } else { u64::MAX };
+    let of_host = |own: &HostResult| {
+        let busy = is_busy(own.cpu_seconds, result.seconds, threads.min(own.cores as u64), result.au)?;
+        Some(if result.hosts.len() > 1 { format!("on host {} ({}), {busy}", own.host, own.name) } else { busy })
+    };
+    result.hosts.iter().find_map(of_host).filter(|_| company != Company::Jobs)
 }
 
 fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Option<String> {
@@ -134,7 +145,8 @@ fn eviction_failed(record: &Record) -> Option<String> {
 }
 
 fn limited_concurrency(result: &PhaseResult, staffing: &Staffing) -> Option<String> {
-    let declared = result.concurrency.as_ref()?.declared;
+    // Of the first host, which the others are taken to be like.
+    let declared = result.concurrency.as_ref().map(|_| staffing.workers * staffing.depth)?;
     let remedy = if staffing.file_slots < staffing.workers {
         "raise `ulimit -n`"
     } else {
@@ -160,7 +172,12 @@ mod tests {
             Staffing { method: Method::Mmap, lanes: 1, workers: 1, depth: 1, file_slots: 1, concurrency: 1 };
         let is_bound = |cpu_seconds, au| {
             client_bound(
-                &PhaseResult { seconds: 10.0, cpu_seconds, au, ..PhaseResult::default() },
+                &PhaseResult {
+                    seconds: 10.0,
+                    hosts: vec![HostResult { cores: 2, cpu_seconds, ..HostResult::default() }],
+                    au,
+                    ..PhaseResult::default()
+                },
                 &one_thread,
                 Company::Alone,
             )

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
 use super::mailbox::{Mailbox, locked};
 use super::rank::{Address, Rank};
 use super::stats::Counters;
@@ -11,9 +13,10 @@ use super::stepper::RankSteps;
 use super::traffic::Traffic;
 use super::turns::Turns;
 use crate::clock::Clock;
+use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
 use crate::format::{Damage, Decoded};
-use crate::plan::{Epoch, Piece, Schedule, Share};
+use crate::plan::{Epoch, Measure, Piece, Schedule};
 use crate::random::Key;
 use crate::spec::{Cadence, Rate};
 use crate::storage::Directory;
@@ -37,6 +40,8 @@ pub struct Errands {
     /// Where the files that are copied lie.
     pub source: Option<Arc<Directory>>,
     pub traffic: Option<Arc<Traffic>>,
+    /// The hosts that run the other ranks.
+    pub comm: Comm,
 }
 
 /// Tells a lane that one of its workers can go on.
@@ -80,7 +85,9 @@ pub struct Run {
     pub schedule: Schedule,
     pub index: u64,
     meetings: Vec<Cadence>,
+    /// This host's, and the number of the first among all.
     pub ranks: Vec<Rank>,
+    pub first_rank: u64,
     pub steps: u64,
     pub start: u64,
     pub deadline: u64,
@@ -94,10 +101,12 @@ pub struct Run {
     resumption: Mutex<Option<u64>>,
     /// The rest of all meetings so far.
     excluded: AtomicU64,
+    /// What all hosts together have answered the stepper.
+    answer: Mutex<Option<[u64; 2]>>,
 }
 
 /// A unit that the deadline cut short: its first `pieces` are done, and the next up to `offset`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cut {
     pub unit: u64,
     pub pieces: u64,
@@ -112,20 +121,22 @@ pub struct WorkReport {
     pub cuts: Vec<Cut>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct EpochReport {
     /// From the common start to the last thing that any rank did.
     pub elapsed: u64,
     /// Whether `duration` ended it early.
     pub is_capped: bool,
+    #[serde(skip)]
     pub failure: Option<Diagnostic>,
     pub ranks: Vec<RankReport>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct RankReport {
     /// `finished_at` counts from the epoch's start.
     pub counters: Counters,
     pub steps: Option<RankSteps>,
-    share: Share,
     claimed_units: u64,
     cuts: Vec<Cut>,
 }
@@ -149,7 +160,8 @@ impl Run {
 
     fn new(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch) -> Self {
         let schedule = &epoch.schedule;
-        let ranks = (0..schedule.ranks).map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
+        let own = job.errands.comm.own_ranks(schedule.ranks);
+        let ranks = own.clone().map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
             others: Vec::new(),
@@ -160,6 +172,7 @@ impl Run {
             index: epoch.index,
             meetings: epoch.meetings.clone(),
             ranks,
+            first_rank: own.start,
             steps: epoch.steps.unwrap_or(0),
             start: 0,
             deadline: u64::MAX,
@@ -170,11 +183,25 @@ impl Run {
             paced: AtomicU64::new(0),
             resumption: Mutex::new(None),
             excluded: AtomicU64::new(0),
+            answer: Mutex::new(None),
         }
     }
 
     pub fn meeting_after(&self, step: u64) -> u64 {
         self.meetings.iter().map(|cadence| cadence.next_after(step)).min().unwrap_or(u64::MAX)
+    }
+
+    /// Asks for the greatest of each value on all hosts. The stepper is woken when [`answer`](Self::answer) has them.
+    pub fn ask(self: &Arc<Self>, own: [u64; 2]) {
+        let run = self.clone();
+        self.job.errands.comm.post_greatest(own, move |all| {
+            *locked(&run.answer) = Some(all);
+            run.post.stepper.wake();
+        });
+    }
+
+    pub fn answer(&self) -> Option<[u64; 2]> {
+        locked(&self.answer).take()
     }
 
     pub fn resume(&self, counted: u64) {
@@ -218,6 +245,8 @@ impl Run {
     }
 
     fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> u64 {
+        // Each host keeps to its ranks' part of the rate.
+        let per_second = per_second * (self.ranks.len() as f64 / self.schedule.ranks as f64);
         self.own_start().saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
     }
 
@@ -249,7 +278,6 @@ impl Run {
         let rank_report = |rank: &Rank| RankReport {
             counters: Counters::default(),
             steps: steps.next(),
-            share: rank.share.clone(),
             claimed_units: rank.claimed_units(),
             cuts: Vec::new(),
         };
@@ -263,15 +291,15 @@ impl Run {
             rank.counters.finished_at = finished_at.saturating_sub(self.own_start());
         }
         let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or(0);
-        let is_cut = |rank: &RankReport| match rank.steps {
+        let is_cut = |(rank, own): (&RankReport, &Rank)| match rank.steps {
             Some(steps) => steps.steps < self.steps,
-            None => !rank.cuts.is_empty() || rank.claimed_units < rank.share.units,
+            None => !rank.cuts.is_empty() || rank.claimed_units < own.share.units,
         };
         let failure = self.failure.get().cloned();
         let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
         EpochReport {
             elapsed: finished.max(until.saturating_sub(self.own_start())),
-            is_capped: ranks.iter().any(is_cut),
+            is_capped: ranks.iter().zip(&self.ranks).any(is_cut),
             failure,
             ranks,
         }
@@ -279,15 +307,25 @@ impl Run {
 }
 
 impl EpochReport {
+    /// Adds that of the next host.
+    pub fn append(&mut self, mut next: Self) {
+        (self.elapsed, self.is_capped) = (self.elapsed.max(next.elapsed), self.is_capped || next.is_capped);
+        self.ranks.append(&mut next.ranks);
+    }
+
     /// Each piece that was moved, with the offset that it was cut at, if it was.
-    pub fn pieces_done(&self) -> impl Iterator<Item = (Piece, Option<u64>)> {
-        self.ranks.iter().flat_map(|rank| {
+    pub fn pieces_done(&self, epoch: &Epoch) -> impl Iterator<Item = (Piece, Option<u64>)> {
+        (0..).zip(&self.ranks).flat_map(|(number, rank)| {
+            let list = epoch.share(number).list;
             (0..rank.claimed_units).flat_map(move |unit| {
                 let cut = rank.cuts.iter().find(|cut| cut.unit == unit);
-                (0..).zip(rank.share.list.pieces(unit)).map_while(move |(nth, piece)| match cut {
-                    Some(cut) if nth >= cut.pieces => (nth == cut.pieces).then_some((piece, Some(cut.offset))),
-                    _ => Some((piece, None)),
-                })
+                let list = list.clone();
+                (0..list.amount_in(Measure::Pieces, unit)).map(move |nth| (nth, list.piece(unit, nth))).map_while(
+                    move |(nth, piece)| match cut {
+                        Some(cut) if nth >= cut.pieces => (nth == cut.pieces).then_some((piece, Some(cut.offset))),
+                        _ => Some((piece, None)),
+                    },
+                )
             })
         })
     }

@@ -32,7 +32,7 @@ pub enum Engine {
 pub struct Staffing {
     pub method: Method,
     pub lanes: u64,
-    /// Of all ranks together.
+    /// Of all this host's ranks.
     pub workers: u64,
     /// The greatest of any member.
     pub depth: u64,

@@ -1,10 +1,11 @@
 //! What is counted while a phase runs. Each thread counts alone, and the counts are added later.
 
 use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
 
 use crate::format::Decoded;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     pub samples: u64,
     pub payload: u64,
@@ -49,14 +50,19 @@ impl Counters {
 /// Longer latencies count as this: about five hours.
 const LONGEST_LATENCY: u64 = 1 << 44;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Distributions {
+    #[serde(with = "counts")]
     pub request_latency: Histogram<u64>,
+    #[serde(with = "counts")]
     pub open_latency: Histogram<u64>,
+    #[serde(with = "counts")]
     pub index_latency: Histogram<u64>,
     /// Of a group's turns; its first member keeps them.
+    #[serde(with = "counts")]
     pub turn_latency: Histogram<u64>,
     /// For percentiles. Sizes are noted once a run of equal ones ends, since most are equal.
+    #[serde(with = "counts")]
     sizes: Histogram<u64>,
     latest_sizes: (u64, u64),
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
@@ -112,5 +118,27 @@ impl Distributions {
         self.smallest_request = self.smallest_request.min(other.smallest_request);
         self.largest_request = self.largest_request.max(other.largest_request);
         self.requested_bytes += other.requested_bytes;
+    }
+}
+
+/// A histogram as its values, each with its count.
+mod counts {
+    use hdrhistogram::Histogram;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(histogram: &Histogram<u64>, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(
+            histogram
+                .iter_recorded()
+                .map(|own| (histogram.lowest_equivalent(own.value_iterated_to()), own.count_at_value())),
+        )
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Histogram<u64>, D::Error> {
+        let mut histogram = Histogram::new(2).expect("the precision is valid");
+        Vec::<(u64, u64)>::deserialize(input)?
+            .into_iter()
+            .for_each(|(value, count)| _ = histogram.record_n(value, count));
+        Ok(histogram)
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! The times in that formula are computed, not read off the clock, so waking late delays nothing
 //! but the opening of the prefetch window.
+//!
+//! Hosts compare only spans of time, each on its own clock. They do so as a step starts, and so while it computes.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,7 +15,7 @@ use crate::random::Key;
 use crate::spec::Steps;
 
 /// One rank's steps in one epoch.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct RankSteps {
     pub steps: u64,
     pub first_end: u64,
@@ -51,7 +53,14 @@ pub struct Stepper {
     /// The step count at which ranks stop; the deadline lowers it.
     limit: u64,
     is_past_deadline: bool,
+    /// With a barrier across hosts, time is up only when they say so together.
+    deadline: u64,
     at_barrier: usize,
+    /// When all ranks last left the barrier or a meeting.
+    parted_at: u64,
+    hosts: Hosts,
+    /// The ranks that are at `limit`, which other hosts may yet raise.
+    parked: Vec<u32>,
     /// The step count at which ranks next meet for a nested phase, and those that have come.
     meeting: u64,
     at_meeting: Vec<u32>,
@@ -59,6 +68,17 @@ pub struct Stepper {
     finished: usize,
     mail: Vec<u32>,
     woken: Vec<Address>,
+}
+
+/// Where things stand with the other hosts. With a barrier they are asked at each step. Without one they are
+/// asked before each meeting, and once when the epoch or the time is over.
+#[derive(Clone, Copy, PartialEq)]
+enum Hosts {
+    /// There are none, or all is said.
+    Settled,
+    Unasked,
+    Asked,
+    AtMeeting,
 }
 
 pub enum Stepped {
@@ -71,7 +91,7 @@ pub enum Stepped {
 
 impl Stepper {
     pub fn new(run: Arc<Run>, spec: &Steps) -> Self {
-        let ranks = run.ranks.len();
+        let (ranks, is_alone) = (run.ranks.len(), run.job.errands.comm.is_alone());
         Self {
             spec: spec.clone(),
             compute_key: Key::new(run.job.schedule.seed, "compute").child(run.index),
@@ -80,7 +100,11 @@ impl Stepper {
             starving: vec![false; ranks],
             limit: run.steps,
             is_past_deadline: false,
+            deadline: if is_alone || !spec.barrier { run.deadline } else { u64::MAX },
             at_barrier: 0,
+            parted_at: run.start,
+            hosts: if is_alone { Hosts::Settled } else { Hosts::Unasked },
+            parked: Vec::new(),
             meeting: run.meeting_after(0),
             at_meeting: Vec::new(),
             is_meeting_announced: false,
@@ -96,6 +120,9 @@ impl Stepper {
             self.try_to_part(now);
         }
         self.run.post.stepper.take(&mut self.mail);
+        if let Some(answer) = (self.hosts == Hosts::Asked).then(|| self.run.answer()).flatten() {
+            self.heed(answer);
+        }
         while let Some(rank) = self.mail.pop() {
             self.retry(rank as usize);
         }
@@ -105,16 +132,24 @@ impl Stepper {
                     self.due.pop();
                     self.visit(rank as usize);
                 }
-                _ if now >= self.run.deadline && !self.is_past_deadline => self.pass_deadline(),
+                _ if now >= self.deadline && !self.is_past_deadline => self.pass_deadline(),
                 _ => break,
             }
         }
         self.run.post.wake(self.woken.drain(..));
-        if self.at_meeting.len() == self.ranks.len() && !std::mem::replace(&mut self.is_meeting_announced, true) {
+        let have_all_come = [&self.at_meeting, &self.parked].map(|ranks| ranks.len() == self.ranks.len());
+        if self.is_unsettled()
+            && self.hosts == Hosts::Unasked
+            && (self.is_past_deadline || have_all_come.contains(&true))
+        {
+            self.ask(self.furthest_step(), self.is_past_deadline);
+        }
+        let may_meet = have_all_come[0] && (!self.is_unsettled() || self.hosts == Hosts::AtMeeting);
+        if may_meet && !std::mem::replace(&mut self.is_meeting_announced, true) {
             return Stepped::Met(self.meeting);
         }
         if self.finished < self.ranks.len() && self.run.halted() != Halt::Aborted {
-            let deadline = if self.is_past_deadline { u64::MAX } else { self.run.deadline };
+            let deadline = if self.is_past_deadline { u64::MAX } else { self.deadline };
             return Stepped::Until(self.due.peek().map_or(u64::MAX, |due| due.0.0).min(deadline));
         }
         if self.limit < self.run.steps {
@@ -123,12 +158,44 @@ impl Stepper {
         Stepped::Finished(std::mem::take(&mut self.ranks))
     }
 
+    /// Whether ranks without a barrier still depend on other hosts for where they stop.
+    fn is_unsettled(&self) -> bool {
+        !self.spec.barrier && self.hosts != Hosts::Settled
+    }
+
+    fn furthest_step(&self) -> u64 {
+        self.ranks.iter().map(|rank| rank.steps).max().unwrap_or(0)
+    }
+
+    fn ask(&mut self, value: u64, wants_to_stop: bool) {
+        self.hosts = Hosts::Asked;
+        self.run.ask([value, wants_to_stop.into()]);
+    }
+
+    fn heed(&mut self, [value, stops]: [u64; 2]) {
+        if self.spec.barrier {
+            (self.hosts, self.limit) = (Hosts::Unasked, if stops > 0 { self.furthest_step() } else { self.limit });
+            self.leave_barrier(self.parted_at + value);
+        } else if stops > 0 || value == self.run.steps {
+            (self.hosts, self.limit, self.is_past_deadline) = (Hosts::Settled, value, true);
+            (0..self.ranks.len()).for_each(|rank| self.retry(rank));
+            let waiting = self.parked.drain(..).chain(self.at_meeting.drain(..));
+            self.due.extend(waiting.map(|rank| Reverse((self.ranks[rank as usize].last_end, rank))));
+        } else {
+            self.hosts = Hosts::AtMeeting;
+        }
+    }
+
     fn try_to_part(&mut self, now: u64) {
         let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
         let Some(excluded) = self.run.end_meeting(now - met_at) else { return };
         for rank in &mut self.ranks {
             rank.barrier_wait += met_at - rank.last_end;
             (rank.last_end, rank.excluded) = (now, rank.excluded + excluded);
+        }
+        self.parted_at = now;
+        if self.hosts == Hosts::AtMeeting {
+            self.hosts = Hosts::Unasked;
         }
         (self.meeting, self.is_meeting_announced) = (self.run.meeting_after(self.meeting), false);
         self.due.extend(self.at_meeting.drain(..).map(|rank| Reverse((now, rank))));
@@ -143,9 +210,9 @@ impl Stepper {
     /// All ranks stop on the step that the furthest has begun.
     fn pass_deadline(&mut self) {
         self.is_past_deadline = true;
-        self.limit = self.ranks.iter().map(|rank| rank.steps).max().unwrap_or(0);
+        self.limit = self.furthest_step();
         (0..self.ranks.len()).for_each(|rank| self.retry(rank));
-        if !self.is_meeting_announced {
+        if !self.is_meeting_announced && !self.is_unsettled() {
             self.finished += self.at_meeting.drain(..).count();
         }
     }
@@ -153,8 +220,11 @@ impl Stepper {
     /// A rank has ended a step, or its batch has come.
     fn visit(&mut self, rank: usize) {
         let RankSteps { steps: step, last_end: free_at, .. } = self.ranks[rank];
-        if free_at >= self.run.deadline && !self.is_past_deadline {
+        if free_at >= self.deadline && !self.is_past_deadline {
             self.pass_deadline();
+        }
+        if step >= self.limit && self.is_unsettled() {
+            return self.parked.push(rank as u32);
         }
         if step >= self.limit {
             self.finished += 1;
@@ -191,6 +261,14 @@ impl Stepper {
             return;
         }
         let end = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
+        match self.hosts {
+            Hosts::Settled => self.leave_barrier(end),
+            _ => self.ask(end - self.parted_at, end >= self.run.deadline),
+        }
+    }
+
+    fn leave_barrier(&mut self, end: u64) {
+        self.parted_at = end;
         for (index, rank) in (0..).zip(&mut self.ranks) {
             if rank.steps == 1 {
                 rank.first_end = end;

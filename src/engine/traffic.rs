@@ -17,8 +17,8 @@ pub type Touch = (u64, u64, u64);
 #[derive(Default)]
 pub struct Traffic(Mutex<Regions>);
 
-#[derive(Default)]
-struct Regions {
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Regions {
     /// For each region's hash: by how much the count of reads changes at offsets in it.
     borders: HashMap<u64, BTreeMap<u32, i64>>,
     count: usize,
@@ -35,6 +35,27 @@ impl Traffic {
                 regions.add(mix(file ^ mix(region)), within(offset), within(offset + len));
             }
         }
+    }
+
+    /// Takes what it has counted, as one of so many hosts that will add theirs up.
+    pub fn take_part(&self, hosts: usize) -> Regions {
+        let mut regions = std::mem::take(&mut *locked(&self.0));
+        regions.thin_to(MOST_BORDERS / hosts);
+        regions
+    }
+
+    pub fn of_parts(parts: Vec<Regions>) -> Self {
+        let mut all =
+            Regions { halvings: parts.iter().map(|part| part.halvings).max().unwrap_or(0), ..Regions::default() };
+        for (region, borders) in parts
+            .into_iter()
+            .flat_map(|part| part.borders)
+            .filter(|(region, _)| region.trailing_zeros() >= all.halvings)
+        {
+            let known = all.borders.entry(region).or_default();
+            borders.into_iter().for_each(|(offset, change)| *known.entry(offset).or_default() += change);
+        }
+        Self(Mutex::new(all))
     }
 
     /// For each number of reads, the greatest first, the bytes that had so many; and whether that is from a sample.
@@ -64,7 +85,11 @@ impl Regions {
         }
         // A region itself takes about as much as several borders.
         self.count += borders.len() - known + if known == 0 { 6 } else { 0 };
-        while self.count > MOST_BORDERS && self.borders.len() > 1 {
+        self.thin_to(MOST_BORDERS);
+    }
+
+    fn thin_to(&mut self, most: usize) {
+        while self.count > most && self.borders.len() > 1 {
             self.halvings += 1;
             self.borders.retain(|region, _| region.trailing_zeros() >= self.halvings);
             self.count = self.borders.values().map(|borders| borders.len() + 6).sum();

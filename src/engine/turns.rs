@@ -56,8 +56,9 @@ impl Seat {
         {
             let end = workers[member].counters.finished_at.max(self.start);
             _ = port.distributions[0].turn_latency.record(end - self.start);
-            let think =
-                group.think.map_or(0, |think| think.draw(run.think_key.named("turn").child(rank as u64), turn, 0));
+            let think = group.think.map_or(0, |think| {
+                think.draw(run.think_key.named("turn").child(run.first_rank + rank as u64), turn, 0)
+            });
             (self.turn, self.rests_until) = (None, end + think);
         }
         if self.turn.is_none() {

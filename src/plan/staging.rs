@@ -39,8 +39,8 @@ pub fn prove<'a>(
     let is_certain = reader.verb == Verb::Read && !earlier.clone().any(is_open);
     let writers = earlier.filter(|phase| phase.dataset() == Some(dataset) && phase.verb == Verb::Write);
     let writers: Vec<Schedule> = writers.filter_map(|phase| Schedule::first(workload, phase, files)).collect();
-    let hosts = workload.hosts.as_ref().filter(|_| workload.placements[dataset].is_per_host);
-    let proof = Proof { hosts: hosts.map_or(1, |(hosts, _)| workload.ranks.min(*hosts)), ranks: workload.ranks };
+    let hosts = if workload.placements[dataset].is_per_host { workload.host_count } else { 1 };
+    let proof = Proof { hosts: hosts.min(workload.ranks), ranks: workload.ranks };
     let Some(reader) = Schedule::first(workload, reader, files) else { return Ok(None) };
     if !writers.iter().any(|writer| proof.follows(writer, &reader)) {
         proof.enumerate(&writers, &reader, &first.name)?;

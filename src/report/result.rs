@@ -11,6 +11,8 @@ use crate::result::{Latency, PhaseResult, PhaseStatus, RankResult, RunResult, St
 
 /// More than these are summed up by their range.
 const MOST_SHOWN_EPOCHS: usize = 8;
+/// Of more, these are the ones that waited longest for data, or else took longest.
+const MOST_SHOWN_HOSTS: usize = 8;
 
 pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> String {
     let mut page = Page::new(colour);
@@ -19,7 +21,9 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
         Status::Interrupted => page.styled(Style::new().yellow(), "interrupted"),
         Status::Failed => page.styled(Style::new().red(), "failed"),
     };
-    page.heading(&format!("workload {}", result.workload), &[counted(result.ranks, "rank"), status]);
+    let hosts = (result.hosts > 1).then(|| counted(result.hosts, "host"));
+    let facts: Vec<String> = [counted(result.ranks, "rank")].into_iter().chain(hosts).chain([status]).collect();
+    page.heading(&format!("workload {}", result.workload), &facts);
     for measured in &result.phases {
         let planned = result.plan.phases.iter().find(|own| (&own.job, &own.name) == (&measured.job, &measured.name));
         phase(&mut page, measured, planned);
@@ -27,7 +31,6 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     }
     if let Some(together) = &result.together {
         jobs::describe(&mut page, &result.jobs, together);
-        warnings(&mut page, result, None, "");
     }
     page.heading("run", &[]);
     if let Some(verdict) = &result.verdict {
@@ -37,9 +40,13 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     let memory =
         result.peak_memory_bytes.map_or(String::new(), |peak| format!(" and at most {} of memory", bytes(peak as f64)));
     page.row("wlrun used", format!("{} of CPU{memory}", seconds(result.cpu_seconds)));
+    if let Some(library) = &result.mpi {
+        page.row("", format!("the CPU of all hosts and the memory of the largest, under {library}"));
+    }
     if let Some(path) = saved_to {
         page.row("saved to", path);
     }
+    warnings(&mut page, result, None, "");
     page.finish()
 }
 
@@ -153,6 +160,27 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
     }
     cpu_split(page, result);
+    hosts(page, result);
+}
+
+fn hosts(page: &mut Page, result: &PhaseResult) {
+    let is_member = result.parent.is_some() && result.stall_seconds.is_none();
+    let mut shown: Vec<_> = result.hosts.iter().filter(|_| result.hosts.len() > 1 && !is_member).collect();
+    shown.sort_by(|a, b| b.data_wait_seconds.total_cmp(&a.data_wait_seconds).then(b.seconds.total_cmp(&a.seconds)));
+    let others = shown.split_off(shown.len().min(MOST_SHOWN_HOSTS)).len() as u64;
+    shown.sort_by_key(|own| own.host);
+    for own in shown {
+        let rate = own.bytes_per_second.filter(|_| own.bytes > 0).map_or(counted(own.requests, "request"), bandwidth);
+        let wait =
+            result.steps.map_or(String::new(), |_| format!(", waited {} for data", seconds(own.data_wait_seconds)));
+        page.row(
+            &format!("host {}", own.host),
+            format!("{}: {}, {rate} in {}{wait}", own.name, counted(own.ranks, "rank"), seconds(own.seconds)),
+        );
+    }
+    if others > 0 {
+        page.row("", format!("and {}", counted(others, "faster host")));
+    }
 }
 
 fn tier(page: &mut Page, result: &PhaseResult) {

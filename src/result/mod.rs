@@ -12,8 +12,8 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, CpuSplit, EpochResult, Latency, PhaseResult, PhaseStatus, RankResult, RequestSizes,
-    SizeBucket, TierResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus, RankResult,
+    RequestSizes, SizeBucket, TierResult, TransformResult,
 };
 
 pub use run::{Figures, Run, Score};
@@ -39,7 +39,9 @@ pub struct RunResult {
     pub workload: String,
     /// How many accelerators were emulated.
     pub ranks: u64,
+    /// The processes, and the library that joined them.
     pub(crate) hosts: u64,
+    pub(crate) mpi: Option<String>,
     /// That of all phases, or `mixed`.
     pub(crate) engine: Option<&'static str>,
     pub(crate) verdict: Option<String>,
@@ -66,7 +68,9 @@ pub struct RunResult {
     pub(crate) together: Option<Together>,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_memory_bytes: Option<u64>,
+    /// The machine of the first host, and each machine once.
     pub(crate) host: Host,
+    pub(crate) machines: Vec<Host>,
     pub(crate) data: String,
     pub(crate) plan: Plan,
     /// A `.wl` file that runs the same workload again.

@@ -70,6 +70,7 @@ pub struct PhaseResult {
     /// How many epochs were begun. Only the first thousand are listed.
     pub(crate) epochs_run: u64,
     pub(crate) epochs: Vec<EpochResult>,
+    pub(crate) hosts: Vec<HostResult>,
     pub(crate) ranks: Vec<RankResult>,
 }
 
@@ -190,4 +191,41 @@ pub struct RankResult {
     pub compute_seconds: f64,
     pub data_wait_seconds: f64,
     pub barrier_wait_seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct HostResult {
+    pub host: usize,
+    pub name: String,
+    pub cores: usize,
+    pub ranks: u64,
+    /// Those of its slowest rank.
+    pub seconds: f64,
+    pub samples: u64,
+    pub bytes: u64,
+    pub requests: u64,
+    pub bytes_per_second: Option<f64>,
+    pub au: Option<f64>,
+    /// That of its mean rank.
+    pub data_wait_seconds: f64,
+    pub cpu_seconds: f64,
+    pub device_bytes: Option<u64>,
+}
+
+impl HostResult {
+    pub fn with_ranks(&self, ranks: &[RankResult], is_scored: bool) -> Self {
+        let sum = |figure: fn(&RankResult) -> u64| ranks.iter().map(figure).sum::<u64>();
+        let (seconds, bytes, count) =
+            (ranks.iter().map(|own| own.seconds).fold(0.0, f64::max), sum(|own| own.bytes), ranks.len() as f64);
+        Self {
+            seconds,
+            samples: sum(|own| own.samples),
+            bytes,
+            requests: sum(|own| own.requests),
+            bytes_per_second: (is_scored && seconds > 0.0).then(|| bytes as f64 / seconds),
+            au: ranks.iter().map(|own| own.au).sum::<Option<f64>>().map(|sum| sum / count),
+            data_wait_seconds: ranks.iter().map(|own| own.data_wait_seconds).sum::<f64>() / count,
+            ..self.clone()
+        }
+    }
 }

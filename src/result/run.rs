@@ -56,7 +56,9 @@ impl Run {
             end: time("finished_at"),
             handover: Some(0.0),
             hosts: result["hosts"].as_u64(),
-            memory: result["host"]["memory_bytes"].as_f64(),
+            memory: result["machines"]
+                .as_array()
+                .and_then(|all| all.iter().map(|own| own["memory_bytes"].as_f64()).sum()),
             shares_file_system: result["shares_file_system"].as_bool(),
             phases: match &result["together"] {
                 Value::Null => result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),

@@ -42,6 +42,8 @@ pub struct Workload {
     pub accelerator: Option<String>,
     /// `cluster.hosts` and where it was set.
     pub hosts: Option<(u64, Span)>,
+    /// That, or else the hosts that it runs on.
+    pub host_count: u64,
     pub datasets: Vec<Dataset>,
     /// That of each dataset.
     pub placements: Vec<Placement>,

@@ -17,6 +17,8 @@ pub struct Model {
     pub path: String,
     /// The storage's folder; `None` is the `--data` location.
     pub root: Option<PathBuf>,
+    /// Whether each host has a storage of its own there.
+    pub is_per_host: bool,
     /// `None` keeps all.
     pub keep: Option<u64>,
     pub checkpoint: Checkpoint,

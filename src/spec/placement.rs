@@ -14,11 +14,13 @@ pub struct Placement {
 pub struct Tier {
     /// Its location; `None` is that of `--data`.
     pub root: Option<PathBuf>,
+    pub is_per_host: bool,
     pub capacity: u64,
     pub block: u64,
 }
 
 impl Tier {
+    /// Each host has a cache of its own. That of any but the first adds `-` and its number to this name.
     pub fn folder(&self, data: &Path) -> PathBuf {
         self.root.as_deref().unwrap_or(data).join("wlrun-cache")
     }

@@ -56,7 +56,7 @@ pub struct Tap {
     counts: [AtomicU64; 5],
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct TierCounts {
     /// The bytes that were asked for, by where they came from.
     pub hit_bytes: u64,
@@ -65,6 +65,23 @@ pub struct TierCounts {
     pub hit_requests: u64,
     pub backing_requests: u64,
     pub backing_bytes: u64,
+    /// How much of the tier is in use, and how much may be.
+    pub used_bytes: u64,
+    pub capacity_bytes: u64,
+}
+
+impl TierCounts {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            hit_bytes: self.hit_bytes + other.hit_bytes,
+            missed_bytes: self.missed_bytes + other.missed_bytes,
+            hit_requests: self.hit_requests + other.hit_requests,
+            backing_requests: self.backing_requests + other.backing_requests,
+            backing_bytes: self.backing_bytes + other.backing_bytes,
+            used_bytes: self.used_bytes + other.used_bytes,
+            capacity_bytes: self.capacity_bytes + other.capacity_bytes,
+        }
+    }
 }
 
 /// A file of the backing storage, which is opened only when something of it is missed.
@@ -169,13 +186,18 @@ impl Tap {
     pub fn counts(&self) -> TierCounts {
         let [hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes] =
             self.counts.each_ref().map(|count| count.load(Relaxed));
-        TierCounts { hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes }
-    }
-
-    /// How much of the tier is in use, and how much may be.
-    pub fn fill(&self) -> (u64, u64) {
         let index = self.tier.index();
-        (index.slots.len() as u64 * self.tier.block, index.capacity as u64 * self.tier.block)
+        let [used_bytes, capacity_bytes] =
+            [index.slots.len(), index.capacity].map(|blocks| blocks as u64 * self.tier.block);
+        TierCounts {
+            hit_bytes,
+            missed_bytes,
+            hit_requests,
+            backing_requests,
+            backing_bytes,
+            used_bytes,
+            capacity_bytes,
+        }
     }
 
     /// Takes the tier out of the page cache. It keeps what it holds.

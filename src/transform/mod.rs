@@ -19,13 +19,26 @@ pub struct Transformer {
 }
 
 /// What one chain has made so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Output {
     pub values: u64,
     /// Each value times its place in its row, counted from 1.
+    #[serde(deserialize_with = "number_or_nan")]
     pub weighted_sum: f64,
     /// The processor's time in the kernels, in nanoseconds.
     pub time: u64,
+}
+
+/// JSON has `null` for what is not finite.
+fn number_or_nan<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    <Option<f64> as serde::Deserialize>::deserialize(input).map(|number| number.unwrap_or(f64::NAN))
+}
+
+impl Output {
+    pub fn add(&mut self, other: Self) {
+        (self.values, self.weighted_sum, self.time) =
+            (self.values + other.values, self.weighted_sum + other.weighted_sum, self.time + other.time);
+    }
 }
 
 /// A batch's columns, and their names.
@@ -53,9 +66,9 @@ impl Transformer {
             let features = self.apply(chain, &batch)?;
             let took = host::thread_time() - start;
             let sums = features.iter().fold((0, 0.0), |sum, own| (sum.0 + own.len(), sum.1 + own.weighted_sum()));
-            let output = &mut self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[nth];
-            (output.values, output.weighted_sum) = (output.values + sums.0 as u64, output.weighted_sum + sums.1);
-            (output.time, time) = (output.time + took, time + took);
+            let output = Output { values: sums.0 as u64, weighted_sum: sums.1, time: took };
+            self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[nth].add(output);
+            time += took;
         }
         Ok(time)
     }

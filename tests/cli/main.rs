@@ -13,6 +13,7 @@ mod exec;
 mod existing;
 mod faults;
 mod formats;
+mod hosts;
 mod jobs;
 mod language;
 mod mlperf;

@@ -8,8 +8,17 @@ type Op = (String, String, u64, u64);
 
 /// Each thread's requests for data files, in order.
 fn traced(sandbox: &Sandbox) -> Vec<Vec<Op>> {
-    let strace = "mkdir trace && strace -ff -y -s0 -o trace/thread -e trace=read,write,readv,writev,pread64,pwrite64";
-    sandbox.shell(&format!("{strace} \"$WLRUN\" exec w.wl --engine threads --out out")).exits(0);
+    traced_under(sandbox, "")
+}
+
+/// Each process that `launcher` starts is traced.
+pub fn traced_under(sandbox: &Sandbox, launcher: &str) -> Vec<Vec<Op>> {
+    let strace = "strace -ff -y -s0 -o trace/thread -e trace=read,write,readv,writev,pread64,pwrite64";
+    sandbox
+        .shell(&format!(
+            "rm -rf trace; mkdir trace && {launcher} {strace} \"$WLRUN\" exec w.wl --engine threads --out out"
+        ))
+        .exits(0);
     // As in: pread64(5</data/0.bin>, ""..., 4096, 8192) = 4096
     let parse = |line: &str| {
         let (path, rest) = line.split_once("/wl-data/")?.1.split_once('>').filter(|(path, _)| !path.contains("/."))?;
@@ -21,7 +30,7 @@ fn traced(sandbox: &Sandbox) -> Vec<Vec<Op>> {
     threads.map(|text| text.lines().filter_map(parse).collect::<Vec<Op>>()).filter(|ops| !ops.is_empty()).collect()
 }
 
-fn planned(sandbox: &Sandbox, flags: &str) -> Vec<Op> {
+pub fn planned(sandbox: &Sandbox, flags: &str) -> Vec<Op> {
     let op = |line: &serde_json::Value| {
         let (text, number) = (|key| line[key].as_str().unwrap().to_owned(), |key| line[key].as_u64().unwrap());
         (text("op"), text("path"), number("offset"), number("length"))

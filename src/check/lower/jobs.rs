@@ -7,7 +7,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
 use crate::spec::{Dataset, Kind, Node, Target, Workload};
 
-pub fn lower(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Vec<Workload>> {
+pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Vec<Workload>> {
     let mut fields = Fields { node, errors };
     for name in ["ranks", "accelerator", "cluster", "seed", "rules"] {
         if fields.is_set(name) {
@@ -39,7 +39,7 @@ pub fn lower(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Vec<Workload>>
         errors.push(error.at(&phase.span, "declared here").help("put it in a job"));
     }
     let job = |node: &Node| {
-        let job = super::workload(node.clone(), Vec::new(), Vec::new(), None, errors)?;
+        let job = super::workload(node.clone(), Vec::new(), Vec::new(), None, hosts, errors)?;
         Some(Workload { is_job: true, ..job })
     };
     let jobs: Vec<Workload> = node.jobs.iter().map(job).collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;

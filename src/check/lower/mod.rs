@@ -22,10 +22,11 @@ pub fn workload(
     bases: Vec<String>,
     changes: Vec<Change>,
     rules: Option<Rulebook>,
+    running_hosts: u64,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<Workload> {
     let has_jobs = !node.setting("jobs").is_default;
-    let jobs = if has_jobs { jobs::lower(&node, errors)? } else { Vec::new() };
+    let jobs = if has_jobs { jobs::lower(&node, running_hosts, errors)? } else { Vec::new() };
     group::hand_down(&mut node, errors);
     selection::imply_decoding(&mut node);
     let mut fields = Fields { node: &node, errors };
@@ -44,13 +45,14 @@ pub fn workload(
         node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
     let placements: Vec<_> = node.children_of(Kind::Dataset).map(|node| place::placement(node, errors)).collect();
     check_folders(&node, &datasets, &models, errors);
+    let host_count = hosts.as_ref().map_or(running_hosts, |hosts| hosts.0);
     let context = phase::Context {
         workload: &node,
         datasets: &datasets,
         placements: &placements,
         ranks,
         seed: seed.unwrap_or(0),
-        hosts: hosts.as_ref().map_or(1, |hosts| hosts.0),
+        hosts: host_count,
     };
     let phases = phases(&context, errors);
     let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
@@ -61,6 +63,7 @@ pub fn workload(
         seed: seed?,
         accelerator,
         hosts,
+        host_count,
         datasets: datasets.into_iter().collect::<Option<_>>()?,
         models: models.into_iter().collect::<Option<_>>()?,
         placements,

@@ -28,7 +28,14 @@ pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this model"));
         return None;
     }
-    Some(Model { name: fields.node.name.clone(), path: path?, root: root?, keep: fields.count("keep"), checkpoint })
+    Some(Model {
+        is_per_host: super::place::is_per_host(fields.node),
+        name: fields.node.name.clone(),
+        path: path?,
+        root: root?,
+        keep: fields.count("keep"),
+        checkpoint,
+    })
 }
 
 fn state(fields: &mut Fields) -> Option<State> {

@@ -37,6 +37,12 @@ pub fn root(block: &mut Fields) -> Option<Option<PathBuf>> {
     location(node.children_of(Kind::Storage).next().unwrap_or(node), block.errors)
 }
 
+pub fn is_per_host(model: &Node) -> bool {
+    model
+        .children_of(Kind::Storage)
+        .any(|node| Fields { node, errors: &mut Vec::new() }.word("scope") == Some(Reach::Host))
+}
+
 pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
     let Some(node) = dataset.children_of(Kind::Storage).next() else { return Placement::default() };
     let mut fields = Fields { node, errors };
@@ -57,10 +63,10 @@ pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
     }
     let mut behind = Fields { node: backing, errors };
     behind.forbid(&["backing", "capacity", "block"], "to a `backing`: a cache has one level");
-    let is_per_host = behind.word("scope") == Some(Reach::Host);
+    let is_backing_per_host = behind.word("scope") == Some(Reach::Host);
     Placement {
-        tier: location(node, errors).zip(capacity).map(|(root, capacity)| Tier { root, capacity, block }),
-        is_per_host,
+        tier: location(node, errors).zip(capacity).map(|(root, capacity)| Tier { root, is_per_host, capacity, block }),
+        is_per_host: is_backing_per_host,
     }
 }
 

@@ -179,7 +179,7 @@ impl Worker {
                 Action::Close => "close",
                 Action::Name => cx.phase.verb.word(),
             };
-            self.fail(self.faults(cx).io(verb, &self.path(cx), &error))
+            self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error))
         })?;
         match action {
             Action::Open => {

@@ -217,6 +217,11 @@ impl Worker {
         Err(Stop::Yielded)
     }
 
+    /// That of its rank among those of all hosts.
+    fn number(&self, cx: &Context) -> u64 {
+        cx.run.first_rank + self.rank as u64
+    }
+
     fn own_rank<'a>(&self, cx: &Context<'a>) -> &'a Rank {
         &cx.run.ranks[self.rank]
     }
@@ -244,7 +249,7 @@ impl Worker {
             let names =
                 |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
             for name in rank.share.list.pieces(unit).flat_map(names) {
-                let fault = |error| self.fail(self.faults(cx).io("evict", &directory.path.join(&name), &error));
+                let fault = |error| self.fail(cx, self.faults(cx).io("evict", &directory.path.join(&name), &error));
                 cache::evict(directory, &name).map_err(fault)?;
             }
         }
@@ -266,7 +271,7 @@ impl Worker {
                 Some(source) => catalog::copier(files, file, &mut || Ok(source.clone())),
                 None => files.encoder(file, part).map_err(|damage| catalog::unwritable(&self.path(cx), damage)),
             };
-            self.encoder = Some(encoder.map_err(|error| self.fail(error))?);
+            self.encoder = Some(encoder.map_err(|error| self.fail(cx, error))?);
         } else {
             self.index(cx)?;
         }
@@ -313,7 +318,7 @@ impl Worker {
             self.extents.reverse();
         }
         let extent = match self.encoder.as_mut().map(Encoder::next_extent) {
-            Some(Err(damage)) => return Err(self.fail(catalog::unwritable(&self.path(cx), damage))),
+            Some(Err(damage)) => return Err(self.fail(cx, catalog::unwritable(&self.path(cx), damage))),
             Some(Ok(extent)) => extent,
             None => self.extents.pop(),
         };
@@ -336,7 +341,7 @@ impl Worker {
             self.stage = Stage::Claim;
             return self.claim(cx);
         };
-        let time = think.draw(cx.run.think_key.child(self.rank as u64), self.unit, 0);
+        let time = think.draw(cx.run.think_key.child(self.number(cx)), self.unit, 0);
         // Counting from when the unit was done keeps the time spent here out of the sleep.
         Ok(Stage::Think { until: self.counters.finished_at + time })
     }
@@ -410,8 +415,8 @@ impl Worker {
         Err(Stop::Blocked)
     }
 
-    fn fail(&self, error: Diagnostic) -> Stop {
-        Stop::Failed(Box::new(error.by_rank(self.rank as u64)))
+    fn fail(&self, cx: &Context, error: Diagnostic) -> Stop {
+        Stop::Failed(Box::new(error.by_rank(self.number(cx))))
     }
 
     fn faults(&self, cx: &Context) -> Faults {

@@ -108,7 +108,7 @@ impl Worker {
     }
 
     fn request_fault(&self, action: &str, error: &io::Error, cx: &Context) -> Stop {
-        self.fail(self.faults(cx).io(action, &self.path(cx), error))
+        self.fail(cx, self.faults(cx).io(action, &self.path(cx), error))
     }
 
     pub(super) fn complete_request(&mut self, mut completion: Completion, cx: &mut Context) -> Step {
@@ -131,7 +131,7 @@ impl Worker {
             // A direct read stops short of a boundary only at the end of the file.
             if (moved == 0 && !was_interrupted) || !reached.is_multiple_of(cx.run.job.alignment) {
                 return Err(match cx.phase.verb {
-                    Verb::Read => self.fail(self.faults(cx).short(&self.path(cx), needed)),
+                    Verb::Read => self.fail(cx, self.faults(cx).short(&self.path(cx), needed)),
                     _ => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
                 });
             }
@@ -239,7 +239,7 @@ impl Worker {
             Some(file) => cx.run.job.folder.join(files.stem(file)),
             None => self.path(cx),
         };
-        self.fail(self.faults(cx).damaged(&path, damage))
+        self.fail(cx, self.faults(cx).damaged(&path, damage))
     }
 
     fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {
@@ -269,7 +269,7 @@ impl Worker {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
             Some(time) => {
-                let key = cx.run.preprocess_key.child(self.rank as u64).child(self.unit);
+                let key = cx.run.preprocess_key.child(self.number(cx)).child(self.unit);
                 self.digest = Digest::Preprocessing { samples, position, until: from + time.draw(key, position, 0) };
             }
         }

@@ -16,7 +16,7 @@ use super::{Damage, table};
 use crate::spec::{Content, Decode, Format, Slab};
 
 /// What came out of decoding.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Decoded {
     /// The bytes of samples, arrays or pixels.
     pub bytes: u64,

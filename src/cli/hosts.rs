@@ -1,0 +1,55 @@
+//! Under `mpirun` or `srun`, the first process runs the command, and the others follow it.
+
+use std::time::Duration;
+
+use super::args::Launching;
+use super::output::{self, Failure};
+use crate::comm::{self, Comm};
+use crate::driver;
+use crate::result::Finding;
+use crate::supervise::Cancel;
+
+/// The launcher needs a moment to pass the last output on before all processes are ended.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Hosts {
+    pub comm: Comm,
+    pub cancel: Cancel,
+}
+
+impl Hosts {
+    pub fn join(&mut self, args: &Launching) -> Result<(), Failure> {
+        self.cancel = super::catch_signals()?;
+        let Some(launch) = comm::detect() else { return Ok(()) };
+        // Open MPI gives each process a terminal, also where its own output goes to a file.
+console::set_colors_enabled(false);
+self.comm = Comm::join(&launch, &self.cancel, Duration::from_secs(args.host_timeout))?;
+        Ok(self.comm.greet(env!("CARGO_PKG_VERSION")).map_err(|error| self.comm.fail(error))?)
+    }
+
+    /// The life of any host but the first. Gives its exit status.
+    pub fn follow(&self) -> u8 {
+        driver::follow(&self.comm, &self.cancel);
+        let fault = self.comm.fault();
+        // The first host reports all else.
+        fault
+            .filter(|_| self.comm.has_lost_the_first())
+            .inspect(|fault| output::show(&[Finding::new((*fault).clone())]));
+        let status = fault.map_or(0, |fault| fault.code.exit_status());
+        self.comm.leave(status);
+        status
+    }
+
+    /// Ends the other hosts, once the first has said all.
+    pub fn part(&self, status: u8) {
+        if self.comm.is_alone() {
+            return;
+        }
+        driver::dismiss(&self.comm);
+        if self.comm.fault().is_some() {
+            std::thread::sleep(LAST_WORDS);
+        }
+        self.comm.leave(status);
+    }
+}

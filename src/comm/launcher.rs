@@ -1,0 +1,38 @@
+//! What the environment says about the launcher that started this process.
+
+use std::env;
+
+const LIBRARY_VARIABLE: &str = "WLRUN_MPI_LIBRARY";
+const OPEN_MPI: &[&str] = &["libmpi.so.40"];
+/// MPICH and Intel MPI, Debian's MPICH, and Cray's.
+const MPICH_FAMILY: &[&str] = &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"];
+
+/// Each launcher's variable for the number of processes, and the libraries that may go with it. Those of
+/// `mpirun` come first, since it may run within an allocation. Slurm sets its own only in a step of `srun`.
+const LAUNCHERS: [(&str, &[&[&str]]); 3] = [
+    ("OMPI_COMM_WORLD_SIZE", &[OPEN_MPI]),
+    ("PMI_SIZE", &[MPICH_FAMILY, OPEN_MPI]),
+    ("SLURM_STEP_NUM_TASKS", &[OPEN_MPI, MPICH_FAMILY]),
+];
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub variable: &'static str,
+    pub processes: usize,
+    /// Those to try, in order.
+    pub libraries: Vec<String>,
+}
+
+/// `None` unless this process is one of several.
+pub fn detect() -> Option<Launch> {
+    let launch = |(variable, families): (&'static str, &[&[&str]])| {
+        let usual = || families.concat().into_iter().map(String::from).collect();
+        let libraries = env::var(LIBRARY_VARIABLE).map_or_else(|_| usual(), |chosen| vec![chosen]);
+        Some(Launch { variable, processes: env::var(variable).ok()?.parse().ok()?, libraries })
+    };
+    LAUNCHERS.into_iter().find_map(launch).filter(|launch| launch.processes > 1)
+}
+
+pub fn how_to_choose() -> String {
+    format!("put the launcher's own MPI on `LD_LIBRARY_PATH`, or name its library in `{LIBRARY_VARIABLE}`")
+}

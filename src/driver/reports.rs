@@ -1,0 +1,55 @@
+//! Puts together what each host has measured of an epoch.
+
+use serde::{Deserialize, Serialize};
+
+use super::record::Usage;
+use crate::catalog::Eviction;
+use crate::comm::Comm;
+use crate::diagnostic::Diagnostic;
+use crate::engine::{Distributions, EpochReport};
+use crate::storage::tier::TierCounts;
+use crate::transform::Output;
+
+/// Of one phase, or one member of a group.
+#[derive(Serialize, Deserialize)]
+pub struct Measured {
+    pub report: EpochReport,
+    /// That of each host.
+    pub usages: Vec<Usage>,
+    pub eviction: Option<Eviction>,
+    /// These two count from the start of the phase.
+    pub tier: Option<TierCounts>,
+    pub transforms: Vec<(String, Output)>,
+}
+
+impl Measured {
+    fn append(&mut self, mut next: Self) {
+        self.report.append(next.report);
+        self.usages.append(&mut next.usages);
+        self.eviction = self.eviction.max(next.eviction);
+        self.tier = self.tier.zip(next.tier).map(|(own, next)| own.plus(next));
+        self.transforms.iter_mut().zip(next.transforms).for_each(|((_, own), (_, next))| own.add(next));
+    }
+}
+
+/// Turns this host's own into those of all hosts.
+pub fn gather(comm: &Comm, members: &mut Vec<Measured>) -> Result<(), Diagnostic> {
+    add_up(comm, members, Measured::append)
+}
+
+pub fn gather_distributions(comm: &Comm, members: &mut Vec<Distributions>) -> Result<(), Diagnostic> {
+    add_up(comm, members, |own, next| own.add(&next))
+}
+
+fn add_up<T: Serialize + for<'de> Deserialize<'de>>(
+    comm: &Comm,
+    members: &mut Vec<T>,
+    add: fn(&mut T, T),
+) -> Result<(), Diagnostic> {
+    if !comm.is_alone() {
+        let mut hosts = comm.exchange::<Vec<T>>(members)?.into_iter();
+        *members = hosts.next().unwrap_or_default();
+        hosts.for_each(|next| members.iter_mut().zip(next).for_each(|(own, next)| add(own, next)));
+    }
+    Ok(())
+}

@@ -1,0 +1,310 @@
+//! Several hosts, under Open MPI and MPICH. All of them are on this machine.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Child;
+
+use insta::assert_snapshot;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::sandbox::{Ran, Sandbox, assert_close, codes, wait_until};
+
+/// Each is kept to shared memory and the loopback interface.
+const LAUNCHERS: [&str; 2] = [
+    "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
+     --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo",
+    "mpirun.mpich -launcher fork -localhost 127.0.0.1 -genv UCX_TLS self,posix -genv FI_PROVIDER shm",
+];
+
+const TRAIN: &str = "ranks = 5
+    dataset data { format = npz; files = 23; samples_per_file = 4; sample_size = normal(9 kB, stdev: 2 kB) }
+    phase train { read = data | shuffle | shard; batch = 2; compute = 2 ms; request = 16 KiB; epochs = 2; decode = verify }";
+
+fn on(hosts: u64, launcher: &str, sandbox: &Sandbox, arguments: &str) -> Ran {
+    sandbox.shell(&format!("timeout 100 {launcher} -np {hosts} \"$WLRUN\" {arguments}"))
+}
+
+fn json(hosts: u64, launcher: &str, sandbox: &Sandbox, arguments: &str) -> Value {
+    on(hosts, launcher, sandbox, &format!("{arguments} --format json")).exits(0).json()
+}
+
+fn column(list: &Value, key: &str) -> Vec<Value> {
+    list.as_array().unwrap().iter().map(|entry| entry[key].clone()).collect()
+}
+
+fn saved(sandbox: &Sandbox) -> Value {
+    serde_json::from_slice(&sandbox.read("out/result.json")).unwrap()
+}
+
+#[test]
+#[ignore = "needs MPI and strace"]
+fn any_number_of_hosts_reads_the_planned_ranges() {
+    let sandbox = Sandbox::with(TRAIN);
+    sandbox.run("gen w.wl").exits(0);
+    for (launcher, hosts) in LAUNCHERS.into_iter().flat_map(|launcher| (1..=3).map(move |hosts| (launcher, hosts))) {
+        let seen = crate::trace::traced_under(&sandbox, &format!("{launcher} -np {hosts}"));
+        let planned = (0..5).map(|rank| crate::trace::planned(&sandbox, &format!("--rank {rank}")));
+        assert_eq!(BTreeSet::from_iter(seen), planned.collect(), "{hosts} under {launcher}");
+
+        let result = saved(&sandbox);
+        let phase = &result["phases"][0];
+        assert_eq!([&result["hosts"], &phase["samples"], &phase["steps"]], [hosts, 2 * 5 * 16, 16]);
+        assert_eq!(column(&phase["hosts"], "ranks"), [&[5][..], &[2, 3], &[1, 2, 2]][hosts as usize - 1]);
+        let in_histogram: u64 =
+            column(&phase["request_sizes"]["histogram"], "requests").iter().flat_map(Value::as_u64).sum();
+        assert_eq!(phase["requests"], in_histogram);
+        assert_eq!(codes(&result["warnings"]).contains(&"shared_machine"), hosts > 1);
+    }
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn hosts_generate_and_clean_the_same_files_as_one() {
+    let sandbox = Sandbox::with(TRAIN);
+    sandbox.run("gen w.wl --data alone").exits(0);
+    let files = |folder| Vec::from_iter(sandbox.tree(folder).into_iter().filter(|(name, _)| !name.ends_with("lock")));
+    for launcher in LAUNCHERS {
+        assert_eq!(json(3, launcher, &sandbox, "gen w.wl")["datasets"][0]["files"], 23);
+        assert!(files("wl-data") == files("alone"));
+        assert_eq!(json(2, launcher, &sandbox, "clean w.wl")["datasets"][0]["files"], 23);
+    }
+}
+
+/// Each rank has a batch every 40 ms on average, by draws of its own, and a step takes 10.
+#[test]
+#[ignore = "needs MPI"]
+fn starved_hosts_hold_each_other_up_only_through_the_barrier() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data { format = raw; file_size = 4 KiB }
+         phase p { read = data | draw(20); batch = 1; compute = 10 ms; think = uniform(0 ms, 80 ms) }",
+    );
+    let ranks = |flags| json(2, LAUNCHERS[0], &sandbox, &format!("exec w.wl {flags}"))["phases"][0]["ranks"].clone();
+    let (together, apart) = (ranks(""), ranks("--set p.barrier=false"));
+    assert_close(&together[0]["au"], together[1]["au"].as_f64().unwrap());
+    assert!(column(&together, "barrier_wait_seconds").iter().all(|wait| wait.as_f64() > Some(0.0)));
+    assert_eq!(column(&apart, "barrier_wait_seconds"), [0.0, 0.0]);
+    assert_ne!(apart[0]["au"], apart[1]["au"]);
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn all_hosts_stop_on_one_step_and_meet_for_checkpoints() {
+    let sandbox = Sandbox::with(
+        "ranks = 4
+         dataset data { format = raw; files = 4; file_size = 4 KiB }
+         model m { size = 1 MB; zero = 3; keep = 2 }
+         phase train {
+           read = data | shard | draw(1e6); batch = 1; compute = 3 ms; think = uniform(0 ms, 9 ms); duration = 0.6 s
+           phase save { save = m; every = 7 steps }
+         }
+         phase load { load = m; shift = 1 host; decode = verify }",
+    );
+    for (launcher, flags) in LAUNCHERS.into_iter().flat_map(|launcher| {
+        ["", "--set train.barrier=false", "--set train.save.background=true --set train.save.fsync=false"]
+            .map(|flags| (launcher, flags))
+    }) {
+        let phases = json(3, launcher, &sandbox, &format!("exec w.wl {flags}"))["phases"].clone();
+        let steps = phases[0]["steps"].as_u64().unwrap();
+        assert_eq!(column(&phases[0]["ranks"], "samples"), [steps; 4], "{flags}");
+        assert_eq!(column(&phases, "status"), ["capped", "complete", "complete"]);
+        assert_eq!([&phases[1]["epochs_run"], &phases[2]["bytes"]], [steps / 7, 1_000_000], "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_shared_file_is_read_as_far_as_all_hosts_wrote_it() {
+    let sandbox = Sandbox::with(
+        "ranks = 3
+         dataset shared { format = raw; file_size = 47_008 B * 3000 }
+         phase fill { write = shared | blocks(47_008 B) | shard; rate = 300/s; duration = 0.5 s }
+         phase back { read = shared | blocks(47_008 B) | shard; shift = 1 host; decode = verify }",
+    );
+    let phases = json(2, LAUNCHERS[1], &sandbox, "exec w.wl")["phases"].clone();
+    assert!(
+        phases[0]["requests"].as_u64().is_some_and(|requests| (1..=152).contains(&requests)),
+        "the rate is that of all"
+    );
+    assert_eq!(phases[0]["bytes"], phases[1]["bytes"]);
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn jobs_tiers_and_transforms_add_up_over_hosts() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "w.wl",
+        "storage slow { }
+         storage fast { url = \"fast\"; capacity = 8 MiB; backing = slow }
+         workload a {
+           ranks = 2
+           dataset table { format = parquet; files = 4; samples_per_file = 500; column x { type = int64; length = 3 } }
+           phase p { read = table | shard; transform = [x | hash(10)]; epochs = 2 }
+         }
+         workload b extends a { table.storage = fast; p.read = table | take(2) | shard }
+         workload both { jobs = [a, b] }",
+    );
+    let (alone, spread) = (sandbox.json("exec w.wl"), json(2, LAUNCHERS[0], &sandbox, "exec w.wl"));
+    for path in
+        ["/together/bytes", "/together/traffic", "/phases/0/transforms/0/weighted_sum", "/phases/1/tier/hit_ratio"]
+    {
+        assert!(
+            alone.pointer(path).is_some_and(|own| !own.is_null()) && alone.pointer(path) == spread.pointer(path),
+            "{path}"
+        );
+    }
+    sandbox.run("clean w.wl").exits(0);
+    assert_eq!(fs::read_dir(sandbox.path("fast")).map_or(0, Iterator::count), 0);
+}
+
+/// Runs two hosts in the folders `a` and `b`, where a relative path is each one's own.
+fn apart(sandbox: &Sandbox, arguments: &str) -> Ran {
+    let hosts = ["a", "b"].map(|folder| format!("-np 1 -wdir \"$PWD/{folder}\" \"$WLRUN\" {arguments}"));
+    sandbox.shell(&format!("mkdir -p a b; timeout 100 {} {}", LAUNCHERS[0], hosts.join(" : ")))
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn each_host_stages_its_own_files() {
+    let sandbox = Sandbox::with(
+        "ranks = 4
+         dataset remote { format = raw; files = 8; file_size = 9 kB; names = \"#\" }
+         dataset local extends remote { storage.url = \"nvme\"; storage.scope = host }
+         phase stage { copy = remote | shard; to = local }
+         phase train { read = local | shard | shuffle; decode = verify }",
+    );
+    apart(&sandbox, "exec ../w.wl --data ../shared").exits(0);
+    let staged = |host: &str| {
+        Vec::from_iter(sandbox.tree(&format!("{host}/nvme/w/local")).into_keys().filter(|name| !name.starts_with('.')))
+    };
+    assert_eq!(
+        [staged("a"), staged("b")],
+        [["0.bin", "1.bin", "4.bin", "5.bin"], ["2.bin", "3.bin", "6.bin", "7.bin"]]
+    );
+    // The proof goes by the hosts that it runs on.
+    let shuffled = apart(&sandbox, "exec ../w.wl --data ../shared --set 'train.read=local|reverse|shard'").exits(2);
+    assert!(shuffled.stderr.contains("its host 0 does not stage"));
+}
+
+/// Without this machine's name.
+fn first_error(result: &Value) -> String {
+    let [code, message, help] = ["code", "message", "help"].map(|key| result["errors"][0][key].as_str().unwrap());
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let message = message.replace(&format!("({machine})"), "(MACHINE)").replace(&format!("{machine} was"), "MACHINE was");
+    format!("[{code}] {message}\n  help: {help}\n")
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn what_is_wrong_before_a_run_names_its_host() {
+    let (sandbox, mut seen) = (Sandbox::with(TRAIN), String::new());
+    seen += &first_error(&apart(&sandbox, "exec ../w.wl --format json").exits(2).json());
+    sandbox.run("gen w.wl --data a/wl-data").exits(0);
+    seen += &first_error(&apart(&sandbox, "exec ../w.wl --format json").exits(2).json());
+    sandbox.write("e.wl", "workload e { ranks = 2; dataset d { existing = \"*.bin\" }; phase p { read = d } }");
+    [("a/wl-data/0.bin", "same"), ("b/wl-data/0.bin", "longer")]
+        .iter()
+        .for_each(|(name, text)| sandbox.write(name, text));
+    seen += &first_error(&apart(&sandbox, "exec ../e.wl --format json").exits(2).json());
+    let with = |variables: &str| sandbox.shell(&format!("{variables} \"$WLRUN\" exec w.wl --format json")).exits(3).json();
+    seen += &first_error(&with("PMI_SIZE=2 WLRUN_MPI_LIBRARY=libnone.so"));
+    assert_snapshot!(seen);
+
+    for flags in ["--set cluster.hosts=3", "--set ranks=1"] {
+        assert!(
+            on(2, LAUNCHERS[1], &sandbox, &format!("exec w.wl {flags}"))
+                .exits(2)
+                .stderr
+                .contains("wlrun::hosts_differ")
+        );
+    }
+    let mixed = sandbox.shell(&format!(
+        "WLRUN_MPI_LIBRARY=libmpich.so.12 UCX_TLS=self,posix FI_PROVIDER=shm timeout 100 {} -np 2 \"$WLRUN\" exec w.wl",
+        LAUNCHERS[0]
+    ));
+    assert!(mixed.exits(3).stderr.contains("wlrun::mpi_unavailable"));
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_fault_on_one_host_ends_all_without_a_score() {
+    let sandbox = Sandbox::with(
+        "ranks = 3
+         dataset data { format = raw; files = 3; file_size = 9 kB; names = \"#\" }
+         phase p { read = data | shard | draw(1e9) }",
+    );
+    sandbox.run("gen w.wl").exits(0);
+    sandbox.write("wl-data/w/data/2.bin", "short");
+    for launcher in LAUNCHERS {
+        on(3, launcher, &sandbox, "exec w.wl --out out").exits(3);
+        let result = saved(&sandbox);
+        let message = result["errors"][0]["message"].as_str().unwrap();
+        assert!(message.starts_with("host 2 (") && message.contains("): rank 2: "), "{message}");
+        assert_eq!([&result["status"], &result["phases"][0]["status"]], ["failed", "failed"]);
+        assert!(result["phases"][0]["bytes_per_second"].is_null());
+    }
+}
+
+/// Starts an endless run on three hosts, and gives their processes once all are reading.
+fn endless(sandbox: &Sandbox, launcher: &str) -> (Child, Vec<Pid>) {
+    let note = "echo $$ > pid${OMPI_COMM_WORLD_RANK:-$PMI_RANK}; exec \"$WLRUN\" \"$@\"";
+    let run = "exec w.wl --out out --host-timeout 3 --set train.epochs=unlimited --set train.duration=1h";
+    let script = format!("exec timeout 100 {launcher} -np 3 sh -c '{note}' sh {run}");
+    let child = sandbox.command("sh").args(["-c", &script]).spawn().unwrap();
+    let pid = |host| fs::read_to_string(sandbox.path(&format!("pid{host}"))).ok()?.trim().parse::<i32>().ok();
+    let is_reading = |pid| {
+        let mut threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        threads.any(|thread| fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "wlrun-io\n"))
+    };
+    wait_until(|| (0..3).all(|host| pid(host).is_some_and(is_reading)));
+    (child, (0..3).flat_map(pid).flat_map(Pid::from_raw).collect())
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_killed_or_stopped_host_ends_the_run() {
+    for (launcher, (host, signal)) in LAUNCHERS
+        .into_iter()
+        .flat_map(|launcher| [(2, Signal::KILL), (2, Signal::STOP), (0, Signal::STOP)].map(|own| (launcher, own)))
+    {
+        let sandbox = Sandbox::with(TRAIN);
+        let (child, pids) = endless(&sandbox, launcher);
+        kill_process(pids[host], signal).unwrap();
+        let ran = Ran::from(child);
+        // 124 would be `timeout`.
+        assert!(!matches!(ran.status, Some(0 | 124)), "{:?} {}", ran.status, ran.stderr);
+        assert!(
+            !sandbox.path("out/result.json").exists() || saved(&sandbox)["phases"][0]["bytes_per_second"].is_null()
+        );
+        if signal == Signal::STOP {
+            assert!(ran.stderr.contains(&format!("nothing has been heard of host {host} (")), "{}", ran.stderr);
+        }
+        if (launcher, host, signal) == (LAUNCHERS[0], 2, Signal::STOP) {
+            assert_snapshot!(first_error(&saved(&sandbox)));
+        }
+    }
+}
+
+/// Two machines with names and networks of their own, and a cable between them.
+#[test]
+#[ignore = "needs MPI, iproute2 and the right to make namespaces"]
+fn hosts_run_across_a_network() {
+    let sandbox = Sandbox::with(TRAIN);
+    sandbox.write("agent", "#!/bin/sh\nshift\nexec ip netns exec far unshare --uts sh -c \"hostname far; $*\"\n");
+    sandbox.write(
+        "network",
+        "set -e; chmod +x agent; mount -t tmpfs tmpfs /run; hostname near
+         ip netns add far; ip link add near type veth peer name far netns far
+         ip address add 10.0.0.1/24 dev near; ip link set near up; ip link set lo up
+         ip -n far address add 10.0.0.2/24 dev far; ip -n far link set far up; ip -n far link set lo up
+         exec timeout 100 mpirun.openmpi --allow-run-as-root --bind-to none --mca pml ob1 --mca btl self,tcp \
+           --mca plm_rsh_agent \"$PWD/agent\" --host 10.0.0.1,10.0.0.2 \"$WLRUN\" exec w.wl --format json",
+    );
+    let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
+    let result = sandbox.shell(&format!("unshare {as_root} --net --mount --uts sh network")).exits(0).json();
+    assert_eq!(column(&result["phases"][0]["hosts"], "name"), ["near", "far"]);
+    assert_eq!(column(&result["phases"][0]["hosts"], "samples"), [2 * 2 * 16, 2 * 3 * 16]);
+    assert!(!codes(&result["warnings"]).contains(&"shared_machine"));
+}
