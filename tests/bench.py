@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs wlrun and its peers in turn on the same files, and prints medians, spreads and ratios.
 
-Needs fio, GNU time and a release build. Run nothing else meanwhile.
+Needs fio, GNU time, Open MPI, MPICH and a release build. Run nothing else meanwhile.
 """
 
 import argparse
@@ -87,6 +87,19 @@ HUGE = """workload huge {
   dataset data { format = npy; files = 1e9; samples_per_file = 1000; sample_size = 1 kB }
   phase train { read = data | samples | shuffle | shard; batch = 1000; compute = 1 s }
 }"""
+
+
+# Each rank reads a sample of CosmoFlow's size for each step, from the page cache.
+STEPS = """workload steps {
+  ranks = 4
+  dataset data { format = tfrecord; files = 64; sample_size = 2_828_486 B; path = "steps" }
+  phase train { read = data | shard | draw(1000); batch = 1; workers = 4; compute = 3.5 ms; cache = keep }
+}"""
+LAUNCHERS = {
+    "Open MPI": "mpirun.openmpi --allow-run-as-root --bind-to none --mca pml ob1 --mca btl self,vader"
+    " --mca oob_tcp_if_include lo",
+    "MPICH": "mpirun.mpich -launcher fork -localhost 127.0.0.1 -genv UCX_TLS self,posix -genv FI_PROVIDER shm",
+}
 
 
 def in_unit(unit: str, bytes_per_second: float, requests_per_second: float) -> float:
@@ -254,6 +267,18 @@ class Bench:
             )
             self.output(self.binary, "clean", "s.wl", "--data", ".")
 
+    def hosts(self, _only: str) -> None:
+        (self.folder / "h.wl").write_text(STEPS)
+        header("4 ranks at 3.5 ms a step", "AU with 1 process, %", "With 2, %")
+
+        def au(launcher: str, processes: int) -> float:
+            run = ("-np", str(processes), self.binary, "exec", "h.wl", "--data", ".", "--format", "json")
+            return 100 * float(json.loads(self.output(*launcher.split(), *run))["phases"][0]["au"])
+
+        for name, launcher in LAUNCHERS.items():
+            figures = self.in_turn({str(processes): partial(au, launcher, processes) for processes in (1, 2)})
+            row(name, *(f"{statistics.median(own):.2f} ({min(own):.2f} to {max(own):.2f})" for own in figures.values()))
+
     def planning(self, _only: str) -> None:
         (self.folder / "huge.wl").write_text(HUGE)
         header("10^12 shuffled samples on 100,000 ranks", "Slowest run", "Peak memory")
@@ -270,6 +295,7 @@ def main() -> None:
         "formats": Bench.formats,
         "inspect": Bench.inspecting,
         "plan": Bench.planning,
+        "hosts": Bench.hosts,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="run only this table; may be repeated")

@@ -13,10 +13,15 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, Workload};
 use crate::report;
 use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Status};
+use crate::spec::Io;
 
-pub fn run(args: &ExecArgs, Hosts { comm, cancel }: &Hosts) -> Outcome {
+pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     let shared = &args.shared;
-    let workload = super::compile(&args.judging.compiler(shared).on(comm), shared)?;
+    let workload = super::compile(&args.judging.compiler(shared).on(&hosts.comm), shared)?;
+    if workload.spec.parts().iter().flat_map(|part| &part.phases).any(|phase| phase.io == Io::Mpiio) {
+        hosts.start_mpi(&args.launching)?;
+    }
+    let Hosts { comm, cancel } = &*hosts;
     if args.dlio_summary && !workload.spec.jobs.is_empty() {
         Err(Diagnostic::new(Code::Usage, "`--dlio-summary` has no place for several jobs")
             .help("run one, with `--workload`"))?;

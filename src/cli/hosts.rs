@@ -21,10 +21,17 @@ pub struct Hosts {
 impl Hosts {
     pub fn join(&mut self, args: &Launching) -> Result<(), Failure> {
         self.cancel = super::catch_signals()?;
-        let Some(launch) = comm::detect() else { return Ok(()) };
+        if comm::detect().processes > 1 { self.start_mpi(args) } else { Ok(()) }
+    }
+
+    /// A process by itself needs this only for MPI-IO.
+    pub fn start_mpi(&mut self, args: &Launching) -> Result<(), Failure> {
+        if self.comm.library().is_some() {
+            return Ok(());
+        }
         // Open MPI gives each process a terminal, also where its own output goes to a file.
-console::set_colors_enabled(false);
-self.comm = Comm::join(&launch, &self.cancel, Duration::from_secs(args.host_timeout))?;
+        console::set_colors_enabled(console::colors_enabled() && comm::detect().variable.is_empty());
+        self.comm = Comm::join(&comm::detect(), &self.cancel, Duration::from_secs(args.host_timeout))?;
         Ok(self.comm.greet(env!("CARGO_PKG_VERSION")).map_err(|error| self.comm.fail(error))?)
     }
 
@@ -43,7 +50,7 @@ self.comm = Comm::join(&launch, &self.cancel, Duration::from_secs(args.host_time
 
     /// Ends the other hosts, once the first has said all.
     pub fn part(&self, status: u8) {
-        if self.comm.is_alone() {
+        if self.comm.library().is_none() {
             return;
         }
         driver::dismiss(&self.comm);

@@ -47,28 +47,28 @@ fn run(command: &Command) -> u8 {
     if hosts.comm.index() > 0 {
         return hosts.follow();
     }
-    let status = lead(command, &hosts, joined);
+    let status = lead(command, &mut hosts, joined);
     hosts.part(status);
     status
 }
 
-fn lead(command: &Command, hosts: &Hosts, joined: Result<(), Failure>) -> u8 {
-    let (name, format, run): (_, _, &dyn Fn() -> output::Outcome) = match command {
-        Command::Plan(args) => ("plan", args.shared.format, &|| plan::run(args)),
-        Command::Gen(args) => ("gen", args.shared.format, &|| data::generate(&args.shared, hosts)),
-        Command::Exec(args) => ("exec", args.shared.format, &|| exec::run(args, hosts)),
-        Command::Lint(args) => ("lint", args.shared.format, &|| lint::run(args)),
-        Command::Clean(args) => ("clean", args.shared.format, &|| data::clean(&args.shared, hosts)),
-        Command::Inspect(args) => ("inspect", args.format, &|| inspect::run(args)),
-        Command::Init(args) => ("init", None, &|| init::run(args)),
-        Command::Import(args) => ("import", args.format, &|| convert::import(args)),
-        Command::Export(args) => ("export", args.shared.format, &|| convert::export(args)),
-        Command::Explain(args) => ("explain", None, &|| Ok(output::print(&driver::explain(&args.code)?).map(|()| 0)?)),
-        Command::List(args) => ("list", args.format, &|| list::run(args)),
+fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8 {
+    let (name, format, run): (_, _, &dyn Fn(&mut Hosts) -> output::Outcome) = match command {
+        Command::Plan(args) => ("plan", args.shared.format, &|_| plan::run(args)),
+        Command::Gen(args) => ("gen", args.shared.format, &|hosts| data::generate(&args.shared, hosts)),
+        Command::Exec(args) => ("exec", args.shared.format, &|hosts| exec::run(args, hosts)),
+        Command::Lint(args) => ("lint", args.shared.format, &|_| lint::run(args)),
+        Command::Clean(args) => ("clean", args.shared.format, &|hosts| data::clean(&args.shared, hosts)),
+        Command::Inspect(args) => ("inspect", args.format, &|_| inspect::run(args)),
+        Command::Init(args) => ("init", None, &|_| init::run(args)),
+        Command::Import(args) => ("import", args.format, &|_| convert::import(args)),
+        Command::Export(args) => ("export", args.shared.format, &|_| convert::export(args)),
+        Command::Explain(args) => ("explain", None, &|_| Ok(output::print(&driver::explain(&args.code)?).map(|()| 0)?)),
+        Command::List(args) => ("list", args.format, &|_| list::run(args)),
     };
     let outcome = match format {
         Some(Format::Sarif) if name != "lint" => Err(Diagnostic::new(Code::Usage, "only `lint` writes SARIF").into()),
-        _ => joined.and_then(|()| run()),
+        _ => joined.and_then(|()| run(hosts)),
     };
     outcome.unwrap_or_else(|failure| {
         failure.show();

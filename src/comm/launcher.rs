@@ -23,14 +23,20 @@ pub struct Launch {
     pub libraries: Vec<String>,
 }
 
-/// `None` unless this process is one of several.
-pub fn detect() -> Option<Launch> {
-    let launch = |(variable, families): (&'static str, &[&[&str]])| {
-        let usual = || families.concat().into_iter().map(String::from).collect();
-        let libraries = env::var(LIBRARY_VARIABLE).map_or_else(|_| usual(), |chosen| vec![chosen]);
-        Some(Launch { variable, processes: env::var(variable).ok()?.parse().ok()?, libraries })
+/// Without a launcher, this is a process by itself.
+pub fn detect() -> Launch {
+    let libraries = |families: &[&[&str]]| {
+        env::var(LIBRARY_VARIABLE)
+            .map_or_else(|_| families.concat().into_iter().map(String::from).collect(), |chosen| vec![chosen])
     };
-    LAUNCHERS.into_iter().find_map(launch).filter(|launch| launch.processes > 1)
+    let launch = |(variable, families)| {
+        Some(Launch { variable, processes: env::var(variable).ok()?.parse().ok()?, libraries: libraries(families) })
+    };
+    LAUNCHERS.into_iter().find_map(launch).unwrap_or_else(|| Launch {
+        variable: "",
+        processes: 1,
+        libraries: libraries(&[OPEN_MPI, MPICH_FAMILY]),
+    })
 }
 
 pub fn how_to_choose() -> String {

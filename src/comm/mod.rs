@@ -3,6 +3,7 @@
 //! All hosts make the same calls on a channel, in the same order. Whatever runs at the same time has its own.
 
 mod courier;
+mod files;
 mod launcher;
 mod mpi;
 mod pulse;
@@ -20,6 +21,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::host;
 use crate::supervise::{self, Cancel, TICK};
 use courier::{Errand, Health};
+pub use files::{File, Files};
 pub use launcher::{Launch, detect};
 use mpi::Call;
 
@@ -37,6 +39,7 @@ struct World {
     index: usize,
     count: usize,
     library: String,
+    files: Option<Arc<dyn Files>>,
     machines: OnceLock<Vec<Machine>>,
     errands: Sender<Errand>,
     health: Arc<Health>,
@@ -81,18 +84,23 @@ impl Comm {
         supervise::spawn("wlrun-mpi", move || {
             host::wake_punctually();
             let mpi = mpi::load(&libraries);
-            _ = started.send(mpi.as_ref().map(|mpi| (mpi.place(), mpi.version().to_owned())).map_err(String::clone));
+            _ = started.send(
+                mpi.as_ref().map(|mpi| (mpi.place(), mpi.version().to_owned(), mpi.files())).map_err(String::clone),
+            );
             mpi.into_iter()
                 .filter(|mpi| mpi.place().1 == processes)
                 .for_each(|mpi| courier::serve(mpi, &inbox, &own_health));
         })?;
         let unusable = |reason: String| {
-            let message = format!("{} was started as one of {processes} processes, but {reason}", host::identity().0);
+            let message = match processes {
+                1 => format!("`io = mpiio` needs MPI, but {reason}"),
+                _ => format!("{} was started as one of {processes} processes, but {reason}", host::identity().0),
+            };
             Diagnostic::new(Code::MpiUnavailable, message).help(launcher::how_to_choose())
         };
         let patience = patience.max(LEAST_START_PATIENCE);
         let wait = move || Ok(start.recv_timeout(patience).unwrap_or_else(|_| Err("MPI did not start in time".into())));
-        let ((index, count), library) = cancel.supervise(wait, || {})?.map_err(unusable)?;
+        let ((index, count), library, files) = cancel.supervise(wait, || {})?.map_err(unusable)?;
         if count != processes {
             return Err(unusable(format!(
                 "{library} counts {count}; it is not the library of the launcher that set `{}`",
@@ -100,7 +108,7 @@ impl Comm {
             )));
         }
         let world =
-            World { index, count, library, machines: OnceLock::new(), errands, health, channels: Mutex::new(0) };
+            World { index, count, library, files, machines: OnceLock::new(), errands, health, channels: Mutex::new(0) };
         Ok(Self { world: Some(Arc::new(world)), channel: 0 })
     }
 
@@ -127,11 +135,22 @@ impl Comm {
     }
 
     pub fn is_alone(&self) -> bool {
-        self.world.is_none()
+        self.count() == 1
     }
 
     pub fn library(&self) -> Option<String> {
         self.world.as_ref().map(|world| world.library.clone())
+    }
+
+    /// The calls of MPI-IO, and the channel to give them.
+    pub fn files(&self) -> Result<(Arc<dyn Files>, usize), Diagnostic> {
+        let reason = self.library().map_or("only the `wlrun` command starts MPI".into(), |library| {
+            format!("{library} takes calls from only one thread")
+        });
+        let files = self.world.as_ref().and_then(|world| world.files.clone());
+        let files =
+            files.ok_or_else(|| Diagnostic::new(Code::MpiUnavailable, format!("`io = mpiio` cannot run: {reason}")))?;
+        Ok((files, self.channel))
     }
 
     /// That of each host.
@@ -218,8 +237,8 @@ impl Comm {
 
     /// Tells all hosts to stop, unless one has before. Gives the error to report, which names its host.
     pub fn fail(&self, error: Diagnostic) -> Diagnostic {
-        let Some(World { health, errands, index, .. }) = self.world.as_deref() else { return error };
-        let is_own = error.code != Code::Interrupted && !error.message.starts_with("host ");
+        let Some(World { health, errands, index, count, .. }) = self.world.as_deref() else { return error };
+        let is_own = *count > 1 && error.code != Code::Interrupted && !error.message.starts_with("host ");
         let message =
             if is_own { format!("{}: {}", health.title(*index), error.message) } else { error.message.clone() };
         health.fail(Diagnostic { message, ..error.clone() });

@@ -1,13 +1,16 @@
-//! The few MPI calls that wlrun makes, on a library that is loaded at run time. One thread makes them all.
+//! The few MPI calls that wlrun makes, on a library that is loaded at run time. One thread makes all but those on files.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-const THREAD_FUNNELED: c_int = 1;
+use super::files::{Calls, Files};
+
+const THREAD_MULTIPLE: c_int = 3;
 /// MPICH's `MPI_MAX_LIBRARY_VERSION_STRING`, the longest text of any library.
 const LONGEST_TEXT: usize = 8192;
 
@@ -39,6 +42,8 @@ pub trait Mpi {
     /// This process's number, and how many there are.
     fn place(&self) -> (usize, usize);
     fn version(&self) -> &str;
+    /// `None` if the library lets only one thread call it.
+    fn files(&self) -> Option<Arc<dyn Files>>;
     /// Gives a ticket for `poll`.
     fn start(&mut self, call: Call) -> Result<u64, String>;
     /// What was received, once the call has ended.
@@ -48,11 +53,13 @@ pub trait Mpi {
 }
 
 /// A handle is an `int` in the MPICH family, and an address in Open MPI.
-struct Constants<H> {
+#[derive(Clone, Copy)]
+pub(super) struct Constants<H> {
     world: H,
-    byte: H,
-    int64: H,
-    max: H,
+    pub own: H,
+    pub byte: H,
+    pub int64: H,
+    pub max: H,
     errors_return: H,
 }
 
@@ -61,7 +68,8 @@ struct Loaded<H> {
     constants: Constants<H>,
     version: String,
     place: (usize, usize),
-    channels: Vec<H>,
+    takes_threads: bool,
+    channels: Arc<Mutex<Vec<H>>>,
     pending: HashMap<u64, Box<Pending<H>>>,
     tickets: u64,
 }
@@ -81,10 +89,24 @@ macro_rules! call {
         let function = library.get::<unsafe extern "C" fn($($type),*) -> c_int>(name.as_bytes());
         match function.map_err(|error| error.to_string()).map(|function| function($($argument),*)) {
             Ok(0) => Ok(()),
-            Ok(code) => Err(format!("{name} failed with code {code}")),
+            Ok(code) => Err(format!("{name} failed: {}", $crate::comm::mpi::describe(library, code))),
             Err(error) => Err(error),
         }
     }};
+}
+
+pub(super) use call;
+
+pub(super) fn describe(library: &Library, code: c_int) -> String {
+    let (mut text, mut len) = ([0_u8; LONGEST_TEXT + 1], 0);
+    // SAFETY: the signature is the standard's, and the buffer is as long as any library needs.
+    _ = unsafe {
+        let function =
+            library.get::<unsafe extern "C" fn(c_int, *mut c_char, *mut c_int) -> c_int>(b"MPI_Error_string");
+        function.map(|function| function(code, text.as_mut_ptr().cast(), &mut len))
+    };
+    let text = CStr::from_bytes_until_nul(&text).map(CStr::to_string_lossy).unwrap_or_default();
+    format!("{} (code {code})", text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 /// Loads the first of `names` that exists, and initialises it, which waits for all other processes.
@@ -106,27 +128,27 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
     let address = |name: &str| {
         unsafe { library.get::<*mut c_void>(name.as_bytes()) }.ok().map(|symbol| symbol.into_raw() as usize)
     };
-    let of_open_mpi =
-        ["comm_world", "byte", "int64_t", "op_max", "errors_return"].map(|name| address(&format!("ompi_mpi_{name}")));
-    if let [Some(world), Some(byte), Some(int64), Some(max), Some(errors_return)] = of_open_mpi {
-        return Loaded::start(library, Constants { world, byte, int64, max, errors_return }, version);
+    let of_open_mpi = ["comm_world", "comm_self", "byte", "int64_t", "op_max", "errors_return"]
+        .map(|name| address(&format!("ompi_mpi_{name}")));
+    if let [Some(world), Some(own), Some(byte), Some(int64), Some(max), Some(errors_return)] = of_open_mpi {
+        return Loaded::start(library, Constants { world, own, byte, int64, max, errors_return }, version);
     }
     // A library with the ABI of MPI 5 may carry MPICH's name, but has other handles.
     let is_standard_abi = address("MPI_Abi_get_version").is_some() && names.iter().any(|name| name.contains("_abi"));
     if is_standard_abi || !["MPICH", "Intel(R) MPI", "MVAPICH"].iter().any(|family| text.contains(family)) {
         return Err(format!("{version} has neither Open MPI's interface nor MPICH's"));
     }
-    let (world, byte, int64, max, errors_return): (c_int, _, _, _, _) =
-        (0x4400_0000, 0x4c00_010d, 0x4c00_083a, 0x5800_0001, 0x5400_0001);
-    Loaded::start(library, Constants { world, byte, int64, max, errors_return }, version)
+    let (world, own, byte, int64, max, errors_return): (c_int, _, _, _, _, _) =
+        (0x4400_0000, 0x4400_0001, 0x4c00_010d, 0x4c00_083a, 0x5800_0001, 0x5400_0001);
+    Loaded::start(library, Constants { world, own, byte, int64, max, errors_return }, version)
 }
 
-impl<H: Copy + Default + 'static> Loaded<H> {
+impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
     fn start(library: &'static Library, constants: Constants<H>, version: String) -> Result<Box<dyn Mpi>, String> {
         let (mut provided, mut index, mut count, world) = (0, 0, 0, constants.world);
         // SAFETY: the signatures are the standard's with this library's handles, and each pointer is null or to a local.
         unsafe {
-            call!(library, MPI_Init_thread(ptr::null_mut() => *mut c_int, ptr::null_mut() => *mut c_void, THREAD_FUNNELED => c_int, &mut provided => *mut c_int))?;
+            call!(library, MPI_Init_thread(ptr::null_mut() => *mut c_int, ptr::null_mut() => *mut c_void, THREAD_MULTIPLE => c_int, &mut provided => *mut c_int))?;
             call!(library, MPI_Comm_set_errhandler(world => H, constants.errors_return => H))?;
             call!(library, MPI_Comm_rank(world => H, &mut index => *mut c_int))?;
             call!(library, MPI_Comm_size(world => H, &mut count => *mut c_int))?;
@@ -137,20 +159,26 @@ impl<H: Copy + Default + 'static> Loaded<H> {
             constants,
             version,
             place,
-            channels: vec![world],
+            takes_threads: provided == THREAD_MULTIPLE,
+            channels: Arc::new(Mutex::new(vec![world])),
             pending: HashMap::new(),
             tickets: 0,
         }))
     }
 }
 
-impl<H: Copy + Default> Mpi for Loaded<H> {
+impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
     fn place(&self) -> (usize, usize) {
         self.place
     }
 
     fn version(&self) -> &str {
         &self.version
+    }
+
+    fn files(&self) -> Option<Arc<dyn Files>> {
+        let calls = Calls { library: self.library, constants: self.constants, channels: self.channels.clone() };
+        self.takes_threads.then(|| Arc::new(calls) as Arc<dyn Files>)
     }
 
     fn start(&mut self, mut call: Call) -> Result<u64, String> {
@@ -170,6 +198,7 @@ impl<H: Copy + Default> Mpi for Loaded<H> {
         let (input, output, request) =
             (input.as_ptr().cast::<c_void>(), output.as_mut_ptr().cast::<c_void>(), ptr::from_mut(request));
         let (library, Constants { world, byte, int64, max, .. }) = (self.library, &self.constants);
+        let communicator = |channel: usize| self.channels.lock().unwrap_or_else(PoisonError::into_inner)[channel];
         // SAFETY: the signatures are the standard's. The buffers have the lengths given, and `pending` keeps them
         // in place until the request has ended, or for good.
         unsafe {
@@ -179,11 +208,11 @@ impl<H: Copy + Default> Mpi for Loaded<H> {
                 }
                 Call::Greatest { channel, .. } => call!(library, MPI_Iallreduce(
                     input => *const c_void, output => *mut c_void, len / 8 => c_int, *int64 => H, *max => H,
-                    self.channels[channel] => H, request => *mut H,
+                    communicator(channel) => H, request => *mut H,
                 )),
                 Call::GatherAll { channel, .. } => call!(library, MPI_Iallgather(
                     input => *const c_void, each => c_int, *byte => H, output => *mut c_void, each => c_int, *byte => H,
-                    self.channels[channel] => H, request => *mut H,
+                    communicator(channel) => H, request => *mut H,
                 )),
                 Call::Send { to, .. } => call!(library, MPI_Isend(
                     input => *const c_void, len => c_int, *byte => H, to as c_int => c_int, 0 => c_int, *world => H, request => *mut H,
@@ -203,7 +232,10 @@ impl<H: Copy + Default> Mpi for Loaded<H> {
             call!(self.library, MPI_Test(&mut own.request => *mut H, &mut has_ended => *mut c_int, &mut status => *mut [u64; 8]))
         }?;
         let ended = (has_ended != 0).then(|| self.pending.remove(&ticket)).flatten();
-        self.channels.extend(ended.as_ref().and_then(|own| own.duplicate));
+        self.channels
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(ended.as_ref().and_then(|own| own.duplicate));
         Ok(ended.map(|own| own.output))
     }
 

@@ -1,7 +1,7 @@
 //! Runs one phase, or the members of a `mix` or an `each`: the untimed work between epochs, and the epochs themselves.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::data::Session;
 use super::object::Object;
@@ -13,11 +13,12 @@ use crate::catalog::{self, Eviction};
 use crate::clock::RealClock;
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Crew, Errands, Job, Staffing, Watcher};
+use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Watcher};
 use crate::plan::{self, Epoch};
 use crate::random::Key;
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::spec::{Cache, Cadence, Io, Phase, Verb};
+use crate::storage::mpiio::MpiIo;
 use crate::storage::{Access, Via, cache};
 use crate::supervise::Cancel;
 
@@ -48,6 +49,7 @@ struct Started {
     records: Vec<Record>,
     usage: Usage,
     comm: Comm,
+    mpiio: Option<Arc<MpiIo>>,
 }
 
 pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseResult {
@@ -87,19 +89,19 @@ impl PhaseRun {
     /// Fills its own of `results` with what was measured, also if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let dismiss = |Started { crew, staffing, records, usage, comm }| {
+        let dismiss = |Started { crew, staffing, records, usage, comm, mpiio }| {
             let mut distributions = crew.dismiss(!is_scored);
             if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
                 (self.status, is_scored) = (PhaseStatus::Interrupted, false);
             }
-            (distributions, staffing, records, usage)
+            (distributions, staffing, records, usage, mpiio)
         };
         let ended = self.started.map(dismiss);
         let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
         for name in self.members.iter().map(|own| &own.schedule.phase.name).chain(group.map(|group| &group.name)) {
             named(results, name).status = self.status;
         }
-        let Some((distributions, staffing, records, usage)) = ended else { return };
+        let Some((distributions, staffing, records, usage, mpiio)) = ended else { return };
         let measured = records.iter().zip(&distributions).map(|(record, own)| record.result(self.status, own));
         let measured: Vec<PhaseResult> = measured.collect();
         let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].own_share(usage)));
@@ -113,7 +115,7 @@ impl PhaseRun {
             };
             match record {
                 _ if !is_scored => {}
-                Some(record) => warnings.extend(warnings::find(record, result, &staffing)),
+                Some(record) => warnings.extend(warnings::find(record, result, &staffing, mpiio.as_deref())),
                 None => warnings.extend(warnings::of_group(&records, result, &staffing)),
             }
         }
@@ -128,13 +130,20 @@ impl Started {
         let comm = members[0].comm.clone();
         let ranks = comm.own_ranks(members[0].schedule.ranks).count() as u64;
         let staffing = Staffing::new(members[0].engine, &phases, ranks, largest_request)?;
-        let clock = Arc::new(RealClock::start());
+        let (clock, mpiio) = (Arc::new(RealClock::start()), members[0].mpiio()?);
         let assign = |setup: &Setup| {
             let (phase, directory) = (&setup.schedule.phase, setup.object.directory());
             let source = setup.source.as_ref().map(Object::directory);
-            let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier)).unwrap_or(Via::Itself);
+            let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier));
+            let via = via.or(mpiio.clone().map(Via::Mpi)).unwrap_or(Via::Itself);
             let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
-            let errands = Errands { evicts_in, source, traffic: setup.traffic.clone(), comm: comm.clone() };
+            let errands = Errands {
+                evicts_in,
+                source,
+                traffic: setup.traffic.clone(),
+                delivery: setup.delivery,
+                comm: comm.clone(),
+            };
             let (schedule, folder) = (setup.schedule.clone(), directory.path.clone());
             let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
             (job, Access { directory, writes: phase.verb == Verb::Write, is_direct: phase.io == Io::Direct, via })
@@ -144,7 +153,7 @@ impl Started {
         };
         let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
         let records = members.iter().map(record).collect();
-        Ok(Self { crew, staffing, records, usage: Usage::ZERO, comm })
+        Ok(Self { crew, staffing, records, usage: Usage::ZERO, comm, mpiio })
     }
 
     /// By any host's clock. They all meet here.
@@ -177,7 +186,8 @@ impl Started {
             // Those who waited long above were slow to notice its end.
             self.comm.barrier()?;
             let before = Usage::now();
-            let reports = self.crew.run(&epochs, cancel, &mut watch);
+            let mut reports = self.crew.run(&epochs, cancel, &mut watch);
+            self.end_collective_calls(&members[0], &mut reports[0], cancel);
             let usage = Usage::now().since(&before).since(&watch.lent);
             let measure = |((report, setup), record): ((_, &Setup), &Record)| Measured {
                 report,
@@ -205,6 +215,23 @@ impl Started {
             }
         }
         Ok(PhaseStatus::Complete)
+    }
+
+    /// Their sync and their close wait for all hosts, and are part of the epoch.
+    fn end_collective_calls(&self, setup: &Setup, report: &mut EpochReport, cancel: &Cancel) {
+        let phase = &setup.schedule.phase;
+        let Some(mpiio) = self.mpiio.clone().filter(|_| phase.hints.is_collective && report.failure.is_none()) else {
+            return;
+        };
+        let (syncs, folder) = (phase.verb == Verb::Write && phase.fsync, setup.object.directory());
+        let finish = move || {
+            let start = Instant::now();
+            mpiio.finish(syncs).map(|()| start.elapsed()).map_err(|error| Diagnostic::io("use", &folder.path, &error))
+        };
+        match cancel.supervise(finish, || {}) {
+            Ok(took) => report.elapsed += took.as_nanos() as u64,
+            Err(failure) => report.failure = Some(failure),
+        }
     }
 
     /// Evicts and pauses.

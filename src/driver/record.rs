@@ -240,7 +240,7 @@ impl Record {
     fn cores_per_accelerator(&self) -> Option<f64> {
         let (split, steps) = (self.cpu_split()?, self.schedule.phase.steps.as_ref()?);
         let per_sample = (split.read + split.decode + split.transform) / self.samples_read as f64;
-        Some(per_sample * steps.batch as f64 * 1e9 / steps.compute.expectation(0)).filter(|cores| cores.is_finite())
+        Some(per_sample * steps.batch as f64 * 1e9 / steps.mean_time()?).filter(|cores| cores.is_finite())
     }
 
     pub fn result(&self, status: PhaseStatus, distributions: &Distributions) -> PhaseResult {
@@ -284,7 +284,7 @@ impl Record {
                 _ if !is_scored => "the phase did not finish",
                 None if phase.model().is_some() => "a checkpoint feeds no accelerator",
                 None => "the phase runs free, without `batch`",
-                Some(steps) if steps.compute.fixed() == Some(0) => "the phase has no `compute` time",
+                Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
                 Some(_) => "no epoch has two steps, and the first does not count",
             }),
             min_au,
@@ -340,6 +340,7 @@ fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps) 
     result.io_seconds += seconds(counters.io_time);
     result.compute_seconds += seconds(steps.compute);
     result.data_wait_seconds += seconds(steps.data_wait);
+    result.delivery_wait_seconds += seconds(steps.delivery_wait);
     result.barrier_wait_seconds += seconds(steps.barrier_wait);
 }
 

@@ -16,6 +16,7 @@ use crate::engine::{Engine, Staffing, Traffic};
 use crate::format::Files;
 use crate::plan::{self, Plan, Schedule};
 use crate::spec::{self, Io, Phase, Target, Verb, Workload};
+use crate::storage::mpiio::MpiIo;
 use crate::storage::tier::{self, Tap, Tier};
 
 pub struct Setup {
@@ -27,6 +28,8 @@ pub struct Setup {
     pub alignment: u64,
     pub engine: Engine,
     pub largest_request: u64,
+    /// The time that a batch takes to the device.
+    pub delivery: u64,
     pub company: Company,
     /// A channel of its own.
     pub comm: Comm,
@@ -67,6 +70,9 @@ impl Part<'_> {
     pub fn check(&self, engine: Engine, comm: &Comm) -> Result<(), Diagnostic> {
         let ranks = comm.own_ranks(self.spec.ranks).count() as u64;
         for phase in self.phases {
+            if phase.io == Io::Mpiio {
+                comm.files()?;
+            }
             let blocks =
                 self.cached_bytes(phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
             let index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
@@ -116,6 +122,7 @@ impl Part<'_> {
                     engine,
                     largest_request: self.planned(phase).largest_request_bytes,
                     company: if self.spec.is_job { Company::Jobs } else { company(family) },
+                    delivery: (self.planned(phase).delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64,
                     comm: Comm::default(),
                     gate: None,
                     traffic: None,
@@ -123,6 +130,29 @@ impl Part<'_> {
             }
         }
         Ok(setups)
+    }
+}
+
+impl Setup {
+    /// Its way to the library, under `io = mpiio`.
+    pub fn mpiio(&self) -> Result<Option<Arc<MpiIo>>, Diagnostic> {
+        let (phase, mut hints) = (&self.schedule.phase, Vec::from_iter(self.schedule.phase.hints.keys()));
+        let Some((calls, channel)) = (phase.io == Io::Mpiio).then(|| self.comm.files()).transpose()? else {
+            return Ok(None);
+        };
+        let shared = phase
+            .hints
+            .is_collective
+            .then(|| (channel, self.object.directory().path.join(self.schedule.files.name(0, 0))));
+        // Left to itself, ROMIO may skip the aggregators, and has at most one on each machine.
+        hints.extend(
+            ["romio_cb_read", "romio_cb_write"]
+                .map(|key| (key, "enable".into()))
+                .into_iter()
+                .filter(|_| shared.is_some()),
+        );
+        hints.extend(hints.iter().any(|(key, _)| *key == "cb_nodes").then(|| ("cb_config_list", "*:*".into())));
+        Ok(Some(Arc::new(MpiIo::new(calls, phase.verb == Verb::Write, hints, shared))))
     }
 }
 

@@ -8,6 +8,7 @@ use crate::human;
 use crate::result::{HostResult, PhaseResult, Together, Warning};
 use crate::spec::{Cache, Io, Verb};
 use crate::storage::cache::Medium;
+use crate::storage::mpiio::MpiIo;
 
 /// More than this share of the data from memory changes a figure by more than its noise.
 const MOST_CACHED: f64 = 0.1;
@@ -15,7 +16,7 @@ const BUSY_CPU: f64 = 0.85;
 /// With accelerators this busy, nothing limited the run.
 const FULL_AU: f64 = 0.99;
 
-pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
+pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: Option<&MpiIo>) -> Vec<Warning> {
     // The process's CPU and the threads are a whole group's, or all jobs'.
     let is_alone = record.schedule.phase.group.is_none();
     let is_partial = record.schedule.written.is_some();
@@ -24,6 +25,7 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing) -> Vec<W
         [
             ("cached", cached(record)),
             ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
+            ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             ("eviction_failed", eviction_failed(record)),
             ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
             (
@@ -137,6 +139,16 @@ fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Optio
             human::counted(cores, "core")
         )
     })
+}
+
+fn hint_not_taken(mpiio: &MpiIo) -> Option<String> {
+    // The others are wlrun's own, for ROMIO alone.
+    let asked = mpiio.untaken_hints().iter().filter(|(key, _)| !key.starts_with("romio_") && *key != "cb_config_list");
+    let found: Vec<String> = asked
+        .map(|(key, taken)| taken.as_ref().map_or(format!("no `{key}`"), |taken| format!("`{key}` = {taken}")))
+        .collect();
+    (!found.is_empty())
+        .then(|| format!("the MPI library has {}, unlike what was asked for", human::series(found, "and")))
 }
 
 fn eviction_failed(record: &Record) -> Option<String> {

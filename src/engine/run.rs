@@ -40,6 +40,8 @@ pub struct Errands {
     /// Where the files that are copied lie.
     pub source: Option<Arc<Directory>>,
     pub traffic: Option<Arc<Traffic>>,
+    /// The time that a batch takes from the host to the device.
+    pub delivery: u64,
     /// The hosts that run the other ranks.
     pub comm: Comm,
 }

@@ -23,6 +23,9 @@ pub struct RankSteps {
     /// This and the waits leave out the first step, which has nothing prefetched.
     pub compute: u64,
     pub data_wait: u64,
+    pub delivery_wait: u64,
+    /// When the last step started, from which on the link was free for the next batch.
+    last_start: u64,
     pub barrier_wait: u64,
     /// The time that nested phases took in the foreground.
     pub excluded: u64,
@@ -239,14 +242,18 @@ impl Stepper {
             self.starving[rank] = true;
             return;
         };
-        let (compute, start) = (self.spec.compute.draw(self.compute_key, step, 0), free_at.max(ready_at));
+        let compute = self.spec.compute.draw(self.compute_key, step, 0) + self.spec.all_reduce;
         let own = &mut self.ranks[rank];
-        (own.steps, own.last_end) = (step + 1, start + compute);
+        let (on_host, on_device) =
+            (free_at.max(ready_at), ready_at.max(own.last_start).saturating_add(self.run.job.errands.delivery));
+        let start = on_host.max(on_device);
+        (own.steps, own.last_start, own.last_end) = (step + 1, start, start + compute);
         if step == 0 {
             own.first_end = own.last_end;
         } else {
             own.compute += compute;
-            own.data_wait += start - free_at;
+            own.data_wait += on_host - free_at;
+            own.delivery_wait += start - on_host;
         }
         if self.spec.barrier {
             self.reach_barrier();

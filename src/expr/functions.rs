@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::arguments::{Argument, Arguments, Signature};
+use super::hints::Hints;
 use super::operators::{alike, division_by_zero, overflow};
 use super::quantity::{Dimension, Quantity};
 use super::value::{Mismatch, Shape, Spread, Value};
@@ -28,6 +29,11 @@ const FUNCTIONS: &[Signature] = &[
     Signature { name: "uniform", labels: &["lo", "hi"], usage: "`uniform(1 kB, 20 kB)`" },
     Signature { name: "zipf", labels: &[], usage: "`zipf(1.1)`" },
     Signature { name: "hot", labels: &["gets"], usage: "`hot(40%, gets: 80%)`" },
+    Signature {
+        name: "mpiio",
+        labels: &["collective", "aggregators", "buffer", "stripes", "stripe_size"],
+        usage: "`mpiio(aggregators: 4, buffer: 16 MiB)`",
+    },
     Signature { name: "some", labels: &[], usage: "`some(dense, 10%)` or `some(\"ids_*\", 12)`" },
 ];
 
@@ -89,6 +95,7 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
         "lognormal" => spread(Shape::Lognormal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
         "uniform" => spread(Shape::Uniform, &arguments.required("lo")?, &arguments.required("hi")?)?,
         "some" => super::columns::some(&mut arguments)?,
+        "mpiio" => Value::Hints(Arc::new(Hints::of(&mut arguments)?)),
         "zipf" => Value::Popularity(arguments.required("exponent")?.check(zipf)?),
         _ => Value::Popularity(Popularity::Hot {
             share: arguments.required("share")?.check(hot_share)?,

@@ -4,6 +4,7 @@ mod arguments;
 mod columns;
 mod eval;
 mod functions;
+mod hints;
 mod operators;
 mod prose;
 mod quantity;
@@ -14,6 +15,7 @@ mod value;
 
 pub use columns::{Borders, Chain, Kernel, Pick};
 pub use eval::{Outcome, Reported, Scope, evaluate, proofread};
+pub use hints::Hints;
 pub use quantity::{Dimension, Quantity};
 pub use record::Record;
 pub use stages::{Amount, Partitions, Shard, Shuffle, Split, Stage, Stream};

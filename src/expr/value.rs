@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::columns::{Chain, Pick};
+use super::hints::Hints;
 use super::quantity::{Dimension, Quantity};
 use super::record::{Record, Unknown};
 use super::stages::Stream;
@@ -23,6 +24,7 @@ pub enum Value {
     Word(&'static str),
     Spread(Arc<Spread>),
     Popularity(Popularity),
+    Hints(Arc<Hints>),
     Block(BlockRef),
     Stream(Arc<Stream>),
     /// What `some` gives.
@@ -113,6 +115,7 @@ impl Value {
             Self::Word(_) => "a word",
             Self::Spread(_) => "a distribution",
             Self::Popularity(_) => "a popularity",
+            Self::Hints(_) => "a way to use MPI-IO",
             Self::Stream(_) => "a stream",
             Self::Pick(_) => "a choice of columns",
             Self::Chain(_) => "a transform",
@@ -209,6 +212,7 @@ impl fmt::Display for Value {
             Self::Stream(stream) => write!(out, "{stream}"),
             Self::Pick(pick) => write!(out, "{pick}"),
             Self::Chain(chain) => write!(out, "{chain}"),
+            Self::Hints(hints) => write!(out, "{hints}"),
             Self::Popularity(popularity) => write!(out, "{popularity}"),
             Self::Text(text) => {
                 let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t"), ("{", "{{"), ("}", "}}")];

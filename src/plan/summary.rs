@@ -80,6 +80,9 @@ pub struct PhasePlan {
     pub epochs: Option<u64>,
     /// The steps that each rank takes; `None` for a phase that runs free.
     pub steps_per_epoch: Option<u64>,
+    /// Of each step; and what copying a batch of the mean size to the device takes.
+    pub(crate) all_reduce_seconds: Option<f64>,
+    pub(crate) delivery_seconds: Option<f64>,
     /// Of a `mix` or an `each`.
     pub(crate) turns_per_epoch: Option<u128>,
     /// The samples that are consumed.
@@ -288,8 +291,8 @@ impl PhasePlan {
         let samples_per_second = phase
             .steps
             .as_ref()
-            .filter(|steps| steps.compute.fixed() != Some(0))
-            .map(|steps| schedule.ranks as f64 * steps.batch as f64 * 1e9 / steps.compute.expectation(0));
+            .and_then(|steps| Some(schedule.ranks as f64 * steps.batch as f64 * 1e9 / steps.mean_time()?));
+        let batch_bytes = |steps: &Steps| steps.batch as f64 * cost.payload as f64 / epoch.samples_read as f64;
         let demand = |per_epoch: f64| samples_per_second.map(|rate| rate * (per_epoch / epoch.samples_read as f64));
         let names =
             [schedule.dataset_name.clone()].into_iter().chain(phase.stages.iter().map(|(stage, _)| stage.to_string()));
@@ -303,6 +306,12 @@ impl PhasePlan {
         Self {
             dataset: Some(schedule.dataset_name.clone()),
             steps_per_epoch: epoch.steps,
+            all_reduce_seconds: phase
+                .steps
+                .as_ref()
+                .map(|steps| steps.all_reduce as f64 / 1e9)
+                .filter(|time| *time > 0.0),
+            delivery_seconds: phase.steps.as_ref().and_then(|steps| Some(batch_bytes(steps) / steps.link?)),
             samples_per_epoch: epoch.samples(),
             dropped_per_epoch: if phase.steps.is_some() { epoch.samples_listed - epoch.samples() } else { 0 },
             bytes_per_epoch: cost.payload,

@@ -164,6 +164,18 @@ impl PhaseText<'_> {
                 counted(steps.batch, "sample")
             ),
         );
+        if let Some(time) = self.plan.all_reduce_seconds {
+            self.page.row("all-reduce", format!("{} after each step, which counts as busy time", human::seconds(time)));
+        }
+        if let Some((time, link)) = self.plan.delivery_seconds.zip(steps.link) {
+            self.page.row(
+                "delivery",
+                format!("{} for each batch at {}, during the step before", human::seconds(time), bandwidth(link)),
+            );
+            if let Some(step) = steps.mean_time().filter(|step| time * 1e9 > *step) {
+                self.page.warning(&format!("The link alone allows an AU of {}.", human::percent(step / 1e9 / time)));
+            }
+        }
         let (used, dropped) = (self.plan.samples_per_epoch, self.plan.dropped_per_epoch);
         let dropped = match dropped {
             0 => "none dropped".into(),

@@ -234,9 +234,11 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
     page.row("AU", format!("{}{floor}", page.strong(&percent(au))));
     let mean = |wait: fn(&RankResult) -> f64| result.ranks.iter().map(wait).sum::<f64>() / result.ranks.len() as f64;
     let (data, barrier) = (mean(|rank| rank.data_wait_seconds), mean(|rank| rank.barrier_wait_seconds));
-    if data + barrier > 0.0 {
+    let link = mean(|rank| rank.delivery_wait_seconds);
+    if data + barrier + link > 0.0 {
+        let link = if link > 0.0 { format!(", {} for its link", seconds(link)) } else { String::new() };
         let others = if barrier > 0.0 { format!(" and {} for other ranks", seconds(barrier)) } else { String::new() };
-        page.row("", format!("the mean rank waited {} for data{others}", seconds(data)));
+        page.row("", format!("the mean rank waited {} for data{link}{others}", seconds(data)));
     }
 }
 

@@ -190,6 +190,7 @@ pub struct RankResult {
     pub au: Option<f64>,
     pub compute_seconds: f64,
     pub data_wait_seconds: f64,
+    pub delivery_wait_seconds: f64,
     pub barrier_wait_seconds: f64,
 }
 

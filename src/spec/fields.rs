@@ -3,7 +3,7 @@
 use super::phase::LARGEST_REQUEST;
 use super::types::Type;
 use super::words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Deliver, Element, Format, Io, Kind, Open, Order,
     Precision, Reach, Word,
 };
 use crate::expr::{Quantity, Value};
@@ -117,7 +117,7 @@ pub const ALL: &[Field] = table! {
         "workers": Type::Count(1, 1 << 16), Count(1), "Units in progress at once, per rank.";
         "depth": Type::Count(1, 4096), Count(1), "Requests in flight per worker, within one file of its unit.";
         "request": Type::Or(&Type::Size(LARGEST_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB; `whole` takes a range at once, up to 1 GiB.";
-        "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, or through a mapping.";
+        "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, through a mapping, or through MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
         "decode": Type::Words(Decode::WORDS), Word("none"), "Bytes reach memory; are also checked; are also made into arrays or record batches.";
         "transform": Type::Transforms, Unset, "Kernels to run on a table's decoded columns. It implies `decode = full`.";
@@ -128,6 +128,8 @@ pub const ALL: &[Field] = table! {
         "prefetch": NATURAL, TwiceWorkers, "Batches ready or being read ahead of the accelerator.";
         "order": Type::Words(Order::WORDS), Word("ready"), "Whether batches fill as samples arrive, or in stream order.";
         "barrier": Type::Bool, Bool(true), "Whether ranks meet after each step.";
+        "all_reduce": Type::Size(1 << 53), Unset, "The gradients that all ranks add up after each step, round a ring of their `interconnect`.";
+        "deliver": Type::Words(Deliver::WORDS), Word("host"), "Where a batch must be: in the host's memory, or copied over the accelerator's `link` in emulation.";
         "preprocess": Type::Times, Unset, "A worker's sleep for each sample.";
         "think": Type::Times, Unset, "A worker's sleep after each unit.";
         "pause": Type::Times, Unset, "An untimed wait before each epoch.";
@@ -159,6 +161,9 @@ pub const ALL: &[Field] = table! {
     }
     Accelerator {
         "memory": Type::Size(Value::LARGEST), Unset, "The device's memory.";
+        "link": Type::Bandwidth, Unset, "The bandwidth from the host to the device, for `deliver`.";
+        "link_shared_by": POSITIVE, Count(1), "How many accelerators share that link evenly.";
+        "interconnect": Type::Bandwidth, Unset, "What the device can send to the others, for `all_reduce`. Across hosts, that is its part of the network.";
     }
     Cluster {
         "hosts": Type::Count(1, 1 << 24), Unset, "How many hosts.";
@@ -191,11 +196,7 @@ pub const ALL: &[Field] = table! {
 };
 
 /// Spellings that the language keeps for what this version cannot do yet.
-const RESERVED: &[(Kind, &[&str])] = &[
-    (Kind::Phase, &["deliver"]),
-    (Kind::Accelerator, &["link", "interconnect"]),
-    (Kind::Storage, &["endpoints", "bandwidth", "iops", "latency", "devices"]),
-];
+const RESERVED: &[(Kind, &[&str])] = &[(Kind::Storage, &["endpoints", "bandwidth", "iops", "latency", "devices"])];
 
 pub fn is_reserved(kind: Kind, name: &str) -> bool {
     RESERVED.iter().any(|(reserved_in, names)| *reserved_in == kind && names.contains(&name))

@@ -24,7 +24,7 @@ pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};
 pub use types::Type;
 pub use words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Element, Format, Io, Kind, Open, Order,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Deliver, Element, Format, Io, Kind, Open, Order,
     Precision, Reach, Subject, Verb, Word, built_in_words,
 };
 

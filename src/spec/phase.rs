@@ -7,7 +7,7 @@ use super::placement::Tier;
 use super::selection::{Selection, Transforms};
 use super::words::{Cache, Decode, Io, Open, Order, Verb, Word};
 use crate::diagnostic::Span;
-use crate::expr::Stage;
+use crate::expr::{Hints, Stage};
 use crate::random::Distribution;
 
 /// Linux moves less than 2 GiB in one call.
@@ -43,6 +43,7 @@ pub struct Phase {
     pub request: u64,
     pub io: Io,
     pub io_span: Span,
+    pub hints: Hints,
     pub open: Open,
     pub decode: Decode,
     pub cache: Cache,
@@ -98,10 +99,22 @@ pub struct Steps {
     pub batch_span: Span,
     pub cap: Option<u64>,
     pub compute: Distribution,
+    /// What follows each step's compute.
+    pub all_reduce: u64,
+    /// The bytes a second at which a batch is copied to the device, if it is.
+    pub link: Option<f64>,
     pub min_au: Option<f64>,
     pub prefetch: u64,
     pub order: Order,
     pub barrier: bool,
+}
+
+impl Steps {
+    /// How long an accelerator is busy with a step on average, if at all.
+    pub fn mean_time(&self) -> Option<f64> {
+        (self.compute.fixed() != Some(0) || self.all_reduce > 0)
+            .then(|| self.compute.expectation(0) + self.all_reduce as f64)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

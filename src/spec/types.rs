@@ -113,6 +113,7 @@ impl Type {
             (_, Value::Text(text)) if self.words().contains(&&**text) => {
                 return Err(wrong(Code::WrongType).help(format!("write `{text}` without quotes")));
             }
+            (Self::Words(words), Value::Hints(_)) if words.contains(&"mpiio") => {}
             (Self::Or(other, _), Value::Number(_)) => return other.admit(name, value),
             (Self::Bool, Value::Bool(_)) | (Self::Text, Value::Text(_)) => {}
             (Self::Count(least, most), _) => {

@@ -61,7 +61,8 @@ words! {
     ColumnLayout { Flat = "flat", Map = "map" }
     Reach { Shared = "shared", Host = "host" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
-    Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap" }
+    Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
+    Deliver { Host = "host", Emulated = "emulated" }
     Open { PerFile = "per_file", PerUnit = "per_unit" }
     Decode { None = "none", Verify = "verify", Full = "full" }
     Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }

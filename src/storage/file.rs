@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 
+use super::mpiio::MpiIo;
 use super::tier::Tap;
 
 /// What every device and file system accepts, for kernels that do not tell.
@@ -89,6 +90,7 @@ pub enum Via {
     Tier(Arc<Tap>),
     /// What is written comes from the file of the same name there.
     CopyOf(Arc<Directory>),
+    Mpi(Arc<MpiIo>),
 }
 
 impl Access {

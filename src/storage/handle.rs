@@ -9,6 +9,7 @@ use rustix::fs::OFlags;
 use rustix::io::{pread, pwrite};
 
 use super::file::{Access, Via, close, len_if};
+use super::mpiio::MpiFile;
 use super::tier::{Backed, Tap};
 
 pub enum Handle {
@@ -17,6 +18,7 @@ pub enum Handle {
     Cached(Arc<Tap>, Backed),
     /// Each write takes its bytes from the same place in the first file.
     Copy(File, File),
+    Mpi(MpiFile),
 }
 
 impl Handle {
@@ -31,6 +33,9 @@ impl Handle {
                 let source = Backed::new(access, name);
                 let len = if measure { len_if(true, source.file()?)? } else { 0 };
                 (Self::Cached(tap.clone(), source), len)
+            }
+            Via::Mpi(library) => {
+                library.open(&access.directory.path.join(name), measure).map(|(file, len)| (Self::Mpi(file), len))?
             }
             Via::CopyOf(source) => {
                 let from = source.open_file(name, OFlags::RDONLY | (access.flags() & OFlags::DIRECT));
@@ -47,6 +52,7 @@ impl Handle {
         match self {
             Self::Read(file) => Ok(pread(file, bytes, offset)?),
             Self::Write(file) => Ok(pwrite(file, bytes, offset)?),
+            Self::Mpi(file) => file.transfer(offset, bytes),
             Self::Cached(tap, source) => tap.read(source, offset, bytes),
             Self::Copy(from, to) => match pread(from, &mut *bytes, offset)? {
                 0 if !bytes.is_empty() => {
@@ -58,10 +64,18 @@ impl Handle {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        if let Self::Write(file) | Self::Copy(_, file) = self { file.sync_all() } else { Ok(()) }
+        match self {
+            Self::Write(file) | Self::Copy(_, file) => file.sync_all(),
+            Self::Mpi(file) => file.sync(),
+            Self::Read(_) | Self::Cached(..) => Ok(()),
+        }
     }
 
     pub fn close(self) -> io::Result<u64> {
-        if let Self::Read(file) | Self::Write(file) | Self::Copy(_, file) = self { close(file) } else { Ok(0) }
+        match self {
+            Self::Read(file) | Self::Write(file) | Self::Copy(_, file) => close(file),
+            Self::Mpi(file) => file.close().map(|()| 0),
+            Self::Cached(..) => Ok(0),
+        }
     }
 }

@@ -5,6 +5,7 @@ pub mod cache;
 mod file;
 mod handle;
 mod mapped;
+pub mod mpiio;
 #[cfg(test)]
 pub mod simulated;
 mod threads;

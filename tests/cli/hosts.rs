@@ -192,7 +192,8 @@ fn each_host_stages_its_own_files() {
 fn first_error(result: &Value) -> String {
     let [code, message, help] = ["code", "message", "help"].map(|key| result["errors"][0][key].as_str().unwrap());
     let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let message = message.replace(&format!("({machine})"), "(MACHINE)").replace(&format!("{machine} was"), "MACHINE was");
+    let message =
+        message.replace(&format!("({machine})"), "(MACHINE)").replace(&format!("{machine} was"), "MACHINE was");
     format!("[{code}] {message}\n  help: {help}\n")
 }
 
@@ -208,7 +209,8 @@ fn what_is_wrong_before_a_run_names_its_host() {
         .iter()
         .for_each(|(name, text)| sandbox.write(name, text));
     seen += &first_error(&apart(&sandbox, "exec ../e.wl --format json").exits(2).json());
-    let with = |variables: &str| sandbox.shell(&format!("{variables} \"$WLRUN\" exec w.wl --format json")).exits(3).json();
+    let with =
+        |variables: &str| sandbox.shell(&format!("{variables} \"$WLRUN\" exec w.wl --format json")).exits(3).json();
     seen += &first_error(&with("PMI_SIZE=2 WLRUN_MPI_LIBRARY=libnone.so"));
     assert_snapshot!(seen);
 
@@ -307,4 +309,72 @@ fn hosts_run_across_a_network() {
     assert_eq!(column(&result["phases"][0]["hosts"], "name"), ["near", "far"]);
     assert_eq!(column(&result["phases"][0]["hosts"], "samples"), [2 * 2 * 16, 2 * 3 * 16]);
     assert!(!codes(&result["warnings"]).contains(&"shared_machine"));
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn what_mpi_io_writes_verifies_through_plain_reads() {
+    let ways = ["mpiio", "mpiio(aggregators: 2, buffer: 64 KiB)"];
+    for (launcher, way) in LAUNCHERS.into_iter().flat_map(|launcher| ways.map(|way| (launcher, way))) {
+        // The ranks do not divide among the hosts, nor the records among the ranks.
+        let sandbox = Sandbox::with(&format!(
+            "ranks = 4
+             dataset shared {{ format = raw; file_size = 47_008 B * 41 + 5 B }}
+             phase fill {{ write = shared | blocks(47_008 B) | shard; io = {way}; epochs = 2 }}
+             phase back {{ read = shared | blocks(47_008 B) | shard; io = {way}; shift = 1 host; decode = verify }}
+             phase plain {{ read = shared | blocks(1 MiB) | shard; decode = verify }}"
+        ));
+        let result = json(3, launcher, &sandbox, "exec w.wl --out out");
+        assert_eq!(column(&result["phases"], "bytes"), [2, 1, 1].map(|times| times * (47_008 * 41 + 5)), "{way}");
+        sandbox.json("exec w.wl --phase plain");
+        assert!(String::from_utf8(sandbox.read("out/resolved.wl")).unwrap().contains(&format!("io = {way}\n")));
+
+        let (name, bytes) = sandbox.tree("wl-data").into_iter().find(|(name, _)| name.ends_with(".bin")).unwrap();
+        sandbox.write(&format!("wl-data/{name}"), &bytes[..1_000_000]);
+        let short = on(3, launcher, &sandbox, "exec w.wl --phase back --format json").exits(3).json();
+        assert_eq!(codes(&short["errors"]), ["short_file"], "{way}");
+    }
+}
+
+/// With one aggregator, only one process writes. MPICH's library shows which hints it took.
+#[test]
+#[ignore = "needs MPI and strace"]
+fn collective_calls_go_through_their_aggregators() {
+    let writers = |way: &str| {
+        let sandbox = Sandbox::with(&format!(
+            "ranks = 2
+             dataset shared {{ format = raw; file_size = 47_008 B * 40 }}
+             phase fill {{ write = shared | blocks(47_008 B) | shard; io = {way} }}"
+        ));
+        let threads = crate::trace::traced_under(&sandbox, &format!("{} -np 2", LAUNCHERS[1]));
+        let sizes =
+            threads.iter().map(|ops| ops.iter().filter(|op| op.0 == "write").map(|op| op.3).collect::<BTreeSet<_>>());
+        (
+            sizes.filter(|sizes| !sizes.is_empty()).collect::<Vec<_>>(),
+            codes(&saved(&sandbox)["warnings"]).contains(&"hint_not_taken"),
+        )
+    };
+    assert_eq!(writers("mpiio"), (vec![[47_008].into(); 2], false));
+    assert_eq!(writers("mpiio(aggregators: 1)"), (vec![[2 * 47_008].into()], false));
+    assert!(writers("mpiio(aggregators: 9)").1);
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn the_io500_patterns_run_with_and_without_a_launcher() {
+    let sandbox = Sandbox::new();
+    for (name, flags, requests) in [
+        ("ior_easy", "--set size_per_rank=4MiB", vec![8; 2]),
+        ("ior_hard", "--set segments=9", vec![36; 2]),
+        ("mdtest", "--workload mdtest_easy --set files_per_rank=9", vec![36; 3]),
+        ("mdtest", "--set files_per_rank=9", vec![36; 4]),
+    ] {
+        assert_eq!(
+            column(&json(2, LAUNCHERS[0], &sandbox, &format!("exec std/io500/{name} {flags}"))["phases"], "requests"),
+            requests
+        );
+    }
+    let alone = "WLRUN_MPI_LIBRARY=libmpich.so.12 UCX_TLS=self,posix FI_PROVIDER=shm \"$WLRUN\" exec std/io500/ior_hard --set segments=9 \
+                 --set 'write.io=mpiio(buffer: 1 MiB)' --set read.decode=verify --format json";
+    assert_eq!(column(&sandbox.shell(alone).exits(0).json()["phases"], "requests"), [36; 2]);
 }

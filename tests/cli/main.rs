@@ -6,6 +6,7 @@ mod audit;
 mod checkpoints;
 mod corpus;
 mod data;
+mod device;
 mod diagnostics;
 mod dlio;
 mod dlio_trees;

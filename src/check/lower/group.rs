@@ -80,8 +80,8 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         let mut own = Fields { node: member, errors: fields.errors };
         own.forbid(&["batch", "save", "load", "copy", "delete", "mix", "each"], &format!("to a member of `{word}`"));
         own.forbid(if word == "each" { &["share"] } else { &[] }, "under `each`, which takes every member");
-        if own.word("io") == Some(Io::Mmap) {
-            let message = format!("`io = mmap` does not apply to a member of `{word}`");
+        if let Some(io @ (Io::Mmap | Io::Mpiio)) = own.word("io") {
+            let message = format!("`io = {io}` does not apply to a member of `{word}`");
             own.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
         }
     }

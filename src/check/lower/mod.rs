@@ -1,10 +1,12 @@
 //! Settings to the typed workload, with the checks that involve more than one field.
 
 mod dataset;
+mod device;
 mod formats;
 mod group;
 mod jobs;
 mod model;
+mod mpiio;
 mod nesting;
 mod phase;
 mod place;
@@ -228,6 +230,7 @@ fn word<W: Word>(node: &Node, name: &str) -> Option<W> {
     match node.setting(name).value.as_ref()? {
         Value::Word(word) => W::from_word(word),
         Value::None => W::from_word("none"),
+        Value::Hints(_) => W::from_word("mpiio"),
         _ => None,
     }
 }

@@ -32,7 +32,7 @@ struct Object {
 pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Context) -> Option<Phase> {
     let nesting = nesting::lower(&mut fields, parent);
     let (verb_word, verb) = verb(&mut fields)?;
-    let steps = steps(&mut fields, verb_word);
+    let steps = steps(&mut fields, verb_word, context);
     let unlimited = fields.value("epochs") == Some(&Value::Word("unlimited"));
     if unlimited && !fields.is_set("duration") {
         fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
@@ -53,11 +53,12 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
     } else if let (Target::Dataset(index), Verb::Read) = (target, verb) {
         tier.clone_from(&context.placements[index].tier);
     }
-    if (source.is_some() || tier.is_some()) && fields.word("io") == Some(Io::Mmap) {
+    if let Some(io @ (Io::Mmap | Io::Mpiio)) = fields.word("io").filter(|_| source.is_some() || tier.is_some()) {
         let message =
-            format!("`io = mmap` does not apply {}", if tier.is_some() { "behind a cache" } else { "to `copy`" });
+            format!("`io = {io}` does not apply {}", if tier.is_some() { "behind a cache" } else { "to `copy`" });
         fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
     }
+    let hints = super::mpiio::hints(&mut fields, target, context);
     let decode = fields.word("decode")?;
     if decode != Decode::Full {
         fields.forbid(&["transform"], &format!("beside `decode = {decode}`"));
@@ -88,6 +89,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
             _ => fields.count("request")?,
         },
         io: fields.word("io")?,
+        hints,
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
         decode,
@@ -189,8 +191,9 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     Some((first, verb))
 }
 
-fn steps(fields: &mut Fields, verb: &str) -> Option<Steps> {
-    const STEP_FIELDS: [&str; 7] = ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier"];
+fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
+    const STEP_FIELDS: [&str; 9] =
+        ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier", "all_reduce", "deliver"];
     if verb != "read" {
         fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
         return None;
@@ -208,6 +211,8 @@ fn steps(fields: &mut Fields, verb: &str) -> Option<Steps> {
         batch_span: fields.node.place_of("batch").clone(),
         cap: fields.count("steps"),
         compute,
+        all_reduce: super::device::all_reduce(fields, context)?,
+        link: super::device::link(fields, context)?,
         min_au: fields.number("min_au").map(|floor| floor.to_f64()),
         prefetch: fields.count("prefetch")?,
         order: fields.word("order")?,

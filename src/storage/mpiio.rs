@@ -1,0 +1,126 @@
+//! Files through MPI-IO.
+//!
+//! All hosts must make the same collective calls. So a host makes its own one at a time, and when it has
+//! none left it joins in with empty ones until no host has any.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::comm::{File, Files};
+
+pub struct MpiIo {
+    calls: Arc<dyn Files>,
+    writes: bool,
+    hints: Vec<(&'static str, String)>,
+    /// Each hint that the library did not take as it was given, with what it has instead.
+    untaken: OnceLock<Vec<(&'static str, Option<String>)>>,
+    collective: Option<Collective>,
+}
+
+struct Collective {
+    channel: usize,
+    path: PathBuf,
+    /// Within an epoch: the file, and its size.
+    open: Mutex<Option<(File, u64)>>,
+}
+
+/// A worker's file, or `None` for its share in the collective one.
+pub struct MpiFile(Arc<MpiIo>, Option<File>);
+
+impl std::fmt::Debug for MpiIo {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "MPI-IO with {:?}", self.hints)
+    }
+}
+
+impl MpiIo {
+    /// `collective` is the channel of all hosts, and the one file.
+    pub fn new(
+        calls: Arc<dyn Files>,
+        writes: bool,
+        hints: Vec<(&'static str, String)>,
+        collective: Option<(usize, PathBuf)>,
+    ) -> Self {
+        let collective = collective.map(|(channel, path)| Collective { channel, path, open: Mutex::new(None) });
+        Self { calls, writes, hints, untaken: OnceLock::new(), collective }
+    }
+
+    pub fn untaken_hints(&self) -> &[(&'static str, Option<String>)] {
+        self.untaken.get().map_or(&[], Vec::as_slice)
+    }
+
+    fn open_file(&self, channel: Option<usize>, path: &Path) -> Result<File, String> {
+        let file = self.calls.open(channel, path, self.writes, &self.hints)?;
+        let untaken = |(key, given): &(&'static str, String)| {
+            Some((*key, self.calls.hint(&file, key).ok()?)).filter(|(_, taken)| taken.as_ref() != Some(given))
+        };
+        self.untaken.get_or_init(|| self.hints.iter().filter_map(untaken).collect());
+        Ok(file)
+    }
+
+    fn shared<'a>(&self, collective: &'a Collective) -> Result<MutexGuard<'a, Option<(File, u64)>>, String> {
+        let mut open = collective.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if open.is_none() {
+            let file = self.open_file(Some(collective.channel), &collective.path)?;
+            *open = Some(self.calls.size(&file).map(|size| (file, size))?);
+        }
+        Ok(open)
+    }
+
+    /// Also gives the file's length, if `measure` is set.
+    pub fn open(self: &Arc<Self>, path: &Path, measure: bool) -> io::Result<(MpiFile, u64)> {
+        let opened = match &self.collective {
+            Some(collective) => self.shared(collective).map(|open| (None, open.as_ref().map_or(0, |(_, size)| *size))),
+            None => self.open_file(None, path).and_then(|file| {
+                let len = if measure { self.calls.size(&file)? } else { 0 };
+                Ok((Some(file), len))
+            }),
+        };
+        // The system says best why a file cannot be opened.
+        let explain = |error| path.metadata().err().filter(|_| !self.writes).unwrap_or_else(|| io::Error::other(error));
+        opened.map(|(file, len)| (MpiFile(self.clone(), file), len)).map_err(explain)
+    }
+
+    /// Ends an epoch of collective calls, once this host has no more requests.
+    pub fn finish(&self, syncs: bool) -> io::Result<()> {
+        let Some(collective) = &self.collective else { return Ok(()) };
+        let finish = |(file, _)| {
+            while self.calls.any(collective.channel, false)? {
+                self.calls.transfer(&file, 0, &mut [])?;
+            }
+            if syncs {
+                self.calls.sync(&file)?;
+            }
+            self.calls.close(file)
+        };
+        self.shared(collective).and_then(|mut open| open.take().map_or(Ok(()), finish)).map_err(io::Error::other)
+    }
+}
+
+impl MpiFile {
+    pub fn transfer(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        let Self(own, file) = self;
+        let mut together = |collective: &Collective| {
+            let open = own.shared(collective)?;
+            let (file, size) = open.as_ref().expect("it has just been opened");
+            // A collective read may count bytes beyond the end as read.
+            let len = if own.writes { bytes.len() } else { bytes.len().min(size.saturating_sub(offset) as usize) };
+            own.calls.any(collective.channel, true)?;
+            own.calls.transfer(file, offset, &mut bytes[..len])
+        };
+        match (file, &own.collective) {
+            (None, Some(collective)) => together(collective),
+            _ => file.iter().try_fold(0, |_, file| own.calls.transfer(file, offset, bytes)),
+        }
+        .map_err(io::Error::other)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.1.iter().try_for_each(|file| self.0.calls.sync(file)).map_err(io::Error::other)
+    }
+
+    pub fn close(self) -> io::Result<()> {
+        self.1.map_or(Ok(()), |file| self.0.calls.close(file)).map_err(io::Error::other)
+    }
+}
