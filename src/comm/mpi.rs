@@ -124,8 +124,8 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
     }?;
     let text = CStr::from_bytes_until_nul(&text).map(CStr::to_string_lossy).unwrap_or_default();
     let version = text.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
-    // SAFETY: only the address of each symbol is taken.
     let address = |name: &str| {
+        // SAFETY: only the address of the symbol is taken.
         unsafe { library.get::<*mut c_void>(name.as_bytes()) }.ok().map(|symbol| symbol.into_raw() as usize)
     };
     let of_open_mpi = ["comm_world", "comm_self", "byte", "int64_t", "op_max", "errors_return"]

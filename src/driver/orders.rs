@@ -52,14 +52,14 @@ fn pass_on(comm: &Comm, own: Option<Dispatch>) -> Result<Option<Dispatch>, Diagn
 
 /// What every host but the first does, until it is dismissed or a host fails.
 pub fn follow(comm: &Comm, cancel: &Cancel) {
-    let mut obey_all = || {
+    let obey_all = || {
         while let Some(dispatch) = pass_on(comm, None).map_err(Error::one)? {
             obey(dispatch, comm, cancel)?;
         }
         Ok::<(), Error>(())
     };
     let ended =
-        supervise::catch_panic(&mut obey_all).unwrap_or_else(|message| Err(Error::one(supervise::internal(&message))));
+        supervise::catch_panic(obey_all).unwrap_or_else(|message| Err(Error::one(supervise::internal(&message))));
     ended.err().into_iter().flat_map(Error::into_diagnostics).for_each(|error| _ = comm.fail(error));
 }
 

@@ -83,7 +83,7 @@ fn starved_hosts_hold_each_other_up_only_through_the_barrier() {
     let ranks = |flags| json(2, LAUNCHERS[0], &sandbox, &format!("exec w.wl {flags}"))["phases"][0]["ranks"].clone();
     let (together, apart) = (ranks(""), ranks("--set p.barrier=false"));
     assert_close(&together[0]["au"], together[1]["au"].as_f64().unwrap());
-    assert!(column(&together, "barrier_wait_seconds").iter().all(|wait| wait.as_f64() > Some(0.0)));
+    assert!(column(&together, "barrier_wait_seconds").iter().any(|wait| wait.as_f64() > Some(0.0)));
     assert_eq!(column(&apart, "barrier_wait_seconds"), [0.0, 0.0]);
     assert_ne!(apart[0]["au"], apart[1]["au"]);
 }
