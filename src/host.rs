@@ -45,6 +45,11 @@ pub fn device_bytes_read() -> Option<u64> {
     proc_value("/proc/self/io", "read_bytes:")
 }
 
+/// The bytes that `read` and its like have given this process, from wherever.
+pub fn bytes_read_by_calls() -> Option<u64> {
+    proc_value("/proc/self/io", "rchar:")
+}
+
 /// How many more files may be open at once, after raising the soft limit as far as allowed.
 pub fn spare_descriptors() -> usize {
     let limit = rustix::process::getrlimit(Resource::Nofile);

@@ -135,7 +135,7 @@ impl Started {
             let (phase, directory) = (&setup.schedule.phase, setup.object.directory());
             let source = setup.source.as_ref().map(Object::directory);
             let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier));
-            let via = via.or(mpiio.clone().map(Via::Mpi)).unwrap_or(Via::Itself);
+            let via = via.or(mpiio.clone().map(Via::Mpi)).or(setup.gpus.clone().map(Via::Gpu)).unwrap_or(Via::Itself);
             let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
             let errands = Errands {
                 evicts_in,

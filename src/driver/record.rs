@@ -17,7 +17,7 @@ use crate::result::{
     CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus, RankResult,
     RequestSizes, SizeBucket, TierResult, TransformResult,
 };
-use crate::spec::{Decode, Verb, Word};
+use crate::spec::{Decode, Deliver, Verb, Word};
 use crate::storage::cache::Medium;
 use crate::storage::tier::TierCounts;
 use crate::transform::Output;
@@ -30,6 +30,8 @@ const MOST_LISTED_EPOCHS: usize = 1000;
 pub struct Usage {
     pub cpu: Duration,
     pub device_bytes: Option<u64>,
+    /// What `read` and its like have returned. GPUDirect Storage goes past them.
+    called_bytes: Option<u64>,
 }
 
 /// What runs in the process at the same time as a phase, and so blurs the process's own counts.
@@ -43,19 +45,29 @@ pub enum Company {
 }
 
 impl Usage {
-    pub const ZERO: Self = Self { cpu: Duration::ZERO, device_bytes: Some(0) };
+    pub const ZERO: Self = Self { cpu: Duration::ZERO, device_bytes: Some(0), called_bytes: Some(0) };
 
     pub fn plus(&self, more: &Self) -> Self {
-        Self { cpu: self.cpu + more.cpu, device_bytes: self.device_bytes.zip(more.device_bytes).map(|(a, b)| a + b) }
+        let sum = |a: Option<u64>, b: Option<u64>| Some(a? + b?);
+        Self {
+            cpu: self.cpu + more.cpu,
+            device_bytes: sum(self.device_bytes, more.device_bytes),
+            called_bytes: sum(self.called_bytes, more.called_bytes),
+        }
     }
 
     pub fn now() -> Self {
-        Self { cpu: host::cpu_time(), device_bytes: host::device_bytes_read() }
+        Self {
+            cpu: host::cpu_time(),
+            device_bytes: host::device_bytes_read(),
+            called_bytes: host::bytes_read_by_calls(),
+        }
     }
 
     pub fn since(&self, before: &Self) -> Self {
         Self {
             cpu: self.cpu - before.cpu,
+            called_bytes: self.called_bytes.zip(before.called_bytes).map(|(now, before)| now - before),
             device_bytes: self.device_bytes.zip(before.device_bytes).map(|(now, before)| now - before),
         }
     }
@@ -137,6 +149,7 @@ impl Record {
             steps: 0,
             usage: Usage {
                 cpu: Duration::ZERO,
+                called_bytes: (schedule.phase.deliver == Deliver::Gds && company < Company::Readers).then_some(0),
                 device_bytes: (schedule.phase.verb == Verb::Read && company < Company::Readers).then_some(0),
             },
             au: Mean::default(),
@@ -179,7 +192,7 @@ impl Record {
         }
         let cpu =
             if self.company == Company::Jobs { Duration::from_nanos(sum.lane_time + sum.pool_time) } else { usage.cpu };
-        self.usage = self.usage.plus(&Usage { device_bytes, cpu });
+        self.usage = self.usage.plus(&Usage { device_bytes, cpu, ..usage });
         let before = std::mem::replace(&mut self.tier, measured.tier).unwrap_or_default();
         let hit_ratio = self.tier.and_then(|now| {
             hit_ratio(
@@ -222,6 +235,13 @@ impl Record {
         let is_telling = |fetched: &u64| self.medium != Medium::Unknown || *fetched > 0;
         (self.company != Company::Jobs)
             .then(|| Usage { device_bytes: process.device_bytes.filter(is_telling), ..process })
+    }
+
+    /// Under `deliver = gds`: whether most of the data came through the kernel's usual calls after all.
+    fn gds_fell_back(&self) -> Option<bool> {
+        let (called, total) = (self.usage.called_bytes?, &self.total);
+        let data = total.payload + total.overhead - total.index_bytes;
+        (data > 0).then(|| called.saturating_sub(total.index_bytes) > data / 2)
     }
 
     fn cpu_split(&self) -> Option<CpuSplit> {
@@ -300,6 +320,7 @@ impl Record {
             io_skew: (is_scored && total.io_time > 0).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
             device_bytes: self.usage.device_bytes,
             cpu_seconds: self.usage.cpu.as_secs_f64(),
+            gds_fell_back: self.gds_fell_back(),
             cpu_split: self.cpu_split(),
             cores_per_accelerator: self.cores_per_accelerator().filter(|_| is_scored),
             transforms: self

@@ -15,7 +15,8 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{Engine, Staffing, Traffic};
 use crate::format::Files;
 use crate::plan::{self, Plan, Schedule};
-use crate::spec::{self, Io, Phase, Target, Verb, Workload};
+use crate::spec::{self, Decode, Deliver, Io, Phase, Target, Verb, Workload};
+use crate::storage::gpu::Gpu;
 use crate::storage::mpiio::MpiIo;
 use crate::storage::tier::{self, Tap, Tier};
 
@@ -25,6 +26,7 @@ pub struct Setup {
     /// What `copy` reads.
     pub source: Option<Object>,
     pub tap: Option<Arc<Tap>>,
+    pub gpus: Option<Arc<Gpu>>,
     pub alignment: u64,
     pub engine: Engine,
     pub largest_request: u64,
@@ -67,9 +69,28 @@ impl Part<'_> {
         Some(rounded_up.min(tier.capacity.into()) as u64)
     }
 
+    fn gpus(&self, phase: &Phase) -> Result<Option<Gpu>, Diagnostic> {
+        let load = || {
+            Gpu::new(
+                phase.deliver == Deliver::Gds,
+                self.planned(phase).largest_request_bytes,
+                phase.decode != Decode::None,
+            )
+        };
+        phase.uses_gpu().then(load).transpose().map_err(|error| {
+            Diagnostic::new(
+                Code::EngineUnavailable,
+                format!("`deliver = {}` needs an NVIDIA GPU, but {error}", phase.deliver),
+            )
+            .at(self.spec.phase_node(&phase.name).place_of("deliver"), "set here")
+            .help("`deliver = emulated` needs none")
+        })
+    }
+
     pub fn check(&self, engine: Engine, comm: &Comm) -> Result<(), Diagnostic> {
         let ranks = comm.own_ranks(self.spec.ranks).count() as u64;
         for phase in self.phases {
+            self.gpus(phase)?;
             if phase.io == Io::Mpiio {
                 comm.files()?;
             }
@@ -123,6 +144,7 @@ impl Part<'_> {
                     largest_request: self.planned(phase).largest_request_bytes,
                     company: if self.spec.is_job { Company::Jobs } else { company(family) },
                     delivery: (self.planned(phase).delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64,
+                    gpus: self.gpus(phase)?.map(Arc::new),
                     comm: Comm::default(),
                     gate: None,
                     traffic: None,

@@ -26,6 +26,11 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
             ("cached", cached(record)),
             ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
+            (
+                "gds_fell_back",
+                (result.gds_fell_back == Some(true))
+                    .then(|| "cuFile read through POSIX calls, so this is not the direct path to the GPU".into()),
+            ),
             ("eviction_failed", eviction_failed(record)),
             ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
             (

@@ -221,11 +221,10 @@ struct Hand {
 impl Hand {
     fn work(self, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
         let (phase, workers) = (&self.job.schedule.phase, self.staffing.workers_of(self.index));
-        let backend = match self.staffing.method.start(
-            self.accesses.clone(),
-            workers.clone().count() * self.accesses.len(),
-            self.staffing.depth as usize,
-        ) {
+        let (rank, depth) = ((workers.start / phase.workers) as usize, self.staffing.depth as usize);
+        let accesses = self.accesses.iter().map(|access| access.for_rank(rank, depth)).collect::<Result<Vec<_>, _>>();
+        let seats = workers.clone().count() * self.accesses.len();
+        let backend = match accesses.and_then(|accesses| self.staffing.method.start(accesses, seats, depth)) {
             Ok(backend) => backend,
             Err(error) => return drop(report.send(Event::Started(Err(self.broken(&error))))),
         };

@@ -47,13 +47,12 @@ impl Staffing {
     pub fn new(engine: Engine, phases: &[&Phase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let (workers, members) = (ranks * phase.workers, phases.len() as u64);
-        let blocking =
-            phases.iter().find(|phase| phase.tier.is_some() || phase.source.is_some() || phase.io == Io::Mpiio);
+        let blocking = phases.iter().find(|phase| phase.takes_blocking_calls());
         let uses_uring = match engine {
             Engine::Uring if let Some(phase) = blocking => {
                 let error = Diagnostic::new(
                     Code::Inapplicable,
-                    "`--engine uring` does not apply to `copy`, to MPI-IO, or behind a cache",
+                    "`--engine uring` does not apply to `copy`, to MPI-IO, to a GPU, or behind a cache",
                 );
                 return Err(error.at(&phase.stream_span, "this takes blocking calls").help("use `--engine auto`"));
             }

@@ -251,8 +251,9 @@ impl PhaseText<'_> {
             Verb::Stat | Verb::Delete => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
-        let optional =
-            ["preprocess", "think", "pause", "rate"].into_iter().filter(|name| !self.node.setting(name).is_default);
+        let optional = ["deliver", "preprocess", "think", "pause", "rate"]
+            .into_iter()
+            .filter(|name| !self.node.setting(name).is_default);
         let names = of_verb.iter().chain(of_steps).copied().chain(optional);
         let shown: Vec<String> = names
             .map(|name| format!("{name}={}", self.node.setting(name).value.as_ref().unwrap_or(&Value::None)))

@@ -61,6 +61,8 @@ pub struct PhaseResult {
     pub(crate) io_skew: Option<f64>,
     pub(crate) device_bytes: Option<u64>,
     pub(crate) cpu_seconds: f64,
+    /// Under `deliver = gds`, where it can be told.
+    pub(crate) gds_fell_back: Option<bool>,
     pub(crate) cpu_split: Option<CpuSplit>,
     /// What reading, decoding and transforming take at full use of one accelerator.
     pub(crate) cores_per_accelerator: Option<f64>,

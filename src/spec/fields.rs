@@ -129,7 +129,7 @@ pub const ALL: &[Field] = table! {
         "order": Type::Words(Order::WORDS), Word("ready"), "Whether batches fill as samples arrive, or in stream order.";
         "barrier": Type::Bool, Bool(true), "Whether ranks meet after each step.";
         "all_reduce": Type::Size(1 << 53), Unset, "The gradients that all ranks add up after each step, round a ring of their `interconnect`.";
-        "deliver": Type::Words(Deliver::WORDS), Word("host"), "Where a batch must be: in the host's memory, or copied over the accelerator's `link` in emulation.";
+        "deliver": Type::Words(Deliver::WORDS), Word("host"), "Where a batch must be: in the host's memory; over the accelerator's `link`, in emulation; on a real GPU, through pinned buffers or with cuFile.";
         "preprocess": Type::Times, Unset, "A worker's sleep for each sample.";
         "think": Type::Times, Unset, "A worker's sleep after each unit.";
         "pause": Type::Times, Unset, "An untimed wait before each epoch.";

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::group::Group;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
-use super::words::{Cache, Decode, Io, Open, Order, Verb, Word};
+use super::words::{Cache, Decode, Deliver, Io, Open, Order, Verb, Word};
 use crate::diagnostic::Span;
 use crate::expr::{Hints, Stage};
 use crate::random::Distribution;
@@ -44,6 +44,7 @@ pub struct Phase {
     pub io: Io,
     pub io_span: Span,
     pub hints: Hints,
+    pub deliver: Deliver,
     pub open: Open,
     pub decode: Decode,
     pub cache: Cache,
@@ -160,6 +161,14 @@ impl Phase {
     pub fn evicts_each_unit(&self) -> bool {
         (self.follows_write || self.repeats() > 1)
             && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        matches!(self.deliver, Deliver::Cuda | Deliver::Gds)
+    }
+
+    pub fn takes_blocking_calls(&self) -> bool {
+        self.tier.is_some() || self.source.is_some() || self.io == Io::Mpiio || self.uses_gpu()
     }
 
     /// As a phase of the workload itself.

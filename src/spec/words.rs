@@ -62,7 +62,7 @@ words! {
     Reach { Shared = "shared", Host = "host" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
-    Deliver { Host = "host", Emulated = "emulated" }
+    Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }
     Open { PerFile = "per_file", PerUnit = "per_unit" }
     Decode { None = "none", Verify = "verify", Full = "full" }
     Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 
+use super::gpu::Gpu;
 use super::mpiio::MpiIo;
 use super::tier::Tap;
 
@@ -91,9 +92,16 @@ pub enum Via {
     /// What is written comes from the file of the same name there.
     CopyOf(Arc<Directory>),
     Mpi(Arc<MpiIo>),
+    Gpu(Arc<Gpu>),
 }
 
 impl Access {
+    /// For a thread that serves one of this host's ranks, with so many requests in flight.
+    pub fn for_rank(&self, rank: usize, requests: usize) -> io::Result<Self> {
+        let Via::Gpu(gpus) = &self.via else { return Ok(self.clone()) };
+        Ok(Self { via: Via::Gpu(Arc::new(gpus.for_rank(rank, requests)?)), ..self.clone() })
+    }
+
     pub(super) fn flags(&self) -> OFlags {
         // A writable mapping needs read access too. A link would lead to a file that is not wlrun's.
         let mode = if self.writes { OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW } else { OFlags::RDONLY };

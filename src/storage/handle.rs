@@ -9,6 +9,7 @@ use rustix::fs::OFlags;
 use rustix::io::{pread, pwrite};
 
 use super::file::{Access, Via, close, len_if};
+use super::gpu::GpuFile;
 use super::mpiio::MpiFile;
 use super::tier::{Backed, Tap};
 
@@ -19,6 +20,7 @@ pub enum Handle {
     /// Each write takes its bytes from the same place in the first file.
     Copy(File, File),
     Mpi(MpiFile),
+    Gpu(GpuFile),
 }
 
 impl Handle {
@@ -37,6 +39,11 @@ impl Handle {
             Via::Mpi(library) => {
                 library.open(&access.directory.path.join(name), measure).map(|(file, len)| (Self::Mpi(file), len))?
             }
+            Via::Gpu(gpu) => {
+                let file = access.open(name)?;
+                let len = len_if(measure, &file)?;
+                (Self::Gpu(gpu.open(file)?), len)
+            }
             Via::CopyOf(source) => {
                 let from = source.open_file(name, OFlags::RDONLY | (access.flags() & OFlags::DIRECT));
                 let named = |error: io::Error| {
@@ -47,11 +54,12 @@ impl Handle {
         })
     }
 
-    pub fn transfer(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+    pub fn transfer(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
         // These skip libc, whose bookkeeping for thread cancellation shows in small cached reads.
         match self {
             Self::Read(file) => Ok(pread(file, bytes, offset)?),
             Self::Write(file) => Ok(pwrite(file, bytes, offset)?),
+            Self::Gpu(file) => file.read(offset, bytes, is_data),
             Self::Mpi(file) => file.transfer(offset, bytes),
             Self::Cached(tap, source) => tap.read(source, offset, bytes),
             Self::Copy(from, to) => match pread(from, &mut *bytes, offset)? {
@@ -67,7 +75,7 @@ impl Handle {
         match self {
             Self::Write(file) | Self::Copy(_, file) => file.sync_all(),
             Self::Mpi(file) => file.sync(),
-            Self::Read(_) | Self::Cached(..) => Ok(()),
+            Self::Read(_) | Self::Cached(..) | Self::Gpu(_) => Ok(()),
         }
     }
 
@@ -75,7 +83,7 @@ impl Handle {
         match self {
             Self::Read(file) | Self::Write(file) | Self::Copy(_, file) => close(file),
             Self::Mpi(file) => file.close().map(|()| 0),
-            Self::Cached(..) => Ok(0),
+            Self::Cached(..) | Self::Gpu(_) => Ok(0),
         }
     }
 }

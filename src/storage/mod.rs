@@ -2,7 +2,9 @@
 
 mod buffer;
 pub mod cache;
+mod cuda;
 mod file;
+pub mod gpu;
 mod handle;
 mod mapped;
 pub mod mpiio;
@@ -53,6 +55,8 @@ pub struct Transfer {
     pub buffer: Buffer,
     pub at: usize,
     pub len: usize,
+    /// As opposed to a footer or an index.
+    pub is_data: bool,
 }
 
 impl Transfer {

@@ -33,7 +33,8 @@ impl Threads {
 }
 
 fn transfer(tag: Tag, file: &Handle, mut transfer: Transfer) -> Completion {
-    let moved = file.transfer(transfer.offset, transfer.bytes());
+    let (offset, is_data) = (transfer.offset, transfer.is_data);
+    let moved = file.transfer(offset, transfer.bytes(), is_data);
     Completion { tag, result: moved.map(|moved| moved as u64), buffer: Some(transfer.buffer) }
 }
 

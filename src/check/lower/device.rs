@@ -1,9 +1,9 @@
-//! What a step costs on the accelerator's links.
+//! How data reaches the accelerator, and what a step costs on its links.
 
 use super::Fields;
 use super::phase::Context;
 use crate::diagnostic::Code;
-use crate::spec::{Deliver, Kind};
+use crate::spec::{Deliver, Io, Kind, Verb};
 
 /// A field of the accelerator, which `user` needs.
 fn figure(fields: &mut Fields, context: &Context, name: &str, user: &str) -> Option<f64> {
@@ -33,10 +33,26 @@ pub fn all_reduce(fields: &mut Fields, context: &Context) -> Option<u64> {
 
 /// What one accelerator gets of its link. The outer `None` is a failure.
 pub fn link(fields: &mut Fields, context: &Context) -> Option<Option<f64>> {
-    if fields.word::<Deliver>("deliver")? == Deliver::Host {
+    if fields.word::<Deliver>("deliver")? != Deliver::Emulated {
         return Some(None);
     }
     let bandwidth = figure(fields, context, "link", "deliver")?;
     let on_a_host = context.ranks?.div_ceil(context.hosts) as f64;
     Some(Some(bandwidth / figure(fields, context, "link_shared_by", "deliver")?.min(on_a_host)))
+}
+
+pub fn deliver(fields: &mut Fields, verb: Verb, is_cached: bool) -> Option<Deliver> {
+    let (deliver, io) = (fields.word("deliver")?, fields.word("io")?);
+    let reason = match deliver {
+        _ if verb != Verb::Read => "to anything but `read` and `load`".into(),
+        Deliver::Host => return Some(deliver),
+        Deliver::Emulated if !fields.is_set("batch") => "without `batch`".into(),
+        Deliver::Emulated => return Some(deliver),
+        _ if is_cached => "behind a cache".into(),
+        Deliver::Gds if io != Io::Direct => "without `io = direct`, which GPUDirect Storage needs".into(),
+        _ if matches!(io, Io::Mmap | Io::Mpiio) => format!("beside `io = {io}`"),
+        _ => return Some(deliver),
+    };
+    fields.forbid(&["deliver"], &reason);
+    Some(deliver)
 }

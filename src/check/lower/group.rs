@@ -78,7 +78,10 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     };
     for member in &members {
         let mut own = Fields { node: member, errors: fields.errors };
-        own.forbid(&["batch", "save", "load", "copy", "delete", "mix", "each"], &format!("to a member of `{word}`"));
+        own.forbid(
+            &["batch", "save", "load", "copy", "delete", "deliver", "mix", "each"],
+            &format!("to a member of `{word}`"),
+        );
         own.forbid(if word == "each" { &["share"] } else { &[] }, "under `each`, which takes every member");
         if let Some(io @ (Io::Mmap | Io::Mpiio)) = own.word("io") {
             let message = format!("`io = {io}` does not apply to a member of `{word}`");

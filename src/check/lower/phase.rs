@@ -58,6 +58,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
             format!("`io = {io}` does not apply {}", if tier.is_some() { "behind a cache" } else { "to `copy`" });
         fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
     }
+    let deliver = super::device::deliver(&mut fields, verb, tier.is_some())?;
     let hints = super::mpiio::hints(&mut fields, target, context);
     let decode = fields.word("decode")?;
     if decode != Decode::Full {
@@ -90,6 +91,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         },
         io: fields.word("io")?,
         hints,
+        deliver,
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
         decode,
@@ -192,8 +194,8 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
 }
 
 fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
-    const STEP_FIELDS: [&str; 9] =
-        ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier", "all_reduce", "deliver"];
+    const STEP_FIELDS: [&str; 8] =
+        ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier", "all_reduce"];
     if verb != "read" {
         fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
         return None;

@@ -94,7 +94,8 @@ impl Worker {
             buffer: None,
         });
         self.buffers_held += 1;
-        match self.submit(ticket, Transfer { offset: start, buffer, at: 0, len: len as usize }, cx) {
+        match self.submit(ticket, Transfer { offset: start, buffer, at: 0, len: len as usize, is_data: !is_index }, cx)
+        {
             Some(completion) => self.complete(completion, cx),
             None => Ok(()),
         }
@@ -136,6 +137,7 @@ impl Worker {
                 });
             }
             let rest = Transfer {
+                is_data: !request.is_index,
                 offset: reached,
                 buffer,
                 at: request.moved as usize,

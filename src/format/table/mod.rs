@@ -10,7 +10,9 @@ mod reading;
 mod values;
 mod writer;
 
-pub use estimate::{FIRST_ORC_TAIL, FIRST_TAIL, estimate, footer_bytes, tail_bytes};
+#[cfg(feature = "orc")]
+pub use estimate::FIRST_ORC_TAIL;
+pub use estimate::{FIRST_TAIL, estimate, footer_bytes, tail_bytes};
 pub use footer::{Batches, Catalog, Footer, Opened, Taken};
 pub use gather::Gatherer;
 pub use ranges::Ranges;

@@ -1,0 +1,198 @@
+//! The few calls of the CUDA driver and of cuFile that wlrun makes. Both are loaded at run time.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use libloading::Library;
+
+const DRIVER: &str = "libcuda.so.1";
+const CUFILE: &str = "libcufile.so.0";
+const OPAQUE_FD: c_int = 1;
+
+/// Contexts, handles and device memory are addresses, which only the libraries follow.
+pub struct Cuda {
+    driver: Library,
+    cufile: Option<Library>,
+    pub devices: usize,
+}
+
+#[repr(C)]
+struct CuFileStatus {
+    error: c_int,
+    cuda_error: c_int,
+}
+
+#[repr(C)]
+struct CuFileDescription {
+    kind: c_int,
+    /// A union of a descriptor and an address.
+    handle: usize,
+    operations: usize,
+}
+
+/// Pinned memory of the host, and as much on a device.
+pub struct Staging {
+    cuda: Arc<Cuda>,
+    context: usize,
+    pinned: usize,
+    device: u64,
+    pub len: usize,
+}
+
+/// A file that cuFile knows.
+pub struct Registered {
+    cuda: Arc<Cuda>,
+    handle: usize,
+    pub file: File,
+}
+
+/// Looks a function up and calls it.
+macro_rules! call {
+    ($library:expr, $name:ident($($argument:expr => $type:ty),*) -> $result:ty) => {
+        $library
+            .get::<unsafe extern "C" fn($($type),*) -> $result>(stringify!($name).as_bytes())
+            .map(|function| function($($argument),*))
+            .map_err(io::Error::other)
+    };
+}
+
+macro_rules! driver {
+    ($cuda:expr, $name:ident $arguments:tt) => {
+        call!($cuda.driver, $name $arguments -> c_int).and_then(|code| check(stringify!($name), code))
+    };
+}
+
+macro_rules! cufile {
+    ($library:expr, $name:ident $arguments:tt) => {
+        call!($library, $name $arguments -> CuFileStatus).and_then(|status| check(stringify!($name), status.error))
+    };
+}
+
+fn check(name: &str, code: c_int) -> io::Result<()> {
+    if code == 0 { Ok(()) } else { Err(io::Error::other(format!("{name} failed with code {code}"))) }
+}
+
+impl Cuda {
+    pub fn load(with_cufile: bool) -> io::Result<Arc<Self>> {
+        // SAFETY: the libraries are NVIDIA's, by their standard names.
+        let open = |name: &str| {
+            unsafe { Library::new(name) }.map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
+        };
+        let (mut cuda, mut devices) = (Self { driver: open(DRIVER)?, cufile: None, devices: 0 }, 0);
+        // SAFETY: the signatures are those of `cuda.h`.
+        unsafe {
+            driver!(cuda, cuInit(0 => c_uint))
+                .and_then(|()| driver!(cuda, cuDeviceGetCount(&mut devices => *mut c_int)))
+        }?;
+        if devices < 1 {
+            return Err(io::Error::other("the driver finds no GPU"));
+        }
+        (cuda.devices, cuda.cufile) = (devices as usize, with_cufile.then(|| open(CUFILE)).transpose()?);
+        // SAFETY: the signature is that of `cufile.h`.
+        cuda.cufile.iter().try_for_each(|library| unsafe { cufile!(library, cuFileDriverOpen()) })?;
+        let cuda = Arc::new(cuda);
+        // They are never unloaded, since they have threads of their own.
+        std::mem::forget(cuda.clone());
+        Ok(cuda)
+    }
+
+    pub fn has_cufile(&self) -> bool {
+        self.cufile.is_some()
+    }
+
+    pub fn stage(self: &Arc<Self>, ordinal: usize, len: usize) -> io::Result<Staging> {
+        let (mut device, mut own) = (0, Staging { cuda: self.clone(), context: 0, pinned: 0, device: 0, len });
+        // SAFETY: the signatures are those of `cuda.h` and `cufile.h`, and each pointer is to a local.
+        unsafe {
+            driver!(self, cuDeviceGet(&mut device => *mut c_int, ordinal as c_int => c_int))?;
+            driver!(self, cuDevicePrimaryCtxRetain(&mut own.context => *mut usize, device => c_int))?;
+            own.enter()?;
+            driver!(self, cuMemHostAlloc(&mut own.pinned => *mut usize, len => usize, 0 => c_uint))?;
+            driver!(self, cuMemAlloc_v2(&mut own.device => *mut u64, len => usize))?;
+            std::ptr::write_bytes(own.pinned as *mut u8, 0, len);
+            self.cufile.iter().try_for_each(
+                |library| cufile!(library, cuFileBufRegister(own.device => u64, len => usize, 0 => c_int)),
+            )?;
+        }
+        Ok(own)
+    }
+
+    pub fn register(self: &Arc<Self>, file: File) -> io::Result<Registered> {
+        let (mut handle, mut description) =
+            (0, CuFileDescription { kind: OPAQUE_FD, handle: file.as_raw_fd() as usize, operations: 0 });
+        if let Some(library) = &self.cufile {
+            // SAFETY: the signature is that of `cufile.h`, and the descriptor stays open as long as the handle.
+            unsafe {
+                cufile!(library, cuFileHandleRegister(&mut handle => *mut usize, &mut description => *mut CuFileDescription))
+            }?;
+        }
+        Ok(Registered { cuda: self.clone(), handle, file })
+    }
+}
+
+impl Staging {
+    /// Makes its device that of this thread.
+    pub fn enter(&self) -> io::Result<()> {
+        // SAFETY: the context was retained, and is never released.
+        unsafe { driver!(self.cuda, cuCtxSetCurrent(self.context => usize)) }
+    }
+
+    pub fn pinned(&mut self) -> &mut [u8] {
+        // SAFETY: the memory is this one's alone, is so long, and was zeroed.
+        unsafe { std::slice::from_raw_parts_mut(self.pinned as *mut u8, self.len) }
+    }
+
+    /// From pinned memory, this returns once the bytes are on the device.
+    pub fn upload(&mut self, len: usize) -> io::Result<()> {
+        // SAFETY: both buffers have room for that many.
+        unsafe {
+            driver!(self.cuda, cuMemcpyHtoD_v2(self.device => u64, self.pinned => usize, len.min(self.len) => usize))
+        }
+    }
+
+    pub fn download(&mut self, out: &mut [u8]) -> io::Result<()> {
+        let (len, out) = (out.len().min(self.len), out.as_mut_ptr().cast::<c_void>());
+        // SAFETY: both buffers have room for that many, and `out` is borrowed until the copy has ended.
+        unsafe { driver!(self.cuda, cuMemcpyDtoH_v2(out => *mut c_void, self.device => u64, len => usize)) }
+    }
+
+    /// Reads from a file straight to the device.
+    pub fn read(&mut self, file: &Registered, offset: u64, len: usize) -> io::Result<usize> {
+        let library = self.cuda.cufile.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        // SAFETY: the handle is registered, and the buffer has room for that many.
+        let read = unsafe {
+            call!(library, cuFileRead(file.handle => usize, self.device => u64, len.min(self.len) => usize, offset as i64 => i64, 0 => i64) -> isize)
+        };
+        match read? {
+            -1 => Err(io::Error::last_os_error()),
+            code @ ..0 => Err(io::Error::other(format!("cuFileRead failed with code {}", -code))),
+            len => Ok(len as usize),
+        }
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        _ = self.enter();
+        // SAFETY: nothing uses the buffers afterwards. The libraries refuse an address of zero.
+        unsafe {
+            self.cuda.cufile.iter().for_each(|library| _ = cufile!(library, cuFileBufDeregister(self.device => u64)));
+            _ = driver!(self.cuda, cuMemFree_v2(self.device => u64));
+            _ = driver!(self.cuda, cuMemFreeHost(self.pinned => usize));
+        }
+    }
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        // SAFETY: the handle is registered, and nothing uses it afterwards.
+        self.cuda
+            .cufile
+            .iter()
+            .for_each(|library| _ = unsafe { call!(library, cuFileHandleDeregister(self.handle => usize) -> ()) });
+    }
+}
