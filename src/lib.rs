@@ -36,6 +36,7 @@ mod driver;
 mod engine;
 mod expr;
 mod format;
+mod histogram;
 mod host;
 mod human;
 mod plan;

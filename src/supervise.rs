@@ -1,6 +1,6 @@
 //! Stopping work that may be stuck in the kernel, and surviving work that panics.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +28,11 @@ impl Cancel {
         if self.is_set() { Err(interrupted()) } else { Ok(()) }
     }
 
+    /// Until the guard is dropped, this thread's waits for a store end on a cancellation.
+    pub fn heed(&self) -> Heeding {
+        Heeding(HEEDED.replace(Some(self.clone())))
+    }
+
     pub fn sleep(&self, time: Duration) -> Result<(), Diagnostic> {
         let end = Instant::now() + time;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
@@ -44,7 +49,11 @@ impl Cancel {
         mut tick: impl FnMut(),
     ) -> Result<T, Diagnostic> {
         let (sender, receiver) = mpsc::channel();
-        spawn("wlrun-task", move || _ = sender.send(work()))?;
+        let cancel = self.clone();
+        spawn("wlrun-task", move || {
+            let _heeding = cancel.heed();
+            _ = sender.send(work());
+        })?;
         loop {
             match receiver.recv_timeout(if self.is_set() { GRACE } else { TICK }) {
                 Ok(result) => return result,
@@ -54,6 +63,20 @@ impl Cancel {
             tick();
         }
     }
+}
+
+/// With what was heeded before.
+pub struct Heeding(Option<Cancel>);
+
+impl Drop for Heeding {
+    fn drop(&mut self) {
+        HEEDED.set(self.0.take());
+    }
+}
+
+/// By what this thread heeds.
+pub fn is_cancelled() -> bool {
+    HEEDED.with_borrow(|cancel| cancel.as_ref().is_some_and(Cancel::is_set))
 }
 
 pub fn interrupted() -> Diagnostic {
@@ -70,6 +93,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Dia
 }
 
 thread_local! {
+    static HEEDED: RefCell<Option<Cancel>> = const { RefCell::new(None) };
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 

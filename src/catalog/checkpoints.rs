@@ -1,19 +1,19 @@
 //! A model's folder of checkpoints, locked, and the ledger that says which of them are whole.
 
-use std::fs::{self, File};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::clean::{remove_file, remove_folder};
-use super::folder::{self, LOCK_NAME, Lock};
-use super::{Tally, marker, visit};
+use super::lock::{self, Held, Lock};
+use super::{Placed, Tally, folder, marker};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::spec::{Checkpoint, Model};
-use crate::storage::Directory;
+use crate::storage::{Directory, Place};
 use crate::supervise::Cancel;
 
 const SCHEMA: &str = "wlrun.checkpoints/1";
@@ -31,12 +31,11 @@ pub struct Ledger {
 impl Ledger {
     /// The ledger at a model's place, or an empty one if wlrun may start there. Changes nothing.
     pub fn peek(model: &Model, data: &Path) -> Result<Self, Diagnostic> {
-        let path = model.folder(data);
-        match Self::read(&path)? {
-            Some(found) => {
-                marker::check_spec("checkpoints", &found.spec, &model.checkpoint, &model.name, &path).map(|()| found)
-            }
-            None => folder::check_is_empty(&path, marker::LEDGER_NAME).map(|()| Self::empty(model)),
+        let place = model.place(data)?;
+        match Self::read(&place)? {
+            Some(found) => marker::check_spec("checkpoints", &found.spec, &model.checkpoint, &model.name, &place.path)
+                .map(|()| found),
+            None => folder::check_is_empty(&place, marker::LEDGER_NAME).map(|()| Self::empty(model)),
         }
     }
 
@@ -44,7 +43,7 @@ impl Ledger {
         Self { schema: SCHEMA.into(), claimed: 0, complete: Vec::new(), spec: model.checkpoint.clone() }
     }
 
-    fn read(folder: &Path) -> Result<Option<Self>, Diagnostic> {
+    fn read(folder: &Place) -> Result<Option<Self>, Diagnostic> {
         marker::read_json(&folder.join(marker::LEDGER_NAME), SCHEMA)
     }
 
@@ -89,36 +88,36 @@ pub struct Checkpoints {
     /// With the number of saves that this run has begun.
     ledger: Mutex<(Ledger, u64)>,
     /// `None` on a host that visits, and leaves the ledger to another.
-    lock: Option<File>,
+    lock: Option<Held>,
 }
 
 impl Checkpoints {
     /// With an exclusive lock, the folder is made if it does not exist.
     pub fn open(model: &Model, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
-        let path = model.folder(data);
+        let place = model.place(data)?;
         if Ledger::peek(model, data)?.claimed == 0 && mode == Lock::Exclusive {
-            folder::create(&path)?;
+            folder::create(&place)?;
         }
-        let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
-        let lock = folder::lock(&directory, mode)?;
+        let directory = Directory::open(&place)?;
+        let lock = Held::take(&directory, mode)?;
         let ledger = Mutex::new((Ledger::peek(model, data)?, 0));
         Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, lock: Some(lock) }))
     }
 
     /// Gives what [`visit`](Self::visit) needs of a folder that is locked exclusively.
     pub fn sign(&self) -> Result<Option<String>, Diagnostic> {
-        self.lock.as_ref().map(|lock| visit::sign(lock, &self.directory.path)).transpose()
+        self.lock.as_ref().map(|lock| lock.sign(&self.directory.place)).transpose()
     }
 
     /// Opens a folder under another host's lock.
     pub fn visit(model: &Model, data: &Path, signature: Option<&str>) -> Result<Arc<Self>, Diagnostic> {
-        let path = model.folder(data);
+        let place = model.place(data)?;
         match signature {
-            Some(signature) => visit::check_signature(&path, signature)?,
-            None if Ledger::peek(model, data)?.complete.is_empty() => return Err(visit::unseen(&path)),
+            Some(signature) => lock::check_signature(&place, signature)?,
+            None if Ledger::peek(model, data)?.complete.is_empty() => return Err(lock::unseen(&place.path)),
             None => {}
         }
-        let directory = Arc::new(Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?);
+        let directory = Arc::new(Directory::open(&place)?);
         Ok(Arc::new(Self {
             directory,
             model: model.clone(),
@@ -139,9 +138,9 @@ impl Checkpoints {
     pub fn begin_save(&self, cancel: &Cancel) -> Result<u64, Diagnostic> {
         let (ledger, saves) = &mut *self.locked();
         let (number, name) = (*saves, Checkpoint::folder_name(*saves));
-        let (is_known, path) = (number < ledger.claimed, self.directory.path.join(&name));
-        if !is_known && !matches!(self.directory.len_of(&name), Ok(None)) {
-            return Err(folder::foreign(&self.directory.path, &name));
+        let is_known = number < ledger.claimed;
+        if !is_known && self.directory.is_taken(&name, true)? {
+            return Err(folder::foreign(self.directory.path(), &name));
         }
         *saves += 1;
         ledger.claimed = ledger.claimed.max(number + 1);
@@ -150,17 +149,16 @@ impl Checkpoints {
         if is_known {
             remove(&self.directory, &ledger.spec, number, &Tally::default(), cancel)?;
         }
-        fs::create_dir_all(&path).map_err(|error| Diagnostic::io("create", &path, &error))?;
-        Ok(number)
+        self.directory.place.join(name).create_folder().map(|()| number)
     }
 
     /// Enters a checkpoint that every rank has written, once it is durable.
     pub fn commit(&self, number: u64, files_are_synced: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let path = self.directory.path.join(Checkpoint::folder_name(number));
-        let synced = Directory::open(&path)
-            .and_then(|own| if files_are_synced { own.sync() } else { own.sync_file_system() })
-            .and_then(|()| self.directory.sync());
-        synced.map_err(|error| Diagnostic::io("sync", &path, &error))?;
+        let own = Directory::open(&self.directory.place.join(Checkpoint::folder_name(number)))?;
+        if !files_are_synced {
+            own.sync_file_system()?;
+        }
+        own.sync().and_then(|()| self.directory.sync()).map_err(|error| own.place.fault("sync", &error))?;
         let (ledger, _) = &mut *self.locked();
         let dropped = ledger.enter(number, self.model.keep);
         ledger.write(&self.directory)?;
@@ -175,24 +173,27 @@ fn remove(
     tally: &Tally,
     cancel: &Cancel,
 ) -> Result<(), Diagnostic> {
-    let (files, folder) = (Files::checkpoint(spec, number), directory.path.join(Checkpoint::folder_name(number)));
-    for file in 0..if folder.exists() { files.count } else { 0 } {
-        tally.files.fetch_add(remove_file(directory, &files.stem(file))?, Relaxed);
-        cancel.check()?;
-    }
-    _ = fs::remove_dir(folder);
+    let (files, folder) = (Files::checkpoint(spec, number), directory.place.join(Checkpoint::folder_name(number)));
+    let count = if folder.exists().map_err(|error| folder.fault("look at", &error))? { files.count } else { 0 };
+    folder.in_parallel(|| {
+        (0..count).into_par_iter().try_for_each(|file| {
+            tally.files.fetch_add(remove_file(directory, &files.stem(file))?, Relaxed);
+            cancel.check()
+        })
+    })?;
+    _ = folder.remove_folder();
     Ok(())
 }
 
 /// Goes by the ledger rather than the workload, so it also removes the checkpoints of another model.
 pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
-    let path = model.folder(data);
-    if Ledger::read(&path)?.is_none() && (!path.join(LOCK_NAME).exists() || path.join(marker::NAME).exists()) {
+    let place = model.place(data)?;
+    if Ledger::read(&place)?.is_none() && (!lock::was_taken(&place)? || place.has(marker::NAME)?) {
         return Ok(());
     }
-    let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
-    let _lock = folder::lock(&directory, Lock::Exclusive)?;
-    if let Some(mut ledger) = Ledger::read(&path)? {
+    let directory = Directory::open(&place)?;
+    let lock = Held::take(&directory, Lock::Exclusive)?;
+    if let Some(mut ledger) = Ledger::read(&place)? {
         ledger.complete.clear();
         marker::unless_disk_full(ledger.write(&directory))?;
         tally.total.store(ledger.claimed, Relaxed);
@@ -201,5 +202,5 @@ pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Can
             tally.done.fetch_add(1, Relaxed);
         }
     }
-    remove_folder(&directory, marker::LEDGER_NAME, Path::new(&model.path).components().count())
+    remove_folder(&directory, lock, marker::LEDGER_NAME, Path::new(&model.path).components().count())
 }

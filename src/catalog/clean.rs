@@ -1,16 +1,13 @@
 //! Removes what wlrun made of a dataset, and nothing else.
 
-use std::fs;
-use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
-use rustix::fs::AtFlags;
 
-use super::folder::{self, LOCK_NAME, Lock};
+use super::lock::{self, Held, LOCK_NAME, Lock};
 use super::marker::{self, Marker};
-use super::{Tally, dlio};
+use super::{Placed, Tally, dlio, lease};
 use crate::diagnostic::Diagnostic;
 use crate::format::Files;
 use crate::spec::Generated;
@@ -19,56 +16,52 @@ use crate::supervise::Cancel;
 
 /// Goes by the marker rather than the workload, so it also removes a dataset of another spec.
 pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
-    let path = dataset.folder(data);
-    let office = dlio::office(dataset, &path);
-    if Marker::read(&office)?.is_none()
-        && (!office.join(LOCK_NAME).exists() || office.join(marker::LEDGER_NAME).exists())
-    {
+    let place = dataset.place(data)?;
+    let office = dlio::office(dataset, &place)?;
+    if Marker::read(&office)?.is_none() && (!lock::was_taken(&office)? || office.has(marker::LEDGER_NAME)?) {
         return Ok(());
     }
-    let open = |path: &Path| Directory::open(path).map_err(|error| Diagnostic::io("open", path, &error));
-    let (directory, office) = (open(&path)?, open(&office)?);
-    let _lock = folder::lock(&office, Lock::Exclusive)?;
-    if let Some(mut marker) = Marker::read(&office.path)? {
+    let (directory, office) = (Directory::open(&place)?, Directory::open(&office)?);
+    let lock = Held::take(&office, Lock::Exclusive)?;
+    if let Some(mut marker) = Marker::read(&office.place)? {
         // An interrupted `clean` must not leave a dataset that is called complete.
         marker.complete_files = 0;
         marker::unless_disk_full(marker.write(&office))?;
         let files = Files::generated(&marker.spec, marker.files);
         tally.total.store(marker.files, Relaxed);
-        (0..marker.files).into_par_iter().try_for_each(|file| {
+        let remove = |file| {
             let removed =
                 files.objects(file).into_iter().map(|object| remove_file(&directory, &files.name(file, object)));
             tally.files.fetch_add(removed.sum::<Result<u64, _>>()?.min(1), Relaxed);
             if files.format.is_folder() {
-                _ = fs::remove_dir(path.join(files.stem(file)));
+                _ = place.join(files.stem(file)).remove_folder();
             }
             tally.done.fetch_add(1, Relaxed);
             cancel.check()
-        })?;
+        };
+        place.in_parallel(|| (0..marker.files).into_par_iter().try_for_each(remove))?;
         for folder in marker.spec.subfolders(marker.files) {
-            _ = fs::remove_dir(path.join(folder));
+            _ = place.join(folder).remove_folder();
         }
     }
-    dlio::remove_siblings(dataset, &path);
-    let depth = Path::new(&dataset.path).components().count() + usize::from(office.path != path);
-    remove_folder(&office, marker::NAME, depth)
+    dlio::remove_siblings(dataset, &place);
+    let depth = Path::new(&dataset.path).components().count() + usize::from(office.path() != place.path);
+    remove_folder(&office, lock, marker::NAME, depth)
 }
 
 /// Gives 1 if the file was there.
 pub(super) fn remove_file(directory: &Directory, name: &str) -> Result<u64, Diagnostic> {
-    match rustix::fs::unlinkat(directory, name, AtFlags::empty()).map_err(io::Error::from) {
-        Ok(()) => Ok(1),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
-        Err(error) => Err(Diagnostic::io("remove", &directory.path.join(name), &error)),
-    }
+    directory.remove(name).map(u64::from).map_err(|error| directory.place.join(name).fault("remove", &error))
 }
 
 /// Removes the marker and the lock, and then up to `depth` folders from there upwards.
-pub(super) fn remove_folder(directory: &Directory, marker: &str, depth: usize) -> Result<(), Diagnostic> {
+pub(super) fn remove_folder(directory: &Directory, lock: Held, marker: &str, depth: usize) -> Result<(), Diagnostic> {
     for name in [marker::DRAFT_NAME, marker, LOCK_NAME] {
         remove_file(directory, name)?;
     }
+    drop(lock);
+    _ = directory.place.join(lease::FOLDER).remove_folder();
     // Removing a folder fails unless it is empty, which is the test that is wanted.
-    _ = directory.path.ancestors().take(depth).try_for_each(fs::remove_dir);
+    _ = directory.place.ancestors().take(depth).try_for_each(|folder| folder.remove_folder());
     Ok(())
 }

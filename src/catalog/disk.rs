@@ -1,20 +1,21 @@
 //! Reads a file's index with plain blocking calls, outside any timed run.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustix::fs::OFlags;
 
 use super::Faults;
 use crate::diagnostic::Diagnostic;
 use crate::format::{Damage, Object, ReadAt, Store};
-use crate::storage::Directory;
+use crate::storage::remote::wait_for;
+use crate::storage::{Directory, Place, Source};
 
 /// Zarr nests a folder for each axis at most.
 const DEEPEST_FOLDER: usize = 40;
+/// A request to a store costs as much as many bytes, so it reads ahead: further, the longer a walk goes on.
+const READ_AHEAD: std::ops::Range<usize> = 64 << 10..8 << 20;
 
 pub struct Disk<'a> {
     directory: &'a Directory,
@@ -24,10 +25,36 @@ pub struct Disk<'a> {
 }
 
 struct Opened {
-    file: File,
+    source: Source,
+    /// The latest bytes from a store, and their offset.
+    window: Mutex<(u64, Vec<u8>)>,
     len: u64,
     path: Box<Path>,
     failure: Arc<OnceLock<Diagnostic>>,
+}
+
+impl Opened {
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let fill = |offset, out: &mut [u8]| match self.source.read_fully(offset, out, false)? {
+            len if len == out.len() => Ok(()),
+            _ => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+        };
+        let end = offset + out.len() as u64;
+        if matches!(self.source, Source::File(_)) || out.len() >= READ_AHEAD.end || end > self.len {
+            return fill(offset, out);
+        }
+        let (start, held) = &mut *self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        if offset < *start || end > *start + held.len() as u64 {
+            let goes_on = (*start..*start + 2 * held.len() as u64).contains(&offset);
+            let len = (2 * held.len() * usize::from(goes_on)).clamp(READ_AHEAD.start, READ_AHEAD.end).max(out.len());
+            // Footers are read from the end backwards.
+            *start = offset.min(self.len.saturating_sub(len as u64));
+            held.resize(len.min(self.len as usize), 0);
+            fill(*start, held).inspect_err(|_| held.clear())?;
+        }
+        out.copy_from_slice(&held[(offset - *start) as usize..][..out.len()]);
+        Ok(())
+    }
 }
 
 impl ReadAt for Opened {
@@ -36,9 +63,7 @@ impl ReadAt for Opened {
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.file
-            .read_exact_at(out, offset)
-            .inspect_err(|error| _ = self.failure.set(Diagnostic::io("read", &self.path, error)))
+        self.read(offset, out).inspect_err(|error| _ = self.failure.set(Diagnostic::io("read", &self.path, error)))
     }
 }
 
@@ -49,17 +74,23 @@ pub fn examine<T>(
     faults: Faults,
     read: impl FnOnce(&dyn Store) -> Result<T, Damage>,
 ) -> Result<T, Diagnostic> {
-    let (disk, path) = (Disk { directory, name, failure: Arc::default() }, directory.path.join(name));
-    read(&disk).map_err(|damage| match (disk.failure.get(), path.metadata()) {
-        (Some(failure), _) => failure.clone(),
-        (_, Err(error)) => faults.io("open", &path, &error),
-        _ => faults.damaged(&path, damage),
+    let (disk, path) = (Disk { directory, name, failure: Arc::default() }, directory.path().join(name));
+    let look = |place: Place| match place.is_remote() {
+        true if place.len()?.is_some() || place.exists()? => Ok(()),
+        true => Err(io::ErrorKind::NotFound.into()),
+        false => place.path.metadata().map(drop),
+    };
+    read(&disk).map_err(|damage| {
+        disk.failure.get().cloned().unwrap_or_else(|| match look(directory.place.join(name)) {
+            Err(error) => faults.io("open", &path, &error),
+            Ok(()) => faults.damaged(&path, damage),
+        })
     })
 }
 
 impl Disk<'_> {
     fn note(&self, action: &str, name: &str, error: &io::Error) {
-        _ = self.failure.set(Diagnostic::io(action, &self.directory.path.join(name), error));
+        _ = self.failure.set(Diagnostic::io(action, &self.directory.path().join(name), error));
     }
 }
 
@@ -70,15 +101,14 @@ impl Store for Disk<'_> {
 
     fn open(&self, name: &str) -> io::Result<Option<Object>> {
         // Opening a pipe would otherwise wait for a writer.
-        let opened = self
-            .directory
-            .open_file(name, OFlags::RDONLY | OFlags::NONBLOCK)
-            .and_then(|file| Ok((file.metadata()?.len(), file)));
+        let opened =
+            Source::open(self.directory, name, OFlags::NONBLOCK).and_then(|source| Ok((source.len()?, source)));
         match opened {
-            Ok((len, file)) => Ok(Some(Arc::new(Opened {
-                file,
+            Ok((len, source)) => Ok(Some(Arc::new(Opened {
+                source,
+                window: Mutex::default(),
                 len,
-                path: self.directory.path.join(name).into(),
+                path: self.directory.path().join(name).into(),
                 failure: self.failure.clone(),
             }))),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
@@ -87,7 +117,12 @@ impl Store for Disk<'_> {
     }
 
     fn list(&self) -> io::Result<Vec<(String, u64)>> {
-        let (root, mut found, mut folders) = (self.directory.path.join(self.name), Vec::new(), vec![String::new()]);
+        if let Some((client, key)) = self.directory.object(self.name) {
+            let entries = wait_for(client.list(&key, true, |_| false))
+                .inspect_err(|error| self.note("list", self.name, error))?;
+            return Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.len?))).collect());
+        }
+        let (root, mut found, mut folders) = (self.directory.path().join(self.name), Vec::new(), vec![String::new()]);
         let mut visit = || {
             while let Some(folder) = folders.pop() {
                 for entry in root.join(&folder).read_dir()? {

@@ -1,12 +1,12 @@
 //! Datasets with `layout = dlio`, which either tool may have generated and the other can read.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::folder::LOCK_NAME;
 use super::marker::{self, Marker};
+use super::{Placed, lock};
 use crate::diagnostic::Diagnostic;
-use crate::spec::{Convention, Dataset, Existing, Generated, local_folder};
+use crate::spec::{Convention, Dataset, Existing, Generated};
+use crate::storage::Place;
 
 /// DLIO lists both of these folders, and fails if one is missing.
 const SPLITS: [&str; 2] = ["train", "valid"];
@@ -16,44 +16,49 @@ fn applies(dataset: &Generated) -> bool {
 }
 
 /// Where a dataset's marker and lock are. DLIO stops at a file among subfolders, so they go into the first.
-pub fn office(dataset: &Generated, folder: &Path) -> PathBuf {
-    // The marker of a dataset with another number of subfolders must be found too.
-    let mut places = (0..20).map(|digits| if digits == 0 { folder.into() } else { folder.join("0".repeat(digits)) });
-    places.find(|place| place.join(marker::NAME).exists()).unwrap_or_else(|| match dataset.content.folders {
+pub fn office(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> {
+    // The marker of a dataset with another number of subfolders must be found too, where looking is cheap or needed.
+    for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
+        let place = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
+        if place.has(marker::NAME)? {
+            return Ok(place);
+        }
+    }
+    Ok(match dataset.content.folders {
         1.. if applies(dataset) => folder.join(dataset.content.folder_name(0)),
-        _ => folder.into(),
+        _ => folder.clone(),
     })
 }
 
-fn siblings(dataset: &Generated, folder: &Path) -> Vec<PathBuf> {
-    let is_split = applies(dataset) && SPLITS.iter().any(|split| folder.ends_with(split));
-    SPLITS.iter().filter(|_| is_split).map(|split| folder.with_file_name(split)).collect()
+fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
+    let is_split = applies(dataset) && SPLITS.iter().any(|split| folder.path.ends_with(split));
+    let parent = folder.ancestors().nth(1).filter(|_| is_split);
+    parent.iter().flat_map(|parent| SPLITS.map(|split| parent.join(split))).collect()
 }
 
-pub fn create_siblings(dataset: &Generated, folder: &Path) -> Result<(), Diagnostic> {
-    let create = |path: PathBuf| fs::create_dir_all(&path).map_err(|error| Diagnostic::io("create", &path, &error));
-    siblings(dataset, folder).into_iter().try_for_each(create)
+pub fn create_siblings(dataset: &Generated, folder: &Place) -> Result<(), Diagnostic> {
+    siblings(dataset, folder).iter().try_for_each(Place::create_folder)
 }
 
 /// Removes them if they are empty.
-pub fn remove_siblings(dataset: &Generated, folder: &Path) {
-    siblings(dataset, folder).into_iter().for_each(|path| _ = fs::remove_dir(path));
+pub fn remove_siblings(dataset: &Generated, folder: &Place) {
+    siblings(dataset, folder).iter().for_each(|place| _ = place.remove_folder());
 }
 
 /// The dataset as it is on storage, if that differs from its declaration: DLIO's own files, which
 /// are then only read, or wlrun's under the names that they got when there were to be more or fewer.
 pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Diagnostic> {
-    let folder = dataset.folder(data);
-    if !applies(dataset) || local_folder(&folder).is_err() {
+    if !applies(dataset) {
         return Ok(None);
     }
-    let office = office(dataset, &folder);
+    let folder = dataset.place(data)?;
+    let office = office(dataset, &folder)?;
     if let Some(marker) = Marker::read(&office)? {
         let mut renamed = dataset.clone();
         renamed.content.names = marker.spec.names;
         return Ok(dataset.has_default_names.then_some(Dataset::Generated(renamed)));
     }
-    if office.join(LOCK_NAME).exists() || !holds_files(&folder, 1) {
+    if lock::was_taken(&office)? || !holds_files(&folder, 1)? {
         return Ok(None);
     }
     let content = &dataset.content;
@@ -63,6 +68,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         glob: format!("{}/{within}*.{}{packing}", globset::escape(&dataset.path), content.extension()),
         span: dataset.span.clone(),
         root: dataset.root.clone(),
+        connection: dataset.connection.clone(),
         format: Some(content.format),
         files: Some(dataset.files),
         samples_per_file: Some(content.samples_per_file),
@@ -72,10 +78,12 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
     })))
 }
 
-fn holds_files(folder: &Path, depth: usize) -> bool {
-    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
-        let path = entry.path();
-        !entry.file_name().as_encoded_bytes().starts_with(b".")
-            && (!path.is_dir() || (depth > 0 && holds_files(&path, depth - 1)))
-    })
+fn holds_files(folder: &Place, depth: usize) -> Result<bool, Diagnostic> {
+    let holds = |name: &str| {
+        let inner = folder.join(name);
+        // A store's listing shows only folders that hold files.
+        inner.is_remote() || !inner.path.is_dir() || (depth > 0 && holds_files(&inner, depth - 1) == Ok(true))
+    };
+    let found = folder.find(|name| !name.starts_with('.') && holds(name));
+    found.map(|name| name.is_some()).map_err(|error| folder.fault("list", &error))
 }

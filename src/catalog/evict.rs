@@ -23,6 +23,8 @@ pub enum Eviction {
     /// The kernel was asked, but would not show the result.
     Unverified,
     Failed,
+    /// The files are in a store, whose own caches no client can empty.
+    Remote,
 }
 
 /// Only clean pages can be dropped, so pass `sync` unless nothing was written since the last call.
@@ -35,6 +37,9 @@ pub fn evict(
     cancel: &Cancel,
 ) -> Result<Eviction, Diagnostic> {
     let (schedule, files) = (&epoch.schedule, &epoch.schedule.files);
+    if directory.place.is_remote() {
+        return Ok(Eviction::Remote);
+    }
     // A run that keeps returning to a small part of a huge dataset can still be served from memory.
     if schedule.covers_dataset()
         && epoch.samples_read * 2 > epoch.samples_listed
@@ -44,14 +49,14 @@ pub fn evict(
         return Ok(Eviction::Needless);
     }
     if sync {
-        directory.sync_file_system().map_err(|error| Diagnostic::io("sync", &directory.path, &error))?;
+        directory.sync_file_system()?;
     }
     // A file that cannot be opened is left for the run to report, with the rank that needed it.
     let evict = |file: u64| {
         let mut names = files.objects(file).into_iter().map(|object| files.name(file, object));
         names.try_for_each(|name| match cache::evict(directory, &name) {
             Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => {
-                Err(Faults::of(files).io("evict", &directory.path.join(name), &error))
+                Err(Faults::of(files).io("evict", &directory.path().join(name), &error))
             }
             _ => cancel.check(),
         })

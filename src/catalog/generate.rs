@@ -1,26 +1,27 @@
 //! Writes the files that a dataset lacks.
 
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use rustix::fs::OFlags;
 
 use super::folder::Folder;
 use super::marker::Marker;
 use super::requests::read_layout;
-use super::{Need, Tally, unwritable};
+use super::sink::Sink;
+use super::{Need, Placed, Tally, unwritable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{Files, Part};
 use crate::host;
-use crate::spec::Generated;
-use crate::storage::{self, Directory};
+use crate::spec::{Generated, Scheme};
+use crate::storage::Directory;
+use crate::storage::remote::Parting;
 use crate::supervise::Cancel;
 
 /// Small enough to be still in the processor's cache when the kernel copies it.
 const REQUEST: u64 = 512 << 10;
+const PART: u64 = 8 << 20;
 /// Encoders together may take one part in this many of the memory.
 const MOST_ENCODER_MEMORY_SHARE: u64 = 4;
 
@@ -40,22 +41,25 @@ pub struct Generation {
 impl Generation {
     /// Changes nothing. With `recheck`, files that the marker calls whole are looked at too.
     pub fn survey(dataset: &Generated, data: &Path, recheck: bool) -> Result<Self, Diagnostic> {
-        let path = dataset.folder(data);
-        let marker = Folder::peek(dataset, &path)?;
+        dataset.content.check_can_go_to(Scheme::of(&dataset.folder(data)))?;
+        let place = dataset.place(data)?;
+        let marker = Folder::peek(dataset, &place)?;
         let first = if recheck { 0 } else { marker.complete_files.min(dataset.files) };
         let all = Files::generated(&dataset.content, dataset.files);
         let (claimed, each) = (marker.files.min(dataset.files), all.stored_bytes().0);
         let (mut files, mut bytes) = (dataset.files - claimed, (dataset.files - claimed) as f64 * each);
         if first < claimed {
-            let directory = Directory::open(&path).map_err(|error| Diagnostic::io("open", &path, &error))?;
-            let lacking = (first..claimed).into_par_iter().filter_map(|file| {
+            let directory = Directory::open(&place)?;
+            let lacking = (first..claimed).into_par_iter().map(|file| {
                 let len = || all.byte_range(file, Part::Whole).map_or(each, |range| range.end as f64);
-                resume_offset(&directory, &marker, &all, file).map(|offset| (1, len() - offset as f64))
+                Ok(resume_offset(&directory, &marker, &all, file)?
+                    .map_or((0, 0.0), |offset| (1, len() - offset as f64)))
             });
-            let lacking = lacking.reduce(|| (0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
+            let lacking = place
+                .in_parallel(|| lacking.try_reduce(|| (0, 0.0), |a, b| Ok::<_, Diagnostic>((a.0 + b.0, a.1 + b.1))))?;
             (files, bytes) = (files + lacking.0, bytes + lacking.1);
         }
-        Ok(Self { path, files, bytes: bytes as u128, first, before: marker })
+        Ok(Self { path: place.path, files, bytes: bytes as u128, first, before: marker })
     }
 
     pub fn need(&self) -> Need {
@@ -81,18 +85,33 @@ impl Generation {
         // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
-        let by_memory = host::memory_bytes() / MOST_ENCODER_MEMORY_SHARE / (per_thread + REQUEST);
-        let threads = host::cores().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
+        let (place_of_files, parting) =
+            (&folder.directory.place, Parting { request: PART, usual_len: all.stored_bytes().0 as u64 });
+        let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
+        let by_memory = host::memory_bytes() / MOST_ENCODER_MEMORY_SHARE / (per_thread + buffers);
+        let at_once =
+            place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
+        // With few files, each sends several parts at a time.
+        let threads = at_once.min(self.files.div_ceil(hosts).max(1) as usize);
+        let parts_at_once = at_once / threads;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Diagnostic::new(Code::Io, format!("cannot start threads: {error}")))?;
         // Threads take files in order, so that an interrupted run leaves few gaps.
         let next = AtomicU64::new(self.first + place);
         let work = |_: rayon::BroadcastContext| {
-            let mut writer =
-                Writer { directory: &folder.directory, files: &all, buffer: vec![0; REQUEST as usize], tally, cancel };
+            let _heeding = cancel.heed();
+            let mut writer = Writer {
+                directory: &folder.directory,
+                files: &all,
+                buffer: Vec::new(),
+                parting,
+                parts_at_once,
+                tally,
+                cancel,
+            };
             let mut files =
                 std::iter::repeat_with(|| next.fetch_add(hosts, Relaxed)).take_while(|file| *file < folder.files);
-            let written = files.try_for_each(|file| match resume_offset(&folder.directory, before, &all, file) {
+            let written = files.try_for_each(|file| match resume_offset(&folder.directory, before, &all, file)? {
                 Some(offset) => writer.write(file, offset),
                 None => cancel.check(),
             });
@@ -100,29 +119,34 @@ impl Generation {
         };
         pool.broadcast(work).into_iter().collect::<Result<(), _>>()?;
         if tally.files.load(Relaxed) > 0 || before.complete_files < folder.files {
-            folder
-                .directory
-                .sync_file_system()
-                .map_err(|error| Diagnostic::io("sync", &folder.directory.path, &error))?;
+            folder.directory.sync_file_system()?;
         }
         Ok(())
     }
 }
 
 /// Where writing a file must start, or `None` if it is whole.
-fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u64) -> Option<u64> {
+fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u64) -> Result<Option<u64>, Diagnostic> {
     if file >= marker.files || (file >= marker.complete_files && !marker.written_in_order) {
-        return Some(0);
+        return Ok(Some(0));
     }
-    let found = |object| directory.len_of(&files.name(file, object)).ok().flatten();
-    match files.lengths(file).as_deref() {
-        Some(lengths) if lengths.iter().all(|(object, len)| found(*object) == Some(*len)) => None,
-        Some(&[(object, len)]) => {
-            Some(found(object).filter(|found| *found < len).map_or(0, |found| found / REQUEST * REQUEST))
+    let Some(lengths) = files.lengths(file) else {
+        return match read_layout(directory, files, file, false) {
+            Err(error) if matches!(error.code, Code::Io | Code::Interrupted) && directory.place.is_remote() => {
+                Err(error)
+            }
+            layout => Ok(layout.is_err().then_some(0)),
+        };
+    };
+    for (object, len) in &lengths {
+        let name = files.name(file, *object);
+        let found = directory.len_of(&name).map_err(|error| directory.place.join(name).fault("look at", &error))?;
+        if found != Some(*len) {
+            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.place.is_remote();
+            return Ok(Some(found.filter(can_go_on).map_or(0, |found| found / REQUEST * REQUEST)));
         }
-        Some(_) => Some(0),
-        None => read_layout(directory, files, file, false).is_err().then_some(0),
     }
+    Ok(None)
 }
 
 /// What one thread writes files with.
@@ -130,20 +154,18 @@ struct Writer<'a> {
     directory: &'a Directory,
     files: &'a Files,
     buffer: Vec<u8>,
+    parting: Parting,
+    parts_at_once: usize,
     tally: &'a Tally,
     cancel: &'a Cancel,
 }
 
 impl Writer<'_> {
     fn write(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
-        let path = |object| self.directory.path.join(self.files.name(index, object));
+        let path = |object| self.directory.path().join(self.files.name(index, object));
         let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
         let unencodable = |damage| unwritable(&path(0), damage);
-        let close = |(object, file)| storage::close(file).map(drop).map_err(|error| failed(object, error));
-        let flags = OFlags::WRONLY
-            | OFlags::CREATE
-            | OFlags::NOFOLLOW
-            | if start == 0 { OFlags::TRUNC } else { OFlags::empty() };
+        let close = |(object, file)| Sink::close(file).map_err(|error| failed(object, error));
         let (mut encoder, mut open) = (self.files.encoder(index, Part::Whole).map_err(unencodable)?, None);
         while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
             let object = extent.object;
@@ -151,15 +173,22 @@ impl Writer<'_> {
             let (_, file) = match &mut open {
                 Some(open) => open,
                 None => {
-                    let opened = self.directory.open_file(&self.files.name(index, object), flags);
+                    let opened = Sink::open(
+                        self.directory,
+                        &self.files.name(index, object),
+                        encoder.len_of(object),
+                        self.parting,
+                        start > 0,
+                    );
                     open.insert((object, opened.map_err(|error| failed(object, error))?))
                 }
             };
-            for slice in extent.slices(REQUEST).filter(|slice| slice.offset >= start) {
+            for slice in extent.slices(file.request(REQUEST)).filter(|slice| slice.offset >= start) {
                 self.cancel.check()?;
-                let bytes = &mut self.buffer[..slice.len as usize];
-                encoder.fill(object, slice.offset, bytes);
-                file.write_all_at(bytes, slice.offset).map_err(|error| failed(object, error))?;
+                self.buffer.resize(self.buffer.len().max(slice.len as usize), 0);
+                encoder.fill(object, slice.offset, &mut self.buffer[..slice.len as usize]);
+                file.write(slice.offset, &mut self.buffer, slice.len as usize, self.parts_at_once)
+                    .map_err(|error| failed(object, error))?;
                 self.tally.done.fetch_add(slice.len, Relaxed);
                 self.tally.bytes.fetch_add(slice.len, Relaxed);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::Write;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::spec::Content;
-use crate::storage::Directory;
+use crate::storage::remote::wait_for;
+use crate::storage::{Directory, Place};
 
 pub const NAME: &str = ".wlrun-dataset.json";
 /// The marker of a model's folder.
@@ -53,11 +54,11 @@ impl Marker {
         }
     }
 
-    pub fn read(folder: &Path) -> Result<Option<Self>, Diagnostic> {
-        let path = folder.join(NAME);
-        match read_json::<Self>(&path, SCHEMA)? {
+    pub fn read(folder: &Place) -> Result<Option<Self>, Diagnostic> {
+        let file = folder.join(NAME);
+        match read_json::<Self>(&file, SCHEMA)? {
             Some(marker) if marker.complete_files > marker.files => {
-                Err(unusable(&path, "it counts more complete files than files"))
+                Err(unusable(&file.path, "it counts more complete files than files"))
             }
             marker => Ok(marker),
         }
@@ -75,11 +76,9 @@ fn unusable(path: &Path, reason: &str) -> Diagnostic {
     Diagnostic::new(Code::BadMarker, format!("cannot use {}: {reason}", path.display())).on(path)
 }
 
-pub fn read_json<T: DeserializeOwned>(path: &Path, schema: &str) -> Result<Option<T>, Diagnostic> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(LARGEST).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|error| Diagnostic::io("read", path, &error))?,
+pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Option<T>, Diagnostic> {
+    let (path, Some(bytes)) = (&file.path, file.read(LARGEST).map_err(|error| file.fault("read", &error))?) else {
+        return Ok(None);
     };
     let damaged = |error: serde_json::Error| {
         unusable(path, &error.to_string())
@@ -95,10 +94,14 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, schema: &str) -> Result<Optio
 
 /// Replaces the file atomically and durably.
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
-    let (draft, path) = (directory.path.join(DRAFT_NAME), directory.path.join(name));
+    let (draft, path) = (directory.path().join(DRAFT_NAME), directory.path().join(name));
     let write = || {
+        let text = serde_json::to_string_pretty(content)? + "\n";
+        if let Some((client, key)) = directory.object(name) {
+            return wait_for(client.put(&key, text.into()));
+        }
         let mut file = File::create(&draft)?;
-        file.write_all((serde_json::to_string_pretty(content)? + "\n").as_bytes())?;
+        file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(&draft, &path)?;
         directory.sync()

@@ -34,7 +34,7 @@ pub(super) fn read_layout(
 pub fn bind(directory: &Directory, files: &Files, present: Vec<u64>, cancel: &Cancel) -> Result<Files, Diagnostic> {
     let layout = |file| cancel.check().and_then(|()| Ok((file, read_layout(directory, files, file, false)?)));
     let mut bound = files.clone();
-    bound.bind(present.into_par_iter().map(layout).collect::<Result<_, _>>()?);
+    bound.bind(directory.place.in_parallel(|| present.into_par_iter().map(layout).collect::<Result<_, _>>())?);
     Ok(bound)
 }
 
@@ -63,7 +63,7 @@ pub fn copier(
     let mut look_up = |object: u64| {
         let (directory, name) = (source()?, files.name(file, object));
         let len = directory.len_of(&name).and_then(|len| len.ok_or(std::io::ErrorKind::NotFound.into()));
-        Ok((object, len.map_err(|error| Faults::Generated.io("copy", &directory.path.join(name), &error))?))
+        Ok((object, len.map_err(|error| Faults::Generated.io("copy", &directory.path().join(name), &error))?))
     };
     let lengths = match files.lengths(file) {
         Some(lengths) => lengths,

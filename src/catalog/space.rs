@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::human;
+use crate::spec::Scheme;
 
 /// Network file systems report blocks of megabytes, but allocate less.
 const LARGEST_BLOCK: u64 = 4096;
@@ -16,10 +17,12 @@ pub struct Need {
     pub bytes: u128,
 }
 
-/// Needs on one file system are added up.
+/// Needs on one file system are added up. A store does not tell what it has free.
 pub fn check_space(needs: impl IntoIterator<Item = Need>) -> Result<(), Diagnostic> {
     let mut totals: HashMap<u64, (u128, u64)> = HashMap::new();
-    for Need { path, files, bytes } in needs.into_iter().filter(|need| need.files > 0) {
+    for Need { path, files, bytes } in
+        needs.into_iter().filter(|need| need.files > 0 && Scheme::of(&need.path).is_none())
+    {
         let inspect = |folder: &Path| Some((folder.metadata().ok()?.dev(), rustix::fs::statvfs(folder).ok()?));
         // Some network file systems report no size at all.
         let Some((device, space)) =

@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Tally;
 use super::clean::{remove_file, remove_folder};
-use super::folder::{self, LOCK_NAME, Lock};
+use super::folder;
+use super::lock::{Held, LOCK_NAME, Lock, lock_file};
 use crate::diagnostic::Diagnostic;
 use crate::spec;
-use crate::storage::Directory;
 use crate::storage::tier::{FILE_NAME, Tier};
+use crate::storage::{Directory, Place};
 
 fn lock(path: &Path) -> Result<(Directory, std::fs::File), Diagnostic> {
-    let directory = Directory::open(path).map_err(|error| Diagnostic::io("open", path, &error))?;
-    folder::lock(&directory, Lock::Exclusive).map(|lock| (directory, lock))
+    let directory = Directory::open(&Place::local(path))?;
+    lock_file(&directory, Lock::Exclusive).map(|lock| (directory, lock))
 }
 
 pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Diagnostic> {
@@ -21,8 +22,8 @@ pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Di
     if host > 0 {
         path.as_mut_os_string().push(format!("-{host}"));
     }
-    folder::check_is_empty(&path, FILE_NAME)?;
-    folder::create(&path)?;
+    folder::check_is_empty(&Place::local(&path), FILE_NAME)?;
+    folder::create(&Place::local(&path))?;
     let (directory, lock) = lock(&path)?;
     Tier::new(directory, lock, spec.capacity, spec.block)
         .map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))
@@ -45,7 +46,7 @@ fn clean_tier(path: &Path, tally: &Tally) -> Result<(), Diagnostic> {
     if !path.join(FILE_NAME).exists() || !path.join(LOCK_NAME).exists() {
         return Ok(());
     }
-    let (directory, _lock) = lock(path)?;
+    let (directory, lock) = lock(path)?;
     tally.files.fetch_add(remove_file(&directory, FILE_NAME)?, Relaxed);
-    remove_folder(&directory, FILE_NAME, 1)
+    remove_folder(&directory, Held::File(lock), FILE_NAME, 1)
 }

@@ -54,7 +54,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct InspectArgs {
-    /// A folder or a file
+    /// A folder or a file, by its path or URL
     pub path: PathBuf,
     /// Read the index of every file, rather than of a sample
     #[arg(long)]
@@ -93,7 +93,7 @@ pub struct Shared {
     /// Replace a value, as in ranks=8 or train.request=4MiB; may be repeated
     #[arg(long = "set", value_name = "PATH=EXPR")]
     pub sets: Vec<String>,
-    /// Where datasets live: the storage under test
+    /// The storage under test: a folder, or an s3://, gs://, az:// or hdfs:// URL
     #[arg(long, value_name = "DIR|URL", default_value = DEFAULT_DATA)]
     pub data: PathBuf,
     /// How to print the result [default: text]

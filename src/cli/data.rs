@@ -11,7 +11,7 @@ use crate::driver::Order;
 use crate::driver::data::{self, Session};
 use crate::human;
 use crate::result::Finding;
-use crate::spec::local_folder;
+use crate::spec::location;
 
 pub fn generate(args: &Shared, hosts: &Hosts) -> Outcome {
     run(args, hosts, Order::Generate)
@@ -23,24 +23,27 @@ pub fn clean(args: &Shared, hosts: &Hosts) -> Outcome {
 
 fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
     let workload = super::compile(&args.compiler().on(comm), args)?;
-    let (data, mut bar, mut outcomes) = (local_folder(&args.data)?, Bar::default(), Vec::new());
-    let (spec, generates) = (workload.as_found(&data)?, matches!(order, Order::Generate));
-    spec.check_is_reachable()?;
+    let (data, mut bar, mut outcomes) = (location(&args.data)?, Bar::default(), Vec::new());
+    let (spec, generates) = (workload.as_found(&data, Some(cancel))?, matches!(order, Order::Generate));
     let (schema, describe): (_, fn(&data::Outcome) -> String) =
         if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };
     order.give(comm, &spec, &data)?;
     let mut session = Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) };
-    let ended = if generates { session.generate(&spec, &mut outcomes) } else { session.clean(&spec, &mut outcomes) };
-    let ended = ended.map_err(|error| comm.fail(error));
+    let ended = session.tend(&spec, |own| {
+        if generates { own.generate(&spec, &mut outcomes) } else { own.clean(&spec, &mut outcomes) }
+    });
     drop(bar);
     let status = match &ended {
-        Ok(()) => "complete",
+        Ok(_) => "complete",
         Err(error) if error.code == Code::Interrupted => "interrupted",
         Err(_) => "failed",
     };
+    let retries = ended.as_ref().ok().copied();
     let errors: Vec<Finding> = ended.err().map(Finding::new).into_iter().collect();
     if args.wants_json() {
-        output::print_json(&json!({ "schema": schema, "status": status, "datasets": outcomes, "errors": errors }))?;
+        output::print_json(
+            &json!({ "schema": schema, "status": status, "datasets": outcomes, "retries": retries, "errors": errors }),
+        )?;
     } else {
         output::print(
             &outcomes
@@ -52,6 +55,11 @@ fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
                         if outcome.existing { "existing files, left as they are".into() } else { describe(outcome) }
                     )
                 })
+                .chain(
+                    retries
+                        .filter(|own| *own > 0)
+                        .map(|own| format!("{} to the store had to be repeated\n", human::counted(own, "request"))),
+                )
                 .collect::<String>(),
         )?;
     }

@@ -22,7 +22,10 @@ dataset data {
 ";
 
 pub fn run(args: &InitArgs) -> Outcome {
-    let is_data = |path: &Path| path.exists() && path.extension().is_none_or(|extension| extension != "wl");
+    let is_data = |path: &Path| {
+        path.to_str().is_some_and(|text| text.contains("://"))
+            || (path.exists() && path.extension().is_none_or(|extension| extension != "wl"))
+    };
     let (target, text): (PathBuf, _) = match args.path.as_deref() {
         None => (DEFAULT_NAME.into(), for_generated()),
         Some(path) if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {

@@ -8,7 +8,7 @@ use super::progress::Bar;
 use crate::diagnostic::Diagnostic;
 use crate::driver::data::Session;
 use crate::result::Inspection;
-use crate::spec::local_folder;
+use crate::spec::location;
 
 pub fn run(args: &InspectArgs) -> Outcome {
     let inspection = inspect(&args.path, args.exact, args.synthetic)?;
@@ -20,7 +20,7 @@ pub fn run(args: &InspectArgs) -> Outcome {
 }
 
 pub fn inspect(path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
-    let (path, cancel, mut bar) = (local_folder(path)?, super::catch_signals()?, Bar::default());
+    let (path, cancel, mut bar) = (location(path)?, super::catch_signals()?, Bar::default());
     Session { data: &path, comm: &Default::default(), cancel: &cancel, progress: &mut |progress| bar.show(progress) }
         .inspect(&path, is_exact, is_synthetic)
 }

@@ -22,6 +22,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{self, Compiler, Workload};
 use crate::result::Finding;
+use crate::spec;
 use crate::supervise::{self, Cancel};
 use args::{Cli, Command, Format, Shared};
 use hosts::Hosts;
@@ -84,7 +85,8 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
 
 /// Compiles a command's source, and shows what importing it had to say.
 fn compile(compiler: &Compiler, args: &Shared) -> Result<Workload, Failure> {
-    let workload = compiler.compile(&args.source)?;
+    let mut workload = compiler.compile(&args.source)?;
+    workload.spec.place_in(&spec::location(&args.data)?)?;
     output::show(&workload.notes.iter().cloned().map(Finding::new).collect::<Vec<_>>());
     Ok(workload)
 }

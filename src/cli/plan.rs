@@ -15,13 +15,13 @@ use crate::driver::listing::{self, Selection};
 use crate::format::Files;
 use crate::plan::Plan;
 use crate::report;
-use crate::spec::{Workload, local_folder};
+use crate::spec::{Workload, location};
 use crate::supervise::Cancel;
 
 pub fn run(args: &PlanArgs) -> Outcome {
     let workload = super::compile(&args.shared.compiler(), &args.shared)?;
-    let (data, mut bar) = (local_folder(&args.shared.data)?, Bar::default());
-    let spec = workload.as_found(&data)?;
+    let (data, mut bar) = (location(&args.shared.data)?, Bar::default());
+    let spec = workload.as_found(&data, None)?;
     let files = Session {
         data: &data,
         comm: &Default::default(),

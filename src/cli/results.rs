@@ -9,6 +9,7 @@ use super::output::write_json;
 use crate::compat::dlio::summary;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::result::{RunResult, Status};
+use crate::spec::Scheme;
 
 const DEFAULT_PARENT: &str = "wl-results";
 const RESULT: &str = "result.json";
@@ -65,7 +66,10 @@ impl ResultFolder {
     /// Whether any of `folders` is on the same file system; `None` if none of them exists.
     pub fn shares_file_system(&self, folders: &[PathBuf]) -> Option<bool> {
         let device = |path: &Path| Some(path.metadata().ok()?.dev());
-        folders.iter().filter_map(|folder| device(folder)).map(|other| Some(other) == device(&self.path)).max()
+        let shares = |folder: &PathBuf| {
+            if Scheme::of(folder).is_some() { Some(false) } else { Some(Some(device(folder)?) == device(&self.path)) }
+        };
+        folders.iter().filter_map(shares).max()
     }
 
     pub fn save_series(&self, series: &serde_json::Value) -> Result<(), Diagnostic> {

@@ -62,6 +62,7 @@ codes! {
         UnusedOverride = "unused_override",
         NoWorkload = "no_workload",
         BadPath = "bad_path",
+        StoreSettings = "store_settings",
         EmptyStream = "empty_stream",
         ZeroSteps = "zero_steps",
         UnalignedWrite = "unaligned_write",

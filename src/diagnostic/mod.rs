@@ -32,6 +32,18 @@ pub struct RuleDetail {
     pub suggestion: Option<(String, serde_json::Number)>,
 }
 
+/// Inside an `io::Error`: the wait for a store was given up.
+#[derive(Debug)]
+pub struct Cancelled;
+
+impl std::fmt::Display for Cancelled {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Cancelled {}
+
 impl Severity {
     pub fn word(self) -> &'static str {
         ["error", "warning", "note", "pending"][self as usize]
@@ -76,6 +88,9 @@ impl Diagnostic {
     pub fn io(action: &str, path: &Path, error: &io::Error) -> Self {
         use io::ErrorKind as Kind;
         let code = match error.kind() {
+            _ if error.get_ref().is_some_and(|inner| inner.is::<Cancelled>()) => {
+                return Self::new(Code::Interrupted, error.to_string());
+            }
             Kind::NotFound => Code::MissingFile,
             Kind::PermissionDenied | Kind::ReadOnlyFilesystem => Code::PermissionDenied,
             Kind::StorageFull | Kind::QuotaExceeded => Code::DiskFull,

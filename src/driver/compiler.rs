@@ -12,7 +12,7 @@ use crate::check::{self, Choice, Program};
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::plan::{self, Plan};
-use crate::spec::{self, Dataset};
+use crate::spec::{self, Dataset, Scheme};
 use crate::supervise::Cancel;
 
 pub const DEFAULT_DATA: &str = "wl-data";
@@ -119,9 +119,9 @@ impl Workload {
 
     /// As [`plan`](Self::plan), with `data` in place of `wl-data`.
     pub fn plan_in(&self, data: impl AsRef<Path>) -> Result<Plan, Error> {
-        let mut session =
-            Session { data: data.as_ref(), comm: &Comm::default(), cancel: &Cancel::default(), progress: &mut |_| {} };
-        let spec = self.as_found(data.as_ref())?;
+        let data = &spec::location(data.as_ref()).map_err(Error::one)?;
+        let mut session = Session { data, comm: &Comm::default(), cancel: &Cancel::default(), progress: &mut |_| {} };
+        let spec = self.as_found(data, None)?;
         Plan::new(&spec, &session.files(&spec).map_err(Error::one)?).map_err(Error::all)
     }
 
@@ -130,24 +130,26 @@ impl Workload {
         Plan::new(&self.spec, &plan::generated_files(&self.spec)).map_err(Error::all)
     }
 
-    /// The workload, with each dataset in DLIO's layout as storage has it.
-    pub(crate) fn as_found(&self, data: &Path) -> Result<spec::Workload, Error> {
-        let mut spec = self.spec.clone();
-        find_datasets(&mut spec, data).map_err(Error::one)?;
+    /// The workload, with each dataset in DLIO's layout as storage has it. A plan alone, which
+    /// gives no `cancel`, asks no store for that.
+    pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::Workload, Error> {
+        let (mut spec, _heeding) = (self.spec.clone(), cancel.map(Cancel::heed));
+        spec.place_in(data).and_then(|()| find_datasets(&mut spec, data, cancel.is_some())).map_err(Error::one)?;
         Ok(spec)
     }
 }
 
-fn find_datasets(spec: &mut spec::Workload, data: &Path) -> Result<(), Diagnostic> {
+fn find_datasets(spec: &mut spec::Workload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
     for (index, dataset) in spec.datasets.iter_mut().enumerate() {
-        let found = dataset.generated().map(|generated| catalog::as_found(generated, data)).transpose()?;
+        let generated = dataset.generated().filter(|own| asks_stores || Scheme::of(&own.folder(data)).is_none());
+        let found = generated.map(|generated| catalog::as_found(generated, data)).transpose()?;
         let is_changed = spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
         // A write or a delete then meets a folder that is not wlrun's, and is refused.
         if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
             *dataset = found;
         }
     }
-    spec.jobs.iter_mut().try_for_each(|job| find_datasets(job, data))
+    spec.jobs.iter_mut().try_for_each(|job| find_datasets(job, data, asks_stores))
 }
 
 /// Which phases of each part `names` chooses; none chooses all. A `mix` or an `each` stands for its members.

@@ -1,7 +1,7 @@
 //! Getting a workload's datasets onto storage, and off it again.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -9,13 +9,14 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::sharers::Sharers;
-use crate::catalog::{self, Folder, Generation, Lock, Tally};
+use crate::catalog::{self, Folder, Generation, Lock, Placed, Tally};
 use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
 use crate::expr::{Split, Stage};
 use crate::format::Files;
 use crate::result::Progress;
-use crate::spec::{Dataset, Decode, Existing, Format, Generated, Phase, Workload, local_folder};
+use crate::spec::{Dataset, Decode, Existing, Format, Generated, Phase, Workload};
+use crate::storage::Place;
 use crate::supervise::Cancel;
 use crate::{human, plan};
 
@@ -71,7 +72,7 @@ impl Session<'_> {
     fn change(
         &mut self,
         activity: &str,
-        (name, folder): (&str, PathBuf),
+        (name, folder): (&str, &Path),
         work: Option<impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static>,
     ) -> Result<Outcome, Diagnostic> {
         let started = Instant::now();
@@ -79,7 +80,8 @@ impl Session<'_> {
             work.map(|work| self.tallied(&format!("{activity} {name}"), work)).transpose()?.unwrap_or_default().1;
         let all: Vec<[u64; 2]> = self.comm.exchange(&[tally.files.load(Relaxed), tally.bytes.load(Relaxed)])?;
         let [files, bytes] = [0, 1].map(|nth| all.iter().map(|own| own[nth]).sum());
-        Ok(Outcome { files, bytes: Some(bytes), seconds: started.elapsed().as_secs_f64(), ..untouched(name, &folder) })
+        let (name, path, seconds) = (name.into(), folder.display().to_string(), started.elapsed().as_secs_f64());
+        Ok(Outcome { name, path, files, bytes: Some(bytes), seconds, exists: true, ..Outcome::default() })
     }
 
     /// The files of each dataset of each part, scanning those that exist.
@@ -87,25 +89,23 @@ impl Session<'_> {
         let mut files = plan::generated_files(workload);
         for ((part, index, dataset), files) in all_datasets(workload).zip(&mut files) {
             let Dataset::Existing(existing) = dataset else { continue };
-            local_folder(&dataset.folder(self.data))?;
             let phases: Vec<Phase> = part.phases.iter().filter(|phase| phase.uses(index)).cloned().collect();
             let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
-            let (existing, root) = (existing.clone(), dataset.folder(self.data));
+            let (existing, root) = (existing.clone(), dataset.place(self.data)?);
             let scan = move |tally: &Tally, cancel: &Cancel| {
-                catalog::scan(&existing, &root, look_inside, &phases, tally, cancel)
+                root.in_parallel(|| catalog::scan(&existing, &root, look_inside, &phases, tally, cancel))
             };
             *files = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
         }
         Ok(files)
     }
 
-    fn left_alone(&self, dataset: &Dataset) -> Outcome {
-        let (name, path) = (dataset.name().into(), dataset.folder(self.data));
-        Outcome { name, exists: path.exists(), path: path.display().to_string(), existing: true, ..Outcome::default() }
+    fn left_alone(&self, dataset: &Dataset) -> Result<Outcome, Diagnostic> {
+        Ok(Outcome { bytes: None, existing: true, ..untouched(dataset.name(), &dataset.place(self.data)?)? })
     }
 
-    fn untouched(&self, dataset: &Generated) -> Outcome {
-        untouched(&dataset.name, &dataset.folder(self.data))
+    fn untouched(&self, dataset: &Generated) -> Result<Outcome, Diagnostic> {
+        untouched(&dataset.name, &dataset.place(self.data)?)
     }
 
     /// What is missing of a dataset.
@@ -138,7 +138,7 @@ impl Session<'_> {
         let write = generation.map(|generation| {
             move |tally: &Tally, cancel: &Cancel| generation.write(&held, (sharers.place, sharers.count), tally, cancel)
         });
-        let outcome = self.change("generating", (&dataset.name, dataset.folder(self.data)), write)?;
+        let outcome = self.change("generating", (&dataset.name, &dataset.folder(self.data)), write)?;
         if generates {
             folder.mark_complete()?;
         }
@@ -153,11 +153,11 @@ impl Session<'_> {
         let mut wanted = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
-                outcomes.push(self.left_alone(dataset));
+                outcomes.push(self.left_alone(dataset)?);
                 continue;
             };
             if let Some(phase) = part.first_writer(index) {
-                outcomes.push(Outcome { written_by: Some(phase.name.clone()), ..self.untouched(dataset) });
+                outcomes.push(Outcome { written_by: Some(phase.name.clone()), ..self.untouched(dataset)? });
                 continue;
             }
             let sharers = Sharers::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
@@ -170,7 +170,7 @@ impl Session<'_> {
         for (dataset, sharers, generation) in wanted {
             outcomes.push(match self.comm.any(generation.is_some())? {
                 true => self.provide(dataset, sharers, generation, false)?.1,
-                false => self.untouched(dataset),
+                false => self.untouched(dataset)?,
             });
         }
         Ok(())
@@ -178,25 +178,26 @@ impl Session<'_> {
 
     fn remove(
         &mut self,
-        (name, folder): (&str, PathBuf),
+        (name, folder): (&str, Place),
         is_per_host: bool,
         work: impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static,
     ) -> Result<Outcome, Diagnostic> {
-        let is_keeper = Sharers::of(self.comm, &folder, is_per_host)?.is_keeper();
-        Ok(Outcome { bytes: None, ..self.change("cleaning", (name, folder), is_keeper.then_some(work))? })
+        let is_keeper = Sharers::of(self.comm, &folder.path, is_per_host)?.is_keeper();
+        let outcome = self.change("cleaning", (name, &folder.path), is_keeper.then_some(work))?;
+        Ok(Outcome { bytes: None, exists: untouched(name, &folder)?.exists, ..outcome })
     }
 
     /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
     pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
-                outcomes.push(self.left_alone(dataset));
+                outcomes.push(self.left_alone(dataset)?);
                 continue;
             };
             let (own, data) = (dataset.clone(), self.data.to_owned());
             let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean(&own, &data, tally, cancel);
             outcomes.push(self.remove(
-                (&dataset.name, dataset.folder(self.data)),
+                (&dataset.name, dataset.place(self.data)?),
                 part.placements[index].is_per_host,
                 clean,
             )?);
@@ -207,13 +208,14 @@ impl Session<'_> {
             tiers.map(|tier| (tier.folder(self.data), tier.is_per_host)).collect::<BTreeSet<_>>()
         {
             let own = folder.clone();
-            outcomes
-                .push(self.remove(("cache", folder), is_per_host, move |tally, _| catalog::clean_tiers(&own, tally))?);
+            outcomes.push(self.remove(("cache", Place::local(folder)), is_per_host, move |tally, _| {
+                catalog::clean_tiers(&own, tally)
+            })?);
         }
         for model in workload.parts().iter().flat_map(|part| &part.models) {
             let (own, data) = (model.clone(), self.data.to_owned());
             let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean_checkpoints(&own, &data, tally, cancel);
-            outcomes.push(self.remove((&model.name, model.folder(self.data)), model.is_per_host, clean)?);
+            outcomes.push(self.remove((&model.name, model.place(self.data)?), model.is_per_host, clean)?);
         }
         Ok(())
     }
@@ -238,9 +240,15 @@ fn distinct_datasets<'a>(
     })
 }
 
-fn untouched(name: &str, folder: &Path) -> Outcome {
-    let (name, path) = (name.into(), folder.display().to_string());
-    Outcome { name, path, bytes: Some(0), exists: folder.exists(), ..Outcome::default() }
+fn untouched(name: &str, folder: &Place) -> Result<Outcome, Diagnostic> {
+    let (name, path) = (name.into(), folder.path.display().to_string());
+    let exists = match folder.exists() {
+        Err(error) if folder.is_remote() && error.kind() != std::io::ErrorKind::PermissionDenied => {
+            return Err(folder.fault("list", &error));
+        }
+        exists => exists.unwrap_or(false),
+    };
+    Ok(Outcome { name, path, bytes: Some(0), exists, ..Outcome::default() })
 }
 
 /// Whether a phase needs more of each file than its length.

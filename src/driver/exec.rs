@@ -9,7 +9,7 @@ use super::data::Session;
 use super::error::Error;
 use super::orders::Order;
 use super::setup::{Part, Setup, Tiers};
-use super::{jobs, limits, sequence, warnings};
+use super::{jobs, limits, sequence, stores, warnings};
 use crate::comm::{Comm, Machine};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::Engine;
@@ -17,7 +17,8 @@ use crate::format::Files;
 use crate::host;
 use crate::plan::{self, Plan};
 use crate::result::{self, Finding, Host, PhaseStatus, Progress, RunResult, Status};
-use crate::spec::{self, Phase, local_folder};
+use crate::spec::{self, Phase};
+use crate::storage::remote;
 use crate::supervise::Cancel;
 
 /// Where and how to run. The methods match the flags of `wlrun exec`.
@@ -31,7 +32,7 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    /// Runs every phase, with the datasets under `data` unless they name their own storage.
+    /// Runs every phase, with the datasets under `data` unless they name their own storage. It may be a URL such as `s3://bucket/prefix`.
     pub fn new(data: impl Into<PathBuf>) -> Self {
         Self {
             data: data.into(),
@@ -90,16 +91,15 @@ impl Workload {
         options: &RunOptions,
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<RunResult, Error> {
-        let data = local_folder(&options.data).map_err(Error::one)?;
-        let spec = &self.as_found(&data)?;
-        spec.check_is_reachable().map_err(Error::one)?;
+        let (data, retries_before) = (spec::location(&options.data).map_err(Error::one)?, remote::retries_so_far());
+        let (spec, _heeding) = (&self.as_found(&data, Some(&options.cancel))?, options.cancel.heed());
         let chosen = chosen_phases(spec, &options.phases).map_err(Error::one)?;
         let phases = spec.parts().iter().zip(chosen).map(|(part, chosen)| phases_to_run(part, &chosen));
         let phases = phases.collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
         let comm = &options.comm;
         spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
         let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
-        let files = session.files(spec);
+        let files = stores::reach_all(spec, &data).and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let (cpu_before, describe) = (host::cpu_time(), |Machine { name, kernel, cores, memory_bytes }| Host {
             name,
@@ -132,9 +132,10 @@ impl Workload {
             together: None,
             cpu_seconds: 0.0,
             peak_memory_bytes: None,
+            retries: 0,
             host: describe(comm.machines().swap_remove(0)),
             machines: comm.distinct_machines().into_iter().map(describe).collect(),
-            data: std::path::absolute(&data).unwrap_or(data.clone()).display().to_string(),
+            data: spec::absolute(&data).display().to_string(),
             plan,
             resolved_workload: spec.settings.to_source(),
         };
@@ -143,12 +144,17 @@ impl Workload {
             set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
         });
         let ran = setups.and_then(|setups| execute(spec, setups, &mut session, &mut result));
-        let own = ((host::cpu_time() - cpu_before).as_secs_f64(), host::peak_memory_bytes());
-        let all = ran.and_then(|()| comm.exchange::<(f64, Option<u64>)>(&own));
+        let own = (
+            (host::cpu_time() - cpu_before).as_secs_f64(),
+            host::peak_memory_bytes(),
+            remote::retries_so_far() - retries_before,
+        );
+        let all = ran.and_then(|()| comm.exchange::<(f64, Option<u64>, u64)>(&own));
         let used = all.as_deref().unwrap_or(std::slice::from_ref(&own));
         (result.cpu_seconds, result.peak_memory_bytes) =
             (used.iter().map(|own| own.0).sum(), used.iter().filter_map(|own| own.1).max());
-        if let Err(error) = all.map_err(|error| comm.fail(error)) {
+        result.retries = used.iter().map(|own| own.2).sum();
+        if let Err(error) = all.map_err(|error| stores::after_failure(comm.fail(error))) {
             if error.code.exit_status() == 2 && result.engine.is_none() {
                 return Err(Error::one(error));
             }

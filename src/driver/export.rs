@@ -80,7 +80,7 @@ impl Workload {
         // DLIO needs folders of its own, beside wlrun's.
         let folder = |root: Option<&Path>, name: &str| {
             let path = root.unwrap_or(data).join(name);
-            shell_word(&std::path::absolute(&path).unwrap_or(path).to_string_lossy())
+            shell_word(&crate::spec::absolute(&path).to_string_lossy())
         };
         let accelerator = self.spec.accelerator.as_deref().map_or("\"${ACCELERATOR:?}\"".into(), shell_word);
         let epochs = |verb: &str| {

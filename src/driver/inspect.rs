@@ -11,20 +11,27 @@ use crate::expr::Value;
 use crate::format::Sizes;
 use crate::human;
 use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
-use crate::spec::Word;
+use crate::spec::{Connection, Word};
+use crate::storage::{Place, remote};
 
 /// A comment names at most so many columns.
 const MOST_NAMED_COLUMNS: usize = 12;
 
 impl Session<'_> {
     pub fn inspect(&mut self, path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
-        let own = path.to_owned();
-        let (survey, _) =
-            self.tallied("inspecting", move |tally, cancel| catalog::inspect(&own, is_exact, tally, cancel))?;
+        let (_heeding, retries) = (self.cancel.heed(), remote::retries_so_far());
+        let own = Place::reach(path.into(), &Connection::default())?;
+        let (survey, _) = self.tallied("inspecting", move |tally, cancel| {
+            own.in_parallel(|| catalog::inspect(&own, is_exact, tally, cancel))
+        })?;
         if is_synthetic && survey.samples == 0 {
             return Err(Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())));
         }
         let mut inspection = figures(&survey);
+        let retries = remote::retries_so_far() - retries;
+        inspection.notes.extend(
+            (retries > 0).then(|| format!("{} to the store had to be repeated", human::counted(retries, "request"))),
+        );
         inspection.block = if is_synthetic { look_alike::block(&survey) } else { reading_block(&inspection) };
         Ok(inspection)
     }

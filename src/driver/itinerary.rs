@@ -6,7 +6,7 @@ use crate::catalog::{self, Ledger};
 use crate::diagnostic::Diagnostic;
 use crate::format::Files;
 use crate::plan::Schedule;
-use crate::spec::{Phase, Verb, Workload, local_folder};
+use crate::spec::{Phase, Verb, Workload};
 
 /// Later epochs are taken to have as many steps as the last of these.
 const MOST_COUNTED_EPOCHS: u64 = 1000;
@@ -88,8 +88,7 @@ impl<'a> Itinerary<'a> {
             _ if saved >= wanted => return Ok(Some(saved - wanted + epoch % each % wanted)),
             _ => {}
         }
-        let is_reachable = local_folder(&model.folder(data)).is_ok();
-        let mut ledger = if is_reachable { Ledger::peek(model, data)? } else { Ledger::empty(model) };
+        let mut ledger = Ledger::peek(model, data)?;
         (0..saved).for_each(|number| _ = ledger.enter(number, model.keep));
         let number = ledger.to_load(phase.epochs, epoch % each);
         number.map(Some).ok_or_else(|| catalog::none_complete(&model.name, &model.folder(data)))

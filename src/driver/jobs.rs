@@ -56,6 +56,7 @@ pub fn execute(
     let mut traffic = Arc::new(Traffic::default());
     setups.iter_mut().flat_map(|own| own.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
     setups.iter_mut().flatten().for_each(|setup| setup.traffic = Some(traffic.clone()));
+    let uses_store = setups.iter().flatten().any(|setup| setup.gauge.is_some());
     let is_on_devices =
         setups.iter().flatten().all(|setup| cache::medium(&setup.object.directory()) == Medium::Counted);
 
@@ -86,7 +87,7 @@ pub fn execute(
     let stored = result.plan.datasets.iter().map(|dataset| (dataset.bytes + dataset.framing_bytes) as f64).sum();
     let together = Together {
         total: JobResult::new(&spec.name, spec.ranks, &result.phases, longest, failure.is_none()),
-        device_bytes: usage.device_bytes.filter(|fetched| is_on_devices || *fetched > 0),
+        device_bytes: usage.device_bytes.filter(|fetched| !uses_store && (is_on_devices || *fetched > 0)),
         cpu_seconds: usage.cpu.as_secs_f64(),
         traffic: TrafficCurve::new(&classes, stored, is_sampled).filter(|_| failure.is_none()),
     };

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::compiler::chosen_phases;
 use super::itinerary::Itinerary;
-use crate::catalog::{self, Folder, Lock};
+use crate::catalog::{self, Folder, Lock, Placed};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::plan::{self, Schedule, Share};
@@ -85,9 +85,7 @@ pub fn ops<E: From<Diagnostic>>(
                 (Dataset::Generated(generated), None) => {
                     Ok(folders.entry(root).or_insert(lock(generated, data)?).directory.clone())
                 }
-                (_, None) => {
-                    Directory::open(&root).map(Arc::new).map_err(|error| Diagnostic::io("open", &root, &error))
-                }
+                (_, None) => Directory::open(&dataset.place(data)?).map(Arc::new),
             }
         };
         let folder = |target: Target| match target {

@@ -27,6 +27,7 @@ mod setup;
 mod sharers;
 mod sources;
 mod stored;
+mod stores;
 mod suggest;
 mod verdict;
 mod warnings;

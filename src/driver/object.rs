@@ -29,7 +29,8 @@ pub fn direct_alignment(directory: &Directory, name: &str) -> Result<u64, Diagno
     probed(directory, directory.direct_alignment(name))
 }
 
-fn probed(Directory { path, .. }: &Directory, alignment: std::io::Result<Option<u64>>) -> Result<u64, Diagnostic> {
+fn probed(directory: &Directory, alignment: std::io::Result<Option<u64>>) -> Result<u64, Diagnostic> {
+    let path = directory.path();
     alignment.map_err(|error| Diagnostic::io("probe", path, &error))?.ok_or_else(|| {
         Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
             .on(path)
@@ -69,7 +70,7 @@ impl Object {
             }
             _ => checkpoints
                 .to_load(schedule.phase.epochs, nth)
-                .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, &checkpoints.directory.path)),
+                .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, checkpoints.directory.path())),
         };
         Ok(schedule.with_checkpoint(sharers.hear(comm, sharers.is_keeper().then(choose).transpose()?)?))
     }
@@ -96,10 +97,7 @@ impl Object {
         };
         let (is_synced, own_cancel, directory) = (phase.fsync, cancel.clone(), self.directory());
         if !is_synced && !sharers.is_keeper() {
-            cancel.supervise(
-                move || directory.sync_file_system().map_err(|error| Diagnostic::io("sync", &directory.path, &error)),
-                || {},
-            )?;
+            cancel.supervise(move || directory.sync_file_system(), || {})?;
         }
         comm.barrier()?;
         if sharers.is_keeper() {

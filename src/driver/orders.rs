@@ -71,8 +71,13 @@ fn obey(Dispatch { order, source, data }: Dispatch, comm: &Comm, cancel: &Cancel
             let options = RunOptions::new(&data).engine(ENGINES[engine]).cancel_on(cancel.0.clone()).on(comm);
             workload.measure(&phases.into_iter().fold(options, RunOptions::phase), session.progress).map(drop)
         }
-        Order::Generate => session.generate(&workload.as_found(&data)?, &mut Vec::new()).map_err(Error::one),
-        Order::Clean => session.clean(&workload.as_found(&data)?, &mut Vec::new()).map_err(Error::one),
+        Order::Generate | Order::Clean => {
+            let (spec, outcomes) = (&workload.as_found(&data, Some(cancel))?, &mut Vec::new());
+            let work = |own: &mut Session| {
+                if let Order::Clean = order { own.clean(spec, outcomes) } else { own.generate(spec, outcomes) }
+            };
+            session.tend(spec, work).map(drop).map_err(Error::one)
+        }
     }
 }
 

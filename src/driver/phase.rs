@@ -17,8 +17,9 @@ use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Watcher};
 use crate::plan::{self, Epoch};
 use crate::random::Key;
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
-use crate::spec::{Cache, Cadence, Io, Phase, Verb};
+use crate::spec::{Cache, Cadence, Decode, Io, Phase, Verb};
 use crate::storage::mpiio::MpiIo;
+use crate::storage::remote::Parting;
 use crate::storage::{Access, Via, cache};
 use crate::supervise::Cancel;
 
@@ -132,8 +133,10 @@ impl Started {
         let staffing = Staffing::new(members[0].engine, &phases, ranks, largest_request)?;
         let (clock, mpiio) = (Arc::new(RealClock::start()), members[0].mpiio()?);
         let assign = |setup: &Setup| {
-            let (phase, directory) = (&setup.schedule.phase, setup.object.directory());
-            let source = setup.source.as_ref().map(Object::directory);
+            let counted =
+                |object: &Object| setup.gauge.iter().fold(object.directory(), |own, gauge| own.counted_by(gauge));
+            let (phase, directory) = (&setup.schedule.phase, counted(&setup.object));
+            let source = setup.source.as_ref().map(counted);
             let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier));
             let via = via.or(mpiio.clone().map(Via::Mpi)).or(setup.gpus.clone().map(Via::Gpu)).unwrap_or(Via::Itself);
             let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
@@ -144,9 +147,26 @@ impl Started {
                 delivery: setup.delivery,
                 comm: comm.clone(),
             };
-            let (schedule, folder) = (setup.schedule.clone(), directory.path.clone());
+            let (schedule, folder) = (setup.schedule.clone(), directory.path().into());
             let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
-            (job, Access { directory, writes: phase.verb == Verb::Write, is_direct: phase.io == Io::Direct, via })
+            let usual_len = if phase.uploads() && phase.model().is_none() {
+                setup.schedule.files.stored_bytes().0 as u64
+            } else {
+                0
+            };
+            let (writes, is_direct, keeps_bytes) =
+                (phase.verb == Verb::Write, phase.io == Io::Direct, phase.decode != Decode::None);
+            (
+                job,
+                Access {
+                    directory,
+                    writes,
+                    is_direct,
+                    keeps_bytes,
+                    parting: Parting { request: phase.request, usual_len },
+                    via,
+                },
+            )
         };
         let record = |setup: &Setup| {
             Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, &comm)
@@ -194,6 +214,7 @@ impl Started {
                 usages: vec![usage],
                 eviction: record.eviction,
                 tier: setup.tap.as_ref().map(|tap| tap.counts()),
+                store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
                 transforms: setup.schedule.files.transformed(),
             };
             let mut measured: Vec<Measured> =
@@ -226,7 +247,7 @@ impl Started {
         let (syncs, folder) = (phase.verb == Verb::Write && phase.fsync, setup.object.directory());
         let finish = move || {
             let start = Instant::now();
-            mpiio.finish(syncs).map(|()| start.elapsed()).map_err(|error| Diagnostic::io("use", &folder.path, &error))
+            mpiio.finish(syncs).map(|()| start.elapsed()).map_err(|error| Diagnostic::io("use", folder.path(), &error))
         };
         match cancel.supervise(finish, || {}) {
             Ok(took) => report.elapsed += took.as_nanos() as u64,
@@ -239,7 +260,7 @@ impl Started {
         let (epochs, cancel) = (watch.epochs, watch.session.cancel);
         for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
             let phase = &epoch.schedule.phase;
-            if phase.follows_write {
+            if phase.follows_write && phase.remote.is_none() {
                 // Its files are not there yet, or the writer has just evicted them.
                 phase.evicts_each_unit().then(|| record.add_eviction(Eviction::Unverified));
             } else if phase.cache == Cache::Cold || (phase.cache == Cache::ColdOnce && epoch.index == 0) {

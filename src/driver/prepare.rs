@@ -7,7 +7,7 @@ use super::data::Session;
 use super::object::Object;
 use super::sharers::Sharers;
 use super::stored::Stored;
-use crate::catalog::{self, Checkpoints, Folder, Ledger, Lock, Need};
+use crate::catalog::{self, Checkpoints, Folder, Ledger, Lock, Need, Placed};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::human;
@@ -43,11 +43,7 @@ impl Session<'_> {
             let stored = match (folder, files.clone()) {
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
                 (_, Some(files)) if files.are_existing() => {
-                    let root = workload.datasets[index].folder(self.data);
-                    Some(Stored::existing(
-                        Directory::open(&root).map_err(|error| Diagnostic::io("open", &root, &error))?,
-                        files,
-                    ))
+                    Some(Stored::existing(Directory::open(&workload.datasets[index].place(self.data)?)?, files))
                 }
                 _ => None,
             };

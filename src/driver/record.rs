@@ -14,11 +14,12 @@ use crate::format::Decoded;
 use crate::host;
 use crate::plan::{Epoch, Schedule};
 use crate::result::{
-    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus, RankResult,
-    RequestSizes, SizeBucket, TierResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EndpointResult, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus,
+    RankResult, RequestSizes, SizeBucket, StoreResult, TierResult, TransformResult,
 };
 use crate::spec::{Decode, Deliver, Verb, Word};
 use crate::storage::cache::Medium;
+use crate::storage::remote::StoreCounts;
 use crate::storage::tier::TierCounts;
 use crate::transform::Output;
 
@@ -103,6 +104,7 @@ pub struct Record {
     /// Also those that no step consumed.
     samples_read: u64,
     tier: Option<TierCounts>,
+    store: Option<StoreCounts>,
     transforms: Vec<(String, Output)>,
     /// Each with its ranks.
     hosts: Vec<(HostResult, Range<usize>)>,
@@ -143,6 +145,7 @@ impl Record {
             total: Counters::default(),
             samples_read: 0,
             tier: None,
+            store: None,
             transforms: Vec::new(),
             hosts: comm.machines().into_iter().enumerate().map(host).collect(),
             elapsed: 0,
@@ -168,6 +171,7 @@ impl Record {
     pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured) {
         let (report, usage) = (&measured.report, measured.usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
+        self.store.clone_from(&measured.store);
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
         let (mut sum, mut au) = (Counters::default(), Mean::default());
         for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
@@ -184,7 +188,7 @@ impl Record {
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
         // Network file systems fetch without the kernel counting it, so there a shortfall proves nothing.
         let data_bytes = sum.payload + sum.overhead - sum.index_bytes;
-        let is_telling = |fetched: &u64| self.medium != Medium::Unknown || *fetched > 0;
+        let is_telling = |fetched: &u64| self.medium.is_told_by(*fetched);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
         if let Some(fetched) = device_bytes {
             self.read_bytes += data_bytes;
@@ -232,7 +236,7 @@ impl Record {
 
     /// Of what the process used while it ran, the part that is known to belong to its `mix` or `each`.
     pub fn own_share(&self, process: Usage) -> Option<Usage> {
-        let is_telling = |fetched: &u64| self.medium != Medium::Unknown || *fetched > 0;
+        let is_telling = |fetched: &u64| self.medium.is_told_by(*fetched);
         (self.company != Company::Jobs)
             .then(|| Usage { device_bytes: process.device_bytes.filter(is_telling), ..process })
     }
@@ -248,13 +252,19 @@ impl Record {
         let (total, Decoded { transform_time, check_time, .. }) = (&self.total, self.total.decoded);
         (self.schedule.files.format.is_table()
             && self.schedule.phase.decode != Decode::None
-            && self.schedule.phase.group.is_none())
-        .then(|| CpuSplit {
-            read: seconds(total.lane_time),
-            decode: seconds(total.pool_time.saturating_sub(transform_time + check_time)),
-            transform: seconds(transform_time),
-            check: seconds(check_time),
-        })
+            && self.schedule.phase.group.is_none()
+            && (self.store.is_none() || self.company == Company::Alone))
+            .then(|| CpuSplit {
+                // The threads that talk to stores serve the whole process.
+                read: seconds(if self.store.is_some() {
+                    (self.usage.cpu.as_nanos() as u64).saturating_sub(total.pool_time)
+                } else {
+                    total.lane_time
+                }),
+                decode: seconds(total.pool_time.saturating_sub(transform_time + check_time)),
+                transform: seconds(transform_time),
+                check: seconds(check_time),
+            })
     }
 
     fn cores_per_accelerator(&self) -> Option<f64> {
@@ -287,7 +297,7 @@ impl Record {
             overhead_bytes: total.overhead,
             over_read_bytes: total.over_read,
             requests: total.requests,
-            overhead_requests: total.overhead_requests,
+            overhead_requests: total.overhead_requests + self.store.as_ref().map_or(0, |own| own.retries),
             opens: total.opens,
             syncs: total.syncs,
             decoded_bytes: (phase.decode == Decode::Full).then_some(total.decoded.bytes),
@@ -335,6 +345,7 @@ impl Record {
                 })
                 .collect(),
             tier: self.tier.map(tier),
+            store: self.store.as_ref().map(store),
             cache: (self.epochs_run > 0)
                 .then(|| CacheResult { policy: phase.cache.word(), outcome: outcome(self.eviction) }),
             epochs_run: self.epochs_run,
@@ -392,6 +403,24 @@ fn tier(counts: TierCounts) -> TierResult {
     }
 }
 
+fn store(counts: &StoreCounts) -> StoreResult {
+    let endpoint = |(url, [requests, failed]): (&String, &[u64; 2])| EndpointResult {
+        url: url.clone(),
+        requests: *requests,
+        failed: *failed,
+    };
+    StoreResult {
+        requests: counts.endpoints.values().map(|[requests, _]| requests).sum(),
+        retries: counts.retries,
+        throttled: counts.throttled,
+        backoff_seconds: seconds(counts.backoff),
+        first_byte: latency(&counts.first_byte),
+        uploads: counts.upload.len(),
+        upload_latency: latency(&counts.upload),
+        endpoints: counts.endpoints.iter().map(endpoint).collect(),
+    }
+}
+
 fn outcome(eviction: Option<Eviction>) -> &'static str {
     match eviction {
         None => "kept",
@@ -399,6 +428,7 @@ fn outcome(eviction: Option<Eviction>) -> &'static str {
         Some(Eviction::Evicted) => "evicted",
         Some(Eviction::Unverified) => "unverified",
         Some(Eviction::Failed) => "failed",
+        Some(Eviction::Remote) => "remote",
     }
 }
 

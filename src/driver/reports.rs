@@ -7,6 +7,7 @@ use crate::catalog::Eviction;
 use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
 use crate::engine::{Distributions, EpochReport};
+use crate::storage::remote::StoreCounts;
 use crate::storage::tier::TierCounts;
 use crate::transform::Output;
 
@@ -17,8 +18,9 @@ pub struct Measured {
     /// That of each host.
     pub usages: Vec<Usage>,
     pub eviction: Option<Eviction>,
-    /// These two count from the start of the phase.
+    /// These three count from the start of the phase.
     pub tier: Option<TierCounts>,
+    pub store: Option<StoreCounts>,
     pub transforms: Vec<(String, Output)>,
 }
 
@@ -28,6 +30,7 @@ impl Measured {
         self.usages.append(&mut next.usages);
         self.eviction = self.eviction.max(next.eviction);
         self.tier = self.tier.zip(next.tier).map(|(own, next)| own.plus(next));
+        self.store = self.store.take().zip(next.store).map(|(own, next)| own.plus(next));
         self.transforms.iter_mut().zip(next.transforms).for_each(|((_, own), (_, next))| own.add(next));
     }
 }

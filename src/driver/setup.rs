@@ -18,6 +18,7 @@ use crate::plan::{self, Plan, Schedule};
 use crate::spec::{self, Decode, Deliver, Io, Phase, Target, Verb, Workload};
 use crate::storage::gpu::Gpu;
 use crate::storage::mpiio::MpiIo;
+use crate::storage::remote::Gauge;
 use crate::storage::tier::{self, Tap, Tier};
 
 pub struct Setup {
@@ -26,6 +27,8 @@ pub struct Setup {
     /// What `copy` reads.
     pub source: Option<Object>,
     pub tap: Option<Arc<Tap>>,
+    /// Counts its requests to stores, if it makes any.
+    pub gauge: Option<Arc<Gauge>>,
     pub gpus: Option<Arc<Gpu>>,
     pub alignment: u64,
     pub engine: Engine,
@@ -132,9 +135,11 @@ impl Part<'_> {
                 plan::check_direct_writes(&schedule, alignment)?;
                 let tap = |tier: Arc<Tier>| {
                     Tap::new(&tier, phase.io == Io::Direct)
-                        .map_err(|error| Diagnostic::io("open", &tier.directory.path, &error))
+                        .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
                 };
+                let uses_store = source.iter().chain([&object]).any(|own| own.directory().place.is_remote());
                 setups.push(Setup {
+                    gauge: uses_store.then(Arc::default),
                     schedule,
                     object,
                     source,
@@ -165,7 +170,7 @@ impl Setup {
         let shared = phase
             .hints
             .is_collective
-            .then(|| (channel, self.object.directory().path.join(self.schedule.files.name(0, 0))));
+            .then(|| (channel, self.object.directory().path().join(self.schedule.files.name(0, 0))));
         // Left to itself, ROMIO may skip the aggregators, and has at most one on each machine.
         hints.extend(
             ["romio_cb_read", "romio_cb_write"]

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
-use crate::supervise;
+use crate::{spec, supervise};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sharers {
@@ -23,8 +23,7 @@ impl Sharers {
         if !is_per_host || comm.is_alone() {
             return Ok(Self { keeper: 0, place: comm.index() as u64, count: comm.count() as u64 });
         }
-        let own =
-            (comm.machines().swap_remove(comm.index()).name, std::path::absolute(folder).unwrap_or(folder.into()));
+        let own = (comm.machines().swap_remove(comm.index()).name, spec::absolute(folder));
         let all = comm.exchange::<(String, std::path::PathBuf)>(&own)?;
         let hosts: Vec<usize> = (0..all.len()).filter(|host| all[*host] == own).collect();
         let place = hosts.partition_point(|host| *host < comm.index()) as u64;

@@ -96,7 +96,7 @@ impl Stored {
         let schedule = &epoch.schedule;
         for rank in (0..schedule.ranks).take_while(|_| self.written.is_some() && schedule.written.is_none()) {
             if let Some((_, piece)) = epoch.share(rank).pieces().find(|(_, piece)| !self.holds(*piece)) {
-                let path = self.directory.path.join(self.files.stem(piece.file));
+                let path = self.directory.path().join(self.files.stem(piece.file));
                 let message = format!("unit {} of {} was never written, or was deleted", piece.index, path.display());
                 return Err(Diagnostic::new(Code::UnwrittenRange, message)
                     .at(&schedule.phase.stream_span, "this needs it")

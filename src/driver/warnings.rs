@@ -5,8 +5,9 @@ use crate::catalog::Eviction;
 use crate::comm::Comm;
 use crate::engine::Staffing;
 use crate::human;
-use crate::result::{HostResult, PhaseResult, Together, Warning};
+use crate::result::{HostResult, PhaseResult, StoreResult, Together, Warning};
 use crate::spec::{Cache, Io, Verb};
+use crate::storage::Method;
 use crate::storage::cache::Medium;
 use crate::storage::mpiio::MpiIo;
 
@@ -31,6 +32,8 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
                 (result.gds_fell_back == Some(true))
                     .then(|| "cuFile read through POSIX calls, so this is not the direct path to the GPU".into()),
             ),
+            ("retried", result.store.as_ref().and_then(retried)),
+            ("writes_gathered", writes_gathered(record, result)),
             ("eviction_failed", eviction_failed(record)),
             ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
             (
@@ -109,6 +112,7 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Memory => {
             Some("the data is on a file system in memory, so no device was measured".into())
         }
+        _ if record.medium == Medium::Store => None,
         Verb::Stat => Some("the kernel's inode cache may have answered, which only root can empty".into()),
         Verb::Delete => None,
         Verb::Write => (!phase.fsync && phase.io != Io::Direct)
@@ -125,7 +129,9 @@ fn cached(record: &Record) -> Option<String> {
 }
 
 fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
-    let has_own_threads = company == Company::Alone || result.turns.is_some();
+    let has_own_threads = (company == Company::Alone || result.turns.is_some())
+        && result.store.is_none()
+        && staffing.method != Method::Async;
     let threads = if has_own_threads { staffing.threads() } else { u64::MAX };
     let of_host = |own: &HostResult| {
         let busy = is_busy(own.cpu_seconds, result.seconds, threads.min(own.cores as u64), result.au)?;
@@ -156,6 +162,28 @@ fn hint_not_taken(mpiio: &MpiIo) -> Option<String> {
         .then(|| format!("the MPI library has {}, unlike what was asked for", human::series(found, "and")))
 }
 
+fn retried(store: &StoreResult) -> Option<String> {
+    let throttled = if store.throttled > 0 {
+        format!(", {} of them after throttling", human::count(store.throttled))
+    } else {
+        String::new()
+    };
+    (store.retries > 0).then(|| {
+        format!(
+            "{} had to be repeated{throttled}; the figures include that time",
+            human::counted(store.retries, "request")
+        )
+    })
+}
+
+fn writes_gathered(record: &Record, result: &PhaseResult) -> Option<String> {
+    let uploads = result.store.as_ref().filter(|_| record.schedule.phase.uploads())?.uploads;
+    (uploads < result.requests).then(|| {
+        let (writes, uploads) = (human::counted(result.requests, "write"), human::counted(uploads, "upload"));
+        format!("its {writes} reached the store as {uploads}, whose latency is the one that counts")
+    })
+}
+
 fn eviction_failed(record: &Record) -> Option<String> {
     (record.eviction == Some(Eviction::Failed) && record.medium != Medium::Memory)
         .then(|| "files stayed in the page cache; another process may have them mapped".into())
@@ -181,7 +209,6 @@ fn limited_concurrency(result: &PhaseResult, staffing: &Staffing) -> Option<Stri
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::storage::Method;
 
     #[test]
     fn the_client_is_the_limit_when_its_threads_are_busy_and_accelerators_wait() {

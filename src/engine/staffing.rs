@@ -15,7 +15,7 @@ const REQUESTS_PER_RING: u64 = 32;
 /// Descriptors that are left for eviction, results and whoever embeds the library.
 const RESERVED_DESCRIPTORS: usize = 16;
 
-/// How requests reach the kernel. Phases with `io = mmap` fault pages in on threads.
+/// How requests reach storage. Phases with `io = mmap` fault pages in on threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Engine {
@@ -48,7 +48,13 @@ impl Staffing {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let (workers, members) = (ranks * phase.workers, phases.len() as u64);
         let blocking = phases.iter().find(|phase| phase.takes_blocking_calls());
+        let stores = phases.iter().filter(|phase| phase.remote.is_some()).count();
         let uses_uring = match engine {
+            Engine::Uring if stores > 0 => {
+                let error =
+                    Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to object stores or HDFS");
+                return Err(error.help("use `--engine auto`"));
+            }
             Engine::Uring if let Some(phase) = blocking => {
                 let error = Diagnostic::new(
                     Code::Inapplicable,
@@ -56,7 +62,7 @@ impl Staffing {
                 );
                 return Err(error.at(&phase.stream_span, "this takes blocking calls").help("use `--engine auto`"));
             }
-            Engine::Auto if blocking.is_some() => false,
+            Engine::Auto if blocking.is_some() || stores > 0 => false,
             Engine::Auto => {
                 phases.iter().any(|phase| uring_is_faster(phase, workers, request)) && storage::probe_uring().is_ok()
             }
@@ -72,7 +78,14 @@ impl Staffing {
         };
         let descriptors = host::spare_descriptors().saturating_sub(RESERVED_DESCRIPTORS) as u64;
         let descriptors = (descriptors / if phase.source.is_some() { 2 } else { 1 }).max(1);
-        let (method, lanes, file_slots, threads) = if uses_uring && phase.io != Io::Mmap {
+        // Each request in flight has a connection.
+        let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
+        let is_async = engine == Engine::Auto && blocking.is_none() && stores == phases.len();
+        let (method, lanes, file_slots, threads) = if is_async {
+            let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None);
+            let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
+            (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
+        } else if uses_uring && phase.io != Io::Mmap {
             // A ring and its bell take two descriptors.
             let lanes = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
             (Method::Uring, lanes, descriptors.saturating_sub(2 * lanes).max(lanes), u64::MAX)

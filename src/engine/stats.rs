@@ -4,6 +4,7 @@ use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Decoded;
+use crate::histogram;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
@@ -52,17 +53,17 @@ const LONGEST_LATENCY: u64 = 1 << 44;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Distributions {
-    #[serde(with = "counts")]
+    #[serde(with = "histogram")]
     pub request_latency: Histogram<u64>,
-    #[serde(with = "counts")]
+    #[serde(with = "histogram")]
     pub open_latency: Histogram<u64>,
-    #[serde(with = "counts")]
+    #[serde(with = "histogram")]
     pub index_latency: Histogram<u64>,
     /// Of a group's turns; its first member keeps them.
-    #[serde(with = "counts")]
+    #[serde(with = "histogram")]
     pub turn_latency: Histogram<u64>,
     /// For percentiles. Sizes are noted once a run of equal ones ends, since most are equal.
-    #[serde(with = "counts")]
+    #[serde(with = "histogram")]
     sizes: Histogram<u64>,
     latest_sizes: (u64, u64),
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
@@ -79,8 +80,8 @@ impl Distributions {
             request_latency: latencies(),
             open_latency: latencies(),
             index_latency: latencies(),
-            turn_latency: Histogram::new(2).expect("the precision is valid"),
-            sizes: Histogram::new(2).expect("the precision is valid"),
+            turn_latency: histogram::growing(),
+            sizes: histogram::growing(),
             latest_sizes: (0, 0),
             request_sizes: [0; 32],
             smallest_request: u64::MAX,
@@ -118,27 +119,5 @@ impl Distributions {
         self.smallest_request = self.smallest_request.min(other.smallest_request);
         self.largest_request = self.largest_request.max(other.largest_request);
         self.requested_bytes += other.requested_bytes;
-    }
-}
-
-/// A histogram as its values, each with its count.
-mod counts {
-    use hdrhistogram::Histogram;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(histogram: &Histogram<u64>, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_seq(
-            histogram
-                .iter_recorded()
-                .map(|own| (histogram.lowest_equivalent(own.value_iterated_to()), own.count_at_value())),
-        )
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Histogram<u64>, D::Error> {
-        let mut histogram = Histogram::new(2).expect("the precision is valid");
-        Vec::<(u64, u64)>::deserialize(input)?
-            .into_iter()
-            .for_each(|(value, count)| _ = histogram.record_n(value, count));
-        Ok(histogram)
     }
 }

@@ -15,7 +15,8 @@ use crate::spec::{Compression, Content, Format, Slab};
 /// How much is compressed for each extent of a gzip file.
 const GZIP_STEP: u64 = 4 << 20;
 
-pub struct Encoder(Encoding);
+/// With each object's length, where that is known before it is written.
+pub struct Encoder(Encoding, Vec<(u64, u64)>);
 
 enum Encoding {
     /// The extents that are left, last first.
@@ -28,6 +29,21 @@ enum Encoding {
 }
 
 impl Encoder {
+    fn of(encoding: Encoding) -> Self {
+        let ends = match &encoding {
+            Encoding::Painted(_, extents) | Encoding::Copied(extents) => {
+                extents.iter().map(|own| (own.object, own.end)).collect()
+            }
+            _ => Vec::new(),
+        };
+        Self(encoding, ends)
+    }
+
+    /// Of a whole file.
+    pub fn len_of(&self, object: u64) -> Option<u64> {
+        self.1.iter().filter(|(own, _)| *own == object).map(|(_, end)| *end).max()
+    }
+
     /// Only plain files of records can be written in parts.
     pub(super) fn new(
         content: &Arc<Content>,
@@ -36,17 +52,17 @@ impl Encoder {
         design: impl FnOnce() -> Layout,
     ) -> Result<Self, Damage> {
         if content.format.is_table() {
-            return Ok(Self(Encoding::Table(Box::new(table::Writer::new(content, file)?))));
+            return Ok(Self::of(Encoding::Table(Box::new(table::Writer::new(content, file)?))));
         }
         let layout = design();
         let records = match &layout.shape {
-            Shape::Grid(grid) => return Ok(Self(Encoding::Grid(Box::new(Chunks::new(content, file, grid))))),
+            Shape::Grid(grid) => return Ok(Self::of(Encoding::Grid(Box::new(Chunks::new(content, file, grid))))),
             _ => layout.records().expect("a design has records or chunks"),
         };
         let (draft, format) = (Draft::new(content, file, records.clone()), registry::of(content.format));
         if content.compression == Compression::Gzip {
             let encoder = GzEncoder::new(Vec::new(), codec::gzip_level());
-            return Ok(Self(Encoding::Gzip(Box::new(Gzip { draft, encoder, taken: 0, written: 0, payload: 0 }))));
+            return Ok(Self::of(Encoding::Gzip(Box::new(Gzip { draft, encoder, taken: 0, written: 0, payload: 0 }))));
         }
         let others = (1..format.objects().len() as u64).rev();
         let mut extents: Vec<Extent> =
@@ -58,7 +74,7 @@ impl Encoder {
             }
             _ => layout.extents(part, &Slab::default(), &mut Progress::default(), &mut extents),
         }
-        Ok(Self(Encoding::Painted(Box::new(draft), extents)))
+        Ok(Self::of(Encoding::Painted(Box::new(draft), extents)))
     }
 
     /// For a file that is copied, given the length of each of its objects. Its payload counts from the front.
@@ -72,7 +88,7 @@ impl Encoder {
         let mut extents: Vec<Extent> = objects.iter().map(&mut extent).collect();
         extents.reverse();
         extents.first_mut().map(Extent::close);
-        Self(Encoding::Copied(extents))
+        Self::of(Encoding::Copied(extents))
     }
 
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {

@@ -28,6 +28,7 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
                 .help(help));
         }
     }
+    check_uploads(schedule)?;
     if let Some(transforms) = phase.transforms.as_ref().filter(|_| !files.format.is_table()) {
         let error =
             Diagnostic::new(Code::Inapplicable, format!("`transform` does not apply to `{}` files", files.format));
@@ -87,4 +88,18 @@ fn slices(stages: &[(Stage, crate::diagnostic::Span)], files: &Files) -> Option<
             (!fits(shape)).then(|| beyond(shape, &format!("the rows of {}, which have", entry.name)))
         }),
     }
+}
+
+fn check_uploads(schedule: &Schedule) -> Result<(), Diagnostic> {
+    let (phase, files) = (&schedule.phase, &schedule.files);
+    let Some(scheme) = phase.remote.filter(|_| phase.uploads()) else { return Ok(()) };
+    if !schedule.takes_whole_files() {
+        return Err(Diagnostic::new(
+            Code::Inapplicable,
+            format!("a file on `{scheme}://` storage cannot be written in pieces"),
+        )
+        .at(&phase.stream_span, "this stream splits files")
+        .help("write whole files; `depth` sends several parts of one at a time"));
+    }
+    files.content().filter(|_| phase.source.is_none()).map_or(Ok(()), |content| content.check_can_go_to(Some(scheme)))
 }

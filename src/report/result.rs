@@ -43,6 +43,9 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     if let Some(library) = &result.mpi {
         page.row("", format!("the CPU of all hosts and the memory of the largest, under {library}"));
     }
+    if result.retries > 0 {
+        page.row("retries", format!("{} in all, timed or not", count(result.retries)));
+    }
     if let Some(path) = saved_to {
         page.row("saved to", path);
     }
@@ -115,7 +118,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let Some(checksum) = &result.checksum {
         page.row("checksum", checksum);
     }
-    if let Some(cache) = result.cache.as_ref().filter(|_| matches!(result.verb, "read" | "load")) {
+    if let Some(cache) =
+        result.cache.as_ref().filter(|_| matches!(result.verb, "read" | "load") && result.store.is_none())
+    {
         let fetched =
             result.device_bytes.map_or("unknown".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
         page.row("device", format!("{fetched}; cache {}, {}", cache.policy, cache.outcome));
@@ -140,6 +145,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let Some(latency) = result.latency.as_ref().filter(|_| result.turns.is_none()) {
         page.row("latency", percentiles(latency));
     }
+    store(page, result);
     if let Some(latency) = &result.open_latency {
         let syncs = if result.syncs > 0 { format!("; {}", counted(result.syncs, "sync")) } else { String::new() };
         page.row(
@@ -180,6 +186,19 @@ fn hosts(page: &mut Page, result: &PhaseResult) {
     }
     if others > 0 {
         page.row("", format!("and {}", counted(others, "faster host")));
+    }
+}
+
+fn store(page: &mut Page, result: &PhaseResult) {
+    let Some(store) = &result.store else { return };
+    let (requests, retries) = (counted(store.requests, "request"), count(store.retries));
+    let only = if let [only] = &store.endpoints[..] { format!(" to {}", only.url) } else { String::new() };
+    page.row("store", format!("{requests}{only}; {retries} retried, {} throttled", count(store.throttled)));
+    for own in store.endpoints.iter().filter(|_| store.endpoints.len() > 1) {
+        page.row("", format!("{} to {}, {} failed", count(own.requests), own.url, count(own.failed)));
+    }
+    for (name, latency) in [("first byte", &store.first_byte), ("uploads", &store.upload_latency)] {
+        latency.iter().for_each(|latency| page.row(name, percentiles(latency)));
     }
 }
 

@@ -12,8 +12,8 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus, RankResult,
-    RequestSizes, SizeBucket, TierResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EndpointResult, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus,
+    RankResult, RequestSizes, SizeBucket, StoreResult, TierResult, TransformResult,
 };
 
 pub use run::{Figures, Run, Score};
@@ -69,6 +69,8 @@ pub struct RunResult {
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_memory_bytes: Option<u64>,
     /// The machine of the first host, and each machine once.
+    /// The requests to stores that were repeated, timed or not.
+    pub(crate) retries: u64,
     pub(crate) host: Host,
     pub(crate) machines: Vec<Host>,
     pub(crate) data: String,

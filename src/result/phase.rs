@@ -69,6 +69,7 @@ pub struct PhaseResult {
     pub(crate) transforms: Vec<TransformResult>,
     pub(crate) cache: Option<CacheResult>,
     pub(crate) tier: Option<TierResult>,
+    pub(crate) store: Option<StoreResult>,
     /// How many epochs were begun. Only the first thousand are listed.
     pub(crate) epochs_run: u64,
     pub(crate) epochs: Vec<EpochResult>,
@@ -127,7 +128,7 @@ pub struct Concurrency {
 #[derive(Clone, Debug, Serialize)]
 pub struct CacheResult {
     pub policy: &'static str,
-    /// `evicted`, `unverified`, `failed`, `needless` or `kept`.
+    /// `evicted`, `unverified`, `failed`, `needless`, `remote` or `kept`.
     pub outcome: &'static str,
 }
 
@@ -161,6 +162,30 @@ pub struct TierResult {
     pub backing_bytes: u64,
     pub used_bytes: u64,
     pub capacity_bytes: u64,
+}
+
+/// What an object store or HDFS was asked.
+#[derive(Clone, Debug, Serialize)]
+pub struct StoreResult {
+    /// Of every kind, and each attempt by itself.
+    pub requests: u64,
+    pub retries: u64,
+    pub throttled: u64,
+    /// The waits between attempts, summed even where they overlap.
+    pub backoff_seconds: f64,
+    pub first_byte: Option<Latency>,
+    /// The objects and parts that were stored.
+    pub uploads: u64,
+    pub upload_latency: Option<Latency>,
+    pub endpoints: Vec<EndpointResult>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct EndpointResult {
+    pub url: String,
+    pub requests: u64,
+    /// By throttling, a server's error, a reset or silence.
+    pub failed: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::location::Connection;
 use super::table::Column;
 use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Format, Word};
-use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::diagnostic::Span;
 use crate::random::{Distribution, Key};
 
 #[derive(Clone, Debug)]
@@ -25,6 +26,7 @@ pub struct Existing {
     pub span: Span,
     /// The storage's folder; `None` is the `--data` location.
     pub root: Option<PathBuf>,
+    pub connection: Connection,
     pub format: Option<Format>,
     /// How many of the files are used.
     pub files: Option<u64>,
@@ -44,6 +46,7 @@ pub struct Generated {
     pub path: String,
     /// The storage's folder; `None` is the `--data` location.
     pub root: Option<PathBuf>,
+    pub connection: Connection,
     /// Whether the workload leaves the names to the layout.
     pub has_default_names: bool,
     pub span: Span,
@@ -343,25 +346,6 @@ impl Generated {
         match self.content.sample.fixed_bytes() {
             Some(bytes) => u128::from(bytes) * u128::from(self.samples()),
             None => (self.content.sample.mean_bytes() * self.samples() as f64).round() as u128,
-        }
-    }
-}
-
-/// The folder that a storage's `url`, or `--data`, names.
-pub fn local_folder(location: &Path) -> Result<PathBuf, Diagnostic> {
-    match location.to_str().and_then(|text| text.split_once("://")) {
-        None if location.as_os_str().is_empty() => {
-            Err(Diagnostic::new(Code::BadPath, "a storage's location cannot be empty"))
-        }
-        None => Ok(location.into()),
-        Some(("file", path)) if path.starts_with('/') && !path.contains('%') => Ok(path.into()),
-        Some(("file", _)) => {
-            Err(Diagnostic::new(Code::BadPath, "a `file://` URL takes an absolute path, without `%` escapes")
-                .help("write `file:///mnt/data`, or a plain path"))
-        }
-        Some((scheme, _)) => {
-            Err(Diagnostic::new(Code::Unsupported, format!("this version of wlrun cannot reach `{scheme}://` storage"))
-                .help("give a folder, as a path or a `file://` URL"))
         }
     }
 }

@@ -3,8 +3,8 @@
 use super::phase::LARGEST_REQUEST;
 use super::types::Type;
 use super::words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Deliver, Element, Format, Io, Kind, Open, Order,
-    Precision, Reach, Word,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Format, Io, Kind,
+    Open, Order, Precision, Reach, Word,
 };
 use crate::expr::{Quantity, Value};
 
@@ -116,7 +116,7 @@ pub const ALL: &[Field] = table! {
         "duration": Type::Time, Unset, "A cap on the time since the first epoch began. All ranks stop on the same step.";
         "workers": Type::Count(1, 1 << 16), Count(1), "Units in progress at once, per rank.";
         "depth": Type::Count(1, 4096), Count(1), "Requests in flight per worker, within one file of its unit.";
-        "request": Type::Or(&Type::Size(LARGEST_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB; `whole` takes a range at once, up to 1 GiB.";
+        "request": Type::Or(&Type::Size(LARGEST_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB, or 8 MiB on an object store; `whole` takes a range at once, up to 1 GiB.";
         "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, through a mapping, or through MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
         "decode": Type::Words(Decode::WORDS), Word("none"), "Bytes reach memory; are also checked; are also made into arrays or record batches.";
@@ -171,7 +171,12 @@ pub const ALL: &[Field] = table! {
         "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` holds the demand against it.";
     }
     Storage {
-        "url": Type::Text, Unset, "A folder, as a path or a `file://` URL. Unset, the `--data` location.";
+        "url": Type::Text, Unset, "A folder, or an `s3://`, `gs://`, `az://` or `hdfs://` URL. Unset, the `--data` location.";
+        "endpoints": Type::Texts, Unset, "The servers of an object store, which get requests in turn. Unset, the one that the environment names.";
+        "region": Type::Text, Unset, "The region of an S3 bucket. Unset, the one that the environment names.";
+        "credentials": Type::Words(Credentials::WORDS), Word("environment"), "Where a store's credentials come from. Only `instance` asks the metadata service.";
+        "retries": Type::Count(0, 100), Unset, "How often a failed request to a store is repeated. Unset, 6.";
+        "timeout": Type::Time, Unset, "How long a store may be silent before a request has failed. Unset, 30 s.";
         "scope": Type::Words(Reach::WORDS), Word("shared"), "Whether all hosts see the same files there, or each its own.";
         "backing": Type::Block(Kind::Storage), Unset, "Makes this a read-through cache in front of that storage, which holds the data.";
         "capacity": Type::Size(1 << 60), Unset, "The most that the cache holds.";
@@ -196,7 +201,7 @@ pub const ALL: &[Field] = table! {
 };
 
 /// Spellings that the language keeps for what this version cannot do yet.
-const RESERVED: &[(Kind, &[&str])] = &[(Kind::Storage, &["endpoints", "bandwidth", "iops", "latency", "devices"])];
+const RESERVED: &[(Kind, &[&str])] = &[(Kind::Storage, &["bandwidth", "iops", "latency", "devices"])];
 
 pub fn is_reserved(kind: Kind, name: &str) -> bool {
     RESERVED.iter().any(|(reserved_in, names)| *reserved_in == kind && names.contains(&name))

@@ -3,9 +3,11 @@
 mod dataset;
 pub mod fields;
 mod group;
+mod location;
 mod model;
 mod phase;
 mod placement;
+mod remote;
 mod rulebook;
 mod selection;
 mod settings;
@@ -13,8 +15,9 @@ mod table;
 mod types;
 mod words;
 
-pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample, local_folder};
+pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample};
 pub use group::{Group, Script};
+pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
 pub use phase::{Cadence, LARGEST_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
 pub use placement::{Placement, Tier};
@@ -24,13 +27,13 @@ pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};
 pub use types::Type;
 pub use words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Deliver, Element, Format, Io, Kind, Open, Order,
-    Precision, Reach, Subject, Verb, Word, built_in_words,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Format, Io, Kind,
+    Open, Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
 };
 
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Span;
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -97,14 +100,5 @@ impl Workload {
     pub fn folders(&self, data: &Path) -> Vec<PathBuf> {
         let of_datasets = self.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.folder(data));
         of_datasets.chain(self.parts().iter().flat_map(|part| &part.models).map(|model| model.folder(data))).collect()
-    }
-
-    /// A plan can be made for storage that this version cannot reach, but nothing else.
-    pub fn check_is_reachable(&self) -> Result<(), Diagnostic> {
-        self.jobs.iter().try_for_each(Self::check_is_reachable)?;
-        let tiers = self.placements.iter().map(|placement| placement.tier.as_ref()?.root.as_deref());
-        let roots =
-            self.datasets.iter().map(Dataset::root).chain(self.models.iter().map(|model| model.root.as_deref()));
-        roots.chain(tiers).flatten().try_for_each(|root| local_folder(root).map(drop))
     }
 }

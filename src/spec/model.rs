@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::location::Connection;
 use super::words::Precision;
 
 #[derive(Clone, Debug)]
@@ -17,6 +18,7 @@ pub struct Model {
     pub path: String,
     /// The storage's folder; `None` is the `--data` location.
     pub root: Option<PathBuf>,
+    pub connection: Connection,
     /// Whether each host has a storage of its own there.
     pub is_per_host: bool,
     /// `None` keeps all.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::group::Group;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
-use super::words::{Cache, Decode, Deliver, Io, Open, Order, Verb, Word};
+use super::words::{Cache, Decode, Deliver, Io, Open, Order, Scheme, Verb, Word};
 use crate::diagnostic::Span;
 use crate::expr::{Hints, Stage};
 use crate::random::Distribution;
@@ -23,6 +23,8 @@ pub struct Phase {
     pub source: Option<usize>,
     /// The cache that it reads through.
     pub tier: Option<Tier>,
+    /// The kind of store that its target is in.
+    pub remote: Option<Scheme>,
     pub nesting: Option<Nesting>,
     /// The `mix` or `each` that it is a member of, and its place there.
     pub group: Option<(Arc<Group>, usize)>,
@@ -160,7 +162,13 @@ impl Phase {
     /// Whether a unit would otherwise come from the page cache, where the same turn has just put it.
     pub fn evicts_each_unit(&self) -> bool {
         (self.follows_write || self.repeats() > 1)
+            && self.remote.is_none()
             && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
+    }
+
+    /// Whether each file that it writes is an upload, which only closing it makes appear.
+    pub fn uploads(&self) -> bool {
+        self.verb == Verb::Write && self.remote.is_some()
     }
 
     pub fn uses_gpu(&self) -> bool {

@@ -102,11 +102,11 @@ impl Node {
                     let prefix = format!("{inner}{}.", child.kind);
                     child.write_fields(&prefix, &[], out);
                     for backing in &child.children {
-                        _ = writeln!(
-                            out,
-                            "{prefix}backing.url = {}",
-                            backing.setting("url").value.as_ref().unwrap_or(&Value::None)
-                        );
+                        // With no field set, it must still be there.
+                        if backing.settings.iter().all(|setting| setting.is_default) {
+                            _ = writeln!(out, "{prefix}backing.url = none");
+                        }
+                        backing.write_fields(&format!("{prefix}backing."), &[], out);
                     }
                 }
                 _ => child.write_block(&inner, &self.settings, out),

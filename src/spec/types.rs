@@ -17,6 +17,7 @@ const MOST_AXES: usize = 31;
 pub enum Type {
     Bool,
     Text,
+    Texts,
     Words(&'static [&'static str]),
     /// A whole number from the first bound to the second.
     Count(u64, u64),
@@ -74,6 +75,7 @@ impl Type {
         match self {
             Self::Bool => "`true` or `false`".into(),
             Self::Text => "text in quotes".into(),
+            Self::Texts => "a list of texts".into(),
             Self::Words(words) => human::quoted(*words, "or"),
             Self::Count(..) => "a whole number".into(),
             Self::Size(_) => "a size".into(),
@@ -116,6 +118,8 @@ impl Type {
             (Self::Words(words), Value::Hints(_)) if words.contains(&"mpiio") => {}
             (Self::Or(other, _), Value::Number(_)) => return other.admit(name, value),
             (Self::Bool, Value::Bool(_)) | (Self::Text, Value::Text(_)) => {}
+            (Self::Texts, Value::Text(_)) => return Ok(Value::List([value.clone()].into())),
+            (Self::Texts, Value::List(items)) if items.iter().all(|item| matches!(item, Value::Text(_))) => {}
             (Self::Count(least, most), _) => {
                 return without_unit(name, value).expect_count(least..=most).map(Value::count);
             }

@@ -60,6 +60,8 @@ words! {
     ColumnOrder { Declared = "declared", Popular = "popular" }
     ColumnLayout { Flat = "flat", Map = "map" }
     Reach { Shared = "shared", Host = "host" }
+    Scheme { S3 = "s3", Gs = "gs", Az = "az", Hdfs = "hdfs" }
+    Credentials { Environment = "environment", Anonymous = "anonymous", Instance = "instance" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
     Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }

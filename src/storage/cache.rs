@@ -29,7 +29,7 @@ fn open_if_present(directory: &Directory, name: &str) -> io::Result<Option<File>
 /// `None` where the kernel will not tell: it does so only for files that the caller may write.
 pub fn residency(directory: &Directory, name: &str) -> Option<(usize, usize)> {
     let Some(file) = open_if_present(directory, name).ok()? else { return Some((0, 0)) };
-    rustix::fs::accessat(directory, name, rustix::fs::Access::WRITE_OK, AtFlags::empty()).ok()?;
+    rustix::fs::accessat(directory.descriptor().ok()?, name, rustix::fs::Access::WRITE_OK, AtFlags::empty()).ok()?;
     let len = file.metadata().ok()?.len().min(INSPECTED_BYTES) as usize;
     let map = MmapOptions::new().len(len).map_raw_read_only(&file).ok()?;
     let mut pages = vec![0u8; len.div_ceil(rustix::param::page_size())];
@@ -45,12 +45,22 @@ pub enum Medium {
     /// What a process fetches from it is counted.
     Counted,
     Unknown,
+    /// Nothing that this host fetches or caches tells of it.
+    Store,
+}
+
+impl Medium {
+    /// Whether the bytes that the kernel has counted say how much came from storage.
+    pub fn is_told_by(self, fetched: u64) -> bool {
+        self != Self::Store && (self != Self::Unknown || fetched > 0)
+    }
 }
 
 pub fn medium(directory: &Directory) -> Medium {
     const RAMFS: u32 = 0x8584_58f6;
     let counted = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC, libc::F2FS_SUPER_MAGIC];
-    match rustix::fs::fstatfs(directory).map(|status| status.f_type as u32) {
+    let Ok(folder) = directory.descriptor() else { return Medium::Store };
+    match rustix::fs::fstatfs(folder).map(|status| status.f_type as u32) {
         Ok(magic) if magic == libc::TMPFS_MAGIC as u32 || magic == RAMFS => Medium::Memory,
         Ok(magic) if counted.iter().any(|known| *known as u32 == magic) => Medium::Counted,
         _ => Medium::Unknown,

@@ -43,11 +43,10 @@ pub struct Staging {
     pub len: usize,
 }
 
-/// A file that cuFile knows.
+/// A file that cuFile knows. It must stay open as long as this lasts.
 pub struct Registered {
     cuda: Arc<Cuda>,
     handle: usize,
-    pub file: File,
 }
 
 /// Looks a function up and calls it.
@@ -78,8 +77,8 @@ fn check(name: &str, code: c_int) -> io::Result<()> {
 
 impl Cuda {
     pub fn load(with_cufile: bool) -> io::Result<Arc<Self>> {
-        // SAFETY: the libraries are NVIDIA's, by their standard names.
         let open = |name: &str| {
+            // SAFETY: the libraries are NVIDIA's, by their standard names.
             unsafe { Library::new(name) }.map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
         };
         let (mut cuda, mut devices) = (Self { driver: open(DRIVER)?, cufile: None, devices: 0 }, 0);
@@ -121,7 +120,7 @@ impl Cuda {
         Ok(own)
     }
 
-    pub fn register(self: &Arc<Self>, file: File) -> io::Result<Registered> {
+    pub fn register(self: &Arc<Self>, file: &File) -> io::Result<Registered> {
         let (mut handle, mut description) =
             (0, CuFileDescription { kind: OPAQUE_FD, handle: file.as_raw_fd() as usize, operations: 0 });
         if let Some(library) = &self.cufile {
@@ -130,7 +129,7 @@ impl Cuda {
                 cufile!(library, cuFileHandleRegister(&mut handle => *mut usize, &mut description => *mut CuFileDescription))
             }?;
         }
-        Ok(Registered { cuda: self.clone(), handle, file })
+        Ok(Registered { cuda: self.clone(), handle })
     }
 }
 
@@ -189,10 +188,9 @@ impl Drop for Staging {
 
 impl Drop for Registered {
     fn drop(&mut self) {
-        // SAFETY: the handle is registered, and nothing uses it afterwards.
-        self.cuda
-            .cufile
-            .iter()
-            .for_each(|library| _ = unsafe { call!(library, cuFileHandleDeregister(self.handle => usize) -> ()) });
+        if let Some(library) = &self.cuda.cufile {
+            // SAFETY: the handle is registered, and nothing uses it afterwards.
+            _ = unsafe { call!(library, cuFileHandleDeregister(self.handle => usize) -> ()) };
+        }
     }
 }

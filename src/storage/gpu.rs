@@ -1,11 +1,9 @@
 //! Reads that end in a GPU's memory: through pinned buffers, or with cuFile.
 
-use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustix::io::pread;
-
+use super::Source;
 use super::cuda::{Cuda, Registered, Staging};
 
 /// Direct reads are padded at both ends.
@@ -22,7 +20,8 @@ pub struct Gpu {
     idle: Mutex<Vec<Staging>>,
 }
 
-pub struct GpuFile(Arc<Gpu>, Registered);
+/// It is registered with cuFile, if that reads it. The registration is dropped before the file.
+pub struct GpuFile(Arc<Gpu>, Option<Registered>, Source);
 
 impl std::fmt::Debug for Gpu {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -48,8 +47,12 @@ impl Gpu {
         Ok(Self { cuda: self.cuda.clone(), ordinal, idle: Mutex::new(idle), ..*self })
     }
 
-    pub fn open(self: &Arc<Self>, file: File) -> io::Result<GpuFile> {
-        Ok(GpuFile(self.clone(), self.cuda.register(file)?))
+    pub fn open(self: &Arc<Self>, source: Source) -> io::Result<GpuFile> {
+        let registered = match &source {
+            Source::File(file) if self.cuda.has_cufile() => Some(self.cuda.register(file)?),
+            _ => None,
+        };
+        Ok(GpuFile(self.clone(), registered, source))
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Staging>> {
@@ -60,17 +63,17 @@ impl Gpu {
 impl GpuFile {
     /// Footers and indexes stay on the host.
     pub fn read(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
-        let Self(gpu, registered) = self;
+        let Self(gpu, registered, source) = self;
         if !is_data {
-            return Ok(pread(&registered.file, bytes, offset)?);
+            return source.read(offset, bytes);
         }
         let spare = gpu.idle().pop().filter(|staging| staging.len >= bytes.len());
         let mut staging = spare.map_or_else(|| gpu.cuda.stage(gpu.ordinal, bytes.len().max(gpu.request)), Ok)?;
         staging.enter()?;
-        let len = if gpu.cuda.has_cufile() {
+        let len = if let Some(registered) = registered {
             staging.read(registered, offset, bytes.len())?.min(bytes.len())
         } else {
-            let len = pread(&registered.file, &mut staging.pinned()[..bytes.len()], offset)?;
+            let len = source.read(offset, &mut staging.pinned()[..bytes.len()])?;
             staging.upload(len).map(|()| len)?
         };
         // What is checked is what arrived.

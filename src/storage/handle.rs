@@ -2,88 +2,96 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use rustix::fs::OFlags;
-use rustix::io::{pread, pwrite};
+use bytes::Bytes;
 
-use super::file::{Access, Via, close, len_if};
+use super::file::{Access, Via, close};
 use super::gpu::GpuFile;
 use super::mpiio::MpiFile;
+use super::remote::{Upload, wait_for};
+use super::source::Source;
 use super::tier::{Backed, Tap};
 
 pub enum Handle {
-    Read(File),
+    Read(Source),
     Write(File),
+    Upload(Box<Upload>),
     Cached(Arc<Tap>, Backed),
-    /// Each write takes its bytes from the same place in the first file.
-    Copy(File, File),
+    /// Each write takes its bytes from the same place in the source.
+    Copy(Source, Box<Self>),
     Mpi(MpiFile),
     Gpu(GpuFile),
 }
 
 impl Handle {
-    /// Also gives the file's length, if `measure` is set.
-    pub fn open(access: &Access, name: &str, measure: bool) -> io::Result<(Self, u64)> {
+    /// Also gives the file's length, if `measure` is set. `len` is that which a write will give it.
+    pub fn open(access: &Access, name: &str, measure: bool, len: Option<u64>) -> io::Result<(Self, u64)> {
+        let for_reading = || {
+            let source = access.source(&access.directory, name)?;
+            Ok::<_, io::Error>((if measure { source.len()? } else { 0 }, source))
+        };
+        let for_writing = || match access.directory.object(name) {
+            Some((client, key)) => Ok(Self::Upload(Box::new(Upload::new(client, key, len, access.parting)))),
+            None => access.open(name).map(Self::Write),
+        };
         Ok(match &access.via {
-            Via::Itself if access.writes => (Self::Write(access.open(name)?), 0),
-            Via::Itself => {
-                access.open(name).and_then(|file| len_if(measure, &file).map(|len| (Self::Read(file), len)))?
-            }
+            Via::Itself if access.writes => (for_writing()?, 0),
+            Via::Itself => for_reading().map(|(len, source)| (Self::Read(source), len))?,
             Via::Tier(tap) => {
-                let source = Backed::new(access, name);
-                let len = if measure { len_if(true, source.file()?)? } else { 0 };
-                (Self::Cached(tap.clone(), source), len)
+                let backed = Backed::new(access, name);
+                let len = if measure { backed.source()?.len()? } else { 0 };
+                (Self::Cached(tap.clone(), backed), len)
             }
             Via::Mpi(library) => {
-                library.open(&access.directory.path.join(name), measure).map(|(file, len)| (Self::Mpi(file), len))?
+                library.open(&access.directory.path().join(name), measure).map(|(file, len)| (Self::Mpi(file), len))?
             }
-            Via::Gpu(gpu) => {
-                let file = access.open(name)?;
-                let len = len_if(measure, &file)?;
-                (Self::Gpu(gpu.open(file)?), len)
-            }
+            Via::Gpu(gpu) => for_reading().and_then(|(len, source)| Ok((Self::Gpu(gpu.open(source)?), len)))?,
             Via::CopyOf(source) => {
-                let from = source.open_file(name, OFlags::RDONLY | (access.flags() & OFlags::DIRECT));
-                let named = |error: io::Error| {
-                    io::Error::new(error.kind(), format!("its source in {}: {error}", source.path.display()))
-                };
-                (Self::Copy(from.map_err(named)?, access.open(name)?), 0)
+                let from = access.source(source, name).map_err(|error| {
+                    io::Error::new(error.kind(), format!("its source in {}: {error}", source.path().display()))
+                })?;
+                (Self::Copy(from, Box::new(for_writing()?)), 0)
             }
         })
     }
 
     pub fn transfer(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
-        // These skip libc, whose bookkeeping for thread cancellation shows in small cached reads.
         match self {
-            Self::Read(file) => Ok(pread(file, bytes, offset)?),
-            Self::Write(file) => Ok(pwrite(file, bytes, offset)?),
+            Self::Read(source) => source.read(offset, bytes),
+            Self::Write(file) => Ok(rustix::io::pwrite(file, bytes, offset)?),
+            Self::Upload(upload) => wait_for(upload.write(offset, Bytes::copy_from_slice(bytes))).map(|()| bytes.len()),
             Self::Gpu(file) => file.read(offset, bytes, is_data),
             Self::Mpi(file) => file.transfer(offset, bytes),
             Self::Cached(tap, source) => tap.read(source, offset, bytes),
-            Self::Copy(from, to) => match pread(from, &mut *bytes, offset)? {
-                0 if !bytes.is_empty() => {
-                    Err(io::Error::other(format!("its source ends at offset {offset}, too soon")))
+            Self::Copy(from, to) => {
+                let named = |error: io::Error| io::Error::new(error.kind(), format!("its source: {error}"));
+                match from.read(offset, bytes).map_err(named)? {
+                    0 if !bytes.is_empty() => {
+                        Err(io::Error::other(format!("its source ends at offset {offset}, too soon")))
+                    }
+                    len => to.transfer(offset, &mut bytes[..len], is_data),
                 }
-                len => to.write_all_at(&bytes[..len], offset).map(|()| len),
-            },
+            }
         }
     }
 
     pub fn sync(&self) -> io::Result<()> {
         match self {
-            Self::Write(file) | Self::Copy(_, file) => file.sync_all(),
+            Self::Write(file) => file.sync_all(),
+            Self::Copy(_, to) => to.sync(),
             Self::Mpi(file) => file.sync(),
-            Self::Read(_) | Self::Cached(..) | Self::Gpu(_) => Ok(()),
+            Self::Read(_) | Self::Upload(_) | Self::Cached(..) | Self::Gpu(_) => Ok(()),
         }
     }
 
-    pub fn close(self) -> io::Result<u64> {
+    pub fn close(self, is_cut: bool) -> io::Result<u64> {
         match self {
-            Self::Read(file) | Self::Write(file) | Self::Copy(_, file) => close(file),
+            Self::Read(Source::File(file)) | Self::Write(file) => close(file),
+            Self::Upload(upload) => wait_for(upload.finish(is_cut)).map(|()| 0),
+            Self::Copy(_, to) => to.close(is_cut),
             Self::Mpi(file) => file.close().map(|()| 0),
-            Self::Cached(..) | Self::Gpu(_) => Ok(0),
+            Self::Read(_) | Self::Cached(..) | Self::Gpu(_) => Ok(0),
         }
     }
 }

@@ -75,8 +75,8 @@ impl Backend for Mapped {
             (Request::Open { name, .. }, _) => {
                 Mapping::open(&self.access, name).map(|mapping| slot.insert(mapping).map.len() as u64)
             }
-            (Request::Stat { name }, _) => self.access.stat(name),
-            (Request::Delete { name, is_folder }, _) => self.access.delete(name, is_folder),
+            (Request::Stat { name }, _) => self.access.directory.stat(name),
+            (Request::Delete { name, is_folder }, _) => self.access.directory.delete(name, is_folder),
             (_, None) => Err(not_open()),
             (Request::Transfer(mut transfer), Some(mapping)) => {
                 let moved = mapping.transfer(&mut transfer, self.access.writes);
@@ -85,7 +85,7 @@ impl Backend for Mapped {
             }
             // On Linux this also writes back the pages that were changed through the mapping.
             (Request::Sync, Some(mapping)) => mapping.file.sync_all().map(|()| 0),
-            (Request::Close, Some(_)) => slot.take().map_or(Ok(0), |mapping| close(mapping.file)),
+            (Request::Close { .. }, Some(_)) => slot.take().map_or(Ok(0), |mapping| close(mapping.file)),
         };
         Some(Completion { tag, result, buffer })
     }

@@ -3,19 +3,26 @@
 mod buffer;
 pub mod cache;
 mod cuda;
+mod directory;
 mod file;
 pub mod gpu;
 mod handle;
 mod mapped;
 pub mod mpiio;
+mod place;
+pub mod remote;
 #[cfg(test)]
 pub mod simulated;
+mod source;
 mod threads;
 pub mod tier;
 mod uring;
 
 pub use buffer::Buffer;
-pub use file::{Access, Directory, Via, close};
+pub use directory::Directory;
+pub use file::{Access, Via, close};
+pub use place::Place;
+pub use source::Source;
 
 use std::io;
 use std::sync::Arc;
@@ -35,10 +42,15 @@ pub enum Request<'a> {
     Open {
         name: &'a str,
         measure: bool,
+        /// That which an upload will have, if it is known.
+        len: Option<u64>,
     },
     Transfer(Transfer),
     Sync,
-    Close,
+    Close {
+        /// Whether a deadline may have stopped its writes early.
+        is_cut: bool,
+    },
     /// These two need no open file.
     Stat {
         name: &'a str,
@@ -120,6 +132,8 @@ pub enum Method {
         helpers: usize,
     },
     Mmap,
+    /// Tasks that talk to a store.
+    Async,
 }
 
 impl Method {
@@ -128,6 +142,7 @@ impl Method {
             Self::Uring => "uring",
             Self::Threads { .. } => "threads",
             Self::Mmap => "mmap",
+            Self::Async => "async",
         }
     }
 
@@ -136,6 +151,7 @@ impl Method {
         Ok(match self {
             Self::Uring => Box::new(uring::Uring::new(accesses, workers, depth)?),
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
+            Self::Async => Box::new(remote::Remote::new(accesses, workers)),
             Self::Mmap => Box::new(mapped::Mapped::new(accesses[0].clone(), workers)),
         })
     }

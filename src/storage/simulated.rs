@@ -61,7 +61,7 @@ impl Backend for Simulated {
             }
             Request::Stat { .. } | Request::Delete { .. } => {}
             Request::Sync => log.synced.push(file.clone().expect("the file is open")),
-            Request::Close => _ = file.take().expect("the file is open"),
+            Request::Close { .. } => _ = file.take().expect("the file is open"),
             Request::Transfer(transfer) => {
                 let name = file.clone().expect("the file is open");
                 let seen = Seen { time: self.clock.now(), name, offset: transfer.offset, len: transfer.len as u64 };

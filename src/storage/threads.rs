@@ -43,12 +43,14 @@ impl Backend for Threads {
         let slot = &mut self.files[tag.worker as usize];
         let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
         let result = match (request, &*slot) {
-            (Request::Open { name, measure }, _) => Handle::open(access(), name, measure).map(|(file, len)| {
-                *slot = Some(Arc::new(file));
-                len
-            }),
-            (Request::Stat { name }, _) => access().stat(name),
-            (Request::Delete { name, is_folder }, _) => access().delete(name, is_folder),
+            (Request::Open { name, measure, len }, _) => {
+                Handle::open(access(), name, measure, len).map(|(file, len)| {
+                    *slot = Some(Arc::new(file));
+                    len
+                })
+            }
+            (Request::Stat { name }, _) => access().directory.stat(name),
+            (Request::Delete { name, is_folder }, _) => access().directory.delete(name, is_folder),
             (_, None) => Err(not_open()),
             (Request::Transfer(request), Some(file)) => {
                 let Some(helpers) = &mut self.helpers else {
@@ -59,7 +61,9 @@ impl Backend for Threads {
                 return None;
             }
             (Request::Sync, Some(file)) => file.sync().map(|()| 0),
-            (Request::Close, Some(_)) => slot.take().and_then(Arc::into_inner).map_or(Ok(0), Handle::close),
+            (Request::Close { is_cut }, Some(_)) => {
+                slot.take().and_then(Arc::into_inner).map_or(Ok(0), |file| file.close(is_cut))
+            }
         };
         Some(Completion { tag, result, buffer: None })
     }

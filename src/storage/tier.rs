@@ -11,8 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::fs::{Advice, OFlags};
 
-use super::file::{Access, Directory};
-use super::{Buffer, file};
+use super::{Access, Buffer, Directory, Source};
 
 pub const FILE_NAME: &str = ".wlrun-cache.bin";
 /// What the index takes for each block, generously.
@@ -89,7 +88,7 @@ pub struct Backed {
     access: Access,
     name: String,
     id: u64,
-    file: OnceLock<File>,
+    source: OnceLock<Source>,
 }
 
 /// What becomes of a run of blocks.
@@ -161,14 +160,14 @@ impl Index {
 impl Backed {
     pub fn new(access: &Access, name: &str) -> Self {
         let mut hasher = DefaultHasher::new();
-        access.directory.path.join(name).hash(&mut hasher);
-        Self { access: access.clone(), name: name.into(), id: hasher.finish(), file: OnceLock::new() }
+        access.directory.path().join(name).hash(&mut hasher);
+        Self { access: access.clone(), name: name.into(), id: hasher.finish(), source: OnceLock::new() }
     }
 
-    pub fn file(&self) -> io::Result<&File> {
-        match self.file.get() {
-            Some(file) => Ok(file),
-            None => self.access.open(&self.name).map(|file| self.file.get_or_init(|| file)),
+    pub fn source(&self) -> io::Result<&Source> {
+        match self.source.get() {
+            Some(source) => Ok(source),
+            None => self.access.source(&self.access.directory, &self.name).map(|own| self.source.get_or_init(|| own)),
         }
     }
 }
@@ -180,7 +179,7 @@ impl Tap {
     }
 
     pub fn folder(&self) -> &std::path::Path {
-        &self.tier.directory.path
+        self.tier.directory.path()
     }
 
     pub fn counts(&self) -> TierCounts {
@@ -260,7 +259,7 @@ impl Tap {
         let block = self.tier.block as usize;
         let len = slots.len() * block;
         let mut scratch = SCRATCH.take().filter(|scratch| scratch.len() >= len).map_or_else(|| Buffer::new(len), Ok)?;
-        let held = file::read_fully(source.file()?, start, &mut scratch[..len], source.access.is_direct)?;
+        let held = source.source()?.read_fully(start, &mut scratch[..len], source.access.is_direct)?;
         out.copy_from_slice(&scratch[skipped..][..out.len()]);
         let mut done = 0;
         for run in slots.chunk_by(|a, b| a.map(|slot| slot + 1) == *b) {
@@ -279,6 +278,6 @@ impl Tap {
     }
 
     fn own_fault(&self, error: &io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("its cache in {} failed: {error}", self.tier.directory.path.display()))
+        io::Error::new(error.kind(), format!("its cache in {} failed: {error}", self.tier.directory.path().display()))
     }
 }

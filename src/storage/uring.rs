@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -13,7 +13,8 @@ use io_uring::{IoUring, opcode, squeue};
 use rustix::event::{EventfdFlags, PollFlags};
 use rustix::io::Errno;
 
-use super::file::{Access, FILE_MODE, len_if, not_open};
+use super::directory::FILE_MODE;
+use super::file::{Access, len_if, not_open};
 use super::{Backend, Buffer, Completion, Request, Tag};
 
 const MOST_QUEUED: usize = 4096;
@@ -106,7 +107,7 @@ impl Uring {
         let worker = in_flight.tag.worker as usize;
         let file = self.files[worker].as_ref().map(|file| Fd(file.as_raw_fd())).ok_or_else(not_open);
         let access = &self.accesses[worker % self.accesses.len()];
-        let (folder, held) = (Fd(access.directory.as_fd().as_raw_fd()), &mut self.names[worker]);
+        let (folder, held) = (Fd(access.directory.descriptor()?.as_raw_fd()), &mut self.names[worker]);
         let mut hold = |name: &str| {
             held.clear();
             held.extend(name.bytes().chain([0]));
@@ -121,7 +122,7 @@ impl Uring {
             Request::Delete { name, is_folder } => {
                 opcode::UnlinkAt::new(folder, hold(name)).flags(if is_folder { libc::AT_REMOVEDIR } else { 0 }).build()
             }
-            Request::Open { name, measure } => {
+            Request::Open { name, measure, .. } => {
                 in_flight.opens = Some(measure);
                 opcode::OpenAt::new(folder, hold(name)).flags(access.flags().bits() as i32).mode(FILE_MODE).build()
             }
@@ -135,7 +136,7 @@ impl Uring {
                 }
             }
             Request::Sync => opcode::Fsync::new(file?).build(),
-            Request::Close => {
+            Request::Close { .. } => {
                 opcode::Close::new(Fd(self.files[worker].take().ok_or_else(not_open)?.into_raw_fd())).build()
             }
         })

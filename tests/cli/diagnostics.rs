@@ -29,7 +29,7 @@ fn command_lines_with_mistakes() {
         "plan w.wl --units --rank 1",
         "plan w.wl --ops --phase scna",
         "exec w.wl --division closed",
-        "exec w.wl --data s3://bucket",
+        "exec w.wl --data ftp://host",
         "exec w.wl --set data.files=20_000",
     ]
     .map(|arguments| format!("$ wlrun {arguments}\n{}", sandbox.run(arguments).exits(2).stderr));

@@ -22,6 +22,7 @@ mod nested;
 mod plans;
 mod rules;
 mod sandbox;
+mod stores;
 mod tiers;
 mod trace;
 mod turns;

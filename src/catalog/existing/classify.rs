@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::discover::Found;
+use super::walk::Found;
 use crate::catalog::{Faults, disk};
 use crate::diagnostic::Diagnostic;
 use crate::format;

@@ -1,87 +1,33 @@
-//! Lists the files that a glob matches, without the clutter that tools leave among them.
+//! Lists the files that a glob matches.
 
 use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use globset::{GlobBuilder, GlobMatcher};
 use rayon::prelude::*;
 
+use super::walk::{Found, LMDB_DATA, Pattern, Walk, ZarrNode, zarr_node};
 use crate::catalog::Tally;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::format;
+use crate::storage::Place;
 use crate::supervise::Cancel;
 
-const LMDB_DATA: &str = "data.mdb";
-/// Folders of unfinished or bookkeeping files.
-const TOOL_FOLDERS: [&str; 7] =
-    ["_temporary", "_delta_log", "_spark_metadata", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
-
-#[derive(Debug)]
-pub struct Found {
-    /// Relative to the storage.
-    pub name: Box<str>,
-    /// `None` for a folder that is one Zarr array.
-    pub len: Option<u64>,
-}
-
-pub struct Pattern {
-    matcher: GlobMatcher,
-    /// The leading folders that have no wildcard, each with its `/`.
-    fixed: String,
-    /// How many folders deep it reaches.
-    depth: usize,
-    /// Whether it asks for hidden files or companions by name.
-    wants_clutter: bool,
-}
-
-fn is_literal(part: &str) -> bool {
-    !part.contains(['*', '?', '[', '{', '\\'])
-}
-
-impl Pattern {
-    pub fn new(glob: &str) -> Result<Self, Diagnostic> {
-        let built = GlobBuilder::new(glob).literal_separator(true).build();
-        let built =
-            built.map_err(|error| Diagnostic::new(Code::BadPath, format!("`{glob}` is no glob: {}", error.kind())))?;
-        let last = glob.rsplit('/').next().unwrap_or(glob);
-        Ok(Self {
-            matcher: built.compile_matcher(),
-            fixed: glob.split_inclusive('/').take_while(|part| part.ends_with('/') && is_literal(part)).collect(),
-            depth: if glob.contains("**") { usize::MAX } else { glob.matches('/').count() },
-            wants_clutter: is_literal(last) || last.starts_with(['.', '_']),
-        })
-    }
-
-    /// An extension matches in capitals too.
-    pub fn matches(&self, name: &str) -> bool {
-        let base = name.rfind('/').map_or(0, |slash| slash + 1);
-        let lowered = |dot: usize| format!("{}{}", &name[..base + dot], name[base + dot..].to_ascii_lowercase());
-        self.matcher.is_match(name)
-            || name[base..].match_indices('.').any(|(dot, _)| self.matcher.is_match(lowered(dot)))
-    }
-}
-
-/// Cameras name pictures `_DSC0001.JPG`, so an underscore alone does not make clutter.
-fn is_clutter(name: &str) -> bool {
-    name.starts_with('.') || format::is_companion(name) || (name.starts_with('_') && format::by_name(name).is_none())
-}
-
-struct Walk<'a> {
-    root: &'a Path,
-    pattern: &'a Pattern,
-    tally: &'a Tally,
-    cancel: &'a Cancel,
-}
-
 /// In bytewise order of their paths.
-pub fn discover(root: &Path, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
-    if !root.join(&pattern.fixed).try_exists().unwrap_or(true) {
-        return Ok(Vec::new());
-    }
-    let mut found = Walk { root, pattern, tally, cancel }.folder(&pattern.fixed, &[], false)?;
+pub fn discover(root: &Place, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
+    let walk = Walk { root, pattern, tally, cancel };
+    let mut found = match &pattern.literal {
+        // That spares listing the folder around it.
+        Some(name)
+            if root.is_remote()
+                && let Ok(len @ Some(_)) = root.join(name).len() =>
+        {
+            vec![Found { name: name.as_str().into(), len }]
+        }
+        _ if root.is_remote() => walk.listed_folder(&pattern.fixed, false)?,
+        _ if root.join(&pattern.fixed).exists().unwrap_or(true) => walk.folder(&pattern.fixed, &[], false)?,
+        _ => Vec::new(),
+    };
     found.par_sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
 }
@@ -96,22 +42,19 @@ impl Walk<'_> {
     /// `folder` is empty or ends in `/`. `above` identifies the folders that led here, since links can loop.
     fn folder(&self, folder: &str, above: &[(u64, u64)], is_in_store: bool) -> Result<Vec<Found>, Diagnostic> {
         self.cancel.check()?;
-        let (path, own_name) = (self.root.join(folder), folder.strip_suffix('/').unwrap_or("."));
+        let path = self.root.path.join(folder);
         let failed = |error: io::Error| Diagnostic::io("list", &path, &error);
         let identity = path.metadata().map(|status| (status.dev(), status.ino())).map_err(failed)?;
         if above.contains(&identity) {
             return Ok(Vec::new());
         }
-        let is_matched = is_in_store || self.pattern.matches(own_name);
-        match zarr_node(&path) {
-            Some(ZarrNode::Array(metadata)) if is_matched || self.pattern.matches(&format!("{folder}{metadata}")) => {
-                return Ok(vec![Found { name: own_name.into(), len: None }]);
-            }
-            Some(ZarrNode::Array(_)) => return Ok(Vec::new()),
-            _ => {}
+        let is_matched = is_in_store || self.matches_folder(folder);
+        let node = zarr_node(&Place::local(&path), |name| path.join(name).exists());
+        if let Some(ZarrNode::Array(metadata)) = node {
+            return Ok(self.array(folder, metadata, is_matched));
         }
-        let (is_group, is_too_deep) = (zarr_node(&path).is_some(), folder.matches('/').count() > self.pattern.depth);
-        if is_too_deep && !(is_matched && is_group) {
+        let is_group = node.is_some();
+        if self.is_too_deep(folder) && !(is_matched && is_group) {
             let data = path.join(LMDB_DATA).metadata().ok().filter(|_| is_matched);
             return Ok(Vec::from_iter(
                 data.map(|status| Found { name: format!("{folder}{LMDB_DATA}").into(), len: Some(status.len()) }),
@@ -148,9 +91,7 @@ impl Walk<'_> {
         let own = entry.file_name();
         let (base, is_text) = (own.to_string_lossy(), own.to_str().is_some());
         let name = [folder, &base].concat();
-        let is_wanted = !is_group
-            && (self.pattern.wants_clutter || !is_clutter(&base))
-            && (self.pattern.matches(&name) || (is_folder_matched && base == LMDB_DATA));
+        let is_wanted = self.wants_file(&name, &base, is_folder_matched, is_group);
         let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;
         let status: Option<Metadata> = match (kind.is_symlink(), kind.is_dir() || !is_wanted) {
             (true, true) => entry.path().metadata().ok(),
@@ -161,41 +102,13 @@ impl Walk<'_> {
             }
         };
         let is_folder = kind.is_dir() || status.as_ref().is_some_and(Metadata::is_dir);
-        let is_reachable = folder.matches('/').count() < self.pattern.depth || is_group || self.pattern.matches(&name);
         let seen = match status.filter(|status| is_wanted && status.is_file()) {
             Some(status) => Seen::File(Found { name: name.into(), len: Some(status.len()) }),
-            None if is_folder && is_reachable && !base.starts_with('.') && !TOOL_FOLDERS.contains(&&*base) => {
-                Seen::Folder(name + "/")
-            }
+            None if is_folder && self.enters(folder, &base, is_group) => Seen::Folder(name + "/"),
             None => return Ok(Seen::Nothing),
         };
         let not_text =
             || Diagnostic::new(Code::BadPath, format!("the name of {} is not UTF-8", entry.path().display()));
         is_text.then_some(seen).ok_or_else(|| not_text().help("rename it, or narrow the glob"))
     }
-}
-
-enum ZarrNode {
-    /// With the name of its metadata.
-    Array(&'static str),
-    Group,
-}
-
-fn zarr_node(folder: &Path) -> Option<ZarrNode> {
-    let [version_3, version_2] = format::ZARR_METADATA;
-    let Ok(file) = fs::File::open(folder.join(version_3)) else {
-        let has = |name: &str| folder.join(name).exists();
-        return if has(version_2) {
-            Some(ZarrNode::Array(version_2))
-        } else {
-            has(".zgroup").then_some(ZarrNode::Group)
-        };
-    };
-    #[derive(serde::Deserialize)]
-    struct Node {
-        node_type: String,
-    }
-    // What cannot be read is taken for an array, whose index then says what is wrong.
-    let is_group = serde_json::from_reader(io::BufReader::new(file)).is_ok_and(|node: Node| node.node_type == "group");
-    Some(if is_group { ZarrNode::Group } else { ZarrNode::Array(version_3) })
 }

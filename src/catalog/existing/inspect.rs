@@ -1,20 +1,21 @@
 //! Describes a folder or a file of which nothing is known.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
 use super::classify::{Kind, classify};
-use super::discover::{Found, Pattern, discover};
+use super::discover::discover;
 use super::scan::index;
+use super::walk::{Found, Pattern};
 use crate::catalog::Tally;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{About, Index, Sizes};
 use crate::human;
 use crate::spec::Format;
-use crate::storage::Directory;
+use crate::storage::{Directory, Place};
 use crate::supervise::Cancel;
 
 /// Unless all are asked for, the indexes of so many files are read.
@@ -98,20 +99,26 @@ impl Sums {
     }
 }
 
-pub fn inspect(path: &Path, is_exact: bool, tally: &Tally, cancel: &Cancel) -> Result<Survey, Diagnostic> {
+pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) -> Result<Survey, Diagnostic> {
+    let path = &place.path;
     let missing = |reason: String| Diagnostic::new(Code::MissingData, format!("{} {reason}", path.display())).on(path);
-    // A link's own name says more of its format than its target's may.
-    let whole = path.canonicalize().and_then(|real| if real.is_dir() { Ok(real) } else { std::path::absolute(path) });
-    let whole = whole.map_err(|error| missing(format!("cannot be inspected: {error}")))?;
-    let by_name = |whole: &Path| Some((whole.parent()?.to_owned(), globset::escape(whole.file_name()?.to_str()?)));
-    let find = |root: &Path, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
-    let mut found = if whole.is_dir() { find(&whole, "**/*")? } else { Vec::new() };
+    let (whole, is_folder) = if place.is_remote() {
+        (place.clone(), place.len().map_err(|error| place.fault("look at", &error))?.is_none())
+    } else {
+        // A link's own name says more of its format than its target's may.
+        let whole =
+            path.canonicalize().and_then(|real| if real.is_dir() { Ok(real) } else { std::path::absolute(path) });
+        (Place::local(whole.map_err(|error| missing(format!("cannot be inspected: {error}")))?), path.is_dir())
+    };
+    let by_name = |whole: &Place| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
+    let find = |root: &Place, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
+    let mut found = if is_folder { find(&whole, "**/*")? } else { Vec::new() };
     let (mut root, mut glob) = (whole.clone(), None);
-    if !whole.is_dir() || found.first().is_some_and(|file| &*file.name == ".") {
-        let (parent, name) = by_name(&whole).ok_or_else(|| missing("has no name in UTF-8".into()))?;
+    if !is_folder || found.first().is_some_and(|file| &*file.name == ".") {
+        let (parent, name) = by_name(&whole).ok_or_else(|| missing("has no name of its own in UTF-8".into()))?;
         (found, root, glob) = (find(&parent, &name)?, parent, Some(name));
     }
-    let directory = Directory::open(&root).map_err(|error| Diagnostic::io("open", &root, &error))?;
+    let directory = Directory::open(&root)?;
     let mut kinds = classify(&directory, found)?.into_iter();
     let kind = kinds.next().ok_or_else(|| missing("holds no data files".into()))?;
     let others: Vec<Kind> = kinds.collect();
@@ -159,7 +166,7 @@ pub fn inspect(path: &Path, is_exact: bool, tally: &Tally, cancel: &Cancel) -> R
         |other: &Kind| format!("{} such as {}", human::counted(other.files.len() as u64, "file"), other.files[0].name);
     Ok(Survey {
         glob: glob.map_or_else(|| glob_for(&kind, &others), Ok)?,
-        root,
+        root: root.path,
         format,
         files: files.len() as u64,
         folders: files.iter().map(folder_of).collect::<BTreeSet<_>>().len() as u64,

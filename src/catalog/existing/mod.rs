@@ -5,7 +5,9 @@
 mod classify;
 mod discover;
 mod inspect;
+mod listing;
 mod scan;
+mod walk;
 
 pub use inspect::{Survey, inspect};
 pub use scan::scan;

@@ -1,18 +1,18 @@
 //! Turns an `existing` dataset into its files.
 
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
 use super::classify::classify;
-use super::discover::{Found, Pattern, discover};
+use super::discover::discover;
+use super::walk::{Found, Pattern};
 use crate::catalog::{Faults, Tally, disk};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{self, Entry, Files, Index, Layout};
 use crate::human;
 use crate::spec::{Existing, Format, Phase};
-use crate::storage::Directory;
+use crate::storage::{Directory, Place};
 use crate::supervise::Cancel;
 
 pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
@@ -24,14 +24,15 @@ pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result
 /// indexes of all files but the first.
 pub fn scan(
     dataset: &Existing,
-    root: &Path,
+    place: &Place,
     look_inside: bool,
     phases: &[Phase],
     tally: &Tally,
     cancel: &Cancel,
 ) -> Result<Files, Diagnostic> {
+    let root = &place.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
-    let mut found = discover(root, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
+    let mut found = discover(place, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
     found.retain(|file| dataset.format.is_none_or(|format| (format == Format::Zarr) == file.len.is_none()));
     if found.len() < dataset.files.unwrap_or(1) as usize {
         let wanted = dataset.files.map_or(String::new(), |files| format!(", but `files` is {}", human::count(files)));
@@ -49,7 +50,7 @@ pub fn scan(
         found.par_sort_by(|a, b| a.name.rsplit('/').next().cmp(&b.name.rsplit('/').next()));
     }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
-    let directory = Directory::open(root).map_err(|error| Diagnostic::io("open", root, &error))?;
+    let directory = Directory::open(place)?;
     let (format, found) = match dataset.format {
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,

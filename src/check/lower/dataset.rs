@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::place::{relative, root};
+use super::place::{connection, relative, root};
 use super::{Fields, formats};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
@@ -57,6 +57,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         samples_per_chunk: declared("samples_per_chunk"),
         seed: fields.count("seed")?,
         glob: relative(&mut fields, "existing", "files")?,
+        connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         is_from_dlio: false,
     })
@@ -92,7 +93,17 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         return None;
     }
     let (name, span) = (fields.node.name.clone(), fields.node.place_of("path").clone());
-    Some(Generated { name, files, content, path: path?, root: root?, has_default_names: !fields.is_set("names"), span })
+    let connection = connection(&mut fields, root.as_ref()?.as_deref());
+    Some(Generated {
+        name,
+        files,
+        content,
+        path: path?,
+        root: root?,
+        connection,
+        has_default_names: !fields.is_set("names"),
+        span,
+    })
 }
 
 fn files_per_partition(fields: &mut Fields, files: u64) -> Option<u64> {

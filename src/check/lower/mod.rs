@@ -58,7 +58,7 @@ pub fn workload(
     };
     let phases = phases(&context, errors);
     let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
-    Some(Workload {
+    let mut workload = Workload {
         name: node.name.clone(),
         bases,
         ranks: if has_jobs { jobs.iter().map(|job| job.ranks).sum() } else { ranks? },
@@ -75,7 +75,9 @@ pub fn workload(
         rules,
         settings: node,
         changes,
-    })
+    };
+    // Storage that names its URL is known now, and the rest with `--data`.
+    workload.place_in(Path::new("")).map_err(|error| errors.push(error)).ok().map(|()| workload)
 }
 
 /// Flat, each before those nested in it.

@@ -32,6 +32,7 @@ pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<
         is_per_host: super::place::is_per_host(fields.node),
         name: fields.node.name.clone(),
         path: path?,
+        connection: place::connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         keep: fields.count("keep"),
         checkpoint,

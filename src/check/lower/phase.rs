@@ -72,6 +72,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         target,
         source,
         tier,
+        remote: None,
         nesting: nesting?,
         group: None,
         follows_write: false,

@@ -1,12 +1,13 @@
 //! Where a dataset or a model lies on its storage.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::Fields;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
 use crate::human;
-use crate::spec::{Kind, Node, Placement, Reach, Tier, local_folder};
+use crate::spec::{self, Connection, Kind, Node, Placement, Reach, Tier};
 
 /// Direct I/O can move this much on any file system.
 const PAGE: u64 = 4096;
@@ -37,6 +38,47 @@ pub fn root(block: &mut Fields) -> Option<Option<PathBuf>> {
     location(node.children_of(Kind::Storage).next().unwrap_or(node), block.errors)
 }
 
+/// That of the storage which holds the data.
+pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
+    let (usual, Some(outer)) = (Connection::default(), block.node.children_of(Kind::Storage).next()) else {
+        return Connection::default();
+    };
+    let node = outer.children_of(Kind::Storage).next().unwrap_or(outer);
+    let (fields, mut endpoints) = (Fields { node, errors: block.errors }, Vec::new());
+    let listed = if let Some(Value::List(items)) = fields.value("endpoints") { &items[..] } else { &[] };
+    for text in listed.iter().filter_map(|item| if let Value::Text(text) = item { Some(text) } else { None }) {
+        match spec::endpoint(text) {
+            Ok(endpoint) => endpoints.push(endpoint),
+            Err(reason) => {
+                let error = Diagnostic::new(Code::BadPath, format!("each of `endpoints` {reason}"));
+                fields.errors.push(placed(error, node, "endpoints", text));
+            }
+        }
+    }
+    let set = Connection::FIELDS.into_iter().filter(|name| fields.is_set(name));
+    let connection = Connection {
+        endpoints,
+        region: fields.text("region").map(String::from),
+        credentials: fields.word("credentials").unwrap_or(usual.credentials),
+        retries: fields.count("retries").map_or(usual.retries, |retries| retries as u32),
+        timeout: fields
+            .distribution("timeout")
+            .and_then(|time| time.fixed())
+            .map_or(usual.timeout, Duration::from_nanos),
+        set: set.map(|name| (name, node.place_of(name).clone())).collect(),
+    };
+    block.errors.extend(root.and_then(|root| connection.check_applies(root).err()));
+    connection
+}
+
+/// A line that may hold a secret is not quoted.
+fn placed(error: Diagnostic, node: &Node, field: &str, url: &str) -> Diagnostic {
+    match spec::may_hold_secret(url) {
+        true => Diagnostic { message: format!("`{}`: {}", node.path_of(field), error.message), ..error },
+        false => error.at(node.place_of(field), "set here"),
+    }
+}
+
 pub fn is_per_host(model: &Node) -> bool {
     model
         .children_of(Kind::Storage)
@@ -61,6 +103,7 @@ pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
         let message = format!("`capacity` must hold at least one block of {}", human::size(block));
         fields.reject(Code::OutOfRange, "capacity", message, "raise it");
     }
+    fields.forbid(&Connection::FIELDS, "to a cache, only to its `backing`");
     let mut behind = Fields { node: backing, errors };
     behind.forbid(&["backing", "capacity", "block"], "to a `backing`: a cache has one level");
     let is_backing_per_host = behind.word("scope") == Some(Reach::Host);
@@ -72,15 +115,7 @@ pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
 
 fn location(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Option<PathBuf>> {
     let Value::Text(url) = node.setting("url").value.as_ref()? else { return Some(None) };
-    match local_folder(Path::new(&**url)) {
-        Ok(folder) => Some(Some(folder)),
-        // A plan needs no storage, so the error waits until something does.
-        Err(_) if url.starts_with("s3://") => Some(Some(PathBuf::from(&**url))),
-        Err(error) => {
-            errors.push(error.at(node.place_of("url"), "set here"));
-            None
-        }
-    }
+    spec::location(Path::new(&**url)).map(Some).map_err(|error| errors.push(placed(error, node, "url", url))).ok()
 }
 
 /// wlrun owns the whole folder of a dataset or a model, so none may lie in another's.

@@ -30,7 +30,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
     (
         "storage.",
         "storage_options. storage_library s3_force_path_style post_generation_settle_seconds",
-        "wlrun has its own way to storage",
+        "wlrun has its own way to storage, and takes credentials from the environment",
     ),
     (
         "dataset.",

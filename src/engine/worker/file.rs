@@ -62,7 +62,8 @@ impl Worker {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.run.job.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
-        let opened = self.control(Action::Open, Request::Open { name: &name, measure }, cx);
+        let len = self.encoder.as_ref().filter(|_| cx.phase.uploads()).and_then(|encoder| encoder.len_of(object));
+        let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
         cx.port.name = name;
         opened
     }
@@ -147,7 +148,11 @@ impl Worker {
         if std::mem::take(&mut self.file.syncs_on_close) {
             self.sync(cx)?;
         }
-        if self.file.is_open { self.control(Action::Close, Request::Close, cx) } else { Ok(()) }
+        if self.file.is_open {
+            self.control(Action::Close, Request::Close { is_cut: self.cut.is_some() }, cx)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn close(&mut self, cx: &mut Context) -> Step {

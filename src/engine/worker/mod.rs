@@ -249,7 +249,7 @@ impl Worker {
             let names =
                 |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
             for name in rank.share.list.pieces(unit).flat_map(names) {
-                let fault = |error| self.fail(cx, self.faults(cx).io("evict", &directory.path.join(&name), &error));
+                let fault = |error| self.fail(cx, self.faults(cx).io("evict", &directory.path().join(&name), &error));
                 cache::evict(directory, &name).map_err(fault)?;
             }
         }
@@ -261,7 +261,7 @@ impl Worker {
         if cx.phase.verb.is_metadata() {
             return Ok(self.start_names(cx));
         }
-        if self.file.index.is_some_and(|open| open != file) {
+        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads()) {
             self.close(cx)?;
         }
         // Opening is part of reading, so it too waits for the window.
@@ -334,7 +334,8 @@ impl Worker {
     fn end_unit(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
         // Whole files are closed at once, so that a sync is not put off until after a pause.
-        if cx.phase.open == Open::PerUnit || cx.port.slots_are_scarce || self.file.syncs_on_close {
+        if cx.phase.open == Open::PerUnit || cx.port.slots_are_scarce || self.file.syncs_on_close || cx.phase.uploads()
+        {
             self.close(cx)?;
         }
         let Some(think) = cx.phase.think else {

@@ -10,7 +10,9 @@ impl Writer<'_> {
         let Some((first, first_node)) = save.or(load) else { return };
         let models = self.workload.models.iter().zip(self.workload.settings.children_of(Kind::Model));
         models.skip(first.model().unwrap_or(0)).take(1).for_each(|(model, node)| self.model(model, node));
-        save.inspect(|(save, _)| self.put("checkpoint.fsync", flag(save.fsync)));
+        save.inspect(|(_, node)| {
+            self.put("checkpoint.fsync", flag(node.setting("fsync").value == Some(Value::Bool(true))))
+        });
         if let Some(nesting) = &first.nesting {
             if !nesting.counts_steps {
                 self.put("checkpoint.checkpoint_after_epoch", nesting.cadence.first);

@@ -45,7 +45,15 @@ impl Storage {
             config.findings.push(error.at(origin.as_ref().unwrap_or(&config.start), "this has `..`").help(help));
         }
         path.push(inner.into());
-        url.inspect(|url| block.field("storage.url", Value::Text(url.as_str().into()), origin.as_ref()));
+        url.as_ref().inspect(|url| block.field("storage.url", Value::Text(url.as_str().into()), origin.as_ref()));
+        for (key, field) in [("endpoint_url", "endpoints"), ("region", "region")] {
+            let is_s3 = url.as_ref().is_some_and(|url| url.starts_with("s3://"));
+            if let Some((text, origin)) =
+                is_s3.then(|| config.text(&format!("storage.storage_options.{key}"))).flatten()
+            {
+                block.field(&format!("storage.{field}"), Value::Text(text.into()), Some(&origin));
+            }
+        }
         block.field("path", Value::Text(path.join("/").into()), origin.as_ref());
     }
 }

@@ -1,0 +1,73 @@
+//! Where generation puts the bytes of one file or object.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rustix::fs::OFlags;
+use tokio::task::JoinSet;
+
+use crate::storage::remote::{self, Parting, Upload, wait_for};
+use crate::storage::{self, Directory};
+
+pub enum Sink {
+    File(File),
+    /// With the parts that are on their way. Dropping them aborts it.
+    Upload(Arc<Upload>, JoinSet<io::Result<()>>),
+}
+
+impl Sink {
+    /// A file that is `resumed` keeps what it has.
+    pub fn open(
+        directory: &Directory,
+        name: &str,
+        len: Option<u64>,
+        parting: Parting,
+        is_resumed: bool,
+    ) -> io::Result<Self> {
+        if let Some((client, key)) = directory.object(name) {
+            return Ok(Self::Upload(Arc::new(Upload::new(client, key, len, parting)), JoinSet::new()));
+        }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW;
+        directory.open_file(name, if is_resumed { flags } else { flags | OFlags::TRUNC }).map(Self::File)
+    }
+
+    /// The largest write that suits it, given that of a file.
+    pub fn request(&self, of_file: u64) -> u64 {
+        if let Self::Upload(upload, _) = self { upload.part_len() } else { of_file }
+    }
+
+    /// Writes the first `len` bytes. An upload takes the buffer away, and returns once fewer than `parts_at_once` are on their way.
+    pub fn write(&mut self, offset: u64, buffer: &mut Vec<u8>, len: usize, parts_at_once: usize) -> io::Result<()> {
+        let (upload, parts) = match self {
+            Self::File(file) => return file.write_all_at(&buffer[..len], offset),
+            Self::Upload(upload, parts) => (upload, parts),
+        };
+        for (index, part) in upload.gather(offset, Bytes::from(std::mem::take(buffer)).slice(..len)) {
+            let upload = upload.clone();
+            remote::spawn_in(parts, async move { upload.send(index, part).await });
+            wait_for(await_parts(parts, parts_at_once - 1))?;
+        }
+        Ok(())
+    }
+
+    pub fn close(self) -> io::Result<()> {
+        match self {
+            Self::File(file) => storage::close(file).map(drop),
+            Self::Upload(upload, mut parts) => {
+                wait_for(await_parts(&mut parts, 0)).and_then(|()| wait_for(upload.finish(false)))
+            }
+        }
+    }
+}
+
+async fn await_parts(parts: &mut JoinSet<io::Result<()>>, left: usize) -> io::Result<()> {
+    while parts.len() > left
+        && let Some(ended) = parts.join_next().await
+    {
+        ended??;
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! An open folder. Names are relative to it, which spares each open a walk down the whole path.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
+
+use super::place::{Place, unless_missing};
+use super::remote::{Client, Gauge, wait_for};
+use crate::diagnostic::Diagnostic;
+
+/// What every device and file system accepts, for kernels that do not tell.
+const SAFE_ALIGNMENT: u64 = 4096;
+pub(super) const FILE_MODE: u32 = 0o666;
+
+#[derive(Debug)]
+pub struct Directory {
+    pub place: Place,
+    /// `None` in a store.
+    handle: Option<File>,
+}
+
+impl Directory {
+    pub fn open(place: &Place) -> Result<Self, Diagnostic> {
+        let open =
+            || rustix::fs::open(&place.path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+        let handle = (!place.is_remote()).then(open).transpose().map_err(|error| place.fault("open", &error.into()))?;
+        Ok(Self { place: place.clone(), handle: handle.map(File::from) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.place.path
+    }
+
+    /// The same folder, with its store's requests counted apart.
+    pub fn counted_by(self: &Arc<Self>, gauge: &Arc<Gauge>) -> Arc<Self> {
+        let Some(client) = &self.place.client else { return self.clone() };
+        let place = Place { path: self.place.path.clone(), client: Some(client.counted_by(gauge)) };
+        Arc::new(Self { place, handle: None })
+    }
+
+    /// The client and a file's key, unless it is on a file system.
+    pub fn object(&self, name: &str) -> Option<(&Client, String)> {
+        let (client, folder) = self.place.object()?;
+        Some((client, if folder.is_empty() { name.into() } else { [folder, "/", name].concat() }))
+    }
+
+    pub(super) fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        self.handle.as_ref().map(File::as_fd).ok_or_else(|| io::Error::other("this needs a file system"))
+    }
+
+    pub fn open_file(&self, name: &str, flags: OFlags) -> io::Result<File> {
+        let folder = self.descriptor()?;
+        let open = || rustix::fs::openat(folder, name, flags | OFlags::CLOEXEC, Mode::from(FILE_MODE));
+        Ok(rustix::io::retry_on_intr(open)?.into())
+    }
+
+    fn len(&self, name: &str, flags: AtFlags) -> io::Result<u64> {
+        match self.object(name) {
+            Some((client, key)) => wait_for(client.len(&key)),
+            None => Ok(rustix::fs::statat(self.descriptor()?, name, flags)?.st_size as u64),
+        }
+    }
+
+    pub(super) fn stat(&self, name: &str) -> io::Result<u64> {
+        self.len(name, AtFlags::empty()).map(|_| 0)
+    }
+
+    /// The length of a file, or `None` if nothing has that name.
+    pub fn len_of(&self, name: &str) -> io::Result<Option<u64>> {
+        unless_missing(self.len(name, AtFlags::SYMLINK_NOFOLLOW))
+    }
+
+    /// Whether anything has the name that a file, or else a folder, is to get.
+    pub fn is_taken(&self, name: &str, is_folder: bool) -> Result<bool, Diagnostic> {
+        let place = self.place.join(name);
+        let found =
+            if is_folder && place.is_remote() { place.exists() } else { self.len_of(name).map(|len| len.is_some()) };
+        found.map_err(|error| place.fault("look at", &error))
+    }
+
+    pub(super) fn delete(&self, name: &str, is_folder: bool) -> io::Result<u64> {
+        let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        match self.object(name) {
+            Some((client, key)) if is_folder => wait_for(client.tidy(&key))?,
+            Some((client, key)) => wait_for(client.delete(&key))?,
+            None => rustix::fs::unlinkat(self.descriptor()?, name, flags)?,
+        }
+        Ok(0)
+    }
+
+    /// Gives whether the file was there.
+    pub fn remove(&self, name: &str) -> io::Result<bool> {
+        if let Some((client, key)) = self.object(name) {
+            wait_for(client.tidy(&key))?;
+            // S3 deletes what is not there without a word.
+            if self.len_of(name)?.is_none() {
+                return Ok(false);
+            }
+        }
+        unless_missing(self.delete(name, false)).map(|removed| removed.is_some())
+    }
+
+    /// Makes the folder's entries durable, as a store's always are.
+    pub fn sync(&self) -> io::Result<()> {
+        self.handle.iter().try_for_each(File::sync_all)
+    }
+
+    /// One call for the whole file system, since one per file would take far longer on small files.
+    pub fn sync_file_system(&self) -> Result<(), Diagnostic> {
+        self.handle.iter().try_for_each(rustix::fs::syncfs).map_err(|error| self.place.fault("sync", &error.into()))
+    }
+
+    /// What direct I/O must be aligned to, learnt from one existing file. `None` if it is not supported.
+    pub fn direct_alignment(&self, name: &str) -> io::Result<Option<u64>> {
+        if self.place.is_remote() {
+            return Ok(Some(1));
+        }
+        let file = match self.open_file(name, OFlags::RDONLY | OFlags::DIRECT) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(None),
+            opened => opened?,
+        };
+        Ok(match rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
+            // Some file systems accept the flag and buffer all the same; they report zero.
+            Ok(status) if status.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
+                Some(status.stx_dio_offset_align.into()).filter(|alignment| *alignment > 0)
+            }
+            _ => Some(SAFE_ALIGNMENT),
+        })
+    }
+}

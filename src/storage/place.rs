@@ -1,0 +1,136 @@
+//! A file or a folder by its name, on a file system or in a store. All calls block, and none is timed.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use super::remote::{self, Client, Entry, wait_for};
+use crate::diagnostic::Diagnostic;
+use crate::spec::{Connection, Url};
+
+/// Requests to a store mostly wait, so many more are made at once than there are cores.
+const REQUESTS_AT_ONCE: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// Or a URL.
+    pub path: PathBuf,
+    pub(super) client: Option<Client>,
+}
+
+pub(super) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+impl Place {
+    pub fn local(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), client: None }
+    }
+
+    pub fn reach(path: PathBuf, connection: &Connection) -> Result<Self, Diagnostic> {
+        connection.check_applies(&path)?;
+        let client = Url::of(&path).map(|url| remote::connect(url, connection)).transpose()?;
+        Ok(Self { path, client })
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.client.is_some()
+    }
+
+    /// The client and the key, unless it is on a file system.
+    pub fn object(&self) -> Option<(&Client, &str)> {
+        Some((self.client.as_ref()?, Url::of(&self.path)?.key))
+    }
+
+    pub fn join(&self, name: impl AsRef<Path>) -> Self {
+        Self { path: self.path.join(name), client: self.client.clone() }
+    }
+
+    /// Itself, and then the folders around it, up to the root or the bucket.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        let is_within = |path: &&Path| !self.is_remote() || Url::of(path).is_some();
+        self.path.ancestors().take_while(is_within).map(|path| Self { path: path.into(), client: self.client.clone() })
+    }
+
+    pub fn fault(&self, action: &str, error: &io::Error) -> Diagnostic {
+        Diagnostic::io(action, &self.path, error)
+    }
+
+    /// The length of a file, or `None` if there is none.
+    pub fn len(&self) -> io::Result<Option<u64>> {
+        unless_missing(match self.object() {
+            Some((_, "")) => return Ok(None),
+            Some((client, key)) => wait_for(client.len(key)),
+            None => self.path.metadata().map(|status| status.len()),
+        })
+    }
+
+    /// A file system that will not tell counts as a no, and so does a store that refuses.
+    pub fn has(&self, file: &str) -> Result<bool, Diagnostic> {
+        match self.join(file).len() {
+            Err(error) if self.is_remote() && error.kind() != ErrorKind::PermissionDenied => {
+                Err(self.join(file).fault("look at", &error))
+            }
+            len => Ok(matches!(len, Ok(Some(_)))),
+        }
+    }
+
+    /// Of a folder. In an object store, one exists while it holds something.
+    pub fn exists(&self) -> io::Result<bool> {
+        let Some((client, key)) = self.object() else { return self.path.try_exists() };
+        Ok(!wait_for(client.list(key, true, |page| !page.is_empty()))?.is_empty())
+    }
+
+    /// Up to `most` bytes of a file, or `None` if there is none.
+    pub fn read(&self, most: u64) -> io::Result<Option<Vec<u8>>> {
+        let mut bytes = Vec::new();
+        unless_missing(match self.object() {
+            Some((client, key)) => wait_for(client.get(key, most)),
+            None => File::open(&self.path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map(|_| bytes),
+        })
+    }
+
+    /// The first name in this folder that `is_wanted`.
+    pub fn find(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<String>> {
+        let Some((client, key)) = self.object() else {
+            let names = unless_missing(fs::read_dir(&self.path))?.into_iter().flatten().flatten();
+            return Ok(names
+                .map(|entry| entry.file_name().to_string_lossy().into_owned())
+                .find(|name| is_wanted(name)));
+        };
+        // Files alone count, since some stores go on listing a folder that was emptied.
+        let wanted = |entry: &Entry| entry.name.split('/').next().filter(|name| is_wanted(name)).map(String::from);
+        let entries = wait_for(client.list(key, true, |page| page.iter().any(|entry| wanted(entry).is_some())))?;
+        Ok(entries.iter().find_map(wanted))
+    }
+
+    /// A store makes folders as it needs them.
+    pub fn create_folder(&self) -> Result<(), Diagnostic> {
+        if self.is_remote() {
+            Ok(())
+        } else {
+            fs::create_dir_all(&self.path).map_err(|error| self.fault("create", &error))
+        }
+    }
+
+    /// Fails, or does nothing, unless it is empty.
+    pub fn remove_folder(&self) -> io::Result<()> {
+        self.object().map_or_else(|| fs::remove_dir(&self.path), |(client, key)| wait_for(client.tidy(key)))
+    }
+
+    /// Runs rayon's loops in `work` as wide as suits this storage.
+    pub fn in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let pool = || rayon::ThreadPoolBuilder::new().num_threads(self.requests_at_once()).build().ok();
+        match self.is_remote().then(pool).flatten() {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+
+    pub fn requests_at_once(&self) -> usize {
+        crate::host::cores().max(if self.is_remote() { REQUESTS_AT_ONCE } else { 1 })
+    }
+}

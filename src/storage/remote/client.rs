@@ -1,0 +1,275 @@
+//! Requests to a store: dealt out to its endpoints, bounded in time, repeated and counted.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+
+use super::fault::{Cause, Fault};
+use super::gauge::Gauge;
+use super::store::{Attempt, Entry, Object, Store};
+use crate::human;
+use crate::spec::{Connection, Scheme};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(50);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// An upload shows no progress until it is answered, so its time limit grows with its size.
+const SLOWEST_UPLOAD_BYTES_PER_SECOND: f64 = 1e6;
+
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    pub(super) gauge: Arc<Gauge>,
+}
+
+struct Shared {
+    store: Box<dyn Store>,
+    scheme: Scheme,
+    endpoints: Vec<String>,
+    next: AtomicUsize,
+    retries: u32,
+    timeout: Duration,
+}
+
+/// The attempts of one request.
+struct Tries<'a> {
+    client: &'a Client,
+    via: usize,
+    is_pinned: bool,
+    failed: u32,
+}
+
+pub struct Reader {
+    client: Client,
+    key: String,
+    object: Box<dyn Object>,
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.shared.endpoints.fmt(out)
+    }
+}
+
+impl Client {
+    pub(super) fn new(store: Box<dyn Store>, scheme: Scheme, connection: &Connection) -> Self {
+        let (endpoints, &Connection { retries, timeout, .. }) = (store.endpoints(), connection);
+        let shared = Shared { store, scheme, endpoints, next: AtomicUsize::new(0), retries, timeout };
+        Self { shared: Arc::new(shared), gauge: Arc::default() }
+    }
+
+    /// The same connections, counted apart.
+    pub fn counted_by(&self, gauge: &Arc<Gauge>) -> Self {
+        Self { shared: self.shared.clone(), gauge: gauge.clone() }
+    }
+
+    pub fn scheme(&self) -> Scheme {
+        self.shared.scheme
+    }
+
+    pub(super) fn store(&self) -> &dyn Store {
+        &*self.shared.store
+    }
+
+    pub(super) fn next_endpoint(&self) -> usize {
+        self.shared.next.fetch_add(1, Relaxed) % self.shared.endpoints.len()
+    }
+
+    fn tries(&self, pinned: Option<usize>) -> Tries<'_> {
+        Tries {
+            client: self,
+            via: pinned.unwrap_or_else(|| self.next_endpoint()),
+            is_pinned: pinned.is_some(),
+            failed: 0,
+        }
+    }
+
+    async fn in_time<T>(&self, sent: usize, work: impl Future<Output = Attempt<T>>) -> Attempt<T> {
+        let limit = self.shared.timeout + Duration::from_secs_f64(sent as f64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+        let silent = |_| Fault::new(Cause::Passing, format!("no answer for {}", human::seconds(limit.as_secs_f64())));
+        tokio::time::timeout(limit, work).await.map_err(silent)?
+    }
+
+    /// Repeats a request that sends so many bytes, at one endpoint or at each in turn.
+    pub(super) async fn call<T, F: Future<Output = Attempt<T>>>(
+        &self,
+        pinned: Option<usize>,
+        sent: usize,
+        attempt: impl Fn(usize) -> F,
+    ) -> Attempt<T> {
+        let mut tries = self.tries(pinned);
+        loop {
+            if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.via)).await).await? {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// An endpoint that is down would otherwise only show as retries. Any answer will do.
+    pub(super) async fn check_endpoints(&self) -> io::Result<()> {
+        let check = |via| async move {
+            match self.call(Some(via), 0, |via| self.store().len(via, ".wlrun-probe")).await {
+                Err(fault) if fault.may_pass() => Err(fault.into()),
+                _ => Ok(()),
+            }
+        };
+        let count = self.shared.endpoints.len();
+        futures_util::future::try_join_all((0..count).filter(|_| count > 1).map(check)).await.map(drop)
+    }
+
+    pub async fn len(&self, key: &str) -> io::Result<u64> {
+        Ok(self.call(None, 0, |via| self.store().len(via, key)).await?)
+    }
+
+    pub async fn open(&self, key: &str) -> io::Result<Reader> {
+        let object = match self.scheme().is_object_store() {
+            true => self.store().open(key).await?,
+            false => self.call(None, 0, |_| self.store().open(key)).await?,
+        };
+        Ok(Reader { client: self.clone(), key: key.into(), object })
+    }
+
+    /// Up to `most` bytes from the start.
+    pub async fn get(&self, key: &str, most: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(key).await?.read(0, most, |_, chunk| bytes.extend_from_slice(chunk)).await?;
+        Ok(bytes)
+    }
+
+    pub async fn put(&self, key: &str, bytes: Bytes) -> io::Result<()> {
+        let start = Instant::now();
+        self.call(None, bytes.len(), |via| self.store().put(via, key, bytes.clone())).await?;
+        self.gauge.upload(start.elapsed());
+        Ok(())
+    }
+
+    pub async fn delete(&self, key: &str) -> io::Result<()> {
+        let attempts = AtomicUsize::new(0);
+        let attempt = |via| {
+            attempts.fetch_add(1, Relaxed);
+            self.store().delete(via, key)
+        };
+        match self.call(None, 0, attempt).await {
+            // The first attempt did it, and its answer was lost.
+            Err(fault) if fault.cause == Cause::Missing && attempts.load(Relaxed) > 1 => Ok(()),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Removes the folder of this name if it is empty, or what a killed upload has left of the file.
+    pub async fn tidy(&self, key: &str) -> io::Result<()> {
+        if self.scheme().is_object_store() {
+            return Ok(());
+        }
+        Ok(self.call(None, 0, |_| self.store().tidy(key)).await?)
+    }
+
+    /// Page by page, until `is_enough` says so of one. A folder that does not exist holds nothing.
+    pub async fn list(
+        &self,
+        folder: &str,
+        is_deep: bool,
+        is_enough: impl Fn(&[Entry]) -> bool,
+    ) -> io::Result<Vec<Entry>> {
+        let (pages, mut entries) = (self.store().list(folder, is_deep)?, Vec::new());
+        loop {
+            let (mut page, has_more) = self.call(None, 0, |via| pages.next(via)).await?;
+            let is_last = !has_more || is_enough(&page);
+            entries.append(&mut page);
+            if is_last {
+                return Ok(entries);
+            }
+        }
+    }
+}
+
+impl Tries<'_> {
+    /// Counts an attempt. `None` means that the time for the next has come.
+    async fn judge<T>(&mut self, outcome: Attempt<T>) -> Attempt<Option<T>> {
+        let (Client { shared, gauge }, fault) = (self.client, outcome.as_ref().err());
+        let endpoint = &shared.endpoints[self.via];
+        gauge.attempt(
+            endpoint,
+            fault.is_some_and(Fault::may_pass),
+            fault.is_some_and(|own| own.cause == Cause::Throttled),
+        );
+        gauge.retry(shared.store.take_own_retries(), Duration::ZERO);
+        let Fault { cause, message } = match outcome {
+            Ok(value) => return Ok(Some(value)),
+            Err(fault) if fault.may_pass() && self.failed < shared.retries => {
+                self.back_off().await;
+                return Ok(None);
+            }
+            Err(fault) => fault,
+        };
+        let attempts = if self.failed > 0 { format!(", after {} attempts", self.failed + 1) } else { String::new() };
+        Err(Fault::new(cause, format!("{endpoint}: {message}{attempts}")))
+    }
+
+    /// From half to all of a time that doubles, so that workers do not come back together.
+    async fn back_off(&mut self) {
+        let chance = RandomState::new().hash_one(self.failed) as f64 / u64::MAX as f64;
+        let pause = (FIRST_BACKOFF * (1 << self.failed.min(16))).min(LONGEST_BACKOFF).mul_f64(0.5 + chance / 2.0);
+        self.failed += 1;
+        self.via = (self.via + usize::from(!self.is_pinned)) % self.client.shared.endpoints.len();
+        self.client.gauge.retry(1, pause);
+        tokio::time::sleep(pause).await;
+    }
+}
+
+impl Reader {
+    pub async fn len(&self) -> io::Result<u64> {
+        match self.object.known_len() {
+            Some(len) => Ok(len),
+            None => self.client.len(&self.key).await,
+        }
+    }
+
+    /// Gives `take` each piece with its distance from `offset`. Fewer than `len` bytes come only at the object's end.
+    pub async fn read(&self, offset: u64, len: u64, mut take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
+        if len == 0 {
+            // HTTP has no empty range.
+            return self.len().await.map(|_| 0);
+        }
+        let (client, mut at) = (&self.client, offset);
+        let mut tries = client.tries(None);
+        loop {
+            // A body that breaks off is taken up where it did.
+            let attempt = async {
+                let (start, from) = (Instant::now(), at);
+                let (end, mut body) = client.in_time(0, self.object.get(tries.via, at..offset + len)).await?;
+                while at < end {
+                    let short = || Fault::new(Cause::Passing, "the answer ended too soon");
+                    let piece = client.in_time(0, body.try_next()).await?.ok_or_else(short)?;
+                    if piece.len() as u64 > end - at {
+                        return Err(Fault::new(Cause::Lasting, "the answer is longer than its range"));
+                    }
+                    if at == from {
+                        client.gauge.first_byte(start.elapsed());
+                    }
+                    take((at - offset) as usize, &piece);
+                    at += piece.len() as u64;
+                }
+                // A connection is used again only once its answer has been read out.
+                _ = client.in_time(0, body.try_next()).await;
+                Ok(())
+            };
+            let outcome =
+                attempt.await.or_else(|fault| if fault.cause == Cause::PastEnd { Ok(()) } else { Err(fault) });
+            if tries.judge(outcome).await?.is_some() {
+                return Ok(at - offset);
+            }
+        }
+    }
+
+    pub async fn read_into(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+        let len = out.len() as u64;
+        self.read(offset, len, |at, piece| out[at..][..piece.len()].copy_from_slice(piece))
+            .await
+            .map(|len| len as usize)
+    }
+}

@@ -1,0 +1,31 @@
+//! Object stores and HDFS.
+//!
+//! A `store` makes single attempts. A `client` repeats and counts them, an `upload` cuts writes into
+//! parts, and the `backend` serves the engine. All of it runs on one `runtime`.
+
+mod aws;
+#[cfg(feature = "azure")]
+mod azure;
+mod backend;
+mod client;
+mod cloud;
+mod connect;
+mod fault;
+mod gauge;
+#[cfg(feature = "gcs")]
+mod gcs;
+#[cfg(feature = "hdfs")]
+mod hdfs;
+mod profile;
+mod runtime;
+mod store;
+mod transport;
+mod upload;
+
+pub use backend::Remote;
+pub use client::{Client, Reader};
+pub use connect::connect;
+pub use gauge::{Gauge, StoreCounts, retries_so_far};
+pub use runtime::{finish_within, spawn, spawn_in, wait_for};
+pub use store::Entry;
+pub use upload::{Parting, Upload, await_aborts};

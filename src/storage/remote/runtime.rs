@@ -1,0 +1,60 @@
+//! The threads that talk to stores, and how other threads wait for them.
+
+use std::io;
+use std::pin::pin;
+use std::sync::LazyLock;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::{JoinHandle, JoinSet};
+
+use crate::storage::{park, unparker};
+use crate::supervise::{self, TICK};
+
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(crate::host::cores()).thread_name("wlrun-net").enable_all().build()
+});
+
+/// It must have succeeded before anything else here is called, which having a client proves.
+pub fn start() -> Result<&'static Runtime, &'static io::Error> {
+    RUNTIME.as_ref()
+}
+
+pub(super) fn runtime() -> &'static Runtime {
+    start().expect("a client has started it")
+}
+
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    runtime().spawn(work)
+}
+
+pub fn spawn_in<T: Send + 'static>(tasks: &mut JoinSet<T>, work: impl Future<Output = T> + Send + 'static) {
+    tasks.spawn_on(work, runtime().handle());
+}
+
+/// Unlike the runtime's own way, this can be given up, and works within a caller's runtime too.
+fn drive<T>(work: impl Future<Output = T>, gives_up: impl Fn() -> bool) -> Option<T> {
+    let (_inside, waker, mut work) = (runtime().enter(), unparker(), pin!(work));
+    let outcome = loop {
+        match work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => break Some(value),
+            Poll::Pending if gives_up() => break None,
+            Poll::Pending => park(Some(TICK)),
+        }
+    };
+    // A wake-up that was meant for the caller may have been used up here.
+    waker.wake();
+    outcome
+}
+
+/// Blocks until `work` is done, or the cancellation that this thread heeds is set.
+pub fn wait_for<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    drive(work, supervise::is_cancelled).unwrap_or_else(|| Err(io::Error::other(crate::diagnostic::Cancelled)))
+}
+
+/// For tidying up, which goes on after a cancellation, but must not hang.
+pub fn finish_within<T>(time: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let start = Instant::now();
+    drive(work, || start.elapsed() > time)
+}

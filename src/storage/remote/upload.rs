@@ -1,0 +1,196 @@
+//! Turns writes at any offsets into one object: by one request, or in parts. It is aborted unless it is finished.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::sync::OnceCell;
+
+use super::client::Client;
+use super::fault::{Cause, Fault};
+use super::runtime::spawn;
+use super::store::{Attempt, Parts};
+use crate::supervise::TICK;
+
+const PATIENCE_FOR_ABORTS: Duration = Duration::from_secs(5);
+
+/// The uploads in parts that have begun, and are neither complete nor aborted; and those that could not be.
+static OPEN: AtomicU64 = AtomicU64::new(0);
+static LEFT_BEHIND: AtomicU64 = AtomicU64::new(0);
+
+/// After a failure, waits a little for the uploads to be aborted, and gives how many were not.
+pub fn await_aborts() -> u64 {
+    let start = Instant::now();
+    while OPEN.load(SeqCst) > 0 && start.elapsed() < PATIENCE_FOR_ABORTS {
+        std::thread::sleep(TICK / 10);
+    }
+    OPEN.load(SeqCst) + LEFT_BEHIND.swap(0, SeqCst)
+}
+
+/// What decides the size of an object's parts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parting {
+    pub request: u64,
+    /// The length of a usual object, for those whose own is not known.
+    pub usual_len: u64,
+}
+
+pub struct Upload {
+    client: Client,
+    key: String,
+    len: Option<u64>,
+    part: u64,
+    gathered: Mutex<Gathered>,
+    begun: OnceCell<Attempt<Begun>>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    /// The parts that are not whole yet, each with how much of it is there.
+    parts: BTreeMap<u64, (Vec<u8>, u64)>,
+    total: u64,
+}
+
+/// An upload in parts, which stays with one endpoint.
+struct Begun {
+    client: Client,
+    via: usize,
+    parts: Option<Arc<dyn Parts>>,
+    is_complete: std::sync::atomic::AtomicBool,
+}
+
+impl Drop for Begun {
+    fn drop(&mut self) {
+        let Some(parts) = self.parts.take().filter(|_| !*self.is_complete.get_mut()) else {
+            OPEN.fetch_sub(1, SeqCst);
+            return;
+        };
+        let (client, via) = (self.client.clone(), self.via);
+        spawn(async move {
+            let aborted = client.call(Some(via), 0, |_| parts.abort()).await;
+            LEFT_BEHIND.fetch_add(aborted.is_err_and(|fault| fault.cause != Cause::Missing).into(), SeqCst);
+            OPEN.fetch_sub(1, SeqCst);
+        });
+    }
+}
+
+impl Upload {
+    pub fn new(client: &Client, key: String, len: Option<u64>, parting: Parting) -> Self {
+        let (scheme, largest) = (client.scheme(), len.unwrap_or(parting.usual_len.saturating_mul(2)));
+        let part = parting.request.max(scheme.least_part()).max(largest.div_ceil(scheme.most_parts()));
+        Self { client: client.clone(), key, len, part, gathered: Mutex::default(), begun: OnceCell::new() }
+    }
+
+    pub fn part_len(&self) -> u64 {
+        self.part
+    }
+
+    fn gathered(&self) -> MutexGuard<'_, Gathered> {
+        self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the parts that these bytes make whole, each to be [sent](Self::send). No byte may come twice.
+    pub fn gather(&self, mut offset: u64, mut bytes: Bytes) -> Vec<(u64, Bytes)> {
+        let (mut gathered, mut whole) = (self.gathered(), Vec::new());
+        gathered.total += bytes.len() as u64;
+        while !bytes.is_empty() {
+            let (index, within) = (offset / self.part, (offset % self.part) as usize);
+            let len = self.len.map_or(self.part, |len| self.part.min(len.saturating_sub(index * self.part)));
+            let piece = bytes.split_to(bytes.len().min(self.part as usize - within));
+            offset += piece.len() as u64;
+            if piece.len() as u64 == len {
+                whole.push((index, piece));
+                continue;
+            }
+            let (held, filled) = gathered.parts.entry(index).or_default();
+            held.resize(held.len().max(within + piece.len()), 0);
+            held[within..][..piece.len()].copy_from_slice(&piece);
+            *filled += piece.len() as u64;
+            if *filled == len {
+                whole.extend(gathered.parts.remove(&index).map(|(held, _)| (index, held.into())));
+            }
+        }
+        whole
+    }
+
+    pub async fn send(&self, index: u64, bytes: Bytes) -> io::Result<()> {
+        if self.len == Some(bytes.len() as u64) {
+            return self.client.put(&self.key, bytes).await;
+        }
+        let (via, parts) = self.begun().await?;
+        parts.turn(index).await;
+        let start = Instant::now();
+        self.client.call(Some(via), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
+        self.client.gauge.upload(start.elapsed());
+        Ok(())
+    }
+
+    /// Returns once all that can be sent so far is stored.
+    pub async fn write(&self, offset: u64, bytes: Bytes) -> io::Result<()> {
+        for (index, part) in self.gather(offset, bytes) {
+            self.send(index, part).await?;
+        }
+        Ok(())
+    }
+
+    async fn begun(&self) -> Attempt<(usize, &dyn Parts)> {
+        // On a task of its own, so that an upload that is given up meanwhile can still be aborted.
+        let begin = || {
+            let (client, key) = (self.client.clone(), self.key.clone());
+            OPEN.fetch_add(1, SeqCst);
+            let mut begun = Begun { via: client.next_endpoint(), client, parts: None, is_complete: false.into() };
+            let task = spawn(async move {
+                let Begun { client, via, .. } = &begun;
+                begun.parts = Some(client.call(Some(*via), 0, |via| client.store().begin(via, &key)).await?.into());
+                Ok(begun)
+            });
+            async { task.await.unwrap_or_else(|error| Err(Fault::new(Cause::Lasting, error.to_string()))) }
+        };
+        let begun = self.begun.get_or_init(begin).await.as_ref().map_err(Fault::clone)?;
+        Ok((begun.via, begun.parts.as_deref().expect("it has begun")))
+    }
+
+    /// Makes the object appear, once all writes have returned. As on a file system, one that `is_cut`
+    /// keeps what was written, and never shortens what is there.
+    pub async fn finish(&self, is_cut: bool) -> io::Result<()> {
+        let Gathered { parts: rest, total } = std::mem::take(&mut *self.gathered());
+        if self.len == Some(total) && (1..=self.part).contains(&total) {
+            return Ok(());
+        }
+        if !is_cut && (self.len.is_some_and(|len| len != total) || rest.len() > 1) {
+            return Err(io::Error::other("its writes leave gaps, which an object cannot have"));
+        }
+        // Nothing can be made of a file whose start is missing.
+        if is_cut
+            && (total == 0
+                || rest.values().any(|(held, filled)| held.len() as u64 != *filled)
+                || self.holds(total).await?)
+        {
+            return Ok(());
+        }
+        if !self.begun.initialized() && rest.keys().all(|index| *index == 0) {
+            return self.client.put(&self.key, rest.into_values().next().unwrap_or_default().0.into()).await;
+        }
+        for (index, (held, _)) in rest {
+            self.send(index, held.into()).await?;
+        }
+        let (via, parts) = self.begun().await?;
+        match self.client.call(Some(via), total as usize / 100, |_| parts.complete()).await {
+            // An earlier attempt did it, and its answer was lost.
+            Err(fault) if fault.cause == Cause::Missing && self.client.len(&self.key).await.ok() == Some(total) => {}
+            outcome => outcome?,
+        }
+        self.begun.get().into_iter().flatten().for_each(|begun| begun.is_complete.store(true, SeqCst));
+        Ok(())
+    }
+
+    async fn holds(&self, least: u64) -> io::Result<bool> {
+        match self.client.len(&self.key).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            len => Ok(len? >= least),
+        }
+    }
+}

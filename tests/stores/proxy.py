@@ -1,0 +1,99 @@
+"""Passes HTTP on to a server on loopback, notes each request, and spoils those that it is told to."""
+
+import socket
+import struct
+import threading
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+
+@dataclass
+class Seen:
+    method: str
+    key: str
+    query: str
+    headers: dict
+    length: int
+    fault: object = None
+
+    @property
+    def is_data(self):
+        return bool(self.key) and ".wlrun" not in self.key
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, headers, body, sent=None):
+        self.send_response_only(status)
+        for name, value in ({"content-length": len(body)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[:sent])
+
+    def reset(self):
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.connection.close()
+        self.close_connection = True
+
+    def serve(self):
+        proxy, length = self.server, int(self.headers.get("content-length", 0))
+        body, (path, _, query) = self.rfile.read(length), self.path.partition("?")
+        if len(body) < length:
+            return self.reset()
+        seen = Seen(self.command, "/".join(unquote(path).split("/")[3:]), query, dict(self.headers), length)
+        with proxy.lock:
+            seen.fault = proxy.spoil(seen)
+            proxy.seen.append(seen)
+        if isinstance(seen.fault, int):
+            # As S3 does, it quotes the request.
+            code = {503: "SlowDown", 403: "AccessDenied"}.get(seen.fault, "InternalError")
+            return self.answer(seen.fault, {}, f"<Error><Code>{code}</Code>{self.headers}</Error>".encode())
+        if seen.fault == "stall":
+            proxy.closing.wait()
+        if seen.fault in ("reset", "stall"):
+            return self.reset()
+        upstream = HTTPConnection("127.0.0.1", proxy.upstream)
+        upstream.request(self.command, self.path, body, seen.headers)
+        response = upstream.getresponse()
+        headers = {name.lower(): value for name, value in response.getheaders()}
+        headers = {name: own for name, own in headers.items() if name not in ("connection", "transfer-encoding")}
+        body = response.read()
+        upstream.close()
+        if seen.fault == "lost":
+            return self.reset()
+        self.close_connection = seen.fault == "short"
+        return self.answer(response.status, headers, body, len(body) // 2 if seen.fault == "short" else None)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+
+
+class Proxy(ThreadingHTTPServer):
+    """`spoil` gives a status, `reset`, `short`, `stall`, `lost` (the answer alone) or None."""
+
+    request_queue_size = 256
+
+    def __init__(self, upstream):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.upstream, self.url = upstream, f"http://127.0.0.1:{self.server_port}"
+        self.lock, self.closing, self.seen = threading.Lock(), threading.Event(), []
+        self.spoil = lambda _: None
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def handle_error(self, *_):
+        """A client may hang up at any time."""
+
+    def data(self, method):
+        return [seen for seen in self.seen if seen.is_data and seen.method == method]
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
