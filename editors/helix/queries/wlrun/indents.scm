@@ -1,0 +1,2 @@
+[(body) (arms) (list) (arguments) (group)] @indent
+["}" "]" ")"] @outdent

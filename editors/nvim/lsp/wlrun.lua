@@ -1,0 +1,6 @@
+---@type vim.lsp.Config
+return {
+  cmd = { 'wlrun', 'lsp' },
+  filetypes = { 'wlrun' },
+  root_markers = { '.git' },
+}

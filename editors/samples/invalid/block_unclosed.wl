@@ -1,0 +1,2 @@
+workload w {
+  ranks = 1

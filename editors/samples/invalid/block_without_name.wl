@@ -1,0 +1,1 @@
+phase { batch = 1 }

@@ -1,0 +1,1 @@
+dataset d { format = npz, files = 3 }

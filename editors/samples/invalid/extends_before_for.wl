@@ -1,0 +1,1 @@
+rule a extends b for phase {}

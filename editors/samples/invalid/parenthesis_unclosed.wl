@@ -1,0 +1,1 @@
+x = normal(1 MB, stdev: 1 kB

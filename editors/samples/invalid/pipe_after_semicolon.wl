@@ -1,0 +1,2 @@
+read = data;
+  | shard

@@ -1,0 +1,2 @@
+batch =
+workers = 1

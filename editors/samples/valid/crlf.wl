@@ -1,0 +1,5 @@
+# Lines end with CR LF.
+workload w {
+  read = data # a comment
+    | shard
+}

@@ -1,0 +1,10 @@
+let numbers = [0, 1_000, 1.5, 114_660.07, 1e9, 1E-3, 2.5e+3]
+let sizes = [4KiB, 4 KiB, 1e3B]
+let times = [5 us, 5 µs, 2 min, 1 h]
+let rates = [200/s, 200 /s, 16.5 GB/s, 90%, 90 %]
+let divisions = [200/size, 200 / s, 1 GB/seconds, 1 GB /s, 1 GB/2]
+let periods = [500 steps, 1 epoch, 2 hosts]
+let unknown_units = [4k, 1 for, 1e, 3 MiBs]
+let no_units = 1 in [1] and 2 not in [1] or 3or 4
+workers = 4
+epochs = 5

@@ -1,0 +1,79 @@
+if exists('b:current_syntax')
+  finish
+endif
+scriptencoding utf-8
+
+" `npm run words` fills in these lists.
+let s:kinds = 'accelerator\|cluster\|column\|dataset\|division\|model\|phase\|rule\|rules\|storage\|workload'
+let s:subjects = 'dataset\|phase\|series\|workload'
+let s:fields = 'accelerator\|after\|all_reduce\|background\|backing\|barrier\|batch\|block\|cache\|capacity\|chunk_shape\|cites\|cluster\|column_layout\|column_order\|compress_ratio\|compression\|compute\|copy\|count\|coverage\|credentials\|data_parallel\|decode\|dedup_ratio\|delete\|deliver\|depth\|duration\|each\|endpoints\|epochs\|every\|existing\|ffn\|file_size\|files\|folders\|format\|fsync\|heads\|hidden\|hosts\|interconnect\|io\|jobs\|keep\|kv_heads\|layers\|layout\|length\|link\|link_shared_by\|load\|may_change\|memory\|message\|min_au\|mix\|mlpstorage\|names\|network\|open\|optimizer\|order\|otherwise\|partitions\|path\|pause\|pipeline_parallel\|popularity\|prefetch\|preprocess\|ranks\|rate\|read\|references\|region\|request\|require\|retries\|rules\|sample_size\|samples_per_chunk\|samples_per_file\|samples_per_shard\|save\|scope\|score\|seed\|shape\|share\|shift\|size\|stat\|steps\|storage\|suggest\|tensor_parallel\|think\|timeout\|to\|transform\|type\|url\|vocab\|weights\|when\|workers\|write\|zero'
+let s:words = 'all\|anonymous\|auto\|bf16\|buffered\|cold\|cold_once\|contiguous\|csv\|cuda\|declared\|direct\|dlio\|emulated\|environment\|flat\|float16\|float32\|float64\|fp16\|fp32\|fp64\|fp8\|full\|gds\|gzip\|hdf5\|host\|indexed_binary\|instance\|int16\|int32\|int64\|int8\|jpeg\|keep\|lmdb\|lz4\|map\|mmap\|mpiio\|none\|npy\|npz\|orc\|parquet\|per_file\|per_unit\|png\|popular\|raw\|ready\|safetensors\|shared\|snappy\|strict\|tfrecord\|uint16\|uint32\|uint64\|uint8\|unlimited\|verify\|webdataset\|whole\|zarr\|zstd'
+let s:functions = 'all\|any\|ceil\|count\|floor\|hot\|lognormal\|max\|mean\|min\|mod\|mpiio\|normal\|record\|skip\|some\|stdev\|sum\|uniform\|zipf'
+let s:stages = 'blocks\|chunks\|coalesce\|draw\|group\|partitions\|reverse\|samples\|select\|shard\|shuffle\|skip\|slice\|stride\|take'
+let s:kernels = 'boxcox\|bucketize\|clamp\|first\|hash\|intersect\|logit\|ngram\|one_hot'
+let s:units = 'B\|GB\|GiB\|KB\|KiB\|MB\|MiB\|PB\|PiB\|TB\|TiB\|epoch\|epochs\|h\|host\|hosts\|kB\|min\|ms\|ns\|s\|step\|steps\|us\|µs\|μs'
+
+" Many words are in several lists, so each is matched by its place. Of two matches, the later one wins.
+function! s:Match(group, before, words, after, options) abort
+  execute 'syntax match' a:group '"' . a:before . '\<\%(' . a:words . '\)\>' . a:after . '"' a:options
+endfunction
+
+syntax case match
+syntax iskeyword @,48-57,_,181,192-255
+
+syntax match wlrunOperator "[-+*/<>=]\|[!<>=]=\|=>"
+call s:Match('wlrunWord', '\.\@1<!', s:words . '\|_', '', '')
+call s:Match('wlrunFunction', '', s:functions, '\ze\s*(', '')
+syntax match wlrunLabel "\<\k\+\ze\s*:"
+call s:Match('wlrunField', '', s:fields, '\ze\s*=[=>]\@!', '')
+
+call s:Match('wlrunKind', '\%(\%(^\|[{};]\)\s*\)\@80<=', s:kinds, '\ze\s\+\%(\%(and\|or\|not\|in\)\>\)\@!\k',
+      \ 'nextgroup=wlrunName skipwhite')
+syntax match wlrunName "\k\+\%(\.\k\+\)*" contained nextgroup=wlrunFor skipwhite
+syntax match wlrunFor "for\>" contained nextgroup=wlrunSubject skipwhite
+call s:Match('wlrunSubject', '', s:subjects, '', 'contained')
+
+syntax match wlrunPipe "|" nextgroup=wlrunStage skipwhite skipempty
+call s:Match('wlrunStage', '', s:stages . '\|' . s:kernels, '', 'contained')
+
+syntax match wlrunNumber "\<\d\+\%(_\d\+\)*\%(\.\d\+\%(_\d\+\)*\)\=\%([eE][-+]\=\d\+\)\=" nextgroup=wlrunUnit skipwhite
+execute 'syntax match wlrunUnit "%\|/s\>\|\%(' . s:units . '\)\>\%(/s\>\)\=" contained'
+
+syntax keyword wlrunImport import as
+syntax keyword wlrunKeyword let param nextgroup=wlrunVariable skipwhite
+syntax match wlrunVariable "\k\+" contained
+syntax keyword wlrunKeyword extends nextgroup=wlrunName skipwhite
+syntax keyword wlrunKeyword match and or not in
+syntax keyword wlrunBoolean true false
+syntax keyword wlrunWord none
+
+syntax match wlrunComment "#.*" contains=@Spell
+syntax region wlrunString start=+"+ end=+"+ end=+$+ contains=wlrunInterpolation,wlrunEscape
+syntax region wlrunInterpolation matchgroup=wlrunBrace start="{" end="}" end="$" contained contains=@wlrunValue
+syntax region wlrunArms start="{" end="}" end="$" contained contains=@wlrunValue
+syntax match wlrunEscape +{{\|}}\|\\["\\nt]+ contained
+syntax cluster wlrunValue contains=wlrunOperator,wlrunWord,wlrunFunction,wlrunLabel,wlrunPipe,wlrunNumber
+syntax cluster wlrunValue add=wlrunKeyword,wlrunBoolean,wlrunString,wlrunArms
+
+highlight default link wlrunBoolean Boolean
+highlight default link wlrunBrace Special
+highlight default link wlrunComment Comment
+highlight default link wlrunEscape SpecialChar
+highlight default link wlrunField Identifier
+highlight default link wlrunFor Keyword
+highlight default link wlrunFunction Function
+highlight default link wlrunImport Include
+highlight default link wlrunKeyword Keyword
+highlight default link wlrunKind Keyword
+highlight default link wlrunLabel Identifier
+highlight default link wlrunName Type
+highlight default link wlrunNumber Number
+highlight default link wlrunOperator Operator
+highlight default link wlrunPipe Operator
+highlight default link wlrunStage Function
+highlight default link wlrunString String
+highlight default link wlrunSubject Type
+highlight default link wlrunUnit Type
+highlight default link wlrunWord Constant
+
+let b:current_syntax = 'wlrun'

@@ -1,0 +1,80 @@
+; Generated from nvim/queries/wlrun/highlights.scm by `npm run words`.
+
+(comment) @comment
+
+"import" @keyword
+"match" @keyword
+["as" "let" "param" "extends" "for"] @keyword
+["and" "or" "not" "in"] @keyword
+["=" "=>" "|" "==" "!=" "<" "<=" ">" ">=" "+" "-" "*" "/"] @operator
+["," ";" ":" "."] @punctuation.delimiter
+["(" ")" "[" "]"] @punctuation.bracket
+(body ["{" "}"] @punctuation.bracket)
+(arms ["{" "}"] @punctuation.bracket)
+(interpolation ["{" "}"] @punctuation.special)
+
+[(text) "\""] @string
+(escape) @string.escape
+(number) @number
+(boolean) @boolean
+[(none) (wildcard)] @constant
+
+(import alias: (identifier) @type)
+(binding name: (identifier) @variable)
+(block name: (identifier) @type)
+(block base: (path (identifier) @type))
+(member name: (identifier) @property)
+(named_argument label: (identifier) @label)
+
+((block kind: (identifier) @keyword)
+  (#any-of? @keyword ; kinds
+    "accelerator" "cluster" "column" "dataset" "division" "model" "phase" "rule" "rules" "storage" "workload"))
+
+((block subject: (identifier) @type)
+  (#any-of? @type ; subjects
+    "dataset" "phase" "series" "workload"))
+
+((field name: (path (identifier) @property .))
+  (#any-of? @property ; fields
+    "accelerator" "after" "all_reduce" "background" "backing" "barrier" "batch" "block" "cache" "capacity"
+    "chunk_shape" "cites" "cluster" "column_layout" "column_order" "compress_ratio" "compression" "compute" "copy"
+    "count" "coverage" "credentials" "data_parallel" "decode" "dedup_ratio" "delete" "deliver" "depth" "duration"
+    "each" "endpoints" "epochs" "every" "existing" "ffn" "file_size" "files" "folders" "format" "fsync" "heads"
+    "hidden" "hosts" "interconnect" "io" "jobs" "keep" "kv_heads" "layers" "layout" "length" "link" "link_shared_by"
+    "load" "may_change" "memory" "message" "min_au" "mix" "mlpstorage" "names" "network" "open" "optimizer" "order"
+    "otherwise" "partitions" "path" "pause" "pipeline_parallel" "popularity" "prefetch" "preprocess" "ranks" "rate"
+    "read" "references" "region" "request" "require" "retries" "rules" "sample_size" "samples_per_chunk"
+    "samples_per_file" "samples_per_shard" "save" "scope" "score" "seed" "shape" "share" "shift" "size" "stat"
+    "steps" "storage" "suggest" "tensor_parallel" "think" "timeout" "to" "transform" "type" "url" "vocab" "weights"
+    "when" "workers" "write" "zero"))
+
+((reference) @constant
+  (#any-of? @constant ; words
+    "all" "anonymous" "auto" "bf16" "buffered" "cold" "cold_once" "contiguous" "csv" "cuda" "declared" "direct"
+    "dlio" "emulated" "environment" "flat" "float16" "float32" "float64" "fp16" "fp32" "fp64" "fp8" "full" "gds"
+    "gzip" "hdf5" "host" "indexed_binary" "instance" "int16" "int32" "int64" "int8" "jpeg" "keep" "lmdb" "lz4" "map"
+    "mmap" "mpiio" "none" "npy" "npz" "orc" "parquet" "per_file" "per_unit" "png" "popular" "raw" "ready"
+    "safetensors" "shared" "snappy" "strict" "tfrecord" "uint16" "uint32" "uint64" "uint8" "unlimited" "verify"
+    "webdataset" "whole" "zarr" "zstd"))
+
+((call name: (identifier) @function)
+  (#any-of? @function ; functions
+    "all" "any" "ceil" "count" "floor" "hot" "lognormal" "max" "mean" "min" "mod" "mpiio" "normal" "record" "skip"
+    "some" "stdev" "sum" "uniform" "zipf"))
+
+((stage name: (identifier) @function)
+  (#any-of? @function ; stages
+    "blocks" "chunks" "coalesce" "draw" "group" "partitions" "reverse" "samples" "select" "shard" "shuffle" "skip"
+    "slice" "stride" "take"))
+
+((stage name: (identifier) @function)
+  (#any-of? @function ; kernels
+    "boxcox" "bucketize" "clamp" "first" "hash" "intersect" "logit" "ngram" "one_hot"))
+
+((unit . (identifier) @_word) @type
+  (#any-of? @_word ; units
+    "B" "GB" "GiB" "KB" "KiB" "MB" "MiB" "PB" "PiB" "TB" "TiB" "epoch" "epochs" "h" "host" "hosts" "kB" "min" "ms"
+    "ns" "s" "step" "steps" "us" "µs" "μs"))
+
+((unit) @type
+  (#any-of? @type "%" "/s"))
