@@ -27,9 +27,10 @@ async function activate(path) {
     "vscode-languageclient/node": {
       LanguageClient: class {
         constructor(_id, _name, { command, args }) {
-          this.start = async () => editor.events.push([command, ...args].join(" "));
-          this.dispose = async () => editor.events.push("stop");
+          this.line = [command, ...args].join(" ");
         }
+        start = async () => editor.events.push(this.line);
+        dispose = async () => editor.events.push("stop");
       },
     },
   };
