@@ -39,6 +39,7 @@ mod format;
 mod histogram;
 mod host;
 mod human;
+mod lsp;
 mod plan;
 mod random;
 mod report;

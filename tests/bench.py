@@ -19,6 +19,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bench_editor import editor_files, keystroke_times
+
 ROOT = Path(__file__).resolve().parent.parent
 PSYNC = "--ioengine=psync"
 URING = "--ioengine=io_uring --iodepth=32"
@@ -287,6 +289,12 @@ class Bench:
             slowest = max(self.timed(self.binary, "plan", "huge.wl", *flags.split()) for _ in range(self.rounds))
             row(f"`{f'plan {flags}'.strip()}`", f"{slowest:.0f} ms", f"{self.peak_memory / 1e6:.1f} MB")
 
+    def editing(self, _only: str) -> None:
+        header("A file of 1,000 lines", "From a keystroke to its diagnostics, ms")
+        for name, text in editor_files().items():
+            times = keystroke_times(self.binary, self.folder / "e.wl", text, 10 * self.rounds)
+            row(name, f"{statistics.median(times):.1f} ({min(times):.1f} to {max(times):.1f})")
+
 
 def main() -> None:
     parts = {
@@ -296,6 +304,7 @@ def main() -> None:
         "inspect": Bench.inspecting,
         "plan": Bench.planning,
         "hosts": Bench.hosts,
+        "lsp": Bench.editing,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="run only this table; may be repeated")

@@ -15,12 +15,16 @@ mod patterns;
 mod program;
 mod rulebook;
 mod settings;
+mod survey;
 mod unused;
 mod values;
 
-pub use bundled::{accelerator_names, rule_files, workloads as bundled_workloads};
+pub use bundled::{
+    accelerator_names, names as bundled_names, rule_files, text as bundled_text, workloads as bundled_workloads,
+};
 pub use formulas::{formula, ruling};
 pub use program::{Program, Reader};
+pub use survey::{Declared, Meaning, Mention, Offer, Survey};
 pub use unused::unused_declarations;
 
 use crate::diagnostic::{self, Code, Diagnostic, Span};
@@ -42,6 +46,8 @@ pub struct Choice {
     pub bases: Vec<String>,
     /// Those that it runs on, which count where it declares none.
     pub hosts: Option<u64>,
+    /// The rest of the file has been checked along with another workload.
+    pub is_proofread: bool,
 }
 
 pub fn compile(program: &Program, choice: &Choice) -> Result<Workload, Vec<Diagnostic>> {
@@ -72,7 +78,9 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
     let mut changes = std::mem::take(&mut evaluator.changes);
     let unused = overrides.unused(&evaluator);
     root.inspect(|root| evaluator.evaluate_all(*root));
-    evaluator.proofread_file();
+    if !choice.is_proofread {
+        evaluator.proofread_file();
+    }
     errors.append(&mut evaluator.errors);
     // An error stops evaluation short of values that would have used an override.
     if errors.is_empty() {

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use super::evaluator::{BlockId, Cell, Evaluator, Scope};
-use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::diagnostic::{Code, Diagnostic, Fix, Span};
 use crate::expr::{self, BlockRef, Outcome, Reported, Value};
 use crate::spec::fields::{self, Field};
 use crate::spec::{Facts, Kind, built_in_words};
 use crate::syntax::tree::Name;
 
+#[derive(Clone)]
 pub enum Target {
     Field(BlockId, &'static Field),
     Binding(BlockId, String),
@@ -83,7 +84,7 @@ impl expr::Scope for Place<'_, '_> {
 }
 
 /// The blocks around a place, innermost first, and its file unless it is on the command line.
-fn enclosing(mut scope: &Scope) -> (Vec<BlockId>, Option<usize>) {
+pub fn enclosing(mut scope: &Scope) -> (Vec<BlockId>, Option<usize>) {
     let mut blocks = Vec::new();
     loop {
         match scope {
@@ -103,7 +104,7 @@ fn is_itself(itself: Option<Itself>, id: BlockId, field: &Field) -> bool {
 
 impl Evaluator<'_> {
     /// A `let`, `param`, block or set field of this very block.
-    fn declared(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
+    pub fn declared(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
         let block = &self.blocks[id];
         let field = block.kind.and_then(|kind| fields::find(kind, name)).filter(|field| {
             (block.fields.contains_key(name) || block.overlays.contains_key(name)) && !is_itself(itself, id, field)
@@ -120,7 +121,7 @@ impl Evaluator<'_> {
     }
 
     /// An unset field's default, or a value that can only be read.
-    fn implied(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
+    pub fn implied(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
         let kind = self.blocks[id].kind?;
         match fields::find(kind, name) {
             Some(field) => (!is_itself(itself, id, field)).then_some(Target::Field(id, field)),
@@ -129,7 +130,7 @@ impl Evaluator<'_> {
     }
 
     /// The files whose declarations a place sees, besides its own.
-    fn visible_files(&self, file: Option<usize>) -> Vec<usize> {
+    pub fn visible_files(&self, file: Option<usize>) -> Vec<usize> {
         let Some(file) = file else { return (1..self.program.files.len()).collect() };
         let imports = self.program.files[file].imports.iter().filter(|import| import.alias.is_none());
         let mut files: Vec<usize> = imports.filter_map(|import| import.file).filter(|other| *other != file).collect();
@@ -212,9 +213,9 @@ impl Evaluator<'_> {
                 error.choices(text, field.ty.words().iter().copied())
             }
             Some(Itself::Field(_, field)) if matches!(field.ty, crate::spec::Type::Text) => {
-                error.help(format!("text goes in quotes: `\"{text}\"`"))
+                error.help(format!("text goes in quotes: `\"{text}\"`")).fix(Fix::Replace { written: text.into(), meant: vec![format!("\"{text}\"")] })
             }
-            _ if super::bundled::accelerator_names().any(|known| known == text) => error.help("add `import \"std/accelerators\"`"),
+            _ if super::bundled::accelerator_names().any(|known| known == text) => error.help("add `import \"std/accelerators\"`").fix(Fix::Import("std/accelerators")),
             _ => {
                 let declared = blocks.iter().flat_map(|id| self.blocks[*id].declared_names());
                 let kinds = blocks.iter().filter_map(|id| self.blocks[*id].kind);
@@ -263,7 +264,7 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    fn value_of(&mut self, target: Target) -> Outcome {
+    pub fn value_of(&mut self, target: Target) -> Outcome {
         match target {
             Target::Field(id, field) => self.check_is_known(id, field.name).and_then(|()| self.field(id, field)),
             Target::Binding(id, name) => self.cell(Cell::Binding(id, name)),

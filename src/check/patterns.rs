@@ -46,7 +46,7 @@ fn text(expr: &Expr) -> Result<String, Diagnostic> {
         let error = Diagnostic::new(Code::UnknownField, format!("a {kind} has no field `{}`", name.text()))
             .at(name, "unknown field");
         match fields::ALL.iter().find(|field| field.name == name.text()) {
-            Some(field) => error.help(format!("did you mean `{}.{}`?", field.kind, field.name)),
+            Some(field) => error.meant(expr.span.text(), vec![format!("{}.{}", field.kind, field.name)]),
             None => error.choices(name.text(), fields::of(kind).map(|field| field.name)),
         }
     })

@@ -50,6 +50,37 @@ pub enum Command {
     /// Show the bundled workloads
     #[command(after_help = "Example: wlrun list")]
     List(ListArgs),
+    /// Give .wl files their canonical layout
+    #[command(after_help = "Example: wlrun fmt --check workloads/")]
+    Fmt(FmtArgs),
+    /// Serve an editor over the Language Server Protocol, on stdin and stdout
+    #[command(after_help = "Example: wlrun lsp, as the command of an editor's language client")]
+    Lsp {
+        /// Clients add this; it is the only transport
+        #[arg(long)]
+        stdio: bool,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example: wlrun completions bash > ~/.local/share/bash-completion/completions/wlrun")]
+    Completions(CompletionsArgs),
+    /// Print the man page
+    #[command(after_help = "Example: wlrun man | man -l -")]
+    Man,
+}
+
+#[derive(Args)]
+pub struct FmtArgs {
+    /// Files, or folders with .wl files below them; - or none formats stdin to stdout
+    pub paths: Vec<PathBuf>,
+    /// Change nothing, and exit with 1 if a file is not formatted
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Args)]
+pub struct CompletionsArgs {
+    /// The shell to complete for
+    pub shell: clap_complete::Shell,
 }
 
 #[derive(Args)]

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::args::InitArgs;
 use super::output::{self, Outcome};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Source};
+use crate::syntax;
 
 const DEFAULT_NAME: &str = "workload.wl";
 const RANKS: u64 = 2;
@@ -68,26 +69,26 @@ fn for_existing(path: &Path) -> Result<String, Diagnostic> {
 }
 
 fn starter(dataset: &str, stream: &str, ranks: u64, batch: u64) -> String {
-    let dataset = textwrap::indent(dataset, "  ");
-    format!(
+    let text = format!(
         "import \"std/accelerators\"
 
 # Describe your training job here.
 workload training {{
   accelerator = h100
-  ranks = {ranks}   # one rank is one emulated accelerator
+  ranks = {ranks}  # one rank is one emulated accelerator
 
 {dataset}
   phase train {{
     # Each stage turns a list into another; `shard` deals it out to the ranks.
     read = {stream}
-    batch = {batch:<10} # samples in a step, for each rank
-    compute = 50 ms    # how long an accelerator takes for a step
-    workers = 4        # readers for each rank
+    batch = {batch}  # samples in a step, for each rank
+    compute = 50 ms  # how long an accelerator takes for a step
+    workers = 4  # readers for each rank
+    min_au = 90%  # `exec` exits with 1 if the accelerators are less busy than this
     epochs = 1
-    min_au = 90%       # `exec` exits with 1 if the accelerators are less busy than this
   }}
 }}
 "
-    )
+    );
+    syntax::format(&Source::new(DEFAULT_NAME, text)).expect("the starter has no syntax errors")
 }

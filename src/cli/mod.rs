@@ -4,11 +4,13 @@ mod args;
 mod convert;
 mod data;
 mod exec;
+mod fmt;
 mod hosts;
 mod init;
 mod inspect;
 mod lint;
 mod list;
+mod manual;
 mod output;
 mod plan;
 mod progress;
@@ -66,6 +68,10 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
         Command::Export(args) => ("export", args.shared.format, &|_| convert::export(args)),
         Command::Explain(args) => ("explain", None, &|_| Ok(output::print(&driver::explain(&args.code)?).map(|()| 0)?)),
         Command::List(args) => ("list", args.format, &|_| list::run(args)),
+        Command::Fmt(args) => ("fmt", None, &|_| fmt::run(args)),
+        Command::Lsp { .. } => ("lsp", None, &|_| Ok(crate::lsp::serve()?)),
+        Command::Completions(args) => ("completions", None, &|_| manual::completions(args)),
+        Command::Man => ("man", None, &|_| manual::man()),
     };
     let outcome = match format {
         Some(Format::Sarif) if name != "lint" => Err(Diagnostic::new(Code::Usage, "only `lint` writes SARIF").into()),

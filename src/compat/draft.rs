@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::diagnostic::{Source, Span};
+use crate::syntax::tokens::KEYWORDS;
 
 pub struct Draft {
     pub imports: Vec<&'static str>,
@@ -78,9 +79,8 @@ impl Draft {
 
 /// The nearest thing to `text` that can name a block.
 pub fn identifier(text: &str) -> String {
-    const RESERVED: [&str; 14] =
-        ["import", "as", "let", "param", "extends", "match", "and", "or", "not", "in", "true", "false", "none", "_"];
     let name = text.replace(|char: char| !char.is_ascii_alphanumeric(), "_");
-    let is_usable = name.starts_with(|char: char| !char.is_ascii_digit()) && !RESERVED.contains(&name.as_str());
+    let is_usable =
+        name.starts_with(|char: char| !char.is_ascii_digit()) && name != "_" && !KEYWORDS.contains(&name.as_str());
     if is_usable { name } else { format!("_{name}") }
 }

@@ -8,7 +8,7 @@ pub use code::Code;
 pub use source::{Source, Span};
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::human;
 
@@ -30,6 +30,22 @@ pub struct RuleDetail {
     pub operands: Vec<(String, String)>,
     /// A field's path, and its value in base units.
     pub suggestion: Option<(String, serde_json::Number)>,
+}
+
+/// An edit that an editor can offer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fix {
+    /// One of `meant` in place of the last `written` within the diagnostic's place.
+    Replace {
+        written: String,
+        meant: Vec<String>,
+    },
+    Import(&'static str),
+    /// What `--set` would do.
+    Set {
+        path: String,
+        value: String,
+    },
 }
 
 /// Inside an `io::Error`: the wait for a store was given up.
@@ -64,8 +80,9 @@ pub struct Diagnostic {
     /// The first label is the place of the diagnostic.
     pub labels: Vec<Label>,
     pub help: Option<String>,
-    /// The file on storage that a fault concerns.
-    pub path: Option<Box<Path>>,
+    /// The file on storage that a fault concerns. The boxes keep every `Result` small.
+    pub path: Option<Box<PathBuf>>,
+    pub fix: Option<Box<Fix>>,
     pub rank: Option<u64>,
     pub rule: Option<Box<RuleDetail>>,
 }
@@ -79,6 +96,7 @@ impl Diagnostic {
             labels: Vec::new(),
             help: None,
             path: None,
+            fix: None,
             rank: None,
             rule: None,
         }
@@ -110,7 +128,7 @@ impl Diagnostic {
     }
 
     pub fn on(mut self, path: &Path) -> Self {
-        self.path = Some(path.into());
+        self.path = Some(Box::new(path.into()));
         self
     }
 
@@ -133,10 +151,20 @@ impl Diagnostic {
         self.rule.as_ref().map_or(self.code.as_str(), |rule| &rule.name)
     }
 
+    pub fn fix(self, fix: Fix) -> Self {
+        Self { fix: Some(Box::new(fix)), ..self }
+    }
+
+    /// Asks "did you mean", and offers each answer in place of `written`.
+    pub fn meant(self, written: &str, meant: Vec<String>) -> Self {
+        self.help(format!("did you mean {}?", human::quoted(&meant, "or")))
+            .fix(Fix::Replace { written: written.into(), meant })
+    }
+
     /// Adds "did you mean", if one of `known` is close to `written`.
     pub fn suggest<'a>(self, written: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         match closest(written, known) {
-            Some(meant) => self.help(format!("did you mean `{meant}`?")),
+            Some(meant) => self.meant(written, vec![meant.into()]),
             None => self,
         }
     }

@@ -28,7 +28,7 @@ pub struct Compiler {
 #[derive(Debug)]
 pub struct Workload {
     pub(crate) spec: spec::Workload,
-    pub(super) program: Program,
+    pub(super) program: Arc<Program>,
     pub(super) choice: Choice,
     /// What importing a DLIO config had to say.
     pub(crate) notes: Vec<Diagnostic>,
@@ -97,8 +97,15 @@ impl Compiler {
             return Err(Error::one(error.help("use `--set`, as in --set train.workers=8")));
         }
         let rules_file = self.rules.as_ref().and_then(|rules| program.add_root(rules, &Disk));
-        let choice = Choice { rules_file, ..self.choice.clone() };
-        let spec = check::compile(&program, &choice).map_err(Error::all)?;
+        Workload::new(Arc::new(program), Choice { rules_file, ..self.choice.clone() }).map_err(Error::all)
+    }
+}
+
+impl Workload {
+    pub(super) fn new(program: Arc<Program>, choice: Choice) -> Result<Self, Vec<Diagnostic>> {
+        let spec = check::compile(&program, &choice)?;
+        // Later compilations only try other values.
+        let choice = Choice { is_proofread: true, ..choice };
         Ok(Workload {
             spec,
             program,
@@ -108,9 +115,7 @@ impl Compiler {
             dlio_settings: Some(Vec::new()),
         })
     }
-}
 
-impl Workload {
     /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but to
     /// scan `existing` datasets and those that DLIO generated, in `wl-data` unless they name their own.
     pub fn plan(&self) -> Result<Plan, Error> {

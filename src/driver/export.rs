@@ -43,7 +43,7 @@ impl Workload {
         let division =
             &judgement.verdict.filter(|verdict| verdict != INVALID).or(judgement.placing).unwrap_or_default();
         let command = self.command(&self.params(&own)?, division, data);
-        let lines = Judge::new(rules, &self.program).formula("mlpstorage", &case, vec![("command".into(), command)]);
+        let lines = Judge::new(rules, &*self.program).formula("mlpstorage", &case, vec![("command".into(), command)]);
         let Value::List(lines) = lines.map_err(Error::all)? else { return Err(unofficial()) };
         let script = lines.iter().map(|line| line.to_prose().trim_end().to_owned() + "\n").collect();
         Ok((script, failed.into_iter().map(Diagnostic::warning).collect()))

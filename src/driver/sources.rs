@@ -14,14 +14,18 @@ pub struct Disk;
 
 impl Reader for Disk {
     fn read(&self, path: &Path) -> io::Result<(String, PathBuf)> {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST_SOURCE + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > LARGEST_SOURCE {
-            return Err(io::Error::other("it is larger than 1 MiB, the limit for a source"));
-        }
         // A pipe, as in `<(...)`, has no canonical path.
-        Ok((decode(bytes)?, path.canonicalize().unwrap_or_else(|_| path.into())))
+        Ok((read_text(File::open(path)?)?, path.canonicalize().unwrap_or_else(|_| path.into())))
     }
+}
+
+pub fn read_text(from: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    from.take(LARGEST_SOURCE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > LARGEST_SOURCE {
+        return Err(io::Error::other("it is larger than 1 MiB, the limit for a source"));
+    }
+    decode(bytes)
 }
 
 pub fn read_source(path: &Path) -> Result<Arc<Source>, Diagnostic> {

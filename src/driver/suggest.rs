@@ -3,6 +3,7 @@
 use super::compiler::Workload;
 use crate::check;
 use crate::compat::shell_word;
+use crate::diagnostic::Fix;
 use crate::expr::{Quantity, Value};
 use crate::plan::{self, Plan};
 use crate::rules::{Case, Failure, Judge, NEEDS_PLAN};
@@ -73,6 +74,7 @@ pub fn add_suggestion(
     } else {
         serde_json::Number::from_f64(best.to_f64())
     };
+    finding.fix = Some(Box::new(Fix::Set { path: path.clone(), value: best.to_string() }));
     finding.rule.as_mut()?.suggestion = Some((path, number?));
     Some(mended)
 }

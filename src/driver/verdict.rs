@@ -48,21 +48,30 @@ impl Workload {
     /// Gives the rules' verdict and the built-in advice, with any errors of the plan among the findings.
     /// It scans no data.
     pub fn lint(&self) -> Lint {
+        self.lint_with(&check::unused_declarations(&self.program, &self.choice.sets)).0
+    }
+
+    /// Also gives the plan, as far as it is known without a scan.
+    pub(super) fn lint_with(&self, unnamed: &[(&str, Span)]) -> (Lint, Option<Plan>) {
         let plan = Plan::new(&self.spec, &plan::generated_files(&self.spec));
         let judgement = self.judge(&self.case(plan.as_ref().ok(), (None, None)));
-        let unnamed = check::unused_declarations(&self.program, &self.choice.sets);
         let context = advice::Context {
             workload: &self.spec,
             plan: plan.as_ref().ok(),
-            unnamed: &unnamed,
+            unnamed,
             own_memory: host::memory_bytes(),
         };
         let advice = advice::advise(&context);
         // Too few files for a step is no news beside how many the rules want.
-        let errors =
-            plan.err().into_iter().flatten().filter(|error| !(error.code == Code::ZeroSteps && judgement.mends_plan));
+        let errors = plan
+            .as_ref()
+            .err()
+            .into_iter()
+            .flatten()
+            .filter(|error| !(error.code == Code::ZeroSteps && judgement.mends_plan))
+            .cloned();
         let findings = self.notes.iter().cloned().chain(errors).chain(advice).chain(judgement.findings);
-        self.summarise(judgement.verdict, findings.collect())
+        (self.summarise(judgement.verdict, findings.collect()), plan.ok())
     }
 
     /// The verdict on a run on these hosts, before it starts.
@@ -119,7 +128,7 @@ impl Workload {
 
     pub(super) fn judge(&self, case: &Case) -> Judgement {
         let Some(rules) = &self.spec.rules else { return Judgement::default() };
-        let judge = Judge::new(rules, &self.program);
+        let judge = Judge::new(rules, &*self.program);
         let (verdict, mut mends_plan) = (judge.verdict(case), false);
         let (pending, mut findings): (Vec<_>, Vec<_>) =
             verdict.findings.into_iter().partition(|finding| finding.code == Code::RulePending);
@@ -141,7 +150,7 @@ impl Workload {
     pub(super) fn score(&self, case: &Case, findings: &mut Vec<Diagnostic>) -> Option<Score> {
         match &self.spec.rules {
             Some(rules) => {
-                Judge::new(rules, &self.program).score(case).map_err(|errors| findings.extend(errors)).ok()?
+                Judge::new(rules, &*self.program).score(case).map_err(|errors| findings.extend(errors)).ok()?
             }
             None => rules::plain_score(case.runs.iter().map(|(run, _)| run)),
         }

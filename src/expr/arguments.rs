@@ -7,6 +7,7 @@ use crate::syntax::tree::Call;
 /// How a function or stage is called.
 pub struct Signature {
     pub name: &'static str,
+    pub doc: &'static str,
     pub labels: &'static [&'static str],
     pub usage: &'static str,
 }

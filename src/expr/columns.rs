@@ -49,15 +49,40 @@ pub enum Borders {
 }
 
 pub const KERNELS: &[Signature] = &[
-    Signature { name: "bucketize", labels: &["borders"], usage: "`bucketize(100)` or `bucketize([0, 0.5, 2])`" },
-    Signature { name: "hash", labels: &["buckets", "salt"], usage: "`hash(1e6)` or `hash(1e6, salt: 7)`" },
-    Signature { name: "first", labels: &[], usage: "`first(10)`" },
-    Signature { name: "ngram", labels: &[], usage: "`ngram(3)`" },
-    Signature { name: "boxcox", labels: &["lambda"], usage: "`boxcox(0.5)`" },
-    Signature { name: "logit", labels: &[], usage: "`logit`" },
-    Signature { name: "clamp", labels: &["lo", "hi"], usage: "`clamp(-1, 1)`" },
-    Signature { name: "one_hot", labels: &["classes"], usage: "`one_hot(16)`" },
-    Signature { name: "intersect", labels: &[], usage: "`intersect(history)`" },
+    Signature {
+        name: "bucketize",
+        doc: "For each value, how many borders lie below it.",
+        labels: &["borders"],
+        usage: "`bucketize(100)` or `bucketize([0, 0.5, 2])`",
+    },
+    Signature {
+        name: "hash",
+        doc: "Hashes each id into so many buckets.",
+        labels: &["buckets", "salt"],
+        usage: "`hash(1e6)` or `hash(1e6, salt: 7)`",
+    },
+    Signature { name: "first", doc: "Keeps each row's first values.", labels: &[], usage: "`first(10)`" },
+    Signature { name: "ngram", doc: "Hashes each run of so many ids.", labels: &[], usage: "`ngram(3)`" },
+    Signature { name: "boxcox", doc: "The Box-Cox transform.", labels: &["lambda"], usage: "`boxcox(0.5)`" },
+    Signature { name: "logit", doc: "`ln(p / (1 - p))`.", labels: &[], usage: "`logit`" },
+    Signature {
+        name: "clamp",
+        doc: "Keeps each value between two bounds.",
+        labels: &["lo", "hi"],
+        usage: "`clamp(-1, 1)`",
+    },
+    Signature {
+        name: "one_hot",
+        doc: "So many floats for each id, one of them 1.",
+        labels: &["classes"],
+        usage: "`one_hot(16)`",
+    },
+    Signature {
+        name: "intersect",
+        doc: "Keeps the ids that are also in another column's row.",
+        labels: &[],
+        usage: "`intersect(history)`",
+    },
 ];
 
 impl Value {

@@ -10,31 +10,67 @@ use super::value::{Mismatch, Shape, Spread, Value};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::random::Popularity;
 
-const FUNCTIONS: &[Signature] = &[
-    Signature { name: "min", labels: &[], usage: "`min(a, b)` or `min(list)`" },
-    Signature { name: "max", labels: &[], usage: "`max(a, b)` or `max(list)`" },
-    Signature { name: "floor", labels: &[], usage: "`floor(x)`" },
-    Signature { name: "ceil", labels: &[], usage: "`ceil(x)`" },
-    Signature { name: "mod", labels: &[], usage: "`mod(a, b)`" },
-    Signature { name: "all", labels: &[], usage: "`all(list)`" },
-    Signature { name: "any", labels: &[], usage: "`any(list)`" },
-    Signature { name: "count", labels: &[], usage: "`count(list)`" },
-    Signature { name: "sum", labels: &[], usage: "`sum(list)`" },
-    Signature { name: "mean", labels: &[], usage: "`mean(list)` or `mean(distribution)`" },
-    Signature { name: "stdev", labels: &[], usage: "`stdev(list)`" },
-    Signature { name: "skip", labels: &[], usage: "`skip(list, 1)`" },
-    Signature { name: "record", labels: &[], usage: "`record(au: x, runs: 5)`" },
-    Signature { name: "normal", labels: &["mean", "stdev"], usage: "`normal(100 kB, stdev: 10 kB)`" },
-    Signature { name: "lognormal", labels: &["mean", "stdev"], usage: "`lognormal(100 kB, stdev: 10 kB)`" },
-    Signature { name: "uniform", labels: &["lo", "hi"], usage: "`uniform(1 kB, 20 kB)`" },
-    Signature { name: "zipf", labels: &[], usage: "`zipf(1.1)`" },
-    Signature { name: "hot", labels: &["gets"], usage: "`hot(40%, gets: 80%)`" },
+pub const FUNCTIONS: &[Signature] = &[
+    Signature { name: "min", doc: "The smallest value.", labels: &[], usage: "`min(a, b)` or `min(list)`" },
+    Signature { name: "max", doc: "The largest value.", labels: &[], usage: "`max(a, b)` or `max(list)`" },
+    Signature { name: "floor", doc: "Rounds down.", labels: &[], usage: "`floor(x)`" },
+    Signature { name: "ceil", doc: "Rounds up.", labels: &[], usage: "`ceil(x)`" },
+    Signature { name: "mod", doc: "The remainder of a division.", labels: &[], usage: "`mod(a, b)`" },
+    Signature { name: "all", doc: "Whether every value is true.", labels: &[], usage: "`all(list)`" },
+    Signature { name: "any", doc: "Whether some value is true.", labels: &[], usage: "`any(list)`" },
+    Signature { name: "count", doc: "The length of a list.", labels: &[], usage: "`count(list)`" },
+    Signature { name: "sum", doc: "The sum of a list.", labels: &[], usage: "`sum(list)`" },
+    Signature {
+        name: "mean",
+        doc: "The mean of a list, or a distribution's nominal mean.",
+        labels: &[],
+        usage: "`mean(list)` or `mean(distribution)`",
+    },
+    Signature { name: "stdev", doc: "The standard deviation of a list.", labels: &[], usage: "`stdev(list)`" },
+    Signature { name: "skip", doc: "A list without its first values.", labels: &[], usage: "`skip(list, 1)`" },
+    Signature { name: "record", doc: "Named figures, for a `score`.", labels: &[], usage: "`record(au: x, runs: 5)`" },
+    Signature {
+        name: "normal",
+        doc: "A normal distribution.",
+        labels: &["mean", "stdev"],
+        usage: "`normal(100 kB, stdev: 10 kB)`",
+    },
+    Signature {
+        name: "lognormal",
+        doc: "A lognormal distribution with this mean and deviation.",
+        labels: &["mean", "stdev"],
+        usage: "`lognormal(100 kB, stdev: 10 kB)`",
+    },
+    Signature {
+        name: "uniform",
+        doc: "An even distribution between two ends.",
+        labels: &["lo", "hi"],
+        usage: "`uniform(1 kB, 20 kB)`",
+    },
+    Signature {
+        name: "zipf",
+        doc: "A popularity that falls with a power of the rank.",
+        labels: &[],
+        usage: "`zipf(1.1)`",
+    },
+    Signature {
+        name: "hot",
+        doc: "A popularity by which a share of the items gets a share of the draws.",
+        labels: &["gets"],
+        usage: "`hot(40%, gets: 80%)`",
+    },
     Signature {
         name: "mpiio",
+        doc: "Collective MPI-IO, with hints.",
         labels: &["collective", "aggregators", "buffer", "stripes", "stripe_size"],
         usage: "`mpiio(aggregators: 4, buffer: 16 MiB)`",
     },
-    Signature { name: "some", labels: &[], usage: "`some(dense, 10%)` or `some(\"ids_*\", 12)`" },
+    Signature {
+        name: "some",
+        doc: "A share or a number of like columns, the same for all ranks and epochs.",
+        labels: &[],
+        usage: "`some(dense, 10%)` or `some(\"ids_*\", 12)`",
+    },
 ];
 
 /// At this exponent the most popular item already takes all but a thousandth of the draws.

@@ -13,10 +13,13 @@ mod stages;
 mod units;
 mod value;
 
-pub use columns::{Borders, Chain, Kernel, Pick};
+pub use arguments::Signature;
+pub use columns::{Borders, Chain, KERNELS, Kernel, Pick};
 pub use eval::{Outcome, Reported, Scope, evaluate, proofread};
+pub use functions::FUNCTIONS;
 pub use hints::Hints;
 pub use quantity::{Dimension, Quantity};
 pub use record::Record;
-pub use stages::{Amount, Partitions, Shard, Shuffle, Split, Stage, Stream};
+pub use stages::{Amount, Partitions, STAGES, Shard, Shuffle, Split, Stage, Stream};
+pub use units::units;
 pub use value::{BlockRef, Mismatch, Shape, Value};

@@ -85,27 +85,69 @@ impl Amount {
     }
 }
 
-const STAGES: &[Signature] = &[
-    Signature { name: "samples", labels: &[], usage: "`samples`" },
-    Signature { name: "chunks", labels: &[], usage: "`chunks`" },
-    Signature { name: "blocks", labels: &["size"], usage: "`blocks(4 KiB)`" },
-    Signature { name: "group", labels: &[], usage: "`group(32)`" },
-    Signature { name: "shard", labels: &["block"], usage: "`shard`, `shard(block: 32)` or `shard(contiguous)`" },
+pub const STAGES: &[Signature] = &[
+    Signature { name: "samples", doc: "Splits each unit into its samples.", labels: &[], usage: "`samples`" },
+    Signature {
+        name: "chunks",
+        doc: "Splits each unit into its row groups or chunks.",
+        labels: &[],
+        usage: "`chunks`",
+    },
+    Signature {
+        name: "blocks",
+        doc: "Splits each unit into byte ranges of one size; the last may be short.",
+        labels: &["size"],
+        usage: "`blocks(4 KiB)`",
+    },
+    Signature { name: "group", doc: "Makes one unit of so many consecutive ones.", labels: &[], usage: "`group(32)`" },
+    Signature {
+        name: "shard",
+        doc: "Deals the units out to the ranks.",
+        labels: &["block"],
+        usage: "`shard`, `shard(block: 32)` or `shard(contiguous)`",
+    },
     Signature {
         name: "shuffle",
+        doc: "Permutes the units, anew in each epoch.",
         labels: &["window", "block"],
         usage: "`shuffle`, `shuffle(window: 1024)` or `shuffle(block: 32)`",
     },
-    Signature { name: "stride", labels: &["take"], usage: "`stride(16)` or `stride(16, take: 4)`" },
-    Signature { name: "skip", labels: &[], usage: "`skip(100)` or `skip(10%)`" },
-    Signature { name: "take", labels: &[], usage: "`take(100)` or `take(10%)`" },
-    Signature { name: "reverse", labels: &[], usage: "`reverse`" },
-    Signature { name: "draw", labels: &["by"], usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`" },
-    Signature { name: "slice", labels: &["axis", "start", "count"], usage: "`slice(axis: 1, start: 0, count: 64)`" },
-    Signature { name: "select", labels: &[], usage: "`select(label, some(dense, 10%), \"ids_*\")`" },
-    Signature { name: "coalesce", labels: &["gap"], usage: "`coalesce(gap: 1 MiB)`" },
+    Signature {
+        name: "stride",
+        doc: "Keeps the first of every so many units.",
+        labels: &["take"],
+        usage: "`stride(16)` or `stride(16, take: 4)`",
+    },
+    Signature { name: "skip", doc: "Drops the first units.", labels: &[], usage: "`skip(100)` or `skip(10%)`" },
+    Signature { name: "take", doc: "Keeps only the first units.", labels: &[], usage: "`take(100)` or `take(10%)`" },
+    Signature { name: "reverse", doc: "Turns the order round.", labels: &[], usage: "`reverse`" },
+    Signature {
+        name: "draw",
+        doc: "Draws so many units, with replacement.",
+        labels: &["by"],
+        usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`",
+    },
+    Signature {
+        name: "slice",
+        doc: "Reads only a slab of each array.",
+        labels: &["axis", "start", "count"],
+        usage: "`slice(axis: 1, start: 0, count: 64)`",
+    },
+    Signature {
+        name: "select",
+        doc: "Reads only these columns.",
+        labels: &[],
+        usage: "`select(label, some(dense, 10%), \"ids_*\")`",
+    },
+    Signature {
+        name: "coalesce",
+        doc: "Joins a unit's ranges that are at most `gap` apart.",
+        labels: &["gap"],
+        usage: "`coalesce(gap: 1 MiB)`",
+    },
     Signature {
         name: "partitions",
+        doc: "Keeps only some partitions' files.",
         labels: &["from", "to", "first", "last"],
         usage: "`partitions(last: 7)` or `partitions(from: \"2020-01-03\", to: \"2020-01-09\")`",
     },

@@ -5,7 +5,7 @@ use std::fmt;
 use num_traits::{CheckedDiv, CheckedMul};
 
 use super::quantity::{Dimension, Exact, Quantity};
-use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::diagnostic::{Code, Diagnostic, Fix, Span};
 use crate::human;
 
 /// Name, numerator and denominator in base units, dimension. Output prefers earlier entries.
@@ -37,6 +37,11 @@ const UNITS: &[(&str, i128, i128, Dimension)] = &[
     ("host", 1, 1, Dimension::HOSTS),
     ("hosts", 1, 1, Dimension::HOSTS),
 ];
+
+/// Each unit, and what it measures.
+pub fn units() -> impl Iterator<Item = (&'static str, Dimension)> {
+    UNITS.iter().map(|(name, .., dimension)| (*name, *dimension))
+}
 
 fn unit_value(unit: &str) -> Option<Quantity> {
     if let Some(numerator) = unit.strip_suffix("/s") {
@@ -83,7 +88,11 @@ fn unknown_unit(number: &str, unit: &Span) -> Diagnostic {
         }
     };
     let spellings = meant.iter().map(|meant| format!("{number} {meant}{per}"));
-    error.help(format!("did you mean {}?", human::quoted(spellings, "or")))
+    let fix = Fix::Replace {
+        written: unit.text().into(),
+        meant: meant.iter().map(|meant| format!("{meant}{per}")).collect(),
+    };
+    error.help(format!("did you mean {}?", human::quoted(spellings, "or"))).fix(fix)
 }
 
 /// `amount` in decimals, if they end.

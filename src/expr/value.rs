@@ -10,8 +10,8 @@ use super::quantity::{Dimension, Quantity};
 use super::record::{Record, Unknown};
 use super::stages::Stream;
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::human;
 use crate::random::Popularity;
+use crate::syntax::tokens::{Class, tokens};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -75,11 +75,13 @@ pub struct Mismatch {
     pub code: Code,
     pub expected: String,
     pub help: Option<String>,
+    /// What a bare number may have stood for.
+    pub meant: Vec<String>,
 }
 
 impl Mismatch {
     pub fn new(code: Code, expected: impl Into<String>) -> Self {
-        Self { code, expected: expected.into(), help: None }
+        Self { code, expected: expected.into(), help: None, meant: Vec::new() }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
@@ -89,7 +91,13 @@ impl Mismatch {
     pub fn report(self, subject: &str, found: &Value, span: &Span) -> Diagnostic {
         let message = format!("{subject} must be {}", self.expected);
         let error = Diagnostic::new(self.code, message).at(span, format!("this is {}", found.describe()));
-        Diagnostic { help: self.help, ..error }
+        if self.meant.is_empty() {
+            return Diagnostic { help: self.help, ..error };
+        }
+        // An editor must not replace a formula by its value.
+        let is_literal = matches!(&tokens(span.text())[..], [only] if only.class == Class::Number);
+        let error = error.meant(span.text(), self.meant);
+        Diagnostic { fix: error.fix.filter(|_| is_literal), ..error }
     }
 }
 
@@ -145,8 +153,7 @@ impl Value {
                 if dimension == Dimension::SIZE && in_bytes != spellings[0] {
                     spellings.splice(1.., [in_bytes]);
                 }
-                let help = format!("did you mean {}?", human::quoted(spellings, "or"));
-                Err(Mismatch::new(Code::MissingUnit, expected).help(help))
+                Err(Mismatch { meant: spellings, ..Mismatch::new(Code::MissingUnit, expected) })
             }
             Self::Number(_) => Err(Mismatch::new(Code::Dimension, expected)),
             _ => Err(Mismatch::new(Code::WrongType, expected)),
@@ -177,7 +184,7 @@ impl Value {
         if !number.is_negative() && number <= Quantity::count(1) {
             Ok(Quantity { is_percent: true, ..number })
         } else if !number.is_negative() && !number.is_percent && number <= Quantity::count(100) {
-            Err(expected(Code::MissingUnit).help(format!("did you mean `{number}%`?")))
+            Err(Mismatch { meant: vec![format!("{number}%")], ..expected(Code::MissingUnit) })
         } else {
             Err(expected(Code::OutOfRange))
         }

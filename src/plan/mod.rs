@@ -19,6 +19,7 @@ pub use checkpoint::ModelPlan;
 pub use group::epochs_together;
 pub use list::{Measure, Piece};
 pub use schedule::{Epoch, Schedule, Share};
+pub(crate) use summary::StagePlan;
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
 
 use crate::format::Files;

@@ -14,5 +14,6 @@ mod sarif;
 
 pub use lint::verdict;
 pub use plan::plan;
+pub use planned_phase::stage_counts;
 pub use result::result;
 pub use sarif::sarif;

@@ -4,7 +4,7 @@ use super::page::Page;
 use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
 use crate::expr::{Split, Stage, Value};
 use crate::human::{self, bandwidth, bytes, count, counted, large};
-use crate::plan::PhasePlan;
+use crate::plan::{PhasePlan, StagePlan};
 use crate::random::Distribution;
 use crate::spec::{Cache, Cadence, Io, Node, Phase, Rate, Steps, Verb, Workload};
 
@@ -28,6 +28,27 @@ pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
         _ => [verb, epochs].into_iter().chain(cap).collect(),
     };
     page.heading(&title(&plan.name, plan.job.as_deref()), &facts);
+}
+
+/// `21 samples per rank`: for the dataset, and then after each stage.
+pub fn stage_counts(spec: &Phase, plan: &PhasePlan) -> Vec<String> {
+    let mut noun = "file";
+    let phrase = |(position, stage): (usize, &StagePlan)| {
+        noun = match position.checked_sub(1).map(|index| &spec.stages[index].0) {
+            Some(Stage::Split(Split::Samples)) => "sample",
+            Some(Stage::Split(Split::Chunks)) => "chunk",
+            Some(Stage::Split(Split::Blocks(_))) => "block",
+            Some(Stage::Group(_)) => "group",
+            _ => noun,
+        };
+        let fewest = if stage.fewest_units < stage.most_units {
+            format!("{} to ", count(stage.fewest_units))
+        } else {
+            String::new()
+        };
+        format!("{fewest}{}{}", counted(stage.most_units, noun), if stage.per_rank { " per rank" } else { "" })
+    };
+    plan.stages.iter().enumerate().map(phrase).collect()
 }
 
 struct PhaseText<'a> {
@@ -95,26 +116,9 @@ impl PhaseText<'_> {
             .enumerate()
             .map(|(position, stage)| label(position, &stage.stage).chars().count())
             .max();
-        let (mut noun, width) = ("file", width.unwrap_or(0));
-        for (position, stage) in self.plan.stages.iter().enumerate() {
-            noun = match position.checked_sub(1).map(|index| &self.spec.stages[index].0) {
-                Some(Stage::Split(Split::Samples)) => "sample",
-                Some(Stage::Split(Split::Chunks)) => "chunk",
-                Some(Stage::Split(Split::Blocks(_))) => "block",
-                Some(Stage::Group(_)) => "group",
-                _ => noun,
-            };
-            let fewest = if stage.fewest_units < stage.most_units {
-                format!("{} to ", count(stage.fewest_units))
-            } else {
-                String::new()
-            };
-            let scope = if stage.per_rank { " per rank" } else { "" };
-            let line = format!(
-                "{:width$}   {fewest}{}{scope}",
-                label(position, &stage.stage),
-                counted(stage.most_units, noun)
-            );
+        let width = width.unwrap_or(0);
+        for (position, (stage, units)) in self.plan.stages.iter().zip(stage_counts(self.spec, self.plan)).enumerate() {
+            let line = format!("{:width$}   {units}", label(position, &stage.stage));
             self.page.row(if position == 0 { "stream" } else { "" }, line);
         }
         if self.workload.ranks > 1

@@ -32,6 +32,15 @@ pub enum Preset {
 }
 
 impl Preset {
+    pub fn spelling(self) -> Option<String> {
+        match self {
+            Self::Unset => None,
+            Self::TwiceWorkers => Some("2 * workers".into()),
+            Self::OwnPath => Some("WORKLOAD/NAME".into()),
+            constant => constant.constant().map(|value| value.to_string()),
+        }
+    }
+
     /// `None` for a default that depends on the block.
     pub fn constant(self) -> Option<Value> {
         Some(match self {
@@ -238,16 +247,7 @@ mod tests {
         for kind in Kind::ALL {
             write!(page, "\n## `{kind}`\n\n| Field | Takes | Default | Meaning |\n|---|---|---|---|\n").unwrap();
             for field in of(*kind) {
-                let default = match field.default {
-                    Preset::Unset => String::new(),
-                    Preset::Count(count) => format!("`{count}`"),
-                    Preset::Percent(percent) => format!("`{percent}%`"),
-                    Preset::Bool(value) => format!("`{value}`"),
-                    Preset::Word(word) => format!("`{word}`"),
-                    Preset::Text(text) => format!("`\"{text}\"`"),
-                    Preset::TwiceWorkers => "`2 * workers`".into(),
-                    Preset::OwnPath => "`WORKLOAD/NAME`".into(),
-                };
+                let default = field.default.spelling().map_or(String::new(), |text| format!("`{text}`"));
                 writeln!(page, "| `{}` | {} | {default} | {} |", field.name, field.ty.describe(), field.doc).unwrap();
             }
             let readable = crate::human::quoted(readable(*kind), "and");

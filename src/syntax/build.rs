@@ -103,7 +103,15 @@ impl<'a> Builder<'a> {
         }
         let base = child(&head, Rule::path).map(|path| self.path(path));
         let (subject, doc) = (child(&head, Rule::subject).map(|word| self.span(&word)), comment_above(&kind));
-        Item::Block(Arc::new(Block { kind, name, subject, base, items: self.items(pair.into_inner()), doc }))
+        Item::Block(Arc::new(Block {
+            kind,
+            name,
+            subject,
+            base,
+            span: self.span(&pair),
+            items: self.items(pair.into_inner()),
+            doc,
+        }))
     }
 
     pub fn expr(&mut self, pair: Pair<Rule>) -> Expr {
@@ -216,7 +224,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn children<'t>(pair: &Pair<'t, Rule>, rule: Rule) -> impl Iterator<Item = Pair<'t, Rule>> + use<'t> {
+pub fn children<'t>(pair: &Pair<'t, Rule>, rule: Rule) -> impl Iterator<Item = Pair<'t, Rule>> + use<'t> {
     pair.clone().into_inner().filter(move |inner| inner.as_rule() == rule)
 }
 
@@ -225,7 +233,7 @@ fn child<'t>(pair: &Pair<'t, Rule>, rule: Rule) -> Option<Pair<'t, Rule>> {
 }
 
 /// The operator and how tightly it binds.
-fn operator(pair: &Pair<Rule>) -> (Operator, u8) {
+pub fn operator(pair: &Pair<Rule>) -> (Operator, u8) {
     match pair.as_str() {
         "or" => (Operator::Or, 1),
         "and" => (Operator::And, 2),
@@ -245,7 +253,7 @@ fn operator(pair: &Pair<Rule>) -> (Operator, u8) {
 }
 
 /// The comment lines directly above a declaration that starts its line.
-fn comment_above(start: &Span) -> Option<String> {
+pub fn comment_above(start: &Span) -> Option<String> {
     let before = start.source.text[..start.start].trim_end_matches([' ', '\t']).strip_suffix('\n')?;
     let mut lines: Vec<&str> =
         before.rsplit('\n').map_while(|line| line.trim().strip_prefix('#')).map(str::trim).collect();

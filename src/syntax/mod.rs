@@ -1,7 +1,12 @@
-//! Text to a tree with spans. Nothing here knows what a field means.
+//! Text to a tree with spans, and to its canonical layout. Nothing here knows what a field means.
 
 mod build;
 mod explain;
+mod layout;
+mod printer;
+#[cfg(test)]
+mod tests;
+pub mod tokens;
 pub mod tree;
 
 use std::sync::Arc;
@@ -10,6 +15,8 @@ use pest::Parser as _;
 
 use crate::diagnostic::{Code, Diagnostic, Source, Span};
 use build::Builder;
+pub use build::comment_above;
+pub use layout::format;
 use tree::{Expr, Item, Name};
 
 #[derive(pest_derive::Parser)]

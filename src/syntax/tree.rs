@@ -46,6 +46,7 @@ pub struct Block {
     pub base: Option<Vec<Name>>,
     pub items: Vec<Item>,
     pub doc: Option<String>,
+    pub span: Span,
 }
 
 #[derive(Debug)]

@@ -23,7 +23,10 @@ workload rag {
     io = direct
 
     # A node names the next ones, so beyond the first few each read waits for an earlier one to end.
-    phase search { read = graph | blocks(node) | draw(queries * search_list) | group(search_list) | shard; depth = beam }
+    phase search {
+      read = graph | blocks(node) | draw(queries * search_list) | group(search_list) | shard
+      depth = beam
+    }
     phase fetch { read = passages | blocks(passage) | draw(queries * top) | group(top) | shard; depth = top }
   }
 }

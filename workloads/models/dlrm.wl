@@ -20,7 +20,9 @@ workload dlrm {
 
   phase train {
     # 4, 4, 27 and 5 columns, 160 of a row's 761 bytes. None has a neighbour that is read too.
-    read = data | shuffle | shard
+    read = data
+      | shuffle
+      | shard
       | select("int8_[0-3]5", "float16_[0-3]5", "float32_[0-4][02468]", "float32_5[02]", "float64_[0-4]5")
     batch = 16_384
     workers = 4

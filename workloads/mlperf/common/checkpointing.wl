@@ -22,7 +22,11 @@ workload llama3_8b extends llama3 {
   let copies = 8
   model checkpoint {
     path = "mlperf/llama3_8b"
-    layers = 32; hidden = 4096; ffn = 14_336; heads = 32; kv_heads = 8
+    layers = 32
+    hidden = 4096
+    ffn = 14_336
+    heads = 32
+    kv_heads = 8
     zero = 3
   }
 }
@@ -31,8 +35,13 @@ workload llama3_70b extends llama3 {
   let copies = 8
   model checkpoint {
     path = "mlperf/llama3_70b"
-    layers = 80; hidden = 8192; ffn = 28_672; heads = 128; kv_heads = 8
-    tensor_parallel = 8; zero = 3
+    layers = 80
+    hidden = 8192
+    ffn = 28_672
+    heads = 128
+    kv_heads = 8
+    tensor_parallel = 8
+    zero = 3
   }
 }
 
@@ -40,8 +49,14 @@ workload llama3_405b extends llama3 {
   let copies = 2
   model checkpoint {
     path = "mlperf/llama3_405b"
-    layers = 126; hidden = 16_384; ffn = 53_248; heads = 128; kv_heads = 8
-    tensor_parallel = 8; pipeline_parallel = 32; zero = 1
+    layers = 126
+    hidden = 16_384
+    ffn = 53_248
+    heads = 128
+    kv_heads = 8
+    tensor_parallel = 8
+    pipeline_parallel = 32
+    zero = 1
   }
 }
 
@@ -49,7 +64,13 @@ workload llama3_1t extends llama3 {
   let copies = 2
   model checkpoint {
     path = "mlperf/llama3_1t"
-    layers = 128; hidden = 25_872; ffn = 98_304; heads = 192; kv_heads = 32
-    tensor_parallel = 8; pipeline_parallel = 64; zero = 1
+    layers = 128
+    hidden = 25_872
+    ffn = 98_304
+    heads = 192
+    kv_heads = 32
+    tensor_parallel = 8
+    pipeline_parallel = 64
+    zero = 1
   }
 }

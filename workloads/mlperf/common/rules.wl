@@ -8,19 +8,17 @@ rules training {
   let runs = 5
   let allows_direct = false
   let closed_keys = [
-    "dataset.num_files_train", "dataset.num_subfolders_train", "dataset.data_folder",
-    "reader.read_threads", "reader.computation_threads", "reader.transfer_size", "reader.prefetch_size",
-    "checkpoint.checkpoint_folder", "storage.storage_type", "storage.storage_root",
-    "workflow.generate_data", "workflow.train", "workflow.profiling", "profiling.profiler",
+    "dataset.num_files_train", "dataset.num_subfolders_train", "dataset.data_folder", "reader.read_threads",
+    "reader.computation_threads", "reader.transfer_size", "reader.prefetch_size", "checkpoint.checkpoint_folder",
+    "storage.storage_type", "storage.storage_root", "workflow.generate_data", "workflow.train", "workflow.profiling",
+    "profiling.profiler",
   ]
   let open_keys = ["framework", "dataset.format", "dataset.num_samples_per_file", "reader.data_loader"]
 
   division closed {
     may_change = [
-      ranks, accelerator, cluster,
-      dataset.files, dataset.folders, dataset.path, dataset.storage, dataset.names, dataset.layout,
-      model.path, model.storage,
-      train.workers, train.prefetch, train.request, train.io,
+      ranks, accelerator, cluster, dataset.files, dataset.folders, dataset.path, dataset.storage, dataset.names,
+      dataset.layout, model.path, model.storage, train.workers, train.prefetch, train.request, train.io,
     ]
   }
   division open {

@@ -143,7 +143,10 @@ rules mlperf_v2 extends common.training {
   let checkpoints = "--checkpoint-folder {command.checkpoints} --results-dir \"${{RESULTS:?}}\""
   let counts = "--num-checkpoints-write {command.saves} --num-checkpoints-read {command.loads}"
   let llama = match reference.name {
-    "llama3_8b" => "llama3-8b", "llama3_70b" => "llama3-70b", "llama3_405b" => "llama3-405b", "llama3_1t" => "llama3-1t",
+    "llama3_8b" => "llama3-8b",
+    "llama3_70b" => "llama3-70b",
+    "llama3_405b" => "llama3-405b",
+    "llama3_1t" => "llama3-1t",
   }
   mlpstorage = ["# For mlpstorage v2.0. HOSTS lists the clients, with spaces between them."] + match trains {
     true => [

@@ -16,10 +16,9 @@ rules mlperf_v3 extends mlperf_v2 {
   let allows_direct = reference.name == "unet3d" or "storage.storage_type=direct_fs" in dlio_settings
   let allows_subset = false
   let wrapper_keys = [
-    "storage.storage_options.prefetch_window",
-    "dataset.skip_listing", "dataset.listing_validation_interval", "dataset.num_files_generated",
-    "dataset.total_disk_bytes", "storage.storage_options.storage_library", "storage.storage_options.uri_scheme",
-    "storage.s3_force_path_style",
+    "storage.storage_options.prefetch_window", "dataset.skip_listing", "dataset.listing_validation_interval",
+    "dataset.num_files_generated", "dataset.total_disk_bytes", "storage.storage_options.storage_library",
+    "storage.storage_options.uri_scheme", "storage.s3_force_path_style",
   ]
 
   # The gap between two runs is shorter than a run.

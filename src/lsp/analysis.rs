@@ -1,0 +1,57 @@
+//! One document, compiled.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::documents::Documents;
+use super::positions::Lines;
+use crate::check::{Program, Survey};
+use crate::diagnostic::{Source, Span};
+use crate::driver::{self, Review};
+use crate::syntax::tree::Item;
+
+pub struct Analysis {
+    pub program: Arc<Program>,
+    /// The whole text.
+    pub file: Span,
+    review: OnceCell<Review>,
+}
+
+impl Analysis {
+    pub fn new(documents: &Documents, name: &str) -> Self {
+        let program = Arc::new(documents.program(name));
+        let file = program.root().map(|(file, _)| file).unwrap_or_else(|| {
+            let source = Source::new(name, documents.0.get(name).map_or("", |open| &open.text));
+            Span::new(&source, 0, source.text.len())
+        });
+        Self { program, file, review: OnceCell::new() }
+    }
+
+    pub fn text(&self) -> &str {
+        self.file.text()
+    }
+
+    pub fn lines(&self) -> Lines<'_> {
+        Lines::new(self.text())
+    }
+
+    pub fn items(&self) -> &[Item] {
+        self.program.root().map_or(&[], |(_, items)| items)
+    }
+
+    pub fn holds(&self, span: &Span) -> bool {
+        span.source.name == self.file.source.name && span.end <= self.file.end
+    }
+
+    pub fn review(&self) -> &Review {
+        self.review.get_or_init(|| driver::review(&self.program))
+    }
+
+    pub fn survey(&self) -> Survey<'_> {
+        Survey::new(&self.program)
+    }
+}
+
+pub fn is_within(inner: &Span, outer: &Span) -> bool {
+    Arc::ptr_eq(&inner.source, &outer.source) && outer.start <= inner.start && inner.end <= outer.end
+}

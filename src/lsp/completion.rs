@@ -1,0 +1,251 @@
+//! Completion, from the field table and the names in scope.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::analysis::Analysis;
+use super::context::{Wanted, context};
+use super::documents::sources_in;
+use super::hover::documentation;
+use crate::check::{Declared, Meaning, Offer, Survey, bundled_names};
+use crate::expr::{self, Dimension, FUNCTIONS, KERNELS, STAGES, Signature};
+use crate::spec::fields::{self, Field};
+use crate::spec::{Kind, Subject, Type, Word};
+use crate::syntax::tokens::is_word_char;
+
+/// The protocol's numbers.
+#[derive(Clone, Copy)]
+enum Icon {
+    Method = 2,
+    Function = 3,
+    Field = 5,
+    Variable = 6,
+    Module = 9,
+    Property = 10,
+    Unit = 11,
+    Keyword = 14,
+    File = 17,
+    EnumMember = 20,
+    Struct = 22,
+}
+
+struct Item {
+    label: String,
+    icon: Icon,
+    doc: Option<String>,
+    /// What is inserted after the label.
+    suffix: &'static str,
+}
+
+impl From<Offer> for Item {
+    fn from(Offer { name, meaning }: Offer) -> Self {
+        let (icon, suffix) = match meaning {
+            Meaning::Declared { what: Declared::Block(_), .. } => (Icon::Struct, ""),
+            Meaning::Declared { what: Declared::Alias, .. } => (Icon::Module, ""),
+            Meaning::Declared { .. } => (Icon::Variable, ""),
+            Meaning::Field(_) | Meaning::Readable => (Icon::Field, ""),
+            Meaning::Word => (Icon::EnumMember, ""),
+            Meaning::Function(_) => (Icon::Function, ""),
+            Meaning::Stage(_) => (Icon::Method, ""),
+            Meaning::Label(_) => (Icon::Property, ": "),
+            Meaning::Unit => (Icon::Unit, ""),
+            Meaning::Kind(_) => (Icon::Keyword, " "),
+            Meaning::File(_) => (Icon::File, ""),
+        };
+        Self { doc: documentation(&meaning, &name), label: name, icon, suffix }
+    }
+}
+
+fn item(name: &str, meaning: Meaning) -> Item {
+    Offer { name: name.into(), meaning }.into()
+}
+
+fn bare(icon: Icon, labels: impl IntoIterator<Item = impl Into<String>>) -> Vec<Item> {
+    labels.into_iter().map(|label| Item { label: label.into(), icon, doc: None, suffix: "" }).collect()
+}
+
+pub fn at(analysis: &Analysis, offset: usize) -> Value {
+    let (context, mut survey) = (context(&analysis.text()[..offset]), analysis.survey());
+    let field = context.field.split_last().and_then(|(name, path)| {
+        survey.members_at(offset, path).into_iter().find_map(|offer| match offer.meaning {
+            Meaning::Field(field) if field.name == *name => Some(field),
+            _ => None,
+        })
+    });
+    let rest = analysis.text()[offset..].trim_start_matches(is_word_char);
+    let mut place = Place { survey, offset, field, has_equals: rest.trim_start_matches(' ').starts_with(['=', '.']) };
+    let mut items = match context.wanted {
+        Wanted::Nothing => Vec::new(),
+        Wanted::Path => paths(&analysis.file.source.name, &analysis.text()[context.start..offset]),
+        Wanted::Statement => place.statements(),
+        Wanted::Head(words) => place.head(&words),
+        Wanted::Member { path, is_value } => place.members(&path, is_value),
+        Wanted::Unit => units(field.map(|field| field.ty)),
+        Wanted::Stage => place.stages(),
+        Wanted::Value { callee, is_direct, table } => place.values(callee, is_direct, table),
+    };
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.label.clone()));
+    let lines = analysis.lines();
+    let to_json = |(nth, item): (usize, Item)| {
+        let mut json = json!({
+            "label": item.label,
+            "kind": item.icon as u8,
+            "sortText": format!("{nth:04}"),
+            "textEdit": lines.edit(context.start, offset, item.label.clone() + item.suffix),
+        });
+        if let Some(doc) = item.doc {
+            json["documentation"] = json!({ "kind": "markdown", "value": doc });
+        }
+        json
+    };
+    items.into_iter().enumerate().map(to_json).collect()
+}
+
+fn paths(own: &str, written: &str) -> Vec<Item> {
+    let folder = &written[..written.rfind('/').map_or(0, |slash| slash + 1)];
+    let beside =
+        Path::new(own).parent().filter(|_| own.starts_with('/')).map(|parent| sources_in(&parent.join(folder)));
+    let others = beside.into_iter().flatten().filter(|path| path != own);
+    let mut names: Vec<String> =
+        others.filter_map(|path| Some(format!("{folder}{}", path.file_stem()?.to_str()?))).collect();
+    names.sort();
+    bare(Icon::File, names.into_iter().chain(bundled_names()))
+}
+
+/// Those that the field takes come first.
+fn units(ty: Option<Type>) -> Vec<Item> {
+    let rates = ["/s", "kB/s", "MB/s", "GB/s", "KiB/s", "MiB/s", "GiB/s"];
+    let mut all: Vec<_> = expr::units().filter(|(name, _)| name.is_ascii()).collect();
+    all.extend(rates.map(|name| (name, Dimension::BANDWIDTH)).into_iter().chain([("%", Dimension::PLAIN)]));
+    let wanted: &[Dimension] = match ty {
+        Some(Type::Size(_) | Type::Sizes | Type::Or(Type::Size(_), _)) => &[Dimension::SIZE],
+        Some(Type::Time | Type::Times) => &[Dimension::TIME],
+        Some(Type::Rate | Type::Bandwidth) => &[Dimension::BANDWIDTH],
+        Some(Type::Period) => &[Dimension::STEPS, Dimension::EPOCHS],
+        Some(Type::Ratio) => &[Dimension::PLAIN],
+        Some(Type::Shift) => &[Dimension::HOSTS],
+        // A list that pops up after every count would be in the way.
+        Some(Type::Count(..) | Type::Or(..) | Type::Shape | Type::Lengths | Type::Factor) => return Vec::new(),
+        _ => &[],
+    };
+    all.sort_by_key(|(_, dimension)| !wanted.contains(dimension));
+    all.into_iter().map(|(name, _)| item(name, Meaning::Unit)).collect()
+}
+
+fn is_block(offer: &Offer, kind: Kind) -> bool {
+    matches!(offer.meaning, Meaning::Declared { what, .. } if what == Declared::Block(kind))
+}
+
+struct Place<'p> {
+    survey: Survey<'p>,
+    offset: usize,
+    /// The one whose value is being written.
+    field: Option<&'static Field>,
+    /// Whether the word at the cursor is followed by the rest of an assignment.
+    has_equals: bool,
+}
+
+impl Place<'_> {
+    fn statements(&mut self) -> Vec<Item> {
+        let outer = self.survey.kind_at(self.offset);
+        let mut items = if outer.is_some() { self.members(&[], false) } else { bare(Icon::Keyword, ["import"]) };
+        let kinds = Kind::ALL.iter().filter(|kind| outer.is_none_or(|outer| outer.may_hold(**kind)));
+        items.extend(kinds.map(|kind| item(kind.word(), Meaning::Kind(*kind))));
+        items.extend(bare(Icon::Keyword, ["let", "param"]));
+        items
+    }
+
+    fn head(&mut self, words: &[&str]) -> Vec<Item> {
+        match (words, Kind::from_word(words[0])) {
+            (["import", _], _) => bare(Icon::Keyword, ["as"]),
+            (["rule", _], _) => bare(Icon::Keyword, ["for", "extends"]),
+            (["rule", _, "for"], _) => bare(Icon::EnumMember, Subject::WORDS.iter().copied()),
+            ([_, _] | [_, _, "for", _], Some(_)) => bare(Icon::Keyword, ["extends"]),
+            ([.., "extends"], Some(kind)) => {
+                // An inner block may be reached through the workload or the file that holds it.
+                let leads_on = |offer: &Offer| {
+                    matches!(offer.meaning, Meaning::Declared { what: Declared::Alias, .. })
+                        || Kind::ALL.iter().any(|outer| outer.may_hold(kind) && is_block(offer, *outer))
+                };
+                let (own, others): (Vec<_>, Vec<_>) =
+                    self.survey.visible_at(self.offset).into_iter().partition(|offer| is_block(offer, kind));
+                own.into_iter().chain(others.into_iter().filter(leads_on)).map(Item::from).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn members(&mut self, path: &[&str], is_value: bool) -> Vec<Item> {
+        let mut offers = self.survey.members_at(self.offset, path);
+        // In patterns and rules, `dataset` stands for any dataset.
+        if let ([word], true) = (path, offers.is_empty()) {
+            offers = Kind::from_word(word).map_or_else(Vec::new, Offer::fields_of);
+        }
+        let item = |offer: Offer| match offer.meaning {
+            _ if is_value => Some(offer.into()),
+            Meaning::Readable | Meaning::Declared { what: Declared::Let, .. } => None,
+            Meaning::Field(_) if !self.has_equals => Some(Item { suffix: " = ", ..offer.into() }),
+            _ => Some(offer.into()),
+        };
+        offers.into_iter().filter_map(item).collect()
+    }
+
+    fn stages(&self) -> Vec<Item> {
+        let known: &[&[Signature]] = match self.field.map(|field| field.ty) {
+            Some(Type::Transforms) => &[KERNELS],
+            Some(_) => &[STAGES],
+            None => &[STAGES, KERNELS],
+        };
+        known.iter().copied().flatten().map(|own| item(own.name, Meaning::Stage(own))).collect()
+    }
+
+    fn values(&mut self, callee: Option<&str>, is_direct: bool, table: Option<&str>) -> Vec<Item> {
+        let (ty, mut items) = (self.field.map(|field| field.ty), Vec::new());
+        for signature in STAGES.iter().chain(KERNELS).chain(FUNCTIONS).filter(|own| Some(own.name) == callee) {
+            items.extend(signature.labels.iter().map(|label| item(label, Meaning::Label(signature))));
+        }
+        items.extend((callee == Some("shard")).then(|| item("contiguous", Meaning::Word)));
+        if let Some(dataset) = table.or(matches!(ty, Some(Type::Transforms)).then_some("read")) {
+            let members = self.survey.members_at(self.offset, &[dataset]).into_iter();
+            items.extend(members.filter(|offer| is_block(offer, Kind::Column)).map(Item::from));
+        }
+        let mut visible = self.survey.visible_at(self.offset);
+        visible.retain(|offer| !matches!(offer.meaning, Meaning::Field(own) if self.field.is_some_and(|field| std::ptr::eq(own, field))));
+        items.extend(ty.iter().flat_map(Type::words).map(|word| item(word, Meaning::Word)));
+        let kind = match ty.filter(|_| is_direct) {
+            Some(Type::Patterns | Type::Pattern) => {
+                let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::Workload && Kind::Workload.may_hold(**kind));
+                let own = fields::of(Kind::Workload).map(|field| item(field.name, Meaning::Field(field)));
+                return own.chain(bare(Icon::Struct, kinds.map(|kind| kind.word()))).collect();
+            }
+            Some(Type::Outcome) => {
+                items.extend(bare(Icon::EnumMember, ["warning", "invalid"]));
+                Some(Kind::Division)
+            }
+            Some(Type::Bool) => {
+                items.extend(bare(Icon::Keyword, ["true", "false"]));
+                None
+            }
+            Some(Type::Words(_)) => None,
+            Some(Type::Stream) => Some(Kind::Dataset),
+            Some(Type::Block(kind) | Type::Blocks(kind)) => Some(kind),
+            _ => {
+                items.extend(visible.into_iter().map(Item::from));
+                items.extend(FUNCTIONS.iter().map(|own| item(own.name, Meaning::Function(own))));
+                items.extend(bare(Icon::Keyword, ["match", "not", "true", "false", "none"]));
+                return items;
+            }
+        };
+        visible.retain(|offer| match offer.meaning {
+            Meaning::Declared { what: Declared::Block(own), .. } => Some(own) == kind,
+            Meaning::Declared { .. } => true,
+            _ => false,
+        });
+        visible.sort_by_key(|offer| !kind.is_some_and(|kind| is_block(offer, kind)));
+        items.extend(visible.into_iter().map(Item::from).chain(bare(Icon::Keyword, ["match", "none"])));
+        items
+    }
+}

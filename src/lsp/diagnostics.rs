@@ -1,0 +1,94 @@
+//! Errors, advice and the rules' verdict, each at a place in the document.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::analysis::{Analysis, is_within};
+use super::documents::Documents;
+use super::navigation::location;
+use super::positions::Lines;
+use crate::diagnostic::{Code, Diagnostic, Severity, Span};
+use crate::driver::Reviewed;
+use crate::report;
+use crate::syntax::tree::Item;
+
+/// An editor slows down under more.
+const MOST_SHOWN: usize = 500;
+const INFORMATION: u8 = 3;
+const UNNECESSARY: u8 = 1;
+
+pub struct Problem<'a> {
+    pub diagnostic: &'a Diagnostic,
+    /// In the document, even if the cause lies in another file.
+    pub place: Span,
+    pub owner: Option<&'a Reviewed>,
+}
+
+pub fn problems(analysis: &Analysis) -> Vec<Problem<'_>> {
+    let review = analysis.review();
+    let judged = review.workloads.iter().filter(|own| !own.is_template || own.lint.verdict.is_some());
+    let findings = judged.flat_map(|own| own.lint.findings.iter().map(move |finding| (&finding.diagnostic, Some(own))));
+    let all = review.errors.iter().map(|error| (error, None)).chain(findings);
+    let mut seen = HashSet::new();
+    all.filter(|(diagnostic, _)| diagnostic.severity != Severity::Pending)
+        .map(|(diagnostic, owner)| Problem { diagnostic, place: place(analysis, diagnostic, owner), owner })
+        .filter(|own| seen.insert((own.place.start, &own.diagnostic.message)))
+        .take(MOST_SHOWN)
+        .collect()
+}
+
+fn place(analysis: &Analysis, diagnostic: &Diagnostic, owner: Option<&Reviewed>) -> Span {
+    let spans = || diagnostic.labels.iter().map(|label| &label.span);
+    // A rule fails for a workload, and the rule's own text is not to blame.
+    let in_rules = |span: &Span| {
+        let is_around =
+            |item: &Item| matches!(item, Item::Block(own) if own.kind.text() == "rules" && is_within(span, &own.span));
+        diagnostic.code == Code::RuleFailed && analysis.items().iter().any(is_around)
+    };
+    let own = spans().find(|span| analysis.holds(span) && !in_rules(span));
+    let import = || spans().find_map(|span| analysis.program.import_leading_to(span));
+    let found = own.or(owner.map(|owner| &owner.block.name)).or_else(import);
+    found.cloned().unwrap_or_else(|| Span { end: 0, ..analysis.file.clone() })
+}
+
+impl Problem<'_> {
+    pub fn to_json(&self, lines: &Lines, documents: &Documents) -> Value {
+        let diagnostic = self.diagnostic;
+        let mut message = diagnostic.message.clone();
+        let operands =
+            diagnostic.rule.iter().flat_map(|rule| &rule.operands).map(|(text, value)| format!("{text} = {value}"));
+        // A rule's help names its operands already.
+        for line in diagnostic.help.clone().map_or_else(|| operands.collect(), |help| vec![help]) {
+            message += &format!("\n{line}");
+        }
+        let related = diagnostic.labels.iter().filter(|label| label.span != self.place);
+        let related = related.filter_map(|label| {
+            Some(json!({ "location": location(&label.span, documents).ok()?, "message": label.text }))
+        });
+        json!({
+            "range": lines.of(&self.place),
+            "severity": (diagnostic.severity as u8 + 1).min(INFORMATION),
+            "code": diagnostic.name(),
+            "source": "wlrun",
+            "message": message,
+            "relatedInformation": related.collect::<Vec<_>>(),
+            "tags": if diagnostic.code == Code::Unused { &[UNNECESSARY][..] } else { &[] },
+        })
+    }
+}
+
+pub fn all(analysis: &Analysis, documents: &Documents) -> Vec<Value> {
+    let lines = analysis.lines();
+    let judged = analysis.review().workloads.iter().filter(|own| own.lint.rules.is_some());
+    let verdicts = judged.map(|own| {
+        json!({
+            "range": lines.of(&own.block.name),
+            "severity": INFORMATION,
+            "code": "verdict",
+            "source": "wlrun",
+            "message": report::verdict(&own.lint, false).trim_end(),
+        })
+    });
+    problems(analysis).iter().map(|problem| problem.to_json(&lines, documents)).chain(verdicts).collect()
+}

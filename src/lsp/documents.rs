@@ -1,0 +1,102 @@
+//! The files that the editor has open. Their text stands in for what is on disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use url::Url;
+
+use super::library;
+use crate::check::{Program, Reader};
+use crate::diagnostic::Source;
+use crate::driver::{Disk, read_text};
+
+/// A folder with more entries than this holds data rather than sources.
+const MOST_ENTRIES: usize = 10_000;
+
+#[derive(Clone)]
+pub struct Document {
+    /// As the client spells it.
+    pub uri: String,
+    pub version: Option<i64>,
+    pub text: String,
+}
+
+/// By their names, which are those that the compiler gives their sources.
+#[derive(Clone, Default)]
+pub struct Documents(pub BTreeMap<String, Document>);
+
+/// The same however a file is reached, even one that has never been saved.
+fn settled(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
+        (Some(parent), Some(Component::Normal(name))) => settled(parent).join(name),
+        _ => path.into(),
+    })
+}
+
+/// A path, a bundled name, or for what is no file the URI itself.
+pub fn name_of(uri: &str) -> String {
+    let path = Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+    path.map_or(uri.into(), |path| library::name_of(&path).unwrap_or_else(|| settled(&path).display().to_string()))
+}
+
+/// The name of the document that a source was read from.
+pub fn name_of_source(source: &Source) -> String {
+    if source.name.starts_with('/') { settled(source.name.as_ref()).display().to_string() } else { source.name.clone() }
+}
+
+/// The `.wl` files in a folder.
+pub fn sources_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().take(MOST_ENTRIES).flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|own| own == "wl"))
+}
+
+impl Reader for Documents {
+    fn read(&self, path: &Path) -> io::Result<(String, PathBuf)> {
+        let path = settled(path);
+        match self.0.get(&*path.to_string_lossy()) {
+            // The compiler drops a byte order mark, which would shift the first line's columns.
+            Some(Document { text, .. }) => {
+                let text = text.strip_prefix('\u{feff}').map_or_else(|| text.clone(), |rest| format!(" {rest}"));
+                Ok((read_text(text.as_bytes())?, path))
+            }
+            // A pipe would block, and `/dev/stdin` is the editor.
+            None if path.metadata().is_ok_and(|own| !own.is_file() && !own.is_dir()) => {
+                Err(io::Error::other("it is not a regular file"))
+            }
+            None => Disk.read(&path),
+        }
+    }
+}
+
+impl Documents {
+    pub fn program(&self, name: &str) -> Program {
+        match self.0.get(name) {
+            Some(open) if !name.starts_with('/') && library::path_of(name).is_none() => {
+                Program::from_source(Source::new(name, &open.text), self)
+            }
+            _ => Program::load(name.as_ref(), self),
+        }
+    }
+
+    pub fn uri(&self, name: &str) -> String {
+        let of_file = || Url::from_file_path(library::path_of(name).unwrap_or_else(|| name.into())).ok();
+        self.0
+            .get(name)
+            .map(|open| open.uri.clone())
+            .or_else(|| of_file().map(Into::into))
+            .unwrap_or_else(|| name.into())
+    }
+
+    /// The files that may name what `declaring` declares: the open ones, and those beside them or it.
+    /// No folder is descended into, since one may be the storage under test.
+    pub fn neighbours(&self, declaring: &str, roots: &[PathBuf]) -> BTreeSet<String> {
+        let mut names: BTreeSet<String> = self.0.keys().cloned().chain([declaring.into()]).collect();
+        let beside = names.iter().filter(|name| name.starts_with('/')).filter_map(|name| Path::new(name).parent());
+        let folders: BTreeSet<PathBuf> = beside.map(Into::into).chain(roots.iter().cloned()).collect();
+        names.extend(
+            folders.iter().flat_map(|folder| sources_in(folder)).map(|path| settled(&path).display().to_string()),
+        );
+        names
+    }
+}

@@ -1,0 +1,102 @@
+//! Inlay hints: the plan's figures, beside the text that they follow from.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::analysis::{Analysis, is_within};
+use super::positions::Range;
+use crate::check::{Declared, Meaning};
+use crate::diagnostic::Span;
+use crate::driver::Reviewed;
+use crate::expr;
+use crate::human::{bandwidth, bytes, counted};
+use crate::plan::{DatasetPlan, PhasePlan};
+use crate::report;
+use crate::spec::Kind;
+use crate::syntax::tree::{Block, Item};
+
+/// By their offsets. Where workloads share text, the figures are those of the one that holds it, or else of the last.
+type Hints = BTreeMap<usize, String>;
+
+pub fn within(analysis: &Analysis, range: Range) -> Vec<Value> {
+    let (mut hints, lines) = (unplanned_datasets(analysis), analysis.lines());
+    for reviewed in &analysis.review().workloads {
+        add_workload(analysis, reviewed, &mut hints);
+    }
+    let placed = hints.into_iter().map(|(offset, label)| (lines.position(offset), label));
+    let shown = placed.filter(|(position, _)| (range.start..=range.end).contains(position));
+    shown.map(|(position, label)| json!({ "position": position, "label": label, "paddingLeft": true })).collect()
+}
+
+/// The nominal size of each dataset, which stands until a plan knows better.
+fn unplanned_datasets(analysis: &Analysis) -> Hints {
+    let (mut survey, mut hints) = (analysis.survey(), Hints::new());
+    let mut datasets = survey.mentions.clone();
+    datasets.retain(|own| {
+        own.is_declaration && matches!(own.meaning, Meaning::Declared { what: Declared::Block(Kind::Dataset), .. })
+    });
+    for dataset in datasets {
+        let contents = survey.evaluate(&dataset).value.map(|block| survey.contents(&block)).unwrap_or_default();
+        if let Some((_, expr::Value::Number(size))) = contents.iter().find(|(name, _)| *name == "bytes")
+            && !size.is_zero()
+        {
+            hints.insert(dataset.span.end, format!("about {}", bytes(size.to_f64())));
+        }
+    }
+    hints
+}
+
+fn add_workload(analysis: &Analysis, reviewed: &Reviewed, hints: &mut Hints) {
+    let (Some(plan), spec) = (reviewed.plan.as_ref().filter(|plan| plan.jobs.is_empty()), &reviewed.workload.spec)
+    else {
+        return;
+    };
+    let workloads = &analysis.review().workloads;
+    let is_own = |span: &Span| {
+        let mut others =
+            workloads.iter().filter(|other| other.block.name != reviewed.block.name && other.plan.is_some());
+        analysis.holds(span) && !others.any(|other| is_within(span, &other.block.span))
+    };
+    let (nodes, mut inherited) = (spec.settings.descendants(), Vec::new());
+    let mut add = |name: &str, kind: Kind, label: String| {
+        let first = nodes.iter().find(|node| node.name == name && node.kind == kind).map(|node| &node.span);
+        match declaration(&reviewed.block, name, kind).or(first.filter(|span| is_own(span))) {
+            Some(span) => _ = hints.insert(span.end, label),
+            None => inherited.push(format!("{name}: {label}")),
+        }
+    };
+    plan.datasets.iter().for_each(|own| add(&own.name, Kind::Dataset, of_dataset(own)));
+    plan.models.iter().for_each(|own| add(&own.name, Kind::Model, format!("{} a checkpoint", bytes(own.bytes as f64))));
+    plan.phases.iter().for_each(|own| add(&own.name, Kind::Phase, of_phase(own)));
+    if !inherited.is_empty() {
+        hints.insert(reviewed.block.name.end, inherited.join("; "));
+    }
+    for (phase, planned) in spec.phases.iter().filter_map(|phase| Some((phase, plan.phase(&phase.name)?))) {
+        let counts = phase.stages.iter().zip(report::stage_counts(phase, planned).into_iter().skip(1));
+        hints.extend(counts.filter(|((_, span), _)| is_own(span)).map(|((_, span), count)| (span.end, count)));
+    }
+}
+
+/// The name of an inner block, where this very text declares it.
+fn declaration<'a>(outer: &'a Block, name: &str, kind: Kind) -> Option<&'a Span> {
+    outer.items.iter().find_map(|item| match item {
+        Item::Block(block) if block.name.text() == name && block.kind.text() == kind.to_string() => Some(&block.name),
+        Item::Block(block) => declaration(block, name, kind),
+        _ => None,
+    })
+}
+
+fn of_dataset(plan: &DatasetPlan) -> String {
+    let about = if plan.bytes_are_exact { "" } else { "about " };
+    format!("{about}{} in {}", bytes(plan.bytes as f64), counted(plan.samples, "sample"))
+}
+
+fn of_phase(plan: &PhasePlan) -> String {
+    match (plan.steps_per_epoch, plan.demand_bytes_per_second) {
+        (Some(steps), Some(demand)) => format!("{}, demands {}", counted(steps, "step"), bandwidth(demand)),
+        (Some(steps), None) => counted(steps, "step"),
+        _ if plan.bytes_per_epoch == 0 => format!("{} an epoch", counted(plan.requests_per_epoch, "request")),
+        _ => format!("{} an epoch", bytes(plan.bytes_per_epoch as f64)),
+    }
+}

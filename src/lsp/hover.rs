@@ -1,0 +1,140 @@
+//! What a name is, its value and where that was set, as Markdown.
+
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
+
+use super::analysis::Analysis;
+use crate::check::{Declared, Meaning, Mention, Survey};
+use crate::diagnostic::Span;
+use crate::expr::{self, Value};
+use crate::human;
+use crate::spec::{Kind, Word, fields};
+use crate::syntax;
+
+pub fn at(analysis: &Analysis, offset: usize) -> Option<Json> {
+    let mut survey = analysis.survey();
+    let mention = survey.mention_at(offset)?;
+    let text = paragraphs(&mut survey, &mention).join("\n\n");
+    Some(json!({ "contents": { "kind": "markdown", "value": text }, "range": analysis.lines().of(&mention.span) }))
+}
+
+/// What holds wherever a name stands.
+pub fn documentation(meaning: &Meaning, name: &str) -> Option<String> {
+    Some(match meaning {
+        Meaning::Field(field) => {
+            let default = field.default.spelling().map_or(String::new(), |text| format!(" The default is `{text}`."));
+            format!("{}\n\nIt takes {}.{default}", field.doc, field.ty.describe())
+        }
+        Meaning::Function(own) | Meaning::Stage(own) | Meaning::Label(own) => {
+            format!("{}\n\nAs in {}.", own.doc, own.usage)
+        }
+        Meaning::Kind(kind) => {
+            format!("A block with the fields {}.", human::quoted(fields::of(*kind).map(|field| field.name), "and"))
+        }
+        Meaning::Word => {
+            let takers = fields::ALL.iter().filter(|field| field.ty.words().contains(&name));
+            let names: Vec<String> = takers.map(|field| format!("{}.{}", field.kind, field.name)).collect();
+            if names.is_empty() {
+                "A built-in word.".into()
+            } else {
+                format!("A value of {}.", human::quoted(names, "and"))
+            }
+        }
+        Meaning::Unit => match expr::units().find(|(unit, _)| *unit == name.trim_end_matches("/s")) {
+            Some((_, dimension)) if !name.ends_with("/s") => format!("The unit of {}.", dimension.noun()),
+            _ if name == "%" => "A hundredth.".into(),
+            _ => "The unit of a rate.".into(),
+        },
+        Meaning::Readable => "It follows from the block's fields and name, and cannot be set.".into(),
+        Meaning::Declared { first, what: Declared::Let | Declared::Param } => {
+            let before = first.source.text[..first.start].trim_end().trim_end_matches(char::is_alphabetic);
+            escaped(&syntax::comment_above(&Span { start: before.len(), ..first.clone() })?)
+        }
+        Meaning::Declared { .. } | Meaning::File(_) => return None,
+    })
+}
+
+fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
+    let (name, found) = (mention.span.text(), survey.evaluate(mention));
+    let assigned = |head: String| match &found.value {
+        Some(value) => format!("{head} = {}", with_figure(value)),
+        None => head,
+    };
+    let code = match &mention.meaning {
+        Meaning::Declared { what: Declared::Let, .. } => assigned(format!("let {name}")),
+        Meaning::Declared { what: Declared::Param, .. } => assigned(format!("param {name}")),
+        Meaning::Declared { what: Declared::Block(kind), .. } => block(survey, *kind, name, found.value.as_ref()),
+        Meaning::Declared { what: Declared::Alias, .. } => {
+            format!("import \"{}\" as {name}", found.value.as_ref().unwrap_or(&Value::None))
+        }
+        Meaning::Field(_) | Meaning::Readable => assigned(name.into()),
+        Meaning::File(file) => format!("import \"{}\"", file.source.name),
+        _ => name.into(),
+    };
+    let replaced = found
+        .replaced
+        .as_ref()
+        .map_or(String::new(), |own| format!(", in place of {} at {}", quoted(own.text()), place(own)));
+    let origin = match (&mention.meaning, &found.origin) {
+        (Meaning::Declared { what: Declared::Alias, .. }, _) => None,
+        (Meaning::Declared { what: Declared::Block(_), .. }, Some(origin)) => {
+            Some(format!("Declared at {}.", place(origin)))
+        }
+        (_, Some(origin)) => Some(format!("Set at {}{replaced}.", place(origin))),
+        (Meaning::Field(_), None) if found.value.is_some() => Some("It is not set here.".into()),
+        _ => None,
+    };
+    let fence = "`".repeat(longest_backticks(&code).max(2) + 1);
+    let docs = [found.doc.as_deref().map(escaped), documentation(&mention.meaning, name), origin];
+    [format!("{fence}wlrun\n{code}\n{fence}")].into_iter().chain(docs.into_iter().flatten()).collect()
+}
+
+fn block(survey: &mut Survey, kind: Kind, name: &str, value: Option<&Value>) -> String {
+    let contents = value.map(|value| survey.contents(value)).unwrap_or_default();
+    let line = |(name, value): &(&str, Value)| match fields::readable(kind).contains(name) {
+        true => format!("  # {name}: {}\n", value.to_prose()),
+        false => format!("  {name} = {}\n", with_figure(value)),
+    };
+    format!("{} {name} {{\n{}}}", kind.word(), contents.iter().map(line).collect::<String>())
+}
+
+/// The exact value, and a rounded one where that is hard to read.
+fn with_figure(value: &Value) -> String {
+    let (exact, rounded) = (value.to_string(), value.to_prose());
+    let is_long = matches!(value, Value::Number(number) if number.dimension != expr::Dimension::PLAIN || !number.amount.is_integer());
+    if is_long && exact.len() > rounded.len() { format!("{exact}  # {rounded}") } else { exact }
+}
+
+fn place(span: &Span) -> String {
+    let name = &span.source.name;
+    let short = Path::new(name).file_name().filter(|_| name.starts_with('/')).and_then(|own| own.to_str());
+    quoted(&format!("{}:{}", short.unwrap_or(name), span.line_and_column().0))
+}
+
+fn longest_backticks(text: &str) -> usize {
+    text.split(|char| char != '`').map(str::len).max().unwrap_or(0)
+}
+
+fn quoted(text: &str) -> String {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match "`".repeat(longest_backticks(&text) + 1) {
+        ticks if ticks.len() > 1 => format!("{ticks} {text} {ticks}"),
+        _ => format!("`{text}`"),
+    }
+}
+
+/// A comment may mark code, and makes no links, images or HTML.
+fn escaped(comment: &str) -> String {
+    let (parts, mut text): (Vec<&str>, _) = (comment.split('`').collect(), String::new());
+    for (nth, part) in parts.iter().enumerate() {
+        if nth % 2 == 1 && nth + 1 < parts.len() && !part.is_empty() {
+            text += &format!("`{part}`");
+            continue;
+        }
+        for char in part.chars() {
+            text.extend("\\<>[]*#".contains(char).then_some('\\').into_iter().chain([char]));
+        }
+    }
+    text
+}

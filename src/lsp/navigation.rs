@@ -1,0 +1,86 @@
+//! Definitions and references.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::analysis::Analysis;
+use super::documents::{Documents, name_of_source};
+use super::library;
+use super::positions::Lines;
+use crate::check::{Declared, Meaning, Mention};
+use crate::diagnostic::Span;
+
+/// A declaration, the same in every compilation.
+#[derive(Clone, PartialEq)]
+pub struct Symbol {
+    pub file: String,
+    pub offset: usize,
+    pub name: String,
+}
+
+impl Symbol {
+    pub fn of(mention: &Mention) -> Option<Self> {
+        let Meaning::Declared { first, .. } = &mention.meaning else { return None };
+        Some(Self { file: name_of_source(&first.source), offset: first.start, name: first.text().into() })
+    }
+
+    pub fn mentions_in(&self, analysis: &Analysis) -> Vec<Mention> {
+        let mut mentions = if analysis.text().contains(&self.name) { analysis.survey().mentions } else { Vec::new() };
+        mentions.retain(|own| own.span.text() == self.name && Self::of(own).as_ref() == Some(self));
+        mentions
+    }
+}
+
+pub fn location(span: &Span, documents: &Documents) -> Result<Value, String> {
+    let name = name_of_source(&span.source);
+    library::unpack(&name).map_err(|error| format!("cannot put a copy of {name} in the cache folder: {error}"))?;
+    Ok(json!({ "uri": documents.uri(&name), "range": Lines::new(&span.source.text).of(span) }))
+}
+
+/// From a use to what decides it, and from there on to what that replaced.
+pub fn definition(analysis: &Analysis, documents: &Documents, offset: usize) -> Result<Value, String> {
+    let mut survey = analysis.survey();
+    let Some(mention) = survey.mention_at(offset) else { return Ok(Value::Null) };
+    let found = survey.evaluate(&mention);
+    let is_elsewhere = |origin: &Span| !super::analysis::is_within(&mention.span, origin);
+    let target = match mention.meaning.clone() {
+        Meaning::File(start) => Some(start),
+        Meaning::Declared { first, what: Declared::Let | Declared::Param } => {
+            let name = |origin: Span| {
+                let end = origin.start + origin.text().find('=').map_or(0, |at| origin.text()[..at].trim_end().len());
+                Span { end, ..origin }
+            };
+            found.origin.filter(is_elsewhere).map(name).or(Some(first))
+        }
+        Meaning::Declared { first, .. } => Some(first),
+        _ => found.origin.filter(is_elsewhere).or(found.replaced),
+    };
+    target.map_or(Ok(Value::Null), |span| location(&span, documents))
+}
+
+pub fn references(
+    analysis: &Analysis,
+    documents: &Documents,
+    roots: &[PathBuf],
+    offset: usize,
+    with_declarations: bool,
+) -> Result<Value, String> {
+    let survey = analysis.survey();
+    let Some(mention) = survey.mention_at(offset) else { return Ok(json!([])) };
+    let mentions: Vec<Mention> = match (Symbol::of(&mention), &mention.meaning) {
+        (Some(symbol), _) => (documents.neighbours(&symbol.file, roots).iter())
+            .flat_map(|name| symbol.mentions_in(&Analysis::new(documents, name)))
+            .collect(),
+        // What the language declares is looked for in this file alone.
+        (None, meaning) => (survey.mentions.into_iter())
+            .filter(|other| other.span.text() == mention.span.text())
+            .filter(|other| match (meaning, &other.meaning) {
+                (Meaning::Field(own), Meaning::Field(other)) => own.kind == other.kind,
+                (own, other) => std::mem::discriminant(own) == std::mem::discriminant(other),
+            })
+            .collect(),
+    };
+    let wanted = mentions.iter().filter(|own| with_declarations || !own.is_declaration);
+    wanted.map(|own| location(&own.span, documents)).collect()
+}

@@ -1,0 +1,76 @@
+//! Byte offsets, and the protocol's lines and UTF-16 columns.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::Span;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub line: usize,
+    pub character: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Range {
+    pub start: Position,
+    pub end: Position,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Edit {
+    pub range: Range,
+    pub new_text: String,
+}
+
+pub struct Lines<'a> {
+    text: &'a str,
+    starts: Vec<usize>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let ends = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+        Self { text, starts: [0].into_iter().chain(ends.map(|(at, _)| at + 1)).collect() }
+    }
+
+    pub fn position(&self, offset: usize) -> Position {
+        let line = self.starts.partition_point(|start| *start <= offset) - 1;
+        Position { line, character: self.text[self.starts[line]..offset].encode_utf16().count() }
+    }
+
+    pub fn range(&self, start: usize, end: usize) -> Range {
+        Range { start: self.position(start), end: self.position(end) }
+    }
+
+    pub fn of(&self, span: &Span) -> Range {
+        self.range(span.start, span.end)
+    }
+
+    pub fn edit(&self, start: usize, end: usize, text: impl Into<String>) -> Edit {
+        Edit { range: self.range(start, end), new_text: text.into() }
+    }
+
+    /// A position past the end of its line, or of the text, means that end.
+    pub fn offset(&self, position: Position) -> usize {
+        let Some(&start) = self.starts.get(position.line) else { return self.text.len() };
+        let mut units = 0;
+        let is_past = |char: char| {
+            units += char.len_utf16();
+            units > position.character || matches!(char, '\r' | '\n')
+        };
+        self.text[start..].find(is_past).map_or(self.text.len(), |at| start + at)
+    }
+
+    /// The text after edits that are in order and do not overlap.
+    pub fn apply(&self, edits: &[Edit]) -> String {
+        let (mut text, mut done) = (String::new(), 0);
+        for edit in edits {
+            let start = self.offset(edit.range.start).max(done);
+            text += &self.text[done..start];
+            text += &edit.new_text;
+            done = self.offset(edit.range.end).max(start);
+        }
+        text + &self.text[done..]
+    }
+}

@@ -1,0 +1,91 @@
+//! Renaming. The result is compiled before it is offered, and refused if anything but the name would change.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use super::analysis::Analysis;
+use super::documents::{Document, Documents};
+use super::navigation::Symbol;
+use super::positions::Edit;
+use crate::check::{Mention, bundled_text};
+use crate::diagnostic::{Code, Source, Span};
+use crate::syntax;
+use crate::syntax::tokens::{Class, tokens};
+
+fn renamable(analysis: &Analysis, offset: usize) -> Result<(Mention, Symbol), String> {
+    let mention = analysis.survey().mention_at(offset).ok_or("there is no name here")?;
+    let symbol = Symbol::of(&mention).ok_or_else(|| format!("`{}` is part of the language", mention.span.text()))?;
+    if bundled_text(&symbol.file).is_some() {
+        return Err(format!("`{}` is declared in {}, which is built in", symbol.name, symbol.file));
+    }
+    Ok((mention, symbol))
+}
+
+pub fn prepare(analysis: &Analysis, offset: usize) -> Result<Value, String> {
+    renamable(analysis, offset).map(|(mention, _)| json!(analysis.lines().of(&mention.span)))
+}
+
+pub fn rename(
+    analysis: &Analysis,
+    documents: &Documents,
+    roots: &[PathBuf],
+    offset: usize,
+    new: &str,
+) -> Result<Value, String> {
+    let (_, symbol) = renamable(analysis, offset)?;
+    let written = Source::new("", new);
+    let path = syntax::parse_path(&Span::new(&written, 0, written.text.len()));
+    if !path.is_ok_and(|path| path.len() == 1 && path[0].text() == new) {
+        return Err(format!("`{new}` cannot be a name"));
+    }
+    let (mut after, mut changes, mut before) = (documents.clone(), Map::new(), Vec::new());
+    for name in documents.neighbours(&symbol.file, roots) {
+        let own = Analysis::new(documents, &name);
+        let lines = own.lines();
+        let edits: Vec<Edit> =
+            symbol.mentions_in(&own).iter().map(|own| lines.edit(own.span.start, own.span.end, new)).collect();
+        if !edits.is_empty() {
+            let uri = documents.uri(&name);
+            after.0.insert(name.clone(), Document { uri: uri.clone(), version: None, text: lines.apply(&edits) });
+            changes.insert(uri, json!(edits));
+            before.push((name, own));
+        }
+    }
+    for (name, own) in before {
+        let [old, renamed] = [&own, &Analysis::new(&after, &name)].map(|own| sense(own, &symbol.name, new));
+        if old != renamed {
+            return Err(format!("renaming `{}` to `{new}` would change what {name} means", symbol.name));
+        }
+    }
+    Ok(json!({ "changes": changes }))
+}
+
+/// What a file's names refer to and what its workloads come to, with the two names taken as one.
+fn sense(analysis: &Analysis, old: &str, new: &str) -> Vec<String> {
+    let (survey, review) = (analysis.survey(), analysis.review());
+    let mut symbols: Vec<Symbol> = Vec::new();
+    let named = survey.mentions.iter().filter(|own| [old, new].contains(&own.span.text()));
+    let mut sense: Vec<String> = (named.map(Symbol::of))
+        .map(|symbol| {
+            let known = symbols.iter().position(|known| Some(known) == symbol.as_ref());
+            symbols.extend(symbol.clone().filter(|_| known.is_none()));
+            format!("{:?}", symbol.map(|_| known.unwrap_or(symbols.len() - 1)))
+        })
+        .collect();
+    sense.extend(review.errors.iter().map(|error| error.name().into()));
+    for own in &review.workloads {
+        let source = own.workload.spec.settings.to_source();
+        // A default `path` follows its block's name.
+        let words = tokens(&source).into_iter().flat_map(|token| match token.class {
+            Class::Text => token.text.split(['"', '/']).collect(),
+            _ => vec![token.text],
+        });
+        // What counts as unused goes by spelling.
+        let findings =
+            own.lint.findings.iter().map(|finding| finding.code.as_str()).filter(|code| *code != Code::Unused.as_str());
+        let all = words.chain(findings).chain(own.lint.verdict.as_deref());
+        sense.extend(all.map(|word| if word == new { old } else { word }.to_string()));
+    }
+    sense
+}

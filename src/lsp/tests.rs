@@ -1,0 +1,89 @@
+//! The server's robustness, and the editors' word lists. `tests/cli/lsp.rs` tests its answers.
+
+use std::collections::BTreeSet;
+
+use lsp_server::{Message, Notification, Request};
+use serde_json::{Value, json};
+
+use super::positions::Lines;
+use super::server::Server;
+use crate::check::{bundled_names, bundled_text};
+use crate::expr::{self, FUNCTIONS, KERNELS, STAGES, Signature};
+use crate::spec::{self, Kind, Subject, Word, fields};
+
+const FEATURES: [&str; 9] = [
+    "completion",
+    "hover",
+    "prepareRename",
+    "documentSymbol",
+    "codeAction",
+    "inlayHint",
+    "semanticTokens/full",
+    "formatting",
+    "references",
+];
+
+/// Types a file from its start, and asks for something at the cursor after each key.
+fn type_out(name: &str) {
+    let (text, mut server) = (bundled_text(name).unwrap(), Server::default());
+    // Relative imports must lead to real files.
+    let uri = format!("file://{}/workloads/{}.wl", env!("CARGO_MANIFEST_DIR"), &name["std/".len()..]);
+    server.handle(Request::new(0.into(), "initialize".into(), json!({})).into());
+    for (nth, end) in text.char_indices().map(|(at, _)| at).chain([text.len()]).enumerate() {
+        let document = json!({ "uri": uri, "version": nth, "text": text[..end] });
+        let mut messages =
+            server.handle(Notification::new("textDocument/didOpen".into(), json!({ "textDocument": document })).into());
+        let position = Lines::new(&text[..end]).position(end);
+        let range = json!({ "start": { "line": 0, "character": 0 }, "end": position });
+        let params = json!({ "textDocument": { "uri": uri }, "position": position, "range": range });
+        // References look into other files, which takes longer.
+        for feature in ["completion", FEATURES[1 + nth % if nth % 64 == 7 { 8 } else { 7 }]] {
+            messages.extend(server.handle(Request::new(1.into(), format!("textDocument/{feature}"), &params).into()));
+        }
+        let methods: Vec<&str> = (messages.iter())
+            .map(|message| match message {
+                Message::Response(own) if let Err(error) = &own.response_result => match error.code {
+                    -32803 => "answer",
+                    _ => &error.message,
+                },
+                Message::Response(_) => "answer",
+                Message::Notification(own) => own.params["message"].as_str().unwrap_or(&own.method),
+                Message::Request(own) => &own.method,
+            })
+            .collect();
+        assert_eq!(
+            methods,
+            ["textDocument/publishDiagnostics", "answer", "answer"],
+            "{name}, after {:?}",
+            &text[..end]
+        );
+    }
+}
+
+#[test]
+fn the_server_survives_every_prefix_of_every_bundled_file() {
+    use rayon::prelude::*;
+    bundled_names().par_iter().for_each(|name| type_out(name));
+}
+
+#[test]
+fn the_editors_word_lists_follow_the_language() {
+    let sorted = |words: &mut dyn Iterator<Item = &'static str>| json!(words.collect::<BTreeSet<_>>());
+    let names = |known: &'static [Signature]| sorted(&mut known.iter().map(|own| own.name));
+    let lists: Value = json!({
+        "kinds": sorted(&mut Kind::WORDS.iter().copied()),
+        "subjects": sorted(&mut Subject::WORDS.iter().copied()),
+        "fields": sorted(&mut fields::ALL.iter().map(|field| field.name)),
+        "words": sorted(&mut spec::built_in_words()),
+        "functions": names(FUNCTIONS),
+        "stages": names(STAGES),
+        "kernels": names(KERNELS),
+        "units": sorted(&mut expr::units().map(|(name, _)| name)),
+    });
+    let (path, text) = (concat!(env!("CARGO_MANIFEST_DIR"), "/editors/words.json"), format!("{lists:#}\n"));
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        std::fs::write(path, &text).unwrap();
+    }
+    let help = "run this test with INSTA_UPDATE=always, then `npm run words` in editors/";
+    assert_eq!(std::fs::read_to_string(path).unwrap(), text, "{help}");
+}
