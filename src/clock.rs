@@ -1,5 +1,7 @@
 //! Time as the engine sees it: nanoseconds from an arbitrary start.
 
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 pub trait Clock: Send + Sync {
@@ -9,8 +11,10 @@ pub trait Clock: Send + Sync {
 pub struct RealClock(Instant);
 
 impl RealClock {
+    /// All of a process's agree, so that a trace can set phases side by side.
     pub fn start() -> Self {
-        Self(Instant::now())
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        Self(*START)
     }
 }
 
@@ -21,20 +25,17 @@ impl Clock for RealClock {
 }
 
 /// Stands still until it is set.
-#[cfg(test)]
 #[derive(Default)]
-pub struct VirtualClock(std::sync::atomic::AtomicU64);
+pub struct VirtualClock(AtomicU64);
 
-#[cfg(test)]
 impl VirtualClock {
     pub fn set(&self, time: u64) {
-        self.0.store(time, std::sync::atomic::Ordering::Relaxed);
+        self.0.store(time, Relaxed);
     }
 }
 
-#[cfg(test)]
 impl Clock for VirtualClock {
     fn now(&self) -> u64 {
-        self.0.load(std::sync::atomic::Ordering::Relaxed)
+        self.0.load(Relaxed)
     }
 }

@@ -30,7 +30,7 @@ pub use generate::Generation;
 pub use lock::{LOCK_NAME, Lock};
 pub use places::Placed;
 pub use requests::{bind, copier, for_each_request, push_target, targets};
-pub use space::{Need, check_space};
+pub use space::{Need, check_space, free_bytes};
 pub use tier::{clean_tiers, open_tier};
 pub use written::Written;
 

@@ -17,19 +17,25 @@ pub struct Need {
     pub bytes: u128,
 }
 
+/// That which holds a path, or will. Some network file systems report no size at all.
+fn file_system(path: &Path) -> Option<(u64, rustix::fs::StatVfs)> {
+    let inspect = |folder: &Path| Some((folder.metadata().ok()?.dev(), rustix::fs::statvfs(folder).ok()?));
+    path.ancestors().chain([Path::new(".")]).find_map(inspect).filter(|found| found.1.f_blocks > 0)
+}
+
+pub fn free_bytes(path: &Path) -> Option<u64> {
+    file_system(path)
+        .filter(|_| Scheme::of(path).is_none())
+        .map(|(_, space)| space.f_bavail.saturating_mul(space.f_frsize))
+}
+
 /// Needs on one file system are added up. A store does not tell what it has free.
 pub fn check_space(needs: impl IntoIterator<Item = Need>) -> Result<(), Diagnostic> {
     let mut totals: HashMap<u64, (u128, u64)> = HashMap::new();
     for Need { path, files, bytes } in
         needs.into_iter().filter(|need| need.files > 0 && Scheme::of(&need.path).is_none())
     {
-        let inspect = |folder: &Path| Some((folder.metadata().ok()?.dev(), rustix::fs::statvfs(folder).ok()?));
-        // Some network file systems report no size at all.
-        let Some((device, space)) =
-            path.ancestors().chain([Path::new(".")]).find_map(inspect).filter(|found| found.1.f_blocks > 0)
-        else {
-            continue;
-        };
+        let Some((device, space)) = file_system(&path) else { continue };
         let block = u128::from(space.f_frsize.clamp(1, LARGEST_BLOCK));
         let (needed, inodes) = totals.entry(device).or_default();
         *needed += (bytes / u128::from(files)).next_multiple_of(block) * u128::from(files);

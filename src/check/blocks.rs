@@ -1,6 +1,6 @@
 //! Assembles a block from its layers: `extends`, redeclared inner blocks and dotted paths.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::evaluator::{Assignment, Block, BlockId, Evaluator, Inner, Lazy, Part, Placed, Right, Scope, Slot};
 use super::names::Target;
@@ -69,7 +69,7 @@ impl Evaluator<'_> {
                     other => own.push(place(other.clone(), definition.home.clone())),
                 }
             }
-            block.parts.extend(own.into_iter().map(|part| Placed { layer: layers, ..part }));
+            Arc::make_mut(&mut block.parts).extend(own.into_iter().map(|part| Placed { layer: layers, ..part }));
             layers += 1;
             if block.parts.len() > MOST_PARTS || block.lineage.len() > LONGEST_DERIVATION {
                 return Err(self.too_large(&block.lineage[0]));
@@ -83,7 +83,7 @@ impl Evaluator<'_> {
         self.report(Diagnostic::new(Code::Limit, message).at(name, "this one has more"))
     }
 
-    fn base(&mut self, block: &Block, path: &[Name], scope: &Rc<Scope>) -> Outcome<BlockId> {
+    fn base(&mut self, block: &Block, path: &[Name], scope: &Arc<Scope>) -> Outcome<BlockId> {
         // A base's assembly takes about as much stack as this many nested expressions.
         const COST: usize = 4;
         if self.depth >= COST * LONGEST_DERIVATION {
@@ -161,7 +161,7 @@ impl Evaluator<'_> {
             override_index: None,
         };
         let slot = Slot { is_param: binding.is_param, ..slot(&assignment, placed, earlier) };
-        self.blocks[id].bindings.insert(name.into(), slot);
+        Arc::make_mut(&mut self.blocks[id].bindings).insert(name.into(), slot);
     }
 
     fn declare_block(&mut self, id: BlockId, declared: &tree::Block, placed: &Placed) {
@@ -190,7 +190,7 @@ impl Evaluator<'_> {
         self.repeated(name, &declared.name, &first);
     }
 
-    fn assign(&mut self, id: BlockId, assignment: &Assignment, placed: &Placed) {
+    pub fn assign(&mut self, id: BlockId, assignment: &Assignment, placed: &Placed) {
         let (head, block) = (&assignment.path[0], &self.blocks[id]);
         let field = block.kind.and_then(|kind| fields::find(kind, head.text()));
         if assignment.path.len() > 1 {
@@ -210,7 +210,7 @@ impl Evaluator<'_> {
         let (slot, block) = (slot(assignment, placed, earlier), &mut self.blocks[id]);
         match field {
             Some(field) => block.fields.insert(field.name, slot),
-            None => block.bindings.insert(head.text().into(), Slot { is_param: true, ..slot }),
+            None => Arc::make_mut(&mut block.bindings).insert(head.text().into(), Slot { is_param: true, ..slot }),
         };
     }
 
@@ -261,7 +261,8 @@ impl Evaluator<'_> {
 fn inherit(block: &mut Block, base: &Block, layers: &mut usize) {
     let first = *layers;
     block.subject = base.subject.or(block.subject);
-    block.parts.extend(base.parts.iter().map(|part| Placed { layer: first + part.layer, ..part.clone() }));
+    Arc::make_mut(&mut block.parts)
+        .extend(base.parts.iter().map(|part| Placed { layer: first + part.layer, ..part.clone() }));
     *layers += base.parts.last().map_or(0, |part| part.layer) + 1;
 }
 
@@ -317,10 +318,6 @@ fn unsettable(block: &Block, path: &[Name], is_outer_value: bool) -> Diagnostic 
     let (Some(kind), None) = (block.kind, block.inner(name)) else {
         return refusal(format!("`{name}` is a block"), format!("set one of its fields: `{name}.FIELD = ...`"));
     };
-    if fields::is_reserved(kind, name) {
-        return Diagnostic::new(Code::Unsupported, format!("this version of wlrun has no field `{name}`"))
-            .at(head, "reserved");
-    }
     if fields::readable(kind).contains(&name) {
         return refusal(
             format!("`{name}` of a {kind} can only be read"),

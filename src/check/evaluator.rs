@@ -5,8 +5,7 @@
 //! *around* the block that it was written in, and is evaluated inside the block that it ends up in,
 //! which is what makes binding late.
 
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::program::Program;
@@ -24,7 +23,7 @@ pub enum Scope {
     CommandLine,
     Block {
         id: BlockId,
-        outer: Rc<Scope>,
+        outer: Arc<Scope>,
     },
 }
 
@@ -59,7 +58,7 @@ pub enum Part {
 #[derive(Clone)]
 pub struct Placed {
     pub part: Part,
-    pub outer: Rc<Scope>,
+    pub outer: Arc<Scope>,
     pub layer: usize,
     /// The workload whose text holds the part.
     pub home: Option<Name>,
@@ -69,12 +68,13 @@ pub struct Placed {
 #[derive(Clone)]
 pub struct Slot {
     pub assignment: Assignment,
-    pub outer: Rc<Scope>,
+    pub outer: Arc<Scope>,
     pub layer: usize,
     pub is_param: bool,
     pub replaced: Option<Span>,
 }
 
+#[derive(Clone)]
 pub struct Inner {
     pub name: Name,
     pub kind: Kind,
@@ -89,6 +89,8 @@ pub enum Lazy<T> {
     Done(Outcome<T>),
 }
 
+/// Those of files are cloned for each evaluation, so what may be large is shared.
+#[derive(Clone)]
 pub struct Block {
     /// `None` for a file.
     pub kind: Option<Kind>,
@@ -100,11 +102,11 @@ pub struct Block {
     pub subject: Option<Subject>,
     /// The workload that declares it.
     pub home: Option<Name>,
-    pub parts: Vec<Placed>,
-    pub bindings: HashMap<String, Slot>,
-    pub fields: HashMap<&'static str, Slot>,
+    pub parts: Arc<Vec<Placed>>,
+    pub bindings: Arc<HashMap<String, Slot>>,
+    pub fields: BTreeMap<&'static str, Slot>,
     /// Assignments that reach through a field into the block that it names.
-    pub overlays: HashMap<&'static str, Vec<Placed>>,
+    pub overlays: BTreeMap<&'static str, Vec<Placed>>,
     pub inners: Vec<Inner>,
     /// Text in the block that could not be used.
     pub broken: Vec<Span>,
@@ -119,10 +121,10 @@ impl Block {
             doc: None,
             subject: None,
             home: None,
-            parts: Vec::new(),
-            bindings: HashMap::new(),
-            fields: HashMap::new(),
-            overlays: HashMap::new(),
+            parts: Arc::default(),
+            bindings: Arc::default(),
+            fields: BTreeMap::new(),
+            overlays: BTreeMap::new(),
             inners: Vec::new(),
             broken: Vec::new(),
         }
@@ -151,6 +153,19 @@ pub enum Cell {
     Binding(BlockId, String),
 }
 
+/// Each file as a block, which is the same for every evaluation of a program.
+#[derive(Clone)]
+pub struct TopLevel {
+    blocks: Vec<Block>,
+    errors: Vec<Diagnostic>,
+}
+
+impl std::fmt::Debug for TopLevel {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{} files", self.blocks.len())
+    }
+}
+
 pub struct Evaluator<'p> {
     pub program: &'p Program,
     pub blocks: Vec<Block>,
@@ -168,7 +183,17 @@ pub struct Evaluator<'p> {
 impl<'p> Evaluator<'p> {
     /// `overrides` are assignments to the top level of the file that each names.
     pub fn new(program: &'p Program, overrides: &[(usize, Assignment)]) -> Self {
-        let mut evaluator = Self {
+        let TopLevel { blocks, errors } = program.top_level.get_or_init(|| Self::top_level_of(program)).clone();
+        let (mut evaluator, outer) = (Self { blocks, errors, ..Self::empty(program) }, Arc::new(Scope::CommandLine));
+        for (file, assignment) in overrides {
+            let placed = Placed { part: Part::Assign(assignment.clone()), outer: outer.clone(), layer: 1, home: None };
+            evaluator.assign(*file, assignment, &placed);
+        }
+        evaluator
+    }
+
+    fn empty(program: &'p Program) -> Self {
+        Self {
             program,
             blocks: Vec::new(),
             values: HashMap::new(),
@@ -178,21 +203,19 @@ impl<'p> Evaluator<'p> {
             changes: Vec::new(),
             errors: Vec::new(),
             facts: None,
-        };
-        for (index, file) in program.files.iter().enumerate() {
-            let mut block = Block::new(None, &file.source.name, &Span::new(&file.source, 0, 0));
-            let (own, command_line) = (Rc::new(Scope::File(index)), Rc::new(Scope::CommandLine));
-            for item in &file.items {
-                let part = evaluator.part_of(item, None);
-                block.parts.extend(part.map(|part| Placed { part, outer: own.clone(), layer: 0, home: None }));
-            }
-            for (_, assignment) in overrides.iter().filter(|(file, _)| *file == index) {
-                let part = Part::Assign(assignment.clone());
-                block.parts.push(Placed { part, outer: command_line.clone(), layer: 1, home: None });
-            }
-            evaluator.add_block(block);
         }
-        evaluator
+    }
+
+    fn top_level_of(program: &'p Program) -> TopLevel {
+        let mut evaluator = Self::empty(program);
+        for (index, file) in program.files.iter().enumerate() {
+            let outer = Arc::new(Scope::File(index));
+            let parts = file.items.iter().filter_map(|item| evaluator.part_of(item, None));
+            let parts =
+                Arc::new(parts.map(|part| Placed { part, outer: outer.clone(), layer: 0, home: None }).collect());
+            evaluator.add_block(Block { parts, ..Block::new(None, &file.source.name, &Span::new(&file.source, 0, 0)) });
+        }
+        TopLevel { blocks: evaluator.blocks, errors: evaluator.errors }
     }
 
     pub fn part_of(&mut self, item: &Item, within: Option<Kind>) -> Option<Part> {
@@ -230,8 +253,8 @@ impl<'p> Evaluator<'p> {
     }
 
     /// The scope of a part of block `id`.
-    pub fn inside(&self, id: BlockId, outer: &Rc<Scope>) -> Rc<Scope> {
-        if id < self.program.files.len() { outer.clone() } else { Rc::new(Scope::Block { id, outer: outer.clone() }) }
+    pub fn inside(&self, id: BlockId, outer: &Arc<Scope>) -> Arc<Scope> {
+        if id < self.program.files.len() { outer.clone() } else { Arc::new(Scope::Block { id, outer: outer.clone() }) }
     }
 
     pub fn reference(&self, id: BlockId) -> Value {

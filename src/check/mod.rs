@@ -23,6 +23,7 @@ pub use bundled::{
     accelerator_names, names as bundled_names, rule_files, text as bundled_text, workloads as bundled_workloads,
 };
 pub use formulas::{formula, ruling};
+pub use lower::speed::{device, network};
 pub use program::{Program, Reader};
 pub use survey::{Declared, Meaning, Mention, Offer, Survey};
 pub use unused::unused_declarations;
@@ -48,6 +49,8 @@ pub struct Choice {
     pub hosts: Option<u64>,
     /// The rest of the file has been checked along with another workload.
     pub is_proofread: bool,
+    /// For a caller that has the rules already.
+    pub skips_rules: bool,
 }
 
 pub fn compile(program: &Program, choice: &Choice) -> Result<Workload, Vec<Diagnostic>> {
@@ -95,7 +98,9 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
     };
     let lineage = &evaluator.blocks[root].lineage;
     let names = [identity.text()].into_iter().chain(choice.bases.iter().map(String::as_str)).collect();
-    let rules = rules.and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
+    let rules = rules
+        .filter(|_| !choice.skips_rules)
+        .and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
     // How a bundled workload is put together from shared parts overrides nothing.
     let spans = settings.jobs.iter().flat_map(|job| &job.children).map(|block| &block.span);
     if lineage.iter().chain(spans).any(|span| bundled::is_common(&span.source.name)) {
@@ -113,6 +118,17 @@ pub fn rules_alone(program: &Program) -> Result<Rulebook, Vec<Diagnostic>> {
     let nobody = Descent { lineage: &[], names: Vec::new() };
     let rules = identity.and_then(|identity| rulebook::read(program, &identity, &nobody, &mut errors));
     rules.filter(|_| errors.is_empty()).ok_or(errors)
+}
+
+/// The last `storage` block of a program's first file, apart from any workload.
+pub fn storage_alone(program: &Program) -> Result<Node, Vec<Diagnostic>> {
+    let (mut errors, mut evaluator) = (program.errors.clone(), Evaluator::new(program, &[]));
+    let chosen = program.is_whole.then(|| evaluator.choose(0, Kind::Storage, None));
+    let identity = chosen.and_then(|chosen| chosen.map_err(|error| errors.push(error)).ok());
+    let node =
+        identity.and_then(|identity| evaluator.top_level(&identity).ok()).map(|id| evaluator.node(id, String::new()));
+    errors.append(&mut evaluator.errors);
+    node.filter(|_| errors.is_empty()).ok_or(errors)
 }
 
 /// Every accelerator that is declared at the top level of a file.

@@ -1,6 +1,6 @@
 //! What a name means where it stands.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::evaluator::{BlockId, Cell, Evaluator, Scope};
 use crate::diagnostic::{Code, Diagnostic, Fix, Span};
@@ -30,7 +30,7 @@ pub enum Itself<'a> {
 /// The place of one expression.
 pub struct Place<'a, 'p> {
     pub evaluator: &'a mut Evaluator<'p>,
-    pub scope: Rc<Scope>,
+    pub scope: Arc<Scope>,
     pub itself: Option<Itself<'a>>,
     /// The dataset whose columns come first among names.
     pub table: Option<BlockRef>,

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::bundled;
+use super::evaluator::TopLevel;
 use crate::diagnostic::{Code, Diagnostic, Source, Span};
 use crate::syntax::{self, tree::Item};
 
@@ -22,6 +23,7 @@ pub struct Program {
     pub(super) errors: Vec<Diagnostic>,
     /// Whether every file that the caller asked for could be parsed.
     pub(super) is_whole: bool,
+    pub(super) top_level: OnceLock<TopLevel>,
 }
 
 #[derive(Debug)]
@@ -64,6 +66,7 @@ impl Program {
 
     /// Loads a file that no other imports, and returns its index.
     pub fn add_root(&mut self, source: &Path, reader: &dyn Reader) -> Option<usize> {
+        self.top_level.take();
         let first_new = self.files.len();
         let is_bundled = source.starts_with(bundled::PREFIX);
         let file = self.open(source, is_bundled, reader).unwrap_or_else(|error| {

@@ -59,7 +59,7 @@ impl Evaluator<'_> {
         (0..self.blocks[id].inners.len()).map(|index| self.instance(id, index).ok()).collect()
     }
 
-    fn node(&mut self, id: BlockId, path: String) -> Node {
+    pub fn node(&mut self, id: BlockId, path: String) -> Node {
         let block = &self.blocks[id];
         let mut node = Node {
             kind: block.kind.expect("a file is never part of a workload"),
@@ -74,8 +74,9 @@ impl Evaluator<'_> {
             damaged: !block.broken.is_empty(),
         };
         for field in fields::of(node.kind) {
-            let value = self.field(id, field).ok();
-            let is_default = matches!(self.cell(Cell::Field(id, field.name)), Ok(Value::None));
+            let assigned = self.cell(Cell::Field(id, field.name));
+            let is_default = matches!(assigned, Ok(Value::None));
+            let value = if is_default { self.preset(id, field) } else { assigned }.ok();
             let slot = self.blocks[id].fields.get(field.name).cloned();
             if let (Some(value), Some(slot)) = (&value, &slot) {
                 self.note_change(node.path_of(field.name), value, slot);
@@ -135,9 +136,12 @@ impl Evaluator<'_> {
         for (_, name) in bindings.into_iter().filter(|_| !judges) {
             _ = self.cell(Cell::Binding(id, name));
         }
-        for field in
-            self.blocks[id].kind.into_iter().flat_map(fields::of).filter(|field| !matches!(field.ty, Type::Formula))
-        {
+        let block = &self.blocks[id];
+        let set = block.fields.keys().chain(block.overlays.keys()).filter_map(|name| fields::find(block.kind?, name));
+        let mut set: Vec<_> = set.filter(|field| !matches!(field.ty, Type::Formula)).collect();
+        // In the table's order, which decides where a cycle is first met.
+        set.sort_by_key(|field| std::ptr::from_ref(*field));
+        for field in set {
             _ = self.field(id, field);
         }
         for inner in self.inners(id).into_iter().flatten() {

@@ -28,7 +28,7 @@ impl Evaluator<'_> {
         self.blocks[id].kind.and_then(|kind| fields::find(kind, name)).expect("a field of the table")
     }
 
-    fn preset(&mut self, id: BlockId, field: &Field) -> Outcome {
+    pub fn preset(&mut self, id: BlockId, field: &Field) -> Outcome {
         Ok(match (field.default, &self.blocks[id]) {
             (preset, _) if let Some(value) = preset.constant() => value,
             (Preset::TwiceWorkers, _) => return self.product(id, &[Value::count(2)], &["workers"]),
@@ -39,6 +39,13 @@ impl Evaluator<'_> {
 
     /// The value that was assigned, which is `none` for an unset field.
     pub fn cell(&mut self, cell: Cell) -> Outcome {
+        // Most fields are unset.
+        if let Cell::Field(id, name) = cell
+            && !self.blocks[id].fields.contains_key(name)
+            && !self.blocks[id].overlays.contains_key(name)
+        {
+            return Ok(Value::None);
+        }
         if let Some(known) = self.values.get(&cell) {
             return known.clone();
         }

@@ -2,15 +2,17 @@
 
 use serde_json::json;
 
-use super::args::{ExportArgs, Shared, Tool};
+use super::args::{ExportArgs, Format, ImportArgs, Tool};
 use super::output::{self, Outcome};
 use crate::diagnostic::Diagnostic;
 use crate::driver::Compiler;
 use crate::result::Finding;
 
-pub fn import(args: &Shared) -> Outcome {
-    let (workload, text) = args.compiler().import_file(&args.source)?;
-    finish(args, "wlrun.import/1", &text, workload.notes)
+pub fn import(args: &ImportArgs) -> Outcome {
+    let source = args.source.clone().unwrap_or_else(|| args.command.join(" ").into());
+    let (workload, text) =
+        args.overrides.iter().chain(&args.sets).fold(Compiler::new(), Compiler::set).import_file(&source)?;
+    finish(args.format, "wlrun.import/1", &text, workload.notes)
 }
 
 pub fn export(args: &ExportArgs) -> Outcome {
@@ -18,15 +20,16 @@ pub fn export(args: &ExportArgs) -> Outcome {
     let workload = args.rules.iter().fold(shared.compiler(), Compiler::rules).compile(&shared.source)?;
     let (text, findings) = match args.to {
         Tool::Dlio => (workload.to_dlio()?, Vec::new()),
+        Tool::Fio => workload.to_fio(&shared.data)?,
         Tool::Mlpstorage => workload.to_mlpstorage(&shared.data)?,
     };
-    finish(shared, "wlrun.export/1", &text, [workload.notes, findings].concat())
+    finish(shared.format, "wlrun.export/1", &text, [workload.notes, findings].concat())
 }
 
-fn finish(args: &Shared, schema: &str, text: &str, findings: Vec<Diagnostic>) -> Outcome {
+fn finish(format: Option<Format>, schema: &str, text: &str, findings: Vec<Diagnostic>) -> Outcome {
     let findings: Vec<Finding> = findings.into_iter().map(Finding::new).collect();
     output::show(&findings);
-    if args.wants_json() {
+    if format == Some(Format::Json) {
         output::print_json(&json!({ "schema": schema, "status": "complete", "text": text, "findings": findings }))?;
     } else {
         output::print(text)?;

@@ -1,27 +1,24 @@
-//! `wlrun exec`.
+//! `wlrun exec` and `wlrun simulate`.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use super::args::ExecArgs;
+use super::args::{ExecArgs, Shared, SimulateArgs};
 use super::hosts::Hosts;
-use super::output::{self, Outcome};
+use super::output::{self, Failure, Outcome};
 use super::progress::Bar;
 use super::results::ResultFolder;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, Workload};
 use crate::report;
+use crate::result::saved::Saved;
 use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Status};
-use crate::spec::Io;
 
 pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     let shared = &args.shared;
     let workload = super::compile(&args.judging.compiler(shared).on(&hosts.comm), shared)?;
-    if workload.spec.parts().iter().flat_map(|part| &part.phases).any(|phase| phase.io == Io::Mpiio) {
-        hosts.start_mpi(&args.launching)?;
-    }
-    let Hosts { comm, cancel } = &*hosts;
+    let (mut options, comm) = (hosts.options(&workload, shared, &args.running)?, &hosts.comm);
     if args.dlio_summary && !workload.spec.jobs.is_empty() {
         Err(Diagnostic::new(Code::Usage, "`--dlio-summary` has no place for several jobs")
             .help("run one, with `--workload`"))?;
@@ -36,11 +33,15 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     }
     output::refuse_mistakes(&before.findings)?;
     args.judging.division.iter().try_for_each(|division| before.require_division(division))?;
-    let options = RunOptions::new(&shared.data).engine(args.engine.engine()).cancel_on(cancel.0.clone()).on(comm);
-    let options = args.phases.iter().fold(options, RunOptions::phase);
-    let folder = ResultFolder::reserve(args.out.as_deref(), &workload.spec.name)?;
+    options.traces = args.trace;
+    let options = args.choosing.phases.iter().fold(options, RunOptions::phase);
+    let folder = ResultFolder::reserve(args.choosing.out.as_deref(), &workload.spec.name)?;
+    let once = |folder: &ResultFolder| {
+        let (result, saved_to) = run_and_save(&workload, &options, folder, args.dlio_summary)?;
+        show(&result, &saved_to, shared, if args.runs.is_some() { "\n" } else { "" }).map(|()| result)
+    };
     let Some(runs) = args.runs else {
-        let result = once(&workload, &options, &folder, args)?;
+        let result = once(&folder)?;
         if shared.wants_json() {
             output::print_json(&result)?;
         }
@@ -54,7 +55,7 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
         let number = results.len() + 1;
         output::note(&format!("run {number} of {runs}\n"));
         let own = ResultFolder::reserve(Some(&folder.path.join(format!("run{number}"))), "")?;
-        results.push(once(&workload, &options, &own, args)?);
+        results.push(once(&own)?);
     }
     let after = workload.lint_series(&results);
     let status = results.iter().map(status_of).max().unwrap_or(0).max(conclude(&before, &after, args));
@@ -67,7 +68,8 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
         "findings": after.findings,
         "runs": after.series.iter().flat_map(|series| &series.runs).map(|name| Path::new(name).join("result.json")).collect::<Vec<_>>(),
     });
-    folder.save_series(&series)?;
+    let saved: Vec<Saved> = (1..).zip(&results).map(|(number, own)| Saved::of(format!("run{number}"), own)).collect();
+    folder.save_series(&series, &report::html::series(&saved, Some(&after)))?;
     if shared.wants_json() {
         series["results"] = json!(results);
         output::print_json(&series)?;
@@ -77,29 +79,46 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     Ok(status)
 }
 
-/// Runs, saves, and shows the result as text.
-fn once(
+pub fn simulate(args: &SimulateArgs, hosts: &Hosts) -> Outcome {
+    let (shared, mut options) = (&args.shared, hosts.simulation(&args.shared, args.storage.as_deref())?);
+    let workload = super::compile(&shared.compiler(), shared)?;
+    options.traces = args.trace;
+    let folder = ResultFolder::reserve(args.choosing.out.as_deref(), &format!("{}-simulated", workload.spec.name))?;
+    let (result, saved_to) =
+        run_and_save(&workload, &args.choosing.phases.iter().fold(options, RunOptions::phase), &folder, false)?;
+    show(&result, &saved_to, shared, "")?;
+    if shared.wants_json() {
+        output::print_json(&result)?;
+    }
+    Ok(status_of(&result))
+}
+
+/// Also gives the files that people will want to open.
+pub fn run_and_save(
     workload: &Workload,
     options: &RunOptions,
     folder: &ResultFolder,
-    args: &ExecArgs,
-) -> Result<RunResult, output::Failure> {
+    with_summary: bool,
+) -> Result<(RunResult, Vec<String>), Failure> {
     let mut bar = Bar::default();
     let result = workload.measure(options, &mut |progress| bar.show(progress));
     drop(bar);
     let mut result = result?;
-    result.shares_file_system = folder.shares_file_system(&workload.spec.folders(Path::new(&result.data)));
-    workload.add_verdict(&mut result);
-
-    // A result that cannot be saved is still printed, so that the run is not lost.
-    let saved_to =
-        folder.save(&result, args.dlio_summary).map_err(|error| result.errors.push(Finding::new(error))).ok();
-    output::show(&result.errors);
-    if !args.shared.wants_json() {
-        let text = report::result(&result, saved_to.as_deref(), console::colors_enabled());
-        output::print(&if args.runs.is_some() { text + "\n" } else { text })?;
+    if !result.simulated {
+        result.shares_file_system = folder.shares_file_system(&workload.spec.folders(Path::new(&result.data)));
     }
-    Ok(result)
+    workload.add_verdict(&mut result);
+    // A result that cannot be saved is still printed, so that the run is not lost.
+    let saved_to = folder.save(&result, with_summary).map_err(|error| result.errors.push(Finding::new(error)));
+    Ok((result, saved_to.unwrap_or_default()))
+}
+
+fn show(result: &RunResult, saved_to: &[String], shared: &Shared, end: &str) -> Result<(), Failure> {
+    output::show(&result.errors);
+    if !shared.wants_json() {
+        output::print(&(report::result(result, saved_to, console::colors_enabled()) + end))?;
+    }
+    Ok(())
 }
 
 fn status_of(result: &RunResult) -> u8 {

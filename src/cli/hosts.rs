@@ -1,12 +1,15 @@
 //! Under `mpirun` or `srun`, the first process runs the command, and the others follow it.
 
+use std::path::Path;
 use std::time::Duration;
 
-use super::args::Launching;
+use super::args::{Launching, Running, Shared};
 use super::output::{self, Failure};
 use crate::comm::{self, Comm};
-use crate::driver;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::driver::{self, RunOptions, Simulation, Workload};
 use crate::result::Finding;
+use crate::spec::Io;
 use crate::supervise::Cancel;
 
 /// The launcher needs a moment to pass the last output on before all processes are ended.
@@ -24,8 +27,35 @@ impl Hosts {
         if comm::detect().processes > 1 { self.start_mpi(args) } else { Ok(()) }
     }
 
+    /// For a command that one process runs.
+    pub fn stay_alone(&mut self) -> Result<(), Failure> {
+        if comm::detect().processes > 1 {
+            let error = Diagnostic::new(Code::Usage, "simulations and probes run as one process");
+            Err(error.help("leave out the launcher; a simulation takes its hosts from `cluster.hosts`"))?;
+        }
+        self.cancel = super::catch_signals()?;
+        Ok(())
+    }
+
+    /// How to run a workload here. It starts MPI if the workload needs that.
+    pub fn options(&mut self, workload: &Workload, shared: &Shared, running: &Running) -> Result<RunOptions, Failure> {
+        if workload.spec.parts().iter().flat_map(|part| &part.phases).any(|phase| phase.io == Io::Mpiio) {
+            self.start_mpi(&running.launching)?;
+        }
+        Ok(RunOptions::new(&shared.data)
+            .engine(running.engine.engine())
+            .cancel_on(self.cancel.0.clone())
+            .on(&self.comm))
+    }
+
+    pub fn simulation(&self, shared: &Shared, storage: Option<&Path>) -> Result<RunOptions, Failure> {
+        let mut options = RunOptions::new(&shared.data).cancel_on(self.cancel.0.clone());
+        options.simulation = Some(Simulation::new(storage)?);
+        Ok(options)
+    }
+
     /// A process by itself needs this only for MPI-IO.
-    pub fn start_mpi(&mut self, args: &Launching) -> Result<(), Failure> {
+    fn start_mpi(&mut self, args: &Launching) -> Result<(), Failure> {
         if self.comm.library().is_some() {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! The `wlrun` command. Results go to stdout; progress and diagnostics go to stderr.
 
 mod args;
+mod compare;
 mod convert;
 mod data;
 mod exec;
@@ -11,10 +12,13 @@ mod inspect;
 mod lint;
 mod list;
 mod manual;
+mod max;
 mod output;
 mod plan;
+mod probe;
 mod progress;
 mod results;
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -43,7 +47,10 @@ pub fn main() -> ExitCode {
 fn run(command: &Command) -> u8 {
     let mut hosts = Hosts::default();
     let joined = match command {
-        Command::Exec(args) => hosts.join(&args.launching),
+        Command::Exec(args) => hosts.join(&args.running.launching),
+        Command::Max(args) if !args.modelling.simulate => hosts.join(&args.running.launching),
+        Command::Sweep(args) if !args.modelling.simulate => hosts.join(&args.running.launching),
+        Command::Max(_) | Command::Sweep(_) | Command::Simulate(_) | Command::Probe(_) => hosts.stay_alone(),
         Command::Gen(args) | Command::Clean(args) => hosts.join(&args.launching),
         _ => Ok(()),
     };
@@ -60,6 +67,12 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
         Command::Plan(args) => ("plan", args.shared.format, &|_| plan::run(args)),
         Command::Gen(args) => ("gen", args.shared.format, &|hosts| data::generate(&args.shared, hosts)),
         Command::Exec(args) => ("exec", args.shared.format, &|hosts| exec::run(args, hosts)),
+        Command::Simulate(args) => ("exec", args.shared.format, &|hosts| exec::simulate(args, hosts)),
+        Command::Max(args) => ("max", args.shared.format, &|hosts| max::run(args, hosts)),
+        Command::Sweep(args) => ("sweep", args.shared.format, &|hosts| sweep::run(args, hosts)),
+        Command::Compare(args) => ("compare", args.format, &|_| compare::run(args)),
+        Command::Report(args) => ("report", None, &|_| compare::report(args)),
+        Command::Probe(args) => ("probe", args.format, &|hosts| probe::run(args, hosts)),
         Command::Lint(args) => ("lint", args.shared.format, &|_| lint::run(args)),
         Command::Clean(args) => ("clean", args.shared.format, &|hosts| data::clean(&args.shared, hosts)),
         Command::Inspect(args) => ("inspect", args.format, &|_| inspect::run(args)),

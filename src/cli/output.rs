@@ -15,7 +15,7 @@ const MOST_SHOWN: usize = 50;
 /// A command's exit status, or why it has no result.
 pub type Outcome = Result<u8, Failure>;
 
-pub struct Failure(Vec<Finding>);
+pub struct Failure(pub Vec<Finding>);
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -48,11 +48,11 @@ impl Failure {
         let status = if self.exit_status() == Code::Interrupted.exit_status() { "interrupted" } else { "failed" };
         _ = print_json(&match command {
             "lint" => json!({ "schema": LINT_SCHEMA, "verdict": null, "findings": errors, "score": null }),
-            "exec" => {
+            "exec" | "simulate" => {
                 json!({ "schema": result::SCHEMA, "status": status, "errors": errors, "warnings": [], "phases": [] })
             }
             "plan" => json!({ "schema": crate::plan::SCHEMA, "status": status, "errors": errors }),
-            "gen" | "clean" | "inspect" | "list" | "import" | "export" => {
+            "gen" | "clean" | "inspect" | "list" | "import" | "export" | "max" | "sweep" | "compare" | "probe" => {
                 json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
             }
             _ => json!({ "status": status, "errors": errors }),

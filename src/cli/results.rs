@@ -8,15 +8,19 @@ use std::path::{Path, PathBuf};
 use super::output::write_json;
 use crate::compat::dlio::summary;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::report;
+use crate::result::saved::Saved;
 use crate::result::{RunResult, Status};
 use crate::spec::Scheme;
 
-const DEFAULT_PARENT: &str = "wl-results";
-const RESULT: &str = "result.json";
+pub const DEFAULT_PARENT: &str = "wl-results";
+pub const RESULT: &str = "result.json";
 const WORKLOAD: &str = "resolved.wl";
 const SUMMARY: &str = "summary.json";
 const SERIES: &str = "series.json";
-const OF_A_RUN: [&str; 3] = [SUMMARY, WORKLOAD, RESULT];
+const TRACE: &str = "trace.json";
+pub const REPORT: &str = "report.html";
+const OF_A_RUN: [&str; 5] = [SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
 
 /// Made before the run, so that a place that cannot be written costs no run.
 pub struct ResultFolder {
@@ -40,7 +44,7 @@ impl ResultFolder {
         })?;
         let folder = Self { path, made: made.max(out.is_none().into()) };
         match OF_A_RUN.into_iter().find(|name| folder.path.join(name).exists()) {
-            Some(name) if !folder.holds_a_result() => {
+            Some(name) if !(folder.holds_a_result() || name == REPORT && is_own_page(&folder.path.join(name))) => {
                 let message = format!("{} exists, and wlrun did not write it", folder.path.join(name).display());
                 Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
             }
@@ -49,14 +53,12 @@ impl ResultFolder {
     }
 
     fn holds_a_result(&self) -> bool {
-        let mut start = String::new();
-        _ = File::open(self.path.join(RESULT)).and_then(|file| file.take(32).read_to_string(&mut start));
-        start.contains("\"wlrun.result/")
+        starts_with_own(&self.path.join(RESULT), "\"wlrun.result/")
     }
 
     /// An audit of the folder would mix the runs of two.
     pub fn check_holds_no_series(&self) -> Result<(), Diagnostic> {
-        let Some(name) = [SERIES, "run1", RESULT].into_iter().find(|name| self.path.join(name).exists()) else {
+        let Some(name) = [SERIES, "run1", RESULT, REPORT].into_iter().find(|name| self.path.join(name).exists()) else {
             return Ok(());
         };
         let message = format!("{} exists, and a series needs a folder to itself", self.path.join(name).display());
@@ -72,23 +74,26 @@ impl ResultFolder {
         folders.iter().filter_map(shares).max()
     }
 
-    pub fn save_series(&self, series: &serde_json::Value) -> Result<(), Diagnostic> {
-        self.write(SERIES, |out| write_json(out, series))
-            .map_err(|error| Diagnostic::io("write", &self.path.join(SERIES), &error))
+    pub fn save_series(&self, series: &serde_json::Value, page: &str) -> Result<(), Diagnostic> {
+        self.write(SERIES, |out| write_json(out, series))?;
+        self.write(REPORT, |out| out.write_all(page.as_bytes())).map(drop)
     }
 
-    /// Returns the path of `result.json`. DLIO's summary has no way to say that a run failed, so only a complete one gets it.
-    pub fn save(&self, result: &RunResult, with_summary: bool) -> Result<String, Diagnostic> {
-        let path = self.path.join(RESULT);
-        let saved = self
-            .set_earlier_result_aside()
-            .and_then(|()| self.write(RESULT, |out| write_json(out, result)))
-            .and_then(|()| self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes())))
-            .and_then(|()| match with_summary && result.status == Status::Complete {
-                true => self.write(SUMMARY, |out| write_json(out, &summary::write(result))),
-                false => Ok(()),
-            });
-        saved.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", &path, &error))
+    /// Gives the files that people will want to open. DLIO's summary has no way to say that a run failed, so only a complete one gets it.
+    pub fn save(&self, result: &RunResult, with_summary: bool) -> Result<Vec<String>, Diagnostic> {
+        self.set_earlier_result_aside().map_err(|error| Diagnostic::io("write", &self.path.join(RESULT), &error))?;
+        let mut saved = vec![self.write(RESULT, |out| write_json(out, result))?];
+        self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes()))?;
+        if with_summary && result.status == Status::Complete {
+            self.write(SUMMARY, |out| write_json(out, &summary::write(result)))?;
+        }
+        saved.push(
+            self.write(REPORT, |out| out.write_all(report::html::run(&Saved::of(String::new(), result)).as_bytes()))?,
+        );
+        if !result.traces.is_empty() {
+            saved.push(self.write(TRACE, |out| report::write_trace(&result.traces, out))?);
+        }
+        Ok(saved)
     }
 
     /// An earlier run's files become `result.1.json` and `resolved.1.wl`, or the next free number.
@@ -99,14 +104,33 @@ impl ResultFolder {
         present.try_for_each(|name| fs::rename(self.path.join(name), aside(name, number)))
     }
 
-    /// The file appears whole or not at all.
-    fn write(&self, name: &str, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        let draft = self.path.join(format!(".{name}.{}", std::process::id()));
-        let mut out = BufWriter::new(File::create(&draft)?);
-        let written =
-            content(&mut out).and_then(|()| out.flush()).and_then(|()| fs::rename(&draft, self.path.join(name)));
-        written.inspect_err(|_| _ = fs::remove_file(&draft))
+    pub fn write(
+        &self,
+        name: &str,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<String, Diagnostic> {
+        write_whole(&self.path.join(name), content)
     }
+}
+
+/// The file appears whole or not at all. Gives its path.
+pub fn write_whole(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<String, Diagnostic> {
+    let draft =
+        path.with_file_name(format!(".{}.{}", path.file_name().unwrap_or_default().display(), std::process::id()));
+    let written =
+        File::create(&draft).map(BufWriter::new).and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
+    let placed = written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft));
+    placed.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", path, &error))
+}
+
+fn starts_with_own(path: &Path, mark: &str) -> bool {
+    let mut start = Vec::new();
+    _ = File::open(path).and_then(|file| file.take(160).read_to_end(&mut start));
+    String::from_utf8_lossy(&start).contains(mark)
+}
+
+pub fn is_own_page(path: &Path) -> bool {
+    starts_with_own(path, r#"<meta name="generator" content="wlrun">"#)
 }
 
 /// Two runs may start in the same second.

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use crate::diagnostic::{Source, Span};
+use crate::expr::{Dimension, Quantity};
 use crate::syntax::tokens::KEYWORDS;
 
 pub struct Draft {
     pub imports: Vec<&'static str>,
+    /// Blocks that the workload names.
+    pub others: Vec<Block>,
     pub workload: Block,
 }
 
@@ -72,9 +75,18 @@ impl Draft {
     pub fn to_source(&self, name: &str) -> Arc<Source> {
         let mut text: String = self.imports.iter().map(|path| format!("import \"{path}\"\n\n")).collect();
         let mut origins = vec![(0, self.workload.origin.clone())];
+        for other in &self.others {
+            other.write("", &mut text, &mut origins);
+            text += "\n\n";
+        }
         self.workload.write("", &mut text, &mut origins);
         Source::translation(name, text + "\n", origins)
     }
+}
+
+/// A size as `.wl` spells it.
+pub fn size(bytes: u64) -> String {
+    Quantity::new(i128::from(bytes), Dimension::SIZE).to_string()
 }
 
 /// The nearest thing to `text` that can name a block.

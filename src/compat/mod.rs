@@ -2,10 +2,18 @@
 
 pub mod dlio;
 mod draft;
+pub mod fio;
+pub mod ior;
 pub mod results;
 mod yaml;
 
-pub use draft::Draft;
+pub use draft::{Draft, identifier};
+
+use crate::diagnostic::{Code, Diagnostic, Span};
+
+fn not_carried(what: &str, span: &Span) -> Diagnostic {
+    Diagnostic::new(Code::NotCarried, format!("{what} is not carried over")).at(span, "left out").warning()
+}
 
 /// One word for a POSIX shell, whatever it holds.
 pub fn shell_word(text: &str) -> String {

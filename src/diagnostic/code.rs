@@ -86,6 +86,7 @@ codes! {
         InconsistentResult = "inconsistent_result",
         UnknownKey = "unknown_key",
         NoEffect = "no_effect",
+        NotCarried = "not_carried",
         DlioDiffers = "dlio_differs",
         NoShard = "no_shard",
         FitsInMemory = "fits_in_memory",

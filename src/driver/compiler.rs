@@ -116,6 +116,16 @@ impl Workload {
         })
     }
 
+    /// The same workload with more overrides, which replace earlier ones of the same paths.
+    pub(crate) fn with(&self, sets: &[String]) -> Result<Self, Error> {
+        let (mut choice, path) =
+            (self.choice.clone(), |set: &str| set.split('=').next().map(|path| path.replace(' ', "")));
+        choice.sets.retain(|old| sets.iter().all(|new| path(new) != path(old)));
+        choice.sets.extend_from_slice(sets);
+        let (dlio_overrides, dlio_settings) = (self.dlio_overrides.clone(), self.dlio_settings.clone());
+        Ok(Self { dlio_overrides, dlio_settings, ..Self::new(self.program.clone(), choice).map_err(Error::all)? })
+    }
+
     /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but to
     /// scan `existing` datasets and those that DLIO generated, in `wl-data` unless they name their own.
     pub fn plan(&self) -> Result<Plan, Error> {

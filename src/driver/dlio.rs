@@ -8,7 +8,7 @@ use super::sources::{Disk, read_source};
 use crate::check::{self, Program};
 use crate::compat::Draft;
 use crate::compat::dlio::{self, Config, Imported, Overrides};
-use crate::diagnostic::{self, Code, Diagnostic, Severity};
+use crate::diagnostic::{self, Diagnostic, Severity};
 
 pub fn is_config(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
@@ -73,26 +73,5 @@ impl Compiler {
                 Err(Error::all(serious))
             }
         }
-    }
-
-    /// The workload, and its text with every `--set` in place.
-    pub(crate) fn import_file(&self, path: &Path) -> Result<(Workload, String), Error> {
-        if !is_config(path) {
-            let error = Diagnostic::new(Code::Usage, format!("{} is no DLIO config", path.display()));
-            return Err(Error::one(error.help("give a file whose name ends in `.yaml` or `.yml`")));
-        }
-        let source = read_source(path).map_err(Error::one)?;
-        let (workload, mut draft) = self.compile_config(&source.name, &source.text)?;
-        for (path, written) in workload.choice.sets.iter().filter_map(|set| set.split_once('=')) {
-            let path = path.replace(' ', "");
-            // A text may have been given without its quotes.
-            let change = workload
-                .spec
-                .changes
-                .iter()
-                .find(|change| change.path == path && matches!(change.value, crate::expr::Value::Text(_)));
-            draft.workload.set(&path, &change.map_or(written.trim().into(), |change| change.value.to_string()));
-        }
-        Ok((workload, draft.to_source(&source.name).text.clone()))
     }
 }

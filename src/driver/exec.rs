@@ -1,6 +1,6 @@
 //! Runs a workload: checks, data, then each phase in turn.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -9,7 +9,9 @@ use super::data::Session;
 use super::error::Error;
 use super::orders::Order;
 use super::setup::{Part, Setup, Tiers};
-use super::{jobs, limits, sequence, stores, warnings};
+use super::simulate::Simulation;
+use super::traces::Traces;
+use super::{diagnosis, jobs, limits, sequence, stores, warnings};
 use crate::comm::{Comm, Machine};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::Engine;
@@ -29,6 +31,9 @@ pub struct RunOptions {
     engine: Engine,
     cancel: Cancel,
     comm: Comm,
+    pub(crate) traces: bool,
+    /// With this, nothing is read or written.
+    pub(crate) simulation: Option<Simulation>,
 }
 
 impl RunOptions {
@@ -40,6 +45,8 @@ impl RunOptions {
             engine: Engine::Auto,
             cancel: Cancel::default(),
             comm: Comm::default(),
+            traces: false,
+            simulation: None,
         }
     }
 
@@ -92,58 +99,30 @@ impl Workload {
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<RunResult, Error> {
         let (data, retries_before) = (spec::location(&options.data).map_err(Error::one)?, remote::retries_so_far());
-        let (spec, _heeding) = (&self.as_found(&data, Some(&options.cancel))?, options.cancel.heed());
+        let (spec, _heeding) = (&self.as_run(&data, options)?, options.cancel.heed());
         let chosen = chosen_phases(spec, &options.phases).map_err(Error::one)?;
         let phases = spec.parts().iter().zip(chosen).map(|(part, chosen)| phases_to_run(part, &chosen));
         let phases = phases.collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
-        let comm = &options.comm;
+        let (comm, mut traces) = (&options.comm, Traces::new(options.traces, phases.iter().map(Vec::len).sum()));
+        if let Some(simulation) = &options.simulation {
+            let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
+            return self.simulate(spec, &phases, simulation, traces, &mut session);
+        }
         spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
         let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
         let files = stores::reach_all(spec, &data).and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
-        let (cpu_before, describe) = (host::cpu_time(), |Machine { name, kernel, cores, memory_bytes }| Host {
-            name,
-            kernel,
-            cores,
-            memory_bytes,
-        });
-        let mut result = RunResult {
-            schema: result::SCHEMA,
-            version: env!("CARGO_PKG_VERSION"),
-            status: Status::Complete,
-            workload: spec.name.clone(),
-            ranks: spec.ranks,
-            hosts: comm.count() as u64,
-            mpi: comm.library(),
-            engine: None,
-            verdict: None,
-            findings: Vec::new(),
-            rules_source: spec.rules.as_ref().map(|rules| rules.identity.source.name.clone()),
-            extends: spec.bases.clone(),
-            dlio_overrides: self.dlio_overrides.clone(),
-            dlio_settings: self.dlio_settings.clone(),
-            shares_file_system: None,
-            started_at: now(),
-            finished_at: String::new(),
-            errors: Vec::new(),
-            warnings: warnings::of_hosts(comm).into_iter().collect(),
-            phases: spec.parts().iter().flat_map(sequence::skipped).collect(),
-            jobs: Vec::new(),
-            together: None,
-            cpu_seconds: 0.0,
-            peak_memory_bytes: None,
-            retries: 0,
-            host: describe(comm.machines().swap_remove(0)),
-            machines: comm.distinct_machines().into_iter().map(describe).collect(),
-            data: spec::absolute(&data).display().to_string(),
-            plan,
-            resolved_workload: spec.settings.to_source(),
-        };
+        let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, plan, comm, &data));
         let setups = files.and_then(|files| {
             Order::run(&options.phases, options.engine).give(comm, spec, &data)?;
             set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
         });
-        let ran = setups.and_then(|setups| execute(spec, setups, &mut session, &mut result));
+        let ran = setups.and_then(|mut setups| {
+            for (part, own) in spec.parts().iter().zip(&mut setups) {
+                own.iter_mut().for_each(|setup| setup.trace = traces.start(part, &setup.schedule.phase));
+            }
+            execute(spec, setups, &mut session, &mut result)
+        });
         let own = (
             (host::cpu_time() - cpu_before).as_secs_f64(),
             host::peak_memory_bytes(),
@@ -167,16 +146,66 @@ impl Workload {
             result.errors.push(Finding::new(error));
         }
         result.finished_at = now();
+        result.traces = traces.finish();
+        diagnosis::add(&mut result, spec);
         Ok(result)
+    }
+
+    fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::Workload, Error> {
+        if options.simulation.is_none() {
+            return self.as_found(data, Some(&options.cancel));
+        }
+        let mut spec = self.spec.clone();
+        spec.place_in(data).map(|()| spec).map_err(Error::one)
+    }
+
+    /// One in which every phase is skipped.
+    pub(super) fn blank_result(&self, spec: &spec::Workload, plan: Plan, comm: &Comm, data: &Path) -> RunResult {
+        let describe = |Machine { name, kernel, cores, memory_bytes }| Host { name, kernel, cores, memory_bytes };
+        RunResult {
+            schema: result::SCHEMA,
+            version: env!("CARGO_PKG_VERSION"),
+            status: Status::Complete,
+            workload: spec.name.clone(),
+            ranks: spec.ranks,
+            hosts: comm.count() as u64,
+            mpi: comm.library(),
+            engine: None,
+            verdict: None,
+            findings: Vec::new(),
+            rules_source: spec.rules.as_ref().map(|rules| rules.identity.source.name.clone()),
+            extends: spec.bases.clone(),
+            dlio_overrides: self.dlio_overrides.clone(),
+            dlio_settings: self.dlio_settings.clone(),
+            shares_file_system: None,
+            started_at: now(),
+            finished_at: String::new(),
+            errors: Vec::new(),
+            simulated: false,
+            diagnosis: None,
+            traces: Vec::new(),
+            warnings: warnings::of_hosts(comm).into_iter().collect(),
+            phases: spec.parts().iter().flat_map(sequence::skipped).collect(),
+            jobs: Vec::new(),
+            together: None,
+            cpu_seconds: 0.0,
+            peak_memory_bytes: None,
+            retries: 0,
+            host: describe(comm.machines().swap_remove(0)),
+            machines: comm.distinct_machines().into_iter().map(describe).collect(),
+            data: spec::absolute(data).display().to_string(),
+            plan,
+            resolved_workload: spec.settings.to_source(),
+        }
     }
 }
 
-fn now() -> String {
+pub(super) fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
 
 /// A phase brings those nested in it along. An inner one that is chosen without the rest runs once, by itself.
-fn phases_to_run(spec: &spec::Workload, chosen: &[&Phase]) -> Result<Vec<Phase>, Diagnostic> {
+pub(super) fn phases_to_run(spec: &spec::Workload, chosen: &[&Phase]) -> Result<Vec<Phase>, Diagnostic> {
     if spec.phases.is_empty() {
         return Err(Diagnostic::new(Code::MissingField, format!("workload `{}` has no phase to run", spec.name))
             .at(&spec.settings.span, "only datasets")

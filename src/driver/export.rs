@@ -1,11 +1,11 @@
-//! `wlrun export`: a workload as DLIO's config, or as the commands of the official benchmark.
+//! `wlrun export`: a workload as DLIO's config, as fio's job file, or as the commands of the official benchmark.
 
 use std::path::Path;
 
 use super::compiler::{Compiler, Workload};
 use super::error::Error;
 use crate::compat::dlio::{self, Exported};
-use crate::compat::shell_word;
+use crate::compat::{fio, shell_word};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::expr::Value;
 use crate::rules::{INVALID, Judge};
@@ -19,6 +19,12 @@ const SET_BY_FLAGS: [&str; 5] =
 impl Workload {
     pub(crate) fn to_dlio(&self) -> Result<String, Error> {
         Ok(dlio::export(&self.spec).map_err(Error::all)?.to_yaml(&self.spec))
+    }
+
+    /// A job file, and what it leaves out.
+    pub(crate) fn to_fio(&self, data: &Path) -> Result<(String, Vec<Diagnostic>), Error> {
+        self.partial_plan()?;
+        fio::export(&self.spec, &crate::plan::generated_files(&self.spec), data).map_err(Error::all)
     }
 
     /// A shell script, and what the rules have to say of the run that it makes.

@@ -1,6 +1,7 @@
 //! Adds up the members of a `mix` or an `each` into its own result.
 
-use super::record::{self, Usage};
+use super::figures;
+use super::record::Usage;
 use crate::engine::Distributions;
 use crate::result::{Concurrency, EpochResult, HostResult, PhaseResult};
 use crate::spec::Group;
@@ -64,8 +65,10 @@ pub fn result(
         bytes_per_second: rate(bytes),
         requests_per_second: rate(requests),
         au_reason: first.au_reason,
-        latency: record::latency(&all.turn_latency),
-        request_sizes: record::request_sizes(&all),
+        latency: figures::latency(&all.turn_latency),
+        latency_histogram: figures::latency_histogram(&all.turn_latency),
+        timeline: figures::timeline(&all),
+        request_sizes: figures::request_sizes(&all),
         concurrency: members.iter().filter_map(|own| own.concurrency.clone()).reduce(add),
         device_bytes: usage
             .and_then(|usage| usage.device_bytes)

@@ -146,6 +146,8 @@ impl Started {
                 traffic: setup.traffic.clone(),
                 delivery: setup.delivery,
                 comm: comm.clone(),
+                trace: setup.trace.clone(),
+                stand_ins: None,
             };
             let (schedule, folder) = (setup.schedule.clone(), directory.path().into());
             let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
@@ -169,7 +171,9 @@ impl Started {
             )
         };
         let record = |setup: &Setup| {
-            Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, &comm)
+            let hosts =
+                (0..).zip(comm.machines()).map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.ranks)));
+            Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, hosts.collect())
         };
         let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
         let records = members.iter().map(record).collect();
@@ -223,7 +227,7 @@ impl Started {
                 measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
             self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
             for ((record, epoch), own) in self.records.iter_mut().zip(&epochs).zip(&measured) {
-                record.add_epoch(epoch, own);
+                record.add_epoch(epoch, own, 1);
             }
             ended?;
             for ((setup, epoch), own) in members.iter().zip(&epochs).zip(&measured) {

@@ -4,18 +4,16 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::time::Duration;
 
-use hdrhistogram::Histogram;
-
+use super::figures::{self, hit_ratio, latency, outcome, request_sizes, seconds, store, tier};
 use super::reports::Measured;
 use crate::catalog::Eviction;
-use crate::comm::Comm;
+use crate::comm::Machine;
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::host;
-use crate::plan::{Epoch, Schedule};
+use crate::plan::{Epoch, Pattern, Schedule};
 use crate::result::{
-    CacheResult, Concurrency, CpuSplit, EndpointResult, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus,
-    RankResult, RequestSizes, SizeBucket, StoreResult, TierResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, PhaseResult, PhaseStatus, RankResult, TransformResult,
 };
 use crate::spec::{Decode, Deliver, Verb, Word};
 use crate::storage::cache::Medium;
@@ -81,9 +79,9 @@ struct Mean {
 }
 
 impl Mean {
-    fn add(&mut self, value: Option<f64>) {
+    fn add(&mut self, value: Option<f64>, times: u64) {
         if let Some(value) = value {
-            (self.sum, self.count) = (self.sum + value, self.count + 1);
+            (self.sum, self.count) = (self.sum + value * times as f64, self.count + times);
         }
     }
 
@@ -106,6 +104,7 @@ pub struct Record {
     tier: Option<TierCounts>,
     store: Option<StoreCounts>,
     transforms: Vec<(String, Output)>,
+    pattern: Option<Pattern>,
     /// Each with its ranks.
     hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: u64,
@@ -117,14 +116,10 @@ pub struct Record {
     ranks: Vec<(RankResult, Mean)>,
 }
 
-fn seconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1e9
-}
-
 impl Record {
-    pub fn new(schedule: &Schedule, medium: Medium, company: Company, comm: &Comm) -> Self {
-        let host = |(host, machine): (usize, crate::comm::Machine)| {
-            let ranks = comm.ranks_of(host, schedule.ranks);
+    /// `hosts` has the machine of each, with its ranks.
+    pub fn new(schedule: &Schedule, medium: Medium, company: Company, hosts: Vec<(Machine, Range<u64>)>) -> Self {
+        let host = |(host, (machine, ranks)): (usize, (Machine, Range<u64>))| {
             let own = HostResult {
                 host,
                 name: machine.name,
@@ -147,7 +142,8 @@ impl Record {
             tier: None,
             store: None,
             transforms: Vec::new(),
-            hosts: comm.machines().into_iter().enumerate().map(host).collect(),
+            pattern: None,
+            hosts: hosts.into_iter().enumerate().map(host).collect(),
             elapsed: 0,
             steps: 0,
             usage: Usage {
@@ -168,7 +164,9 @@ impl Record {
         self.eviction = self.eviction.max(Some(eviction));
     }
 
-    pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured) {
+    /// Counts the epoch `times` times, which only a simulation sets above 1.
+    pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured, times: u64) {
+        self.pattern.get_or_insert_with(|| Pattern::of(epoch));
         let (report, usage) = (&measured.report, measured.usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
         self.store.clone_from(&measured.store);
@@ -179,11 +177,11 @@ impl Record {
             let counters =
                 Counters { samples: batch.map_or(rank.counters.samples, |batch| steps.steps * batch), ..rank.counters };
             sum.add(&counters);
-            self.samples_read += rank.counters.samples;
-            add_to_rank(result, &counters, &steps);
+            self.samples_read = self.samples_read.saturating_add(rank.counters.samples);
+            add_to_rank(result, &counters.times(times), &steps, times);
             let own_au = steps.au().filter(|_| report.failure.is_none());
-            rank_au.add(own_au);
-            au.add(own_au);
+            rank_au.add(own_au, times);
+            au.add(own_au, 1);
         }
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
         // Network file systems fetch without the kernel counting it, so there a shortfall proves nothing.
@@ -214,7 +212,7 @@ impl Record {
         let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
         let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
         if self.epochs.len() < MOST_LISTED_EPOCHS {
-            self.epochs.push(EpochResult {
+            let first = EpochResult {
                 epoch: self.epochs_run,
                 seconds: seconds(report.elapsed),
                 samples: sum.samples,
@@ -226,12 +224,18 @@ impl Record {
                 hit_ratio,
                 checkpoint: epoch.schedule.files.as_checkpoint().map(|(_, number)| number),
                 slowest_rank: slowest.map_or(0, |(rank, _)| rank),
-            });
+            };
+            let nth = |nth| EpochResult {
+                epoch: first.epoch + nth,
+                checkpoint: first.checkpoint.map(|own| own + nth),
+                ..first
+            };
+            self.epochs.extend((0..times).map(nth).take(MOST_LISTED_EPOCHS - self.epochs.len()));
         }
-        self.total.add(&sum);
-        self.au.add(au.get());
+        self.total.add(&sum.times(times));
+        self.au.add(au.get(), times);
         (self.elapsed, self.steps, self.epochs_run) =
-            (self.elapsed + report.elapsed, self.steps + steps, self.epochs_run + 1);
+            (self.elapsed + report.elapsed * times, self.steps + steps * times, self.epochs_run + times);
     }
 
     /// Of what the process used while it ran, the part that is known to belong to its `mix` or `each`.
@@ -320,6 +324,14 @@ impl Record {
             min_au,
             au_met: au.zip(min_au).map(|(au, floor)| au >= floor),
             latency: latency(&distributions.request_latency),
+            latency_histogram: figures::latency_histogram(&distributions.request_latency),
+            unqueued_latency: distributions.unqueued_latency().map(|time| time / 1e9),
+            timeline: figures::timeline(distributions),
+            access_pattern: self.pattern.clone(),
+            decode_seconds: seconds(total.decode_time),
+            diagnosis: None,
+            sampled: None,
+            load: None,
             open_latency: latency(&distributions.open_latency),
             index_latency: latency(&distributions.index_latency),
             request_sizes: request_sizes(distributions),
@@ -364,97 +376,15 @@ impl Record {
     }
 }
 
-fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps) {
-    result.seconds += seconds(counters.finished_at);
+fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps, times: u64) {
+    let repeated = |time: u64| seconds(time) * times as f64;
+    result.seconds += repeated(counters.finished_at);
     result.samples += counters.samples;
     result.bytes += counters.payload;
     result.requests += counters.requests;
     result.io_seconds += seconds(counters.io_time);
-    result.compute_seconds += seconds(steps.compute);
-    result.data_wait_seconds += seconds(steps.data_wait);
-    result.delivery_wait_seconds += seconds(steps.delivery_wait);
-    result.barrier_wait_seconds += seconds(steps.barrier_wait);
-}
-
-fn hit_ratio(hit: u64, missed: u64) -> Option<f64> {
-    (hit + missed > 0).then(|| hit as f64 / (hit + missed) as f64)
-}
-
-fn tier(counts: TierCounts) -> TierResult {
-    let TierCounts {
-        hit_bytes,
-        missed_bytes,
-        hit_requests,
-        backing_requests,
-        backing_bytes,
-        used_bytes,
-        capacity_bytes,
-    } = counts;
-    let hit_ratio = hit_ratio(hit_bytes, missed_bytes);
-    TierResult {
-        hit_ratio,
-        hit_bytes,
-        missed_bytes,
-        hit_requests,
-        backing_requests,
-        backing_bytes,
-        used_bytes,
-        capacity_bytes,
-    }
-}
-
-fn store(counts: &StoreCounts) -> StoreResult {
-    let endpoint = |(url, [requests, failed]): (&String, &[u64; 2])| EndpointResult {
-        url: url.clone(),
-        requests: *requests,
-        failed: *failed,
-    };
-    StoreResult {
-        requests: counts.endpoints.values().map(|[requests, _]| requests).sum(),
-        retries: counts.retries,
-        throttled: counts.throttled,
-        backoff_seconds: seconds(counts.backoff),
-        first_byte: latency(&counts.first_byte),
-        uploads: counts.upload.len(),
-        upload_latency: latency(&counts.upload),
-        endpoints: counts.endpoints.iter().map(endpoint).collect(),
-    }
-}
-
-fn outcome(eviction: Option<Eviction>) -> &'static str {
-    match eviction {
-        None => "kept",
-        Some(Eviction::Needless) => "needless",
-        Some(Eviction::Evicted) => "evicted",
-        Some(Eviction::Unverified) => "unverified",
-        Some(Eviction::Failed) => "failed",
-        Some(Eviction::Remote) => "remote",
-    }
-}
-
-pub fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
-    let at = |quantile| seconds(histogram.value_at_quantile(quantile));
-    (!histogram.is_empty()).then(|| Latency {
-        mean: histogram.mean() / 1e9,
-        p50: at(0.5),
-        p90: at(0.9),
-        p99: at(0.99),
-        p999: at(0.999),
-        max: at(1.0),
-    })
-}
-
-pub fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
-    let buckets =
-        (0..).zip(distributions.request_sizes).map(|(power, requests)| SizeBucket { up_to: 1 << power, requests });
-    let requests: u64 = distributions.request_sizes.iter().sum();
-    (requests > 0).then(|| RequestSizes {
-        min: distributions.smallest_request,
-        mean: distributions.requested_bytes as f64 / requests as f64,
-        p10: distributions.size_at(0.1),
-        p50: distributions.size_at(0.5),
-        p90: distributions.size_at(0.9),
-        max: distributions.largest_request,
-        histogram: buckets.filter(|bucket| bucket.requests > 0).collect(),
-    })
+    result.compute_seconds += repeated(steps.compute);
+    result.data_wait_seconds += repeated(steps.data_wait);
+    result.delivery_wait_seconds += repeated(steps.delivery_wait);
+    result.barrier_wait_seconds += repeated(steps.barrier_wait);
 }

@@ -12,7 +12,7 @@ use super::record::Company;
 use crate::catalog::{self, Need};
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Engine, Staffing, Traffic};
+use crate::engine::{Engine, Staffing, Trace, Traffic};
 use crate::format::Files;
 use crate::plan::{self, Plan, Schedule};
 use crate::spec::{self, Decode, Deliver, Io, Phase, Target, Verb, Workload};
@@ -41,6 +41,7 @@ pub struct Setup {
     /// Where a job's first phase waits for the other jobs, and where all their reads are counted.
     pub gate: Option<Arc<Gate>>,
     pub traffic: Option<Arc<Traffic>>,
+    pub trace: Option<Arc<Trace>>,
 }
 
 /// The caches of a run, which all its phases and jobs share.
@@ -148,11 +149,12 @@ impl Part<'_> {
                     engine,
                     largest_request: self.planned(phase).largest_request_bytes,
                     company: if self.spec.is_job { Company::Jobs } else { company(family) },
-                    delivery: (self.planned(phase).delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64,
+                    delivery: self.planned(phase).delivery_time(),
                     gpus: self.gpus(phase)?.map(Arc::new),
                     comm: Comm::default(),
                     gate: None,
                     traffic: None,
+                    trace: None,
                 });
             }
         }

@@ -1,7 +1,7 @@
 //! Finds the smallest value of a field that satisfies a rule, by compiling the workload again and again.
 
 use super::compiler::Workload;
-use crate::check;
+use crate::check::{self, Choice};
 use crate::compat::shell_word;
 use crate::diagnostic::Fix;
 use crate::expr::{Quantity, Value};
@@ -23,14 +23,14 @@ pub fn add_suggestion(
     let step = ty.step()?;
     let value = |steps: u64| Quantity::count(steps).times(step);
     let with = |steps: u64| {
-        let mut choice = workload.choice.clone();
+        let mut choice = Choice { skips_rules: true, ..workload.choice.clone() };
         choice.sets.retain(|set| set.split('=').next().map(str::trim) != Some(&path));
         choice.sets.push(format!("{path}={}", value(steps)?));
         let spec = check::compile(&workload.program, &choice).ok()?;
         let mut ruling = judge.retry(failure, &Case { workload: &spec, plan: None, ..*case })?;
         // Planning costs more than all the rest, so it is done only for a rule that reads the plan.
         if matches!(&ruling, Ruling::Pending(needs) if **needs == *NEEDS_PLAN) {
-            let plan = Plan::new(&spec, &plan::generated_files(&spec)).ok()?;
+            let plan = Plan::sketch(&spec, &plan::generated_files(&spec)).ok()?;
             ruling = judge.retry(failure, &Case { workload: &spec, plan: Some(&plan), ..*case })?;
         }
         (!matches!(ruling, Ruling::Failed { .. })).then_some(spec)

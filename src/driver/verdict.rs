@@ -48,12 +48,11 @@ impl Workload {
     /// Gives the rules' verdict and the built-in advice, with any errors of the plan among the findings.
     /// It scans no data.
     pub fn lint(&self) -> Lint {
-        self.lint_with(&check::unused_declarations(&self.program, &self.choice.sets)).0
+        let plan = Plan::new(&self.spec, &plan::generated_files(&self.spec));
+        self.lint_with(&plan, &check::unused_declarations(&self.program, &self.choice.sets))
     }
 
-    /// Also gives the plan, as far as it is known without a scan.
-    pub(super) fn lint_with(&self, unnamed: &[(&str, Span)]) -> (Lint, Option<Plan>) {
-        let plan = Plan::new(&self.spec, &plan::generated_files(&self.spec));
+    pub(super) fn lint_with(&self, plan: &Result<Plan, Vec<Diagnostic>>, unnamed: &[(&str, Span)]) -> Lint {
         let judgement = self.judge(&self.case(plan.as_ref().ok(), (None, None)));
         let context = advice::Context {
             workload: &self.spec,
@@ -71,7 +70,7 @@ impl Workload {
             .filter(|error| !(error.code == Code::ZeroSteps && judgement.mends_plan))
             .cloned();
         let findings = self.notes.iter().cloned().chain(errors).chain(advice).chain(judgement.findings);
-        (self.summarise(judgement.verdict, findings.collect()), plan.ok())
+        self.summarise(judgement.verdict, findings.collect())
     }
 
     /// The verdict on a run on these hosts, before it starts.
@@ -82,7 +81,8 @@ impl Workload {
     }
 
     pub(crate) fn add_verdict(&self, result: &mut RunResult) {
-        if self.spec.rules.is_some() {
+        // No rule book admits a model.
+        if self.spec.rules.is_some() && !result.simulated {
             let runs = self.runs_of(std::slice::from_ref(result));
             let judgement = self.judge(&Case { runs: &runs, ..self.case(Some(&result.plan), hosts_of(&runs)) });
             (result.verdict, result.findings) =
@@ -135,7 +135,7 @@ impl Workload {
         for mut failure in verdict.failures {
             let mended = suggest::add_suggestion(self, &judge, case, &mut failure);
             mends_plan |= case.plan.is_none()
-                && mended.is_some_and(|spec| Plan::new(&spec, &plan::generated_files(&spec)).is_ok());
+                && mended.is_some_and(|spec| Plan::sketch(&spec, &plan::generated_files(&spec)).is_ok());
             findings.push(failure.finding);
         }
         // A mistake in a `let` shows in every rule that reads it.

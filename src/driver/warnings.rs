@@ -87,7 +87,7 @@ pub fn of_jobs(together: &Together, phases: &[PhaseResult], cores: u64) -> Vec<W
     found.into_iter().filter(|_| together.total.bytes_per_second.is_some()).filter_map(warning).collect()
 }
 
-fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>); N]) -> Vec<Warning> {
+pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>); N]) -> Vec<Warning> {
     let job = result.job.as_ref().map_or(String::new(), |job| format!(" of job `{job}`"));
     let warning = |(code, message): (&str, Option<String>)| {
         Some(Warning {

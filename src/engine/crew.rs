@@ -28,6 +28,8 @@ pub struct Crew {
     meters: Arc<[Meter]>,
     /// Set when the first epoch starts.
     deadline: Option<u64>,
+    /// That of its epochs so far.
+    elapsed: u64,
 }
 
 /// A thread's life: it takes each epoch that comes, and reports on it.
@@ -96,7 +98,7 @@ impl Crew {
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
-        Ok(Self { jobs, post, orders, events, meters, deadline: None })
+        Ok(Self { jobs, post, orders, events, meters, deadline: None, elapsed: 0 })
     }
 
     /// What is left of `duration`, once the first epoch has begun.
@@ -126,7 +128,7 @@ impl Crew {
             if epoch.schedule.files.as_checkpoint().is_some() { u64::MAX } else { deadline }
         };
         let members: Vec<_> = self.jobs.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
-        let run = Run::begin(&members, &self.post, deadline);
+        let run = Run::begin(&members, &self.post, self.elapsed, deadline);
         for order in &self.orders {
             _ = order.send(run.clone());
         }
@@ -160,7 +162,9 @@ impl Crew {
         {
             run.fail(interrupted);
         }
-        run.reports(work, steps)
+        let reports = run.reports(work, steps);
+        self.elapsed += reports[0].elapsed;
+        reports
     }
 
     /// Ends the threads, and gives what they recorded over all epochs.

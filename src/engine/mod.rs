@@ -2,20 +2,25 @@
 //!
 //! A `lane` is one thread's share of the workers. A `worker` turns units into requests. A `rank`
 //! holds what its workers share: the next unit and the prefetch window. The `stepper` plays the
-//! accelerators, on a thread of its own because any read may block. `crew` starts the threads.
+//! accelerators, on a thread of its own because any read may block. `crew` starts the threads,
+//! and `solo` does without them on a virtual clock.
 //! Times are nanoseconds on the clock.
 
 mod crew;
+mod extrapolate;
 mod lane;
 mod mailbox;
 mod port;
 mod rank;
 mod run;
+mod solo;
 mod staffing;
 mod stats;
 mod stepper;
 #[cfg(test)]
 mod tests;
+mod timeline;
+mod trace;
 mod traffic;
 mod turns;
 mod worker;
@@ -23,7 +28,9 @@ mod worker;
 pub use crew::{Crew, Watcher};
 pub use run::Errands;
 pub use run::{EpochReport, Job, RankReport};
+pub use solo::{Next, Solo};
 pub use staffing::{Engine, Staffing};
 pub use stats::{Counters, Distributions};
 pub use stepper::RankSteps;
+pub use trace::Trace;
 pub use traffic::Traffic;

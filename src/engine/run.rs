@@ -10,6 +10,7 @@ use super::mailbox::{Mailbox, locked};
 use super::rank::{Address, Rank};
 use super::stats::Counters;
 use super::stepper::RankSteps;
+use super::trace::Trace;
 use super::traffic::Traffic;
 use super::turns::Turns;
 use crate::clock::Clock;
@@ -44,6 +45,9 @@ pub struct Errands {
     pub delivery: u64,
     /// The hosts that run the other ranks.
     pub comm: Comm,
+    pub trace: Option<Arc<Trace>>,
+    /// In a simulation: the ranks that run. No bytes are then made or moved.
+    pub stand_ins: Option<Vec<u64>>,
 }
 
 /// Tells a lane that one of its workers can go on.
@@ -93,6 +97,8 @@ pub struct Run {
     pub steps: u64,
     pub start: u64,
     pub deadline: u64,
+    /// The phase's own time in earlier epochs.
+    lateness: u64,
     pub think_key: Key,
     pub preprocess_key: Key,
     halt: AtomicU8,
@@ -123,7 +129,7 @@ pub struct WorkReport {
     pub cuts: Vec<Cut>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct EpochReport {
     /// From the common start to the last thing that any rank did.
     pub elapsed: u64,
@@ -134,7 +140,7 @@ pub struct EpochReport {
     pub ranks: Vec<RankReport>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RankReport {
     /// `finished_at` counts from the epoch's start.
     pub counters: Counters,
@@ -145,13 +151,18 @@ pub struct RankReport {
 
 impl Run {
     /// The epoch starts as this returns. `deadline` gives the time of the cap from that of the start.
-    pub fn begin(members: &[(&Arc<Job>, &Epoch)], post: &Arc<Post>, deadline: impl FnOnce(u64) -> u64) -> Arc<Self> {
+    pub fn begin(
+        members: &[(&Arc<Job>, &Epoch)],
+        post: &Arc<Post>,
+        lateness: u64,
+        deadline: impl FnOnce(u64) -> u64,
+    ) -> Arc<Self> {
         let mut runs: Vec<Self> = members.iter().map(|(job, epoch)| Self::new(job, post, epoch)).collect();
         let turns =
             members[0].0.schedule.phase.group.as_ref().map(|(group, _)| Turns::new(group, &Vec::from_iter(&runs)));
         let start = members[0].0.clock.now();
         let deadline = deadline(start);
-        runs.iter_mut().for_each(|run| (run.start, run.deadline) = (start, deadline));
+        runs.iter_mut().for_each(|run| (run.start, run.lateness, run.deadline) = (start, lateness, deadline));
         let others = runs.split_off(1);
         Arc::new(Self { others, turns, ..runs.remove(0) })
     }
@@ -163,7 +174,8 @@ impl Run {
     fn new(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch) -> Self {
         let schedule = &epoch.schedule;
         let own = job.errands.comm.own_ranks(schedule.ranks);
-        let ranks = own.clone().map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
+        let numbers = job.errands.stand_ins.clone().unwrap_or_else(|| own.clone().collect());
+        let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
             others: Vec::new(),
@@ -178,6 +190,7 @@ impl Run {
             steps: epoch.steps.unwrap_or(0),
             start: 0,
             deadline: u64::MAX,
+            lateness: 0,
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),
@@ -221,6 +234,11 @@ impl Run {
     /// The start, as if the phase had never been held up by a nested one.
     fn own_start(&self) -> u64 {
         self.start + self.excluded.load(Ordering::Relaxed)
+    }
+
+    /// A time on the clock as the phase's own, counted over all its epochs.
+    pub fn own_time(&self, time: u64) -> u64 {
+        self.lateness + time.saturating_sub(self.own_start())
     }
 
     pub fn halted(&self) -> Halt {

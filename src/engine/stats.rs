@@ -3,6 +3,7 @@
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use super::timeline::Timeline;
 use crate::format::Decoded;
 use crate::histogram;
 
@@ -26,10 +27,35 @@ pub struct Counters {
     /// The processor's time on the threads of the lanes, and in decoding elsewhere.
     pub lane_time: u64,
     pub pool_time: u64,
+    /// The time that decoding took, on the lanes or elsewhere.
+    pub decode_time: u64,
     pub finished_at: u64,
 }
 
 impl Counters {
+    /// What storage saw of so many like epochs.
+    pub fn times(mut self, times: u64) -> Self {
+        let Self {
+            samples,
+            payload,
+            overhead,
+            index_bytes,
+            over_read,
+            requests,
+            overhead_requests,
+            opens,
+            syncs,
+            io_time,
+            ..
+        } = &mut self;
+        for count in
+            [samples, payload, overhead, index_bytes, over_read, requests, overhead_requests, opens, syncs, io_time]
+        {
+            *count = count.saturating_mul(times);
+        }
+        self
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.samples += other.samples;
         self.payload += other.payload;
@@ -38,6 +64,7 @@ impl Counters {
         self.over_read += other.over_read;
         self.lane_time += other.lane_time;
         self.pool_time += other.pool_time;
+        self.decode_time += other.decode_time;
         self.requests += other.requests;
         self.overhead_requests += other.overhead_requests;
         self.opens += other.opens;
@@ -68,6 +95,9 @@ pub struct Distributions {
     latest_sizes: (u64, u64),
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
     pub request_sizes: [u64; 32],
+    /// The shortest latency among the requests of each such entry.
+    fastest: [u64; 32],
+    pub timeline: Timeline,
     pub smallest_request: u64,
     pub largest_request: u64,
     pub requested_bytes: u128,
@@ -84,6 +114,8 @@ impl Distributions {
             sizes: histogram::growing(),
             latest_sizes: (0, 0),
             request_sizes: [0; 32],
+            fastest: [u64::MAX; 32],
+            timeline: Timeline::new(),
             smallest_request: u64::MAX,
             largest_request: 0,
             requested_bytes: 0,
@@ -92,7 +124,9 @@ impl Distributions {
 
     pub fn record_request(&mut self, len: u64, latency: u64) {
         self.request_latency.saturating_record(latency);
-        self.request_sizes[len.next_power_of_two().ilog2() as usize] += 1;
+        let power = len.next_power_of_two().ilog2() as usize;
+        self.request_sizes[power] += 1;
+        self.fastest[power] = self.fastest[power].min(latency);
         self.smallest_request = self.smallest_request.min(len);
         self.largest_request = self.largest_request.max(len);
         self.requested_bytes += u128::from(len);
@@ -101,6 +135,13 @@ impl Distributions {
             _ = self.sizes.record_n(size, count);
         }
         self.latest_sizes.1 += 1;
+    }
+
+    /// The mean latency if each request had been as fast as the fastest of its size.
+    pub fn unqueued_latency(&self) -> Option<f64> {
+        let requests: u64 = self.request_sizes.iter().sum();
+        let times = self.request_sizes.iter().zip(self.fastest).map(|(count, time)| *count as f64 * time as f64);
+        (requests > 0).then(|| times.sum::<f64>() / requests as f64)
     }
 
     /// Of the sum of several, within 1%.
@@ -114,6 +155,8 @@ impl Distributions {
         self.index_latency += &other.index_latency;
         self.turn_latency += &other.turn_latency;
         self.sizes += &other.sizes;
+        self.timeline.add(&other.timeline);
+        self.fastest.iter_mut().zip(other.fastest).for_each(|(own, other)| *own = other.min(*own));
         _ = self.sizes.record_n(other.latest_sizes.0, other.latest_sizes.1);
         self.request_sizes.iter_mut().zip(other.request_sizes).for_each(|(count, other)| *count += other);
         self.smallest_request = self.smallest_request.min(other.smallest_request);

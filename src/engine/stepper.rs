@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::rank::Address;
 use super::run::{Halt, Run};
 use crate::random::Key;
+use crate::result::{Event, Happening};
 use crate::spec::Steps;
 
 /// One rank's steps in one epoch.
@@ -116,6 +117,10 @@ impl Stepper {
             woken: Vec::new(),
             run,
         }
+    }
+
+    pub fn ranks(&self) -> &[RankSteps] {
+        &self.ranks
     }
 
     pub fn advance(&mut self, now: u64) -> Stepped {
@@ -248,6 +253,10 @@ impl Stepper {
             (free_at.max(ready_at), ready_at.max(own.last_start).saturating_add(self.run.job.errands.delivery));
         let start = on_host.max(on_device);
         (own.steps, own.last_start, own.last_end) = (step + 1, start, start + compute);
+        if let Some(trace) = &self.run.job.errands.trace {
+            let rank = self.run.first_rank + rank as u64;
+            trace.add(|| Event { rank, start, end: start + compute, what: Happening::Step(step) });
+        }
         if step == 0 {
             own.first_end = own.last_end;
         } else {

@@ -86,8 +86,13 @@ impl Encoder {
             extent
         };
         let mut extents: Vec<Extent> = objects.iter().map(&mut extent).collect();
+        extents.last_mut().map(Extent::close);
+        Self::of_extents(extents)
+    }
+
+    /// It makes no bytes.
+    pub(super) fn of_extents(mut extents: Vec<Extent>) -> Self {
         extents.reverse();
-        extents.first_mut().map(Extent::close);
         Self::of(Encoding::Copied(extents))
     }
 

@@ -74,13 +74,17 @@ impl Files {
         }
         // A design that is a table takes a pass over its samples, so the first stands for all.
         let stands_in = content.varies_within_files() && !matches!(parts[0], Part::Bytes { .. });
-        let mut layout = self.design(if stands_in { 0 } else { file });
-        if let (Some(records), Compression::Gzip) = (layout.records(), content.compression) {
-            let share = if content.format == Format::Csv { csv::GZIP_SHARE } else { 1.0 };
-            layout = Layout::maybe_gzip(records.clone(), true, (records.len as f64 * share) as u64 + 18);
-        }
+        let layout = self.compressed_as_expected(self.design(if stands_in { 0 } else { file }));
         let estimate = self.walk(&self.sliced(file, layout), parts, request, gap);
         Estimate { is_rough: estimate.is_rough || stands_in || content.compression != Compression::None, ..estimate }
+    }
+
+    /// A design inside a gzip file of the expected length, if the dataset has those.
+    pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
+        let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
+        let Some(records) = layout.records().filter(|_| is_gzip) else { return layout };
+        let share = if self.format == Format::Csv { csv::GZIP_SHARE } else { 1.0 };
+        Layout::maybe_gzip(records.clone(), true, (records.len as f64 * share) as u64 + 18)
     }
 
     /// A copy moves each object of a file whole.

@@ -26,8 +26,9 @@ pub struct Files {
     pub slab: Slab,
     /// What it takes of a table, and the footers that it has parsed.
     pub(super) reading: Option<Arc<Reading>>,
-    footers: Option<Arc<FooterCache>>,
+    pub(super) footers: Option<Arc<FooterCache>>,
     pub(super) origin: Origin,
+    pub(super) is_modelled: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -70,7 +71,7 @@ pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Dama
 
 impl Files {
     fn new(format: Format, count: u64, origin: Origin) -> Self {
-        Self { format, count, slab: Slab::default(), reading: None, footers: None, origin }
+        Self { format, count, slab: Slab::default(), reading: None, footers: None, origin, is_modelled: false }
     }
 
     pub fn generated(content: &Content, count: u64) -> Self {
@@ -344,6 +345,10 @@ impl Files {
 
     /// The layout of a file, unless that takes a look at its end: see [`index`](Self::index).
     pub fn layout(&self, file: u64) -> Option<Layout> {
+        self.known_layout(file).or_else(|| self.is_modelled.then(|| self.expected_layout(file)))
+    }
+
+    fn known_layout(&self, file: u64) -> Option<Layout> {
         let layout = match &self.origin {
             Origin::Existing(entries) => entries[file as usize].layout.clone()?,
             Origin::Generated { bound, .. } if self.needs_binding() => bound.get(&file)?.clone(),
@@ -431,6 +436,9 @@ impl Files {
     }
 
     pub fn encoder(&self, file: u64, part: Part) -> Result<Encoder, Damage> {
+        if self.is_modelled {
+            return Ok(self.expected_encoder(file, part));
+        }
         Encoder::new(self.recipe().expect("only generated files are written"), file, part, || self.design(file))
     }
 }

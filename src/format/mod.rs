@@ -18,6 +18,7 @@ mod files;
 mod filler;
 mod interface;
 mod layout;
+mod modelled;
 mod partitions;
 mod registry;
 mod source;

@@ -128,7 +128,9 @@ fn units(ty: Option<Type>) -> Vec<Item> {
         Some(Type::Ratio) => &[Dimension::PLAIN],
         Some(Type::Shift) => &[Dimension::HOSTS],
         // A list that pops up after every count would be in the way.
-        Some(Type::Count(..) | Type::Or(..) | Type::Shape | Type::Lengths | Type::Factor) => return Vec::new(),
+        Some(Type::Count(..) | Type::Or(..) | Type::Shape | Type::Lengths | Type::Factor | Type::Frequency) => {
+            return Vec::new();
+        }
         _ => &[],
     };
     all.sort_by_key(|(_, dimension)| !wanted.contains(dimension));

@@ -41,7 +41,10 @@ pub fn serve() -> Result<u8, Diagnostic> {
     loop {
         // Keystrokes that have piled up are compiled once.
         let received = match inbox.try_recv() {
-            Err(TryRecvError::Empty) if send(server.publish()).is_ok() => inbox.recv().ok(),
+            Err(TryRecvError::Empty) if send(server.publish()).is_ok() => {
+                server.stale.clear();
+                inbox.recv().ok()
+            }
             received => received.ok(),
         };
         let message = received.transpose().map_err(|error| {

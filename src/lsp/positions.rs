@@ -30,7 +30,10 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
-        let ends = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+        let ends = text
+            .bytes()
+            .enumerate()
+            .filter(|(at, byte)| *byte == b'\n' || (*byte == b'\r' && !text[at + 1..].starts_with('\n')));
         Self { text, starts: [0].into_iter().chain(ends.map(|(at, _)| at + 1)).collect() }
     }
 

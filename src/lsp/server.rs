@@ -20,6 +20,8 @@ pub struct Server {
     documents: Documents,
     /// Emptied by any change, since any file may import any other.
     analyses: HashMap<String, Analysis>,
+    /// Freeing these takes a while, so it waits until the new diagnostics are out.
+    pub stale: Vec<Analysis>,
     /// The client's capabilities, once it has sent them.
     client: Option<Value>,
     roots: Vec<PathBuf>,
@@ -155,7 +157,7 @@ impl Server {
             "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
             _ => return Ok(messages),
         }
-        self.analyses.clear();
+        self.stale.extend(self.analyses.drain().map(|(_, analysis)| analysis));
         self.changed = Some(uri().map_or(String::new(), |uri| name_of(&uri)));
         Ok(messages)
     }

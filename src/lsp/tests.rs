@@ -40,6 +40,7 @@ fn type_out(name: &str) {
         for feature in ["completion", FEATURES[1 + nth % if nth % 64 == 7 { 8 } else { 7 }]] {
             messages.extend(server.handle(Request::new(1.into(), format!("textDocument/{feature}"), &params).into()));
         }
+        server.stale.clear();
         let methods: Vec<&str> = (messages.iter())
             .map(|message| match message {
                 Message::Response(own) if let Err(error) = &own.response_result => match error.code {

@@ -14,6 +14,7 @@ const SHORT_WALK: u128 = 20_000;
 const LONG_WALK: u128 = 2_000_000;
 const SAMPLED_RANKS: u64 = 16;
 const SAMPLED_PIECES: u64 = 4096;
+const SKETCHED_PIECES: u64 = 8;
 
 /// Summed over ranks.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +29,8 @@ pub struct Cost {
     pub opens_are_exact: bool,
 }
 
-pub fn of(epoch: &Epoch) -> Cost {
+/// A sketch has the same payload, but only a rough count of requests and opens.
+pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let schedule = &epoch.schedule;
     let (phase, files) = (&schedule.phase, &schedule.files);
     if phase.verb.is_metadata() {
@@ -51,13 +53,15 @@ pub fn of(epoch: &Epoch) -> Cost {
     let effort = (files.estimate(first_file(epoch), Part::Whole, LARGEST_REQUEST).requests as u128).clamp(1, 512);
     let longest_walk =
         if has_formula { SHORT_WALK } else { LONG_WALK } / if has_blocks { 1 } else { effort.div_ceil(8) };
-    let is_walked = epoch.pieces.max(schedule.ranks.into()) <= longest_walk;
+    let is_sketch = is_sketch && has_formula;
+    let is_walked =
+        epoch.pieces.max(schedule.ranks.into()) <= if is_sketch { SKETCHED_PIECES.into() } else { longest_walk };
 
     let mut tally = Tally { epoch, sum: Estimate::default(), sizes: SizeTally::default(), opens: 0.0, pieces: 0.0 };
     if is_walked {
         tally.walk()
     } else {
-        tally.sample(SAMPLED_PIECES / effort.div_ceil(32) as u64)
+        tally.sample(if is_sketch { SKETCHED_PIECES } else { SAMPLED_PIECES / effort.div_ceil(32) as u64 })
     }
     let scale = epoch.pieces as f64 / tally.pieces;
     let Estimate { payload, framing, over_read, requests, further_opens, is_rough, .. } = tally.sum;
@@ -167,7 +171,8 @@ impl Tally<'_> {
 
     fn sample(&mut self, pieces: u64) {
         let (ranks, key) = (self.epoch.schedule.ranks, Key::new(0, "estimate"));
-        let shares = (0..ranks).step_by(ranks.div_ceil(SAMPLED_RANKS) as usize).map(|rank| self.epoch.share(rank));
+        let shares =
+            (0..ranks).step_by(ranks.div_ceil(SAMPLED_RANKS.min(pieces)) as usize).map(|rank| self.epoch.share(rank));
         let mut shares: Vec<_> = shares.filter(|share| share.units > 0).collect();
         if shares.is_empty() {
             shares.extend((0..ranks).map(|rank| self.epoch.share(rank)).find(|share| share.units > 0));

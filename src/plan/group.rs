@@ -72,3 +72,11 @@ impl PhasePlan {
         Self { parent: Some(group.name.clone()), opens_are_exact: self.opens_are_exact && times == 1, ..self }
     }
 }
+
+/// The data requests of epochs that run together.
+pub fn requests_of(epochs: &[Epoch]) -> f64 {
+    epochs
+        .iter()
+        .map(|epoch| super::cost::of(epoch, false).moved.requests * epoch.schedule.phase.repeats() as f64)
+        .sum()
+}

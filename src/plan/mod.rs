@@ -7,6 +7,7 @@ mod fit;
 mod group;
 mod list;
 mod order;
+mod pattern;
 mod schedule;
 mod sizes;
 mod staging;
@@ -16,8 +17,9 @@ mod tests;
 
 pub use alignment::check_direct_writes;
 pub use checkpoint::ModelPlan;
-pub use group::epochs_together;
+pub use group::{epochs_together, requests_of};
 pub use list::{Measure, Piece};
+pub use pattern::Pattern;
 pub use schedule::{Epoch, Schedule, Share};
 pub(crate) use summary::StagePlan;
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};

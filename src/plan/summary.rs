@@ -156,9 +156,18 @@ pub struct Override {
 impl Plan {
     /// `files` has those of each dataset. Where they are not known, the dataset and its phases are left out.
     pub(crate) fn new(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
-        let (mut plan, mut errors) = (Self::of_part(workload, files)?, Vec::new());
+        Self::of_all(workload, files, false)
+    }
+
+    /// Quick enough for every keystroke, at the price of rough counts of requests and opens.
+    pub(crate) fn sketch(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
+        Self::of_all(workload, files, true)
+    }
+
+    fn of_all(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
+        let (mut plan, mut errors) = (Self::of_part(workload, files, is_sketch)?, Vec::new());
         for (job, files) in workload.with_parts(files).filter(|(part, _)| part.is_job) {
-            let Ok(own) = Self::of_part(job, files).map_err(|own| errors.extend(own)) else { continue };
+            let Ok(own) = Self::of_part(job, files, is_sketch).map_err(|own| errors.extend(own)) else { continue };
             for dataset in &own.datasets {
                 let is_new =
                     plan.datasets.iter().all(|known| (&known.root, &known.path) != (&dataset.root, &dataset.path));
@@ -171,7 +180,7 @@ impl Plan {
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
     }
 
-    fn of_part(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
+    fn of_part(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
         let (mut phases, mut errors) = (Vec::<PhasePlan>::new(), Vec::new());
         for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_family()) {
             let schedules = workload.members_with(phase).iter().map(|own| Schedule::first(workload, own, files));
@@ -179,7 +188,7 @@ impl Plan {
             errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, LEAST_ALIGNMENT).err()));
             let planned = match phase.target {
                 Target::Model(index) => Ok(vec![PhasePlan::of_checkpoint(phase, &workload.models[index])]),
-                Target::Dataset(_) => PhasePlan::together(workload, &schedules, files),
+                Target::Dataset(_) => PhasePlan::together(workload, &schedules, files, is_sketch),
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
             if let Some(nesting) = &phase.nesting {
@@ -251,6 +260,11 @@ impl DatasetPlan {
 }
 
 impl PhasePlan {
+    /// The nanoseconds that a batch takes to the device.
+    pub(crate) fn delivery_time(&self) -> u64 {
+        (self.delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64
+    }
+
     pub(super) fn blank(phase: &Phase) -> Self {
         Self { name: phase.name.clone(), verb: phase.verb_word(), epochs: phase.epochs, ..Self::default() }
     }
@@ -266,7 +280,12 @@ impl PhasePlan {
     }
 
     /// That of one phase; or that of a group, and then those of its members.
-    fn together(workload: &Workload, schedules: &[Schedule], files: &[Option<Files>]) -> Result<Vec<Self>, Diagnostic> {
+    fn together(
+        workload: &Workload,
+        schedules: &[Schedule],
+        files: &[Option<Files>],
+        is_sketch: bool,
+    ) -> Result<Vec<Self>, Diagnostic> {
         let epochs = group::epochs_together(schedules, 0)?;
         let mut plans = Vec::new();
         for epoch in &epochs {
@@ -278,15 +297,15 @@ impl PhasePlan {
                 return Err(error.help("remove `compression`, or read in a later phase"));
             }
             let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
-            let own = Self { staged_by, ..Self::new(epoch) };
+            let own = Self { staged_by, ..Self::new(epoch, is_sketch) };
             plans.push(phase.group.iter().fold(own, |own, (group, _)| own.join(group, phase.repeats())));
         }
         let outer = schedules[0].phase.group.as_ref().map(|(group, _)| Self::of_group(group, &epochs, &plans));
         Ok(outer.into_iter().chain(plans).collect())
     }
 
-    fn new(epoch: &Epoch) -> Self {
-        let (schedule, cost) = (&epoch.schedule, cost::of(epoch));
+    fn new(epoch: &Epoch, is_sketch: bool) -> Self {
+        let (schedule, cost) = (&epoch.schedule, cost::of(epoch, is_sketch));
         let phase = &schedule.phase;
         let samples_per_second = phase
             .steps

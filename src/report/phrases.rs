@@ -43,3 +43,8 @@ pub fn size_percentiles(sizes: [u64; 3]) -> String {
     let [p10, p50, p90] = sizes.map(|size| bytes(size as f64));
     format!("p10 {p10} · median {p50} · p90 {p90}")
 }
+
+/// `--set a=1 --set b=2`, ready for a shell.
+pub fn set_flags(sets: &[String]) -> String {
+    sets.iter().map(|set| format!("--set {}", crate::compat::shell_word(set))).collect::<Vec<_>>().join(" ")
+}

@@ -1,11 +1,12 @@
 //! The text of `wlrun plan`.
 
 use super::page::Page;
+use super::pattern;
 use super::phrases::spread;
 use super::{dataset, model, planned_phase};
 use crate::format::Files;
 use crate::human::{self, bandwidth, bytes, count, counted, large};
-use crate::plan::{PhasePlan, Plan};
+use crate::plan::{Pattern, PhasePlan, Plan, Schedule};
 use crate::spec::{Dataset, Group, Phase, Rate, Script, Workload};
 
 pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
@@ -44,16 +45,19 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
         }
         part.models.iter().zip(&plan.models).for_each(|(spec, planned)| model::describe(&mut page, spec, planned));
     }
-    for (part, plan) in workload.parts().iter().zip(plan.parts()) {
+    for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
         for spec in &part.phases {
             if let Some(((group, 0), planned)) =
                 spec.group.as_ref().and_then(|own| Some((own, plan.phase(&own.0.name)?)))
             {
                 self::group(&mut page, part, group, spec, planned);
             }
-            plan.phase(&spec.name)
-                .into_iter()
-                .for_each(|planned| planned_phase::describe(&mut page, part, spec, planned));
+            let Some(planned) = plan.phase(&spec.name) else { continue };
+            planned_phase::describe(&mut page, part, spec, planned);
+            let epoch = Schedule::first(part, spec, files)
+                .filter(|_| spec.dataset().is_some())
+                .and_then(|own| own.epoch(0).ok());
+            epoch.iter().for_each(|epoch| pattern::draw(&mut page, &Pattern::of(epoch)));
         }
     }
     page.finish()

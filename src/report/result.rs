@@ -4,25 +4,27 @@ use console::Style;
 
 use super::jobs;
 use super::page::Page;
-use super::phrases::{size_percentiles, title};
+use super::phrases::{set_flags, size_percentiles, title};
 use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
 use crate::plan::PhasePlan;
-use crate::result::{Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
+use crate::result::{Diagnosis, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 
 /// More than these are summed up by their range.
 const MOST_SHOWN_EPOCHS: usize = 8;
 /// Of more, these are the ones that waited longest for data, or else took longest.
 const MOST_SHOWN_HOSTS: usize = 8;
 
-pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> String {
+pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
     let mut page = Page::new(colour);
     let status = match result.status {
         Status::Complete => "complete".into(),
         Status::Interrupted => page.styled(Style::new().yellow(), "interrupted"),
         Status::Failed => page.styled(Style::new().red(), "failed"),
     };
+    let simulated = result.simulated.then(|| page.styled(Style::new().yellow().bold(), "simulated"));
     let hosts = (result.hosts > 1).then(|| counted(result.hosts, "host"));
-    let facts: Vec<String> = [counted(result.ranks, "rank")].into_iter().chain(hosts).chain([status]).collect();
+    let facts: Vec<String> =
+        [counted(result.ranks, "rank")].into_iter().chain(hosts).chain([status]).chain(simulated).collect();
     page.heading(&format!("workload {}", result.workload), &facts);
     for measured in &result.phases {
         let planned = result.plan.phases.iter().find(|own| (&own.job, &own.name) == (&measured.job, &measured.name));
@@ -46,11 +48,18 @@ pub fn result(result: &RunResult, saved_to: Option<&str>, colour: bool) -> Strin
     if result.retries > 0 {
         page.row("retries", format!("{} in all, timed or not", count(result.retries)));
     }
-    if let Some(path) = saved_to {
-        page.row("saved to", path);
+    for (nth, path) in saved_to.iter().enumerate() {
+        page.row(if nth == 0 { "saved to" } else { "" }, path);
     }
     warnings(&mut page, result, None, "");
+    result.diagnosis.iter().for_each(|diagnosis| conclusion(&mut page, diagnosis));
     page.finish()
+}
+
+fn conclusion(page: &mut Page, diagnosis: &Diagnosis) {
+    page.heading(&diagnosis.message, &[]);
+    page.row("evidence", &diagnosis.evidence);
+    page.row("try next", set_flags(&diagnosis.try_next));
 }
 
 fn warnings(page: &mut Page, result: &RunResult, job: Option<&str>, phase: &str) {
@@ -146,7 +155,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         page.row("latency", percentiles(latency));
     }
     store(page, result);
-    if let Some(latency) = &result.open_latency {
+    if let Some(latency) = result.open_latency.as_ref().filter(|own| own.max > 0.0) {
         let syncs = if result.syncs > 0 { format!("; {}", counted(result.syncs, "sync")) } else { String::new() };
         page.row(
             "opens",
@@ -162,7 +171,13 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         page.row("I/O skew", format!("rank {} spent {} more time on I/O than the mean", busiest.rank, percent(skew)));
     }
     // A member of a `mix` or an `each` has no threads of its own.
-    if result.parent.is_none() || result.stall_seconds.is_some() {
+    if let Some(load) = &result.load {
+        let limits = [(load.bandwidth, "bandwidth"), (load.iops, "IOPS"), (load.network, "network")]
+            .into_iter()
+            .filter(|(share, _)| *share > 0.0);
+        let shares: Vec<String> = limits.map(|(share, name)| format!("{} of the {name}", percent(share))).collect();
+        shares.first().iter().for_each(|_| page.row("load", shares.join(" · ")));
+    } else if result.parent.is_none() || result.stall_seconds.is_some() {
         page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
     }
     cpu_split(page, result);
@@ -171,7 +186,8 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
 
 fn hosts(page: &mut Page, result: &PhaseResult) {
     let is_member = result.parent.is_some() && result.stall_seconds.is_none();
-    let mut shown: Vec<_> = result.hosts.iter().filter(|_| result.hosts.len() > 1 && !is_member).collect();
+    let mut shown: Vec<_> =
+        result.hosts.iter().filter(|_| result.hosts.len() > 1 && !is_member && result.load.is_none()).collect();
     shown.sort_by(|a, b| b.data_wait_seconds.total_cmp(&a.data_wait_seconds).then(b.seconds.total_cmp(&a.seconds)));
     let others = shown.split_off(shown.len().min(MOST_SHOWN_HOSTS)).len() as u64;
     shown.sort_by_key(|own| own.host);

@@ -2,19 +2,31 @@
 //!
 //! These types are the JSON of the command line: keys may be added, but never renamed or removed.
 
+mod comparison;
+mod diagnosis;
 mod finding;
 mod inspection;
 mod jobs;
 mod phase;
 mod run;
+pub mod saved;
+mod search;
+mod sweep;
+mod trace;
 
+pub use comparison::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side};
+pub use diagnosis::{Cause, Diagnosis};
 pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, CpuSplit, EndpointResult, EpochResult, HostResult, Latency, PhaseResult, PhaseStatus,
-    RankResult, RequestSizes, SizeBucket, StoreResult, TierResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EndpointResult, EpochResult, HostResult, Latency, LatencyBucket, Load,
+    PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline,
+    TransformResult,
 };
+pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
+pub use sweep::{Point, Row, SWEEP_SCHEMA, Sweep};
+pub use trace::{Event, Happening, PhaseTrace};
 
 pub use run::{Figures, Run, Score};
 
@@ -35,6 +47,8 @@ pub struct RunResult {
     pub(crate) version: &'static str,
     /// Figures can be relied on only if this is [`Status::Complete`].
     pub status: Status,
+    /// Whether the figures come from a model rather than from storage.
+    pub(crate) simulated: bool,
     /// The workload's name.
     pub workload: String,
     /// How many accelerators were emulated.
@@ -61,6 +75,8 @@ pub struct RunResult {
     pub errors: Vec<Finding>,
     /// Reasons to doubt that the figures describe the storage.
     pub warnings: Vec<Warning>,
+    /// That of the phase which fared worst.
+    pub(crate) diagnosis: Option<Diagnosis>,
     /// Every phase of the workload, whether or not it ran.
     pub phases: Vec<PhaseResult>,
     /// Of a workload with `jobs`: the figures of each, and of all.
@@ -68,15 +84,17 @@ pub struct RunResult {
     pub(crate) together: Option<Together>,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_memory_bytes: Option<u64>,
-    /// The machine of the first host, and each machine once.
     /// The requests to stores that were repeated, timed or not.
     pub(crate) retries: u64,
+    /// The machine of the first host, and each machine once.
     pub(crate) host: Host,
     pub(crate) machines: Vec<Host>,
     pub(crate) data: String,
     pub(crate) plan: Plan,
     /// A `.wl` file that runs the same workload again.
     pub(crate) resolved_workload: String,
+    #[serde(skip)]
+    pub(crate) traces: Vec<PhaseTrace>,
 }
 
 /// How a run ended.

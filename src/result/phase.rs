@@ -2,6 +2,9 @@
 
 use serde::Serialize;
 
+use super::Diagnosis;
+use crate::plan::Pattern;
+
 /// What a phase measured, over all its epochs and ranks.
 ///
 /// A phase that failed or was interrupted has counts, but no rates and no utilisation.
@@ -54,6 +57,9 @@ pub struct PhaseResult {
     /// Whether `au` reached the phase's `min_au`, where it has both.
     pub au_met: Option<bool>,
     pub(crate) latency: Option<Latency>,
+    pub(crate) latency_histogram: Vec<LatencyBucket>,
+    /// What the mean would be if each request were as fast as the fastest of its size.
+    pub(crate) unqueued_latency: Option<f64>,
     pub(crate) open_latency: Option<Latency>,
     pub(crate) index_latency: Option<Latency>,
     pub(crate) request_sizes: Option<RequestSizes>,
@@ -61,6 +67,7 @@ pub struct PhaseResult {
     pub(crate) io_skew: Option<f64>,
     pub(crate) device_bytes: Option<u64>,
     pub(crate) cpu_seconds: f64,
+    pub(crate) decode_seconds: f64,
     /// Under `deliver = gds`, where it can be told.
     pub(crate) gds_fell_back: Option<bool>,
     pub(crate) cpu_split: Option<CpuSplit>,
@@ -70,6 +77,12 @@ pub struct PhaseResult {
     pub(crate) cache: Option<CacheResult>,
     pub(crate) tier: Option<TierResult>,
     pub(crate) store: Option<StoreResult>,
+    pub(crate) diagnosis: Option<Diagnosis>,
+    /// Of a simulation: what it left out, and how busy the modelled storage was.
+    pub(crate) sampled: Option<Sampling>,
+    pub(crate) load: Option<Load>,
+    pub(crate) timeline: Option<Timeline>,
+    pub(crate) access_pattern: Option<Pattern>,
     /// How many epochs were begun. Only the first thousand are listed.
     pub(crate) epochs_run: u64,
     pub(crate) epochs: Vec<EpochResult>,
@@ -87,6 +100,38 @@ pub enum PhaseStatus {
     Failed,
     #[default]
     Skipped,
+}
+
+/// The payload that was moved in each stretch of the phase's own time. The last stretch ends with the phase.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timeline {
+    pub seconds_each: f64,
+    pub bytes: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct LatencyBucket {
+    /// In seconds; the bucket starts above this over the square root of 2.
+    pub up_to: f64,
+    pub requests: u64,
+}
+
+/// Each is `None` where nothing was left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Sampling {
+    pub ranks: Option<u64>,
+    /// The share of the phase's time that was played, the rest being taken to be alike.
+    pub time_share: Option<f64>,
+    /// How many requests in a row were played as one.
+    pub requests_joined: Option<u64>,
+}
+
+/// The shares of the time for which the busiest storage, and the network, were at their limits.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Load {
+    pub bandwidth: f64,
+    pub iops: f64,
+    pub network: f64,
 }
 
 /// In seconds.

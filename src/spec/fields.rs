@@ -1,5 +1,7 @@
 //! The field table. Checking, suggestions, `--set` and the reference page all come from it.
 
+use std::sync::LazyLock;
+
 use super::phase::LARGEST_REQUEST;
 use super::types::Type;
 use super::words::{
@@ -177,7 +179,7 @@ pub const ALL: &[Field] = table! {
     Cluster {
         "hosts": Type::Count(1, 1 << 24), Unset, "How many hosts.";
         "memory": Type::Size(Value::LARGEST), Unset, "The memory of one host.";
-        "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` holds the demand against it.";
+        "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` holds the demand against it, and `simulate` models it.";
     }
     Storage {
         "url": Type::Text, Unset, "A folder, or an `s3://`, `gs://`, `az://` or `hdfs://` URL. Unset, the `--data` location.";
@@ -190,6 +192,12 @@ pub const ALL: &[Field] = table! {
         "backing": Type::Block(Kind::Storage), Unset, "Makes this a read-through cache in front of that storage, which holds the data.";
         "capacity": Type::Size(1 << 60), Unset, "The most that the cache holds.";
         "block": Type::Size(LARGEST_REQUEST), Unset, "What the cache fetches and keeps as one: a multiple of 4 KiB, and unset 4 KiB.";
+        "bandwidth": Type::Bandwidth, Unset, "For simulation: the most that one device moves. Unset, no limit.";
+        "write_bandwidth": Type::Bandwidth, Unset, "For simulation: the most that one device writes. Unset, `bandwidth`.";
+        "iops": Type::Frequency, Unset, "For simulation: the most requests that one device takes. Unset, no limit.";
+        "latency": Type::Times, Unset, "For simulation: what a request takes beyond its queueing and its transfer. Unset, no time.";
+        "open_latency": Type::Times, Unset, "For simulation: what opening a file takes. Unset, no time.";
+        "devices": Type::Count(1, 1 << 24), Count(1), "For simulation: how many such devices the data is spread over.";
     }
     Rules {
         "references": Type::Blocks(Kind::Workload), Unset, "The workloads that others are compared with. Required.";
@@ -209,15 +217,9 @@ pub const ALL: &[Field] = table! {
     }
 };
 
-/// Spellings that the language keeps for what this version cannot do yet.
-const RESERVED: &[(Kind, &[&str])] = &[(Kind::Storage, &["bandwidth", "iops", "latency", "devices"])];
-
-pub fn is_reserved(kind: Kind, name: &str) -> bool {
-    RESERVED.iter().any(|(reserved_in, names)| *reserved_in == kind && names.contains(&name))
-}
-
 pub fn of(kind: Kind) -> impl Iterator<Item = &'static Field> {
-    ALL.iter().filter(move |field| field.kind == kind)
+    static RUNS: LazyLock<Vec<&[Field]>> = LazyLock::new(|| ALL.chunk_by(|a, b| a.kind == b.kind).collect());
+    RUNS.iter().copied().find(|run| run[0].kind == kind).unwrap_or_default().iter()
 }
 
 pub fn find(kind: Kind, name: &str) -> Option<&'static Field> {

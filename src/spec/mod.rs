@@ -1,6 +1,7 @@
 //! The checked workload as plain typed data, and the table of the fields that describe one.
 
 mod dataset;
+mod device;
 pub mod fields;
 mod group;
 mod location;
@@ -16,6 +17,7 @@ mod types;
 mod words;
 
 pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample};
+pub use device::Device;
 pub use group::{Group, Script};
 pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
@@ -81,7 +83,11 @@ impl Workload {
 
     /// The block of one of its phases.
     pub fn phase_node(&self, name: &str) -> &Node {
-        self.settings.phases().into_iter().find(|node| node.name == name).expect("one of the workload's phases")
+        let outer = || self.settings.children_of(Kind::Phase);
+        outer()
+            .chain(outer().flat_map(|node| node.children_of(Kind::Phase)))
+            .find(|node| node.name == name)
+            .expect("one of the workload's phases")
     }
 
     /// The phases that run together with one, in the same `mix` or `each`; without that, itself alone.

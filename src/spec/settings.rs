@@ -68,7 +68,12 @@ impl Node {
 
     /// This node and all below it, parents first.
     pub fn descendants(&self) -> Vec<&Node> {
-        [self].into_iter().chain(self.children.iter().flat_map(Node::descendants)).collect()
+        let (mut all, mut left) = (Vec::new(), vec![self]);
+        while let Some(node) = left.pop() {
+            all.push(node);
+            left.extend(node.children.iter().rev());
+        }
+        all
     }
 
     /// A workload's phases, each before those nested in it.

@@ -35,6 +35,8 @@ pub enum Type {
     Lengths,
     Rate,
     Bandwidth,
+    /// So many a second, with or without `/s`.
+    Frequency,
     Shift,
     /// Steps or epochs.
     Period,
@@ -89,6 +91,7 @@ impl Type {
             Self::Lengths => "a whole number or a distribution".into(),
             Self::Rate => "a rate, such as `200/s` or `100 MB/s`".into(),
             Self::Bandwidth => "a bandwidth, such as `12.5 GB/s`".into(),
+            Self::Frequency => "a number a second, such as `200_000` or `150/s`".into(),
             Self::Period => "whole steps or epochs, such as `500 steps` or `2 epochs`".into(),
             Self::Shift => "a number of ranks, or of hosts as in `1 host`".into(),
             Self::Shape => "a list of whole numbers".into(),
@@ -144,6 +147,11 @@ impl Type {
             },
             (Self::Bandwidth, Value::Number(rate)) if rate.dimension == Dimension::BANDWIDTH => {
                 return Self::Rate.admit(name, value);
+            }
+            (Self::Frequency, Value::Number(rate))
+                if matches!(rate.dimension, Dimension::PLAIN | Dimension::FREQUENCY) && !rate.is_percent =>
+            {
+                return Self::Rate.admit(name, &Value::Number(Quantity::new(rate.amount, Dimension::FREQUENCY)));
             }
             (Self::Period, Value::Number(period))
                 if matches!(period.dimension, Dimension::STEPS | Dimension::EPOCHS) =>

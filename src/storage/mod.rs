@@ -8,11 +8,12 @@ mod file;
 pub mod gpu;
 mod handle;
 mod mapped;
+pub mod modelled;
 pub mod mpiio;
 mod place;
 pub mod remote;
 #[cfg(test)]
-pub mod simulated;
+pub mod scripted;
 mod source;
 mod threads;
 pub mod tier;

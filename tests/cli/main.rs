@@ -2,11 +2,13 @@
 //!
 //! Tests that need more than Rust are ignored by default; `tests/run` includes them.
 
+mod answers;
 mod audit;
 mod checkpoints;
 mod corpus;
 mod data;
 mod device;
+mod diagnosis;
 mod diagnostics;
 mod dlio;
 mod dlio_trees;
@@ -14,6 +16,7 @@ mod editors;
 mod exec;
 mod existing;
 mod faults;
+mod fio;
 mod fmt;
 mod formats;
 mod hosts;
@@ -25,6 +28,7 @@ mod nested;
 mod plans;
 mod rules;
 mod sandbox;
+mod simulate;
 mod stores;
 mod tiers;
 mod trace;

@@ -11,6 +11,7 @@ mod nesting;
 mod phase;
 mod place;
 mod selection;
+pub mod speed;
 
 use std::path::Path;
 

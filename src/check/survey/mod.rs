@@ -3,7 +3,7 @@
 mod offers;
 mod walk;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use offers::Offer;
 
@@ -70,7 +70,7 @@ pub struct Evaluated {
 struct Region {
     span: Span,
     block: BlockId,
-    scope: Rc<Scope>,
+    scope: Arc<Scope>,
 }
 
 pub struct Survey<'p> {
@@ -115,7 +115,7 @@ impl<'p> Survey<'p> {
     pub fn new(program: &'p Program) -> Self {
         let mut survey = Self { evaluator: Evaluator::new(program, &[]), mentions: Vec::new(), regions: Vec::new() };
         if let Some((span, items)) = program.root() {
-            survey.walk(span, items, 0, Rc::new(Scope::File(0)));
+            survey.walk(span, items, 0, Arc::new(Scope::File(0)));
         }
         survey.mentions.sort_by_key(|mention| mention.span.start);
         survey

@@ -1,6 +1,6 @@
 //! Visits every name of a file in its scope.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{Declared, Meaning, Mention, Region, Survey};
 use crate::check::evaluator::{BlockId, Scope};
@@ -19,7 +19,7 @@ struct Setting<'a> {
 }
 
 impl Survey<'_> {
-    pub(super) fn walk(&mut self, span: Span, items: &[Item], id: BlockId, scope: Rc<Scope>) {
+    pub(super) fn walk(&mut self, span: Span, items: &[Item], id: BlockId, scope: Arc<Scope>) {
         self.regions.push(Region { span, block: id, scope: scope.clone() });
         let mut imports = self.evaluator.program.files[0].imports.iter().filter(|_| id == 0);
         for item in items {
@@ -52,7 +52,7 @@ impl Survey<'_> {
         target
     }
 
-    fn block(&mut self, block: &Block, outer: BlockId, scope: &Rc<Scope>) {
+    fn block(&mut self, block: &Block, outer: BlockId, scope: &Arc<Scope>) {
         let Some(kind) = Kind::from_word(block.kind.text()) else { return };
         self.plain(&block.kind, Meaning::Kind(kind));
         block.subject.iter().for_each(|subject| self.plain(subject, Meaning::Word));
@@ -70,7 +70,7 @@ impl Survey<'_> {
         }
     }
 
-    fn field(&mut self, field: &Field, mut id: BlockId, scope: &Rc<Scope>) {
+    fn field(&mut self, field: &Field, mut id: BlockId, scope: &Arc<Scope>) {
         let (mut scope, mut last) = (scope.clone(), None);
         for (nth, name) in field.path.iter().enumerate() {
             if nth > 0 {

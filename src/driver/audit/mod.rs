@@ -8,7 +8,7 @@ use super::compiler::{Compiler, Workload};
 use super::error::Error;
 use super::verdict::hosts_of;
 use crate::check::{self, Program};
-use crate::compat::results;
+use crate::compat::results::{self, Found, Maker};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::expr::Value;
 use crate::plan::{self, Plan};
@@ -34,6 +34,11 @@ impl Compiler {
         let given = self.rules.as_ref().map(|rules| check::rules_alone(&Program::load(rules, &super::sources::Disk)));
         let (given, mut tree) = (given.transpose().map_err(Error::all)?, results::find(root).map_err(Error::one)?);
         evidence::set_aside_unreadable(&mut tree);
+        let is_simulated =
+            |found: &mut Found| matches!(&found.maker, Maker::Wlrun { result, .. } if result["simulated"] == true);
+        tree.findings.extend(
+            tree.runs.extract_if(.., is_simulated).map(|found| results::stray(&found.path, "it was simulated")),
+        );
         let mut evidence = Evidence { compiler: self, rules: given.as_ref(), findings: tree.findings.clone() };
         let mut runs = evidence.read(&tree);
         runs.retain(|own| {

@@ -2,7 +2,7 @@ use std::io::{self, ErrorKind};
 
 use super::{MS, run, small_files};
 use crate::diagnostic::Code;
-use crate::storage::simulated::Model;
+use crate::storage::scripted::Model;
 
 /// Every request succeeds but those for the fourth file.
 fn fourth_file(outcome: impl Fn() -> io::Result<u64> + 'static) -> Model {

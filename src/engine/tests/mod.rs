@@ -8,16 +8,13 @@ mod steps;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Wake;
 
-use super::lane::{Lane, Turn};
-use super::run::{EpochReport, Job, Post, Run};
+use super::run::{EpochReport, Job};
+use super::solo::{Next, Solo};
 use super::stats::Distributions;
-use super::stepper::{Stepped, Stepper};
 use crate::clock::{Clock, VirtualClock};
 use crate::plan::{Epoch, Schedule};
-use crate::storage::simulated::{Log, Model, Simulated};
+use crate::storage::scripted::{Log, Model, Scripted};
 
 const MS: u64 = 1_000_000;
 
@@ -59,14 +56,6 @@ fn run(schedule: &Schedule, model: Model) -> Outcome {
     run_with_slots(schedule, model, (schedule.ranks * schedule.phase.workers) as usize)
 }
 
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
-
 fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outcome {
     run_epoch(&schedule.epoch(0).unwrap(), model, file_slots, &mut |_| unreachable!("no phase is nested"))
 }
@@ -74,7 +63,6 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
 /// Given the steps so far, how long a meeting lasts and how much of that is the phase's own time.
 type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
 
-/// Plays the lane and the stepper in turn, and moves the clock on when neither has anything to do.
 fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outcome {
     let (schedule, mut parting) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
@@ -85,46 +73,21 @@ fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outc
         clock: clock.clone(),
         errands: Default::default(),
     });
-    let (post, woken) = (Post::new(1), Arc::new(Flag(AtomicBool::new(false))));
-    post.lanes[0].set_waker(woken.clone().into());
-    post.stepper.set_waker(woken.clone().into());
-    let workers = schedule.ranks * phase.workers;
-    let backend = Simulated::new(clock.clone(), workers as usize, model, log.clone());
-    let mut lane = Lane::new(0, 0..workers, phase, Box::new(backend), file_slots);
-    let run = Run::begin(&[(&job, epoch)], &post, |_| phase.duration.unwrap_or(u64::MAX));
-    let (mut stepper, mut steps) = (phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps)), Vec::new());
-    lane.begin_epoch();
+    let backend = Scripted::new(clock.clone(), (schedule.ranks * phase.workers) as usize, model, log.clone());
+    let mut solo = Solo::begin(&[(&job, epoch)], Box::new(backend), file_slots, 0, phase.duration.unwrap_or(u64::MAX));
     loop {
         if let Some((_, counted)) = parting.take_if(|(time, _)| *time <= clock.now()) {
-            run.resume(counted);
+            solo.resume(counted);
         }
-        let work = match lane.turn(&run) {
-            Turn::Busy => Some(clock.now()),
-            Turn::Until(time) => Some(time.min(log.borrow().next_completion())),
-            Turn::Finished => None,
-        };
-        let stepping = match stepper.as_mut().map(|stepper| stepper.advance(clock.now())) {
-            Some(Stepped::Until(time)) => Some(time),
-            Some(Stepped::Met(steps)) => {
-                let (lasts, counted) = meet(steps);
-                parting = Some((clock.now() + lasts, counted));
-                Some(u64::MAX)
+        match solo.advance() {
+            Next::At(time) => {
+                let next = time.min(log.borrow().next_completion()).min(parting.map_or(u64::MAX, |(time, _)| time));
+                assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
+                clock.set(next.max(clock.now()));
             }
-            Some(Stepped::Finished(ranks)) => {
-                (stepper, steps) = (None, ranks);
-                None
-            }
-            None => None,
-        };
-        let Some(next) = work.into_iter().chain(stepping).chain(parting.map(|(time, _)| time)).min() else { break };
-        if !woken.0.swap(false, Relaxed) {
-            assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
-            clock.set(next.max(clock.now()));
+            Next::Met(steps) => parting = Some(meet(steps)).map(|(lasts, counted)| (clock.now() + lasts, counted)),
+            Next::Done => break,
         }
     }
-    Outcome {
-        report: run.reports(lane.report(0), steps).remove(0),
-        log: log.take(),
-        distributions: lane.port.distributions.remove(0),
-    }
+    Outcome { report: solo.reports().remove(0), log: log.take(), distributions: solo.distributions()[0].clone() }
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{MS, latency, run, run_with_slots, schedule, small_files};
-use crate::storage::simulated::{Model, Seen};
+use crate::storage::scripted::{Model, Seen};
 
 /// Files with these names take `slow`; the others take 1 ms.
 fn slow_files(is_slow: impl Fn(u64) -> bool + 'static, slow: u64) -> Model {

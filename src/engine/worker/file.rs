@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{Context, Step, Stop, Worker};
 use crate::format::{Decoder, Indexed, Layout};
+use crate::result::{Event, Happening};
 use crate::spec::{Verb, Word};
 use crate::storage::{Completion, Request, Tag};
 
@@ -177,15 +178,19 @@ impl Worker {
         };
         let now = cx.port.now;
         self.counters.io_time += now - started;
-        let value = completion.result.map_err(|error| {
-            let verb = match action {
-                Action::Open => "open",
-                Action::Sync => "sync",
-                Action::Close => "close",
-                Action::Name => cx.phase.verb.word(),
-            };
-            self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error))
-        })?;
+        let verb = match action {
+            Action::Open => "open",
+            Action::Sync => "sync",
+            Action::Close => "close",
+            Action::Name => cx.phase.verb.word(),
+        };
+        let value =
+            completion.result.map_err(|error| self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error)))?;
+        if let Some(trace) = &cx.run.job.errands.trace {
+            let file = || cx.run.schedule.files.name(self.file.index.unwrap_or(self.piece.file), self.file.object);
+            let what = || Happening::Operation { verb, file: file(), range: None };
+            trace.add(|| Event { rank: self.number(cx), start: started, end: now, what: what() });
+        }
         match action {
             Action::Open => {
                 (self.file.is_open, self.file.len) = (true, value);

@@ -6,6 +6,7 @@ use super::{Context, Step, Stop, Worker};
 use crate::engine::run::Mail;
 use crate::format::{Damage, DecodeJob, Decoded, Members, Slice};
 use crate::host;
+use crate::result::{Event, Happening};
 use crate::spec::{Verb, Word};
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 use crate::supervise::catch_panic;
@@ -72,10 +73,10 @@ impl Worker {
         let mask = cx.run.job.alignment - 1;
         let start = slice.offset & !mask;
         let len = ((slice.offset + slice.len + mask) & !mask) - start;
-        let mut buffer =
-            cx.port.take_buffer(len as usize).map_err(|error| self.request_fault("get memory for", &error, cx))?;
+        let held = if cx.run.job.errands.stand_ins.is_some() && !is_index { 0 } else { len as usize };
+        let mut buffer = cx.port.take_buffer(held).map_err(|error| self.request_fault("get memory for", &error, cx))?;
         if let Some(encoder) = &mut self.encoder {
-            encoder.fill(slice.object, start, &mut buffer[..len as usize]);
+            encoder.fill(slice.object, start, &mut buffer[..held]);
             self.note_write(cx);
         }
         let (ticket, submitted) = (self.first_ticket.wrapping_add(self.requests.len() as u32), cx.tick());
@@ -163,9 +164,23 @@ impl Worker {
             counters.requests += 1;
             counters.over_read += request.slice.over_read;
             cx.distributions().record_request(request.slice.len, now - request.due);
+            let time = cx.run.own_time(now);
+            cx.distributions().timeline.record(time, request.slice.payload);
             if cx.run.job.errands.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
                 cx.port.touches.push((self.file.id, request.slice.offset, request.slice.len));
             }
+        }
+        if let Some(trace) = &cx.run.job.errands.trace {
+            let (Slice { object, offset, len, .. }, files) = (request.slice, &cx.run.schedule.files);
+            let (verb, file) =
+                (if request.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
+            let what = || Happening::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
+            trace.add(|| Event {
+                rank: cx.run.first_rank + self.rank as u64,
+                start: request.submitted,
+                end: now,
+                what: what(),
+            });
         }
         if request.is_index || self.file.decoder.is_some() {
             request.buffer = Some(buffer);
@@ -230,7 +245,9 @@ impl Worker {
             _ => self.feed_index(request.slice.offset, bytes(&request.slice), cx).map(|()| None)?,
         };
         self.release(buffer, cx);
+        let before = cx.port.now;
         self.counters.finished_at = cx.tick();
+        self.counters.decode_time += if request.is_index { 0 } else { cx.port.now - before };
         Ok(job)
     }
 
@@ -256,6 +273,7 @@ impl Worker {
 
     pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, time: u64, cx: &mut Context) -> Step {
         self.counters.pool_time += time;
+        self.counters.decode_time += time;
         let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
         self.counters.decoded.add(decoded);
         if let Digest::Decoding { samples, position } = std::mem::replace(&mut self.digest, Digest::Idle) {

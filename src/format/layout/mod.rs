@@ -15,6 +15,7 @@ use super::about::Sizes;
 use super::coalesce::coalesce;
 use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
+use super::modelled::Modelled;
 use super::table::Footer;
 use crate::spec::Slab;
 
@@ -36,6 +37,7 @@ pub(super) enum Shape {
     Packed(Arc<Packed>),
     Grid(Arc<Grid>),
     Table(Arc<Footer>),
+    Modelled(Arc<Modelled>),
     /// A file whose index was not read. All of it counts as payload.
     Opaque {
         len: u64,
@@ -130,6 +132,7 @@ impl Layout {
             Shape::Packed(packed) => packed.inner.count,
             Shape::Grid(grid) => grid.shape[0],
             Shape::Table(footer) => footer.rows(),
+            Shape::Modelled(table) => table.rows(),
             Shape::Opaque { samples, .. } => *samples,
         }
     }
@@ -155,6 +158,7 @@ impl Layout {
             Shape::Packed(packed) => (packed.payload(packed.inner.all()), packed.len),
             Shape::Grid(grid) => grid.totals(),
             Shape::Table(footer) => footer.totals(),
+            Shape::Modelled(table) => (table.len, table.len),
             Shape::Opaque { len, .. } => (*len, *len),
         }
     }
@@ -211,6 +215,7 @@ impl Layout {
     /// What a reader takes of an object, on opening it, to find its way there: an offset and a length.
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
+            (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
             (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,
@@ -247,6 +252,7 @@ impl Layout {
                 grid.extents(grid.leading(rows, slab), slab, out);
             }
             Shape::Table(footer) => footer.leading_extents(rows, out),
+            Shape::Modelled(table) => table.leading_extents(rows, out),
             Shape::Opaque { len, .. } if is_whole => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),
             Shape::Opaque { len, samples } => {
                 out.push(Extent::of(rows, 0, *len, share(*len, rows.first, rows.count, *samples), Arrival::AtEnd));

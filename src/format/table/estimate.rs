@@ -185,7 +185,17 @@ pub fn estimate(
         }
         extents => extents.iter().for_each(|extent| estimate.add_extent(extent, scale, request)),
     }
-    let footer = footer_bytes(content);
-    let len = sizes.stored(sizes.leaves, sizes.per_row, all.count) + footer;
-    Estimate { index_bytes: tail_bytes(content.format, len as u64, footer as u64) as f64, ..estimate }
+    let (len, footer) = expected_len(content);
+    Estimate { index_bytes: tail_bytes(content.format, len, footer) as f64, ..estimate }
+}
+
+/// That of a file, and of its footer.
+pub fn expected_len(content: &Content) -> (u64, u64) {
+    let (sizes, footer) = (Sizes::new(content), footer_bytes(content));
+    ((sizes.stored(sizes.leaves, sizes.per_row, content.samples_per_file) + footer) as u64, footer as u64)
+}
+
+/// Those for the rows of `wanted` that lie in its first group.
+pub fn expected_extents(content: &Content, reading: Option<&Reading>, wanted: Rows, out: &mut Vec<Extent>) {
+    Sizes::new(content).leading_extents(wanted, reading, out);
 }

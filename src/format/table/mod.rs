@@ -12,7 +12,7 @@ mod writer;
 
 #[cfg(feature = "orc")]
 pub use estimate::FIRST_ORC_TAIL;
-pub use estimate::{FIRST_TAIL, estimate, footer_bytes, tail_bytes};
+pub use estimate::{FIRST_TAIL, estimate, expected_extents, expected_len, footer_bytes, tail_bytes};
 pub use footer::{Batches, Catalog, Footer, Opened, Taken};
 pub use gather::Gatherer;
 pub use ranges::Ranges;

@@ -26,7 +26,7 @@ pub struct Imported {
 pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
     let workload = workload(&mut config, accelerator);
     let imports = Vec::from_iter(accelerator.map(|_| "std/accelerators"));
-    Imported { draft: Draft { imports, workload }, findings: config.finish() }
+    Imported { draft: Draft { imports, others: Vec::new(), workload }, findings: config.finish() }
 }
 
 fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {

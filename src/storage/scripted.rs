@@ -37,20 +37,20 @@ impl Log {
     }
 }
 
-pub struct Simulated {
+pub struct Scripted {
     clock: Arc<dyn Clock>,
     model: Model,
     log: Rc<RefCell<Log>>,
     files: Vec<Option<String>>,
 }
 
-impl Simulated {
+impl Scripted {
     pub fn new(clock: Arc<dyn Clock>, workers: usize, model: Model, log: Rc<RefCell<Log>>) -> Self {
         Self { clock, model, log, files: vec![None; workers] }
     }
 }
 
-impl Backend for Simulated {
+impl Backend for Scripted {
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let (mut log, file) = (self.log.borrow_mut(), &mut self.files[tag.worker as usize]);
         match request {

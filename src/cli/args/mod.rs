@@ -1,11 +1,14 @@
 //! The command line's grammar.
 
+mod answers;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::driver::{Compiler, DEFAULT_DATA};
 use crate::engine::Engine;
+pub use answers::{CompareArgs, MaxArgs, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
 
 /// Will this storage feed N accelerators? Describe the workload, see its plan, and run it.
 #[derive(Parser)]
@@ -26,6 +29,24 @@ pub enum Command {
     /// Run the workload, generating up to 10 GiB of missing data first
     #[command(after_help = "Example: wlrun exec std/quickstart --data /mnt/test --set train.io=direct")]
     Exec(ExecArgs),
+    /// Run the workload on a virtual clock against a model of the storage, touching none
+    #[command(after_help = "Example: wlrun simulate std/quickstart --set data.storage.bandwidth=500MB/s")]
+    Simulate(SimulateArgs),
+    /// Find the most ranks that hold the AU floor
+    #[command(after_help = "Example: wlrun max std/quickstart --data /mnt/test")]
+    Max(MaxArgs),
+    /// Run every combination of some values; run it again to resume
+    #[command(after_help = "Example: wlrun sweep std/quickstart --vary train.workers=1,2,4 --vary ranks=1,2")]
+    Sweep(SweepArgs),
+    /// Show how two runs or series differ, in their workloads and their figures
+    #[command(after_help = "Example: wlrun compare before/ after/ --max-regression 5%")]
+    Compare(CompareArgs),
+    /// Write one HTML page for a run, a series, a sweep or a comparison
+    #[command(after_help = "Example: wlrun report wl-results/quickstart-20260101T120000Z")]
+    Report(ReportArgs),
+    /// Measure a location in under a minute, and print its storage block
+    #[command(after_help = "Example: wlrun probe /mnt/test > disk.wl")]
+    Probe(ProbeArgs),
     /// Give advice and the rules' verdict on a workload, or the verdict and score of a folder of results
     #[command(after_help = "Example: wlrun lint results/ --rules std/mlperf/v3.0/rules")]
     Lint(LintArgs),
@@ -38,10 +59,12 @@ pub enum Command {
     /// Write a commented starter workload
     #[command(after_help = "Example: wlrun init /data/imagenet/train")]
     Init(InitArgs),
-    /// Print a DLIO config as a .wl file
-    #[command(after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl")]
-    Import(Shared),
-    /// Print the workload as a DLIO config, or as the commands of the official MLPerf Storage run
+    /// Print a DLIO config, a fio job file or an IOR command line as a .wl file
+    #[command(
+        after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl\n         wlrun import -- mpirun -np 4 ior -b 16m -t 1m -F"
+    )]
+    Import(ImportArgs),
+    /// Print the workload as a DLIO config, a fio job file, or the commands of the official MLPerf Storage run
     #[command(after_help = "Example: wlrun export std/mlperf/v3.0/unet3d --set ranks=8 --to mlpstorage")]
     Export(ExportArgs),
     /// Describe a diagnostic's code, or a bundled rule
@@ -165,6 +188,25 @@ pub struct PlanArgs {
 }
 
 #[derive(Args)]
+pub struct ImportArgs {
+    /// A DLIO YAML file, a fio job file, or an IOR command line in quotes or in a file
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    pub source: Option<PathBuf>,
+    /// For a DLIO file, Hydra's overrides, as in ++workload.reader.read_threads=8
+    #[arg(value_name = "OVERRIDE", value_parser = assignment)]
+    pub overrides: Vec<String>,
+    /// Replace a value, as in ranks=8; may be repeated
+    #[arg(long = "set", value_name = "PATH=EXPR")]
+    pub sets: Vec<String>,
+    /// How to print the result [default: text]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+    /// An IOR command line
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct ExplainArgs {
     /// As a diagnostic shows it, such as unknown_field
     pub code: String,
@@ -185,6 +227,7 @@ pub struct ExportArgs {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Tool {
     Dlio,
+    Fio,
     Mlpstorage,
 }
 
@@ -233,12 +276,27 @@ pub struct ExecArgs {
     /// Also save a summary.json in the shape of DLIO's
     #[arg(long)]
     pub dlio_summary: bool,
-    /// Where to save result.json [default: a new folder in wl-results]
+    /// Also save trace.json, with the first requests and steps, for ui.perfetto.dev
+    #[arg(long)]
+    pub trace: bool,
+    #[command(flatten)]
+    pub choosing: Choosing,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+pub struct Choosing {
+    /// Where to save the results [default: a new folder in wl-results]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Run only this phase; may be repeated
     #[arg(long = "phase", value_name = "NAME")]
     pub phases: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Running {
     /// How requests reach the kernel
     #[arg(long, value_enum, default_value = "auto")]
     pub engine: EngineArg,
@@ -246,7 +304,7 @@ pub struct ExecArgs {
     pub launching: Launching,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum EngineArg {
     Auto,
     Uring,

@@ -1,0 +1,113 @@
+//! The arguments of the commands that are built on runs.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Choosing, Format, Running, Shared};
+
+#[derive(Args)]
+pub struct SimulateArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// A source whose last storage block has the figures of storage that has none, as `wlrun probe` prints it
+    #[arg(long, value_name = "SOURCE")]
+    pub storage: Option<PathBuf>,
+    /// Also save trace.json, with the first requests and steps, for ui.perfetto.dev
+    #[arg(long)]
+    pub trace: bool,
+    #[command(flatten)]
+    pub choosing: Choosing,
+}
+
+#[derive(Args)]
+pub struct Modelling {
+    /// Simulate each run, and touch no storage
+    #[arg(long, conflicts_with = "engine")]
+    pub simulate: bool,
+    /// A source whose last storage block has the figures of storage that has none, as `wlrun probe` prints it
+    #[arg(long, value_name = "SOURCE", requires = "simulate")]
+    pub storage: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct MaxArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// Judge by the last `rules` block of this source instead of the workload's own
+    #[arg(long, value_name = "SOURCE")]
+    pub rules: Option<PathBuf>,
+    /// Try no more ranks than this
+    #[arg(long, value_name = "RANKS", default_value_t = 1 << 20, value_parser = clap::value_parser!(u64).range(1..=1 << 24))]
+    pub up_to: u64,
+    /// Give a dataset the files that the rules ask for each count of ranks
+    #[arg(long)]
+    pub grow: bool,
+    #[command(flatten)]
+    pub modelling: Modelling,
+    #[command(flatten)]
+    pub choosing: Choosing,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+pub struct SweepArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// The values to try for one path; may be repeated, for a grid
+    #[arg(long, value_name = "PATH=EXPR,...", required = true)]
+    pub vary: Vec<String>,
+    #[command(flatten)]
+    pub modelling: Modelling,
+    #[command(flatten)]
+    pub choosing: Choosing,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// The baseline: a result.json, or the folder of a run or a series
+    pub a: PathBuf,
+    /// What to compare with it
+    pub b: PathBuf,
+    /// Exit with 1 if a rate or the AU is lower in B by more than this, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub max_regression: Option<f64>,
+    /// How to print the result [default: text]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// A result.json, or the folder of a run, a series or a sweep
+    pub results: PathBuf,
+    /// Other results, to compare with the first
+    pub other: Option<PathBuf>,
+    /// The page to write, or - for stdout [default: report.html beside the results, or comparison.html]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ProbeArgs {
+    /// A folder, or an s3://, gs://, az:// or hdfs:// URL [default: wl-data]
+    #[arg(value_name = "DIR|URL")]
+    pub location: Option<PathBuf>,
+    /// The same, as other commands take it
+    #[arg(long, value_name = "DIR|URL", conflicts_with = "location")]
+    pub data: Option<PathBuf>,
+    /// How to print the result [default: text]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+}
+
+/// Without its sign, 0.05 might mean 5% as well as 0.05%.
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let (number, has_sign) = text.strip_suffix('%').map_or((text, false), |number| (number, true));
+    let percent =
+        number.trim().parse::<f64>().ok().filter(|own| (0.0..=100.0).contains(own) && (has_sign || own.fract() == 0.0));
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage, such as 5% or 0.5%")
+}

@@ -1,0 +1,45 @@
+//! `wlrun max`.
+
+use std::cell::RefCell;
+
+use super::args::MaxArgs;
+use super::hosts::Hosts;
+use super::output::{self, Outcome};
+use super::progress::Bar;
+use super::results::ResultFolder;
+use crate::driver::{Compiler, Seeker};
+use crate::report;
+use crate::result::Finding;
+
+pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
+    let (shared, bar) = (&args.shared, RefCell::new(Bar::default()));
+    let workload = super::compile(&args.rules.iter().fold(shared.compiler(), Compiler::rules).on(&hosts.comm), shared)?;
+    let options = match args.modelling.simulate {
+        true => hosts.simulation(shared, args.modelling.storage.as_deref())?,
+        false => hosts.options(&workload, shared, &args.running)?,
+    };
+    let folder = ResultFolder::reserve(args.choosing.out.as_deref(), &format!("{}-max", workload.spec.name))?;
+    let seeker = Seeker {
+        workload: &workload,
+        options: &options,
+        phases: &args.choosing.phases,
+        up_to: args.up_to,
+        grows: args.grow,
+        progress: &mut |progress| bar.borrow_mut().show(progress),
+        on_trial: &mut |trial| {
+            bar.take();
+            output::note(&(report::trial(trial) + "\n"));
+        },
+    };
+    let search = seeker.search();
+    drop(bar);
+    let mut search = search?;
+    let saved = search.result.as_ref().map(|result| folder.save(result, false)).transpose();
+    let saved_to = saved.map_err(|error| search.errors.push(Finding::new(error))).ok().flatten().unwrap_or_default();
+    output::show(&search.errors);
+    match shared.wants_json() {
+        true => output::print_json(&search)?,
+        false => output::print(&report::search(&search, &saved_to, console::colors_enabled()))?,
+    }
+    Ok(output::exit_status(&search.errors).max(u8::from(search.ranks == Some(0))))
+}

@@ -1,0 +1,153 @@
+//! `wlrun sweep`.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::args::SweepArgs;
+use super::exec::run_and_save;
+use super::hosts::Hosts;
+use super::output::{self, Outcome, write_json};
+use super::results::{DEFAULT_PARENT, REPORT, RESULT, ResultFolder};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::driver::{RunOptions, compare};
+use crate::human::counted;
+use crate::report;
+use crate::result::saved::Saved;
+use crate::result::{Row, SWEEP_SCHEMA, Sweep};
+use crate::spec;
+
+pub const MANIFEST: &str = "sweep.json";
+
+/// The sweep in a folder, if it has one.
+pub fn load(folder: &Path) -> Result<Option<Sweep>, Diagnostic> {
+    let path = folder.join(MANIFEST);
+    let bytes = match fs::read(&path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        bytes => bytes.map_err(|error| Diagnostic::io("read", &path, &error))?,
+    };
+    let is_whole = |own: &Sweep| own.schema == SWEEP_SCHEMA && own.rows.iter().all(|row| row.point < own.points.len());
+    let sweep = serde_json::from_slice(&bytes).ok().filter(is_whole);
+    sweep.map(Some).ok_or_else(|| {
+        Diagnostic::new(Code::NoResults, format!("{} is damaged, or no sweep of wlrun's", path.display()))
+    })
+}
+
+/// The same command finds its unfinished sweep again. After one has finished, it starts anew.
+fn usual_folder(sweep: &Sweep) -> PathBuf {
+    let stem = format!("{DEFAULT_PARENT}/{}-sweep-{}", sweep.workload, sweep.fingerprint);
+    let is_open =
+        |path: &PathBuf| !path.exists() || load(path).is_ok_and(|own| own.is_some_and(|own| own.status != "complete"));
+    (1..)
+        .map(|nth| if nth == 1 { stem.clone() } else { format!("{stem}-{nth}") }.into())
+        .find(is_open)
+        .unwrap_or_default()
+}
+
+/// Holds the folder for as long as the file is open.
+fn claim(folder: &Path, sweep: &Sweep) -> Result<File, Diagnostic> {
+    let lock = File::open(folder).map_err(|error| Diagnostic::io("open", folder, &error))?;
+    if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(Diagnostic::new(Code::DatasetBusy, format!("another sweep is running in {}", folder.display())));
+    }
+    let problem = match load(folder)? {
+        Some(earlier) if earlier.fingerprint == sweep.fingerprint => return Ok(lock),
+        None if folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => return Ok(lock),
+        Some(_) => "holds a sweep of other workloads, values or storage",
+        None => "is not empty, and a sweep needs a folder to itself",
+    };
+    Err(Diagnostic::new(Code::ForeignFolder, format!("{} {problem}", folder.display()))
+        .help("choose another folder with `--out`"))
+}
+
+fn enter(sweep: &mut Sweep, point: usize, run: &Saved) {
+    let own = &mut sweep.points[point];
+    (own.status, own.result) = (run.status.clone(), Some(format!("point{}/{RESULT}", point + 1)));
+    own.error = run.errors.first().map(|error| error.message.clone());
+    sweep.rows.extend(Row::all_of(point, run));
+}
+
+pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
+    let (shared, phases) = (&args.shared, &args.choosing.phases);
+    let workload = super::compile(&shared.compiler().on(&hosts.comm), shared)?;
+    let options = match args.modelling.simulate {
+        true => hosts.simulation(shared, args.modelling.storage.as_deref())?,
+        false => hosts.options(&workload, shared, &args.running)?,
+    };
+    let circumstances = format!(
+        "{:?}",
+        (spec::absolute(&shared.data), phases, args.running.engine, hosts.comm.count(), &options.simulation)
+    );
+    let (mut sweep, options) = (
+        Sweep::plan(&workload, &args.vary, args.modelling.simulate, &circumstances)?,
+        phases.iter().fold(options, RunOptions::phase),
+    );
+    let folder = ResultFolder::reserve(Some(&args.choosing.out.clone().unwrap_or_else(|| usual_folder(&sweep))), "")?;
+    let (_lock, count) = (claim(&folder.path, &sweep)?, sweep.points.len());
+    folder.write(MANIFEST, |out| write_json(out, &sweep))?;
+
+    // A point's own result is what says that it is done, so a kill at any moment loses at most that point.
+    let place = |point: usize| folder.path.join(format!("point{}", point + 1));
+    for point in 0..count {
+        let earlier = compare::load_runs(&place(point).join(RESULT)).into_iter().flat_map(|(runs, _)| runs);
+        earlier.filter(Saved::is_complete).for_each(|run| enter(&mut sweep, point, &run));
+    }
+    let left: Vec<usize> = (0..count).filter(|point| sweep.points[*point].status != "complete").collect();
+    if left.len() < count {
+        output::note(&format!("{} of {} are done already\n", count - left.len(), counted(count as u64, "point")));
+    }
+    for point in left {
+        output::note(&format!("point {} of {count}: {}\n", point + 1, sweep.sets(point).join(", ")));
+        let (own, known) = (ResultFolder::reserve(Some(&place(point)), "")?, sweep.errors.len());
+        match run_and_save(&workload.with(&sweep.sets(point))?, &options, &own, false) {
+            Ok((result, _)) => {
+                enter(&mut sweep, point, &Saved::of(String::new(), &result));
+                sweep.errors.extend(result.errors);
+            }
+            Err(failure) => {
+                (sweep.points[point].status, sweep.points[point].error) =
+                    ("failed".into(), failure.0.first().map(|own| own.message.clone()));
+                sweep.rows.push(Row { point, ..Row::default() });
+                sweep.errors.extend(failure.0);
+            }
+        }
+        output::show(&sweep.errors[known..]);
+        // A fault on one host has ended the others.
+        if hosts.cancel.is_set() || hosts.comm.fault().is_some() {
+            break;
+        }
+    }
+    sweep.rows.sort_by_key(|row| row.point);
+    let has = |status: &str| sweep.points.iter().any(|own| own.status == status);
+    sweep.status = if has("pending") || has("interrupted") {
+        "interrupted"
+    } else if has("failed") {
+        "failed"
+    } else {
+        "complete"
+    }
+    .into();
+    folder.write(MANIFEST, |out| write_json(out, &sweep))?;
+    folder.write("sweep.csv", |out| report::sweep::write_csv(&sweep, out))?;
+    folder.write("sweep.parquet", |out| report::sweep::write_parquet(&sweep, out))?;
+    folder.write(REPORT, |out| out.write_all(report::html::sweep(&sweep).as_bytes()))?;
+    if shared.wants_json() {
+        output::print_json(&sweep)?;
+    } else {
+        let (table, kind) = (
+            report::sweep::table(&sweep).to_text(console::colors_enabled()),
+            if sweep.simulated { " · simulated" } else { "" },
+        );
+        let resume = if sweep.status == "complete" { "" } else { "The same command runs the points that are left.\n" };
+        let saved = format!("Saved sweep.csv, sweep.parquet and {REPORT} in {}", folder.path.display());
+        output::print(&format!(
+            "sweep of {} · {}{kind}\n{table}\n{}\n{saved}\n{resume}",
+            sweep.workload,
+            sweep.status,
+            report::sweep::verdict(&sweep)
+        ))?;
+    }
+    let stopped =
+        if sweep.status == "interrupted" && hosts.comm.fault().is_none() { Code::Interrupted.exit_status() } else { 0 };
+    Ok(output::exit_status(&sweep.errors).max(stopped))
+}

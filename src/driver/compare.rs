@@ -1,0 +1,154 @@
+//! Reads saved runs, and sets two sets of them side by side.
+
+use std::path::Path;
+
+use crate::compat::results::{self, Maker};
+use crate::diagnostic::{Code, Diagnostic, Source};
+use crate::result::saved::{Phase, Saved};
+use crate::result::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side};
+use crate::syntax::{self, tree::Item};
+
+type Reading = fn(&Phase) -> Option<f64>;
+
+/// Each with whether more is better. Only those count as regressions.
+const FIGURES: [(&str, bool, Reading); 8] = [
+    ("au", true, |own| own.au),
+    ("bytes_per_second", true, |own| own.bytes_per_second.filter(|rate| *rate > 0.0)),
+    ("samples_per_second", true, |own| own.samples_per_second),
+    ("requests_per_second", true, |own| own.requests_per_second),
+    ("seconds", false, |own| Some(own.seconds)),
+    ("stall_seconds", false, |own| own.stall_seconds),
+    ("latency_p50", false, |own| own.latency.as_ref().map(|own| own.p50)),
+    ("latency_p99", false, |own| own.latency.as_ref().map(|own| own.p99)),
+];
+
+/// wlrun's runs at or below a path, in the order of their starts, and what was left out.
+pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnostic> {
+    if !path.exists() {
+        return Err(Diagnostic::new(Code::NoResults, format!("{} does not exist", path.display())));
+    }
+    let (mut tree, mut runs) = (results::find(path)?, Vec::new());
+    for found in tree.runs {
+        match found.maker {
+            Maker::Wlrun { run, result } => runs.push(Saved::new(run.name, &result).map_err(|error| {
+                Diagnostic::new(Code::NoResults, format!("{} is damaged: {error}", found.path.display()))
+            })?),
+            Maker::Dlio { .. } => tree.findings.push(results::stray(&found.path, "it is DLIO's")),
+        }
+    }
+    if runs.is_empty() {
+        let why = tree
+            .findings
+            .first()
+            .map_or("give a `result.json`, or a folder with one below it".into(), |own| own.message.clone());
+        return Err(Diagnostic::new(Code::NoResults, format!("{} holds no run of wlrun's", path.display())).help(why));
+    }
+    Ok((runs, tree.findings))
+}
+
+/// Each value of a run by its path, and then where it ran.
+fn settings(run: &Saved) -> Vec<(String, String)> {
+    fn flatten(items: &[Item], prefix: &str, out: &mut Vec<(String, String)>) {
+        for item in items {
+            match item {
+                Item::Field(field) => {
+                    out.push((
+                        format!("{prefix}{}", field.path[0].to(&field.path[field.path.len() - 1]).text()),
+                        field.value.span.text().into(),
+                    ));
+                }
+                Item::Block(block) => flatten(&block.items, &format!("{prefix}{}.", block.name.text()), out),
+                _ => {}
+            }
+        }
+    }
+    let mut items = syntax::parse_file(&Source::new("", &run.resolved_workload), &mut Vec::new()).unwrap_or_default();
+    let mut all = vec![("(workload)".into(), run.workload.clone())];
+    if let Some(Item::Block(workload)) = items.pop() {
+        flatten(&workload.items, "", &mut all);
+    }
+    // An accelerator is told by its name.
+    items.retain(|item| matches!(item, Item::Block(own) if own.kind.text() == "workload"));
+    flatten(&items, "", &mut all);
+    let circumstances = [
+        ("(data)", run.data.clone()),
+        ("(host)", run.host.name.clone()),
+        ("(hosts)", run.hosts.to_string()),
+        ("(engine)", run.engine.clone().unwrap_or_default()),
+        ("(version)", run.version.clone()),
+    ];
+    all.into_iter().chain(circumstances.map(|(path, value)| (path.into(), value))).collect()
+}
+
+fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
+    let (a, b) = (settings(a), settings(b));
+    let find = |side: &[(String, String)], path: &str| {
+        side.iter().find(|(own, _)| own == path).map(|(_, value)| value.clone())
+    };
+    let paths = a.iter().chain(b.iter().filter(|(path, _)| find(&a, path).is_none())).map(|(path, _)| path);
+    paths
+        .map(|path| Difference { path: path.clone(), a: find(&a, path), b: find(&b, path) })
+        .filter(|own| own.a != own.b)
+        .collect()
+}
+
+/// Fails unless the runs are repeats of one workload.
+pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
+    let is_unlike =
+        |run: &&Saved| (&run.resolved_workload, run.simulated) != (&runs[0].resolved_workload, runs[0].simulated);
+    let Some(other) = runs.iter().find(is_unlike) else { return Ok(()) };
+    let what = differences(&runs[0], other).first().map_or(String::new(), |own| format!(" in `{}`", own.path));
+    let message =
+        format!("the runs in {} are not alike: {} and {} differ{what}", path.display(), runs[0].name, other.name);
+    Err(Diagnostic::new(Code::NoResults, message).help("name one run, or the folder of one series"))
+}
+
+pub fn compare(
+    [(a_path, a), (b_path, b)]: [(&Path, &[Saved]); 2],
+    max_regression: Option<f64>,
+) -> Result<Comparison, Diagnostic> {
+    let side = |path: &Path, runs: &[Saved]| {
+        check_alike(path, runs)?;
+        if let Some(run) = runs.iter().find(|run| !run.is_complete()) {
+            let message =
+                format!("{} in {} has no figures, since its status is `{}`", run.name, path.display(), run.status);
+            return Err(Diagnostic::new(Code::NoResults, message));
+        }
+        Ok(Side {
+            path: path.display().to_string(),
+            workload: runs[0].workload.clone(),
+            runs: runs.len(),
+            simulated: runs[0].simulated,
+        })
+    };
+    let (sides, mut phases) = ((side(a_path, a)?, side(b_path, b)?), Vec::new());
+    for path in a.iter().chain(b).flat_map(Saved::scored).map(Phase::path) {
+        phases.extend((!phases.contains(&path)).then_some(path));
+    }
+    let figure = |phase: &String, (name, is_more_better, read): (&'static str, bool, Reading)| {
+        let own = |runs: &[Saved]| {
+            runs.iter().flat_map(Saved::scored).filter(|own| own.path() == *phase).cloned().collect::<Vec<_>>()
+        };
+        let (of_a, of_b) = (own(a), own(b));
+        let [a, b] = [&of_a, &of_b].map(|phases| Scatter::of(&phases.iter().filter_map(read).collect::<Vec<_>>()));
+        let change = a.zip(b).filter(|(a, _)| a.mean > 0.0).map(|(a, b)| b.mean / a.mean - 1.0);
+        let within_spread =
+            a.zip(b).filter(|(a, b)| a.stdev.or(b.stdev).is_some()).map(|(a, b)| a.min <= b.max && b.min <= a.max);
+        // Fewer and larger requests for the same bytes are no loss.
+        let counts = is_more_better && (name != "requests_per_second" || of_a.iter().all(|own| own.bytes == 0.0));
+        let regressed = counts
+            && max_regression.is_some_and(|most| (a.is_some() && b.is_none()) || change.is_some_and(|own| own < -most));
+        a.or(b).map(|_| Figure { phase: phase.clone(), name, a, b, change, within_spread, regressed, is_more_better })
+    };
+    let figures: Vec<Figure> =
+        phases.iter().flat_map(|phase| FIGURES.into_iter().filter_map(|own| figure(phase, own))).collect();
+    Ok(Comparison {
+        schema: COMPARE_SCHEMA,
+        a: sides.0,
+        b: sides.1,
+        differences: differences(&a[0], &b[0]),
+        regressed: figures.iter().any(|own| own.regressed),
+        figures,
+        max_regression,
+    })
+}

@@ -1,0 +1,130 @@
+//! `wlrun simulate`: the real engine, on a virtual clock, against modelled storage.
+
+mod epoch;
+mod finish;
+mod phase;
+mod sampling;
+mod tasks;
+mod world;
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::compiler::Workload;
+use super::data::Session;
+use super::error::Error;
+use super::sources::Disk;
+use super::traces::Traces;
+use super::{diagnosis, exec};
+use crate::check::{self, Program};
+use crate::clock::Clock;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::host;
+use crate::plan::Plan;
+use crate::result::{Finding, JobResult, Progress, RunResult, Status, Together};
+use crate::spec::{self, Device, Phase};
+use phase::{Guest, Player};
+use tasks::Tasks;
+use world::World;
+
+#[derive(Clone, Debug, Default)]
+pub struct Simulation {
+    /// Stands in for storage that has no figures of its own.
+    usual: Option<Device>,
+}
+
+impl Simulation {
+    /// `storage` is a source whose last `storage` block is the usual one.
+    pub fn new(storage: Option<&Path>) -> Result<Self, Error> {
+        let Some(path) = storage else { return Ok(Self::default()) };
+        let node = check::storage_alone(&Program::load(path, &Disk)).map_err(Error::all)?;
+        Ok(Self { usual: Some(check::device(&node).ok_or_else(|| Error::one(world::no_figures(&node, "")))?) })
+    }
+}
+
+impl Workload {
+    /// `phases` are those of each part.
+    pub(super) fn simulate(
+        &self,
+        spec: &spec::Workload,
+        phases: &[Vec<Phase>],
+        simulation: &Simulation,
+        mut traces: Traces,
+        session: &mut Session,
+    ) -> Result<RunResult, Error> {
+        let (cpu_before, files) = (host::cpu_time(), session.files(spec).map_err(Error::one)?);
+        let mut result =
+            self.blank_result(spec, Plan::new(spec, &files).map_err(Error::all)?, session.comm, session.data);
+        let (tasks, plans) = (Rc::new(Tasks::default()), result.plan.parts());
+        let budget = sampling::Budget::new(spec, phases, plans).map_err(Error::one)?;
+        let mut world = World::new(tasks.clone(), simulation.usual.clone(), budget.weight);
+        let (mut players, mut ends) = (Vec::new(), Vec::new());
+        for (((part, files), phases), plan) in spec.with_parts(&files).zip(phases).zip(plans) {
+            let mut families = Vec::new();
+            for family in phases.chunk_by(|_, next| next.continues_family()) {
+                let runs = family.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
+                    let treatment = budget.treatment(part, plan, family, members);
+                    Player::new(&mut world, (part, files, plan), members, treatment, &mut traces)
+                        .map(|own| Rc::new(RefCell::new(Some(own))))
+                });
+                let runs = runs.collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
+                let nestings = family.iter().flat_map(|phase| &phase.nesting);
+                let guests: Vec<Guest> =
+                    nestings.zip(&runs[1..]).map(|(nesting, run)| Guest::new(nesting, run.clone())).collect();
+                players.extend(runs.iter().cloned());
+                families.push((runs[0].clone(), guests));
+            }
+            let (end, own) = (Rc::new(std::cell::Cell::new(0)), tasks.clone());
+            ends.push(end.clone());
+            tasks.spawn(async move {
+                for (player, guests) in families {
+                    phase::play_family(&own, &player, guests).await?;
+                }
+                end.set(own.clock.now());
+                Ok(())
+            });
+        }
+        let ran = tasks.run(|| {
+            let fraction = Some((tasks.operations.get() as f64 / budget.operations).min(1.0));
+            (session.progress)(&Progress { activity: "simulating".into(), fraction, bytes: 0, detail: String::new() });
+            session.cancel.check()
+        });
+
+        (result.simulated, result.engine, result.hosts) =
+            (true, Some("simulated"), spec.parts().iter().map(|own| own.host_count).max().unwrap_or(1));
+        match ran {
+            Err(error) if error.code == Code::Interrupted => {
+                (result.status, result.errors) = (Status::Interrupted, vec![Finding::new(error)])
+            }
+            Err(error) => return Err(Error::one(error)),
+            Ok(()) => {
+                players
+                    .iter()
+                    .flat_map(|player| player.take())
+                    .for_each(|player| finish::enter(&player, &mut result.phases));
+                add_jobs(spec, &ends.iter().map(|end| end.get() as f64 / 1e9).collect::<Vec<_>>(), &mut result);
+            }
+        }
+        result.warnings = finish::warnings(spec, &result.phases);
+        (result.cpu_seconds, result.peak_memory_bytes) =
+            ((host::cpu_time() - cpu_before).as_secs_f64(), host::peak_memory_bytes());
+        (result.finished_at, result.traces) = (exec::now(), traces.finish());
+        diagnosis::add(&mut result, spec);
+        Ok(result)
+    }
+}
+
+fn add_jobs(spec: &spec::Workload, seconds: &[f64], result: &mut RunResult) {
+    let of_jobs = spec.jobs.iter().zip(result.phases.chunk_by(|a, b| a.job == b.job)).zip(seconds);
+    result.jobs =
+        of_jobs.map(|((job, phases), seconds)| JobResult::new(&job.name, job.ranks, phases, *seconds, true)).collect();
+    let total =
+        JobResult::new(&spec.name, spec.ranks, &result.phases, seconds.iter().copied().fold(0.0, f64::max), true);
+    result.together =
+        (!spec.jobs.is_empty()).then_some(Together { total, device_bytes: None, cpu_seconds: 0.0, traffic: None });
+}
+
+fn too_large(what: String, help: &str) -> Diagnostic {
+    Diagnostic::new(Code::Limit, format!("this is too much to simulate: {what}")).help(help)
+}

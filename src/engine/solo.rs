@@ -1,0 +1,111 @@
+//! A phase on a virtual clock: one caller plays the lane and the stepper in turn.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Wake;
+
+use super::lane::{Lane, Turn};
+use super::run::{EpochReport, Job, Post, Run};
+use super::stats::Distributions;
+use super::stepper::{RankSteps, Stepped, Stepper};
+use crate::plan::Epoch;
+use crate::storage::Backend;
+
+#[derive(Default)]
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+pub struct Solo {
+    run: Arc<Run>,
+    lane: Lane,
+    woken: Arc<Flag>,
+    stepper: Option<Stepper>,
+    steps: Vec<RankSteps>,
+}
+
+pub enum Next {
+    /// Nothing happens before this time or a completion.
+    At(u64),
+    /// The ranks have met after so many steps, and wait for [`Solo::resume`].
+    Met(u64),
+    Done,
+}
+
+impl Solo {
+    /// Starts an epoch of each member. `lateness` is the phase's own time before it.
+    pub fn begin(
+        members: &[(&Arc<Job>, &Epoch)],
+        backend: Box<dyn Backend>,
+        file_slots: usize,
+        lateness: u64,
+        deadline: u64,
+    ) -> Self {
+        let (post, woken) = (Post::new(1), Arc::<Flag>::default());
+        post.lanes[0].set_waker(woken.clone().into());
+        post.stepper.set_waker(woken.clone().into());
+        let (run, phase) = (Run::begin(members, &post, lateness, |_| deadline), &members[0].0.schedule.phase);
+        let mut lane = Lane::new(0, 0..run.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
+        lane.begin_epoch();
+        let stepper = phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps));
+        Self { run, lane, woken, stepper, steps: Vec::new() }
+    }
+
+    /// Does what there is to do at the clock's time.
+    pub fn advance(&mut self) -> Next {
+        let now = self.run.job.clock.now();
+        let work = match self.lane.turn(&self.run) {
+            Turn::Busy => Some(now),
+            Turn::Until(time) => Some(time),
+            Turn::Finished => None,
+        };
+        let stepping = match self.stepper.as_mut().map(|stepper| stepper.advance(now)) {
+            Some(Stepped::Until(time)) => Some(time),
+            Some(Stepped::Met(steps)) => return Next::Met(steps),
+            Some(Stepped::Finished(ranks)) => {
+                (self.stepper, self.steps) = (None, ranks);
+                None
+            }
+            None => None,
+        };
+        let is_woken = self.woken.0.load(Relaxed);
+        self.woken.0.store(false, Relaxed);
+        work.into_iter().chain(stepping).min().map_or(Next::Done, |time| Next::At(if is_woken { now } else { time }))
+    }
+
+    /// `counted` is the part of the meeting that is the phase's own time.
+    pub fn resume(&self, counted: u64) {
+        self.run.resume(counted);
+    }
+
+    /// The steps that its first rank has begun.
+    pub fn steps(&self) -> u64 {
+        self.rank_steps().first().map_or(0, |first| first.steps)
+    }
+
+    fn rank_steps(&self) -> &[RankSteps] {
+        self.stepper.as_ref().map_or(&self.steps, Stepper::ranks)
+    }
+
+    /// The end of the last request's turn under `rate`.
+    pub fn paced_until(&self) -> u64 {
+        self.run.paced_until()
+    }
+
+    /// That of each member, so far.
+    pub fn reports(&self) -> Vec<EpochReport> {
+        self.run.reports(self.lane.report(0), self.rank_steps().to_vec())
+    }
+
+    pub fn distributions(&self) -> &[Distributions] {
+        &self.lane.port.distributions
+    }
+}

@@ -1,0 +1,45 @@
+//! Bytes over a phase's own time, in constant memory however long it runs.
+
+use serde::{Deserialize, Serialize};
+
+const MOST_BINS: usize = 200;
+/// About a millisecond.
+const FINEST: u32 = 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timeline {
+    /// A bin is two to the power of this many nanoseconds.
+    shift: u32,
+    pub bins: Vec<u64>,
+}
+
+impl Timeline {
+    pub fn new() -> Self {
+        Self { shift: FINEST, bins: Vec::new() }
+    }
+
+    pub fn bin_width(&self) -> u64 {
+        1 << self.shift
+    }
+
+    pub fn record(&mut self, time: u64, bytes: u64) {
+        if (time >> self.shift) as usize >= self.bins.len() {
+            while (time >> self.shift) as usize >= MOST_BINS {
+                self.coarsen();
+            }
+            self.bins.resize(self.bins.len().max((time >> self.shift) as usize + 1), 0);
+        }
+        self.bins[(time >> self.shift) as usize] += bytes;
+    }
+
+    fn coarsen(&mut self) {
+        (self.shift, self.bins) = (self.shift + 1, self.bins.chunks(2).map(|pair| pair.iter().sum()).collect());
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        while self.shift < other.shift {
+            self.coarsen();
+        }
+        (0..).zip(&other.bins).for_each(|(bin, bytes)| self.record(bin << other.shift, *bytes));
+    }
+}

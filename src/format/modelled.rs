@@ -1,0 +1,90 @@
+//! Files as a simulation sees them: layouts that only a file could tell are replaced by their expectation.
+
+use std::sync::Arc;
+
+use super::extent::{Extent, Part, Rows, share};
+use super::layout::{Layout, Progress, Shape};
+use super::{Encoder, Files, table};
+use crate::spec::{LARGEST_REQUEST, Slab};
+
+/// A table without its footer.
+#[derive(Debug)]
+pub struct Modelled {
+    files: Files,
+    file: u64,
+    pub len: u64,
+    pub index_bytes: u64,
+}
+
+impl Modelled {
+    pub fn rows(&self) -> u64 {
+        self.files.samples_in(self.file)
+    }
+
+    /// The ranges for those of `wanted` that lie in its first group.
+    pub fn leading_extents(&self, wanted: Rows, out: &mut Vec<Extent>) {
+        let (files, file) = (&self.files, self.file);
+        if let Some(content) = files.content() {
+            return table::expected_extents(content, files.reading.as_deref(), wanted, out);
+        }
+        let group = files.chunk(file, files.chunks_before(file, wanted.first + 1) - 1);
+        let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
+        let (estimate, known) = (files.estimate(file, Part::Rows(rows), LARGEST_REQUEST), out.len());
+        let (mut start, mut payload, mut owed) =
+            (share(self.len, 0, group.first, self.rows()), estimate.payload as u64, 0.5);
+        for (len, times) in estimate.sizes {
+            owed += times;
+            while owed >= 1.0 {
+                let extent = Extent { is_over_read: true, ..Extent::toward(rows, start, start + len, payload) };
+                (start, payload, owed) = (extent.end, payload - extent.payload, owed - 1.0);
+                out.push(extent);
+            }
+        }
+        out.extend((out.len() == known).then(|| Extent::toward(rows, start, start + payload, payload)));
+        out.last_mut().map(Extent::close);
+    }
+}
+
+impl Files {
+    /// Its layouts and encoders need no file, and make no bytes.
+    pub fn modelled(&self) -> Self {
+        Self { is_modelled: true, ..self.clone() }
+    }
+
+    /// Whether the ranges that its layouts give are coalesced already.
+    pub fn models_coalescing(&self) -> bool {
+        self.format.is_table() && self.are_existing()
+    }
+
+    /// A table's footer takes a second request if the first did not reach its start.
+    pub fn index_requests(&self) -> u64 {
+        let lengths = (self.format.is_table() && self.count > 0).then(|| self.table_lengths(0));
+        1 + u64::from(lengths.is_some_and(|(len, footer)| {
+            table::tail_bytes(self.format, len, footer) > table::tail_bytes(self.format, len, 0)
+        }))
+    }
+
+    /// That of a file, and of its footer.
+    fn table_lengths(&self, file: u64) -> (u64, u64) {
+        let of_entry = |own: &super::Entry| (own.stored, own.stored.saturating_sub(own.payload));
+        self.content().map_or_else(|| of_entry(&self.entries()[file as usize]), |content| table::expected_len(content))
+    }
+
+    pub(super) fn expected_layout(&self, file: u64) -> Layout {
+        if !self.format.is_table() {
+            return self.sliced(file, self.compressed_as_expected(self.design(file)));
+        }
+        let (files, (len, footer)) = (Self { is_modelled: false, ..self.clone() }, self.table_lengths(file));
+        let index_bytes = table::tail_bytes(self.format, len, footer).min(len);
+        Shape::Modelled(Arc::new(Modelled { files, file, len, index_bytes })).into()
+    }
+
+    pub(super) fn expected_encoder(&self, file: u64, part: Part) -> Encoder {
+        let layout = self.layout(file).expect("every modelled file has one");
+        let (mut extents, mut progress) = (Vec::new(), Progress::default());
+        while !progress.is_done {
+            layout.extents(part, &Slab::default(), &mut progress, &mut extents);
+        }
+        Encoder::of_extents(extents)
+    }
+}

@@ -1,0 +1,100 @@
+//! `wlrun compare`, as tables.
+
+use super::table::{Cell, Table, Tone};
+use crate::human::{self, counted};
+use crate::result::{Comparison, Figure, Scatter, Side};
+
+/// Smaller changes are not coloured.
+const NOTABLE: f64 = 0.02;
+
+/// What people call a figure, and how it is written.
+pub fn figure(name: &str) -> (&'static str, fn(f64) -> String) {
+    match name {
+        "au" => ("AU", human::percent),
+        "bytes_per_second" => ("throughput", human::bandwidth),
+        "samples_per_second" => ("samples/s", human::large),
+        "requests_per_second" => ("requests/s", human::large),
+        "stall_seconds" => ("stall", human::seconds),
+        "latency_p50" => ("latency p50", human::seconds),
+        "latency_p99" => ("latency p99", human::seconds),
+        _ => ("time", human::seconds),
+    }
+}
+
+pub fn side(letter: &str, side: &Side) -> String {
+    let kind = if side.simulated { "simulated run" } else { "run" };
+    format!("{letter} is {}: {} of {}", side.path, counted(side.runs as u64, kind), side.workload)
+}
+
+pub fn differences(comparison: &Comparison) -> Table {
+    let value = |own: &Option<String>| own.as_deref().unwrap_or("unset").into();
+    Table::new(
+        ["differs", "A", "B"],
+        comparison.differences.iter().map(|own| vec![Cell::from(&own.path), value(&own.a), value(&own.b)]).collect(),
+    )
+}
+
+pub fn figures(comparison: &Comparison) -> Table {
+    let row = |own: &Figure| {
+        let (name, unit) = figure(own.name);
+        let scatter = |side: Option<Scatter>| match side {
+            Some(Scatter { mean, stdev: Some(_), min, max }) => {
+                format!("{} ({} to {})", unit(mean), unit(min), unit(max))
+            }
+            Some(only) => unit(only.mean),
+            None => "none".into(),
+        };
+        let is_notable = own.change.is_some_and(|change| change.abs() >= NOTABLE) && own.within_spread != Some(true);
+        let tone = Tone::of(own.change.filter(|_| is_notable).map(|change| (change > 0.0) == own.is_more_better));
+        let remark = match (own.regressed, own.within_spread) {
+            (true, _) => Cell { text: "regression".into(), tone: Tone::Bad },
+            (_, Some(true)) => "within the spread".into(),
+            _ => Cell::default(),
+        };
+        let change = Cell { text: own.change.map_or(String::new(), |change| format!("{:+.1}%", change * 100.0)), tone };
+        vec![Cell::from(&own.phase), name.into(), scatter(own.a).into(), scatter(own.b).into(), change, remark]
+    };
+    Table::new(["phase", "figure", "A", "B", "change", ""], comparison.figures.iter().map(row).collect())
+}
+
+pub fn verdict(comparison: &Comparison) -> (String, Tone) {
+    let rates = comparison.figures.iter().filter(|own| own.is_more_better);
+    let rates =
+        rates.filter(|own| if comparison.regressed { own.regressed } else { own.name != "requests_per_second" });
+    let size = |own: &Figure| own.change.map_or(f64::from(own.regressed) * f64::MAX, f64::abs);
+    let Some(most) = rates.max_by(|a, b| size(a).total_cmp(&size(b))) else {
+        return ("A and B have no figure in common.".into(), Tone::Wary);
+    };
+    let subject = format!("the {} of `{}`", figure(most.name).0, most.phase);
+    let change = match most.change {
+        None if most.regressed => format!("B lacks {subject}"),
+        None => return ("A and B have no figure in common.".into(), Tone::Wary),
+        Some(change) => {
+            format!("In B, {subject} is {:.1}% {}", change.abs() * 100.0, if change < 0.0 { "lower" } else { "higher" })
+        }
+    };
+    let spread = match most.within_spread {
+        Some(true) => ", which is within the spread of the runs",
+        None if most.change.is_some() && !(comparison.a.simulated && comparison.b.simulated) => {
+            "; with one run each, the noise is not known"
+        }
+        _ => "",
+    };
+    let limit = comparison.max_regression.map_or(String::new(), |most| {
+        format!(
+            " {} regression beyond {}.",
+            if comparison.regressed { "That is a" } else { "There is no" },
+            human::percent(most)
+        )
+    });
+    (format!("{change}{spread}.{limit}"), Tone::of(comparison.max_regression.map(|_| !comparison.regressed)))
+}
+
+pub fn text(comparison: &Comparison, colour: bool) -> String {
+    let differences = match comparison.differences.len() {
+        0 => "  The workloads, and where they ran, are the same.\n".into(),
+        _ => differences(comparison).to_text(colour),
+    };
+    let (a, b, figures) = (side("A", &comparison.a), side("B", &comparison.b), figures(comparison).to_text(colour));
+    format!("{a}\n{b}\n\n{differences}\n{figures}\n{}\n", verdict(comparison).0)
+}

@@ -1,0 +1,182 @@
+//! The charts of one phase.
+
+use super::chart::{Chart, tick_step};
+use crate::human::{self, bandwidth, bytes, count, percent, seconds};
+use crate::result::saved::{Bucket, Phase, Rank};
+
+/// Beyond this, neighbouring ranks share a cell, and neighbouring epochs a bar.
+const MOST_CELLS: usize = 1024;
+const MOST_BARS: usize = 100;
+
+fn whole(value: f64) -> String {
+    count(value.round() as u128)
+}
+
+pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
+    // Each as its end and its bytes.
+    let mut stretches: Vec<(f64, f64)> = match &phase.timeline {
+        Some(own) => (1..)
+            .zip(&own.bytes)
+            .map(|(nth, bytes)| ((f64::from(nth) * own.seconds_each).min(phase.seconds), *bytes))
+            .collect(),
+        None => (phase.epochs.iter())
+            .scan(0.0, |time, own| {
+                *time += own.seconds;
+                Some((*time, own.bytes))
+            })
+            .collect(),
+    };
+    // Requests count as they end, so a stretch with few of them, or a sliver at the end, would only show noise.
+    let (each, end) = ((stretches.len() as f64 * 16.0 / phase.requests).ceil().max(1.0) as usize, stretches.last()?.0);
+    let by_steps = phase
+        .steps
+        .filter(|_| phase.timeline.is_some())
+        .map_or(1, |steps| (stretches.len() as f64 * 4.0 / steps).ceil() as usize);
+    stretches = stretches
+        .chunks(each.max(by_steps).max(1))
+        .map(|run| (run[run.len() - 1].0, run.iter().map(|own| own.1).sum()))
+        .collect();
+    if let [.., before, _] = stretches[..]
+        && end - before.0 < stretches[0].0 / 2.0
+        && let Some(last) = stretches.pop()
+    {
+        *stretches.last_mut()? = (end, before.1 + last.1);
+    }
+    let (mut start, mut points) = (0.0, Vec::new());
+    for (end, bytes) in stretches.into_iter().filter(|_| phase.bytes > 0.0) {
+        points.extend(
+            (end > start).then(|| [[start, bytes / (end - start)], [end, bytes / (end - start)]]).into_iter().flatten(),
+        );
+        start = end;
+    }
+    let top = points.iter().map(|point| point[1]).chain(demand).reduce(f64::max).filter(|_| !points.is_empty())?;
+    let caption = if phase.timeline.is_some() { "over the phase's own time" } else { "as the mean of each epoch" };
+    let length = if phase.timeline.is_some() { phase.seconds } else { end };
+    let mut chart = Chart::new("Throughput", caption.into(), [0.0, length], [0.0, top * 1.05], bandwidth);
+    chart.line("area", [[0.0, 0.0]].into_iter().chain(points.iter().copied()).chain([[end, 0.0]]));
+    chart.line("", points);
+    demand.into_iter().for_each(|demand| chart.goal(demand, format!("demand {}", bandwidth(demand))));
+    let unit = [3600.0, 60.0].into_iter().find(|unit| length >= 10.0 * unit).unwrap_or(0.0);
+    chart.ticks(if unit > 0.0 { tick_step(length / unit, 5.0).ceil() * unit } else { 0.0 }, seconds);
+    Some(chart)
+}
+
+pub fn utilisation(phase: &Phase) -> Option<Chart> {
+    let (epochs, each) = (phase.epochs.len() as f64, phase.epochs.len().div_ceil(MOST_BARS).max(1));
+    let caption = if each > 1 { format!("as the mean of each {each} epochs") } else { "in each epoch".into() };
+    let mut chart =
+        Chart::new("Accelerator use", caption, [-0.6, epochs - 0.4], [0.0, phase.au.map(|_| 1.0)?], percent);
+    for (nth, run) in phase.epochs.chunks(each).enumerate() {
+        let known: Vec<f64> = run.iter().filter_map(|own| own.au).collect();
+        let (au, first) = (known.iter().sum::<f64>() / known.len() as f64, (nth * each) as f64);
+        let (class, half) =
+            (if phase.min_au.is_some_and(|floor| au < floor) { "miss" } else { "" }, (epochs / 14.0).min(0.36));
+        if au.is_finite() {
+            chart.block(
+                class,
+                [[first - half, 0.0], [first + (run.len() - 1) as f64 + half, au]],
+                0.8,
+                format!("epoch {first}: {}", percent(au)),
+            );
+        }
+    }
+    phase.min_au.into_iter().for_each(|floor| chart.goal(floor, format!("floor {}", percent(floor))));
+    chart.ticks(1.0, whole);
+    Some(chart)
+}
+
+/// On a logarithmic axis, whose ticks are powers of `base`. A bucket spans a factor of `width`.
+fn histogram(
+    title: &str,
+    caption: String,
+    buckets: &[Bucket],
+    (width, base): (f64, f64),
+    unit: fn(f64) -> String,
+) -> Option<Chart> {
+    let (all, log) = (buckets.iter().map(|own| own.requests).sum::<f64>(), |value: f64| value.max(1e-9).log(base));
+    let (low, high) = ((log(buckets.first()?.up_to / width) - 0.3).floor(), (log(buckets.last()?.up_to) + 0.3).ceil());
+    let top = buckets.iter().map(|own| own.requests / all).reduce(f64::max).filter(|top| top.is_finite())?;
+    let mut chart = Chart::new(title, caption, [low, high], [0.0, top], percent);
+    for own in buckets {
+        let (end, span, share) = (log(own.up_to), log(width), own.requests / all);
+        chart.block(
+            "",
+            [[end - 0.92 * span, 0.0], [end - 0.08 * span, share]],
+            0.8,
+            format!("up to {}: {}", unit(own.up_to), whole(own.requests)),
+        );
+    }
+    (0..12)
+        .map(|nth| low + f64::from(nth) * ((high - low) / 7.0).ceil())
+        .take_while(|power| *power <= high)
+        .for_each(|power| chart.tick(power, unit(base.powf(power))));
+    Some(chart)
+}
+
+pub fn latency(phase: &Phase) -> Option<Chart> {
+    let caption = phase.latency.as_ref().map(|own| format!("median {}, p99 {}", seconds(own.p50), seconds(own.p99)))?;
+    histogram("Latency", caption, &phase.latency_histogram, (std::f64::consts::SQRT_2, 10.0), seconds)
+}
+
+pub fn sizes(phase: &Phase) -> Option<Chart> {
+    let sizes = phase.request_sizes.as_ref()?;
+    histogram("Request sizes", format!("median {}", bytes(sizes.p50)), &sizes.histogram, (2.0, 4.0), |size| {
+        human::size(size.round() as u64)
+    })
+}
+
+pub fn ranks(phase: &Phase) -> Option<Chart> {
+    let (what, figure): (_, fn(&Rank) -> f64) = match phase.steps {
+        Some(_) => ("waited for data", |own| own.data_wait_seconds),
+        None => ("took", |own| own.seconds),
+    };
+    let each = phase.ranks.len().div_ceil(MOST_CELLS).max(1);
+    let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
+    let (least, most) =
+        (cells.iter().copied().reduce(f64::min)?, cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?);
+    let mut chart =
+        Chart::blank("Ranks", format!("stronger for longer; each {what} {} to {}", seconds(least), seconds(most)));
+    let columns = if cells.len() <= 8 { 8 } else { ((cells.len() as f64 * 2.4).sqrt() as usize).next_multiple_of(8) };
+    let side = 402.0 / columns as f64;
+    for (nth, value) in cells.iter().enumerate() {
+        let ([x, y], gap) =
+            ([64.0 + (nth % columns) as f64 * side, 16.0 + (nth / columns) as f64 * side], (side / 12.0).max(0.7));
+        let name = if each > 1 {
+            format!("ranks {} to {}", nth * each, phase.ranks.len().min((nth + 1) * each) - 1)
+        } else {
+            format!("rank {nth}")
+        };
+        let strength = if most > 0.0 { value / most } else { 0.0 };
+        chart.block(
+            "c1",
+            [[x, y], [x + side - gap, y + side - gap]],
+            0.1 + 0.9 * strength,
+            format!("{name} {what} {}", seconds(*value)),
+        );
+        if nth % (columns * (14.0 / side).ceil() as usize) == 0 {
+            chart.label("end", [x, y + side / 2.0], [-6.0, 3.0], format!("rank {}", nth * each));
+        }
+        chart.height = (y + side + 8.0).ceil();
+    }
+    Some(chart)
+}
+
+pub fn pattern(phase: &Phase) -> Option<Chart> {
+    let own = phase.access_pattern.as_ref().filter(|own| own.ranks.len() > 1)?;
+    let (low, high) = (own.starts.iter().copied().reduce(f64::min)?, own.ends.iter().copied().reduce(f64::max)?);
+    let ranks = own.ranks.iter().max()?.min(&7) + 1;
+    let mut chart = Chart::new(
+        "Access pattern",
+        "offset against order, for the first pieces".into(),
+        [0.0, own.ranks.len() as f64],
+        [low, high],
+        bytes,
+    );
+    for (nth, (rank, (start, end))) in own.ranks.iter().zip(own.starts.iter().zip(&own.ends)).enumerate() {
+        let tip = format!("rank {rank}: {} from {}", bytes(end - start), bytes(*start));
+        chart.dot(&format!("c{}", rank % 8), [[nth as f64 + 0.1, *start], [nth as f64 + 0.9, *end]], 4.0, tip);
+    }
+    chart.ticks(1.0, whole);
+    chart.legend((0..ranks).map(|rank| format!("rank {rank}")));
+    Some(chart)
+}

@@ -1,0 +1,250 @@
+//! The pages of a series, a sweep and a comparison.
+
+use super::chart::Chart;
+use super::{Document, Part, Section, run};
+use crate::human::{self, bandwidth, counted, percent};
+use crate::report::table::{Cell, Table, Tone, cell};
+use crate::report::{comparison as compared, sweep as swept};
+use crate::result::saved::{Phase, Saved};
+use crate::result::{Comparison, Figure, Lint, Row, Scatter, Sweep};
+
+/// There are colours for this many.
+const MOST_LINES: usize = 8;
+const MOST_TICKS: usize = 10;
+
+fn headline(run: &Saved) -> Option<&Phase> {
+    run.scored().find(|own| own.au.is_some()).or(run.scored().next())
+}
+
+/// One bar for each value, under its name.
+fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f64) -> String) -> Option<Chart> {
+    let top = values.iter().filter_map(|own| own.1).reduce(f64::max).filter(|top| *top > 0.0)?;
+    let mut chart = Chart::new(title, caption.into(), [-0.6, values.len() as f64 - 0.4], [0.0, top], unit);
+    for (nth, (name, value)) in values.iter().enumerate() {
+        let x = nth as f64;
+        value.iter().for_each(|value| {
+            chart.block("", [[x - 0.3, 0.0], [x + 0.3, *value]], 0.8, format!("{name}: {}", unit(*value)))
+        });
+        if nth % values.len().div_ceil(MOST_TICKS) == 0 {
+            chart.tick(x, name.clone());
+        }
+    }
+    Some(chart)
+}
+
+/// `lint` has their verdict and score.
+pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
+    let last = &runs[runs.len() - 1];
+    let of_runs = |figure: fn(&Phase) -> Option<f64>| {
+        (1..).zip(runs).map(|(nth, run)| (format!("run {nth}"), headline(run).and_then(figure))).collect::<Vec<_>>()
+    };
+    let (rates, uses) = (of_runs(|own| own.bytes_per_second), of_runs(|own| own.au));
+    let range = |values: &[(String, Option<f64>)], unit: fn(f64) -> String| {
+        Scatter::of(&values.iter().filter_map(|own| own.1).collect::<Vec<_>>())
+            .map(|own| format!("{} ({} to {})", unit(own.mean), unit(own.min), unit(own.max)))
+    };
+    let (all, missed) =
+        (counted(runs.len() as u64, "run"), runs.iter().flat_map(Saved::scored).filter_map(|own| own.au_met).min());
+    let (verdict, tone) = match (headline(last), range(&uses, percent), range(&rates, bandwidth)) {
+        _ if runs.iter().any(|run| !run.is_complete()) => {
+            ("A run did not finish, so the series has no score.".into(), Tone::Bad)
+        }
+        (Some(phase), Some(au), _) => {
+            (format!("Over {all}, `{}` kept its accelerators {au} busy.", phase.path()), Tone::of(missed))
+        }
+        (Some(phase), _, Some(rate)) => (format!("Over {all}, `{}` moved {rate}.", phase.path()), Tone::Plain),
+        _ => ("Nothing was moved.".into(), Tone::Plain),
+    };
+    let mut parts = Vec::new();
+    if let Some(lint) = lint {
+        let score = lint.score.as_ref().and_then(|own| {
+            Some(format!(" Its score is {:.2} samples/s, from {}.", own.samples_per_second?, counted(own.runs, "run")))
+        });
+        let tone = if lint.verdict.as_deref() == Some("invalid") { Tone::Bad } else { Tone::Plain };
+        parts.extend(lint.verdict.as_ref().map(|own| {
+            Part::Text(format!("The rules' verdict on the series is `{own}`.{}", score.unwrap_or_default()), tone)
+        }));
+        parts.extend(
+            lint.findings
+                .iter()
+                .filter(|own| own.severity == "error")
+                .map(|own| Part::Text(format!("`{}`: {}", own.code, own.message), Tone::Wary)),
+        );
+    }
+    parts.push(Part::Charts(
+        [bars("Throughput", "in each run", &rates, bandwidth), bars("Accelerator use", "in each run", &uses, percent)]
+            .into_iter()
+            .flatten()
+            .collect(),
+    ));
+    let rows =
+        runs.iter().flat_map(|run| Row::all_of(0, run).into_iter().map(move |row| (run, row))).map(|(run, row)| {
+            let au = Cell { tone: Tone::of(row.au_met), ..cell(row.au, percent) };
+            let (rate, samples) = (cell(row.bytes_per_second, bandwidth), cell(row.samples_per_second, human::large));
+            vec![
+                Cell::from(&run.name),
+                Cell::from(&run.status),
+                row.phase.into(),
+                au,
+                rate,
+                samples,
+                cell(row.seconds, human::seconds),
+            ]
+        });
+    parts.push(Part::Table(Table::new(
+        ["run", "status", "phase", "AU", "throughput", "samples/s", "time"],
+        rows.collect(),
+    )));
+    let sections = [Section::new("", parts), Section::new("The last run", run::summary(last))]
+        .into_iter()
+        .chain(run::details(last))
+        .collect();
+    Document {
+        title: last.workload.clone(),
+        facts: run::facts(&runs[0]),
+        is_simulated: last.simulated,
+        verdict,
+        tone,
+        sections,
+    }
+    .to_string()
+}
+
+/// The first varied path runs along the axis, and each setting of the others is a line.
+fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f64>) -> Option<Chart> {
+    let (values, (title, unit)) = (|row: &Row| &sweep.points[row.point].values, compared::figure(name));
+    let (mut axis, mut others): (Vec<&String>, Vec<&[String]>) = Default::default();
+    for (first, rest) in sweep.points.iter().filter_map(|point| point.values.split_first()) {
+        axis.extend((!axis.contains(&first)).then_some(first));
+        others.extend((!others.contains(&rest)).then_some(rest));
+    }
+    let top = rows.iter().filter_map(|row| figure(row)).reduce(f64::max).filter(|top| *top > 0.0)?;
+    let some = if others.len() > MOST_LINES {
+        format!("; the first {MOST_LINES} of {} settings", others.len())
+    } else {
+        String::new()
+    };
+    let title = title[..1].to_uppercase() + &title[1..];
+    let mut chart = Chart::new(
+        &title,
+        format!("against {}{some}", sweep.varied.first()?),
+        [-0.3, axis.len() as f64 - 0.7],
+        [0.0, top],
+        unit,
+    );
+    others.truncate(MOST_LINES);
+    for (nth, rest) in others.iter().enumerate() {
+        let place =
+            |row: &Row| Some([axis.iter().position(|own| Some(*own) == values(row).first())? as f64, figure(row)?]);
+        let points: Vec<_> = rows
+            .iter()
+            .filter(|row| values(row).get(1..) == Some(rest))
+            .filter_map(|row| Some((place(row)?, values(row))))
+            .collect();
+        chart.line(&format!("c{nth}"), points.iter().map(|own| own.0));
+        for (point, values) in points {
+            chart.dot(&format!("c{nth}"), [point; 2], 5.0, format!("{}: {}", values.join(", "), unit(point[1])));
+        }
+    }
+    axis.iter()
+        .enumerate()
+        .step_by(axis.len().div_ceil(MOST_TICKS))
+        .for_each(|(nth, value)| chart.tick(nth as f64, (*value).clone()));
+    let setting = |rest: &&[String]| {
+        sweep.varied[1..]
+            .iter()
+            .zip(*rest)
+            .map(|(path, value)| format!("{path}={value}"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    chart.legend(others.iter().filter(|rest| !rest.is_empty()).map(setting));
+    Some(chart)
+}
+
+pub fn sweep(sweep: &Sweep) -> String {
+    let (mut phases, done) = (Vec::new(), sweep.points.iter().filter(|own| own.status == "complete").count());
+    for row in sweep.rows.iter().filter(|row| row.seconds.is_some()) {
+        phases.extend((!phases.contains(&&row.phase)).then_some(&row.phase));
+    }
+    let section = |phase: &String| {
+        let rows: Vec<&Row> = sweep.rows.iter().filter(|row| row.phase == *phase).collect();
+        let charts = [
+            lines(sweep, &rows, "bytes_per_second", |row| row.bytes_per_second),
+            lines(sweep, &rows, "au", |row| row.au)
+                .or_else(|| lines(sweep, &rows, "requests_per_second", |row| row.requests_per_second)),
+        ];
+        Section::new(&format!("Phase {phase}"), vec![Part::Charts(charts.into_iter().flatten().collect())])
+    };
+    let errors = sweep
+        .points
+        .iter()
+        .filter_map(|own| Some(Part::Text(format!("`{}`: {}", own.values.join(", "), own.error.as_ref()?), Tone::Bad)));
+    let sections = [Section::new("", errors.collect())].into_iter().chain(phases.into_iter().map(section));
+    Document {
+        title: sweep.workload.clone(),
+        facts: vec![format!("a sweep with {done} of {} done", counted(sweep.points.len() as u64, "point"))],
+        is_simulated: sweep.simulated,
+        verdict: swept::verdict(sweep),
+        tone: Tone::Plain,
+        sections: sections.chain([Section::new("All points", vec![Part::Table(swept::table(sweep))])]).collect(),
+    }
+    .to_string()
+}
+
+fn pair(figure: &Figure) -> Option<Chart> {
+    let ((name, unit), sides) = (compared::figure(figure.name), [("A", figure.a?), ("B", figure.b?)]);
+    let caption = if figure.within_spread.is_some() { "the mean, and the range of the runs" } else { "one run each" };
+    let mut chart = Chart::new(
+        &format!("{}: {name}", figure.phase),
+        caption.into(),
+        [-0.7, 1.7],
+        [0.0, sides[0].1.max.max(sides[1].1.max)],
+        unit,
+    );
+    for (nth, (letter, own)) in sides.into_iter().enumerate() {
+        let x = nth as f64;
+        chart.block(
+            &format!("c{nth}"),
+            [[x - 0.25, 0.0], [x + 0.25, own.mean]],
+            0.8,
+            format!("{letter}: {}", unit(own.mean)),
+        );
+        if own.stdev.is_some() {
+            chart.block("goal", [[x, own.min], [x, own.max]], 1.0, format!("{} to {}", unit(own.min), unit(own.max)));
+        }
+        chart.tick(x, format!("{letter}: {}", unit(own.mean)));
+    }
+    Some(chart)
+}
+
+pub fn comparison(comparison: &Comparison) -> String {
+    let (verdict, tone) = compared::verdict(comparison);
+    let sides = [("A", &comparison.a), ("B", &comparison.b)]
+        .map(|(letter, own)| Part::Text(compared::side(letter, own) + ".", Tone::Plain));
+    let differences = match comparison.differences.len() {
+        0 => Part::Text("The workloads, and where they ran, are the same.".into(), Tone::Plain),
+        _ => Part::Table(compared::differences(comparison)),
+    };
+    let charts = comparison
+        .figures
+        .iter()
+        .filter(|own| matches!(own.name, "au" | "bytes_per_second"))
+        .filter_map(pair)
+        .collect();
+    let sections = vec![
+        Section::new("", sides.into()),
+        Section::new("What differed", vec![differences]),
+        Section::new("The figures", vec![Part::Charts(charts), Part::Table(compared::figures(comparison))]),
+    ];
+    let is_simulated = comparison.a.simulated && comparison.b.simulated;
+    Document {
+        title: comparison.b.workload.clone(),
+        facts: vec!["a comparison".into()],
+        is_simulated,
+        verdict,
+        tone,
+        sections,
+    }
+    .to_string()
+}

@@ -1,0 +1,47 @@
+//! The text of `wlrun max`.
+
+use super::page::Page;
+use crate::human::{bandwidth, counted, percent};
+use crate::result::{Obstacle, Search, Trial};
+
+pub fn trial(trial: &Trial) -> String {
+    let (length, outcome) =
+        (if trial.full { "in full" } else { "briefly" }, if trial.holds() { "holds" } else { "misses" });
+    let (ranks, rate) = (counted(trial.ranks, "rank"), bandwidth(trial.bytes_per_second));
+    format!("{ranks}, {length}: AU {} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
+}
+
+pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
+    let (mut page, simulated) = (Page::new(colour), Vec::from_iter(search.simulated.then(|| "simulated".to_string())));
+    let answer = match search.ranks {
+        None => "was not searched to the end".into(),
+        Some(0) => "holds its AU floor on no count of ranks".into(),
+        Some(ranks) => format!("holds its AU floor on up to {}", counted(ranks, "rank")),
+    };
+    page.heading(&format!("{} {answer}", search.workload), &simulated);
+    if let Some((obstacle, reason)) = search.stopped_by.zip(search.reason.as_ref()) {
+        page.row(
+            "stopped by",
+            match obstacle {
+                Obstacle::Storage => "the storage",
+                Obstacle::Client => "this client; the storage may feed more",
+                Obstacle::Data => "too little data; the storage may feed more",
+                Obstacle::Bound => "`--up-to`; the storage may feed more",
+            },
+        );
+        page.row("", reason);
+    }
+    if let Some((result, last)) =
+        search.result.as_ref().zip(search.trials.iter().rfind(|own| Some(own.ranks) == search.ranks))
+    {
+        page.row("confirmed", trial(last));
+        result.verdict.iter().for_each(|verdict| {
+            page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"))
+        });
+        result.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
+    }
+    for (nth, path) in saved_to.iter().enumerate() {
+        page.row(if nth == 0 { "saved to" } else { "" }, path);
+    }
+    page.finish()
+}

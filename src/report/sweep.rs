@@ -1,0 +1,121 @@
+//! A sweep as a table, as CSV and as Parquet.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use serde_json::{Value, json};
+
+use super::table::{Cell, Table, Tone, cell};
+use crate::human;
+use crate::result::{Row, Sweep};
+
+pub fn table(sweep: &Sweep) -> Table {
+    let row = |row: &Row| {
+        let point = &sweep.points[row.point];
+        let doubts = row.warnings.iter().filter(|code| *code != "simulated").cloned().collect::<Vec<_>>().join(", ");
+        let figures = [
+            Cell::from(&row.phase),
+            Cell { tone: Tone::of(row.au_met), ..cell(row.au, human::percent) },
+            cell(row.bytes_per_second.filter(|rate| *rate > 0.0), human::bandwidth),
+            cell(row.samples_per_second, human::large),
+            cell(row.latency_p99, human::seconds),
+            row.limited_by.as_deref().unwrap_or_default().replace('_', " ").into(),
+            if point.status == "complete" {
+                Cell { text: doubts, tone: Tone::Wary }
+            } else {
+                Cell { text: point.status.clone(), tone: Tone::Bad }
+            },
+        ];
+        point.values.iter().map(Cell::from).chain(figures).collect()
+    };
+    let head = sweep.varied.iter().map(String::as_str).chain([
+        "phase",
+        "AU",
+        "throughput",
+        "samples/s",
+        "p99",
+        "limited by",
+        "warnings",
+    ]);
+    Table::new(head, sweep.rows.iter().map(row).collect())
+}
+
+/// The best point for the phase that feeds accelerators, or else for the first.
+pub fn verdict(sweep: &Sweep) -> String {
+    let first = sweep.rows.iter().find(|row| row.au.is_some()).or(sweep.rows.iter().find(|row| row.seconds.is_some()));
+    let rate = |row: &Row| row.samples_per_second.unwrap_or(0.0);
+    let rows = sweep.rows.iter().filter(|row| first.is_some_and(|first| first.phase == row.phase));
+    let rank =
+        |row: &Row| (row.au_met != Some(false), row.bytes_per_second.filter(|own| *own > 0.0).unwrap_or(rate(row)));
+    let best = rows.rev().max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
+    let Some((best, point)) = best.map(|best| (best, &sweep.points[best.point])) else {
+        return "No point has a figure.".into();
+    };
+    let sets = sweep.varied.iter().zip(&point.values).map(|(path, value)| format!("{path}={value}"));
+    let floor = match best.au_met {
+        Some(true) => " among the points that hold its AU floor",
+        Some(false) => ", but no point holds its AU floor",
+        None => "",
+    };
+    format!("`{}` is fastest at {}{floor}.", best.phase, human::quoted(sets, "and"))
+}
+
+/// Each with its name. A varied path whose values are all plain numbers has numbers.
+fn columns(sweep: &Sweep) -> Vec<(&str, Vec<Value>)> {
+    let column = |value: &dyn Fn(&Row) -> Value| sweep.rows.iter().map(value).collect::<Vec<_>>();
+    let varied = sweep.varied.iter().enumerate().map(|(nth, path)| {
+        let number = |text: &str| text.replace('_', "").parse::<serde_json::Number>().ok();
+        let are_numbers = sweep.points.iter().all(|point| number(&point.values[nth]).is_some());
+        let value = |text: &str| if are_numbers { json!(number(text)) } else { json!(text) };
+        (path.as_str(), column(&|row| value(&sweep.points[row.point].values[nth])))
+    });
+    let mut columns: Vec<_> = varied.collect();
+    columns.push(("phase", column(&|row| json!(row.phase))));
+    columns.push(("status", column(&|row| json!(sweep.points[row.point].status))));
+    columns.extend(
+        Row::FIGURES.into_iter().enumerate().map(|(nth, name)| (name, column(&|row| json!(row.figures()[nth])))),
+    );
+    columns.push(("au_met", column(&|row| json!(row.au_met))));
+    columns.push(("limited_by", column(&|row| json!(row.limited_by.as_deref().unwrap_or_default()))));
+    columns.push(("warnings", column(&|row| json!(row.warnings.join(" ")))));
+    columns.push(("simulated", column(&|_| json!(sweep.simulated))));
+    columns
+}
+
+pub fn write_csv(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
+    let field = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => {
+            // A spreadsheet would run such a text as a formula.
+            let text =
+                if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.clone() };
+            if text.contains([',', '"', '\n', '\r']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+        }
+        other => other.to_string(),
+    };
+    let columns = columns(sweep);
+    writeln!(out, "{}", columns.iter().map(|(name, _)| field(&json!(name))).collect::<Vec<_>>().join(","))?;
+    (0..sweep.rows.len()).try_for_each(|row| {
+        writeln!(out, "{}", columns.iter().map(|(_, values)| field(&values[row])).collect::<Vec<_>>().join(","))
+    })
+}
+
+pub fn write_parquet(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
+    let array = |(name, values): &(&str, Vec<Value>)| -> (String, ArrayRef, bool) {
+        let array: ArrayRef = match values.first() {
+            _ if matches!(*name, "au_met" | "simulated") => {
+                Arc::new(BooleanArray::from_iter(values.iter().map(Value::as_bool)))
+            }
+            Some(Value::String(_)) => Arc::new(StringArray::from_iter(values.iter().map(Value::as_str))),
+            _ if values.iter().all(Value::is_i64) => Arc::new(Int64Array::from_iter(values.iter().map(Value::as_i64))),
+            _ => Arc::new(Float64Array::from_iter(values.iter().map(Value::as_f64))),
+        };
+        (name.to_string(), array, true)
+    };
+    let batch = RecordBatch::try_from_iter_with_nullable(columns(sweep).iter().map(array)).map_err(io::Error::other)?;
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None)?;
+    writer.write(&batch)?;
+    out.write_all(&writer.into_inner()?)
+}

@@ -1,0 +1,70 @@
+//! Two sets of runs, side by side.
+
+use serde::Serialize;
+
+pub const COMPARE_SCHEMA: &str = "wlrun.compare/1";
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub schema: &'static str,
+    pub a: Side,
+    pub b: Side,
+    pub differences: Vec<Difference>,
+    pub figures: Vec<Figure>,
+    /// The fall in a rate or in AU beyond which B has regressed, if that was asked.
+    pub max_regression: Option<f64>,
+    pub regressed: bool,
+}
+
+#[derive(Serialize)]
+pub struct Side {
+    pub path: String,
+    pub workload: String,
+    pub runs: usize,
+    pub simulated: bool,
+}
+
+/// `None` is unset.
+#[derive(Serialize)]
+pub struct Difference {
+    pub path: String,
+    pub a: Option<String>,
+    pub b: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Figure {
+    pub phase: String,
+    pub name: &'static str,
+    pub a: Option<Scatter>,
+    pub b: Option<Scatter>,
+    /// Of the mean, as a share of A's.
+    pub change: Option<f64>,
+    /// Whether the runs of A and B overlap; `None` if each has only one.
+    pub within_spread: Option<bool>,
+    pub regressed: bool,
+    #[serde(skip)]
+    pub is_more_better: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Scatter {
+    pub mean: f64,
+    pub stdev: Option<f64>,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Scatter {
+    pub fn of(values: &[f64]) -> Option<Self> {
+        let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
+        let stdev = (values.len() > 1)
+            .then(|| (values.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt());
+        Some(Self {
+            mean,
+            stdev,
+            min: values.iter().copied().reduce(f64::min)?,
+            max: values.iter().copied().reduce(f64::max)?,
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! A saved result, as far as reports and comparisons read it. A key that it lacks is taken as unknown.
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    /// For people: its folder, or its number.
+    #[serde(skip)]
+    pub name: String,
+    pub version: String,
+    pub status: String,
+    pub simulated: bool,
+    pub workload: String,
+    pub ranks: u64,
+    pub hosts: u64,
+    pub engine: Option<String>,
+    pub verdict: Option<String>,
+    pub started_at: String,
+    pub data: String,
+    pub host: Named,
+    pub errors: Vec<Remark>,
+    pub warnings: Vec<Remark>,
+    pub findings: Vec<Remark>,
+    pub diagnosis: Option<Diagnosis>,
+    pub phases: Vec<Phase>,
+    pub plan: Plan,
+    pub resolved_workload: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Remark {
+    pub code: String,
+    pub message: String,
+    pub severity: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Diagnosis {
+    pub cause: String,
+    pub message: String,
+    pub evidence: String,
+    pub try_next: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub accelerator: Option<String>,
+    pub phases: Vec<PlannedPhase>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PlannedPhase {
+    pub name: String,
+    pub job: Option<String>,
+    pub epochs: Option<f64>,
+    pub steps_per_epoch: Option<f64>,
+    pub samples_per_epoch: f64,
+    pub bytes_per_epoch: f64,
+    pub requests_per_epoch: f64,
+    pub opens_per_epoch: f64,
+    pub requests_in_flight: f64,
+    pub demand_bytes_per_second: Option<f64>,
+    pub demand_samples_per_second: Option<f64>,
+    pub demand_requests_per_second: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Phase {
+    pub name: String,
+    pub job: Option<String>,
+    pub verb: String,
+    pub status: String,
+    pub seconds: f64,
+    pub stall_seconds: Option<f64>,
+    pub epochs_run: f64,
+    pub steps: Option<f64>,
+    pub samples: f64,
+    pub bytes: f64,
+    pub requests: f64,
+    pub opens: f64,
+    pub samples_per_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub requests_per_second: Option<f64>,
+    pub au: Option<f64>,
+    pub min_au: Option<f64>,
+    pub au_met: Option<bool>,
+    pub latency: Option<Latency>,
+    pub latency_histogram: Vec<Bucket>,
+    pub request_sizes: Option<Sizes>,
+    pub concurrency: Option<Concurrency>,
+    pub diagnosis: Option<Diagnosis>,
+    pub timeline: Option<Timeline>,
+    pub access_pattern: Option<Pattern>,
+    pub epochs: Vec<Epoch>,
+    pub ranks: Vec<Rank>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Latency {
+    pub p50: f64,
+    pub p99: f64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Bucket {
+    pub up_to: f64,
+    pub requests: f64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Sizes {
+    pub p50: f64,
+    pub histogram: Vec<Bucket>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Concurrency {
+    pub reached: f64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Timeline {
+    pub seconds_each: f64,
+    pub bytes: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pattern {
+    pub ranks: Vec<u64>,
+    pub starts: Vec<f64>,
+    pub ends: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Epoch {
+    pub seconds: f64,
+    pub bytes: f64,
+    pub au: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Rank {
+    pub seconds: f64,
+    pub data_wait_seconds: f64,
+}
+
+impl Saved {
+    pub fn new(name: String, result: &serde_json::Value) -> serde_json::Result<Self> {
+        Ok(Self { name, ..Self::deserialize(result)? })
+    }
+
+    pub fn of(name: String, result: &super::RunResult) -> Self {
+        serde_json::to_value(result).and_then(|own| Self::new(name, &own)).expect("a result has this shape")
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.status == "complete"
+    }
+
+    /// Those that have figures.
+    pub fn scored(&self) -> impl Iterator<Item = &Phase> {
+        self.phases.iter().filter(|own| self.is_complete() && own.bytes_per_second.is_some())
+    }
+
+    pub fn planned(&self, phase: &Phase) -> Option<&PlannedPhase> {
+        self.plan.phases.iter().find(|own| (&own.job, &own.name) == (&phase.job, &phase.name))
+    }
+}
+
+impl Phase {
+    /// With its job's name, if it has one.
+    pub fn path(&self) -> String {
+        self.job.as_ref().map_or(self.name.clone(), |job| format!("{job}.{}", self.name))
+    }
+}

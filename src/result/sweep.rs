@@ -1,0 +1,99 @@
+//! A grid of runs.
+
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+use super::saved::Saved;
+
+pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
+
+#[derive(Serialize, Deserialize)]
+pub struct Sweep {
+    pub schema: String,
+    /// `complete`, `failed` if a point has, or `interrupted`.
+    pub status: String,
+    pub workload: String,
+    pub simulated: bool,
+    /// Of all that decides what its points run.
+    pub fingerprint: String,
+    pub varied: Vec<String>,
+    pub points: Vec<Point>,
+    /// One for each phase of each point that has ended.
+    pub rows: Vec<Row>,
+    #[serde(skip_deserializing)]
+    pub errors: Vec<Finding>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Point {
+    /// That of each varied path.
+    pub values: Vec<String>,
+    /// A run's, or `pending`.
+    pub status: String,
+    /// From the sweep's folder.
+    pub result: Option<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Row {
+    pub point: usize,
+    pub phase: String,
+    pub seconds: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub samples_per_second: Option<f64>,
+    pub requests_per_second: Option<f64>,
+    pub au: Option<f64>,
+    pub latency_p50: Option<f64>,
+    pub latency_p99: Option<f64>,
+    pub au_met: Option<bool>,
+    pub limited_by: Option<String>,
+    /// The codes of the run's warnings.
+    pub warnings: Vec<String>,
+}
+
+impl Row {
+    pub const FIGURES: [&str; 7] = [
+        "seconds",
+        "bytes_per_second",
+        "samples_per_second",
+        "requests_per_second",
+        "au",
+        "latency_p50",
+        "latency_p99",
+    ];
+
+    pub fn figures(&self) -> [Option<f64>; 7] {
+        [
+            self.seconds,
+            self.bytes_per_second,
+            self.samples_per_second,
+            self.requests_per_second,
+            self.au,
+            self.latency_p50,
+            self.latency_p99,
+        ]
+    }
+
+    pub fn all_of(point: usize, run: &Saved) -> Vec<Self> {
+        let mut warnings: Vec<String> = run.warnings.iter().map(|own| own.code.clone()).collect();
+        warnings.sort();
+        warnings.dedup();
+        let row = |phase: &super::saved::Phase| Self {
+            point,
+            phase: phase.path(),
+            seconds: Some(phase.seconds),
+            bytes_per_second: phase.bytes_per_second,
+            samples_per_second: phase.samples_per_second,
+            requests_per_second: phase.requests_per_second,
+            au: phase.au,
+            latency_p50: phase.latency.as_ref().map(|own| own.p50),
+            latency_p99: phase.latency.as_ref().map(|own| own.p99),
+            au_met: phase.au_met,
+            limited_by: phase.diagnosis.as_ref().map(|own| own.cause.clone()),
+            warnings: warnings.clone(),
+        };
+        let rows: Vec<Self> = run.scored().map(row).collect();
+        if rows.is_empty() { vec![Self { point, ..Self::default() }] } else { rows }
+    }
+}

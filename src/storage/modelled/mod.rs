@@ -1,0 +1,163 @@
+//! Storage on a virtual clock: queues of known speed, in front of nothing. `docs/simulation.md` has the model.
+
+mod cache;
+mod queues;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use cache::Cache;
+pub use queues::{Devices, Links};
+
+use super::tier::TierCounts;
+use super::{Backend, Completion, Request, Tag};
+use crate::clock::{Clock, VirtualClock};
+use queues::Demand;
+
+pub type Shared<T> = Rc<RefCell<T>>;
+
+/// The way of one phase's requests.
+pub struct Route {
+    /// Tells its files from those of other datasets.
+    pub folder: String,
+    pub writes: bool,
+    pub devices: Shared<Devices>,
+    /// What `copy` reads.
+    pub source: Option<Shared<Devices>>,
+    pub tier: Option<(Shared<Cache>, Shared<Devices>)>,
+    pub links: Option<Shared<Links>>,
+    /// A longer transfer stands for several requests of this size, one after another.
+    pub request: u64,
+    /// So many read an index.
+    pub index_requests: u64,
+    pub tier_counts: Cell<TierCounts>,
+}
+
+/// How the ranks that run stand for all.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub ranks: u64,
+    pub hosts: u64,
+    /// How many ranks each stands for: in all, and on its own host.
+    pub weight: f64,
+    pub weight_on_host: f64,
+}
+
+/// What a simulation watches of its back end.
+#[derive(Default)]
+pub struct Meter {
+    pub next_completion: Cell<Option<u64>>,
+    pub operations: Cell<u64>,
+}
+
+pub struct Modelled {
+    clock: Arc<VirtualClock>,
+    /// Workers get them in turn.
+    routes: Vec<Rc<Route>>,
+    scale: Scale,
+    /// Each worker's open file.
+    files: Vec<u64>,
+    pending: BTreeMap<(u64, u64), Completion>,
+    meter: Rc<Meter>,
+}
+
+impl Modelled {
+    pub fn new(
+        clock: Arc<VirtualClock>,
+        routes: Vec<Rc<Route>>,
+        scale: Scale,
+        workers: usize,
+        meter: Rc<Meter>,
+    ) -> Self {
+        Self { clock, routes, scale, files: vec![0; workers], pending: BTreeMap::new(), meter }
+    }
+
+    fn note_next(&self) {
+        self.meter.next_completion.set(self.pending.first_key_value().map(|((time, _), _)| *time));
+    }
+}
+
+impl Route {
+    fn serve(&self, devices: &Shared<Devices>, demand: Demand) -> u64 {
+        let mut devices = devices.borrow_mut();
+        let link = self.links.as_ref().filter(|_| !devices.spec.is_per_host);
+        let carried = link.map_or(0, |links| links.borrow_mut().carry(&demand));
+        devices.serve(&demand, carried)
+    }
+
+    /// When a transfer ends.
+    fn transfer(&self, demand: Demand) -> u64 {
+        if let Some(source) = &self.source {
+            let read = self.serve(source, Demand { writes: false, ..demand });
+            // Queues are entered now, since a place taken for later would hold up those who come before then.
+            let latency = self.devices.borrow().usual_latency();
+            return self.serve(&self.devices, demand).max(read + latency);
+        }
+        let Some((cache, own)) = &self.tier else { return self.serve(&self.devices, demand) };
+        let (mut counts, missed) = (self.tier_counts.get(), cache.borrow_mut().visit(&demand));
+        let end = match missed {
+            None => {
+                (counts.hit_bytes, counts.hit_requests) =
+                    (counts.hit_bytes + demand.len, counts.hit_requests + demand.requests);
+                self.serve(own, demand)
+            }
+            Some(len) => {
+                (counts.missed_bytes, counts.backing_bytes) =
+                    (counts.missed_bytes + demand.len, counts.backing_bytes + len);
+                counts.backing_requests += demand.requests;
+                self.serve(&self.devices, Demand { len, ..demand })
+                    .max(self.serve(own, Demand { len, writes: true, ..demand }))
+            }
+        };
+        self.tier_counts.set(counts);
+        end
+    }
+}
+
+impl Backend for Modelled {
+    fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
+        let (worker, now, number) = (tag.worker as usize, self.clock.now(), self.meter.operations.get());
+        let (route, scale) = (&self.routes[worker % self.routes.len()], self.scale);
+        let id = |name: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one((&route.folder, name));
+        let host = (worker as u64 * scale.hosts / self.files.len() as u64) as usize;
+        let demand =
+            Demand { now, host, file: self.files[worker], offset: 0, len: 0, requests: 1, writes: route.writes, scale };
+        let mut completion = Completion { tag, result: Ok(0), buffer: None };
+        let end = match request {
+            Request::Open { name, .. } => {
+                self.files[worker] = id(name);
+                now + route.source.iter().chain([&route.devices]).map(|own| own.borrow_mut().open()).sum::<u64>()
+            }
+            Request::Stat { name } | Request::Delete { name, .. } => {
+                route.serve(&route.devices, Demand { file: id(name), ..demand })
+            }
+            // A write has ended only once it is on the device.
+            Request::Sync | Request::Close { .. } => return Some(completion),
+            Request::Transfer(transfer) => {
+                let len = transfer.len as u64;
+                (completion.result, completion.buffer) = (Ok(len), Some(transfer.buffer));
+                let requests = if transfer.is_data { len.div_ceil(route.request).max(1) } else { route.index_requests };
+                // Time must pass, or unlimited epochs would never end.
+                route.transfer(Demand { offset: transfer.offset, len, requests, ..demand }).max(now + 1)
+            }
+        };
+        self.meter.operations.set(number + 1);
+        if end == now {
+            return Some(completion);
+        }
+        self.pending.insert((end, number), completion);
+        self.note_next();
+        None
+    }
+
+    fn reap(&mut self, done: &mut Vec<Completion>) {
+        let now = self.clock.now();
+        while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= now) {
+            done.push(first.remove());
+        }
+        self.note_next();
+    }
+}

@@ -1,0 +1,119 @@
+//! Devices and network links, each served first come, first served.
+
+use super::Scale;
+use crate::random::Key;
+use crate::spec::Device;
+
+/// Data is spread over devices in pieces of this size.
+const STRIPE: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Demand {
+    pub now: u64,
+    pub host: usize,
+    pub file: u64,
+    pub offset: u64,
+    pub len: u64,
+    pub requests: u64,
+    pub writes: bool,
+    pub scale: Scale,
+}
+
+/// When it is next free. Fractions of a nanosecond count, since fast devices take no more for a request.
+#[derive(Clone, Copy, Default)]
+struct Queue(f64);
+
+impl Queue {
+    /// Gives the start.
+    fn enter(&mut self, now: u64, time: f64) -> f64 {
+        let start = self.0.max(now as f64);
+        self.0 = start + time;
+        start
+    }
+}
+
+/// The nanoseconds for which the mean device, or the mean link, has been at each of its limits.
+#[derive(Clone, Copy, Default)]
+pub struct Busy {
+    pub bandwidth: f64,
+    pub iops: f64,
+}
+
+pub struct Devices {
+    pub spec: Device,
+    /// For bytes and for requests. Fewer ranks meet as many times fewer devices, so that each has its true load.
+    queues: Vec<[Queue; 2]>,
+    modelled: u64,
+    draws: u64,
+    pub busy: Busy,
+}
+
+impl Devices {
+    /// `weight` is that of the ranks that run.
+    pub fn new(spec: Device, weight: f64) -> Self {
+        let modelled = if spec.is_per_host { spec.count } else { ((spec.count as f64 / weight).round() as u64).max(1) };
+        Self { spec, queues: Vec::new(), modelled, draws: 0, busy: Busy::default() }
+    }
+
+    fn draw(&mut self, time: Option<crate::random::Distribution>) -> u64 {
+        self.draws += 1;
+        time.map_or(0, |time| time.fixed().unwrap_or_else(|| time.draw(Key::new(0, "latency"), self.draws, 0)))
+    }
+
+    pub fn open(&mut self) -> u64 {
+        self.draw(self.spec.open_latency)
+    }
+
+    pub fn usual_latency(&self) -> u64 {
+        self.spec.latency.map_or(0, |time| time.expectation(0) as u64)
+    }
+
+    /// When the request ends. The network has carried it by `carried`.
+    pub(super) fn serve(&mut self, demand: &Demand, carried: u64) -> u64 {
+        let (spec, Demand { now, len, requests, scale, .. }) = (&self.spec, *demand);
+        let (first, sets, weight) = match spec.is_per_host {
+            true => (demand.host as u64 * self.modelled, scale.hosts, scale.weight_on_host),
+            false => (0, 1, scale.weight * self.modelled as f64 / spec.count as f64),
+        };
+        let time = |amount: u64, rate: Option<f64>| rate.map_or(0.0, |rate| amount as f64 * 1e9 * weight / rate);
+        let (transfer, turns) =
+            (time(len, if demand.writes { spec.write_bytes } else { spec.read_bytes }), time(requests, spec.requests));
+        let all = (sets * self.modelled) as f64;
+        self.busy = Busy { bandwidth: self.busy.bandwidth + transfer / all, iops: self.busy.iops + turns / all };
+        self.queues.resize(self.queues.len().max((first + self.modelled) as usize), Default::default());
+        // One request meets several devices at once. Requests that were joined meet them one after another.
+        let width = len.div_ceil(STRIPE).clamp(1, self.modelled);
+        let alone = transfer / weight / (len / requests).div_ceil(STRIPE).clamp(1, spec.count) as f64;
+        let mut end = (carried as f64).max(now as f64 + alone);
+        for nth in 0..width {
+            let device = (demand.file % self.modelled + demand.offset / STRIPE + nth) % self.modelled;
+            let ([bytes, slots], share) = (&mut self.queues[(first + device) as usize], 1.0 / width as f64);
+            let turns = if requests == 1 { turns } else { turns * share };
+            end = end.max(bytes.enter(now, transfer * share) + transfer * share);
+            // The last of the requests that this stands for has had its turn as that turn begins.
+            end = end.max(slots.enter(now, turns) + (turns - spec.requests.map_or(0.0, |rate| 1e9 / rate)).max(0.0));
+        }
+        (end.round() as u64).saturating_add(self.draw(self.spec.latency).saturating_mul(requests))
+    }
+}
+
+/// One for each host and direction.
+pub struct Links {
+    bytes_per_second: f64,
+    queues: Vec<[Queue; 2]>,
+    pub busy: [f64; 2],
+}
+
+impl Links {
+    pub fn new(bytes_per_second: f64) -> Self {
+        Self { bytes_per_second, queues: Vec::new(), busy: [0.0; 2] }
+    }
+
+    pub(super) fn carry(&mut self, demand: &Demand) -> u64 {
+        let (time, way) =
+            (demand.len as f64 * 1e9 * demand.scale.weight_on_host / self.bytes_per_second, usize::from(demand.writes));
+        self.queues.resize(self.queues.len().max(demand.host + 1), Default::default());
+        self.busy[way] += time / demand.scale.hosts as f64;
+        (self.queues[demand.host][way].enter(demand.now, time) + time).round() as u64
+    }
+}

@@ -1,0 +1,58 @@
+//! A staged case of each cause. `tests/bench_answers.py` stages those that need a slow disk on a real one.
+
+use crate::sandbox::Sandbox;
+use crate::simulate::simulated;
+
+const DATA: &str = "ranks = 4; dataset data { format = raw; files = 4000; file_size = 1 MB }";
+const STEPS: &str = "read = data | shard; batch = 10; compute = 100 ms";
+
+#[test]
+fn the_cause_is_named_and_the_advice_helps() {
+    let checkpoints = "model m { size = 20 GB }; phase p { phase c { save = m; every = 30 steps }";
+    let uneven = "dataset few { format = raw; files = 4; file_size = lognormal(1 GB, stdev: 9 GB); seed = 2 }";
+    for (cause, storage, rest, advice) in [
+        ("nothing", "bandwidth = 10 GB/s", format!("phase p {{ {STEPS} }}"), "ranks=8"),
+        ("bandwidth", "bandwidth = 250 MB/s", format!("phase p {{ {STEPS} }}"), "ranks=2"),
+        ("iops", "iops = 1000", format!("phase p {{ {STEPS}; request = 16 KiB }}"), "p.request=1MiB"),
+        ("network", "bandwidth = 10 GB/s", format!("cluster.network = 250 MB/s; phase p {{ {STEPS} }}"), "ranks=2"),
+        ("latency", "bandwidth = 10 GB/s; latency = 30 ms", format!("phase p {{ {STEPS} }}"), "p.workers=4"),
+        ("opens", "bandwidth = 10 GB/s; open_latency = 30 ms", format!("phase p {{ {STEPS} }}"), "p.workers=4"),
+        ("preprocessing", "bandwidth = 10 GB/s", format!("phase p {{ {STEPS}; preprocess = 30 ms }}"), "p.workers=2"),
+        ("rate", "bandwidth = 10 GB/s", format!("phase p {{ {STEPS}; rate = 100 MB/s }}"), "p.rate=none"),
+        (
+            "link",
+            "bandwidth = 10 GB/s",
+            format!("accelerator.link = 50 MB/s; phase p {{ {STEPS}; deliver = emulated }}"),
+            "p.deliver=host",
+        ),
+        ("checkpoint_stalls", "bandwidth = 10 GB/s", format!("{checkpoints}; {STEPS} }}"), "p.c.background=true"),
+        ("straggler", "latency = 1 ms", format!("{uneven}; phase p {{ read = few | shard }}"), "p.depth=4"),
+    ] {
+        let before = simulated(storage, &format!("{DATA}\n{rest}"));
+        assert_eq!(
+            [&before["diagnosis"]["cause"], &before["diagnosis"]["try_next"][0]],
+            [cause, advice],
+            "{}",
+            before["diagnosis"]
+        );
+        let sandbox = Sandbox::with(&format!("{DATA}\n{rest}"));
+        sandbox.write("s.wl", format!("storage s {{ {storage} }}"));
+        let after = sandbox.json(&format!("simulate w.wl --storage s.wl --set {advice}"));
+        let [before, after] = [before, after].map(|result| {
+            let figure = |key: &str| result["phases"][0][key].as_f64();
+            figure("au").unwrap_or(1.0 / figure("seconds").unwrap()) * figure("seconds").unwrap()
+                / (figure("seconds").unwrap() + figure("stall_seconds").unwrap_or(0.0))
+        });
+        assert!(cause == "nothing" || after > 1.2 * before, "{cause}: from {before} to {after}");
+    }
+}
+
+#[test]
+fn decoding_is_found_in_a_real_run() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = png; files = 8; sample_size = 4 MB }; phase p { read = data; cache = keep; decode = full; epochs = 3 }",
+    );
+    assert_eq!(sandbox.json("exec w.wl")["diagnosis"]["cause"], "decoding");
+    let text = sandbox.run("exec w.wl").exits(0).stdout;
+    assert!(text.rsplit("\n\n").next().unwrap().starts_with("`p` was limited by decoding.\n  evidence "), "{text}");
+}
