@@ -6,6 +6,8 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit};
 use rustix::time::ClockId;
 
+pub use crate::os::{memory_bytes, wake_punctually};
+
 /// The number after `name` in a file of `/proc`.
 fn proc_value(file: &str, name: &str) -> Option<u64> {
     let text = fs::read_to_string(file).ok()?;
@@ -14,11 +16,6 @@ fn proc_value(file: &str, name: &str) -> Option<u64> {
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-pub fn memory_bytes() -> u64 {
-    let info = rustix::system::sysinfo();
-    info.totalram * u64::from(info.mem_unit)
 }
 
 /// The host's name and its kernel's release.
@@ -57,9 +54,4 @@ pub fn spare_descriptors() -> usize {
     let allowed = if raised.is_ok() { limit.maximum } else { limit.current };
     let in_use = fs::read_dir("/proc/self/fd").map_or(16, Iterator::count);
     allowed.map_or(usize::MAX, |allowed| allowed as usize).saturating_sub(in_use)
-}
-
-/// By default the kernel may wake a sleeping thread 50 µs late, which short steps would feel.
-pub fn wake_punctually() {
-    _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
 }

@@ -36,15 +36,20 @@ mod driver;
 mod engine;
 mod expr;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod histogram;
 mod host;
 mod human;
 mod lsp;
+mod os;
 mod plan;
 mod random;
 mod report;
 mod result;
 mod rules;
+#[cfg(test)]
+mod schemas;
 mod spec;
 mod storage;
 mod supervise;

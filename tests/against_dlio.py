@@ -15,21 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench import ROOT, header, row
+from bench_kit import ROOT, header, row
+from peers import dlio_environment, install_dlio
 from slow_disk import run, slow_disk, within
 
 DISK_BYTES_PER_SECOND = 100_000_000
-PACKAGES = "tensorflow-cpu hydra-core mpi4py h5py pandas pillow psutil pyyaml pydftracer==1.0.2"
-# No cloud client looks for credentials, and MPI stays on this host.
-ENVIRONMENT = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "NO_GCE_CHECK": "true",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-}
 
 
 @dataclass(frozen=True)
@@ -65,20 +55,12 @@ CASES = [Case("npz", "pytorch", 400, 1, 2048**2, 2), Case("tfrecord", "tensorflo
 SETTINGS = {"passes": 0.12, "starves": 0.04}
 
 
-def install_dlio(prefix: Path) -> None:
-    run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "python=3.12", "pip", "pytorch-cpu")
-    run(prefix / "bin/pip", "install", *PACKAGES.split())
-    # DALI cannot be installed from PyPI alone, and is needed only for indexes that nothing here reads.
-    run(prefix / "bin/pip", "install", "--no-deps", "dlio-benchmark==2.0.0")
-    (prefix / "bin/tfrecord2idx").symlink_to("/bin/true")
-
-
 class Tools:
     """Both tools, in a folder that holds the config and the data."""
 
     def __init__(self, wlrun: Path, dlio: Path, folder: Path, group: Path | None = None) -> None:
         self.binary, self.folder = wlrun, folder
-        self.environment = os.environ | ENVIRONMENT | {"PATH": f"{dlio / 'bin'}:{os.environ['PATH']}"}
+        self.environment = dlio_environment(dlio)
         self.prefix: list[str | Path] = within(group) if group else []
         (folder / "workload").mkdir()
 
@@ -165,8 +147,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     wlrun, dlio = options.wlrun.resolve(), options.dlio.resolve()
-    if not (dlio / "bin/tfrecord2idx").exists():
-        install_dlio(dlio)
+    install_dlio(dlio)
     if options.part != "disk":
         with tempfile.TemporaryDirectory() as folder:
             exchange(Tools(wlrun, dlio, Path(folder)))

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench import ROOT, header, row
+from bench_kit import ROOT, header, row
 from slow_disk import slow_disk, within
 
 BANDWIDTH = 100_000_000
@@ -102,7 +102,15 @@ def predictions(wlrun: Path) -> None:
                     model = own.run("simulate", "w.wl", "--storage", "s.wl")["phases"][-1]
                 rates = [figures["bytes_per_second"] / 1e6 for figures in (real, model)]
                 off = f"{rates[1] / rates[0] - 1:+.1%}"
-                row(name, limit, *(f"{rate:.1f}" for rate in rates), off, au(real), au(model), real["diagnosis"]["cause"])
+                row(
+                    name,
+                    limit,
+                    *(f"{rate:.1f}" for rate in rates),
+                    off,
+                    au(real),
+                    au(model),
+                    real["diagnosis"]["cause"],
+                )
     print(*probes)
 
 
@@ -117,7 +125,15 @@ def searches(wlrun: Path) -> None:
             start = time.monotonic()
             found = own.run("max", "w.wl")
             seconds = f"{time.monotonic() - start:.0f}"
-            row(limit, demand, f"{1 / share / 0.9:.1f}", found["ranks"], found["stopped_by"], len(found["trials"]), seconds)
+            row(
+                limit,
+                demand,
+                f"{1 / share / 0.9:.1f}",
+                found["ranks"],
+                found["stopped_by"],
+                len(found["trials"]),
+                seconds,
+            )
 
 
 def diagnoses(wlrun: Path) -> None:
@@ -126,7 +142,13 @@ def diagnoses(wlrun: Path) -> None:
     timed, one_file = "epochs = unlimited; duration = 2 s", "format = raw; file_size = 256 MiB"
     cases = [
         ("latency", "one reader of 4 KiB on a disk", one_file, "read = data | blocks(4 KiB) | shuffle; io = direct", 1),
-        ("opens", "cached files of 100 B", "format = raw; files = 20_000; file_size = 100 B", "read = data; cache = keep", 1),
+        (
+            "opens",
+            "cached files of 100 B",
+            "format = raw; files = 20_000; file_size = 100 B",
+            "read = data; cache = keep",
+            1,
+        ),
         ("decoding", "PNG to pixels", "format = png; files = 16; sample_size = 4 MB", "read = data; decode = full", 2),
         ("client_cpu", "cached reads of 4 KiB", one_file, "read = data; request = 4 KiB; cache = keep", 2),
         (

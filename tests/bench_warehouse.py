@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow.dataset as ds  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from bench import ROOT, Bench, header, ratio, row, spread
+from bench_kit import ROOT, Kit, header, ratio, row, spread
 from slow_disk import slow_disk, within
 
 RUNGS = ["mapped", "flattened", "coalesced", "reordered", "large_stripes"]
@@ -44,7 +44,7 @@ NAMES = ["label", *(f"dense_{n:04}" for n in range(0, 1600, 10))]
 NAMES += [f"{kind}_{n:03}" for kind, count in (("short", 240), ("long", 150)) for n in range(0, count, 10)]
 
 
-class Warehouse(Bench):
+class Warehouse(Kit):
     def result(self, *arguments: str | Path) -> Any:
         return json.loads(self.output(self.binary, *arguments, "--format", "json"))
 
@@ -54,7 +54,7 @@ class Warehouse(Bench):
             / 1e3
         )
 
-    def against_pyarrow(self, _only: str) -> None:
+    def against_pyarrow(self) -> None:
         header("Rows in a group", "Codec", "PyArrow", "Its best way", "Generated", "Ratio", "`existing`", "Ratio")
         for stripe, codec in [(512, "none"), (2048, "none"), (2048, "zstd")]:
             source = PROJECTED.replace("STRIPE", str(stripe)).replace("CODEC", codec)
@@ -71,13 +71,13 @@ class Warehouse(Bench):
             row(f"{stripe:,}", codec, spread(figures[best]), best, *cells)
             self.result("clean", *flags)
 
-    def ladder(self, only: str) -> None:
+    def ladder(self) -> None:
         mount = self.folder / "disk"
         mount.mkdir()
         header("Rung", "Samples/s", "Of `mapped`", "Reads a sample", "Median read", "Useful share")
         foot = None
         with slow_disk(mount, DISK_BYTES_PER_SECOND, DISK_REQUESTS_PER_SECOND) as group:
-            for rung in [rung for rung in RUNGS if only in rung]:
+            for rung in [rung for rung in RUNGS if self.only in rung]:
                 flags = ("std/warehouse/ladder", "--workload", rung, "--data", mount)
                 self.result("gen", *flags)
                 timed = ("--set", "train.epochs=unlimited", "--set", f"train.duration={LADDER_SECONDS}s")
@@ -94,17 +94,17 @@ class Warehouse(Bench):
                     f"{phase['bytes'] / (phase['bytes'] + phase['overhead_bytes']):.0%}",
                 )
 
-    def scaling(self, _only: str) -> None:
+    def scaling(self) -> None:
         header("`plan std/warehouse/combo`", "Files", "Slowest run", "Peak memory")
         for scale in (1, 1_700_000):
-            self.peak_memory, flags = 0, ["plan", "std/warehouse/combo", "--set", f"scale={scale}"]
-            slowest = max(self.timed(self.binary, *flags) for _ in range(self.rounds))
+            flags = ["plan", "std/warehouse/combo", "--set", f"scale={scale}"]
+            slowest, peak = map(max, zip(*(self.timed(self.binary, *flags) for _ in range(self.rounds)), strict=True))
             table = self.result(*flags)["datasets"][0]
             row(
                 f"{table['bytes'] / 1e9:,.1f} GB",
                 f"{table['files']:,}",
                 f"{slowest:.0f} ms",
-                f"{self.peak_memory / 1e6:.1f} MB",
+                f"{peak:.1f} MB",
             )
         header("`exec std/warehouse/rm1`, 64 rows a file", "Peak memory")
         for scale in (4, 16, 64):
@@ -148,9 +148,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "target") as folder:
-        bench = Warehouse(Path(folder), options.wlrun.resolve(), 0, options.rounds)
+        bench = Warehouse(Path(folder), options.wlrun.resolve(), Path(), 0, options.rounds, options.only)
         for part in options.part or parts:
-            parts[part](bench, options.only)
+            parts[part](bench)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ pub fn office(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> 
     // The marker of a dataset with another number of subfolders must be found too, where looking is cheap or needed.
     for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
         let place = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
-        if place.has(marker::NAME)? {
+        let is_dlios = |marker: Marker| marker.spec.layout == Some(Convention::Dlio);
+        if place.has(marker::NAME)? && (digits == 0 || Marker::read(&place)?.is_some_and(is_dlios)) {
             return Ok(place);
         }
     }

@@ -69,7 +69,8 @@ impl Generation {
     /// The folder must be locked exclusively.
     pub fn begin(self, folder: &Folder) -> Result<Self, Diagnostic> {
         let before = folder.marker();
-        folder.claim(true).map(|()| Self { before, ..self })
+        // Another wlrun may have removed files since the survey.
+        folder.claim(true).map(|()| Self { first: self.first.min(before.complete_files), before, ..self })
     }
 
     /// Writes and syncs the files of host number `place`, of so many that take them in turn.

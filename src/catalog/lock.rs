@@ -85,7 +85,7 @@ pub fn unseen(folder: &Path) -> Diagnostic {
 pub fn lock_file(directory: &Directory, mode: Lock) -> Result<File, Diagnostic> {
     let path = directory.path();
     // A reader may have no right to write here, and NFS grants an exclusive lock only to a writer.
-    let access = if mode == Lock::Shared { OFlags::RDONLY } else { OFlags::RDWR };
+    let access = if mode == Lock::Shared { OFlags::RDONLY } else { OFlags::RDWR | OFlags::NOFOLLOW };
     let file = directory
         .open_file(LOCK_NAME, access)
         .or_else(|_| directory.open_file(LOCK_NAME, access | OFlags::CREATE | OFlags::NOFOLLOW))

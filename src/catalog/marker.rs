@@ -100,7 +100,9 @@ pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -
         if let Some((client, key)) = directory.object(name) {
             return wait_for(client.put(&key, text.into()));
         }
-        let mut file = File::create(&draft)?;
+        // It may be a link.
+        _ = fs::remove_file(&draft);
+        let mut file = File::create_new(&draft)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(&draft, &path)?;

@@ -10,6 +10,8 @@ use crate::human;
 use crate::spec::{Kind, Subject, Type, Word, fields};
 use crate::syntax::tree::{self, Form, Name};
 
+const DEEPEST_BLOCK: usize = 4;
+const MOST_BLOCKS: usize = 50_000;
 const MOST_PARTS: usize = 100_000;
 const LONGEST_DERIVATION: usize = 64;
 
@@ -27,7 +29,14 @@ impl Evaluator<'_> {
             Lazy::Untouched => inner.state = Lazy::InProgress,
         }
         let definitions = inner.definitions.clone();
-        let built = self.assemble(Block::new(Some(kind), name.text(), &name), &definitions);
+        let nesting = self.blocks[parent].nesting + 1;
+        let built = if nesting > DEEPEST_BLOCK || self.blocks.len() > MOST_BLOCKS {
+            let message = format!("blocks may nest {DEEPEST_BLOCK} deep, and number {MOST_BLOCKS}");
+            let error = Diagnostic::new(Code::Limit, message).at(&name, "the limit is reached here");
+            Err(self.report(error.help("a block cannot extend one that holds it")))
+        } else {
+            self.assemble(Block { nesting, ..Block::new(Some(kind), name.text(), &name) }, &definitions)
+        };
         self.blocks[parent].inners[index].state = Lazy::Done(built);
         built
     }

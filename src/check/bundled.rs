@@ -49,7 +49,7 @@ pub fn workloads() -> Vec<Bundled> {
             if let Item::Block(block) = item
                 && block.kind.text() == "workload"
             {
-                let doc = block.doc.as_deref().unwrap_or_default().replace('\n', " ");
+                let doc = block.doc.as_deref().unwrap_or_default();
                 let doc = doc.split_inclusive(". ").next().unwrap_or_default().trim().into();
                 workloads.push(Bundled { source: source.clone(), name: block.name.text().into(), doc });
             }

@@ -110,6 +110,8 @@ pub struct Block {
     pub inners: Vec<Inner>,
     /// Text in the block that could not be used.
     pub broken: Vec<Span>,
+    /// How many blocks are around it.
+    pub nesting: usize,
 }
 
 impl Block {
@@ -127,6 +129,7 @@ impl Block {
             overlays: BTreeMap::new(),
             inners: Vec::new(),
             broken: Vec::new(),
+            nesting: 0,
         }
     }
 

@@ -230,7 +230,7 @@ impl Evaluator<'_> {
     /// Whether text that could not be used may have declared `name`.
     fn may_have_lost(&self, id: BlockId, name: &str) -> bool {
         let mentions = |text: &Span| {
-            text.text().split(|char: char| !char.is_alphanumeric() && char != '_').any(|word| word == name)
+            text.text().split(|char: char| !crate::syntax::tokens::is_word_char(char)).any(|word| word == name)
         };
         self.blocks[id].broken.iter().any(mentions)
     }

@@ -84,7 +84,12 @@ impl Program {
             let in_bundle = file.location == Location::Bundled;
             for item in file.items.clone() {
                 let Item::Import(import) = item else { continue };
-                let opened = if import.path.starts_with(bundled::PREFIX) {
+                let opened = if self.files[next].imports.len() >= MOST_FILES {
+                    let error = Diagnostic::new(Code::Limit, format!("a file has more than {MOST_FILES} imports"));
+                    self.errors.push(error.at(&import.span, "the limit is reached here"));
+                    self.is_whole = false;
+                    break;
+                } else if import.path.starts_with(bundled::PREFIX) {
                     self.open(Path::new(&import.path), true, reader)
                 } else {
                     self.open(&folder.join(&import.path), in_bundle, reader)

@@ -8,7 +8,7 @@ use crate::syntax::tree::{Expr, Form, Item};
 
 /// Each with its kind. It goes by spelling alone, so it misses some and never errs.
 pub fn unused_declarations<'a>(program: &'a Program, sets: &'a [String]) -> Vec<(&'a str, Span)> {
-    let words = |text: &'a String| text.split(|char: char| !char.is_alphanumeric() && char != '_');
+    let words = |text: &'a String| text.split(|char: char| !crate::syntax::tokens::is_word_char(char));
     let mut named: HashSet<&str> = sets.iter().flat_map(words).collect();
     program.files.iter().for_each(|file| collect_names(&file.items, &mut named));
     let (file, mut unused) = (&program.files[0], Vec::new());

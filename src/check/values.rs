@@ -217,9 +217,10 @@ impl Evaluator<'_> {
     }
 }
 
-/// Shells strip quotes, but people used to `.wl` add them all the same.
+/// Shells strip quotes, but people used to `.wl` add them all the same. A script from Windows adds a return.
 fn unquoted(text: &str) -> &str {
-    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text)
+    let text = text.trim_end_matches('\r');
+    text.strip_prefix(['"', '“']).and_then(|text| text.strip_suffix(['"', '”'])).unwrap_or(text)
 }
 
 /// Replaces the handles of another evaluator in a pinned value.

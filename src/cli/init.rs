@@ -46,7 +46,8 @@ pub fn run(args: &InitArgs) -> Outcome {
         }
         _ => Diagnostic::io("write", &target, &error),
     })?;
-    output::print(&format!("Wrote {0}. Edit it, then see what it demands: wlrun plan {0}\n", target.display()))?;
+    let word = crate::compat::shell_word(&target.to_string_lossy());
+    output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", target.display()))?;
     Ok(0)
 }
 

@@ -14,6 +14,7 @@ mod list;
 mod manual;
 mod max;
 mod output;
+mod page;
 mod plan;
 mod probe;
 mod progress;
@@ -34,8 +35,13 @@ use args::{Cli, Command, Format, Shared};
 use hosts::Hosts;
 use output::Failure;
 
-/// Runs the command line of this process.
+/// Runs the command line of this process. Only wlrun's own `main` may call it.
 pub fn main() -> ExitCode {
+    #[allow(unsafe_code)]
+    // SAFETY: this is the first thing that the program does.
+    unsafe {
+        crate::comm::prepare_environment();
+    }
     supervise::silence_caught_panics();
     let status = match Cli::try_parse() {
         Ok(cli) => run(&cli.command),
@@ -71,7 +77,7 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
         Command::Max(args) => ("max", args.shared.format, &|hosts| max::run(args, hosts)),
         Command::Sweep(args) => ("sweep", args.shared.format, &|hosts| sweep::run(args, hosts)),
         Command::Compare(args) => ("compare", args.format, &|_| compare::run(args)),
-        Command::Report(args) => ("report", None, &|_| compare::report(args)),
+        Command::Report(args) => ("report", None, &|_| page::run(args)),
         Command::Probe(args) => ("probe", args.format, &|hosts| probe::run(args, hosts)),
         Command::Lint(args) => ("lint", args.shared.format, &|_| lint::run(args)),
         Command::Clean(args) => ("clean", args.shared.format, &|hosts| data::clean(&args.shared, hosts)),

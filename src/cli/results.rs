@@ -17,7 +17,7 @@ pub const DEFAULT_PARENT: &str = "wl-results";
 pub const RESULT: &str = "result.json";
 const WORKLOAD: &str = "resolved.wl";
 const SUMMARY: &str = "summary.json";
-const SERIES: &str = "series.json";
+pub const SERIES: &str = "series.json";
 const TRACE: &str = "trace.json";
 pub const REPORT: &str = "report.html";
 const OF_A_RUN: [&str; 5] = [SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
@@ -43,17 +43,21 @@ impl ResultFolder {
             Diagnostic::io("save results in", &path, &error).help("choose another folder with `--out`")
         })?;
         let folder = Self { path, made: made.max(out.is_none().into()) };
-        match OF_A_RUN.into_iter().find(|name| folder.path.join(name).exists()) {
-            Some(name) if !(folder.holds_a_result() || name == REPORT && is_own_page(&folder.path.join(name))) => {
-                let message = format!("{} exists, and wlrun did not write it", folder.path.join(name).display());
-                Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
-            }
-            _ => Ok(folder),
-        }
+        let is_foreign = |name: &&str| folder.path.join(name).symlink_metadata().is_ok() && !folder.owns(name);
+        let Some(name) = OF_A_RUN.into_iter().find(is_foreign) else { return Ok(folder) };
+        let message = format!("{} exists, and wlrun did not write it", folder.path.join(name).display());
+        Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
     }
 
-    fn holds_a_result(&self) -> bool {
-        starts_with_own(&self.path.join(RESULT), "\"wlrun.result/")
+    fn owns(&self, name: &str) -> bool {
+        let path = self.path.join(name);
+        match name {
+            REPORT => is_own_page(&path),
+            RESULT => starts_with_own(&path, "\"wlrun.result/"),
+            WORKLOAD => self.owns(RESULT) && !path.is_symlink(),
+            TRACE => starts_with_own(&path, r#""made_by":"wlrun""#),
+            _ => starts_with_own(&path, r#""producer": "wlrun "#),
+        }
     }
 
     /// An audit of the folder would mix the runs of two.
@@ -124,6 +128,10 @@ pub fn write_whole(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Resu
 }
 
 fn starts_with_own(path: &Path, mark: &str) -> bool {
+    // wlrun makes neither links nor pipes.
+    if !path.symlink_metadata().is_ok_and(|status| status.is_file()) {
+        return false;
+    }
     let mut start = Vec::new();
     _ = File::open(path).and_then(|file| file.take(160).read_to_end(&mut start));
     String::from_utf8_lossy(&start).contains(mark)

@@ -50,9 +50,10 @@ fn claim(folder: &Path, sweep: &Sweep) -> Result<File, Diagnostic> {
     if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
         return Err(Diagnostic::new(Code::DatasetBusy, format!("another sweep is running in {}", folder.display())));
     }
+    let is_draft = |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(&format!(".{MANIFEST}."));
     let problem = match load(folder)? {
         Some(earlier) if earlier.fingerprint == sweep.fingerprint => return Ok(lock),
-        None if folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => return Ok(lock),
+        None if folder.read_dir().is_ok_and(|entries| entries.flatten().all(is_draft)) => return Ok(lock),
         Some(_) => "holds a sweep of other workloads, values or storage",
         None => "is not empty, and a sweep needs a folder to itself",
     };
@@ -112,6 +113,7 @@ pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
             }
         }
         output::show(&sweep.errors[known..]);
+        folder.write(MANIFEST, |out| write_json(out, &sweep))?;
         // A fault on one host has ended the others.
         if hosts.cancel.is_set() || hosts.comm.fault().is_some() {
             break;

@@ -42,3 +42,15 @@ pub fn detect() -> Launch {
 pub fn how_to_choose() -> String {
     format!("put the launcher's own MPI on `LD_LIBRARY_PATH`, or name its library in `{LIBRARY_VARIABLE}`")
 }
+
+/// Left to itself, Open MPI makes and locks a file beside each that it opens, even to read.
+///
+/// # Safety
+/// No other thread may be running.
+#[allow(unsafe_code)]
+pub unsafe fn prepare_environment() {
+    if std::env::var_os("OMPI_MCA_sharedfp").is_none() {
+        // SAFETY: nothing else reads the environment meanwhile.
+        unsafe { std::env::set_var("OMPI_MCA_sharedfp", "^lockedfile") };
+    }
+}

@@ -22,7 +22,7 @@ use crate::host;
 use crate::supervise::{self, Cancel, TICK};
 use courier::{Errand, Health};
 pub use files::{File, Files};
-pub use launcher::{Launch, detect};
+pub use launcher::{Launch, detect, prepare_environment};
 use mpi::Call;
 
 /// Starting MPI on thousands of hosts takes longer than any later wait.

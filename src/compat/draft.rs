@@ -91,7 +91,7 @@ pub fn size(bytes: u64) -> String {
 
 /// The nearest thing to `text` that can name a block.
 pub fn identifier(text: &str) -> String {
-    let name = text.replace(|char: char| !char.is_ascii_alphanumeric(), "_");
+    let name = text.replace(|char: char| !char.is_ascii_digit() && !char.is_alphabetic(), "_");
     let is_usable =
         name.starts_with(|char: char| !char.is_ascii_digit()) && name != "_" && !KEYWORDS.contains(&name.as_str());
     if is_usable { name } else { format!("_{name}") }

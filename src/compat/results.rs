@@ -146,10 +146,14 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
 impl Tree {
     fn read(&mut self, path: &Path, root: &Path) -> Result<(), Diagnostic> {
         let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(LARGEST_RESULT).read_to_end(&mut bytes));
+        let read = File::open(path).and_then(|file| file.take(LARGEST_RESULT + 1).read_to_end(&mut bytes));
         read.map_err(|error| {
             Diagnostic::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()))
         })?;
+        if bytes.len() as u64 > LARGEST_RESULT {
+            self.findings.push(stray(path, "it is larger than 1 GiB").warning());
+            return Ok(());
+        }
         let (relative, is_usual) =
             (path.strip_prefix(root).unwrap_or(path), matches!(&*name_of(path), "summary.json" | "result.json"));
         let name = relative

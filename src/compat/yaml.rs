@@ -38,6 +38,11 @@ impl Node {
 
 /// Parses a span that holds one document.
 pub fn parse(whole: &Span) -> Result<Node, Diagnostic> {
+    let indents = |(at, _): &(usize, &str)| whole.text()[..*at].trim_end_matches(' ').ends_with(['\n', ':']);
+    if let Some((at, space)) = whole.text().match_indices('\u{a0}').find(indents) {
+        let place = Span::new(&whole.source, whole.start + at, whole.start + at + space.len());
+        return Err(syntax("this is a non-breaking space, which YAML takes for a letter", &place, "type a plain one"));
+    }
     let offsets = whole.text().char_indices().map(|(offset, _)| whole.start + offset).collect();
     let mut builder =
         Builder { parser: Parser::new_from_str(whole.text()), whole, offsets, anchors: HashMap::new(), nodes: 0 };
@@ -92,8 +97,11 @@ impl<'a> Builder<'a> {
 
     fn node(&mut self, event: Event, mut span: Span, depth: usize) -> Result<Node, Diagnostic> {
         let before = self.nodes;
-        self.nodes +=
-            if let Event::Alias(anchor) = event { self.anchors.get(&anchor).map_or(1, |known| known.1) } else { 1 };
+        self.nodes += match &event {
+            Event::Alias(anchor) => self.anchors.get(anchor).map_or(1, |known| known.1),
+            Event::Scalar(text, ..) => 1 + text.len() / 64,
+            _ => 1,
+        };
         if depth > DEEPEST || self.nodes > MOST_NODES {
             let message = format!("a config may nest {DEEPEST} deep and hold {MOST_NODES} values");
             return Err(Diagnostic::new(Code::Limit, message).at(&span, "the limit is reached here"));
@@ -108,6 +116,13 @@ impl<'a> Builder<'a> {
                 if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") =>
             {
                 (Form::Null, anchor)
+            }
+            Event::Scalar(text, ScalarStyle::Plain, ..) if text.starts_with(['“', '‘']) => {
+                return Err(syntax(
+                    "these quotes are curly, and would be part of the value",
+                    &span,
+                    "type straight ones",
+                ));
             }
             Event::Scalar(text, _, anchor, _) => (Form::Scalar(text.into()), anchor),
             Event::SequenceStart(anchor, _) => (Form::List(self.items(&mut span, depth)?), anchor),

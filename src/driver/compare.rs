@@ -94,10 +94,12 @@ fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
 
 /// Fails unless the runs are repeats of one workload.
 pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
+    let setting = |run: &Saved| (run.simulated, run.data.clone(), run.hosts);
     let is_unlike =
-        |run: &&Saved| (&run.resolved_workload, run.simulated) != (&runs[0].resolved_workload, runs[0].simulated);
+        |run: &&Saved| run.resolved_workload != runs[0].resolved_workload || setting(run) != setting(&runs[0]);
     let Some(other) = runs.iter().find(is_unlike) else { return Ok(()) };
-    let what = differences(&runs[0], other).first().map_or(String::new(), |own| format!(" in `{}`", own.path));
+    let what =
+        differences(&runs[0], other).first().map_or(" in where they ran".into(), |own| format!(" in `{}`", own.path));
     let message =
         format!("the runs in {} are not alike: {} and {} differ{what}", path.display(), runs[0].name, other.name);
     Err(Diagnostic::new(Code::NoResults, message).help("name one run, or the folder of one series"))

@@ -1,5 +1,6 @@
 //! What limited each phase, from its own figures. `docs/answers.md` lists the tests in their order.
 
+use super::warnings::FULL_AU;
 use crate::check;
 use crate::expr::{Dimension, Quantity};
 use crate::human::{self, bandwidth, counted, large, percent, seconds};
@@ -7,8 +8,6 @@ use crate::plan::PhasePlan;
 use crate::result::{Cause, Diagnosis, Load, PhaseResult, RankResult, RunResult, Status};
 use crate::spec::{Decode, Io, Kind, Open, Phase, Rate, Verb, Workload};
 
-/// With accelerators this busy, nothing limited the run.
-const FULL_AU: f64 = 0.99;
 const FULL_LOAD: f64 = 0.8;
 /// Below this, a saturated device is taken to have run out of requests rather than of bytes.
 const SMALL_REQUEST: f64 = 65_536.0;

@@ -16,12 +16,12 @@ use crate::comm::{Comm, Machine};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::Engine;
 use crate::format::Files;
-use crate::host;
 use crate::plan::{self, Plan};
 use crate::result::{self, Finding, Host, PhaseStatus, Progress, RunResult, Status};
 use crate::spec::{self, Phase};
 use crate::storage::remote;
 use crate::supervise::Cancel;
+use crate::{host, os};
 
 /// Where and how to run. The methods match the flags of `wlrun exec`.
 #[derive(Clone, Debug)]
@@ -108,11 +108,16 @@ impl Workload {
             let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
             return self.simulate(spec, &phases, simulation, traces, &mut session);
         }
+        if !os::CAN_MEASURE {
+            let error = Diagnostic::new(Code::Unsupported, "wlrun measures storage only on Linux");
+            return Err(Error::one(error.help("`plan`, `lint` and `simulate` work here too")));
+        }
         spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
         let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
         let files = stores::reach_all(spec, &data).and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, plan, comm, &data));
+        result.simulated = options.engine == Engine::Null;
         let setups = files.and_then(|files| {
             Order::run(&options.phases, options.engine).give(comm, spec, &data)?;
             set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)

@@ -92,7 +92,7 @@ impl Seeker<'_> {
         };
         match self.home_in(&mut search) {
             Ok(()) | Err(End::Refused(_)) => {}
-            Err(End::Failed(run)) => (search.status, search.errors) = (run.status, run.errors),
+            Err(End::Failed(run)) => (search.status, search.errors, search.result) = (run.status, run.errors, None),
             Err(End::Mistake(error)) => return Err(error),
         }
         Ok(search)
@@ -107,6 +107,10 @@ impl Seeker<'_> {
         let bound = (Obstacle::Bound, format!("The search went no higher than {}.", counted(self.up_to, "rank")));
         // `held` holds, unless it is below `fewest`; `beyond` does not, for the reason given.
         let (mut held, mut beyond, mut refusal) = (fewest - 1, self.up_to / stride + 1, bound);
+        if beyond <= fewest {
+            let message = format!("`--up-to` must be at least {} for this workload", fewest * stride);
+            return Err(End::Mistake(Error::one(Diagnostic::new(Code::Usage, message))));
+        }
         let (mut guess, mut is_full, mut guesses) = ((spec.ranks / stride).max(fewest), search.simulated, 0);
         loop {
             let is_settled = beyond <= held + 1;

@@ -89,9 +89,10 @@ impl Nested {
     }
 
     /// Stops it if it still runs, and fills its own of `results`. Gives the seconds that it has cost its parent.
-    pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) -> f64 {
+    pub fn finish(mut self, is_cut: bool, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) -> f64 {
         self.cancel.0.store(true, Relaxed);
         _ = self.wait(&Cancel::default());
+        self.run.iter_mut().filter(|_| is_cut).for_each(PhaseRun::cut_short);
         self.run.into_iter().for_each(|run| run.finish(results, warnings));
         *named(results, &self.name).stall_seconds.insert(self.stall.as_secs_f64())
     }

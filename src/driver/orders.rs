@@ -14,7 +14,7 @@ use crate::engine::Engine;
 use crate::spec::Workload;
 use crate::supervise::{self, Cancel};
 
-const ENGINES: [Engine; 3] = [Engine::Auto, Engine::Uring, Engine::Threads];
+const ENGINES: [Engine; 4] = [Engine::Auto, Engine::Uring, Engine::Threads, Engine::Null];
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {

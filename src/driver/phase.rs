@@ -87,6 +87,13 @@ impl PhaseRun {
         ended.map(drop).map_err(|error| self.members[0].comm.fail(error))
     }
 
+    /// For one that has ended, while a phase that it is part of, or that is part of it, has not.
+    pub fn cut_short(&mut self) {
+        if matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped) {
+            self.status = PhaseStatus::Interrupted;
+        }
+    }
+
     /// Fills its own of `results` with what was measured, also if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);

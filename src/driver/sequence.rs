@@ -45,8 +45,11 @@ pub fn execute(
             .run(session, &mut nested)
             .and_then(|()| nested.iter_mut().try_for_each(|inner| inner.wait(session.cancel)));
 
+        if ran.is_err() {
+            run.cut_short();
+        }
         run.finish(results, warnings);
-        let stall = nested.into_iter().map(|inner| inner.finish(results, warnings)).reduce(|a, b| a + b);
+        let stall = nested.into_iter().map(|inner| inner.finish(ran.is_err(), results, warnings)).reduce(|a, b| a + b);
         named(results, &phase.name).stall_seconds = stall;
         ran?;
     }

@@ -143,7 +143,8 @@ impl Workload {
         for finding in findings.into_iter().chain(pending) {
             distinct.extend((!distinct.contains(&finding)).then_some(finding));
         }
-        let name = (!verdict.is_void).then_some(verdict.name);
+        let all_ended = case.runs.iter().all(|(run, _)| run.may_be_scored());
+        let name = (!verdict.is_void).then_some(verdict.name).filter(|name| all_ended || name == rules::INVALID);
         Judgement { verdict: name, placing: Some(verdict.placing), findings: distinct, mends_plan }
     }
 

@@ -15,16 +15,17 @@ use crate::storage::mpiio::MpiIo;
 const MOST_CACHED: f64 = 0.1;
 const BUSY_CPU: f64 = 0.85;
 /// With accelerators this busy, nothing limited the run.
-const FULL_AU: f64 = 0.99;
+pub const FULL_AU: f64 = 0.99;
 
 pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: Option<&MpiIo>) -> Vec<Warning> {
     // The process's CPU and the threads are a whole group's, or all jobs'.
     let is_alone = record.schedule.phase.group.is_none();
-    let is_partial = record.schedule.written.is_some();
+    let (is_partial, is_null) = (record.schedule.written.is_some(), staffing.method == Method::Null);
     about(
         result,
         [
-            ("cached", cached(record)),
+            ("null_engine", is_null.then(|| "no data was moved, so these figures are the engine's alone".into())),
+            ("cached", cached(record).filter(|_| !is_null)),
             ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (

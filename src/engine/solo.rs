@@ -86,6 +86,12 @@ impl Solo {
         self.run.resume(counted);
     }
 
+    /// As the crew does when a host is lost.
+    #[cfg(test)]
+    pub fn fail(&self, failure: crate::diagnostic::Diagnostic) {
+        self.run.fail(failure);
+    }
+
     /// The steps that its first rank has begun.
     pub fn steps(&self) -> u64 {
         self.rank_steps().first().map_or(0, |first| first.steps)

@@ -26,6 +26,9 @@ pub enum Engine {
     Uring,
     /// Blocking system calls, with one thread per request in flight.
     Threads,
+    /// Moves no data. It serves wlrun's own benchmarks, and is no part of the API.
+    #[doc(hidden)]
+    Null,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +53,10 @@ impl Staffing {
         let blocking = phases.iter().find(|phase| phase.takes_blocking_calls());
         let stores = phases.iter().filter(|phase| phase.remote.is_some()).count();
         let uses_uring = match engine {
+            Engine::Null if phases.iter().any(|own| own.verb != Verb::Read || own.decode != Decode::None) => {
+                let message = "`--engine null` moves no data, and so runs only reads that decode nothing";
+                return Err(Diagnostic::new(Code::Inapplicable, message).help("choose such a phase with `--phase`"));
+            }
             Engine::Uring if stores > 0 => {
                 let error =
                     Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to object stores or HDFS");
@@ -66,7 +73,7 @@ impl Staffing {
             Engine::Auto => {
                 phases.iter().any(|phase| uring_is_faster(phase, workers, request)) && storage::probe_uring().is_ok()
             }
-            Engine::Threads => false,
+            Engine::Threads | Engine::Null => false,
             Engine::Uring if phase.io == Io::Mmap => {
                 let error = Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to `io = mmap`");
                 return Err(error.at(&phase.io_span, "makes no requests for a ring").help("use `--engine auto`"));
@@ -85,6 +92,8 @@ impl Staffing {
             let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None);
             let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
             (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
+        } else if engine == Engine::Null {
+            (Method::Null, workers.min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if uses_uring && phase.io != Io::Mmap {
             // A ring and its bell take two descriptors.
             let lanes = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);

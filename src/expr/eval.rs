@@ -76,7 +76,7 @@ impl Evaluation<'_> {
         let value = self.form(expr);
         *self.scope.depth() -= 1;
         match value? {
-            list @ Value::List(_) if list.weight() > HEAVIEST_LIST => {
+            list @ (Value::List(_) | Value::Record(_)) if list.weight() > HEAVIEST_LIST => {
                 self.past_limit(format!("a list holds more than {HEAVIEST_LIST} values"), &expr.span)
             }
             value => Ok(value),
@@ -125,6 +125,7 @@ impl Evaluation<'_> {
     }
 
     fn text(&mut self, parts: &[TextPart], span: &Span) -> Outcome {
+        let mut len = 0;
         let pieces: Vec<Outcome<String>> = parts
             .iter()
             .map(|part| match part {
@@ -136,6 +137,11 @@ impl Evaluation<'_> {
                     number @ Value::Number(_) => Ok(number.to_string().replace('_', "")),
                     other => Ok(other.to_string()),
                 },
+            })
+            .take_while(|piece: &Outcome<String>| {
+                let fits = len <= LONGEST_TEXT;
+                len += piece.as_ref().map_or(0, String::len);
+                fits
             })
             .collect();
         let text: String = pieces.into_iter().collect::<Outcome<_>>()?;

@@ -69,6 +69,11 @@ fn unknown_unit(number: &str, unit: &Span) -> Diagnostic {
     let (stem, per) = unit.text().strip_suffix("/s").map_or((unit.text(), ""), |stem| (stem, "/s"));
     let error = Diagnostic::new(Code::UnknownUnit, format!("`{}` is not a unit", unit.text())).at(unit, "unknown unit");
     let meant: &[&str] = match stem.to_lowercase().as_str() {
+        word if matches!(word, "mbps" | "gbps" | "mbit" | "gbit")
+            || (per == "/s" && matches!(stem, "Mb" | "Gb" | "Tb")) =>
+        {
+            return error.help("rates are in bytes, so 100 Gbit/s is `12.5 GB/s`");
+        }
         "k" | "kb" | "ki" => &["KiB", "kB"],
         "m" if stem == "m" => &["MiB", "MB", "min"],
         "m" | "mb" | "mi" => &["MiB", "MB"],

@@ -135,6 +135,11 @@ impl Value {
     pub(super) fn weight(&self) -> usize {
         match self {
             Self::List(items) => 1 + items.iter().map(Self::weight).sum::<usize>(),
+            Self::Text(text) => 1 + text.len() / 256,
+            // The rules' facts are records too, and as large as a series is.
+            Self::Record(record) if &*record.name == "record" => {
+                1 + record.members.iter().map(|(_, own)| own.weight()).sum::<usize>()
+            }
             _ => 1,
         }
     }

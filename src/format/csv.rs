@@ -12,6 +12,7 @@ use crate::spec::{Content, Element, Sample};
 
 /// What gzip leaves of generated text, as measured.
 pub const GZIP_SHARE: f64 = 0.5;
+const LONGEST_LINE: u64 = 256 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// In the pattern of a generated line: any digit, and any but zero.
 const DIGIT: u8 = b'd';
@@ -69,6 +70,9 @@ impl Parser {
             let ends_in_return = bytes[..taken].ends_with(b"\r");
             quotes += bytes[..taken].iter().filter(|byte| **byte == b'"').count();
             walk.advance(taken);
+            if walk.at - start > LONGEST_LINE {
+                return Err(Damage::at(start, "a line of over 256 MiB starts; a quote may never be closed"));
+            }
             if has_line && ends_in_return && walk.peek()?.starts_with(b"\n") {
                 self.push(b"\n");
                 walk.advance(1);

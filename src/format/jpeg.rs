@@ -157,9 +157,9 @@ fn find_end(walk: &mut Walk) -> Result<(), Damage> {
     Damage::unless_inside("the end of the image", walk.at, END.len() as u64, walk.at)
 }
 
-/// JPEG has no checksums, so the only check is to decode it.
-fn decode(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<(), Damage> {
-    let options = DecoderOptions::default().set_max_width(1 << 16).set_max_height(1 << 16);
+/// JPEG has no checksums, so the only check is to decode it: strictly for `verify`, and as loaders do for `full`.
+fn decode(file: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+    let options = DecoderOptions::default().set_max_width(1 << 16).set_max_height(1 << 16).set_strict_mode(!is_full);
     let invalid = |error| Damage::new(format!("the JPEG image does not decode: {error}"));
     let mut headers = JpegDecoder::new_with_options(ZCursor::new(file), options);
     headers.decode_headers().map_err(invalid)?;

@@ -6,6 +6,7 @@ use super::summary::PhasePlan;
 use crate::spec::{Checkpoint, Model, Phase, State};
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModelPlan {
     pub name: String,
     pub path: String,

@@ -10,6 +10,7 @@ const MOST_MARKS: usize = 144;
 
 /// Entry `n` of each list is one piece. The ranks take turns, and offsets count through all files as if they were of one size.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pattern {
     pub ranks: Vec<u64>,
     pub starts: Vec<u64>,

@@ -12,6 +12,7 @@ const KEPT_BITS: u32 = 8;
 pub struct SizeTally(BTreeMap<u64, (f64, f64)>);
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PlannedSizes {
     pub p10: u64,
     pub p50: u64,
@@ -20,6 +21,7 @@ pub struct PlannedSizes {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PlannedBucket {
     /// A power of two; the bucket starts above half of it.
     pub up_to: u64,

@@ -18,6 +18,7 @@ pub const SCHEMA: &str = "wlrun.plan/1";
 ///
 /// It serialises to the JSON of `wlrun plan`, which has more keys than this type has public fields.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Plan {
     pub(crate) schema: &'static str,
@@ -34,6 +35,7 @@ pub struct Plan {
     pub(crate) overrides: Vec<Override>,
     /// Each job's own plan. Their datasets, models and phases are also among those above.
     #[serde(serialize_with = "names_and_ranks")]
+    #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
     pub(crate) jobs: Vec<Plan>,
 }
 
@@ -43,6 +45,7 @@ fn names_and_ranks<S: serde::Serializer>(jobs: &[Plan], out: S) -> Result<S::Ok,
 
 /// A dataset's size.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct DatasetPlan {
     /// The name of its block.
@@ -66,6 +69,7 @@ pub struct DatasetPlan {
 
 /// A phase's work. Figures are those of its first epoch, summed over ranks.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PhasePlan {
     /// The name of its block.
@@ -127,6 +131,7 @@ pub struct PhasePlan {
 
 /// What `select` keeps of a table.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Selected {
     pub columns: u64,
     pub of_columns: u64,
@@ -134,6 +139,7 @@ pub(crate) struct Selected {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct StagePlan {
     pub stage: String,
     /// Whether the counts are of one rank's list, rather than of the list that all ranks share.
@@ -144,6 +150,7 @@ pub(crate) struct StagePlan {
 
 /// A value that `extends` or `--set` put in place.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Override {
     pub path: String,
     pub value: String,

@@ -170,7 +170,6 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let (Some(skew), Some(busiest), 2..) = (result.io_skew, busiest, result.ranks.len()) {
         page.row("I/O skew", format!("rank {} spent {} more time on I/O than the mean", busiest.rank, percent(skew)));
     }
-    // A member of a `mix` or an `each` has no threads of its own.
     if let Some(load) = &result.load {
         let limits = [(load.bandwidth, "bandwidth"), (load.iops, "IOPS"), (load.network, "network")]
             .into_iter()
@@ -178,6 +177,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         let shares: Vec<String> = limits.map(|(share, name)| format!("{} of the {name}", percent(share))).collect();
         shares.first().iter().for_each(|_| page.row("load", shares.join(" · ")));
     } else if result.parent.is_none() || result.stall_seconds.is_some() {
+        // A member of a `mix` or an `each` has no threads of its own.
         page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
     }
     cpu_split(page, result);
@@ -280,7 +280,8 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
 fn checkpoint_times(page: &mut Page, result: &PhaseResult) {
     let Some(worst) = result.epochs.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) else { return };
     let mean = page.strong(&seconds(result.seconds / result.epochs_run as f64));
-    let worst = format!("{} at most, by rank {}", seconds(worst.seconds), worst.slowest_rank);
+    let among = if result.epochs_run > result.epochs.len() as u64 { " in the first 1,000" } else { "" };
+    let worst = format!("{} at most{among}, by rank {}", seconds(worst.seconds), worst.slowest_rank);
     page.row("time", format!("{mean} a checkpoint until its slowest rank is done; {worst}"));
 }
 

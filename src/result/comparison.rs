@@ -5,6 +5,7 @@ use serde::Serialize;
 pub const COMPARE_SCHEMA: &str = "wlrun.compare/1";
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Comparison {
     pub schema: &'static str,
     pub a: Side,
@@ -17,6 +18,7 @@ pub struct Comparison {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Side {
     pub path: String,
     pub workload: String,
@@ -26,6 +28,7 @@ pub struct Side {
 
 /// `None` is unset.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Difference {
     pub path: String,
     pub a: Option<String>,
@@ -33,6 +36,7 @@ pub struct Difference {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Figure {
     pub phase: String,
     pub name: &'static str,
@@ -48,6 +52,7 @@ pub struct Figure {
 }
 
 #[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Scatter {
     pub mean: f64,
     pub stdev: Option<f64>,

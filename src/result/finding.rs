@@ -9,6 +9,7 @@ pub const LINT_SCHEMA: &str = "wlrun.lint/1";
 
 /// The rules' verdict on a workload.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Lint {
     pub(crate) schema: &'static str,
@@ -19,6 +20,7 @@ pub struct Lint {
     /// Mistakes, advice, pending rules, and what kept the workload out of each division before its own.
     pub findings: Vec<Finding>,
     /// That of the only series among results.
+    #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, Option<f64>>>"))]
     pub(crate) score: Option<Score>,
     pub(crate) series: Vec<Audited>,
     /// Those of the rules, strictest first.
@@ -28,22 +30,26 @@ pub struct Lint {
 
 /// The runs of one workload on one kind of accelerator.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Audited {
     pub workload: Option<String>,
     pub accelerator: Option<String>,
     pub ranks: Option<u64>,
     pub verdict: Option<String>,
+    #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, Option<f64>>>"))]
     pub score: Option<Score>,
     pub runs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Suggestion {
     path: String,
     value: serde_json::Number,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Operand {
     expression: String,
     value: String,
@@ -51,6 +57,7 @@ pub(crate) struct Operand {
 
 /// One error or remark.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     /// A stable name, such as `unknown_field`, or the name of a rule.

@@ -5,6 +5,7 @@ use serde::Serialize;
 pub const INSPECT_SCHEMA: &str = "wlrun.inspect/1";
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Inspection {
     pub schema: &'static str,
     pub format: &'static str,
@@ -35,6 +36,7 @@ pub struct Inspection {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Spread {
     pub min: u64,
     pub mean: f64,
@@ -43,6 +45,7 @@ pub struct Spread {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct InspectedColumn {
     pub name: String,
     #[serde(rename = "type")]

@@ -6,6 +6,7 @@ use super::PhaseResult;
 
 /// Of one job, or of all together. A run that did not finish has no rates.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobResult {
     pub name: String,
     pub ranks: u64,
@@ -23,6 +24,7 @@ pub struct JobResult {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Together {
     #[serde(flatten)]
     pub total: JobResult,
@@ -33,6 +35,7 @@ pub struct Together {
 
 /// Shares of the datasets' stored bytes, the hottest first, against the shares of all reading that they served.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TrafficCurve {
     pub stored_bytes: f64,
     /// The share of those that was read at all, and that which served 80% of the traffic.
@@ -44,6 +47,7 @@ pub struct TrafficCurve {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TrafficPoint {
     pub bytes: f64,
     pub traffic: f64,

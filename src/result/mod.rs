@@ -41,6 +41,7 @@ pub const SERIES_SCHEMA: &str = "wlrun.series/1";
 ///
 /// It serialises to the JSON of `wlrun exec`, which has more keys than this type has public fields.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RunResult {
     pub(crate) schema: &'static str,
@@ -99,6 +100,7 @@ pub struct RunResult {
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -112,6 +114,7 @@ pub enum Status {
 
 /// A reason to doubt a figure.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Warning {
     /// A stable name, such as `cached` or `client_bound`.
@@ -124,6 +127,7 @@ pub struct Warning {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Host {
     pub name: String,
     pub kernel: String,

@@ -9,6 +9,7 @@ use crate::plan::Pattern;
 ///
 /// A phase that failed or was interrupted has counts, but no rates and no utilisation.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PhaseResult {
     /// The name of its block.
@@ -91,6 +92,7 @@ pub struct PhaseResult {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum PhaseStatus {
     Complete,
@@ -104,12 +106,14 @@ pub enum PhaseStatus {
 
 /// The payload that was moved in each stretch of the phase's own time. The last stretch ends with the phase.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Timeline {
     pub seconds_each: f64,
     pub bytes: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LatencyBucket {
     /// In seconds; the bucket starts above this over the square root of 2.
     pub up_to: f64,
@@ -118,6 +122,7 @@ pub struct LatencyBucket {
 
 /// Each is `None` where nothing was left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Sampling {
     pub ranks: Option<u64>,
     /// The share of the phase's time that was played, the rest being taken to be alike.
@@ -128,6 +133,7 @@ pub struct Sampling {
 
 /// The shares of the time for which the busiest storage, and the network, were at their limits.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Load {
     pub bandwidth: f64,
     pub iops: f64,
@@ -136,6 +142,7 @@ pub struct Load {
 
 /// In seconds.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Latency {
     pub mean: f64,
     pub p50: f64,
@@ -146,6 +153,7 @@ pub struct Latency {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RequestSizes {
     pub min: u64,
     pub mean: f64,
@@ -157,6 +165,7 @@ pub struct RequestSizes {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SizeBucket {
     /// A power of two; the bucket starts above half of it.
     pub up_to: u64,
@@ -164,6 +173,7 @@ pub struct SizeBucket {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Concurrency {
     pub declared: u64,
     /// The mean number of operations in flight.
@@ -171,6 +181,7 @@ pub struct Concurrency {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CacheResult {
     pub policy: &'static str,
     /// `evicted`, `unverified`, `failed`, `needless`, `remote` or `kept`.
@@ -179,6 +190,7 @@ pub struct CacheResult {
 
 /// The processor's seconds for a table that is decoded.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CpuSplit {
     pub read: f64,
     pub decode: f64,
@@ -188,6 +200,7 @@ pub struct CpuSplit {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TransformResult {
     pub chain: String,
     pub cpu_seconds: f64,
@@ -197,6 +210,7 @@ pub struct TransformResult {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TierResult {
     /// Of the bytes that were asked for.
     pub hit_ratio: Option<f64>,
@@ -211,6 +225,7 @@ pub struct TierResult {
 
 /// What an object store or HDFS was asked.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct StoreResult {
     /// Of every kind, and each attempt by itself.
     pub requests: u64,
@@ -226,6 +241,7 @@ pub struct StoreResult {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct EndpointResult {
     pub url: String,
     pub requests: u64,
@@ -234,6 +250,7 @@ pub struct EndpointResult {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct EpochResult {
     pub epoch: u64,
     pub seconds: f64,
@@ -252,6 +269,7 @@ pub struct EpochResult {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RankResult {
     pub rank: u64,
     pub seconds: f64,
@@ -267,6 +285,7 @@ pub struct RankResult {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HostResult {
     pub host: usize,
     pub name: String,

@@ -117,15 +117,20 @@ impl Figures {
             let values: Vec<f64> = epochs.iter().filter_map(figure).filter(|value| value.is_finite()).collect();
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
         };
-        let rate = |key: &str| mean(&|epoch| Some(epoch[key].as_f64()? / epoch["seconds"].as_f64()?));
+        // Only the first epochs of a long phase are listed, and they do not stand for the rest.
+        let is_long = is_scored && phase["epochs_run"].as_u64() > Some(epochs.len() as u64);
+        let ratio = |of: &Value, key: &str, by: &str| Some(of[key].as_f64()? / of[by].as_f64()?);
+        let rate = |key| if is_long { ratio(phase, key, "seconds") } else { mean(&|own| ratio(own, key, "seconds")) };
         Self {
             name: phase["name"].as_str().unwrap_or_default().into(),
             epochs: phase["epochs_run"].as_u64(),
             au: phase["au"].as_f64(),
             samples_per_second: rate("samples"),
-            steady_samples_per_second: mean(&|epoch| epoch["steady_samples_per_second"].as_f64()),
+            steady_samples_per_second: mean(&|epoch| epoch["steady_samples_per_second"].as_f64()).filter(|_| !is_long),
             bytes_per_second: rate("bytes"),
-            seconds_per_epoch: mean(&|epoch| epoch["seconds"].as_f64()),
+            seconds_per_epoch: ratio(phase, "seconds", "epochs_run")
+                .filter(|_| is_long)
+                .or_else(|| mean(&|epoch| epoch["seconds"].as_f64())),
             cache_cleared: match phase["cache"]["outcome"].as_str() {
                 Some("evicted" | "needless") => Some(phase["cache"]["policy"] == "cold"),
                 Some("kept" | "failed") => Some(false),

@@ -7,6 +7,7 @@ use super::{Cause, Finding, RunResult, Status};
 pub const MAX_SCHEMA: &str = "wlrun.max/1";
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Search {
     pub schema: &'static str,
     pub status: Status,
@@ -23,6 +24,7 @@ pub struct Search {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
     Storage,
@@ -33,6 +35,7 @@ pub enum Obstacle {
 }
 
 #[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Trial {
     pub ranks: u64,
     /// Otherwise it was cut short.

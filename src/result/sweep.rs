@@ -8,6 +8,7 @@ use super::saved::Saved;
 pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Sweep {
     pub schema: String,
     /// `complete`, `failed` if a point has, or `interrupted`.
@@ -25,6 +26,7 @@ pub struct Sweep {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Point {
     /// That of each varied path.
     pub values: Vec<String>,
@@ -36,6 +38,7 @@ pub struct Point {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Row {
     pub point: usize,
     pub phase: String,

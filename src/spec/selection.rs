@@ -118,10 +118,11 @@ impl Selection {
         if !leaves.is_empty() && latest.0 == leaves {
             return Ok(latest.1.clone());
         }
-        let places = self.picks.iter().map(|pick| self.chooser.require(pick, leaves, &lack, &self.span));
-        let mut places = places.collect::<Result<Vec<_>, _>>()?.concat();
-        places.sort_unstable();
-        places.dedup();
+        let mut is_chosen = vec![false; leaves.len()];
+        for pick in self.picks.iter() {
+            self.chooser.require(pick, leaves, &lack, &self.span)?.into_iter().for_each(|at| is_chosen[at] = true);
+        }
+        let places: Vec<usize> = (0..leaves.len()).filter(|at| is_chosen[*at]).collect();
         *latest = (leaves.to_vec(), places.clone());
         Ok(places)
     }

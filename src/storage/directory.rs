@@ -6,15 +6,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, RawMode};
 
 use super::place::{Place, unless_missing};
 use super::remote::{Client, Gauge, wait_for};
 use crate::diagnostic::Diagnostic;
+use crate::os;
 
-/// What every device and file system accepts, for kernels that do not tell.
-const SAFE_ALIGNMENT: u64 = 4096;
-pub(super) const FILE_MODE: u32 = 0o666;
+pub(super) const FILE_MODE: RawMode = 0o666;
 
 #[derive(Debug)]
 pub struct Directory {
@@ -111,7 +110,7 @@ impl Directory {
 
     /// One call for the whole file system, since one per file would take far longer on small files.
     pub fn sync_file_system(&self) -> Result<(), Diagnostic> {
-        self.handle.iter().try_for_each(rustix::fs::syncfs).map_err(|error| self.place.fault("sync", &error.into()))
+        self.handle.iter().try_for_each(os::sync_file_system).map_err(|error| self.place.fault("sync", &error))
     }
 
     /// What direct I/O must be aligned to, learnt from one existing file. `None` if it is not supported.
@@ -119,16 +118,10 @@ impl Directory {
         if self.place.is_remote() {
             return Ok(Some(1));
         }
-        let file = match self.open_file(name, OFlags::RDONLY | OFlags::DIRECT) {
+        let file = match self.open_file(name, OFlags::RDONLY | os::DIRECT) {
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(None),
             opened => opened?,
         };
-        Ok(match rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
-            // Some file systems accept the flag and buffer all the same; they report zero.
-            Ok(status) if status.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
-                Some(status.stx_dio_offset_align.into()).filter(|alignment| *alignment > 0)
-            }
-            _ => Some(SAFE_ALIGNMENT),
-        })
+        Ok(os::direct_alignment(&file))
     }
 }

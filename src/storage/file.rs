@@ -46,12 +46,12 @@ impl Access {
     pub(super) fn flags(&self) -> OFlags {
         // A writable mapping needs read access too. A link would lead to a file that is not wlrun's.
         let mode = if self.writes { OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW } else { OFlags::RDONLY };
-        mode | OFlags::CLOEXEC | if self.is_direct { OFlags::DIRECT } else { OFlags::empty() }
+        mode | OFlags::CLOEXEC | if self.is_direct { crate::os::DIRECT } else { OFlags::empty() }
     }
 
     /// Opens a file of its own folder, or of the one that it copies, for reading.
     pub(super) fn source(&self, directory: &Directory, name: &str) -> io::Result<Source> {
-        Source::open(directory, name, self.flags() & OFlags::DIRECT)
+        Source::open(directory, name, self.flags() & crate::os::DIRECT)
     }
 
     pub(super) fn open(&self, name: &str) -> io::Result<File> {

@@ -3,12 +3,15 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::FallocateFlags;
+use rustix::io::Errno;
 
+use super::bus_error::survive;
 use super::file::{Access, close, len_if, not_open};
 use super::{Backend, Completion, Request, Tag, Transfer};
+use crate::os;
 
 /// A file that is being written is mapped this far at least, so that it is seldom mapped again.
 const LEAST_WRITE_MAPPING: u64 = 1 << 30;
@@ -21,6 +24,8 @@ pub struct Mapped {
 struct Mapping {
     file: File,
     map: MmapRaw,
+    /// The end of the furthest read.
+    reached: u64,
 }
 
 impl Mapped {
@@ -37,34 +42,52 @@ impl Mapping {
         } else {
             MmapOptions::new().len(len_if(true, &file)? as usize).map_raw_read_only(&file)?
         };
-        Ok(Self { file, map })
+        Ok(Self { file, map, reached: 0 })
     }
 
-    fn read(&self, offset: usize, out: &mut [u8]) -> u64 {
+    fn read(&mut self, offset: usize, out: &mut [u8]) -> io::Result<u64> {
         let len = out.len().min(self.map.len().saturating_sub(offset));
-        if len > 0 {
-            // SAFETY: the range lies in the mapping, which is as long as the file was when it was
-            // opened, and the dataset's lock keeps other wlruns from shortening it.
-            unsafe { out.as_mut_ptr().copy_from_nonoverlapping(self.map.as_ptr().add(offset), len) };
+        let from = self.map.as_ptr().wrapping_add(offset);
+        let range = from as usize..from as usize + len;
+        // SAFETY: the range lies in this worker's own mapping.
+        if len > 0 && !unsafe { survive(range, || out.as_mut_ptr().copy_from_nonoverlapping(from, len)) } {
+            let is_cut = len_if(true, &self.file)? < (offset + len) as u64;
+            return if is_cut { Ok(0) } else { Err(Errno::IO.into()) };
         }
-        len as u64
+        self.reached = self.reached.max(if len > 0 { (offset + len) as u64 } else { 0 });
+        Ok(len as u64)
     }
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<u64> {
         let len = bytes.len() as u64;
-        // A full disk is an error here, where a page fault could only raise a signal.
-        rustix::fs::fallocate(&self.file, FallocateFlags::empty(), offset, len)?;
+        // A full disk is named here, where a page fault could not say why it failed.
+        if !os::allocate(&self.file, offset, len)? {
+            // Unlike setting the length, this cannot cut off what another worker wrote.
+            self.file.write_all_at(&bytes[bytes.len() - 1..], offset + len - 1)?;
+        }
         if offset + len > self.map.len() as u64 {
             self.map = MmapOptions::new().len((offset + len).next_power_of_two() as usize).map_raw(&self.file)?;
         }
-        // SAFETY: the range lies in the mapping and, since the allocation above, in the file.
-        unsafe { self.map.as_mut_ptr().add(offset as usize).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Ok(len)
+        let to = self.map.as_mut_ptr().wrapping_add(offset as usize);
+        let range = to as usize..to as usize + bytes.len();
+        // SAFETY: the range lies in this worker's own mapping.
+        match unsafe { survive(range, || to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())) } {
+            true => Ok(len),
+            false => Err(io::Error::other("it was cut short while it was mapped, or its storage failed or is full")),
+        }
+    }
+
+    /// The rest of a last page reads as zeros, without a fault.
+    fn close(self) -> io::Result<u64> {
+        if self.reached > 0 && len_if(true, &self.file)? < self.reached {
+            return Err(io::Error::other("it was cut short while it was mapped"));
+        }
+        close(self.file)
     }
 
     fn transfer(&mut self, transfer: &mut Transfer, writes: bool) -> io::Result<u64> {
         let offset = transfer.offset;
-        if writes { self.write(offset, transfer.bytes()) } else { Ok(self.read(offset as usize, transfer.bytes())) }
+        if writes { self.write(offset, transfer.bytes()) } else { self.read(offset as usize, transfer.bytes()) }
     }
 }
 
@@ -85,7 +108,7 @@ impl Backend for Mapped {
             }
             // On Linux this also writes back the pages that were changed through the mapping.
             (Request::Sync, Some(mapping)) => mapping.file.sync_all().map(|()| 0),
-            (Request::Close { .. }, Some(_)) => slot.take().map_or(Ok(0), |mapping| close(mapping.file)),
+            (Request::Close { .. }, Some(_)) => slot.take().map_or(Ok(0), Mapping::close),
         };
         Some(Completion { tag, result, buffer })
     }

@@ -1,6 +1,7 @@
 //! Requests in, completions out. Nothing here knows what the bytes mean.
 
 mod buffer;
+mod bus_error;
 pub mod cache;
 mod cuda;
 mod directory;
@@ -10,6 +11,7 @@ mod handle;
 mod mapped;
 pub mod modelled;
 pub mod mpiio;
+mod null;
 mod place;
 pub mod remote;
 #[cfg(test)]
@@ -17,6 +19,7 @@ pub mod scripted;
 mod source;
 mod threads;
 pub mod tier;
+#[cfg(target_os = "linux")]
 mod uring;
 
 pub use buffer::Buffer;
@@ -135,6 +138,7 @@ pub enum Method {
     Mmap,
     /// Tasks that talk to a store.
     Async,
+    Null,
 }
 
 impl Method {
@@ -144,18 +148,29 @@ impl Method {
             Self::Threads { .. } => "threads",
             Self::Mmap => "mmap",
             Self::Async => "async",
+            Self::Null => "null",
         }
     }
 
     /// Call this on the thread that will use the backend. Workers get the accesses in turn.
     pub fn start(self, accesses: Vec<Access>, workers: usize, depth: usize) -> io::Result<Box<dyn Backend>> {
         Ok(match self {
+            #[cfg(target_os = "linux")]
             Self::Uring => Box::new(uring::Uring::new(accesses, workers, depth)?),
+            #[cfg(not(target_os = "linux"))]
+            Self::Uring => return Err(io::Error::other(format!("no ring of depth {depth} exists here"))),
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
             Self::Async => Box::new(remote::Remote::new(accesses, workers)),
+            Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
             Self::Mmap => Box::new(mapped::Mapped::new(accesses[0].clone(), workers)),
         })
     }
 }
 
+#[cfg(target_os = "linux")]
 pub use uring::probe as probe_uring;
+
+#[cfg(not(target_os = "linux"))]
+pub fn probe_uring() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -51,7 +51,9 @@ impl MpiIo {
     }
 
     fn open_file(&self, channel: Option<usize>, path: &Path) -> Result<File, String> {
-        let file = self.calls.open(channel, path, self.writes, &self.hints)?;
+        let has_colon = path.as_os_str().as_encoded_bytes().contains(&b':');
+        let advice = if has_colon { "; MPICH takes what comes before a `:` for a kind of file system" } else { "" };
+        let file = self.calls.open(channel, path, self.writes, &self.hints).map_err(|error| error + advice)?;
         let untaken = |(key, given): &(&'static str, String)| {
             Some((*key, self.calls.hint(&file, key).ok()?)).filter(|(_, taken)| taken.as_ref() != Some(given))
         };

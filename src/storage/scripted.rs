@@ -28,6 +28,9 @@ pub struct Log {
     pub synced: Vec<String>,
     pub most_in_flight: usize,
     pub most_open: usize,
+    /// So many opens, syncs and closes succeed, and then one fails.
+    pub sound_calls: Option<u64>,
+    pub has_failed_a_call: bool,
     pending: Vec<(u64, Completion)>,
 }
 
@@ -53,6 +56,14 @@ impl Scripted {
 impl Backend for Scripted {
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let (mut log, file) = (self.log.borrow_mut(), &mut self.files[tag.worker as usize]);
+        if !matches!(request, Request::Transfer(_))
+            && let Some(left) = log.sound_calls
+        {
+            (log.sound_calls, log.has_failed_a_call) = (left.checked_sub(1), left == 0);
+            if left == 0 {
+                return Some(Completion { tag, result: Err(io::Error::from_raw_os_error(libc::EIO)), buffer: None });
+            }
+        }
         match request {
             Request::Open { name, .. } => {
                 assert!(file.replace(name.into()).is_none(), "a worker has one file open at a time");

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rustix::fs::{Advice, OFlags};
+use rustix::fs::OFlags;
 
 use super::{Access, Buffer, Directory, Source};
 
@@ -174,7 +174,7 @@ impl Backed {
 
 impl Tap {
     pub fn new(tier: &Arc<Tier>, is_direct: bool) -> io::Result<Self> {
-        let flags = OFlags::RDWR | OFlags::NOFOLLOW | if is_direct { OFlags::DIRECT } else { OFlags::empty() };
+        let flags = OFlags::RDWR | OFlags::NOFOLLOW | if is_direct { crate::os::DIRECT } else { OFlags::empty() };
         Ok(Self { tier: tier.clone(), file: tier.directory.open_file(FILE_NAME, flags)?, counts: Default::default() })
     }
 
@@ -202,7 +202,7 @@ impl Tap {
     /// Takes the tier out of the page cache. It keeps what it holds.
     pub fn evict(&self) -> io::Result<()> {
         self.file.sync_data()?;
-        Ok(rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed)?)
+        crate::os::drop_clean_pages(&self.file)
     }
 
     /// Gives fewer bytes than were asked for only at the end of the file.

@@ -20,7 +20,10 @@ pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
     let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
     let wanted = match &error.variant {
         ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
-        ErrorVariant::CustomError { .. } => &[],
+        ErrorVariant::CustomError { .. } => {
+            let start = Span::new(&parsed.source, parsed.start, parsed.start);
+            return Diagnostic::new(Code::Limit, "an expression nests too deep").at(&start, "from here on");
+        }
     };
     let (mut before, mut rest) = parsed.text().split_at(offset);
     // The next statement begins where a value should: the mistake is at the end of the last one.
@@ -38,7 +41,10 @@ pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
     let found = match token {
         "" if rest.is_empty() => "the end of the text".into(),
         "" => "the end of the line".into(),
-        _ if token.contains(|char: char| char.is_control() || char.is_whitespace()) => {
+        _ if token.contains(|char: char| {
+            char.is_control() || char.is_whitespace() || matches!(char, '\u{feff}' | '\u{200b}')
+        }) =>
+        {
             format!("the character {}", token.escape_unicode())
         }
         _ => format!("`{token}`"),
@@ -56,7 +62,7 @@ pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
 }
 
 fn first_token(text: &str) -> &str {
-    let word = text.find(|char: char| !char.is_alphanumeric() && char != '_').unwrap_or(text.len());
+    let word = text.find(|char: char| !super::tokens::is_word_char(char)).unwrap_or(text.len());
     match text.chars().next() {
         None | Some('\n' | '\r') => "",
         Some(first) => &text[..word.max(first.len_utf8())],

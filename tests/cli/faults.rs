@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use insta::assert_snapshot;
 use rustix::process::{Pid, Signal};
 
-use crate::sandbox::{Ran, Sandbox, WLRUN, codes, engines, wait_for_io};
+use crate::sandbox::{Ran, Sandbox, WLRUN, codes, engines, wait_for_io, wait_until};
 
 fn workload(format: &str) -> String {
     format!(
@@ -143,4 +143,39 @@ fn ctrl_c_gives_an_interrupted_result() {
         assert_eq!([&result["status"], &result["phases"][0]["status"]], ["interrupted"; 2]);
         assert!(result["phases"][0]["bytes_per_second"].is_null());
     }
+}
+
+#[test]
+fn a_file_that_is_cut_short_under_mmap_fails_the_run() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; file_size = 1 MiB }
+         phase p { read = data | blocks(4 KiB) | draw(1e12); io = mmap; cache = keep }",
+    );
+    let child = sandbox.start("exec w.wl --format json");
+    wait_until(|| fs::read_to_string(format!("/proc/{}/maps", child.id())).unwrap().contains("00000000.bin"));
+    fs::File::options().write(true).open(sandbox.path("wl-data/w/data/00000000.bin")).unwrap().set_len(8192).unwrap();
+    assert_eq!(codes(&Ran::from(child).exits(3).json()["errors"]), ["short_file"]);
+}
+
+#[test]
+fn a_closed_pipe_ends_a_listing_quietly() {
+    let sandbox =
+        Sandbox::with("dataset data { format = raw; files = 1e12; file_size = 1 kB }; phase p { read = data }");
+    let ran = sandbox.shell("{ \"$WLRUN\" plan w.wl --ops; echo $? >status; } | head -2").exits(0);
+    assert_eq!((ran.lines().len(), &*ran.stderr, sandbox.read("status")), (2, "", b"0\n".to_vec()));
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_small_file_system_without_direct_io() {
+    let sandbox =
+        Sandbox::with("dataset data { format = raw; files = 4; file_size = 1 MiB }; phase p { write = data }");
+    let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
+    let on = |kind: &str, flags: &str| {
+        let script = format!("mkdir -p m; mount -t {kind} none m; $WLRUN exec w.wl --data m --format json {flags}");
+        sandbox.shell(&format!("unshare {as_root} --mount sh -ec '{script}'")).json()
+    };
+    assert_eq!(codes(&on("ramfs", "--set p.io=direct")["errors"]), ["engine_unavailable"]);
+    assert_eq!(codes(&on("tmpfs -o size=2m", "")["errors"]), ["disk_full"]);
+    assert_eq!(on("ramfs", "--set p.io=mmap")["phases"][0]["bytes"], 4 << 20);
 }

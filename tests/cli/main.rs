@@ -3,6 +3,7 @@
 //! Tests that need more than Rust are ignored by default; `tests/run` includes them.
 
 mod answers;
+mod architecture;
 mod audit;
 mod checkpoints;
 mod corpus;
@@ -21,16 +22,23 @@ mod fmt;
 mod formats;
 mod hosts;
 mod jobs;
+mod kills;
 mod language;
+mod limits;
 mod lsp;
+mod manual;
 mod mlperf;
 mod nested;
+mod ownership;
 mod plans;
+mod released;
 mod rules;
 mod sandbox;
+mod scores;
 mod simulate;
 mod stores;
 mod tiers;
 mod trace;
 mod turns;
+mod untidy;
 mod warehouse;

@@ -1,4 +1,4 @@
-storage bucket { url = "s3://bucket"; iops = 100 }
+storage bucket { url = "ftp://host/folder" }
 
 workload w {
   dataset data { format = parquet; sample_size = 1 kB; storage = bucket }

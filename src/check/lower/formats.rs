@@ -107,6 +107,8 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
     };
     let is_listed =
         matches!(format, Format::Lmdb | Format::Safetensors) || (content.varies_within_files() && !format.is_table());
+    // The safetensors library refuses a header of over 100 MB.
+    let most_listed = if format == Format::Safetensors { 500_000 } else { MOST_LISTED };
     if files.checked_mul(samples).is_none_or(|samples| samples > Value::LARGEST) {
         Some(format!("a dataset holds at most {} samples", human::count(Value::LARGEST)))
     } else if sample * samples as f64 > LARGEST_FILE {
@@ -119,8 +121,8 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
             "a table's file holds at most {} row groups; raise `samples_per_chunk`",
             human::count(MOST_GROUPS)
         ))
-    } else if is_listed && samples > MOST_LISTED {
-        Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(MOST_LISTED)))
+    } else if is_listed && samples > most_listed {
+        Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(most_listed)))
     } else if content.chunked {
         chunk_excess(content)
     } else if format.is_image() {

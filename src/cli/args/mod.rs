@@ -309,6 +309,8 @@ pub enum EngineArg {
     Auto,
     Uring,
     Threads,
+    #[value(hide = true)]
+    Null,
 }
 
 impl EngineArg {
@@ -317,6 +319,7 @@ impl EngineArg {
             Self::Auto => Engine::Auto,
             Self::Uring => Engine::Uring,
             Self::Threads => Engine::Threads,
+            Self::Null => Engine::Null,
         }
     }
 }

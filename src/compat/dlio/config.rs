@@ -1,8 +1,8 @@
 //! A DLIO config as one list of dotted keys, after Hydra's overrides.
 
-use std::sync::Arc;
-
 use super::keys;
+use super::overrides::key_of;
+use super::secrets::without_secrets;
 use crate::compat::yaml::{self, Form, Node};
 use crate::diagnostic::{Code, Diagnostic, Source, Span};
 use crate::expr::{Quantity, Value};
@@ -11,6 +11,7 @@ use crate::human;
 const OVERRIDE: &str = "the command line";
 /// How many `${...}` one value may take to resolve.
 const MOST_INTERPOLATIONS: usize = 16;
+const MOST_KEYS: usize = 2000;
 
 struct Entry {
     /// In its newest spelling.
@@ -32,65 +33,8 @@ pub struct Config {
 /// A value, and where the config gives it.
 pub type Given<T> = Option<(T, Span)>;
 
-/// What a run's `overrides.yaml`, or a command line, says besides values.
-#[derive(Clone, Debug, Default)]
-pub struct Overrides {
-    /// As in `workload=unet3d_h100`.
-    pub config_name: Option<String>,
-    pub keys: Vec<String>,
-}
-
-/// Whether a word of the command line is for Hydra rather than for wlrun.
-pub fn is_override(word: &str) -> bool {
-    let key = word.split('=').next().unwrap_or_default().trim();
-    let is_dlios =
-        key.contains('.') && !key.starts_with("train.") && keys::reason_for_no_effect(&keys::newest(key)).is_some();
-    is_dlios || word.starts_with(['+', '~']) || key == "workload" || key.starts_with("workload.")
-}
-
-fn key_of(word: &str) -> &str {
-    let key = word.split('=').next().unwrap_or_default().trim_start_matches(['+', '~']).trim();
-    key.strip_prefix("workload.").unwrap_or(key)
-}
-
-impl Overrides {
-    pub fn add(&mut self, word: &str) {
-        match (key_of(word), word.split_once('=')) {
-            ("workload", Some((_, name))) => self.config_name = Some(name.into()),
-            (key, _) if key.starts_with("hydra.") => {}
-            (key, _) => self.keys.push(key.into()),
-        }
-    }
-
-    pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
-        let (root, mut overrides) = (yaml::parse(&Span::new(source, 0, source.text.len()))?, Self::default());
-        let items = match &root.form {
-            Form::List(items) => &items[..],
-            Form::Null => &[],
-            _ => std::slice::from_ref(&root),
-        };
-        for item in items {
-            let word = item.text().filter(|word| word.contains('=') || word.starts_with('~'));
-            let error =
-                || Diagnostic::new(Code::Syntax, "overrides are a list of `KEY=VALUE`").at(&item.span, "this is none");
-            overrides.add(word.ok_or_else(error)?);
-        }
-        Ok(overrides)
-    }
-}
-
-/// Diagnostics quote the lines around their place, which must not show anyone's keys.
-fn without_secrets(text: &str) -> String {
-    let line = |line: &str| match line.split_once([':', '=']) {
-        Some((key, value))
-            if ["secret", "access_key", "password", "session_token"].iter().any(|word| key.contains(word)) =>
-        {
-            let hidden: String = value.chars().map(|char| if char.is_whitespace() { char } else { 'x' }).collect();
-            if key.contains(['{', '#']) { line.into() } else { format!("{}{hidden}", &line[..=key.len()]) }
-        }
-        _ => line.into(),
-    };
-    text.split_inclusive('\n').map(line).collect()
+fn texts(node: &Node) -> Vec<Option<&str>> {
+    if let Form::List(items) = &node.form { items.iter().map(Node::text).collect() } else { vec![node.text()] }
 }
 
 impl Config {
@@ -127,6 +71,11 @@ impl Config {
             }
             return;
         }
+        if self.entries.len() >= MOST_KEYS {
+            let is_said = self.findings.last().is_some_and(|found| found.code == Code::Limit);
+            let error = || Diagnostic::new(Code::Limit, format!("a config has more than {MOST_KEYS} keys"));
+            return self.findings.extend((!is_said).then(|| error().at(place, "the limit is reached here")));
+        }
         let key = keys::newest(written);
         let is_short = value.text().is_some() && value.span.end > place.start;
         let span = if is_short { place.to(&value.span) } else { place.clone() };
@@ -138,7 +87,7 @@ impl Config {
         match self.entries.iter().find(|entry| entry.key == key) {
             _ if matches!(value.form, Form::Null)
                 && (keys::is_section(written) || keys::reason_for_no_effect(&key).is_some()) => {}
-            Some(first) if first.value.text() == value.text() => {}
+            Some(first) if texts(&first.value) == texts(&value) => {}
             Some(first) => {
                 let error = Diagnostic::new(
                     Code::Repeated,

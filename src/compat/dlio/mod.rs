@@ -8,8 +8,11 @@ mod export;
 mod import;
 mod keys;
 mod loader;
+mod overrides;
+mod secrets;
 pub mod summary;
 
-pub use config::{Config, Overrides, is_override};
+pub use config::Config;
 pub use export::{Exported, export};
 pub use import::{Imported, import};
+pub use overrides::{Overrides, is_override};

@@ -39,6 +39,9 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
         start += line.len();
         if let Some(name) = text.strip_prefix('[') {
             let name = name.strip_suffix(']').ok_or_else(|| wrong("a section's name has no `]`"))?.trim();
+            if jobs.len() >= 1000 {
+                return Err(Diagnostic::new(Code::Limit, "a job file has more than 1,000 jobs").at(&span, "this one"));
+            }
             is_global = Some(name == "global");
             jobs.extend((name != "global").then(|| Job {
                 name: name.into(),

@@ -147,7 +147,9 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
             ..workload.case(plan.as_ref(), hosts_of(&runs))
         };
         let mut judgement = workload.judge(&case);
-        score = workload.score(&case, &mut judgement.findings);
+        // Only rules can say that runs of different workloads belong together.
+        let is_one_series = workloads.len() == 1 || workload.spec.rules.is_some();
+        score = workload.score(&case, &mut judgement.findings).filter(|_| is_one_series);
         verdicts.extend(
             judgement
                 .verdict

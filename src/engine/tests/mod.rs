@@ -3,6 +3,7 @@
 mod faults;
 mod meetings;
 mod pacing;
+mod schedules;
 mod steps;
 
 use std::cell::RefCell;
@@ -13,6 +14,7 @@ use super::run::{EpochReport, Job};
 use super::solo::{Next, Solo};
 use super::stats::Distributions;
 use crate::clock::{Clock, VirtualClock};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{Epoch, Schedule};
 use crate::storage::scripted::{Log, Model, Scripted};
 
@@ -63,7 +65,18 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
 /// Given the steps so far, how long a meeting lasts and how much of that is the phase's own time.
 type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
 
+/// What goes wrong besides transfers.
+#[derive(Clone, Copy, Debug, Default)]
+struct Mishaps {
+    sound_calls: Option<u64>,
+    host_lost_at: Option<u64>,
+}
+
 fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outcome {
+    run_with_mishaps(epoch, model, file_slots, meet, Mishaps::default())
+}
+
+fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, mut mishaps: Mishaps) -> Outcome {
     let (schedule, mut parting) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
     let job = Arc::new(Job {
@@ -75,13 +88,19 @@ fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outc
     });
     let backend = Scripted::new(clock.clone(), (schedule.ranks * phase.workers) as usize, model, log.clone());
     let mut solo = Solo::begin(&[(&job, epoch)], Box::new(backend), file_slots, 0, phase.duration.unwrap_or(u64::MAX));
-    loop {
+    log.borrow_mut().sound_calls = mishaps.sound_calls;
+    for turn in 0.. {
+        assert!(turn < 10_000_000, "the run spins at {} ns", clock.now());
+        if mishaps.host_lost_at.take_if(|time| *time <= clock.now()).is_some() {
+            solo.fail(Diagnostic::new(Code::HostLost, "a host is lost"));
+        }
         if let Some((_, counted)) = parting.take_if(|(time, _)| *time <= clock.now()) {
             solo.resume(counted);
         }
         match solo.advance() {
             Next::At(time) => {
                 let next = time.min(log.borrow().next_completion()).min(parting.map_or(u64::MAX, |(time, _)| time));
+                let next = next.min(mishaps.host_lost_at.unwrap_or(u64::MAX));
                 assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
                 clock.set(next.max(clock.now()));
             }

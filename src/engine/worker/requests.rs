@@ -4,12 +4,11 @@ use std::io;
 
 use super::{Context, Step, Stop, Worker};
 use crate::engine::run::Mail;
-use crate::format::{Damage, DecodeJob, Decoded, Members, Slice};
+use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
 use crate::host;
 use crate::result::{Event, Happening};
 use crate::spec::{Verb, Word};
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
-use crate::supervise::catch_panic;
 
 /// While one request is stuck, no more than this many after it wait to be digested.
 const MOST_UNDIGESTED: usize = 8192;
@@ -266,7 +265,7 @@ impl Worker {
         let (post, address) = (cx.run.post.clone(), self.address);
         rayon::spawn(move || {
             let start = host::thread_time();
-            let outcome = catch_panic(job).unwrap_or_else(|message| Err(Damage::new(message)));
+            let outcome = guarded(job);
             post.lanes[address.lane as usize].post(Mail::Decoded(address.worker, outcome, host::thread_time() - start));
         });
     }

@@ -1,6 +1,7 @@
 //! Finds the samples of any HDF5 file.
 
 use hdf5_pure::{DType, Dataset, File, Filter, FormatError, Group, Layout as Storage, Source};
+use std::collections::VecDeque;
 
 use super::MAGIC;
 use crate::format::about::{About, Array};
@@ -44,20 +45,19 @@ impl From<hdf5_pure::Error> for Damage {
 
 /// The largest dataset with its path, and how many there are.
 fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
-    let (mut groups, mut best, mut count) = (vec![(String::new(), root)], None, 0);
+    let (mut groups, mut best, mut count) = (VecDeque::from([(String::new(), root)]), None, 0);
+    // Level by level, so that a link back to a parent hides nothing.
     for _ in 0..MOST_GROUPS {
-        let Some((path, group)) = groups.pop() else { break };
-        for name in group.datasets()? {
-            let dataset = group.dataset(&name)?;
+        let Some((path, group)) = groups.pop_front() else { break };
+        for (name, dataset) in group.iter_datasets()? {
             let size = dataset.shape()?.iter().fold(dataset.element_size()?, |size, axis| size.saturating_mul(*axis));
             if best.as_ref().is_none_or(|(most, _)| size > *most) {
                 best = Some((size, (format!("{path}{name}"), dataset)));
             }
             count += 1;
         }
-        for name in group.groups()? {
-            groups.push((format!("{path}{name}/"), group.group(&name)?));
-        }
+        let room = MOST_GROUPS - groups.len();
+        groups.extend(group.iter_groups()?.take(room).map(|(name, inner)| (format!("{path}{name}/"), inner)));
     }
     Ok((best.map(|(_, found)| found), count))
 }
@@ -65,7 +65,7 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
 pub fn index(object: &Object) -> Result<Index, Damage> {
     let len = object.size();
     // The superblock may follow a block of the user's, as in MATLAB's files.
-    let starts = [0].into_iter().chain((9..20).map(|power| 1 << power));
+    let starts = [0].into_iter().chain((9..63).map(|power| 1 << power));
     if !starts.filter_map(|at| object.bytes("a signature", at, 8).ok()).any(|found| found == MAGIC) {
         object.expect_magic(MAGIC, "an HDF5 file")?;
     }
@@ -136,7 +136,9 @@ fn codec(filter: &Filter, width: u64) -> Codec {
         2 => Codec::Shuffle(width as usize),
         3 => Codec::Fletcher32,
         32_000 => Codec::Lzf,
-        32_001 => Codec::Blosc,
+        // The seventh value names the compressor inside: LZ4, LZ4HC, zlib or zstd.
+        32_001 if matches!(filter.client_data.get(6), Some(1 | 2 | 4 | 5)) => Codec::Blosc,
+        32_001 => Codec::Unsupported("Blosc with blosclz or snappy".into()),
         32_015 => Codec::Zstd,
         _ => Codec::Unsupported(format!(
             "the HDF5 filter {}",

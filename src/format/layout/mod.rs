@@ -203,7 +203,7 @@ impl Layout {
             let mut grid = Grid { header: records.header, ..Grid::new(shape.clone(), shape, width).ok()? };
             let mut place = Place { offset: first, len: grid.chunk_bytes(), ..Place::default() };
             if let Shape::Packed(packed) = &self.shape {
-                grid.codecs = vec![super::codec::Codec::Deflate, super::codec::Codec::Skip(first)];
+                grid.codecs = vec![Codec::Deflate, Codec::Skip(first)];
                 (place.offset, place.len) = (packed.start, packed.end - packed.start);
             }
             grid.places = ChunkPlaces::Listed { chunks: vec![(0, place)], indexes: Vec::new() };

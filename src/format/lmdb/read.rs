@@ -31,7 +31,7 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
     let root_of = |tree: &[u8]| little(&tree[TREE_LEN - 8..TREE_LEN]);
 
     let (mut pending, mut listing) = (vec![Pending::Page(root_of(&newest[TREES + TREE_LEN..]))], Listing::default());
-    let mut pages_left = object.size() / page_len;
+    let mut seen = std::collections::HashSet::new();
     while let Some(next) = pending.pop() {
         match next {
             Pending::Value(start, len) => {
@@ -42,7 +42,9 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
             Pending::Page(number) => {
                 let offset = number.saturating_mul(page_len);
                 let page = object.bytes("a page", offset, page_len)?;
-                pages_left = pages_left.checked_sub(1).ok_or_else(|| Damage::at(offset, "its tree is a loop"))?;
+                if !seen.insert(number) {
+                    return Err(Damage::at(offset, "its tree is a loop"));
+                }
                 pending.extend(children(&page, offset).map_err(|reason| Damage::at(offset, reason))?.into_iter().rev());
             }
         }

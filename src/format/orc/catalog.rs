@@ -79,6 +79,9 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
     if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) {
         return Err(Damage { is_short: true, ..Damage::at(len, "it ends without an ORC postscript") });
     }
+    if let Some(fault) = super::vet::fault_in(tail) {
+        return Err(Damage::at(len - 1, format!("its footer {fault}")));
+    }
     let (start, wanted) = (len - tail.len() as u64, Cell::new(None));
     let from_tail = |offset: u64, size: u64| {
         wanted.set(Some(offset).filter(|offset| *offset < start));

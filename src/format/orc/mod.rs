@@ -3,6 +3,8 @@
 #[cfg(feature = "orc")]
 mod catalog;
 #[cfg(feature = "orc")]
+mod vet;
+#[cfg(feature = "orc")]
 mod writer;
 
 #[cfg(feature = "orc")]

@@ -41,6 +41,17 @@ fn start_of(column: &ColumnChunkMetaData) -> i64 {
     column.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(column.data_page_offset())
 }
 
+/// Old versions of parquet-mr give a column without a dictionary the offset 0, which the decoder would follow.
+fn without_blank_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+    let is_blank = |column: &ColumnChunkMetaData| column.dictionary_page_offset() == Some(0);
+    let mut builder = metadata.into_builder();
+    let mut groups = builder.take_row_groups();
+    for column in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|column| is_blank(column)) {
+        *column = column.clone().into_builder().set_dictionary_page_offset(None).build()?;
+    }
+    Ok(builder.set_row_groups(groups).build())
+}
+
 fn codec_name(column: &ColumnChunkMetaData) -> String {
     column.compression().to_string().to_lowercase().split(['(', '_']).next().unwrap_or_default().into()
 }
@@ -73,6 +84,9 @@ pub fn open(
         .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(sizes);
+    if let Some(fault) = footer_in(tail).and_then(super::vet::fault_in) {
+        return Err(Damage::at(len - 8, format!("its footer {fault}")));
+    }
     known.iter().for_each(|known| options.set_schema(known.parquet.clone()));
     let pages = if by_rows { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
     let mut reader = ParquetMetaDataReader::new().with_offset_index_policy(pages).with_metadata_options(Some(options));
@@ -82,7 +96,7 @@ pub fn open(
         }
         parsed => parsed.map_err(|error| Damage::at(len - 8, format!("its footer cannot be read ({error})")))?,
     }
-    let metadata = Arc::new(reader.finish()?);
+    let metadata = Arc::new(without_blank_dictionaries(reader.finish()?)?);
     let schema = known.unwrap_or_else(|| {
         let schema = Schema::new(metadata.file_metadata().schema_descr_ptr());
         footer.inspect(|(footer, schemas)| schemas.put(footer, &schema));

@@ -3,6 +3,7 @@
 mod catalog;
 mod pages;
 mod schema;
+mod vet;
 mod writer;
 
 pub use catalog::open;

@@ -11,8 +11,8 @@ use crate::format::source::little;
 use crate::format::{Damage, Store, npy};
 use crate::spec::{Element, Word};
 
-/// Stands in for the width of text and other elements that have none.
-const UNKNOWN_WIDTH: u64 = 64;
+/// Stands in for the width of text and other elements that have none: so wide that all stored bytes are payload.
+const UNKNOWN_WIDTH: u64 = 1 << 20;
 
 /// What the metadata says.
 struct Description {

@@ -1,0 +1,54 @@
+//! `wlrun report`.
+
+use std::path::Path;
+
+use super::args::ReportArgs;
+use super::compare::{comparison, folder_of, load};
+use super::output::{self, Failure, Outcome};
+use super::results::{REPORT, RESULT, SERIES, is_own_page, write_whole};
+use super::sweep;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::driver::{Compiler, compare};
+use crate::report::html;
+
+fn page(path: &Path) -> Result<String, Failure> {
+    if let Some(sweep) =
+        (path.is_dir() || path.ends_with(sweep::MANIFEST)).then(|| sweep::load(folder_of(path))).transpose()?.flatten()
+    {
+        return Ok(html::sweep(&sweep));
+    }
+    match &load(path)?[..] {
+        [run] => Ok(html::run(run)),
+        runs => {
+            compare::check_alike(path, runs)?;
+            let lint = (!runs[0].simulated).then(|| Compiler::new().audit(folder_of(path))).transpose();
+            // The rules' source may be gone, and the figures are worth a page without their verdict.
+            Ok(html::series(runs, lint.map_err(|error| Failure::from(error).show()).ok().flatten().as_ref()))
+        }
+    }
+}
+
+pub fn run(args: &ReportArgs) -> Outcome {
+    let (page, usual) = match &args.other {
+        Some(other) => (html::comparison(&comparison(&args.results, other, None)?), "comparison.html".into()),
+        None if args.results.is_dir()
+            || args
+                .results
+                .file_name()
+                .is_some_and(|name| [RESULT, sweep::MANIFEST, SERIES].iter().any(|own| name == *own)) =>
+        {
+            (page(&args.results)?, folder_of(&args.results).join(REPORT))
+        }
+        None => (page(&args.results)?, args.results.with_extension("html")),
+    };
+    let out = args.out.clone().unwrap_or(usual);
+    if out == Path::new("-") {
+        return Ok(output::print(&page).map(|()| 0)?);
+    }
+    if out.symlink_metadata().is_ok() && !is_own_page(&out) {
+        let error =
+            Diagnostic::new(Code::ForeignFolder, format!("{} exists, and is no page of wlrun's", out.display()));
+        Err(error.help("choose another file with `--out`"))?;
+    }
+    Ok(output::print(&format!("Wrote {}\n", write_whole(&out, |file| file.write_all(page.as_bytes()))?)).map(|()| 0)?)
+}

@@ -1,0 +1,147 @@
+//! What is fuzzed. Only the readers of formats touch storage, and only the test's own folder.
+
+use std::fs;
+use std::path::Path;
+
+use super::{Input, fuzz};
+use crate::diagnostic::Source;
+use crate::driver::{Compiler, Error, RunOptions, Workload, compare};
+use crate::plan::{self, Plan};
+use crate::report::{self, html};
+use crate::syntax;
+
+const FIO: &str = "[global]\nioengine=libaio\ndirect=1\nsize=64m\nruntime=10\ntime_based\n\n[a]\nrw=randrw\nrwmixread=70\nbs=4k\niodepth=8\n\
+    numjobs=2\n\n[b]\nstonewall\nrw=read:4k\nbs=1m\nnrfiles=4\nfilesize=8m\nloops=2\noffset=1m\nrate=10m\nthinktime=100\nio_size=4m\n";
+const IOR: &str = "mpirun -np 4 ior -a MPIIO -c -b 16m -t 1m -s 4 -i 2 -e -C -F -w -r -z -D 10 -o /mnt/f";
+const YAML: &str =
+    "model: {name: m, model_size: 1000, num_layers: 4, parallelism: {tensor: 1, pipeline: 1, zero_stage: 3}}
+framework: pytorch
+workflow: {generate_data: false, train: true, evaluation: true, checkpoint: true}
+dataset: &d
+  data_folder: data/${workload.framework}
+  format: npz
+  num_files_train: 168
+  num_files_eval: 16
+  num_subfolders_train: 2
+  num_samples_per_file: 4
+  record_length_bytes: 146600
+  record_length_bytes_stdev: 683
+reader:
+  data_loader: pytorch
+  batch_size: 7
+  read_threads: 4
+  prefetch_size: 2
+  file_shuffle: seed
+  transfer_size: 262144
+train:
+  epochs: 5
+  computation_time: {mean: 0.323, stdev: 0.01, type: normal}
+evaluation: {eval_time: 0.1, epochs_between_evals: 2}
+checkpoint:
+  checkpoint_after_epoch: 1
+  epochs_between_checkpoints: 2
+metric:
+  au: 0.9
+";
+
+fn files_in(root: &Path, folder: &Path) -> Vec<Input> {
+    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let read = |path: &Path| (path.strip_prefix(root).unwrap().display().to_string(), fs::read(path).unwrap());
+    paths.iter().flat_map(|path| if path.is_dir() { files_in(root, path) } else { vec![read(path)] }).collect()
+}
+
+fn in_repository(folder: &str, extension: &str) -> Vec<Input> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    files_in(&root, &root).into_iter().filter(|(name, _)| name.ends_with(extension)).collect()
+}
+
+fn lay_out(folder: &Path, inputs: Vec<Input>) -> Vec<Input> {
+    for (name, bytes) in &inputs {
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::write(folder.join(name), bytes).unwrap();
+    }
+    inputs
+}
+
+/// Showing an error is part of what is tested.
+fn told(error: Error) -> String {
+    format!("{} {error}", error.findings()[0].message)
+}
+
+fn planned(compiled: Result<Workload, Error>) -> String {
+    let plan =
+        |own: Workload| Plan::sketch(&own.spec, &plan::generated_files(&own.spec)).map(|_| own).map_err(Error::all);
+    let advice = |own: Workload| own.lint().findings.into_iter().map(|finding| finding.code).collect();
+    compiled.and_then(plan).map_or_else(told, advice)
+}
+
+#[test]
+fn sources() {
+    fuzz(
+        |folder| {
+            lay_out(folder, [in_repository("workloads", ".wl"), in_repository("tests/diagnostics", ".wl")].concat())
+        },
+        |path| {
+            _ = syntax::format(&Source::new("w.wl", String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()));
+            planned(Compiler::new().compile(path))
+        },
+    );
+}
+
+#[test]
+fn importers() {
+    fuzz(
+        |_| {
+            [("a.fio", FIO), ("ior.sh", IOR), ("m_h100.yaml", YAML)]
+                .map(|(name, text)| (name.into(), text.into()))
+                .into()
+        },
+        |path| planned(Compiler::new().import_file(path).map(|(workload, _)| workload)),
+    );
+}
+
+#[test]
+fn results() {
+    fuzz(
+        |folder| lay_out(folder, in_repository("tests/released/1/results", ".json")),
+        |path| {
+            let runs = compare::load_runs(path).map(|(runs, _)| runs).unwrap_or_default();
+            runs.iter().for_each(|run| _ = html::run(run));
+            if !runs.is_empty()
+                && let Ok(comparison) = compare::compare([(path, &runs), (path, &runs)], Some(0.1))
+            {
+                _ = (html::comparison(&comparison), report::comparison::text(&comparison, false));
+            }
+            let messages = |lint: crate::Lint| lint.findings.into_iter().map(|own| own.message).collect();
+            Compiler::new().audit(path.parent().unwrap()).map_or_else(told, messages)
+        },
+    );
+}
+
+#[test]
+fn formats() {
+    fuzz(
+        |folder| {
+            let is_data = |(name, _): &Input| !name.contains(".wlrun") && name.starts_with("formats/");
+            lay_out(folder, in_repository("tests/released/1/data", "").into_iter().filter(is_data).collect())
+        },
+        |path| {
+            // Each dataset has a folder, whose name starts with its format and `_`.
+            let folder =
+                path.ancestors().find(|own| own.parent().is_some_and(|outer| outer.ends_with("formats"))).unwrap();
+            let name = folder.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;
+            let split =
+                if fs::read(path).unwrap().iter().fold(0, |sum, byte| sum ^ byte) & 1 == 0 { "" } else { "| samples" };
+            let text = format!(
+                "workload w {{ dataset d {{ existing = \"*\"; format = {name} }}
+                 phase p {{ read = d {split}; decode = full; cache = keep; duration = 1 s }} }}"
+            );
+            let ran =
+                Compiler::new().compile_text("w.wl", &text).and_then(|own| own.run(&RunOptions::new(folder), |_| {}));
+            let outcome =
+                ran.map_or_else(told, |result| result.errors.into_iter().map(|error| error.message).collect());
+            outcome.replace(folder.to_str().unwrap(), "")
+        },
+    );
+}

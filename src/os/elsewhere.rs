@@ -1,0 +1,42 @@
+//! Any other Unix.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::BorrowedFd;
+
+use rustix::fs::OFlags;
+
+use super::Medium;
+
+pub const CAN_MEASURE: bool = false;
+pub const DIRECT: OFlags = OFlags::empty();
+
+#[allow(unsafe_code)]
+pub fn memory_bytes() -> u64 {
+    // SAFETY: the call takes a number and gives one.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    pages.max(0) as u64 * rustix::param::page_size() as u64
+}
+
+pub fn wake_punctually() {}
+
+pub fn drop_clean_pages(_: &File) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub fn sync_file_system(_: &File) -> io::Result<()> {
+    rustix::fs::sync();
+    Ok(())
+}
+
+pub fn allocate(_: &File, _offset: u64, _len: u64) -> io::Result<bool> {
+    Ok(false)
+}
+
+pub fn direct_alignment(_: &File) -> Option<u64> {
+    None
+}
+
+pub fn medium(_: BorrowedFd) -> Medium {
+    Medium::Unknown
+}

@@ -1,0 +1,62 @@
+//! Linux.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::os::fd::BorrowedFd;
+
+use rustix::fs::{Advice, AtFlags, FallocateFlags, OFlags, StatxFlags};
+use rustix::io::Errno;
+
+use super::Medium;
+
+pub const CAN_MEASURE: bool = true;
+pub const DIRECT: OFlags = OFlags::DIRECT;
+/// What every device and file system accepts, for kernels that do not tell.
+const SAFE_ALIGNMENT: u64 = 4096;
+
+pub fn memory_bytes() -> u64 {
+    let info = rustix::system::sysinfo();
+    info.totalram * u64::from(info.mem_unit)
+}
+
+/// By default the kernel may wake a sleeping thread 50 µs late, which short steps would feel.
+pub fn wake_punctually() {
+    _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
+}
+
+pub fn drop_clean_pages(file: &File) -> io::Result<()> {
+    Ok(rustix::fs::fadvise(file, 0, None, Advice::DontNeed)?)
+}
+
+pub fn sync_file_system(file: &File) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(file)?)
+}
+
+/// Gives whether the file system can do that; NFS before 4.2 cannot.
+pub fn allocate(file: &File, offset: u64, len: u64) -> io::Result<bool> {
+    match rustix::fs::fallocate(file, FallocateFlags::empty(), offset, len) {
+        Err(Errno::OPNOTSUPP) => Ok(false),
+        allocated => Ok(allocated.map(|()| true)?),
+    }
+}
+
+/// Of a file that was opened with [`DIRECT`]. Some file systems accept the flag and buffer all the same.
+pub fn direct_alignment(file: &File) -> Option<u64> {
+    match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
+        Ok(status) if status.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
+            Some(status.stx_dio_offset_align.into()).filter(|alignment| *alignment > 0)
+        }
+        _ => Some(SAFE_ALIGNMENT),
+    }
+}
+
+pub fn medium(folder: BorrowedFd) -> Medium {
+    const RAMFS: u32 = 0x8584_58f6;
+    let counted = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC, libc::F2FS_SUPER_MAGIC];
+    match rustix::fs::fstatfs(folder).map(|status| status.f_type as u32) {
+        Ok(magic) if magic == libc::TMPFS_MAGIC as u32 || magic == RAMFS => Medium::Memory,
+        Ok(magic) if counted.iter().any(|known| *known as u32 == magic) => Medium::Counted,
+        _ => Medium::Unknown,
+    }
+}

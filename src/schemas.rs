@@ -1,0 +1,55 @@
+//! Keeps `docs/schemas` in step with the types that are printed.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::plan::Plan;
+use crate::result::{Comparison, Inspection, Lint, RunResult, Search, Sweep};
+
+/// A command that fails before it has anything to say prints a shorter document.
+fn schema<T: JsonSchema>(name: &str) -> Value {
+    let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let failure = match name {
+        "lint" => json!({ "required": ["findings"], "properties": { "verdict": { "type": "null" }, "series": false } }),
+        _ => json!({
+            "required": ["status", "errors"],
+            "maxProperties": 5,
+            "properties": { "status": { "enum": ["failed", "interrupted"] } },
+        }),
+    };
+    json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": format!("wlrun.{name}/1"),
+        "type": "object",
+        "required": ["schema"],
+        "properties": { "schema": { "const": format!("wlrun.{name}/1") } },
+        "anyOf": [generator.subschema_for::<T>(), failure],
+        "$defs": generator.take_definitions(true),
+    })
+}
+
+#[test]
+fn the_published_schemas_are_those_of_the_types() {
+    type Make = fn(&str) -> Value;
+    let all: [(&str, Make); 7] = [
+        ("plan", schema::<Plan>),
+        ("result", schema::<RunResult>),
+        ("lint", schema::<Lint>),
+        ("max", schema::<Search>),
+        ("sweep", schema::<Sweep>),
+        ("compare", schema::<Comparison>),
+        ("inspect", schema::<Inspection>),
+    ];
+    for (name, make) in all {
+        let (path, text) =
+            (format!("{}/docs/schemas/{name}.json", env!("CARGO_MANIFEST_DIR")), format!("{:#}\n", make(name)));
+        if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+            std::fs::write(&path, &text).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(&path).unwrap() == text,
+            "{path} is stale; run `INSTA_UPDATE=always cargo test`"
+        );
+    }
+}

@@ -1,0 +1,98 @@
+//! What earlier releases stored, printed and offered. Nothing in `tests/released` may ever change.
+
+#[path = "../released/1/api.rs"]
+mod api;
+
+use serde_json::Value;
+
+use crate::sandbox::Sandbox;
+
+/// These are for people, or say where a thing is spelled in `std/`.
+const FREE_TO_CHANGE: [&str; 8] = ["message", "help", "doc", "stages", "warnings", "line", "column", "origin"];
+
+fn first_release() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.shell(concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "'/tests/released/1/. .")).exits(0);
+    sandbox
+}
+
+/// Objects may have gained keys.
+#[track_caller]
+fn assert_kept(then: &Value, now: &Value, path: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(now)) => {
+            for (key, own) in then {
+                assert!(now.contains_key(key), "{path}.{key} is gone");
+                if !FREE_TO_CHANGE.contains(&key.as_str()) {
+                    assert_kept(own, &now[key], &format!("{path}.{key}"));
+                }
+            }
+        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, &format!("{path}[]")));
+        }
+        _ => assert_eq!(then, now, "{path}"),
+    }
+}
+
+#[test]
+fn commands_print_what_they_printed() {
+    let sandbox = first_release();
+    for line in String::from_utf8(sandbox.read("outputs.jsonl")).unwrap().lines() {
+        let then: Value = serde_json::from_str(line).unwrap();
+        let command = then["command"].as_str().unwrap();
+        let ran = sandbox.run(&format!("{command} --format json")).exits(then["exit"].as_i64().unwrap() as i32);
+        assert_kept(&then["output"], &ran.json(), command);
+    }
+}
+
+#[test]
+fn commands_keep_their_flags() {
+    let sandbox = first_release();
+    for line in String::from_utf8(sandbox.read("flags.txt")).unwrap().lines() {
+        let (command, flags) = line.split_once(':').unwrap();
+        let help = sandbox.run(&format!("{command} --help")).exits(0).stdout;
+        flags
+            .split_whitespace()
+            .for_each(|flag| assert!(help.split_whitespace().any(|word| word == flag), "{command} {flag}"));
+    }
+}
+
+#[test]
+fn datasets_and_checkpoints_open_whole_and_grow() {
+    let sandbox = first_release();
+    let stored = sandbox.tree("data");
+    let (run, load) = (
+        sandbox.json("exec programs/formats.wl --data data"),
+        sandbox.json("exec programs/model.wl --data data --phase restart"),
+    );
+    assert!(run["phases"].as_array().unwrap().iter().all(|phase| phase["samples"].as_u64() > Some(0)));
+    assert_eq!((&load["phases"][1]["bytes"], &load["phases"][1]["epochs"][0]["checkpoint"]), (&6000.into(), &2.into()));
+    assert!(sandbox.tree("data") == stored, "opening changed them");
+
+    sandbox.run("gen programs/formats.wl --data data --set files=2").exits(0);
+    sandbox.run("exec programs/formats.wl --data data --set files=2").exits(0);
+    match cfg!(feature = "orc") {
+        true => {
+            _ = ["exec", "clean"].map(|command| sandbox.run(&format!("{command} programs/orc.wl --data data")).exits(0))
+        }
+        false => std::fs::remove_dir_all(sandbox.path("data/formats/orc_plain")).unwrap(),
+    }
+    sandbox.run("clean programs/formats.wl --data data").exits(0);
+    sandbox.run("clean programs/model.wl --data data").exits(0);
+    assert!(!sandbox.path("data").exists() || sandbox.tree("data").is_empty());
+}
+
+#[test]
+fn results_open_and_run_again() {
+    let sandbox = first_release();
+    for folder in ["run", "series", "sweep"] {
+        assert!(sandbox.run(&format!("report results/{folder} --out -")).exits(0).stdout.contains("<svg"));
+    }
+    let then: Value = serde_json::from_slice(&sandbox.read("results/run/result.json")).unwrap();
+    let now = sandbox.json("exec results/run/resolved.wl");
+    assert_eq!(
+        ["bytes", "requests"].map(|key| &then["phases"][0][key]),
+        ["bytes", "requests"].map(|key| &now["phases"][0][key])
+    );
+}

@@ -1,0 +1,52 @@
+"""The published JSON Schemas, held against real output by an outside validator."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TRAINING = "programs/training.wl --workload training"
+MODELLED = "--simulate --set data.storage.bandwidth=10MB/s"
+
+
+def validate(document):
+    name = document["schema"].removeprefix("wlrun.").removesuffix("/1")
+    jsonschema.validate(document, json.loads((ROOT / f"docs/schemas/{name}.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "plan std/warehouse/combo",
+        "plan programs/model.wl",
+        "plan nowhere.wl",
+        "lint programs/training.wl",
+        "lint results/series",
+        "lint nowhere.wl",
+        f"exec {TRAINING}",
+        "exec programs/model.wl",
+        "exec nowhere.wl",
+        f"max {TRAINING} {MODELLED}",
+        f"sweep {TRAINING} {MODELLED} --vary ranks=1,2",
+        "compare results/run results/series",
+        "inspect data/formats/parquet_columns",
+    ],
+)
+def test_output_is_valid(command, tmp_path):
+    shutil.copytree(ROOT / "tests/released/1", tmp_path, dirs_exist_ok=True)
+    words = [os.environ["WLRUN"], *command.split(), "--format", "json"]
+    ran = subprocess.run(words, cwd=tmp_path, capture_output=True, check=False)
+    assert (ran.returncode == 2) == ("nowhere" in command), ran.stderr
+    validate(json.loads(ran.stdout))
+
+
+def test_a_result_without_a_key_is_not():
+    result = json.loads((ROOT / "tests/released/1/results/run/result.json").read_text())
+    del result["phases"][0]["au"]
+    with pytest.raises(jsonschema.ValidationError):
+        validate(result)
