@@ -20,7 +20,8 @@ const SUMMARY: &str = "summary.json";
 pub const SERIES: &str = "series.json";
 const TRACE: &str = "trace.json";
 pub const REPORT: &str = "report.html";
-const OF_A_RUN: [&str; 5] = [SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
+pub const MAX: &str = "max.json";
+const OF_A_RUN: [&str; 6] = [MAX, SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
 
 /// Made before the run, so that a place that cannot be written costs no run.
 pub struct ResultFolder {
@@ -31,6 +32,11 @@ pub struct ResultFolder {
 
 impl ResultFolder {
     pub fn reserve(out: Option<&Path>, workload: &str) -> Result<Self, Diagnostic> {
+        if out.is_some_and(|out| out.to_string_lossy().contains("://")) {
+            return Err(
+                Diagnostic::new(Code::BadPath, "`--out` takes a folder, not a URL").help("copy the results afterwards")
+            );
+        }
         let stem = format!("{DEFAULT_PARENT}/{workload}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let mut path = out.map_or(PathBuf::from(&stem), Path::to_owned);
         let made = path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).count();
@@ -54,6 +60,7 @@ impl ResultFolder {
         match name {
             REPORT => is_own_page(&path),
             RESULT => starts_with_own(&path, "\"wlrun.result/"),
+            MAX => starts_with_own(&path, "\"wlrun.max/"),
             WORKLOAD => self.owns(RESULT) && !path.is_symlink(),
             TRACE => starts_with_own(&path, r#""made_by":"wlrun""#),
             _ => starts_with_own(&path, r#""producer": "wlrun "#),

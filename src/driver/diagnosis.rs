@@ -9,6 +9,8 @@ use crate::result::{Cause, Diagnosis, Load, PhaseResult, RankResult, RunResult, 
 use crate::spec::{Decode, Io, Kind, Open, Phase, Rate, Verb, Workload};
 
 const FULL_LOAD: f64 = 0.8;
+/// In seconds. Over less, the spread of latencies is chance.
+const SHORTEST_TELLING: f64 = 0.05;
 /// Below this, a saturated device is taken to have run out of requests rather than of bytes.
 const SMALL_REQUEST: f64 = 65_536.0;
 /// One request that moves faster than this spends its time on the transfer, not on the way there.
@@ -83,6 +85,7 @@ fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Di
     };
     let tests = [
         Case::stalls,
+        Case::all_prefetched,
         Case::nothing,
         Case::rate,
         Case::link,
@@ -91,6 +94,7 @@ fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Di
         Case::straggler,
         Case::opens,
         Case::client,
+        Case::too_brief,
     ];
     let (cause, limit, evidence, sets) = tests.iter().find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
     let prefix = part.job().map_or(String::new(), |job| format!("{job}."));
@@ -108,10 +112,10 @@ fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Di
         cause,
         phase: result.name.clone(),
         job: result.job.clone(),
-        message: if cause == Cause::Nothing {
-            format!("Nothing limited {subject}: {limit}.")
-        } else {
-            format!("{subject} was limited by {limit}.")
+        message: match cause {
+            Cause::Nothing => format!("Nothing limited {subject}: {limit}."),
+            Cause::TooShort => format!("{subject} was too short to tell what limits it: {limit}."),
+            _ => format!("{subject} was limited by {limit}."),
         },
         evidence,
         try_next: sets.iter().map(|(field, value)| format!("{prefix}{}={value}", path(field))).collect(),
@@ -140,11 +144,13 @@ impl Case<'_> {
         }
     }
 
-    /// As many as what was delivered would feed; without accelerators, more load, to see whether the limit holds.
+    /// As many as what was delivered would feed; failing that, more load on real storage, to see whether the limit holds.
     fn fewer_ranks(&self) -> Vec<(&'static str, String)> {
         let fed = self.result.au.map(|au| (self.part.ranks as f64 * au / self.result.min_au.unwrap_or(1.0)) as u64);
         fed.filter(|fed| (1..self.part.ranks).contains(fed))
-            .map_or_else(|| self.more_workers(2), |fed| vec![("ranks", fed.to_string())])
+            .map(|fed| vec![("ranks", fed.to_string())])
+            .or_else(|| self.result.load.is_none().then(|| self.more_workers(2)))
+            .unwrap_or_default()
     }
 
     fn larger_requests(&self) -> Option<Vec<(&'static str, String)>> {
@@ -184,6 +190,22 @@ impl Case<'_> {
         (stall > 0.05 * all && stall > otherwise).then(|| {
             (Cause::CheckpointStalls, format!("waiting for the checkpoints of `{}`", inner.name), evidence, vec![set])
         })
+    }
+
+    /// The first step does not count, and may have waited for all the others' data.
+    fn all_prefetched(&self) -> Option<Verdict> {
+        let (steps, ahead) = (self.plan.steps_per_epoch?, self.phase.steps.as_ref()?.prefetch);
+        let evidence = format!("An epoch has {}, and `prefetch` is {ahead}.", counted(steps, "step"));
+        (self.result.au? >= FULL_AU && steps - 1 <= ahead).then(|| {
+            (Cause::TooShort, "add files, so that an epoch outlasts its prefetch".into(), evidence, Vec::new())
+        })
+    }
+
+    fn too_brief(&self) -> Option<Verdict> {
+        let evidence =
+            format!("It made {} in {}.", counted(self.result.requests, "request"), seconds(self.result.seconds));
+        (self.result.load.is_none() && self.result.seconds < SHORTEST_TELLING)
+            .then(|| (Cause::TooShort, "give it more data or more epochs".into(), evidence, Vec::new()))
     }
 
     fn nothing(&self) -> Option<Verdict> {
@@ -364,7 +386,11 @@ impl Case<'_> {
                     (load.bandwidth, Cause::Bandwidth),
                     (load.iops, Cause::Iops),
                     (load.network, Cause::Network),
-                    (FULL_LOAD, Cause::Latency),
+                    // In a short epoch the storage idles during the last steps, however long its queue was before.
+                    (
+                        if result.unqueued_latency.is_some_and(|alone| each > 10.0 * alone) { 0.5 } else { FULL_LOAD },
+                        Cause::Latency,
+                    ),
                 ]
                 .into_iter()
                 .fold((0.0, Cause::Latency), |most, own| if own.0 > most.0 { own } else { most })

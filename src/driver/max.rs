@@ -280,6 +280,8 @@ fn explain(trial: &Trial, run: &RunResult) -> Refusal {
     let obstacle =
         if trial.cause.is_some_and(|cause| cause.is_the_clients()) { Obstacle::Client } else { Obstacle::Storage };
     let diagnosis = run.phases.iter().filter(|own| own.au_met == Some(false)).find_map(|own| own.diagnosis.as_ref());
-    let why = diagnosis.map_or(String::new(), |own| format!(" {} {}", own.message, own.evidence));
+    let mut why = diagnosis.map_or(String::new(), |own| format!(" {} {}", own.message, own.evidence));
+    let other_than_ranks = diagnosis.iter().flat_map(|own| &own.try_next).filter(|set| !set.starts_with("ranks="));
+    why.extend(other_than_ranks.map(|set| format!(" Try `--set {set}`.")));
     (obstacle, format!("With {}, AU was {}.{why}", counted(trial.ranks, "rank"), human::percent(trial.au)))
 }

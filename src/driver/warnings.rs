@@ -159,8 +159,9 @@ fn hint_not_taken(mpiio: &MpiIo) -> Option<String> {
     let found: Vec<String> = asked
         .map(|(key, taken)| taken.as_ref().map_or(format!("no `{key}`"), |taken| format!("`{key}` = {taken}")))
         .collect();
-    (!found.is_empty())
-        .then(|| format!("the MPI library has {}, unlike what was asked for", human::series(found, "and")))
+    (!found.is_empty()).then(|| {
+        format!("the MPI library did not take all arguments of `mpiio`: it has {}", human::series(found, "and"))
+    })
 }
 
 fn retried(store: &StoreResult) -> Option<String> {

@@ -70,6 +70,7 @@ impl Rank {
     }
 
     /// The next unit, and the position of its first sample.
+    #[inline]
     pub fn claim(&self) -> Option<(u64, u64)> {
         let window = self.window.as_ref().map(locked);
         let unit = Some(self.next_unit.fetch_add(1, Relaxed)).filter(|unit| *unit < self.share.units)?;

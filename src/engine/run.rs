@@ -19,7 +19,7 @@ use crate::diagnostic::Diagnostic;
 use crate::format::{Damage, Decoded};
 use crate::plan::{Epoch, Measure, Piece, Schedule};
 use crate::random::Key;
-use crate::spec::{Cadence, Rate};
+use crate::spec::{Cadence, Format, Rate, Verb};
 use crate::storage::Directory;
 
 /// What stays the same through a phase.
@@ -99,6 +99,8 @@ pub struct Run {
     pub deadline: u64,
     /// The phase's own time in earlier epochs.
     lateness: u64,
+    /// Whether a block is no more than a read: not paced, joined, waited on, read on to the end of its line, or only modelled.
+    pub reads_plain_blocks: bool,
     pub think_key: Key,
     pub preprocess_key: Key,
     halt: AtomicU8,
@@ -172,10 +174,10 @@ impl Run {
     }
 
     fn new(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch) -> Self {
-        let schedule = &epoch.schedule;
+        let (schedule, phase) = (&epoch.schedule, &epoch.schedule.phase);
         let own = job.errands.comm.own_ranks(schedule.ranks);
         let numbers = job.errands.stand_ins.clone().unwrap_or_else(|| own.clone().collect());
-        let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), &schedule.phase)).collect();
+        let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
             others: Vec::new(),
@@ -191,6 +193,9 @@ impl Run {
             start: 0,
             deadline: u64::MAX,
             lateness: 0,
+            reads_plain_blocks: phase.verb == Verb::Read
+                && (phase.rate.is_none() && phase.gap.is_none() && phase.preprocess.is_none())
+                && (schedule.files.format != Format::Csv && job.errands.stand_ins.is_none()),
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),

@@ -122,6 +122,7 @@ impl Distributions {
         }
     }
 
+    #[inline]
     pub fn record_request(&mut self, len: u64, latency: u64) {
         self.request_latency.saturating_record(latency);
         let power = len.next_power_of_two().ilog2() as usize;

@@ -22,14 +22,20 @@ impl Timeline {
         1 << self.shift
     }
 
+    #[inline]
     pub fn record(&mut self, time: u64, bytes: u64) {
         if (time >> self.shift) as usize >= self.bins.len() {
-            while (time >> self.shift) as usize >= MOST_BINS {
-                self.coarsen();
-            }
-            self.bins.resize(self.bins.len().max((time >> self.shift) as usize + 1), 0);
+            self.reach(time);
         }
         self.bins[(time >> self.shift) as usize] += bytes;
+    }
+
+    #[cold]
+    fn reach(&mut self, time: u64) {
+        while (time >> self.shift) as usize >= MOST_BINS {
+            self.coarsen();
+        }
+        self.bins.resize(self.bins.len().max((time >> self.shift) as usize + 1), 0);
     }
 
     fn coarsen(&mut self) {

@@ -93,6 +93,11 @@ impl Slice {
     pub fn of_index(offset: u64, len: u64) -> Self {
         Self { offset, len, ..Self::default() }
     }
+
+    /// The only request for a block that is not decoded.
+    pub fn of_block(offset: u64, len: u64) -> Self {
+        Self { offset, len, payload: len, completes: 1, works_on: 1, ..Self::default() }
+    }
 }
 
 impl Extent {

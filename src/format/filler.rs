@@ -1,5 +1,6 @@
 //! Payload: an endless incompressible byte stream, any range of which can be made alone.
 
+use super::scramble::scramble;
 use crate::random::Key;
 use crate::spec::{Content, Element};
 
@@ -64,9 +65,7 @@ impl Filler {
             let block = self.repeats.map_or(block, |(ratio, first)| (first.wrapping_add(block) as f64 / ratio) as u64);
             let [added, flipped] = [0, 1].map(|nth| draw(self.start, self.twist, 2 * block + nth));
             let (here, rest) = out.split_at_mut(noise.len().min(out.len()));
-            for (word, noise) in here.iter_mut().zip(noise) {
-                *word = ((noise.wrapping_add(added) ^ flipped) & self.mask).to_le_bytes();
-            }
+            scramble(here, noise, [added, flipped, self.mask]);
             let kept = self.words.saturating_sub(index as usize % BLOCK_WORDS).min(here.len());
             here[kept..].fill([0; 8]);
             (index, out) = (index + here.len() as u64, rest);

@@ -22,6 +22,7 @@ mod modelled;
 mod partitions;
 mod recognise;
 mod registry;
+mod scramble;
 mod source;
 mod table;
 

@@ -4,9 +4,7 @@ use super::damage::{Damage, guarded};
 use super::interface::{FileFormat, Index};
 use super::source::{GZIP_MAGIC, Store};
 use super::table::Columnar;
-use super::{
-    csv, hdf5, indexed_binary, jpeg, lmdb, npy, npz, parquet, png, raw, safetensors, tfrecord, webdataset, zarr,
-};
+use super::{csv, hdf5, indexed_binary, jpeg, lmdb, npy, npz, png, raw, safetensors, tfrecord, webdataset, zarr};
 use crate::spec::Format;
 
 pub fn of(format: Format) -> &'static dyn FileFormat {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use crc_fast::{CrcAlgorithm, Digest};
 use prost::Message;
 use prost::encoding::{encode_varint, encoded_len_varint};
@@ -91,9 +92,10 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> R
         decoded.sample([data]);
         return Ok(());
     }
-    let example = Example::decode(data).map_err(|error| Damage::new(format!("a record is no `Example` ({error})")))?;
+    let example = Example::decode(Bytes::copy_from_slice(data))
+        .map_err(|error| Damage::new(format!("a record is no `Example` ({error})")))?;
     for feature in example.features.into_iter().flat_map(|features| features.by_name.into_values()) {
-        let bytes: usize = feature.bytes.iter().flat_map(|list| &list.values).map(Vec::len).sum();
+        let bytes: usize = feature.bytes.iter().flat_map(|list| &list.values).map(Bytes::len).sum();
         let numbers = feature.floats.map_or(0, |list| 4 * list.values.len())
             + feature.integers.map_or(0, |list| 8 * list.values.len());
         decoded.bytes += (bytes + numbers) as u64;
@@ -125,8 +127,8 @@ struct Feature {
 
 #[derive(Message, PartialEq)]
 struct BytesList {
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    values: Vec<Vec<u8>>,
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    values: Vec<Bytes>,
 }
 
 #[derive(Message, PartialEq)]

@@ -38,8 +38,8 @@ pub fn damage(sound: &[u8], other: &[u8], key: Key) -> Vec<u8> {
         let near = below(0, bytes.len().min(if is_text { usize::MAX } else { 256 << below(6, 8) }));
         let at = if below(1, 2) == 0 { near } else { bytes.len().saturating_sub(near + 1) };
         let (some, from) = (at..bytes.len().min(at + 1 + below(2, 8)), below(3, other.len()));
-        let (is_word, is_line): (fn(&u8) -> bool, fn(&u8) -> bool) =
-            (|byte| byte.is_ascii_alphanumeric() || *byte == b'_', |byte| *byte != b'\n');
+        let [is_word, is_line]: [fn(&u8) -> bool; 2] =
+            [|byte| byte.is_ascii_alphanumeric() || *byte == b'_', |byte| *byte != b'\n'];
         let (range, new): (_, Vec<u8>) = match (is_text, below(4, 10)) {
             (true, 0..=3) | (false, 0) => {
                 (run_from(&bytes, at, u8::is_ascii_digit), NUMBERS[below(5, NUMBERS.len())].into())

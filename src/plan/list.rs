@@ -47,6 +47,8 @@ pub struct List {
     pub same_bytes: bool,
     /// Where all files have the same.
     samples_per_chunk: Option<u64>,
+    /// The length of every file, where that is cheap to know and they are raw and alike.
+    file_len: Option<u64>,
     /// The size that the pieces were last cut to by `blocks`.
     block: Option<u64>,
     /// Whether the length may differ between ranks whose shares are equally long.
@@ -94,6 +96,9 @@ impl List {
             same_samples: fewest == most,
             same_bytes: files.are_alike(),
             samples_per_chunk: files.samples_per_chunk(),
+            file_len: (files.format == Format::Raw && files.are_alike() && files.count > 0)
+                .then(|| Some(files.byte_range(0, Part::Whole)?.end))
+                .flatten(),
             block: None,
             counted_by_table: false,
             longest_pass,
@@ -209,6 +214,9 @@ impl List {
     }
 
     fn byte_range(&self, piece: &Piece) -> (u64, u64) {
+        if let (Part::Whole, Some(len)) = (piece.part, self.file_len) {
+            return (0, len);
+        }
         let range = self.files.byte_range(piece.file, piece.part).expect("`blocks` is checked against the files");
         (range.start, range.end)
     }

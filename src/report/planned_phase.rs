@@ -148,7 +148,7 @@ impl PhaseText<'_> {
             self.page.row(
                 "shift",
                 match self.spec.shift {
-                    0 => "`shift` comes full circle here, so each rank reads its own list".into(),
+                    0 => "comes full circle on these ranks and `cluster.hosts`, so each rank reads its own list".into(),
                     shift => format!("each rank reads the list of the rank {} further on", count(shift)),
                 },
             );

@@ -59,7 +59,9 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
 fn conclusion(page: &mut Page, diagnosis: &Diagnosis) {
     page.heading(&diagnosis.message, &[]);
     page.row("evidence", &diagnosis.evidence);
-    page.row("try next", set_flags(&diagnosis.try_next));
+    if !diagnosis.try_next.is_empty() {
+        page.row("try next", set_flags(&diagnosis.try_next));
+    }
 }
 
 fn warnings(page: &mut Page, result: &RunResult, job: Option<&str>, phase: &str) {

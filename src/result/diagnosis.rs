@@ -31,6 +31,7 @@ pub enum Cause {
     Preprocessing,
     Link,
     Rate,
+    TooShort,
 }
 
 impl Cause {

@@ -98,11 +98,14 @@ impl Scheme {
 pub fn location(text: &Path) -> Result<PathBuf, Diagnostic> {
     let bad = |message: &str, help: &str| Err(Diagnostic::new(Code::BadPath, message).help(help));
     let Some((scheme, rest)) = text.to_str().and_then(|text| text.split_once("://")) else {
-        let is_empty = text.as_os_str().is_empty();
-        return if is_empty {
-            bad("a storage's location cannot be empty", "give a folder or a URL")
-        } else {
-            Ok(text.into())
+        return match text.to_str().and_then(|text| Scheme::from_word(text.split_once(':')?.0)) {
+            Some(known) => {
+                bad(&format!("a URL starts with `{known}://`"), &format!("for a folder, write `./{known}:`"))
+            }
+            None if text.as_os_str().is_empty() => {
+                bad("a storage's location cannot be empty", "give a folder or a URL")
+            }
+            None => Ok(text.into()),
         };
     };
     let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));

@@ -59,3 +59,25 @@ fn the_null_engine_says_so_and_writes_nothing() {
     assert!(result["simulated"] == true && codes(&result["warnings"]).contains(&"null_engine"));
     sandbox.run("lint r").exits(2);
 }
+
+#[test]
+fn an_epoch_that_is_all_prefetched_tells_nothing() {
+    let sandbox = Sandbox::with(
+        "ranks = 20
+         dataset data { format = raw; files = 400; file_size = 1 MB; storage.bandwidth = 1 GB/s }
+         phase p { read = data | shard; batch = 10; workers = 16; compute = 100 ms }",
+    );
+    assert_eq!(sandbox.json("simulate w.wl")["diagnosis"]["cause"], "too_short");
+    assert_eq!(sandbox.json("simulate w.wl --set p.workers=4")["diagnosis"]["cause"], "bandwidth");
+    sandbox.write("disk.wl", "storage disk { bandwidth = 2 GB/s }");
+    assert!(sandbox.run("simulate w.wl --storage disk.wl").exits(2).stderr.contains("no effect"));
+}
+
+#[test]
+fn a_url_is_never_taken_for_a_folder() {
+    let sandbox = Sandbox::with(SMALL);
+    ["--data s3:/bucket", "--out s3://bucket"]
+        .iter()
+        .for_each(|flag| _ = sandbox.run(&format!("exec w.wl {flag}")).exits(2));
+    assert!(!sandbox.path("s3:").exists());
+}

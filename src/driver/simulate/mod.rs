@@ -85,6 +85,11 @@ impl Workload {
                 Ok(())
             });
         }
+        if simulation.usual.is_some() && !world.takes_usual {
+            let error =
+                Diagnostic::new(Code::Inapplicable, "`--storage` has no effect: all storage has figures of its own");
+            return Err(Error::one(error.help("change those with `--set`, or remove them from the source")));
+        }
         let ran = tasks.run(|| {
             let fraction = Some((tasks.operations.get() as f64 / budget.operations).min(1.0));
             (session.progress)(&Progress { activity: "simulating".into(), fraction, bytes: 0, detail: String::new() });

@@ -13,6 +13,7 @@ use crate::storage::modelled::{Cache, Devices, Links, Route, Shared};
 pub struct World {
     pub tasks: Rc<Tasks>,
     usual: Option<Device>,
+    pub takes_usual: bool,
     weight: f64,
     devices: Vec<Shared<Devices>>,
     caches: Vec<(Device, Shared<Cache>)>,
@@ -47,7 +48,7 @@ fn shared<K: PartialEq, T>(known: &mut Vec<(K, Shared<T>)>, key: K, make: impl F
 
 impl World {
     pub fn new(tasks: Rc<Tasks>, usual: Option<Device>, weight: f64) -> Self {
-        Self { tasks, usual, weight, devices: Vec::new(), caches: Vec::new(), links: Vec::new() }
+        Self { tasks, usual, takes_usual: false, weight, devices: Vec::new(), caches: Vec::new(), links: Vec::new() }
     }
 
     fn devices(&mut self, spec: Device) -> Shared<Devices> {
@@ -69,6 +70,7 @@ impl World {
         let beside = beside.first().filter(|first| beside.iter().all(|other| other == *first)).cloned();
         let missing =
             || no_figures(storage.unwrap_or(owner), &storage.map_or(owner.path_of("storage"), |own| own.path.clone()));
+        self.takes_usual |= storage.and_then(check::device).is_none();
         let spec = storage.and_then(check::device).or(self.usual.clone()).or(beside).ok_or_else(missing)?;
         Ok(self.devices(spec))
     }

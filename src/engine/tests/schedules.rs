@@ -24,7 +24,15 @@ fn workload(seed: u64) -> (Schedule, u64) {
     let pick = |nth: u64, choices: &[&'static str]| choices[key.below(nth, choices.len() as u64) as usize];
     let (ranks, workers, depth) = (1 + key.below(0, 4), 1 + key.below(1, 4), 1 + key.below(2, 3));
     let files = ranks * (1 + key.below(3, 4));
-    let stream = pick(4, &["data | shard", "data | shuffle | shard", "data | samples | shuffle | shard | group(2)"]);
+    let stream = pick(
+        4,
+        &[
+            "data | shard",
+            "data | shuffle | shard",
+            "data | samples | shuffle | shard | group(2)",
+            "data | blocks(5000 B) | shard(block: 2)",
+        ],
+    );
     let verb = match pick(5, &["write", "read", "steps", "steps"]) {
         "steps" => format!(
             "read = {stream}; batch = 2; compute = 1 ms; order = {}; barrier = {}; prefetch = {}",

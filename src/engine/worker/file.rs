@@ -27,6 +27,15 @@ pub struct FileState {
     pub syncs_on_close: bool,
 }
 
+impl FileState {
+    /// Whether a request for the first object of `file` can go out at once, and its bytes be dropped.
+    #[inline]
+    pub fn is_ready(&self, file: u64) -> bool {
+        let lacks_index = self.unread_index.is_some() || self.awaits_index;
+        self.is_open && self.index == Some(file) && self.object == 0 && !lacks_index && self.decoder.is_none()
+    }
+}
+
 /// An operation on the file as a whole, during which the worker does nothing else.
 #[derive(Clone, Copy)]
 pub struct Control {

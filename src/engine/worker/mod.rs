@@ -3,6 +3,7 @@
 //! It never waits itself: every step either gets on or returns [`Stop`], and is tried again when
 //! something has happened. So each step must be safe to repeat.
 
+mod count;
 mod file;
 mod names;
 mod requests;
@@ -27,6 +28,8 @@ use requests::{Digest, InFlight};
 /// long, it lets the lane see to other workers, the deadline and failures.
 const STEPS_PER_TURN: usize = 32;
 const SLOW_STEP: u64 = 20_000;
+/// The most blocks, and the most time, that count as one step.
+const SPRINT: (usize, u64) = (256, 200_000);
 
 /// Why a worker cannot go on.
 pub enum Stop {
@@ -198,7 +201,7 @@ impl Worker {
             self.stage = match self.stage {
                 Stage::StartPiece | Stage::Transfer if cx.is_capped => self.abandon_unit(),
                 Stage::Claim => self.claim(cx)?,
-                Stage::StartPiece => self.start_piece(cx)?,
+                Stage::StartPiece => self.sprint(cx)?,
                 Stage::Transfer => self.transfer(cx)?,
                 Stage::Names => self.next_name(cx)?,
                 Stage::EndUnit => self.end_unit(cx)?,
@@ -226,6 +229,7 @@ impl Worker {
         &cx.run.ranks[self.rank]
     }
 
+    #[inline]
     fn claim(&mut self, cx: &mut Context) -> Step<Stage> {
         let rank = self.own_rank(cx);
         let claimed = match self.grant {
@@ -254,6 +258,24 @@ impl Worker {
             }
         }
         Ok(self.take_piece(cx))
+    }
+
+    /// Goes from block to block for as long as each is done at once.
+    fn sprint(&mut self, cx: &mut Context) -> Step<Stage> {
+        let end = cx.port.now + SPRINT.1;
+        for _ in 0..SPRINT.0 {
+            if !self.read_block(cx)? {
+                return self.start_piece(cx);
+            }
+            self.stage = self.next_piece(cx);
+            if self.stage == Stage::EndUnit && self.requests.is_empty() {
+                self.stage = self.end_unit(cx)?;
+            }
+            if self.stage != Stage::StartPiece || !self.requests.is_empty() || cx.port.now > end {
+                break;
+            }
+        }
+        Ok(self.stage)
     }
 
     fn start_piece(&mut self, cx: &mut Context) -> Step<Stage> {
@@ -300,6 +322,7 @@ impl Worker {
         self.take_piece(cx)
     }
 
+    #[inline]
     fn take_piece(&mut self, cx: &Context) -> Stage {
         let sorted = self.sorted.get(self.nth as usize).copied();
         self.piece = sorted.unwrap_or_else(|| self.own_rank(cx).share.list.piece(self.unit, self.nth));
@@ -331,6 +354,7 @@ impl Worker {
         Stage::Drain
     }
 
+    #[inline]
     fn end_unit(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
         // Whole files are closed at once, so that a sync is not put off until after a pause.
@@ -378,6 +402,7 @@ impl Worker {
     }
 
     /// Makes sure that the window has admitted `samples` for this worker.
+    #[inline]
     fn admit(&mut self, samples: u64, cx: &mut Context) -> Step {
         if samples <= self.admitted {
             return Ok(());

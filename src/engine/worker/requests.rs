@@ -2,11 +2,11 @@
 
 use std::io;
 
+use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::engine::run::Mail;
-use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
+use crate::format::{Damage, DecodeJob, Decoded, Members, Part, Slice, guarded};
 use crate::host;
-use crate::result::{Event, Happening};
 use crate::spec::{Verb, Word};
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 
@@ -29,6 +29,25 @@ pub struct InFlight {
     is_complete: bool,
     /// Kept after completion only if the bytes are needed.
     buffer: Option<Buffer>,
+}
+
+impl InFlight {
+    fn new(slice: Slice, position: u64, (start, len): (u64, u64), submitted: u64) -> Self {
+        let (members, is_index, is_complete) = (None, false, false);
+        Self {
+            slice,
+            members,
+            position,
+            is_index,
+            start,
+            len,
+            moved: 0,
+            due: submitted,
+            submitted,
+            is_complete,
+            buffer: None,
+        }
+    }
 }
 
 /// What a worker is doing with samples that have arrived. Meanwhile it issues nothing.
@@ -80,18 +99,12 @@ impl Worker {
         }
         let (ticket, submitted) = (self.first_ticket.wrapping_add(self.requests.len() as u32), cx.tick());
         let due = self.scheduled.take_if(|_| !is_index).map_or(submitted, |due| due.min(submitted));
+        let members = self.extent.members().filter(|_| !is_index && self.file.decoder.is_some()).cloned();
         self.requests.push_back(InFlight {
-            slice,
-            members: self.extent.members().filter(|_| !is_index && self.file.decoder.is_some()).cloned(),
-            position,
+            members,
             is_index,
-            start,
-            len,
-            moved: 0,
             due,
-            submitted,
-            is_complete: false,
-            buffer: None,
+            ..InFlight::new(slice, position, (start, len), submitted)
         });
         self.buffers_held += 1;
         match self.submit(ticket, Transfer { offset: start, buffer, at: 0, len: len as usize, is_data: !is_index }, cx)
@@ -101,6 +114,7 @@ impl Worker {
         }
     }
 
+    #[inline]
     fn submit(&self, ticket: u32, transfer: Transfer, cx: &mut Context) -> Option<Completion> {
         let completion =
             cx.port.backend.submit(Tag { worker: self.address.worker, ticket }, Request::Transfer(transfer))?;
@@ -148,45 +162,47 @@ impl Worker {
             completion = next;
         };
 
-        let (request, counters, now) = (&mut self.requests[index], &mut self.counters, cx.port.now);
+        let request = &mut self.requests[index];
         request.is_complete = true;
-        counters.finished_at = now;
-        counters.io_time += now - request.submitted;
-        counters.payload += request.slice.payload;
-        counters.overhead += request.moved - request.slice.payload;
-        cx.port.progress.0 += request.slice.payload;
-        if request.is_index {
-            counters.index_bytes += request.moved;
-            counters.overhead_requests += 1;
-            cx.distributions().index_latency.saturating_record(now - request.submitted);
-        } else {
-            counters.requests += 1;
-            counters.over_read += request.slice.over_read;
-            cx.distributions().record_request(request.slice.len, now - request.due);
-            let time = cx.run.own_time(now);
-            cx.distributions().timeline.record(time, request.slice.payload);
-            if cx.run.job.errands.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
-                cx.port.touches.push((self.file.id, request.slice.offset, request.slice.len));
-            }
-        }
-        if let Some(trace) = &cx.run.job.errands.trace {
-            let (Slice { object, offset, len, .. }, files) = (request.slice, &cx.run.schedule.files);
-            let (verb, file) =
-                (if request.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
-            let what = || Happening::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
-            trace.add(|| Event {
-                rank: cx.run.first_rank + self.rank as u64,
-                start: request.submitted,
-                end: now,
-                what: what(),
-            });
-        }
-        if request.is_index || self.file.decoder.is_some() {
+        let InFlight { slice, is_index, moved, due, submitted, .. } = *request;
+        if is_index || self.file.decoder.is_some() {
             request.buffer = Some(buffer);
         } else {
             self.release(buffer, cx);
         }
+        self.count(&Done { slice: &slice, is_index, moved, due, submitted }, cx);
         Ok(())
+    }
+
+    /// Reads the current piece if it is a block of the open file, which needs nothing worked out or kept. Small
+    /// cached reads spend a fifth of their time in the stages that this passes over. Gives whether it was one.
+    #[inline]
+    pub(super) fn read_block(&mut self, cx: &mut Context) -> Step<bool> {
+        let (Part::Bytes { offset, len }, phase) = (self.piece.part, cx.phase) else { return Ok(false) };
+        let is_plain =
+            cx.run.reads_plain_blocks && len <= phase.request && (offset | len) & (cx.run.job.alignment - 1) == 0;
+        if !(is_plain && self.file.is_ready(self.piece.file) && self.requests.is_empty()) {
+            return Ok(false);
+        }
+        self.admit(1, cx)?;
+        let (slice, position) = (Slice::of_block(offset, len), self.position);
+        (self.position, self.admitted) = (position + 1, self.admitted - 1);
+        let buffer =
+            cx.port.take_buffer(len as usize).map_err(|error| self.request_fault("get memory for", &error, cx))?;
+        let (transfer, submitted) = (Transfer { offset, buffer, at: 0, len: len as usize, is_data: true }, cx.tick());
+        match self.submit(self.first_ticket, transfer, cx) {
+            Some(Completion { result: Ok(moved), buffer: Some(buffer), .. }) if moved == len => {
+                cx.port.return_buffer(buffer);
+                self.count(&Done { slice: &slice, is_index: false, moved, due: submitted, submitted }, cx);
+                self.deliver(1, position, cx.port.now, cx);
+            }
+            unfinished => {
+                self.requests.push_back(InFlight::new(slice, position, (offset, len), submitted));
+                self.buffers_held += 1;
+                unfinished.map_or(Ok(()), |completion| self.complete(completion, cx))?;
+            }
+        }
+        Ok(true)
     }
 
     fn release(&mut self, buffer: Buffer, cx: &mut Context) {
@@ -294,6 +310,7 @@ impl Worker {
         }
     }
 
+    #[inline]
     pub(super) fn deliver(&mut self, samples: u64, position: u64, time: u64, cx: &mut Context) {
         self.counters.samples += samples;
         cx.port.progress.1 += samples;

@@ -134,8 +134,10 @@ pub fn ranks(phase: &Phase) -> Option<Chart> {
     let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
     let (least, most) =
         (cells.iter().copied().reduce(f64::min)?, cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?);
-    let mut chart =
-        Chart::blank("Ranks", format!("stronger for longer; each {what} {} to {}", seconds(least), seconds(most)));
+    let mut chart = Chart::blank(
+        "Ranks",
+        format!("each {what} {} to {}; the stronger the colour, the longer", seconds(least), seconds(most)),
+    );
     let columns = if cells.len() <= 8 { 8 } else { ((cells.len() as f64 * 2.4).sqrt() as usize).next_multiple_of(8) };
     let side = 402.0 / columns as f64;
     for (nth, value) in cells.iter().enumerate() {

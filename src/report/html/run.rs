@@ -55,7 +55,9 @@ fn verdict(run: &Saved) -> (String, Tone) {
 }
 
 fn diagnosis(own: &Diagnosis) -> Part {
-    Part::Text(format!("{} {} Try `{}` next.", own.message, own.evidence, set_flags(&own.try_next)), Tone::Plain)
+    let next =
+        if own.try_next.is_empty() { String::new() } else { format!(" Try `{}` next.", set_flags(&own.try_next)) };
+    Part::Text(format!("{} {}{next}", own.message, own.evidence), Tone::Plain)
 }
 
 pub(super) fn summary(run: &Saved) -> Vec<Part> {
