@@ -137,7 +137,8 @@ def transfers(kit: Kit) -> None:
         peers: dict[str, Callable[[], Figure]] = {
             engine: partial(measure_fio, kit, case, engine, jobs) for engine in case.fio_engines
         }
-        figures = kit.in_turn({"wlrun": partial(measure_wlrun, kit, case.name, case.phase, jobs), **peers})
+        peers["wlrun"] = partial(measure_wlrun, kit, case.name, case.phase, jobs)
+        figures = kit.in_turn(peers)
         rates, costs = ({name: [own[nth] for own in all] for name, all in figures.items()} for nth in (0, 1))
         against_best(case.name, jobs, unit(case.name), case.target, rates)
         if case is DEEP:
@@ -186,7 +187,7 @@ def small_files(kit: Kit) -> None:
         return float(kit.fio(f"{files} {options}", within=one_core)["read"]["iops"]) / 1e3
 
     own(2)
-    figures = kit.in_turn({"wlrun": partial(own, 1), "two": partial(own, 2), PSYNC: peer})
+    figures = kit.in_turn({"wlrun": lambda: own(1), "two": lambda: own(2), PSYNC: peer})
     one, two = figures["wlrun"], figures.pop("two")
     against_best(f"{name}, one core", 1, "k files/s", "1.3", figures)
     row("the same on two cores, against wlrun on one", 2, "k files/s", spread(two), "", "", ratio(two, one), "1.8")

@@ -5,7 +5,7 @@ import operator
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -71,7 +71,7 @@ class Kit:
         common = "--name=job --invalidate=0 --iomem=mmap --group_reporting --output-format=json"
         return json.loads(self.output(*within, "fio", *f"{common} {options}".split()))["jobs"][0]
 
-    def in_turn(self, contenders: dict[str, Callable[[], T]]) -> dict[str, list[T]]:
+    def in_turn(self, contenders: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
         """Each round starts with another contender, so that none always follows the same one."""
         names = list(contenders)
         figures: dict[str, list[T]] = {name: [] for name in names}

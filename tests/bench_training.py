@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +78,7 @@ def reading(kit: Kit, work: Training) -> list[list[str]]:
     def fio() -> float:
         return measure_fio(kit, CACHED, PSYNC, 2).per_second
 
-    figures = kit.in_turn({"none": partial(own, "none"), "fio": fio, "full": partial(own, "full"), "dlio": dlio})
+    figures = kit.in_turn({"none": lambda: own("none"), "fio": fio, "full": lambda: own("full"), "dlio": dlio})
     none, of_fio, full, of_dlio = figures.values()
     by_fio, by_dlio = [spread(of_fio), ratio(none, of_fio), "0.85"], [spread(of_dlio), ratio(none, of_dlio)]
     return [
@@ -103,7 +102,7 @@ def generating(kit: Kit, work: Training, memory: Path) -> list[str]:
         shutil.rmtree(memory / "data")
         return size / seconds / 1e6
 
-    ours, fio, peer = kit.in_turn({"wlrun": own, "fio": partial(fio_unique_writes, kit, memory), "dlio": dlio}).values()
+    ours, fio, peer = kit.in_turn({"wlrun": own, "fio": lambda: fio_unique_writes(kit, memory), "dlio": dlio}).values()
     by_fio = [spread(fio), ratio(ours, fio), "0.85"]
     return [f"{work.name}, `gen` on tmpfs", spread(ours), *by_fio, spread(peer), ratio(ours, peer), "3"]
 

@@ -36,17 +36,18 @@
 
 ((field name: (path (identifier) @property .))
   (#any-of? @property ; fields
-    "accelerator" "after" "all_reduce" "background" "backing" "barrier" "batch" "block" "cache" "capacity"
-    "chunk_shape" "cites" "cluster" "column_layout" "column_order" "compress_ratio" "compression" "compute" "copy"
-    "count" "coverage" "credentials" "data_parallel" "decode" "dedup_ratio" "delete" "deliver" "depth" "duration"
-    "each" "endpoints" "epochs" "every" "existing" "ffn" "file_size" "files" "folders" "format" "fsync" "heads"
-    "hidden" "hosts" "interconnect" "io" "jobs" "keep" "kv_heads" "layers" "layout" "length" "link" "link_shared_by"
-    "load" "may_change" "memory" "message" "min_au" "mix" "mlpstorage" "names" "network" "open" "optimizer" "order"
-    "otherwise" "partitions" "path" "pause" "pipeline_parallel" "popularity" "prefetch" "preprocess" "ranks" "rate"
-    "read" "references" "region" "request" "require" "retries" "rules" "sample_size" "samples_per_chunk"
-    "samples_per_file" "samples_per_shard" "save" "scope" "score" "seed" "shape" "share" "shift" "size" "stat"
-    "steps" "storage" "suggest" "tensor_parallel" "think" "timeout" "to" "transform" "type" "url" "vocab" "weights"
-    "when" "workers" "write" "zero"))
+    "accelerator" "after" "all_reduce" "background" "backing" "bandwidth" "barrier" "batch" "block" "cache"
+    "capacity" "chunk_shape" "cites" "cluster" "column_layout" "column_order" "compress_ratio" "compression"
+    "compute" "copy" "count" "coverage" "credentials" "data_parallel" "decode" "dedup_ratio" "delete" "deliver"
+    "depth" "devices" "duration" "each" "endpoints" "epochs" "every" "existing" "ffn" "file_size" "files" "folders"
+    "format" "fsync" "heads" "hidden" "hosts" "interconnect" "io" "iops" "jobs" "keep" "kv_heads" "latency" "layers"
+    "layout" "length" "link" "link_shared_by" "load" "may_change" "memory" "message" "min_au" "mix" "mlpstorage"
+    "names" "network" "open" "open_latency" "optimizer" "order" "otherwise" "partitions" "path" "pause"
+    "pipeline_parallel" "popularity" "prefetch" "preprocess" "ranks" "rate" "read" "references" "region" "request"
+    "require" "retries" "rules" "sample_size" "samples_per_chunk" "samples_per_file" "samples_per_shard" "save"
+    "scope" "score" "seed" "shape" "share" "shift" "size" "stat" "steps" "storage" "suggest" "tensor_parallel"
+    "think" "timeout" "to" "transform" "type" "url" "vocab" "weights" "when" "workers" "write" "write_bandwidth"
+    "zero"))
 
 ((reference) @constant
   (#any-of? @constant ; words

@@ -6,13 +6,46 @@ workload formats {
   dataset npy_plain { format = npy; files = files; samples_per_file = 4; sample_size = 200 B }
   dataset npz_plain { format = npz; files = files; samples_per_file = 4; sample_size = 200 B }
   dataset hdf5_plain { format = hdf5; files = files; samples_per_file = 4; sample_size = 200 B }
-  dataset hdf5_gzip { format = hdf5; files = files; samples_per_file = 4; sample_size = 200 B; samples_per_chunk = 2; compression = gzip }
-  dataset zarr_plain { format = zarr; files = files; samples_per_file = 4; sample_size = 200 B; samples_per_chunk = 2 }
-  dataset zarr_shards { format = zarr; files = files; samples_per_file = 4; sample_size = 200 B; samples_per_chunk = 1; samples_per_shard = 2; compression = zstd }
-  dataset parquet_plain { format = parquet; files = files; samples_per_file = 4; sample_size = 200 B; samples_per_chunk = 2 }
+  dataset hdf5_gzip {
+    format = hdf5
+    files = files
+    samples_per_file = 4
+    sample_size = 200 B
+    samples_per_chunk = 2
+    compression = gzip
+  }
+  dataset zarr_plain {
+    format = zarr
+    files = files
+    samples_per_file = 4
+    sample_size = 200 B
+    samples_per_chunk = 2
+  }
+  dataset zarr_shards {
+    format = zarr
+    files = files
+    samples_per_file = 4
+    sample_size = 200 B
+    samples_per_chunk = 1
+    samples_per_shard = 2
+    compression = zstd
+  }
+  dataset parquet_plain {
+    format = parquet
+    files = files
+    samples_per_file = 4
+    sample_size = 200 B
+    samples_per_chunk = 2
+  }
   dataset csv_plain { format = csv; files = files; samples_per_file = 4; sample_size = 200 B }
   dataset tfrecord_plain { format = tfrecord; files = files; samples_per_file = 4; sample_size = 200 B }
-  dataset tfrecord_gzip { format = tfrecord; files = files; samples_per_file = 4; sample_size = 200 B; compression = gzip }
+  dataset tfrecord_gzip {
+    format = tfrecord
+    files = files
+    samples_per_file = 4
+    sample_size = 200 B
+    compression = gzip
+  }
   dataset webdataset_plain { format = webdataset; files = files; samples_per_file = 4; sample_size = 200 B }
   dataset lmdb_plain { format = lmdb; files = files; samples_per_file = 4; sample_size = 200 B }
   dataset indexed_binary_plain { format = indexed_binary; files = files; samples_per_file = 4; sample_size = 200 B }
@@ -20,7 +53,10 @@ workload formats {
   dataset jpeg_plain { format = jpeg; files = files; sample_size = 600 B }
   dataset png_plain { format = png; files = files; sample_size = 600 B }
   dataset parquet_columns {
-    format = parquet; files = files; samples_per_file = 8; compression = snappy
+    format = parquet
+    files = files
+    samples_per_file = 8
+    compression = snappy
     column dense { type = float32; count = 2; coverage = 50% }
     column sparse { type = int64; length = uniform(1, 3) }
   }
