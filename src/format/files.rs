@@ -1,22 +1,17 @@
 //! A dataset's files as all other layers see them, whether wlrun generates them or they exist.
 
 use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
-use super::layout::{Layout, Records, Shape};
-use super::source::little;
-use super::table::{Footer, FooterCache, Reading, Table};
-use super::{Damage, Decoder, Encoder, Object, registry};
+use super::layout::{Layout, Shape};
+use super::table::{FooterCache, Reading};
+use super::{Damage, Decoder, Encoder, registry};
 use crate::expr::Stage;
 use crate::random::{Distribution, Key};
-use crate::spec::{Checkpoint, Compression, Content, Decode, Format, Phase, Sample, Slab};
+use crate::spec::{Checkpoint, Content, Decode, Format, Phase, Sample, Slab};
 use crate::transform::Output;
-
-/// Designs that are tables are kept for this many samples in all: about 50 MB.
-const MOST_KEPT_SAMPLES: u64 = 1 << 21;
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -46,27 +41,6 @@ pub(super) enum Origin {
         /// Raw files, of which only the seed matters.
         content: Arc<Content>,
     },
-}
-
-pub enum Indexed {
-    Done(Layout),
-    /// Call again with this many of the file's last bytes.
-    NeedsTail(u64),
-}
-
-/// Reads all of a file's index, given what reads its tail.
-pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Damage>) -> Result<Layout, Damage> {
-    let mut tail = Vec::new();
-    let layout = loop {
-        match index(&tail)? {
-            Indexed::Done(layout) => break layout,
-            Indexed::NeedsTail(len) => tail = object.bytes("the footer", object.size() - len, len)?,
-        }
-    };
-    while let Some((offset, len)) = layout.lacks(Part::Whole) {
-        layout.learn(offset, &object.bytes("a stripe's footer", offset, len)?)?;
-    }
-    Ok(layout)
 }
 
 impl Files {
@@ -276,159 +250,6 @@ impl Files {
                 .map(|object| (object, registry::of(self.format).object_len(&records, object)))
                 .collect(),
         )
-    }
-
-    /// A generated file's layout before compression. Not for tables.
-    pub(super) fn design(&self, file: u64) -> Layout {
-        let (content, designs) = match &self.origin {
-            Origin::Generated { content, designs, .. } => (content, designs),
-            Origin::Checkpoint { spec, .. } => {
-                let len = spec.len_of(file);
-                return Records::regular(len, 1, 0, len, len).into();
-            }
-            Origin::Existing(_) => unreachable!("only files that wlrun writes have one"),
-        };
-        let make = || registry::of(self.format).design(content, file);
-        if !content.varies_within_files()
-            && !content.chunked
-            && !matches!(self.format, Format::Lmdb | Format::Safetensors | Format::Csv)
-        {
-            return make();
-        }
-        let (key, lock) =
-            (if self.are_alike() { 0 } else { file }, || designs.lock().unwrap_or_else(PoisonError::into_inner));
-        let known = lock().get(&key).cloned();
-        known.unwrap_or_else(|| {
-            let (layout, mut designs) = (make(), lock());
-            if designs.len() as u64 * content.samples_per_file.max(16) >= MOST_KEPT_SAMPLES {
-                designs.clear();
-            }
-            designs.insert(key, layout.clone());
-            layout
-        })
-    }
-
-    /// Whether generated files have an index that must be read, and given to [`bind`](Self::bind).
-    pub fn needs_binding(&self) -> bool {
-        self.content().is_some_and(|content| content.chunked && content.compression != Compression::None)
-    }
-
-    pub fn bind(&mut self, layouts: HashMap<u64, Layout>) {
-        if let Origin::Generated { bound, .. } = &mut self.origin {
-            *bound = Arc::new(layouts);
-        }
-    }
-
-    /// Whether an index that was read describes the generated file that it should.
-    pub fn check_bound(&self, file: u64, layout: &Layout) -> Result<(), Damage> {
-        match (&layout.shape, self.design(file).shape) {
-            (Shape::Grid(found), Shape::Grid(planned))
-                if (&found.shape, &found.chunk) == (&planned.shape, &planned.chunk) =>
-            {
-                match (0..found.chunk_count()).find(|number| found.place(*number).is_none()) {
-                    Some(number) => Err(Damage::new(format!("chunk {number} is missing"))),
-                    None => Ok(()),
-                }
-            }
-            _ => Err(Damage::new("it does not describe this dataset's array")),
-        }
-    }
-
-    pub(super) fn sliced(&self, file: u64, layout: Layout) -> Layout {
-        if self.slab.is_whole() {
-            return layout;
-        }
-        layout.sliceable(
-            self.content().map(|content| content.array(file)).map(|(shape, element)| (shape, element.bytes())),
-        )
-    }
-
-    /// The layout of a file, unless that takes a look at its end: see [`index`](Self::index).
-    pub fn layout(&self, file: u64) -> Option<Layout> {
-        self.known_layout(file).or_else(|| self.is_modelled.then(|| self.expected_layout(file)))
-    }
-
-    fn known_layout(&self, file: u64) -> Option<Layout> {
-        let layout = match &self.origin {
-            Origin::Existing(entries) => entries[file as usize].layout.clone()?,
-            Origin::Generated { bound, .. } if self.needs_binding() => bound.get(&file)?.clone(),
-            Origin::Generated { content, .. }
-                if content.format.is_table() || content.compression != Compression::None =>
-            {
-                return None;
-            }
-            Origin::Generated { .. } | Origin::Checkpoint { .. } => self.design(file),
-        };
-        Some(self.sliced(file, layout))
-    }
-
-    /// Reads the layout from `tail`, the end of a file of `len` bytes. Start with an empty tail.
-    /// `by_rows` says that parts of chunks will be asked for.
-    pub fn index(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
-        if self.format.is_table() {
-            let mut indexed = self.footer(file, len, tail, by_rows)?;
-            if let Indexed::Done(layout) = &mut indexed {
-                if self.samples_in(file) == 1 {
-                    *layout = layout.clone().into_one_sample();
-                }
-                if layout.samples() != self.samples_in(file) {
-                    return Err(Damage::new(format!(
-                        "it has {} rows instead of {}",
-                        layout.samples(),
-                        self.samples_in(file)
-                    )));
-                }
-            }
-            return Ok(indexed);
-        }
-        let Some(records) = self.design(file).records().cloned() else {
-            return Err(Damage::new("it was never written"));
-        };
-        // A gzip file ends with the length of its content, which shows whether it is whole.
-        Damage::unless_inside("a gzip stream", 0, 18, len)?;
-        match tail {
-            [] => Ok(Indexed::NeedsTail(4)),
-            _ if little(tail) as u32 == records.len as u32 => Ok(Indexed::Done(Layout::maybe_gzip(records, true, len))),
-            _ => Err(Damage { is_short: true, ..Damage::at(len, "it ends before its gzip stream does") }),
-        }
-    }
-
-    fn footer(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
-        let cache = self.footers.as_ref().map(|cache| (cache, FooterCache::key(file, tail)));
-        if let Some(footer) = cache.and_then(|(cache, key)| cache.get(key)) {
-            return Ok(Indexed::Done(Shape::Table(footer).into()));
-        }
-        let origin = self.content().map(|content| (content, file));
-        let indexed = Footer::read(self.format, origin, self.reading.as_ref(), len, tail, by_rows)?;
-        if let (Some((cache, key)), Indexed::Done(Layout { shape: Shape::Table(footer), .. })) = (cache, &indexed) {
-            cache.put(key, footer);
-        }
-        Ok(indexed)
-    }
-
-    /// The payload of a generated file.
-    pub fn payload_of(&self, file: u64) -> u64 {
-        match self.content().filter(|content| content.format.is_table()) {
-            Some(content) => Table::new(content, file).payload(Rows { first: 0, count: content.samples_per_file }),
-            None => self.design(file).totals().0,
-        }
-    }
-
-    /// The bytes of `part`, for a plain file of records.
-    pub fn byte_range(&self, file: u64, part: Part) -> Option<Range<u64>> {
-        match (part, self.layout(file).filter(Layout::is_plain)?.shape) {
-            (Part::Bytes { offset, len }, _) => Some(offset..offset + len),
-            (Part::Rows(rows), Shape::Records(records)) => {
-                Some(records.leading(rows)).map(|extent| extent.start..extent.end)
-            }
-            (_, Shape::Records(super::layout::Records { len, .. }) | Shape::Opaque { len, .. }) => Some(0..len),
-            _ => None,
-        }
-    }
-
-    /// The samples that lie wholly within a range of such a file.
-    pub fn rows_within(&self, file: u64, range: Range<u64>) -> Rows {
-        self.layout(file).and_then(|layout| Some(layout.records()?.wholly_within(range))).unwrap_or_default()
     }
 
     pub fn decoder(&self, file: u64, layout: &Layout, decode: Decode) -> Option<Decoder> {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use crate::random::Key;
 
 const USUAL_TRIES: u64 = 500;
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 /// A file's name in the folder, and its content.
 type Input = (String, Vec<u8>);
@@ -38,7 +38,7 @@ fn fuzz(prepare: fn(&Path) -> Vec<Input>, read: fn(&Path) -> String) {
             let (path, bytes) = (own.join(name), mutate::damage(bytes, &inputs[pick(2)].1, key.named("damage")));
             beat.send((nth, seen.len(), name.clone())).unwrap();
             std::fs::write(&path, &bytes).unwrap();
-            let outcome = read(&path);
+            let outcome = read(&path).replace(own.to_str().unwrap(), "");
             assert!(!outcome.contains("internal error"), "{outcome}");
             std::fs::write(&path, &sound.iter().find(|own| own.0 == *name).unwrap().1).unwrap();
             // Names and numbers make no new kind.

@@ -64,7 +64,11 @@ fn type_out(name: &str) {
 #[test]
 fn the_server_survives_every_prefix_of_every_bundled_file() {
     use rayon::prelude::*;
-    bundled_names().par_iter().for_each(|name| type_out(name));
+    // Other tests need the global pool meanwhile.
+    rayon::ThreadPoolBuilder::new()
+        .build()
+        .unwrap()
+        .install(|| bundled_names().par_iter().for_each(|name| type_out(name)));
 }
 
 #[test]

@@ -155,7 +155,7 @@ pub fn endpoint(text: &str) -> Result<String, &'static str> {
     let text = text.trim().trim_end_matches('/');
     match text.split_once("://") {
         _ if may_hold_secret(text) => Err("cannot hold a user, a password or a query"),
-        Some(("http" | "https", _)) if reqwest::Url::parse(text).is_ok() && text.parse::<http::Uri>().is_ok() => {
+        Some(("http" | "https", _)) if url::Url::parse(text).is_ok() && text.parse::<http::Uri>().is_ok() => {
             Ok(text.into())
         }
         _ => Err("must be a URL such as `https://host:9000`"),

@@ -89,7 +89,8 @@ fn result_keys_are_pinned() {
     }
     let mut result = Sandbox::with(TRAINING).json("exec w.wl --set p.cache=keep");
     result["plan"] = Value::Null;
-    assert_snapshot!(paths("", &result).join("\n"));
+    // Whether there is anything to try depends on the machine.
+    assert_snapshot!(paths("", &result).join("\n").replace("try_next[]", "try_next"));
 }
 
 #[test]

@@ -8,7 +8,8 @@ use crate::sandbox::{Sandbox, codes};
 pub fn simulated(storage: &str, body: &str) -> Value {
     let sandbox = Sandbox::with(body);
     sandbox.write("s.wl", format!("storage s {{ {storage} }}"));
-    let ran = sandbox.run("simulate w.wl --storage s.wl --format json");
+    let ran =
+        sandbox.run(&format!("simulate w.wl --format json {}", if storage.is_empty() { "" } else { "--storage s.wl" }));
     assert!(matches!(ran.status, Some(0 | 1)), "{}", ran.stderr);
     assert!(!sandbox.path("wl-data").exists());
     ran.json()
@@ -116,7 +117,7 @@ fn a_cache_tier_serves_the_second_epoch() {
         phase p {{ read = data; workers = 4; epochs = 2 }}"
         )
     };
-    let epochs = |capacity| simulated("iops = 1", &body(capacity))["phases"][0]["epochs"].take();
+    let epochs = |capacity| simulated("", &body(capacity))["phases"][0]["epochs"].take();
     let (fits, thrashes) = (epochs("5 GB"), epochs("2 GB"));
     assert_near(&fits[0]["seconds"], 40.0, 0.01);
     assert_near(&fits[1]["seconds"], 4.0, 0.01);

@@ -30,8 +30,8 @@ fn what_is_only_saved_otherwise_means_the_same() {
 fn what_is_ambiguous_is_named() {
     let curly = |text: &str| text.replace("\"données\"", "“données”").into_bytes();
     let cases: [(&str, Vec<u8>, &str); 12] = [
-        ("w.wl", WL.replace("64 GB", "64\u{a0}GB").into(), "non-breaking"),
-        ("w.wl", WL.replace("  phase", "\u{a0} phase").into(), "non-breaking"),
+        ("w.wl", WL.replace("64 GB", "64\u{a0}GB").into(), "looks like a space"),
+        ("w.wl", WL.replace("  phase", "\u{a0} phase").into(), "looks like a space"),
         ("w.wl", WL.replace("  phase", "\u{feff}phase").into(), "\\u{feff}"),
         ("w.wl", curly(WL), "quotes"),
         ("w.wl", WL.replace("64 GB", "64gb").into(), "`64 GB`"),

@@ -31,7 +31,7 @@ pub struct Job {
 
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
     let (mut jobs, mut global, mut is_global, mut start) = (Vec::<Job>::new(), Vec::new(), None, 0);
-    for line in source.text.split_inclusive('\n') {
+    for line in source.text.split_inclusive(['\n', '\r']) {
         let code = line.split(['#', ';']).next().unwrap_or_default();
         let (text, first) = (code.trim(), start + code.len() - code.trim_start().len());
         let span = Span::new(source, first, first + text.len());
@@ -102,8 +102,9 @@ impl Job {
 
     fn amount(&self, text: &str) -> Option<u64> {
         let (number, suffix) = split_number(text)?;
-        let suffix = suffix.strip_suffix('b').unwrap_or(&suffix);
-        let (prefix, is_marked) = suffix.strip_suffix('i').map_or((suffix, false), |prefix| (prefix, true));
+        // Only `KiB` turns the base around; fio reads `Ki` as `K`.
+        let (is_marked, prefix) = (suffix.ends_with("ib"), suffix.strip_suffix('b').unwrap_or(&suffix));
+        let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
         let power = ["", "k", "m", "g", "t", "p"].iter().position(|own| *own == prefix)?;
         number
             .checked_mul(if is_marked == self.is_decimal { 1024u64 } else { 1000 }.pow(power as u32))
