@@ -10,11 +10,11 @@ BLOCKS = 'dataset data { format = raw; file_size = 64 MiB; path = "blocks" }'
 DRAWN = "read = data | blocks(4 KiB) | draw(1e9); cache = keep"
 
 
-def first_read(kit: Kit) -> float:
+def first_read(kit: Kit, data: Path) -> float:
     """Milliseconds from the program's start, under strace, which only adds to them."""
     trace = kit.folder / "trace"
     strace = ("strace", "-f", "--seccomp-bpf", "-ttt", "-y", "-e", "trace=execve,pread64", "-o", str(trace))
-    kit.wlrun("exec", "w.wl", within=strace)
+    kit.wlrun("exec", "w.wl", "--engine", "threads", data=data, within=strace)
     lines = trace.read_text().splitlines()
     first = next(line for line in lines if "pread64" in line and "/million/" in line and ".bin>" in line)
     return 1000 * (float(first.split()[1]) - float(lines[0].split()[1]))
@@ -24,9 +24,10 @@ def starting(kit: Kit) -> None:
     dataset = 'format = raw; files = 1e6; folders = 1000; file_size = 100 B; path = "million"'
     phase = "read = data | shuffle | shard; workers = 4; batch = 32; steps = 10; compute = 1 ms; cache = keep"
     source = kit.source(f"ranks = 8; dataset data {{ {dataset} }}; phase p {{ {phase}; request = 1 MiB }}")
-    kit.wlrun("gen", source)
-    row("start to first read, a million files", "ms", spread([first_read(kit) for _ in range(kit.rounds)]), "under 50")
-    kit.wlrun("clean", source)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        kit.wlrun("gen", source, data=Path(memory))
+        times = [first_read(kit, Path(memory)) for _ in range(kit.rounds)]
+    row("start to first read, a million files on tmpfs", "ms", spread(times), "under 50")
 
 
 def limits(kit: Kit) -> None:

@@ -11,6 +11,7 @@ PACKAGES = "tensorflow-cpu hydra-core mpi4py h5py pandas pillow psutil pyyaml py
 ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
+    "MPI4PY_MPIABI": "openmpi",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_oob_tcp_if_include": "lo",

@@ -101,8 +101,8 @@ fn misfit(checkpoint: &Checkpoint) -> Option<String> {
             return Some(problem.into());
         }
     }
-    if checkpoint.files() > 1 << 26 {
-        return Some("a checkpoint has at most 2^26 files".into());
+    if checkpoint.files() > 1 << 22 {
+        return Some("a checkpoint has at most 2^22 files".into());
     }
     checkpoint.lengths().any(|len| len == 0).then(|| "the model is too small to give each rank a part".into())
 }
