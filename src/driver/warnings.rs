@@ -118,10 +118,14 @@ fn cached(record: &Record) -> Option<String> {
         Verb::Delete => None,
         Verb::Write => (!phase.fsync && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
+        Verb::Read if phase.io == Io::Direct => (record.cached_bytes as f64 > MOST_CACHED * record.read_bytes as f64).then(|| {
+            let share = human::percent(record.cached_bytes as f64 / record.read_bytes as f64);
+            format!("{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them")
+        }),
         Verb::Read => {
             let remedy = match phase.cache {
                 _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
-                Cache::Cold => "ranks or draws read the same bytes; try `io = direct`",
+                Cache::Cold => "ranks or draws read the same bytes, or files have holes; try `io = direct`",
                 _ => "try `cache = cold`",
             };
             served_from_memory(record.read_bytes, record.read_bytes - record.cached_bytes, remedy)

@@ -25,6 +25,8 @@ fn links_are_neither_followed_nor_replaced() {
         .shell("ln -s ../../../mine wl-data/w/data/.wlrun-dataset.new; ln -s nowhere page.html; mkfifo pipe")
         .exits(0);
     sandbox.run("gen w.wl --set data.files=2").exits(0);
+    sandbox.shell("ln -f mine wl-data/w/data/00000000.bin").exits(0);
+    assert!(sandbox.run("gen w.wl").exits(3).stderr.contains("hard link"));
     sandbox.run("report r --out page.html").exits(2);
     sandbox.run("report r --out pipe").exits(2);
     assert!(sandbox.read("mine") == b"mine" && sandbox.path("page.html").is_symlink());

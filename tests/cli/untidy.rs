@@ -41,7 +41,7 @@ fn what_is_ambiguous_is_named() {
         ("w.yaml", YAML.replace("  ", "\u{a0}\u{a0}").into(), "non-breaking"),
         ("w.yaml", YAML.replace("size: ", "size:\u{a0}").into(), "non-breaking"),
         ("w.yaml", curly(YAML), "curly"),
-        ("w.yaml", YAML.replace(": 64", ": 64gb").into(), "whole number"),
+        ("w.yaml", YAML.replace(": 64", ": 64gb").into(), "must be a number"),
     ];
     for (name, bytes, cause) in cases {
         let sandbox = Sandbox::new();
