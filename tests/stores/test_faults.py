@@ -88,7 +88,8 @@ def test_a_failed_upload_is_aborted(s3, proxy, writer, ending):
     assert codes(json.loads(out)["errors"]) == ["permission_denied" if ending == "refusal" else "interrupted"]
     begun = [seen.key for seen in proxy.data("POST") if seen.query.startswith("uploads")]
     assert begun
-    assert sorted(seen.key for seen in proxy.data("DELETE")) == sorted(begun)
+    # A server may fail an abort that meets a part on its way, and is then asked again.
+    assert {seen.key for seen in proxy.data("DELETE")} == set(begun)
     assert s3.open_uploads() == []
     assert [key for key in s3.objects() if not key.endswith(".json")] == []
 
