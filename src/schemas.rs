@@ -5,7 +5,9 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use crate::plan::Plan;
-use crate::result::{Comparison, Inspection, Lint, RunResult, Search, Sweep};
+use crate::result::{
+    BundledList, Comparison, Conversion, DataChanges, Inspection, Lint, Probed, RunResult, Search, Series, Sweep,
+};
 
 /// A command that fails before it has anything to say prints a shorter document.
 fn schema<T: JsonSchema>(name: &str) -> Value {
@@ -32,7 +34,7 @@ fn schema<T: JsonSchema>(name: &str) -> Value {
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
     type Make = fn(&str) -> Value;
-    let all: [(&str, Make); 7] = [
+    let all: [(&str, Make); 14] = [
         ("plan", schema::<Plan>),
         ("result", schema::<RunResult>),
         ("lint", schema::<Lint>),
@@ -40,6 +42,13 @@ fn the_published_schemas_are_those_of_the_types() {
         ("sweep", schema::<Sweep>),
         ("compare", schema::<Comparison>),
         ("inspect", schema::<Inspection>),
+        ("series", schema::<Series>),
+        ("gen", schema::<DataChanges>),
+        ("clean", schema::<DataChanges>),
+        ("probe", schema::<Probed>),
+        ("import", schema::<Conversion>),
+        ("export", schema::<Conversion>),
+        ("list", schema::<BundledList>),
     ];
     for (name, make) in all {
         let (path, text) =

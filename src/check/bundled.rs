@@ -33,6 +33,7 @@ pub fn names() -> Vec<String> {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Bundled {
     pub source: String,
     pub name: String,

@@ -20,7 +20,8 @@ mod unused;
 mod values;
 
 pub use bundled::{
-    accelerator_names, names as bundled_names, rule_files, text as bundled_text, workloads as bundled_workloads,
+    Bundled, accelerator_names, names as bundled_names, rule_files, text as bundled_text,
+    workloads as bundled_workloads,
 };
 pub use formulas::{formula, ruling};
 pub use lower::speed::{device, network};

@@ -1,12 +1,10 @@
 //! `wlrun import` and `wlrun export`.
 
-use serde_json::json;
-
 use super::args::{ExportArgs, Format, ImportArgs, Tool};
 use super::output::{self, Outcome};
 use crate::diagnostic::Diagnostic;
 use crate::driver::Compiler;
-use crate::result::Finding;
+use crate::result::{Conversion, Finding, Status};
 
 pub fn import(args: &ImportArgs) -> Outcome {
     let source = args.source.clone().unwrap_or_else(|| args.command.join(" ").into());
@@ -26,11 +24,11 @@ pub fn export(args: &ExportArgs) -> Outcome {
     finish(shared.format, "wlrun.export/1", &text, [workload.notes, findings].concat())
 }
 
-fn finish(format: Option<Format>, schema: &str, text: &str, findings: Vec<Diagnostic>) -> Outcome {
+fn finish(format: Option<Format>, schema: &'static str, text: &str, findings: Vec<Diagnostic>) -> Outcome {
     let findings: Vec<Finding> = findings.into_iter().map(Finding::new).collect();
     output::show(&findings);
     if format == Some(Format::Json) {
-        output::print_json(&json!({ "schema": schema, "status": "complete", "text": text, "findings": findings }))?;
+        output::print_json(&Conversion { schema, status: Status::Complete, text: text.into(), findings })?;
     } else {
         output::print(text)?;
     }

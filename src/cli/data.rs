@@ -1,16 +1,13 @@
 //! `wlrun gen` and `wlrun clean`.
 
-use serde_json::json;
-
 use super::args::Shared;
 use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
 use crate::diagnostic::Code;
-use crate::driver::Order;
-use crate::driver::data::{self, Session};
+use crate::driver::{Order, Session};
 use crate::human;
-use crate::result::Finding;
+use crate::result::{DataChange, DataChanges, Finding, Status};
 use crate::spec::location;
 
 pub fn generate(args: &Shared, hosts: &Hosts) -> Outcome {
@@ -25,7 +22,7 @@ fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
     let workload = super::compile(&args.compiler().on(comm), args)?;
     let (data, mut bar, mut outcomes) = (location(&args.data)?, Bar::default(), Vec::new());
     let (spec, generates) = (workload.as_found(&data, Some(cancel))?, matches!(order, Order::Generate));
-    let (schema, describe): (_, fn(&data::Outcome) -> String) =
+    let (schema, describe): (_, fn(&DataChange) -> String) =
         if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };
     order.give(comm, &spec, &data)?;
     let mut session = Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) };
@@ -34,40 +31,32 @@ fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
     });
     drop(bar);
     let status = match &ended {
-        Ok(_) => "complete",
-        Err(error) if error.code == Code::Interrupted => "interrupted",
-        Err(_) => "failed",
+        Ok(_) => Status::Complete,
+        Err(error) if error.code == Code::Interrupted => Status::Interrupted,
+        Err(_) => Status::Failed,
     };
     let retries = ended.as_ref().ok().copied();
-    let errors: Vec<Finding> = ended.err().map(Finding::new).into_iter().collect();
-    if args.wants_json() {
-        output::print_json(
-            &json!({ "schema": schema, "status": status, "datasets": outcomes, "retries": retries, "errors": errors }),
-        )?;
-    } else {
-        output::print(
-            &outcomes
-                .iter()
-                .map(|outcome| {
-                    format!(
-                        "{}: {}\n",
-                        outcome.name,
-                        if outcome.existing { "existing files, left as they are".into() } else { describe(outcome) }
-                    )
-                })
-                .chain(
-                    retries
-                        .filter(|own| *own > 0)
-                        .map(|own| format!("{} to the store had to be repeated\n", human::counted(own, "request"))),
-                )
-                .collect::<String>(),
-        )?;
+    let errors = ended.err().map(Finding::new).into_iter().collect();
+    let changes = DataChanges { schema, status, datasets: outcomes, retries, errors };
+    match args.wants_json() {
+        true => output::print_json(&changes)?,
+        false => output::print(&text(&changes, describe))?,
     }
-    output::show(&errors);
-    Ok(output::exit_status(&errors))
+    output::show(&changes.errors);
+    Ok(output::exit_status(&changes.errors))
 }
 
-fn generated(outcome: &data::Outcome) -> String {
+fn text(changes: &DataChanges, describe: fn(&DataChange) -> String) -> String {
+    let line = |own: &DataChange| match own.existing {
+        true => format!("{}: existing files, left as they are\n", own.name),
+        false => format!("{}: {}\n", own.name, describe(own)),
+    };
+    let retries = changes.retries.filter(|own| *own > 0);
+    let retries = retries.map(|own| format!("{} to the store had to be repeated\n", human::counted(own, "request")));
+    changes.datasets.iter().map(line).chain(retries).collect()
+}
+
+fn generated(outcome: &DataChange) -> String {
     let (path, bytes) = (&outcome.path, outcome.bytes.unwrap_or(0) as f64);
     match (&outcome.written_by, outcome.files) {
         (Some(phase), _) => format!("not generated, since phase {phase} writes it"),
@@ -82,7 +71,7 @@ fn generated(outcome: &data::Outcome) -> String {
     }
 }
 
-fn cleaned(outcome: &data::Outcome) -> String {
+fn cleaned(outcome: &DataChange) -> String {
     let left = if outcome.exists { "; the folder stays, since wlrun did not make all that it holds" } else { "" };
     match outcome.files {
         0 => format!("no files of wlrun's in {}{left}", outcome.path),

@@ -2,18 +2,16 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
 use super::args::{ExecArgs, Shared, SimulateArgs};
 use super::hosts::Hosts;
 use super::output::{self, Failure, Outcome};
 use super::progress::Bar;
-use super::results::ResultFolder;
+use super::results::{RESULT, ResultFolder};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, Workload};
 use crate::report;
 use crate::result::saved::Saved;
-use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Status};
+use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Series, Status};
 
 pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     let shared = &args.shared;
@@ -59,20 +57,20 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     }
     let after = workload.lint_series(&results);
     let status = results.iter().map(status_of).max().unwrap_or(0).max(conclude(&before, &after, args));
-    let mut series = json!({
-        "schema": SERIES_SCHEMA,
-        "status": results.last().map(|last| last.status),
-        "workload": after.workload,
-        "verdict": after.verdict,
-        "score": after.score,
-        "findings": after.findings,
-        "runs": after.series.iter().flat_map(|series| &series.runs).map(|name| Path::new(name).join("result.json")).collect::<Vec<_>>(),
-    });
+    let series = Series {
+        schema: SERIES_SCHEMA,
+        status: results.last().map_or(Status::Failed, |last| last.status),
+        workload: after.workload.clone(),
+        verdict: after.verdict.clone(),
+        score: after.score.clone(),
+        findings: after.findings.clone(),
+        runs: after.series.iter().flat_map(|series| &series.runs).map(|name| format!("{name}/{RESULT}")).collect(),
+        results: Vec::new(),
+    };
     let saved: Vec<Saved> = (1..).zip(&results).map(|(number, own)| Saved::of(format!("run{number}"), own)).collect();
     folder.save_series(&series, &report::html::series(&saved, Some(&after)))?;
     if shared.wants_json() {
-        series["results"] = json!(results);
-        output::print_json(&series)?;
+        output::print_json(&Series { results, ..series })?;
     } else {
         output::print(&report::verdict(&after, console::colors_enabled()))?;
     }

@@ -6,7 +6,7 @@ use super::args::{Format, InspectArgs};
 use super::output::{self, Outcome};
 use super::progress::Bar;
 use crate::diagnostic::Diagnostic;
-use crate::driver::data::Session;
+use crate::driver::Session;
 use crate::result::Inspection;
 use crate::spec::location;
 

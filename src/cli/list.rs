@@ -1,15 +1,14 @@
 //! `wlrun list`.
 
-use serde_json::json;
-
 use super::args::{Format, ListArgs};
 use super::output::{self, Outcome};
 use crate::driver::bundled_workloads;
+use crate::result::{BundledList, LIST_SCHEMA};
 
 pub fn run(args: &ListArgs) -> Outcome {
     let workloads = bundled_workloads();
     if args.format == Some(Format::Json) {
-        output::print_json(&json!({ "schema": "wlrun.list/1", "workloads": workloads }))?;
+        output::print_json(&BundledList { schema: LIST_SCHEMA, workloads })?;
         return Ok(0);
     }
     let mut text = String::new();

@@ -10,7 +10,7 @@ use super::output::{self, Outcome};
 use super::progress::Bar;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::Error;
-use crate::driver::data::Session;
+use crate::driver::Session;
 use crate::driver::listing::{self, Selection};
 use crate::format::Files;
 use crate::plan::Plan;

@@ -1,13 +1,10 @@
 //! `wlrun probe`.
 
-use serde_json::json;
-
 use super::args::{Format, ProbeArgs};
 use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use crate::driver::data::Session;
-use crate::driver::{self, DEFAULT_DATA};
+use crate::driver::{self, DEFAULT_DATA, Session};
 use crate::spec::location;
 
 pub fn run(args: &ProbeArgs, Hosts { comm, cancel }: &Hosts) -> Outcome {
@@ -18,10 +15,9 @@ pub fn run(args: &ProbeArgs, Hosts { comm, cancel }: &Hosts) -> Outcome {
     drop(bar);
     let probed = probed?;
     probed.warnings.iter().for_each(|own| output::note(&format!("warning[{}] {}\n", own.code, own.message)));
-    if args.format != Some(Format::Json) {
-        return Ok(output::print(&probed.block).map(|()| 0)?);
+    match args.format {
+        Some(Format::Json) => output::print_json(&probed)?,
+        _ => output::print(&probed.block)?,
     }
-    let mut document = json!({ "schema": "wlrun.probe/1", "status": "complete" });
-    json!(probed).as_object().into_iter().flatten().for_each(|(key, value)| document[key] = value.clone());
-    Ok(output::print_json(&document).map(|()| 0)?)
+    Ok(0)
 }

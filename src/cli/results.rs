@@ -10,11 +10,11 @@ use crate::compat::dlio::summary;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::report;
 use crate::result::saved::Saved;
-use crate::result::{RunResult, Status};
+use crate::result::{RunResult, Series, Status};
 use crate::spec::Scheme;
 
 pub const DEFAULT_PARENT: &str = "wl-results";
-pub const RESULT: &str = "result.json";
+pub const RESULT: &str = crate::result::FILE_NAME;
 const WORKLOAD: &str = "resolved.wl";
 const SUMMARY: &str = "summary.json";
 pub const SERIES: &str = "series.json";
@@ -85,7 +85,7 @@ impl ResultFolder {
         folders.iter().filter_map(shares).max()
     }
 
-    pub fn save_series(&self, series: &serde_json::Value, page: &str) -> Result<(), Diagnostic> {
+    pub fn save_series(&self, series: &Series, page: &str) -> Result<(), Diagnostic> {
         self.write(SERIES, |out| write_json(out, series))?;
         self.write(REPORT, |out| out.write_all(page.as_bytes())).map(drop)
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::dlio::summary::{self, Summary};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::result::{Run, SCHEMA};
+use crate::result::{FILE_NAME, Run, SCHEMA};
 
 /// A result of 2^20 ranks takes about this much.
 const LARGEST_RESULT: u64 = 1 << 30;
@@ -155,7 +155,7 @@ impl Tree {
             return Ok(());
         }
         let (relative, is_usual) =
-            (path.strip_prefix(root).unwrap_or(path), matches!(&*name_of(path), "summary.json" | "result.json"));
+            (path.strip_prefix(root).unwrap_or(path), matches!(&*name_of(path), "summary.json" | FILE_NAME));
         let name = relative
             .parent()
             .filter(|folder| is_usual && !folder.as_os_str().is_empty())

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::data::Session;
 use super::dlio;
 use super::error::Error;
+use super::session::Session;
 use super::sources::{Disk, read_source};
 use crate::catalog;
 use crate::check::{self, Choice, Program};

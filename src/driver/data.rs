@@ -6,105 +6,37 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use serde::Serialize;
-
+use super::session::Session;
 use super::sharers::Sharers;
 use crate::catalog::{self, Folder, Generation, Lock, Placed, Tally};
-use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
-use crate::expr::{Split, Stage};
-use crate::format::Files;
-use crate::result::Progress;
-use crate::spec::{Dataset, Decode, Existing, Format, Generated, Phase, Workload};
+use crate::result::DataChange;
+use crate::spec::{Dataset, Generated, Workload};
 use crate::storage::Place;
 use crate::supervise::Cancel;
-use crate::{human, plan};
-
-/// What a long task needs from its caller.
-pub struct Session<'a> {
-    pub data: &'a Path,
-    pub comm: &'a Comm,
-    pub cancel: &'a Cancel,
-    pub progress: &'a mut dyn FnMut(&Progress),
-}
-
-/// What `gen` or `clean` did to one dataset.
-#[derive(Debug, Default, Serialize)]
-pub struct Outcome {
-    pub name: String,
-    pub path: String,
-    /// The phase that writes the dataset, for which `gen` leaves it.
-    pub written_by: Option<String>,
-    /// Whether the files are the user's own, which neither command touches.
-    pub existing: bool,
-    /// The files that were written or removed.
-    pub files: u64,
-    pub bytes: Option<u64>,
-    pub seconds: f64,
-    /// Whether the folder exists afterwards.
-    pub exists: bool,
-}
 
 impl Session<'_> {
-    /// Runs `work` in the background, and shows how far it has come.
-    pub(super) fn tallied<T: Send + 'static>(
-        &mut self,
-        activity: &str,
-        work: impl FnOnce(&Tally, &Cancel) -> Result<T, Diagnostic> + Send + 'static,
-    ) -> Result<(T, Arc<Tally>), Diagnostic> {
-        let tally = Arc::new(Tally::default());
-        let (own_tally, cancel) = (tally.clone(), self.cancel.clone());
-        let show = || {
-            let (done, total) = (tally.done.load(Relaxed), tally.total.load(Relaxed));
-            let fraction = (total > 0).then(|| (done as f64 / total as f64).min(1.0));
-            let detail = human::counted(tally.files.load(Relaxed), "file");
-            (self.progress)(&Progress {
-                activity: activity.into(),
-                fraction,
-                bytes: tally.bytes.load(Relaxed),
-                detail,
-            });
-        };
-        Ok((self.cancel.supervise(move || work(&own_tally, &cancel), show)?, tally))
-    }
-
     /// Does this host's `work`, if it has any, and waits for that of all.
     fn change(
         &mut self,
         activity: &str,
         (name, folder): (&str, &Path),
         work: Option<impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static>,
-    ) -> Result<Outcome, Diagnostic> {
+    ) -> Result<DataChange, Diagnostic> {
         let started = Instant::now();
         let tally =
             work.map(|work| self.tallied(&format!("{activity} {name}"), work)).transpose()?.unwrap_or_default().1;
         let all: Vec<[u64; 2]> = self.comm.exchange(&[tally.files.load(Relaxed), tally.bytes.load(Relaxed)])?;
         let [files, bytes] = [0, 1].map(|nth| all.iter().map(|own| own[nth]).sum());
         let (name, path, seconds) = (name.into(), folder.display().to_string(), started.elapsed().as_secs_f64());
-        Ok(Outcome { name, path, files, bytes: Some(bytes), seconds, exists: true, ..Outcome::default() })
+        Ok(DataChange { name, path, files, bytes: Some(bytes), seconds, exists: true, ..DataChange::default() })
     }
 
-    /// The files of each dataset of each part, scanning those that exist.
-    pub fn files(&mut self, workload: &Workload) -> Result<Vec<Option<Files>>, Diagnostic> {
-        let mut files = plan::generated_files(workload);
-        for ((part, index, dataset), files) in all_datasets(workload).zip(&mut files) {
-            let Dataset::Existing(existing) = dataset else { continue };
-            let phases: Vec<Phase> = part.phases.iter().filter(|phase| phase.uses(index)).cloned().collect();
-            let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
-            let (existing, root) = (existing.clone(), dataset.place(self.data)?);
-            let scan = move |tally: &Tally, cancel: &Cancel| {
-                root.in_parallel(|| catalog::scan(&existing, &root, look_inside, &phases, tally, cancel))
-            };
-            *files = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
-        }
-        Ok(files)
+    fn left_alone(&self, dataset: &Dataset) -> Result<DataChange, Diagnostic> {
+        Ok(DataChange { bytes: None, existing: true, ..untouched(dataset.name(), &dataset.place(self.data)?)? })
     }
 
-    fn left_alone(&self, dataset: &Dataset) -> Result<Outcome, Diagnostic> {
-        Ok(Outcome { bytes: None, existing: true, ..untouched(dataset.name(), &dataset.place(self.data)?)? })
-    }
-
-    fn untouched(&self, dataset: &Generated) -> Result<Outcome, Diagnostic> {
+    fn untouched(&self, dataset: &Generated) -> Result<DataChange, Diagnostic> {
         untouched(&dataset.name, &dataset.place(self.data)?)
     }
 
@@ -121,7 +53,7 @@ impl Session<'_> {
         sharers: Sharers,
         generation: Option<Generation>,
         will_change: bool,
-    ) -> Result<(Arc<Folder>, Outcome), Diagnostic> {
+    ) -> Result<(Arc<Folder>, DataChange), Diagnostic> {
         let (own, data, started) = (dataset.clone(), self.data.to_owned(), Instant::now());
         let keep = move || {
             let is_written = will_change || generation.is_some();
@@ -145,11 +77,11 @@ impl Session<'_> {
         if generates && !will_change {
             folder.share()?;
         }
-        Ok((folder, Outcome { seconds: started.elapsed().as_secs_f64(), ..outcome }))
+        Ok((folder, DataChange { seconds: started.elapsed().as_secs_f64(), ..outcome }))
     }
 
     /// `wlrun gen`: also repairs files that are missing or short. `outcomes` gains one per dataset.
-    pub fn generate(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
+    pub fn generate(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut wanted = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
@@ -157,7 +89,7 @@ impl Session<'_> {
                 continue;
             };
             if let Some(phase) = part.first_writer(index) {
-                outcomes.push(Outcome { written_by: Some(phase.name.clone()), ..self.untouched(dataset)? });
+                outcomes.push(DataChange { written_by: Some(phase.name.clone()), ..self.untouched(dataset)? });
                 continue;
             }
             let sharers = Sharers::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
@@ -181,14 +113,14 @@ impl Session<'_> {
         (name, folder): (&str, Place),
         is_per_host: bool,
         work: impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static,
-    ) -> Result<Outcome, Diagnostic> {
+    ) -> Result<DataChange, Diagnostic> {
         let is_keeper = Sharers::of(self.comm, &folder.path, is_per_host)?.is_keeper();
         let outcome = self.change("cleaning", (name, &folder.path), is_keeper.then_some(work))?;
-        Ok(Outcome { bytes: None, exists: untouched(name, &folder)?.exists, ..outcome })
+        Ok(DataChange { bytes: None, exists: untouched(name, &folder)?.exists, ..outcome })
     }
 
     /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
-    pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<Outcome>) -> Result<(), Diagnostic> {
+    pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset)?);
@@ -221,26 +153,18 @@ impl Session<'_> {
     }
 }
 
-/// Each with its part, and its place there.
-fn all_datasets(workload: &Workload) -> impl Iterator<Item = (&Workload, usize, &Dataset)> {
-    workload
-        .parts()
-        .iter()
-        .flat_map(|part| part.datasets.iter().enumerate().map(move |(index, dataset)| (part, index, dataset)))
-}
-
 /// One that jobs share comes only once.
 fn distinct_datasets<'a>(
     workload: &'a Workload,
     data: &'a Path,
 ) -> impl Iterator<Item = (&'a Workload, usize, &'a Dataset)> {
     let mut seen = BTreeSet::new();
-    all_datasets(workload).filter(move |(_, _, dataset)| {
+    workload.all_datasets().filter(move |(_, _, dataset)| {
         seen.insert((dataset.folder(data), dataset.generated().is_none().then(|| dataset.name())))
     })
 }
 
-fn untouched(name: &str, folder: &Place) -> Result<Outcome, Diagnostic> {
+fn untouched(name: &str, folder: &Place) -> Result<DataChange, Diagnostic> {
     let (name, path) = (name.into(), folder.path.display().to_string());
     let exists = match folder.exists() {
         Err(error) if folder.is_remote() && error.kind() != std::io::ErrorKind::PermissionDenied => {
@@ -248,20 +172,5 @@ fn untouched(name: &str, folder: &Place) -> Result<Outcome, Diagnostic> {
         }
         exists => exists.unwrap_or(false),
     };
-    Ok(Outcome { name, path, bytes: Some(0), exists, ..Outcome::default() })
-}
-
-/// Whether a phase needs more of each file than its length.
-fn looks_inside(phase: &Phase, dataset: &Existing) -> bool {
-    phase.decode != Decode::None
-        || phase.has_stage(|stage| match stage {
-            Stage::Split(Split::Blocks(_)) => dataset.format == Some(Format::Csv),
-            Stage::Split(_)
-                if dataset.is_from_dlio && matches!(dataset.format, Some(Format::Npy | Format::Npz | Format::Csv)) =>
-            {
-                false
-            }
-            Stage::Split(_) => dataset.samples_per_file != Some(1),
-            stage => matches!(stage, Stage::Slice { .. } | Stage::Select(_)),
-        })
+    Ok(DataChange { name, path, bytes: Some(0), exists, ..DataChange::default() })
 }

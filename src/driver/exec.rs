@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::compiler::{Workload, chosen_phases};
-use super::data::Session;
 use super::error::Error;
 use super::orders::Order;
+use super::session::Session;
 use super::setup::{Part, Setup, Tiers};
 use super::simulate::Simulation;
 use super::traces::Traces;

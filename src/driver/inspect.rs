@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::data::Session;
 use super::look_alike;
+use super::session::Session;
 use crate::catalog::{self, Survey};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;

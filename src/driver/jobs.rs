@@ -5,8 +5,8 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use super::data::Session;
 use super::record::Usage;
+use super::session::Session;
 use super::setup::Setup;
 use super::{sequence, warnings};
 use crate::diagnostic::{Code, Diagnostic};

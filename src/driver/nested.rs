@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::data::Session;
 use super::phase::{Guests, PhaseRun, named};
+use super::session::Session;
 use crate::diagnostic::Diagnostic;
 use crate::result::{PhaseResult, Warning};
 use crate::spec::{Cadence, Nesting};

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::compiler::Compiler;
-use super::data::Session;
 use super::error::Error;
 use super::exec::RunOptions;
+use super::session::Session;
 use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
 use crate::engine::Engine;

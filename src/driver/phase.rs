@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::data::Session;
 use super::object::Object;
 use super::record::{Record, Usage};
 use super::reports::{self, Measured};
+use super::session::Session;
 use super::setup::Setup;
 use super::{group, warnings};
 use crate::catalog::{self, Eviction};

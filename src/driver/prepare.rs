@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::data::Session;
 use super::object::Object;
+use super::session::Session;
 use super::sharers::Sharers;
 use super::stored::Stored;
 use crate::catalog::{self, Checkpoints, Folder, Ledger, Lock, Need, Placed};

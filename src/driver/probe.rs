@@ -2,17 +2,15 @@
 
 use std::path::Path;
 
-use serde::Serialize;
-
 use super::compiler::Compiler;
-use super::data::Session;
 use super::error::Error;
 use super::exec::RunOptions;
+use super::session::Session;
 use crate::catalog;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
 use crate::human;
-use crate::result::{PhaseResult, Progress, RunResult, Warning};
+use crate::result::{PROBE_SCHEMA, PhaseResult, Probed, Progress, RunResult, Status, Warning};
 use crate::spec::{self, Scheme};
 use crate::supervise::Cancel;
 
@@ -30,18 +28,6 @@ const READS: &str = "
     phase iops { read = small; workers = 64; duration = 5 s; IO }
     phase latency { read = small; duration = 2 s; IO }
     phase opens { read = small; open = per_unit; duration = 1 s; IO }";
-
-#[derive(Serialize)]
-pub struct Probed {
-    pub url: String,
-    pub bandwidth: f64,
-    pub write_bandwidth: f64,
-    pub iops: f64,
-    pub latency: f64,
-    pub open_latency: f64,
-    pub block: String,
-    pub warnings: Vec<Warning>,
-}
 
 struct Prober<'a, 's> {
     session: &'a mut Session<'s>,
@@ -120,7 +106,18 @@ pub fn probe(session: &mut Session) -> Result<Probed, Error> {
         "# As `wlrun probe` measured it from one host.\nstorage {} {{\n{fields}}}\n",
         name_of(prober.session.data)
     );
-    Ok(Probed { url, bandwidth, write_bandwidth, iops, latency, open_latency, block, warnings })
+    Ok(Probed {
+        schema: PROBE_SCHEMA,
+        status: Status::Complete,
+        url,
+        bandwidth,
+        write_bandwidth,
+        iops,
+        latency,
+        open_latency,
+        block,
+        warnings,
+    })
 }
 
 fn name_of(location: &Path) -> String {

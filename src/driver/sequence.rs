@@ -1,8 +1,8 @@
 //! Runs the phases of one workload in turn, each with those that are nested in it.
 
-use super::data::Session;
 use super::nested::Nested;
 use super::phase::{PhaseRun, named};
+use super::session::Session;
 use super::setup::{Setup, is_one_run};
 use crate::diagnostic::Diagnostic;
 use crate::result::{PhaseResult, Warning};

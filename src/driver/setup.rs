@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::data::Session;
 use super::jobs::Gate;
 use super::limits;
 use super::object::Object;
 use super::record::Company;
+use super::session::Session;
 use crate::catalog::{self, Need};
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::data::Session;
+use super::session::Session;
 use crate::catalog::Placed;
 use crate::diagnostic::Diagnostic;
 use crate::human;

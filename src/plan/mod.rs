@@ -29,7 +29,7 @@ use crate::spec::Workload;
 
 /// The files of each dataset of each part, as far as they are known without a look at storage.
 pub fn generated_files(workload: &Workload) -> Vec<Option<Files>> {
-    let generated = workload.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.generated());
+    let generated = workload.all_datasets().map(|(.., dataset)| dataset.generated());
     generated.map(|dataset| dataset.map(|dataset| Files::generated(&dataset.content, dataset.files))).collect()
 }
 

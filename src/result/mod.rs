@@ -4,6 +4,7 @@
 
 mod comparison;
 mod diagnosis;
+mod documents;
 mod finding;
 mod inspection;
 mod jobs;
@@ -16,6 +17,9 @@ mod trace;
 
 pub use comparison::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side};
 pub use diagnosis::{Cause, Diagnosis};
+pub use documents::{
+    BundledList, Conversion, DataChange, DataChanges, LIST_SCHEMA, PROBE_SCHEMA, Probed, SERIES_SCHEMA, Series,
+};
 pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
@@ -35,7 +39,8 @@ use serde::Serialize;
 use crate::plan::Plan;
 
 pub const SCHEMA: &str = "wlrun.result/1";
-pub const SERIES_SCHEMA: &str = "wlrun.series/1";
+/// What a result is saved as.
+pub const FILE_NAME: &str = "result.json";
 
 /// What a run measured.
 ///

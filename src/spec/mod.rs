@@ -66,6 +66,13 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Each dataset of each part, with that part and its place there.
+    pub fn all_datasets(&self) -> impl Iterator<Item = (&Self, usize, &Dataset)> {
+        self.parts()
+            .iter()
+            .flat_map(|part| part.datasets.iter().enumerate().map(move |(index, dataset)| (part, index, dataset)))
+    }
+
     /// Its jobs, or else itself.
     pub fn parts(&self) -> &[Workload] {
         if self.jobs.is_empty() { std::slice::from_ref(self) } else { &self.jobs }

@@ -33,13 +33,21 @@ def validate(document):
         "exec nowhere.wl",
         f"max {TRAINING} {MODELLED}",
         f"sweep {TRAINING} {MODELLED} --vary ranks=1,2",
+        f"exec {TRAINING} --runs 2",
+        f"gen {TRAINING}",
+        "gen nowhere.wl",
+        "clean programs/formats.wl --data data",
+        "list",
+        "import -- ior -t 1m -b 4m",
+        "export std/mlperf/v2.0/unet3d --to dlio",
         "compare results/run results/series",
         "inspect data/formats/parquet_columns",
     ],
 )
 def test_output_is_valid(command, tmp_path):
     shutil.copytree(ROOT / "tests/released/1", tmp_path, dirs_exist_ok=True)
-    words = [os.environ["WLRUN"], *command.split(), "--format", "json"]
+    name, *rest = command.split()
+    words = [os.environ["WLRUN"], name, "--format", "json", *rest]
     ran = subprocess.run(words, cwd=tmp_path, capture_output=True, check=False)
     assert (ran.returncode == 2) == ("nowhere" in command), ran.stderr
     validate(json.loads(ran.stdout))

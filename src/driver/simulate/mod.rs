@@ -12,8 +12,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::compiler::Workload;
-use super::data::Session;
 use super::error::Error;
+use super::session::Session;
 use super::sources::Disk;
 use super::traces::Traces;
 use super::{diagnosis, exec};

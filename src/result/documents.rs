@@ -1,0 +1,94 @@
+//! The JSON of the commands that have little to say.
+
+use serde::Serialize;
+
+use super::{Finding, RunResult, Score, Status, Warning};
+use crate::check::Bundled;
+
+pub const SERIES_SCHEMA: &str = "wlrun.series/1";
+pub const PROBE_SCHEMA: &str = "wlrun.probe/1";
+pub const LIST_SCHEMA: &str = "wlrun.list/1";
+
+/// Of `exec --runs`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Series {
+    pub schema: &'static str,
+    /// That of the last run, since one that is not complete ends the series.
+    pub status: Status,
+    pub workload: Option<String>,
+    pub verdict: Option<String>,
+    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    pub score: Option<Score>,
+    pub findings: Vec<Finding>,
+    /// Each result's path from the series' folder.
+    pub runs: Vec<String>,
+    /// On stdout, each run's `wlrun.result/1`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
+    pub results: Vec<RunResult>,
+}
+
+/// Of `gen` and `clean`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct DataChanges {
+    pub schema: &'static str,
+    pub status: Status,
+    pub datasets: Vec<DataChange>,
+    /// The requests to stores that were repeated.
+    pub retries: Option<u64>,
+    pub errors: Vec<Finding>,
+}
+
+/// What `gen` or `clean` did to one dataset.
+#[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct DataChange {
+    pub name: String,
+    pub path: String,
+    /// The phase that writes the dataset, for which `gen` leaves it.
+    pub written_by: Option<String>,
+    /// Whether the files are the user's own, which neither command touches.
+    pub existing: bool,
+    /// The files that were written or removed.
+    pub files: u64,
+    pub bytes: Option<u64>,
+    pub seconds: f64,
+    /// Whether the folder exists afterwards.
+    pub exists: bool,
+}
+
+/// Of `probe`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Probed {
+    pub schema: &'static str,
+    pub status: Status,
+    pub url: String,
+    pub bandwidth: f64,
+    pub write_bandwidth: f64,
+    pub iops: f64,
+    pub latency: f64,
+    pub open_latency: f64,
+    pub block: String,
+    pub warnings: Vec<Warning>,
+}
+
+/// Of `import` and `export`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Conversion {
+    pub schema: &'static str,
+    pub status: Status,
+    pub text: String,
+    pub findings: Vec<Finding>,
+}
+
+/// Of `list`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct BundledList {
+    pub schema: &'static str,
+    pub workloads: Vec<Bundled>,
+}
