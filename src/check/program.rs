@@ -121,9 +121,7 @@ impl Program {
             }
             (read, _) => (path, read),
         };
-        let (text, canonical) = read.map_err(|error| {
-            Diagnostic::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()))
-        })?;
+        let (text, canonical) = read.map_err(|error| Diagnostic::unreadable(path, &error))?;
         let location = Location::Disk(canonical);
         let known = self.files.iter().position(|file| file.location == location);
         Ok(known.or_else(|| self.add(Source::new(path.display().to_string(), text), location)))

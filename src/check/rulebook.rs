@@ -5,9 +5,9 @@ use super::patterns;
 use super::program::Program;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::{Outcome, Reported, Value};
-use crate::spec::{Division, Kind, Pattern, Rule, Rulebook, Subject, Word, fields};
+use crate::spec::{Division, INVALID, Kind, Pattern, Rule, Rulebook, Subject, Word, fields};
 
-const OWN_OUTCOMES: [&str; 2] = ["warning", "invalid"];
+const OWN_OUTCOMES: [&str; 2] = ["warning", INVALID];
 
 /// Who a workload is: its declaration and those of its bases, and the names to go by failing those.
 pub struct Descent<'a> {
@@ -107,7 +107,7 @@ impl Evaluator<'_> {
             return Err(self.report(error.at(&name, "incomplete").help("for example: `require = ranks <= 64`")));
         }
         let subject = block.subject.unwrap_or(Subject::Workload);
-        let otherwise = self.text_named(id, "otherwise")?.unwrap_or("invalid".into());
+        let otherwise = self.text_named(id, "otherwise")?.unwrap_or(INVALID.into());
         let outcomes = || divisions.iter().map(|division| division.name.as_str()).chain(OWN_OUTCOMES);
         if !outcomes().any(|outcome| outcome == otherwise) {
             let error = Diagnostic::new(Code::UnknownName, format!("there is no division `{otherwise}`"));

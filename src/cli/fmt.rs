@@ -43,7 +43,7 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
     let listed = fs::read_dir(path).and_then(|entries| {
         entries.map(|entry| entry.and_then(|entry| Ok((entry.file_type()?, entry.path())))).collect()
     });
-    let mut entries: Vec<_> = listed.map_err(|error| unreadable(path, &error))?;
+    let mut entries: Vec<_> = listed.map_err(|error| Diagnostic::unreadable(path, &error))?;
     entries.sort_by(|a, b| a.1.cmp(&b.1));
     for (kind, path) in entries {
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -54,16 +54,12 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
-    Diagnostic::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()))
-}
-
 fn format(path: &Path, only_checks: bool) -> Result<u8, Failure> {
     let (name, text) = match path == STDIN {
         true => (Path::new("stdin"), read_text(io::stdin())),
         false => (path, File::open(path).and_then(read_text)),
     };
-    let text = text.map_err(|error| unreadable(name, &error))?;
+    let text = text.map_err(|error| Diagnostic::unreadable(name, &error))?;
     let formatted = syntax::format(&Source::new(name.display().to_string(), &text)).map_err(Error::all)?;
     match (only_checks, formatted == text) {
         (false, _) if path == STDIN => output::print(&formatted)?,

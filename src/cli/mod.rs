@@ -20,6 +20,7 @@ mod probe;
 mod progress;
 mod results;
 mod sweep;
+mod sweep_folder;
 
 use std::process::ExitCode;
 

@@ -6,14 +6,16 @@ use super::args::ReportArgs;
 use super::compare::{comparison, folder_of, load};
 use super::output::{self, Failure, Outcome};
 use super::results::{REPORT, RESULT, SERIES, is_own_page, write_whole};
-use super::sweep;
+use super::sweep_folder;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{Compiler, compare};
 use crate::report::html;
 
 fn page(path: &Path) -> Result<String, Failure> {
-    if let Some(sweep) =
-        (path.is_dir() || path.ends_with(sweep::MANIFEST)).then(|| sweep::load(folder_of(path))).transpose()?.flatten()
+    if let Some(sweep) = (path.is_dir() || path.ends_with(sweep_folder::MANIFEST))
+        .then(|| sweep_folder::load(folder_of(path)))
+        .transpose()?
+        .flatten()
     {
         return Ok(html::sweep(&sweep));
     }
@@ -35,7 +37,7 @@ pub fn run(args: &ReportArgs) -> Outcome {
             || args
                 .results
                 .file_name()
-                .is_some_and(|name| [RESULT, sweep::MANIFEST, SERIES].iter().any(|own| name == *own)) =>
+                .is_some_and(|name| [RESULT, sweep_folder::MANIFEST, SERIES].iter().any(|own| name == *own)) =>
         {
             (page(&args.results)?, folder_of(&args.results).join(REPORT))
         }

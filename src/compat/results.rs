@@ -143,13 +143,15 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
     })
 }
 
+/// Stops a byte beyond the largest result.
+pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    file.take(LARGEST_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
 impl Tree {
     fn read(&mut self, path: &Path, root: &Path) -> Result<(), Diagnostic> {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(LARGEST_RESULT + 1).read_to_end(&mut bytes));
-        read.map_err(|error| {
-            Diagnostic::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()))
-        })?;
+        let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
         if bytes.len() as u64 > LARGEST_RESULT {
             self.findings.push(stray(path, "it is larger than 1 GiB").warning());
             return Ok(());

@@ -117,6 +117,11 @@ impl Diagnostic {
         Self::new(code, format!("cannot {action} {}: {error}", path.display())).on(path)
     }
 
+    /// Of a source or a result.
+    pub fn unreadable(path: &Path, error: &io::Error) -> Self {
+        Self::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()))
+    }
+
     pub fn at(mut self, span: &Span, text: impl Into<String>) -> Self {
         self.labels.push(Label { span: span.origin().clone(), text: text.into() });
         self

@@ -11,7 +11,7 @@ use crate::catalog;
 use crate::check::{self, Choice, Program};
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic, Source};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::spec::{self, Dataset, Scheme};
 use crate::supervise::Cancel;
 
@@ -142,7 +142,7 @@ impl Workload {
 
     /// The plan of the phases whose files are known without a scan.
     pub(crate) fn partial_plan(&self) -> Result<Plan, Error> {
-        Plan::new(&self.spec, &plan::generated_files(&self.spec)).map_err(Error::all)
+        Plan::of_generated(&self.spec).map_err(Error::all)
     }
 
     /// The workload, with each dataset in DLIO's layout as storage has it. A plan alone, which

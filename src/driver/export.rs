@@ -8,7 +8,8 @@ use crate::compat::dlio::{self, Exported};
 use crate::compat::{fio, shell_word};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::expr::Value;
-use crate::rules::{INVALID, Judge};
+use crate::rules::Judge;
+use crate::spec::INVALID;
 use crate::spec::{Dataset, Kind};
 
 const GIB: f64 = (1 << 30) as f64;

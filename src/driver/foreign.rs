@@ -10,7 +10,7 @@ use crate::check::Program;
 use crate::compat::{Draft, fio, ior};
 use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::expr::Value;
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 
 impl Compiler {
     /// The workload, and its text with every `--set` in place. `source` may also be an IOR command line.
@@ -48,7 +48,7 @@ impl Compiler {
 
     fn compile_draft(&self, name: &str, (draft, notes): (Draft, Vec<Diagnostic>)) -> Result<(Workload, Draft), Error> {
         let workload = self.check(Program::from_source(draft.to_source(name), &Disk))?;
-        Plan::sketch(&workload.spec, &plan::generated_files(&workload.spec)).map_err(Error::all)?;
+        Plan::sketch(&workload.spec).map_err(Error::all)?;
         Ok((Workload { notes, ..workload }, draft))
     }
 }

@@ -4,7 +4,7 @@ use super::compiler::Workload;
 use super::error::Error;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::human;
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::result::{Point, SWEEP_SCHEMA, Sweep};
 
 const MOST_POINTS: usize = 10_000;
@@ -64,9 +64,7 @@ impl Sweep {
         let mut hash = crc32fast::Hasher::new();
         hash.update(circumstances.as_bytes());
         for sets in (0..sweep.points.len()).map(|point| sweep.sets(point)) {
-            let planned = |own: Workload| {
-                Plan::sketch(&own.spec, &plan::generated_files(&own.spec)).map(|_| own).map_err(Error::all)
-            };
+            let planned = |own: Workload| Plan::sketch(&own.spec).map(|_| own).map_err(Error::all);
             let at_point = |error: Diagnostic| Diagnostic {
                 message: format!("with {}: {}", sets.join(", "), error.message),
                 ..error

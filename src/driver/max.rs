@@ -6,7 +6,7 @@ use super::exec::RunOptions;
 use crate::diagnostic::{Code, Diagnostic, Fix};
 use crate::expr::{Dimension, Quantity};
 use crate::human::{self, counted};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::result::{MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
 use crate::spec::Phase;
 
@@ -192,7 +192,7 @@ impl Seeker<'_> {
         if sets.len() > 1 {
             workload = self.workload.with(&sets)?;
         }
-        match Plan::sketch(&workload.spec, &plan::generated_files(&workload.spec)) {
+        match Plan::sketch(&workload.spec) {
             Ok(plan) => self.check_steps(&plan).map(|()| workload),
             Err(errors) => Err(refuse(Error::all(errors), ranks)),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::compiler::Workload;
 use crate::check::{self, Choice, Program};
 use crate::diagnostic::{self, Code, Diagnostic};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::result::Lint;
 use crate::syntax::tree::{Block, Item};
 
@@ -47,7 +47,7 @@ pub fn review(program: &Arc<Program>) -> Review {
         match Workload::new(program.clone(), choice) {
             Ok(workload) => {
                 let unnamed = if is_last { check::unused_declarations(program, &[]) } else { Vec::new() };
-                let plan = Plan::sketch(&workload.spec, &plan::generated_files(&workload.spec));
+                let plan = Plan::sketch(&workload.spec);
                 let (lint, plan) = (workload.lint_with(&plan, &unnamed), plan.ok());
                 review.workloads.push(Reviewed { block: block.clone(), workload, lint, plan, is_template });
             }

@@ -29,8 +29,7 @@ pub fn read_text(from: impl Read) -> io::Result<String> {
 }
 
 pub fn read_source(path: &Path) -> Result<Arc<Source>, Diagnostic> {
-    let unreadable =
-        |error| Diagnostic::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()));
+    let unreadable = |error| Diagnostic::unreadable(path, &error);
     Disk.read(path).map(|(text, _)| Source::new(path.display().to_string(), text)).map_err(unreadable)
 }
 

@@ -5,7 +5,7 @@ use crate::check::{self, Choice};
 use crate::compat::shell_word;
 use crate::diagnostic::Fix;
 use crate::expr::{Quantity, Value};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::rules::{Case, Failure, Judge, NEEDS_PLAN};
 use crate::spec::{self, Ruling};
 
@@ -30,7 +30,7 @@ pub fn add_suggestion(
         let mut ruling = judge.retry(failure, &Case { workload: &spec, plan: None, ..*case })?;
         // Planning costs more than all the rest, so it is done only for a rule that reads the plan.
         if matches!(&ruling, Ruling::Pending(needs) if **needs == *NEEDS_PLAN) {
-            let plan = Plan::sketch(&spec, &plan::generated_files(&spec)).ok()?;
+            let plan = Plan::sketch(&spec).ok()?;
             ruling = judge.retry(failure, &Case { workload: &spec, plan: Some(&plan), ..*case })?;
         }
         (!matches!(ruling, Ruling::Failed { .. })).then_some(spec)

@@ -7,7 +7,7 @@ use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::expr::Value;
 use crate::host;
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::result::{Audited, Finding, LINT_SCHEMA, Lint, Run, RunResult, Score};
 use crate::rules::{self, Case, Compiled, Judge, advice};
 use crate::spec::{Facts, Node, Rule, Rulebook, Ruling};
@@ -48,7 +48,7 @@ impl Workload {
     /// Gives the rules' verdict and the built-in advice, with any errors of the plan among the findings.
     /// It scans no data.
     pub fn lint(&self) -> Lint {
-        let plan = Plan::new(&self.spec, &plan::generated_files(&self.spec));
+        let plan = Plan::of_generated(&self.spec);
         self.lint_with(&plan, &check::unused_declarations(&self.program, &self.choice.sets))
     }
 
@@ -134,8 +134,7 @@ impl Workload {
             verdict.findings.into_iter().partition(|finding| finding.code == Code::RulePending);
         for mut failure in verdict.failures {
             let mended = suggest::add_suggestion(self, &judge, case, &mut failure);
-            mends_plan |= case.plan.is_none()
-                && mended.is_some_and(|spec| Plan::sketch(&spec, &plan::generated_files(&spec)).is_ok());
+            mends_plan |= case.plan.is_none() && mended.is_some_and(|spec| Plan::sketch(&spec).is_ok());
             findings.push(failure.finding);
         }
         // A mistake in a `let` shows in every rule that reads it.
@@ -144,7 +143,7 @@ impl Workload {
             distinct.extend((!distinct.contains(&finding)).then_some(finding));
         }
         let all_ended = case.runs.iter().all(|(run, _)| run.may_be_scored());
-        let name = (!verdict.is_void).then_some(verdict.name).filter(|name| all_ended || name == rules::INVALID);
+        let name = (!verdict.is_void).then_some(verdict.name).filter(|name| all_ended || name == crate::spec::INVALID);
         Judgement { verdict: name, placing: Some(verdict.placing), findings: distinct, mends_plan }
     }
 

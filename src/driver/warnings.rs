@@ -101,14 +101,19 @@ pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>
     found.into_iter().filter_map(warning).collect()
 }
 
-fn served_from_memory(read: u64, fetched: u64, remedy: &str) -> Option<String> {
+/// The share of what was read that no device delivered, if it matters.
+fn unfetched(read: u64, fetched: u64) -> Option<String> {
     let share = read.saturating_sub(fetched) as f64 / read.max(1) as f64;
-    (share > MOST_CACHED)
-        .then(|| format!("the page cache served {} of the bytes, not the storage; {remedy}", human::percent(share)))
+    (share > MOST_CACHED).then(|| human::percent(share))
+}
+
+fn served_from_memory(read: u64, fetched: u64, remedy: &str) -> Option<String> {
+    unfetched(read, fetched)
+        .map(|share| format!("the page cache served {share} of the bytes, not the storage; {remedy}"))
 }
 
 fn cached(record: &Record) -> Option<String> {
-    let phase = &record.schedule.phase;
+    let (phase, fetched) = (&record.schedule.phase, record.read_bytes - record.cached_bytes);
     match phase.verb {
         _ if record.medium == Medium::Memory => {
             Some("the data is on a file system in memory, so no device was measured".into())
@@ -118,8 +123,7 @@ fn cached(record: &Record) -> Option<String> {
         Verb::Delete => None,
         Verb::Write => (!phase.fsync && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
-        Verb::Read if phase.io == Io::Direct => (record.cached_bytes as f64 > MOST_CACHED * record.read_bytes as f64).then(|| {
-            let share = human::percent(record.cached_bytes as f64 / record.read_bytes as f64);
+        Verb::Read if phase.io == Io::Direct => unfetched(record.read_bytes, fetched).map(|share| {
             format!("{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them")
         }),
         Verb::Read => {
@@ -128,7 +132,7 @@ fn cached(record: &Record) -> Option<String> {
                 Cache::Cold => "ranks or draws read the same bytes, or files have holes; try `io = direct`",
                 _ => "try `cache = cold`",
             };
-            served_from_memory(record.read_bytes, record.read_bytes - record.cached_bytes, remedy)
+            served_from_memory(record.read_bytes, fetched, remedy)
         }
     }
 }

@@ -6,7 +6,7 @@ use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Listing, Records};
 use super::source::{Object, Store, Walk, little};
-use super::{About, Damage, raw};
+use super::{About, Damage};
 use crate::spec::Content;
 
 const OFFSETS: &str = ".off.idx";
@@ -76,7 +76,7 @@ impl FileFormat for IndexedBinary {
     }
 
     fn design(&self, content: &Content, file: u64) -> Layout {
-        raw::back_to_back(content, file, 0).into()
+        Records::back_to_back(content, file, 0).into()
     }
 
     fn objects(&self) -> &'static [&'static str] {

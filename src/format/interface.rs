@@ -14,6 +14,13 @@ pub struct Index {
     pub about: About,
 }
 
+impl Index {
+    /// A file that is one sample, or none if it is empty.
+    pub fn of_raw(len: u64) -> Self {
+        Self { layout: Records::regular(len, len.min(1), 0, len.max(1), len).into(), about: About::default() }
+    }
+}
+
 pub trait FileFormat: Sync {
     /// Reads the index of a file that anyone may have written.
     fn index(&self, store: &dyn Store) -> Result<Index, Damage>;

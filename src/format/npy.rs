@@ -1,12 +1,12 @@
 //! NumPy's `.npy`: a header, then one array whose first axis counts samples.
 
+use super::Damage;
 use super::about::{About, Array};
 use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{FileFormat, Index};
 use super::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records};
 use super::source::{Store, little};
-use super::{Damage, raw};
 use crate::spec::{Content, Element, Word};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -31,7 +31,7 @@ impl FileFormat for Npy {
     }
 
     fn design(&self, content: &Content, file: u64) -> Layout {
-        raw::back_to_back(content, file, header(content, file).len() as u64).into()
+        Records::back_to_back(content, file, header(content, file).len() as u64).into()
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

@@ -15,7 +15,7 @@ use super::codec::Codec;
 use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
-use super::{Damage, npy, raw};
+use super::{Damage, npy};
 use crate::spec::Content;
 
 const NAME: &[u8] = b"x.npy";
@@ -86,7 +86,7 @@ impl FileFormat for Npz {
     }
 
     fn design(&self, content: &Content, file: u64) -> Layout {
-        let records = raw::back_to_back(content, file, HEADER_LEN + npy::header(content, file).len() as u64);
+        let records = Records::back_to_back(content, file, HEADER_LEN + npy::header(content, file).len() as u64);
         Records { len: records.len + TRAILER_LEN, ..records }.into()
     }
 

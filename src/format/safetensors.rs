@@ -5,12 +5,12 @@ use std::fmt::Write;
 
 use serde::Deserialize;
 
+use super::Damage;
 use super::about::{About, Array};
 use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Listing, Records};
 use super::source::{Store, little};
-use super::{Damage, raw};
 use crate::spec::{Content, Element, Sample, Word};
 
 /// The header's length comes before it.
@@ -70,7 +70,7 @@ impl FileFormat for Safetensors {
 
     fn design(&self, content: &Content, file: u64) -> Layout {
         let header = header(content, file).len() as u64;
-        Records { header, ..raw::back_to_back(content, file, header) }.into()
+        Records { header, ..Records::back_to_back(content, file, header) }.into()
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

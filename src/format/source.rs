@@ -7,8 +7,8 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::Damage;
 
-/// No real header is longer, so a claim of more is damage rather than a reason to allocate.
-const LARGEST_HEADER: u64 = 256 << 20;
+/// No real header, footer or line is longer, so a claim of more is damage rather than a reason to allocate.
+pub const LARGEST_HEADER: u64 = 256 << 20;
 pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
 pub trait ReadAt: Send + Sync {

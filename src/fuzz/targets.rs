@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Input, fuzz};
 use crate::diagnostic::Source;
 use crate::driver::{Compiler, Error, RunOptions, Workload, compare};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::report::{self, html};
 use crate::syntax;
 
@@ -70,8 +70,7 @@ fn told(error: Error) -> String {
 }
 
 fn planned(compiled: Result<Workload, Error>) -> String {
-    let plan =
-        |own: Workload| Plan::sketch(&own.spec, &plan::generated_files(&own.spec)).map(|_| own).map_err(Error::all);
+    let plan = |own: Workload| Plan::sketch(&own.spec).map(|_| own).map_err(Error::all);
     let advice = |own: Workload| own.lint().findings.into_iter().map(|finding| finding.code).collect();
     compiled.and_then(plan).map_or_else(told, advice)
 }

@@ -12,7 +12,7 @@ use super::hover::documentation;
 use crate::check::{Declared, Meaning, Offer, Survey, bundled_names};
 use crate::expr::{self, Dimension, FUNCTIONS, KERNELS, STAGES, Signature};
 use crate::spec::fields::{self, Field};
-use crate::spec::{Kind, Subject, Type, Word};
+use crate::spec::{INVALID, Kind, Subject, Type, Word};
 use crate::syntax::tokens::is_word_char;
 
 /// The protocol's numbers.
@@ -224,7 +224,7 @@ impl Place<'_> {
                 return own.chain(bare(Icon::Struct, kinds.map(|kind| kind.word()))).collect();
             }
             Some(Type::Outcome) => {
-                items.extend(bare(Icon::EnumMember, ["warning", "invalid"]));
+                items.extend(bare(Icon::EnumMember, ["warning", INVALID]));
                 Some(Kind::Division)
             }
             Some(Type::Bool) => {

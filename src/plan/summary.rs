@@ -7,7 +7,7 @@ use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
-use super::{group, staging};
+use super::{generated_files, group, staging};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::spec::{Change, Dataset, Decode, Nesting, Phase, Steps, Target, Verb, Word, Workload};
@@ -166,9 +166,14 @@ impl Plan {
         Self::of_all(workload, files, false)
     }
 
-    /// Quick enough for every keystroke, at the price of rough counts of requests and opens.
-    pub(crate) fn sketch(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
-        Self::of_all(workload, files, true)
+    /// Without the datasets that only a look at storage would tell of.
+    pub(crate) fn of_generated(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
+        Self::new(workload, &generated_files(workload))
+    }
+
+    /// The same, quick enough for every keystroke, at the price of rough counts of requests and opens.
+    pub(crate) fn sketch(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
+        Self::of_all(workload, &generated_files(workload), true)
     }
 
     fn of_all(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {

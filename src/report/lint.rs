@@ -6,7 +6,7 @@ use super::page::Page;
 use crate::expr::Dimension;
 use crate::human::{self, counted};
 use crate::result::{Audited, Finding, Lint, Score};
-use crate::rules::INVALID;
+use crate::spec::INVALID;
 
 const MIB: f64 = (1 << 20) as f64;
 

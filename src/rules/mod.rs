@@ -16,9 +16,7 @@ pub use score::plain_score;
 
 use crate::diagnostic::{Diagnostic, Span};
 use crate::expr::Value;
-use crate::spec::{Facts, Node, Rule, Rulebook, Ruling};
-
-pub const INVALID: &str = "invalid";
+use crate::spec::{Facts, INVALID, Node, Rule, Rulebook, Ruling};
 
 /// Evaluates what only the compiler can.
 pub trait Compiled {

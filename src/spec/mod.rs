@@ -23,7 +23,7 @@ pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secre
 pub use model::{Checkpoint, Model, State, Transformer};
 pub use phase::{Cadence, LARGEST_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
 pub use placement::{Placement, Tier};
-pub use rulebook::{Division, Facts, Pattern, Rule, Rulebook, Ruling};
+pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
 pub use selection::{Chooser, Leaf, Selection, Transforms};
 pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};

@@ -8,6 +8,9 @@ use super::words::Subject;
 use crate::diagnostic::Span;
 use crate::expr::Value;
 
+/// The verdict on what is in no division.
+pub const INVALID: &str = "invalid";
+
 /// A `rules` block, as it bears on one workload.
 #[derive(Clone, Debug)]
 pub struct Rulebook {

@@ -11,7 +11,7 @@ use crate::check::{self, Program};
 use crate::compat::results::{self, Found, Maker};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::expr::Value;
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::result::{Audited, Finding, LINT_SCHEMA, Lint, Run};
 use crate::rules::{self, Case};
 use crate::spec::Rulebook;
@@ -139,7 +139,7 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
     };
     let (mut verdicts, mut score, known) = (Vec::new(), None, findings.len());
     for (workload, own_runs) in &workloads {
-        let plan = Plan::new(&workload.spec, &plan::generated_files(&workload.spec)).ok();
+        let plan = Plan::of_generated(&workload.spec).ok();
         let case = Case {
             runs: &runs,
             own_runs: Some(own_runs),

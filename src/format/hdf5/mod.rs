@@ -8,7 +8,7 @@ pub use write::chunked_header;
 use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Grid, Layout, Records};
-use super::{Damage, Store, raw};
+use super::{Damage, Store};
 use crate::spec::Content;
 
 pub const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
@@ -22,7 +22,7 @@ impl FileFormat for Hdf5 {
 
     fn design(&self, content: &Content, file: u64) -> Layout {
         if !content.chunked {
-            return Records { header: write::HEADER, ..raw::back_to_back(content, file, write::HEADER) }.into();
+            return Records { header: write::HEADER, ..Records::back_to_back(content, file, write::HEADER) }.into();
         }
         let grid = Grid::generated(content, file);
         Grid { header: write::HEADER + write::tree_len(&grid), ..grid }.into()

@@ -83,6 +83,17 @@ impl From<Grid> for Layout {
 }
 
 impl Layout {
+    /// A raw file of `samples` equal samples. An empty file has none.
+    pub fn raw(len: u64, samples: u64) -> Result<Self, Damage> {
+        match len {
+            0 => Ok(Records::regular(0, 0, 0, 1, 0).into()),
+            _ if len.is_multiple_of(samples) => {
+                Ok(Records::regular(len, samples, 0, len / samples, len / samples).into())
+            }
+            _ => Err(Damage::new(format!("it ends at offset {len}, which does not divide into {samples} samples"))),
+        }
+    }
+
     pub fn opaque(len: u64, samples: u64) -> Self {
         Shape::Opaque { len, samples }.into()
     }

@@ -171,6 +171,11 @@ impl Records {
         Self { len, count, places: Places::Regular { first, span, payload }, header: 0, detail: None }
     }
 
+    /// Generated samples without framing, from offset `first` on.
+    pub fn back_to_back(content: &Content, file: u64, first: u64) -> Self {
+        Self::generated(content, first, |row| [content.sample_bytes(file, row); 2].into())
+    }
+
     /// Generated records, back to back from offset `first`. `size` gives a row's span and payload.
     pub fn generated(content: &Content, first: u64, size: impl Fn(u64) -> (u64, u64)) -> Self {
         let count = content.samples_per_file;

@@ -7,10 +7,11 @@ use orc_rust::compression::{Compression, Decompressor};
 use orc_rust::reader::metadata::read_metadata;
 use prost::Message;
 
+use crate::format::source::LARGEST_HEADER;
+
 const DEEPEST: usize = 64;
 /// A block's header has 23 bits for its length.
 const LARGEST_BLOCK: u64 = 1 << 23;
-const LARGEST_FOOTER: u64 = 256 << 20;
 
 #[derive(Message)]
 struct Postscript {
@@ -53,7 +54,7 @@ pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     }
     let (stored, mut footer) = (&rest[rest.len().checked_sub(postscript.footer_len as usize)?..], Vec::new());
     let unpacked = Decompressor::new(Bytes::copy_from_slice(stored), codec(&postscript), Vec::new());
-    if unpacked.take(LARGEST_FOOTER + 1).read_to_end(&mut footer).ok()? as u64 > LARGEST_FOOTER {
+    if unpacked.take(LARGEST_HEADER + 1).read_to_end(&mut footer).ok()? as u64 > LARGEST_HEADER {
         return Some("unpacks to over 256 MiB");
     }
     let types = Footer::decode(&*footer).ok()?.types;

@@ -38,7 +38,7 @@ struct RowGroups {
 
 /// Where a column chunk starts, with its dictionary if it has one.
 fn start_of(column: &ColumnChunkMetaData) -> i64 {
-    column.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(column.data_page_offset())
+    column.dictionary_page_offset().unwrap_or(column.data_page_offset())
 }
 
 /// Old versions of parquet-mr give a column without a dictionary the offset 0, which the decoder would follow.

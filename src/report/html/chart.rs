@@ -3,7 +3,7 @@
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 200.0;
 /// The plot's left, right, top and bottom.
-const FRAME: [f64; 4] = [64.0, WIDTH - 22.0, 16.0, HEIGHT - 24.0];
+pub const FRAME: [f64; 4] = [64.0, WIDTH - 22.0, 16.0, HEIGHT - 24.0];
 
 pub enum Shape {
     Path { class: String, points: String },

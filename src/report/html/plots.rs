@@ -1,6 +1,6 @@
 //! The charts of one phase.
 
-use super::chart::{Chart, tick_step};
+use super::chart::{Chart, FRAME, tick_step};
 use crate::human::{self, bandwidth, bytes, count, percent, seconds};
 use crate::result::saved::{Bucket, Phase, Rank};
 
@@ -139,10 +139,11 @@ pub fn ranks(phase: &Phase) -> Option<Chart> {
         format!("each {what} {} to {}; the stronger the colour, the longer", seconds(least), seconds(most)),
     );
     let columns = if cells.len() <= 8 { 8 } else { ((cells.len() as f64 * 2.4).sqrt() as usize).next_multiple_of(8) };
-    let side = 402.0 / columns as f64;
+    let [left, right, top, _] = FRAME;
+    let side = (right - left) / columns as f64;
     for (nth, value) in cells.iter().enumerate() {
         let ([x, y], gap) =
-            ([64.0 + (nth % columns) as f64 * side, 16.0 + (nth / columns) as f64 * side], (side / 12.0).max(0.7));
+            ([left + (nth % columns) as f64 * side, top + (nth / columns) as f64 * side], (side / 12.0).max(0.7));
         let name = if each > 1 {
             format!("ranks {} to {}", nth * each, phase.ranks.len().min((nth + 1) * each) - 1)
         } else {

@@ -5,6 +5,7 @@ use crate::human::{self, bandwidth, bytes, count, counted, large, percent, secon
 use crate::report::phrases::set_flags;
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::result::saved::{Diagnosis, Phase, PlannedPhase, Saved};
+use crate::spec::INVALID;
 
 /// The later phases of a workload with more have figures only, to keep the page small.
 const MOST_CHARTED_PHASES: usize = 8;
@@ -63,7 +64,7 @@ fn diagnosis(own: &Diagnosis) -> Part {
 pub(super) fn summary(run: &Saved) -> Vec<Part> {
     let errors = run.errors.iter().map(|own| Part::Text(own.message.clone(), Tone::Bad));
     let rules = run.verdict.iter().map(|own| {
-        Part::Text(format!("The rules' verdict is `{own}`."), if own == "invalid" { Tone::Bad } else { Tone::Plain })
+        Part::Text(format!("The rules' verdict is `{own}`."), if own == INVALID { Tone::Bad } else { Tone::Plain })
     });
     let findings = run.findings.iter().filter(|own| own.severity == "error");
     let doubts = findings.chain(run.warnings.iter().filter(|own| own.code != "simulated"));

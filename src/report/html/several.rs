@@ -7,6 +7,7 @@ use crate::report::table::{Cell, Table, Tone, cell};
 use crate::report::{comparison as compared, sweep as swept};
 use crate::result::saved::{Phase, Saved};
 use crate::result::{Comparison, Figure, Lint, Row, Scatter, Sweep};
+use crate::spec::INVALID;
 
 /// There are colours for this many.
 const MOST_LINES: usize = 8;
@@ -60,7 +61,7 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
         let score = lint.score.as_ref().and_then(|own| {
             Some(format!(" Its score is {:.2} samples/s, from {}.", own.samples_per_second?, counted(own.runs, "run")))
         });
-        let tone = if lint.verdict.as_deref() == Some("invalid") { Tone::Bad } else { Tone::Plain };
+        let tone = if lint.verdict.as_deref() == Some(INVALID) { Tone::Bad } else { Tone::Plain };
         parts.extend(lint.verdict.as_ref().map(|own| {
             Part::Text(format!("The rules' verdict on the series is `{own}`.{}", score.unwrap_or_default()), tone)
         }));

@@ -1,0 +1,132 @@
+//! CSV: a header line, then one sample a line.
+
+mod parser;
+mod template;
+
+use super::about::{About, Column};
+use super::canvas::{Canvas, Draft};
+use super::interface::{FileFormat, Index, RecordDecoder};
+use super::layout::{Detail, Layout, Listing, Records};
+use super::source::{GZIP_MAGIC, Store, Walk};
+use super::{Damage, Decoded};
+use crate::spec::{Content, Element};
+use parser::{Parser, delimiter};
+use template::{spell, template};
+
+/// What gzip leaves of generated text, as measured.
+pub const GZIP_SHARE: f64 = 0.5;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub struct Csv;
+
+impl FileFormat for Csv {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        let object = store.main()?;
+        let is_gzip = object.head(3)? == GZIP_MAGIC;
+        let mut walk = Walk::new(&object, is_gzip, 1 << 16);
+        if let Some(at) = walk.peek()?.iter().position(|byte| *byte == 0) {
+            return Err(Damage::at(at as u64, "it has a zero byte, so it is binary or UTF-16 rather than UTF-8 text"));
+        }
+        if walk.peek()?.starts_with(BYTE_ORDER_MARK) {
+            walk.advance(BYTE_ORDER_MARK.len());
+        }
+        // Excel's way to name the delimiter.
+        let named =
+            if let [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] = *walk.peek()? { Some(named) } else { None };
+        let delimiter = named.unwrap_or(delimiter(walk.peek()?));
+        let (mut parser, mut listing) = (Parser::new(delimiter), Listing::default());
+        (0..=u8::from(named.is_some())).try_for_each(|_| parser.line(&mut walk).map(drop))?;
+        let mut columns: Vec<Column> = parser.fields().map(column).collect();
+        let mut start = walk.at;
+        while let Some(is_ended) = parser.line(&mut walk)? {
+            if parser.count() == 1 && columns.len() > 1 && parser.fields().all(|field| field.trim_ascii().is_empty()) {
+                start = walk.at;
+                continue;
+            }
+            // R leaves the column of row names out of the header.
+            if parser.count() > columns.len() + 1 {
+                let reason = format!(
+                    "a line has {} fields, but the first line, the header, has {}",
+                    parser.count(),
+                    columns.len()
+                );
+                return Err(Damage::at(start, reason));
+            }
+            if !is_ended && parser.count() < columns.len() {
+                let reason = format!("its last line stops after {} of {} fields", parser.count(), columns.len());
+                return Err(Damage { is_short: true, ..Damage::at(start, reason) });
+            }
+            if listing.count() == 0 {
+                columns.iter_mut().zip(parser.fields()).for_each(|(column, value)| guess_type(column, value));
+            }
+            listing.push(start, walk.at, walk.at - start);
+            start = walk.at;
+        }
+        let records = listing.finish(walk.at).with(Detail { delimiter: Some(delimiter), ..Detail::default() });
+        let notes = (delimiter != b',').then(|| format!("fields are separated by {:?}", char::from(delimiter)));
+        let about = About {
+            columns,
+            compression: is_gzip.then(|| "gzip".into()),
+            notes: notes.into_iter().collect(),
+            ..About::default()
+        };
+        Ok(Index { layout: Layout::maybe_gzip(records, is_gzip, object.size()), about })
+    }
+
+    fn design(&self, content: &Content, file: u64) -> Layout {
+        let ((header, line), count) = (template(content, file), content.samples_per_file);
+        let (first, span) = (header.len() as u64, line.len() as u64);
+        let records = Records::regular(first + count * span, count, first, span, content.sample_bytes(file, 0));
+        records.with(Detail { delimiter: Some(b','), ..Detail::default() }).into()
+    }
+
+    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+        let (header, line) = draft.memo(|| template(&draft.content, draft.file));
+        canvas.bytes(header);
+        canvas.with(draft.records.len - header.len() as u64, |skipped, out| {
+            draft.filler.fill(skipped, out);
+            let (first, rest) = out.split_at_mut((line.len() - (skipped % line.len() as u64) as usize).min(out.len()));
+            spell(first, &line[(skipped % line.len() as u64) as usize..]);
+            rest.chunks_mut(line.len()).for_each(|out| spell(out, line));
+        });
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(decode)
+    }
+}
+
+fn column(name: &[u8]) -> Column {
+    Column {
+        name: String::from_utf8_lossy(name).into(),
+        kind: "text".into(),
+        element: Element::Uint8,
+        length: 1.0,
+        coverage: 1.0,
+    }
+}
+
+fn guess_type(column: &mut Column, value: &[u8]) {
+    let value = String::from_utf8_lossy(value);
+    if value.parse::<f64>().is_ok() {
+        column.kind = if value.parse::<i64>().is_ok() { "integer" } else { "float" }.into();
+    }
+}
+
+fn decode(line: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+    thread_local! {
+        /// Building a parser takes far longer than parsing a line.
+        static PARSER: std::cell::RefCell<Option<(u8, Parser)>> = const { std::cell::RefCell::new(None) };
+    }
+    let delimiter = records.detail.as_ref().and_then(|detail| detail.delimiter).expect("an index gives it");
+    PARSER.with_borrow_mut(|kept| {
+        kept.take_if(|(known, _)| *known != delimiter);
+        let (_, parser) = kept.get_or_insert_with(|| (delimiter, Parser::new(delimiter)));
+        parser.whole_line(line);
+        for field in parser.fields().filter(|_| is_full) {
+            std::hint::black_box(str::from_utf8(field).ok().and_then(|text| text.parse::<f64>().ok()));
+        }
+        decoded.sample(parser.fields());
+        Ok(())
+    })
+}

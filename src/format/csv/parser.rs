@@ -1,0 +1,105 @@
+//! Splits text into lines and fields.
+
+use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+
+use crate::format::Damage;
+use crate::format::source::{LARGEST_HEADER, Walk};
+
+/// Parses lines that may come in pieces.
+pub struct Parser {
+    reader: Reader,
+    text: Vec<u8>,
+    ends: Vec<usize>,
+    /// How much of each is filled.
+    filled: (usize, usize),
+}
+
+impl Parser {
+    pub fn new(delimiter: u8) -> Self {
+        Self {
+            reader: ReaderBuilder::new().delimiter(delimiter).build(),
+            text: vec![0; 1024],
+            ends: vec![0; 64],
+            filled: (0, 0),
+        }
+    }
+
+    /// Takes bytes up to the end of a line; none mean the end of the text. Says how many, and if a line ended.
+    fn push(&mut self, bytes: &[u8]) -> (usize, bool) {
+        let mut taken = 0;
+        loop {
+            let (result, read, text, ends) = self.reader.read_record(
+                &bytes[taken..],
+                &mut self.text[self.filled.0..],
+                &mut self.ends[self.filled.1..],
+            );
+            (taken, self.filled) = (taken + read, (self.filled.0 + text, self.filled.1 + ends));
+            match result {
+                ReadRecordResult::OutputFull => self.text.resize(2 * self.text.len(), 0),
+                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len(), 0),
+                result => return (taken, result == ReadRecordResult::Record),
+            }
+            if taken == bytes.len() && taken > 0 {
+                return (taken, false);
+            }
+        }
+    }
+
+    /// Reads a line with its ending. `None` at the end of the file; otherwise whether it had one.
+    pub fn line(&mut self, walk: &mut Walk) -> Result<Option<bool>, Damage> {
+        let (start, mut quotes) = (walk.at, 0);
+        self.filled = (0, 0);
+        loop {
+            let bytes = walk.peek()?;
+            let (is_end, (taken, has_line)) = (bytes.is_empty(), self.push(bytes));
+            let ends_in_return = bytes[..taken].ends_with(b"\r");
+            quotes += bytes[..taken].iter().filter(|byte| **byte == b'"').count();
+            walk.advance(taken);
+            if walk.at - start > LARGEST_HEADER {
+                return Err(Damage::at(start, "a line of over 256 MiB starts; a quote may never be closed"));
+            }
+            if has_line && ends_in_return && walk.peek()?.starts_with(b"\n") {
+                self.push(b"\n");
+                walk.advance(1);
+            }
+            if is_end && quotes % 2 == 1 {
+                return Err(Damage {
+                    is_short: true,
+                    ..Damage::at(start, "a line starts whose quote is never closed")
+                });
+            }
+            if has_line || is_end {
+                return Ok(has_line.then_some(!is_end));
+            }
+        }
+    }
+
+    /// Parses a line that is all in memory.
+    pub fn whole_line(&mut self, line: &[u8]) {
+        self.reader.reset();
+        self.filled = (0, 0);
+        if !self.push(line).1 {
+            self.push(&[]);
+        }
+    }
+
+    /// How many fields the latest line has.
+    pub fn count(&self) -> usize {
+        self.filled.1
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
+        let ends = &self.ends[..self.filled.1];
+        [0].iter().chain(ends).zip(ends).map(|(start, end)| &self.text[*start..*end])
+    }
+}
+
+/// The delimiter that splits the header into the most fields.
+pub fn delimiter(head: &[u8]) -> u8 {
+    let fields = |delimiter: &u8| {
+        let mut parser = Parser::new(*delimiter);
+        parser.push(head);
+        parser.count()
+    };
+    b"|\t;,".iter().copied().max_by_key(fields).unwrap_or(b',')
+}
