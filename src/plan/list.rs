@@ -27,6 +27,8 @@ pub enum TooLong {
     ToCount,
     /// The units are unequal, and a pass over this many would take too long.
     ToWalk(u64),
+    /// The units are unequal, and each rank would keep a list of its own.
+    ToDeal,
 }
 
 #[derive(Clone, Copy)]

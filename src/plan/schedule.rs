@@ -14,6 +14,8 @@ use crate::spec::{Cadence, Phase, Steps, Target, Workload};
 
 /// A pass over this many units takes a few seconds.
 const LONGEST_PASS: u64 = 100_000_000;
+/// Ranks with unequal units take a few hundred bytes each.
+const MOST_UNLIKE_RANKS: usize = 1 << 19;
 /// A worker holds all ranges of a unit that it coalesces.
 const MOST_COALESCED_PIECES: u128 = 1 << 20;
 
@@ -180,9 +182,11 @@ impl Schedule {
         if let Some((_, shard)) = self.shard() {
             for rank in 0..self.ranks {
                 let share_len = share(shard, shared.len, rank, self.ranks).1;
+                let is_full = classes.len() == MOST_UNLIKE_RANKS;
                 // Shares come in at most three lengths.
                 match classes.iter_mut().take(3).find(|class| class.share_len == share_len && class.list.is_regular()) {
                     Some(class) => class.ranks += 1,
+                    None if is_full => return Err(TooLong::ToDeal),
                     None => {
                         let list = self.apply(
                             shared.clone(),
@@ -266,17 +270,20 @@ impl Schedule {
     }
 
     fn too_long(&self, error: TooLong) -> Diagnostic {
-        let error = match error {
-            TooLong::ToCount => {
-                Diagnostic::new(Code::Limit, format!("a stream holds at most {} samples", human::count(Value::LARGEST)))
+        let message = match error {
+            TooLong::ToCount => format!("a stream holds at most {} samples", human::count(Value::LARGEST)),
+            TooLong::ToWalk(units) => {
+                format!("this stream has too many unequal units to count: {} in one list", human::count(units))
             }
-            TooLong::ToWalk(units) => Diagnostic::new(
-                Code::Limit,
-                format!("this stream has too many unequal units to count: {} in one list", human::count(units)),
-            )
-            .help("make the units alike: fixed sizes, and chunks, blocks and groups that divide evenly"),
+            TooLong::ToDeal => {
+                format!("unequal units can be dealt to at most {} ranks", human::count(MOST_UNLIKE_RANKS as u64))
+            }
         };
-        error.at(&self.phase.stream_span, "this stream")
+        let limit = Diagnostic::new(Code::Limit, message).at(&self.phase.stream_span, "this stream");
+        match error {
+            TooLong::ToCount => limit,
+            _ => limit.help("make the units alike: fixed sizes, and chunks, blocks and groups that divide evenly"),
+        }
     }
 
     fn empty(&self, epoch: &Epoch) -> Diagnostic {

@@ -48,6 +48,15 @@ fn small_inputs_cannot_take_much() {
         ("w.yaml", aliases("x".repeat(20_000), &|m| format!("[{}]", format!("*v{m}, ").repeat(10))), "values"),
         ("w.yaml", format!("framework: pytorch\n{}", lines(50_000, |n, _| format!("k{n}: 1"))), "keys"),
         ("w.wl", phases("ranks = 16_777_216; model m { size = 1 PB; zero = 3 }; phase p { save = m }".into()), "2^22"),
+        (
+            "w.wl",
+            phases(
+                "ranks = 16_777_216; dataset e { format = npy; files = 2e7; samples_per_file = 3; sample_size = 1 kB }
+                phase p { read = e | samples | group(7) | shard }"
+                    .into(),
+            ),
+            "524288",
+        ),
         ("w.fio", format!("[global]\nsize=1m\n{}", "[a]\n".repeat(100_000)), "jobs"),
     ];
     let sandbox = Sandbox::new();

@@ -1,6 +1,7 @@
 """pandas and wlrun read each other's CSV."""
 
 import csv
+import gzip
 
 import pandas as pd
 import pytest
@@ -80,3 +81,8 @@ def test_blocks_parse_every_line_once(existing, table, block):
     phase = existing.read(f"data | blocks({block} B) | shuffle")
     assert (phase["checksum"], phase["bytes"]) == (checksum(rows(table)), (existing / "a.csv").stat().st_size)
     assert phase["overhead_bytes"] > 0, "a block reads on to the end of its last line"
+
+
+def test_a_quote_that_is_never_closed_takes_bounded_memory(existing):
+    (existing / "a.csv.gz").write_bytes(gzip.compress(b'a,b\n1,"') + gzip.compress(b"x" * 2**20) * 2000)
+    assert "over 256 MiB" in existing.inspect(status=3)["errors"][0]["message"]

@@ -1,6 +1,7 @@
 """h5py and wlrun read each other's files."""
 
 import h5py
+import numcodecs
 import numpy as np
 import pytest
 from conftest import checksum
@@ -86,3 +87,23 @@ def test_other_filters_are_read_but_not_decoded(existing, array):
         file.create_dataset("x", data=array, scaleoffset=2)
     assert existing.read("data | chunks", decode="none")["samples"] == len(array)
     assert "scaleoffset" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
+
+
+def test_links_to_a_parent_hide_no_dataset(existing, array):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file["small"] = np.arange(3)
+        file["m/deep/x"] = array
+        file["a"] = file["z"] = file["/"]
+    assert existing.read()["checksum"] == checksum(row.tobytes() for row in array)
+
+
+@pytest.mark.parametrize(("inner", "code"), [("lz4", 1), ("zstd", 5), ("blosclz", 0)])
+def test_blosc_is_decoded_or_named(existing, array, inner, code):
+    with h5py.File(existing / "a.h5", "w") as file:
+        settings = {"compression": 32001, "compression_opts": (2, 2, 4, array.nbytes, 5, 1, code)}
+        dataset = file.create_dataset("x", array.shape, "f4", chunks=array.shape, allow_unknown_filter=True, **settings)
+        dataset.id.write_direct_chunk((0, 0, 0), numcodecs.Blosc(inner).encode(array))
+    if inner == "blosclz":
+        assert inner in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
+    else:
+        existing.agrees(array)

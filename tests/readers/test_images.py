@@ -48,3 +48,11 @@ def test_wlrun_reads_what_pillow_wrote(existing):
         file.write(b"a camera's trailer")
     phase = existing.agrees([(existing / name).read_bytes() for name, *_ in saved])
     assert phase["decoded_bytes"] == sum(np.asarray(image).size for _, image, _ in saved)
+
+
+def test_a_jpeg_that_loaders_forgive_fails_only_verify(existing):
+    path = existing / "a.jpg"
+    Image.fromarray(np.random.default_rng(4).integers(0, 256, (64, 64), np.uint8)).save(path)
+    path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"stray bytes\xff\xdb", 1))
+    assert existing.read(decode="full")["decoded_bytes"] == np.asarray(Image.open(path)).size
+    assert existing.run("read = data; decode = verify", status=3)["errors"][0]["code"] == "corrupt_file"

@@ -152,3 +152,28 @@ def test_select_names_the_columns_of_existing_files(existing):
     phase = existing.read('data | select("id", "sc*")', decode="full")
     assert (phase["samples"], phase["decoded_bytes"]) == (1000, 16_000)
     assert existing.run('read = data | select("scroe")', status=2)["errors"][0]["code"] == "unknown_name"
+
+
+def test_a_page_index_that_claims_billions_of_pages_is_named(existing):
+    path = existing / "a.parquet"
+    pq.write_table(pa.table({"id": range(100)}), path, write_page_index=True, use_dictionary=False)
+    # A list of one page, whose offset is 4.
+    index = b"\x19\x1c\x16\x08"
+    assert path.read_bytes().count(index) == 1
+    start, data = path.read_bytes().index(index), bytearray(path.read_bytes())
+    data[start : start + 7] = b"\x19\xfc\xff\xff\xff\xff\x07"
+    path.write_bytes(data)
+    assert "more pages" in existing.run("read = data | samples", status=3)["errors"][0]["message"]
+
+
+def test_a_dictionary_offset_of_zero_means_none(existing):
+    path = existing / "a.parquet"
+    pq.write_table(pa.table({"id": range(100)}), path, use_dictionary=False)
+    # After `data_page_offset`, which is 4, comes field 12. Old parquet-mr puts an 11 with 0 between them.
+    plain, blank = b"\x26\x08\x3c", b"\x26\x08\x26\x00\x1c"
+    data = path.read_bytes()
+    assert data.count(plain) == 1
+    (length,) = struct.unpack("<I", data[-8:-4])
+    path.write_bytes(data[:-8].replace(plain, blank) + struct.pack("<I", length + 2) + b"PAR1")
+    assert pq.read_metadata(path).row_group(0).column(0).dictionary_page_offset == 0
+    existing.agrees([b""] * 100, values=leaves(list(range(100))))

@@ -81,3 +81,10 @@ def test_other_codecs_are_read_but_not_decoded(existing, array):
     zarr.create_array(existing / "a.zarr", data=array, zarr_format=2, compressors=numcodecs.BZ2())
     assert existing.read(decode="none")["samples"] == len(array)
     assert "bz2" in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
+
+
+def test_the_stored_bytes_of_text_are_all_payload(existing):
+    texts = zarr.create_array(existing / "a.zarr", shape=(40,), chunks=(10,), dtype=str, compressors=None)
+    texts[:] = [str(row) * 500 for row in range(40)]
+    stored = sum(path.stat().st_size for path in (existing / "a.zarr/c").iterdir())
+    assert existing.read(decode="none")["bytes"] == stored

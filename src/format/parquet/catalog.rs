@@ -62,6 +62,18 @@ fn footer_in(tail: &[u8]) -> Option<&[u8]> {
     rest.get(rest.len().checked_sub(u32::from_le_bytes(*end.first_chunk()?) as usize)?..)
 }
 
+/// Of those that `tail` holds.
+fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Result<(), Damage> {
+    let columns = metadata.row_groups().iter().flat_map(|group| group.columns());
+    for offset in columns.filter_map(|column| u64::try_from(column.offset_index_offset()?).ok()) {
+        let index = offset.checked_sub(len - tail.len() as u64).and_then(|start| tail.get(start as usize..));
+        if index.is_some_and(super::vet::claims_too_many_pages) {
+            return Err(Damage::at(offset, "a page index claims more pages than it has bytes"));
+        }
+    }
+    Ok(())
+}
+
 /// `counted` are the leaves whose values will be counted from their statistics, if that is known.
 pub fn open(
     len: u64,
@@ -88,9 +100,16 @@ pub fn open(
         return Err(Damage::at(len - 8, format!("its footer {fault}")));
     }
     known.iter().for_each(|known| options.set_schema(known.parquet.clone()));
-    let pages = if by_rows { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
-    let mut reader = ParquetMetaDataReader::new().with_offset_index_policy(pages).with_metadata_options(Some(options));
-    match reader.try_parse_sized(&Bytes::copy_from_slice(tail), len) {
+    let mut reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
+    let tail_bytes = Bytes::copy_from_slice(tail);
+    let mut parsed = reader.try_parse_sized(&tail_bytes, len);
+    if by_rows && parsed.is_ok() {
+        let metadata = reader.finish()?;
+        check_page_indexes(&metadata, len, tail)?;
+        reader = ParquetMetaDataReader::new_with_metadata(metadata).with_offset_index_policy(PageIndexPolicy::Optional);
+        parsed = reader.read_page_indexes_sized(&tail_bytes, len);
+    }
+    match parsed {
         Err(ParquetError::NeedMoreData(needed)) if needed > tail.len() && needed as u64 <= len.min(LARGEST_REQUEST) => {
             return Ok(Opened::NeedsTail(needed as u64));
         }

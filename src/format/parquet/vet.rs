@@ -109,6 +109,12 @@ pub fn fault_in(footer: &[u8]) -> Option<&'static str> {
     None
 }
 
+/// An offset index starts with the list of its pages.
+pub fn claims_too_many_pages(index: &[u8]) -> bool {
+    let mut thrift = Thrift(index);
+    thrift.field(&mut 0) == Some(LIST) && thrift.list().is_some_and(|(pages, _)| pages > index.len() as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::fault_in;
