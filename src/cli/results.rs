@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::report;
 use crate::result::saved::Saved;
 use crate::result::{RunResult, Series, Status};
-use crate::spec::Scheme;
+use crate::spec::{Scheme, location};
 
 pub const DEFAULT_PARENT: &str = "wl-results";
 pub const RESULT: &str = crate::result::FILE_NAME;
@@ -32,7 +32,8 @@ pub struct ResultFolder {
 
 impl ResultFolder {
     pub fn reserve(out: Option<&Path>, workload: &str) -> Result<Self, Diagnostic> {
-        if out.is_some_and(|out| out.to_string_lossy().contains("://")) {
+        let is_folder = |out: &Path| Scheme::of(out).is_none() && location(out).is_ok_and(|plain| plain == out);
+        if !out.is_none_or(is_folder) {
             return Err(
                 Diagnostic::new(Code::BadPath, "`--out` takes a folder, not a URL").help("copy the results afterwards")
             );

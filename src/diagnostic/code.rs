@@ -82,6 +82,7 @@ codes! {
         RuleFailed = "rule_failed",
         RulePending = "rule_pending",
         MissingEvidence = "missing_evidence",
+        UnfinishedRun = "unfinished_run",
         StrayFile = "stray_file",
         InconsistentResult = "inconsistent_result",
         UnknownKey = "unknown_key",

@@ -75,6 +75,10 @@ impl Object {
         Ok(schedule.with_checkpoint(sharers.hear(comm, sharers.is_keeper().then(choose).transpose()?)?))
     }
 
+    pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).sparse_file(cancel) } else { Ok(None) }
+    }
+
     pub fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
         if let Self::Dataset(stored) = self { locked(stored).check_is_written(epoch) } else { Ok(()) }
     }

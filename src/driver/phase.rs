@@ -180,10 +180,15 @@ impl Started {
         let record = |setup: &Setup| {
             let hosts =
                 (0..).zip(comm.machines()).map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.ranks)));
-            Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, hosts.collect())
+            let mut record =
+                Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, hosts.collect());
+            if setup.source.is_some() || setup.schedule.phase.verb == Verb::Read {
+                record.sparse_file = setup.source.as_ref().unwrap_or(&setup.object).sparse_file(session.cancel)?;
+            }
+            Ok(record)
         };
+        let records = members.iter().map(record).collect::<Result<_, Diagnostic>>()?;
         let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
-        let records = members.iter().map(record).collect();
         Ok(Self { crew, staffing, records, usage: Usage::ZERO, comm, mpiio })
     }
 

@@ -95,6 +95,7 @@ pub struct Record {
     pub medium: Medium,
     pub company: Company,
     pub eviction: Option<Eviction>,
+    pub sparse_file: Option<String>,
     /// The data that was read, and the part of it that no device delivered, epoch by epoch.
     pub read_bytes: u64,
     pub cached_bytes: u64,
@@ -132,6 +133,7 @@ impl Record {
         };
         Self {
             schedule: schedule.clone(),
+            sparse_file: None,
             medium,
             company,
             eviction: None,

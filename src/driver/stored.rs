@@ -59,6 +59,15 @@ impl Stored {
         Ok(())
     }
 
+    /// Not while this run is still writing it, when holes are expected and never read.
+    pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
+        if self.written.is_some() {
+            return Ok(None);
+        }
+        let (directory, files) = (self.directory.clone(), self.files.clone());
+        cancel.supervise(move || Ok(catalog::sparse_file(&directory, &files)), || {})
+    }
+
     fn holds(&self, piece: Piece) -> bool {
         self.written.as_ref().is_none_or(|written| written.contains(piece))
     }

@@ -26,6 +26,12 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
         [
             ("null_engine", is_null.then(|| "no data was moved, so these figures are the engine's alone".into())),
             ("cached", cached(record).filter(|_| !is_null)),
+            (
+                "sparse_files",
+                record.sparse_file.as_ref().map(|name| {
+                    format!("{name}, and perhaps other files, has holes, which read as zeros and reach no storage")
+                }),
+            ),
             ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (

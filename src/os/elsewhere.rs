@@ -37,6 +37,10 @@ pub fn direct_alignment(_: &File) -> Option<u64> {
     None
 }
 
+pub fn first_hole(_: &File) -> Option<u64> {
+    None
+}
+
 pub fn medium(_: BorrowedFd) -> Medium {
     Medium::Unknown
 }

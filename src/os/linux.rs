@@ -51,6 +51,11 @@ pub fn direct_alignment(file: &File) -> Option<u64> {
     }
 }
 
+/// A file's end counts as one.
+pub fn first_hole(file: &File) -> Option<u64> {
+    rustix::fs::seek(file, rustix::fs::SeekFrom::Hole(0)).ok()
+}
+
 pub fn medium(folder: BorrowedFd) -> Medium {
     const RAMFS: u32 = 0x8584_58f6;
     let counted = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC, libc::F2FS_SUPER_MAGIC];

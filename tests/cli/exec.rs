@@ -170,3 +170,18 @@ fn more_workers_than_descriptors() {
         assert!(codes(&result["warnings"]).contains(&"limited_concurrency"));
     }
 }
+
+#[test]
+#[ignore = "needs `script`, for a terminal"]
+fn a_terminal_shows_progress_and_time_left_and_a_pipe_does_not() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 20; file_size = 1 kB }; phase p { read = data; batch = 1; compute = 100 ms }",
+    );
+    let shown = sandbox
+        .shell(r#"TERM=xterm script -qec 'stty cols 100 rows 20; "$WLRUN" exec w.wl' /dev/null"#)
+        .exits(0)
+        .stdout;
+    let percentages = shown.split("% · ").filter_map(|before| before.rsplit(' ').next()?.parse::<u8>().ok());
+    assert!(percentages.max() > Some(0) && shown.contains("s left"), "{shown}");
+    assert_eq!(sandbox.run("exec w.wl --set data.files=2").exits(0).stderr, "");
+}

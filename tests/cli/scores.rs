@@ -17,7 +17,54 @@ fn a_failed_run_is_in_no_division_whatever_the_rules_say() {
     assert_eq!(sandbox.json("exec w.wl")["verdict"], "closed");
     fs::remove_file(sandbox.path("wl-data/w/data/00000003.bin")).unwrap();
     assert!(sandbox.run("exec w.wl --format json --out r").exits(3).json()["verdict"].is_null());
-    assert_ne!(sandbox.run("lint r --division closed").status, Some(0));
+    sandbox.run("lint r --division closed").exits(1);
+}
+
+#[test]
+fn lint_fails_on_a_run_that_did() {
+    let sandbox = Sandbox::with(SMALL);
+    sandbox.run("gen w.wl").exits(0);
+    fs::remove_file(sandbox.path("wl-data/w/data/00000003.bin")).unwrap();
+    sandbox.run("exec w.wl --out r").exits(3);
+    insta::assert_snapshot!(sandbox.shell("$WLRUN lint r 2>&1").exits(1).stdout);
+}
+
+#[test]
+fn a_search_that_fails_has_no_answer() {
+    let sandbox = Sandbox::with(SMALL);
+    sandbox.run("gen w.wl").exits(0);
+    fs::remove_file(sandbox.path("wl-data/w/data/00000000.bin")).unwrap();
+    let found = sandbox.run("max w.wl --set p.min_au=1% --set p.prefetch=1 --format json").exits(3).json();
+    assert!(found["status"] == "failed" && found["ranks"].is_null(), "{found}");
+    assert_eq!(codes(&found["errors"]), ["missing_file"]);
+}
+
+#[test]
+fn a_floor_that_cannot_be_checked_is_not_met() {
+    let result = Sandbox::with(SMALL).json("exec w.wl --set p.batch=4 --set p.min_au=1%");
+    assert!(result["phases"][0]["au_met"].is_null() && codes(&result["warnings"]).contains(&"au_undefined"));
+}
+
+#[test]
+fn pages_that_stay_in_the_cache_are_reported() {
+    let sandbox = Sandbox::with("dataset data { format = raw; file_size = 32 KiB }; phase p { read = data }");
+    sandbox.run("gen w.wl").exits(0);
+    let file = fs::File::open(sandbox.path("wl-data/w/data/00000000.bin")).unwrap();
+    let held = memmap2::MmapOptions::new().map_raw_read_only(&file).unwrap();
+    held.lock().unwrap();
+    let result = sandbox.json("exec w.wl");
+    assert_eq!(result["phases"][0]["cache"]["outcome"], "failed");
+    assert!(codes(&result["warnings"]).contains(&"eviction_failed"));
+}
+
+#[test]
+fn files_with_holes_are_reported() {
+    let sandbox = Sandbox::with(r#"dataset data { existing = "*.bin"; format = raw }; phase p { read = data }"#);
+    sandbox.write("d/whole.bin", vec![1; 1 << 20]);
+    let is_reported = || codes(&sandbox.json("exec w.wl --data d")["warnings"]).contains(&"sparse_files");
+    assert!(!is_reported());
+    fs::File::create(sandbox.path("d/empty.bin")).unwrap().set_len(1 << 20).unwrap();
+    assert!(is_reported());
 }
 
 #[test]
@@ -76,7 +123,7 @@ fn an_epoch_that_is_all_prefetched_tells_nothing() {
 #[test]
 fn a_url_is_never_taken_for_a_folder() {
     let sandbox = Sandbox::with(SMALL);
-    ["--data s3:/bucket", "--out s3://bucket"]
+    ["--data s3:/bucket", "--out s3://bucket", "--out s3:/bucket", "--out file:///r"]
         .iter()
         .for_each(|flag| _ = sandbox.run(&format!("exec w.wl {flag}")).exits(2));
     assert!(!sandbox.path("s3:").exists());

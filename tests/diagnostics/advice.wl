@@ -10,6 +10,7 @@ workload w {
   model m { size = 1 GB }
 
   phase unsharded { read = tiny; depth = 8; io = direct }
+  phase circle { read = tiny | shard; shift = 3; io = direct }
   phase hungry {
     read = tiny | shard
     batch = 20_000

@@ -113,7 +113,12 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
     let mut runs: Vec<(Run, Value)> = Vec::new();
     // Each with the places of its runs.
     let mut workloads: Vec<(Workload, Vec<usize>)> = Vec::new();
-    for Witnessed { run, workload, .. } in members {
+    for Witnessed { run, workload, path } in members {
+        if !run.may_be_scored() {
+            let message = format!("the run in {} failed or was interrupted", path.display());
+            let error = Diagnostic::new(Code::UnfinishedRun, message).on(&path);
+            findings.push(error.help("a series with it has no score; move it away, and run it again"));
+        }
         let record =
             workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));
         runs.push((run, record));

@@ -3,6 +3,7 @@
 mod demand_above_network;
 mod dropped_samples;
 mod fits_in_memory;
+mod idle_shift;
 mod no_shard;
 mod tiny_files;
 mod unreachable_depth;
@@ -50,6 +51,7 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
         let lints = [
             no_shard::check,
             fits_in_memory::check,
+            idle_shift::check,
             tiny_files::check,
             dropped_samples::check,
             unreachable_depth::check,
