@@ -5,11 +5,19 @@ use std::path::Path;
 use super::args::ReportArgs;
 use super::compare::{comparison, folder_of, load};
 use super::output::{self, Failure, Outcome};
-use super::results::{REPORT, RESULT, SERIES, is_own_page, write_whole};
+use super::results::{MAX, REPORT, RESULT, SERIES, is_own_page, write_whole};
 use super::sweep_folder;
+use crate::compat::results::read_bounded;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{Compiler, compare};
 use crate::report::html;
+use crate::result::saved::Search;
+
+fn search_in(path: &Path) -> Result<Search, Diagnostic> {
+    let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
+    serde_json::from_slice(&bytes)
+        .map_err(|error| Diagnostic::new(Code::NoResults, format!("{} is damaged: {error}", path.display())))
+}
 
 fn page(path: &Path) -> Result<String, Failure> {
     if let Some(sweep) = (path.is_dir() || path.ends_with(sweep_folder::MANIFEST))
@@ -20,6 +28,7 @@ fn page(path: &Path) -> Result<String, Failure> {
         return Ok(html::sweep(&sweep));
     }
     match &load(path)?[..] {
+        [run] if path.is_dir() && path.join(MAX).is_file() => Ok(html::search(&search_in(&path.join(MAX))?, run)),
         [run] => Ok(html::run(run)),
         runs => {
             compare::check_alike(path, runs)?;

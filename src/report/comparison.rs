@@ -34,6 +34,11 @@ pub fn differences(comparison: &Comparison) -> Table {
     )
 }
 
+/// A percentage of a percentage is easily misread.
+fn points(figure: &Figure) -> Option<f64> {
+    figure.a.zip(figure.b).filter(|_| figure.name == "au").map(|(a, b)| (b.mean - a.mean) * 100.0)
+}
+
 pub fn figures(comparison: &Comparison) -> Table {
     let row = |own: &Figure| {
         let (name, unit) = figure(own.name);
@@ -51,7 +56,9 @@ pub fn figures(comparison: &Comparison) -> Table {
             (_, Some(true)) => "within the spread".into(),
             _ => Cell::default(),
         };
-        let change = Cell { text: own.change.map_or(String::new(), |change| format!("{:+.1}%", change * 100.0)), tone };
+        let points = points(own).map_or(String::new(), |points| format!(" ({points:+.1} points)"));
+        let change =
+            Cell { text: own.change.map_or(String::new(), |change| format!("{:+.1}%{points}", change * 100.0)), tone };
         vec![Cell::from(&own.phase), name.into(), scatter(own.a).into(), scatter(own.b).into(), change, remark]
     };
     Table::new(["phase", "figure", "A", "B", "change", ""], comparison.figures.iter().map(row).collect())
@@ -70,7 +77,12 @@ pub fn verdict(comparison: &Comparison) -> (String, Tone) {
         None if most.regressed => format!("B lacks {subject}"),
         None => return ("A and B have no figure in common.".into(), Tone::Wary),
         Some(change) => {
-            format!("In B, {subject} is {:.1}% {}", change.abs() * 100.0, if change < 0.0 { "lower" } else { "higher" })
+            let points = points(most).map_or(String::new(), |points| format!(" ({:.1} points)", points.abs()));
+            format!(
+                "In B, {subject} is {:.1}%{points} {}",
+                change.abs() * 100.0,
+                if change < 0.0 { "lower" } else { "higher" }
+            )
         }
     };
     let spread = match most.within_spread {

@@ -91,6 +91,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let engine = result.engine.map(|engine| format!("engine {engine}"));
     page.heading(&title, &[result.verb.into(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>());
     utilisation(page, result);
+    if let Some(time) = plan.and_then(|plan| plan.all_reduce_seconds) {
+        page.row("all-reduce", format!("{} of each step, which counts as compute", seconds(time)));
+    }
     if moves_checkpoints {
         checkpoint_times(page, result);
     }

@@ -11,24 +11,29 @@ pub fn trial(trial: &Trial) -> String {
     format!("{ranks}, {length}: AU {} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }
 
-pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
-    let (mut page, simulated) = (Page::new(colour), Vec::from_iter(search.simulated.then(|| "simulated".to_string())));
-    let answer = match search.ranks {
+/// It goes on from the workload's name.
+pub(super) fn answer(ranks: Option<u64>) -> String {
+    match ranks {
         None => "was not searched to the end".into(),
         Some(0) => "holds its AU floor on no count of ranks".into(),
         Some(ranks) => format!("holds its AU floor on up to {}", counted(ranks, "rank")),
-    };
-    page.heading(&format!("{} {answer}", search.workload), &simulated);
+    }
+}
+
+pub(super) fn stopper(obstacle: Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::Storage => "the storage",
+        Obstacle::Client => "this client; the storage may feed more",
+        Obstacle::Data => "too little data; the storage may feed more",
+        Obstacle::Bound => "`--up-to`; the storage may feed more",
+    }
+}
+
+pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
+    let (mut page, simulated) = (Page::new(colour), Vec::from_iter(search.simulated.then(|| "simulated".to_string())));
+    page.heading(&format!("{} {}", search.workload, answer(search.ranks)), &simulated);
     if let Some((obstacle, reason)) = search.stopped_by.zip(search.reason.as_ref()) {
-        page.row(
-            "stopped by",
-            match obstacle {
-                Obstacle::Storage => "the storage",
-                Obstacle::Client => "this client; the storage may feed more",
-                Obstacle::Data => "too little data; the storage may feed more",
-                Obstacle::Bound => "`--up-to`; the storage may feed more",
-            },
-        );
+        page.row("stopped by", stopper(obstacle));
         page.row("", reason);
     }
     if let Some((result, last)) =

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use super::{Obstacle, Trial};
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Saved {
@@ -26,6 +28,16 @@ pub struct Saved {
     pub phases: Vec<Phase>,
     pub plan: Plan,
     pub resolved_workload: String,
+}
+
+/// What `wlrun max` saved beside its confirming run.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    pub ranks: Option<u64>,
+    pub stopped_by: Option<Obstacle>,
+    pub reason: Option<String>,
+    pub trials: Vec<Trial>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,8 +1,8 @@
 //! What `wlrun max` found.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Cause, Finding, RunResult, Status};
+use super::{Cause, Finding, RunResult, Status, saved};
 
 pub const MAX_SCHEMA: &str = "wlrun.max/1";
 
@@ -23,7 +23,7 @@ pub struct Search {
     pub result: Option<RunResult>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
@@ -34,7 +34,7 @@ pub enum Obstacle {
     Bound,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Trial {
     pub ranks: u64,
@@ -44,7 +44,19 @@ pub struct Trial {
     pub au: f64,
     pub min_au: f64,
     pub bytes_per_second: f64,
+    #[serde(skip_deserializing)]
     pub cause: Option<Cause>,
+}
+
+impl Search {
+    pub fn saved(&self) -> saved::Search {
+        saved::Search {
+            ranks: self.ranks,
+            stopped_by: self.stopped_by,
+            reason: self.reason.clone(),
+            trials: self.trials.clone(),
+        }
+    }
 }
 
 impl Trial {

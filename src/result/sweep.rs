@@ -49,6 +49,7 @@ pub struct Row {
     pub au: Option<f64>,
     pub latency_p50: Option<f64>,
     pub latency_p99: Option<f64>,
+    pub min_au: Option<f64>,
     pub au_met: Option<bool>,
     pub limited_by: Option<String>,
     /// The codes of the run's warnings.
@@ -92,6 +93,7 @@ impl Row {
             au: phase.au,
             latency_p50: phase.latency.as_ref().map(|own| own.p50),
             latency_p99: phase.latency.as_ref().map(|own| own.p99),
+            min_au: phase.min_au,
             au_met: phase.au_met,
             limited_by: phase.diagnosis.as_ref().map(|own| own.cause.clone()),
             warnings: warnings.clone(),

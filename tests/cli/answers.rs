@@ -25,6 +25,8 @@ fn max_agrees_with_the_arithmetic() {
         assert!(found["trials"].as_array().unwrap().len() <= 10, "{}", found["trials"]);
     }
     insta::assert_snapshot!(sandbox.shell("$WLRUN max w.wl --simulate --out r 2>&1").exits(0).stdout);
+    let page = sandbox.run("report r --out -").exits(0).stdout;
+    assert!(page.contains("on up to 11 ranks") && page.as_bytes() == sandbox.read("r/report.html"));
 }
 
 #[test]

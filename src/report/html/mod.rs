@@ -3,11 +3,13 @@
 mod chart;
 mod plots;
 mod run;
+mod search;
 mod several;
 
 use askama::Template;
 
 pub use run::run;
+pub use search::search;
 pub use several::{comparison, series, sweep};
 
 use super::table::{Table, Tone};

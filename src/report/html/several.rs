@@ -119,6 +119,7 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
         axis.extend((!axis.contains(&first)).then_some(first));
         others.extend((!others.contains(&rest)).then_some(rest));
     }
+    let floor = rows.first()?.min_au.filter(|own| name == "au" && rows.iter().all(|row| row.min_au == Some(*own)));
     let top = rows.iter().filter_map(|row| figure(row)).reduce(f64::max).filter(|top| *top > 0.0)?;
     let some = if others.len() > MOST_LINES {
         format!("; the first {MOST_LINES} of {} settings", others.len())
@@ -130,9 +131,10 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
         &title,
         format!("against {}{some}", sweep.varied.first()?),
         [-0.3, axis.len() as f64 - 0.7],
-        [0.0, top],
+        [0.0, top.max(floor.unwrap_or(0.0))],
         unit,
     );
+    floor.into_iter().for_each(|floor| chart.goal(floor, format!("floor {}", percent(floor))));
     others.truncate(MOST_LINES);
     for (nth, rest) in others.iter().enumerate() {
         let place =

@@ -1,0 +1,63 @@
+//! The page of `wlrun max`.
+
+use super::chart::Chart;
+use super::{Document, Part, Section, run};
+use crate::human::{bandwidth, count, counted, percent};
+use crate::report::search::{answer, stopper};
+use crate::report::table::{Cell, Table, Tone};
+use crate::result::Trial;
+use crate::result::saved::{Saved, Search};
+
+/// `confirming` is the full run on the count that was found.
+pub fn search(search: &Search, confirming: &Saved) -> String {
+    let cause = search.stopped_by.map(|own| {
+        let reason = search.reason.as_deref().unwrap_or_default();
+        Part::Text(format!("Stopped by {}. {reason}", stopper(own)), Tone::Plain)
+    });
+    let row = |own: &Trial| {
+        let au = Cell { text: percent(own.au), tone: Tone::of(Some(own.holds())) };
+        let length = if own.full { "in full" } else { "briefly" };
+        vec![count(own.ranks).into(), length.into(), au, bandwidth(own.bytes_per_second).into()]
+    };
+    let floor = search.trials.last().map(|own| own.min_au);
+    let charts = [
+        against_ranks(&search.trials, "Accelerator use", |own| own.au, percent, floor),
+        against_ranks(&search.trials, "Throughput", |own| own.bytes_per_second, bandwidth, None),
+    ];
+    let trials = [
+        Part::Charts(charts.into_iter().flatten().collect()),
+        Part::Table(Table::new(["ranks", "ran", "AU", "throughput"], search.trials.iter().map(row).collect())),
+    ];
+    let sections = [
+        Section::new("", cause.into_iter().chain(trials).collect()),
+        Section::new("The confirming run", run::summary(confirming)),
+    ];
+    Document {
+        title: confirming.workload.clone(),
+        facts: run::facts(confirming),
+        is_simulated: confirming.simulated,
+        verdict: format!("`{}` {}.", confirming.workload, answer(search.ranks)),
+        tone: Tone::of(search.ranks.map(|ranks| ranks > 0)),
+        sections: sections.into_iter().chain(run::details(confirming)).collect(),
+    }
+    .to_string()
+}
+
+fn against_ranks(
+    trials: &[Trial],
+    title: &str,
+    figure: fn(&Trial) -> f64,
+    unit: fn(f64) -> String,
+    floor: Option<f64>,
+) -> Option<Chart> {
+    let most = trials.iter().map(|own| own.ranks).max()? as f64;
+    let top = trials.iter().map(figure).chain(floor).reduce(f64::max).filter(|top| *top > 0.0)?;
+    let mut chart = Chart::new(title, "against ranks, in each trial".into(), [0.0, most * 1.05], [0.0, top], unit);
+    floor.into_iter().for_each(|floor| chart.goal(floor, format!("floor {}", unit(floor))));
+    for own in trials {
+        let tip = format!("{}: {}", counted(own.ranks, "rank"), unit(figure(own)));
+        chart.dot(if own.holds() { "" } else { "miss" }, [[own.ranks as f64, figure(own)]; 2], 7.0, tip);
+    }
+    chart.ticks(1.0, |ranks| count(ranks as u64));
+    Some(chart)
+}
