@@ -48,6 +48,10 @@ pub fn main() -> ExitCode {
         Ok(cli) => run(&cli.command),
         Err(error) => refuse(&error),
     };
+    // After a failure, threads that were left behind may still be reading.
+    if status <= 1 {
+        crate::storage::close_cufile();
+    }
     ExitCode::from(status)
 }
 

@@ -5,13 +5,18 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use libloading::Library;
 
 const DRIVER: &str = "libcuda.so.1";
 const CUFILE: &str = "libcufile.so.0";
 const OPAQUE_FD: c_int = 1;
+/// Direct reads need it, and the driver promises less.
+const PAGE: usize = 4096;
+
+/// What has opened cuFile's driver, which a process may do only once.
+static OPENER: Mutex<Option<Arc<Cuda>>> = Mutex::new(None);
 
 /// Contexts, handles and device memory are addresses, which only the libraries follow.
 pub struct Cuda {
@@ -38,6 +43,7 @@ struct CuFileDescription {
 pub struct Staging {
     cuda: Arc<Cuda>,
     context: usize,
+    /// As it was allocated, with a page to spare.
     pinned: usize,
     device: u64,
     pub len: usize,
@@ -75,6 +81,15 @@ fn check(name: &str, code: c_int) -> io::Result<()> {
     if code == 0 { Ok(()) } else { Err(io::Error::other(format!("{name} failed with code {code}"))) }
 }
 
+/// For a process that ends after a whole run. Left to close by itself at exit, cuFile may crash.
+pub fn close_cufile() {
+    let opener = OPENER.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if let Some(library) = opener.as_ref().and_then(|cuda| cuda.cufile.as_ref()) {
+        // SAFETY: the signature is that of `cufile.h`, under its new name and its old one.
+        _ = unsafe { cufile!(library, cuFileDriverClose_v2()).or_else(|_| cufile!(library, cuFileDriverClose())) };
+    }
+}
+
 impl Cuda {
     pub fn load(with_cufile: bool) -> io::Result<Arc<Self>> {
         let open = |name: &str| {
@@ -91,11 +106,14 @@ impl Cuda {
             return Err(io::Error::other("the driver finds no GPU"));
         }
         (cuda.devices, cuda.cufile) = (devices as usize, with_cufile.then(|| open(CUFILE)).transpose()?);
-        // SAFETY: the signature is that of `cufile.h`.
-        cuda.cufile.iter().try_for_each(|library| unsafe { cufile!(library, cuFileDriverOpen()) })?;
-        let cuda = Arc::new(cuda);
+        let (cuda, mut opener) = (Arc::new(cuda), OPENER.lock().unwrap_or_else(PoisonError::into_inner));
         // They are never unloaded, since they have threads of their own.
         std::mem::forget(cuda.clone());
+        if let Some(library) = cuda.cufile.as_ref().filter(|_| opener.is_none()) {
+            // SAFETY: the signature is that of `cufile.h`.
+            unsafe { cufile!(library, cuFileDriverOpen()) }?;
+            *opener = Some(cuda.clone());
+        }
         Ok(cuda)
     }
 
@@ -110,9 +128,9 @@ impl Cuda {
             driver!(self, cuDeviceGet(&mut device => *mut c_int, ordinal as c_int => c_int))?;
             driver!(self, cuDevicePrimaryCtxRetain(&mut own.context => *mut usize, device => c_int))?;
             own.enter()?;
-            driver!(self, cuMemHostAlloc(&mut own.pinned => *mut usize, len => usize, 0 => c_uint))?;
+            driver!(self, cuMemHostAlloc(&mut own.pinned => *mut usize, len + PAGE => usize, 0 => c_uint))?;
             driver!(self, cuMemAlloc_v2(&mut own.device => *mut u64, len => usize))?;
-            std::ptr::write_bytes(own.pinned as *mut u8, 0, len);
+            std::ptr::write_bytes(own.host() as *mut u8, 0, len);
             self.cufile.iter().try_for_each(
                 |library| cufile!(library, cuFileBufRegister(own.device => u64, len => usize, 0 => c_int)),
             )?;
@@ -140,16 +158,20 @@ impl Staging {
         unsafe { driver!(self.cuda, cuCtxSetCurrent(self.context => usize)) }
     }
 
+    fn host(&self) -> usize {
+        self.pinned.next_multiple_of(PAGE)
+    }
+
     pub fn pinned(&mut self) -> &mut [u8] {
         // SAFETY: the memory is this one's alone, is so long, and was zeroed.
-        unsafe { std::slice::from_raw_parts_mut(self.pinned as *mut u8, self.len) }
+        unsafe { std::slice::from_raw_parts_mut(self.host() as *mut u8, self.len) }
     }
 
     /// From pinned memory, this returns once the bytes are on the device.
     pub fn upload(&mut self, len: usize) -> io::Result<()> {
         // SAFETY: both buffers have room for that many.
         unsafe {
-            driver!(self.cuda, cuMemcpyHtoD_v2(self.device => u64, self.pinned => usize, len.min(self.len) => usize))
+            driver!(self.cuda, cuMemcpyHtoD_v2(self.device => u64, self.host() => usize, len.min(self.len) => usize))
         }
     }
 

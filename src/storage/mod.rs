@@ -23,6 +23,7 @@ pub mod tier;
 mod uring;
 
 pub use buffer::Buffer;
+pub use cuda::close_cufile;
 pub use directory::Directory;
 pub use file::{Access, Via, close};
 pub use place::Place;

@@ -25,14 +25,22 @@ int cuDeviceGetCount(int *count) { *count = 2; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return ordinal >= 2; }
 int cuDevicePrimaryCtxRetain(intptr_t *made, int device) { *made = device + 1; return 0; }
 int cuCtxSetCurrent(intptr_t chosen) { context = chosen; return 0; }
-int cuMemHostAlloc(void **memory, size_t len, unsigned flags) { return flags || posix_memalign(memory, 4096, len); }
+/* The driver aligns to 256 bytes only. */
+int cuMemHostAlloc(char **memory, size_t len, unsigned flags) {
+    if (flags || posix_memalign((void **)memory, 4096, len + 256)) return 1;
+    *memory += 256;
+    return 0;
+}
 int cuMemAlloc_v2(void **memory, size_t len) { return !context || posix_memalign(memory, 4096, len); }
-int cuMemFreeHost(void *memory) { free(memory); return 0; }
+int cuMemFreeHost(char *memory) { if (memory) free(memory - 256); return 0; }
 int cuMemFree_v2(void *memory) { free(memory); return 0; }
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t len) { note("copy", len); memcpy(to, from, len); return !context; }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t len) { memcpy(to, from, len); return !context; }
 
-status cuFileDriverOpen(void) { return fine; }
+static int opens;
+status cuFileDriverOpen(void) { return opens++ ? (status){5026, 0} : fine; }
+status cuFileDriverClose_v2(void) { opens--; return fine; }
+__attribute__((destructor)) static void check_closed(void) { if (opens) _exit(99); }
 status cuFileBufRegister(void *memory, size_t len, int flags) { return memory && len && !flags ? fine : (status){5012, 0}; }
 status cuFileBufDeregister(void *memory) { return memory ? fine : (status){5012, 0}; }
 status cuFileHandleRegister(intptr_t *handle, description *file) {
