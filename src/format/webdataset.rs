@@ -136,6 +136,8 @@ fn headers(name: &str, size: u64) -> Vec<u8> {
         header.set_entry_type(kind);
         header.set_size(size);
         header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
         header.set_cksum();
         *header.as_bytes()
     };

@@ -11,6 +11,9 @@ use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, 
 use crate::diagnostic::Span;
 use crate::random::{Distribution, Key};
 
+/// Where a long tail of sizes is cut, with room for framing, in formats that count a sample's bytes so.
+const LARGEST_IN_31_BITS: u64 = (1 << 31) - (1 << 20);
+
 #[derive(Clone, Debug)]
 pub enum Dataset {
     Generated(Generated),
@@ -229,7 +232,9 @@ impl Content {
     pub fn sample_bytes(&self, file: u64, row: u64) -> u64 {
         match (&self.sample, self.sample.fixed_bytes()) {
             (Sample::Bytes(size), None) => {
-                size.draw(self.key("size", file), if self.format.sizes_each_sample() { row } else { 0 }, 1)
+                let drawn = size.draw(self.key("size", file), if self.format.sizes_each_sample() { row } else { 0 }, 1);
+                let has_short_lengths = matches!(self.format, Format::Tfrecord | Format::Lmdb | Format::Png);
+                if has_short_lengths { drawn.min(LARGEST_IN_31_BITS) } else { drawn }
             }
             (_, fixed) => fixed.expect("formats with such columns size them themselves"),
         }

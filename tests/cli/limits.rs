@@ -57,6 +57,7 @@ fn small_inputs_cannot_take_much() {
             ),
             "524288",
         ),
+        ("w.wl", phases("dataset e { format = hdf5; shape = [1701, 1701]; type = int64; samples_per_file = 99; samples_per_chunk = 99; chunk_shape = [1700, 1700] }".into()), "1 GiB"),
         ("w.fio", format!("[global]\nsize=1m\n{}", "[a]\n".repeat(100_000)), "jobs"),
     ];
     let sandbox = Sandbox::new();

@@ -133,21 +133,22 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
 }
 
 fn chunk_excess(content: &Content) -> Option<String> {
-    let across: u64 = match (&content.sample, &content.chunk_shape) {
-        (Sample::Array { shape, .. }, Some(chunk)) => {
+    let (across, bytes_of_sample): (u64, f64) = match (&content.sample, &content.chunk_shape) {
+        (Sample::Array { shape, element }, Some(chunk)) => {
             if chunk.len() != shape.len() || chunk.iter().zip(shape).any(|(chunk, len)| chunk > len) {
                 return Some(format!(
                     "`chunk_shape` must have the axes of `shape`, {shape:?}, and be no longer on any"
                 ));
             }
-            shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product()
+            let across = shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product();
+            (across, chunk.iter().product::<u64>() as f64 * element.bytes() as f64)
         }
-        _ => 1,
+        _ => (1, content.sample.high_bytes()),
     };
     let rows = content.samples_per_file.max(content.samples_per_shard.unwrap_or(0));
     if content.samples_per_shard.is_some_and(|shard| !shard.is_multiple_of(content.samples_per_chunk)) {
         Some(format!("`samples_per_shard` must be a multiple of the {} in a chunk", content.samples_per_chunk))
-    } else if content.sample.high_bytes() * content.samples_per_chunk as f64 / across as f64 > 1024.0 * MIB {
+    } else if bytes_of_sample * content.samples_per_chunk as f64 > 1024.0 * MIB {
         Some("a chunk holds at most 1 GiB; lower `samples_per_chunk` or `chunk_shape`".into())
     } else {
         let chunks = across.saturating_mul(rows.div_ceil(content.samples_per_chunk));
