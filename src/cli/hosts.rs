@@ -70,9 +70,10 @@ impl Hosts {
         driver::follow(&self.comm, &self.cancel);
         let fault = self.comm.fault();
         // The first host reports all else.
-        fault
-            .filter(|_| self.comm.has_lost_the_first())
-            .inspect(|fault| output::show(&[Finding::new((*fault).clone())]));
+        if let Some(fault) = fault.filter(|_| self.comm.has_lost_the_first()) {
+            output::show(&[Finding::new(fault.clone())]);
+            std::thread::sleep(LAST_WORDS);
+        }
         let status = fault.map_or(0, |fault| fault.code.exit_status());
         self.comm.leave(status);
         status

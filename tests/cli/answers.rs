@@ -78,8 +78,8 @@ fn a_killed_sweep_resumes() {
     let (sandbox, sweep) = (Sandbox::with(SMALL), "sweep w.wl --vary p.compute=1ms,100ms --format json");
     let mut child = sandbox.start(sweep);
     wait_until(|| {
-        sandbox.path("wl-results").exists()
-            && sandbox.tree("wl-results").keys().any(|name| name.ends_with("point1/report.html"))
+        let mut sweeps = sandbox.path("wl-results").read_dir().into_iter().flatten().flatten();
+        sweeps.any(|own| own.path().join("point1/report.html").exists())
     });
     wait_for_io(&child);
     child.kill().and_then(|()| child.wait()).unwrap();
@@ -177,11 +177,13 @@ fn a_trace_is_bounded() {
 }
 
 #[test]
-#[ignore = "writes gigabytes for half a minute"]
+#[ignore = "needs namespaces"]
 fn a_probe_gives_a_block_that_simulate_takes_and_leaves_nothing() {
     let sandbox = Sandbox::with(SMALL);
-    sandbox.write("disk/mine", "mine");
-    sandbox.shell("$WLRUN probe disk > s.wl && $WLRUN fmt --check s.wl").exits(0);
-    assert_eq!(sandbox.path("disk").read_dir().unwrap().count(), 1);
+    // It takes half of the room that it finds.
+    let script =
+        "mkdir disk; mount -t tmpfs -o size=80m none disk; touch disk/mine; $WLRUN probe disk > s.wl; ls -A disk";
+    assert_eq!(sandbox.shell_with_own_mounts(script).exits(0).stdout, "mine\n");
+    sandbox.run("fmt --check s.wl").exits(0);
     assert_eq!(sandbox.json("simulate w.wl --storage s.wl")["phases"][0]["bytes"], 1 << 20);
 }

@@ -135,7 +135,8 @@ fn damage_and_other_models_are_refused() {
 fn a_checkpoint_takes_as_long_as_its_slowest_rank() {
     // Rank 0 alone has two files, and thinks after each.
     let sandbox = saving(&format!("{TINY}; zero = 1"));
-    let save = &sandbox.json("exec w.wl --set save.think=300ms --set save.pause=1ms")["phases"][0];
+    let save =
+        &sandbox.json("exec w.wl --set save.fsync=false --set save.think=300ms --set save.pause=1ms")["phases"][0];
     assert_eq!(save["epochs"][0]["slowest_rank"], json!(0));
     assert!(save["seconds"].as_f64().unwrap() >= 0.3);
 }

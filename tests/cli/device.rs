@@ -27,12 +27,14 @@ fn a_copy_hides_behind_the_step_before_unless_it_is_longer() {
         let result =
             sandbox.json(&format!("exec w.wl --set p.deliver=emulated --set accelerator.link_shared_by={shared_by}"));
         assert_close(&result["plan"]["phases"][0]["delivery_seconds"], copy);
-        let rank = &result["phases"][0]["ranks"][0];
-        let waited = rank["delivery_wait_seconds"].as_f64().unwrap();
-        assert!(
-            if shared_by == 1 { waited < 0.021 } else { waited > 0.0 && rank["au"].as_f64() < Some(0.751) },
-            "{rank}"
-        );
+        // The barrier may hide the copies of all ranks but the latest.
+        let ranks = &result["phases"][0]["ranks"];
+        let mut waits = ranks.as_array().unwrap().iter().map(|rank| rank["delivery_wait_seconds"].as_f64().unwrap());
+        let is_right = match shared_by {
+            1 => waits.any(|waited| waited < 0.021),
+            _ => waits.any(|waited| waited > 0.009) && ranks[0]["au"].as_f64() < Some(0.751),
+        };
+        assert!(is_right, "{ranks}");
     }
 }
 

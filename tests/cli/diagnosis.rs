@@ -49,7 +49,7 @@ fn the_cause_is_named_and_the_advice_helps() {
 
 #[test]
 fn decoding_is_found_in_a_real_run() {
-    let sandbox = Sandbox::with(
+    let sandbox = Sandbox::in_memory(
         "dataset data { format = png; files = 8; sample_size = 4 MB }; phase p { read = data; cache = keep; decode = full; epochs = 3 }",
     );
     assert_eq!(sandbox.json("exec w.wl")["diagnosis"]["cause"], "decoding");

@@ -87,7 +87,7 @@ fn result_keys_are_pinned() {
             _ => vec![prefix.into()],
         }
     }
-    let mut result = Sandbox::with(TRAINING).json("exec w.wl --set p.cache=keep");
+    let mut result = Sandbox::in_memory(TRAINING).json("exec w.wl --set p.cache=keep");
     result["plan"] = Value::Null;
     // Whether there is anything to try depends on the machine.
     assert_snapshot!(paths("", &result).join("\n").replace("try_next[]", "try_next"));
@@ -137,7 +137,7 @@ fn the_result_says_whether_the_page_cache_served_it() {
     {
         assert!(fetched >= 8 << 20 && !codes(&cold["warnings"]).contains(&"cached"));
     }
-    let warm = sandbox.json("exec w.wl --set p.cache=keep");
+    let warm = sandbox.json("exec w.wl --set p.cache=keep --set p.epochs=4");
     assert!(codes(&warm["warnings"]).contains(&"cached") || warm["phases"][0]["device_bytes"].is_null());
 }
 
@@ -146,7 +146,7 @@ fn after_a_capped_write_later_phases_see_what_was_written() {
     let sandbox = Sandbox::with(
         "ranks = 2
          dataset data { format = raw; file_size = 1 GiB }
-         phase fill { write = data | blocks(4 KiB) | shard(contiguous); rate = 1000/s; duration = 200 ms }
+         phase fill { write = data | blocks(4 KiB) | shard(contiguous); rate = 200/s; duration = 1 s }
          phase scan { read = data | blocks(4 KiB) | shard; decode = verify }",
     );
     let result = sandbox.json("exec w.wl");

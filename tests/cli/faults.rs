@@ -170,10 +170,9 @@ fn a_closed_pipe_ends_a_listing_quietly() {
 fn a_small_file_system_without_direct_io() {
     let sandbox =
         Sandbox::with("dataset data { format = raw; files = 4; file_size = 1 MiB }; phase p { write = data }");
-    let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
     let on = |kind: &str, flags: &str| {
         let script = format!("mkdir -p m; mount -t {kind} none m; $WLRUN exec w.wl --data m --format json {flags}");
-        sandbox.shell(&format!("unshare {as_root} --mount sh -ec '{script}'")).json()
+        sandbox.shell_with_own_mounts(&script).json()
     };
     assert_eq!(codes(&on("ramfs", "--set p.io=direct")["errors"]), ["engine_unavailable"]);
     assert_eq!(codes(&on("tmpfs -o size=2m", "")["errors"]), ["disk_full"]);

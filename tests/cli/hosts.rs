@@ -97,7 +97,7 @@ fn all_hosts_stop_on_one_step_and_meet_for_checkpoints() {
          model m { size = 1 MB; zero = 3; keep = 2 }
          phase train {
            read = data | shard | draw(1e6); batch = 1; compute = 3 ms; think = uniform(0 ms, 9 ms); duration = 0.6 s
-           phase save { save = m; every = 7 steps }
+           phase save { save = m; every = 7 steps; after = 1 step }
          }
          phase load { load = m; shift = 1 host; decode = verify }",
     );
@@ -109,7 +109,7 @@ fn all_hosts_stop_on_one_step_and_meet_for_checkpoints() {
         let steps = phases[0]["steps"].as_u64().unwrap();
         assert_eq!(column(&phases[0]["ranks"], "samples"), [steps; 4], "{flags}");
         assert_eq!(column(&phases, "status"), ["capped", "complete", "complete"]);
-        assert_eq!([&phases[1]["epochs_run"], &phases[2]["bytes"]], [steps / 7, 1_000_000], "{flags}");
+        assert_eq!([&phases[1]["epochs_run"], &phases[2]["bytes"]], [steps.div_ceil(7), 1_000_000], "{flags}");
     }
 }
 

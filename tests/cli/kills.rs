@@ -18,13 +18,16 @@ fn kill_again_and_again(sandbox: &Sandbox, command: &str, check: impl Fn()) {
         (Instant::now(), sandbox.start(command))
     };
     let time = |(began, mut child): (Instant, std::process::Child)| child.wait().map(|_| began.elapsed()).unwrap();
-    let (whole, mut random) = (time(start()).min(time(start())), TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let (mut whole, mut random) = (time(start()).min(time(start())), TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let mut killed = 0;
     for _ in 0..MOMENTS {
         let mut child = start().1;
         std::thread::sleep(whole.mul_f64((f64::from(random.next_u32()) / f64::from(u32::MAX)).sqrt()));
         child.kill().unwrap();
-        killed += usize::from(child.wait().unwrap().code().is_none());
+        let was_killed = child.wait().unwrap().code().is_none();
+        killed += usize::from(was_killed);
+        // It follows the machine's load.
+        whole = whole.mul_f64(if was_killed { 1.02 } else { 0.8 });
         check();
     }
     assert!(killed > 0, "every run ended before its kill");
@@ -43,7 +46,7 @@ fn after_a_killed_gen_the_next_makes_the_same_data() {
     };
     let formats =
         [("npz", ""), ("parquet", ""), ("tfrecord", "compression = gzip"), ("zarr", ""), ("indexed_binary", "")];
-    let sandbox = Sandbox::with(&formats.map(dataset).concat());
+    let sandbox = Sandbox::in_memory(&formats.map(dataset).concat());
     sandbox.run("gen w.wl").exits(0);
     let whole = payload(&sandbox);
     kill_again_and_again(&sandbox, "gen w.wl", || {
@@ -54,7 +57,7 @@ fn after_a_killed_gen_the_next_makes_the_same_data() {
 
 #[test]
 fn after_a_killed_write_a_reader_gets_all_the_data_or_none() {
-    let sandbox = Sandbox::with(
+    let sandbox = Sandbox::in_memory(
         "ranks = 2
          dataset data { format = raw; files = 8; file_size = 1 MB }
          phase fill { write = data | blocks(250 kB) | shuffle | shard; cache = keep }
@@ -73,7 +76,7 @@ fn after_a_killed_write_a_reader_gets_all_the_data_or_none() {
 
 #[test]
 fn after_a_killed_save_the_newest_whole_checkpoint_loads() {
-    let sandbox = Sandbox::with(
+    let sandbox = Sandbox::in_memory(
         "ranks = 2
          model m { size = 4 MB; zero = 3; keep = 2 }
          phase save { save = m; epochs = 3 }

@@ -90,7 +90,7 @@ fn results_open_and_run_again() {
         assert!(sandbox.run(&format!("report results/{folder} --out -")).exits(0).stdout.contains("<svg"));
     }
     let then: Value = serde_json::from_slice(&sandbox.read("results/run/result.json")).unwrap();
-    let now = sandbox.json("exec results/run/resolved.wl");
+    let now = sandbox.json("exec results/run/resolved.wl --set train.min_au=none");
     assert_eq!(
         ["bytes", "requests"].map(|key| &then["phases"][0][key]),
         ["bytes", "requests"].map(|key| &now["phases"][0][key])

@@ -24,9 +24,17 @@ impl Sandbox {
 
     /// With `w.wl`, a workload `w` that has this body.
     pub fn with(body: &str) -> Self {
-        let sandbox = Self::new();
-        sandbox.write("w.wl", format!("workload w {{\n{body}\n}}\n"));
-        sandbox
+        Self::new().holding(body)
+    }
+
+    /// The same, where neither a busy disk nor the page cache can interfere.
+    pub fn in_memory(body: &str) -> Self {
+        Self::inside("/dev/shm").holding(body)
+    }
+
+    fn holding(self, body: &str) -> Self {
+        self.write("w.wl", format!("workload w {{\n{body}\n}}\n"));
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -81,6 +89,11 @@ impl Sandbox {
     /// `$WLRUN` is the binary.
     pub fn shell(&self, script: &str) -> Ran {
         self.command("sh").args(["-c", script]).spawn().unwrap().into()
+    }
+
+    pub fn shell_with_own_mounts(&self, script: &str) -> Ran {
+        let as_root = (!rustix::process::geteuid().is_root()).then_some("--map-root-user");
+        self.command("unshare").args(as_root).args(["--mount", "sh", "-ec", script]).spawn().unwrap().into()
     }
 
     /// The JSON of a command that succeeds.

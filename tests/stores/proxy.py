@@ -43,6 +43,18 @@ class Handler(BaseHTTPRequestHandler):
         self.connection.close()
         self.close_connection = True
 
+    def pass_on(self, body, headers):
+        """The server's own errors are not those under test, so it is asked again."""
+        for _ in range(5):
+            upstream = HTTPConnection("127.0.0.1", self.server.upstream)
+            upstream.request(self.command, self.path, body, headers)
+            response = upstream.getresponse()
+            answer = response.read()
+            upstream.close()
+            if response.status < 500:
+                break
+        return response, answer
+
     def serve(self):
         proxy, length = self.server, int(self.headers.get("content-length", 0))
         body, (path, _, query) = self.rfile.read(length), self.path.partition("?")
@@ -60,13 +72,9 @@ class Handler(BaseHTTPRequestHandler):
             proxy.closing.wait()
         if seen.fault in ("reset", "stall"):
             return self.reset()
-        upstream = HTTPConnection("127.0.0.1", proxy.upstream)
-        upstream.request(self.command, self.path, body, seen.headers)
-        response = upstream.getresponse()
+        response, body = self.pass_on(body, seen.headers)
         headers = {name.lower(): value for name, value in response.getheaders()}
         headers = {name: own for name, own in headers.items() if name not in ("connection", "transfer-encoding")}
-        body = response.read()
-        upstream.close()
         if seen.fault == "lost":
             return self.reset()
         self.close_connection = seen.fault == "short"

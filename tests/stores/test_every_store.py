@@ -99,8 +99,10 @@ def test_small_files_are_created_looked_at_and_deleted(store):
         phase make { write = data | shard; workers = 4; io = direct }
         phase look { stat = data | shard; workers = 4 }
         phase drop { delete = data | shard; workers = 4 }""").run("exec")
-    assert [(own["requests"], own["store"]["requests"]) for own in result["phases"]] == [(20, 20)] * 3
-    assert set(codes(result["warnings"])) <= {"client_bound"}
+    assert [(own["requests"], own["store"]["requests"] - own["store"]["retries"]) for own in result["phases"]] == [
+        (20, 20)
+    ] * 3
+    assert set(codes(result["warnings"])) <= {"client_bound", "retried"}
     assert store.run("clean")["datasets"][0]["files"] == 0
 
 
@@ -130,7 +132,7 @@ def test_a_deadline_keeps_what_was_written_and_shortens_nothing(store):
     store.workload("""dataset data { format = raw; file_size = 48 MiB }
         phase put { write = data; request = 6 MiB }
         phase get { read = data; decode = verify }""")
-    capped = ("--set", "put.rate=10/s", "--set", "put.duration=250 ms")
+    capped = ("--set", "put.rate=2/s", "--set", "put.duration=750 ms")
     put, get = store.run("exec", *capped)["phases"]
     assert put["status"] == "capped"
     assert 0 < put["bytes"] == get["bytes"] < 48 << 20

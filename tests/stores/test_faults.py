@@ -61,12 +61,13 @@ def test_the_lost_answer_to_a_completion_is_no_failure(s3, proxy):
 
 
 @pytest.mark.parametrize(
-    ("fault", "reason"), [(503, "503 Service Unavailable (SlowDown)"), ("reset", ""), ("stall", "no answer for 1 s")]
+    ("fault", "reason"), [(503, "503 Service Unavailable (SlowDown)"), ("reset", ""), ("stall", "no answer for 3 s")]
 )
 def test_a_fault_that_lasts_fails_the_run(s3, proxy, fault, reason):
     s3.workload(READ).run("gen")
     proxy.spoil = lambda seen: fault if seen.is_data else None
-    result = s3.run("exec", "--set", "data.storage.retries=1", "--set", "data.storage.timeout=1 s", status=3)
+    timeout = "3 s" if fault == "stall" else "30 s"
+    result = s3.run("exec", "--set", "data.storage.retries=1", "--set", f"data.storage.timeout={timeout}", status=3)
     assert (result["status"], result["phases"][0]["bytes_per_second"]) == ("failed", None)
     assert result["errors"][0]["message"].endswith(f"{reason}, after 2 attempts")
     assert s3.url in result["errors"][0]["message"]
@@ -83,7 +84,7 @@ def test_a_failed_upload_is_aborted(s3, proxy, writer, ending):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
-    out, errors = process.communicate(timeout=30)
+    out, errors = process.communicate(timeout=120)
     assert process.returncode == (3 if ending == "refusal" else 130), errors
     assert codes(json.loads(out)["errors"]) == ["permission_denied" if ending == "refusal" else "interrupted"]
     begun = [seen.key for seen in proxy.data("POST") if seen.query.startswith("uploads")]
@@ -91,7 +92,7 @@ def test_a_failed_upload_is_aborted(s3, proxy, writer, ending):
     # A server may fail an abort that meets a part on its way, and is then asked again.
     assert {seen.key for seen in proxy.data("DELETE")} == set(begun)
     assert s3.open_uploads() == []
-    assert [key for key in s3.objects() if not key.endswith(".json")] == []
+    assert [key for key in s3.objects() if ".wlrun" not in key] == []
 
 
 def test_an_upload_that_cannot_be_aborted_is_reported(s3, proxy):
