@@ -71,6 +71,7 @@ fn every_byte_of_data_is_copied_to_its_ranks_gpu() {
     let log = String::from_utf8(sandbox.read("gpu.log")).unwrap();
     let copied = |start| log.lines().filter_map(|line| line.strip_prefix(start)?.parse::<u64>().ok()).sum::<u64>();
     assert_eq!([copied("copy 0 "), copied("copy 1 ")], [2_400_000, 1_200_000]);
+    with_stand_in("", "--set p.deliver=cuda --set p.io=direct").1.exits(0);
 }
 
 #[test]
