@@ -28,7 +28,7 @@ pub enum TooLong {
     /// The units are unequal, and a pass over this many would take too long.
     ToWalk(u64),
     /// The units are unequal, and each rank would keep a list of its own.
-    ToDeal,
+    ForEachRank,
 }
 
 #[derive(Clone, Copy)]

@@ -186,7 +186,7 @@ impl Schedule {
                 // Shares come in at most three lengths.
                 match classes.iter_mut().take(3).find(|class| class.share_len == share_len && class.list.is_regular()) {
                     Some(class) => class.ranks += 1,
-                    None if is_full => return Err(TooLong::ToDeal),
+                    None if is_full => return Err(TooLong::ForEachRank),
                     None => {
                         let list = self.apply(
                             shared.clone(),
@@ -275,7 +275,7 @@ impl Schedule {
             TooLong::ToWalk(units) => {
                 format!("this stream has too many unequal units to count: {} in one list", human::count(units))
             }
-            TooLong::ToDeal => {
+            TooLong::ForEachRank => {
                 format!("unequal units can be dealt to at most {} ranks", human::count(MOST_UNLIKE_RANKS as u64))
             }
         };
