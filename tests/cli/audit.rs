@@ -109,10 +109,10 @@ fn a_submission_is_judged_series_by_series() {
 fn a_failed_run_leaves_no_score() {
     let sandbox = Sandbox::with("dataset data { format = raw; file_size = 1 kB }\nphase train { read = data }");
     sandbox.run("exec w.wl --out results/1").exits(0);
-    assert_eq!(sandbox.run("lint results --format json").exits(1).json()["score"]["runs"], 1);
+    assert_eq!(sandbox.json("lint results")["score"]["runs"], 1);
     sandbox.write("wl-data/w/data/00000000.bin", "short");
     sandbox.run("exec w.wl --out results/2").exits(3);
-    assert!(sandbox.json("lint results")["score"].is_null());
+    assert!(sandbox.run("lint results --format json").exits(1).json()["score"].is_null());
 }
 
 #[test]
