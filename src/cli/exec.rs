@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, Workload};
 use crate::report;
 use crate::result::saved::Saved;
-use crate::result::{Finding, Lint, RunResult, SERIES_SCHEMA, Series, Status};
+use crate::result::{Finding, Lint, RunResult, Series, Status};
 
 pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     let shared = &args.shared;
@@ -48,24 +48,28 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     };
 
     folder.check_holds_no_series()?;
+    folder.begin_series(&workload.spec.name)?;
     let mut results: Vec<RunResult> = Vec::new();
     while (results.len() as u64) < runs && results.last().is_none_or(|last| last.status == Status::Complete) {
         let number = results.len() + 1;
         output::note(&format!("run {number} of {runs}\n"));
         let own = ResultFolder::reserve(Some(&folder.path.join(format!("run{number}"))), "")?;
-        results.push(once(&own)?);
+        let result = once(&own);
+        if result.is_err() && number == 1 {
+            folder.withdraw_series();
+        }
+        results.push(result?);
     }
     let after = workload.lint_series(&results);
     let status = results.iter().map(status_of).max().unwrap_or(0).max(conclude(&before, &after, args));
     let series = Series {
-        schema: SERIES_SCHEMA,
         status: results.last().map_or(Status::Failed, |last| last.status),
-        workload: after.workload.clone(),
         verdict: after.verdict.clone(),
         score: after.score.clone(),
         findings: after.findings.clone(),
         runs: after.series.iter().flat_map(|series| &series.runs).map(|name| format!("{name}/{RESULT}")).collect(),
-        results: Vec::new(),
+        warnings: after.series.iter().flat_map(|series| series.warnings.clone()).collect(),
+        ..Series::begun(&workload.spec.name)
     };
     let saved: Vec<Saved> = (1..).zip(&results).map(|(number, own)| Saved::of(format!("run{number}"), own)).collect();
     folder.save_series(&series, &report::html::series(&saved, Some(&after)))?;

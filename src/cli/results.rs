@@ -17,7 +17,7 @@ pub const DEFAULT_PARENT: &str = "wl-results";
 pub const RESULT: &str = crate::result::FILE_NAME;
 const WORKLOAD: &str = "resolved.wl";
 const SUMMARY: &str = "summary.json";
-pub const SERIES: &str = "series.json";
+pub const SERIES: &str = crate::result::SERIES_FILE_NAME;
 const TRACE: &str = "trace.json";
 pub const REPORT: &str = "report.html";
 pub const MAX: &str = "max.json";
@@ -84,6 +84,16 @@ impl ResultFolder {
             if Scheme::of(folder).is_some() { Some(false) } else { Some(Some(device(folder)?) == device(&self.path)) }
         };
         folders.iter().filter_map(shares).max()
+    }
+
+    /// So that a series which is killed is not taken for a shorter one.
+    pub fn begin_series(&self, workload: &str) -> Result<(), Diagnostic> {
+        self.write(SERIES, |out| write_json(out, &Series::begun(workload))).map(drop)
+    }
+
+    /// For one whose first run could not start.
+    pub fn withdraw_series(&self) {
+        _ = fs::remove_file(self.path.join(SERIES));
     }
 
     pub fn save_series(&self, series: &Series, page: &str) -> Result<(), Diagnostic> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::dlio::summary::{self, Summary};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::result::{FILE_NAME, Run, SCHEMA};
+use crate::result::{FILE_NAME, Run, SCHEMA, SERIES_FILE_NAME, SERIES_SCHEMA};
 
 /// A result of 2^20 ranks takes about this much.
 const LARGEST_RESULT: u64 = 1 << 30;
@@ -32,6 +32,8 @@ pub struct Tree {
     pub runs: Vec<Found>,
     /// The configs that no summary stands beside.
     pub lone_configs: Vec<PathBuf>,
+    /// The folders of series that lack a run: one that was killed, removed or damaged.
+    pub cut_series: Vec<PathBuf>,
     /// About files that look like results, and are not.
     pub findings: Vec<Diagnostic>,
 }
@@ -51,7 +53,7 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         tree.read(root, root.parent().unwrap_or(root))?;
         return Ok(tree);
     }
-    let (mut folders, mut seen) = (vec![root.to_owned()], HashSet::new());
+    let (mut folders, mut seen, mut series) = (vec![root.to_owned()], HashSet::new(), Vec::new());
     while let Some(folder) = folders.pop() {
         let failed = |error: io::Error| Diagnostic::io("list", &folder, &error);
         if !seen.insert(folder.metadata().map(|status| (status.dev(), status.ino())).map_err(failed)?) {
@@ -62,6 +64,7 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         tree.lone_configs.extend(paths.iter().filter(|path| path.ends_with("config.yaml")).cloned());
         let named =
             |is_wanted: fn(&str) -> bool| paths.iter().filter(move |path| is_wanted(&name_of(path)) && path.is_file());
+        series.extend(named(|name| name == SERIES_FILE_NAME).map(|_| folder.clone()));
         let known = tree.runs.len();
         named(is_wlrun_result).try_for_each(|path| tree.read(path, root))?;
         // A summary beside a result is that result again.
@@ -71,6 +74,11 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
             if tree.runs.len() == known {
                 tree.read(path, root)?;
             }
+        }
+    }
+    for folder in series {
+        if tree.lacks_a_run_of(&folder)? {
+            tree.cut_series.push(folder);
         }
     }
     tree.lone_configs.retain(|lone| {
@@ -149,7 +157,29 @@ pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     file.take(LARGEST_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
+pub fn cut_series(code: Code, folder: &Path) -> Diagnostic {
+    Diagnostic::new(
+        code,
+        format!("the series in {} lacks a run, which was killed, removed or damaged", folder.display()),
+    )
+    .on(folder)
+    .help(format!("run it again, or remove its `{SERIES_FILE_NAME}` to go by the runs that are left"))
+}
+
 impl Tree {
+    /// A run that failed speaks for itself.
+    fn lacks_a_run_of(&self, folder: &Path) -> Result<bool, Diagnostic> {
+        let path = folder.join(SERIES_FILE_NAME);
+        let series =
+            parse(&read_bounded(&path).map_err(|error| Diagnostic::unreadable(&path, &error))?).unwrap_or_default();
+        let own: Vec<&Found> = self.runs.iter().filter(|found| found.path.starts_with(folder)).collect();
+        let paths: HashSet<&PathBuf> = own.iter().map(|found| &found.path).collect();
+        let mut listed = series["runs"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        Ok(series["schema"] == SERIES_SCHEMA
+            && own.iter().all(|found| found.run().may_be_scored())
+            && (series["status"] != "complete" || listed.any(|run| !paths.contains(&folder.join(run)))))
+    }
+
     fn read(&mut self, path: &Path, root: &Path) -> Result<(), Diagnostic> {
         let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
         if bytes.len() as u64 > LARGEST_RESULT {

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::compat::results::{self, Maker};
 use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::result::saved::{Phase, Saved};
-use crate::result::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side};
+use crate::result::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side, distinct_codes};
 use crate::syntax::{self, tree::Item};
 
 type Reading = fn(&Phase) -> Option<f64>;
@@ -28,6 +28,9 @@ pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnosti
         return Err(Diagnostic::new(Code::NoResults, format!("{} does not exist", path.display())));
     }
     let (mut tree, mut runs) = (results::find(path)?, Vec::new());
+    if let Some(folder) = tree.cut_series.first() {
+        return Err(results::cut_series(Code::NoResults, folder));
+    }
     for found in tree.runs {
         match found.maker {
             Maker::Wlrun { run, result } => runs.push(Saved::new(run.name, &result).map_err(|error| {
@@ -117,6 +120,7 @@ pub fn compare(
             return Err(Diagnostic::new(Code::NoResults, message));
         }
         Ok(Side {
+            warnings: distinct_codes(runs.iter().flat_map(|run| &run.warnings).map(|own| &own.code)),
             path: path.display().to_string(),
             workload: runs[0].workload.clone(),
             runs: runs.len(),

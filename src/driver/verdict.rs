@@ -158,8 +158,9 @@ impl Workload {
 
     pub(super) fn audited(&self, verdict: Option<String>, score: Option<Score>, runs: &[(Run, Value)]) -> Audited {
         let (workload, ranks) = (Some(self.spec.name.clone()), Some(self.spec.ranks));
+        let warnings = crate::result::distinct_codes(runs.iter().flat_map(|(run, _)| &run.warnings));
         let runs = runs.iter().map(|(run, _)| run.name.clone()).collect();
-        Audited { workload, accelerator: self.spec.accelerator.clone(), ranks, verdict, score, runs }
+        Audited { workload, accelerator: self.spec.accelerator.clone(), ranks, verdict, score, runs, warnings }
     }
 
     fn summarise(&self, verdict: Option<String>, findings: Vec<Diagnostic>) -> Lint {

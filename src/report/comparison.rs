@@ -23,7 +23,10 @@ pub fn figure(name: &str) -> (&'static str, fn(f64) -> String) {
 
 pub fn side(letter: &str, side: &Side) -> String {
     let kind = if side.simulated { "simulated run" } else { "run" };
-    format!("{letter} is {}: {} of {}", side.path, counted(side.runs as u64, kind), side.workload)
+    let doubts: Vec<&String> = side.warnings.iter().filter(|code| *code != "simulated").collect();
+    let doubts =
+        if doubts.is_empty() { String::new() } else { format!(", which warned of {}", human::quoted(doubts, "and")) };
+    format!("{letter} is {}: {} of {}{doubts}", side.path, counted(side.runs as u64, kind), side.workload)
 }
 
 pub fn differences(comparison: &Comparison) -> Table {

@@ -61,7 +61,10 @@ fn audited(page: &mut Page, series: &Audited) {
     page.row("runs", series.runs.join(", "));
     match &series.score {
         Some(score) => figures(page, score),
-        None => page.row("score", "none: a run did not finish, or a figure is missing"),
+        None => page.row("score", "none: the runs are not alike, one did not finish, or a figure is missing"),
+    }
+    if !series.warnings.is_empty() {
+        page.warning(&format!("its runs warned of {}", human::quoted(&series.warnings, "and")));
     }
 }
 

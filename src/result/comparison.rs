@@ -24,6 +24,8 @@ pub struct Side {
     pub workload: String,
     pub runs: usize,
     pub simulated: bool,
+    /// The codes of its runs' warnings.
+    pub warnings: Vec<String>,
 }
 
 /// `None` is unset.

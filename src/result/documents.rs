@@ -23,10 +23,28 @@ pub struct Series {
     pub findings: Vec<Finding>,
     /// Each result's path from the series' folder.
     pub runs: Vec<String>,
+    /// The codes of their warnings.
+    pub warnings: Vec<String>,
     /// On stdout, each run's `wlrun.result/1`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
     pub results: Vec<RunResult>,
+}
+
+impl Series {
+    pub fn begun(workload: &str) -> Self {
+        Self {
+            schema: SERIES_SCHEMA,
+            status: Status::Interrupted,
+            workload: Some(workload.into()),
+            verdict: None,
+            score: None,
+            findings: Vec::new(),
+            runs: Vec::new(),
+            warnings: Vec::new(),
+            results: Vec::new(),
+        }
+    }
 }
 
 /// Of `gen` and `clean`.

@@ -1,5 +1,7 @@
 //! Diagnostics as data.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::Score;
@@ -28,8 +30,8 @@ pub struct Lint {
     pub(crate) divisions: Vec<String>,
 }
 
-/// The runs of one workload on one kind of accelerator.
-#[derive(Clone, Debug, Serialize)]
+/// The runs of one workload on one kind of accelerator and one storage.
+#[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Audited {
     pub workload: Option<String>,
@@ -39,6 +41,13 @@ pub struct Audited {
     #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, Option<f64>>>"))]
     pub score: Option<Score>,
     pub runs: Vec<String>,
+    /// The codes of their warnings.
+    pub warnings: Vec<String>,
+}
+
+/// Each once, in order.
+pub fn distinct_codes<'a>(codes: impl Iterator<Item = &'a String>) -> Vec<String> {
+    codes.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -20,7 +20,7 @@ pub use diagnosis::{Cause, Diagnosis};
 pub use documents::{
     BundledList, Conversion, DataChange, DataChanges, LIST_SCHEMA, PROBE_SCHEMA, Probed, SERIES_SCHEMA, Series,
 };
-pub use finding::{Audited, Finding, LINT_SCHEMA, Lint};
+pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
@@ -39,8 +39,9 @@ use serde::Serialize;
 use crate::plan::Plan;
 
 pub const SCHEMA: &str = "wlrun.result/1";
-/// What a result is saved as.
+/// What a result and a series are saved as.
 pub const FILE_NAME: &str = "result.json";
+pub const SERIES_FILE_NAME: &str = "series.json";
 
 /// What a run measured.
 ///

@@ -20,6 +20,9 @@ pub struct Run {
     pub memory: Option<f64>,
     /// Whether the results were saved on the file system under test.
     pub shares_file_system: Option<bool>,
+    /// Where wlrun ran it, and the codes of its warnings.
+    pub data: Option<String>,
+    pub warnings: Vec<String>,
     pub phases: Vec<Figures>,
 }
 
@@ -34,6 +37,9 @@ pub struct Figures {
     pub bytes_per_second: Option<f64>,
     pub seconds_per_epoch: Option<f64>,
     pub cache_cleared: Option<bool>,
+    /// Totals over the whole time, which only wlrun's results have.
+    pub overall_samples_per_second: Option<f64>,
+    pub overall_bytes_per_second: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +66,13 @@ impl Run {
                 .as_array()
                 .and_then(|all| all.iter().map(|own| own["memory_bytes"].as_f64()).sum()),
             shares_file_system: result["shares_file_system"].as_bool(),
+            data: result["data"].as_str().map(String::from),
+            warnings: result["warnings"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|own| Some(own["code"].as_str()?.into()))
+                .collect(),
             phases: match &result["together"] {
                 Value::Null => result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),
                 together => vec![Figures::of_jobs(together)],
@@ -91,6 +104,7 @@ impl Run {
         self.handover = later.start.zip(self.end).map(|(start, end)| start - end);
         self.is_complete = self.is_complete.zip(later.is_complete).map(|(first, second)| first && second);
         (self.name, self.end) = (format!("{} and {}", self.name, later.name), later.end);
+        self.warnings.extend(later.warnings);
         self.phases
             .iter_mut()
             .zip(later.phases)
@@ -125,6 +139,8 @@ impl Figures {
             name: phase["name"].as_str().unwrap_or_default().into(),
             epochs: phase["epochs_run"].as_u64(),
             au: phase["au"].as_f64(),
+            overall_samples_per_second: phase["samples_per_second"].as_f64(),
+            overall_bytes_per_second: phase["bytes_per_second"].as_f64(),
             samples_per_second: rate("samples"),
             steady_samples_per_second: mean(&|epoch| epoch["steady_samples_per_second"].as_f64()).filter(|_| !is_long),
             bytes_per_second: rate("bytes"),

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Finding;
 use super::saved::Saved;
+use super::{Finding, distinct_codes};
 
 pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 
@@ -80,9 +80,7 @@ impl Row {
     }
 
     pub fn all_of(point: usize, run: &Saved) -> Vec<Self> {
-        let mut warnings: Vec<String> = run.warnings.iter().map(|own| own.code.clone()).collect();
-        warnings.sort();
-        warnings.dedup();
+        let warnings = distinct_codes(run.warnings.iter().map(|own| &own.code));
         let row = |phase: &super::saved::Phase| Self {
             point,
             phase: phase.path(),

@@ -6,15 +6,16 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::{Dimension, Value};
 use crate::result::{Figures, Run, Score};
 
-/// The means over all runs. A run that did not finish leaves the series without a score.
+/// The means of the rates that the runs reported. A run that did not finish leaves the series without a score.
 pub fn plain_score<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Option<Score> {
     let count = runs.clone().count();
     let mean = |figure: fn(&Figures) -> Option<f64>| {
         runs.clone().map(|run| run.headline().and_then(figure)).sum::<Option<f64>>().map(|sum| sum / count as f64)
     };
-    let bytes_per_second = mean(|own| own.bytes_per_second).filter(|_| runs.clone().all(Run::may_be_scored))?;
+    let bytes_per_second = mean(|own| own.overall_bytes_per_second.or(own.bytes_per_second))
+        .filter(|_| runs.clone().all(Run::may_be_scored))?;
     Some(Score {
-        samples_per_second: mean(|own| own.samples_per_second),
+        samples_per_second: mean(|own| own.overall_samples_per_second.or(own.samples_per_second)),
         au: mean(|own| own.au),
         runs: count as u64,
         others: vec![("bytes_per_second".into(), bytes_per_second, Dimension::BANDWIDTH)],

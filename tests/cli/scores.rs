@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::sandbox::{Sandbox, assert_close, codes};
+use crate::sandbox::{Sandbox, assert_close, codes, wait_until};
 
 const SMALL: &str = "dataset data { format = raw; files = 4; file_size = 1 kB }
     phase p { read = data | shard; batch = 1; compute = 1 ms; cache = keep }";
@@ -87,6 +87,7 @@ fn unlike_runs_are_not_averaged() {
     }
     assert!(sandbox.run("compare places sizes/1").exits(2).stderr.contains("not alike"));
     assert!(sandbox.json("lint sizes")["score"].is_null());
+    assert_eq!(sandbox.json("lint places")["series"].as_array().unwrap().len(), 2);
 }
 
 #[test]
@@ -127,4 +128,32 @@ fn a_url_is_never_taken_for_a_folder() {
         .iter()
         .for_each(|flag| _ = sandbox.run(&format!("exec w.wl {flag}")).exits(2));
     assert!(!sandbox.path("s3:").exists());
+}
+
+#[test]
+fn a_series_that_lacks_a_run_has_no_score() {
+    let sandbox = Sandbox::with(SMALL);
+    let mut killed = sandbox.start("exec w.wl --runs 10000 --out killed --format json");
+    wait_until(|| sandbox.path("killed/run2").exists());
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+    sandbox.run("exec w.wl --runs 3 --out thinned").exits(0);
+    fs::remove_dir_all(sandbox.path("thinned/run2")).unwrap();
+    for folder in ["killed", "thinned"] {
+        let lint = sandbox.run(&format!("lint {folder} --format json")).exits(1).json();
+        assert!(lint["score"].is_null() && codes(&lint["findings"]) == ["unfinished_run"], "{lint}");
+        sandbox.run(&format!("compare {folder} {folder}/run1")).exits(2);
+    }
+    fs::remove_file(sandbox.path("thinned/series.json")).unwrap();
+    assert_eq!(sandbox.json("lint thinned")["score"]["runs"], 2);
+}
+
+#[test]
+fn a_plain_score_is_the_runs_own_rate_with_its_warnings() {
+    let sandbox = Sandbox::in_memory(SMALL);
+    let phase = &sandbox.json("exec w.wl --set p.epochs=3 --out r")["phases"][0];
+    let lint = sandbox.json("lint r");
+    assert_close(&lint["score"]["bytes_per_second"], 12_000.0 / phase["seconds"].as_f64().unwrap());
+    for warnings in [&lint["series"][0]["warnings"], &sandbox.json("compare r r")["b"]["warnings"]] {
+        assert!(warnings.as_array().unwrap().contains(&"cached".into()), "{warnings}");
+    }
 }

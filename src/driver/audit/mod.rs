@@ -14,7 +14,7 @@ use crate::expr::Value;
 use crate::plan::Plan;
 use crate::result::{Audited, Finding, LINT_SCHEMA, Lint, Run};
 use crate::rules::{self, Case};
-use crate::spec::Rulebook;
+use crate::spec::{INVALID, Rulebook};
 use evidence::Evidence;
 
 /// A run, and the workload that it ran if that can be told.
@@ -46,6 +46,7 @@ impl Compiler {
                 || own.workload.as_ref().map(|own| &own.spec.name) == self.choice.workload.as_ref()
         });
         let mut findings = evidence.findings;
+        findings.extend(tree.cut_series.iter().map(|folder| results::cut_series(Code::UnfinishedRun, folder)));
         if runs.is_empty() {
             let of = self.choice.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
             let error = Diagnostic::new(Code::NoResults, format!("{} holds no run{of}", root.display()));
@@ -66,12 +67,17 @@ impl Compiler {
             (
                 own.workload.as_ref().map(|own| (own.spec.name.clone(), own.spec.accelerator.clone())),
                 own.system().filter(is_shared),
+                own.run.data.clone(),
             )
         };
         while let Some(key) = runs.first().map(series_key) {
             let known = findings.len();
-            let audited =
-                judge(runs.extract_if(.., |own| series_key(own) == key).collect(), rules.as_ref(), &mut findings);
+            let members: Vec<Witnessed> = runs.extract_if(.., |own| series_key(own) == key).collect();
+            let is_cut = members.iter().any(|own| tree.cut_series.iter().any(|folder| own.path.starts_with(folder)));
+            let mut audited = judge(members, rules.as_ref(), &mut findings);
+            if is_cut {
+                (audited.score, audited.verdict) = (None, audited.verdict.filter(|verdict| verdict == INVALID));
+            }
             if !runs.is_empty() || !series.is_empty() {
                 let from = format!("{} in {}", audited.workload.as_deref().unwrap_or("the runs"), audited.runs[0]);
                 findings[known..]
@@ -117,7 +123,7 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
         if !run.may_be_scored() {
             let message = format!("the run in {} failed or was interrupted", path.display());
             let error = Diagnostic::new(Code::UnfinishedRun, message).on(&path);
-            findings.push(error.help("a series with it has no score; move it away, and run it again"));
+            findings.push(error.help("a series with it has no score; run the series again"));
         }
         let record =
             workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));
@@ -140,7 +146,7 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
             ));
         }
         let score = rules::plain_score(runs.iter().map(|(run, _)| run)).filter(|_| rules.is_none());
-        return Audited { workload: None, accelerator: None, ranks: None, verdict: None, score, runs: names };
+        return Audited { score, runs: names, ..Audited::default() };
     };
     let (mut verdicts, mut score, known) = (Vec::new(), None, findings.len());
     for (workload, own_runs) in &workloads {

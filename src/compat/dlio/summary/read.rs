@@ -75,8 +75,8 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
         handover: Some(0.0),
         hosts: summary["num_hosts"].as_u64().filter(|hosts| *hosts > 0),
         memory: memory.filter(|total| *total > 0.0).map(|total| total * GIB),
-        shares_file_system: None,
         phases,
+        ..Run::default()
     };
     let keys =
         [("dataset.num_files_train", "num_files_train"), ("dataset.num_samples_per_file", "num_samples_per_file")];
