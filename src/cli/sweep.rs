@@ -6,7 +6,7 @@ use super::hosts::Hosts;
 use super::output::{self, Outcome, write_json};
 use super::results::{REPORT, RESULT, ResultFolder};
 use super::sweep_folder::{MANIFEST, claim, usual_folder};
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, compare};
 use crate::human::counted;
 use crate::report;
@@ -36,6 +36,10 @@ pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
         Sweep::plan(&workload, &args.vary, args.modelling.simulate, &circumstances)?,
         phases.iter().fold(options, RunOptions::phase),
     );
+    let mut set_paths = shared.sets.iter().filter_map(|set| Some(set.split_once('=')?.0.replace(' ', "")));
+    if let Some(path) = set_paths.find(|path| sweep.varied.contains(path)) {
+        Err(Diagnostic::new(Code::Repeated, format!("`{path}` is both set and varied")).help("remove its `--set`"))?;
+    }
     let folder = ResultFolder::reserve(Some(&args.choosing.out.clone().unwrap_or_else(|| usual_folder(&sweep))), "")?;
     let (_lock, count) = (claim(&folder.path, &sweep)?, sweep.points.len());
     folder.write(MANIFEST, |out| write_json(out, &sweep))?;
@@ -93,7 +97,8 @@ pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
             report::sweep::table(&sweep).to_text(console::colors_enabled()),
             if sweep.simulated { " · simulated" } else { "" },
         );
-        let resume = if sweep.status == "complete" { "" } else { "The same command runs the points that are left.\n" };
+        let resume =
+            if sweep.status == "complete" { "" } else { "The same command tries the points that are not complete.\n" };
         let saved = format!("Saved sweep.csv, sweep.parquet and {REPORT} in {}", folder.path.display());
         output::print(&format!(
             "sweep of {} · {}{kind}\n{table}\n{}\n{saved}\n{resume}",

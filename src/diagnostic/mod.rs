@@ -114,7 +114,9 @@ impl Diagnostic {
             Kind::StorageFull | Kind::QuotaExceeded => Code::DiskFull,
             _ => Code::Io,
         };
-        Self::new(code, format!("cannot {action} {}: {error}", path.display())).on(path)
+        let is_link = error.raw_os_error() == Some(libc::ELOOP);
+        let help = is_link.then(|| "it is a loop of symbolic links, or a link that wlrun would write through".into());
+        Self { help, ..Self::new(code, format!("cannot {action} {}: {error}", path.display())).on(path) }
     }
 
     /// Of a source or a result.

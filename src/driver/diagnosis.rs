@@ -262,6 +262,8 @@ impl Case<'_> {
         let last = self.plan.stages.last().map_or(0, |own| own.most_units) as f64 * self.part.ranks as f64;
         let units = last * self.result.samples as f64 / self.plan.samples_per_epoch as f64;
         let asleep = (of_samples + self.phase.think.map_or(0.0, |time| time.expectation(0) * units)) / 1e9;
+        // A `duration` cuts the last sleeps short.
+        let asleep = asleep.min(self.result.seconds * (self.part.ranks * self.phase.workers) as f64);
         let evidence = format!(
             "They slept for {} in all, and waited {} for storage.",
             seconds(asleep),

@@ -29,7 +29,7 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
             (
                 "sparse_files",
                 record.sparse_file.as_ref().map(|name| {
-                    format!("{name}, and perhaps other files, has holes, which read as zeros and reach no storage")
+                    format!("{name}, and perhaps other files, has holes, which read as zeros and reach no storage; write it in full, or if it is generated remove it and run `gen`")
                 }),
             ),
             ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),

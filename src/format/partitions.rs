@@ -13,9 +13,31 @@ fn partition_in(path: &str) -> Option<(&str, &str)> {
     Some((&path[..end], &path[equals + 1..end]))
 }
 
-/// As numbers if both are, and otherwise as texts.
+/// Where Hive and Spark put the rows that have no value.
+const NO_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// Part by part if both are numbers or dates, and otherwise as texts.
 fn compare(a: &str, b: &str) -> std::cmp::Ordering {
-    a.parse::<u64>().ok().zip(b.parse::<u64>().ok()).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b))
+    let numbers = |text: &str| text.split(['-', '_']).map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>();
+    numbers(a).zip(numbers(b)).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b))
+}
+
+fn ends_in_its_year(value: &str) -> bool {
+    let lens: Vec<usize> = value.split(['-', '_', '.']).map(str::len).collect();
+    matches!(lens[..], [1..=2, 1..=3, 4]) && value.starts_with(|char: char| char.is_ascii_digit())
+}
+
+/// Why path order may not be the order of these partitions.
+fn disorder(listed: &[(&str, u64)]) -> Option<String> {
+    let mut values = listed.iter().map(|(value, _)| *value);
+    if values.clone().any(|value| value == NO_VALUE) {
+        return Some(format!("partition `{NO_VALUE}` has no place in their order"));
+    }
+    if let Some(date) = values.find(|value| ends_in_its_year(value)) {
+        return Some(format!("dates such as `{date}`, with the year last, have no sure order"));
+    }
+    let [(first, _), (next, _)] = listed.array_windows().find(|[a, b]| compare(a.0, b.0).is_gt())?;
+    Some(format!("partition `{first}` comes before `{next}` in path order"))
 }
 
 /// The first of `0..len` for which `is_before` fails.
@@ -39,10 +61,8 @@ impl Files {
                 partition_in(&entry.name).ok_or_else(|| format!("{} lies in no `key=value` folder", entry.name))?;
             listed.extend((std::mem::replace(&mut latest, folder) != folder).then_some((value, file)));
         }
-        if let Some([(first, _), (next, _)]) = listed.array_windows().find(|[a, b]| compare(a.0, b.0).is_gt()) {
-            return Err(format!(
-                "partition `{first}` comes before `{next}` in path order; choose them with the glob instead"
-            ));
+        if let Some(reason) = disorder(&listed) {
+            return Err(format!("{reason}; choose them with the glob instead"));
         }
         let each = self
             .content()

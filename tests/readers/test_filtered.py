@@ -166,7 +166,16 @@ def test_files_of_one_table_may_differ_in_their_schemas(existing, version):
     assert existing.read('data | select("f1", "ids")')["checksum"] == checksum(values)
 
 
-def test_numbers_that_path_order_jumbles_are_refused(existing):
-    pq.write_to_dataset(pa.table({"day": [2, 9, 10], "x": [1, 2, 3]}), existing.folder, partition_cols=["day"])
+@pytest.mark.parametrize(
+    ("days", "cause"),
+    [
+        ([2, 9, 10], "`10` comes before `2`"),
+        (["2024-1-9", "2024-1-10", "2024-1-11"], "`2024-1-11` comes before `2024-1-9`"),
+        (["12-30-2023", "12-31-2023", "01-01-2024"], "year last"),
+        (["2024-01-01", "2024-01-02", None], "__HIVE_DEFAULT_PARTITION__"),
+    ],
+)
+def test_partitions_that_path_order_jumbles_are_refused(existing, days, cause):
+    pq.write_to_dataset(pa.table({"day": days, "x": [1, 2, 3]}), existing.folder, partition_cols=["day"])
     (error,) = existing.run("read = data | partitions(last: 2)", status=2)["errors"]
-    assert "`10` comes before `2`" in str(error)
+    assert cause in str(error)
