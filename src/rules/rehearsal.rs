@@ -21,6 +21,7 @@ impl Judge<'_> {
             bytes_per_second: one,
             seconds_per_epoch: one,
             cache_cleared: Some(true),
+            ..Figures::default()
         };
         let run = Run {
             name: String::new(),
@@ -32,6 +33,7 @@ impl Judge<'_> {
             memory: one,
             shares_file_system: Some(false),
             phases: case.workload.phases.iter().map(|phase| figures(&phase.name)).collect(),
+            ..Run::default()
         };
         let runs = vec![(run, facts::record_of(case.workload, case.plan, case.hosts)); RUNS];
         let (case, mut verdict) = (Case { runs: &runs, is_series: true, ..*case }, Verdict::default());

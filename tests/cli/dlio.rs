@@ -103,7 +103,9 @@ fn a_config_runs_on_files_with_dlios_names() {
     assert_close(&metric["train_au_mean_percentage"], 100.0 * result["phases"][0]["au"].as_f64().unwrap());
     let rate = metric["train_throughput_mean_samples_per_second"].as_f64().unwrap();
     assert_close(&metric["train_io_mean_MB_per_second"], rate * 4096.0 / f64::from(1 << 20));
-    assert_close(&sandbox.json("lint out")["score"]["samples_per_second"], rate);
+    let epochs = result["phases"][0]["epochs"].as_array().unwrap();
+    assert_close(&rate.into(), epochs.iter().map(|epoch| 12.0 / epoch["seconds"].as_f64().unwrap() / 2.0).sum());
+    assert_eq!(sandbox.json("lint out")["score"]["samples_per_second"], result["phases"][0]["samples_per_second"]);
 }
 
 #[test]
