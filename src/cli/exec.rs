@@ -53,9 +53,9 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     while (results.len() as u64) < runs && results.last().is_none_or(|last| last.status == Status::Complete) {
         let number = results.len() + 1;
         output::note(&format!("run {number} of {runs}\n"));
-        let own = ResultFolder::reserve(Some(&folder.path.join(format!("run{number}"))), "")?;
-        let result = once(&own);
-        if result.is_err() && number == 1 {
+        let own = ResultFolder::reserve(Some(&folder.path.join(format!("run{number}"))), "");
+        let result = own.map_err(Failure::from).and_then(|own| once(&own));
+        if result.is_err() && !folder.path.join("run1").join(RESULT).exists() {
             folder.withdraw_series();
         }
         results.push(result?);

@@ -27,8 +27,11 @@ fn page(path: &Path) -> Result<String, Failure> {
     {
         return Ok(html::sweep(&sweep));
     }
+    let search = folder_of(path).join(MAX);
     match &load(path)?[..] {
-        [run] if path.is_dir() && path.join(MAX).is_file() => Ok(html::search(&search_in(&path.join(MAX))?, run)),
+        [run] if (path.is_dir() || path.ends_with(RESULT)) && search.is_file() => {
+            Ok(html::search(&search_in(&search)?, run))
+        }
         [run] => Ok(html::run(run)),
         runs => {
             compare::check_alike(path, runs)?;

@@ -163,7 +163,7 @@ pub fn cut_series(code: Code, folder: &Path) -> Diagnostic {
         format!("the series in {} lacks a run, which was killed, removed or damaged", folder.display()),
     )
     .on(folder)
-    .help(format!("run it again, or remove its `{SERIES_FILE_NAME}` to go by the runs that are left"))
+    .help(format!("move it away and run it again, or remove its `{SERIES_FILE_NAME}` to go by the runs that are left"))
 }
 
 impl Tree {

@@ -1,6 +1,6 @@
 //! Reads saved runs, and sets two sets of them side by side.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::compat::results::{self, Maker};
 use crate::diagnostic::{Code, Diagnostic, Source};
@@ -97,7 +97,7 @@ fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
 
 /// Fails unless the runs are repeats of one workload.
 pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
-    let setting = |run: &Saved| (run.simulated, run.data.clone(), run.hosts);
+    let setting = |run: &Saved| (run.simulated, PathBuf::from(&run.data), run.hosts);
     let is_unlike =
         |run: &&Saved| run.resolved_workload != runs[0].resolved_workload || setting(run) != setting(&runs[0]);
     let Some(other) = runs.iter().find(is_unlike) else { return Ok(()) };

@@ -82,7 +82,7 @@ fn a_nested_phase_has_no_rates_if_its_parent_fails() {
 #[test]
 fn unlike_runs_are_not_averaged() {
     let sandbox = Sandbox::with(SMALL);
-    for flags in ["places/a --data a", "places/b --data b", "sizes/1", "sizes/2 --set ranks=2"] {
+    for flags in ["places/a --data a", "places/b --data b", "places/c --data b/", "sizes/1", "sizes/2 --set ranks=2"] {
         sandbox.run(&format!("exec w.wl --out {flags}")).exits(0);
     }
     assert!(sandbox.run("compare places sizes/1").exits(2).stderr.contains("not alike"));

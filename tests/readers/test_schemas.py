@@ -53,6 +53,11 @@ def test_output_is_valid(command, tmp_path):
     validate(json.loads(ran.stdout))
 
 
+@pytest.mark.parametrize("name", ["run/result.json", "series/series.json", "sweep/sweep.json"])
+def test_what_the_first_release_saved_is_valid(name):
+    validate(json.loads((ROOT / "tests/released/1/results" / name).read_text()))
+
+
 def test_a_result_without_a_key_is_not():
     result = json.loads((ROOT / "tests/released/1/results/run/result.json").read_text())
     del result["phases"][0]["au"]

@@ -46,7 +46,11 @@ impl Compiler {
                 || own.workload.as_ref().map(|own| &own.spec.name) == self.choice.workload.as_ref()
         });
         let mut findings = evidence.findings;
-        findings.extend(tree.cut_series.iter().map(|folder| results::cut_series(Code::UnfinishedRun, folder)));
+        let is_chosen =
+            |folder: &&PathBuf| self.choice.workload.is_none() || runs.iter().any(|own| own.path.starts_with(folder));
+        findings.extend(
+            tree.cut_series.iter().filter(is_chosen).map(|folder| results::cut_series(Code::UnfinishedRun, folder)),
+        );
         if runs.is_empty() {
             let of = self.choice.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
             let error = Diagnostic::new(Code::NoResults, format!("{} holds no run{of}", root.display()));
@@ -67,7 +71,7 @@ impl Compiler {
             (
                 own.workload.as_ref().map(|own| (own.spec.name.clone(), own.spec.accelerator.clone())),
                 own.system().filter(is_shared),
-                own.run.data.clone(),
+                own.run.data.as_deref().map(PathBuf::from),
             )
         };
         while let Some(key) = runs.first().map(series_key) {
@@ -88,7 +92,8 @@ impl Compiler {
         }
         findings.sort_by_key(|finding| finding.severity == Severity::Pending);
         let only = series.first().filter(|_| series.len() == 1);
-        let verdicts = series.iter().filter_map(|own| own.verdict.clone());
+        let all_ended = findings.iter().all(|own| own.code != Code::UnfinishedRun);
+        let verdicts = series.iter().filter_map(|own| own.verdict.clone()).filter(|own| all_ended || own == INVALID);
         Ok(Lint {
             schema: LINT_SCHEMA,
             workload: only.and_then(|only| only.workload.clone()),
@@ -123,7 +128,7 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
         if !run.may_be_scored() {
             let message = format!("the run in {} failed or was interrupted", path.display());
             let error = Diagnostic::new(Code::UnfinishedRun, message).on(&path);
-            findings.push(error.help("a series with it has no score; run the series again"));
+            findings.push(error.help("a series with it has no score; move that away, and run it again"));
         }
         let record =
             workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));
