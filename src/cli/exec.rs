@@ -111,7 +111,8 @@ pub fn run_and_save(
     }
     workload.add_verdict(&mut result);
     // A result that cannot be saved is still printed, so that the run is not lost.
-    let saved_to = folder.save(&result, with_summary).map_err(|error| result.errors.push(Finding::new(error)));
+    let saved_to =
+        folder.save(&result, report::html::run, with_summary).map_err(|error| result.errors.push(Finding::new(error)));
     Ok((result, saved_to.unwrap_or_default()))
 }
 

@@ -6,11 +6,10 @@ use super::args::MaxArgs;
 use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use super::results::{MAX, REPORT, ResultFolder};
+use super::results::{MAX, ResultFolder};
 use crate::driver::{Compiler, Seeker};
 use crate::report;
 use crate::result::Finding;
-use crate::result::saved::Saved;
 
 pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
     let (shared, bar) = (&args.shared, RefCell::new(Bar::default()));
@@ -36,9 +35,7 @@ pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
     drop(bar);
     let mut search = search?;
     let save = |result| {
-        let saved = folder.save(result, false)?;
-        let page = report::html::search(&search.saved(), &Saved::of(String::new(), result));
-        folder.write(REPORT, |out| out.write_all(page.as_bytes()))?;
+        let saved = folder.save(result, |run| report::html::search(&search.saved(), run), false)?;
         folder.write(MAX, |out| output::write_json(out, &search)).map(|own| [vec![own], saved].concat())
     };
     let saved = search.result.as_ref().map(save).transpose();

@@ -102,16 +102,19 @@ impl ResultFolder {
     }
 
     /// Gives the files that people will want to open. DLIO's summary has no way to say that a run failed, so only a complete one gets it.
-    pub fn save(&self, result: &RunResult, with_summary: bool) -> Result<Vec<String>, Diagnostic> {
+    pub fn save(
+        &self,
+        result: &RunResult,
+        page: impl FnOnce(&Saved) -> String,
+        with_summary: bool,
+    ) -> Result<Vec<String>, Diagnostic> {
         self.set_earlier_result_aside().map_err(|error| Diagnostic::io("write", &self.path.join(RESULT), &error))?;
         let mut saved = vec![self.write(RESULT, |out| write_json(out, result))?];
         self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes()))?;
         if with_summary && result.status == Status::Complete {
             self.write(SUMMARY, |out| write_json(out, &summary::write(result)))?;
         }
-        saved.push(
-            self.write(REPORT, |out| out.write_all(report::html::run(&Saved::of(String::new(), result)).as_bytes()))?,
-        );
+        saved.push(self.write(REPORT, |out| out.write_all(page(&Saved::of(String::new(), result)).as_bytes()))?);
         if !result.traces.is_empty() {
             saved.push(self.write(TRACE, |out| report::write_trace(&result.traces, out))?);
         }

@@ -4,9 +4,12 @@ use super::page::Page;
 use crate::human::{bandwidth, counted, percent};
 use crate::result::{Obstacle, Search, Trial};
 
+pub(super) fn length(trial: &Trial) -> &'static str {
+    if trial.full { "in full" } else { "briefly" }
+}
+
 pub fn trial(trial: &Trial) -> String {
-    let (length, outcome) =
-        (if trial.full { "in full" } else { "briefly" }, if trial.holds() { "holds" } else { "misses" });
+    let (length, outcome) = (length(trial), if trial.holds() { "holds" } else { "misses" });
     let (ranks, rate) = (counted(trial.ranks, "rank"), bandwidth(trial.bytes_per_second));
     format!("{ranks}, {length}: AU {} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }

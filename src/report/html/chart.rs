@@ -1,5 +1,7 @@
 //! Charts as shapes, which the template writes as SVG.
 
+use crate::human::percent;
+
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 200.0;
 /// The plot's left, right, top and bottom.
@@ -113,6 +115,10 @@ impl Chart {
     pub fn goal(&mut self, y: f64, text: String) {
         self.line("goal", [[self.x[0], y], [self.x[1], y]]);
         self.label("goal end", [self.x[1], y], [0.0, -5.0], text);
+    }
+
+    pub fn au_floor(&mut self, floor: Option<f64>) {
+        floor.into_iter().for_each(|floor| self.goal(floor, format!("floor {}", percent(floor))));
     }
 
     /// Names in the colours of their series, below the plot.

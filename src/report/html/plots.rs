@@ -80,7 +80,7 @@ pub fn utilisation(phase: &Phase) -> Option<Chart> {
             );
         }
     }
-    phase.min_au.into_iter().for_each(|floor| chart.goal(floor, format!("floor {}", percent(floor))));
+    chart.au_floor(phase.min_au);
     chart.ticks(1.0, whole);
     Some(chart)
 }

@@ -3,7 +3,7 @@
 use super::chart::Chart;
 use super::{Document, Part, Section, run};
 use crate::human::{bandwidth, count, counted, percent};
-use crate::report::search::{answer, stopper};
+use crate::report::search::{answer, length, stopper};
 use crate::report::table::{Cell, Table, Tone};
 use crate::result::Trial;
 use crate::result::saved::{Saved, Search};
@@ -16,8 +16,7 @@ pub fn search(search: &Search, confirming: &Saved) -> String {
     });
     let row = |own: &Trial| {
         let au = Cell { text: percent(own.au), tone: Tone::of(Some(own.holds())) };
-        let length = if own.full { "in full" } else { "briefly" };
-        vec![count(own.ranks).into(), length.into(), au, bandwidth(own.bytes_per_second).into()]
+        vec![count(own.ranks).into(), length(own).into(), au, bandwidth(own.bytes_per_second).into()]
     };
     let floor = search.trials.last().map(|own| own.min_au);
     let charts = [
@@ -53,7 +52,7 @@ fn against_ranks(
     let most = trials.iter().map(|own| own.ranks).max()? as f64;
     let top = trials.iter().map(figure).chain(floor).reduce(f64::max).filter(|top| *top > 0.0)?;
     let mut chart = Chart::new(title, "against ranks, in each trial".into(), [0.0, most * 1.05], [0.0, top], unit);
-    floor.into_iter().for_each(|floor| chart.goal(floor, format!("floor {}", unit(floor))));
+    chart.au_floor(floor);
     for own in trials {
         let tip = format!("{}: {}", counted(own.ranks, "rank"), unit(figure(own)));
         chart.dot(if own.holds() { "" } else { "miss" }, [[own.ranks as f64, figure(own)]; 2], 7.0, tip);

@@ -134,7 +134,7 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
         [0.0, top.max(floor.unwrap_or(0.0))],
         unit,
     );
-    floor.into_iter().for_each(|floor| chart.goal(floor, format!("floor {}", percent(floor))));
+    chart.au_floor(floor);
     others.truncate(MOST_LINES);
     for (nth, rest) in others.iter().enumerate() {
         let place =
