@@ -64,11 +64,13 @@ fn phase(sandbox: &Sandbox, arguments: &str) -> Value {
 
 #[test]
 fn every_split_decodes_through_every_back_end() {
-    for (nth, dataset) in datasets().into_iter().enumerate() {
+    for dataset in datasets() {
         let sandbox = generated(&dataset, "read = data; workers = 2; request = 7 kB; decode = full; cache = keep");
         let whole = phase(&sandbox, "exec w.wl");
         assert!(whole["bytes"] == 60_000 || dataset.contains("uniform") || dataset.contains("csv"), "{dataset}");
-        for (split, way) in ["samples", "chunks", "group(2)"].iter().cycle().skip(nth).zip(ways()) {
+        for (split, way) in
+            ["samples", "chunks", "group(2)"].iter().flat_map(|split| ways().into_iter().map(move |way| (split, way)))
+        {
             let split = phase(&sandbox, &format!("exec w.wl --set p.read=data|{split}|shuffle {way}"));
             assert_eq!(
                 [&split["samples"], &split["decoded_bytes"]],

@@ -46,7 +46,7 @@ fn after_a_killed_gen_the_next_makes_the_same_data() {
     };
     let formats =
         [("npz", ""), ("parquet", ""), ("tfrecord", "compression = gzip"), ("zarr", ""), ("indexed_binary", "")];
-    let sandbox = Sandbox::in_memory(&formats.map(dataset).concat());
+    let sandbox = Sandbox::with(&formats.map(dataset).concat());
     sandbox.run("gen w.wl").exits(0);
     let whole = payload(&sandbox);
     kill_again_and_again(&sandbox, "gen w.wl", || {
@@ -57,7 +57,7 @@ fn after_a_killed_gen_the_next_makes_the_same_data() {
 
 #[test]
 fn after_a_killed_write_a_reader_gets_all_the_data_or_none() {
-    let sandbox = Sandbox::in_memory(
+    let sandbox = Sandbox::with(
         "ranks = 2
          dataset data { format = raw; files = 8; file_size = 1 MB }
          phase fill { write = data | blocks(250 kB) | shuffle | shard; cache = keep }
@@ -76,7 +76,7 @@ fn after_a_killed_write_a_reader_gets_all_the_data_or_none() {
 
 #[test]
 fn after_a_killed_save_the_newest_whole_checkpoint_loads() {
-    let sandbox = Sandbox::in_memory(
+    let sandbox = Sandbox::with(
         "ranks = 2
          model m { size = 4 MB; zero = 3; keep = 2 }
          phase save { save = m; epochs = 3 }
