@@ -136,6 +136,29 @@ def test_generated_orc_holds_what_parquet_does(workload, codec):
     assert phase["bytes"] == phase["decoded_bytes"] == pytest.approx(3 * 5000 * 0.5 * 4, rel=0.05)
 
 
+@pytest.mark.parametrize("version", ["0.11", "0.12"])
+def test_orc_lists_of_any_length_decode(existing, version):
+    generator = np.random.default_rng(5)
+    outliers = np.where(generator.random(600) < 0.02, 70_000, generator.integers(0, 4, 600))
+    lengths = np.concatenate([[3] * 5, range(300), generator.integers(0, 99, 600), outliers, np.arange(40, 0, -1) ** 2])
+    offsets = np.cumsum([0, *lengths])
+    lists = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), np.ones(offsets[-1], np.int8))
+    orc.write_table(pa.table({"ids": lists}), existing / "t.orc", file_version=version)
+    assert existing.read(decode="full")["decoded_bytes"] == lengths.sum()
+
+
+def test_an_orc_list_of_absurd_length_is_named(existing):
+    path = existing / "t.orc"
+    orc.write_table(pa.table({"ids": [[1] * length for length in (900, 7, 500, 30)]}), path)
+    # A direct run of four 16-bit lengths becomes one of a single length of 2^40.
+    run = bytes([0x5E, 3]) + np.array([900, 7, 500, 30], ">u2").tobytes()
+    assert path.read_bytes().count(run) == 1
+    path.write_bytes(path.read_bytes().replace(run, bytes([0x7E, 0]) + (2**40).to_bytes(8, "big")))
+    (error,) = existing.run("read = data; decode = full", status=3)["errors"]
+    assert "t.orc" in error["message"]
+    assert "column `ids` claims over 2^30 values" in error["message"]
+
+
 def test_lists_cannot_be_generated_as_orc(workload):
     (error,) = workload(f"format = orc; {WIDE}{SPARSE}").run("gen", status=2)["errors"]
     assert "list" in error["message"]

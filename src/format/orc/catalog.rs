@@ -187,6 +187,7 @@ impl Catalog for Stripes {
         };
         let stripe =
             Stripe::new(&mut Held(held.end(), bytes), &self.metadata, &projected, stripe).map_err(Damage::new)?;
+        super::lengths::check(&stripe)?;
         let schema = Arc::new(projected.create_arrow_schema(&HashMap::new()));
         let mut next = 0;
         // Streams can be decoded only from their start.

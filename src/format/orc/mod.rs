@@ -3,6 +3,8 @@
 #[cfg(feature = "orc")]
 mod catalog;
 #[cfg(feature = "orc")]
+mod lengths;
+#[cfg(feature = "orc")]
 mod vet;
 #[cfg(feature = "orc")]
 mod writer;
