@@ -188,6 +188,21 @@ fn each_host_stages_its_own_files() {
     assert!(shuffled.stderr.contains("its host 0 does not stage"));
 }
 
+#[test]
+#[ignore = "needs MPI"]
+fn a_host_of_another_version_is_named_before_anything_is_written() {
+    let (sandbox, version) = (Sandbox::with(TRAIN), env!("CARGO_PKG_VERSION"));
+    let other = version.replace(|own: char| own.is_ascii_digit(), "9");
+    let pattern = version.replace('.', "[.]");
+    sandbox.shell(&format!("LC_ALL=C sed 's/{pattern}/{other}/g' \"$WLRUN\" > other && chmod +x other")).exits(0);
+    for launcher in LAUNCHERS {
+        let ran = on(1, launcher, &sandbox, "exec w.wl : -np 1 ./other exec w.wl").exits(2);
+        let told = ran.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(told.contains("hosts_differ") && told.contains("host 1") && told.contains(&other), "{told}");
+        assert!(!sandbox.path("wl-data").exists());
+    }
+}
+
 /// Without this machine's name.
 fn first_error(result: &Value) -> String {
     let [code, message, help] = ["code", "message", "help"].map(|key| result["errors"][0][key].as_str().unwrap());
