@@ -23,7 +23,7 @@ pub fn add_suggestion(
     let step = ty.step()?;
     let value = |steps: u64| Quantity::count(steps).times(step);
     let with = |steps: u64| {
-        let mut choice = Choice { skips_rules: true, ..workload.choice.clone() };
+        let mut choice = Choice { skips_rules: true, is_proofread: true, ..workload.choice.clone() };
         choice.sets.retain(|set| set.split('=').next().map(str::trim) != Some(&path));
         choice.sets.push(format!("{path}={}", value(steps)?));
         let spec = check::compile(&workload.program, &choice).ok()?;
