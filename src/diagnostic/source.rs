@@ -1,16 +1,18 @@
 //! Source texts and places in them.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
     /// Whether it is a word of the command line, and so has no lines to speak of.
-    is_argument: bool,
+    pub is_argument: bool,
     /// For a translation: from each offset on, the place in the original that it stands for.
     origins: Vec<(usize, Span)>,
+    /// Found once, since a file may have a finding on every line.
+    newlines: OnceLock<Vec<usize>>,
 }
 
 impl Source {
@@ -58,9 +60,11 @@ impl Span {
 
     /// Both count from 1, and the column counts characters.
     pub fn line_and_column(&self) -> (usize, usize) {
-        let before = &self.source.text[..self.start];
-        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        (before.bytes().filter(|byte| *byte == b'\n').count() + 1, before[line_start..].chars().count() + 1)
+        let Source { text, newlines, .. } = &*self.source;
+        let newlines = newlines.get_or_init(|| text.match_indices('\n').map(|(at, _)| at).collect());
+        let before = &newlines[..newlines.partition_point(|at| *at < self.start)];
+        let line_start = before.last().map_or(0, |newline| newline + 1);
+        (before.len() + 1, text[line_start..self.start].chars().count() + 1)
     }
 }
 
