@@ -152,8 +152,11 @@ impl Evaluator<'_> {
     }
 
     fn repeated(&mut self, name: &str, again: &Span, first: &Span) {
-        let error = Diagnostic::new(Code::Repeated, format!("`{name}` is given twice"));
-        self.report(error.at(again, "again here").at(first, "first here"));
+        let error = Diagnostic::new(Code::Repeated, format!("`{name}` is given twice")).at(again, "again here");
+        self.report(match first.source.is_argument {
+            true => error.help(format!("an earlier `{first}` gives it too: keep one")),
+            false => error.at(first, "first here"),
+        });
     }
 
     fn declare_binding(&mut self, id: BlockId, binding: &tree::Binding, placed: &Placed) {
