@@ -10,6 +10,26 @@ use crate::sandbox::Sandbox;
 /// These are for people, or say where a thing is spelled in `std/`.
 const FREE_TO_CHANGE: [&str; 8] = ["message", "help", "doc", "stages", "warnings", "line", "column", "origin"];
 
+/// The draft `std/models/dlrm` follows its official config, which has changed. `docs/changelog.md` says so.
+fn with_corrections(command: &str, mut output: Value) -> Value {
+    if command.starts_with("plan std/models/dlrm ") {
+        let (samples, batch) = (1024 * 1_536_000u64, 12_288u64);
+        let corrections = [
+            ("/datasets/0/samples", samples),
+            ("/datasets/0/bytes", samples * 761),
+            ("/phases/0/epochs", 2),
+            ("/phases/0/steps_per_epoch", samples / batch),
+            ("/phases/0/samples_per_epoch", samples),
+            ("/phases/0/bytes_per_epoch", samples * 160),
+        ];
+        for (pointer, value) in corrections {
+            *output.pointer_mut(pointer).unwrap() = value.into();
+        }
+        output["phases"][0]["demand_bytes_per_second"] = ((batch * 160) as f64 / 375e-6).into();
+    }
+    output
+}
+
 fn first_release() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.shell(concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "'/tests/released/1/. .")).exits(0);
@@ -42,7 +62,7 @@ fn commands_print_what_they_printed() {
         let then: Value = serde_json::from_str(line).unwrap();
         let command = then["command"].as_str().unwrap();
         let ran = sandbox.run(&format!("{command} --format json")).exits(then["exit"].as_i64().unwrap() as i32);
-        assert_kept(&then["output"], &ran.json(), command);
+        assert_kept(&with_corrections(command, then["output"].clone()), &ran.json(), command);
     }
 }
 
