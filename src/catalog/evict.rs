@@ -5,22 +5,24 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Faults;
+use super::residency::Resident;
 use crate::diagnostic::Diagnostic;
 use crate::plan::Epoch;
-use crate::spec::Format;
 use crate::storage::{Directory, cache};
 use crate::supervise::Cancel;
 
 /// Of data this many times the size of memory, too little can be cached to matter.
 const FAR_BEYOND_MEMORY: f64 = 5.0;
-const INSPECTED_FILES: usize = 64;
+/// An eviction has failed if more than this share stays cached.
+const MAX_LEFT_CACHED: f64 = 0.01;
 
 /// From best to worst, so that a phase's outcome is the greatest of its epochs'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Eviction {
+    /// The result cannot be seen, but the epoch reads far more than memory holds.
     Needless,
     Evicted,
-    /// The kernel was asked, but would not show the result.
+    /// The kernel was asked, but would not show the result, or the file system has a cache of its own.
     Unverified,
     Failed,
     /// The files are in a store, whose own caches no client can empty.
@@ -40,14 +42,6 @@ pub fn evict(
     if directory.place.is_remote() {
         return Ok(Eviction::Remote);
     }
-    // A run that keeps returning to a small part of a huge dataset can still be served from memory.
-    if schedule.covers_dataset()
-        && epoch.samples_read * 2 > epoch.samples_listed
-        && files.takes_whole_samples()
-        && files.payload() >= FAR_BEYOND_MEMORY * memory as f64
-    {
-        return Ok(Eviction::Needless);
-    }
     if sync {
         directory.sync_file_system()?;
     }
@@ -61,10 +55,11 @@ pub fn evict(
             _ => cancel.check(),
         })
     };
-    if epoch.pieces * u128::from(ranks.end - ranks.start) / u128::from(schedule.ranks) < files.count.into() {
+    let reach = reachable_share(epoch);
+    if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64) < files.count as f64 {
         ranks.clone().try_for_each(|rank| {
             let share = epoch.share(rank);
-            (0..share.units)
+            (0..(share.units as f64 * reach).ceil() as u64)
                 .into_par_iter()
                 .try_for_each(|unit| share.list.pieces(unit).try_for_each(|piece| evict(piece.file)))
         })?;
@@ -72,16 +67,34 @@ pub fn evict(
         (0..files.count).into_par_iter().try_for_each(evict)?;
     }
 
-    let firsts = ranks.map(|rank| epoch.share(rank)).flat_map(|share| share.pieces().take(8).collect::<Vec<_>>());
-    let mut inspected: Vec<u64> = firsts.take(INSPECTED_FILES).map(|(_, piece)| piece.file).collect();
-    inspected.dedup();
-    let residency = inspected.iter().try_fold((0, 0), |(cached, seen), file| {
-        let object = if files.format == Format::Zarr { files.objects(*file).last().copied().unwrap_or(0) } else { 0 };
-        cache::residency(directory, &files.name(*file, object)).map(|pages| (cached + pages.0, seen + pages.1))
-    });
-    Ok(match residency {
-        None => Eviction::Unverified,
-        Some((cached, seen)) if cached * 100 > seen => Eviction::Failed,
-        Some(_) => Eviction::Evicted,
+    let medium = cache::medium(directory);
+    Ok(match Resident::sample(directory, epoch, ranks) {
+        Some(resident) if resident.share_of_first(u64::MAX) > MAX_LEFT_CACHED => Eviction::Failed,
+        Some(_) if medium.can_evict() => Eviction::Evicted,
+        _ if is_far_beyond_memory(epoch, memory) => Eviction::Needless,
+        _ => Eviction::Unverified,
     })
+}
+
+/// The most of an epoch that its steps can reach within the phase's `duration`, with a wide margin.
+fn reachable_share(epoch: &Epoch) -> f64 {
+    let phase = &epoch.schedule.phase;
+    let share = || {
+        let steps = phase.steps.as_ref()?;
+        let reached = 2.0 * phase.time_limit()? as f64 / steps.mean_time()? + steps.prefetch as f64 + 2.0;
+        // Each worker may have started on one more unit.
+        let units_per_rank = epoch.units as f64 / epoch.schedule.ranks as f64;
+        Some(reached / epoch.steps? as f64 + 2.0 * phase.workers as f64 / units_per_rank)
+    };
+    share().map_or(1.0, |share| share.min(1.0))
+}
+
+/// A run that keeps to a small part of a huge dataset, or that a `duration` ends, can still be served from memory.
+fn is_far_beyond_memory(epoch: &Epoch, memory: u64) -> bool {
+    let schedule = &epoch.schedule;
+    schedule.covers_dataset()
+        && schedule.phase.duration.is_none()
+        && epoch.samples_read * 2 > epoch.samples_listed
+        && schedule.files.takes_whole_samples()
+        && schedule.files.payload() >= FAR_BEYOND_MEMORY * memory as f64
 }

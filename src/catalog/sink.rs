@@ -69,7 +69,7 @@ impl Sink {
         match self {
             Self::File(file) => storage::close(file).map(drop),
             Self::Upload(upload, mut parts) => {
-                wait_for(await_parts(&mut parts, 0)).and_then(|()| wait_for(upload.finish(false)))
+                wait_for(await_parts(&mut parts, 0)).and_then(|()| wait_for(upload.finish(false))).map(drop)
             }
         }
     }

@@ -75,7 +75,7 @@ impl Evaluator<'_> {
         };
         for field in fields::of(node.kind) {
             let assigned = self.cell(Cell::Field(id, field.name));
-            let is_default = matches!(assigned, Ok(Value::None));
+            let is_default = matches!(assigned, Ok(Value::None)) && !self.is_set_to_none(id, field);
             let value = if is_default { self.preset(id, field) } else { assigned }.ok();
             let slot = self.blocks[id].fields.get(field.name).cloned();
             if let (Some(value), Some(slot)) = (&value, &slot) {

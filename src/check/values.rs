@@ -15,9 +15,14 @@ use crate::syntax::tree::{Expr, Form};
 impl Evaluator<'_> {
     pub fn field(&mut self, id: BlockId, field: &'static Field) -> Outcome {
         match self.cell(Cell::Field(id, field.name))? {
-            Value::None => self.preset(id, field),
+            Value::None if !self.is_set_to_none(id, field) => self.preset(id, field),
             value => Ok(value),
         }
+    }
+
+    /// Given that a field's value is `none`: whether that was written, and is a value of its own for this field.
+    pub fn is_set_to_none(&self, id: BlockId, field: &Field) -> bool {
+        matches!(field.default, Preset::WordUnlessNone(_)) && self.blocks[id].fields.contains_key(field.name)
     }
 
     pub fn field_named(&mut self, id: BlockId, name: &str) -> Outcome {

@@ -16,10 +16,13 @@ pub fn import(args: &ImportArgs) -> Outcome {
 pub fn export(args: &ExportArgs) -> Outcome {
     let shared = &args.shared;
     let workload = args.rules.iter().fold(shared.compiler(), Compiler::rules).compile(&shared.source)?;
+    if shared.given_data.is_some() && !matches!(args.to, Tool::Dlio) {
+        workload.check_uses(shared.data(), &[])?;
+    }
     let (text, findings) = match args.to {
         Tool::Dlio => (workload.to_dlio()?, Vec::new()),
-        Tool::Fio => workload.to_fio(&shared.data)?,
-        Tool::Mlpstorage => workload.to_mlpstorage(&shared.data)?,
+        Tool::Fio => workload.to_fio(shared.data())?,
+        Tool::Mlpstorage => workload.to_mlpstorage(shared.data())?,
     };
     finish(shared.format, "wlrun.export/1", &text, [workload.notes, findings].concat())
 }

@@ -20,7 +20,7 @@ pub fn clean(args: &Shared, hosts: &Hosts) -> Outcome {
 
 fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
     let workload = super::compile(&args.compiler().on(comm), args)?;
-    let (data, mut bar, mut outcomes) = (location(&args.data)?, Bar::default(), Vec::new());
+    let (data, mut bar, mut outcomes) = (location(args.data())?, Bar::default(), Vec::new());
     let (spec, generates) = (workload.as_found(&data, Some(cancel))?, matches!(order, Order::Generate));
     let (schema, describe): (_, fn(&DataChange) -> String) =
         if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };

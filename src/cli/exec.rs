@@ -11,11 +11,12 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::driver::{RunOptions, Workload};
 use crate::report;
 use crate::result::saved::Saved;
-use crate::result::{Finding, Lint, RunResult, Series, Status};
+use crate::result::{Finding, Lint, PhaseResult, RunResult, Series, Status};
 
 pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     let shared = &args.shared;
-    let workload = super::compile(&args.judging.compiler(shared).on(&hosts.comm), shared)?;
+    let workload =
+        super::compile_phases(&args.judging.compiler(shared).on(&hosts.comm), shared, &args.choosing.phases)?;
     let (mut options, comm) = (hosts.options(&workload, shared, &args.running)?, &hosts.comm);
     if args.dlio_summary && !workload.spec.jobs.is_empty() {
         Err(Diagnostic::new(Code::Usage, "`--dlio-summary` has no place for several jobs")
@@ -83,7 +84,7 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
 
 pub fn simulate(args: &SimulateArgs, hosts: &Hosts) -> Outcome {
     let (shared, mut options) = (&args.shared, hosts.simulation(&args.shared, args.storage.as_deref())?);
-    let workload = super::compile(&shared.compiler(), shared)?;
+    let workload = super::compile_phases(&shared.compiler(), shared, &args.choosing.phases)?;
     options.traces = args.trace;
     let folder = ResultFolder::reserve(args.choosing.out.as_deref(), &format!("{}-simulated", workload.spec.name))?;
     let (result, saved_to) =
@@ -125,8 +126,8 @@ fn show(result: &RunResult, saved_to: &[String], shared: &Shared, end: &str) -> 
 }
 
 fn status_of(result: &RunResult) -> u8 {
-    let missed_floor = result.phases.iter().any(|phase| phase.au_met == Some(false));
-    output::exit_status(&result.errors).max(missed_floor.into())
+    let falls_short = result.phases.iter().any(PhaseResult::falls_short);
+    output::exit_status(&result.errors).max(falls_short.into())
 }
 
 /// Shows what the runs added to the findings. A failed rule alone changes the status only under `--division`.

@@ -42,14 +42,14 @@ impl Hosts {
         if workload.spec.parts().iter().flat_map(|part| &part.phases).any(|phase| phase.io == Io::Mpiio) {
             self.start_mpi(&running.launching)?;
         }
-        Ok(RunOptions::new(&shared.data)
+        Ok(RunOptions::new(shared.data())
             .engine(running.engine.engine())
             .cancel_on(self.cancel.0.clone())
             .on(&self.comm))
     }
 
     pub fn simulation(&self, shared: &Shared, storage: Option<&Path>) -> Result<RunOptions, Failure> {
-        let mut options = RunOptions::new(&shared.data).cancel_on(self.cancel.0.clone());
+        let mut options = RunOptions::new(shared.data()).cancel_on(self.cancel.0.clone());
         options.simulation = Some(Simulation::new(storage)?);
         Ok(options)
     }

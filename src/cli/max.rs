@@ -13,7 +13,8 @@ use crate::result::Finding;
 
 pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
     let (shared, bar) = (&args.shared, RefCell::new(Bar::default()));
-    let workload = super::compile(&args.rules.iter().fold(shared.compiler(), Compiler::rules).on(&hosts.comm), shared)?;
+    let compiler = args.rules.iter().fold(shared.compiler(), Compiler::rules).on(&hosts.comm);
+    let workload = super::compile_phases(&compiler, shared, &args.choosing.phases)?;
     let options = match args.modelling.simulate {
         true => hosts.simulation(shared, args.modelling.storage.as_deref())?,
         false => hosts.options(&workload, shared, &args.running)?,

@@ -115,8 +115,17 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
 
 /// Compiles a command's source, and shows what importing it had to say.
 fn compile(compiler: &Compiler, args: &Shared) -> Result<Workload, Failure> {
+    compile_phases(compiler, args, &[])
+}
+
+/// The same, for a command that runs only `phases`, if it names any.
+fn compile_phases(compiler: &Compiler, args: &Shared, phases: &[String]) -> Result<Workload, Failure> {
     let mut workload = compiler.compile(&args.source)?;
-    workload.spec.place_in(&spec::location(&args.data)?)?;
+    let data = spec::location(args.data())?;
+    workload.spec.place_in(&data)?;
+    if args.given_data.is_some() {
+        workload.check_uses(&data, phases)?;
+    }
     output::show(&workload.notes.iter().cloned().map(Finding::new).collect::<Vec<_>>());
     Ok(workload)
 }

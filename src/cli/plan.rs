@@ -20,7 +20,7 @@ use crate::supervise::Cancel;
 
 pub fn run(args: &PlanArgs) -> Outcome {
     let workload = super::compile(&args.shared.compiler(), &args.shared)?;
-    let (data, mut bar) = (location(&args.shared.data)?, Bar::default());
+    let (data, mut bar) = (location(args.shared.data())?, Bar::default());
     let spec = workload.as_found(&data, None)?;
     let files = Session {
         data: &data,

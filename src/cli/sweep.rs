@@ -23,19 +23,28 @@ fn enter(sweep: &mut Sweep, point: usize, run: &Saved) {
 
 pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
     let (shared, phases) = (&args.shared, &args.choosing.phases);
-    let workload = super::compile(&shared.compiler().on(&hosts.comm), shared)?;
+    let workload = super::compile_phases(&shared.compiler().on(&hosts.comm), shared, phases)?;
     let options = match args.modelling.simulate {
         true => hosts.simulation(shared, args.modelling.storage.as_deref())?,
         false => hosts.options(&workload, shared, &args.running)?,
     };
+    let data = spec::location(shared.data())?;
     let circumstances = format!(
         "{:?}",
-        (spec::absolute(&shared.data), phases, args.running.engine, hosts.comm.count(), &options.simulation)
+        (spec::absolute(shared.data()), phases, args.running.engine, hosts.comm.count(), &options.simulation)
     );
     let (mut sweep, options) = (
-        Sweep::plan(&workload, &args.vary, args.modelling.simulate, &circumstances)?,
+        Sweep::plan(&workload, &args.vary, args.modelling.simulate, &data, &circumstances)?,
         phases.iter().fold(options, RunOptions::phase),
     );
+    // A varied `url` takes the place of `--data` just as one in the source does.
+    if shared.given_data.is_some() {
+        let uses_data =
+            |point| workload.with(&sweep.sets(point)).is_ok_and(|varied| varied.check_uses(&data, phases).is_ok());
+        if !(1..sweep.points.len()).any(uses_data) {
+            workload.with(&sweep.sets(0))?.check_uses(&data, phases)?;
+        }
+    }
     let mut set_paths = shared.sets.iter().filter_map(|set| Some(set.split_once('=')?.0.replace(' ', "")));
     if let Some(path) = set_paths.find(|path| sweep.varied.contains(path)) {
         Err(Diagnostic::new(Code::Repeated, format!("`{path}` is both set and varied")).help("remove its `--set`"))?;
@@ -109,5 +118,5 @@ pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
     }
     let stopped =
         if sweep.status == "interrupted" && hosts.comm.fault().is_none() { Code::Interrupted.exit_status() } else { 0 };
-    Ok(output::exit_status(&sweep.errors).max(stopped))
+    Ok(output::exit_status(&sweep.errors).max(stopped).max(sweep.falls_short().into()))
 }

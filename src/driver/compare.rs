@@ -1,7 +1,8 @@
 //! Reads saved runs, and sets two sets of them side by side.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::regression::{self, Runs};
 use crate::compat::results::{self, Maker};
 use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::result::saved::{Phase, Saved};
@@ -10,9 +11,10 @@ use crate::syntax::{self, tree::Item};
 
 type Reading = fn(&Phase) -> Option<f64>;
 
-/// Each with whether more is better. Only those count as regressions.
-const FIGURES: [(&str, bool, Reading); 8] = [
+/// Each with whether more is better.
+const FIGURES: [(&str, bool, Reading); 9] = [
     ("au", true, |own| own.au),
+    ("goodput", true, |phase| phase.goodput),
     ("bytes_per_second", true, |own| own.bytes_per_second.filter(|rate| *rate > 0.0)),
     ("samples_per_second", true, |own| own.samples_per_second),
     ("requests_per_second", true, |own| own.requests_per_second),
@@ -74,7 +76,7 @@ fn settings(run: &Saved) -> Vec<(String, String)> {
     items.retain(|item| matches!(item, Item::Block(own) if own.kind.text() == "workload"));
     flatten(&items, "", &mut all);
     let circumstances = [
-        ("(data)", run.data.clone()),
+        ("(data)", run.place()),
         ("(host)", run.host.name.clone()),
         ("(hosts)", run.hosts.to_string()),
         ("(engine)", run.engine.clone().unwrap_or_default()),
@@ -97,7 +99,7 @@ fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
 
 /// Fails unless the runs are repeats of one workload.
 pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
-    let setting = |run: &Saved| (run.simulated, PathBuf::from(&run.data), run.hosts);
+    let setting = |run: &Saved| (run.simulated, run.place(), run.hosts);
     let is_unlike =
         |run: &&Saved| run.resolved_workload != runs[0].resolved_workload || setting(run) != setting(&runs[0]);
     let Some(other) = runs.iter().find(is_unlike) else { return Ok(()) };
@@ -132,28 +134,31 @@ pub fn compare(
         phases.extend((!phases.contains(&path)).then_some(path));
     }
     let figure = |phase: &String, (name, is_more_better, read): (&'static str, bool, Reading)| {
-        let own = |runs: &[Saved]| {
-            runs.iter().flat_map(Saved::scored).filter(|own| own.path() == *phase).cloned().collect::<Vec<_>>()
-        };
-        let (of_a, of_b) = (own(a), own(b));
-        let [a, b] = [&of_a, &of_b].map(|phases| Scatter::of(&phases.iter().filter_map(read).collect::<Vec<_>>()));
+        let runs = [a, b].map(|runs| Runs {
+            phases: runs.iter().flat_map(Saved::scored).filter(|scored| scored.path() == *phase).collect(),
+            are_simulated: runs[0].simulated,
+        });
+        let [a, b] =
+            runs.each_ref().map(|runs| Scatter::of(&runs.phases.iter().copied().filter_map(read).collect::<Vec<_>>()));
+        a.or(b)?;
         let change = a.zip(b).filter(|(a, _)| a.mean > 0.0).map(|(a, b)| b.mean / a.mean - 1.0);
         let within_spread =
             a.zip(b).filter(|(a, b)| a.stdev.or(b.stdev).is_some()).map(|(a, b)| a.min <= b.max && b.min <= a.max);
-        // Fewer and larger requests for the same bytes are no loss.
-        let counts = is_more_better && (name != "requests_per_second" || of_a.iter().all(|own| own.bytes == 0.0));
-        let regressed = counts
-            && max_regression.is_some_and(|most| (a.is_some() && b.is_none()) || change.is_some_and(|own| own < -most));
-        a.or(b).map(|_| Figure { phase: phase.clone(), name, a, b, change, within_spread, regressed, is_more_better })
+        let figure =
+            Figure { phase: phase.clone(), name, a, b, change, within_spread, regressed: false, is_more_better };
+        let regressed = max_regression.is_some_and(|allowed| regression::has_regressed(&figure, &runs, allowed));
+        Some(Figure { regressed, ..figure })
     };
     let figures: Vec<Figure> =
         phases.iter().flat_map(|phase| FIGURES.into_iter().filter_map(|own| figure(phase, own))).collect();
+    let mismatch = regression::mismatch(&sides.0, &sides.1);
     Ok(Comparison {
         schema: COMPARE_SCHEMA,
         a: sides.0,
         b: sides.1,
         differences: differences(&a[0], &b[0]),
-        regressed: figures.iter().any(|own| own.regressed),
+        regressed: figures.iter().any(|figure| figure.regressed) || (mismatch.is_some() && max_regression.is_some()),
+        mismatch,
         figures,
         max_regression,
     })

@@ -8,10 +8,10 @@ use super::compiler::{Workload, chosen_phases};
 use super::error::Error;
 use super::orders::Order;
 use super::session::Session;
-use super::setup::{Part, Setup, Tiers};
+use super::setup::{Caches, Part, Setup};
 use super::simulate::Simulation;
 use super::traces::Traces;
-use super::{diagnosis, jobs, limits, sequence, stores, warnings};
+use super::{diagnosis, floor, jobs, limits, locations, sequence, stores, warnings};
 use crate::comm::{Comm, Machine};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::Engine;
@@ -100,9 +100,7 @@ impl Workload {
     ) -> Result<RunResult, Error> {
         let (data, retries_before) = (spec::location(&options.data).map_err(Error::one)?, remote::retries_so_far());
         let (spec, _heeding) = (&self.as_run(&data, options)?, options.cancel.heed());
-        let chosen = chosen_phases(spec, &options.phases).map_err(Error::one)?;
-        let phases = spec.parts().iter().zip(chosen).map(|(part, chosen)| phases_to_run(part, &chosen));
-        let phases = phases.collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
+        let phases = phases_of_parts(spec, &options.phases).map_err(Error::one)?;
         let (comm, mut traces) = (&options.comm, Traces::new(options.traces, phases.iter().map(Vec::len).sum()));
         if let Some(simulation) = &options.simulation {
             let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
@@ -114,11 +112,14 @@ impl Workload {
         }
         spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
         let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
-        let files = stores::reach_all(spec, &data).and_then(|()| session.files(spec));
+        let files = locations::check_parents_exist(spec, Some(&phases), &data)
+            .and_then(|()| stores::reach_all(spec, &data))
+            .and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
-        let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, plan, comm, &data));
+        let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, &phases, plan, comm, &data));
         result.simulated = options.engine == Engine::Null;
         let setups = files.and_then(|files| {
+            result.endpoints = locations::endpoints(spec, Some(&phases), &data);
             Order::run(&options.phases, options.engine).give(comm, spec, &data)?;
             set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
         });
@@ -152,8 +153,15 @@ impl Workload {
         }
         result.finished_at = now();
         result.traces = traces.finish();
+        floor::judge(&mut result, spec);
         diagnosis::add(&mut result, spec);
         Ok(result)
+    }
+
+    /// Fails if nothing would use `data`, which the user gave. `names` are the phases that were chosen, if any were.
+    pub(crate) fn check_uses(&self, data: &Path, names: &[String]) -> Result<(), Diagnostic> {
+        let phases = if names.is_empty() { None } else { Some(phases_of_parts(&self.spec, names)?) };
+        locations::check_data_is_used(&self.spec, phases.as_deref(), data)
     }
 
     fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::Workload, Error> {
@@ -165,7 +173,16 @@ impl Workload {
     }
 
     /// One in which every phase is skipped.
-    pub(super) fn blank_result(&self, spec: &spec::Workload, plan: Plan, comm: &Comm, data: &Path) -> RunResult {
+    pub(super) fn blank_result(
+        &self,
+        spec: &spec::Workload,
+        phases: &[Vec<Phase>],
+        plan: Plan,
+        comm: &Comm,
+        data: &Path,
+    ) -> RunResult {
+        let locations = locations::measured(spec, Some(phases), data);
+        let locations: Vec<String> = locations.iter().map(|location| location.display().to_string()).collect();
         let describe = |Machine { name, kernel, cores, memory_bytes }| Host { name, kernel, cores, memory_bytes };
         RunResult {
             schema: result::SCHEMA,
@@ -187,6 +204,7 @@ impl Workload {
             finished_at: String::new(),
             errors: Vec::new(),
             simulated: false,
+            headline: None,
             diagnosis: None,
             traces: Vec::new(),
             warnings: warnings::of_hosts(comm).into_iter().collect(),
@@ -198,7 +216,9 @@ impl Workload {
             retries: 0,
             host: describe(comm.machines().swap_remove(0)),
             machines: comm.distinct_machines().into_iter().map(describe).collect(),
-            data: spec::absolute(data).display().to_string(),
+            data: locations.first().cloned().unwrap_or_default(),
+            locations,
+            endpoints: Vec::new(),
             plan,
             resolved_workload: spec.settings.to_source(),
         }
@@ -207,6 +227,12 @@ impl Workload {
 
 pub(super) fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
+}
+
+/// The phases of each part that run when `names` are chosen.
+fn phases_of_parts(spec: &spec::Workload, names: &[String]) -> Result<Vec<Vec<Phase>>, Diagnostic> {
+    let chosen = chosen_phases(spec, names)?;
+    spec.parts().iter().zip(chosen).map(|(part, chosen)| phases_to_run(part, &chosen)).collect()
 }
 
 /// A phase brings those nested in it along. An inner one that is chosen without the rest runs once, by itself.
@@ -238,9 +264,9 @@ fn set_up(
     let parts: Vec<Part> = parts.map(|(((spec, files), phases), plan)| Part { spec, files, phases, plan }).collect();
     limits::check_plans_agree(plan, session.comm)?;
     parts.iter().try_for_each(|part| part.check(engine, session.comm))?;
-    let mut tiers = Tiers::default();
+    let mut caches = Caches::default();
     let mut setups =
-        parts.iter().map(|part| part.set_up(engine, &mut tiers, session)).collect::<Result<Vec<_>, _>>()?;
+        parts.iter().map(|part| part.set_up(engine, &mut caches, session)).collect::<Result<Vec<_>, _>>()?;
     for (channel, setup) in (1..).zip(setups.iter_mut().flatten()) {
         setup.comm = session.comm.channel(channel)?;
     }

@@ -109,6 +109,26 @@ pub fn latency_histogram(histogram: &Histogram<u64>) -> Vec<LatencyBucket> {
     buckets
 }
 
+/// The length in seconds of each time in which an operation hung, and little else moved. `elapsed` is the phase's time.
+pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elapsed: u64) -> Vec<f64> {
+    // Most writes to a store only fill a buffer, and the one that completes a part waits for its upload.
+    let uploads = store.map(|store| &store.upload);
+    let latencies = [&distributions.request_latency, &distributions.open_latency].into_iter().chain(uploads);
+    let usual = latencies.map(|histogram| histogram.value_at_quantile(0.5)).max().unwrap_or(0);
+    let timeline = &distributions.timeline;
+    let mean_bin = timeline.bins.iter().sum::<u64>() as f64 / timeline.bins.len().max(1) as f64;
+    let is_outage = |(start, end): &&(u64, u64)| {
+        let within = start.div_ceil(timeline.bin_width()) as usize..(end / timeline.bin_width()) as usize;
+        let bins = timeline.bins.get(within).unwrap_or_default();
+        end - start >= 10 * usual && bins.iter().sum::<u64>() as f64 <= 0.5 * mean_bin * bins.len() as f64
+    };
+    let outages: Vec<f64> =
+        distributions.slow.spans().iter().filter(is_outage).map(|(start, end)| seconds(end - start)).collect();
+    // Storage that only ever delivers in bursts is throttled, and not out of order.
+    let is_the_rule = outages.len() >= 4 && outages.iter().sum::<f64>() > 0.75 * seconds(elapsed);
+    if is_the_rule { Vec::new() } else { outages }
+}
+
 pub fn timeline(distributions: &Distributions) -> Option<Timeline> {
     let own = &distributions.timeline;
     (!own.bins.is_empty()).then(|| Timeline { seconds_each: seconds(own.bin_width()), bytes: own.bins.clone() })

@@ -1,7 +1,10 @@
 //! The points of a sweep.
 
+use std::path::Path;
+
 use super::compiler::Workload;
 use super::error::Error;
+use super::locations;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::human;
 use crate::plan::Plan;
@@ -31,7 +34,13 @@ fn axis(text: &str) -> Result<(String, Vec<String>), Diagnostic> {
 impl Sweep {
     /// Compiles and plans every point, so that a mistake in the last costs no run. The last axis varies fastest.
     /// `circumstances` is all else that decides what is measured.
-    pub fn plan(workload: &Workload, axes: &[String], simulated: bool, circumstances: &str) -> Result<Self, Error> {
+    pub fn plan(
+        workload: &Workload,
+        axes: &[String],
+        simulated: bool,
+        data: &Path,
+        circumstances: &str,
+    ) -> Result<Self, Error> {
         let axes = axes.iter().map(|text| axis(text)).collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
         let mut grid = vec![Vec::new()];
         for (nth, (path, values)) in axes.iter().enumerate() {
@@ -74,6 +83,10 @@ impl Sweep {
                 .and_then(planned)
                 .map_err(|error| Error::all(error.into_diagnostics().map(at_point).collect()))?;
             hash.update(own.spec.settings.to_source().as_bytes());
+            // The environment may name the server, and so the same URL may lead to other storage.
+            if !simulated {
+                locations::endpoints(&own.spec, None, data).iter().for_each(|url| hash.update(url.as_bytes()));
+            }
         }
         sweep.fingerprint = format!("{:08x}", hash.finalize());
         Ok(sweep)

@@ -1,7 +1,7 @@
 //! Adds up the members of a `mix` or an `each` into its own result.
 
 use super::figures;
-use super::record::Usage;
+use super::usage::Usage;
 use crate::engine::Distributions;
 use crate::result::{Concurrency, EpochResult, HostResult, PhaseResult};
 use crate::spec::Group;
@@ -51,6 +51,8 @@ pub fn result(
         verb: group.script.word(),
         status: first.status,
         seconds: first.seconds,
+        wall_seconds: first.wall_seconds,
+        cpu_wait_share: first.cpu_wait_share,
         samples,
         bytes,
         overhead_bytes: sum(|own| own.overhead_bytes),

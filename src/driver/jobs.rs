@@ -5,15 +5,15 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use super::record::Usage;
 use super::session::Session;
 use super::setup::Setup;
+use super::usage::Usage;
 use super::{sequence, warnings};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::Traffic;
 use crate::result::{JobResult, PhaseResult, Progress, RunResult, Together, TrafficCurve, Warning};
 use crate::spec::Workload;
-use crate::storage::cache::{self, Medium};
+use crate::storage::cache::Medium;
 use crate::supervise::{self, Cancel, TICK};
 
 /// Holds each job, once it has evicted its files, until all have.
@@ -57,8 +57,7 @@ pub fn execute(
     setups.iter_mut().flat_map(|own| own.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
     setups.iter_mut().flatten().for_each(|setup| setup.traffic = Some(traffic.clone()));
     let uses_store = setups.iter().flatten().any(|setup| setup.gauge.is_some());
-    let is_on_devices =
-        setups.iter().flatten().all(|setup| cache::medium(&setup.object.directory()) == Medium::Counted);
+    let is_on_devices = setups.iter().flatten().all(|setup| setup.cache_watch.medium == Medium::Counted);
 
     let own_phases = result.phases.chunk_by_mut(|a, b| a.job == b.job);
     let ended = run_all(setups.into_iter().zip(own_phases).collect(), session);
@@ -93,7 +92,7 @@ pub fn execute(
     };
     result.warnings.extend(ended.into_iter().flat_map(|ended| ended.warnings));
     let cores = result.machines.iter().map(|machine| machine.cores as u64).sum();
-    result.warnings.extend(warnings::of_jobs(&together, &result.phases, cores));
+    result.warnings.extend(warnings::of_jobs(&together, cores));
     result.together = Some(together);
     failure.map_or(Ok(()), Err)
 }

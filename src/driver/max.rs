@@ -3,17 +3,21 @@
 use super::compiler::Workload;
 use super::error::Error;
 use super::exec::RunOptions;
+use super::floor::STEPS_PER_PREFETCH;
+use super::lengthen::Lengthening;
 use crate::diagnostic::{Code, Diagnostic, Fix};
 use crate::expr::{Dimension, Quantity};
 use crate::human::{self, counted};
 use crate::plan::Plan;
-use crate::result::{MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
+use crate::result::{Cause, Doubt, MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
 use crate::spec::Phase;
 
 const SHORTEST_TRIAL: f64 = 3.0;
 const LONGEST_TRIAL: f64 = 120.0;
-/// What is prefetched during the first step is free, so a trial has this many times more steps.
-const STEPS_PER_PREFETCH: f64 = 16.0;
+/// A full trial has this many times more steps than are prefetched. Its first step then costs 2% of the goodput or
+/// less, and in a simulation, where steps cost nothing, 0.4% or less.
+const FULL_STEPS_PER_PREFETCH: u64 = 32;
+const SIMULATED_STEPS_PER_PREFETCH: u64 = 128;
 
 pub struct Seeker<'a> {
     pub workload: &'a Workload,
@@ -21,7 +25,7 @@ pub struct Seeker<'a> {
     /// The phases that the full run is limited to.
     pub phases: &'a [String],
     pub up_to: u64,
-    /// Whether a dataset gets the files that the rules ask of each count of ranks.
+    /// Whether a generated dataset gets the files that each count of ranks needs, even on real storage.
     pub grows: bool,
     pub progress: &'a mut dyn FnMut(&Progress),
     pub on_trial: &'a mut dyn FnMut(&Trial),
@@ -112,7 +116,14 @@ impl Seeker<'_> {
             return Err(End::Mistake(Error::one(Diagnostic::new(Code::Usage, message))));
         }
         let (mut guess, mut is_full, mut guesses) = ((spec.ranks / stride).max(fewest), search.simulated, 0);
+        // The lowest count that was refused for another reason than a short run's miss.
+        let mut certain = (beyond, refusal.clone());
         loop {
+            if beyond == fewest && certain.0 > fewest && !is_full {
+                // A short run may miss by chance, so the answer "none" needs a full run too.
+                (beyond, refusal) = certain.clone();
+                (guess, is_full, guesses) = (fewest, true, 0);
+            }
             let is_settled = beyond <= held + 1;
             if is_settled && (held < fewest || is_full) {
                 search.ranks = Some(if held < fewest { 0 } else { held * stride });
@@ -134,9 +145,9 @@ impl Seeker<'_> {
                         (beyond, refusal) = (count, explain(&trial, &run));
                     }
                     // Where storage is the limit, AU falls as the ranks rise.
-                    let is_limited = trial.au < 0.98;
-                    Some(if is_limited {
-                        (count as f64 * trial.au / trial.min_au) as u64
+                    let share = self.share_fed(&trial);
+                    Some(if share < 0.98 {
+                        (count as f64 * share / trial.min_au) as u64
                     } else {
                         count.saturating_mul(2)
                     })
@@ -154,6 +165,9 @@ impl Seeker<'_> {
                 Some(estimate) if guesses <= 3 && (refusal.0 == Obstacle::Bound || estimate <= beyond) => estimate,
                 Some(_) => held.midpoint(beyond),
             };
+            if estimate.is_none() {
+                certain = (beyond, refusal.clone());
+            }
         }
     }
 
@@ -166,7 +180,7 @@ impl Seeker<'_> {
     ) -> Result<u64, End> {
         while refused > admitted + 1 {
             let middle = admitted.midpoint(refused);
-            match self.admit(middle * stride) {
+            match self.admit(middle * stride, self.may_add_files()) {
                 Ok(_) => admitted = middle,
                 Err(End::Refused(reason)) => (refused, *refusal) = (middle, reason),
                 Err(end) => return Err(end),
@@ -175,14 +189,26 @@ impl Seeker<'_> {
         Ok(admitted)
     }
 
-    /// The workload on so many ranks, if it has the data for them.
-    fn admit(&self, ranks: u64) -> Result<Workload, End> {
+    /// Simulated data is free. Only a cache tier's hit ratio would change with the size of the data.
+    fn may_add_files(&self) -> bool {
+        self.grows || (self.options.simulation.is_some() && self.floored().all(|phase| phase.tier.is_none()))
+    }
+
+    /// The lowest of the figures that must reach the floor. A rule book does not count goodput, and a short run's
+    /// goodput is lower than the full run's will be.
+    fn share_fed(&self, trial: &Trial) -> f64 {
+        let goodput = trial.goodput.filter(|_| trial.full && self.workload.spec.rules.is_none());
+        trial.supply.into_iter().chain(goodput).fold(trial.au, f64::min)
+    }
+
+    /// The workload on this many ranks, if it has the data for them, and what else was set for that.
+    fn admit(&self, ranks: u64, lengthens_data: bool) -> Result<(Workload, Vec<String>), End> {
         let (mut sets, those) = (vec![format!("ranks={ranks}")], counted(ranks, "rank"));
         let mut workload = self.workload.with(&sets)?;
         let lack = |reason: String| End::Refused((Obstacle::Data, reason));
         for finding in workload.lint().findings.iter().filter(|own| own.severity == "error") {
             let Some(Fix::Set { path, value }) = finding.diagnostic.fix.as_deref() else { continue };
-            if path.ends_with(".files") && !self.grows {
+            if path.ends_with(".files") && !self.may_add_files() {
                 return Err(lack(format!(
                     "For {those} the rules want `{path} = {value}`. Generate more, or add `--grow`."
                 )));
@@ -192,8 +218,26 @@ impl Seeker<'_> {
         if sets.len() > 1 {
             workload = self.workload.with(&sets)?;
         }
+        let is_floored = |phase: &&Phase| self.floored().any(|floored| floored.name == phase.name);
+        let lengthening = Lengthening {
+            workload: &workload,
+            phases: workload.spec.phases.iter().filter(is_floored).collect(),
+            steps_per_prefetch: if self.options.simulation.is_some() {
+                SIMULATED_STEPS_PER_PREFETCH
+            } else {
+                FULL_STEPS_PER_PREFETCH
+            },
+            may_add_files: lengthens_data,
+        };
+        let longer = lengthening.sets();
+        if !longer.is_empty() {
+            workload = workload.with(&longer)?;
+            let path = |set: &str| set.split('=').next().map(String::from);
+            sets.retain(|set| longer.iter().all(|later| path(later) != path(set)));
+            sets.extend(longer);
+        }
         match Plan::sketch(&workload.spec) {
-            Ok(plan) => self.check_steps(&plan).map(|()| workload),
+            Ok(plan) => self.check_steps(&plan).map(|()| (workload, sets.split_off(1))),
             Err(errors) => Err(refuse(Error::all(errors), ranks)),
         }
     }
@@ -206,7 +250,7 @@ impl Seeker<'_> {
             (steps < needed).then(|| {
                 let (ranks, steps) = (counted(plan.ranks, "rank"), counted(steps, "step"));
                 format!(
-                    "With {ranks} an epoch of `{}` has {steps}, and telling its AU takes {needed}. Add files.",
+                    "With {ranks} an epoch of `{}` has {steps}, and it needs {needed} to outlast its prefetch. Add files, or `--grow`.",
                     phase.name
                 )
             })
@@ -215,7 +259,16 @@ impl Seeker<'_> {
     }
 
     fn trial(&mut self, ranks: u64, is_full: bool) -> Result<(Trial, RunResult), End> {
-        let (mut workload, mut options) = (self.admit(ranks)?, self.options.clone());
+        match self.trial_with(ranks, is_full, self.may_add_files()) {
+            // Longer epochs may need more data than a run generates by itself.
+            Err(End::Refused((Obstacle::Data, _))) if self.grows => self.trial_with(ranks, is_full, false),
+            outcome => outcome,
+        }
+    }
+
+    fn trial_with(&mut self, ranks: u64, is_full: bool, lengthens_data: bool) -> Result<(Trial, RunResult), End> {
+        let (mut workload, sets) = self.admit(ranks, lengthens_data)?;
+        let mut options = self.options.clone();
         if is_full {
             options = self.phases.iter().fold(options, RunOptions::phase);
         } else {
@@ -225,9 +278,10 @@ impl Seeker<'_> {
             options = writers.chain(self.floored()).fold(options, |options, phase| options.phase(&phase.name));
             let caps = self.floored().filter_map(|phase| {
                 let steps = phase.steps.as_ref()?;
-                let wanted = (STEPS_PER_PREFETCH * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
+                let wanted = (STEPS_PER_PREFETCH as f64 * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
                     .clamp(SHORTEST_TRIAL, LONGEST_TRIAL);
-                let time = Quantity::new(wanted.max(4.0 * steps.mean_time()? / 1e9).ceil() as i128, Dimension::TIME);
+                let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup() as f64 / 1e9;
+                let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
                 let is_shorter = phase.duration.is_none_or(|own| own as f64 / 1e9 > time.to_f64());
                 is_shorter.then(|| format!("{}={time}", spec.phase_node(&phase.name).path_of("duration")))
             });
@@ -243,21 +297,31 @@ impl Seeker<'_> {
         }
         self.check_steps(&run.plan)?;
         workload.add_verdict(&mut run);
-        let trial = |phase: &PhaseResult| Trial {
-            ranks,
-            full: is_full,
-            // Storage too slow for two steps in a trial holds no floor.
-            au: phase.au.unwrap_or(0.0),
-            min_au: phase.min_au.unwrap_or(0.0),
-            bytes_per_second: phase.bytes_per_second.unwrap_or(0.0),
-            cause: phase.diagnosis.as_ref().map(|own| own.cause),
+        let trial = |phase: &PhaseResult| {
+            let trial = Trial {
+                ranks,
+                full: is_full,
+                held: None,
+                // Storage too slow for two steps in a trial holds no floor.
+                au: phase.au.unwrap_or(0.0),
+                goodput: phase.goodput,
+                supply: phase.supply,
+                inconclusive: phase.inconclusive,
+                min_au: phase.min_au.unwrap_or(0.0),
+                bytes_per_second: phase.bytes_per_second.unwrap_or(0.0),
+                cause: phase.diagnosis.as_ref().map(|diagnosis| diagnosis.cause),
+                sets: sets.clone(),
+            };
+            let is_held = self.share_fed(&trial) >= trial.min_au && (!is_full || phase.au_met == Some(true));
+            Trial { held: Some(is_held), ..trial }
         };
         let trials = run
             .phases
             .iter()
             .filter(|own| self.floored().any(|phase| phase.name == own.name) && own.epochs_run > 0)
             .map(trial);
-        let worst = trials.min_by(|a, b| (a.au - a.min_au).total_cmp(&(b.au - b.min_au)));
+        let margin = |trial: &Trial| self.share_fed(trial) - trial.min_au;
+        let worst = trials.min_by(|a, b| a.held.cmp(&b.held).then(margin(a).total_cmp(&margin(b))));
         let never = || {
             Diagnostic::new(Code::MissingField, "no phase with an AU floor ever runs").help("choose one with `--phase`")
         };
@@ -277,11 +341,24 @@ fn refuse(error: Error, ranks: u64) -> End {
 }
 
 fn explain(trial: &Trial, run: &RunResult) -> Refusal {
-    let obstacle =
-        if trial.cause.is_some_and(|cause| cause.is_the_clients()) { Obstacle::Client } else { Obstacle::Storage };
-    let diagnosis = run.phases.iter().filter(|own| own.au_met == Some(false)).find_map(|own| own.diagnosis.as_ref());
-    let mut why = diagnosis.map_or(String::new(), |own| format!(" {} {}", own.message, own.evidence));
-    let other_than_ranks = diagnosis.iter().flat_map(|own| &own.try_next).filter(|set| !set.starts_with("ranks="));
-    why.extend(other_than_ranks.map(|set| format!(" Try `--set {set}`.")));
-    (obstacle, format!("With {}, AU was {}.{why}", counted(trial.ranks, "rank"), human::percent(trial.au)))
+    let obstacle = match (trial.inconclusive, trial.cause) {
+        (Some(Doubt::NullEngine), _) => Obstacle::Client,
+        (Some(Doubt::Cached | Doubt::MissingData | Doubt::TooShort), _) => Obstacle::Data,
+        (_, Some(Cause::EpochStarts | Cause::TooShort)) => Obstacle::Data,
+        (_, Some(cause)) if cause.is_the_clients() => Obstacle::Client,
+        _ => Obstacle::Storage,
+    };
+    let ranks = counted(trial.ranks, "rank");
+    let mut sentences = vec![match (&run.headline, trial.supply) {
+        (Some(headline), _) if run.phases.iter().any(PhaseResult::falls_short) => format!("With {ranks}, {headline}"),
+        (_, supply) => {
+            format!("With {ranks}, samples arrived at {} of the demand.", human::percent(supply.unwrap_or(0.0)))
+        }
+    }];
+    if let Some(diagnosis) = &run.diagnosis {
+        sentences.extend([diagnosis.message.clone(), diagnosis.evidence.clone()]);
+        let other_than_ranks = diagnosis.try_next.iter().filter(|set| !set.starts_with("ranks="));
+        sentences.extend(other_than_ranks.map(|set| format!("Try `--set {set}`.")));
+    }
+    (obstacle, sentences.join(" "))
 }

@@ -1,6 +1,7 @@
 //! Puts the layers together: compile, lint, generate and run. The public API lives here.
 
 mod audit;
+mod caching;
 pub mod compare;
 mod compiler;
 mod data;
@@ -11,14 +12,18 @@ mod exec;
 mod explain;
 mod export;
 mod figures;
+mod floor;
 mod foreign;
+mod goodput;
 mod grid;
 mod group;
 mod inspect;
 mod itinerary;
 mod jobs;
+mod lengthen;
 mod limits;
 pub mod listing;
+mod locations;
 mod look_alike;
 mod max;
 mod nested;
@@ -28,6 +33,7 @@ mod phase;
 mod prepare;
 mod probe;
 mod record;
+mod regression;
 mod reports;
 mod review;
 mod scan;
@@ -39,8 +45,10 @@ mod simulate;
 mod sources;
 mod stored;
 mod stores;
+mod subject;
 mod suggest;
 mod traces;
+mod usage;
 mod verdict;
 mod warnings;
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::phase::{Guests, PhaseRun, named};
 use super::session::Session;
 use crate::diagnostic::Diagnostic;
+use crate::engine::Stall;
 use crate::result::{PhaseResult, Warning};
 use crate::spec::{Cadence, Nesting};
 use crate::supervise::{self, Cancel, TICK};
@@ -53,27 +54,31 @@ impl Nested {
         ended
     }
 
-    pub fn wait(&mut self, cancel: &Cancel) -> Result<(), Diagnostic> {
+    /// Waits until it is back from the background, and gives the nanoseconds that this took.
+    pub fn wait(&mut self, cancel: &Cancel) -> Result<u64, Diagnostic> {
+        self.collect(Duration::ZERO)?;
+        let since = self.away.is_some().then(Instant::now);
         while self.away.is_some() {
             cancel.check()?;
             self.collect(TICK)?;
         }
-        Ok(())
+        Ok(since.map_or(0, |since| since.elapsed().as_nanos() as u64))
     }
 
-    /// Gives the time spent waiting for its last turn in the background to end.
-    fn start(&mut self, session: &mut Session) -> Result<Duration, Diagnostic> {
-        self.collect(Duration::ZERO)?;
-        let since = self.away.is_some().then(Instant::now);
-        self.wait(session.cancel)?;
-        let waited = since.map_or(Duration::ZERO, |since| since.elapsed());
-        self.stall += waited;
-        let Some(mut run) = self.run.take() else { return Ok(waited) };
+    /// Runs it once more, and gives what that has cost its parent.
+    fn start(&mut self, session: &mut Session) -> Result<Stall, Diagnostic> {
+        let mut stall = Stall { waited: self.wait(session.cancel)?, ..Stall::default() };
+        self.stall += Duration::from_nanos(stall.waited);
+        let Some(mut run) = self.run.take() else { return Ok(stall) };
         if !self.nesting.is_background {
-            let (before, ended) = (run.elapsed(), run.run(session, &mut Vec::new()));
-            self.stall += run.elapsed() - before;
+            let (elapsed_before, busy_before) = run.times();
+            let ended = run.run(session, &mut Vec::new());
+            let (elapsed, busy) = run.times();
+            stall.foreground = elapsed - elapsed_before;
+            stall.compute = busy - busy_before;
+            self.stall += Duration::from_nanos(stall.foreground);
             self.run = Some(run);
-            return ended.map(|()| waited);
+            return ended.map(|()| stall);
         }
         let ((back, away), data, cancel) = (mpsc::channel(), session.data.to_owned(), self.cancel.clone());
         let comm = session.comm.clone();
@@ -85,7 +90,7 @@ impl Nested {
             _ = back.send((run, ended));
         })?;
         self.away = Some(away);
-        Ok(waited)
+        Ok(stall)
     }
 
     /// Stops it if it still runs, and fills its own of `results`. Gives the seconds that it has cost its parent.
@@ -104,16 +109,16 @@ impl Guests for Vec<Nested> {
         by_steps.map(|nested| Cadence { first: nested.due - steps, ..nested.nesting.cadence }).collect()
     }
 
-    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Duration, Diagnostic> {
-        let mut waited = Duration::ZERO;
+    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Stall, Diagnostic> {
+        let mut stall = Stall::default();
         for nested in self {
             let count = if nested.nesting.counts_steps { steps } else { epochs };
             if count >= nested.due {
                 nested.due = nested.nesting.cadence.next_after(count);
-                waited += nested.start(session)?;
+                stall.add(nested.start(session)?);
             }
         }
-        Ok(waited)
+        Ok(stall)
     }
 
     fn check(&mut self) -> Result<(), Diagnostic> {

@@ -3,24 +3,26 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::caching::Beforehand;
 use super::object::Object;
-use super::record::{Record, Usage};
+use super::record::Record;
 use super::reports::{self, Measured};
 use super::session::Session;
 use super::setup::Setup;
+use super::usage::{CpuWatch, Usage};
 use super::{group, warnings};
 use crate::catalog::{self, Eviction};
 use crate::clock::RealClock;
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Watcher};
+use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Stall, Watcher};
 use crate::plan::{self, Epoch};
 use crate::random::Key;
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::spec::{Cache, Cadence, Decode, Io, Phase, Verb};
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::Parting;
-use crate::storage::{Access, Via, cache};
+use crate::storage::{Access, Via};
 use crate::supervise::Cancel;
 
 /// The phases that are nested in the one that runs.
@@ -28,9 +30,8 @@ pub trait Guests {
     /// When they want the ranks to meet in an epoch that starts after so many steps.
     fn meetings(&self, steps: u64) -> Vec<Cadence>;
 
-    /// Runs those that are due after so many steps and epochs, and gives the time spent waiting for
-    /// any in the background.
-    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Duration, Diagnostic>;
+    /// Runs those that are due after so many steps and epochs, and gives what they cost.
+    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Stall, Diagnostic>;
 
     /// Fails if one in the background has.
     fn check(&mut self) -> Result<(), Diagnostic>;
@@ -49,6 +50,7 @@ struct Started {
     /// That of each member.
     records: Vec<Record>,
     usage: Usage,
+    cpu_watch: CpuWatch,
     comm: Comm,
     mpiio: Option<Arc<MpiIo>>,
 }
@@ -66,9 +68,17 @@ impl PhaseRun {
         &self.members[0].schedule.phase.name
     }
 
-    /// The timed part so far.
-    pub fn elapsed(&self) -> Duration {
-        Duration::from_nanos(self.started.as_ref().map_or(0, |started| started.records[0].elapsed))
+    /// The nanoseconds of its timed part so far, and those in which its mean rank computed.
+    pub fn times(&self) -> (u64, u64) {
+        let record = self.started.as_ref().map(|started| &started.records[0]);
+        record.map_or((0, 0), |record| (record.elapsed, record.goodput.busy as u64))
+    }
+
+    /// Counts the wait for nested phases that were still in the background when it ended.
+    pub fn add_last_wait(&mut self, waited: u64) {
+        if let Some(started) = &mut self.started {
+            started.records[0].goodput.add_stall(Stall { waited, ..Stall::default() });
+        }
     }
 
     /// Runs the phase's epochs, once more.
@@ -97,7 +107,7 @@ impl PhaseRun {
     /// Fills its own of `results` with what was measured, also if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let dismiss = |Started { crew, staffing, records, usage, comm, mpiio }| {
+        let dismiss = |Started { crew, staffing, records, usage, comm, mpiio, .. }| {
             let mut distributions = crew.dismiss(!is_scored);
             if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
                 (self.status, is_scored) = (PhaseStatus::Interrupted, false);
@@ -151,6 +161,7 @@ impl Started {
                 evicts_in,
                 source,
                 traffic: setup.traffic.clone(),
+                page_cache: setup.cache_watch.model.clone(),
                 delivery: setup.delivery,
                 comm: comm.clone(),
                 trace: setup.trace.clone(),
@@ -180,8 +191,7 @@ impl Started {
         let record = |setup: &Setup| {
             let hosts =
                 (0..).zip(comm.machines()).map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.ranks)));
-            let mut record =
-                Record::new(&setup.schedule, cache::medium(&setup.object.directory()), setup.company, hosts.collect());
+            let mut record = Record::new(&setup.schedule, setup.cache_watch.medium, setup.company, hosts.collect());
             if setup.source.is_some() || setup.schedule.phase.verb == Verb::Read {
                 record.sparse_file = setup.source.as_ref().unwrap_or(&setup.object).sparse_file(session.cancel)?;
             }
@@ -189,7 +199,7 @@ impl Started {
         };
         let records = members.iter().map(record).collect::<Result<_, Diagnostic>>()?;
         let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
-        Ok(Self { crew, staffing, records, usage: Usage::ZERO, comm, mpiio })
+        Ok(Self { crew, staffing, records, usage: Usage::ZERO, cpu_watch: CpuWatch::default(), comm, mpiio })
     }
 
     /// By any host's clock. They all meet here.
@@ -211,30 +221,43 @@ impl Started {
             let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
             let mut epochs = epochs_of(members, index, nth, cancel)?;
             epochs[0].meetings = guests.meetings(steps);
+            epochs[0].warmup_left = self.records[0].goodput.warmup_left();
             let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
             let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, guests, lent: Usage::ZERO };
-            self.prepare(members, &mut watch)?;
+            let cached = self.prepare(members, &mut watch)?;
             members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
             if self.is_out_of_time()? {
                 return Ok(PhaseStatus::Capped);
             }
 
-            // Those who waited long above were slow to notice its end.
+            self.cpu_watch.start_epoch();
+            // All hosts start the epoch together, also those that were slow to notice the end of the eviction.
             self.comm.barrier()?;
             let before = Usage::now();
             let mut reports = self.crew.run(&epochs, cancel, &mut watch);
             self.end_collective_calls(&members[0], &mut reports[0], cancel);
             let usage = Usage::now().since(&before).since(&watch.lent);
-            let measure = |((report, setup), record): ((_, &Setup), &Record)| Measured {
-                report,
-                usages: vec![usage],
-                eviction: record.eviction,
-                tier: setup.tap.as_ref().map(|tap| tap.counts()),
-                store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
-                transforms: setup.schedule.files.transformed(),
+            self.cpu_watch.end_epoch();
+            let first_rank = self.comm.own_ranks(epochs[0].schedule.ranks).start;
+            let measure = |(member, report): (usize, EpochReport)| {
+                let setup = &members[member];
+                Measured {
+                    cache: setup.cache_watch.after_epoch(
+                        &epochs[member],
+                        &cached[member],
+                        (&report, &usage),
+                        first_rank,
+                    ),
+                    report,
+                    usages: vec![usage],
+                    eviction: self.records[member].eviction,
+                    cpu_wait: Some(self.cpu_watch.share()),
+                    tier: setup.tap.as_ref().map(|tap| tap.counts()),
+                    store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
+                    transforms: setup.schedule.files.transformed(),
+                }
             };
-            let mut measured: Vec<Measured> =
-                reports.into_iter().zip(&*members).zip(&self.records).map(measure).collect();
+            let mut measured: Vec<Measured> = reports.into_iter().enumerate().map(measure).collect();
             let ended =
                 measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
             self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
@@ -246,7 +269,8 @@ impl Started {
                 setup.object.end_epoch(epoch, &own.report, &self.comm, cancel)?;
             }
             let is_capped = measured[0].report.is_capped;
-            guests.run_due(self.records[0].steps, index + u64::from(!is_capped), session)?;
+            let stall = guests.run_due(self.records[0].steps, index + u64::from(!is_capped), session)?;
+            self.records[0].goodput.add_stall(stall);
             if is_capped {
                 return Ok(PhaseStatus::Capped);
             }
@@ -271,11 +295,14 @@ impl Started {
         }
     }
 
-    /// Evicts and pauses.
-    fn prepare(&mut self, members: &[Setup], watch: &mut Watch) -> Result<(), Diagnostic> {
+    /// Evicts and pauses. Gives what each member's data has in the cache after that.
+    fn prepare(&mut self, members: &[Setup], watch: &mut Watch) -> Result<Vec<Beforehand>, Diagnostic> {
         let (epochs, cancel) = (watch.epochs, watch.session.cancel);
+        let mut cached = Vec::new();
         for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
             let phase = &epoch.schedule.phase;
+            let (ranks, memory) = (self.comm.own_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
+            let mut eviction = None;
             if phase.follows_write && phase.remote.is_none() {
                 // Its files are not there yet, or the writer has just evicted them.
                 phase.evicts_each_unit().then(|| record.add_eviction(Eviction::Unverified));
@@ -283,7 +310,7 @@ impl Started {
                 // A checkpoint's files are either new, or were synced when it was committed.
                 let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
                 let directories: Vec<_> = setup.source.iter().chain([&setup.object]).map(Object::directory).collect();
-                let hosts = (self.comm.own_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
+                let hosts = (ranks.clone(), memory);
                 let (epoch, tap, own_cancel) = (epoch.clone(), setup.tap.clone(), cancel.clone());
                 let evict = move || {
                     tap.iter().try_for_each(|tap| {
@@ -295,8 +322,15 @@ impl Started {
                     // That of what is read comes first, and is the one that matters.
                     outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
                 };
-                record.add_eviction(cancel.supervise(evict, || watch.show(&self.crew, ", evicting"))?);
+                record
+                    .add_eviction(*eviction.insert(cancel.supervise(evict, || watch.show(&self.crew, ", evicting"))?));
             }
+            cached.push(if setup.cache_watch.model.is_some() {
+                let (cache_watch, epoch) = (setup.cache_watch.clone(), epoch.clone());
+                cancel.supervise(move || Ok(cache_watch.before_epoch(&epoch, eviction, ranks, memory)), || {})?
+            } else {
+                Beforehand::Cold
+            });
         }
         let epoch = &epochs[0];
         if let Some(pause) = epoch.schedule.phase.pause {
@@ -304,7 +338,7 @@ impl Started {
             let pause = Duration::from_nanos(pause.draw(Key::new(epoch.schedule.seed, "pause"), epoch.index, 0));
             cancel.sleep(self.crew.time_left().map_or(pause, |left| left.min(pause)))?;
         }
-        cancel.check()
+        cancel.check().map(|()| cached)
     }
 }
 
@@ -345,8 +379,10 @@ impl Watch<'_, '_> {
             None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
         let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
-        let by_time =
-            crew.time_left().zip(phase.duration).map(|(left, duration)| 1.0 - left.as_nanos() as f64 / duration as f64);
+        let by_time = crew
+            .time_left()
+            .zip(phase.time_limit())
+            .map(|(left, duration)| 1.0 - left.as_nanos() as f64 / duration as f64);
         let total = phase.epochs.map_or(String::new(), |epochs| format!(" of {epochs}"));
         (self.session.progress)(&Progress {
             activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),
@@ -363,10 +399,10 @@ impl Watcher for Watch<'_, '_> {
         self.guests.check()
     }
 
-    fn meet(&mut self, steps: u64) -> Result<Duration, Diagnostic> {
+    fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic> {
         let before = Usage::now();
-        let waited = self.guests.run_due(self.steps + steps, self.epochs[0].index, self.session);
+        let stall = self.guests.run_due(self.steps + steps, self.epochs[0].index, self.session);
         self.lent = self.lent.plus(&Usage::now().since(&before));
-        waited
+        stall
     }
 }

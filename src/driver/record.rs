@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::caching::{self, data_bytes};
 use super::figures::{self, hit_ratio, latency, outcome, request_sizes, seconds, store, tier};
+use super::goodput::Goodput;
 use super::reports::Measured;
+use super::usage::{Company, Usage};
 use crate::catalog::Eviction;
 use crate::comm::Machine;
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
-use crate::host;
 use crate::plan::{Epoch, Pattern, Schedule};
 use crate::result::{
     CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, PhaseResult, PhaseStatus, RankResult, TransformResult,
@@ -23,54 +25,6 @@ use crate::transform::Output;
 
 /// Unlimited epochs must not mean unlimited memory.
 const MOST_LISTED_EPOCHS: usize = 1000;
-
-/// What the process has used.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Usage {
-    pub cpu: Duration,
-    pub device_bytes: Option<u64>,
-    /// What `read` and its like have returned. GPUDirect Storage goes past them.
-    called_bytes: Option<u64>,
-}
-
-/// What runs in the process at the same time as a phase, and so blurs the process's own counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Company {
-    Alone,
-    Writers,
-    Readers,
-    /// Other jobs, so that only the time of its own threads is its own.
-    Jobs,
-}
-
-impl Usage {
-    pub const ZERO: Self = Self { cpu: Duration::ZERO, device_bytes: Some(0), called_bytes: Some(0) };
-
-    pub fn plus(&self, more: &Self) -> Self {
-        let sum = |a: Option<u64>, b: Option<u64>| Some(a? + b?);
-        Self {
-            cpu: self.cpu + more.cpu,
-            device_bytes: sum(self.device_bytes, more.device_bytes),
-            called_bytes: sum(self.called_bytes, more.called_bytes),
-        }
-    }
-
-    pub fn now() -> Self {
-        Self {
-            cpu: host::cpu_time(),
-            device_bytes: host::device_bytes_read(),
-            called_bytes: host::bytes_read_by_calls(),
-        }
-    }
-
-    pub fn since(&self, before: &Self) -> Self {
-        Self {
-            cpu: self.cpu - before.cpu,
-            called_bytes: self.called_bytes.zip(before.called_bytes).map(|(now, before)| now - before),
-            device_bytes: self.device_bytes.zip(before.device_bytes).map(|(now, before)| now - before),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 struct Mean {
@@ -96,9 +50,11 @@ pub struct Record {
     pub company: Company,
     pub eviction: Option<Eviction>,
     pub sparse_file: Option<String>,
-    /// The data that was read, and the part of it that no device delivered, epoch by epoch.
-    pub read_bytes: u64,
-    pub cached_bytes: u64,
+    /// The data that was read from a file system, and the part of it that memory served.
+    read_bytes: f64,
+    cached_bytes: f64,
+    cpu_wait: Option<f64>,
+    pub goodput: Goodput,
     pub total: Counters,
     /// Also those that no step consumed.
     samples_read: u64,
@@ -137,8 +93,10 @@ impl Record {
             medium,
             company,
             eviction: None,
-            read_bytes: 0,
-            cached_bytes: 0,
+            read_bytes: 0.0,
+            cached_bytes: 0.0,
+            cpu_wait: None,
+            goodput: Goodput::new(&schedule.phase),
             total: Counters::default(),
             samples_read: 0,
             tier: None,
@@ -152,6 +110,7 @@ impl Record {
                 cpu: Duration::ZERO,
                 called_bytes: (schedule.phase.deliver == Deliver::Gds && company < Company::Readers).then_some(0),
                 device_bytes: (schedule.phase.verb == Verb::Read && company < Company::Readers).then_some(0),
+                major_faults: (company < Company::Readers).then_some(0),
             },
             au: Mean::default(),
             epochs_run: 0,
@@ -186,14 +145,16 @@ impl Record {
             au.add(own_au, 1);
         }
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
-        // Network file systems fetch without the kernel counting it, so there a shortfall proves nothing.
-        let data_bytes = sum.payload + sum.overhead - sum.index_bytes;
-        let is_telling = |fetched: &u64| self.medium.is_told_by(*fetched);
-        let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
-        if let Some(fetched) = device_bytes {
-            self.read_bytes += data_bytes;
-            self.cached_bytes += data_bytes.saturating_sub(fetched);
+        let bytes = data_bytes(&sum) as f64;
+        let mut cached = 0.0;
+        if let Some(evidence) = measured.cache {
+            let major_faults = self.usage.major_faults.and(usage.major_faults);
+            cached = bytes * caching::cached_share(epoch, report, evidence, major_faults);
+            self.read_bytes += bytes;
+            self.cached_bytes += cached;
         }
+        let is_telling = |fetched: &u64| self.is_told_by(*fetched, bytes - cached);
+        let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
         let cpu =
             if self.company == Company::Jobs { Duration::from_nanos(sum.lane_time + sum.pool_time) } else { usage.cpu };
         self.usage = self.usage.plus(&Usage { device_bytes, cpu, ..usage });
@@ -217,6 +178,7 @@ impl Record {
             let first = EpochResult {
                 epoch: self.epochs_run,
                 seconds: seconds(report.elapsed),
+                stall_read_seconds: seconds(report.stall_reading),
                 samples: sum.samples,
                 bytes: sum.payload,
                 steps: batch.map(|_| steps),
@@ -236,21 +198,37 @@ impl Record {
         }
         self.total.add(&sum.times(times));
         self.au.add(au.get(), times);
+        self.goodput.add_epoch(report, times);
+        self.cpu_wait = measured.cpu_wait;
         (self.elapsed, self.steps, self.epochs_run) =
             (self.elapsed + report.elapsed * times, self.steps + steps * times, self.epochs_run + times);
     }
 
     /// Of what the process used while it ran, the part that is known to belong to its `mix` or `each`.
     pub fn own_share(&self, process: Usage) -> Option<Usage> {
-        let is_telling = |fetched: &u64| self.medium.is_told_by(*fetched);
+        let is_telling = |fetched: &u64| self.is_told_by(*fetched, self.read_bytes - self.cached_bytes);
         (self.company != Company::Jobs)
             .then(|| Usage { device_bytes: process.device_bytes.filter(is_telling), ..process })
+    }
+
+    /// Whether the kernel's count of `fetched` bytes can be believed, where the storage should have served `expected`.
+    /// Network file systems and FUSE may fetch without the kernel counting it.
+    fn is_told_by(&self, fetched: u64, expected: f64) -> bool {
+        match self.medium {
+            Medium::Store => false,
+            Medium::Counted | Medium::Memory => true,
+            _ => fetched > 0 && fetched as f64 >= expected / 2.0,
+        }
+    }
+
+    pub fn cached_share(&self) -> Option<f64> {
+        (self.read_bytes > 0.0).then(|| self.cached_bytes / self.read_bytes)
     }
 
     /// Under `deliver = gds`: whether most of the data came through the kernel's usual calls after all.
     fn gds_fell_back(&self) -> Option<bool> {
         let (called, total) = (self.usage.called_bytes?, &self.total);
-        let data = total.payload + total.overhead - total.index_bytes;
+        let data = data_bytes(total);
         (data > 0).then(|| called.saturating_sub(total.index_bytes) > data / 2)
     }
 
@@ -289,6 +267,7 @@ impl Record {
         let ranks: Vec<RankResult> = ranks.collect();
         let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
         let mean_io_seconds = seconds(total.io_time) / self.ranks.len() as f64;
+        let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
         PhaseResult {
             name: phase.name.clone(),
             verb: phase.verb_word(),
@@ -324,7 +303,17 @@ impl Record {
                 Some(_) => "no epoch has two steps, and the first does not count",
             }),
             min_au,
-            au_met: au.zip(min_au).map(|(au, floor)| au >= floor),
+            goodput: self.goodput.get().filter(|_| is_scored),
+            wall_seconds: seconds(self.goodput.wall),
+            supply: self.goodput.supply().filter(|_| is_scored),
+            // The floor is judged once the run has all its warnings.
+            au_met: None,
+            inconclusive: None,
+            headline: None,
+            cached_share: self.cached_share(),
+            cpu_wait_share: self.cpu_wait,
+            longest_stall_seconds: outages.iter().copied().reduce(f64::max),
+            stalled_seconds: outages.iter().fold(0.0, |sum, outage| sum + outage),
             latency: latency(&distributions.request_latency),
             latency_histogram: figures::latency_histogram(&distributions.request_latency),
             unqueued_latency: distributions.unqueued_latency().map(|time| time / 1e9),
@@ -386,6 +375,7 @@ fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps, 
     result.requests += counters.requests;
     result.io_seconds += seconds(counters.io_time);
     result.compute_seconds += repeated(steps.compute);
+    result.first_wait_seconds += repeated(steps.first_wait);
     result.data_wait_seconds += repeated(steps.data_wait);
     result.delivery_wait_seconds += repeated(steps.delivery_wait);
     result.barrier_wait_seconds += repeated(steps.barrier_wait);

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Usage;
+use super::caching::CacheEvidence;
+use super::usage::Usage;
 use crate::catalog::Eviction;
 use crate::comm::Comm;
 use crate::diagnostic::Diagnostic;
@@ -18,7 +19,9 @@ pub struct Measured {
     /// That of each host.
     pub usages: Vec<Usage>,
     pub eviction: Option<Eviction>,
-    /// These three count from the start of the phase.
+    pub cache: Option<CacheEvidence>,
+    /// The rest counts from the start of the phase. This is the largest share of any host.
+    pub cpu_wait: Option<f64>,
     pub tier: Option<TierCounts>,
     pub store: Option<StoreCounts>,
     pub transforms: Vec<(String, Output)>,
@@ -29,6 +32,8 @@ impl Measured {
         self.report.append(next.report);
         self.usages.append(&mut next.usages);
         self.eviction = self.eviction.max(next.eviction);
+        self.cache = self.cache.zip(next.cache).map(|(sum, next)| sum.plus(next));
+        self.cpu_wait = self.cpu_wait.zip(next.cpu_wait).map(|(worst, next)| worst.max(next));
         self.tier = self.tier.zip(next.tier).map(|(own, next)| own.plus(next));
         self.store = self.store.take().zip(next.store).map(|(own, next)| own.plus(next));
         self.transforms.iter_mut().zip(next.transforms).for_each(|((_, own), (_, next))| own.add(next));

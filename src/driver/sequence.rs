@@ -41,9 +41,9 @@ pub fn execute(
             nested.extend(setups.next().map(|inner| Nested::new(&nesting, PhaseRun::new(vec![inner]))));
         }
         let mut run = PhaseRun::new(members);
-        let ran = run
-            .run(session, &mut nested)
-            .and_then(|()| nested.iter_mut().try_for_each(|inner| inner.wait(session.cancel)));
+        let ran = run.run(session, &mut nested).and_then(|()| {
+            nested.iter_mut().try_for_each(|inner| inner.wait(session.cancel).map(|waited| run.add_last_wait(waited)))
+        });
 
         if ran.is_err() {
             run.cut_short();

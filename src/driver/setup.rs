@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::caching::{CacheWatch, PageCaches};
 use super::jobs::Gate;
 use super::limits;
 use super::object::Object;
-use super::record::Company;
 use super::session::Session;
+use super::usage::Company;
 use crate::catalog::{self, Need};
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
@@ -36,6 +37,7 @@ pub struct Setup {
     /// The time that a batch takes to the device.
     pub delivery: u64,
     pub company: Company,
+    pub cache_watch: CacheWatch,
     /// A channel of its own.
     pub comm: Comm,
     /// Where a job's first phase waits for the other jobs, and where all their reads are counted.
@@ -46,7 +48,10 @@ pub struct Setup {
 
 /// The caches of a run, which all its phases and jobs share.
 #[derive(Default)]
-pub struct Tiers(HashMap<PathBuf, (spec::Tier, Arc<Tier>)>);
+pub struct Caches {
+    tiers: HashMap<PathBuf, (spec::Tier, Arc<Tier>)>,
+    models: PageCaches,
+}
 
 /// One of a workload's parts, with the phases of it that run.
 pub struct Part<'a> {
@@ -111,7 +116,7 @@ impl Part<'_> {
         Ok(())
     }
 
-    pub fn set_up(&self, engine: Engine, tiers: &mut Tiers, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {
+    pub fn set_up(&self, engine: Engine, caches: &mut Caches, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {
         let (datasets, models) = session.prepare(self.spec, self.files, self.phases, self.plan)?;
         let mut setups = Vec::new();
         for family in self.phases.chunk_by(|_, next| next.continues_family()) {
@@ -123,8 +128,11 @@ impl Part<'_> {
                 let (object, schedule) =
                     object.zip(Schedule::first(self.spec, phase, self.files)).expect("it was prepared");
                 let source = phase.source.and_then(|index| datasets[index].clone());
-                let tier =
-                    phase.tier.as_ref().map(|tier| tiers.open(tier, self.cached_bytes(phase), session)).transpose()?;
+                let tier = phase
+                    .tier
+                    .as_ref()
+                    .map(|tier| caches.open_tier(tier, self.cached_bytes(phase), session))
+                    .transpose()?;
                 let mut alignment = 1;
                 if phase.io == Io::Direct {
                     let of_tier =
@@ -139,7 +147,9 @@ impl Part<'_> {
                         .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
                 };
                 let uses_store = source.iter().chain([&object]).any(|own| own.directory().place.is_remote());
+                let company = if self.spec.is_job { Company::Jobs } else { company(family) };
                 setups.push(Setup {
+                    cache_watch: CacheWatch::new(phase, object.directory(), company, &mut caches.models),
                     gauge: uses_store.then(Arc::default),
                     schedule,
                     object,
@@ -148,7 +158,7 @@ impl Part<'_> {
                     alignment,
                     engine,
                     largest_request: self.planned(phase).largest_request_bytes,
-                    company: if self.spec.is_job { Company::Jobs } else { company(family) },
+                    company,
                     delivery: self.planned(phase).delivery_time(),
                     gpus: self.gpus(phase)?.map(Arc::new),
                     comm: Comm::default(),
@@ -198,10 +208,10 @@ fn company(family: &[Phase]) -> Company {
     }
 }
 
-impl Tiers {
-    fn open(&mut self, spec: &spec::Tier, bytes: Option<u64>, session: &Session) -> Result<Arc<Tier>, Diagnostic> {
+impl Caches {
+    fn open_tier(&mut self, spec: &spec::Tier, bytes: Option<u64>, session: &Session) -> Result<Arc<Tier>, Diagnostic> {
         let path = spec.folder(session.data);
-        match self.0.get(&path) {
+        match self.tiers.get(&path) {
             Some((known, tier)) if known == spec => return Ok(tier.clone()),
             Some(_) => {
                 let error =
@@ -212,7 +222,7 @@ impl Tiers {
         }
         let tier = Arc::new(catalog::open_tier(spec, session.data, session.comm.index())?);
         catalog::check_space([Need { path: path.clone(), files: 1, bytes: bytes.unwrap_or(0).into() }])?;
-        self.0.insert(path, (spec.clone(), tier.clone()));
+        self.tiers.insert(path, (spec.clone(), tier.clone()));
         Ok(tier)
     }
 }

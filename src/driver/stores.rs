@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::locations;
 use super::session::Session;
 use crate::catalog::Placed;
 use crate::diagnostic::Diagnostic;
@@ -40,7 +41,8 @@ impl Session<'_> {
         work: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
     ) -> Result<u64, Diagnostic> {
         let (_heeding, before) = (self.cancel.heed(), remote::retries_so_far());
-        let all = reach_all(workload, self.data)
+        let all = locations::check_parents_exist(workload, None, self.data)
+            .and_then(|()| reach_all(workload, self.data))
             .and_then(|()| work(self))
             .and_then(|()| self.comm.exchange::<u64>(&(remote::retries_so_far() - before)));
         all.map(|all| all.iter().sum()).map_err(|error| after_failure(self.comm.fail(error)))

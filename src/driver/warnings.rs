@@ -1,6 +1,8 @@
 //! Reasons to doubt that a phase's figures describe the storage.
 
-use super::record::{Company, Record};
+use super::caching::MAX_CACHED;
+use super::record::Record;
+use super::usage::Company;
 use crate::catalog::Eviction;
 use crate::comm::Comm;
 use crate::engine::Staffing;
@@ -11,8 +13,8 @@ use crate::storage::Method;
 use crate::storage::cache::Medium;
 use crate::storage::mpiio::MpiIo;
 
-/// More than this share of the data from memory changes a figure by more than its noise.
-const MOST_CACHED: f64 = 0.1;
+/// A thread that waits for a CPU for this share of the time cannot keep its requests coming.
+pub const STARVED: f64 = 0.4;
 const BUSY_CPU: f64 = 0.85;
 /// With accelerators this busy, nothing limited the run.
 pub const FULL_AU: f64 = 0.99;
@@ -32,6 +34,7 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
                     format!("{name}, and perhaps other files, has holes, which read as zeros and reach no storage; write it in full, or if it is generated remove it and run `gen`")
                 }),
             ),
+            ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
             ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (
@@ -41,7 +44,9 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
             ),
             ("retried", result.store.as_ref().and_then(retried)),
             ("writes_gathered", writes_gathered(record, result)),
+            ("writes_unsent", writes_unsent(record)),
             ("eviction_failed", eviction_failed(record)),
+            ("eviction_unverified", eviction_unverified(record)),
             ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
             (
                 "au_undefined",
@@ -57,14 +62,9 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
 }
 
 pub fn of_group(members: &[Record], result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
-    let readers = members.iter().filter(|own| own.schedule.phase.verb == Verb::Read && own.medium != Medium::Memory);
-    let read = readers.map(|own| own.total.payload + own.total.overhead - own.total.index_bytes).sum();
-    // A lone reader has its own warning.
-    let fetched = result.device_bytes.filter(|_| members[0].company == Company::Readers);
     about(
         result,
         [
-            ("cached", fetched.and_then(|fetched| served_from_memory(read, fetched, "try `io = direct`"))),
             ("client_bound", client_bound(result, staffing, members[0].company)),
             ("limited_concurrency", limited_concurrency(result, staffing)),
         ],
@@ -80,14 +80,8 @@ pub fn of_hosts(comm: &Comm) -> Option<Warning> {
 }
 
 /// `cores` are those of all machines.
-pub fn of_jobs(together: &Together, phases: &[PhaseResult], cores: u64) -> Vec<Warning> {
-    let readers = phases.iter().filter(|own| matches!(own.verb, "read" | "load"));
-    let read = readers.map(|own| own.bytes + own.over_read_bytes).sum();
-    let remedy = "jobs read the same bytes; try `io = direct`";
-    let found = [
-        ("cached", together.device_bytes.and_then(|fetched| served_from_memory(read, fetched, remedy))),
-        ("client_bound", is_busy(together.cpu_seconds, together.total.seconds, cores, together.total.au)),
-    ];
+pub fn of_jobs(together: &Together, cores: u64) -> Vec<Warning> {
+    let found = [("client_bound", is_busy(together.cpu_seconds, together.total.seconds, cores, together.total.au))];
     let warning = |(code, message): (&str, Option<String>)| {
         Some(Warning { code: code.into(), message: format!("all jobs: {}", message?), phase: String::new(), job: None })
     };
@@ -107,19 +101,8 @@ pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>
     found.into_iter().filter_map(warning).collect()
 }
 
-/// The share of what was read that no device delivered, if it matters.
-fn unfetched(read: u64, fetched: u64) -> Option<String> {
-    let share = read.saturating_sub(fetched) as f64 / read.max(1) as f64;
-    (share > MOST_CACHED).then(|| human::percent(share))
-}
-
-fn served_from_memory(read: u64, fetched: u64, remedy: &str) -> Option<String> {
-    unfetched(read, fetched)
-        .map(|share| format!("the page cache served {share} of the bytes, not the storage; {remedy}"))
-}
-
 fn cached(record: &Record) -> Option<String> {
-    let (phase, fetched) = (&record.schedule.phase, record.read_bytes - record.cached_bytes);
+    let phase = &record.schedule.phase;
     match phase.verb {
         _ if record.medium == Medium::Memory => {
             Some("the data is on a file system in memory, so no device was measured".into())
@@ -129,18 +112,30 @@ fn cached(record: &Record) -> Option<String> {
         Verb::Delete => None,
         Verb::Write => (!phase.fsync && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
-        Verb::Read if phase.io == Io::Direct => unfetched(record.read_bytes, fetched).map(|share| {
-            format!("{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them")
-        }),
-        Verb::Read => {
-            let remedy = match phase.cache {
-                _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
-                Cache::Cold => "ranks or draws read the same bytes, or files have holes; try `io = direct`",
-                _ => "try `cache = cold`",
-            };
-            served_from_memory(record.read_bytes, fetched, remedy)
-        }
+        Verb::Read => cached_reads(record),
     }
+}
+
+fn cached_reads(record: &Record) -> Option<String> {
+    let phase = &record.schedule.phase;
+    let share = human::percent(record.cached_share().filter(|share| *share > MAX_CACHED)?);
+    let remedy = match phase.cache {
+        _ if matches!(record.medium, Medium::Zfs | Medium::Gpfs) => {
+            return Some(format!(
+                "this file system has a cache of its own that wlrun cannot empty, and that may have served {share} of the reads; use a dataset of 5 times the hosts' memory"
+            ));
+        }
+        _ if phase.io == Io::Direct => {
+            return Some(format!(
+                "{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them"
+            ));
+        }
+        _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
+        Cache::Cold if record.company == Company::Jobs => "jobs read the same bytes; try `io = direct`",
+        Cache::Cold => "ranks or draws read the same pages, or files have holes; try `io = direct`",
+        _ => "try `cache = cold`",
+    };
+    Some(format!("the page cache served {share} of the reads, not the storage; {remedy}"))
 }
 
 fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
@@ -152,7 +147,17 @@ fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> 
         let busy = is_busy(own.cpu_seconds, result.seconds, threads.min(own.cores as u64), result.au)?;
         Some(if result.hosts.len() > 1 { format!("on host {} ({}), {busy}", own.host, own.name) } else { busy })
     };
-    result.hosts.iter().find_map(of_host).filter(|_| company != Company::Jobs)
+    result.hosts.iter().find_map(of_host).filter(|_| company != Company::Jobs).or_else(|| starved(result))
+}
+
+fn starved(result: &PhaseResult) -> Option<String> {
+    let share = result.cpu_wait_share.filter(|share| *share >= STARVED)?;
+    (result.seconds >= 0.05 && result.au.is_none_or(|au| au < FULL_AU)).then(|| {
+        format!(
+            "wlrun waited for a CPU for {} of the time, behind other work or a cgroup's quota, so the storage may be faster than this",
+            human::percent(share)
+        )
+    })
 }
 
 fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Option<String> {
@@ -197,6 +202,20 @@ fn writes_gathered(record: &Record, result: &PhaseResult) -> Option<String> {
     (uploads < result.requests).then(|| {
         let (writes, uploads) = (human::counted(result.requests, "write"), human::counted(uploads, "upload"));
         format!("its {writes} reached the store as {uploads}, whose latency is the one that counts")
+    })
+}
+
+fn writes_unsent(record: &Record) -> Option<String> {
+    (record.total.unsent > 0).then(|| {
+        let unsent = human::bytes(record.total.unsent as f64);
+        format!("its `duration` ended uploads before {unsent} of them were sent; the figures leave those bytes out")
+    })
+}
+
+fn eviction_unverified(record: &Record) -> Option<String> {
+    let is_read = record.schedule.phase.verb == Verb::Read;
+    (is_read && record.medium == Medium::Fuse && record.eviction == Some(Eviction::Unverified)).then(|| {
+        "the program behind this FUSE mount may have a cache of its own, which wlrun can neither empty nor see".into()
     })
 }
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::lane::{Lane, Turn};
 use super::run::{EpochReport, Halt, Job, Post, Run, WorkReport};
 use super::staffing::Staffing;
+use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
 use crate::diagnostic::{Code, Diagnostic};
@@ -47,9 +48,9 @@ enum Event {
 pub trait Watcher {
     fn tick(&mut self, crew: &Crew) -> Result<(), Diagnostic>;
 
-    /// The ranks have met after so many steps, and go on when this returns. It gives the part of
-    /// their wait that counts as the phase's own time.
-    fn meet(&mut self, steps: u64) -> Result<Duration, Diagnostic>;
+    /// The ranks have met after so many steps, and go on when this returns. It gives what the nested
+    /// phases cost.
+    fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic>;
 }
 
 /// A lane's progress, on a cache line of its own.
@@ -121,7 +122,7 @@ impl Crew {
     }
 
     pub fn run(&mut self, epochs: &[Arc<Epoch>], cancel: &Cancel, watcher: &mut dyn Watcher) -> Vec<EpochReport> {
-        let (duration, epoch) = (self.jobs[0].schedule.phase.duration, &epochs[0]);
+        let (duration, epoch) = (self.jobs[0].schedule.phase.time_limit(), &epochs[0]);
         let deadline = |start: u64| {
             let deadline = *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
             // Part of a checkpoint is of no use, so one that has begun is finished.
@@ -142,7 +143,7 @@ impl Crew {
                 }
                 Ok(Event::Stepped(ranks)) => (missing, steps) = (missing - 1, ranks),
                 Ok(Event::Met(steps)) if run.halted() != Halt::Aborted => match watcher.meet(steps) {
-                    Ok(counted) => run.resume(counted.as_nanos() as u64),
+                    Ok(stall) => run.resume(stall),
                     Err(failure) => run.fail(failure),
                 },
                 _ => {}

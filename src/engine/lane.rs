@@ -64,6 +64,7 @@ impl Lane {
         self.seats.fill(Seat::default());
         (self.unfinished, self.is_capped) = (self.workers.len(), false);
         self.port.timers.clear();
+        self.port.page_accesses.iter_mut().for_each(|(_, counts)| *counts = Default::default());
         self.port.runnable.push_all();
     }
 
@@ -135,6 +136,15 @@ impl Lane {
         if port.touches.len() >= TOUCHES_PER_REPORT || (self.unfinished == 0 && !port.touches.is_empty()) {
             run.job.errands.traffic.iter().for_each(|traffic| traffic.add(port.touches.drain(..)));
         }
+        // The members of a group may read what another has just written, so their requests are passed on at once.
+        let batch = if self.members > 1 || self.unfinished == 0 { 1 } else { TOUCHES_PER_REPORT };
+        for (member, (accesses, counts)) in port.page_accesses.iter_mut().enumerate() {
+            if accesses.len() >= batch
+                && let Some(cache) = &run.member(member).job.errands.page_cache
+            {
+                counts.add(&cache.touch(accesses.drain(..)));
+            }
+        }
         Ok(())
     }
 
@@ -149,6 +159,9 @@ impl Lane {
             let mut report =
                 WorkReport { member, rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };
             report.counters.lane_time = if reports.is_empty() { time } else { 0 };
+            if reports.len() < self.members {
+                report.counters.pages = self.port.page_accesses[member].1;
+            }
             for worker in workers.iter().skip(member).step_by(self.members) {
                 report.counters.add(&worker.counters);
                 report.cuts.extend(worker.cut);

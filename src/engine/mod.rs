@@ -10,11 +10,14 @@ mod crew;
 mod extrapolate;
 mod lane;
 mod mailbox;
+mod page_cache;
 mod port;
 mod rank;
 mod run;
+mod slow;
 mod solo;
 mod staffing;
+mod stall;
 mod stats;
 mod stepper;
 #[cfg(test)]
@@ -26,10 +29,12 @@ mod turns;
 mod worker;
 
 pub use crew::{Crew, Watcher};
+pub use page_cache::{PageCache};
 pub use run::Errands;
 pub use run::{EpochReport, Job, RankReport};
 pub use solo::{Next, Solo};
 pub use staffing::{Engine, Staffing};
+pub use stall::Stall;
 pub use stats::{Counters, Distributions};
 pub use stepper::RankSteps;
 pub use trace::Trace;

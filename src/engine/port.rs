@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::io;
 
+use super::page_cache::{PageAccess, PageCounts};
 use super::stats::Distributions;
 use super::traffic::Touch;
 use crate::storage::{Backend, Buffer};
@@ -14,6 +15,8 @@ pub struct Port {
     pub distributions: Vec<Distributions>,
     /// The reads that the run's traffic has not been told of yet.
     pub touches: Vec<Touch>,
+    /// For each member: the requests that the model of the page cache has not seen yet, and its counts this epoch.
+    pub page_accesses: Vec<(Vec<PageAccess>, PageCounts)>,
     /// The clock's latest reading. Reading it costs as much as a twentieth of a cached request.
     pub now: u64,
     pub timers: BinaryHeap<Reverse<(u64, u32)>>,
@@ -62,6 +65,7 @@ impl Port {
             backend,
             distributions: vec![Distributions::new(); members],
             touches: Vec::new(),
+            page_accesses: (0..members).map(|_| Default::default()).collect(),
             now: 0,
             timers: BinaryHeap::new(),
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },

@@ -35,6 +35,7 @@ struct Window {
     allowed: u64,
     /// The samples that are ready, in whatever order.
     ready: u64,
+    last_ready_at: u64,
     whole_batches: u64,
     /// The ready samples of each batch after those.
     filling: VecDeque<u64>,
@@ -59,6 +60,7 @@ impl Rank {
             admitted: 0,
             allowed: steps.prefetch.max(1).saturating_mul(steps.batch),
             ready: 0,
+            last_ready_at: 0,
             whole_batches: 0,
             filling: VecDeque::new(),
             ready_times: VecDeque::new(),
@@ -109,6 +111,7 @@ impl Rank {
         let mut next = if window.order == Order::Strict { position } else { window.ready };
         let end = next + samples;
         window.ready += samples;
+        window.last_ready_at = window.last_ready_at.max(time);
         while next < end {
             let (index, here) = ((next / batch - whole_batches) as usize, (batch - next % batch).min(end - next));
             if window.filling.len() <= index {
@@ -137,6 +140,17 @@ impl Rank {
             woken.append(&mut window.blocked);
         }
         ready_at
+    }
+
+    /// The time until which its workers have been reading ahead: `now` if they still are.
+    pub fn reading_until(&self, now: u64) -> u64 {
+        let Some(window) = self.window.as_ref().map(locked) else { return now };
+        if window.admitted > window.ready { now } else { window.last_ready_at }
+    }
+
+    /// The samples that its workers have started on.
+    pub fn admitted_samples(&self) -> u64 {
+        self.window.as_ref().map_or(0, |window| locked(window).admitted)
     }
 
     pub fn mark_unsynced(&self, file: u64) {

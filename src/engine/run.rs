@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::mailbox::{Mailbox, locked};
+use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
+use super::stall::Stall;
 use super::stats::Counters;
 use super::stepper::RankSteps;
 use super::trace::Trace;
@@ -41,6 +43,8 @@ pub struct Errands {
     /// Where the files that are copied lie.
     pub source: Option<Arc<Directory>>,
     pub traffic: Option<Arc<Traffic>>,
+    /// It is set where the kernel does not count what the phase fetches.
+    pub page_cache: Option<Arc<PageCache>>,
     /// The time that a batch takes from the host to the device.
     pub delivery: u64,
     /// The hosts that run the other ranks.
@@ -97,6 +101,7 @@ pub struct Run {
     pub steps: u64,
     pub start: u64,
     pub deadline: u64,
+    pub warmup_left: u64,
     /// The phase's own time in earlier epochs.
     lateness: u64,
     /// Whether a block is no more than a read: not paced, joined, waited on, read on to the end of its line, or only modelled.
@@ -107,10 +112,13 @@ pub struct Run {
     failure: OnceLock<Diagnostic>,
     /// The requests or bytes that have been given their turn under `rate`.
     paced: AtomicU64,
-    /// Ends a meeting, with how much of it counts as the phase's own time.
-    resumption: Mutex<Option<u64>>,
-    /// The rest of all meetings so far.
+    /// Ends a meeting, with what its nested phases cost.
+    resumption: Mutex<Option<Stall>>,
+    /// The part of all meetings so far that is left out of the phase's time.
     excluded: AtomicU64,
+    /// These two are as in [`EpochReport`].
+    stall_reading: AtomicU64,
+    stall_idle: AtomicU64,
     /// What all hosts together have answered the stepper.
     answer: Mutex<Option<[u64; 2]>>,
 }
@@ -135,6 +143,12 @@ pub struct WorkReport {
 pub struct EpochReport {
     /// From the common start to the last thing that any rank did.
     pub elapsed: u64,
+    /// The part of `elapsed` in which workers read ahead while nested phases ran in the foreground.
+    pub stall_reading: u64,
+    /// The rest of the time of those nested phases, which `elapsed` leaves out.
+    pub stall_idle: u64,
+    /// What was left of the phase's `warmup` when the epoch started.
+    pub warmup_left: u64,
     /// Whether `duration` ended it early.
     pub is_capped: bool,
     #[serde(skip)]
@@ -147,7 +161,7 @@ pub struct RankReport {
     /// `finished_at` counts from the epoch's start.
     pub counters: Counters,
     pub steps: Option<RankSteps>,
-    claimed_units: u64,
+    pub claimed_units: u64,
     cuts: Vec<Cut>,
 }
 
@@ -192,6 +206,7 @@ impl Run {
             steps: epoch.steps.unwrap_or(0),
             start: 0,
             deadline: u64::MAX,
+            warmup_left: epoch.warmup_left,
             lateness: 0,
             reads_plain_blocks: phase.verb == Verb::Read
                 && (phase.rate.is_none() && phase.gap.is_none() && phase.preprocess.is_none())
@@ -203,6 +218,8 @@ impl Run {
             paced: AtomicU64::new(0),
             resumption: Mutex::new(None),
             excluded: AtomicU64::new(0),
+            stall_reading: AtomicU64::new(0),
+            stall_idle: AtomicU64::new(0),
             answer: Mutex::new(None),
         }
     }
@@ -224,26 +241,44 @@ impl Run {
         locked(&self.answer).take()
     }
 
-    pub fn resume(&self, counted: u64) {
-        *locked(&self.resumption) = Some(counted);
+    pub fn resume(&self, stall: Stall) {
+        *locked(&self.resumption) = Some(stall);
         self.post.stepper.wake();
     }
 
-    /// If a meeting that has lasted so long is over, the part of it that is left out of the phase's time.
-    pub fn end_meeting(&self, lasted: u64) -> Option<u64> {
-        let excluded = lasted.saturating_sub(locked(&self.resumption).take()?);
-        self.excluded.fetch_add(excluded, Ordering::Relaxed);
-        Some(excluded)
+    /// Ends the meeting that began at `met_at`, if its nested phases are done, and gives what they cost.
+    ///
+    /// Workers go on reading ahead during a meeting. The time for which they did stays in the phase's time, so
+    /// that no rate counts bytes without the time that they took.
+    pub fn end_meeting(&self, met_at: u64, now: u64) -> Option<Stall> {
+        let stall = locked(&self.resumption).take()?;
+        let outside_au = (now - met_at).saturating_sub(stall.waited);
+        let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or(0);
+        let reading = reading_until.saturating_sub(met_at + stall.waited).min(outside_au);
+        self.excluded.fetch_add(outside_au - reading, Ordering::Relaxed);
+        self.stall_reading.fetch_add(reading, Ordering::Relaxed);
+        self.stall_idle.fetch_add(stall.foreground.saturating_sub(reading), Ordering::Relaxed);
+        Some(stall)
     }
 
-    /// The start, as if the phase had never been held up by a nested one.
+    /// The start, moved on by the time that is left out for nested phases.
     fn own_start(&self) -> u64 {
         self.start + self.excluded.load(Ordering::Relaxed)
     }
 
     /// A time on the clock as the phase's own, counted over all its epochs.
     pub fn own_time(&self, time: u64) -> u64 {
-        self.lateness + time.saturating_sub(self.own_start())
+        self.lateness + self.epoch_time(time)
+    }
+
+    /// A time on the clock as the phase's own, counted from the start of this epoch.
+    pub fn epoch_time(&self, time: u64) -> u64 {
+        time.saturating_sub(self.own_start())
+    }
+
+    /// What is left of the phase's `warmup` at a time on the clock.
+    pub fn warmup_left_at(&self, time: u64) -> u64 {
+        self.warmup_left.saturating_sub(self.epoch_time(time) + self.stall_idle.load(Ordering::Relaxed))
     }
 
     pub fn halted(&self) -> Halt {
@@ -324,6 +359,9 @@ impl Run {
         let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
         EpochReport {
             elapsed: finished.max(until.saturating_sub(self.own_start())),
+            stall_reading: self.stall_reading.load(Ordering::Relaxed),
+            stall_idle: self.stall_idle.load(Ordering::Relaxed),
+            warmup_left: self.warmup_left,
             is_capped: ranks.iter().zip(&self.ranks).any(is_cut),
             failure,
             ranks,
@@ -332,9 +370,20 @@ impl Run {
 }
 
 impl EpochReport {
-    /// Adds that of the next host.
+    /// The epoch's time with all its stalls.
+    pub fn wall(&self) -> u64 {
+        self.elapsed + self.stall_idle
+    }
+
+    /// Adds the report of the next host. Each time is that of the slowest host.
     pub fn append(&mut self, mut next: Self) {
-        (self.elapsed, self.is_capped) = (self.elapsed.max(next.elapsed), self.is_capped || next.is_capped);
+        let wall = self.wall().max(next.wall());
+        let outside_stalls = |report: &Self| report.elapsed.saturating_sub(report.stall_reading);
+        let without_stalls = outside_stalls(self).max(outside_stalls(&next));
+        self.elapsed = self.elapsed.max(next.elapsed);
+        self.stall_reading = self.elapsed - without_stalls;
+        self.stall_idle = wall - self.elapsed;
+        self.is_capped |= next.is_capped;
         self.ranks.append(&mut next.ranks);
     }
 

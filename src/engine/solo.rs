@@ -6,6 +6,7 @@ use std::task::Wake;
 
 use super::lane::{Lane, Turn};
 use super::run::{EpochReport, Job, Post, Run};
+use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
 use crate::plan::Epoch;
@@ -81,9 +82,9 @@ impl Solo {
         work.into_iter().chain(stepping).min().map_or(Next::Done, |time| Next::At(if is_woken { now } else { time }))
     }
 
-    /// `counted` is the part of the meeting that is the phase's own time.
-    pub fn resume(&self, counted: u64) {
-        self.run.resume(counted);
+    /// Ends a meeting.
+    pub fn resume(&self, stall: Stall) {
+        self.run.resume(stall);
     }
 
     /// As the crew does when a host is lost.

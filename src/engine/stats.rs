@@ -3,6 +3,8 @@
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use super::page_cache::PageCounts;
+use super::slow::SlowOperations;
 use super::timeline::Timeline;
 use crate::format::Decoded;
 use crate::histogram;
@@ -30,6 +32,11 @@ pub struct Counters {
     /// The time that decoding took, on the lanes or elsewhere.
     pub decode_time: u64,
     pub finished_at: u64,
+    /// In a phase with steps: when the last sample became ready, counted from the epoch's start.
+    pub read_until: u64,
+    /// The bytes of uploads that a `duration` cut short before they were sent. No other count includes them.
+    pub unsent: u64,
+    pub pages: PageCounts,
 }
 
 impl Counters {
@@ -72,6 +79,9 @@ impl Counters {
         self.decoded.add(other.decoded);
         self.io_time = self.io_time.saturating_add(other.io_time);
         self.finished_at = self.finished_at.max(other.finished_at);
+        self.read_until = self.read_until.max(other.read_until);
+        self.unsent += other.unsent;
+        self.pages.add(&other.pages);
     }
 }
 
@@ -98,6 +108,7 @@ pub struct Distributions {
     /// The shortest latency among the requests of each such entry.
     fastest: [u64; 32],
     pub timeline: Timeline,
+    pub slow: SlowOperations,
     pub smallest_request: u64,
     pub largest_request: u64,
     pub requested_bytes: u128,
@@ -116,6 +127,7 @@ impl Distributions {
             request_sizes: [0; 32],
             fastest: [u64::MAX; 32],
             timeline: Timeline::new(),
+            slow: SlowOperations::default(),
             smallest_request: u64::MAX,
             largest_request: 0,
             requested_bytes: 0,
@@ -157,6 +169,7 @@ impl Distributions {
         self.turn_latency += &other.turn_latency;
         self.sizes += &other.sizes;
         self.timeline.add(&other.timeline);
+        self.slow.add(&other.slow);
         self.fastest.iter_mut().zip(other.fastest).for_each(|(own, other)| *own = other.min(*own));
         _ = self.sizes.record_n(other.latest_sizes.0, other.latest_sizes.1);
         self.request_sizes.iter_mut().zip(other.request_sizes).for_each(|(count, other)| *count += other);

@@ -30,9 +30,23 @@ pub struct RankSteps {
     pub barrier_wait: u64,
     /// The time that nested phases took in the foreground.
     pub excluded: u64,
+    /// How long the first step waited for its batch.
+    pub first_wait: u64,
+    /// All the time in which it computed, also in the first step and in nested phases, and the part of that time
+    /// which lay within the phase's `warmup`.
+    pub busy: u64,
+    pub busy_in_warmup: u64,
+    /// The epoch's time, and the samples that workers had started on, at the first step after the `warmup`.
+    pub warmed_up: Option<(u64, u64)>,
 }
 
 impl RankSteps {
+    /// Counts `compute` that starts when `warmup_left` is left of the warmup.
+    fn add_busy(&mut self, compute: u64, warmup_left: u64) {
+        self.busy += compute;
+        self.busy_in_warmup += compute.min(warmup_left);
+    }
+
     pub fn au(&self) -> Option<f64> {
         (self.steps >= 2 && self.compute > 0).then(|| self.compute as f64 / self.elapsed() as f64)
     }
@@ -196,8 +210,11 @@ impl Stepper {
 
     fn try_to_part(&mut self, now: u64) {
         let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
-        let Some(excluded) = self.run.end_meeting(now - met_at) else { return };
+        let warmup_left = self.run.warmup_left_at(met_at);
+        let Some(stall) = self.run.end_meeting(met_at, now) else { return };
+        let excluded = (now - met_at).saturating_sub(stall.waited);
         for rank in &mut self.ranks {
+            rank.add_busy(stall.compute, warmup_left.saturating_sub(stall.waited));
             rank.barrier_wait += met_at - rank.last_end;
             (rank.last_end, rank.excluded) = (now, rank.excluded + excluded);
         }
@@ -241,6 +258,9 @@ impl Stepper {
         if step == self.meeting {
             return self.at_meeting.push(rank as u32);
         }
+        if self.run.warmup_left > 0 && self.ranks[rank].warmed_up.is_none() && self.run.warmup_left_at(free_at) == 0 {
+            self.ranks[rank].warmed_up = Some((self.run.epoch_time(free_at), self.run.ranks[rank].admitted_samples()));
+        }
         // After the last batch, only the rest of a unit that straddles the cut is left to read.
         let ahead = if step + 1 == self.run.steps { u64::MAX } else { self.spec.prefetch };
         let Some(ready_at) = self.run.ranks[rank].take_batch(step, ahead, &mut self.woken) else {
@@ -257,7 +277,9 @@ impl Stepper {
             let rank = self.run.first_rank + rank as u64;
             trace.add(|| Event { rank, start, end: start + compute, what: Happening::Step(step) });
         }
+        own.add_busy(compute, self.run.warmup_left_at(start));
         if step == 0 {
+            own.first_wait = start - free_at;
             own.first_end = own.last_end;
         } else {
             own.compute += compute;

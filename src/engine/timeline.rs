@@ -30,6 +30,15 @@ impl Timeline {
         self.bins[(time >> self.shift) as usize] += bytes;
     }
 
+    /// Takes back the bytes that were recorded last.
+    pub fn retract(&mut self, mut bytes: u64) {
+        for bin in self.bins.iter_mut().rev() {
+            let taken = bytes.min(*bin);
+            *bin -= taken;
+            bytes -= taken;
+        }
+    }
+
     #[cold]
     fn reach(&mut self, time: u64) {
         while (time >> self.shift) as usize >= MOST_BINS {

@@ -12,6 +12,8 @@ pub struct Entry {
     pub samples: u64,
     pub payload: u64,
     pub stored: u64,
+    /// The samples that `samples_per_file` promises, and that the file does not have.
+    pub missing_samples: u64,
     pub(super) chunks: Chunks,
     /// `None` for a table, whose footer is too large to keep and is read at each open.
     pub layout: Option<Layout>,
@@ -43,7 +45,17 @@ impl Entry {
             Shape::Table(_) => (Chunks::Every(1), None),
             _ => (Chunks::Every(every), Some(layout)),
         };
-        Self { name, samples, payload, stored, chunks, layout, undecodable, selected: Box::default() }
+        Self {
+            name,
+            samples,
+            payload,
+            stored,
+            missing_samples: 0,
+            chunks,
+            layout,
+            undecodable,
+            selected: Box::default(),
+        }
     }
 
     /// Notes what each phase takes of a table, while its footer is at hand.

@@ -19,6 +19,7 @@ mod filler;
 mod indexing;
 mod interface;
 mod layout;
+mod missing;
 mod modelled;
 mod partitions;
 mod recognise;

@@ -20,6 +20,10 @@ pub fn memory_bytes() -> u64 {
 
 pub fn wake_punctually() {}
 
+pub fn major_faults() -> Option<u64> {
+    None
+}
+
 pub fn drop_clean_pages(_: &File) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
@@ -42,5 +46,5 @@ pub fn first_hole(_: &File) -> Option<u64> {
 }
 
 pub fn medium(_: BorrowedFd) -> Medium {
-    Medium::Unknown
+    Medium::Uncounted
 }

@@ -25,6 +25,12 @@ pub fn wake_punctually() {
     _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
 }
 
+/// The page faults of this process that had to wait for storage.
+pub fn major_faults() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/stat").ok()?;
+    status.rsplit_once(')')?.1.split_whitespace().nth(9)?.parse().ok()
+}
+
 pub fn drop_clean_pages(file: &File) -> io::Result<()> {
     Ok(rustix::fs::fadvise(file, 0, None, Advice::DontNeed)?)
 }
@@ -58,10 +64,15 @@ pub fn first_hole(file: &File) -> Option<u64> {
 
 pub fn medium(folder: BorrowedFd) -> Medium {
     const RAMFS: u32 = 0x8584_58f6;
+    const ZFS: u32 = 0x2fc1_2fc1;
+    const GPFS: u32 = 0x4750_4653;
     let counted = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC, libc::F2FS_SUPER_MAGIC];
     match rustix::fs::fstatfs(folder).map(|status| status.f_type as u32) {
         Ok(magic) if magic == libc::TMPFS_MAGIC as u32 || magic == RAMFS => Medium::Memory,
         Ok(magic) if counted.iter().any(|known| *known as u32 == magic) => Medium::Counted,
-        _ => Medium::Unknown,
+        Ok(magic) if magic == libc::FUSE_SUPER_MAGIC as u32 => Medium::Fuse,
+        Ok(ZFS) => Medium::Zfs,
+        Ok(GPFS) => Medium::Gpfs,
+        _ => Medium::Uncounted,
     }
 }

@@ -6,21 +6,29 @@ mod system;
 
 pub use system::*;
 
-/// Where a file system keeps its bytes, as far as the kernel's I/O accounting goes.
+/// The kinds of file system, by what the kernel can tell of their caches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Medium {
+    /// tmpfs and ramfs.
     Memory,
-    /// What a process fetches from it is counted.
+    /// A local file system. The kernel counts what each process fetches from its block devices.
     Counted,
-    Unknown,
-    /// Nothing that this host fetches or caches tells of it.
+    /// NFS, Lustre, overlayfs and others that use the page cache, but whose fetches may go uncounted.
+    Uncounted,
+    /// The program behind a FUSE mount may have a cache that nobody else can empty or see.
+    Fuse,
+    /// ZFS and GPFS keep file data in caches of their own, and not in the page cache. On ZFS before 2.3, so does
+    /// direct I/O.
+    Zfs,
+    Gpfs,
+    /// An object store or HDFS.
     Store,
 }
 
 impl Medium {
-    /// Whether the bytes that the kernel has counted say how much came from storage.
-    pub fn is_told_by(self, fetched: u64) -> bool {
-        self != Self::Store && (self != Self::Unknown || fetched > 0)
+    /// Whether dropping a file's pages from the page cache empties all of this host's caches of it.
+    pub fn can_evict(self) -> bool {
+        !matches!(self, Self::Fuse | Self::Zfs | Self::Gpfs)
     }
 }
 

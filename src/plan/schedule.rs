@@ -57,6 +57,8 @@ pub struct Epoch {
     fewest_samples: u64,
     /// The steps, counted in this epoch, after which all ranks meet for a nested phase.
     pub meetings: Vec<Cadence>,
+    /// The nanoseconds of the phase's `warmup` that are left when this epoch starts.
+    pub warmup_left: u64,
 }
 
 /// One rank's work in an epoch: the first `units` of `list`.
@@ -224,6 +226,7 @@ impl Schedule {
             units: 0,
             pieces: 0,
             meetings: Vec::new(),
+            warmup_left: 0,
         };
         for (Class { list, ranks, .. }, listed) in classes.into_iter().zip(listed) {
             let (units, all_ranks) = (epoch.cut(&list), |amount: u64| u128::from(amount) * u128::from(ranks));

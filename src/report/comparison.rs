@@ -11,6 +11,7 @@ const NOTABLE: f64 = 0.02;
 pub fn figure(name: &str) -> (&'static str, fn(f64) -> String) {
     match name {
         "au" => ("AU", human::percent),
+        "goodput" => ("goodput", human::percent),
         "bytes_per_second" => ("throughput", human::bandwidth),
         "samples_per_second" => ("samples/s", human::large),
         "requests_per_second" => ("requests/s", human::large),
@@ -39,7 +40,7 @@ pub fn differences(comparison: &Comparison) -> Table {
 
 /// A percentage of a percentage is easily misread.
 fn points(figure: &Figure) -> Option<f64> {
-    figure.a.zip(figure.b).filter(|_| figure.name == "au").map(|(a, b)| (b.mean - a.mean) * 100.0)
+    figure.a.zip(figure.b).filter(|_| matches!(figure.name, "au" | "goodput")).map(|(a, b)| (b.mean - a.mean) * 100.0)
 }
 
 pub fn figures(comparison: &Comparison) -> Table {
@@ -68,11 +69,20 @@ pub fn figures(comparison: &Comparison) -> Table {
 }
 
 pub fn verdict(comparison: &Comparison) -> (String, Tone) {
-    let rates = comparison.figures.iter().filter(|own| own.is_more_better);
-    let rates =
-        rates.filter(|own| if comparison.regressed { own.regressed } else { own.name != "requests_per_second" });
-    let size = |own: &Figure| own.change.map_or(f64::from(own.regressed) * f64::MAX, f64::abs);
-    let Some(most) = rates.max_by(|a, b| size(a).total_cmp(&size(b))) else {
+    if let Some(mismatch) = &comparison.mismatch {
+        let (gate, tone) =
+            if comparison.regressed { (", so `--max-regression` fails", Tone::Bad) } else { ("", Tone::Wary) };
+        return (format!("A and B did not measure the same thing: {mismatch}{gate}."), tone);
+    }
+    let is_rate = |figure: &Figure| figure.is_more_better && figure.name != "requests_per_second";
+    let rates = comparison
+        .figures
+        .iter()
+        .filter(|figure| if comparison.regressed { figure.regressed } else { is_rate(figure) });
+    let size = |figure: &Figure| figure.change.map_or(f64::from(figure.regressed) * f64::MAX, f64::abs);
+    // A rate that fell matters more than a latency that rose.
+    let Some(most) = rates.max_by(|a, b| a.is_more_better.cmp(&b.is_more_better).then(size(a).total_cmp(&size(b))))
+    else {
         return ("A and B have no figure in common.".into(), Tone::Wary);
     };
     let subject = format!("the {} of `{}`", figure(most.name).0, most.phase);

@@ -14,7 +14,8 @@ pub fn describe(page: &mut Page, jobs: &[JobResult], together: &Together) {
     page.heading("all jobs", &[counted(jobs.len() as u64, "job"), seconds(together.total.seconds)]);
     for job in jobs {
         let au = job.au.map_or(String::new(), |au| format!(" · AU {}", percent(au)));
-        page.row(&job.name, format!("{} in {}{au}", rates(job), seconds(job.seconds)));
+        let goodput = job.goodput.map_or(String::new(), |goodput| format!(" · goodput {}", percent(goodput)));
+        page.row(&job.name, format!("{} in {}{au}{goodput}", rates(job), seconds(job.seconds)));
     }
     page.row("together", page.strong(&rates(&together.total)));
     page.row(

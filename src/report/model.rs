@@ -12,7 +12,8 @@ pub fn describe(page: &mut Page, spec: &Model, plan: &ModelPlan) {
     let facts: Vec<String> = parameters.into_iter().chain([format!("in {place}/")]).collect();
     page.heading(&format!("model {}", spec.name), &facts);
     if let State::Transformer(model) = &checkpoint.state {
-        page.row("state", format!("{} weights, {} optimizer", model.weights, model.optimizer));
+        let optimizer = model.optimizer.map_or("no".into(), |precision| precision.to_string());
+        page.row("state", format!("{} weights, {optimizer} optimizer", model.weights));
     }
     let factors =
         format!("tensor {} × pipeline {} × data {}", plan.tensor_parallel, plan.pipeline_parallel, plan.data_parallel);

@@ -32,6 +32,11 @@ impl Page {
         self.text += &(parts.join(" · ") + "\n");
     }
 
+    /// Starts a section with a sentence, which is wrapped if it is long.
+    pub fn sentence(&mut self, text: &str) {
+        self.heading(&textwrap::fill(text, wrapping()), &[]);
+    }
+
     /// A row that is wrapped if it is long. An empty label continues the row above.
     pub fn row(&mut self, label: &str, text: impl AsRef<str>) {
         self.wrapped(self.styled(Style::new().dim(), &format!("{label:LABEL_WIDTH$}")), text.as_ref());
@@ -46,16 +51,18 @@ impl Page {
 
     fn wrapped(&mut self, label: String, text: &str) {
         let (first, rest) = (format!("  {label} "), " ".repeat(LABEL_WIDTH + 3));
-        let options = textwrap::Options::new(WIDTH)
-            .initial_indent(&first)
-            .subsequent_indent(&rest)
-            .break_words(false)
-            .word_separator(textwrap::WordSeparator::AsciiSpace)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let options = wrapping().initial_indent(&first).subsequent_indent(&rest);
         self.text += &(textwrap::fill(text, options) + "\n");
     }
 
     pub fn finish(self) -> String {
         self.text
     }
+}
+
+fn wrapping() -> textwrap::Options<'static> {
+    textwrap::Options::new(WIDTH)
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
 }

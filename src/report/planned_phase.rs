@@ -255,7 +255,7 @@ impl PhaseText<'_> {
             Verb::Stat | Verb::Delete => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
-        let optional = ["deliver", "preprocess", "think", "pause", "rate"]
+        let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]
             .into_iter()
             .filter(|name| !self.node.setting(name).is_default);
         let names = of_verb.iter().chain(of_steps).copied().chain(optional);

@@ -35,6 +35,9 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
         jobs::describe(&mut page, &result.jobs, together);
     }
     page.heading("run", &[]);
+    if !result.simulated {
+        page.row("measured", human::series(&result.locations, "and"));
+    }
     if let Some(verdict) = &result.verdict {
         let pending = super::lint::pending(&result.findings);
         page.row("rules", format!("{verdict}{pending}; wlrun's results are never official MLPerf results"));
@@ -52,13 +55,19 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
         page.row(if nth == 0 { "saved to" } else { "" }, path);
     }
     warnings(&mut page, result, None, "");
+    if let Some(headline) = &result.headline {
+        page.sentence(headline);
+    }
     result.diagnosis.iter().for_each(|diagnosis| conclusion(&mut page, diagnosis));
     page.finish()
 }
 
 fn conclusion(page: &mut Page, diagnosis: &Diagnosis) {
-    page.heading(&diagnosis.message, &[]);
+    page.sentence(&diagnosis.message);
     page.row("evidence", &diagnosis.evidence);
+    if let Some(experiment) = &diagnosis.experiment {
+        page.row("to be sure", experiment);
+    }
     if !diagnosis.try_next.is_empty() {
         page.row("try next", set_flags(&diagnosis.try_next));
     }
@@ -137,7 +146,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     {
         let fetched =
             result.device_bytes.map_or("unknown".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
-        page.row("device", format!("{fetched}; cache {}, {}", cache.policy, cache.outcome));
+        let from_memory = result.cached_share.filter(|share| *share >= 0.01);
+        let from_memory = from_memory.map_or(String::new(), |share| format!("; {} from memory", percent(share)));
+        page.row("device", format!("{fetched}; cache {}, {}{from_memory}", cache.policy, cache.outcome));
     }
     if let (Some(fetched), Some(_)) = (result.device_bytes, result.turns) {
         page.row("device", format!("{} fetched", bytes(fetched as f64)));
@@ -264,14 +275,19 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
         }
         return;
     };
-    let floor = match (result.min_au.map(percent), result.au_met) {
-        (Some(floor), Some(true)) => {
-            format!(", {} the floor of {floor}", page.styled(Style::new().green().bold(), "meets"))
-        }
-        (Some(floor), _) => format!(", {} the floor of {floor}", page.styled(Style::new().red().bold(), "misses")),
-        (None, _) => String::new(),
-    };
-    page.row("AU", format!("{}{floor}", page.strong(&percent(au))));
+    let verdict = result.min_au.map_or(String::new(), |floor| {
+        let (style, verb) = match result.au_met {
+            Some(true) => (Style::new().green(), "meets"),
+            Some(false) => (Style::new().red(), "misses"),
+            None => (Style::new().yellow(), "inconclusive"),
+        };
+        let against = if result.au_met.is_none() { " against" } else { "" };
+        format!(", {}{against} the floor of {}", page.styled(style.bold(), verb), percent(floor))
+    });
+    // The verdict stands beside the figure that decided it.
+    let is_by_goodput = result.au_met == Some(false) && result.au >= result.min_au;
+    let (of_au, of_goodput) = if is_by_goodput { ("", &*verdict) } else { (&*verdict, "") };
+    page.row("AU", format!("{}{of_au}", page.strong(&percent(au))));
     let mean = |wait: fn(&RankResult) -> f64| result.ranks.iter().map(wait).sum::<f64>() / result.ranks.len() as f64;
     let (data, barrier) = (mean(|rank| rank.data_wait_seconds), mean(|rank| rank.barrier_wait_seconds));
     let link = mean(|rank| rank.delivery_wait_seconds);
@@ -279,6 +295,10 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
         let link = if link > 0.0 { format!(", {} for its link", seconds(link)) } else { String::new() };
         let others = if barrier > 0.0 { format!(" and {} for other ranks", seconds(barrier)) } else { String::new() };
         page.row("", format!("the mean rank waited {} for data{link}{others}", seconds(data)));
+    }
+    if let Some(goodput) = result.goodput {
+        let basis = format!("compute over all {}, with first steps and stalls", seconds(result.wall_seconds));
+        page.row("goodput", format!("{}{of_goodput}; {basis}", page.strong(&percent(goodput))));
     }
 }
 
@@ -295,6 +315,16 @@ fn stall(page: &mut Page, result: &PhaseResult) {
         (Some(stall), Some(parent)) => page.row("stall", format!("{parent} lost {} to it", seconds(stall))),
         (Some(stall), None) => page.row("stall", format!("{} lost to nested phases", seconds(stall))),
         (None, _) => {}
+    }
+    if let Some(longest) = result.longest_stall_seconds {
+        page.row(
+            "outages",
+            format!(
+                "requests hung for {} in all; the longest stall lasted {}",
+                seconds(result.stalled_seconds),
+                seconds(longest)
+            ),
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! The text of `wlrun max`.
 
 use super::page::Page;
+use super::phrases::set_flags;
 use crate::human::{bandwidth, counted, percent};
 use crate::result::{Obstacle, Search, Trial};
 
@@ -9,16 +10,25 @@ pub(super) fn length(trial: &Trial) -> &'static str {
 }
 
 pub fn trial(trial: &Trial) -> String {
-    let (length, outcome) = (length(trial), if trial.holds() { "holds" } else { "misses" });
+    let outcome = match trial.inconclusive {
+        _ if trial.holds() => "holds",
+        Some(_) => "is inconclusive against",
+        None => "misses",
+    };
+    let goodput = trial
+        .goodput
+        .filter(|_| trial.full)
+        .map_or(String::new(), |goodput| format!(" and goodput {}", percent(goodput)));
+    let length = length(trial);
     let (ranks, rate) = (counted(trial.ranks, "rank"), bandwidth(trial.bytes_per_second));
-    format!("{ranks}, {length}: AU {} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
+    format!("{ranks}, {length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }
 
 /// It goes on from the workload's name.
 pub(super) fn answer(ranks: Option<u64>) -> String {
     match ranks {
         None => "was not searched to the end".into(),
-        Some(0) => "holds its AU floor on no count of ranks".into(),
+        Some(0) => "is not shown to hold its AU floor on any number of ranks".into(),
         Some(ranks) => format!("holds its AU floor on up to {}", counted(ranks, "rank")),
     }
 }
@@ -43,6 +53,9 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
         search.result.as_ref().zip(search.trials.iter().rfind(|own| Some(own.ranks) == search.ranks))
     {
         page.row("confirmed", trial(last));
+        if !last.sets.is_empty() {
+            page.row("made longer", set_flags(&last.sets));
+        }
         result.verdict.iter().for_each(|verdict| {
             page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"))
         });

@@ -15,13 +15,22 @@ pub fn table(sweep: &Sweep) -> Table {
     let row = |row: &Row| {
         let point = &sweep.points[row.point];
         let doubts = row.warnings.iter().filter(|code| *code != "simulated").cloned().collect::<Vec<_>>().join(", ");
+        let causes = if row.candidates.is_empty() { row.limited_by.as_slice() } else { &row.candidates };
+        let [au, goodput] = use_cells(row);
+        let floor =
+            row.min_au.map(|_| row.au_met.map_or("inconclusive", |is_met| if is_met { "met" } else { "missed" }));
         let figures = [
             Cell::from(&row.phase),
-            Cell { tone: Tone::of(row.au_met), ..cell(row.au, human::percent) },
+            Cell {
+                text: floor.unwrap_or_default().into(),
+                tone: row.au_met.map_or(Tone::Wary, |_| Tone::of(row.au_met)),
+            },
+            au,
+            goodput,
             cell(row.bytes_per_second.filter(|rate| *rate > 0.0), human::bandwidth),
             cell(row.samples_per_second, human::large),
             cell(row.latency_p99, human::seconds),
-            row.limited_by.as_deref().unwrap_or_default().replace('_', " ").into(),
+            causes.join(" or ").replace('_', " ").into(),
             if point.status == "complete" {
                 Cell { text: doubts, tone: Tone::Wary }
             } else {
@@ -32,7 +41,9 @@ pub fn table(sweep: &Sweep) -> Table {
     };
     let head = sweep.varied.iter().map(String::as_str).chain([
         "phase",
+        "floor",
         "AU",
+        "goodput",
         "throughput",
         "samples/s",
         "p99",
@@ -42,24 +53,49 @@ pub fn table(sweep: &Sweep) -> Table {
     Table::new(head, sweep.rows.iter().map(row).collect())
 }
 
+/// A row's AU and goodput. Each is green only in a row that holds its floor, and red only below the floor.
+pub fn use_cells(row: &Row) -> [Cell; 2] {
+    [row.au, row.goodput].map(|figure| {
+        let tone = match row.au_met {
+            _ if row.min_au.is_none() => Tone::Plain,
+            Some(true) if figure >= row.min_au => Tone::Good,
+            Some(false) if figure < row.min_au => Tone::Bad,
+            Some(false) => Tone::Plain,
+            _ => Tone::Wary,
+        };
+        Cell { tone, ..cell(figure, human::percent) }
+    })
+}
+
 /// The best point for the phase that feeds accelerators, or else for the first.
 pub fn verdict(sweep: &Sweep) -> String {
     let first = sweep.rows.iter().find(|row| row.au.is_some()).or(sweep.rows.iter().find(|row| row.seconds.is_some()));
-    let rate = |row: &Row| row.samples_per_second.unwrap_or(0.0);
     let rows = sweep.rows.iter().filter(|row| first.is_some_and(|first| first.phase == row.phase));
-    let rank =
-        |row: &Row| (row.au_met != Some(false), row.bytes_per_second.filter(|own| *own > 0.0).unwrap_or(rate(row)));
-    let best = rows.rev().max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
-    let Some((best, point)) = best.map(|best| (best, &sweep.points[best.point])) else {
-        return "No point has a figure.".into();
+    let falls_short = sweep.falls_short();
+    let ranks_axis = sweep.varied.iter().position(|path| path == "ranks" || path.ends_with(".ranks"));
+    let merit = |row: &Row| {
+        let passes = sweep.passes(row.point);
+        let ranks =
+            ranks_axis.and_then(|axis| sweep.points[row.point].values[axis].replace('_', "").parse::<u64>().ok());
+        let rate = row.bytes_per_second.filter(|rate| *rate > 0.0).or(row.samples_per_second).unwrap_or(0.0);
+        // More ranks always read faster, so without a pass the point that starves its accelerators least is the best.
+        let figure = if falls_short { row.goodput.or(row.au).unwrap_or(0.0) } else { rate };
+        (passes, falls_short && row.au_met.is_some(), ranks.filter(|_| passes), figure)
     };
-    let sets = sweep.varied.iter().zip(&point.values).map(|(path, value)| format!("{path}={value}"));
-    let floor = match best.au_met {
-        Some(true) => " among the points that hold its AU floor",
-        Some(false) => ", but no point holds its AU floor",
-        None => "",
-    };
-    format!("`{}` is fastest at {}{floor}.", best.phase, human::quoted(sets, "and"))
+    let best = rows.rev().max_by(|a, b| merit(a).partial_cmp(&merit(b)).unwrap_or(std::cmp::Ordering::Equal));
+    let Some(best) = best else { return "No point has a figure.".into() };
+    let sets = sweep.varied.iter().zip(&sweep.points[best.point].values).map(|(path, value)| format!("{path}={value}"));
+    let point = human::quoted(sets, "and");
+    let phase = &best.phase;
+    match merit(best) {
+        _ if falls_short && best.au_met.is_none() => {
+            "No point is shown to hold its AU floor: all are inconclusive.".into()
+        }
+        _ if falls_short => format!("No point holds its AU floor. `{phase}` comes nearest at {point}."),
+        (_, _, Some(_), _) => format!("`{phase}` holds its AU floor on the most ranks at {point}."),
+        (true, ..) => format!("`{phase}` is fastest at {point} among the points that hold its AU floor."),
+        _ => format!("`{phase}` is fastest at {point}."),
+    }
 }
 
 /// Each with its name. A varied path whose values are all plain numbers has numbers.
@@ -81,6 +117,7 @@ fn columns(sweep: &Sweep) -> Vec<(&str, Vec<Value>)> {
     columns.push(("limited_by", column(&|row| json!(row.limited_by.as_deref().unwrap_or_default()))));
     columns.push(("warnings", column(&|row| json!(row.warnings.join(" ")))));
     columns.push(("simulated", column(&|_| json!(sweep.simulated))));
+    columns.push(("goodput", column(&|row| json!(row.goodput))));
     columns
 }
 

@@ -12,8 +12,10 @@ pub struct Comparison {
     pub b: Side,
     pub differences: Vec<Difference>,
     pub figures: Vec<Figure>,
-    /// The fall in a rate or in AU beyond which B has regressed, if that was asked.
+    /// The share by which a rate, AU, goodput or latency may be worse in B, if that was asked.
     pub max_regression: Option<f64>,
+    /// Why the two sides cannot be compared, such as a cache that served only one. It fails `max_regression`.
+    pub mismatch: Option<String>,
     pub regressed: bool,
 }
 

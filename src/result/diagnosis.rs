@@ -5,7 +5,11 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Diagnosis {
+    /// The likeliest cause.
     pub cause: Cause,
+    /// Where the evidence does not decide: every cause that fits it, and how to tell them apart. Otherwise empty.
+    pub candidates: Vec<Cause>,
+    pub experiment: Option<String>,
     pub phase: String,
     pub job: Option<String>,
     pub message: String,
@@ -32,6 +36,17 @@ pub enum Cause {
     Link,
     Rate,
     TooShort,
+    /// The storage stopped answering for a while, or requests failed and were repeated.
+    Stalls,
+    /// A store told the client to slow down.
+    Throttling,
+    /// Memory served the reads, so the storage was not measured.
+    Cache,
+    MissingData,
+    /// The wait for each epoch's first batch.
+    EpochStarts,
+    /// A nested phase other than a `save`.
+    NestedPhase,
 }
 
 impl Cause {

@@ -19,8 +19,9 @@ pub struct JobResult {
     pub samples_per_second: Option<f64>,
     pub bytes_per_second: Option<f64>,
     pub requests_per_second: Option<f64>,
-    /// The lowest of its phases'.
+    /// These two are the lowest of its phases'.
     pub au: Option<f64>,
+    pub goodput: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -73,6 +74,7 @@ impl JobResult {
             bytes_per_second: rate(bytes),
             requests_per_second: rate(requests),
             au: phases.iter().filter_map(|own| own.au).reduce(f64::min).filter(|_| is_scored),
+            goodput: phases.iter().filter_map(|phase| phase.goodput).reduce(f64::min).filter(|_| is_scored),
         }
     }
 }

@@ -24,7 +24,7 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, CpuSplit, EndpointResult, EpochResult, HostResult, Latency, LatencyBucket, Load,
+    CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, HostResult, Latency, LatencyBucket, Load,
     PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline,
     TransformResult,
 };
@@ -82,7 +82,8 @@ pub struct RunResult {
     pub errors: Vec<Finding>,
     /// Reasons to doubt that the figures describe the storage.
     pub warnings: Vec<Warning>,
-    /// That of the phase which fared worst.
+    /// These two are of the phase which fared worst. Only a phase with a floor has a headline.
+    pub(crate) headline: Option<String>,
     pub(crate) diagnosis: Option<Diagnosis>,
     /// Every phase of the workload, whether or not it ran.
     pub phases: Vec<PhaseResult>,
@@ -96,7 +97,11 @@ pub struct RunResult {
     /// The machine of the first host, and each machine once.
     pub(crate) host: Host,
     pub(crate) machines: Vec<Host>,
+    /// The first of `locations`.
     pub(crate) data: String,
+    /// The folders and URLs that the phases used, and the servers behind those URLs.
+    pub(crate) locations: Vec<String>,
+    pub(crate) endpoints: Vec<String>,
     pub(crate) plan: Plan,
     /// A `.wl` file that runs the same workload again.
     pub(crate) resolved_workload: String,

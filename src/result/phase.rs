@@ -1,6 +1,6 @@
 //! The figures of one phase. `docs/metrics.md` defines each.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Diagnosis;
 use crate::plan::Pattern;
@@ -20,8 +20,11 @@ pub struct PhaseResult {
     pub(crate) parent: Option<String>,
     pub(crate) status: PhaseStatus,
     pub(crate) engine: Option<&'static str>,
-    /// The timed part, which leaves out eviction, pauses and nested phases in the foreground.
+    /// The timed part. It leaves out eviction and pauses, and nested phases in the foreground once reading ahead
+    /// has stopped.
     pub seconds: f64,
+    /// The time with all nested phases and the waits for them.
+    pub(crate) wall_seconds: f64,
     /// The training time that a nested phase cost; of its parent, that of all.
     pub(crate) stall_seconds: Option<f64>,
     /// The samples that steps consumed, or in a free phase those that were moved.
@@ -54,9 +57,24 @@ pub struct PhaseResult {
     pub au: Option<f64>,
     /// Why there is no `au`.
     pub(crate) au_reason: Option<&'static str>,
+    /// All compute time over all wall time, from 0 to 1. Unlike `au`, it includes first steps and stalls.
+    pub goodput: Option<f64>,
+    /// The rate at which samples arrived while workers read, as a share of the demand, up to 1.
+    pub(crate) supply: Option<f64>,
     pub(crate) min_au: Option<f64>,
-    /// Whether `au` reached the phase's `min_au`, where it has both.
+    /// Whether the storage held the phase's `min_au`. It is `None` without a floor, and where the run cannot tell.
     pub au_met: Option<bool>,
+    /// Why the run cannot tell.
+    pub(crate) inconclusive: Option<Doubt>,
+    /// The verdict on its floor, for people.
+    pub(crate) headline: Option<String>,
+    /// The share of its reads that this host's memory served.
+    pub(crate) cached_share: Option<f64>,
+    /// The share of the time for which a thread was ready to run and had no CPU, on the worst host.
+    pub(crate) cpu_wait_share: Option<f64>,
+    /// The longest time for which the storage did not answer, and the sum of all such times.
+    pub(crate) longest_stall_seconds: Option<f64>,
+    pub(crate) stalled_seconds: f64,
     pub(crate) latency: Option<Latency>,
     pub(crate) latency_histogram: Vec<LatencyBucket>,
     /// What the mean would be if each request were as fast as the fastest of its size.
@@ -89,6 +107,28 @@ pub struct PhaseResult {
     pub(crate) epochs: Vec<EpochResult>,
     pub(crate) hosts: Vec<HostResult>,
     pub(crate) ranks: Vec<RankResult>,
+}
+
+impl PhaseResult {
+    /// Whether it ran against a floor, and did not show that it holds it.
+    pub(crate) fn falls_short(&self) -> bool {
+        self.au_met == Some(false) || self.inconclusive.is_some()
+    }
+}
+
+/// Why a run cannot tell whether the storage holds a floor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    /// No epoch outlasted its prefetch, or the phase ended within its warmup.
+    TooShort,
+    AuUndefined,
+    Cached,
+    MissingData,
+    /// Samples arrived more slowly than the floor asks, and only reading ahead hid that.
+    Prefetched,
+    NullEngine,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -254,6 +294,8 @@ pub struct EndpointResult {
 pub struct EpochResult {
     pub epoch: u64,
     pub seconds: f64,
+    /// The part of `seconds` in which workers read ahead while a nested phase ran in the foreground.
+    pub stall_read_seconds: f64,
     pub samples: u64,
     pub bytes: u64,
     pub steps: Option<u64>,
@@ -279,6 +321,8 @@ pub struct RankResult {
     pub io_seconds: f64,
     pub au: Option<f64>,
     pub compute_seconds: f64,
+    /// The wait for the first batch of each epoch, which the other waits and `au` leave out.
+    pub first_wait_seconds: f64,
     pub data_wait_seconds: f64,
     pub delivery_wait_seconds: f64,
     pub barrier_wait_seconds: f64,

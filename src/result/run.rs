@@ -66,7 +66,10 @@ impl Run {
                 .as_array()
                 .and_then(|all| all.iter().map(|own| own["memory_bytes"].as_f64()).sum()),
             shares_file_system: result["shares_file_system"].as_bool(),
-            data: result["data"].as_str().map(String::from),
+            data: result["data"].as_str().map(|data| match result["endpoints"][0].as_str() {
+                Some(endpoint) => format!("{data} at {endpoint}"),
+                None => data.into(),
+            }),
             warnings: result["warnings"]
                 .as_array()
                 .into_iter()
@@ -133,8 +136,17 @@ impl Figures {
         };
         // Only the first epochs of a long phase are listed, and they do not stand for the rest.
         let is_long = is_scored && phase["epochs_run"].as_u64() > Some(epochs.len() as u64);
+        // MLPerf leaves the whole of a checkpoint out of an epoch's time, even while workers read ahead.
+        let epoch_seconds =
+            |epoch: &Value| Some(epoch["seconds"].as_f64()? - epoch["stall_read_seconds"].as_f64().unwrap_or(0.0));
         let ratio = |of: &Value, key: &str, by: &str| Some(of[key].as_f64()? / of[by].as_f64()?);
-        let rate = |key| if is_long { ratio(phase, key, "seconds") } else { mean(&|own| ratio(own, key, "seconds")) };
+        let rate = |key| {
+            if is_long {
+                ratio(phase, key, "seconds")
+            } else {
+                mean(&|epoch| Some(epoch[key].as_f64()? / epoch_seconds(epoch)?))
+            }
+        };
         Self {
             name: phase["name"].as_str().unwrap_or_default().into(),
             epochs: phase["epochs_run"].as_u64(),
@@ -146,7 +158,7 @@ impl Figures {
             bytes_per_second: rate("bytes"),
             seconds_per_epoch: ratio(phase, "seconds", "epochs_run")
                 .filter(|_| is_long)
-                .or_else(|| mean(&|epoch| epoch["seconds"].as_f64())),
+                .or_else(|| mean(&epoch_seconds)),
             cache_cleared: match phase["cache"]["outcome"].as_str() {
                 Some("evicted" | "needless") => Some(phase["cache"]["policy"] == "cold"),
                 Some("kept" | "failed") => Some(false),

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Obstacle, Trial};
+use super::{Doubt, Obstacle, Trial};
+use crate::human;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -20,10 +21,13 @@ pub struct Saved {
     pub verdict: Option<String>,
     pub started_at: String,
     pub data: String,
+    pub locations: Vec<String>,
+    pub endpoints: Vec<String>,
     pub host: Named,
     pub errors: Vec<Remark>,
     pub warnings: Vec<Remark>,
     pub findings: Vec<Remark>,
+    pub headline: Option<String>,
     pub diagnosis: Option<Diagnosis>,
     pub phases: Vec<Phase>,
     pub plan: Plan,
@@ -58,6 +62,8 @@ pub struct Remark {
 #[serde(default)]
 pub struct Diagnosis {
     pub cause: String,
+    pub candidates: Vec<String>,
+    pub experiment: Option<String>,
     pub message: String,
     pub evidence: String,
     pub try_next: Vec<String>,
@@ -108,6 +114,11 @@ pub struct Phase {
     pub au: Option<f64>,
     pub min_au: Option<f64>,
     pub au_met: Option<bool>,
+    pub goodput: Option<f64>,
+    pub inconclusive: Option<Doubt>,
+    pub cached_share: Option<f64>,
+    pub longest_stall_seconds: Option<f64>,
+    pub parent: Option<String>,
     pub latency: Option<Latency>,
     pub latency_histogram: Vec<Bucket>,
     pub request_sizes: Option<Sizes>,
@@ -185,8 +196,32 @@ impl Saved {
         serde_json::to_value(result).and_then(|own| Self::new(name, &own)).expect("a result has this shape")
     }
 
+    /// Where it ran, for people.
+    pub fn place(&self) -> String {
+        let locations = human::series([&self.data].into_iter().chain(self.locations.iter().skip(1)), "and");
+        if self.endpoints.is_empty() { locations } else { format!("{locations} at {}", self.endpoints.join(", ")) }
+    }
+
     pub fn is_complete(&self) -> bool {
         self.status == "complete"
+    }
+
+    pub fn has_warning(&self, code: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.code == code)
+    }
+
+    /// Whether a phase held its floor. A result that was saved without goodput was judged by AU alone, so its pass
+    /// stands only if neither its stalls nor its warnings speak against it.
+    pub fn au_met(&self, phase: &Phase) -> Option<bool> {
+        if phase.au_met != Some(true) || phase.goodput.is_some() {
+            return phase.au_met;
+        }
+        if self.verdict.is_none() && phase.goodput_at_most() < phase.min_au {
+            return Some(false);
+        }
+        let is_too_short = phase.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.cause == "too_short");
+        (!is_too_short && !["cached", "sparse_files", "null_engine"].iter().any(|code| self.has_warning(code)))
+            .then_some(true)
     }
 
     /// Those that have figures.
@@ -200,6 +235,12 @@ impl Saved {
 }
 
 impl Phase {
+    /// Its goodput. A result that was saved without one gives the most that it can have been.
+    pub fn goodput_at_most(&self) -> Option<f64> {
+        let stall = self.stall_seconds.filter(|_| self.parent.is_none()).unwrap_or(0.0);
+        self.goodput.or(self.au.map(|au| au.min(self.seconds / (self.seconds + stall))))
+    }
+
     /// With its job's name, if it has one.
     pub fn path(&self) -> String {
         self.job.as_ref().map_or(self.name.clone(), |job| format!("{job}.{}", self.name))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Finding, RunResult, Status, saved};
+use super::{Cause, Doubt, Finding, RunResult, Status, saved};
 
 pub const MAX_SCHEMA: &str = "wlrun.max/1";
 
@@ -40,12 +40,21 @@ pub struct Trial {
     pub ranks: u64,
     /// Otherwise it was cut short.
     pub full: bool,
-    /// These three are of the phase that came nearest to its floor, or fell furthest below it.
+    /// Whether it held every floor. A search that was saved without this key judged by AU alone.
+    #[serde(default)]
+    pub held: Option<bool>,
+    /// The figures are those of the phase that came nearest to its floor, or fell furthest below it.
     pub au: f64,
+    pub goodput: Option<f64>,
+    pub supply: Option<f64>,
+    pub inconclusive: Option<Doubt>,
     pub min_au: f64,
     pub bytes_per_second: f64,
     #[serde(skip_deserializing)]
     pub cause: Option<Cause>,
+    /// What was set beside `ranks` to give the trial enough data and steps. Each is `PATH=EXPR`.
+    #[serde(default)]
+    pub sets: Vec<String>,
 }
 
 impl Search {
@@ -61,6 +70,6 @@ impl Search {
 
 impl Trial {
     pub fn holds(&self) -> bool {
-        self.au >= self.min_au
+        self.held.unwrap_or(self.au >= self.min_au)
     }
 }

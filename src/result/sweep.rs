@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::saved::Saved;
-use super::{Finding, distinct_codes};
+use super::{Doubt, Finding, distinct_codes};
 
 pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 
@@ -19,7 +19,7 @@ pub struct Sweep {
     pub fingerprint: String,
     pub varied: Vec<String>,
     pub points: Vec<Point>,
-    /// One for each phase of each point that has ended.
+    /// One for each phase of each point that has ended, in the order of the points.
     pub rows: Vec<Row>,
     #[serde(skip_deserializing)]
     pub errors: Vec<Finding>,
@@ -51,9 +51,30 @@ pub struct Row {
     pub latency_p99: Option<f64>,
     pub min_au: Option<f64>,
     pub au_met: Option<bool>,
+    pub goodput: Option<f64>,
+    pub inconclusive: Option<Doubt>,
+    /// The diagnosis's likeliest cause.
     pub limited_by: Option<String>,
+    /// Where the evidence does not decide: every cause that fits it.
+    #[serde(default)]
+    pub candidates: Vec<String>,
     /// The codes of the run's warnings.
     pub warnings: Vec<String>,
+}
+
+impl Sweep {
+    /// Whether a point has a floor, and all its phases that have one hold it.
+    pub fn passes(&self, point: usize) -> bool {
+        let first = self.rows.partition_point(|row| row.point < point);
+        let of_point = self.rows[first..].iter().take_while(|row| row.point == point);
+        let mut floored = of_point.filter(|row| row.min_au.is_some()).peekable();
+        floored.peek().is_some() && floored.all(|row| row.au_met == Some(true))
+    }
+
+    /// Whether there is a floor, and no point holds it.
+    pub fn falls_short(&self) -> bool {
+        self.rows.iter().any(|row| row.min_au.is_some()) && !(0..self.points.len()).any(|point| self.passes(point))
+    }
 }
 
 impl Row {
@@ -92,7 +113,10 @@ impl Row {
             latency_p50: phase.latency.as_ref().map(|own| own.p50),
             latency_p99: phase.latency.as_ref().map(|own| own.p99),
             min_au: phase.min_au,
-            au_met: phase.au_met,
+            au_met: run.au_met(phase),
+            goodput: phase.goodput,
+            inconclusive: phase.inconclusive,
+            candidates: phase.diagnosis.iter().flat_map(|diagnosis| diagnosis.candidates.clone()).collect(),
             limited_by: phase.diagnosis.as_ref().map(|own| own.cause.clone()),
             warnings: warnings.clone(),
         };

@@ -27,6 +27,8 @@ pub enum Preset {
     Percent(u8),
     Bool(bool),
     Word(&'static str),
+    /// A word, for a field where `none` is a value of its own and does not unset it.
+    WordUnlessNone(&'static str),
     Text(&'static str),
     TwiceWorkers,
     /// The block's name, under the name of the workload that declares it.
@@ -50,7 +52,7 @@ impl Preset {
             Self::Count(count) => Value::count(count),
             Self::Percent(percent) => Value::Number(Quantity::percent(percent.into())),
             Self::Bool(value) => Value::Bool(value),
-            Self::Word(word) => Value::Word(word),
+            Self::Word(word) | Self::WordUnlessNone(word) => Value::Word(word),
             Self::Text(text) => Value::Text(text.into()),
             Self::TwiceWorkers | Self::OwnPath => return None,
         })
@@ -101,7 +103,7 @@ pub const ALL: &[Field] = table! {
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does, and reads those that DLIO generated there in place.";
         "path": Type::Text, OwnPath, "The dataset's folder, relative to its storage.";
         "storage": Type::Block(Kind::Storage), Unset, "Where the dataset lives. Unset, at the `--data` location.";
-        "seed": SEED, Count(0), "Seeds sizes, content and which units are popular.";
+        "seed": SEED, Count(0), "Seeds sizes, content and which units are popular. The content also depends on the dataset's name and `path`.";
     }
     Column {
         "type": Type::Words(Element::WORDS), Unset, "The type of the values. Required.";
@@ -124,18 +126,19 @@ pub const ALL: &[Field] = table! {
         "load": Type::Block(Kind::Model), Unset, "The model to read a checkpoint of, once an epoch.";
         "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "How often the stream is run. `unlimited` needs `duration`.";
         "steps": POSITIVE, Unset, "A cap on the steps of each epoch.";
-        "duration": Type::Time, Unset, "A cap on the time since the first epoch began. All ranks stop on the same step.";
+        "duration": Type::Time, Unset, "A cap on the time since the first epoch began, or since `warmup` ended. All ranks stop on the same step.";
         "workers": Type::Count(1, 1 << 16), Count(1), "Units in progress at once, per rank.";
         "depth": Type::Count(1, 4096), Count(1), "Requests in flight per worker, within one file of its unit.";
         "request": Type::Or(&Type::Size(LARGEST_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB, or 8 MiB on an object store; `whole` takes a range at once, up to 1 GiB.";
         "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, through a mapping, or through MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
-        "decode": Type::Words(Decode::WORDS), Word("none"), "Bytes reach memory; are also checked; are also made into arrays or record batches.";
+        "decode": Type::Words(Decode::WORDS), Word("none"), "With `none`, bytes only reach memory. `verify` checks them, against what was written if wlrun wrote them. `full` makes arrays or record batches as a loader does.";
         "transform": Type::Transforms, Unset, "Kernels to run on a table's decoded columns. It implies `decode = full`.";
         "cache": Type::Words(Cache::WORDS), Word("cold"), "Evict the phase's files before each epoch, before the first, or never.";
         "batch": POSITIVE, Unset, "Samples in a step, per rank. Without it the phase runs free.";
         "compute": Type::Times, Unset, "The accelerator's time for a step, drawn once for all ranks.";
-        "min_au": Type::Ratio, Unset, "The accelerator utilisation below which `exec` exits with 1.";
+        "min_au": Type::Ratio, Unset, "The floor for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
+        "warmup": Type::Time, Unset, "The time at the start of the phase that goodput leaves out. `duration` counts from its end.";
         "prefetch": NATURAL, TwiceWorkers, "Batches ready or being read ahead of the accelerator.";
         "order": Type::Words(Order::WORDS), Word("ready"), "Whether batches fill as samples arrive, or in stream order.";
         "barrier": Type::Bool, Bool(true), "Whether ranks meet after each step.";
@@ -160,7 +163,7 @@ pub const ALL: &[Field] = table! {
         "kv_heads": WIDTH, Unset, "Its heads for keys and values.";
         "vocab": WIDTH, Unset, "The size of its vocabulary.";
         "weights": Type::Words(Precision::WORDS), Word("fp16"), "The type of the weights.";
-        "optimizer": Type::Words(Precision::WORDS), Word("fp32"), "The type of the optimizer's three values for each weight.";
+        "optimizer": Type::Words(Precision::WORDS), WordUnlessNone("fp32"), "The type of the optimizer's three values for each weight. With `none`, a checkpoint holds only the weights.";
         "tensor_parallel": WIDTH, Count(1), "The ranks that share each layer.";
         "pipeline_parallel": WIDTH, Count(1), "The stages that the layers are dealt to.";
         "data_parallel": WIDTH, Unset, "The copies of the model. Unset, what the ranks leave. If this makes more ranks than there are, the first ones run.";
@@ -168,7 +171,7 @@ pub const ALL: &[Field] = table! {
         "keep": Type::Or(&POSITIVE, &["all"]), Word("all"), "How many complete checkpoints stay. Older ones are removed after each save, untimed.";
         "path": Type::Text, OwnPath, "The folder of its checkpoints, relative to its storage.";
         "storage": Type::Block(Kind::Storage), Unset, "Where they live. Unset, at the `--data` location.";
-        "seed": SEED, Count(0), "Seeds their content.";
+        "seed": SEED, Count(0), "Seeds their content, which also differs with every save.";
     }
     Accelerator {
         "memory": Type::Size(Value::LARGEST), Unset, "The device's memory.";

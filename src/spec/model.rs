@@ -58,7 +58,8 @@ pub struct Transformer {
     pub kv_heads: u64,
     pub vocab: u64,
     pub weights: Precision,
-    pub optimizer: Precision,
+    /// `None` if a checkpoint holds only the weights.
+    pub optimizer: Option<Precision>,
 }
 
 /// What one file of a checkpoint holds.
@@ -102,7 +103,15 @@ impl Checkpoint {
 
     /// How many ranks, from the first on, would write anything if all ran.
     fn writers(&self) -> u64 {
-        if self.zero == 0 { self.replica() } else { self.all_ranks() }
+        match self.zero {
+            _ if self.has_only_weights() => self.weight_writers(),
+            0 => self.replica(),
+            _ => self.all_ranks(),
+        }
+    }
+
+    fn has_only_weights(&self) -> bool {
+        matches!(&self.state, State::Transformer(model) if model.optimizer.is_none())
     }
 
     pub fn writing_ranks(&self) -> u64 {
@@ -142,7 +151,8 @@ impl Checkpoint {
 
     /// Files are numbered rank by rank, in the order in which each rank writes its own.
     fn files_before(&self, rank: u64) -> u64 {
-        let of_each = rank.min(self.writers());
+        // Each writer has one file for its part of the optimizer, or of a model that has only a `size`.
+        let of_each = if self.has_only_weights() { 0 } else { rank.min(self.writers()) };
         match &self.state {
             State::Bytes(_) => of_each,
             State::Transformer(_) if !self.has_layer_files() => of_each + rank.min(self.weight_writers()),
@@ -175,7 +185,7 @@ impl Checkpoint {
         let files = self.files_of(rank);
         match &self.state {
             State::Bytes(_) => Holding::State,
-            _ if file + 1 == files.end => Holding::Optimizer,
+            _ if file + 1 == files.end && !self.has_only_weights() => Holding::Optimizer,
             State::Transformer(model) if self.has_layer_files() => {
                 Holding::Layer(self.layers_of(model, rank).start + file - files.start)
             }
@@ -190,7 +200,8 @@ impl Checkpoint {
             (State::Transformer(model), Holding::Weights) => self.weight_bytes(model, self.layers_of(model, rank)),
             // Adam keeps a master copy and two moments.
             (State::Transformer(model), _) => {
-                3 * model.optimizer.bytes() * (model.parameters() as u64 / self.writers() + 5 * model.hidden)
+                let width = model.optimizer.map_or(0, Precision::bytes);
+                3 * width * (model.parameters() as u64 / self.writers() + 5 * model.hidden)
             }
         }
     }

@@ -107,6 +107,8 @@ pub struct Steps {
     /// The bytes a second at which a batch is copied to the device, if it is.
     pub link: Option<f64>,
     pub min_au: Option<f64>,
+    /// The time at the start of the phase that goodput leaves out.
+    pub warmup: u64,
     pub prefetch: u64,
     pub order: Order,
     pub barrier: bool,
@@ -152,6 +154,15 @@ impl Phase {
             _ if self.source.is_some() => "copy",
             (_, verb) => verb.word(),
         }
+    }
+
+    pub fn warmup(&self) -> u64 {
+        self.steps.as_ref().map_or(0, |steps| steps.warmup)
+    }
+
+    /// The time after which the phase is stopped: its `warmup`, and then its `duration`.
+    pub fn time_limit(&self) -> Option<u64> {
+        self.duration.map(|duration| self.warmup() + duration)
     }
 
     /// Whether it runs within the same outer phase as the phase before it.

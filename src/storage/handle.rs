@@ -88,7 +88,7 @@ impl Handle {
     pub fn close(self, is_cut: bool) -> io::Result<u64> {
         match self {
             Self::Read(Source::File(file)) | Self::Write(file) => close(file),
-            Self::Upload(upload) => wait_for(upload.finish(is_cut)).map(|()| 0),
+            Self::Upload(upload) => wait_for(upload.finish(is_cut)),
             Self::Copy(_, to) => to.close(is_cut),
             Self::Mpi(file) => file.close().map(|()| 0),
             Self::Read(_) | Self::Cached(..) | Self::Gpu(_) => Ok(0),

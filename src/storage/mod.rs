@@ -84,7 +84,8 @@ impl Transfer {
 
 pub struct Completion {
     pub tag: Tag,
-    /// For a transfer, the bytes moved, which may be fewer than were asked for.
+    /// For a transfer, the bytes moved, which may be fewer than were asked for. For the close of an upload, the
+    /// bytes that were written to it and never sent.
     pub result: io::Result<u64>,
     pub buffer: Option<Buffer>,
 }

@@ -40,6 +40,11 @@ impl Place {
         self.client.is_some()
     }
 
+    /// The servers of its store. A folder has none.
+    pub fn endpoints(&self) -> Vec<String> {
+        self.client.iter().flat_map(Client::endpoints).cloned().collect()
+    }
+
     /// The client and the key, unless it is on a file system.
     pub fn object(&self) -> Option<(&Client, &str)> {
         Some((self.client.as_ref()?, Url::of(&self.path)?.key))

@@ -3,6 +3,7 @@
 //! Nothing here opens a file for writing.
 
 mod classify;
+mod cut;
 mod discover;
 mod inspect;
 mod listing;

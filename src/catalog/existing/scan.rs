@@ -1,10 +1,12 @@
 //! Turns an `existing` dataset into its files.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
 use super::classify::classify;
+use super::cut::short_files;
 use super::discover::discover;
 use super::walk::{Found, Pattern};
 use crate::catalog::{Faults, Tally, disk};
@@ -21,7 +23,7 @@ pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result
 }
 
 /// Unless the phases `look_inside` files, a declared `format` and `samples_per_file` spare the
-/// indexes of all files but the first.
+/// indexes of all files but the first and the smallest.
 pub fn scan(
     dataset: &Existing,
     place: &Place,
@@ -58,6 +60,13 @@ pub fn scan(
     let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && format != Format::Raw);
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
+    let short = match spared {
+        Some(declared) => {
+            let samples = |name: &str| index(&directory, format, name).map(|index| index.layout.samples());
+            short_files(format, &found, declared, is_opaque, &samples, cancel)?
+        }
+        None => HashMap::new(),
+    };
     tally.total.store(found.len() as u64, Relaxed);
     let entry = |(nth, file): (usize, Found)| {
         cancel.check()?;
@@ -66,8 +75,11 @@ pub fn scan(
         let layout = match (format, file.len, spared) {
             (Format::Raw, Some(len), _) => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
                 .map_err(|damage| Faults::Existing(format).damaged(&path(), damage))?,
-            (_, Some(len), Some(samples)) if nth > 0 || is_opaque => {
-                return Ok(Entry::unscanned(format, file.name, len, samples));
+            (_, Some(len), Some(declared)) if nth > 0 || is_opaque => {
+                let samples = short.get(&nth).copied().unwrap_or(declared);
+                let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
+                entry.missing_samples = declared - entry.samples;
+                return Ok(entry);
             }
             _ => index(&directory, format, &file.name)?.layout,
         };

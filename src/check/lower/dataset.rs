@@ -183,6 +183,7 @@ fn columns(dataset: &mut Fields) -> Option<Vec<Column>> {
 }
 
 fn column(mut fields: Fields) -> Option<Column> {
+    fields.refuse_none("coverage", "write `coverage = 0%` for only nulls, or `coverage = 100%` for the default");
     Some(Column {
         name: fields.node.name.clone(),
         element: fields.required_word("type")?,

@@ -218,6 +218,16 @@ impl<'a> Fields<'a> {
         self.errors.push(Diagnostic::new(code, message).at(self.node.place_of(name), "set here").help(help));
     }
 
+    /// Reports `name = none` for a field whose default is the opposite of what that seems to say.
+    /// `help` offers both readings.
+    fn refuse_none(&mut self, name: &str, help: &str) {
+        let setting = self.node.setting(name);
+        if setting.is_default && setting.origin.is_some() {
+            let message = format!("`{name} = none` is ambiguous, since `none` would restore the default");
+            self.reject(Code::WrongType, name, message, help);
+        }
+    }
+
     /// Reports each of `names` that is set; `reason` ends the sentence "`name` does not apply".
     fn forbid(&mut self, names: &[&str], reason: &str) {
         for name in names {

@@ -2,6 +2,7 @@
 
 use super::{Fields, place};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::Value;
 use crate::human;
 use crate::spec::{Checkpoint, Model, Node, State, Transformer};
 
@@ -12,6 +13,7 @@ const MOST_RANKS: u128 = 1 << 24;
 
 pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<Model> {
     let state = state(&mut fields);
+    fields.refuse_none("keep", "the newest checkpoint always stays; write `keep = 1`, or `keep = all` for the default");
     let (path, root) = (place::relative(&mut fields, "path", "a folder"), place::root(&mut fields));
     let (tensor_parallel, pipeline_parallel) = (fields.count("tensor_parallel")?, fields.count("pipeline_parallel")?);
     let data_parallel = data_parallel(&mut fields, workload, ranks?, tensor_parallel * pipeline_parallel)?;
@@ -41,7 +43,11 @@ pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<
 
 fn state(fields: &mut Fields) -> Option<State> {
     if fields.is_set("size") {
-        fields.forbid(&[&DIMENSIONS[..], &["weights", "optimizer"]].concat(), "beside `size`, which is the total");
+        let mut parts = [&DIMENSIONS[..], &["weights"]].concat();
+        if fields.value("optimizer") != Some(&Value::None) {
+            parts.push("optimizer");
+        }
+        fields.forbid(&parts, "beside `size`, which is the total");
         return fields.count("size").map(State::Bytes);
     }
     let unset: Vec<&str> = DIMENSIONS.into_iter().filter(|name| !fields.is_set(name)).collect();
@@ -49,6 +55,7 @@ fn state(fields: &mut Fields) -> Option<State> {
         let what = if unset.len() == DIMENSIONS.len() { "a size".into() } else { human::quoted(unset, "and") };
         fields.missing(&what, &format!("give `size`, or all of {}", human::quoted(DIMENSIONS, "and")));
     }
+    fields.refuse_none("weights", "a checkpoint always holds the weights; write `weights = fp16` for the default");
     let [layers, hidden, ffn, heads, kv_heads, vocab] = DIMENSIONS.map(|name| fields.count(name));
     Some(State::Transformer(Transformer {
         layers: layers?,
@@ -58,7 +65,7 @@ fn state(fields: &mut Fields) -> Option<State> {
         kv_heads: kv_heads?,
         vocab: vocab?,
         weights: fields.word("weights")?,
-        optimizer: fields.word("optimizer")?,
+        optimizer: fields.word("optimizer"),
     }))
 }
 

@@ -185,7 +185,10 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     fields.forbid(if *first == "read" { &[] } else { &["transform"] }, &reason);
     match verb {
         Verb::Read => fields.forbid(&["fsync"], &reason),
-        Verb::Write => fields.forbid(&["decode", "shift"], &reason),
+        Verb::Write => {
+            fields.forbid(&["decode", "shift"], &reason);
+            fields.refuse_none("fsync", "write `fsync = false` for no sync, or `fsync = true` for the default");
+        }
         _ => fields.forbid(&["fsync", "decode", "depth", "request", "io", "open", "cache", "preprocess"], &reason),
     }
     if verb == Verb::Delete && fields.count("epochs") != Some(1) {
@@ -195,8 +198,8 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
 }
 
 fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
-    const STEP_FIELDS: [&str; 8] =
-        ["batch", "compute", "min_au", "steps", "prefetch", "order", "barrier", "all_reduce"];
+    const STEP_FIELDS: [&str; 9] =
+        ["batch", "compute", "min_au", "warmup", "steps", "prefetch", "order", "barrier", "all_reduce"];
     if verb != "read" {
         fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
         return None;
@@ -207,8 +210,10 @@ fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
     }
     let compute = if fields.is_set("compute") { fields.distribution("compute")? } else { Distribution::Fixed(0) };
     if compute == Distribution::Fixed(0) {
-        fields.forbid(&["min_au"], "without `compute` time");
+        fields.forbid(&["min_au", "warmup"], "without `compute` time");
     }
+    fields.refuse_none("prefetch", "write `prefetch = 0` for no prefetch, or `prefetch = 2 * workers` for the default");
+    fields.refuse_none("barrier", "write `barrier = false` for no barrier, or `barrier = true` for the default");
     Some(Steps {
         batch: fields.count("batch")?,
         batch_span: fields.node.place_of("batch").clone(),
@@ -217,6 +222,7 @@ fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
         all_reduce: super::device::all_reduce(fields, context)?,
         link: super::device::link(fields, context)?,
         min_au: fields.number("min_au").map(|floor| floor.to_f64()),
+        warmup: fields.distribution("warmup").and_then(|time| time.fixed()).unwrap_or(0),
         prefetch: fields.count("prefetch")?,
         order: fields.word("order")?,
         barrier: fields.flag("barrier")?,

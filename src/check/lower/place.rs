@@ -7,10 +7,17 @@ use super::Fields;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
 use crate::human;
-use crate::spec::{self, Connection, Kind, Node, Placement, Reach, Tier};
+use crate::spec::{self, Connection, Kind, Node, Placement, Reach, Scheme, Tier};
 
 /// Direct I/O can move this much on any file system.
 const PAGE: u64 = 4096;
+
+/// The fields of a store for which `none` could be read in two ways, each with the advice to give.
+const AMBIGUOUS_NONE: [(&str, &str); 3] = [
+    ("retries", "write `retries = 0` for no retries, or `retries = 6` for the default"),
+    ("timeout", "every request has a timeout; write a long one, or `timeout = 30 s` for the default"),
+    ("credentials", "write `credentials = anonymous` to send none, or `credentials = environment` for the default"),
+];
 
 /// A path in normal form that names `what` inside the storage.
 pub fn relative(fields: &mut Fields, field: &str, what: &str) -> Option<String> {
@@ -44,7 +51,7 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
         return Connection::default();
     };
     let node = outer.children_of(Kind::Storage).next().unwrap_or(outer);
-    let (fields, mut endpoints) = (Fields { node, errors: block.errors }, Vec::new());
+    let (mut fields, mut endpoints) = (Fields { node, errors: block.errors }, Vec::new());
     let listed = if let Some(Value::List(items)) = fields.value("endpoints") { &items[..] } else { &[] };
     for text in listed.iter().filter_map(|item| if let Value::Text(text) = item { Some(text) } else { None }) {
         match spec::endpoint(text) {
@@ -67,6 +74,12 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
             .map_or(usual.timeout, Duration::from_nanos),
         set: set.map(|name| (name, node.place_of(name).clone())).collect(),
     };
+    // In a folder these fields do not apply, and `none` is the way to remove them.
+    if root.is_none_or(|root| Scheme::of(root).is_some()) {
+        for (name, help) in AMBIGUOUS_NONE {
+            fields.refuse_none(name, help);
+        }
+    }
     block.errors.extend(root.and_then(|root| connection.check_applies(root).err()));
     connection
 }

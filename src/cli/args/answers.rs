@@ -40,7 +40,7 @@ pub struct MaxArgs {
     /// Try no more ranks than this
     #[arg(long, value_name = "RANKS", default_value_t = 1 << 20, value_parser = clap::value_parser!(u64).range(1..=1 << 24))]
     pub up_to: u64,
-    /// Give a dataset the files that the rules ask for each count of ranks
+    /// Give a generated dataset the files that each count of ranks needs, by the rules and for a long enough epoch
     #[arg(long)]
     pub grow: bool,
     #[command(flatten)]
@@ -72,7 +72,7 @@ pub struct CompareArgs {
     pub a: PathBuf,
     /// What to compare with it
     pub b: PathBuf,
-    /// Exit with 1 if a rate or the AU is lower in B by more than this, such as 5%
+    /// Exit with 1 if a rate, AU, goodput or latency is worse in B by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     pub max_regression: Option<f64>,
     /// How to print the result [default: text]

@@ -2,7 +2,7 @@
 
 mod answers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -147,9 +147,9 @@ pub struct Shared {
     /// Replace a value, as in ranks=8 or train.request=4MiB; may be repeated
     #[arg(long = "set", value_name = "PATH=EXPR")]
     pub sets: Vec<String>,
-    /// The storage under test: a folder, or an s3://, gs://, az:// or hdfs:// URL
-    #[arg(long, value_name = "DIR|URL", default_value = DEFAULT_DATA)]
-    pub data: PathBuf,
+    /// The storage under test: a folder, or an s3://, gs://, az:// or hdfs:// URL [default: wl-data]
+    #[arg(long = "data", value_name = "DIR|URL")]
+    pub given_data: Option<PathBuf>,
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
     pub format: Option<Format>,
@@ -325,6 +325,10 @@ impl EngineArg {
 }
 
 impl Shared {
+    pub fn data(&self) -> &Path {
+        self.given_data.as_deref().unwrap_or(DEFAULT_DATA.as_ref())
+    }
+
     pub fn compiler(&self) -> Compiler {
         let compiler = self.workload.iter().fold(Compiler::new(), Compiler::workload);
         self.overrides.iter().chain(&self.sets).fold(compiler, Compiler::set)

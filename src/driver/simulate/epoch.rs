@@ -69,6 +69,7 @@ pub async fn play(player: &mut Player, deadline: u64, guests: &mut [Guest]) -> R
     let is_cut = player.treatment.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
     // Cut short, it runs its nested phases after its end instead.
     epochs[0].meetings = guests.iter().filter(|_| !is_cut).filter_map(|guest| guest.meeting(steps_before)).collect();
+    epochs[0].warmup_left = player.records[0].goodput.warmup_left();
 
     let (meter, workers) = (Rc::<Meter>::default(), (scale.ranks * phase.workers) as usize * player.jobs.len());
     let backend = Modelled::new(tasks.clock.clone(), player.routes.clone(), scale, workers, meter.clone());

@@ -16,7 +16,7 @@ use super::error::Error;
 use super::session::Session;
 use super::sources::Disk;
 use super::traces::Traces;
-use super::{diagnosis, exec};
+use super::{diagnosis, exec, floor};
 use crate::check::{self, Program};
 use crate::clock::Clock;
 use crate::diagnostic::{Code, Diagnostic};
@@ -55,7 +55,7 @@ impl Workload {
     ) -> Result<RunResult, Error> {
         let (cpu_before, files) = (host::cpu_time(), session.files(spec).map_err(Error::one)?);
         let mut result =
-            self.blank_result(spec, Plan::new(spec, &files).map_err(Error::all)?, session.comm, session.data);
+            self.blank_result(spec, phases, Plan::new(spec, &files).map_err(Error::all)?, session.comm, session.data);
         let (tasks, plans) = (Rc::new(Tasks::default()), result.plan.parts());
         let budget = sampling::Budget::new(spec, phases, plans).map_err(Error::one)?;
         let mut world = World::new(tasks.clone(), simulation.usual.clone(), budget.weight);
@@ -115,6 +115,7 @@ impl Workload {
         (result.cpu_seconds, result.peak_memory_bytes) =
             ((host::cpu_time() - cpu_before).as_secs_f64(), host::peak_memory_bytes());
         (result.finished_at, result.traces) = (exec::now(), traces.finish());
+        floor::judge(&mut result, spec);
         diagnosis::add(&mut result, spec);
         Ok(result)
     }

@@ -11,10 +11,11 @@ use super::world::World;
 use crate::clock::Clock;
 use crate::comm::Machine;
 use crate::diagnostic::Diagnostic;
-use crate::driver::record::{Company, Record};
+use crate::driver::record::Record;
 use crate::driver::reports::Measured;
 use crate::driver::traces::Traces;
-use crate::engine::{Distributions, Errands, Job};
+use crate::driver::usage::Company;
+use crate::engine::{Distributions, Errands, Job, Stall};
 use crate::format::Files;
 use crate::plan::{Plan, Schedule};
 use crate::random::Key;
@@ -125,7 +126,7 @@ impl Player {
     /// Runs the phase so many times in a row.
     async fn play(&mut self, times: u64, guests: &mut [Guest]) -> Result<(), Diagnostic> {
         let (epochs, tasks) = (self.phase().epochs.unwrap_or(u64::MAX), self.tasks.clone());
-        let Some(duration) = self.phase().duration else {
+        let Some(duration) = self.phase().time_limit() else {
             return self.play_epochs(epochs.saturating_mul(times), u64::MAX, guests).await;
         };
         for _ in 0..times {
@@ -167,7 +168,8 @@ impl Player {
             };
             self.record(&played, times)?;
             let (is_capped, record) = (played.reports[0].is_capped, &self.records[0]);
-            start_due(&tasks, guests, record.steps, record.epochs_run - u64::from(is_capped)).await;
+            let calls = due(guests, record.steps, record.epochs_run - u64::from(is_capped));
+            self.records[0].goodput.add_stall(answer(&tasks, calls).await);
             (self.latest, left) = (Some(played), left - times);
             if is_capped {
                 self.status = PhaseStatus::Capped;
@@ -202,8 +204,16 @@ impl Player {
                     capacity_bytes: capacity.saturating_mul(hosts),
                 }
             });
-            let measured =
-                Measured { report, usages: Vec::new(), eviction: None, tier, store: None, transforms: Vec::new() };
+            let measured = Measured {
+                report,
+                usages: Vec::new(),
+                eviction: None,
+                cache: None,
+                cpu_wait: None,
+                tier,
+                store: None,
+                transforms: Vec::new(),
+            };
             record.add_epoch(epoch, &measured, times);
         }
         Ok(())
@@ -250,16 +260,17 @@ pub fn due(guests: &mut [Guest], steps: u64, epochs: u64) -> Vec<Call> {
     guests.iter_mut().filter_map(call).collect()
 }
 
-/// Gives the time spent waiting for their last turns in the background.
-pub async fn answer(tasks: &Rc<Tasks>, calls: Vec<Call>) -> u64 {
-    let mut waited = 0;
+/// Runs them, and gives what they have cost their parent.
+pub async fn answer(tasks: &Rc<Tasks>, calls: Vec<Call>) -> Stall {
+    let mut cost = Stall::default();
     for (seat, is_background, times) in calls {
         let since = tasks.clock.now();
         let (mut player, own) = (Guest::fetch(&seat, tasks).await, seat.clone());
         let wait = tasks.clock.now() - since;
-        waited += wait;
+        cost.waited += wait;
+        let before = player.records[0].elapsed;
+        let busy_before = player.records[0].goodput.busy;
         tasks.spawn(async move {
-            let before = player.records[0].elapsed;
             Box::pin(player.play(times, &mut [])).await?;
             let stall = wait + if is_background { 0 } else { player.records[0].elapsed - before };
             player.stall = player.stall.map(|so_far| so_far + stall);
@@ -268,21 +279,21 @@ pub async fn answer(tasks: &Rc<Tasks>, calls: Vec<Call>) -> u64 {
         });
         if !is_background {
             let player = Guest::fetch(&seat, tasks).await;
+            cost.foreground += player.records[0].elapsed - before;
+            cost.compute += (player.records[0].goodput.busy - busy_before) as u64;
             seat.replace(Some(player));
         }
     }
-    waited
-}
-
-async fn start_due(tasks: &Rc<Tasks>, guests: &mut [Guest], steps: u64, epochs: u64) {
-    answer(tasks, due(guests, steps, epochs)).await;
+    cost
 }
 
 pub async fn play_family(tasks: &Rc<Tasks>, seat: &Seat, mut guests: Vec<Guest>) -> Result<(), Diagnostic> {
     let mut player = Guest::fetch(seat, tasks).await;
     player.play(1, &mut guests).await?;
     for guest in guests {
+        let since = tasks.clock.now();
         let inner = Guest::fetch(&guest.seat, tasks).await;
+        player.records[0].goodput.add_stall(Stall { waited: tasks.clock.now() - since, ..Stall::default() });
         player.stall = Some(player.stall.unwrap_or(0) + inner.stall.unwrap_or(0));
         guest.seat.replace(Some(inner));
     }

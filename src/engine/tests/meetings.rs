@@ -25,6 +25,18 @@ fn a_foreground_phase_is_left_out_of_the_time_and_the_au() {
 }
 
 #[test]
+fn reading_during_a_foreground_phase_stays_in_the_time() {
+    // One worker takes 20 ms for each of ten batches, so it never gets ahead by itself.
+    let schedule = small_files(1, 10, "read = data; batch = 1; compute = 10 ms; prefetch = 4");
+    let mut epoch = schedule.epoch(0).unwrap();
+    epoch.meetings = vec![Cadence { first: 2, every: 100 }];
+    let report = run_epoch(&epoch, latency(20 * MS), 1, &mut |_| (500 * MS, 0)).report;
+    // The ranks meet at 50 ms, and the sixth batch fills the window at 120 ms.
+    assert_eq!((report.stall_reading, report.stall_idle), (70 * MS, 430 * MS));
+    assert_eq!(report.elapsed, 210 * MS);
+}
+
+#[test]
 fn waiting_for_a_background_phase_lowers_the_au() {
     let (outcome, met) = meeting("", Cadence { first: 4, every: 4 }, (45 * MS, 45 * MS));
     assert_eq!(met, [4, 8]);

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::run::{EpochReport, Job};
 use super::solo::{Next, Solo};
+use super::stall::Stall;
 use super::stats::Distributions;
 use crate::clock::{Clock, VirtualClock};
 use crate::diagnostic::{Code, Diagnostic};
@@ -62,7 +63,7 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
     run_epoch(&schedule.epoch(0).unwrap(), model, file_slots, &mut |_| unreachable!("no phase is nested"))
 }
 
-/// Given the steps so far, how long a meeting lasts and how much of that is the phase's own time.
+/// Given the steps so far, how long a meeting lasts and how much of that is a wait for a phase in the background.
 type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
 
 /// What goes wrong besides transfers.
@@ -87,15 +88,16 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
         errands: Default::default(),
     });
     let backend = Scripted::new(clock.clone(), (schedule.ranks * phase.workers) as usize, model, log.clone());
-    let mut solo = Solo::begin(&[(&job, epoch)], Box::new(backend), file_slots, 0, phase.duration.unwrap_or(u64::MAX));
+    let mut solo =
+        Solo::begin(&[(&job, epoch)], Box::new(backend), file_slots, 0, phase.time_limit().unwrap_or(u64::MAX));
     log.borrow_mut().sound_calls = mishaps.sound_calls;
     for turn in 0.. {
         assert!(turn < 10_000_000, "the run spins at {} ns", clock.now());
         if mishaps.host_lost_at.take_if(|time| *time <= clock.now()).is_some() {
             solo.fail(Diagnostic::new(Code::HostLost, "a host is lost"));
         }
-        if let Some((_, counted)) = parting.take_if(|(time, _)| *time <= clock.now()) {
-            solo.resume(counted);
+        if let Some((_, stall)) = parting.take_if(|(time, _)| *time <= clock.now()) {
+            solo.resume(stall);
         }
         match solo.advance() {
             Next::At(time) => {
@@ -104,7 +106,10 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
                 assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
                 clock.set(next.max(clock.now()));
             }
-            Next::Met(steps) => parting = Some(meet(steps)).map(|(lasts, counted)| (clock.now() + lasts, counted)),
+            Next::Met(steps) => {
+                let (lasts, waited) = meet(steps);
+                parting = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
+            }
             Next::Done => break,
         }
     }

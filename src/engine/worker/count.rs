@@ -1,6 +1,7 @@
 //! The one place where a request that has ended is counted.
 
 use super::{Context, Worker};
+use crate::engine::page_cache::PageAccess;
 use crate::format::Slice;
 use crate::result::{Event, Happening};
 use crate::spec::{Verb, Word};
@@ -23,6 +24,8 @@ impl Worker {
         counters.payload += slice.payload;
         counters.overhead += done.moved - slice.payload;
         cx.port.progress.0 += slice.payload;
+        let time = cx.run.own_time(now);
+        cx.distributions().slow.record(time, now - done.submitted);
         if done.is_index {
             counters.index_bytes += done.moved;
             counters.overhead_requests += 1;
@@ -31,15 +34,39 @@ impl Worker {
             counters.requests += 1;
             counters.over_read += slice.over_read;
             cx.distributions().record_request(slice.len, now - done.due);
-            let time = cx.run.own_time(now);
             cx.distributions().timeline.record(time, slice.payload);
             if cx.run.job.errands.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
                 cx.port.touches.push((self.file.id, slice.offset, slice.len));
+            }
+            if cx.run.job.errands.page_cache.is_some() {
+                let Slice { offset, len, .. } = *slice;
+                let access =
+                    PageAccess { file: self.file.id, offset, len, opened_at: self.file.opened_at, ended_at: now };
+                cx.port.page_accesses[cx.member].0.push(access);
             }
         }
         if cx.run.job.errands.trace.is_some() {
             self.trace(done, cx);
         }
+    }
+
+    /// Takes back the end of the upload that was just closed, since its last `unsent` bytes never reached the store.
+    #[cold]
+    pub(super) fn retract(&mut self, unsent: u64, cx: &mut Context) {
+        let counters = &mut self.counters;
+        let [payload, overhead, requests, samples] = self.file.counts_at_open;
+        let written = (counters.payload - payload) + (counters.overhead - overhead);
+        let share = (unsent as f64 / written as f64).min(1.0);
+        let take_back = |count: &mut u64, at_open: u64| {
+            let taken = ((*count - at_open) as f64 * share).round() as u64;
+            *count -= taken;
+            taken
+        };
+        cx.distributions().timeline.retract(take_back(&mut counters.payload, payload));
+        take_back(&mut counters.overhead, overhead);
+        take_back(&mut counters.requests, requests);
+        take_back(&mut counters.samples, samples);
+        counters.unsent += unsent;
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{Context, Step, Stop, Worker};
+use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout};
 use crate::result::{Event, Happening};
 use crate::spec::{Verb, Word};
@@ -17,8 +18,11 @@ pub struct FileState {
     unread_index: Option<(u64, u64)>,
     awaits_index: bool,
     len: u64,
-    /// A hash of the open object's path, where traffic is counted.
+    /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
+    pub opened_at: u64,
+    /// The worker's payload, overhead, requests and samples when it opened the object.
+    pub counts_at_open: [u64; 4],
     pub layout: Option<Layout>,
     pub decoder: Option<Decoder>,
     /// Whether it was written since it was opened or synced.
@@ -68,7 +72,7 @@ impl Worker {
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
         cx.run.schedule.files.push_name(file, object, &mut name);
-        if cx.run.job.errands.traffic.is_some() {
+        if cx.run.job.errands.traffic.is_some() || cx.run.job.errands.page_cache.is_some() {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.run.job.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
@@ -200,8 +204,16 @@ impl Worker {
             let what = || Happening::Operation { verb, file: file(), range: None };
             trace.add(|| Event { rank: self.number(cx), start: started, end: now, what: what() });
         }
+        // A sync, and the close of an upload, take as long as there is data to write.
+        if matches!(action, Action::Open | Action::Name) {
+            let time = cx.run.own_time(now);
+            cx.distributions().slow.record(time, now - started);
+        }
         match action {
             Action::Open => {
+                let Counters { payload, overhead, requests, samples, .. } = self.counters;
+                self.file.counts_at_open = [payload, overhead, requests, samples];
+                self.file.opened_at = now;
                 (self.file.is_open, self.file.len) = (true, value);
                 self.counters.opens += 1;
                 cx.distributions().open_latency.saturating_record(now - started);
@@ -218,6 +230,9 @@ impl Worker {
             Action::Close => {
                 self.file.is_open = false;
                 cx.port.return_slot();
+                if cx.phase.uploads() && value > 0 {
+                    self.retract(value, cx);
+                }
             }
         }
         Ok(())

@@ -314,6 +314,9 @@ impl Worker {
     pub(super) fn deliver(&mut self, samples: u64, position: u64, time: u64, cx: &mut Context) {
         self.counters.samples += samples;
         cx.port.progress.1 += samples;
+        if cx.run.steps > 0 {
+            self.counters.read_until = cx.run.epoch_time(time);
+        }
         if self.own_rank(cx).deliver(samples, position, time) {
             cx.run.post.stepper.post(self.rank as u32);
         }

@@ -5,6 +5,7 @@ mod plots;
 mod run;
 mod search;
 mod several;
+mod tone;
 
 use askama::Template;
 

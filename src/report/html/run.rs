@@ -1,6 +1,6 @@
 //! The page of one run.
 
-use super::{Document, Part, Section, Tile, plots};
+use super::{Document, Part, Section, Tile, plots, tone};
 use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
 use crate::report::phrases::set_flags;
 use crate::report::table::{Cell, Table, Tone, cell};
@@ -20,7 +20,7 @@ pub fn run(run: &Saved) -> String {
 pub(super) fn facts(run: &Saved) -> Vec<String> {
     let ranks =
         counted(run.ranks, "rank") + &run.plan.accelerator.as_ref().map_or(String::new(), |name| format!(" of {name}"));
-    let place = (!run.simulated).then(|| format!("{} on {}", run.data, run.host.name));
+    let place = (!run.simulated).then(|| format!("{} on {}", run.place(), run.host.name));
     let time = run.started_at.get(..16).map(|time| time.replace('T', " ") + " UTC");
     [ranks].into_iter().chain((run.hosts > 1).then(|| counted(run.hosts, "host"))).chain(place).chain(time).collect()
 }
@@ -32,20 +32,9 @@ fn verdict(run: &Saved) -> (String, Tone) {
             Tone::Bad,
         );
     }
-    let margin = |own: &&Phase| own.au.unwrap_or(0.0) - own.min_au.unwrap_or(0.0);
-    let stepped = run.scored().filter(|own| own.au.is_some()).min_by(|a, b| margin(a).total_cmp(&margin(b)));
-    if let Some((phase, au)) = stepped.and_then(|own| Some((own, own.au?))) {
-        let floor = phase.min_au.map_or(String::new(), |floor| {
-            format!(
-                ", which {} the floor of {}",
-                if phase.au_met == Some(true) { "meets" } else { "misses" },
-                percent(floor)
-            )
-        });
-        return (
-            format!("`{}` kept its accelerators {} busy{floor}.", phase.path(), percent(au)),
-            Tone::of(phase.au_met),
-        );
+    if let Some(headline) = run.headline.clone().or_else(|| use_of_accelerators(run)) {
+        let rules = if tone::is_invalid(run) { " The rules' verdict is `invalid`." } else { "" };
+        return (headline + rules, tone::of_run(run));
     }
     let rate = |own: &Phase| match own.bytes_per_second.filter(|rate| *rate > 0.0) {
         Some(rate) => format!("`{}` moved {}", own.path(), bandwidth(rate)),
@@ -55,10 +44,27 @@ fn verdict(run: &Saved) -> (String, Tone) {
     (if rates.is_empty() { "Nothing was moved.".into() } else { human::series(rates, "and") + "." }, Tone::Plain)
 }
 
-fn diagnosis(own: &Diagnosis) -> Part {
-    let next =
-        if own.try_next.is_empty() { String::new() } else { format!(" Try `{}` next.", set_flags(&own.try_next)) };
-    Part::Text(format!("{} {}{next}", own.message, own.evidence), Tone::Plain)
+/// The verdict on a run that has no headline: one without a floor, or one that was saved without goodput.
+fn use_of_accelerators(run: &Saved) -> Option<String> {
+    let margin = |phase: &&Phase| phase.goodput_at_most().unwrap_or(0.0) - phase.min_au.unwrap_or(0.0);
+    let phase = run.scored().filter(|phase| phase.au.is_some()).min_by(|a, b| margin(a).total_cmp(&margin(b)))?;
+    let floor = phase.min_au.map_or(String::new(), |floor| {
+        let verb =
+            run.au_met(phase).map_or("is inconclusive against", |is_met| if is_met { "meets" } else { "misses" });
+        format!(", which {verb} the floor of {}", percent(floor))
+    });
+    // A rule book's floor is on AU.
+    let busy = if run.verdict.is_some() && phase.min_au.is_some() { phase.au } else { phase.goodput_at_most() }?;
+    Some(format!("`{}` kept its accelerators {} busy{floor}.", phase.path(), percent(busy)))
+}
+
+fn diagnosis(diagnosis: &Diagnosis) -> Part {
+    let mut sentences = vec![diagnosis.message.clone(), diagnosis.evidence.clone()];
+    sentences.extend(diagnosis.experiment.clone());
+    if !diagnosis.try_next.is_empty() {
+        sentences.push(format!("Try `{}` next.", set_flags(&diagnosis.try_next)));
+    }
+    Part::Text(sentences.join(" "), Tone::Plain)
 }
 
 pub(super) fn summary(run: &Saved) -> Vec<Part> {
@@ -79,7 +85,7 @@ pub(super) fn details(run: &Saved) -> Vec<Section> {
         if run.is_complete() && phase.bytes_per_second.is_some() {
             let noun = if matches!(&*phase.verb, "save" | "load") { "checkpoint" } else { "epoch" };
             facts[1] = format!("{} in {}", counted(phase.epochs_run as u64, noun), seconds(phase.seconds));
-            parts.push(Part::Tiles(tiles(phase, plan)));
+            parts.push(Part::Tiles(tiles(run, phase, plan)));
             let is_news = |own: &&Diagnosis| run.diagnosis.as_ref().is_none_or(|all| all.message != own.message);
             parts.extend(phase.diagnosis.iter().filter(is_news).map(diagnosis));
             let charts = [plots::utilisation, plots::latency, plots::sizes, plots::ranks, plots::pattern]
@@ -97,7 +103,7 @@ pub(super) fn details(run: &Saved) -> Vec<Section> {
     run.phases.iter().enumerate().map(section).chain([source]).collect()
 }
 
-fn tiles(phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
+fn tiles(run: &Saved, phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
     let tile = |name, value: Option<String>, aside: Option<String>| {
         Some(Tile { name, value: value?, aside: aside.unwrap_or_default(), tone: Tone::Plain })
     };
@@ -106,8 +112,15 @@ fn tiles(phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
     };
     let au =
         tile("Accelerator use", phase.au.map(percent), phase.min_au.map(|floor| format!("floor {}", percent(floor))));
+    let goodput = tile("Goodput", phase.goodput.map(percent), Some("with first steps and stalls".into()));
+    // A figure that reaches the floor is not to blame for a miss.
+    let toned = |tile: Tile, figure: Option<f64>| match tone::of_phase(run, phase) {
+        Tone::Bad if figure >= phase.min_au && phase.goodput.is_some() => tile,
+        tone => Tile { tone, ..tile },
+    };
     let tiles = [
-        au.map(|own| Tile { tone: Tone::of(phase.au_met), ..own }),
+        au.map(|tile| toned(tile, phase.au)),
+        goodput.map(|tile| toned(tile, phase.goodput)),
         tile(
             "Throughput",
             phase.bytes_per_second.filter(|rate| *rate > 0.0).map(bandwidth),
@@ -120,6 +133,7 @@ fn tiles(phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
         ),
         tile("Requests/s", phase.requests_per_second.map(large), demand(|own| own.demand_requests_per_second, large)),
         tile("Training time lost", phase.stall_seconds.map(seconds), None),
+        tile("Longest stall", phase.longest_stall_seconds.map(seconds), None),
     ];
     tiles.into_iter().flatten().collect()
 }

@@ -1,10 +1,10 @@
 //! The page of `wlrun max`.
 
 use super::chart::Chart;
-use super::{Document, Part, Section, run};
+use super::{Document, Part, Section, run, tone};
 use crate::human::{bandwidth, count, counted, percent};
 use crate::report::search::{answer, length, stopper};
-use crate::report::table::{Cell, Table, Tone};
+use crate::report::table::{Cell, Table, Tone, cell};
 use crate::result::Trial;
 use crate::result::saved::{Saved, Search};
 
@@ -16,7 +16,13 @@ pub fn search(search: &Search, confirming: &Saved) -> String {
     });
     let row = |own: &Trial| {
         let au = Cell { text: percent(own.au), tone: Tone::of(Some(own.holds())) };
-        vec![count(own.ranks).into(), length(own).into(), au, bandwidth(own.bytes_per_second).into()]
+        vec![
+            count(own.ranks).into(),
+            length(own).into(),
+            au,
+            cell(own.goodput, percent),
+            bandwidth(own.bytes_per_second).into(),
+        ]
     };
     let floor = search.trials.last().map(|own| own.min_au);
     let charts = [
@@ -25,7 +31,10 @@ pub fn search(search: &Search, confirming: &Saved) -> String {
     ];
     let trials = [
         Part::Charts(charts.into_iter().flatten().collect()),
-        Part::Table(Table::new(["ranks", "ran", "AU", "throughput"], search.trials.iter().map(row).collect())),
+        Part::Table(Table::new(
+            ["ranks", "ran", "AU", "goodput", "throughput"],
+            search.trials.iter().map(row).collect(),
+        )),
     ];
     let sections = [
         Section::new("", cause.into_iter().chain(trials).collect()),
@@ -36,7 +45,7 @@ pub fn search(search: &Search, confirming: &Saved) -> String {
         facts: run::facts(confirming),
         is_simulated: confirming.simulated,
         verdict: format!("`{}` {}.", confirming.workload, answer(search.ranks)),
-        tone: Tone::of(search.ranks.map(|ranks| ranks > 0)),
+        tone: tone::worst([Tone::of(search.ranks.map(|ranks| ranks > 0)), tone::of_run(confirming)].into_iter()),
         sections: sections.into_iter().chain(run::details(confirming)).collect(),
     }
     .to_string()

@@ -1,7 +1,7 @@
 //! The pages of a series, a sweep and a comparison.
 
 use super::chart::Chart;
-use super::{Document, Part, Section, run};
+use super::{Document, Part, Section, run, tone};
 use crate::human::{self, bandwidth, counted, percent};
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::report::{comparison as compared, sweep as swept};
@@ -44,14 +44,19 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
         Scatter::of(&values.iter().filter_map(|own| own.1).collect::<Vec<_>>())
             .map(|own| format!("{} ({} to {})", unit(own.mean), unit(own.min), unit(own.max)))
     };
-    let (all, missed) =
-        (counted(runs.len() as u64, "run"), runs.iter().flat_map(Saved::scored).filter_map(|own| own.au_met).min());
+    let all = counted(runs.len() as u64, "run");
+    let is_invalid = lint.is_some_and(|lint| lint.verdict.as_deref() == Some(INVALID));
+    let worst_tone = tone::worst(runs.iter().map(tone::of_run).chain(is_invalid.then_some(Tone::Wary)));
     let (verdict, tone) = match (headline(last), range(&uses, percent), range(&rates, bandwidth)) {
         _ if runs.iter().any(|run| !run.is_complete()) => {
             ("A run did not finish, so the series has no score.".into(), Tone::Bad)
         }
         (Some(phase), Some(au), _) => {
-            (format!("Over {all}, `{}` kept its accelerators {au} busy.", phase.path()), Tone::of(missed))
+            let goodput = range(&of_runs(Phase::goodput_at_most), percent).unwrap_or_default();
+            let worst_run = runs.iter().find(|run| worst_tone != Tone::Good && tone::of_run(run) == worst_tone);
+            let reason = worst_run.and_then(|run| Some(format!(" In {}, {}", run.name, run.headline.as_ref()?)));
+            let figures = format!("Over {all}, `{}` had an AU of {au} and a goodput of {goodput}.", phase.path());
+            (figures + &reason.unwrap_or_default(), worst_tone)
         }
         (Some(phase), _, Some(rate)) => (format!("Over {all}, `{}` moved {rate}.", phase.path()), Tone::Plain),
         _ => ("Nothing was moved.".into(), Tone::Plain),
@@ -80,20 +85,21 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
     ));
     let rows =
         runs.iter().flat_map(|run| Row::all_of(0, run).into_iter().map(move |row| (run, row))).map(|(run, row)| {
-            let au = Cell { tone: Tone::of(row.au_met), ..cell(row.au, percent) };
+            let [au, goodput] = swept::use_cells(&row);
             let (rate, samples) = (cell(row.bytes_per_second, bandwidth), cell(row.samples_per_second, human::large));
             vec![
                 Cell::from(&run.name),
                 Cell::from(&run.status),
                 row.phase.into(),
                 au,
+                goodput,
                 rate,
                 samples,
                 cell(row.seconds, human::seconds),
             ]
         });
     parts.push(Part::Table(Table::new(
-        ["run", "status", "phase", "AU", "throughput", "samples/s", "time"],
+        ["run", "status", "phase", "AU", "goodput", "throughput", "samples/s", "time"],
         rows.collect(),
     )));
     let sections = [Section::new("", parts), Section::new("The last run", run::summary(last))]
@@ -189,7 +195,7 @@ pub fn sweep(sweep: &Sweep) -> String {
         facts: vec![format!("a sweep with {done} of {} done", counted(sweep.points.len() as u64, "point"))],
         is_simulated: sweep.simulated,
         verdict: swept::verdict(sweep),
-        tone: Tone::Plain,
+        tone: if sweep.falls_short() { Tone::Bad } else { Tone::Plain },
         sections: sections.chain([Section::new("All points", vec![Part::Table(swept::table(sweep))])]).collect(),
     }
     .to_string()

@@ -143,7 +143,7 @@ impl Backend for Remote {
             (Request::Close { is_cut }, Some(file)) => {
                 *slot = None;
                 let File::Write(upload) = file else { return at_once(Ok(0)) };
-                self.start(tag, async move { upload.finish(is_cut).await.map(bare) })
+                self.start(tag, async move { upload.finish(is_cut).await.map(|unsent| (unsent, Gifts::default())) })
             }
         }
     }

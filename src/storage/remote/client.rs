@@ -75,6 +75,10 @@ impl Client {
         &*self.shared.store
     }
 
+    pub fn endpoints(&self) -> &[String] {
+        &self.shared.endpoints
+    }
+
     pub(super) fn next_endpoint(&self) -> usize {
         self.shared.next.fetch_add(1, Relaxed) % self.shared.endpoints.len()
     }

@@ -154,11 +154,11 @@ impl Upload {
     }
 
     /// Makes the object appear, once all writes have returned. As on a file system, one that `is_cut`
-    /// keeps what was written, and never shortens what is there.
-    pub async fn finish(&self, is_cut: bool) -> io::Result<()> {
+    /// keeps what was written, and never shortens what is there. Gives the number of bytes that were never sent.
+    pub async fn finish(&self, is_cut: bool) -> io::Result<u64> {
         let Gathered { parts: rest, total } = std::mem::take(&mut *self.gathered());
         if self.len == Some(total) && (1..=self.part).contains(&total) {
-            return Ok(());
+            return Ok(0);
         }
         if !is_cut && (self.len.is_some_and(|len| len != total) || rest.len() > 1) {
             return Err(io::Error::other("its writes leave gaps, which an object cannot have"));
@@ -169,10 +169,14 @@ impl Upload {
                 || rest.values().any(|(held, filled)| held.len() as u64 != *filled)
                 || self.holds(total).await?)
         {
-            return Ok(());
+            return Ok(rest.values().map(|(_, filled)| filled).sum());
         }
         if !self.begun.initialized() && rest.keys().all(|index| *index == 0) {
-            return self.client.put(&self.key, rest.into_values().next().unwrap_or_default().0.into()).await;
+            return self
+                .client
+                .put(&self.key, rest.into_values().next().unwrap_or_default().0.into())
+                .await
+                .map(|()| 0);
         }
         for (index, (held, _)) in rest {
             self.send(index, held.into()).await?;
@@ -184,7 +188,7 @@ impl Upload {
             outcome => outcome?,
         }
         self.begun.get().into_iter().flatten().for_each(|begun| begun.is_complete.store(true, SeqCst));
-        Ok(())
+        Ok(0)
     }
 
     async fn holds(&self, least: u64) -> io::Result<bool> {

@@ -62,8 +62,12 @@ impl Writer<'_> {
                 self.put("model.type", "transformer");
                 self.put("model.num_layers", dimensions.layers);
                 for (field, key, precision) in
-                    [("weights", "model", dimensions.weights), ("optimizer", "optimizer", dimensions.optimizer)]
+                    [("weights", "model", Some(dimensions.weights)), ("optimizer", "optimizer", dimensions.optimizer)]
                 {
+                    let Some(precision) = precision else {
+                        self.refuse_field(node, field, "DLIO always saves a transformer's optimizer");
+                        continue;
+                    };
                     if precision == Precision::Fp8 {
                         self.refuse_field(node, field, "`int8` has the same size");
                     }

@@ -1,12 +1,15 @@
 //! What this machine has, and what this process has used of it.
 
+mod cpu_wait;
+
 use std::fs;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit};
 use rustix::time::ClockId;
 
-pub use crate::os::{memory_bytes, wake_punctually};
+pub use crate::os::{major_faults, memory_bytes, wake_punctually};
+pub use cpu_wait::CpuWait;
 
 /// The number after `name` in a file of `/proc`.
 fn proc_value(file: &str, name: &str) -> Option<u64> {

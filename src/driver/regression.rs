@@ -1,0 +1,67 @@
+//! Decides whether a change between two sets of runs is a regression. `docs/answers.md` has the rules.
+
+use crate::result::saved::Phase;
+use crate::result::{Figure, Scatter, Side};
+
+/// The runs of one phase on one side of a comparison.
+pub struct Runs<'a> {
+    pub phases: Vec<&'a Phase>,
+    pub are_simulated: bool,
+}
+
+/// Why the figures of the two sides say nothing about each other.
+pub fn mismatch(a: &Side, b: &Side) -> Option<String> {
+    let has = |side: &Side, codes: &[&str]| side.warnings.iter().any(|code| codes.contains(&&**code));
+    let traits = |side: &Side| {
+        [
+            (side.simulated, "is simulated"),
+            (has(side, &["cached"]), "was served by a cache"),
+            (has(side, &["missing_data", "sparse_files"]), "lacks some of its data"),
+        ]
+    };
+    let ((is_a, what), _) = traits(a).into_iter().zip(traits(b)).find(|(a, b)| a.0 != b.0)?;
+    Some(format!("only {} {what}", if is_a { "A" } else { "B" }))
+}
+
+/// `allowed` is the share by which the figure may get worse.
+pub fn has_regressed(figure: &Figure, runs: &[Runs; 2], allowed: f64) -> bool {
+    let has_fallen = figure.change.is_some_and(|change| change < -allowed);
+    let is_lost = figure.a.is_some() && figure.b.is_none();
+    match figure.name {
+        "au" | "bytes_per_second" | "samples_per_second" => has_fallen || is_lost,
+        // Fewer and larger requests for the same bytes are no loss.
+        "requests_per_second" => (has_fallen || is_lost) && runs[0].phases.iter().all(|phase| phase.bytes == 0.0),
+        "goodput" => has_fallen && exceeds_spread(figure, runs) != Some(false),
+        "latency_p50" | "latency_p99" => figure.change > Some(allowed) && is_latency_worse(figure, runs),
+        _ => false,
+    }
+}
+
+/// Whether the means lie three standard errors apart, and the runs do not overlap. It is `None` with one run each.
+fn exceeds_spread(figure: &Figure, runs: &[Runs; 2]) -> Option<bool> {
+    let (a, b) = figure.a.zip(figure.b)?;
+    let known = a.stdev.or(b.stdev)?;
+    let variance = |side: Scatter, runs: &Runs| side.stdev.unwrap_or(known).powi(2) / runs.phases.len() as f64;
+    let error = (variance(a, &runs[0]) + variance(b, &runs[1])).sqrt();
+    Some((b.mean - a.mean).abs() > 3.0 * error && figure.within_spread == Some(false))
+}
+
+fn is_latency_worse(figure: &Figure, runs: &[Runs; 2]) -> bool {
+    let Some((a, b)) = figure.a.zip(figure.b) else { return false };
+    // A larger request rightly takes longer.
+    let [size_a, size_b] =
+        runs.each_ref().map(|runs| runs.phases[0].request_sizes.as_ref().map_or(0.0, |sizes| sizes.p50));
+    if size_b > 1.1 * size_a {
+        return false;
+    }
+    if runs.iter().all(|runs| runs.are_simulated) {
+        return true;
+    }
+    // Repeats of one run on one disk differ by this much: as a share, in seconds, and ten times that with few requests.
+    let (share, seconds, enough_requests) =
+        if figure.name == "latency_p50" { (0.5, 1e-4, 100.0) } else { (1.0, 1e-3, 1000.0) };
+    let has_enough = runs.iter().flat_map(|runs| &runs.phases).all(|phase| phase.requests >= enough_requests);
+    let rise = b.mean - a.mean;
+    rise > seconds * if has_enough { 1.0 } else { 10.0 }
+        && exceeds_spread(figure, runs).unwrap_or(rise > share * a.mean)
+}

@@ -1,0 +1,20 @@
+//! The time for which training stands still while nested phases run. All times are in nanoseconds.
+
+/// What the nested phases that were due at one point cost their parent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stall {
+    /// The wait for an earlier run in the background to end. It lowers AU.
+    pub waited: u64,
+    /// The timed part of the phases that ran in the foreground. AU leaves it out.
+    pub foreground: u64,
+    /// The part of `foreground` in which the accelerators computed, as they do in an evaluation.
+    pub compute: u64,
+}
+
+impl Stall {
+    pub fn add(&mut self, other: Self) {
+        self.waited += other.waited;
+        self.foreground += other.foreground;
+        self.compute += other.compute;
+    }
+}

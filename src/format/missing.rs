@@ -1,0 +1,48 @@
+//! Finds data that an existing dataset describes and does not store. Reading it costs the storage nothing.
+
+use super::entry::Entry;
+use super::files::Files;
+use super::layout::{ChunkPlaces, Shape};
+use crate::human::{count, counted};
+
+/// Up to this share of the data may be missing, since it changes no figure by more than its noise.
+const MAX_MISSING: f64 = 0.01;
+
+impl Files {
+    /// What is missing, as the end of a sentence.
+    pub fn missing_data(&self) -> Option<String> {
+        if let Some((name, missing, all)) =
+            self.lack(|entry| (entry.missing_samples, entry.samples + entry.missing_samples))
+        {
+            return Some(format!(
+                "files such as {name} are cut short, and lack {} of the {} that `samples_per_file` promises; copy them again, or remove `samples_per_file` if the files differ",
+                count(missing),
+                counted(all, "sample")
+            ));
+        }
+        let (name, missing, all) = self.lack(absent_chunks)?;
+        Some(format!(
+            "arrays such as {name} do not store {} of their {}, and those reach no storage; write the arrays in full",
+            count(missing),
+            counted(all, "chunk")
+        ))
+    }
+
+    /// `measure` gives how many things a file lacks, and how many it should have. If too many are missing, the
+    /// result has the name of the first file that lacks any, and both sums.
+    fn lack(&self, measure: fn(&Entry) -> (u64, u64)) -> Option<(&str, u64, u64)> {
+        let first = self.entries().iter().find(|entry| measure(entry).0 > 0)?;
+        let add = |sum: (u64, u64), more: (u64, u64)| (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1));
+        let (missing, all) = self.entries().iter().map(measure).fold((0, 0), add);
+        (missing as f64 > MAX_MISSING * all as f64).then_some((&first.name, missing, all))
+    }
+}
+
+fn absent_chunks(entry: &Entry) -> (u64, u64) {
+    let Some(Shape::Grid(grid)) = entry.layout.as_ref().map(|layout| &layout.shape) else { return (0, 0) };
+    let all = grid.chunk_count();
+    match &grid.places {
+        ChunkPlaces::Listed { chunks, .. } => (all.saturating_sub(chunks.len() as u64), all),
+        _ => (0, all),
+    }
+}

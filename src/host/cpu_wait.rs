@@ -1,0 +1,94 @@
+//! How long this process was kept from running, by other work or by its cgroup's CPU quota.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The kernel's counters at one moment. Those that it does not show are left out.
+pub struct CpuWait {
+    /// For each thread, the nanoseconds for which it was ready to run and had no CPU.
+    run_queue: HashMap<OsString, u64>,
+    /// For the process's cgroup and each above it.
+    throttling: HashMap<PathBuf, Throttling>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Throttling {
+    periods: u64,
+    throttled_periods: u64,
+    /// In nanoseconds, summed over all CPUs.
+    throttled_time: u64,
+}
+
+impl CpuWait {
+    pub fn now() -> Self {
+        let delay = |task: fs::DirEntry| {
+            let text = fs::read_to_string(task.path().join("schedstat")).ok()?;
+            Some((task.file_name(), text.split_whitespace().nth(1)?.parse().ok()?))
+        };
+        let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+        let folders = cgroup_folders(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default());
+        let throttling = |folder: PathBuf| {
+            let counts = Throttling::parse(&fs::read_to_string(folder.join("cpu.stat")).ok()?)?;
+            Some((folder, counts))
+        };
+        Self {
+            run_queue: tasks.filter_map(delay).collect(),
+            throttling: folders.into_iter().filter_map(throttling).collect(),
+        }
+    }
+
+    /// Of the `elapsed` nanoseconds since `before`, the most that one thread waited or that a quota held all back.
+    pub fn since(&self, before: &Self, elapsed: u64) -> u64 {
+        let delays =
+            self.run_queue.iter().map(|(task, delay)| delay.saturating_sub(*before.run_queue.get(task).unwrap_or(&0)));
+        let throttled = self.throttling.iter().filter_map(|(folder, now)| {
+            let then = before.throttling.get(folder)?;
+            let periods = now.periods.checked_sub(then.periods).filter(|periods| *periods > 0)?;
+            let share = now.throttled_periods.saturating_sub(then.throttled_periods) as f64 / periods as f64;
+            Some(now.throttled_time.saturating_sub(then.throttled_time).min((elapsed as f64 * share) as u64))
+        });
+        delays.chain(throttled).max().unwrap_or(0).min(elapsed)
+    }
+}
+
+/// The folders whose quotas bind a process, given its `/proc/self/cgroup`. A container sees only the last few.
+fn cgroup_folders(membership: &str) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for line in membership.lines() {
+        let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
+        // Version 2 names no controller. Version 1 mounts each list of controllers under its own name.
+        if controllers.is_empty() || controllers.split(',').any(|name| name == "cpu") {
+            let mount = Path::new("/sys/fs/cgroup").join(controllers);
+            folders.extend(Path::new(path.trim_start_matches('/')).ancestors().map(|group| mount.join(group)));
+        }
+    }
+    folders
+}
+
+impl Throttling {
+    fn parse(cpu_stat: &str) -> Option<Self> {
+        let value = |name: &str| cpu_stat.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok());
+        Some(Self {
+            periods: value("nr_periods ")?,
+            throttled_periods: value("nr_throttled ")?,
+            throttled_time: value("throttled_time ").or(value("throttled_usec ").map(|time| time * 1000))?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_versions_of_cgroups_are_read() {
+        let expected = Some(Throttling { periods: 10, throttled_periods: 4, throttled_time: 3000 });
+        assert_eq!(Throttling::parse("nr_periods 10\nnr_throttled 4\nthrottled_time 3000\n"), expected);
+        assert_eq!(Throttling::parse("usage_usec 9\nnr_periods 10\nnr_throttled 4\nthrottled_usec 3\n"), expected);
+        let folders = cgroup_folders("3:cpuset:/x\n2:cpu,cpuacct:/pod\n0::/job\n");
+        let names = ["cpu,cpuacct/pod", "cpu,cpuacct", "job", ""];
+        assert_eq!(folders, names.map(|name| Path::new("/sys/fs/cgroup").join(name)));
+    }
+}

@@ -1,0 +1,37 @@
+//! The colour of a verdict. Green means that nothing further down the page speaks against it.
+
+use crate::report::table::Tone;
+use crate::result::saved::{Phase, Saved};
+use crate::spec::INVALID;
+
+/// A phase that passes a low floor is still not green if it stood still for more of its time than this.
+const MAX_STALLED: f64 = 0.5;
+
+pub fn of_phase(run: &Saved, phase: &Phase) -> Tone {
+    let Some(floor) = phase.min_au else { return Tone::Plain };
+    let has_stalled = phase.stall_seconds.is_some() || phase.longest_stall_seconds.is_some();
+    let wanted = if has_stalled { floor.max(1.0 - MAX_STALLED) } else { floor };
+    match run.au_met(phase) {
+        Some(false) => Tone::Bad,
+        Some(true) if phase.goodput_at_most() >= Some(wanted) && !is_invalid(run) => Tone::Good,
+        _ => Tone::Wary,
+    }
+}
+
+pub fn of_run(run: &Saved) -> Tone {
+    if !run.errors.is_empty() {
+        return Tone::Bad;
+    }
+    let judged = run.phases.iter().filter(|phase| phase.bytes_per_second.is_some() || phase.inconclusive.is_some());
+    worst(judged.map(|phase| of_phase(run, phase)))
+}
+
+pub fn worst(tones: impl Iterator<Item = Tone>) -> Tone {
+    let severity =
+        |tone: &Tone| [Tone::Plain, Tone::Good, Tone::Wary, Tone::Bad].iter().position(|other| other == tone);
+    tones.max_by_key(severity).unwrap_or_default()
+}
+
+pub fn is_invalid(run: &Saved) -> bool {
+    run.verdict.as_deref() == Some(INVALID)
+}
