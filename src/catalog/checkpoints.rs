@@ -1,5 +1,6 @@
 //! A model's folder of checkpoints, locked, and the ledger that says which of them are whole.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clean::{remove_file, remove_folder};
 use super::lock::{self, Held, Lock};
-use super::{Placed, Tally, folder, marker};
+use super::{Placed, Tally, folder, marker, salts};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::spec::{Checkpoint, Model};
@@ -25,6 +26,9 @@ pub struct Ledger {
     claimed: u64,
     /// Those that every rank has synced, oldest first.
     complete: Vec<u64>,
+    /// The salt of each checkpoint's payload, by its number. A checkpoint that is not listed has salt 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    salts: BTreeMap<u64, u64>,
     spec: Checkpoint,
 }
 
@@ -40,7 +44,13 @@ impl Ledger {
     }
 
     pub fn empty(model: &Model) -> Self {
-        Self { schema: SCHEMA.into(), claimed: 0, complete: Vec::new(), spec: model.checkpoint.clone() }
+        Self {
+            schema: SCHEMA.into(),
+            claimed: 0,
+            complete: Vec::new(),
+            salts: BTreeMap::new(),
+            spec: model.checkpoint.clone(),
+        }
     }
 
     fn read(folder: &Place) -> Result<Option<Self>, Diagnostic> {
@@ -134,6 +144,10 @@ impl Checkpoints {
         self.locked().0.to_load(epochs, nth)
     }
 
+    pub fn salt_of(&self, number: u64) -> u64 {
+        self.locked().0.salts.get(&number).copied().unwrap_or(0)
+    }
+
     /// Makes an empty folder for this run's next checkpoint, in place of an earlier run's, and gives its number.
     pub fn begin_save(&self, cancel: &Cancel) -> Result<u64, Diagnostic> {
         let (ledger, saves) = &mut *self.locked();
@@ -145,10 +159,13 @@ impl Checkpoints {
         *saves += 1;
         ledger.claimed = ledger.claimed.max(number + 1);
         ledger.complete.retain(|known| *known != number);
-        ledger.write(&self.directory)?;
         if is_known {
+            ledger.write(&self.directory)?;
             remove(&self.directory, &ledger.spec, number, &Tally::default(), cancel)?;
         }
+        // The earlier salt stays in the ledger until the files that have it are gone.
+        ledger.salts.insert(number, salts::fresh());
+        ledger.write(&self.directory)?;
         self.directory.place.join(name).create_folder().map(|()| number)
     }
 
@@ -162,7 +179,11 @@ impl Checkpoints {
         let (ledger, _) = &mut *self.locked();
         let dropped = ledger.enter(number, self.model.keep);
         ledger.write(&self.directory)?;
-        dropped.into_iter().try_for_each(|old| remove(&self.directory, &ledger.spec, old, &Tally::default(), cancel))
+        for old in dropped {
+            remove(&self.directory, &ledger.spec, old, &Tally::default(), cancel)?;
+            ledger.salts.remove(&old);
+        }
+        Ok(())
     }
 }
 

@@ -33,18 +33,25 @@ pub struct Invitation {
     signature: Option<String>,
 }
 
+/// What a marker said before a rewrite.
+pub struct Suspended {
+    pub complete_files: u64,
+    written_in_order: bool,
+}
+
 impl Folder {
     /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
     pub(super) fn peek(dataset: &Generated, place: &Place) -> Result<Marker, Diagnostic> {
         let (wanted, office) = (dataset.content.at_rest(), dlio::office(dataset, place)?);
         if let Some(found) = Marker::read(&office)? {
-            return marker::check_spec("a dataset", &found.spec, &wanted, &dataset.name, &place.path).map(|()| found);
+            return marker::check_spec("a dataset", &found.spec.at_rest(), &wanted, &dataset.name, &place.path)
+                .map(|()| found);
         }
         check_is_empty(&office, marker::NAME)?;
         if office.path != place.path {
             check_holds_only(place, &[&dataset.content.folder_name(0)])?;
         }
-        Ok(Marker::empty(&dataset.content))
+        Ok(Marker::empty(dataset))
     }
 
     /// Whether all of the dataset's files are there, by its marker's word.
@@ -116,6 +123,47 @@ impl Folder {
 
     pub fn holds_all(&self) -> bool {
         self.marker().complete_files >= self.files
+    }
+
+    /// Whether this host holds the lock, and so writes the marker.
+    pub fn is_kept_here(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// The salts that the stored bytes may come from, oldest first.
+    pub fn salts(&self) -> Vec<u64> {
+        let salts = self.marker().spec.salts;
+        if salts.is_empty() { vec![0] } else { salts }
+    }
+
+    pub fn set_salts(&self, salts: &[u64]) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.spec.salts = salts.into())
+    }
+
+    /// Whether a later run would use any of the bytes that are stored.
+    pub fn has_usable_files(&self) -> bool {
+        let marker = self.marker();
+        marker.complete_files > 0 || marker.written_in_order
+    }
+
+    /// Whether the folder has files that this workload does not use.
+    pub fn has_other_files(&self) -> bool {
+        self.marker().files > self.files
+    }
+
+    /// Declares all files unusable, before a rewrite that damages them if it is killed. Gives what
+    /// [`resume`](Self::resume) needs.
+    pub fn suspend(&self) -> Result<Suspended, Diagnostic> {
+        let Marker { complete_files, written_in_order, .. } = self.marker();
+        self.update(|marker| (marker.complete_files, marker.written_in_order) = (0, false))?;
+        Ok(Suspended { complete_files, written_in_order })
+    }
+
+    pub fn resume(&self, before: Suspended) -> Result<(), Diagnostic> {
+        self.update(|marker| {
+            marker.complete_files = before.complete_files;
+            marker.written_in_order = before.written_in_order;
+        })
     }
 
     pub(super) fn marker(&self) -> Marker {

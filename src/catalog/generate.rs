@@ -81,7 +81,7 @@ impl Generation {
         tally: &Tally,
         cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
-        let (before, all) = (&self.before, Files::generated(&folder.content, folder.files));
+        let (before, all) = (&self.before, Files::generated(&folder.content, folder.files).with_salts(&folder.salts()));
         tally.total.store(self.bytes as u64 / hosts, Relaxed);
         // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
@@ -126,6 +126,22 @@ impl Generation {
     }
 }
 
+/// Writes some of a local dataset's files again, whole, with the dataset's newest salt.
+pub fn rewrite(folder: &Folder, files: &[u64], cancel: &Cancel) -> Result<(), Diagnostic> {
+    let all = Files::generated(&folder.content, folder.files).with_salts(&folder.salts());
+    let mut writer = Writer {
+        directory: &folder.directory,
+        files: &all,
+        buffer: Vec::new(),
+        parting: Parting { request: PART, usual_len: 0 },
+        parts_at_once: 1,
+        tally: &Tally::default(),
+        cancel,
+    };
+    files.iter().try_for_each(|file| writer.write(*file, 0))?;
+    folder.directory.sync_file_system()
+}
+
 /// Where writing a file must start, or `None` if it is whole.
 fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u64) -> Result<Option<u64>, Diagnostic> {
     if file >= marker.files || (file >= marker.complete_files && !marker.written_in_order) {
@@ -143,7 +159,9 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
         let name = files.name(file, *object);
         let found = directory.len_of(&name).map_err(|error| directory.place.join(name).fault("look at", &error))?;
         if found != Some(*len) {
-            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.place.is_remote();
+            let has_one_version = marker.spec.salts.len() <= 1 || marker.spec.can_mix_salts();
+            let can_go_on =
+                |found: &u64| found < len && lengths.len() == 1 && has_one_version && !directory.place.is_remote();
             return Ok(Some(found.filter(can_go_on).map_or(0, |found| found / REQUEST * REQUEST)));
         }
     }

@@ -8,8 +8,9 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::salts;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::Content;
+use crate::spec::{Content, Generated};
 use crate::storage::remote::wait_for;
 use crate::storage::{Directory, Place};
 
@@ -43,14 +44,14 @@ enum State {
 }
 
 impl Marker {
-    pub fn empty(spec: &Content) -> Self {
+    pub fn empty(dataset: &Generated) -> Self {
         Self {
             schema: SCHEMA.into(),
             state: State::Partial,
             files: 0,
             complete_files: 0,
             written_in_order: true,
-            spec: spec.at_rest(),
+            spec: Content { salts: vec![salts::initial(dataset)], ..dataset.content.at_rest() },
         }
     }
 

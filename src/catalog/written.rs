@@ -25,6 +25,14 @@ impl Written {
         written
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    pub fn has_some_of(&self, file: u64) -> bool {
+        self.ranges.range((file, 0)..(file + 1, 0)).next().is_some()
+    }
+
     pub fn remove(&mut self, file: u64) {
         self.ranges.extract_if((file, 0)..(file + 1, 0), |_, _| true).for_each(drop);
     }

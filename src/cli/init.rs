@@ -12,6 +12,8 @@ use crate::syntax;
 const DEFAULT_NAME: &str = "workload.wl";
 const RANKS: u64 = 2;
 const BATCH: u64 = 16;
+/// An epoch with fewer steps would hardly outlast its prefetch, and its first step would weigh on its goodput.
+const MIN_STEPS: u64 = 32;
 
 const GENERATED: &str = "\
 # wlrun generates these files. For your own, paste what `wlrun inspect FOLDER` prints.
@@ -66,7 +68,7 @@ fn for_existing(path: &Path) -> Result<String, Diagnostic> {
         None => ("data | samples | shuffle | shard", found.samples),
     };
     let ranks = if units >= 32 { RANKS } else { 1 };
-    Ok(starter(&found.block, stream, ranks, (found.samples / ranks / 8).clamp(1, BATCH)))
+    Ok(starter(&found.block, stream, ranks, (found.samples / ranks / MIN_STEPS).clamp(1, BATCH)))
 }
 
 fn starter(dataset: &str, stream: &str, ranks: u64, batch: u64) -> String {
@@ -85,7 +87,7 @@ workload training {{
     batch = {batch}  # samples in a step, for each rank
     compute = 50 ms  # how long an accelerator takes for a step
     workers = 4  # readers for each rank
-    min_au = 90%  # `exec` exits with 1 if the accelerators are less busy than this
+    min_au = 90%  # `exec` exits with 1 unless the accelerators are this busy
     epochs = 1
   }}
 }}

@@ -2,7 +2,8 @@
 
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::expr::Stage;
+use crate::expr::{Shuffle, Stage};
+use crate::format::max_index_bytes;
 use crate::plan::{Plan, Schedule};
 use crate::spec::{Phase, Verb, Workload};
 use crate::{host, human};
@@ -61,4 +62,26 @@ pub fn check_memory(phase: &Phase, ranks: u64, buffers: u128) -> Result<(), Diag
         format!("phase `{}` needs {needed} of memory, and this host has {present}", phase.name),
     )
     .help("lower `ranks`, `workers`, `depth` or `request`"))
+}
+
+/// Reads that jump between files need the places of all samples in memory. Working them out again for each read
+/// would measure wlrun instead of the storage.
+pub fn check_index(schedule: &Schedule) -> Result<(), Diagnostic> {
+    let stages = schedule.phase.stages.iter();
+    let mut after_split = stages.skip_while(|(stage, _)| !matches!(stage, Stage::Split(_)));
+    let jump = after_split
+        .find(|(stage, _)| matches!(stage, Stage::Shuffle(Shuffle::All | Shuffle::Block(_)) | Stage::Draw { .. }));
+    let (Some((_, span)), Some(needed)) = (jump, schedule.files.index_bytes()) else { return Ok(()) };
+    if needed <= max_index_bytes() {
+        return Ok(());
+    }
+    let message = format!(
+        "the index of `{}` needs {} of memory, and may take {}, a quarter of this host's",
+        schedule.dataset_name,
+        human::bytes(needed as f64),
+        human::bytes(max_index_bytes() as f64)
+    );
+    Err(Diagnostic::new(Code::Limit, message)
+        .at(span, "this needs the place of every sample")
+        .help("give all samples one size, or shuffle the files and then use `shuffle(window: N)` on their samples"))
 }

@@ -36,6 +36,7 @@ mod record;
 mod regression;
 mod reports;
 mod review;
+mod rewrite;
 mod scan;
 mod sequence;
 mod session;

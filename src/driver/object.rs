@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::rewrite::Freedom;
 use super::sharers::Sharers;
 use super::stored::Stored;
-use crate::catalog::{self, Checkpoints, LOCK_NAME};
+use crate::catalog::{self, Checkpoints, LOCK_NAME, salts};
 use crate::comm::Comm;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::EpochReport;
 use crate::plan::{Epoch, Schedule};
-use crate::spec::Verb;
+use crate::spec::{Phase, Verb};
 use crate::storage::Directory;
 use crate::supervise::Cancel;
 
@@ -60,9 +61,28 @@ impl Object {
         if let Self::Dataset(stored) = self { locked(stored).begin(schedule, cancel) } else { Ok(()) }
     }
 
+    /// The salts that a dataset's bytes may come from.
+    pub fn salts(&self) -> Vec<u64> {
+        if let Self::Dataset(stored) = self { locked(stored).salts() } else { Vec::new() }
+    }
+
+    /// Readies a dataset for an epoch that writes it, or that copies `source` to it. All hosts call this together.
+    pub fn begin_write(
+        &self,
+        phase: &Phase,
+        freedom: Freedom,
+        source: Option<&Self>,
+        comm: &Comm,
+    ) -> Result<(), Diagnostic> {
+        let (Self::Dataset(stored), Verb::Write) = (self, phase.verb) else { return Ok(()) };
+        let salt: u64 = comm.exchange(&salts::next(&self.salts(), salts::fresh()))?[0];
+        let copied = source.map(Self::salts);
+        locked(stored).begin_write(phase, freedom, copied, salt)
+    }
+
     /// The schedule for epoch `nth` of this time that a phase runs. Of a model, that is on one checkpoint.
     pub fn bind(&self, schedule: &Schedule, nth: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
-        let Self::Model(checkpoints, sharers) = self else { return Ok(schedule.clone()) };
+        let Self::Model(checkpoints, sharers) = self else { return Ok(schedule.with_salts(&self.salts())) };
         let choose = || match schedule.phase.verb {
             Verb::Write => {
                 let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
@@ -72,7 +92,9 @@ impl Object {
                 .to_load(schedule.phase.epochs, nth)
                 .ok_or_else(|| catalog::none_complete(&checkpoints.model.name, checkpoints.directory.path())),
         };
-        Ok(schedule.with_checkpoint(sharers.hear(comm, sharers.is_keeper().then(choose).transpose()?)?))
+        let chosen = sharers.is_keeper().then(choose).transpose()?;
+        let (number, salt) = sharers.hear(comm, chosen.map(|number| (number, checkpoints.salt_of(number))))?;
+        Ok(schedule.with_checkpoint(number).with_salts(&[salt]))
     }
 
     pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
@@ -93,7 +115,11 @@ impl Object {
     ) -> Result<(), Diagnostic> {
         let phase = &epoch.schedule.phase;
         let (checkpoints, sharers, number) = match (self, epoch.schedule.files.as_checkpoint()) {
-            (Self::Dataset(stored), _) => return locked(stored).note_epoch(epoch, report),
+            (Self::Dataset(stored), _) => {
+                locked(stored).note_epoch(epoch, report, cancel)?;
+                // No host may read a file while another is still finishing it.
+                return if phase.verb == Verb::Write { comm.barrier() } else { Ok(()) };
+            }
             (Self::Model(checkpoints, sharers), Some((_, number))) if phase.verb == Verb::Write => {
                 (checkpoints.clone(), sharers, number)
             }

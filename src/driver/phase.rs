@@ -181,6 +181,7 @@ impl Started {
                 Access {
                     directory,
                     writes,
+                    truncates: setup.freedom.truncates,
                     is_direct,
                     keeps_bytes,
                     parting: Parting { request: phase.request, usual_len },
@@ -344,6 +345,11 @@ impl Started {
 
 /// Makes an epoch of each member ready, untimed. It is number `nth` of this time that they run, and `index` of all.
 fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result<Vec<Epoch>, Diagnostic> {
+    // A copy takes the salts of its source, so the members that write their own bytes go first.
+    let (copies, others): (Vec<&Setup>, Vec<&Setup>) = members.iter().partition(|setup| setup.source.is_some());
+    for setup in others.into_iter().chain(copies) {
+        setup.object.begin_write(&setup.schedule.phase, setup.freedom, setup.source.as_ref(), &members[0].comm)?;
+    }
     let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, nth, &members[0].comm, cancel));
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
     for (setup, epoch) in members.iter().zip(&epochs) {

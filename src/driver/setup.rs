@@ -8,6 +8,7 @@ use super::caching::{CacheWatch, PageCaches};
 use super::jobs::Gate;
 use super::limits;
 use super::object::Object;
+use super::rewrite::Freedom;
 use super::session::Session;
 use super::usage::Company;
 use crate::catalog::{self, Need};
@@ -27,6 +28,7 @@ pub struct Setup {
     pub object: Object,
     /// What `copy` reads.
     pub source: Option<Object>,
+    pub freedom: Freedom,
     pub tap: Option<Arc<Tap>>,
     /// Counts its requests to stores, if it makes any.
     pub gauge: Option<Arc<Gauge>>,
@@ -108,9 +110,10 @@ impl Part<'_> {
             let index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
             let buffers = self.planned(phase).memory_bytes * u128::from(ranks) / u128::from(self.spec.ranks);
             limits::check_memory(phase, ranks, buffers + index)?;
-            Schedule::first(self.spec, phase, self.files)
-                .iter()
-                .try_for_each(|own| limits::check_own_files(own, self.spec))?;
+            if let Some(schedule) = Schedule::first(self.spec, phase, self.files) {
+                limits::check_own_files(&schedule, self.spec)?;
+                limits::check_index(&schedule)?;
+            }
             Staffing::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
         }
         Ok(())
@@ -150,6 +153,7 @@ impl Part<'_> {
                 let company = if self.spec.is_job { Company::Jobs } else { company(family) };
                 setups.push(Setup {
                     cache_watch: CacheWatch::new(phase, object.directory(), company, &mut caches.models),
+                    freedom: Freedom::of(&schedule, family),
                     gauge: uses_store.then(Arc::default),
                     schedule,
                     object,

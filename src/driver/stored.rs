@@ -1,13 +1,17 @@
 //! A dataset during a run, and how much of it the phases so far have left.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
+use super::rewrite::{Freedom, Rewrite};
 use crate::catalog::{self, Folder, LOCK_NAME, Written};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::EpochReport;
-use crate::format::{Files, Part};
+use crate::format::{Files, Part, max_index_bytes};
 use crate::plan::{Epoch, Piece, Schedule};
-use crate::spec::Verb;
+use crate::spec::{Phase, Verb};
 use crate::storage::Directory;
 use crate::supervise::Cancel;
 
@@ -20,17 +24,33 @@ pub struct Stored {
     written: Option<Written>,
     /// Whether a `duration` ended a write, so that later phases see only what was written.
     was_capped: bool,
+    /// The epochs that are writing it now, by the names of their phases.
+    rewrites: HashMap<String, Rewrite>,
 }
 
 impl Stored {
     /// A run that `creates` the dataset ignores what earlier runs wrote, so that all runs are alike.
     pub fn generated(folder: Arc<Folder>, files: Files, creates: bool) -> Self {
         let written = (creates || !folder.holds_all()).then(|| Written::nothing(&files));
-        Self { directory: folder.directory.clone(), folder: Some(folder), files, written, was_capped: false }
+        Self {
+            directory: folder.directory.clone(),
+            folder: Some(folder),
+            files,
+            written,
+            was_capped: false,
+            rewrites: HashMap::new(),
+        }
     }
 
     pub fn existing(directory: Directory, files: Files) -> Self {
-        Self { directory: Arc::new(directory), folder: None, files, written: None, was_capped: false }
+        Self {
+            directory: Arc::new(directory),
+            folder: None,
+            files,
+            written: None,
+            was_capped: false,
+            rewrites: HashMap::new(),
+        }
     }
 
     /// Learnt from a file that is sure to be there.
@@ -56,6 +76,37 @@ impl Stored {
             }
             _ => {}
         }
+        let index_fits = schedule.files.index_bytes().is_some_and(|bytes| bytes <= max_index_bytes());
+        if index_fits && !schedule.takes_whole_files() {
+            let (files, task_cancel) = (schedule.files.clone(), cancel.clone());
+            let load = move || {
+                (0..files.count)
+                    .into_par_iter()
+                    .try_for_each(|file| task_cancel.check().map(|()| files.load_index(file)))
+            };
+            cancel.supervise(load, || {})?;
+        }
+        Ok(())
+    }
+
+    /// The salts that its bytes may come from, oldest first. The user's own files have none.
+    pub fn salts(&self) -> Vec<u64> {
+        self.folder.as_ref().map_or(Vec::new(), |folder| folder.salts())
+    }
+
+    /// Readies it, untimed, for an epoch that writes. See [`Rewrite::begin`].
+    pub fn begin_write(
+        &mut self,
+        phase: &Phase,
+        freedom: Freedom,
+        copied: Option<Vec<u64>>,
+        salt: u64,
+    ) -> Result<(), Diagnostic> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let is_first = self.written.as_ref().is_some_and(Written::is_empty);
+        if let Some(rewrite) = Rewrite::begin(folder, phase, freedom, copied, salt, is_first)? {
+            self.rewrites.insert(phase.name.clone(), rewrite);
+        }
         Ok(())
     }
 
@@ -72,8 +123,11 @@ impl Stored {
         self.written.as_ref().is_none_or(|written| written.contains(piece))
     }
 
-    pub fn note_epoch(&mut self, epoch: &Epoch, report: &EpochReport) -> Result<(), Diagnostic> {
+    pub fn note_epoch(&mut self, epoch: &Epoch, report: &EpochReport, cancel: &Cancel) -> Result<(), Diagnostic> {
         let schedule = &epoch.schedule;
+        if let Some(rewrite) = self.rewrites.remove(&schedule.phase.name) {
+            rewrite.end(epoch, report, self.written.as_ref(), cancel)?;
+        }
         let is_partial = report.is_capped || !schedule.covers_dataset();
         match (schedule.phase.verb, &mut self.written, &self.folder) {
             (Verb::Write, Some(written), Some(folder)) => {

@@ -29,7 +29,7 @@ mod turns;
 mod worker;
 
 pub use crew::{Crew, Watcher};
-pub use page_cache::{PageCache};
+pub use page_cache::PageCache;
 pub use run::Errands;
 pub use run::{EpochReport, Job, RankReport};
 pub use solo::{Next, Solo};

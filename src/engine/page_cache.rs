@@ -92,7 +92,7 @@ impl PageCache {
 
 impl Model {
     fn touch(&mut self, access: &PageAccess, index: u64, counts: &mut PageCounts) {
-        let key = mix(access.file ^ mix(index));
+        let key = mix(mix(access.file).wrapping_add(index));
         if key.trailing_zeros() < self.halvings {
             return;
         }

@@ -72,8 +72,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(content: &Arc<Content>, file: u64, records: Records) -> Self {
-        let (content, filler) = (content.clone(), Filler::of_file(content, file));
+    pub fn new(content: &Arc<Content>, file: u64, salt: u64, records: Records) -> Self {
+        let (content, filler) = (content.clone(), Filler::of_file(content, file, salt));
         Self { content, file, records, filler, memo: OnceCell::new(), running: RefCell::new(None) }
     }
 
@@ -116,19 +116,4 @@ impl Draft {
         }
         digest.finalize() as u32
     }
-
-    /// The first offset at which `found` is not what was written.
-    pub fn first_difference(&self, offset: u64, found: &[u8]) -> Option<u64> {
-        first_difference(offset, found, |offset, out| self.fill(0, offset, out))
-    }
-}
-
-pub fn first_difference(offset: u64, found: &[u8], fill: impl Fn(u64, &mut [u8])) -> Option<u64> {
-    let mut expected = [0; PIECE];
-    (offset..).step_by(PIECE).zip(found.chunks(PIECE)).find_map(|(offset, found)| {
-        let expected = &mut expected[..found.len()];
-        fill(offset, expected);
-        let same = || expected.iter().zip(found).take_while(|(expected, found)| expected == found).count();
-        (expected != found).then(|| offset + same() as u64)
-    })
 }

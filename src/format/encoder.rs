@@ -59,7 +59,8 @@ impl Encoder {
             Shape::Grid(grid) => return Ok(Self::of(Encoding::Grid(Box::new(Chunks::new(content, file, grid))))),
             _ => layout.records().expect("a design has records or chunks"),
         };
-        let (draft, format) = (Draft::new(content, file, records.clone()), registry::of(content.format));
+        let (draft, format) =
+            (Draft::new(content, file, content.salt(), records.clone()), registry::of(content.format));
         if content.compression == Compression::Gzip {
             let encoder = GzEncoder::new(Vec::new(), codec::gzip_level());
             return Ok(Self::of(Encoding::Gzip(Box::new(Gzip { draft, encoder, taken: 0, written: 0, payload: 0 }))));
@@ -179,7 +180,7 @@ struct Chunks {
 
 impl Chunks {
     fn new(content: &Arc<Content>, file: u64, grid: &Arc<Grid>) -> Self {
-        let (content, grid, filler) = (content.clone(), grid.clone(), Filler::of_file(content, file));
+        let (content, grid, filler) = (content.clone(), grid.clone(), Filler::of_file(content, file, content.salt()));
         Self {
             content,
             grid,

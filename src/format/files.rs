@@ -1,8 +1,9 @@
 //! A dataset's files as all other layers see them, whether wlrun generates them or they exist.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use super::designs::DesignCache;
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
@@ -30,7 +31,7 @@ pub struct Files {
 pub(super) enum Origin {
     Generated {
         content: Arc<Content>,
-        designs: Arc<Mutex<HashMap<u64, Layout>>>,
+        designs: Arc<DesignCache>,
         /// The layouts that were read beforehand, where they cannot be computed.
         bound: Arc<HashMap<u64, Layout>>,
     },
@@ -71,8 +72,21 @@ impl Files {
     pub fn as_taken_by(&self, phase: &Phase) -> Self {
         let reading = self.format.is_table().then(|| Arc::new(Reading::new(phase, self.content())));
         // Only a file that is split is opened again and again. An ORC footer goes on learning, and so is not shared.
-        let is_reopened = self.format == Format::Parquet && phase.has_stage(|stage| matches!(stage, Stage::Split(_)));
+        let is_split = phase.has_stage(|stage| matches!(stage, Stage::Split(_)));
+        let is_reopened = self.format == Format::Parquet && is_split;
+        if let (true, Origin::Generated { designs, .. }) = (is_split, &self.origin) {
+            designs.enlarge();
+        }
         Self { slab: phase.slab(), reading, footers: is_reopened.then(Arc::default), ..self.clone() }
+    }
+
+    /// The same files, with the payload that these salts give. See [`Content::salts`].
+    pub fn with_salts(&self, salts: &[u64]) -> Self {
+        let mut files = self.clone();
+        if let Origin::Generated { content, .. } | Origin::Checkpoint { content, .. } = &mut files.origin {
+            Arc::make_mut(content).salts = salts.into();
+        }
+        files
     }
 
     pub fn takes_whole_samples(&self) -> bool {

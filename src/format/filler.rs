@@ -50,12 +50,12 @@ impl Filler {
     }
 
     /// The payload of a file, its samples back to back.
-    pub fn of_file(content: &Content, file: u64) -> Self {
+    pub fn of_file(content: &Content, file: u64, salt: u64) -> Self {
         let words = content.compress_ratio.map_or(BLOCK_WORDS, |ratio| (BLOCK_WORDS as f64 / ratio).round() as usize);
         // Files of one size are one stream, so that small ones repeat too.
         let len = content.dedup_ratio.and(content.sample.fixed_bytes()).map(|bytes| bytes * content.samples_per_file);
         let first = len.map_or(0, |len| file.wrapping_mul(len.div_ceil(8 * BLOCK_WORDS as u64)));
-        let key = content.key("payload", if len.is_some() { 0 } else { file });
+        let key = content.key("payload", if len.is_some() { 0 } else { file }).salted(salt);
         Self { words, repeats: content.dedup_ratio.map(|ratio| (ratio, first)), ..Self::new(key, content.element()) }
     }
 

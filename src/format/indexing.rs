@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
+use super::designs::layout_bytes;
 use super::extent::{Part, Rows};
 use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
@@ -11,9 +12,6 @@ use super::source::little;
 use super::table::{Footer, FooterCache, Table};
 use super::{Damage, Object, registry};
 use crate::spec::{Compression, Format};
-
-/// Designs that are tables are kept for this many samples in all: about 50 MB.
-const MOST_KEPT_SAMPLES: u64 = 1 << 21;
 
 pub enum Indexed {
     Done(Layout),
@@ -54,17 +52,18 @@ impl Files {
         {
             return make();
         }
-        let (key, lock) =
-            (if self.are_alike() { 0 } else { file }, || designs.lock().unwrap_or_else(PoisonError::into_inner));
-        let known = lock().get(&key).cloned();
-        known.unwrap_or_else(|| {
-            let (layout, mut designs) = (make(), lock());
-            if designs.len() as u64 * content.samples_per_file.max(16) >= MOST_KEPT_SAMPLES {
-                designs.clear();
-            }
-            designs.insert(key, layout.clone());
-            layout
-        })
+        designs.get_or_make(if self.are_alike() { 0 } else { file }, content, make)
+    }
+
+    /// The memory that the places of all samples take, if they must be listed because their sizes vary.
+    pub fn index_bytes(&self) -> Option<u64> {
+        let content = self.content().filter(|content| content.varies_within_files() && !content.format.is_table())?;
+        Some(layout_bytes(content).saturating_mul(self.count))
+    }
+
+    /// Lists the places of a file's samples now, so that the timed part finds them. See [`Self::index_bytes`].
+    pub fn load_index(&self, file: u64) {
+        self.design(file);
     }
 
     /// Whether generated files have an index that must be read, and given to [`bind`](Self::bind).

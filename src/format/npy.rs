@@ -5,7 +5,7 @@ use super::about::{About, Array};
 use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{FileFormat, Index};
-use super::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records};
+use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Layout, Place, Records};
 use super::source::{Store, little};
 use crate::spec::{Content, Element, Word};
 
@@ -111,7 +111,7 @@ impl Header {
     }
 
     /// The rows of an array that starts at `start` in a file of `len` bytes.
-    pub fn records(&self, start: u64, len: u64, checksum: Option<(std::ops::Range<u64>, u32)>) -> Records {
+    pub fn records(&self, start: u64, len: u64, checksum: Option<Checksum>) -> Records {
         let row = self.shape[1..].iter().fold(self.width, |bytes, axis| bytes.saturating_mul(*axis));
         let count = if row == 0 { 0 } else { self.shape[0] };
         let array = Some((self.shape[1..].into(), self.width));

@@ -13,7 +13,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{FileFormat, Index};
-use super::layout::{Layout, Packed, Place, Records, Shape};
+use super::layout::{Checksum, Detail, Layout, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
 use super::{Damage, npy};
 use crate::spec::Content;
@@ -70,11 +70,13 @@ impl FileFormat for Npz {
         let (start, end) = (place.offset, place.offset + place.len);
         let layout = match (header.scattered(place, packing.clone())?, &packing) {
             (Some(grid), _) => grid.into(),
-            (None, None) => {
-                Records { header: header.len, ..header.records(start, len, Some((start..end, checksum))) }.into()
+            (None, None) => Records {
+                header: header.len,
+                ..header.records(start, len, Some(Checksum::known(start..end, checksum)))
             }
+            .into(),
             (None, Some(_)) => {
-                let inner = header.records(0, size, Some((0..size, checksum)));
+                let inner = header.records(0, size, Some(Checksum::known(0..size, checksum)));
                 Shape::Packed(Arc::new(Packed { len, start, end, is_gzip: false, inner })).into()
             }
         };
@@ -87,7 +89,9 @@ impl FileFormat for Npz {
 
     fn design(&self, content: &Content, file: u64) -> Layout {
         let records = Records::back_to_back(content, file, HEADER_LEN + npy::header(content, file).len() as u64);
-        Records { len: records.len + TRAILER_LEN, ..records }.into()
+        // The descriptor after the array has a signature of four bytes, and then the CRC-32.
+        let checksum = Some(Checksum::stored_at(HEADER_LEN..records.len, records.len + 4));
+        Records { len: records.len + TRAILER_LEN, ..records }.with(Detail { checksum, ..Detail::default() }).into()
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

@@ -117,6 +117,10 @@ impl Schedule {
         Self { files: Arc::new(Files::checkpoint(spec, number)), ..self.clone() }
     }
 
+    pub fn with_salts(&self, salts: &[u64]) -> Self {
+        Self { files: Arc::new(self.files.with_salts(salts)), ..self.clone() }
+    }
+
     pub(super) fn with_most_units(&self, most_units: Option<u64>) -> Self {
         Self { most_units, ..self.clone() }
     }

@@ -36,6 +36,11 @@ impl Key {
         Self(mix(self.bits(index) ^ self.0.rotate_left(32)))
     }
 
+    /// Salt 0 leaves the key as it is, which gives the bytes of data that was stored without a salt.
+    pub fn salted(self, salt: u64) -> Self {
+        if salt == 0 { self } else { self.child(salt) }
+    }
+
     pub fn bits(self, index: u64) -> u64 {
         mix(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(GOLDEN_RATIO)))
     }

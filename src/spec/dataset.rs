@@ -91,6 +91,10 @@ pub struct Content {
     pub compress_ratio: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dedup_ratio: Option<f64>,
+    /// A salt changes the payload and nothing else, so that storage cannot deduplicate two datasets or two writes.
+    /// The stored bytes may come from any of these salts, and new bytes come from the last. No salt is salt 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub salts: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,6 +200,7 @@ impl Content {
             files_per_partition: None,
             compress_ratio: None,
             dedup_ratio: None,
+            salts: Vec::new(),
         }
     }
 
@@ -204,10 +209,26 @@ impl Content {
         Key::new(self.seed, what).child(file)
     }
 
-    /// Without what only decides how files are read, since that is no reason to generate them again.
+    /// The salt of the bytes that are written now.
+    pub fn salt(&self) -> u64 {
+        self.salts.last().copied().unwrap_or(0)
+    }
+
+    /// The other salts that stored bytes may come from, newest first.
+    pub fn older_salts(&self) -> impl Iterator<Item = u64> {
+        self.salts.iter().rev().skip(1).copied()
+    }
+
+    /// Whether a file stays valid if only some of its bytes are rewritten with another salt. It does not if
+    /// checksums or compression tie its bytes together.
+    pub fn can_mix_salts(&self) -> bool {
+        self.is_plain() && !matches!(self.format, Format::Tfrecord | Format::Npz | Format::Png | Format::Jpeg)
+    }
+
+    /// Leaves out the salts and what only decides how files are read. Neither is a reason to generate the files again.
     pub fn at_rest(&self) -> Self {
         let samples_per_chunk = if self.format.has_chunks() { self.samples_per_chunk } else { self.samples_per_file };
-        let mut content = Self { samples_per_chunk, ..self.clone() };
+        let mut content = Self { samples_per_chunk, salts: Vec::new(), ..self.clone() };
         if let (Sample::Columns(blocks), None) = (&mut content.sample, self.column_order) {
             blocks.iter_mut().for_each(|block| block.popularity = None);
         }

@@ -18,6 +18,8 @@ use super::{Directory, Source};
 pub struct Access {
     pub directory: Arc<Directory>,
     pub writes: bool,
+    /// Whether opening a file to write it drops what it held.
+    pub truncates: bool,
     pub is_direct: bool,
     /// Whether what is read is also looked at.
     pub keeps_bytes: bool,
@@ -46,6 +48,7 @@ impl Access {
     pub(super) fn flags(&self) -> OFlags {
         // A writable mapping needs read access too. A link would lead to a file that is not wlrun's.
         let mode = if self.writes { OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW } else { OFlags::RDONLY };
+        let mode = if self.truncates { mode | OFlags::TRUNC } else { mode };
         mode | OFlags::CLOEXEC | if self.is_direct { crate::os::DIRECT } else { OFlags::empty() }
     }
 

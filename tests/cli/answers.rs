@@ -36,15 +36,66 @@ fn max_says_when_the_data_or_its_bound_stopped_it() {
         let found = sandbox.json(&format!("max --simulate {flags}"));
         (found["ranks"].as_u64().unwrap(), found["stopped_by"].as_str().unwrap().to_string())
     };
-    // An epoch needs two steps more than the 8 that are prefetched.
-    assert_eq!(answer("w.wl --set data.files=500"), (5, "data".into()));
+    // Simulated data is free, so few files stop nothing.
+    assert_eq!(answer("w.wl --set data.files=500"), (11, "storage".into()));
     assert_eq!(answer("w.wl --up-to 3"), (3, "bound".into()));
     // The rules want 500 files for each rank, and a rank demands 808 MB/s with a floor of 70%.
     let cosmoflow =
         "std/mlperf/v2.0/cosmoflow --set data.storage.bandwidth=6GB/s --set train.epochs=1 --set data.files=3000";
-    assert_eq!(answer(cosmoflow), (6, "data".into()));
-    assert_eq!(answer(&format!("{cosmoflow} --grow")), (10, "storage".into()));
+    assert_eq!(answer(cosmoflow), (10, "storage".into()));
     assert!(sandbox.run("max w.wl --simulate --set p.min_au=none").exits(2).stderr.contains("--set p.min_au=90%"));
+}
+
+#[test]
+fn max_never_answers_above_the_arithmetic() {
+    // 350 MB/s feed 3 ranks to 90%, and would feed 4 to 87.5%.
+    let sandbox = Sandbox::with(TRAINING);
+    for flags in [
+        "data.files=40",
+        "data.files=130 --set p.order=ready",
+        "data.files=400 --set p.workers=32",
+        "data.files=90 --set p.batch=1 --set p.compute=10ms --set p.prefetch=64",
+        "p.steps=3 --set p.epochs=5",
+    ] {
+        let found = sandbox.json(&format!("max w.wl --simulate --set data.storage.bandwidth=350MB/s --set {flags}"));
+        assert_eq!(found["ranks"], 3, "{flags}");
+    }
+}
+
+#[test]
+fn max_grows_real_data_without_rules_and_confirms_a_miss() {
+    let sandbox = Sandbox::with(SMALL);
+    let found = sandbox.json("max w.wl --set p.min_au=0.01% --set data.file_size=4KiB --grow --up-to 6");
+    assert_eq!([&found["ranks"], &found["stopped_by"]], [&json!(6), &json!("bound")]);
+
+    let slow = "--set p.min_au=90% --set p.preprocess=20ms --set data.file_size=4KiB --format json";
+    let none = sandbox.run(&format!("max w.wl {slow}")).exits(1).json();
+    let last = none["trials"].as_array().unwrap().last().unwrap();
+    assert_eq!([&none["ranks"], &last["ranks"], &last["full"]], [&json!(0), &json!(1), &json!(true)]);
+}
+
+#[test]
+fn compare_gates_on_latency_and_on_unlike_sides() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 64; file_size = 100 kB; storage.latency = 2 ms }
+         phase p { read = data; batch = 1; workers = 8; compute = 10 ms }",
+    );
+    for command in [
+        "simulate w.wl --out fast",
+        "simulate w.wl --set data.storage.latency=4ms --out slow",
+        "exec w.wl --out cold",
+        "exec w.wl --set p.cache=keep --out cached",
+    ] {
+        sandbox.run(command).exits(0);
+    }
+    let compare = |sides: &str| sandbox.run(&format!("compare {sides} --max-regression 5% --format json"));
+    compare("slow fast").exits(0);
+    compare("cold cold").exits(0);
+    let slower = compare("fast slow").exits(1).json();
+    let regressed = slower["figures"].as_array().unwrap().iter().filter(|figure| figure["regressed"] == true);
+    assert_eq!(regressed.map(|figure| &figure["name"]).collect::<Vec<_>>(), ["latency_p50", "latency_p99"]);
+    assert_eq!(compare("cold fast").exits(1).json()["mismatch"], "only B is simulated");
+    assert_eq!(compare("cached cold").exits(1).json()["mismatch"], "only A was served by a cache");
 }
 
 #[test]
@@ -125,7 +176,8 @@ fn compare_gives_the_spread_of_a_series() {
     let mut rates: Vec<f64> =
         (0..3).map(|nth| series["results"][nth]["phases"][0]["bytes_per_second"].as_f64().unwrap()).collect();
     rates.sort_by(f64::total_cmp);
-    let figure = &sandbox.json("compare a a/run2")["figures"][1];
+    let figures = sandbox.json("compare a a/run2")["figures"].take();
+    let figure = figures.as_array().unwrap().iter().find(|figure| figure["name"] == "bytes_per_second").unwrap();
     assert_eq!([&figure["a"]["min"], &figure["a"]["max"]], [rates[0], rates[2]]);
     assert_eq!(figure["within_spread"], true);
 }

@@ -72,10 +72,12 @@ fn no_block_repeats_across_files_ranks_or_checkpoints() {
     assert!(blocks.len() > 1000);
     assert_eq!(blocks.iter().collect::<HashSet<_>>().len(), blocks.len());
 
-    let line = |(name, bytes): &(String, Vec<u8>)| format!("{name} {} {:08x}\n", bytes.len(), crc32fast::hash(bytes));
+    let line = |(name, bytes): &(String, Vec<u8>)| format!("{name} {}\n", bytes.len());
     let second: String = files.iter().filter(|(name, _)| name.starts_with("000001/")).map(line).collect();
     let ledger = String::from_utf8(sandbox.read("wl-data/w/m/.wlrun-checkpoints.json")).unwrap();
-    assert_snapshot!("stored_checkpoints_are_pinned", ledger + &second);
+    insta::with_settings!({filters => [(r#"("\d": )\d+"#, "${1}SALT")]}, {
+        assert_snapshot!("stored_checkpoints_are_pinned", ledger + &second);
+    });
 }
 
 #[test]
@@ -139,4 +141,19 @@ fn a_checkpoint_takes_as_long_as_its_slowest_rank() {
         &sandbox.json("exec w.wl --set save.fsync=false --set save.think=300ms --set save.pause=1ms")["phases"][0];
     assert_eq!(save["epochs"][0]["slowest_rank"], json!(0));
     assert!(save["seconds"].as_f64().unwrap() >= 0.3);
+}
+
+#[test]
+fn without_an_optimizer_a_checkpoint_holds_only_the_weights() {
+    let sandbox = Sandbox::with(
+        "model m { layers = 2; hidden = 64; ffn = 128; heads = 2; kv_heads = 2; vocab = 100 }; phase p { save = m }",
+    );
+    let bytes = |flags: &str| sandbox.json(&format!("exec w.wl {flags}"))["phases"][0]["bytes"].as_u64().unwrap();
+    assert!(bytes("") > 1_000_000);
+    let weights = files(&sandbox).into_iter().filter(|(name, _)| !name.contains("optimizer"));
+    let weight_bytes: usize = weights.map(|(_, bytes)| bytes.len()).sum();
+    assert_eq!(bytes("--set m.optimizer=none --data weights"), weight_bytes as u64);
+    for field in ["weights", "keep"] {
+        assert!(sandbox.run(&format!("plan w.wl --set m.{field}=none")).exits(2).stderr.contains(field));
+    }
 }

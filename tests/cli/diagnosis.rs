@@ -1,4 +1,4 @@
-//! A staged case of each cause. `tests/bench_answers.py` stages those that need a slow disk on a real one.
+//! A staged case of each cause. `tests/bench_diagnosis.py` stages those that need a slow disk on a real one.
 
 use crate::sandbox::Sandbox;
 use crate::simulate::simulated;
@@ -55,4 +55,27 @@ fn decoding_is_found_in_a_real_run() {
     assert_eq!(sandbox.json("exec w.wl")["diagnosis"]["cause"], "decoding");
     let text = sandbox.run("exec w.wl").exits(0).stdout;
     assert!(text.rsplit("\n\n").next().unwrap().starts_with("`p` was limited by decoding.\n  evidence "), "{text}");
+}
+
+#[test]
+fn idle_workers_are_not_told_to_multiply() {
+    let phase = format!("phase p {{ {STEPS}; workers = 64; prefetch = 1 }}");
+    let diagnosis = simulated("latency = 300 ms", &format!("{DATA}\n{phase}"))["diagnosis"].take();
+    assert_eq!(diagnosis["cause"], "latency");
+    assert_eq!(diagnosis["try_next"], serde_json::json!(["p.prefetch=4"]));
+}
+
+#[test]
+fn a_client_that_is_short_of_cpu_does_not_blame_the_storage() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 4; file_size = 1 MiB }
+         phase p { read = data | blocks(4 KiB) | draw(1e9); io = direct; workers = 16; batch = 100; compute = 1 ms; duration = 0.5 s }",
+    );
+    sandbox.run("gen w.wl").exits(0);
+    let script = "cpu=$(taskset -cp $$ | sed 's/.*: //; s/[,-].*//')
+        timeout 60 taskset -c $cpu sh -c 'while :; do :; done' >/dev/null 2>&1 & busy=$!
+        taskset -c $cpu nice -n 10 \"$WLRUN\" exec w.wl --format json; kill $busy";
+    let result = sandbox.shell(script).exits(0).json();
+    assert_eq!(result["diagnosis"]["cause"], "client_cpu");
+    assert!(!result["diagnosis"]["try_next"].to_string().contains("workers"), "{}", result["diagnosis"]);
 }

@@ -18,11 +18,10 @@ fn every_back_end_writes_the_bytes_that_gen_writes() {
          dataset data { format = raw; files = 3; file_size = 64 KiB }
          phase p { write = data | blocks(16 KiB) | shuffle | shard; workers = 2; request = 4 KiB }",
     );
-    sandbox.run("gen w.wl --set p.write=none --set p.read=data").exits(0);
     for (index, way) in ways().iter().enumerate() {
         let phase = &sandbox.json(&format!("exec w.wl {way} --data {index}"))["phases"][0];
         assert_eq!([&phase["bytes"], &phase["requests"]], [3 << 16, 3 * 16]);
-        assert!(sandbox.tree(&index.to_string()) == sandbox.tree("wl-data"), "{way}");
+        assert!(sandbox.is_as_generated(&format!("{index}/w/data"), "--set p.write=none --set p.read=data"), "{way}");
     }
 }
 

@@ -89,7 +89,9 @@ fn mistakes_with_existing_files() {
 #[test]
 fn declared_counts_spare_the_scan() {
     let sandbox = generated("format = tfrecord; files = 3; samples_per_file = 4; sample_size = 1 kB", "read = data");
-    sandbox.write("wl-data/w/data/00000001.tfrecord", "not looked at");
+    // It is not looked at, since it is as long as a whole file.
+    let name = "wl-data/w/data/00000001.tfrecord";
+    sandbox.write(name, vec![1; sandbox.read(name).len()]);
     reader(&sandbox, "dataset data { existing = \"w/data/*\"; format = tfrecord; files = 2; samples_per_file = 4 }");
     assert_eq!(sandbox.json("exec e.wl")["phases"][0]["samples"], 8);
     let decoding = sandbox.run("exec e.wl --set p.decode=verify --format json").exits(3).json();
@@ -107,7 +109,8 @@ fn what_inspect_prints_reads_the_data_and_imitates_it() {
 
         let run = |block: &str| {
             reader(&sandbox, block);
-            sandbox.json("exec e.wl --data elsewhere --set p.decode=full")["phases"][0].take()
+            let data = if block.contains("existing") { "" } else { "--data elsewhere" };
+            sandbox.json(&format!("exec e.wl {data} --set p.decode=full"))["phases"][0].take()
         };
         let [block, look_alike] =
             ["", "--synthetic"].map(|flag| sandbox.run(&format!("inspect wl-data {flag}")).exits(0).stdout);

@@ -121,7 +121,7 @@ fn a_phase_writes_what_gen_writes_and_delete_and_clean_leave_nothing() {
         sandbox.write("v.wl", format!("workload v {{ dataset data {{ {dataset} }}\n{phases} }}"));
         let fill = phase(&sandbox, "exec v.wl --phase fill --phase look --phase scan");
         let files = sandbox.tree("wl-data/v/data");
-        assert!(files == sandbox.tree("wl-data/w/data"), "{dataset}");
+        assert!(sandbox.is_as_generated("wl-data/v/data", ""), "{dataset}");
         let stored: usize = files.iter().filter(|(name, _)| !name.starts_with('.')).map(|(_, bytes)| bytes.len()).sum();
         assert_eq!(fill["bytes"].as_u64().unwrap() + fill["overhead_bytes"].as_u64().unwrap(), stored as u64);
 
@@ -238,4 +238,22 @@ fn a_slice_takes_the_runs_of_its_slab() {
     };
     assert_eq!(runs("samples|slice(axis:0,start:1,count:2)"), [(20, 40), (80, 40)]);
     assert_eq!(runs("slice(axis:1,start:4,count:3)"), [8, 28, 48, 68, 88, 108].map(|offset| (offset, 6)));
+}
+
+#[test]
+fn a_full_decode_checks_the_checksums_that_a_real_loader_checks() {
+    for dataset in
+        datasets().into_iter().filter(|dataset| ["npz", "tfrecord"].iter().any(|name| dataset.contains(name)))
+    {
+        let sandbox = generated(&dataset, "read = data; decode = full; request = 1001 B");
+        sandbox.run("exec w.wl").exits(0);
+        let (name, mut bytes) = victim(&sandbox);
+        bytes[500] ^= 4;
+        sandbox.write(&name, bytes);
+        assert_eq!(
+            codes(&sandbox.run("exec w.wl --format json").exits(3).json()["errors"]),
+            ["corrupt_file"],
+            "{dataset}"
+        );
+    }
 }

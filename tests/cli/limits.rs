@@ -74,3 +74,12 @@ fn small_inputs_cannot_take_much() {
         assert!(messages.any(|message| message.contains(cause)), "{cause}: {}", errors[0]);
     }
 }
+
+#[test]
+fn shuffled_samples_whose_index_outgrows_the_memory_are_refused() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = tfrecord; files = 1e6; samples_per_file = 1e6; sample_size = uniform(10 B, 30 B) }
+         phase p { read = data | samples | shuffle }",
+    );
+    assert!(sandbox.run("exec w.wl").exits(2).stderr.contains("the index of `data` needs 24 TB"));
+}

@@ -57,7 +57,7 @@ fn every_command_runs() {
         "framework: pytorch\ndataset: {format: npz, num_files_train: 168}\ntrain: {computation_time: 0.3}",
     );
     sandbox.write("job.fio", "[job]\nrw=read\nsize=1m");
-    sandbox.write("imagenet/train/0.bin", "a sample");
+    (0..64).for_each(|index| sandbox.write(&format!("imagenet/train/{index}.bin"), "a sample"));
     sandbox.shell("mkdir workloads; for f in train.wl in.wl workloads/w.wl; do cp w.wl $f; done").exits(0);
     let (mut variables, mut count) = (String::new(), 0);
     for (page, line) in examples("sh").iter().flat_map(|(page, text)| text.lines().map(move |line| (page, line))) {
@@ -72,6 +72,7 @@ fn every_command_runs() {
             own if TOO_MUCH.iter().any(|words| own.contains(words)) => {
                 format!("{} --help", own.split(" > ").next().unwrap())
             }
+            "exec workload.wl" => "exec workload.wl --set train.min_au=1%".into(),
             own => own.replace("ranks=32", "ranks=4").replace("ranks=64", "ranks=4"),
         };
         sandbox.write("disk.wl", "storage disk { bandwidth = 1 GB/s }");

@@ -65,6 +65,19 @@ impl Sandbox {
         files
     }
 
+    /// Whether the dataset in `folder` has the bytes that `gen` makes from its marker. The dataset must be `w/data`.
+    pub fn is_as_generated(&self, folder: &str, flags: &str) -> bool {
+        const MARKER: &str = ".wlrun-dataset.json";
+        let mut marker: Value = serde_json::from_slice(&self.read(&format!("{folder}/{MARKER}"))).unwrap();
+        marker["files"] = 0.into();
+        marker["complete_files"] = 0.into();
+        self.write(&format!("regenerated/w/data/{MARKER}"), marker.to_string());
+        self.run(&format!("gen w.wl --data regenerated {flags}")).exits(0);
+        let is_same = self.tree(folder) == self.tree("regenerated/w/data");
+        fs::remove_dir_all(self.path("regenerated")).unwrap();
+        is_same
+    }
+
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env_remove("CLICOLOR_FORCE").env("WLRUN", WLRUN);

@@ -41,7 +41,7 @@ fn a_search_that_fails_has_no_answer() {
 
 #[test]
 fn a_floor_that_cannot_be_checked_is_not_met() {
-    let result = Sandbox::with(SMALL).json("exec w.wl --set p.batch=4 --set p.min_au=1%");
+    let result = Sandbox::with(SMALL).run("exec w.wl --set p.batch=4 --set p.min_au=1% --format json").exits(1).json();
     assert!(result["phases"][0]["au_met"].is_null() && codes(&result["warnings"]).contains(&"au_undefined"));
 }
 

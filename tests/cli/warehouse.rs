@@ -100,7 +100,7 @@ fn partitions_choose_folders_by_place_or_by_date() {
 }
 
 #[test]
-fn a_changed_value_in_a_selected_column_fails_the_run() {
+fn verify_finds_a_changed_value_in_a_selected_column() {
     let sandbox = table("table | shard | select(label)");
     sandbox.run("gen w.wl").exits(0);
     let first = &sandbox.run("plan w.wl --ops --limit 1").exits(0).lines()[0];
@@ -108,7 +108,9 @@ fn a_changed_value_in_a_selected_column_fails_the_run() {
     let mut bytes = sandbox.read(&name);
     bytes[(number(&first["offset"]) + number(&first["length"])) as usize - 1] ^= 1;
     sandbox.write(&name, bytes);
-    let result = sandbox.run("exec w.wl --format json").exits(3).json();
+    // A real loader has nothing to compare the values with, so `full` does not pay for that either.
+    sandbox.run("exec w.wl").exits(0);
+    let result = sandbox.run("exec w.wl --set p.decode=verify --format json").exits(3).json();
     assert_eq!(codes(&result["errors"]), ["corrupt_file"]);
     assert!(result["errors"][0]["message"].as_str().unwrap().contains("column `label`"));
 }

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import uuid
 from contextlib import ExitStack
@@ -82,6 +83,12 @@ class Site:
 
     def holds_as_generated(self):
         """Its objects are the files that `gen` writes to a folder, byte for byte."""
+        shutil.rmtree(self.folder / "local", ignore_errors=True)
+        for key in [key for key in self.objects() if key.endswith(".wlrun-dataset.json")]:
+            # The marker has the salt of the bytes.
+            marker = self.folder / "local" / key
+            marker.parent.mkdir(parents=True)
+            marker.write_text(json.dumps(json.loads(self.get(key)) | {"files": 0, "complete_files": 0}))
         self.run("gen", data="local")
         local = files_in(self.folder / "local")
         assert local

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
 use crate::format::Damage;
-use crate::format::canvas::first_difference;
 use crate::format::extent::{Rows, Slice};
 use crate::format::filler::Filler;
 use crate::format::layout::{Grid, Region, Visit};
@@ -18,12 +18,12 @@ const LARGEST_ARRAY: u64 = 8 << 30;
 pub struct Gatherer {
     grid: Arc<Grid>,
     slab: Slab,
-    /// What a generated array holds.
-    expected: Option<Filler>,
+    /// What a generated array holds under each of its salts. It is empty if the values are not compared.
+    expected: Arc<[Filler]>,
 }
 
 impl Gatherer {
-    pub fn new(grid: &Arc<Grid>, slab: &Slab, expected: Option<Filler>) -> Self {
+    pub fn new(grid: &Arc<Grid>, slab: &Slab, expected: Arc<[Filler]>) -> Self {
         Self { grid: grid.clone(), slab: slab.clone(), expected }
     }
 
@@ -77,9 +77,9 @@ impl Gatherer {
             array[to as usize..][..len as usize].copy_from_slice(run(from, len));
         });
         let mut differs = false;
-        if let Some(filler) = &self.expected {
+        if !self.expected.is_empty() {
             visit.wanted.each_run([holder, &Region::of(&grid.shape)], width, |[from, to], len| {
-                differs |= first_difference(to, run(from, len), |offset, out| filler.fill(offset, out)).is_some();
+                differs |= first_difference(to, run(from, len), &self.expected, Filler::fill).is_some();
             });
         }
         if differs { Err(Damage::new("the values are not those that were written")) } else { Ok(()) }

@@ -1,8 +1,9 @@
 //! Checks and decodes the bytes of one file as they arrive, in the order of its extents.
 //!
-//! A generated file is compared with what was written. Of any other, the format's own checksums
-//! and structure are checked.
+//! Under `decode = verify`, a generated file is compared with what was written. Otherwise only the format's
+//! checksums and structure are checked, as a real loader checks them.
 
+mod expected;
 mod grid;
 mod records;
 
@@ -80,19 +81,25 @@ impl Decoder {
         slab: &Slab,
         decode: Decode,
     ) -> Option<Self> {
+        let origin = if decode == Decode::Verify { origin } else { None };
+        let versions = origin.into_iter().flat_map(|(content, file)| {
+            [content.salt()].into_iter().chain(content.older_salts()).map(move |salt| (content, file, salt))
+        });
         let kind = match (&layout.shape, layout.records()) {
             _ if decode == Decode::None => return None,
-            (Shape::Grid(grid), _) => Kind::Grid(grid::Gatherer::new(
-                grid,
-                slab,
-                origin.map(|(content, file)| Filler::of_file(content, file)),
-            )),
-            (Shape::Table(footer), _) => Kind::Table(table::Gatherer::new(footer)),
+            (Shape::Grid(grid), _) => {
+                let fillers = versions.map(|(content, file, salt)| Filler::of_file(content, file, salt));
+                Kind::Grid(grid::Gatherer::new(grid, slab, fillers.collect()))
+            }
+            (Shape::Table(footer), _) => {
+                Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
+            }
             (shape, records) => {
                 let records = records.expect("files that are decoded are indexed");
-                let draft = origin.map(|(content, file)| Draft::new(content, file, records.clone()));
+                let drafts =
+                    versions.map(|(content, file, salt)| Draft::new(content, file, salt, records.clone())).collect();
                 let packed = if let Shape::Packed(packed) = shape { Some(packed.clone()) } else { None };
-                Kind::Records(Box::new(records::Reader::new(format, records, packed, draft, decode == Decode::Full)))
+                Kind::Records(Box::new(records::Reader::new(format, records, packed, drafts, decode == Decode::Full)))
             }
         };
         Some(Self {

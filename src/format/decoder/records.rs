@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use flate2::write::{DeflateDecoder, MultiGzDecoder};
 
+use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
 use crate::format::canvas::Draft;
 use crate::format::extent::{Rows, Slice};
@@ -31,7 +32,8 @@ enum Unpacker {
 struct Stream {
     format: Format,
     records: Records,
-    draft: Option<Draft>,
+    /// The file as each of its salts makes it. It is empty if the bytes are not compared.
+    drafts: Vec<Draft>,
     is_full: bool,
     /// How many of the rows that are being read are done.
     done: u64,
@@ -47,13 +49,13 @@ impl Reader {
         format: Format,
         records: &Records,
         packed: Option<Arc<Packed>>,
-        draft: Option<Draft>,
+        drafts: Vec<Draft>,
         is_full: bool,
     ) -> Self {
         let stream = Stream {
             format,
             records: records.clone(),
-            draft,
+            drafts,
             is_full,
             done: 0,
             sample_checksum: Default::default(),
@@ -140,11 +142,11 @@ impl Stream {
         held: &mut Vec<u8>,
         decoded: &mut Decoded,
     ) -> Result<(), Damage> {
-        if let Some(at) = self.draft.as_ref().and_then(|draft| draft.first_difference(offset, bytes)) {
-            return Err(Damage::new(format!("the byte at offset {at} is not the one that was written")));
-        }
-        if self.draft.is_some() && !self.is_full {
-            return Ok(());
+        if !self.drafts.is_empty() {
+            return match first_difference(offset, bytes, &self.drafts, |draft, at, out| draft.fill(0, at, out)) {
+                Some(at) => Err(Damage::new(format!("the byte at offset {at} is not the one that was written"))),
+                None => Ok(()),
+            };
         }
         self.check_file(offset, bytes)?;
         let (end, decoder) = (offset + bytes.len() as u64, registry::of(self.format).record_decoder());
@@ -202,17 +204,21 @@ impl Stream {
 
     /// The file's own checksum can be checked only by a read that covers its range.
     fn check_file(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
-        let Some((range, expected)) = self.records.detail.as_ref().and_then(|detail| detail.checksum.as_ref()) else {
+        let Some(checksum) = self.records.detail.as_ref().and_then(|detail| detail.checksum.as_ref()) else {
             return Ok(());
         };
-        let (start, end) = (range.start.max(offset), range.end.min(offset + bytes.len() as u64));
-        let (checksum, covered) = &mut self.file_checksum;
-        if start < end && start == range.start + *covered {
-            checksum.update(&bytes[(start - offset) as usize..(end - offset) as usize]);
-            *covered += end - start;
-            if end == range.end && checksum.clone().finalize() != *expected {
-                return Err(Damage::at(range.start, "the array's CRC-32 is wrong"));
+        let (hasher, covered) = &mut self.file_checksum;
+        let (mut before, covered_before) = (0, *covered);
+        for range in &checksum.ranges {
+            let (start, end) = (range.start.max(offset), range.end.min(offset + bytes.len() as u64));
+            if start < end && before + (start - range.start) == *covered {
+                hasher.update(&bytes[(start - offset) as usize..(end - offset) as usize]);
+                *covered += end - start;
             }
+            before += range.end - range.start;
+        }
+        if *covered == before && *covered > covered_before && hasher.clone().finalize() != checksum.crc32 {
+            return Err(Damage::at(checksum.ranges[0].start, "the array's CRC-32 is wrong"));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ mod records;
 
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
-pub use records::{Detail, Listing, Places, Records};
+pub use records::{Checksum, Detail, Listing, Places, Records};
 
 use std::sync::Arc;
 

@@ -24,10 +24,27 @@ pub struct Records {
 pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
-    /// A range of the file and its CRC-32.
-    pub checksum: Option<(Range<u64>, u32)>,
+    pub checksum: Option<Checksum>,
     /// For text.
     pub delimiter: Option<u8>,
+}
+
+/// The CRC-32 that two ranges of a file have, when they are taken together.
+#[derive(Debug)]
+pub struct Checksum {
+    pub ranges: [Range<u64>; 2],
+    pub crc32: u32,
+}
+
+impl Checksum {
+    pub fn known(range: Range<u64>, crc32: u32) -> Self {
+        Self { ranges: [range, 0..0], crc32 }
+    }
+
+    /// The range's CRC-32 is stored at `offset`. Any bytes that are followed by their CRC-32 have this one CRC-32.
+    pub fn stored_at(range: Range<u64>, offset: u64) -> Self {
+        Self { ranges: [range, offset..offset + 4], crc32: 0x2144_df1c }
+    }
 }
 
 #[derive(Clone, Debug)]

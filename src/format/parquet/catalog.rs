@@ -91,12 +91,12 @@ pub fn open(
     }
     let sizes = counted.map_or(ParquetStatisticsPolicy::KeepAll, ParquetStatisticsPolicy::skip_except);
     let footer = footer_in(tail).zip(schemas);
-    let known = footer.and_then(|(footer, schemas)| schemas.get(footer));
+    let (known, schema_end) = footer.and_then(|(footer, schemas)| schemas.get(footer)).unzip();
     let mut options = ParquetMetaDataOptions::new()
         .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(sizes);
-    if let Some(fault) = footer_in(tail).and_then(super::vet::fault_in) {
+    if let Some(fault) = footer_in(tail).and_then(|footer| super::vet::fault_in(footer, schema_end)) {
         return Err(Damage::at(len - 8, format!("its footer {fault}")));
     }
     known.iter().for_each(|known| options.set_schema(known.parquet.clone()));

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::SchemaDescPtr;
 
+use super::vet;
 use crate::format::Damage;
 use crate::spec::Leaf;
 
@@ -23,7 +23,7 @@ pub struct SchemaCache(Mutex<Option<Known>>);
 
 #[derive(Debug)]
 struct Known {
-    /// A start of a footer that is long enough to hold the schema.
+    /// The start of a footer, up to the end of the schema.
     start: Vec<u8>,
     schema: Arc<Schema>,
 }
@@ -50,20 +50,16 @@ impl Schema {
 }
 
 impl SchemaCache {
-    /// The known schema, if `footer` has the very same bytes for its own.
-    pub fn get(&self, footer: &[u8]) -> Option<Arc<Schema>> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Known { start, schema } = known.as_mut()?;
-        if !footer.starts_with(start) {
-            let common = start.iter().zip(footer).take_while(|(known, own)| known == own).count();
-            ParquetMetaDataReader::decode_schema(&footer[..common]).ok()?;
-            start.truncate(common);
-        }
-        Some(schema.clone())
+    /// The known schema and the offset of its end, if `footer` starts with the very same bytes.
+    pub fn get(&self, footer: &[u8]) -> Option<(Arc<Schema>, usize)> {
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Known { start, schema } = known.as_ref()?;
+        footer.starts_with(start).then(|| (schema.clone(), start.len()))
     }
 
+    /// `footer` must have passed [`vet::fault_in`].
     pub fn put(&self, footer: &[u8], schema: &Arc<Schema>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(Known { start: footer.into(), schema: schema.clone() });
+        let known = vet::schema_end(footer).map(|end| Known { start: footer[..end].into(), schema: schema.clone() });
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = known;
     }
 }

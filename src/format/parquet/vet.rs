@@ -80,9 +80,21 @@ impl Thrift<'_> {
     }
 }
 
-/// What is wrong, as it goes on from "its footer".
-pub fn fault_in(footer: &[u8]) -> Option<&'static str> {
+/// How many of a footer's first bytes hold its schema.
+pub fn schema_end(footer: &[u8]) -> Option<usize> {
     let (mut thrift, mut id) = (Thrift(footer), 0);
+    while id != SCHEMA {
+        let kind = thrift.field(&mut id)?;
+        thrift.skip(kind, DEEPEST)?;
+    }
+    Some(footer.len() - thrift.0.len())
+}
+
+/// What is wrong, as it goes on from "its footer". `sound_schema` is the [`schema_end`] of a schema that an earlier
+/// call has passed. That schema is not walked again, since a real reader does not pay for this check.
+pub fn fault_in(footer: &[u8], sound_schema: Option<usize>) -> Option<&'static str> {
+    let mut thrift = Thrift(&footer[sound_schema.unwrap_or(0)..]);
+    let mut id = if sound_schema.is_some() { SCHEMA } else { 0 };
     while let kind @ 1.. = thrift.field(&mut id)? {
         match id {
             SCHEMA => {
@@ -117,7 +129,7 @@ pub fn claims_too_many_pages(index: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::fault_in;
+    use super::{fault_in, schema_end};
 
     /// Version 1, a schema of `elements`, no rows, and a list of row groups that starts so.
     fn footer(elements: &[&[u8]], groups: &[u8]) -> Vec<u8> {
@@ -127,11 +139,15 @@ mod tests {
     #[test]
     fn counts_and_nesting_that_cannot_be_are_named() {
         let (parent, leaf): (&[u8], &[u8]) = (b"\x48\x01p\x15\x02\x00", b"\x15\x02\x38\x01x\x00");
-        assert_eq!(fault_in(&footer(&[parent, parent, leaf], b"\x1c")), None);
-        assert!(fault_in(&footer(&[parent, leaf], b"\xfc\xff\xff\xff\xff\x07")).unwrap().contains("row groups"));
-        assert!(
-            fault_in(&footer(&[b"\x48\x01p\x15\xfe\xff\xff\xff\x0f\x00", leaf], b"\x1c")).unwrap().contains("children")
-        );
-        assert!(fault_in(&footer(&[parent; 100], b"\x1c")).unwrap().contains("deep"));
+        let fault = |elements: &[&[u8]], groups: &[u8]| fault_in(&footer(elements, groups), None);
+        assert_eq!(fault(&[parent, parent, leaf], b"\x1c"), None);
+        assert!(fault(&[b"\x48\x01p\x15\xfe\xff\xff\xff\x0f\x00", leaf], b"\x1c").unwrap().contains("children"));
+        assert!(fault(&[parent; 100], b"\x1c").unwrap().contains("deep"));
+
+        let too_many_groups = footer(&[parent, leaf], b"\xfc\xff\xff\xff\xff\x07");
+        assert_eq!(schema_end(&too_many_groups), Some(5 + parent.len() + leaf.len()));
+        for sound_schema in [None, schema_end(&too_many_groups)] {
+            assert!(fault_in(&too_many_groups, sound_schema).unwrap().contains("row groups"));
+        }
     }
 }

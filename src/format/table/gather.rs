@@ -1,5 +1,5 @@
-//! Decodes the ranges that were read into record batches, and compares those of a generated table
-//! with what was written.
+//! Decodes the ranges that were read into record batches. Under `decode = verify`, it compares the batches of a
+//! generated table with what was written.
 
 use std::sync::Arc;
 
@@ -18,12 +18,14 @@ const BATCH_ROWS: u64 = 8192;
 /// Collects ranges until they make rows that can be decoded.
 pub struct Gatherer {
     footer: Arc<Footer>,
+    /// The salts that the values may come from. It is empty if the values are not compared.
+    salts: Arc<[u64]>,
     ranges: Vec<(u64, Vec<u8>)>,
 }
 
 impl Gatherer {
-    pub fn new(footer: &Arc<Footer>) -> Self {
-        Self { footer: footer.clone(), ranges: Vec::new() }
+    pub fn new(footer: &Arc<Footer>, salts: Arc<[u64]>) -> Self {
+        Self { footer: footer.clone(), salts, ranges: Vec::new() }
     }
 
     pub fn accept(&mut self, slice: &Slice, bytes: &[u8], mut decoded: Decoded) -> Option<DecodeJob> {
@@ -34,9 +36,10 @@ impl Gatherer {
         let (rows, footer) = (slice.ends_rows.then_some(slice.rows)?, self.footer.clone());
         self.ranges.sort_by_key(|(start, _)| *start);
         let ranges = Ranges(self.ranges.drain(..).map(|(start, bytes)| (start, bytes.into())).collect());
+        let salts = self.salts.clone();
         Some(Box::new(move || {
             let start = ranges.0[0].0;
-            let outcome = guarded(|| decode(&footer, rows, ranges, &mut decoded)).map(|()| decoded);
+            let outcome = guarded(|| decode(&footer, &salts, rows, ranges, &mut decoded)).map(|()| decoded);
             outcome.map_err(|damage| match damage.is_of_transform {
                 true => damage,
                 false => Damage::new(format!("in the data from offset {start} on, {}", damage.reason)),
@@ -45,21 +48,25 @@ impl Gatherer {
     }
 }
 
-fn decode(footer: &Footer, rows: Rows, held: Ranges, decoded: &mut Decoded) -> Result<(), Damage> {
+fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mut Decoded) -> Result<(), Damage> {
     let group = footer.group_of(rows.first);
     let within = Rows { first: rows.first - footer.group(group).first, ..rows };
     let batch_rows = footer.origin.as_ref().map_or(BATCH_ROWS, |(content, _)| rows_per_page(content));
-    let (table, mut first) = (footer.chosen().map(|(content, file)| Table::new(content, file)), rows.first);
+    let table = |salt: &u64| footer.chosen().map(|(content, file)| Table::salted(content, file, *salt));
+    let versions: Vec<Table> = salts.iter().filter_map(table).collect();
+    let mut first = rows.first;
     let transformer = footer.reading.as_ref().and_then(|reading| reading.transformer.as_ref());
+    // The entries of a generated map are named by the dataset, and not by the file.
+    let named = if transformer.is_some() { table(&0) } else { None };
     for batch in footer.catalog.batches(group, &footer.leaves, within, held, batch_rows as usize)? {
         let batch = batch?;
         let (columns, count) = (wanted_columns(footer, &batch)?, batch.num_rows() as u64);
         columns.iter().for_each(|column| count_values(column, decoded));
         let (start, mut transforming) = (host::thread_time(), 0);
-        table.iter().try_for_each(|table| table.check(Rows { first, count }, &columns))?;
+        compare(&versions, Rows { first, count }, &columns)?;
         if let Some(transformer) = transformer {
             let leaf = |name: &str| [name.into(), name.into()];
-            let names: Vec<Leaf> = match &table {
+            let names: Vec<Leaf> = match &named {
                 Some(table) => table.names().map(leaf).collect(),
                 None => batch.schema().fields().iter().map(|field| leaf(field.name())).collect(),
             };
@@ -75,6 +82,15 @@ fn decode(footer: &Footer, rows: Rows, held: Ranges, decoded: &mut Decoded) -> R
         return Err(Damage::new(format!("{} rows decode instead of {}", first - rows.first, rows.count)));
     }
     Ok(())
+}
+
+/// Fails unless `columns` are these rows of one of `versions`, or there are no versions.
+fn compare(versions: &[Table], rows: Rows, columns: &[ArrayRef]) -> Result<(), Damage> {
+    let Some((newest, older)) = versions.split_first() else { return Ok(()) };
+    match newest.check(rows, columns) {
+        Err(_) if older.iter().any(|table| table.check(rows, columns).is_ok()) => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Of a generated map, only the selected entries, each as a column.

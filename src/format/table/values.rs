@@ -39,10 +39,24 @@ enum Form {
 
 impl Table {
     pub fn new(content: &Content, file: u64) -> Self {
+        Self::salted(content, file, content.salt())
+    }
+
+    /// The salt changes the values, and leaves their lengths and the nulls as they are.
+    pub fn salted(content: &Content, file: u64, salt: u64) -> Self {
         let column = |name: String, form, element, length, coverage| {
             let key = content.key("column", file).named(&name);
             let [values_key, lengths_key, nulls_key] = [0, 1, 2].map(|purpose| key.child(purpose));
-            Column { name, form, element, length, coverage, values_key, lengths_key, nulls_key }
+            Column {
+                name,
+                form,
+                element,
+                length,
+                coverage,
+                values_key: values_key.salted(salt),
+                lengths_key,
+                nulls_key,
+            }
         };
         let columns: Vec<Column> = match &content.sample {
             Sample::Bytes(size) => vec![column("data".into(), Form::Binary, Element::Uint8, *size, 1.0)],

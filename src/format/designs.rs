@@ -1,0 +1,83 @@
+//! Keeps the computed layouts of generated files, where making one takes a pass over all of a file's samples.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
+
+use super::layout::Layout;
+use crate::host;
+use crate::spec::{Content, Format};
+
+/// A phase that takes whole files needs each layout once in an epoch, so little is kept for it.
+const DEFAULT_CAPACITY_BYTES: u64 = 48 << 20;
+/// What a layout is taken to need at least, however few samples it has.
+const MIN_LAYOUT_BYTES: u64 = 384;
+
+/// The most that the layouts of one dataset may take.
+pub fn max_index_bytes() -> u64 {
+    host::memory_bytes() / 4
+}
+
+/// The memory that one file's layout takes.
+pub(super) fn layout_bytes(content: &Content) -> u64 {
+    // LMDB's records are listed twice: by key and by offset.
+    let per_sample = if content.format == Format::Lmdb { 48 } else { 24 };
+    content.samples_per_file.saturating_mul(per_sample).max(MIN_LAYOUT_BYTES)
+}
+
+#[derive(Debug)]
+pub(super) struct DesignCache {
+    layouts: RwLock<HashMap<u64, Layout>>,
+    capacity_bytes: AtomicU64,
+}
+
+impl Default for DesignCache {
+    fn default() -> Self {
+        Self { layouts: RwLock::default(), capacity_bytes: DEFAULT_CAPACITY_BYTES.into() }
+    }
+}
+
+impl DesignCache {
+    /// Makes room for a phase that comes back to a file for each of its parts.
+    pub fn enlarge(&self) {
+        self.capacity_bytes.fetch_max(max_index_bytes(), Relaxed);
+    }
+
+    pub fn get_or_make(&self, key: u64, content: &Content, make: impl FnOnce() -> Layout) -> Layout {
+        if let Some(known) = self.layouts.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
+            return known.clone();
+        }
+        let layout = make();
+        let mut layouts = self.layouts.write().unwrap_or_else(PoisonError::into_inner);
+        if (layouts.len() as u64).saturating_mul(layout_bytes(content)) > self.capacity_bytes.load(Relaxed) {
+            layouts.clear();
+        }
+        layouts.insert(key, layout.clone());
+        layout
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::layout::Records;
+    use crate::random::Distribution;
+    use crate::spec::Sample;
+
+    #[test]
+    fn a_phase_that_splits_files_makes_each_layout_once() {
+        let names = String::from("#").try_into().unwrap();
+        let content = Content::new(Format::Tfrecord, Sample::Bytes(Distribution::Fixed(1)), names, 0);
+        let content = Content { samples_per_file: 100_000, ..content };
+        let cache = DesignCache::default();
+        cache.enlarge();
+        let mut made = 0;
+        for file in (0..40).cycle().take(400) {
+            cache.get_or_make(file, &content, || {
+                made += 1;
+                Records::regular(1, 1, 0, 1, 1).into()
+            });
+        }
+        assert_eq!(made, 40);
+    }
+}
