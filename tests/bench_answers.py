@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Holds `max`, `probe`, `simulate` and the diagnosis against disks of known speed.
+"""Holds `max`, `probe` and `simulate` against disks of known speed.
 
 Needs root, cgroup v1 and a release build. Run nothing else meanwhile.
 """
@@ -136,45 +136,8 @@ def searches(wlrun: Path) -> None:
             )
 
 
-def diagnoses(wlrun: Path) -> None:
-    """The causes that the other tables do not stage. None needs the throttle."""
-    header("Staged", "By", "Diagnosis")
-    timed, one_file = "epochs = unlimited; duration = 2 s", "format = raw; file_size = 256 MiB"
-    cases = [
-        ("latency", "one reader of 4 KiB on a disk", one_file, "read = data | blocks(4 KiB) | shuffle; io = direct", 1),
-        (
-            "opens",
-            "cached files of 100 B",
-            "format = raw; files = 20_000; file_size = 100 B",
-            "read = data; cache = keep",
-            1,
-        ),
-        ("decoding", "PNG to pixels", "format = png; files = 16; sample_size = 4 MB", "read = data; decode = full", 2),
-        ("client_cpu", "cached reads of 4 KiB", one_file, "read = data; request = 4 KiB; cache = keep", 2),
-        (
-            "straggler",
-            "one file far larger than the rest",
-            "format = raw; files = 4; file_size = lognormal(100 MB, stdev: 900 MB); seed = 2",
-            "read = data | shard; io = direct",
-            4,
-        ),
-        (
-            "checkpoint_stalls",
-            "a save every 10 steps",
-            f"{one_file} }}; model m {{ size = 200 MB; keep = 1",
-            "read = data | blocks(4 KiB); batch = 1; compute = 10 ms; phase c { every = 10 steps; save = m }",
-            1,
-        ),
-    ]
-    for cause, how, dataset, phase, ranks in cases:
-        with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
-            own = Disk(wlrun, Path(folder), Path())
-            with own.workload(dataset, f"{phase}; {timed}", ranks):
-                row(f"`{cause}`", how, f"`{own.run('exec', 'w.wl', is_slow=False)['diagnosis']['cause']}`")
-
-
 def main() -> None:
-    parts = {"simulate": predictions, "max": searches, "diagnosis": diagnoses}
+    parts = {"simulate": predictions, "max": searches}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="run only this table; may be repeated")
     parser.add_argument("--wlrun", type=Path, default=ROOT / "target/release/wlrun")

@@ -34,7 +34,7 @@ impl Page {
 
     /// Starts a section with a sentence, which is wrapped if it is long.
     pub fn sentence(&mut self, text: &str) {
-        self.heading(&textwrap::fill(text, wrapping()), &[]);
+        self.heading(&fill(text, wrapping()), &[]);
     }
 
     /// A row that is wrapped if it is long. An empty label continues the row above.
@@ -52,12 +52,18 @@ impl Page {
     fn wrapped(&mut self, label: String, text: &str) {
         let (first, rest) = (format!("  {label} "), " ".repeat(LABEL_WIDTH + 3));
         let options = wrapping().initial_indent(&first).subsequent_indent(&rest);
-        self.text += &(textwrap::fill(text, options) + "\n");
+        self.text += &(fill(text, options) + "\n");
     }
 
     pub fn finish(self) -> String {
         self.text
     }
+}
+
+/// A `--set` stays on one line with its value, so that it can be copied.
+fn fill(text: &str, options: textwrap::Options) -> String {
+    const JOINED: &str = "--set\u{a0}";
+    textwrap::fill(&text.replace("--set ", JOINED), options).replace(JOINED, "--set ")
 }
 
 fn wrapping() -> textwrap::Options<'static> {

@@ -3,9 +3,11 @@
 import socket
 import struct
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 from urllib.parse import unquote
 
 
@@ -14,36 +16,37 @@ class Seen:
     method: str
     key: str
     query: str
-    headers: dict
+    headers: dict[str, str]
     length: int
     fault: object = None
 
     @property
-    def is_data(self):
+    def is_data(self) -> bool:
         return bool(self.key) and ".wlrun" not in self.key
 
 
 class Handler(BaseHTTPRequestHandler):
+    server: "Proxy"
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def log_message(self, *_):
+    def log_message(self, *_: Any) -> None:
         pass
 
-    def answer(self, status, headers, body, sent=None):
+    def answer(self, status: int, headers: dict[str, str], body: bytes, sent: int | None = None) -> None:
         self.send_response_only(status)
-        for name, value in ({"content-length": len(body)} | headers).items():
+        for name, value in ({"content-length": str(len(body))} | headers).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body[:sent])
 
-    def reset(self):
+    def reset(self) -> None:
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.connection.close()
         self.close_connection = True
 
-    def pass_on(self, body, headers):
+    def pass_on(self, body: bytes, headers: dict[str, str]) -> tuple[HTTPResponse, bytes]:
         """The server's own errors are not those under test, so it is asked again."""
         for _ in range(5):
             upstream = HTTPConnection("127.0.0.1", self.server.upstream)
@@ -55,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
                 break
         return response, answer
 
-    def serve(self):
+    def serve(self) -> None:
         proxy, length = self.server, int(self.headers.get("content-length", 0))
         body, (path, _, query) = self.rfile.read(length), self.path.partition("?")
         if len(body) < length:
@@ -88,20 +91,21 @@ class Proxy(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, upstream):
+    def __init__(self, upstream: int) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.upstream, self.url = upstream, f"http://127.0.0.1:{self.server_port}"
-        self.lock, self.closing, self.seen = threading.Lock(), threading.Event(), []
-        self.spoil = lambda _: None
+        self.lock, self.closing = threading.Lock(), threading.Event()
+        self.seen: list[Seen] = []
+        self.spoil: Callable[[Seen], int | str | None] = lambda _: None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
-    def handle_error(self, *_):
+    def handle_error(self, *_: Any) -> None:
         """A client may hang up at any time."""
 
-    def data(self, method):
+    def data(self, method: str) -> list[Seen]:
         return [seen for seen in self.seen if seen.is_data and seen.method == method]
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.closing.set()
         self.shutdown()
         self.server_close()

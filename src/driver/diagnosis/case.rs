@@ -54,6 +54,7 @@ pub fn name_of(cause: Cause) -> &'static str {
         Cause::Throttling => "the store's throttling",
         Cause::Cache => "a cache",
         Cause::Stalls => "stalls of the storage",
+        Cause::Opens => "opening files",
         _ => "latency",
     }
 }

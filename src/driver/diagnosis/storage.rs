@@ -11,6 +11,8 @@ const FULL_LOAD: f64 = 0.8;
 const SMALL_REQUEST: f64 = 65_536.0;
 /// One request that moves faster than this spends its time on the transfer, not on the way there.
 const FAST_STREAM: f64 = 200e6;
+/// Opens and requests share the blame if each takes this much of the time spent on I/O.
+const MIN_RIVAL_SHARE: f64 = 0.35;
 
 impl Case<'_> {
     /// A store refused requests or failed them, and repeating them cost much of the time.
@@ -89,16 +91,26 @@ impl Case<'_> {
         ))
     }
 
+    fn index_seconds(&self) -> f64 {
+        self.result.index_latency.as_ref().map_or(0.0, |latency| latency.mean * self.result.overhead_requests as f64)
+    }
+
+    /// The time in opens and in the index reads that follow them, summed over all workers.
+    fn opening_seconds(&self) -> f64 {
+        let opens = self.result.open_latency.as_ref().map_or(0.0, |latency| latency.mean * self.result.opens as f64);
+        opens + self.index_seconds()
+    }
+
     pub fn opens(&self) -> Option<Limit> {
         let result = self.result;
-        let index = result.index_latency.as_ref().map_or(0.0, |latency| latency.mean * result.overhead_requests as f64);
-        let opening = result.open_latency.as_ref()?.mean * result.opens as f64 + index;
+        result.open_latency.as_ref()?;
+        let opening = self.opening_seconds();
         let moving = match &result.latency {
             Some(latency) if result.syncs == 0 => latency.mean * result.requests as f64,
             _ => self.io_seconds() - opening,
         };
         let sets = if self.phase.open == Open::PerUnit { self.set("open", "per_file") } else { self.more_in_flight(4) };
-        let what = if index > 0.0 { "opens and their index reads" } else { "opens" };
+        let what = if self.index_seconds() > 0.0 { "opens and their index reads" } else { "opens" };
         let share = percent((opening / self.io_seconds()).min(1.0));
         let evidence = format!("Its {} {what} took {share} of the time spent on I/O.", human::count(result.opens));
         (opening > moving).then(|| Limit::new(Cause::Opens, "opening files", evidence, sets))
@@ -152,8 +164,10 @@ impl Case<'_> {
         let Some(latency) = &result.latency else { return self.limit(Cause::Latency) };
         let size = (result.bytes + result.overhead_bytes) as f64 / result.requests.max(1) as f64;
         let is_large = size >= 2.0 * SMALL_REQUEST;
-        let each = self.mean_latency();
-        let in_flight = self.in_flight();
+        // The time in opens says nothing about how long a request queues.
+        let share_in_requests = (1.0 - self.opening_seconds() / self.io_seconds()).clamp(0.0, 1.0);
+        let each = self.mean_latency() * share_in_requests;
+        let in_flight = self.in_flight() * share_in_requests;
         // On full storage, a request takes as many times longer than it would alone as there are requests in flight.
         let slowdown = each / result.unqueued_latency.unwrap_or(latency.p50);
         let is_serial = in_flight >= 3.0 && slowdown >= 0.7 * in_flight;
@@ -234,6 +248,16 @@ impl Case<'_> {
             Cause::Bandwidth | Cause::Iops | Cause::Latency | Cause::Opens | Cause::Straggler | Cause::Stalls
         ) {
             return;
+        }
+        let opening = self.opening_seconds() / self.io_seconds();
+        let rival = match limit.cause {
+            Cause::Latency if opening >= MIN_RIVAL_SHARE => Some(Cause::Opens),
+            Cause::Opens if 1.0 - opening >= MIN_RIVAL_SHARE => Some(Cause::Latency),
+            _ => None,
+        };
+        if let Some(rival) = rival {
+            let test = "Try fewer and larger files, which saves only the opens";
+            limit.add_rival(rival, format!("{test}: they took {} of the time spent on I/O.", percent(opening)));
         }
         if let Some(share) = result.cpu_wait_share.filter(|share| *share >= SHORT_OF_CPU) {
             let waited = format!("wlrun waited for a CPU for {} of the time", percent(share));

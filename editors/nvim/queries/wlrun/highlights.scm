@@ -47,8 +47,8 @@
     "pipeline_parallel" "popularity" "prefetch" "preprocess" "ranks" "rate" "read" "references" "region" "request"
     "require" "retries" "rules" "sample_size" "samples_per_chunk" "samples_per_file" "samples_per_shard" "save"
     "scope" "score" "seed" "shape" "share" "shift" "size" "stat" "steps" "storage" "suggest" "tensor_parallel"
-    "think" "timeout" "to" "transform" "type" "url" "vocab" "weights" "when" "workers" "write" "write_bandwidth"
-    "zero"))
+    "think" "timeout" "to" "transform" "type" "url" "vocab" "warmup" "weights" "when" "workers" "write"
+    "write_bandwidth" "zero"))
 
 ((reference) @constant.builtin
   (#any-of? @constant.builtin ; words
