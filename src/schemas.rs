@@ -9,6 +9,18 @@ use crate::result::{
     BundledList, Comparison, Conversion, DataChanges, Inspection, Lint, Probed, RunResult, Search, Series, Sweep,
 };
 
+/// Documents of earlier releases lack these keys, so no schema may require them.
+const ADDED_KEYS: &str = "cached_share candidates cpu_wait_share endpoints experiment first_wait_seconds foreign_files \
+    goodput headline held inconclusive locations longest_stall_seconds mismatch sets stall_read_seconds stalled_seconds \
+    supply wall_seconds";
+
+fn without_requiring_added_keys(mut definitions: serde_json::Map<String, Value>) -> Value {
+    for required in definitions.values_mut().filter_map(|definition| definition.get_mut("required")?.as_array_mut()) {
+        required.retain(|key| !ADDED_KEYS.split_whitespace().any(|added| key == added));
+    }
+    definitions.into()
+}
+
 /// A command that fails before it has anything to say prints a shorter document.
 fn schema<T: JsonSchema>(name: &str) -> Value {
     let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
@@ -27,7 +39,7 @@ fn schema<T: JsonSchema>(name: &str) -> Value {
         "required": ["schema"],
         "properties": { "schema": { "const": format!("wlrun.{name}/1") } },
         "anyOf": [generator.subschema_for::<T>(), failure],
-        "$defs": generator.take_definitions(true),
+        "$defs": without_requiring_added_keys(generator.take_definitions(true)),
     })
 }
 

@@ -2,9 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -55,14 +55,35 @@ impl Cancel {
             _ = sender.send(work());
         })?;
         loop {
-            match receiver.recv_timeout(if self.is_set() { GRACE } else { TICK }) {
+            let was_cancelled = self.is_set();
+            match receiver.recv_timeout(if was_cancelled { GRACE } else { TICK }) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Disconnected) => return Err(internal("a task ended without a result")),
-                Err(RecvTimeoutError::Timeout) => self.check()?,
+                Err(RecvTimeoutError::Timeout) if was_cancelled => return Err(left_behind()),
+                Err(RecvTimeoutError::Timeout) => {}
             }
             tick();
         }
     }
+}
+
+static TIDYING: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+
+/// Runs work that is worth waiting for after Ctrl-C. `what` goes on from "wlrun is still".
+pub fn tidy_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    let all = || TIDYING.lock().unwrap_or_else(PoisonError::into_inner);
+    all().push(what);
+    let outcome = work();
+    let mut all = all();
+    if let Some(position) = all.iter().rposition(|other| *other == what) {
+        all.remove(position);
+    }
+    outcome
+}
+
+/// What [`tidy_up`] is running now, if anything.
+pub fn tidying() -> Option<&'static str> {
+    TIDYING.lock().unwrap_or_else(PoisonError::into_inner).last().copied()
 }
 
 /// With what was heeded before.
@@ -81,6 +102,12 @@ pub fn is_cancelled() -> bool {
 
 pub fn interrupted() -> Diagnostic {
     Diagnostic::new(Code::Interrupted, "interrupted")
+}
+
+/// An interruption that work did not answer.
+pub fn left_behind() -> Diagnostic {
+    interrupted()
+        .help("wlrun gave up waiting for a call that did not return; the storage is slow, or its mount is hung")
 }
 
 pub fn internal(message: &str) -> Diagnostic {

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::clean::{remove_file, remove_folder};
+use super::clean::{self, Leftovers};
 use super::lock::{self, Held, Lock};
+use super::made::MadeFolders;
+use super::ownership::{Foreign, Owner};
 use super::{Placed, Tally, folder, marker, salts};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::spec::{Checkpoint, Model};
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Node, Place};
 use crate::supervise::Cancel;
 
 const SCHEMA: &str = "wlrun.checkpoints/1";
@@ -61,6 +61,15 @@ impl Ledger {
         marker::write_json(directory, marker::LEDGER_NAME, self)
     }
 
+    fn salt_of(&self, number: u64) -> u64 {
+        self.salts.get(&number).copied().unwrap_or(0)
+    }
+
+    /// Knows the files of one checkpoint, any of which may be unfinished.
+    fn owner<'a>(&self, directory: &'a Directory, files: &'a Files, number: u64) -> Owner<'a> {
+        Owner::new(directory, files, &[self.salt_of(number)], 0, files.count)
+    }
+
     pub fn complete(&self) -> &[u64] {
         &self.complete
     }
@@ -105,12 +114,18 @@ impl Checkpoints {
     /// With an exclusive lock, the folder is made if it does not exist.
     pub fn open(model: &Model, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
         let place = model.place(data)?;
+        let mut made = MadeFolders::default();
         if Ledger::peek(model, data)?.claimed == 0 && mode == Lock::Exclusive {
-            folder::create(&place)?;
+            folder::create(&place, &mut made)?;
         }
         let directory = Directory::open(&place)?;
         let lock = Held::take(&directory, mode)?;
-        let ledger = Mutex::new((Ledger::peek(model, data)?, 0));
+        made.store(&directory)?;
+        let ledger = Ledger::peek(model, data)?;
+        for number in &ledger.complete {
+            has_folder(&directory, *number)??;
+        }
+        let ledger = Mutex::new((ledger, 0));
         Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, lock: Some(lock) }))
     }
 
@@ -144,8 +159,17 @@ impl Checkpoints {
         self.locked().0.to_load(epochs, nth)
     }
 
+    fn confirm_lock(&self) -> Result<(), Diagnostic> {
+        self.lock.iter().try_for_each(|lock| lock.confirm(&self.directory.place))
+    }
+
+    fn remove(&self, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let kept = remove(&self.directory, ledger, number, &Tally::default(), cancel)?;
+        kept.into_iter().next().map_or(Ok(()), |foreign| Err(foreign.into()))
+    }
+
     pub fn salt_of(&self, number: u64) -> u64 {
-        self.locked().0.salts.get(&number).copied().unwrap_or(0)
+        self.locked().0.salt_of(number)
     }
 
     /// Makes an empty folder for this run's next checkpoint, in place of an earlier run's, and gives its number.
@@ -156,12 +180,16 @@ impl Checkpoints {
         if !is_known && self.directory.is_taken(&name, true)? {
             return Err(folder::foreign(self.directory.path(), &name));
         }
+        if is_known {
+            check(&self.directory, ledger, number, cancel)?;
+        }
+        self.confirm_lock()?;
         *saves += 1;
         ledger.claimed = ledger.claimed.max(number + 1);
         ledger.complete.retain(|known| *known != number);
         if is_known {
             ledger.write(&self.directory)?;
-            remove(&self.directory, &ledger.spec, number, &Tally::default(), cancel)?;
+            self.remove(ledger, number, cancel)?;
         }
         // The earlier salt stays in the ledger until the files that have it are gone.
         ledger.salts.insert(number, salts::fresh());
@@ -177,51 +205,74 @@ impl Checkpoints {
         }
         own.sync().and_then(|()| self.directory.sync()).map_err(|error| own.place.fault("sync", &error))?;
         let (ledger, _) = &mut *self.locked();
+        self.confirm_lock()?;
         let dropped = ledger.enter(number, self.model.keep);
         ledger.write(&self.directory)?;
         for old in dropped {
-            remove(&self.directory, &ledger.spec, old, &Tally::default(), cancel)?;
+            self.remove(ledger, old, cancel)?;
             ledger.salts.remove(&old);
         }
         Ok(())
     }
 }
 
+/// Whether a checkpoint's folder exists, unless something else has its name.
+fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign>, Diagnostic> {
+    let name = Checkpoint::folder_name(number);
+    let failed = |error| directory.place.join(&name).fault("look at", &error);
+    if directory.place.is_remote() {
+        return directory.place.join(&name).exists().map(Ok).map_err(failed);
+    }
+    Ok(match directory.node(&name).map_err(failed)? {
+        Node::Folder => Ok(true),
+        Node::Missing => Ok(false),
+        other => Err(Foreign::of(directory, &name, other)),
+    })
+}
+
+/// Fails unless all that has the names of a checkpoint's files is wlrun's.
+fn check(directory: &Directory, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
+    let files = Files::checkpoint(&ledger.spec, number);
+    let count = if has_folder(directory, number)?? { files.count } else { 0 };
+    ledger.owner(directory, &files, number).check(&Vec::from_iter(0..count), false, cancel)
+}
+
+/// Removes a checkpoint, and gives what has its names but is not wlrun's.
 fn remove(
     directory: &Directory,
-    spec: &Checkpoint,
+    ledger: &Ledger,
     number: u64,
     tally: &Tally,
     cancel: &Cancel,
-) -> Result<(), Diagnostic> {
-    let (files, folder) = (Files::checkpoint(spec, number), directory.place.join(Checkpoint::folder_name(number)));
-    let count = if folder.exists().map_err(|error| folder.fault("look at", &error))? { files.count } else { 0 };
-    folder.in_parallel(|| {
-        (0..count).into_par_iter().try_for_each(|file| {
-            tally.files.fetch_add(remove_file(directory, &files.stem(file))?, Relaxed);
-            cancel.check()
-        })
-    })?;
+) -> Result<Vec<Foreign>, Diagnostic> {
+    let files = Files::checkpoint(&ledger.spec, number);
+    let count = match has_folder(directory, number)? {
+        Ok(exists) => files.count * u64::from(exists),
+        Err(foreign) => return Ok(vec![foreign]),
+    };
+    let folder = directory.place.join(Checkpoint::folder_name(number));
+    let owner = ledger.owner(directory, &files, number);
+    let kept = clean::remove_files(&folder, &owner, &Vec::from_iter(0..count), tally, cancel)?;
     _ = folder.remove_folder();
-    Ok(())
+    Ok(kept)
 }
 
 /// Goes by the ledger rather than the workload, so it also removes the checkpoints of another model.
-pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
+pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let place = model.place(data)?;
     if Ledger::read(&place)?.is_none() && (!lock::was_taken(&place)? || place.has(marker::NAME)?) {
-        return Ok(());
+        return Ok(Leftovers::default());
     }
     let directory = Directory::open(&place)?;
     let lock = Held::take(&directory, Lock::Exclusive)?;
+    let mut foreign = Vec::new();
     if let Some(mut ledger) = Ledger::read(&place)? {
         ledger.complete.clear();
         marker::unless_disk_full(ledger.write(&directory))?;
-        tally.total.store(ledger.claimed, Relaxed);
         for number in 0..ledger.claimed {
-            remove(&directory, &ledger.spec, number, tally, cancel)?;
-            tally.done.fetch_add(1, Relaxed);
+            cancel.check()?;
+            foreign.extend(remove(&directory, &ledger, number, tally, cancel)?);
         }
     }
-    remove_folder(&directory, lock, marker::LEDGER_NAME, Path::new(&model.path).components().count())
+    clean::close(&directory, lock, marker::LEDGER_NAME, clean::around(&place, &model.path), foreign)
 }

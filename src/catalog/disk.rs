@@ -4,8 +4,6 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rustix::fs::OFlags;
-
 use super::Faults;
 use crate::diagnostic::Diagnostic;
 use crate::format::{Damage, Object, ReadAt, Store};
@@ -100,9 +98,7 @@ impl Store for Disk<'_> {
     }
 
     fn open(&self, name: &str) -> io::Result<Option<Object>> {
-        // Opening a pipe would otherwise wait for a writer.
-        let opened =
-            Source::open(self.directory, name, OFlags::NONBLOCK).and_then(|source| Ok((source.len()?, source)));
+        let opened = Source::open(self.directory, name).and_then(|source| Ok((source.len()?, source)));
         match opened {
             Ok((len, source)) => Ok(Some(Arc::new(Opened {
                 source,

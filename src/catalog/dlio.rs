@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::marker::{self, Marker};
+use super::ownership::Foreign;
 use super::{Placed, lock};
 use crate::diagnostic::Diagnostic;
 use crate::spec::{Convention, Dataset, Existing, Generated};
-use crate::storage::Place;
+use crate::storage::{Directory, Place};
 
 /// DLIO lists both of these folders, and fails if one is missing.
 const SPLITS: [&str; 2] = ["train", "valid"];
@@ -21,29 +22,28 @@ pub fn office(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> 
     for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
         let place = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
         let is_dlios = |marker: Marker| marker.spec.layout == Some(Convention::Dlio);
+        if digits > 0 && place.path.is_symlink() {
+            continue;
+        }
         if place.has(marker::NAME)? && (digits == 0 || Marker::read(&place)?.is_some_and(is_dlios)) {
             return Ok(place);
         }
     }
-    Ok(match dataset.content.folders {
-        1.. if applies(dataset) => folder.join(dataset.content.folder_name(0)),
-        _ => folder.clone(),
-    })
+    if dataset.content.folders == 0 || !applies(dataset) {
+        return Ok(folder.clone());
+    }
+    let first = dataset.content.folder_name(0);
+    if folder.join(&first).path.is_symlink() {
+        return Err(Foreign::obstacle(&Directory::open(folder)?, &first).into());
+    }
+    Ok(folder.join(first))
 }
 
-fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
+/// The folders that DLIO expects beside a dataset's.
+pub fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
     let is_split = applies(dataset) && SPLITS.iter().any(|split| folder.path.ends_with(split));
     let parent = folder.ancestors().nth(1).filter(|_| is_split);
     parent.iter().flat_map(|parent| SPLITS.map(|split| parent.join(split))).collect()
-}
-
-pub fn create_siblings(dataset: &Generated, folder: &Place) -> Result<(), Diagnostic> {
-    siblings(dataset, folder).iter().try_for_each(Place::create_folder)
-}
-
-/// Removes them if they are empty.
-pub fn remove_siblings(dataset: &Generated, folder: &Place) {
-    siblings(dataset, folder).iter().for_each(|place| _ = place.remove_folder());
 }
 
 /// The dataset as it is on storage, if that differs from its declaration: DLIO's own files, which

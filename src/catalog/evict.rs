@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Faults;
+use super::present::Present;
 use super::residency::Resident;
 use crate::diagnostic::Diagnostic;
 use crate::plan::Epoch;
@@ -15,6 +16,8 @@ use crate::supervise::Cancel;
 const FAR_BEYOND_MEMORY: f64 = 5.0;
 /// An eviction has failed if more than this share stays cached.
 const MAX_LEFT_CACHED: f64 = 0.01;
+/// A write of more files than this may never have made most of them, so those that exist are found by a listing.
+const MAX_UNLISTED_FILES: u128 = 4096;
 
 /// From best to worst, so that a phase's outcome is the greatest of its epochs'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -56,7 +59,12 @@ pub fn evict(
         })
     };
     let reach = reachable_share(epoch);
-    if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64) < files.count as f64 {
+    let is_few = epoch.pieces.min(files.count.into()) <= MAX_UNLISTED_FILES;
+    if let Some(content) = files.content().filter(|_| schedule.phase.verb.changes_data() && !is_few) {
+        Present::list(directory, content, 0..files.count, cancel)?.files.into_par_iter().try_for_each(evict)?;
+    } else if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
+        < files.count as f64
+    {
         ranks.clone().try_for_each(|rank| {
             let share = epoch.share(rank);
             (0..(share.units as f64 * reach).ceil() as u64)

@@ -3,14 +3,17 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-
 use super::lock::{self, Held, LOCK_NAME, Lock};
+use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
+use super::ownership::Foreign;
+use super::present::Present;
 use super::{Placed, dlio, lease};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::format::Files;
 use crate::spec::{Content, Generated};
 use crate::storage::{Directory, Place};
+use crate::supervise::Cancel;
 
 #[derive(Debug)]
 pub struct Folder {
@@ -31,6 +34,15 @@ pub struct Invitation {
     marker: Marker,
     /// That of the lock, if the folder will be written.
     signature: Option<String>,
+}
+
+/// What a command will do to a dataset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    /// It writes the files that are missing or short, from this index on.
+    Generate { first: u64 },
+    /// It may overwrite or delete any file.
+    Any,
 }
 
 /// What a marker said before a rewrite.
@@ -59,24 +71,42 @@ impl Folder {
         Ok(Self::peek(dataset, &dataset.place(data)?)?.complete_files >= dataset.files)
     }
 
-    /// With an exclusive lock, the folder is made if it does not exist.
-    pub fn open(dataset: &Generated, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
+    /// Opens the folder to read it or, with `change`, to write it. It is then made if it does not exist.
+    pub fn open(
+        dataset: &Generated,
+        data: &Path,
+        change: Option<Change>,
+        cancel: &Cancel,
+    ) -> Result<Arc<Self>, Diagnostic> {
         let place = dataset.place(data)?;
         let office = dlio::office(dataset, &place)?;
-        if Self::peek(dataset, &place)?.files == 0 && mode == Lock::Exclusive {
-            create(&office)?;
-            dlio::create_siblings(dataset, &place)?;
+        let mut made = MadeFolders::default();
+        if Self::peek(dataset, &place)?.files == 0 && change.is_some() {
+            create(&office, &mut made)?;
+            dlio::siblings(dataset, &place).iter().try_for_each(|sibling| made.create(sibling))?;
         }
         let (directory, office) = (Directory::open(&place)?, Directory::open(&office)?);
-        let lock = Held::take(&office, mode)?;
+        let lock = Held::take(&office, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
+        made.store(&office)?;
         let marker = Self::peek(dataset, &place)?;
-        if mode == Lock::Shared && marker.complete_files < dataset.files {
+        if change.is_none() && marker.complete_files < dataset.files {
             return Err(Diagnostic::new(
                 Code::MissingData,
                 format!("{} changed while it was being opened", place.path.display()),
             )
             .on(&place.path));
         }
+        let changed = match change {
+            None => 0..0,
+            Some(Change::Generate { first }) => first..dataset.files,
+            Some(Change::Any) => 0..dataset.files,
+        };
+        let present = Present::list(&directory, &dataset.content, changed, cancel)?;
+        if let Some(name) = present.obstacles.first() {
+            return Err(Foreign::obstacle(&directory, name).into());
+        }
+        let files = Files::generated(&dataset.content, dataset.files);
+        marker.owner(&directory, &files).check(&present.files, change == Some(Change::Any), cancel)?;
         Ok(Arc::new(Self {
             directory: Arc::new(directory),
             content: Arc::new(dataset.content.clone()),
@@ -140,12 +170,6 @@ impl Folder {
         self.update(|marker| marker.spec.salts = salts.into())
     }
 
-    /// Whether a later run would use any of the bytes that are stored.
-    pub fn has_usable_files(&self) -> bool {
-        let marker = self.marker();
-        marker.complete_files > 0 || marker.written_in_order
-    }
-
     /// Whether the folder has files that this workload does not use.
     pub fn has_other_files(&self) -> bool {
         self.marker().files > self.files
@@ -174,35 +198,36 @@ impl Folder {
         let mut marker = self.marker.lock().expect("no panic happens under this lock");
         let before = marker.clone();
         change(&mut marker);
-        if *marker == before || self.lock.is_none() { Ok(()) } else { marker.write(&self.office) }
+        match &self.lock {
+            Some(lock) if *marker != before => {
+                lock.confirm(&self.office.place).and_then(|()| marker.write(&self.office))
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Takes the dataset's names as wlrun's own, and makes their subfolders.
+    /// Enters the dataset's names in the marker, before any file gets one.
     pub fn claim(&self, in_order: bool) -> Result<(), Diagnostic> {
-        if self.lock.is_none() {
-            return Ok(());
-        }
-        let known = self.marker().files;
-        // A folder that was found empty has no names to lose.
-        let check = |file| {
-            let name = self.content.file_name(file);
-            let is_taken = self.directory.is_taken(&name, self.content.format.is_folder());
-            is_taken.map_or_else(Some, |is_taken| is_taken.then(|| foreign(self.directory.path(), &name)))
-        };
-        if known > 0 && known < self.files {
-            self.directory
-                .place
-                .in_parallel(|| (known..self.files).into_par_iter().find_map_first(check))
-                .map_or(Ok(()), Err)?;
-        }
         self.update(|marker| {
             marker.files = marker.files.max(self.files);
             marker.written_in_order &= in_order || marker.complete_files >= self.files;
-        })?;
+        })
+    }
+
+    /// Makes the folders that the files lie in.
+    pub fn make_subfolders(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if self.lock.is_none() || self.directory.place.is_remote() {
+            return Ok(());
+        }
         let subfolders = self.content.subfolders(self.files);
         let own_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
         let mut names = subfolders.chain(own_folders.map(|file| self.content.file_name(file)));
-        names.try_for_each(|name| self.directory.place.join(name).create_folder())
+        names.try_for_each(|name| cancel.check().and_then(|()| self.directory.place.join(name).create_folder()))
+    }
+
+    /// The index of each file that may be there.
+    pub fn present_files(&self, cancel: &Cancel) -> Result<Vec<u64>, Diagnostic> {
+        Ok(Present::list(&self.directory, &self.content, 0..self.files, cancel)?.files)
     }
 
     pub fn mark_complete(&self) -> Result<(), Diagnostic> {
@@ -217,7 +242,7 @@ impl Folder {
 
 /// Another wlrun may be marking the folder at this moment, or have been killed while it did.
 pub(super) fn check_is_empty(folder: &Place, marker: &str) -> Result<(), Diagnostic> {
-    check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, marker])
+    check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, made::NAME, marker])
 }
 
 fn check_holds_only(folder: &Place, own: &[&str]) -> Result<(), Diagnostic> {
@@ -232,7 +257,7 @@ pub(super) fn foreign(folder: &Path, name: &str) -> Diagnostic {
 }
 
 /// A folder inside another of wlrun's could take a name that the outer one computes.
-pub(super) fn create(folder: &Place) -> Result<(), Diagnostic> {
+pub(super) fn create(folder: &Place, made: &mut MadeFolders) -> Result<(), Diagnostic> {
     for outer in folder.ancestors().skip(1) {
         if outer.has(marker::NAME)? || outer.has(marker::LEDGER_NAME)? {
             let message = format!("{} lies inside the dataset at {}", folder.path.display(), outer.path.display());
@@ -241,5 +266,5 @@ pub(super) fn create(folder: &Place) -> Result<(), Diagnostic> {
                 .help("choose another `path` or `--data`"));
         }
     }
-    folder.create_folder()
+    made.create(folder)
 }

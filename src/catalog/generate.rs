@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::folder::Folder;
+use super::folder::{Change, Folder};
 use super::marker::Marker;
+use super::ownership::Foreign;
+use super::present::Present;
 use super::requests::read_layout;
 use super::sink::Sink;
 use super::{Need, Placed, Tally, unwritable};
@@ -15,8 +17,8 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::format::{Files, Part};
 use crate::host;
 use crate::spec::{Generated, Scheme};
-use crate::storage::Directory;
 use crate::storage::remote::Parting;
+use crate::storage::{Directory, Source};
 use crate::supervise::Cancel;
 
 /// Small enough to be still in the processor's cache when the kernel copies it.
@@ -40,24 +42,32 @@ pub struct Generation {
 
 impl Generation {
     /// Changes nothing. With `recheck`, files that the marker calls whole are looked at too.
-    pub fn survey(dataset: &Generated, data: &Path, recheck: bool) -> Result<Self, Diagnostic> {
+    pub fn survey(dataset: &Generated, data: &Path, recheck: bool, cancel: &Cancel) -> Result<Self, Diagnostic> {
         dataset.content.check_can_go_to(Scheme::of(&dataset.folder(data)))?;
         let place = dataset.place(data)?;
         let marker = Folder::peek(dataset, &place)?;
         let first = if recheck { 0 } else { marker.complete_files.min(dataset.files) };
         let all = Files::generated(&dataset.content, dataset.files);
-        let (claimed, each) = (marker.files.min(dataset.files), all.stored_bytes().0);
-        let (mut files, mut bytes) = (dataset.files - claimed, (dataset.files - claimed) as f64 * each);
-        if first < claimed {
+        let each = all.stored_bytes().0;
+        let (mut files, mut bytes) = (dataset.files - first, (dataset.files - first) as f64 * each);
+        if first < marker.files.min(dataset.files) {
             let directory = Directory::open(&place)?;
-            let lacking = (first..claimed).into_par_iter().map(|file| {
-                let len = || all.byte_range(file, Part::Whole).map_or(each, |range| range.end as f64);
-                Ok(resume_offset(&directory, &marker, &all, file)?
-                    .map_or((0, 0.0), |offset| (1, len() - offset as f64)))
+            let present = Present::list(&directory, &dataset.content, first..dataset.files, cancel)?;
+            if let Some(name) = present.obstacles.first() {
+                return Err(Foreign::obstacle(&directory, name).into());
+            }
+            let owner = marker.owner(&directory, &all);
+            // How many files are whole, and how many bytes need not be written.
+            let stored = present.files.par_iter().map(|file| {
+                cancel.check()?;
+                Ok(match resume_offset(&directory, &marker, &all, *file)? {
+                    None if !recheck || owner.accepts(*file)? => (1, each),
+                    offset => (0, offset.unwrap_or(0) as f64),
+                })
             });
-            let lacking = place
-                .in_parallel(|| lacking.try_reduce(|| (0, 0.0), |a, b| Ok::<_, Diagnostic>((a.0 + b.0, a.1 + b.1))))?;
-            (files, bytes) = (files + lacking.0, bytes + lacking.1);
+            let stored = place
+                .in_parallel(|| stored.try_reduce(|| (0, 0.0), |a, b| Ok::<_, Diagnostic>((a.0 + b.0, a.1 + b.1))))?;
+            (files, bytes) = (files - stored.0, (bytes - stored.1).max(0.0));
         }
         Ok(Self { path: place.path, files, bytes: bytes as u128, first, before: marker })
     }
@@ -66,11 +76,17 @@ impl Generation {
         Need { path: self.path.clone(), files: self.files, bytes: self.bytes }
     }
 
-    /// The folder must be locked exclusively.
-    pub fn begin(self, folder: &Folder) -> Result<Self, Diagnostic> {
+    pub fn change(&self) -> Change {
+        Change::Generate { first: self.first }
+    }
+
+    /// The folder must have been opened for its [`change`](Self::change).
+    pub fn begin(self, folder: &Folder, cancel: &Cancel) -> Result<Self, Diagnostic> {
         let before = folder.marker();
+        folder.claim(true)?;
+        folder.make_subfolders(cancel)?;
         // Another wlrun may have removed files since the survey.
-        folder.claim(true).map(|()| Self { first: self.first.min(before.complete_files), before, ..self })
+        Ok(Self { first: self.first.min(before.complete_files), before, ..self })
     }
 
     /// Writes and syncs the files of host number `place`, of so many that take them in turn.
@@ -89,7 +105,7 @@ impl Generation {
         let (place_of_files, parting) =
             (&folder.directory.place, Parting { request: PART, usual_len: all.stored_bytes().0 as u64 });
         let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
-        let by_memory = host::memory_bytes() / MOST_ENCODER_MEMORY_SHARE / (per_thread + buffers);
+        let by_memory = host::memory_limit() / MOST_ENCODER_MEMORY_SHARE / (per_thread + buffers);
         let at_once =
             place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
         // With few files, each sends several parts at a time.
@@ -99,6 +115,7 @@ impl Generation {
         let pool = pool.map_err(|error| Diagnostic::new(Code::Io, format!("cannot start threads: {error}")))?;
         // Threads take files in order, so that an interrupted run leaves few gaps.
         let next = AtomicU64::new(self.first + place);
+        let owner = before.owner(&folder.directory, &all);
         let work = |_: rayon::BroadcastContext| {
             let _heeding = cancel.heed();
             let mut writer = Writer {
@@ -113,7 +130,14 @@ impl Generation {
             let mut files =
                 std::iter::repeat_with(|| next.fetch_add(hosts, Relaxed)).take_while(|file| *file < folder.files);
             let written = files.try_for_each(|file| match resume_offset(&folder.directory, before, &all, file)? {
-                Some(offset) => writer.write(file, offset),
+                Some(offset) => {
+                    // Hours may have passed since the folder was opened. A store's listing has to do.
+                    if !folder.directory.place.is_remote() {
+                        owner.check_one(file)?;
+                    }
+                    let checked = writer.checked_prefix(file, offset)?;
+                    writer.write(file, checked)
+                }
                 None => cancel.check(),
             });
             written.inspect_err(|_| next.store(folder.files, Relaxed))
@@ -126,14 +150,14 @@ impl Generation {
     }
 }
 
-/// Writes some of a local dataset's files again, whole, with the dataset's newest salt.
+/// Writes some of a dataset's files again, whole, with the dataset's newest salt.
 pub fn rewrite(folder: &Folder, files: &[u64], cancel: &Cancel) -> Result<(), Diagnostic> {
     let all = Files::generated(&folder.content, folder.files).with_salts(&folder.salts());
     let mut writer = Writer {
         directory: &folder.directory,
         files: &all,
         buffer: Vec::new(),
-        parting: Parting { request: PART, usual_len: 0 },
+        parting: Parting { request: PART, usual_len: all.stored_bytes().0 as u64 },
         parts_at_once: 1,
         tally: &Tally::default(),
         cancel,
@@ -159,9 +183,7 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
         let name = files.name(file, *object);
         let found = directory.len_of(&name).map_err(|error| directory.place.join(name).fault("look at", &error))?;
         if found != Some(*len) {
-            let has_one_version = marker.spec.salts.len() <= 1 || marker.spec.can_mix_salts();
-            let can_go_on =
-                |found: &u64| found < len && lengths.len() == 1 && has_one_version && !directory.place.is_remote();
+            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.place.is_remote();
             return Ok(Some(found.filter(can_go_on).map_or(0, |found| found / REQUEST * REQUEST)));
         }
     }
@@ -180,6 +202,27 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// How much of a file's first `len` bytes is as it should be, in whole requests.
+    fn checked_prefix(&self, index: u64, len: u64) -> Result<u64, Diagnostic> {
+        if len == 0 {
+            return Ok(0);
+        }
+        let name = self.files.name(index, 0);
+        let path = self.directory.path().join(&name);
+        let encoder = self.files.encoder(index, Part::Whole).map_err(|damage| unwritable(&path, damage))?;
+        let failed = |error| Diagnostic::io("check", &path, &error);
+        let source = Source::open(self.directory, &name).map_err(failed)?;
+        let (mut found, mut expected) = (vec![0; REQUEST as usize], vec![0; REQUEST as usize]);
+        for offset in (0..len).step_by(REQUEST as usize) {
+            self.cancel.check()?;
+            encoder.fill(0, offset, &mut expected);
+            if source.read_fully(offset, &mut found, false).map_err(failed)? < found.len() || found != expected {
+                return Ok(offset);
+            }
+        }
+        Ok(len)
+    }
+
     fn write(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
         let path = |object| self.directory.path().join(self.files.name(index, object));
         let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);

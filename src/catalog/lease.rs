@@ -5,17 +5,20 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use tokio::task::JoinHandle;
 
 use crate::storage::Place;
-use crate::storage::remote::{self, Entry, wait_for};
+use crate::storage::remote::{self, Client, Entry, Term, wait_for};
 
 pub const FOLDER: &str = ".wlrun-leases";
-const RENEWAL: Duration = Duration::from_secs(20);
+const RENEWAL: Duration = Duration::from_secs(10);
 const LAPSE: Duration = Duration::from_secs(60);
+/// Some stores take an empty object for a folder.
+const CONTENT: &[u8] = b"\n";
 const PATIENCE_FOR_RELEASE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
@@ -24,7 +27,7 @@ pub struct Lease {
     /// `MODE-MACHINE-PROCESS-CHANCE`.
     pub name: String,
     /// `None` for a reader who may not write there.
-    renewal: Option<JoinHandle<()>>,
+    renewal: Option<(JoinHandle<()>, Arc<Term>)>,
 }
 
 /// Stands for all that a process ID holds within.
@@ -41,7 +44,21 @@ fn holder_has_died(name: &str) -> bool {
     process.is_some_and(|own| rustix::process::test_kill_process(own) == Err(rustix::io::Errno::SRCH))
 }
 
+/// Ends the term if the lease is gone: whoever finds that a lease has lapsed removes it.
+async fn confirm(client: &Client, key: &str, term: &Term) -> io::Result<()> {
+    if client.len(key).await.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        term.set(SystemTime::UNIX_EPOCH);
+    }
+    term.check()
+}
+
 impl Lease {
+    /// Fails if it has lapsed.
+    pub fn confirm(&self) -> io::Result<()> {
+        let (Some((_, term)), Some((client, key))) = (&self.renewal, self.place.object()) else { return Ok(()) };
+        wait_for(confirm(client, key, term))
+    }
+
     /// Without a look at the others.
     pub fn put(folder: &Place, writes: bool) -> io::Result<Self> {
         let word = if writes { "writer" } else { "reader" };
@@ -49,21 +66,26 @@ impl Lease {
         let mut lease = Self { place: folder.join(FOLDER).join(&name), name, renewal: None };
         let (client, key) =
             lease.place.object().map(|(client, key)| (client.clone(), key.to_owned())).expect("it is in a store");
-        // Some stores take an empty object for a folder.
-        let renew = move || {
-            let (client, key) = (client.clone(), key.clone());
-            async move { client.put(&key, Bytes::from_static(b"\n")).await }
-        };
-        match wait_for(renew()) {
+        let start = SystemTime::now();
+        match wait_for(client.put(&key, Bytes::from_static(CONTENT))) {
             Err(error) if !writes && error.kind() == ErrorKind::PermissionDenied => return Ok(lease),
             put => put?,
         }
-        lease.renewal = Some(remote::spawn(async move {
+        let term = client.fence().add(start + LAPSE);
+        // The term must end with the lease, and not with the task, which is stopped a moment later.
+        let held = Arc::downgrade(&term);
+        let renewal = remote::spawn(async move {
             loop {
                 tokio::time::sleep(RENEWAL).await;
-                _ = renew().await;
+                let (start, Some(term)) = (SystemTime::now(), held.upgrade()) else { return };
+                if confirm(&client, &key, &term).await.is_ok()
+                    && client.put(&key, Bytes::from_static(CONTENT)).await.is_ok()
+                {
+                    term.set(start + LAPSE);
+                }
             }
-        }));
+        });
+        lease.renewal = Some((renewal, term));
         Ok(lease)
     }
 
@@ -90,8 +112,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (Some(renewal), Some((client, key))) = (self.renewal.take(), self.place.object()) else { return };
+        let (Some((renewal, _)), Some((client, key))) = (self.renewal.take(), self.place.object()) else { return };
         renewal.abort();
-        _ = remote::finish_within(PATIENCE_FOR_RELEASE, client.delete(key));
+        _ = remote::finish_within(PATIENCE_FOR_RELEASE, client.release(key));
     }
 }

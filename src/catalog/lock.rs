@@ -8,11 +8,14 @@ use std::sync::{Mutex, PoisonError};
 use rustix::fs::OFlags;
 
 use super::lease::{self, Lease};
+use super::ownership::Foreign;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::storage::{Directory, Place};
 
 /// The marker is replaced on each change, so the lock needs a file of its own.
 pub const LOCK_NAME: &str = ".wlrun-lock";
+/// The lock's file is empty, or holds one signature of this length.
+const SIGNATURE_LEN: u64 = 42;
 const SHARING: &str = "readers can share a dataset, but a writer needs it alone; try again when the other has ended";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +39,12 @@ impl Held {
             .map_err(|error| directory.place.fault("lock", &error))?;
         let help = format!("{SHARING}, or a minute after it was killed");
         taken.map(|lease| Self::Lease(Mutex::new(lease))).ok_or_else(|| busy(directory.path()).help(help))
+    }
+
+    /// Fails if a lease is no longer held. Call it before a marker is changed.
+    pub fn confirm(&self, folder: &Place) -> Result<(), Diagnostic> {
+        let Self::Lease(lease) = self else { return Ok(()) };
+        lease.lock().unwrap_or_else(PoisonError::into_inner).confirm().map_err(|error| folder.fault("go on in", &error))
     }
 
     /// Lets other readers in, once nothing more will be written.
@@ -85,11 +94,14 @@ pub fn unseen(folder: &Path) -> Diagnostic {
 pub fn lock_file(directory: &Directory, mode: Lock) -> Result<File, Diagnostic> {
     let path = directory.path();
     // A reader may have no right to write here, and NFS grants an exclusive lock only to a writer.
-    let access = if mode == Lock::Shared { OFlags::RDONLY } else { OFlags::RDWR | OFlags::NOFOLLOW };
+    let access = if mode == Lock::Shared { OFlags::RDONLY } else { OFlags::RDWR };
     let file = directory
         .open_file(LOCK_NAME, access)
-        .or_else(|_| directory.open_file(LOCK_NAME, access | OFlags::CREATE | OFlags::NOFOLLOW))
+        .or_else(|_| directory.open_file(LOCK_NAME, access | OFlags::CREATE))
         .map_err(|error| Diagnostic::io("lock", &path.join(LOCK_NAME), &error))?;
+    if file.metadata().is_ok_and(|status| ![0, SIGNATURE_LEN].contains(&status.len())) {
+        return Err(Foreign::content(&path.join(LOCK_NAME)).into());
+    }
     let locked = if mode == Lock::Shared { file.try_lock_shared() } else { file.try_lock() };
     // `clean` removes the lock's file while it holds it.
     let still_exists = file.metadata().is_ok_and(|status| status.nlink() > 0);

@@ -8,11 +8,13 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::ownership::{Foreign, Owner};
 use super::salts;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::format::Files;
 use crate::spec::{Content, Generated};
 use crate::storage::remote::wait_for;
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Node, Place};
 
 pub const NAME: &str = ".wlrun-dataset.json";
 /// The marker of a model's folder.
@@ -65,6 +67,11 @@ impl Marker {
         }
     }
 
+    /// Knows the files that this marker describes.
+    pub fn owner<'a>(&self, directory: &'a Directory, files: &'a Files) -> Owner<'a> {
+        Owner::new(directory, files, &self.spec.salts, self.complete_files, self.files)
+    }
+
     pub fn write(&mut self, directory: &Directory) -> Result<(), Diagnostic> {
         let is_complete = self.files > 0 && self.complete_files == self.files;
         self.state = if is_complete { State::Complete } else { State::Partial };
@@ -78,6 +85,9 @@ fn unusable(path: &Path, reason: &str) -> Diagnostic {
 }
 
 pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Option<T>, Diagnostic> {
+    if file.path.is_symlink() {
+        return Err(unusable(&file.path, "it is a symbolic link"));
+    }
     let (path, Some(bytes)) = (&file.path, file.read(LARGEST).map_err(|error| file.fault("read", &error))?) else {
         return Ok(None);
     };
@@ -96,13 +106,14 @@ pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Opti
 /// Replaces the file atomically and durably.
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
     let (draft, path) = (directory.path().join(DRAFT_NAME), directory.path().join(name));
+    if !directory.place.is_remote() {
+        remove_draft(directory)?;
+    }
     let write = || {
         let text = serde_json::to_string_pretty(content)? + "\n";
         if let Some((client, key)) = directory.object(name) {
             return wait_for(client.put(&key, text.into()));
         }
-        // It may be a link.
-        _ = fs::remove_file(&draft);
         let mut file = File::create_new(&draft)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
@@ -110,6 +121,23 @@ pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -
         directory.sync()
     };
     write().map_err(|error| Diagnostic::io("write", &path, &error))
+}
+
+/// Removes what a killed process has left of a file that it was replacing.
+pub fn remove_draft(directory: &Directory) -> Result<(), Diagnostic> {
+    const START: &[u8] = b"{\n  \"schema\": \"wlrun.";
+    let draft = directory.place.join(DRAFT_NAME);
+    let failed = |error| draft.fault("remove", &error);
+    match directory.node(DRAFT_NAME).map_err(failed)? {
+        Node::Missing => Ok(()),
+        Node::File { .. }
+            if START.starts_with(&draft.read(START.len() as u64).map_err(failed)?.unwrap_or_default()) =>
+        {
+            directory.remove(DRAFT_NAME).map_err(failed)
+        }
+        Node::File { .. } => Err(Foreign::content(&draft.path).into()),
+        other => Err(Foreign::of(directory, DRAFT_NAME, other).into()),
+    }
 }
 
 /// A full disk is when `clean` is needed most; a reader still fails on the missing files.

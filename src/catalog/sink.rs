@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -30,20 +30,14 @@ impl Sink {
         if let Some((client, key)) = directory.object(name) {
             return Ok(Self::Upload(Arc::new(Upload::new(client, key, len, parting)), JoinSet::new()));
         }
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW;
-        let file = match directory.open_file(name, flags | OFlags::EXCL) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => directory.open_file(name, flags)?,
-            new => return new.map(Self::File),
-        };
-        if file.metadata()?.nlink() > 1 {
-            return Err(io::Error::other(
-                "it is a hard link, and so also another file; remove it, and run `gen` again",
-            ));
+        let flags = OFlags::WRONLY | OFlags::CREATE;
+        match directory.open_file(name, flags | OFlags::EXCL) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                directory.open_file(name, if is_resumed { flags } else { flags | OFlags::TRUNC })
+            }
+            new => new,
         }
-        if !is_resumed {
-            file.set_len(0)?;
-        }
-        Ok(Self::File(file))
+        .map(Self::File)
     }
 
     /// The largest write that suits it, given that of a file.

@@ -29,6 +29,13 @@ impl Written {
         self.ranges.is_empty()
     }
 
+    /// The files of which something was written.
+    pub fn files(&self) -> Vec<u64> {
+        let mut files: Vec<u64> = self.ranges.keys().map(|(file, _)| *file).collect();
+        files.dedup();
+        files
+    }
+
     pub fn has_some_of(&self, file: u64) -> bool {
         self.ranges.range((file, 0)..(file + 1, 0)).next().is_some()
     }

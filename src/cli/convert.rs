@@ -2,7 +2,7 @@
 
 use super::args::{ExportArgs, Format, ImportArgs, Tool};
 use super::output::{self, Outcome};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, mask_secrets};
 use crate::driver::Compiler;
 use crate::result::{Conversion, Finding, Status};
 
@@ -30,10 +30,13 @@ pub fn export(args: &ExportArgs) -> Outcome {
 fn finish(format: Option<Format>, schema: &'static str, text: &str, findings: Vec<Diagnostic>) -> Outcome {
     let findings: Vec<Finding> = findings.into_iter().map(Finding::new).collect();
     output::show(&findings);
+    // A comment may repeat the command or the config that was imported.
+    let mask = |line: &str| if line.trim_start().starts_with('#') { mask_secrets(line) } else { line.into() };
+    let text: &str = &text.split_inclusive('\n').map(mask).collect::<String>();
     if format == Some(Format::Json) {
         output::print_json(&Conversion { schema, status: Status::Complete, text: text.into(), findings })?;
     } else {
-        output::print(text)?;
+        output::print_document(text)?;
     }
     Ok(0)
 }

@@ -72,9 +72,17 @@ fn generated(outcome: &DataChange) -> String {
 }
 
 fn cleaned(outcome: &DataChange) -> String {
-    let left = if outcome.exists { "; the folder stays, since wlrun did not make all that it holds" } else { "" };
-    match outcome.files {
+    const MAX_NAMED: usize = 10;
+    let left = if outcome.exists { "; the folder stays, since wlrun did not make it or all that it holds" } else { "" };
+    let mut text = match outcome.files {
         0 => format!("no files of wlrun's in {}{left}", outcome.path),
         files => format!("removed {} from {}{left}", human::counted(files, "file"), outcome.path),
+    };
+    for path in outcome.foreign_files.iter().take(MAX_NAMED) {
+        text += &format!("\n  left {path}, which is not as wlrun wrote it");
     }
+    if let Some(more @ 1..) = outcome.foreign_files.len().checked_sub(MAX_NAMED) {
+        text += &format!("\n  and {} more", human::count(more as u64));
+    }
+    text
 }

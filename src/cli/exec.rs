@@ -48,7 +48,10 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
         return Ok(status_of(&result).max(conclude(&before, &after, args)));
     };
 
-    folder.check_holds_no_series()?;
+    let (_lock, aside) = folder.take_for_series()?;
+    if let Some(aside) = aside {
+        output::note(&format!("an earlier series here never ended; its files are now in {}\n", aside.display()));
+    }
     folder.begin_series(&workload.spec.name)?;
     let mut results: Vec<RunResult> = Vec::new();
     while (results.len() as u64) < runs && results.last().is_none_or(|last| last.status == Status::Complete) {
@@ -112,8 +115,9 @@ pub fn run_and_save(
     }
     workload.add_verdict(&mut result);
     // A result that cannot be saved is still printed, so that the run is not lost.
+    let save = || folder.save(&result, report::html::run, with_summary, None);
     let saved_to =
-        folder.save(&result, report::html::run, with_summary).map_err(|error| result.errors.push(Finding::new(error)));
+        crate::supervise::tidy_up("saving its result", save).map_err(|error| result.errors.push(Finding::new(error)));
     Ok((result, saved_to.unwrap_or_default()))
 }
 

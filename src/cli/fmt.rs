@@ -62,7 +62,7 @@ fn format(path: &Path, only_checks: bool) -> Result<u8, Failure> {
     let text = text.map_err(|error| Diagnostic::unreadable(name, &error))?;
     let formatted = syntax::format(&Source::new(name.display().to_string(), &text)).map_err(Error::all)?;
     match (only_checks, formatted == text) {
-        (false, _) if path == STDIN => output::print(&formatted)?,
+        (false, _) if path == STDIN => output::print_document(&formatted)?,
         (_, true) => {}
         (true, false) => return Ok(output::print(&format!("{} is not formatted\n", name.display())).map(|()| 1)?),
         (false, false) => {
@@ -85,7 +85,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
     File::options().write(true).open(&path)?;
-    let draft = path.with_file_name(format!(".wlrun-fmt-{}", std::process::id()));
+    let draft = super::files::draft_of(&path);
     let mut file = File::create_new(&draft)?;
     // Only root may give a file away.
     _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));

@@ -41,7 +41,9 @@ pub fn run(args: &InitArgs) -> Outcome {
             Err(error.help("give existing data, or the name of a new file that ends in `.wl`"))?
         }
     };
-    let written = File::create_new(&target).and_then(|mut file| file.write_all(text.as_bytes()));
+    // A file that was left half written would block the next `init`.
+    let write = |mut file: File| file.write_all(text.as_bytes()).inspect_err(|_| _ = std::fs::remove_file(&target));
+    let written = File::create_new(&target).and_then(write);
     written.map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => {
             Diagnostic::new(Code::Usage, format!("{} exists already", target.display())).help("move it away first")

@@ -6,7 +6,7 @@ use super::args::MaxArgs;
 use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use super::results::{MAX, ResultFolder};
+use super::results::ResultFolder;
 use crate::driver::{Compiler, Seeker};
 use crate::report;
 use crate::result::Finding;
@@ -35,10 +35,7 @@ pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
     let search = seeker.search();
     drop(bar);
     let mut search = search?;
-    let save = |result| {
-        let saved = folder.save(result, |run| report::html::search(&search.saved(), run), false)?;
-        folder.write(MAX, |out| output::write_json(out, &search)).map(|own| [vec![own], saved].concat())
-    };
+    let save = |result| folder.save(result, |run| report::html::search(&search.saved(), run), false, Some(&search));
     let saved = search.result.as_ref().map(save).transpose();
     let saved_to = saved.map_err(|error| search.errors.push(Finding::new(error))).ok().flatten().unwrap_or_default();
     output::show(&search.errors);

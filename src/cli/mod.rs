@@ -5,10 +5,12 @@ mod compare;
 mod convert;
 mod data;
 mod exec;
+mod files;
 mod fmt;
 mod hosts;
 mod init;
 mod inspect;
+mod last_resort;
 mod lint;
 mod list;
 mod manual;
@@ -25,15 +27,16 @@ mod sweep_folder;
 use std::process::ExitCode;
 
 use clap::Parser;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, has_secret_url, mask_words};
 use crate::driver::{self, Compiler, Workload};
 use crate::result::Finding;
 use crate::spec;
-use crate::supervise::{self, Cancel};
+use crate::supervise;
 use args::{Cli, Command, Format, Shared};
 use hosts::Hosts;
+pub use last_resort::Allocator;
+use last_resort::catch_signals;
 use output::Failure;
 
 /// Runs the command line of this process. Only wlrun's own `main` may call it.
@@ -66,10 +69,11 @@ fn run(command: &Command) -> u8 {
         _ => Ok(()),
     };
     if hosts.comm.index() > 0 {
-        return hosts.follow();
+        last_resort::prepare(None);
+        return supervise::tidy_up("waiting for the first host", || hosts.follow());
     }
     let status = lead(command, &mut hosts, joined);
-    hosts.part(status);
+    supervise::tidy_up("ending the other hosts", || hosts.part(status));
     status
 }
 
@@ -97,14 +101,21 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
         Command::Completions(args) => ("completions", None, &|_| manual::completions(args)),
         Command::Man => ("man", None, &|_| manual::man()),
     };
+    let is_list = matches!(command, Command::Plan(args) if args.units || args.ops);
+    last_resort::prepare((format == Some(Format::Json) && !is_list).then_some(name));
     let outcome = match format {
+        // No command may print it, save it or put it in a script.
+        _ if std::env::args_os().any(|word| has_secret_url(&word.to_string_lossy())) => {
+            let error = Diagnostic::new(Code::BadPath, "a storage's URL cannot hold a user, a password or a query");
+            Err(error.help("credentials come from the environment").into())
+        }
         Some(Format::Sarif) if name != "lint" => Err(Diagnostic::new(Code::Usage, "only `lint` writes SARIF").into()),
         _ => joined.and_then(|()| run(hosts)),
     };
     outcome.unwrap_or_else(|failure| {
         failure.show();
         match (format, command) {
-            (_, Command::Plan(args)) if args.units || args.ops => {}
+            _ if is_list => {}
             (Some(Format::Json), _) => failure.print_json(name),
             (Some(Format::Sarif), Command::Lint(_)) => failure.print_sarif(),
             _ => {}
@@ -132,10 +143,13 @@ fn compile_phases(compiler: &Compiler, args: &Shared, phases: &[String]) -> Resu
 
 /// Prints the help, the version or a usage error. A script that asked for JSON still gets it.
 fn refuse(error: &clap::Error) -> u8 {
-    _ = error.print();
     if !error.use_stderr() {
+        _ = error.print();
         return 0;
     }
+    let rendered = error.render();
+    let text = if console::colors_enabled_stderr() { rendered.ansi().to_string() } else { rendered.to_string() };
+    output::note(&mask_words(&text));
     let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     if words.iter().any(|word| word == "--format=json") || words.windows(2).any(|pair| pair == ["--format", "json"]) {
         let text = error.to_string();
@@ -143,16 +157,4 @@ fn refuse(error: &clap::Error) -> u8 {
         Failure::from(Diagnostic::new(Code::Usage, message)).print_json(&words[0]);
     }
     Code::Usage.exit_status()
-}
-
-/// From here on, Ctrl-C asks the work to stop rather than killing the process.
-fn catch_signals() -> Result<Cancel, Diagnostic> {
-    let cancel = Cancel::default();
-    // Past `ulimit -f`, a write should fail like any other instead of killing the process.
-    let flags = [(SIGINT, cancel.0.clone()), (SIGTERM, cancel.0.clone()), (SIGXFSZ, Default::default())];
-    for (signal, flag) in flags {
-        signal_hook::flag::register(signal, flag)
-            .map_err(|error| Diagnostic::new(Code::Io, format!("cannot handle signals: {error}")))?;
-    }
-    Ok(cancel)
 }

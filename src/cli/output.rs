@@ -1,16 +1,19 @@
 //! Writing to stdout and stderr, either of which may be closed.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Serialize;
 use serde_json::json;
 
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, escape_controls};
 use crate::driver::Error;
 use crate::result::{self, Finding, LINT_SCHEMA};
 
 /// More errors than this help no one on a screen. JSON has them all.
 const MOST_SHOWN: usize = 50;
+
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 
 /// A command's exit status, or why it has no result.
 pub type Outcome = Result<u8, Failure>;
@@ -44,9 +47,13 @@ impl Failure {
 
     /// Prints the document of `command` with no content but the errors.
     pub fn print_json(&self, command: &str) {
+        _ = print_json(&self.document(command));
+    }
+
+    pub fn document(&self, command: &str) -> serde_json::Value {
         let errors = &self.0;
         let status = if self.exit_status() == Code::Interrupted.exit_status() { "interrupted" } else { "failed" };
-        _ = print_json(&match command {
+        match command {
             "lint" => json!({ "schema": LINT_SCHEMA, "verdict": null, "findings": errors, "score": null }),
             "exec" | "simulate" => {
                 json!({ "schema": result::SCHEMA, "status": status, "errors": errors, "warnings": [], "phases": [] })
@@ -56,7 +63,7 @@ impl Failure {
                 json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
             }
             _ => json!({ "status": status, "errors": errors }),
-        });
+        }
     }
 }
 
@@ -89,11 +96,29 @@ pub fn show(findings: &[Finding]) {
 }
 
 pub fn note(text: &str) {
-    _ = io::stderr().write_all(text.as_bytes());
+    _ = io::stderr().write_all(printable(text, console::colors_enabled_stderr()).as_bytes());
 }
 
+/// Prints text for people.
 pub fn print(text: &str) -> Result<(), Diagnostic> {
+    write(|out| out.write_all(printable(text, console::colors_enabled()).as_bytes()))
+}
+
+/// Prints a source, a script or a page. It stays exactly as it is, unless it goes to a terminal.
+pub fn print_document(text: &str) -> Result<(), Diagnostic> {
+    let text = if io::stdout().is_terminal() { escape_controls(text) } else { text.into() };
     write(|out| out.write_all(text.as_bytes()))
+}
+
+/// Names from storage may have control characters. All are escaped, but for wlrun's own colours.
+fn printable(text: &str, has_colours: bool) -> String {
+    let is_colour =
+        |rest: &str| rest.trim_start_matches(|char: char| char.is_ascii_digit() || char == ';').starts_with('m');
+    let mut parts = text.split("\x1b[");
+    let first = escape_controls(parts.next().unwrap_or_default()).into_owned();
+    parts.fold(first, |text, part| {
+        text + if has_colours && is_colour(part) { "\x1b[" } else { "\\u{1b}[" } + &escape_controls(part)
+    })
 }
 
 pub fn print_json(document: &impl Serialize) -> Result<(), Diagnostic> {
@@ -105,8 +130,14 @@ pub fn write_json(out: &mut dyn Write, document: &impl Serialize) -> io::Result<
     out.write_all(b"\n")
 }
 
+/// Once a command has begun to print, a second document must not follow.
+pub fn has_printed() -> bool {
+    HAS_PRINTED.load(Relaxed)
+}
+
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Diagnostic> {
+    HAS_PRINTED.store(true, Relaxed);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match content(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

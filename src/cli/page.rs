@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::args::ReportArgs;
 use super::compare::{comparison, folder_of, load};
+use super::files::write_whole;
 use super::output::{self, Failure, Outcome};
-use super::results::{MAX, REPORT, RESULT, SERIES, is_own_page, write_whole};
+use super::results::{MAX, REPORT, RESULT, SERIES, is_own_page};
 use super::sweep_folder;
 use crate::compat::results::read_bounded;
 use crate::diagnostic::{Code, Diagnostic};
@@ -57,7 +58,7 @@ pub fn run(args: &ReportArgs) -> Outcome {
     };
     let out = args.out.clone().unwrap_or(usual);
     if out == Path::new("-") {
-        return Ok(output::print(&page).map(|()| 0)?);
+        return Ok(output::print_document(&page).map(|()| 0)?);
     }
     if out.symlink_metadata().is_ok() && !is_own_page(&out) {
         let error =

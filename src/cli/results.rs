@@ -1,17 +1,19 @@
 //! The folder that a run's result is saved in.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::files::{FolderLock, is_taken, set_aside, write_whole};
 use super::output::write_json;
 use crate::compat::dlio::summary;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::report;
 use crate::result::saved::Saved;
-use crate::result::{RunResult, Series, Status};
+use crate::result::{RunResult, Search, Series, Status};
 use crate::spec::{Scheme, location};
+use crate::storage::Place;
 
 pub const DEFAULT_PARENT: &str = "wl-results";
 pub const RESULT: &str = crate::result::FILE_NAME;
@@ -50,8 +52,10 @@ impl ResultFolder {
             Diagnostic::io("save results in", &path, &error).help("choose another folder with `--out`")
         })?;
         let folder = Self { path, made: made.max(out.is_none().into()) };
-        let is_foreign = |name: &&str| folder.path.join(name).symlink_metadata().is_ok() && !folder.owns(name);
-        let Some(name) = OF_A_RUN.into_iter().find(is_foreign) else { return Ok(folder) };
+        let lock = folder.lock()?;
+        let foreign = OF_A_RUN.into_iter().find(|name| is_taken(&folder.path.join(name)) && !folder.owns(name));
+        drop(lock);
+        let Some(name) = foreign else { return Ok(folder) };
         let message = format!("{} exists, and wlrun did not write it", folder.path.join(name).display());
         Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
     }
@@ -68,13 +72,41 @@ impl ResultFolder {
         }
     }
 
-    /// An audit of the folder would mix the runs of two.
-    pub fn check_holds_no_series(&self) -> Result<(), Diagnostic> {
-        let Some(name) = [SERIES, "run1", RESULT, REPORT].into_iter().find(|name| self.path.join(name).exists()) else {
-            return Ok(());
-        };
-        let message = format!("{} exists, and a series needs a folder to itself", self.path.join(name).display());
-        Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`"))
+    /// Keeps other runs from saving here, or looking at what is saved, until the lock is dropped.
+    fn lock(&self) -> Result<Option<FolderLock>, Diagnostic> {
+        FolderLock::take(&self.path, ".wlrun-saving", true)
+    }
+
+    /// Takes the folder for a series, since an audit would mix the runs of two. What a series that never ended has
+    /// left goes into a hidden folder, which is given.
+    pub fn take_for_series(&self) -> Result<(FolderLock, Option<PathBuf>), Diagnostic> {
+        let refuse =
+            |message: String| Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`");
+        let lock = FolderLock::take(&self.path, ".wlrun-series", false)?
+            .ok_or_else(|| refuse(format!("another series is running in {}", self.path.display())))?;
+        let aside = self.set_unfinished_series_aside().map_err(|error| Diagnostic::io("write", &self.path, &error))?;
+        match [SERIES, "run1", RESULT, REPORT].into_iter().map(|name| self.path.join(name)).find(|path| is_taken(path))
+        {
+            Some(path) => Err(refuse(format!("{} exists, and a series needs a folder to itself", path.display()))),
+            None => Ok((lock, aside)),
+        }
+    }
+
+    fn set_unfinished_series_aside(&self) -> io::Result<Option<PathBuf>> {
+        let series = self.path.join(SERIES);
+        if !starts_with_own(&series, "\"wlrun.series/") || starts_with_own(&series, r#""status": "complete""#) {
+            return Ok(None);
+        }
+        let mut aside = self.path.join(".unfinished");
+        create_new(&mut aside, &self.path.join(".unfinished").to_string_lossy())?;
+        let runs = (1..).map(|number| format!("run{number}")).take_while(|name| self.path.join(name).is_dir());
+        let mut names: Vec<String> = runs.collect();
+        names.reverse();
+        names.extend([REPORT, SERIES].map(String::from));
+        for name in names.iter().filter(|name| is_taken(&self.path.join(name))) {
+            fs::rename(self.path.join(name), aside.join(name))?;
+        }
+        Ok(Some(aside))
     }
 
     /// Whether any of `folders` is on the same file system; `None` if none of them exists.
@@ -107,8 +139,10 @@ impl ResultFolder {
         result: &RunResult,
         page: impl FnOnce(&Saved) -> String,
         with_summary: bool,
+        search: Option<&Search>,
     ) -> Result<Vec<String>, Diagnostic> {
-        self.set_earlier_result_aside().map_err(|error| Diagnostic::io("write", &self.path.join(RESULT), &error))?;
+        let _lock = self.lock()?;
+        set_aside(&self.path, &OF_A_RUN).map_err(|error| Diagnostic::io("write", &self.path.join(RESULT), &error))?;
         let mut saved = vec![self.write(RESULT, |out| write_json(out, result))?];
         self.write(WORKLOAD, |out| out.write_all(result.resolved_workload.as_bytes()))?;
         if with_summary && result.status == Status::Complete {
@@ -118,15 +152,28 @@ impl ResultFolder {
         if !result.traces.is_empty() {
             saved.push(self.write(TRACE, |out| report::write_trace(&result.traces, out))?);
         }
+        if let Some(search) = search {
+            saved.insert(0, self.write(MAX, |out| write_json(out, search))?);
+        }
         Ok(saved)
     }
 
-    /// An earlier run's files become `result.1.json` and `resolved.1.wl`, or the next free number.
-    fn set_earlier_result_aside(&self) -> io::Result<()> {
-        let aside = |name: &str, number: u64| self.path.join(name.replace('.', &format!(".{number}.")));
-        let number = (1..).find(|number| OF_A_RUN.iter().all(|name| !aside(name, *number).exists())).unwrap_or(0);
-        let mut present = OF_A_RUN.into_iter().filter(|name| self.path.join(name).exists());
-        present.try_for_each(|name| fs::rename(self.path.join(name), aside(name, number)))
+    /// Writes a file that people may have edited. If it is there and differs, it is set aside first.
+    pub fn write_beside(
+        &self,
+        name: &str,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Diagnostic> {
+        let (path, mut bytes) = (self.path.join(name), Vec::new());
+        let failed = |error| Diagnostic::io("write", &path, &error);
+        content(&mut bytes).map_err(failed)?;
+        let is_same =
+            Place::local(&path).read(bytes.len() as u64 + 1).is_ok_and(|found| found.as_ref() == Some(&bytes));
+        if !is_same {
+            set_aside(&self.path, &[name]).map_err(failed)?;
+            self.write(name, |out| out.write_all(&bytes))?;
+        }
+        Ok(())
     }
 
     pub fn write(
@@ -136,16 +183,6 @@ impl ResultFolder {
     ) -> Result<String, Diagnostic> {
         write_whole(&self.path.join(name), content)
     }
-}
-
-/// The file appears whole or not at all. Gives its path.
-pub fn write_whole(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<String, Diagnostic> {
-    let draft =
-        path.with_file_name(format!(".{}.{}", path.file_name().unwrap_or_default().display(), std::process::id()));
-    let written =
-        File::create(&draft).map(BufWriter::new).and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
-    let placed = written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft));
-    placed.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", path, &error))
 }
 
 fn starts_with_own(path: &Path, mark: &str) -> bool {

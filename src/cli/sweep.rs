@@ -96,8 +96,8 @@ pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
     }
     .into();
     folder.write(MANIFEST, |out| write_json(out, &sweep))?;
-    folder.write("sweep.csv", |out| report::sweep::write_csv(&sweep, out))?;
-    folder.write("sweep.parquet", |out| report::sweep::write_parquet(&sweep, out))?;
+    folder.write_beside("sweep.csv", |out| report::sweep::write_csv(&sweep, out))?;
+    folder.write_beside("sweep.parquet", |out| report::sweep::write_parquet(&sweep, out))?;
     folder.write(REPORT, |out| out.write_all(report::html::sweep(&sweep).as_bytes()))?;
     if shared.wants_json() {
         output::print_json(&sweep)?;

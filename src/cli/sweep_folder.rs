@@ -42,7 +42,10 @@ pub fn claim(folder: &Path, sweep: &Sweep) -> Result<File, Diagnostic> {
     if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
         return Err(Diagnostic::new(Code::DatasetBusy, format!("another sweep is running in {}", folder.display())));
     }
-    let is_draft = |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(&format!(".{MANIFEST}."));
+    let is_draft = |entry: fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.starts_with(&format!(".{MANIFEST}.")) || name.starts_with(".wlrun-")
+    };
     let problem = match load(folder)? {
         Some(earlier) if earlier.fingerprint == sweep.fingerprint => return Ok(lock),
         None if folder.read_dir().is_ok_and(|entries| entries.flatten().all(is_draft)) => return Ok(lock),

@@ -1,10 +1,14 @@
 //! Errors and findings as facts: a stable code, a message, places in the source and help.
 
 mod code;
+mod quoting;
 mod render;
+mod secrets;
 mod source;
 
 pub use code::Code;
+pub use quoting::escape_controls;
+pub use secrets::{has_secret_url, mask_secrets, mask_words};
 pub use source::{Source, Span};
 
 use std::io;
@@ -115,7 +119,8 @@ impl Diagnostic {
             _ => Code::Io,
         };
         let is_link = error.raw_os_error() == Some(libc::ELOOP);
-        let help = is_link.then(|| "it is a loop of symbolic links, or a link that wlrun would write through".into());
+        let help = is_link
+            .then(|| "it is a loop of symbolic links, or a link in a folder of wlrun's, where it follows none".into());
         Self { help, ..Self::new(code, format!("cannot {action} {}: {error}", path.display())).on(path) }
     }
 

@@ -3,8 +3,9 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, SourceCode};
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, SourceCode};
 
+use super::quoting::Quotation;
 use super::{Code, Diagnostic, Label, Severity};
 
 /// Beyond this, a quoted line buries the message, and miette cannot pad to its columns.
@@ -12,6 +13,14 @@ const LONGEST_QUOTED_LINE: usize = 1000;
 
 impl Diagnostic {
     pub fn render(&self, colour: bool) -> String {
+        let mut safe = self.clone().without_secrets();
+        safe.message = self.printable(&safe.message);
+        safe.help = safe.help.map(|help| self.printable(&help));
+        safe.labels.iter_mut().for_each(|label| label.text = self.printable(&label.text));
+        safe.draw(colour)
+    }
+
+    fn draw(&self, colour: bool) -> String {
         // These come by the dozen, and ask for nothing.
         if self.severity == Severity::Pending
             || matches!(self.code, Code::NoEffect | Code::DlioDiffers | Code::StrayFile)
@@ -29,7 +38,7 @@ impl Diagnostic {
             .with_links(false)
             .render_report(&mut text, &Drawn::new(self));
         match drawn {
-            Ok(()) => text + "\n",
+            Ok(()) => text.lines().map(|line| line.trim_end().to_owned() + "\n").collect::<String>() + "\n",
             Err(fmt::Error) => self.render_briefly(colour),
         }
     }
@@ -54,7 +63,7 @@ impl Diagnostic {
 #[derive(Debug)]
 struct Drawn<'a> {
     diagnostic: &'a Diagnostic,
-    source: Option<NamedSource<String>>,
+    source: Option<Quotation>,
     quoted: Vec<&'a Label>,
     help: Vec<String>,
 }
@@ -72,7 +81,7 @@ impl<'a> Drawn<'a> {
         let pointers = elsewhere.iter().map(|label| format!("{}: {}", label.span, label.text));
         Self {
             diagnostic,
-            source: source.map(|source| NamedSource::new(&source.name, source.text.clone())),
+            source: source.map(|source| Quotation::new(source, diagnostic.code, &quoted)),
             quoted,
             help: diagnostic.help.iter().cloned().chain(pointers).collect(),
         }

@@ -13,6 +13,7 @@ pub struct Source {
     origins: Vec<(usize, Span)>,
     /// Found once, since a file may have a finding on every line.
     newlines: OnceLock<Vec<usize>>,
+    masked: OnceLock<String>,
 }
 
 impl Source {
@@ -24,6 +25,11 @@ impl Source {
 
     pub fn argument(name: &str, text: &str) -> Arc<Self> {
         Arc::new(Self { name: name.into(), text: text.into(), is_argument: true, ..Self::default() })
+    }
+
+    /// The text with its secrets masked.
+    pub fn masked(&self) -> &str {
+        self.masked.get_or_init(|| super::mask_secrets(&self.text))
     }
 
     pub fn translation(name: &str, text: String, origins: Vec<(usize, Span)>) -> Arc<Self> {

@@ -20,8 +20,6 @@ use crate::spec::{Cache, Io, Phase, Verb};
 use crate::storage::Directory;
 use crate::storage::cache::{self, Medium, Residency};
 
-/// More than this share of the data from memory changes a figure by more than its noise.
-pub const MAX_CACHED: f64 = 0.1;
 const PAGE: f64 = 4096.0;
 /// The bytes that count as fetched where every request goes to the storage.
 const EVERYTHING: f64 = 1e30;

@@ -1,14 +1,14 @@
 //! Getting a workload's datasets onto storage, and off it again.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use super::session::Session;
 use super::sharers::Sharers;
-use crate::catalog::{self, Folder, Generation, Lock, Placed, Tally};
+use crate::catalog::{self, Change, Folder, Generation, Leftovers, Placed, Tally};
 use crate::diagnostic::Diagnostic;
 use crate::result::DataChange;
 use crate::spec::{Dataset, Generated, Workload};
@@ -43,7 +43,8 @@ impl Session<'_> {
     /// What is missing of a dataset.
     pub(super) fn survey(&self, dataset: &Generated, recheck: bool) -> Result<Generation, Diagnostic> {
         let (dataset, data) = (dataset.clone(), self.data.to_owned());
-        self.cancel.supervise(move || Generation::survey(&dataset, &data, recheck), || {})
+        let cancel = self.cancel.clone();
+        self.cancel.supervise(move || Generation::survey(&dataset, &data, recheck, &cancel), || {})
     }
 
     /// Opens a dataset's folder on all hosts, which then share out its keeper's `generation`.
@@ -55,11 +56,12 @@ impl Session<'_> {
         will_change: bool,
     ) -> Result<(Arc<Folder>, DataChange), Diagnostic> {
         let (own, data, started) = (dataset.clone(), self.data.to_owned(), Instant::now());
+        let cancel = self.cancel.clone();
         let keep = move || {
-            let is_written = will_change || generation.is_some();
-            let folder = Folder::open(&own, &data, if is_written { Lock::Exclusive } else { Lock::Shared })?;
-            let generation = generation.map(|generation| generation.begin(&folder)).transpose()?;
-            Ok(((folder.invite(is_written && sharers.count > 1)?, generation), folder))
+            let change = if will_change { Some(Change::Any) } else { generation.as_ref().map(Generation::change) };
+            let folder = Folder::open(&own, &data, change, &cancel)?;
+            let generation = generation.map(|generation| generation.begin(&folder, &cancel)).transpose()?;
+            Ok(((folder.invite(change.is_some() && sharers.count > 1)?, generation), folder))
         };
         let (said, kept) = sharers.is_keeper().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
         let (invitation, generation): (_, Option<Generation>) = sharers.hear(self.comm, said)?;
@@ -112,15 +114,22 @@ impl Session<'_> {
         &mut self,
         (name, folder): (&str, Place),
         is_per_host: bool,
-        work: impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static,
+        made: &mut Vec<PathBuf>,
+        work: impl FnOnce(&Tally, &Cancel) -> Result<Leftovers, Diagnostic> + Send + 'static,
     ) -> Result<DataChange, Diagnostic> {
+        let (sender, leftovers) = mpsc::channel();
+        let work = move |tally: &Tally, cancel: &Cancel| work(tally, cancel).map(|left| _ = sender.send(left));
         let is_keeper = Sharers::of(self.comm, &folder.path, is_per_host)?.is_keeper();
         let outcome = self.change("cleaning", (name, &folder.path), is_keeper.then_some(work))?;
-        Ok(DataChange { bytes: None, exists: untouched(name, &folder)?.exists, ..outcome })
+        let Leftovers { foreign, folders } = leftovers.try_recv().unwrap_or_default();
+        made.extend(folders);
+        let foreign_files = foreign.iter().map(|path| path.display().to_string()).collect();
+        Ok(DataChange { bytes: None, exists: untouched(name, &folder)?.exists, foreign_files, ..outcome })
     }
 
     /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
     pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
+        let mut made = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset)?);
@@ -131,6 +140,7 @@ impl Session<'_> {
             outcomes.push(self.remove(
                 (&dataset.name, dataset.place(self.data)?),
                 part.placements[index].is_per_host,
+                &mut made,
                 clean,
             )?);
         }
@@ -140,14 +150,21 @@ impl Session<'_> {
             tiers.map(|tier| (tier.folder(self.data), tier.is_per_host)).collect::<BTreeSet<_>>()
         {
             let own = folder.clone();
-            outcomes.push(self.remove(("cache", Place::local(folder)), is_per_host, move |tally, _| {
+            outcomes.push(self.remove(("cache", Place::local(folder)), is_per_host, &mut made, move |tally, _| {
                 catalog::clean_tiers(&own, tally)
             })?);
         }
         for model in workload.parts().iter().flat_map(|part| &part.models) {
             let (own, data) = (model.clone(), self.data.to_owned());
             let clean = move |tally: &Tally, cancel: &Cancel| catalog::clean_checkpoints(&own, &data, tally, cancel);
-            outcomes.push(self.remove((&model.name, model.place(self.data)?), model.is_per_host, clean)?);
+            outcomes.push(self.remove((&model.name, model.place(self.data)?), model.is_per_host, &mut made, clean)?);
+        }
+        // A folder that one dataset made may have held the others.
+        let retried = made.clone();
+        catalog::remove_empty(&mut made);
+        for outcome in outcomes {
+            let path = PathBuf::from(&outcome.path);
+            outcome.exists &= !retried.contains(&path) || made.contains(&path);
         }
         Ok(())
     }

@@ -263,7 +263,8 @@ fn set_up(
     let parts = spec.with_parts(files).zip(phases).zip(plan.parts());
     let parts: Vec<Part> = parts.map(|(((spec, files), phases), plan)| Part { spec, files, phases, plan }).collect();
     limits::check_plans_agree(plan, session.comm)?;
-    parts.iter().try_for_each(|part| part.check(engine, session.comm))?;
+    let footprints = parts.iter().map(|part| part.check(engine, session.comm)).collect::<Result<Vec<_>, _>>()?;
+    limits::check_memory(&footprints.into_iter().flatten().collect::<Vec<_>>())?;
     let mut caches = Caches::default();
     let mut setups =
         parts.iter().map(|part| part.set_up(engine, &mut caches, session)).collect::<Result<Vec<_>, _>>()?;

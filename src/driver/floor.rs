@@ -1,9 +1,8 @@
 //! Decides whether each phase met its `min_au`, missed it, or cannot tell. `docs/metrics.md` has the rules in order.
 
-use super::caching::MAX_CACHED;
 use super::subject::Subject;
 use crate::human::{counted, percent, seconds};
-use crate::result::{Doubt, PhaseResult, PhaseStatus, RunResult};
+use crate::result::{Doubt, MAX_CACHED, PhaseResult, PhaseStatus, RunResult};
 use crate::spec::{Cache, Workload};
 
 /// An epoch with this many times more steps than are prefetched gains little from its prefetch.
@@ -86,6 +85,11 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
         return Outcome::Inconclusive(Doubt::Cached, format!("a cache served {share} of its reads. {remedy}"));
     }
     if supply < floor && (!has_rules || au - supply > MAX_PREFETCH_GAIN) {
+        let prefetch = subject.phase.steps.as_ref().map_or(0, |steps| steps.prefetch);
+        let longest = result.epochs.iter().filter_map(|epoch| epoch.steps).max().unwrap_or(0);
+        if !has_rules && longest / STEPS_PER_PREFETCH > prefetch {
+            return Outcome::Missed;
+        }
         let why = format!("samples arrived at {} of the demand, and only reading ahead hid that", percent(supply));
         return Outcome::Inconclusive(Doubt::Prefetched, format!("{why}. {}", lengthen(subject)));
     }
@@ -131,6 +135,10 @@ fn headline(subject: &Subject, floor: f64, outcome: &Outcome) -> String {
     let of_floor = format!("floor of {}", percent(floor));
     match outcome {
         Outcome::Inconclusive(_, why) => format!("{name} is inconclusive: {why}."),
+        Outcome::Missed if result.au >= Some(floor) && result.goodput >= Some(floor) => {
+            let supply = percent(result.supply.unwrap_or(0.0));
+            format!("{name} misses the {of_floor}: {figures}, but samples arrived at only {supply} of the demand.")
+        }
         Outcome::Missed => format!("{name} misses the {of_floor}: {figures}."),
         Outcome::Met => {
             let whose = if result.goodput < Some(floor) { "rules' " } else { "" };

@@ -10,6 +10,10 @@ use crate::{host, human};
 
 /// What a worker takes besides its buffers, generously.
 const BYTES_PER_WORKER: u128 = 2048;
+/// What a rank takes for its list, its counters and its part of the result.
+const BYTES_PER_RANK: u128 = 4096;
+/// The addresses that a thread's stack reserves.
+const STACK_BYTES: u128 = 2 << 20;
 
 pub fn check_hosts(spec: &Workload, comm: &Comm) -> Result<(), Diagnostic> {
     let running = comm.count() as u64;
@@ -51,17 +55,34 @@ pub fn check_own_files(schedule: &Schedule, spec: &Workload) -> Result<(), Diagn
     Err(error.at(&phase.stream_span, "this stream").help("put `shard` before the stage that splits the files"))
 }
 
-pub fn check_memory(phase: &Phase, ranks: u64, buffers: u128) -> Result<(), Diagnostic> {
-    let (needed, present) = (buffers + u128::from(ranks * phase.workers) * BYTES_PER_WORKER, host::memory_bytes());
-    if needed <= present.into() {
-        return Ok(());
+/// What a phase holds in memory on this host.
+pub struct Footprint {
+    pub ranks: u64,
+    pub threads: u64,
+    /// For requests, decoding and indexes.
+    pub buffers: u128,
+}
+
+/// `phases` run at the same time, so their memory adds up.
+pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
+    for limit in host::memory_limits() {
+        let bytes = |(phase, footprint): &(&Phase, Footprint)| {
+            let stacks = if limit.counts_addresses { u128::from(footprint.threads) * STACK_BYTES } else { 0 };
+            let per_rank = BYTES_PER_RANK + u128::from(phase.workers) * BYTES_PER_WORKER;
+            footprint.buffers + stacks + u128::from(footprint.ranks) * per_rank
+        };
+        let needed: u128 = phases.iter().map(bytes).sum();
+        let Some((largest, _)) = phases.iter().max_by_key(|phase| bytes(phase)).filter(|_| needed > limit.bytes.into())
+        else {
+            continue;
+        };
+        let (needed, allowed) = (human::bytes(needed as f64), human::bytes(limit.bytes as f64));
+        let others = if phases.len() > 1 { ", with those that run beside it," } else { "" };
+        let message =
+            format!("phase `{}`{others} needs {needed} of memory, and {} allows {allowed}", largest.name, limit.source);
+        return Err(Diagnostic::new(Code::Limit, message).help("lower `ranks`, `workers`, `depth` or `request`"));
     }
-    let (needed, present) = (human::bytes(needed as f64), human::bytes(present as f64));
-    Err(Diagnostic::new(
-        Code::Limit,
-        format!("phase `{}` needs {needed} of memory, and this host has {present}", phase.name),
-    )
-    .help("lower `ranks`, `workers`, `depth` or `request`"))
+    Ok(())
 }
 
 /// Reads that jump between files need the places of all samples in memory. Working them out again for each read
@@ -76,7 +97,7 @@ pub fn check_index(schedule: &Schedule) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let message = format!(
-        "the index of `{}` needs {} of memory, and may take {}, a quarter of this host's",
+        "the index of `{}` needs {} of memory, and may take {}, a quarter of what wlrun may use",
         schedule.dataset_name,
         human::bytes(needed as f64),
         human::bytes(max_index_bytes() as f64)

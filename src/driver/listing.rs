@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::compiler::chosen_phases;
 use super::itinerary::Itinerary;
-use crate::catalog::{self, Folder, Lock, Placed};
+use crate::catalog::{self, Folder, Placed};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::plan::{self, Schedule, Share};
@@ -85,7 +85,7 @@ pub fn ops<E: From<Diagnostic>>(
                 (Dataset::Generated(generated), None) => {
                     Ok(folders.entry(root).or_insert(lock(generated, data)?).directory.clone())
                 }
-                (_, None) => Directory::open(&dataset.place(data)?).map(Arc::new),
+                (_, None) => Directory::open_existing(&dataset.place(data)?).map(Arc::new),
             }
         };
         let folder = |target: Target| match target {
@@ -107,7 +107,7 @@ pub fn ops<E: From<Diagnostic>>(
 
 fn lock(dataset: &Generated, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
     if Folder::is_complete(dataset, data)? {
-        return Folder::open(dataset, data, Lock::Shared);
+        return Folder::open(dataset, data, None, &Default::default());
     }
     let path = dataset.folder(data);
     let message =

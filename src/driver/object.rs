@@ -66,6 +66,14 @@ impl Object {
         if let Self::Dataset(stored) = self { locked(stored).salts() } else { Vec::new() }
     }
 
+    /// Readies a dataset for a write that must repeat its bytes. All hosts call this together.
+    pub fn unify_salts(&self, comm: &Comm, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self {
+            locked(stored).unify_salts(cancel)?;
+        }
+        comm.barrier()
+    }
+
     /// Readies a dataset for an epoch that writes it, or that copies `source` to it. All hosts call this together.
     pub fn begin_write(
         &self,
@@ -101,8 +109,8 @@ impl Object {
         if let Self::Dataset(stored) = self { locked(stored).sparse_file(cancel) } else { Ok(None) }
     }
 
-    pub fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
-        if let Self::Dataset(stored) = self { locked(stored).check_is_written(epoch) } else { Ok(()) }
+    pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).check_is_written(epoch, cancel) } else { Ok(()) }
     }
 
     /// Takes note, untimed, of what an epoch has written or removed.

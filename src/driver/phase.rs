@@ -142,6 +142,9 @@ impl PhaseRun {
 
 impl Started {
     fn new(members: &mut [Setup], session: &Session) -> Result<Self, Diagnostic> {
+        for setup in members.iter().filter(|setup| setup.freedom.repeats_bytes) {
+            setup.object.unify_salts(&members[0].comm, session.cancel)?;
+        }
         members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
         let phases: Vec<&Phase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
         let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
@@ -182,6 +185,7 @@ impl Started {
                     directory,
                     writes,
                     truncates: setup.freedom.truncates,
+                    makes_folders: setup.schedule.makes_folders_on_demand(),
                     is_direct,
                     keeps_bytes,
                     parting: Parting { request: phase.request, usual_len },
@@ -234,6 +238,7 @@ impl Started {
             self.cpu_watch.start_epoch();
             // All hosts start the epoch together, also those that were slow to notice the end of the eviction.
             self.comm.barrier()?;
+            self.set_deadlines(members);
             let before = Usage::now();
             let mut reports = self.crew.run(&epochs, cancel, &mut watch);
             self.end_collective_calls(&members[0], &mut reports[0], cancel);
@@ -277,6 +282,17 @@ impl Started {
             }
         }
         Ok(PhaseStatus::Complete)
+    }
+
+    /// Lets `duration` end reads from a store that trickle. It does not where other hosts or members wait for them, or
+    /// where they are part of a checkpoint. There the store's `timeout` ends them.
+    fn set_deadlines(&self, members: &[Setup]) {
+        let [Setup { schedule, gauge: Some(gauge), .. }] = members else { return };
+        let phase = &schedule.phase;
+        if phase.verb == Verb::Read && phase.model().is_none() && (phase.steps.is_none() || self.comm.is_alone()) {
+            let left = self.crew.time_left().or(phase.time_limit().map(Duration::from_nanos));
+            gauge.set_deadline(left.map(|left| Instant::now() + left));
+        }
     }
 
     /// Their sync and their close wait for all hosts, and are part of the epoch.
@@ -355,7 +371,7 @@ fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result
     for (setup, epoch) in members.iter().zip(&epochs) {
         let phase = &epoch.schedule.phase;
         let own = Some(&setup.object).filter(|_| phase.verb != Verb::Write && !phase.follows_write);
-        setup.source.iter().chain(own).try_for_each(|object| object.check_is_written(epoch))?;
+        setup.source.iter().chain(own).try_for_each(|object| object.check_is_written(epoch, cancel))?;
     }
     Ok(epochs)
 }

@@ -42,9 +42,10 @@ impl Session<'_> {
                 workload.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
             let stored = match (folder, files.clone()) {
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
-                (_, Some(files)) if files.are_existing() => {
-                    Some(Stored::existing(Directory::open(&workload.datasets[index].place(self.data)?)?, files))
-                }
+                (_, Some(files)) if files.are_existing() => Some(Stored::existing(
+                    Directory::open_existing(&workload.datasets[index].place(self.data)?)?,
+                    files,
+                )),
                 _ => None,
             };
             datasets.push(stored.map(|stored| Object::Dataset(Arc::new(Mutex::new(stored)))));

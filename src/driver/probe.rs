@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, Workload};
 use super::error::Error;
 use super::exec::RunOptions;
 use super::session::Session;
@@ -11,9 +11,12 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Value;
 use crate::human;
 use crate::result::{PROBE_SCHEMA, PhaseResult, Probed, Progress, RunResult, Status, Warning};
-use crate::spec::{self, Scheme};
-use crate::supervise::Cancel;
+use crate::spec::{self, Connection, Scheme};
+use crate::storage::Place;
+use crate::supervise::{self, Cancel};
 
+/// A process ID follows it.
+const FOLDER_PREFIX: &str = "wlrun-probe-";
 const FILE: u64 = 16 << 20;
 const MOST_WRITTEN: u64 = 8 << 30;
 const MOST_READ: u64 = 2 << 30;
@@ -38,24 +41,40 @@ impl Prober<'_, '_> {
     /// Removes its files however it ends.
     fn run(&mut self, files: u64, phases: &str) -> Result<RunResult, Error> {
         let Session { data, comm, cancel, progress } = self.session;
-        let dataset = format!(
-            "format = raw; files = {files}; file_size = {FILE} B; path = \"wlrun-probe-{}\"",
-            std::process::id()
-        );
-        let text = format!("workload probe {{ dataset data {{ {dataset} }}\n{} }}", phases.replace("IO", self.io));
-        let workload = Compiler::new().compile_text("the probe", &text)?;
+        let folder = format!("{FOLDER_PREFIX}{}", std::process::id());
+        let workload = compile(&folder, files, &phases.replace("IO", self.io))?;
         let mut show =
             |own: &Progress| progress(&Progress { activity: format!("probing: {}", own.activity), ..own.clone() });
         let ran = workload.measure(&RunOptions::new(*data).cancel_on(cancel.0.clone()), &mut show);
-        let cleaned = workload.as_found(data, None).and_then(|spec| {
-            let mut session = Session { data, comm, cancel: &Cancel::default(), progress: *progress };
-            session.tend(&spec, |own| own.clean(&spec, &mut Vec::new())).map_err(Error::one)
-        });
+        let mut session = Session { data, comm, cancel: &Cancel::default(), progress: *progress };
+        let cleaned = supervise::tidy_up("removing the probe's files", || clean(&workload, &mut session));
         match ran? {
-            run if run.errors.is_empty() => cleaned.map(|_| run),
+            run if run.errors.is_empty() => cleaned.map(|()| run),
             run => Err(Error::all(run.errors.into_iter().map(|own| own.diagnostic).collect())),
         }
     }
+}
+
+fn compile(folder: &str, files: u64, phases: &str) -> Result<Workload, Error> {
+    let dataset = format!("format = raw; files = {files}; file_size = {FILE} B; path = \"{folder}\"");
+    Compiler::new().compile_text("the probe", &format!("workload probe {{ dataset data {{ {dataset} }}\n{phases} }}"))
+}
+
+fn clean(workload: &Workload, session: &mut Session) -> Result<(), Error> {
+    let spec = workload.as_found(session.data, None)?;
+    session.tend(&spec, |session| session.clean(&spec, &mut Vec::new())).map(drop).map_err(Error::one)
+}
+
+/// Removes the data of probes that were killed. That of a probe which still runs is locked, and stays.
+fn clean_earlier(session: &mut Session) -> Result<(), Error> {
+    let place = Place::reach(session.data.into(), &Connection::default()).map_err(Error::one)?;
+    let is_probes = |name: &&String| name.strip_prefix(FOLDER_PREFIX).is_some_and(|id| id.parse::<u32>().is_ok());
+    for folder in place.names().unwrap_or_default().iter().filter(is_probes) {
+        if !place.join(folder).path.is_symlink() {
+            _ = clean(&compile(folder, 1, "")?, session);
+        }
+    }
+    Ok(())
 }
 
 /// Three digits, since more would only be noise.
@@ -64,6 +83,7 @@ fn rounded(value: f64) -> String {
 }
 
 pub fn probe(session: &mut Session) -> Result<Probed, Error> {
+    clean_earlier(session)?;
     let is_remote = Scheme::of(session.data).is_some();
     let room = catalog::free_bytes(session.data).map_or(u64::MAX, |free| free / 2);
     let (url, mut warnings) = (spec::absolute(session.data).display().to_string(), Vec::new());

@@ -20,6 +20,8 @@ pub struct Freedom {
     /// Whether it may replace stored bytes with different ones. Otherwise it repeats them.
     changes_bytes: bool,
     is_only_writer: bool,
+    /// Whether it repeats the stored bytes, which must then all have one salt.
+    pub repeats_bytes: bool,
     /// Whether it must cut off a file's old bytes, because new bytes may compress to another length.
     pub truncates: bool,
 }
@@ -41,8 +43,24 @@ impl Freedom {
         let ends_its_files = schedule.takes_whole_files() || schedule.covers_dataset();
         let changes_bytes = can_mix_salts || (is_only_writer && ends_its_files && others().all(waits_for_file));
         let truncates = changes_bytes && !content.is_plain() && !phase.uploads();
-        Self { changes_bytes, is_only_writer, truncates }
+        Self { changes_bytes, is_only_writer, repeats_bytes: !changes_bytes && phase.source.is_none(), truncates }
     }
+}
+
+/// Writes all files again, untimed, if they may have different salts. A write can then repeat what they hold.
+pub fn unify_salts(folder: &Arc<Folder>, cancel: &Cancel) -> Result<(), Diagnostic> {
+    let salts = folder.salts();
+    if salts.len() == 1 {
+        return Ok(());
+    }
+    let suspended = folder.suspend()?;
+    if folder.is_kept_here() {
+        let (folder, task_cancel) = (folder.clone(), cancel.clone());
+        cancel
+            .supervise(move || catalog::rewrite(&folder, &folder.present_files(&task_cancel)?, &task_cancel), || {})?;
+    }
+    folder.resume(suspended)?;
+    if folder.has_other_files() { Ok(()) } else { folder.set_salts(&salts[salts.len() - 1..]) }
 }
 
 /// One epoch of a write that is under way.
@@ -67,8 +85,7 @@ impl Rewrite {
         is_first: bool,
     ) -> Result<Option<Self>, Diagnostic> {
         let has_no_readers = is_first && freedom.is_only_writer;
-        let is_all_new = has_no_readers && !folder.has_usable_files();
-        let stored = if is_all_new { Vec::new() } else { folder.salts() };
+        let stored = folder.salts();
         let salts = match copied {
             Some(copied) => copied,
             None if freedom.changes_bytes || (has_no_readers && folder.content.is_plain()) => vec![salt],

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::caching::{CacheWatch, PageCaches};
 use super::jobs::Gate;
-use super::limits;
+use super::limits::{self, Footprint};
 use super::object::Object;
 use super::rewrite::Freedom;
 use super::session::Session;
@@ -98,25 +98,37 @@ impl Part<'_> {
         })
     }
 
-    pub fn check(&self, engine: Engine, comm: &Comm) -> Result<(), Diagnostic> {
+    /// Gives the phases that need the most memory at one time.
+    pub fn check(&self, engine: Engine, comm: &Comm) -> Result<Vec<(&Phase, Footprint)>, Diagnostic> {
         let ranks = comm.own_ranks(self.spec.ranks).count() as u64;
-        for phase in self.phases {
-            self.gpus(phase)?;
-            if phase.io == Io::Mpiio {
-                comm.files()?;
-            }
-            let blocks =
-                self.cached_bytes(phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
-            let index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
-            let buffers = self.planned(phase).memory_bytes * u128::from(ranks) / u128::from(self.spec.ranks);
-            limits::check_memory(phase, ranks, buffers + index)?;
-            if let Some(schedule) = Schedule::first(self.spec, phase, self.files) {
-                limits::check_own_files(&schedule, self.spec)?;
-                limits::check_index(&schedule)?;
-            }
-            Staffing::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
+        let mut families = Vec::new();
+        for family in self.phases.chunk_by(|_, next| next.continues_family()) {
+            let footprints = family.iter().map(|phase| Ok((phase, self.check_phase(phase, engine, ranks, comm)?)));
+            let footprints = footprints.collect::<Result<Vec<_>, Diagnostic>>()?;
+            limits::check_memory(&footprints)?;
+            families.push(footprints);
         }
-        Ok(())
+        let buffers =
+            |family: &Vec<(&Phase, Footprint)>| family.iter().map(|(_, footprint)| footprint.buffers).sum::<u128>();
+        Ok(families.into_iter().max_by_key(buffers).unwrap_or_default())
+    }
+
+    /// `ranks` are this host's.
+    fn check_phase(&self, phase: &Phase, engine: Engine, ranks: u64, comm: &Comm) -> Result<Footprint, Diagnostic> {
+        self.gpus(phase)?;
+        if phase.io == Io::Mpiio {
+            comm.files()?;
+        }
+        let blocks = self.cached_bytes(phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
+        let tier_index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
+        let buffers = self.planned(phase).memory_bytes * u128::from(ranks) / u128::from(self.spec.ranks) + tier_index;
+        limits::check_memory(&[(phase, Footprint { ranks, threads: 0, buffers })])?;
+        if let Some(schedule) = Schedule::first(self.spec, phase, self.files) {
+            limits::check_own_files(&schedule, self.spec)?;
+            limits::check_index(&schedule)?;
+        }
+        let staffing = Staffing::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
+        Ok(Footprint { ranks, threads: staffing.threads(), buffers })
     }
 
     pub fn set_up(&self, engine: Engine, caches: &mut Caches, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {

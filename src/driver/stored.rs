@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::rewrite::{Freedom, Rewrite};
+use super::rewrite::{self, Freedom, Rewrite};
 use crate::catalog::{self, Folder, LOCK_NAME, Written};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::EpochReport;
@@ -65,11 +65,19 @@ impl Stored {
     pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
         schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(Written::pieces);
         match (schedule.phase.verb, self.folder.clone()) {
-            (Verb::Write, Some(folder)) => cancel.supervise(move || folder.claim(false), || {})?,
+            (Verb::Write, Some(folder)) => {
+                let (makes_folders, task_cancel) = (!schedule.makes_folders_on_demand(), cancel.clone());
+                let claim = move || {
+                    folder.claim(false)?;
+                    if makes_folders { folder.make_subfolders(&task_cancel) } else { Ok(()) }
+                };
+                cancel.supervise(claim, || {})?;
+            }
             (Verb::Delete, Some(folder)) => folder.mark_incomplete()?,
             (Verb::Read, _) if self.files.needs_binding() => {
                 let is_there = |file: &u64| self.holds(Piece { file: *file, part: Part::Whole, index: 0 });
-                let (present, own_cancel) = ((0..self.files.count).filter(is_there).collect(), cancel.clone());
+                let begun = self.written.as_ref().map_or_else(|| (0..self.files.count).collect(), Written::files);
+                let (present, own_cancel) = (begun.into_iter().filter(is_there).collect(), cancel.clone());
                 let (directory, files) = (self.directory.clone(), schedule.files.clone());
                 schedule.files =
                     Arc::new(cancel.supervise(move || catalog::bind(&directory, &files, present, &own_cancel), || {})?);
@@ -77,7 +85,7 @@ impl Stored {
             _ => {}
         }
         let index_fits = schedule.files.index_bytes().is_some_and(|bytes| bytes <= max_index_bytes());
-        if index_fits && !schedule.takes_whole_files() {
+        if index_fits && !schedule.takes_whole_files() && (self.written.is_none() || schedule.covers_dataset()) {
             let (files, task_cancel) = (schedule.files.clone(), cancel.clone());
             let load = move || {
                 (0..files.count)
@@ -92,6 +100,11 @@ impl Stored {
     /// The salts that its bytes may come from, oldest first. The user's own files have none.
     pub fn salts(&self) -> Vec<u64> {
         self.folder.as_ref().map_or(Vec::new(), |folder| folder.salts())
+    }
+
+    /// See [`rewrite::unify_salts`].
+    pub fn unify_salts(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        self.folder.iter().try_for_each(|folder| rewrite::unify_salts(folder, cancel))
     }
 
     /// Readies it, untimed, for an epoch that writes. See [`Rewrite::begin`].
@@ -155,9 +168,16 @@ impl Stored {
     }
 
     /// Unwritten ranges read as zeros at the speed of memory, which would make any figure a lie.
-    pub fn check_is_written(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
+    pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if self.written.is_none() || epoch.schedule.written.is_some() {
+            return Ok(());
+        }
+        // Many draws from a short list reach all of it, so that list is checked in their place.
+        let drawn_from = epoch.schedule.before_draws().map(|schedule| schedule.epoch(epoch.index)).transpose()?;
+        let epoch = drawn_from.as_ref().filter(|list| list.pieces < epoch.pieces).unwrap_or(epoch);
         let schedule = &epoch.schedule;
-        for rank in (0..schedule.ranks).take_while(|_| self.written.is_some() && schedule.written.is_none()) {
+        for rank in 0..schedule.ranks {
+            cancel.check()?;
             if let Some((_, piece)) = epoch.share(rank).pieces().find(|(_, piece)| !self.holds(*piece)) {
                 let path = self.directory.path().join(self.files.stem(piece.file));
                 let message = format!("unit {} of {} was never written, or was deleted", piece.index, path.display());

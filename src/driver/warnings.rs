@@ -1,13 +1,12 @@
 //! Reasons to doubt that a phase's figures describe the storage.
 
-use super::caching::MAX_CACHED;
 use super::record::Record;
 use super::usage::Company;
 use crate::catalog::Eviction;
 use crate::comm::Comm;
 use crate::engine::Staffing;
 use crate::human;
-use crate::result::{HostResult, PhaseResult, StoreResult, Together, Warning};
+use crate::result::{HostResult, MAX_CACHED, PhaseResult, StoreResult, Together, Warning};
 use crate::spec::{Cache, Io, Verb};
 use crate::storage::Method;
 use crate::storage::cache::Medium;

@@ -158,12 +158,18 @@ impl Crew {
                 watcher.tick(self).unwrap_or_else(|failure| run.fail(failure));
             }
         }
+        let is_stuck = missing > 0;
         if let Err(interrupted) =
             cancel.sleep(Duration::from_nanos(run.paced_until().saturating_sub(run.job.clock.now())))
         {
             run.fail(interrupted);
         }
-        let reports = run.reports(work, steps);
+        let mut reports = run.reports(work, steps);
+        for failure in reports.iter_mut().flat_map(|report| &mut report.failure) {
+            if is_stuck && failure.code == Code::Interrupted {
+                *failure = supervise::left_behind();
+            }
+        }
         self.elapsed += reports[0].elapsed;
         reports
     }

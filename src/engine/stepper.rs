@@ -170,7 +170,7 @@ impl Stepper {
         if may_meet && !std::mem::replace(&mut self.is_meeting_announced, true) {
             return Stepped::Met(self.meeting);
         }
-        if self.finished < self.ranks.len() && self.run.halted() != Halt::Aborted {
+        if self.finished < self.ranks.len() && self.run.halted() == Halt::No {
             let deadline = if self.is_past_deadline { u64::MAX } else { self.deadline };
             return Stepped::Until(self.due.peek().map_or(u64::MAX, |due| due.0.0).min(deadline));
         }

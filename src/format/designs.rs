@@ -15,7 +15,7 @@ const MIN_LAYOUT_BYTES: u64 = 384;
 
 /// The most that the layouts of one dataset may take.
 pub fn max_index_bytes() -> u64 {
-    host::memory_bytes() / 4
+    host::memory_limit() / 4
 }
 
 /// The memory that one file's layout takes.

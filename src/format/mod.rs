@@ -5,6 +5,7 @@
 //! estimates, decoding and encoding follow from the layout, and are written once for all formats.
 
 mod about;
+mod authorship;
 mod canvas;
 mod coalesce;
 mod codec;
@@ -46,6 +47,7 @@ mod webdataset;
 mod zarr;
 
 pub use about::{About, Column, Sizes};
+pub use authorship::{Authorship, Specimen};
 pub use coalesce::Members;
 pub use csv::GZIP_SHARE as CSV_GZIP_SHARE;
 pub use damage::{Damage, guarded};

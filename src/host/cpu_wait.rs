@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// The kernel's counters at one moment. Those that it does not show are left out.
 pub struct CpuWait {
@@ -28,7 +28,7 @@ impl CpuWait {
             Some((task.file_name(), text.split_whitespace().nth(1)?.parse().ok()?))
         };
         let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-        let folders = cgroup_folders(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default());
+        let folders = super::cgroup::folders("cpu");
         let throttling = |folder: PathBuf| {
             let counts = Throttling::parse(&fs::read_to_string(folder.join("cpu.stat")).ok()?)?;
             Some((folder, counts))
@@ -53,20 +53,6 @@ impl CpuWait {
     }
 }
 
-/// The folders whose quotas bind a process, given its `/proc/self/cgroup`. A container sees only the last few.
-fn cgroup_folders(membership: &str) -> Vec<PathBuf> {
-    let mut folders = Vec::new();
-    for line in membership.lines() {
-        let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
-        // Version 2 names no controller. Version 1 mounts each list of controllers under its own name.
-        if controllers.is_empty() || controllers.split(',').any(|name| name == "cpu") {
-            let mount = Path::new("/sys/fs/cgroup").join(controllers);
-            folders.extend(Path::new(path.trim_start_matches('/')).ancestors().map(|group| mount.join(group)));
-        }
-    }
-    folders
-}
-
 impl Throttling {
     fn parse(cpu_stat: &str) -> Option<Self> {
         let value = |name: &str| cpu_stat.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok());
@@ -87,8 +73,5 @@ mod tests {
         let expected = Some(Throttling { periods: 10, throttled_periods: 4, throttled_time: 3000 });
         assert_eq!(Throttling::parse("nr_periods 10\nnr_throttled 4\nthrottled_time 3000\n"), expected);
         assert_eq!(Throttling::parse("usage_usec 9\nnr_periods 10\nnr_throttled 4\nthrottled_usec 3\n"), expected);
-        let folders = cgroup_folders("3:cpuset:/x\n2:cpu,cpuacct:/pod\n0::/job\n");
-        let names = ["cpu,cpuacct/pod", "cpu,cpuacct", "job", ""];
-        assert_eq!(folders, names.map(|name| Path::new("/sys/fs/cgroup").join(name)));
     }
 }

@@ -1,6 +1,8 @@
 //! What this machine has, and what this process has used of it.
 
+mod cgroup;
 mod cpu_wait;
+mod memory;
 
 use std::fs;
 use std::time::Duration;
@@ -10,6 +12,7 @@ use rustix::time::ClockId;
 
 pub use crate::os::{major_faults, memory_bytes, wake_punctually};
 pub use cpu_wait::CpuWait;
+pub use memory::{memory_limit, memory_limits};
 
 /// The number after `name` in a file of `/proc`.
 fn proc_value(file: &str, name: &str) -> Option<u64> {

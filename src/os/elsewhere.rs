@@ -28,6 +28,14 @@ pub fn drop_clean_pages(_: &File) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
 
+pub fn read_uncached(file: &File, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+    Ok(rustix::io::pread(file, out, offset)?)
+}
+
+pub fn next_data(_: &File, from: u64) -> Option<u64> {
+    Some(from)
+}
+
 pub fn sync_file_system(_: &File) -> io::Result<()> {
     rustix::fs::sync();
     Ok(())

@@ -35,6 +35,25 @@ pub fn drop_clean_pages(file: &File) -> io::Result<()> {
     Ok(rustix::fs::fadvise(file, 0, None, Advice::DontNeed)?)
 }
 
+/// Reads with neither read-ahead nor a trace in the page cache. It may give fewer bytes than there are.
+pub fn read_uncached(file: &File, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+    _ = rustix::fs::fadvise(file, 0, None, Advice::Random);
+    let len = rustix::io::retry_on_intr(|| rustix::io::pread(file, &mut *out, offset))?;
+    let page = rustix::param::page_size() as u64;
+    let start = offset / page * page;
+    let pages = NonZeroU64::new((offset + len.max(1) as u64).next_multiple_of(page) - start);
+    _ = rustix::fs::fadvise(file, start, pages, Advice::DontNeed);
+    Ok(len)
+}
+
+/// The first offset from `from` on that lies in no hole, if there is one.
+pub fn next_data(file: &File, from: u64) -> Option<u64> {
+    match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(from)) {
+        Err(Errno::NXIO) => None,
+        found => Some(found.unwrap_or(from)),
+    }
+}
+
 pub fn sync_file_system(file: &File) -> io::Result<()> {
     Ok(rustix::fs::syncfs(file)?)
 }

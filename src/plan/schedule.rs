@@ -10,7 +10,7 @@ use crate::expr::{Shard, Split, Stage, Value};
 use crate::format::Files;
 use crate::human;
 use crate::random::Key;
-use crate::spec::{Cadence, Phase, Steps, Target, Workload};
+use crate::spec::{Cadence, Phase, Steps, Target, Verb, Workload};
 
 /// A pass over this many units takes a few seconds.
 const LONGEST_PASS: u64 = 100_000_000;
@@ -123,6 +123,22 @@ impl Schedule {
 
     pub(super) fn with_most_units(&self, most_units: Option<u64>) -> Self {
         Self { most_units, ..self.clone() }
+    }
+
+    /// The list that its first `draw` takes from, if it has one.
+    pub fn before_draws(&self) -> Option<Self> {
+        let position = self.phase.stages.iter().position(|(stage, _)| matches!(stage, Stage::Draw { .. }))?;
+        Some(self.up_to_stage(position).with_most_units(None))
+    }
+
+    /// Whether a write makes each file's folder as it comes to it. It does if it may never reach most of many folders.
+    pub fn makes_folders_on_demand(&self) -> bool {
+        const MAX_UNUSED_FOLDERS: u64 = 4096;
+        let Some(content) = self.files.content().filter(|_| self.phase.verb == Verb::Write) else { return false };
+        let partitions = content.files_per_partition.map_or(0, |each| self.files.count / each);
+        let folders = if content.format.is_folder() { self.files.count } else { content.folders.max(partitions) };
+        let may_end_early = self.phase.duration.is_some() || !self.covers_dataset();
+        folders > MAX_UNUSED_FOLDERS && may_end_early && self.phase.remote.is_none()
     }
 
     /// With only so many stages, and no steps to cut them short.

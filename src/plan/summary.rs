@@ -434,7 +434,9 @@ impl Override {
             path: change.path.clone(),
             value: change.value.to_string(),
             origin: change.origin.to_string(),
-            replaced: change.replaced.as_ref().map(|span| span.text().split_whitespace().collect::<Vec<_>>().join(" ")),
+            replaced: change.replaced.as_ref().map(|span| {
+                span.source.masked()[span.start..span.end].split_whitespace().collect::<Vec<_>>().join(" ")
+            }),
             replaced_origin: change.replaced.as_ref().map(ToString::to_string),
         }
     }

@@ -25,10 +25,11 @@ pub fn trial(trial: &Trial) -> String {
 }
 
 /// It goes on from the workload's name.
-pub(super) fn answer(ranks: Option<u64>) -> String {
+pub(super) fn answer(ranks: Option<u64>, is_cached: bool) -> String {
     match ranks {
         None => "was not searched to the end".into(),
         Some(0) => "is not shown to hold its AU floor on any number of ranks".into(),
+        Some(ranks) if is_cached => format!("holds its AU floor on up to {}, from memory", counted(ranks, "rank")),
         Some(ranks) => format!("holds its AU floor on up to {}", counted(ranks, "rank")),
     }
 }
@@ -44,7 +45,8 @@ pub(super) fn stopper(obstacle: Obstacle) -> &'static str {
 
 pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
     let (mut page, simulated) = (Page::new(colour), Vec::from_iter(search.simulated.then(|| "simulated".to_string())));
-    page.heading(&format!("{} {}", search.workload, answer(search.ranks)), &simulated);
+    let is_cached = search.result.iter().flat_map(|run| &run.phases).any(|phase| phase.is_fed_from_memory());
+    page.heading(&format!("{} {}", search.workload, answer(search.ranks, is_cached)), &simulated);
     if let Some((obstacle, reason)) = search.stopped_by.zip(search.reason.as_ref()) {
         page.row("stopped by", stopper(obstacle));
         page.row("", reason);

@@ -85,7 +85,8 @@ pub fn verdict(sweep: &Sweep) -> String {
     let best = rows.rev().max_by(|a, b| merit(a).partial_cmp(&merit(b)).unwrap_or(std::cmp::Ordering::Equal));
     let Some(best) = best else { return "No point has a figure.".into() };
     let sets = sweep.varied.iter().zip(&sweep.points[best.point].values).map(|(path, value)| format!("{path}={value}"));
-    let point = human::quoted(sets, "and");
+    let is_cached = best.warnings.iter().any(|code| code == "cached");
+    let point = human::quoted(sets, "and") + if is_cached { ", from memory" } else { "" };
     let phase = &best.phase;
     match merit(best) {
         _ if falls_short && best.au_met.is_none() => {
@@ -93,7 +94,7 @@ pub fn verdict(sweep: &Sweep) -> String {
         }
         _ if falls_short => format!("No point holds its AU floor. `{phase}` comes nearest at {point}."),
         (_, _, Some(_), _) => format!("`{phase}` holds its AU floor on the most ranks at {point}."),
-        (true, ..) => format!("`{phase}` is fastest at {point} among the points that hold its AU floor."),
+        (true, ..) => format!("Among the points that hold its AU floor, `{phase}` is fastest at {point}."),
         _ => format!("`{phase}` is fastest at {point}."),
     }
 }

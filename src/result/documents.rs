@@ -75,6 +75,8 @@ pub struct DataChange {
     pub seconds: f64,
     /// Whether the folder exists afterwards.
     pub exists: bool,
+    /// What `clean` left alone, because it has one of wlrun's names but is not wlrun's.
+    pub foreign_files: Vec<String>,
 }
 
 /// Of `probe`.

@@ -96,6 +96,7 @@ pub struct Finding {
 
 impl Finding {
     pub(crate) fn new(diagnostic: Diagnostic) -> Self {
+        let diagnostic = diagnostic.without_secrets();
         let (line, column) = diagnostic.place().map(|span| span.line_and_column()).unzip();
         let rule = diagnostic.rule.clone().unwrap_or_default();
         Self {

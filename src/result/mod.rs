@@ -25,8 +25,8 @@ pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
     CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, HostResult, Latency, LatencyBucket, Load,
-    PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline,
-    TransformResult,
+    MAX_CACHED, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult,
+    Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use sweep::{Point, Row, SWEEP_SCHEMA, Sweep};

@@ -109,7 +109,15 @@ pub struct PhaseResult {
     pub(crate) ranks: Vec<RankResult>,
 }
 
+/// More than this share of the data from memory changes a figure by more than its noise.
+pub const MAX_CACHED: f64 = 0.1;
+
 impl PhaseResult {
+    /// Whether it met a floor, with the help of a cache.
+    pub(crate) fn is_fed_from_memory(&self) -> bool {
+        self.au_met == Some(true) && self.cached_share > Some(MAX_CACHED)
+    }
+
     /// Whether it ran against a floor, and did not show that it holds it.
     pub(crate) fn falls_short(&self) -> bool {
         self.au_met == Some(false) || self.inconclusive.is_some()

@@ -206,6 +206,11 @@ impl Saved {
         self.status == "complete"
     }
 
+    /// Whether a phase met its floor with the help of a cache.
+    pub fn is_fed_from_memory(&self) -> bool {
+        self.phases.iter().any(|phase| phase.au_met == Some(true) && phase.cached_share > Some(super::MAX_CACHED))
+    }
+
     pub fn has_warning(&self, code: &str) -> bool {
         self.warnings.iter().any(|warning| warning.code == code)
     }

@@ -295,6 +295,27 @@ impl Content {
         }
     }
 
+    /// The index in what may be the last part of a file's path.
+    pub fn index_in(&self, name: &str) -> Option<u64> {
+        let Names { prefix, suffix, .. } = &self.names;
+        let leading_digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+        let rest = name.strip_prefix(prefix.as_str())?;
+        rest[..leading_digits(rest).checked_sub(leading_digits(suffix))?].parse().ok()
+    }
+
+    /// How many folders lie between the dataset's folder and each file.
+    pub fn depth(&self) -> usize {
+        usize::from(self.files_per_partition.is_some()) + usize::from(self.folders > 0)
+    }
+
+    /// Whether files may lie in a folder of this name, `level` folders below the dataset's.
+    pub fn is_subfolder(&self, name: &str, level: usize) -> bool {
+        if level == 0 && self.files_per_partition.is_some() {
+            return name.strip_prefix("date=").is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
+        }
+        name.parse().is_ok_and(|folder| folder < self.folders && self.folder_name(folder) == name)
+    }
+
     /// Without that of a gzip file.
     pub fn extension(&self) -> &'static str {
         if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.extension() }

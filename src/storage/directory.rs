@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, RawMode};
 
+use super::node::Node;
 use super::place::{Place, unless_missing};
 use super::remote::{Client, Gauge, wait_for};
 use crate::diagnostic::Diagnostic;
@@ -20,14 +21,21 @@ pub struct Directory {
     pub place: Place,
     /// `None` in a store.
     handle: Option<File>,
+    /// The user's own data may be made of links. Below a folder of wlrun's, none is followed.
+    follows_links: bool,
 }
 
 impl Directory {
+    /// Opens a folder of the user's own data, which is only ever read.
+    pub fn open_existing(place: &Place) -> Result<Self, Diagnostic> {
+        Ok(Self { follows_links: true, ..Self::open(place)? })
+    }
+
     pub fn open(place: &Place) -> Result<Self, Diagnostic> {
         let open =
             || rustix::fs::open(&place.path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let handle = (!place.is_remote()).then(open).transpose().map_err(|error| place.fault("open", &error.into()))?;
-        Ok(Self { place: place.clone(), handle: handle.map(File::from) })
+        Ok(Self { place: place.clone(), handle: handle.map(File::from), follows_links: false })
     }
 
     pub fn path(&self) -> &Path {
@@ -38,7 +46,7 @@ impl Directory {
     pub fn counted_by(self: &Arc<Self>, gauge: &Arc<Gauge>) -> Arc<Self> {
         let Some(client) = &self.place.client else { return self.clone() };
         let place = Place { path: self.place.path.clone(), client: Some(client.counted_by(gauge)) };
-        Arc::new(Self { place, handle: None })
+        Arc::new(Self { place, handle: None, follows_links: self.follows_links })
     }
 
     /// The client and a file's key, unless it is on a file system.
@@ -51,7 +59,32 @@ impl Directory {
         self.handle.as_ref().map(File::as_fd).ok_or_else(|| io::Error::other("this needs a file system"))
     }
 
+    /// The flags that keep an open from following a link, or from waiting for the other end of a FIFO.
+    pub(super) fn guard_flags(&self) -> OFlags {
+        if self.follows_links { OFlags::empty() } else { OFlags::NOFOLLOW | OFlags::NONBLOCK }
+    }
+
+    pub fn node(&self, name: &str) -> io::Result<Node> {
+        let flags = if self.follows_links { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
+        let found = match self.object(name) {
+            Some((client, key)) => wait_for(client.len(&key)).map(|len| Node::File { len, links: 1 }),
+            None => {
+                rustix::fs::statat(self.descriptor()?, name, flags).map(|status| Node::of(&status)).map_err(Into::into)
+            }
+        };
+        Ok(unless_missing(found)?.unwrap_or(Node::Missing))
+    }
+
+    /// Opens a file, after a look that shows it to be a regular one.
     pub fn open_file(&self, name: &str, flags: OFlags) -> io::Result<File> {
+        if !flags.contains(OFlags::EXCL) {
+            self.node(name)?.expect_file(flags.intersects(OFlags::WRONLY | OFlags::RDWR))?;
+        }
+        self.open_timed(name, flags | self.guard_flags())
+    }
+
+    /// Opens a file with one call, as a real job does.
+    pub(super) fn open_timed(&self, name: &str, flags: OFlags) -> io::Result<File> {
         let folder = self.descriptor()?;
         let open = || rustix::fs::openat(folder, name, flags | OFlags::CLOEXEC, Mode::from(FILE_MODE));
         Ok(rustix::io::retry_on_intr(open)?.into())
@@ -91,16 +124,14 @@ impl Directory {
         Ok(0)
     }
 
-    /// Gives whether the file was there.
-    pub fn remove(&self, name: &str) -> io::Result<bool> {
-        if let Some((client, key)) = self.object(name) {
-            wait_for(client.tidy(&key))?;
-            // S3 deletes what is not there without a word.
-            if self.len_of(name)?.is_none() {
-                return Ok(false);
-            }
-        }
-        unless_missing(self.delete(name, false)).map(|removed| removed.is_some())
+    /// A file that is not there is no error.
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        unless_missing(self.delete(name, false)).map(drop)
+    }
+
+    /// Removes what a killed upload has left of a file.
+    pub fn remove_draft(&self, name: &str) -> io::Result<()> {
+        self.object(name).map_or(Ok(()), |(client, key)| wait_for(client.tidy(&key)))
     }
 
     /// Makes the folder's entries durable, as a store's always are.

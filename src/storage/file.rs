@@ -20,6 +20,8 @@ pub struct Access {
     pub writes: bool,
     /// Whether opening a file to write it drops what it held.
     pub truncates: bool,
+    /// Whether a file's folder may not exist yet.
+    pub makes_folders: bool,
     pub is_direct: bool,
     /// Whether what is read is also looked at.
     pub keeps_bytes: bool,
@@ -46,19 +48,34 @@ impl Access {
     }
 
     pub(super) fn flags(&self) -> OFlags {
-        // A writable mapping needs read access too. A link would lead to a file that is not wlrun's.
-        let mode = if self.writes { OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW } else { OFlags::RDONLY };
+        // A writable mapping needs read access too.
+        let mode = if self.writes { OFlags::RDWR | OFlags::CREATE } else { OFlags::RDONLY };
         let mode = if self.truncates { mode | OFlags::TRUNC } else { mode };
-        mode | OFlags::CLOEXEC | if self.is_direct { crate::os::DIRECT } else { OFlags::empty() }
+        mode | OFlags::CLOEXEC | self.common_flags(&self.directory)
+    }
+
+    fn common_flags(&self, directory: &Directory) -> OFlags {
+        // cuFile refuses a descriptor that was opened with the guard's flags.
+        let guard = if matches!(self.via, Via::Gpu(_)) { OFlags::empty() } else { directory.guard_flags() };
+        if self.is_direct { guard | crate::os::DIRECT } else { guard }
     }
 
     /// Opens a file of its own folder, or of the one that it copies, for reading.
     pub(super) fn source(&self, directory: &Directory, name: &str) -> io::Result<Source> {
-        Source::open(directory, name, self.flags() & crate::os::DIRECT)
+        Source::open_timed(directory, name, self.common_flags(directory))
     }
 
     pub(super) fn open(&self, name: &str) -> io::Result<File> {
-        self.directory.open_file(name, self.flags())
+        self.make_folders(name)?;
+        self.directory.open_timed(name, self.flags())
+    }
+
+    /// Makes the folders that a file lies in, if they were not made beforehand.
+    pub(super) fn make_folders(&self, name: &str) -> io::Result<()> {
+        match name.rsplit_once('/') {
+            Some((folder, _)) if self.makes_folders => std::fs::create_dir_all(self.directory.path().join(folder)),
+            _ => Ok(()),
+        }
     }
 }
 

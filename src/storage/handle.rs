@@ -44,6 +44,7 @@ impl Handle {
                 (Self::Cached(tap.clone(), backed), len)
             }
             Via::Mpi(library) => {
+                access.make_folders(name)?;
                 library.open(&access.directory.path().join(name), measure).map(|(file, len)| (Self::Mpi(file), len))?
             }
             Via::Gpu(gpu) => for_reading().and_then(|(len, source)| Ok((Self::Gpu(gpu.open(source)?), len)))?,

@@ -11,6 +11,7 @@ mod handle;
 mod mapped;
 pub mod modelled;
 pub mod mpiio;
+mod node;
 mod null;
 mod place;
 pub mod remote;
@@ -26,6 +27,7 @@ pub use buffer::Buffer;
 pub use cuda::close_cufile;
 pub use directory::Directory;
 pub use file::{Access, Via, close};
+pub use node::Node;
 pub use place::Place;
 pub use source::Source;
 

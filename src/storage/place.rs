@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use super::node::Node;
 use super::remote::{self, Client, Entry, wait_for};
 use crate::diagnostic::Diagnostic;
 use crate::spec::{Connection, Url};
@@ -94,8 +95,20 @@ impl Place {
         let mut bytes = Vec::new();
         unless_missing(match self.object() {
             Some((client, key)) => wait_for(client.get(key, most)),
-            None => File::open(&self.path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map(|_| bytes),
+            None => (rustix::fs::stat(&self.path).map_err(Into::into))
+                .and_then(|status| Node::of(&status).expect_file(false))
+                .and_then(|()| File::open(&self.path)?.take(most).read_to_end(&mut bytes))
+                .map(|_| bytes),
         })
+    }
+
+    /// The names of this folder's files and folders.
+    pub fn names(&self) -> io::Result<Vec<String>> {
+        let Some((client, key)) = self.object() else {
+            return fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect();
+        };
+        let entries = wait_for(client.list(key, false, |_| false))?;
+        Ok(entries.into_iter().map(|entry| entry.name.trim_end_matches('/').into()).collect())
     }
 
     /// The first name in this folder that `is_wanted`.

@@ -14,11 +14,18 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn open(directory: &Directory, name: &str) -> io::Result<Self> {
+        match directory.place.is_remote() {
+            true => Self::open_timed(directory, name, OFlags::empty()),
+            false => directory.open_file(name, OFlags::RDONLY).map(Self::File),
+        }
+    }
+
     /// `flags` are for a file.
-    pub fn open(directory: &Directory, name: &str, flags: OFlags) -> io::Result<Self> {
+    pub(super) fn open_timed(directory: &Directory, name: &str, flags: OFlags) -> io::Result<Self> {
         match directory.object(name) {
             Some((client, key)) => wait_for(client.open(&key)).map(Self::Object),
-            None => directory.open_file(name, OFlags::RDONLY | flags).map(Self::File),
+            None => directory.open_timed(name, OFlags::RDONLY | flags).map(Self::File),
         }
     }
 

@@ -106,7 +106,7 @@ thread_local! {
 impl Tier {
     /// It starts empty.
     pub fn new(directory: Directory, lock: File, capacity: u64, block: u64) -> io::Result<Self> {
-        directory.open_file(FILE_NAME, OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC | OFlags::NOFOLLOW)?;
+        directory.open_file(FILE_NAME, OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC)?;
         let index = Index { places: HashMap::new(), slots: Vec::new(), capacity: (capacity / block) as usize, hand: 0 };
         Ok(Self { directory, block, index: Mutex::new(index), _lock: lock })
     }
@@ -174,7 +174,7 @@ impl Backed {
 
 impl Tap {
     pub fn new(tier: &Arc<Tier>, is_direct: bool) -> io::Result<Self> {
-        let flags = OFlags::RDWR | OFlags::NOFOLLOW | if is_direct { crate::os::DIRECT } else { OFlags::empty() };
+        let flags = OFlags::RDWR | if is_direct { crate::os::DIRECT } else { OFlags::empty() };
         Ok(Self { tier: tier.clone(), file: tier.directory.open_file(FILE_NAME, flags)?, counts: Default::default() })
     }
 

@@ -124,7 +124,10 @@ impl Uring {
             }
             Request::Open { name, measure, .. } => {
                 in_flight.opens = Some(measure);
-                opcode::OpenAt::new(folder, hold(name)).flags(access.flags().bits() as i32).mode(FILE_MODE).build()
+                access.make_folders(name)?;
+                // io_uring never blocks on a FIFO, and would fail any read of a file with this flag that has to wait.
+                let flags = access.flags() - rustix::fs::OFlags::NONBLOCK;
+                opcode::OpenAt::new(folder, hold(name)).flags(flags.bits() as i32).mode(FILE_MODE).build()
             }
             Request::Transfer(mut transfer) => {
                 let (bytes, len, offset) = (transfer.bytes().as_mut_ptr(), transfer.len as u32, transfer.offset);

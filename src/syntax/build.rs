@@ -7,7 +7,7 @@ use pest::iterators::{Pair, Pairs};
 
 use super::tree::{Argument, Arm, Binding, Block, Call, Expr, Field, Form, Import, Item, Name, Operator, TextPart};
 use super::{Rule, explain};
-use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::diagnostic::{Code, Diagnostic, Span, mask_secrets};
 
 /// Operators nest in the tree, so their number bounds its depth.
 const MOST_TERMS: usize = 200;
@@ -110,7 +110,7 @@ impl<'a> Builder<'a> {
             base,
             span: self.span(&pair),
             items: self.items(pair.into_inner()),
-            doc,
+            doc: doc.map(|doc| mask_secrets(&doc)),
         }))
     }
 
@@ -180,7 +180,11 @@ impl<'a> Builder<'a> {
             Rule::string => Form::Text(self.text(pair)),
             Rule::literal if pair.as_str() == "none" => Form::None,
             Rule::literal => Form::Bool(pair.as_str() == "true"),
-            Rule::list => Form::List(children(&pair, Rule::wrapped).map(|item| self.expr(item)).collect()),
+            Rule::list => {
+                let items: Vec<Expr> = children(&pair, Rule::wrapped).map(|item| self.expr(item)).collect();
+                self.errors.extend(explain::thousands_separator(&items));
+                Form::List(items)
+            }
             Rule::group => self.expr(inner(Rule::wrapped)).form,
             Rule::matching => {
                 let subject = Box::new(self.expr(inner(Rule::wrapped)));

@@ -3,6 +3,7 @@
 use pest::Parser as _;
 use pest::error::{Error, ErrorVariant, InputLocation};
 
+use super::tree::Expr;
 use super::{Grammar, Rule};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::human;
@@ -108,4 +109,24 @@ fn advice(before: &str, rest: &str, wanted: &[Rule]) -> Option<&'static str> {
         '-' if before.ends_with(char::is_alphanumeric) => "names hold letters, digits and `_`",
         _ => return None,
     })
+}
+
+/// `[1,024]` would be read as two numbers. So would `[2,500, 2,500]`, where the spaces show what was meant.
+/// `[3,224,224]` has neither sign, and is three numbers.
+pub fn thousands_separator(items: &[Expr]) -> Option<Diagnostic> {
+    let is_tight = |[left, right]: &&[Expr; 2]| left.span.source.text.get(left.span.end..right.span.start) == Some(",");
+    let could_be_one = |[left, right]: &&[Expr; 2]| {
+        left.span.text().ends_with(|char: char| char.is_ascii_digit())
+            && right.span.text().bytes().take_while(u8::is_ascii_digit).count() == 3
+    };
+    let has_spaces = !items.array_windows().all(|pair| is_tight(&pair));
+    let mut suspects = items.array_windows().filter(is_tight).filter(could_be_one);
+    let [left, right] = suspects.find(|[_, right]| has_spaces || right.span.text().starts_with('0'))?;
+    let (first, second) = (left.span.text(), right.span.text());
+    let error = Diagnostic::new(Code::Syntax, format!("`{first},{second}` would be read as two numbers"));
+    Some(
+        error
+            .at(&left.span.to(&right.span), "a comma separates the items of a list")
+            .help(format!("write `{first}_{second}` for one number, or `{first}, {second}` for two")),
+    )
 }

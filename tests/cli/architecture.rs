@@ -71,3 +71,12 @@ fn only_the_seam_knows_linux() {
         ["os/linux.rs", "os/mod.rs", "storage/mod.rs", "storage/uring.rs"]
     );
 }
+
+/// A new verb or command that removed files by itself would go round the proof that they are wlrun's.
+#[test]
+fn only_the_guarded_modules_remove_stored_files() {
+    let removing = sources().into_iter().filter(|(_, text)| text.contains("directory.remove("));
+    let mut paths = Vec::from_iter(removing.map(|(path, _)| path));
+    paths.sort();
+    assert_eq!(paths, ["catalog/clean.rs", "catalog/marker.rs", "catalog/ownership.rs"]);
+}

@@ -25,6 +25,7 @@ fn a_cold_run_that_the_cache_fed_is_inconclusive() {
 
     assert!(!is_cached(&sandbox.json("exec w.wl --set p.io=direct")));
     let kept = sandbox.json("exec w.wl --set p.cache=keep");
+    assert!(sandbox.run("max w.wl --set p.cache=keep --up-to 1").exits(0).stdout.contains("1 rank, from memory"));
     assert!(kept["headline"].as_str().unwrap().contains("from memory"), "{}", kept["headline"]);
 }
 

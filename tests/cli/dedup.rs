@@ -107,3 +107,17 @@ fn the_payload_of_a_salted_checkpoint_is_pinned() {
     sandbox.write(&format!("wl-data/w/m/000000/{name}"), words.map(u64::to_le_bytes).concat());
     sandbox.run("exec w.wl --phase p").exits(0);
 }
+
+#[test]
+fn a_mix_repeats_the_stored_bytes_after_a_partial_rewrite() {
+    for format in ["hdf5; compression = gzip; samples_per_chunk = 2", "parquet", "tfrecord"] {
+        let sandbox = Sandbox::with(&format!(
+            "dataset data {{ format = {format}; files = 12; samples_per_file = 8; sample_size = 4 KiB }}
+             phase first {{ read = data }}; phase part {{ write = data | take(3) }}
+             phase p {{ mix = [r, w]; workers = 4; epochs = 5
+               phase r {{ share = 50%; read = data | shuffle; decode = verify }}
+               phase w {{ share = 50%; write = data | shuffle }} }}"
+        ));
+        sandbox.run("exec w.wl").exits(0);
+    }
+}

@@ -79,3 +79,17 @@ fn a_client_that_is_short_of_cpu_does_not_blame_the_storage() {
     assert_eq!(result["diagnosis"]["cause"], "client_cpu");
     assert!(!result["diagnosis"]["try_next"].to_string().contains("workers"), "{}", result["diagnosis"]);
 }
+
+#[test]
+fn a_limit_below_the_demand_is_named_whatever_else_waits() {
+    for rest in [
+        format!(
+            "{DATA}; model m {{ size = 1 kB }}; phase p {{ {STEPS}; workers = 8; phase c {{ save = m; every = 2 steps }} }}"
+        ),
+        "dataset data { format = raw; files = 2; samples_per_file = 100; sample_size = 4 MB }
+         phase p { read = data; request = whole; batch = 1; compute = 10 ms }"
+            .into(),
+    ] {
+        assert_eq!(simulated("bandwidth = 200 MB/s", &rest)["diagnosis"]["cause"], "bandwidth", "{rest}");
+    }
+}

@@ -126,7 +126,11 @@ fn a_phase_writes_what_gen_writes_and_delete_and_clean_leave_nothing() {
         assert_eq!(fill["bytes"].as_u64().unwrap() + fill["overhead_bytes"].as_u64().unwrap(), stored as u64);
 
         sandbox.run("exec v.wl --phase drop").exits(0);
-        assert_eq!(sandbox.path("wl-data/v/data").read_dir().unwrap().count(), 2, "only the marker and the lock");
+        assert_eq!(
+            sandbox.path("wl-data/v/data").read_dir().unwrap().count(),
+            3,
+            "only the marker, the lock and the record of folders"
+        );
         ["v.wl", "w.wl"].iter().for_each(|source| _ = sandbox.run(&format!("clean {source}")).exits(0));
         assert_eq!(sandbox.path("wl-data").read_dir().unwrap().count(), 0, "{dataset}");
     }

@@ -50,12 +50,14 @@ impl Sandbox {
         fs::read(self.path(name)).unwrap()
     }
 
-    /// The content of every file under a folder, by its path from there.
+    /// The content of every file under a folder, by its path from there. The record of inodes differs from folder to
+    /// folder, and is left out.
     pub fn tree(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
         let (mut files, mut left) = (BTreeMap::new(), vec![self.path(folder)]);
         while let Some(path) = left.pop() {
             match fs::read_dir(&path) {
                 Ok(entries) => left.extend(entries.map(|entry| entry.unwrap().path())),
+                Err(_) if path.ends_with(".wlrun-folders.json") => {}
                 Err(_) => {
                     let name = path.strip_prefix(self.path(folder)).unwrap().display().to_string();
                     files.insert(name, fs::read(path).unwrap());

@@ -80,14 +80,20 @@ class Handler(BaseHTTPRequestHandler):
         headers = {name: own for name, own in headers.items() if name not in ("connection", "transfer-encoding")}
         if seen.fault == "lost":
             return self.reset()
-        self.close_connection = seen.fault == "short"
+        self.close_connection = seen.fault in ("short", "drip")
+        if seen.fault == "drip":
+            self.answer(response.status, headers, body, 0)
+            for index in range(len(body)):
+                if not proxy.closing.wait(0.2):
+                    self.wfile.write(body[index : index + 1])
+            return None
         return self.answer(response.status, headers, body, len(body) // 2 if seen.fault == "short" else None)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 
 
 class Proxy(ThreadingHTTPServer):
-    """`spoil` gives a status, `reset`, `short`, `stall`, `lost` (the answer alone) or None."""
+    """`spoil` gives a status, `reset`, `short`, `stall`, `drip`, `lost` (the answer alone) or None."""
 
     request_queue_size = 256
 

@@ -118,7 +118,7 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
         let (parent, name) = by_name(&whole).ok_or_else(|| missing("has no name of its own in UTF-8".into()))?;
         (found, root, glob) = (find(&parent, &name)?, parent, Some(name));
     }
-    let directory = Directory::open(&root)?;
+    let directory = Directory::open_existing(&root)?;
     let mut kinds = classify(&directory, found)?.into_iter();
     let kind = kinds.next().ok_or_else(|| missing("holds no data files".into()))?;
     let others: Vec<Kind> = kinds.collect();

@@ -52,7 +52,7 @@ pub fn scan(
         found.par_sort_by(|a, b| a.name.rsplit('/').next().cmp(&b.name.rsplit('/').next()));
     }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
-    let directory = Directory::open(place)?;
+    let directory = Directory::open_existing(place)?;
     let (format, found) = match dataset.format {
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,

@@ -2,7 +2,6 @@
 
 use super::keys;
 use super::overrides::key_of;
-use super::secrets::without_secrets;
 use crate::compat::yaml::{self, Form, Node};
 use crate::diagnostic::{Code, Diagnostic, Source, Span};
 use crate::expr::{Quantity, Value};
@@ -39,7 +38,7 @@ fn texts(node: &Node) -> Vec<Option<&str>> {
 
 impl Config {
     pub fn parse(name: &str, text: &str) -> Result<Self, Diagnostic> {
-        let source = Source::new(name, without_secrets(text));
+        let source = Source::new(name, text);
         let root = yaml::parse(&Span::new(&source, 0, source.text.len()))?;
         let first_line =
             source.text[root.span.start..].find(['\r', '\n']).map_or(source.text.len(), |end| root.span.start + end);
@@ -110,7 +109,7 @@ impl Config {
     }
 
     pub fn apply_from(&mut self, origin: &str, word: &str) -> Result<(), Diagnostic> {
-        let source = Source::argument(origin, &without_secrets(word));
+        let source = Source::argument(origin, word);
         let (key, span) = (key_of(word), |start, end| Span::new(&source, start, end));
         match word.find('=') {
             _ if word.starts_with('~') => self.remove(&keys::newest(key)),
@@ -138,7 +137,8 @@ impl Config {
                 .iter()
                 .any(|own| entry.key.starts_with(own))
         });
-        plain.filter_map(|entry| Some(format!("{}={}", entry.key, entry.value.text()?.to_lowercase()))).collect()
+        let setting = |entry: &Entry| Some(format!("{}={}", entry.key, entry.value.text()?.to_lowercase()));
+        plain.filter_map(setting).map(|setting| crate::diagnostic::mask_secrets(&setting)).collect()
     }
 
     /// The place of a section's first key.

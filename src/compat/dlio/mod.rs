@@ -9,7 +9,6 @@ mod import;
 mod keys;
 mod loader;
 mod overrides;
-mod secrets;
 pub mod summary;
 
 pub use config::Config;

@@ -9,7 +9,7 @@ use crate::spec::Io;
 /// From this share of the time spent waiting for a CPU, the client is a candidate for the limit.
 pub const SHORT_OF_CPU: f64 = 0.15;
 /// Workers that are busy for less of their time are held back by something other than their number.
-const BUSY_WORKERS: f64 = 0.5;
+const BUSY_WORKERS: f64 = 0.7;
 
 pub struct Case<'a>(pub Subject<'a>);
 
@@ -97,10 +97,10 @@ impl Case<'_> {
     }
 
     /// Whether even the busiest rank's workers had nothing to do for much of their time.
-    fn are_workers_idle(&self) -> bool {
+    fn are_workers_idle(&self, units: u64) -> bool {
+        let in_use = self.phase.workers.min(units) as f64;
         let other_work = (self.sleep_seconds() + self.result.decode_seconds) / self.part.ranks as f64;
-        let is_busy =
-            |rank: &RankResult| rank.io_seconds + other_work >= BUSY_WORKERS * rank.seconds * self.phase.workers as f64;
+        let is_busy = |rank: &RankResult| rank.io_seconds + other_work >= BUSY_WORKERS * rank.seconds * in_use;
         self.phase.group.is_none() && !self.result.ranks.iter().any(is_busy)
     }
 
@@ -114,11 +114,11 @@ impl Case<'_> {
         let has_depth = self.phase.io != Io::Mmap && !self.phase.verb.is_metadata();
         let more_prefetch =
             self.phase.steps.as_ref().map(|steps| self.set("prefetch", steps.prefetch.max(1).saturating_mul(factor)));
+        if self.are_workers_idle(units) && (more_prefetch.is_some() || units > self.phase.workers) {
+            return more_prefetch.unwrap_or_default();
+        }
         if units <= self.phase.workers && has_depth {
             return self.set("depth", (self.phase.depth * 4).min(4096));
-        }
-        if self.are_workers_idle() {
-            return more_prefetch.unwrap_or_default();
         }
         let mut sets = self.set("workers", (self.phase.workers * factor).min(1 << 16));
         // The default `prefetch` follows the workers by itself.

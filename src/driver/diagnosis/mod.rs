@@ -40,6 +40,7 @@ fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Di
         Case::missing_data,
         Case::unwanted_cache,
         Case::all_prefetched,
+        Case::ended_in_warmup,
         Case::nothing,
         Case::epoch_starts,
         Case::rate,

@@ -1,11 +1,10 @@
 //! The tests that ask whether the run measured the storage at all, and whether its schedule cost the time.
 
 use super::case::{Case, Limit};
-use crate::driver::caching::MAX_CACHED;
 use crate::driver::warnings::FULL_AU;
 use crate::expr::{Dimension, Quantity};
 use crate::human::{bandwidth, counted, percent, seconds};
-use crate::result::{Cause, Doubt, PhaseResult};
+use crate::result::{Cause, Doubt, MAX_CACHED, PhaseResult};
 use crate::spec::{Cache, Io};
 
 /// In seconds. In a shorter phase, the spread of latencies is chance.
@@ -43,6 +42,14 @@ impl Case<'_> {
         let stall = cost(inner);
         let other_losses = self.lost_seconds().unwrap_or(result.wall_seconds) - stall;
         if stall <= other_losses || (stall <= 0.05 * result.wall_seconds && !self.misses_goodput()) {
+            return None;
+        }
+        // A nested phase also waits behind the parent's reads. If those alone are too slow, it is not the cause.
+        if result
+            .supply
+            .zip(result.goodput)
+            .is_some_and(|(supply, goodput)| supply < FULL_SUPPLY && supply < 1.25 * goodput)
+        {
             return None;
         }
         let is_save = inner.verb == "save";
@@ -115,6 +122,13 @@ impl Case<'_> {
         (self.result.au? >= FULL_AU || self.result.inconclusive == Some(Doubt::TooShort)).then(|| {
             Limit::new(Cause::TooShort, "add files, so that an epoch outlasts its prefetch", evidence, Vec::new())
         })
+    }
+
+    pub fn ended_in_warmup(&self) -> Option<Limit> {
+        let warmup = self.phase.warmup();
+        let evidence = format!("It read nothing after its `warmup` of {}.", seconds(warmup as f64 / 1e9));
+        (warmup > 0 && self.result.au.is_some() && self.result.supply.is_none())
+            .then(|| Limit::new(Cause::TooShort, "give it more data, or a shorter `warmup`", evidence, Vec::new()))
     }
 
     pub fn too_brief(&self) -> Option<Limit> {

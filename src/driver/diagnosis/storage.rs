@@ -147,15 +147,24 @@ impl Case<'_> {
         };
         // In a short epoch the storage idles during the last steps, however long its queue was before.
         let has_queued = self.result.unqueued_latency.is_some_and(|alone| self.mean_latency() > 10.0 * alone);
+        // A limit that is below the demand decides, even if the loader leaves it idle for part of the time.
+        let (moved, demand) = (self.result.bytes_per_second, self.plan.demand_bytes_per_second);
+        let fed = moved.zip(demand).map_or(1.0, |(moved, demand)| moved / demand);
+        let is_below_demand = load.bandwidth.max(load.iops).max(load.network) > fed / self.result.min_au.unwrap_or(1.0);
         let shares = [
             (load.bandwidth, Cause::Bandwidth),
             (load.iops, Cause::Iops),
             (load.network, Cause::Network),
-            (if has_queued { 0.5 } else { FULL_LOAD }, Cause::Latency),
+            (if has_queued || is_below_demand { 0.5 } else { FULL_LOAD }, Cause::Latency),
         ];
-        self.limit(
-            shares.into_iter().fold((0.0, Cause::Latency), |most, next| if next.0 > most.0 { next } else { most }).1,
-        )
+        let greatest = |shares: &[(f64, Cause)]| {
+            shares.iter().fold((0.0, Cause::Latency), |most, next| if next.0 > most.0 { *next } else { most }).1
+        };
+        let mut limit = self.limit(greatest(&shares));
+        if limit.cause == Cause::Latency && is_below_demand {
+            limit.add_rival(greatest(&shares[..3]), "Put more requests in flight: that limit is below the demand too.");
+        }
+        limit
     }
 
     /// Nobody has said what the storage can do, so one run seldom rules out all limits but one.

@@ -108,12 +108,18 @@ impl Worker {
             self.adopt(cx.run.schedule.files.layout(self.piece.file), cx);
         }
         while self.file.layout.is_none() {
+            if self.has_abandoned {
+                return Err(Stop::Yielded);
+            }
             self.open(self.piece.file, 0, cx)?;
             self.await_requests()?;
             self.feed_index(0, &[], cx)?;
             self.digest(cx)?;
         }
         while let Some((offset, len)) = self.lacking() {
+            if self.has_abandoned {
+                return Err(Stop::Yielded);
+            }
             self.open(self.piece.file, 0, cx)?;
             self.await_requests()?;
             self.request_index(offset, len, cx)?;

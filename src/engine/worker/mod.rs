@@ -84,6 +84,8 @@ pub struct Worker {
     stage: Stage,
     pub counters: Counters,
     pub cut: Option<Cut>,
+    /// Whether one of its reads was given up, so that none of the rest can be decoded.
+    has_abandoned: bool,
 
     unit: u64,
     pieces: u64,
@@ -141,6 +143,7 @@ impl Worker {
             stage: Stage::Claim,
             counters: Counters::default(),
             cut: None,
+            has_abandoned: false,
             unit: 0,
             pieces: 0,
             nth: 0,

@@ -4,10 +4,11 @@ use std::io;
 
 use super::count::Done;
 use super::{Context, Step, Stop, Worker};
-use crate::engine::run::Mail;
+use crate::engine::run::{Cut, Halt, Mail};
 use crate::format::{Damage, DecodeJob, Decoded, Members, Part, Slice, guarded};
 use crate::host;
 use crate::spec::{Verb, Word};
+use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 
 /// While one request is stuck, no more than this many after it wait to be digested.
@@ -126,6 +127,21 @@ impl Worker {
         self.fail(cx, self.faults(cx).io(action, &self.path(cx), error))
     }
 
+    /// Ends the phase without a read that outlasted its `duration`. The read's time counts, and its bytes do not.
+    fn abandon_request(&mut self, index: usize, cx: &mut Context) {
+        let request = &mut self.requests[index];
+        let time = cx.port.now - request.submitted;
+        request.is_complete = true;
+        self.buffers_held -= 1;
+        self.counters.io_time += time;
+        let end = cx.run.own_time(cx.port.now);
+        cx.distributions().slow.record(end, time);
+        self.has_abandoned = true;
+        self.cut.get_or_insert(Cut { unit: self.unit, pieces: 0, offset: 0 });
+        cx.is_capped = true;
+        cx.run.halt(Halt::Capped);
+    }
+
     pub(super) fn complete_request(&mut self, mut completion: Completion, cx: &mut Context) -> Step {
         let ticket = completion.tag.ticket;
         let index = ticket.wrapping_sub(self.first_ticket) as usize;
@@ -134,6 +150,10 @@ impl Worker {
             let (moved, was_interrupted) = match completion.result {
                 Ok(moved) => (moved, false),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => (0, true),
+                Err(error) if error.get_ref().is_some_and(|inner| inner.is::<Abandoned>()) => {
+                    self.abandon_request(index, cx);
+                    return Ok(());
+                }
                 Err(error) => return Err(self.request_fault(cx.phase.verb.word(), &error, cx)),
             };
             let (request, buffer) =
@@ -229,6 +249,10 @@ impl Worker {
             let Some(mut request) = self.requests.pop_front_if(|request| request.is_complete) else { return Ok(()) };
             self.first_ticket = self.first_ticket.wrapping_add(1);
             let InFlight { slice, position, .. } = request;
+            if self.has_abandoned {
+                request.buffer.into_iter().for_each(|buffer| self.release(buffer, cx));
+                continue;
+            }
             let job = match request.buffer.take() {
                 Some(buffer) => self.decode(&request, buffer, cx)?,
                 None => None,

@@ -44,7 +44,7 @@ pub fn search(search: &Search, confirming: &Saved) -> String {
         title: confirming.workload.clone(),
         facts: run::facts(confirming),
         is_simulated: confirming.simulated,
-        verdict: format!("`{}` {}.", confirming.workload, answer(search.ranks)),
+        verdict: format!("`{}` {}.", confirming.workload, answer(search.ranks, confirming.is_fed_from_memory())),
         tone: tone::worst([Tone::of(search.ranks.map(|ranks| ranks > 0)), tone::of_run(confirming)].into_iter()),
         sections: sections.into_iter().chain(run::details(confirming)).collect(),
     }

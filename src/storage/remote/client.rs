@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 
 use super::fault::{Cause, Fault};
+use super::fence::Fence;
 use super::gauge::Gauge;
 use super::store::{Attempt, Entry, Object, Store};
 use crate::human;
@@ -19,6 +20,22 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// An upload shows no progress until it is answered, so its time limit grows with its size.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: f64 = 1e6;
+/// A body that brings fewer bytes than this within the timeout has timed out.
+const MIN_PROGRESS: u64 = 4096;
+/// How long a read may still take once a phase's `duration` has passed.
+const PATIENCE_AFTER_DEADLINE: Duration = Duration::from_secs(2);
+
+/// Inside an `io::Error`: a read was given up, because its phase's `duration` had passed.
+#[derive(Debug)]
+pub struct Abandoned;
+
+impl std::fmt::Display for Abandoned {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("the store was still answering long after the phase's `duration`")
+    }
+}
+
+impl std::error::Error for Abandoned {}
 
 #[derive(Clone)]
 pub struct Client {
@@ -33,6 +50,7 @@ struct Shared {
     next: AtomicUsize,
     retries: u32,
     timeout: Duration,
+    fence: Fence,
 }
 
 /// The attempts of one request.
@@ -58,13 +76,18 @@ impl std::fmt::Debug for Client {
 impl Client {
     pub(super) fn new(store: Box<dyn Store>, scheme: Scheme, connection: &Connection) -> Self {
         let (endpoints, &Connection { retries, timeout, .. }) = (store.endpoints(), connection);
-        let shared = Shared { store, scheme, endpoints, next: AtomicUsize::new(0), retries, timeout };
+        let shared =
+            Shared { store, scheme, endpoints, next: AtomicUsize::new(0), retries, timeout, fence: Fence::default() };
         Self { shared: Arc::new(shared), gauge: Arc::default() }
     }
 
     /// The same connections, counted apart.
     pub fn counted_by(&self, gauge: &Arc<Gauge>) -> Self {
         Self { shared: self.shared.clone(), gauge: gauge.clone() }
+    }
+
+    pub fn fence(&self) -> &Fence {
+        &self.shared.fence
     }
 
     pub fn scheme(&self) -> Scheme {
@@ -107,6 +130,9 @@ impl Client {
     ) -> Attempt<T> {
         let mut tries = self.tries(pinned);
         loop {
+            if sent > 0 {
+                self.fence().check().map_err(|error| Fault::new(Cause::Lasting, error.to_string()))?;
+            }
             if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.via)).await).await? {
                 return Ok(value);
             }
@@ -152,6 +178,12 @@ impl Client {
     }
 
     pub async fn delete(&self, key: &str) -> io::Result<()> {
+        self.fence().check()?;
+        self.release(key).await
+    }
+
+    /// Deletes an object even if a lease has lapsed.
+    pub async fn release(&self, key: &str) -> io::Result<()> {
         let attempts = AtomicUsize::new(0);
         let attempt = |via| {
             attempts.fetch_add(1, Relaxed);
@@ -234,7 +266,15 @@ impl Reader {
     }
 
     /// Gives `take` each piece with its distance from `offset`. Fewer than `len` bytes come only at the object's end.
-    pub async fn read(&self, offset: u64, len: u64, mut take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
+    pub async fn read(&self, offset: u64, len: u64, take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
+        self.client.fence().check()?;
+        let read = self.read_to_end(offset, len, take);
+        let Some(deadline) = self.client.gauge.deadline() else { return read.await };
+        let limit = deadline.saturating_duration_since(Instant::now()) + PATIENCE_AFTER_DEADLINE;
+        tokio::time::timeout(limit, read).await.unwrap_or_else(|_| Err(io::Error::other(Abandoned)))
+    }
+
+    async fn read_to_end(&self, offset: u64, len: u64, mut take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
         if len == 0 {
             // HTTP has no empty range.
             return self.len().await.map(|_| 0);
@@ -246,7 +286,15 @@ impl Reader {
             let attempt = async {
                 let (start, from) = (Instant::now(), at);
                 let (end, mut body) = client.in_time(0, self.object.get(tries.via, at..offset + len)).await?;
+                // The time and the offset at which the body last showed real progress.
+                let mut mark = (Instant::now(), at);
                 while at < end {
+                    if at - mark.1 >= MIN_PROGRESS {
+                        mark = (Instant::now(), at);
+                    } else if mark.0.elapsed() > client.shared.timeout {
+                        let time = human::seconds(client.shared.timeout.as_secs_f64());
+                        return Err(Fault::new(Cause::Passing, format!("less than 4 KiB came in {time}")));
+                    }
                     let short = || Fault::new(Cause::Passing, "the answer ended too soon");
                     let piece = client.in_time(0, body.try_next()).await?.ok_or_else(short)?;
                     if piece.len() as u64 > end - at {

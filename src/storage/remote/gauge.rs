@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,11 @@ pub fn retries_so_far() -> u64 {
 }
 
 #[derive(Debug, Default)]
-pub struct Gauge(Mutex<StoreCounts>);
+pub struct Gauge {
+    counts: Mutex<StoreCounts>,
+    /// When the phase's `duration` ends.
+    deadline: Mutex<Option<Instant>>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoreCounts {
@@ -60,7 +64,16 @@ impl StoreCounts {
 
 impl Gauge {
     fn note<T>(&self, change: impl FnOnce(&mut StoreCounts) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut self.counts.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Reads that go on long after `deadline` are abandoned.
+    pub fn set_deadline(&self, deadline: Option<Instant>) {
+        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn counts(&self) -> StoreCounts {

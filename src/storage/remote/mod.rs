@@ -11,6 +11,7 @@ mod client;
 mod cloud;
 mod connect;
 mod fault;
+mod fence;
 mod gauge;
 #[cfg(feature = "gcs")]
 mod gcs;
@@ -23,8 +24,9 @@ mod transport;
 mod upload;
 
 pub use backend::Remote;
-pub use client::{Client, Reader};
+pub use client::{Abandoned, Client, Reader};
 pub use connect::connect;
+pub use fence::Term;
 pub use gauge::{Gauge, StoreCounts, retries_so_far};
 pub use runtime::{finish_within, spawn, spawn_in, wait_for};
 pub use store::Entry;

@@ -1,0 +1,125 @@
+//! Ends the process with a message when it cannot end by itself: it ignores Ctrl-C, or has run out of memory.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::os::fd::BorrowedFd;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use super::output::{self, Failure};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::supervise::{self, Cancel, TICK};
+
+/// The process must have answered a signal by then.
+const PATIENCE: Duration = Duration::from_millis(800);
+/// If it is tidying up, it says so and gets this long.
+const PATIENCE_FOR_TIDYING: Duration = Duration::from_secs(10);
+
+/// An ending, rendered beforehand so that it needs neither memory nor a lock.
+struct Ending {
+    stderr: String,
+    stdout: String,
+    status: u8,
+}
+
+static STUCK: OnceLock<Ending> = OnceLock::new();
+static OUT_OF_MEMORY: OnceLock<Ending> = OnceLock::new();
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+
+/// `json_of` names the command, if it was asked for JSON.
+pub fn prepare(json_of: Option<&str>) {
+    let render = |error: Diagnostic| Ending {
+        stderr: error.render(false),
+        status: error.code.exit_status(),
+        stdout: json_of.map_or(String::new(), |command| format!("{:#}\n", Failure::from(error).document(command))),
+    };
+    _ = STUCK.set(render(supervise::left_behind()));
+    let help = "raise the limit on memory, or lower `ranks`, `workers`, `depth` or `request`";
+    _ = OUT_OF_MEMORY.set(render(Diagnostic::new(Code::Io, "wlrun has run out of memory").help(help)));
+}
+
+fn write(descriptor: i32, text: &str) {
+    // SAFETY: stdout and stderr stay open for the life of the process.
+    _ = rustix::io::write(unsafe { BorrowedFd::borrow_raw(descriptor) }, text.as_bytes());
+}
+
+fn end(ending: &OnceLock<Ending>) {
+    let Some(Ending { stderr, stdout, status }) = ending.get() else { return };
+    while HAS_ENDED.swap(true, Relaxed) {
+        std::thread::sleep(TICK);
+    }
+    write(2, stderr);
+    if !output::has_printed() {
+        write(1, stdout);
+    }
+    // SAFETY: the call takes a number, and runs none of the process's own code.
+    unsafe { libc::_exit((*status).into()) }
+}
+
+/// From here on, Ctrl-C and SIGTERM ask the work to stop. If it does not, the process ends all the same.
+pub fn catch_signals() -> Result<Cancel, Diagnostic> {
+    let cancel = Cancel::default();
+    // MPI also sets `cancel` for a fault on another host, and then has its own ways to end.
+    let signalled = Cancel::default();
+    // Past `ulimit -f`, a write should fail like any other instead of killing the process.
+    let flags =
+        [&cancel, &signalled].into_iter().flat_map(|flag| [(SIGINT, flag.0.clone()), (SIGTERM, flag.0.clone())]);
+    for (signal, flag) in flags.chain([(SIGXFSZ, Default::default())]) {
+        signal_hook::flag::register(signal, flag)
+            .map_err(|error| Diagnostic::new(Code::Io, format!("cannot handle signals: {error}")))?;
+    }
+    supervise::spawn("wlrun-signals", move || watch(&signalled))?;
+    Ok(cancel)
+}
+
+fn watch(signalled: &Cancel) {
+    while !signalled.0.swap(false, Relaxed) {
+        std::thread::sleep(TICK);
+    }
+    let start = Instant::now();
+    std::thread::sleep(PATIENCE);
+    if let Some(what) = supervise::tidying() {
+        write(2, &format!("stopping: wlrun is still {what}; interrupt it again to leave at once\n"));
+        signalled.0.store(false, Relaxed);
+        while start.elapsed() < PATIENCE_FOR_TIDYING && !signalled.is_set() {
+            std::thread::sleep(TICK);
+        }
+    }
+    end(&STUCK);
+}
+
+/// The system's allocator. Where Rust would abort for want of memory, it reports an error.
+pub struct Allocator;
+
+fn checked(memory: *mut u8) -> *mut u8 {
+    if memory.is_null() {
+        end(&OUT_OF_MEMORY);
+    }
+    memory
+}
+
+// SAFETY: each call is passed on to the system's allocator unchanged, and so is what that returns.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        checked(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        checked(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        checked(unsafe { System.realloc(memory, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}

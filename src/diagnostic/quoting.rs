@@ -1,0 +1,136 @@
+//! The one place where a user's input is quoted. What leaves here has no secret and no control character.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
+
+use super::secrets::{mask, mask_words};
+use super::{Code, Diagnostic, Label, Source};
+
+/// Such a character can move a terminal's cursor, set its title, or turn the text around.
+fn is_unsafe(char: char) -> bool {
+    (char.is_control() && !matches!(char, '\n' | '\t'))
+        || matches!(char, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes such characters as `\u{1b}` and its like. Line breaks and tabs stay.
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars().map(|char| if is_unsafe(char) { char.escape_default().to_string() } else { char.into() }).collect()
+}
+
+/// The lines that a range of a text touches, without the last line's end.
+fn lines_of(text: &str, range: Range<usize>) -> Range<usize> {
+    let start = text[..range.start].rfind('\n').map_or(0, |at| at + 1);
+    let last = if range.end > range.start && text[..range.end].ends_with('\n') { range.end - 1 } else { range.end };
+    start..text[last..].find('\n').map_or(text.len(), |at| last + at)
+}
+
+impl Diagnostic {
+    /// The same, with no secret in its sentences. They may repeat a value from the lines that it points at.
+    pub fn without_secrets(mut self) -> Self {
+        let mut secrets: Vec<String> = Vec::new();
+        for Label { span, .. } in &self.labels {
+            let lines = lines_of(&span.source.text, span.start..span.end);
+            let (plain, masked) = (&span.source.text[lines.clone()], &span.source.masked()[lines]);
+            if plain != masked {
+                let hidden: Vec<u8> = plain
+                    .bytes()
+                    .zip(masked.bytes())
+                    .map(|(plain, masked)| if masked == b'x' { plain } else { b' ' })
+                    .collect();
+                let words = String::from_utf8_lossy(&hidden);
+                let words = words.split([' ', ':', '-', '.', '/', '+', '=', '@']).filter(|word| word.len() >= 4);
+                secrets.extend(words.filter(|word| !masked.contains(word)).map(String::from));
+            }
+        }
+        let hide = |text: &mut String| {
+            *text = secrets.iter().fold(mask_words(text), |text, secret| text.replace(secret, "xxx"));
+        };
+        hide(&mut self.message);
+        self.help.iter_mut().for_each(hide);
+        self.labels.iter_mut().for_each(|label| hide(&mut label.text));
+        self
+    }
+
+    /// A sentence of this diagnostic as a terminal may show it. A file's name may even have line breaks.
+    pub(super) fn printable(&self, text: &str) -> String {
+        let name = self.path.as_ref().map(|path| path.display().to_string()).filter(|name| name.contains('\n'));
+        let text = name.map_or(text.into(), |name| text.replace(&name, &name.replace('\n', "\\n")));
+        escape_controls(&text).into()
+    }
+}
+
+/// A source as a diagnostic shows it: only the lines that have labels, without their comments and secrets.
+#[derive(Debug)]
+pub(super) struct Quotation {
+    name: String,
+    text: String,
+}
+
+impl Quotation {
+    pub fn new(source: &Source, code: Code, labels: &[&Label]) -> Self {
+        let mut bytes = source.masked().as_bytes().to_vec();
+        for Label { span, .. } in labels {
+            let lines = lines_of(&source.text, span.start..span.end);
+            // Nobody knows what the value of an unknown key is, so it may be a secret.
+            let rest = source.text.get(span.end..lines.end).unwrap_or_default();
+            let is_text = rest.starts_with([':', '=']) || rest.trim_start_matches([' ', '=']).starts_with('"');
+            if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
+                mask(&mut bytes[lines.end - rest.trim_start_matches([' ', ':', '=']).len()..lines.end]);
+            }
+            let mut start = lines.start;
+            for line in source.text[lines].split_inclusive('\n') {
+                let comment = start + comment_start(line)..start + line.trim_end_matches('\n').len();
+                if !labels.iter().any(|label| comment.contains(&label.span.start)) {
+                    bytes[comment.start.min(comment.end)..comment.end].fill(b' ');
+                }
+                start += line.len();
+            }
+        }
+        let text = String::from_utf8(bytes).expect("whole characters were masked").replace("\r\n", " \n");
+        // Each stand-in has as many bytes as the character, so that the labels keep their places.
+        let stand_in = |char: char| if is_unsafe(char) { ['?', '¿', '\u{fffd}'][char.len_utf8() - 1] } else { char };
+        Self { name: escape_controls(&mask_words(&source.name)).into(), text: text.chars().map(stand_in).collect() }
+    }
+}
+
+/// Where a line's comment starts, or its length if it has none.
+fn comment_start(line: &str) -> usize {
+    let (mut is_quoted, mut previous) = (false, ' ');
+    let starts = |char: char| {
+        is_quoted ^= char == '"' && previous != '\\';
+        std::mem::replace(&mut previous, char).is_whitespace() && char == '#' && !is_quoted
+    };
+    line.find(starts).unwrap_or(line.len())
+}
+
+impl SourceCode for Quotation {
+    /// miette asks with no context for a span's line and column, and with some for what it will draw.
+    fn read_span<'a>(
+        &'a self,
+        span: &SourceSpan,
+        context_before: usize,
+        _context_after: usize,
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+        let range = span.offset()..span.offset() + span.len();
+        self.text.get(range.clone()).ok_or(MietteError::OutOfBounds)?;
+        let lines = lines_of(&self.text, range.clone());
+        let line = self.text[..lines.start].matches('\n').count();
+        let column = if context_before == 0 { self.text[lines.start..range.start].chars().count() } else { 0 };
+        let shown = lines.start..(lines.end + 1).min(self.text.len());
+        let text = &self.text[shown.clone()];
+        let count = text.matches('\n').count();
+        Ok(Box::new(MietteSpanContents::new_named(
+            self.name.clone(),
+            text.as_bytes(),
+            shown.into(),
+            line,
+            column,
+            count,
+        )))
+    }
+}

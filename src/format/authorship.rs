@@ -1,0 +1,163 @@
+//! Tells from its content whether wlrun wrote a file, or began to.
+
+use std::collections::BTreeMap;
+
+use super::{Damage, Encoder, Files, Part};
+
+const BLOCK: u64 = 4096;
+/// This many matching bytes of payload cannot be chance.
+const MIN_PAYLOAD_BYTES: usize = 8;
+/// In a compressed file or a table, this many matching bytes reach past any header.
+const MIN_ENCODED_BYTES: usize = 512;
+
+/// One of a file's objects, as it is stored.
+pub trait Specimen {
+    fn len(&self) -> u64;
+    fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Damage>;
+    /// The first offset from `from` on that lies in no hole, if there is one.
+    fn next_data(&self, from: u64) -> Option<u64>;
+}
+
+/// Recognises the files of one dataset or checkpoint.
+pub struct Authorship {
+    /// The files under each of their salts, newest first.
+    versions: Vec<Files>,
+    /// The files under a salt that they never had. The bytes that differ from these are payload.
+    decoy: Files,
+}
+
+impl Authorship {
+    pub fn new(files: &Files, salts: &[u64]) -> Self {
+        let salts = if salts.is_empty() { &[0] } else { salts };
+        let versions = salts.iter().rev().map(|salt| files.with_salts(&[*salt])).collect();
+        Self { versions, decoy: files.with_salts(&[u64::MAX]) }
+    }
+
+    /// The first of `objects` that wlrun cannot have written. A file that `is_unfinished` may have holes.
+    pub fn first_foreign<S: Specimen>(
+        &self,
+        file: u64,
+        mut objects: BTreeMap<u64, S>,
+        is_unfinished: bool,
+    ) -> Result<Option<u64>, Damage> {
+        if self.decoy.content().is_some_and(|content| !content.is_plain()) {
+            objects.retain(|_, specimen| specimen.len() > 0);
+            for version in &self.versions {
+                if !objects.is_empty() {
+                    drop_encoded(version.encoder(file, Part::Whole)?, &mut objects, is_unfinished)?;
+                }
+            }
+            return Ok(objects.into_keys().next());
+        }
+        let versions = self.versions.iter().map(|version| version.encoder(file, Part::Whole));
+        let plain = Plain {
+            versions: versions.collect::<Result<_, _>>()?,
+            decoy: self.decoy.encoder(file, Part::Whole)?,
+            is_unfinished,
+        };
+        for (object, specimen) in objects {
+            if !plain.wrote(object, &specimen)? {
+                return Ok(Some(object));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A file of which any range can be computed.
+struct Plain {
+    versions: Vec<Encoder>,
+    decoy: Encoder,
+    is_unfinished: bool,
+}
+
+/// What the blocks that were compared have shown.
+#[derive(Default)]
+struct Evidence {
+    payload_bytes: usize,
+    has_gaps: bool,
+    has_nonzero_bytes: bool,
+}
+
+impl Plain {
+    /// Compares blocks from the start on until some payload has matched, which as a rule takes one block.
+    fn wrote(&self, object: u64, specimen: &impl Specimen) -> Result<bool, Damage> {
+        let (len, whole) = (specimen.len(), self.decoy.len_of(object).unwrap_or(0));
+        let mut evidence = Evidence::default();
+        if len > whole {
+            return Ok(false);
+        }
+        let mut from = 0;
+        while from < len && evidence.payload_bytes < MIN_PAYLOAD_BYTES {
+            let next = if self.is_unfinished { specimen.next_data(from) } else { Some(from) };
+            let Some(start) = next.filter(|start| *start < len) else { break };
+            from = len.min(start + BLOCK);
+            if !self.compare(object, start, &specimen.read(start, from - start)?, &mut evidence) {
+                return Ok(false);
+            }
+        }
+        // Another program may have cut the file short, and added bytes of its own.
+        let tail = len.saturating_sub(BLOCK).max(from);
+        if len < whole && tail < len && !self.compare(object, tail, &specimen.read(tail, len - tail)?, &mut evidence) {
+            return Ok(false);
+        }
+        Ok(evidence.has_nonzero_bytes || !evidence.has_gaps || from == 0)
+    }
+
+    /// Gives whether each byte of `found` is one of a version, or a zero that a write has yet to replace.
+    fn compare(&self, object: u64, offset: u64, found: &[u8], evidence: &mut Evidence) -> bool {
+        let make = |encoder: &Encoder| {
+            let mut bytes = vec![0; found.len()];
+            encoder.fill(object, offset, &mut bytes);
+            bytes
+        };
+        let mut versions = Vec::new();
+        for encoder in &self.versions {
+            if versions.last().is_none_or(|last: &Vec<u8>| last != found) {
+                versions.push(make(encoder));
+            }
+        }
+        let decoy = make(&self.decoy);
+        found.iter().enumerate().all(|(index, byte)| {
+            let is_known = versions.iter().any(|version| version[index] == *byte);
+            evidence.payload_bytes += usize::from(is_known && *byte != 0 && *byte != decoy[index]);
+            evidence.has_nonzero_bytes |= *byte != 0;
+            evidence.has_gaps |= !is_known;
+            is_known || (*byte == 0 && self.is_unfinished)
+        })
+    }
+}
+
+/// Encodes a file again as far as needed, and takes the objects that start with the same bytes out of `objects`.
+fn drop_encoded<S: Specimen>(
+    mut encoder: Encoder,
+    objects: &mut BTreeMap<u64, S>,
+    is_unfinished: bool,
+) -> Result<(), Damage> {
+    // For each object that is undecided, how many bytes have matched.
+    let mut matched: BTreeMap<u64, usize> = objects.keys().map(|object| (*object, 0)).collect();
+    while !matched.is_empty()
+        && let Some(extent) = encoder.next_extent()?
+    {
+        let mut offset = extent.start;
+        while let Some(count) = matched.get_mut(&extent.object) {
+            let end = extent.end.min(offset + BLOCK).min(objects[&extent.object].len());
+            if end <= offset {
+                break;
+            }
+            let found = objects[&extent.object].read(offset, end - offset)?;
+            let mut expected = vec![0; found.len()];
+            encoder.fill(extent.object, offset, &mut expected);
+            let pairs = || found.iter().zip(&expected);
+            *count += pairs().filter(|(found, expected)| found == expected && **found != 0).count();
+            if !pairs().all(|(found, expected)| found == expected || (*found == 0 && is_unfinished)) {
+                matched.remove(&extent.object);
+            } else if *count >= MIN_ENCODED_BYTES || (*count > 0 && end == objects[&extent.object].len()) {
+                matched.remove(&extent.object);
+                objects.remove(&extent.object);
+            }
+            offset = end;
+        }
+    }
+    Ok(())
+}
