@@ -36,8 +36,9 @@ mod driver;
 mod engine;
 mod expr;
 mod format;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod histogram;
 mod host;
 mod human;

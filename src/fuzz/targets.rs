@@ -1,14 +1,21 @@
-//! What is fuzzed. Only the readers of formats touch storage, and only the test's own folder.
+//! What is fuzzed. Only the readers of formats touch storage, and only the harness's folder.
 
 use std::fs;
 use std::path::Path;
 
-use super::{Input, fuzz};
+use super::{File, Target};
 use crate::diagnostic::Source;
 use crate::driver::{Compiler, Error, RunOptions, Workload, compare};
 use crate::plan::Plan;
 use crate::report::{self, html};
 use crate::syntax;
+
+pub(super) const ALL: [Target; 4] = [
+    Target { name: "sources", sound_files: sources, read: compile },
+    Target { name: "importers", sound_files: configs, read: import },
+    Target { name: "results", sound_files: results, read: show_and_audit },
+    Target { name: "formats", sound_files: datasets, read: decode },
+];
 
 const FIO: &str = "[global]\nioengine=libaio\ndirect=1\nsize=64m\nruntime=10\ntime_based\n\n[a]\nrw=randrw\nrwmixread=70\nbs=4k\niodepth=8\n\
     numjobs=2\n\n[b]\nstonewall\nrw=read:4k\nbs=1m\nnrfiles=4\nfilesize=8m\nloops=2\noffset=1m\nrate=10m\nthinktime=100\nio_size=4m\n";
@@ -44,24 +51,16 @@ metric:
   au: 0.9
 ";
 
-fn files_in(root: &Path, folder: &Path) -> Vec<Input> {
+fn files_in(root: &Path, folder: &Path) -> Vec<File> {
     let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     let read = |path: &Path| (path.strip_prefix(root).unwrap().display().to_string(), fs::read(path).unwrap());
     paths.iter().flat_map(|path| if path.is_dir() { files_in(root, path) } else { vec![read(path)] }).collect()
 }
 
-fn in_repository(folder: &str, extension: &str) -> Vec<Input> {
+fn in_repository(folder: &str, extension: &str) -> Vec<File> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     files_in(&root, &root).into_iter().filter(|(name, _)| name.ends_with(extension)).collect()
-}
-
-fn lay_out(folder: &Path, inputs: Vec<Input>) -> Vec<Input> {
-    for (name, bytes) in &inputs {
-        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
-        fs::write(folder.join(name), bytes).unwrap();
-    }
-    inputs
 }
 
 /// Showing an error is part of what is tested.
@@ -75,72 +74,58 @@ fn planned(compiled: Result<Workload, Error>) -> String {
     compiled.and_then(plan).map_or_else(told, advice)
 }
 
-#[test]
-fn sources() {
-    fuzz(
-        |folder| {
-            lay_out(folder, [in_repository("workloads", ".wl"), in_repository("tests/diagnostics", ".wl")].concat())
-        },
-        |path| {
-            _ = syntax::format(&Source::new("w.wl", String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()));
-            planned(Compiler::new().compile(path))
-        },
-    );
+fn sources() -> Vec<File> {
+    [in_repository("workloads", ".wl"), in_repository("tests/diagnostics", ".wl")].concat()
 }
 
-#[test]
-fn importers() {
-    fuzz(
-        |_| {
-            [("a.fio", FIO), ("ior.sh", IOR), ("m_h100.yaml", YAML)]
-                .map(|(name, text)| (name.into(), text.into()))
-                .into()
-        },
-        |path| planned(Compiler::new().import_file(path).map(|(workload, _)| workload)),
-    );
+fn compile(path: &Path) -> String {
+    _ = syntax::format(&Source::new("w.wl", String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()));
+    planned(Compiler::new().compile(path))
 }
 
-#[test]
-fn results() {
-    fuzz(
-        |folder| lay_out(folder, in_repository("tests/released/1/results", ".json")),
-        |path| {
-            let runs = compare::load_runs(path).map(|(runs, _)| runs).unwrap_or_default();
-            runs.iter().for_each(|run| _ = html::run(run));
-            if !runs.is_empty()
-                && let Ok(comparison) = compare::compare([(path, &runs), (path, &runs)], Some(0.1))
-            {
-                _ = (html::comparison(&comparison), report::comparison::text(&comparison, false));
-            }
-            let messages = |lint: crate::Lint| lint.findings.into_iter().map(|own| own.message).collect();
-            Compiler::new().audit(path.parent().unwrap()).map_or_else(told, messages)
-        },
-    );
+fn configs() -> Vec<File> {
+    [("a.fio", FIO), ("ior.sh", IOR), ("m_h100.yaml", YAML)].map(|(name, text)| (name.into(), text.into())).into()
 }
 
-#[test]
-fn formats() {
-    fuzz(
-        |folder| {
-            let is_data = |(name, _): &Input| !name.contains(".wlrun") && name.starts_with("formats/");
-            lay_out(folder, in_repository("tests/released/1/data", "").into_iter().filter(is_data).collect())
-        },
-        |path| {
-            // Each dataset has a folder, whose name starts with its format and `_`.
-            let folder =
-                path.ancestors().find(|own| own.parent().is_some_and(|outer| outer.ends_with("formats"))).unwrap();
-            let name = folder.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;
-            let split =
-                if fs::read(path).unwrap().iter().fold(0, |sum, byte| sum ^ byte) & 1 == 0 { "" } else { "| samples" };
-            let text = format!(
-                "workload w {{ dataset d {{ existing = \"*\"; format = {name} }}
-                 phase p {{ read = d {split}; decode = full; cache = keep; duration = 1 s }} }}"
-            );
-            let ran =
-                Compiler::new().compile_text("w.wl", &text).and_then(|own| own.run(&RunOptions::new(folder), |_| {}));
-            let outcome =
-                ran.map_or_else(told, |result| result.errors.into_iter().map(|error| error.message).collect());
-            outcome.replace(folder.to_str().unwrap(), "")
-        },
+fn import(path: &Path) -> String {
+    planned(Compiler::new().import_file(path).map(|(workload, _)| workload))
+}
+
+fn results() -> Vec<File> {
+    in_repository("tests/released/1/results", ".json")
+}
+
+fn show_and_audit(path: &Path) -> String {
+    let runs = compare::load_runs(path).map(|(runs, _)| runs).unwrap_or_default();
+    runs.iter().for_each(|run| _ = html::run(run));
+    if !runs.is_empty()
+        && let Ok(comparison) = compare::compare([(path, &runs), (path, &runs)], Some(0.1))
+    {
+        _ = (html::comparison(&comparison), report::comparison::text(&comparison, false));
+    }
+    let messages = |lint: crate::Lint| lint.findings.into_iter().map(|finding| finding.message).collect();
+    Compiler::new().audit(path.parent().unwrap()).map_or_else(told, messages)
+}
+
+/// Files that wlrun generated, and files that other libraries wrote.
+fn datasets() -> Vec<File> {
+    let files = [in_repository("tests/released/1/data", ""), in_repository("tests/fuzz/data", "")].concat();
+    files.into_iter().filter(|(name, _)| name.starts_with("formats/") && !name.contains(".wlrun")).collect()
+}
+
+fn decode(path: &Path) -> String {
+    // Each dataset has a folder, whose name is its format, `_` and a word.
+    let is_dataset = |folder: &&Path| folder.parent().is_some_and(|outer| outer.ends_with("formats"));
+    let folder = path.ancestors().find(is_dataset).unwrap();
+    let format = folder.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;
+    let is_odd = fs::read(path).unwrap().iter().fold(0, |sum, byte| sum ^ byte) & 1 == 1;
+    let split = if is_odd { "| samples" } else { "" };
+    let text = format!(
+        "workload w {{ dataset d {{ existing = \"*\"; format = {format} }}
+         phase p {{ read = d {split}; decode = full; cache = keep; duration = 1 s }} }}"
     );
+    let compiled = Compiler::new().compile_text("w.wl", &text);
+    let ran = compiled.and_then(|workload| workload.run(&RunOptions::new(folder), |_| {}));
+    let outcome = ran.map_or_else(told, |result| result.errors.into_iter().map(|error| error.message).collect());
+    outcome.replace(folder.to_str().unwrap(), "")
 }
