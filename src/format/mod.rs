@@ -24,11 +24,13 @@ mod layout;
 mod missing;
 mod modelled;
 mod partitions;
+mod python_literal;
 mod recognise;
 mod registry;
 mod scramble;
 mod source;
 mod table;
+mod zip_checks;
 
 mod csv;
 mod hdf5;

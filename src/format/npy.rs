@@ -6,6 +6,7 @@ use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{FileFormat, Index};
 use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Layout, Place, Records};
+use super::python_literal::{self, Literal};
 use super::source::{Store, little};
 use crate::spec::{Content, Element, Word};
 
@@ -53,10 +54,41 @@ pub fn header(content: &Content, file: u64) -> Vec<u8> {
 
 /// The width of a type such as `<f4`, and its element if the language has it.
 pub fn parse_type(text: &str) -> Option<(u64, Option<Element>)> {
-    let (class, rest) = text.trim_start_matches(['<', '>', '|', '=']).split_at_checked(1)?;
-    let count: u64 = rest.split('[').next()?.parse().ok()?;
+    let (class, rest) = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text).split_at_checked(1)?;
+    // A time has its unit in brackets.
+    let digits = if matches!(class, "M" | "m") { rest.split('[').next()? } else { rest };
+    let count: u64 = digits.parse().ok()?;
+    let width = match (class, count) {
+        ("b", 1) | ("i" | "u", 1 | 2 | 4 | 8) | ("f", 2 | 4 | 8 | 12 | 16) | ("c", 8 | 16 | 24 | 32) => count,
+        ("M" | "m", 8) | ("S" | "V", 1..) => count,
+        ("U", 1..) => count.checked_mul(4)?,
+        _ => return None,
+    };
     let element = Element::ALL.iter().find(|element| element.word().starts_with(class) && element.bytes() == count);
-    Some((if class == "U" { count.checked_mul(4)? } else { count }, element.copied())).filter(|(width, _)| *width > 0)
+    Some((width, element.copied()))
+}
+
+fn axes(shape: &Literal) -> Option<Vec<u64>> {
+    let Literal::Tuple(axes) = shape else { return None };
+    axes.iter().map(|axis| if let Literal::Number(len) = axis { Some(*len) } else { None }).collect()
+}
+
+/// The width of a type, which may be a record of named fields. `is_pickled` is set if it holds Python objects.
+fn type_width(descr: &Literal, is_pickled: &mut bool) -> Option<u64> {
+    match descr {
+        Literal::Text(b"|O" | b"|O4" | b"|O8") => {
+            *is_pickled = true;
+            Some(0)
+        }
+        Literal::Text(b"|S0" | b"<U0" | b"|V0") => Some(0),
+        Literal::Text(text) => Some(parse_type(str::from_utf8(text).ok()?)?.0),
+        Literal::List(fields) => fields.iter().try_fold(0u64, |sum, field| {
+            let Literal::Tuple(parts) = field else { return None };
+            let shape = parts.get(2).map_or(Some(Vec::new()), axes)?;
+            sum.checked_add(shape.into_iter().try_fold(type_width(parts.get(1)?, is_pickled)?, u64::checked_mul)?)
+        }),
+        _ => None,
+    }
 }
 
 pub struct Header {
@@ -75,39 +107,41 @@ impl Header {
             return Err(Damage::at(0, "it does not start as a NumPy array does"));
         }
         Damage::unless_inside("the header", 0, 12, len.min(head.len() as u64))?;
+        if !matches!(head[6..8], [1..=3, 0]) {
+            return Err(Damage::at(6, format!("NumPy's format has no version {}.{}", head[6], head[7])));
+        }
         let start = if head[6] == 1 { PREAMBLE_LEN } else { PREAMBLE_LEN + 2 };
         let end = start as u64 + little(&head[8..start]);
         Damage::unless_inside("the header", 0, end, len)?;
-        let text = head.get(start..end as usize).map(String::from_utf8_lossy);
+        let text = head.get(start..end as usize);
         let mut header = text
-            .and_then(|text| Self::from_text(&text.replace('"', "'"), end))
+            .and_then(|text| Self::from_text(text, end))
             .ok_or_else(|| Damage::at(start as u64, "its header does not describe an array"))?;
         let elements =
             header.shape.iter().try_fold(1u64, |elements, axis| elements.checked_mul(*axis)).unwrap_or(u64::MAX);
-        // A record or a pickle has the size that is left for it.
-        if header.width == 0 {
+        // A pickle has the size that is left for it.
+        if header.is_pickled {
             header.width = (len - end).div_ceil(elements.max(1)).max(1);
         }
         let size = if header.is_pickled { elements } else { elements.saturating_mul(header.width) };
         Damage::unless_inside(&format!("an array of shape {:?}", header.shape), end, size, len).map(|()| header)
     }
 
-    fn from_text(text: &str, len: u64) -> Option<Self> {
-        let value = |key: &str| Some(text.rsplit_once(&format!("'{key}':"))?.1.trim_start());
-        let axes = value("shape")?.strip_prefix('(')?.split(')').next()?.split(',').map(str::trim);
-        let mut shape = axes
-            .filter(|axis| !axis.is_empty())
-            .map(|axis| axis.trim_end_matches('L').parse().ok())
-            .collect::<Option<Vec<u64>>>()?;
+    fn from_text(text: &[u8], len: u64) -> Option<Self> {
+        let Literal::Dict(entries) = python_literal::parse(text)? else { return None };
+        let value = |key: &[u8]| entries.iter().find(|entry| entry.0 == Literal::Text(key)).map(|entry| &entry.1);
+        let Literal::Bool(is_fortran) = *value(b"fortran_order").filter(|_| entries.len() == 3)? else { return None };
+        let mut shape = axes(value(b"shape")?)?;
         if shape.is_empty() {
             shape.push(1);
         }
-        let is_pickled = value("descr")?.contains("'|O'");
-        let (width, element) = match value("descr")?.strip_prefix('\'') {
-            Some(simple) if !is_pickled => parse_type(simple.split('\'').next()?)?,
-            _ => (0, None),
+        let mut is_pickled = false;
+        let width = type_width(value(b"descr")?, &mut is_pickled)?;
+        let element = match value(b"descr")? {
+            Literal::Text(text) => parse_type(str::from_utf8(text).ok()?).and_then(|(_, element)| element),
+            _ => None,
         };
-        Some(Self { len, shape, width, element, is_fortran: value("fortran_order")?.starts_with("True"), is_pickled })
+        Some(Self { len, shape, width, element, is_fortran, is_pickled })
     }
 
     /// The rows of an array that starts at `start` in a file of `len` bytes.
@@ -125,7 +159,7 @@ impl Header {
     /// An array whose rows cannot be read alone, as the one chunk at `place`.
     pub fn scattered(&self, place: Place, packing: Option<Codec>) -> Result<Option<Grid>, Damage> {
         let last = match (self.is_pickled, self.is_fortran) {
-            _ if self.shape.contains(&0) => return Ok(None),
+            _ if self.width == 0 || self.shape.contains(&0) => return Ok(None),
             (true, _) => Codec::Unsupported("pickled Python objects".into()),
             (_, true) if self.shape.len() > 1 => Codec::Transpose((0..self.shape.len()).rev().collect()),
             _ => return Ok(None),

@@ -15,7 +15,7 @@ use super::codec::Codec;
 use super::interface::{FileFormat, Index};
 use super::layout::{Checksum, Detail, Layout, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
-use super::{Damage, npy};
+use super::{Damage, npy, zip_checks};
 use crate::spec::Content;
 
 const NAME: &[u8] = b"x.npy";
@@ -41,9 +41,11 @@ impl FileFormat for Npz {
         object.expect_magic(b"PK", "a ZIP file")?;
         let broken = |error| Damage::at(len, format!("it does not end in a ZIP directory ({error})"));
         let mut archive = ZipArchive::new(BufReader::with_capacity(1024, Cursor::new(&object, 0))).map_err(broken)?;
+        zip_checks::check_end(&object, archive.comment().len() as u64)?;
         let mut members = Vec::new();
         for nth in 0..archive.len() {
             let member = archive.by_index_raw(nth).map_err(broken)?;
+            zip_checks::check_member(&object, member.name_raw(), member.header_start(), member.central_header_start())?;
             let name = member.name().map_err(broken)?.strip_suffix(".npy").map(String::from);
             let place =
                 Place { offset: member.data_start().unwrap_or(0), len: member.compressed_size(), ..Place::default() };
@@ -56,6 +58,9 @@ impl FileFormat for Npz {
 
         let (stored, mut head) = (Cursor::new(&object, place.offset).take(place.len), Vec::new());
         let (read, size, packing) = match method {
+            CompressionMethod::STORE if size != place.len => {
+                return Err(Damage::at(place.offset, format!("the ZIP directory gives array `{name}` two sizes")));
+            }
             CompressionMethod::STORE => (stored.take(npy::LONGEST_HEADER).read_to_end(&mut head), place.len, None),
             CompressionMethod::DEFLATE => (
                 DeflateDecoder::new(stored).take(npy::LONGEST_HEADER).read_to_end(&mut head),

@@ -25,6 +25,22 @@ struct Tensor {
     data_offsets: [u64; 2],
 }
 
+impl Tensor {
+    /// Its size, if its type is known.
+    fn bits(&self) -> Option<u128> {
+        let width = match &*self.dtype {
+            "F4" => 4,
+            "F6_E2M3" | "F6_E3M2" => 6,
+            "BOOL" | "U8" | "I8" | "F8_E5M2" | "F8_E4M3" | "F8_E8M0" | "F8_E4M3FNUZ" | "F8_E5M2FNUZ" => 8,
+            "I16" | "U16" | "F16" | "BF16" => 16,
+            "I32" | "U32" | "F32" => 32,
+            "I64" | "U64" | "F64" | "C64" => 64,
+            _ => return None,
+        };
+        self.shape.iter().try_fold(width, |bits: u128, axis| bits.checked_mul((*axis).into()))
+    }
+}
+
 /// As in `F32` and `U8`.
 fn type_name(element: Element) -> String {
     format!("{}{}", element.word()[..1].to_uppercase(), 8 * element.bytes())
@@ -40,19 +56,29 @@ impl FileFormat for Safetensors {
         let text = object.bytes("the header", LENGTH, little(&head[..LENGTH as usize]))?;
         let invalid = |error| Damage::at(LENGTH, format!("its header is not valid: {error}"));
         let mut entries: HashMap<String, serde_json::Value> = serde_json::from_slice(&text).map_err(invalid)?;
-        entries.remove("__metadata__");
+        let metadata = entries.remove("__metadata__").unwrap_or_default();
+        serde_json::from_value::<Option<HashMap<String, String>>>(metadata).map_err(invalid)?;
         let mut tensors =
             entries.into_values().map(serde_json::from_value).collect::<Result<Vec<Tensor>, _>>().map_err(invalid)?;
         tensors.sort_by_key(|tensor| tensor.data_offsets);
 
         let (header, mut listing, mut reached) = (LENGTH + text.len() as u64, Listing::default(), 0);
-        for [start, end] in tensors.iter().map(|tensor| tensor.data_offsets) {
+        for tensor in &tensors {
+            let [start, end] = tensor.data_offsets;
             if start != reached || end < start {
                 return Err(Damage::at(header + reached, "its tensors do not follow one another"));
             }
             Damage::unless_inside("a tensor", header + start, end - start, object.size())?;
+            if tensor.bits() != Some(u128::from(end - start) * 8) {
+                let reason =
+                    format!("{} bytes are no tensor of {} with shape {:?}", end - start, tensor.dtype, tensor.shape);
+                return Err(Damage::at(header + start, reason));
+            }
             listing.push(header + start, header + end, end - start);
             reached = end;
+        }
+        if header + reached != object.size() {
+            return Err(Damage::at(header + reached, "bytes follow its last tensor"));
         }
         let alike = tensors
             .first()

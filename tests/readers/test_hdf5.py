@@ -107,3 +107,14 @@ def test_blosc_is_decoded_or_named(existing, array, inner, code):
         assert inner in existing.run("read = data; decode = full", status=2)["errors"][0]["message"]
     else:
         existing.agrees(array)
+
+
+def test_a_shape_beyond_its_maximum_is_refused(existing):
+    path = existing / "a.h5"
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=np.ones((6, 7), np.int32), chunks=(3, 7))
+    shape = np.array([6, 7], "<u8").tobytes()
+    path.write_bytes(path.read_bytes().replace(shape, np.array([2**44, 7], "<u8").tobytes(), 1))
+    with h5py.File(path) as file, pytest.raises(KeyError):
+        file["x"]
+    assert "exceeds its maximum" in existing.run("read = data", status=3)["errors"][0]["message"]

@@ -177,3 +177,16 @@ def test_a_dictionary_offset_of_zero_means_none(existing):
     path.write_bytes(data[:-8].replace(plain, blank) + struct.pack("<I", length + 2) + b"PAR1")
     assert pq.read_metadata(path).row_group(0).column(0).dictionary_page_offset == 0
     existing.agrees([b""] * 100, values=leaves(list(range(100))))
+
+
+@pytest.mark.parametrize("stream", ["data", "data | samples"])
+def test_a_list_whose_levels_do_not_add_up_is_refused(existing, stream):
+    path = existing / "a.parquet"
+    table = pa.table({"x": [[row, row + 1, row + 2] for row in range(20)]})
+    pq.write_table(table, path, compression="none", use_dictionary=False, write_statistics=False)
+    # A run of 60 definition levels of 3 becomes one of 0.
+    path.write_bytes(path.read_bytes().replace(b"\x78\x03", b"\x78\x00", 1))
+    with pytest.raises(pa.ArrowInvalid):
+        pq.read_table(path).validate(full=True)
+    result = existing.run(f"read = {stream}; decode = verify", status=3)
+    assert "continue a list that is null" in result["errors"][0]["message"]

@@ -10,17 +10,28 @@ const HEADER: usize = 16;
 const SHUFFLED: u8 = 1;
 const COPIED: u8 = 2;
 const BITS_SHUFFLED: u8 = 4;
+const RESERVED: u8 = 8;
 const NOT_SPLIT: u8 = 16;
 
 pub fn decode(bytes: &[u8], most: u64) -> Result<Vec<u8>, Damage> {
     let invalid = || Damage::new("it is not valid Blosc");
     let number = |at: usize| bytes.get(at..at + 4).map(|field| little(field) as usize).ok_or_else(invalid);
-    let (total, block_len, _) = (number(4)?, number(8)?, number(12)?);
+    let (total, block_len, stored_len) = (number(4)?, number(8)?, number(12)?);
     let (flags, width) = (bytes[2], usize::from(bytes[3]));
-    if flags & COPIED != 0 {
+    // The first two bytes are the versions of Blosc's format and of the inner compressor's.
+    if bytes[0] != 2
+        || flags & RESERVED != 0
+        || stored_len > bytes.len()
+        || width == 0
+        || !(1..=total.max(1)).contains(&block_len)
+    {
+        return Err(invalid());
+    }
+    let bytes = bytes.get(..stored_len).filter(|bytes| bytes.len() >= HEADER).ok_or_else(invalid)?;
+    if flags & COPIED != 0 && total + HEADER == stored_len {
         return Ok(bytes[HEADER..].to_vec());
     }
-    if total as u64 > most || block_len == 0 || width == 0 {
+    if total as u64 > most || flags & COPIED != 0 || bytes[1] != 1 {
         return Err(invalid());
     }
     let mut out = Vec::new();

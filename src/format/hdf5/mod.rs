@@ -1,6 +1,9 @@
 //! HDF5: the largest dataset of a file holds the samples, along its first axis.
 
+mod fields;
+mod messages;
 mod read;
+mod vet;
 mod write;
 
 pub use write::chunked_header;

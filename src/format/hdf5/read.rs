@@ -1,9 +1,9 @@
 //! Finds the samples of any HDF5 file.
 
-use hdf5_pure::{DType, Dataset, File, Filter, FormatError, Group, Layout as Storage, Source};
+use hdf5_pure::{DType, Dataset, File, Filter, FormatError, Group, Layout as Storage, MaxExtent, Source};
 use std::collections::VecDeque;
 
-use super::MAGIC;
+use super::{MAGIC, vet};
 use crate::format::about::{About, Array};
 use crate::format::codec::Codec;
 use crate::format::interface::Index;
@@ -50,7 +50,12 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
     for _ in 0..MOST_GROUPS {
         let Some((path, group)) = groups.pop_front() else { break };
         for (name, dataset) in group.iter_datasets()? {
-            let size = dataset.shape()?.iter().fold(dataset.element_size()?, |size, axis| size.saturating_mul(*axis));
+            let shape = dataset.shape()?;
+            let mut limits = shape.iter().zip(dataset.maxshape()?.unwrap_or_default());
+            if limits.any(|(len, limit)| matches!(limit, MaxExtent::Fixed(max) if *len > max)) {
+                return Err(Damage::at(0, format!("the shape {shape:?} of `{path}{name}` exceeds its maximum")));
+            }
+            let size = shape.iter().fold(dataset.element_size()?, |size, axis| size.saturating_mul(*axis));
             if best.as_ref().is_none_or(|(most, _)| size > *most) {
                 best = Some((size, (format!("{path}{name}"), dataset)));
             }
@@ -63,12 +68,18 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
 }
 
 pub fn index(object: &Object) -> Result<Index, Damage> {
-    let len = object.size();
     // The superblock may follow a block of the user's, as in MATLAB's files.
-    let starts = [0].into_iter().chain((9..63).map(|power| 1 << power));
-    if !starts.filter_map(|at| object.bytes("a signature", at, 8).ok()).any(|found| found == MAGIC) {
+    let mut starts = [0].into_iter().chain((9..63).map(|power| 1 << power));
+    let base = starts.find(|at| object.bytes("a signature", *at, 8).is_ok_and(|found| found == MAGIC));
+    if base.is_none() {
         object.expect_magic(MAGIC, "an HDF5 file")?;
     }
+    let index = locate_samples(object)?;
+    vet::check(object, base.unwrap_or(0)).map(|()| index)
+}
+
+fn locate_samples(object: &Object) -> Result<Index, Damage> {
+    let len = object.size();
     let file = File::from_source(Bytes(object.clone())).map_err(|error| {
         Damage::new(format!("between its start and its end at offset {len} there is no whole HDF5 file: {error}"))
     })?;

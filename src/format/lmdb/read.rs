@@ -1,6 +1,6 @@
 //! Walks the tree of any LMDB file.
 
-use super::{BIG, BRANCH, LEAF, MAGIC, NODE_HEADER, PAGE_HEADER, TREE_LEN, TREES, VERSION};
+use super::{BIG, BRANCH, LEAF, MAGIC, META, NODE_HEADER, OVERFLOW, PAGE_HEADER, TREE_LEN, TREES, VERSION};
 use crate::format::layout::{Listing, Records};
 use crate::format::source::little;
 use crate::format::{Damage, Object};
@@ -10,13 +10,18 @@ const EMPTY: u64 = u64::MAX;
 const SUBTREE: u64 = 2;
 const DUPLICATES: u64 = 4;
 const META_LEN: u64 = 152;
+/// All flags that a tree can have, and one of them.
+const TREE_FLAGS: u64 = 0x7e;
+const INTEGER_KEYS: u64 = 8;
+/// The header of a large value's first page costs a read, so only the first values' headers are checked.
+const MAX_CHECKED_VALUES: u64 = 1024;
 
 /// The values of the main tree, and of each named tree in the place of its name.
 pub fn values(object: &Object) -> Result<Records, Damage> {
     let meta = |offset: u64| {
         let page = object.bytes("a meta page", offset, META_LEN)?;
         match (&page[16..20] == MAGIC, little(&page[20..24])) {
-            (true, VERSION) => Ok(page),
+            (true, VERSION) if little(&page[10..12]) == META => Ok(page),
             _ if &page[24..28] == MAGIC => {
                 Err(Damage::at(offset, "it has the format of LMDB 1.0, and wlrun reads that of 0.9"))
             }
@@ -28,9 +33,19 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
         Some(little(&first[TREES..][..4])).filter(|len| len.is_power_of_two() && (512..=65_536).contains(len));
     let page_len = page_len.ok_or_else(|| Damage::at(TREES as u64, "the page size is impossible"))?;
     let newest = std::cmp::max_by_key(first, meta(page_len)?, |page| little(&page[META_LEN as usize - 8..]));
+    let last_page = little(&newest[TREES + 2 * TREE_LEN..][..8]);
+    let [free_tree, main_tree] = [TREES, TREES + TREE_LEN].map(|start| &newest[start..][..TREE_LEN]);
+    // A tree starts with a length and its flags. The first tree's length is the page size, and its keys are integers.
+    let are_trees_sound = little(&free_tree[..4]) == page_len
+        && little(&free_tree[4..6]) & TREE_FLAGS == INTEGER_KEYS
+        && little(&main_tree[..4]) == 0
+        && little(&main_tree[4..6]) & !TREE_FLAGS == 0;
+    if !are_trees_sound || last_page >= little(&newest[32..40]).max(object.size()) / page_len {
+        return Err(Damage::at(0, "its newest meta page is damaged"));
+    }
     let root_of = |tree: &[u8]| little(&tree[TREE_LEN - 8..TREE_LEN]);
 
-    let (mut pending, mut listing) = (vec![Pending::Page(root_of(&newest[TREES + TREE_LEN..]))], Listing::default());
+    let (mut pending, mut listing) = (vec![Pending::Page(root_of(main_tree))], Listing::default());
     let mut seen = std::collections::HashSet::new();
     while let Some(next) = pending.pop() {
         match next {
@@ -38,12 +53,28 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
                 Damage::unless_inside("a value", start, len, object.size())?;
                 listing.push(start, start + len, len);
             }
+            Pending::Overflow(number, len) => {
+                let offset = number.saturating_mul(page_len);
+                Damage::unless_inside("a value", offset.saturating_add(PAGE_HEADER), len, object.size())?;
+                if listing.count() < MAX_CHECKED_VALUES {
+                    let header = object.bytes("a page", offset, PAGE_HEADER)?;
+                    let pages = little(&header[12..16]);
+                    let fits = pages * page_len >= PAGE_HEADER + len && number + pages <= last_page + 1;
+                    if little(&header[..8]) != number || little(&header[10..12]) != OVERFLOW || !fits {
+                        return Err(Damage::at(offset, "the header of a large value's pages is damaged"));
+                    }
+                }
+                pending.push(Pending::Value(offset + PAGE_HEADER, len));
+            }
             Pending::Page(EMPTY) => {}
             Pending::Page(number) => {
                 let offset = number.saturating_mul(page_len);
                 let page = object.bytes("a page", offset, page_len)?;
                 if !seen.insert(number) {
                     return Err(Damage::at(offset, "its tree is a loop"));
+                }
+                if number > last_page || little(&page[..8]) != number {
+                    return Err(Damage::at(offset, "its tree leads to a page that is no part of it"));
                 }
                 pending.extend(children(&page, offset).map_err(|reason| Damage::at(offset, reason))?.into_iter().rev());
             }
@@ -54,29 +85,33 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
 
 enum Pending {
     Page(u64),
+    /// An offset and a length.
     Value(u64, u64),
+    /// The first page and the length of a value that has pages to itself.
+    Overflow(u64, u64),
 }
 
 fn children(page: &[u8], offset: u64) -> Result<Vec<Pending>, &'static str> {
     const DAMAGED: &str = "a page of the tree is damaged";
     let number = |at: u64, width: u64| page.get(at as usize..(at + width) as usize).map(little).ok_or(DAMAGED);
-    let (kind, page_len) = (number(10, 2)? & (BRANCH | LEAF), page.len() as u64);
+    let (kind, page_len) = (number(10, 2)?, page.len() as u64);
+    // The pointers end at `lower`, and the nodes start at `upper`.
+    let (lower, upper) = (number(12, 2)?, number(14, 2)?);
     let child = |pointer: u64| {
         let node = number(pointer, 2)?;
         let (len, flags, value) = (number(node, 4)?, number(node + 4, 2)?, node + NODE_HEADER + number(node + 6, 2)?);
         match kind {
+            _ if node < upper || node % 2 == 1 || value > page_len => Err(DAMAGED),
             BRANCH => Ok(Pending::Page(number(node, 6)?)),
             LEAF if flags & DUPLICATES != 0 => Err("a key has several values (`dupsort`), which wlrun does not read"),
             LEAF if flags & SUBTREE != 0 => Ok(Pending::Page(number(value + TREE_LEN as u64 - 8, 8)?)),
-            LEAF if flags & BIG != 0 => {
-                Ok(Pending::Value(number(value, 8)?.saturating_mul(page_len).saturating_add(PAGE_HEADER), len))
-            }
+            LEAF if flags & BIG != 0 => Ok(Pending::Overflow(number(value, 8)?, len)),
             LEAF if value + len <= page_len => Ok(Pending::Value(offset + value, len)),
             _ => Err(DAMAGED),
         }
     };
-    if kind == 0 {
+    if !matches!(kind, BRANCH | LEAF) || lower <= PAGE_HEADER || lower > upper {
         return Err(DAMAGED);
     }
-    (PAGE_HEADER..number(12, 2)?).step_by(2).map(child).collect()
+    (PAGE_HEADER..lower).step_by(2).map(child).collect()
 }

@@ -40,10 +40,20 @@ struct StripeFooter {
 struct StreamList {
     #[prost(message, repeated, tag = "1")]
     streams: Vec<Stream>,
+    #[prost(message, repeated, tag = "2")]
+    encodings: Vec<ColumnEncoding>,
+}
+
+#[derive(Message)]
+struct ColumnEncoding {
+    #[prost(int32, tag = "1")]
+    kind: i32,
 }
 
 #[derive(Message)]
 struct Stream {
+    #[prost(int32, optional, tag = "1")]
+    kind: Option<i32>,
     #[prost(uint32, tag = "2")]
     column: u32,
     #[prost(uint64, tag = "3")]
@@ -154,6 +164,13 @@ impl Catalog for Stripes {
             Decompressor::new(stored.clone(), self.metadata.compression(), Vec::new()).take(LARGEST_REQUEST);
         unpacked.read_to_end(&mut plain).map_err(|error| unreadable(error.to_string()))?;
         let list = StreamList::decode(&plain[..]).map_err(|error| unreadable(error.to_string()))?;
+        // The library takes any kind that it does not know for kind 0. The first column is the row, which has no encoding.
+        let are_kinds_known = list.streams.iter().all(|stream| matches!(stream.kind, Some(0..=10 | 100 | 101)))
+            && list.encodings.iter().all(|encoding| matches!(encoding.kind, 0..=3))
+            && list.encodings.first().is_none_or(|row| row.kind == 0);
+        if !are_kinds_known {
+            return Err(unreadable("a stream or an encoding is of an unknown kind".into()));
+        }
         let (mut streams, mut at) = (vec![Vec::new(); self.leaf_count()], stripes[index].offset());
         for stream in list.streams {
             let end = at.checked_add(stream.length).filter(|end| *end <= offset);

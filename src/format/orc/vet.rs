@@ -49,6 +49,9 @@ pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     let (len, rest) = tail.split_last()?;
     let (rest, postscript) = rest.split_at(rest.len().checked_sub((*len).into())?);
     let postscript = Postscript::decode(postscript).ok()?;
+    if !(0..=5).contains(&postscript.compression) {
+        return Some("names an unknown compression");
+    }
     if postscript.compression != 0 && postscript.block > Some(LARGEST_BLOCK) {
         return Some("claims blocks of over 8 MiB");
     }

@@ -1,13 +1,9 @@
 //! Reads a Parquet footer, and decodes a row group's pages.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-    RowSelectionPolicy, RowSelector,
-};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
 use parquet::basic::{Compression, Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
@@ -17,9 +13,9 @@ use parquet::file::metadata::{
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::MAGIC;
 use super::pages::Group;
 use super::schema::{Schema, SchemaCache};
+use super::{MAGIC, checks};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Catalog, FIRST_TAIL, Opened, Ranges};
 use crate::format::{Damage, Rows};
@@ -32,8 +28,6 @@ const SHORTEST_FILE: u64 = 12;
 struct RowGroups {
     metadata: Arc<ParquetMetaData>,
     schema: Arc<Schema>,
-    /// What it takes to decode part of a group.
-    arrow: OnceLock<Result<ArrowReaderMetadata, String>>,
 }
 
 /// Where a column chunk starts, with its dictionary if it has one.
@@ -75,6 +69,7 @@ fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Resu
 }
 
 /// `counted` are the leaves whose values will be counted from their statistics, if that is known.
+/// Only timed reads bring `schemas`. Any other read also checks the footer in full.
 pub fn open(
     len: u64,
     tail: &[u8],
@@ -89,6 +84,7 @@ pub fn open(
     if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
         return Err(Damage { is_short: true, ..Damage::at(len, "it ends without a Parquet footer") });
     }
+    let counted = counted.filter(|_| schemas.is_some());
     let sizes = counted.map_or(ParquetStatisticsPolicy::KeepAll, ParquetStatisticsPolicy::skip_except);
     let footer = footer_in(tail).zip(schemas);
     let (known, schema_end) = footer.and_then(|(footer, schemas)| schemas.get(footer)).unzip();
@@ -116,12 +112,17 @@ pub fn open(
         parsed => parsed.map_err(|error| Damage::at(len - 8, format!("its footer cannot be read ({error})")))?,
     }
     let metadata = Arc::new(without_blank_dictionaries(reader.finish()?)?);
+    if schemas.is_none()
+        && let Some(fault) = footer_in(tail).and_then(|footer| checks::fault_in_footer(footer, &metadata))
+    {
+        return Err(Damage::at(len - 8, format!("its footer {fault}")));
+    }
     let schema = known.unwrap_or_else(|| {
         let schema = Schema::new(metadata.file_metadata().schema_descr_ptr());
         footer.inspect(|(footer, schemas)| schemas.put(footer, &schema));
         schema
     });
-    let groups = RowGroups { metadata, schema, arrow: OnceLock::new() };
+    let groups = RowGroups { metadata, schema };
     if !groups.is_sound(len) {
         return Err(Damage::at(len - 8, "its footer places pages outside the file"));
     }
@@ -144,6 +145,30 @@ impl RowGroups {
                         && pages.iter().all(|page| in_file(page.offset, page.compressed_page_size.into()))
                 })
         })
+    }
+
+    fn check_headers(
+        &self,
+        group: usize,
+        leaf: usize,
+        rows: Rows,
+        is_whole: bool,
+        held: &Ranges,
+    ) -> Result<(), Damage> {
+        let column = self.metadata.row_group(group).column(leaf);
+        let damage = |fault: &str| Damage::new(format!("in column `{}`, {fault}", column.column_path().string()));
+        let mut ranges = Vec::new();
+        self.ranges(group, leaf, rows, &mut ranges);
+        let mut values = 0u64;
+        for (start, end) in ranges {
+            let bytes = held.from(start, end - start).ok_or_else(|| beyond(start))?;
+            values =
+                values.saturating_add(checks::count_values(&bytes[..(end - start) as usize], column).map_err(damage)?);
+        }
+        if is_whole && values != column.num_values() as u64 {
+            return Err(damage(&format!("the pages hold {values} values instead of {}", column.num_values())));
+        }
+        Ok(())
     }
 
     fn page_indexes(&self, group: usize) -> Option<&Vec<OffsetIndexMetaData>> {
@@ -201,34 +226,15 @@ impl Catalog for RowGroups {
         held: Ranges,
         batch: usize,
     ) -> Result<Batches, Damage> {
-        if rows.count == self.metadata.row_group(group).num_rows() as u64 {
-            let group = Group { metadata: &self.metadata, index: group, held: Arc::new(held) };
-            let reader = ParquetRecordBatchReader::try_new_with_row_groups(
-                self.schema.levels(leaves)?,
-                &group,
-                batch.min(rows.count as usize),
-                None,
-            )?;
-            return Ok(Box::new(reader.map(|batch| Ok(batch?))));
-        }
-        let convert = || {
-            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-            ArrowReaderMetadata::try_new(self.metadata.clone(), options).map_err(|error| error.to_string())
-        };
-        let metadata = self.arrow.get_or_init(convert).clone().map_err(Damage::new)?;
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(held, metadata)
-            .with_projection(ProjectionMask::leaves(
-                self.metadata.file_metadata().schema_descr(),
-                leaves.iter().copied(),
-            ))
-            .with_row_groups(vec![group])
-            .with_row_selection(
-                vec![RowSelector::skip(rows.first as usize), RowSelector::select(rows.count as usize)].into(),
-            )
-            // The other policy decodes skipped pages, which were not read.
-            .with_row_selection_policy(RowSelectionPolicy::Selectors)
-            .with_batch_size(batch)
-            .build()?;
+        let is_whole = rows.count == self.metadata.row_group(group).num_rows() as u64;
+        leaves.iter().try_for_each(|leaf| self.check_headers(group, *leaf, rows, is_whole, &held))?;
+        let selectors = [RowSelector::skip(rows.first as usize), RowSelector::select(rows.count as usize)];
+        let selection = if is_whole { None } else { Some(Vec::from(selectors).into()) };
+        let page_indexes = if is_whole { None } else { self.page_indexes(group).map(Vec::as_slice) };
+        let pages = Group { metadata: &self.metadata, index: group, held: Arc::new(held), is_whole, page_indexes };
+        let levels = self.schema.levels(leaves)?;
+        let batch = batch.min(rows.count as usize);
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(levels, &pages, batch, selection)?;
         Ok(Box::new(reader.map(|batch| Ok(batch?))))
     }
 

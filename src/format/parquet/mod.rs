@@ -1,8 +1,13 @@
 //! Parquet. Generated tables have plain encoding, no dictionaries, and pages that start on the same rows in every column.
 
 mod catalog;
+mod checks;
+mod levels;
 mod pages;
+mod runs;
 mod schema;
+mod structs;
+mod thrift;
 mod vet;
 mod writer;
 

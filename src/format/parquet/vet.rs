@@ -1,80 +1,18 @@
 //! Looks at the start of a footer before the library does, which reserves memory for any count and follows any nesting.
 
-const DEEPEST: usize = 64;
-const STRUCT: u8 = 12;
-const LIST: u8 = 9;
+use super::thrift::{LIST, MAX_DEPTH, Thrift};
+
 /// The fields of the footer, and that of a schema's element.
 const SCHEMA: i64 = 2;
 const ROW_GROUPS: i64 = 4;
 const CHILDREN: i64 = 5;
 
-/// Thrift's compact protocol. `None` is where the bytes make no sense, which the library can say by itself.
-struct Thrift<'a>(&'a [u8]);
-
 impl Thrift<'_> {
-    fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
-    }
-
-    fn unsigned(&mut self) -> Option<u64> {
-        let (mut value, mut shift) = (0, 0u32);
-        loop {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f).wrapping_shl(shift);
-            shift = shift.wrapping_add(7);
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-    }
-
-    fn signed(&mut self) -> Option<i64> {
-        self.unsigned().map(|bits| (bits >> 1) as i64 ^ -((bits & 1) as i64))
-    }
-
-    /// Moves `id` on, and gives the field's type; 0 ends a struct.
-    fn field(&mut self, id: &mut i64) -> Option<u8> {
-        let byte = self.byte()?;
-        if byte & 15 > 0 {
-            *id = if byte < 16 { self.signed()? } else { id.wrapping_add(i64::from(byte >> 4)) };
-        }
-        Some(byte & 15)
-    }
-
-    /// Its length, and the type of its elements.
-    fn list(&mut self) -> Option<(u64, u8)> {
-        let byte = self.byte()?;
-        Some((if byte >> 4 == 15 { self.unsigned()? } else { (byte >> 4).into() }, byte & 15))
-    }
-
-    fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
-        let len = match kind {
-            1 | 2 => 0,
-            3 => 1,
-            4..=6 => self.unsigned().map(|_| 0)?,
-            7 => 8,
-            8 => self.unsigned()? as usize,
-            LIST => {
-                let (len, kind) = self.list()?;
-                // In a list, a boolean takes a byte.
-                return (0..len).try_for_each(|_| self.skip(kind.max(3), depth.checked_sub(1)?));
-            }
-            STRUCT => {
-                while let kind @ 1.. = self.field(&mut 0)? {
-                    self.skip(kind, depth.checked_sub(1)?)?;
-                }
-                0
-            }
-            _ => return None,
-        };
-        self.0.split_off(..len).map(drop)
-    }
-
     /// Passes an element of the schema.
     fn children(&mut self) -> Option<u64> {
         let (mut id, mut children) = (0, 0);
         while let kind @ 1.. = self.field(&mut id)? {
-            if id == CHILDREN { children = self.signed()? as u64 } else { self.skip(kind, DEEPEST)? }
+            if id == CHILDREN { children = self.signed()? as u64 } else { self.skip(kind, MAX_DEPTH)? }
         }
         Some(children)
     }
@@ -85,7 +23,7 @@ pub fn schema_end(footer: &[u8]) -> Option<usize> {
     let (mut thrift, mut id) = (Thrift(footer), 0);
     while id != SCHEMA {
         let kind = thrift.field(&mut id)?;
-        thrift.skip(kind, DEEPEST)?;
+        thrift.skip(kind, MAX_DEPTH)?;
     }
     Some(footer.len() - thrift.0.len())
 }
@@ -106,7 +44,7 @@ pub fn fault_in(footer: &[u8], sound_schema: Option<usize>) -> Option<&'static s
                     if open.last() > Some(&len.min(footer.len() as u64)) {
                         return Some("gives a column more children than there are columns");
                     }
-                    if open.len() > DEEPEST {
+                    if open.len() > MAX_DEPTH {
                         return Some("nests columns more than 64 deep");
                     }
                     while open.pop_if(|left| *left == 0).is_some() {}
@@ -115,7 +53,7 @@ pub fn fault_in(footer: &[u8], sound_schema: Option<usize>) -> Option<&'static s
             ROW_GROUPS => {
                 return (thrift.list()?.0 > footer.len() as u64).then_some("claims more row groups than it has bytes");
             }
-            _ => thrift.skip(kind, DEEPEST)?,
+            _ => thrift.skip(kind, MAX_DEPTH)?,
         }
     }
     None

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ENTRY, METADATA};
+use super::{ENTRY, METADATA, vet};
 use crate::format::about::{About, Array};
 use crate::format::codec::{Codec, crc32c};
 use crate::format::interface::Index;
@@ -82,8 +82,14 @@ fn version_2(json: &Value) -> Option<Description> {
 
 fn version_3(json: &Value) -> Option<Description> {
     let (shape, data_type) = (numbers(&json["shape"])?, json["data_type"].as_str().unwrap_or_default());
-    let bits =
-        data_type.trim_start_matches(char::is_alphabetic).parse::<u64>().unwrap_or(8 * u64::from(data_type == "bool"));
+    let class = data_type.trim_end_matches(|char: char| char.is_ascii_digit());
+    let bits = match (class, data_type[class.len()..].parse::<u64>()) {
+        ("bool", Err(_)) => 8,
+        ("int" | "uint" | "float" | "bfloat" | "complex", Ok(bits @ (8 | 16 | 32 | 64 | 128))) | ("r", Ok(bits)) => {
+            bits
+        }
+        _ => 0,
+    };
     let (mut steps, mut sharding) = (json["codecs"].as_array()?, None);
     if let [only] = &steps[..]
         && only["name"] == "sharding_indexed"
@@ -132,6 +138,13 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
     let found = if metadata == METADATA[0] { version_3(&json) } else { version_2(&json) };
     let mut found =
         found.ok_or_else(|| Damage::new(format!("its {metadata} does not describe an array with a regular grid")))?;
+    let checked = if metadata == METADATA[0] { vet::version_3(&json) } else { vet::version_2(&json) };
+    checked.map_err(|fault| Damage::new(format!("its {metadata} {fault}")))?;
+    if metadata == METADATA[1]
+        && let Some(attributes) = store.beside("/.zattrs")?
+    {
+        vet::attributes(&attributes.bytes("the attributes", 0, attributes.size())?).map_err(Damage::new)?;
+    }
     if found.shape.is_empty() || found.shape.contains(&0) {
         return Ok(Index::of_raw(0));
     }
