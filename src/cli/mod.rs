@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::diagnostic::{Code, Diagnostic, has_secret_url, mask_words};
+use crate::diagnostic::{Code, Diagnostic, has_secret_url, mask_secrets, mask_words};
 use crate::driver::{self, Compiler, Workload};
 use crate::result::Finding;
 use crate::spec;
@@ -105,8 +105,10 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
     last_resort::prepare((format == Some(Format::Json) && !is_list).then_some(name));
     let outcome = match format {
         // No command may print it, save it or put it in a script.
-        _ if std::env::args_os().any(|word| has_secret_url(&word.to_string_lossy())) => {
-            let error = Diagnostic::new(Code::BadPath, "a storage's URL cannot hold a user, a password or a query");
+        _ if let Some(word) = std::env::args_os().find(|word| has_secret_url(&word.to_string_lossy())) => {
+            let word = mask_secrets(&word.to_string_lossy());
+            let message = format!("a storage's URL cannot hold a user, a password or a query, as in `{word}`");
+            let error = Diagnostic::new(Code::BadPath, message);
             Err(error.help("credentials come from the environment").into())
         }
         Some(Format::Sarif) if name != "lint" => Err(Diagnostic::new(Code::Usage, "only `lint` writes SARIF").into()),

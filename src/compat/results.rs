@@ -60,7 +60,8 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
             continue;
         }
         let mut paths = list(&folder).map_err(failed)?;
-        folders.extend(paths.extract_if(.., |path| path.is_dir()).filter(|path| !path.ends_with("__MACOSX")));
+        let is_wanted = |path: &PathBuf| !path.ends_with("__MACOSX") && !name_of(path).starts_with(".unfinished");
+        folders.extend(paths.extract_if(.., |path| path.is_dir()).filter(is_wanted));
         tree.lone_configs.extend(paths.iter().filter(|path| path.ends_with("config.yaml")).cloned());
         let named =
             |is_wanted: fn(&str) -> bool| paths.iter().filter(move |path| is_wanted(&name_of(path)) && path.is_file());

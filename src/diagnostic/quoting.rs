@@ -82,6 +82,14 @@ impl Quotation {
             if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
                 mask(&mut bytes[lines.end - rest.trim_start_matches([' ', ':', '=']).len()..lines.end]);
             }
+            if let Some(separator) = span.text().find([':', '=']).filter(|_| code == Code::UnknownKey) {
+                mask(&mut bytes[span.start + separator + 1..span.end]);
+            }
+            // A `key: value` at the start of a line belongs to a file of another kind, whose keys are unknown too.
+            let is_yaml = !source.text[lines.start..span.start].trim().contains([' ', '=', '{']) && span.text() == ":";
+            if code == Code::Syntax && is_yaml {
+                mask(&mut bytes[span.end..lines.end]);
+            }
             let mut start = lines.start;
             for line in source.text[lines].split_inclusive('\n') {
                 let comment = start + comment_start(line)..start + line.trim_end_matches('\n').len();

@@ -8,6 +8,18 @@ use crate::diagnostic::{Code, Diagnostic};
 /// Each row of its tables is a code, what that means, and what to do.
 const MANUAL: &str = include_str!("../../docs/diagnostics.md");
 
+/// A cell of a table without its Markdown. A link keeps only its text.
+fn plain_text(cell: &str) -> String {
+    let mut text = cell.replace("\\|", "|");
+    while let Some(middle) = text.find("](")
+        && let (Some(start), Some(len)) = (text[..middle].rfind('['), text[middle..].find(')'))
+    {
+        text.replace_range(middle..=middle + len, "");
+        text.remove(start);
+    }
+    text
+}
+
 pub fn explain(written: &str) -> Result<String, Diagnostic> {
     let wanted = written.trim_start_matches("wlrun::").trim_start_matches("rule::");
     let (mut known, mut heading) = (Vec::new(), "");
@@ -15,7 +27,7 @@ pub fn explain(written: &str) -> Result<String, Diagnostic> {
         heading = line.strip_prefix("## ").unwrap_or(heading);
         let Some((code, rest)) = line.strip_prefix("| `").and_then(|row| row.split_once("` | ")) else { continue };
         if code == wanted {
-            let cells = rest.trim_end_matches(" |").split(" | ").map(|cell| paragraph(&cell.replace("\\|", "|")));
+            let cells = rest.trim_end_matches(" |").split(" | ").map(|cell| paragraph(&plain_text(cell)));
             return Ok(format!("{code} · {heading}\n{}", cells.collect::<String>()));
         }
         known.push(code.to_owned());

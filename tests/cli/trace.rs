@@ -38,6 +38,13 @@ pub fn planned(sandbox: &Sandbox, flags: &str) -> Vec<Op> {
     sandbox.run(&format!("plan w.wl --ops {flags}")).exits(0).lines().iter().map(op).collect()
 }
 
+/// Before wlrun rewrites or removes the files below `folder`, it reads the first block of each, untimed.
+fn ownership_checks(planned: &[Op], folder: &str) -> Vec<Op> {
+    let starts =
+        planned.iter().filter(|(op, path, offset, _)| op == "write" && *offset == 0 && path.starts_with(folder));
+    starts.map(|(_, path, _, len)| ("read".into(), path.clone(), 0, (*len).min(4096))).collect()
+}
+
 fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items.sort();
     items
@@ -137,8 +144,9 @@ fn nested_checkpoints_and_evaluation_are_as_planned() {
          phase restart { load = m; epochs = 2; shift = 1 }",
     );
     sandbox.run("gen w.wl").exits(0);
-    let planned = sorted(planned(&sandbox, ""));
-    assert_eq!(sorted(traced(&sandbox).concat()), planned);
+    let planned = planned(&sandbox, "");
+    let checks = ownership_checks(&planned, "w/m/000000/");
+    assert_eq!(sorted(traced(&sandbox).concat()), sorted([planned, checks].concat()));
 }
 
 #[test]
@@ -171,6 +179,8 @@ fn selections_copies_and_turns_issue_their_planned_requests() {
             path.ends_with(".parquet") && offset + len == sandbox.read(&format!("wl-data/{path}")).len() as u64
         };
         let seen = traced(&sandbox).concat().into_iter().filter(|op| !is_footer(op));
-        assert_eq!(sorted(seen.collect()), sorted(planned(&sandbox, "")), "{phase}");
+        let planned = planned(&sandbox, "");
+        let checks = ownership_checks(&planned, "w/data/");
+        assert_eq!(sorted(seen.collect()), sorted([planned, checks].concat()), "{phase}");
     }
 }

@@ -137,7 +137,12 @@ impl Config {
                 .iter()
                 .any(|own| entry.key.starts_with(own))
         });
-        let setting = |entry: &Entry| Some(format!("{}={}", entry.key, entry.value.text()?.to_lowercase()));
+        let setting = |entry: &Entry| {
+            let value = entry.value.text()?.to_lowercase();
+            // The value of a key that DLIO does not have may be a secret.
+            let is_known = keys::reason_for_no_effect(&entry.key).is_some();
+            Some(format!("{}={}", entry.key, if is_known { &value } else { "xxx" }))
+        };
         plain.filter_map(setting).map(|setting| crate::diagnostic::mask_secrets(&setting)).collect()
     }
 
