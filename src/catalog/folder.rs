@@ -1,5 +1,6 @@
 //! A dataset's folder, locked. wlrun writes only in a folder that it found empty and marked first.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -101,12 +102,7 @@ impl Folder {
             Some(Change::Generate { first }) => first..dataset.files,
             Some(Change::Any) => 0..dataset.files,
         };
-        let present = Present::list(&directory, &dataset.content, changed, cancel)?;
-        if let Some(name) = present.obstacles.first() {
-            return Err(Foreign::obstacle(&directory, name).into());
-        }
-        let files = Files::generated(&dataset.content, dataset.files);
-        marker.owner(&directory, &files).check(&present.files, change == Some(Change::Any), cancel)?;
+        check_files(&directory, &dataset.content, &marker, changed, change == Some(Change::Any), cancel)?;
         Ok(Arc::new(Self {
             directory: Arc::new(directory),
             content: Arc::new(dataset.content.clone()),
@@ -115,6 +111,12 @@ impl Folder {
             marker: Mutex::new(marker),
             lock: Some(lock),
         }))
+    }
+
+    /// Checks once more that all its files are wlrun's, since another program may have put a file there during the run.
+    pub fn check_again(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let changed = if self.is_kept_here() { 0..self.files } else { 0..0 };
+        check_files(&self.directory, &self.content, &self.marker(), changed, true, cancel)
     }
 
     pub fn invite(&self, must_be_the_same: bool) -> Result<Invitation, Diagnostic> {
@@ -238,6 +240,23 @@ impl Folder {
     pub fn mark_incomplete(&self) -> Result<(), Diagnostic> {
         self.update(|marker| marker.complete_files = 0)
     }
+}
+
+/// Fails unless whatever has the name of one of the `changed` files is wlrun's.
+fn check_files(
+    directory: &Directory,
+    content: &Content,
+    marker: &Marker,
+    changed: Range<u64>,
+    writes_in_place: bool,
+    cancel: &Cancel,
+) -> Result<(), Diagnostic> {
+    let files = Files::generated(content, changed.end);
+    let present = Present::list(directory, content, changed, cancel)?;
+    if let Some(name) = present.obstacles.first() {
+        return Err(Foreign::obstacle(directory, name).into());
+    }
+    marker.owner(directory, &files).check(&present.files, writes_in_place, cancel)
 }
 
 /// Another wlrun may be marking the folder at this moment, or have been killed while it did.

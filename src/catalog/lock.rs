@@ -15,7 +15,7 @@ use crate::storage::{Directory, Place};
 /// The marker is replaced on each change, so the lock needs a file of its own.
 pub const LOCK_NAME: &str = ".wlrun-lock";
 /// The lock's file is empty, or holds one signature of this length.
-const SIGNATURE_LEN: u64 = 42;
+pub const SIGNATURE_LEN: u64 = 42;
 const SHARING: &str = "readers can share a dataset, but a writer needs it alone; try again when the other has ended";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

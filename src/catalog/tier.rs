@@ -1,19 +1,22 @@
 //! A cache's folder. It holds nothing that outlives a run, and so needs no marker.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Tally;
 use super::clean::{Leftovers, close};
 use super::folder;
-use super::lock::{Held, LOCK_NAME, Lock, lock_file};
+use super::lock::{Held, LOCK_NAME, Lock, SIGNATURE_LEN, lock_file};
 use super::made::MadeFolders;
 use crate::diagnostic::Diagnostic;
 use crate::spec;
 use crate::storage::tier::{FILE_NAME, Tier};
 use crate::storage::{Directory, Place};
 
-fn lock(path: &Path) -> Result<(Directory, std::fs::File), Diagnostic> {
+fn lock(path: &Path) -> Result<(Directory, File), Diagnostic> {
     let directory = Directory::open(&Place::local(path))?;
     lock_file(&directory, Lock::Exclusive).map(|lock| (directory, lock))
 }
@@ -32,8 +35,26 @@ pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Di
     folder::create(&Place::local(&path), &mut made)?;
     let (directory, lock) = lock(&path)?;
     made.store(&directory)?;
-    Tier::new(directory, lock, spec.capacity, spec.block)
-        .map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))
+    if is_replaced(&path, &lock) {
+        return Err(folder::foreign(&path, FILE_NAME));
+    }
+    let create = || {
+        let record = lock.try_clone()?;
+        let tier = Tier::new(directory, lock, spec.capacity, spec.block)?;
+        record.write_all_at(&identity(&path)?, 0).map(|()| tier)
+    };
+    create().map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))
+}
+
+/// The cache's file holds copies of any data, so its content proves nothing. The lock file records which file it is.
+fn identity(folder: &Path) -> io::Result<Vec<u8>> {
+    let inode = folder.join(FILE_NAME).symlink_metadata()?.ino();
+    Ok(format!("{inode:0width$x}", width = SIGNATURE_LEN as usize).into_bytes())
+}
+
+fn is_replaced(folder: &Path, lock: &File) -> bool {
+    let mut recorded = [0; SIGNATURE_LEN as usize];
+    lock.read_exact_at(&mut recorded, 0).is_ok() && identity(folder).is_ok_and(|found| found != recorded)
 }
 
 /// Those of all hosts, given the first one's folder.
@@ -42,12 +63,17 @@ pub fn clean_tiers(first: &Path, tally: &Tally) -> Result<Leftovers, Diagnostic>
     let is_a_tier =
         |path: &PathBuf| path.as_os_str().as_encoded_bytes().starts_with(first.as_os_str().as_encoded_bytes());
     let folders: Vec<PathBuf> = beside.map(|entry| entry.path()).filter(is_a_tier).collect();
+    let mut leftovers = Leftovers::default();
     for path in folders.iter().filter(|path| path.join(LOCK_NAME).exists() && (*path == first || !path.is_symlink())) {
         if path.join(FILE_NAME).symlink_metadata().is_ok_and(|status| status.is_file()) {
             let (directory, lock) = lock(path)?;
+            if is_replaced(path, &lock) {
+                leftovers.foreign.push(path.join(FILE_NAME));
+                continue;
+            }
             close(&directory, Held::File(lock), FILE_NAME, vec![Place::local(path)], Vec::new())?;
             tally.files.fetch_add(1, Relaxed);
         }
     }
-    Ok(Leftovers::default())
+    Ok(leftovers)
 }

@@ -36,7 +36,7 @@ fn finish(format: Option<Format>, schema: &'static str, text: &str, findings: Ve
     if format == Some(Format::Json) {
         output::print_json(&Conversion { schema, status: Status::Complete, text: text.into(), findings })?;
     } else {
-        output::print_document(text)?;
+        output::print_generated(text)?;
     }
     Ok(0)
 }

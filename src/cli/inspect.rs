@@ -14,7 +14,7 @@ pub fn run(args: &InspectArgs) -> Outcome {
     let inspection = inspect(&args.path, args.exact, args.synthetic)?;
     match args.format {
         Some(Format::Json) => output::print_json(&inspection)?,
-        _ => output::print_document(&inspection.block)?,
+        _ => output::print_generated(&inspection.block)?,
     }
     Ok(0)
 }

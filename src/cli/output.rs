@@ -110,6 +110,15 @@ pub fn print_document(text: &str) -> Result<(), Diagnostic> {
     write(|out| out.write_all(text.as_bytes()))
 }
 
+/// Prints text that was made for another program, in which an escaped name would mean another file.
+pub fn print_generated(text: &str) -> Result<(), Diagnostic> {
+    if let Some(line) = text.lines().find(|line| escape_controls(line) != *line) {
+        let message = format!("a name has a control character, which this output cannot hold: {}", line.trim());
+        return Err(Diagnostic::new(Code::BadPath, message).help("rename it, or reach it through a symbolic link"));
+    }
+    print_document(text)
+}
+
 /// Names from storage may have control characters. All are escaped, but for wlrun's own colours.
 fn printable(text: &str, has_colours: bool) -> String {
     let is_colour =

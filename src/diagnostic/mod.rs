@@ -8,7 +8,7 @@ mod source;
 
 pub use code::Code;
 pub use quoting::escape_controls;
-pub use secrets::{has_secret_url, mask_secrets, mask_words};
+pub use secrets::{has_secret_url, mask_secrets, mask_words, names_secret};
 pub use source::{Source, Span};
 
 use std::io;

@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
 
 use super::secrets::{mask, mask_words};
 use super::{Code, Diagnostic, Label, Source};
+
+/// This bounds the work for a file that is full of secrets.
+const MAX_HIDDEN_WORDS: usize = 256;
 
 /// Such a character can move a terminal's cursor, set its title, or turn the text around.
 fn is_unsafe(char: char) -> bool {
@@ -29,22 +33,60 @@ fn lines_of(text: &str, range: Range<usize>) -> Range<usize> {
     start..text[last..].find('\n').map_or(text.len(), |at| last + at)
 }
 
+/// A source with its secrets masked. On the lines that have labels, so is whatever wlrun does not understand.
+fn masked_for(source: &Source, code: Code, labels: &[&Label]) -> Vec<u8> {
+    let (text, mut bytes) = (&source.text, source.masked().as_bytes().to_vec());
+    let is_wl = source.name.ends_with(".wl");
+    for Label { span, .. } in labels {
+        let lines = lines_of(text, span.start..span.end);
+        let (before, after) = (&text[lines.start..span.start], text.get(span.end..lines.end).unwrap_or_default());
+        // Nobody knows what the value of an unknown key is, so it may be a secret.
+        let is_text = after.starts_with([':', '=']) || after.trim_start_matches([' ', '=']).starts_with('"');
+        if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
+            mask(&mut bytes[lines.end - after.trim_start_matches([' ', ':', '=']).len()..lines.end]);
+        }
+        if let Some(separator) = span.text().find([':', '=']).filter(|_| code == Code::UnknownKey) {
+            mask(&mut bytes[span.start + separator + 1..span.end]);
+        }
+        // A `key: value` at the start of a line belongs to a file of another kind, whose keys are unknown too.
+        if code == Code::Syntax && span.text() == ":" && !before.trim().contains([' ', '=', '{']) {
+            mask(&mut bytes[span.end..lines.end]);
+        }
+        // A file that was given by mistake may be nothing but secrets.
+        if code == Code::Syntax && !is_wl && !source.is_argument && !text.contains(['{', '[', ':']) {
+            mask(&mut bytes[lines.clone()]);
+        }
+        // In YAML's `{a: 1, b: 2}`, the keys beside the one with the label may be unknown.
+        if let Some(open) = before.find('{').filter(|_| !is_wl && !source.is_argument) {
+            let mut start = lines.start + open;
+            for item in text[start..lines.end].split_inclusive([',', '{', '}']) {
+                let value = start + item.find(':').map_or(item.len(), |at| at + 1);
+                let end = start + item.trim_end_matches([',', '{', '}']).len();
+                let is_labelled = labels.iter().any(|label| label.span.start < end && start < label.span.end);
+                if !is_labelled && value < end {
+                    mask(&mut bytes[value..end]);
+                }
+                start += item.len();
+            }
+        }
+    }
+    bytes
+}
+
 impl Diagnostic {
-    /// The same, with no secret in its sentences. They may repeat a value from the lines that it points at.
+    /// The same, with no secret in its sentences. They may repeat a value from the sources that it points at.
     pub fn without_secrets(mut self) -> Self {
         let mut secrets: Vec<String> = Vec::new();
-        for Label { span, .. } in &self.labels {
-            let lines = lines_of(&span.source.text, span.start..span.end);
-            let (plain, masked) = (&span.source.text[lines.clone()], &span.source.masked()[lines]);
-            if plain != masked {
-                let hidden: Vec<u8> = plain
-                    .bytes()
-                    .zip(masked.bytes())
-                    .map(|(plain, masked)| if masked == b'x' { plain } else { b' ' })
-                    .collect();
-                let words = String::from_utf8_lossy(&hidden);
-                let words = words.split([' ', ':', '-', '.', '/', '+', '=', '@']).filter(|word| word.len() >= 4);
-                secrets.extend(words.filter(|word| !masked.contains(word)).map(String::from));
+        for labels in self.labels.chunk_by(|a, b| Arc::ptr_eq(&a.span.source, &b.span.source)) {
+            let source = &labels[0].span.source;
+            let masked = masked_for(source, self.code, &Vec::from_iter(labels));
+            if masked != source.text.as_bytes() {
+                let pairs = source.text.bytes().zip(&masked);
+                let hidden: Vec<u8> = pairs.map(|(plain, masked)| if *masked == b'x' { plain } else { b' ' }).collect();
+                let (hidden, masked) = (String::from_utf8_lossy(&hidden), String::from_utf8_lossy(&masked));
+                let words = hidden.split([' ', ':', '-', '.', '/', '+', '=', '@']).filter(|word| word.len() >= 4);
+                let words = words.take(MAX_HIDDEN_WORDS).filter(|word| !masked.contains(word));
+                secrets.extend(words.map(String::from));
             }
         }
         let hide = |text: &mut String| {
@@ -73,23 +115,9 @@ pub(super) struct Quotation {
 
 impl Quotation {
     pub fn new(source: &Source, code: Code, labels: &[&Label]) -> Self {
-        let mut bytes = source.masked().as_bytes().to_vec();
+        let mut bytes = masked_for(source, code, labels);
         for Label { span, .. } in labels {
             let lines = lines_of(&source.text, span.start..span.end);
-            // Nobody knows what the value of an unknown key is, so it may be a secret.
-            let rest = source.text.get(span.end..lines.end).unwrap_or_default();
-            let is_text = rest.starts_with([':', '=']) || rest.trim_start_matches([' ', '=']).starts_with('"');
-            if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
-                mask(&mut bytes[lines.end - rest.trim_start_matches([' ', ':', '=']).len()..lines.end]);
-            }
-            if let Some(separator) = span.text().find([':', '=']).filter(|_| code == Code::UnknownKey) {
-                mask(&mut bytes[span.start + separator + 1..span.end]);
-            }
-            // A `key: value` at the start of a line belongs to a file of another kind, whose keys are unknown too.
-            let is_yaml = !source.text[lines.start..span.start].trim().contains([' ', '=', '{']) && span.text() == ":";
-            if code == Code::Syntax && is_yaml {
-                mask(&mut bytes[span.end..lines.end]);
-            }
             let mut start = lines.start;
             for line in source.text[lines].split_inclusive('\n') {
                 let comment = start + comment_start(line)..start + line.trim_end_matches('\n').len();

@@ -25,7 +25,7 @@ const OPTIONS: &str = "storage_options";
 /// passwords and queries of URLs.
 pub fn mask_secrets(text: &str) -> String {
     let mut bytes = text.as_bytes().to_vec();
-    for range in in_values(text).into_iter().chain(in_urls(text)) {
+    for range in in_values(text).into_iter().chain(in_urls(text)).chain(in_hosts(text)) {
         mask(&mut bytes[range]);
     }
     String::from_utf8(bytes).expect("whole characters were masked")
@@ -44,7 +44,7 @@ pub(super) fn mask(bytes: &mut [u8]) {
     }
 }
 
-fn names_secret(name: &str) -> bool {
+pub fn names_secret(name: &str) -> bool {
     let last = name.rsplit('.').next().unwrap_or(name).to_ascii_lowercase();
     let joined = last.replace(['_', '-'], "");
     let is_secret = |word: &str| WORDS.contains(&word) || WORDS[..2].iter().any(|end| word.ends_with(end));
@@ -99,8 +99,9 @@ fn secret_values(line: &str, is_in_options: bool) -> Vec<Range<usize>> {
         from = end;
         let value = match rest.strip_prefix([':', '=']) {
             Some(value) if !value.starts_with("//") && !value.starts_with(['=', '>']) => value,
-            // A flag and its value, as in an IOR command.
+            // A flag and its value, as in an IOR command; or a line that lacks its `=`.
             None if name.starts_with("--") && names_secret(name) => rest,
+            None if start == 0 && name.contains('_') && names_secret(name) => rest,
             _ => continue,
         };
         let last = name.rsplit('.').next().unwrap_or(name);
@@ -151,6 +152,15 @@ fn in_urls(text: &str) -> Vec<Range<usize>> {
     ranges
 }
 
+/// The user and password of each `user:password@host` that has no scheme.
+fn in_hosts(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_boundary = |char: char| char.is_whitespace() || "\"'`=/@".contains(char);
+    text.match_indices('@').filter_map(move |(end, _)| {
+        let start = text[..end].trim_end_matches(|char| !is_boundary(char)).len();
+        text[start..end].contains(':').then_some(start..end)
+    })
+}
+
 /// Whether a text has a URL with a user, a password or a query.
 pub fn has_secret_url(text: &str) -> bool {
     !in_urls(text).is_empty()
@@ -170,12 +180,14 @@ mod tests {
             "storage_options:\n  region: eu\n  anything: abc\nsize: 1",
             "++workload.storage.storage_options.anything=abc",
             "http_s3_key=abc\nsize=1m",
+            "http_s3_key abc",
             "ior --S3.secret-key abc",
             "url = \"s3://abc@bucket/path?abc\"",
         ] {
             assert_eq!(mask_secrets(text), text.replace("abc", "xxx"));
         }
         assert_eq!(mask_secrets("s3://a:b/c@bucket"), "s3://xxxxx@bucket");
+        assert_eq!(mask_secrets("http_host=a:b@host"), "http_host=xxx@host");
     }
 
     #[test]

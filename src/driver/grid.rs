@@ -5,7 +5,7 @@ use std::path::Path;
 use super::compiler::Workload;
 use super::error::Error;
 use super::locations;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, names_secret};
 use crate::human;
 use crate::plan::Plan;
 use crate::result::{Point, SWEEP_SCHEMA, Sweep};
@@ -25,6 +25,12 @@ fn axis(text: &str) -> Result<(String, Vec<String>), Diagnostic> {
         char == ',' && depth == 0 && !is_quoted
     };
     let values: Vec<String> = list.split(divides).map(|value| value.trim().into()).collect();
+    let is_number = |value: &String| value.starts_with(|char: char| char.is_ascii_digit());
+    if names_secret(path.trim()) && !values.iter().all(is_number) {
+        let message =
+            format!("`{path}` seems to name a secret, and a sweep prints and saves the values that it varies");
+        return Err(Diagnostic::new(Code::Usage, message).help("rename the `param`"));
+    }
     match values.iter().any(String::is_empty) {
         true => Err(misuse("has an empty value")),
         false => Ok((path.replace(' ', ""), values)),

@@ -65,7 +65,9 @@ pub struct Footprint {
 
 /// `phases` run at the same time, so their memory adds up.
 pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
-    for limit in host::memory_limits() {
+    let mut limits = host::memory_limits().to_vec();
+    limits.sort_by_key(|limit| limit.bytes);
+    for limit in limits {
         let bytes = |(phase, footprint): &(&Phase, Footprint)| {
             let stacks = if limit.counts_addresses { u128::from(footprint.threads) * STACK_BYTES } else { 0 };
             let per_rank = BYTES_PER_RANK + u128::from(phase.workers) * BYTES_PER_WORKER;

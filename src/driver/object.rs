@@ -61,6 +61,14 @@ impl Object {
         if let Self::Dataset(stored) = self { locked(stored).begin(schedule, cancel) } else { Ok(()) }
     }
 
+    /// Checks that a dataset which `phase` changes still holds only wlrun's files. Checkpoints are checked at each save.
+    pub fn check_again(&self, phase: &Phase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        match self {
+            Self::Dataset(stored) if phase.verb.changes_data() => locked(stored).check_again(phase, cancel),
+            _ => Ok(()),
+        }
+    }
+
     /// The salts that a dataset's bytes may come from.
     pub fn salts(&self) -> Vec<u64> {
         if let Self::Dataset(stored) = self { locked(stored).salts() } else { Vec::new() }

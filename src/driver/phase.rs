@@ -230,6 +230,10 @@ impl Started {
             let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
             let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, guests, lent: Usage::ZERO };
             let cached = self.prepare(members, &mut watch)?;
+            // The check at the start of the run is out of date after another phase or a pause.
+            if (nth == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
+                members.iter().try_for_each(|setup| setup.object.check_again(&setup.schedule.phase, cancel))?;
+            }
             members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
             if self.is_out_of_time()? {
                 return Ok(PhaseStatus::Capped);

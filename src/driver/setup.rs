@@ -42,6 +42,8 @@ pub struct Setup {
     pub cache_watch: CacheWatch,
     /// A channel of its own.
     pub comm: Comm,
+    /// Whether no other phase of its job runs before it.
+    pub is_first: bool,
     /// Where a job's first phase waits for the other jobs, and where all their reads are counted.
     pub gate: Option<Arc<Gate>>,
     pub traffic: Option<Arc<Traffic>>,
@@ -178,6 +180,7 @@ impl Part<'_> {
                     delivery: self.planned(phase).delivery_time(),
                     gpus: self.gpus(phase)?.map(Arc::new),
                     comm: Comm::default(),
+                    is_first: phase.name == self.phases[0].name,
                     gate: None,
                     traffic: None,
                     trace: None,

@@ -97,6 +97,14 @@ impl Stored {
         Ok(())
     }
 
+    /// See [`Folder::check_again`]. Files that another phase is writing at this moment cannot be judged.
+    pub fn check_again(&self, phase: &Phase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let is_alone = self.rewrites.keys().all(|writer| *writer == phase.name);
+        let Some(folder) = self.folder.clone().filter(|_| is_alone) else { return Ok(()) };
+        let task_cancel = cancel.clone();
+        cancel.supervise(move || folder.check_again(&task_cancel), || {})
+    }
+
     /// The salts that its bytes may come from, oldest first. The user's own files have none.
     pub fn salts(&self) -> Vec<u64> {
         self.folder.as_ref().map_or(Vec::new(), |folder| folder.salts())

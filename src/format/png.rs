@@ -119,7 +119,10 @@ impl FileFormat for Png {
 
 fn decode(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<(), Damage> {
     let invalid = |error| Damage::new(format!("the PNG image does not decode: {error}"));
-    let mut reader = png::Decoder::new(std::io::Cursor::new(file)).read_info().map_err(invalid)?;
+    let mut options = png::DecodeOptions::default();
+    options.set_skip_ancillary_crc_failures(false);
+    let mut reader =
+        png::Decoder::new_with_options(std::io::Cursor::new(file), options).read_info().map_err(invalid)?;
     // Deflate grows at most 1,032 times.
     let len = reader.output_buffer_size().filter(|len| *len / 1032 <= file.len());
     let mut pixels = vec![0; len.ok_or_else(|| Damage::new("the PNG image claims more pixels than it can hold"))?];

@@ -1,13 +1,17 @@
 //! What is fuzzed. Only the readers of formats touch storage, and only the harness's folder.
 
 use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{File, Target};
 use crate::diagnostic::Source;
-use crate::driver::{Compiler, Error, RunOptions, Workload, compare};
+use crate::driver::{Compiler, Error, Workload, compare};
+use crate::format::{self, Damage, Decoded, Entry, Files, Object, Part, Progress, ReadAt, Rows, Store};
 use crate::plan::Plan;
 use crate::report::{self, html};
+use crate::spec::{Decode, Format, Word};
 use crate::syntax;
 
 pub(super) const ALL: [Target; 4] = [
@@ -16,6 +20,9 @@ pub(super) const ALL: [Target; 4] = [
     Target { name: "results", sound_files: results, read: show_and_audit },
     Target { name: "formats", sound_files: datasets, read: decode },
 ];
+
+/// A sparse array may claim any number of samples.
+const MAX_READS: usize = 20;
 
 const FIO: &str = "[global]\nioengine=libaio\ndirect=1\nsize=64m\nruntime=10\ntime_based\n\n[a]\nrw=randrw\nrwmixread=70\nbs=4k\niodepth=8\n\
     numjobs=2\n\n[b]\nstonewall\nrw=read:4k\nbs=1m\nnrfiles=4\nfilesize=8m\nloops=2\noffset=1m\nrate=10m\nthinktime=100\nio_size=4m\n";
@@ -113,19 +120,66 @@ fn datasets() -> Vec<File> {
     files.into_iter().filter(|(name, _)| name.starts_with("formats/") && !name.contains(".wlrun")).collect()
 }
 
+/// Files as the parsers see them.
+struct LocalStore<'a>(&'a Path, String);
+
+impl ReadAt for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.get(offset as usize..).unwrap_or_default().read_exact(out)
+    }
+}
+
+impl Store for LocalStore<'_> {
+    fn name(&self) -> &str {
+        &self.1
+    }
+
+    fn open(&self, name: &str) -> io::Result<Option<Object>> {
+        Ok(fs::read(self.0.join(name)).ok().map(|bytes| Arc::new(bytes) as Object))
+    }
+
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        let root = self.0.join(&self.1);
+        Ok(files_in(&root, &root).into_iter().map(|(name, bytes)| (name, bytes.size())).collect())
+    }
+}
+
 fn decode(path: &Path) -> String {
     // Each dataset has a folder, whose name is its format, `_` and a word.
     let is_dataset = |folder: &&Path| folder.parent().is_some_and(|outer| outer.ends_with("formats"));
     let folder = path.ancestors().find(is_dataset).unwrap();
-    let format = folder.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;
-    let is_odd = fs::read(path).unwrap().iter().fold(0, |sum, byte| sum ^ byte) & 1 == 1;
-    let split = if is_odd { "| samples" } else { "" };
-    let text = format!(
-        "workload w {{ dataset d {{ existing = \"*\"; format = {format} }}
-         phase p {{ read = d {split}; decode = full; cache = keep; duration = 1 s }} }}"
-    );
-    let compiled = Compiler::new().compile_text("w.wl", &text);
-    let ran = compiled.and_then(|workload| workload.run(&RunOptions::new(folder), |_| {}));
-    let outcome = ran.map_or_else(told, |result| result.errors.into_iter().map(|error| error.message).collect());
-    outcome.replace(folder.to_str().unwrap(), "")
+    let word = folder.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;
+    let mut name = files_in(folder, folder).swap_remove(0).0;
+    if let Some((array, _)) = name.split_once(".zarr/") {
+        name = format!("{array}.zarr");
+    }
+    let decoded = decode_file(Format::from_word(word).unwrap(), &LocalStore(folder, name));
+    decoded.map_or_else(|damage| damage.reason, |()| String::new())
+}
+
+/// Reads the file whole, and then its last sample, as a worker would.
+fn decode_file(format: Format, store: &LocalStore) -> Result<(), Damage> {
+    let layout = format::index(format, store)?.layout;
+    let files = Files::existing(format, vec![Entry::new(store.name().into(), layout.clone(), None)]);
+    let Some(last) = layout.samples().checked_sub(1).filter(|_| layout.undecodable().is_none()) else { return Ok(()) };
+    for part in [Part::Whole, files.part(0, Rows::between(last, last + 1))] {
+        let mut decoder = files.decoder(0, &layout, Decode::Full).unwrap();
+        let (mut progress, mut extents, mut held) = (Progress::default(), Vec::new(), Vec::new());
+        for _ in 0..MAX_READS {
+            layout.extents(part, &files.slab, &mut progress, &mut extents);
+            for slice in extents.drain(..).flat_map(|extent| extent.slices(1000)) {
+                let object = store.open(&files.name(0, slice.object)).unwrap().ok_or(Damage::new("it is missing"))?;
+                let bytes = object.bytes("a request", slice.offset, slice.len)?;
+                decoder.accept(&slice, &bytes, &mut held, &mut Decoded::default())?.map(|job| job()).transpose()?;
+            }
+            if progress.is_done {
+                break;
+            }
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,8 @@ use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
 use super::{generated_files, group, staging};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, names_secret};
+use crate::expr::Value;
 use crate::format::Files;
 use crate::spec::{Change, Dataset, Decode, Nesting, Phase, Steps, Target, Verb, Word, Workload};
 
@@ -432,7 +433,10 @@ impl Override {
     fn new(change: &Change) -> Self {
         Self {
             path: change.path.clone(),
-            value: change.value.to_string(),
+            value: match change.value {
+                Value::Text(_) if names_secret(&change.path) => "\"xxx\"".into(),
+                _ => change.value.to_string(),
+            },
             origin: change.origin.to_string(),
             replaced: change.replaced.as_ref().map(|span| {
                 span.source.masked()[span.start..span.end].split_whitespace().collect::<Vec<_>>().join(" ")

@@ -226,3 +226,29 @@ fn whatever_is_planted_among_the_data_survives_every_command() {
     }
     assert!(statuses[&0] > 40 && statuses[&2] > 40, "{statuses:?}");
 }
+
+#[test]
+fn a_file_that_is_put_there_between_epochs_is_left_alone() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; file_size = 1 kB }; phase p { write = data; epochs = 9; pause = 1 s }",
+    );
+    let (name, run) = ("wl-data/w/data/00000000.bin", sandbox.start("exec w.wl"));
+    wait_until(|| sandbox.path(name).metadata().is_ok_and(|status| status.len() == 1000));
+    sandbox.shell(&format!("echo mine > new; mv new {name}")).exits(0);
+    assert!(crate::sandbox::Ran::from(run).stderr.contains("does not hold what wlrun writes"));
+    assert_eq!(sandbox.read(name), b"mine\n");
+}
+
+#[test]
+fn a_file_in_the_place_of_a_caches_is_left_alone() {
+    let sandbox = Sandbox::with(
+        "storage far { url = \"far\" }; storage near { url = \"near\"; capacity = 1 MiB; backing = far }
+         dataset data { format = raw; file_size = 1 kB; storage = near }; phase p { read = data }",
+    );
+    let name = "near/wlrun-cache/.wlrun-cache.bin";
+    sandbox.run("exec w.wl").exits(0);
+    sandbox.shell(&format!("echo mine > new; mv new {name}")).exits(0);
+    sandbox.run("exec w.wl").exits(2);
+    sandbox.run("clean w.wl").exits(0);
+    assert_eq!(sandbox.read(name), b"mine\n");
+}

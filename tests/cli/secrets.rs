@@ -35,6 +35,7 @@ fn a_configs_secrets_are_never_quoted() {
         "    secret_access_key: hunter2\n    secret_access_key: hunter2\n",
         "    endpoint_url: http://me:hunter2@127.0.0.1:1\n",
         "    region: eu\n  unheard_of: hunter2\n",
+        "    region: eu\nmetric: {unheard_of: hunter2, au: 5 x}\n",
         "    region: eu\n  storage_root: s3://me:hunter2@bucket\n",
     ] {
         for (name, line_end) in [("a.yaml", "\n"), ("a.yaml", "\r\n"), ("a.yaml.bak", "\n"), ("a.wl", "\n")] {
@@ -98,4 +99,19 @@ fn a_thousands_separator_in_a_list_is_an_error() {
             .write("w.wl", format!("workload w {{ dataset d {{ format = npy; shape = [{shape}]; type = uint8 }} }}"));
         sandbox.run("plan w.wl").exits(status);
     }
+}
+
+#[test]
+fn a_file_given_by_mistake_or_a_secret_param_is_never_quoted() {
+    let sandbox = Sandbox::with(&format!("param token = \"hunter2\"\n{WORKLOAD}"));
+    for text in ["machine h login me password hunter2", "export ANY=hunter2", "hunter2"] {
+        sandbox.write("mistake", text);
+        assert_keeps_secret(&sandbox, "plan mistake");
+    }
+    for line in ["http_host=me:hunter2@host", "http_s3_key hunter2"] {
+        sandbox.write("a.fio", format!("[job]\nsize=1m\n{line}\n"));
+        assert_keeps_secret(&sandbox, "import a.fio");
+    }
+    assert_keeps_secret(&sandbox, "plan w.wl --set ranks=token");
+    assert_keeps_secret(&sandbox, "sweep w.wl --vary token=hunter2,hunter22");
 }

@@ -176,7 +176,7 @@ CASES = {
         lambda path: safetensors.numpy.save_file({"a": ARRAY, "b": ARRAY[:2]}, path, {"k": "v"}),
         safetensors.numpy.load_file,
     ),
-    "png": image("a.png"),
+    "png": image("a.png", transparency=(1, 2, 3)),
     "jpeg": image("a.jpg"),
 }
 

@@ -88,3 +88,10 @@ def test_the_stored_bytes_of_text_are_all_payload(existing):
     texts[:] = [str(row) * 500 for row in range(40)]
     stored = sum(path.stat().st_size for path in (existing / "a.zarr/c").iterdir())
     assert existing.read(decode="none")["bytes"] == stored
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_attributes_may_hold_numbers_that_json_lacks(existing, array, version):
+    attributes = {"a": float("nan"), "b": float("-inf")}
+    zarr.create_array(existing / "a.zarr", data=array, attributes=attributes, zarr_format=version)
+    assert existing.read(glob="a.zarr")["checksum"] == checksum(row.tobytes() for row in array)

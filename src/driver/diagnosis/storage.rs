@@ -191,7 +191,8 @@ impl Case<'_> {
             _ => format!("Put more requests in flight with `--set {}`: only under a limit of latency does the throughput rise.", sets.join(" --set ")),
         }
         };
-        if !is_full && !(is_large && size / each > FAST_STREAM) {
+        let is_fast_stream = is_large && size / each > FAST_STREAM;
+        if !is_full && !is_fast_stream {
             let mut limit = self.limit(Cause::Latency);
             if slowdown >= 1.5 || in_flight < 1.5 || is_large {
                 limit.add_rival(likelier, by_depth(&limit.sets));

@@ -14,6 +14,8 @@ const CONTINUATION: u64 = 16;
 const SYMBOL_TABLE: u64 = 17;
 const MAX_KNOWN_TYPE: u64 = 24;
 const MAX_RANK: u64 = 32;
+/// The class of a type that is a record.
+const COMPOUND: u8 = 6;
 
 /// The flags of a message.
 const SHARED: u64 = 2;
@@ -67,7 +69,7 @@ impl Messages {
         match kind {
             _ if has(SHARED) => ensure(matches!(body.number(1)?, 1..=3))?,
             DATASPACE => self.shape = dataspace(body)?,
-            DATATYPE => self.width = Some(datatype(body)?),
+            DATATYPE => self.width = Some(datatype(&mut body, 0)?.0),
             OLD_FILL_VALUE => _ = body.number(4).and_then(|len| body.take(len))?,
             FILL_VALUE => self.fill_len = fill_len(body)?,
             LAYOUT => self.storage = layout(body)?,
@@ -120,9 +122,9 @@ fn dataspace(mut body: Fields) -> Option<Option<Vec<u64>>> {
     Some(if (version, class) == (2, 2) { None } else { Some(shape) })
 }
 
-/// The width of an element. Only numbers are checked further.
-fn datatype(mut body: Fields) -> Option<u64> {
-    let [head, _, sign_bit, _] = *body.take(4)? else { return None };
+/// The width of an element, and whether all of the type was read. Only numbers and records of them are.
+fn datatype(body: &mut Fields, depth: u64) -> Option<(u64, bool)> {
+    let [head, low_bits, sign_bit, _] = *body.take(4)? else { return None };
     let (version, class, width) = (head >> 4, head & 15, body.number(4)?);
     ensure(matches!(version, 1..=5) && class <= 11 && width > 0)?;
     if matches!(class, 0 | 1 | 4) {
@@ -133,8 +135,24 @@ fn datatype(mut body: Fields) -> Option<u64> {
         let [exponent, exponent_bits, mantissa, mantissa_bits] = *body.take(4)? else { return None };
         let fits = |start: u8, bits: u8| bits > 0 && u64::from(start) + u64::from(bits) <= 8 * width;
         ensure(fits(sign_bit, 1) && fits(exponent, exponent_bits) && fits(mantissa, mantissa_bits))?;
+        body.take(4)?;
     }
-    Some(width)
+    if class != COMPOUND || version > 2 || depth == MAX_RANK {
+        return Some((width, matches!(class, 0 | 1 | 3 | 4)));
+    }
+    for _ in 0..u16::from_le_bytes([low_bits, sign_bit]) {
+        let name_len = body.rest.iter().position(|byte| *byte == 0).filter(|len| *len > 0)? as u64;
+        body.take((name_len + 1).next_multiple_of(8))?;
+        let offset = body.number(4)?;
+        // In version 1, a member may be an array of up to four axes.
+        ensure(version > 1 || body.take(28)?[0] <= 4)?;
+        let (member_width, is_read) = datatype(body, depth + 1)?;
+        ensure(offset + member_width <= width)?;
+        if !is_read {
+            return Some((width, false));
+        }
+    }
+    Some((width, true))
 }
 
 fn fill_len(mut body: Fields) -> Option<u64> {

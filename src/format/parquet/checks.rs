@@ -1,11 +1,13 @@
 //! Finds the damage in a footer and in page headers that the library lets pass and PyArrow does not.
 
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{Compression, LogicalType};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::Type;
 
 use super::structs::{self, PageHeader};
 use super::thrift::Thrift;
+use crate::format::guarded;
 
 /// What is wrong, as it goes on from "its footer". `metadata` is what the library made of `footer`.
 pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'static str> {
@@ -14,6 +16,12 @@ pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'st
     }
     if has_unknown_group(metadata.file_metadata().schema()) {
         return Some("has a nested column of an unknown type");
+    }
+    let file = metadata.file_metadata();
+    // The library also fails for types that it lacks, which are no damage.
+    let arrow_schema = guarded(|| Ok(parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?));
+    if arrow_schema.is_err_and(|damage| damage.reason.contains(ARROW_SCHEMA_META_KEY)) {
+        return Some("has an Arrow schema that cannot be decoded");
     }
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {
         for column in group.columns() {

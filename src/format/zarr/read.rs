@@ -33,6 +33,11 @@ struct Sharding {
     has_checksum: bool,
 }
 
+/// Python writes `NaN` and `Infinity` among the attributes, though JSON has no such numbers.
+fn parse_json(bytes: &[u8]) -> Result<Value, Box<dyn std::error::Error>> {
+    Ok(serde_json::from_str(&str::from_utf8(bytes)?.replace("NaN", "0").replace("Infinity", "0"))?)
+}
+
 fn numbers(list: &Value) -> Option<Vec<u64>> {
     list.as_array()?.iter().map(Value::as_u64).collect()
 }
@@ -132,7 +137,7 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
                 .ok_or_else(|| Damage::new("it is no folder with a `zarr.json` or `.zarray`"))?,
         ),
     };
-    let json = serde_json::from_slice(&object.bytes("the metadata", 0, object.size())?).map_err(|error| {
+    let json = parse_json(&object.bytes("the metadata", 0, object.size())?).map_err(|error| {
         Damage::new(format!("its {metadata}, which ends at offset {}, is not JSON: {error}", object.size()))
     })?;
     let found = if metadata == METADATA[0] { version_3(&json) } else { version_2(&json) };
@@ -143,7 +148,8 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
     if metadata == METADATA[1]
         && let Some(attributes) = store.beside("/.zattrs")?
     {
-        vet::attributes(&attributes.bytes("the attributes", 0, attributes.size())?).map_err(Damage::new)?;
+        parse_json(&attributes.bytes("the attributes", 0, attributes.size())?)
+            .map_err(|error| Damage::new(format!("its .zattrs is not JSON: {error}")))?;
     }
     if found.shape.is_empty() || found.shape.contains(&0) {
         return Ok(Index::of_raw(0));

@@ -75,14 +75,6 @@ pub fn version_2(json: &Value) -> Checked {
     Ok(())
 }
 
-/// Python writes numbers that JSON has no words for, and reads them back.
-pub fn attributes(bytes: &[u8]) -> Checked {
-    let text = str::from_utf8(bytes).map_err(|error| error.to_string());
-    let json = text.map(|text| text.replace("NaN", "0").replace("Infinity", "0"));
-    let parsed = json.and_then(|json| serde_json::from_str::<Value>(&json).map_err(|error| error.to_string()));
-    parsed.map(drop).map_err(|error| format!("its .zattrs is not JSON: {error}"))
-}
-
 pub fn version_3(json: &Value) -> Checked {
     require(json, &REQUIRED_V3)?;
     allow_only(json, &[&REQUIRED_V3[..], &OPTIONAL_V3].concat())?;
