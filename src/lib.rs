@@ -24,40 +24,31 @@
 //! [`Plan`], [`Lint`] and [`RunResult`] implement `serde::Serialize`, and give the JSON of the
 //! command line.
 
-mod catalog;
-mod check;
+mod analysis;
+mod api;
+mod base;
 #[doc(hidden)]
 pub mod cli;
-mod clock;
-mod comm;
-mod compat;
-mod diagnostic;
-mod driver;
+mod cluster;
+mod compiler;
+mod dataset;
 mod engine;
-mod expr;
 mod format;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod histogram;
-mod host;
-mod human;
+mod interop;
+mod lang;
 mod lsp;
-mod os;
 mod plan;
-mod random;
 mod report;
 mod result;
-mod rules;
+mod run;
 #[cfg(test)]
 mod schemas;
-mod spec;
 mod storage;
-mod supervise;
-mod syntax;
-mod transform;
 
-pub use driver::{Compiler, Error, RunOptions, Workload};
+pub use api::{Compiler, Error, RunOptions, Workload};
 pub use engine::Engine;
 pub use plan::{DatasetPlan, PhasePlan, Plan};
 pub use result::{Finding, Lint, PhaseResult, Progress, RunResult, Status, Warning};

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::args::{CompareArgs, Format};
 use super::output::{self, Outcome};
-use super::results::{RESULT, SERIES};
-use crate::diagnostic::Diagnostic;
-use crate::driver::compare;
+use crate::api::compare;
+use crate::api::saving::folder::{RESULT, SERIES};
+use crate::base::diagnostic::Diagnostic;
 use crate::report;
 use crate::result::saved::Saved;
 use crate::result::{Comparison, Finding};

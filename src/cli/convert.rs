@@ -2,8 +2,8 @@
 
 use super::args::{ExportArgs, Format, ImportArgs, Tool};
 use super::output::{self, Outcome};
-use crate::diagnostic::{Diagnostic, mask_secrets};
-use crate::driver::Compiler;
+use crate::api::Compiler;
+use crate::base::diagnostic::{Diagnostic, mask_secrets};
 use crate::result::{Conversion, Finding, Status};
 
 pub fn import(args: &ImportArgs) -> Outcome {

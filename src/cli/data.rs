@@ -4,11 +4,11 @@ use super::args::Shared;
 use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use crate::diagnostic::Code;
-use crate::driver::{Order, Session};
-use crate::human;
+use crate::api::{Order, Session};
+use crate::base::diagnostic::Code;
+use crate::base::human;
+use crate::lang::spec::location;
 use crate::result::{DataChange, DataChanges, Finding, Status};
-use crate::spec::location;
 
 pub fn generate(args: &Shared, hosts: &Hosts) -> Outcome {
     run(args, hosts, Order::Generate)
@@ -19,7 +19,7 @@ pub fn clean(args: &Shared, hosts: &Hosts) -> Outcome {
 }
 
 fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
-    let workload = super::compile(&args.compiler().on(comm), args)?;
+    let workload = super::compile(&args.compiler().on_hosts(comm.count()), args)?;
     let (data, mut bar, mut outcomes) = (location(args.data())?, Bar::default(), Vec::new());
     let (spec, generates) = (workload.as_found(&data, Some(cancel))?, matches!(order, Order::Generate));
     let (schema, describe): (_, fn(&DataChange) -> String) =

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::args::FmtArgs;
 use super::output::{self, Failure, Outcome};
-use crate::diagnostic::{Code, Diagnostic, Source};
-use crate::driver::{Error, read_text};
-use crate::syntax;
+use crate::api::{Error, read_text};
+use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::lang::syntax;
 
 const STDIN: &str = "-";
 
@@ -85,7 +85,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
     File::options().write(true).open(&path)?;
-    let draft = super::files::draft_of(&path);
+    let draft = crate::api::saving::files::draft_of(&path);
     let mut file = File::create_new(&draft)?;
     // Only root may give a file away.
     _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));

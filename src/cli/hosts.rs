@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::args::{Launching, Running, Shared};
 use super::output::{self, Failure};
-use crate::comm::{self, Comm};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::driver::{self, RunOptions, Simulation, Workload};
+use crate::api::{self, RunOptions, Simulation, Workload};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::cluster::{self, Comm};
+use crate::lang::spec::Io;
 use crate::result::Finding;
-use crate::spec::Io;
-use crate::supervise::Cancel;
 
 /// The launcher needs a moment to pass the last output on before all processes are ended.
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -24,12 +24,12 @@ pub struct Hosts {
 impl Hosts {
     pub fn join(&mut self, args: &Launching) -> Result<(), Failure> {
         self.cancel = super::catch_signals()?;
-        if comm::detect().processes > 1 { self.start_mpi(args) } else { Ok(()) }
+        if cluster::detect().processes > 1 { self.start_mpi(args) } else { Ok(()) }
     }
 
     /// For a command that one process runs.
     pub fn stay_alone(&mut self) -> Result<(), Failure> {
-        if comm::detect().processes > 1 {
+        if cluster::detect().processes > 1 {
             let error = Diagnostic::new(Code::Usage, "simulations and probes run as one process");
             Err(error.help("leave out the launcher; a simulation takes its hosts from `cluster.hosts`"))?;
         }
@@ -60,14 +60,14 @@ impl Hosts {
             return Ok(());
         }
         // Open MPI gives each process a terminal, also where its own output goes to a file.
-        console::set_colors_enabled(console::colors_enabled() && comm::detect().variable.is_empty());
-        self.comm = Comm::join(&comm::detect(), &self.cancel, Duration::from_secs(args.host_timeout))?;
+        console::set_colors_enabled(console::colors_enabled() && cluster::detect().variable.is_empty());
+        self.comm = Comm::join(&cluster::detect(), &self.cancel, Duration::from_secs(args.host_timeout))?;
         Ok(self.comm.greet(env!("CARGO_PKG_VERSION")).map_err(|error| self.comm.fail(error))?)
     }
 
     /// The life of any host but the first. Gives its exit status.
     pub fn follow(&self) -> u8 {
-        driver::follow(&self.comm, &self.cancel);
+        api::follow(&self.comm, &self.cancel);
         let fault = self.comm.fault();
         // The first host reports all else.
         if let Some(fault) = fault.filter(|_| self.comm.has_lost_the_first()) {
@@ -84,7 +84,7 @@ impl Hosts {
         if self.comm.library().is_none() {
             return;
         }
-        driver::dismiss(&self.comm);
+        api::dismiss(&self.comm);
         if self.comm.fault().is_some() {
             std::thread::sleep(LAST_WORDS);
         }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::args::InitArgs;
 use super::output::{self, Outcome};
-use crate::diagnostic::{Code, Diagnostic, Source};
-use crate::syntax;
+use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::lang::syntax;
 
 const DEFAULT_NAME: &str = "workload.wl";
 const RANKS: u64 = 2;
@@ -50,7 +50,7 @@ pub fn run(args: &InitArgs) -> Outcome {
         }
         _ => Diagnostic::io("write", &target, &error),
     })?;
-    let word = crate::compat::shell_word(&target.to_string_lossy());
+    let word = crate::interop::shell_word(&target.to_string_lossy());
     output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", target.display()))?;
     Ok(0)
 }

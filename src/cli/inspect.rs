@@ -5,10 +5,10 @@ use std::path::Path;
 use super::args::{Format, InspectArgs};
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use crate::diagnostic::Diagnostic;
-use crate::driver::Session;
+use crate::api::Session;
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::location;
 use crate::result::Inspection;
-use crate::spec::location;
 
 pub fn run(args: &InspectArgs) -> Outcome {
     let inspection = inspect(&args.path, args.exact, args.synthetic)?;

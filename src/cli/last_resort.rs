@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use super::output::{self, Failure};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::supervise::{self, Cancel, TICK};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::{self, Cancel, TICK};
 
 /// The process must have answered a signal by then.
 const PATIENCE: Duration = Duration::from_millis(800);

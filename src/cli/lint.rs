@@ -4,14 +4,14 @@ use serde_json::json;
 
 use super::args::{Format, LintArgs};
 use super::output::{self, Outcome};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::driver;
+use crate::api;
+use crate::base::diagnostic::{Code, Diagnostic};
 use crate::report;
 use crate::result::Finding;
 
 pub fn run(args: &LintArgs) -> Outcome {
     let (shared, compiler) = (&args.shared, args.judging.compiler(&args.shared));
-    let mut lint = if !driver::is_results(&shared.source) {
+    let mut lint = if !api::is_results(&shared.source) {
         compiler.compile(&shared.source)?.lint()
     } else if shared.sets.is_empty() && shared.overrides.is_empty() {
         compiler.audit(&shared.source)?

@@ -2,7 +2,7 @@
 
 use super::args::{Format, ListArgs};
 use super::output::{self, Outcome};
-use crate::driver::bundled_workloads;
+use crate::api::bundled_workloads;
 use crate::result::{BundledList, LIST_SCHEMA};
 
 pub fn run(args: &ListArgs) -> Outcome {

@@ -6,14 +6,14 @@ use super::args::MaxArgs;
 use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use super::results::ResultFolder;
-use crate::driver::{Compiler, Seeker};
+use crate::api::saving::folder::ResultFolder;
+use crate::api::{Compiler, Seeker};
 use crate::report;
 use crate::result::Finding;
 
 pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
     let (shared, bar) = (&args.shared, RefCell::new(Bar::default()));
-    let compiler = args.rules.iter().fold(shared.compiler(), Compiler::rules).on(&hosts.comm);
+    let compiler = args.rules.iter().fold(shared.compiler(), Compiler::rules).on_hosts(hosts.comm.count());
     let workload = super::compile_phases(&compiler, shared, &args.choosing.phases)?;
     let options = match args.modelling.simulate {
         true => hosts.simulation(shared, args.modelling.storage.as_deref())?,

@@ -5,7 +5,6 @@ mod compare;
 mod convert;
 mod data;
 mod exec;
-mod files;
 mod fmt;
 mod hosts;
 mod init;
@@ -20,19 +19,17 @@ mod page;
 mod plan;
 mod probe;
 mod progress;
-mod results;
 mod sweep;
-mod sweep_folder;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::diagnostic::{Code, Diagnostic, has_secret_url, mask_secrets, mask_words};
-use crate::driver::{self, Compiler, Workload};
+use crate::api::{self, Compiler, Workload};
+use crate::base::diagnostic::{Code, Diagnostic, has_secret_url, mask_secrets, mask_words};
+use crate::base::supervise;
+use crate::lang::spec;
 use crate::result::Finding;
-use crate::spec;
-use crate::supervise;
 use args::{Cli, Command, Format, Shared};
 use hosts::Hosts;
 pub use last_resort::Allocator;
@@ -44,7 +41,7 @@ pub fn main() -> ExitCode {
     #[allow(unsafe_code)]
     // SAFETY: this is the first thing that the program does.
     unsafe {
-        crate::comm::prepare_environment();
+        crate::cluster::prepare_environment();
     }
     supervise::silence_caught_panics();
     let status = match Cli::try_parse() {
@@ -94,7 +91,7 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
         Command::Init(args) => ("init", None, &|_| init::run(args)),
         Command::Import(args) => ("import", args.format, &|_| convert::import(args)),
         Command::Export(args) => ("export", args.shared.format, &|_| convert::export(args)),
-        Command::Explain(args) => ("explain", None, &|_| Ok(output::print(&driver::explain(&args.code)?).map(|()| 0)?)),
+        Command::Explain(args) => ("explain", None, &|_| Ok(output::print(&api::explain(&args.code)?).map(|()| 0)?)),
         Command::List(args) => ("list", args.format, &|_| list::run(args)),
         Command::Fmt(args) => ("fmt", None, &|_| fmt::run(args)),
         Command::Lsp { .. } => ("lsp", None, &|_| Ok(crate::lsp::serve()?)),

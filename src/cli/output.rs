@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::diagnostic::{Code, Diagnostic, escape_controls};
-use crate::driver::Error;
+use crate::api::Error;
+use crate::api::saving::files::write_json;
+use crate::base::diagnostic::{Code, Diagnostic, escape_controls};
 use crate::result::{self, Finding, LINT_SCHEMA};
 
 /// More errors than this help no one on a screen. JSON has them all.
@@ -132,11 +133,6 @@ fn printable(text: &str, has_colours: bool) -> String {
 
 pub fn print_json(document: &impl Serialize) -> Result<(), Diagnostic> {
     write(|out| write_json(out, document))
-}
-
-pub fn write_json(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, document)?;
-    out.write_all(b"\n")
 }
 
 /// Once a command has begun to print, a second document must not follow.

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use super::args::ReportArgs;
 use super::compare::{comparison, folder_of, load};
-use super::files::write_whole;
 use super::output::{self, Failure, Outcome};
-use super::results::{MAX, REPORT, RESULT, SERIES, is_own_page};
-use super::sweep_folder;
-use crate::compat::results::read_bounded;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::driver::{Compiler, compare};
+use crate::api::saving::files::write_whole;
+use crate::api::saving::folder::{MAX, REPORT, RESULT, SERIES, is_own_page};
+use crate::api::saving::sweep as sweep_folder;
+use crate::api::{Compiler, compare};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::interop::results::read_bounded;
 use crate::report::html;
 use crate::result::saved::Search;
 

@@ -8,15 +8,15 @@ use serde::Serialize;
 use super::args::{Format, PlanArgs};
 use super::output::{self, Outcome};
 use super::progress::Bar;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::driver::Error;
-use crate::driver::Session;
-use crate::driver::listing::{self, Selection};
+use crate::api::Error;
+use crate::api::Session;
+use crate::api::listing::{self, Selection};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
 use crate::format::Files;
+use crate::lang::spec::{Workload, location};
 use crate::plan::Plan;
 use crate::report;
-use crate::spec::{Workload, location};
-use crate::supervise::Cancel;
 
 pub fn run(args: &PlanArgs) -> Outcome {
     let workload = super::compile(&args.shared.compiler(), &args.shared)?;

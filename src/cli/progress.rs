@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::human;
+use crate::base::human;
 use crate::result::Progress;
 
 const RESOLUTION: f64 = 100_000.0;

@@ -14,11 +14,11 @@ use super::staffing::Staffing;
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::host;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::host;
+use crate::base::supervise::{self, Cancel, GRACE, TICK, catch_panic};
 use crate::plan::Epoch;
 use crate::storage::{self, Access};
-use crate::supervise::{self, Cancel, GRACE, TICK, catch_panic};
 
 pub struct Crew {
     /// That of each member of a `mix` or an `each`; of any other phase, one.

@@ -8,7 +8,7 @@ use super::rank::Address;
 use super::run::{Halt, Mail, Run, WorkReport};
 use super::turns::Seat;
 use super::worker::{Context, Stop, Worker};
-use crate::spec::Phase;
+use crate::lang::spec::Phase;
 use crate::storage::{Backend, Completion};
 
 /// Jobs count their traffic under one lock, which a lane takes once for so many reads.

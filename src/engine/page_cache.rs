@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::mailbox::locked;
-use crate::random::mix;
+use crate::base::random::mix;
 
 const PAGE: u64 = 4096;
 /// Files are followed in regions of 64 pages, so that one word holds a region's pages.

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mailbox::locked;
+use crate::lang::spec::{Order, Phase};
 use crate::plan::{Measure, Share};
-use crate::spec::{Order, Phase};
 
 /// A worker's lane, and its index there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,13 +15,13 @@ use super::stepper::RankSteps;
 use super::trace::Trace;
 use super::traffic::Traffic;
 use super::turns::Turns;
-use crate::clock::Clock;
-use crate::comm::Comm;
-use crate::diagnostic::Diagnostic;
+use crate::base::clock::Clock;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::random::Key;
+use crate::cluster::Comm;
 use crate::format::{Damage, Decoded};
+use crate::lang::spec::{Cadence, Format, Rate, Verb};
 use crate::plan::{Epoch, Measure, Piece, Schedule};
-use crate::random::Key;
-use crate::spec::{Cadence, Format, Rate, Verb};
 use crate::storage::Directory;
 
 /// What stays the same through a phase.

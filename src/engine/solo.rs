@@ -89,7 +89,7 @@ impl Solo {
 
     /// As the crew does when a host is lost.
     #[cfg(test)]
-    pub fn fail(&self, failure: crate::diagnostic::Diagnostic) {
+    pub fn fail(&self, failure: crate::base::diagnostic::Diagnostic) {
         self.run.fail(failure);
     }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::diagnostic::{Code, Diagnostic};
-use crate::host;
-use crate::spec::{Decode, Io, Phase, Verb};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::host;
+use crate::lang::spec::{Decode, Io, Phase, Verb};
 use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::page_cache::PageCounts;
 use super::slow::SlowOperations;
 use super::timeline::Timeline;
+use crate::base::histogram;
 use crate::format::Decoded;
-use crate::histogram;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use super::rank::Address;
 use super::run::{Halt, Run};
-use crate::random::Key;
+use crate::base::random::Key;
+use crate::lang::spec::Steps;
 use crate::result::{Event, Happening};
-use crate::spec::Steps;
 
 /// One rank's steps in one epoch.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]

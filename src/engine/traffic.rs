@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use super::mailbox::locked;
-use crate::random::mix;
+use crate::base::random::mix;
 
 /// Files are counted in regions of this size.
 const REGION: u64 = 1 << 20;

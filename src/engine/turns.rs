@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::port::Port;
 use super::run::Run;
 use super::worker::{Grant, Worker};
-use crate::spec::Group;
+use crate::lang::spec::Group;
 
 /// The turns of one epoch.
 pub struct Turns {

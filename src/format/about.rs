@@ -1,6 +1,6 @@
 //! What an index says of a file besides where its samples lie, for `wlrun inspect`.
 
-use crate::spec::Element;
+use crate::lang::spec::Element;
 
 #[derive(Clone, Debug, Default)]
 pub struct About {

@@ -12,7 +12,7 @@ use crc_fast::Digest;
 use super::filler::Filler;
 use super::layout::Records;
 use super::registry;
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 /// Bytes that are made only to be looked at come in pieces that stay in the processor's cache.
 pub const PIECE: usize = 16 << 10;

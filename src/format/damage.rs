@@ -36,6 +36,6 @@ impl Damage {
 
 /// Libraries report most damage as errors, but some by panicking.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T, Damage>) -> Result<T, Damage> {
-    crate::supervise::catch_panic(work)
+    crate::base::supervise::catch_panic(work)
         .unwrap_or_else(|message| Err(Damage::new(format!("its decoder gave up on it ({message})"))))
 }

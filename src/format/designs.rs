@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
 
 use super::layout::Layout;
-use crate::host;
-use crate::spec::{Content, Format};
+use crate::base::host;
+use crate::lang::spec::{Content, Format};
 
 /// A phase that takes whole files needs each layout once in an epoch, so little is kept for it.
 const DEFAULT_CAPACITY_BYTES: u64 = 48 << 20;
@@ -60,9 +60,9 @@ impl DesignCache {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::random::Distribution;
     use crate::format::layout::Records;
-    use crate::random::Distribution;
-    use crate::spec::Sample;
+    use crate::lang::spec::Sample;
 
     #[test]
     fn a_phase_that_splits_files_makes_each_layout_once() {

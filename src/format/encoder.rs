@@ -10,7 +10,7 @@ use super::extent::{Arrival, Extent, Part, Rows};
 use super::filler::Filler;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
 use super::{Damage, codec, hdf5, registry, table, zarr};
-use crate::spec::{Compression, Content, Format, Slab};
+use crate::lang::spec::{Compression, Content, Format, Slab};
 
 /// How much is compressed for each extent of a gzip file.
 const GZIP_STEP: u64 = 4 << 20;

@@ -2,8 +2,8 @@
 
 use super::layout::{Layout, Shape};
 use super::table::Taken;
-use crate::diagnostic::Diagnostic;
-use crate::spec::{Format, Phase};
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::{Format, Phase};
 
 #[derive(Debug)]
 pub struct Entry {

@@ -5,7 +5,7 @@ use super::extent::{Extent, Part, Rows};
 use super::layout::{Layout, Progress};
 use super::{Entry, Files};
 use super::{csv, table};
-use crate::spec::{Compression, Format};
+use crate::lang::spec::{Compression, Format};
 
 /// Of a part with more ranges than this, the rest are taken to be alike.
 const MOST_WALKED_EXTENTS: usize = 512;
@@ -104,7 +104,7 @@ impl Files {
     pub fn selected(&self) -> Option<(u64, u64, f64)> {
         let reading = self.reading.as_ref().filter(|reading| reading.selection.is_some())?;
         if let Some((all, chosen)) = self.content().zip(reading.content()) {
-            let count = |content: &crate::spec::Content| content.blocks().iter().map(|block| block.count).sum();
+            let count = |content: &crate::lang::spec::Content| content.blocks().iter().map(|block| block.count).sum();
             return Some((count(chosen), count(all), chosen.sample.mean_bytes() / all.sample.mean_bytes()));
         }
         let (chosen, all) = self.entries().iter().find_map(|entry| entry.taken_by(&reading.phase))?.leaves;

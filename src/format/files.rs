@@ -9,10 +9,10 @@ use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
 use super::table::{FooterCache, Reading};
 use super::{Damage, Decoder, Encoder, registry};
-use crate::expr::Stage;
-use crate::random::{Distribution, Key};
-use crate::spec::{Checkpoint, Content, Decode, Format, Phase, Sample, Slab};
-use crate::transform::Output;
+use crate::base::random::{Distribution, Key};
+use crate::format::transform::Output;
+use crate::lang::expr::Stage;
+use crate::lang::spec::{Checkpoint, Content, Decode, Format, Phase, Sample, Slab};
 
 #[derive(Clone, Debug)]
 pub struct Files {

@@ -1,8 +1,8 @@
 //! Payload: an endless incompressible byte stream, any range of which can be made alone.
 
 use super::scramble::scramble;
-use crate::random::Key;
-use crate::spec::{Content, Element};
+use crate::base::random::Key;
+use crate::lang::spec::{Content, Element};
 
 const STEP: u64 = 0xa076_1d64_78bd_642f;
 const BLOCK_WORDS: usize = 512;

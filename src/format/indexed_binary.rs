@@ -7,7 +7,7 @@ use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Listing, Records};
 use super::source::{Object, Store, Walk, little};
 use super::{About, Damage};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 const OFFSETS: &str = ".off.idx";
 const SIZES: &str = ".sz.idx";

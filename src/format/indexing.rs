@@ -11,7 +11,7 @@ use super::layout::{Layout, Records, Shape};
 use super::source::little;
 use super::table::{Footer, FooterCache, Table};
 use super::{Damage, Object, registry};
-use crate::spec::{Compression, Format};
+use crate::lang::spec::{Compression, Format};
 
 pub enum Indexed {
     Done(Layout),

@@ -6,7 +6,7 @@ use super::canvas::{Canvas, Draft};
 use super::decoder::Decoded;
 use super::layout::{Layout, Records};
 use super::source::Store;
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 /// What reading a file's index tells.
 pub struct Index {

@@ -12,7 +12,7 @@ use super::interface::{FileFormat, Index, RecordDecoder};
 use super::layout::{Layout, Records};
 use super::source::{Store, Walk};
 use super::{Damage, Decoded};
-use crate::spec::{Content, Sample};
+use crate::lang::spec::{Content, Sample};
 
 pub const MAGIC: &[u8] = b"\xff\xd8\xff";
 const END: &[u8] = b"\xff\xd9";

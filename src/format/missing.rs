@@ -3,7 +3,7 @@
 use super::entry::Entry;
 use super::files::Files;
 use super::layout::{ChunkPlaces, Shape};
-use crate::human::{count, counted};
+use crate::base::human::{count, counted};
 
 /// Up to this share of the data may be missing, since it changes no figure by more than its noise.
 const MAX_MISSING: f64 = 0.01;

@@ -30,6 +30,7 @@ mod registry;
 mod scramble;
 mod source;
 mod table;
+pub mod transform;
 mod zip_checks;
 
 mod csv;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::extent::{Extent, Part, Rows, share};
 use super::layout::{Layout, Progress, Shape};
 use super::{Encoder, Files, table};
-use crate::spec::{LARGEST_REQUEST, Slab};
+use crate::lang::spec::{LARGEST_REQUEST, Slab};
 
 /// A table without its footer.
 #[derive(Debug)]

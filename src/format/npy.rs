@@ -8,7 +8,7 @@ use super::interface::{FileFormat, Index};
 use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Layout, Place, Records};
 use super::python_literal::{self, Literal};
 use super::source::{Store, little};
-use crate::spec::{Content, Element, Word};
+use crate::lang::spec::{Content, Element, Word};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// The magic string, the version and the length of what follows.

@@ -16,7 +16,7 @@ use super::interface::{FileFormat, Index};
 use super::layout::{Checksum, Detail, Layout, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
 use super::{Damage, npy, zip_checks};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 const NAME: &[u8] = b"x.npy";
 const ZIP64_VERSION: u64 = 45;

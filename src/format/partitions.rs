@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Files;
-use crate::expr::Partitions;
+use crate::lang::expr::Partitions;
 
 /// The first `key=value` folder of a path: the path up to there, and the value.
 fn partition_in(path: &str) -> Option<(&str, &str)> {

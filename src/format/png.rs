@@ -5,7 +5,7 @@ use super::interface::{FileFormat, Index, RecordDecoder};
 use super::layout::{Layout, Records};
 use super::source::{Store, Walk};
 use super::{Damage, Decoded};
-use crate::spec::{Content, Sample};
+use crate::lang::spec::{Content, Sample};
 
 pub const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
 const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";

@@ -4,7 +4,7 @@ use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Records};
 use super::{Damage, Store};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 pub struct Raw;
 

@@ -2,7 +2,7 @@
 
 use super::source::{ReadAt, Store};
 use super::{Damage, hdf5, indexed_binary, jpeg, lmdb, npy, parquet, png, tfrecord};
-use crate::spec::Format;
+use crate::lang::spec::Format;
 
 /// The format that a file's extension stands for.
 pub fn by_name(name: &str) -> Option<Format> {

@@ -5,7 +5,7 @@ use super::interface::{FileFormat, Index};
 use super::source::{GZIP_MAGIC, Store};
 use super::table::Columnar;
 use super::{csv, hdf5, indexed_binary, jpeg, lmdb, npy, npz, png, raw, safetensors, tfrecord, webdataset, zarr};
-use crate::spec::Format;
+use crate::lang::spec::Format;
 
 pub fn of(format: Format) -> &'static dyn FileFormat {
     match format {

@@ -11,7 +11,7 @@ use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Listing, Records};
 use super::source::{Store, little};
-use crate::spec::{Content, Element, Sample, Word};
+use crate::lang::spec::{Content, Element, Sample, Word};
 
 /// The header's length comes before it.
 const LENGTH: u64 = 8;

@@ -13,7 +13,7 @@ use super::interface::{FileFormat, Index, RecordDecoder};
 use super::layout::{Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Object, Store, Walk, little};
 use super::{About, Damage, Decoded};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 /// The length and its checksum; and after the data, that of the data.
 const HEAD: u64 = 12;

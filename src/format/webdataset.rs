@@ -8,7 +8,7 @@ use super::interface::{FileFormat, Index, RecordDecoder};
 use super::layout::{Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Store, Walk};
 use super::{Damage, Decoded};
-use crate::spec::{Content, Element, Sample};
+use crate::lang::spec::{Content, Element, Sample};
 
 const BLOCK: u64 = 512;
 const LONGEST_SHORT_NAME: usize = 100;

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{File, Target};
-use crate::diagnostic::Source;
-use crate::driver::{Compiler, Error, Workload, compare};
+use crate::analysis::compare;
+use crate::base::diagnostic::Source;
+use crate::compiler::{Compiler, Error, Workload};
 use crate::format::{self, Damage, Decoded, Entry, Files, Object, Part, Progress, ReadAt, Rows, Store};
+use crate::lang::spec::{Decode, Format, Word};
+use crate::lang::syntax;
 use crate::plan::Plan;
 use crate::report::{self, html};
-use crate::spec::{Decode, Format, Word};
-use crate::syntax;
 
 pub(super) const ALL: [Target; 4] = [
     Target { name: "sources", sound_files: sources, read: compile },

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Harness;
-use crate::random::Key;
+use crate::base::random::Key;
 
 const DAMAGES: u64 = 500;
 

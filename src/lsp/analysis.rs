@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::documents::Documents;
 use super::positions::Lines;
-use crate::check::{Program, Survey};
-use crate::diagnostic::{Source, Span};
-use crate::driver::{self, Review};
-use crate::syntax::tree::Item;
+use crate::analysis::{Review, review};
+use crate::base::diagnostic::{Source, Span};
+use crate::lang::check::{Program, Survey};
+use crate::lang::syntax::tree::Item;
 
 pub struct Analysis {
     pub program: Arc<Program>,
@@ -44,7 +44,7 @@ impl Analysis {
     }
 
     pub fn review(&self) -> &Review {
-        self.review.get_or_init(|| driver::review(&self.program))
+        self.review.get_or_init(|| review(&self.program))
     }
 
     pub fn survey(&self) -> Survey<'_> {

@@ -9,11 +9,11 @@ use super::analysis::Analysis;
 use super::context::{Wanted, context};
 use super::documents::sources_in;
 use super::hover::documentation;
-use crate::check::{Declared, Meaning, Offer, Survey, bundled_names};
-use crate::expr::{self, Dimension, FUNCTIONS, KERNELS, STAGES, Signature};
-use crate::spec::fields::{self, Field};
-use crate::spec::{INVALID, Kind, Subject, Type, Word};
-use crate::syntax::tokens::is_word_char;
+use crate::lang::check::{Declared, Meaning, Offer, Survey, bundled_names};
+use crate::lang::expr::{self, Dimension, FUNCTIONS, KERNELS, STAGES, Signature};
+use crate::lang::spec::fields::{self, Field};
+use crate::lang::spec::{INVALID, Kind, Subject, Type, Word};
+use crate::lang::syntax::tokens::is_word_char;
 
 /// The protocol's numbers.
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! What kind of word may come at the cursor. It goes by tokens, since the statement is half written.
 
-use crate::syntax::tokens::{Class, Token, tokens};
+use crate::lang::syntax::tokens::{Class, Token, tokens};
 
 #[derive(Debug)]
 pub enum Wanted<'a> {

@@ -8,10 +8,10 @@ use super::analysis::{Analysis, is_within};
 use super::documents::Documents;
 use super::navigation::location;
 use super::positions::Lines;
-use crate::diagnostic::{Code, Diagnostic, Severity, Span};
-use crate::driver::Reviewed;
+use crate::analysis::Reviewed;
+use crate::base::diagnostic::{Code, Diagnostic, Severity, Span};
+use crate::lang::syntax::tree::Item;
 use crate::report;
-use crate::syntax::tree::Item;
 
 /// An editor slows down under more.
 const MOST_SHOWN: usize = 500;

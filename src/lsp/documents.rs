@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use url::Url;
 
 use super::library;
-use crate::check::{Program, Reader};
-use crate::diagnostic::Source;
-use crate::driver::{Disk, read_text};
+use crate::base::diagnostic::Source;
+use crate::compiler::{Disk, read_text};
+use crate::lang::check::{Program, Reader};
 
 /// A folder with more entries than this holds data rather than sources.
 const MOST_ENTRIES: usize = 10_000;

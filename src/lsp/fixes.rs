@@ -6,10 +6,10 @@ use super::analysis::{Analysis, is_within};
 use super::diagnostics::{Problem, problems};
 use super::documents::Documents;
 use super::positions::{Edit, Lines, Range};
-use crate::diagnostic::{Fix, Span};
-use crate::driver::Reviewed;
-use crate::syntax::tokens::{Class, tokens};
-use crate::syntax::tree::Item;
+use crate::analysis::Reviewed;
+use crate::base::diagnostic::{Fix, Span};
+use crate::lang::syntax::tokens::{Class, tokens};
+use crate::lang::syntax::tree::Item;
 
 /// Those for the problems on the lines of `range`.
 pub fn actions(analysis: &Analysis, documents: &Documents, uri: &str, range: Range) -> Vec<Value> {

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::analysis::{Analysis, is_within};
 use super::positions::Range;
-use crate::check::{Declared, Meaning};
-use crate::diagnostic::Span;
-use crate::driver::Reviewed;
-use crate::expr;
-use crate::human::{bandwidth, bytes, counted};
+use crate::analysis::Reviewed;
+use crate::base::diagnostic::Span;
+use crate::base::human::{bandwidth, bytes, counted};
+use crate::lang::check::{Declared, Meaning};
+use crate::lang::expr;
+use crate::lang::spec::Kind;
+use crate::lang::syntax::tree::{Block, Item};
 use crate::plan::{DatasetPlan, PhasePlan};
 use crate::report;
-use crate::spec::Kind;
-use crate::syntax::tree::{Block, Item};
 
 /// By their offsets. Where workloads share text, the figures are those of the one that holds it, or else of the last.
 type Hints = BTreeMap<usize, String>;

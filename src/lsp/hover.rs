@@ -5,12 +5,12 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use super::analysis::Analysis;
-use crate::check::{Declared, Meaning, Mention, Survey};
-use crate::diagnostic::Span;
-use crate::expr::{self, Value};
-use crate::human;
-use crate::spec::{Kind, Word, fields};
-use crate::syntax;
+use crate::base::diagnostic::Span;
+use crate::base::human;
+use crate::lang::check::{Declared, Meaning, Mention, Survey};
+use crate::lang::expr::{self, Value};
+use crate::lang::spec::{Kind, Word, fields};
+use crate::lang::syntax;
 
 pub fn at(analysis: &Analysis, offset: usize) -> Option<Json> {
     let mut survey = analysis.survey();

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::check::{bundled_names, bundled_text};
+use crate::lang::check::{bundled_names, bundled_text};
 
 /// Named by its content, so that two versions of wlrun never share one.
 static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {

@@ -23,8 +23,8 @@ use std::sync::mpsc::{self, TryRecvError};
 
 use lsp_server::Message;
 
-use crate::diagnostic::{Code, Diagnostic};
-use crate::supervise;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise;
 use server::Server;
 
 /// Serves stdin and stdout until the client leaves, and gives the exit status.

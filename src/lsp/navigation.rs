@@ -8,8 +8,8 @@ use super::analysis::Analysis;
 use super::documents::{Documents, name_of_source};
 use super::library;
 use super::positions::Lines;
-use crate::check::{Declared, Meaning, Mention};
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
+use crate::lang::check::{Declared, Meaning, Mention};
 
 /// A declaration, the same in every compilation.
 #[derive(Clone, PartialEq)]

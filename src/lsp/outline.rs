@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::positions::Lines;
-use crate::syntax::tree::Item;
+use crate::lang::syntax::tree::Item;
 
 const FIELD: u8 = 8;
 const VARIABLE: u8 = 13;

@@ -8,10 +8,10 @@ use super::analysis::Analysis;
 use super::documents::{Document, Documents};
 use super::navigation::Symbol;
 use super::positions::Edit;
-use crate::check::{Mention, bundled_text};
-use crate::diagnostic::{Code, Source, Span};
-use crate::syntax;
-use crate::syntax::tokens::{Class, tokens};
+use crate::base::diagnostic::{Code, Source, Span};
+use crate::lang::check::{Mention, bundled_text};
+use crate::lang::syntax;
+use crate::lang::syntax::tokens::{Class, tokens};
 
 fn renamable(analysis: &Analysis, offset: usize) -> Result<(Mention, Symbol), String> {
     let mention = analysis.survey().mention_at(offset).ok_or("there is no name here")?;

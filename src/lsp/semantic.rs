@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::analysis::Analysis;
 use super::positions::Position;
-use crate::check::{Declared, Meaning};
-use crate::syntax::tokens::{Class, KEYWORDS, tokens};
+use crate::lang::check::{Declared, Meaning};
+use crate::lang::syntax::tokens::{Class, KEYWORDS, tokens};
 
 const TYPES: [&str; 12] = [
     "keyword",

@@ -11,9 +11,9 @@ use super::analysis::Analysis;
 use super::documents::{Document, Documents, name_of};
 use super::positions::{Edit, Lines, Range};
 use super::{completion, diagnostics, fixes, hints, hover, navigation, outline, rename, semantic};
-use crate::diagnostic::Source;
-use crate::supervise::{catch_panic, internal};
-use crate::syntax;
+use crate::base::diagnostic::Source;
+use crate::base::supervise::{catch_panic, internal};
+use crate::lang::syntax;
 
 #[derive(Default)]
 pub struct Server {

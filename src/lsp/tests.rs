@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::positions::Lines;
 use super::server::Server;
-use crate::check::{bundled_names, bundled_text};
-use crate::expr::{self, FUNCTIONS, KERNELS, STAGES, Signature};
-use crate::spec::{self, Kind, Subject, Word, fields};
+use crate::lang::check::{bundled_names, bundled_text};
+use crate::lang::expr::{self, FUNCTIONS, KERNELS, STAGES, Signature};
+use crate::lang::spec::{self, Kind, Subject, Word, fields};
 
 const FEATURES: [&str; 9] = [
     "completion",

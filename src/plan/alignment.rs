@@ -1,10 +1,10 @@
 //! Direct writes cannot be padded as reads are, since that would change neighbouring bytes.
 
 use super::schedule::Schedule;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::expr::{Split, Stage};
-use crate::human;
-use crate::spec::{Io, Verb};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::lang::expr::{Split, Stage};
+use crate::lang::spec::{Io, Verb};
 
 /// No device takes less, so this much can be checked without seeing the storage.
 pub const LEAST_ALIGNMENT: u64 = 512;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::summary::PhasePlan;
-use crate::spec::{Checkpoint, Model, Phase, State};
+use crate::lang::spec::{Checkpoint, Model, Phase, State};
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

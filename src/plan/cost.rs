@@ -3,10 +3,10 @@
 use super::list::{List, Measure, Piece};
 use super::schedule::Epoch;
 use super::sizes::SizeTally;
-use crate::expr::{Split, Stage};
+use crate::base::random::Key;
 use crate::format::{Estimate, Part, Rows};
-use crate::random::Key;
-use crate::spec::{Content, Format, LARGEST_REQUEST, Open, Sample, Slab, Verb};
+use crate::lang::expr::{Split, Stage};
+use crate::lang::spec::{Content, Format, LARGEST_REQUEST, Open, Sample, Slab, Verb};
 
 /// Up to this many pieces are all visited; of more, a sample is.
 const SHORT_WALK: u128 = 20_000;

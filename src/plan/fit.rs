@@ -1,10 +1,10 @@
 //! Whether a phase's stages and decoding apply to the files that it has.
 
 use super::schedule::Schedule;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::expr::{Split, Stage};
+use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::{Entry, Files, Layout};
-use crate::spec::{Decode, Format, Phase, Sample, Verb};
+use crate::lang::expr::{Split, Stage};
+use crate::lang::spec::{Decode, Format, Phase, Sample, Verb};
 
 pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
     let (phase, files) = (&schedule.phase, &schedule.files);
@@ -64,7 +64,7 @@ fn blocks(phase: &Phase, files: &Files) -> Option<(String, &'static str)> {
 }
 
 /// Checks the last of `stages`, given the slices before it.
-fn slices(stages: &[(Stage, crate::diagnostic::Span)], files: &Files) -> Option<(String, &'static str)> {
+fn slices(stages: &[(Stage, crate::base::diagnostic::Span)], files: &Files) -> Option<(String, &'static str)> {
     if !files.format.is_array() {
         return Some((format!("a `{}` file is not one array", files.format), "use `hdf5`, `zarr`, `npy` or `npz`"));
     }

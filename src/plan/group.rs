@@ -2,8 +2,8 @@
 
 use super::schedule::{Epoch, Schedule};
 use super::summary::PhasePlan;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::{Group, Script};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::spec::{Group, Script};
 
 /// An epoch of each of a group's members, cut where the first of them runs out; or that of one phase alone.
 pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>, Diagnostic> {

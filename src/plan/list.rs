@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::order::{Order, Seeds};
-use crate::expr::{Split, Stage, Value};
 use crate::format::{Files, Part, Rows};
-use crate::spec::Format;
+use crate::lang::expr::{Split, Stage, Value};
+use crate::lang::spec::Format;
 
 /// A table keeps at most this many offsets, and finds the rest by counting on from one.
 const MOST_MARKS: u64 = 1 << 22;

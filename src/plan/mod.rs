@@ -14,6 +14,7 @@ mod staging;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod timetable;
 
 pub use alignment::check_direct_writes;
 pub use checkpoint::ModelPlan;
@@ -23,9 +24,10 @@ pub use pattern::Pattern;
 pub use schedule::{Epoch, Schedule, Share};
 pub(crate) use summary::StagePlan;
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
+pub use timetable::{Position, Timetable, barriers, times_due};
 
 use crate::format::Files;
-use crate::spec::Workload;
+use crate::lang::spec::Workload;
 
 /// The files of each dataset of each part, as far as they are known without a look at storage.
 pub fn generated_files(workload: &Workload) -> Vec<Option<Files>> {

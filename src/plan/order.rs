@@ -1,7 +1,7 @@
 //! The stages that only choose and reorder units, as maps from a new position to an old one.
 
-use crate::expr::{Shard, Shuffle, Stage};
-use crate::random::{Key, Permutation, Ranking};
+use crate::base::random::{Key, Permutation, Ranking};
+use crate::lang::expr::{Shard, Shuffle, Stage};
 
 #[derive(Debug)]
 pub enum Order {

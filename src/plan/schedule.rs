@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::fit;
 use super::list::{List, Measure, Piece, TooLong};
 use super::order::{Seeds, share};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::expr::{Shard, Split, Stage, Value};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::base::random::Key;
 use crate::format::Files;
-use crate::human;
-use crate::random::Key;
-use crate::spec::{Cadence, Phase, Steps, Target, Verb, Workload};
+use crate::lang::expr::{Shard, Split, Stage, Value};
+use crate::lang::spec::{Cadence, Phase, Steps, Target, Verb, Workload};
 
 /// A pass over this many units takes a few seconds.
 const LONGEST_PASS: u64 = 100_000_000;

@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use super::schedule::Schedule;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::expr::Stage;
+use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
-use crate::spec::{Phase, Verb, Workload};
+use crate::lang::expr::Stage;
+use crate::lang::spec::{Phase, Verb, Workload};
 
 /// A proof that does not follow from the streams' shapes visits at most this many pieces.
 const LONGEST_PROOF: u128 = 5_000_000;
 
-fn is_random((stage, _): &(Stage, crate::diagnostic::Span)) -> bool {
+fn is_random((stage, _): &(Stage, crate::base::diagnostic::Span)) -> bool {
     matches!(stage, Stage::Shuffle(_) | Stage::Draw { .. })
 }
 

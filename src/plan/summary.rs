@@ -7,11 +7,12 @@ use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
+use super::timetable::Timetable;
 use super::{generated_files, group, staging};
-use crate::diagnostic::{Code, Diagnostic, names_secret};
-use crate::expr::Value;
+use crate::base::diagnostic::{Code, Diagnostic, names_secret};
 use crate::format::Files;
-use crate::spec::{Change, Dataset, Decode, Nesting, Phase, Steps, Target, Verb, Word, Workload};
+use crate::lang::expr::Value;
+use crate::lang::spec::{Change, Dataset, Decode, Phase, Steps, Target, Verb, Word, Workload};
 
 pub const SCHEMA: &str = "wlrun.plan/1";
 
@@ -195,6 +196,7 @@ impl Plan {
 
     fn of_part(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
         let (mut phases, mut errors) = (Vec::<PhasePlan>::new(), Vec::new());
+        let timetable = Timetable::new(workload, files, is_sketch);
         for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_family()) {
             let schedules = workload.members_with(phase).iter().map(|own| Schedule::first(workload, own, files));
             let Some(schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
@@ -204,15 +206,19 @@ impl Plan {
                 Target::Dataset(_) => PhasePlan::together(workload, &schedules, files, is_sketch),
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
-            if let Some(nesting) = &phase.nesting {
+            if let (Some(nesting), Ok(timetable)) = (&phase.nesting, &timetable) {
                 let parent = &workload.phases[nesting.parent];
-                planned[0].nest(nesting, parent, phases.iter().find(|other| other.name == parent.name));
+                let is_known = !nesting.counts_steps || phases.iter().any(|other| other.name == parent.name);
+                planned[0].epochs = Some(timetable.epochs_of(phase)).filter(|epochs| is_known && *epochs != u64::MAX);
+                planned[0].parent = Some(parent.name.clone());
             }
             phases.extend(planned.into_iter().map(|planned| PhasePlan { job: workload.job(), ..planned }));
         }
         if !errors.is_empty() {
             return Err(errors);
         }
+        // Only a later epoch can still be at fault.
+        timetable.map_err(|error| vec![error])?;
         let dataset = |(index, dataset): (usize, _)| {
             Some(DatasetPlan::new(dataset, files[index].as_ref()?, workload.first_writer(index).is_none()))
         };
@@ -280,16 +286,6 @@ impl PhasePlan {
 
     pub(super) fn blank(phase: &Phase) -> Self {
         Self { name: phase.name.clone(), verb: phase.verb_word(), epochs: phase.epochs, ..Self::default() }
-    }
-
-    /// Counts the epochs of a nested phase over all the times that it runs.
-    fn nest(&mut self, nesting: &Nesting, parent: &Phase, planned: Option<&Self>) {
-        let per_epoch =
-            if nesting.counts_steps { planned.and_then(|planned| planned.steps_per_epoch) } else { Some(1) };
-        let times =
-            parent.epochs.zip(per_epoch).map(|(epochs, each)| nesting.cadence.times_by(epochs.saturating_mul(each)));
-        self.epochs = times.zip(self.epochs).map(|(times, epochs)| times.saturating_mul(epochs));
-        self.parent = Some(parent.name.clone());
     }
 
     /// That of one phase; or that of a group, and then those of its members.

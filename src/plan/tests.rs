@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{Plan, first_schedule, generated_files};
-use crate::check::compile_for_test;
 use crate::format::Part;
-use crate::spec::Workload;
+use crate::lang::check::compile_for_test;
+use crate::lang::spec::Workload;
 
 /// A file, and a range of its bytes.
 type Range = (u64, u64, u64);

@@ -1,7 +1,7 @@
 //! `wlrun compare`, as tables.
 
 use super::table::{Cell, Table, Tone};
-use crate::human::{self, counted};
+use crate::base::human::{self, counted};
 use crate::result::{Comparison, Figure, Scatter, Side};
 
 /// Smaller changes are not coloured.

@@ -2,10 +2,10 @@
 
 use super::page::Page;
 use super::phrases::{about, extras, spread};
+use crate::base::human::{self, bytes, count, counted};
 use crate::format::Files;
-use crate::human::{self, bytes, count, counted};
+use crate::lang::spec::{Compression, Existing, Format, Generated, Phase, Placement, Sample};
 use crate::plan::DatasetPlan;
-use crate::spec::{Compression, Existing, Format, Generated, Phase, Placement, Sample};
 
 pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&Phase>) {
     let content = &spec.content;

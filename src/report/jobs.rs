@@ -1,7 +1,7 @@
 //! The jobs' part of the text of `wlrun exec`.
 
 use super::page::Page;
-use crate::human::{bandwidth, bytes, counted, large, percent, seconds};
+use crate::base::human::{bandwidth, bytes, counted, large, percent, seconds};
 use crate::result::{JobResult, Together};
 
 /// The shares of the bytes at which the curve of traffic is shown.

@@ -3,10 +3,10 @@
 use console::Style;
 
 use super::page::Page;
-use crate::expr::Dimension;
-use crate::human::{self, counted};
+use crate::base::human::{self, counted};
+use crate::lang::expr::Dimension;
+use crate::lang::spec::INVALID;
 use crate::result::{Audited, Finding, Lint, Score};
-use crate::spec::INVALID;
 
 const MIB: f64 = (1 << 20) as f64;
 

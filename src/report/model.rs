@@ -1,9 +1,9 @@
 //! A model's part of the text of `wlrun plan`.
 
 use super::page::Page;
-use crate::human::{bytes, count, counted, large};
+use crate::base::human::{bytes, count, counted, large};
+use crate::lang::spec::{Model, State};
 use crate::plan::ModelPlan;
-use crate::spec::{Model, State};
 
 pub fn describe(page: &mut Page, spec: &Model, plan: &ModelPlan) {
     let checkpoint = &spec.checkpoint;

@@ -3,7 +3,7 @@
 use console::Style;
 
 use super::page::Page;
-use crate::human::bytes;
+use crate::base::human::bytes;
 use crate::plan::Pattern;
 
 const ROWS: usize = 6;

@@ -1,7 +1,7 @@
 //! Phrases that the parts of a plan share.
 
-use crate::human::bytes;
-use crate::random::Distribution;
+use crate::base::human::bytes;
+use crate::base::random::Distribution;
 
 pub fn about(is_exact: bool) -> &'static str {
     if is_exact { "" } else { "about " }
@@ -46,5 +46,5 @@ pub fn size_percentiles(sizes: [u64; 3]) -> String {
 
 /// `--set a=1 --set b=2`, ready for a shell.
 pub fn set_flags(sets: &[String]) -> String {
-    sets.iter().map(|set| format!("--set {}", crate::compat::shell_word(set))).collect::<Vec<_>>().join(" ")
+    sets.iter().map(|set| format!("--set {}", crate::interop::shell_word(set))).collect::<Vec<_>>().join(" ")
 }

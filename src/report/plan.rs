@@ -4,10 +4,10 @@ use super::page::Page;
 use super::pattern;
 use super::phrases::spread;
 use super::{dataset, model, planned_phase};
+use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::format::Files;
-use crate::human::{self, bandwidth, bytes, count, counted, large};
+use crate::lang::spec::{Dataset, Group, Phase, Rate, Script, Workload};
 use crate::plan::{Pattern, PhasePlan, Plan, Schedule};
-use crate::spec::{Dataset, Group, Phase, Rate, Script, Workload};
 
 pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
     let mut page = Page::new(colour);

@@ -2,11 +2,11 @@
 
 use super::page::Page;
 use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
-use crate::expr::{Split, Stage, Value};
-use crate::human::{self, bandwidth, bytes, count, counted, large};
+use crate::base::human::{self, bandwidth, bytes, count, counted, large};
+use crate::base::random::Distribution;
+use crate::lang::expr::{Split, Stage, Value};
+use crate::lang::spec::{Cache, Cadence, Io, Node, Phase, Rate, Steps, Verb, Workload};
 use crate::plan::{PhasePlan, StagePlan};
-use crate::random::Distribution;
-use crate::spec::{Cache, Cadence, Io, Node, Phase, Rate, Steps, Verb, Workload};
 
 /// The fastest flash takes about this long to answer, in seconds.
 const FASTEST_STORAGE: f64 = 20e-6;

@@ -5,7 +5,7 @@ use console::Style;
 use super::jobs;
 use super::page::Page;
 use super::phrases::{set_flags, size_percentiles, title};
-use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
+use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
 use crate::plan::PhasePlan;
 use crate::result::{Diagnosis, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 

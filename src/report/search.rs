@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use super::phrases::set_flags;
-use crate::human::{bandwidth, counted, percent};
+use crate::base::human::{bandwidth, counted, percent};
 use crate::result::{Obstacle, Search, Trial};
 
 pub(super) fn length(trial: &Trial) -> &'static str {

@@ -8,7 +8,7 @@ use parquet::arrow::ArrowWriter;
 use serde_json::{Value, json};
 
 use super::table::{Cell, Table, Tone, cell};
-use crate::human;
+use crate::base::human;
 use crate::result::{Row, Sweep};
 
 pub fn table(sweep: &Sweep) -> Table {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Finding, RunResult, Score, Status, Warning};
-use crate::check::Bundled;
+use crate::lang::check::Bundled;
 
 pub const SERIES_SCHEMA: &str = "wlrun.series/1";
 pub const PROBE_SCHEMA: &str = "wlrun.probe/1";

@@ -24,9 +24,9 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, HostResult, Latency, LatencyBucket, Load,
-    MAX_CACHED, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult,
-    Timeline, TransformResult,
+    CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, FULL_AU, HostResult, Latency,
+    LatencyBucket, Load, MAX_CACHED, PhaseResult, PhaseStatus, RankResult, RequestSizes, STARVED, Sampling, SizeBucket,
+    StoreResult, TierResult, Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use sweep::{Point, Row, SWEEP_SCHEMA, Sweep};

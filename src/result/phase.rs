@@ -111,6 +111,10 @@ pub struct PhaseResult {
 
 /// More than this share of the data from memory changes a figure by more than its noise.
 pub const MAX_CACHED: f64 = 0.1;
+/// A thread that waits for a CPU for this share of the time cannot keep its requests coming.
+pub const STARVED: f64 = 0.4;
+/// With accelerators this busy, nothing limited the run.
+pub const FULL_AU: f64 = 0.99;
 
 impl PhaseResult {
     /// Whether it met a floor, with the help of a cache.

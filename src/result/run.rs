@@ -3,7 +3,7 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
-use crate::expr::Dimension;
+use crate::lang::expr::Dimension;
 
 #[derive(Clone, Debug, Default)]
 pub struct Run {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Doubt, Obstacle, Trial};
-use crate::human;
+use crate::base::human;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

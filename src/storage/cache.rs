@@ -9,8 +9,8 @@ use memmap2::MmapOptions;
 use rustix::fs::OFlags;
 
 use super::Directory;
-use crate::os;
-pub use crate::os::Medium;
+use crate::base::os;
+pub use crate::base::os::Medium;
 
 /// Only so much of a file is looked at to tell whether it is cached.
 const INSPECTED_BYTES: u64 = 256 << 20;

@@ -11,8 +11,8 @@ use rustix::fs::{AtFlags, Mode, OFlags, RawMode};
 use super::node::Node;
 use super::place::{Place, unless_missing};
 use super::remote::{Client, Gauge, wait_for};
-use crate::diagnostic::Diagnostic;
-use crate::os;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::os;
 
 pub(super) const FILE_MODE: RawMode = 0o666;
 

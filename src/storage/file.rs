@@ -57,7 +57,7 @@ impl Access {
     fn common_flags(&self, directory: &Directory) -> OFlags {
         // cuFile refuses a descriptor that was opened with the guard's flags.
         let guard = if matches!(self.via, Via::Gpu(_)) { OFlags::empty() } else { directory.guard_flags() };
-        if self.is_direct { guard | crate::os::DIRECT } else { guard }
+        if self.is_direct { guard | crate::base::os::DIRECT } else { guard }
     }
 
     /// Opens a file of its own folder, or of the one that it copies, for reading.

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::bus_error::survive;
 use super::file::{Access, close, len_if, not_open};
 use super::{Backend, Completion, Request, Tag, Transfer};
-use crate::os;
+use crate::base::os;
 
 /// A file that is being written is mapped this far at least, so that it is seldom mapped again.
 const LEAST_WRITE_MAPPING: u64 = 1 << 30;

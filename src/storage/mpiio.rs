@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use crate::comm::{File, Files};
+use crate::cluster::{File, Files};
 
 pub struct MpiIo {
     calls: Arc<dyn Files>,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::node::Node;
 use super::remote::{self, Client, Entry, wait_for};
-use crate::diagnostic::Diagnostic;
-use crate::spec::{Connection, Url};
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::{Connection, Url};
 
 /// Requests to a store mostly wait, so many more are made at once than there are cores.
 const REQUESTS_AT_ONCE: usize = 32;
@@ -149,6 +149,6 @@ impl Place {
     }
 
     pub fn requests_at_once(&self) -> usize {
-        crate::host::cores().max(if self.is_remote() { REQUESTS_AT_ONCE } else { 1 })
+        crate::base::host::cores().max(if self.is_remote() { REQUESTS_AT_ONCE } else { 1 })
     }
 }

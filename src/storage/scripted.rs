@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Backend, Completion, Request, Tag};
-use crate::clock::Clock;
+use crate::base::clock::Clock;
 
 /// One transfer, as storage saw it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -174,7 +174,7 @@ impl Backed {
 
 impl Tap {
     pub fn new(tier: &Arc<Tier>, is_direct: bool) -> io::Result<Self> {
-        let flags = OFlags::RDWR | if is_direct { crate::os::DIRECT } else { OFlags::empty() };
+        let flags = OFlags::RDWR | if is_direct { crate::base::os::DIRECT } else { OFlags::empty() };
         Ok(Self { tier: tier.clone(), file: tier.directory.open_file(FILE_NAME, flags)?, counts: Default::default() })
     }
 
@@ -202,7 +202,7 @@ impl Tap {
     /// Takes the tier out of the page cache. It keeps what it holds.
     pub fn evict(&self) -> io::Result<()> {
         self.file.sync_data()?;
-        crate::os::drop_clean_pages(&self.file)
+        crate::base::os::drop_clean_pages(&self.file)
     }
 
     /// Gives fewer bytes than were asked for only at the end of the file.

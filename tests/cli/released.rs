@@ -116,3 +116,25 @@ fn results_open_and_run_again() {
         ["bytes", "requests"].map(|key| &now["phases"][0][key])
     );
 }
+
+/// A sweep resumes only if its fingerprint is the same. The first release gave this one.
+#[test]
+fn a_sweeps_fingerprint_is_that_of_the_first_release() {
+    let sandbox = Sandbox::new();
+    sandbox.write("w.wl", "workload w { dataset data { format = raw; file_size = 1 kB }; phase p { read = data } }");
+    let latencies = "latency = normal(1 ms, stdev: 0.1 ms); open_latency = uniform(1 ms, 2 ms)";
+    sandbox.write("s.wl", format!("storage s {{ bandwidth = 1 GB/s; {latencies} }}"));
+    let sweep = sandbox.json("sweep w.wl --simulate --storage s.wl --data /mnt/x --phase p --vary ranks=1,2");
+    assert_eq!(sweep["fingerprint"], "137afd2c");
+}
+
+#[test]
+fn the_released_files_are_unchanged() {
+    let files = Sandbox::new().tree(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/1"));
+    let mut checksum = crc32fast::Hasher::new();
+    for (name, bytes) in &files {
+        checksum.update(name.as_bytes());
+        checksum.update(bytes);
+    }
+    assert_eq!((files.len(), checksum.finalize()), (90, 0xe87f_9014), "nothing in tests/released/1 may ever change");
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::driver::{Compiler, DEFAULT_DATA};
+use crate::api::{Compiler, DEFAULT_DATA};
 use crate::engine::Engine;
 pub use answers::{CompareArgs, MaxArgs, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
 

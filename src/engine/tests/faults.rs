@@ -1,7 +1,7 @@
 use std::io::{self, ErrorKind};
 
 use super::{MS, run, small_files};
-use crate::diagnostic::Code;
+use crate::base::diagnostic::Code;
 use crate::storage::scripted::Model;
 
 /// Every request succeeds but those for the fourth file.

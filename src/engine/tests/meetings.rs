@@ -1,7 +1,7 @@
 //! Ranks meet between steps for a nested phase.
 
 use super::{MS, Outcome, latency, run_epoch, small_files};
-use crate::spec::Cadence;
+use crate::lang::spec::Cadence;
 
 /// Ten steps of 10 ms on each of two ranks, whose data takes 1 ms. Gives the step counts at which they met.
 fn meeting(phase: &str, cadence: Cadence, meeting: (u64, u64)) -> (Outcome, Vec<u64>) {

@@ -14,8 +14,8 @@ use super::run::{EpochReport, Job};
 use super::solo::{Next, Solo};
 use super::stall::Stall;
 use super::stats::Distributions;
-use crate::clock::{Clock, VirtualClock};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::base::clock::{Clock, VirtualClock};
+use crate::base::diagnostic::{Code, Diagnostic};
 use crate::plan::{Epoch, Schedule};
 use crate::storage::scripted::{Log, Model, Scripted};
 
@@ -47,7 +47,7 @@ fn small_files(ranks: u64, files: u64, phase: &str) -> Schedule {
 }
 
 fn schedule(ranks: u64, dataset: &str, phase: &str) -> Schedule {
-    let workload = crate::check::compile_for_test(&format!(
+    let workload = crate::lang::check::compile_for_test(&format!(
         "workload w {{ ranks = {ranks}
            dataset data {{ format = raw; names = \"#\"; {dataset} }}
            phase p {{ {phase} }} }}"

@@ -6,9 +6,9 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
 use super::{MS, Mishaps, run_with_mishaps, schedule};
-use crate::diagnostic::Code;
+use crate::base::diagnostic::Code;
+use crate::base::random::Key;
 use crate::plan::Schedule;
-use crate::random::Key;
 use crate::storage::scripted::Model;
 
 const WORKLOADS: u64 = 250;

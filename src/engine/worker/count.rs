@@ -3,8 +3,8 @@
 use super::{Context, Worker};
 use crate::engine::page_cache::PageAccess;
 use crate::format::Slice;
+use crate::lang::spec::{Verb, Word};
 use crate::result::{Event, Happening};
-use crate::spec::{Verb, Word};
 
 pub struct Done<'a> {
     pub slice: &'a Slice,

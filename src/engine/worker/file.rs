@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use super::{Context, Step, Stop, Worker};
 use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout};
+use crate::lang::spec::{Verb, Word};
 use crate::result::{Event, Happening};
-use crate::spec::{Verb, Word};
 use crate::storage::{Completion, Request, Tag};
 
 #[derive(Default)]

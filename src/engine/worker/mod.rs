@@ -15,11 +15,11 @@ use super::port::Port;
 use super::rank::{Address, Rank};
 use super::run::{Cut, Run};
 use super::stats::{Counters, Distributions};
-use crate::catalog::{self, Faults};
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
+use crate::dataset::{self, Faults};
 use crate::format::{Encoder, Extent, Part, Progress};
+use crate::lang::spec::{Open, Phase, Verb};
 use crate::plan::{Measure, Piece};
-use crate::spec::{Open, Phase, Verb};
 use crate::storage::cache;
 use file::{Control, FileState};
 use requests::{Digest, InFlight};
@@ -293,8 +293,8 @@ impl Worker {
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
             let encoder = match &cx.run.job.errands.source {
-                Some(source) => catalog::copier(files, file, &mut || Ok(source.clone())),
-                None => files.encoder(file, part).map_err(|damage| catalog::unwritable(&self.path(cx), damage)),
+                Some(source) => dataset::copier(files, file, &mut || Ok(source.clone())),
+                None => files.encoder(file, part).map_err(|damage| dataset::unwritable(&self.path(cx), damage)),
             };
             self.encoder = Some(encoder.map_err(|error| self.fail(cx, error))?);
         } else {
@@ -344,7 +344,7 @@ impl Worker {
             self.extents.reverse();
         }
         let extent = match self.encoder.as_mut().map(Encoder::next_extent) {
-            Some(Err(damage)) => return Err(self.fail(cx, catalog::unwritable(&self.path(cx), damage))),
+            Some(Err(damage)) => return Err(self.fail(cx, dataset::unwritable(&self.path(cx), damage))),
             Some(Ok(extent)) => extent,
             None => self.extents.pop(),
         };

@@ -2,13 +2,13 @@
 
 use super::file::Action;
 use super::{Context, Stage, Step, Worker};
-use crate::catalog;
-use crate::spec::Verb;
+use crate::dataset;
+use crate::lang::spec::Verb;
 use crate::storage::Request;
 
 impl Worker {
     pub(super) fn start_names(&mut self, cx: &Context) -> Stage {
-        catalog::targets(&cx.run.schedule, self.piece.file, &mut self.targets);
+        dataset::targets(&cx.run.schedule, self.piece.file, &mut self.targets);
         self.targets.reverse();
         Stage::Names
     }
@@ -24,7 +24,7 @@ impl Worker {
         self.file.object = target.unwrap_or(0);
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
-        catalog::push_target(files, self.piece.file, target, &mut name);
+        dataset::push_target(files, self.piece.file, target, &mut name);
         let request = match cx.phase.verb {
             Verb::Delete => Request::Delete { name: &name, is_folder: target.is_none() },
             _ => Request::Stat { name: &name },

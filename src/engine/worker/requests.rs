@@ -4,10 +4,10 @@ use std::io;
 
 use super::count::Done;
 use super::{Context, Step, Stop, Worker};
+use crate::base::host;
 use crate::engine::run::{Cut, Halt, Mail};
 use crate::format::{Damage, DecodeJob, Decoded, Members, Part, Slice, guarded};
-use crate::host;
-use crate::spec::{Verb, Word};
+use crate::lang::spec::{Verb, Word};
 use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 

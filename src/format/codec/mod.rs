@@ -11,7 +11,7 @@ use flate2::write::{GzEncoder, ZlibEncoder};
 
 use super::Damage;
 use super::source::little;
-use crate::spec::{Compression, Content, Format};
+use crate::lang::spec::{Compression, Content, Format};
 
 /// Headers and checksums that a stage may have beyond the chunk's elements.
 const SLACK: u64 = 1 << 20;

@@ -9,7 +9,7 @@ use super::interface::{FileFormat, Index, RecordDecoder};
 use super::layout::{Detail, Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Store, Walk};
 use super::{Damage, Decoded};
-use crate::spec::{Content, Element};
+use crate::lang::spec::{Content, Element};
 use parser::{Parser, delimiter};
 use template::{spell, template};
 

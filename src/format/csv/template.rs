@@ -1,6 +1,6 @@
 //! What generated lines look like.
 
-use crate::spec::{Content, Element, Sample};
+use crate::lang::spec::{Content, Element, Sample};
 
 /// In the pattern of a generated line: any digit, and any but zero.
 const DIGIT: u8 = b'd';

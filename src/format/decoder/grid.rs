@@ -9,7 +9,7 @@ use crate::format::Damage;
 use crate::format::extent::{Rows, Slice};
 use crate::format::filler::Filler;
 use crate::format::layout::{Grid, Region, Visit};
-use crate::spec::Slab;
+use crate::lang::spec::Slab;
 
 /// A sparse array's header may claim any size.
 const LARGEST_ARRAY: u64 = 8 << 30;

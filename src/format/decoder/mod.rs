@@ -14,7 +14,7 @@ use super::extent::Slice;
 use super::filler::Filler;
 use super::layout::{Layout, Shape};
 use super::{Damage, table};
-use crate::spec::{Content, Decode, Format, Slab};
+use crate::lang::spec::{Content, Decode, Format, Slab};
 
 /// What came out of decoding.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]

@@ -12,7 +12,7 @@ use crate::format::extent::{Rows, Slice};
 use crate::format::interface::RecordDecoder;
 use crate::format::layout::{Packed, Records};
 use crate::format::{Damage, registry};
-use crate::spec::Format;
+use crate::lang::spec::Format;
 
 /// Deflate grows at most a thousand times, so this bounds what is unpacked at once.
 const PACKED_PIECE: usize = 16 << 10;

@@ -12,7 +12,7 @@ use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Grid, Layout, Records};
 use super::{Damage, Store};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 pub const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 

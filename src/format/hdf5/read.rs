@@ -9,7 +9,7 @@ use crate::format::codec::Codec;
 use crate::format::interface::Index;
 use crate::format::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records, Region};
 use crate::format::{Damage, Object};
-use crate::spec::Element;
+use crate::lang::spec::Element;
 
 /// Links can make groups a loop, so the search is bounded.
 const MOST_GROUPS: usize = 10_000;

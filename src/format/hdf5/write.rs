@@ -5,7 +5,7 @@
 use super::MAGIC;
 use crate::format::layout::{Grid, Place};
 use crate::format::source::put;
-use crate::spec::{Content, Element, Word};
+use crate::lang::spec::{Content, Element, Word};
 
 /// The superblock and two object headers, padded. A chunk index follows.
 pub const HEADER: u64 = 1024;

@@ -6,7 +6,7 @@ use super::boxes::Region;
 use crate::format::Damage;
 use crate::format::codec::Codec;
 use crate::format::extent::{Extent, Rows, share};
-use crate::spec::{Content, Slab};
+use crate::lang::spec::{Content, Slab};
 
 /// Rows of plain chunks are taken in groups of at most so many requests and bytes.
 const MOST_RUNS: u64 = 4096;

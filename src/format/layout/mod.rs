@@ -17,7 +17,7 @@ use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
 use super::modelled::Modelled;
 use super::table::Footer;
-use crate::spec::Slab;
+use crate::lang::spec::Slab;
 
 /// Of a longer header, a reader of single samples is charged this much.
 const LONGEST_HEADER_READ: u64 = 16 << 20;

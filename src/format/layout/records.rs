@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::format::Damage;
 use crate::format::about::Sizes;
 use crate::format::extent::{Arrival, Extent, Rows};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 #[derive(Clone, Debug)]
 pub struct Records {

@@ -9,7 +9,7 @@ use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::Layout;
 use super::{About, Damage, Store};
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 pub const MAGIC: &[u8] = b"\xde\xc0\xef\xbe";
 /// That of LMDB 0.9.

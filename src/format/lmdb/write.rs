@@ -5,7 +5,7 @@ use super::{BIG, BRANCH, LEAF, MAGIC, META, NODE_HEADER, OVERFLOW, PAGE_HEADER, 
 use crate::format::canvas::{Canvas, Draft};
 use crate::format::layout::{Listing, Records};
 use crate::format::source::put;
-use crate::spec::Content;
+use crate::lang::spec::Content;
 
 const PAGE: u64 = 4096;
 /// Keys are the row's number in eight digits, as Caffe's are.

@@ -18,7 +18,7 @@ use prost::Message;
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Catalog, FIRST_ORC_TAIL, Opened, Ranges};
 use crate::format::{Damage, Rows};
-use crate::spec::{Element, LARGEST_REQUEST, Leaf};
+use crate::lang::spec::{Element, LARGEST_REQUEST, Leaf};
 
 #[derive(Debug)]
 struct Stripes {

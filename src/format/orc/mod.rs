@@ -22,7 +22,7 @@ pub const MAGIC: &[u8] = b"ORC";
 mod absent {
     use crate::format::Damage;
     use crate::format::table::{Opened, Sink};
-    use crate::spec::Content;
+    use crate::lang::spec::Content;
 
     pub fn open(_: u64, _: &[u8]) -> Result<Opened, Damage> {
         Err(Damage::new("this build of wlrun has no ORC"))

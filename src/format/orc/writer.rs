@@ -10,7 +10,7 @@ use orc_rust::{ArrowWriter, ArrowWriterBuilder};
 
 use crate::format::Damage;
 use crate::format::table::Sink;
-use crate::spec::{Compression, Content};
+use crate::lang::spec::{Compression, Content};
 
 /// The library keeps what it writes to, so the bytes are shared with it.
 #[derive(Clone, Default)]

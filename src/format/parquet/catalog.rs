@@ -19,7 +19,7 @@ use super::{MAGIC, checks};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Catalog, FIRST_TAIL, Opened, Ranges};
 use crate::format::{Damage, Rows};
-use crate::spec::{Element, LARGEST_REQUEST, Leaf};
+use crate::lang::spec::{Element, LARGEST_REQUEST, Leaf};
 
 /// Two magic numbers and the footer's length.
 const SHORTEST_FILE: u64 = 12;

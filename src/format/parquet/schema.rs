@@ -7,7 +7,7 @@ use parquet::schema::types::SchemaDescPtr;
 
 use super::vet;
 use crate::format::Damage;
-use crate::spec::Leaf;
+use crate::lang::spec::Leaf;
 
 /// It belongs to one phase, so the same leaves are always wanted of it.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use crate::format::Damage;
 use crate::format::table::{Sink, rows_per_page};
-use crate::spec::{Compression, Content};
+use crate::lang::spec::{Compression, Content};
 
 pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
     let page_rows = rows_per_page(content) as usize;

@@ -3,7 +3,7 @@
 use super::{Reading, chunk, rows_per_page};
 use crate::format::coalesce::coalesce;
 use crate::format::{Estimate, Extent, Part, Rows};
-use crate::spec::{Column, Content, Element, Format, Sample};
+use crate::lang::spec::{Column, Content, Element, Format, Sample};
 
 /// Sizes of what the writers add, measured on their output. They vary by a few bytes with the values.
 const PAGE_HEADER: f64 = 21.0;

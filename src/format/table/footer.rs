@@ -6,14 +6,14 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 
 use super::{Ranges, Reading, Table, chunk, estimate};
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 use crate::format::about::About;
 use crate::format::coalesce::coalesce;
 use crate::format::damage::guarded;
 use crate::format::extent::share;
 use crate::format::layout::Shape;
 use crate::format::{Damage, Extent, Indexed, Rows, orc, parquet};
-use crate::spec::{Content, Format, Leaf, Phase, Sample};
+use crate::lang::spec::{Content, Format, Leaf, Phase, Sample};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
 

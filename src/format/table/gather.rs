@@ -8,10 +8,10 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 
 use super::{Footer, Ranges, Table, maps, rows_per_page};
+use crate::base::host;
 use crate::format::damage::guarded;
 use crate::format::{Damage, DecodeJob, Decoded, Rows, Slice};
-use crate::host;
-use crate::spec::Leaf;
+use crate::lang::spec::Leaf;
 
 const BATCH_ROWS: u64 = 8192;
 

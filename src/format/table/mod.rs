@@ -24,7 +24,7 @@ use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Index};
 use super::layout::{Layout, Shape};
 use super::{Damage, Rows, Store, orc, parquet, read_index};
-use crate::spec::{Column, Content, Format, Sample};
+use crate::lang::spec::{Column, Content, Format, Sample};
 
 const PAGE_BYTES: f64 = (1 << 20) as f64;
 const MOST_PAGE_ROWS: u64 = 20_000;

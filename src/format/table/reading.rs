@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::estimate::{Model, model};
 use super::footer::Footer;
 use crate::format::parquet::SchemaCache;
-use crate::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
-use crate::transform::Transformer;
+use crate::format::transform::Transformer;
+use crate::lang::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
 
 /// Parsed footers are kept up to this much as they are stored, which is about a quarter of their memory.
 const MOST_CACHED_BYTES: usize = 8 << 20;

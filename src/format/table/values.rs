@@ -7,10 +7,10 @@ use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffe
 use arrow_schema::{Field, Schema};
 
 use super::{compare, maps};
+use crate::base::random::{Distribution, Key};
 use crate::format::filler::Filler;
 use crate::format::{Damage, Rows};
-use crate::random::{Distribution, Key};
-use crate::spec::{Content, Element, Sample};
+use crate::lang::spec::{Content, Element, Sample};
 
 /// The columns of one file.
 pub struct Table {
@@ -70,8 +70,9 @@ impl Table {
                 })
                 .collect(),
         };
-        let of_block =
-            |block: &crate::spec::Column| (content.is_map(block).then(|| block.name.clone()), block.count as usize);
+        let of_block = |block: &crate::lang::spec::Column| {
+            (content.is_map(block).then(|| block.name.clone()), block.count as usize)
+        };
         let stored = match content.column_layout {
             Some(_) => content.blocks().iter().map(of_block).collect(),
             None => vec![(None, 1); columns.len()],

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use super::{Table, chunk, rows_per_page};
 use crate::format::extent::Arrival;
 use crate::format::{Damage, Extent, Rows, orc, parquet};
-use crate::spec::{Content, Format};
+use crate::lang::spec::{Content, Format};
 
 /// A format's own writer.
 pub trait Sink {

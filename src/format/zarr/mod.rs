@@ -10,7 +10,7 @@ use super::codec::{Codec, crc32c};
 use super::interface::{FileFormat, Index};
 use super::layout::{ChunkPlaces, Grid, Keys, Layout, Place};
 use super::{Damage, Store};
-use crate::spec::{Content, Word};
+use crate::lang::spec::{Content, Word};
 
 /// Of versions 3 and 2.
 pub const METADATA: [&str; 2] = ["zarr.json", ".zarray"];

@@ -9,7 +9,7 @@ use crate::format::interface::Index;
 use crate::format::layout::{ChunkPlaces, Grid, Keys, Place, Region};
 use crate::format::source::little;
 use crate::format::{Damage, Store, npy};
-use crate::spec::{Element, Word};
+use crate::lang::spec::{Element, Word};
 
 /// Stands in for the width of text and other elements that have none: so wide that all stored bytes are payload.
 const UNKNOWN_WIDTH: u64 = 1 << 20;

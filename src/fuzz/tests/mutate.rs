@@ -1,6 +1,6 @@
 //! Damage to text and to binary files.
 
-use crate::random::Key;
+use crate::base::random::Key;
 
 const LONGEST: usize = 200_000;
 const NUMBERS: [&str; 14] = [

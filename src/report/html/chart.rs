@@ -1,6 +1,6 @@
 //! Charts as shapes, which the template writes as SVG.
 
-use crate::human::percent;
+use crate::base::human::percent;
 
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 200.0;

@@ -1,7 +1,7 @@
 //! The charts of one phase.
 
 use super::chart::{Chart, FRAME, tick_step};
-use crate::human::{self, bandwidth, bytes, count, percent, seconds};
+use crate::base::human::{self, bandwidth, bytes, count, percent, seconds};
 use crate::result::saved::{Bucket, Phase, Rank};
 
 /// Beyond this, neighbouring ranks share a cell, and neighbouring epochs a bar.

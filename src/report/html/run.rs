@@ -1,11 +1,11 @@
 //! The page of one run.
 
 use super::{Document, Part, Section, Tile, plots, tone};
-use crate::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
+use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
+use crate::lang::spec::INVALID;
 use crate::report::phrases::set_flags;
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::result::saved::{Diagnosis, Phase, PlannedPhase, Saved};
-use crate::spec::INVALID;
 
 /// The later phases of a workload with more have figures only, to keep the page small.
 const MOST_CHARTED_PHASES: usize = 8;

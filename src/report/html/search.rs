@@ -2,7 +2,7 @@
 
 use super::chart::Chart;
 use super::{Document, Part, Section, run, tone};
-use crate::human::{bandwidth, count, counted, percent};
+use crate::base::human::{bandwidth, count, counted, percent};
 use crate::report::search::{answer, length, stopper};
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::result::Trial;

@@ -2,12 +2,12 @@
 
 use super::chart::Chart;
 use super::{Document, Part, Section, run, tone};
-use crate::human::{self, bandwidth, counted, percent};
+use crate::base::human::{self, bandwidth, counted, percent};
+use crate::lang::spec::INVALID;
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::report::{comparison as compared, sweep as swept};
 use crate::result::saved::{Phase, Saved};
 use crate::result::{Comparison, Figure, Lint, Row, Scatter, Sweep};
-use crate::spec::INVALID;
 
 /// There are colours for this many.
 const MOST_LINES: usize = 8;

@@ -1,8 +1,8 @@
 //! The colour of a verdict. Green means that nothing further down the page speaks against it.
 
+use crate::lang::spec::INVALID;
 use crate::report::table::Tone;
 use crate::result::saved::{Phase, Saved};
-use crate::spec::INVALID;
 
 /// A phase that passes a low floor is still not green if it stood still for more of its time than this.
 const MAX_STALLED: f64 = 0.5;

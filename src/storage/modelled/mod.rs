@@ -14,7 +14,7 @@ pub use queues::{Devices, Links};
 
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
-use crate::clock::{Clock, VirtualClock};
+use crate::base::clock::{Clock, VirtualClock};
 use queues::Demand;
 
 pub type Shared<T> = Rc<RefCell<T>>;

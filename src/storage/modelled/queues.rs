@@ -1,8 +1,8 @@
 //! Devices and network links, each served first come, first served.
 
 use super::Scale;
-use crate::random::Key;
-use crate::spec::Device;
+use crate::base::random::Key;
+use crate::lang::spec::Device;
 
 /// Data is spread over devices in pieces of this size.
 const STRIPE: u64 = 1 << 20;
@@ -55,7 +55,7 @@ impl Devices {
         Self { spec, queues: Vec::new(), modelled, draws: 0, busy: Busy::default() }
     }
 
-    fn draw(&mut self, time: Option<crate::random::Distribution>) -> u64 {
+    fn draw(&mut self, time: Option<crate::base::random::Distribution>) -> u64 {
         self.draws += 1;
         time.map_or(0, |time| time.fixed().unwrap_or_else(|| time.draw(Key::new(0, "latency"), self.draws, 0)))
     }

@@ -6,8 +6,8 @@ use super::cloud::Cloud;
 use super::connect::{authorise, transport};
 use super::profile::{Profile, endpoints, secret, unset, variable};
 use super::transport::no_retries;
-use crate::diagnostic::Diagnostic;
-use crate::spec::{Connection, Credentials};
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::{Connection, Credentials};
 
 /// What servers without regions accept.
 const ANY_REGION: &str = "us-east-1";

@@ -6,8 +6,8 @@ use super::cloud::Cloud;
 use super::connect::{authorise, transport};
 use super::profile::{endpoints, secret, unset, variable};
 use super::transport::no_retries;
-use crate::diagnostic::Diagnostic;
-use crate::spec::{Connection, Credentials};
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::{Connection, Credentials};
 
 pub fn connect(container: &str, connection: &Connection) -> Result<Cloud, Diagnostic> {
     let text = variable(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default();

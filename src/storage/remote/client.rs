@@ -13,8 +13,8 @@ use super::fault::{Cause, Fault};
 use super::fence::Fence;
 use super::gauge::Gauge;
 use super::store::{Attempt, Entry, Object, Store};
-use crate::human;
-use crate::spec::{Connection, Scheme};
+use crate::base::human;
+use crate::lang::spec::{Connection, Scheme};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);

@@ -9,8 +9,8 @@ use super::profile::unset;
 use super::runtime::{self, wait_for};
 use super::store::Store;
 use super::transport::Transport;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::{Connection, Scheme, Url};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::spec::{Connection, Scheme, Url};
 
 /// Clients are kept, and with them their connections.
 static CLIENTS: Mutex<Vec<(String, Connection, Client)>> = Mutex::new(Vec::new());
@@ -83,7 +83,7 @@ pub(super) fn authorise<S>(
         Ok(Ok(Ok(()))) => return Ok(store),
         Ok(Ok(Err(error))) => Fault::from(error).message,
         Ok(Err(_)) => "no answer".into(),
-        Err(_) => return Err(crate::supervise::interrupted()),
+        Err(_) => return Err(crate::base::supervise::interrupted()),
     };
     Err(Diagnostic::new(Code::PermissionDenied, format!("cannot get a token for the store: {reason}")))
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::histogram;
+use crate::base::histogram;
 
 static ALL_RETRIES: AtomicU64 = AtomicU64::new(0);
 

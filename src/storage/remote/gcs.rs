@@ -9,8 +9,8 @@ use super::cloud::Cloud;
 use super::connect::{authorise, transport};
 use super::profile::{endpoints, in_home, secret, unset, variable};
 use super::transport::no_retries;
-use crate::diagnostic::Diagnostic;
-use crate::spec::{Connection, Credentials};
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::{Connection, Credentials};
 
 const USUAL_FILE: &str = ".config/gcloud/application_default_credentials.json";
 

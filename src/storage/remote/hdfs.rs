@@ -18,7 +18,7 @@ use super::fault::{Cause, Fault};
 use super::profile::unset;
 use super::runtime::runtime;
 use super::store::{Attempt, Entry, Object, Pages, Parts, Store};
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 
 const DRAFT_SUFFIX: &str = "._COPYING_";
 const PAGE: usize = 1000;

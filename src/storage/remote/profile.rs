@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use crate::diagnostic::{Code, Diagnostic};
-use crate::spec::{self, Connection};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::spec::{self, Connection};
 
 /// The first of these that is set and not empty.
 pub fn variable(names: &[&str]) -> Option<String> {

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::{JoinHandle, JoinSet};
 
+use crate::base::supervise::{self, TICK};
 use crate::storage::{park, unparker};
-use crate::supervise::{self, TICK};
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(crate::host::cores()).thread_name("wlrun-net").enable_all().build()
+    Builder::new_multi_thread().worker_threads(crate::base::host::cores()).thread_name("wlrun-net").enable_all().build()
 });
 
 /// It must have succeeded before anything else here is called, which having a client proves.
@@ -50,7 +50,7 @@ fn drive<T>(work: impl Future<Output = T>, gives_up: impl Fn() -> bool) -> Optio
 
 /// Blocks until `work` is done, or the cancellation that this thread heeds is set.
 pub fn wait_for<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    drive(work, supervise::is_cancelled).unwrap_or_else(|| Err(io::Error::other(crate::diagnostic::Cancelled)))
+    drive(work, supervise::is_cancelled).unwrap_or_else(|| Err(io::Error::other(crate::base::diagnostic::Cancelled)))
 }
 
 /// For tidying up, which goes on after a cancellation, but must not hang.

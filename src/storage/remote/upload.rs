@@ -13,7 +13,7 @@ use super::client::Client;
 use super::fault::{Cause, Fault};
 use super::runtime::spawn;
 use super::store::{Attempt, Parts};
-use crate::supervise::TICK;
+use crate::base::supervise::TICK;
 
 const PATIENCE_FOR_ABORTS: Duration = Duration::from_secs(5);
 

@@ -1,0 +1,109 @@
+//! The tests for limits that faster storage would not lift.
+
+use super::case::{Case, Limit, name_of};
+use crate::base::human::{self, bandwidth, counted, large, percent, seconds};
+use crate::lang::spec::{Decode, Io, Rate, Verb};
+use crate::result::Cause;
+use crate::result::STARVED;
+
+impl Case<'_> {
+    fn is_cpu_bound(&self) -> bool {
+        self.warning("client_bound").is_some()
+    }
+
+    pub fn rate(&self) -> Option<Limit> {
+        let result = self.result;
+        let (share, allowed) = match (self.phase.rate, &self.phase.group) {
+            (Some(Rate::Bytes(limit)), _) => {
+                ((result.bytes + result.overhead_bytes) as f64 / result.seconds / limit, bandwidth(limit))
+            }
+            (Some(Rate::Requests(limit)), _) => {
+                (result.requests_per_second? / limit, format!("{} requests/s", large(limit)))
+            }
+            (None, Some((group, _))) if let Some(Rate::Requests(limit)) = group.rate => {
+                let of_group =
+                    self.run.phases.iter().find(|phase| phase.job == result.job && phase.name == group.name)?;
+                (of_group.turns_per_second? / limit, format!("{} turns/s", large(limit)))
+            }
+            _ => return None,
+        };
+        let evidence = format!("It kept to the {allowed} that it was allowed.");
+        (share >= 0.95).then(|| Limit::new(Cause::Rate, "its own `rate`", evidence, self.set("rate", "none")))
+    }
+
+    pub fn link(&self) -> Option<Limit> {
+        let link = self.mean(|rank| rank.delivery_wait_seconds);
+        let data = self.mean(|rank| rank.data_wait_seconds);
+        let evidence = format!("The mean rank waited {} for its link, and {} for data.", seconds(link), seconds(data));
+        (link > data).then(|| {
+            Limit::new(Cause::Link, "the link from the host to the accelerator", evidence, self.set("deliver", "host"))
+        })
+    }
+
+    pub fn sleeps(&self) -> Option<Limit> {
+        let asleep = self.sleep_seconds();
+        let evidence = format!(
+            "They slept for {} in all, and waited {} for storage.",
+            seconds(asleep),
+            seconds(self.io_seconds())
+        );
+        (asleep > self.io_seconds()).then(|| {
+            Limit::new(
+                Cause::Preprocessing,
+                "its workers' `preprocess` and `think` time",
+                evidence,
+                self.more_in_flight(2),
+            )
+        })
+    }
+
+    pub fn decoding(&self) -> Option<Limit> {
+        let decoding = self.result.decode_seconds;
+        let cpu = self.result.cpu_seconds;
+        let rival = if self.is_cpu_bound() { cpu - decoding } else { self.io_seconds() };
+        if self.phase.decode == Decode::None || decoding <= rival {
+            return None;
+        }
+        let sets = match self.is_cpu_bound() {
+            true if self.phase.transforms.is_some() => {
+                [self.set("transform", "none"), self.set("decode", "none")].concat()
+            }
+            true => self.set("decode", "none"),
+            false => self.more_in_flight(2),
+        };
+        let mut evidence =
+            format!("Decoding took {} of the {} of processor time.", seconds(decoding.min(cpu)), seconds(cpu));
+        if self.phase.decode == Decode::Verify {
+            evidence += " That includes the checks of `decode = verify`, which no real job makes.";
+        }
+        Some(Limit::new(Cause::Decoding, "decoding", evidence, sets))
+    }
+
+    pub fn client_cpu(&self) -> Option<Limit> {
+        if !self.is_cpu_bound() {
+            return None;
+        }
+        let result = self.result;
+        let cores: u64 = result.hosts.iter().map(|host| host.cores as u64).sum();
+        let busy = format!(
+            "wlrun kept {} of {} busy",
+            human::figure(result.cpu_seconds / result.seconds),
+            counted(cores, "core")
+        );
+        let starved = result.cpu_wait_share.filter(|share| *share >= STARVED);
+        let evidence = match starved {
+            Some(share) => format!("{busy}, and waited for a CPU for {} of the time.", percent(share)),
+            None => format!("{busy}."),
+        };
+        let is_buffered = self.phase.verb == Verb::Read && self.phase.io != Io::Direct && self.phase.remote.is_none();
+        let sets = match self.larger_requests() {
+            _ if starved.is_none() && self.part.ranks * self.phase.workers < cores => {
+                self.set("workers", cores.div_ceil(self.part.ranks))
+            }
+            Some(sets) => sets,
+            None if is_buffered => self.set("io", "direct"),
+            None => self.fewer_ranks(),
+        };
+        Some(Limit::new(Cause::ClientCpu, name_of(Cause::ClientCpu), evidence, sets))
+    }
+}

@@ -1,0 +1,86 @@
+//! What limited each phase, from its own figures. `docs/answers.md` lists the tests in their order.
+
+mod case;
+mod client;
+mod pacing;
+mod storage;
+
+use super::subject::Subject;
+use crate::base::human;
+use crate::lang::spec::Workload;
+use crate::result::{Cause, Diagnosis, PhaseResult, RunResult, Status};
+use case::{Case, Limit};
+
+pub fn add(run: &mut RunResult, spec: &Workload) {
+    if run.status != Status::Complete {
+        return;
+    }
+    for index in 0..run.phases.len() {
+        run.phases[index].diagnosis = diagnose(run, spec, &run.phases[index]);
+    }
+    let diagnosed = run.phases.iter().filter(|phase| phase.diagnosis.is_some());
+    let worst = diagnosed.max_by(|a, b| weight(a).partial_cmp(&weight(b)).unwrap_or(std::cmp::Ordering::Equal));
+    run.diagnosis = worst.and_then(|phase| phase.diagnosis.clone());
+}
+
+/// A floor that is not held matters most, then accelerators that wait, and then the phase that took longest.
+fn weight(phase: &PhaseResult) -> (bool, bool, bool, f64) {
+    let used = phase.au.map(|au| au.min(phase.goodput.unwrap_or(au)));
+    // The members of a group all last as long as the group, so their share of the requests in flight counts.
+    let concurrency = phase.concurrency.as_ref().filter(|_| phase.parent.is_some());
+    let busy = phase.seconds * concurrency.map_or(1.0, |in_flight| in_flight.reached / in_flight.declared as f64);
+    (phase.au_met == Some(false), phase.falls_short(), used.is_some(), used.map_or(busy, |used| 1.0 - used))
+}
+
+fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Diagnosis> {
+    result.bytes_per_second?;
+    let case = Case(Subject::new(run, spec, result)?);
+    let tests = [
+        Case::nested_phase,
+        Case::missing_data,
+        Case::unwanted_cache,
+        Case::all_prefetched,
+        Case::ended_in_warmup,
+        Case::nothing,
+        Case::epoch_starts,
+        Case::rate,
+        Case::link,
+        Case::sleeps,
+        Case::decoding,
+        Case::client_cpu,
+        Case::kept_cache,
+        Case::retries,
+        Case::outages,
+        Case::straggler,
+        Case::opens,
+        Case::too_brief,
+    ];
+    let mut limit = tests.iter().find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
+    case.add_rivals(&mut limit);
+    let message = message(&format!("`{}`", case.qualified(&result.name)), &limit);
+    let is_open = !limit.rivals.is_empty();
+    Some(Diagnosis {
+        cause: limit.cause,
+        candidates: if is_open { [&[limit.cause], &limit.rivals[..]].concat() } else { Vec::new() },
+        experiment: is_open.then(|| limit.experiments.join(" ")),
+        phase: result.name.clone(),
+        job: result.job.clone(),
+        message,
+        evidence: limit.evidence,
+        try_next: limit.sets,
+    })
+}
+
+fn message(phase: &str, limit: &Limit) -> String {
+    let what = &limit.what;
+    match limit.cause {
+        Cause::Nothing => format!("Nothing limited {phase}: {what}."),
+        Cause::TooShort => format!("{phase} was too short to tell what limits it: {what}."),
+        Cause::Cache | Cause::MissingData => format!("{phase} did not measure the storage: {what}."),
+        _ if limit.rivals.is_empty() => format!("{phase} was limited by {what}."),
+        _ => {
+            let rivals = human::series(limit.rivals.iter().map(|rival| case::name_of(*rival)), "or");
+            format!("{phase} was probably limited by {what}, but it may be {rivals}.")
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Decides whether each phase met its `min_au`, missed it, or cannot tell. `docs/metrics.md` has the rules in order.
+
+use super::subject::Subject;
+use crate::base::human::{counted, percent, seconds};
+use crate::lang::spec::{Cache, Workload};
+use crate::result::{Doubt, MAX_CACHED, PhaseResult, PhaseStatus, RunResult};
+
+/// An epoch with this many times more steps than are prefetched gains little from its prefetch.
+pub const STEPS_PER_PREFETCH: u64 = 16;
+/// A rule book judges by AU alone. Its AU is doubted only if it lies this far above what the storage supplied.
+const MAX_PREFETCH_GAIN: f64 = 0.05;
+
+enum Outcome {
+    Met,
+    Missed,
+    /// With the end of a sentence that says why, and what to set.
+    Inconclusive(Doubt, String),
+}
+
+/// Fills in the verdict on each phase that has a floor, and the run's headline. It reads the run's warnings.
+pub fn judge(run: &mut RunResult, spec: &Workload) {
+    for index in 0..run.phases.len() {
+        let result = &run.phases[index];
+        let has_ended = matches!(result.status, PhaseStatus::Complete | PhaseStatus::Capped);
+        let Some((subject, floor)) = Subject::new(run, spec, result).zip(result.min_au).filter(|_| has_ended) else {
+            continue;
+        };
+        let has_rules = spec.rules.is_some() || subject.part.rules.is_some();
+        let outcome = decide(&subject, floor, has_rules);
+        let headline = headline(&subject, floor, &outcome);
+        let result = &mut run.phases[index];
+        result.headline = Some(headline);
+        match outcome {
+            Outcome::Met => result.au_met = Some(true),
+            Outcome::Missed => result.au_met = Some(false),
+            Outcome::Inconclusive(doubt, _) => result.inconclusive = Some(doubt),
+        }
+    }
+    // A miss is worse than a doubt. Among equals, the phase that is furthest below its floor is the worst.
+    let badness = |phase: &PhaseResult| {
+        let figure = phase.au.into_iter().chain(phase.goodput).fold(1.0, f64::min);
+        (phase.au_met == Some(false), phase.inconclusive.is_some(), phase.min_au.unwrap_or(0.0) - figure)
+    };
+    let judged = run.phases.iter().filter(|phase| phase.headline.is_some() && run.errors.is_empty());
+    let worst = judged.max_by(|a, b| badness(a).partial_cmp(&badness(b)).unwrap_or(std::cmp::Ordering::Equal));
+    run.headline = worst.and_then(|phase| phase.headline.clone());
+}
+
+fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
+    let result = subject.result;
+    if subject.warning("null_engine").is_some() {
+        return Outcome::Inconclusive(Doubt::NullEngine, "`--engine null` reads nothing. Leave that flag out".into());
+    }
+    if let Some(missing) = subject.missing_data() {
+        return Outcome::Inconclusive(Doubt::MissingData, format!("data is missing, since {missing}"));
+    }
+    let Some(au) = result.au else {
+        let reason = result.au_reason.unwrap_or_default();
+        return Outcome::Inconclusive(
+            Doubt::AuUndefined,
+            format!("it has no AU, since {reason}. {}", lengthen(subject)),
+        );
+    };
+    if au < floor {
+        return Outcome::Missed;
+    }
+    if let Some(steps) = subject.steps_within_prefetch() {
+        let prefetch = subject.phase.steps.as_ref().map_or(0, |steps| steps.prefetch);
+        let why = format!("an epoch of {} is too short to outlast a `prefetch` of {prefetch}", counted(steps, "step"));
+        return Outcome::Inconclusive(Doubt::TooShort, format!("{why}. {}", lengthen(subject)));
+    }
+    let Some((goodput, supply)) = result.goodput.zip(result.supply) else {
+        let why = format!("it read nothing after its `warmup` of {}", seconds(subject.phase.warmup() as f64 / 1e9));
+        return Outcome::Inconclusive(Doubt::TooShort, format!("{why}. Lower `{}`", subject.path_of("warmup")));
+    };
+    if goodput < floor && !has_rules {
+        return Outcome::Missed;
+    }
+    if let Some(share) = from_memory(result).filter(|_| subject.phase.cache != Cache::Keep) {
+        let remedy = format!(
+            "Use more data than the hosts have memory, or `--set {}=direct`; `--set {}=keep` accepts reads from memory",
+            subject.path_of("io"),
+            subject.path_of("cache")
+        );
+        return Outcome::Inconclusive(Doubt::Cached, format!("a cache served {share} of its reads. {remedy}"));
+    }
+    if supply < floor && (!has_rules || au - supply > MAX_PREFETCH_GAIN) {
+        let prefetch = subject.phase.steps.as_ref().map_or(0, |steps| steps.prefetch);
+        let longest = result.epochs.iter().filter_map(|epoch| epoch.steps).max().unwrap_or(0);
+        if !has_rules && longest / STEPS_PER_PREFETCH > prefetch {
+            return Outcome::Missed;
+        }
+        let why = format!("samples arrived at {} of the demand, and only reading ahead hid that", percent(supply));
+        return Outcome::Inconclusive(Doubt::Prefetched, format!("{why}. {}", lengthen(subject)));
+    }
+    Outcome::Met
+}
+
+fn from_memory(result: &PhaseResult) -> Option<String> {
+    result.cached_share.filter(|share| *share > MAX_CACHED).map(percent)
+}
+
+/// What to set so that an epoch has enough steps.
+fn lengthen(subject: &Subject) -> String {
+    let Subject { phase, plan, result, .. } = subject;
+    let Some(steps) = phase.steps.as_ref().filter(|steps| steps.mean_time().is_some()) else {
+        return format!("Set `{}`", subject.path_of("compute"));
+    };
+    let planned = plan.steps_per_epoch.unwrap_or(1).max(1);
+    let longest = result.epochs.iter().filter_map(|epoch| epoch.steps).max().unwrap_or(0);
+    let wanted = steps.prefetch.saturating_add(1).saturating_mul(STEPS_PER_PREFETCH).max(longest.saturating_mul(4));
+    let generated = phase.dataset().and_then(|index| subject.part.datasets[index].generated());
+    match generated.zip(subject.dataset_node()) {
+        _ if longest < planned => format!("Raise `{}`", subject.path_of("duration")),
+        _ if steps.cap == Some(planned) => format!("Try `--set {}={wanted}`", subject.path_of("steps")),
+        Some((dataset, node)) if !phase.has_stage(|stage| stage.chooses()) => {
+            let files = dataset.files.saturating_mul(wanted.div_ceil(planned));
+            format!("Try `--set {}={files}`", subject.qualified(&node.path_of("files")))
+        }
+        _ => format!("Give it data for {}, or lower `{}`", counted(wanted, "step"), subject.path_of("prefetch")),
+    }
+}
+
+fn headline(subject: &Subject, floor: f64, outcome: &Outcome) -> String {
+    let result = subject.result;
+    let name = format!("`{}`", subject.qualified(&result.name));
+    let au = percent(result.au.unwrap_or(0.0));
+    let figures = match result.goodput {
+        Some(goodput) if goodput < floor && result.au >= Some(floor) => {
+            format!("AU is {au}, but goodput is only {}", percent(goodput))
+        }
+        Some(goodput) => format!("AU is {au} and goodput is {}", percent(goodput)),
+        None => format!("AU is {au}"),
+    };
+    let of_floor = format!("floor of {}", percent(floor));
+    match outcome {
+        Outcome::Inconclusive(_, why) => format!("{name} is inconclusive: {why}."),
+        Outcome::Missed if result.au >= Some(floor) && result.goodput >= Some(floor) => {
+            let supply = percent(result.supply.unwrap_or(0.0));
+            format!("{name} misses the {of_floor}: {figures}, but samples arrived at only {supply} of the demand.")
+        }
+        Outcome::Missed => format!("{name} misses the {of_floor}: {figures}."),
+        Outcome::Met => {
+            let whose = if result.goodput < Some(floor) { "rules' " } else { "" };
+            let source =
+                from_memory(result).map_or(String::new(), |share| format!(", with {share} of its reads from memory"));
+            format!("{name} meets the {whose}{of_floor}{source}: {figures}.")
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Draws conclusions from workloads, plans and results: rules, advice, verdicts, diagnoses and comparisons.
+//!
+//! Nothing here runs a workload.
+
+mod audit;
+pub mod compare;
+pub mod diagnosis;
+mod explain;
+pub mod floor;
+mod regression;
+mod review;
+pub mod rules;
+mod subject;
+mod suggest;
+mod verdict;
+
+pub use audit::is_results;
+pub use explain::explain;
+pub use review::{Review, Reviewed, review};

@@ -1,0 +1,21 @@
+//! No storage can deliver more than the hosts' network takes.
+
+use super::{Context, Subject};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human::{bandwidth, percent};
+
+pub(super) fn check(context: &Context, Subject { spec, plan, .. }: &Subject) -> Option<Diagnostic> {
+    let ((network, place), ranks) = (context.cluster("network")?, context.workload.ranks as f64);
+    let demand = (*plan)?.demand_bytes_per_second? / ranks * (ranks / context.hosts()).ceil();
+    (demand > network).then(|| {
+        let message = format!(
+            "phase `{}` demands {} of a host whose network has {}",
+            spec.name,
+            bandwidth(demand),
+            bandwidth(network)
+        );
+        Diagnostic::new(Code::DemandAboveNetwork, message)
+            .at(place, format!("this allows an AU of at most {}", percent(network / demand)))
+            .help("spread the ranks over more hosts")
+    })
+}

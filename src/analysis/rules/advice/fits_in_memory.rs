@@ -1,0 +1,22 @@
+//! A dataset that the hosts could cache says little about storage.
+
+use super::{Context, Subject};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::lang::spec::{Cache, Io, Verb};
+
+pub(super) fn check(context: &Context, Subject { spec, dataset, .. }: &Subject) -> Option<Diagnostic> {
+    let (node, planned) = dataset.filter(|_| spec.verb == Verb::Read && spec.io != Io::Direct)?;
+    // Without a declared memory the run is taken to be for this host, where eviction is wlrun's to do.
+    let own = (spec.cache != Cache::Cold).then_some(context.own_memory as f64);
+    let memory = context.cluster("memory").map(|(each, _)| each).or(own)? * context.hosts();
+    let (bytes, cached) = (human::bytes(planned.bytes as f64), human::bytes(memory));
+    (planned.bytes as f64 <= memory).then(|| {
+        Diagnostic::new(
+            Code::FitsInMemory,
+            format!("dataset `{}` has {bytes}, which fits in {cached} of memory", node.name),
+        )
+        .at(node.place_of("files"), "this dataset")
+        .help("a cache may serve it, and wlrun can evict only its own host's; use several times as much data as memory")
+    })
+}

@@ -1,0 +1,19 @@
+//! A `shift` is there to keep a rank from the data that it wrote, and a whole turn does not.
+
+use super::{Context, Subject};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::lang::expr::{Dimension, Value};
+
+pub(super) fn check(context: &Context, Subject { spec, node, .. }: &Subject) -> Option<Diagnostic> {
+    let Some(Value::Number(distance)) = &node.setting("shift").value else { return None };
+    let (turn, noun) = match distance.dimension {
+        Dimension::HOSTS => (context.hosts() as u64, "host"),
+        _ => (context.workload.ranks, "rank"),
+    };
+    // With one of them there is nowhere to shift to, and the same source may run on more.
+    (spec.shift == 0 && turn > 1 && distance.to_f64() > 0.0).then(|| {
+        let message = format!("the `shift` of `{}` comes full circle on {}", spec.name, human::counted(turn, noun));
+        Diagnostic::new(Code::Unused, message).at(node.place_of("shift"), "each rank reads its own list")
+    })
+}

@@ -1,0 +1,78 @@
+//! Built-in advice: what is allowed, but seldom meant. Each lint is a file, and changes no verdict.
+
+mod demand_above_network;
+mod dropped_samples;
+mod fits_in_memory;
+mod idle_shift;
+mod no_shard;
+mod tiny_files;
+mod unreachable_depth;
+mod unused;
+
+use crate::base::diagnostic::{Diagnostic, Severity, Span};
+use crate::lang::expr::Value;
+use crate::lang::spec::{Kind, Node, Phase, Workload};
+use crate::plan::{DatasetPlan, PhasePlan, Plan};
+
+pub struct Context<'a> {
+    pub workload: &'a Workload,
+    pub plan: Option<&'a Plan>,
+    /// The declarations that nothing names, each with its kind.
+    pub unnamed: &'a [(&'a str, Span)],
+    /// That of the host that lints.
+    pub own_memory: u64,
+}
+
+/// A phase with all that is known of it.
+struct Subject<'a> {
+    spec: &'a Phase,
+    node: &'a Node,
+    plan: Option<&'a PhasePlan>,
+    dataset: Option<(&'a Node, &'a DatasetPlan)>,
+}
+
+pub fn advise(context: &Context) -> Vec<Diagnostic> {
+    let (workload, mut found) = (context.workload, unused::check(context));
+    for (nth, job) in workload.jobs.iter().enumerate() {
+        found.extend(advise(&Context {
+            workload: job,
+            plan: context.plan.map(|plan| &plan.jobs[nth]),
+            unnamed: &[],
+            ..*context
+        }));
+    }
+    for spec in &workload.phases {
+        let node = workload.phase_node(&spec.name);
+        let dataset = spec.source.or(spec.dataset()).and_then(|index| {
+            let node = workload.settings.children_of(Kind::Dataset).nth(index)?;
+            Some((node, context.plan?.datasets.iter().find(|planned| planned.name == node.name)?))
+        });
+        let phase = Subject { spec, node, plan: context.plan.and_then(|plan| plan.phase(&spec.name)), dataset };
+        let lints = [
+            no_shard::check,
+            fits_in_memory::check,
+            idle_shift::check,
+            tiny_files::check,
+            dropped_samples::check,
+            unreachable_depth::check,
+            demand_above_network::check,
+        ];
+        found.extend(lints.iter().filter_map(|lint| lint(context, &phase)));
+    }
+    found.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+    crate::base::diagnostic::tidy(&mut found);
+    found
+}
+
+impl Context<'_> {
+    /// A field of the cluster in base units, and where it was set.
+    fn cluster(&self, field: &str) -> Option<(f64, &Span)> {
+        let cluster = self.workload.settings.children_of(Kind::Cluster).next()?;
+        let Some(Value::Number(number)) = &cluster.setting(field).value else { return None };
+        Some((number.to_f64(), cluster.place_of(field)))
+    }
+
+    fn hosts(&self) -> f64 {
+        self.cluster("hosts").map_or(1.0, |(hosts, _)| hosts)
+    }
+}

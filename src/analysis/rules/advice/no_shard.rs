@@ -1,0 +1,17 @@
+//! Several ranks take the same list, so all but the first may be served from a cache.
+
+use super::{Context, Subject};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::expr::Stage;
+
+pub(super) fn check(context: &Context, Subject { spec, .. }: &Subject) -> Option<Diagnostic> {
+    let ranks = context.workload.ranks;
+    (ranks > 1 && spec.dataset().is_some() && !spec.has_stage(|stage| matches!(stage, Stage::Shard(_)))).then(|| {
+        Diagnostic::new(
+            Code::NoShard,
+            format!("each of the {ranks} ranks takes the whole list of phase `{}`", spec.name),
+        )
+        .at(&spec.stream_span, "this has no `shard`")
+        .help("add `| shard` to deal the units out")
+    })
+}

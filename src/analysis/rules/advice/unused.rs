@@ -1,0 +1,39 @@
+//! A declaration that nothing uses is often one that was meant to be.
+
+use super::Context;
+use crate::base::diagnostic::{Code, Diagnostic, Span};
+use crate::lang::spec::{Kind, Target};
+
+pub fn check(context: &Context) -> Vec<Diagnostic> {
+    let (workload, phases) = (context.workload, &context.workload.phases);
+    let idle = |kind: Kind, target: fn(usize) -> Target| {
+        let is_idle = move |index: &usize| {
+            !phases.is_empty()
+                && phases.iter().all(|phase| {
+                    phase.target != target(*index) && phase.source.map(Target::Dataset) != Some(target(*index))
+                })
+        };
+        let blocks = workload.settings.children_of(kind).enumerate().filter(move |(index, _)| is_idle(index));
+        blocks.map(move |(_, node)| unused(&format!("no phase uses {kind} `{}`", node.name), &node.span))
+    };
+    let never_due =
+        context.plan.iter().flat_map(|plan| &plan.phases).filter(|planned| planned.epochs == Some(0)).flat_map(
+            |planned| {
+                let nodes = workload.settings.phases().into_iter().filter(|node| node.name == planned.name);
+                nodes.map(|node| unused(&format!("phase `{}` is never due", node.name), node.place_of("every")))
+            },
+        );
+    let unnamed = context
+        .unnamed
+        .iter()
+        .map(|(kind, name)| unused(&format!("nothing uses {kind} `{}`", name.text().trim_matches('"')), name));
+    unnamed
+        .chain(idle(Kind::Dataset, Target::Dataset))
+        .chain(idle(Kind::Model, Target::Model))
+        .chain(never_due)
+        .collect()
+}
+
+fn unused(message: &str, place: &Span) -> Diagnostic {
+    Diagnostic::new(Code::Unused, message).at(place, "unused")
+}

@@ -1,0 +1,61 @@
+//! A measured phase, together with what the workload and the plan say of it.
+
+use crate::lang::spec::{Kind, Node, Phase, Workload};
+use crate::plan::PhasePlan;
+use crate::result::{PhaseResult, RunResult};
+
+pub struct Subject<'a> {
+    pub run: &'a RunResult,
+    /// The workload, or the job of it that has the phase.
+    pub part: &'a Workload,
+    pub phase: &'a Phase,
+    pub plan: &'a PhasePlan,
+    pub result: &'a PhaseResult,
+}
+
+impl<'a> Subject<'a> {
+    /// It is `None` for a `mix` or an `each` itself.
+    pub fn new(run: &'a RunResult, spec: &'a Workload, result: &'a PhaseResult) -> Option<Self> {
+        let (part, plan) = spec.parts().iter().zip(run.plan.parts()).find(|(part, _)| part.job() == result.job)?;
+        let phase = part.phases.iter().find(|phase| phase.name == result.name)?;
+        Some(Self { run, part, phase, plan: plan.phase(&phase.name)?, result })
+    }
+
+    /// A name or a path within its job, as the whole workload knows it.
+    pub fn qualified(&self, path: &str) -> String {
+        self.part.job().map_or(path.into(), |job| format!("{job}.{path}"))
+    }
+
+    /// The path of one of the phase's fields, for `--set`.
+    pub fn path_of(&self, field: &str) -> String {
+        self.qualified(&self.part.phase_node(&self.phase.name).path_of(field))
+    }
+
+    pub fn dataset_node(&self) -> Option<&'a Node> {
+        self.part.settings.children_of(Kind::Dataset).nth(self.phase.dataset()?)
+    }
+
+    pub fn group_name(&self) -> Option<&'a String> {
+        self.phase.group.as_ref().map(|(group, _)| &group.name)
+    }
+
+    /// The text of its warning with this code, without the phase's name. A warning of its group or of all jobs counts.
+    pub fn warning(&self, code: &str) -> Option<&'a str> {
+        let found = self.run.warnings.iter().find(|warning| {
+            let is_named = warning.phase == self.result.name || Some(&warning.phase) == self.group_name();
+            warning.code == code && (warning.phase.is_empty() || (warning.job == self.result.job && is_named))
+        });
+        found.map(|warning| warning.message.split_once(": ").map_or(&*warning.message, |(_, text)| text))
+    }
+
+    /// The warning that says which of its data is not there.
+    pub fn missing_data(&self) -> Option<&'a str> {
+        self.warning("missing_data").or(self.warning("sparse_files"))
+    }
+
+    /// The steps of its longest epoch, if the first step's prefetch could have read them all.
+    pub fn steps_within_prefetch(&self) -> Option<u64> {
+        let longest = self.result.epochs.iter().filter_map(|epoch| epoch.steps).max()?;
+        (longest <= self.phase.steps.as_ref()?.prefetch.saturating_add(1)).then_some(longest)
+    }
+}

@@ -1,0 +1,266 @@
+//! Runs a workload: checks, data, then each phase in turn.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::orders::Order;
+use crate::analysis::{diagnosis, floor};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::base::{host, os};
+use crate::cluster::{Comm, Machine};
+use crate::compiler::{Disk, Error, Workload};
+use crate::engine::Engine;
+use crate::lang::check::{self, Program};
+use crate::lang::spec::{self, Device, Phase};
+use crate::plan::{self, Plan};
+use crate::result::{self, Finding, Host, PhaseStatus, Progress, RunResult, Status};
+use crate::run::traces::Traces;
+use crate::run::{Session, execute, limits, locations, phases_of_parts, sequence, set_up, simulate, stores, warnings};
+use crate::storage::remote;
+
+/// Where and how to run. The methods match the flags of `wlrun exec`.
+#[derive(Clone, Debug)]
+pub struct RunOptions {
+    pub(super) data: PathBuf,
+    pub(super) phases: Vec<String>,
+    pub(super) engine: Engine,
+    pub(super) cancel: Cancel,
+    pub(super) comm: Comm,
+    pub(crate) traces: bool,
+    /// With this, nothing is read or written.
+    pub(crate) simulation: Option<Simulation>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Simulation {
+    /// Stands in for storage that has no figures of its own.
+    pub(super) usual: Option<Device>,
+}
+
+impl Simulation {
+    /// `storage` is a source whose last `storage` block is the usual one.
+    pub fn new(storage: Option<&Path>) -> Result<Self, Error> {
+        let Some(path) = storage else { return Ok(Self::default()) };
+        let node = check::storage_alone(&Program::load(path, &Disk)).map_err(Error::all)?;
+        Ok(Self { usual: Some(check::device(&node).ok_or_else(|| Error::one(simulate::no_figures(&node, "")))?) })
+    }
+}
+
+impl RunOptions {
+    /// Runs every phase, with the datasets under `data` unless they name their own storage. It may be a URL such as `s3://bucket/prefix`.
+    pub fn new(data: impl Into<PathBuf>) -> Self {
+        Self {
+            data: data.into(),
+            phases: Vec::new(),
+            engine: Engine::Auto,
+            cancel: Cancel::default(),
+            comm: Comm::default(),
+            traces: false,
+            simulation: None,
+        }
+    }
+
+    /// Runs only this phase, and any others that are named so.
+    #[must_use]
+    pub fn phase(mut self, name: impl Into<String>) -> Self {
+        self.phases.push(name.into());
+        self
+    }
+
+    /// Chooses how requests reach the kernel.
+    #[must_use]
+    pub fn engine(mut self, engine: Engine) -> Self {
+        self.engine = engine;
+        self
+    }
+
+    pub(crate) fn on(mut self, comm: &Comm) -> Self {
+        self.comm = comm.clone();
+        self
+    }
+
+    /// Setting `flag` ends the run within a second, as [`Status::Interrupted`].
+    #[must_use]
+    pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.cancel = Cancel(flag);
+        self
+    }
+}
+
+impl Workload {
+    /// Generates missing data, up to 10 GiB, and runs the phases.
+    ///
+    /// `progress` is called on this thread about twenty times a second. An `Err` means bad input
+    /// that was found before anything ran. A fault or a cancellation gives a result whose
+    /// [`status`](RunResult::status) says so.
+    ///
+    /// CPU time, memory and device bytes are those of the whole process, whose soft limit on open
+    /// files is raised to the hard one.
+    pub fn run(&self, options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Result<RunResult, Error> {
+        let mut result = self.measure(options, &mut progress)?;
+        self.add_verdict(&mut result);
+        Ok(result)
+    }
+
+    /// A run without its verdict.
+    pub(crate) fn measure(
+        &self,
+        options: &RunOptions,
+        progress: &mut dyn FnMut(&Progress),
+    ) -> Result<RunResult, Error> {
+        let (data, retries_before) = (spec::location(&options.data).map_err(Error::one)?, remote::retries_so_far());
+        let (spec, _heeding) = (&self.as_run(&data, options)?, options.cancel.heed());
+        let phases = phases_of_parts(spec, &options.phases).map_err(Error::one)?;
+        let (comm, mut traces) = (&options.comm, Traces::new(options.traces, phases.iter().map(Vec::len).sum()));
+        if let Some(simulation) = &options.simulation {
+            let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
+            return self.simulate(spec, &phases, simulation, traces, &mut session);
+        }
+        if !os::CAN_MEASURE {
+            let error = Diagnostic::new(Code::Unsupported, "wlrun measures storage only on Linux");
+            return Err(Error::one(error.help("`plan`, `lint` and `simulate` work here too")));
+        }
+        spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
+        let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
+        let files = locations::check_parents_exist(spec, Some(&phases), &data)
+            .and_then(|()| stores::reach_all(spec, &data))
+            .and_then(|()| session.files(spec));
+        let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
+        let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, &phases, plan, comm, &data));
+        result.simulated = options.engine == Engine::Null;
+        let setups = files.and_then(|files| {
+            result.endpoints = locations::endpoints(spec, Some(&phases), &data);
+            Order::run(&options.phases, options.engine).give(comm, spec, &data)?;
+            set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
+        });
+        let ran = setups.and_then(|mut setups| {
+            for (part, own) in spec.parts().iter().zip(&mut setups) {
+                own.iter_mut().for_each(|setup| setup.trace = traces.start(part, &setup.schedule.phase));
+            }
+            execute(spec, setups, &mut session, &mut result)
+        });
+        let own = (
+            (host::cpu_time() - cpu_before).as_secs_f64(),
+            host::peak_memory_bytes(),
+            remote::retries_so_far() - retries_before,
+        );
+        let all = ran.and_then(|()| comm.exchange::<(f64, Option<u64>, u64)>(&own));
+        let used = all.as_deref().unwrap_or(std::slice::from_ref(&own));
+        (result.cpu_seconds, result.peak_memory_bytes) =
+            (used.iter().map(|own| own.0).sum(), used.iter().filter_map(|own| own.1).max());
+        result.retries = used.iter().map(|own| own.2).sum();
+        if let Err(error) = all.map_err(|error| stores::after_failure(comm.fail(error))) {
+            if error.code.exit_status() == 2 && result.engine.is_none() {
+                return Err(Error::one(error));
+            }
+            result.status = if error.code == Code::Interrupted { Status::Interrupted } else { Status::Failed };
+            // A fault elsewhere reaches a phase as an interruption.
+            let cut_short = result.phases.iter_mut().filter(|phase| {
+                phase.status == PhaseStatus::Interrupted && result.status == Status::Failed && !comm.is_alone()
+            });
+            cut_short.for_each(|phase| phase.status = PhaseStatus::Failed);
+            result.errors.push(Finding::new(error));
+        }
+        Ok(conclude(result, spec, traces))
+    }
+
+    fn simulate(
+        &self,
+        spec: &spec::Workload,
+        phases: &[Vec<Phase>],
+        simulation: &Simulation,
+        mut traces: Traces,
+        session: &mut Session,
+    ) -> Result<RunResult, Error> {
+        let cpu_before = host::cpu_time();
+        let files = session.files(spec).map_err(Error::one)?;
+        let plan = Plan::new(spec, &files).map_err(Error::all)?;
+        let mut result = self.blank_result(spec, phases, plan, session.comm, session.data);
+        simulate::run(spec, phases, &files, simulation.usual.clone(), &mut traces, session, &mut result)
+            .map_err(Error::one)?;
+        result.cpu_seconds = (host::cpu_time() - cpu_before).as_secs_f64();
+        result.peak_memory_bytes = host::peak_memory_bytes();
+        Ok(conclude(result, spec, traces))
+    }
+
+    /// Fails if nothing would use `data`, which the user gave. `names` are the phases that were chosen, if any were.
+    pub(crate) fn check_uses(&self, data: &Path, names: &[String]) -> Result<(), Diagnostic> {
+        let phases = if names.is_empty() { None } else { Some(phases_of_parts(&self.spec, names)?) };
+        locations::check_data_is_used(&self.spec, phases.as_deref(), data)
+    }
+
+    fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::Workload, Error> {
+        if options.simulation.is_none() {
+            return self.as_found(data, Some(&options.cancel));
+        }
+        let mut spec = self.spec.clone();
+        spec.place_in(data).map(|()| spec).map_err(Error::one)
+    }
+
+    /// One in which every phase is skipped.
+    pub(super) fn blank_result(
+        &self,
+        spec: &spec::Workload,
+        phases: &[Vec<Phase>],
+        plan: Plan,
+        comm: &Comm,
+        data: &Path,
+    ) -> RunResult {
+        let locations = locations::measured(spec, Some(phases), data);
+        let locations: Vec<String> = locations.iter().map(|location| location.display().to_string()).collect();
+        let describe = |Machine { name, kernel, cores, memory_bytes }| Host { name, kernel, cores, memory_bytes };
+        RunResult {
+            schema: result::SCHEMA,
+            version: env!("CARGO_PKG_VERSION"),
+            status: Status::Complete,
+            workload: spec.name.clone(),
+            ranks: spec.ranks,
+            hosts: comm.count() as u64,
+            mpi: comm.library(),
+            engine: None,
+            verdict: None,
+            findings: Vec::new(),
+            rules_source: spec.rules.as_ref().map(|rules| rules.identity.source.name.clone()),
+            extends: spec.bases.clone(),
+            dlio_overrides: self.dlio_overrides.clone(),
+            dlio_settings: self.dlio_settings.clone(),
+            shares_file_system: None,
+            started_at: now(),
+            finished_at: String::new(),
+            errors: Vec::new(),
+            simulated: false,
+            headline: None,
+            diagnosis: None,
+            traces: Vec::new(),
+            warnings: warnings::of_hosts(comm).into_iter().collect(),
+            phases: spec.parts().iter().flat_map(sequence::skipped).collect(),
+            jobs: Vec::new(),
+            together: None,
+            cpu_seconds: 0.0,
+            peak_memory_bytes: None,
+            retries: 0,
+            host: describe(comm.machines().swap_remove(0)),
+            machines: comm.distinct_machines().into_iter().map(describe).collect(),
+            data: locations.first().cloned().unwrap_or_default(),
+            locations,
+            endpoints: Vec::new(),
+            plan,
+            resolved_workload: spec.settings.to_source(),
+        }
+    }
+}
+
+/// Adds the verdict on each floor, and the diagnosis.
+fn conclude(mut result: RunResult, spec: &spec::Workload, traces: Traces) -> RunResult {
+    result.finished_at = now();
+    result.traces = traces.finish();
+    floor::judge(&mut result, spec);
+    diagnosis::add(&mut result, spec);
+    result
+}
+
+fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}

@@ -1,0 +1,148 @@
+//! `wlrun inspect`: existing data as figures, and as a `dataset` block that reads it or imitates it.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::look_alike;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::dataset::{self, Survey};
+use crate::format::Sizes;
+use crate::lang::expr::Value;
+use crate::lang::spec::{Connection, Word};
+use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
+use crate::run::Session;
+use crate::storage::{Place, remote};
+
+/// A comment names at most so many columns.
+const MOST_NAMED_COLUMNS: usize = 12;
+
+impl Session<'_> {
+    pub fn inspect(&mut self, path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
+        let (_heeding, retries) = (self.cancel.heed(), remote::retries_so_far());
+        let own = Place::reach(path.into(), &Connection::default())?;
+        let (survey, _) = self.tallied("inspecting", move |tally, cancel| {
+            own.in_parallel(|| dataset::inspect(&own, is_exact, tally, cancel))
+        })?;
+        if is_synthetic && survey.samples == 0 {
+            return Err(Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())));
+        }
+        let mut inspection = figures(&survey);
+        let retries = remote::retries_so_far() - retries;
+        inspection.notes.extend(
+            (retries > 0).then(|| format!("{} to the store had to be repeated", human::counted(retries, "request"))),
+        );
+        inspection.block = if is_synthetic { look_alike::block(&survey) } else { reading_block(&inspection) };
+        Ok(inspection)
+    }
+}
+
+fn figures(survey: &Survey) -> Inspection {
+    let spread = |sizes: &Sizes| {
+        (sizes.count > 0).then(|| Spread {
+            min: sizes.least,
+            mean: sizes.mean(),
+            max: sizes.most,
+            stdev: sizes.stdev(),
+        })
+    };
+    let (about, array) = (&survey.about, survey.about.array.as_ref());
+    let left_out = survey.left_out.iter().map(|files| format!("left out: {files}"));
+    Inspection {
+        schema: INSPECT_SCHEMA,
+        format: survey.format.word(),
+        files: survey.files,
+        folders: survey.folders,
+        samples: survey.samples,
+        bytes: survey.payload,
+        stored_bytes: survey.stored,
+        estimated: survey.read < survey.files,
+        files_read: survey.read,
+        storage: survey.root.display().to_string(),
+        glob: survey.glob.clone(),
+        sample_size: spread(&survey.sample_sizes),
+        samples_per_file: spread(&survey.samples_per_file),
+        samples_per_chunk: survey.samples_per_chunk,
+        samples_per_shard: array.and_then(|array| array.samples_per_shard),
+        shape: array.map(|array| array.shape.clone()),
+        chunk_shape: array.and_then(|array| array.chunk_shape.clone()),
+        element: array.and_then(|array| array.element).map(Word::word),
+        compression: about.compression.clone(),
+        columns: about
+            .columns
+            .iter()
+            .map(|column| InspectedColumn { name: column.name.clone(), kind: column.kind.clone() })
+            .collect(),
+        notes: about.notes.iter().cloned().chain(left_out).collect(),
+        block: String::new(),
+    }
+}
+
+fn remarks(found: &Inspection) -> Vec<String> {
+    let about = if found.estimated { "about " } else { "" };
+    let (files, samples) = (human::counted(found.files, "file"), human::counted(found.samples, "sample"));
+    let (payload, stored) = (human::bytes(found.bytes as f64), human::bytes(found.stored_bytes as f64));
+    let mut lines = vec![format!("{files} with {about}{samples}: {about}{payload} of payload in {stored}")];
+    if found.estimated {
+        lines.push(format!("estimated from {}; `--exact` reads them all", human::counted(found.files_read, "file")));
+    }
+    lines.extend((found.folders > 1).then(|| format!("in {}", human::counted(found.folders, "folder"))));
+    let range = |spread: &Spread, unit: fn(u64) -> String| match spread.min == spread.max {
+        true => unit(spread.min),
+        false => format!(
+            "{} to {}, mean {}, stdev {}",
+            unit(spread.min),
+            unit(spread.max),
+            unit(spread.mean as u64),
+            unit(spread.stdev as u64)
+        ),
+    };
+    lines.extend(
+        found.samples_per_file.as_ref().map(|spread| format!("samples per file: {}", range(spread, human::count))),
+    );
+    lines.extend(found.sample_size.as_ref().map(|spread| format!("sample size: {}", range(spread, human::size))));
+    lines.extend(
+        found
+            .shape
+            .as_ref()
+            .map(|shape| format!("a sample: {} of shape {shape:?}", found.element.unwrap_or("elements"))),
+    );
+    let of_shape = found
+        .chunk_shape
+        .as_ref()
+        .filter(|chunk| found.shape.as_ref() != Some(chunk))
+        .map_or(String::new(), |chunk| format!(" by {chunk:?}"));
+    lines.extend(
+        found.samples_per_chunk.map(|samples| format!("chunks: {}{of_shape}", human::counted(samples, "sample"))),
+    );
+    lines.extend(found.samples_per_shard.map(|samples| format!("shards: {}", human::counted(samples, "sample"))));
+    lines.extend(found.compression.as_ref().map(|codec| format!("compression: {codec}")));
+    if !found.columns.is_empty() {
+        let named =
+            found.columns.iter().take(MOST_NAMED_COLUMNS).map(|column| format!("{} ({})", column.name, column.kind));
+        let more = (found.columns.len() > MOST_NAMED_COLUMNS).then(|| "more".into());
+        lines.push(format!(
+            "{}: {}",
+            human::counted(found.columns.len() as u64, "column"),
+            human::series(named.chain(more), "and")
+        ));
+    }
+    lines.extend(found.notes.iter().cloned());
+    if found.shape.is_some() && found.format != "safetensors" && found.samples > found.files {
+        lines.push("an array's first axis counts samples; if a file is one, add `samples_per_file = 1`".into());
+    }
+    lines
+}
+
+fn reading_block(found: &Inspection) -> String {
+    let mut text = String::new();
+    // Names come from the user's files, and a line break in one must not end the comment.
+    for line in remarks(found).iter().flat_map(|remark| textwrap::wrap(remark, 98).into_iter().map(String::from)) {
+        _ = writeln!(text, "# {}", line.replace(char::is_control, " "));
+    }
+    let [glob, storage] = [&found.glob, &found.storage].map(|text| Value::Text(text.as_str().into()));
+    text + &format!(
+        "dataset data {{\n  existing = {glob}\n  format = {}\n  storage.url = {storage}\n}}\n",
+        found.format
+    )
+}

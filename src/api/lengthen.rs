@@ -1,0 +1,126 @@
+//! Makes a trial of `max` long enough that neither its prefetch nor its first step decides the answer.
+
+use crate::base::diagnostic::Code;
+use crate::compiler::Workload;
+use crate::lang::spec::{Kind, Phase};
+use crate::plan::Plan;
+
+/// Growing a dataset that has too few files for one step takes at most this many tries.
+const MAX_TRIES: usize = 16;
+
+pub struct Lengthening<'a> {
+    /// The workload on the trial's ranks.
+    pub workload: &'a Workload,
+    pub phases: Vec<&'a Phase>,
+    /// An epoch should have this many times more steps than are prefetched.
+    pub steps_per_prefetch: u64,
+    pub may_add_files: bool,
+}
+
+impl Lengthening<'_> {
+    /// The values to set, as `PATH=EXPR`.
+    pub fn sets(&self) -> Vec<String> {
+        let mut sets = Vec::new();
+        // A rule book says how long a run is, and forbids changes to that.
+        let is_free = self.workload.spec.rules.is_none();
+        if is_free {
+            self.phases.iter().for_each(|phase| self.lift_caps(phase, &mut sets));
+        }
+        if self.may_add_files {
+            self.add_files(&mut sets);
+        }
+        if is_free {
+            self.phases.iter().for_each(|phase| self.keep_cadences(phase, &mut sets));
+        }
+        sets
+    }
+
+    fn wanted_steps(&self, phase: &Phase) -> u64 {
+        phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_add(1).saturating_mul(self.steps_per_prefetch))
+    }
+
+    fn path(&self, phase: &Phase, field: &str) -> String {
+        self.workload.spec.phase_node(&phase.name).path_of(field)
+    }
+
+    /// The steps of each phase's epoch under `sets`, or the code of the reason why there is no plan.
+    fn steps_with(&self, sets: &[String]) -> Result<Vec<u64>, Code> {
+        let workload = self.workload.with(sets).map_err(|error| error.findings()[0].diagnostic.code)?;
+        let plan = Plan::sketch(&workload.spec).map_err(|errors| errors[0].code)?;
+        let steps = |phase: &&Phase| plan.phase(&phase.name).and_then(|plan| plan.steps_per_epoch).unwrap_or(u64::MAX);
+        Ok(self.phases.iter().map(steps).collect())
+    }
+
+    fn lift_caps(&self, phase: &Phase, sets: &mut Vec<String>) {
+        let Some(steps) = &phase.steps else { return };
+        let wanted = self.wanted_steps(phase);
+        if steps.cap.is_some_and(|cap| cap < wanted) {
+            sets.push(format!("{}={wanted}", self.path(phase, "steps")));
+        }
+        let time = wanted as f64 * steps.mean_time().unwrap_or(0.0) + phase.warmup() as f64;
+        if phase.duration.is_some_and(|duration| (duration as f64) < time) {
+            sets.push(format!("{}={}ms", self.path(phase, "duration"), (time / 1e6).ceil()));
+        }
+    }
+
+    fn add_files(&self, sets: &mut Vec<String>) {
+        let spec = &self.workload.spec;
+        let declared: Vec<Option<u64>> = spec.datasets.iter().map(|dataset| Some(dataset.generated()?.files)).collect();
+        let with_files = |files: &[Option<u64>]| {
+            let grown = spec
+                .settings
+                .children_of(Kind::Dataset)
+                .zip(files)
+                .zip(&declared)
+                .filter(|((_, now), before)| now != before);
+            let more = grown.filter_map(|((node, files), _)| Some(format!("{}={}", node.path_of("files"), (*files)?)));
+            sets.iter().cloned().chain(more).collect::<Vec<_>>()
+        };
+        // The fewest files that have given the most steps so far.
+        let mut best: Option<(Vec<Option<u64>>, Vec<u64>)> = None;
+        let mut files = declared.clone();
+        for _ in 0..MAX_TRIES {
+            let steps = match self.steps_with(&with_files(&files)) {
+                // More files add no steps to a stream that takes a fixed number of units.
+                Ok(steps) if best.as_ref().is_some_and(|(_, before)| *before == steps) => break,
+                Ok(steps) => best.insert((files.clone(), steps)).1.clone(),
+                Err(Code::ZeroSteps | Code::EmptyStream) => vec![0; self.phases.len()],
+                Err(_) => break,
+            };
+            let before = files.clone();
+            for (phase, steps) in self.phases.iter().zip(steps) {
+                let wanted = self.wanted_steps(phase);
+                if let Some(dataset) = phase.dataset().filter(|_| steps < wanted) {
+                    let factor = if steps == 0 { 8.0 } else { wanted as f64 / steps as f64 };
+                    files[dataset] =
+                        files[dataset].max(before[dataset].map(|count| (count as f64 * factor).ceil() as u64));
+                }
+            }
+            if files == before {
+                break;
+            }
+        }
+        if let Some((files, _)) = best {
+            *sets = with_files(&files);
+        }
+    }
+
+    /// A phase that is nested by epochs would run less often in longer epochs, so it is nested by steps instead.
+    fn keep_cadences(&self, parent: &Phase, sets: &mut Vec<String>) {
+        let spec = &self.workload.spec;
+        let position = self.phases.iter().position(|phase| phase.name == parent.name).unwrap_or(0);
+        let steps_of = |sets: &[String]| self.steps_with(sets).map_or(1, |steps| steps[position]);
+        for inner in &spec.phases {
+            let Some(nesting) = inner.nesting.as_ref().filter(|nesting| !nesting.counts_steps) else { continue };
+            if spec.phases[nesting.parent].name != parent.name {
+                continue;
+            }
+            let steps = steps_of(&[]);
+            if steps < steps_of(sets) && nesting.cadence.first <= parent.epochs.unwrap_or(u64::MAX) {
+                for (field, epochs) in [("every", nesting.cadence.every), ("after", nesting.cadence.first)] {
+                    sets.push(format!("{}={}steps", self.path(inner, field), epochs.saturating_mul(steps)));
+                }
+            }
+        }
+    }
+}

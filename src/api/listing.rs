@@ -1,0 +1,192 @@
+//! `plan --units` and `plan --ops`: a plan spelled out, one line at a time.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::dataset::{self, Folder, Ledger, Placed};
+use crate::format::Files;
+use crate::lang::spec::{Dataset, Generated, Phase, Target, Verb, Word, Workload};
+use crate::plan::{self, Schedule, Share, Timetable};
+use crate::run::chosen_phases;
+use crate::storage::Directory;
+
+pub struct Selection<'a> {
+    /// Those of each dataset of each part.
+    pub files: &'a [Option<Files>],
+    pub data: &'a Path,
+    pub phases: &'a [String],
+    pub rank: Option<u64>,
+    pub epoch: Option<u64>,
+    /// Whether the caller will stop by itself, so that an endless listing is no mistake.
+    pub is_limited: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Place<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<&'a str>,
+    phase: &'a str,
+    epoch: u64,
+    rank: u64,
+}
+
+#[derive(Serialize)]
+pub struct UnitLine<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    file: u64,
+    unit: u64,
+    /// The place in the rank's list. The members of a group share it.
+    position: u64,
+}
+
+#[derive(Serialize)]
+pub struct OpLine<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    op: &'static str,
+    path: &'a str,
+    offset: u64,
+    length: u64,
+}
+
+pub fn units<E: From<Diagnostic>>(
+    workload: &Workload,
+    selection: &Selection,
+    mut emit: impl FnMut(UnitLine) -> Result<(), E>,
+) -> Result<(), E> {
+    for_each_share(workload, selection, |place, _, _, share| {
+        share
+            .pieces()
+            .try_for_each(|(position, piece)| emit(UnitLine { place, file: piece.file, unit: piece.index, position }))
+    })
+}
+
+pub fn ops<E: From<Diagnostic>>(
+    workload: &Workload,
+    selection: &Selection,
+    mut emit: impl FnMut(OpLine) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut folders: HashMap<PathBuf, Arc<Folder>> = HashMap::new();
+    let (data, mut path) = (selection.data, String::new());
+    for_each_share(workload, selection, |place, part, schedule, share| {
+        let phase = &schedule.phase;
+        let mut directory = || {
+            let dataset = &part.datasets[phase.read_dataset().expect("only what is read is looked into")];
+            let root = dataset.folder(data);
+            match (dataset, folders.get(&root)) {
+                (_, Some(folder)) => Ok(folder.directory.clone()),
+                (Dataset::Generated(generated), None) => {
+                    Ok(folders.entry(root).or_insert(lock(generated, data)?).directory.clone())
+                }
+                (_, None) => Directory::open_existing(&dataset.place(data)?).map(Arc::new),
+            }
+        };
+        let folder = |target: Target| match target {
+            Target::Dataset(index) => part.datasets[index].generated().map(|generated| &generated.path),
+            Target::Model(index) => Some(&part.models[index].path),
+        };
+        // A copy reads each range, and then writes it.
+        let source = phase.source.map(|index| (Verb::Read, folder(Target::Dataset(index))));
+        dataset::for_each_request(schedule, share, &mut directory, |file, target, offset, length| {
+            source.into_iter().chain([(phase.verb, folder(phase.target))]).try_for_each(|(verb, folder)| {
+                path.clear();
+                path.extend(folder.into_iter().flat_map(|folder| [folder, "/"]));
+                dataset::push_target(&schedule.files, file, target, &mut path);
+                emit(OpLine { place, op: verb.word(), path: &path, offset, length })
+            })
+        })
+    })
+}
+
+fn lock(dataset: &Generated, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
+    if Folder::is_complete(dataset, data)? {
+        return Folder::open(dataset, data, None, &Default::default());
+    }
+    let path = dataset.folder(data);
+    let message =
+        format!("the requests for `{}` come from its files, but {} does not hold it", dataset.name, path.display());
+    Err(Diagnostic::new(Code::MissingData, message)
+        .on(&path)
+        .help("run `wlrun gen` first, or list `--units`, which needs no data"))
+}
+
+fn for_each_share<E: From<Diagnostic>>(
+    workload: &Workload,
+    selection: &Selection,
+    mut visit: impl FnMut(Place, &Workload, &Schedule, &Share) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut listed = Vec::new();
+    for ((part, files), phases) in workload.with_parts(selection.files).zip(chosen_phases(workload, selection.phases)?)
+    {
+        listed.push((part, files, phases, Timetable::new(part, files, false)?));
+    }
+    let ranks = narrow("--rank", selection.rank, workload.parts().iter().map(|part| part.ranks).max().unwrap_or(0))?;
+    let epochs =
+        listed.iter().flat_map(|(_, _, phases, timetable)| phases.iter().map(|phase| timetable.epochs_of(phase)));
+    let epochs = narrow("--epoch", selection.epoch, epochs.max().unwrap_or(0))?;
+    if epochs.end == u64::MAX && !selection.is_limited {
+        Err(Diagnostic::new(Code::Usage, "unlimited epochs cannot all be listed").help("add `--epoch` or `--limit`"))?;
+    }
+    for (part, files, phases, timetable) in &listed {
+        for phase in phases {
+            let schedules = part.members_with(phase).iter().map(|member| Schedule::first(part, member, files));
+            let Some(mut schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
+            let (job, member) =
+                (part.is_job.then_some(part.name.as_str()), phase.group.as_ref().map_or(0, |(_, member)| *member));
+            for index in epochs.start..epochs.end.min(timetable.epochs_of(phase)) {
+                if let Some(number) = checkpoint(part, timetable, phase, index, selection.data)? {
+                    schedules[0] = schedules[0].with_checkpoint(number);
+                }
+                let epoch = plan::epochs_together(&schedules, index)?.swap_remove(member);
+                for rank in ranks.start..ranks.end.min(part.ranks) {
+                    visit(
+                        Place { job, phase: &phase.name, epoch: index, rank },
+                        part,
+                        &epoch.schedule,
+                        &epoch.share(rank),
+                    )?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The checkpoint that an epoch saves or loads. A load may reach back to those that earlier runs left.
+fn checkpoint(
+    workload: &Workload,
+    timetable: &Timetable,
+    phase: &Phase,
+    epoch: u64,
+    data: &Path,
+) -> Result<Option<u64>, Diagnostic> {
+    let Some(model) = phase.model().map(|index| &workload.models[index]) else { return Ok(None) };
+    let epochs_per_run = phase.epochs.unwrap_or(u64::MAX);
+    let (saved, index) = (timetable.saves_before(phase, epoch / epochs_per_run), epoch % epochs_per_run);
+    if phase.verb == Verb::Write {
+        return Ok(Some(saved.saturating_add(index)));
+    }
+    let wanted = epochs_per_run.min(model.keep.unwrap_or(u64::MAX));
+    if saved >= wanted {
+        return Ok(Some(saved - wanted + index % wanted));
+    }
+    let mut ledger = Ledger::peek(model, data)?;
+    (0..saved).for_each(|number| _ = ledger.enter(number, model.keep));
+    let number = ledger.to_load(phase.epochs, index);
+    number.map(Some).ok_or_else(|| dataset::none_complete(&model.name, &model.folder(data)))
+}
+
+fn narrow(flag: &str, chosen: Option<u64>, count: u64) -> Result<Range<u64>, Diagnostic> {
+    match chosen {
+        None => Ok(0..count),
+        Some(index) if index < count => Ok(index..index + 1),
+        Some(index) => Err(Diagnostic::new(Code::Usage, format!("`{flag} {index}` is out of range"))
+            .help(count.checked_sub(1).map_or("there are none".into(), |last| format!("it counts from 0 to {last}")))),
+    }
+}

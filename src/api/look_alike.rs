@@ -1,0 +1,115 @@
+//! A generated dataset that storage cannot tell from a surveyed one, and that reveals none of its names.
+//!
+//! Generated values do not compress, so sizes are those that the surveyed data has as it is stored.
+
+use crate::base::human;
+use crate::dataset::Survey;
+use crate::format::{CSV_GZIP_SHARE, Column};
+use crate::lang::spec::{Compression, Format, Word};
+
+fn number(value: u64) -> String {
+    if value < 10_000 { value.to_string() } else { human::grouped(&value.to_string(), '_') }
+}
+
+/// `unit` follows each number. A spread too wide for a bell curve above zero is skewed.
+fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
+    let [mean, stdev] = [mean.max(1.0), stdev].map(|value| value.round() as u64);
+    match (stdev, if 3 * stdev > mean { "lognormal" } else { "normal" }) {
+        _ if 100 * stdev < mean => format!("{}{unit}", number(mean)),
+        (_, shape) => format!("{shape}({}{unit}, stdev: {}{unit})", number(mean), number(stdev)),
+    }
+}
+
+pub fn block(survey: &Survey) -> String {
+    let (format, about) = (survey.format, &survey.about);
+    let filled = survey.files as f64 * survey.samples_per_file.count as f64 / survey.read as f64;
+    let per_file = (survey.samples as f64 / filled).round().max(1.0) as u64;
+    let files = (survey.samples as f64 / per_file as f64).round().max(1.0) as u64;
+    let mut lines = vec![format!("format = {format}"), format!("files = {}", number(files))];
+    lines.extend((per_file > 1).then(|| format!("samples_per_file = {}", number(per_file))));
+
+    lines.extend((survey.folders > 1).then(|| format!("folders = {}", number(survey.folders))));
+
+    let named = about
+        .compression
+        .as_deref()
+        .map(|name| Compression::from_word(name).filter(|codec| format.codecs().contains(codec)));
+    let codec = named.and_then(|same| same.or(format.codecs().last().copied()));
+    let sizes = &survey.sample_sizes;
+    // A generated file has one array, which then stands for all.
+    let is_merged = about.has_other_arrays && survey.stored as f64 > 1.1 * survey.payload as f64;
+    let mean = if is_merged { survey.stored } else { survey.payload } as f64 / survey.samples as f64;
+    // With few draws, a wide spread would give any total. This keeps its deviation at 5%.
+    let draws = if format.sizes_each_sample() { survey.samples } else { files };
+    let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
+    let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
+        let bytes = array.shape.iter().product::<u64>() * element.bytes();
+        !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
+    });
+    match (format, array) {
+        (Format::Orc, _) => lines.extend(table_columns(&about.columns, false)),
+        (Format::Parquet, _) => lines.extend(table_columns(&about.columns, true)),
+        (Format::Webdataset, _) => lines.extend(members(&about.columns, mean, stdev)),
+        (_, Some((array, element))) => {
+            lines.extend([format!("shape = {:?}", array.shape), format!("type = {element}")]);
+            let chunk = array.chunk_shape.iter().flatten().zip(&array.shape).map(|(chunk, len)| *chunk.min(len));
+            let chunk = Some(Vec::from_iter(chunk)).filter(|chunk| !chunk.is_empty() && *chunk != array.shape);
+            lines.extend(chunk.map(|chunk| format!("chunk_shape = {chunk:?}")));
+        }
+        _ => {
+            let grown = if format == Format::Csv && codec.is_some() { 1.0 / CSV_GZIP_SHARE } else { 1.0 };
+            let least = if format.is_image() { 256.0 } else { 1.0 };
+            lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
+        }
+    }
+    if let Some(chunk) = survey.samples_per_chunk.map(|samples| samples.min(per_file)) {
+        let shard = about.array.as_ref().and_then(|array| array.samples_per_shard);
+        lines.push(format!("samples_per_chunk = {}", number(chunk)));
+        lines.extend(shard.map(|samples| format!("samples_per_shard = {}", number(samples.next_multiple_of(chunk)))));
+    }
+    lines.extend(codec.map(|codec| format!("compression = {codec}")));
+    let departures = [
+        (is_merged, "one array stands for the several of each file"),
+        (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
+        (
+            stdev < 0.9 * sizes.stdev() && !format.is_table(),
+            "sizes spread less than the original's, so that the total stays close",
+        ),
+    ];
+    lines.extend(departures.iter().filter(|(applies, _)| *applies).map(|(_, departure)| format!("# {departure}")));
+    let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
+    let (files, bytes) = (human::counted(survey.files, "file"), human::bytes(survey.stored as f64));
+    let basis = if survey.read < survey.files { ", estimated from some of them" } else { "" };
+    format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
+}
+
+/// Columns that come out alike share a block. Without lists, a long column becomes several.
+fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
+    let mut kinds: Vec<(String, u64)> = Vec::new();
+    for column in columns {
+        // Page headers add a little to every column, which should not turn values into lists.
+        let length = (column.length - 0.25).ceil().max(1.0);
+        let percent = (100.0 * column.length / length).round().max(1.0);
+        let mut fields = format!("type = {}", column.element);
+        let like = if has_lists { 1 } else { length as u64 };
+        fields.extend((length > 1.0 && has_lists).then(|| format!("; length = {}", number(length as u64))));
+        fields.extend((percent < 97.0).then(|| format!("; coverage = {percent}%")));
+        match kinds.iter_mut().find(|(known, _)| *known == fields) {
+            Some((_, count)) => *count += like,
+            None => kinds.push((fields, like)),
+        }
+    }
+    let count = |count: u64| if count > 1 { format!("; count = {count}") } else { String::new() };
+    (0..).zip(kinds).map(|(nth, (fields, like))| format!("column c{nth} {{ {fields}{} }}", count(like))).collect()
+}
+
+/// The largest member gets the spread of the whole sample.
+fn members(columns: &[Column], sample: f64, spread: f64) -> Vec<String> {
+    let mean = |column: &Column| column.length * column.coverage;
+    let (largest, total) = (columns.iter().map(mean).fold(0.0, f64::max), columns.iter().map(mean).sum::<f64>());
+    let member = |(nth, column): (u64, &Column)| {
+        let stdev = if mean(column) == largest { spread } else { 0.0 };
+        format!("column m{nth} {{ type = uint8; length = {} }}", distribution(mean(column) * sample / total, stdev, ""))
+    };
+    (0..).zip(columns).map(member).collect()
+}

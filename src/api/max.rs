@@ -1,0 +1,364 @@
+//! Finds the most ranks that hold the AU floor: short runs home in, and a full one confirms.
+
+use super::exec::RunOptions;
+use super::lengthen::Lengthening;
+use crate::analysis::floor::STEPS_PER_PREFETCH;
+use crate::base::diagnostic::{Code, Diagnostic, Fix};
+use crate::base::human::{self, counted};
+use crate::compiler::Error;
+use crate::compiler::Workload;
+use crate::lang::expr::{Dimension, Quantity};
+use crate::lang::spec::Phase;
+use crate::plan::Plan;
+use crate::result::{Cause, Doubt, MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
+
+const SHORTEST_TRIAL: f64 = 3.0;
+const LONGEST_TRIAL: f64 = 120.0;
+/// A full trial has this many times more steps than are prefetched. Its first step then costs 2% of the goodput or
+/// less, and in a simulation, where steps cost nothing, 0.4% or less.
+const FULL_STEPS_PER_PREFETCH: u64 = 32;
+const SIMULATED_STEPS_PER_PREFETCH: u64 = 128;
+
+pub struct Seeker<'a> {
+    pub workload: &'a Workload,
+    pub options: &'a RunOptions,
+    /// The phases that the full run is limited to.
+    pub phases: &'a [String],
+    pub up_to: u64,
+    /// Whether a generated dataset gets the files that each count of ranks needs, even on real storage.
+    pub grows: bool,
+    pub progress: &'a mut dyn FnMut(&Progress),
+    pub on_trial: &'a mut dyn FnMut(&Trial),
+}
+
+/// Why a count of ranks does not do.
+type Refusal = (Obstacle, String);
+
+enum End {
+    Refused(Refusal),
+    Failed(Box<RunResult>),
+    Mistake(Error),
+}
+
+impl From<Error> for End {
+    fn from(error: Error) -> Self {
+        Self::Mistake(error)
+    }
+}
+
+fn has_floor(phase: &Phase) -> bool {
+    phase.steps.as_ref().is_some_and(|steps| steps.min_au.is_some())
+}
+
+fn least_common_multiple(a: u64, b: u64) -> u64 {
+    (1..=b).map(|times| a * times).find(|own| own.is_multiple_of(b)).unwrap_or(a)
+}
+
+impl Seeker<'_> {
+    fn floored(&self) -> impl Iterator<Item = &Phase> {
+        self.workload
+            .spec
+            .phases
+            .iter()
+            .filter(|own| has_floor(own) && (self.phases.is_empty() || self.phases.contains(&own.name)))
+    }
+
+    pub fn search(mut self) -> Result<Search, Error> {
+        let spec = &self.workload.spec;
+        if !spec.jobs.is_empty() || self.floored().next().is_none() {
+            let stepped = spec
+                .phases
+                .iter()
+                .find(|own| own.steps.is_some())
+                .map(|own| spec.phase_node(&own.name).path_of("min_au"));
+            let help = match stepped {
+                _ if !spec.jobs.is_empty() => {
+                    "choose one job with `--workload`, or vary the jobs' ranks with `wlrun sweep`".into()
+                }
+                Some(path) => format!("add `--set {path}=90%`"),
+                None => "give a phase `batch`, `compute` and `min_au`".into(),
+            };
+            let error =
+                Diagnostic::new(Code::MissingField, format!("`{}` has no phase with an AU floor to hold", spec.name));
+            return Err(Error::one(error.at(&spec.settings.span, "this workload").help(help)));
+        }
+        let mut search = Search {
+            schema: MAX_SCHEMA,
+            status: Status::Complete,
+            workload: spec.name.clone(),
+            simulated: self.options.simulation.is_some(),
+            ranks: None,
+            stopped_by: None,
+            reason: None,
+            trials: Vec::new(),
+            errors: Vec::new(),
+            result: None,
+        };
+        match self.home_in(&mut search) {
+            Ok(()) | Err(End::Refused(_)) => {}
+            Err(End::Failed(run)) => (search.status, search.errors, search.result) = (run.status, run.errors, None),
+            Err(End::Mistake(error)) => return Err(error),
+        }
+        Ok(search)
+    }
+
+    /// Counts are in strides: rules want equal hosts, and a model whole copies.
+    fn home_in(&mut self, search: &mut Search) -> Result<(), End> {
+        let spec = &self.workload.spec;
+        let of_hosts = if spec.rules.is_some() { spec.host_count } else { 1 };
+        let stride = spec.models.iter().map(|model| model.checkpoint.replica()).fold(of_hosts, least_common_multiple);
+        let fewest = spec.host_count.div_ceil(stride);
+        let bound = (Obstacle::Bound, format!("The search went no higher than {}.", counted(self.up_to, "rank")));
+        // `held` holds, unless it is below `fewest`; `beyond` does not, for the reason given.
+        let (mut held, mut beyond, mut refusal) = (fewest - 1, self.up_to / stride + 1, bound);
+        if beyond <= fewest {
+            let message = format!("`--up-to` must be at least {} for this workload", fewest * stride);
+            return Err(End::Mistake(Error::one(Diagnostic::new(Code::Usage, message))));
+        }
+        let (mut guess, mut is_full, mut guesses) = ((spec.ranks / stride).max(fewest), search.simulated, 0);
+        // The lowest count that was refused for another reason than a short run's miss.
+        let mut certain = (beyond, refusal.clone());
+        loop {
+            if beyond == fewest && certain.0 > fewest && !is_full {
+                // A short run may miss by chance, so the answer "none" needs a full run too.
+                (beyond, refusal) = certain.clone();
+                (guess, is_full, guesses) = (fewest, true, 0);
+            }
+            let is_settled = beyond <= held + 1;
+            if is_settled && (held < fewest || is_full) {
+                search.ranks = Some(if held < fewest { 0 } else { held * stride });
+                (search.stopped_by, search.reason) = (Some(refusal.0), Some(refusal.1));
+                return Ok(());
+            }
+            if is_settled {
+                // Only a full run counts, so the search starts again below what the short ones held.
+                (guess, held, is_full, guesses) = (held, fewest - 1, true, 0);
+            }
+            let count = guess.clamp(held + 1, beyond - 1);
+            let estimate = match self.trial(count * stride, is_full) {
+                Ok((trial, run)) => {
+                    (self.on_trial)(&trial);
+                    search.trials.push(trial.clone());
+                    if trial.holds() {
+                        (held, search.result) = (count, is_full.then_some(run));
+                    } else {
+                        (beyond, refusal) = (count, explain(&trial, &run));
+                    }
+                    // Where storage is the limit, AU falls as the ranks rise.
+                    let share = self.share_fed(&trial);
+                    Some(if share < 0.98 {
+                        (count as f64 * share / trial.min_au) as u64
+                    } else {
+                        count.saturating_mul(2)
+                    })
+                }
+                Err(End::Refused(reason)) => {
+                    (beyond, refusal) = (count, reason);
+                    None
+                }
+                Err(end) => return Err(end),
+            };
+            guesses += u32::from(refusal.0 != Obstacle::Bound);
+            guess = match estimate {
+                // Checking a count costs no run, so the largest that has enough data is tried next.
+                None => self.most_admitted(held, beyond, stride, &mut refusal).inspect(|most| beyond = most + 1)?,
+                Some(estimate) if guesses <= 3 && (refusal.0 == Obstacle::Bound || estimate <= beyond) => estimate,
+                Some(_) => held.midpoint(beyond),
+            };
+            if estimate.is_none() {
+                certain = (beyond, refusal.clone());
+            }
+        }
+    }
+
+    fn most_admitted(
+        &self,
+        mut admitted: u64,
+        mut refused: u64,
+        stride: u64,
+        refusal: &mut Refusal,
+    ) -> Result<u64, End> {
+        while refused > admitted + 1 {
+            let middle = admitted.midpoint(refused);
+            match self.admit(middle * stride, self.may_add_files()) {
+                Ok(_) => admitted = middle,
+                Err(End::Refused(reason)) => (refused, *refusal) = (middle, reason),
+                Err(end) => return Err(end),
+            }
+        }
+        Ok(admitted)
+    }
+
+    /// Simulated data is free. Only a cache tier's hit ratio would change with the size of the data.
+    fn may_add_files(&self) -> bool {
+        self.grows || (self.options.simulation.is_some() && self.floored().all(|phase| phase.tier.is_none()))
+    }
+
+    /// The lowest of the figures that must reach the floor. A rule book does not count goodput, and a short run's
+    /// goodput is lower than the full run's will be.
+    fn share_fed(&self, trial: &Trial) -> f64 {
+        let goodput = trial.goodput.filter(|_| trial.full && self.workload.spec.rules.is_none());
+        trial.supply.into_iter().chain(goodput).fold(trial.au, f64::min)
+    }
+
+    /// The workload on this many ranks, if it has the data for them, and what else was set for that.
+    fn admit(&self, ranks: u64, lengthens_data: bool) -> Result<(Workload, Vec<String>), End> {
+        let (mut sets, those) = (vec![format!("ranks={ranks}")], counted(ranks, "rank"));
+        let mut workload = self.workload.with(&sets)?;
+        let lack = |reason: String| End::Refused((Obstacle::Data, reason));
+        for finding in workload.lint().findings.iter().filter(|own| own.severity == "error") {
+            let Some(Fix::Set { path, value }) = finding.diagnostic.fix.as_deref() else { continue };
+            if path.ends_with(".files") && !self.may_add_files() {
+                return Err(lack(format!(
+                    "For {those} the rules want `{path} = {value}`. Generate more, or add `--grow`."
+                )));
+            }
+            sets.extend(path.ends_with(".files").then(|| format!("{path}={value}")));
+        }
+        if sets.len() > 1 {
+            workload = self.workload.with(&sets)?;
+        }
+        let is_floored = |phase: &&Phase| self.floored().any(|floored| floored.name == phase.name);
+        let lengthening = Lengthening {
+            workload: &workload,
+            phases: workload.spec.phases.iter().filter(is_floored).collect(),
+            steps_per_prefetch: if self.options.simulation.is_some() {
+                SIMULATED_STEPS_PER_PREFETCH
+            } else {
+                FULL_STEPS_PER_PREFETCH
+            },
+            may_add_files: lengthens_data,
+        };
+        let longer = lengthening.sets();
+        if !longer.is_empty() {
+            workload = workload.with(&longer)?;
+            let path = |set: &str| set.split('=').next().map(String::from);
+            sets.retain(|set| longer.iter().all(|later| path(later) != path(set)));
+            sets.extend(longer);
+        }
+        match Plan::sketch(&workload.spec) {
+            Ok(plan) => self.check_steps(&plan).map(|()| (workload, sets.split_off(1))),
+            Err(errors) => Err(refuse(Error::all(errors), ranks)),
+        }
+    }
+
+    /// An epoch that the prefetch window holds whole shows full use on any storage.
+    fn check_steps(&self, plan: &Plan) -> Result<(), End> {
+        let short = self.floored().find_map(|phase| {
+            let (steps, needed) =
+                (plan.phase(&phase.name)?.steps_per_epoch?, phase.steps.as_ref()?.prefetch.saturating_add(2));
+            (steps < needed).then(|| {
+                let (ranks, steps) = (counted(plan.ranks, "rank"), counted(steps, "step"));
+                format!(
+                    "With {ranks} an epoch of `{}` has {steps}, and it needs {needed} to outlast its prefetch. Add files, or `--grow`.",
+                    phase.name
+                )
+            })
+        });
+        short.map_or(Ok(()), |reason| Err(End::Refused((Obstacle::Data, reason))))
+    }
+
+    fn trial(&mut self, ranks: u64, is_full: bool) -> Result<(Trial, RunResult), End> {
+        match self.trial_with(ranks, is_full, self.may_add_files()) {
+            // Longer epochs may need more data than a run generates by itself.
+            Err(End::Refused((Obstacle::Data, _))) if self.grows => self.trial_with(ranks, is_full, false),
+            outcome => outcome,
+        }
+    }
+
+    fn trial_with(&mut self, ranks: u64, is_full: bool, lengthens_data: bool) -> Result<(Trial, RunResult), End> {
+        let (mut workload, sets) = self.admit(ranks, lengthens_data)?;
+        let mut options = self.options.clone();
+        if is_full {
+            options = self.phases.iter().fold(options, RunOptions::phase);
+        } else {
+            // What the phases read may have to be written first.
+            let spec = &workload.spec;
+            let writers = self.floored().filter_map(|own| spec.first_writer(own.dataset()?));
+            options = writers.chain(self.floored()).fold(options, |options, phase| options.phase(&phase.name));
+            let caps = self.floored().filter_map(|phase| {
+                let steps = phase.steps.as_ref()?;
+                let wanted = (STEPS_PER_PREFETCH as f64 * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
+                    .clamp(SHORTEST_TRIAL, LONGEST_TRIAL);
+                let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup() as f64 / 1e9;
+                let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
+                let is_shorter = phase.duration.is_none_or(|own| own as f64 / 1e9 > time.to_f64());
+                is_shorter.then(|| format!("{}={time}", spec.phase_node(&phase.name).path_of("duration")))
+            });
+            workload = workload.with(&caps.collect::<Vec<_>>())?;
+        }
+        let title = format!("{}, {}", counted(ranks, "rank"), if is_full { "in full" } else { "briefly" });
+        let mut progress = |own: &Progress| {
+            (self.progress)(&Progress { activity: format!("{title}: {}", own.activity), ..own.clone() })
+        };
+        let mut run = workload.measure(&options, &mut progress).map_err(|error| refuse(error, ranks))?;
+        if run.status != Status::Complete {
+            return Err(End::Failed(Box::new(run)));
+        }
+        self.check_steps(&run.plan)?;
+        workload.add_verdict(&mut run);
+        let trial = |phase: &PhaseResult| {
+            let trial = Trial {
+                ranks,
+                full: is_full,
+                held: None,
+                // Storage too slow for two steps in a trial holds no floor.
+                au: phase.au.unwrap_or(0.0),
+                goodput: phase.goodput,
+                supply: phase.supply,
+                inconclusive: phase.inconclusive,
+                min_au: phase.min_au.unwrap_or(0.0),
+                bytes_per_second: phase.bytes_per_second.unwrap_or(0.0),
+                cause: phase.diagnosis.as_ref().map(|diagnosis| diagnosis.cause),
+                sets: sets.clone(),
+            };
+            let is_held = self.share_fed(&trial) >= trial.min_au && (!is_full || phase.au_met == Some(true));
+            Trial { held: Some(is_held), ..trial }
+        };
+        let trials = run
+            .phases
+            .iter()
+            .filter(|own| self.floored().any(|phase| phase.name == own.name) && own.epochs_run > 0)
+            .map(trial);
+        let margin = |trial: &Trial| self.share_fed(trial) - trial.min_au;
+        let worst = trials.min_by(|a, b| a.held.cmp(&b.held).then(margin(a).total_cmp(&margin(b))));
+        let never = || {
+            Diagnostic::new(Code::MissingField, "no phase with an AU floor ever runs").help("choose one with `--phase`")
+        };
+        Ok((worst.ok_or_else(|| Error::one(never()))?, run))
+    }
+}
+
+/// Some errors only say that these are too many ranks.
+fn refuse(error: Error, ranks: u64) -> End {
+    let first = &error.findings()[0];
+    let obstacle = match first.diagnostic.code {
+        Code::ZeroSteps | Code::EmptyStream | Code::MissingData if ranks > 1 => Obstacle::Data,
+        Code::Limit if ranks > 1 => Obstacle::Client,
+        _ => return End::Mistake(error),
+    };
+    End::Refused((obstacle, format!("With {}, {}.", counted(ranks, "rank"), first.message)))
+}
+
+fn explain(trial: &Trial, run: &RunResult) -> Refusal {
+    let obstacle = match (trial.inconclusive, trial.cause) {
+        (Some(Doubt::NullEngine), _) => Obstacle::Client,
+        (Some(Doubt::Cached | Doubt::MissingData | Doubt::TooShort), _) => Obstacle::Data,
+        (_, Some(Cause::EpochStarts | Cause::TooShort)) => Obstacle::Data,
+        (_, Some(cause)) if cause.is_the_clients() => Obstacle::Client,
+        _ => Obstacle::Storage,
+    };
+    let ranks = counted(trial.ranks, "rank");
+    let mut sentences = vec![match (&run.headline, trial.supply) {
+        (Some(headline), _) if run.phases.iter().any(PhaseResult::falls_short) => format!("With {ranks}, {headline}"),
+        (_, supply) => {
+            format!("With {ranks}, samples arrived at {} of the demand.", human::percent(supply.unwrap_or(0.0)))
+        }
+    }];
+    if let Some(diagnosis) = &run.diagnosis {
+        sentences.extend([diagnosis.message.clone(), diagnosis.evidence.clone()]);
+        let other_than_ranks = diagnosis.try_next.iter().filter(|set| !set.starts_with("ranks="));
+        sentences.extend(other_than_ranks.map(|set| format!("Try `--set {set}`.")));
+    }
+    (obstacle, sentences.join(" "))
+}

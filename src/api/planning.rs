@@ -1,0 +1,51 @@
+//! Plans a workload on the storage that it will use.
+
+use std::path::Path;
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::Cancel;
+use crate::cluster::Comm;
+use crate::compiler::{Error, Workload};
+use crate::dataset;
+use crate::lang::spec::{self, Dataset, Scheme};
+use crate::plan::Plan;
+use crate::run::Session;
+
+pub const DEFAULT_DATA: &str = "wl-data";
+
+impl Workload {
+    /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but to
+    /// scan `existing` datasets and those that DLIO generated, in `wl-data` unless they name their own.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        self.plan_in(DEFAULT_DATA)
+    }
+
+    /// As [`plan`](Self::plan), with `data` in place of `wl-data`.
+    pub fn plan_in(&self, data: impl AsRef<Path>) -> Result<Plan, Error> {
+        let data = &spec::location(data.as_ref()).map_err(Error::one)?;
+        let mut session = Session { data, comm: &Comm::default(), cancel: &Cancel::default(), progress: &mut |_| {} };
+        let spec = self.as_found(data, None)?;
+        Plan::new(&spec, &session.files(&spec).map_err(Error::one)?).map_err(Error::all)
+    }
+
+    /// The workload, with each dataset in DLIO's layout as storage has it. A plan alone, which
+    /// gives no `cancel`, asks no store for that.
+    pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::Workload, Error> {
+        let (mut spec, _heeding) = (self.spec.clone(), cancel.map(Cancel::heed));
+        spec.place_in(data).and_then(|()| find_datasets(&mut spec, data, cancel.is_some())).map_err(Error::one)?;
+        Ok(spec)
+    }
+}
+
+fn find_datasets(spec: &mut spec::Workload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
+    for (index, dataset) in spec.datasets.iter_mut().enumerate() {
+        let generated = dataset.generated().filter(|own| asks_stores || Scheme::of(&own.folder(data)).is_none());
+        let found = generated.map(|generated| dataset::as_found(generated, data)).transpose()?;
+        let is_changed = spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+        // A write or a delete then meets a folder that is not wlrun's, and is refused.
+        if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
+            *dataset = found;
+        }
+    }
+    spec.jobs.iter_mut().try_for_each(|job| find_datasets(job, data, asks_stores))
+}

@@ -1,0 +1,147 @@
+//! Measures a location with a few short workloads, and gives its `storage` block.
+
+use std::path::Path;
+
+use super::exec::RunOptions;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::base::supervise::{self, Cancel};
+use crate::compiler::Error;
+use crate::compiler::{Compiler, Workload};
+use crate::dataset;
+use crate::lang::expr::Value;
+use crate::lang::spec::{self, Connection, Scheme};
+use crate::result::{PROBE_SCHEMA, PhaseResult, Probed, Progress, RunResult, Status, Warning};
+use crate::run::Session;
+use crate::storage::Place;
+
+/// A process ID follows it.
+const FOLDER_PREFIX: &str = "wlrun-probe-";
+const FILE: u64 = 16 << 20;
+const MOST_WRITTEN: u64 = 8 << 30;
+const MOST_READ: u64 = 2 << 30;
+/// The data to read is as much as storage takes in this many seconds.
+const GENERATION: f64 = 5.0;
+const SMALL_REQUEST: f64 = 4096.0;
+
+const WRITES: &str = "phase write { write = data; workers = 4; duration = 5 s; IO }";
+const READS: &str = "
+    let small = data | blocks(4 KiB) | draw(1e9)
+    phase bandwidth { read = data | blocks(8 MiB); workers = 16; epochs = unlimited; duration = 6 s; IO }
+    phase iops { read = small; workers = 64; duration = 5 s; IO }
+    phase latency { read = small; duration = 2 s; IO }
+    phase opens { read = small; open = per_unit; duration = 1 s; IO }";
+
+struct Prober<'a, 's> {
+    session: &'a mut Session<'s>,
+    io: &'static str,
+}
+
+impl Prober<'_, '_> {
+    /// Removes its files however it ends.
+    fn run(&mut self, files: u64, phases: &str) -> Result<RunResult, Error> {
+        let Session { data, comm, cancel, progress } = self.session;
+        let folder = format!("{FOLDER_PREFIX}{}", std::process::id());
+        let workload = compile(&folder, files, &phases.replace("IO", self.io))?;
+        let mut show =
+            |own: &Progress| progress(&Progress { activity: format!("probing: {}", own.activity), ..own.clone() });
+        let ran = workload.measure(&RunOptions::new(*data).cancel_on(cancel.0.clone()), &mut show);
+        let mut session = Session { data, comm, cancel: &Cancel::default(), progress: *progress };
+        let cleaned = supervise::tidy_up("removing the probe's files", || clean(&workload, &mut session));
+        match ran? {
+            run if run.errors.is_empty() => cleaned.map(|()| run),
+            run => Err(Error::all(run.errors.into_iter().map(|own| own.diagnostic).collect())),
+        }
+    }
+}
+
+fn compile(folder: &str, files: u64, phases: &str) -> Result<Workload, Error> {
+    let dataset = format!("format = raw; files = {files}; file_size = {FILE} B; path = \"{folder}\"");
+    Compiler::new().compile_text("the probe", &format!("workload probe {{ dataset data {{ {dataset} }}\n{phases} }}"))
+}
+
+fn clean(workload: &Workload, session: &mut Session) -> Result<(), Error> {
+    let spec = workload.as_found(session.data, None)?;
+    session.tend(&spec, |session| session.clean(&spec, &mut Vec::new())).map(drop).map_err(Error::one)
+}
+
+/// Removes the data of probes that were killed. That of a probe which still runs is locked, and stays.
+fn clean_earlier(session: &mut Session) -> Result<(), Error> {
+    let place = Place::reach(session.data.into(), &Connection::default()).map_err(Error::one)?;
+    let is_probes = |name: &&String| name.strip_prefix(FOLDER_PREFIX).is_some_and(|id| id.parse::<u32>().is_ok());
+    for folder in place.names().unwrap_or_default().iter().filter(is_probes) {
+        if !place.join(folder).path.is_symlink() {
+            _ = clean(&compile(folder, 1, "")?, session);
+        }
+    }
+    Ok(())
+}
+
+/// Three digits, since more would only be noise.
+fn rounded(value: f64) -> String {
+    human::figure(value).replace(',', "_")
+}
+
+pub fn probe(session: &mut Session) -> Result<Probed, Error> {
+    clean_earlier(session)?;
+    let is_remote = Scheme::of(session.data).is_some();
+    let room = dataset::free_bytes(session.data).map_or(u64::MAX, |free| free / 2);
+    let (url, mut warnings) = (spec::absolute(session.data).display().to_string(), Vec::new());
+    let (most, mut prober) =
+        ((room.min(MOST_WRITTEN) / FILE).max(1), Prober { session, io: if is_remote { "" } else { "io = direct" } });
+    let written = match prober.run(most, WRITES) {
+        Err(error) if error.findings()[0].diagnostic.code == Code::EngineUnavailable && !is_remote => {
+            let message =
+                "the probe: there is no direct I/O here, so the page cache flatters `iops` and `latency`".into();
+            warnings.push(Warning { code: "cached".into(), message, phase: String::new(), job: None });
+            prober.io = "";
+            prober.run(most, WRITES)
+        }
+        written => written,
+    };
+    let nothing = |own: &PhaseResult| {
+        Error::one(Diagnostic::new(Code::Io, format!("{url} moved nothing in the probe's `{}` phase", own.name)))
+    };
+    let rate = |own: &PhaseResult| own.bytes_per_second.filter(|rate| *rate > 0.0).ok_or_else(|| nothing(own));
+    let write_bandwidth = rate(&written?.phases[0])?;
+    let read = prober.run(((write_bandwidth * GENERATION) as u64).min(MOST_READ).div_ceil(FILE).min(most), READS)?;
+    let [large, small, single, opens] = [0, 1, 2, 3].map(|nth| &read.phases[nth]);
+    let (bandwidth, iops) = (rate(large)?, rate(small)?.max(rate(single)?) / SMALL_REQUEST);
+    // Where one reader alone reaches a limit, its mean time is that limit's doing.
+    let (alone, times) = (rate(single)? / SMALL_REQUEST, single.latency.as_ref().ok_or_else(|| nothing(single))?);
+    let latency = ((if alone > 0.8 * iops { times.p50 } else { 1.0 / alone }) - SMALL_REQUEST / bandwidth).max(0.0);
+    let open_latency = opens.open_latency.as_ref().map_or(0.0, |own| own.mean);
+    warnings.extend(read.warnings.iter().filter(|own| ["bandwidth", "iops"].contains(&own.phase.as_str())).cloned());
+    let time = |seconds: f64| format!("{} us", rounded(seconds * 1e6));
+    let lines = [
+        ("url", Value::Text(url.as_str().into()).to_string()),
+        ("bandwidth", human::bandwidth(bandwidth)),
+        ("write_bandwidth", human::bandwidth(write_bandwidth)),
+        ("iops", rounded(iops)),
+        ("latency", time(latency)),
+        ("open_latency", time(open_latency)),
+    ];
+    let fields: String = lines.iter().map(|(name, value)| format!("  {name} = {value}\n")).collect();
+    let block = format!(
+        "# As `wlrun probe` measured it from one host.\nstorage {} {{\n{fields}}}\n",
+        name_of(prober.session.data)
+    );
+    Ok(Probed {
+        schema: PROBE_SCHEMA,
+        status: Status::Complete,
+        url,
+        bandwidth,
+        write_bandwidth,
+        iops,
+        latency,
+        open_latency,
+        block,
+        warnings,
+    })
+}
+
+fn name_of(location: &Path) -> String {
+    crate::interop::identifier(
+        &spec::absolute(location).file_name().map_or("probed".into(), |name| name.to_string_lossy()),
+    )
+}

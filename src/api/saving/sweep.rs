@@ -1,0 +1,57 @@
+//! The folder that a sweep is saved in, and resumed from.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::folder::DEFAULT_PARENT;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::interop::results::read_bounded;
+use crate::result::{SWEEP_SCHEMA, Sweep};
+
+pub const MANIFEST: &str = "sweep.json";
+
+/// The sweep in a folder, if it has one.
+pub fn load(folder: &Path) -> Result<Option<Sweep>, Diagnostic> {
+    let path = folder.join(MANIFEST);
+    let bytes = match read_bounded(&path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        bytes => bytes.map_err(|error| Diagnostic::io("read", &path, &error))?,
+    };
+    let is_whole = |own: &Sweep| own.schema == SWEEP_SCHEMA && own.rows.iter().all(|row| row.point < own.points.len());
+    let sweep = serde_json::from_slice(&bytes).ok().filter(is_whole);
+    sweep.map(Some).ok_or_else(|| {
+        Diagnostic::new(Code::NoResults, format!("{} is damaged, or no sweep of wlrun's", path.display()))
+    })
+}
+
+/// The same command finds its unfinished sweep again. After one has finished, it starts anew.
+pub fn usual_folder(sweep: &Sweep) -> PathBuf {
+    let stem = format!("{DEFAULT_PARENT}/{}-sweep-{}", sweep.workload, sweep.fingerprint);
+    let is_open =
+        |path: &PathBuf| !path.exists() || load(path).is_ok_and(|own| own.is_some_and(|own| own.status != "complete"));
+    (1..)
+        .map(|nth| if nth == 1 { stem.clone() } else { format!("{stem}-{nth}") }.into())
+        .find(is_open)
+        .unwrap_or_default()
+}
+
+/// Holds the folder for as long as the file is open.
+pub fn claim(folder: &Path, sweep: &Sweep) -> Result<File, Diagnostic> {
+    let lock = File::open(folder).map_err(|error| Diagnostic::io("open", folder, &error))?;
+    if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(Diagnostic::new(Code::DatasetBusy, format!("another sweep is running in {}", folder.display())));
+    }
+    let is_draft = |entry: fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.starts_with(&format!(".{MANIFEST}.")) || name.starts_with(".wlrun-")
+    };
+    let problem = match load(folder)? {
+        Some(earlier) if earlier.fingerprint == sweep.fingerprint => return Ok(lock),
+        None if folder.read_dir().is_ok_and(|entries| entries.flatten().all(is_draft)) => return Ok(lock),
+        Some(_) => "holds a sweep of other workloads, values or storage",
+        None => "is not empty, and a sweep needs a folder to itself",
+    };
+    Err(Diagnostic::new(Code::ForeignFolder, format!("{} {problem}", folder.display()))
+        .help("choose another folder with `--out`"))
+}

@@ -1,0 +1,63 @@
+//! What this machine has, and what this process has used of it.
+
+mod cgroup;
+mod cpu_wait;
+mod memory;
+
+use std::fs;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit};
+use rustix::time::ClockId;
+
+pub use crate::base::os::{major_faults, memory_bytes, wake_punctually};
+pub use cpu_wait::CpuWait;
+pub use memory::{memory_limit, memory_limits};
+
+/// The number after `name` in a file of `/proc`.
+fn proc_value(file: &str, name: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The host's name and its kernel's release.
+pub fn identity() -> (String, String) {
+    let names = rustix::system::uname();
+    (names.nodename().to_string_lossy().into(), names.release().to_string_lossy().into())
+}
+
+pub fn peak_memory_bytes() -> Option<u64> {
+    proc_value("/proc/self/status", "VmHWM:").map(|kibibytes| kibibytes * 1024)
+}
+
+pub fn cpu_time() -> Duration {
+    rustix::time::clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+/// The processor time of this thread, in nanoseconds.
+pub fn thread_time() -> u64 {
+    Duration::try_from(rustix::time::clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_nanos() as u64
+}
+
+/// The bytes that block devices have delivered to this process.
+pub fn device_bytes_read() -> Option<u64> {
+    proc_value("/proc/self/io", "read_bytes:")
+}
+
+/// The bytes that `read` and its like have given this process, from wherever.
+pub fn bytes_read_by_calls() -> Option<u64> {
+    proc_value("/proc/self/io", "rchar:")
+}
+
+/// How many more files may be open at once, after raising the soft limit as far as allowed.
+pub fn spare_descriptors() -> usize {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let raised = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let allowed = if raised.is_ok() { limit.maximum } else { limit.current };
+    let in_use = fs::read_dir("/proc/self/fd").map_or(16, Iterator::count);
+    allowed.map_or(usize::MAX, |allowed| allowed as usize).saturating_sub(in_use)
+}

@@ -1,0 +1,10 @@
+//! What all other modules use: time, the machine, random draws, errors and cancellation. It knows nothing of workloads.
+
+pub mod clock;
+pub mod diagnostic;
+pub mod histogram;
+pub mod host;
+pub mod human;
+pub mod os;
+pub mod random;
+pub mod supervise;

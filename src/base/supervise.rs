@@ -1,0 +1,146 @@
+//! Stopping work that may be stuck in the kernel, and surviving work that panics.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::base::diagnostic::{Code, Diagnostic};
+
+/// How often a waiting thread looks for a cancellation and reports progress.
+pub const TICK: Duration = Duration::from_millis(50);
+/// How long cancelled work may take to stop before it is left behind.
+pub const GRACE: Duration = Duration::from_millis(300);
+
+/// Becomes true when the user asks to stop.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(pub Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn check(&self) -> Result<(), Diagnostic> {
+        if self.is_set() { Err(interrupted()) } else { Ok(()) }
+    }
+
+    /// Until the guard is dropped, this thread's waits for a store end on a cancellation.
+    pub fn heed(&self) -> Heeding {
+        Heeding(HEEDED.replace(Some(self.clone())))
+    }
+
+    pub fn sleep(&self, time: Duration) -> Result<(), Diagnostic> {
+        let end = Instant::now() + time;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.check()?;
+            thread::sleep(left.min(TICK));
+        }
+        Ok(())
+    }
+
+    /// Runs `work` on a thread of its own, so that a long system call cannot delay a cancellation.
+    pub fn supervise<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Diagnostic> + Send + 'static,
+        mut tick: impl FnMut(),
+    ) -> Result<T, Diagnostic> {
+        let (sender, receiver) = mpsc::channel();
+        let cancel = self.clone();
+        spawn("wlrun-task", move || {
+            let _heeding = cancel.heed();
+            _ = sender.send(work());
+        })?;
+        loop {
+            let was_cancelled = self.is_set();
+            match receiver.recv_timeout(if was_cancelled { GRACE } else { TICK }) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Disconnected) => return Err(internal("a task ended without a result")),
+                Err(RecvTimeoutError::Timeout) if was_cancelled => return Err(left_behind()),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            tick();
+        }
+    }
+}
+
+static TIDYING: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+
+/// Runs work that is worth waiting for after Ctrl-C. `what` goes on from "wlrun is still".
+pub fn tidy_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    let all = || TIDYING.lock().unwrap_or_else(PoisonError::into_inner);
+    all().push(what);
+    let outcome = work();
+    let mut all = all();
+    if let Some(position) = all.iter().rposition(|other| *other == what) {
+        all.remove(position);
+    }
+    outcome
+}
+
+/// What [`tidy_up`] is running now, if anything.
+pub fn tidying() -> Option<&'static str> {
+    TIDYING.lock().unwrap_or_else(PoisonError::into_inner).last().copied()
+}
+
+/// With what was heeded before.
+pub struct Heeding(Option<Cancel>);
+
+impl Drop for Heeding {
+    fn drop(&mut self) {
+        HEEDED.set(self.0.take());
+    }
+}
+
+/// By what this thread heeds.
+pub fn is_cancelled() -> bool {
+    HEEDED.with_borrow(|cancel| cancel.as_ref().is_some_and(Cancel::is_set))
+}
+
+pub fn interrupted() -> Diagnostic {
+    Diagnostic::new(Code::Interrupted, "interrupted")
+}
+
+/// An interruption that work did not answer.
+pub fn left_behind() -> Diagnostic {
+    interrupted()
+        .help("wlrun gave up waiting for a call that did not return; the storage is slow, or its mount is hung")
+}
+
+pub fn internal(message: &str) -> Diagnostic {
+    Diagnostic::new(Code::Io, format!("internal error: {message}")).help("this is a bug in wlrun; please report it")
+}
+
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Diagnostic> {
+    let spawned = thread::Builder::new().name(name.into()).spawn(work);
+    spawned.map(drop).map_err(|error| Diagnostic::new(Code::Io, format!("cannot start a thread: {error}")))
+}
+
+thread_local! {
+    static HEEDED: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Turns a panic in `work` into its message.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let outer = IS_CATCHING.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(outer);
+    result.map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        text.unwrap_or("a panic without a message").into()
+    })
+}
+
+/// Keeps panics that [`catch_panic`] turns into errors off the terminal.
+pub fn silence_caught_panics() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if !IS_CATCHING.get() {
+            print(info);
+        }
+    }));
+}

@@ -1,0 +1,282 @@
+//! Reductions and exchanges among the hosts of a run, over the site's MPI. A host is one process.
+//!
+//! All hosts make the same calls on a channel, in the same order. Whatever runs at the same time has its own.
+
+mod courier;
+mod files;
+mod launcher;
+mod mpi;
+mod pulse;
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::host;
+use crate::base::supervise::{self, Cancel, TICK};
+use courier::{Errand, Health};
+pub use files::{File, Files};
+pub use launcher::{Launch, detect, prepare_environment};
+use mpi::Call;
+
+/// Starting MPI on thousands of hosts takes longer than any later wait.
+const LEAST_START_PATIENCE: Duration = Duration::from_secs(300);
+
+/// One channel among all hosts. The default is that of a host alone.
+#[derive(Clone, Default)]
+pub struct Comm {
+    world: Option<Arc<World>>,
+    channel: usize,
+}
+
+struct World {
+    index: usize,
+    count: usize,
+    library: String,
+    files: Option<Arc<dyn Files>>,
+    machines: OnceLock<Vec<Machine>>,
+    errands: Sender<Errand>,
+    health: Arc<Health>,
+    /// The highest channel that has been made.
+    channels: Mutex<usize>,
+}
+
+/// What a host runs on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    pub name: String,
+    pub kernel: String,
+    pub cores: usize,
+    pub memory_bytes: u64,
+}
+
+impl Machine {
+    fn own() -> Self {
+        let (name, kernel) = host::identity();
+        Self { name, kernel, cores: host::cores(), memory_bytes: host::memory_bytes() }
+    }
+}
+
+impl std::fmt::Debug for Comm {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "channel {} of {} hosts", self.channel, self.count())
+    }
+}
+
+impl Comm {
+    /// Starts MPI. A fault on any host will set `cancel`, and so will one's silence for `patience`.
+    pub fn join(launch: &Launch, cancel: &Cancel, patience: Duration) -> Result<Self, Diagnostic> {
+        let health = Arc::new(Health {
+            fault: OnceLock::new(),
+            is_cut_off: false.into(),
+            cancel: cancel.clone(),
+            names: OnceLock::new(),
+            patience,
+        });
+        let ((errands, inbox), (started, start)) = (mpsc::channel(), mpsc::channel());
+        let (own_health, libraries, processes) = (health.clone(), launch.libraries.clone(), launch.processes);
+        supervise::spawn("wlrun-mpi", move || {
+            host::wake_punctually();
+            let mpi = mpi::load(&libraries);
+            _ = started.send(
+                mpi.as_ref().map(|mpi| (mpi.place(), mpi.version().to_owned(), mpi.files())).map_err(String::clone),
+            );
+            mpi.into_iter()
+                .filter(|mpi| mpi.place().1 == processes)
+                .for_each(|mpi| courier::serve(mpi, &inbox, &own_health));
+        })?;
+        let unusable = |reason: String| {
+            let message = match processes {
+                1 => format!("`io = mpiio` needs MPI, but {reason}"),
+                _ => format!("{} was started as one of {processes} processes, but {reason}", host::identity().0),
+            };
+            Diagnostic::new(Code::MpiUnavailable, message).help(launcher::how_to_choose())
+        };
+        let patience = patience.max(LEAST_START_PATIENCE);
+        let wait = move || Ok(start.recv_timeout(patience).unwrap_or_else(|_| Err("MPI did not start in time".into())));
+        let ((index, count), library, files) = cancel.supervise(wait, || {})?.map_err(unusable)?;
+        if count != processes {
+            return Err(unusable(format!(
+                "{library} counts {count}; it is not the library of the launcher that set `{}`",
+                launch.variable
+            )));
+        }
+        let world =
+            World { index, count, library, files, machines: OnceLock::new(), errands, health, channels: Mutex::new(0) };
+        Ok(Self { world: Some(Arc::new(world)), channel: 0 })
+    }
+
+    /// Learns the hosts' names, and fails unless all run this version.
+    pub fn greet(&self, version: &str) -> Result<(), Diagnostic> {
+        let Some(world) = &self.world else { return Ok(()) };
+        // Text, since another version may describe its machine differently.
+        let all: Vec<[String; 2]> = self.exchange(&[version, &host::identity().0])?;
+        _ = world.health.names.set(all.iter().map(|[_, name]| name.clone()).collect());
+        if let Some((other, [theirs, _])) = all.iter().enumerate().find(|(_, own)| own[0] != all[0][0]) {
+            let message = format!("{} has wlrun {theirs}, and {} has {}", self.title(other), self.title(0), all[0][0]);
+            return Err(Diagnostic::new(Code::HostsDiffer, message).help("install the same binary on all"));
+        }
+        _ = world.machines.set(self.exchange(&Machine::own())?);
+        Ok(())
+    }
+
+    pub fn index(&self) -> usize {
+        self.world.as_ref().map_or(0, |world| world.index)
+    }
+
+    pub fn count(&self) -> usize {
+        self.world.as_ref().map_or(1, |world| world.count)
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.count() == 1
+    }
+
+    pub fn library(&self) -> Option<String> {
+        self.world.as_ref().map(|world| world.library.clone())
+    }
+
+    /// The calls of MPI-IO, and the channel to give them.
+    pub fn files(&self) -> Result<(Arc<dyn Files>, usize), Diagnostic> {
+        let reason = self.library().map_or("only the `wlrun` command starts MPI".into(), |library| {
+            format!("{library} takes calls from only one thread")
+        });
+        let files = self.world.as_ref().and_then(|world| world.files.clone());
+        let files =
+            files.ok_or_else(|| Diagnostic::new(Code::MpiUnavailable, format!("`io = mpiio` cannot run: {reason}")))?;
+        Ok((files, self.channel))
+    }
+
+    /// That of each host.
+    pub fn machines(&self) -> Vec<Machine> {
+        self.world.as_ref().and_then(|world| world.machines.get().cloned()).unwrap_or_else(|| vec![Machine::own()])
+    }
+
+    /// Each machine once, however many hosts are on it.
+    pub fn distinct_machines(&self) -> Vec<Machine> {
+        let mut machines = self.machines();
+        machines.sort_by(|a, b| a.name.cmp(&b.name));
+        machines.dedup_by(|a, b| a.name == b.name);
+        machines
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        self.distinct_machines().iter().map(|machine| machine.memory_bytes).sum()
+    }
+
+    pub fn title(&self, host: usize) -> String {
+        self.world.as_ref().map_or("this host".into(), |world| world.health.title(host))
+    }
+
+    /// A host's run of so many ranks.
+    pub fn ranks_of(&self, host: usize, ranks: u64) -> Range<u64> {
+        let start = |host: usize| host as u64 * ranks / self.count() as u64;
+        start(host)..start(host + 1)
+    }
+
+    pub fn own_ranks(&self, ranks: u64) -> Range<u64> {
+        self.ranks_of(self.index(), ranks)
+    }
+
+    /// Another channel, which all hosts ask for at the same point. The first has the number 1.
+    pub fn channel(&self, channel: usize) -> Result<Self, Diagnostic> {
+        if let Some(world) = &self.world {
+            let mut made = world.channels.lock().unwrap_or_else(PoisonError::into_inner);
+            while *made < channel {
+                world.wait(Call::Duplicate)?;
+                *made += 1;
+            }
+        }
+        Ok(Self { channel, ..self.clone() })
+    }
+
+    /// Gives `reply` the greatest of each value on all hosts, later and on another thread. After a fault it may never.
+    pub fn post_greatest(&self, own: [u64; 2], reply: impl FnOnce([u64; 2]) + Send + 'static) {
+        let Some(world) = &self.world else { return reply(own) };
+        _ = world.errands.send(Errand::Call(self.reduction(own), Box::new(move |bytes| reply(numbers(&bytes)))));
+    }
+
+    fn reduction(&self, own: [u64; 2]) -> Call {
+        Call::Greatest { channel: self.channel, own: own.map(|own| own.min(i64::MAX as u64).to_ne_bytes()).concat() }
+    }
+
+    pub fn greatest(&self, own: u64) -> Result<u64, Diagnostic> {
+        self.world
+            .as_ref()
+            .map_or(Ok(own), |world| world.wait(self.reduction([own, 0])).map(|bytes| numbers(&bytes)[0]))
+    }
+
+    /// Also waits for all hosts.
+    pub fn any(&self, own: bool) -> Result<bool, Diagnostic> {
+        self.greatest(own.into()).map(|greatest| greatest > 0)
+    }
+
+    pub fn barrier(&self) -> Result<(), Diagnostic> {
+        self.any(false).map(drop)
+    }
+
+    /// What each host gives, in their order.
+    pub fn exchange<T: DeserializeOwned>(&self, own: &impl Serialize) -> Result<Vec<T>, Diagnostic> {
+        let garbled =
+            |error: serde_json::Error| supervise::internal(&format!("a message between hosts is garbled: {error}"));
+        let mut own = serde_json::to_vec(own).map_err(garbled)?;
+        let len = self.greatest(own.len() as u64)? as usize;
+        own.resize(len, b' ');
+        let all = match &self.world {
+            Some(world) => world.wait(Call::GatherAll { channel: self.channel, own })?,
+            None => own,
+        };
+        all.chunks(len).map(|own| serde_json::from_slice(own).map_err(garbled)).collect()
+    }
+
+    /// Tells all hosts to stop, unless one has before. Gives the error to report, which names its host.
+    pub fn fail(&self, error: Diagnostic) -> Diagnostic {
+        let Some(World { health, errands, index, count, .. }) = self.world.as_deref() else { return error };
+        let is_own = *count > 1 && error.code != Code::Interrupted && !error.message.starts_with("host ");
+        let message =
+            if is_own { format!("{}: {}", health.title(*index), error.message) } else { error.message.clone() };
+        health.fail(Diagnostic { message, ..error.clone() });
+        _ = errands.send(Errand::Alert);
+        health.fault.get().cloned().unwrap_or(error)
+    }
+
+    pub fn has_lost_the_first(&self) -> bool {
+        self.world.as_ref().is_some_and(|world| world.health.is_cut_off.load(Relaxed))
+    }
+
+    pub fn fault(&self) -> Option<&Diagnostic> {
+        self.world.as_ref()?.health.fault.get()
+    }
+
+    /// Ends MPI. After a fault the first host ends all processes with `status`, and this does not return.
+    pub fn leave(&self, status: u8) {
+        let (Some(world), (done, wait)) = (&self.world, mpsc::channel()) else { return };
+        _ = world.errands.send(Errand::Leave(status, done));
+        _ = wait.recv_timeout(3 * world.health.patience);
+    }
+}
+
+fn numbers(bytes: &[u8]) -> [u64; 2] {
+    [0, 1].map(|nth| u64::from_ne_bytes(bytes.as_chunks().0[nth]))
+}
+
+impl World {
+    fn wait(&self, call: Call) -> Result<Vec<u8>, Diagnostic> {
+        self.health.cancel.check()?;
+        let (reply, answer) = mpsc::channel();
+        _ = self.errands.send(Errand::Call(call, Box::new(move |bytes| _ = reply.send(bytes))));
+        loop {
+            match answer.recv_timeout(TICK) {
+                Ok(bytes) => return Ok(bytes),
+                Err(RecvTimeoutError::Timeout) => self.health.cancel.check()?,
+                Err(RecvTimeoutError::Disconnected) => return Err(supervise::interrupted()),
+            }
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! The few MPI calls that wlrun makes, on a library that is loaded at run time. One thread makes all but those on files.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+use super::files::{Calls, Files};
+
+const THREAD_MULTIPLE: c_int = 3;
+/// MPICH's `MPI_MAX_LIBRARY_VERSION_STRING`, the longest text of any library.
+const LONGEST_TEXT: usize = 8192;
+
+/// The operations, all of which return at once. Channel 0 is the world's communicator.
+pub enum Call {
+    /// Makes the channel after the last.
+    Duplicate,
+    /// Of 64-bit integers.
+    Greatest {
+        channel: usize,
+        own: Vec<u8>,
+    },
+    /// Each process gives as many bytes.
+    GatherAll {
+        channel: usize,
+        own: Vec<u8>,
+    },
+    Send {
+        to: usize,
+        bytes: Vec<u8>,
+    },
+    Receive {
+        from: usize,
+        len: usize,
+    },
+}
+
+pub trait Mpi {
+    /// This process's number, and how many there are.
+    fn place(&self) -> (usize, usize);
+    fn version(&self) -> &str;
+    /// `None` if the library lets only one thread call it.
+    fn files(&self) -> Option<Arc<dyn Files>>;
+    /// Gives a ticket for `poll`.
+    fn start(&mut self, call: Call) -> Result<u64, String>;
+    /// What was received, once the call has ended.
+    fn poll(&mut self, ticket: u64) -> Result<Option<Vec<u8>>, String>;
+    fn finalize(&mut self);
+    fn abort(&mut self, status: u8);
+}
+
+/// A handle is an `int` in the MPICH family, and an address in Open MPI.
+#[derive(Clone, Copy)]
+pub(super) struct Constants<H> {
+    world: H,
+    pub own: H,
+    pub byte: H,
+    pub int64: H,
+    pub max: H,
+    errors_return: H,
+}
+
+struct Loaded<H> {
+    library: &'static Library,
+    constants: Constants<H>,
+    version: String,
+    place: (usize, usize),
+    takes_threads: bool,
+    channels: Arc<Mutex<Vec<H>>>,
+    pending: HashMap<u64, Box<Pending<H>>>,
+    tickets: u64,
+}
+
+/// The library reads and writes all of this until the request ends, so it stays boxed until then.
+struct Pending<H> {
+    request: H,
+    duplicate: Option<H>,
+    input: Vec<u8>,
+    output: Vec<u8>,
+}
+
+/// Calls a function of the library, and turns its error code into a text.
+macro_rules! call {
+    ($library:expr, $name:ident($($argument:expr => $type:ty),* $(,)?)) => {{
+        let (library, name): (&Library, _) = ($library, stringify!($name));
+        let function = library.get::<unsafe extern "C" fn($($type),*) -> c_int>(name.as_bytes());
+        match function.map_err(|error| error.to_string()).map(|function| function($($argument),*)) {
+            Ok(0) => Ok(()),
+            Ok(code) => Err(format!("{name} failed: {}", $crate::cluster::mpi::describe(library, code))),
+            Err(error) => Err(error),
+        }
+    }};
+}
+
+pub(super) use call;
+
+pub(super) fn describe(library: &Library, code: c_int) -> String {
+    let (mut text, mut len) = ([0_u8; LONGEST_TEXT + 1], 0);
+    // SAFETY: the signature is the standard's, and the buffer is as long as any library needs.
+    _ = unsafe {
+        let function =
+            library.get::<unsafe extern "C" fn(c_int, *mut c_char, *mut c_int) -> c_int>(b"MPI_Error_string");
+        function.map(|function| function(code, text.as_mut_ptr().cast(), &mut len))
+    };
+    let text = CStr::from_bytes_until_nul(&text).map(CStr::to_string_lossy).unwrap_or_default();
+    format!("{} (code {code})", text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Loads the first of `names` that exists, and initialises it, which waits for all other processes.
+pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
+    // SAFETY: the library is the site's MPI, by its standard name or the user's word. Its plug-ins need its symbols.
+    let open = |name: &String| unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) }.ok();
+    let library = names
+        .iter()
+        .find_map(open)
+        .ok_or_else(|| format!("{} cannot be loaded", crate::base::human::series(names, "or")))?;
+    // It is never unloaded, since it has threads and exit handlers of its own.
+    let library: &'static Library = Box::leak(Box::new(library));
+    let (mut text, mut len) = ([0_u8; LONGEST_TEXT + 1], 0);
+    // SAFETY: the standard allows this call before initialising, and the buffer is as long as any library needs.
+    unsafe {
+        call!(library, MPI_Get_library_version(text.as_mut_ptr().cast() => *mut c_char, &mut len => *mut c_int))
+    }?;
+    let text = CStr::from_bytes_until_nul(&text).map(CStr::to_string_lossy).unwrap_or_default();
+    let version = text.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+    let address = |name: &str| {
+        // SAFETY: only the address of the symbol is taken.
+        unsafe { library.get::<*mut c_void>(name.as_bytes()) }.ok().map(|symbol| symbol.into_raw() as usize)
+    };
+    let of_open_mpi = ["comm_world", "comm_self", "byte", "int64_t", "op_max", "errors_return"]
+        .map(|name| address(&format!("ompi_mpi_{name}")));
+    if let [Some(world), Some(own), Some(byte), Some(int64), Some(max), Some(errors_return)] = of_open_mpi {
+        return Loaded::start(library, Constants { world, own, byte, int64, max, errors_return }, version);
+    }
+    // A library with the ABI of MPI 5 may carry MPICH's name, but has other handles.
+    let is_standard_abi = address("MPI_Abi_get_version").is_some() && names.iter().any(|name| name.contains("_abi"));
+    if is_standard_abi || !["MPICH", "Intel(R) MPI", "MVAPICH"].iter().any(|family| text.contains(family)) {
+        return Err(format!("{version} has neither Open MPI's interface nor MPICH's"));
+    }
+    let (world, own, byte, int64, max, errors_return): (c_int, _, _, _, _, _) =
+        (0x4400_0000, 0x4400_0001, 0x4c00_010d, 0x4c00_083a, 0x5800_0001, 0x5400_0001);
+    Loaded::start(library, Constants { world, own, byte, int64, max, errors_return }, version)
+}
+
+impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
+    fn start(library: &'static Library, constants: Constants<H>, version: String) -> Result<Box<dyn Mpi>, String> {
+        let (mut provided, mut index, mut count, world) = (0, 0, 0, constants.world);
+        // SAFETY: the signatures are the standard's with this library's handles, and each pointer is null or to a local.
+        unsafe {
+            call!(library, MPI_Init_thread(ptr::null_mut() => *mut c_int, ptr::null_mut() => *mut c_void, THREAD_MULTIPLE => c_int, &mut provided => *mut c_int))?;
+            call!(library, MPI_Comm_set_errhandler(world => H, constants.errors_return => H))?;
+            call!(library, MPI_Comm_rank(world => H, &mut index => *mut c_int))?;
+            call!(library, MPI_Comm_size(world => H, &mut count => *mut c_int))?;
+        }
+        let place = (index as usize, count as usize);
+        Ok(Box::new(Self {
+            library,
+            constants,
+            version,
+            place,
+            takes_threads: provided == THREAD_MULTIPLE,
+            channels: Arc::new(Mutex::new(vec![world])),
+            pending: HashMap::new(),
+            tickets: 0,
+        }))
+    }
+}
+
+impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
+    fn place(&self) -> (usize, usize) {
+        self.place
+    }
+
+    fn version(&self) -> &str {
+        &self.version
+    }
+
+    fn files(&self) -> Option<Arc<dyn Files>> {
+        let calls = Calls { library: self.library, constants: self.constants, channels: self.channels.clone() };
+        self.takes_threads.then(|| Arc::new(calls) as Arc<dyn Files>)
+    }
+
+    fn start(&mut self, mut call: Call) -> Result<u64, String> {
+        let (input, received) = match &mut call {
+            Call::Duplicate => (Vec::new(), 0),
+            Call::Greatest { own, .. } => (own.clone(), own.len()),
+            Call::GatherAll { own, .. } => (own.clone(), own.len() * self.place.1),
+            Call::Send { bytes, .. } => (std::mem::take(bytes), 0),
+            Call::Receive { len, .. } => (Vec::new(), *len),
+        };
+        let len = c_int::try_from(input.len().max(received)).map_err(|_| "a message is over 2 GiB".to_owned())?;
+        let each = input.len() as c_int;
+        let duplicate = matches!(call, Call::Duplicate).then(H::default);
+        self.tickets += 1;
+        let own = Box::new(Pending { request: H::default(), duplicate, input, output: vec![0; received] });
+        let Pending { request, duplicate, input, output } = &mut **self.pending.entry(self.tickets).or_insert(own);
+        let (input, output, request) =
+            (input.as_ptr().cast::<c_void>(), output.as_mut_ptr().cast::<c_void>(), ptr::from_mut(request));
+        let (library, Constants { world, byte, int64, max, .. }) = (self.library, &self.constants);
+        let communicator = |channel: usize| self.channels.lock().unwrap_or_else(PoisonError::into_inner)[channel];
+        // SAFETY: the signatures are the standard's. The buffers have the lengths given, and `pending` keeps them
+        // in place until the request has ended, or for good.
+        unsafe {
+            match call {
+                Call::Duplicate => {
+                    call!(library, MPI_Comm_idup(*world => H, duplicate.insert(H::default()) => *mut H, request => *mut H))
+                }
+                Call::Greatest { channel, .. } => call!(library, MPI_Iallreduce(
+                    input => *const c_void, output => *mut c_void, len / 8 => c_int, *int64 => H, *max => H,
+                    communicator(channel) => H, request => *mut H,
+                )),
+                Call::GatherAll { channel, .. } => call!(library, MPI_Iallgather(
+                    input => *const c_void, each => c_int, *byte => H, output => *mut c_void, each => c_int, *byte => H,
+                    communicator(channel) => H, request => *mut H,
+                )),
+                Call::Send { to, .. } => call!(library, MPI_Isend(
+                    input => *const c_void, len => c_int, *byte => H, to as c_int => c_int, 0 => c_int, *world => H, request => *mut H,
+                )),
+                Call::Receive { from, .. } => call!(library, MPI_Irecv(
+                    output => *mut c_void, len => c_int, *byte => H, from as c_int => c_int, 0 => c_int, *world => H, request => *mut H,
+                )),
+            }
+        }?;
+        Ok(self.tickets)
+    }
+
+    fn poll(&mut self, ticket: u64) -> Result<Option<Vec<u8>>, String> {
+        let (own, mut has_ended, mut status) = (self.pending.get_mut(&ticket).expect("it was started"), 0, [0_u64; 8]);
+        // SAFETY: the request is live, and `status` is larger than any library's `MPI_Status`.
+        unsafe {
+            call!(self.library, MPI_Test(&mut own.request => *mut H, &mut has_ended => *mut c_int, &mut status => *mut [u64; 8]))
+        }?;
+        let ended = (has_ended != 0).then(|| self.pending.remove(&ticket)).flatten();
+        self.channels
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(ended.as_ref().and_then(|own| own.duplicate));
+        Ok(ended.map(|own| own.output))
+    }
+
+    fn finalize(&mut self) {
+        // SAFETY: the caller makes no call after this one.
+        _ = unsafe { call!(self.library, MPI_Finalize()) };
+    }
+
+    fn abort(&mut self, status: u8) {
+        // SAFETY: the signature is the standard's.
+        _ = unsafe { call!(self.library, MPI_Abort(self.constants.world => H, status.into() => c_int)) };
+    }
+}
+
+impl<H> Drop for Loaded<H> {
+    /// The library may still write to the buffers of requests that never ended.
+    fn drop(&mut self) {
+        std::mem::forget(std::mem::take(&mut self.pending));
+    }
+}

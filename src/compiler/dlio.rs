@@ -1,0 +1,77 @@
+//! Compiles a DLIO config, by way of the `.wl` text that `wlrun import` prints.
+
+use std::path::Path;
+
+use super::error::Error;
+use super::sources::{Disk, read_source};
+use super::workload::{Compiler, Workload};
+use crate::base::diagnostic::{self, Diagnostic, Severity};
+use crate::interop::Draft;
+use crate::interop::dlio::{self, Config, Imported, Overrides};
+use crate::lang::check::{self, Program};
+
+pub fn is_config(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+pub fn read_overrides(path: &Path) -> Result<Overrides, Diagnostic> {
+    Overrides::read(&read_source(path)?)
+}
+
+/// The accelerator in a name such as `unet3d_h100_s3`.
+pub fn accelerator_in(name: &str) -> Option<&'static str> {
+    let mut words = name.rsplit(|char: char| !char.is_ascii_alphanumeric());
+    words.find_map(|word| check::accelerator_names().find(|known| known.eq_ignore_ascii_case(word)))
+}
+
+impl Compiler {
+    /// A run's merged config has the overrides that made it beside it.
+    pub(crate) fn compile_config(&self, name: &str, text: &str) -> Result<(Workload, Draft), Error> {
+        let beside = Path::new(name).with_file_name("overrides.yaml");
+        let is_merged = Path::new(name).ends_with("config.yaml") && beside.is_file();
+        let overrides = if is_merged { read_overrides(&beside).map_err(Error::one)? } else { Overrides::default() };
+        self.import(Config::parse(name, text).map_err(Error::one)?, name, Some(overrides))
+    }
+
+    /// `overrides` are those that the config already has in it, if that is known.
+    pub(crate) fn import(
+        &self,
+        mut config: Config,
+        name: &str,
+        mut overrides: Option<Overrides>,
+    ) -> Result<(Workload, Draft), Error> {
+        let (for_hydra, sets): (Vec<_>, Vec<_>) =
+            self.choice.sets.iter().cloned().partition(|set| dlio::is_override(set));
+        for word in &for_hydra {
+            config.apply(word).map_err(Error::one)?;
+            overrides.iter_mut().for_each(|overrides| overrides.add(word));
+        }
+        let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
+        let accelerator =
+            accelerator_in(overrides.as_ref().and_then(|own| own.config_name.as_deref()).unwrap_or(&stem));
+        let dlio_settings = Some(config.settings());
+        let Imported { mut draft, mut findings } = dlio::import(config, accelerator);
+        if draft.imports.is_empty() && sets.iter().any(|set| set.starts_with("accelerator")) {
+            draft.imports.push("std/accelerators");
+        }
+        diagnostic::tidy(&mut findings);
+        let (notes, mut serious): (Vec<_>, Vec<_>) =
+            findings.iter().cloned().partition(|found| found.severity == Severity::Note);
+        if serious.iter().any(|found| found.severity == Severity::Error) {
+            return Err(Error::all(serious));
+        }
+        let mut own = self.clone();
+        own.choice.sets = sets;
+        match own.check(Program::from_source(draft.to_source(name), &Disk)) {
+            Ok(workload) => {
+                let (notes, dlio_overrides) = ([notes, serious].concat(), overrides.map(|overrides| overrides.keys));
+                Ok((Workload { notes, dlio_overrides, dlio_settings, ..workload }, draft))
+            }
+            Err(error) => {
+                // A misspelt key may be what the error comes from.
+                serious.extend(error.into_diagnostics());
+                Err(Error::all(serious))
+            }
+        }
+    }
+}

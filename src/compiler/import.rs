@@ -1,0 +1,54 @@
+//! `wlrun import`: another tool's config or command, as text that has been compiled.
+
+use std::path::Path;
+
+use super::dlio;
+use super::error::Error;
+use super::sources::{Disk, read_source};
+use super::workload::{Compiler, Workload};
+use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::interop::{Draft, fio, ior};
+use crate::lang::check::Program;
+use crate::lang::expr::Value;
+use crate::plan::Plan;
+
+impl Compiler {
+    /// The workload, and its text with every `--set` in place. `source` may also be an IOR command line.
+    pub(crate) fn import_file(&self, source: &Path) -> Result<(Workload, String), Error> {
+        let command = source
+            .to_str()
+            .filter(|_| !source.exists())
+            .map(|text| Source::argument("the command", text))
+            .filter(ior::is_command);
+        let read = command.map_or_else(|| read_source(source), Ok).map_err(Error::one)?;
+        let (workload, mut draft) = if dlio::is_config(source) && source.exists() {
+            self.compile_config(&read.name, &read.text)?
+        } else {
+            let has_sections = read.text.lines().any(|line| line.trim_start().starts_with('['));
+            let imported = match source.file_stem().unwrap_or_default().to_string_lossy() {
+                name if has_sections && source.extension().is_none_or(|own| own != "wl") => fio::import(&read, &name),
+                _ if ior::is_command(&read) => ior::import(&read),
+                _ => Err(Diagnostic::new(Code::Usage, format!("{} is nothing that wlrun imports", source.display()))
+                    .help("give a DLIO config that ends in `.yaml`, a fio job file, or an IOR command line")),
+            };
+            self.compile_draft(&read.name, imported.map_err(Error::one)?)?
+        };
+        for (path, written) in workload.choice.sets.iter().filter_map(|set| set.split_once('=')) {
+            let path = path.replace(' ', "");
+            // A text may have been given without its quotes.
+            let change = workload
+                .spec
+                .changes
+                .iter()
+                .find(|change| change.path == path && matches!(change.value, Value::Text(_)));
+            draft.workload.set(&path, &change.map_or(written.trim().into(), |change| change.value.to_string()));
+        }
+        Ok((workload, draft.to_source(&read.name).text.clone()))
+    }
+
+    fn compile_draft(&self, name: &str, (draft, notes): (Draft, Vec<Diagnostic>)) -> Result<(Workload, Draft), Error> {
+        let workload = self.check(Program::from_source(draft.to_source(name), &Disk))?;
+        Plan::sketch(&workload.spec).map_err(Error::all)?;
+        Ok((Workload { notes, ..workload }, draft))
+    }
+}

@@ -1,0 +1,128 @@
+//! From a source to a workload, and what can be said of one without running it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::dlio;
+use super::error::Error;
+use super::sources::{Disk, read_source};
+use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::lang::check::{self, Choice, Program};
+use crate::lang::spec::{self};
+use crate::plan::Plan;
+
+/// Compiles `.wl` sources and DLIO configs. Its methods match the command line's flags.
+#[derive(Clone, Debug, Default)]
+pub struct Compiler {
+    pub(crate) choice: Choice,
+    pub(crate) rules: Option<PathBuf>,
+}
+
+/// A checked workload, ready to be planned, linted or run.
+#[derive(Debug)]
+pub struct Workload {
+    pub(crate) spec: spec::Workload,
+    pub(crate) program: Arc<Program>,
+    pub(crate) choice: Choice,
+    /// What importing a DLIO config had to say.
+    pub(crate) notes: Vec<Diagnostic>,
+    /// The keys that Hydra overrides gave it, where that is known.
+    pub(crate) dlio_overrides: Option<Vec<String>>,
+    /// What its DLIO config says, as `key=value`, where that is known.
+    pub(crate) dlio_settings: Option<Vec<String>>,
+}
+
+impl Compiler {
+    /// A compiler that takes a source's last workload as it is written.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the workload of this name instead, as `--workload` does.
+    #[must_use]
+    pub fn workload(mut self, name: impl Into<String>) -> Self {
+        self.choice.workload = Some(name.into());
+        self
+    }
+
+    /// Adds an override such as `train.workers=8`, as `--set` does. A DLIO config also takes Hydra's.
+    #[must_use]
+    pub fn set(mut self, assignment: impl Into<String>) -> Self {
+        self.choice.sets.push(assignment.into());
+        self
+    }
+
+    /// Judges by the last `rules` block of another source, as `--rules` does.
+    #[must_use]
+    pub fn rules(mut self, source: impl Into<PathBuf>) -> Self {
+        self.rules = Some(source.into());
+        self
+    }
+
+    /// Compiles for a run on this many hosts.
+    pub(crate) fn on_hosts(mut self, count: usize) -> Self {
+        self.choice.hosts = Some(count as u64);
+        self
+    }
+
+    /// Compiles a `.wl` file, a DLIO config that ends in `.yaml` or `.yml`, or a bundled name such as `std/quickstart`.
+    pub fn compile(&self, source: impl AsRef<Path>) -> Result<Workload, Error> {
+        match source.as_ref() {
+            path if dlio::is_config(path) => self.compile_source(read_source(path).map_err(Error::one)?),
+            path => self.check(Program::load(path, &Disk)),
+        }
+    }
+
+    /// Compiles `text` as if it were a file called `name`, which errors show and imports start from.
+    pub fn compile_text(&self, name: &str, text: &str) -> Result<Workload, Error> {
+        self.compile_source(Source::new(name, text))
+    }
+
+    pub(crate) fn compile_source(&self, source: Arc<Source>) -> Result<Workload, Error> {
+        match dlio::is_config(source.name.as_ref()) {
+            true => Ok(self.compile_config(&source.name, &source.text)?.0),
+            false => self.check(Program::from_source(source, &Disk)),
+        }
+    }
+
+    pub(crate) fn check(&self, mut program: Program) -> Result<Workload, Error> {
+        if let Some(word) = self.choice.sets.iter().find(|set| set.starts_with(['+', '~'])) {
+            let error =
+                Diagnostic::new(Code::Usage, format!("`{word}` is for Hydra, and applies only to a DLIO config"));
+            return Err(Error::one(error.help("use `--set`, as in --set train.workers=8")));
+        }
+        let rules_file = self.rules.as_ref().and_then(|rules| program.add_root(rules, &Disk));
+        Workload::new(Arc::new(program), Choice { rules_file, ..self.choice.clone() }).map_err(Error::all)
+    }
+}
+
+impl Workload {
+    pub(crate) fn new(program: Arc<Program>, choice: Choice) -> Result<Self, Vec<Diagnostic>> {
+        let spec = check::compile(&program, &choice)?;
+        // Later compilations only try other values.
+        let choice = Choice { is_proofread: true, ..choice };
+        Ok(Workload {
+            spec,
+            program,
+            choice,
+            notes: Vec::new(),
+            dlio_overrides: Some(Vec::new()),
+            dlio_settings: Some(Vec::new()),
+        })
+    }
+
+    /// The same workload with more overrides, which replace earlier ones of the same paths.
+    pub(crate) fn with(&self, sets: &[String]) -> Result<Self, Error> {
+        let (mut choice, path) =
+            (self.choice.clone(), |set: &str| set.split('=').next().map(|path| path.replace(' ', "")));
+        choice.sets.retain(|old| sets.iter().all(|new| path(new) != path(old)));
+        choice.sets.extend_from_slice(sets);
+        let (dlio_overrides, dlio_settings) = (self.dlio_overrides.clone(), self.dlio_settings.clone());
+        Ok(Self { dlio_overrides, dlio_settings, ..Self::new(self.program.clone(), choice).map_err(Error::all)? })
+    }
+
+    /// The plan of the phases whose files are known without a scan.
+    pub(crate) fn partial_plan(&self) -> Result<Plan, Error> {
+        Plan::of_generated(&self.spec).map_err(Error::all)
+    }
+}

@@ -1,0 +1,278 @@
+//! A model's folder of checkpoints, locked, and the ledger that says which of them are whole.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::clean::{self, Leftovers};
+use super::lock::{self, Held, Lock};
+use super::made::MadeFolders;
+use super::ownership::{Foreign, Owner};
+use super::{Placed, Tally, folder, marker, salts};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::format::Files;
+use crate::lang::spec::{Checkpoint, Model};
+use crate::storage::{Directory, Node, Place};
+
+const SCHEMA: &str = "wlrun.checkpoints/1";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ledger {
+    schema: String,
+    /// The checkpoints below this number are wlrun's.
+    claimed: u64,
+    /// Those that every rank has synced, oldest first.
+    complete: Vec<u64>,
+    /// The salt of each checkpoint's payload, by its number. A checkpoint that is not listed has salt 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    salts: BTreeMap<u64, u64>,
+    spec: Checkpoint,
+}
+
+impl Ledger {
+    /// The ledger at a model's place, or an empty one if wlrun may start there. Changes nothing.
+    pub fn peek(model: &Model, data: &Path) -> Result<Self, Diagnostic> {
+        let place = model.place(data)?;
+        match Self::read(&place)? {
+            Some(found) => marker::check_spec("checkpoints", &found.spec, &model.checkpoint, &model.name, &place.path)
+                .map(|()| found),
+            None => folder::check_is_empty(&place, marker::LEDGER_NAME).map(|()| Self::empty(model)),
+        }
+    }
+
+    pub fn empty(model: &Model) -> Self {
+        Self {
+            schema: SCHEMA.into(),
+            claimed: 0,
+            complete: Vec::new(),
+            salts: BTreeMap::new(),
+            spec: model.checkpoint.clone(),
+        }
+    }
+
+    fn read(folder: &Place) -> Result<Option<Self>, Diagnostic> {
+        marker::read_json(&folder.join(marker::LEDGER_NAME), SCHEMA)
+    }
+
+    fn write(&self, directory: &Directory) -> Result<(), Diagnostic> {
+        marker::write_json(directory, marker::LEDGER_NAME, self)
+    }
+
+    fn salt_of(&self, number: u64) -> u64 {
+        self.salts.get(&number).copied().unwrap_or(0)
+    }
+
+    /// Knows the files of one checkpoint, any of which may be unfinished.
+    fn owner<'a>(&self, directory: &'a Directory, files: &'a Files, number: u64) -> Owner<'a> {
+        Owner::new(directory, files, &[self.salt_of(number)], 0, files.count)
+    }
+
+    pub fn complete(&self) -> &[u64] {
+        &self.complete
+    }
+
+    /// Enters a checkpoint as the newest, and gives those that `keep` then has no room for.
+    pub fn enter(&mut self, number: u64, keep: Option<u64>) -> Vec<u64> {
+        self.complete.retain(|known| *known != number);
+        self.complete.push(number);
+        let surplus = keep.map_or(0, |keep| self.complete.len().saturating_sub(keep as usize));
+        self.complete.drain(..surplus).collect()
+    }
+
+    /// What epoch `nth` of a load of `epochs` reads: the newest so many, oldest first, and round again.
+    pub fn to_load(&self, epochs: Option<u64>, nth: u64) -> Option<u64> {
+        let newest = &self.complete[self.complete.len().saturating_sub(epochs.unwrap_or(u64::MAX) as usize)..];
+        nth.checked_rem(newest.len() as u64).map(|index| newest[index as usize])
+    }
+
+    /// How many more checkpoints storage must hold at once during so many saves.
+    pub fn room_for(&self, saves: u64, keep: Option<u64>) -> u64 {
+        let fresh = saves - self.complete.iter().filter(|number| **number < saves).count() as u64;
+        keep.map_or(fresh, |keep| saves.min((keep + 1).saturating_sub(self.complete.len() as u64).max(1)))
+    }
+}
+
+pub fn none_complete(model: &str, path: &Path) -> Diagnostic {
+    Diagnostic::new(Code::MissingData, format!("{} holds no complete checkpoint of `{model}`", path.display()))
+        .on(path)
+        .help(format!("run a phase with `save = {model}` first, in the same `exec` or an earlier one"))
+}
+
+pub struct Checkpoints {
+    pub directory: Arc<Directory>,
+    pub model: Model,
+    /// With the number of saves that this run has begun.
+    ledger: Mutex<(Ledger, u64)>,
+    /// `None` on a host that visits, and leaves the ledger to another.
+    lock: Option<Held>,
+}
+
+impl Checkpoints {
+    /// With an exclusive lock, the folder is made if it does not exist.
+    pub fn open(model: &Model, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
+        let place = model.place(data)?;
+        let mut made = MadeFolders::default();
+        if Ledger::peek(model, data)?.claimed == 0 && mode == Lock::Exclusive {
+            folder::create(&place, &mut made)?;
+        }
+        let directory = Directory::open(&place)?;
+        let lock = Held::take(&directory, mode)?;
+        made.store(&directory)?;
+        let ledger = Ledger::peek(model, data)?;
+        for number in &ledger.complete {
+            has_folder(&directory, *number)??;
+        }
+        let ledger = Mutex::new((ledger, 0));
+        Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, lock: Some(lock) }))
+    }
+
+    /// Gives what [`visit`](Self::visit) needs of a folder that is locked exclusively.
+    pub fn sign(&self) -> Result<Option<String>, Diagnostic> {
+        self.lock.as_ref().map(|lock| lock.sign(&self.directory.place)).transpose()
+    }
+
+    /// Opens a folder under another host's lock.
+    pub fn visit(model: &Model, data: &Path, signature: Option<&str>) -> Result<Arc<Self>, Diagnostic> {
+        let place = model.place(data)?;
+        match signature {
+            Some(signature) => lock::check_signature(&place, signature)?,
+            None if Ledger::peek(model, data)?.complete.is_empty() => return Err(lock::unseen(&place.path)),
+            None => {}
+        }
+        let directory = Arc::new(Directory::open(&place)?);
+        Ok(Arc::new(Self {
+            directory,
+            model: model.clone(),
+            ledger: Mutex::new((Ledger::empty(model), 0)),
+            lock: None,
+        }))
+    }
+
+    fn locked(&self) -> MutexGuard<'_, (Ledger, u64)> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn to_load(&self, epochs: Option<u64>, nth: u64) -> Option<u64> {
+        self.locked().0.to_load(epochs, nth)
+    }
+
+    fn confirm_lock(&self) -> Result<(), Diagnostic> {
+        self.lock.iter().try_for_each(|lock| lock.confirm(&self.directory.place))
+    }
+
+    fn remove(&self, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let kept = remove(&self.directory, ledger, number, &Tally::default(), cancel)?;
+        kept.into_iter().next().map_or(Ok(()), |foreign| Err(foreign.into()))
+    }
+
+    pub fn salt_of(&self, number: u64) -> u64 {
+        self.locked().0.salt_of(number)
+    }
+
+    /// Makes an empty folder for this run's next checkpoint, in place of an earlier run's, and gives its number.
+    pub fn begin_save(&self, cancel: &Cancel) -> Result<u64, Diagnostic> {
+        let (ledger, saves) = &mut *self.locked();
+        let (number, name) = (*saves, Checkpoint::folder_name(*saves));
+        let is_known = number < ledger.claimed;
+        if !is_known && self.directory.is_taken(&name, true)? {
+            return Err(folder::foreign(self.directory.path(), &name));
+        }
+        if is_known {
+            check(&self.directory, ledger, number, cancel)?;
+        }
+        self.confirm_lock()?;
+        *saves += 1;
+        ledger.claimed = ledger.claimed.max(number + 1);
+        ledger.complete.retain(|known| *known != number);
+        if is_known {
+            ledger.write(&self.directory)?;
+            self.remove(ledger, number, cancel)?;
+        }
+        // The earlier salt stays in the ledger until the files that have it are gone.
+        ledger.salts.insert(number, salts::fresh());
+        ledger.write(&self.directory)?;
+        self.directory.place.join(name).create_folder().map(|()| number)
+    }
+
+    /// Enters a checkpoint that every rank has written, once it is durable.
+    pub fn commit(&self, number: u64, files_are_synced: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let own = Directory::open(&self.directory.place.join(Checkpoint::folder_name(number)))?;
+        if !files_are_synced {
+            own.sync_file_system()?;
+        }
+        own.sync().and_then(|()| self.directory.sync()).map_err(|error| own.place.fault("sync", &error))?;
+        let (ledger, _) = &mut *self.locked();
+        self.confirm_lock()?;
+        let dropped = ledger.enter(number, self.model.keep);
+        ledger.write(&self.directory)?;
+        for old in dropped {
+            self.remove(ledger, old, cancel)?;
+            ledger.salts.remove(&old);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a checkpoint's folder exists, unless something else has its name.
+fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign>, Diagnostic> {
+    let name = Checkpoint::folder_name(number);
+    let failed = |error| directory.place.join(&name).fault("look at", &error);
+    if directory.place.is_remote() {
+        return directory.place.join(&name).exists().map(Ok).map_err(failed);
+    }
+    Ok(match directory.node(&name).map_err(failed)? {
+        Node::Folder => Ok(true),
+        Node::Missing => Ok(false),
+        other => Err(Foreign::of(directory, &name, other)),
+    })
+}
+
+/// Fails unless all that has the names of a checkpoint's files is wlrun's.
+fn check(directory: &Directory, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
+    let files = Files::checkpoint(&ledger.spec, number);
+    let count = if has_folder(directory, number)?? { files.count } else { 0 };
+    ledger.owner(directory, &files, number).check(&Vec::from_iter(0..count), false, cancel)
+}
+
+/// Removes a checkpoint, and gives what has its names but is not wlrun's.
+fn remove(
+    directory: &Directory,
+    ledger: &Ledger,
+    number: u64,
+    tally: &Tally,
+    cancel: &Cancel,
+) -> Result<Vec<Foreign>, Diagnostic> {
+    let files = Files::checkpoint(&ledger.spec, number);
+    let count = match has_folder(directory, number)? {
+        Ok(exists) => files.count * u64::from(exists),
+        Err(foreign) => return Ok(vec![foreign]),
+    };
+    let folder = directory.place.join(Checkpoint::folder_name(number));
+    let owner = ledger.owner(directory, &files, number);
+    let kept = clean::remove_files(&folder, &owner, &Vec::from_iter(0..count), tally, cancel)?;
+    _ = folder.remove_folder();
+    Ok(kept)
+}
+
+/// Goes by the ledger rather than the workload, so it also removes the checkpoints of another model.
+pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
+    let place = model.place(data)?;
+    if Ledger::read(&place)?.is_none() && (!lock::was_taken(&place)? || place.has(marker::NAME)?) {
+        return Ok(Leftovers::default());
+    }
+    let directory = Directory::open(&place)?;
+    let lock = Held::take(&directory, Lock::Exclusive)?;
+    let mut foreign = Vec::new();
+    if let Some(mut ledger) = Ledger::read(&place)? {
+        ledger.complete.clear();
+        marker::unless_disk_full(ledger.write(&directory))?;
+        for number in 0..ledger.claimed {
+            cancel.check()?;
+            foreign.extend(remove(&directory, &ledger, number, tally, cancel)?);
+        }
+    }
+    clean::close(&directory, lock, marker::LEDGER_NAME, clean::around(&place, &model.path), foreign)
+}

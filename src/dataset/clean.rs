@@ -1,0 +1,113 @@
+//! Removes what wlrun made of a dataset, and nothing else.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use super::lock::{self, Held, LOCK_NAME, Lock};
+use super::made::{self, MadeFolders};
+use super::marker::{self, Marker};
+use super::ownership::{Foreign, Owner};
+use super::present::Present;
+use super::{Placed, Tally, dlio, lease};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::Cancel;
+use crate::format::Files;
+use crate::lang::spec::Generated;
+use crate::storage::{Directory, Place};
+
+/// What cleaning has left in place.
+#[derive(Default)]
+pub struct Leftovers {
+    /// These have names of wlrun's, but are not wlrun's.
+    pub foreign: Vec<PathBuf>,
+    /// wlrun made these folders. They are not empty yet, perhaps because another dataset lies in them.
+    pub folders: Vec<PathBuf>,
+}
+
+/// Goes by the marker rather than the workload, so it also removes a dataset of another spec.
+pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
+    let place = dataset.place(data)?;
+    let office = dlio::office(dataset, &place)?;
+    if Marker::read(&office)?.is_none() && (!lock::was_taken(&office)? || office.has(marker::LEDGER_NAME)?) {
+        return Ok(Leftovers::default());
+    }
+    let (directory, office) = (Directory::open(&place)?, Directory::open(&office)?);
+    let lock = Held::take(&office, Lock::Exclusive)?;
+    let mut foreign = Vec::new();
+    if let Some(mut marker) = Marker::read(&office.place)? {
+        // An interrupted `clean` must not leave a dataset that is called complete.
+        let finished = std::mem::take(&mut marker.complete_files);
+        marker::unless_disk_full(marker.write(&office))?;
+        let files = Files::generated(&marker.spec, marker.files);
+        let present = Present::list(&directory, &marker.spec, 0..marker.files, cancel)?;
+        let owner = Owner::new(&directory, &files, &marker.spec.salts, finished, marker.files);
+        // A stray name in another folder must not lead through a link.
+        let is_behind =
+            |file: &u64| present.obstacles.iter().any(|name| Path::new(&files.stem(*file)).starts_with(name));
+        let reachable: Vec<u64> = present.files.iter().copied().filter(|file| !is_behind(file)).collect();
+        tally.total.store(reachable.len() as u64, Relaxed);
+        foreign = remove_files(&place, &owner, &reachable, tally, cancel)?;
+        foreign.extend(present.obstacles.iter().map(|name| Foreign::obstacle(&directory, name)));
+        for folder in present.subfolders {
+            _ = place.join(folder).remove_folder();
+        }
+    }
+    let mut folders = around(&place, &dataset.path);
+    folders.extend(dlio::siblings(dataset, &place));
+    folders.push(office.place.clone());
+    close(&office, lock, marker::NAME, folders, foreign)
+}
+
+/// Removes those of `files` that are wlrun's, and gives the others.
+pub(super) fn remove_files(
+    place: &Place,
+    owner: &Owner,
+    files: &[u64],
+    tally: &Tally,
+    cancel: &Cancel,
+) -> Result<Vec<Foreign>, Diagnostic> {
+    let kept = Mutex::new(Vec::new());
+    let remove = |file: &u64| {
+        let _heeding = cancel.heed();
+        match owner.remove(*file)? {
+            Ok(was_there) => _ = tally.files.fetch_add(was_there.into(), Relaxed),
+            Err(foreign) => kept.lock().expect("no panic happens under this lock").push(foreign),
+        }
+        tally.done.fetch_add(1, Relaxed);
+        cancel.check()
+    };
+    place.in_parallel(|| files.par_iter().try_for_each(remove))?;
+    Ok(kept.into_inner().expect("no panic happens under this lock"))
+}
+
+/// A folder, and those around it that its block's `path` names.
+pub(super) fn around(folder: &Place, path: &str) -> Vec<Place> {
+    folder.ancestors().take(Path::new(path).components().count()).collect()
+}
+
+/// Removes the marker and the lock, and then those of `folders` that wlrun made and that are empty.
+pub(super) fn close(
+    directory: &Directory,
+    lock: Held,
+    marker: &str,
+    folders: Vec<Place>,
+    foreign: Vec<Foreign>,
+) -> Result<Leftovers, Diagnostic> {
+    let mut folders = MadeFolders::read(&directory.place)?.among(folders);
+    marker::remove_draft(directory)?;
+    for name in [marker, made::NAME, LOCK_NAME] {
+        let removed = directory.remove_draft(name).and_then(|()| directory.remove(name));
+        removed.map_err(|error| directory.place.join(name).fault("remove", &error))?;
+    }
+    drop(lock);
+    if directory.place.is_remote() {
+        _ = directory.place.join(lease::FOLDER).remove_folder();
+    }
+    made::remove_empty(&mut folders);
+    let mut foreign: Vec<PathBuf> = foreign.into_iter().map(|foreign| foreign.path).collect();
+    foreign.sort();
+    Ok(Leftovers { foreign, folders })
+}

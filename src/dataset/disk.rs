@@ -1,0 +1,137 @@
+//! Reads a file's index with plain blocking calls, outside any timed run.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::Faults;
+use crate::base::diagnostic::Diagnostic;
+use crate::format::{Damage, Object, ReadAt, Store};
+use crate::storage::remote::wait_for;
+use crate::storage::{Directory, Place, Source};
+
+/// Zarr nests a folder for each axis at most.
+const DEEPEST_FOLDER: usize = 40;
+/// A request to a store costs as much as many bytes, so it reads ahead: further, the longer a walk goes on.
+const READ_AHEAD: std::ops::Range<usize> = 64 << 10..8 << 20;
+
+pub struct Disk<'a> {
+    directory: &'a Directory,
+    name: &'a str,
+    /// Formats report any failure as damage, so what storage said is kept apart.
+    failure: Arc<OnceLock<Diagnostic>>,
+}
+
+struct Opened {
+    source: Source,
+    /// The latest bytes from a store, and their offset.
+    window: Mutex<(u64, Vec<u8>)>,
+    len: u64,
+    path: Box<Path>,
+    failure: Arc<OnceLock<Diagnostic>>,
+}
+
+impl Opened {
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let fill = |offset, out: &mut [u8]| match self.source.read_fully(offset, out, false)? {
+            len if len == out.len() => Ok(()),
+            _ => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+        };
+        let end = offset + out.len() as u64;
+        if matches!(self.source, Source::File(_)) || out.len() >= READ_AHEAD.end || end > self.len {
+            return fill(offset, out);
+        }
+        let (start, held) = &mut *self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        if offset < *start || end > *start + held.len() as u64 {
+            let goes_on = (*start..*start + 2 * held.len() as u64).contains(&offset);
+            let len = (2 * held.len() * usize::from(goes_on)).clamp(READ_AHEAD.start, READ_AHEAD.end).max(out.len());
+            // Footers are read from the end backwards.
+            *start = offset.min(self.len.saturating_sub(len as u64));
+            held.resize(len.min(self.len as usize), 0);
+            fill(*start, held).inspect_err(|_| held.clear())?;
+        }
+        out.copy_from_slice(&held[(offset - *start) as usize..][..out.len()]);
+        Ok(())
+    }
+}
+
+impl ReadAt for Opened {
+    fn size(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.read(offset, out).inspect_err(|error| _ = self.failure.set(Diagnostic::io("read", &self.path, error)))
+    }
+}
+
+/// Gives `read` the file called `name`.
+pub fn examine<T>(
+    directory: &Directory,
+    name: &str,
+    faults: Faults,
+    read: impl FnOnce(&dyn Store) -> Result<T, Damage>,
+) -> Result<T, Diagnostic> {
+    let (disk, path) = (Disk { directory, name, failure: Arc::default() }, directory.path().join(name));
+    let look = |place: Place| match place.is_remote() {
+        true if place.len()?.is_some() || place.exists()? => Ok(()),
+        true => Err(io::ErrorKind::NotFound.into()),
+        false => place.path.metadata().map(drop),
+    };
+    read(&disk).map_err(|damage| {
+        disk.failure.get().cloned().unwrap_or_else(|| match look(directory.place.join(name)) {
+            Err(error) => faults.io("open", &path, &error),
+            Ok(()) => faults.damaged(&path, damage),
+        })
+    })
+}
+
+impl Disk<'_> {
+    fn note(&self, action: &str, name: &str, error: &io::Error) {
+        _ = self.failure.set(Diagnostic::io(action, &self.directory.path().join(name), error));
+    }
+}
+
+impl Store for Disk<'_> {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn open(&self, name: &str) -> io::Result<Option<Object>> {
+        let opened = Source::open(self.directory, name).and_then(|source| Ok((source.len()?, source)));
+        match opened {
+            Ok((len, source)) => Ok(Some(Arc::new(Opened {
+                source,
+                window: Mutex::default(),
+                len,
+                path: self.directory.path().join(name).into(),
+                failure: self.failure.clone(),
+            }))),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            Err(error) => Err(error).inspect_err(|error| self.note("open", name, error)),
+        }
+    }
+
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        if let Some((client, key)) = self.directory.object(self.name) {
+            let entries = wait_for(client.list(&key, true, |_| false))
+                .inspect_err(|error| self.note("list", self.name, error))?;
+            return Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.len?))).collect());
+        }
+        let (root, mut found, mut folders) = (self.directory.path().join(self.name), Vec::new(), vec![String::new()]);
+        let mut visit = || {
+            while let Some(folder) = folders.pop() {
+                for entry in root.join(&folder).read_dir()? {
+                    let entry = entry?;
+                    let (name, status) = (format!("{folder}{}", entry.file_name().display()), entry.path().metadata()?);
+                    match status.is_dir() {
+                        true => folders.extend((name.matches('/').count() < DEEPEST_FOLDER).then(|| name + "/")),
+                        false => found.push((name, status.len())),
+                    }
+                }
+            }
+            Ok(())
+        };
+        visit().inspect_err(|error| self.note("list", self.name, error)).map(|()| found)
+    }
+}

@@ -1,0 +1,90 @@
+//! Datasets with `layout = dlio`, which either tool may have generated and the other can read.
+
+use std::path::Path;
+
+use super::marker::{self, Marker};
+use super::ownership::Foreign;
+use super::{Placed, lock};
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec::{Convention, Dataset, Existing, Generated};
+use crate::storage::{Directory, Place};
+
+/// DLIO lists both of these folders, and fails if one is missing.
+const SPLITS: [&str; 2] = ["train", "valid"];
+
+fn applies(dataset: &Generated) -> bool {
+    dataset.content.layout == Some(Convention::Dlio)
+}
+
+/// Where a dataset's marker and lock are. DLIO stops at a file among subfolders, so they go into the first.
+pub fn office(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> {
+    // The marker of a dataset with another number of subfolders must be found too, where looking is cheap or needed.
+    for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
+        let place = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
+        let is_dlios = |marker: Marker| marker.spec.layout == Some(Convention::Dlio);
+        if digits > 0 && place.path.is_symlink() {
+            continue;
+        }
+        if place.has(marker::NAME)? && (digits == 0 || Marker::read(&place)?.is_some_and(is_dlios)) {
+            return Ok(place);
+        }
+    }
+    if dataset.content.folders == 0 || !applies(dataset) {
+        return Ok(folder.clone());
+    }
+    let first = dataset.content.folder_name(0);
+    if folder.join(&first).path.is_symlink() {
+        return Err(Foreign::obstacle(&Directory::open(folder)?, &first).into());
+    }
+    Ok(folder.join(first))
+}
+
+/// The folders that DLIO expects beside a dataset's.
+pub fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
+    let is_split = applies(dataset) && SPLITS.iter().any(|split| folder.path.ends_with(split));
+    let parent = folder.ancestors().nth(1).filter(|_| is_split);
+    parent.iter().flat_map(|parent| SPLITS.map(|split| parent.join(split))).collect()
+}
+
+/// The dataset as it is on storage, if that differs from its declaration: DLIO's own files, which
+/// are then only read, or wlrun's under the names that they got when there were to be more or fewer.
+pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Diagnostic> {
+    if !applies(dataset) {
+        return Ok(None);
+    }
+    let folder = dataset.place(data)?;
+    let office = office(dataset, &folder)?;
+    if let Some(marker) = Marker::read(&office)? {
+        let mut renamed = dataset.clone();
+        renamed.content.names = marker.spec.names;
+        return Ok(dataset.has_default_names.then_some(Dataset::Generated(renamed)));
+    }
+    if lock::was_taken(&office)? || !holds_files(&folder, 1)? {
+        return Ok(None);
+    }
+    let content = &dataset.content;
+    let (within, packing) = (if content.folders > 0 { "*/" } else { "" }, if content.shrinks() { ".gz" } else { "" });
+    Ok(Some(Dataset::Existing(Existing {
+        name: dataset.name.clone(),
+        glob: format!("{}/{within}*.{}{packing}", globset::escape(&dataset.path), content.extension()),
+        span: dataset.span.clone(),
+        root: dataset.root.clone(),
+        connection: dataset.connection.clone(),
+        format: Some(content.format),
+        files: Some(dataset.files),
+        samples_per_file: Some(content.samples_per_file),
+        samples_per_chunk: None,
+        seed: content.seed,
+        is_from_dlio: true,
+    })))
+}
+
+fn holds_files(folder: &Place, depth: usize) -> Result<bool, Diagnostic> {
+    let holds = |name: &str| {
+        let inner = folder.join(name);
+        // A store's listing shows only folders that hold files.
+        inner.is_remote() || !inner.path.is_dir() || (depth > 0 && holds_files(&inner, depth - 1) == Ok(true))
+    };
+    let found = folder.find(|name| !name.starts_with('.') && holds(name));
+    found.map(|name| name.is_some()).map_err(|error| folder.fault("list", &error))
+}

@@ -1,0 +1,108 @@
+//! Takes an epoch's files out of the page cache, and checks that they have left.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Faults;
+use super::present::Present;
+use super::residency::Resident;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::Cancel;
+use crate::plan::Epoch;
+use crate::storage::{Directory, cache};
+
+/// Of data this many times the size of memory, too little can be cached to matter.
+const FAR_BEYOND_MEMORY: f64 = 5.0;
+/// An eviction has failed if more than this share stays cached.
+const MAX_LEFT_CACHED: f64 = 0.01;
+/// A write of more files than this may never have made most of them, so those that exist are found by a listing.
+const MAX_UNLISTED_FILES: u128 = 4096;
+
+/// From best to worst, so that a phase's outcome is the greatest of its epochs'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum Eviction {
+    /// The result cannot be seen, but the epoch reads far more than memory holds.
+    Needless,
+    Evicted,
+    /// The kernel was asked, but would not show the result, or the file system has a cache of its own.
+    Unverified,
+    Failed,
+    /// The files are in a store, whose own caches no client can empty.
+    Remote,
+}
+
+/// Only clean pages can be dropped, so pass `sync` unless nothing was written since the last call.
+/// `ranks` are this host's, and `memory` is that of all hosts.
+pub fn evict(
+    directory: &Directory,
+    epoch: &Epoch,
+    (ranks, memory): (Range<u64>, u64),
+    sync: bool,
+    cancel: &Cancel,
+) -> Result<Eviction, Diagnostic> {
+    let (schedule, files) = (&epoch.schedule, &epoch.schedule.files);
+    if directory.place.is_remote() {
+        return Ok(Eviction::Remote);
+    }
+    if sync {
+        directory.sync_file_system()?;
+    }
+    // A file that cannot be opened is left for the run to report, with the rank that needed it.
+    let evict = |file: u64| {
+        let mut names = files.objects(file).into_iter().map(|object| files.name(file, object));
+        names.try_for_each(|name| match cache::evict(directory, &name) {
+            Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => {
+                Err(Faults::of(files).io("evict", &directory.path().join(name), &error))
+            }
+            _ => cancel.check(),
+        })
+    };
+    let reach = reachable_share(epoch);
+    let is_few = epoch.pieces.min(files.count.into()) <= MAX_UNLISTED_FILES;
+    if let Some(content) = files.content().filter(|_| schedule.phase.verb.changes_data() && !is_few) {
+        Present::list(directory, content, 0..files.count, cancel)?.files.into_par_iter().try_for_each(evict)?;
+    } else if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
+        < files.count as f64
+    {
+        ranks.clone().try_for_each(|rank| {
+            let share = epoch.share(rank);
+            (0..(share.units as f64 * reach).ceil() as u64)
+                .into_par_iter()
+                .try_for_each(|unit| share.list.pieces(unit).try_for_each(|piece| evict(piece.file)))
+        })?;
+    } else {
+        (0..files.count).into_par_iter().try_for_each(evict)?;
+    }
+
+    let medium = cache::medium(directory);
+    Ok(match Resident::sample(directory, epoch, ranks) {
+        Some(resident) if resident.share_of_first(u64::MAX) > MAX_LEFT_CACHED => Eviction::Failed,
+        Some(_) if medium.can_evict() => Eviction::Evicted,
+        _ if is_far_beyond_memory(epoch, memory) => Eviction::Needless,
+        _ => Eviction::Unverified,
+    })
+}
+
+/// The most of an epoch that its steps can reach within the phase's `duration`, with a wide margin.
+fn reachable_share(epoch: &Epoch) -> f64 {
+    let phase = &epoch.schedule.phase;
+    let share = || {
+        let steps = phase.steps.as_ref()?;
+        let reached = 2.0 * phase.time_limit()? as f64 / steps.mean_time()? + steps.prefetch as f64 + 2.0;
+        // Each worker may have started on one more unit.
+        let units_per_rank = epoch.units as f64 / epoch.schedule.ranks as f64;
+        Some(reached / epoch.steps? as f64 + 2.0 * phase.workers as f64 / units_per_rank)
+    };
+    share().map_or(1.0, |share| share.min(1.0))
+}
+
+/// A run that keeps to a small part of a huge dataset, or that a `duration` ends, can still be served from memory.
+fn is_far_beyond_memory(epoch: &Epoch, memory: u64) -> bool {
+    let schedule = &epoch.schedule;
+    schedule.covers_dataset()
+        && schedule.phase.duration.is_none()
+        && epoch.samples_read * 2 > epoch.samples_listed
+        && schedule.files.takes_whole_samples()
+        && schedule.files.payload() >= FAR_BEYOND_MEMORY * memory as f64
+}

@@ -1,0 +1,49 @@
+//! Finds the files that are cut short, in a dataset whose indexes are otherwise not read.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+
+use super::walk::Found;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::lang::spec::Format;
+
+/// The samples that each short file really has, by the file's position in `found`.
+///
+/// A cut file is smaller than its neighbours, so indexes are read from the smallest file up until one is whole.
+/// DLIO's files may be beyond wlrun's readers: if they are `opaque`, the largest file shows whether they are.
+pub fn short_files(
+    format: Format,
+    found: &[Found],
+    declared: u64,
+    opaque: bool,
+    indexed_samples: &(dyn Fn(&str) -> Result<u64, Diagnostic> + Sync),
+    cancel: &Cancel,
+) -> Result<HashMap<usize, u64>, Diagnostic> {
+    let mut short = HashMap::new();
+    let mut by_size: Vec<usize> = (0..found.len()).collect();
+    by_size.par_sort_by_key(|position| found[*position].len);
+    let largest = &found[by_size[by_size.len() - 1]];
+    by_size.retain(|position| found[*position].len < largest.len);
+    // A table's footer is read, and its rows are counted, whenever it is opened.
+    if format.is_table() || by_size.is_empty() || (opaque && indexed_samples(&largest.name).is_err()) {
+        return Ok(short);
+    }
+    let counts_samples = declared > 1 && (!opaque || format == Format::Tfrecord);
+    let samples_of = |position: &usize| match indexed_samples(&found[*position].name) {
+        Ok(samples) if counts_samples => Ok(samples),
+        Ok(_) => Ok(declared),
+        Err(error) if matches!(error.code, Code::ShortFile | Code::CorruptFile) => Ok(0),
+        Err(error) => Err(Box::new(error)),
+    };
+    let mut rest = &by_size[..];
+    while !rest.is_empty() {
+        cancel.check()?;
+        let (batch, later) = rest.split_at(short.len().clamp(1, 256).min(rest.len()));
+        let counts: Vec<u64> = batch.par_iter().map(samples_of).collect::<Result<_, _>>().map_err(|error| *error)?;
+        short.extend(batch.iter().copied().zip(counts.iter().copied()).filter(|(_, samples)| *samples < declared));
+        rest = if counts[counts.len() - 1] < declared { later } else { &[] };
+    }
+    Ok(short)
+}

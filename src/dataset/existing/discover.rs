@@ -1,0 +1,114 @@
+//! Lists the files that a glob matches.
+
+use std::fs::{self, DirEntry, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use super::walk::{Found, LMDB_DATA, Pattern, Walk, ZarrNode, zarr_node};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::dataset::Tally;
+use crate::storage::Place;
+
+/// In bytewise order of their paths.
+pub fn discover(root: &Place, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
+    let walk = Walk { root, pattern, tally, cancel };
+    let mut found = match &pattern.literal {
+        // That spares listing the folder around it.
+        Some(name)
+            if root.is_remote()
+                && let Ok(len @ Some(_)) = root.join(name).len() =>
+        {
+            vec![Found { name: name.as_str().into(), len }]
+        }
+        _ if root.is_remote() => walk.listed_folder(&pattern.fixed, false)?,
+        _ if root.join(&pattern.fixed).exists().unwrap_or(true) => walk.folder(&pattern.fixed, &[], false)?,
+        _ => Vec::new(),
+    };
+    found.par_sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    Ok(found)
+}
+
+enum Seen {
+    File(Found),
+    Folder(String),
+    Nothing,
+}
+
+impl Walk<'_> {
+    /// `folder` is empty or ends in `/`. `above` identifies the folders that led here, since links can loop.
+    fn folder(&self, folder: &str, above: &[(u64, u64)], is_in_store: bool) -> Result<Vec<Found>, Diagnostic> {
+        self.cancel.check()?;
+        let path = self.root.path.join(folder);
+        let failed = |error: io::Error| Diagnostic::io("list", &path, &error);
+        let identity = path.metadata().map(|status| (status.dev(), status.ino())).map_err(failed)?;
+        if above.contains(&identity) {
+            return Ok(Vec::new());
+        }
+        let is_matched = is_in_store || self.matches_folder(folder);
+        let node = zarr_node(&Place::local(&path), |name| path.join(name).exists());
+        if let Some(ZarrNode::Array(metadata)) = node {
+            return Ok(self.array(folder, metadata, is_matched));
+        }
+        let is_group = node.is_some();
+        if self.is_too_deep(folder) && !(is_matched && is_group) {
+            let data = path.join(LMDB_DATA).metadata().ok().filter(|_| is_matched);
+            return Ok(Vec::from_iter(
+                data.map(|status| Found { name: format!("{folder}{LMDB_DATA}").into(), len: Some(status.len()) }),
+            ));
+        }
+        let (mut found, mut folders, mut entries) = (Vec::new(), Vec::new(), fs::read_dir(&path).map_err(failed)?);
+        // In batches, so that a huge folder is not held twice.
+        while let batch @ [_, ..] = &entries.by_ref().take(8192).collect::<Result<Vec<_>, _>>().map_err(failed)?[..] {
+            let seen = batch.par_iter().with_min_len(256).map(|entry| self.entry(entry, folder, is_matched, is_group));
+            for seen in seen.collect::<Result<Vec<_>, _>>()? {
+                match seen {
+                    Seen::File(file) => found.push(file),
+                    Seen::Folder(name) => folders.push(name),
+                    Seen::Nothing => {}
+                }
+            }
+            self.tally.files.fetch_add(batch.len() as u64, Relaxed);
+            self.cancel.check()?;
+        }
+        drop(entries);
+        let above = [above, &[identity]].concat();
+        let inner = folders.par_iter().map(|inner| self.folder(inner, &above, is_matched && is_group));
+        found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
+        Ok(found)
+    }
+
+    fn entry(
+        &self,
+        entry: &DirEntry,
+        folder: &str,
+        is_folder_matched: bool,
+        is_group: bool,
+    ) -> Result<Seen, Diagnostic> {
+        let own = entry.file_name();
+        let (base, is_text) = (own.to_string_lossy(), own.to_str().is_some());
+        let name = [folder, &base].concat();
+        let is_wanted = self.wants_file(&name, &base, is_folder_matched, is_group);
+        let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;
+        let status: Option<Metadata> = match (kind.is_symlink(), kind.is_dir() || !is_wanted) {
+            (true, true) => entry.path().metadata().ok(),
+            (false, true) => None,
+            (is_link, false) => {
+                let status = if is_link { entry.path().metadata() } else { entry.metadata() };
+                Some(status.map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?)
+            }
+        };
+        let is_folder = kind.is_dir() || status.as_ref().is_some_and(Metadata::is_dir);
+        let seen = match status.filter(|status| is_wanted && status.is_file()) {
+            Some(status) => Seen::File(Found { name: name.into(), len: Some(status.len()) }),
+            None if is_folder && self.enters(folder, &base, is_group) => Seen::Folder(name + "/"),
+            None => return Ok(Seen::Nothing),
+        };
+        let not_text =
+            || Diagnostic::new(Code::BadPath, format!("the name of {} is not UTF-8", entry.path().display()));
+        is_text.then_some(seen).ok_or_else(|| not_text().help("rename it, or narrow the glob"))
+    }
+}

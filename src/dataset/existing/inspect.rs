@@ -1,0 +1,211 @@
+//! Describes a folder or a file of which nothing is known.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use super::classify::{Kind, classify};
+use super::discover::discover;
+use super::scan::index;
+use super::walk::{Found, Pattern};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::base::supervise::Cancel;
+use crate::dataset::Tally;
+use crate::format::{About, Index, Sizes};
+use crate::lang::spec::Format;
+use crate::storage::{Directory, Place};
+
+/// Unless all are asked for, the indexes of so many files are read.
+const SAMPLED_FILES: usize = 256;
+/// And of formats whose index is a walk through the file, of about so many bytes.
+const SAMPLED_BYTES: u64 = 2 << 30;
+
+const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of all count as samples";
+
+/// What the files have in common, and their totals.
+pub struct Survey {
+    pub root: PathBuf,
+    pub glob: String,
+    pub format: Format,
+    pub files: u64,
+    /// The folders that hold any.
+    pub folders: u64,
+    /// How many of the files were read. The other figures are estimates unless that is all.
+    pub read: u64,
+    pub samples: u64,
+    pub payload: u64,
+    pub stored: u64,
+    pub sample_sizes: Sizes,
+    /// Of the files that have any.
+    pub samples_per_file: Sizes,
+    pub samples_per_chunk: Option<u64>,
+    /// That of the file with the most samples; without its array if others differ.
+    pub about: About,
+    /// The other kinds of files that were seen.
+    pub left_out: Vec<String>,
+}
+
+/// The sums over the files that were read.
+#[derive(Default)]
+struct Sums {
+    len: u64,
+    payload: u64,
+    stored: u64,
+    sizes: Sizes,
+    counts: Sizes,
+    /// With the samples of its file, and those of a chunk.
+    about: Option<(u64, Option<u64>, About)>,
+}
+
+impl Sums {
+    fn of(file: &Found, Index { layout, about }: Index) -> Self {
+        let ((payload, stored), samples) = (layout.totals(), layout.samples());
+        let (len, counts) = (file.len.unwrap_or(1), Sizes::repeated(samples, u64::from(samples > 0)));
+        Self {
+            len,
+            payload,
+            stored,
+            sizes: layout.sizes(),
+            counts,
+            about: (samples > 0).then(|| (samples, layout.samples_per_chunk(), about)),
+        }
+    }
+
+    fn and(self, other: Self) -> Self {
+        let about = match (self.about, other.about) {
+            (Some(first), Some(second)) => {
+                let (mut kept, dropped) = if second.0 > first.0 { (second, first) } else { (first, second) };
+                let form = |about: &About| about.array.as_ref().map(|array| (array.shape.clone(), array.element));
+                if form(&kept.2) != form(&dropped.2) {
+                    kept.2.array = None;
+                    kept.2.notes.retain(|note| note != UNLIKE_ARRAYS);
+                    kept.2.notes.push(UNLIKE_ARRAYS.into());
+                }
+                Some(kept)
+            }
+            (first, second) => first.or(second),
+        };
+        Self {
+            len: self.len + other.len,
+            payload: self.payload.saturating_add(other.payload),
+            stored: self.stored.saturating_add(other.stored),
+            sizes: self.sizes.and(other.sizes),
+            counts: self.counts.and(other.counts),
+            about,
+        }
+    }
+}
+
+pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) -> Result<Survey, Diagnostic> {
+    let path = &place.path;
+    let missing = |reason: String| Diagnostic::new(Code::MissingData, format!("{} {reason}", path.display())).on(path);
+    let (whole, is_folder) = if place.is_remote() {
+        (place.clone(), place.len().map_err(|error| place.fault("look at", &error))?.is_none())
+    } else {
+        // A link's own name says more of its format than its target's may.
+        let whole =
+            path.canonicalize().and_then(|real| if real.is_dir() { Ok(real) } else { std::path::absolute(path) });
+        (Place::local(whole.map_err(|error| missing(format!("cannot be inspected: {error}")))?), path.is_dir())
+    };
+    let by_name = |whole: &Place| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
+    let find = |root: &Place, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
+    let mut found = if is_folder { find(&whole, "**/*")? } else { Vec::new() };
+    let (mut root, mut glob) = (whole.clone(), None);
+    if !is_folder || found.first().is_some_and(|file| &*file.name == ".") {
+        let (parent, name) = by_name(&whole).ok_or_else(|| missing("has no name of its own in UTF-8".into()))?;
+        (found, root, glob) = (find(&parent, &name)?, parent, Some(name));
+    }
+    let directory = Directory::open_existing(&root)?;
+    let mut kinds = classify(&directory, found)?.into_iter();
+    let kind = kinds.next().ok_or_else(|| missing("holds no data files".into()))?;
+    let others: Vec<Kind> = kinds.collect();
+
+    let (files, format) = (&kind.files, kind.format);
+    let is_walked = matches!(format, Format::Tfrecord | Format::Webdataset | Format::Csv | Format::Lmdb);
+    let affordable =
+        if is_walked { (SAMPLED_BYTES / (kind.bytes / files.len() as u64).max(1)).max(2) as usize } else { usize::MAX };
+    let read =
+        if is_exact || format == Format::Raw { files.len() } else { files.len().min(SAMPLED_FILES).min(affordable) };
+    let mut chosen: Vec<usize> = (0..read).map(|nth| nth * files.len() / read).collect();
+    // The largest file shows whether files that differ in size differ in their samples' number too.
+    let largest = (0..files.len()).max_by_key(|nth| files[*nth].len).filter(|largest| !chosen.contains(largest));
+    chosen[0] = largest.unwrap_or(chosen[0]);
+    tally.total.store(read as u64, Relaxed);
+    let sums = (0..read).into_par_iter().map(|nth| {
+        let file = &files[chosen[nth]];
+        tally.done.fetch_add(1, Relaxed);
+        cancel.check()?;
+        Ok::<_, Box<Diagnostic>>(Sums::of(
+            file,
+            match (format, file.len) {
+                (Format::Raw, Some(len)) => Index::of_raw(len),
+                _ => index(&directory, format, &file.name)?,
+            },
+        ))
+    });
+    let mut sums = sums.try_reduce(Sums::default, |a, b| Ok(a.and(b))).map_err(|error| *error)?;
+
+    let all_len: u64 = files.iter().map(|file| file.len.unwrap_or(1)).sum();
+    let scaled =
+        |total: u64, all: u64, part: u64| (u128::from(total) * u128::from(all) / u128::from(part.max(1))) as u64;
+    let by_bytes = |total: u64| if read == files.len() { total } else { scaled(total, all_len, sums.len) };
+    let samples = match sums.counts.least == sums.counts.most {
+        true => scaled(sums.sizes.count, files.len() as u64, read as u64),
+        false => by_bytes(sums.sizes.count),
+    };
+    let (payload, stored) = (by_bytes(sums.payload), by_bytes(sums.stored));
+    // An image is its file, so the listing has told all sizes already.
+    if format.is_image() {
+        sums.sizes = files.iter().filter_map(|file| file.len).collect();
+    }
+    let (_, samples_per_chunk, about) = sums.about.unwrap_or_default();
+    let describe =
+        |other: &Kind| format!("{} such as {}", human::counted(other.files.len() as u64, "file"), other.files[0].name);
+    Ok(Survey {
+        glob: glob.map_or_else(|| glob_for(&kind, &others), Ok)?,
+        root: root.path,
+        format,
+        files: files.len() as u64,
+        folders: files.iter().map(folder_of).collect::<BTreeSet<_>>().len() as u64,
+        read: read as u64,
+        samples,
+        payload,
+        stored,
+        sample_sizes: sums.sizes,
+        samples_per_file: sums.counts,
+        samples_per_chunk,
+        about,
+        left_out: others.iter().map(describe).collect(),
+    })
+}
+
+/// A database's own folder does not count.
+fn folder_of(file: &Found) -> &str {
+    file.name.trim_end_matches("/data.mdb").rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// A glob that matches the files of `kind` and none of the others.
+fn glob_for(kind: &Kind, others: &[Kind]) -> Result<String, Diagnostic> {
+    fn base(file: &Found) -> &str {
+        file.name.rsplit('/').next().unwrap_or_default()
+    }
+    let one_of = |choices: BTreeSet<String>| match Vec::from_iter(choices) {
+        choices if choices.len() == 1 => format!("**/{}", choices[0]),
+        choices => format!("**/{{{}}}", choices.join(",")),
+    };
+    if kind.format == Format::Zarr || (others.is_empty() && kind.endings.contains("")) {
+        return Ok("**/*".into());
+    }
+    let by_ending = one_of(kind.endings.iter().map(|ending| format!("*{ending}")).collect());
+    let pattern = Pattern::new(&by_ending)?;
+    if !others.iter().flat_map(|other| &other.files).any(|file| pattern.matches(&file.name)) {
+        return Ok(by_ending);
+    }
+    // Shards without an extension share the letters before their number.
+    let start = |file| base(file).split(|char: char| char.is_ascii_digit()).next().unwrap_or_default();
+    let then = |file| if start(file) == base(file) { "" } else { "[0-9]*" };
+    Ok(one_of(kind.files.iter().map(|file| globset::escape(start(file)).replace(',', "[,]") + then(file)).collect()))
+}

@@ -1,0 +1,42 @@
+//! Walks the folders of a store, where one listing gives names and lengths, and there are no links.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use super::walk::{Found, LMDB_DATA, Walk, ZarrNode, zarr_node};
+use crate::base::diagnostic::Diagnostic;
+use crate::storage::remote::wait_for;
+
+impl Walk<'_> {
+    /// `folder` is empty or ends in `/`.
+    pub(super) fn listed_folder(&self, folder: &str, is_in_store: bool) -> Result<Vec<Found>, Diagnostic> {
+        self.cancel.check()?;
+        let place = self.root.join(folder);
+        let (client, key) = place.object().expect("it is in a store");
+        let entries =
+            wait_for(client.list(key, false, |_| self.cancel.is_set())).map_err(|error| place.fault("list", &error))?;
+        self.cancel.check()?;
+        self.tally.files.fetch_add(entries.len() as u64, Relaxed);
+        let has = |name: &str| entries.iter().any(|entry| entry.name == name);
+        let (node, is_matched) = (zarr_node(&place, has), is_in_store || self.matches_folder(folder));
+        if let Some(ZarrNode::Array(metadata)) = node {
+            return Ok(self.array(folder, metadata, is_matched));
+        }
+        let (is_group, mut found, mut folders) = (node.is_some(), Vec::new(), Vec::new());
+        let is_too_deep = self.is_too_deep(folder) && !(is_matched && is_group);
+        for entry in entries.iter().filter(|entry| !is_too_deep || entry.name == LMDB_DATA) {
+            let name = [folder, &entry.name].concat();
+            match entry.len {
+                Some(_) if self.wants_file(&name, &entry.name, is_matched, is_group) => {
+                    found.push(Found { name: name.into(), len: entry.len })
+                }
+                None if self.enters(folder, &entry.name, is_group) => folders.push(name + "/"),
+                _ => {}
+            }
+        }
+        let inner = folders.par_iter().map(|inner| self.listed_folder(inner, is_matched && is_group));
+        found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
+        Ok(found)
+    }
+}

@@ -1,0 +1,131 @@
+//! Turns an `existing` dataset into its files.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use super::classify::classify;
+use super::cut::short_files;
+use super::discover::discover;
+use super::walk::{Found, Pattern};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::base::supervise::Cancel;
+use crate::dataset::{Faults, Tally, disk};
+use crate::format::{self, Entry, Files, Index, Layout};
+use crate::lang::spec::{Existing, Format, Phase};
+use crate::storage::{Directory, Place};
+
+pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
+    format.check_is_built_in()?;
+    disk::examine(directory, name, Faults::Existing(format), |store| format::index(format, store))
+}
+
+/// Unless the phases `look_inside` files, a declared `format` and `samples_per_file` spare the
+/// indexes of all files but the first and the smallest.
+pub fn scan(
+    dataset: &Existing,
+    place: &Place,
+    look_inside: bool,
+    phases: &[Phase],
+    tally: &Tally,
+    cancel: &Cancel,
+) -> Result<Files, Diagnostic> {
+    let root = &place.path;
+    let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
+    let mut found = discover(place, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
+    found.retain(|file| dataset.format.is_none_or(|format| (format == Format::Zarr) == file.len.is_none()));
+    if found.len() < dataset.files.unwrap_or(1) as usize {
+        let wanted = dataset.files.map_or(String::new(), |files| format!(", but `files` is {}", human::count(files)));
+        let message = format!(
+            "`{}` matches {} in {}{wanted}",
+            dataset.glob,
+            human::counted(found.len() as u64, "file"),
+            root.display()
+        );
+        return Err(here(Diagnostic::new(Code::MissingData, message).on(root))
+            .help("the glob is relative to `--data`, or to the storage's `url`"));
+    }
+    if dataset.is_from_dlio {
+        // DLIO takes the lowest indexes, whichever subfolders they are in.
+        found.par_sort_by(|a, b| a.name.rsplit('/').next().cmp(&b.name.rsplit('/').next()));
+    }
+    found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
+    let directory = Directory::open_existing(place)?;
+    let (format, found) = match dataset.format {
+        Some(format) => (format, found),
+        None => one_kind(&directory, found).map_err(here)?,
+    };
+    let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && format != Format::Raw);
+    // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
+    let is_opaque = dataset.is_from_dlio && !look_inside;
+    let short = match spared {
+        Some(declared) => {
+            let samples = |name: &str| index(&directory, format, name).map(|index| index.layout.samples());
+            short_files(format, &found, declared, is_opaque, &samples, cancel)?
+        }
+        None => HashMap::new(),
+    };
+    tally.total.store(found.len() as u64, Relaxed);
+    let entry = |(nth, file): (usize, Found)| {
+        cancel.check()?;
+        tally.done.fetch_add(1, Relaxed);
+        let path = || root.join(&*file.name);
+        let layout = match (format, file.len, spared) {
+            (Format::Raw, Some(len), _) => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
+                .map_err(|damage| Faults::Existing(format).damaged(&path(), damage))?,
+            (_, Some(len), Some(declared)) if nth > 0 || is_opaque => {
+                let samples = short.get(&nth).copied().unwrap_or(declared);
+                let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
+                entry.missing_samples = declared - entry.samples;
+                return Ok(entry);
+            }
+            _ => index(&directory, format, &file.name)?.layout,
+        };
+        if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
+            let message =
+                format!("`samples_per_chunk` does not apply to {}, which has chunks of its own", path().display());
+            return Err(Diagnostic::new(Code::Inapplicable, message).on(&path()).help("remove it"));
+        }
+        let layout = match dataset.samples_per_file {
+            Some(1) => layout.into_one_sample(),
+            Some(samples) if dataset.is_from_dlio && matches!(format, Format::Npy | Format::Npz) => {
+                layout.with_samples_last(samples).unwrap_or(layout)
+            }
+            _ => layout,
+        };
+        match (
+            dataset.samples_per_file.filter(|declared| ![0, *declared].contains(&layout.samples())),
+            file.len,
+            spared,
+        ) {
+            (Some(declared), ..) => {
+                let message = format!(
+                    "{} has {}, but `samples_per_file` is {declared}",
+                    path().display(),
+                    human::counted(layout.samples(), "sample")
+                );
+                Err(here(Diagnostic::new(Code::DifferentDataset, message).on(&path()))
+                    .help("without `samples_per_file`, files may differ"))
+            }
+            (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
+            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, phases),
+        }
+    };
+    // Collected in order, so that the error is that of the first bad file.
+    let entries: Vec<Result<Entry, Box<Diagnostic>>> =
+        found.into_par_iter().enumerate().map(|file| entry(file).map_err(Box::new)).collect();
+    Ok(Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?))
+}
+
+fn one_kind(directory: &Directory, found: Vec<Found>) -> Result<(Format, Vec<Found>), Diagnostic> {
+    let mut kinds = classify(directory, found)?;
+    if kinds.len() > 1 {
+        let examples = kinds.iter().take(3).map(|kind| format!("`{}` such as {}", kind.format, kind.files[0].name));
+        let message = format!("the files are of several kinds: {}", human::series(examples, "and"));
+        return Err(Diagnostic::new(Code::DifferentDataset, message)
+            .help("narrow the glob, or say what they all are with `format`"));
+    }
+    Ok(kinds.pop().map(|kind| (kind.format, kind.files)).expect("there is a file"))
+}

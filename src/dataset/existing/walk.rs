@@ -1,0 +1,135 @@
+//! Which files and folders a glob takes, without the clutter that tools leave among them.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::dataset::Tally;
+use crate::format;
+use crate::storage::Place;
+
+const LARGEST_ZARR_METADATA: u64 = 256 << 20;
+pub(super) const LMDB_DATA: &str = "data.mdb";
+/// Folders of unfinished or bookkeeping files.
+const TOOL_FOLDERS: [&str; 7] =
+    ["_temporary", "_delta_log", "_spark_metadata", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
+
+#[derive(Debug)]
+pub struct Found {
+    /// Relative to the storage.
+    pub name: Box<str>,
+    /// `None` for a folder that is one Zarr array.
+    pub len: Option<u64>,
+}
+
+pub struct Pattern {
+    matcher: GlobMatcher,
+    /// The leading folders that have no wildcard, each with its `/`.
+    pub(super) fixed: String,
+    /// How many folders deep it reaches.
+    depth: usize,
+    /// The one file that it names, if it has no wildcard.
+    pub(super) literal: Option<String>,
+    /// Whether it asks for hidden files or companions by name.
+    wants_clutter: bool,
+}
+
+fn is_literal(part: &str) -> bool {
+    !part.contains(['*', '?', '[', '{', '\\'])
+}
+
+impl Pattern {
+    pub fn new(glob: &str) -> Result<Self, Diagnostic> {
+        let built = GlobBuilder::new(glob).literal_separator(true).build();
+        let built =
+            built.map_err(|error| Diagnostic::new(Code::BadPath, format!("`{glob}` is no glob: {}", error.kind())))?;
+        let last = glob.rsplit('/').next().unwrap_or(glob);
+        Ok(Self {
+            matcher: built.compile_matcher(),
+            fixed: glob.split_inclusive('/').take_while(|part| part.ends_with('/') && is_literal(part)).collect(),
+            depth: if glob.contains("**") { usize::MAX } else { glob.matches('/').count() },
+            literal: is_literal(glob).then(|| glob.into()),
+            wants_clutter: is_literal(last) || last.starts_with(['.', '_']),
+        })
+    }
+
+    /// An extension matches in capitals too.
+    pub fn matches(&self, name: &str) -> bool {
+        let base = name.rfind('/').map_or(0, |slash| slash + 1);
+        let lowered = |dot: usize| format!("{}{}", &name[..base + dot], name[base + dot..].to_ascii_lowercase());
+        self.matcher.is_match(name)
+            || name[base..].match_indices('.').any(|(dot, _)| self.matcher.is_match(lowered(dot)))
+    }
+}
+
+/// Cameras name pictures `_DSC0001.JPG`, so an underscore alone does not make clutter.
+fn is_clutter(name: &str) -> bool {
+    name.starts_with('.') || format::is_companion(name) || (name.starts_with('_') && format::by_name(name).is_none())
+}
+
+pub(super) struct Walk<'a> {
+    pub root: &'a Place,
+    pub pattern: &'a Pattern,
+    pub tally: &'a Tally,
+    pub cancel: &'a Cancel,
+}
+
+/// A `folder` is empty or ends in `/`.
+impl Walk<'_> {
+    pub fn matches_folder(&self, folder: &str) -> bool {
+        self.pattern.matches(own_name(folder))
+    }
+
+    pub fn is_too_deep(&self, folder: &str) -> bool {
+        folder.matches('/').count() > self.pattern.depth
+    }
+
+    /// What is found of a folder that is one Zarr array.
+    pub fn array(&self, folder: &str, metadata: &str, is_matched: bool) -> Vec<Found> {
+        let is_wanted = is_matched || self.pattern.matches(&format!("{folder}{metadata}"));
+        Vec::from_iter(is_wanted.then(|| Found { name: own_name(folder).into(), len: None }))
+    }
+
+    /// `base` is the last part of `name`.
+    pub fn wants_file(&self, name: &str, base: &str, is_folder_matched: bool, is_group: bool) -> bool {
+        !is_group
+            && (self.pattern.wants_clutter || !is_clutter(base))
+            && (self.pattern.matches(name) || (is_folder_matched && base == LMDB_DATA))
+    }
+
+    pub fn enters(&self, folder: &str, base: &str, is_group: bool) -> bool {
+        (folder.matches('/').count() < self.pattern.depth || is_group || self.pattern.matches(&[folder, base].concat()))
+            && !base.starts_with('.')
+            && !TOOL_FOLDERS.contains(&base)
+    }
+}
+
+fn own_name(folder: &str) -> &str {
+    folder.strip_suffix('/').unwrap_or(".")
+}
+
+pub(super) enum ZarrNode {
+    /// With the name of its metadata.
+    Array(&'static str),
+    Group,
+}
+
+/// `has` tells whether the folder holds a file.
+pub(super) fn zarr_node(folder: &Place, has: impl Fn(&str) -> bool) -> Option<ZarrNode> {
+    let [version_3, version_2] = format::ZARR_METADATA;
+    if !has(version_3) {
+        return if has(version_2) {
+            Some(ZarrNode::Array(version_2))
+        } else {
+            has(".zgroup").then_some(ZarrNode::Group)
+        };
+    }
+    #[derive(serde::Deserialize)]
+    struct Node {
+        node_type: String,
+    }
+    // What cannot be read is taken for an array, whose index then says what is wrong.
+    let text = folder.join(version_3).read(LARGEST_ZARR_METADATA).ok().flatten().unwrap_or_default();
+    let is_group = serde_json::from_slice(&text).is_ok_and(|node: Node| node.node_type == "group");
+    Some(if is_group { ZarrNode::Group } else { ZarrNode::Array(version_3) })
+}

@@ -1,0 +1,289 @@
+//! A dataset's folder, locked. wlrun writes only in a folder that it found empty and marked first.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::lock::{self, Held, LOCK_NAME, Lock};
+use super::made::{self, MadeFolders};
+use super::marker::{self, Marker};
+use super::ownership::Foreign;
+use super::present::Present;
+use super::{Placed, dlio, lease};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::format::Files;
+use crate::lang::spec::{Content, Generated};
+use crate::storage::{Directory, Place};
+
+#[derive(Debug)]
+pub struct Folder {
+    pub directory: Arc<Directory>,
+    pub content: Arc<Content>,
+    /// The files that the workload uses; the folder may hold more.
+    pub files: u64,
+    /// Where the marker and the lock are.
+    pub office: Directory,
+    marker: Mutex<Marker>,
+    /// `None` on a host that visits. It changes its marker only in memory.
+    lock: Option<Held>,
+}
+
+/// What the host that holds a folder tells those that visit it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Invitation {
+    marker: Marker,
+    /// That of the lock, if the folder will be written.
+    signature: Option<String>,
+}
+
+/// What a command will do to a dataset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    /// It writes the files that are missing or short, from this index on.
+    Generate { first: u64 },
+    /// It may overwrite or delete any file.
+    Any,
+}
+
+/// What a marker said before a rewrite.
+pub struct Suspended {
+    pub complete_files: u64,
+    written_in_order: bool,
+}
+
+impl Folder {
+    /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
+    pub(super) fn peek(dataset: &Generated, place: &Place) -> Result<Marker, Diagnostic> {
+        let (wanted, office) = (dataset.content.at_rest(), dlio::office(dataset, place)?);
+        if let Some(found) = Marker::read(&office)? {
+            return marker::check_spec("a dataset", &found.spec.at_rest(), &wanted, &dataset.name, &place.path)
+                .map(|()| found);
+        }
+        check_is_empty(&office, marker::NAME)?;
+        if office.path != place.path {
+            check_holds_only(place, &[&dataset.content.folder_name(0)])?;
+        }
+        Ok(Marker::empty(dataset))
+    }
+
+    /// Whether all of the dataset's files are there, by its marker's word.
+    pub fn is_complete(dataset: &Generated, data: &Path) -> Result<bool, Diagnostic> {
+        Ok(Self::peek(dataset, &dataset.place(data)?)?.complete_files >= dataset.files)
+    }
+
+    /// Opens the folder to read it or, with `change`, to write it. It is then made if it does not exist.
+    pub fn open(
+        dataset: &Generated,
+        data: &Path,
+        change: Option<Change>,
+        cancel: &Cancel,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let place = dataset.place(data)?;
+        let office = dlio::office(dataset, &place)?;
+        let mut made = MadeFolders::default();
+        if Self::peek(dataset, &place)?.files == 0 && change.is_some() {
+            create(&office, &mut made)?;
+            dlio::siblings(dataset, &place).iter().try_for_each(|sibling| made.create(sibling))?;
+        }
+        let (directory, office) = (Directory::open(&place)?, Directory::open(&office)?);
+        let lock = Held::take(&office, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
+        made.store(&office)?;
+        let marker = Self::peek(dataset, &place)?;
+        if change.is_none() && marker.complete_files < dataset.files {
+            return Err(Diagnostic::new(
+                Code::MissingData,
+                format!("{} changed while it was being opened", place.path.display()),
+            )
+            .on(&place.path));
+        }
+        let changed = match change {
+            None => 0..0,
+            Some(Change::Generate { first }) => first..dataset.files,
+            Some(Change::Any) => 0..dataset.files,
+        };
+        check_files(&directory, &dataset.content, &marker, changed, change == Some(Change::Any), cancel)?;
+        Ok(Arc::new(Self {
+            directory: Arc::new(directory),
+            content: Arc::new(dataset.content.clone()),
+            files: dataset.files,
+            office,
+            marker: Mutex::new(marker),
+            lock: Some(lock),
+        }))
+    }
+
+    /// Checks once more that all its files are wlrun's, since another program may have put a file there during the run.
+    pub fn check_again(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let changed = if self.is_kept_here() { 0..self.files } else { 0..0 };
+        check_files(&self.directory, &self.content, &self.marker(), changed, true, cancel)
+    }
+
+    pub fn invite(&self, must_be_the_same: bool) -> Result<Invitation, Diagnostic> {
+        let lock = self.lock.as_ref().filter(|_| must_be_the_same);
+        Ok(Invitation { marker: self.marker(), signature: lock.map(|lock| lock.sign(&self.office.place)).transpose()? })
+    }
+
+    /// Opens a folder under another host's lock.
+    pub fn visit(
+        dataset: &Generated,
+        data: &Path,
+        Invitation { marker, signature }: Invitation,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let place = dataset.place(data)?;
+        let office = dlio::office(dataset, &place)?;
+        match signature {
+            Some(signature) => lock::check_signature(&office, &signature)?,
+            None if Self::is_complete(dataset, data)? => {}
+            None => return Err(lock::unseen(&place.path)),
+        }
+        let (directory, content) = (Arc::new(Directory::open(&place)?), Arc::new(dataset.content.clone()));
+        Ok(Arc::new(Self {
+            directory,
+            content,
+            files: dataset.files,
+            office: Directory::open(&office)?,
+            marker: Mutex::new(marker),
+            lock: None,
+        }))
+    }
+
+    /// Lets other readers in, once nothing more will be written.
+    pub fn share(&self) -> Result<(), Diagnostic> {
+        self.lock.iter().try_for_each(|lock| lock.share(&self.office.place))
+    }
+
+    pub fn holds_all(&self) -> bool {
+        self.marker().complete_files >= self.files
+    }
+
+    /// Whether this host holds the lock, and so writes the marker.
+    pub fn is_kept_here(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// The salts that the stored bytes may come from, oldest first.
+    pub fn salts(&self) -> Vec<u64> {
+        let salts = self.marker().spec.salts;
+        if salts.is_empty() { vec![0] } else { salts }
+    }
+
+    pub fn set_salts(&self, salts: &[u64]) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.spec.salts = salts.into())
+    }
+
+    /// Whether the folder has files that this workload does not use.
+    pub fn has_other_files(&self) -> bool {
+        self.marker().files > self.files
+    }
+
+    /// Declares all files unusable, before a rewrite that damages them if it is killed. Gives what
+    /// [`resume`](Self::resume) needs.
+    pub fn suspend(&self) -> Result<Suspended, Diagnostic> {
+        let Marker { complete_files, written_in_order, .. } = self.marker();
+        self.update(|marker| (marker.complete_files, marker.written_in_order) = (0, false))?;
+        Ok(Suspended { complete_files, written_in_order })
+    }
+
+    pub fn resume(&self, before: Suspended) -> Result<(), Diagnostic> {
+        self.update(|marker| {
+            marker.complete_files = before.complete_files;
+            marker.written_in_order = before.written_in_order;
+        })
+    }
+
+    pub(super) fn marker(&self) -> Marker {
+        self.marker.lock().expect("no panic happens under this lock").clone()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Marker)) -> Result<(), Diagnostic> {
+        let mut marker = self.marker.lock().expect("no panic happens under this lock");
+        let before = marker.clone();
+        change(&mut marker);
+        match &self.lock {
+            Some(lock) if *marker != before => {
+                lock.confirm(&self.office.place).and_then(|()| marker.write(&self.office))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Enters the dataset's names in the marker, before any file gets one.
+    pub fn claim(&self, in_order: bool) -> Result<(), Diagnostic> {
+        self.update(|marker| {
+            marker.files = marker.files.max(self.files);
+            marker.written_in_order &= in_order || marker.complete_files >= self.files;
+        })
+    }
+
+    /// Makes the folders that the files lie in.
+    pub fn make_subfolders(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if self.lock.is_none() || self.directory.place.is_remote() {
+            return Ok(());
+        }
+        let subfolders = self.content.subfolders(self.files);
+        let own_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
+        let mut names = subfolders.chain(own_folders.map(|file| self.content.file_name(file)));
+        names.try_for_each(|name| cancel.check().and_then(|()| self.directory.place.join(name).create_folder()))
+    }
+
+    /// The index of each file that may be there.
+    pub fn present_files(&self, cancel: &Cancel) -> Result<Vec<u64>, Diagnostic> {
+        Ok(Present::list(&self.directory, &self.content, 0..self.files, cancel)?.files)
+    }
+
+    pub fn mark_complete(&self) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.complete_files = marker.complete_files.max(self.files))
+    }
+
+    /// Before files are deleted, so that the next run makes them again.
+    pub fn mark_incomplete(&self) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.complete_files = 0)
+    }
+}
+
+/// Fails unless whatever has the name of one of the `changed` files is wlrun's.
+fn check_files(
+    directory: &Directory,
+    content: &Content,
+    marker: &Marker,
+    changed: Range<u64>,
+    writes_in_place: bool,
+    cancel: &Cancel,
+) -> Result<(), Diagnostic> {
+    let files = Files::generated(content, changed.end);
+    let present = Present::list(directory, content, changed, cancel)?;
+    if let Some(name) = present.obstacles.first() {
+        return Err(Foreign::obstacle(directory, name).into());
+    }
+    marker.owner(directory, &files).check(&present.files, writes_in_place, cancel)
+}
+
+/// Another wlrun may be marking the folder at this moment, or have been killed while it did.
+pub(super) fn check_is_empty(folder: &Place, marker: &str) -> Result<(), Diagnostic> {
+    check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, made::NAME, marker])
+}
+
+fn check_holds_only(folder: &Place, own: &[&str]) -> Result<(), Diagnostic> {
+    let other = folder.find(|name| !own.contains(&name)).map_err(|error| folder.fault("open", &error))?;
+    other.map_or(Ok(()), |name| Err(foreign(&folder.path, &name)))
+}
+
+pub(super) fn foreign(folder: &Path, name: &str) -> Diagnostic {
+    Diagnostic::new(Code::ForeignFolder, format!("{} holds `{name}`, which wlrun did not make", folder.display()))
+        .on(folder)
+        .help("wlrun writes only in a folder that it found empty; choose another `path` or `--data`")
+}
+
+/// A folder inside another of wlrun's could take a name that the outer one computes.
+pub(super) fn create(folder: &Place, made: &mut MadeFolders) -> Result<(), Diagnostic> {
+    for outer in folder.ancestors().skip(1) {
+        if outer.has(marker::NAME)? || outer.has(marker::LEDGER_NAME)? {
+            let message = format!("{} lies inside the dataset at {}", folder.path.display(), outer.path.display());
+            return Err(Diagnostic::new(Code::ForeignFolder, message)
+                .on(&folder.path)
+                .help("choose another `path` or `--data`"));
+        }
+    }
+    made.create(folder)
+}

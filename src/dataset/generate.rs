@@ -1,0 +1,262 @@
+//! Writes the files that a dataset lacks.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::folder::{Change, Folder};
+use super::marker::Marker;
+use super::ownership::Foreign;
+use super::present::Present;
+use super::requests::read_layout;
+use super::sink::Sink;
+use super::{Need, Placed, Tally, unwritable};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::host;
+use crate::base::supervise::Cancel;
+use crate::format::{Files, Part};
+use crate::lang::spec::{Generated, Scheme};
+use crate::storage::remote::Parting;
+use crate::storage::{Directory, Source};
+
+/// Small enough to be still in the processor's cache when the kernel copies it.
+const REQUEST: u64 = 512 << 10;
+const PART: u64 = 8 << 20;
+/// Encoders together may take one part in this many of the memory.
+const MOST_ENCODER_MEMORY_SHARE: u64 = 4;
+
+/// What is left to generate of a dataset.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Generation {
+    path: PathBuf,
+    pub files: u64,
+    /// An estimate, framing included.
+    pub bytes: u128,
+    /// Files before this index are taken to be whole.
+    first: u64,
+    /// The marker before it began.
+    before: Marker,
+}
+
+impl Generation {
+    /// Changes nothing. With `recheck`, files that the marker calls whole are looked at too.
+    pub fn survey(dataset: &Generated, data: &Path, recheck: bool, cancel: &Cancel) -> Result<Self, Diagnostic> {
+        dataset.content.check_can_go_to(Scheme::of(&dataset.folder(data)))?;
+        let place = dataset.place(data)?;
+        let marker = Folder::peek(dataset, &place)?;
+        let first = if recheck { 0 } else { marker.complete_files.min(dataset.files) };
+        let all = Files::generated(&dataset.content, dataset.files);
+        let each = all.stored_bytes().0;
+        let (mut files, mut bytes) = (dataset.files - first, (dataset.files - first) as f64 * each);
+        if first < marker.files.min(dataset.files) {
+            let directory = Directory::open(&place)?;
+            let present = Present::list(&directory, &dataset.content, first..dataset.files, cancel)?;
+            if let Some(name) = present.obstacles.first() {
+                return Err(Foreign::obstacle(&directory, name).into());
+            }
+            let owner = marker.owner(&directory, &all);
+            // How many files are whole, and how many bytes need not be written.
+            let stored = present.files.par_iter().map(|file| {
+                cancel.check()?;
+                Ok(match resume_offset(&directory, &marker, &all, *file)? {
+                    None if !recheck || owner.accepts(*file)? => (1, each),
+                    offset => (0, offset.unwrap_or(0) as f64),
+                })
+            });
+            let stored = place
+                .in_parallel(|| stored.try_reduce(|| (0, 0.0), |a, b| Ok::<_, Diagnostic>((a.0 + b.0, a.1 + b.1))))?;
+            (files, bytes) = (files - stored.0, (bytes - stored.1).max(0.0));
+        }
+        Ok(Self { path: place.path, files, bytes: bytes as u128, first, before: marker })
+    }
+
+    pub fn need(&self) -> Need {
+        Need { path: self.path.clone(), files: self.files, bytes: self.bytes }
+    }
+
+    pub fn change(&self) -> Change {
+        Change::Generate { first: self.first }
+    }
+
+    /// The folder must have been opened for its [`change`](Self::change).
+    pub fn begin(self, folder: &Folder, cancel: &Cancel) -> Result<Self, Diagnostic> {
+        let before = folder.marker();
+        folder.claim(true)?;
+        folder.make_subfolders(cancel)?;
+        // Another wlrun may have removed files since the survey.
+        Ok(Self { first: self.first.min(before.complete_files), before, ..self })
+    }
+
+    /// Writes and syncs the files of host number `place`, of so many that take them in turn.
+    pub fn write(
+        &self,
+        folder: &Folder,
+        (place, hosts): (u64, u64),
+        tally: &Tally,
+        cancel: &Cancel,
+    ) -> Result<(), Diagnostic> {
+        let (before, all) = (&self.before, Files::generated(&folder.content, folder.files).with_salts(&folder.salts()));
+        tally.total.store(self.bytes as u64 / hosts, Relaxed);
+        // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
+        let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
+        let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
+        let (place_of_files, parting) =
+            (&folder.directory.place, Parting { request: PART, usual_len: all.stored_bytes().0 as u64 });
+        let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
+        let by_memory = host::memory_limit() / MOST_ENCODER_MEMORY_SHARE / (per_thread + buffers);
+        let at_once =
+            place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
+        // With few files, each sends several parts at a time.
+        let threads = at_once.min(self.files.div_ceil(hosts).max(1) as usize);
+        let parts_at_once = at_once / threads;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        let pool = pool.map_err(|error| Diagnostic::new(Code::Io, format!("cannot start threads: {error}")))?;
+        // Threads take files in order, so that an interrupted run leaves few gaps.
+        let next = AtomicU64::new(self.first + place);
+        let owner = before.owner(&folder.directory, &all);
+        let work = |_: rayon::BroadcastContext| {
+            let _heeding = cancel.heed();
+            let mut writer = Writer {
+                directory: &folder.directory,
+                files: &all,
+                buffer: Vec::new(),
+                parting,
+                parts_at_once,
+                tally,
+                cancel,
+            };
+            let mut files =
+                std::iter::repeat_with(|| next.fetch_add(hosts, Relaxed)).take_while(|file| *file < folder.files);
+            let written = files.try_for_each(|file| match resume_offset(&folder.directory, before, &all, file)? {
+                Some(offset) => {
+                    // Hours may have passed since the folder was opened. A store's listing has to do.
+                    if !folder.directory.place.is_remote() {
+                        owner.check_one(file)?;
+                    }
+                    let checked = writer.checked_prefix(file, offset)?;
+                    writer.write(file, checked)
+                }
+                None => cancel.check(),
+            });
+            written.inspect_err(|_| next.store(folder.files, Relaxed))
+        };
+        pool.broadcast(work).into_iter().collect::<Result<(), _>>()?;
+        if tally.files.load(Relaxed) > 0 || before.complete_files < folder.files {
+            folder.directory.sync_file_system()?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes some of a dataset's files again, whole, with the dataset's newest salt.
+pub fn rewrite(folder: &Folder, files: &[u64], cancel: &Cancel) -> Result<(), Diagnostic> {
+    let all = Files::generated(&folder.content, folder.files).with_salts(&folder.salts());
+    let mut writer = Writer {
+        directory: &folder.directory,
+        files: &all,
+        buffer: Vec::new(),
+        parting: Parting { request: PART, usual_len: all.stored_bytes().0 as u64 },
+        parts_at_once: 1,
+        tally: &Tally::default(),
+        cancel,
+    };
+    files.iter().try_for_each(|file| writer.write(*file, 0))?;
+    folder.directory.sync_file_system()
+}
+
+/// Where writing a file must start, or `None` if it is whole.
+fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u64) -> Result<Option<u64>, Diagnostic> {
+    if file >= marker.files || (file >= marker.complete_files && !marker.written_in_order) {
+        return Ok(Some(0));
+    }
+    let Some(lengths) = files.lengths(file) else {
+        return match read_layout(directory, files, file, false) {
+            Err(error) if matches!(error.code, Code::Io | Code::Interrupted) && directory.place.is_remote() => {
+                Err(error)
+            }
+            layout => Ok(layout.is_err().then_some(0)),
+        };
+    };
+    for (object, len) in &lengths {
+        let name = files.name(file, *object);
+        let found = directory.len_of(&name).map_err(|error| directory.place.join(name).fault("look at", &error))?;
+        if found != Some(*len) {
+            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.place.is_remote();
+            return Ok(Some(found.filter(can_go_on).map_or(0, |found| found / REQUEST * REQUEST)));
+        }
+    }
+    Ok(None)
+}
+
+/// What one thread writes files with.
+struct Writer<'a> {
+    directory: &'a Directory,
+    files: &'a Files,
+    buffer: Vec<u8>,
+    parting: Parting,
+    parts_at_once: usize,
+    tally: &'a Tally,
+    cancel: &'a Cancel,
+}
+
+impl Writer<'_> {
+    /// How much of a file's first `len` bytes is as it should be, in whole requests.
+    fn checked_prefix(&self, index: u64, len: u64) -> Result<u64, Diagnostic> {
+        if len == 0 {
+            return Ok(0);
+        }
+        let name = self.files.name(index, 0);
+        let path = self.directory.path().join(&name);
+        let encoder = self.files.encoder(index, Part::Whole).map_err(|damage| unwritable(&path, damage))?;
+        let failed = |error| Diagnostic::io("check", &path, &error);
+        let source = Source::open(self.directory, &name).map_err(failed)?;
+        let (mut found, mut expected) = (vec![0; REQUEST as usize], vec![0; REQUEST as usize]);
+        for offset in (0..len).step_by(REQUEST as usize) {
+            self.cancel.check()?;
+            encoder.fill(0, offset, &mut expected);
+            if source.read_fully(offset, &mut found, false).map_err(failed)? < found.len() || found != expected {
+                return Ok(offset);
+            }
+        }
+        Ok(len)
+    }
+
+    fn write(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
+        let path = |object| self.directory.path().join(self.files.name(index, object));
+        let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
+        let unencodable = |damage| unwritable(&path(0), damage);
+        let close = |(object, file)| Sink::close(file).map_err(|error| failed(object, error));
+        let (mut encoder, mut open) = (self.files.encoder(index, Part::Whole).map_err(unencodable)?, None);
+        while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
+            let object = extent.object;
+            open.take_if(|(known, _)| *known != object).map_or(Ok(()), close)?;
+            let (_, file) = match &mut open {
+                Some(open) => open,
+                None => {
+                    let opened = Sink::open(
+                        self.directory,
+                        &self.files.name(index, object),
+                        encoder.len_of(object),
+                        self.parting,
+                        start > 0,
+                    );
+                    open.insert((object, opened.map_err(|error| failed(object, error))?))
+                }
+            };
+            for slice in extent.slices(file.request(REQUEST)).filter(|slice| slice.offset >= start) {
+                self.cancel.check()?;
+                self.buffer.resize(self.buffer.len().max(slice.len as usize), 0);
+                encoder.fill(object, slice.offset, &mut self.buffer[..slice.len as usize]);
+                file.write(slice.offset, &mut self.buffer, slice.len as usize, self.parts_at_once)
+                    .map_err(|error| failed(object, error))?;
+                self.tally.done.fetch_add(slice.len, Relaxed);
+                self.tally.bytes.fetch_add(slice.len, Relaxed);
+            }
+        }
+        open.map_or(Ok(()), close)?;
+        self.tally.files.fetch_add(1, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! A lock on a folder in a store, which has none of its own.
+//!
+//! Each holder puts an object and then lists those of all, so of two that clash at least one sees the
+//! other. The listing gives times by the store's clock. A lease lapses unless it is renewed.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use tokio::task::JoinHandle;
+
+use crate::storage::Place;
+use crate::storage::remote::{self, Client, Entry, Term, wait_for};
+
+pub const FOLDER: &str = ".wlrun-leases";
+const RENEWAL: Duration = Duration::from_secs(10);
+const LAPSE: Duration = Duration::from_secs(60);
+/// Some stores take an empty object for a folder.
+const CONTENT: &[u8] = b"\n";
+const PATIENCE_FOR_RELEASE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct Lease {
+    place: Place,
+    /// `MODE-MACHINE-PROCESS-CHANCE`.
+    pub name: String,
+    /// `None` for a reader who may not write there.
+    renewal: Option<(JoinHandle<()>, Arc<Term>)>,
+}
+
+/// Stands for all that a process ID holds within.
+fn machine() -> String {
+    let boot =
+        std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| crate::base::host::identity().0.into());
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{:08x}{:08x}", crc32fast::hash(&boot), crc32fast::hash(namespace.as_os_str().as_encoded_bytes()))
+}
+
+fn holder_has_died(name: &str) -> bool {
+    let mut words = name.split('-').skip(1);
+    let (is_here, process) = (words.next() == Some(&machine()), words.next().and_then(|word| word.parse().ok()));
+    let process = process.filter(|_| is_here).and_then(rustix::process::Pid::from_raw);
+    process.is_some_and(|own| rustix::process::test_kill_process(own) == Err(rustix::io::Errno::SRCH))
+}
+
+/// Ends the term if the lease is gone: whoever finds that a lease has lapsed removes it.
+async fn confirm(client: &Client, key: &str, term: &Term) -> io::Result<()> {
+    if client.len(key).await.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        term.set(SystemTime::UNIX_EPOCH);
+    }
+    term.check()
+}
+
+impl Lease {
+    /// Fails if it has lapsed.
+    pub fn confirm(&self) -> io::Result<()> {
+        let (Some((_, term)), Some((client, key))) = (&self.renewal, self.place.object()) else { return Ok(()) };
+        wait_for(confirm(client, key, term))
+    }
+
+    /// Without a look at the others.
+    pub fn put(folder: &Place, writes: bool) -> io::Result<Self> {
+        let word = if writes { "writer" } else { "reader" };
+        let name = format!("{word}-{}-{}-{:016x}", machine(), std::process::id(), RandomState::new().hash_one(0));
+        let mut lease = Self { place: folder.join(FOLDER).join(&name), name, renewal: None };
+        let (client, key) =
+            lease.place.object().map(|(client, key)| (client.clone(), key.to_owned())).expect("it is in a store");
+        let start = SystemTime::now();
+        match wait_for(client.put(&key, Bytes::from_static(CONTENT))) {
+            Err(error) if !writes && error.kind() == ErrorKind::PermissionDenied => return Ok(lease),
+            put => put?,
+        }
+        let term = client.fence().add(start + LAPSE);
+        // The term must end with the lease, and not with the task, which is stopped a moment later.
+        let held = Arc::downgrade(&term);
+        let renewal = remote::spawn(async move {
+            loop {
+                tokio::time::sleep(RENEWAL).await;
+                let (start, Some(term)) = (SystemTime::now(), held.upgrade()) else { return };
+                if confirm(&client, &key, &term).await.is_ok()
+                    && client.put(&key, Bytes::from_static(CONTENT)).await.is_ok()
+                {
+                    term.set(start + LAPSE);
+                }
+            }
+        });
+        lease.renewal = Some((renewal, term));
+        Ok(lease)
+    }
+
+    /// `None` if another stands in the way.
+    pub fn take(folder: &Place, writes: bool) -> io::Result<Option<Self>> {
+        let (lease, leases) = (Self::put(folder, writes)?, folder.join(FOLDER));
+        let (client, key) = leases.object().expect("it is in a store");
+        let all = match wait_for(client.list(key, true, |_| false)) {
+            // Who may only get objects can still read.
+            Err(error) if !writes && error.kind() == ErrorKind::PermissionDenied => Vec::new(),
+            listed => listed?,
+        };
+        let now = all.iter().find(|entry| entry.name == lease.name).map_or_else(SystemTime::now, |own| own.modified);
+        let has_lapsed = |entry: &&Entry| entry.modified + LAPSE < now || holder_has_died(&entry.name);
+        let (lapsed, live): (Vec<_>, Vec<_>) =
+            all.iter().filter(|entry| entry.name != lease.name).partition(has_lapsed);
+        if live.iter().any(|other| writes || other.name.starts_with("writer")) {
+            return Ok(None);
+        }
+        lapsed.iter().for_each(|entry| _ = wait_for(client.delete(&format!("{key}/{}", entry.name))));
+        Ok(Some(lease))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let (Some((renewal, _)), Some((client, key))) = (self.renewal.take(), self.place.object()) else { return };
+        renewal.abort();
+        _ = remote::finish_within(PATIENCE_FOR_RELEASE, client.release(key));
+    }
+}

@@ -1,0 +1,98 @@
+//! Lists what a dataset's folder holds under the dataset's names. That costs what was written, not what was declared.
+
+use std::io;
+use std::ops::Range;
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::Cancel;
+use crate::lang::spec::Content;
+use crate::storage::Directory;
+use crate::storage::remote::wait_for;
+
+#[derive(Default)]
+pub struct Present {
+    /// The index of each file that may be there, in order.
+    pub files: Vec<u64>,
+    /// Inner folders come before the folders around them.
+    pub subfolders: Vec<String>,
+    /// The links, and all else that has the name of one of the dataset's folders and is no folder.
+    pub obstacles: Vec<String>,
+}
+
+impl Present {
+    /// With an empty range of `indexes`, it only looks for obstacles.
+    pub fn list(
+        directory: &Directory,
+        content: &Content,
+        indexes: Range<u64>,
+        cancel: &Cancel,
+    ) -> Result<Self, Diagnostic> {
+        let mut walk = Walk { directory, content, indexes, cancel, present: Self::default() };
+        let listed = if directory.place.is_remote() { walk.store() } else { walk.folder("", 0) };
+        listed.map_err(|error| directory.place.fault("list", &error))?;
+        cancel.check()?;
+        walk.present.files.sort_unstable();
+        walk.present.files.dedup();
+        Ok(walk.present)
+    }
+}
+
+struct Walk<'a> {
+    directory: &'a Directory,
+    content: &'a Content,
+    indexes: Range<u64>,
+    cancel: &'a Cancel,
+    present: Present,
+}
+
+impl Walk<'_> {
+    fn add_file(&mut self, name: &str) {
+        self.present.files.extend(self.content.index_in(name).filter(|index| self.indexes.contains(index)));
+    }
+
+    fn store(&mut self) -> io::Result<()> {
+        let Some((client, key)) = self.directory.place.object().filter(|_| !self.indexes.is_empty()) else {
+            return Ok(());
+        };
+        let depth = self.content.depth();
+        for entry in wait_for(client.list(key, true, |_| false))? {
+            let parts: Vec<&str> = entry.name.split('/').collect();
+            if parts.len() > depth && (0..depth).all(|level| self.content.is_subfolder(parts[level], level)) {
+                self.add_file(parts[depth]);
+                self.present.subfolders.extend((1..=depth).map(|len| parts[..len].join("/")));
+            }
+        }
+        self.present.subfolders.sort_unstable_by(|a, b| b.cmp(a));
+        self.present.subfolders.dedup();
+        Ok(())
+    }
+
+    /// `prefix` is the folder's path from the dataset's, with a `/` after each part.
+    fn folder(&mut self, prefix: &str, level: usize) -> io::Result<()> {
+        let holds_files = level == self.content.depth();
+        let are_folders = self.content.format.is_folder();
+        if holds_files && !are_folders && self.indexes.is_empty() {
+            return Ok(());
+        }
+        for entry in self.directory.path().join(prefix).read_dir()?.take_while(|_| !self.cancel.is_set()) {
+            let entry = entry?;
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let path = format!("{prefix}{name}");
+            if holds_files {
+                self.add_file(&name);
+                let is_own = || self.content.index_in(&name).is_some_and(|index| self.content.file_name(index) == path);
+                if are_folders && !entry.file_type()?.is_dir() && is_own() {
+                    self.present.obstacles.push(path);
+                }
+            } else if self.content.is_subfolder(&name, level) {
+                if entry.file_type()?.is_dir() {
+                    self.folder(&format!("{path}/"), level + 1)?;
+                    self.present.subfolders.push(path);
+                } else {
+                    self.present.obstacles.push(path);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! A cache's folder. It holds nothing that outlives a run, and so needs no marker.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Tally;
+use super::clean::{Leftovers, close};
+use super::folder;
+use super::lock::{Held, LOCK_NAME, Lock, SIGNATURE_LEN, lock_file};
+use super::made::MadeFolders;
+use crate::base::diagnostic::Diagnostic;
+use crate::lang::spec;
+use crate::storage::tier::{FILE_NAME, Tier};
+use crate::storage::{Directory, Place};
+
+fn lock(path: &Path) -> Result<(Directory, File), Diagnostic> {
+    let directory = Directory::open(&Place::local(path))?;
+    lock_file(&directory, Lock::Exclusive).map(|lock| (directory, lock))
+}
+
+pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Diagnostic> {
+    let mut path = spec.folder(data);
+    if host > 0 {
+        path.as_mut_os_string().push(format!("-{host}"));
+    }
+    folder::check_is_empty(&Place::local(&path), FILE_NAME)?;
+    // wlrun makes the lock first, so a cache's file without one is another program's.
+    if path.join(FILE_NAME).symlink_metadata().is_ok() && !path.join(LOCK_NAME).exists() {
+        return Err(folder::foreign(&path, FILE_NAME));
+    }
+    let mut made = MadeFolders::default();
+    folder::create(&Place::local(&path), &mut made)?;
+    let (directory, lock) = lock(&path)?;
+    made.store(&directory)?;
+    if is_replaced(&path, &lock) {
+        return Err(folder::foreign(&path, FILE_NAME));
+    }
+    let create = || {
+        let record = lock.try_clone()?;
+        let tier = Tier::new(directory, lock, spec.capacity, spec.block)?;
+        record.write_all_at(&identity(&path)?, 0).map(|()| tier)
+    };
+    create().map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))
+}
+
+/// The cache's file holds copies of any data, so its content proves nothing. The lock file records which file it is.
+fn identity(folder: &Path) -> io::Result<Vec<u8>> {
+    let inode = folder.join(FILE_NAME).symlink_metadata()?.ino();
+    Ok(format!("{inode:0width$x}", width = SIGNATURE_LEN as usize).into_bytes())
+}
+
+fn is_replaced(folder: &Path, lock: &File) -> bool {
+    let mut recorded = [0; SIGNATURE_LEN as usize];
+    lock.read_exact_at(&mut recorded, 0).is_ok() && identity(folder).is_ok_and(|found| found != recorded)
+}
+
+/// Those of all hosts, given the first one's folder.
+pub fn clean_tiers(first: &Path, tally: &Tally) -> Result<Leftovers, Diagnostic> {
+    let beside = first.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+    let is_a_tier =
+        |path: &PathBuf| path.as_os_str().as_encoded_bytes().starts_with(first.as_os_str().as_encoded_bytes());
+    let folders: Vec<PathBuf> = beside.map(|entry| entry.path()).filter(is_a_tier).collect();
+    let mut leftovers = Leftovers::default();
+    for path in folders.iter().filter(|path| path.join(LOCK_NAME).exists() && (*path == first || !path.is_symlink())) {
+        if path.join(FILE_NAME).symlink_metadata().is_ok_and(|status| status.is_file()) {
+            let (directory, lock) = lock(path)?;
+            if is_replaced(path, &lock) {
+                leftovers.foreign.push(path.join(FILE_NAME));
+                continue;
+            }
+            close(&directory, Held::File(lock), FILE_NAME, vec![Place::local(path)], Vec::new())?;
+            tally.files.fetch_add(1, Relaxed);
+        }
+    }
+    Ok(leftovers)
+}

@@ -1,0 +1,110 @@
+//! A DLIO config to a workload. It follows what the keys say, and notes where DLIO does otherwise.
+
+mod checkpoint;
+mod dataset;
+mod place;
+mod reader;
+mod time;
+
+use super::config::{Config, Given};
+use crate::base::diagnostic::Diagnostic;
+use crate::interop::draft::{Block, Draft, identifier};
+use crate::lang::expr::Quantity;
+use dataset::{Split, TRAIN, VALID};
+use place::Storage;
+
+/// The size of Llama 3's vocabulary.
+const LLAMA_3_VOCABULARY: u64 = 128_256;
+
+pub struct Imported {
+    pub draft: Draft,
+    /// Errors, warnings and notes.
+    pub findings: Vec<Diagnostic>,
+}
+
+/// `accelerator` is the one that the config's name ends in, since no key gives it.
+pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
+    let workload = workload(&mut config, accelerator);
+    let imports = Vec::from_iter(accelerator.map(|_| "std/accelerators"));
+    Imported { draft: Draft { imports, others: Vec::new(), workload }, findings: config.finish() }
+}
+
+fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
+    let is_transformer = config.text("model.type").is_some_and(|(kind, _)| kind.eq_ignore_ascii_case("transformer"));
+    let is_version_1 = config.peek("model.name").is_some_and(|(written, _)| written == "model");
+    let (generates, saves) = (config.is_on("workflow.generate_data"), config.is_on("workflow.checkpoint"));
+    let (evaluates, asked) = (config.is_on("workflow.evaluation"), config.flag("workflow.train"));
+    let mut trains = asked.as_ref().map_or(!(is_version_1 && generates), |(trains, _)| *trains);
+    let has_no_data = config.section("dataset").is_none() && config.peek("checkpoint.num_checkpoints_write").is_some();
+    if trains && saves && has_no_data {
+        let place = asked.map_or(config.start.clone(), |(_, place)| place);
+        config.differs(
+            &place,
+            "there is no dataset to train on, so wlrun only checkpoints; DLIO would train on its default one",
+        );
+        trains = false;
+    }
+
+    let (name, origin) = name(config, saves && is_transformer);
+    let mut workload = Block::new("workload", &name, &origin);
+    accelerator.inspect(|accelerator| workload.field("accelerator", accelerator, None));
+    let storage = Storage::read(config);
+    let model = saves.then(|| checkpoint::model(config, &storage, is_transformer, &mut workload));
+    let is_pytorch = config.word("framework", &["tensorflow", "pytorch"]).is_some_and(|(word, _)| word == "pytorch");
+    if !trains && saves && !(generates && config.section("dataset").is_some()) {
+        model.into_iter().chain(checkpoint::phases(config)).for_each(|block| workload.push(block));
+        return workload;
+    }
+
+    let data = dataset::Description::read(config, is_version_1);
+    let has_eval_files = config.peek("dataset.num_files_eval").is_some();
+    let splits: &[&Split] =
+        if (trains && evaluates) || (!trains && has_eval_files) { &[&TRAIN, &VALID] } else { &[&TRAIN] };
+    let datasets: Vec<Block> = splits.iter().filter_map(|split| data.block(config, split, &storage, trains)).collect();
+    datasets.into_iter().chain(model).for_each(|block| workload.push(block));
+    if trains {
+        put(&mut workload, "seed", config.count("train.seed"));
+        let reader = reader::Reader::read(config, &data, &storage, is_pytorch);
+        let mut train = reader.train(config);
+        saves.then(|| checkpoint::nested(config)).into_iter().for_each(|save| train.push(save));
+        evaluates.then(|| reader.eval(config)).into_iter().for_each(|eval| train.push(eval));
+        workload.push(train);
+    } else if saves {
+        checkpoint::phases(config).into_iter().for_each(|phase| workload.push(phase));
+    }
+    workload
+}
+
+fn name(config: &mut Config, is_checkpointed: bool) -> (String, crate::base::diagnostic::Span) {
+    let (name, origin) = config.text("model.name").unwrap_or(("default".into(), config.start.clone()));
+    // MLPerf's configs are `llama_8b` inside, and `llama3_8b` everywhere else.
+    let is_llama_3 = is_checkpointed && value(config.count("model.transformer.vocab_size")) == Some(LLAMA_3_VOCABULARY);
+    let name = identifier(&name);
+    (name.strip_prefix("llama_").filter(|_| is_llama_3).map_or(name.clone(), |size| format!("llama3_{size}")), origin)
+}
+
+fn value<T>(given: Given<T>) -> Option<T> {
+    given.map(|(value, _)| value)
+}
+
+/// Writes a count that the config gives.
+fn put(block: &mut Block, field: &str, given: Given<u64>) {
+    given.inspect(|(count, origin)| block.field(field, Quantity::count(*count), Some(origin)));
+}
+
+/// Writes a count that the config gives, or else DLIO's default.
+fn put_or(block: &mut Block, field: &str, given: Given<u64>, default: u64) {
+    let (count, origin) = given.unzip();
+    block.field(field, Quantity::count(count.unwrap_or(default)), origin.as_ref());
+}
+
+/// Writes when a nested phase runs, given the keys for its first epoch and for those between.
+fn put_epochs(config: &mut Config, phase: &mut Block, first: &str, between: &str) {
+    let ((after, after_origin), (every, every_origin)) = (config.count(first).unzip(), config.count(between).unzip());
+    let epochs = |count: u64| Quantity::new(i128::from(count), crate::lang::expr::Dimension::EPOCHS);
+    let (after, every) = (after.unwrap_or(1).max(1), every.unwrap_or(1));
+    phase.field("every", epochs(every), every_origin.as_ref());
+    if after != every {
+        phase.field("after", epochs(after), after_origin.as_ref());
+    }
+}

@@ -1,0 +1,174 @@
+//! The `reader`, `train` and `evaluation` sections to phases.
+
+use super::dataset::{Description, Split, TRAIN, VALID};
+use super::place::Storage;
+use super::{put, put_epochs, put_or, time, value};
+use crate::base::diagnostic::{Code, Diagnostic, Span};
+use crate::interop::dlio::config::{Config, Given};
+use crate::interop::dlio::loader::{DEFAULT_PREFETCH, Loader};
+use crate::interop::draft::Block;
+use crate::lang::expr::{Dimension, Quantity};
+use crate::lang::spec::Format;
+
+const DEFAULT_AU: i128 = 90;
+const LINE_WIDTH: usize = 90;
+
+/// What training and evaluation share.
+pub struct Reader {
+    loader: Loader,
+    /// The stages of the stream, without and with shuffling.
+    stages: [String; 2],
+    origin: Span,
+    fields: Vec<(&'static str, String, Option<Span>)>,
+}
+
+fn shuffle(config: &mut Config, key: &str) -> Given<bool> {
+    let (word, origin) = config.word(key, &["off", "seed", "random", "false"])?;
+    Some((matches!(word, "seed" | "random"), origin))
+}
+
+impl Reader {
+    pub fn read(config: &mut Config, data: &Description, storage: &Storage, is_framework_pytorch: bool) -> Self {
+        let section = config.section("reader").unwrap_or(config.start.clone());
+        let named = config.word(
+            "reader.data_loader",
+            &["pytorch", "tensorflow", "dali", "native_dali", "custom", "synthetic", "none"],
+        );
+        let (is_pytorch, mut origin) = match named {
+            Some((word @ ("pytorch" | "tensorflow"), origin)) => (word == "pytorch", origin),
+            Some((word @ ("synthetic" | "none"), origin)) => {
+                let error = Diagnostic::new(Code::Unsupported, format!("the loader `{word}` reads nothing"));
+                config
+                    .findings
+                    .push(error.at(&origin, "there would be no I/O to measure").help("use `pytorch` or `tensorflow`"));
+                (true, origin)
+            }
+            Some((word, origin)) => {
+                let is_pytorch = data.format != Format::Tfrecord;
+                let like = if is_pytorch { "PyTorch's" } else { "TensorFlow's" };
+                config.falls_short(&origin, format!("wlrun has no loader `{word}`, and reads as {like} does"));
+                (is_pytorch, origin)
+            }
+            None => (is_framework_pytorch && data.format != Format::Tfrecord, section),
+        };
+        let loader = Loader::of(is_pytorch, data.format, data.samples_per_file, data.row_group);
+
+        let by_file = shuffle(config, "reader.file_shuffle");
+        let is_drawn_singly =
+            loader == Loader::Batches || (data.samples_per_file == 1 && data.format != Format::Tfrecord);
+        let by_sample = is_drawn_singly.then(|| shuffle(config, "reader.sample_shuffle")).flatten();
+        match (&by_file, &by_sample) {
+            (Some((false, place)), _) => {
+                config.differs(place, "DLIO shuffles files whenever this key is given, even as `off`")
+            }
+            (_, Some((true, place))) | (Some((true, place)), _) if loader == Loader::Batches => {
+                config.differs(place, "under PyTorch, DLIO shuffled nothing in MLPerf v2.0, and only files in v3.0");
+            }
+            _ => {}
+        }
+        if loader == Loader::Batches
+            && data.samples_per_file > 1
+            && matches!(data.format, Format::Npy | Format::Npz | Format::Csv)
+        {
+            config.differs(
+                &origin,
+                "DLIO reads the whole file for each sample; wlrun does so only on files that DLIO generated",
+            );
+        }
+        origin = by_sample.clone().or(by_file.clone()).map_or(origin, |(_, place)| place);
+        let (files, samples) = (value(by_file).unwrap_or(false), value(by_sample).unwrap_or(false));
+        let select = data.selected.as_ref().map_or(String::new(), |(names, _)| {
+            let list = textwrap::fill(&names.join(", "), LINE_WIDTH);
+            if list.contains('\n') {
+                format!(" | select(\n{}\n)", textwrap::indent(&list, "  "))
+            } else {
+                format!(" | select({list})")
+            }
+        });
+        let stages = [(false, false), (files, samples)].map(|(files, samples)| match loader {
+            Loader::Batches if samples || (files && data.samples_per_file == 1) => {
+                "samples | shuffle | shard | group(batch)"
+            }
+            Loader::Batches if files => "shuffle | samples | shard(contiguous) | group(batch)",
+            Loader::Batches => "samples | shard(contiguous) | group(batch)",
+            _ if files || samples => "shuffle | shard",
+            _ => "shard",
+        });
+        let mut reader =
+            Self { loader, stages: stages.map(|stages| format!("{stages}{select}")), origin, fields: Vec::new() };
+        reader.read_fields(config, data, storage);
+        reader
+    }
+
+    fn read_fields(&mut self, config: &mut Config, data: &Description, storage: &Storage) {
+        let mut push = |name, value: String, origin: Option<Span>| self.fields.push((name, value, origin));
+        let (threads, origin) = config.count("reader.read_threads").unzip();
+        push("workers", threads.unwrap_or(1).max(1).to_string(), origin.clone());
+        if threads == Some(0) {
+            // The training loop does the reading itself.
+            push("prefetch", "0".into(), origin);
+        } else {
+            let (size, origin) = config.count("reader.prefetch_size").unzip();
+            push("prefetch", self.loader.prefetch_formula(size.unwrap_or(DEFAULT_PREFETCH)), origin);
+        }
+        if self.loader == Loader::Batches {
+            push("order", "strict".into(), config.peek("reader.data_loader").map(|(_, origin)| origin.clone()));
+        }
+        if let Some((bytes, origin)) = config.count("reader.transfer_size").filter(|(bytes, _)| *bytes > 0) {
+            push("request", Quantity::new(i128::from(bytes), Dimension::SIZE).to_string(), Some(origin));
+        }
+        let direct = config.flag("reader.odirect").filter(|(is_on, _)| *is_on).map(|(_, origin)| origin);
+        if let Some(origin) = direct.as_ref().filter(|_| !matches!(data.format, Format::Npy | Format::Npz)) {
+            config.differs(origin, "DLIO has direct I/O only for `npy` and `npz`");
+        }
+        match (direct.or(storage.direct.clone()), config.text("dataset.format")) {
+            (Some(origin), _) => push("io", "direct".into(), Some(origin)),
+            (_, Some((format, origin))) if format == "mmap_indexed_binary" => push("io", "mmap".into(), Some(origin)),
+            _ => {}
+        }
+        let keeps_open = value(config.word("reader.read_type", &["on_demand", "memory"])) == Some("memory");
+        if self.loader == Loader::Batches && data.samples_per_file > 1 && !keeps_open {
+            push("open", "per_unit".into(), None);
+        }
+        if let Some((time, origin)) = time::read(config, "reader.preprocess_time") {
+            push("preprocess", time, Some(origin));
+        }
+    }
+
+    fn phase(&self, name: &str, origin: &Span, split: &Split, stages: &str, batch: Given<u64>) -> Block {
+        let mut phase = Block::new("phase", name, origin);
+        phase.field("read", format!("{} | {stages}", split.name), Some(&self.origin));
+        put_or(&mut phase, "batch", batch, 1);
+        self.fields
+            .iter()
+            .for_each(|(name, value, origin)| phase.field(name, value, origin.as_ref().or(Some(&self.origin))));
+        phase
+    }
+
+    pub fn train(&self, config: &mut Config) -> Block {
+        let origin = config.section("train").unwrap_or(self.origin.clone());
+        let mut phase = self.phase("train", &origin, &TRAIN, &self.stages[1], config.count("reader.batch_size"));
+        if let Some((time, origin)) = time::read(config, "train.computation_time") {
+            phase.field("compute", time, Some(&origin));
+            let (floor, origin) = config.number("metric.au").unzip();
+            let floor = floor.map_or(Quantity::percent(DEFAULT_AU), |floor| Quantity { is_percent: true, ..floor });
+            phase.field("min_au", floor, origin.as_ref());
+        }
+        put(&mut phase, "epochs", config.count("train.epochs"));
+        put(
+            &mut phase,
+            "steps",
+            config.unless_unset("train.total_training_steps", Config::count).filter(|(steps, _)| *steps > 0),
+        );
+        phase
+    }
+
+    pub fn eval(&self, config: &mut Config) -> Block {
+        let origin = config.peek("workflow.evaluation").map_or(&self.origin, |(_, origin)| origin).clone();
+        let mut phase = self.phase("eval", &origin, &VALID, &self.stages[0], config.count("reader.batch_size_eval"));
+        time::read(config, "evaluation.eval_time").inspect(|(time, origin)| phase.field("compute", time, Some(origin)));
+        phase.field("barrier", false, None);
+        put_epochs(config, &mut phase, "evaluation.eval_after_epoch", "evaluation.epochs_between_evals");
+        phase
+    }
+}

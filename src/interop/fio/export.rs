@@ -1,0 +1,183 @@
+//! A workload as a job file, on files of fio's own that have the same sizes. Each worker is one of `numjobs`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::random::Popularity;
+use crate::format::Files;
+use crate::interop::not_carried;
+use crate::lang::expr::{Amount, Shuffle, Split, Stage};
+use crate::lang::spec::{self, Cache, Io, Phase, Rate, Scheme, Verb, Workload};
+use crate::plan::Schedule;
+
+const WITHOUT_COUNTERPART: [&str; 15] = [
+    "batch",
+    "compute",
+    "min_au",
+    "steps",
+    "prefetch",
+    "order",
+    "barrier",
+    "all_reduce",
+    "deliver",
+    "decode",
+    "preprocess",
+    "pause",
+    "shift",
+    "open",
+    "think",
+];
+
+/// `files` are those of each dataset of each part. Also gives what is left out.
+pub fn export(
+    workload: &Workload,
+    files: &[Option<Files>],
+    data: &Path,
+) -> Result<(String, Vec<Diagnostic>), Vec<Diagnostic>> {
+    let mut text =
+        format!("; The requests of `{}`, on files that fio makes itself.\n[global]\ngroup_reporting\n", workload.name);
+    let (mut notes, mut errors) = (Vec::new(), Vec::new());
+    for (part, files) in workload.with_parts(files) {
+        for (nth, phase) in part.phases.iter().enumerate() {
+            let node = part.phase_node(&phase.name);
+            let options = match part.is_job && nth > 0 {
+                true => Err("a job of more than one phase".into()),
+                false => options(part, phase, files, data, &mut notes),
+            };
+            match options {
+                Ok(options) => {
+                    _ = writeln!(text, "\n[{}]", part.job().unwrap_or(phase.name.clone()));
+                    text.extend((nth > 0).then_some("stonewall\n"));
+                    options.iter().for_each(|(key, value)| _ = writeln!(text, "{key}={value}"));
+                }
+                Err(what) => {
+                    let error = Diagnostic::new(Code::NotExportable, format!("fio cannot express {what}"));
+                    errors.push(
+                        error
+                            .at(&phase.stream_span, "this phase")
+                            .help(format!("leave it out with `--set {}=none`", node.path)),
+                    );
+                }
+            }
+            let set = WITHOUT_COUNTERPART.into_iter().filter(|name| !node.setting(name).is_default);
+            notes.extend(set.map(|name| not_carried(&format!("`{}`", node.path_of(name)), node.place_of(name))));
+        }
+    }
+    if errors.is_empty() { Ok((text, notes)) } else { Err(errors) }
+}
+
+fn options(
+    part: &Workload,
+    phase: &Phase,
+    files: &[Option<Files>],
+    data: &Path,
+    notes: &mut Vec<Diagnostic>,
+) -> Result<Vec<(&'static str, String)>, String> {
+    let dataset = match phase.dataset().map(|index| &part.datasets[index]) {
+        _ if phase.nesting.is_some() || phase.group.is_some() => Err("a phase within another".to_string()),
+        _ if phase.source.is_some() || phase.verb.is_metadata() || phase.model().is_some() => {
+            Err(format!("`{}`", phase.verb_word()))
+        }
+        _ if phase.tier.is_some() || phase.io == Io::Mpiio => Err("a cache tier, or MPI-IO".into()),
+        dataset => dataset
+            .and_then(|own| own.generated())
+            .ok_or("existing data; export its look-alike from `wlrun inspect --synthetic`".into()),
+    }?;
+    let (root, schedule) =
+        (dataset.root.as_deref().unwrap_or(data), Schedule::first(part, phase, files).ok_or("this dataset")?);
+    let folder = spec::absolute(root).display().to_string();
+    if Scheme::of(root).is_some() || folder.contains([':', '#', ';', '$', '\n']) {
+        return Err(format!("the location {folder}"));
+    }
+    let (stored, samples) = (schedule.files.stored_bytes().0.round() as u64, dataset.content.samples_per_file);
+    if !schedule.files.are_alike() || !dataset.content.is_plain() {
+        notes.push(
+            not_carried("the spread of the files' sizes", &dataset.span).help("fio's files all have the mean size"),
+        );
+    }
+    let (mut unit, mut is_random, mut drawn, mut is_sharded, mut is_split) = (stored, false, None, false, false);
+    let mut is_file_shared = false;
+    for (stage, _) in &phase.stages {
+        match stage {
+            Stage::Split(Split::Blocks(size)) => (unit, is_split) = (unit.min(*size), true),
+            Stage::Split(Split::Samples) if dataset.content.is_plain() => {
+                (unit, is_split) = (stored / samples, samples > 1)
+            }
+            Stage::Shard(_) => (is_sharded, is_file_shared) = (true, is_split),
+            Stage::Shuffle(Shuffle::All) => is_random = true,
+            Stage::Draw { by: by @ (None | Some(Popularity::Zipf { .. })), .. } => {
+                (is_random, drawn) = (true, Some(*by))
+            }
+            Stage::Group(_) | Stage::Take(Amount::Count(_) | Amount::Share(_)) => {}
+            other => return Err(format!("the stage `{other}`")),
+        }
+    }
+    let epoch = schedule.epoch(0).map_err(|error| error.message)?;
+    let block = unit.min(phase.request).max(1);
+    if !unit.is_multiple_of(block) || !stored.is_multiple_of(block) {
+        notes.push(
+            not_carried("each unit's last, shorter request", &phase.stream_span).help("fio issues whole blocks only"),
+        );
+    }
+    if is_file_shared && part.ranks > 1 {
+        notes.push(
+            not_carried("that ranks share files", &phase.stream_span).help("each of fio's jobs has files of its own"),
+        );
+    }
+    // Workers on whole files are jobs of their own. On parts of files, they are one job's depth.
+    let (jobs, depth) = match is_split {
+        true => (part.ranks, phase.workers * phase.depth.min(unit / block)),
+        false => ((part.ranks * phase.workers).min(epoch.pieces as u64).max(1), phase.depth),
+    };
+    let (requests, of_job) =
+        (epoch.pieces as u64 * (unit / block), dataset.files * if is_sharded { 1 } else { part.ranks });
+    let (count, len) = if of_job >= jobs { (of_job / jobs, stored) } else { (1, stored * of_job / jobs) };
+    if !requests.is_multiple_of(jobs) {
+        notes.push(
+            not_carried("the remainder of an uneven split", &phase.stream_span)
+                .help("fio's jobs all do the same amount"),
+        );
+    }
+    let verb = if phase.verb == Verb::Write { "write" } else { "read" };
+    let mut options = vec![
+        ("directory", folder),
+        ("filename_format", format!("fio-{}-{jobs}.$jobnum.$filenum", dataset.name)),
+        ("rw", if is_random && is_split { format!("rand{verb}") } else { verb.into() }),
+        ("bs", block.to_string()),
+        ("numjobs", jobs.to_string()),
+        ("nrfiles", count.to_string()),
+        ("filesize", (len / block * block).max(block).to_string()),
+        ("io_size", ((requests / jobs).max(1) * block).to_string()),
+        (
+            "ioengine",
+            if phase.io == Io::Mmap {
+                "mmap"
+            } else if depth > 1 {
+                "io_uring"
+            } else {
+                "psync"
+            }
+            .into(),
+        ),
+        ("iodepth", depth.to_string()),
+        ("direct", u8::from(phase.io == Io::Direct).to_string()),
+        ("invalidate", u8::from(phase.cache != Cache::Keep).to_string()),
+    ];
+    if count > 1 {
+        options.push(("file_service_type", if is_random && is_split { "random" } else { "sequential" }.into()));
+        options.extend((!is_random || !is_split).then(|| ("openfiles", "1".into())));
+    }
+    options.extend(drawn.filter(|_| is_split).map(|by| match by {
+        Some(Popularity::Zipf { exponent }) => ("random_distribution", format!("zipf:{exponent}")),
+        _ => ("norandommap", "1".into()),
+    }));
+    options.extend(phase.fsync.then(|| ("end_fsync", "1".into())));
+    options.push(phase.epochs.map_or(("time_based", "1".into()), |epochs| ("loops", epochs.to_string())));
+    options.extend(phase.duration.map(|time| ("runtime", format!("{}ms", time.div_ceil(1_000_000)))));
+    options.extend(phase.rate.map(|rate| match rate {
+        Rate::Bytes(rate) => ("rate", ((rate / jobs as f64).ceil() as u64).to_string()),
+        Rate::Requests(rate) => ("rate_iops", ((rate / jobs as f64).ceil() as u64).to_string()),
+    }));
+    Ok(options)
+}

@@ -1,0 +1,152 @@
+//! Reads a job file into jobs, each with the options of the `global` sections above it.
+
+use std::sync::Arc;
+
+use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
+
+const ALIASES: [(&str, &str); 5] = [
+    ("readwrite", "rw"),
+    ("blocksize", "bs"),
+    ("io_limit", "io_size"),
+    ("wait_for_previous", "stonewall"),
+    ("timeout", "runtime"),
+];
+
+#[derive(Clone)]
+pub struct Setting {
+    pub key: String,
+    /// Empty for a bare flag.
+    pub value: String,
+    pub span: Span,
+}
+
+/// Its options are taken one by one. Those that are left at the end were not carried over.
+pub struct Job {
+    pub name: String,
+    pub span: Span,
+    pub left: Vec<Setting>,
+    /// Whether `k` is 1,000 and `Ki` 1,024, rather than the other way round.
+    is_decimal: bool,
+}
+
+pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
+    let (mut jobs, mut global, mut is_global, mut start) = (Vec::<Job>::new(), Vec::new(), None, 0);
+    for line in source.text.split_inclusive(['\n', '\r']) {
+        let code = line.split(['#', ';']).next().unwrap_or_default();
+        let (text, first) = (code.trim(), start + code.len() - code.trim_start().len());
+        let span = Span::new(source, first, first + text.len());
+        let wrong = |message: &str| Diagnostic::new(Code::Syntax, message).at(&span, "this line");
+        start += line.len();
+        if let Some(name) = text.strip_prefix('[') {
+            let name = name.strip_suffix(']').ok_or_else(|| wrong("a section's name has no `]`"))?.trim();
+            if jobs.len() >= 1000 {
+                return Err(Diagnostic::new(Code::Limit, "a job file has more than 1,000 jobs").at(&span, "this one"));
+            }
+            is_global = Some(name == "global");
+            jobs.extend((name != "global").then(|| Job {
+                name: name.into(),
+                span,
+                left: global.clone(),
+                is_decimal: false,
+            }));
+        } else if text.starts_with("include ") || text.contains('$') {
+            let error = Diagnostic::new(Code::Unsupported, "fio's includes, variables and keywords are not expanded");
+            return Err(error.at(&span, "here").help("write their text in its place"));
+        } else if !text.is_empty() {
+            let (key, value) = text.split_once('=').map_or((text, ""), |(key, value)| (key.trim(), value.trim()));
+            let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, own)| own);
+            let settings = match (is_global, jobs.last_mut()) {
+                (Some(false), Some(job)) => &mut job.left,
+                (Some(_), _) => &mut global,
+                (None, _) => return Err(wrong("this stands before any `[job]` of a fio job file")),
+            };
+            settings.retain(|own: &Setting| own.key != key);
+            settings.push(Setting { key: key.into(), value: value.into(), span });
+        }
+    }
+    for job in &mut jobs {
+        job.is_decimal = job.take("kb_base").is_some_and(|own| own.value == "1000");
+        job.name = job.take("name").map_or(job.name.clone(), |own| own.value);
+    }
+    Ok(jobs)
+}
+
+impl Setting {
+    pub fn refuse(&self, expected: &str) -> Diagnostic {
+        let message = format!("`{}={}` cannot be carried over", self.key, self.value);
+        Diagnostic::new(Code::Unsupported, message).at(&self.span, format!("expected {expected}"))
+    }
+}
+
+fn split_number(text: &str) -> Option<(u64, String)> {
+    if let Some(digits) = text.strip_prefix("0x") {
+        return Some((u64::from_str_radix(digits, 16).ok()?, String::new()));
+    }
+    let (digits, suffix) = text.split_at(text.find(|char: char| !char.is_ascii_digit()).unwrap_or(text.len()));
+    Some((digits.parse().ok()?, suffix.trim().to_lowercase()))
+}
+
+impl Job {
+    pub fn take(&mut self, key: &str) -> Option<Setting> {
+        self.left.iter().position(|own| own.key == key).map(|index| self.left.remove(index))
+    }
+
+    pub fn flag(&mut self, key: &str) -> Result<Option<bool>, Diagnostic> {
+        let read = |own: Setting| match own.value.as_str() {
+            "" | "1" => Ok(true),
+            "0" => Ok(false),
+            _ => Err(own.refuse("0 or 1")),
+        };
+        self.take(key).map(read).transpose()
+    }
+
+    fn amount(&self, text: &str) -> Option<u64> {
+        let (number, suffix) = split_number(text)?;
+        // Only `KiB` turns the base around; fio reads `Ki` as `K`.
+        let (is_marked, prefix) = (suffix.ends_with("ib"), suffix.strip_suffix('b').unwrap_or(&suffix));
+        let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
+        let power = ["", "k", "m", "g", "t", "p"].iter().position(|own| *own == prefix)?;
+        number
+            .checked_mul(if is_marked == self.is_decimal { 1024u64 } else { 1000 }.pow(power as u32))
+            .filter(|own| *own < 1 << 53)
+    }
+
+    /// `None` also for 0, which to fio is unset.
+    pub fn number(&mut self, key: &str) -> Result<Option<u64>, Diagnostic> {
+        let Some(own) = self.take(key) else { return Ok(None) };
+        self.amount(&own.value)
+            .map(|own| Some(own).filter(|own| *own > 0))
+            .ok_or_else(|| own.refuse("one number, such as `4k`"))
+    }
+
+    /// For reads and for writes, from `4k` or `4k,64k`.
+    pub fn pair(&mut self, key: &str) -> Result<[Option<u64>; 2], Diagnostic> {
+        let Some(own) = self.take(key) else { return Ok([None; 2]) };
+        let parts: Vec<&str> = own.value.split(',').map(str::trim).collect();
+        let read = |text: &str| match text {
+            "" => Ok(None),
+            _ => self
+                .amount(text)
+                .map(|own| Some(own).filter(|own| *own > 0))
+                .ok_or_else(|| own.refuse("a number, or one for reads and one for writes")),
+        };
+        Ok([read(parts[0])?, read(parts.get(1).unwrap_or(&parts[0]))?])
+    }
+
+    /// As `.wl` spells it. A bare number is in `usual`.
+    pub fn time(&mut self, key: &str, usual: &str) -> Result<Option<String>, Diagnostic> {
+        let Some(own) = self.take(key) else { return Ok(None) };
+        let (number, suffix) = split_number(&own.value).ok_or_else(|| own.refuse("a time"))?;
+        let (number, unit) = match suffix.as_str() {
+            "" => (number, usual),
+            "us" | "usec" => (number, "us"),
+            "ms" | "msec" => (number, "ms"),
+            "s" | "sec" => (number, "s"),
+            "m" => (number, "min"),
+            "h" => (number, "h"),
+            "d" => (number.saturating_mul(24), "h"),
+            _ => return Err(own.refuse("a time, such as `30s`")),
+        };
+        Ok((number > 0).then(|| format!("{number} {unit}")))
+    }
+}

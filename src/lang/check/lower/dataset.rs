@@ -1,0 +1,211 @@
+//! A dataset's settings to a typed dataset.
+
+use std::collections::HashSet;
+
+use super::place::{connection, relative, root};
+use super::{Fields, formats};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::lang::expr::Value;
+use crate::lang::spec::{
+    Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample,
+};
+
+const MOST_COLUMNS: u64 = 100_000;
+
+pub fn lower(fields: Fields) -> Option<Dataset> {
+    if fields.is_set("existing") {
+        existing(fields).map(Dataset::Existing)
+    } else {
+        generated(fields).map(Dataset::Generated)
+    }
+}
+
+fn existing(mut fields: Fields) -> Option<Existing> {
+    const OF_GENERATED: [&str; 16] = [
+        "column_layout",
+        "column_order",
+        "compress_ratio",
+        "dedup_ratio",
+        "partitions",
+        "sample_size",
+        "shape",
+        "type",
+        "file_size",
+        "chunk_shape",
+        "samples_per_shard",
+        "compression",
+        "folders",
+        "names",
+        "layout",
+        "path",
+    ];
+    fields.forbid(&OF_GENERATED, "beside `existing`, since the files decide that");
+    if let Some(column) = fields.node.children_of(Kind::Column).next() {
+        let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
+        fields.errors.push(error.at(&column.span, "the files decide their columns"));
+    }
+    let (format, root) = (fields.word::<Format>("format"), root(&mut fields));
+    formats::check_is_built_in(&mut fields, format);
+    let declared = |name| fields.count(name).filter(|_| fields.is_set(name));
+    Some(Existing {
+        name: fields.node.name.clone(),
+        span: fields.node.place_of("existing").clone(),
+        format,
+        files: declared("files"),
+        samples_per_file: declared("samples_per_file"),
+        samples_per_chunk: declared("samples_per_chunk"),
+        seed: fields.count("seed")?,
+        glob: relative(&mut fields, "existing", "files")?,
+        connection: connection(&mut fields, root.as_ref()?.as_deref()),
+        root: root?,
+        is_from_dlio: false,
+    })
+}
+
+fn generated(mut fields: Fields) -> Option<Generated> {
+    let format = fields.required_word::<Format>("format");
+    let sample = sample(&mut fields, format);
+    let (names, path, root) = (names(&mut fields), relative(&mut fields, "path", "a folder"), root(&mut fields));
+    let format = format?;
+    formats::check_is_built_in(&mut fields, Some(format));
+    formats::forbid_others(&mut fields, format);
+    let (files, samples_per_file) = (fields.count("files")?, fields.count("samples_per_file")?);
+    let ratio = |name| fields.number(name).map(|ratio| ratio.to_f64()).filter(|ratio| *ratio > 1.0);
+    let mut content = Content {
+        samples_per_file,
+        compression: fields.word("compression")?,
+        folders: fields.count("folders")?,
+        chunk_shape: fields.shape("chunk_shape"),
+        samples_per_shard: fields.count("samples_per_shard"),
+        layout: fields.word("layout"),
+        column_layout: fields.word("column_layout").filter(|layout| *layout != ColumnLayout::Flat),
+        column_order: fields.word("column_order").filter(|order| *order != ColumnOrder::Declared),
+        compress_ratio: ratio("compress_ratio"),
+        dedup_ratio: ratio("dedup_ratio"),
+        ..Content::new(format, sample?, names?, fields.count("seed")?)
+    };
+    content.files_per_partition = files_per_partition(&mut fields, files);
+    formats::forbid_needless(&mut fields, &content);
+    formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
+    if let Some(message) = formats::excess(files, &content) {
+        fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
+        return None;
+    }
+    let (name, span) = (fields.node.name.clone(), fields.node.place_of("path").clone());
+    let connection = connection(&mut fields, root.as_ref()?.as_deref());
+    Some(Generated {
+        name,
+        files,
+        content,
+        path: path?,
+        root: root?,
+        connection,
+        has_default_names: !fields.is_set("names"),
+        span,
+    })
+}
+
+fn files_per_partition(fields: &mut Fields, files: u64) -> Option<u64> {
+    let partitions = fields.count("partitions")?;
+    if fields.count("folders") != Some(0) {
+        fields.forbid(&["folders"], "beside `partitions`");
+    }
+    fields.forbid(&["layout"], "beside `partitions`");
+    if !files.is_multiple_of(partitions) {
+        let message = format!("{} do not divide evenly among {partitions} partitions", human::counted(files, "file"));
+        fields.reject(
+            Code::OutOfRange,
+            "partitions",
+            message,
+            format!("use {} files", files.next_multiple_of(partitions)),
+        );
+    }
+    Some(files.div_ceil(partitions))
+}
+
+fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
+    let node = fields.node;
+    let mut ways = ["sample_size", "shape", "file_size"].into_iter().filter(|name| fields.is_set(name));
+    let (way, second_way) = (ways.next(), ways.collect::<Vec<_>>());
+    let first_column = node.children_of(Kind::Column).next();
+    if way != Some("shape") && !second_way.contains(&"shape") {
+        fields.forbid(&["type"], "without `shape`");
+    }
+    match (way, first_column) {
+        (None, None) => {
+            let help = "give `sample_size`, or `shape` and `type`, or `column` blocks, or `file_size` for format `raw`";
+            fields.missing("a sample", help);
+            None
+        }
+        (_, Some(first)) => {
+            fields.forbid(&["sample_size", "shape", "file_size"], "beside `column` blocks");
+            if let Some(format) = format.filter(|format| !format.has_columns()) {
+                let error = Diagnostic::new(Code::Inapplicable, format!("format `{format}` has no columns"));
+                fields.errors.push(error.at(&first.span, "a column").help("use `parquet`, `csv` or `webdataset`"));
+            }
+            columns(fields).map(Sample::Columns)
+        }
+        (Some(way), None) => {
+            fields.forbid(&second_way, &format!("beside `{way}`"));
+            if way == "file_size" {
+                fields.forbid(&["samples_per_file"], "beside `file_size`, which makes each file one sample");
+                if let Some(format) = format.filter(|format| *format != Format::Raw) {
+                    fields.forbid(&["file_size"], &format!("to format `{format}`, which takes `sample_size`"));
+                }
+            }
+            match fields.shape(way) {
+                Some(shape) => Some(Sample::Array { shape, element: fields.required_word("type")? }),
+                _ => fields.distribution(way).map(Sample::Bytes),
+            }
+        }
+    }
+}
+
+fn columns(dataset: &mut Fields) -> Option<Vec<Column>> {
+    let (mut columns, mut names, mut total) = (Vec::new(), HashSet::new(), 0);
+    for node in dataset.node.children_of(Kind::Column) {
+        let column = column(Fields { node, errors: dataset.errors });
+        total += column.as_ref().map_or(0, |column| column.count);
+        if total > MOST_COLUMNS {
+            let error =
+                Diagnostic::new(Code::Limit, format!("a table has more than {} columns", human::count(MOST_COLUMNS)));
+            dataset.errors.push(error.at(&node.span, "the limit is reached here"));
+            return None;
+        }
+        if let Some(name) = column.iter().flat_map(Column::names).find(|name| !names.insert(name.clone())) {
+            let error = Diagnostic::new(Code::Repeated, format!("two columns are named `{name}`"));
+            dataset.errors.push(error.at(&node.span, "the second comes from here"));
+        }
+        columns.push(column);
+    }
+    columns.into_iter().collect()
+}
+
+fn column(mut fields: Fields) -> Option<Column> {
+    fields.refuse_none("coverage", "write `coverage = 0%` for only nulls, or `coverage = 100%` for the default");
+    Some(Column {
+        name: fields.node.name.clone(),
+        element: fields.required_word("type")?,
+        count: fields.count("count")?,
+        length: fields.distribution("length")?,
+        coverage: fields.number("coverage")?.to_f64(),
+        popularity: fields
+            .value("popularity")
+            .and_then(|value| if let Value::Popularity(own) = value { Some(*own) } else { None }),
+    })
+}
+
+fn names(fields: &mut Fields) -> Option<Names> {
+    let names = Names::try_from(match fields.word("layout") {
+        Some(Convention::Dlio) if !fields.is_set("names") => {
+            let total = fields.count("files")?.to_string();
+            format!("img_{}_of_{total}", "#".repeat(total.len()))
+        }
+        _ => fields.text("names")?.to_string(),
+    });
+    let reject = |needs| {
+        fields.reject(Code::BadPath, "names", format!("`names` must have {needs}"), "for example: \"img_######\"")
+    };
+    names.map_err(reject).ok()
+}

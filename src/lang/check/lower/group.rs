@@ -1,0 +1,137 @@
+//! A phase with `mix` or `each`, and the inner phases that it takes turns at.
+
+use std::sync::Arc;
+
+use super::Fields;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::lang::expr::{Dimension, Quantity, Value};
+use crate::lang::spec::{Group, Io, Kind, Node, Phase, Rate, Script, Verb, fields};
+
+/// All members go by these fields of the outer phase.
+const SHARED: [&str; 4] = ["workers", "epochs", "duration", "pause"];
+/// These fields of the outer phase hold for each member that does not set them, and whose verb has them.
+const DEFAULTS: [(&str, &[&str]); 7] = [
+    ("depth", &["read", "write"]),
+    ("request", &["read", "write"]),
+    ("io", &["read", "write"]),
+    ("open", &["read", "write"]),
+    ("cache", &["read", "write"]),
+    ("decode", &["read"]),
+    ("fsync", &["write"]),
+];
+/// Shares count in hundredths of a percent.
+const WHOLE: u64 = 10_000;
+
+pub fn is_group(node: &Node) -> bool {
+    ["mix", "each"].iter().any(|name| !node.setting(name).is_default)
+}
+
+/// Gives the members of each group the fields that they take from it.
+pub fn hand_down(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
+    for outer in workload.children.iter_mut().filter(|node| node.kind == Kind::Phase && is_group(node)) {
+        for member in &mut outer.children {
+            let reason = format!("to a member of `{}`, which sets it for all", outer.name);
+            Fields { node: member, errors }.forbid(&[&SHARED[..], &["rate"]].concat(), &reason);
+            let has = |verbs: &[&str]| verbs.iter().any(|verb| !member.setting(verb).is_default);
+            let taken: Vec<&str> = DEFAULTS.iter().filter(|(_, verbs)| has(verbs)).map(|(name, _)| *name).collect();
+            for (own, given) in member.settings.iter_mut().zip(&outer.settings) {
+                let name = own.field.name;
+                if own.is_default && !given.is_default && (SHARED.contains(&name) || taken.contains(&name)) {
+                    *own = given.clone();
+                }
+            }
+        }
+    }
+}
+
+pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
+    let (node, word) = (fields.node, if fields.is_set("mix") { "mix" } else { "each" });
+    let is_taken = |name: &&str| {
+        SHARED.contains(name) || [word, "rate", "think"].contains(name) || DEFAULTS.iter().any(|(own, _)| own == name)
+    };
+    let others: Vec<&str> = fields::of(Kind::Phase).map(|field| field.name).filter(|name| !is_taken(name)).collect();
+    fields.forbid(&others, &format!("beside `{word}`, whose inner phases do the work"));
+    if fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
+        let message = format!("beside `{word}`, `rate` counts turns");
+        fields.reject(Code::Dimension, "rate", message, "write it as in `200/s`");
+    }
+    let members: Vec<&Node> = node.children_of(Kind::Phase).collect();
+    let Value::List(named) = fields.value(word)? else { return None };
+    let place = |item: &Value| {
+        members.iter().position(|member| matches!(item, Value::Block(block) if block.identity == member.span))
+    };
+    let places: Option<Vec<usize>> = named.iter().map(place).collect();
+    let is_fit = |places: &Vec<usize>| {
+        let has_all = (0..members.len()).all(|member| places.contains(&member));
+        has_all && !places.is_empty() && (word == "each" || places.len() == members.len())
+    };
+    let Some(places) = places.filter(is_fit) else {
+        let often = if word == "mix" { " once" } else { "" };
+        let message = format!("`{word}` must name each phase inside `{}`{often}, and no other", node.name);
+        let help = match members.iter().map(|member| &member.name).collect::<Vec<_>>() {
+            names if names.is_empty() => "declare them in this phase".into(),
+            names => format!("those are {}", human::quoted(names, "and")),
+        };
+        fields.reject(Code::UnknownName, word, message, help);
+        return None;
+    };
+    for member in &members {
+        let mut own = Fields { node: member, errors: fields.errors };
+        own.forbid(
+            &["batch", "save", "load", "copy", "delete", "deliver", "mix", "each"],
+            &format!("to a member of `{word}`"),
+        );
+        own.forbid(if word == "each" { &["share"] } else { &[] }, "under `each`, which takes every member");
+        if let Some(io @ (Io::Mmap | Io::Mpiio)) = own.word("io") {
+            let message = format!("`io = {io}` does not apply to a member of `{word}`");
+            own.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
+        }
+    }
+    Some(Arc::new(Group {
+        name: node.name.clone(),
+        members: members.iter().map(|member| member.name.clone()).collect(),
+        script: if word == "mix" { Script::mix(&weights(&mut fields, &members)?) } else { Script::Each(places) },
+        rate: fields.number("rate").map(|rate| Rate::Requests(rate.to_f64())),
+        think: fields.distribution("think"),
+    }))
+}
+
+fn weights(outer: &mut Fields, members: &[&Node]) -> Option<Vec<u64>> {
+    let weight = |node: &&Node| {
+        let mut own = Fields { node, errors: outer.errors };
+        if !own.is_set("share") {
+            own.missing("a `share`", "for example: `share = 70%`");
+        }
+        let weight = own.number("share")?.times(Quantity::count(WHOLE))?;
+        if weight.is_zero() || !weight.amount.is_integer() {
+            let message = "a `share` is above 0%, with at most two decimals".into();
+            own.reject(Code::OutOfRange, "share", message, "for example: `share = 33.33%`");
+            return None;
+        }
+        weight.floor_u64()
+    };
+    let weights: Vec<u64> = members.iter().map(weight).collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
+    let total: u64 = weights.iter().sum();
+    if total != WHOLE {
+        let message = format!("the shares add up to {}%", total as f64 / 100.0);
+        outer.reject(Code::OutOfRange, "mix", message, "make them add up to 100%");
+    }
+    (total == WHOLE).then_some(weights)
+}
+
+/// Marks each member that takes, within a turn, the very unit that an earlier one has just written.
+pub fn link(members: &mut [Phase]) {
+    let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
+    let order = |phase: &Phase| phase.stages.iter().map(|(stage, _)| stage.clone()).collect::<Vec<_>>();
+    for index in 0..members.len() {
+        let own = &members[index];
+        let feeds = |other: &Phase| {
+            (other.verb, other.target) == (Verb::Write, own.target)
+                && place(other) < place(own)
+                && order(other) == order(own)
+                && own.shift == 0
+        };
+        members[index].follows_write = members.iter().any(feeds);
+    }
+}

@@ -1,0 +1,249 @@
+//! Settings to the typed workload, with the checks that involve more than one field.
+
+mod dataset;
+mod device;
+mod formats;
+mod group;
+mod jobs;
+mod model;
+mod mpiio;
+mod nesting;
+mod phase;
+mod place;
+mod selection;
+pub mod speed;
+
+use std::path::Path;
+
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::random::Distribution;
+use crate::lang::expr::{Dimension, Quantity, Shape, Value};
+use crate::lang::spec::{Change, Dataset, Kind, Model, Node, Phase, Rulebook, Word, Workload};
+
+pub fn workload(
+    mut node: Node,
+    bases: Vec<String>,
+    changes: Vec<Change>,
+    rules: Option<Rulebook>,
+    running_hosts: u64,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<Workload> {
+    let has_jobs = !node.setting("jobs").is_default;
+    let jobs = if has_jobs { jobs::lower(&node, running_hosts, errors)? } else { Vec::new() };
+    group::hand_down(&mut node, errors);
+    selection::imply_decoding(&mut node);
+    let mut fields = Fields { node: &node, errors };
+    let (ranks, seed) = (fields.count("ranks"), fields.count("seed"));
+    let hosts = node.children_of(Kind::Cluster).find_map(|cluster| {
+        let hosts = Fields { node: cluster, errors: fields.errors }.count("hosts")?;
+        Some((hosts, cluster.place_of("hosts").clone()))
+    });
+    // Datasets alone can be generated.
+    if !has_jobs && node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
+        fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
+    }
+    let datasets: Vec<_> =
+        node.children_of(Kind::Dataset).map(|node| dataset::lower(Fields { node, errors })).collect();
+    let models: Vec<_> =
+        node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
+    let placements: Vec<_> = node.children_of(Kind::Dataset).map(|node| place::placement(node, errors)).collect();
+    check_folders(&node, &datasets, &models, errors);
+    let host_count = hosts.as_ref().map_or(running_hosts, |hosts| hosts.0);
+    let context = phase::Context {
+        workload: &node,
+        datasets: &datasets,
+        placements: &placements,
+        ranks,
+        seed: seed.unwrap_or(0),
+        hosts: host_count,
+    };
+    let phases = phases(&context, errors);
+    let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
+    let mut workload = Workload {
+        name: node.name.clone(),
+        bases,
+        ranks: if has_jobs { jobs.iter().map(|job| job.ranks).sum() } else { ranks? },
+        seed: seed?,
+        accelerator,
+        hosts,
+        host_count,
+        datasets: datasets.into_iter().collect::<Option<_>>()?,
+        models: models.into_iter().collect::<Option<_>>()?,
+        placements,
+        phases: phases?,
+        jobs,
+        is_job: false,
+        rules,
+        settings: node,
+        changes,
+    };
+    // Storage that names its URL is known now, and the rest with `--data`.
+    workload.place_in(Path::new("")).map_err(|error| errors.push(error)).ok().map(|()| workload)
+}
+
+/// Flat, each before those nested in it.
+fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<Phase>> {
+    let (mut phases, mut seen) = (Vec::new(), Vec::<&Node>::new());
+    for outer in context.workload.children_of(Kind::Phase) {
+        let (first, is_group) = (phases.len(), group::is_group(outer));
+        let group = is_group.then(|| group::lower(Fields { node: outer, errors })).flatten();
+        for (nth, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
+            if let Some(first) = seen.iter().find(|other| other.name == node.name) {
+                let error = Diagnostic::new(Code::Repeated, format!("two phases are named `{}`", node.name));
+                errors.push(error.at(&node.span, "again here").at(&first.span, "first here"));
+            }
+            if let Some(deeper) = node.children_of(Kind::Phase).next().filter(|_| nth > 0) {
+                let error = Diagnostic::new(Code::Misplaced, "a nested phase cannot hold another");
+                errors.push(error.at(&deeper.span, "nested twice").help(format!("put it in `{}`", outer.name)));
+            }
+            seen.push(node);
+            let mut fields = Fields { node, errors };
+            match nth {
+                0 if is_group => {}
+                _ if is_group => {
+                    let member = group.clone().zip(phase::lower(fields, None, context));
+                    phases.push(member.map(|(group, phase)| Phase { group: Some((group, nth - 1)), ..phase }));
+                }
+                _ => {
+                    fields.forbid(&["share"], "outside a `mix`");
+                    fields.forbid(&["mix", "each"], "to a nested phase");
+                    phases.push(phase::lower(fields, (nth > 0).then_some((first, outer)), context));
+                }
+            }
+        }
+    }
+    let mut phases: Vec<Phase> = phases.into_iter().collect::<Option<_>>()?;
+    phases.chunk_by_mut(|_, next| next.continues_family()).for_each(group::link);
+    nesting::check_sharing(&phases, errors);
+    Some(phases)
+}
+
+fn check_folders(
+    workload: &Node,
+    datasets: &[Option<Dataset>],
+    models: &[Option<Model>],
+    errors: &mut Vec<Diagnostic>,
+) {
+    let of_datasets = workload.children_of(Kind::Dataset).zip(datasets).filter_map(|(node, dataset)| {
+        dataset.as_ref()?.generated().map(|dataset| (&dataset.root, Path::new(&dataset.path), node))
+    });
+    let of_models = (workload.children_of(Kind::Model).zip(models))
+        .filter_map(|(node, model)| model.as_ref().map(|model| (&model.root, Path::new(&model.path), node)));
+    place::check_folders(of_datasets.chain(of_models).collect(), errors);
+}
+
+/// Typed access to a block's values. Each getter gives `None` for a field that is unset or failed.
+struct Fields<'a> {
+    node: &'a Node,
+    errors: &'a mut Vec<Diagnostic>,
+}
+
+impl<'a> Fields<'a> {
+    fn value(&self, name: &str) -> Option<&'a Value> {
+        self.node.setting(name).value.as_ref()
+    }
+
+    /// True also if the field was set but failed.
+    fn is_set(&self, name: &str) -> bool {
+        !self.node.setting(name).is_default
+    }
+
+    fn number(&self, name: &str) -> Option<Quantity> {
+        let Value::Number(number) = self.value(name)? else { return None };
+        Some(*number)
+    }
+
+    /// A count, or whole bytes.
+    fn count(&self, name: &str) -> Option<u64> {
+        self.number(name)?.floor_u64()
+    }
+
+    fn shape(&self, name: &str) -> Option<Vec<u64>> {
+        let Value::List(axes) = self.value(name)? else { return None };
+        Some(axes.iter().filter_map(|axis| axis.expect_count(1..=u64::MAX).ok()).collect())
+    }
+
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.value(name).map(|value| *value == Value::Bool(true))
+    }
+
+    fn text(&self, name: &str) -> Option<&'a str> {
+        let Value::Text(text) = self.value(name)? else { return None };
+        Some(text)
+    }
+
+    fn word<W: Word>(&self, name: &str) -> Option<W> {
+        word(self.node, name)
+    }
+
+    /// In bytes, values or nanoseconds.
+    fn distribution(&self, name: &str) -> Option<Distribution> {
+        let scale = |number: Quantity| if number.dimension == Dimension::TIME { 1e9 } else { 1.0 };
+        let real = |number: Quantity| number.to_f64() * scale(number);
+        let whole = |number: Quantity| match number.dimension {
+            Dimension::TIME => Some(real(number).round() as u64),
+            _ => number.floor_u64(),
+        };
+        let spread = match self.value(name)? {
+            Value::Number(number) => return whole(*number).map(Distribution::Fixed),
+            Value::Spread(spread) => spread,
+            _ => return None,
+        };
+        let [first, second] = spread.parameters;
+        Some(match spread.shape {
+            Shape::Uniform if whole(first) == whole(second) => Distribution::Fixed(whole(first)?),
+            Shape::Uniform => Distribution::Uniform { low: whole(first)?, high: whole(second)? },
+            _ if second.is_zero() => Distribution::Fixed(whole(first)?),
+            Shape::Normal => Distribution::Normal { mean: real(first), stdev: real(second) },
+            Shape::Lognormal => Distribution::Lognormal { mean: real(first), stdev: real(second) },
+        })
+    }
+
+    fn missing(&mut self, what: &str, help: &str) {
+        if !self.node.damaged {
+            let error =
+                Diagnostic::new(Code::MissingField, format!("{} `{}` needs {what}", self.node.kind, self.node.name));
+            self.errors.push(error.at(&self.node.span, "incomplete").help(help));
+        }
+    }
+
+    fn required_word<W: Word>(&mut self, name: &str) -> Option<W> {
+        if !self.is_set(name) {
+            self.missing(&format!("a `{name}`"), &format!("it may be {}", self.node.setting(name).field.ty.describe()));
+        }
+        self.word(name)
+    }
+
+    fn reject(&mut self, code: Code, name: &str, message: String, help: impl Into<String>) {
+        self.errors.push(Diagnostic::new(code, message).at(self.node.place_of(name), "set here").help(help));
+    }
+
+    /// Reports `name = none` for a field whose default is the opposite of what that seems to say.
+    /// `help` offers both readings.
+    fn refuse_none(&mut self, name: &str, help: &str) {
+        let setting = self.node.setting(name);
+        if setting.is_default && setting.origin.is_some() {
+            let message = format!("`{name} = none` is ambiguous, since `none` would restore the default");
+            self.reject(Code::WrongType, name, message, help);
+        }
+    }
+
+    /// Reports each of `names` that is set; `reason` ends the sentence "`name` does not apply".
+    fn forbid(&mut self, names: &[&str], reason: &str) {
+        for name in names {
+            if self.is_set(name) && !self.node.damaged {
+                let help = format!("remove it; in a derived workload, write `{} = none`", self.node.path_of(name));
+                self.reject(Code::Inapplicable, name, format!("`{name}` does not apply {reason}"), help);
+            }
+        }
+    }
+}
+
+fn word<W: Word>(node: &Node, name: &str) -> Option<W> {
+    match node.setting(name).value.as_ref()? {
+        Value::Word(word) => W::from_word(word),
+        Value::None => W::from_word("none"),
+        Value::Hints(_) => W::from_word("mpiio"),
+        _ => None,
+    }
+}

@@ -1,0 +1,115 @@
+//! A model's settings to a typed model.
+
+use super::{Fields, place};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::lang::expr::Value;
+use crate::lang::spec::{Checkpoint, Model, Node, State, Transformer};
+
+const DIMENSIONS: [&str; 6] = ["layers", "hidden", "ffn", "heads", "kv_heads", "vocab"];
+/// Keeps every sum of a checkpoint's bytes within 64 bits.
+const MOST_PARAMETERS: u128 = 1 << 50;
+const MOST_RANKS: u128 = 1 << 24;
+
+pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<Model> {
+    let state = state(&mut fields);
+    fields.refuse_none("keep", "the newest checkpoint always stays; write `keep = 1`, or `keep = all` for the default");
+    let (path, root) = (place::relative(&mut fields, "path", "a folder"), place::root(&mut fields));
+    let (tensor_parallel, pipeline_parallel) = (fields.count("tensor_parallel")?, fields.count("pipeline_parallel")?);
+    let data_parallel = data_parallel(&mut fields, workload, ranks?, tensor_parallel * pipeline_parallel)?;
+    let checkpoint = Checkpoint {
+        state: state?,
+        tensor_parallel,
+        pipeline_parallel,
+        data_parallel,
+        zero: fields.count("zero")?,
+        ranks: ranks?,
+        seed: fields.count("seed")?,
+    };
+    if let Some(message) = misfit(&checkpoint) {
+        fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this model"));
+        return None;
+    }
+    Some(Model {
+        is_per_host: super::place::is_per_host(fields.node),
+        name: fields.node.name.clone(),
+        path: path?,
+        connection: place::connection(&mut fields, root.as_ref()?.as_deref()),
+        root: root?,
+        keep: fields.count("keep"),
+        checkpoint,
+    })
+}
+
+fn state(fields: &mut Fields) -> Option<State> {
+    if fields.is_set("size") {
+        let mut parts = [&DIMENSIONS[..], &["weights"]].concat();
+        if fields.value("optimizer") != Some(&Value::None) {
+            parts.push("optimizer");
+        }
+        fields.forbid(&parts, "beside `size`, which is the total");
+        return fields.count("size").map(State::Bytes);
+    }
+    let unset: Vec<&str> = DIMENSIONS.into_iter().filter(|name| !fields.is_set(name)).collect();
+    if !unset.is_empty() {
+        let what = if unset.len() == DIMENSIONS.len() { "a size".into() } else { human::quoted(unset, "and") };
+        fields.missing(&what, &format!("give `size`, or all of {}", human::quoted(DIMENSIONS, "and")));
+    }
+    fields.refuse_none("weights", "a checkpoint always holds the weights; write `weights = fp16` for the default");
+    let [layers, hidden, ffn, heads, kv_heads, vocab] = DIMENSIONS.map(|name| fields.count(name));
+    Some(State::Transformer(Transformer {
+        layers: layers?,
+        hidden: hidden?,
+        ffn: ffn?,
+        heads: heads?,
+        kv_heads: kv_heads?,
+        vocab: vocab?,
+        weights: fields.word("weights")?,
+        optimizer: fields.word("optimizer"),
+    }))
+}
+
+fn data_parallel(fields: &mut Fields, workload: &Node, ranks: u64, replica: u64) -> Option<u64> {
+    let (name, declared) = (&fields.node.name, fields.count("data_parallel"));
+    let (message, help) = match declared.map(|copies| u128::from(copies) * u128::from(replica)) {
+        None if fields.is_set("data_parallel") => return None,
+        None if ranks.is_multiple_of(replica) => return Some(ranks / replica),
+        None => (
+            format!("a copy of `{name}` takes {replica} ranks, and {ranks} is no multiple of that"),
+            format!(
+                "use {} ranks; or set `data_parallel`, and the first {ranks} will write their part",
+                ranks.next_multiple_of(replica)
+            ),
+        ),
+        Some(all) if all > MOST_RANKS => {
+            (format!("`{name}` is spread over {all} ranks"), format!("at most {MOST_RANKS} are possible"))
+        }
+        Some(all) if all < ranks.into() => (
+            format!("`{name}` is spread over {all} ranks, but there are {ranks}"),
+            "raise `data_parallel`, or leave it unset".into(),
+        ),
+        Some(_) => return declared,
+    };
+    let error = Diagnostic::new(Code::OutOfRange, message).at(workload.place_of("ranks"), "the workload's ranks");
+    fields.errors.push(error.at(fields.node.place_of("data_parallel"), "the model").help(help));
+    None
+}
+
+fn misfit(checkpoint: &Checkpoint) -> Option<String> {
+    if let State::Transformer(model) = &checkpoint.state {
+        let problem = if model.kv_heads > model.heads || model.heads > model.hidden {
+            Some("`kv_heads` must be at most `heads`, and `heads` at most `hidden`")
+        } else if model.layers < checkpoint.pipeline_parallel {
+            Some("each pipeline stage needs a layer: `layers` must be at least `pipeline_parallel`")
+        } else {
+            (model.parameters() > MOST_PARAMETERS).then_some("a model has at most 2^50 parameters")
+        };
+        if let Some(problem) = problem {
+            return Some(problem.into());
+        }
+    }
+    if checkpoint.files() > 1 << 22 {
+        return Some("a checkpoint has at most 2^22 files".into());
+    }
+    checkpoint.lengths().any(|len| len == 0).then(|| "the model is too small to give each rank a part".into())
+}

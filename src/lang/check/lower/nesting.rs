@@ -1,0 +1,58 @@
+//! When a phase inside another runs, and what it may run beside.
+
+use super::Fields;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::expr::Dimension;
+use crate::lang::spec::{Cadence, Nesting, Node, Phase, Target, Verb};
+
+const FIELDS: [&str; 3] = ["every", "after", "background"];
+
+/// `parent` is the enclosing phase and its index. The outer `None` is a failure.
+pub fn lower(fields: &mut Fields, parent: Option<(usize, &Node)>) -> Option<Option<Nesting>> {
+    let Some((parent, parent_node)) = parent else {
+        fields.forbid(&FIELDS, "to a phase that is not inside another");
+        return Some(None);
+    };
+    let (every, after) = (fields.number("every"), fields.number("after"));
+    let counts_steps = every.is_some_and(|every| every.dimension == Dimension::STEPS);
+    if fields.is_set("every") && every.is_none() {
+        return None;
+    }
+    if after.is_some_and(|after| (after.dimension == Dimension::STEPS) != counts_steps) {
+        let message = "`after` and `every` must both count steps, or both epochs".into();
+        fields.reject(Code::Dimension, "after", message, "unset, `every` is `1 epoch`");
+    }
+    if counts_steps && parent_node.setting("batch").is_default {
+        let message = format!("phase `{}` has no steps to count", parent_node.name);
+        fields.reject(Code::Inapplicable, "every", message, "give it a `batch`, or count epochs");
+    }
+    let every = fields.count("every").unwrap_or(1);
+    let cadence = Cadence { first: fields.count("after").unwrap_or(every), every };
+    Some(Some(Nesting { parent, cadence, counts_steps, is_background: fields.flag("background")? }))
+}
+
+/// A nested phase runs in the midst of its parent and its siblings, so none may pull data from under another.
+pub fn check_sharing(phases: &[Phase], errors: &mut Vec<Diagnostic>) {
+    for (index, phase) in phases.iter().enumerate() {
+        let Some(nesting) = &phase.nesting else { continue };
+        let is_background = |phase: &Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
+        let clashes = |other: &&Phase| {
+            other.target == phase.target
+                && (phase.verb.changes_data() || other.verb.changes_data())
+                && (matches!(phase.target, Target::Dataset(_)) || is_background(phase) || is_background(other))
+        };
+        let error = if phase.verb == Verb::Delete {
+            Diagnostic::new(Code::Inapplicable, "`delete` does not apply to a nested phase, which runs again and again")
+                .at(&phase.stream_span, "set here")
+        } else if let Some(other) = phases[nesting.parent..index].iter().find(clashes) {
+            let message =
+                format!("phases `{}` and `{}` overlap, and one changes what the other uses", other.name, phase.name);
+            Diagnostic::new(Code::Inapplicable, message)
+                .at(&phase.stream_span, "used here")
+                .at(&other.stream_span, "and here")
+        } else {
+            continue;
+        };
+        errors.push(error.help(format!("move `{}` out, to run after `{}`", phase.name, phases[nesting.parent].name)));
+    }
+}

@@ -1,0 +1,311 @@
+//! A phase's settings to a typed phase.
+
+use super::{Fields, nesting, selection, word};
+use crate::base::diagnostic::{Code, Diagnostic, Span};
+use crate::base::human;
+use crate::base::random::Distribution;
+use crate::lang::expr::{Dimension, Split, Stage, Value};
+use crate::lang::spec::{
+    Cache, Dataset, Decode, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb, Word,
+};
+
+const AUTO_REQUEST: u64 = 1 << 20;
+const VERBS: [&str; 7] = ["read", "write", "stat", "delete", "copy", "save", "load"];
+
+pub struct Context<'a> {
+    pub workload: &'a Node,
+    pub datasets: &'a [Option<Dataset>],
+    pub placements: &'a [Placement],
+    pub ranks: Option<u64>,
+    pub seed: u64,
+    pub hosts: u64,
+}
+
+/// What a verb works on.
+struct Object {
+    target: Target,
+    stages: Vec<(Stage, Span)>,
+    columns: selection::Columns,
+}
+
+/// `parent` is the enclosing phase and its index.
+pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Context) -> Option<Phase> {
+    let nesting = nesting::lower(&mut fields, parent);
+    let (verb_word, verb) = verb(&mut fields)?;
+    let steps = steps(&mut fields, verb_word, context);
+    let unlimited = fields.value("epochs") == Some(&Value::Word("unlimited"));
+    if unlimited && !fields.is_set("duration") {
+        fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
+    }
+    if fields.word("io") == Some(Io::Mmap) && fields.count("depth").is_some_and(|depth| depth > 1) {
+        fields.forbid(&["depth"], "to `io = mmap`, where a worker waits for each page fault");
+    }
+    let Object { mut target, stages, columns: (selection, transforms) } = match fields.value(verb_word)? {
+        Value::Block(model) => {
+            let index = context.workload.children_of(Kind::Model).position(|node| *node.name == *model.name)?;
+            Object { target: Target::Model(index), stages: Vec::new(), columns: (None, None) }
+        }
+        _ => stream(&mut fields, verb_word, verb, context)?,
+    };
+    let (mut source, mut tier) = (None, None);
+    if let (Target::Dataset(index), "copy") = (target, verb_word) {
+        (source, target) = (Some(index), Target::Dataset(destination(&mut fields, index, context)?));
+    } else if let (Target::Dataset(index), Verb::Read) = (target, verb) {
+        tier.clone_from(&context.placements[index].tier);
+    }
+    if let Some(io @ (Io::Mmap | Io::Mpiio)) = fields.word("io").filter(|_| source.is_some() || tier.is_some()) {
+        let message =
+            format!("`io = {io}` does not apply {}", if tier.is_some() { "behind a cache" } else { "to `copy`" });
+        fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
+    }
+    let deliver = super::device::deliver(&mut fields, verb, tier.is_some())?;
+    let hints = super::mpiio::hints(&mut fields, target, context);
+    let decode = fields.word("decode")?;
+    if decode != Decode::Full {
+        fields.forbid(&["transform"], &format!("beside `decode = {decode}`"));
+    }
+    let gap = stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(*gap) } else { None });
+    let node = fields.node;
+    Some(Phase {
+        name: node.name.clone(),
+        verb,
+        target,
+        source,
+        tier,
+        remote: None,
+        nesting: nesting?,
+        group: None,
+        follows_write: false,
+        selection,
+        transforms,
+        gap,
+        stages,
+        stream_span: node.place_of(verb_word).clone(),
+        epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
+        duration: fields.distribution("duration").and_then(|duration| duration.fixed()),
+        workers: fields.count("workers")?,
+        depth: fields.count("depth")?,
+        request: match fields.value("request")? {
+            Value::Word("auto") => AUTO_REQUEST,
+            Value::Word(_) => LARGEST_REQUEST,
+            _ => fields.count("request")?,
+        },
+        io: fields.word("io")?,
+        hints,
+        deliver,
+        io_span: node.place_of("io").clone(),
+        open: fields.word("open")?,
+        decode,
+        cache: if verb.is_metadata() { Cache::Keep } else { fields.word("cache")? },
+        steps,
+        preprocess: fields.distribution("preprocess"),
+        think: fields.distribution("think"),
+        pause: fields.distribution("pause"),
+        rate: fields.number("rate").map(|rate| match rate.dimension {
+            Dimension::BANDWIDTH => Rate::Bytes(rate.to_f64()),
+            _ => Rate::Requests(rate.to_f64()),
+        }),
+        fsync: verb == Verb::Write && fields.flag("fsync")?,
+        shift: shift(&fields, context)?,
+    })
+}
+
+/// The dataset that `copy` writes.
+fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<usize> {
+    if !fields.is_set("to") {
+        fields.missing("`to`", "declare `dataset local extends ... { storage = ... }`, and add `to = local`");
+    }
+    let Value::Block(named) = fields.value("to")? else { return None };
+    let index = context.workload.children_of(Kind::Dataset).position(|node| *node.name == *named.name)?;
+    let (from, to) = (context.datasets[source].as_ref()?, context.datasets[index].as_ref()?);
+    let problem = match (from.generated(), to.generated()) {
+        (Some(_), Some(_)) if index == source => "a dataset cannot be copied onto itself".into(),
+        _ if context.placements[source].tier.is_some() => {
+            format!("`copy` cannot read `{}` through its cache", from.name())
+        }
+        (Some(from), Some(to)) if (from.files, from.content.at_rest()) == (to.files, to.content.at_rest()) => {
+            return Some(index);
+        }
+        (Some(_), Some(_)) => format!("`{}` describes other files than `{}`", to.name(), from.name()),
+        _ => "`copy` takes generated datasets, not existing files".into(),
+    };
+    let help = "copy a generated dataset to one that extends it with another `storage`";
+    fields.reject(Code::Inapplicable, "to", problem, help);
+    None
+}
+
+fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -> Option<Object> {
+    let stream = fields.value(verb_word)?.as_stream()?;
+    let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
+    let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
+    check_stages(&stream.stages, verb_word, verb, word(dataset_node, "format"), fields.errors);
+    if verb.changes_data() && verb_word != "copy" && !dataset_node.setting("existing").is_default {
+        let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
+        fields.reject(Code::Inapplicable, verb.word(), message, "use a generated dataset");
+    }
+    if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
+        fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
+        if verb == Verb::Delete && context.ranks.is_some_and(|ranks| ranks > 1) {
+            fields.reject(
+                Code::Inapplicable,
+                "delete",
+                "every rank would delete the same files".into(),
+                "add `| shard`",
+            );
+        }
+    }
+    let lowered =
+        context.datasets[dataset].as_ref().map(|own| selection::lower(fields, &stream.stages, own, context.seed));
+    let columns =
+        lowered.and_then(|lowered| lowered.map_err(|error| fields.errors.push(error)).ok()).unwrap_or_default();
+    Some(Object { target: Target::Dataset(dataset), stages: stream.stages.clone(), columns })
+}
+
+fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
+    let set: Vec<&str> = VERBS.into_iter().filter(|verb| fields.is_set(verb)).collect();
+    let Some((first, others)) = set.split_first() else {
+        fields.missing(&human::quoted(VERBS, "or"), "for example: `read = data | shuffle | shard`");
+        return None;
+    };
+    fields.forbid(others, &format!("beside `{first}`: a phase has one verb"));
+    let reason = format!("to `{first}`");
+    let verb = match *first {
+        _ if !others.is_empty() => return None,
+        "save" | "load" => {
+            fields.forbid(&["open", "preprocess"], &reason);
+            if *first == "save" { Verb::Write } else { Verb::Read }
+        }
+        "copy" => {
+            fields.forbid(&["open", "preprocess"], &reason);
+            Verb::Write
+        }
+        word => Verb::from_word(word)?,
+    };
+    fields.forbid(if *first == "copy" { &[] } else { &["to"] }, &reason);
+    fields.forbid(if *first == "read" { &[] } else { &["transform"] }, &reason);
+    match verb {
+        Verb::Read => fields.forbid(&["fsync"], &reason),
+        Verb::Write => {
+            fields.forbid(&["decode", "shift"], &reason);
+            fields.refuse_none("fsync", "write `fsync = false` for no sync, or `fsync = true` for the default");
+        }
+        _ => fields.forbid(&["fsync", "decode", "depth", "request", "io", "open", "cache", "preprocess"], &reason),
+    }
+    if verb == Verb::Delete && fields.count("epochs") != Some(1) {
+        fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
+    }
+    Some((first, verb))
+}
+
+fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
+    const STEP_FIELDS: [&str; 9] =
+        ["batch", "compute", "min_au", "warmup", "steps", "prefetch", "order", "barrier", "all_reduce"];
+    if verb != "read" {
+        fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
+        return None;
+    }
+    if !fields.is_set("batch") {
+        fields.forbid(&STEP_FIELDS, "without `batch`");
+        return None;
+    }
+    let compute = if fields.is_set("compute") { fields.distribution("compute")? } else { Distribution::Fixed(0) };
+    if compute == Distribution::Fixed(0) {
+        fields.forbid(&["min_au", "warmup"], "without `compute` time");
+    }
+    fields.refuse_none("prefetch", "write `prefetch = 0` for no prefetch, or `prefetch = 2 * workers` for the default");
+    fields.refuse_none("barrier", "write `barrier = false` for no barrier, or `barrier = true` for the default");
+    Some(Steps {
+        batch: fields.count("batch")?,
+        batch_span: fields.node.place_of("batch").clone(),
+        cap: fields.count("steps"),
+        compute,
+        all_reduce: super::device::all_reduce(fields, context)?,
+        link: super::device::link(fields, context)?,
+        min_au: fields.number("min_au").map(|floor| floor.to_f64()),
+        warmup: fields.distribution("warmup").and_then(|time| time.fixed()).unwrap_or(0),
+        prefetch: fields.count("prefetch")?,
+        order: fields.word("order")?,
+        barrier: fields.flag("barrier")?,
+    })
+}
+
+/// In ranks. A shift by hosts is one by the longest run of ranks that a host has.
+fn shift(fields: &Fields, context: &Context) -> Option<u64> {
+    let (ranks, Some(shift)) = (context.ranks?, fields.number("shift")) else { return Some(0) };
+    let distance = shift.floor_u64()?;
+    Some(match shift.dimension {
+        Dimension::HOSTS => distance % context.hosts * ranks.div_ceil(context.hosts) % ranks,
+        _ => distance % ranks,
+    })
+}
+
+fn check_stages(
+    stages: &[(Stage, Span)],
+    verb_word: &str,
+    verb: Verb,
+    format: Option<Format>,
+    errors: &mut Vec<Diagnostic>,
+) {
+    let (mut finest, mut is_sharded, mut is_selected) = (None, false, false);
+    let mut is_coalesced = false;
+    for (position, (stage, span)) in stages.iter().enumerate() {
+        let problem = match (stage, finest) {
+            (Stage::Partitions(_), _) if position > 0 => {
+                Some(("it chooses among the dataset's files".into(), "make it the first stage"))
+            }
+            (Stage::Coalesce { .. }, _) if std::mem::replace(&mut is_coalesced, true) => {
+                Some(("the ranges are already coalesced".into(), "keep one `coalesce`"))
+            }
+            (Stage::Coalesce { .. }, _) if verb != Verb::Read => {
+                Some(("only reads can take in what lies between".into(), "remove this stage"))
+            }
+            (Stage::Group(_) | Stage::Split(_), _) if is_coalesced => {
+                Some(("it changes the units that were coalesced".into(), "put `coalesce` after it"))
+            }
+            (Stage::Select(_), _) if std::mem::replace(&mut is_selected, true) => {
+                Some(("the columns are already selected".into(), "keep one `select`"))
+            }
+            (Stage::Select(_), _) if verb != Verb::Read => {
+                Some(("only reads choose columns".into(), "remove this stage"))
+            }
+            (Stage::Shard(_), _) if std::mem::replace(&mut is_sharded, true) => {
+                Some(("the stream is already sharded".into(), "keep one `shard`"))
+            }
+            (Stage::Split(_) | Stage::Slice { .. }, _) if verb.is_metadata() || verb_word == "copy" => {
+                Some((format!("`{verb_word}` works on whole files"), "remove this stage"))
+            }
+            (Stage::Draw { .. }, _) if verb == Verb::Delete => {
+                Some(("a file may be drawn twice".into(), "use `shuffle | take(n)`"))
+            }
+            (Stage::Slice { .. }, _) if verb == Verb::Write => {
+                Some(("only reads take slices".into(), "write whole files"))
+            }
+            (Stage::Slice { .. }, _)
+                if stages.iter().any(|(stage, _)| matches!(stage, Stage::Split(Split::Blocks(_)))) =>
+            {
+                Some(("blocks have no axes".into(), "split by `samples` or `chunks`"))
+            }
+            (Stage::Split(Split::Samples | Split::Chunks), _)
+                if let Some(format) = format.filter(|format| verb == Verb::Write && *format != Format::Raw) =>
+            {
+                Some((
+                    format!("writing only these parts of a `{format}` file would leave out its framing"),
+                    "write whole files",
+                ))
+            }
+            (Stage::Split(Split::Samples), Some(Split::Chunks)) | (Stage::Split(Split::Blocks(_)), _) => None,
+            (Stage::Split(_), Some(earlier)) => Some((
+                format!("the units are already split by `{}`", Stage::Split(earlier)),
+                "split from coarse to fine",
+            )),
+            _ => None,
+        };
+        if let Some((reason, help)) = problem {
+            let error = Diagnostic::new(Code::Inapplicable, format!("`{stage}` does not apply: {reason}"));
+            errors.push(error.at(span, "this stage").help(help));
+        }
+        if let Stage::Split(split) = stage {
+            finest = Some(*split);
+        }
+    }
+}

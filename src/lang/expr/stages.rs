@@ -1,0 +1,334 @@
+//! Streams as values: a dataset and the stages that it is piped through.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::arguments::{Argument, Arguments, Signature};
+use super::columns::{KERNELS, Pick, not_columns};
+use super::quantity::{Dimension, Quantity};
+use super::value::{BlockRef, Mismatch, Value};
+use crate::base::diagnostic::{Code, Diagnostic, Span};
+use crate::base::random::Popularity;
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub dataset: BlockRef,
+    pub stages: Vec<(Stage, Span)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stage {
+    Split(Split),
+    Group(u64),
+    Shard(Shard),
+    Shuffle(Shuffle),
+    Stride { every: u64, take: u64 },
+    Skip(Amount),
+    Take(Amount),
+    Reverse,
+    Draw { count: u64, by: Option<Popularity> },
+    Slice { axis: usize, start: u64, count: u64 },
+    Select(Arc<[Pick]>),
+    Coalesce { gap: u64 },
+    Partitions(Partitions),
+}
+
+/// Those whose values lie from `from` to `to`, and of these the first or the last so many.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Partitions {
+    pub from: Option<Arc<str>>,
+    pub to: Option<Arc<str>>,
+    pub first: Option<Amount>,
+    pub last: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    Samples,
+    Chunks,
+    Blocks(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shard {
+    Block(u64),
+    Contiguous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    All,
+    Window(u64),
+    Block(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Count(u64),
+    Share(Quantity),
+}
+
+impl Stage {
+    /// Whether it may leave units out.
+    pub fn chooses(&self) -> bool {
+        matches!(self, Self::Stride { .. } | Self::Skip(_) | Self::Take(_) | Self::Draw { .. } | Self::Partitions(_))
+    }
+}
+
+impl Amount {
+    /// How many of `len` units this is, rounded down.
+    pub fn of(self, len: u64) -> u64 {
+        match self {
+            Self::Count(count) => count.min(len),
+            Self::Share(share) => (i128::from(len) * share.amount.numer() / share.amount.denom()) as u64,
+        }
+    }
+}
+
+pub const STAGES: &[Signature] = &[
+    Signature { name: "samples", doc: "Splits each unit into its samples.", labels: &[], usage: "`samples`" },
+    Signature {
+        name: "chunks",
+        doc: "Splits each unit into its row groups or chunks.",
+        labels: &[],
+        usage: "`chunks`",
+    },
+    Signature {
+        name: "blocks",
+        doc: "Splits each unit into byte ranges of one size; the last may be short.",
+        labels: &["size"],
+        usage: "`blocks(4 KiB)`",
+    },
+    Signature { name: "group", doc: "Makes one unit of so many consecutive ones.", labels: &[], usage: "`group(32)`" },
+    Signature {
+        name: "shard",
+        doc: "Deals the units out to the ranks.",
+        labels: &["block"],
+        usage: "`shard`, `shard(block: 32)` or `shard(contiguous)`",
+    },
+    Signature {
+        name: "shuffle",
+        doc: "Permutes the units, anew in each epoch.",
+        labels: &["window", "block"],
+        usage: "`shuffle`, `shuffle(window: 1024)` or `shuffle(block: 32)`",
+    },
+    Signature {
+        name: "stride",
+        doc: "Keeps the first of every so many units.",
+        labels: &["take"],
+        usage: "`stride(16)` or `stride(16, take: 4)`",
+    },
+    Signature { name: "skip", doc: "Drops the first units.", labels: &[], usage: "`skip(100)` or `skip(10%)`" },
+    Signature { name: "take", doc: "Keeps only the first units.", labels: &[], usage: "`take(100)` or `take(10%)`" },
+    Signature { name: "reverse", doc: "Turns the order round.", labels: &[], usage: "`reverse`" },
+    Signature {
+        name: "draw",
+        doc: "Draws so many units, with replacement.",
+        labels: &["by"],
+        usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`",
+    },
+    Signature {
+        name: "slice",
+        doc: "Reads only a slab of each array.",
+        labels: &["axis", "start", "count"],
+        usage: "`slice(axis: 1, start: 0, count: 64)`",
+    },
+    Signature {
+        name: "select",
+        doc: "Reads only these columns.",
+        labels: &[],
+        usage: "`select(label, some(dense, 10%), \"ids_*\")`",
+    },
+    Signature {
+        name: "coalesce",
+        doc: "Joins a unit's ranges that are at most `gap` apart.",
+        labels: &["gap"],
+        usage: "`coalesce(gap: 1 MiB)`",
+    },
+    Signature {
+        name: "partitions",
+        doc: "Keeps only some partitions' files.",
+        labels: &["from", "to", "first", "last"],
+        usage: "`partitions(last: 7)` or `partitions(from: \"2020-01-03\", to: \"2020-01-09\")`",
+    },
+];
+
+/// That of a stage, or with `is_kernel` that of a transform's kernel.
+pub fn signature(name: &Span, is_kernel: bool) -> Result<&'static Signature, Diagnostic> {
+    let (text, (noun, known)) = (name.text(), if is_kernel { ("kernel", KERNELS) } else { ("stage", STAGES) });
+    known.iter().find(|stage| stage.name == text).ok_or_else(|| {
+        let error = Diagnostic::new(Code::UnknownStage, format!("there is no {noun} `{text}`"));
+        error.at(name, format!("unknown {noun}")).choices(text, known.iter().map(|stage| stage.name))
+    })
+}
+
+pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
+    let positive = |argument: Argument| argument.check(|value| value.expect_count(1..=Value::LARGEST));
+    let stage = match arguments.call.name.text() {
+        "samples" => Stage::Split(Split::Samples),
+        "chunks" => Stage::Split(Split::Chunks),
+        "blocks" => {
+            let size = arguments.required("size")?.check(|value| value.expect_size(1..=Value::LARGEST))?;
+            Stage::Split(Split::Blocks(size))
+        }
+        "group" => Stage::Group(positive(arguments.required("count")?)?),
+        "shard" => Stage::Shard(match arguments.positional() {
+            Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,
+            Some(other) => {
+                return Err(arguments.misuse("`shard` cannot take this argument".into(), &other.span, "unexpected"));
+            }
+            None => Shard::Block(arguments.labelled("block").map_or(Ok(1), positive)?),
+        }),
+        "shuffle" => Stage::Shuffle(match arguments.labelled("window") {
+            Some(window) => Shuffle::Window(positive(window)?),
+            None => arguments.labelled("block").map(positive).transpose()?.map_or(Shuffle::All, Shuffle::Block),
+        }),
+        "stride" => {
+            let every = positive(arguments.required("count")?)?;
+            let take =
+                arguments.labelled("take").map_or(Ok(1), |take| take.check(|value| value.expect_count(1..=every)))?;
+            Stage::Stride { every, take }
+        }
+        "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
+        "take" => Stage::Take(arguments.required("count")?.check(amount)?),
+        "reverse" => Stage::Reverse,
+        "coalesce" => {
+            Stage::Coalesce { gap: arguments.required("gap")?.check(|value| value.expect_size(0..=Value::LARGEST))? }
+        }
+        "partitions" => Stage::Partitions(partitions(&mut arguments)?),
+        "select" => {
+            let mut chosen = arguments.required("columns")?.check(picks)?;
+            while let Some(argument) = arguments.positional() {
+                chosen.extend(argument.check(picks)?);
+            }
+            Stage::Select(chosen.into())
+        }
+        "slice" => Stage::Slice {
+            axis: arguments.required("axis")?.check(|value| value.expect_count(0..=30))? as usize,
+            start: arguments
+                .labelled("start")
+                .map_or(Ok(0), |start| start.check(|value| value.expect_count(0..=Value::LARGEST)))?,
+            count: positive(arguments.required("count")?)?,
+        },
+        _ => Stage::Draw {
+            count: positive(arguments.required("count")?)?,
+            by: arguments.labelled("by").map(|by| by.check(popularity)).transpose()?,
+        },
+    };
+    arguments.finish()?;
+    Ok(stage)
+}
+
+fn partitions(arguments: &mut Arguments) -> Result<Partitions, Diagnostic> {
+    let text = |value: &Value| match value {
+        Value::Text(text) => Ok(text.clone()),
+        _ => Err(Mismatch::new(Code::WrongType, "a partition's value in quotes")),
+    };
+    let [from, to] = ["from", "to"].map(|label| arguments.labelled(label).map(|own| own.check(text)).transpose());
+    let first = arguments.labelled("first").map(|own| own.check(amount)).transpose()?;
+    let last = first.is_none().then(|| arguments.labelled("last")).flatten();
+    let chosen = Partitions { from: from?, to: to?, first, last: last.map(|own| own.check(amount)).transpose()? };
+    if chosen == Partitions::default() {
+        return Err(arguments.misuse(
+            "`partitions` needs to know which".into(),
+            &arguments.call.span,
+            "no labelled argument",
+        ));
+    }
+    Ok(chosen)
+}
+
+pub(super) fn amount(value: &Value) -> Result<Amount, Mismatch> {
+    match value {
+        Value::Number(number) if number.is_percent => {
+            let share = value.expect_ratio()?;
+            // This keeps the product with any list's length within 128 bits.
+            if *share.amount.denom() > i128::from(Value::LARGEST) {
+                return Err(Mismatch::new(Code::OutOfRange, "a percentage with fewer decimals"));
+            }
+            Ok(Amount::Share(share))
+        }
+        _ => value
+            .expect_count(0..=Value::LARGEST)
+            .map(Amount::Count)
+            .map_err(|mismatch| Mismatch { expected: format!("{} or a percentage", mismatch.expected), ..mismatch }),
+    }
+}
+
+fn picks(value: &Value) -> Result<Vec<Pick>, Mismatch> {
+    match value {
+        Value::List(items) if !items.is_empty() => Ok(items.iter().map(picks).collect::<Result<Vec<_>, _>>()?.concat()),
+        _ => value.as_pick().map(|pick| vec![pick]).ok_or_else(not_columns),
+    }
+}
+
+fn popularity(value: &Value) -> Result<Popularity, Mismatch> {
+    match value {
+        Value::Popularity(popularity) => Ok(*popularity),
+        _ => Err(Mismatch::new(Code::WrongType, "`zipf(s)` or `hot(40%, gets: 80%)`")),
+    }
+}
+
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        self.dataset == other.dataset
+            && self.stages.iter().map(|(stage, _)| stage).eq(other.stages.iter().map(|(stage, _)| stage))
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.dataset.name)?;
+        self.stages.iter().try_for_each(|(stage, _)| write!(out, " | {stage}"))
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Count(count) => Quantity::count(count).fmt(out),
+            Self::Share(share) => share.fmt(out),
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let number = Quantity::count;
+        match *self {
+            Self::Split(Split::Samples) => out.write_str("samples"),
+            Self::Split(Split::Chunks) => out.write_str("chunks"),
+            Self::Split(Split::Blocks(size)) => {
+                write!(out, "blocks({})", Quantity::new(i128::from(size), Dimension::SIZE))
+            }
+            Self::Group(count) => write!(out, "group({})", number(count)),
+            Self::Shard(Shard::Block(1)) => out.write_str("shard"),
+            Self::Shard(Shard::Block(block)) => write!(out, "shard(block: {})", number(block)),
+            Self::Shard(Shard::Contiguous) => out.write_str("shard(contiguous)"),
+            Self::Shuffle(Shuffle::All) => out.write_str("shuffle"),
+            Self::Shuffle(Shuffle::Window(window)) => write!(out, "shuffle(window: {})", number(window)),
+            Self::Shuffle(Shuffle::Block(block)) => write!(out, "shuffle(block: {})", number(block)),
+            Self::Stride { every, take: 1 } => write!(out, "stride({})", number(every)),
+            Self::Stride { every, take } => write!(out, "stride({}, take: {})", number(every), number(take)),
+            Self::Skip(amount) => write!(out, "skip({amount})"),
+            Self::Take(amount) => write!(out, "take({amount})"),
+            Self::Reverse => out.write_str("reverse"),
+            Self::Select(ref picks) => {
+                write!(out, "select({})", picks.iter().map(Pick::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Self::Coalesce { gap } => write!(out, "coalesce(gap: {})", Quantity::new(i128::from(gap), Dimension::SIZE)),
+            Self::Partitions(Partitions { ref from, ref to, first, last }) => {
+                let texts = [("from", from), ("to", to)]
+                    .map(|(label, text)| Some(format!("{label}: {}", Value::Text(text.clone()?))));
+                let amounts =
+                    [("first", first), ("last", last)].map(|(label, amount)| Some(format!("{label}: {}", amount?)));
+                write!(out, "partitions({})", texts.into_iter().chain(amounts).flatten().collect::<Vec<_>>().join(", "))
+            }
+            Self::Slice { axis, start, count } => {
+                write!(out, "slice(axis: {axis}, start: {}, count: {})", number(start), number(count))
+            }
+            Self::Draw { count, by: None } => write!(out, "draw({})", number(count)),
+            Self::Draw { count, by: Some(by) } => write!(out, "draw({}, by: {by})", number(count)),
+        }
+    }
+}

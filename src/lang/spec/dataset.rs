@@ -1,0 +1,398 @@
+//! A checked dataset.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::location::Connection;
+use super::table::Column;
+use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Format, Word};
+use crate::base::diagnostic::Span;
+use crate::base::random::{Distribution, Key};
+
+/// Where a long tail of sizes is cut, with room for framing, in formats that count a sample's bytes so.
+const LARGEST_IN_31_BITS: u64 = (1 << 31) - (1 << 20);
+
+#[derive(Clone, Debug)]
+pub enum Dataset {
+    Generated(Generated),
+    Existing(Existing),
+}
+
+/// The user's own files, which are only ever read.
+#[derive(Clone, Debug)]
+pub struct Existing {
+    pub name: String,
+    /// Relative to the storage.
+    pub glob: String,
+    pub span: Span,
+    /// The storage's folder; `None` is the `--data` location.
+    pub root: Option<PathBuf>,
+    pub connection: Connection,
+    pub format: Option<Format>,
+    /// How many of the files are used.
+    pub files: Option<u64>,
+    pub samples_per_file: Option<u64>,
+    pub samples_per_chunk: Option<u64>,
+    pub seed: u64,
+    /// Whether DLIO generated them, for a dataset that wlrun would otherwise have.
+    pub is_from_dlio: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Generated {
+    pub name: String,
+    pub files: u64,
+    pub content: Content,
+    /// The folder, relative to the storage, in normal form.
+    pub path: String,
+    /// The storage's folder; `None` is the `--data` location.
+    pub root: Option<PathBuf>,
+    pub connection: Connection,
+    /// Whether the workload leaves the names to the layout.
+    pub has_default_names: bool,
+    pub span: Span,
+}
+
+/// All that decides a file's name and bytes, given its index.
+///
+/// Dataset markers store this, so its JSON form may only gain keys that have defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Content {
+    pub format: Format,
+    pub samples_per_file: u64,
+    pub sample: Sample,
+    /// Unless the workload says otherwise, the whole file for a format without chunks of its own.
+    pub samples_per_chunk: u64,
+    pub compression: Compression,
+    pub folders: u64,
+    pub names: Names,
+    pub seed: u64,
+    /// Whether an array is stored in chunks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chunked: bool,
+    /// A chunk's length along each axis of a sample; unset, the whole sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chunk_shape: Option<Vec<u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples_per_shard: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Convention>,
+    /// This and the rest are `None` where they are at their defaults.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column_layout: Option<ColumnLayout>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column_order: Option<ColumnOrder>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files_per_partition: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compress_ratio: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dedup_ratio: Option<f64>,
+    /// A salt changes the payload and nothing else, so that storage cannot deduplicate two datasets or two writes.
+    /// The stored bytes may come from any of these salts, and new bytes come from the last. No salt is salt 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub salts: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sample {
+    Bytes(Distribution),
+    Array { shape: Vec<u64>, element: Element },
+    Columns(Vec<Column>),
+}
+
+/// A file name as the text around its index. It never leaves its folder or names a hidden file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Names {
+    prefix: String,
+    digits: usize,
+    suffix: String,
+}
+
+impl TryFrom<String> for Names {
+    type Error = &'static str;
+
+    fn try_from(pattern: String) -> Result<Self, Self::Error> {
+        const ONE_RUN: &str = "one run of `#`, which stands for the index";
+        let (prefix, rest) = pattern.split_at(pattern.find('#').ok_or(ONE_RUN)?);
+        let suffix = rest.trim_start_matches('#');
+        if suffix.contains('#') {
+            return Err(ONE_RUN);
+        }
+        if pattern.starts_with('.')
+            || pattern.contains(|char: char| char == '/' || char.is_control())
+            || pattern.len() > 200
+        {
+            return Err("at most 200 bytes, with no `/`, control character or leading `.`");
+        }
+        Ok(Self { prefix: prefix.into(), digits: rest.len() - suffix.len(), suffix: suffix.into() })
+    }
+}
+
+impl From<Names> for String {
+    fn from(names: Names) -> Self {
+        format!("{}{}{}", names.prefix, "#".repeat(names.digits), names.suffix)
+    }
+}
+
+impl Sample {
+    /// The payload of every sample, if all are alike.
+    pub fn fixed_bytes(&self) -> Option<u64> {
+        match self {
+            Self::Bytes(size) => size.fixed(),
+            Self::Array { shape, element } => Some(shape.iter().product::<u64>() * element.bytes()),
+            Self::Columns(columns) => columns
+                .iter()
+                .map(|column| {
+                    let length = column.length.fixed().filter(|_| column.coverage == 1.0)?;
+                    Some(length * column.count * column.element.bytes())
+                })
+                .sum(),
+        }
+    }
+
+    pub fn mean_bytes(&self) -> f64 {
+        match self {
+            Self::Bytes(size) => size.expectation(1),
+            Self::Array { shape, element } => {
+                shape.iter().map(|axis| *axis as f64).product::<f64>() * element.bytes() as f64
+            }
+            Self::Columns(columns) => columns.iter().map(|column| column.count as f64 * column.mean_bytes()).sum(),
+        }
+    }
+
+    /// A size that hardly any sample exceeds.
+    pub fn high_bytes(&self) -> f64 {
+        match self {
+            Self::Bytes(size) => size.high_end(),
+            Self::Array { .. } => self.mean_bytes(),
+            Self::Columns(columns) => columns
+                .iter()
+                .map(|column| (column.count * column.element.bytes()) as f64 * column.length.high_end())
+                .sum(),
+        }
+    }
+}
+
+impl Content {
+    /// Files of one sample each, with every other field at its default.
+    pub fn new(format: Format, sample: Sample, names: Names, seed: u64) -> Self {
+        Self {
+            format,
+            samples_per_file: 1,
+            sample,
+            samples_per_chunk: 1,
+            compression: Compression::None,
+            folders: 0,
+            names,
+            seed,
+            chunked: false,
+            chunk_shape: None,
+            samples_per_shard: None,
+            layout: None,
+            column_layout: None,
+            column_order: None,
+            files_per_partition: None,
+            compress_ratio: None,
+            dedup_ratio: None,
+            salts: Vec::new(),
+        }
+    }
+
+    /// Names the draws that decide one file's `what`.
+    pub fn key(&self, what: &str, file: u64) -> Key {
+        Key::new(self.seed, what).child(file)
+    }
+
+    /// The salt of the bytes that are written now.
+    pub fn salt(&self) -> u64 {
+        self.salts.last().copied().unwrap_or(0)
+    }
+
+    /// The other salts that stored bytes may come from, newest first.
+    pub fn older_salts(&self) -> impl Iterator<Item = u64> {
+        self.salts.iter().rev().skip(1).copied()
+    }
+
+    /// Whether a file stays valid if only some of its bytes are rewritten with another salt. It does not if
+    /// checksums or compression tie its bytes together.
+    pub fn can_mix_salts(&self) -> bool {
+        self.is_plain() && !matches!(self.format, Format::Tfrecord | Format::Npz | Format::Png | Format::Jpeg)
+    }
+
+    /// Leaves out the salts and what only decides how files are read. Neither is a reason to generate the files again.
+    pub fn at_rest(&self) -> Self {
+        let samples_per_chunk = if self.format.has_chunks() { self.samples_per_chunk } else { self.samples_per_file };
+        let mut content = Self { samples_per_chunk, salts: Vec::new(), ..self.clone() };
+        if let (Sample::Columns(blocks), None) = (&mut content.sample, self.column_order) {
+            blocks.iter_mut().for_each(|block| block.popularity = None);
+        }
+        content
+    }
+
+    /// Whether a file's length and every range of it can be computed.
+    pub fn is_plain(&self) -> bool {
+        self.compression == Compression::None && !self.chunked && !self.format.is_table()
+    }
+
+    /// Whether fewer bytes are stored than its payload has. Only text compresses.
+    pub fn shrinks(&self) -> bool {
+        self.format == Format::Csv && self.compression != Compression::None
+    }
+
+    pub fn varies_within_files(&self) -> bool {
+        self.format.sizes_each_sample() && self.samples_per_file > 1 && self.sample.fixed_bytes().is_none()
+    }
+
+    /// The payload of one sample, unless that is columns of varying length.
+    pub fn sample_bytes(&self, file: u64, row: u64) -> u64 {
+        match (&self.sample, self.sample.fixed_bytes()) {
+            (Sample::Bytes(size), None) => {
+                let drawn = size.draw(self.key("size", file), if self.format.sizes_each_sample() { row } else { 0 }, 1);
+                let has_short_lengths = matches!(self.format, Format::Tfrecord | Format::Lmdb | Format::Png);
+                if has_short_lengths { drawn.min(LARGEST_IN_31_BITS) } else { drawn }
+            }
+            (_, fixed) => fixed.expect("formats with such columns size them themselves"),
+        }
+    }
+
+    pub fn element(&self) -> Element {
+        if let Sample::Array { element, .. } = self.sample { element } else { Element::Uint8 }
+    }
+
+    /// The shape and type of the samples of a file that is an array.
+    pub fn array(&self, file: u64) -> (Vec<u64>, Element) {
+        match &self.sample {
+            Sample::Array { shape, element } => (shape.clone(), *element),
+            _ => (vec![self.sample_bytes(file, 0)], Element::Uint8),
+        }
+    }
+
+    /// A name for a file that has one length for all files, and no extension.
+    pub fn stem(&self, index: u64) -> String {
+        let Names { prefix, digits, suffix } = &self.names;
+        format!("{prefix}{index:0width$}{suffix}", width = (*digits).max(10))
+    }
+
+    /// Appends a file's path inside the dataset's folder.
+    pub fn push_file_name(&self, index: u64, out: &mut String) {
+        if let Some(partition) = self.partition_of(index) {
+            _ = write!(out, "{partition}/");
+        }
+        if self.folders > 0 {
+            self.push_folder_name(index % self.folders, out);
+            out.push('/');
+        }
+        let Names { prefix, digits, suffix } = &self.names;
+        _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.extension());
+        if self.compression == Compression::Gzip && !self.format.has_chunks() {
+            out.push_str(".gz");
+        }
+    }
+
+    /// The index in what may be the last part of a file's path.
+    pub fn index_in(&self, name: &str) -> Option<u64> {
+        let Names { prefix, suffix, .. } = &self.names;
+        let leading_digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+        let rest = name.strip_prefix(prefix.as_str())?;
+        rest[..leading_digits(rest).checked_sub(leading_digits(suffix))?].parse().ok()
+    }
+
+    /// How many folders lie between the dataset's folder and each file.
+    pub fn depth(&self) -> usize {
+        usize::from(self.files_per_partition.is_some()) + usize::from(self.folders > 0)
+    }
+
+    /// Whether files may lie in a folder of this name, `level` folders below the dataset's.
+    pub fn is_subfolder(&self, name: &str, level: usize) -> bool {
+        if level == 0 && self.files_per_partition.is_some() {
+            return name.strip_prefix("date=").is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
+        }
+        name.parse().is_ok_and(|folder| folder < self.folders && self.folder_name(folder) == name)
+    }
+
+    /// Without that of a gzip file.
+    pub fn extension(&self) -> &'static str {
+        if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.extension() }
+    }
+
+    fn push_folder_name(&self, folder: u64, out: &mut String) {
+        let digits = self.folders.ilog10() as usize + 1;
+        _ = write!(out, "{folder:0digits$}");
+    }
+
+    pub fn folder_name(&self, folder: u64) -> String {
+        let mut name = String::new();
+        self.push_folder_name(folder, &mut name);
+        name
+    }
+
+    /// Those that so many files lie in.
+    pub fn subfolders(&self, files: u64) -> impl Iterator<Item = String> {
+        let firsts = (0..files).step_by(self.files_per_partition.unwrap_or(files).max(1) as usize);
+        let partitions = firsts.filter_map(|file| self.partition_of(file));
+        (0..self.folders.min(files)).map(|folder| self.folder_name(folder)).chain(partitions)
+    }
+
+    pub fn file_name(&self, index: u64) -> String {
+        let mut name = String::new();
+        self.push_file_name(index, &mut name);
+        name
+    }
+}
+
+impl Dataset {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Generated(Generated { name, .. }) | Self::Existing(Existing { name, .. }) => name,
+        }
+    }
+
+    pub fn seed(&self) -> u64 {
+        match self {
+            Self::Generated(generated) => generated.content.seed,
+            Self::Existing(existing) => existing.seed,
+        }
+    }
+
+    pub fn generated(&self) -> Option<&Generated> {
+        if let Self::Generated(generated) = self { Some(generated) } else { None }
+    }
+
+    pub fn root(&self) -> Option<&Path> {
+        match self {
+            Self::Generated(Generated { root, .. }) | Self::Existing(Existing { root, .. }) => root.as_deref(),
+        }
+    }
+
+    /// The folder that its files' names are relative to.
+    pub fn folder(&self, data: &Path) -> PathBuf {
+        match self {
+            Self::Generated(generated) => generated.folder(data),
+            Self::Existing(existing) => existing.root.as_deref().unwrap_or(data).into(),
+        }
+    }
+}
+
+impl Generated {
+    pub fn folder(&self, data: &Path) -> PathBuf {
+        self.root.as_deref().unwrap_or(data).join(&self.path)
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.files * self.content.samples_per_file
+    }
+
+    /// The payload, or its expectation where samples vary.
+    pub fn bytes(&self) -> u128 {
+        match self.content.sample.fixed_bytes() {
+            Some(bytes) => u128::from(bytes) * u128::from(self.samples()),
+            None => (self.content.sample.mean_bytes() * self.samples() as f64).round() as u128,
+        }
+    }
+}

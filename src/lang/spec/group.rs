@@ -1,0 +1,109 @@
+//! A phase whose workers take turns at the units of its inner phases: `mix` and `each`.
+
+use super::phase::Rate;
+use crate::base::random::Distribution;
+
+#[derive(Debug)]
+pub struct Group {
+    pub name: String,
+    /// Their names, in source order.
+    pub members: Vec<String>,
+    pub script: Script,
+    /// These two count turns.
+    pub rate: Option<Rate>,
+    pub think: Option<Distribution>,
+}
+
+/// What a turn does. Members are known by their places.
+#[derive(Debug)]
+pub enum Script {
+    /// Turn `t` takes unit `t` of each of these in order.
+    Each(Vec<usize>),
+    /// Turn `t` takes the next unit of one member. This is one period of them, and each member's turns in it.
+    Mix { period: Vec<usize>, turns: Vec<Vec<u64>> },
+}
+
+impl Script {
+    /// Spreads each member's turns as evenly as can be, so that any stretch has the shares too.
+    pub fn mix(weights: &[u64]) -> Self {
+        let common = weights.iter().fold(0, |common, weight| greatest_common_divisor(common, *weight));
+        let (weights, mut credits): (Vec<i64>, _) =
+            (weights.iter().map(|weight| (weight / common) as i64).collect(), vec![0; weights.len()]);
+        let (total, mut period, mut turns) = (weights.iter().sum::<i64>(), Vec::new(), vec![Vec::new(); weights.len()]);
+        for turn in 0..total {
+            credits.iter_mut().zip(&weights).for_each(|(credit, weight)| *credit += weight);
+            let next = (0..credits.len()).rev().max_by_key(|member| credits[*member]).expect("a mix has members");
+            credits[next] -= total;
+            period.push(next);
+            turns[next].push(turn as u64);
+        }
+        Self::Mix { period, turns }
+    }
+
+    pub fn word(&self) -> &'static str {
+        if matches!(self, Self::Each(_)) { "each" } else { "mix" }
+    }
+
+    /// The member and the unit of a turn's `nth` operation.
+    pub fn operation(&self, turn: u64, nth: usize) -> Option<(usize, u64)> {
+        match self {
+            Self::Each(members) => Some((*members.get(nth)?, turn)),
+            Self::Mix { period, .. } => {
+                let member = period[(turn % period.len() as u64) as usize];
+                (nth == 0).then(|| (member, self.units_in(member, turn)))
+            }
+        }
+    }
+
+    /// How many of a member's units so many turns take.
+    pub fn units_in(&self, member: usize, count: u64) -> u64 {
+        let Self::Mix { period, turns } = self else { return count };
+        let (own, len) = (&turns[member], period.len() as u64);
+        count / len * own.len() as u64 + own.partition_point(|turn| *turn < count % len) as u64
+    }
+
+    /// The turns until a member would run out, given the units of each.
+    pub fn turns_for(&self, units: impl Iterator<Item = u64>) -> u64 {
+        let until_out = |(member, units): (usize, u64)| match self {
+            Self::Each(_) => units,
+            Self::Mix { period, turns } => {
+                let (own, each) = (&turns[member], turns[member].len() as u64);
+                (units / each).saturating_mul(period.len() as u64).saturating_add(own[(units % each) as usize])
+            }
+        };
+        units.enumerate().map(until_out).min().unwrap_or(0)
+    }
+
+    /// How often each of a member's units is taken.
+    pub fn repeats(&self, member: usize) -> u64 {
+        if let Self::Each(members) = self { members.iter().filter(|own| **own == member).count() as u64 } else { 1 }
+    }
+
+    /// Under `each`, a member's first place in a turn.
+    pub fn place_of(&self, member: usize) -> Option<usize> {
+        if let Self::Each(members) = self { members.iter().position(|own| *own == member) } else { None }
+    }
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mix_takes_each_members_units_in_order_and_keeps_its_shares() {
+        let (script, mut taken) = (Script::mix(&[7000, 2500, 500]), [0, 0, 0]);
+        for turn in 0..1000 {
+            let (member, unit) = script.operation(turn, 0).unwrap();
+            assert_eq!(unit, taken[member]);
+            taken[member] += 1;
+            for (count, share) in taken.iter().zip([0.7, 0.25, 0.05]) {
+                assert!((*count as f64 - share * (turn + 1) as f64).abs() < 1.0);
+            }
+            assert_eq!(script.turns_for(taken.into_iter()), turn + 1);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The checked workload as plain typed data, and the table of the fields that describe one.
+
+mod dataset;
+mod device;
+pub mod fields;
+mod group;
+mod location;
+mod model;
+mod phase;
+mod placement;
+mod remote;
+mod rulebook;
+mod selection;
+mod settings;
+mod table;
+mod types;
+mod words;
+
+pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample};
+pub use device::Device;
+pub use group::{Group, Script};
+pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
+pub use model::{Checkpoint, Model, State, Transformer};
+pub use phase::{Cadence, LARGEST_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
+pub use placement::{Placement, Tier};
+pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
+pub use selection::{Chooser, Leaf, Selection, Transforms};
+pub use settings::{Change, Node, Setting};
+pub use table::{Column, Feature};
+pub use types::Type;
+pub use words::{
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Format, Io, Kind,
+    Open, Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
+};
+
+use std::path::{Path, PathBuf};
+
+use crate::base::diagnostic::Span;
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub name: String,
+    /// The workloads that it extends, nearest first.
+    pub bases: Vec<String>,
+    pub ranks: u64,
+    pub seed: u64,
+    pub accelerator: Option<String>,
+    /// `cluster.hosts` and where it was set.
+    pub hosts: Option<(u64, Span)>,
+    /// That, or else the hosts that it runs on.
+    pub host_count: u64,
+    pub datasets: Vec<Dataset>,
+    /// That of each dataset.
+    pub placements: Vec<Placement>,
+    pub models: Vec<Model>,
+    /// Each nested phase follows its parent. A `mix` or `each` is here only as its members.
+    pub phases: Vec<Phase>,
+    /// A workload with jobs has no datasets, models or phases of its own, and the ranks of all.
+    pub jobs: Vec<Workload>,
+    pub is_job: bool,
+    pub rules: Option<Rulebook>,
+    /// Every value as it was evaluated, with its origin.
+    pub settings: Node,
+    /// The values that `extends` or `--set` replaced.
+    pub changes: Vec<Change>,
+}
+
+impl Workload {
+    /// Each dataset of each part, with that part and its place there.
+    pub fn all_datasets(&self) -> impl Iterator<Item = (&Self, usize, &Dataset)> {
+        self.parts()
+            .iter()
+            .flat_map(|part| part.datasets.iter().enumerate().map(move |(index, dataset)| (part, index, dataset)))
+    }
+
+    /// Its jobs, or else itself.
+    pub fn parts(&self) -> &[Workload] {
+        if self.jobs.is_empty() { std::slice::from_ref(self) } else { &self.jobs }
+    }
+
+    /// Each part with its run of `items`, which has one for each dataset of all parts.
+    pub fn with_parts<'a, T>(&'a self, mut items: &'a [T]) -> impl Iterator<Item = (&'a Workload, &'a [T])> {
+        self.parts().iter().map(move |part| (part, items.split_off(..part.datasets.len()).unwrap_or_default()))
+    }
+
+    /// Its name, if it is a job of another.
+    pub fn job(&self) -> Option<String> {
+        self.is_job.then(|| self.name.clone())
+    }
+
+    /// The block of one of its phases.
+    pub fn phase_node(&self, name: &str) -> &Node {
+        let outer = || self.settings.children_of(Kind::Phase);
+        outer()
+            .chain(outer().flat_map(|node| node.children_of(Kind::Phase)))
+            .find(|node| node.name == name)
+            .expect("one of the workload's phases")
+    }
+
+    /// The phases that run together with one, in the same `mix` or `each`; without that, itself alone.
+    pub fn members_with<'a>(&'a self, phase: &'a Phase) -> &'a [Phase] {
+        let Some((group, _)) = &phase.group else { return std::slice::from_ref(phase) };
+        let first = self.phases.iter().take_while(|other| other.name != group.members[0]).count();
+        &self.phases[first..][..group.members.len()]
+    }
+
+    /// The phase that creates a dataset, if its first use is a write. `gen` creates all others.
+    pub fn first_writer(&self, dataset: usize) -> Option<&Phase> {
+        first_writer(&self.phases, dataset)
+    }
+
+    /// That of each dataset and model.
+    pub fn folders(&self, data: &Path) -> Vec<PathBuf> {
+        let of_datasets = self.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.folder(data));
+        of_datasets.chain(self.parts().iter().flat_map(|part| &part.models).map(|model| model.folder(data))).collect()
+    }
+}

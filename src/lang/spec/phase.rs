@@ -1,0 +1,248 @@
+//! A checked phase. Times are in nanoseconds.
+
+use std::sync::Arc;
+
+use super::group::Group;
+use super::placement::Tier;
+use super::selection::{Selection, Transforms};
+use super::words::{Cache, Decode, Deliver, Io, Open, Order, Scheme, Verb, Word};
+use crate::base::diagnostic::Span;
+use crate::base::random::Distribution;
+use crate::lang::expr::{Hints, Stage};
+
+/// Linux moves less than 2 GiB in one call.
+pub const LARGEST_REQUEST: u64 = 1 << 30;
+
+#[derive(Clone, Debug)]
+pub struct Phase {
+    pub name: String,
+    /// `save` and `copy` are writes, and `load` is a read.
+    pub verb: Verb,
+    pub target: Target,
+    /// The dataset that `copy` reads.
+    pub source: Option<usize>,
+    /// The cache that it reads through.
+    pub tier: Option<Tier>,
+    /// The kind of store that its target is in.
+    pub remote: Option<Scheme>,
+    pub nesting: Option<Nesting>,
+    /// The `mix` or `each` that it is a member of, and its place there.
+    pub group: Option<(Arc<Group>, usize)>,
+    /// Whether each of its units has just been written by another member.
+    pub follows_write: bool,
+    pub selection: Option<Arc<Selection>>,
+    pub transforms: Option<Arc<Transforms>>,
+    /// That of `coalesce`.
+    pub gap: Option<u64>,
+    pub stages: Vec<(Stage, Span)>,
+    pub stream_span: Span,
+    /// `None` is unlimited.
+    pub epochs: Option<u64>,
+    pub duration: Option<u64>,
+    pub workers: u64,
+    pub depth: u64,
+    /// The largest request, in bytes.
+    pub request: u64,
+    pub io: Io,
+    pub io_span: Span,
+    pub hints: Hints,
+    pub deliver: Deliver,
+    pub open: Open,
+    pub decode: Decode,
+    pub cache: Cache,
+    /// `None` runs free.
+    pub steps: Option<Steps>,
+    pub preprocess: Option<Distribution>,
+    pub think: Option<Distribution>,
+    pub pause: Option<Distribution>,
+    pub rate: Option<Rate>,
+    pub fsync: bool,
+    /// Rank `r` takes the list of rank `r + shift`.
+    pub shift: u64,
+}
+
+/// An index into the workload's datasets or models.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Dataset(usize),
+    Model(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Nesting {
+    /// An index into the workload's phases.
+    pub parent: usize,
+    pub cadence: Cadence,
+    /// Otherwise it counts the parent's epochs.
+    pub counts_steps: bool,
+    pub is_background: bool,
+}
+
+/// The counts `first`, `first + every`, and so on.
+#[derive(Clone, Copy, Debug)]
+pub struct Cadence {
+    pub first: u64,
+    pub every: u64,
+}
+
+impl Cadence {
+    /// How many of them are at most `count`.
+    pub fn times_by(self, count: u64) -> u64 {
+        count.checked_sub(self.first).map_or(0, |since| since / self.every + 1)
+    }
+
+    pub fn next_after(self, count: u64) -> u64 {
+        self.first.saturating_add(self.times_by(count).saturating_mul(self.every))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Steps {
+    pub batch: u64,
+    pub batch_span: Span,
+    pub cap: Option<u64>,
+    pub compute: Distribution,
+    /// What follows each step's compute.
+    pub all_reduce: u64,
+    /// The bytes a second at which a batch is copied to the device, if it is.
+    pub link: Option<f64>,
+    pub min_au: Option<f64>,
+    /// The time at the start of the phase that goodput leaves out.
+    pub warmup: u64,
+    pub prefetch: u64,
+    pub order: Order,
+    pub barrier: bool,
+}
+
+impl Steps {
+    /// How long an accelerator is busy with a step on average, if at all.
+    pub fn mean_time(&self) -> Option<f64> {
+        (self.compute.fixed() != Some(0) || self.all_reduce > 0)
+            .then(|| self.compute.expectation(0) + self.all_reduce as f64)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rate {
+    Requests(f64),
+    Bytes(f64),
+}
+
+/// What the `slice` stages keep of each sample: for some axes, a start and a count.
+#[derive(Clone, Debug, Default)]
+pub struct Slab(Vec<(usize, u64, u64)>);
+
+impl Slab {
+    pub fn is_whole(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The start and the count along each axis of a shape. A later slice cuts what an earlier one left.
+    pub fn over(&self, shape: &[u64]) -> Vec<(u64, u64)> {
+        let mut axes: Vec<(u64, u64)> = shape.iter().map(|len| (0, *len)).collect();
+        self.0.iter().for_each(|&(axis, start, count)| axes[axis] = (axes[axis].0 + start, count));
+        axes
+    }
+}
+
+impl Phase {
+    /// The verb as it was written.
+    pub fn verb_word(&self) -> &'static str {
+        match (self.target, self.verb) {
+            (Target::Model(_), Verb::Write) => "save",
+            (Target::Model(_), _) => "load",
+            _ if self.source.is_some() => "copy",
+            (_, verb) => verb.word(),
+        }
+    }
+
+    pub fn warmup(&self) -> u64 {
+        self.steps.as_ref().map_or(0, |steps| steps.warmup)
+    }
+
+    /// The time after which the phase is stopped: its `warmup`, and then its `duration`.
+    pub fn time_limit(&self) -> Option<u64> {
+        self.duration.map(|duration| self.warmup() + duration)
+    }
+
+    /// Whether it runs within the same outer phase as the phase before it.
+    pub fn continues_family(&self) -> bool {
+        self.nesting.is_some() || self.group.as_ref().is_some_and(|(_, member)| *member > 0)
+    }
+
+    /// Whether a unit would otherwise come from the page cache, where the same turn has just put it.
+    pub fn evicts_each_unit(&self) -> bool {
+        (self.follows_write || self.repeats() > 1)
+            && self.remote.is_none()
+            && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
+    }
+
+    /// Whether each file that it writes is an upload, which only closing it makes appear.
+    pub fn uploads(&self) -> bool {
+        self.verb == Verb::Write && self.remote.is_some()
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        matches!(self.deliver, Deliver::Cuda | Deliver::Gds)
+    }
+
+    pub fn takes_blocking_calls(&self) -> bool {
+        self.tier.is_some() || self.source.is_some() || self.io == Io::Mpiio || self.uses_gpu()
+    }
+
+    /// As a phase of the workload itself.
+    pub fn alone(&self) -> Self {
+        Self { nesting: None, group: None, follows_write: false, ..self.clone() }
+    }
+
+    /// How often it takes each of its units in an epoch.
+    pub fn repeats(&self) -> u64 {
+        self.group.as_ref().map_or(1, |(group, member)| group.script.repeats(*member))
+    }
+
+    pub fn uses(&self, dataset: usize) -> bool {
+        self.dataset() == Some(dataset) || self.source == Some(dataset)
+    }
+
+    /// The dataset that it reads, be it to copy it.
+    pub fn read_dataset(&self) -> Option<usize> {
+        self.source.or(self.dataset().filter(|_| self.verb == Verb::Read))
+    }
+
+    pub fn epoch_noun(&self) -> &'static str {
+        if self.model().is_some() { "checkpoint" } else { "epoch" }
+    }
+
+    pub fn dataset(&self) -> Option<usize> {
+        if let Target::Dataset(index) = self.target { Some(index) } else { None }
+    }
+
+    pub fn model(&self) -> Option<usize> {
+        if let Target::Model(index) = self.target { Some(index) } else { None }
+    }
+
+    pub fn slab(&self) -> Slab {
+        let slice = |(stage, _): &(Stage, Span)| match *stage {
+            Stage::Slice { axis, start, count } => Some((axis, start, count)),
+            _ => None,
+        };
+        Slab(self.stages.iter().filter_map(slice).collect())
+    }
+
+    pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {
+        self.stages.iter().any(|(stage, _)| wanted(stage))
+    }
+}
+
+/// The first of `phases` to use a dataset, if that use is a write.
+pub fn first_writer(phases: &[Phase], dataset: usize) -> Option<&Phase> {
+    let group = |phase: &Phase| phase.group.as_ref().map(|(group, _)| Arc::as_ptr(group));
+    let mut uses = phases.iter().filter(|phase| phase.uses(dataset));
+    let first = uses.next()?;
+    let together =
+        [first].into_iter().chain(uses.filter(|other| group(other).is_some() && group(other) == group(first)));
+    // Under `each` the list says who is first. In a `mix`, a read may be.
+    let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
+    let first = together.min_by_key(|phase| (place(phase), phase.verb == Verb::Write))?;
+    (first.verb == Verb::Write && first.dataset() == Some(dataset)).then_some(first)
+}

@@ -1,0 +1,68 @@
+//! What changes for a phase whose files are behind a URL. That may be known only with `--data`.
+
+use std::path::Path;
+
+use super::words::{Deliver, Format, Io, Scheme};
+use super::{Content, Phase, Target, Workload};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::expr::Value;
+
+const AUTO_REQUEST_OF_OBJECTS: u64 = 8 << 20;
+
+impl Content {
+    /// The header of a chunked HDF5 file is written last.
+    pub fn check_can_go_to(&self, scheme: Option<Scheme>) -> Result<(), Diagnostic> {
+        if !(scheme == Some(Scheme::Hdfs) && self.format == Format::Hdf5 && self.chunked) {
+            return Ok(());
+        }
+        Err(Diagnostic::new(Code::Inapplicable, "chunked HDF5 cannot be generated on HDFS, which only appends")
+            .help("generate it in a folder, and `copy` it there"))
+    }
+}
+
+impl Workload {
+    /// Fits the phases to their storage. Doing it again changes nothing more.
+    pub fn place_in(&mut self, data: &Path) -> Result<(), Diagnostic> {
+        self.jobs.iter_mut().try_for_each(|job| job.place_in(data))?;
+        self.phases = self.phases.iter().map(|phase| self.placed(phase.clone(), data)).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn placed(&self, mut phase: Phase, data: &Path) -> Result<Phase, Diagnostic> {
+        let node = self.phase_node(&phase.name);
+        if phase.tier.as_ref().is_some_and(|tier| Scheme::of(&tier.folder(data)).is_some()) {
+            return Err(Diagnostic::new(Code::Inapplicable, "a cache must be on a file system")
+                .at(&phase.stream_span, "this reads through one")
+                .help("give the cache a folder as its `url`, and the store as that of its `backing`"));
+        }
+        let of_source = phase.source.and_then(|index| Scheme::of(&self.datasets[index].folder(data)));
+        phase.remote = Scheme::of(&match phase.target {
+            Target::Dataset(index) => self.datasets[index].folder(data),
+            Target::Model(index) => self.models[index].folder(data),
+        });
+        if [phase.remote, of_source].into_iter().flatten().any(Scheme::is_object_store)
+            && node.setting("request").value == Some(Value::Word("auto"))
+        {
+            phase.request = AUTO_REQUEST_OF_OBJECTS;
+        }
+        let Some(scheme) = phase.remote else { return Ok(phase) };
+        let refuse = |field: &str, value: String, help: &str| {
+            let message = format!("`{field} = {value}` does not apply to `{scheme}://` storage");
+            Err(Diagnostic::new(Code::Inapplicable, message)
+                .at(node.place_of(field), "this needs a file system")
+                .help(help))
+        };
+        if matches!(phase.io, Io::Mmap | Io::Mpiio) {
+            return refuse("io", phase.io.to_string(), "use `io = buffered`");
+        }
+        if phase.deliver == Deliver::Gds {
+            return refuse("deliver", phase.deliver.to_string(), "use `deliver = cuda`");
+        }
+        // No page cache lies between, so every request is direct already, and every upload durable.
+        if phase.tier.is_none() && (phase.source.is_none() || of_source.is_some()) {
+            phase.io = Io::Buffered;
+        }
+        phase.fsync = false;
+        Ok(phase)
+    }
+}

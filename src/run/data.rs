@@ -1,0 +1,193 @@
+//! Getting a workload's datasets onto storage, and off it again.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use super::session::Session;
+use super::sharers::Sharers;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::Cancel;
+use crate::dataset::{self, Change, Folder, Generation, Leftovers, Placed, Tally};
+use crate::lang::spec::{Dataset, Generated, Workload};
+use crate::result::DataChange;
+use crate::storage::Place;
+
+impl Session<'_> {
+    /// Does this host's `work`, if it has any, and waits for that of all.
+    fn change(
+        &mut self,
+        activity: &str,
+        (name, folder): (&str, &Path),
+        work: Option<impl FnOnce(&Tally, &Cancel) -> Result<(), Diagnostic> + Send + 'static>,
+    ) -> Result<DataChange, Diagnostic> {
+        let started = Instant::now();
+        let tally =
+            work.map(|work| self.tallied(&format!("{activity} {name}"), work)).transpose()?.unwrap_or_default().1;
+        let all: Vec<[u64; 2]> = self.comm.exchange(&[tally.files.load(Relaxed), tally.bytes.load(Relaxed)])?;
+        let [files, bytes] = [0, 1].map(|nth| all.iter().map(|own| own[nth]).sum());
+        let (name, path, seconds) = (name.into(), folder.display().to_string(), started.elapsed().as_secs_f64());
+        Ok(DataChange { name, path, files, bytes: Some(bytes), seconds, exists: true, ..DataChange::default() })
+    }
+
+    fn left_alone(&self, dataset: &Dataset) -> Result<DataChange, Diagnostic> {
+        Ok(DataChange { bytes: None, existing: true, ..untouched(dataset.name(), &dataset.place(self.data)?)? })
+    }
+
+    fn untouched(&self, dataset: &Generated) -> Result<DataChange, Diagnostic> {
+        untouched(&dataset.name, &dataset.place(self.data)?)
+    }
+
+    /// What is missing of a dataset.
+    pub(crate) fn survey(&self, dataset: &Generated, recheck: bool) -> Result<Generation, Diagnostic> {
+        let (dataset, data) = (dataset.clone(), self.data.to_owned());
+        let cancel = self.cancel.clone();
+        self.cancel.supervise(move || Generation::survey(&dataset, &data, recheck, &cancel), || {})
+    }
+
+    /// Opens a dataset's folder on all hosts, which then share out its keeper's `generation`.
+    pub(crate) fn provide(
+        &mut self,
+        dataset: &Generated,
+        sharers: Sharers,
+        generation: Option<Generation>,
+        will_change: bool,
+    ) -> Result<(Arc<Folder>, DataChange), Diagnostic> {
+        let (own, data, started) = (dataset.clone(), self.data.to_owned(), Instant::now());
+        let cancel = self.cancel.clone();
+        let keep = move || {
+            let change = if will_change { Some(Change::Any) } else { generation.as_ref().map(Generation::change) };
+            let folder = Folder::open(&own, &data, change, &cancel)?;
+            let generation = generation.map(|generation| generation.begin(&folder, &cancel)).transpose()?;
+            Ok(((folder.invite(change.is_some() && sharers.count > 1)?, generation), folder))
+        };
+        let (said, kept) = sharers.is_keeper().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
+        let (invitation, generation): (_, Option<Generation>) = sharers.hear(self.comm, said)?;
+        let folder = kept.map_or_else(|| Folder::visit(dataset, self.data, invitation), Ok)?;
+        self.comm.barrier()?;
+
+        let (held, generates) = (folder.clone(), generation.is_some());
+        let write = generation.map(|generation| {
+            move |tally: &Tally, cancel: &Cancel| generation.write(&held, (sharers.place, sharers.count), tally, cancel)
+        });
+        let outcome = self.change("generating", (&dataset.name, &dataset.folder(self.data)), write)?;
+        if generates {
+            folder.mark_complete()?;
+        }
+        if generates && !will_change {
+            folder.share()?;
+        }
+        Ok((folder, DataChange { seconds: started.elapsed().as_secs_f64(), ..outcome }))
+    }
+
+    /// `wlrun gen`: also repairs files that are missing or short. `outcomes` gains one per dataset.
+    pub fn generate(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
+        let mut wanted = Vec::new();
+        for (part, index, dataset) in distinct_datasets(workload, self.data) {
+            let Some(dataset) = dataset.generated() else {
+                outcomes.push(self.left_alone(dataset)?);
+                continue;
+            };
+            if let Some(phase) = part.first_writer(index) {
+                outcomes.push(DataChange { written_by: Some(phase.name.clone()), ..self.untouched(dataset)? });
+                continue;
+            }
+            let sharers = Sharers::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
+            let generation = sharers.is_keeper().then(|| self.survey(dataset, true)).transpose()?;
+            let is_whole =
+                generation.as_ref().is_some_and(|own| own.files == 0) && Folder::is_complete(dataset, self.data)?;
+            wanted.push((dataset, sharers, generation.filter(|_| !is_whole)));
+        }
+        dataset::check_space(wanted.iter().flat_map(|(.., generation)| generation).map(Generation::need))?;
+        for (dataset, sharers, generation) in wanted {
+            outcomes.push(match self.comm.any(generation.is_some())? {
+                true => self.provide(dataset, sharers, generation, false)?.1,
+                false => self.untouched(dataset)?,
+            });
+        }
+        Ok(())
+    }
+
+    fn remove(
+        &mut self,
+        (name, folder): (&str, Place),
+        is_per_host: bool,
+        made: &mut Vec<PathBuf>,
+        work: impl FnOnce(&Tally, &Cancel) -> Result<Leftovers, Diagnostic> + Send + 'static,
+    ) -> Result<DataChange, Diagnostic> {
+        let (sender, leftovers) = mpsc::channel();
+        let work = move |tally: &Tally, cancel: &Cancel| work(tally, cancel).map(|left| _ = sender.send(left));
+        let is_keeper = Sharers::of(self.comm, &folder.path, is_per_host)?.is_keeper();
+        let outcome = self.change("cleaning", (name, &folder.path), is_keeper.then_some(work))?;
+        let Leftovers { foreign, folders } = leftovers.try_recv().unwrap_or_default();
+        made.extend(folders);
+        let foreign_files = foreign.iter().map(|path| path.display().to_string()).collect();
+        Ok(DataChange { bytes: None, exists: untouched(name, &folder)?.exists, foreign_files, ..outcome })
+    }
+
+    /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
+    pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
+        let mut made = Vec::new();
+        for (part, index, dataset) in distinct_datasets(workload, self.data) {
+            let Some(dataset) = dataset.generated() else {
+                outcomes.push(self.left_alone(dataset)?);
+                continue;
+            };
+            let (own, data) = (dataset.clone(), self.data.to_owned());
+            let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean(&own, &data, tally, cancel);
+            outcomes.push(self.remove(
+                (&dataset.name, dataset.place(self.data)?),
+                part.placements[index].is_per_host,
+                &mut made,
+                clean,
+            )?);
+        }
+        let tiers =
+            workload.parts().iter().flat_map(|part| &part.placements).filter_map(|placement| placement.tier.as_ref());
+        for (folder, is_per_host) in
+            tiers.map(|tier| (tier.folder(self.data), tier.is_per_host)).collect::<BTreeSet<_>>()
+        {
+            let own = folder.clone();
+            outcomes.push(self.remove(("cache", Place::local(folder)), is_per_host, &mut made, move |tally, _| {
+                dataset::clean_tiers(&own, tally)
+            })?);
+        }
+        for model in workload.parts().iter().flat_map(|part| &part.models) {
+            let (own, data) = (model.clone(), self.data.to_owned());
+            let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean_checkpoints(&own, &data, tally, cancel);
+            outcomes.push(self.remove((&model.name, model.place(self.data)?), model.is_per_host, &mut made, clean)?);
+        }
+        // A folder that one dataset made may have held the others.
+        let retried = made.clone();
+        dataset::remove_empty(&mut made);
+        for outcome in outcomes {
+            let path = PathBuf::from(&outcome.path);
+            outcome.exists &= !retried.contains(&path) || made.contains(&path);
+        }
+        Ok(())
+    }
+}
+
+/// One that jobs share comes only once.
+fn distinct_datasets<'a>(
+    workload: &'a Workload,
+    data: &'a Path,
+) -> impl Iterator<Item = (&'a Workload, usize, &'a Dataset)> {
+    let mut seen = BTreeSet::new();
+    workload.all_datasets().filter(move |(_, _, dataset)| {
+        seen.insert((dataset.folder(data), dataset.generated().is_none().then(|| dataset.name())))
+    })
+}
+
+fn untouched(name: &str, folder: &Place) -> Result<DataChange, Diagnostic> {
+    let (name, path) = (name.into(), folder.path.display().to_string());
+    let exists = match folder.exists() {
+        Err(error) if folder.is_remote() && error.kind() != std::io::ErrorKind::PermissionDenied => {
+            return Err(folder.fault("list", &error));
+        }
+        exists => exists.unwrap_or(false),
+    };
+    Ok(DataChange { name, path, bytes: Some(0), exists, ..DataChange::default() })
+}

@@ -1,0 +1,135 @@
+//! The engine's counts as the figures of a result.
+
+use hdrhistogram::Histogram;
+
+use crate::dataset::Eviction;
+use crate::engine::Distributions;
+use crate::result::{
+    EndpointResult, Latency, LatencyBucket, RequestSizes, SizeBucket, StoreResult, TierResult, Timeline,
+};
+use crate::storage::remote::StoreCounts;
+use crate::storage::tier::TierCounts;
+
+pub fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+pub fn hit_ratio(hit: u64, missed: u64) -> Option<f64> {
+    (hit + missed > 0).then(|| hit as f64 / (hit + missed) as f64)
+}
+
+pub fn tier(counts: TierCounts) -> TierResult {
+    let TierCounts {
+        hit_bytes,
+        missed_bytes,
+        hit_requests,
+        backing_requests,
+        backing_bytes,
+        used_bytes,
+        capacity_bytes,
+    } = counts;
+    let hit_ratio = hit_ratio(hit_bytes, missed_bytes);
+    TierResult {
+        hit_ratio,
+        hit_bytes,
+        missed_bytes,
+        hit_requests,
+        backing_requests,
+        backing_bytes,
+        used_bytes,
+        capacity_bytes,
+    }
+}
+
+pub fn store(counts: &StoreCounts) -> StoreResult {
+    let endpoint = |(url, [requests, failed]): (&String, &[u64; 2])| EndpointResult {
+        url: url.clone(),
+        requests: *requests,
+        failed: *failed,
+    };
+    StoreResult {
+        requests: counts.endpoints.values().map(|[requests, _]| requests).sum(),
+        retries: counts.retries,
+        throttled: counts.throttled,
+        backoff_seconds: seconds(counts.backoff),
+        first_byte: latency(&counts.first_byte),
+        uploads: counts.upload.len(),
+        upload_latency: latency(&counts.upload),
+        endpoints: counts.endpoints.iter().map(endpoint).collect(),
+    }
+}
+
+pub fn outcome(eviction: Option<Eviction>) -> &'static str {
+    match eviction {
+        None => "kept",
+        Some(Eviction::Needless) => "needless",
+        Some(Eviction::Evicted) => "evicted",
+        Some(Eviction::Unverified) => "unverified",
+        Some(Eviction::Failed) => "failed",
+        Some(Eviction::Remote) => "remote",
+    }
+}
+
+pub fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
+    let at = |quantile| seconds(histogram.value_at_quantile(quantile));
+    (!histogram.is_empty()).then(|| Latency {
+        mean: histogram.mean() / 1e9,
+        p50: at(0.5),
+        p90: at(0.9),
+        p99: at(0.99),
+        p999: at(0.999),
+        max: at(1.0),
+    })
+}
+
+pub fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
+    let buckets =
+        (0..).zip(distributions.request_sizes).map(|(power, requests)| SizeBucket { up_to: 1 << power, requests });
+    let requests: u64 = distributions.request_sizes.iter().sum();
+    (requests > 0).then(|| RequestSizes {
+        min: distributions.smallest_request,
+        mean: distributions.requested_bytes as f64 / requests as f64,
+        p10: distributions.size_at(0.1),
+        p50: distributions.size_at(0.5),
+        p90: distributions.size_at(0.9),
+        max: distributions.largest_request,
+        histogram: buckets.filter(|bucket| bucket.requests > 0).collect(),
+    })
+}
+
+pub fn latency_histogram(histogram: &Histogram<u64>) -> Vec<LatencyBucket> {
+    let mut buckets: Vec<LatencyBucket> = Vec::new();
+    for own in histogram.iter_recorded() {
+        let up_to = (((own.value_iterated_to().max(1) as f64).log2() * 2.0).ceil() / 2.0).exp2() / 1e9;
+        match buckets.last_mut().filter(|last| last.up_to == up_to) {
+            Some(last) => last.requests += own.count_at_value(),
+            None => buckets.push(LatencyBucket { up_to, requests: own.count_at_value() }),
+        }
+    }
+    buckets
+}
+
+/// The length in seconds of each time in which an operation hung, and little else moved. `elapsed` is the phase's time.
+pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elapsed: u64) -> Vec<f64> {
+    // Most writes to a store only fill a buffer, and the one that completes a part waits for its upload.
+    let uploads = store.map(|store| &store.upload);
+    let latencies = [&distributions.request_latency, &distributions.open_latency].into_iter().chain(uploads);
+    let usual = latencies.map(|histogram| histogram.value_at_quantile(0.5)).max().unwrap_or(0);
+    let timeline = &distributions.timeline;
+    let mean_bin = timeline.bins.iter().sum::<u64>() as f64 / timeline.bins.len().max(1) as f64;
+    let is_outage = |(start, end): &&(u64, u64)| {
+        let within = start.div_ceil(timeline.bin_width()) as usize..(end / timeline.bin_width()) as usize;
+        let bins = timeline.bins.get(within).unwrap_or_default();
+        end - start >= 10 * usual && bins.iter().sum::<u64>() as f64 <= 0.5 * mean_bin * bins.len() as f64
+    };
+    let outages: Vec<f64> =
+        distributions.slow.spans().iter().filter(is_outage).map(|(start, end)| seconds(end - start)).collect();
+    // Storage that only ever delivers in bursts is throttled, and not out of order.
+    let is_the_rule = outages.len() >= 4 && outages.iter().sum::<f64>() > 0.75 * seconds(elapsed);
+    if is_the_rule { Vec::new() } else { outages }
+}
+
+pub fn timeline(distributions: &Distributions) -> Option<Timeline> {
+    let own = &distributions.timeline;
+    (!own.bins.is_empty()).then(|| Timeline { seconds_each: seconds(own.bin_width()), bytes: own.bins.clone() })
+}

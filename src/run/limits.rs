@@ -1,0 +1,110 @@
+//! What these hosts cannot run, found before anything is written.
+
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::{host, human};
+use crate::cluster::Comm;
+use crate::format::max_index_bytes;
+use crate::lang::expr::{Shuffle, Stage};
+use crate::lang::spec::{Phase, Verb, Workload};
+use crate::plan::{Plan, Schedule};
+
+/// What a worker takes besides its buffers, generously.
+const BYTES_PER_WORKER: u128 = 2048;
+/// What a rank takes for its list, its counters and its part of the result.
+const BYTES_PER_RANK: u128 = 4096;
+/// The addresses that a thread's stack reserves.
+const STACK_BYTES: u128 = 2 << 20;
+
+pub fn check_hosts(spec: &Workload, comm: &Comm) -> Result<(), Diagnostic> {
+    let running = comm.count() as u64;
+    if let Some((hosts, span)) = spec.hosts.as_ref().filter(|(hosts, _)| *hosts != running) {
+        let message = format!("the workload is meant for {}, but runs on {running}", human::counted(*hosts, "host"));
+        let help = format!("start it with `mpirun -np {hosts}`, or add `--set cluster.hosts={running}`");
+        return Err(Diagnostic::new(Code::HostsDiffer, message).at(span, "set here").help(help));
+    }
+    if spec.ranks < running {
+        let message =
+            format!("`{}` has {}, too few for {running} hosts", spec.name, human::counted(spec.ranks, "rank"));
+        let error =
+            Diagnostic::new(Code::HostsDiffer, message).at(spec.settings.place_of("ranks"), "each host needs one");
+        return Err(error.help("start fewer processes, or raise `ranks`"));
+    }
+    Ok(())
+}
+
+/// Each host has scanned any existing data for itself.
+pub fn check_plans_agree(plan: &Plan, comm: &Comm) -> Result<(), Diagnostic> {
+    let own = serde_json::to_vec(&(&plan.datasets, &plan.phases)).map_or(0, |text| crc32fast::hash(&text));
+    let all: Vec<u32> = comm.exchange(&own)?;
+    let Some(other) = all.iter().position(|own| *own != all[0]) else { return Ok(()) };
+    let message = format!("{} finds other files than {}", comm.title(other), comm.title(0));
+    Err(Diagnostic::new(Code::HostsDiffer, message).help("compare what `wlrun plan` shows on each"))
+}
+
+/// The parts that other hosts write would be holes, which read as zeros.
+pub fn check_own_files(schedule: &Schedule, spec: &Workload) -> Result<(), Diagnostic> {
+    let phase = &schedule.phase;
+    let is_per_host = phase.dataset().is_some_and(|index| spec.placements[index].is_per_host) && spec.host_count > 1;
+    let dealt = &phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];
+    let splits = !schedule.takes_whole_files() && dealt.iter().any(|(stage, _)| matches!(stage, Stage::Split(_)));
+    if !(is_per_host && phase.verb == Verb::Write && splits) {
+        return Ok(());
+    }
+    let error =
+        Diagnostic::new(Code::Inapplicable, "hosts cannot write parts of one file on storage with `scope = host`");
+    Err(error.at(&phase.stream_span, "this stream").help("put `shard` before the stage that splits the files"))
+}
+
+/// What a phase holds in memory on this host.
+pub struct Footprint {
+    pub ranks: u64,
+    pub threads: u64,
+    /// For requests, decoding and indexes.
+    pub buffers: u128,
+}
+
+/// `phases` run at the same time, so their memory adds up.
+pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
+    let mut limits = host::memory_limits().to_vec();
+    limits.sort_by_key(|limit| limit.bytes);
+    for limit in limits {
+        let bytes = |(phase, footprint): &(&Phase, Footprint)| {
+            let stacks = if limit.counts_addresses { u128::from(footprint.threads) * STACK_BYTES } else { 0 };
+            let per_rank = BYTES_PER_RANK + u128::from(phase.workers) * BYTES_PER_WORKER;
+            footprint.buffers + stacks + u128::from(footprint.ranks) * per_rank
+        };
+        let needed: u128 = phases.iter().map(bytes).sum();
+        let Some((largest, _)) = phases.iter().max_by_key(|phase| bytes(phase)).filter(|_| needed > limit.bytes.into())
+        else {
+            continue;
+        };
+        let (needed, allowed) = (human::bytes(needed as f64), human::bytes(limit.bytes as f64));
+        let others = if phases.len() > 1 { ", with those that run beside it," } else { "" };
+        let message =
+            format!("phase `{}`{others} needs {needed} of memory, and {} allows {allowed}", largest.name, limit.source);
+        return Err(Diagnostic::new(Code::Limit, message).help("lower `ranks`, `workers`, `depth` or `request`"));
+    }
+    Ok(())
+}
+
+/// Reads that jump between files need the places of all samples in memory. Working them out again for each read
+/// would measure wlrun instead of the storage.
+pub fn check_index(schedule: &Schedule) -> Result<(), Diagnostic> {
+    let stages = schedule.phase.stages.iter();
+    let mut after_split = stages.skip_while(|(stage, _)| !matches!(stage, Stage::Split(_)));
+    let jump = after_split
+        .find(|(stage, _)| matches!(stage, Stage::Shuffle(Shuffle::All | Shuffle::Block(_)) | Stage::Draw { .. }));
+    let (Some((_, span)), Some(needed)) = (jump, schedule.files.index_bytes()) else { return Ok(()) };
+    if needed <= max_index_bytes() {
+        return Ok(());
+    }
+    let message = format!(
+        "the index of `{}` needs {} of memory, and may take {}, a quarter of what wlrun may use",
+        schedule.dataset_name,
+        human::bytes(needed as f64),
+        human::bytes(max_index_bytes() as f64)
+    );
+    Err(Diagnostic::new(Code::Limit, message)
+        .at(span, "this needs the place of every sample")
+        .help("give all samples one size, or shuffle the files and then use `shuffle(window: N)` on their samples"))
+}

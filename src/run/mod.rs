@@ -1,0 +1,34 @@
+//! Runs the phases of a checked workload on a real or a simulated host, and adds up what they measure.
+
+mod caching;
+mod data;
+mod figures;
+mod goodput;
+mod group;
+mod jobs;
+pub mod limits;
+pub mod locations;
+mod nested;
+mod object;
+mod phase;
+mod prepare;
+mod record;
+mod reports;
+mod rewrite;
+mod scan;
+mod selection;
+pub mod sequence;
+mod session;
+mod setup;
+mod sharers;
+pub mod simulate;
+mod start;
+mod stored;
+pub mod stores;
+pub mod traces;
+mod usage;
+pub mod warnings;
+
+pub use selection::{chosen_phases, phases_of_parts};
+pub use session::Session;
+pub use start::{execute, set_up};

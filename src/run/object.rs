@@ -1,0 +1,155 @@
+//! What a phase works on during a run: a dataset, or a model's checkpoints.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::rewrite::Freedom;
+use super::sharers::Sharers;
+use super::stored::Stored;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::cluster::Comm;
+use crate::dataset::{self, Checkpoints, LOCK_NAME, salts};
+use crate::engine::EpochReport;
+use crate::lang::spec::{Phase, Verb};
+use crate::plan::{Epoch, Schedule};
+use crate::storage::Directory;
+
+/// A phase in the background may share it with the one in front.
+#[derive(Clone)]
+pub enum Object {
+    Dataset(Arc<Mutex<Stored>>),
+    Model(Arc<Checkpoints>, Sharers),
+}
+
+fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
+    stored.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Learnt from a file that is there.
+pub fn direct_alignment(directory: &Directory, name: &str) -> Result<u64, Diagnostic> {
+    probed(directory, directory.direct_alignment(name))
+}
+
+fn probed(directory: &Directory, alignment: std::io::Result<Option<u64>>) -> Result<u64, Diagnostic> {
+    let path = directory.path();
+    alignment.map_err(|error| Diagnostic::io("probe", path, &error))?.ok_or_else(|| {
+        Diagnostic::new(Code::EngineUnavailable, format!("the file system of {} has no direct I/O", path.display()))
+            .on(path)
+            .help("use `io = buffered`")
+    })
+}
+
+impl Object {
+    pub fn directory(&self) -> Arc<Directory> {
+        match self {
+            Self::Dataset(stored) => locked(stored).directory.clone(),
+            Self::Model(checkpoints, _) => checkpoints.directory.clone(),
+        }
+    }
+
+    /// What direct I/O must be aligned to here.
+    pub fn direct_alignment(&self) -> Result<u64, Diagnostic> {
+        let directory = self.directory();
+        match self {
+            Self::Dataset(stored) => probed(&directory, locked(stored).direct_alignment()),
+            Self::Model(..) => direct_alignment(&directory, LOCK_NAME),
+        }
+    }
+
+    /// Does what must be done, untimed, before a phase.
+    pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).begin(schedule, cancel) } else { Ok(()) }
+    }
+
+    /// Checks that a dataset which `phase` changes still holds only wlrun's files. Checkpoints are checked at each save.
+    pub fn check_again(&self, phase: &Phase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        match self {
+            Self::Dataset(stored) if phase.verb.changes_data() => locked(stored).check_again(phase, cancel),
+            _ => Ok(()),
+        }
+    }
+
+    /// The salts that a dataset's bytes may come from.
+    pub fn salts(&self) -> Vec<u64> {
+        if let Self::Dataset(stored) = self { locked(stored).salts() } else { Vec::new() }
+    }
+
+    /// Readies a dataset for a write that must repeat its bytes. All hosts call this together.
+    pub fn unify_salts(&self, comm: &Comm, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self {
+            locked(stored).unify_salts(cancel)?;
+        }
+        comm.barrier()
+    }
+
+    /// Readies a dataset for an epoch that writes it, or that copies `source` to it. All hosts call this together.
+    pub fn begin_write(
+        &self,
+        phase: &Phase,
+        freedom: Freedom,
+        source: Option<&Self>,
+        comm: &Comm,
+    ) -> Result<(), Diagnostic> {
+        let (Self::Dataset(stored), Verb::Write) = (self, phase.verb) else { return Ok(()) };
+        let salt: u64 = comm.exchange(&salts::next(&self.salts(), salts::fresh()))?[0];
+        let copied = source.map(Self::salts);
+        locked(stored).begin_write(phase, freedom, copied, salt)
+    }
+
+    /// The schedule for epoch `nth` of this time that a phase runs. Of a model, that is on one checkpoint.
+    pub fn bind(&self, schedule: &Schedule, nth: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
+        let Self::Model(checkpoints, sharers) = self else { return Ok(schedule.with_salts(&self.salts())) };
+        let choose = || match schedule.phase.verb {
+            Verb::Write => {
+                let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
+                cancel.supervise(move || checkpoints.begin_save(&own_cancel), || {})
+            }
+            _ => checkpoints
+                .to_load(schedule.phase.epochs, nth)
+                .ok_or_else(|| dataset::none_complete(&checkpoints.model.name, checkpoints.directory.path())),
+        };
+        let chosen = sharers.is_keeper().then(choose).transpose()?;
+        let (number, salt) = sharers.hear(comm, chosen.map(|number| (number, checkpoints.salt_of(number))))?;
+        Ok(schedule.with_checkpoint(number).with_salts(&[salt]))
+    }
+
+    pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).sparse_file(cancel) } else { Ok(None) }
+    }
+
+    pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).check_is_written(epoch, cancel) } else { Ok(()) }
+    }
+
+    /// Takes note, untimed, of what an epoch has written or removed.
+    pub fn end_epoch(
+        &self,
+        epoch: &Epoch,
+        report: &EpochReport,
+        comm: &Comm,
+        cancel: &Cancel,
+    ) -> Result<(), Diagnostic> {
+        let phase = &epoch.schedule.phase;
+        let (checkpoints, sharers, number) = match (self, epoch.schedule.files.as_checkpoint()) {
+            (Self::Dataset(stored), _) => {
+                locked(stored).note_epoch(epoch, report, cancel)?;
+                // No host may read a file while another is still finishing it.
+                return if phase.verb == Verb::Write { comm.barrier() } else { Ok(()) };
+            }
+            (Self::Model(checkpoints, sharers), Some((_, number))) if phase.verb == Verb::Write => {
+                (checkpoints.clone(), sharers, number)
+            }
+            _ => return Ok(()),
+        };
+        let (is_synced, own_cancel, directory) = (phase.fsync, cancel.clone(), self.directory());
+        if !is_synced && !sharers.is_keeper() {
+            cancel.supervise(move || directory.sync_file_system(), || {})?;
+        }
+        comm.barrier()?;
+        if sharers.is_keeper() {
+            cancel.supervise(move || checkpoints.commit(number, is_synced, &own_cancel), || {})
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,435 @@
+//! Runs one phase, or the members of a `mix` or an `each`: the untimed work between epochs, and the epochs themselves.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::caching::Beforehand;
+use super::group;
+use super::object::Object;
+use super::record::Record;
+use super::reports::{self, Measured};
+use super::session::Session;
+use super::setup::Setup;
+use super::usage::{CpuWatch, Usage};
+use super::warnings;
+use crate::base::clock::RealClock;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::random::Key;
+use crate::base::supervise::Cancel;
+use crate::cluster::Comm;
+use crate::dataset::{self, Eviction};
+use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Stall, Watcher};
+use crate::lang::spec::{Cache, Cadence, Decode, Io, Phase, Verb};
+use crate::plan::{self, Epoch};
+use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
+use crate::storage::mpiio::MpiIo;
+use crate::storage::remote::Parting;
+use crate::storage::{Access, Via};
+
+/// The phases that are nested in the one that runs.
+pub trait Guests {
+    /// When they want the ranks to meet in an epoch that starts after so many steps.
+    fn meetings(&self, steps: u64) -> Vec<Cadence>;
+
+    /// Runs those that are due after so many steps and epochs, and gives what they cost.
+    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Stall, Diagnostic>;
+
+    /// Fails if one in the background has.
+    fn check(&mut self) -> Result<(), Diagnostic>;
+}
+
+/// A nested phase runs many times, and keeps its threads and its record in between.
+pub struct PhaseRun {
+    members: Vec<Setup>,
+    status: PhaseStatus,
+    started: Option<Started>,
+}
+
+struct Started {
+    crew: Crew,
+    staffing: Staffing,
+    /// That of each member.
+    records: Vec<Record>,
+    usage: Usage,
+    cpu_watch: CpuWatch,
+    comm: Comm,
+    mpiio: Option<Arc<MpiIo>>,
+}
+
+pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseResult {
+    results.iter_mut().find(|result| result.name == name).expect("one of the workload's phases")
+}
+
+impl PhaseRun {
+    pub fn new(members: Vec<Setup>) -> Self {
+        Self { members, status: PhaseStatus::Skipped, started: None }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.members[0].schedule.phase.name
+    }
+
+    /// The nanoseconds of its timed part so far, and those in which its mean rank computed.
+    pub fn times(&self) -> (u64, u64) {
+        let record = self.started.as_ref().map(|started| &started.records[0]);
+        record.map_or((0, 0), |record| (record.elapsed, record.goodput.busy as u64))
+    }
+
+    /// Counts the wait for nested phases that were still in the background when it ended.
+    pub fn add_last_wait(&mut self, waited: u64) {
+        if let Some(started) = &mut self.started {
+            started.records[0].goodput.add_stall(Stall { waited, ..Stall::default() });
+        }
+    }
+
+    /// Runs the phase's epochs, once more.
+    pub fn run(&mut self, session: &mut Session, guests: &mut dyn Guests) -> Result<(), Diagnostic> {
+        let started = match &mut self.started {
+            Some(started) => Ok(started),
+            None => Started::new(&mut self.members, session).map(|started| self.started.insert(started)),
+        };
+        let ended = started.and_then(|started| started.run_epochs(&mut self.members, session, guests));
+        self.status = match &ended {
+            Ok(_) if self.status == PhaseStatus::Capped => PhaseStatus::Capped,
+            Ok(status) => *status,
+            Err(error) if error.code == Code::Interrupted => PhaseStatus::Interrupted,
+            Err(_) => PhaseStatus::Failed,
+        };
+        ended.map(drop).map_err(|error| self.members[0].comm.fail(error))
+    }
+
+    /// For one that has ended, while a phase that it is part of, or that is part of it, has not.
+    pub fn cut_short(&mut self) {
+        if matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped) {
+            self.status = PhaseStatus::Interrupted;
+        }
+    }
+
+    /// Fills its own of `results` with what was measured, also if the phase failed.
+    pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
+        let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
+        let dismiss = |Started { crew, staffing, records, usage, comm, mpiio, .. }| {
+            let mut distributions = crew.dismiss(!is_scored);
+            if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
+                (self.status, is_scored) = (PhaseStatus::Interrupted, false);
+            }
+            (distributions, staffing, records, usage, mpiio)
+        };
+        let ended = self.started.map(dismiss);
+        let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
+        for name in self.members.iter().map(|own| &own.schedule.phase.name).chain(group.map(|group| &group.name)) {
+            named(results, name).status = self.status;
+        }
+        let Some((distributions, staffing, records, usage, mpiio)) = ended else { return };
+        let measured = records.iter().zip(&distributions).map(|(record, own)| record.result(self.status, own));
+        let measured: Vec<PhaseResult> = measured.collect();
+        let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].own_share(usage)));
+        for (own, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
+            let result = named(results, &own.name);
+            *result = PhaseResult {
+                engine: Some(staffing.method.name()),
+                parent: result.parent.take(),
+                job: result.job.take(),
+                ..own
+            };
+            match record {
+                _ if !is_scored => {}
+                Some(record) => warnings.extend(warnings::find(record, result, &staffing, mpiio.as_deref())),
+                None => warnings.extend(warnings::of_group(&records, result, &staffing)),
+            }
+        }
+    }
+}
+
+impl Started {
+    fn new(members: &mut [Setup], session: &Session) -> Result<Self, Diagnostic> {
+        for setup in members.iter().filter(|setup| setup.freedom.repeats_bytes) {
+            setup.object.unify_salts(&members[0].comm, session.cancel)?;
+        }
+        members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
+        let phases: Vec<&Phase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
+        let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
+        let comm = members[0].comm.clone();
+        let ranks = comm.own_ranks(members[0].schedule.ranks).count() as u64;
+        let staffing = Staffing::new(members[0].engine, &phases, ranks, largest_request)?;
+        let (clock, mpiio) = (Arc::new(RealClock::start()), members[0].mpiio()?);
+        let assign = |setup: &Setup| {
+            let counted =
+                |object: &Object| setup.gauge.iter().fold(object.directory(), |own, gauge| own.counted_by(gauge));
+            let (phase, directory) = (&setup.schedule.phase, counted(&setup.object));
+            let source = setup.source.as_ref().map(counted);
+            let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier));
+            let via = via.or(mpiio.clone().map(Via::Mpi)).or(setup.gpus.clone().map(Via::Gpu)).unwrap_or(Via::Itself);
+            let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
+            let errands = Errands {
+                evicts_in,
+                source,
+                traffic: setup.traffic.clone(),
+                page_cache: setup.cache_watch.model.clone(),
+                delivery: setup.delivery,
+                comm: comm.clone(),
+                trace: setup.trace.clone(),
+                stand_ins: None,
+            };
+            let (schedule, folder) = (setup.schedule.clone(), directory.path().into());
+            let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
+            let usual_len = if phase.uploads() && phase.model().is_none() {
+                setup.schedule.files.stored_bytes().0 as u64
+            } else {
+                0
+            };
+            let (writes, is_direct, keeps_bytes) =
+                (phase.verb == Verb::Write, phase.io == Io::Direct, phase.decode != Decode::None);
+            (
+                job,
+                Access {
+                    directory,
+                    writes,
+                    truncates: setup.freedom.truncates,
+                    makes_folders: setup.schedule.makes_folders_on_demand(),
+                    is_direct,
+                    keeps_bytes,
+                    parting: Parting { request: phase.request, usual_len },
+                    via,
+                },
+            )
+        };
+        let record = |setup: &Setup| {
+            let hosts =
+                (0..).zip(comm.machines()).map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.ranks)));
+            let mut record = Record::new(&setup.schedule, setup.cache_watch.medium, setup.company, hosts.collect());
+            if setup.source.is_some() || setup.schedule.phase.verb == Verb::Read {
+                record.sparse_file = setup.source.as_ref().unwrap_or(&setup.object).sparse_file(session.cancel)?;
+            }
+            Ok(record)
+        };
+        let records = members.iter().map(record).collect::<Result<_, Diagnostic>>()?;
+        let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
+        Ok(Self { crew, staffing, records, usage: Usage::ZERO, cpu_watch: CpuWatch::default(), comm, mpiio })
+    }
+
+    /// By any host's clock. They all meet here.
+    fn is_out_of_time(&self) -> Result<bool, Diagnostic> {
+        self.comm.any(self.crew.time_left() == Some(Duration::ZERO))
+    }
+
+    fn run_epochs(
+        &mut self,
+        members: &mut [Setup],
+        session: &mut Session,
+        guests: &mut dyn Guests,
+    ) -> Result<PhaseStatus, Diagnostic> {
+        self.crew.rewind();
+        for nth in 0..members[0].schedule.phase.epochs.unwrap_or(u64::MAX) {
+            if self.is_out_of_time()? {
+                return Ok(PhaseStatus::Capped);
+            }
+            let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
+            let mut epochs = epochs_of(members, index, nth, cancel)?;
+            epochs[0].meetings = guests.meetings(steps);
+            epochs[0].warmup_left = self.records[0].goodput.warmup_left();
+            let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
+            let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, guests, lent: Usage::ZERO };
+            let cached = self.prepare(members, &mut watch)?;
+            // The check at the start of the run is out of date after another phase or a pause.
+            if (nth == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
+                members.iter().try_for_each(|setup| setup.object.check_again(&setup.schedule.phase, cancel))?;
+            }
+            members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
+            if self.is_out_of_time()? {
+                return Ok(PhaseStatus::Capped);
+            }
+
+            self.cpu_watch.start_epoch();
+            // All hosts start the epoch together, also those that were slow to notice the end of the eviction.
+            self.comm.barrier()?;
+            self.set_deadlines(members);
+            let before = Usage::now();
+            let mut reports = self.crew.run(&epochs, cancel, &mut watch);
+            self.end_collective_calls(&members[0], &mut reports[0], cancel);
+            let usage = Usage::now().since(&before).since(&watch.lent);
+            self.cpu_watch.end_epoch();
+            let first_rank = self.comm.own_ranks(epochs[0].schedule.ranks).start;
+            let measure = |(member, report): (usize, EpochReport)| {
+                let setup = &members[member];
+                Measured {
+                    cache: setup.cache_watch.after_epoch(
+                        &epochs[member],
+                        &cached[member],
+                        (&report, &usage),
+                        first_rank,
+                    ),
+                    report,
+                    usages: vec![usage],
+                    eviction: self.records[member].eviction,
+                    cpu_wait: Some(self.cpu_watch.share()),
+                    tier: setup.tap.as_ref().map(|tap| tap.counts()),
+                    store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
+                    transforms: setup.schedule.files.transformed(),
+                }
+            };
+            let mut measured: Vec<Measured> = reports.into_iter().enumerate().map(measure).collect();
+            let ended =
+                measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
+            self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
+            for ((record, epoch), own) in self.records.iter_mut().zip(&epochs).zip(&measured) {
+                record.add_epoch(epoch, own, 1);
+            }
+            ended?;
+            for ((setup, epoch), own) in members.iter().zip(&epochs).zip(&measured) {
+                setup.object.end_epoch(epoch, &own.report, &self.comm, cancel)?;
+            }
+            let is_capped = measured[0].report.is_capped;
+            let stall = guests.run_due(self.records[0].steps, index + u64::from(!is_capped), session)?;
+            self.records[0].goodput.add_stall(stall);
+            if is_capped {
+                return Ok(PhaseStatus::Capped);
+            }
+        }
+        Ok(PhaseStatus::Complete)
+    }
+
+    /// Lets `duration` end reads from a store that trickle. It does not where other hosts or members wait for them, or
+    /// where they are part of a checkpoint. There the store's `timeout` ends them.
+    fn set_deadlines(&self, members: &[Setup]) {
+        let [Setup { schedule, gauge: Some(gauge), .. }] = members else { return };
+        let phase = &schedule.phase;
+        if phase.verb == Verb::Read && phase.model().is_none() && (phase.steps.is_none() || self.comm.is_alone()) {
+            let left = self.crew.time_left().or(phase.time_limit().map(Duration::from_nanos));
+            gauge.set_deadline(left.map(|left| Instant::now() + left));
+        }
+    }
+
+    /// Their sync and their close wait for all hosts, and are part of the epoch.
+    fn end_collective_calls(&self, setup: &Setup, report: &mut EpochReport, cancel: &Cancel) {
+        let phase = &setup.schedule.phase;
+        let Some(mpiio) = self.mpiio.clone().filter(|_| phase.hints.is_collective && report.failure.is_none()) else {
+            return;
+        };
+        let (syncs, folder) = (phase.verb == Verb::Write && phase.fsync, setup.object.directory());
+        let finish = move || {
+            let start = Instant::now();
+            mpiio.finish(syncs).map(|()| start.elapsed()).map_err(|error| Diagnostic::io("use", folder.path(), &error))
+        };
+        match cancel.supervise(finish, || {}) {
+            Ok(took) => report.elapsed += took.as_nanos() as u64,
+            Err(failure) => report.failure = Some(failure),
+        }
+    }
+
+    /// Evicts and pauses. Gives what each member's data has in the cache after that.
+    fn prepare(&mut self, members: &[Setup], watch: &mut Watch) -> Result<Vec<Beforehand>, Diagnostic> {
+        let (epochs, cancel) = (watch.epochs, watch.session.cancel);
+        let mut cached = Vec::new();
+        for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
+            let phase = &epoch.schedule.phase;
+            let (ranks, memory) = (self.comm.own_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
+            let mut eviction = None;
+            if phase.follows_write && phase.remote.is_none() {
+                // Its files are not there yet, or the writer has just evicted them.
+                phase.evicts_each_unit().then(|| record.add_eviction(Eviction::Unverified));
+            } else if phase.cache == Cache::Cold || (phase.cache == Cache::ColdOnce && epoch.index == 0) {
+                // A checkpoint's files are either new, or were synced when it was committed.
+                let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
+                let directories: Vec<_> = setup.source.iter().chain([&setup.object]).map(Object::directory).collect();
+                let hosts = (ranks.clone(), memory);
+                let (epoch, tap, own_cancel) = (epoch.clone(), setup.tap.clone(), cancel.clone());
+                let evict = move || {
+                    tap.iter().try_for_each(|tap| {
+                        tap.evict().map_err(|error| Diagnostic::io("evict", tap.folder(), &error))
+                    })?;
+                    let outcomes = directories
+                        .iter()
+                        .map(|directory| dataset::evict(directory, &epoch, hosts.clone(), sync, &own_cancel));
+                    // That of what is read comes first, and is the one that matters.
+                    outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
+                };
+                record
+                    .add_eviction(*eviction.insert(cancel.supervise(evict, || watch.show(&self.crew, ", evicting"))?));
+            }
+            cached.push(if setup.cache_watch.model.is_some() {
+                let (cache_watch, epoch) = (setup.cache_watch.clone(), epoch.clone());
+                cancel.supervise(move || Ok(cache_watch.before_epoch(&epoch, eviction, ranks, memory)), || {})?
+            } else {
+                Beforehand::Cold
+            });
+        }
+        let epoch = &epochs[0];
+        if let Some(pause) = epoch.schedule.phase.pause {
+            watch.show(&self.crew, ", pausing");
+            let pause = Duration::from_nanos(pause.draw(Key::new(epoch.schedule.seed, "pause"), epoch.index, 0));
+            cancel.sleep(self.crew.time_left().map_or(pause, |left| left.min(pause)))?;
+        }
+        cancel.check().map(|()| cached)
+    }
+}
+
+/// Makes an epoch of each member ready, untimed. It is number `nth` of this time that they run, and `index` of all.
+fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result<Vec<Epoch>, Diagnostic> {
+    // A copy takes the salts of its source, so the members that write their own bytes go first.
+    let (copies, others): (Vec<&Setup>, Vec<&Setup>) = members.iter().partition(|setup| setup.source.is_some());
+    for setup in others.into_iter().chain(copies) {
+        setup.object.begin_write(&setup.schedule.phase, setup.freedom, setup.source.as_ref(), &members[0].comm)?;
+    }
+    let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, nth, &members[0].comm, cancel));
+    let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
+    for (setup, epoch) in members.iter().zip(&epochs) {
+        let phase = &epoch.schedule.phase;
+        let own = Some(&setup.object).filter(|_| phase.verb != Verb::Write && !phase.follows_write);
+        setup.source.iter().chain(own).try_for_each(|object| object.check_is_written(epoch, cancel))?;
+    }
+    Ok(epochs)
+}
+
+/// Follows one epoch, which is number `nth` of this time that the phase runs.
+struct Watch<'a, 's> {
+    epochs: &'a [Arc<Epoch>],
+    nth: u64,
+    /// The phase's counts before it.
+    samples: u64,
+    steps: u64,
+    session: &'a mut Session<'s>,
+    guests: &'a mut dyn Guests,
+    /// What the process has used while the ranks met.
+    lent: Usage,
+}
+
+impl Watch<'_, '_> {
+    fn show(&mut self, crew: &Crew, doing: &str) {
+        let (epoch, (bytes, samples)) = (&self.epochs[0], crew.progress());
+        let (phase, all_samples) =
+            (&epoch.schedule.phase, |own: &Arc<Epoch>| own.samples_read as f64 * own.schedule.phase.repeats() as f64);
+        // Only this host's ranks are counted, and the others are taken to keep pace.
+        let scale = epoch.schedule.ranks as f64 / self.session.comm.own_ranks(epoch.schedule.ranks).count() as f64;
+        let of_epoch = match epoch.schedule.files.as_checkpoint() {
+            Some((spec, _)) => (bytes as f64 * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
+            None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
+        };
+        let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
+        let by_time = crew
+            .time_left()
+            .zip(phase.time_limit())
+            .map(|(left, duration)| 1.0 - left.as_nanos() as f64 / duration as f64);
+        let total = phase.epochs.map_or(String::new(), |epochs| format!(" of {epochs}"));
+        (self.session.progress)(&Progress {
+            activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),
+            fraction: Some(by_work.into_iter().chain(by_time).fold(0.0, f64::max).min(1.0)),
+            bytes,
+            detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.nth + 1),
+        });
+    }
+}
+
+impl Watcher for Watch<'_, '_> {
+    fn tick(&mut self, crew: &Crew) -> Result<(), Diagnostic> {
+        self.show(crew, "");
+        self.guests.check()
+    }
+
+    fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic> {
+        let before = Usage::now();
+        let stall = self.guests.run_due(self.steps + steps, self.epochs[0].index, self.session);
+        self.lent = self.lent.plus(&Usage::now().since(&before));
+        stall
+    }
+}

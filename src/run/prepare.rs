@@ -1,0 +1,158 @@
+//! Gets the datasets and models of a run ready, and locks them.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::object::Object;
+use super::session::Session;
+use super::sharers::Sharers;
+use super::stored::Stored;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
+use crate::dataset::{self, Checkpoints, Folder, Ledger, Lock, Need, Placed};
+use crate::format::Files;
+use crate::lang::spec::{self, Generated, Model, Phase, Verb, Workload};
+use crate::plan::Plan;
+use crate::storage::Directory;
+
+/// `exec` generates this much unasked.
+const MOST_IMPLICIT_BYTES: u128 = 10 << 30;
+
+/// For each dataset or model, unless no phase that runs uses it.
+type Objects = Vec<Option<Object>>;
+
+impl Session<'_> {
+    /// Gives the datasets and the models.
+    pub fn prepare(
+        &mut self,
+        workload: &Workload,
+        files: &[Option<Files>],
+        phases: &[Phase],
+        plan: &Plan,
+    ) -> Result<(Objects, Objects), Diagnostic> {
+        let sharers =
+            workload.models.iter().map(|model| Sharers::of(self.comm, &model.folder(self.data), model.is_per_host));
+        let sharers = sharers.collect::<Result<Vec<_>, _>>()?;
+        let needs = self.room_for_checkpoints(workload, &sharers, phases, plan)?;
+        let mut datasets = Vec::new();
+        for (index, (folder, files)) in
+            self.prepare_folders(workload, phases, needs)?.into_iter().zip(files).enumerate()
+        {
+            let creates =
+                workload.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
+            let stored = match (folder, files.clone()) {
+                (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
+                (_, Some(files)) if files.are_existing() => Some(Stored::existing(
+                    Directory::open_existing(&workload.datasets[index].place(self.data)?)?,
+                    files,
+                )),
+                _ => None,
+            };
+            datasets.push(stored.map(|stored| Object::Dataset(Arc::new(Mutex::new(stored)))));
+        }
+        let models = workload.models.iter().enumerate().map(|(index, model)| {
+            let saves =
+                phases.iter().filter(|phase| phase.model() == Some(index)).map(|phase| phase.verb == Verb::Write).max();
+            saves.map(|saves| self.open_model(model, sharers[index], saves)).transpose()
+        });
+        Ok((datasets, models.collect::<Result<_, _>>()?))
+    }
+
+    fn open_model(&self, model: &Model, sharers: Sharers, saves: bool) -> Result<Object, Diagnostic> {
+        let keep = || {
+            let kept = Checkpoints::open(model, self.data, if saves { Lock::Exclusive } else { Lock::Shared })?;
+            Ok::<_, Diagnostic>((if saves && sharers.count > 1 { kept.sign()? } else { None }, kept))
+        };
+        let (said, kept) = sharers.is_keeper().then(keep).transpose()?.unzip();
+        let signature = sharers.hear(self.comm, said)?;
+        Ok(Object::Model(kept.map_or_else(|| Checkpoints::visit(model, self.data, signature.as_deref()), Ok)?, sharers))
+    }
+
+    /// Fails if a load would find nothing.
+    fn room_for_checkpoints(
+        &self,
+        workload: &Workload,
+        sharers: &[Sharers],
+        phases: &[Phase],
+        plan: &Plan,
+    ) -> Result<Vec<Need>, Diagnostic> {
+        let mut needs = Vec::new();
+        for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharers[*index].is_keeper()) {
+            let uses: Vec<&Phase> = phases.iter().filter(|phase| phase.model() == Some(index)).collect();
+            let (Some(first), path) = (uses.first(), model.folder(self.data)) else { continue };
+            // A `duration` may end the saves after the first.
+            let count = |phase: &&Phase| match &phase.nesting {
+                _ if phase.duration.is_some() => 1,
+                Some(nesting) if workload.phases[nesting.parent].duration.is_some() => 1,
+                Some(_) => plan.phase(&phase.name).and_then(|planned| planned.epochs).unwrap_or(1),
+                None => phase.epochs.unwrap_or(1),
+            };
+            let saves = uses.iter().filter(|phase| phase.verb == Verb::Write).map(count).fold(0, u64::saturating_add);
+            let ledger = Ledger::peek(model, self.data)?;
+            if ledger.complete().is_empty()
+                && (saves == 0 || (first.verb == Verb::Read && first.nesting.is_none()))
+                && uses.iter().any(|phase| phase.verb == Verb::Read)
+            {
+                return Err(dataset::none_complete(&model.name, &path));
+            }
+            let (more, checkpoint) = (ledger.room_for(saves, model.keep), &model.checkpoint);
+            let (files, bytes) =
+                (more.saturating_mul(checkpoint.files()), u128::from(more) * u128::from(checkpoint.bytes()));
+            let (own, all) = (sharers[index].count, self.comm.count() as u64);
+            needs.push(Need {
+                path,
+                files: files.div_ceil(all).saturating_mul(own),
+                bytes: bytes * u128::from(own) / u128::from(all),
+            });
+        }
+        Ok(needs)
+    }
+
+    /// Locks the folder of each generated dataset that `phases` use, generating what they need and lack.
+    fn prepare_folders(
+        &mut self,
+        workload: &Workload,
+        phases: &[Phase],
+        others: Vec<Need>,
+    ) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
+        let uses = |dataset: usize| phases.iter().filter(move |phase| phase.uses(dataset));
+        let mut wanted = Vec::new();
+        for (index, dataset) in workload.datasets.iter().enumerate() {
+            let (Some(_), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
+            let sharers = Sharers::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
+            let lacks = sharers.is_keeper()
+                && !Folder::is_complete(dataset, self.data)?
+                && spec::first_writer(phases, index).is_none();
+            if let Some(writer) = workload.first_writer(index).filter(|_| lacks) {
+                return Err(not_written(dataset, writer, self.data));
+            }
+            wanted.push((index, dataset, sharers, lacks.then(|| self.survey(dataset, false)).transpose()?));
+        }
+        let generations = || wanted.iter().flat_map(|(.., generation)| generation);
+        let bytes: u128 = generations().map(|generation| generation.bytes).sum();
+        if bytes > MOST_IMPLICIT_BYTES {
+            let message =
+                format!("{} of data is missing, and `exec` generates at most 10 GiB", human::bytes(bytes as f64));
+            return Err(Diagnostic::new(Code::MissingData, message)
+                .help("run `wlrun gen` first, with the same source, `--set` and `--data`"));
+        }
+        dataset::check_space(generations().map(|generation| generation.need()).chain(others))?;
+
+        let mut folders = vec![None; workload.datasets.len()];
+        for (index, dataset, sharers, generation) in wanted {
+            let will_change = uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+            folders[index] = Some(self.provide(dataset, sharers, generation, will_change)?.0);
+        }
+        Ok(folders)
+    }
+}
+
+fn not_written(dataset: &Generated, writer: &Phase, data: &Path) -> Diagnostic {
+    let path = dataset.folder(data);
+    Diagnostic::new(
+        Code::MissingData,
+        format!("dataset `{}` at {} has not been written in full", dataset.name, path.display()),
+    )
+    .on(&path)
+    .help(format!("run phase `{}` in the same `exec`, or to its end in an earlier one", writer.name))
+}

@@ -1,0 +1,382 @@
+//! Adds up a phase's epochs into its result.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::caching::{self, data_bytes};
+use super::figures::{self, hit_ratio, latency, outcome, request_sizes, seconds, store, tier};
+use super::goodput::Goodput;
+use super::reports::Measured;
+use super::usage::{Company, Usage};
+use crate::cluster::Machine;
+use crate::dataset::Eviction;
+use crate::engine::{Counters, Distributions, RankReport, RankSteps};
+use crate::format::Decoded;
+use crate::format::transform::Output;
+use crate::lang::spec::{Decode, Deliver, Verb, Word};
+use crate::plan::{Epoch, Pattern, Schedule};
+use crate::result::{
+    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, PhaseResult, PhaseStatus, RankResult, TransformResult,
+};
+use crate::storage::cache::Medium;
+use crate::storage::remote::StoreCounts;
+use crate::storage::tier::TierCounts;
+
+/// Unlimited epochs must not mean unlimited memory.
+const MOST_LISTED_EPOCHS: usize = 1000;
+
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f64,
+    count: u64,
+}
+
+impl Mean {
+    fn add(&mut self, value: Option<f64>, times: u64) {
+        if let Some(value) = value {
+            (self.sum, self.count) = (self.sum + value * times as f64, self.count + times);
+        }
+    }
+
+    fn get(self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / self.count as f64)
+    }
+}
+
+pub struct Record {
+    pub schedule: Schedule,
+    pub medium: Medium,
+    pub company: Company,
+    pub eviction: Option<Eviction>,
+    pub sparse_file: Option<String>,
+    /// The data that was read from a file system, and the part of it that memory served.
+    read_bytes: f64,
+    cached_bytes: f64,
+    cpu_wait: Option<f64>,
+    pub goodput: Goodput,
+    pub total: Counters,
+    /// Also those that no step consumed.
+    samples_read: u64,
+    tier: Option<TierCounts>,
+    store: Option<StoreCounts>,
+    transforms: Vec<(String, Output)>,
+    pattern: Option<Pattern>,
+    /// Each with its ranks.
+    hosts: Vec<(HostResult, Range<usize>)>,
+    pub elapsed: u64,
+    pub steps: u64,
+    usage: Usage,
+    au: Mean,
+    pub epochs_run: u64,
+    epochs: Vec<EpochResult>,
+    ranks: Vec<(RankResult, Mean)>,
+}
+
+impl Record {
+    /// `hosts` has the machine of each, with its ranks.
+    pub fn new(schedule: &Schedule, medium: Medium, company: Company, hosts: Vec<(Machine, Range<u64>)>) -> Self {
+        let host = |(host, (machine, ranks)): (usize, (Machine, Range<u64>))| {
+            let own = HostResult {
+                host,
+                name: machine.name,
+                cores: machine.cores,
+                ranks: ranks.end - ranks.start,
+                device_bytes: Some(0),
+                ..HostResult::default()
+            };
+            (own, ranks.start as usize..ranks.end as usize)
+        };
+        Self {
+            schedule: schedule.clone(),
+            sparse_file: None,
+            medium,
+            company,
+            eviction: None,
+            read_bytes: 0.0,
+            cached_bytes: 0.0,
+            cpu_wait: None,
+            goodput: Goodput::new(&schedule.phase),
+            total: Counters::default(),
+            samples_read: 0,
+            tier: None,
+            store: None,
+            transforms: Vec::new(),
+            pattern: None,
+            hosts: hosts.into_iter().enumerate().map(host).collect(),
+            elapsed: 0,
+            steps: 0,
+            usage: Usage {
+                cpu: Duration::ZERO,
+                called_bytes: (schedule.phase.deliver == Deliver::Gds && company < Company::Readers).then_some(0),
+                device_bytes: (schedule.phase.verb == Verb::Read && company < Company::Readers).then_some(0),
+                major_faults: (company < Company::Readers).then_some(0),
+            },
+            au: Mean::default(),
+            epochs_run: 0,
+            epochs: Vec::new(),
+            ranks: (0..schedule.ranks)
+                .map(|rank| (RankResult { rank, ..RankResult::default() }, Mean::default()))
+                .collect(),
+        }
+    }
+
+    pub fn add_eviction(&mut self, eviction: Eviction) {
+        self.eviction = self.eviction.max(Some(eviction));
+    }
+
+    /// Counts the epoch `times` times, which only a simulation sets above 1.
+    pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured, times: u64) {
+        self.pattern.get_or_insert_with(|| Pattern::of(epoch));
+        let (report, usage) = (&measured.report, measured.usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)));
+        (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
+        self.store.clone_from(&measured.store);
+        let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
+        let (mut sum, mut au) = (Counters::default(), Mean::default());
+        for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
+            let steps = rank.steps.unwrap_or_default();
+            let counters =
+                Counters { samples: batch.map_or(rank.counters.samples, |batch| steps.steps * batch), ..rank.counters };
+            sum.add(&counters);
+            self.samples_read = self.samples_read.saturating_add(rank.counters.samples);
+            add_to_rank(result, &counters.times(times), &steps, times);
+            let own_au = steps.au().filter(|_| report.failure.is_none());
+            rank_au.add(own_au, times);
+            au.add(own_au, 1);
+        }
+        let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
+        let bytes = data_bytes(&sum) as f64;
+        let mut cached = 0.0;
+        if let Some(evidence) = measured.cache {
+            let major_faults = self.usage.major_faults.and(usage.major_faults);
+            cached = bytes * caching::cached_share(epoch, report, evidence, major_faults);
+            self.read_bytes += bytes;
+            self.cached_bytes += cached;
+        }
+        let is_telling = |fetched: &u64| self.is_told_by(*fetched, bytes - cached);
+        let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
+        let cpu =
+            if self.company == Company::Jobs { Duration::from_nanos(sum.lane_time + sum.pool_time) } else { usage.cpu };
+        self.usage = self.usage.plus(&Usage { device_bytes, cpu, ..usage });
+        let before = std::mem::replace(&mut self.tier, measured.tier).unwrap_or_default();
+        let hit_ratio = self.tier.and_then(|now| {
+            hit_ratio(
+                now.hit_bytes.saturating_sub(before.hit_bytes),
+                now.missed_bytes.saturating_sub(before.missed_bytes),
+            )
+        });
+        for ((host, ranks), own) in self.hosts.iter_mut().zip(&measured.usages) {
+            let of_threads =
+                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.lane_time + rank.counters.pool_time);
+            host.cpu_seconds +=
+                if self.company == Company::Jobs { seconds(of_threads.sum()) } else { own.cpu.as_secs_f64() };
+            host.device_bytes = device_bytes.and(host.device_bytes).zip(own.device_bytes).map(|(sum, own)| sum + own);
+        }
+        let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
+        let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
+        if self.epochs.len() < MOST_LISTED_EPOCHS {
+            let first = EpochResult {
+                epoch: self.epochs_run,
+                seconds: seconds(report.elapsed),
+                stall_read_seconds: seconds(report.stall_reading),
+                samples: sum.samples,
+                bytes: sum.payload,
+                steps: batch.map(|_| steps),
+                au: au.get(),
+                steady_samples_per_second: report.ranks.iter().map(steady).sum(),
+                device_bytes,
+                hit_ratio,
+                checkpoint: epoch.schedule.files.as_checkpoint().map(|(_, number)| number),
+                slowest_rank: slowest.map_or(0, |(rank, _)| rank),
+            };
+            let nth = |nth| EpochResult {
+                epoch: first.epoch + nth,
+                checkpoint: first.checkpoint.map(|own| own + nth),
+                ..first
+            };
+            self.epochs.extend((0..times).map(nth).take(MOST_LISTED_EPOCHS - self.epochs.len()));
+        }
+        self.total.add(&sum.times(times));
+        self.au.add(au.get(), times);
+        self.goodput.add_epoch(report, times);
+        self.cpu_wait = measured.cpu_wait;
+        (self.elapsed, self.steps, self.epochs_run) =
+            (self.elapsed + report.elapsed * times, self.steps + steps * times, self.epochs_run + times);
+    }
+
+    /// Of what the process used while it ran, the part that is known to belong to its `mix` or `each`.
+    pub fn own_share(&self, process: Usage) -> Option<Usage> {
+        let is_telling = |fetched: &u64| self.is_told_by(*fetched, self.read_bytes - self.cached_bytes);
+        (self.company != Company::Jobs)
+            .then(|| Usage { device_bytes: process.device_bytes.filter(is_telling), ..process })
+    }
+
+    /// Whether the kernel's count of `fetched` bytes can be believed, where the storage should have served `expected`.
+    /// Network file systems and FUSE may fetch without the kernel counting it.
+    fn is_told_by(&self, fetched: u64, expected: f64) -> bool {
+        match self.medium {
+            Medium::Store => false,
+            Medium::Counted | Medium::Memory => true,
+            _ => fetched > 0 && fetched as f64 >= expected / 2.0,
+        }
+    }
+
+    pub fn cached_share(&self) -> Option<f64> {
+        (self.read_bytes > 0.0).then(|| self.cached_bytes / self.read_bytes)
+    }
+
+    /// Under `deliver = gds`: whether most of the data came through the kernel's usual calls after all.
+    fn gds_fell_back(&self) -> Option<bool> {
+        let (called, total) = (self.usage.called_bytes?, &self.total);
+        let data = data_bytes(total);
+        (data > 0).then(|| called.saturating_sub(total.index_bytes) > data / 2)
+    }
+
+    fn cpu_split(&self) -> Option<CpuSplit> {
+        let (total, Decoded { transform_time, check_time, .. }) = (&self.total, self.total.decoded);
+        (self.schedule.files.format.is_table()
+            && self.schedule.phase.decode != Decode::None
+            && self.schedule.phase.group.is_none()
+            && (self.store.is_none() || self.company == Company::Alone))
+            .then(|| CpuSplit {
+                // The threads that talk to stores serve the whole process.
+                read: seconds(if self.store.is_some() {
+                    (self.usage.cpu.as_nanos() as u64).saturating_sub(total.pool_time)
+                } else {
+                    total.lane_time
+                }),
+                decode: seconds(total.pool_time.saturating_sub(transform_time + check_time)),
+                transform: seconds(transform_time),
+                check: seconds(check_time),
+            })
+    }
+
+    fn cores_per_accelerator(&self) -> Option<f64> {
+        let (split, steps) = (self.cpu_split()?, self.schedule.phase.steps.as_ref()?);
+        let per_sample = (split.read + split.decode + split.transform) / self.samples_read as f64;
+        Some(per_sample * steps.batch as f64 * 1e9 / steps.mean_time()?).filter(|cores| cores.is_finite())
+    }
+
+    pub fn result(&self, status: PhaseStatus, distributions: &Distributions) -> PhaseResult {
+        let (phase, total) = (&self.schedule.phase, &self.total);
+        let is_scored = matches!(status, PhaseStatus::Complete | PhaseStatus::Capped);
+        let rate = |amount: u64| (is_scored && self.elapsed > 0).then(|| amount as f64 / seconds(self.elapsed));
+        let (au, min_au) = (self.au.get().filter(|_| is_scored), phase.steps.as_ref().and_then(|steps| steps.min_au));
+        let ranks =
+            self.ranks.iter().map(|(rank, au)| RankResult { au: au.get().filter(|_| is_scored), ..rank.clone() });
+        let ranks: Vec<RankResult> = ranks.collect();
+        let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
+        let mean_io_seconds = seconds(total.io_time) / self.ranks.len() as f64;
+        let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
+        PhaseResult {
+            name: phase.name.clone(),
+            verb: phase.verb_word(),
+            job: None,
+            parent: None,
+            stall_seconds: None,
+            status,
+            engine: None,
+            seconds: seconds(self.elapsed),
+            samples: total.samples,
+            bytes: total.payload,
+            overhead_bytes: total.overhead,
+            over_read_bytes: total.over_read,
+            requests: total.requests,
+            overhead_requests: total.overhead_requests + self.store.as_ref().map_or(0, |own| own.retries),
+            opens: total.opens,
+            syncs: total.syncs,
+            decoded_bytes: (phase.decode == Decode::Full).then_some(total.decoded.bytes),
+            checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.are_existing())
+                .then(|| format!("{:016x}", total.decoded.checksum)),
+            steps: phase.steps.as_ref().map(|_| self.steps),
+            turns: None,
+            turns_per_second: None,
+            samples_per_second: rate(total.samples),
+            bytes_per_second: rate(total.payload),
+            requests_per_second: rate(total.requests),
+            au,
+            au_reason: au.is_none().then(|| match &phase.steps {
+                _ if !is_scored => "the phase did not finish",
+                None if phase.model().is_some() => "a checkpoint feeds no accelerator",
+                None => "the phase runs free, without `batch`",
+                Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
+                Some(_) => "no epoch has two steps, and the first does not count",
+            }),
+            min_au,
+            goodput: self.goodput.get().filter(|_| is_scored),
+            wall_seconds: seconds(self.goodput.wall),
+            supply: self.goodput.supply().filter(|_| is_scored),
+            // The floor is judged once the run has all its warnings.
+            au_met: None,
+            inconclusive: None,
+            headline: None,
+            cached_share: self.cached_share(),
+            cpu_wait_share: self.cpu_wait,
+            longest_stall_seconds: outages.iter().copied().reduce(f64::max),
+            stalled_seconds: outages.iter().fold(0.0, |sum, outage| sum + outage),
+            latency: latency(&distributions.request_latency),
+            latency_histogram: figures::latency_histogram(&distributions.request_latency),
+            unqueued_latency: distributions.unqueued_latency().map(|time| time / 1e9),
+            timeline: figures::timeline(distributions),
+            access_pattern: self.pattern.clone(),
+            decode_seconds: seconds(total.decode_time),
+            diagnosis: None,
+            sampled: None,
+            load: None,
+            open_latency: latency(&distributions.open_latency),
+            index_latency: latency(&distributions.index_latency),
+            request_sizes: request_sizes(distributions),
+            concurrency: (self.elapsed > 0).then(|| Concurrency {
+                declared: self.schedule.ranks * phase.workers * phase.depth,
+                reached: total.io_time as f64 / self.elapsed as f64,
+            }),
+            io_skew: (is_scored && total.io_time > 0).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
+            device_bytes: self.usage.device_bytes,
+            cpu_seconds: self.usage.cpu.as_secs_f64(),
+            gds_fell_back: self.gds_fell_back(),
+            cpu_split: self.cpu_split(),
+            cores_per_accelerator: self.cores_per_accelerator().filter(|_| is_scored),
+            transforms: self
+                .transforms
+                .iter()
+                .cloned()
+                .map(|(chain, output)| TransformResult {
+                    chain,
+                    cpu_seconds: seconds(output.time),
+                    values: output.values,
+                    weighted_sum: output.weighted_sum,
+                })
+                .collect(),
+            tier: self.tier.map(tier),
+            store: self.store.as_ref().map(store),
+            cache: (self.epochs_run > 0)
+                .then(|| CacheResult { policy: phase.cache.word(), outcome: outcome(self.eviction) }),
+            epochs_run: self.epochs_run,
+            epochs: self
+                .epochs
+                .iter()
+                .map(|epoch| EpochResult {
+                    au: epoch.au.filter(|_| is_scored),
+                    steady_samples_per_second: epoch.steady_samples_per_second.filter(|_| is_scored),
+                    ..*epoch
+                })
+                .collect(),
+            hosts: self.hosts.iter().map(|(host, own)| host.with_ranks(&ranks[own.clone()], is_scored)).collect(),
+            ranks,
+        }
+    }
+}
+
+fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps, times: u64) {
+    let repeated = |time: u64| seconds(time) * times as f64;
+    result.seconds += repeated(counters.finished_at);
+    result.samples += counters.samples;
+    result.bytes += counters.payload;
+    result.requests += counters.requests;
+    result.io_seconds += seconds(counters.io_time);
+    result.compute_seconds += repeated(steps.compute);
+    result.first_wait_seconds += repeated(steps.first_wait);
+    result.data_wait_seconds += repeated(steps.data_wait);
+    result.delivery_wait_seconds += repeated(steps.delivery_wait);
+    result.barrier_wait_seconds += repeated(steps.barrier_wait);
+}

@@ -1,0 +1,63 @@
+//! Puts together what each host has measured of an epoch.
+
+use serde::{Deserialize, Serialize};
+
+use super::caching::CacheEvidence;
+use super::usage::Usage;
+use crate::base::diagnostic::Diagnostic;
+use crate::cluster::Comm;
+use crate::dataset::Eviction;
+use crate::engine::{Distributions, EpochReport};
+use crate::format::transform::Output;
+use crate::storage::remote::StoreCounts;
+use crate::storage::tier::TierCounts;
+
+/// Of one phase, or one member of a group.
+#[derive(Serialize, Deserialize)]
+pub struct Measured {
+    pub report: EpochReport,
+    /// That of each host.
+    pub usages: Vec<Usage>,
+    pub eviction: Option<Eviction>,
+    pub cache: Option<CacheEvidence>,
+    /// The rest counts from the start of the phase. This is the largest share of any host.
+    pub cpu_wait: Option<f64>,
+    pub tier: Option<TierCounts>,
+    pub store: Option<StoreCounts>,
+    pub transforms: Vec<(String, Output)>,
+}
+
+impl Measured {
+    fn append(&mut self, mut next: Self) {
+        self.report.append(next.report);
+        self.usages.append(&mut next.usages);
+        self.eviction = self.eviction.max(next.eviction);
+        self.cache = self.cache.zip(next.cache).map(|(sum, next)| sum.plus(next));
+        self.cpu_wait = self.cpu_wait.zip(next.cpu_wait).map(|(worst, next)| worst.max(next));
+        self.tier = self.tier.zip(next.tier).map(|(own, next)| own.plus(next));
+        self.store = self.store.take().zip(next.store).map(|(own, next)| own.plus(next));
+        self.transforms.iter_mut().zip(next.transforms).for_each(|((_, own), (_, next))| own.add(next));
+    }
+}
+
+/// Turns this host's own into those of all hosts.
+pub fn gather(comm: &Comm, members: &mut Vec<Measured>) -> Result<(), Diagnostic> {
+    add_up(comm, members, Measured::append)
+}
+
+pub fn gather_distributions(comm: &Comm, members: &mut Vec<Distributions>) -> Result<(), Diagnostic> {
+    add_up(comm, members, |own, next| own.add(&next))
+}
+
+fn add_up<T: Serialize + for<'de> Deserialize<'de>>(
+    comm: &Comm,
+    members: &mut Vec<T>,
+    add: fn(&mut T, T),
+) -> Result<(), Diagnostic> {
+    if !comm.is_alone() {
+        let mut hosts = comm.exchange::<Vec<T>>(members)?.into_iter();
+        *members = hosts.next().unwrap_or_default();
+        hosts.for_each(|next| members.iter_mut().zip(next).for_each(|(own, next)| add(own, next)));
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! Finds the files of a workload's datasets.
+
+use super::session::Session;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::Cancel;
+use crate::dataset::{self, Placed, Tally};
+use crate::format::Files;
+use crate::lang::expr::{Split, Stage};
+use crate::lang::spec::{Dataset, Decode, Existing, Format, Phase, Workload};
+use crate::plan;
+
+impl Session<'_> {
+    /// The files of each dataset of each part, scanning those that exist.
+    pub fn files(&mut self, workload: &Workload) -> Result<Vec<Option<Files>>, Diagnostic> {
+        let mut files = plan::generated_files(workload);
+        for ((part, index, dataset), files) in workload.all_datasets().zip(&mut files) {
+            let Dataset::Existing(existing) = dataset else { continue };
+            let phases: Vec<Phase> = part.phases.iter().filter(|phase| phase.uses(index)).cloned().collect();
+            let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
+            let (existing, root) = (existing.clone(), dataset.place(self.data)?);
+            let scan = move |tally: &Tally, cancel: &Cancel| {
+                root.in_parallel(|| dataset::scan(&existing, &root, look_inside, &phases, tally, cancel))
+            };
+            *files = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
+        }
+        Ok(files)
+    }
+}
+
+/// Whether a phase needs more of each file than its length.
+fn looks_inside(phase: &Phase, dataset: &Existing) -> bool {
+    phase.decode != Decode::None
+        || phase.has_stage(|stage| match stage {
+            Stage::Split(Split::Blocks(_)) => dataset.format == Some(Format::Csv),
+            Stage::Split(_)
+                if dataset.is_from_dlio && matches!(dataset.format, Some(Format::Npy | Format::Npz | Format::Csv)) =>
+            {
+                false
+            }
+            Stage::Split(_) => dataset.samples_per_file != Some(1),
+            stage => matches!(stage, Stage::Slice { .. } | Stage::Select(_)),
+        })
+}

@@ -1,0 +1,107 @@
+//! `wlrun simulate`: the real engine, on a virtual clock, against modelled storage.
+
+mod epoch;
+mod finish;
+mod phase;
+mod sampling;
+mod tasks;
+mod world;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::session::Session;
+use super::traces::Traces;
+use crate::base::clock::Clock;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::format::Files;
+use crate::lang::spec::{self, Device, Phase};
+use crate::result::{Finding, JobResult, Progress, RunResult, Status, Together};
+use phase::{Guest, Player};
+use tasks::Tasks;
+use world::World;
+pub use world::no_figures;
+
+/// Fills `result`, which has the plan. `phases` are those of each part, and `usual` stands in for storage without limits.
+pub fn run(
+    spec: &spec::Workload,
+    phases: &[Vec<Phase>],
+    files: &[Option<Files>],
+    usual: Option<Device>,
+    traces: &mut Traces,
+    session: &mut Session,
+    result: &mut RunResult,
+) -> Result<(), Diagnostic> {
+    let has_usual = usual.is_some();
+    let (tasks, plans) = (Rc::new(Tasks::default()), result.plan.parts());
+    let budget = sampling::Budget::new(spec, phases, plans)?;
+    let mut world = World::new(tasks.clone(), usual, budget.weight);
+    let (mut players, mut ends) = (Vec::new(), Vec::new());
+    for (((part, files), phases), plan) in spec.with_parts(files).zip(phases).zip(plans) {
+        let mut families = Vec::new();
+        for family in phases.chunk_by(|_, next| next.continues_family()) {
+            let runs = family.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
+                let treatment = budget.treatment(part, plan, family, members);
+                Player::new(&mut world, (part, files, plan), members, treatment, traces)
+                    .map(|own| Rc::new(RefCell::new(Some(own))))
+            });
+            let runs = runs.collect::<Result<Vec<_>, _>>()?;
+            let nestings = family.iter().flat_map(|phase| &phase.nesting);
+            let guests: Vec<Guest> =
+                nestings.zip(&runs[1..]).map(|(nesting, run)| Guest::new(nesting, run.clone())).collect();
+            players.extend(runs.iter().cloned());
+            families.push((runs[0].clone(), guests));
+        }
+        let (end, own) = (Rc::new(std::cell::Cell::new(0)), tasks.clone());
+        ends.push(end.clone());
+        tasks.spawn(async move {
+            for (player, guests) in families {
+                phase::play_family(&own, &player, guests).await?;
+            }
+            end.set(own.clock.now());
+            Ok(())
+        });
+    }
+    if has_usual && !world.takes_usual {
+        let error =
+            Diagnostic::new(Code::Inapplicable, "`--storage` has no effect: all storage has figures of its own");
+        return Err(error.help("change those with `--set`, or remove them from the source"));
+    }
+    let ran = tasks.run(|| {
+        let fraction = Some((tasks.operations.get() as f64 / budget.operations).min(1.0));
+        (session.progress)(&Progress { activity: "simulating".into(), fraction, bytes: 0, detail: String::new() });
+        session.cancel.check()
+    });
+
+    (result.simulated, result.engine, result.hosts) =
+        (true, Some("simulated"), spec.parts().iter().map(|own| own.host_count).max().unwrap_or(1));
+    match ran {
+        Err(error) if error.code == Code::Interrupted => {
+            (result.status, result.errors) = (Status::Interrupted, vec![Finding::new(error)])
+        }
+        Err(error) => return Err(error),
+        Ok(()) => {
+            players
+                .iter()
+                .flat_map(|player| player.take())
+                .for_each(|player| finish::enter(&player, &mut result.phases));
+            add_jobs(spec, &ends.iter().map(|end| end.get() as f64 / 1e9).collect::<Vec<_>>(), result);
+        }
+    }
+    result.warnings = finish::warnings(spec, &result.phases);
+    Ok(())
+}
+
+fn add_jobs(spec: &spec::Workload, seconds: &[f64], result: &mut RunResult) {
+    let of_jobs = spec.jobs.iter().zip(result.phases.chunk_by(|a, b| a.job == b.job)).zip(seconds);
+    result.jobs =
+        of_jobs.map(|((job, phases), seconds)| JobResult::new(&job.name, job.ranks, phases, *seconds, true)).collect();
+    let total =
+        JobResult::new(&spec.name, spec.ranks, &result.phases, seconds.iter().copied().fold(0.0, f64::max), true);
+    result.together =
+        (!spec.jobs.is_empty()).then_some(Together { total, device_bytes: None, cpu_seconds: 0.0, traffic: None });
+}
+
+fn too_large(what: String, help: &str) -> Diagnostic {
+    Diagnostic::new(Code::Limit, format!("this is too much to simulate: {what}")).help(help)
+}

@@ -1,0 +1,143 @@
+//! How much of a workload is played, so that any size takes seconds.
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::human;
+use crate::lang::spec::{LARGEST_REQUEST, Phase, Workload};
+use crate::plan::{PhasePlan, Plan};
+use crate::storage::modelled::Scale;
+
+/// A phase with no more operations than this is played in full. They take about a second.
+pub const OPERATIONS: f64 = 1.5e6;
+/// Of what cannot be cut short.
+const MOST_OPERATIONS: f64 = 1e8;
+/// About so many ranks stand for all.
+const STAND_INS: u64 = 64;
+const MOST_RANKS: u64 = 1 << 20;
+const MOST_WORKERS: u64 = 1 << 20;
+
+pub struct Budget {
+    /// How many ranks each that runs stands for, roughly.
+    pub weight: f64,
+    /// About as many will be played.
+    pub operations: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Treatment {
+    pub scale: Scale,
+    pub requests_joined: u64,
+    /// Whether the rest of an epoch, and later epochs, may be taken to be like what was played.
+    pub may_skip: bool,
+}
+
+fn operations(plan: &PhasePlan) -> f64 {
+    // Unlimited epochs end with their `duration`, after a number that only the run can tell.
+    (plan.requests_per_epoch + plan.opens_per_epoch) as f64 * plan.epochs.unwrap_or(1) as f64
+}
+
+/// Skipping time would hide its load from whatever runs meanwhile, and keep a cache from filling.
+fn is_alone(part: &Workload, family: &[Phase]) -> bool {
+    let is_background = |phase: &Phase| phase.nesting.as_ref().is_some_and(|own| own.is_background);
+    !part.is_job && !family.iter().any(|phase| is_background(phase) || phase.tier.is_some())
+}
+
+impl Budget {
+    pub fn new(spec: &Workload, phases: &[Vec<Phase>], plans: &[Plan]) -> Result<Self, Diagnostic> {
+        if spec.ranks > MOST_RANKS {
+            return Err(super::too_large(
+                format!("more than {}", human::counted(MOST_RANKS, "rank")),
+                "scale the ranks and the storage down alike",
+            ));
+        }
+        let parts = || spec.parts().iter().zip(phases).zip(plans);
+        let all = parts().flat_map(|((_, phases), plan)| phases.iter().filter_map(|own| plan.phase(&own.name)));
+        let is_small = all.clone().all(|own| own.epochs.is_some()) && all.map(operations).sum::<f64>() <= OPERATIONS;
+        let weight = if is_small { 1.0 } else { (spec.ranks as f64 / STAND_INS as f64).max(1.0) };
+        let mut budget = Self { weight, operations: 0.0 };
+        for ((part, phases), plan) in parts() {
+            for (family, phase) in phases
+                .chunk_by(|_, next| next.continues_family())
+                .flat_map(|own| own.iter().map(move |phase| (own, phase)))
+            {
+                let Treatment { scale, requests_joined, may_skip } =
+                    budget.treatment(part, plan, family, std::slice::from_ref(phase));
+                let played = plan.phase(&phase.name).map_or(0.0, |own| played(own, requests_joined)) / scale.weight;
+                let is_timed = phase.duration.is_some() || family[0].duration.is_some();
+                if played > MOST_OPERATIONS && !may_skip && !is_timed {
+                    let what = format!(
+                        "phase `{}` makes {} requests, and cannot be cut short",
+                        phase.name,
+                        human::large(played)
+                    );
+                    return Err(super::too_large(
+                        what,
+                        "with a cache, `background` or jobs every step is played; lower `epochs`, or set `steps`",
+                    ));
+                }
+                if scale.ranks * phase.workers > MOST_WORKERS {
+                    return Err(super::too_large(
+                        format!("more than {}", human::counted(MOST_WORKERS, "worker")),
+                        "lower `workers`",
+                    ));
+                }
+                budget.operations += if may_skip { played.min(OPERATIONS) } else { played };
+            }
+        }
+        Ok(budget)
+    }
+
+    /// `members` run as one, within `family`.
+    pub fn treatment(&self, part: &Workload, plan: &Plan, family: &[Phase], members: &[Phase]) -> Treatment {
+        let (phase, hosts) = (&members[0], part.host_count.min(part.ranks));
+        let planned = || members.iter().filter_map(|own| plan.phase(&own.name));
+        // The ranks of a checkpoint differ, as do those among which too few units are dealt.
+        let is_even = planned().all(|own| {
+            own.stages
+                .last()
+                .is_some_and(|last| last.fewest_units * 11 >= last.most_units * 10 || phase.steps.is_some())
+        });
+        let (mut ranks, per_host) = (part.ranks, part.ranks.div_ceil(hosts));
+        if self.weight > 1.0 && is_even && phase.dataset().is_some() {
+            ranks = (part.ranks as f64 / self.weight).ceil() as u64;
+            // A cache fills with what all the ranks of its host read.
+            if ranks >= per_host || phase.tier.is_some() {
+                ranks = ranks.next_multiple_of(per_host).min(part.ranks);
+            }
+        }
+        let (played_hosts, weight) =
+            (if ranks == part.ranks { hosts } else { ranks.div_ceil(per_host) }, part.ranks as f64 / ranks as f64);
+        let scale =
+            Scale { ranks, hosts: played_hosts, weight, weight_on_host: weight * played_hosts as f64 / hosts as f64 };
+        let may_skip = is_alone(part, family);
+        let all = planned().map(operations).sum::<f64>() / weight;
+        let requests_joined = match phase.model() {
+            _ if phase.rate.is_some() || phase.group.is_some() || phase.tier.is_some() => 1.0,
+            Some(_) if may_skip => {
+                all / planned().next().and_then(|own| own.epochs).unwrap_or(1).max(1) as f64 / OPERATIONS * 4.0
+            }
+            _ if may_skip => 1.0,
+            _ => all / OPERATIONS,
+        };
+        let longest = planned()
+            .map(|own| own.largest_request_bytes)
+            .max()
+            .filter(|own| *own >= phase.request)
+            .map_or(1, |_| LARGEST_REQUEST / phase.request);
+        // Joining more than a batch would delay the step that waits for it.
+        let of_batch = planned()
+            .filter_map(|own| {
+                Some(own.requests_per_epoch as u64 / part.ranks / own.steps_per_epoch?.max(1) / phase.workers)
+            })
+            .min();
+        Treatment {
+            scale,
+            requests_joined: (requests_joined.ceil() as u64).min(longest).min(of_batch.unwrap_or(u64::MAX)).max(1),
+            may_skip,
+        }
+    }
+}
+
+fn played(plan: &PhasePlan, requests_joined: u64) -> f64 {
+    let requests = (plan.requests_per_epoch / u128::from(requests_joined)).max(plan.opens_per_epoch);
+    (requests + plan.opens_per_epoch) as f64 * plan.epochs.unwrap_or(1) as f64
+}

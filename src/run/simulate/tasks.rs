@@ -1,0 +1,80 @@
+//! Things that go on at the same time on the virtual clock: jobs, and nested phases. Whichever is due first runs.
+
+use std::cell::{Cell, RefCell};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use crate::base::clock::{Clock, VirtualClock};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise::{self, TICK};
+
+/// Sums of such times still fit in 64 bits of nanoseconds.
+pub const LONGEST_RUN: u64 = 100 * 365 * 86_400 * 1_000_000_000;
+const POLLS_PER_LOOK: u32 = 1024;
+
+type Task = Pin<Box<dyn Future<Output = Result<(), Diagnostic>>>>;
+
+#[derive(Default)]
+pub struct Tasks {
+    pub clock: Arc<VirtualClock>,
+    /// Those played so far, for the progress display.
+    pub operations: Cell<u64>,
+    spawned: RefCell<Vec<Task>>,
+    /// What the task that has just paused waits for.
+    wanted: Cell<u64>,
+}
+
+pub fn too_long() -> Diagnostic {
+    super::too_large("it would run for over 100 years".into(), "check the units of the storage's figures")
+}
+
+impl Tasks {
+    pub fn spawn(&self, task: impl Future<Output = Result<(), Diagnostic>> + 'static) {
+        self.spawned.borrow_mut().push(Box::pin(task));
+    }
+
+    /// Returns at `time`, or sooner if another task ends.
+    pub async fn pause(&self, time: u64) {
+        self.wanted.set(time);
+        let mut has_paused = false;
+        std::future::poll_fn(
+            |_| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending },
+        )
+        .await;
+    }
+
+    pub async fn sleep_until(&self, time: u64) {
+        while self.clock.now() < time {
+            self.pause(time).await;
+        }
+    }
+
+    /// Until all have ended, or one or `look` fails.
+    pub fn run(&self, mut look: impl FnMut() -> Result<(), Diagnostic>) -> Result<(), Diagnostic> {
+        let (mut waiting, mut polls, mut looked) = (Vec::<(u64, Task)>::new(), 0u32, Instant::now());
+        loop {
+            waiting.extend(self.spawned.borrow_mut().drain(..).map(|task| (0, task)));
+            let Some(first) = (0..waiting.len()).min_by_key(|index| waiting[*index].0) else { return Ok(()) };
+            match waiting[first].0 {
+                u64::MAX => return Err(supervise::internal("the simulation waits for nothing")),
+                time if time > LONGEST_RUN => return Err(too_long()),
+                time => self.clock.set(time.max(self.clock.now())),
+            }
+            match waiting[first].1.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Pending => waiting[first].0 = self.wanted.get(),
+                Poll::Ready(outcome) => {
+                    outcome?;
+                    drop(waiting.remove(first));
+                    waiting.iter_mut().for_each(|(time, _)| *time = 0);
+                }
+            }
+            polls = polls.wrapping_add(1);
+            if polls.is_multiple_of(POLLS_PER_LOOK) && looked.elapsed() >= TICK {
+                looked = Instant::now();
+                look()?;
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The devices, caches and links of a simulation, which its phases and jobs share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::tasks::Tasks;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::check;
+use crate::lang::expr::Value;
+use crate::lang::spec::{Device, Kind, Node, Phase, Target, Verb, Workload};
+use crate::storage::modelled::{Cache, Devices, Links, Route, Shared};
+
+pub struct World {
+    pub tasks: Rc<Tasks>,
+    usual: Option<Device>,
+    pub takes_usual: bool,
+    weight: f64,
+    devices: Vec<Shared<Devices>>,
+    caches: Vec<(Device, Shared<Cache>)>,
+    /// Jobs with like clusters run on the same hosts.
+    links: Vec<((u64, f64), Shared<Links>)>,
+}
+
+/// `path` is how `--set` reaches the storage, if it can.
+pub fn no_figures(node: &Node, path: &str) -> Diagnostic {
+    let what = if node.kind == Kind::Storage { String::new() } else { "the storage of ".into() };
+    let message = format!("nothing says how fast {what}{} `{}` is", node.kind, node.name);
+    let help = match path {
+        "" => "give it a `bandwidth`, `iops` or `latency`".into(),
+        _ => format!(
+            "add `--set {path}.bandwidth=1GB/s`; or save what `wlrun probe` prints, and name that file with `--storage`"
+        ),
+    };
+    Diagnostic::new(Code::MissingField, message).at(&node.span, "a simulation needs that").help(help)
+}
+
+/// Behind any cache.
+fn storage_of(owner: &Node) -> Option<&Node> {
+    let outer = owner.children_of(Kind::Storage).next()?;
+    outer.children_of(Kind::Storage).next().or(Some(outer))
+}
+
+fn shared<K: PartialEq, T>(known: &mut Vec<(K, Shared<T>)>, key: K, make: impl FnOnce() -> T) -> Shared<T> {
+    let index = known.iter().position(|(own, _)| *own == key).unwrap_or(known.len());
+    known.extend((index == known.len()).then(|| (key, Rc::new(RefCell::new(make())))));
+    known[index].1.clone()
+}
+
+impl World {
+    pub fn new(tasks: Rc<Tasks>, usual: Option<Device>, weight: f64) -> Self {
+        Self { tasks, usual, takes_usual: false, weight, devices: Vec::new(), caches: Vec::new(), links: Vec::new() }
+    }
+
+    fn devices(&mut self, spec: Device) -> Shared<Devices> {
+        let known = self.devices.iter().find(|own| own.borrow().spec == spec).cloned();
+        known.unwrap_or_else(|| {
+            self.devices.push(Rc::new(RefCell::new(Devices::new(spec, self.weight))));
+            self.devices[self.devices.len() - 1].clone()
+        })
+    }
+
+    /// Those that hold a dataset or a model, behind any cache.
+    fn holder(&mut self, part: &Workload, owner: &Node) -> Result<Shared<Devices>, Diagnostic> {
+        let storage = storage_of(owner);
+        // What lies at one location lies on one storage, so figures that are given once serve all.
+        let url = |node: Option<&Node>| node.map_or(Some(Value::None), |node| node.setting("url").value.clone());
+        let beside =
+            part.settings.children.iter().filter_map(storage_of).filter(|other| url(Some(other)) == url(storage));
+        let beside: Vec<Device> = beside.filter_map(check::device).collect();
+        let beside = beside.first().filter(|first| beside.iter().all(|other| other == *first)).cloned();
+        let missing =
+            || no_figures(storage.unwrap_or(owner), &storage.map_or(owner.path_of("storage"), |own| own.path.clone()));
+        self.takes_usual |= storage.and_then(check::device).is_none();
+        let spec = storage.and_then(check::device).or(self.usual.clone()).or(beside).ok_or_else(missing)?;
+        Ok(self.devices(spec))
+    }
+
+    pub fn route(&mut self, part: &Workload, phase: &Phase, index_requests: u64) -> Result<Route, Diagnostic> {
+        let nth = |kind, index| part.settings.children_of(kind).nth(index).expect("each has its block");
+        let (owner, folder) = match phase.target {
+            Target::Dataset(index) => {
+                (nth(Kind::Dataset, index), part.datasets[index].generated().map(|own| own.path.clone()))
+            }
+            Target::Model(index) => (nth(Kind::Model, index), Some(part.models[index].path.clone())),
+        };
+        let mut tier = None;
+        if let Some((spec, node)) = phase.tier.as_ref().zip(owner.children_of(Kind::Storage).next()) {
+            // Each host has a cache of its own, but those may lie on shared devices.
+            let device = check::device(node).ok_or_else(|| no_figures(node, &node.path))?;
+            tier = Some((
+                shared(&mut self.caches, device.clone(), || Cache::new(spec.capacity, spec.block)),
+                self.devices(device),
+            ));
+        }
+        Ok(Route {
+            folder: folder.unwrap_or(owner.name.clone()),
+            writes: phase.verb == Verb::Write,
+            devices: self.holder(part, owner)?,
+            source: phase.source.map(|index| self.holder(part, nth(Kind::Dataset, index))).transpose()?,
+            tier,
+            links: check::network(&part.settings)
+                .map(|rate| shared(&mut self.links, (part.host_count, rate), || Links::new(rate))),
+            request: phase.request,
+            index_requests,
+            tier_counts: Default::default(),
+        })
+    }
+}

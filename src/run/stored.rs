@@ -1,0 +1,201 @@
+//! A dataset during a run, and how much of it the phases so far have left.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::rewrite::{self, Freedom, Rewrite};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
+use crate::dataset::{self, Folder, LOCK_NAME, Written};
+use crate::engine::EpochReport;
+use crate::format::{Files, Part, max_index_bytes};
+use crate::lang::spec::{Phase, Verb};
+use crate::plan::{Epoch, Piece, Schedule};
+use crate::storage::Directory;
+
+pub struct Stored {
+    pub directory: Arc<Directory>,
+    /// `None` for the user's own files.
+    folder: Option<Arc<Folder>>,
+    pub files: Files,
+    /// `None` while all of it is there.
+    written: Option<Written>,
+    /// Whether a `duration` ended a write, so that later phases see only what was written.
+    was_capped: bool,
+    /// The epochs that are writing it now, by the names of their phases.
+    rewrites: HashMap<String, Rewrite>,
+}
+
+impl Stored {
+    /// A run that `creates` the dataset ignores what earlier runs wrote, so that all runs are alike.
+    pub fn generated(folder: Arc<Folder>, files: Files, creates: bool) -> Self {
+        let written = (creates || !folder.holds_all()).then(|| Written::nothing(&files));
+        Self {
+            directory: folder.directory.clone(),
+            folder: Some(folder),
+            files,
+            written,
+            was_capped: false,
+            rewrites: HashMap::new(),
+        }
+    }
+
+    pub fn existing(directory: Directory, files: Files) -> Self {
+        Self {
+            directory: Arc::new(directory),
+            folder: None,
+            files,
+            written: None,
+            was_capped: false,
+            rewrites: HashMap::new(),
+        }
+    }
+
+    /// Learnt from a file that is sure to be there.
+    pub fn direct_alignment(&self) -> std::io::Result<Option<u64>> {
+        match &self.folder {
+            Some(folder) => folder.office.direct_alignment(LOCK_NAME),
+            None => self.directory.direct_alignment(&self.files.name(0, 0)),
+        }
+    }
+
+    /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.
+    pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
+        schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(Written::pieces);
+        match (schedule.phase.verb, self.folder.clone()) {
+            (Verb::Write, Some(folder)) => {
+                let (makes_folders, task_cancel) = (!schedule.makes_folders_on_demand(), cancel.clone());
+                let claim = move || {
+                    folder.claim(false)?;
+                    if makes_folders { folder.make_subfolders(&task_cancel) } else { Ok(()) }
+                };
+                cancel.supervise(claim, || {})?;
+            }
+            (Verb::Delete, Some(folder)) => folder.mark_incomplete()?,
+            (Verb::Read, _) if self.files.needs_binding() => {
+                let is_there = |file: &u64| self.holds(Piece { file: *file, part: Part::Whole, index: 0 });
+                let begun = self.written.as_ref().map_or_else(|| (0..self.files.count).collect(), Written::files);
+                let (present, own_cancel) = (begun.into_iter().filter(is_there).collect(), cancel.clone());
+                let (directory, files) = (self.directory.clone(), schedule.files.clone());
+                schedule.files =
+                    Arc::new(cancel.supervise(move || dataset::bind(&directory, &files, present, &own_cancel), || {})?);
+            }
+            _ => {}
+        }
+        let index_fits = schedule.files.index_bytes().is_some_and(|bytes| bytes <= max_index_bytes());
+        if index_fits && !schedule.takes_whole_files() && (self.written.is_none() || schedule.covers_dataset()) {
+            let (files, task_cancel) = (schedule.files.clone(), cancel.clone());
+            let load = move || {
+                (0..files.count)
+                    .into_par_iter()
+                    .try_for_each(|file| task_cancel.check().map(|()| files.load_index(file)))
+            };
+            cancel.supervise(load, || {})?;
+        }
+        Ok(())
+    }
+
+    /// See [`Folder::check_again`]. Files that another phase is writing at this moment cannot be judged.
+    pub fn check_again(&self, phase: &Phase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let is_alone = self.rewrites.keys().all(|writer| *writer == phase.name);
+        let Some(folder) = self.folder.clone().filter(|_| is_alone) else { return Ok(()) };
+        let task_cancel = cancel.clone();
+        cancel.supervise(move || folder.check_again(&task_cancel), || {})
+    }
+
+    /// The salts that its bytes may come from, oldest first. The user's own files have none.
+    pub fn salts(&self) -> Vec<u64> {
+        self.folder.as_ref().map_or(Vec::new(), |folder| folder.salts())
+    }
+
+    /// See [`rewrite::unify_salts`].
+    pub fn unify_salts(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        self.folder.iter().try_for_each(|folder| rewrite::unify_salts(folder, cancel))
+    }
+
+    /// Readies it, untimed, for an epoch that writes. See [`Rewrite::begin`].
+    pub fn begin_write(
+        &mut self,
+        phase: &Phase,
+        freedom: Freedom,
+        copied: Option<Vec<u64>>,
+        salt: u64,
+    ) -> Result<(), Diagnostic> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let is_first = self.written.as_ref().is_some_and(Written::is_empty);
+        if let Some(rewrite) = Rewrite::begin(folder, phase, freedom, copied, salt, is_first)? {
+            self.rewrites.insert(phase.name.clone(), rewrite);
+        }
+        Ok(())
+    }
+
+    /// Not while this run is still writing it, when holes are expected and never read.
+    pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
+        if self.written.is_some() {
+            return Ok(None);
+        }
+        let (directory, files) = (self.directory.clone(), self.files.clone());
+        cancel.supervise(move || Ok(dataset::sparse_file(&directory, &files)), || {})
+    }
+
+    fn holds(&self, piece: Piece) -> bool {
+        self.written.as_ref().is_none_or(|written| written.contains(piece))
+    }
+
+    pub fn note_epoch(&mut self, epoch: &Epoch, report: &EpochReport, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let schedule = &epoch.schedule;
+        if let Some(rewrite) = self.rewrites.remove(&schedule.phase.name) {
+            rewrite.end(epoch, report, self.written.as_ref(), cancel)?;
+        }
+        let is_partial = report.is_capped || !schedule.covers_dataset();
+        match (schedule.phase.verb, &mut self.written, &self.folder) {
+            (Verb::Write, Some(written), Some(folder)) => {
+                self.was_capped |= report.is_capped;
+                report
+                    .pieces_done(epoch)
+                    .take_while(|_| is_partial)
+                    .for_each(|(piece, up_to)| written.add(piece, up_to));
+                if !is_partial || written.is_everything() {
+                    self.written = None;
+                    folder.mark_complete()?;
+                }
+            }
+            (Verb::Delete, ..) if is_partial => {
+                let written = self.written.get_or_insert_with(|| Written::everything(&self.files));
+                report
+                    .pieces_done(epoch)
+                    .filter(|(_, cut)| cut.is_none())
+                    .for_each(|(piece, _)| written.remove(piece.file));
+            }
+            (Verb::Delete, ..) => (self.written, self.was_capped) = (Some(Written::nothing(&self.files)), false),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Unwritten ranges read as zeros at the speed of memory, which would make any figure a lie.
+    pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if self.written.is_none() || epoch.schedule.written.is_some() {
+            return Ok(());
+        }
+        // Many draws from a short list reach all of it, so that list is checked in their place.
+        let drawn_from = epoch.schedule.before_draws().map(|schedule| schedule.epoch(epoch.index)).transpose()?;
+        let epoch = drawn_from.as_ref().filter(|list| list.pieces < epoch.pieces).unwrap_or(epoch);
+        let schedule = &epoch.schedule;
+        for rank in 0..schedule.ranks {
+            cancel.check()?;
+            if let Some((_, piece)) = epoch.share(rank).pieces().find(|(_, piece)| !self.holds(*piece)) {
+                let path = self.directory.path().join(self.files.stem(piece.file));
+                let message = format!("unit {} of {} was never written, or was deleted", piece.index, path.display());
+                return Err(Diagnostic::new(Code::UnwrittenRange, message)
+                    .at(&schedule.phase.stream_span, "this needs it")
+                    .help("write all of the dataset first, or use only what was written")
+                    .on(&path)
+                    .by_rank(rank));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! What a command does before and after its work because stores may be involved.
+
+use std::path::Path;
+
+use super::locations;
+use super::session::Session;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::human;
+use crate::dataset::Placed;
+use crate::lang::spec::Workload;
+use crate::storage::remote;
+
+/// Finds what is unset for any of them, before the first is changed.
+pub fn reach_all(workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
+    for part in workload.parts() {
+        part.datasets.iter().try_for_each(|dataset| dataset.place(data).map(drop))?;
+        part.models.iter().try_for_each(|model| model.place(data).map(drop))?;
+    }
+    Ok(())
+}
+
+/// Waits for the uploads that a failure has left to be aborted, and says so if some were not.
+pub fn after_failure(error: Diagnostic) -> Diagnostic {
+    match crate::base::supervise::tidy_up("aborting its uploads", remote::await_aborts) {
+        0 => error,
+        left => {
+            let note = format!("{} could not be aborted, and may still take up space", human::counted(left, "upload"));
+            Diagnostic {
+                help: Some(error.help.clone().map_or(note.clone(), |help| format!("{help}\n{note}"))),
+                ..error
+            }
+        }
+    }
+}
+
+impl Session<'_> {
+    /// `gen` or `clean`. Gives how many requests to stores all hosts have repeated.
+    pub fn tend(
+        &mut self,
+        workload: &Workload,
+        work: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
+    ) -> Result<u64, Diagnostic> {
+        let (_heeding, before) = (self.cancel.heed(), remote::retries_so_far());
+        let all = locations::check_parents_exist(workload, None, self.data)
+            .and_then(|()| reach_all(workload, self.data))
+            .and_then(|()| work(self))
+            .and_then(|()| self.comm.exchange::<u64>(&(remote::retries_so_far() - before)));
+        all.map(|all| all.iter().sum()).map_err(|error| after_failure(self.comm.fail(error)))
+    }
+}

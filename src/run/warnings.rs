@@ -1,0 +1,265 @@
+//! Reasons to doubt that a phase's figures describe the storage.
+
+use super::record::Record;
+use super::usage::Company;
+use crate::base::human;
+use crate::cluster::Comm;
+use crate::dataset::Eviction;
+use crate::engine::Staffing;
+use crate::lang::spec::{Cache, Io, Verb};
+use crate::result::{FULL_AU, HostResult, MAX_CACHED, PhaseResult, STARVED, StoreResult, Together, Warning};
+use crate::storage::Method;
+use crate::storage::cache::Medium;
+use crate::storage::mpiio::MpiIo;
+
+const BUSY_CPU: f64 = 0.85;
+
+pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: Option<&MpiIo>) -> Vec<Warning> {
+    // The process's CPU and the threads are a whole group's, or all jobs'.
+    let is_alone = record.schedule.phase.group.is_none();
+    let (is_partial, is_null) = (record.schedule.written.is_some(), staffing.method == Method::Null);
+    about(
+        result,
+        [
+            ("null_engine", is_null.then(|| "no data was moved, so these figures are the engine's alone".into())),
+            ("cached", cached(record).filter(|_| !is_null)),
+            (
+                "sparse_files",
+                record.sparse_file.as_ref().map(|name| {
+                    format!("{name}, and perhaps other files, has holes, which read as zeros and reach no storage; write it in full, or if it is generated remove it and run `gen`")
+                }),
+            ),
+            ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
+            ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
+            ("hint_not_taken", mpiio.and_then(hint_not_taken)),
+            (
+                "gds_fell_back",
+                (result.gds_fell_back == Some(true))
+                    .then(|| "cuFile read through POSIX calls, so this is not the direct path to the GPU".into()),
+            ),
+            ("retried", result.store.as_ref().and_then(retried)),
+            ("writes_gathered", writes_gathered(record, result)),
+            ("writes_unsent", writes_unsent(record)),
+            ("eviction_failed", eviction_failed(record)),
+            ("eviction_unverified", eviction_unverified(record)),
+            ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
+            (
+                "au_undefined",
+                result.min_au.and(result.au_reason).map(|reason| format!("`min_au` was not checked: {reason}")),
+            ),
+            (
+                "partial_dataset",
+                is_partial
+                    .then(|| "it saw only what a capped write had left, which is less than the plan shows".into()),
+            ),
+        ],
+    )
+}
+
+pub fn of_group(members: &[Record], result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
+    about(
+        result,
+        [
+            ("client_bound", client_bound(result, staffing, members[0].company)),
+            ("limited_concurrency", limited_concurrency(result, staffing)),
+        ],
+    )
+}
+
+pub fn of_hosts(comm: &Comm) -> Option<Warning> {
+    let (hosts, machines) = (comm.count() as u64, comm.distinct_machines().len() as u64);
+    let machines = (machines < hosts).then(|| human::counted(machines, "machine"))?;
+    let message =
+        format!("all hosts: the {hosts} hosts are processes on {machines}, and share memory, caches and links there");
+    Some(Warning { code: "shared_machine".into(), message, phase: String::new(), job: None })
+}
+
+/// `cores` are those of all machines.
+pub fn of_jobs(together: &Together, cores: u64) -> Vec<Warning> {
+    let found = [("client_bound", is_busy(together.cpu_seconds, together.total.seconds, cores, together.total.au))];
+    let warning = |(code, message): (&str, Option<String>)| {
+        Some(Warning { code: code.into(), message: format!("all jobs: {}", message?), phase: String::new(), job: None })
+    };
+    found.into_iter().filter(|_| together.total.bytes_per_second.is_some()).filter_map(warning).collect()
+}
+
+pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>); N]) -> Vec<Warning> {
+    let job = result.job.as_ref().map_or(String::new(), |job| format!(" of job `{job}`"));
+    let warning = |(code, message): (&str, Option<String>)| {
+        Some(Warning {
+            code: code.into(),
+            message: format!("phase `{}`{job}: {}", result.name, message?),
+            phase: result.name.clone(),
+            job: result.job.clone(),
+        })
+    };
+    found.into_iter().filter_map(warning).collect()
+}
+
+fn cached(record: &Record) -> Option<String> {
+    let phase = &record.schedule.phase;
+    match phase.verb {
+        _ if record.medium == Medium::Memory => {
+            Some("the data is on a file system in memory, so no device was measured".into())
+        }
+        _ if record.medium == Medium::Store => None,
+        Verb::Stat => Some("the kernel's inode cache may have answered, which only root can empty".into()),
+        Verb::Delete => None,
+        Verb::Write => (!phase.fsync && phase.io != Io::Direct)
+            .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
+        Verb::Read => cached_reads(record),
+    }
+}
+
+fn cached_reads(record: &Record) -> Option<String> {
+    let phase = &record.schedule.phase;
+    let share = human::percent(record.cached_share().filter(|share| *share > MAX_CACHED)?);
+    let remedy = match phase.cache {
+        _ if matches!(record.medium, Medium::Zfs | Medium::Gpfs) => {
+            return Some(format!(
+                "this file system has a cache of its own that wlrun cannot empty, and that may have served {share} of the reads; use a dataset of 5 times the hosts' memory"
+            ));
+        }
+        _ if phase.io == Io::Direct => {
+            return Some(format!(
+                "{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them"
+            ));
+        }
+        _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
+        Cache::Cold if record.company == Company::Jobs => "jobs read the same bytes; try `io = direct`",
+        Cache::Cold => "ranks or draws read the same pages, or files have holes; try `io = direct`",
+        _ => "try `cache = cold`",
+    };
+    Some(format!("the page cache served {share} of the reads, not the storage; {remedy}"))
+}
+
+fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
+    let has_own_threads = (company == Company::Alone || result.turns.is_some())
+        && result.store.is_none()
+        && staffing.method != Method::Async;
+    let threads = if has_own_threads { staffing.threads() } else { u64::MAX };
+    let of_host = |own: &HostResult| {
+        let busy = is_busy(own.cpu_seconds, result.seconds, threads.min(own.cores as u64), result.au)?;
+        Some(if result.hosts.len() > 1 { format!("on host {} ({}), {busy}", own.host, own.name) } else { busy })
+    };
+    result.hosts.iter().find_map(of_host).filter(|_| company != Company::Jobs).or_else(|| starved(result))
+}
+
+fn starved(result: &PhaseResult) -> Option<String> {
+    let share = result.cpu_wait_share.filter(|share| *share >= STARVED)?;
+    (result.seconds >= 0.05 && result.au.is_none_or(|au| au < FULL_AU)).then(|| {
+        format!(
+            "wlrun waited for a CPU for {} of the time, behind other work or a cgroup's quota, so the storage may be faster than this",
+            human::percent(share)
+        )
+    })
+}
+
+fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Option<String> {
+    let busy = cpu_seconds / (seconds * cores as f64);
+    // In a shorter run, starting and stopping take most of the CPU time.
+    (busy >= BUSY_CPU && seconds >= 0.01 && au.is_none_or(|au| au < FULL_AU)).then(|| {
+        let busy = human::percent(busy.min(1.0));
+        format!(
+            "wlrun kept the {} that it could use {busy} busy, so the storage may be faster than this",
+            human::counted(cores, "core")
+        )
+    })
+}
+
+fn hint_not_taken(mpiio: &MpiIo) -> Option<String> {
+    // The others are wlrun's own, for ROMIO alone.
+    let asked = mpiio.untaken_hints().iter().filter(|(key, _)| !key.starts_with("romio_") && *key != "cb_config_list");
+    let found: Vec<String> = asked
+        .map(|(key, taken)| taken.as_ref().map_or(format!("no `{key}`"), |taken| format!("`{key}` = {taken}")))
+        .collect();
+    (!found.is_empty()).then(|| {
+        format!("the MPI library did not take all arguments of `mpiio`: it has {}", human::series(found, "and"))
+    })
+}
+
+fn retried(store: &StoreResult) -> Option<String> {
+    let throttled = if store.throttled > 0 {
+        format!(", {} of them after throttling", human::count(store.throttled))
+    } else {
+        String::new()
+    };
+    (store.retries > 0).then(|| {
+        format!(
+            "{} had to be repeated{throttled}; the figures include that time",
+            human::counted(store.retries, "request")
+        )
+    })
+}
+
+fn writes_gathered(record: &Record, result: &PhaseResult) -> Option<String> {
+    let uploads = result.store.as_ref().filter(|_| record.schedule.phase.uploads())?.uploads;
+    (uploads < result.requests).then(|| {
+        let (writes, uploads) = (human::counted(result.requests, "write"), human::counted(uploads, "upload"));
+        format!("its {writes} reached the store as {uploads}, whose latency is the one that counts")
+    })
+}
+
+fn writes_unsent(record: &Record) -> Option<String> {
+    (record.total.unsent > 0).then(|| {
+        let unsent = human::bytes(record.total.unsent as f64);
+        format!("its `duration` ended uploads before {unsent} of them were sent; the figures leave those bytes out")
+    })
+}
+
+fn eviction_unverified(record: &Record) -> Option<String> {
+    let is_read = record.schedule.phase.verb == Verb::Read;
+    (is_read && record.medium == Medium::Fuse && record.eviction == Some(Eviction::Unverified)).then(|| {
+        "the program behind this FUSE mount may have a cache of its own, which wlrun can neither empty nor see".into()
+    })
+}
+
+fn eviction_failed(record: &Record) -> Option<String> {
+    (record.eviction == Some(Eviction::Failed) && record.medium != Medium::Memory)
+        .then(|| "files stayed in the page cache; another process may have them mapped".into())
+}
+
+fn limited_concurrency(result: &PhaseResult, staffing: &Staffing) -> Option<String> {
+    // Of the first host, which the others are taken to be like.
+    let declared = result.concurrency.as_ref().map(|_| staffing.workers * staffing.depth)?;
+    let remedy = if staffing.file_slots < staffing.workers {
+        "raise `ulimit -n`"
+    } else {
+        "`--engine uring` needs no thread for each"
+    };
+    (staffing.concurrency < declared).then(|| {
+        format!(
+            "at most {} of the {} declared requests could be in flight; {remedy}",
+            human::count(staffing.concurrency),
+            human::count(declared)
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_client_is_the_limit_when_its_threads_are_busy_and_accelerators_wait() {
+        let one_thread =
+            Staffing { method: Method::Mmap, lanes: 1, workers: 1, depth: 1, file_slots: 1, concurrency: 1 };
+        let is_bound = |cpu_seconds, au| {
+            client_bound(
+                &PhaseResult {
+                    seconds: 10.0,
+                    hosts: vec![HostResult { cores: 2, cpu_seconds, ..HostResult::default() }],
+                    au,
+                    ..PhaseResult::default()
+                },
+                &one_thread,
+                Company::Alone,
+            )
+            .is_some()
+        };
+        assert_eq!(
+            [is_bound(9.0, None), is_bound(9.0, Some(0.5)), is_bound(9.0, Some(1.0)), is_bound(5.0, None)],
+            [true, true, false, false]
+        );
+    }
+}
