@@ -1,5 +1,6 @@
 //! Runs the phases of a checked workload on a real or a simulated host, and adds up what they measure.
 
+mod background;
 mod caching;
 mod data;
 mod figures;
@@ -8,13 +9,13 @@ mod group;
 mod jobs;
 pub mod limits;
 pub mod locations;
-mod nested;
 mod object;
 mod phase;
 mod prepare;
 mod record;
 mod reports;
 mod rewrite;
+mod runner;
 mod scan;
 mod selection;
 pub mod sequence;

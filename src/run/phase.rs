@@ -3,42 +3,32 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::background::Background;
 use super::caching::Beforehand;
 use super::group;
 use super::object::Object;
 use super::record::Record;
 use super::reports::{self, Measured};
+use super::runner::{self, Epochs, Joined, Nested, Runner, block_on};
 use super::session::Session;
 use super::setup::Setup;
 use super::usage::{CpuWatch, Usage};
 use super::warnings;
 use crate::base::clock::RealClock;
-use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::base::supervise::Cancel;
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
 use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Stall, Watcher};
-use crate::lang::spec::{Cache, Cadence, Decode, Io, Phase, Verb};
-use crate::plan::{self, Epoch};
+use crate::lang::spec::{Cache, Decode, Io, Phase, Verb};
+use crate::plan::{self, Epoch, Position};
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::Parting;
 use crate::storage::{Access, Via};
 
-/// The phases that are nested in the one that runs.
-pub trait Guests {
-    /// When they want the ranks to meet in an epoch that starts after so many steps.
-    fn meetings(&self, steps: u64) -> Vec<Cadence>;
-
-    /// Runs those that are due after so many steps and epochs, and gives what they cost.
-    fn run_due(&mut self, steps: u64, epochs: u64, session: &mut Session) -> Result<Stall, Diagnostic>;
-
-    /// Fails if one in the background has.
-    fn check(&mut self) -> Result<(), Diagnostic>;
-}
-
-/// A nested phase runs many times, and keeps its threads and its record in between.
+/// The runner of a real host. It starts its threads when it first runs, and keeps them until it is finished.
 pub struct PhaseRun {
     members: Vec<Setup>,
     status: PhaseStatus,
@@ -63,39 +53,6 @@ pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseRes
 impl PhaseRun {
     pub fn new(members: Vec<Setup>) -> Self {
         Self { members, status: PhaseStatus::Skipped, started: None }
-    }
-
-    pub fn name(&self) -> &str {
-        &self.members[0].schedule.phase.name
-    }
-
-    /// The nanoseconds of its timed part so far, and those in which its mean rank computed.
-    pub fn times(&self) -> (u64, u64) {
-        let record = self.started.as_ref().map(|started| &started.records[0]);
-        record.map_or((0, 0), |record| (record.elapsed, record.goodput.busy as u64))
-    }
-
-    /// Counts the wait for nested phases that were still in the background when it ended.
-    pub fn add_last_wait(&mut self, waited: u64) {
-        if let Some(started) = &mut self.started {
-            started.records[0].goodput.add_stall(Stall { waited, ..Stall::default() });
-        }
-    }
-
-    /// Runs the phase's epochs, once more.
-    pub fn run(&mut self, session: &mut Session, guests: &mut dyn Guests) -> Result<(), Diagnostic> {
-        let started = match &mut self.started {
-            Some(started) => Ok(started),
-            None => Started::new(&mut self.members, session).map(|started| self.started.insert(started)),
-        };
-        let ended = started.and_then(|started| started.run_epochs(&mut self.members, session, guests));
-        self.status = match &ended {
-            Ok(_) if self.status == PhaseStatus::Capped => PhaseStatus::Capped,
-            Ok(status) => *status,
-            Err(error) if error.code == Code::Interrupted => PhaseStatus::Interrupted,
-            Err(_) => PhaseStatus::Failed,
-        };
-        ended.map(drop).map_err(|error| self.members[0].comm.fail(error))
     }
 
     /// For one that has ended, while a phase that it is part of, or that is part of it, has not.
@@ -138,6 +95,58 @@ impl PhaseRun {
                 None => warnings.extend(warnings::of_group(&records, result, &staffing)),
             }
         }
+    }
+}
+
+impl Runner for PhaseRun {
+    type Host<'a> = Session<'a>;
+    type Background = Background<Joined<Self>>;
+
+    fn phase(&self) -> &Phase {
+        &self.members[0].schedule.phase
+    }
+
+    fn record(&mut self) -> Option<&mut Record> {
+        self.started.as_mut().map(|started| &mut started.records[0])
+    }
+
+    fn status(&mut self) -> &mut PhaseStatus {
+        &mut self.status
+    }
+
+    fn begin(&mut self, session: &mut Session) -> Result<(), Diagnostic> {
+        let started = match &mut self.started {
+            Some(started) => started,
+            None => self.started.insert(Started::new(&mut self.members, session)?),
+        };
+        started.crew.rewind();
+        Ok(())
+    }
+
+    async fn run_epochs(
+        &mut self,
+        session: &mut Self::Host<'_>,
+        done: u64,
+        _left: u64,
+        nested: &mut [Nested<Self>],
+    ) -> Result<Option<Epochs>, Diagnostic> {
+        self.started.as_mut().expect("the runner has begun").run_epoch(&mut self.members, session, done, nested)
+    }
+
+    fn fail(&self, error: Diagnostic) -> Diagnostic {
+        self.members[0].comm.fail(error)
+    }
+
+    fn detach(mut self, session: &mut Session, times: u64) -> Result<Self::Background, Diagnostic> {
+        Background::spawn(session, move |session| {
+            let outcome = block_on(runner::run(&mut self, session, times, &mut []));
+            Joined { runner: self, outcome, waited_nanos: 0 }
+        })
+    }
+
+    async fn join(background: &mut Self::Background, session: &mut Self::Host<'_>) -> Result<Joined<Self>, Diagnostic> {
+        let (joined, waited) = background.wait(session.cancel)?;
+        Ok(Joined { waited_nanos: waited.as_nanos() as u64, ..joined })
     }
 }
 
@@ -213,80 +222,67 @@ impl Started {
         self.comm.any(self.crew.time_left() == Some(Duration::ZERO))
     }
 
-    fn run_epochs(
+    /// Runs epoch number `nth` of this run of the phase, unless the phase is out of time.
+    fn run_epoch(
         &mut self,
         members: &mut [Setup],
         session: &mut Session,
-        guests: &mut dyn Guests,
-    ) -> Result<PhaseStatus, Diagnostic> {
-        self.crew.rewind();
-        for nth in 0..members[0].schedule.phase.epochs.unwrap_or(u64::MAX) {
-            if self.is_out_of_time()? {
-                return Ok(PhaseStatus::Capped);
-            }
-            let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
-            let mut epochs = epochs_of(members, index, nth, cancel)?;
-            epochs[0].meetings = guests.meetings(steps);
-            epochs[0].warmup_left = self.records[0].goodput.warmup_left();
-            let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
-            let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, guests, lent: Usage::ZERO };
-            let cached = self.prepare(members, &mut watch)?;
-            // The check at the start of the run is out of date after another phase or a pause.
-            if (nth == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
-                members.iter().try_for_each(|setup| setup.object.check_again(&setup.schedule.phase, cancel))?;
-            }
-            members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
-            if self.is_out_of_time()? {
-                return Ok(PhaseStatus::Capped);
-            }
-
-            self.cpu_watch.start_epoch();
-            // All hosts start the epoch together, also those that were slow to notice the end of the eviction.
-            self.comm.barrier()?;
-            self.set_deadlines(members);
-            let before = Usage::now();
-            let mut reports = self.crew.run(&epochs, cancel, &mut watch);
-            self.end_collective_calls(&members[0], &mut reports[0], cancel);
-            let usage = Usage::now().since(&before).since(&watch.lent);
-            self.cpu_watch.end_epoch();
-            let first_rank = self.comm.own_ranks(epochs[0].schedule.ranks).start;
-            let measure = |(member, report): (usize, EpochReport)| {
-                let setup = &members[member];
-                Measured {
-                    cache: setup.cache_watch.after_epoch(
-                        &epochs[member],
-                        &cached[member],
-                        (&report, &usage),
-                        first_rank,
-                    ),
-                    report,
-                    usages: vec![usage],
-                    eviction: self.records[member].eviction,
-                    cpu_wait: Some(self.cpu_watch.share()),
-                    tier: setup.tap.as_ref().map(|tap| tap.counts()),
-                    store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
-                    transforms: setup.schedule.files.transformed(),
-                }
-            };
-            let mut measured: Vec<Measured> = reports.into_iter().enumerate().map(measure).collect();
-            let ended =
-                measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
-            self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
-            for ((record, epoch), own) in self.records.iter_mut().zip(&epochs).zip(&measured) {
-                record.add_epoch(epoch, own, 1);
-            }
-            ended?;
-            for ((setup, epoch), own) in members.iter().zip(&epochs).zip(&measured) {
-                setup.object.end_epoch(epoch, &own.report, &self.comm, cancel)?;
-            }
-            let is_capped = measured[0].report.is_capped;
-            let stall = guests.run_due(self.records[0].steps, index + u64::from(!is_capped), session)?;
-            self.records[0].goodput.add_stall(stall);
-            if is_capped {
-                return Ok(PhaseStatus::Capped);
-            }
+        nth: u64,
+        nested: &mut [Nested<PhaseRun>],
+    ) -> Result<Option<Epochs>, Diagnostic> {
+        if self.is_out_of_time()? {
+            return Ok(None);
         }
-        Ok(PhaseStatus::Complete)
+        let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
+        let mut epochs = epochs_of(members, index, nth, cancel)?;
+        epochs[0].meetings = runner::barriers(nested, steps);
+        epochs[0].warmup_left = self.records[0].goodput.warmup_left();
+        let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
+        let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, nested, lent: Usage::ZERO };
+        let cached = self.prepare(members, &mut watch)?;
+        // The check at the start of the run is out of date after another phase or a pause.
+        if (nth == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
+            members.iter().try_for_each(|setup| setup.object.check_again(&setup.schedule.phase, cancel))?;
+        }
+        members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
+        if self.is_out_of_time()? {
+            return Ok(None);
+        }
+
+        self.cpu_watch.start_epoch();
+        // All hosts start the epoch together, also those that were slow to notice the end of the eviction.
+        self.comm.barrier()?;
+        self.set_deadlines(members);
+        let before = Usage::now();
+        let mut reports = self.crew.run(&epochs, cancel, &mut watch);
+        self.end_collective_calls(&members[0], &mut reports[0], cancel);
+        let usage = Usage::now().since(&before).since(&watch.lent);
+        self.cpu_watch.end_epoch();
+        let first_rank = self.comm.own_ranks(epochs[0].schedule.ranks).start;
+        let measure = |(member, report): (usize, EpochReport)| {
+            let setup = &members[member];
+            Measured {
+                cache: setup.cache_watch.after_epoch(&epochs[member], &cached[member], (&report, &usage), first_rank),
+                report,
+                usages: vec![usage],
+                eviction: self.records[member].eviction,
+                cpu_wait: Some(self.cpu_watch.share()),
+                tier: setup.tap.as_ref().map(|tap| tap.counts()),
+                store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
+                transforms: setup.schedule.files.transformed(),
+            }
+        };
+        let mut measured: Vec<Measured> = reports.into_iter().enumerate().map(measure).collect();
+        let ended = measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
+        self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
+        for ((record, epoch), own) in self.records.iter_mut().zip(&epochs).zip(&measured) {
+            record.add_epoch(epoch, own, 1);
+        }
+        ended?;
+        for ((setup, epoch), own) in members.iter().zip(&epochs).zip(&measured) {
+            setup.object.end_epoch(epoch, &own.report, &self.comm, cancel)?;
+        }
+        Ok(Some(Epochs { count: 1, is_capped: measured[0].report.is_capped }))
     }
 
     /// Lets `duration` end reads from a store that trickle. It does not where other hosts or members wait for them, or
@@ -389,7 +385,7 @@ struct Watch<'a, 's> {
     samples: u64,
     steps: u64,
     session: &'a mut Session<'s>,
-    guests: &'a mut dyn Guests,
+    nested: &'a mut [Nested<PhaseRun>],
     /// What the process has used while the ranks met.
     lent: Usage,
 }
@@ -423,12 +419,21 @@ impl Watch<'_, '_> {
 impl Watcher for Watch<'_, '_> {
     fn tick(&mut self, crew: &Crew) -> Result<(), Diagnostic> {
         self.show(crew, "");
-        self.guests.check()
+        // A phase that has failed in the background ends this one.
+        for inner in self.nested.iter_mut() {
+            if let Some(background) = &inner.background
+                && let Some(joined) = background.poll(Duration::ZERO)?
+            {
+                inner.take_back(joined)?;
+            }
+        }
+        Ok(())
     }
 
     fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic> {
         let before = Usage::now();
-        let stall = self.guests.run_due(self.steps + steps, self.epochs[0].index, self.session);
+        let position = Position { steps: self.steps + steps, epochs: self.epochs[0].index };
+        let stall = block_on(runner::run_due(self.nested, self.session, position));
         self.lent = self.lent.plus(&Usage::now().since(&before));
         stall
     }

@@ -1,7 +1,7 @@
 //! Runs the phases of one workload in turn, each with those that are nested in it.
 
-use super::nested::Nested;
 use super::phase::{PhaseRun, named};
+use super::runner::{self, Nested, Runner, block_on};
 use super::session::Session;
 use super::setup::{Setup, is_one_run};
 use crate::base::diagnostic::Diagnostic;
@@ -41,17 +41,34 @@ pub fn execute(
             nested.extend(setups.next().map(|inner| Nested::new(&nesting, PhaseRun::new(vec![inner]))));
         }
         let mut run = PhaseRun::new(members);
-        let ran = run.run(session, &mut nested).and_then(|()| {
-            nested.iter_mut().try_for_each(|inner| inner.wait(session.cancel).map(|waited| run.add_last_wait(waited)))
-        });
-
+        let ran = block_on(runner::run(&mut run, session, 1, &mut nested));
         if ran.is_err() {
             run.cut_short();
         }
         run.finish(results, warnings);
-        let stall = nested.into_iter().map(|inner| inner.finish(ran.is_err(), results, warnings)).reduce(|a, b| a + b);
+        let stalls = nested.into_iter().map(|inner| finish_nested(inner, ran.is_err(), results, warnings));
+        let stall = stalls.reduce(|sum, stall| sum + stall);
         named(results, &phase.name).stall_seconds = stall;
         ran?;
     }
     Ok(())
+}
+
+/// Stops a nested phase if it still runs, and fills in its result. Gives the seconds that it has cost its parent.
+fn finish_nested(
+    nested: Nested<PhaseRun>,
+    is_cut: bool,
+    results: &mut [PhaseResult],
+    warnings: &mut Vec<Warning>,
+) -> f64 {
+    let stall_seconds = nested.stall_nanos as f64 / 1e9;
+    if let Some(mut run) = nested.runner.or_else(|| Some(nested.background?.stop()?.runner)) {
+        if is_cut {
+            run.cut_short();
+        }
+        let name = run.phase().name.clone();
+        run.finish(results, warnings);
+        named(results, &name).stall_seconds = Some(stall_seconds);
+    }
+    stall_seconds
 }

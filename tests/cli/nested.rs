@@ -83,3 +83,22 @@ fn the_pretrain_example_runs_as_written() {
     assert_eq!([&train["samples"], &checkpoint["epochs_run"], &restart["epochs"][0]["checkpoint"]], [12_800, 2, 1]);
     assert_eq!(number(checkpoint, "bytes"), 2.0 * number(restart, "bytes"));
 }
+
+#[test]
+fn the_plan_counts_the_saves_of_epochs_of_unequal_length() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data { format = raw; files = 8; file_size = uniform(4 KiB, 400 KiB); storage.iops = 1e5 }
+         model m { size = 4 kB; keep = 1; storage.iops = 1e5 }
+         phase train {
+           read = data | shuffle | shard | blocks(4 KiB); batch = 4; epochs = 6
+           phase save { save = m; every = 5 steps }
+         }",
+    );
+    let (plan, result) = (sandbox.json("plan w.wl"), sandbox.json("simulate w.wl"));
+    let steps = result["phases"][0]["epochs"].as_array().unwrap().iter().map(|epoch| epoch["steps"].as_u64().unwrap());
+    let steps: Vec<u64> = steps.collect();
+    assert!(steps.iter().any(|count| *count != steps[0]));
+    assert_eq!(plan["phases"][1]["epochs"], steps.iter().sum::<u64>() / 5);
+    assert_eq!(result["phases"][1]["epochs_run"], plan["phases"][1]["epochs"]);
+}

@@ -1,17 +1,18 @@
 //! Plays one epoch, or enough of it to tell how the rest will go.
 
-use std::cell::Cell;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::phase::{self, Guest, Player};
+use super::phase::Player;
 use super::sampling::OPERATIONS;
-use super::tasks::{LONGEST_RUN, too_long};
+use super::tasks::{LONGEST_RUN, Tasks, too_long};
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
-use crate::engine::{EpochReport, Next, Solo};
-use crate::plan::{self, Epoch, Schedule};
+use crate::engine::{EpochReport, Next, Solo, Stall};
+use crate::plan::{self, Epoch, Position, Schedule};
 use crate::result::Load;
+use crate::run::runner::{self, Nested};
 use crate::storage::modelled::{Meter, Modelled, Route};
 
 /// Fewer steps than this tell too little of their pace.
@@ -29,6 +30,40 @@ struct Mark {
     steps: u64,
     operations: u64,
     reports: Vec<EpochReport>,
+}
+
+/// It gives what the nested phases have cost, and hands them back.
+type NestedRun<'a> = Pin<Box<dyn Future<Output = (Result<Stall, Diagnostic>, &'a mut [Nested<Player>])> + 'a>>;
+
+/// Runs nested phases while their parent's ranks wait at a barrier, and its workers go on reading ahead.
+struct Barrier<'a> {
+    idle: Option<&'a mut [Nested<Player>]>,
+    running: Option<NestedRun<'a>>,
+    /// When the nested phases next have something to do.
+    wake_at: u64,
+}
+
+impl Barrier<'_> {
+    fn start(&mut self, position: Position) {
+        let nested = self.idle.take().expect("ranks reach a barrier only after they have left the one before");
+        self.running = Some(Box::pin(async move { (runner::run_due(nested, &mut (), position).await, nested) }));
+    }
+
+    /// Gives the stall once the nested phases have ended.
+    fn poll(&mut self, tasks: &Tasks) -> Result<Option<Stall>, Diagnostic> {
+        let is_due = self.wake_at == u64::MAX || self.wake_at <= tasks.clock.now();
+        let Some(running) = self.running.as_mut().filter(|_| is_due) else { return Ok(None) };
+        match tasks.poll(running.as_mut()) {
+            Ok((stall, nested)) => {
+                *self = Self { idle: Some(nested), running: None, wake_at: u64::MAX };
+                stall.map(Some)
+            }
+            Err(time) => {
+                self.wake_at = time;
+                Ok(None)
+            }
+        }
+    }
 }
 
 fn epochs_of(player: &Player) -> Result<Vec<Epoch>, Diagnostic> {
@@ -60,7 +95,7 @@ fn busy(routes: &[Rc<Route>]) -> Vec<Load> {
     routes.iter().flat_map(of_route).collect()
 }
 
-pub async fn play(player: &mut Player, deadline: u64, guests: &mut [Guest]) -> Result<Played, Diagnostic> {
+pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Player>]) -> Result<Played, Diagnostic> {
     let (tasks, scale, mut epochs) = (player.tasks.clone(), player.treatment.scale, epochs_of(player)?);
     let (phase, steps_before, start) = (epochs[0].schedule.phase.clone(), player.records[0].steps, tasks.clock.now());
     let requests = player.planned.iter().map(|own| *own as f64).sum::<f64>() / scale.weight;
@@ -68,26 +103,26 @@ pub async fn play(player: &mut Player, deadline: u64, guests: &mut [Guest]) -> R
     let deadline = if phase.model().is_some() { u64::MAX } else { deadline };
     let is_cut = player.treatment.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
     // Cut short, it runs its nested phases after its end instead.
-    epochs[0].meetings = guests.iter().filter(|_| !is_cut).filter_map(|guest| guest.meeting(steps_before)).collect();
+    if !is_cut {
+        epochs[0].meetings = runner::barriers(nested, steps_before);
+    }
     epochs[0].warmup_left = player.records[0].goodput.warmup_left();
 
     let (meter, workers) = (Rc::<Meter>::default(), (scale.ranks * phase.workers) as usize * player.jobs.len());
     let backend = Modelled::new(tasks.clock.clone(), player.routes.clone(), scale, workers, meter.clone());
     let members: Vec<_> = player.jobs.iter().zip(&epochs).collect();
     let mut solo = Solo::begin(&members, Box::new(backend), workers, player.records[0].elapsed, deadline);
-    let (before, counted, operations) = (busy(&player.routes), Rc::new(Cell::new(None)), tasks.operations.get());
+    let (before, operations) = (busy(&player.routes), tasks.operations.get());
+    let mut barrier = Barrier { idle: Some(nested), running: None, wake_at: u64::MAX };
     let (mut first, mut last, mut steps) = (None::<Mark>, None, 0);
     loop {
-        counted.take().into_iter().for_each(|counted| solo.resume(counted));
+        if let Some(stall) = barrier.poll(&tasks)? {
+            solo.resume(stall);
+        }
         let next = match solo.advance() {
-            Next::At(time) => time.min(meter.next_completion.get().unwrap_or(u64::MAX)),
+            Next::At(time) => time.min(meter.next_completion.get().unwrap_or(u64::MAX)).min(barrier.wake_at),
             Next::Met(steps) => {
-                let (calls, own, counted) =
-                    (phase::due(guests, steps_before + steps, epochs[0].index), tasks.clone(), counted.clone());
-                tasks.spawn(async move {
-                    counted.set(Some(phase::answer(&own, calls).await));
-                    Ok(())
-                });
+                barrier.start(Position { steps: steps_before + steps, epochs: epochs[0].index });
                 continue;
             }
             Next::Done => break,
@@ -114,6 +149,9 @@ pub async fn play(player: &mut Player, deadline: u64, guests: &mut [Guest]) -> R
         tasks.pause(next).await;
     }
 
+    if let Some(running) = barrier.running {
+        running.await.0?;
+    }
     let mut reports = solo.reports();
     if let Some(failure) = reports[0].failure.take() {
         return Err(failure);

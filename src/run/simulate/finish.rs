@@ -5,6 +5,7 @@ use crate::base::human;
 use crate::lang::spec::{Cache, Decode, Io, Verb, Workload};
 use crate::result::{Load, PhaseResult, PhaseStatus, Sampling, Warning};
 use crate::run::group;
+use crate::run::runner::Runner;
 
 /// Fills its own of `results`.
 pub fn enter(player: &Player, results: &mut [PhaseResult]) {

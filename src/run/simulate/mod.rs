@@ -7,9 +7,10 @@ mod sampling;
 mod tasks;
 mod world;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::runner::Nested;
 use super::session::Session;
 use super::traces::Traces;
 use crate::base::clock::Clock;
@@ -17,7 +18,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::spec::{self, Device, Phase};
 use crate::result::{Finding, JobResult, Progress, RunResult, Status, Together};
-use phase::{Guest, Player};
+use phase::Player;
 use tasks::Tasks;
 use world::World;
 pub use world::no_figures;
@@ -36,29 +37,29 @@ pub fn run(
     let (tasks, plans) = (Rc::new(Tasks::default()), result.plan.parts());
     let budget = sampling::Budget::new(spec, phases, plans)?;
     let mut world = World::new(tasks.clone(), usual, budget.weight);
-    let (mut players, mut ends) = (Vec::new(), Vec::new());
+    let finished = Rc::new(RefCell::new(Vec::new()));
+    let mut ends = Vec::new();
     for (((part, files), phases), plan) in spec.with_parts(files).zip(phases).zip(plans) {
-        let mut families = Vec::new();
+        let mut trees = Vec::new();
         for family in phases.chunk_by(|_, next| next.continues_family()) {
-            let runs = family.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
+            let players = family.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
                 let treatment = budget.treatment(part, plan, family, members);
                 Player::new(&mut world, (part, files, plan), members, treatment, traces)
-                    .map(|own| Rc::new(RefCell::new(Some(own))))
             });
-            let runs = runs.collect::<Result<Vec<_>, _>>()?;
+            let mut players = players.collect::<Result<Vec<_>, _>>()?;
+            let outer = players.remove(0);
             let nestings = family.iter().flat_map(|phase| &phase.nesting);
-            let guests: Vec<Guest> =
-                nestings.zip(&runs[1..]).map(|(nesting, run)| Guest::new(nesting, run.clone())).collect();
-            players.extend(runs.iter().cloned());
-            families.push((runs[0].clone(), guests));
+            trees.push((outer, nestings.zip(players).map(|(nesting, player)| Nested::new(nesting, player)).collect()));
         }
-        let (end, own) = (Rc::new(std::cell::Cell::new(0)), tasks.clone());
+        let end = Rc::new(Cell::new(0));
         ends.push(end.clone());
+        let (clock, finished) = (tasks.clock.clone(), finished.clone());
         tasks.spawn(async move {
-            for (player, guests) in families {
-                phase::play_family(&own, &player, guests).await?;
+            for (outer, nested) in trees {
+                let players = phase::run_with_nested(outer, nested).await?;
+                finished.borrow_mut().extend(players);
             }
-            end.set(own.clock.now());
+            end.set(clock.now());
             Ok(())
         });
     }
@@ -81,10 +82,7 @@ pub fn run(
         }
         Err(error) => return Err(error),
         Ok(()) => {
-            players
-                .iter()
-                .flat_map(|player| player.take())
-                .for_each(|player| finish::enter(&player, &mut result.phases));
+            finished.borrow().iter().for_each(|player| finish::enter(player, &mut result.phases));
             add_jobs(spec, &ends.iter().map(|end| end.get() as f64 / 1e9).collect::<Vec<_>>(), result);
         }
     }

@@ -1,6 +1,6 @@
-//! Plays a phase's epochs, and those of the phases that are nested in it.
+//! The runner of a simulated host.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -12,13 +12,14 @@ use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::cluster::Machine;
-use crate::engine::{Distributions, Errands, Job, Stall};
+use crate::engine::{Distributions, Errands, Job};
 use crate::format::Files;
-use crate::lang::spec::{Cadence, Decode, Nesting, Phase, Workload};
+use crate::lang::spec::{Decode, Phase, Workload};
 use crate::plan::{Plan, Schedule};
 use crate::result::{Load, PhaseStatus};
 use crate::run::record::Record;
 use crate::run::reports::Measured;
+use crate::run::runner::{self, Epochs, Joined, Nested, Runner};
 use crate::run::traces::Traces;
 use crate::run::usage::Company;
 use crate::storage::cache::Medium;
@@ -45,16 +46,14 @@ pub struct Player {
     /// The training time that it has cost, or that those nested in it have.
     pub stall: Option<u64>,
     latest: Option<Played>,
+    /// When the `duration` of its current run ends.
+    deadline: u64,
 }
 
-/// It is empty while its phase runs.
-pub type Seat = Rc<RefCell<Option<Player>>>;
-
-pub struct Guest {
-    nesting: Nesting,
-    /// How often it has been started.
-    starts: u64,
-    seat: Seat,
+/// Where a player is put once its run in the background has ended.
+pub struct Background {
+    tasks: Rc<Tasks>,
+    slot: Rc<Cell<Option<Player>>>,
 }
 
 impl Player {
@@ -116,70 +115,11 @@ impl Player {
             busy: Load::default(),
             stall: None,
             latest: None,
+            deadline: u64::MAX,
         })
     }
 
-    pub fn phase(&self) -> &Phase {
-        &self.jobs[0].schedule.phase
-    }
-
-    /// Runs the phase so many times in a row.
-    async fn play(&mut self, times: u64, guests: &mut [Guest]) -> Result<(), Diagnostic> {
-        let (epochs, tasks) = (self.phase().epochs.unwrap_or(u64::MAX), self.tasks.clone());
-        let Some(duration) = self.phase().time_limit() else {
-            return self.play_epochs(epochs.saturating_mul(times), u64::MAX, guests).await;
-        };
-        for _ in 0..times {
-            self.play_epochs(epochs, tasks.clock.now() + duration, guests).await?;
-        }
-        Ok(())
-    }
-
-    async fn play_epochs(&mut self, mut left: u64, deadline: u64, guests: &mut [Guest]) -> Result<(), Diagnostic> {
-        let (tasks, phase) = (self.tasks.clone(), self.jobs[0].schedule.phase.clone());
-        self.status = if self.status == PhaseStatus::Capped { self.status } else { PhaseStatus::Complete };
-        while left > 0 {
-            let (index, room) = (self.records[0].epochs_run, deadline.saturating_sub(tasks.clock.now()));
-            let pause =
-                phase.pause.map_or(0, |pause| pause.draw(Key::new(self.jobs[0].schedule.seed, "pause"), index, 0));
-            if pause >= room {
-                tasks.sleep_until(deadline).await;
-                self.status = PhaseStatus::Capped;
-                return Ok(());
-            }
-            let may_repeat = self.treatment.may_skip && self.operations as f64 >= OPERATIONS / 2.0;
-            let like = self
-                .latest
-                .take()
-                .filter(|own| may_repeat && !own.reports[0].is_capped && own.reports[0].elapsed + pause <= room);
-            let (played, times) = match like {
-                Some(played) => {
-                    let each = (played.reports[0].elapsed + pause).max(1);
-                    // Nested phases use up part of a `duration`, so those are taken one by one.
-                    let times = if guests.is_empty() || deadline == u64::MAX { left.min(room / each) } else { 1 };
-                    let skipped = each.checked_mul(times).filter(|own| *own <= LONGEST_RUN).ok_or_else(too_long)?;
-                    tasks.sleep_until(tasks.clock.now() + skipped).await;
-                    (played, times)
-                }
-                None => {
-                    tasks.sleep_until(tasks.clock.now() + pause).await;
-                    (epoch::play(self, deadline, guests).await?, 1)
-                }
-            };
-            self.record(&played, times)?;
-            let (is_capped, record) = (played.reports[0].is_capped, &self.records[0]);
-            let calls = due(guests, record.steps, record.epochs_run - u64::from(is_capped));
-            self.records[0].goodput.add_stall(answer(&tasks, calls).await);
-            (self.latest, left) = (Some(played), left - times);
-            if is_capped {
-                self.status = PhaseStatus::Capped;
-                return Ok(());
-            }
-        }
-        Ok(())
-    }
-
-    fn record(&mut self, played: &Played, times: u64) -> Result<(), Diagnostic> {
+    fn add_epochs(&mut self, played: &Played, times: u64) -> Result<(), Diagnostic> {
         let scale = self.treatment.scale;
         for (((record, report), epoch), route) in
             self.records.iter_mut().zip(&played.reports).zip(&played.epochs).zip(&self.routes)
@@ -220,83 +160,94 @@ impl Player {
     }
 }
 
-impl Guest {
-    pub fn new(nesting: &Nesting, seat: Seat) -> Self {
-        seat.borrow_mut().iter_mut().for_each(|player| player.stall = Some(0));
-        Self { nesting: nesting.clone(), starts: 0, seat }
+impl Runner for Player {
+    type Host<'a> = ();
+    type Background = Background;
+
+    fn phase(&self) -> &Phase {
+        &self.jobs[0].schedule.phase
     }
 
-    /// When it wants the ranks to meet in an epoch that starts after so many steps.
-    pub fn meeting(&self, steps: u64) -> Option<Cadence> {
-        let cadence = self.nesting.cadence;
-        self.nesting.counts_steps.then(|| Cadence { first: cadence.next_after(steps) - steps, ..cadence })
+    fn record(&mut self) -> Option<&mut Record> {
+        self.records.first_mut()
     }
 
-    /// Waits until it is back from the background.
-    async fn fetch(seat: &Seat, tasks: &Tasks) -> Player {
+    fn status(&mut self) -> &mut PhaseStatus {
+        &mut self.status
+    }
+
+    fn begin(&mut self, (): &mut ()) -> Result<(), Diagnostic> {
+        self.deadline = self.phase().time_limit().map_or(u64::MAX, |limit| self.tasks.clock.now() + limit);
+        Ok(())
+    }
+
+    /// Once enough has been simulated, further epochs repeat the latest one, and take no work.
+    async fn run_epochs(
+        &mut self,
+        (): &mut Self::Host<'_>,
+        _done: u64,
+        left: u64,
+        nested: &mut [Nested<Self>],
+    ) -> Result<Option<Epochs>, Diagnostic> {
+        let tasks = self.tasks.clone();
+        let time_left = self.deadline.saturating_sub(tasks.clock.now());
+        let key = Key::new(self.jobs[0].schedule.seed, "pause");
+        let pause = self.phase().pause.map_or(0, |pause| pause.draw(key, self.records[0].epochs_run, 0));
+        if pause >= time_left {
+            tasks.sleep_until(self.deadline).await;
+            return Ok(None);
+        }
+        let may_repeat = self.treatment.may_skip && self.operations as f64 >= OPERATIONS / 2.0;
+        let fits = |played: &Played| !played.reports[0].is_capped && played.reports[0].elapsed + pause <= time_left;
+        let (played, count) = match self.latest.take().filter(|played| may_repeat && fits(played)) {
+            Some(played) => {
+                let each = (played.reports[0].elapsed + pause).max(1);
+                // Nested phases use up part of a `duration`, so their parent's epochs are taken one by one.
+                let count = if nested.is_empty() || self.deadline == u64::MAX { left.min(time_left / each) } else { 1 };
+                let skipped = each.checked_mul(count).filter(|time| *time <= LONGEST_RUN).ok_or_else(too_long)?;
+                tasks.sleep_until(tasks.clock.now() + skipped).await;
+                (played, count)
+            }
+            None => {
+                tasks.sleep_until(tasks.clock.now() + pause).await;
+                (epoch::play(self, self.deadline, nested).await?, 1)
+            }
+        };
+        self.add_epochs(&played, count)?;
+        let is_capped = played.reports[0].is_capped;
+        self.latest = Some(played);
+        Ok(Some(Epochs { count, is_capped }))
+    }
+
+    fn detach(mut self, (): &mut (), times: u64) -> Result<Background, Diagnostic> {
+        let background = Background { tasks: self.tasks.clone(), slot: Rc::default() };
+        let slot = background.slot.clone();
+        background.tasks.spawn(async move {
+            Box::pin(runner::run(&mut self, &mut (), times, &mut [])).await?;
+            slot.set(Some(self));
+            Ok(())
+        });
+        Ok(background)
+    }
+
+    async fn join(
+        Background { tasks, slot }: &mut Background,
+        (): &mut Self::Host<'_>,
+    ) -> Result<Joined<Self>, Diagnostic> {
+        let start = tasks.clock.now();
         loop {
-            if let Some(player) = seat.take() {
-                return player;
+            if let Some(runner) = slot.take() {
+                return Ok(Joined { runner, outcome: Ok(()), waited_nanos: tasks.clock.now() - start });
             }
             tasks.pause(u64::MAX).await;
         }
     }
 }
 
-/// A guest's seat, whether it goes to the background, and how many times it is to run.
-pub type Call = (Seat, bool, u64);
-
-/// Those that are due after so many steps and epochs.
-pub fn due(guests: &mut [Guest], steps: u64, epochs: u64) -> Vec<Call> {
-    let call = |guest: &mut Guest| {
-        let times = guest
-            .nesting
-            .cadence
-            .times_by(if guest.nesting.counts_steps { steps } else { epochs })
-            .saturating_sub(guest.starts);
-        guest.starts += times;
-        (times > 0).then(|| (guest.seat.clone(), guest.nesting.is_background, times))
-    };
-    guests.iter_mut().filter_map(call).collect()
-}
-
-/// Runs them, and gives what they have cost their parent.
-pub async fn answer(tasks: &Rc<Tasks>, calls: Vec<Call>) -> Stall {
-    let mut cost = Stall::default();
-    for (seat, is_background, times) in calls {
-        let since = tasks.clock.now();
-        let (mut player, own) = (Guest::fetch(&seat, tasks).await, seat.clone());
-        let wait = tasks.clock.now() - since;
-        cost.waited += wait;
-        let before = player.records[0].elapsed;
-        let busy_before = player.records[0].goodput.busy;
-        tasks.spawn(async move {
-            Box::pin(player.play(times, &mut [])).await?;
-            let stall = wait + if is_background { 0 } else { player.records[0].elapsed - before };
-            player.stall = player.stall.map(|so_far| so_far + stall);
-            own.replace(Some(player));
-            Ok(())
-        });
-        if !is_background {
-            let player = Guest::fetch(&seat, tasks).await;
-            cost.foreground += player.records[0].elapsed - before;
-            cost.compute += (player.records[0].goodput.busy - busy_before) as u64;
-            seat.replace(Some(player));
-        }
-    }
-    cost
-}
-
-pub async fn play_family(tasks: &Rc<Tasks>, seat: &Seat, mut guests: Vec<Guest>) -> Result<(), Diagnostic> {
-    let mut player = Guest::fetch(seat, tasks).await;
-    player.play(1, &mut guests).await?;
-    for guest in guests {
-        let since = tasks.clock.now();
-        let inner = Guest::fetch(&guest.seat, tasks).await;
-        player.records[0].goodput.add_stall(Stall { waited: tasks.clock.now() - since, ..Stall::default() });
-        player.stall = Some(player.stall.unwrap_or(0) + inner.stall.unwrap_or(0));
-        guest.seat.replace(Some(inner));
-    }
-    seat.replace(Some(player));
-    Ok(())
+/// Runs an outer phase with those that are nested in it, and gives all their players back.
+pub async fn run_with_nested(mut outer: Player, mut nested: Vec<Nested<Player>>) -> Result<Vec<Player>, Diagnostic> {
+    runner::run(&mut outer, &mut (), 1, &mut nested).await?;
+    outer.stall = nested.iter().map(|inner| inner.stall_nanos).reduce(|sum, stall| sum + stall);
+    let inner = nested.into_iter().filter_map(|inner| Some(Player { stall: Some(inner.stall_nanos), ..inner.runner? }));
+    Ok([outer].into_iter().chain(inner).collect())
 }

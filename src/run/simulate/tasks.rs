@@ -51,6 +51,14 @@ impl Tasks {
         }
     }
 
+    /// Lets a future go on until it pauses. Gives its output, or else the time that it waits for.
+    pub fn poll<T>(&self, future: Pin<&mut (dyn Future<Output = T> + '_)>) -> Result<T, u64> {
+        match future.poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => Ok(output),
+            Poll::Pending => Err(self.wanted.get()),
+        }
+    }
+
     /// Until all have ended, or one or `look` fails.
     pub fn run(&self, mut look: impl FnMut() -> Result<(), Diagnostic>) -> Result<(), Diagnostic> {
         let (mut waiting, mut polls, mut looked) = (Vec::<(u64, Task)>::new(), 0u32, Instant::now());
@@ -62,9 +70,9 @@ impl Tasks {
                 time if time > LONGEST_RUN => return Err(too_long()),
                 time => self.clock.set(time.max(self.clock.now())),
             }
-            match waiting[first].1.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                Poll::Pending => waiting[first].0 = self.wanted.get(),
-                Poll::Ready(outcome) => {
+            match self.poll(waiting[first].1.as_mut()) {
+                Err(time) => waiting[first].0 = time,
+                Ok(outcome) => {
                     outcome?;
                     drop(waiting.remove(first));
                     waiting.iter_mut().for_each(|(time, _)| *time = 0);
