@@ -1,21 +1,8 @@
 //! Holds the source to the table of modules in `docs/architecture.md`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::sandbox::Sandbox;
-
-/// Imports that the order alone would allow.
-const FORBIDDEN: [(&str, &str); 9] = [
-    ("spec", "syntax"),
-    ("format", "check"),
-    ("plan", "check"),
-    ("comm", "spec"),
-    ("storage", "format"),
-    ("storage", "plan"),
-    ("engine", "check"),
-    ("result", "storage"),
-    ("report", "engine"),
-];
 
 /// Each with its path from `src`, and without its tests.
 fn sources() -> Vec<(String, String)> {
@@ -25,31 +12,43 @@ fn sources() -> Vec<(String, String)> {
     files.filter(|(path, _)| path.ends_with(".rs") && !is_test(path)).map(|(path, bytes)| (path, text(bytes))).collect()
 }
 
-fn module_of(path: &str) -> &str {
-    path.split(['/', '.']).next().unwrap()
+/// The module that a path starts with, whether its parts are joined by `/` or by `::`.
+fn module_of(path: &str) -> String {
+    let mut parts = path.split(|char: char| !char.is_alphanumeric()).filter(|part| !part.is_empty());
+    match parts.next().unwrap() {
+        "lang" => format!("lang::{}", parts.next().unwrap()),
+        module => module.into(),
+    }
+}
+
+/// Each module in the manual's order, with those that it may import.
+fn allowed_imports() -> Vec<(&'static str, Vec<&'static str>)> {
+    let manual = include_str!("../../docs/architecture.md");
+    let table = manual.split("| `src/` |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let names = |cell: &'static str| cell.split('`').skip(1).step_by(2).collect::<Vec<_>>();
+    let row = |line: &'static str| {
+        let cells: Vec<&str> = line.split('|').collect();
+        (names(cells[1])[0], names(cells[3]))
+    };
+    table.lines().skip(2).map(row).collect()
 }
 
 #[test]
-fn a_module_imports_only_those_above_it_in_the_manual() {
-    let table =
-        include_str!("../../docs/architecture.md").split("| `src/` |").nth(1).unwrap().split("\n\n").next().unwrap();
-    let order: Vec<&str> =
-        table.lines().skip(2).flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)).collect();
-    let (sources, place) = (sources(), |module: &str| order.iter().position(|own| *own == module));
-    let inner: Vec<_> = sources.iter().filter(|(path, _)| !matches!(&**path, "lib.rs" | "main.rs")).collect();
-    assert_eq!(BTreeSet::from_iter(inner.iter().map(|(path, _)| module_of(path))), order.iter().copied().collect());
-    for (path, text) in inner {
-        let own = module_of(path);
-        for rest in text.split("crate::").skip(1) {
-            let names =
-                rest.strip_prefix('{').map_or(vec![rest], |list| list.split(';').next().unwrap().split(", ").collect());
-            for used in names.iter().map(|name| name.split(|char: char| !char.is_alphanumeric()).next().unwrap()) {
-                let is_allowed =
-                    place(used).is_some() && place(used) <= place(own) && !FORBIDDEN.contains(&(own, used));
-                assert!(is_allowed, "src/{path} imports `{used}`");
-            }
-        }
+fn a_module_imports_just_what_the_manual_allows() {
+    let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for (path, text) in sources().iter().filter(|(path, _)| path.contains('/') && path != "lang/mod.rs") {
+        let module = module_of(path);
+        let used = text.split("crate::").skip(1).map(module_of).filter(|used| *used != module && used != "base");
+        imports.entry(module.clone()).or_default().extend(used);
     }
+    let allowed = allowed_imports();
+    for (index, (module, allowed_here)) in allowed.iter().enumerate() {
+        let allowed_here = BTreeSet::from_iter(allowed_here.iter().map(ToString::to_string));
+        assert_eq!(imports.remove(*module).as_ref(), Some(&allowed_here), "the imports of `{module}`");
+        let is_above = |import: &String| allowed[..index].iter().any(|(earlier, _)| earlier == import);
+        assert!(allowed_here.iter().all(is_above), "`{module}` imports a module that comes after it");
+    }
+    assert!(imports.is_empty(), "the manual lacks {imports:?}");
 }
 
 #[test]
@@ -68,7 +67,7 @@ fn only_the_seam_knows_linux() {
     let knowing = sources().into_iter().filter(|(_, text)| calls.iter().any(|call| text.contains(call)));
     assert_eq!(
         Vec::from_iter(knowing.map(|(path, _)| path)),
-        ["os/linux.rs", "os/mod.rs", "storage/mod.rs", "storage/uring.rs"]
+        ["base/os/linux.rs", "base/os/mod.rs", "storage/mod.rs", "storage/uring.rs"]
     );
 }
 
@@ -78,5 +77,5 @@ fn only_the_guarded_modules_remove_stored_files() {
     let removing = sources().into_iter().filter(|(_, text)| text.contains("directory.remove("));
     let mut paths = Vec::from_iter(removing.map(|(path, _)| path));
     paths.sort();
-    assert_eq!(paths, ["catalog/clean.rs", "catalog/marker.rs", "catalog/ownership.rs"]);
+    assert_eq!(paths, ["dataset/clean.rs", "dataset/marker.rs", "dataset/ownership.rs"]);
 }
