@@ -36,7 +36,8 @@ fn the_hit_ratio_of_even_draws_is_the_share_that_fits_and_the_bound_holds() {
     let sandbox = cached("400 KiB", "read = data | draw(4000); cache = keep");
     let ratio = sandbox.json("exec w.wl")["phases"][0]["tier"]["hit_ratio"].as_f64().unwrap();
     assert!((0.17..0.23).contains(&ratio), "{ratio}");
-    assert_eq!(sandbox.tree("fast").values().map(Vec::len).sum::<usize>(), 400 << 10);
+    // The lock file holds 42 bytes, which say which file is the cache's.
+    assert_eq!(sandbox.tree("fast").values().map(Vec::len).sum::<usize>(), (400 << 10) + 42);
 
     let skewed = sandbox.json("exec w.wl --set p.workers=4 --set p.read=data|draw(4000,by:hot(10%,gets:90%))");
     assert!(skewed["phases"][0]["tier"]["hit_ratio"].as_f64().unwrap() > 0.6);

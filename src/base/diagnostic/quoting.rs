@@ -2,15 +2,11 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 
 use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
 
-use super::secrets::{mask, mask_words};
+use super::secrets::{hidden_words, mask, mask_words, names_secret};
 use super::{Code, Diagnostic, Label, Source};
-
-/// This bounds the work for a file that is full of secrets.
-const MAX_HIDDEN_WORDS: usize = 256;
 
 /// Such a character can move a terminal's cursor, set its title, or turn the text around.
 fn is_unsafe(char: char) -> bool {
@@ -33,9 +29,11 @@ fn lines_of(text: &str, range: Range<usize>) -> Range<usize> {
     start..text[last..].find('\n').map_or(text.len(), |at| last + at)
 }
 
-/// A source with its secrets masked. On the lines that have labels, so is whatever wlrun does not understand.
-fn masked_for(source: &Source, code: Code, labels: &[&Label]) -> Vec<u8> {
-    let (text, mut bytes) = (&source.text, source.masked().as_bytes().to_vec());
+/// A range of a source with its secrets masked. The range holds all lines that have labels.
+/// On the lines that have labels, so is whatever wlrun does not understand.
+fn masked_for(source: &Source, code: Code, labels: &[&Label], window: Range<usize>) -> Vec<u8> {
+    let (text, mut bytes) = (&source.text, source.masked().as_bytes()[window.clone()].to_vec());
+    let mut hide = |range: Range<usize>| mask(&mut bytes[range.start - window.start..range.end - window.start]);
     let is_wl = source.name.ends_with(".wl");
     for Label { span, .. } in labels {
         let lines = lines_of(text, span.start..span.end);
@@ -43,18 +41,18 @@ fn masked_for(source: &Source, code: Code, labels: &[&Label]) -> Vec<u8> {
         // Nobody knows what the value of an unknown key is, so it may be a secret.
         let is_text = after.starts_with([':', '=']) || after.trim_start_matches([' ', '=']).starts_with('"');
         if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
-            mask(&mut bytes[lines.end - after.trim_start_matches([' ', ':', '=']).len()..lines.end]);
+            hide(lines.end - after.trim_start_matches([' ', ':', '=']).len()..lines.end);
         }
         if let Some(separator) = span.text().find([':', '=']).filter(|_| code == Code::UnknownKey) {
-            mask(&mut bytes[span.start + separator + 1..span.end]);
+            hide(span.start + separator + 1..span.end);
         }
         // A `key: value` at the start of a line belongs to a file of another kind, whose keys are unknown too.
         if code == Code::Syntax && span.text() == ":" && !before.trim().contains([' ', '=', '{']) {
-            mask(&mut bytes[span.end..lines.end]);
+            hide(span.end..lines.end);
         }
         // A file that was given by mistake may be nothing but secrets.
         if code == Code::Syntax && !is_wl && !source.is_argument && !text.contains(['{', '[', ':']) {
-            mask(&mut bytes[lines.clone()]);
+            hide(lines.clone());
         }
         // In YAML's `{a: 1, b: 2}`, the keys beside the one with the label may be unknown.
         if let Some(open) = before.find('{').filter(|_| !is_wl && !source.is_argument) {
@@ -64,7 +62,7 @@ fn masked_for(source: &Source, code: Code, labels: &[&Label]) -> Vec<u8> {
                 let end = start + item.trim_end_matches([',', '{', '}']).len();
                 let is_labelled = labels.iter().any(|label| label.span.start < end && start < label.span.end);
                 if !is_labelled && value < end {
-                    mask(&mut bytes[value..end]);
+                    hide(value..end);
                 }
                 start += item.len();
             }
@@ -77,17 +75,16 @@ impl Diagnostic {
     /// The same, with no secret in its sentences. They may repeat a value from the sources that it points at.
     pub fn without_secrets(mut self) -> Self {
         let mut secrets: Vec<String> = Vec::new();
-        for labels in self.labels.chunk_by(|a, b| Arc::ptr_eq(&a.span.source, &b.span.source)) {
-            let source = &labels[0].span.source;
-            let masked = masked_for(source, self.code, &Vec::from_iter(labels));
-            if masked != source.text.as_bytes() {
-                let pairs = source.text.bytes().zip(&masked);
-                let hidden: Vec<u8> = pairs.map(|(plain, masked)| if *masked == b'x' { plain } else { b' ' }).collect();
-                let (hidden, masked) = (String::from_utf8_lossy(&hidden), String::from_utf8_lossy(&masked));
-                let words = hidden.split([' ', ':', '-', '.', '/', '+', '=', '@']).filter(|word| word.len() >= 4);
-                let words = words.take(MAX_HIDDEN_WORDS).filter(|word| !masked.contains(word));
-                secrets.extend(words.map(String::from));
-            }
+        for label in &self.labels {
+            let source = &label.span.source;
+            let lines = lines_of(&source.text, label.span.start..label.span.end);
+            let masked = masked_for(source, self.code, &[label], lines.clone());
+            secrets.extend_from_slice(source.secret_words());
+            secrets.extend(hidden_words(&source.text[lines], &String::from_utf8_lossy(&masked)));
+        }
+        // A label on the name of a `param` may go on to quote its value.
+        for label in self.labels.iter_mut().filter(|label| names_secret(label.span.text())) {
+            label.text.truncate(label.text.find(", `").unwrap_or(label.text.len()));
         }
         let hide = |text: &mut String| {
             *text = secrets.iter().fold(mask_words(text), |text, secret| text.replace(secret, "xxx"));
@@ -115,7 +112,7 @@ pub(super) struct Quotation {
 
 impl Quotation {
     pub fn new(source: &Source, code: Code, labels: &[&Label]) -> Self {
-        let mut bytes = masked_for(source, code, labels);
+        let mut bytes = masked_for(source, code, labels, 0..source.text.len());
         for Label { span, .. } in labels {
             let lines = lines_of(&source.text, span.start..span.end);
             let mut start = lines.start;

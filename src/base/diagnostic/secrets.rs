@@ -38,6 +38,19 @@ pub fn mask_words(text: &str) -> String {
     text.split_inclusive([' ', '\n', '`']).map(mask_word).collect()
 }
 
+/// The words of `plain` that occur nowhere in `masked`, which is the same text with its secrets masked.
+pub(super) fn hidden_words(plain: &str, masked: &str) -> Vec<String> {
+    const MAX_WORDS: usize = 256;
+    if plain == masked {
+        return Vec::new();
+    }
+    let pairs = plain.bytes().zip(masked.bytes());
+    let hidden: Vec<u8> = pairs.map(|(plain, masked)| if masked == b'x' { plain } else { b' ' }).collect();
+    let hidden = String::from_utf8_lossy(&hidden);
+    let words = hidden.split([' ', ':', '-', '.', '/', '+', '=', '@']).filter(|word| word.len() >= 4);
+    words.take(MAX_WORDS).filter(|word| !masked.contains(word)).map(String::from).collect()
+}
+
 pub(super) fn mask(bytes: &mut [u8]) {
     for byte in bytes.iter_mut().filter(|byte| !byte.is_ascii_whitespace() && !b"\"'`".contains(byte)) {
         *byte = b'x';

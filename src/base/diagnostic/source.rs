@@ -14,6 +14,7 @@ pub struct Source {
     /// Found once, since a file may have a finding on every line.
     newlines: OnceLock<Vec<usize>>,
     masked: OnceLock<String>,
+    secret_words: OnceLock<Vec<String>>,
 }
 
 impl Source {
@@ -30,6 +31,11 @@ impl Source {
     /// The text with its secrets masked.
     pub fn masked(&self) -> &str {
         self.masked.get_or_init(|| super::mask_secrets(&self.text))
+    }
+
+    /// The words that no message about this source may repeat.
+    pub(super) fn secret_words(&self) -> &[String] {
+        self.secret_words.get_or_init(|| super::secrets::hidden_words(&self.text, self.masked()))
     }
 
     pub fn translation(name: &str, text: String, origins: Vec<(usize, Span)>) -> Arc<Self> {
