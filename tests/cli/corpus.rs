@@ -1,21 +1,21 @@
 //! Real DLIO configs and published results. They are third parties', so these tests run only where
-//! `WLRUN_CORPUS`, or else `../shared/corpus`, has them.
+//! `WLRUN_CORPUS` has them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
 use crate::dlio::figures;
 use crate::sandbox::{Sandbox, assert_close, codes};
 
-fn corpus() -> Option<PathBuf> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
-    Some(std::env::var_os("WLRUN_CORPUS").map_or_else(beside, PathBuf::from)).filter(|folder| folder.is_dir())
+fn corpus() -> PathBuf {
+    std::fs::canonicalize(std::env::var_os("WLRUN_CORPUS").expect("WLRUN_CORPUS names the corpus")).unwrap()
 }
 
 #[test]
+#[ignore = "needs WLRUN_CORPUS"]
 fn every_config_plans_as_its_import_does() {
-    let (Some(corpus), sandbox) = (corpus(), Sandbox::new()) else { return };
+    let (corpus, sandbox) = (corpus(), Sandbox::new());
     std::os::unix::fs::symlink(corpus.join("dlio"), sandbox.path("dlio")).unwrap();
     let configs = Vec::from_iter(sandbox.tree("dlio").into_keys().filter(|name| name.ends_with(".yaml")));
     assert!(!configs.is_empty());
@@ -32,8 +32,9 @@ fn every_config_plans_as_its_import_does() {
 }
 
 #[test]
+#[ignore = "needs WLRUN_CORPUS"]
 fn the_official_configs_equal_the_bundled_workloads() {
-    let (Some(corpus), sandbox) = (corpus(), Sandbox::new()) else { return };
+    let (corpus, sandbox) = (corpus(), Sandbox::new());
     std::os::unix::fs::symlink(corpus.join("dlio"), sandbox.path("dlio")).unwrap();
     for name in sandbox.tree("dlio").into_keys() {
         let Some((edition, config)) = name.strip_prefix("mlperf-").and_then(|rest| rest.split_once('/')) else {
@@ -49,8 +50,9 @@ fn the_official_configs_equal_the_bundled_workloads() {
 }
 
 #[test]
+#[ignore = "needs WLRUN_CORPUS"]
 fn published_results_get_their_scores() {
-    let (Some(corpus), sandbox) = (corpus(), Sandbox::new()) else { return };
+    let (corpus, sandbox) = (corpus(), Sandbox::new());
     std::os::unix::fs::symlink(corpus.join("results"), sandbox.path("results")).unwrap();
     for (name, au, samples_per_second, mib_per_second) in [
         ("v1.0-micron-unet3d-h100", 0.902_729_16, 71.122_878, 9_943.636_527),

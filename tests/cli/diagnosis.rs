@@ -1,4 +1,4 @@
-//! A staged case of each cause. `tests/bench_diagnosis.py` stages those that need a slow disk on a real one.
+//! A staged case of each cause. `tests/bench/diagnosis.py` stages those that need a slow disk on a real one.
 
 use crate::sandbox::Sandbox;
 use crate::simulate::simulated;

@@ -1,4 +1,4 @@
-//! DLIO's configs, in and out. `tests/against_dlio.py` holds wlrun against DLIO itself.
+//! DLIO's configs, in and out. `tests/bench/against_dlio.py` holds wlrun against DLIO itself.
 
 use std::fs;
 

@@ -178,7 +178,11 @@ pub fn wait_for_io(child: &Child) {
 
 /// `threads`, and `uring` where the kernel allows it.
 pub fn engines() -> &'static [&'static str] {
-    if io_uring::IoUring::new(1).is_ok() { &["threads", "uring"] } else { &["threads"] }
+    let Err(error) = io_uring::IoUring::new(1) else { return &["threads", "uring"] };
+    // The test harness hides what `eprintln!` prints, but not this.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{test} leaves out io_uring: {error}\n"));
+    &["threads"]
 }
 
 /// The flags of each way for a phase `p` to reach a file.

@@ -1,4 +1,4 @@
-//! What is said of object stores and HDFS without reaching one. `tests/stores` has the servers.
+//! What is said of object stores and HDFS without reaching one. `tests/python/stores` has the servers.
 
 use insta::assert_snapshot;
 

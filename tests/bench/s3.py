@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import servers
-from bench_kit import ROOT, header, row
+from kit import ROOT, header, row
 
 THREADS = 16
 # The files, their size, and how often they are read.

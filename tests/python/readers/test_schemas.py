@@ -9,7 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 TRAINING = "programs/training.wl --workload training"
 MODELLED = "--simulate --set data.storage.bandwidth=10MB/s"
 

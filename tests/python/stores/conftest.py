@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from proxy import Proxy
 
 import servers
+from proxy import Proxy
 
-WLRUN = os.environ.get("WLRUN", Path(__file__).parents[2] / "target/debug/wlrun")
+WLRUN = os.environ.get("WLRUN", Path(__file__).parents[3] / "target/debug/wlrun")
 
 
 @pytest.fixture(scope="session")

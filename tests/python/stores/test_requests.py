@@ -6,9 +6,9 @@ import time
 
 import pytest
 from conftest import codes
-from proxy import Proxy
 
 import servers
+from proxy import Proxy
 
 TRAIN = """ranks = 2
 dataset data { format = npz; files = 6; samples_per_file = 5; sample_size = normal(40 kB, stdev: 9 kB) }

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench_kit import Kit, header, row, spread
+from kit import Kit, header, row, spread
 
 BLOCKS = 'dataset data { format = raw; file_size = 64 MiB; path = "blocks" }'
 DRAWN = "read = data | blocks(4 KiB) | draw(1e9); cache = keep"

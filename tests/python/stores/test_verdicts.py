@@ -3,6 +3,7 @@
 import time
 
 from conftest import codes
+
 from proxy import Proxy
 
 TRAIN = """dataset data { format = raw; files = 60; file_size = 4 kB }

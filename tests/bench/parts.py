@@ -6,8 +6,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from bench_editor import editor_files, keystroke_times
-from bench_kit import Kit, header, ratio, row, spread
+from editor import editor_files, keystroke_times
+from kit import Kit, header, ratio, row, spread
 
 FORMATS = ["raw", "npy", "npz", "parquet", "tfrecord", "webdataset", "hdf5", "zarr", "lmdb", "csv"]
 FORMATS += ["indexed_binary", "safetensors", "jpeg", "png"]

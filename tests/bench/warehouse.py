@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow.dataset as ds  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from bench_kit import ROOT, Kit, header, ratio, row, spread
+from kit import ROOT, Kit, header, ratio, row, spread
 from slow_disk import slow_disk, within
 
 RUNGS = ["mapped", "flattened", "coalesced", "reordered", "large_stripes"]

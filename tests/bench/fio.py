@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench_kit import Kit, header, ratio, row, spread, warm
+from kit import Kit, header, ratio, row, spread, warm
 
 PSYNC = "--ioengine=psync"
 URING = "--ioengine=io_uring --iodepth=32"

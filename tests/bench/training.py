@@ -11,8 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from bench_fio import CACHED, PSYNC, fio_unique_writes, measure_fio
-from bench_kit import Kit, header, ratio, row, spread, warm
+from fio import CACHED, PSYNC, fio_unique_writes, measure_fio
+from kit import Kit, header, ratio, row, spread, warm
 from peers import dlio_environment, install_dlio
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-WLRUN = os.environ.get("WLRUN", Path(__file__).parents[2] / "target/debug/wlrun")
+WLRUN = os.environ.get("WLRUN", Path(__file__).parents[3] / "target/debug/wlrun")
 
 
 def wlrun(folder, *arguments, status=0):

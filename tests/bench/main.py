@@ -9,12 +9,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench_fio import against_fio, engines, own_cost
-from bench_kit import ROOT, Kit
-from bench_parts import editing, formats, hosts, inspecting, planning
-from bench_scale import limits, tenfold
-from bench_training import training
+from fio import against_fio, engines, own_cost
+from kit import ROOT, Kit
+from parts import editing, formats, hosts, inspecting, planning
 from peers import install_programs
+from scale import limits, tenfold
+from training import training
 
 PARTS = {
     "fio": against_fio,

@@ -20,7 +20,7 @@ import boto3  # type: ignore[import-untyped]
 from botocore.config import Config  # type: ignore[import-untyped]
 
 # Where `tests/run` installs them.
-INSTALLED = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).resolve().parent.parent / "target")).resolve()
+INSTALLED = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).resolve().parents[3] / "target")).resolve()
 PROGRAMS = {
     "minio": INSTALLED / "servers/bin/minio",
     "hdfs": INSTALLED / "servers/pyspark/jars",

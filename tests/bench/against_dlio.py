@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench_kit import ROOT, header, row
+from kit import ROOT, header, row
 from peers import dlio_environment, install_dlio
 from slow_disk import run, slow_disk, within
 

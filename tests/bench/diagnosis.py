@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any
 
 import servers
-from bench_kit import ROOT, header, row
+from kit import ROOT, header, row
+from proxy import Proxy
 from slow_disk import run, slow_disk, within
-from stores.proxy import Proxy
 
 
 @dataclass

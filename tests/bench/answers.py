@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench_kit import ROOT, header, row
+from kit import ROOT, header, row
 from slow_disk import slow_disk, within
 
 BANDWIDTH = 100_000_000

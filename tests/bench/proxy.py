@@ -1,0 +1,1 @@
+../python/support/proxy.py

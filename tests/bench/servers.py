@@ -1,0 +1,1 @@
+../python/support/servers.py
