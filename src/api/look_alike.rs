@@ -4,8 +4,8 @@
 
 use crate::base::human;
 use crate::dataset::Survey;
-use crate::format::{CSV_GZIP_SHARE, Column};
-use crate::lang::spec::{Compression, Format, Word};
+use crate::format::Column;
+use crate::lang::spec::{Compression, Container, Word};
 
 fn number(value: u64) -> String {
     if value < 10_000 { value.to_string() } else { human::grouped(&value.to_string(), '_') }
@@ -46,10 +46,9 @@ pub fn block(survey: &Survey) -> String {
         let bytes = array.shape.iter().product::<u64>() * element.bytes();
         !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
     });
-    match (format, array) {
-        (Format::Orc, _) => lines.extend(table_columns(&about.columns, false)),
-        (Format::Parquet, _) => lines.extend(table_columns(&about.columns, true)),
-        (Format::Webdataset, _) => lines.extend(members(&about.columns, mean, stdev)),
+    match (format.container(), array) {
+        (Container::Table(table), _) => lines.extend(table_columns(&about.columns, table.has_lists)),
+        (Container::Archive, _) => lines.extend(members(&about.columns, mean, stdev)),
         (_, Some((array, element))) => {
             lines.extend([format!("shape = {:?}", array.shape), format!("type = {element}")]);
             let chunk = array.chunk_shape.iter().flatten().zip(&array.shape).map(|(chunk, len)| *chunk.min(len));
@@ -57,7 +56,7 @@ pub fn block(survey: &Survey) -> String {
             lines.extend(chunk.map(|chunk| format!("chunk_shape = {chunk:?}")));
         }
         _ => {
-            let grown = if format == Format::Csv && codec.is_some() { 1.0 / CSV_GZIP_SHARE } else { 1.0 };
+            let grown = if codec.is_some() { 1.0 / format.gzip_share() } else { 1.0 };
             let least = if format.is_image() { 256.0 } else { 1.0 };
             lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
         }

@@ -6,7 +6,6 @@ use rustix::fs::OFlags;
 
 use crate::base::os;
 use crate::format::Files;
-use crate::lang::spec::Format;
 use crate::storage::Directory;
 
 const INSPECTED_FILES: u64 = 64;
@@ -14,8 +13,8 @@ const MOST_UNSTORED: f64 = 0.1;
 
 /// One file with holes, if there is any among a few from all over the dataset.
 pub fn sparse_file(directory: &Directory, files: &Files) -> Option<String> {
-    // LMDB reserves room that no reader visits.
-    if directory.place.is_remote() || files.format == Format::Lmdb || files.format.is_folder() {
+    // Files in folders are passed over, since a database reserves room that no reader visits.
+    if directory.place.is_remote() || files.format.is_folder() {
         return None;
     }
     let spread = (0..files.count).step_by(files.count.div_ceil(INSPECTED_FILES).max(1) as usize);

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use crate::format::Part;
-use crate::lang::spec::Format;
 use crate::plan::{Epoch, Share};
 use crate::storage::Directory;
 use crate::storage::cache::{self, Residency};
@@ -50,7 +49,8 @@ impl Resident {
 pub fn of_unit(directory: &Directory, epoch: &Epoch, share: &Share, unit: u64) -> Residency {
     let files = &epoch.schedule.files;
     let Some(piece) = share.list.pieces(unit).next() else { return Residency::Share(0.0) };
-    let object = if files.format == Format::Zarr { files.objects(piece.file).last().copied().unwrap_or(0) } else { 0 };
+    let object =
+        if files.format.is_folder_of_chunks() { files.objects(piece.file).last().copied().unwrap_or(0) } else { 0 };
     let range = match piece.part {
         Part::Bytes { offset, len } => offset..offset + len,
         _ => 0..u64::MAX,

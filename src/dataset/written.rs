@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::format::{Files, Part};
-use crate::lang::spec::Format;
 use crate::plan::Piece;
 
 #[derive(Debug)]
@@ -82,7 +81,7 @@ impl Written {
     pub fn pieces(&self) -> Arc<[Piece]> {
         let piece = |(&(file, start), &end): (&(u64, u64), &u64)| match (start, end) == self.range(file, Part::Whole) {
             true => Some(Piece { file, part: Part::Whole, index: 0 }),
-            false => (self.files.format == Format::Raw).then_some(Piece {
+            false => self.files.format.is_unframed().then_some(Piece {
                 file,
                 part: Part::Bytes { offset: start, len: end - start },
                 index: 0,

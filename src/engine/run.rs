@@ -20,7 +20,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::cluster::Comm;
 use crate::format::{Damage, Decoded};
-use crate::lang::spec::{Cadence, Format, Rate, Verb};
+use crate::lang::spec::{Cadence, Rate, Verb};
 use crate::plan::{Epoch, Measure, Piece, Schedule};
 use crate::storage::Directory;
 
@@ -210,7 +210,7 @@ impl Run {
             lateness: 0,
             reads_plain_blocks: phase.verb == Verb::Read
                 && (phase.rate.is_none() && phase.gap.is_none() && phase.preprocess.is_none())
-                && (schedule.files.format != Format::Csv && job.errands.stand_ins.is_none()),
+                && (!schedule.files.format.is_text() && job.errands.stand_ins.is_none()),
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),

@@ -83,7 +83,7 @@ impl Draft {
     }
 
     pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
-        registry::of(self.content.format).paint(self, &mut Canvas { object, offset, out, at: 0 });
+        registry::record_format(self.content.format).paint(self, &mut Canvas { object, offset, out, at: 0 });
     }
 
     /// Paints payload that [`Self::checksum`] will be asked for. While a file is made front to back, the

@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock};
 
 use super::layout::Layout;
 use crate::base::host;
-use crate::lang::spec::{Content, Format};
+use crate::lang::spec::Content;
 
 /// A phase that takes whole files needs each layout once in an epoch, so little is kept for it.
 const DEFAULT_CAPACITY_BYTES: u64 = 48 << 20;
@@ -20,8 +20,8 @@ pub fn max_index_bytes() -> u64 {
 
 /// The memory that one file's layout takes.
 pub(super) fn layout_bytes(content: &Content) -> u64 {
-    // LMDB's records are listed twice: by key and by offset.
-    let per_sample = if content.format == Format::Lmdb { 48 } else { 24 };
+    // Scattered records are listed twice: in their order and by offset.
+    let per_sample = if content.format.descriptor().has_scattered_records { 48 } else { 24 };
     content.samples_per_file.saturating_mul(per_sample).max(MIN_LAYOUT_BYTES)
 }
 
@@ -62,12 +62,12 @@ mod tests {
     use super::*;
     use crate::base::random::Distribution;
     use crate::format::layout::Records;
-    use crate::lang::spec::Sample;
+    use crate::lang::spec::{Format, Sample};
 
     #[test]
     fn a_phase_that_splits_files_makes_each_layout_once() {
         let names = String::from("#").try_into().unwrap();
-        let content = Content::new(Format::Tfrecord, Sample::Bytes(Distribution::Fixed(1)), names, 0);
+        let content = Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(1)), names, 0);
         let content = Content { samples_per_file: 100_000, ..content };
         let cache = DesignCache::default();
         cache.enlarge();

@@ -8,9 +8,10 @@ use flate2::write::GzEncoder;
 use super::canvas::Draft;
 use super::extent::{Arrival, Extent, Part, Rows};
 use super::filler::Filler;
+use super::interface::ArrayFormat;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
-use super::{Damage, codec, hdf5, registry, table, zarr};
-use crate::lang::spec::{Compression, Content, Format, Slab};
+use super::{Damage, codec, registry, table};
+use crate::lang::spec::{Compression, Content, Slab};
 
 /// How much is compressed for each extent of a gzip file.
 const GZIP_STEP: u64 = 4 << 20;
@@ -59,15 +60,15 @@ impl Encoder {
             Shape::Grid(grid) => return Ok(Self::of(Encoding::Grid(Box::new(Chunks::new(content, file, grid))))),
             _ => layout.records().expect("a design has records or chunks"),
         };
-        let (draft, format) =
-            (Draft::new(content, file, content.salt(), records.clone()), registry::of(content.format));
+        let draft = Draft::new(content, file, content.salt(), records.clone());
         if content.compression == Compression::Gzip {
             let encoder = GzEncoder::new(Vec::new(), codec::gzip_level());
             return Ok(Self::of(Encoding::Gzip(Box::new(Gzip { draft, encoder, taken: 0, written: 0, payload: 0 }))));
         }
-        let others = (1..format.objects().len() as u64).rev();
+        let format = registry::record_format(content.format);
+        let indexes = (1..=content.format.index_suffixes().len() as u64).rev();
         let mut extents: Vec<Extent> =
-            others.map(|object| Extent::framing(object, 0, format.object_len(records, object))).collect();
+            indexes.map(|object| Extent::framing(object, 0, format.object_len(records, object))).collect();
         match part {
             // A block of text is written without the rest of its last line.
             Part::Bytes { offset, len } => {
@@ -165,6 +166,7 @@ impl Gzip {
 
 /// Writes a grid's chunks in order, each shard's index after its chunks, and last what describes them.
 struct Chunks {
+    format: &'static dyn ArrayFormat,
     content: Arc<Content>,
     grid: Arc<Grid>,
     filler: Filler,
@@ -180,11 +182,11 @@ struct Chunks {
 
 impl Chunks {
     fn new(content: &Arc<Content>, file: u64, grid: &Arc<Grid>) -> Self {
-        let (content, grid, filler) = (content.clone(), grid.clone(), Filler::of_file(content, file, content.salt()));
         Self {
-            content,
-            grid,
-            filler,
+            format: registry::array_format(content.format).expect("an array format designed the grid"),
+            content: content.clone(),
+            grid: grid.clone(),
+            filler: Filler::of_file(content, file, content.salt()),
             next: 0,
             places: Vec::new(),
             is_described: false,
@@ -204,7 +206,7 @@ impl Chunks {
         let ended =
             self.places.last().filter(|last| last.object > 0 && planned.is_none_or(|next| next.object != last.object));
         if let Some(last) = ended.copied() {
-            let index = zarr::shard_index(&self.grid, &std::mem::take(&mut self.places));
+            let index = self.format.shard_index(&self.grid, &std::mem::take(&mut self.places));
             if !index.is_empty() {
                 return Ok(Some(self.hold(last.object, last.offset + last.len, index)));
             }
@@ -215,10 +217,7 @@ impl Chunks {
         if std::mem::replace(&mut self.is_described, true) {
             return Ok(None);
         }
-        let description = match self.content.format {
-            Format::Zarr => zarr::metadata(&self.content, &self.grid),
-            _ => hdf5::chunked_header(&self.content, &self.grid, &self.places),
-        };
+        let description = self.format.header(&self.content, &self.grid, &self.places);
         Ok(Some(self.hold(0, 0, description)))
     }
 

@@ -3,9 +3,8 @@
 use super::coalesce::coalesce;
 use super::extent::{Extent, Part, Rows};
 use super::layout::{Layout, Progress};
-use super::{Entry, Files};
-use super::{csv, table};
-use crate::lang::spec::{Compression, Format};
+use super::{Entry, Files, table};
+use crate::lang::spec::Compression;
 
 /// Of a part with more ranges than this, the rest are taken to be alike.
 const MOST_WALKED_EXTENTS: usize = 512;
@@ -83,8 +82,7 @@ impl Files {
     pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
         let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
         let Some(records) = layout.records().filter(|_| is_gzip) else { return layout };
-        let share = if self.format == Format::Csv { csv::GZIP_SHARE } else { 1.0 };
-        Layout::maybe_gzip(records.clone(), true, (records.len as f64 * share) as u64 + 18)
+        Layout::maybe_gzip(records.clone(), true, (records.len as f64 * self.format.gzip_share()) as u64 + 18)
     }
 
     /// A copy moves each object of a file whole.

@@ -12,7 +12,7 @@ use super::{Damage, Decoder, Encoder, registry};
 use crate::base::random::{Distribution, Key};
 use crate::format::transform::Output;
 use crate::lang::expr::Stage;
-use crate::lang::spec::{Checkpoint, Content, Decode, Format, Phase, Sample, Slab};
+use crate::lang::spec::{Checkpoint, Content, Decode, Format, OnDisk, Phase, Sample, Slab};
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -63,21 +63,22 @@ impl Files {
     pub fn checkpoint(spec: &Checkpoint, number: u64) -> Self {
         let (names, seed) = (String::from("#").try_into().expect("it has an index"), Key::new(spec.seed, "checkpoint"));
         let content =
-            Arc::new(Content::new(Format::Raw, Sample::Bytes(Distribution::Fixed(1)), names, seed.bits(number)));
+            Arc::new(Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(1)), names, seed.bits(number)));
         let origin = Origin::Checkpoint { spec: Arc::new(spec.clone()), number, content };
-        Self::new(Format::Raw, spec.files(), origin)
+        Self::new(Format::PLAIN, spec.files(), origin)
     }
 
     /// The same files, with what a phase's `slice` and `select` leave of each sample.
     pub fn as_taken_by(&self, phase: &Phase) -> Self {
         let reading = self.format.is_table().then(|| Arc::new(Reading::new(phase, self.content())));
-        // Only a file that is split is opened again and again. An ORC footer goes on learning, and so is not shared.
+        // Only a file that is split is opened again and again.
         let is_split = phase.has_stage(|stage| matches!(stage, Stage::Split(_)));
-        let is_reopened = self.format == Format::Parquet && is_split;
+        let shares_footers =
+            is_split && self.format.is_table() && registry::table_format(self.format).can_share_footers();
         if let (true, Origin::Generated { designs, .. }) = (is_split, &self.origin) {
             designs.enlarge();
         }
-        Self { slab: phase.slab(), reading, footers: is_reopened.then(Arc::default), ..self.clone() }
+        Self { slab: phase.slab(), reading, footers: shares_footers.then(Arc::default), ..self.clone() }
     }
 
     /// The same files, with the payload that these salts give. See [`Content::salts`].
@@ -210,10 +211,14 @@ impl Files {
     /// Appends the path of one of a file's objects, from the dataset's folder.
     pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
         self.push_stem(file, out);
-        match self.format {
-            Format::Zarr => self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out))),
-            format if self.content().is_some() => out.push_str(registry::of(format).objects()[object as usize]),
-            _ => {}
+        match self.format.on_disk() {
+            OnDisk::FolderOfChunks { .. } => {
+                self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out)));
+            }
+            // The name of an existing file already ends in its inner name.
+            OnDisk::FileInFolder(name) if self.content().is_some() => out.extend(["/", name]),
+            OnDisk::FileWithIndexes(suffixes) if object > 0 => out.push_str(suffixes[object as usize - 1]),
+            OnDisk::File | OnDisk::FileInFolder(_) | OnDisk::FileWithIndexes(_) => {}
         }
     }
 
@@ -244,9 +249,9 @@ impl Files {
     }
 
     pub fn objects(&self, file: u64) -> Vec<u64> {
-        match self.format {
-            Format::Zarr => self.with_grid(file, |grid| grid.objects()),
-            format if self.content().is_some() => (0..registry::of(format).objects().len() as u64).collect(),
+        match self.format.on_disk() {
+            OnDisk::FolderOfChunks { .. } => self.with_grid(file, |grid| grid.objects()),
+            OnDisk::FileWithIndexes(suffixes) if self.content().is_some() => (0..=suffixes.len() as u64).collect(),
             _ => vec![0],
         }
     }
@@ -261,7 +266,7 @@ impl Files {
         Some(
             self.objects(file)
                 .into_iter()
-                .map(|object| (object, registry::of(self.format).object_len(&records, object)))
+                .map(|object| (object, registry::record_format(self.format).object_len(&records, object)))
                 .collect(),
         )
     }

@@ -3,27 +3,47 @@
 //! wlrun writes DLIO's two indexes of 64-bit numbers. It also reads Megatron's single `.idx`.
 
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index};
-use super::layout::{Layout, Listing, Records};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::{Listing, Records};
 use super::source::{Object, Store, Walk, little};
 use super::{About, Damage};
-use crate::lang::spec::Content;
+use crate::lang::spec::format_types::IndexedBinary;
+use crate::lang::spec::{Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
 const OFFSETS: &str = ".off.idx";
 const SIZES: &str = ".sz.idx";
 const MEGATRON_MAGIC: &[u8] = b"MMIDIDX\0\0";
 const MEGATRON_HEADER: u64 = 34;
 
-pub struct IndexedBinary;
+impl Described for IndexedBinary {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "indexed_binary",
+        extension: "bin",
+        known_extensions: &[],
+        magic: None,
+        companion_endings: &[".idx"],
+        is_built_in: true,
+        container: Container::Records,
+        on_disk: OnDisk::FileWithIndexes(&[OFFSETS, SIZES]),
+        codecs: &[],
+        dlio: Some(DlioFiles::Uncountable),
+        max_sample_bytes: None,
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&IndexedBinary);
 
 fn megatron_index(store: &dyn Store) -> Result<Option<Object>, Damage> {
     let Some(stem) = store.name().strip_suffix(".bin") else { return Ok(None) };
     let index = store.open(&format!("{stem}.idx")).map_err(Damage::new)?;
     Ok(index.filter(|index| index.head(9).is_ok_and(|head| head == MEGATRON_MAGIC)))
-}
-
-pub fn has_index(store: &dyn Store) -> Result<bool, Damage> {
-    Ok(store.beside(OFFSETS)?.is_some() || megatron_index(store)?.is_some())
 }
 
 /// One index, read from some offset on: numbers of `width` bytes, each to be multiplied by `scale`.
@@ -75,12 +95,14 @@ impl FileFormat for IndexedBinary {
         Ok(Index { layout: listing.finish(len).without_overlap()?.into(), about: About::default() })
     }
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
-        Records::back_to_back(content, file, 0).into()
+    fn recognises(&self, store: &dyn Store) -> Result<bool, Damage> {
+        Ok(store.beside(OFFSETS)?.is_some() || megatron_index(store)?.is_some())
     }
+}
 
-    fn objects(&self) -> &'static [&'static str] {
-        &["", OFFSETS, SIZES]
+impl RecordFormat for IndexedBinary {
+    fn design(&self, content: &Content, file: u64) -> Records {
+        Records::back_to_back(content, file, 0)
     }
 
     fn object_len(&self, records: &Records, object: u64) -> u64 {
@@ -96,5 +118,9 @@ impl FileFormat for IndexedBinary {
         for record in rows.map(|row| draft.records.places.get(row)) {
             canvas.bytes(&if canvas.object == 1 { record.start } else { record.payload }.to_le_bytes());
         }
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        None
     }
 }

@@ -11,7 +11,7 @@ use super::layout::{Layout, Records, Shape};
 use super::source::little;
 use super::table::{Footer, FooterCache, Table};
 use super::{Damage, Object, registry};
-use crate::lang::spec::{Compression, Format};
+use crate::lang::spec::Compression;
 
 pub enum Indexed {
     Done(Layout),
@@ -45,11 +45,11 @@ impl Files {
             }
             Origin::Existing(_) => unreachable!("only files that wlrun writes have one"),
         };
-        let make = || registry::of(self.format).design(content, file);
-        if !content.varies_within_files()
-            && !content.chunked
-            && !matches!(self.format, Format::Lmdb | Format::Safetensors | Format::Csv)
-        {
+        let make = || match registry::array_format(self.format) {
+            Some(array) if content.chunked => array.design_grid(content, file).into(),
+            _ => Layout::from(registry::record_format(self.format).design(content, file)),
+        };
+        if !content.varies_within_files() && !content.chunked && !self.format.descriptor().has_costly_layout {
             return make();
         }
         designs.get_or_make(if self.are_alike() { 0 } else { file }, content, make)

@@ -1,11 +1,15 @@
-//! What each format provides.
+//! The code that a format provides. Every format implements [`FileFormat`], and the traits that its container
+//! needs: [`RecordFormat`], [`ArrayFormat`] or [`TableFormat`].
+
+use arrow_schema::SchemaRef;
 
 use super::Damage;
 use super::about::About;
 use super::canvas::{Canvas, Draft};
 use super::decoder::Decoded;
-use super::layout::{Layout, Records};
+use super::layout::{Grid, Layout, Place, Records};
 use super::source::Store;
+use super::table::{FooterRequest, Opened, Overheads, Sink};
 use crate::lang::spec::Content;
 
 /// What reading a file's index tells.
@@ -21,31 +25,87 @@ impl Index {
     }
 }
 
+/// The traits that a format implements. Each format's module has one of these, called `IMPLEMENTATION`.
+#[derive(Clone, Copy)]
+pub enum Implementation {
+    Records(&'static dyn RecordFormat),
+    Chunks(&'static dyn ArrayFormat),
+    /// The format stores an array as records, unless the dataset asks for chunks.
+    RecordsOrChunks(&'static dyn RecordFormat, &'static dyn ArrayFormat),
+    Table(&'static dyn TableFormat),
+}
+
 pub trait FileFormat: Sync {
     /// Reads the index of a file that anyone may have written.
     fn index(&self, store: &dyn Store) -> Result<Index, Damage>;
 
-    /// Where the samples of a generated file lie, before any compression.
-    fn design(&self, content: &Content, file: u64) -> Layout;
-
-    /// What the objects of a generated file of records add to its name. The first holds the samples.
-    fn objects(&self) -> &'static [&'static str] {
-        &[""]
+    /// Whether a file has this format. Only a format without a magic number needs to look.
+    fn recognises(&self, _store: &dyn Store) -> Result<bool, Damage> {
+        Ok(false)
     }
+}
 
-    /// The length of one of those objects.
+/// A format in which each sample is one range of bytes, called its record.
+pub trait RecordFormat: FileFormat {
+    /// Says where the samples of a generated file lie, before any compression.
+    fn design(&self, content: &Content, file: u64) -> Records;
+
+    /// The length of one of a generated file's objects. Object 0 holds the samples, and any others are indexes.
     fn object_len(&self, records: &Records, _object: u64) -> u64 {
         records.len
     }
 
-    /// Paints the part of such an object that the canvas shows.
+    /// Writes the range of an object that the canvas shows.
     fn paint(&self, draft: &Draft, canvas: &mut Canvas);
 
-    /// Checks one record, and takes the sample out of it. `None` where a record is nothing else.
-    fn record_decoder(&self) -> Option<RecordDecoder> {
-        None
-    }
+    /// Gives the function that checks a record and takes its sample out, unless a record is only the sample.
+    fn record_decoder(&self) -> Option<RecordDecoder>;
 }
 
-/// Gets a record, the records that it is one of, and whether to decode it in full.
+/// The function gets a record, the layout of the record's file, and whether to decode the record in full.
 pub type RecordDecoder = fn(&[u8], &Records, bool, &mut Decoded) -> Result<(), Damage>;
+
+/// A format that stores an array as a grid of chunks.
+pub trait ArrayFormat: FileFormat {
+    /// Says where the chunks of a generated file lie, before any compression.
+    fn design_grid(&self, content: &Content, file: u64) -> Grid;
+
+    /// Makes the bytes that follow the `chunks` of an object other than object 0. There may be none.
+    fn shard_index(&self, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
+
+    /// Makes the start of object 0, which describes the array and is written last. `chunks` are in object 0.
+    fn header(&self, content: &Content, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
+
+    /// Says whether a folder is an array or a group of arrays in this format.
+    fn folder_kind(&self, folder: &Folder) -> Option<FolderKind>;
+}
+
+/// A folder that a scan has come to.
+pub struct Folder<'a> {
+    /// Tells whether the folder holds a file of some name.
+    pub has: &'a dyn Fn(&str) -> bool,
+    /// Reads one of the folder's files, up to a number of bytes. A file that cannot be read is empty.
+    pub read: &'a dyn Fn(&str, u64) -> Vec<u8>,
+}
+
+pub enum FolderKind {
+    /// The folder is one array, which the file called `metadata` describes.
+    Array { metadata: &'static str },
+    /// The folder's subfolders are arrays or further groups.
+    Group,
+}
+
+/// A format with groups of rows in which each column lies apart, and a footer that locates them.
+pub trait TableFormat: FileFormat {
+    /// Parses a footer, or asks for more of the file's end.
+    fn open(&self, request: &FooterRequest) -> Result<Opened, Damage>;
+
+    /// Starts a generated file.
+    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage>;
+
+    /// The bytes that the format adds to the payload, for estimates.
+    fn overheads(&self) -> Overheads;
+
+    /// Whether a parsed footer never changes, so that later opens of the file can share it.
+    fn can_share_footers(&self) -> bool;
+}

@@ -8,13 +8,14 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index, RecordDecoder};
-use super::layout::{Layout, Records};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::Records;
 use super::source::{Store, Walk};
 use super::{Damage, Decoded};
-use crate::lang::spec::{Content, Sample};
+use crate::lang::spec::format_types::Jpeg;
+use crate::lang::spec::{Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk, Sample};
 
-pub const MAGIC: &[u8] = b"\xff\xd8\xff";
+const MAGIC: &[u8] = b"\xff\xd8\xff";
 const END: &[u8] = b"\xff\xd9";
 const COMMENT: u8 = 0xfe;
 const SCAN: u8 = 0xda;
@@ -23,7 +24,30 @@ const BLOCK: u64 = 64;
 const SEGMENT_HEAD: u64 = 4;
 const LONGEST_SEGMENT: u64 = 65_000;
 
-pub struct Jpeg;
+impl Described for Jpeg {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "jpeg",
+        extension: "jpg",
+        known_extensions: &["jpg", "jpeg", "jpe"],
+        magic: Some(Magic { offset: 0, bytes: MAGIC }),
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Image,
+        on_disk: OnDisk::File,
+        codecs: &[],
+        dlio: Some(DlioFiles::Uncountable),
+        max_sample_bytes: Some(256 << 20),
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: true,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Jpeg);
 
 struct Picture {
     width: u64,
@@ -122,10 +146,12 @@ impl FileFormat for Jpeg {
         }
         Ok(Index::of_raw(len))
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+impl RecordFormat for Jpeg {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let len = Picture::new(content, file).len;
-        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0)).into()
+        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

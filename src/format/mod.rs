@@ -1,8 +1,8 @@
 //! File formats: which bytes a file holds, which ranges a part of it needs, and whether bytes that
 //! were read are right. Nothing here knows where bytes come from or go.
 //!
-//! Each format implements [`interface::FileFormat`] by describing its files as a [`Layout`]. Ranges,
-//! estimates, decoding and encoding follow from the layout, and are written once for all formats.
+//! Each format's module has a descriptor, and implements the traits of [`interface`] by describing its files as a
+//! [`Layout`]. Ranges, estimates, decoding and encoding follow from the layout, and are written once for all formats.
 
 mod about;
 mod authorship;
@@ -33,26 +33,14 @@ mod table;
 pub mod transform;
 mod zip_checks;
 
-mod csv;
-mod hdf5;
-mod indexed_binary;
-mod jpeg;
-mod lmdb;
-mod npy;
-mod npz;
-mod orc;
-mod parquet;
-mod png;
-mod raw;
-mod safetensors;
-mod tfrecord;
-mod webdataset;
-mod zarr;
+macro_rules! mount_formats {
+    ($($name:ident in $module:ident,)*) => { $(mod $module;)* };
+}
+crate::lang::spec::with_formats!(mount_formats);
 
 pub use about::{About, Column, Sizes};
 pub use authorship::{Authorship, Specimen};
 pub use coalesce::Members;
-pub use csv::GZIP_SHARE as CSV_GZIP_SHARE;
 pub use damage::{Damage, guarded};
 pub use decoder::{DecodeJob, Decoded, Decoder};
 pub use designs::max_index_bytes;
@@ -62,9 +50,8 @@ pub use estimate::Estimate;
 pub use extent::{Extent, Part, Rows, Slice};
 pub use files::Files;
 pub use indexing::{Indexed, read_index};
-pub use interface::Index;
+pub use interface::{Folder, FolderKind, Index};
 pub use layout::{Layout, Progress};
-pub use recognise::{by_content, by_name, is_companion};
+pub use recognise::{by_content, by_name, folder_kind, inner_file_names, is_companion};
 pub use registry::index;
 pub use source::{Object, ReadAt, Store};
-pub use zarr::METADATA as ZARR_METADATA;

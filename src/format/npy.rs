@@ -4,20 +4,44 @@ use super::Damage;
 use super::about::{About, Array};
 use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
-use super::interface::{FileFormat, Index};
-use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Layout, Place, Records};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Place, Records};
 use super::python_literal::{self, Literal};
 use super::source::{Store, little};
-use crate::lang::spec::{Content, Element, Word};
+use crate::lang::spec::format_types::Npy;
+use crate::lang::spec::{Chunking, Container, Content, Described, Descriptor, DlioFiles, Element, Magic, OnDisk, Word};
 
-pub const MAGIC: &[u8] = b"\x93NUMPY";
+const MAGIC: &[u8] = b"\x93NUMPY";
 /// The magic string, the version and the length of what follows.
 const PREAMBLE_LEN: usize = 10;
 const ALIGNMENT: usize = 64;
 /// NumPy itself refuses longer headers unless it is told otherwise.
 pub const LONGEST_HEADER: u64 = 16 << 10;
 
-pub struct Npy;
+impl Described for Npy {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "npy",
+        extension: "npy",
+        known_extensions: &["npy"],
+        magic: Some(Magic { offset: 0, bytes: MAGIC }),
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Array(Chunking::Never),
+        on_disk: OnDisk::File,
+        codecs: &[],
+        dlio: Some(DlioFiles::SamplesOnLastAxis),
+        max_sample_bytes: None,
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Npy);
 
 impl FileFormat for Npy {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
@@ -30,15 +54,21 @@ impl FileFormat for Npy {
         };
         Ok(Index { layout, about: header.about() })
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
-        Records::back_to_back(content, file, header(content, file).len() as u64).into()
+impl RecordFormat for Npy {
+    fn design(&self, content: &Content, file: u64) -> Records {
+        Records::back_to_back(content, file, header(content, file).len() as u64)
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
         let start = draft.records.places.get(0).start;
         canvas.lazily(start, || header(&draft.content, draft.file));
         canvas.payload(&draft.filler, 0, draft.records.len - start);
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        None
     }
 }
 

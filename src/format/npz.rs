@@ -12,11 +12,12 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
-use super::interface::{FileFormat, Index};
-use super::layout::{Checksum, Detail, Layout, Packed, Place, Records, Shape};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::{Checksum, Detail, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
 use super::{Damage, npy, zip_checks};
-use crate::lang::spec::Content;
+use crate::lang::spec::format_types::Npz;
+use crate::lang::spec::{Chunking, Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
 const NAME: &[u8] = b"x.npy";
 const ZIP64_VERSION: u64 = 45;
@@ -32,7 +33,30 @@ const DIRECTORY_LEN: u64 = 46 + NAME.len() as u64 + EXTRA_LEN;
 const HEADER_LEN: u64 = 30 + NAME.len() as u64 + EXTRA_LEN;
 const TRAILER_LEN: u64 = DESCRIPTOR_LEN + DIRECTORY_LEN + 56 + 20 + 22;
 
-pub struct Npz;
+impl Described for Npz {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "npz",
+        extension: "npz",
+        known_extensions: &["npz"],
+        magic: None,
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Array(Chunking::Never),
+        on_disk: OnDisk::File,
+        codecs: &[],
+        dlio: Some(DlioFiles::SamplesOnLastAxis),
+        max_sample_bytes: None,
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: true,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Npz);
 
 impl FileFormat for Npz {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
@@ -91,12 +115,14 @@ impl FileFormat for Npz {
         about.notes.extend((arrays > 1).then(|| format!("samples come from `{name}`, the largest of {arrays} arrays")));
         Ok(Index { layout, about })
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+impl RecordFormat for Npz {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let records = Records::back_to_back(content, file, HEADER_LEN + npy::header(content, file).len() as u64);
         // The descriptor after the array has a signature of four bytes, and then the CRC-32.
         let checksum = Some(Checksum::stored_at(HEADER_LEN..records.len, records.len + 4));
-        Records { len: records.len + TRAILER_LEN, ..records }.with(Detail { checksum, ..Detail::default() }).into()
+        Records { len: records.len + TRAILER_LEN, ..records }.with(Detail { checksum, ..Detail::default() })
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
@@ -110,6 +136,10 @@ impl FileFormat for Npz {
         };
         draft.paint_checked(canvas, 0..end - start, begin);
         canvas.lazily(TRAILER_LEN, || draft.memo(|| trailer(end - HEADER_LEN, draft.checksum(0..end - start, begin))));
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        None
     }
 }
 

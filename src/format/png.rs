@@ -1,13 +1,14 @@
 //! PNG. A generated image is noise of exactly the wanted size, stored as any encoder stores noise.
 
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index, RecordDecoder};
-use super::layout::{Layout, Records};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::Records;
 use super::source::{Store, Walk};
 use super::{Damage, Decoded};
-use crate::lang::spec::{Content, Sample};
+use crate::lang::spec::format_types::Png;
+use crate::lang::spec::{Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk, Sample};
 
-pub const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
+const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
 const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 /// A chunk's length, type and checksum.
 const CHUNK_FRAMING: u64 = 12;
@@ -17,7 +18,30 @@ const FRAMING: u64 = 8 + 4 * CHUNK_FRAMING + 13 + 6;
 const BLOCK_HEAD: u64 = 5;
 const LONGEST_BLOCK: u64 = 65_535;
 
-pub struct Png;
+impl Described for Png {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "png",
+        extension: "png",
+        known_extensions: &["png"],
+        magic: Some(Magic { offset: 0, bytes: MAGIC }),
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Image,
+        on_disk: OnDisk::File,
+        codecs: &[],
+        dlio: Some(DlioFiles::Uncountable),
+        max_sample_bytes: Some(256 << 20),
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: true,
+        ties_payload_together: true,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Png);
 
 struct Picture {
     width: u64,
@@ -102,10 +126,12 @@ impl FileFormat for Png {
         }
         Ok(Index::of_raw(len))
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+impl RecordFormat for Png {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let len = Picture::new(content, file).len;
-        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0)).into()
+        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

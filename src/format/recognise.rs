@@ -1,58 +1,66 @@
-//! Which format a file has.
+//! Tells which format a file or a folder has.
 
+use super::interface::{Folder, FolderKind};
 use super::source::{ReadAt, Store};
-use super::{Damage, hdf5, indexed_binary, jpeg, lmdb, npy, parquet, png, tfrecord};
-use crate::lang::spec::Format;
+use super::{Damage, registry};
+use crate::lang::spec::{Format, OnDisk, Word};
+
+/// Every format's magic number lies within this many bytes of a file's start.
+const HEAD_BYTES: u64 = 512;
+/// The endings of files that tools leave beside data of any format.
+const CLUTTER_ENDINGS: [&str; 4] = [".crc", "$folder$", "thumbs.db", "desktop.ini"];
+
+fn all_formats() -> impl Iterator<Item = Format> {
+    Format::ALL.iter().copied()
+}
 
 /// The format that a file's extension stands for.
 pub fn by_name(name: &str) -> Option<Format> {
     let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
     let (_, extension) = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?;
-    // As in `train.tfrecord-00001-of-01024`.
-    Some(match extension.split('-').next()? {
-        "npy" => Format::Npy,
-        "npz" => Format::Npz,
-        "parquet" | "parq" | "pq" => Format::Parquet,
-        "orc" => Format::Orc,
-        "tfrecord" | "tfrecords" | "tfrec" => Format::Tfrecord,
-        "tar" | "tgz" => Format::Webdataset,
-        "h5" | "hdf5" | "he5" => Format::Hdf5,
-        "mdb" | "lmdb" => Format::Lmdb,
-        "jpg" | "jpeg" | "jpe" => Format::Jpeg,
-        "png" => Format::Png,
-        "csv" | "tsv" => Format::Csv,
-        "safetensors" => Format::Safetensors,
-        _ => return None,
-    })
+    // A shard's number may follow, as in `train.tfrecord-00001-of-01024`.
+    let extension = extension.split('-').next()?;
+    all_formats().find(|format| format.descriptor().known_extensions.contains(&extension))
 }
 
 /// The format of a file whose name does not tell.
 pub fn by_content(store: &dyn Store) -> Result<Format, Damage> {
-    if indexed_binary::has_index(store)? {
-        return Ok(Format::IndexedBinary);
+    for format in all_formats() {
+        if registry::file_format(format).recognises(store)? {
+            return Ok(format);
+        }
     }
-    let object = store.main()?;
-    let head = <dyn ReadAt>::head(&*object, 512)?;
-    let signatures: [(usize, &[u8], Format); 8] = [
-        (0, super::orc::MAGIC, Format::Orc),
-        (0, npy::MAGIC, Format::Npy),
-        (0, parquet::MAGIC, Format::Parquet),
-        (0, hdf5::MAGIC, Format::Hdf5),
-        (0, png::MAGIC, Format::Png),
-        (0, jpeg::MAGIC, Format::Jpeg),
-        (16, lmdb::MAGIC, Format::Lmdb),
-        (257, b"ustar", Format::Webdataset),
-    ];
-    let found = signatures.iter().find(|(at, magic, _)| head.get(*at..).is_some_and(|rest| rest.starts_with(magic)));
-    Ok(match found {
-        Some((.., format)) => *format,
-        None if tfrecord::starts(&object) => Format::Tfrecord,
-        None => Format::Raw,
-    })
+    let head = <dyn ReadAt>::head(&*store.main()?, HEAD_BYTES)?;
+    Ok(by_magic(all_formats(), &head).unwrap_or(Format::PLAIN))
 }
 
-/// Whether a file only serves another one, or the tool that wrote it.
+/// If several magic numbers match, the first in the file wins, since the later ones may be payload.
+fn by_magic(formats: impl Iterator<Item = Format>, head: &[u8]) -> Option<Format> {
+    let matching = formats.filter_map(|format| {
+        let magic = format.descriptor().magic?;
+        head.get(magic.offset..)?.starts_with(magic.bytes).then_some((magic.offset, format))
+    });
+    matching.min().map(|(_, format)| format)
+}
+
+/// Image collections hold files with the extension of another image format, and loaders take those files.
+pub fn actual_image_format(named: Format, head: &[u8]) -> Format {
+    by_magic(all_formats().filter(|format| format.is_image()), head).unwrap_or(named)
+}
+
+/// Says whether a folder is an array or a group of arrays, and in which format.
+pub fn folder_kind(folder: &Folder) -> Option<(Format, FolderKind)> {
+    all_formats().find_map(|format| Some((format, registry::array_format(format)?.folder_kind(folder)?)))
+}
+
+/// The names that formats give the one data file in a folder. A glob that matches the folder takes that file.
+pub fn inner_file_names() -> impl Iterator<Item = &'static str> {
+    all_formats().filter_map(|format| if let OnDisk::FileInFolder(name) = format.on_disk() { Some(name) } else { None })
+}
+
+/// Whether a file only serves another file, or the tool that wrote it.
 pub fn is_companion(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    [".crc", ".idx", "lock.mdb", "-lock", "$folder$", "thumbs.db", "desktop.ini"].iter().any(|end| name.ends_with(end))
+    let endings = all_formats().flat_map(|format| format.descriptor().companion_endings);
+    endings.chain(&CLUTTER_ENDINGS).any(|ending| name.ends_with(ending))
 }

@@ -1,48 +1,76 @@
-//! Each format's implementation.
+//! Finds the code of each format.
 
 use super::damage::{Damage, guarded};
-use super::interface::{FileFormat, Index};
+use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, TableFormat};
+use super::recognise::actual_image_format;
 use super::source::{GZIP_MAGIC, Store};
-use super::table::Columnar;
-use super::{csv, hdf5, indexed_binary, jpeg, lmdb, npy, npz, png, raw, safetensors, tfrecord, webdataset, zarr};
-use crate::lang::spec::Format;
+use crate::lang::spec::{Chunking, Container, Format, with_formats};
 
-pub fn of(format: Format) -> &'static dyn FileFormat {
-    match format {
-        Format::Raw => &raw::Raw,
-        Format::Npy => &npy::Npy,
-        Format::Npz => &npz::Npz,
-        Format::Parquet => &Columnar(Format::Parquet),
-        Format::Orc => &Columnar(Format::Orc),
-        Format::Tfrecord => &tfrecord::Tfrecord,
-        Format::Webdataset => &webdataset::Webdataset,
-        Format::Hdf5 => &hdf5::Hdf5,
-        Format::Zarr => &zarr::Zarr,
-        Format::Lmdb => &lmdb::Lmdb,
-        Format::Jpeg => &jpeg::Jpeg,
-        Format::Png => &png::Png,
-        Format::Csv => &csv::Csv,
-        Format::IndexedBinary => &indexed_binary::IndexedBinary,
-        Format::Safetensors => &safetensors::Safetensors,
+macro_rules! declare_implementations {
+    ($($name:ident in $module:ident,)*) => {
+        pub fn implementation(format: Format) -> Implementation {
+            match format { $(Format::$name => super::$module::IMPLEMENTATION),* }
+        }
+
+        $(const _: () = assert!(
+            fits(super::$module::IMPLEMENTATION, Format::$name.container()),
+            concat!("the `IMPLEMENTATION` of `", stringify!($module), "` does not fit its descriptor's `container`"),
+        );)*
+    };
+}
+with_formats!(declare_implementations);
+
+/// Whether a format implements the traits that its container needs.
+const fn fits(implementation: Implementation, container: Container) -> bool {
+    match container {
+        Container::Table(_) => matches!(implementation, Implementation::Table(_)),
+        Container::Array(Chunking::Always) => matches!(implementation, Implementation::Chunks(_)),
+        Container::Array(Chunking::OnRequest) => matches!(implementation, Implementation::RecordsOrChunks(..)),
+        Container::Array(Chunking::Never)
+        | Container::Unframed
+        | Container::Records
+        | Container::Archive
+        | Container::Text { .. }
+        | Container::Image => matches!(implementation, Implementation::Records(_)),
     }
 }
 
-/// Image collections hold files whose extension is that of the other format, and loaders take them.
-pub fn actual(format: Format, head: &[u8]) -> Format {
-    match format {
-        Format::Jpeg if head.starts_with(png::MAGIC) => Format::Png,
-        Format::Png if head.starts_with(jpeg::MAGIC) => Format::Jpeg,
-        _ => format,
+pub fn file_format(format: Format) -> &'static dyn FileFormat {
+    match implementation(format) {
+        Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
+        Implementation::Chunks(code) => code,
+        Implementation::Table(code) => code,
     }
+}
+
+pub fn array_format(format: Format) -> Option<&'static dyn ArrayFormat> {
+    match implementation(format) {
+        Implementation::Chunks(code) | Implementation::RecordsOrChunks(_, code) => Some(code),
+        Implementation::Records(_) | Implementation::Table(_) => None,
+    }
+}
+
+/// The caller has a file of records in this format.
+pub fn record_format(format: Format) -> &'static dyn RecordFormat {
+    match implementation(format) {
+        Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
+        Implementation::Chunks(_) | Implementation::Table(_) => panic!("a `{format}` file has no records"),
+    }
+}
+
+/// The caller has a table in this format.
+pub fn table_format(format: Format) -> &'static dyn TableFormat {
+    let Implementation::Table(code) = implementation(format) else { panic!("a `{format}` file is not a table") };
+    code
 }
 
 pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Damage> {
     if format.is_image() {
-        format = actual(format, &store.main()?.head(8)?);
+        format = actual_image_format(format, &store.main()?.head(8)?);
     }
     let name = store.name().to_ascii_lowercase();
     if name.ends_with(".gz") || name.ends_with(".tgz") {
         store.main()?.expect_magic(GZIP_MAGIC, "a gzip file")?;
     }
-    guarded(|| of(format).index(store))
+    guarded(|| file_format(format).index(store))
 }

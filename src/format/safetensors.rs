@@ -8,15 +8,40 @@ use serde::Deserialize;
 use super::Damage;
 use super::about::{About, Array};
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index};
-use super::layout::{Layout, Listing, Records};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::{Listing, Records};
 use super::source::{Store, little};
-use crate::lang::spec::{Content, Element, Sample, Word};
+use crate::lang::spec::format_types::Safetensors;
+use crate::lang::spec::{Container, Content, Described, Descriptor, Element, OnDisk, Sample, Word};
 
 /// The header's length comes before it.
 const LENGTH: u64 = 8;
 
-pub struct Safetensors;
+impl Described for Safetensors {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "safetensors",
+        extension: "safetensors",
+        known_extensions: &["safetensors"],
+        magic: None,
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Records,
+        on_disk: OnDisk::File,
+        codecs: &[],
+        dlio: None,
+        max_sample_bytes: None,
+        // The safetensors library refuses a header of over 100 MB.
+        max_samples_per_file: Some(500_000),
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: true,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Safetensors);
 
 #[derive(Deserialize)]
 struct Tensor {
@@ -93,15 +118,21 @@ impl FileFormat for Safetensors {
             about: About { array, ..About::default() },
         })
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+impl RecordFormat for Safetensors {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let header = header(content, file).len() as u64;
-        Records { header, ..Records::back_to_back(content, file, header) }.into()
+        Records { header, ..Records::back_to_back(content, file, header) }
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.lazily(draft.records.header, || draft.memo(|| header(&draft.content, draft.file)));
         canvas.payload(&draft.filler, 0, draft.records.len - draft.records.header);
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        None
     }
 }
 

@@ -9,17 +9,42 @@ use prost::encoding::{encode_varint, encoded_len_varint};
 
 use super::canvas::{Canvas, Draft};
 use super::codec::crc32c;
-use super::interface::{FileFormat, Index, RecordDecoder};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Object, Store, Walk, little};
 use super::{About, Damage, Decoded};
-use crate::lang::spec::Content;
+use crate::lang::spec::format_types::Tfrecord;
+use crate::lang::spec::{Compression, Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
 /// The length and its checksum; and after the data, that of the data.
 const HEAD: u64 = 12;
 const TAIL: u64 = 4;
 
-pub struct Tfrecord;
+impl Described for Tfrecord {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "tfrecord",
+        extension: "tfrecord",
+        known_extensions: &["tfrecord", "tfrecords", "tfrec"],
+        magic: None,
+        companion_endings: &[".idx"],
+        is_built_in: true,
+        container: Container::Records,
+        on_disk: OnDisk::File,
+        codecs: &[Compression::Gzip],
+        dlio: Some(DlioFiles::Countable),
+        // Protocol buffers count a message's bytes in 31 bits.
+        max_sample_bytes: Some(1 << 30),
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: true,
+        ties_payload_together: true,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: true,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Tfrecord);
 
 fn masked(checksum: u32) -> [u8; 4] {
     checksum.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
@@ -32,10 +57,6 @@ fn data_len(head: &[u8]) -> Option<u64> {
 /// A length may begin as gzip does, but then it has its checksum too.
 fn is_gzip(object: &Object) -> bool {
     object.head(HEAD).is_ok_and(|head| head.starts_with(GZIP_MAGIC) && data_len(&head).is_none())
-}
-
-pub fn starts(object: &Object) -> bool {
-    Walk::new(object, is_gzip(object), 16).take("a record", HEAD).is_ok_and(|head| data_len(&head).is_some())
 }
 
 impl FileFormat for Tfrecord {
@@ -54,12 +75,20 @@ impl FileFormat for Tfrecord {
         Ok(Index { layout: Layout::maybe_gzip(listing.finish(walk.at), is_gzip, object.size()), about })
     }
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+    fn recognises(&self, store: &dyn Store) -> Result<bool, Damage> {
+        let object = store.main()?;
+        let head = Walk::new(&object, is_gzip(&object), 16).take("a record", HEAD);
+        Ok(head.is_ok_and(|head| data_len(&head).is_some()))
+    }
+}
+
+impl RecordFormat for Tfrecord {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let size = |row| {
             let payload = content.sample_bytes(file, row);
             (HEAD + example_len(payload) + TAIL, payload)
         };
-        Records::generated(content, 0, size).into()
+        Records::generated(content, 0, size)
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

@@ -4,11 +4,12 @@ use tar::{EntryType, Header, PaxExtensions};
 
 use super::about::{About, Column};
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index, RecordDecoder};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Store, Walk};
 use super::{Damage, Decoded};
-use crate::lang::spec::{Content, Element, Sample};
+use crate::lang::spec::format_types::Webdataset;
+use crate::lang::spec::{Container, Content, Described, Descriptor, Element, Magic, OnDisk, Sample};
 
 const BLOCK: u64 = 512;
 const LONGEST_SHORT_NAME: usize = 100;
@@ -17,7 +18,35 @@ const LONGEST_EXTENSION_HEADER: u64 = 1 << 20;
 const LABEL: &str = "cls";
 const LABEL_LEN: u64 = 3;
 
-pub struct Webdataset;
+impl Described for Webdataset {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "webdataset",
+        extension: "tar",
+        known_extensions: &["tar", "tgz"],
+        magic: Some(Magic { offset: 257, bytes: b"ustar" }),
+        companion_endings: &[".idx"],
+        is_built_in: true,
+        container: Container::Archive,
+        on_disk: OnDisk::File,
+        codecs: &[],
+        dlio: None,
+        max_sample_bytes: None,
+        max_samples_per_file: None,
+        refusal,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: true,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Webdataset);
+
+fn refusal(content: &Content) -> Option<&'static str> {
+    let has_gaps = content.blocks().iter().any(|column| column.coverage < 1.0);
+    has_gaps.then_some("every `webdataset` sample has all its members: no `coverage`")
+}
 
 impl FileFormat for Webdataset {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
@@ -47,8 +76,10 @@ impl FileFormat for Webdataset {
         let about = About { columns, compression: is_gzip.then(|| "gzip".into()), ..About::default() };
         Ok(Index { layout: Layout::maybe_gzip(records, is_gzip, object.size()), about })
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+impl RecordFormat for Webdataset {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let key_len = key(content, file, 0).len();
         let size = |row| {
             members(content, file, row).iter().fold((0, 0), |(span, payload), (extension, size)| {
@@ -58,7 +89,7 @@ impl FileFormat for Webdataset {
             })
         };
         let records = Records::generated(content, 0, size);
-        Records { len: records.len + 2 * BLOCK, ..records }.into()
+        Records { len: records.len + 2 * BLOCK, ..records }
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

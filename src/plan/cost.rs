@@ -6,7 +6,7 @@ use super::sizes::SizeTally;
 use crate::base::random::Key;
 use crate::format::{Estimate, Part, Rows};
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Content, Format, LARGEST_REQUEST, Open, Sample, Slab, Verb};
+use crate::lang::spec::{Content, LARGEST_REQUEST, Open, Sample, Slab, Verb};
 
 /// Up to this many pieces are all visited; of more, a sample is.
 const SHORT_WALK: u128 = 20_000;
@@ -96,7 +96,8 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
     let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
     let opens = match opens_every_piece
-        || (files.format == Format::Zarr && files.content().is_none_or(|content| content.samples_per_shard.is_none()))
+        || (files.format.is_folder_of_chunks()
+            && files.content().is_none_or(|content| content.samples_per_shard.is_none()))
     {
         true => epoch.pieces as f64,
         false if is_walked => tally.opens,
@@ -111,7 +112,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     };
     // Writing also makes what reading leaves alone, and in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
-    let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && files.format != Format::Zarr);
+    let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
     Cost {
         payload,
         payload_is_exact,

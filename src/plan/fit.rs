@@ -10,16 +10,16 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
     let (phase, files) = (&schedule.phase, &schedule.files);
     for (position, (stage, span)) in phase.stages.iter().enumerate() {
         let problem = match stage {
-            Stage::Split(Split::Blocks(_)) => blocks(phase, files),
+            Stage::Split(Split::Blocks(_)) => blocks(phase, files).map(|(reason, help)| (reason, help.into())),
             Stage::Slice { .. } => slices(&phase.stages[..=position], files),
             Stage::Select(_) if !files.format.is_table() => Some((
                 format!("the columns of a `{}` file cannot be read apart", files.format),
-                "use `parquet` or `orc`",
+                format!("use {}", Format::choices(Format::is_table)),
             )),
             Stage::Partitions(chosen) => files
                 .in_partitions(chosen)
                 .err()
-                .map(|reason| (reason, "partitions are folders such as `date=2020-01-01`")),
+                .map(|reason| (reason, "partitions are folders such as `date=2020-01-01`".into())),
             _ => None,
         };
         if let Some((reason, help)) = problem {
@@ -32,9 +32,10 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
     if let Some(transforms) = phase.transforms.as_ref().filter(|_| !files.format.is_table()) {
         let error =
             Diagnostic::new(Code::Inapplicable, format!("`transform` does not apply to `{}` files", files.format));
-        return Err(error
-            .at(&transforms.span, "set here")
-            .help("it takes `parquet` or `orc`; `preprocess` emulates the cost on any format"));
+        return Err(error.at(&transforms.span, "set here").help(format!(
+            "it takes {}; `preprocess` emulates the cost on any format",
+            Format::choices(Format::is_table)
+        )));
     }
     let undecodable = files.entries().iter().find_map(|entry| Some((&entry.name, entry.undecodable.as_ref()?)));
     match undecodable.filter(|_| phase.decode != Decode::None) {
@@ -54,9 +55,9 @@ fn blocks(phase: &Phase, files: &Files) -> Option<(String, &'static str)> {
         Some((format!("these `{format}` files are stored in chunks, or compressed"), "use `chunks` or `samples`"))
     } else if let Some(entry) = files.entries().iter().find(|entry| !is_plain(entry)) {
         Some((format!("the samples of {} do not lie in it one after another", entry.name), "use `chunks` or `samples`"))
-    } else if phase.verb == Verb::Write && format == Format::IndexedBinary {
+    } else if phase.verb == Verb::Write && !format.index_suffixes().is_empty() {
         Some(("writing only blocks would leave out the indexes".into(), "write whole files"))
-    } else if files.content().is_none() && phase.decode != Decode::None && format != Format::Csv {
+    } else if files.content().is_none() && phase.decode != Decode::None && !format.is_text() {
         Some((format!("a block of an existing `{format}` file cannot be decoded"), "use `samples`, or `decode = none`"))
     } else {
         None
@@ -64,9 +65,10 @@ fn blocks(phase: &Phase, files: &Files) -> Option<(String, &'static str)> {
 }
 
 /// Checks the last of `stages`, given the slices before it.
-fn slices(stages: &[(Stage, crate::base::diagnostic::Span)], files: &Files) -> Option<(String, &'static str)> {
+fn slices(stages: &[(Stage, crate::base::diagnostic::Span)], files: &Files) -> Option<(String, String)> {
     if !files.format.is_array() {
-        return Some((format!("a `{}` file is not one array", files.format), "use `hdf5`, `zarr`, `npy` or `npz`"));
+        let help = format!("use {}", Format::choices(Format::is_array));
+        return Some((format!("a `{}` file is not one array", files.format), help));
     }
     let fits = |shape: &[u64]| {
         let mut left = shape.to_vec();
@@ -78,11 +80,13 @@ fn slices(stages: &[(Stage, crate::base::diagnostic::Span)], files: &Files) -> O
         })
     };
     let beyond = |shape: &[u64], whose: &str| {
-        (format!("it reaches beyond {whose} shape {shape:?}"), "axes count from 0, within one sample")
+        (format!("it reaches beyond {whose} shape {shape:?}"), "axes count from 0, within one sample".into())
     };
     match files.content().map(|content| &content.sample) {
         Some(Sample::Array { shape, .. }) => (!fits(shape)).then(|| beyond(shape, "a sample's")),
-        Some(_) => Some(("the samples have no axes".into(), "give `shape` and `type` in place of `sample_size`")),
+        Some(_) => {
+            Some(("the samples have no axes".into(), "give `shape` and `type` in place of `sample_size`".into()))
+        }
         None => files.entries().iter().filter(|entry| entry.samples > 0).find_map(|entry| {
             let shape = entry.layout.as_ref().and_then(Layout::row_shape).unwrap_or_default();
             (!fits(shape)).then(|| beyond(shape, &format!("the rows of {}, which have", entry.name)))

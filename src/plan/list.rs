@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::order::{Order, Seeds};
 use crate::format::{Files, Part, Rows};
 use crate::lang::expr::{Split, Stage, Value};
-use crate::lang::spec::Format;
 
 /// A table keeps at most this many offsets, and finds the rest by counting on from one.
 const MOST_MARKS: u64 = 1 << 22;
@@ -98,7 +97,7 @@ impl List {
             same_samples: fewest == most,
             same_bytes: files.are_alike(),
             samples_per_chunk: files.samples_per_chunk(),
-            file_len: (files.format == Format::Raw && files.are_alike() && files.count > 0)
+            file_len: (files.format.is_unframed() && files.are_alike() && files.count > 0)
                 .then(|| Some(files.byte_range(0, Part::Whole)?.end))
                 .flatten(),
             block: None,
@@ -179,8 +178,8 @@ impl List {
             Some(Split::Chunks) => {
                 let samples = first.map_or(0, |first| self.samples_of(first));
                 let divides = is_uniform && self.samples_per_chunk.is_some_and(|chunk| samples.is_multiple_of(chunk));
-                // The pages of LMDB put gaps between some values, but not between others.
-                (divides, divides && self.same_bytes && self.files.format != Format::Lmdb)
+                // Scattered records have gaps in some chunks, but not in others.
+                (divides, divides && self.same_bytes && !self.files.format.descriptor().has_scattered_records)
             }
             Some(Split::Blocks(size)) => {
                 let divides = |(start, end): (u64, u64)| end - start <= size || (end - start).is_multiple_of(size);

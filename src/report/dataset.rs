@@ -4,7 +4,7 @@ use super::page::Page;
 use super::phrases::{about, extras, spread};
 use crate::base::human::{self, bytes, count, counted};
 use crate::format::Files;
-use crate::lang::spec::{Compression, Existing, Format, Generated, Phase, Placement, Sample};
+use crate::lang::spec::{Compression, Existing, Generated, Phase, Placement, Sample};
 use crate::plan::DatasetPlan;
 
 pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&Phase>) {
@@ -17,9 +17,9 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
     page.heading(&format!("dataset {}", spec.name), &facts);
 
     let mut files = format!("{}, each with {}", count(spec.files), counted(content.samples_per_file, "sample"));
-    if content.format.is_table() {
-        let noun = if content.format == Format::Orc { "stripe" } else { "row group" };
-        files += &format!(" in {}", counted(content.samples_per_file.div_ceil(content.samples_per_chunk), noun));
+    if let Some(table) = content.format.table() {
+        let groups = content.samples_per_file.div_ceil(content.samples_per_chunk);
+        files += &format!(" in {}", counted(groups, table.group_noun));
     }
     if content.chunked {
         let across = content.chunk_shape.as_ref().map_or(String::new(), |shape| format!(" by {shape:?}"));

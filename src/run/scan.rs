@@ -6,7 +6,7 @@ use crate::base::supervise::Cancel;
 use crate::dataset::{self, Placed, Tally};
 use crate::format::Files;
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Dataset, Decode, Existing, Format, Phase, Workload};
+use crate::lang::spec::{Dataset, Decode, DlioFiles, Existing, Format, Phase, Workload};
 use crate::plan;
 
 impl Session<'_> {
@@ -29,14 +29,12 @@ impl Session<'_> {
 
 /// Whether a phase needs more of each file than its length.
 fn looks_inside(phase: &Phase, dataset: &Existing) -> bool {
+    let dlio_files = dataset.format.and_then(|format| format.descriptor().dlio);
+    let dlio_reads_whole_files = matches!(dlio_files, Some(DlioFiles::ReadWhole | DlioFiles::SamplesOnLastAxis));
     phase.decode != Decode::None
         || phase.has_stage(|stage| match stage {
-            Stage::Split(Split::Blocks(_)) => dataset.format == Some(Format::Csv),
-            Stage::Split(_)
-                if dataset.is_from_dlio && matches!(dataset.format, Some(Format::Npy | Format::Npz | Format::Csv)) =>
-            {
-                false
-            }
+            Stage::Split(Split::Blocks(_)) => dataset.format.is_some_and(Format::is_text),
+            Stage::Split(_) if dataset.is_from_dlio && dlio_reads_whole_files => false,
             Stage::Split(_) => dataset.samples_per_file != Some(1),
             stage => matches!(stage, Stage::Slice { .. } | Stage::Select(_)),
         })

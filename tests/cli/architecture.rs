@@ -79,3 +79,39 @@ fn only_the_guarded_modules_remove_stored_files() {
     paths.sort();
     assert_eq!(paths, ["dataset/clean.rs", "dataset/marker.rs", "dataset/ownership.rs"]);
 }
+
+/// Each format's type and module, from the list of formats.
+fn formats() -> Vec<(&'static str, &'static str)> {
+    let list = include_str!("../../src/lang/spec/formats.rs").split("$callback! {").nth(1).unwrap();
+    let lines = list.split('}').next().unwrap().split(',');
+    lines.filter_map(|line| line.trim().split_once(" in ")).collect()
+}
+
+/// Code that compared with one format would treat each new format as "not that one", and nothing would say so.
+#[test]
+fn only_its_module_and_the_importers_name_a_format() {
+    let formats = formats();
+    assert!(formats.contains(&("Parquet", "parquet")), "the list of formats was not found");
+    let mut offences = Vec::new();
+    for (path, text) in sources() {
+        if path.starts_with("interop/") || path == "lang/spec/formats.rs" {
+            continue;
+        }
+        let module_here = path.strip_prefix("format/").and_then(|rest| rest.split(['/', '.']).next());
+        let is_shared_code = module_here.is_some_and(|here| formats.iter().all(|(_, module)| *module != here));
+        let mut forbidden = vec!["Format::{".to_string(), "Format::*".to_string()];
+        for (name, module) in formats.iter().filter(|(_, module)| module_here != Some(module)) {
+            forbidden.extend([format!("Format::{name}"), format!("format_types::{name}")]);
+            if path == "lang/spec/descriptor.rs" {
+                forbidden.push(format!("Self::{name}"));
+            }
+            // The modules are private to `format`, and one format may build on another, as NPZ does on NPY.
+            if is_shared_code {
+                forbidden.push(format!("{module}::"));
+            }
+        }
+        let found = forbidden.into_iter().filter(|name| text.contains(name));
+        offences.extend(found.map(|name| format!("{path} has `{name}`")));
+    }
+    assert!(offences.is_empty(), "ask the format's descriptor instead: {offences:#?}");
+}

@@ -9,7 +9,7 @@ use crate::format;
 use crate::lang::spec::Format;
 use crate::storage::Directory;
 
-/// Files of one format. JPEG and PNG are one kind, named after the larger share.
+/// Files of one format. All image formats are one kind, named after the larger share.
 pub struct Kind {
     pub format: Format,
     /// How their names end, as globs in small letters; empty for names without an extension.
@@ -30,25 +30,24 @@ fn ending(name: &str) -> String {
 
 /// The kinds, largest first.
 pub fn classify(directory: &Directory, found: Vec<Found>) -> Result<Vec<Kind>, Diagnostic> {
-    let mut by_ending: BTreeMap<Option<String>, Vec<Found>> = BTreeMap::new();
+    let mut by_ending: BTreeMap<(Option<String>, Option<Format>), Vec<Found>> = BTreeMap::new();
     for file in found {
-        by_ending.entry(file.len.map(|_| ending(&file.name))).or_default().push(file);
+        by_ending.entry((file.len.map(|_| ending(&file.name)), file.folder_format)).or_default().push(file);
     }
     // An array's size is not known yet, and it is rarely the lesser part of a folder.
     let bytes = |files: &[Found]| files.iter().fold(0u64, |sum, file| sum.saturating_add(file.len.unwrap_or(u64::MAX)));
     let mut groups: Vec<_> = by_ending.into_iter().collect();
     groups.sort_by_key(|(_, files)| std::cmp::Reverse(bytes(files)));
     let mut kinds: Vec<Kind> = Vec::new();
-    for (ending, files) in groups {
+    for ((ending, folder_format), files) in groups {
         let largest = &files.iter().max_by_key(|file| file.len).expect("a group has a file").name;
-        let format = match (&ending, format::by_name(largest)) {
-            (None, _) => Format::Zarr,
-            (_, Some(format)) => format,
-            _ => disk::examine(directory, largest, Faults::Existing(Format::Raw), format::by_content)?,
+        let format = match folder_format.or_else(|| format::by_name(largest)) {
+            Some(format) => format,
+            None => disk::examine(directory, largest, Faults::Existing(Format::PLAIN), format::by_content)?,
         };
         // Files of no known format have only their extension in common.
         let joins = |kind: &&mut Kind| {
-            (kind.format == format && format != Format::Raw) || (kind.format.is_image() && format.is_image())
+            (kind.format == format && format != Format::PLAIN) || (kind.format.is_image() && format.is_image())
         };
         match kinds.iter_mut().find(joins) {
             Some(kind) => {

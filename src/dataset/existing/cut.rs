@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::walk::Found;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::lang::spec::Format;
+use crate::lang::spec::{DlioFiles, Format};
 
 /// The samples that each short file really has, by the file's position in `found`.
 ///
@@ -30,7 +30,7 @@ pub fn short_files(
     if format.is_table() || by_size.is_empty() || (opaque && indexed_samples(&largest.name).is_err()) {
         return Ok(short);
     }
-    let counts_samples = declared > 1 && (!opaque || format == Format::Tfrecord);
+    let counts_samples = declared > 1 && (!opaque || format.descriptor().dlio == Some(DlioFiles::Countable));
     let samples_of = |position: &usize| match indexed_samples(&found[*position].name) {
         Ok(samples) if counts_samples => Ok(samples),
         Ok(_) => Ok(declared),

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::walk::{Found, LMDB_DATA, Pattern, Walk, ZarrNode, zarr_node};
+use super::walk::{Found, Pattern, Walk, folder_kind};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
+use crate::format::{self, FolderKind};
 use crate::storage::Place;
 
 /// In bytewise order of their paths.
@@ -20,9 +21,9 @@ pub fn discover(root: &Place, pattern: &Pattern, tally: &Tally, cancel: &Cancel)
         // That spares listing the folder around it.
         Some(name)
             if root.is_remote()
-                && let Ok(len @ Some(_)) = root.join(name).len() =>
+                && let Ok(Some(len)) = root.join(name).len() =>
         {
-            vec![Found { name: name.as_str().into(), len }]
+            vec![Found::file(name.as_str(), len)]
         }
         _ if root.is_remote() => walk.listed_folder(&pattern.fixed, false)?,
         _ if root.join(&pattern.fixed).exists().unwrap_or(true) => walk.folder(&pattern.fixed, &[], false)?,
@@ -49,16 +50,18 @@ impl Walk<'_> {
             return Ok(Vec::new());
         }
         let is_matched = is_in_store || self.matches_folder(folder);
-        let node = zarr_node(&Place::local(&path), |name| path.join(name).exists());
-        if let Some(ZarrNode::Array(metadata)) = node {
-            return Ok(self.array(folder, metadata, is_matched));
+        let kind = folder_kind(&Place::local(&path), |name| path.join(name).exists());
+        if let Some((format, FolderKind::Array { metadata })) = kind {
+            return Ok(self.array(folder, format, metadata, is_matched));
         }
-        let is_group = node.is_some();
+        let is_group = kind.is_some();
         if self.is_too_deep(folder) && !(is_matched && is_group) {
-            let data = path.join(LMDB_DATA).metadata().ok().filter(|_| is_matched);
-            return Ok(Vec::from_iter(
-                data.map(|status| Found { name: format!("{folder}{LMDB_DATA}").into(), len: Some(status.len()) }),
-            ));
+            if !is_matched {
+                return Ok(Vec::new());
+            }
+            let inner_file =
+                |name| Some(Found::file(format!("{folder}{name}"), path.join(name).metadata().ok()?.len()));
+            return Ok(format::inner_file_names().filter_map(inner_file).collect());
         }
         let (mut found, mut folders, mut entries) = (Vec::new(), Vec::new(), fs::read_dir(&path).map_err(failed)?);
         // In batches, so that a huge folder is not held twice.
@@ -103,7 +106,7 @@ impl Walk<'_> {
         };
         let is_folder = kind.is_dir() || status.as_ref().is_some_and(Metadata::is_dir);
         let seen = match status.filter(|status| is_wanted && status.is_file()) {
-            Some(status) => Seen::File(Found { name: name.into(), len: Some(status.len()) }),
+            Some(status) => Seen::File(Found::file(name, status.len())),
             None if is_folder && self.enters(folder, &base, is_group) => Seen::Folder(name + "/"),
             None => return Ok(Seen::Nothing),
         };

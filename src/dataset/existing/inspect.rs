@@ -14,7 +14,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
-use crate::format::{About, Index, Sizes};
+use crate::format::{self, About, Index, Sizes};
 use crate::lang::spec::Format;
 use crate::storage::{Directory, Place};
 
@@ -124,11 +124,11 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
     let others: Vec<Kind> = kinds.collect();
 
     let (files, format) = (&kind.files, kind.format);
-    let is_walked = matches!(format, Format::Tfrecord | Format::Webdataset | Format::Csv | Format::Lmdb);
+    let is_walked = format.descriptor().index_takes_a_pass;
     let affordable =
         if is_walked { (SAMPLED_BYTES / (kind.bytes / files.len() as u64).max(1)).max(2) as usize } else { usize::MAX };
     let read =
-        if is_exact || format == Format::Raw { files.len() } else { files.len().min(SAMPLED_FILES).min(affordable) };
+        if is_exact || format.is_unframed() { files.len() } else { files.len().min(SAMPLED_FILES).min(affordable) };
     let mut chosen: Vec<usize> = (0..read).map(|nth| nth * files.len() / read).collect();
     // The largest file shows whether files that differ in size differ in their samples' number too.
     let largest = (0..files.len()).max_by_key(|nth| files[*nth].len).filter(|largest| !chosen.contains(largest));
@@ -140,8 +140,8 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
         cancel.check()?;
         Ok::<_, Box<Diagnostic>>(Sums::of(
             file,
-            match (format, file.len) {
-                (Format::Raw, Some(len)) => Index::of_raw(len),
+            match file.len {
+                Some(len) if format.is_unframed() => Index::of_raw(len),
                 _ => index(&directory, format, &file.name)?,
             },
         ))
@@ -184,7 +184,8 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
 
 /// A database's own folder does not count.
 fn folder_of(file: &Found) -> &str {
-    file.name.trim_end_matches("/data.mdb").rsplit_once('/').map_or("", |(folder, _)| folder)
+    let database = format::inner_file_names().find_map(|inner| file.name.strip_suffix(inner)?.strip_suffix('/'));
+    database.unwrap_or(&file.name).rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 /// A glob that matches the files of `kind` and none of the others.
@@ -196,7 +197,7 @@ fn glob_for(kind: &Kind, others: &[Kind]) -> Result<String, Diagnostic> {
         choices if choices.len() == 1 => format!("**/{}", choices[0]),
         choices => format!("**/{{{}}}", choices.join(",")),
     };
-    if kind.format == Format::Zarr || (others.is_empty() && kind.endings.contains("")) {
+    if kind.format.is_folder_of_chunks() || (others.is_empty() && kind.endings.contains("")) {
         return Ok("**/*".into());
     }
     let by_ending = one_of(kind.endings.iter().map(|ending| format!("*{ending}")).collect());

@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::walk::{Found, LMDB_DATA, Walk, ZarrNode, zarr_node};
+use super::walk::{Found, Walk, folder_kind, is_inner_file};
 use crate::base::diagnostic::Diagnostic;
+use crate::format::FolderKind;
 use crate::storage::remote::wait_for;
 
 impl Walk<'_> {
@@ -19,17 +20,20 @@ impl Walk<'_> {
         self.cancel.check()?;
         self.tally.files.fetch_add(entries.len() as u64, Relaxed);
         let has = |name: &str| entries.iter().any(|entry| entry.name == name);
-        let (node, is_matched) = (zarr_node(&place, has), is_in_store || self.matches_folder(folder));
-        if let Some(ZarrNode::Array(metadata)) = node {
-            return Ok(self.array(folder, metadata, is_matched));
+        let kind = folder_kind(&place, has);
+        let is_matched = is_in_store || self.matches_folder(folder);
+        if let Some((format, FolderKind::Array { metadata })) = kind {
+            return Ok(self.array(folder, format, metadata, is_matched));
         }
-        let (is_group, mut found, mut folders) = (node.is_some(), Vec::new(), Vec::new());
+        let is_group = kind.is_some();
+        let mut found = Vec::new();
+        let mut folders = Vec::new();
         let is_too_deep = self.is_too_deep(folder) && !(is_matched && is_group);
-        for entry in entries.iter().filter(|entry| !is_too_deep || entry.name == LMDB_DATA) {
+        for entry in entries.iter().filter(|entry| !is_too_deep || is_inner_file(&entry.name)) {
             let name = [folder, &entry.name].concat();
             match entry.len {
-                Some(_) if self.wants_file(&name, &entry.name, is_matched, is_group) => {
-                    found.push(Found { name: name.into(), len: entry.len })
+                Some(len) if self.wants_file(&name, &entry.name, is_matched, is_group) => {
+                    found.push(Found::file(name, len))
                 }
                 None if self.enters(folder, &entry.name, is_group) => folders.push(name + "/"),
                 _ => {}

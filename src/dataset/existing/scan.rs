@@ -14,7 +14,7 @@ use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::{Faults, Tally, disk};
 use crate::format::{self, Entry, Files, Index, Layout};
-use crate::lang::spec::{Existing, Format, Phase};
+use crate::lang::spec::{DlioFiles, Existing, Format, Phase};
 use crate::storage::{Directory, Place};
 
 pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
@@ -35,7 +35,10 @@ pub fn scan(
     let root = &place.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
     let mut found = discover(place, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
-    found.retain(|file| dataset.format.is_none_or(|format| (format == Format::Zarr) == file.len.is_none()));
+    if let Some(format) = dataset.format {
+        let folder_format = format.is_folder_of_chunks().then_some(format);
+        found.retain(|file| file.folder_format == folder_format);
+    }
     if found.len() < dataset.files.unwrap_or(1) as usize {
         let wanted = dataset.files.map_or(String::new(), |files| format!(", but `files` is {}", human::count(files)));
         let message = format!(
@@ -57,7 +60,7 @@ pub fn scan(
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,
     };
-    let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && format != Format::Raw);
+    let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && !format.is_unframed());
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
     let short = match spared {
@@ -72,10 +75,10 @@ pub fn scan(
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
         let path = || root.join(&*file.name);
-        let layout = match (format, file.len, spared) {
-            (Format::Raw, Some(len), _) => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
+        let layout = match (file.len, spared) {
+            (Some(len), _) if format.is_unframed() => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
                 .map_err(|damage| Faults::Existing(format).damaged(&path(), damage))?,
-            (_, Some(len), Some(declared)) if nth > 0 || is_opaque => {
+            (Some(len), Some(declared)) if nth > 0 || is_opaque => {
                 let samples = short.get(&nth).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
                 entry.missing_samples = declared - entry.samples;
@@ -90,7 +93,7 @@ pub fn scan(
         }
         let layout = match dataset.samples_per_file {
             Some(1) => layout.into_one_sample(),
-            Some(samples) if dataset.is_from_dlio && matches!(format, Format::Npy | Format::Npz) => {
+            Some(samples) if dataset.is_from_dlio && format.descriptor().dlio == Some(DlioFiles::SamplesOnLastAxis) => {
                 layout.with_samples_last(samples).unwrap_or(layout)
             }
             _ => layout,

@@ -5,11 +5,10 @@ use globset::{GlobBuilder, GlobMatcher};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
-use crate::format;
+use crate::format::{self, Folder, FolderKind};
+use crate::lang::spec::Format;
 use crate::storage::Place;
 
-const LARGEST_ZARR_METADATA: u64 = 256 << 20;
-pub(super) const LMDB_DATA: &str = "data.mdb";
 /// Folders of unfinished or bookkeeping files.
 const TOOL_FOLDERS: [&str; 7] =
     ["_temporary", "_delta_log", "_spark_metadata", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
@@ -18,8 +17,16 @@ const TOOL_FOLDERS: [&str; 7] =
 pub struct Found {
     /// Relative to the storage.
     pub name: Box<str>,
-    /// `None` for a folder that is one Zarr array.
+    /// This is `None` for a folder that is one array.
     pub len: Option<u64>,
+    /// The format of such a folder.
+    pub folder_format: Option<Format>,
+}
+
+impl Found {
+    pub(super) fn file(name: impl Into<Box<str>>, len: u64) -> Self {
+        Self { name: name.into(), len: Some(len), folder_format: None }
+    }
 }
 
 pub struct Pattern {
@@ -77,24 +84,28 @@ pub(super) struct Walk<'a> {
 /// A `folder` is empty or ends in `/`.
 impl Walk<'_> {
     pub fn matches_folder(&self, folder: &str) -> bool {
-        self.pattern.matches(own_name(folder))
+        self.pattern.matches(folder_name(folder))
     }
 
     pub fn is_too_deep(&self, folder: &str) -> bool {
         folder.matches('/').count() > self.pattern.depth
     }
 
-    /// What is found of a folder that is one Zarr array.
-    pub fn array(&self, folder: &str, metadata: &str, is_matched: bool) -> Vec<Found> {
+    /// Gives a folder that is one array, if the glob takes it.
+    pub fn array(&self, folder: &str, format: Format, metadata: &str, is_matched: bool) -> Vec<Found> {
         let is_wanted = is_matched || self.pattern.matches(&format!("{folder}{metadata}"));
-        Vec::from_iter(is_wanted.then(|| Found { name: own_name(folder).into(), len: None }))
+        Vec::from_iter(is_wanted.then(|| Found {
+            name: folder_name(folder).into(),
+            len: None,
+            folder_format: Some(format),
+        }))
     }
 
     /// `base` is the last part of `name`.
     pub fn wants_file(&self, name: &str, base: &str, is_folder_matched: bool, is_group: bool) -> bool {
         !is_group
             && (self.pattern.wants_clutter || !is_clutter(base))
-            && (self.pattern.matches(name) || (is_folder_matched && base == LMDB_DATA))
+            && (self.pattern.matches(name) || (is_folder_matched && is_inner_file(base)))
     }
 
     pub fn enters(&self, folder: &str, base: &str, is_group: bool) -> bool {
@@ -104,32 +115,17 @@ impl Walk<'_> {
     }
 }
 
-fn own_name(folder: &str) -> &str {
+fn folder_name(folder: &str) -> &str {
     folder.strip_suffix('/').unwrap_or(".")
 }
 
-pub(super) enum ZarrNode {
-    /// With the name of its metadata.
-    Array(&'static str),
-    Group,
+/// Whether a file of this name is the data of a database that is its folder.
+pub(super) fn is_inner_file(name: &str) -> bool {
+    format::inner_file_names().any(|inner| inner == name)
 }
 
-/// `has` tells whether the folder holds a file.
-pub(super) fn zarr_node(folder: &Place, has: impl Fn(&str) -> bool) -> Option<ZarrNode> {
-    let [version_3, version_2] = format::ZARR_METADATA;
-    if !has(version_3) {
-        return if has(version_2) {
-            Some(ZarrNode::Array(version_2))
-        } else {
-            has(".zgroup").then_some(ZarrNode::Group)
-        };
-    }
-    #[derive(serde::Deserialize)]
-    struct Node {
-        node_type: String,
-    }
-    // What cannot be read is taken for an array, whose index then says what is wrong.
-    let text = folder.join(version_3).read(LARGEST_ZARR_METADATA).ok().flatten().unwrap_or_default();
-    let is_group = serde_json::from_slice(&text).is_ok_and(|node: Node| node.node_type == "group");
-    Some(if is_group { ZarrNode::Group } else { ZarrNode::Array(version_3) })
+/// Says whether a folder is an array or a group of arrays. `has` tells whether the folder holds a file.
+pub(super) fn folder_kind(folder: &Place, has: impl Fn(&str) -> bool) -> Option<(Format, FolderKind)> {
+    let read = |name: &str, max_bytes: u64| folder.join(name).read(max_bytes).ok().flatten().unwrap_or_default();
+    format::folder_kind(&Folder { has: &has, read: &read })
 }

@@ -11,7 +11,7 @@ use flate2::write::{GzEncoder, ZlibEncoder};
 
 use super::Damage;
 use super::source::little;
-use crate::lang::spec::{Compression, Content, Format};
+use crate::lang::spec::{Compression, Content};
 
 /// Headers and checksums that a stage may have beyond the chunk's elements.
 const SLACK: u64 = 1 << 20;
@@ -47,10 +47,10 @@ pub fn gzip_level() -> flate2::Compression {
 }
 
 impl Codec {
-    pub fn of(content: &Content) -> Option<Self> {
+    /// The codec of generated chunks. `gzip` is the codec that the format means by that word.
+    pub fn of(content: &Content, gzip: Self) -> Option<Self> {
         match content.compression {
-            Compression::Gzip if content.format == Format::Hdf5 => Some(Self::Zlib),
-            Compression::Gzip => Some(Self::Gzip),
+            Compression::Gzip => Some(gzip),
             Compression::Zstd => Some(Self::Zstd),
             _ => None,
         }

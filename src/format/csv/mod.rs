@@ -5,19 +5,47 @@ mod template;
 
 use super::about::{About, Column};
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index, RecordDecoder};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Detail, Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Store, Walk};
 use super::{Damage, Decoded};
-use crate::lang::spec::{Content, Element};
+use crate::lang::spec::format_types::Csv;
+use crate::lang::spec::{Compression, Container, Content, Described, Descriptor, DlioFiles, Element, OnDisk};
 use parser::{Parser, delimiter};
 use template::{spell, template};
 
-/// What gzip leaves of generated text, as measured.
-pub const GZIP_SHARE: f64 = 0.5;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-pub struct Csv;
+impl Described for Csv {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "csv",
+        extension: "csv",
+        known_extensions: &["csv", "tsv"],
+        magic: None,
+        companion_endings: &[],
+        is_built_in: true,
+        // The share was measured on generated text.
+        container: Container::Text { gzip_share: 0.5 },
+        on_disk: OnDisk::File,
+        codecs: &[Compression::Gzip],
+        dlio: Some(DlioFiles::ReadWhole),
+        max_sample_bytes: Some(16 << 20),
+        max_samples_per_file: None,
+        refusal,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: true,
+        index_takes_a_pass: true,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Csv);
+
+fn refusal(content: &Content) -> Option<&'static str> {
+    let is_uneven = content.blocks().iter().any(|column| column.coverage < 1.0 || column.length.fixed() != Some(1));
+    is_uneven.then_some("a `csv` column has one value in every row: no `length` or `coverage`")
+}
 
 impl FileFormat for Csv {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
@@ -72,12 +100,14 @@ impl FileFormat for Csv {
         };
         Ok(Index { layout: Layout::maybe_gzip(records, is_gzip, object.size()), about })
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
+impl RecordFormat for Csv {
+    fn design(&self, content: &Content, file: u64) -> Records {
         let ((header, line), count) = (template(content, file), content.samples_per_file);
         let (first, span) = (header.len() as u64, line.len() as u64);
         let records = Records::regular(first + count * span, count, first, span, content.sample_bytes(file, 0));
-        records.with(Detail { delimiter: Some(b','), ..Detail::default() }).into()
+        records.with(Detail { delimiter: Some(b','), ..Detail::default() })
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {

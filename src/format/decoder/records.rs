@@ -11,6 +11,7 @@ use crate::format::canvas::Draft;
 use crate::format::extent::{Rows, Slice};
 use crate::format::interface::RecordDecoder;
 use crate::format::layout::{Packed, Records};
+use crate::format::recognise::actual_image_format;
 use crate::format::{Damage, registry};
 use crate::lang::spec::Format;
 
@@ -149,7 +150,7 @@ impl Stream {
             };
         }
         self.check_file(offset, bytes)?;
-        let (end, decoder) = (offset + bytes.len() as u64, registry::of(self.format).record_decoder());
+        let (end, decoder) = (offset + bytes.len() as u64, registry::record_format(self.format).record_decoder());
         let within = |at: u64| (at.clamp(offset, end) - offset) as usize;
         while self.done < rows.count {
             let record = self.records.places_for(rows).get(rows.first + self.done);
@@ -196,9 +197,13 @@ impl Stream {
         if !self.format.is_image() {
             return decoder(record, &self.records, self.is_full, decoded).map_err(|damage| damage.within(start));
         }
-        let decoder = registry::of(registry::actual(self.format, record)).record_decoder().unwrap_or(decoder);
-        let (record, records, is_full, mut own) = (record.to_vec(), self.records.clone(), self.is_full, *decoded);
-        self.job = Some(Box::new(move || decoder(&record, &records, is_full, &mut own).map(|()| own)));
+        let decoder =
+            registry::record_format(actual_image_format(self.format, record)).record_decoder().unwrap_or(decoder);
+        let record = record.to_vec();
+        let records = self.records.clone();
+        let is_full = self.is_full;
+        let mut result = *decoded;
+        self.job = Some(Box::new(move || decoder(&record, &records, is_full, &mut result).map(|()| result)));
         Ok(())
     }
 

@@ -6,33 +6,79 @@ mod read;
 mod vet;
 mod write;
 
-pub use write::chunked_header;
-
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index};
-use super::layout::{Grid, Layout, Records};
+use super::codec::Codec;
+use super::interface::{
+    ArrayFormat, FileFormat, Folder, FolderKind, Implementation, Index, RecordDecoder, RecordFormat,
+};
+use super::layout::{Grid, Place, Records};
 use super::{Damage, Store};
-use crate::lang::spec::Content;
+use crate::lang::spec::format_types::Hdf5;
+use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk};
 
-pub const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
+const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 
-pub struct Hdf5;
+impl Described for Hdf5 {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "hdf5",
+        extension: "h5",
+        known_extensions: &["h5", "hdf5", "he5"],
+        magic: Some(Magic { offset: 0, bytes: MAGIC }),
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Array(Chunking::OnRequest),
+        on_disk: OnDisk::File,
+        codecs: &[Compression::Gzip],
+        dlio: Some(DlioFiles::Uncountable),
+        max_sample_bytes: None,
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::RecordsOrChunks(&Hdf5, &Hdf5);
 
 impl FileFormat for Hdf5 {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         read::index(&store.main()?)
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
-        if !content.chunked {
-            return Records { header: write::HEADER, ..Records::back_to_back(content, file, write::HEADER) }.into();
-        }
-        let grid = Grid::generated(content, file);
-        Grid { header: write::HEADER + write::tree_len(&grid), ..grid }.into()
+impl RecordFormat for Hdf5 {
+    fn design(&self, content: &Content, file: u64) -> Records {
+        Records { header: write::HEADER, ..Records::back_to_back(content, file, write::HEADER) }
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.lazily(write::HEADER, || write::contiguous_header(&draft.content, draft.file, draft.records.len));
         canvas.payload(&draft.filler, 0, draft.records.len - write::HEADER);
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        None
+    }
+}
+
+impl ArrayFormat for Hdf5 {
+    fn design_grid(&self, content: &Content, file: u64) -> Grid {
+        let grid = Grid::generated(content, file, Codec::Zlib);
+        Grid { header: write::HEADER + write::tree_len(&grid), ..grid }
+    }
+
+    fn shard_index(&self, _: &Grid, _: &[Place]) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn header(&self, content: &Content, grid: &Grid, chunks: &[Place]) -> Vec<u8> {
+        write::chunked_header(content, grid, chunks)
+    }
+
+    fn folder_kind(&self, _: &Folder) -> Option<FolderKind> {
+        None
     }
 }

@@ -109,15 +109,15 @@ impl Grid {
         }
     }
 
-    /// The array of a generated file, without its places.
-    pub fn generated(content: &Content, file: u64) -> Self {
+    /// The array of a generated file, without its places. `gzip` is the codec that the format means by that word.
+    pub fn generated(content: &Content, file: u64, gzip: Codec) -> Self {
         let (sample, element) = content.array(file);
         let chunk = content.chunk_shape.as_ref().unwrap_or(&sample);
         let with_rows = |rows: u64, axes: &[u64]| [&[rows], axes].concat();
         let (shape, chunk) =
             (with_rows(content.samples_per_file, &sample), with_rows(content.samples_per_chunk, chunk));
         let grid = Self::new(shape, chunk, element.bytes()).expect("the dataset was checked");
-        Self { codecs: Codec::of(content).into_iter().collect(), ..grid }
+        Self { codecs: Codec::of(content, gzip).into_iter().collect(), ..grid }
     }
 
     /// The chunks along each axis.

@@ -6,12 +6,13 @@ mod read;
 mod write;
 
 use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index};
-use super::layout::Layout;
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::layout::Records;
 use super::{About, Damage, Store};
-use crate::lang::spec::Content;
+use crate::lang::spec::format_types::Lmdb;
+use crate::lang::spec::{Container, Content, Described, Descriptor, MAX_LISTED_SAMPLES, Magic, OnDisk};
 
-pub const MAGIC: &[u8] = b"\xde\xc0\xef\xbe";
+const MAGIC: &[u8] = b"\xde\xc0\xef\xbe";
 /// That of LMDB 0.9.
 const VERSION: u64 = 1;
 const PAGE_HEADER: u64 = 16;
@@ -27,22 +28,48 @@ const META: u64 = 8;
 /// A node's flag: its value is on overflow pages.
 const BIG: u64 = 1;
 
-pub struct Lmdb;
+impl Described for Lmdb {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "lmdb",
+        extension: "lmdb",
+        known_extensions: &["mdb", "lmdb"],
+        magic: Some(Magic { offset: 16, bytes: MAGIC }),
+        companion_endings: &["lock.mdb", "-lock"],
+        is_built_in: true,
+        container: Container::Records,
+        on_disk: OnDisk::FileInFolder("data.mdb"),
+        codecs: &[],
+        dlio: None,
+        // LMDB counts a value's bytes in 31 bits.
+        max_sample_bytes: Some(1 << 30),
+        max_samples_per_file: Some(MAX_LISTED_SAMPLES),
+        refusal: |_| None,
+        has_31_bit_lengths: true,
+        ties_payload_together: false,
+        has_scattered_records: true,
+        has_costly_layout: true,
+        index_takes_a_pass: true,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Records(&Lmdb);
 
 impl FileFormat for Lmdb {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         Ok(Index { layout: read::values(&store.main()?)?.into(), about: About::default() })
     }
+}
 
-    fn design(&self, content: &Content, file: u64) -> Layout {
-        write::Tree::new(content, file).records().into()
-    }
-
-    fn objects(&self) -> &'static [&'static str] {
-        &["/data.mdb"]
+impl RecordFormat for Lmdb {
+    fn design(&self, content: &Content, file: u64) -> Records {
+        write::Tree::new(content, file).records()
     }
 
     fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
         draft.memo(|| write::Tree::new(&draft.content, draft.file)).paint(draft, canvas);
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        None
     }
 }

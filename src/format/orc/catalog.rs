@@ -16,7 +16,7 @@ use orc_rust::stripe::Stripe;
 use prost::Message;
 
 use crate::format::about::{About, Column};
-use crate::format::table::{Batches, Catalog, FIRST_ORC_TAIL, Opened, Ranges};
+use crate::format::table::{Batches, Catalog, Opened, Ranges};
 use crate::format::{Damage, Rows};
 use crate::lang::spec::{Element, LARGEST_REQUEST, Leaf};
 
@@ -83,7 +83,7 @@ impl<F: Fn(u64, u64) -> Option<Bytes>> ChunkReader for Held<F> {
 pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
     Damage::unless_inside("an ORC file", 0, 8, len)?;
     if tail.is_empty() {
-        return Ok(Opened::NeedsTail(len.min(FIRST_ORC_TAIL)));
+        return Ok(Opened::NeedsTail(len.min(super::FIRST_TAIL_BYTES)));
     }
     // The postscript has the magic number in it, and its length after it.
     if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) {

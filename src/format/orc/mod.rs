@@ -9,13 +9,99 @@ mod vet;
 #[cfg(feature = "orc")]
 mod writer;
 
-#[cfg(feature = "orc")]
-pub use {catalog::open, writer::sink};
-
 #[cfg(not(feature = "orc"))]
-pub use absent::{open, sink};
+use absent::{open, sink};
+use arrow_schema::SchemaRef;
+#[cfg(feature = "orc")]
+use {catalog::open, writer::sink};
 
-pub const MAGIC: &[u8] = b"ORC";
+use super::interface::{FileFormat, Implementation, Index, TableFormat};
+use super::table::{self, FooterRequest, Opened, Overheads, Sink};
+use super::{Damage, Store};
+use crate::lang::spec::format_types::Orc;
+use crate::lang::spec::{
+    Compression, Container, Content, Described, Descriptor, Element, Format, Magic, OnDisk, Sample, TableAbilities,
+    Word,
+};
+
+const MAGIC: &[u8] = b"ORC";
+/// ORC's own library first reads this much of a file's end, in the hope that the footer is in it.
+const FIRST_TAIL_BYTES: u64 = 16 << 10;
+
+impl Described for Orc {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "orc",
+        extension: "orc",
+        known_extensions: &["orc"],
+        magic: Some(Magic { offset: 0, bytes: MAGIC }),
+        companion_endings: &[],
+        is_built_in: cfg!(feature = "orc"),
+        container: Container::Table(TableAbilities {
+            group_noun: "stripe",
+            max_groups: 32_767,
+            has_lists: false,
+            has_maps: false,
+        }),
+        on_disk: OnDisk::File,
+        codecs: &[Compression::Snappy, Compression::Zstd, Compression::Lz4, Compression::Gzip],
+        dlio: None,
+        max_sample_bytes: Some(1 << 30),
+        max_samples_per_file: None,
+        refusal,
+        has_31_bit_lengths: false,
+        ties_payload_together: true,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Table(&Orc);
+
+fn refusal(content: &Content) -> Option<&'static str> {
+    let columns = content.blocks();
+    let has_lists = columns.iter().any(|column| column.length.fixed() != Some(1));
+    let is_missing = |element: Element| element == Element::Float16 || element.word().starts_with('u');
+    if has_lists || matches!(content.sample, Sample::Array { .. }) {
+        Some("wlrun reads lists in ORC, but cannot write them: use `parquet`, or columns without `length`")
+    } else if columns.iter().any(|column| is_missing(column.element)) {
+        Some("ORC has no unsigned integers and no `float16`")
+    } else {
+        None
+    }
+}
+
+impl FileFormat for Orc {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        table::index(Format::Orc, store, MAGIC, "an ORC file")
+    }
+}
+
+impl TableFormat for Orc {
+    fn open(&self, request: &FooterRequest) -> Result<Opened, Damage> {
+        open(request.len, request.tail)
+    }
+
+    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
+        sink(content, schema)
+    }
+
+    fn overheads(&self) -> Overheads {
+        Overheads {
+            first_tail_bytes: FIRST_TAIL_BYTES,
+            min_integer_bytes: 1.0,
+            length_prefix_bytes: 0.0,
+            page_header_bytes: None,
+            footer_bytes_per_chunk: 18.0,
+            max_statistic_bytes: 0.0,
+        }
+    }
+
+    /// A parsed footer gains each stripe's footer as that is read, and every open must read those again.
+    fn can_share_footers(&self) -> bool {
+        false
+    }
+}
 
 /// Sources and scans refuse the format before these are reached.
 #[cfg(not(feature = "orc"))]

@@ -15,9 +15,9 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::pages::Group;
 use super::schema::{Schema, SchemaCache};
-use super::{MAGIC, checks};
+use super::{FIRST_TAIL_BYTES, MAGIC, checks};
 use crate::format::about::{About, Column};
-use crate::format::table::{Batches, Catalog, FIRST_TAIL, Opened, Ranges};
+use crate::format::table::{Batches, Catalog, Opened, Ranges};
 use crate::format::{Damage, Rows};
 use crate::lang::spec::{Element, LARGEST_REQUEST, Leaf};
 
@@ -79,7 +79,7 @@ pub fn open(
 ) -> Result<Opened, Damage> {
     Damage::unless_inside("a Parquet file", 0, SHORTEST_FILE, len)?;
     if tail.is_empty() {
-        return Ok(Opened::NeedsTail(len.min(FIRST_TAIL)));
+        return Ok(Opened::NeedsTail(len.min(FIRST_TAIL_BYTES)));
     }
     if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
         return Err(Damage { is_short: true, ..Damage::at(len, "it ends without a Parquet footer") });

@@ -11,13 +11,83 @@ mod thrift;
 mod vet;
 mod writer;
 
-pub use catalog::open;
-pub use schema::SchemaCache;
-pub use writer::sink;
+use arrow_schema::SchemaRef;
 
-use super::Damage;
+use super::interface::{FileFormat, Implementation, Index, TableFormat};
+use super::table::{self, FooterRequest, Opened, Overheads, Reading, Sink};
+use super::{Damage, Store};
+use crate::lang::spec::format_types::Parquet;
+use crate::lang::spec::{
+    Compression, Container, Content, Described, Descriptor, DlioFiles, Format, Magic, OnDisk, TableAbilities,
+};
 
-pub const MAGIC: &[u8] = b"PAR1";
+const MAGIC: &[u8] = b"PAR1";
+/// PyArrow first reads this much of a file's end, in the hope that the footer is in it.
+const FIRST_TAIL_BYTES: u64 = 64 << 10;
+
+impl Described for Parquet {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "parquet",
+        extension: "parquet",
+        known_extensions: &["parquet", "parq", "pq"],
+        magic: Some(Magic { offset: 0, bytes: MAGIC }),
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Table(TableAbilities {
+            group_noun: "row group",
+            // Parquet numbers row groups in 15 bits.
+            max_groups: 32_767,
+            has_lists: true,
+            has_maps: true,
+        }),
+        on_disk: OnDisk::File,
+        codecs: &[Compression::Snappy, Compression::Zstd, Compression::Lz4, Compression::Gzip],
+        dlio: Some(DlioFiles::Uncountable),
+        // Parquet counts a page's bytes in 31 bits.
+        max_sample_bytes: Some(1 << 30),
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: true,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Table(&Parquet);
+
+impl FileFormat for Parquet {
+    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+        table::index(Format::Parquet, store, MAGIC, "a Parquet file")
+    }
+}
+
+impl TableFormat for Parquet {
+    fn open(&self, request: &FooterRequest) -> Result<Opened, Damage> {
+        let schemas = request.reading.map(Reading::format_cache);
+        catalog::open(request.len, request.tail, request.by_rows, request.counted, schemas)
+    }
+
+    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
+        writer::sink(content, schema)
+    }
+
+    fn overheads(&self) -> Overheads {
+        Overheads {
+            first_tail_bytes: FIRST_TAIL_BYTES,
+            min_integer_bytes: 4.0,
+            length_prefix_bytes: 4.0,
+            page_header_bytes: Some(21.0),
+            footer_bytes_per_chunk: 88.0,
+            max_statistic_bytes: 64.0,
+        }
+    }
+
+    fn can_share_footers(&self) -> bool {
+        true
+    }
+}
 
 impl From<parquet::errors::ParquetError> for Damage {
     fn from(error: parquet::errors::ParquetError) -> Self {

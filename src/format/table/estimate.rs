@@ -2,19 +2,30 @@
 
 use super::{Reading, chunk, rows_per_page};
 use crate::format::coalesce::coalesce;
+use crate::format::registry::table_format;
 use crate::format::{Estimate, Extent, Part, Rows};
 use crate::lang::spec::{Column, Content, Element, Format, Sample};
 
-/// Sizes of what the writers add, measured on their output. They vary by a few bytes with the values.
-const PAGE_HEADER: f64 = 21.0;
-const FOOTER_PER_CHUNK: f64 = 88.0;
+/// A footer takes about this much to describe a column, in every format.
 const FOOTER_PER_COLUMN: f64 = 20.0;
-const STRIPE_FOOTER_PER_COLUMN: f64 = 18.0;
-/// What PyArrow reads first of a Parquet file, in the hope that it holds the footer; and ORC's own library.
-pub const FIRST_TAIL: u64 = 64 << 10;
-pub const FIRST_ORC_TAIL: u64 = 16 << 10;
 /// Of a unit with more groups than this, the rest are taken to be alike.
 const MOST_MODELLED_GROUPS: usize = 8;
+
+/// The bytes that a format adds to the payload, as measured on its writer's output. They vary a little with the values.
+pub struct Overheads {
+    /// A reader first takes this much of a file's end.
+    pub first_tail_bytes: u64,
+    /// A narrower integer is stored this wide.
+    pub min_integer_bytes: f64,
+    /// The length that comes before each binary value takes this much.
+    pub length_prefix_bytes: f64,
+    /// This is `None` if the format does not cut a column's group into pages.
+    pub page_header_bytes: Option<f64>,
+    /// The footer takes this much for each column of each group.
+    pub footer_bytes_per_chunk: f64,
+    /// The footer holds this much of a binary column's least value, and as much of its greatest.
+    pub max_statistic_bytes: f64,
+}
 
 /// The leaves that a phase reads: for each, how many are stored before it, and the bytes of a row in those and in itself.
 #[derive(Debug)]
@@ -32,12 +43,12 @@ fn framing(column: &Column, format: Format) -> f64 {
     levels + widening(column.mean_bytes(), column.element, format)
 }
 
-/// Parquet has no integers of under 32 bits.
+/// The bytes that a format adds by storing narrow integers wider.
 fn widening(bytes: f64, element: Element, format: Format) -> f64 {
-    if element.is_float() || format == Format::Orc {
+    if element.is_float() {
         0.0
     } else {
-        bytes * (4.0 / element.bytes() as f64 - 1.0).max(0.0)
+        bytes * (table_format(format).overheads().min_integer_bytes / element.bytes() as f64 - 1.0).max(0.0)
     }
 }
 
@@ -52,7 +63,7 @@ fn leaves(content: &Content) -> Vec<(u64, f64)> {
         }
     };
     match &content.sample {
-        Sample::Bytes(_) => vec![(1, payload + if format == Format::Orc { 0.0 } else { 4.0 })],
+        Sample::Bytes(_) => vec![(1, payload + table_format(format).overheads().length_prefix_bytes)],
         Sample::Array { element, .. } => vec![(1, payload + 4.0 + widening(payload, *element, format))],
         Sample::Columns(blocks) => blocks.iter().flat_map(of_block).collect(),
     }
@@ -78,20 +89,18 @@ pub(super) fn model(content: &Content, read: &[usize]) -> Model {
 }
 
 pub fn footer_bytes(content: &Content) -> f64 {
-    let (chunks, leaves) =
-        (content.samples_per_file.div_ceil(content.samples_per_chunk) as f64, leaf_count(content) as f64);
-    if content.format == Format::Orc {
-        return 50.0 + leaves * (FOOTER_PER_COLUMN + chunks * STRIPE_FOOTER_PER_COLUMN);
-    }
-    // The statistics of a binary column hold the start of its least and its greatest value.
-    let extremes =
-        if let Sample::Bytes(_) = content.sample { content.sample.mean_bytes().min(64.0) * 2.0 } else { 0.0 };
-    50.0 + leaves * (FOOTER_PER_COLUMN + chunks * (FOOTER_PER_CHUNK + extremes))
+    let overheads = table_format(content.format).overheads();
+    let chunks = content.samples_per_file.div_ceil(content.samples_per_chunk) as f64;
+    let statistics = match content.sample {
+        Sample::Bytes(_) => content.sample.mean_bytes().min(overheads.max_statistic_bytes) * 2.0,
+        _ => 0.0,
+    };
+    50.0 + leaf_count(content) as f64 * (FOOTER_PER_COLUMN + chunks * (overheads.footer_bytes_per_chunk + statistics))
 }
 
 /// What opening a file of `len` bytes reads: a first guess, and the whole footer if that is longer.
 pub fn tail_bytes(format: Format, len: u64, footer: u64) -> u64 {
-    let first = if format == Format::Orc { FIRST_ORC_TAIL } else { FIRST_TAIL };
+    let first = table_format(format).overheads().first_tail_bytes;
     len.min(first) + if footer > first { footer } else { 0 }
 }
 
@@ -109,9 +118,9 @@ impl<'a> Sizes<'a> {
         let (leaves, per_row) = leaves(content)
             .into_iter()
             .fold((0, 0.0), |sum, (count, bytes)| (sum.0 + count, sum.1 + count as f64 * bytes));
-        let (page_rows, page_header) = match content.format {
-            Format::Orc => (content.samples_per_chunk, 0.0),
-            _ => (rows_per_page(content), PAGE_HEADER),
+        let (page_rows, page_header) = match table_format(content.format).overheads().page_header_bytes {
+            Some(header) => (rows_per_page(content), header),
+            None => (content.samples_per_chunk, 0.0),
         };
         Self { content, leaves, per_row, page_rows, page_header }
     }

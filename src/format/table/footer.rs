@@ -12,7 +12,7 @@ use crate::format::coalesce::coalesce;
 use crate::format::damage::guarded;
 use crate::format::extent::share;
 use crate::format::layout::Shape;
-use crate::format::{Damage, Extent, Indexed, Rows, orc, parquet};
+use crate::format::{Damage, Extent, Indexed, Rows, registry};
 use crate::lang::spec::{Content, Format, Leaf, Phase, Sample};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
@@ -44,6 +44,20 @@ pub trait Catalog: Debug + Send + Sync {
     ) -> Result<Batches, Damage>;
     fn undecodable(&self) -> Option<String>;
     fn about(&self) -> About;
+}
+
+/// What a table format gets in order to parse a footer.
+pub struct FooterRequest<'a> {
+    /// The length of the file.
+    pub len: u64,
+    /// The file's last bytes. The first request has none.
+    pub tail: &'a [u8],
+    /// Whether parts of groups will be asked for.
+    pub by_rows: bool,
+    /// The leaves whose values will be counted from their statistics, if that is known.
+    pub counted: Option<&'a [usize]>,
+    /// What the phase takes of the table. Only timed reads have this.
+    pub reading: Option<&'a Reading>,
 }
 
 pub enum Opened {
@@ -90,11 +104,8 @@ impl Footer {
         // Only a generated file's payload is counted from its statistics.
         let chosen = reading.and_then(|reading| reading.chosen.as_ref()).map(|chosen| &chosen.leaves[..]);
         let counted = if origin.is_some() { chosen } else { Some(&[][..]) };
-        let opened = guarded(|| match format {
-            Format::Orc => orc::open(len, tail),
-            _ => parquet::open(len, tail, by_rows, counted, reading.map(|reading| &reading.schemas)),
-        });
-        let catalog = match opened? {
+        let request = FooterRequest { len, tail, by_rows, counted, reading: reading.map(Arc::as_ref) };
+        let catalog = match guarded(|| registry::table_format(format).open(&request))? {
             Opened::NeedsTail(len) => return Ok(Indexed::NeedsTail(len)),
             Opened::Done(catalog) => catalog,
         };
@@ -107,8 +118,8 @@ impl Footer {
             }
             _ => (0..catalog.leaf_count()).collect(),
         };
-        let own = origin.map(|(content, file)| (content.clone(), file));
-        let footer = Self { catalog, reading: reading.cloned(), origin: own, leaves, ends, len };
+        let kept_origin = origin.map(|(content, file)| (content.clone(), file));
+        let footer = Self { catalog, reading: reading.cloned(), origin: kept_origin, leaves, ends, len };
         if origin.is_some_and(|(content, _)| !footer.agrees_with(content)) {
             return Err(Damage::new("its footer does not describe this dataset's rows and columns"));
         }

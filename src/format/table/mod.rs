@@ -1,4 +1,4 @@
-//! What Parquet and ORC share: groups of rows, in which each column lies apart, and a footer that locates them.
+//! What table formats share: groups of rows, in which each column lies apart, and a footer that locates them.
 
 mod compare;
 mod estimate;
@@ -10,20 +10,17 @@ mod reading;
 mod values;
 mod writer;
 
-#[cfg(feature = "orc")]
-pub use estimate::FIRST_ORC_TAIL;
-pub use estimate::{FIRST_TAIL, estimate, expected_extents, expected_len, footer_bytes, tail_bytes};
-pub use footer::{Batches, Catalog, Footer, Opened, Taken};
+pub use estimate::{Overheads, estimate, expected_extents, expected_len, footer_bytes, tail_bytes};
+pub use footer::{Batches, Catalog, Footer, FooterRequest, Opened, Taken};
 pub use gather::Gatherer;
 pub use ranges::Ranges;
 pub use reading::{FooterCache, Reading};
 pub use values::Table;
 pub use writer::{Sink, Writer};
 
-use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Index};
-use super::layout::{Layout, Shape};
-use super::{Damage, Rows, Store, orc, parquet, read_index};
+use super::interface::Index;
+use super::layout::Shape;
+use super::{Damage, Rows, Store, read_index};
 use crate::lang::spec::{Column, Content, Format, Sample};
 
 const PAGE_BYTES: f64 = (1 << 20) as f64;
@@ -45,32 +42,17 @@ pub fn chunk(content: &Content, index: u64) -> Rows {
     Rows { first, count: content.samples_per_chunk.min(content.samples_per_file - first) }
 }
 
-/// Parquet or ORC.
-pub struct Columnar(pub Format);
-
-impl FileFormat for Columnar {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
-        let object = store.main()?;
-        // Spark leaves files of no bytes for partitions without rows.
-        if object.size() == 0 {
-            return Ok(Index::of_raw(0));
-        }
-        match self.0 {
-            Format::Orc => object.expect_magic(orc::MAGIC, "an ORC file")?,
-            _ => object.expect_magic(parquet::MAGIC, "a Parquet file")?,
-        }
-        let layout = read_index(&object, |tail| Footer::read(self.0, None, None, object.size(), tail, false))?;
-        let about = if let Shape::Table(footer) = &layout.shape { footer.about() } else { Default::default() };
-        Ok(Index { layout, about })
+/// Reads the index of a table whose file must start with `magic`. Messages call such a file `name`.
+pub fn index(format: Format, store: &dyn Store, magic: &[u8], name: &str) -> Result<Index, Damage> {
+    let object = store.main()?;
+    // Spark leaves files of no bytes for partitions without rows.
+    if object.size() == 0 {
+        return Ok(Index::of_raw(0));
     }
-
-    fn design(&self, _: &Content, _: u64) -> Layout {
-        unreachable!("only its footer says where a table's pages are");
-    }
-
-    fn paint(&self, _: &Draft, _: &mut Canvas) {
-        unreachable!("a table is pages, not records");
-    }
+    object.expect_magic(magic, name)?;
+    let layout = read_index(&object, |tail| Footer::read(format, None, None, object.size(), tail, false))?;
+    let about = if let Shape::Table(footer) = &layout.shape { footer.about() } else { Default::default() };
+    Ok(Index { layout, about })
 }
 
 impl From<arrow_schema::ArrowError> for Damage {

@@ -1,11 +1,11 @@
 //! What a phase takes of a table, worked out once for all its files.
 
+use std::any::Any;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::estimate::{Model, model};
 use super::footer::Footer;
-use crate::format::parquet::SchemaCache;
 use crate::format::transform::Transformer;
 use crate::lang::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
 
@@ -19,7 +19,7 @@ pub struct Reading {
     pub selection: Option<Arc<Selection>>,
     pub transformer: Option<Transformer>,
     pub(super) chosen: Option<Chosen>,
-    pub(super) schemas: SchemaCache,
+    format_cache: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 /// The chosen columns of a generated table.
@@ -40,11 +40,16 @@ impl Reading {
     pub fn new(phase: &Phase, content: Option<&Arc<Content>>) -> Self {
         Self {
             phase: phase.name.clone(),
-            schemas: SchemaCache::default(),
+            format_cache: OnceLock::new(),
             selection: phase.selection.clone(),
             transformer: phase.transforms.as_ref().map(Transformer::new),
             chosen: content.map(|content| Chosen::new(content, phase.selection.as_deref())),
         }
+    }
+
+    /// Holds what the format works out only once for all the files of a phase.
+    pub fn format_cache<T: Default + Send + Sync + 'static>(&self) -> &T {
+        self.format_cache.get_or_init(|| Box::new(T::default())).downcast_ref().expect("a format keeps one type")
     }
 
     pub fn content(&self) -> Option<&Arc<Content>> {

@@ -6,8 +6,8 @@ use arrow_array::RecordBatch;
 
 use super::{Table, chunk, rows_per_page};
 use crate::format::extent::Arrival;
-use crate::format::{Damage, Extent, Rows, orc, parquet};
-use crate::lang::spec::{Content, Format};
+use crate::format::{Damage, Extent, Rows, registry};
+use crate::lang::spec::Content;
 
 /// A format's own writer.
 pub trait Sink {
@@ -30,9 +30,8 @@ impl Writer {
     pub fn new(content: &Arc<Content>, file: u64) -> Result<Self, Damage> {
         let table = Table::new(content, file);
         let schema = table.batch(Rows::default())?.schema();
-        let sink =
-            if content.format == Format::Orc { orc::sink(content, schema) } else { parquet::sink(content, schema) };
-        Ok(Self { content: content.clone(), table, sink: sink?, next_chunk: 0, start: 0, held: Vec::new() })
+        let sink = registry::table_format(content.format).sink(content, schema)?;
+        Ok(Self { content: content.clone(), table, sink, next_chunk: 0, start: 0, held: Vec::new() })
     }
 
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {

@@ -5,28 +5,54 @@ mod vet;
 
 use serde_json::json;
 
-use super::canvas::{Canvas, Draft};
 use super::codec::{Codec, crc32c};
-use super::interface::{FileFormat, Index};
-use super::layout::{ChunkPlaces, Grid, Keys, Layout, Place};
+use super::interface::{ArrayFormat, FileFormat, Folder, FolderKind, Implementation, Index};
+use super::layout::{ChunkPlaces, Grid, Keys, Place};
 use super::{Damage, Store};
-use crate::lang::spec::{Content, Word};
+use crate::lang::spec::format_types::Zarr;
+use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, OnDisk, Word};
 
-/// Of versions 3 and 2.
-pub const METADATA: [&str; 2] = ["zarr.json", ".zarray"];
+/// The files that describe an array in versions 3 and 2.
+const METADATA: [&str; 2] = ["zarr.json", ".zarray"];
+const MAX_METADATA_BYTES: u64 = 256 << 20;
 /// An entry of a shard's index is an offset and a length.
 const ENTRY: u64 = 16;
 
-pub struct Zarr;
+impl Described for Zarr {
+    const DESCRIPTOR: Descriptor = Descriptor {
+        word: "zarr",
+        extension: "zarr",
+        known_extensions: &[],
+        magic: None,
+        companion_endings: &[],
+        is_built_in: true,
+        container: Container::Array(Chunking::Always),
+        on_disk: OnDisk::FolderOfChunks { has_shards: true },
+        codecs: &[Compression::Gzip, Compression::Zstd],
+        dlio: None,
+        max_sample_bytes: None,
+        max_samples_per_file: None,
+        refusal: |_| None,
+        has_31_bit_lengths: false,
+        ties_payload_together: false,
+        has_scattered_records: false,
+        has_costly_layout: false,
+        index_takes_a_pass: false,
+    };
+}
+
+pub const IMPLEMENTATION: Implementation = Implementation::Chunks(&Zarr);
 
 impl FileFormat for Zarr {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         read::index(store)
     }
+}
 
+impl ArrayFormat for Zarr {
     /// A shard spans every axis but the first, so its chunks have consecutive numbers.
-    fn design(&self, content: &Content, file: u64) -> Layout {
-        let mut grid = Grid::generated(content, file);
+    fn design_grid(&self, content: &Content, file: u64) -> Grid {
+        let mut grid = Grid::generated(content, file, Codec::Gzip);
         let mut counts = grid.counts();
         if let Some(samples) = content.samples_per_shard {
             let per_object = samples / grid.chunk[0] * counts[1..].iter().product::<u64>();
@@ -38,15 +64,42 @@ impl FileFormat for Zarr {
         }
         // Dots keep all objects in one folder.
         grid.keys = Some(Keys { metadata: METADATA[0], prefix: "c", separator: '.', counts });
-        Grid { header: metadata(content, &grid).len() as u64, ..grid }.into()
+        Grid { header: metadata(content, &grid).len() as u64, ..grid }
     }
 
-    fn paint(&self, _: &Draft, _: &mut Canvas) {
-        unreachable!("a Zarr array is chunks, not records");
+    fn shard_index(&self, grid: &Grid, chunks: &[Place]) -> Vec<u8> {
+        let ChunkPlaces::Spread { per_object, index_len: 1.. } = grid.places else { return Vec::new() };
+        let mut index: Vec<u8> =
+            chunks.iter().flat_map(|place| [place.offset, place.len]).flat_map(u64::to_le_bytes).collect();
+        index.resize((ENTRY * per_object) as usize, 0xff);
+        index.extend(crc32c(&index).to_le_bytes());
+        index
+    }
+
+    fn header(&self, content: &Content, grid: &Grid, _: &[Place]) -> Vec<u8> {
+        metadata(content, grid)
+    }
+
+    fn folder_kind(&self, folder: &Folder) -> Option<FolderKind> {
+        #[derive(serde::Deserialize)]
+        struct Node {
+            node_type: String,
+        }
+        let [version_3, version_2] = METADATA;
+        if (folder.has)(version_3) {
+            // Metadata that cannot be read counts as an array's, whose index then says what is wrong.
+            let text = (folder.read)(version_3, MAX_METADATA_BYTES);
+            let is_group = serde_json::from_slice(&text).is_ok_and(|node: Node| node.node_type == "group");
+            Some(if is_group { FolderKind::Group } else { FolderKind::Array { metadata: version_3 } })
+        } else if (folder.has)(version_2) {
+            Some(FolderKind::Array { metadata: version_2 })
+        } else {
+            (folder.has)(".zgroup").then_some(FolderKind::Group)
+        }
     }
 }
 
-pub fn metadata(content: &Content, grid: &Grid) -> Vec<u8> {
+fn metadata(content: &Content, grid: &Grid) -> Vec<u8> {
     let bytes = json!({"name": "bytes", "configuration": {"endian": "little"}});
     let compressor = grid.codecs.iter().map(|codec| match codec {
         Codec::Zstd => json!({"name": "zstd", "configuration": {"level": 0, "checksum": false}}),
@@ -73,14 +126,4 @@ pub fn metadata(content: &Content, grid: &Grid) -> Vec<u8> {
         "codecs": codecs,
     });
     format!("{metadata}\n").into_bytes()
-}
-
-/// What follows the chunks of a shard; nothing where there are no shards.
-pub fn shard_index(grid: &Grid, places: &[Place]) -> Vec<u8> {
-    let ChunkPlaces::Spread { per_object, index_len: 1.. } = grid.places else { return Vec::new() };
-    let mut index: Vec<u8> =
-        places.iter().flat_map(|place| [place.offset, place.len]).flat_map(u64::to_le_bytes).collect();
-    index.resize((ENTRY * per_object) as usize, 0xff);
-    index.extend(crc32c(&index).to_le_bytes());
-    index
 }

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::formats::Format;
 use super::location::Connection;
 use super::table::Column;
-use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Format, Word};
+use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Word};
 use crate::base::diagnostic::Span;
 use crate::base::random::{Distribution, Key};
 
-/// Where a long tail of sizes is cut, with room for framing, in formats that count a sample's bytes so.
-const LARGEST_IN_31_BITS: u64 = (1 << 31) - (1 << 20);
+/// Formats that count a sample's bytes in 31 bits cut a long tail of sizes here, which leaves room for framing.
+const MAX_31_BIT_SAMPLE_BYTES: u64 = (1 << 31) - (1 << 20);
 
 #[derive(Clone, Debug)]
 pub enum Dataset {
@@ -222,7 +223,7 @@ impl Content {
     /// Whether a file stays valid if only some of its bytes are rewritten with another salt. It does not if
     /// checksums or compression tie its bytes together.
     pub fn can_mix_salts(&self) -> bool {
-        self.is_plain() && !matches!(self.format, Format::Tfrecord | Format::Npz | Format::Png | Format::Jpeg)
+        self.is_plain() && !self.format.descriptor().ties_payload_together
     }
 
     /// Leaves out the salts and what only decides how files are read. Neither is a reason to generate the files again.
@@ -242,7 +243,7 @@ impl Content {
 
     /// Whether fewer bytes are stored than its payload has. Only text compresses.
     pub fn shrinks(&self) -> bool {
-        self.format == Format::Csv && self.compression != Compression::None
+        self.format.is_text() && self.compression != Compression::None
     }
 
     pub fn varies_within_files(&self) -> bool {
@@ -254,8 +255,7 @@ impl Content {
         match (&self.sample, self.sample.fixed_bytes()) {
             (Sample::Bytes(size), None) => {
                 let drawn = size.draw(self.key("size", file), if self.format.sizes_each_sample() { row } else { 0 }, 1);
-                let has_short_lengths = matches!(self.format, Format::Tfrecord | Format::Lmdb | Format::Png);
-                if has_short_lengths { drawn.min(LARGEST_IN_31_BITS) } else { drawn }
+                if self.format.descriptor().has_31_bit_lengths { drawn.min(MAX_31_BIT_SAMPLE_BYTES) } else { drawn }
             }
             (_, fixed) => fixed.expect("formats with such columns size them themselves"),
         }
@@ -318,7 +318,7 @@ impl Content {
 
     /// Without that of a gzip file.
     pub fn extension(&self) -> &'static str {
-        if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.extension() }
+        if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.descriptor().extension }
     }
 
     fn push_folder_name(&self, folder: u64, out: &mut String) {

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
+use super::formats::Format;
 use super::phase::LARGEST_REQUEST;
 use super::types::Type;
 use super::words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Format, Io, Kind,
-    Open, Order, Precision, Reach, Word,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
+    Order, Precision, Reach, Word,
 };
 use crate::lang::expr::{Quantity, Value};
 

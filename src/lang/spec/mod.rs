@@ -1,8 +1,10 @@
 //! The checked workload as plain typed data, and the table of the fields that describe one.
 
 mod dataset;
+mod descriptor;
 mod device;
 pub mod fields;
+mod formats;
 mod group;
 mod location;
 mod model;
@@ -17,7 +19,12 @@ mod types;
 mod words;
 
 pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample};
+pub use descriptor::{
+    Chunking, Container, Described, Descriptor, DlioFiles, MAX_LISTED_SAMPLES, Magic, OnDisk, TableAbilities,
+};
 pub use device::Device;
+pub(crate) use formats::with_formats;
+pub use formats::{Format, format_types};
 pub use group::{Group, Script};
 pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
@@ -29,8 +36,8 @@ pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};
 pub use types::Type;
 pub use words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Format, Io, Kind,
-    Open, Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
+    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
+    Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
 };
 
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::words::{Deliver, Format, Io, Scheme};
+use super::words::{Deliver, Io, Scheme, Word};
 use super::{Content, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Value;
@@ -10,13 +10,17 @@ use crate::lang::expr::Value;
 const AUTO_REQUEST_OF_OBJECTS: u64 = 8 << 20;
 
 impl Content {
-    /// The header of a chunked HDF5 file is written last.
+    /// The header of a chunked array is written last, which HDFS allows only if the header is an object of its own.
     pub fn check_can_go_to(&self, scheme: Option<Scheme>) -> Result<(), Diagnostic> {
-        if !(scheme == Some(Scheme::Hdfs) && self.format == Format::Hdf5 && self.chunked) {
+        if scheme != Some(Scheme::Hdfs) || !self.chunked || self.format.is_folder_of_chunks() {
             return Ok(());
         }
-        Err(Diagnostic::new(Code::Inapplicable, "chunked HDF5 cannot be generated on HDFS, which only appends")
-            .help("generate it in a folder, and `copy` it there"))
+        let name = self.format.word().to_uppercase();
+        Err(Diagnostic::new(
+            Code::Inapplicable,
+            format!("chunked {name} cannot be generated on HDFS, which only appends"),
+        )
+        .help("generate it in a folder, and `copy` it there"))
     }
 }
 

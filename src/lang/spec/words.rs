@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::diagnostic::{Code, Diagnostic};
-
 pub trait Word: Copy + 'static {
     const WORDS: &'static [&'static str];
     const ALL: &'static [Self];
@@ -42,11 +40,6 @@ words! {
         Workload = "workload", Dataset = "dataset", Column = "column", Phase = "phase",
         Accelerator = "accelerator", Cluster = "cluster", Storage = "storage",
         Model = "model", Rules = "rules", Division = "division", Rule = "rule"
-    }
-    Format {
-        Raw = "raw", Npy = "npy", Npz = "npz", Parquet = "parquet", Tfrecord = "tfrecord",
-        Webdataset = "webdataset", Hdf5 = "hdf5", Zarr = "zarr", Lmdb = "lmdb", Jpeg = "jpeg", Png = "png",
-        Csv = "csv", IndexedBinary = "indexed_binary", Safetensors = "safetensors", Orc = "orc"
     }
     Compression { None = "none", Snappy = "snappy", Zstd = "zstd", Lz4 = "lz4", Gzip = "gzip" }
     Element {
@@ -115,77 +108,6 @@ impl Verb {
 
     pub fn changes_data(self) -> bool {
         matches!(self, Self::Write | Self::Delete)
-    }
-}
-
-/// What each format can do.
-impl Format {
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::Raw | Self::IndexedBinary => "bin",
-            Self::Webdataset => "tar",
-            Self::Hdf5 => "h5",
-            Self::Jpeg => "jpg",
-            other => other.word(),
-        }
-    }
-
-    /// Whether DLIO has it too, under the same word.
-    pub fn is_in_dlio(self) -> bool {
-        !matches!(self, Self::Raw | Self::Webdataset | Self::Zarr | Self::Lmdb | Self::Safetensors | Self::Orc)
-    }
-
-    /// Fails for a format that this build leaves out.
-    pub fn check_is_built_in(self) -> Result<(), Diagnostic> {
-        if self != Self::Orc || cfg!(feature = "orc") {
-            return Ok(());
-        }
-        Err(Diagnostic::new(Code::Unsupported, "this build of wlrun has no ORC")
-            .help("install one that has: cargo install --locked --path . --features orc"))
-    }
-
-    /// Has row groups or stripes of columns, which only its footer can locate.
-    pub fn is_table(self) -> bool {
-        matches!(self, Self::Parquet | Self::Orc)
-    }
-
-    pub fn is_image(self) -> bool {
-        matches!(self, Self::Jpeg | Self::Png)
-    }
-
-    /// Whether a generated file is a folder.
-    pub fn is_folder(self) -> bool {
-        matches!(self, Self::Zarr | Self::Lmdb)
-    }
-
-    /// Whether a file is one array, which `slice` can cut.
-    pub fn is_array(self) -> bool {
-        matches!(self, Self::Npy | Self::Npz | Self::Hdf5 | Self::Zarr)
-    }
-
-    /// Whether a file can be stored in chunks. Of other formats, a chunk is just a run of samples.
-    pub fn has_chunks(self) -> bool {
-        matches!(self, Self::Parquet | Self::Orc | Self::Hdf5 | Self::Zarr)
-    }
-
-    pub fn has_columns(self) -> bool {
-        matches!(self, Self::Parquet | Self::Orc | Self::Csv | Self::Webdataset)
-    }
-
-    /// Whether the samples of one file may differ in size. Those of an array cannot.
-    pub fn sizes_each_sample(self) -> bool {
-        use Format::{IndexedBinary, Lmdb, Orc, Parquet, Safetensors, Tfrecord, Webdataset};
-        matches!(self, Parquet | Orc | Tfrecord | Webdataset | Lmdb | IndexedBinary | Safetensors)
-    }
-
-    /// The codecs that wlrun can write it with.
-    pub fn codecs(self) -> &'static [Compression] {
-        match self {
-            Self::Parquet | Self::Orc => &Compression::ALL[1..],
-            Self::Zarr => &[Compression::Gzip, Compression::Zstd],
-            Self::Tfrecord | Self::Csv | Self::Hdf5 => &[Compression::Gzip],
-            _ => &[],
-        }
     }
 }
 

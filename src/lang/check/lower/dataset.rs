@@ -142,7 +142,8 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
             fields.forbid(&["sample_size", "shape", "file_size"], "beside `column` blocks");
             if let Some(format) = format.filter(|format| !format.has_columns()) {
                 let error = Diagnostic::new(Code::Inapplicable, format!("format `{format}` has no columns"));
-                fields.errors.push(error.at(&first.span, "a column").help("use `parquet`, `csv` or `webdataset`"));
+                let help = format!("use {}", Format::choices(Format::has_columns));
+                fields.errors.push(error.at(&first.span, "a column").help(help));
             }
             columns(fields).map(Sample::Columns)
         }
@@ -150,7 +151,7 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
             fields.forbid(&second_way, &format!("beside `{way}`"));
             if way == "file_size" {
                 fields.forbid(&["samples_per_file"], "beside `file_size`, which makes each file one sample");
-                if let Some(format) = format.filter(|format| *format != Format::Raw) {
+                if let Some(format) = format.filter(|format| !format.is_unframed()) {
                     fields.forbid(&["file_size"], &format!("to format `{format}`, which takes `sample_size`"));
                 }
             }

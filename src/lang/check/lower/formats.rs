@@ -4,25 +4,19 @@ use super::Fields;
 use crate::base::diagnostic::Code;
 use crate::base::human;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Column, Compression, Content, Element, Format, Sample, Word};
+use crate::lang::spec::{Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The default row group and array chunk. Markers store the resulting row counts, so these may never change.
 const GROUP_BYTES: f64 = 64.0 * MIB;
 const CHUNK_BYTES: f64 = 16.0 * MIB;
-const LARGEST_FILE: f64 = (1u64 << 53) as f64;
-/// Parquet numbers row groups in 15 bits.
-const MOST_GROUPS: u64 = 32_767;
-/// Files whose samples or chunks take a table in memory.
-const MOST_LISTED: u64 = 10_000_000;
+const MAX_FILE_BYTES: f64 = (1u64 << 53) as f64;
 /// Below this, an image's headers alone take more.
-const SMALLEST_IMAGE: f64 = 256.0;
-const NO_ORC_LISTS: &str =
-    "wlrun reads lists in ORC, but cannot write them: use `parquet`, or columns without `length`";
+const MIN_IMAGE_BYTES: f64 = 256.0;
 
 pub fn forbid_others(fields: &mut Fields, format: Format) {
     let reason = format!("to format `{format}`");
-    if !matches!(format, Format::Hdf5 | Format::Zarr) {
+    if format.chunking() == Chunking::Never {
         fields.forbid(&["chunk_shape"], &reason);
     } else if !fields.is_set("shape") {
         fields.forbid(&["chunk_shape"], "without `shape`");
@@ -30,7 +24,7 @@ pub fn forbid_others(fields: &mut Fields, format: Format) {
     if !format.is_in_dlio() {
         fields.forbid(&["layout"], &format!("{reason}, which DLIO does not have"));
     }
-    if format != Format::Zarr {
+    if !matches!(format.on_disk(), OnDisk::FolderOfChunks { has_shards: true }) {
         fields.forbid(&["samples_per_shard"], &reason);
     }
     match (fields.word("compression"), format.codecs()) {
@@ -54,18 +48,18 @@ pub fn forbid_needless(fields: &mut Fields, content: &Content) {
     let (format, blocks) = (content.format, content.blocks());
     let to_format = format!("to format `{format}`");
     let problems: [(&str, bool, &str); 8] = [
-        ("column_layout", format != Format::Parquet, &to_format),
+        ("column_layout", !format.table().is_some_and(|table| table.has_maps), &to_format),
         ("column_layout", blocks.iter().all(|block| block.count == 1), "without a `column` block that has a `count`"),
         ("column_order", !format.is_table(), &to_format),
         ("column_order", content.column_layout.is_some(), "beside `column_layout = map`"),
         ("column_order", blocks.iter().all(|block| block.popularity.is_none()), "unless a column has a `popularity`"),
-        ("compress_ratio", format.is_table() || format.is_image() || format == Format::Csv, &to_format),
+        ("compress_ratio", format.is_table() || format.is_image() || format.is_text(), &to_format),
         (
             "compress_ratio",
             content.compression != Compression::None,
             "beside `compression`, which would leave storage nothing to compress",
         ),
-        ("dedup_ratio", format != Format::Raw, "to a format whose framing shifts its blocks; use `raw`"),
+        ("dedup_ratio", !format.is_unframed(), "to a format whose framing shifts its blocks; use `raw`"),
     ];
     let used = [
         ("column_layout", content.column_layout.is_some()),
@@ -74,14 +68,18 @@ pub fn forbid_needless(fields: &mut Fields, content: &Content) {
         ("dedup_ratio", content.dedup_ratio.is_some()),
     ];
     for (name, _) in used.into_iter().filter(|(_, is_used)| *is_used) {
-        let problem = problems.iter().find(|(own, applies, _)| *own == name && *applies);
+        let problem = problems.iter().find(|(field, applies, _)| *field == name && *applies);
         problem.inspect(|(_, _, reason)| fields.forbid(&[name], reason));
     }
 }
 
 pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let is_asked = declared.is_some() || content.chunk_shape.is_some() || content.compression != Compression::None;
-    content.chunked = content.format == Format::Zarr || (content.format == Format::Hdf5 && is_asked);
+    content.chunked = match content.format.chunking() {
+        Chunking::Never => false,
+        Chunking::OnRequest => is_asked,
+        Chunking::Always => true,
+    };
     let (sample, samples) = (content.sample.mean_bytes().max(1.0), content.samples_per_file);
     let fitting = |bytes: f64| ((bytes / sample) as u64).max(1);
     let by_default = match content.samples_per_shard {
@@ -95,40 +93,42 @@ pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     content.samples_per_chunk = declared.unwrap_or(by_default).min(samples);
 }
 
-/// What the format cannot hold.
+/// Says what the format cannot hold, if the dataset exceeds a limit.
 pub fn excess(files: u64, content: &Content) -> Option<String> {
-    let (format, sample, samples) = (content.format, content.sample.high_bytes(), content.samples_per_file);
-    let largest_sample = match format {
-        // Parquet counts a page's bytes in 31 bits, as protocol buffers do a message's and LMDB a value's.
-        Format::Parquet | Format::Orc | Format::Tfrecord | Format::Lmdb => 1024.0 * MIB,
-        Format::Jpeg | Format::Png => 256.0 * MIB,
-        Format::Csv => 16.0 * MIB,
-        _ => LARGEST_FILE,
-    };
-    let is_listed =
-        matches!(format, Format::Lmdb | Format::Safetensors) || (content.varies_within_files() && !format.is_table());
-    // The safetensors library refuses a header of over 100 MB.
-    let most_listed = if format == Format::Safetensors { 500_000 } else { MOST_LISTED };
+    let format = content.format;
+    let descriptor = format.descriptor();
+    let sample = content.sample.high_bytes();
+    let samples = content.samples_per_file;
+    let is_listed = content.varies_within_files() && !format.is_table();
+    let max_samples = descriptor.max_samples_per_file.or(is_listed.then_some(MAX_LISTED_SAMPLES));
     if files.checked_mul(samples).is_none_or(|samples| samples > Value::LARGEST) {
         Some(format!("a dataset holds at most {} samples", human::count(Value::LARGEST)))
-    } else if sample * samples as f64 > LARGEST_FILE {
+    } else if sample * samples as f64 > MAX_FILE_BYTES {
         Some("a file holds at most 8 PiB".into())
-    } else if sample > largest_sample {
-        let largest = human::size(largest_sample as u64);
+    } else if let Some(max_bytes) = descriptor.max_sample_bytes
+        && sample > max_bytes as f64
+    {
+        let largest = human::size(max_bytes);
         Some(format!("a `{format}` sample holds at most {largest}, and these may reach {}", human::bytes(sample)))
-    } else if format.is_table() && samples.div_ceil(content.samples_per_chunk) > MOST_GROUPS {
+    } else if let Some(table) = format.table()
+        && samples.div_ceil(content.samples_per_chunk) > table.max_groups
+    {
         Some(format!(
             "a table's file holds at most {} row groups; raise `samples_per_chunk`",
-            human::count(MOST_GROUPS)
+            human::count(table.max_groups)
         ))
-    } else if is_listed && samples > most_listed {
-        Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(most_listed)))
+    } else if let Some(max_samples) = max_samples
+        && samples > max_samples
+    {
+        Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(max_samples)))
+    } else if let Some(reason) = (descriptor.refusal)(content) {
+        Some(reason.into())
     } else if content.chunked {
         chunk_excess(content)
     } else if format.is_image() {
         image_excess(content).map(String::from)
     } else {
-        column_excess(content).map(String::from)
+        None
     }
 }
 
@@ -165,27 +165,6 @@ fn image_excess(content: &Content) -> Option<&'static str> {
                 "an image is `uint8` of shape [height, width] or [height, width, 3], with sides of at most 65,500",
             )
         }
-        sample => (sample.mean_bytes() < SMALLEST_IMAGE).then_some("an image takes at least 256 B"),
-    }
-}
-
-fn column_excess(content: &Content) -> Option<&'static str> {
-    if content.format == Format::Orc && matches!(content.sample, Sample::Array { .. }) {
-        return Some(NO_ORC_LISTS);
-    }
-    let Sample::Columns(columns) = &content.sample else { return None };
-    let is_in_orc = |column: &Column| column.element != Element::Float16 && !column.element.word().starts_with('u');
-    let (has_gaps, has_lists) = (
-        columns.iter().any(|column| column.coverage < 1.0),
-        columns.iter().any(|column| column.length.fixed() != Some(1)),
-    );
-    match content.format {
-        Format::Orc if has_lists => Some(NO_ORC_LISTS),
-        Format::Orc if !columns.iter().all(is_in_orc) => Some("ORC has no unsigned integers and no `float16`"),
-        Format::Csv if has_gaps || has_lists => {
-            Some("a `csv` column has one value in every row: no `length` or `coverage`")
-        }
-        Format::Webdataset if has_gaps => Some("every `webdataset` sample has all its members: no `coverage`"),
-        _ => None,
+        sample => (sample.mean_bytes() < MIN_IMAGE_BYTES).then_some("an image takes at least 256 B"),
     }
 }

@@ -286,7 +286,7 @@ fn check_stages(
                 Some(("blocks have no axes".into(), "split by `samples` or `chunks`"))
             }
             (Stage::Split(Split::Samples | Split::Chunks), _)
-                if let Some(format) = format.filter(|format| verb == Verb::Write && *format != Format::Raw) =>
+                if let Some(format) = format.filter(|format| verb == Verb::Write && !format.is_unframed()) =>
             {
                 Some((
                     format!("writing only these parts of a `{format}` file would leave out its framing"),
