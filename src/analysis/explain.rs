@@ -23,14 +23,19 @@ fn plain_text(cell: &str) -> String {
 pub fn explain(written: &str) -> Result<String, Diagnostic> {
     let wanted = written.trim_start_matches("wlrun::").trim_start_matches("rule::");
     let (mut known, mut heading) = (Vec::new(), "");
+    // A code may be both an error and a warning.
+    let mut explanations = Vec::new();
     for line in MANUAL.lines() {
         heading = line.strip_prefix("## ").unwrap_or(heading);
         let Some((code, rest)) = line.strip_prefix("| `").and_then(|row| row.split_once("` | ")) else { continue };
         if code == wanted {
             let cells = rest.trim_end_matches(" |").split(" | ").map(|cell| paragraph(&plain_text(cell)));
-            return Ok(format!("{code} · {heading}\n{}", cells.collect::<String>()));
+            explanations.push(format!("{code} · {heading}\n{}", cells.collect::<String>()));
         }
         known.push(code.to_owned());
+    }
+    if !explanations.is_empty() {
+        return Ok(explanations.join("\n"));
     }
     // Each rule's heading and text, with the editions that have it.
     let mut found: BTreeMap<String, Vec<String>> = BTreeMap::new();

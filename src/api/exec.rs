@@ -132,7 +132,7 @@ impl Workload {
         result.simulated = options.engine == Engine::Null;
         let setups = files.and_then(|files| {
             result.endpoints = locations::endpoints(spec, Some(&phases), &data);
-            Order::run(&options.phases, options.engine).give(comm, spec, &data)?;
+            Order::Run { phases: options.phases.clone(), engine: options.engine }.give(comm, spec, &data)?;
             set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
         });
         let ran = setups.and_then(|mut setups| {

@@ -14,11 +14,9 @@ use crate::engine::Engine;
 use crate::lang::spec::Workload;
 use crate::run::Session;
 
-const ENGINES: [Engine; 4] = [Engine::Auto, Engine::Uring, Engine::Threads, Engine::Null];
-
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Run { phases: Vec<String>, engine: usize },
+    Run { phases: Vec<String>, engine: Engine },
     Generate,
     Clean,
 }
@@ -32,10 +30,6 @@ struct Dispatch {
 }
 
 impl Order {
-    pub(super) fn run(phases: &[String], engine: Engine) -> Self {
-        Self::Run { phases: phases.into(), engine: ENGINES.iter().take_while(|own| **own != engine).count() }
-    }
-
     /// On the first host; on any other it does nothing. Whatever fails after this must go to [`Comm::fail`].
     pub fn give(self, comm: &Comm, workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
         if comm.is_alone() || comm.index() > 0 {
@@ -68,7 +62,7 @@ fn obey(Dispatch { order, source, data }: Dispatch, comm: &Comm, cancel: &Cancel
     let mut session = Session { data: &data, comm, cancel, progress: &mut |_| {} };
     match order {
         Order::Run { phases, engine } => {
-            let options = RunOptions::new(&data).engine(ENGINES[engine]).cancel_on(cancel.0.clone()).on(comm);
+            let options = RunOptions::new(&data).engine(engine).cancel_on(cancel.0.clone()).on(comm);
             workload.measure(&phases.into_iter().fold(options, RunOptions::phase), session.progress).map(drop)
         }
         Order::Generate | Order::Clean => {

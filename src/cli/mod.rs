@@ -32,17 +32,13 @@ use crate::lang::spec;
 use crate::result::Finding;
 use args::{Cli, Command, Format, Shared};
 use hosts::Hosts;
+pub use crate::cluster::prepare_environment;
 pub use last_resort::Allocator;
 use last_resort::catch_signals;
 use output::Failure;
 
 /// Runs the command line of this process. Only wlrun's own `main` may call it.
 pub fn main() -> ExitCode {
-    #[allow(unsafe_code)]
-    // SAFETY: this is the first thing that the program does.
-    unsafe {
-        crate::cluster::prepare_environment();
-    }
     supervise::silence_caught_panics();
     let status = match Cli::try_parse() {
         Ok(cli) => run(&cli.command),

@@ -86,8 +86,12 @@ struct Pending<H> {
 macro_rules! call {
     ($library:expr, $name:ident($($argument:expr => $type:ty),* $(,)?)) => {{
         let (library, name): (&Library, _) = ($library, stringify!($name));
-        let function = library.get::<unsafe extern "C" fn($($type),*) -> c_int>(name.as_bytes());
-        match function.map_err(|error| error.to_string()).map(|function| function($($argument),*)) {
+        // A process loads one MPI library and never unloads it, so each function is looked up once.
+        static ADDRESS: std::sync::OnceLock<Result<usize, String>> = std::sync::OnceLock::new();
+        let look_up = || library.get::<usize>(name.as_bytes()).map(|address| *address).map_err(|error| error.to_string());
+        let address = ADDRESS.get_or_init(look_up).clone();
+        let function = address.map(|address| std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> c_int>(address));
+        match function.map(|function| function($($argument),*)) {
             Ok(0) => Ok(()),
             Ok(code) => Err(format!("{name} failed: {}", $crate::cluster::mpi::describe(library, code))),
             Err(error) => Err(error),

@@ -16,7 +16,7 @@ const REQUESTS_PER_RING: u64 = 32;
 const RESERVED_DESCRIPTORS: usize = 16;
 
 /// How requests reach storage. Phases with `io = mmap` fault pages in on threads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Engine {
     /// Whichever measures faster for the phase's kind of I/O, among those that the kernel allows.

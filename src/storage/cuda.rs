@@ -20,8 +20,8 @@ static OPENER: Mutex<Option<Arc<Cuda>>> = Mutex::new(None);
 
 /// Contexts, handles and device memory are addresses, which only the libraries follow.
 pub struct Cuda {
-    driver: Library,
-    cufile: Option<Library>,
+    driver: &'static Library,
+    cufile: Option<&'static Library>,
     pub devices: usize,
 }
 
@@ -55,14 +55,20 @@ pub struct Registered {
     handle: usize,
 }
 
-/// Looks a function up and calls it.
+/// Calls a function of a library. The libraries are never unloaded, so each function is looked up once.
 macro_rules! call {
-    ($library:expr, $name:ident($($argument:expr => $type:ty),*) -> $result:ty) => {
-        $library
-            .get::<unsafe extern "C" fn($($type),*) -> $result>(stringify!($name).as_bytes())
+    ($library:expr, $name:ident($($argument:expr => $type:ty),*) -> $result:ty) => {{
+        static ADDRESS: std::sync::OnceLock<Result<usize, String>> = std::sync::OnceLock::new();
+        let look_up = || {
+            $library.get::<usize>(stringify!($name).as_bytes()).map(|address| *address).map_err(|error| error.to_string())
+        };
+        ADDRESS
+            .get_or_init(look_up)
+            .clone()
+            .map(|address| std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(address))
             .map(|function| function($($argument),*))
             .map_err(io::Error::other)
-    };
+    }};
 }
 
 macro_rules! driver {
@@ -94,7 +100,7 @@ impl Cuda {
     pub fn load(with_cufile: bool) -> io::Result<Arc<Self>> {
         let open = |name: &str| {
             // SAFETY: the libraries are NVIDIA's, by their standard names.
-            unsafe { Library::new(name) }.map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
+            unsafe { Library::new(name) }.map(|library| &*Box::leak(Box::new(library))).map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
         };
         let (mut cuda, mut devices) = (Self { driver: open(DRIVER)?, cufile: None, devices: 0 }, 0);
         // SAFETY: the signatures are those of `cuda.h`.

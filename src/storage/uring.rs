@@ -28,8 +28,8 @@ pub struct Uring {
     ring: IoUring,
     accesses: Vec<Access>,
     files: Vec<Option<File>>,
-    /// For each worker, the name that the kernel may still be reading.
-    names: Vec<Vec<u8>>,
+    /// Memory for names that no request uses at the moment.
+    spare_names: Vec<Vec<u8>>,
     slots: Vec<Option<InFlight>>,
     free_slots: Vec<usize>,
     /// Pages for the kernel to put a file's status in.
@@ -41,6 +41,8 @@ pub struct Uring {
 struct InFlight {
     tag: Tag,
     buffer: Option<Buffer>,
+    /// The file's name and a zero, which the kernel may read until the request completes.
+    name: Option<Vec<u8>>,
     /// For an open: whether the file's length is wanted.
     opens: Option<bool>,
     is_stat: bool,
@@ -81,7 +83,7 @@ impl Uring {
             ring: new_ring(workers * depth)?,
             accesses,
             files: (0..workers).map(|_| None).collect(),
-            names: vec![Vec::new(); workers],
+            spare_names: Vec::new(),
             slots: Vec::new(),
             free_slots: Vec::new(),
             spare_status: Vec::new(),
@@ -91,7 +93,7 @@ impl Uring {
     }
 
     fn push(&mut self, entry: &squeue::Entry) -> io::Result<()> {
-        // SAFETY: an entry points only at a buffer in `slots` or a name in `names`. Both keep their
+        // SAFETY: an entry points only at a buffer or a name in `slots`. Both keep their
         // addresses and stay untouched until the completion is reaped, or else `drop` leaks them.
         while unsafe { self.ring.submission().push(entry) }.is_err() {
             self.ring.submit().map(drop).or_else(passing)?;
@@ -107,8 +109,9 @@ impl Uring {
         let worker = in_flight.tag.worker as usize;
         let file = self.files[worker].as_ref().map(|file| Fd(file.as_raw_fd())).ok_or_else(not_open);
         let access = &self.accesses[worker % self.accesses.len()];
-        let (folder, held) = (Fd(access.directory.descriptor()?.as_raw_fd()), &mut self.names[worker]);
+        let folder = Fd(access.directory.descriptor()?.as_raw_fd());
         let mut hold = |name: &str| {
+            let held = in_flight.name.insert(self.spare_names.pop().unwrap_or_default());
             held.clear();
             held.extend(name.bytes().chain([0]));
             held.as_ptr().cast()
@@ -160,7 +163,7 @@ impl Backend for Uring {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        let mut in_flight = InFlight { tag, buffer: None, opens: None, is_stat: false };
+        let mut in_flight = InFlight { tag, buffer: None, name: None, opens: None, is_stat: false };
         match self.entry(request, &mut in_flight).and_then(|entry| self.push(&entry.user_data(slot as u64))) {
             Ok(()) => {
                 self.slots[slot] = Some(in_flight);
@@ -181,9 +184,10 @@ impl Backend for Uring {
                 continue;
             }
             let slot = entry.user_data() as usize;
-            let InFlight { tag, mut buffer, opens, is_stat } =
+            let InFlight { tag, mut buffer, name, opens, is_stat } =
                 self.slots[slot].take().expect("each request completes once");
             self.free_slots.push(slot);
+            self.spare_names.extend(name);
             self.spare_status.extend(buffer.take_if(|_| is_stat));
             let result = match (entry.result(), opens) {
                 (error @ ..0, _) => Err(io::Error::from_raw_os_error(-error)),
@@ -225,7 +229,7 @@ impl Drop for Uring {
     fn drop(&mut self) {
         // After a failure, the kernel may go on using these once the ring is closed.
         if self.free_slots.len() < self.slots.len() {
-            std::mem::forget((std::mem::take(&mut self.slots), std::mem::take(&mut self.names)));
+            std::mem::forget(std::mem::take(&mut self.slots));
         }
     }
 }
