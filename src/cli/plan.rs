@@ -15,8 +15,9 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::Files;
 use crate::lang::spec::{Workload, location};
-use crate::plan::Plan;
+use crate::plan::{self, Plan};
 use crate::report;
+use crate::result::Finding;
 
 pub fn run(args: &PlanArgs) -> Outcome {
     let workload = super::compile(&args.shared.compiler(), &args.shared)?;
@@ -32,6 +33,7 @@ pub fn run(args: &PlanArgs) -> Outcome {
     drop(bar);
     let files = files?;
     let plan = Plan::new(&spec, &files).map_err(Error::all)?;
+    output::show(&Vec::from_iter(spec.parts().iter().flat_map(plan::unwritten_reads).map(Finding::new)));
     if args.units || args.ops {
         list(&spec, &files, &data, args)?;
     } else if args.shared.wants_json() {

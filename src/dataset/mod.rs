@@ -23,7 +23,6 @@ pub mod salts;
 mod sink;
 mod space;
 mod tier;
-mod written;
 
 pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
 pub use clean::{Leftovers, clean};
@@ -41,7 +40,6 @@ pub use requests::{bind, copier, for_each_request, push_target, targets};
 pub use residency::{Resident, of_unit as residency_of_unit};
 pub use space::{Need, check_space, free_bytes};
 pub use tier::{clean_tiers, open_tier};
-pub use written::Written;
 
 use std::sync::atomic::AtomicU64;
 

@@ -25,6 +25,11 @@ pub(super) fn layout_bytes(content: &Content) -> u64 {
     content.samples_per_file.saturating_mul(per_sample).max(MIN_LAYOUT_BYTES)
 }
 
+/// How many files' layouts are always kept.
+pub(super) fn layouts_that_fit(content: &Content) -> u64 {
+    (DEFAULT_CAPACITY_BYTES / layout_bytes(content)).max(1)
+}
+
 #[derive(Debug)]
 pub(super) struct DesignCache {
     layouts: RwLock<HashMap<u64, Layout>>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::designs::layout_bytes;
+use super::designs::{layout_bytes, layouts_that_fit};
 use super::extent::{Part, Rows};
 use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
@@ -45,6 +45,9 @@ impl Files {
             }
             Origin::Existing(_) => unreachable!("only files that wlrun writes have one"),
         };
+        // A simulation needs sizes like the real ones, but cannot afford to list the samples of a million files.
+        let file =
+            if self.is_modelled && content.varies_within_files() { file % layouts_that_fit(content) } else { file };
         let make = || match registry::array_format(self.format) {
             Some(array) if content.chunked => array.design_grid(content, file).into(),
             _ => Layout::from(registry::record_format(self.format).design(content, file)),

@@ -25,6 +25,10 @@ pub trait Store {
     fn open(&self, name: &str) -> io::Result<Option<Object>>;
     /// If the file is a folder: the name from there, and the length, of all that it holds.
     fn list(&self) -> io::Result<Vec<(String, u64)>>;
+    /// Whether the file will only be read from start to end, and not decoded.
+    fn is_read_whole(&self) -> bool {
+        false
+    }
 }
 
 impl dyn Store + '_ {

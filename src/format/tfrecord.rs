@@ -63,7 +63,7 @@ impl FileFormat for Tfrecord {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         let object = store.main()?;
         let is_gzip = is_gzip(&object);
-        let (mut walk, mut listing) = (Walk::new(&object, is_gzip, 4096), Listing::default());
+        let (mut walk, mut listing) = (Walk::new(&object, is_gzip, 4096), Listing::for_store(store));
         while !walk.peek()?.is_empty() {
             let start = walk.at;
             let len = data_len(&walk.take("a record's length", HEAD)?)

@@ -15,6 +15,8 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod timetable;
+mod unwritten;
+mod written;
 
 pub use alignment::check_direct_writes;
 pub use checkpoint::ModelPlan;
@@ -25,6 +27,8 @@ pub use schedule::{Epoch, Schedule, Share};
 pub(crate) use summary::StagePlan;
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
 pub use timetable::{Position, Timetable, barriers, times_due};
+pub use unwritten::unwritten_reads;
+pub use written::Written;
 
 use crate::format::Files;
 use crate::lang::spec::Workload;

@@ -193,7 +193,9 @@ impl Saved {
     }
 
     pub fn of(name: String, result: &super::RunResult) -> Self {
-        serde_json::to_value(result).and_then(|own| Self::new(name, &own)).expect("a result has this shape")
+        // A tree of JSON values would take several kB for each rank.
+        let saved = serde_json::to_vec(result).and_then(|text| serde_json::from_slice(&text));
+        Self { name, ..saved.expect("a result has this shape") }
     }
 
     /// Where it ran, for people.

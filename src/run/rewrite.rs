@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Folder, Suspended, Written, salts};
+use crate::dataset::{self, Folder, Suspended, salts};
 use crate::engine::EpochReport;
 use crate::format::Part;
 use crate::lang::spec::{Phase, Verb};
-use crate::plan::{Epoch, Piece, Schedule};
+use crate::plan::{Epoch, Piece, Schedule, Written};
 
 /// What a phase that writes a dataset may do, given the other members of its `mix` or `each`.
 #[derive(Clone, Copy, Debug, Default)]

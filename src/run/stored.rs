@@ -8,11 +8,11 @@ use rayon::prelude::*;
 use super::rewrite::{self, Freedom, Rewrite};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Folder, LOCK_NAME, Written};
+use crate::dataset::{self, Folder, LOCK_NAME};
 use crate::engine::EpochReport;
 use crate::format::{Files, Part, max_index_bytes};
 use crate::lang::spec::{Phase, Verb};
-use crate::plan::{Epoch, Piece, Schedule};
+use crate::plan::{Epoch, Piece, Schedule, Written};
 use crate::storage::Directory;
 
 pub struct Stored {

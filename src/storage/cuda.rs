@@ -100,7 +100,9 @@ impl Cuda {
     pub fn load(with_cufile: bool) -> io::Result<Arc<Self>> {
         let open = |name: &str| {
             // SAFETY: the libraries are NVIDIA's, by their standard names.
-            unsafe { Library::new(name) }.map(|library| &*Box::leak(Box::new(library))).map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
+            unsafe { Library::new(name) }
+                .map(|library| &*Box::leak(Box::new(library)))
+                .map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
         };
         let (mut cuda, mut devices) = (Self { driver: open(DRIVER)?, cufile: None, devices: 0 }, 0);
         // SAFETY: the signatures are those of `cuda.h`.

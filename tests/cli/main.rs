@@ -23,6 +23,7 @@ mod fio;
 mod floors;
 mod fmt;
 mod formats;
+mod growth;
 mod hangs;
 mod hosts;
 mod jobs;

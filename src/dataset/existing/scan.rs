@@ -1,6 +1,7 @@
 //! Turns an `existing` dataset into its files.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -13,13 +14,34 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::{Faults, Tally, disk};
-use crate::format::{self, Entry, Files, Index, Layout};
+use crate::format::{self, Entry, Files, Index, Layout, Object, Store};
 use crate::lang::spec::{DlioFiles, Existing, Format, Phase};
 use crate::storage::{Directory, Place};
 
 pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
     format.check_is_built_in()?;
     disk::examine(directory, name, Faults::Existing(format), |store| format::index(format, store))
+}
+
+/// A file that no phase splits or decodes, so that its index need not list its samples.
+struct WholeFile<'a>(&'a dyn Store);
+
+impl Store for WholeFile<'_> {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn open(&self, name: &str) -> io::Result<Option<Object>> {
+        self.0.open(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        self.0.list()
+    }
+
+    fn is_read_whole(&self) -> bool {
+        true
+    }
 }
 
 /// Unless the phases `look_inside` files, a declared `format` and `samples_per_file` spare the
@@ -70,6 +92,9 @@ pub fn scan(
         }
         None => HashMap::new(),
     };
+    format.check_is_built_in()?;
+    let is_split = phases.iter().any(Phase::splits_files);
+    let is_read_whole = !look_inside && !is_split;
     tally.total.store(found.len() as u64, Relaxed);
     let entry = |(nth, file): (usize, Found)| {
         cancel.check()?;
@@ -83,6 +108,10 @@ pub fn scan(
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
                 entry.missing_samples = declared - entry.samples;
                 return Ok(entry);
+            }
+            _ if is_read_whole => {
+                let read = |store: &dyn Store| format::index(format, &WholeFile(store));
+                disk::examine(&directory, &file.name, Faults::Existing(format), read)?.layout
             }
             _ => index(&directory, format, &file.name)?.layout,
         };

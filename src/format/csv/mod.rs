@@ -62,7 +62,7 @@ impl FileFormat for Csv {
         let named =
             if let [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] = *walk.peek()? { Some(named) } else { None };
         let delimiter = named.unwrap_or(delimiter(walk.peek()?));
-        let (mut parser, mut listing) = (Parser::new(delimiter), Listing::default());
+        let (mut parser, mut listing) = (Parser::new(delimiter), Listing::for_store(store));
         (0..=u8::from(named.is_some())).try_for_each(|_| parser.line(&mut walk).map(drop))?;
         let mut columns: Vec<Column> = parser.fields().map(column).collect();
         let mut start = walk.at;

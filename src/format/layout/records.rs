@@ -3,10 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::format::Damage;
 use crate::format::about::Sizes;
-use crate::format::extent::{Arrival, Extent, Rows};
+use crate::format::extent::{Arrival, Extent, Rows, share};
+use crate::format::{Damage, Store};
 use crate::lang::spec::Content;
+
+/// A list of many records this small would take memory in proportion to the data. One request holds many such records,
+/// so their exact places make little difference to when they arrive.
+const MAX_COUNTED_RECORD_BYTES: u64 = 4096;
+const MIN_COUNTED_RECORDS: u64 = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Records {
@@ -56,6 +61,13 @@ pub enum Places {
         payload: u64,
     },
     Listed(Arc<Table>),
+    /// Small records that were only counted, and are taken to be evenly spaced. Such a file is only read whole.
+    Counted {
+        first: u64,
+        end: u64,
+        count: u64,
+        payload: u64,
+    },
 }
 
 #[derive(Debug)]
@@ -88,11 +100,26 @@ pub struct Listing {
     first: Option<Record>,
     rows: Vec<Row>,
     payload: u64,
+    may_only_count: bool,
+    /// Once the records are only counted, where the latest one ends.
+    counted_until: Option<u64>,
 }
 
 impl Listing {
+    /// For records that follow one another in the file that `store` holds.
+    pub fn for_store(store: &dyn Store) -> Self {
+        Self { may_only_count: store.is_read_whole(), ..Self::default() }
+    }
+
     pub fn push(&mut self, start: u64, end: u64, payload: u64) {
         let first = *self.first.get_or_insert(Record { start, end, payload, payload_before: 0 });
+        let are_many_and_small = self.count >= MIN_COUNTED_RECORDS && end / self.count < MAX_COUNTED_RECORD_BYTES;
+        if self.counted_until.is_some() || (self.may_only_count && are_many_and_small) {
+            self.rows = Vec::new();
+            self.counted_until = Some(end);
+            (self.count, self.payload) = (self.count + 1, self.payload + payload);
+            return;
+        }
         let span = first.end - first.start;
         let regular = |row: u64| {
             let start = first.start + row * span;
@@ -115,6 +142,10 @@ impl Listing {
 
     /// Records must not overlap.
     pub fn finish(mut self, len: u64) -> Records {
+        if let (Some(first), Some(end)) = (self.first, self.counted_until) {
+            let places = Places::Counted { first: first.start, end, count: self.count, payload: self.payload };
+            return Records { len, count: self.count, places, header: 0, detail: None };
+        }
         if self.rows.is_empty() {
             let first = self.first.unwrap_or(Record { start: 0, end: 1, payload: 0, payload_before: 0 });
             return Records::regular(len, self.count, first.start, first.end - first.start, first.payload);
@@ -150,6 +181,12 @@ impl Places {
                 payload,
                 payload_before: row * payload,
             },
+            Self::Counted { first, end, count, payload } => Record {
+                start: first + share(end - first, 0, row, count),
+                end: first + share(end - first, 0, row + 1, count),
+                payload: share(payload, row, 1, count),
+                payload_before: share(payload, 0, row, count),
+            },
             Self::Listed(ref table) => table.rows[row as usize].record(&table.rows[row as usize + 1]),
         }
     }
@@ -157,6 +194,7 @@ impl Places {
     pub fn payload(&self, rows: Rows) -> u64 {
         match self {
             Self::Regular { payload, .. } => rows.count * payload,
+            Self::Counted { count, payload, .. } => share(*payload, rows.first, rows.count, *count),
             Self::Listed(table) => {
                 table.rows[rows.end() as usize].payload_before - table.rows[rows.first as usize].payload_before
             }
@@ -167,6 +205,7 @@ impl Places {
     fn ended_by(&self, at: u64) -> u64 {
         match self {
             Self::Regular { first, span, .. } => at.saturating_sub(*first) / span,
+            Self::Counted { first, end, count, .. } => share(*count, 0, at.saturating_sub(*first), end - first),
             Self::Listed(table) => table.rows.partition_point(|row| row.end <= at) as u64,
         }
     }
@@ -257,7 +296,7 @@ impl Records {
     pub fn sizes(&self) -> Sizes {
         match self.places {
             Places::Regular { payload, .. } => Sizes::repeated(payload, self.count),
-            Places::Listed(_) => (0..self.count).map(|row| self.places.get(row).payload).collect(),
+            _ => (0..self.count).map(|row| self.places.get(row).payload).collect(),
         }
     }
 

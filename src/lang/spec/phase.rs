@@ -229,6 +229,11 @@ impl Phase {
         Slab(self.stages.iter().filter_map(slice).collect())
     }
 
+    /// Whether its stream has a stage that cuts files into smaller units.
+    pub fn splits_files(&self) -> bool {
+        self.has_stage(|stage| matches!(stage, Stage::Split(_)))
+    }
+
     pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {
         self.stages.iter().any(|(stage, _)| wanted(stage))
     }

@@ -12,7 +12,7 @@ mod unused;
 use crate::base::diagnostic::{Diagnostic, Severity, Span};
 use crate::lang::expr::Value;
 use crate::lang::spec::{Kind, Node, Phase, Workload};
-use crate::plan::{DatasetPlan, PhasePlan, Plan};
+use crate::plan::{self, DatasetPlan, PhasePlan, Plan};
 
 pub struct Context<'a> {
     pub workload: &'a Workload,
@@ -59,6 +59,7 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
         ];
         found.extend(lints.iter().filter_map(|lint| lint(context, &phase)));
     }
+    found.extend(plan::unwritten_reads(workload));
     found.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
     crate::base::diagnostic::tidy(&mut found);
     found

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::list::Piece;
 use crate::format::{Files, Part};
-use crate::plan::Piece;
 
 #[derive(Debug)]
 pub struct Written {
