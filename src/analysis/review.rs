@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::{self, Code, Diagnostic};
 use crate::compiler::Workload;
-use crate::lang::check::{self, Choice, Program};
+use crate::lang::check::{self, CompileOptions, Program};
 use crate::lang::syntax::tree::{Block, Item};
 use crate::plan::Plan;
 use crate::result::Lint;
@@ -35,7 +35,7 @@ pub fn review(program: &Arc<Program>) -> Review {
     let mut review = Review::default();
     if blocks.is_empty() {
         // A file may only hold things for others to import.
-        review.errors = check::compile(program, &Choice::default()).err().unwrap_or_default();
+        review.errors = check::compile(program, &CompileOptions::default()).err().unwrap_or_default();
         review.errors.retain(|error| error.code != Code::NoWorkload);
         return review;
     }
@@ -43,7 +43,11 @@ pub fn review(program: &Arc<Program>) -> Review {
     for (nth, block) in blocks.into_iter().rev().enumerate() {
         let (name, is_last) = (block.name.text(), nth == 0);
         let is_template = !is_last && bases.contains(name);
-        let choice = Choice { workload: Some(name.into()), is_proofread: !is_last, ..Choice::default() };
+        let choice = CompileOptions {
+            workload: Some(name.into()),
+            are_unused_blocks_checked: !is_last,
+            ..CompileOptions::default()
+        };
         match Workload::new(program.clone(), choice) {
             Ok(workload) => {
                 let unnamed = if is_last { check::unused_declarations(program, &[]) } else { Vec::new() };

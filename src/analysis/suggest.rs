@@ -4,13 +4,13 @@ use crate::analysis::rules::{Case, Failure, Judge, NEEDS_PLAN};
 use crate::base::diagnostic::Fix;
 use crate::compiler::Workload;
 use crate::interop::shell_word;
-use crate::lang::check::{self, Choice};
+use crate::lang::check::{self, CompileOptions};
 use crate::lang::expr::{Quantity, Value};
 use crate::lang::spec::{self, Ruling};
 use crate::plan::Plan;
 
 /// Every value up to this is tried, since a rule may hold for only a few.
-const MOST_TRIED_IN_TURN: u64 = 16;
+const MAX_TRIED_IN_TURN: u64 = 16;
 
 /// Adds the value to the finding, and gives the workload with it.
 pub fn add_suggestion(
@@ -23,7 +23,8 @@ pub fn add_suggestion(
     let step = ty.step()?;
     let value = |steps: u64| Quantity::count(steps).times(step);
     let with = |steps: u64| {
-        let mut choice = Choice { skips_rules: true, is_proofread: true, ..workload.choice.clone() };
+        let mut choice =
+            CompileOptions { skips_rules: true, are_unused_blocks_checked: true, ..workload.choice.clone() };
         choice.sets.retain(|set| set.split('=').next().map(str::trim) != Some(&path));
         choice.sets.push(format!("{path}={}", value(steps)?));
         let spec = check::compile(&workload.program, &choice).ok()?;
@@ -41,7 +42,7 @@ pub fn add_suggestion(
         .filter_map(|operand| operand.over(step)?.floor_u64())
         .flat_map(|steps| [steps, steps.saturating_add(1)]);
     let mut candidates: Vec<u64> =
-        (0..=MOST_TRIED_IN_TURN).chain((5..=62).map(|power| 1 << power)).chain(near).collect();
+        (0..=MAX_TRIED_IN_TURN).chain((5..=62).map(|power| 1 << power)).chain(near).collect();
     candidates.sort_unstable();
     candidates.dedup();
     let (index, mut mended) = candidates.iter().enumerate().find_map(|(index, steps)| Some((index, with(*steps)?)))?;

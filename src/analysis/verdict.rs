@@ -57,7 +57,7 @@ impl Workload {
             workload: &self.spec,
             plan: plan.as_ref().ok(),
             unnamed,
-            own_memory: host::memory_bytes(),
+            host_memory: host::memory_bytes(),
         };
         let advice = advice::advise(&context);
         // Too few files for a step is no news beside how many the rules want.
@@ -119,7 +119,7 @@ impl Workload {
             dlio_overrides: self.dlio_overrides.as_deref(),
             dlio_settings: self.dlio_settings.as_deref(),
             runs: &[],
-            own_runs: None,
+            wlrun_runs: None,
             is_series: false,
         }
     }

@@ -111,7 +111,7 @@ impl Workload {
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<RunResult, Error> {
         let (data, retries_before) = (spec::location(&options.data).map_err(Error::one)?, remote::retries_so_far());
-        let (spec, _heeding) = (&self.as_run(&data, options)?, options.cancel.heed());
+        let (spec, _scope) = (&self.as_run(&data, options)?, options.cancel.enter_scope());
         let phases = phases_of_parts(spec, &options.phases).map_err(Error::one)?;
         let (comm, mut traces) = (&options.comm, Traces::new(options.traces, phases.iter().map(Vec::len).sum()));
         if let Some(simulation) = &options.simulation {
@@ -125,7 +125,7 @@ impl Workload {
         spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
         let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
         let files = locations::check_parents_exist(spec, Some(&phases), &data)
-            .and_then(|()| stores::reach_all(spec, &data))
+            .and_then(|()| stores::connect_all(spec, &data))
             .and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, &phases, plan, comm, &data));

@@ -15,11 +15,11 @@ use crate::run::Session;
 use crate::storage::{Place, remote};
 
 /// A comment names at most so many columns.
-const MOST_NAMED_COLUMNS: usize = 12;
+const MAX_NAMED_COLUMNS: usize = 12;
 
 impl Session<'_> {
     pub fn inspect(&mut self, path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
-        let (_heeding, retries) = (self.cancel.heed(), remote::retries_so_far());
+        let (_scope, retries) = (self.cancel.enter_scope(), remote::retries_so_far());
         let own = Place::reach(path.into(), &Connection::default())?;
         let (survey, _) = self.tallied("inspecting", move |tally, cancel| {
             own.in_parallel(|| dataset::inspect(&own, is_exact, tally, cancel))
@@ -119,8 +119,8 @@ fn remarks(found: &Inspection) -> Vec<String> {
     lines.extend(found.compression.as_ref().map(|codec| format!("compression: {codec}")));
     if !found.columns.is_empty() {
         let named =
-            found.columns.iter().take(MOST_NAMED_COLUMNS).map(|column| format!("{} ({})", column.name, column.kind));
-        let more = (found.columns.len() > MOST_NAMED_COLUMNS).then(|| "more".into());
+            found.columns.iter().take(MAX_NAMED_COLUMNS).map(|column| format!("{} ({})", column.name, column.kind));
+        let more = (found.columns.len() > MAX_NAMED_COLUMNS).then(|| "more".into());
         lines.push(format!(
             "{}: {}",
             human::counted(found.columns.len() as u64, "column"),

@@ -12,14 +12,14 @@ use crate::lang::spec::Phase;
 use crate::plan::Plan;
 use crate::result::{Cause, Doubt, MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
 
-const SHORTEST_TRIAL: f64 = 3.0;
-const LONGEST_TRIAL: f64 = 120.0;
+const MIN_TRIAL: f64 = 3.0;
+const MAX_TRIAL: f64 = 120.0;
 /// A full trial has this many times more steps than are prefetched. Its first step then costs 2% of the goodput or
 /// less, and in a simulation, where steps cost nothing, 0.4% or less.
 const FULL_STEPS_PER_PREFETCH: u64 = 32;
 const SIMULATED_STEPS_PER_PREFETCH: u64 = 128;
 
-pub struct Seeker<'a> {
+pub struct MaxSearch<'a> {
     pub workload: &'a Workload,
     pub options: &'a RunOptions,
     /// The phases that the full run is limited to.
@@ -54,7 +54,7 @@ fn least_common_multiple(a: u64, b: u64) -> u64 {
     (1..=b).map(|times| a * times).find(|own| own.is_multiple_of(b)).unwrap_or(a)
 }
 
-impl Seeker<'_> {
+impl MaxSearch<'_> {
     fn floored(&self) -> impl Iterator<Item = &Phase> {
         self.workload
             .spec
@@ -279,7 +279,7 @@ impl Seeker<'_> {
             let caps = self.floored().filter_map(|phase| {
                 let steps = phase.steps.as_ref()?;
                 let wanted = (STEPS_PER_PREFETCH as f64 * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
-                    .clamp(SHORTEST_TRIAL, LONGEST_TRIAL);
+                    .clamp(MIN_TRIAL, MAX_TRIAL);
                 let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup() as f64 / 1e9;
                 let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
                 let is_shorter = phase.duration.is_none_or(|own| own as f64 / 1e9 > time.to_f64());

@@ -20,7 +20,7 @@ pub use crate::compiler::{Compiler, Error, Workload, read_text};
 pub use crate::lang::check::bundled_workloads;
 pub use crate::run::Session;
 pub use exec::{RunOptions, Simulation};
-pub use max::Seeker;
+pub use max::MaxSearch;
 pub use orders::{Order, dismiss, follow};
 pub use planning::DEFAULT_DATA;
 pub use probe::probe;

@@ -70,7 +70,7 @@ fn obey(Dispatch { order, source, data }: Dispatch, comm: &Comm, cancel: &Cancel
             let work = |own: &mut Session| {
                 if let Order::Clean = order { own.clean(spec, outcomes) } else { own.generate(spec, outcomes) }
             };
-            session.tend(spec, work).map(drop).map_err(Error::one)
+            session.run_data_command(spec, work).map(drop).map_err(Error::one)
         }
     }
 }

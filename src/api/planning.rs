@@ -31,7 +31,7 @@ impl Workload {
     /// The workload, with each dataset in DLIO's layout as storage has it. A plan alone, which
     /// gives no `cancel`, asks no store for that.
     pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::Workload, Error> {
-        let (mut spec, _heeding) = (self.spec.clone(), cancel.map(Cancel::heed));
+        let (mut spec, _scope) = (self.spec.clone(), cancel.map(Cancel::enter_scope));
         spec.place_in(data).and_then(|()| find_datasets(&mut spec, data, cancel.is_some())).map_err(Error::one)?;
         Ok(spec)
     }

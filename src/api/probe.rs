@@ -18,8 +18,8 @@ use crate::storage::Place;
 /// A process ID follows it.
 const FOLDER_PREFIX: &str = "wlrun-probe-";
 const FILE: u64 = 16 << 20;
-const MOST_WRITTEN: u64 = 8 << 30;
-const MOST_READ: u64 = 2 << 30;
+const MAX_WRITTEN: u64 = 8 << 30;
+const MAX_READ: u64 = 2 << 30;
 /// The data to read is as much as storage takes in this many seconds.
 const GENERATION: f64 = 5.0;
 const SMALL_REQUEST: f64 = 4096.0;
@@ -62,7 +62,7 @@ fn compile(folder: &str, files: u64, phases: &str) -> Result<Workload, Error> {
 
 fn clean(workload: &Workload, session: &mut Session) -> Result<(), Error> {
     let spec = workload.as_found(session.data, None)?;
-    session.tend(&spec, |session| session.clean(&spec, &mut Vec::new())).map(drop).map_err(Error::one)
+    session.run_data_command(&spec, |session| session.clean(&spec, &mut Vec::new())).map(drop).map_err(Error::one)
 }
 
 /// Removes the data of probes that were killed. That of a probe which still runs is locked, and stays.
@@ -88,7 +88,7 @@ pub fn probe(session: &mut Session) -> Result<Probed, Error> {
     let room = dataset::free_bytes(session.data).map_or(u64::MAX, |free| free / 2);
     let (url, mut warnings) = (spec::absolute(session.data).display().to_string(), Vec::new());
     let (most, mut prober) =
-        ((room.min(MOST_WRITTEN) / FILE).max(1), Prober { session, io: if is_remote { "" } else { "io = direct" } });
+        ((room.min(MAX_WRITTEN) / FILE).max(1), Prober { session, io: if is_remote { "" } else { "io = direct" } });
     let written = match prober.run(most, WRITES) {
         Err(error) if error.findings()[0].diagnostic.code == Code::EngineUnavailable && !is_remote => {
             let message =
@@ -104,7 +104,7 @@ pub fn probe(session: &mut Session) -> Result<Probed, Error> {
     };
     let rate = |own: &PhaseResult| own.bytes_per_second.filter(|rate| *rate > 0.0).ok_or_else(|| nothing(own));
     let write_bandwidth = rate(&written?.phases[0])?;
-    let read = prober.run(((write_bandwidth * GENERATION) as u64).min(MOST_READ).div_ceil(FILE).min(most), READS)?;
+    let read = prober.run(((write_bandwidth * GENERATION) as u64).min(MAX_READ).div_ceil(FILE).min(most), READS)?;
     let [large, small, single, opens] = [0, 1, 2, 3].map(|nth| &read.phases[nth]);
     let (bandwidth, iops) = (rate(large)?, rate(small)?.max(rate(single)?) / SMALL_REQUEST);
     // Where one reader alone reaches a limit, its mean time is that limit's doing.

@@ -14,7 +14,7 @@ use crate::plan::Plan;
 use crate::result::{Point, SWEEP_SCHEMA, Sweep};
 use crate::run::locations;
 
-const MOST_POINTS: usize = 10_000;
+const MAX_POINTS: usize = 10_000;
 
 /// A path and its values, from `path=a,b`. Commas within brackets and quotes do not divide.
 fn axis(text: &str) -> Result<(String, Vec<String>), Diagnostic> {
@@ -111,8 +111,8 @@ impl Sweep {
             if axes[..nth].iter().any(|(other, _)| other == path) {
                 return Err(Error::one(Diagnostic::new(Code::Repeated, format!("`{path}` is varied twice"))));
             }
-            if grid.len() * values.len() > MOST_POINTS {
-                let message = format!("a sweep has at most {}", human::counted(MOST_POINTS as u64, "point"));
+            if grid.len() * values.len() > MAX_POINTS {
+                let message = format!("a sweep has at most {}", human::counted(MAX_POINTS as u64, "point"));
                 return Err(Error::one(Diagnostic::new(Code::Limit, message)));
             }
             grid = grid

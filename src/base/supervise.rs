@@ -29,7 +29,7 @@ impl Cancel {
     }
 
     /// Until the guard is dropped, this thread's waits for a store end on a cancellation.
-    pub fn heed(&self) -> Heeding {
+    pub fn enter_scope(&self) -> Heeding {
         Heeding(HEEDED.replace(Some(self.clone())))
     }
 
@@ -51,7 +51,7 @@ impl Cancel {
         let (sender, receiver) = mpsc::channel();
         let cancel = self.clone();
         spawn("wlrun-task", move || {
-            let _heeding = cancel.heed();
+            let _scope = cancel.enter_scope();
             _ = sender.send(work());
         })?;
         loop {

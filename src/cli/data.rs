@@ -26,7 +26,7 @@ fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
         if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };
     order.give(comm, &spec, &data)?;
     let mut session = Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) };
-    let ended = session.tend(&spec, |own| {
+    let ended = session.run_data_command(&spec, |own| {
         if generates { own.generate(&spec, &mut outcomes) } else { own.clean(&spec, &mut outcomes) }
     });
     drop(bar);

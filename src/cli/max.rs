@@ -7,7 +7,7 @@ use super::hosts::Hosts;
 use super::output::{self, Outcome};
 use super::progress::Bar;
 use crate::api::saving::folder::ResultFolder;
-use crate::api::{Compiler, Seeker};
+use crate::api::{Compiler, MaxSearch};
 use crate::report;
 use crate::result::Finding;
 
@@ -20,7 +20,7 @@ pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
         false => hosts.options(&workload, shared, &args.running)?,
     };
     let folder = ResultFolder::reserve(args.choosing.out.as_deref(), &format!("{}-max", workload.spec.name))?;
-    let seeker = Seeker {
+    let seeker = MaxSearch {
         workload: &workload,
         options: &options,
         phases: &args.choosing.phases,

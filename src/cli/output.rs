@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Code, Diagnostic, escape_controls};
 use crate::result::{self, Finding, LINT_SCHEMA};
 
 /// More errors than this help no one on a screen. JSON has them all.
-const MOST_SHOWN: usize = 50;
+const MAX_SHOWN: usize = 50;
 
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 
@@ -88,11 +88,11 @@ pub fn refuse_mistakes(findings: &[Finding]) -> Result<(), Failure> {
 }
 
 pub fn show(findings: &[Finding]) {
-    for finding in findings.iter().take(MOST_SHOWN) {
+    for finding in findings.iter().take(MAX_SHOWN) {
         note(&finding.diagnostic.render(console::colors_enabled_stderr()));
     }
-    if findings.len() > MOST_SHOWN {
-        note(&format!("and {} more\n", findings.len() - MOST_SHOWN));
+    if findings.len() > MAX_SHOWN {
+        note(&format!("and {} more\n", findings.len() - MAX_SHOWN));
     }
 }
 

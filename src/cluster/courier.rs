@@ -12,8 +12,8 @@ use crate::base::human;
 use crate::base::supervise::Cancel;
 
 /// A call is polled at an eighth of its age, within these bounds.
-const SHORTEST_NAP: Duration = Duration::from_micros(20);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const MIN_NAP: Duration = Duration::from_micros(20);
+const MAX_NAP: Duration = Duration::from_millis(1);
 
 pub type Reply = Box<dyn FnOnce(Vec<u8>) + Send>;
 
@@ -56,13 +56,13 @@ impl Health {
     }
 }
 
-pub fn serve(mut mpi: Box<dyn Mpi>, errands: &Receiver<Errand>, health: &Arc<Health>) {
+pub fn serve(mut mpi: Box<dyn Mpi>, hooks: &Receiver<Errand>, health: &Arc<Health>) {
     let mut leave = None;
-    if let Err(reason) = run(&mut *mpi, errands, health, &mut leave) {
+    if let Err(reason) = run(&mut *mpi, hooks, health, &mut leave) {
         health.is_cut_off.store(mpi.place().0 > 0, Relaxed);
         health.fail(Diagnostic::new(Code::HostLost, format!("{}: {reason}", health.title(mpi.place().0))));
     }
-    let asked = errands
+    let asked = hooks
         .iter()
         .filter_map(|errand| if let Errand::Leave(status, done) = errand { Some((status, done)) } else { None });
     let Some((status, done)) = leave.into_iter().chain(asked).next() else { return };
@@ -76,16 +76,16 @@ pub fn serve(mut mpi: Box<dyn Mpi>, errands: &Receiver<Errand>, health: &Arc<Hea
 /// Returns when it is time to leave, or the first host has fallen silent.
 fn run(
     mpi: &mut dyn Mpi,
-    errands: &Receiver<Errand>,
+    hooks: &Receiver<Errand>,
     health: &Health,
     leave: &mut Option<(u8, Sender<()>)>,
 ) -> Result<(), String> {
     let (mut pulse, is_first) = (Pulse::start(mpi)?, mpi.place().0 == 0);
     let mut calls: Vec<(u64, Instant, Reply)> = Vec::new();
     loop {
-        let youngest = calls.last().map(|(_, start, _)| (start.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
-        let nap = youngest.or(leave.as_ref().map(|_| LONGEST_NAP)).unwrap_or(Duration::MAX).min(pulse.until_next());
-        match errands.recv_timeout(nap) {
+        let youngest = calls.last().map(|(_, start, _)| (start.elapsed() / 8).clamp(MIN_NAP, MAX_NAP));
+        let nap = youngest.or(leave.as_ref().map(|_| MAX_NAP)).unwrap_or(Duration::MAX).min(pulse.until_next());
+        match hooks.recv_timeout(nap) {
             Ok(Errand::Call(call, reply)) => calls.push((mpi.start(call)?, Instant::now(), reply)),
             Ok(Errand::Alert) => pulse.hurry(),
             Ok(Errand::Leave(status, done)) => *leave = Some((status, done)),

@@ -14,7 +14,7 @@ use super::mpi::{Constants, call};
 const MODE_CREATE: c_int = 1;
 const MODE_READ: c_int = 2;
 const MODE_READ_WRITE: c_int = 8;
-const LONGEST_HINT: usize = 255;
+const MAX_HINT: usize = 255;
 
 /// An `MPI_File`, which is an address in both families. Closing it uses it up.
 pub struct File {
@@ -86,12 +86,12 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
 
     fn hint(&self, file: &File, key: &str) -> Result<Option<String>, String> {
         let (library, key, mut info, mut value, mut is_set) =
-            (self.library, text(key)?, H::default(), [0_u8; LONGEST_HINT + 1], 0);
+            (self.library, text(key)?, H::default(), [0_u8; MAX_HINT + 1], 0);
         // SAFETY: the file is open, and `value` has room for the length given and a zero.
         unsafe {
             call!(library, MPI_File_get_info(file.address => usize, &mut info => *mut H))?;
             call!(library, MPI_Info_get(
-                info => H, key.as_ptr() => *const c_char, LONGEST_HINT as c_int => c_int,
+                info => H, key.as_ptr() => *const c_char, MAX_HINT as c_int => c_int,
                 value.as_mut_ptr().cast() => *mut c_char, &mut is_set => *mut c_int,
             ))?;
             call!(library, MPI_Info_free(&mut info => *mut H))?;

@@ -26,7 +26,7 @@ pub use launcher::{Launch, detect, prepare_environment};
 use mpi::Call;
 
 /// Starting MPI on thousands of hosts takes longer than any later wait.
-const LEAST_START_PATIENCE: Duration = Duration::from_secs(300);
+const MIN_START_PATIENCE: Duration = Duration::from_secs(300);
 
 /// One channel among all hosts. The default is that of a host alone.
 #[derive(Clone, Default)]
@@ -41,7 +41,7 @@ struct World {
     library: String,
     files: Option<Arc<dyn Files>>,
     machines: OnceLock<Vec<Machine>>,
-    errands: Sender<Errand>,
+    hooks: Sender<Errand>,
     health: Arc<Health>,
     /// The highest channel that has been made.
     channels: Mutex<usize>,
@@ -79,7 +79,7 @@ impl Comm {
             names: OnceLock::new(),
             patience,
         });
-        let ((errands, inbox), (started, start)) = (mpsc::channel(), mpsc::channel());
+        let ((hooks, inbox), (started, start)) = (mpsc::channel(), mpsc::channel());
         let (own_health, libraries, processes) = (health.clone(), launch.libraries.clone(), launch.processes);
         supervise::spawn("wlrun-mpi", move || {
             host::wake_punctually();
@@ -98,7 +98,7 @@ impl Comm {
             };
             Diagnostic::new(Code::MpiUnavailable, message).help(launcher::how_to_choose())
         };
-        let patience = patience.max(LEAST_START_PATIENCE);
+        let patience = patience.max(MIN_START_PATIENCE);
         let wait = move || Ok(start.recv_timeout(patience).unwrap_or_else(|_| Err("MPI did not start in time".into())));
         let ((index, count), library, files) = cancel.supervise(wait, || {})?.map_err(unusable)?;
         if count != processes {
@@ -108,7 +108,7 @@ impl Comm {
             )));
         }
         let world =
-            World { index, count, library, files, machines: OnceLock::new(), errands, health, channels: Mutex::new(0) };
+            World { index, count, library, files, machines: OnceLock::new(), hooks, health, channels: Mutex::new(0) };
         Ok(Self { world: Some(Arc::new(world)), channel: 0 })
     }
 
@@ -180,7 +180,7 @@ impl Comm {
         start(host)..start(host + 1)
     }
 
-    pub fn own_ranks(&self, ranks: u64) -> Range<u64> {
+    pub fn local_ranks(&self, ranks: u64) -> Range<u64> {
         self.ranks_of(self.index(), ranks)
     }
 
@@ -199,7 +199,7 @@ impl Comm {
     /// Gives `reply` the greatest of each value on all hosts, later and on another thread. After a fault it may never.
     pub fn post_greatest(&self, own: [u64; 2], reply: impl FnOnce([u64; 2]) + Send + 'static) {
         let Some(world) = &self.world else { return reply(own) };
-        _ = world.errands.send(Errand::Call(self.reduction(own), Box::new(move |bytes| reply(numbers(&bytes)))));
+        _ = world.hooks.send(Errand::Call(self.reduction(own), Box::new(move |bytes| reply(numbers(&bytes)))));
     }
 
     fn reduction(&self, own: [u64; 2]) -> Call {
@@ -237,12 +237,12 @@ impl Comm {
 
     /// Tells all hosts to stop, unless one has before. Gives the error to report, which names its host.
     pub fn fail(&self, error: Diagnostic) -> Diagnostic {
-        let Some(World { health, errands, index, count, .. }) = self.world.as_deref() else { return error };
+        let Some(World { health, hooks, index, count, .. }) = self.world.as_deref() else { return error };
         let is_own = *count > 1 && error.code != Code::Interrupted && !error.message.starts_with("host ");
         let message =
             if is_own { format!("{}: {}", health.title(*index), error.message) } else { error.message.clone() };
         health.fail(Diagnostic { message, ..error.clone() });
-        _ = errands.send(Errand::Alert);
+        _ = hooks.send(Errand::Alert);
         health.fault.get().cloned().unwrap_or(error)
     }
 
@@ -257,7 +257,7 @@ impl Comm {
     /// Ends MPI. After a fault the first host ends all processes with `status`, and this does not return.
     pub fn leave(&self, status: u8) {
         let (Some(world), (done, wait)) = (&self.world, mpsc::channel()) else { return };
-        _ = world.errands.send(Errand::Leave(status, done));
+        _ = world.hooks.send(Errand::Leave(status, done));
         _ = wait.recv_timeout(3 * world.health.patience);
     }
 }
@@ -270,7 +270,7 @@ impl World {
     fn wait(&self, call: Call) -> Result<Vec<u8>, Diagnostic> {
         self.health.cancel.check()?;
         let (reply, answer) = mpsc::channel();
-        _ = self.errands.send(Errand::Call(call, Box::new(move |bytes| _ = reply.send(bytes))));
+        _ = self.hooks.send(Errand::Call(call, Box::new(move |bytes| _ = reply.send(bytes))));
         loop {
             match answer.recv_timeout(TICK) {
                 Ok(bytes) => return Ok(bytes),

@@ -12,7 +12,7 @@ use super::files::{Calls, Files};
 
 const THREAD_MULTIPLE: c_int = 3;
 /// MPICH's `MPI_MAX_LIBRARY_VERSION_STRING`, the longest text of any library.
-const LONGEST_TEXT: usize = 8192;
+const MAX_TEXT: usize = 8192;
 
 /// The operations, all of which return at once. Channel 0 is the world's communicator.
 pub enum Call {
@@ -102,7 +102,7 @@ macro_rules! call {
 pub(super) use call;
 
 pub(super) fn describe(library: &Library, code: c_int) -> String {
-    let (mut text, mut len) = ([0_u8; LONGEST_TEXT + 1], 0);
+    let (mut text, mut len) = ([0_u8; MAX_TEXT + 1], 0);
     // SAFETY: the signature is the standard's, and the buffer is as long as any library needs.
     _ = unsafe {
         let function =
@@ -123,7 +123,7 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
         .ok_or_else(|| format!("{} cannot be loaded", crate::base::human::series(names, "or")))?;
     // It is never unloaded, since it has threads and exit handlers of its own.
     let library: &'static Library = Box::leak(Box::new(library));
-    let (mut text, mut len) = ([0_u8; LONGEST_TEXT + 1], 0);
+    let (mut text, mut len) = ([0_u8; MAX_TEXT + 1], 0);
     // SAFETY: the standard allows this call before initialising, and the buffer is as long as any library needs.
     unsafe {
         call!(library, MPI_Get_library_version(text.as_mut_ptr().cast() => *mut c_char, &mut len => *mut c_int))

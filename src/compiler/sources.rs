@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::base::diagnostic::{Diagnostic, Source};
 use crate::lang::check::Reader;
 
-const LARGEST_SOURCE: u64 = 1 << 20;
+const MAX_SOURCE: u64 = 1 << 20;
 
 pub struct Disk;
 
@@ -21,8 +21,8 @@ impl Reader for Disk {
 
 pub fn read_text(from: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    from.take(LARGEST_SOURCE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > LARGEST_SOURCE {
+    from.take(MAX_SOURCE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SOURCE {
         return Err(io::Error::other("it is larger than 1 MiB, the limit for a source"));
     }
     decode(bytes)

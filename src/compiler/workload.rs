@@ -7,14 +7,14 @@ use super::dlio;
 use super::error::Error;
 use super::sources::{Disk, read_source};
 use crate::base::diagnostic::{Code, Diagnostic, Source};
-use crate::lang::check::{self, Choice, Program};
+use crate::lang::check::{self, CompileOptions, Program};
 use crate::lang::spec::{self};
 use crate::plan::Plan;
 
 /// Compiles `.wl` sources and DLIO configs. Its methods match the command line's flags.
 #[derive(Clone, Debug, Default)]
 pub struct Compiler {
-    pub(crate) choice: Choice,
+    pub(crate) choice: CompileOptions,
     pub(crate) rules: Option<PathBuf>,
 }
 
@@ -23,7 +23,7 @@ pub struct Compiler {
 pub struct Workload {
     pub(crate) spec: spec::Workload,
     pub(crate) program: Arc<Program>,
-    pub(crate) choice: Choice,
+    pub(crate) choice: CompileOptions,
     /// What importing a DLIO config had to say.
     pub(crate) notes: Vec<Diagnostic>,
     /// The keys that Hydra overrides gave it, where that is known.
@@ -92,15 +92,15 @@ impl Compiler {
             return Err(Error::one(error.help("use `--set`, as in --set train.workers=8")));
         }
         let rules_file = self.rules.as_ref().and_then(|rules| program.add_root(rules, &Disk));
-        Workload::new(Arc::new(program), Choice { rules_file, ..self.choice.clone() }).map_err(Error::all)
+        Workload::new(Arc::new(program), CompileOptions { rules_file, ..self.choice.clone() }).map_err(Error::all)
     }
 }
 
 impl Workload {
-    pub(crate) fn new(program: Arc<Program>, choice: Choice) -> Result<Self, Vec<Diagnostic>> {
+    pub(crate) fn new(program: Arc<Program>, choice: CompileOptions) -> Result<Self, Vec<Diagnostic>> {
         let spec = check::compile(&program, &choice)?;
         // Later compilations only try other values.
-        let choice = Choice { is_proofread: true, ..choice };
+        let choice = CompileOptions { are_unused_blocks_checked: true, ..choice };
         Ok(Workload {
             spec,
             program,

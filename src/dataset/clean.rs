@@ -71,7 +71,7 @@ pub(super) fn remove_files(
 ) -> Result<Vec<Foreign>, Diagnostic> {
     let kept = Mutex::new(Vec::new());
     let remove = |file: &u64| {
-        let _heeding = cancel.heed();
+        let _scope = cancel.enter_scope();
         match owner.remove(*file)? {
             Ok(was_there) => _ = tally.files.fetch_add(was_there.into(), Relaxed),
             Err(foreign) => kept.lock().expect("no panic happens under this lock").push(foreign),

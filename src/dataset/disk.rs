@@ -11,7 +11,7 @@ use crate::storage::remote::wait_for;
 use crate::storage::{Directory, Place, Source};
 
 /// Zarr nests a folder for each axis at most.
-const DEEPEST_FOLDER: usize = 40;
+const MAX_FOLDER_DEPTH: usize = 40;
 /// A request to a store costs as much as many bytes, so it reads ahead: further, the longer a walk goes on.
 const READ_AHEAD: std::ops::Range<usize> = 64 << 10..8 << 20;
 
@@ -125,7 +125,7 @@ impl Store for Disk<'_> {
                     let entry = entry?;
                     let (name, status) = (format!("{folder}{}", entry.file_name().display()), entry.path().metadata()?);
                     match status.is_dir() {
-                        true => folders.extend((name.matches('/').count() < DEEPEST_FOLDER).then(|| name + "/")),
+                        true => folders.extend((name.matches('/').count() < MAX_FOLDER_DEPTH).then(|| name + "/")),
                         false => found.push((name, status.len())),
                     }
                 }

@@ -18,14 +18,14 @@ use crate::base::host;
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Part};
 use crate::lang::spec::{Generated, Scheme};
-use crate::storage::remote::Parting;
+use crate::storage::remote::PartSizing;
 use crate::storage::{Directory, Source};
 
 /// Small enough to be still in the processor's cache when the kernel copies it.
 const REQUEST: u64 = 512 << 10;
 const PART: u64 = 8 << 20;
 /// Encoders together may take one part in this many of the memory.
-const MOST_ENCODER_MEMORY_SHARE: u64 = 4;
+const MAX_ENCODER_MEMORY_SHARE: u64 = 4;
 
 /// What is left to generate of a dataset.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -102,10 +102,10 @@ impl Generation {
         // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
-        let (place_of_files, parting) =
-            (&folder.directory.place, Parting { request: PART, usual_len: all.stored_bytes().0 as u64 });
+        let (place_of_files, part_sizing) =
+            (&folder.directory.place, PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 });
         let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
-        let by_memory = host::memory_limit() / MOST_ENCODER_MEMORY_SHARE / (per_thread + buffers);
+        let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + buffers);
         let at_once =
             place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
         // With few files, each sends several parts at a time.
@@ -117,12 +117,12 @@ impl Generation {
         let next = AtomicU64::new(self.first + place);
         let owner = before.owner(&folder.directory, &all);
         let work = |_: rayon::BroadcastContext| {
-            let _heeding = cancel.heed();
+            let _scope = cancel.enter_scope();
             let mut writer = Writer {
                 directory: &folder.directory,
                 files: &all,
                 buffer: Vec::new(),
-                parting,
+                part_sizing,
                 parts_at_once,
                 tally,
                 cancel,
@@ -157,7 +157,7 @@ pub fn rewrite(folder: &Folder, files: &[u64], cancel: &Cancel) -> Result<(), Di
         directory: &folder.directory,
         files: &all,
         buffer: Vec::new(),
-        parting: Parting { request: PART, usual_len: all.stored_bytes().0 as u64 },
+        part_sizing: PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 },
         parts_at_once: 1,
         tally: &Tally::default(),
         cancel,
@@ -195,7 +195,7 @@ struct Writer<'a> {
     directory: &'a Directory,
     files: &'a Files,
     buffer: Vec<u8>,
-    parting: Parting,
+    part_sizing: PartSizing,
     parts_at_once: usize,
     tally: &'a Tally,
     cancel: &'a Cancel,
@@ -239,7 +239,7 @@ impl Writer<'_> {
                         self.directory,
                         &self.files.name(index, object),
                         encoder.len_of(object),
-                        self.parting,
+                        self.part_sizing,
                         start > 0,
                     );
                     open.insert((object, opened.map_err(|error| failed(object, error))?))

@@ -9,7 +9,7 @@ use crate::format::Files;
 use crate::storage::Directory;
 
 const INSPECTED_FILES: u64 = 64;
-const MOST_UNSTORED: f64 = 0.1;
+const MAX_UNSTORED: f64 = 0.1;
 
 /// One file with holes, if there is any among a few from all over the dataset.
 pub fn sparse_file(directory: &Directory, files: &Files) -> Option<String> {
@@ -25,6 +25,6 @@ pub fn sparse_file(directory: &Directory, files: &Files) -> Option<String> {
 fn is_sparse(directory: &Directory, name: &str) -> Option<bool> {
     let status = directory.path().join(name).metadata().ok()?;
     // A compressed file has few blocks too, but no hole.
-    let has_few_blocks = (status.blocks() as f64 * 512.0) < (1.0 - MOST_UNSTORED) * status.len() as f64;
+    let has_few_blocks = (status.blocks() as f64 * 512.0) < (1.0 - MAX_UNSTORED) * status.len() as f64;
     Some(has_few_blocks && os::first_hole(&directory.open_file(name, OFlags::RDONLY).ok()?)? < status.len())
 }

@@ -22,7 +22,7 @@ pub const LEDGER_NAME: &str = ".wlrun-checkpoints.json";
 pub const DRAFT_NAME: &str = ".wlrun-dataset.new";
 const SCHEMA: &str = "wlrun.dataset/1";
 /// Enough for the most columns that a table may have.
-const LARGEST: u64 = 64 << 20;
+const MAX: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Marker {
@@ -88,7 +88,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Opti
     if file.path.is_symlink() {
         return Err(unusable(&file.path, "it is a symbolic link"));
     }
-    let (path, Some(bytes)) = (&file.path, file.read(LARGEST).map_err(|error| file.fault("read", &error))?) else {
+    let (path, Some(bytes)) = (&file.path, file.read(MAX).map_err(|error| file.fault("read", &error))?) else {
         return Ok(None);
     };
     let damaged = |error: serde_json::Error| {

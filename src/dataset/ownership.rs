@@ -63,7 +63,7 @@ impl<'a> Owner<'a> {
     /// Fails unless each of `files` is missing or wlrun's. A file that will be written in place must have one name.
     pub fn check(&self, files: &[u64], writes_in_place: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
         let check = |file: &u64| {
-            let _heeding = cancel.heed();
+            let _scope = cancel.enter_scope();
             cancel.check()?;
             self.examine(*file, writes_in_place)?.map(drop).map_err(Diagnostic::from)
         };

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use rustix::fs::OFlags;
 use tokio::task::JoinSet;
 
-use crate::storage::remote::{self, Parting, Upload, wait_for};
+use crate::storage::remote::{self, PartSizing, Upload, wait_for};
 use crate::storage::{self, Directory};
 
 pub enum Sink {
@@ -24,11 +24,11 @@ impl Sink {
         directory: &Directory,
         name: &str,
         len: Option<u64>,
-        parting: Parting,
+        part_sizing: PartSizing,
         is_resumed: bool,
     ) -> io::Result<Self> {
         if let Some((client, key)) = directory.object(name) {
-            return Ok(Self::Upload(Arc::new(Upload::new(client, key, len, parting)), JoinSet::new()));
+            return Ok(Self::Upload(Arc::new(Upload::new(client, key, len, part_sizing)), JoinSet::new()));
         }
         let flags = OFlags::WRONLY | OFlags::CREATE;
         match directory.open_file(name, flags | OFlags::EXCL) {

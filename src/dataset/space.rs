@@ -9,7 +9,7 @@ use crate::base::human;
 use crate::lang::spec::Scheme;
 
 /// Network file systems report blocks of megabytes, but allocate less.
-const LARGEST_BLOCK: u64 = 4096;
+const MAX_BLOCK: u64 = 4096;
 
 pub struct Need {
     pub path: PathBuf,
@@ -36,7 +36,7 @@ pub fn check_space(needs: impl IntoIterator<Item = Need>) -> Result<(), Diagnost
         needs.into_iter().filter(|need| need.files > 0 && Scheme::of(&need.path).is_none())
     {
         let Some((device, space)) = file_system(&path) else { continue };
-        let block = u128::from(space.f_frsize.clamp(1, LARGEST_BLOCK));
+        let block = u128::from(space.f_frsize.clamp(1, MAX_BLOCK));
         let (needed, inodes) = totals.entry(device).or_default();
         *needed += (bytes / u128::from(files)).next_multiple_of(block) * u128::from(files);
         *inodes = inodes.saturating_add(files);

@@ -11,7 +11,7 @@ use crate::plan::{Measure, Share};
 /// A worker's lane, and its index there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
-    pub lane: u32,
+    pub event_loop: u32,
     pub worker: u32,
 }
 

@@ -32,14 +32,14 @@ pub struct Job {
     /// What reads are padded to: 1 unless they are direct.
     pub alignment: u64,
     pub clock: Arc<dyn Clock>,
-    pub errands: Errands,
+    pub hooks: PhaseHooks,
 }
 
 /// What only some phases do beside their requests.
 #[derive(Default)]
-pub struct Errands {
+pub struct PhaseHooks {
     /// Where each unit's files are evicted before it is read.
-    pub evicts_in: Option<Arc<Directory>>,
+    pub evict_directory: Option<Arc<Directory>>,
     /// Where the files that are copied lie.
     pub source: Option<Arc<Directory>>,
     pub traffic: Option<Arc<Traffic>>,
@@ -51,7 +51,7 @@ pub struct Errands {
     pub comm: Comm,
     pub trace: Option<Arc<Trace>>,
     /// In a simulation: the ranks that run. No bytes are then made or moved.
-    pub stand_ins: Option<Vec<u64>>,
+    pub sampled_ranks: Option<Vec<u64>>,
 }
 
 /// Tells a lane that one of its workers can go on.
@@ -63,17 +63,19 @@ pub enum Mail {
 
 /// The mailbox of each lane, and that of the stepper, which gets the ranks whose batch is ready.
 pub struct Post {
-    pub lanes: Vec<Mailbox<Mail>>,
+    pub event_loops: Vec<Mailbox<Mail>>,
     pub stepper: Mailbox<u32>,
 }
 
 impl Post {
-    pub fn new(lanes: usize) -> Arc<Self> {
-        Arc::new(Self { lanes: (0..lanes).map(|_| Mailbox::new()).collect(), stepper: Mailbox::new() })
+    pub fn new(event_loops: usize) -> Arc<Self> {
+        Arc::new(Self { event_loops: (0..event_loops).map(|_| Mailbox::new()).collect(), stepper: Mailbox::new() })
     }
 
     pub fn wake(&self, workers: impl IntoIterator<Item = Address>) {
-        workers.into_iter().for_each(|address| self.lanes[address.lane as usize].post(Mail::Woken(address.worker)));
+        workers
+            .into_iter()
+            .for_each(|address| self.event_loops[address.event_loop as usize].post(Mail::Woken(address.worker)));
     }
 }
 
@@ -94,7 +96,7 @@ pub struct Run {
     /// Unlike the job's, it has the files of this epoch's checkpoint.
     pub schedule: Schedule,
     pub index: u64,
-    meetings: Vec<Cadence>,
+    barriers: Vec<Cadence>,
     /// This host's, and the number of the first among all.
     pub ranks: Vec<Rank>,
     pub first_rank: u64,
@@ -189,8 +191,8 @@ impl Run {
 
     fn new(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch) -> Self {
         let (schedule, phase) = (&epoch.schedule, &epoch.schedule.phase);
-        let own = job.errands.comm.own_ranks(schedule.ranks);
-        let numbers = job.errands.stand_ins.clone().unwrap_or_else(|| own.clone().collect());
+        let own = job.hooks.comm.local_ranks(schedule.ranks);
+        let numbers = job.hooks.sampled_ranks.clone().unwrap_or_else(|| own.clone().collect());
         let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
@@ -200,7 +202,7 @@ impl Run {
             post: post.clone(),
             schedule: schedule.clone(),
             index: epoch.index,
-            meetings: epoch.meetings.clone(),
+            barriers: epoch.barriers.clone(),
             ranks,
             first_rank: own.start,
             steps: epoch.steps.unwrap_or(0),
@@ -210,7 +212,7 @@ impl Run {
             lateness: 0,
             reads_plain_blocks: phase.verb == Verb::Read
                 && (phase.rate.is_none() && phase.gap.is_none() && phase.preprocess.is_none())
-                && (!schedule.files.format.is_text() && job.errands.stand_ins.is_none()),
+                && (!schedule.files.format.is_text() && job.hooks.sampled_ranks.is_none()),
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),
@@ -225,13 +227,13 @@ impl Run {
     }
 
     pub fn meeting_after(&self, step: u64) -> u64 {
-        self.meetings.iter().map(|cadence| cadence.next_after(step)).min().unwrap_or(u64::MAX)
+        self.barriers.iter().map(|cadence| cadence.next_after(step)).min().unwrap_or(u64::MAX)
     }
 
     /// Asks for the greatest of each value on all hosts. The stepper is woken when [`answer`](Self::answer) has them.
     pub fn ask(self: &Arc<Self>, own: [u64; 2]) {
         let run = self.clone();
-        self.job.errands.comm.post_greatest(own, move |all| {
+        self.job.hooks.comm.post_greatest(own, move |all| {
             *locked(&run.answer) = Some(all);
             run.post.stepper.wake();
         });
@@ -287,7 +289,7 @@ impl Run {
 
     pub fn halt(&self, halt: Halt) {
         if self.halt.fetch_max(halt as u8, Ordering::AcqRel) < halt as u8 {
-            self.post.lanes.iter().for_each(Mailbox::wake);
+            self.post.event_loops.iter().for_each(Mailbox::wake);
             self.post.stepper.wake();
         }
     }

@@ -27,7 +27,7 @@ pub struct Counters {
     /// The time of all operations, summed even where they overlap.
     pub io_time: u64,
     /// The processor's time on the threads of the lanes, and in decoding elsewhere.
-    pub lane_time: u64,
+    pub event_loop_time: u64,
     pub pool_time: u64,
     /// The time that decoding took, on the lanes or elsewhere.
     pub decode_time: u64,
@@ -69,7 +69,7 @@ impl Counters {
         self.overhead += other.overhead;
         self.index_bytes += other.index_bytes;
         self.over_read += other.over_read;
-        self.lane_time += other.lane_time;
+        self.event_loop_time += other.event_loop_time;
         self.pool_time += other.pool_time;
         self.decode_time += other.decode_time;
         self.requests += other.requests;
@@ -86,7 +86,7 @@ impl Counters {
 }
 
 /// Longer latencies count as this: about five hours.
-const LONGEST_LATENCY: u64 = 1 << 44;
+const MAX_LATENCY: u64 = 1 << 44;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Distributions {
@@ -116,7 +116,7 @@ pub struct Distributions {
 
 impl Distributions {
     pub fn new() -> Self {
-        let latencies = || Histogram::new_with_max(LONGEST_LATENCY, 2).expect("the bounds are valid");
+        let latencies = || Histogram::new_with_max(MAX_LATENCY, 2).expect("the bounds are valid");
         Self {
             request_latency: latencies(),
             open_latency: latencies(),

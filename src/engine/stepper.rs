@@ -13,7 +13,7 @@ use super::rank::Address;
 use super::run::{Halt, Run};
 use crate::base::random::Key;
 use crate::lang::spec::Steps;
-use crate::result::{Event, Happening};
+use crate::result::{Event, EventKind};
 
 /// One rank's steps in one epoch.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -109,7 +109,7 @@ pub enum Stepped {
 
 impl Stepper {
     pub fn new(run: Arc<Run>, spec: &Steps) -> Self {
-        let (ranks, is_alone) = (run.ranks.len(), run.job.errands.comm.is_alone());
+        let (ranks, is_alone) = (run.ranks.len(), run.job.hooks.comm.is_alone());
         Self {
             spec: spec.clone(),
             compute_key: Key::new(run.job.schedule.seed, "compute").child(run.index),
@@ -143,7 +143,7 @@ impl Stepper {
         }
         self.run.post.stepper.take(&mut self.mail);
         if let Some(answer) = (self.hosts == Hosts::Asked).then(|| self.run.answer()).flatten() {
-            self.heed(answer);
+            self.enter_scope(answer);
         }
         while let Some(rank) = self.mail.pop() {
             self.retry(rank as usize);
@@ -194,7 +194,7 @@ impl Stepper {
         self.run.ask([value, wants_to_stop.into()]);
     }
 
-    fn heed(&mut self, [value, stops]: [u64; 2]) {
+    fn enter_scope(&mut self, [value, stops]: [u64; 2]) {
         if self.spec.barrier {
             (self.hosts, self.limit) = (Hosts::Unasked, if stops > 0 { self.furthest_step() } else { self.limit });
             self.leave_barrier(self.parted_at + value);
@@ -270,12 +270,12 @@ impl Stepper {
         let compute = self.spec.compute.draw(self.compute_key, step, 0) + self.spec.all_reduce;
         let own = &mut self.ranks[rank];
         let (on_host, on_device) =
-            (free_at.max(ready_at), ready_at.max(own.last_start).saturating_add(self.run.job.errands.delivery));
+            (free_at.max(ready_at), ready_at.max(own.last_start).saturating_add(self.run.job.hooks.delivery));
         let start = on_host.max(on_device);
         (own.steps, own.last_start, own.last_end) = (step + 1, start, start + compute);
-        if let Some(trace) = &self.run.job.errands.trace {
+        if let Some(trace) = &self.run.job.hooks.trace {
             let rank = self.run.first_rank + rank as u64;
-            trace.add(|| Event { rank, start, end: start + compute, what: Happening::Step(step) });
+            trace.add(|| Event { rank, start, end: start + compute, what: EventKind::Step(step) });
         }
         own.add_busy(compute, self.run.warmup_left_at(start));
         if step == 0 {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-const MOST_BINS: usize = 200;
+const MAX_BINS: usize = 200;
 /// About a millisecond.
 const FINEST: u32 = 20;
 
@@ -41,7 +41,7 @@ impl Timeline {
 
     #[cold]
     fn reach(&mut self, time: u64) {
-        while (time >> self.shift) as usize >= MOST_BINS {
+        while (time >> self.shift) as usize >= MAX_BINS {
             self.coarsen();
         }
         self.bins.resize(self.bins.len().max((time >> self.shift) as usize + 1), 0);

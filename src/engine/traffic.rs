@@ -9,7 +9,7 @@ use crate::base::random::mix;
 /// Files are counted in regions of this size.
 const REGION: u64 = 1 << 20;
 /// Beyond so many borders between ranges, about 30 MB, only every other region is kept; and so on.
-const MOST_BORDERS: usize = 1 << 20;
+const MAX_BORDERS: usize = 1 << 20;
 
 /// A read: a file's hash, an offset and a length.
 pub type Touch = (u64, u64, u64);
@@ -40,7 +40,7 @@ impl Traffic {
     /// Takes what it has counted, as one of so many hosts that will add theirs up.
     pub fn take_part(&self, hosts: usize) -> Regions {
         let mut regions = std::mem::take(&mut *locked(&self.0));
-        regions.thin_to(MOST_BORDERS / hosts);
+        regions.thin_to(MAX_BORDERS / hosts);
         regions
     }
 
@@ -85,7 +85,7 @@ impl Regions {
         }
         // A region itself takes about as much as several borders.
         self.count += borders.len() - known + if known == 0 { 6 } else { 0 };
-        self.thin_to(MOST_BORDERS);
+        self.thin_to(MAX_BORDERS);
     }
 
     fn thin_to(&mut self, most: usize) {
@@ -113,7 +113,7 @@ mod tests {
         let traffic = Traffic::default();
         traffic.add((0..400_000).chain(0..100_000).map(|file| (mix(file), 0, 1000)));
         let (bytes, is_sampled) = traffic.bytes_by_reads();
-        assert!(is_sampled && locked(&traffic.0).count <= MOST_BORDERS);
+        assert!(is_sampled && locked(&traffic.0).count <= MAX_BORDERS);
         assert!((bytes[0].1 / 1e8 - 1.0).abs() < 0.02 && (bytes[1].1 / 3e8 - 1.0).abs() < 0.02, "{bytes:?}");
     }
 }

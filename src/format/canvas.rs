@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crc_fast::Digest;
 
-use super::filler::Filler;
+use super::filler::PayloadGenerator;
 use super::layout::Records;
 use super::registry;
 use crate::lang::spec::Content;
@@ -55,7 +55,7 @@ impl Canvas<'_> {
         self.with(end - self.at, |_, out| out.fill(0));
     }
 
-    pub fn payload(&mut self, filler: &Filler, from: u64, len: u64) {
+    pub fn payload(&mut self, filler: &PayloadGenerator, from: u64, len: u64) {
         self.with(len, |skipped, out| filler.fill(from + skipped, out));
     }
 }
@@ -65,7 +65,7 @@ pub struct Draft {
     pub content: Arc<Content>,
     pub file: u64,
     pub records: Records,
-    pub filler: Filler,
+    pub filler: PayloadGenerator,
     memo: OnceCell<Box<dyn Any + Send>>,
     /// The payload that was last painted in order, and its checksum so far.
     running: RefCell<Option<(Range<u64>, Digest)>>,
@@ -73,7 +73,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(content: &Arc<Content>, file: u64, salt: u64, records: Records) -> Self {
-        let (content, filler) = (content.clone(), Filler::of_file(content, file, salt));
+        let (content, filler) = (content.clone(), PayloadGenerator::of_file(content, file, salt));
         Self { content, file, records, filler, memo: OnceCell::new(), running: RefCell::new(None) }
     }
 

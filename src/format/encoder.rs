@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 
 use super::canvas::Draft;
 use super::extent::{Arrival, Extent, Part, Rows};
-use super::filler::Filler;
+use super::filler::PayloadGenerator;
 use super::interface::ArrayFormat;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
 use super::{Damage, codec, registry, table};
@@ -169,7 +169,7 @@ struct Chunks {
     format: &'static dyn ArrayFormat,
     content: Arc<Content>,
     grid: Arc<Grid>,
-    filler: Filler,
+    filler: PayloadGenerator,
     next: u64,
     /// The chunks of the object that is being written.
     places: Vec<Place>,
@@ -186,7 +186,7 @@ impl Chunks {
             format: registry::array_format(content.format).expect("an array format designed the grid"),
             content: content.clone(),
             grid: grid.clone(),
-            filler: Filler::of_file(content, file, content.salt()),
+            filler: PayloadGenerator::of_file(content, file, content.salt()),
             next: 0,
             places: Vec::new(),
             is_described: false,

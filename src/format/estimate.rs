@@ -7,8 +7,8 @@ use super::{Entry, Files, table};
 use crate::lang::spec::Compression;
 
 /// Of a part with more ranges than this, the rest are taken to be alike.
-const MOST_WALKED_EXTENTS: usize = 512;
-const MOST_COALESCED_EXTENTS: usize = 65_536;
+const MAX_WALKED_EXTENTS: usize = 512;
+const MAX_COALESCED_EXTENTS: usize = 65_536;
 
 #[derive(Clone, Debug, Default)]
 pub struct Estimate {
@@ -131,7 +131,7 @@ impl Files {
 
     fn walk(&self, layout: &Layout, parts: &[Part], request: u64, gap: Option<u64>) -> Estimate {
         let (mut estimate, mut extents, mut walked) = (Estimate::default(), Vec::new(), 0.0);
-        let most = if gap.is_some() { MOST_COALESCED_EXTENTS } else { MOST_WALKED_EXTENTS };
+        let most = if gap.is_some() { MAX_COALESCED_EXTENTS } else { MAX_WALKED_EXTENTS };
         for part in parts {
             let (mut progress, first) = (Progress::default(), extents.len());
             while !progress.is_done && extents.len() < most {

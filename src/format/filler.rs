@@ -27,7 +27,7 @@ static NOISE: [u64; BLOCK_WORDS] = {
 /// Each 4 KiB is the same noise, scrambled by two draws of its own. No two blocks then share a run
 /// of bytes, and the loop is several times as fast as a draw for every word.
 #[derive(Clone, Copy, Debug)]
-pub struct Filler {
+pub struct PayloadGenerator {
     start: u64,
     twist: u64,
     mask: u64,
@@ -37,7 +37,7 @@ pub struct Filler {
     repeats: Option<(f64, u64)>,
 }
 
-impl Filler {
+impl PayloadGenerator {
     pub fn new(key: Key, element: Element) -> Self {
         // Clearing the exponent's top bit leaves floats finite, so that they equal themselves.
         let mask = match element {
@@ -96,7 +96,7 @@ mod tests {
 
     #[test]
     fn any_range_equals_that_range_of_the_whole() {
-        let filler = Filler::new(Key::new(0, "test"), Element::Uint8);
+        let filler = PayloadGenerator::new(Key::new(0, "test"), Element::Uint8);
         let mut whole = [0; 8192];
         filler.fill(0, &mut whole);
         for start in (0..20).chain(4080..4100) {

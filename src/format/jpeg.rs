@@ -22,7 +22,7 @@ const SCAN: u8 = 0xda;
 const BLOCK: u64 = 64;
 /// A segment's marker and length, and the most that it can hold.
 const SEGMENT_HEAD: u64 = 4;
-const LONGEST_SEGMENT: u64 = 65_000;
+const MAX_SEGMENT: u64 = 65_000;
 
 impl Described for Jpeg {
     const DESCRIPTOR: Descriptor = Descriptor {
@@ -109,11 +109,7 @@ impl Picture {
         let (mut spare, rest) =
             rest.split_at_mut(rest.len() - scan_header.len() - (self.blocks() * BLOCK) as usize - END.len());
         while !spare.is_empty() {
-            let len = if spare.len() as u64 > LONGEST_SEGMENT + SEGMENT_HEAD {
-                LONGEST_SEGMENT as usize
-            } else {
-                spare.len()
-            };
+            let len = if spare.len() as u64 > MAX_SEGMENT + SEGMENT_HEAD { MAX_SEGMENT as usize } else { spare.len() };
             let comment = spare.split_off_mut(..len).expect("no more than is left");
             comment.iter_mut().for_each(|byte| *byte = (*byte).min(0xfd));
             comment[..4].copy_from_slice(&[[0xff, COMMENT], (len as u16 - 2).to_be_bytes()].concat());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::extent::{Extent, Part, Rows, share};
 use super::layout::{Layout, Progress, Shape};
 use super::{Encoder, Files, table};
-use crate::lang::spec::{LARGEST_REQUEST, Slab};
+use crate::lang::spec::{MAX_REQUEST, Slab};
 
 /// A table without its footer.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ impl Modelled {
         }
         let group = files.chunk(file, files.chunks_before(file, wanted.first + 1) - 1);
         let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
-        let (estimate, known) = (files.estimate(file, Part::Rows(rows), LARGEST_REQUEST), out.len());
+        let (estimate, known) = (files.estimate(file, Part::Rows(rows), MAX_REQUEST), out.len());
         let (mut start, mut payload, mut owed) =
             (share(self.len, 0, group.first, self.rows()), estimate.payload as u64, 0.5);
         for (len, times) in estimate.sizes {

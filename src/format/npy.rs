@@ -16,7 +16,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const PREAMBLE_LEN: usize = 10;
 const ALIGNMENT: usize = 64;
 /// NumPy itself refuses longer headers unless it is told otherwise.
-pub const LONGEST_HEADER: u64 = 16 << 10;
+pub const MAX_HEADER: u64 = 16 << 10;
 
 impl Described for Npy {
     const DESCRIPTOR: Descriptor = Descriptor {
@@ -47,7 +47,7 @@ impl FileFormat for Npy {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         let object = store.main()?;
         let header = Header::parse(&object.head(512)?, object.size())
-            .or_else(|_| Header::parse(&object.head(LONGEST_HEADER)?, object.size()))?;
+            .or_else(|_| Header::parse(&object.head(MAX_HEADER)?, object.size()))?;
         let layout = match header.scattered(Place { len: object.size(), ..Place::default() }, None)? {
             Some(grid) => grid.into(),
             None => Records { header: header.len, ..header.records(0, object.size(), None) }.into(),

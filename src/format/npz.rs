@@ -85,12 +85,10 @@ impl FileFormat for Npz {
             CompressionMethod::STORE if size != place.len => {
                 return Err(Damage::at(place.offset, format!("the ZIP directory gives array `{name}` two sizes")));
             }
-            CompressionMethod::STORE => (stored.take(npy::LONGEST_HEADER).read_to_end(&mut head), place.len, None),
-            CompressionMethod::DEFLATE => (
-                DeflateDecoder::new(stored).take(npy::LONGEST_HEADER).read_to_end(&mut head),
-                size,
-                Some(Codec::Deflate),
-            ),
+            CompressionMethod::STORE => (stored.take(npy::MAX_HEADER).read_to_end(&mut head), place.len, None),
+            CompressionMethod::DEFLATE => {
+                (DeflateDecoder::new(stored).take(npy::MAX_HEADER).read_to_end(&mut head), size, Some(Codec::Deflate))
+            }
             _ => return Err(Damage::at(place.offset, "wlrun reads only stored and deflated ZIP members")),
         };
         let header = read.map_err(Damage::new).and_then(|_| npy::Header::parse(&head, size));

@@ -16,7 +16,7 @@ const CHUNK_FRAMING: u64 = 12;
 const FRAMING: u64 = 8 + 4 * CHUNK_FRAMING + 13 + 6;
 /// The header of a stored deflate block, and the most that one holds.
 const BLOCK_HEAD: u64 = 5;
-const LONGEST_BLOCK: u64 = 65_535;
+const MAX_BLOCK: u64 = 65_535;
 
 impl Described for Png {
     const DESCRIPTOR: Descriptor = Descriptor {
@@ -56,7 +56,7 @@ impl Picture {
         let (height, width, channels) = match &content.sample {
             Sample::Array { shape, .. } => (shape[0], shape[1], *shape.get(2).unwrap_or(&1)),
             _ => {
-                let room = wanted.saturating_sub(FRAMING + wanted.div_ceil(LONGEST_BLOCK) * BLOCK_HEAD).max(2);
+                let room = wanted.saturating_sub(FRAMING + wanted.div_ceil(MAX_BLOCK) * BLOCK_HEAD).max(2);
                 (room.isqrt(), room / room.isqrt() - 1, 1)
             }
         };
@@ -70,7 +70,7 @@ impl Picture {
     }
 
     fn least_len(&self) -> u64 {
-        FRAMING + self.lines_len() + self.lines_len().div_ceil(LONGEST_BLOCK) * BLOCK_HEAD
+        FRAMING + self.lines_len() + self.lines_len().div_ceil(MAX_BLOCK) * BLOCK_HEAD
     }
 
     fn render(&self, draft: &Draft) -> Vec<u8> {
@@ -89,7 +89,7 @@ impl Picture {
         chunk(&mut out, b"paDd", |out| out.extend_from_slice(spare));
         chunk(&mut out, b"IDAT", |out| {
             out.extend([0x78, 0x01]);
-            let blocks = lines.chunks(LONGEST_BLOCK as usize);
+            let blocks = lines.chunks(MAX_BLOCK as usize);
             for (left, block) in (0..blocks.len()).rev().zip(blocks) {
                 out.push(u8::from(left == 0));
                 out.extend([block.len() as u16, !(block.len() as u16)].iter().flat_map(|len| len.to_le_bytes()));

@@ -8,7 +8,7 @@ use flate2::bufread::MultiGzDecoder;
 use super::Damage;
 
 /// No real header, footer or line is longer, so a claim of more is damage rather than a reason to allocate.
-pub const LARGEST_HEADER: u64 = 256 << 20;
+pub const MAX_HEADER: u64 = 256 << 20;
 pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
 pub trait ReadAt: Send + Sync {
@@ -46,7 +46,7 @@ impl dyn ReadAt + '_ {
     /// `what` names the bytes in an error.
     pub fn bytes(&self, what: &str, offset: u64, len: u64) -> Result<Vec<u8>, Damage> {
         Damage::unless_inside(what, offset, len, self.size())?;
-        if len > LARGEST_HEADER {
+        if len > MAX_HEADER {
             return Err(Damage::at(offset, format!("{what} claims {len} bytes, and wlrun reads at most 256 MiB")));
         }
         let mut bytes = vec![0; len as usize];

@@ -12,8 +12,8 @@ use crate::lang::spec::format_types::Webdataset;
 use crate::lang::spec::{Container, Content, Described, Descriptor, Element, Magic, OnDisk, Sample};
 
 const BLOCK: u64 = 512;
-const LONGEST_SHORT_NAME: usize = 100;
-const LONGEST_EXTENSION_HEADER: u64 = 1 << 20;
+const MAX_SHORT_NAME: usize = 100;
+const MAX_EXTENSION_HEADER: u64 = 1 << 20;
 /// The member that a sample without columns has besides its payload: a class, as text.
 const LABEL: &str = "cls";
 const LABEL_LEN: u64 = 3;
@@ -156,13 +156,13 @@ fn members(content: &Content, file: u64, row: u64) -> Vec<(String, Option<u64>)>
 }
 
 fn headers_len(name_len: usize) -> u64 {
-    if name_len > LONGEST_SHORT_NAME { 2 * BLOCK + (name_len as u64 + 1).next_multiple_of(BLOCK) } else { BLOCK }
+    if name_len > MAX_SHORT_NAME { 2 * BLOCK + (name_len as u64 + 1).next_multiple_of(BLOCK) } else { BLOCK }
 }
 
 /// A long name goes before its member, as GNU tar has it.
 fn headers(name: &str, size: u64) -> Vec<u8> {
     let header = |name: &[u8], kind, size| {
-        let (mut header, len) = (Header::new_gnu(), name.len().min(LONGEST_SHORT_NAME));
+        let (mut header, len) = (Header::new_gnu(), name.len().min(MAX_SHORT_NAME));
         header.as_old_mut().name[..len].copy_from_slice(&name[..len]);
         header.set_entry_type(kind);
         header.set_size(size);
@@ -173,7 +173,7 @@ fn headers(name: &str, size: u64) -> Vec<u8> {
         *header.as_bytes()
     };
     let mut out = Vec::new();
-    if name.len() > LONGEST_SHORT_NAME {
+    if name.len() > MAX_SHORT_NAME {
         out.extend(header(b"././@LongLink", EntryType::GNULongName, name.len() as u64 + 1));
         out.extend(name.as_bytes());
         out.resize((headers_len(name.len()) - BLOCK) as usize, 0);
@@ -256,7 +256,7 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
             let name = long_name.unwrap_or_else(|| header.path_bytes().into_owned());
             return Ok(Some(Member { start, name, size: long_size.unwrap_or(size), is_file: kind.is_file() }));
         }
-        if size > LONGEST_EXTENSION_HEADER {
+        if size > MAX_EXTENSION_HEADER {
             return Err(Damage::at(at, format!("a tar header claims {size} bytes")));
         }
         let mut data = blocks.next(size.next_multiple_of(BLOCK))?;

@@ -13,7 +13,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::result::{FILE_NAME, Run, SCHEMA, SERIES_FILE_NAME, SERIES_SCHEMA};
 
 /// A result of 2^20 ranks takes about this much.
-const LARGEST_RESULT: u64 = 1 << 30;
+const MAX_RESULT: u64 = 1 << 30;
 /// Hydra's folder, as DLIO and each edition's wrapper name it. Any other comes after these.
 const CONFIG_FOLDERS: [&str; 4] = ["dlio_config", "configs", ".hydra", ""];
 
@@ -155,7 +155,7 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
 /// Stops a byte beyond the largest result.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
-    file.take(LARGEST_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
+    file.take(MAX_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 pub fn cut_series(code: Code, folder: &Path) -> Diagnostic {
@@ -183,7 +183,7 @@ impl Tree {
 
     fn read(&mut self, path: &Path, root: &Path) -> Result<(), Diagnostic> {
         let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
-        if bytes.len() as u64 > LARGEST_RESULT {
+        if bytes.len() as u64 > MAX_RESULT {
             self.findings.push(stray(path, "it is larger than 1 GiB").warning());
             return Ok(());
         }

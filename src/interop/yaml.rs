@@ -6,9 +6,9 @@ use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 /// Aliases could otherwise double a document until memory runs out.
-const MOST_NODES: usize = 1_000_000;
+const MAX_NODES: usize = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -102,8 +102,8 @@ impl<'a> Builder<'a> {
             Event::Scalar(text, ..) => 1 + text.len() / 64,
             _ => 1,
         };
-        if depth > DEEPEST || self.nodes > MOST_NODES {
-            let message = format!("a config may nest {DEEPEST} deep and hold {MOST_NODES} values");
+        if depth > MAX_DEPTH || self.nodes > MAX_NODES {
+            let message = format!("a config may nest {MAX_DEPTH} deep and hold {MAX_NODES} values");
             return Err(Diagnostic::new(Code::Limit, message).at(&span, "the limit is reached here"));
         }
         let (form, anchor) = match event {

@@ -14,7 +14,7 @@ use crate::lang::syntax::tree::Item;
 use crate::report;
 
 /// An editor slows down under more.
-const MOST_SHOWN: usize = 500;
+const MAX_SHOWN: usize = 500;
 const INFORMATION: u8 = 3;
 const UNNECESSARY: u8 = 1;
 
@@ -34,7 +34,7 @@ pub fn problems(analysis: &Analysis) -> Vec<Problem<'_>> {
     all.filter(|(diagnostic, _)| diagnostic.severity != Severity::Pending)
         .map(|(diagnostic, owner)| Problem { diagnostic, place: place(analysis, diagnostic, owner), owner })
         .filter(|own| seen.insert((own.place.start, &own.diagnostic.message)))
-        .take(MOST_SHOWN)
+        .take(MAX_SHOWN)
         .collect()
 }
 

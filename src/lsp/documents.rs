@@ -12,7 +12,7 @@ use crate::compiler::{Disk, read_text};
 use crate::lang::check::{Program, Reader};
 
 /// A folder with more entries than this holds data rather than sources.
-const MOST_ENTRIES: usize = 10_000;
+const MAX_ENTRIES: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Document {
@@ -47,7 +47,7 @@ pub fn name_of_source(source: &Source) -> String {
 
 /// The `.wl` files in a folder.
 pub fn sources_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = folder.read_dir().into_iter().flatten().take(MOST_ENTRIES).flatten();
+    let entries = folder.read_dir().into_iter().flatten().take(MAX_ENTRIES).flatten();
     entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|own| own == "wl"))
 }
 

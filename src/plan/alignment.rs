@@ -7,7 +7,7 @@ use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{Io, Verb};
 
 /// No device takes less, so this much can be checked without seeing the storage.
-pub const LEAST_ALIGNMENT: u64 = 512;
+pub const MIN_ALIGNMENT: u64 = 512;
 
 pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Diagnostic> {
     let (phase, files) = (&schedule.phase, &schedule.files);

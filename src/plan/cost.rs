@@ -6,7 +6,7 @@ use super::sizes::SizeTally;
 use crate::base::random::Key;
 use crate::format::{Estimate, Part, Rows};
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Content, LARGEST_REQUEST, Open, Sample, Slab, Verb};
+use crate::lang::spec::{Content, MAX_REQUEST, Open, Sample, Slab, Verb};
 
 /// Up to this many pieces are all visited; of more, a sample is.
 const SHORT_WALK: u128 = 20_000;
@@ -50,7 +50,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let is_alike = epoch.share(0).list.same_bytes;
     let has_formula = files.content().is_some() && (!has_blocks || is_alike || (is_whole_dataset && files.are_alike()));
     // A piece of many ranges, such as a column of an array, takes as much longer to cost.
-    let effort = (files.estimate(first_file(epoch), Part::Whole, LARGEST_REQUEST).requests as u128).clamp(1, 512);
+    let effort = (files.estimate(first_file(epoch), Part::Whole, MAX_REQUEST).requests as u128).clamp(1, 512);
     let longest_walk =
         if has_formula { SHORT_WALK } else { LONG_WALK } / if has_blocks { 1 } else { effort.div_ceil(8) };
     let is_sketch = is_sketch && has_formula;

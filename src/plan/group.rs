@@ -3,7 +3,7 @@
 use super::schedule::{Epoch, Schedule};
 use super::summary::PhasePlan;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::lang::spec::{Group, Script};
+use crate::lang::spec::{Group, TurnSchedule};
 
 /// An epoch of each of a group's members, cut where the first of them runs out; or that of one phase alone.
 pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>, Diagnostic> {
@@ -13,7 +13,7 @@ pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>,
     // Lists that are alike leave nothing over, also where ranks differ.
     let is_alike =
         |epoch: &Epoch| epoch.lengths == whole[0].lengths && epoch.schedule.shard() == whole[0].schedule.shard();
-    if matches!(group.script, Script::Each(_)) && whole.iter().all(is_alike) {
+    if matches!(group.script, TurnSchedule::Each(_)) && whole.iter().all(is_alike) {
         return Ok(whole);
     }
     let turns = group.script.turns_for(lengths().map(|(fewest, _)| fewest));
@@ -39,7 +39,11 @@ impl PhasePlan {
             name: group.name.clone(),
             verb: group.script.word(),
             epochs: members[0].epochs,
-            turns_per_epoch: Some(if matches!(group.script, Script::Each(_)) { epochs[0].units } else { units.sum() }),
+            turns_per_epoch: Some(if matches!(group.script, TurnSchedule::Each(_)) {
+                epochs[0].units
+            } else {
+                units.sum()
+            }),
             samples_per_epoch: sum(|own| own.samples_per_epoch),
             bytes_per_epoch: sum(|own| own.bytes_per_epoch),
             bytes_are_exact: members.iter().all(|own| own.bytes_are_exact),

@@ -10,7 +10,7 @@ use crate::format::{Files, Part, Rows};
 use crate::lang::expr::{Split, Stage, Value};
 
 /// A table keeps at most this many offsets, and finds the rest by counting on from one.
-const MOST_MARKS: u64 = 1 << 22;
+const MAX_MARKS: u64 = 1 << 22;
 
 /// One file's share of a unit. Only `group` makes units of more than one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +150,7 @@ impl List {
         };
         // No unit holds more samples than the dataset, so this keeps every total within 64 bits.
         let samples = list.each(Measure::Samples).unwrap_or(1);
-        if list.len.checked_mul(samples).is_none_or(|total| total > Value::LARGEST) {
+        if list.len.checked_mul(samples).is_none_or(|total| total > Value::MAX) {
             return Err(TooLong::ToCount);
         }
         Ok(Arc::new(list))
@@ -199,7 +199,7 @@ impl List {
     }
 
     fn tabulate(&self, by: Option<Split>) -> Result<(u64, Counts), TooLong> {
-        let stride = self.len.div_ceil(MOST_MARKS);
+        let stride = self.len.div_ceil(MAX_MARKS);
         let (mut total, mut marks) = (0u64, Vec::new());
         for unit in self.pass(self.len)? {
             if unit % stride == 0 {

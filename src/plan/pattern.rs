@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::schedule::Epoch;
 use crate::format::{Files, Part};
 
-const MOST_RANKS: u64 = 8;
-const MOST_MARKS: usize = 144;
+const MAX_RANKS: u64 = 8;
+const MAX_MARKS: usize = 144;
 
 /// Entry `n` of each list is one piece. The ranks take turns, and offsets count through all files as if they were of one size.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -20,10 +20,10 @@ pub struct Pattern {
 impl Pattern {
     pub fn of(epoch: &Epoch) -> Self {
         let (files, mut pattern) = (&epoch.schedule.files, Self::default());
-        let shares: Vec<_> = (0..epoch.schedule.ranks.min(MOST_RANKS)).map(|rank| epoch.share(rank)).collect();
+        let shares: Vec<_> = (0..epoch.schedule.ranks.min(MAX_RANKS)).map(|rank| epoch.share(rank)).collect();
         let mut lists: Vec<_> = shares.iter().map(|share| share.pieces()).collect();
         let size = files.payload() / files.count as f64;
-        for rank in (0..shares.len()).cycle().take(MOST_MARKS) {
+        for rank in (0..shares.len()).cycle().take(MAX_MARKS) {
             let Some((_, piece)) = lists[rank].next() else { continue };
             let [start, end] =
                 within(files, piece.file, piece.part).map(|share| ((piece.file as f64 + share) * size).round() as u64);

@@ -13,11 +13,11 @@ use crate::lang::expr::{Shard, Split, Stage, Value};
 use crate::lang::spec::{Cadence, Phase, Steps, Target, Verb, Workload};
 
 /// A pass over this many units takes a few seconds.
-const LONGEST_PASS: u64 = 100_000_000;
+const MAX_PASS: u64 = 100_000_000;
 /// Ranks with unequal units take a few hundred bytes each.
-const MOST_UNLIKE_RANKS: usize = 1 << 19;
+const MAX_UNLIKE_RANKS: usize = 1 << 19;
 /// A worker holds all ranges of a unit that it coalesces.
-const MOST_COALESCED_PIECES: u128 = 1 << 20;
+const MAX_COALESCED_PIECES: u128 = 1 << 20;
 
 /// A phase with all that decides its units.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ pub struct Epoch {
     pub pieces: u128,
     fewest_samples: u64,
     /// The steps, counted in this epoch, after which all ranks meet for a nested phase.
-    pub meetings: Vec<Cadence>,
+    pub barriers: Vec<Cadence>,
     /// The nanoseconds of the phase's `warmup` that are left when this epoch starts.
     pub warmup_left: u64,
 }
@@ -176,9 +176,9 @@ impl Schedule {
         match &self.phase.steps {
             _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
             Some(steps) if epoch.steps == Some(0) => Err(self.zero_steps(&epoch, steps)),
-            _ if self.phase.gap.is_some() && epoch.pieces > epoch.units * MOST_COALESCED_PIECES => {
+            _ if self.phase.gap.is_some() && epoch.pieces > epoch.units * MAX_COALESCED_PIECES => {
                 let message =
-                    format!("`coalesce` takes units of at most {} pieces", human::count(MOST_COALESCED_PIECES));
+                    format!("`coalesce` takes units of at most {} pieces", human::count(MAX_COALESCED_PIECES));
                 Err(Diagnostic::new(Code::Limit, message)
                     .at(&self.phase.stream_span, "this stream")
                     .help("lower its `group`"))
@@ -191,7 +191,7 @@ impl Schedule {
         // Where samples differ within a file, learning its length is itself a pass over them.
         let has_blocks = self.phase.has_stage(|stage| matches!(stage, Stage::Split(Split::Blocks(_))));
         let summed = self.files.content().filter(|content| has_blocks && content.varies_within_files());
-        let longest_pass = LONGEST_PASS / summed.map_or(1, |content| content.samples_per_file);
+        let longest_pass = MAX_PASS / summed.map_or(1, |content| content.samples_per_file);
         let base = match &self.written {
             Some(pieces) => List::of_pieces(&self.files, pieces.clone(), longest_pass),
             None => List::of_files(&self.files, longest_pass),
@@ -204,7 +204,7 @@ impl Schedule {
         if let Some((_, shard)) = self.shard() {
             for rank in 0..self.ranks {
                 let share_len = share(shard, shared.len, rank, self.ranks).1;
-                let is_full = classes.len() == MOST_UNLIKE_RANKS;
+                let is_full = classes.len() == MAX_UNLIKE_RANKS;
                 // Shares come in at most three lengths.
                 match classes.iter_mut().take(3).find(|class| class.share_len == share_len && class.list.is_regular()) {
                     Some(class) => class.ranks += 1,
@@ -245,7 +245,7 @@ impl Schedule {
             samples_read: 0,
             units: 0,
             pieces: 0,
-            meetings: Vec::new(),
+            barriers: Vec::new(),
             warmup_left: 0,
         };
         for (Class { list, ranks, .. }, listed) in classes.into_iter().zip(listed) {
@@ -294,12 +294,12 @@ impl Schedule {
 
     fn too_long(&self, error: TooLong) -> Diagnostic {
         let message = match error {
-            TooLong::ToCount => format!("a stream holds at most {} samples", human::count(Value::LARGEST)),
+            TooLong::ToCount => format!("a stream holds at most {} samples", human::count(Value::MAX)),
             TooLong::ToWalk(units) => {
                 format!("this stream has too many unequal units to count: {} in one list", human::count(units))
             }
             TooLong::ForEachRank => {
-                format!("unequal units can be dealt to at most {} ranks", human::count(MOST_UNLIKE_RANKS as u64))
+                format!("unequal units can be dealt to at most {} ranks", human::count(MAX_UNLIKE_RANKS as u64))
             }
         };
         let limit = Diagnostic::new(Code::Limit, message).at(&self.phase.stream_span, "this stream");
@@ -351,8 +351,7 @@ impl Schedule {
         let works = |files: u64| with(files).count(epoch).map(|epoch| epoch.steps > Some(0)).ok();
         // Where a bigger dataset never helps, the search would end only at the longest pass.
         let batch = self.phase.steps.as_ref()?.batch;
-        let most =
-            self.ranks.saturating_mul(batch).saturating_mul(10_000).min(Value::LARGEST / content.samples_per_file);
+        let most = self.ranks.saturating_mul(batch).saturating_mul(10_000).min(Value::MAX / content.samples_per_file);
         let (mut too_few, mut enough) = (self.files.count, self.files.count);
         while !works(enough)? {
             (too_few, enough) = (enough, Some(enough * 2).filter(|files| *files <= most && self.written.is_none())?);

@@ -9,7 +9,7 @@ use crate::lang::expr::Stage;
 use crate::lang::spec::{Phase, Verb, Workload};
 
 /// A proof that does not follow from the streams' shapes visits at most this many pieces.
-const LONGEST_PROOF: u128 = 5_000_000;
+const MAX_PROOF: u128 = 5_000_000;
 
 fn is_random((stage, _): &(Stage, crate::base::diagnostic::Span)) -> bool {
     matches!(stage, Stage::Shuffle(_) | Stage::Draw { .. })
@@ -83,7 +83,7 @@ impl Proof {
             visited += pieces.max(self.ranks.into());
             let error =
                 Diagnostic::new(Code::Limit, format!("wlrun cannot prove that `{name}` reads only what was staged"));
-            if visited > LONGEST_PROOF {
+            if visited > MAX_PROOF {
                 Err(error.at(&reader.phase.stream_span, "too long to go through").help(&help))
             } else {
                 Ok(())
@@ -105,7 +105,7 @@ impl Proof {
                 let (share, host) = (epoch.share(rank), self.host_of(rank));
                 let mut own = share.pieces().take_while(|_| {
                     pieces += 1;
-                    pieces <= LONGEST_PROOF
+                    pieces <= MAX_PROOF
                 });
                 let Some((_, piece)) = own.find(|(_, piece)| !staged.contains(&(host, piece.file))) else { continue };
                 let whom =

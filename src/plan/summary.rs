@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::alignment::{LEAST_ALIGNMENT, check_direct_writes};
+use super::alignment::{MIN_ALIGNMENT, check_direct_writes};
 use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
@@ -197,10 +197,10 @@ impl Plan {
     fn of_part(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
         let (mut phases, mut errors) = (Vec::<PhasePlan>::new(), Vec::new());
         let timetable = Timetable::new(workload, files, is_sketch);
-        for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_family()) {
+        for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_outer_phase()) {
             let schedules = workload.members_with(phase).iter().map(|own| Schedule::first(workload, own, files));
             let Some(schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
-            errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, LEAST_ALIGNMENT).err()));
+            errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, MIN_ALIGNMENT).err()));
             let planned = match phase.target {
                 Target::Model(index) => Ok(vec![PhasePlan::of_checkpoint(phase, &workload.models[index])]),
                 Target::Dataset(_) => PhasePlan::together(workload, &schedules, files, is_sketch),

@@ -6,7 +6,7 @@ use super::phrases::spread;
 use super::{dataset, model, planned_phase};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::format::Files;
-use crate::lang::spec::{Dataset, Group, Phase, Rate, Script, Workload};
+use crate::lang::spec::{Dataset, Group, Phase, Rate, TurnSchedule, Workload};
 use crate::plan::{Pattern, PhasePlan, Plan, Schedule};
 
 pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
@@ -90,14 +90,14 @@ fn jobs(page: &mut Page, workload: &Workload, plan: &Plan) {
 fn group(page: &mut Page, workload: &Workload, group: &Group, first: &Phase, plan: &PhasePlan) {
     planned_phase::heading(page, first, plan);
     let turn = match &group.script {
-        Script::Each(order) => {
+        TurnSchedule::Each(order) => {
             let runs = order.chunk_by(|a, b| a == b).map(|run| match run.len() {
                 1 => group.members[run[0]].clone(),
                 times => format!("{times} × {}", group.members[run[0]]),
             });
             runs.collect::<Vec<_>>().join(", then ")
         }
-        Script::Mix { period, turns } => {
+        TurnSchedule::Mix { period, turns } => {
             let share = |(name, own): (&String, &Vec<u64>)| {
                 format!("{name} ({})", human::percent(own.len() as f64 / period.len() as f64))
             };

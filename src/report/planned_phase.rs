@@ -11,7 +11,7 @@ use crate::plan::{PhasePlan, StagePlan};
 /// The fastest flash takes about this long to answer, in seconds.
 const FASTEST_STORAGE: f64 = 20e-6;
 /// A `select` may name hundreds of columns.
-const LONGEST_STAGE: usize = 56;
+const MAX_STAGE: usize = 56;
 
 pub fn describe(page: &mut Page, workload: &Workload, spec: &Phase, plan: &PhasePlan) {
     PhaseText { page, spec, plan, node: workload.phase_node(&spec.name), workload }.write();
@@ -107,7 +107,7 @@ impl PhaseText<'_> {
 
     fn stream(&mut self) {
         let label = |position: usize, stage: &str| {
-            if position == 0 { stage.into() } else { format!("| {}", shortened(stage, LONGEST_STAGE)) }
+            if position == 0 { stage.into() } else { format!("| {}", shortened(stage, MAX_STAGE)) }
         };
         let width = self
             .plan

@@ -10,9 +10,9 @@ use crate::plan::PhasePlan;
 use crate::result::{Diagnosis, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 
 /// More than these are summed up by their range.
-const MOST_SHOWN_EPOCHS: usize = 8;
+const MAX_SHOWN_EPOCHS: usize = 8;
 /// Of more, these are the ones that waited longest for data, or else took longest.
-const MOST_SHOWN_HOSTS: usize = 8;
+const MAX_SHOWN_HOSTS: usize = 8;
 
 pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
     let mut page = Page::new(colour);
@@ -205,7 +205,7 @@ fn hosts(page: &mut Page, result: &PhaseResult) {
     let mut shown: Vec<_> =
         result.hosts.iter().filter(|_| result.hosts.len() > 1 && !is_member && result.load.is_none()).collect();
     shown.sort_by(|a, b| b.data_wait_seconds.total_cmp(&a.data_wait_seconds).then(b.seconds.total_cmp(&a.seconds)));
-    let others = shown.split_off(shown.len().min(MOST_SHOWN_HOSTS)).len() as u64;
+    let others = shown.split_off(shown.len().min(MAX_SHOWN_HOSTS)).len() as u64;
     shown.sort_by_key(|own| own.host);
     for own in shown {
         let rate = own.bytes_per_second.filter(|_| own.bytes > 0).map_or(counted(own.requests, "request"), bandwidth);
@@ -345,7 +345,7 @@ fn epoch_rates(page: &mut Page, result: &PhaseResult) {
     match result.epochs.len() {
         _ if result.bytes == 0 => {}
         0..=1 => {}
-        2..=MOST_SHOWN_EPOCHS => {
+        2..=MAX_SHOWN_EPOCHS => {
             for (epoch, rate) in timed.zip(rates) {
                 let au = epoch.au.map_or(String::new(), |au| format!(", AU {}", percent(au)));
                 let hits = epoch.hit_ratio.map_or(String::new(), |ratio| format!(", {} hit", percent(ratio)));

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::result::{Event, Happening, PhaseTrace};
+use crate::result::{Event, EventKind, PhaseTrace};
 
 /// Slices on one track must not overlap, so each operation goes on the first that is free. Track 0 has the steps.
 #[derive(Default)]
@@ -46,11 +46,11 @@ pub fn write_trace(traces: &[PhaseTrace], out: &mut dyn Write) -> io::Result<()>
             emit(json!({ "ph": "M", "name": "process_name", "pid": process, "args": { "name": name } }))?;
             for event in of_rank {
                 let (name, track, args) = match &event.what {
-                    Happening::Step(step) => ("compute", 0, json!({ "step": step })),
-                    Happening::Operation { verb, file, range: None } => {
+                    EventKind::Step(step) => ("compute", 0, json!({ "step": step })),
+                    EventKind::Operation { verb, file, range: None } => {
                         (*verb, tracks.place(event), json!({ "file": file }))
                     }
-                    Happening::Operation { verb, file, range: Some((offset, length)) } => {
+                    EventKind::Operation { verb, file, range: Some((offset, length)) } => {
                         (*verb, tracks.place(event), json!({ "file": file, "offset": offset, "length": length }))
                     }
                 };
@@ -60,7 +60,7 @@ pub fn write_trace(traces: &[PhaseTrace], out: &mut dyn Write) -> io::Result<()>
                     json!({ "ph": "X", "name": name, "pid": process, "tid": track + 1, "ts": start, "dur": duration, "args": args }),
                 )?;
             }
-            for track in usize::from(!of_rank.iter().any(|own| matches!(own.what, Happening::Step(_))))..=tracks.count {
+            for track in usize::from(!of_rank.iter().any(|own| matches!(own.what, EventKind::Step(_))))..=tracks.count {
                 let name = if track == 0 { "accelerator".into() } else { format!("in flight {track}") };
                 emit(
                     json!({ "ph": "M", "name": "thread_name", "pid": process, "tid": track + 1, "args": { "name": name } }),

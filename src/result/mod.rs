@@ -30,7 +30,7 @@ pub use phase::{
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use sweep::{Point, Row, SWEEP_SCHEMA, Sweep};
-pub use trace::{Event, Happening, PhaseTrace};
+pub use trace::{Event, EventKind, PhaseTrace};
 
 pub use run::{Figures, Run, Score};
 

@@ -5,11 +5,11 @@ pub struct Event {
     pub rank: u64,
     pub start: u64,
     pub end: u64,
-    pub what: Happening,
+    pub what: EventKind,
 }
 
 #[derive(Clone, Debug)]
-pub enum Happening {
+pub enum EventKind {
     Step(u64),
     /// A transfer has an offset and a length.
     Operation {

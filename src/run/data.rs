@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use super::session::Session;
-use super::sharers::Sharers;
+use super::sharing_hosts::SharingHosts;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::dataset::{self, Change, Folder, Generation, Leftovers, Placed, Tally};
@@ -51,7 +51,7 @@ impl Session<'_> {
     pub(crate) fn provide(
         &mut self,
         dataset: &Generated,
-        sharers: Sharers,
+        sharing_hosts: SharingHosts,
         generation: Option<Generation>,
         will_change: bool,
     ) -> Result<(Arc<Folder>, DataChange), Diagnostic> {
@@ -61,16 +61,18 @@ impl Session<'_> {
             let change = if will_change { Some(Change::Any) } else { generation.as_ref().map(Generation::change) };
             let folder = Folder::open(&own, &data, change, &cancel)?;
             let generation = generation.map(|generation| generation.begin(&folder, &cancel)).transpose()?;
-            Ok(((folder.invite(change.is_some() && sharers.count > 1)?, generation), folder))
+            Ok(((folder.invite(change.is_some() && sharing_hosts.count > 1)?, generation), folder))
         };
-        let (said, kept) = sharers.is_keeper().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
-        let (invitation, generation): (_, Option<Generation>) = sharers.hear(self.comm, said)?;
+        let (said, kept) = sharing_hosts.is_keeper().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
+        let (invitation, generation): (_, Option<Generation>) = sharing_hosts.hear(self.comm, said)?;
         let folder = kept.map_or_else(|| Folder::visit(dataset, self.data, invitation), Ok)?;
         self.comm.barrier()?;
 
         let (held, generates) = (folder.clone(), generation.is_some());
         let write = generation.map(|generation| {
-            move |tally: &Tally, cancel: &Cancel| generation.write(&held, (sharers.place, sharers.count), tally, cancel)
+            move |tally: &Tally, cancel: &Cancel| {
+                generation.write(&held, (sharing_hosts.place, sharing_hosts.count), tally, cancel)
+            }
         });
         let outcome = self.change("generating", (&dataset.name, &dataset.folder(self.data)), write)?;
         if generates {
@@ -94,16 +96,17 @@ impl Session<'_> {
                 outcomes.push(DataChange { written_by: Some(phase.name.clone()), ..self.untouched(dataset)? });
                 continue;
             }
-            let sharers = Sharers::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
-            let generation = sharers.is_keeper().then(|| self.survey(dataset, true)).transpose()?;
+            let sharing_hosts =
+                SharingHosts::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
+            let generation = sharing_hosts.is_keeper().then(|| self.survey(dataset, true)).transpose()?;
             let is_whole =
                 generation.as_ref().is_some_and(|own| own.files == 0) && Folder::is_complete(dataset, self.data)?;
-            wanted.push((dataset, sharers, generation.filter(|_| !is_whole)));
+            wanted.push((dataset, sharing_hosts, generation.filter(|_| !is_whole)));
         }
         dataset::check_space(wanted.iter().flat_map(|(.., generation)| generation).map(Generation::need))?;
-        for (dataset, sharers, generation) in wanted {
+        for (dataset, sharing_hosts, generation) in wanted {
             outcomes.push(match self.comm.any(generation.is_some())? {
-                true => self.provide(dataset, sharers, generation, false)?.1,
+                true => self.provide(dataset, sharing_hosts, generation, false)?.1,
                 false => self.untouched(dataset)?,
             });
         }
@@ -119,7 +122,7 @@ impl Session<'_> {
     ) -> Result<DataChange, Diagnostic> {
         let (sender, leftovers) = mpsc::channel();
         let work = move |tally: &Tally, cancel: &Cancel| work(tally, cancel).map(|left| _ = sender.send(left));
-        let is_keeper = Sharers::of(self.comm, &folder.path, is_per_host)?.is_keeper();
+        let is_keeper = SharingHosts::of(self.comm, &folder.path, is_per_host)?.is_keeper();
         let outcome = self.change("cleaning", (name, &folder.path), is_keeper.then_some(work))?;
         let Leftovers { foreign, folders } = leftovers.try_recv().unwrap_or_default();
         made.extend(folders);

@@ -57,7 +57,7 @@ pub fn execute(
     let mut traffic = Arc::new(Traffic::default());
     setups.iter_mut().flat_map(|own| own.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
     setups.iter_mut().flatten().for_each(|setup| setup.traffic = Some(traffic.clone()));
-    let uses_store = setups.iter().flatten().any(|setup| setup.gauge.is_some());
+    let uses_store = setups.iter().flatten().any(|setup| setup.metrics.is_some());
     let is_on_devices = setups.iter().flatten().all(|setup| setup.cache_watch.medium == Medium::Counted);
 
     let own_phases = result.phases.chunk_by_mut(|a, b| a.job == b.job);

@@ -21,7 +21,7 @@ mod selection;
 pub mod sequence;
 mod session;
 mod setup;
-mod sharers;
+mod sharing_hosts;
 pub mod simulate;
 mod start;
 mod stored;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::rewrite::Freedom;
-use super::sharers::Sharers;
+use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
@@ -18,7 +18,7 @@ use crate::storage::Directory;
 #[derive(Clone)]
 pub enum Object {
     Dataset(Arc<Mutex<Stored>>),
-    Model(Arc<Checkpoints>, Sharers),
+    Model(Arc<Checkpoints>, SharingHosts),
 }
 
 fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
@@ -98,7 +98,7 @@ impl Object {
 
     /// The schedule for epoch `nth` of this time that a phase runs. Of a model, that is on one checkpoint.
     pub fn bind(&self, schedule: &Schedule, nth: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
-        let Self::Model(checkpoints, sharers) = self else { return Ok(schedule.with_salts(&self.salts())) };
+        let Self::Model(checkpoints, sharing_hosts) = self else { return Ok(schedule.with_salts(&self.salts())) };
         let choose = || match schedule.phase.verb {
             Verb::Write => {
                 let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
@@ -108,8 +108,8 @@ impl Object {
                 .to_load(schedule.phase.epochs, nth)
                 .ok_or_else(|| dataset::none_complete(&checkpoints.model.name, checkpoints.directory.path())),
         };
-        let chosen = sharers.is_keeper().then(choose).transpose()?;
-        let (number, salt) = sharers.hear(comm, chosen.map(|number| (number, checkpoints.salt_of(number))))?;
+        let chosen = sharing_hosts.is_keeper().then(choose).transpose()?;
+        let (number, salt) = sharing_hosts.hear(comm, chosen.map(|number| (number, checkpoints.salt_of(number))))?;
         Ok(schedule.with_checkpoint(number).with_salts(&[salt]))
     }
 
@@ -130,23 +130,23 @@ impl Object {
         cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
         let phase = &epoch.schedule.phase;
-        let (checkpoints, sharers, number) = match (self, epoch.schedule.files.as_checkpoint()) {
+        let (checkpoints, sharing_hosts, number) = match (self, epoch.schedule.files.as_checkpoint()) {
             (Self::Dataset(stored), _) => {
                 locked(stored).note_epoch(epoch, report, cancel)?;
                 // No host may read a file while another is still finishing it.
                 return if phase.verb == Verb::Write { comm.barrier() } else { Ok(()) };
             }
-            (Self::Model(checkpoints, sharers), Some((_, number))) if phase.verb == Verb::Write => {
-                (checkpoints.clone(), sharers, number)
+            (Self::Model(checkpoints, sharing_hosts), Some((_, number))) if phase.verb == Verb::Write => {
+                (checkpoints.clone(), sharing_hosts, number)
             }
             _ => return Ok(()),
         };
         let (is_synced, own_cancel, directory) = (phase.fsync, cancel.clone(), self.directory());
-        if !is_synced && !sharers.is_keeper() {
+        if !is_synced && !sharing_hosts.is_keeper() {
             cancel.supervise(move || directory.sync_file_system(), || {})?;
         }
         comm.barrier()?;
-        if sharers.is_keeper() {
+        if sharing_hosts.is_keeper() {
             cancel.supervise(move || checkpoints.commit(number, is_synced, &own_cancel), || {})
         } else {
             Ok(())

@@ -20,13 +20,13 @@ use crate::base::random::Key;
 use crate::base::supervise::Cancel;
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
-use crate::engine::{Crew, EpochReport, Errands, Job, Staffing, Stall, Watcher};
+use crate::engine::{EpochReport, Job, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
 use crate::lang::spec::{Cache, Decode, Io, Phase, Verb};
 use crate::plan::{self, Epoch, Position};
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::storage::mpiio::MpiIo;
-use crate::storage::remote::Parting;
-use crate::storage::{Access, Via};
+use crate::storage::remote::PartSizing;
+use crate::storage::{Access, IoPath};
 
 /// The runner of a real host. It starts its threads when it first runs, and keeps them until it is finished.
 pub struct PhaseRun {
@@ -36,8 +36,8 @@ pub struct PhaseRun {
 }
 
 struct Started {
-    crew: Crew,
-    staffing: Staffing,
+    thread_pool: ThreadPool,
+    thread_layout: ThreadLayout,
     /// That of each member.
     records: Vec<Record>,
     usage: Usage,
@@ -65,34 +65,34 @@ impl PhaseRun {
     /// Fills its own of `results` with what was measured, also if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let dismiss = |Started { crew, staffing, records, usage, comm, mpiio, .. }| {
-            let mut distributions = crew.dismiss(!is_scored);
+        let dismiss = |Started { thread_pool, thread_layout, records, usage, comm, mpiio, .. }| {
+            let mut distributions = thread_pool.dismiss(!is_scored);
             if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
                 (self.status, is_scored) = (PhaseStatus::Interrupted, false);
             }
-            (distributions, staffing, records, usage, mpiio)
+            (distributions, thread_layout, records, usage, mpiio)
         };
         let ended = self.started.map(dismiss);
         let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
         for name in self.members.iter().map(|own| &own.schedule.phase.name).chain(group.map(|group| &group.name)) {
             named(results, name).status = self.status;
         }
-        let Some((distributions, staffing, records, usage, mpiio)) = ended else { return };
+        let Some((distributions, thread_layout, records, usage, mpiio)) = ended else { return };
         let measured = records.iter().zip(&distributions).map(|(record, own)| record.result(self.status, own));
         let measured: Vec<PhaseResult> = measured.collect();
         let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].own_share(usage)));
         for (own, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
             let result = named(results, &own.name);
             *result = PhaseResult {
-                engine: Some(staffing.method.name()),
+                engine: Some(thread_layout.method.name()),
                 parent: result.parent.take(),
                 job: result.job.take(),
                 ..own
             };
             match record {
                 _ if !is_scored => {}
-                Some(record) => warnings.extend(warnings::find(record, result, &staffing, mpiio.as_deref())),
-                None => warnings.extend(warnings::of_group(&records, result, &staffing)),
+                Some(record) => warnings.extend(warnings::find(record, result, &thread_layout, mpiio.as_deref())),
+                None => warnings.extend(warnings::of_group(&records, result, &thread_layout)),
             }
         }
     }
@@ -119,7 +119,7 @@ impl Runner for PhaseRun {
             Some(started) => started,
             None => self.started.insert(Started::new(&mut self.members, session)?),
         };
-        started.crew.rewind();
+        started.thread_pool.rewind();
         Ok(())
     }
 
@@ -159,29 +159,32 @@ impl Started {
         let phases: Vec<&Phase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
         let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
         let comm = members[0].comm.clone();
-        let ranks = comm.own_ranks(members[0].schedule.ranks).count() as u64;
-        let staffing = Staffing::new(members[0].engine, &phases, ranks, largest_request)?;
+        let ranks = comm.local_ranks(members[0].schedule.ranks).count() as u64;
+        let thread_layout = ThreadLayout::new(members[0].engine, &phases, ranks, largest_request)?;
         let (clock, mpiio) = (Arc::new(RealClock::start()), members[0].mpiio()?);
         let assign = |setup: &Setup| {
             let counted =
-                |object: &Object| setup.gauge.iter().fold(object.directory(), |own, gauge| own.counted_by(gauge));
+                |object: &Object| setup.metrics.iter().fold(object.directory(), |own, metrics| own.counted_by(metrics));
             let (phase, directory) = (&setup.schedule.phase, counted(&setup.object));
             let source = setup.source.as_ref().map(counted);
-            let via = source.clone().map(Via::CopyOf).or(setup.tap.clone().map(Via::Tier));
-            let via = via.or(mpiio.clone().map(Via::Mpi)).or(setup.gpus.clone().map(Via::Gpu)).unwrap_or(Via::Itself);
-            let evicts_in = phase.evicts_each_unit().then(|| directory.clone());
-            let errands = Errands {
-                evicts_in,
+            let io_path = source.clone().map(IoPath::CopyOf).or(setup.cache_handle.clone().map(IoPath::Tier));
+            let io_path = io_path
+                .or(mpiio.clone().map(IoPath::Mpi))
+                .or(setup.gpus.clone().map(IoPath::Gpu))
+                .unwrap_or(IoPath::Itself);
+            let evict_directory = phase.evicts_each_unit().then(|| directory.clone());
+            let hooks = PhaseHooks {
+                evict_directory,
                 source,
                 traffic: setup.traffic.clone(),
                 page_cache: setup.cache_watch.model.clone(),
                 delivery: setup.delivery,
                 comm: comm.clone(),
                 trace: setup.trace.clone(),
-                stand_ins: None,
+                sampled_ranks: None,
             };
             let (schedule, folder) = (setup.schedule.clone(), directory.path().into());
-            let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), errands };
+            let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), hooks };
             let usual_len = if phase.uploads() && phase.model().is_none() {
                 setup.schedule.files.stored_bytes().0 as u64
             } else {
@@ -198,8 +201,8 @@ impl Started {
                     makes_folders: setup.schedule.makes_folders_on_demand(),
                     is_direct,
                     keeps_bytes,
-                    parting: Parting { request: phase.request, usual_len },
-                    via,
+                    part_sizing: PartSizing { request: phase.request, usual_len },
+                    io_path,
                 },
             )
         };
@@ -213,13 +216,21 @@ impl Started {
             Ok(record)
         };
         let records = members.iter().map(record).collect::<Result<_, Diagnostic>>()?;
-        let crew = Crew::start(members.iter().map(assign).collect(), staffing)?;
-        Ok(Self { crew, staffing, records, usage: Usage::ZERO, cpu_watch: CpuWatch::default(), comm, mpiio })
+        let thread_pool = ThreadPool::start(members.iter().map(assign).collect(), thread_layout)?;
+        Ok(Self {
+            thread_pool,
+            thread_layout,
+            records,
+            usage: Usage::ZERO,
+            cpu_watch: CpuWatch::default(),
+            comm,
+            mpiio,
+        })
     }
 
     /// By any host's clock. They all meet here.
     fn is_out_of_time(&self) -> Result<bool, Diagnostic> {
-        self.comm.any(self.crew.time_left() == Some(Duration::ZERO))
+        self.comm.any(self.thread_pool.time_left() == Some(Duration::ZERO))
     }
 
     /// Runs epoch number `nth` of this run of the phase, unless the phase is out of time.
@@ -235,9 +246,10 @@ impl Started {
         }
         let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
         let mut epochs = epochs_of(members, index, nth, cancel)?;
-        epochs[0].meetings = runner::barriers(nested, steps);
+        epochs[0].barriers = runner::barriers(nested, steps);
         epochs[0].warmup_left = self.records[0].goodput.warmup_left();
-        let (epochs, samples): (Vec<_>, _) = (epochs.into_iter().map(Arc::new).collect(), self.crew.progress().1);
+        let (epochs, samples): (Vec<_>, _) =
+            (epochs.into_iter().map(Arc::new).collect(), self.thread_pool.progress().1);
         let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, nested, lent: Usage::ZERO };
         let cached = self.prepare(members, &mut watch)?;
         // The check at the start of the run is out of date after another phase or a pause.
@@ -254,11 +266,11 @@ impl Started {
         self.comm.barrier()?;
         self.set_deadlines(members);
         let before = Usage::now();
-        let mut reports = self.crew.run(&epochs, cancel, &mut watch);
+        let mut reports = self.thread_pool.run(&epochs, cancel, &mut watch);
         self.end_collective_calls(&members[0], &mut reports[0], cancel);
         let usage = Usage::now().since(&before).since(&watch.lent);
         self.cpu_watch.end_epoch();
-        let first_rank = self.comm.own_ranks(epochs[0].schedule.ranks).start;
+        let first_rank = self.comm.local_ranks(epochs[0].schedule.ranks).start;
         let measure = |(member, report): (usize, EpochReport)| {
             let setup = &members[member];
             Measured {
@@ -267,8 +279,8 @@ impl Started {
                 usages: vec![usage],
                 eviction: self.records[member].eviction,
                 cpu_wait: Some(self.cpu_watch.share()),
-                tier: setup.tap.as_ref().map(|tap| tap.counts()),
-                store: setup.gauge.as_ref().map(|gauge| gauge.counts()),
+                tier: setup.cache_handle.as_ref().map(|cache_handle| cache_handle.counts()),
+                store: setup.metrics.as_ref().map(|metrics| metrics.counts()),
                 transforms: setup.schedule.files.transformed(),
             }
         };
@@ -288,11 +300,11 @@ impl Started {
     /// Lets `duration` end reads from a store that trickle. It does not where other hosts or members wait for them, or
     /// where they are part of a checkpoint. There the store's `timeout` ends them.
     fn set_deadlines(&self, members: &[Setup]) {
-        let [Setup { schedule, gauge: Some(gauge), .. }] = members else { return };
+        let [Setup { schedule, metrics: Some(metrics), .. }] = members else { return };
         let phase = &schedule.phase;
         if phase.verb == Verb::Read && phase.model().is_none() && (phase.steps.is_none() || self.comm.is_alone()) {
-            let left = self.crew.time_left().or(phase.time_limit().map(Duration::from_nanos));
-            gauge.set_deadline(left.map(|left| Instant::now() + left));
+            let left = self.thread_pool.time_left().or(phase.time_limit().map(Duration::from_nanos));
+            metrics.set_deadline(left.map(|left| Instant::now() + left));
         }
     }
 
@@ -319,7 +331,7 @@ impl Started {
         let mut cached = Vec::new();
         for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
             let phase = &epoch.schedule.phase;
-            let (ranks, memory) = (self.comm.own_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
+            let (ranks, memory) = (self.comm.local_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
             let mut eviction = None;
             if phase.follows_write && phase.remote.is_none() {
                 // Its files are not there yet, or the writer has just evicted them.
@@ -329,10 +341,10 @@ impl Started {
                 let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
                 let directories: Vec<_> = setup.source.iter().chain([&setup.object]).map(Object::directory).collect();
                 let hosts = (ranks.clone(), memory);
-                let (epoch, tap, own_cancel) = (epoch.clone(), setup.tap.clone(), cancel.clone());
+                let (epoch, cache_handle, own_cancel) = (epoch.clone(), setup.cache_handle.clone(), cancel.clone());
                 let evict = move || {
-                    tap.iter().try_for_each(|tap| {
-                        tap.evict().map_err(|error| Diagnostic::io("evict", tap.folder(), &error))
+                    cache_handle.iter().try_for_each(|cache_handle| {
+                        cache_handle.evict().map_err(|error| Diagnostic::io("evict", cache_handle.folder(), &error))
                     })?;
                     let outcomes = directories
                         .iter()
@@ -340,8 +352,9 @@ impl Started {
                     // That of what is read comes first, and is the one that matters.
                     outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
                 };
-                record
-                    .add_eviction(*eviction.insert(cancel.supervise(evict, || watch.show(&self.crew, ", evicting"))?));
+                record.add_eviction(
+                    *eviction.insert(cancel.supervise(evict, || watch.show(&self.thread_pool, ", evicting"))?),
+                );
             }
             cached.push(if setup.cache_watch.model.is_some() {
                 let (cache_watch, epoch) = (setup.cache_watch.clone(), epoch.clone());
@@ -352,9 +365,9 @@ impl Started {
         }
         let epoch = &epochs[0];
         if let Some(pause) = epoch.schedule.phase.pause {
-            watch.show(&self.crew, ", pausing");
+            watch.show(&self.thread_pool, ", pausing");
             let pause = Duration::from_nanos(pause.draw(Key::new(epoch.schedule.seed, "pause"), epoch.index, 0));
-            cancel.sleep(self.crew.time_left().map_or(pause, |left| left.min(pause)))?;
+            cancel.sleep(self.thread_pool.time_left().map_or(pause, |left| left.min(pause)))?;
         }
         cancel.check().map(|()| cached)
     }
@@ -391,18 +404,18 @@ struct Watch<'a, 's> {
 }
 
 impl Watch<'_, '_> {
-    fn show(&mut self, crew: &Crew, doing: &str) {
-        let (epoch, (bytes, samples)) = (&self.epochs[0], crew.progress());
+    fn show(&mut self, thread_pool: &ThreadPool, doing: &str) {
+        let (epoch, (bytes, samples)) = (&self.epochs[0], thread_pool.progress());
         let (phase, all_samples) =
             (&epoch.schedule.phase, |own: &Arc<Epoch>| own.samples_read as f64 * own.schedule.phase.repeats() as f64);
         // Only this host's ranks are counted, and the others are taken to keep pace.
-        let scale = epoch.schedule.ranks as f64 / self.session.comm.own_ranks(epoch.schedule.ranks).count() as f64;
+        let scale = epoch.schedule.ranks as f64 / self.session.comm.local_ranks(epoch.schedule.ranks).count() as f64;
         let of_epoch = match epoch.schedule.files.as_checkpoint() {
             Some((spec, _)) => (bytes as f64 * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
             None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
         let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
-        let by_time = crew
+        let by_time = thread_pool
             .time_left()
             .zip(phase.time_limit())
             .map(|(left, duration)| 1.0 - left.as_nanos() as f64 / duration as f64);
@@ -417,8 +430,8 @@ impl Watch<'_, '_> {
 }
 
 impl Watcher for Watch<'_, '_> {
-    fn tick(&mut self, crew: &Crew) -> Result<(), Diagnostic> {
-        self.show(crew, "");
+    fn tick(&mut self, thread_pool: &ThreadPool) -> Result<(), Diagnostic> {
+        self.show(thread_pool, "");
         // A phase that has failed in the background ends this one.
         for inner in self.nested.iter_mut() {
             if let Some(background) = &inner.background

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::object::Object;
 use super::session::Session;
-use super::sharers::Sharers;
+use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
@@ -16,7 +16,7 @@ use crate::plan::Plan;
 use crate::storage::Directory;
 
 /// `exec` generates this much unasked.
-const MOST_IMPLICIT_BYTES: u128 = 10 << 30;
+const MAX_IMPLICIT_BYTES: u128 = 10 << 30;
 
 /// For each dataset or model, unless no phase that runs uses it.
 type Objects = Vec<Option<Object>>;
@@ -30,10 +30,12 @@ impl Session<'_> {
         phases: &[Phase],
         plan: &Plan,
     ) -> Result<(Objects, Objects), Diagnostic> {
-        let sharers =
-            workload.models.iter().map(|model| Sharers::of(self.comm, &model.folder(self.data), model.is_per_host));
-        let sharers = sharers.collect::<Result<Vec<_>, _>>()?;
-        let needs = self.room_for_checkpoints(workload, &sharers, phases, plan)?;
+        let sharing_hosts = workload
+            .models
+            .iter()
+            .map(|model| SharingHosts::of(self.comm, &model.folder(self.data), model.is_per_host));
+        let sharing_hosts = sharing_hosts.collect::<Result<Vec<_>, _>>()?;
+        let needs = self.room_for_checkpoints(workload, &sharing_hosts, phases, plan)?;
         let mut datasets = Vec::new();
         for (index, (folder, files)) in
             self.prepare_folders(workload, phases, needs)?.into_iter().zip(files).enumerate()
@@ -53,31 +55,35 @@ impl Session<'_> {
         let models = workload.models.iter().enumerate().map(|(index, model)| {
             let saves =
                 phases.iter().filter(|phase| phase.model() == Some(index)).map(|phase| phase.verb == Verb::Write).max();
-            saves.map(|saves| self.open_model(model, sharers[index], saves)).transpose()
+            saves.map(|saves| self.open_model(model, sharing_hosts[index], saves)).transpose()
         });
         Ok((datasets, models.collect::<Result<_, _>>()?))
     }
 
-    fn open_model(&self, model: &Model, sharers: Sharers, saves: bool) -> Result<Object, Diagnostic> {
+    fn open_model(&self, model: &Model, sharing_hosts: SharingHosts, saves: bool) -> Result<Object, Diagnostic> {
         let keep = || {
             let kept = Checkpoints::open(model, self.data, if saves { Lock::Exclusive } else { Lock::Shared })?;
-            Ok::<_, Diagnostic>((if saves && sharers.count > 1 { kept.sign()? } else { None }, kept))
+            Ok::<_, Diagnostic>((if saves && sharing_hosts.count > 1 { kept.sign()? } else { None }, kept))
         };
-        let (said, kept) = sharers.is_keeper().then(keep).transpose()?.unzip();
-        let signature = sharers.hear(self.comm, said)?;
-        Ok(Object::Model(kept.map_or_else(|| Checkpoints::visit(model, self.data, signature.as_deref()), Ok)?, sharers))
+        let (said, kept) = sharing_hosts.is_keeper().then(keep).transpose()?.unzip();
+        let signature = sharing_hosts.hear(self.comm, said)?;
+        Ok(Object::Model(
+            kept.map_or_else(|| Checkpoints::visit(model, self.data, signature.as_deref()), Ok)?,
+            sharing_hosts,
+        ))
     }
 
     /// Fails if a load would find nothing.
     fn room_for_checkpoints(
         &self,
         workload: &Workload,
-        sharers: &[Sharers],
+        sharing_hosts: &[SharingHosts],
         phases: &[Phase],
         plan: &Plan,
     ) -> Result<Vec<Need>, Diagnostic> {
         let mut needs = Vec::new();
-        for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharers[*index].is_keeper()) {
+        for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharing_hosts[*index].is_keeper())
+        {
             let uses: Vec<&Phase> = phases.iter().filter(|phase| phase.model() == Some(index)).collect();
             let (Some(first), path) = (uses.first(), model.folder(self.data)) else { continue };
             // A `duration` may end the saves after the first.
@@ -98,7 +104,7 @@ impl Session<'_> {
             let (more, checkpoint) = (ledger.room_for(saves, model.keep), &model.checkpoint);
             let (files, bytes) =
                 (more.saturating_mul(checkpoint.files()), u128::from(more) * u128::from(checkpoint.bytes()));
-            let (own, all) = (sharers[index].count, self.comm.count() as u64);
+            let (own, all) = (sharing_hosts[index].count, self.comm.count() as u64);
             needs.push(Need {
                 path,
                 files: files.div_ceil(all).saturating_mul(own),
@@ -119,18 +125,19 @@ impl Session<'_> {
         let mut wanted = Vec::new();
         for (index, dataset) in workload.datasets.iter().enumerate() {
             let (Some(_), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
-            let sharers = Sharers::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
-            let lacks = sharers.is_keeper()
+            let sharing_hosts =
+                SharingHosts::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
+            let lacks = sharing_hosts.is_keeper()
                 && !Folder::is_complete(dataset, self.data)?
                 && spec::first_writer(phases, index).is_none();
             if let Some(writer) = workload.first_writer(index).filter(|_| lacks) {
                 return Err(not_written(dataset, writer, self.data));
             }
-            wanted.push((index, dataset, sharers, lacks.then(|| self.survey(dataset, false)).transpose()?));
+            wanted.push((index, dataset, sharing_hosts, lacks.then(|| self.survey(dataset, false)).transpose()?));
         }
         let generations = || wanted.iter().flat_map(|(.., generation)| generation);
         let bytes: u128 = generations().map(|generation| generation.bytes).sum();
-        if bytes > MOST_IMPLICIT_BYTES {
+        if bytes > MAX_IMPLICIT_BYTES {
             let message =
                 format!("{} of data is missing, and `exec` generates at most 10 GiB", human::bytes(bytes as f64));
             return Err(Diagnostic::new(Code::MissingData, message)
@@ -139,9 +146,9 @@ impl Session<'_> {
         dataset::check_space(generations().map(|generation| generation.need()).chain(others))?;
 
         let mut folders = vec![None; workload.datasets.len()];
-        for (index, dataset, sharers, generation) in wanted {
+        for (index, dataset, sharing_hosts, generation) in wanted {
             let will_change = uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
-            folders[index] = Some(self.provide(dataset, sharers, generation, will_change)?.0);
+            folders[index] = Some(self.provide(dataset, sharing_hosts, generation, will_change)?.0);
         }
         Ok(folders)
     }

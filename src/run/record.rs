@@ -24,7 +24,7 @@ use crate::storage::remote::StoreCounts;
 use crate::storage::tier::TierCounts;
 
 /// Unlimited epochs must not mean unlimited memory.
-const MOST_LISTED_EPOCHS: usize = 1000;
+const MAX_LISTED_EPOCHS: usize = 1000;
 
 #[derive(Clone, Copy, Default)]
 struct Mean {
@@ -155,8 +155,11 @@ impl Record {
         }
         let is_telling = |fetched: &u64| self.is_told_by(*fetched, bytes - cached);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
-        let cpu =
-            if self.company == Company::Jobs { Duration::from_nanos(sum.lane_time + sum.pool_time) } else { usage.cpu };
+        let cpu = if self.company == Company::Jobs {
+            Duration::from_nanos(sum.event_loop_time + sum.pool_time)
+        } else {
+            usage.cpu
+        };
         self.usage = self.usage.plus(&Usage { device_bytes, cpu, ..usage });
         let before = std::mem::replace(&mut self.tier, measured.tier).unwrap_or_default();
         let hit_ratio = self.tier.and_then(|now| {
@@ -167,14 +170,14 @@ impl Record {
         });
         for ((host, ranks), own) in self.hosts.iter_mut().zip(&measured.usages) {
             let of_threads =
-                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.lane_time + rank.counters.pool_time);
+                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.event_loop_time + rank.counters.pool_time);
             host.cpu_seconds +=
                 if self.company == Company::Jobs { seconds(of_threads.sum()) } else { own.cpu.as_secs_f64() };
             host.device_bytes = device_bytes.and(host.device_bytes).zip(own.device_bytes).map(|(sum, own)| sum + own);
         }
         let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
         let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
-        if self.epochs.len() < MOST_LISTED_EPOCHS {
+        if self.epochs.len() < MAX_LISTED_EPOCHS {
             let first = EpochResult {
                 epoch: self.epochs_run,
                 seconds: seconds(report.elapsed),
@@ -194,7 +197,7 @@ impl Record {
                 checkpoint: first.checkpoint.map(|own| own + nth),
                 ..first
             };
-            self.epochs.extend((0..times).map(nth).take(MOST_LISTED_EPOCHS - self.epochs.len()));
+            self.epochs.extend((0..times).map(nth).take(MAX_LISTED_EPOCHS - self.epochs.len()));
         }
         self.total.add(&sum.times(times));
         self.au.add(au.get(), times);
@@ -243,7 +246,7 @@ impl Record {
                 read: seconds(if self.store.is_some() {
                     (self.usage.cpu.as_nanos() as u64).saturating_sub(total.pool_time)
                 } else {
-                    total.lane_time
+                    total.event_loop_time
                 }),
                 decode: seconds(total.pool_time.saturating_sub(transform_time + check_time)),
                 transform: seconds(transform_time),

@@ -14,14 +14,14 @@ use super::usage::Company;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::cluster::Comm;
 use crate::dataset::{self, Need};
-use crate::engine::{Engine, Staffing, Trace, Traffic};
+use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
 use crate::format::Files;
 use crate::lang::spec::{self, Decode, Deliver, Io, Phase, Target, Verb, Workload};
 use crate::plan::{self, Plan, Schedule};
 use crate::storage::gpu::Gpu;
 use crate::storage::mpiio::MpiIo;
-use crate::storage::remote::Gauge;
-use crate::storage::tier::{self, Tap, Tier};
+use crate::storage::remote::RequestMetrics;
+use crate::storage::tier::{self, CacheHandle, Tier};
 
 pub struct Setup {
     pub schedule: Schedule,
@@ -29,9 +29,9 @@ pub struct Setup {
     /// What `copy` reads.
     pub source: Option<Object>,
     pub freedom: Freedom,
-    pub tap: Option<Arc<Tap>>,
+    pub cache_handle: Option<Arc<CacheHandle>>,
     /// Counts its requests to stores, if it makes any.
-    pub gauge: Option<Arc<Gauge>>,
+    pub metrics: Option<Arc<RequestMetrics>>,
     pub gpus: Option<Arc<Gpu>>,
     pub alignment: u64,
     pub engine: Engine,
@@ -67,7 +67,7 @@ pub struct Part<'a> {
 
 /// Each phase by itself, but the members of a `mix` or an `each` together.
 pub fn is_one_run(first: &Phase, next: &Phase) -> bool {
-    first.group.is_some() && next.group.is_some() && next.continues_family()
+    first.group.is_some() && next.group.is_some() && next.continues_outer_phase()
 }
 
 impl Part<'_> {
@@ -102,9 +102,9 @@ impl Part<'_> {
 
     /// Gives the phases that need the most memory at one time.
     pub fn check(&self, engine: Engine, comm: &Comm) -> Result<Vec<(&Phase, Footprint)>, Diagnostic> {
-        let ranks = comm.own_ranks(self.spec.ranks).count() as u64;
+        let ranks = comm.local_ranks(self.spec.ranks).count() as u64;
         let mut families = Vec::new();
-        for family in self.phases.chunk_by(|_, next| next.continues_family()) {
+        for family in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
             let footprints = family.iter().map(|phase| Ok((phase, self.check_phase(phase, engine, ranks, comm)?)));
             let footprints = footprints.collect::<Result<Vec<_>, Diagnostic>>()?;
             limits::check_memory(&footprints)?;
@@ -129,14 +129,14 @@ impl Part<'_> {
             limits::check_own_files(&schedule, self.spec)?;
             limits::check_index(&schedule)?;
         }
-        let staffing = Staffing::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
-        Ok(Footprint { ranks, threads: staffing.threads(), buffers })
+        let thread_layout = ThreadLayout::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
+        Ok(Footprint { ranks, threads: thread_layout.threads(), buffers })
     }
 
     pub fn set_up(&self, engine: Engine, caches: &mut Caches, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {
         let (datasets, models) = session.prepare(self.spec, self.files, self.phases, self.plan)?;
         let mut setups = Vec::new();
-        for family in self.phases.chunk_by(|_, next| next.continues_family()) {
+        for family in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
             for phase in family {
                 let object = match phase.target {
                     Target::Dataset(index) => datasets[index].clone(),
@@ -159,8 +159,8 @@ impl Part<'_> {
                     }
                 }
                 plan::check_direct_writes(&schedule, alignment)?;
-                let tap = |tier: Arc<Tier>| {
-                    Tap::new(&tier, phase.io == Io::Direct)
+                let cache_handle = |tier: Arc<Tier>| {
+                    CacheHandle::new(&tier, phase.io == Io::Direct)
                         .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
                 };
                 let uses_store = source.iter().chain([&object]).any(|own| own.directory().place.is_remote());
@@ -168,11 +168,11 @@ impl Part<'_> {
                 setups.push(Setup {
                     cache_watch: CacheWatch::new(phase, object.directory(), company, &mut caches.models),
                     freedom: Freedom::of(&schedule, family),
-                    gauge: uses_store.then(Arc::default),
+                    metrics: uses_store.then(Arc::default),
                     schedule,
                     object,
                     source,
-                    tap: tier.map(tap).transpose()?.map(Arc::new),
+                    cache_handle: tier.map(cache_handle).transpose()?.map(Arc::new),
                     alignment,
                     engine,
                     largest_request: self.planned(phase).largest_request_bytes,

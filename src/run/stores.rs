@@ -11,7 +11,7 @@ use crate::lang::spec::Workload;
 use crate::storage::remote;
 
 /// Finds what is unset for any of them, before the first is changed.
-pub fn reach_all(workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
+pub fn connect_all(workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
     for part in workload.parts() {
         part.datasets.iter().try_for_each(|dataset| dataset.place(data).map(drop))?;
         part.models.iter().try_for_each(|model| model.place(data).map(drop))?;
@@ -35,14 +35,14 @@ pub fn after_failure(error: Diagnostic) -> Diagnostic {
 
 impl Session<'_> {
     /// `gen` or `clean`. Gives how many requests to stores all hosts have repeated.
-    pub fn tend(
+    pub fn run_data_command(
         &mut self,
         workload: &Workload,
         work: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
     ) -> Result<u64, Diagnostic> {
-        let (_heeding, before) = (self.cancel.heed(), remote::retries_so_far());
+        let (_scope, before) = (self.cancel.enter_scope(), remote::retries_so_far());
         let all = locations::check_parents_exist(workload, None, self.data)
-            .and_then(|()| reach_all(workload, self.data))
+            .and_then(|()| connect_all(workload, self.data))
             .and_then(|()| work(self))
             .and_then(|()| self.comm.exchange::<u64>(&(remote::retries_so_far() - before)));
         all.map(|all| all.iter().sum()).map_err(|error| after_failure(self.comm.fail(error)))

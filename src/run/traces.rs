@@ -7,7 +7,7 @@ use crate::lang::spec::{Phase, Workload};
 use crate::result::PhaseTrace;
 
 /// About 30 MB of JSON, which a browser still opens at once.
-const MOST_EVENTS: usize = 200_000;
+const MAX_EVENTS: usize = 200_000;
 
 pub struct Traces {
     /// That of each phase; `None` without `--trace`.
@@ -17,7 +17,7 @@ pub struct Traces {
 
 impl Traces {
     pub fn new(is_wanted: bool, phases: usize) -> Self {
-        Self { room: is_wanted.then(|| MOST_EVENTS / phases.max(1)), started: Vec::new() }
+        Self { room: is_wanted.then(|| MAX_EVENTS / phases.max(1)), started: Vec::new() }
     }
 
     pub fn start(&mut self, part: &Workload, phase: &Phase) -> Option<Arc<Trace>> {

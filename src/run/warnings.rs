@@ -5,7 +5,7 @@ use super::usage::Company;
 use crate::base::human;
 use crate::cluster::Comm;
 use crate::dataset::Eviction;
-use crate::engine::Staffing;
+use crate::engine::ThreadLayout;
 use crate::lang::spec::{Cache, Io, Verb};
 use crate::result::{FULL_AU, HostResult, MAX_CACHED, PhaseResult, STARVED, StoreResult, Together, Warning};
 use crate::storage::Method;
@@ -14,10 +14,15 @@ use crate::storage::mpiio::MpiIo;
 
 const BUSY_CPU: f64 = 0.85;
 
-pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: Option<&MpiIo>) -> Vec<Warning> {
+pub fn find(
+    record: &Record,
+    result: &PhaseResult,
+    thread_layout: &ThreadLayout,
+    mpiio: Option<&MpiIo>,
+) -> Vec<Warning> {
     // The process's CPU and the threads are a whole group's, or all jobs'.
     let is_alone = record.schedule.phase.group.is_none();
-    let (is_partial, is_null) = (record.schedule.written.is_some(), staffing.method == Method::Null);
+    let (is_partial, is_null) = (record.schedule.written.is_some(), thread_layout.method == Method::Null);
     about(
         result,
         [
@@ -30,7 +35,7 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
                 }),
             ),
             ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
-            ("client_bound", client_bound(result, staffing, record.company).filter(|_| is_alone)),
+            ("client_bound", client_bound(result, thread_layout, record.company).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (
                 "gds_fell_back",
@@ -42,7 +47,7 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
             ("writes_unsent", writes_unsent(record)),
             ("eviction_failed", eviction_failed(record)),
             ("eviction_unverified", eviction_unverified(record)),
-            ("limited_concurrency", limited_concurrency(result, staffing).filter(|_| is_alone)),
+            ("limited_concurrency", limited_concurrency(result, thread_layout).filter(|_| is_alone)),
             (
                 "au_undefined",
                 result.min_au.and(result.au_reason).map(|reason| format!("`min_au` was not checked: {reason}")),
@@ -56,12 +61,12 @@ pub fn find(record: &Record, result: &PhaseResult, staffing: &Staffing, mpiio: O
     )
 }
 
-pub fn of_group(members: &[Record], result: &PhaseResult, staffing: &Staffing) -> Vec<Warning> {
+pub fn of_group(members: &[Record], result: &PhaseResult, thread_layout: &ThreadLayout) -> Vec<Warning> {
     about(
         result,
         [
-            ("client_bound", client_bound(result, staffing, members[0].company)),
-            ("limited_concurrency", limited_concurrency(result, staffing)),
+            ("client_bound", client_bound(result, thread_layout, members[0].company)),
+            ("limited_concurrency", limited_concurrency(result, thread_layout)),
         ],
     )
 }
@@ -133,11 +138,11 @@ fn cached_reads(record: &Record) -> Option<String> {
     Some(format!("the page cache served {share} of the reads, not the storage; {remedy}"))
 }
 
-fn client_bound(result: &PhaseResult, staffing: &Staffing, company: Company) -> Option<String> {
+fn client_bound(result: &PhaseResult, thread_layout: &ThreadLayout, company: Company) -> Option<String> {
     let has_own_threads = (company == Company::Alone || result.turns.is_some())
         && result.store.is_none()
-        && staffing.method != Method::Async;
-    let threads = if has_own_threads { staffing.threads() } else { u64::MAX };
+        && thread_layout.method != Method::Async;
+    let threads = if has_own_threads { thread_layout.threads() } else { u64::MAX };
     let of_host = |own: &HostResult| {
         let busy = is_busy(own.cpu_seconds, result.seconds, threads.min(own.cores as u64), result.au)?;
         Some(if result.hosts.len() > 1 { format!("on host {} ({}), {busy}", own.host, own.name) } else { busy })
@@ -219,18 +224,18 @@ fn eviction_failed(record: &Record) -> Option<String> {
         .then(|| "files stayed in the page cache; another process may have them mapped".into())
 }
 
-fn limited_concurrency(result: &PhaseResult, staffing: &Staffing) -> Option<String> {
+fn limited_concurrency(result: &PhaseResult, thread_layout: &ThreadLayout) -> Option<String> {
     // Of the first host, which the others are taken to be like.
-    let declared = result.concurrency.as_ref().map(|_| staffing.workers * staffing.depth)?;
-    let remedy = if staffing.file_slots < staffing.workers {
+    let declared = result.concurrency.as_ref().map(|_| thread_layout.workers * thread_layout.depth)?;
+    let remedy = if thread_layout.file_slots < thread_layout.workers {
         "raise `ulimit -n`"
     } else {
         "`--engine uring` needs no thread for each"
     };
-    (staffing.concurrency < declared).then(|| {
+    (thread_layout.concurrency < declared).then(|| {
         format!(
             "at most {} of the {} declared requests could be in flight; {remedy}",
-            human::count(staffing.concurrency),
+            human::count(thread_layout.concurrency),
             human::count(declared)
         )
     })
@@ -243,7 +248,7 @@ mod tests {
     #[test]
     fn the_client_is_the_limit_when_its_threads_are_busy_and_accelerators_wait() {
         let one_thread =
-            Staffing { method: Method::Mmap, lanes: 1, workers: 1, depth: 1, file_slots: 1, concurrency: 1 };
+            ThreadLayout { method: Method::Mmap, event_loops: 1, workers: 1, depth: 1, file_slots: 1, concurrency: 1 };
         let is_bound = |cpu_seconds, au| {
             client_bound(
                 &PhaseResult {

@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, RawMode};
 
 use super::node::Node;
 use super::place::{Place, unless_missing};
-use super::remote::{Client, Gauge, wait_for};
+use super::remote::{Client, RequestMetrics, wait_for};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::os;
 
@@ -43,9 +43,9 @@ impl Directory {
     }
 
     /// The same folder, with its store's requests counted apart.
-    pub fn counted_by(self: &Arc<Self>, gauge: &Arc<Gauge>) -> Arc<Self> {
+    pub fn counted_by(self: &Arc<Self>, metrics: &Arc<RequestMetrics>) -> Arc<Self> {
         let Some(client) = &self.place.client else { return self.clone() };
-        let place = Place { path: self.place.path.clone(), client: Some(client.counted_by(gauge)) };
+        let place = Place { path: self.place.path.clone(), client: Some(client.counted_by(metrics)) };
         Arc::new(Self { place, handle: None, follows_links: self.follows_links })
     }
 

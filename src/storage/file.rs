@@ -9,8 +9,8 @@ use rustix::fs::OFlags;
 
 use super::gpu::Gpu;
 use super::mpiio::MpiIo;
-use super::remote::Parting;
-use super::tier::Tap;
+use super::remote::PartSizing;
+use super::tier::CacheHandle;
 use super::{Directory, Source};
 
 /// How a phase opens its files.
@@ -25,15 +25,15 @@ pub struct Access {
     pub is_direct: bool,
     /// Whether what is read is also looked at.
     pub keeps_bytes: bool,
-    pub parting: Parting,
+    pub part_sizing: PartSizing,
     /// Only blocking calls can take another way than the first.
-    pub via: Via,
+    pub io_path: IoPath,
 }
 
 #[derive(Clone, Debug)]
-pub enum Via {
+pub enum IoPath {
     Itself,
-    Tier(Arc<Tap>),
+    Tier(Arc<CacheHandle>),
     /// What is written comes from the file of the same name there.
     CopyOf(Arc<Directory>),
     Mpi(Arc<MpiIo>),
@@ -43,8 +43,8 @@ pub enum Via {
 impl Access {
     /// For a thread that serves one of this host's ranks, with so many requests in flight.
     pub fn for_rank(&self, rank: usize, requests: usize) -> io::Result<Self> {
-        let Via::Gpu(gpus) = &self.via else { return Ok(self.clone()) };
-        Ok(Self { via: Via::Gpu(Arc::new(gpus.for_rank(rank, requests)?)), ..self.clone() })
+        let IoPath::Gpu(gpus) = &self.io_path else { return Ok(self.clone()) };
+        Ok(Self { io_path: IoPath::Gpu(Arc::new(gpus.for_rank(rank, requests)?)), ..self.clone() })
     }
 
     pub(super) fn flags(&self) -> OFlags {
@@ -56,7 +56,7 @@ impl Access {
 
     fn common_flags(&self, directory: &Directory) -> OFlags {
         // cuFile refuses a descriptor that was opened with the guard's flags.
-        let guard = if matches!(self.via, Via::Gpu(_)) { OFlags::empty() } else { directory.guard_flags() };
+        let guard = if matches!(self.io_path, IoPath::Gpu(_)) { OFlags::empty() } else { directory.guard_flags() };
         if self.is_direct { guard | crate::base::os::DIRECT } else { guard }
     }
 

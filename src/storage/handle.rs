@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::file::{Access, Via, close};
+use super::file::{Access, IoPath, close};
 use super::gpu::GpuFile;
 use super::mpiio::MpiFile;
 use super::remote::{Upload, wait_for};
 use super::source::Source;
-use super::tier::{Backed, Tap};
+use super::tier::{Backed, CacheHandle};
 
 pub enum Handle {
     Read(Source),
     Write(File),
     Upload(Box<Upload>),
-    Cached(Arc<Tap>, Backed),
+    Cached(Arc<CacheHandle>, Backed),
     /// Each write takes its bytes from the same place in the source.
     Copy(Source, Box<Self>),
     Mpi(MpiFile),
@@ -32,23 +32,23 @@ impl Handle {
             Ok::<_, io::Error>((if measure { source.len()? } else { 0 }, source))
         };
         let for_writing = || match access.directory.object(name) {
-            Some((client, key)) => Ok(Self::Upload(Box::new(Upload::new(client, key, len, access.parting)))),
+            Some((client, key)) => Ok(Self::Upload(Box::new(Upload::new(client, key, len, access.part_sizing)))),
             None => access.open(name).map(Self::Write),
         };
-        Ok(match &access.via {
-            Via::Itself if access.writes => (for_writing()?, 0),
-            Via::Itself => for_reading().map(|(len, source)| (Self::Read(source), len))?,
-            Via::Tier(tap) => {
+        Ok(match &access.io_path {
+            IoPath::Itself if access.writes => (for_writing()?, 0),
+            IoPath::Itself => for_reading().map(|(len, source)| (Self::Read(source), len))?,
+            IoPath::Tier(cache_handle) => {
                 let backed = Backed::new(access, name);
                 let len = if measure { backed.source()?.len()? } else { 0 };
-                (Self::Cached(tap.clone(), backed), len)
+                (Self::Cached(cache_handle.clone(), backed), len)
             }
-            Via::Mpi(library) => {
+            IoPath::Mpi(library) => {
                 access.make_folders(name)?;
                 library.open(&access.directory.path().join(name), measure).map(|(file, len)| (Self::Mpi(file), len))?
             }
-            Via::Gpu(gpu) => for_reading().and_then(|(len, source)| Ok((Self::Gpu(gpu.open(source)?), len)))?,
-            Via::CopyOf(source) => {
+            IoPath::Gpu(gpu) => for_reading().and_then(|(len, source)| Ok((Self::Gpu(gpu.open(source)?), len)))?,
+            IoPath::CopyOf(source) => {
                 let from = access.source(source, name).map_err(|error| {
                     io::Error::new(error.kind(), format!("its source in {}: {error}", source.path().display()))
                 })?;
@@ -64,7 +64,7 @@ impl Handle {
             Self::Upload(upload) => wait_for(upload.write(offset, Bytes::copy_from_slice(bytes))).map(|()| bytes.len()),
             Self::Gpu(file) => file.read(offset, bytes, is_data),
             Self::Mpi(file) => file.transfer(offset, bytes),
-            Self::Cached(tap, source) => tap.read(source, offset, bytes),
+            Self::Cached(cache_handle, source) => cache_handle.read(source, offset, bytes),
             Self::Copy(from, to) => {
                 let named = |error: io::Error| io::Error::new(error.kind(), format!("its source: {error}"));
                 match from.read(offset, bytes).map_err(named)? {

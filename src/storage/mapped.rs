@@ -14,7 +14,7 @@ use super::{Backend, Completion, Request, Tag, Transfer};
 use crate::base::os;
 
 /// A file that is being written is mapped this far at least, so that it is seldom mapped again.
-const LEAST_WRITE_MAPPING: u64 = 1 << 30;
+const MIN_WRITE_MAPPING: u64 = 1 << 30;
 
 pub struct Mapped {
     access: Access,
@@ -38,7 +38,7 @@ impl Mapping {
     fn open(access: &Access, name: &str) -> io::Result<Self> {
         let file = access.open(name)?;
         let map = if access.writes {
-            MmapOptions::new().len(LEAST_WRITE_MAPPING as usize).map_raw(&file)?
+            MmapOptions::new().len(MIN_WRITE_MAPPING as usize).map_raw(&file)?
         } else {
             MmapOptions::new().len(len_if(true, &file)? as usize).map_raw_read_only(&file)?
         };

@@ -26,7 +26,7 @@ mod uring;
 pub use buffer::Buffer;
 pub use cuda::close_cufile;
 pub use directory::Directory;
-pub use file::{Access, Via, close};
+pub use file::{Access, IoPath, close};
 pub use node::Node;
 pub use place::Place;
 pub use source::Source;

@@ -49,7 +49,7 @@ struct Slot {
 
 /// One phase's way into a tier.
 #[derive(Debug)]
-pub struct Tap {
+pub struct CacheHandle {
     tier: Arc<Tier>,
     file: File,
     counts: [AtomicU64; 5],
@@ -172,7 +172,7 @@ impl Backed {
     }
 }
 
-impl Tap {
+impl CacheHandle {
     pub fn new(tier: &Arc<Tier>, is_direct: bool) -> io::Result<Self> {
         let flags = OFlags::RDWR | if is_direct { crate::base::os::DIRECT } else { OFlags::empty() };
         Ok(Self { tier: tier.clone(), file: tier.directory.open_file(FILE_NAME, flags)?, counts: Default::default() })

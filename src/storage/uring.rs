@@ -17,8 +17,8 @@ use super::directory::FILE_MODE;
 use super::file::{Access, len_if, not_open};
 use super::{Backend, Buffer, Completion, Request, Tag};
 
-const MOST_QUEUED: usize = 4096;
-const MOST_COMPLETED: usize = 65_536;
+const MAX_QUEUED: usize = 4096;
+const MAX_COMPLETED: usize = 65_536;
 /// A device idles while a longer batch is gathered, and a shorter one costs more system calls.
 const DIRECT_BATCH: usize = 4;
 /// The `user_data` of the poll on the bell; all others are indices of slots.
@@ -63,8 +63,8 @@ pub fn probe() -> io::Result<()> {
 
 fn new_ring(in_flight: usize) -> io::Result<IoUring> {
     let entries = (in_flight + 1).next_power_of_two();
-    let (queued, mut builder) = (entries.min(MOST_QUEUED) as u32, IoUring::builder());
-    builder.setup_cqsize(entries.min(MOST_COMPLETED) as u32);
+    let (queued, mut builder) = (entries.min(MAX_QUEUED) as u32, IoUring::builder());
+    builder.setup_cqsize(entries.min(MAX_COMPLETED) as u32);
     // From Linux 6.1 on, completions can be left until the thread asks, which spares it interrupts.
     let ring =
         builder.clone().setup_single_issuer().setup_defer_taskrun().build(queued).or_else(|_| builder.build(queued))?;

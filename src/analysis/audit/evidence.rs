@@ -19,7 +19,7 @@ use crate::result::{Figures, Run};
 
 const TOLERANCE: f64 = 0.01;
 /// DLIO 1.0 counts the first step's samples and not its time, which lifts a short run's rate.
-const MOST_OF_CEILING: f64 = 1.5;
+const MAX_OF_CEILING: f64 = 1.5;
 
 pub struct Evidence<'a> {
     pub compiler: &'a Compiler,
@@ -165,7 +165,7 @@ impl Evidence<'_> {
                 size.filter(|_| figures.seconds_per_epoch.is_some()),
             ) {
                 (Some(au), ..) if au > 1.0 + TOLERANCE => doubt(format!("the AU is {}", human::percent(au))),
-                (_, Some((rate, ceiling)), _) if rate > MOST_OF_CEILING * ceiling => {
+                (_, Some((rate, ceiling)), _) if rate > MAX_OF_CEILING * ceiling => {
                     doubt(format!(
                         "{} samples/s is more than the {} that its accelerators take",
                         human::large(rate),

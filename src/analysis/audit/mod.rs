@@ -137,7 +137,7 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
             |own: &Workload| (own.spec.settings.to_source(), own.dlio_overrides.clone(), own.dlio_settings.clone());
         let Some(workload) = workload else { continue };
         match workloads.iter_mut().find(|(known, _)| text(known) == text(&workload)) {
-            Some((_, own_runs)) => own_runs.push(runs.len() - 1),
+            Some((_, wlrun_runs)) => wlrun_runs.push(runs.len() - 1),
             None => workloads.push((workload, vec![runs.len() - 1])),
         }
     }
@@ -154,11 +154,11 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
         return Audited { score, runs: names, ..Audited::default() };
     };
     let (mut verdicts, mut score, known) = (Vec::new(), None, findings.len());
-    for (workload, own_runs) in &workloads {
+    for (workload, wlrun_runs) in &workloads {
         let plan = Plan::of_generated(&workload.spec).ok();
         let case = Case {
             runs: &runs,
-            own_runs: Some(own_runs),
+            wlrun_runs: Some(wlrun_runs),
             is_series: true,
             ..workload.case(plan.as_ref(), hosts_of(&runs))
         };

@@ -23,7 +23,7 @@ pub struct Case<'a> {
     /// What that config says, as `key=value`.
     pub dlio_settings: Option<&'a [String]>,
     /// The places of the runs that ran this very workload, unless all did.
-    pub own_runs: Option<&'a [usize]>,
+    pub wlrun_runs: Option<&'a [usize]>,
     /// Each with its own workload, in the order in which they ran.
     pub runs: &'a [(Run, Value)],
     /// Whether there are to be no more of them.
@@ -229,7 +229,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn has_other_runs(&self) -> bool {
-        self.case.own_runs.is_some_and(|own| own.len() < self.case.runs.len())
+        self.case.wlrun_runs.is_some_and(|own| own.len() < self.case.runs.len())
     }
 
     /// What the `score`, or a rule for the series, reads.
@@ -252,7 +252,7 @@ impl<'a> Table<'a> {
         match self.case.runs {
             [] => vec![(None, facts(self.run(None, phase).once_known(NEEDS_RUN)))],
             runs => (0..runs.len())
-                .filter(|index| self.case.own_runs.is_none_or(|own| own.contains(index)))
+                .filter(|index| self.case.wlrun_runs.is_none_or(|own| own.contains(index)))
                 .map(|index| (Some(&runs[index].0), facts(self.run(Some(index), phase))))
                 .collect(),
         }

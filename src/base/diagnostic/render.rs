@@ -9,7 +9,7 @@ use super::quoting::Quotation;
 use super::{Code, Diagnostic, Label, Severity};
 
 /// Beyond this, a quoted line buries the message, and miette cannot pad to its columns.
-const LONGEST_QUOTED_LINE: usize = 1000;
+const MAX_QUOTED_LINE: usize = 1000;
 
 impl Diagnostic {
     pub fn render(&self, colour: bool) -> String {
@@ -73,7 +73,7 @@ impl<'a> Drawn<'a> {
         let source = diagnostic
             .place()
             .map(|span| &span.source)
-            .filter(|source| source.text.lines().all(|line| line.len() <= LONGEST_QUOTED_LINE));
+            .filter(|source| source.text.lines().all(|line| line.len() <= MAX_QUOTED_LINE));
         let (quoted, elsewhere): (Vec<_>, Vec<_>) = diagnostic
             .labels
             .iter()

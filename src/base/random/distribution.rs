@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Key;
 
 /// Draws stop here, where `f64` still counts exactly.
-const LARGEST_DRAW: u64 = 1 << 53;
+const MAX_DRAW: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,7 +49,7 @@ impl Distribution {
                 libm::round(mean * libm::exp(exponent)) as u64
             }
         };
-        value.clamp(least, LARGEST_DRAW)
+        value.clamp(least, MAX_DRAW)
     }
 
     /// The mean of the draws, which exceeds the nominal mean where many are raised to `least`.

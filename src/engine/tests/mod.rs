@@ -1,7 +1,7 @@
 //! The engine on a virtual clock. Every expected time is worked out by hand from the step formula.
 
+mod barriers;
 mod faults;
-mod meetings;
 mod pacing;
 mod schedules;
 mod steps;
@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::run::{EpochReport, Job};
-use super::solo::{Next, Solo};
+use super::single_thread::{Next, SingleThreadRunner};
 use super::stall::Stall;
 use super::stats::Distributions;
 use crate::base::clock::{Clock, VirtualClock};
@@ -78,40 +78,49 @@ fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outc
 }
 
 fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, mut mishaps: Mishaps) -> Outcome {
-    let (schedule, mut parting) = (&epoch.schedule, None);
+    let (schedule, mut part_sizing) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
     let job = Arc::new(Job {
         schedule: schedule.clone(),
         folder: "data".into(),
         alignment: 1,
         clock: clock.clone(),
-        errands: Default::default(),
+        hooks: Default::default(),
     });
     let backend = Scripted::new(clock.clone(), (schedule.ranks * phase.workers) as usize, model, log.clone());
-    let mut solo =
-        Solo::begin(&[(&job, epoch)], Box::new(backend), file_slots, 0, phase.time_limit().unwrap_or(u64::MAX));
+    let mut single_thread = SingleThreadRunner::begin(
+        &[(&job, epoch)],
+        Box::new(backend),
+        file_slots,
+        0,
+        phase.time_limit().unwrap_or(u64::MAX),
+    );
     log.borrow_mut().sound_calls = mishaps.sound_calls;
     for turn in 0.. {
         assert!(turn < 10_000_000, "the run spins at {} ns", clock.now());
         if mishaps.host_lost_at.take_if(|time| *time <= clock.now()).is_some() {
-            solo.fail(Diagnostic::new(Code::HostLost, "a host is lost"));
+            single_thread.fail(Diagnostic::new(Code::HostLost, "a host is lost"));
         }
-        if let Some((_, stall)) = parting.take_if(|(time, _)| *time <= clock.now()) {
-            solo.resume(stall);
+        if let Some((_, stall)) = part_sizing.take_if(|(time, _)| *time <= clock.now()) {
+            single_thread.resume(stall);
         }
-        match solo.advance() {
+        match single_thread.advance() {
             Next::At(time) => {
-                let next = time.min(log.borrow().next_completion()).min(parting.map_or(u64::MAX, |(time, _)| time));
+                let next = time.min(log.borrow().next_completion()).min(part_sizing.map_or(u64::MAX, |(time, _)| time));
                 let next = next.min(mishaps.host_lost_at.unwrap_or(u64::MAX));
                 assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
                 clock.set(next.max(clock.now()));
             }
             Next::Met(steps) => {
                 let (lasts, waited) = meet(steps);
-                parting = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
+                part_sizing = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
             }
             Next::Done => break,
         }
     }
-    Outcome { report: solo.reports().remove(0), log: log.take(), distributions: solo.distributions()[0].clone() }
+    Outcome {
+        report: single_thread.reports().remove(0),
+        log: log.take(),
+        distributions: single_thread.distributions()[0].clone(),
+    }
 }

@@ -4,7 +4,7 @@ use super::{Context, Worker};
 use crate::engine::page_cache::PageAccess;
 use crate::format::Slice;
 use crate::lang::spec::{Verb, Word};
-use crate::result::{Event, Happening};
+use crate::result::{Event, EventKind};
 
 pub struct Done<'a> {
     pub slice: &'a Slice,
@@ -35,17 +35,17 @@ impl Worker {
             counters.over_read += slice.over_read;
             cx.distributions().record_request(slice.len, now - done.due);
             cx.distributions().timeline.record(time, slice.payload);
-            if cx.run.job.errands.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
+            if cx.run.job.hooks.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
                 cx.port.touches.push((self.file.id, slice.offset, slice.len));
             }
-            if cx.run.job.errands.page_cache.is_some() {
+            if cx.run.job.hooks.page_cache.is_some() {
                 let Slice { offset, len, .. } = *slice;
                 let access =
                     PageAccess { file: self.file.id, offset, len, opened_at: self.file.opened_at, ended_at: now };
                 cx.port.page_accesses[cx.member].0.push(access);
             }
         }
-        if cx.run.job.errands.trace.is_some() {
+        if cx.run.job.hooks.trace.is_some() {
             self.trace(done, cx);
         }
     }
@@ -73,8 +73,8 @@ impl Worker {
     fn trace(&self, done: &Done, cx: &Context) {
         let (Slice { object, offset, len, .. }, files) = (*done.slice, &cx.run.schedule.files);
         let (verb, file) = (if done.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
-        let what = || Happening::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
+        let what = || EventKind::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
         let event = || Event { rank: self.number(cx), start: done.submitted, end: cx.port.now, what: what() };
-        cx.run.job.errands.trace.iter().for_each(|trace| trace.add(event));
+        cx.run.job.hooks.trace.iter().for_each(|trace| trace.add(event));
     }
 }

@@ -6,7 +6,7 @@ use super::{Context, Step, Stop, Worker};
 use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout};
 use crate::lang::spec::{Verb, Word};
-use crate::result::{Event, Happening};
+use crate::result::{Event, EventKind};
 use crate::storage::{Completion, Request, Tag};
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl Worker {
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
         cx.run.schedule.files.push_name(file, object, &mut name);
-        if cx.run.job.errands.traffic.is_some() || cx.run.job.errands.page_cache.is_some() {
+        if cx.run.job.hooks.traffic.is_some() || cx.run.job.hooks.page_cache.is_some() {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.run.job.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
@@ -205,9 +205,9 @@ impl Worker {
         };
         let value =
             completion.result.map_err(|error| self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error)))?;
-        if let Some(trace) = &cx.run.job.errands.trace {
+        if let Some(trace) = &cx.run.job.hooks.trace {
             let file = || cx.run.schedule.files.name(self.file.index.unwrap_or(self.piece.file), self.file.object);
-            let what = || Happening::Operation { verb, file: file(), range: None };
+            let what = || EventKind::Operation { verb, file: file(), range: None };
             trace.add(|| Event { rank: self.number(cx), start: started, end: now, what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.

@@ -252,7 +252,7 @@ impl Worker {
         if cx.phase.gap.is_some() {
             self.sorted = rank.share.list.sorted_pieces(unit);
         }
-        if let (Some(directory), files) = (&cx.run.job.errands.evicts_in, &cx.run.schedule.files) {
+        if let (Some(directory), files) = (&cx.run.job.hooks.evict_directory, &cx.run.schedule.files) {
             let names =
                 |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
             for name in rank.share.list.pieces(unit).flat_map(names) {
@@ -292,7 +292,7 @@ impl Worker {
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
-            let encoder = match &cx.run.job.errands.source {
+            let encoder = match &cx.run.job.hooks.source {
                 Some(source) => dataset::copier(files, file, &mut || Ok(source.clone())),
                 None => files.encoder(file, part).map_err(|damage| dataset::unwritable(&self.path(cx), damage)),
             };

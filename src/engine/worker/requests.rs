@@ -12,7 +12,7 @@ use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 
 /// While one request is stuck, no more than this many after it wait to be digested.
-const MOST_UNDIGESTED: usize = 8192;
+const MAX_UNDIGESTED: usize = 8192;
 
 pub struct InFlight {
     slice: Slice,
@@ -69,7 +69,7 @@ pub enum Digest {
 impl Worker {
     /// Issues the next request of the current extent.
     pub(super) fn issue(&mut self, cx: &mut Context) -> Step {
-        if self.buffers_held >= cx.phase.depth || self.requests.len() >= MOST_UNDIGESTED {
+        if self.buffers_held >= cx.phase.depth || self.requests.len() >= MAX_UNDIGESTED {
             return Err(Stop::Blocked);
         }
         let slice = self.extent.slice(self.offset, cx.phase.request);
@@ -92,7 +92,7 @@ impl Worker {
         let mask = cx.run.job.alignment - 1;
         let start = slice.offset & !mask;
         let len = ((slice.offset + slice.len + mask) & !mask) - start;
-        let held = if cx.run.job.errands.stand_ins.is_some() && !is_index { 0 } else { len as usize };
+        let held = if cx.run.job.hooks.sampled_ranks.is_some() && !is_index { 0 } else { len as usize };
         let mut buffer = cx.port.take_buffer(held).map_err(|error| self.request_fault("get memory for", &error, cx))?;
         if let Some(encoder) = &mut self.encoder {
             encoder.fill(slice.object, start, &mut buffer[..held]);
@@ -306,7 +306,11 @@ impl Worker {
         rayon::spawn(move || {
             let start = host::thread_time();
             let outcome = guarded(job);
-            post.lanes[address.lane as usize].post(Mail::Decoded(address.worker, outcome, host::thread_time() - start));
+            post.event_loops[address.event_loop as usize].post(Mail::Decoded(
+                address.worker,
+                outcome,
+                host::thread_time() - start,
+            ));
         });
     }
 

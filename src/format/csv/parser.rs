@@ -3,7 +3,7 @@
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
 use crate::format::Damage;
-use crate::format::source::{LARGEST_HEADER, Walk};
+use crate::format::source::{MAX_HEADER, Walk};
 
 /// Parses lines that may come in pieces.
 pub struct Parser {
@@ -55,7 +55,7 @@ impl Parser {
             let ends_in_return = bytes[..taken].ends_with(b"\r");
             quotes += bytes[..taken].iter().filter(|byte| **byte == b'"').count();
             walk.advance(taken);
-            if walk.at - start > LARGEST_HEADER {
+            if walk.at - start > MAX_HEADER {
                 return Err(Damage::at(start, "a line of over 256 MiB starts; a quote may never be closed"));
             }
             if has_line && ends_in_return && walk.peek()?.starts_with(b"\n") {

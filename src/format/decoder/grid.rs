@@ -7,23 +7,23 @@ use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
 use crate::format::Damage;
 use crate::format::extent::{Rows, Slice};
-use crate::format::filler::Filler;
+use crate::format::filler::PayloadGenerator;
 use crate::format::layout::{Grid, Region, Visit};
 use crate::lang::spec::Slab;
 
 /// A sparse array's header may claim any size.
-const LARGEST_ARRAY: u64 = 8 << 30;
+const MAX_ARRAY: u64 = 8 << 30;
 
 #[derive(Clone)]
 pub struct Gatherer {
     grid: Arc<Grid>,
     slab: Slab,
     /// What a generated array holds under each of its salts. It is empty if the values are not compared.
-    expected: Arc<[Filler]>,
+    expected: Arc<[PayloadGenerator]>,
 }
 
 impl Gatherer {
-    pub fn new(grid: &Arc<Grid>, slab: &Slab, expected: Arc<[Filler]>) -> Self {
+    pub fn new(grid: &Arc<Grid>, slab: &Slab, expected: Arc<[PayloadGenerator]>) -> Self {
         Self { grid: grid.clone(), slab: slab.clone(), expected }
     }
 
@@ -39,7 +39,7 @@ impl Gatherer {
     fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Damage> {
         let (grid, wanted) = (&self.grid, self.grid.wanted(rows, &self.slab));
         let size = wanted.elements() * grid.width;
-        if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > LARGEST_ARRAY {
+        if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
             return Err(Damage::new("its chunks would decode to more than 8 GiB at once"));
         }
         // Chunks that were never written stay zero.
@@ -79,7 +79,7 @@ impl Gatherer {
         let mut differs = false;
         if !self.expected.is_empty() {
             visit.wanted.each_run([holder, &Region::of(&grid.shape)], width, |[from, to], len| {
-                differs |= first_difference(to, run(from, len), &self.expected, Filler::fill).is_some();
+                differs |= first_difference(to, run(from, len), &self.expected, PayloadGenerator::fill).is_some();
             });
         }
         if differs { Err(Damage::new("the values are not those that were written")) } else { Ok(()) }

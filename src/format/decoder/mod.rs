@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::canvas::Draft;
 use super::extent::Slice;
-use super::filler::Filler;
+use super::filler::PayloadGenerator;
 use super::layout::{Layout, Shape};
 use super::{Damage, table};
 use crate::lang::spec::{Content, Decode, Format, Slab};
@@ -88,7 +88,7 @@ impl Decoder {
         let kind = match (&layout.shape, layout.records()) {
             _ if decode == Decode::None => return None,
             (Shape::Grid(grid), _) => {
-                let fillers = versions.map(|(content, file, salt)| Filler::of_file(content, file, salt));
+                let fillers = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
                 Kind::Grid(grid::Gatherer::new(grid, slab, fillers.collect()))
             }
             (Shape::Table(footer), _) => {

@@ -12,7 +12,7 @@ use crate::format::{Damage, Object};
 use crate::lang::spec::Element;
 
 /// Links can make groups a loop, so the search is bounded.
-const MOST_GROUPS: usize = 10_000;
+const MAX_GROUPS: usize = 10_000;
 /// What h5py reads of a file before its data, roughly.
 const HEADER_READ: u64 = 4096;
 
@@ -47,7 +47,7 @@ impl From<hdf5_pure::Error> for Damage {
 fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
     let (mut groups, mut best, mut count) = (VecDeque::from([(String::new(), root)]), None, 0);
     // Level by level, so that a link back to a parent hides nothing.
-    for _ in 0..MOST_GROUPS {
+    for _ in 0..MAX_GROUPS {
         let Some((path, group)) = groups.pop_front() else { break };
         for (name, dataset) in group.iter_datasets()? {
             let shape = dataset.shape()?;
@@ -61,7 +61,7 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
             }
             count += 1;
         }
-        let room = MOST_GROUPS - groups.len();
+        let room = MAX_GROUPS - groups.len();
         groups.extend(group.iter_groups()?.take(room).map(|(name, inner)| (format!("{path}{name}/"), inner)));
     }
     Ok((best.map(|(_, found)| found), count))

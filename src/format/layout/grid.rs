@@ -9,9 +9,9 @@ use crate::format::extent::{Extent, Rows, share};
 use crate::lang::spec::{Content, Slab};
 
 /// Rows of plain chunks are taken in groups of at most so many requests and bytes.
-const MOST_RUNS: u64 = 4096;
-const MOST_GROUP_BYTES: u64 = 64 << 20;
-const MOST_CHUNKS_ACROSS: u64 = 1 << 22;
+const MAX_RUNS: u64 = 4096;
+const MAX_GROUP_BYTES: u64 = 64 << 20;
+const MAX_CHUNKS_ACROSS: u64 = 1 << 22;
 
 #[derive(Clone, Debug)]
 pub struct Grid {
@@ -104,7 +104,7 @@ impl Grid {
         let grid =
             Self { shape, chunk, width, codecs: Vec::new(), places: ChunkPlaces::AfterHeader, header: 0, keys: None };
         match grid.counts()[1..].iter().product() {
-            ..=MOST_CHUNKS_ACROSS => Ok(grid),
+            ..=MAX_CHUNKS_ACROSS => Ok(grid),
             chunks => Err(Damage::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
         }
     }
@@ -213,9 +213,9 @@ impl Grid {
                 (self.wanted(Rows { first: 0, count: 1 }, slab), self.wanted(Rows { first: 0, count: 2 }, slab));
             let by_runs = match two.run_count(&Region::of(&self.chunk)) {
                 1 => u64::MAX,
-                runs => 2 * MOST_RUNS / runs,
+                runs => 2 * MAX_RUNS / runs,
             };
-            most = most.min(by_runs.min(MOST_GROUP_BYTES / (one.elements() * self.width)).max(1));
+            most = most.min(by_runs.min(MAX_GROUP_BYTES / (one.elements() * self.width)).max(1));
         }
         Rows { count: rows.count.min(most), ..rows }
     }

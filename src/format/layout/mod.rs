@@ -20,7 +20,7 @@ use super::table::Footer;
 use crate::lang::spec::Slab;
 
 /// Of a longer header, a reader of single samples is charged this much.
-const LONGEST_HEADER_READ: u64 = 16 << 20;
+const MAX_HEADER_READ: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -232,7 +232,7 @@ impl Layout {
             (Shape::Records(records), Part::Rows(_)) => records.header,
             _ => 0,
         };
-        (header > 0).then_some((0, header.min(LONGEST_HEADER_READ)))
+        (header > 0).then_some((0, header.min(MAX_HEADER_READ)))
     }
 
     /// Appends the next ranges that `part` needs, at least one.

@@ -11,7 +11,7 @@ const PAGE: u64 = 4096;
 /// Keys are the row's number in eight digits, as Caffe's are.
 const KEY: u64 = 8;
 /// A longer value goes to overflow pages, since two nodes must fit in a page.
-const LONGEST_INLINE: u64 = 2022;
+const MAX_INLINE: u64 = 2022;
 /// A node with its pointer, but without its value.
 const BARE_NODE: u64 = 2 + NODE_HEADER + KEY;
 const FAN_OUT: usize = ((PAGE - PAGE_HEADER) / BARE_NODE) as usize;
@@ -30,11 +30,11 @@ pub struct Tree {
 
 /// What a value takes in its leaf.
 fn in_leaf(size: u64) -> u64 {
-    if size > LONGEST_INLINE { 8 } else { size.next_multiple_of(2) }
+    if size > MAX_INLINE { 8 } else { size.next_multiple_of(2) }
 }
 
 fn overflow_pages(size: u64) -> u64 {
-    if size > LONGEST_INLINE { (PAGE_HEADER + size).div_ceil(PAGE) } else { 0 }
+    if size > MAX_INLINE { (PAGE_HEADER + size).div_ceil(PAGE) } else { 0 }
 }
 
 /// Where a row's node, and its value, are.

@@ -18,7 +18,7 @@ use prost::Message;
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Catalog, Opened, Ranges};
 use crate::format::{Damage, Rows};
-use crate::lang::spec::{Element, LARGEST_REQUEST, Leaf};
+use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
 #[derive(Debug)]
 struct Stripes {
@@ -99,13 +99,13 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
         rest.get(..size as usize).map(Bytes::copy_from_slice)
     };
     let metadata = match (read_metadata(&mut Held(len, from_tail)), wanted.get()) {
-        (Err(_), Some(offset)) if len - offset <= LARGEST_REQUEST => return Ok(Opened::NeedsTail(len - offset)),
+        (Err(_), Some(offset)) if len - offset <= MAX_REQUEST => return Ok(Opened::NeedsTail(len - offset)),
         (parsed, _) => parsed.map_err(|error| Damage::at(len - 1, format!("its footer cannot be read ({error})")))?,
     };
     for stripe in metadata.stripe_metadatas() {
         let parts = [stripe.offset(), stripe.index_length(), stripe.data_length(), stripe.footer_length()];
         let end = parts.into_iter().fold(0, u64::saturating_add);
-        if end > len || !(1..=LARGEST_REQUEST).contains(&stripe.footer_length()) {
+        if end > len || !(1..=MAX_REQUEST).contains(&stripe.footer_length()) {
             return Err(Damage::at(len - 1, "its footer places a stripe outside the file"));
         }
     }
@@ -160,8 +160,7 @@ impl Catalog for Stripes {
         let Ok(index) = stripes.binary_search_by_key(&offset, |stripe| stripe.footer_offset()) else { return Ok(()) };
         let unreadable = |reason: String| Damage::at(offset, format!("a stripe's footer cannot be read ({reason})"));
         let (stored, mut plain) = (Bytes::copy_from_slice(bytes), Vec::new());
-        let mut unpacked =
-            Decompressor::new(stored.clone(), self.metadata.compression(), Vec::new()).take(LARGEST_REQUEST);
+        let mut unpacked = Decompressor::new(stored.clone(), self.metadata.compression(), Vec::new()).take(MAX_REQUEST);
         unpacked.read_to_end(&mut plain).map_err(|error| unreadable(error.to_string()))?;
         let list = StreamList::decode(&plain[..]).map_err(|error| unreadable(error.to_string()))?;
         // The library takes any kind that it does not know for kind 0. The first column is the row, which has no encoding.

@@ -10,7 +10,7 @@ use orc_rust::stripe::Stripe;
 use crate::format::Damage;
 
 /// At eight bytes each, the 8 GiB that may be decoded together.
-const MOST_VALUES: u64 = 1 << 30;
+const MAX_VALUES: u64 = 1 << 30;
 /// The numbers of bits that version 2 packs values in, by their code.
 const WIDTHS: [u32; 32] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 26, 28, 30, 32, 40, 48, 56,
@@ -26,11 +26,11 @@ pub fn check(stripe: &Stripe) -> Result<(), Damage> {
             let mut values = column.dictionary_size() as u64;
             if matches!(column.data_type(), DataType::List { .. } | DataType::Map { .. }) {
                 bytes.clear();
-                let mut stream = stripe.stream_map().get(&column, Kind::Length).take(MOST_VALUES);
+                let mut stream = stripe.stream_map().get(&column, Kind::Length).take(MAX_VALUES);
                 stream.read_to_end(&mut bytes).map_err(Damage::new)?;
                 values = total(&bytes, matches!(column.encoding().kind(), Encoding::DirectV2 | Encoding::DictionaryV2));
             }
-            if values > MOST_VALUES {
+            if values > MAX_VALUES {
                 return Err(Damage::new(format!("column `{}` claims over 2^30 values in one stripe", outer.name())));
             }
         }

@@ -7,11 +7,11 @@ use orc_rust::compression::{Compression, Decompressor};
 use orc_rust::reader::metadata::read_metadata;
 use prost::Message;
 
-use crate::format::source::LARGEST_HEADER;
+use crate::format::source::MAX_HEADER;
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// A block's header has 23 bits for its length.
-const LARGEST_BLOCK: u64 = 1 << 23;
+const MAX_BLOCK: u64 = 1 << 23;
 
 #[derive(Message)]
 struct Postscript {
@@ -52,12 +52,12 @@ pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     if !(0..=5).contains(&postscript.compression) {
         return Some("names an unknown compression");
     }
-    if postscript.compression != 0 && postscript.block > Some(LARGEST_BLOCK) {
+    if postscript.compression != 0 && postscript.block > Some(MAX_BLOCK) {
         return Some("claims blocks of over 8 MiB");
     }
     let (stored, mut footer) = (&rest[rest.len().checked_sub(postscript.footer_len as usize)?..], Vec::new());
     let unpacked = Decompressor::new(Bytes::copy_from_slice(stored), codec(&postscript), Vec::new());
-    if unpacked.take(LARGEST_HEADER + 1).read_to_end(&mut footer).ok()? as u64 > LARGEST_HEADER {
+    if unpacked.take(MAX_HEADER + 1).read_to_end(&mut footer).ok()? as u64 > MAX_HEADER {
         return Some("unpacks to over 256 MiB");
     }
     let types = Footer::decode(&*footer).ok()?.types;
@@ -65,7 +65,7 @@ pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     for (parent, child) in
         types.iter().enumerate().flat_map(|(id, own)| own.subtypes.iter().map(move |child| (id, *child as usize)))
     {
-        if child <= parent || depths.get(child) != Some(&0) || depths[parent] == DEEPEST {
+        if child <= parent || depths.get(child) != Some(&0) || depths[parent] == MAX_DEPTH {
             return Some("has types that form no tree, or nest more than 64 deep");
         }
         depths[child] = depths[parent] + 1;

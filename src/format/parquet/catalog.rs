@@ -19,10 +19,10 @@ use super::{FIRST_TAIL_BYTES, MAGIC, checks};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Catalog, Opened, Ranges};
 use crate::format::{Damage, Rows};
-use crate::lang::spec::{Element, LARGEST_REQUEST, Leaf};
+use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
 /// Two magic numbers and the footer's length.
-const SHORTEST_FILE: u64 = 12;
+const MIN_FILE: u64 = 12;
 
 #[derive(Debug)]
 struct RowGroups {
@@ -77,7 +77,7 @@ pub fn open(
     counted: Option<&[usize]>,
     schemas: Option<&SchemaCache>,
 ) -> Result<Opened, Damage> {
-    Damage::unless_inside("a Parquet file", 0, SHORTEST_FILE, len)?;
+    Damage::unless_inside("a Parquet file", 0, MIN_FILE, len)?;
     if tail.is_empty() {
         return Ok(Opened::NeedsTail(len.min(FIRST_TAIL_BYTES)));
     }
@@ -106,7 +106,7 @@ pub fn open(
         parsed = reader.read_page_indexes_sized(&tail_bytes, len);
     }
     match parsed {
-        Err(ParquetError::NeedMoreData(needed)) if needed > tail.len() && needed as u64 <= len.min(LARGEST_REQUEST) => {
+        Err(ParquetError::NeedMoreData(needed)) if needed > tail.len() && needed as u64 <= len.min(MAX_REQUEST) => {
             return Ok(Opened::NeedsTail(needed as u64));
         }
         parsed => parsed.map_err(|error| Damage::at(len - 8, format!("its footer cannot be read ({error})")))?,

@@ -9,7 +9,7 @@ use crate::lang::spec::{Column, Content, Element, Format, Sample};
 /// A footer takes about this much to describe a column, in every format.
 const FOOTER_PER_COLUMN: f64 = 20.0;
 /// Of a unit with more groups than this, the rest are taken to be alike.
-const MOST_MODELLED_GROUPS: usize = 8;
+const MAX_MODELLED_GROUPS: usize = 8;
 
 /// The bytes that a format adds to the payload, as measured on its writer's output. They vary a little with the values.
 pub struct Overheads {
@@ -174,7 +174,7 @@ pub fn estimate(
     for part in parts {
         let mut rows = if let Part::Rows(rows) = part { *rows } else { all };
         wanted += rows.count;
-        while rows.count > 0 && groups < MOST_MODELLED_GROUPS {
+        while rows.count > 0 && groups < MAX_MODELLED_GROUPS {
             let known = extents.len();
             sizes.leading_extents(rows, reading, &mut extents);
             held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>().max(held);

@@ -24,7 +24,7 @@ use super::{Damage, Rows, Store, read_index};
 use crate::lang::spec::{Column, Content, Format, Sample};
 
 const PAGE_BYTES: f64 = (1 << 20) as f64;
-const MOST_PAGE_ROWS: u64 = 20_000;
+const MAX_PAGE_ROWS: u64 = 20_000;
 
 /// As many rows as give the widest column pages of 1 MiB.
 pub fn rows_per_page(content: &Content) -> u64 {
@@ -33,7 +33,7 @@ pub fn rows_per_page(content: &Content) -> u64 {
         Sample::Columns(blocks) => blocks.iter().map(width).fold(1.0, f64::max),
         sample => sample.mean_bytes(),
     };
-    ((PAGE_BYTES / widest) as u64).clamp(1, MOST_PAGE_ROWS).min(content.samples_per_chunk)
+    ((PAGE_BYTES / widest) as u64).clamp(1, MAX_PAGE_ROWS).min(content.samples_per_chunk)
 }
 
 /// The rows of a row group.

@@ -10,8 +10,8 @@ use crate::format::transform::Transformer;
 use crate::lang::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
 
 /// Parsed footers are kept up to this much as they are stored, which is about a quarter of their memory.
-const MOST_CACHED_BYTES: usize = 8 << 20;
-const MOST_CACHED_FOOTERS: usize = 1024;
+const MAX_CACHED_BYTES: usize = 8 << 20;
+const MAX_CACHED_FOOTERS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Reading {
@@ -127,7 +127,7 @@ impl FooterCache {
 
     pub fn put(&self, key: FooterKey, footer: &Arc<Footer>) {
         let (footers, bytes) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if *bytes + key.1 > MOST_CACHED_BYTES || footers.len() == MOST_CACHED_FOOTERS {
+        if *bytes + key.1 > MAX_CACHED_BYTES || footers.len() == MAX_CACHED_FOOTERS {
             (*footers, *bytes) = (HashMap::new(), 0);
         }
         *bytes += key.1;

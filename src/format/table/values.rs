@@ -8,7 +8,7 @@ use arrow_schema::{Field, Schema};
 
 use super::{compare, maps};
 use crate::base::random::{Distribution, Key};
-use crate::format::filler::Filler;
+use crate::format::filler::PayloadGenerator;
 use crate::format::{Damage, Rows};
 use crate::lang::spec::{Content, Element, Sample};
 
@@ -141,7 +141,7 @@ impl Column {
         let nulls = self.nulls(rows);
         let run = |length: u64| {
             let mut values = MutableBuffer::from_len_zeroed((rows.count * length) as usize * width);
-            Filler::new(self.values_key, self.element).fill(rows.first * length * width as u64, &mut values);
+            PayloadGenerator::new(self.values_key, self.element).fill(rows.first * length * width as u64, &mut values);
             values
         };
         if self.form == Form::Scalar {
@@ -158,7 +158,7 @@ impl Column {
                 let (mut values, mut start) = (MutableBuffer::from_len_zeroed(total * width), 0);
                 for_each_present(rows, nulls.as_ref(), |nth| {
                     let own = &mut values[start..][..lengths[nth] * width];
-                    Filler::new(self.values_key.child(rows.first + nth as u64), self.element).fill(0, own);
+                    PayloadGenerator::new(self.values_key.child(rows.first + nth as u64), self.element).fill(0, own);
                     start += own.len();
                 });
                 values

@@ -6,7 +6,7 @@ use crate::lang::expr::{Borders, Kernel};
 
 /// Keeps logarithms finite.
 const EPSILON: f32 = 1e-6;
-const MOST_ONE_HOT_VALUES: usize = 1 << 28;
+const MAX_ONE_HOT_VALUES: usize = 1 << 28;
 
 type Apply = Box<dyn Fn(Feature) -> Result<Feature, String>>;
 
@@ -63,7 +63,7 @@ fn first<T: Copy>(lists: &Lists<T>, count: u64) -> Lists<T> {
 }
 
 fn one_hot(ids: Lists<i64>, classes: usize) -> Result<Feature, String> {
-    if ids.values.len() * classes > MOST_ONE_HOT_VALUES {
+    if ids.values.len() * classes > MAX_ONE_HOT_VALUES {
         return Err(format!("`one_hot({classes})` would make over 1 GiB of one column's batch; put `first` before it"));
     }
     let mut values = vec![0.0; ids.values.len() * classes];

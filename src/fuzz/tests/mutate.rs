@@ -2,7 +2,7 @@
 
 use crate::base::random::Key;
 
-const LONGEST: usize = 200_000;
+const MAX_LEN: usize = 200_000;
 const NUMBERS: [&str; 14] = [
     "0",
     "1",
@@ -55,6 +55,6 @@ pub fn damage(sound: &[u8], other: &[u8], key: Key) -> Vec<u8> {
         };
         bytes.splice(range, new);
     }
-    bytes.truncate(LONGEST);
+    bytes.truncate(MAX_LEN);
     bytes
 }

@@ -9,8 +9,8 @@ use crate::lang::expr::{Quantity, Value};
 
 const OVERRIDE: &str = "the command line";
 /// How many `${...}` one value may take to resolve.
-const MOST_INTERPOLATIONS: usize = 16;
-const MOST_KEYS: usize = 2000;
+const MAX_INTERPOLATIONS: usize = 16;
+const MAX_KEYS: usize = 2000;
 
 struct Entry {
     /// In its newest spelling.
@@ -70,9 +70,9 @@ impl Config {
             }
             return;
         }
-        if self.entries.len() >= MOST_KEYS {
+        if self.entries.len() >= MAX_KEYS {
             let is_said = self.findings.last().is_some_and(|found| found.code == Code::Limit);
-            let error = || Diagnostic::new(Code::Limit, format!("a config has more than {MOST_KEYS} keys"));
+            let error = || Diagnostic::new(Code::Limit, format!("a config has more than {MAX_KEYS} keys"));
             return self.findings.extend((!is_said).then(|| error().at(place, "the limit is reached here")));
         }
         let key = keys::newest(written);
@@ -192,7 +192,7 @@ impl Config {
             };
             let key = keys::newest(key_of(name));
             let value = self.entries.iter().find(|entry| entry.key == key).and_then(|entry| entry.value.text());
-            text = format!("{before}{}{after}", value.filter(|_| round <= MOST_INTERPOLATIONS).ok_or(name)?);
+            text = format!("{before}{}{after}", value.filter(|_| round <= MAX_INTERPOLATIONS).ok_or(name)?);
         }
         Ok(text)
     }
@@ -288,5 +288,5 @@ pub fn flag(text: &str) -> Option<bool> {
 }
 
 pub fn count(text: &str) -> Option<u64> {
-    Value::Number(Quantity::parse(text)?).expect_count(0..=Value::LARGEST).ok()
+    Value::Number(Quantity::parse(text)?).expect_count(0..=Value::MAX).ok()
 }

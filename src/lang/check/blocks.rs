@@ -10,10 +10,10 @@ use crate::lang::expr::{Outcome, Reported, Value};
 use crate::lang::spec::{Kind, Subject, Type, Word, fields};
 use crate::lang::syntax::tree::{self, Form, Name};
 
-const DEEPEST_BLOCK: usize = 4;
-const MOST_BLOCKS: usize = 50_000;
-const MOST_PARTS: usize = 100_000;
-const LONGEST_DERIVATION: usize = 64;
+const MAX_BLOCK_DEPTH: usize = 4;
+const MAX_BLOCKS: usize = 50_000;
+const MAX_PARTS: usize = 100_000;
+const MAX_DERIVATION: usize = 64;
 
 impl Evaluator<'_> {
     /// The inner block number `index` of `parent`, assembled on first use.
@@ -30,8 +30,8 @@ impl Evaluator<'_> {
         }
         let definitions = inner.definitions.clone();
         let nesting = self.blocks[parent].nesting + 1;
-        let built = if nesting > DEEPEST_BLOCK || self.blocks.len() > MOST_BLOCKS {
-            let message = format!("blocks may nest {DEEPEST_BLOCK} deep, and number {MOST_BLOCKS}");
+        let built = if nesting > MAX_BLOCK_DEPTH || self.blocks.len() > MAX_BLOCKS {
+            let message = format!("blocks may nest {MAX_BLOCK_DEPTH} deep, and number {MAX_BLOCKS}");
             let error = Diagnostic::new(Code::Limit, message).at(&name, "the limit is reached here");
             Err(self.report(error.help("a block cannot extend one that holds it")))
         } else {
@@ -80,7 +80,7 @@ impl Evaluator<'_> {
             }
             Arc::make_mut(&mut block.parts).extend(own.into_iter().map(|part| Placed { layer: layers, ..part }));
             layers += 1;
-            if block.parts.len() > MOST_PARTS || block.lineage.len() > LONGEST_DERIVATION {
+            if block.parts.len() > MAX_PARTS || block.lineage.len() > MAX_DERIVATION {
                 return Err(self.too_large(&block.lineage[0]));
             }
         }
@@ -88,14 +88,14 @@ impl Evaluator<'_> {
     }
 
     fn too_large(&mut self, name: &Name) -> Reported {
-        let message = format!("a block may have {MOST_PARTS} statements and {LONGEST_DERIVATION} bases");
+        let message = format!("a block may have {MAX_PARTS} statements and {MAX_DERIVATION} bases");
         self.report(Diagnostic::new(Code::Limit, message).at(name, "this one has more"))
     }
 
     fn base(&mut self, block: &Block, path: &[Name], scope: &Arc<Scope>) -> Outcome<BlockId> {
         // A base's assembly takes about as much stack as this many nested expressions.
         const COST: usize = 4;
-        if self.depth >= COST * LONGEST_DERIVATION {
+        if self.depth >= COST * MAX_DERIVATION {
             return Err(self.too_large(&block.lineage[0]));
         }
         self.depth += COST;

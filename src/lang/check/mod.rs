@@ -38,7 +38,7 @@ use rulebook::Descent;
 
 /// What to compile out of a program whose first file is the user's source.
 #[derive(Clone, Debug, Default)]
-pub struct Choice {
+pub struct CompileOptions {
     pub workload: Option<String>,
     /// Each is `PATH=EXPR`.
     pub sets: Vec<String>,
@@ -49,19 +49,19 @@ pub struct Choice {
     /// Those that it runs on, which count where it declares none.
     pub hosts: Option<u64>,
     /// The rest of the file has been checked along with another workload.
-    pub is_proofread: bool,
+    pub are_unused_blocks_checked: bool,
     /// For a caller that has the rules already.
     pub skips_rules: bool,
 }
 
-pub fn compile(program: &Program, choice: &Choice) -> Result<Workload, Vec<Diagnostic>> {
+pub fn compile(program: &Program, choice: &CompileOptions) -> Result<Workload, Vec<Diagnostic>> {
     let mut errors = program.errors.clone();
     let workload = if program.is_whole { check(program, choice, &mut errors) } else { None };
     diagnostic::tidy(&mut errors);
     workload.filter(|_| errors.is_empty()).ok_or(errors)
 }
 
-fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Option<Workload> {
+fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic>) -> Option<Workload> {
     let mut plain = Evaluator::new(program, &[]);
     let identity = match plain.choose(0, Kind::Workload, choice.workload.as_deref()) {
         Ok(identity) => identity,
@@ -82,7 +82,7 @@ fn check(program: &Program, choice: &Choice, errors: &mut Vec<Diagnostic>) -> Op
     let mut changes = std::mem::take(&mut evaluator.changes);
     let unused = overrides.unused(&evaluator);
     root.inspect(|root| evaluator.evaluate_all(*root));
-    if !choice.is_proofread {
+    if !choice.are_unused_blocks_checked {
         evaluator.proofread_file();
     }
     errors.append(&mut evaluator.errors);
@@ -161,6 +161,6 @@ pub fn compile_for_test(text: &str) -> Workload {
             Err(std::io::ErrorKind::NotFound.into())
         }
     }
-    compile(&Program::from_source(diagnostic::Source::new("test.wl", text), &NoFiles), &Choice::default())
+    compile(&Program::from_source(diagnostic::Source::new("test.wl", text), &NoFiles), &CompileOptions::default())
         .unwrap_or_else(|errors| panic!("{}", errors[0].render(false)))
 }

@@ -9,7 +9,7 @@ use super::evaluator::TopLevel;
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
 use crate::lang::syntax::{self, tree::Item};
 
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 /// How the compiler gets at files.
 pub trait Reader {
@@ -84,8 +84,8 @@ impl Program {
             let in_bundle = file.location == Location::Bundled;
             for item in file.items.clone() {
                 let Item::Import(import) = item else { continue };
-                let opened = if self.files[next].imports.len() >= MOST_FILES {
-                    let error = Diagnostic::new(Code::Limit, format!("a file has more than {MOST_FILES} imports"));
+                let opened = if self.files[next].imports.len() >= MAX_FILES {
+                    let error = Diagnostic::new(Code::Limit, format!("a file has more than {MAX_FILES} imports"));
                     self.errors.push(error.at(&import.span, "the limit is reached here"));
                     self.is_whole = false;
                     break;
@@ -105,8 +105,8 @@ impl Program {
     }
 
     fn open(&mut self, path: &Path, is_bundled: bool, reader: &dyn Reader) -> Result<Option<usize>, Diagnostic> {
-        if self.files.len() >= MOST_FILES {
-            return Err(Diagnostic::new(Code::Limit, format!("a program has more than {MOST_FILES} files")));
+        if self.files.len() >= MAX_FILES {
+            return Err(Diagnostic::new(Code::Limit, format!("a program has more than {MAX_FILES} files")));
         }
         if is_bundled {
             return self.open_bundled(path);

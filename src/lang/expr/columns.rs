@@ -9,9 +9,9 @@ use super::stages::{Amount, amount};
 use super::value::{Mismatch, Value};
 use crate::base::diagnostic::{Code, Diagnostic};
 
-const MOST_BORDERS: u64 = 10_000;
-const MOST_CLASSES: u64 = 1024;
-const LONGEST_NGRAM: u64 = 64;
+const MAX_BORDERS: u64 = 10_000;
+const MAX_CLASSES: u64 = 1024;
+const MAX_NGRAM: u64 = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Pick {
@@ -120,11 +120,11 @@ pub(super) fn kernel(mut arguments: Arguments) -> Result<Kernel, Diagnostic> {
     let kernel = match arguments.call.name.text() {
         "bucketize" => Kernel::Bucketize(arguments.required("borders")?.check(borders)?),
         "hash" => Kernel::Hash {
-            buckets: arguments.required("buckets")?.check(up_to(Value::LARGEST))?,
+            buckets: arguments.required("buckets")?.check(up_to(Value::MAX))?,
             salt: arguments.labelled("salt").map_or(Ok(0), |salt| salt.check(|own| own.expect_count(0..=u64::MAX)))?,
         },
-        "first" => Kernel::First(arguments.required("count")?.check(up_to(Value::LARGEST))?),
-        "ngram" => Kernel::Ngram(arguments.required("length")?.check(up_to(LONGEST_NGRAM))?),
+        "first" => Kernel::First(arguments.required("count")?.check(up_to(Value::MAX))?),
+        "ngram" => Kernel::Ngram(arguments.required("length")?.check(up_to(MAX_NGRAM))?),
         "boxcox" => Kernel::BoxCox(number(&arguments.required("lambda")?)?),
         "logit" => Kernel::Logit,
         "clamp" => {
@@ -134,7 +134,7 @@ pub(super) fn kernel(mut arguments: Arguments) -> Result<Kernel, Diagnostic> {
             }
             Kernel::Clamp(low, number(&high)?)
         }
-        "one_hot" => Kernel::OneHot(arguments.required("classes")?.check(up_to(MOST_CLASSES))?),
+        "one_hot" => Kernel::OneHot(arguments.required("classes")?.check(up_to(MAX_CLASSES))?),
         _ => Kernel::Intersect(arguments.required("columns")?.check(|value| value.as_chain().ok_or_else(not_columns))?),
     };
     arguments.finish()?;
@@ -142,7 +142,7 @@ pub(super) fn kernel(mut arguments: Arguments) -> Result<Kernel, Diagnostic> {
 }
 
 fn borders(value: &Value) -> Result<Borders, Mismatch> {
-    let Value::List(items) = value else { return value.expect_count(2..=MOST_BORDERS).map(Borders::Even) };
+    let Value::List(items) = value else { return value.expect_count(2..=MAX_BORDERS).map(Borders::Even) };
     let listed: Arc<[Quantity]> =
         items.iter().map(|item| item.expect_quantity(Dimension::PLAIN)).collect::<Result<_, _>>()?;
     if listed.is_empty() || !listed.is_sorted_by(|a, b| a < b) {

@@ -12,9 +12,9 @@ use crate::base::human;
 use crate::lang::syntax::tree::{Arm, Call, Expr, Form, Operator, TextPart};
 
 /// These stop a chain of `let`s from doubling a value until memory runs out.
-const LONGEST_TEXT: usize = 1 << 16;
+const MAX_TEXT: usize = 1 << 16;
 const HEAVIEST_LIST: usize = 10_000;
-const MOST_STAGES: usize = 64;
+const MAX_STAGES: usize = 64;
 
 /// An error has been reported, and whatever depends on the failed value stays silent.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,7 @@ pub trait Scope {
 }
 
 /// Bounds the stack, whatever mix of long expressions and chains of names fills it.
-const DEEPEST_EVALUATION: usize = 256;
+const MAX_EVALUATION_DEPTH: usize = 256;
 
 pub fn evaluate(expr: &Expr, scope: &mut dyn Scope) -> Outcome {
     Evaluation { scope }.value(expr)
@@ -68,9 +68,9 @@ impl Evaluation<'_> {
     }
 
     fn value(&mut self, expr: &Expr) -> Outcome {
-        if *self.scope.depth() >= DEEPEST_EVALUATION {
+        if *self.scope.depth() >= MAX_EVALUATION_DEPTH {
             return self
-                .past_limit(format!("values depend on each other more than {DEEPEST_EVALUATION} deep"), &expr.span);
+                .past_limit(format!("values depend on each other more than {MAX_EVALUATION_DEPTH} deep"), &expr.span);
         }
         *self.scope.depth() += 1;
         let value = self.form(expr);
@@ -139,14 +139,14 @@ impl Evaluation<'_> {
                 },
             })
             .take_while(|piece: &Outcome<String>| {
-                let fits = len <= LONGEST_TEXT;
+                let fits = len <= MAX_TEXT;
                 len += piece.as_ref().map_or(0, String::len);
                 fits
             })
             .collect();
         let text: String = pieces.into_iter().collect::<Outcome<_>>()?;
-        if text.len() > LONGEST_TEXT {
-            return self.past_limit(format!("a text is longer than {LONGEST_TEXT} bytes"), span);
+        if text.len() > MAX_TEXT {
+            return self.past_limit(format!("a text is longer than {MAX_TEXT} bytes"), span);
         }
         Ok(Value::Text(text.into()))
     }
@@ -208,8 +208,8 @@ impl Evaluation<'_> {
         };
         let (added, mut chain) = (calls.iter().map(&mut kernel).collect::<Vec<_>>(), Arc::unwrap_or_clone(input));
         chain.kernels.extend(added.into_iter().collect::<Outcome<Vec<_>>>()?);
-        if chain.weight() > MOST_STAGES {
-            return self.past_limit(format!("a transform has more than {MOST_STAGES} kernels"), &calls[0].span);
+        if chain.weight() > MAX_STAGES {
+            return self.past_limit(format!("a transform has more than {MAX_STAGES} kernels"), &calls[0].span);
         }
         Ok(Value::Chain(Arc::new(chain)))
     }
@@ -284,8 +284,8 @@ impl Evaluation<'_> {
         let added: Vec<_> = calls.iter().map(|call| Ok((self.stage(call, dataset)?, call.span.clone()))).collect();
         let mut stream = Arc::unwrap_or_clone(stream?);
         stream.stages.extend(added.into_iter().collect::<Outcome<Vec<_>>>()?);
-        if let Some((_, span)) = stream.stages.get(MOST_STAGES) {
-            return self.past_limit(format!("a stream has more than {MOST_STAGES} stages"), span);
+        if let Some((_, span)) = stream.stages.get(MAX_STAGES) {
+            return self.past_limit(format!("a stream has more than {MAX_STAGES} stages"), span);
         }
         Ok(Value::Stream(Arc::new(stream)))
     }

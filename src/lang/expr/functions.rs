@@ -124,7 +124,7 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
         "stdev" => exact(stdev(&arguments.required("list")?.check(some_numbers)?))?,
         "skip" => {
             let items = arguments.required("list")?.check(list)?;
-            let count = arguments.required("count")?.check(|value| value.expect_count(0..=Value::LARGEST))?;
+            let count = arguments.required("count")?.check(|value| value.expect_count(0..=Value::MAX))?;
             Value::List(items.iter().skip(count as usize).cloned().collect())
         }
         "normal" => spread(Shape::Normal, &arguments.required("mean")?, &arguments.required("stdev")?)?,

@@ -15,7 +15,7 @@ const NUMBERS: [(&str, &str, bool); 4] = [
     ("stripe_size", "striping_unit", true),
 ];
 /// Libraries keep each in an `int`.
-const LARGEST: u64 = i32::MAX as u64;
+const MAX: u64 = i32::MAX as u64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hints {
@@ -43,9 +43,12 @@ impl Hints {
                     "given here",
                 ));
             }
-            *number = Some(argument.check(|value| {
-                if is_size { value.expect_size(1..=LARGEST) } else { value.expect_count(1..=LARGEST) }
-            })?);
+            *number =
+                Some(argument.check(
+                    |value| {
+                        if is_size { value.expect_size(1..=MAX) } else { value.expect_count(1..=MAX) }
+                    },
+                )?);
         }
         Ok(Self { is_collective, numbers })
     }

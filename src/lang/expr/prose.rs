@@ -4,7 +4,7 @@ use super::quantity::{Dimension, Quantity};
 use super::value::Value;
 use crate::base::human;
 
-const LONGEST_EXACT: usize = 11;
+const MAX_EXACT: usize = 11;
 
 impl Value {
     pub fn to_prose(&self) -> String {
@@ -22,7 +22,7 @@ impl Quantity {
     fn to_prose(self) -> String {
         let (exact, size) = (self.to_string().replace('_', ""), self.to_f64().abs());
         let rounded = match self.dimension {
-            _ if exact.len() <= LONGEST_EXACT => return exact,
+            _ if exact.len() <= MAX_EXACT => return exact,
             Dimension::PLAIN if self.is_percent => format!("{}%", (size * 1e4).floor() / 100.0),
             Dimension::PLAIN if !self.amount.is_integer() => format!("{size:.2}"),
             Dimension::SIZE => human::bytes(size),

@@ -163,12 +163,12 @@ pub fn signature(name: &Span, is_kernel: bool) -> Result<&'static Signature, Dia
 }
 
 pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
-    let positive = |argument: Argument| argument.check(|value| value.expect_count(1..=Value::LARGEST));
+    let positive = |argument: Argument| argument.check(|value| value.expect_count(1..=Value::MAX));
     let stage = match arguments.call.name.text() {
         "samples" => Stage::Split(Split::Samples),
         "chunks" => Stage::Split(Split::Chunks),
         "blocks" => {
-            let size = arguments.required("size")?.check(|value| value.expect_size(1..=Value::LARGEST))?;
+            let size = arguments.required("size")?.check(|value| value.expect_size(1..=Value::MAX))?;
             Stage::Split(Split::Blocks(size))
         }
         "group" => Stage::Group(positive(arguments.required("count")?)?),
@@ -193,7 +193,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "take" => Stage::Take(arguments.required("count")?.check(amount)?),
         "reverse" => Stage::Reverse,
         "coalesce" => {
-            Stage::Coalesce { gap: arguments.required("gap")?.check(|value| value.expect_size(0..=Value::LARGEST))? }
+            Stage::Coalesce { gap: arguments.required("gap")?.check(|value| value.expect_size(0..=Value::MAX))? }
         }
         "partitions" => Stage::Partitions(partitions(&mut arguments)?),
         "select" => {
@@ -207,7 +207,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
             axis: arguments.required("axis")?.check(|value| value.expect_count(0..=30))? as usize,
             start: arguments
                 .labelled("start")
-                .map_or(Ok(0), |start| start.check(|value| value.expect_count(0..=Value::LARGEST)))?,
+                .map_or(Ok(0), |start| start.check(|value| value.expect_count(0..=Value::MAX)))?,
             count: positive(arguments.required("count")?)?,
         },
         _ => Stage::Draw {
@@ -243,13 +243,13 @@ pub(super) fn amount(value: &Value) -> Result<Amount, Mismatch> {
         Value::Number(number) if number.is_percent => {
             let share = value.expect_ratio()?;
             // This keeps the product with any list's length within 128 bits.
-            if *share.amount.denom() > i128::from(Value::LARGEST) {
+            if *share.amount.denom() > i128::from(Value::MAX) {
                 return Err(Mismatch::new(Code::OutOfRange, "a percentage with fewer decimals"));
             }
             Ok(Amount::Share(share))
         }
         _ => value
-            .expect_count(0..=Value::LARGEST)
+            .expect_count(0..=Value::MAX)
             .map(Amount::Count)
             .map_err(|mismatch| Mismatch { expected: format!("{} or a percentage", mismatch.expected), ..mismatch }),
     }

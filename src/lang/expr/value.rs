@@ -103,7 +103,7 @@ impl Mismatch {
 
 impl Value {
     /// The largest count or size: sums of two still fit in a `u64`.
-    pub const LARGEST: u64 = 1 << 62;
+    pub const MAX: u64 = 1 << 62;
 
     pub fn count(count: u64) -> Self {
         Self::Number(Quantity::count(count))

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::formats::Format;
-use super::phase::LARGEST_REQUEST;
+use super::phase::MAX_REQUEST;
 use super::types::Type;
 use super::words::{
     Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
@@ -60,8 +60,8 @@ impl Preset {
     }
 }
 
-const POSITIVE: Type = Type::Count(1, Value::LARGEST);
-const NATURAL: Type = Type::Count(0, Value::LARGEST);
+const POSITIVE: Type = Type::Count(1, Value::MAX);
+const NATURAL: Type = Type::Count(0, Value::MAX);
 const WIDTH: Type = Type::Count(1, 1 << 24);
 const SEED: Type = Type::Count(0, u64::MAX);
 
@@ -98,7 +98,7 @@ pub const ALL: &[Field] = table! {
         "column_order": Type::Words(ColumnOrder::WORDS), Word("declared"), "For tables: `popular` stores the most popular columns side by side.";
         "compress_ratio": Type::Factor, Count(1), "How many times smaller each 4 KiB of payload compresses.";
         "dedup_ratio": Type::Factor, Count(1), "For `raw`: how often each distinct block of 4 KiB occurs.";
-        "partitions": Type::Count(1, super::table::MOST_PARTITIONS), Unset, "Divides the files evenly among so many days, in folders from `date=2020-01-01` on.";
+        "partitions": Type::Count(1, super::table::MAX_PARTITIONS), Unset, "Divides the files evenly among so many days, in folders from `date=2020-01-01` on.";
         "folders": NATURAL, Count(0), "File `i` goes into subfolder `mod(i, folders)`; 0 means no subfolders.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` becomes its index, padded with zeros.";
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does, and reads those that DLIO generated there in place.";
@@ -130,7 +130,7 @@ pub const ALL: &[Field] = table! {
         "duration": Type::Time, Unset, "A cap on the time since the first epoch began, or since `warmup` ended. All ranks stop on the same step.";
         "workers": Type::Count(1, 1 << 16), Count(1), "Units in progress at once, per rank.";
         "depth": Type::Count(1, 4096), Count(1), "Requests in flight per worker, within one file of its unit.";
-        "request": Type::Or(&Type::Size(LARGEST_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB, or 8 MiB on an object store; `whole` takes a range at once, up to 1 GiB.";
+        "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB, or 8 MiB on an object store; `whole` takes a range at once, up to 1 GiB.";
         "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, through a mapping, or through MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
         "decode": Type::Words(Decode::WORDS), Word("none"), "With `none`, bytes only reach memory. `verify` checks them, against what was written if wlrun wrote them. `full` makes arrays or record batches as a loader does.";
@@ -175,14 +175,14 @@ pub const ALL: &[Field] = table! {
         "seed": SEED, Count(0), "Seeds their content, which also differs with every save.";
     }
     Accelerator {
-        "memory": Type::Size(Value::LARGEST), Unset, "The device's memory.";
+        "memory": Type::Size(Value::MAX), Unset, "The device's memory.";
         "link": Type::Bandwidth, Unset, "The bandwidth from the host to the device, for `deliver`.";
         "link_shared_by": POSITIVE, Count(1), "How many accelerators share that link evenly.";
         "interconnect": Type::Bandwidth, Unset, "What the device can send to the others, for `all_reduce`. Across hosts, that is its part of the network.";
     }
     Cluster {
         "hosts": Type::Count(1, 1 << 24), Unset, "How many hosts.";
-        "memory": Type::Size(Value::LARGEST), Unset, "The memory of one host.";
+        "memory": Type::Size(Value::MAX), Unset, "The memory of one host.";
         "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` holds the demand against it, and `simulate` models it.";
     }
     Storage {
@@ -195,7 +195,7 @@ pub const ALL: &[Field] = table! {
         "scope": Type::Words(Reach::WORDS), Word("shared"), "Whether all hosts see the same files there, or each its own.";
         "backing": Type::Block(Kind::Storage), Unset, "Makes this a read-through cache in front of that storage, which holds the data.";
         "capacity": Type::Size(1 << 60), Unset, "The most that the cache holds.";
-        "block": Type::Size(LARGEST_REQUEST), Unset, "What the cache fetches and keeps as one: a multiple of 4 KiB, and unset 4 KiB.";
+        "block": Type::Size(MAX_REQUEST), Unset, "What the cache fetches and keeps as one: a multiple of 4 KiB, and unset 4 KiB.";
         "bandwidth": Type::Bandwidth, Unset, "For simulation: the most that one device moves. Unset, no limit.";
         "write_bandwidth": Type::Bandwidth, Unset, "For simulation: the most that one device writes. Unset, `bandwidth`.";
         "iops": Type::Frequency, Unset, "For simulation: the most requests that one device takes. Unset, no limit.";

@@ -8,7 +8,7 @@ pub struct Group {
     pub name: String,
     /// Their names, in source order.
     pub members: Vec<String>,
-    pub script: Script,
+    pub script: TurnSchedule,
     /// These two count turns.
     pub rate: Option<Rate>,
     pub think: Option<Distribution>,
@@ -16,14 +16,14 @@ pub struct Group {
 
 /// What a turn does. Members are known by their places.
 #[derive(Debug)]
-pub enum Script {
+pub enum TurnSchedule {
     /// Turn `t` takes unit `t` of each of these in order.
     Each(Vec<usize>),
     /// Turn `t` takes the next unit of one member. This is one period of them, and each member's turns in it.
     Mix { period: Vec<usize>, turns: Vec<Vec<u64>> },
 }
 
-impl Script {
+impl TurnSchedule {
     /// Spreads each member's turns as evenly as can be, so that any stretch has the shares too.
     pub fn mix(weights: &[u64]) -> Self {
         let common = weights.iter().fold(0, |common, weight| greatest_common_divisor(common, *weight));
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_mix_takes_each_members_units_in_order_and_keeps_its_shares() {
-        let (script, mut taken) = (Script::mix(&[7000, 2500, 500]), [0, 0, 0]);
+        let (script, mut taken) = (TurnSchedule::mix(&[7000, 2500, 500]), [0, 0, 0]);
         for turn in 0..1000 {
             let (member, unit) = script.operation(turn, 0).unwrap();
             assert_eq!(unit, taken[member]);

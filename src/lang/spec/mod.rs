@@ -25,10 +25,10 @@ pub use descriptor::{
 pub use device::Device;
 pub(crate) use formats::with_formats;
 pub use formats::{Format, format_types};
-pub use group::{Group, Script};
+pub use group::{Group, TurnSchedule};
 pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
-pub use phase::{Cadence, LARGEST_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
+pub use phase::{Cadence, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
 pub use placement::{Placement, Tier};
 pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
 pub use selection::{Chooser, Leaf, Selection, Transforms};

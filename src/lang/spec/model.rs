@@ -138,14 +138,14 @@ impl Checkpoint {
     }
 
     fn weight_bytes(&self, model: &Transformer, layers: Range<u64>) -> u64 {
-        let (hidden, sharers) = (model.hidden, if self.zero == 3 { self.data_parallel } else { 1 });
-        let matrix = |columns: u64| hidden * columns / self.tensor_parallel / sharers;
-        let block = 2 * (hidden / sharers)
+        let (hidden, sharing_hosts) = (model.hidden, if self.zero == 3 { self.data_parallel } else { 1 });
+        let matrix = |columns: u64| hidden * columns / self.tensor_parallel / sharing_hosts;
+        let block = 2 * (hidden / sharing_hosts)
             + [model.attention(), hidden, 2 * model.ffn, model.ffn].map(matrix).iter().sum::<u64>();
         let (last, has) = (model.layers, |layer: u64| u64::from(layers.contains(&layer)));
         let blocks = layers.end.min(last + 1).saturating_sub(layers.start.max(1));
         let elements =
-            blocks * block + (has(0) + has(last + 1)) * matrix(model.vocab) + has(last + 2) * (hidden / sharers);
+            blocks * block + (has(0) + has(last + 1)) * matrix(model.vocab) + has(last + 2) * (hidden / sharing_hosts);
         elements * model.weights.bytes()
     }
 

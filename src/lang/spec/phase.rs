@@ -11,7 +11,7 @@ use crate::base::random::Distribution;
 use crate::lang::expr::{Hints, Stage};
 
 /// Linux moves less than 2 GiB in one call.
-pub const LARGEST_REQUEST: u64 = 1 << 30;
+pub const MAX_REQUEST: u64 = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Phase {
@@ -166,7 +166,7 @@ impl Phase {
     }
 
     /// Whether it runs within the same outer phase as the phase before it.
-    pub fn continues_family(&self) -> bool {
+    pub fn continues_outer_phase(&self) -> bool {
         self.nesting.is_some() || self.group.as_ref().is_some_and(|(_, member)| *member > 0)
     }
 

@@ -12,7 +12,7 @@ use crate::base::random::{Distribution, Key, Permutation, Popularity};
 /// That of partition 0. It is part of the files' names, and so may never change.
 const FIRST_DATE: Date = Date::constant(2020, 1, 1);
 /// Their dates end before the year 10,000.
-pub const MOST_PARTITIONS: u64 = 2_000_000;
+pub const MAX_PARTITIONS: u64 = 2_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Column {
@@ -92,7 +92,7 @@ impl Content {
 
     /// The folder of a file's partition, as Hive names it.
     pub fn partition_of(&self, file: u64) -> Option<String> {
-        let days = (file / self.files_per_partition?).min(MOST_PARTITIONS) as i64;
+        let days = (file / self.files_per_partition?).min(MAX_PARTITIONS) as i64;
         Some(format!("date={}", FIRST_DATE + days.days()))
     }
 }

@@ -6,12 +6,12 @@ use crate::base::human;
 use crate::lang::expr::{Dimension, Mismatch, Quantity, Value};
 
 /// A file's size and a draw stay where `f64` counts exactly.
-const LARGEST_SIZE: u64 = 1 << 53;
+const MAX_SIZE: u64 = 1 << 53;
 /// Sums of times stay far inside 64 bits of nanoseconds.
-const LONGEST_SECONDS: i128 = 2400 * 3600;
+const MAX_SECONDS: i128 = 2400 * 3600;
 /// Of 4 KiB, this leaves enough that differs from any other block.
-const LARGEST_FACTOR: u64 = 100;
-const MOST_AXES: usize = 31;
+const MAX_FACTOR: u64 = 100;
+const MAX_AXES: usize = 31;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Type {
@@ -83,7 +83,7 @@ impl Type {
             Self::Size(_) => "a size".into(),
             Self::Time => "a time".into(),
             Self::Ratio => "a percentage".into(),
-            Self::Factor => format!("a number from 1 to {LARGEST_FACTOR}"),
+            Self::Factor => format!("a number from 1 to {MAX_FACTOR}"),
             Self::Popularity => "`zipf(s)` or `hot(40%, gets: 80%)`".into(),
             Self::Transforms => "a list of columns, each piped through kernels".into(),
             Self::Sizes => "a size or a distribution".into(),
@@ -134,9 +134,9 @@ impl Type {
                 self.admit_parameter(spread.parameters[0], true)?;
                 self.admit_parameter(spread.parameters[1], false)?;
             }
-            (Self::Sizes, Value::Number(_)) => _ = value.expect_size(1..=LARGEST_SIZE)?,
+            (Self::Sizes, Value::Number(_)) => _ = value.expect_size(1..=MAX_SIZE)?,
             (Self::Times, Value::Number(_)) => _ = time(value)?,
-            (Self::Lengths, Value::Number(_)) => _ = value.expect_count(1..=LARGEST_SIZE)?,
+            (Self::Lengths, Value::Number(_)) => _ = value.expect_count(1..=MAX_SIZE)?,
             (Self::Rate, Value::Number(rate)) => match rate.dimension {
                 Dimension::BANDWIDTH | Dimension::FREQUENCY if rate.to_f64() >= 0.001 => {}
                 Dimension::BANDWIDTH | Dimension::FREQUENCY => {
@@ -156,7 +156,7 @@ impl Type {
             (Self::Period, Value::Number(period))
                 if matches!(period.dimension, Dimension::STEPS | Dimension::EPOCHS) =>
             {
-                Value::Number(Quantity::new(period.amount, Dimension::PLAIN)).expect_count(1..=Value::LARGEST)?;
+                Value::Number(Quantity::new(period.amount, Dimension::PLAIN)).expect_count(1..=Value::MAX)?;
             }
             (Self::Bandwidth | Self::Period, Value::Number(number)) => {
                 return Err(wrong(if number.dimension == Dimension::PLAIN {
@@ -167,18 +167,18 @@ impl Type {
             }
             (Self::Formula, _) | (Self::Popularity, Value::Popularity(_)) => {}
             (Self::Factor, Value::Number(factor)) if factor.dimension == Dimension::PLAIN && !factor.is_percent => {
-                if *factor < Quantity::count(1) || *factor > Quantity::count(LARGEST_FACTOR) {
+                if *factor < Quantity::count(1) || *factor > Quantity::count(MAX_FACTOR) {
                     return Err(wrong(Code::OutOfRange));
                 }
             }
             (Self::Transforms, Value::Chain(_)) => return Ok(Value::List([value.clone()].into())),
             (Self::Transforms, Value::List(items))
                 if !items.is_empty() && items.iter().all(|item| matches!(item, Value::Chain(_))) => {}
-            (Self::Shift, Value::Number(_)) => _ = without_unit("hosts", value).expect_count(0..=Value::LARGEST)?,
+            (Self::Shift, Value::Number(_)) => _ = without_unit("hosts", value).expect_count(0..=Value::MAX)?,
             (Self::Shape, Value::List(axes)) => {
-                let whole = axes.iter().all(|axis| axis.expect_count(1..=LARGEST_SIZE).is_ok());
-                if !whole || axes.len() > MOST_AXES {
-                    let expected = format!("a list of up to {MOST_AXES} whole numbers, each at least 1");
+                let whole = axes.iter().all(|axis| axis.expect_count(1..=MAX_SIZE).is_ok());
+                if !whole || axes.len() > MAX_AXES {
+                    let expected = format!("a list of up to {MAX_AXES} whole numbers, each at least 1");
                     return Err(Mismatch::new(Code::OutOfRange, expected));
                 }
             }
@@ -195,10 +195,10 @@ impl Type {
     fn admit_parameter(&self, parameter: Quantity, is_first: bool) -> Result<(), Mismatch> {
         let value = Value::Number(parameter);
         let checked = match self {
-            Self::Sizes => value.expect_size(u64::from(is_first)..=LARGEST_SIZE).map(drop),
+            Self::Sizes => value.expect_size(u64::from(is_first)..=MAX_SIZE).map(drop),
             Self::Times => time(&value).map(drop),
             _ if parameter.dimension == Dimension::PLAIN => {
-                Value::Number(parameter.floor()).expect_count(0..=LARGEST_SIZE).map(drop)
+                Value::Number(parameter.floor()).expect_count(0..=MAX_SIZE).map(drop)
             }
             _ => Err(Mismatch::new(Code::Dimension, "a plain number")),
         };
@@ -222,7 +222,7 @@ fn without_unit(name: &str, value: &Value) -> Value {
 }
 
 fn time(value: &Value) -> Result<Quantity, Mismatch> {
-    let (time, longest) = (value.expect_quantity(Dimension::TIME)?, Quantity::new(LONGEST_SECONDS, Dimension::TIME));
+    let (time, longest) = (value.expect_quantity(Dimension::TIME)?, Quantity::new(MAX_SECONDS, Dimension::TIME));
     if time.is_negative() || time > longest {
         return Err(Mismatch::new(Code::OutOfRange, format!("a time from 0 s to {longest}")));
     }

@@ -10,7 +10,7 @@ use super::{Rule, explain};
 use crate::base::diagnostic::{Code, Diagnostic, Span, mask_secrets};
 
 /// Operators nest in the tree, so their number bounds its depth.
-const MOST_TERMS: usize = 200;
+const MAX_TERMS: usize = 200;
 
 const NOT: u8 = 3;
 const COMPARISON: u8 = 4;
@@ -116,8 +116,8 @@ impl<'a> Builder<'a> {
 
     pub fn expr(&mut self, pair: Pair<Rule>) -> Expr {
         let span = self.span(&pair);
-        if pair.clone().into_inner().len() > MOST_TERMS {
-            let message = format!("an expression has more than {MOST_TERMS} terms and operators");
+        if pair.clone().into_inner().len() > MAX_TERMS {
+            let message = format!("an expression has more than {MAX_TERMS} terms and operators");
             let error = Diagnostic::new(Code::Limit, message).at(&span, "too long");
             self.errors.push(error.help("name its parts with `let`"));
             return Expr { form: Form::Broken, span };

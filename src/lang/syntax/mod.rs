@@ -24,7 +24,7 @@ use tree::{Expr, Item, Name};
 struct Grammar;
 
 /// How deep brackets may nest. It bounds the stack of every pass over the tree.
-const DEEPEST_NESTING: usize = 32;
+const MAX_NESTING_DEPTH: usize = 32;
 
 /// Parses as much as possible: the tree holds placeholders where `errors` gains entries.
 pub fn parse_file(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> Option<Vec<Item>> {
@@ -65,9 +65,9 @@ fn check_nesting(text: &Span) -> Result<(), Diagnostic> {
             ')' | ']' | '}' => _ = open.pop(),
             _ => {}
         }
-        if open.len() > DEEPEST_NESTING {
+        if open.len() > MAX_NESTING_DEPTH {
             let start = text.start + offset;
-            return Err(Diagnostic::new(Code::Limit, format!("brackets nest more than {DEEPEST_NESTING} deep"))
+            return Err(Diagnostic::new(Code::Limit, format!("brackets nest more than {MAX_NESTING_DEPTH} deep"))
                 .at(&Span::new(&text.source, start, start + 1), "too deep")
                 .help("name the inner parts with `let`"));
         }

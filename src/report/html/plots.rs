@@ -5,8 +5,8 @@ use crate::base::human::{self, bandwidth, bytes, count, percent, seconds};
 use crate::result::saved::{Bucket, Phase, Rank};
 
 /// Beyond this, neighbouring ranks share a cell, and neighbouring epochs a bar.
-const MOST_CELLS: usize = 1024;
-const MOST_BARS: usize = 100;
+const MAX_CELLS: usize = 1024;
+const MAX_BARS: usize = 100;
 
 fn whole(value: f64) -> String {
     count(value.round() as u128)
@@ -62,7 +62,7 @@ pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
 }
 
 pub fn utilisation(phase: &Phase) -> Option<Chart> {
-    let (epochs, each) = (phase.epochs.len() as f64, phase.epochs.len().div_ceil(MOST_BARS).max(1));
+    let (epochs, each) = (phase.epochs.len() as f64, phase.epochs.len().div_ceil(MAX_BARS).max(1));
     let caption = if each > 1 { format!("as the mean of each {each} epochs") } else { "in each epoch".into() };
     let mut chart =
         Chart::new("Accelerator use", caption, [-0.6, epochs - 0.4], [0.0, phase.au.map(|_| 1.0)?], percent);
@@ -130,7 +130,7 @@ pub fn ranks(phase: &Phase) -> Option<Chart> {
         Some(_) => ("waited for data", |own| own.data_wait_seconds),
         None => ("took", |own| own.seconds),
     };
-    let each = phase.ranks.len().div_ceil(MOST_CELLS).max(1);
+    let each = phase.ranks.len().div_ceil(MAX_CELLS).max(1);
     let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
     let (least, most) =
         (cells.iter().copied().reduce(f64::min)?, cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?);

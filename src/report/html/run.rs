@@ -8,7 +8,7 @@ use crate::report::table::{Cell, Table, Tone, cell};
 use crate::result::saved::{Diagnosis, Phase, PlannedPhase, Saved};
 
 /// The later phases of a workload with more have figures only, to keep the page small.
-const MOST_CHARTED_PHASES: usize = 8;
+const MAX_CHARTED_PHASES: usize = 8;
 
 pub fn run(run: &Saved) -> String {
     let (verdict, tone) = verdict(run);
@@ -94,7 +94,7 @@ pub(super) fn details(run: &Saved) -> Vec<Section> {
             let charts =
                 std::iter::once_with(|| plots::throughput(phase, plan.and_then(|own| own.demand_bytes_per_second)))
                     .chain(charts);
-            parts.push(Part::Charts(charts.take_while(|_| nth < MOST_CHARTED_PHASES).flatten().collect()));
+            parts.push(Part::Charts(charts.take_while(|_| nth < MAX_CHARTED_PHASES).flatten().collect()));
             parts.extend(plan.map(|plan| Part::Table(against_plan(phase, plan))));
         }
         Section { title: format!("Phase {}", phase.path()), facts, parts }

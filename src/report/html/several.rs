@@ -10,8 +10,8 @@ use crate::result::saved::{Phase, Saved};
 use crate::result::{Comparison, Figure, Lint, Row, Scatter, Sweep};
 
 /// There are colours for this many.
-const MOST_LINES: usize = 8;
-const MOST_TICKS: usize = 10;
+const MAX_LINES: usize = 8;
+const MAX_TICKS: usize = 10;
 
 fn headline(run: &Saved) -> Option<&Phase> {
     run.scored().find(|own| own.au.is_some()).or(run.scored().next())
@@ -26,7 +26,7 @@ fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f
         value.iter().for_each(|value| {
             chart.block("", [[x - 0.3, 0.0], [x + 0.3, *value]], 0.8, format!("{name}: {}", unit(*value)))
         });
-        if nth % values.len().div_ceil(MOST_TICKS) == 0 {
+        if nth % values.len().div_ceil(MAX_TICKS) == 0 {
             chart.tick(x, name.clone());
         }
     }
@@ -127,8 +127,8 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
     }
     let floor = rows.first()?.min_au.filter(|own| name == "au" && rows.iter().all(|row| row.min_au == Some(*own)));
     let top = rows.iter().filter_map(|row| figure(row)).reduce(f64::max).filter(|top| *top > 0.0)?;
-    let some = if others.len() > MOST_LINES {
-        format!("; the first {MOST_LINES} of {} settings", others.len())
+    let some = if others.len() > MAX_LINES {
+        format!("; the first {MAX_LINES} of {} settings", others.len())
     } else {
         String::new()
     };
@@ -141,7 +141,7 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
         unit,
     );
     chart.au_floor(floor);
-    others.truncate(MOST_LINES);
+    others.truncate(MAX_LINES);
     for (nth, rest) in others.iter().enumerate() {
         let place =
             |row: &Row| Some([axis.iter().position(|own| Some(*own) == values(row).first())? as f64, figure(row)?]);
@@ -157,7 +157,7 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
     }
     axis.iter()
         .enumerate()
-        .step_by(axis.len().div_ceil(MOST_TICKS))
+        .step_by(axis.len().div_ceil(MAX_TICKS))
         .for_each(|(nth, value)| chart.tick(nth as f64, (*value).clone()));
     let setting = |rest: &&[String]| {
         sweep.varied[1..]

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use super::phase::Player;
 use super::sampling::OPERATIONS;
-use super::tasks::{LONGEST_RUN, Tasks, too_long};
+use super::tasks::{MAX_RUN, Tasks, too_long};
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
-use crate::engine::{EpochReport, Next, Solo, Stall};
+use crate::engine::{EpochReport, Next, SingleThreadRunner, Stall};
 use crate::plan::{self, Epoch, Position, Schedule};
 use crate::result::Load;
 use crate::run::runner::{self, Nested};
 use crate::storage::modelled::{Meter, Modelled, Route};
 
 /// Fewer steps than this tell too little of their pace.
-const FEWEST_STEPS: u64 = 8;
+const MIN_STEPS: u64 = 8;
 
 /// Each has one entry for each member.
 pub struct Played {
@@ -104,22 +104,23 @@ pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Playe
     let is_cut = player.treatment.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
     // Cut short, it runs its nested phases after its end instead.
     if !is_cut {
-        epochs[0].meetings = runner::barriers(nested, steps_before);
+        epochs[0].barriers = runner::barriers(nested, steps_before);
     }
     epochs[0].warmup_left = player.records[0].goodput.warmup_left();
 
     let (meter, workers) = (Rc::<Meter>::default(), (scale.ranks * phase.workers) as usize * player.jobs.len());
     let backend = Modelled::new(tasks.clock.clone(), player.routes.clone(), scale, workers, meter.clone());
     let members: Vec<_> = player.jobs.iter().zip(&epochs).collect();
-    let mut solo = Solo::begin(&members, Box::new(backend), workers, player.records[0].elapsed, deadline);
+    let mut single_thread =
+        SingleThreadRunner::begin(&members, Box::new(backend), workers, player.records[0].elapsed, deadline);
     let (before, operations) = (busy(&player.routes), tasks.operations.get());
     let mut barrier = Barrier { idle: Some(nested), running: None, wake_at: u64::MAX };
     let (mut first, mut last, mut steps) = (None::<Mark>, None, 0);
     loop {
         if let Some(stall) = barrier.poll(&tasks)? {
-            solo.resume(stall);
+            single_thread.resume(stall);
         }
-        let next = match solo.advance() {
+        let next = match single_thread.advance() {
             Next::At(time) => time.min(meter.next_completion.get().unwrap_or(u64::MAX)).min(barrier.wake_at),
             Next::Met(steps) => {
                 barrier.start(Position { steps: steps_before + steps, epochs: epochs[0].index });
@@ -128,10 +129,12 @@ pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Playe
             Next::Done => break,
         };
         // Marks are set as a step begins, so that whole steps lie between them.
-        let (done, is_edge) =
-            (meter.operations.get(), std::mem::replace(&mut steps, solo.steps()) < steps || phase.steps.is_none());
-        let mark = || Mark { time: tasks.clock.now(), steps, operations: done, reports: solo.reports() };
-        let warm_up = phase.steps.as_ref().map_or(0, |own| own.prefetch.saturating_mul(2).max(FEWEST_STEPS));
+        let (done, is_edge) = (
+            meter.operations.get(),
+            std::mem::replace(&mut steps, single_thread.steps()) < steps || phase.steps.is_none(),
+        );
+        let mark = || Mark { time: tasks.clock.now(), steps, operations: done, reports: single_thread.reports() };
+        let warm_up = phase.steps.as_ref().map_or(0, |own| own.prefetch.saturating_mul(2).max(MIN_STEPS));
         match &first {
             _ if !is_cut || !is_edge => {}
             None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up => first = Some(mark()),
@@ -152,13 +155,13 @@ pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Playe
     if let Some(running) = barrier.running {
         running.await.0?;
     }
-    let mut reports = solo.reports();
+    let mut reports = single_thread.reports();
     if let Some(failure) = reports[0].failure.take() {
         return Err(failure);
     }
     (player.operations, player.played) =
         (player.operations + meter.operations.get(), player.played + reports[0].elapsed);
-    player.distributions.iter_mut().zip(solo.distributions()).for_each(|(total, own)| total.add(own));
+    player.distributions.iter_mut().zip(single_thread.distributions()).for_each(|(total, own)| total.add(own));
     let after = busy(&player.routes);
     let most = |limit: fn(&Load) -> f64| {
         after.iter().zip(&before).map(|(now, then)| limit(now) - limit(then)).fold(0.0, f64::max)
@@ -166,10 +169,10 @@ pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Playe
     player.busy.bandwidth += most(|own| own.bandwidth);
     player.busy.iops += most(|own| own.iops);
     player.busy.network += most(|own| own.network);
-    let mut end = solo.paced_until();
+    let mut end = single_thread.paced_until();
     if let Some((first, last)) = first.zip(last) {
         reports = carried_on(&first, last, &epochs, player.treatment.scale.weight, (start, deadline));
-        end = Some(start.saturating_add(reports[0].elapsed)).filter(|end| *end <= LONGEST_RUN).ok_or_else(too_long)?;
+        end = Some(start.saturating_add(reports[0].elapsed)).filter(|end| *end <= MAX_RUN).ok_or_else(too_long)?;
     }
     // Requests that were joined count as the plan has them.
     for (report, planned) in reports.iter_mut().zip(&player.planned).filter(|_| player.treatment.requests_joined > 1) {

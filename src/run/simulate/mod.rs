@@ -41,7 +41,7 @@ pub fn run(
     let mut ends = Vec::new();
     for (((part, files), phases), plan) in spec.with_parts(files).zip(phases).zip(plans) {
         let mut trees = Vec::new();
-        for family in phases.chunk_by(|_, next| next.continues_family()) {
+        for family in phases.chunk_by(|_, next| next.continues_outer_phase()) {
             let players = family.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
                 let treatment = budget.treatment(part, plan, family, members);
                 Player::new(&mut world, (part, files, plan), members, treatment, traces)

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::epoch::{self, Played};
 use super::sampling::{OPERATIONS, Treatment};
-use super::tasks::{LONGEST_RUN, Tasks, too_long};
+use super::tasks::{MAX_RUN, Tasks, too_long};
 use super::world::World;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::cluster::Machine;
-use crate::engine::{Distributions, Errands, Job};
+use crate::engine::{Distributions, Job, PhaseHooks};
 use crate::format::Files;
 use crate::lang::spec::{Decode, Phase, Workload};
 use crate::plan::{Plan, Schedule};
@@ -86,18 +86,18 @@ impl Player {
             records.push(Record::new(&schedule, Medium::Store, Company::Readers, on_hosts.collect()));
             routes.push(Rc::new(world.route(part, phase, schedule.files.index_requests())?));
             planned.push(own.requests_per_epoch as u64);
-            let errands = Errands {
+            let hooks = PhaseHooks {
                 delivery: own.delivery_time(),
                 trace: traces.start(part, phase),
-                stand_ins: Some((0..scale.ranks).map(stand_in).collect()),
-                ..Errands::default()
+                sampled_ranks: Some((0..scale.ranks).map(stand_in).collect()),
+                ..PhaseHooks::default()
             };
             jobs.push(Arc::new(Job {
                 schedule,
                 folder: Default::default(),
                 alignment: 1,
                 clock: world.tasks.clock.clone(),
-                errands,
+                hooks,
             }));
         }
         Ok(Self {
@@ -204,7 +204,7 @@ impl Runner for Player {
                 let each = (played.reports[0].elapsed + pause).max(1);
                 // Nested phases use up part of a `duration`, so their parent's epochs are taken one by one.
                 let count = if nested.is_empty() || self.deadline == u64::MAX { left.min(time_left / each) } else { 1 };
-                let skipped = each.checked_mul(count).filter(|time| *time <= LONGEST_RUN).ok_or_else(too_long)?;
+                let skipped = each.checked_mul(count).filter(|time| *time <= MAX_RUN).ok_or_else(too_long)?;
                 tasks.sleep_until(tasks.clock.now() + skipped).await;
                 (played, count)
             }

@@ -2,18 +2,18 @@
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
-use crate::lang::spec::{LARGEST_REQUEST, Phase, Workload};
+use crate::lang::spec::{MAX_REQUEST, Phase, Workload};
 use crate::plan::{PhasePlan, Plan};
 use crate::storage::modelled::Scale;
 
 /// A phase with no more operations than this is played in full. They take about a second.
 pub const OPERATIONS: f64 = 1.5e6;
 /// Of what cannot be cut short.
-const MOST_OPERATIONS: f64 = 1e8;
+const MAX_OPERATIONS: f64 = 1e8;
 /// About so many ranks stand for all.
 const STAND_INS: u64 = 64;
-const MOST_RANKS: u64 = 1 << 20;
-const MOST_WORKERS: u64 = 1 << 20;
+const MAX_RANKS: u64 = 1 << 20;
+const MAX_WORKERS: u64 = 1 << 20;
 
 pub struct Budget {
     /// How many ranks each that runs stands for, roughly.
@@ -43,9 +43,9 @@ fn is_alone(part: &Workload, family: &[Phase]) -> bool {
 
 impl Budget {
     pub fn new(spec: &Workload, phases: &[Vec<Phase>], plans: &[Plan]) -> Result<Self, Diagnostic> {
-        if spec.ranks > MOST_RANKS {
+        if spec.ranks > MAX_RANKS {
             return Err(super::too_large(
-                format!("more than {}", human::counted(MOST_RANKS, "rank")),
+                format!("more than {}", human::counted(MAX_RANKS, "rank")),
                 "scale the ranks and the storage down alike",
             ));
         }
@@ -56,14 +56,14 @@ impl Budget {
         let mut budget = Self { weight, operations: 0.0 };
         for ((part, phases), plan) in parts() {
             for (family, phase) in phases
-                .chunk_by(|_, next| next.continues_family())
+                .chunk_by(|_, next| next.continues_outer_phase())
                 .flat_map(|own| own.iter().map(move |phase| (own, phase)))
             {
                 let Treatment { scale, requests_joined, may_skip } =
                     budget.treatment(part, plan, family, std::slice::from_ref(phase));
                 let played = plan.phase(&phase.name).map_or(0.0, |own| played(own, requests_joined)) / scale.weight;
                 let is_timed = phase.duration.is_some() || family[0].duration.is_some();
-                if played > MOST_OPERATIONS && !may_skip && !is_timed {
+                if played > MAX_OPERATIONS && !may_skip && !is_timed {
                     let what = format!(
                         "phase `{}` makes {} requests, and cannot be cut short",
                         phase.name,
@@ -74,9 +74,9 @@ impl Budget {
                         "with a cache, `background` or jobs every step is played; lower `epochs`, or set `steps`",
                     ));
                 }
-                if scale.ranks * phase.workers > MOST_WORKERS {
+                if scale.ranks * phase.workers > MAX_WORKERS {
                     return Err(super::too_large(
-                        format!("more than {}", human::counted(MOST_WORKERS, "worker")),
+                        format!("more than {}", human::counted(MAX_WORKERS, "worker")),
                         "lower `workers`",
                     ));
                 }
@@ -122,7 +122,7 @@ impl Budget {
             .map(|own| own.largest_request_bytes)
             .max()
             .filter(|own| *own >= phase.request)
-            .map_or(1, |_| LARGEST_REQUEST / phase.request);
+            .map_or(1, |_| MAX_REQUEST / phase.request);
         // Joining more than a batch would delay the step that waits for it.
         let of_batch = planned()
             .filter_map(|own| {

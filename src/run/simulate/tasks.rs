@@ -11,7 +11,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::{self, TICK};
 
 /// Sums of such times still fit in 64 bits of nanoseconds.
-pub const LONGEST_RUN: u64 = 100 * 365 * 86_400 * 1_000_000_000;
+pub const MAX_RUN: u64 = 100 * 365 * 86_400 * 1_000_000_000;
 const POLLS_PER_LOOK: u32 = 1024;
 
 type Task = Pin<Box<dyn Future<Output = Result<(), Diagnostic>>>>;
@@ -67,7 +67,7 @@ impl Tasks {
             let Some(first) = (0..waiting.len()).min_by_key(|index| waiting[*index].0) else { return Ok(()) };
             match waiting[first].0 {
                 u64::MAX => return Err(supervise::internal("the simulation waits for nothing")),
-                time if time > LONGEST_RUN => return Err(too_long()),
+                time if time > MAX_RUN => return Err(too_long()),
                 time => self.clock.set(time.max(self.clock.now())),
             }
             match self.poll(waiting[first].1.as_mut()) {

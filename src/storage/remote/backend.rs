@@ -104,7 +104,7 @@ impl Backend for Remote {
         match (request, slot.clone()) {
             (Request::Open { name, len, .. }, _) if access.writes => {
                 let (client, key) = object(name);
-                *slot = Some(File::Write(Arc::new(Upload::new(client, key, len, access.parting))));
+                *slot = Some(File::Write(Arc::new(Upload::new(client, key, len, access.part_sizing))));
                 at_once(Ok(0))
             }
             (Request::Open { name, measure, .. }, _) => {

@@ -11,13 +11,13 @@ use futures_util::TryStreamExt;
 
 use super::fault::{Cause, Fault};
 use super::fence::Fence;
-use super::gauge::Gauge;
+use super::metrics::RequestMetrics;
 use super::store::{Attempt, Entry, Object, Store};
 use crate::base::human;
 use crate::lang::spec::{Connection, Scheme};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// An upload shows no progress until it is answered, so its time limit grows with its size.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: f64 = 1e6;
 /// A body that brings fewer bytes than this within the timeout has timed out.
@@ -40,7 +40,7 @@ impl std::error::Error for Abandoned {}
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
-    pub(super) gauge: Arc<Gauge>,
+    pub(super) metrics: Arc<RequestMetrics>,
 }
 
 struct Shared {
@@ -56,7 +56,7 @@ struct Shared {
 /// The attempts of one request.
 struct Tries<'a> {
     client: &'a Client,
-    via: usize,
+    io_path: usize,
     is_pinned: bool,
     failed: u32,
 }
@@ -78,12 +78,12 @@ impl Client {
         let (endpoints, &Connection { retries, timeout, .. }) = (store.endpoints(), connection);
         let shared =
             Shared { store, scheme, endpoints, next: AtomicUsize::new(0), retries, timeout, fence: Fence::default() };
-        Self { shared: Arc::new(shared), gauge: Arc::default() }
+        Self { shared: Arc::new(shared), metrics: Arc::default() }
     }
 
     /// The same connections, counted apart.
-    pub fn counted_by(&self, gauge: &Arc<Gauge>) -> Self {
-        Self { shared: self.shared.clone(), gauge: gauge.clone() }
+    pub fn counted_by(&self, metrics: &Arc<RequestMetrics>) -> Self {
+        Self { shared: self.shared.clone(), metrics: metrics.clone() }
     }
 
     pub fn fence(&self) -> &Fence {
@@ -109,7 +109,7 @@ impl Client {
     fn tries(&self, pinned: Option<usize>) -> Tries<'_> {
         Tries {
             client: self,
-            via: pinned.unwrap_or_else(|| self.next_endpoint()),
+            io_path: pinned.unwrap_or_else(|| self.next_endpoint()),
             is_pinned: pinned.is_some(),
             failed: 0,
         }
@@ -133,7 +133,7 @@ impl Client {
             if sent > 0 {
                 self.fence().check().map_err(|error| Fault::new(Cause::Lasting, error.to_string()))?;
             }
-            if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.via)).await).await? {
+            if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.io_path)).await).await? {
                 return Ok(value);
             }
         }
@@ -141,8 +141,8 @@ impl Client {
 
     /// An endpoint that is down would otherwise only show as retries. Any answer will do.
     pub(super) async fn check_endpoints(&self) -> io::Result<()> {
-        let check = |via| async move {
-            match self.call(Some(via), 0, |via| self.store().len(via, ".wlrun-probe")).await {
+        let check = |io_path| async move {
+            match self.call(Some(io_path), 0, |io_path| self.store().len(io_path, ".wlrun-probe")).await {
                 Err(fault) if fault.may_pass() => Err(fault.into()),
                 _ => Ok(()),
             }
@@ -152,7 +152,7 @@ impl Client {
     }
 
     pub async fn len(&self, key: &str) -> io::Result<u64> {
-        Ok(self.call(None, 0, |via| self.store().len(via, key)).await?)
+        Ok(self.call(None, 0, |io_path| self.store().len(io_path, key)).await?)
     }
 
     pub async fn open(&self, key: &str) -> io::Result<Reader> {
@@ -172,8 +172,8 @@ impl Client {
 
     pub async fn put(&self, key: &str, bytes: Bytes) -> io::Result<()> {
         let start = Instant::now();
-        self.call(None, bytes.len(), |via| self.store().put(via, key, bytes.clone())).await?;
-        self.gauge.upload(start.elapsed());
+        self.call(None, bytes.len(), |io_path| self.store().put(io_path, key, bytes.clone())).await?;
+        self.metrics.upload(start.elapsed());
         Ok(())
     }
 
@@ -185,9 +185,9 @@ impl Client {
     /// Deletes an object even if a lease has lapsed.
     pub async fn release(&self, key: &str) -> io::Result<()> {
         let attempts = AtomicUsize::new(0);
-        let attempt = |via| {
+        let attempt = |io_path| {
             attempts.fetch_add(1, Relaxed);
-            self.store().delete(via, key)
+            self.store().delete(io_path, key)
         };
         match self.call(None, 0, attempt).await {
             // The first attempt did it, and its answer was lost.
@@ -213,7 +213,7 @@ impl Client {
     ) -> io::Result<Vec<Entry>> {
         let (pages, mut entries) = (self.store().list(folder, is_deep)?, Vec::new());
         loop {
-            let (mut page, has_more) = self.call(None, 0, |via| pages.next(via)).await?;
+            let (mut page, has_more) = self.call(None, 0, |io_path| pages.next(io_path)).await?;
             let is_last = !has_more || is_enough(&page);
             entries.append(&mut page);
             if is_last {
@@ -226,14 +226,14 @@ impl Client {
 impl Tries<'_> {
     /// Counts an attempt. `None` means that the time for the next has come.
     async fn judge<T>(&mut self, outcome: Attempt<T>) -> Attempt<Option<T>> {
-        let (Client { shared, gauge }, fault) = (self.client, outcome.as_ref().err());
-        let endpoint = &shared.endpoints[self.via];
-        gauge.attempt(
+        let (Client { shared, metrics }, fault) = (self.client, outcome.as_ref().err());
+        let endpoint = &shared.endpoints[self.io_path];
+        metrics.attempt(
             endpoint,
             fault.is_some_and(Fault::may_pass),
             fault.is_some_and(|own| own.cause == Cause::Throttled),
         );
-        gauge.retry(shared.store.take_own_retries(), Duration::ZERO);
+        metrics.retry(shared.store.take_own_retries(), Duration::ZERO);
         let Fault { cause, message } = match outcome {
             Ok(value) => return Ok(Some(value)),
             Err(fault) if fault.may_pass() && self.failed < shared.retries => {
@@ -249,10 +249,10 @@ impl Tries<'_> {
     /// From half to all of a time that doubles, so that workers do not come back together.
     async fn back_off(&mut self) {
         let chance = RandomState::new().hash_one(self.failed) as f64 / u64::MAX as f64;
-        let pause = (FIRST_BACKOFF * (1 << self.failed.min(16))).min(LONGEST_BACKOFF).mul_f64(0.5 + chance / 2.0);
+        let pause = (FIRST_BACKOFF * (1 << self.failed.min(16))).min(MAX_BACKOFF).mul_f64(0.5 + chance / 2.0);
         self.failed += 1;
-        self.via = (self.via + usize::from(!self.is_pinned)) % self.client.shared.endpoints.len();
-        self.client.gauge.retry(1, pause);
+        self.io_path = (self.io_path + usize::from(!self.is_pinned)) % self.client.shared.endpoints.len();
+        self.client.metrics.retry(1, pause);
         tokio::time::sleep(pause).await;
     }
 }
@@ -269,7 +269,7 @@ impl Reader {
     pub async fn read(&self, offset: u64, len: u64, take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
         self.client.fence().check()?;
         let read = self.read_to_end(offset, len, take);
-        let Some(deadline) = self.client.gauge.deadline() else { return read.await };
+        let Some(deadline) = self.client.metrics.deadline() else { return read.await };
         let limit = deadline.saturating_duration_since(Instant::now()) + PATIENCE_AFTER_DEADLINE;
         tokio::time::timeout(limit, read).await.unwrap_or_else(|_| Err(io::Error::other(Abandoned)))
     }
@@ -285,7 +285,7 @@ impl Reader {
             // A body that breaks off is taken up where it did.
             let attempt = async {
                 let (start, from) = (Instant::now(), at);
-                let (end, mut body) = client.in_time(0, self.object.get(tries.via, at..offset + len)).await?;
+                let (end, mut body) = client.in_time(0, self.object.get(tries.io_path, at..offset + len)).await?;
                 // The time and the offset at which the body last showed real progress.
                 let mut mark = (Instant::now(), at);
                 while at < end {
@@ -301,7 +301,7 @@ impl Reader {
                         return Err(Fault::new(Cause::Lasting, "the answer is longer than its range"));
                     }
                     if at == from {
-                        client.gauge.first_byte(start.elapsed());
+                        client.metrics.first_byte(start.elapsed());
                     }
                     take((at - offset) as usize, &piece);
                     at += piece.len() as u64;

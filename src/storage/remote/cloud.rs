@@ -31,8 +31,8 @@ impl Cloud {
         endpoints.into_iter().map(bucket).collect::<Result<_, _>>().map(Self)
     }
 
-    fn at(&self, via: usize) -> &dyn Bucket {
-        &*self.0[via].1
+    fn at(&self, io_path: usize) -> &dyn Bucket {
+        &*self.0[io_path].1
     }
 }
 
@@ -47,26 +47,26 @@ impl Store for Cloud {
         self.0.iter().map(|(endpoint, _)| endpoint.clone()).collect()
     }
 
-    async fn len(&self, via: usize, key: &str) -> Attempt<u64> {
-        Ok(self.at(via).head(&path(key)?).await?.size)
+    async fn len(&self, io_path: usize, key: &str) -> Attempt<u64> {
+        Ok(self.at(io_path).head(&path(key)?).await?.size)
     }
 
     async fn open(&self, key: &str) -> Attempt<Box<dyn Object>> {
         Ok(Box::new((self.clone(), path(key)?)))
     }
 
-    async fn put(&self, via: usize, key: &str, bytes: Bytes) -> Attempt<()> {
-        Ok(self.at(via).put(&path(key)?, bytes.into()).await.map(drop)?)
+    async fn put(&self, io_path: usize, key: &str, bytes: Bytes) -> Attempt<()> {
+        Ok(self.at(io_path).put(&path(key)?, bytes.into()).await.map(drop)?)
     }
 
-    async fn begin(&self, via: usize, key: &str) -> Attempt<Box<dyn Parts>> {
+    async fn begin(&self, io_path: usize, key: &str) -> Attempt<Box<dyn Parts>> {
         let path = path(key)?;
-        let id = self.at(via).create_multipart(&path).await?;
-        Ok(Box::new(Multipart { cloud: self.clone(), via, path, id, stored: Mutex::default() }))
+        let id = self.at(io_path).create_multipart(&path).await?;
+        Ok(Box::new(Multipart { cloud: self.clone(), io_path, path, id, stored: Mutex::default() }))
     }
 
-    async fn delete(&self, via: usize, key: &str) -> Attempt<()> {
-        Ok(self.at(via).delete(&path(key)?).await?)
+    async fn delete(&self, io_path: usize, key: &str) -> Attempt<()> {
+        Ok(self.at(io_path).delete(&path(key)?).await?)
     }
 
     fn list(&self, folder: &str, is_deep: bool) -> Attempt<Box<dyn Pages>> {
@@ -81,15 +81,15 @@ impl Object for (Cloud, Path) {
         None
     }
 
-    async fn get(&self, via: usize, range: Range<u64>) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)> {
-        let answer = self.0.at(via).get_opts(&self.1, GetOptions::new().with_range(Some(range))).await?;
+    async fn get(&self, io_path: usize, range: Range<u64>) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)> {
+        let answer = self.0.at(io_path).get_opts(&self.1, GetOptions::new().with_range(Some(range))).await?;
         Ok((answer.range.end, answer.into_stream().err_into().boxed()))
     }
 }
 
 struct Multipart {
     cloud: Cloud,
-    via: usize,
+    io_path: usize,
     path: Path,
     id: MultipartId,
     stored: Mutex<BTreeMap<u64, PartId>>,
@@ -98,18 +98,18 @@ struct Multipart {
 #[async_trait]
 impl Parts for Multipart {
     async fn put(&self, index: u64, bytes: Bytes) -> Attempt<()> {
-        let part = self.cloud.at(self.via).put_part(&self.path, &self.id, index as usize, bytes.into()).await?;
+        let part = self.cloud.at(self.io_path).put_part(&self.path, &self.id, index as usize, bytes.into()).await?;
         self.stored.lock().unwrap_or_else(PoisonError::into_inner).insert(index, part);
         Ok(())
     }
 
     async fn complete(&self) -> Attempt<()> {
         let parts = self.stored.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
-        Ok(self.cloud.at(self.via).complete_multipart(&self.path, &self.id, parts).await.map(drop)?)
+        Ok(self.cloud.at(self.io_path).complete_multipart(&self.path, &self.id, parts).await.map(drop)?)
     }
 
     async fn abort(&self) -> Attempt<()> {
-        Ok(self.cloud.at(self.via).abort_multipart(&self.path, &self.id).await?)
+        Ok(self.cloud.at(self.io_path).abort_multipart(&self.path, &self.id).await?)
     }
 }
 
@@ -122,12 +122,12 @@ struct Listing {
 
 #[async_trait]
 impl Pages for Listing {
-    async fn next(&self, via: usize) -> Attempt<(Vec<Entry>, bool)> {
+    async fn next(&self, io_path: usize) -> Attempt<(Vec<Entry>, bool)> {
         let token = || self.token.lock().unwrap_or_else(PoisonError::into_inner);
         let (delimiter, page_token) = ((!self.is_deep).then(|| "/".into()), token().clone());
         let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
         let prefix = Some(self.prefix.as_str()).filter(|prefix| !prefix.is_empty());
-        let page = self.cloud.at(via).list_paginated(prefix, options).await?;
+        let page = self.cloud.at(io_path).list_paginated(prefix, options).await?;
         let folders = page.result.common_prefixes.into_iter().map(|path| (path, None, SystemTime::UNIX_EPOCH));
         let files = page.result.objects.into_iter().map(|own| (own.location, Some(own.size), own.last_modified.into()));
         // The empty object by which some tools mark the folder itself has lost its `/`, and so drops out.

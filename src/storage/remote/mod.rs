@@ -12,11 +12,11 @@ mod cloud;
 mod connect;
 mod fault;
 mod fence;
-mod gauge;
 #[cfg(feature = "gcs")]
 mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;
+mod metrics;
 mod profile;
 mod runtime;
 mod store;
@@ -27,7 +27,7 @@ pub use backend::Remote;
 pub use client::{Abandoned, Client, Reader};
 pub use connect::connect;
 pub use fence::Term;
-pub use gauge::{Gauge, StoreCounts, retries_so_far};
+pub use metrics::{RequestMetrics, StoreCounts, retries_so_far};
 pub use runtime::{finish_within, spawn, spawn_in, wait_for};
 pub use store::Entry;
-pub use upload::{Parting, Upload, await_aborts};
+pub use upload::{PartSizing, Upload, await_aborts};

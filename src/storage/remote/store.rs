@@ -1,4 +1,4 @@
-//! What every store can do, in single attempts. `via` is the number of an endpoint.
+//! What every store can do, in single attempts. `io_path` is the number of an endpoint.
 
 use std::ops::Range;
 use std::time::SystemTime;
@@ -30,17 +30,17 @@ pub trait Store: Send + Sync {
         0
     }
 
-    async fn len(&self, via: usize, key: &str) -> Attempt<u64>;
+    async fn len(&self, io_path: usize, key: &str) -> Attempt<u64>;
 
     /// An object store is not asked anything for this.
     async fn open(&self, key: &str) -> Attempt<Box<dyn Object>>;
 
     /// The object appears whole or not at all.
-    async fn put(&self, via: usize, key: &str, bytes: Bytes) -> Attempt<()>;
+    async fn put(&self, io_path: usize, key: &str, bytes: Bytes) -> Attempt<()>;
 
-    async fn begin(&self, via: usize, key: &str) -> Attempt<Box<dyn Parts>>;
+    async fn begin(&self, io_path: usize, key: &str) -> Attempt<Box<dyn Parts>>;
 
-    async fn delete(&self, via: usize, key: &str) -> Attempt<()>;
+    async fn delete(&self, io_path: usize, key: &str) -> Attempt<()>;
 
     /// Removes a folder if it is empty, and what a killed upload to `key` has left. An object store has neither by name.
     async fn tidy(&self, _key: &str) -> Attempt<()> {
@@ -56,7 +56,7 @@ pub trait Object: Send + Sync {
     fn known_len(&self) -> Option<u64>;
 
     /// Also gives where the bytes end, which is sooner than asked at the object's end.
-    async fn get(&self, via: usize, range: Range<u64>) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)>;
+    async fn get(&self, io_path: usize, range: Range<u64>) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)>;
 }
 
 #[async_trait]
@@ -74,5 +74,5 @@ pub trait Parts: Send + Sync {
 #[async_trait]
 pub trait Pages: Send + Sync {
     /// With whether more follow.
-    async fn next(&self, via: usize) -> Attempt<(Vec<Entry>, bool)>;
+    async fn next(&self, io_path: usize) -> Attempt<(Vec<Entry>, bool)>;
 }

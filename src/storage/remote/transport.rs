@@ -14,7 +14,7 @@ use object_store::{ClientOptions, RetryConfig};
 use super::fault::{Cause, Fault};
 
 /// How much of a refusal is searched for its code.
-const LONGEST_REFUSAL: usize = 16 << 10;
+const MAX_REFUSAL: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Transport(reqwest::Client);
@@ -57,7 +57,7 @@ impl HttpService for Transport {
         }
         let (head, body) = response.into_parts();
         let (mut body, mut text) = (body.bytes_stream(), Vec::new());
-        while text.len() < LONGEST_REFUSAL
+        while text.len() < MAX_REFUSAL
             && let Some(Ok(piece)) = body.next().await
         {
             text.extend_from_slice(&piece);

@@ -32,7 +32,7 @@ pub fn await_aborts() -> u64 {
 
 /// What decides the size of an object's parts.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Parting {
+pub struct PartSizing {
     pub request: u64,
     /// The length of a usual object, for those whose own is not known.
     pub usual_len: u64,
@@ -57,7 +57,7 @@ struct Gathered {
 /// An upload in parts, which stays with one endpoint.
 struct Begun {
     client: Client,
-    via: usize,
+    io_path: usize,
     parts: Option<Arc<dyn Parts>>,
     is_complete: std::sync::atomic::AtomicBool,
 }
@@ -68,9 +68,9 @@ impl Drop for Begun {
             OPEN.fetch_sub(1, SeqCst);
             return;
         };
-        let (client, via) = (self.client.clone(), self.via);
+        let (client, io_path) = (self.client.clone(), self.io_path);
         spawn(async move {
-            let aborted = client.call(Some(via), 0, |_| parts.abort()).await;
+            let aborted = client.call(Some(io_path), 0, |_| parts.abort()).await;
             LEFT_BEHIND.fetch_add(aborted.is_err_and(|fault| fault.cause != Cause::Missing).into(), SeqCst);
             OPEN.fetch_sub(1, SeqCst);
         });
@@ -78,9 +78,9 @@ impl Drop for Begun {
 }
 
 impl Upload {
-    pub fn new(client: &Client, key: String, len: Option<u64>, parting: Parting) -> Self {
-        let (scheme, largest) = (client.scheme(), len.unwrap_or(parting.usual_len.saturating_mul(2)));
-        let part = parting.request.max(scheme.least_part()).max(largest.div_ceil(scheme.most_parts()));
+    pub fn new(client: &Client, key: String, len: Option<u64>, part_sizing: PartSizing) -> Self {
+        let (scheme, largest) = (client.scheme(), len.unwrap_or(part_sizing.usual_len.saturating_mul(2)));
+        let part = part_sizing.request.max(scheme.least_part()).max(largest.div_ceil(scheme.most_parts()));
         Self { client: client.clone(), key, len, part, gathered: Mutex::default(), begun: OnceCell::new() }
     }
 
@@ -120,11 +120,11 @@ impl Upload {
         if self.len == Some(bytes.len() as u64) {
             return self.client.put(&self.key, bytes).await;
         }
-        let (via, parts) = self.begun().await?;
+        let (io_path, parts) = self.begun().await?;
         parts.turn(index).await;
         let start = Instant::now();
-        self.client.call(Some(via), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
-        self.client.gauge.upload(start.elapsed());
+        self.client.call(Some(io_path), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
+        self.client.metrics.upload(start.elapsed());
         Ok(())
     }
 
@@ -141,16 +141,17 @@ impl Upload {
         let begin = || {
             let (client, key) = (self.client.clone(), self.key.clone());
             OPEN.fetch_add(1, SeqCst);
-            let mut begun = Begun { via: client.next_endpoint(), client, parts: None, is_complete: false.into() };
+            let mut begun = Begun { io_path: client.next_endpoint(), client, parts: None, is_complete: false.into() };
             let task = spawn(async move {
-                let Begun { client, via, .. } = &begun;
-                begun.parts = Some(client.call(Some(*via), 0, |via| client.store().begin(via, &key)).await?.into());
+                let Begun { client, io_path, .. } = &begun;
+                begun.parts =
+                    Some(client.call(Some(*io_path), 0, |io_path| client.store().begin(io_path, &key)).await?.into());
                 Ok(begun)
             });
             async { task.await.unwrap_or_else(|error| Err(Fault::new(Cause::Lasting, error.to_string()))) }
         };
         let begun = self.begun.get_or_init(begin).await.as_ref().map_err(Fault::clone)?;
-        Ok((begun.via, begun.parts.as_deref().expect("it has begun")))
+        Ok((begun.io_path, begun.parts.as_deref().expect("it has begun")))
     }
 
     /// Makes the object appear, once all writes have returned. As on a file system, one that `is_cut`
@@ -181,8 +182,8 @@ impl Upload {
         for (index, (held, _)) in rest {
             self.send(index, held.into()).await?;
         }
-        let (via, parts) = self.begun().await?;
-        match self.client.call(Some(via), total as usize / 100, |_| parts.complete()).await {
+        let (io_path, parts) = self.begun().await?;
+        match self.client.call(Some(io_path), total as usize / 100, |_| parts.complete()).await {
             // An earlier attempt did it, and its answer was lost.
             Err(fault) if fault.cause == Cause::Missing && self.client.len(&self.key).await.ok() == Some(total) => {}
             outcome => outcome?,

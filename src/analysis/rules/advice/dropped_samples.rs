@@ -4,12 +4,12 @@ use super::{Context, Subject};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 
-const MOST_DROPPED: f64 = 0.1;
+const MAX_DROPPED: f64 = 0.1;
 
 pub(super) fn check(_: &Context, Subject { spec, plan, .. }: &Subject) -> Option<Diagnostic> {
     let (plan, steps) = ((*plan)?, spec.steps.as_ref()?);
     let share = plan.dropped_per_epoch as f64 / (plan.dropped_per_epoch + plan.samples_per_epoch) as f64;
-    (share > MOST_DROPPED && plan.steps_per_epoch != steps.cap).then(|| {
+    (share > MAX_DROPPED && plan.steps_per_epoch != steps.cap).then(|| {
         let (share, dropped) = (human::percent(share), human::count(plan.dropped_per_epoch));
         Diagnostic::new(
             Code::DroppedSamples,

@@ -20,7 +20,7 @@ pub struct Context<'a> {
     /// The declarations that nothing names, each with its kind.
     pub unnamed: &'a [(&'a str, Span)],
     /// That of the host that lints.
-    pub own_memory: u64,
+    pub host_memory: u64,
 }
 
 /// A phase with all that is known of it.

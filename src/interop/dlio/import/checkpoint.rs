@@ -87,8 +87,8 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
     if let Some((_, origin)) = layer.as_ref().or(groups.as_ref()) {
         config.differs(origin, "wlrun writes as many bytes as DLIO, but as one file for each rank");
     }
-    let sum = |counts: Option<Vec<u64>>, sharers: u64| {
-        counts.iter().flatten().map(|count| i128::from(count / sharers)).sum::<i128>()
+    let sum = |counts: Option<Vec<u64>>, sharing_hosts: u64| {
+        counts.iter().flatten().map(|count| i128::from(count / sharing_hosts)).sum::<i128>()
     };
     let layers = value(config.unless_unset("model.num_layers", Config::count)).unwrap_or(1).div_ceil(stages);
     let each = (sum(value(layer), tensor_ranks).saturating_mul(layers.into())).saturating_add(

@@ -11,7 +11,7 @@ use crate::lang::spec::{
     Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample,
 };
 
-const MOST_COLUMNS: u64 = 100_000;
+const MAX_COLUMNS: u64 = 100_000;
 
 pub fn lower(fields: Fields) -> Option<Dataset> {
     if fields.is_set("existing") {
@@ -168,9 +168,9 @@ fn columns(dataset: &mut Fields) -> Option<Vec<Column>> {
     for node in dataset.node.children_of(Kind::Column) {
         let column = column(Fields { node, errors: dataset.errors });
         total += column.as_ref().map_or(0, |column| column.count);
-        if total > MOST_COLUMNS {
+        if total > MAX_COLUMNS {
             let error =
-                Diagnostic::new(Code::Limit, format!("a table has more than {} columns", human::count(MOST_COLUMNS)));
+                Diagnostic::new(Code::Limit, format!("a table has more than {} columns", human::count(MAX_COLUMNS)));
             dataset.errors.push(error.at(&node.span, "the limit is reached here"));
             return None;
         }

@@ -101,8 +101,8 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
     let samples = content.samples_per_file;
     let is_listed = content.varies_within_files() && !format.is_table();
     let max_samples = descriptor.max_samples_per_file.or(is_listed.then_some(MAX_LISTED_SAMPLES));
-    if files.checked_mul(samples).is_none_or(|samples| samples > Value::LARGEST) {
-        Some(format!("a dataset holds at most {} samples", human::count(Value::LARGEST)))
+    if files.checked_mul(samples).is_none_or(|samples| samples > Value::MAX) {
+        Some(format!("a dataset holds at most {} samples", human::count(Value::MAX)))
     } else if sample * samples as f64 > MAX_FILE_BYTES {
         Some("a file holds at most 8 PiB".into())
     } else if let Some(max_bytes) = descriptor.max_sample_bytes

@@ -6,7 +6,7 @@ use super::Fields;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{Group, Io, Kind, Node, Phase, Rate, Script, Verb, fields};
+use crate::lang::spec::{Group, Io, Kind, Node, Phase, Rate, TurnSchedule, Verb, fields};
 
 /// All members go by these fields of the outer phase.
 const SHARED: [&str; 4] = ["workers", "epochs", "duration", "pause"];
@@ -91,7 +91,11 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     Some(Arc::new(Group {
         name: node.name.clone(),
         members: members.iter().map(|member| member.name.clone()).collect(),
-        script: if word == "mix" { Script::mix(&weights(&mut fields, &members)?) } else { Script::Each(places) },
+        script: if word == "mix" {
+            TurnSchedule::mix(&weights(&mut fields, &members)?)
+        } else {
+            TurnSchedule::Each(places)
+        },
         rate: fields.number("rate").map(|rate| Rate::Requests(rate.to_f64())),
         think: fields.distribution("think"),
     }))

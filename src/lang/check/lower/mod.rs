@@ -113,7 +113,7 @@ fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<
         }
     }
     let mut phases: Vec<Phase> = phases.into_iter().collect::<Option<_>>()?;
-    phases.chunk_by_mut(|_, next| next.continues_family()).for_each(group::link);
+    phases.chunk_by_mut(|_, next| next.continues_outer_phase()).for_each(group::link);
     nesting::check_sharing(&phases, errors);
     Some(phases)
 }

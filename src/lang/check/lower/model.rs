@@ -8,8 +8,8 @@ use crate::lang::spec::{Checkpoint, Model, Node, State, Transformer};
 
 const DIMENSIONS: [&str; 6] = ["layers", "hidden", "ffn", "heads", "kv_heads", "vocab"];
 /// Keeps every sum of a checkpoint's bytes within 64 bits.
-const MOST_PARAMETERS: u128 = 1 << 50;
-const MOST_RANKS: u128 = 1 << 24;
+const MAX_PARAMETERS: u128 = 1 << 50;
+const MAX_RANKS: u128 = 1 << 24;
 
 pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<Model> {
     let state = state(&mut fields);
@@ -81,8 +81,8 @@ fn data_parallel(fields: &mut Fields, workload: &Node, ranks: u64, replica: u64)
                 ranks.next_multiple_of(replica)
             ),
         ),
-        Some(all) if all > MOST_RANKS => {
-            (format!("`{name}` is spread over {all} ranks"), format!("at most {MOST_RANKS} are possible"))
+        Some(all) if all > MAX_RANKS => {
+            (format!("`{name}` is spread over {all} ranks"), format!("at most {MAX_RANKS} are possible"))
         }
         Some(all) if all < ranks.into() => (
             format!("`{name}` is spread over {all} ranks, but there are {ranks}"),
@@ -102,7 +102,7 @@ fn misfit(checkpoint: &Checkpoint) -> Option<String> {
         } else if model.layers < checkpoint.pipeline_parallel {
             Some("each pipeline stage needs a layer: `layers` must be at least `pipeline_parallel`")
         } else {
-            (model.parameters() > MOST_PARAMETERS).then_some("a model has at most 2^50 parameters")
+            (model.parameters() > MAX_PARAMETERS).then_some("a model has at most 2^50 parameters")
         };
         if let Some(problem) = problem {
             return Some(problem.into());

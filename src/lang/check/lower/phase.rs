@@ -6,7 +6,7 @@ use crate::base::human;
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    Cache, Dataset, Decode, Format, Io, Kind, LARGEST_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb, Word,
+    Cache, Dataset, Decode, Format, Io, Kind, MAX_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb, Word,
 };
 
 const AUTO_REQUEST: u64 = 1 << 20;
@@ -87,7 +87,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         depth: fields.count("depth")?,
         request: match fields.value("request")? {
             Value::Word("auto") => AUTO_REQUEST,
-            Value::Word(_) => LARGEST_REQUEST,
+            Value::Word(_) => MAX_REQUEST,
             _ => fields.count("request")?,
         },
         io: fields.word("io")?,

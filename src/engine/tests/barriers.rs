@@ -7,7 +7,7 @@ use crate::lang::spec::Cadence;
 fn meeting(phase: &str, cadence: Cadence, meeting: (u64, u64)) -> (Outcome, Vec<u64>) {
     let schedule = small_files(2, 20, &format!("read = data | shard; batch = 1; compute = 10 ms; {phase}"));
     let (mut epoch, mut met) = (schedule.epoch(0).unwrap(), Vec::new());
-    epoch.meetings = vec![cadence];
+    epoch.barriers = vec![cadence];
     let outcome = run_epoch(&epoch, latency(MS), 2, &mut |steps| {
         met.push(steps);
         meeting
@@ -29,7 +29,7 @@ fn reading_during_a_foreground_phase_stays_in_the_time() {
     // One worker takes 20 ms for each of ten batches, so it never gets ahead by itself.
     let schedule = small_files(1, 10, "read = data; batch = 1; compute = 10 ms; prefetch = 4");
     let mut epoch = schedule.epoch(0).unwrap();
-    epoch.meetings = vec![Cadence { first: 2, every: 100 }];
+    epoch.barriers = vec![Cadence { first: 2, every: 100 }];
     let report = run_epoch(&epoch, latency(20 * MS), 1, &mut |_| (500 * MS, 0)).report;
     // The ranks meet at 50 ms, and the sixth batch fills the window at 120 ms.
     assert_eq!((report.stall_reading, report.stall_idle), (70 * MS, 430 * MS));

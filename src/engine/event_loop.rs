@@ -14,7 +14,7 @@ use crate::storage::{Backend, Completion};
 /// Jobs count their traffic under one lock, which a lane takes once for so many reads.
 const TOUCHES_PER_REPORT: usize = 1024;
 
-pub struct Lane {
+pub struct EventLoop {
     index: u32,
     pub port: Port,
     workers: Vec<Worker>,
@@ -35,13 +35,13 @@ pub enum Turn {
     Finished,
 }
 
-impl Lane {
+impl EventLoop {
     /// `seats` are the declared workers, numbered through all ranks, each of which has `phase.workers`.
     pub fn new(index: usize, seats: Range<u64>, phase: &Phase, backend: Box<dyn Backend>, file_slots: usize) -> Self {
         let (index, members) = (index as u32, phase.group.as_ref().map_or(1, |(group, _)| group.members.len()));
         let places = seats.clone().flat_map(|seat| (0..members).map(move |member| (seat / phase.workers, member)));
         let worker = |(worker, (rank, member))| {
-            Worker::new(Address { lane: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
+            Worker::new(Address { event_loop: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
         };
         let workers: Vec<Worker> = (0..).zip(places).map(worker).collect();
         let port = Port::new(backend, workers.len(), members, file_slots);
@@ -84,7 +84,7 @@ impl Lane {
     fn serve_workers(&mut self, run: &Run) -> Result<(), Stop> {
         let port = &mut self.port;
         port.backend.reap(&mut self.completions);
-        run.post.lanes[self.index as usize].take(&mut self.mail);
+        run.post.event_loops[self.index as usize].take(&mut self.mail);
         port.now = run.job.clock.now();
         if !self.is_capped && (run.halted() == Halt::Capped || (run.steps == 0 && port.now >= run.deadline)) {
             self.is_capped = true;
@@ -134,13 +134,13 @@ impl Lane {
         }
         port.offer_slots();
         if port.touches.len() >= TOUCHES_PER_REPORT || (self.unfinished == 0 && !port.touches.is_empty()) {
-            run.job.errands.traffic.iter().for_each(|traffic| traffic.add(port.touches.drain(..)));
+            run.job.hooks.traffic.iter().for_each(|traffic| traffic.add(port.touches.drain(..)));
         }
         // The members of a group may read what another has just written, so their requests are passed on at once.
         let batch = if self.members > 1 || self.unfinished == 0 { 1 } else { TOUCHES_PER_REPORT };
         for (member, (accesses, counts)) in port.page_accesses.iter_mut().enumerate() {
             if accesses.len() >= batch
-                && let Some(cache) = &run.member(member).job.errands.page_cache
+                && let Some(cache) = &run.member(member).job.hooks.page_cache
             {
                 counts.add(&cache.touch(accesses.drain(..)));
             }
@@ -158,7 +158,7 @@ impl Lane {
         {
             let mut report =
                 WorkReport { member, rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };
-            report.counters.lane_time = if reports.is_empty() { time } else { 0 };
+            report.counters.event_loop_time = if reports.is_empty() { time } else { 0 };
             if reports.len() < self.members {
                 report.counters.pages = self.port.page_accesses[member].1;
             }

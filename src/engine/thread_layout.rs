@@ -8,9 +8,9 @@ use crate::lang::spec::{Decode, Io, Phase, Verb};
 use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
-const MOST_THREADS: u64 = 512;
+const MAX_THREADS: u64 = 512;
 /// Up to here, switching threads costs as much as copying the bytes.
-const LARGEST_SMALL_REQUEST: u64 = 64 << 10;
+const MAX_SMALL_REQUEST: u64 = 64 << 10;
 const REQUESTS_PER_RING: u64 = 32;
 /// Descriptors that are left for eviction, results and whoever embeds the library.
 const RESERVED_DESCRIPTORS: usize = 16;
@@ -32,9 +32,9 @@ pub enum Engine {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Staffing {
+pub struct ThreadLayout {
     pub method: Method,
-    pub lanes: u64,
+    pub event_loops: u64,
     /// Of all this host's ranks.
     pub workers: u64,
     /// The greatest of any member.
@@ -45,7 +45,7 @@ pub struct Staffing {
     pub concurrency: u64,
 }
 
-impl Staffing {
+impl ThreadLayout {
     /// For a phase, or the members of a group. `request` is the size of the largest request.
     pub fn new(engine: Engine, phases: &[&Phase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
@@ -88,7 +88,7 @@ impl Staffing {
         // Each request in flight has a connection.
         let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
         let is_async = engine == Engine::Auto && blocking.is_none() && stores == phases.len();
-        let (method, lanes, file_slots, threads) = if is_async {
+        let (method, event_loops, file_slots, threads) = if is_async {
             let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None);
             let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
             (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
@@ -96,20 +96,23 @@ impl Staffing {
             (Method::Null, workers.min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if uses_uring && phase.io != Io::Mmap {
             // A ring and its bell take two descriptors.
-            let lanes = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
-            (Method::Uring, lanes, descriptors.saturating_sub(2 * lanes).max(lanes), u64::MAX)
+            let event_loops = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
+            (Method::Uring, event_loops, descriptors.saturating_sub(2 * event_loops).max(event_loops), u64::MAX)
         } else {
-            let lanes = workers.min(MOST_THREADS / phase.depth).min(descriptors).max(1);
-            let helpers =
-                if phase.depth == 1 { 0 } else { (phase.depth * workers.div_ceil(lanes)).min(MOST_THREADS / lanes) };
+            let event_loops = workers.min(MAX_THREADS / phase.depth).min(descriptors).max(1);
+            let helpers = if phase.depth == 1 {
+                0
+            } else {
+                (phase.depth * workers.div_ceil(event_loops)).min(MAX_THREADS / event_loops)
+            };
             let method =
                 if phase.io == Io::Mmap { Method::Mmap } else { Method::Threads { helpers: helpers as usize } };
-            (method, lanes, descriptors, lanes * helpers.max(1))
+            (method, event_loops, descriptors, event_loops * helpers.max(1))
         };
         let (file_slots, depth) = (file_slots.min(workers * members), phase.depth);
         Ok(Self {
             method,
-            lanes,
+            event_loops,
             workers,
             depth,
             file_slots,
@@ -119,22 +122,28 @@ impl Staffing {
 
     /// The threads that issue requests.
     pub fn threads(&self) -> u64 {
-        if let Method::Threads { helpers } = self.method { self.lanes * (helpers as u64 + 1) } else { self.lanes }
+        if let Method::Threads { helpers } = self.method {
+            self.event_loops * (helpers as u64 + 1)
+        } else {
+            self.event_loops
+        }
     }
 
     /// A lane's run of `total` things, so that a rank's workers stay together.
-    fn split(&self, total: u64, lane: u64) -> Range<u64> {
-        lane * total / self.lanes..(lane + 1) * total / self.lanes
+    fn split(&self, total: u64, event_loop: u64) -> Range<u64> {
+        event_loop * total / self.event_loops..(event_loop + 1) * total / self.event_loops
     }
 
-    pub fn workers_of(&self, lane: u64) -> Range<u64> {
-        self.split(self.workers, lane)
+    pub fn workers_of(&self, event_loop: u64) -> Range<u64> {
+        self.split(self.workers, event_loop)
     }
 
-    pub fn file_slots_of(&self, lane: u64) -> usize {
+    pub fn file_slots_of(&self, event_loop: u64) -> usize {
         // With enough for all, each lane has those of its own workers.
         let each = Some(self.file_slots / self.workers).filter(|_| self.file_slots.is_multiple_of(self.workers));
-        each.map_or(self.split(self.file_slots, lane).count(), |each| self.workers_of(lane).count() * each as usize)
+        each.map_or(self.split(self.file_slots, event_loop).count(), |each| {
+            self.workers_of(event_loop).count() * each as usize
+        })
     }
 }
 
@@ -148,8 +157,8 @@ fn useful_rings(phase: &Phase, ranks: u64) -> u64 {
 /// The measurements behind this rule are in `docs/performance.md`.
 fn uring_is_faster(phase: &Phase, workers: u64, request: u64) -> bool {
     let in_flight = workers * phase.depth;
-    let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > LARGEST_SMALL_REQUEST);
+    let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > MAX_SMALL_REQUEST);
     // A ring hands every `stat` and `delete` to a kernel thread, which only adds a switch.
     let suits_threads = is_mostly_copying || phase.verb.is_metadata();
-    in_flight > MOST_THREADS || (!suits_threads && (phase.depth > 1 || workers > host::cores() as u64))
+    in_flight > MAX_THREADS || (!suits_threads && (phase.depth > 1 || workers > host::cores() as u64))
 }

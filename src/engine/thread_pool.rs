@@ -8,19 +8,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use super::lane::{Lane, Turn};
+use super::event_loop::{EventLoop, Turn};
 use super::run::{EpochReport, Halt, Job, Post, Run, WorkReport};
-use super::staffing::Staffing;
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
+use super::thread_layout::ThreadLayout;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, GRACE, TICK, catch_panic};
 use crate::plan::Epoch;
 use crate::storage::{self, Access};
 
-pub struct Crew {
+pub struct ThreadPool {
     /// That of each member of a `mix` or an `each`; of any other phase, one.
     jobs: Vec<Arc<Job>>,
     post: Arc<Post>,
@@ -46,7 +46,7 @@ enum Event {
 
 /// Is told how an epoch goes. An error fails it.
 pub trait Watcher {
-    fn tick(&mut self, crew: &Crew) -> Result<(), Diagnostic>;
+    fn tick(&mut self, thread_pool: &ThreadPool) -> Result<(), Diagnostic>;
 
     /// The ranks have met after so many steps, and go on when this returns. It gives what the nested
     /// phases cost.
@@ -61,12 +61,12 @@ struct Meter {
     samples: AtomicU64,
 }
 
-impl Crew {
-    pub fn start(members: Vec<(Job, Access)>, staffing: Staffing) -> Result<Self, Diagnostic> {
+impl ThreadPool {
+    pub fn start(members: Vec<(Job, Access)>, thread_layout: ThreadLayout) -> Result<Self, Diagnostic> {
         let (jobs, accesses): (Vec<_>, Vec<_>) =
             members.into_iter().map(|(job, access)| (Arc::new(job), access)).unzip();
-        let (job, post) = (&jobs[0], Post::new(staffing.lanes as usize));
-        let meters: Arc<[Meter]> = (0..staffing.lanes).map(|_| Meter::default()).collect();
+        let (job, post) = (&jobs[0], Post::new(thread_layout.event_loops as usize));
+        let meters: Arc<[Meter]> = (0..thread_layout.event_loops).map(|_| Meter::default()).collect();
         let (report, events) = mpsc::channel();
         let mut orders = Vec::new();
         let mut hire = |name: &str, work: Duty| {
@@ -81,10 +81,10 @@ impl Crew {
             let post = post.clone();
             hire("wlrun-steps", Box::new(move |runs, report| step_epochs(&post, &runs, &report)))?;
         }
-        for index in 0..staffing.lanes {
+        for index in 0..thread_layout.event_loops {
             let hand = Hand {
                 index,
-                staffing,
+                thread_layout,
                 accesses: accesses.clone(),
                 job: job.clone(),
                 post: post.clone(),
@@ -222,7 +222,7 @@ fn step_epochs(post: &Post, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
 /// What a lane's thread needs.
 struct Hand {
     index: u64,
-    staffing: Staffing,
+    thread_layout: ThreadLayout,
     accesses: Vec<Access>,
     job: Arc<Job>,
     post: Arc<Post>,
@@ -231,36 +231,37 @@ struct Hand {
 
 impl Hand {
     fn work(self, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
-        let (phase, workers) = (&self.job.schedule.phase, self.staffing.workers_of(self.index));
-        let (rank, depth) = ((workers.start / phase.workers) as usize, self.staffing.depth as usize);
+        let (phase, workers) = (&self.job.schedule.phase, self.thread_layout.workers_of(self.index));
+        let (rank, depth) = ((workers.start / phase.workers) as usize, self.thread_layout.depth as usize);
         let accesses = self.accesses.iter().map(|access| access.for_rank(rank, depth)).collect::<Result<Vec<_>, _>>();
         let seats = workers.clone().count() * self.accesses.len();
-        let backend = match accesses.and_then(|accesses| self.staffing.method.start(accesses, seats, depth)) {
+        let backend = match accesses.and_then(|accesses| self.thread_layout.method.start(accesses, seats, depth)) {
             Ok(backend) => backend,
             Err(error) => return drop(report.send(Event::Started(Err(self.broken(&error))))),
         };
-        self.post.lanes[self.index as usize].set_waker(backend.waker());
-        let mut lane = Lane::new(self.index as usize, workers, phase, backend, self.staffing.file_slots_of(self.index));
+        self.post.event_loops[self.index as usize].set_waker(backend.waker());
+        let mut event_loop =
+            EventLoop::new(self.index as usize, workers, phase, backend, self.thread_layout.file_slots_of(self.index));
         _ = report.send(Event::Started(Ok(())));
         for run in runs {
             let start = host::thread_time();
-            contained(&run, || self.work_epoch(&mut lane, &run));
-            _ = report.send(Event::Worked(lane.report(host::thread_time() - start)));
+            contained(&run, || self.work_epoch(&mut event_loop, &run));
+            _ = report.send(Event::Worked(event_loop.report(host::thread_time() - start)));
         }
-        _ = report.send(Event::Retired(lane.port.distributions));
+        _ = report.send(Event::Retired(event_loop.port.distributions));
     }
 
-    fn work_epoch(&self, lane: &mut Lane, run: &Run) {
+    fn work_epoch(&self, event_loop: &mut EventLoop, run: &Run) {
         let meter = &self.meters[self.index as usize];
-        lane.begin_epoch();
+        event_loop.begin_epoch();
         loop {
-            let turn = lane.turn(run);
-            meter.bytes.store(lane.port.progress.0, Relaxed);
-            meter.samples.store(lane.port.progress.1, Relaxed);
+            let turn = event_loop.turn(run);
+            meter.bytes.store(event_loop.port.progress.0, Relaxed);
+            meter.samples.store(event_loop.port.progress.1, Relaxed);
             let waited = match turn {
                 Turn::Finished => return,
-                Turn::Busy => lane.port.backend.flush(),
-                Turn::Until(time) => lane.port.backend.wait(until(time, run)),
+                Turn::Busy => event_loop.port.backend.flush(),
+                Turn::Until(time) => event_loop.port.backend.wait(until(time, run)),
             };
             waited.unwrap_or_else(|error| run.fail(self.broken(&error)));
         }
@@ -269,7 +270,7 @@ impl Hand {
     fn broken(&self, error: &std::io::Error) -> Diagnostic {
         Diagnostic::new(
             Code::EngineUnavailable,
-            format!("the `{}` engine failed: {error}", self.staffing.method.name()),
+            format!("the `{}` engine failed: {error}", self.thread_layout.method.name()),
         )
     }
 }

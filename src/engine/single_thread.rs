@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
-use super::lane::{Lane, Turn};
+use super::event_loop::{EventLoop, Turn};
 use super::run::{EpochReport, Job, Post, Run};
 use super::stall::Stall;
 use super::stats::Distributions;
@@ -25,9 +25,9 @@ impl Wake for Flag {
     }
 }
 
-pub struct Solo {
+pub struct SingleThreadRunner {
     run: Arc<Run>,
-    lane: Lane,
+    event_loop: EventLoop,
     woken: Arc<Flag>,
     stepper: Option<Stepper>,
     steps: Vec<RankSteps>,
@@ -36,12 +36,12 @@ pub struct Solo {
 pub enum Next {
     /// Nothing happens before this time or a completion.
     At(u64),
-    /// The ranks have met after so many steps, and wait for [`Solo::resume`].
+    /// The ranks have met after so many steps, and wait for [`SingleThreadRunner::resume`].
     Met(u64),
     Done,
 }
 
-impl Solo {
+impl SingleThreadRunner {
     /// Starts an epoch of each member. `lateness` is the phase's own time before it.
     pub fn begin(
         members: &[(&Arc<Job>, &Epoch)],
@@ -51,19 +51,19 @@ impl Solo {
         deadline: u64,
     ) -> Self {
         let (post, woken) = (Post::new(1), Arc::<Flag>::default());
-        post.lanes[0].set_waker(woken.clone().into());
+        post.event_loops[0].set_waker(woken.clone().into());
         post.stepper.set_waker(woken.clone().into());
         let (run, phase) = (Run::begin(members, &post, lateness, |_| deadline), &members[0].0.schedule.phase);
-        let mut lane = Lane::new(0, 0..run.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
-        lane.begin_epoch();
+        let mut event_loop = EventLoop::new(0, 0..run.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
+        event_loop.begin_epoch();
         let stepper = phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps));
-        Self { run, lane, woken, stepper, steps: Vec::new() }
+        Self { run, event_loop, woken, stepper, steps: Vec::new() }
     }
 
     /// Does what there is to do at the clock's time.
     pub fn advance(&mut self) -> Next {
         let now = self.run.job.clock.now();
-        let work = match self.lane.turn(&self.run) {
+        let work = match self.event_loop.turn(&self.run) {
             Turn::Busy => Some(now),
             Turn::Until(time) => Some(time),
             Turn::Finished => None,
@@ -109,10 +109,10 @@ impl Solo {
 
     /// That of each member, so far.
     pub fn reports(&self) -> Vec<EpochReport> {
-        self.run.reports(self.lane.report(0), self.rank_steps().to_vec())
+        self.run.reports(self.event_loop.report(0), self.rank_steps().to_vec())
     }
 
     pub fn distributions(&self) -> &[Distributions] {
-        &self.lane.port.distributions
+        &self.event_loop.port.distributions
     }
 }

@@ -18,7 +18,7 @@ pub fn retries_so_far() -> u64 {
 }
 
 #[derive(Debug, Default)]
-pub struct Gauge {
+pub struct RequestMetrics {
     counts: Mutex<StoreCounts>,
     /// When the phase's `duration` ends.
     deadline: Mutex<Option<Instant>>,
@@ -62,7 +62,7 @@ impl StoreCounts {
     }
 }
 
-impl Gauge {
+impl RequestMetrics {
     fn note<T>(&self, change: impl FnOnce(&mut StoreCounts) -> T) -> T {
         change(&mut self.counts.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -11,14 +11,14 @@ use crate::cluster::Comm;
 use crate::lang::spec;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Sharers {
+pub struct SharingHosts {
     keeper: usize,
     /// That of this host among them, and how many they are.
     pub place: u64,
     pub count: u64,
 }
 
-impl Sharers {
+impl SharingHosts {
     /// Storage that each host has for itself is still shared by the hosts on one machine.
     pub fn of(comm: &Comm, folder: &Path, is_per_host: bool) -> Result<Self, Diagnostic> {
         if !is_per_host || comm.is_alone() {
