@@ -25,7 +25,7 @@ pub fn accelerator_in(name: &str) -> Option<&'static str> {
 }
 
 impl Compiler {
-    /// A run's merged config has the overrides that made it beside it.
+    /// Compiles a DLIO config. If it is the merged `config.yaml` of a run, the `overrides.yaml` beside it is read too.
     pub(crate) fn compile_config(&self, name: &str, text: &str) -> Result<(Workload, Draft), Error> {
         let beside = Path::new(name).with_file_name("overrides.yaml");
         let is_merged = Path::new(name).ends_with("config.yaml") && beside.is_file();
@@ -33,7 +33,7 @@ impl Compiler {
         self.import(Config::parse(name, text).map_err(Error::one)?, name, Some(overrides))
     }
 
-    /// `overrides` are those that the config already has in it, if that is known.
+    /// `overrides` are the Hydra overrides that have already been applied to the config, if they are known.
     pub(crate) fn import(
         &self,
         mut config: Config,
@@ -48,7 +48,7 @@ impl Compiler {
         }
         let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
         let accelerator =
-            accelerator_in(overrides.as_ref().and_then(|own| own.config_name.as_deref()).unwrap_or(&stem));
+            accelerator_in(overrides.as_ref().and_then(|overrides| overrides.config_name.as_deref()).unwrap_or(&stem));
         let dlio_settings = Some(config.settings());
         let Imported { mut draft, mut findings } = dlio::import(config, accelerator);
         if draft.imports.is_empty() && sets.iter().any(|set| set.starts_with("accelerator")) {
@@ -60,15 +60,16 @@ impl Compiler {
         if serious.iter().any(|found| found.severity == Severity::Error) {
             return Err(Error::all(serious));
         }
-        let mut own = self.clone();
-        own.choice.sets = sets;
-        match own.check(Program::from_source(draft.to_source(name), &Disk)) {
+        let mut compiler = self.clone();
+        compiler.choice.sets = sets;
+        match compiler.check(Program::from_source(draft.to_source(name), &Disk)) {
             Ok(workload) => {
-                let (notes, dlio_overrides) = ([notes, serious].concat(), overrides.map(|overrides| overrides.keys));
+                let notes = [notes, serious].concat();
+                let dlio_overrides = overrides.map(|overrides| overrides.keys);
                 Ok((Workload { notes, dlio_overrides, dlio_settings, ..workload }, draft))
             }
             Err(error) => {
-                // A misspelt key may be what the error comes from.
+                // A misspelt key may be the cause of the error.
                 serious.extend(error.into_diagnostics());
                 Err(Error::all(serious))
             }

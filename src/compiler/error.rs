@@ -34,7 +34,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// The same as `Display`, since that is what `unwrap` and a `main` that returns an error show.
+/// The output is the same as `Display`'s, because `unwrap` and a `main` that returns an error print `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, out)

@@ -1,4 +1,4 @@
-//! `wlrun import`: another tool's config or command, as text that has been compiled.
+//! `wlrun import`: converts another tool's config or command to `.wl` text, and compiles that text.
 
 use std::path::Path;
 
@@ -26,7 +26,9 @@ impl Compiler {
         } else {
             let has_sections = read.text.lines().any(|line| line.trim_start().starts_with('['));
             let imported = match source.file_stem().unwrap_or_default().to_string_lossy() {
-                name if has_sections && source.extension().is_none_or(|own| own != "wl") => fio::import(&read, &name),
+                name if has_sections && source.extension().is_none_or(|extension| extension != "wl") => {
+                    fio::import(&read, &name)
+                }
                 _ if ior::is_command(&read) => ior::import(&read),
                 _ => Err(Diagnostic::new(Code::Usage, format!("{} is nothing that wlrun imports", source.display()))
                     .help("give a DLIO config that ends in `.yaml`, a fio job file, or an IOR command line")),

@@ -33,7 +33,7 @@ pub fn read_source(path: &Path) -> Result<Arc<Source>, Diagnostic> {
     Disk.read(path).map(|(text, _)| Source::new(path.display().to_string(), text)).map_err(unreadable)
 }
 
-/// UTF-8, or the UTF-16 with a byte order mark that Windows tools write.
+/// Decodes UTF-8, or the UTF-16 with a byte order mark that Windows tools write.
 fn decode(bytes: Vec<u8>) -> io::Result<String> {
     let unit = match bytes.first_chunk() {
         Some([0xff, 0xfe]) => u16::from_le_bytes,

@@ -1,4 +1,4 @@
-//! From a source to a workload, and what can be said of one without running it.
+//! Compiles a source to a workload, and answers what is known without running the workload.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,11 +24,11 @@ pub struct Workload {
     pub(crate) spec: spec::Workload,
     pub(crate) program: Arc<Program>,
     pub(crate) choice: CompileOptions,
-    /// What importing a DLIO config had to say.
+    /// The notes and warnings from importing another tool's config.
     pub(crate) notes: Vec<Diagnostic>,
-    /// The keys that Hydra overrides gave it, where that is known.
+    /// The keys that Hydra overrides set, if they are known.
     pub(crate) dlio_overrides: Option<Vec<String>>,
-    /// What its DLIO config says, as `key=value`, where that is known.
+    /// The settings of the workload's DLIO config, as `key=value`, if they are known.
     pub(crate) dlio_settings: Option<Vec<String>>,
 }
 
@@ -45,7 +45,7 @@ impl Compiler {
         self
     }
 
-    /// Adds an override such as `train.workers=8`, as `--set` does. A DLIO config also takes Hydra's.
+    /// Adds an override such as `train.workers=8`, as `--set` does. A DLIO config also takes Hydra overrides.
     #[must_use]
     pub fn set(mut self, assignment: impl Into<String>) -> Self {
         self.choice.sets.push(assignment.into());
@@ -79,9 +79,10 @@ impl Compiler {
     }
 
     pub(crate) fn compile_source(&self, source: Arc<Source>) -> Result<Workload, Error> {
-        match dlio::is_config(source.name.as_ref()) {
-            true => Ok(self.compile_config(&source.name, &source.text)?.0),
-            false => self.check(Program::from_source(source, &Disk)),
+        if dlio::is_config(source.name.as_ref()) {
+            Ok(self.compile_config(&source.name, &source.text)?.0)
+        } else {
+            self.check(Program::from_source(source, &Disk))
         }
     }
 
@@ -99,7 +100,7 @@ impl Compiler {
 impl Workload {
     pub(crate) fn new(program: Arc<Program>, choice: CompileOptions) -> Result<Self, Vec<Diagnostic>> {
         let spec = check::compile(&program, &choice)?;
-        // Later compilations only try other values.
+        // Later compilations only try other values, so they need not check the unused blocks again.
         let choice = CompileOptions { are_unused_blocks_checked: true, ..choice };
         Ok(Workload {
             spec,
@@ -113,11 +114,12 @@ impl Workload {
 
     /// The same workload with more overrides, which replace earlier ones of the same paths.
     pub(crate) fn with(&self, sets: &[String]) -> Result<Self, Error> {
-        let (mut choice, path) =
-            (self.choice.clone(), |set: &str| set.split('=').next().map(|path| path.replace(' ', "")));
+        let mut choice = self.choice.clone();
+        let path = |set: &str| set.split('=').next().map(|path| path.replace(' ', ""));
         choice.sets.retain(|old| sets.iter().all(|new| path(new) != path(old)));
         choice.sets.extend_from_slice(sets);
-        let (dlio_overrides, dlio_settings) = (self.dlio_overrides.clone(), self.dlio_settings.clone());
+        let dlio_overrides = self.dlio_overrides.clone();
+        let dlio_settings = self.dlio_settings.clone();
         Ok(Self { dlio_overrides, dlio_settings, ..Self::new(self.program.clone(), choice).map_err(Error::all)? })
     }
 

@@ -15,7 +15,7 @@ use crate::lang::spec::fields::{self, Field};
 use crate::lang::spec::{INVALID, Kind, Subject, Type, Word};
 use crate::lang::syntax::tokens::is_word_char;
 
-/// The protocol's numbers.
+/// The values of the protocol's `CompletionItemKind`.
 #[derive(Clone, Copy)]
 enum Icon {
     Method = 2,
@@ -67,7 +67,8 @@ fn bare(icon: Icon, labels: impl IntoIterator<Item = impl Into<String>>) -> Vec<
 }
 
 pub fn at(analysis: &Analysis, offset: usize) -> Value {
-    let (context, mut survey) = (context(&analysis.text()[..offset]), analysis.survey());
+    let context = context(&analysis.text()[..offset]);
+    let mut survey = analysis.survey();
     let field = context.field.split_last().and_then(|(name, path)| {
         survey.members_at(offset, path).into_iter().find_map(|offer| match offer.meaning {
             Meaning::Field(field) if field.name == *name => Some(field),
@@ -89,11 +90,11 @@ pub fn at(analysis: &Analysis, offset: usize) -> Value {
     let mut seen = HashSet::new();
     items.retain(|item| seen.insert(item.label.clone()));
     let lines = analysis.lines();
-    let to_json = |(nth, item): (usize, Item)| {
+    let to_json = |(index, item): (usize, Item)| {
         let mut json = json!({
             "label": item.label,
             "kind": item.icon as u8,
-            "sortText": format!("{nth:04}"),
+            "sortText": format!("{index:04}"),
             "textEdit": lines.edit(context.start, offset, item.label.clone() + item.suffix),
         });
         if let Some(doc) = item.doc {
@@ -104,18 +105,20 @@ pub fn at(analysis: &Analysis, offset: usize) -> Value {
     items.into_iter().enumerate().map(to_json).collect()
 }
 
-fn paths(own: &str, written: &str) -> Vec<Item> {
+fn paths(current_file: &str, written: &str) -> Vec<Item> {
     let folder = &written[..written.rfind('/').map_or(0, |slash| slash + 1)];
-    let beside =
-        Path::new(own).parent().filter(|_| own.starts_with('/')).map(|parent| sources_in(&parent.join(folder)));
-    let others = beside.into_iter().flatten().filter(|path| path != own);
+    let beside = Path::new(current_file)
+        .parent()
+        .filter(|_| current_file.starts_with('/'))
+        .map(|parent| sources_in(&parent.join(folder)));
+    let others = beside.into_iter().flatten().filter(|path| path != current_file);
     let mut names: Vec<String> =
         others.filter_map(|path| Some(format!("{folder}{}", path.file_stem()?.to_str()?))).collect();
     names.sort();
     bare(Icon::File, names.into_iter().chain(bundled_names()))
 }
 
-/// Those that the field takes come first.
+/// The units to offer. The units that suit the field's type come first.
 fn units(ty: Option<Type>) -> Vec<Item> {
     let rates = ["/s", "kB/s", "MB/s", "GB/s", "KiB/s", "MiB/s", "GiB/s"];
     let mut all: Vec<_> = expr::units().filter(|(name, _)| name.is_ascii()).collect();
@@ -144,7 +147,7 @@ fn is_block(offer: &Offer, kind: Kind) -> bool {
 struct Place<'p> {
     survey: Survey<'p>,
     offset: usize,
-    /// The one whose value is being written.
+    /// The field whose value is being written.
     field: Option<&'static Field>,
     /// Whether the word at the cursor is followed by the rest of an assignment.
     has_equals: bool,
@@ -172,9 +175,9 @@ impl Place<'_> {
                     matches!(offer.meaning, Meaning::Declared { what: Declared::Alias, .. })
                         || Kind::ALL.iter().any(|outer| outer.may_hold(kind) && is_block(offer, *outer))
                 };
-                let (own, others): (Vec<_>, Vec<_>) =
+                let (same_kind, others): (Vec<_>, Vec<_>) =
                     self.survey.visible_at(self.offset).into_iter().partition(|offer| is_block(offer, kind));
-                own.into_iter().chain(others.into_iter().filter(leads_on)).map(Item::from).collect()
+                same_kind.into_iter().chain(others.into_iter().filter(leads_on)).map(Item::from).collect()
             }
             _ => Vec::new(),
         }
@@ -201,27 +204,32 @@ impl Place<'_> {
             Some(_) => &[STAGES],
             None => &[STAGES, KERNELS],
         };
-        known.iter().copied().flatten().map(|own| item(own.name, Meaning::Stage(own))).collect()
+        known.iter().copied().flatten().map(|stage| item(stage.name, Meaning::Stage(stage))).collect()
     }
 
     fn values(&mut self, callee: Option<&str>, is_direct: bool, table: Option<&str>) -> Vec<Item> {
-        let (ty, mut items) = (self.field.map(|field| field.ty), Vec::new());
-        for signature in STAGES.iter().chain(KERNELS).chain(FUNCTIONS).filter(|own| Some(own.name) == callee) {
+        let ty = self.field.map(|field| field.ty);
+        let mut items = Vec::new();
+        for signature in
+            STAGES.iter().chain(KERNELS).chain(FUNCTIONS).filter(|signature| Some(signature.name) == callee)
+        {
             items.extend(signature.labels.iter().map(|label| item(label, Meaning::Label(signature))));
         }
-        items.extend((callee == Some("shard")).then(|| item("contiguous", Meaning::Word)));
+        if callee == Some("shard") {
+            items.push(item("contiguous", Meaning::Word));
+        }
         if let Some(dataset) = table.or(matches!(ty, Some(Type::Transforms)).then_some("read")) {
             let members = self.survey.members_at(self.offset, &[dataset]).into_iter();
             items.extend(members.filter(|offer| is_block(offer, Kind::Column)).map(Item::from));
         }
         let mut visible = self.survey.visible_at(self.offset);
-        visible.retain(|offer| !matches!(offer.meaning, Meaning::Field(own) if self.field.is_some_and(|field| std::ptr::eq(own, field))));
+        visible.retain(|offer| !matches!(offer.meaning, Meaning::Field(offered) if self.field.is_some_and(|field| std::ptr::eq(offered, field))));
         items.extend(ty.iter().flat_map(Type::words).map(|word| item(word, Meaning::Word)));
         let kind = match ty.filter(|_| is_direct) {
             Some(Type::Patterns | Type::Pattern) => {
                 let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::Workload && Kind::Workload.may_hold(**kind));
-                let own = fields::of(Kind::Workload).map(|field| item(field.name, Meaning::Field(field)));
-                return own.chain(bare(Icon::Struct, kinds.map(|kind| kind.word()))).collect();
+                let workload_fields = fields::of(Kind::Workload).map(|field| item(field.name, Meaning::Field(field)));
+                return workload_fields.chain(bare(Icon::Struct, kinds.map(|kind| kind.word()))).collect();
             }
             Some(Type::Outcome) => {
                 items.extend(bare(Icon::EnumMember, ["warning", INVALID]));
@@ -236,13 +244,13 @@ impl Place<'_> {
             Some(Type::Block(kind) | Type::Blocks(kind)) => Some(kind),
             _ => {
                 items.extend(visible.into_iter().map(Item::from));
-                items.extend(FUNCTIONS.iter().map(|own| item(own.name, Meaning::Function(own))));
+                items.extend(FUNCTIONS.iter().map(|function| item(function.name, Meaning::Function(function))));
                 items.extend(bare(Icon::Keyword, ["match", "not", "true", "false", "none"]));
                 return items;
             }
         };
         visible.retain(|offer| match offer.meaning {
-            Meaning::Declared { what: Declared::Block(own), .. } => Some(own) == kind,
+            Meaning::Declared { what: Declared::Block(declared), .. } => Some(declared) == kind,
             Meaning::Declared { .. } => true,
             _ => false,
         });

@@ -1,4 +1,4 @@
-//! What kind of word may come at the cursor. It goes by tokens, since the statement is half written.
+//! Finds what kind of word may come at the cursor. It works on tokens, since the statement is half written.
 
 use crate::lang::syntax::tokens::{Class, Token, tokens};
 
@@ -20,7 +20,7 @@ pub enum Wanted<'a> {
     Value {
         /// The function or stage whose argument starts here.
         callee: Option<&'a str>,
-        /// Whether it is the whole value, an item of its list or an arm's value.
+        /// Whether the cursor is at the whole value, an item of its list or an arm's value.
         is_direct: bool,
         /// The dataset that `select` chooses from.
         table: Option<&'a str>,
@@ -39,15 +39,15 @@ pub struct Context<'a> {
 struct Statement<'a> {
     head: Vec<&'a str>,
     is_value: bool,
-    /// Each open bracket, after the word before it.
+    /// Each open bracket, as the word before it and the bracket itself.
     brackets: Vec<(&'a str, &'a str)>,
     /// The name before the first `|`.
     input: Option<&'a str>,
-    /// A line or a `;` has ended it, unless a `|` follows.
+    /// Whether a line end or a `;` has ended the statement. A following `|` continues it.
     has_ended: bool,
 }
 
-fn goes_on(token: &Token) -> bool {
+fn continues_statement(token: &Token) -> bool {
     matches!(
         token.text,
         "|" | "+" | "-" | "*" | "/" | "==" | "!=" | "<" | ">" | "<=" | ">=" | "and" | "or" | "not" | "in"
@@ -55,39 +55,41 @@ fn goes_on(token: &Token) -> bool {
 }
 
 fn statement<'a>(tokens: &[Token<'a>]) -> Statement<'a> {
-    let (mut own, mut last) = (Statement::default(), None::<&Token>);
+    let mut current = Statement::default();
+    let mut last = None::<&Token>;
     for (index, token) in tokens.iter().enumerate() {
-        if own.has_ended && !matches!(token.class, Class::LineEnd | Class::Comment) {
-            own = if token.text == "|" { Statement { has_ended: false, ..own } } else { Statement::default() };
+        if current.has_ended && !matches!(token.class, Class::LineEnd | Class::Comment) {
+            current = if token.text == "|" { Statement { has_ended: false, ..current } } else { Statement::default() };
         }
         let before = last.map_or("", |last| last.text);
         match (token.class, token.text) {
             (Class::Comment, _) => continue,
             (Class::LineEnd, _) | (_, ";") => {
-                own.has_ended |= own.brackets.is_empty() && !last.is_some_and(goes_on);
+                current.has_ended |= current.brackets.is_empty() && !last.is_some_and(continues_statement);
                 continue;
             }
             // No value holds a `=`, so this is a new statement after one whose brackets were left open.
-            (_, "=") if own.is_value => {
-                own = Statement { head: path_before(&tokens[..index]), is_value: true, ..Statement::default() };
+            (_, "=") if current.is_value => {
+                current = Statement { head: path_before(&tokens[..index]), is_value: true, ..Statement::default() };
             }
-            (_, "=") => own.is_value = true,
-            (_, "(" | "[" | "{") if own.is_value => own.brackets.push((before, token.text)),
-            (_, ")" | "]" | "}") if own.brackets.pop().is_some() => {}
-            (_, "{" | "}") => own = Statement::default(),
-            (_, "|") => own.input = own.input.or(Some(before)),
-            (_, "=>") => own.input = None,
-            (Class::Word | Class::Text, word) if !own.is_value => own.head.push(word),
+            (_, "=") => current.is_value = true,
+            (_, "(" | "[" | "{") if current.is_value => current.brackets.push((before, token.text)),
+            (_, ")" | "]" | "}") if current.brackets.pop().is_some() => {}
+            (_, "{" | "}") => current = Statement::default(),
+            (_, "|") => current.input = current.input.or(Some(before)),
+            (_, "=>") => current.input = None,
+            (Class::Word | Class::Text, word) if !current.is_value => current.head.push(word),
             _ => {}
         }
         last = Some(token);
     }
-    if own.has_ended { Statement::default() } else { own }
+    if current.has_ended { Statement::default() } else { current }
 }
 
 /// The names of the `a.b.c` that the tokens end in.
 fn path_before<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
-    let (mut path, mut rest) = (Vec::new(), tokens);
+    let mut path = Vec::new();
+    let mut rest = tokens;
     while let [before @ .., Token { class: Class::Word, text, .. }] = rest {
         path.insert(0, *text);
         let [before @ .., Token { text: ".", .. }] = before else { break };
@@ -100,7 +102,8 @@ fn path_before<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
 pub fn context(text: &str) -> Context<'_> {
     let mut tokens = tokens(text);
     let partial = tokens.pop_if(|last| last.range.end == text.len() && last.class == Class::Word);
-    let (own, mut start) = (statement(&tokens), partial.map_or(text.len(), |word| word.range.start));
+    let current = statement(&tokens);
+    let mut start = partial.map_or(text.len(), |word| word.range.start);
     let wanted = match &tokens[..] {
         [.., Token { class: Class::Comment, .. }] => Wanted::Nothing,
         [.., Token { text: "import", .. }, string @ Token { is_unfinished: true, .. }] => {
@@ -110,28 +113,28 @@ pub fn context(text: &str) -> Context<'_> {
         [.., Token { is_unfinished: true, .. }] => Wanted::Nothing,
         [before @ .., Token { text: ".", .. }] => match path_before(before) {
             path if path.is_empty() => Wanted::Nothing,
-            path => Wanted::Member { path, is_value: own.is_value || own.head.contains(&"extends") },
+            path => Wanted::Member { path, is_value: current.is_value || current.head.contains(&"extends") },
         },
-        _ if !own.is_value && own.head.is_empty() => Wanted::Statement,
-        _ if !own.is_value => Wanted::Head(own.head.clone()),
+        _ if !current.is_value && current.head.is_empty() => Wanted::Statement,
+        _ if !current.is_value => Wanted::Head(current.head.clone()),
         [.., Token { class: Class::Number, .. }] => Wanted::Unit,
         _ => match tokens
             .iter()
             .rfind(|token| !matches!(token.class, Class::LineEnd | Class::Comment))
-            .map_or("", |own| own.text)
+            .map_or("", |token| token.text)
         {
             "|" => Wanted::Stage,
             last => {
-                let mut calls = own.brackets.iter().filter(|(_, bracket)| *bracket == "(");
-                let innermost = own.brackets.last().copied().unwrap_or_default();
+                let mut calls = current.brackets.iter().filter(|(_, bracket)| *bracket == "(");
+                let innermost = current.brackets.last().copied().unwrap_or_default();
                 Wanted::Value {
                     callee: (innermost.1 == "(" && matches!(last, "(" | ",")).then_some(innermost.0),
                     is_direct: matches!(last, "=" | "=>") || (innermost.1 == "[" && matches!(last, "[" | ",")),
-                    table: own.input.filter(|_| calls.any(|(name, _)| *name == "select")),
+                    table: current.input.filter(|_| calls.any(|(name, _)| *name == "select")),
                 }
             }
         },
     };
-    let is_binding = matches!(own.head.first(), Some(&"let" | &"param"));
-    Context { wanted, start, field: if own.is_value && !is_binding { own.head } else { Vec::new() } }
+    let is_binding = matches!(current.head.first(), Some(&"let" | &"param"));
+    Context { wanted, start, field: if current.is_value && !is_binding { current.head } else { Vec::new() } }
 }

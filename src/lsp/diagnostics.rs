@@ -13,42 +13,42 @@ use crate::base::diagnostic::{Code, Diagnostic, Severity, Span};
 use crate::lang::syntax::tree::Item;
 use crate::report;
 
-/// An editor slows down under more.
+/// The largest number of problems to show. More would slow an editor down.
 const MAX_SHOWN: usize = 500;
 const INFORMATION: u8 = 3;
 const UNNECESSARY: u8 = 1;
 
 pub struct Problem<'a> {
     pub diagnostic: &'a Diagnostic,
-    /// In the document, even if the cause lies in another file.
+    /// The place in the document at which the problem is shown, even if its cause lies in another file.
     pub place: Span,
     pub owner: Option<&'a Reviewed>,
 }
 
 pub fn problems(analysis: &Analysis) -> Vec<Problem<'_>> {
     let review = analysis.review();
-    let judged = review.workloads.iter().filter(|own| !own.is_template || own.lint.verdict.is_some());
-    let findings = judged.flat_map(|own| own.lint.findings.iter().map(move |finding| (&finding.diagnostic, Some(own))));
+    let judged = review.workloads.iter().filter(|reviewed| !reviewed.is_template || reviewed.lint.verdict.is_some());
+    let findings = judged
+        .flat_map(|reviewed| reviewed.lint.findings.iter().map(move |finding| (&finding.diagnostic, Some(reviewed))));
     let all = review.errors.iter().map(|error| (error, None)).chain(findings);
     let mut seen = HashSet::new();
     all.filter(|(diagnostic, _)| diagnostic.severity != Severity::Pending)
         .map(|(diagnostic, owner)| Problem { diagnostic, place: place(analysis, diagnostic, owner), owner })
-        .filter(|own| seen.insert((own.place.start, &own.diagnostic.message)))
+        .filter(|problem| seen.insert((problem.place.start, &problem.diagnostic.message)))
         .take(MAX_SHOWN)
         .collect()
 }
 
 fn place(analysis: &Analysis, diagnostic: &Diagnostic, owner: Option<&Reviewed>) -> Span {
     let spans = || diagnostic.labels.iter().map(|label| &label.span);
-    // A rule fails for a workload, and the rule's own text is not to blame.
+    // A failed rule is shown at the workload, because the rule's text is not at fault.
     let in_rules = |span: &Span| {
-        let is_around =
-            |item: &Item| matches!(item, Item::Block(own) if own.kind.text() == "rules" && is_within(span, &own.span));
+        let is_around = |item: &Item| matches!(item, Item::Block(block) if block.kind.text() == "rules" && is_within(span, &block.span));
         diagnostic.code == Code::RuleFailed && analysis.items().iter().any(is_around)
     };
-    let own = spans().find(|span| analysis.holds(span) && !in_rules(span));
+    let in_document = spans().find(|span| analysis.holds(span) && !in_rules(span));
     let import = || spans().find_map(|span| analysis.program.import_leading_to(span));
-    let found = own.or(owner.map(|owner| &owner.block.name)).or_else(import);
+    let found = in_document.or(owner.map(|owner| &owner.block.name)).or_else(import);
     found.cloned().unwrap_or_else(|| Span { end: 0, ..analysis.file.clone() })
 }
 
@@ -80,14 +80,14 @@ impl Problem<'_> {
 
 pub fn all(analysis: &Analysis, documents: &Documents) -> Vec<Value> {
     let lines = analysis.lines();
-    let judged = analysis.review().workloads.iter().filter(|own| own.lint.rules.is_some());
-    let verdicts = judged.map(|own| {
+    let judged = analysis.review().workloads.iter().filter(|reviewed| reviewed.lint.rules.is_some());
+    let verdicts = judged.map(|reviewed| {
         json!({
-            "range": lines.of(&own.block.name),
+            "range": lines.of(&reviewed.block.name),
             "severity": INFORMATION,
             "code": "verdict",
             "source": "wlrun",
-            "message": report::verdict(&own.lint, false).trim_end(),
+            "message": report::verdict(&reviewed.lint, false).trim_end(),
         })
     });
     problems(analysis).iter().map(|problem| problem.to_json(&lines, documents)).chain(verdicts).collect()

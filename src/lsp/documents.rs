@@ -16,44 +16,48 @@ const MAX_ENTRIES: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Document {
-    /// As the client spells it.
+    /// The URI as the client spells it.
     pub uri: String,
     pub version: Option<i64>,
     pub text: String,
 }
 
-/// By their names, which are those that the compiler gives their sources.
+/// The open documents, keyed by the names that the compiler gives their sources.
 #[derive(Clone, Default)]
 pub struct Documents(pub BTreeMap<String, Document>);
 
-/// The same however a file is reached, even one that has never been saved.
-fn settled(path: &Path) -> PathBuf {
+/// A canonical path, which is the same however the file is reached. The file need not have been saved yet.
+fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
-        (Some(parent), Some(Component::Normal(name))) => settled(parent).join(name),
+        (Some(parent), Some(Component::Normal(name))) => canonical(parent).join(name),
         _ => path.into(),
     })
 }
 
-/// A path, a bundled name, or for what is no file the URI itself.
+/// The name of a document: a path, a bundled name, or the URI itself if it is not a file.
 pub fn name_of(uri: &str) -> String {
     let path = Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-    path.map_or(uri.into(), |path| library::name_of(&path).unwrap_or_else(|| settled(&path).display().to_string()))
+    path.map_or(uri.into(), |path| library::name_of(&path).unwrap_or_else(|| canonical(&path).display().to_string()))
 }
 
 /// The name of the document that a source was read from.
 pub fn name_of_source(source: &Source) -> String {
-    if source.name.starts_with('/') { settled(source.name.as_ref()).display().to_string() } else { source.name.clone() }
+    if source.name.starts_with('/') {
+        canonical(source.name.as_ref()).display().to_string()
+    } else {
+        source.name.clone()
+    }
 }
 
 /// The `.wl` files in a folder.
 pub fn sources_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten().take(MAX_ENTRIES).flatten();
-    entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|own| own == "wl"))
+    entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|extension| extension == "wl"))
 }
 
 impl Reader for Documents {
     fn read(&self, path: &Path) -> io::Result<(String, PathBuf)> {
-        let path = settled(path);
+        let path = canonical(path);
         match self.0.get(&*path.to_string_lossy()) {
             // The compiler drops a byte order mark, which would shift the first line's columns.
             Some(Document { text, .. }) => {
@@ -61,7 +65,7 @@ impl Reader for Documents {
                 Ok((read_text(text.as_bytes())?, path))
             }
             // A pipe would block, and `/dev/stdin` is the editor.
-            None if path.metadata().is_ok_and(|own| !own.is_file() && !own.is_dir()) => {
+            None if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) => {
                 Err(io::Error::other("it is not a regular file"))
             }
             None => Disk.read(&path),
@@ -88,14 +92,14 @@ impl Documents {
             .unwrap_or_else(|| name.into())
     }
 
-    /// The files that may name what `declaring` declares: the open ones, and those beside them or it.
-    /// No folder is descended into, since one may be the storage under test.
+    /// The files that may refer to a declaration in `declaring`: that file, the open files, the files beside either,
+    /// and the files in `roots`. Subdirectories are not searched, since one may be the storage under test.
     pub fn neighbours(&self, declaring: &str, roots: &[PathBuf]) -> BTreeSet<String> {
         let mut names: BTreeSet<String> = self.0.keys().cloned().chain([declaring.into()]).collect();
         let beside = names.iter().filter(|name| name.starts_with('/')).filter_map(|name| Path::new(name).parent());
         let folders: BTreeSet<PathBuf> = beside.map(Into::into).chain(roots.iter().cloned()).collect();
         names.extend(
-            folders.iter().flat_map(|folder| sources_in(folder)).map(|path| settled(&path).display().to_string()),
+            folders.iter().flat_map(|folder| sources_in(folder)).map(|path| canonical(&path).display().to_string()),
         );
         names
     }

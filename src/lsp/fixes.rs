@@ -1,4 +1,4 @@
-//! Quick fixes: the name meant, the unit, a missing import, a rule's suggested value.
+//! Quick fixes for a misspelt name, a unit, a missing import, and a value that a rule suggests.
 
 use serde_json::{Value, json};
 
@@ -11,12 +11,13 @@ use crate::base::diagnostic::{Fix, Span};
 use crate::lang::syntax::tokens::{Class, tokens};
 use crate::lang::syntax::tree::Item;
 
-/// Those for the problems on the lines of `range`.
+/// The quick fixes for the problems on the lines of `range`.
 pub fn actions(analysis: &Analysis, documents: &Documents, uri: &str, range: Range) -> Vec<Value> {
-    let (lines, mut actions) = (analysis.lines(), Vec::<Value>::new());
+    let lines = analysis.lines();
+    let mut actions = Vec::<Value>::new();
     for problem in problems(analysis) {
-        let own = lines.of(&problem.place);
-        if own.end.line < range.start.line || range.end.line < own.start.line {
+        let problem_range = lines.of(&problem.place);
+        if problem_range.end.line < range.start.line || range.end.line < problem_range.start.line {
             continue;
         }
         let fixes = fixes(analysis, &lines, &problem).unwrap_or_default();
@@ -50,7 +51,7 @@ fn fixes(analysis: &Analysis, lines: &Lines, problem: &Problem) -> Option<Vec<(S
             let first = analysis
                 .items()
                 .iter()
-                .find_map(|item| if let Item::Import(own) = item { Some(&own.span) } else { None });
+                .find_map(|item| if let Item::Import(import) = item { Some(&import.span) } else { None });
             let start = first.map_or(0, |span| analysis.text()[..span.start].rfind('\n').map_or(0, |end| end + 1));
             let text = format!("import \"{path}\"\n{}", if first.is_some() { "" } else { "\n" });
             Some(vec![(format!("Import \"{path}\""), lines.edit(start, start, text))])
@@ -62,24 +63,27 @@ fn fixes(analysis: &Analysis, lines: &Lines, problem: &Problem) -> Option<Vec<(S
     }
 }
 
-/// Changes the assignment if it is the workload's own or a top-level block's, and otherwise adds one.
+/// Changes the assignment if it is in the workload itself or in a top-level block, and otherwise adds an assignment.
 fn assignment(analysis: &Analysis, lines: &Lines, owner: &Reviewed, path: &str, value: &str) -> Option<Edit> {
     let nodes = owner.workload.spec.settings.descendants();
     let origin = nodes.iter().find_map(|node| {
         node.settings.iter().find(|setting| node.path_of(setting.field.name) == path)?.origin.as_ref()
     });
     let is_in_workload = |span: &Span| {
-        let is_around = |item: &Item| matches!(item, Item::Block(own) if own.kind.text() == "workload" && is_within(span, &own.span));
+        let is_around = |item: &Item| matches!(item, Item::Block(block) if block.kind.text() == "workload" && is_within(span, &block.span));
         analysis.items().iter().any(is_around)
     };
     let block = &owner.block.span;
-    if let Some(origin) = origin.filter(|own| is_within(own, block) || (analysis.holds(own) && !is_in_workload(own))) {
+    if let Some(origin) =
+        origin.filter(|span| is_within(span, block) || (analysis.holds(span) && !is_in_workload(span)))
+    {
         let equals = origin.start + origin.text().find('=')?;
         return Some(lines.edit(equals, origin.end, format!("= {value}")));
     }
     let inside = block.text().strip_suffix('}')?;
     let last = tokens(inside).into_iter().rfind(|token| token.class != Class::LineEnd)?;
-    let (end, close) = (block.start + last.range.end, block.end - 1);
+    let end = block.start + last.range.end;
+    let close = block.end - 1;
     let text = match last.text {
         _ if inside.contains('\n') => format!("\n  {path} = {value}\n"),
         "{" | ";" => format!(" {path} = {value} "),

@@ -1,4 +1,4 @@
-//! Inlay hints: the plan's figures, beside the text that they follow from.
+//! Inlay hints, which show the plan's numbers beside the text that they follow from.
 
 use std::collections::BTreeMap;
 
@@ -16,11 +16,13 @@ use crate::lang::syntax::tree::{Block, Item};
 use crate::plan::{DatasetPlan, PhasePlan};
 use crate::report;
 
-/// By their offsets. Where workloads share text, the figures are those of the one that holds it, or else of the last.
+/// The labels of hints, keyed by offset. Where workloads share text, a hint is for the workload that holds the text, or
+/// else for the last workload.
 type Hints = BTreeMap<usize, String>;
 
 pub fn within(analysis: &Analysis, range: Range) -> Vec<Value> {
-    let (mut hints, lines) = (unplanned_datasets(analysis), analysis.lines());
+    let mut hints = unplanned_datasets(analysis);
+    let lines = analysis.lines();
     for reviewed in &analysis.review().workloads {
         add_workload(analysis, reviewed, &mut hints);
     }
@@ -29,12 +31,14 @@ pub fn within(analysis: &Analysis, range: Range) -> Vec<Value> {
     shown.map(|(position, label)| json!({ "position": position, "label": label, "paddingLeft": true })).collect()
 }
 
-/// The nominal size of each dataset, which stands until a plan knows better.
+/// The nominal size of each dataset, which is shown unless a plan replaces it.
 fn unplanned_datasets(analysis: &Analysis) -> Hints {
-    let (mut survey, mut hints) = (analysis.survey(), Hints::new());
+    let mut survey = analysis.survey();
+    let mut hints = Hints::new();
     let mut datasets = survey.mentions.clone();
-    datasets.retain(|own| {
-        own.is_declaration && matches!(own.meaning, Meaning::Declared { what: Declared::Block(Kind::Dataset), .. })
+    datasets.retain(|mention| {
+        mention.is_declaration
+            && matches!(mention.meaning, Meaning::Declared { what: Declared::Block(Kind::Dataset), .. })
     });
     for dataset in datasets {
         let contents = survey.evaluate(&dataset).value.map(|block| survey.contents(&block)).unwrap_or_default();
@@ -53,32 +57,37 @@ fn add_workload(analysis: &Analysis, reviewed: &Reviewed, hints: &mut Hints) {
         return;
     };
     let workloads = &analysis.review().workloads;
-    let is_own = |span: &Span| {
+    let belongs_to_workload = |span: &Span| {
         let mut others =
             workloads.iter().filter(|other| other.block.name != reviewed.block.name && other.plan.is_some());
         analysis.holds(span) && !others.any(|other| is_within(span, &other.block.span))
     };
-    let (nodes, mut inherited) = (spec.settings.descendants(), Vec::new());
+    let nodes = spec.settings.descendants();
+    let mut inherited = Vec::new();
     let mut add = |name: &str, kind: Kind, label: String| {
         let first = nodes.iter().find(|node| node.name == name && node.kind == kind).map(|node| &node.span);
-        match declaration(&reviewed.block, name, kind).or(first.filter(|span| is_own(span))) {
+        match declaration(&reviewed.block, name, kind).or(first.filter(|span| belongs_to_workload(span))) {
             Some(span) => _ = hints.insert(span.end, label),
             None => inherited.push(format!("{name}: {label}")),
         }
     };
-    plan.datasets.iter().for_each(|own| add(&own.name, Kind::Dataset, of_dataset(own)));
-    plan.models.iter().for_each(|own| add(&own.name, Kind::Model, format!("{} a checkpoint", bytes(own.bytes as f64))));
-    plan.phases.iter().for_each(|own| add(&own.name, Kind::Phase, of_phase(own)));
+    plan.datasets.iter().for_each(|dataset| add(&dataset.name, Kind::Dataset, of_dataset(dataset)));
+    plan.models
+        .iter()
+        .for_each(|model| add(&model.name, Kind::Model, format!("{} a checkpoint", bytes(model.bytes as f64))));
+    plan.phases.iter().for_each(|phase| add(&phase.name, Kind::Phase, of_phase(phase)));
     if !inherited.is_empty() {
         hints.insert(reviewed.block.name.end, inherited.join("; "));
     }
     for (phase, planned) in spec.phases.iter().filter_map(|phase| Some((phase, plan.phase(&phase.name)?))) {
         let counts = phase.stages.iter().zip(report::stage_counts(phase, planned).into_iter().skip(1));
-        hints.extend(counts.filter(|((_, span), _)| is_own(span)).map(|((_, span), count)| (span.end, count)));
+        hints.extend(
+            counts.filter(|((_, span), _)| belongs_to_workload(span)).map(|((_, span), count)| (span.end, count)),
+        );
     }
 }
 
-/// The name of an inner block, where this very text declares it.
+/// The name of an inner block, if the text of `outer` declares it.
 fn declaration<'a>(outer: &'a Block, name: &str, kind: Kind) -> Option<&'a Span> {
     outer.items.iter().find_map(|item| match item {
         Item::Block(block) if block.name.text() == name && block.kind.text() == kind.to_string() => Some(&block.name),

@@ -19,15 +19,15 @@ pub fn at(analysis: &Analysis, offset: usize) -> Option<Json> {
     Some(json!({ "contents": { "kind": "markdown", "value": text }, "range": analysis.lines().of(&mention.span) }))
 }
 
-/// What holds wherever a name stands.
+/// The documentation of a name, which does not depend on where the name is used.
 pub fn documentation(meaning: &Meaning, name: &str) -> Option<String> {
     Some(match meaning {
         Meaning::Field(field) => {
             let default = field.default.spelling().map_or(String::new(), |text| format!(" The default is `{text}`."));
             format!("{}\n\nIt takes {}.{default}", field.doc, field.ty.describe())
         }
-        Meaning::Function(own) | Meaning::Stage(own) | Meaning::Label(own) => {
-            format!("{}\n\nAs in {}.", own.doc, own.usage)
+        Meaning::Function(signature) | Meaning::Stage(signature) | Meaning::Label(signature) => {
+            format!("{}\n\nAs in {}.", signature.doc, signature.usage)
         }
         Meaning::Kind(kind) => {
             format!("A block with the fields {}.", human::quoted(fields::of(*kind).map(|field| field.name), "and"))
@@ -56,9 +56,10 @@ pub fn documentation(meaning: &Meaning, name: &str) -> Option<String> {
 }
 
 fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
-    let (name, found) = (mention.span.text(), survey.evaluate(mention));
+    let name = mention.span.text();
+    let found = survey.evaluate(mention);
     let assigned = |head: String| match &found.value {
-        Some(value) => format!("{head} = {}", with_figure(value)),
+        Some(value) => format!("{head} = {}", with_rounded(value)),
         None => head,
     };
     let code = match &mention.meaning {
@@ -75,7 +76,7 @@ fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
     let replaced = found
         .replaced
         .as_ref()
-        .map_or(String::new(), |own| format!(", in place of {} at {}", quoted(own.text()), place(own)));
+        .map_or(String::new(), |span| format!(", in place of {} at {}", quoted(span.text()), place(span)));
     let origin = match (&mention.meaning, &found.origin) {
         (Meaning::Declared { what: Declared::Alias, .. }, _) => None,
         (Meaning::Declared { what: Declared::Block(_), .. }, Some(origin)) => {
@@ -92,23 +93,27 @@ fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
 
 fn block(survey: &mut Survey, kind: Kind, name: &str, value: Option<&Value>) -> String {
     let contents = value.map(|value| survey.contents(value)).unwrap_or_default();
-    let line = |(name, value): &(&str, Value)| match fields::readable(kind).contains(name) {
-        true => format!("  # {name}: {}\n", value.to_prose()),
-        false => format!("  {name} = {}\n", with_figure(value)),
+    let line = |(name, value): &(&str, Value)| {
+        if fields::readable(kind).contains(name) {
+            format!("  # {name}: {}\n", value.to_prose())
+        } else {
+            format!("  {name} = {}\n", with_rounded(value))
+        }
     };
     format!("{} {name} {{\n{}}}", kind.word(), contents.iter().map(line).collect::<String>())
 }
 
 /// The exact value, and a rounded one where that is hard to read.
-fn with_figure(value: &Value) -> String {
-    let (exact, rounded) = (value.to_string(), value.to_prose());
+fn with_rounded(value: &Value) -> String {
+    let exact = value.to_string();
+    let rounded = value.to_prose();
     let is_long = matches!(value, Value::Number(number) if number.dimension != expr::Dimension::PLAIN || !number.amount.is_integer());
     if is_long && exact.len() > rounded.len() { format!("{exact}  # {rounded}") } else { exact }
 }
 
 fn place(span: &Span) -> String {
     let name = &span.source.name;
-    let short = Path::new(name).file_name().filter(|_| name.starts_with('/')).and_then(|own| own.to_str());
+    let short = Path::new(name).file_name().filter(|_| name.starts_with('/')).and_then(|file_name| file_name.to_str());
     quoted(&format!("{}:{}", short.unwrap_or(name), span.line_and_column().0))
 }
 
@@ -124,16 +129,19 @@ fn quoted(text: &str) -> String {
     }
 }
 
-/// A comment may mark code, and makes no links, images or HTML.
+/// Escapes a comment for Markdown, so that it may mark code but cannot make links, images or HTML.
 fn escaped(comment: &str) -> String {
     let (parts, mut text): (Vec<&str>, _) = (comment.split('`').collect(), String::new());
-    for (nth, part) in parts.iter().enumerate() {
-        if nth % 2 == 1 && nth + 1 < parts.len() && !part.is_empty() {
+    for (index, part) in parts.iter().enumerate() {
+        if index % 2 == 1 && index + 1 < parts.len() && !part.is_empty() {
             text += &format!("`{part}`");
             continue;
         }
         for char in part.chars() {
-            text.extend("\\<>[]*#".contains(char).then_some('\\').into_iter().chain([char]));
+            if "\\<>[]*#".contains(char) {
+                text.push('\\');
+            }
+            text.push(char);
         }
     }
     text

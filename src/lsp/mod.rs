@@ -36,7 +36,8 @@ pub fn serve() -> Result<u8, Diagnostic> {
             _ = sender.send(message);
         }
     })?;
-    let (mut server, mut output) = (Server::default(), io::stdout().lock());
+    let mut server = Server::default();
+    let mut output = io::stdout().lock();
     let mut send = |messages: Vec<Message>| messages.into_iter().try_for_each(|message| message.write(&mut output));
     loop {
         // Keystrokes that have piled up are compiled once.
@@ -52,7 +53,7 @@ pub fn serve() -> Result<u8, Diagnostic> {
                 .help("an editor starts `wlrun lsp`; to check a file by hand, use `wlrun lint`")
         })?;
         match message {
-            Some(Message::Notification(own)) if own.method == "exit" => break,
+            Some(Message::Notification(notification)) if notification.method == "exit" => break,
             Some(message) => _ = send(server.handle(message)),
             None => break,
         }

@@ -11,7 +11,7 @@ use super::positions::Lines;
 use crate::base::diagnostic::Span;
 use crate::lang::check::{Declared, Meaning, Mention};
 
-/// A declaration, the same in every compilation.
+/// A declaration, identified in a way that is the same in every compilation.
 #[derive(Clone, PartialEq)]
 pub struct Symbol {
     pub file: String,
@@ -27,7 +27,7 @@ impl Symbol {
 
     pub fn mentions_in(&self, analysis: &Analysis) -> Vec<Mention> {
         let mut mentions = if analysis.text().contains(&self.name) { analysis.survey().mentions } else { Vec::new() };
-        mentions.retain(|own| own.span.text() == self.name && Self::of(own).as_ref() == Some(self));
+        mentions.retain(|mention| mention.span.text() == self.name && Self::of(mention).as_ref() == Some(self));
         mentions
     }
 }
@@ -38,7 +38,7 @@ pub fn location(span: &Span, documents: &Documents) -> Result<Value, String> {
     Ok(json!({ "uri": documents.uri(&name), "range": Lines::new(&span.source.text).of(span) }))
 }
 
-/// From a use to what decides it, and from there on to what that replaced.
+/// Goes from a use to the assignment that decides its value, or from an assignment to the expression that it replaced.
 pub fn definition(analysis: &Analysis, documents: &Documents, offset: usize) -> Result<Value, String> {
     let mut survey = analysis.survey();
     let Some(mention) = survey.mention_at(offset) else { return Ok(Value::Null) };
@@ -72,15 +72,15 @@ pub fn references(
         (Some(symbol), _) => (documents.neighbours(&symbol.file, roots).iter())
             .flat_map(|name| symbol.mentions_in(&Analysis::new(documents, name)))
             .collect(),
-        // What the language declares is looked for in this file alone.
+        // A name that is built into the language is searched for in this file only.
         (None, meaning) => (survey.mentions.into_iter())
             .filter(|other| other.span.text() == mention.span.text())
             .filter(|other| match (meaning, &other.meaning) {
-                (Meaning::Field(own), Meaning::Field(other)) => own.kind == other.kind,
-                (own, other) => std::mem::discriminant(own) == std::mem::discriminant(other),
+                (Meaning::Field(field), Meaning::Field(other)) => field.kind == other.kind,
+                (meaning, other) => std::mem::discriminant(meaning) == std::mem::discriminant(other),
             })
             .collect(),
     };
-    let wanted = mentions.iter().filter(|own| with_declarations || !own.is_declaration);
-    wanted.map(|own| location(&own.span, documents)).collect()
+    let wanted = mentions.iter().filter(|mention| with_declarations || !mention.is_declaration);
+    wanted.map(|mention| location(&mention.span, documents)).collect()
 }

@@ -13,15 +13,15 @@ const STRUCT: u8 = 23;
 pub fn symbols(items: &[Item], lines: &Lines) -> Vec<Value> {
     let symbol = |item: &Item| {
         let (name, whole, kind, detail, children) = match item {
-            Item::Block(own) => {
-                (own.name.clone(), own.span.clone(), STRUCT, own.kind.text(), symbols(&own.items, lines))
+            Item::Block(block) => {
+                (block.name.clone(), block.span.clone(), STRUCT, block.kind.text(), symbols(&block.items, lines))
             }
-            Item::Binding(own) => {
-                let (kind, detail) = if own.is_param { (VARIABLE, "param") } else { (CONSTANT, "let") };
-                (own.name.clone(), own.name.to(&own.value.span), kind, detail, Vec::new())
+            Item::Binding(binding) => {
+                let (kind, detail) = if binding.is_param { (VARIABLE, "param") } else { (CONSTANT, "let") };
+                (binding.name.clone(), binding.name.to(&binding.value.span), kind, detail, Vec::new())
             }
-            Item::Field(own) => {
-                (own.path[0].to(own.path.last()?), own.path[0].to(&own.value.span), FIELD, "", Vec::new())
+            Item::Field(field) => {
+                (field.path[0].to(field.path.last()?), field.path[0].to(&field.value.span), FIELD, "", Vec::new())
             }
             Item::Import(_) | Item::Broken(_) => return None,
         };

@@ -54,7 +54,7 @@ impl<'a> Lines<'a> {
         Edit { range: self.range(start, end), new_text: text.into() }
     }
 
-    /// A position past the end of its line, or of the text, means that end.
+    /// Converts a position to a byte offset. A position past the end of its line, or of the text, means that end.
     pub fn offset(&self, position: Position) -> usize {
         let Some(&start) = self.starts.get(position.line) else { return self.text.len() };
         let mut units = 0;
@@ -67,7 +67,8 @@ impl<'a> Lines<'a> {
 
     /// The text after edits that are in order and do not overlap.
     pub fn apply(&self, edits: &[Edit]) -> String {
-        let (mut text, mut done) = (String::new(), 0);
+        let mut text = String::new();
+        let mut done = 0;
         for edit in edits {
             let start = self.offset(edit.range.start).max(done);
             text += &self.text[done..start];

@@ -39,21 +39,27 @@ pub fn rename(
     if !path.is_ok_and(|path| path.len() == 1 && path[0].text() == new) {
         return Err(format!("`{new}` cannot be a name"));
     }
-    let (mut after, mut changes, mut before) = (documents.clone(), Map::new(), Vec::new());
+    let mut after = documents.clone();
+    let mut changes = Map::new();
+    let mut before = Vec::new();
     for name in documents.neighbours(&symbol.file, roots) {
-        let own = Analysis::new(documents, &name);
-        let lines = own.lines();
-        let edits: Vec<Edit> =
-            symbol.mentions_in(&own).iter().map(|own| lines.edit(own.span.start, own.span.end, new)).collect();
+        let original = Analysis::new(documents, &name);
+        let lines = original.lines();
+        let edits: Vec<Edit> = symbol
+            .mentions_in(&original)
+            .iter()
+            .map(|mention| lines.edit(mention.span.start, mention.span.end, new))
+            .collect();
         if !edits.is_empty() {
             let uri = documents.uri(&name);
             after.0.insert(name.clone(), Document { uri: uri.clone(), version: None, text: lines.apply(&edits) });
             changes.insert(uri, json!(edits));
-            before.push((name, own));
+            before.push((name, original));
         }
     }
-    for (name, own) in before {
-        let [old, renamed] = [&own, &Analysis::new(&after, &name)].map(|own| sense(own, &symbol.name, new));
+    for (name, original) in before {
+        let [old, renamed] =
+            [&original, &Analysis::new(&after, &name)].map(|version| summary(version, &symbol.name, new));
         if old != renamed {
             return Err(format!("renaming `{}` to `{new}` would change what {name} means", symbol.name));
         }
@@ -61,31 +67,36 @@ pub fn rename(
     Ok(json!({ "changes": changes }))
 }
 
-/// What a file's names refer to and what its workloads come to, with the two names taken as one.
-fn sense(analysis: &Analysis, old: &str, new: &str) -> Vec<String> {
-    let (survey, review) = (analysis.survey(), analysis.review());
+/// Summarises what a file's names refer to and what its workloads evaluate to, treating `old` and `new` as one name.
+fn summary(analysis: &Analysis, old: &str, new: &str) -> Vec<String> {
+    let survey = analysis.survey();
+    let review = analysis.review();
     let mut symbols: Vec<Symbol> = Vec::new();
-    let named = survey.mentions.iter().filter(|own| [old, new].contains(&own.span.text()));
-    let mut sense: Vec<String> = (named.map(Symbol::of))
+    let named = survey.mentions.iter().filter(|mention| [old, new].contains(&mention.span.text()));
+    let mut summary: Vec<String> = (named.map(Symbol::of))
         .map(|symbol| {
             let known = symbols.iter().position(|known| Some(known) == symbol.as_ref());
             symbols.extend(symbol.clone().filter(|_| known.is_none()));
             format!("{:?}", symbol.map(|_| known.unwrap_or(symbols.len() - 1)))
         })
         .collect();
-    sense.extend(review.errors.iter().map(|error| error.name().into()));
-    for own in &review.workloads {
-        let source = own.workload.spec.settings.to_source();
+    summary.extend(review.errors.iter().map(|error| error.name().into()));
+    for reviewed in &review.workloads {
+        let source = reviewed.workload.spec.settings.to_source();
         // A default `path` follows its block's name.
         let words = tokens(&source).into_iter().flat_map(|token| match token.class {
             Class::Text => token.text.split(['"', '/']).collect(),
             _ => vec![token.text],
         });
-        // What counts as unused goes by spelling.
-        let findings =
-            own.lint.findings.iter().map(|finding| finding.code.as_str()).filter(|code| *code != Code::Unused.as_str());
-        let all = words.chain(findings).chain(own.lint.verdict.as_deref());
-        sense.extend(all.map(|word| if word == new { old } else { word }.to_string()));
+        // The check for unused names goes by spelling, so its findings are left out.
+        let findings = reviewed
+            .lint
+            .findings
+            .iter()
+            .map(|finding| finding.code.as_str())
+            .filter(|code| *code != Code::Unused.as_str());
+        let all = words.chain(findings).chain(reviewed.lint.verdict.as_deref());
+        summary.extend(all.map(|word| if word == new { old } else { word }.to_string()));
     }
-    sense
+    summary
 }

@@ -43,9 +43,12 @@ fn type_of(meaning: &Meaning) -> &'static str {
 }
 
 pub fn all(analysis: &Analysis) -> Value {
-    let (survey, lines) = (analysis.survey(), analysis.lines());
-    let named =
-        survey.mentions.iter().map(|own| (own.span.start..own.span.end, type_of(&own.meaning), own.is_declaration));
+    let survey = analysis.survey();
+    let lines = analysis.lines();
+    let named = survey
+        .mentions
+        .iter()
+        .map(|mention| (mention.span.start..mention.span.end, type_of(&mention.meaning), mention.is_declaration));
     let plain = tokens(analysis.text()).into_iter().filter_map(|token| {
         let name = match token.class {
             Class::Word if KEYWORDS.contains(&token.text) => "keyword",
@@ -58,15 +61,17 @@ pub fn all(analysis: &Analysis) -> Value {
     });
     let mut all: Vec<_> = named.chain(plain).collect();
     all.sort_by_key(|(range, ..)| range.start);
-    let (mut data, mut last, mut covered) = (Vec::new(), Position::default(), 0);
+    let mut data = Vec::new();
+    let mut last = Position::default();
+    let mut covered = 0;
     for (range, name, is_declaration) in all {
         if range.start < covered {
             continue;
         }
         let start = lines.position(range.start);
         let column = start.character - if start.line == last.line { last.character } else { 0 };
-        let (len, index) =
-            (analysis.text()[range.clone()].encode_utf16().count(), TYPES.iter().position(|own| *own == name));
+        let len = analysis.text()[range.clone()].encode_utf16().count();
+        let index = TYPES.iter().position(|known| *known == name);
         data.extend([start.line - last.line, column, len, index.unwrap_or(0), usize::from(is_declaration)]);
         (last, covered) = (start, range.end);
     }

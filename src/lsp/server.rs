@@ -18,16 +18,16 @@ use crate::lang::syntax;
 #[derive(Default)]
 pub struct Server {
     documents: Documents,
-    /// Emptied by any change, since any file may import any other.
+    /// The compiled documents. Any change clears them all, since any file may import any other.
     analyses: HashMap<String, Analysis>,
-    /// Freeing these takes a while, so it waits until the new diagnostics are out.
+    /// Outdated analyses. Freeing them takes a while, so that waits until the new diagnostics have been sent.
     pub stale: Vec<Analysis>,
     /// The client's capabilities, once it has sent them.
     client: Option<Value>,
     roots: Vec<PathBuf>,
-    /// Whether diagnostics are out of date, with the document whose are most wanted.
+    /// Set while diagnostics are out of date. It names the document whose diagnostics are published first.
     changed: Option<String>,
-    /// What each document was last sent, and for which version.
+    /// The diagnostics that were last sent for each document, with the document's version.
     published: BTreeMap<String, Value>,
     requests_sent: i32,
     pub is_shut_down: bool,
@@ -77,7 +77,7 @@ fn capabilities() -> Value {
 }
 
 impl Server {
-    /// Gives what is to be sent in return.
+    /// Handles a message, and returns the messages to send in reply.
     pub fn handle(&mut self, message: Message) -> Vec<Message> {
         match message {
             Message::Request(Request { id, method, params }) => {
@@ -129,7 +129,8 @@ impl Server {
     }
 
     fn note(&mut self, method: &str, params: &Value) -> Result<Vec<Message>, Refusal> {
-        let (uri, mut messages) = (|| param::<String>(params, "/textDocument/uri"), Vec::new());
+        let uri = || param::<String>(params, "/textDocument/uri");
+        let mut messages = Vec::new();
         let version = param(params, "/textDocument/version")?;
         match method {
             "textDocument/didOpen" => {
@@ -187,7 +188,9 @@ impl Server {
             _ => method.strip_prefix("textDocument/").ok_or_else(unknown)?,
         };
         let uri: String = param(params, "/textDocument/uri")?;
-        let (name, documents, roots) = (name_of(&uri), &self.documents, &self.roots);
+        let name = name_of(&uri);
+        let documents = &self.documents;
+        let roots = &self.roots;
         let analysis = &*self.analyses.entry(name.clone()).or_insert_with(|| Analysis::new(documents, &name));
         let offset = || param(params, "/position").map(|position| analysis.lines().offset(position));
         Ok(match feature {
@@ -204,7 +207,7 @@ impl Server {
             "codeAction" => json!(fixes::actions(analysis, documents, &uri, param::<Range>(params, "/range")?)),
             "inlayHint" => json!(hints::within(analysis, param(params, "/range")?)),
             "semanticTokens/full" => semantic::all(analysis),
-            // Its syntax errors are on show already, and a save should not fail over them.
+            // The file's syntax errors are shown already, and a save should not fail because of them.
             "formatting" => json!(syntax::format(&Source::new(&name, analysis.text())).ok().map(|text| {
                 Vec::from_iter((text != analysis.text()).then(|| analysis.lines().edit(0, analysis.text().len(), text)))
             })),

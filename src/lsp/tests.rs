@@ -25,31 +25,34 @@ const FEATURES: [&str; 9] = [
 
 /// Types a file from its start, and asks for something at the cursor after each key.
 fn type_out(name: &str) {
-    let (text, mut server) = (bundled_text(name).unwrap(), Server::default());
+    let text = bundled_text(name).unwrap();
+    let mut server = Server::default();
     // Relative imports must lead to real files.
     let uri = format!("file://{}/workloads/{}.wl", env!("CARGO_MANIFEST_DIR"), &name["std/".len()..]);
     server.handle(Request::new(0.into(), "initialize".into(), json!({})).into());
-    for (nth, end) in text.char_indices().map(|(at, _)| at).chain([text.len()]).enumerate() {
-        let document = json!({ "uri": uri, "version": nth, "text": text[..end] });
+    for (index, end) in text.char_indices().map(|(at, _)| at).chain([text.len()]).enumerate() {
+        let document = json!({ "uri": uri, "version": index, "text": text[..end] });
         let mut messages =
             server.handle(Notification::new("textDocument/didOpen".into(), json!({ "textDocument": document })).into());
         let position = Lines::new(&text[..end]).position(end);
         let range = json!({ "start": { "line": 0, "character": 0 }, "end": position });
         let params = json!({ "textDocument": { "uri": uri }, "position": position, "range": range });
         // References look into other files, which takes longer.
-        for feature in ["completion", FEATURES[1 + nth % if nth % 64 == 7 { 8 } else { 7 }]] {
+        for feature in ["completion", FEATURES[1 + index % if index % 64 == 7 { 8 } else { 7 }]] {
             messages.extend(server.handle(Request::new(1.into(), format!("textDocument/{feature}"), &params).into()));
         }
         server.stale.clear();
         let methods: Vec<&str> = (messages.iter())
             .map(|message| match message {
-                Message::Response(own) if let Err(error) = &own.response_result => match error.code {
+                Message::Response(response) if let Err(error) = &response.response_result => match error.code {
                     -32803 => "answer",
                     _ => &error.message,
                 },
                 Message::Response(_) => "answer",
-                Message::Notification(own) => own.params["message"].as_str().unwrap_or(&own.method),
-                Message::Request(own) => &own.method,
+                Message::Notification(notification) => {
+                    notification.params["message"].as_str().unwrap_or(&notification.method)
+                }
+                Message::Request(request) => &request.method,
             })
             .collect();
         assert_eq!(
@@ -74,7 +77,7 @@ fn the_server_survives_every_prefix_of_every_bundled_file() {
 #[test]
 fn the_editors_word_lists_follow_the_language() {
     let sorted = |words: &mut dyn Iterator<Item = &'static str>| json!(words.collect::<BTreeSet<_>>());
-    let names = |known: &'static [Signature]| sorted(&mut known.iter().map(|own| own.name));
+    let names = |known: &'static [Signature]| sorted(&mut known.iter().map(|signature| signature.name));
     let lists: Value = json!({
         "kinds": sorted(&mut Kind::WORDS.iter().copied()),
         "subjects": sorted(&mut Subject::WORDS.iter().copied()),
@@ -85,7 +88,8 @@ fn the_editors_word_lists_follow_the_language() {
         "kernels": names(KERNELS),
         "units": sorted(&mut expr::units().map(|(name, _)| name)),
     });
-    let (path, text) = (concat!(env!("CARGO_MANIFEST_DIR"), "/editors/words.json"), format!("{lists:#}\n"));
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/editors/words.json");
+    let text = format!("{lists:#}\n");
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         std::fs::write(path, &text).unwrap();
     }

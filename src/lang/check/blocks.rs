@@ -19,7 +19,8 @@ impl Evaluator<'_> {
     /// The inner block number `index` of `parent`, assembled on first use.
     pub fn instance(&mut self, parent: BlockId, index: usize) -> Outcome<BlockId> {
         let inner = &mut self.blocks[parent].inners[index];
-        let (kind, name) = (inner.kind, inner.name.clone());
+        let kind = inner.kind;
+        let name = inner.name.clone();
         match inner.state {
             Lazy::Done(done) => return done,
             Lazy::InProgress => {
@@ -45,7 +46,7 @@ impl Evaluator<'_> {
     pub fn assemble(&mut self, mut block: Block, definitions: &[Placed]) -> Outcome<BlockId> {
         let mut layers = 0;
         for definitions in definitions.chunk_by(|a, b| a.layer == b.layer) {
-            let mut own = Vec::new();
+            let mut layer_parts = Vec::new();
             for definition in definitions {
                 let place = |part, home| Placed { part, outer: definition.outer.clone(), layer: 0, home };
                 match &definition.part {
@@ -72,13 +73,14 @@ impl Evaluator<'_> {
                         let is_workload = block.kind == Some(Kind::Workload);
                         let home = if is_workload { Some(declared.name.clone()) } else { definition.home.clone() };
                         for item in &declared.items {
-                            own.extend(self.part_of(item, block.kind).map(|part| place(part, home.clone())));
+                            layer_parts.extend(self.part_of(item, block.kind).map(|part| place(part, home.clone())));
                         }
                     }
-                    other => own.push(place(other.clone(), definition.home.clone())),
+                    other => layer_parts.push(place(other.clone(), definition.home.clone())),
                 }
             }
-            Arc::make_mut(&mut block.parts).extend(own.into_iter().map(|part| Placed { layer: layers, ..part }));
+            Arc::make_mut(&mut block.parts)
+                .extend(layer_parts.into_iter().map(|part| Placed { layer: layers, ..part }));
             layers += 1;
             if block.parts.len() > MAX_PARTS || block.lineage.len() > MAX_DERIVATION {
                 return Err(self.too_large(&block.lineage[0]));
@@ -113,8 +115,9 @@ impl Evaluator<'_> {
 
     /// Sorts a block's parts into its fields, bindings and inner blocks, layer by layer.
     pub fn add_block(&mut self, block: Block) -> BlockId {
-        let (id, parts) = (self.blocks.len(), block.parts.clone());
-        // Placing a part may assemble other blocks, so this one takes its id first.
+        let id = self.blocks.len();
+        let parts = block.parts.clone();
+        // Placing a part may assemble other blocks, so this block takes its id first.
         self.blocks.push(block);
         for layer in parts.chunk_by(|a, b| a.layer == b.layer) {
             let rest: Vec<&Placed> = layer.iter().filter(|placed| !self.remove_inner(id, placed)).collect();
@@ -135,7 +138,7 @@ impl Evaluator<'_> {
         id
     }
 
-    /// Carries out `inner = none`, and says whether `placed` was that.
+    /// Carries out `inner = none`, and returns whether `placed` was such an assignment.
     fn remove_inner(&mut self, id: BlockId, placed: &Placed) -> bool {
         let Part::Assign(assignment @ Assignment { path, .. }) = &placed.part else { return false };
         let is_none = match &assignment.right {
@@ -153,14 +156,16 @@ impl Evaluator<'_> {
 
     fn repeated(&mut self, name: &str, again: &Span, first: &Span) {
         let error = Diagnostic::new(Code::Repeated, format!("`{name}` is given twice")).at(again, "again here");
-        self.report(match first.source.is_argument {
-            true => error.help(format!("an earlier `{first}` gives it too: keep one")),
-            false => error.at(first, "first here"),
+        self.report(if first.source.is_argument {
+            error.help(format!("an earlier `{first}` gives it too: keep one"))
+        } else {
+            error.at(first, "first here")
         });
     }
 
     fn declare_binding(&mut self, id: BlockId, binding: &tree::Binding, placed: &Placed) {
-        let (name, block) = (binding.name.text(), &self.blocks[id]);
+        let name = binding.name.text();
+        let block = &self.blocks[id];
         let earlier = block.bindings.get(name);
         let same_layer = earlier.filter(|slot| slot.layer == placed.layer).map(|slot| slot.assignment.path[0].clone());
         if let Some(first) = same_layer.or_else(|| block.inner(name).map(|index| block.inners[index].name.clone())) {
@@ -185,7 +190,8 @@ impl Evaluator<'_> {
             }
         };
         let definition = Placed { outer: self.inside(id, &placed.outer), ..placed.clone() };
-        let (name, block) = (declared.name.text(), &mut self.blocks[id]);
+        let name = declared.name.text();
+        let block = &mut self.blocks[id];
         let first = match (block.bindings.get(name), block.inner(name).map(|index| &mut block.inners[index])) {
             (Some(slot), _) => slot.assignment.path[0].clone(),
             (_, Some(inner))
@@ -203,7 +209,8 @@ impl Evaluator<'_> {
     }
 
     pub fn assign(&mut self, id: BlockId, assignment: &Assignment, placed: &Placed) {
-        let (head, block) = (&assignment.path[0], &self.blocks[id]);
+        let head = &assignment.path[0];
+        let block = &self.blocks[id];
         let field = block.kind.and_then(|kind| fields::find(kind, head.text()));
         if assignment.path.len() > 1 {
             return self.assign_within(id, assignment, placed);
@@ -219,7 +226,8 @@ impl Evaluator<'_> {
         if let Some(first) = earlier.filter(|slot| slot.layer == placed.layer) {
             return self.repeated(head.text(), &assignment.span, &first.assignment.span.clone());
         }
-        let (slot, block) = (slot(assignment, placed, earlier), &mut self.blocks[id]);
+        let slot = slot(assignment, placed, earlier);
+        let block = &mut self.blocks[id];
         match field {
             Some(field) => block.fields.insert(field.name, slot),
             None => Arc::make_mut(&mut block.bindings).insert(head.text().into(), Slot { is_param: true, ..slot }),
@@ -228,7 +236,8 @@ impl Evaluator<'_> {
 
     /// Hands `a.b = value` on to `a`.
     fn assign_within(&mut self, id: BlockId, assignment: &Assignment, placed: &Placed) {
-        let (head, rest) = (&assignment.path[0], assignment.path[1..].to_vec());
+        let head = &assignment.path[0];
+        let rest = assignment.path[1..].to_vec();
         let part = Part::Assign(Assignment { path: rest, ..assignment.clone() });
         let definition = Placed { part, outer: self.inside(id, &placed.outer), ..placed.clone() };
         let block = &mut self.blocks[id];
@@ -316,7 +325,8 @@ fn inner_kind(outer: Option<Kind>, declared: &tree::Block) -> Result<Kind, Diagn
 
 /// Why `path = ...` has no meaning in `block`.
 fn unsettable(block: &Block, path: &[Name], is_outer_value: bool) -> Diagnostic {
-    let (head, name) = (&path[0], path[0].text());
+    let head = &path[0];
+    let name = path[0].text();
     let refusal = |message: String, help: String| {
         Diagnostic::new(Code::NotSettable, message).at(head, "cannot be set").help(help)
     };

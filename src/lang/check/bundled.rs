@@ -21,7 +21,8 @@ pub fn is_common(name: &str) -> bool {
 }
 
 pub fn names() -> Vec<String> {
-    let (mut names, mut folders) = (Vec::new(), vec![&WORKLOADS]);
+    let mut names = Vec::new();
+    let mut folders = vec![&WORKLOADS];
     while let Some(folder) = folders.pop() {
         folders.extend(folder.dirs());
         names.extend(

@@ -19,7 +19,7 @@ pub type BlockId = usize;
 
 pub enum Scope {
     File(usize),
-    /// Sees the declarations of every file, nearest first.
+    /// The scope of a `--set`, which sees the declarations of every file, nearest first.
     CommandLine,
     Block {
         id: BlockId,
@@ -30,9 +30,9 @@ pub enum Scope {
 #[derive(Clone)]
 pub enum Right {
     Expr(Arc<Expr>),
-    /// From `--set`: whether it is an expression or plain text depends on where it lands.
+    /// The text from a `--set`. The field that receives it decides whether it is an expression or plain text.
     Argument(Span),
-    /// Evaluated elsewhere, and given to a reference workload.
+    /// A value that was evaluated elsewhere, and is given to a reference workload.
     Pinned(Value),
 }
 
@@ -41,7 +41,7 @@ pub struct Assignment {
     pub path: Vec<Name>,
     pub right: Right,
     pub span: Span,
-    /// Its index among the overrides, if it is one.
+    /// The assignment's index among the overrides, if it is an override.
     pub override_index: Option<usize>,
 }
 
@@ -89,18 +89,18 @@ pub enum Lazy<T> {
     Done(Outcome<T>),
 }
 
-/// Those of files are cloned for each evaluation, so what may be large is shared.
+/// An assembled block, or a file. The blocks of files are cloned for each evaluation, so large fields are shared.
 #[derive(Clone)]
 pub struct Block {
     /// `None` for a file.
     pub kind: Option<Kind>,
     pub name: Arc<str>,
-    /// Its own identity, then those of the blocks that it extends, nearest first.
+    /// The block's identity, then the identities of the blocks that it extends, nearest first.
     pub lineage: Vec<Span>,
     pub doc: Option<String>,
     /// What a rule is `for`.
     pub subject: Option<Subject>,
-    /// The workload that declares it.
+    /// The workload that declares this block.
     pub home: Option<Name>,
     pub parts: Arc<Vec<Placed>>,
     pub bindings: Arc<HashMap<String, Slot>>,
@@ -110,7 +110,7 @@ pub struct Block {
     pub inners: Vec<Inner>,
     /// Text in the block that could not be used.
     pub broken: Vec<Span>,
-    /// How many blocks are around it.
+    /// The number of blocks that enclose this block.
     pub nesting: usize,
 }
 
@@ -179,7 +179,7 @@ pub struct Evaluator<'p> {
     pub used_overrides: HashSet<usize>,
     pub changes: Vec<Change>,
     pub errors: Vec<Diagnostic>,
-    /// What rules are being applied to, if anything.
+    /// The facts that rules are being applied to, if any.
     pub facts: Option<Facts>,
 }
 
@@ -187,7 +187,8 @@ impl<'p> Evaluator<'p> {
     /// `overrides` are assignments to the top level of the file that each names.
     pub fn new(program: &'p Program, overrides: &[(usize, Assignment)]) -> Self {
         let TopLevel { blocks, errors } = program.top_level.get_or_init(|| Self::top_level_of(program)).clone();
-        let (mut evaluator, outer) = (Self { blocks, errors, ..Self::empty(program) }, Arc::new(Scope::CommandLine));
+        let mut evaluator = Self { blocks, errors, ..Self::empty(program) };
+        let outer = Arc::new(Scope::CommandLine);
         for (file, assignment) in overrides {
             let placed = Placed { part: Part::Assign(assignment.clone()), outer: outer.clone(), layer: 1, home: None };
             evaluator.assign(*file, assignment, &placed);

@@ -34,7 +34,7 @@ pub fn ruling(program: &Program, rules: &Span, rule: &str, facts: Facts) -> Resu
 
 impl Evaluator<'_> {
     fn ruling(&mut self, id: BlockId) -> Outcome<Ruling> {
-        // A misspelling must not wait for the day on which the rule applies, or fails.
+        // A misspelt name is reported at once, even if the rule does not apply or does not fail.
         for field in ["require", "message"] {
             self.at(id, field, |expr, place| expr::proofread(expr, place));
         }
@@ -47,7 +47,8 @@ impl Evaluator<'_> {
             (Value::Unknown(unknown), _) | (_, Value::Unknown(unknown)) => Ruling::Pending(unknown.needs.clone()),
             _ => {
                 let message = Some(self.field_named(id, "message")?).filter(|message| *message != Value::None);
-                let (known, mut operands) = (self.errors.len(), Vec::new());
+                let known = self.errors.len();
+                let mut operands = Vec::new();
                 self.at(id, "require", |expr, place| collect_operands(expr, place, &mut operands));
                 // An operand that `and` or `or` guards may have no value.
                 self.errors.truncate(known);
@@ -78,7 +79,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// The sides of each comparison, unless they are written out.
+/// Collects the operands of each comparison with their values, except for literals.
 fn collect_operands(expr: &Expr, place: &mut Place, operands: &mut Vec<(Span, Value)>) {
     let sides = match &expr.form {
         Form::Binary(Operator::And | Operator::Or, ..) | Form::Not(_) => {

@@ -1,4 +1,4 @@
-//! Syntax trees to a checked workload: imports, names, `extends` and `--set`.
+//! Turns syntax trees into a checked workload, by resolving imports, names, `extends` and `--set`.
 //!
 //! `program` loads the files. `blocks` assembles each block from its layers, `names` says what a
 //! name means, and `values` evaluates fields on demand. `settings` collects the results, and
@@ -40,17 +40,17 @@ use rulebook::Descent;
 #[derive(Clone, Debug, Default)]
 pub struct CompileOptions {
     pub workload: Option<String>,
-    /// Each is `PATH=EXPR`.
+    /// The `--set` arguments, each as `PATH=EXPR`.
     pub sets: Vec<String>,
     /// The file whose rules replace the workload's own.
     pub rules_file: Option<usize>,
-    /// What a saved workload extended, which its text no longer says.
+    /// The names of the workloads that a saved workload extended, which its text no longer says.
     pub bases: Vec<String>,
-    /// Those that it runs on, which count where it declares none.
+    /// The number of hosts that the workload runs on. It is used if the workload does not declare a number.
     pub hosts: Option<u64>,
-    /// The rest of the file has been checked along with another workload.
+    /// Whether the rest of the file has already been checked along with another workload.
     pub are_unused_blocks_checked: bool,
-    /// For a caller that has the rules already.
+    /// Whether to skip reading the rules, for a caller that has them already.
     pub skips_rules: bool,
 }
 
@@ -66,7 +66,7 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
     let identity = match plain.choose(0, Kind::Workload, choice.workload.as_deref()) {
         Ok(identity) => identity,
         Err(missing) => {
-            plain.proofread_file();
+            plain.check_unused_blocks();
             errors.append(&mut plain.errors);
             // A workload that did not parse is not a second error.
             if errors.is_empty() {
@@ -83,15 +83,16 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
     let unused = overrides.unused(&evaluator);
     root.inspect(|root| evaluator.evaluate_all(*root));
     if !choice.are_unused_blocks_checked {
-        evaluator.proofread_file();
+        evaluator.check_unused_blocks();
     }
     errors.append(&mut evaluator.errors);
-    // An error stops evaluation short of values that would have used an override.
+    // An error may stop evaluation before it reaches the values that use an override.
     if errors.is_empty() {
         errors.extend(unused);
     }
 
-    let (root, settings) = (root?, settings?);
+    let root = root?;
+    let settings = settings?;
     let rules = match (choice.rules_file, &settings.setting("rules").value) {
         (Some(file), _) => plain.choose(file, Kind::Rules, None).map_err(|error| errors.push(error)).ok(),
         (None, Some(Value::Block(block))) => Some(block.identity.clone()),
@@ -102,7 +103,7 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
     let rules = rules
         .filter(|_| !choice.skips_rules)
         .and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
-    // How a bundled workload is put together from shared parts overrides nothing.
+    // The assignments that build a bundled workload from shared parts do not count as changes.
     let spans = settings.jobs.iter().flat_map(|job| &job.children).map(|block| &block.span);
     if lineage.iter().chain(spans).any(|span| bundled::is_common(&span.source.name)) {
         changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
@@ -111,7 +112,7 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
     lower::workload(settings, bases, changes, rules, choice.hosts.unwrap_or(1), errors)
 }
 
-/// The last `rules` block of a program's first file, apart from any workload.
+/// Reads the last `rules` block of a program's first file, without a workload.
 pub fn rules_alone(program: &Program) -> Result<Rulebook, Vec<Diagnostic>> {
     let mut errors = program.errors.clone();
     let chosen = program.is_whole.then(|| Evaluator::new(program, &[]).choose(0, Kind::Rules, None));
@@ -121,9 +122,10 @@ pub fn rules_alone(program: &Program) -> Result<Rulebook, Vec<Diagnostic>> {
     rules.filter(|_| errors.is_empty()).ok_or(errors)
 }
 
-/// The last `storage` block of a program's first file, apart from any workload.
+/// Reads the last `storage` block of a program's first file, without a workload.
 pub fn storage_alone(program: &Program) -> Result<Node, Vec<Diagnostic>> {
-    let (mut errors, mut evaluator) = (program.errors.clone(), Evaluator::new(program, &[]));
+    let mut errors = program.errors.clone();
+    let mut evaluator = Evaluator::new(program, &[]);
     let chosen = program.is_whole.then(|| evaluator.choose(0, Kind::Storage, None));
     let identity = chosen.and_then(|chosen| chosen.map_err(|error| errors.push(error)).ok());
     let node =

@@ -20,26 +20,27 @@ pub enum Target {
     Fact(Value),
 }
 
-/// What a lookup passes over, because it is the thing being defined.
+/// The field or block that is being defined, which a lookup skips.
 #[derive(Clone, Copy)]
 pub enum Itself<'a> {
     Field(BlockId, &'static Field),
     Block(&'a Span),
 }
 
-/// The place of one expression.
+/// The context in which one expression is evaluated.
 pub struct Place<'a, 'p> {
     pub evaluator: &'a mut Evaluator<'p>,
     pub scope: Arc<Scope>,
     pub itself: Option<Itself<'a>>,
-    /// The dataset whose columns come first among names.
+    /// The dataset whose columns are searched first when a name is resolved.
     pub table: Option<BlockRef>,
 }
 
 impl Place<'_, '_> {
     fn find(&mut self, name: &Span) -> Outcome<Target> {
         let Some(dataset) = &self.table else { return self.evaluator.require(name, &self.scope, self.itself) };
-        let (block, text) = (&self.evaluator.blocks[dataset.handle], name.text());
+        let block = &self.evaluator.blocks[dataset.handle];
+        let text = name.text();
         if let Some(index) = block.inner(text).filter(|index| block.inners[*index].kind == Kind::Column) {
             return Ok(Target::Inner(dataset.handle, index));
         }
@@ -99,11 +100,11 @@ pub fn enclosing(mut scope: &Scope) -> (Vec<BlockId>, Option<usize>) {
 }
 
 fn is_itself(itself: Option<Itself>, id: BlockId, field: &Field) -> bool {
-    matches!(itself, Some(Itself::Field(own_id, own)) if own_id == id && own.name == field.name)
+    matches!(itself, Some(Itself::Field(defined_id, defined)) if defined_id == id && defined.name == field.name)
 }
 
 impl Evaluator<'_> {
-    /// A `let`, `param`, block or set field of this very block.
+    /// Finds a `let`, `param`, inner block or set field directly in block `id`.
     pub fn declared(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
         let block = &self.blocks[id];
         let field = block.kind.and_then(|kind| fields::find(kind, name)).filter(|field| {
@@ -116,8 +117,8 @@ impl Evaluator<'_> {
             return Some(Target::Binding(id, name.into()));
         }
         let index = block.inner(name)?;
-        let is_own = matches!(itself, Some(Itself::Block(own)) if *own == block.inners[index].name);
-        (!is_own).then_some(Target::Inner(id, index))
+        let is_being_defined = matches!(itself, Some(Itself::Block(defined)) if *defined == block.inners[index].name);
+        (!is_being_defined).then_some(Target::Inner(id, index))
     }
 
     /// An unset field's default, or a value that can only be read.
@@ -129,7 +130,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The files whose declarations a place sees, besides its own.
+    /// The other files whose declarations are visible from `file`. `None` stands for the command line.
     pub fn visible_files(&self, file: Option<usize>) -> Vec<usize> {
         let Some(file) = file else { return (1..self.program.files.len()).collect() };
         let imports = self.program.files[file].imports.iter().filter(|import| import.alias.is_none());
@@ -139,7 +140,7 @@ impl Evaluator<'_> {
         files
     }
 
-    /// The file imported `as name`; it fails silently if the import did.
+    /// The file that is imported `as name`. If the import failed, this fails without reporting a second error.
     pub fn aliased(&self, file: usize, name: &str) -> Option<Outcome<usize>> {
         let mut imports = self.program.files[file].imports.iter();
         let import = imports.find(|import| import.alias.as_ref().is_some_and(|alias| alias.text() == name))?;
@@ -155,7 +156,7 @@ impl Evaluator<'_> {
 
     pub fn resolve(&mut self, name: &Name, scope: &Scope, itself: Option<Itself>) -> Outcome<Option<Target>> {
         let (text, (blocks, file)) = (name.text(), enclosing(scope));
-        let own_file = file.unwrap_or(0);
+        let current_file = file.unwrap_or(0);
         let find = |facts: &[(String, Value)]| {
             facts.iter().find(|(known, _)| known == text).map(|(_, value)| Target::Fact(value.clone()))
         };
@@ -164,16 +165,17 @@ impl Evaluator<'_> {
         // A rule may be named after what it checks.
         let inner = (blocks.iter().find_map(|id| self.declared(*id, text, itself)))
             .filter(|target| !matches!(target, Target::Inner(..)) || (given.is_none() && default.is_none()));
-        if let Some(target) = inner.or(given).or_else(|| self.declared(own_file, text, itself)) {
+        if let Some(target) = inner.or(given).or_else(|| self.declared(current_file, text, itself)) {
             return Ok(Some(target));
         }
-        if let Some(aliased) = self.aliased(own_file, text) {
+        if let Some(aliased) = self.aliased(current_file, text) {
             return aliased.map(|file| Some(Target::File(file)));
         }
         let mut imported = self.visible_files(file);
         imported.retain(|file| self.declared(*file, text, itself).is_some());
         if let [first, second, ..] = imported[..] {
-            let (first, second) = (&self.blocks[first].name, &self.blocks[second].name);
+            let first = &self.blocks[first].name;
+            let second = &self.blocks[second].name;
             let error = Diagnostic::new(Code::AmbiguousName, format!("both {first} and {second} declare `{text}`"))
                 .at(name, "ambiguous")
                 .help(format!("import one `as NAME` and write `NAME.{text}`"));
@@ -251,10 +253,10 @@ impl Evaluator<'_> {
         Err(self.report(error))
     }
 
-    /// The value of the path after `extends` in the block `own`.
-    pub fn follow(&mut self, path: &[Name], scope: &Scope, own: &Span) -> Outcome {
+    /// The value of the path after `extends` in the block whose name is `derived`.
+    pub fn follow(&mut self, path: &[Name], scope: &Scope, derived: &Span) -> Outcome {
         // `dataset data extends data` means an outer `data` if there is one, and is a cycle if not.
-        let outer = self.resolve(&path[0], scope, Some(Itself::Block(own)))?;
+        let outer = self.resolve(&path[0], scope, Some(Itself::Block(derived)))?;
         let target = outer.map_or_else(|| self.require(&path[0], scope, None), Ok)?;
         let mut value = self.value_of(target)?;
         for name in &path[1..] {

@@ -10,7 +10,7 @@ use crate::lang::syntax::tree::{Item, Name};
 
 #[derive(Default)]
 pub struct Overrides {
-    /// Each with the file to whose top level it applies.
+    /// The assignments, each with the index of the file to whose top level it applies.
     pub assignments: Vec<(usize, Assignment)>,
 }
 
@@ -44,7 +44,8 @@ impl Overrides {
         overrides
     }
 
-    /// Pins for blocks that the reference lacks are dropped: comparing the two shows those.
+    /// Drops the pins for blocks that the reference lacks. Comparing the workload with the reference reports those
+    /// blocks.
     pub fn from_pins(plain: &mut Evaluator, reference: &Span, pins: &[(String, Value)]) -> Self {
         let mut overrides = Self::default();
         for (path, value) in pins {
@@ -65,12 +66,13 @@ impl Overrides {
         span: Span,
     ) -> Result<(), Diagnostic> {
         let Ok(root) = plain.top_level(workload) else { return Ok(()) };
-        let (head, block) = (path[0].text(), &plain.blocks[root]);
+        let head = path[0].text();
+        let block = &plain.blocks[root];
         let is_field = fields::find(Kind::Workload, head).is_some();
-        let is_own = block.declared_names().any(|name| name == head) || block.fields.contains_key(head);
+        let is_in_workload = block.declared_names().any(|name| name == head) || block.fields.contains_key(head);
         let declares = |file: &usize| {
             let top = &plain.blocks[*file];
-            // An unset field yields only to a `param`, so that new fields never capture old names.
+            // Only a `param` takes priority over an unset field, so that new fields never capture old names.
             if is_field {
                 top.bindings.get(head).is_some_and(|slot| slot.is_param)
             } else {
@@ -82,7 +84,7 @@ impl Overrides {
             files.truncate(1);
         }
         let targets = match plain.aliased(0, head) {
-            _ if is_own || (is_field && (files.is_empty() || matches!(right, Right::Pinned(_)))) => {
+            _ if is_in_workload || (is_field && (files.is_empty() || matches!(right, Right::Pinned(_)))) => {
                 vec![(plain.file_of(workload), [std::slice::from_ref(workload), &path].concat())]
             }
             Some(Ok(file))
@@ -131,13 +133,14 @@ impl Overrides {
 }
 
 fn unknown(plain: &Evaluator, root: BlockId, head: &Name) -> Diagnostic {
-    let (name, workload) = (head.text(), &plain.blocks[root]);
+    let name = head.text();
+    let workload = &plain.blocks[root];
     let error = Diagnostic::new(
         Code::UnknownField,
         format!("workload `{}` has no field, block or `param` named `{name}`", workload.name),
     )
     .at(head, "unknown name");
-    let declares = |placed: &Placed| matches!(&placed.part, Part::Block(block) if block.items.iter().any(|item| matches!(item, Item::Block(own) if own.name.text() == name)));
+    let declares = |placed: &Placed| matches!(&placed.part, Part::Block(block) if block.items.iter().any(|item| matches!(item, Item::Block(inner) if inner.name.text() == name)));
     if let Some(outer) = workload.inners.iter().find(|inner| inner.definitions.iter().any(declares)) {
         return error.help(format!("did you mean `{}.{name}`?", outer.name.text()));
     }

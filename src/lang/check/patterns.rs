@@ -5,7 +5,7 @@ use crate::lang::expr::{self, Outcome, Scope, Value};
 use crate::lang::spec::{Kind, Pattern, Word, fields};
 use crate::lang::syntax::tree::{Expr, Form, Operator};
 
-/// `[ranks, dataset.files]`, another division's list, or a sum of those.
+/// Reads a list of patterns: `[ranks, dataset.files]`, another division's list, or a sum of such lists.
 pub fn list(expr: &Expr, scope: &mut dyn Scope) -> Outcome {
     match &expr.form {
         Form::List(items) => {

@@ -11,7 +11,7 @@ use crate::lang::syntax::{self, tree::Item};
 
 const MAX_FILES: usize = 1000;
 
-/// How the compiler gets at files.
+/// The interface through which the compiler reads files.
 pub trait Reader {
     /// The text, and a path that is the same however the file is reached.
     fn read(&self, path: &Path) -> io::Result<(String, PathBuf)>;
@@ -37,7 +37,7 @@ pub(super) struct File {
 #[derive(Debug)]
 pub(super) struct Import {
     pub alias: Option<Span>,
-    /// `None` if it could not be loaded.
+    /// The index of the imported file, or `None` if it could not be loaded.
     pub file: Option<usize>,
 }
 
@@ -56,7 +56,7 @@ impl Program {
         program
     }
 
-    /// Imports are relative to the source's name, as if it were a file.
+    /// Loads a source from memory. Imports are relative to the source's name, as if it were a file.
     pub fn from_source(source: Arc<Source>, reader: &dyn Reader) -> Self {
         let mut program = Self::default();
         program.is_whole = program.add(source, Location::Memory).is_some();

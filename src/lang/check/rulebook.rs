@@ -7,9 +7,10 @@ use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::lang::expr::{Outcome, Reported, Value};
 use crate::lang::spec::{Division, INVALID, Kind, Pattern, Rule, Rulebook, Subject, Word, fields};
 
-const OWN_OUTCOMES: [&str; 2] = ["warning", INVALID];
+const BUILT_IN_OUTCOMES: [&str; 2] = ["warning", INVALID];
 
-/// Who a workload is: its declaration and those of its bases, and the names to go by failing those.
+/// The ancestry of a workload, which selects its reference. `lineage` holds its declaration and the declarations of its
+/// bases. `names` are matched instead if no declaration in `lineage` is a reference.
 pub struct Descent<'a> {
     pub lineage: &'a [Span],
     pub names: Vec<&'a str>,
@@ -26,7 +27,8 @@ impl Evaluator<'_> {
     fn rulebook(&mut self, identity: &Span, descent: &Descent) -> Outcome<Rulebook> {
         let id = self.top_level(identity)?;
         self.evaluate_all(id);
-        let (mut references, mut block_names) = (Vec::new(), Vec::new());
+        let mut references = Vec::new();
+        let mut block_names = Vec::new();
         if let Value::List(items) = self.field_named(id, "references")? {
             for block in items.iter().filter_map(|item| if let Value::Block(block) = item { Some(block) } else { None })
             {
@@ -56,7 +58,9 @@ impl Evaluator<'_> {
         for kind in [Kind::Dataset, Kind::Model, Kind::Phase] {
             for inner in self.inners_of(id, kind).unwrap_or_default() {
                 let name = self.blocks[inner].name.to_string();
-                names.extend((!names.contains(&name)).then_some(name));
+                if !names.contains(&name) {
+                    names.push(name);
+                }
                 self.collect_block_names(inner, names);
             }
         }
@@ -85,8 +89,9 @@ impl Evaluator<'_> {
     }
 
     fn division(&mut self, id: BlockId, block_names: &[String]) -> Outcome<Division> {
-        let (name, place) = (self.blocks[id].lineage[0].clone(), self.place_of(id, "may_change"));
-        if OWN_OUTCOMES.contains(&name.text()) {
+        let name = self.blocks[id].lineage[0].clone();
+        let place = self.place_of(id, "may_change");
+        if BUILT_IN_OUTCOMES.contains(&name.text()) {
             let error = Diagnostic::new(Code::Repeated, format!("`{}` is a verdict of its own", name.text()));
             return Err(self.report(error.at(&name, "choose another name for the division")));
         }
@@ -101,14 +106,15 @@ impl Evaluator<'_> {
 
     fn rule(&mut self, id: BlockId, divisions: &[Division], block_names: &[String]) -> Outcome<Rule> {
         let block = &self.blocks[id];
-        let (name, doc) = (block.lineage[0].clone(), block.doc.clone());
+        let name = block.lineage[0].clone();
+        let doc = block.doc.clone();
         if !block.fields.contains_key("require") && block.broken.is_empty() {
             let error = Diagnostic::new(Code::MissingField, format!("rule `{}` needs `require`", name.text()));
             return Err(self.report(error.at(&name, "incomplete").help("for example: `require = ranks <= 64`")));
         }
         let subject = block.subject.unwrap_or(Subject::Workload);
         let otherwise = self.text_named(id, "otherwise")?.unwrap_or(INVALID.into());
-        let outcomes = || divisions.iter().map(|division| division.name.as_str()).chain(OWN_OUTCOMES);
+        let outcomes = || divisions.iter().map(|division| division.name.as_str()).chain(BUILT_IN_OUTCOMES);
         if !outcomes().any(|outcome| outcome == otherwise) {
             let error = Diagnostic::new(Code::UnknownName, format!("there is no division `{otherwise}`"));
             return Err(

@@ -8,23 +8,25 @@ use crate::lang::spec::{Kind, Node, Setting, Type, fields};
 impl Evaluator<'_> {
     /// The workload, its inner blocks, and the datasets and models from elsewhere that its phases use.
     pub fn workload_settings(&mut self, id: BlockId) -> Node {
-        let mut workload = self.own_settings(id);
+        let mut workload = self.settings_without_jobs(id);
         let Some(Value::List(jobs)) = workload.setting("jobs").value.clone() else { return workload };
         for job in jobs.iter().filter_map(|job| if let Value::Block(job) = job { Some(job) } else { None }) {
             let known = self.changes.len();
-            let node = self.own_settings(job.handle);
+            let node = self.settings_without_jobs(job.handle);
             let files = &self.blocks[..self.program.files.len()];
             for change in &mut self.changes[known..] {
                 if files.iter().all(|file| !file.bindings.contains_key(&change.path)) {
                     change.path = format!("{}.{}", job.name, change.path);
                 }
             }
-            workload.jobs.extend(node.setting("jobs").is_default.then_some(node));
+            if node.setting("jobs").is_default {
+                workload.jobs.push(node);
+            }
         }
         workload
     }
 
-    fn own_settings(&mut self, id: BlockId) -> Node {
+    fn settings_without_jobs(&mut self, id: BlockId) -> Node {
         let mut workload = self.node(id, String::new());
         let mut known: Vec<BlockId> = self.inners(id).into_iter().flatten().collect();
         let values = workload
@@ -81,7 +83,7 @@ impl Evaluator<'_> {
             if let (Some(value), Some(slot)) = (&value, &slot) {
                 self.note_change(node.path_of(field.name), value, slot);
             }
-            // A `backing` may lead round in a circle, and only the first is used.
+            // A chain of `backing` fields may form a cycle, and only the first `backing` is used.
             if let (Some(Value::Block(named)), false) =
                 (&value, node.kind == Kind::Storage && node.path.ends_with(".backing"))
                 && matches!(field.ty, Type::Block(kind) if kind.is_named_by_field())
@@ -105,7 +107,7 @@ impl Evaluator<'_> {
                 _ => {}
             }
         }
-        // No one has asked for these, so it is no error if they have no value.
+        // No expression has asked for the read-only values, so it is not an error if one cannot be computed.
         let known = self.errors.len();
         for name in fields::readable(node.kind) {
             node.readable.push((name, self.check_is_known(id, name).and_then(|()| self.readable(id, name)).ok()));
@@ -127,7 +129,8 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Evaluates everything in a block, whether or not anything needs it, but for what reads the facts of a case.
+    /// Evaluates everything in a block, even if nothing needs it. It skips the expressions of rules that read the facts
+    /// being judged.
     pub fn evaluate_all(&mut self, id: BlockId) {
         let judges = matches!(self.blocks[id].kind, Some(Kind::Rules | Kind::Rule));
         let mut bindings: Vec<_> =
@@ -139,7 +142,7 @@ impl Evaluator<'_> {
         let block = &self.blocks[id];
         let set = block.fields.keys().chain(block.overlays.keys()).filter_map(|name| fields::find(block.kind?, name));
         let mut set: Vec<_> = set.filter(|field| !matches!(field.ty, Type::Formula)).collect();
-        // In the table's order, which decides where a cycle is first met.
+        // Fields are evaluated in the order of the field table, which decides where a cycle is first found.
         set.sort_by_key(|field| std::ptr::from_ref(*field));
         for field in set {
             _ = self.field(id, field);
@@ -149,9 +152,9 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Finds the errors in the rest of the user's file. Its other blocks may be templates, so
-    /// what only follows from an unset value is left for when they are used.
-    pub fn proofread_file(&mut self) {
+    /// Finds the errors in the rest of the user's file. Its other blocks may be templates, so an error that only
+    /// follows from an unset value is not reported until the block is used.
+    pub fn check_unused_blocks(&mut self) {
         let known = self.errors.len();
         self.evaluate_all(0);
         let follows_from_unset = |error: &Diagnostic| {

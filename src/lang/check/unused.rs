@@ -6,20 +6,22 @@ use super::program::Program;
 use crate::base::diagnostic::Span;
 use crate::lang::syntax::tree::{Expr, Form, Item};
 
-/// Each with its kind. It goes by spelling alone, so it misses some and never errs.
+/// Returns the kind and the name of each unused declaration. Names are matched by spelling alone, so this misses some
+/// unused declarations but never reports a used one.
 pub fn unused_declarations<'a>(program: &'a Program, sets: &'a [String]) -> Vec<(&'a str, Span)> {
     let words = |text: &'a String| text.split(|char: char| !crate::lang::syntax::tokens::is_word_char(char));
     let mut named: HashSet<&str> = sets.iter().flat_map(words).collect();
     program.files.iter().for_each(|file| collect_names(&file.items, &mut named));
-    let (file, mut unused) = (&program.files[0], Vec::new());
+    let file = &program.files[0];
+    let mut unused = Vec::new();
     collect_declarations(&file.items, true, &mut unused);
     unused.retain(|(_, name)| !named.contains(name.text()));
 
     let imports =
         file.items.iter().filter_map(|item| if let Item::Import(import) = item { Some(import) } else { None });
-    let mut own = HashSet::new();
-    collect_names(&file.items, &mut own);
-    own.extend(sets.iter().flat_map(words));
+    let mut named_in_file = HashSet::new();
+    collect_names(&file.items, &mut named_in_file);
+    named_in_file.extend(sets.iter().flat_map(words));
     for (import, loaded) in imports.zip(&file.imports) {
         let declared =
             loaded.file.iter().flat_map(|index| &program.files[*index].items).filter_map(|item| match item {
@@ -28,7 +30,7 @@ pub fn unused_declarations<'a>(program: &'a Program, sets: &'a [String]) -> Vec<
                 _ => None,
             });
         let names: Vec<&Span> = import.alias.as_ref().map_or_else(|| declared.collect(), |alias| vec![alias]);
-        if !names.iter().any(|name| own.contains(name.text())) {
+        if !names.iter().any(|name| named_in_file.contains(name.text())) {
             unused.push(("import", import.span.clone()));
         }
     }
@@ -42,7 +44,7 @@ fn collect_declarations<'a>(items: &'a [Item], is_top: bool, found: &mut Vec<(&'
                 found.push((if binding.is_param { "param" } else { "let" }, binding.name.clone()))
             }
             Item::Block(block) => {
-                // Commands choose these two from outside.
+                // Commands select workloads and rules from outside the file.
                 if is_top && !matches!(block.kind.text(), "workload" | "rules") {
                     found.push((block.kind.text(), block.name.clone()));
                 }

@@ -20,7 +20,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Given that a field's value is `none`: whether that was written, and is a value of its own for this field.
+    /// Whether a field whose value is `none` was explicitly set to it, and treats `none` as different from its default.
     pub fn is_set_to_none(&self, id: BlockId, field: &Field) -> bool {
         matches!(field.default, Preset::WordUnlessNone(_)) && self.blocks[id].fields.contains_key(field.name)
     }
@@ -80,7 +80,8 @@ impl Evaluator<'_> {
         let is_new_binding =
             slot.replaced.is_none() && self.pending.last().is_some_and(|(cell, _)| matches!(cell, Cell::Binding(..)));
         if slot.assignment.override_index.is_some() || (slot.layer > 0 && !is_new_binding) {
-            let (origin, replaced) = (slot.assignment.span.clone(), slot.replaced.clone());
+            let origin = slot.assignment.span.clone();
+            let replaced = slot.replaced.clone();
             self.changes.push(Change { path, value: value.clone(), origin, replaced });
         }
     }
@@ -135,7 +136,7 @@ impl Evaluator<'_> {
         self.assemble(block, &definitions).map(|copy| self.reference(copy))
     }
 
-    /// A source is compiled without its data, so what only existing files can tell has no value.
+    /// Fails if `name` can only be known by scanning existing files, since a source is compiled without its data.
     pub fn check_is_known(&mut self, id: BlockId, name: &str) -> Outcome<()> {
         let needed: &[&'static str] = match name {
             "files" => &["files"],
@@ -222,7 +223,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// Shells strip quotes, but people used to `.wl` add them all the same. A script from Windows adds a return.
+/// Shells strip quotes, but people used to `.wl` add them all the same. A script from Windows adds a carriage return.
 fn unquoted(text: &str) -> &str {
     let text = text.trim_end_matches('\r');
     text.strip_prefix(['"', '“']).and_then(|text| text.strip_suffix(['"', '”'])).unwrap_or(text)
@@ -232,7 +233,7 @@ fn unquoted(text: &str) -> &str {
 fn adopt(value: &Value, place: &mut Place) -> Outcome {
     match value {
         Value::Block(block) if matches!(block.kind, "model" | "dataset") => place.name(&block.identity),
-        // Its fields are pinned one by one.
+        // The block's fields are pinned one by one.
         Value::Block(block) => {
             let id = place.evaluator.add_block(Block::new(Kind::from_word(block.kind), &block.name, &block.identity));
             Ok(place.evaluator.reference(id))

@@ -1,4 +1,4 @@
-//! pest's pairs to the syntax tree.
+//! Builds the syntax tree from pest's pairs.
 
 use std::iter::Peekable;
 use std::sync::Arc;
@@ -28,7 +28,8 @@ impl<'a> Builder<'a> {
     }
 
     fn span(&self, pair: &Pair<Rule>) -> Span {
-        let (range, base) = (pair.as_span(), self.parsed.start);
+        let range = pair.as_span();
+        let base = self.parsed.start;
         Span::new(&self.parsed.source, base + range.start(), base + range.end())
     }
 
@@ -64,7 +65,8 @@ impl<'a> Builder<'a> {
             Some(path) => self.path(path),
             None => vec![self.span(&child(pair, Rule::name)?)],
         };
-        let (value, is_param) = (Arc::new(value), child(pair, Rule::kw_param).is_some());
+        let value = Arc::new(value);
+        let is_param = child(pair, Rule::kw_param).is_some();
         Some(if is_param || child(pair, Rule::kw_let).is_some() {
             Item::Binding(Binding { name: path.remove(0), is_param, value })
         } else {
@@ -102,7 +104,8 @@ impl<'a> Builder<'a> {
             self.errors.push(error.at(&self.span(&head), "expected a `}` for this block"));
         }
         let base = child(&head, Rule::path).map(|path| self.path(path));
-        let (subject, doc) = (child(&head, Rule::subject).map(|word| self.span(&word)), comment_above(&kind));
+        let subject = child(&head, Rule::subject).map(|word| self.span(&word));
+        let doc = comment_above(&kind);
         Item::Block(Arc::new(Block {
             kind,
             name,

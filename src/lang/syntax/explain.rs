@@ -8,7 +8,7 @@ use super::{Grammar, Rule};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 
-/// Parses a `broken` item again without recovery, to learn how far it is right.
+/// Parses a `broken` item again without error recovery, to find where it goes wrong.
 pub fn broken(item: &Span) -> Diagnostic {
     let rest = Span::new(&item.source, item.start, item.source.text.len());
     match Grammar::parse(Rule::strict_item, rest.text()) {
@@ -27,7 +27,7 @@ pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
         }
     };
     let (mut before, mut rest) = parsed.text().split_at(offset);
-    // The next statement begins where a value should: the mistake is at the end of the last one.
+    // The next statement begins where a value should, so the mistake is at the end of the previous statement.
     let lacks_value = before.trim_end().ends_with('=') && before[before.trim_end().len()..].contains('\n');
     if lacks_value {
         (before, rest) = (before.trim_end(), "\n");
@@ -111,8 +111,9 @@ fn advice(before: &str, rest: &str, wanted: &[Rule]) -> Option<&'static str> {
     })
 }
 
-/// `[1,024]` would be read as two numbers. So would `[2,500, 2,500]`, where the spaces show what was meant.
-/// `[3,224,224]` has neither sign, and is three numbers.
+/// Reports a comma that looks like a thousands separator. `[1,024]` would be read as two numbers. So would `[2,500,
+/// 2,500]`, where the space shows what was meant. `[3,224,224]` has neither a leading zero nor a space, and is three
+/// numbers.
 pub fn thousands_separator(items: &[Expr]) -> Option<Diagnostic> {
     let is_tight = |[left, right]: &&[Expr; 2]| left.span.source.text.get(left.span.end..right.span.start) == Some(",");
     let could_be_one = |[left, right]: &&[Expr; 2]| {
@@ -122,7 +123,8 @@ pub fn thousands_separator(items: &[Expr]) -> Option<Diagnostic> {
     let has_spaces = !items.array_windows().all(|pair| is_tight(&pair));
     let mut suspects = items.array_windows().filter(is_tight).filter(could_be_one);
     let [left, right] = suspects.find(|[_, right]| has_spaces || right.span.text().starts_with('0'))?;
-    let (first, second) = (left.span.text(), right.span.text());
+    let first = left.span.text();
+    let second = right.span.text();
     let error = Diagnostic::new(Code::Syntax, format!("`{first},{second}` would be read as two numbers"));
     Some(
         error

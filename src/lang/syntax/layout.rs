@@ -12,7 +12,7 @@ use super::printer::{self, Piece};
 use super::{Rule, parse, parse_file};
 use crate::base::diagnostic::{Diagnostic, Source, Span};
 
-/// Fails with the file's syntax errors.
+/// Returns the file in its canonical layout, or its syntax errors.
 pub fn format(source: &Arc<Source>) -> Result<String, Vec<Diagnostic>> {
     let mut errors = Vec::new();
     parse_file(source, &mut errors);
@@ -29,7 +29,7 @@ pub fn format(source: &Arc<Source>) -> Result<String, Vec<Diagnostic>> {
 
 struct Layout<'a> {
     text: &'a str,
-    /// All before this has been laid out.
+    /// The offset up to which the text has been laid out.
     cursor: usize,
     out: Vec<Piece>,
 }
@@ -57,16 +57,17 @@ impl Layout<'_> {
         &rest[..rest.len() - rest.trim_start_matches(is_filler).len()]
     }
 
-    /// Whether the writer ended the line here.
+    /// Whether the author of the file ended the line at the cursor.
     fn is_line_end(&self) -> bool {
         line_breaks(self.filler()) > 0 || self.text[self.cursor + self.filler().len()..].starts_with('#')
     }
 
-    /// Goes up to the next token.
+    /// Lays out the comments and blank lines up to the next token.
     fn comments(&mut self, blanks: Blanks) {
         let mut is_first = true;
         loop {
-            let (breaks, starts_file) = (line_breaks(self.filler()), self.cursor == 0);
+            let breaks = line_breaks(self.filler());
+            let starts_file = self.cursor == 0;
             self.cursor += self.filler().len();
             let rest = &self.text[self.cursor..];
             let is_comment = rest.starts_with('#');
@@ -80,7 +81,7 @@ impl Layout<'_> {
             self.cursor += comment.len();
             let comment = comment.trim_end().to_string();
             if breaks == 0 && !starts_file {
-                self.out.push(Piece::Remark(comment));
+                self.out.push(Piece::TrailingComment(comment));
             } else {
                 self.out.extend([Piece::Line, Piece::Text(comment), Piece::Line]);
                 is_first = false;
@@ -111,7 +112,9 @@ impl Layout<'_> {
             |pair: &Pair<Rule>| matches!(pair.as_rule(), Rule::block | Rule::import | Rule::binding | Rule::field);
         let mut is_first = true;
         for item in owner.clone().into_inner().filter(is_item) {
-            self.out.extend((!is_first).then_some(Piece::OnlyClosed(";")));
+            if !is_first {
+                self.out.push(Piece::OnlyClosed(";"));
+            }
             self.comments(Blanks { before: !is_first, after: true });
             self.out.extend([Piece::Space, Piece::Break]);
             if item.as_rule() == Rule::block {
@@ -132,7 +135,9 @@ impl Layout<'_> {
         let is_empty = ![Rule::block, Rule::import, Rule::binding, Rule::field].into_iter().any(holds);
         let is_open = holds(Rule::block) || (!is_empty && self.is_line_end());
         let mut pieces = vec![Piece::Indent(self.nested(|layout| layout.items(block)))];
-        pieces.extend((!is_empty).then_some([Piece::Space, Piece::Break]).into_iter().flatten());
+        if !is_empty {
+            pieces.extend([Piece::Space, Piece::Break]);
+        }
         pieces.extend(self.nested(|layout| layout.token("}")));
         self.out.push(Piece::Group { pieces, is_open });
     }
@@ -180,7 +185,9 @@ impl Layout<'_> {
                 Rule::operator => {
                     part.as_str().split_whitespace().for_each(|word| self.spaced(word));
                     self.out.push(Piece::Space);
-                    self.out.extend((Some(operator(&part).1) == weakest).then_some(Piece::Wrap));
+                    if Some(operator(&part).1) == weakest {
+                        self.out.push(Piece::Wrap);
+                    }
                 }
                 Rule::kw_not => {
                     self.token("not");
@@ -198,15 +205,17 @@ impl Layout<'_> {
         }
     }
 
-    /// The one expression of `owner`, with no break of its own before or after.
+    /// Lays out the single expression of `owner` and then `close`, without a line break on either side of the
+    /// expression.
     fn hugged(&mut self, owner: &Pair<Rule>, close: &str) {
         children(owner, Rule::wrapped).for_each(|inner| self.expr(&inner));
         self.token(close);
     }
 
-    /// What follows an opening bracket, up to `close`.
+    /// Lays out what follows an opening bracket, up to and including `close`.
     fn bracketed(&mut self, items: &[Pair<Rule>], close: &str, fills: bool) {
-        let (is_open, padding) = (!items.is_empty() && self.is_line_end(), || (close == "}").then_some(Piece::Space));
+        let is_open = !items.is_empty() && self.is_line_end();
+        let padding = || (close == "}").then_some(Piece::Space);
         let inner = self.nested(|layout| {
             for (index, item) in items.iter().enumerate() {
                 layout.comments(NO_BLANKS);
@@ -231,7 +240,9 @@ impl Layout<'_> {
             return self.expr(element);
         }
         for (index, part) in element.clone().into_inner().enumerate() {
-            self.out.extend((index > 0).then_some(Piece::Space));
+            if index > 0 {
+                self.out.push(Piece::Space);
+            }
             match part.as_rule() {
                 Rule::expr | Rule::wrapped => self.expr(&part),
                 Rule::label => {

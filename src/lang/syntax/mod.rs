@@ -1,4 +1,4 @@
-//! Text to a tree with spans, and to its canonical layout. Nothing here knows what a field means.
+//! Parses text into a tree with spans, and prints its canonical layout. Nothing here knows what a field means.
 
 mod build;
 mod explain;

@@ -10,44 +10,44 @@ pub enum Piece {
     Break,
     /// A line break where what follows needs one.
     Wrap,
-    /// Ends the line, unless it has ended.
+    /// Ends the line, unless it has already ended.
     Line,
     BlankLine,
     /// A comment after code. It ends the line.
-    Remark(String),
+    TrailingComment(String),
     OnlyOpen(&'static str),
     OnlyClosed(&'static str),
     Indent(Vec<Piece>),
-    /// Indents from its first own line break on.
+    /// Pieces with a hanging indent, which starts at the first line break that is directly among them.
     Hang(Vec<Piece>),
-    /// Stays closed, on one line, if it may and fits.
+    /// Pieces that stay on one line (closed), unless `is_open` is set or they do not fit.
     Group {
         pieces: Vec<Piece>,
         is_open: bool,
     },
 }
 
-/// The width on one line, if they can stand on one.
+/// The width of the pieces on one line, or `None` if they need a line break.
 fn flat_width(pieces: &[Piece]) -> Option<usize> {
     let width = |piece: &Piece| match piece {
         Piece::Text(text) => Some(text.chars().count()),
         Piece::OnlyClosed(text) => Some(text.len()),
         Piece::Space => Some(1),
         Piece::Break | Piece::Wrap | Piece::OnlyOpen(_) => Some(0),
-        Piece::Line | Piece::BlankLine | Piece::Remark(_) | Piece::Group { is_open: true, .. } => None,
+        Piece::Line | Piece::BlankLine | Piece::TrailingComment(_) | Piece::Group { is_open: true, .. } => None,
         Piece::Indent(pieces) | Piece::Hang(pieces) | Piece::Group { pieces, .. } => flat_width(pieces),
     };
     pieces.iter().map(width).sum()
 }
 
-/// The width up to the first place where a line may end. `tail` is that of what follows them.
+/// The width up to the first place where a line may end. `tail` is the same measure for what follows the pieces.
 fn head_width(pieces: &[Piece], tail: usize) -> usize {
-    fn scan(pieces: &[Piece], is_own: bool, width: &mut usize) -> bool {
+    fn scan(pieces: &[Piece], is_outermost: bool, width: &mut usize) -> bool {
         let mut space = 0;
         for piece in pieces {
             let text = match piece {
                 Piece::Text(text) => text.as_str(),
-                Piece::OnlyOpen(text) if is_own => text,
+                Piece::OnlyOpen(text) if is_outermost => text,
                 Piece::OnlyOpen(_) | Piece::OnlyClosed(_) => continue,
                 Piece::Space => {
                     space = 1;
@@ -70,7 +70,7 @@ fn head_width(pieces: &[Piece], tail: usize) -> usize {
 #[derive(Default)]
 struct Line {
     code: String,
-    remark: Option<String>,
+    comment: Option<String>,
 }
 
 #[derive(Default)]
@@ -86,11 +86,11 @@ pub fn print(pieces: &[Piece], line_end: &str) -> String {
     printer.sequence(pieces, Setting { indent: 0, is_open: true, hangs: false, tail: 0 });
     printer.end_line(None);
     let mut text = String::new();
-    // The remarks of neighbouring lines start in one column.
-    for lines in printer.done.chunk_by(|a, b| a.remark.is_some() && b.remark.is_some()) {
+    // The trailing comments of neighbouring lines start in one column.
+    for lines in printer.done.chunk_by(|a, b| a.comment.is_some() && b.comment.is_some()) {
         let width = lines.iter().map(|line| line.code.chars().count()).max().unwrap_or(0);
-        for Line { code, remark } in lines {
-            text += &remark.as_ref().map_or_else(|| code.clone(), |remark| format!("{code:width$}  {remark}"));
+        for Line { code, comment } in lines {
+            text += &comment.as_ref().map_or_else(|| code.clone(), |comment| format!("{code:width$}  {comment}"));
             text += line_end;
         }
     }
@@ -106,9 +106,9 @@ struct Setting {
 }
 
 impl Printer {
-    fn end_line(&mut self, remark: Option<&String>) {
+    fn end_line(&mut self, comment: Option<&String>) {
         if !self.code.is_empty() {
-            self.done.push(Line { code: std::mem::take(&mut self.code), remark: remark.cloned() });
+            self.done.push(Line { code: std::mem::take(&mut self.code), comment: comment.cloned() });
         }
     }
 
@@ -124,18 +124,21 @@ impl Printer {
         (self.column, self.wants_space) = (start + text.chars().count(), false);
     }
 
-    /// Whether the `Wrap` before `rest` should break. What cannot fit on a line of its own starts here.
+    /// Whether the `Wrap` before `rest` should break. Text that is too long even for a new line starts on the current
+    /// line.
     fn wraps(&self, rest: &[Piece], at: Setting) -> bool {
-        let end = rest.iter().position(|piece| matches!(piece, Piece::Wrap | Piece::Line | Piece::Remark(_)));
+        let end = rest.iter().position(|piece| matches!(piece, Piece::Wrap | Piece::Line | Piece::TrailingComment(_)));
         let (next, tail) = end.map_or((rest, at.tail), |end| (&rest[..end], 0));
-        let (here, below) = (self.next_column(at.indent), at.indent + if at.hangs { INDENT } else { 0 });
+        let here = self.next_column(at.indent);
+        let below = at.indent + if at.hangs { INDENT } else { 0 };
         let whole = flat_width(next).map(|width| width + tail).filter(|width| below + width <= WIDTH);
         here + whole.unwrap_or_else(|| head_width(next, tail)) > WIDTH
     }
 
     fn sequence(&mut self, pieces: &[Piece], mut at: Setting) {
         for (index, piece) in pieces.iter().enumerate() {
-            let (rest, lines) = (&pieces[index + 1..], self.done.len());
+            let rest = &pieces[index + 1..];
+            let lines = self.done.len();
             let inner = || Setting { hangs: false, tail: if at.is_open { head_width(rest, at.tail) } else { 0 }, ..at };
             match piece {
                 Piece::Text(text) => self.text(text, at.indent),
@@ -150,7 +153,7 @@ impl Printer {
                     self.end_line(None);
                     self.done.push(Line::default());
                 }
-                Piece::Remark(text) => {
+                Piece::TrailingComment(text) => {
                     self.end_line(Some(text));
                 }
                 Piece::Indent(pieces) => {

@@ -12,7 +12,7 @@ fn formatted(text: &str) -> String {
     format(&Source::new("test.wl", text)).unwrap_or_else(|errors| panic!("{}\n{text}", errors[0].render(false)))
 }
 
-/// pest's own account of a text, but for its commas.
+/// pest's parse of a text, without its commas.
 fn parse_of(text: &str) -> Vec<(Rule, usize, String)> {
     let pairs = Grammar::parse(Rule::file, text).unwrap().flatten().filter(|pair| pair.as_rule() != Rule::comma);
     pairs

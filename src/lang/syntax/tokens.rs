@@ -21,7 +21,7 @@ pub struct Token<'a> {
     pub class: Class,
     pub text: &'a str,
     pub range: Range<usize>,
-    /// Whether it is a `Text` that stops short of its closing quote or its next expression.
+    /// Whether the token is a `Text` that ends before its closing quote or its next expression.
     pub is_unfinished: bool,
 }
 
@@ -30,10 +30,13 @@ pub fn is_word_char(char: char) -> bool {
 }
 
 pub fn tokens(text: &str) -> Vec<Token<'_>> {
+    let mut found = Vec::new();
     // For each open brace, whether a string goes on after it closes.
-    let (mut found, mut braces, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut braces = Vec::new();
+    let mut start = 0;
     while let Some(first) = text[start..].chars().next() {
-        let (rest, mut is_unfinished) = (&text[start..], false);
+        let rest = &text[start..];
+        let mut is_unfinished = false;
         let run = |goes_on: fn(char) -> bool| rest.find(|char| !goes_on(char)).unwrap_or(rest.len());
         let (class, len) = match first {
             ' ' | '\t' => {
@@ -47,7 +50,9 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
             '#' => (Class::Comment, run(|char| !matches!(char, '\r' | '\n'))),
             '"' | '}' if first == '"' || braces.pop() == Some(true) => {
                 let (len, end) = text_part(rest);
-                braces.extend((end == Some('{')).then_some(true));
+                if end == Some('{') {
+                    braces.push(true);
+                }
                 is_unfinished = end.is_none();
                 (Class::Text, len)
             }
@@ -55,7 +60,9 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
             _ if is_word_char(first) => (Class::Word, run(is_word_char)),
             _ if ["==", "!=", "<=", ">=", "=>"].iter().any(|sign| rest.starts_with(sign)) => (Class::Sign, 2),
             _ => {
-                braces.extend((first == '{').then_some(false));
+                if first == '{' {
+                    braces.push(false);
+                }
                 (Class::Sign, first.len_utf8())
             }
         };
@@ -65,7 +72,7 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
     found
 }
 
-/// Its length, and the `"` or `{` that ends it.
+/// Returns the length of the string part at the start of `text`, and the `"` or `{` that ends it.
 fn text_part(text: &str) -> (usize, Option<char>) {
     let mut chars = text.char_indices().skip(1).peekable();
     while let Some((offset, char)) = chars.next() {

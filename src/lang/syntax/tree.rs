@@ -98,7 +98,7 @@ pub struct Argument {
 
 #[derive(Debug)]
 pub struct Arm {
-    /// `None` is the wildcard.
+    /// The pattern, or `None` for the wildcard.
     pub pattern: Option<Expr>,
     pub value: Expr,
 }

@@ -1,4 +1,4 @@
-//! A dataset's settings to a typed dataset.
+//! Converts a dataset's settings to a typed dataset.
 
 use std::collections::HashSet;
 
@@ -45,7 +45,8 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
         fields.errors.push(error.at(&column.span, "the files decide their columns"));
     }
-    let (format, root) = (fields.word::<Format>("format"), root(&mut fields));
+    let format = fields.word::<Format>("format");
+    let root = root(&mut fields);
     formats::check_is_built_in(&mut fields, format);
     let declared = |name| fields.count(name).filter(|_| fields.is_set(name));
     Some(Existing {
@@ -66,11 +67,14 @@ fn existing(mut fields: Fields) -> Option<Existing> {
 fn generated(mut fields: Fields) -> Option<Generated> {
     let format = fields.required_word::<Format>("format");
     let sample = sample(&mut fields, format);
-    let (names, path, root) = (names(&mut fields), relative(&mut fields, "path", "a folder"), root(&mut fields));
+    let names = names(&mut fields);
+    let path = relative(&mut fields, "path", "a folder");
+    let root = root(&mut fields);
     let format = format?;
     formats::check_is_built_in(&mut fields, Some(format));
     formats::forbid_others(&mut fields, format);
-    let (files, samples_per_file) = (fields.count("files")?, fields.count("samples_per_file")?);
+    let files = fields.count("files")?;
+    let samples_per_file = fields.count("samples_per_file")?;
     let ratio = |name| fields.number(name).map(|ratio| ratio.to_f64()).filter(|ratio| *ratio > 1.0);
     let mut content = Content {
         samples_per_file,
@@ -92,7 +96,8 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
         return None;
     }
-    let (name, span) = (fields.node.name.clone(), fields.node.place_of("path").clone());
+    let name = fields.node.name.clone();
+    let span = fields.node.place_of("path").clone();
     let connection = connection(&mut fields, root.as_ref()?.as_deref());
     Some(Generated {
         name,
@@ -127,7 +132,8 @@ fn files_per_partition(fields: &mut Fields, files: u64) -> Option<u64> {
 fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
     let node = fields.node;
     let mut ways = ["sample_size", "shape", "file_size"].into_iter().filter(|name| fields.is_set(name));
-    let (way, second_way) = (ways.next(), ways.collect::<Vec<_>>());
+    let way = ways.next();
+    let second_way = ways.collect::<Vec<_>>();
     let first_column = node.children_of(Kind::Column).next();
     if way != Some("shape") && !second_way.contains(&"shape") {
         fields.forbid(&["type"], "without `shape`");
@@ -164,7 +170,9 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
 }
 
 fn columns(dataset: &mut Fields) -> Option<Vec<Column>> {
-    let (mut columns, mut names, mut total) = (Vec::new(), HashSet::new(), 0);
+    let mut columns = Vec::new();
+    let mut names = HashSet::new();
+    let mut total = 0;
     for node in dataset.node.children_of(Kind::Column) {
         let column = column(Fields { node, errors: dataset.errors });
         total += column.as_ref().map_or(0, |column| column.count);
@@ -193,7 +201,7 @@ fn column(mut fields: Fields) -> Option<Column> {
         coverage: fields.number("coverage")?.to_f64(),
         popularity: fields
             .value("popularity")
-            .and_then(|value| if let Value::Popularity(own) = value { Some(*own) } else { None }),
+            .and_then(|value| if let Value::Popularity(popularity) = value { Some(*popularity) } else { None }),
     })
 }
 

@@ -7,11 +7,12 @@ use crate::lang::expr::Value;
 use crate::lang::spec::{Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word};
 
 const MIB: f64 = (1 << 20) as f64;
-/// The default row group and array chunk. Markers store the resulting row counts, so these may never change.
+/// The default sizes of a row group and of an array chunk. Markers store the resulting row counts, so these sizes may
+/// never change.
 const GROUP_BYTES: f64 = 64.0 * MIB;
 const CHUNK_BYTES: f64 = 16.0 * MIB;
 const MAX_FILE_BYTES: f64 = (1u64 << 53) as f64;
-/// Below this, an image's headers alone take more.
+/// The smallest size of an image. An image's headers alone would not fit in less.
 const MIN_IMAGE_BYTES: f64 = 256.0;
 
 pub fn forbid_others(fields: &mut Fields, format: Format) {
@@ -43,9 +44,10 @@ pub fn check_is_built_in(fields: &mut Fields, format: Option<Format>) {
     fields.errors.extend(error.map(|error| error.at(fields.node.place_of("format"), "set here")));
 }
 
-/// Refuses the fields that are away from their defaults, and could not change the files.
+/// Refuses the fields that differ from their defaults but could not change the files.
 pub fn forbid_needless(fields: &mut Fields, content: &Content) {
-    let (format, blocks) = (content.format, content.blocks());
+    let format = content.format;
+    let blocks = content.blocks();
     let to_format = format!("to format `{format}`");
     let problems: [(&str, bool, &str); 8] = [
         ("column_layout", !format.table().is_some_and(|table| table.has_maps), &to_format),
@@ -80,12 +82,13 @@ pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
         Chunking::OnRequest => is_asked,
         Chunking::Always => true,
     };
-    let (sample, samples) = (content.sample.mean_bytes().max(1.0), content.samples_per_file);
+    let sample = content.sample.mean_bytes().max(1.0);
+    let samples = content.samples_per_file;
     let fitting = |bytes: f64| ((bytes / sample) as u64).max(1);
     let by_default = match content.samples_per_shard {
         _ if content.format.is_table() => fitting(GROUP_BYTES),
         _ if !content.chunked => samples,
-        // A shard is read in parts, so it starts from the smallest.
+        // A shard is read in parts, so its chunks default to the smallest size.
         Some(_) => 1,
         // The last chunk is padded, so chunks are made as equal as they can be.
         None => samples.div_ceil(samples.div_ceil(fitting(CHUNK_BYTES))),

@@ -1,4 +1,4 @@
-//! A phase with `mix` or `each`, and the inner phases that it takes turns at.
+//! A phase with `mix` or `each`, and its members: the inner phases that it interleaves.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
 use crate::lang::spec::{Group, Io, Kind, Node, Phase, Rate, TurnSchedule, Verb, fields};
 
-/// All members go by these fields of the outer phase.
+/// The fields of the outer phase that apply to all members.
 const SHARED: [&str; 4] = ["workers", "epochs", "duration", "pause"];
 /// These fields of the outer phase hold for each member that does not set them, and whose verb has them.
 const DEFAULTS: [(&str, &[&str]); 7] = [
@@ -28,17 +28,17 @@ pub fn is_group(node: &Node) -> bool {
 }
 
 /// Gives the members of each group the fields that they take from it.
-pub fn hand_down(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
+pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
     for outer in workload.children.iter_mut().filter(|node| node.kind == Kind::Phase && is_group(node)) {
         for member in &mut outer.children {
             let reason = format!("to a member of `{}`, which sets it for all", outer.name);
             Fields { node: member, errors }.forbid(&[&SHARED[..], &["rate"]].concat(), &reason);
             let has = |verbs: &[&str]| verbs.iter().any(|verb| !member.setting(verb).is_default);
             let taken: Vec<&str> = DEFAULTS.iter().filter(|(_, verbs)| has(verbs)).map(|(name, _)| *name).collect();
-            for (own, given) in member.settings.iter_mut().zip(&outer.settings) {
-                let name = own.field.name;
-                if own.is_default && !given.is_default && (SHARED.contains(&name) || taken.contains(&name)) {
-                    *own = given.clone();
+            for (setting, given) in member.settings.iter_mut().zip(&outer.settings) {
+                let name = setting.field.name;
+                if setting.is_default && !given.is_default && (SHARED.contains(&name) || taken.contains(&name)) {
+                    *setting = given.clone();
                 }
             }
         }
@@ -46,9 +46,12 @@ pub fn hand_down(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
 }
 
 pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
-    let (node, word) = (fields.node, if fields.is_set("mix") { "mix" } else { "each" });
+    let node = fields.node;
+    let word = if fields.is_set("mix") { "mix" } else { "each" };
     let is_taken = |name: &&str| {
-        SHARED.contains(name) || [word, "rate", "think"].contains(name) || DEFAULTS.iter().any(|(own, _)| own == name)
+        SHARED.contains(name)
+            || [word, "rate", "think"].contains(name)
+            || DEFAULTS.iter().any(|(field, _)| field == name)
     };
     let others: Vec<&str> = fields::of(Kind::Phase).map(|field| field.name).filter(|name| !is_taken(name)).collect();
     fields.forbid(&others, &format!("beside `{word}`, whose inner phases do the work"));
@@ -77,15 +80,15 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         return None;
     };
     for member in &members {
-        let mut own = Fields { node: member, errors: fields.errors };
-        own.forbid(
+        let mut member_fields = Fields { node: member, errors: fields.errors };
+        member_fields.forbid(
             &["batch", "save", "load", "copy", "delete", "deliver", "mix", "each"],
             &format!("to a member of `{word}`"),
         );
-        own.forbid(if word == "each" { &["share"] } else { &[] }, "under `each`, which takes every member");
-        if let Some(io @ (Io::Mmap | Io::Mpiio)) = own.word("io") {
+        member_fields.forbid(if word == "each" { &["share"] } else { &[] }, "under `each`, which takes every member");
+        if let Some(io @ (Io::Mmap | Io::Mpiio)) = member_fields.word("io") {
             let message = format!("`io = {io}` does not apply to a member of `{word}`");
-            own.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
+            member_fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
         }
     }
     Some(Arc::new(Group {
@@ -103,14 +106,14 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
 
 fn weights(outer: &mut Fields, members: &[&Node]) -> Option<Vec<u64>> {
     let weight = |node: &&Node| {
-        let mut own = Fields { node, errors: outer.errors };
-        if !own.is_set("share") {
-            own.missing("a `share`", "for example: `share = 70%`");
+        let mut member_fields = Fields { node, errors: outer.errors };
+        if !member_fields.is_set("share") {
+            member_fields.missing("a `share`", "for example: `share = 70%`");
         }
-        let weight = own.number("share")?.times(Quantity::count(WHOLE))?;
+        let weight = member_fields.number("share")?.times(Quantity::count(WHOLE))?;
         if weight.is_zero() || !weight.amount.is_integer() {
             let message = "a `share` is above 0%, with at most two decimals".into();
-            own.reject(Code::OutOfRange, "share", message, "for example: `share = 33.33%`");
+            member_fields.reject(Code::OutOfRange, "share", message, "for example: `share = 33.33%`");
             return None;
         }
         weight.floor_u64()
@@ -124,17 +127,17 @@ fn weights(outer: &mut Fields, members: &[&Node]) -> Option<Vec<u64>> {
     (total == WHOLE).then_some(weights)
 }
 
-/// Marks each member that takes, within a turn, the very unit that an earlier one has just written.
+/// Marks each member that takes the same unit that an earlier member has just written in the same turn.
 pub fn link(members: &mut [Phase]) {
     let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
     let order = |phase: &Phase| phase.stages.iter().map(|(stage, _)| stage.clone()).collect::<Vec<_>>();
     for index in 0..members.len() {
-        let own = &members[index];
+        let current = &members[index];
         let feeds = |other: &Phase| {
-            (other.verb, other.target) == (Verb::Write, own.target)
-                && place(other) < place(own)
-                && order(other) == order(own)
-                && own.shift == 0
+            (other.verb, other.target) == (Verb::Write, current.target)
+                && place(other) < place(current)
+                && order(other) == order(current)
+                && current.shift == 0
         };
         members[index].follows_write = members.iter().any(feeds);
     }

@@ -21,7 +21,7 @@ pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Ve
     }
     let Value::List(named) = fields.value("jobs")? else { return None };
     let is_distinct =
-        (0..node.jobs.len()).all(|nth| node.jobs[..nth].iter().all(|job| job.name != node.jobs[nth].name));
+        (0..node.jobs.len()).all(|index| node.jobs[..index].iter().all(|job| job.name != node.jobs[index].name));
     let problem = match named.len() {
         0 => Some(("`jobs` names no workload", "for example: `jobs = [first, second]`")),
         count if count != node.jobs.len() => Some(("a job cannot have `jobs` itself", "name its jobs here instead")),
@@ -43,13 +43,14 @@ pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Ve
         Some(Workload { is_job: true, ..job })
     };
     let jobs: Vec<Workload> = node.jobs.iter().map(job).collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
-    for (nth, job) in jobs.iter().enumerate() {
-        errors.extend(jobs[..nth].iter().find_map(|other| clash(other, job)));
+    for (index, job) in jobs.iter().enumerate() {
+        errors.extend(jobs[..index].iter().find_map(|other| clash(other, job)));
     }
     Some(jobs)
 }
 
-/// Each folder that a job has a block in, with the dataset if it is one, and whether the job changes it.
+/// The directory of each generated dataset and model of a job. Each comes with its dataset (`None` for a model), its
+/// settings, and whether the job changes it.
 fn folders(job: &Workload) -> Vec<(PathBuf, Option<&Dataset>, &Node, bool)> {
     let changes = |target| job.phases.iter().any(|phase| phase.target == target && phase.verb.changes_data());
     let datasets = job.datasets.iter().zip(job.settings.children_of(Kind::Dataset)).enumerate();
@@ -65,18 +66,21 @@ fn folders(job: &Workload) -> Vec<(PathBuf, Option<&Dataset>, &Node, bool)> {
         .collect()
 }
 
-/// Jobs share a folder only to read the same data.
+/// Returns an error if two jobs share a directory for any purpose other than reading the same data.
 fn clash(first: &Workload, second: &Workload) -> Option<Diagnostic> {
-    let (own, theirs) = (folders(first), folders(second));
-    let spec = |dataset: Option<&Dataset>| dataset?.generated().map(|own| (own.files, own.content.at_rest()));
-    own.iter().flat_map(|own| theirs.iter().map(move |theirs| (own, theirs))).find_map(|(own, theirs)| {
-        let problem = match own.0.starts_with(&theirs.0) || theirs.0.starts_with(&own.0) {
+    let ours = folders(first);
+    let theirs = folders(second);
+    let spec = |dataset: Option<&Dataset>| {
+        dataset?.generated().map(|generated| (generated.files, generated.content.at_rest()))
+    };
+    ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs))).find_map(|(ours, theirs)| {
+        let problem = match ours.0.starts_with(&theirs.0) || theirs.0.starts_with(&ours.0) {
             false => return None,
-            true if own.3 || theirs.3 => "one changes what the other uses",
-            true if own.0 != theirs.0 || spec(own.1) != spec(theirs.1) => "they describe its data differently",
+            true if ours.3 || theirs.3 => "one changes what the other uses",
+            true if ours.0 != theirs.0 || spec(ours.1) != spec(theirs.1) => "they describe its data differently",
             true => return None,
         };
-        let message = format!("jobs `{}` and `{}` share {}, and {problem}", first.name, second.name, own.0.display());
+        let message = format!("jobs `{}` and `{}` share {}, and {problem}", first.name, second.name, ours.0.display());
         let error =
             Diagnostic::new(Code::BadPath, message).at(theirs.2.place_of("path"), format!("in `{}`", second.name));
         Some(error.help("give each its own `path`; to read part of a shared dataset, use `take` or `partitions`"))

@@ -1,4 +1,4 @@
-//! Settings to the typed workload, with the checks that involve more than one field.
+//! Converts settings to the typed workload, and makes the checks that involve more than one field.
 
 mod dataset;
 mod device;
@@ -30,15 +30,16 @@ pub fn workload(
 ) -> Option<Workload> {
     let has_jobs = !node.setting("jobs").is_default;
     let jobs = if has_jobs { jobs::lower(&node, running_hosts, errors)? } else { Vec::new() };
-    group::hand_down(&mut node, errors);
+    group::inherit_fields(&mut node, errors);
     selection::imply_decoding(&mut node);
     let mut fields = Fields { node: &node, errors };
-    let (ranks, seed) = (fields.count("ranks"), fields.count("seed"));
+    let ranks = fields.count("ranks");
+    let seed = fields.count("seed");
     let hosts = node.children_of(Kind::Cluster).find_map(|cluster| {
         let hosts = Fields { node: cluster, errors: fields.errors }.count("hosts")?;
         Some((hosts, cluster.place_of("hosts").clone()))
     });
-    // Datasets alone can be generated.
+    // A workload with only datasets is valid, because they can still be generated.
     if !has_jobs && node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
     }
@@ -77,37 +78,39 @@ pub fn workload(
         settings: node,
         changes,
     };
-    // Storage that names its URL is known now, and the rest with `--data`.
+    // The location of storage with a `url` is known now. Other locations come later, from `--data`.
     workload.place_in(Path::new("")).map_err(|error| errors.push(error)).ok().map(|()| workload)
 }
 
-/// Flat, each before those nested in it.
+/// All phases as a flat list, in which each phase comes before the phases nested in it.
 fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<Phase>> {
-    let (mut phases, mut seen) = (Vec::new(), Vec::<&Node>::new());
+    let mut phases = Vec::new();
+    let mut seen = Vec::<&Node>::new();
     for outer in context.workload.children_of(Kind::Phase) {
-        let (first, is_group) = (phases.len(), group::is_group(outer));
+        let first = phases.len();
+        let is_group = group::is_group(outer);
         let group = is_group.then(|| group::lower(Fields { node: outer, errors })).flatten();
-        for (nth, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
+        for (index, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
             if let Some(first) = seen.iter().find(|other| other.name == node.name) {
                 let error = Diagnostic::new(Code::Repeated, format!("two phases are named `{}`", node.name));
                 errors.push(error.at(&node.span, "again here").at(&first.span, "first here"));
             }
-            if let Some(deeper) = node.children_of(Kind::Phase).next().filter(|_| nth > 0) {
+            if let Some(deeper) = node.children_of(Kind::Phase).next().filter(|_| index > 0) {
                 let error = Diagnostic::new(Code::Misplaced, "a nested phase cannot hold another");
                 errors.push(error.at(&deeper.span, "nested twice").help(format!("put it in `{}`", outer.name)));
             }
             seen.push(node);
             let mut fields = Fields { node, errors };
-            match nth {
+            match index {
                 0 if is_group => {}
                 _ if is_group => {
                     let member = group.clone().zip(phase::lower(fields, None, context));
-                    phases.push(member.map(|(group, phase)| Phase { group: Some((group, nth - 1)), ..phase }));
+                    phases.push(member.map(|(group, phase)| Phase { group: Some((group, index - 1)), ..phase }));
                 }
                 _ => {
                     fields.forbid(&["share"], "outside a `mix`");
                     fields.forbid(&["mix", "each"], "to a nested phase");
-                    phases.push(phase::lower(fields, (nth > 0).then_some((first, outer)), context));
+                    phases.push(phase::lower(fields, (index > 0).then_some((first, outer)), context));
                 }
             }
         }
@@ -143,7 +146,7 @@ impl<'a> Fields<'a> {
         self.node.setting(name).value.as_ref()
     }
 
-    /// True also if the field was set but failed.
+    /// Whether the field was set, even if its evaluation failed.
     fn is_set(&self, name: &str) -> bool {
         !self.node.setting(name).is_default
     }
@@ -176,7 +179,7 @@ impl<'a> Fields<'a> {
         word(self.node, name)
     }
 
-    /// In bytes, values or nanoseconds.
+    /// The field's distribution, in bytes, values or nanoseconds.
     fn distribution(&self, name: &str) -> Option<Distribution> {
         let scale = |number: Quantity| if number.dimension == Dimension::TIME { 1e9 } else { 1.0 };
         let real = |number: Quantity| number.to_f64() * scale(number);

@@ -1,4 +1,4 @@
-//! A model's settings to a typed model.
+//! Converts a model's settings to a typed model.
 
 use super::{Fields, place};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -7,15 +7,17 @@ use crate::lang::expr::Value;
 use crate::lang::spec::{Checkpoint, Model, Node, State, Transformer};
 
 const DIMENSIONS: [&str; 6] = ["layers", "hidden", "ffn", "heads", "kv_heads", "vocab"];
-/// Keeps every sum of a checkpoint's bytes within 64 bits.
+/// This limit keeps every sum of a checkpoint's bytes within 64 bits.
 const MAX_PARAMETERS: u128 = 1 << 50;
 const MAX_RANKS: u128 = 1 << 24;
 
 pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<Model> {
     let state = state(&mut fields);
     fields.refuse_none("keep", "the newest checkpoint always stays; write `keep = 1`, or `keep = all` for the default");
-    let (path, root) = (place::relative(&mut fields, "path", "a folder"), place::root(&mut fields));
-    let (tensor_parallel, pipeline_parallel) = (fields.count("tensor_parallel")?, fields.count("pipeline_parallel")?);
+    let path = place::relative(&mut fields, "path", "a folder");
+    let root = place::root(&mut fields);
+    let tensor_parallel = fields.count("tensor_parallel")?;
+    let pipeline_parallel = fields.count("pipeline_parallel")?;
     let data_parallel = data_parallel(&mut fields, workload, ranks?, tensor_parallel * pipeline_parallel)?;
     let checkpoint = Checkpoint {
         state: state?,
@@ -70,7 +72,8 @@ fn state(fields: &mut Fields) -> Option<State> {
 }
 
 fn data_parallel(fields: &mut Fields, workload: &Node, ranks: u64, replica: u64) -> Option<u64> {
-    let (name, declared) = (&fields.node.name, fields.count("data_parallel"));
+    let name = &fields.node.name;
+    let declared = fields.count("data_parallel");
     let (message, help) = match declared.map(|copies| u128::from(copies) * u128::from(replica)) {
         None if fields.is_set("data_parallel") => return None,
         None if ranks.is_multiple_of(replica) => return Some(ranks / replica),

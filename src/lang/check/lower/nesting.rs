@@ -1,4 +1,4 @@
-//! When a phase inside another runs, and what it may run beside.
+//! When a nested phase runs, and which phases may run at the same time.
 
 use super::Fields;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -13,7 +13,8 @@ pub fn lower(fields: &mut Fields, parent: Option<(usize, &Node)>) -> Option<Opti
         fields.forbid(&FIELDS, "to a phase that is not inside another");
         return Some(None);
     };
-    let (every, after) = (fields.number("every"), fields.number("after"));
+    let every = fields.number("every");
+    let after = fields.number("after");
     let counts_steps = every.is_some_and(|every| every.dimension == Dimension::STEPS);
     if fields.is_set("every") && every.is_none() {
         return None;
@@ -31,7 +32,7 @@ pub fn lower(fields: &mut Fields, parent: Option<(usize, &Node)>) -> Option<Opti
     Some(Some(Nesting { parent, cadence, counts_steps, is_background: fields.flag("background")? }))
 }
 
-/// A nested phase runs in the midst of its parent and its siblings, so none may pull data from under another.
+/// Checks that no nested phase disturbs data that its parent or its siblings use, since it runs while they do.
 pub fn check_sharing(phases: &[Phase], errors: &mut Vec<Diagnostic>) {
     for (index, phase) in phases.iter().enumerate() {
         let Some(nesting) = &phase.nesting else { continue };

@@ -1,4 +1,4 @@
-//! A phase's settings to a typed phase.
+//! Converts a phase's settings to a typed phase.
 
 use super::{Fields, nesting, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
@@ -47,7 +47,8 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         }
         _ => stream(&mut fields, verb_word, verb, context)?,
     };
-    let (mut source, mut tier) = (None, None);
+    let mut source = None;
+    let mut tier = None;
     if let (Target::Dataset(index), "copy") = (target, verb_word) {
         (source, target) = (Some(index), Target::Dataset(destination(&mut fields, index, context)?));
     } else if let (Target::Dataset(index), Verb::Read) = (target, verb) {
@@ -117,7 +118,8 @@ fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<
     }
     let Value::Block(named) = fields.value("to")? else { return None };
     let index = context.workload.children_of(Kind::Dataset).position(|node| *node.name == *named.name)?;
-    let (from, to) = (context.datasets[source].as_ref()?, context.datasets[index].as_ref()?);
+    let from = context.datasets[source].as_ref()?;
+    let to = context.datasets[index].as_ref()?;
     let problem = match (from.generated(), to.generated()) {
         (Some(_), Some(_)) if index == source => "a dataset cannot be copied onto itself".into(),
         _ if context.placements[source].tier.is_some() => {
@@ -155,7 +157,7 @@ fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -
         }
     }
     let lowered =
-        context.datasets[dataset].as_ref().map(|own| selection::lower(fields, &stream.stages, own, context.seed));
+        context.datasets[dataset].as_ref().map(|spec| selection::lower(fields, &stream.stages, spec, context.seed));
     let columns =
         lowered.and_then(|lowered| lowered.map_err(|error| fields.errors.push(error)).ok()).unwrap_or_default();
     Some(Object { target: Target::Dataset(dataset), stages: stream.stages.clone(), columns })
@@ -229,7 +231,7 @@ fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
     })
 }
 
-/// In ranks. A shift by hosts is one by the longest run of ranks that a host has.
+/// The phase's `shift`, in ranks. A shift of one host equals the largest number of ranks on any host.
 fn shift(fields: &Fields, context: &Context) -> Option<u64> {
     let (ranks, Some(shift)) = (context.ranks?, fields.number("shift")) else { return Some(0) };
     let distance = shift.floor_u64()?;
@@ -246,7 +248,9 @@ fn check_stages(
     format: Option<Format>,
     errors: &mut Vec<Diagnostic>,
 ) {
-    let (mut finest, mut is_sharded, mut is_selected) = (None, false, false);
+    let mut finest = None;
+    let mut is_sharded = false;
+    let mut is_selected = false;
     let mut is_coalesced = false;
     for (position, (stage, span)) in stages.iter().enumerate() {
         let problem = match (stage, finest) {

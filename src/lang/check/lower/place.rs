@@ -9,7 +9,7 @@ use crate::base::human;
 use crate::lang::expr::Value;
 use crate::lang::spec::{self, Connection, Kind, Node, Placement, Reach, Scheme, Tier};
 
-/// Direct I/O can move this much on any file system.
+/// The page size. Direct I/O accepts multiples of it on any file system.
 const PAGE: u64 = 4096;
 
 /// The fields of a store for which `none` could be read in two ways, each with the advice to give.
@@ -36,7 +36,8 @@ pub fn relative(fields: &mut Fields, field: &str, what: &str) -> Option<String> 
     Some(parts.join("/"))
 }
 
-/// Where the data is, which is behind any cache. The outer `None` is a failure; the inner one is the `--data` location.
+/// The location of the data. With a cache, this is the location of its `backing`. The outer `None` is a failure, and
+/// the inner `None` means the `--data` location.
 pub fn root(block: &mut Fields) -> Option<Option<PathBuf>> {
     let Some(node) = block.node.children_of(Kind::Storage).next() else { return Some(None) };
     if block.node.kind == Kind::Model {
@@ -45,13 +46,14 @@ pub fn root(block: &mut Fields) -> Option<Option<PathBuf>> {
     location(node.children_of(Kind::Storage).next().unwrap_or(node), block.errors)
 }
 
-/// That of the storage which holds the data.
+/// The connection settings of the storage that holds the data.
 pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
     let (usual, Some(outer)) = (Connection::default(), block.node.children_of(Kind::Storage).next()) else {
         return Connection::default();
     };
     let node = outer.children_of(Kind::Storage).next().unwrap_or(outer);
-    let (mut fields, mut endpoints) = (Fields { node, errors: block.errors }, Vec::new());
+    let mut fields = Fields { node, errors: block.errors };
+    let mut endpoints = Vec::new();
     let listed = if let Some(Value::List(items)) = fields.value("endpoints") { &items[..] } else { &[] };
     for text in listed.iter().filter_map(|item| if let Value::Text(text) = item { Some(text) } else { None }) {
         match spec::endpoint(text) {
@@ -74,7 +76,7 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
             .map_or(usual.timeout, Duration::from_nanos),
         set: set.map(|name| (name, node.place_of(name).clone())).collect(),
     };
-    // In a folder these fields do not apply, and `none` is the way to remove them.
+    // These fields do not apply to a directory, and `none` is the way to remove them.
     if root.is_none_or(|root| Scheme::of(root).is_some()) {
         for (name, help) in AMBIGUOUS_NONE {
             fields.refuse_none(name, help);
@@ -84,11 +86,12 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
     connection
 }
 
-/// A line that may hold a secret is not quoted.
+/// Points `error` at the field. If the URL may hold a secret, the error names the field without quoting its line.
 fn placed(error: Diagnostic, node: &Node, field: &str, url: &str) -> Diagnostic {
-    match spec::may_hold_secret(url) {
-        true => Diagnostic { message: format!("`{}`: {}", node.path_of(field), error.message), ..error },
-        false => error.at(node.place_of(field), "set here"),
+    if spec::may_hold_secret(url) {
+        Diagnostic { message: format!("`{}`: {}", node.path_of(field), error.message), ..error }
+    } else {
+        error.at(node.place_of(field), "set here")
     }
 }
 
@@ -109,7 +112,8 @@ pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
     if !fields.is_set("capacity") {
         fields.missing("a `capacity` beside `backing`", "for example: `capacity = 100 GB`");
     }
-    let (capacity, block) = (fields.count("capacity"), fields.count("block").unwrap_or(PAGE));
+    let capacity = fields.count("capacity");
+    let block = fields.count("block").unwrap_or(PAGE);
     if !block.is_multiple_of(PAGE) {
         fields.reject(Code::OutOfRange, "block", "`block` must be a multiple of 4 KiB".into(), "for example: `64 KiB`");
     } else if capacity.is_some_and(|capacity| capacity < block) {
@@ -131,7 +135,7 @@ fn location(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Option<PathBuf>
     spec::location(Path::new(&**url)).map(Some).map_err(|error| errors.push(placed(error, node, "url", url))).ok()
 }
 
-/// wlrun owns the whole folder of a dataset or a model, so none may lie in another's.
+/// Checks that no directory of a dataset or a model lies inside another, since wlrun owns each one entirely.
 pub fn check_folders(mut folders: Vec<(&Option<PathBuf>, &Path, &Node)>, errors: &mut Vec<Diagnostic>) {
     folders.sort_by_key(|(root, path, _)| (*root, *path));
     for [(outer_root, outer_path, outer), (root, path, node)] in folders.array_windows() {

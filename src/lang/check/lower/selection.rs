@@ -24,8 +24,8 @@ pub fn lower(fields: &Fields, stages: &[(Stage, Span)], dataset: &Dataset, seed:
         let chooser = Chooser::new(content, inputs, Key::new(seed, "transform"));
         Some(Transforms { chains, chooser, span: fields.node.place_of("transform").clone() })
     });
-    let first = (selection.as_ref().map(|own| ("select", &own.span)))
-        .or(transforms.as_ref().map(|own| ("transform", &own.span)));
+    let first = (selection.as_ref().map(|selection| ("select", &selection.span)))
+        .or(transforms.as_ref().map(|transforms| ("transform", &transforms.span)));
     if let (Some(content), Some((what, span))) = (content, first) {
         let (table, mut leaves): (_, Vec<Leaf>) =
             (format!("`{}`", dataset.name()), content.features().iter().map(Feature::leaf).collect());

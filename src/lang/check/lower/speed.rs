@@ -1,9 +1,9 @@
-//! The figures that a simulation takes from a `storage` block and a `cluster`.
+//! The speeds and latencies that a simulation takes from a `storage` block and a `cluster`.
 
 use super::Fields;
 use crate::lang::spec::{Device, Kind, Node, Reach};
 
-/// `None` if the block says nothing of its speed.
+/// The simulated device of a `storage` block, or `None` if the block sets no speed or latency.
 pub fn device(node: &Node) -> Option<Device> {
     let fields = Fields { node, errors: &mut Vec::new() };
     let rate = |name| fields.number(name).map(|rate| rate.to_f64());

@@ -1,4 +1,4 @@
-//! What each name in one file means, for an editor. It answers whatever errors the file has.
+//! An index of what each name in one file means, for an editor. It works even if the file has errors.
 
 mod offers;
 mod walk;
@@ -24,11 +24,11 @@ pub enum Meaning {
         what: Declared,
     },
     Field(&'static Field),
-    /// It can be read but not set.
+    /// A value that can be read but not set.
     Readable,
     Word,
     Function(&'static Signature),
-    /// Also a transform's kernel.
+    /// A stage of a stream, or a kernel of a transform.
     Stage(&'static Signature),
     Label(&'static Signature),
     Unit,
@@ -59,14 +59,14 @@ pub struct Mention {
 #[derive(Default)]
 pub struct Evaluated {
     pub value: Option<Value>,
-    /// The assignment or declaration that decides it; none for a default.
+    /// The assignment or declaration that decides the value; `None` for a default.
     pub origin: Option<Span>,
-    /// The expression that this replaced.
+    /// The expression that `origin` replaced.
     pub replaced: Option<Span>,
     pub doc: Option<String>,
 }
 
-/// The text of a block, or of the whole file, and what it became.
+/// The text of a block, or of the whole file, with the block that was assembled from it.
 struct Region {
     span: Span,
     block: BlockId,
@@ -75,9 +75,9 @@ struct Region {
 
 pub struct Survey<'p> {
     evaluator: Evaluator<'p>,
-    /// In the order of the text.
+    /// The mentions, in the order of the text.
     pub mentions: Vec<Mention>,
-    /// Each before those within it.
+    /// The regions, each listed before the regions inside it.
     regions: Vec<Region>,
 }
 
@@ -91,8 +91,10 @@ impl Program {
     /// The path in the first file's import through which the source of `span` is reached.
     pub fn import_leading_to(&self, span: &Span) -> Option<&Span> {
         let root = self.files.first()?;
-        let paths =
-            root.items.iter().filter_map(|item| if let Item::Import(own) = item { Some(&own.span) } else { None });
+        let paths = root
+            .items
+            .iter()
+            .filter_map(|item| if let Item::Import(import) = item { Some(&import.span) } else { None });
         let mut seen = vec![0];
         for (path, import) in paths.zip(&root.imports) {
             let mut left: Vec<usize> = import.file.into_iter().collect();
@@ -111,7 +113,7 @@ impl Program {
 }
 
 impl<'p> Survey<'p> {
-    /// That of the program's first file.
+    /// Indexes the names in the program's first file.
     pub fn new(program: &'p Program) -> Self {
         let mut survey = Self { evaluator: Evaluator::new(program, &[]), mentions: Vec::new(), regions: Vec::new() };
         if let Some((span, items)) = program.root() {
@@ -121,9 +123,9 @@ impl<'p> Survey<'p> {
         survey
     }
 
-    /// The cursor may also stand just after the name.
+    /// The mention at `offset`. The cursor may also stand just after the name.
     pub fn mention_at(&self, offset: usize) -> Option<Mention> {
-        self.mentions.iter().rfind(|own| (own.span.start..=own.span.end).contains(&offset)).cloned()
+        self.mentions.iter().rfind(|mention| (mention.span.start..=mention.span.end).contains(&offset)).cloned()
     }
 
     pub fn evaluate(&mut self, mention: &Mention) -> Evaluated {
@@ -134,7 +136,8 @@ impl<'p> Survey<'p> {
             (Target::Field(id, field), _) => blocks[*id].fields.get(field.name),
             (Target::Binding(id, name), _) => blocks[*id].bindings.get(name),
             (_, Some(Value::Block(block))) => {
-                let (origin, doc) = (Some(block.identity.clone()), blocks[block.handle].doc.clone());
+                let origin = Some(block.identity.clone());
+                let doc = blocks[block.handle].doc.clone();
                 return Evaluated { value, origin, replaced: None, doc };
             }
             _ => None,
@@ -146,7 +149,8 @@ impl<'p> Survey<'p> {
     /// The fields that are set in a block, and what can be read from it, with their values.
     pub fn contents(&mut self, block: &Value) -> Vec<(&'static str, Value)> {
         let Value::Block(block) = block else { return Vec::new() };
-        let (id, evaluator) = (block.handle, &mut self.evaluator);
+        let id = block.handle;
+        let evaluator = &mut self.evaluator;
         let Some(kind) = evaluator.blocks[id].kind else { return Vec::new() };
         let set =
             crate::lang::spec::fields::of(kind).filter(|field| evaluator.blocks[id].fields.contains_key(field.name));
@@ -171,7 +175,8 @@ impl<'p> Survey<'p> {
             Target::Inner(id, index) => {
                 // A workload's changed copy of a top-level block keeps that block's identity.
                 let built = self.evaluator.instance(*id, *index);
-                let (blocks, inner) = (&self.evaluator.blocks, &self.evaluator.blocks[*id].inners[*index]);
+                let blocks = &self.evaluator.blocks;
+                let inner = &self.evaluator.blocks[*id].inners[*index];
                 let first = built.map_or(&inner.name, |built| &blocks[built].lineage[0]).clone();
                 Meaning::Declared { first, what: Declared::Block(inner.kind) }
             }
@@ -184,7 +189,7 @@ impl<'p> Survey<'p> {
         })
     }
 
-    /// The block that a target is or names; of a list, its first.
+    /// The block that a target is or names. For a list, this is its first item.
     fn block_of(&mut self, target: Target) -> Option<BlockId> {
         match &self.evaluator.value_of(target).ok()? {
             Value::Block(block) => Some(block.handle),

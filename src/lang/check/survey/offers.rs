@@ -14,19 +14,19 @@ pub struct Offer {
 impl Survey<'_> {
     fn region_at(&self, offset: usize) -> Option<&Region> {
         self.regions.iter().rfind(|Region { span, block, .. }| {
-            // A block's head is outside it, and one that is never closed runs to the end.
+            // A block's head is outside its region, and a block that is never closed runs to the end.
             let is_closed = span.text().ends_with('}');
             let opening = span.start + span.text().find('{').unwrap_or(0);
             *block == 0 || (opening < offset && (offset < span.end || (offset == span.end && !is_closed)))
         })
     }
 
-    /// That of the innermost block; none at the top level.
+    /// The kind of the innermost block at `offset`; `None` at the top level.
     pub fn kind_at(&self, offset: usize) -> Option<Kind> {
         self.evaluator.blocks[self.region_at(offset)?.block].kind
     }
 
-    /// Every declaration and set field that a name there can mean, nearest first.
+    /// Every declaration and set field that a name at `offset` can refer to, nearest first.
     pub fn visible_at(&mut self, offset: usize) -> Vec<Offer> {
         let Some(region) = self.region_at(offset) else { return Vec::new() };
         let blocks = enclosing(&region.scope).0.into_iter().chain([0]).chain(self.evaluator.visible_files(Some(0)));
@@ -39,12 +39,13 @@ impl Survey<'_> {
         offers
     }
 
-    /// All that the block at the end of `path` has; with no path, the block there.
+    /// Every member of the block that `path` names. An empty path means the block at `offset`.
     pub fn members_at(&mut self, offset: usize, path: &[&str]) -> Vec<Offer> {
         let Some(Region { block, scope, .. }) = self.region_at(offset) else { return Vec::new() };
-        let (mut block, scope) = (*block, scope.clone());
-        for (nth, name) in path.iter().enumerate() {
-            let target = match nth {
+        let mut block = *block;
+        let scope = scope.clone();
+        for (index, name) in path.iter().enumerate() {
+            let target = match index {
                 0 => self
                     .evaluator
                     .resolve(&Span::new(&Source::new("", *name), 0, name.len()), &scope, None)

@@ -14,7 +14,7 @@ use crate::lang::syntax::tree::{Block, Call, Expr, Field, Form, Item, Name};
 struct Setting<'a> {
     scope: &'a Scope,
     itself: Option<Itself<'a>>,
-    /// The dataset whose columns come first among names.
+    /// The dataset whose columns are searched first when a name is resolved.
     table: Option<BlockId>,
 }
 
@@ -71,13 +71,14 @@ impl Survey<'_> {
     }
 
     fn field(&mut self, field: &Field, mut id: BlockId, scope: &Arc<Scope>) {
-        let (mut scope, mut last) = (scope.clone(), None);
-        for (nth, name) in field.path.iter().enumerate() {
-            if nth > 0 {
+        let mut scope = scope.clone();
+        let mut last = None;
+        for (position, name) in field.path.iter().enumerate() {
+            if position > 0 {
                 let Some(inner) = last.take().and_then(|owner| self.block_of(owner)) else { break };
                 (id, scope) = (inner, self.evaluator.inside(inner, &scope));
             }
-            let inner = self.evaluator.blocks[id].inner(name.text()).filter(|_| nth + 1 < field.path.len());
+            let inner = self.evaluator.blocks[id].inner(name.text()).filter(|_| position + 1 < field.path.len());
             let target = inner.map(|index| Target::Inner(id, index)).or_else(|| self.member_of(id, name.text()));
             last = self.note(name, target, false);
         }
@@ -93,7 +94,7 @@ impl Survey<'_> {
         self.expr(&field.value, setting);
     }
 
-    /// They are read rather than evaluated.
+    /// Records the fields that field patterns name. Patterns are read rather than evaluated.
     fn patterns(&mut self, expr: &Expr, at: Setting) {
         let (kind, name) = match expr.as_path().as_deref() {
             None => return expr.children().into_iter().for_each(|inner| self.patterns(inner, at)),
@@ -123,7 +124,7 @@ impl Survey<'_> {
         self.note(name, target, false)
     }
 
-    /// Gives what the expression names, if it is a path.
+    /// Records the names in an expression, and returns its target if it is a path.
     fn expr(&mut self, expr: &Expr, at: Setting) -> Option<Target> {
         match &expr.form {
             Form::Name(name) => return self.name(name, at),
@@ -133,8 +134,10 @@ impl Survey<'_> {
             Form::Pipe(input, stages) => {
                 let input = self.expr(input, at);
                 for stage in stages {
-                    let table =
-                        input.clone().filter(|_| stage.name.text() == "select").and_then(|own| self.block_of(own));
+                    let table = input
+                        .clone()
+                        .filter(|_| stage.name.text() == "select")
+                        .and_then(|target| self.block_of(target));
                     let at = Setting { table: table.or(at.table), ..at };
                     self.call(stage, STAGES.iter().chain(KERNELS), Meaning::Stage, at);
                 }
