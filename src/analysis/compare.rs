@@ -11,25 +11,26 @@ use crate::result::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Sid
 
 type Reading = fn(&Phase) -> Option<f64>;
 
-/// Each with whether more is better.
+/// The metrics to compare: each one's name, whether higher is better, and how to read it.
 const FIGURES: [(&str, bool, Reading); 9] = [
-    ("au", true, |own| own.au),
+    ("au", true, |phase| phase.au),
     ("goodput", true, |phase| phase.goodput),
-    ("bytes_per_second", true, |own| own.bytes_per_second.filter(|rate| *rate > 0.0)),
-    ("samples_per_second", true, |own| own.samples_per_second),
-    ("requests_per_second", true, |own| own.requests_per_second),
-    ("seconds", false, |own| Some(own.seconds)),
-    ("stall_seconds", false, |own| own.stall_seconds),
-    ("latency_p50", false, |own| own.latency.as_ref().map(|own| own.p50)),
-    ("latency_p99", false, |own| own.latency.as_ref().map(|own| own.p99)),
+    ("bytes_per_second", true, |phase| phase.bytes_per_second.filter(|rate| *rate > 0.0)),
+    ("samples_per_second", true, |phase| phase.samples_per_second),
+    ("requests_per_second", true, |phase| phase.requests_per_second),
+    ("seconds", false, |phase| Some(phase.seconds)),
+    ("stall_seconds", false, |phase| phase.stall_seconds),
+    ("latency_p50", false, |phase| phase.latency.as_ref().map(|latency| latency.p50)),
+    ("latency_p99", false, |phase| phase.latency.as_ref().map(|latency| latency.p99)),
 ];
 
-/// wlrun's runs at or below a path, in the order of their starts, and what was left out.
+/// Loads wlrun's runs at or below a path, in order of start time, with diagnostics for what was left out.
 pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnostic> {
     if !path.exists() {
         return Err(Diagnostic::new(Code::NoResults, format!("{} does not exist", path.display())));
     }
-    let (mut tree, mut runs) = (results::find(path)?, Vec::new());
+    let mut tree = results::find(path)?;
+    let mut runs = Vec::new();
     if let Some(folder) = tree.cut_series.first() {
         return Err(results::cut_series(Code::NoResults, folder));
     }
@@ -45,13 +46,13 @@ pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnosti
         let why = tree
             .findings
             .first()
-            .map_or("give a `result.json`, or a folder with one below it".into(), |own| own.message.clone());
+            .map_or("give a `result.json`, or a folder with one below it".into(), |finding| finding.message.clone());
         return Err(Diagnostic::new(Code::NoResults, format!("{} holds no run of wlrun's", path.display())).help(why));
     }
     Ok((runs, tree.findings))
 }
 
-/// Each value of a run by its path, and then where it ran.
+/// Lists each setting of a run with its path, followed by where the run took place.
 fn settings(run: &Saved) -> Vec<(String, String)> {
     fn flatten(items: &[Item], prefix: &str, out: &mut Vec<(String, String)>) {
         for item in items {
@@ -72,8 +73,8 @@ fn settings(run: &Saved) -> Vec<(String, String)> {
     if let Some(Item::Block(workload)) = items.pop() {
         flatten(&workload.items, "", &mut all);
     }
-    // An accelerator is told by its name.
-    items.retain(|item| matches!(item, Item::Block(own) if own.kind.text() == "workload"));
+    // Accelerators are compared by name, so their blocks are left out.
+    items.retain(|item| matches!(item, Item::Block(block) if block.kind.text() == "workload"));
     flatten(&items, "", &mut all);
     let circumstances = [
         ("(data)", run.place()),
@@ -88,12 +89,12 @@ fn settings(run: &Saved) -> Vec<(String, String)> {
 fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
     let (a, b) = (settings(a), settings(b));
     let find = |side: &[(String, String)], path: &str| {
-        side.iter().find(|(own, _)| own == path).map(|(_, value)| value.clone())
+        side.iter().find(|(other_path, _)| other_path == path).map(|(_, value)| value.clone())
     };
     let paths = a.iter().chain(b.iter().filter(|(path, _)| find(&a, path).is_none())).map(|(path, _)| path);
     paths
         .map(|path| Difference { path: path.clone(), a: find(&a, path), b: find(&b, path) })
-        .filter(|own| own.a != own.b)
+        .filter(|difference| difference.a != difference.b)
         .collect()
 }
 
@@ -103,8 +104,9 @@ pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
     let is_unlike =
         |run: &&Saved| run.resolved_workload != runs[0].resolved_workload || setting(run) != setting(&runs[0]);
     let Some(other) = runs.iter().find(is_unlike) else { return Ok(()) };
-    let what =
-        differences(&runs[0], other).first().map_or(" in where they ran".into(), |own| format!(" in `{}`", own.path));
+    let what = differences(&runs[0], other)
+        .first()
+        .map_or(" in where they ran".into(), |difference| format!(" in `{}`", difference.path));
     let message =
         format!("the runs in {} are not alike: {} and {} differ{what}", path.display(), runs[0].name, other.name);
     Err(Diagnostic::new(Code::NoResults, message).help("name one run, or the folder of one series"))
@@ -122,16 +124,19 @@ pub fn compare(
             return Err(Diagnostic::new(Code::NoResults, message));
         }
         Ok(Side {
-            warnings: distinct_codes(runs.iter().flat_map(|run| &run.warnings).map(|own| &own.code)),
+            warnings: distinct_codes(runs.iter().flat_map(|run| &run.warnings).map(|warning| &warning.code)),
             path: path.display().to_string(),
             workload: runs[0].workload.clone(),
             runs: runs.len(),
             simulated: runs[0].simulated,
         })
     };
-    let (sides, mut phases) = ((side(a_path, a)?, side(b_path, b)?), Vec::new());
+    let sides = (side(a_path, a)?, side(b_path, b)?);
+    let mut phases = Vec::new();
     for path in a.iter().chain(b).flat_map(Saved::scored).map(Phase::path) {
-        phases.extend((!phases.contains(&path)).then_some(path));
+        if !phases.contains(&path) {
+            phases.push(path);
+        }
     }
     let figure = |phase: &String, (name, is_more_better, read): (&'static str, bool, Reading)| {
         let runs = [a, b].map(|runs| Runs {
@@ -150,7 +155,7 @@ pub fn compare(
         Some(Figure { regressed, ..figure })
     };
     let figures: Vec<Figure> =
-        phases.iter().flat_map(|phase| FIGURES.into_iter().filter_map(|own| figure(phase, own))).collect();
+        phases.iter().flat_map(|phase| FIGURES.into_iter().filter_map(|metric| figure(phase, metric))).collect();
     let mismatch = regression::mismatch(&sides.0, &sides.1);
     Ok(Comparison {
         schema: COMPARE_SCHEMA,

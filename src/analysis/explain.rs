@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::check::{self, Program};
 
-/// Each row of its tables is a code, what that means, and what to do.
+/// The manual's page of diagnostics. Each table row has a code, its meaning, and what to do.
 const MANUAL: &str = include_str!("../../docs/diagnostics.md");
 
 /// A cell of a table without its Markdown. A link keeps only its text.
@@ -22,7 +22,8 @@ fn plain_text(cell: &str) -> String {
 
 pub fn explain(written: &str) -> Result<String, Diagnostic> {
     let wanted = written.trim_start_matches("wlrun::").trim_start_matches("rule::");
-    let (mut known, mut heading) = (Vec::new(), "");
+    let mut known = Vec::new();
+    let mut heading = "";
     // A code may be both an error and a warning.
     let mut explanations = Vec::new();
     for line in MANUAL.lines() {
@@ -41,7 +42,7 @@ pub fn explain(written: &str) -> Result<String, Diagnostic> {
     let mut found: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for source in check::rule_files() {
         let rules = check::rules_alone(&Program::load(source.as_ref(), &crate::compiler::Disk));
-        for rule in rules.map_or(Vec::new(), |own| own.rules) {
+        for rule in rules.map_or(Vec::new(), |book| book.rules) {
             if rule.name.text() == wanted
                 || rule.cites.iter().flat_map(|all| all.split(", ")).any(|number| number == wanted)
             {

@@ -5,19 +5,19 @@ use crate::base::human::{counted, percent, seconds};
 use crate::lang::spec::{Cache, Workload};
 use crate::result::{Doubt, MAX_CACHED, PhaseResult, PhaseStatus, RunResult};
 
-/// An epoch with this many times more steps than are prefetched gains little from its prefetch.
+/// An epoch gains little from prefetching if it has this many steps for each prefetched step.
 pub const STEPS_PER_PREFETCH: u64 = 16;
-/// A rule book judges by AU alone. Its AU is doubted only if it lies this far above what the storage supplied.
+/// A rule book judges by AU alone. Under a rule book, AU is doubted only if it exceeds the supply by more than this.
 const MAX_PREFETCH_GAIN: f64 = 0.05;
 
 enum Outcome {
     Met,
     Missed,
-    /// With the end of a sentence that says why, and what to set.
+    /// The string is the end of a sentence that says why the run is inconclusive, and what to set.
     Inconclusive(Doubt, String),
 }
 
-/// Fills in the verdict on each phase that has a floor, and the run's headline. It reads the run's warnings.
+/// Fills in the verdict on each phase that has a floor, and the run's headline. The warnings must be filled in first.
 pub fn judge(run: &mut RunResult, spec: &Workload) {
     for index in 0..run.phases.len() {
         let result = &run.phases[index];
@@ -36,7 +36,7 @@ pub fn judge(run: &mut RunResult, spec: &Workload) {
             Outcome::Inconclusive(doubt, _) => result.inconclusive = Some(doubt),
         }
     }
-    // A miss is worse than a doubt. Among equals, the phase that is furthest below its floor is the worst.
+    // A miss is worse than an inconclusive phase. Among equals, the phase furthest below its floor is the worst.
     let badness = |phase: &PhaseResult| {
         let figure = phase.au.into_iter().chain(phase.goodput).fold(1.0, f64::min);
         (phase.au_met == Some(false), phase.inconclusive.is_some(), phase.min_au.unwrap_or(0.0) - figure)

@@ -9,7 +9,7 @@ pub struct Runs<'a> {
     pub are_simulated: bool,
 }
 
-/// Why the figures of the two sides say nothing about each other.
+/// Says why the two sides cannot be compared, if they cannot.
 pub fn mismatch(a: &Side, b: &Side) -> Option<String> {
     let has = |side: &Side, codes: &[&str]| side.warnings.iter().any(|code| codes.contains(&&**code));
     let traits = |side: &Side| {
@@ -37,7 +37,7 @@ pub fn has_regressed(figure: &Figure, runs: &[Runs; 2], allowed: f64) -> bool {
     }
 }
 
-/// Whether the means lie three standard errors apart, and the runs do not overlap. It is `None` with one run each.
+/// Whether the means lie three standard errors apart and the runs do not overlap, or `None` with one run on each side.
 fn exceeds_spread(figure: &Figure, runs: &[Runs; 2]) -> Option<bool> {
     let (a, b) = figure.a.zip(figure.b)?;
     let known = a.stdev.or(b.stdev)?;
@@ -48,7 +48,7 @@ fn exceeds_spread(figure: &Figure, runs: &[Runs; 2]) -> Option<bool> {
 
 fn is_latency_worse(figure: &Figure, runs: &[Runs; 2]) -> bool {
     let Some((a, b)) = figure.a.zip(figure.b) else { return false };
-    // A larger request rightly takes longer.
+    // Larger requests are expected to take longer.
     let [size_a, size_b] =
         runs.each_ref().map(|runs| runs.phases[0].request_sizes.as_ref().map_or(0.0, |sizes| sizes.p50));
     if size_b > 1.1 * size_a {
@@ -57,7 +57,8 @@ fn is_latency_worse(figure: &Figure, runs: &[Runs; 2]) -> bool {
     if runs.iter().all(|runs| runs.are_simulated) {
         return true;
     }
-    // Repeats of one run on one disk differ by this much: as a share, in seconds, and ten times that with few requests.
+    // These thresholds are the noise between repeats of one run on one disk, as a share and in seconds. With few
+    // requests, the threshold in seconds is ten times as large.
     let (share, seconds, enough_requests) =
         if figure.name == "latency_p50" { (0.5, 1e-4, 100.0) } else { (1.0, 1e-3, 1000.0) };
     let has_enough = runs.iter().flat_map(|runs| &runs.phases).all(|phase| phase.requests >= enough_requests);

@@ -1,4 +1,4 @@
-//! All that can be said of a file without touching storage: each of its workloads, linted and planned.
+//! Lints and plans each workload of a file, without touching storage.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::result::Lint;
 pub struct Review {
     /// What keeps the file, or one of its workloads, from compiling.
     pub errors: Vec<Diagnostic>,
-    /// Those that compile, in source order.
+    /// The workloads that compile, in source order.
     pub workloads: Vec<Reviewed>,
 }
 
@@ -23,7 +23,7 @@ pub struct Reviewed {
     pub workload: Workload,
     pub lint: Lint,
     pub plan: Option<Plan>,
-    /// Others extend it, and commands do not choose it, so it may be incomplete.
+    /// Whether other workloads extend this one and commands do not choose it. Such a workload may be incomplete.
     pub is_template: bool,
 }
 
@@ -41,7 +41,8 @@ pub fn review(program: &Arc<Program>) -> Review {
     }
     let bases: HashSet<&str> = blocks.iter().filter_map(|block| Some(block.base.as_ref()?[0].text())).collect();
     for (nth, block) in blocks.into_iter().rev().enumerate() {
-        let (name, is_last) = (block.name.text(), nth == 0);
+        let name = block.name.text();
+        let is_last = nth == 0;
         let is_template = !is_last && bases.contains(name);
         let choice = CompileOptions {
             workload: Some(name.into()),

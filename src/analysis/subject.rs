@@ -6,7 +6,7 @@ use crate::result::{PhaseResult, RunResult};
 
 pub struct Subject<'a> {
     pub run: &'a RunResult,
-    /// The workload, or the job of it that has the phase.
+    /// The job that has the phase, or the whole workload if it has no jobs.
     pub part: &'a Workload,
     pub phase: &'a Phase,
     pub plan: &'a PhasePlan,
@@ -14,14 +14,14 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// It is `None` for a `mix` or an `each` itself.
+    /// Returns `None` for a `mix` or an `each` itself.
     pub fn new(run: &'a RunResult, spec: &'a Workload, result: &'a PhaseResult) -> Option<Self> {
         let (part, plan) = spec.parts().iter().zip(run.plan.parts()).find(|(part, _)| part.job() == result.job)?;
         let phase = part.phases.iter().find(|phase| phase.name == result.name)?;
         Some(Self { run, part, phase, plan: plan.phase(&phase.name)?, result })
     }
 
-    /// A name or a path within its job, as the whole workload knows it.
+    /// Prefixes a name or a path with the job's name, if the phase is in a job.
     pub fn qualified(&self, path: &str) -> String {
         self.part.job().map_or(path.into(), |job| format!("{job}.{path}"))
     }
@@ -39,7 +39,8 @@ impl<'a> Subject<'a> {
         self.phase.group.as_ref().map(|(group, _)| &group.name)
     }
 
-    /// The text of its warning with this code, without the phase's name. A warning of its group or of all jobs counts.
+    /// The text of the phase's warning with this code, without the phase's name. A warning about the phase's group or
+    /// about all jobs also counts.
     pub fn warning(&self, code: &str) -> Option<&'a str> {
         let found = self.run.warnings.iter().find(|warning| {
             let is_named = warning.phase == self.result.name || Some(&warning.phase) == self.group_name();
@@ -48,12 +49,12 @@ impl<'a> Subject<'a> {
         found.map(|warning| warning.message.split_once(": ").map_or(&*warning.message, |(_, text)| text))
     }
 
-    /// The warning that says which of its data is not there.
+    /// The warning that says which of the phase's data is missing.
     pub fn missing_data(&self) -> Option<&'a str> {
         self.warning("missing_data").or(self.warning("sparse_files"))
     }
 
-    /// The steps of its longest epoch, if the first step's prefetch could have read them all.
+    /// The number of steps in the longest epoch, if the first step's prefetch could have read them all.
     pub fn steps_within_prefetch(&self) -> Option<u64> {
         let longest = self.result.epochs.iter().filter_map(|epoch| epoch.steps).max()?;
         (longest <= self.phase.steps.as_ref()?.prefetch.saturating_add(1)).then_some(longest)

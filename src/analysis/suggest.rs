@@ -9,10 +9,10 @@ use crate::lang::expr::{Quantity, Value};
 use crate::lang::spec::{self, Ruling};
 use crate::plan::Plan;
 
-/// Every value up to this is tried, since a rule may hold for only a few.
+/// Every value up to this limit is tried, since a rule may hold for only a few values.
 const MAX_TRIED_IN_TURN: u64 = 16;
 
-/// Adds the value to the finding, and gives the workload with it.
+/// Adds the suggested value to the finding, and returns the workload compiled with that value.
 pub fn add_suggestion(
     workload: &Workload,
     judge: &Judge,

@@ -31,16 +31,16 @@ impl Compiled for Program {
 
 #[derive(Default)]
 pub struct Judgement {
-    /// `None` without rules, or with a mistake in them.
+    /// The verdict, or `None` if there are no rules or the rules have a mistake.
     pub verdict: Option<String>,
-    /// The division by changes alone.
+    /// The division that the differences from the reference allow, before any rule is applied.
     pub placing: Option<String>,
     pub findings: Vec<Diagnostic>,
     /// Whether a suggested value would give the workload a plan.
     mends_plan: bool,
 }
 
-/// The number of hosts, and the memory of all.
+/// The number of hosts, and their total memory in bytes.
 pub type Hosts = (Option<u64>, Option<f64>);
 
 impl Workload {
@@ -60,7 +60,7 @@ impl Workload {
             host_memory: host::memory_bytes(),
         };
         let advice = advice::advise(&context);
-        // Too few files for a step is no news beside how many the rules want.
+        // The error about too few files for one step is left out if a rule already says how many files are needed.
         let errors = plan
             .as_ref()
             .err()
@@ -79,7 +79,7 @@ impl Workload {
     }
 
     pub(crate) fn add_verdict(&self, result: &mut RunResult) {
-        // No rule book admits a model.
+        // No rule book accepts a simulated run.
         if self.spec.rules.is_some() && !result.simulated {
             let runs = self.runs_of(std::slice::from_ref(result));
             let judgement = self.judge(&Case { runs: &runs, ..self.case(Some(&result.plan), hosts_of(&runs)) });
@@ -127,7 +127,8 @@ impl Workload {
     pub(crate) fn judge(&self, case: &Case) -> Judgement {
         let Some(rules) = &self.spec.rules else { return Judgement::default() };
         let judge = Judge::new(rules, &*self.program);
-        let (verdict, mut mends_plan) = (judge.verdict(case), false);
+        let verdict = judge.verdict(case);
+        let mut mends_plan = false;
         let (pending, mut findings): (Vec<_>, Vec<_>) =
             verdict.findings.into_iter().partition(|finding| finding.code == Code::RulePending);
         for mut failure in verdict.failures {
@@ -138,7 +139,9 @@ impl Workload {
         // A mistake in a `let` shows in every rule that reads it.
         let mut distinct: Vec<Diagnostic> = Vec::new();
         for finding in findings.into_iter().chain(pending) {
-            distinct.extend((!distinct.contains(&finding)).then_some(finding));
+            if !distinct.contains(&finding) {
+                distinct.push(finding);
+            }
         }
         let all_ended = case.runs.iter().all(|(run, _)| run.may_be_scored());
         let name =
@@ -156,7 +159,8 @@ impl Workload {
     }
 
     pub(crate) fn audited(&self, verdict: Option<String>, score: Option<Score>, runs: &[(Run, Value)]) -> Audited {
-        let (workload, ranks) = (Some(self.spec.name.clone()), Some(self.spec.ranks));
+        let workload = Some(self.spec.name.clone());
+        let ranks = Some(self.spec.ranks);
         let warnings = crate::result::distinct_codes(runs.iter().flat_map(|(run, _)| &run.warnings));
         let runs = runs.iter().map(|(run, _)| run.name.clone()).collect();
         Audited { workload, accelerator: self.spec.accelerator.clone(), ranks, verdict, score, runs, warnings }
@@ -182,7 +186,7 @@ impl Workload {
     }
 }
 
-/// The most that any of the runs had.
+/// The number of hosts and the total memory of the run that had the most memory.
 pub fn hosts_of(runs: &[(Run, Value)]) -> Hosts {
     let largest =
         runs.iter().map(|(run, _)| run).max_by(|a, b| a.memory.unwrap_or(0.0).total_cmp(&b.memory.unwrap_or(0.0)));

@@ -4,10 +4,10 @@ use super::table::{Cell, Table, Tone};
 use crate::base::human::{self, counted};
 use crate::result::{Comparison, Figure, Scatter, Side};
 
-/// Smaller changes are not coloured.
+/// A change that is smaller than this share is not coloured.
 const NOTABLE: f64 = 0.02;
 
-/// What people call a figure, and how it is written.
+/// Returns a metric's display name, and the function that formats its values.
 pub fn figure(name: &str) -> (&'static str, fn(f64) -> String) {
     match name {
         "au" => ("AU", human::percent),
@@ -31,21 +31,25 @@ pub fn side(letter: &str, side: &Side) -> String {
 }
 
 pub fn differences(comparison: &Comparison) -> Table {
-    let value = |own: &Option<String>| own.as_deref().unwrap_or("unset").into();
+    let value = |setting: &Option<String>| setting.as_deref().unwrap_or("unset").into();
     Table::new(
         ["differs", "A", "B"],
-        comparison.differences.iter().map(|own| vec![Cell::from(&own.path), value(&own.a), value(&own.b)]).collect(),
+        comparison
+            .differences
+            .iter()
+            .map(|difference| vec![Cell::from(&difference.path), value(&difference.a), value(&difference.b)])
+            .collect(),
     )
 }
 
-/// A percentage of a percentage is easily misread.
+/// The change of AU or goodput in percentage points, because a percentage of a percentage is easily misread.
 fn points(figure: &Figure) -> Option<f64> {
     figure.a.zip(figure.b).filter(|_| matches!(figure.name, "au" | "goodput")).map(|(a, b)| (b.mean - a.mean) * 100.0)
 }
 
 pub fn figures(comparison: &Comparison) -> Table {
-    let row = |own: &Figure| {
-        let (name, unit) = figure(own.name);
+    let row = |metric: &Figure| {
+        let (name, unit) = figure(metric.name);
         let scatter = |side: Option<Scatter>| match side {
             Some(Scatter { mean, stdev: Some(_), min, max }) => {
                 format!("{} ({} to {})", unit(mean), unit(min), unit(max))
@@ -53,17 +57,20 @@ pub fn figures(comparison: &Comparison) -> Table {
             Some(only) => unit(only.mean),
             None => "none".into(),
         };
-        let is_notable = own.change.is_some_and(|change| change.abs() >= NOTABLE) && own.within_spread != Some(true);
-        let tone = Tone::of(own.change.filter(|_| is_notable).map(|change| (change > 0.0) == own.is_more_better));
-        let remark = match (own.regressed, own.within_spread) {
+        let is_notable =
+            metric.change.is_some_and(|change| change.abs() >= NOTABLE) && metric.within_spread != Some(true);
+        let tone = Tone::of(metric.change.filter(|_| is_notable).map(|change| (change > 0.0) == metric.is_more_better));
+        let remark = match (metric.regressed, metric.within_spread) {
             (true, _) => Cell { text: "regression".into(), tone: Tone::Bad },
             (_, Some(true)) => "within the spread".into(),
             _ => Cell::default(),
         };
-        let points = points(own).map_or(String::new(), |points| format!(" ({points:+.1} points)"));
-        let change =
-            Cell { text: own.change.map_or(String::new(), |change| format!("{:+.1}%{points}", change * 100.0)), tone };
-        vec![Cell::from(&own.phase), name.into(), scatter(own.a).into(), scatter(own.b).into(), change, remark]
+        let points = points(metric).map_or(String::new(), |points| format!(" ({points:+.1} points)"));
+        let change = Cell {
+            text: metric.change.map_or(String::new(), |change| format!("{:+.1}%{points}", change * 100.0)),
+            tone,
+        };
+        vec![Cell::from(&metric.phase), name.into(), scatter(metric.a).into(), scatter(metric.b).into(), change, remark]
     };
     Table::new(["phase", "figure", "A", "B", "change", ""], comparison.figures.iter().map(row).collect())
 }

@@ -11,7 +11,8 @@ use crate::result::{Audited, Finding, Lint, Score};
 const MIB: f64 = (1 << 20) as f64;
 
 pub fn verdict(lint: &Lint, colour: bool) -> String {
-    let (mut page, workload) = (Page::new(colour), lint.workload.as_deref().unwrap_or("the results"));
+    let mut page = Page::new(colour);
+    let workload = lint.workload.as_deref().unwrap_or("the results");
     let with = |severity: &str| lint.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
     let warnings =
         if with("warning") > 0 { format!(", {}", counted(with("warning"), "warning")) } else { String::new() };

@@ -23,7 +23,7 @@ pub fn describe(page: &mut Page, spec: &Model, plan: &ModelPlan) {
     }
     let size = page.strong(&bytes(plan.bytes as f64));
     page.row("checkpoint", format!("{size} ({} B) in {}", count(plan.bytes), counted(plan.files, "file")));
-    let each = match [plan.fewest_bytes_per_rank, plan.most_bytes_per_rank].map(|own| bytes(own as f64)) {
+    let each = match [plan.fewest_bytes_per_rank, plan.most_bytes_per_rank].map(|size| bytes(size as f64)) {
         [fewest, most] if fewest == most => most,
         [fewest, most] => format!("{fewest} to {most}"),
     };

@@ -60,7 +60,7 @@ impl Page {
     }
 }
 
-/// A `--set` stays on one line with its value, so that it can be copied.
+/// Wraps text. A `--set` stays on one line with its value, so that it can be copied.
 fn fill(text: &str, options: textwrap::Options) -> String {
     const JOINED: &str = "--set\u{a0}";
     textwrap::fill(&text.replace("--set ", JOINED), options).replace(JOINED, "--set ")

@@ -48,7 +48,7 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
     for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
         for spec in &part.phases {
             if let Some(((group, 0), planned)) =
-                spec.group.as_ref().and_then(|own| Some((own, plan.phase(&own.0.name)?)))
+                spec.group.as_ref().and_then(|membership| Some((membership, plan.phase(&membership.0.name)?)))
             {
                 self::group(&mut page, part, group, spec, planned);
             }
@@ -56,7 +56,7 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
             planned_phase::describe(&mut page, part, spec, planned);
             let epoch = Schedule::first(part, spec, files)
                 .filter(|_| spec.dataset().is_some())
-                .and_then(|own| own.epoch(0).ok());
+                .and_then(|schedule| schedule.epoch(0).ok());
             epoch.iter().for_each(|epoch| pattern::draw(&mut page, &Pattern::of(epoch)));
         }
     }
@@ -75,12 +75,12 @@ fn jobs(page: &mut Page, workload: &Workload, plan: &Plan) {
         return;
     }
     page.row("jobs", format!("{}, at the same time", human::series(names, "and")));
-    // A job's phases run in turn, so its demand is that of the most demanding.
+    // A job's phases run one after another, so the job's demand is the highest demand among its phases.
     let sum = |demand: fn(&PhasePlan) -> Option<f64>| {
         plan.jobs.iter().map(|job| job.phases.iter().filter_map(demand).reduce(f64::max)).sum::<Option<f64>>()
     };
     if let (Some(bytes), Some(requests)) =
-        (sum(|own| own.demand_bytes_per_second), sum(|own| own.demand_requests_per_second))
+        (sum(|phase| phase.demand_bytes_per_second), sum(|phase| phase.demand_requests_per_second))
     {
         let figures = format!("{} · {} requests/s", bandwidth(bytes), large(requests));
         page.row("demand", format!("{} for full use of all accelerators", page.strong(&figures)));
@@ -98,8 +98,8 @@ fn group(page: &mut Page, workload: &Workload, group: &Group, first: &Phase, pla
             runs.collect::<Vec<_>>().join(", then ")
         }
         TurnSchedule::Mix { period, turns } => {
-            let share = |(name, own): (&String, &Vec<u64>)| {
-                format!("{name} ({})", human::percent(own.len() as f64 / period.len() as f64))
+            let share = |(name, member_turns): (&String, &Vec<u64>)| {
+                format!("{name} ({})", human::percent(member_turns.len() as f64 / period.len() as f64))
             };
             human::series(group.members.iter().zip(turns).map(share), "or")
         }

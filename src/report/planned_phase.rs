@@ -10,14 +10,14 @@ use crate::plan::{PhasePlan, StagePlan};
 
 /// The fastest flash takes about this long to answer, in seconds.
 const FASTEST_STORAGE: f64 = 20e-6;
-/// A `select` may name hundreds of columns.
-const MAX_STAGE: usize = 56;
+/// A stage's text is cut to this many characters, because a `select` may name hundreds of columns.
+const MAX_STAGE_CHARS: usize = 56;
 
 pub fn describe(page: &mut Page, workload: &Workload, spec: &Phase, plan: &PhasePlan) {
     PhaseText { page, spec, plan, node: workload.phase_node(&spec.name), workload }.write();
 }
 
-/// `phase train of rm1 · read · 2 epochs · at most 5 s`.
+/// Writes a heading such as `phase train of rm1 · read · 2 epochs · at most 5 s`.
 pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
     let noun = spec.epoch_noun();
     let epochs = plan.epochs.map_or(format!("unlimited {noun}s"), |epochs| counted(epochs, noun));
@@ -30,7 +30,7 @@ pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
     page.heading(&title(&plan.name, plan.job.as_deref()), &facts);
 }
 
-/// `21 samples per rank`: for the dataset, and then after each stage.
+/// Returns a phrase such as `21 samples per rank` for the dataset, and then one for the output of each stage.
 pub fn stage_counts(spec: &Phase, plan: &PhasePlan) -> Vec<String> {
     let mut noun = "file";
     let phrase = |(position, stage): (usize, &StagePlan)| {
@@ -91,7 +91,8 @@ impl PhaseText<'_> {
 
     fn nesting(&mut self) {
         let (Some(nesting), Some(parent)) = (&self.spec.nesting, &self.plan.parent) else { return };
-        let (unit, Cadence { first, every }) = (if nesting.counts_steps { "step" } else { "epoch" }, nesting.cadence);
+        let unit = if nesting.counts_steps { "step" } else { "epoch" };
+        let Cadence { first, every } = nesting.cadence;
         let start = if first == every { String::new() } else { format!(", first after {}", counted(first, unit)) };
         let manner = if nesting.is_background { "goes on meanwhile" } else { "waits for it" };
         self.page.row("runs", format!("every {} of {parent}{start}; {parent} {manner}", counted(every, unit)));
@@ -107,7 +108,7 @@ impl PhaseText<'_> {
 
     fn stream(&mut self) {
         let label = |position: usize, stage: &str| {
-            if position == 0 { stage.into() } else { format!("| {}", shortened(stage, MAX_STAGE)) }
+            if position == 0 { stage.into() } else { format!("| {}", shortened(stage, MAX_STAGE_CHARS)) }
         };
         let width = self
             .plan
@@ -130,12 +131,12 @@ impl PhaseText<'_> {
                 format!("without `shard`, each of the {} ranks takes the whole list", count(self.workload.ranks)),
             );
         }
-        if let Some(own) = &self.plan.selected {
-            let share = human::percent(own.columns as f64 / own.of_columns as f64);
-            let columns = format!("{} of {} ({share})", count(own.columns), count(own.of_columns));
-            self.page.row("columns", format!("{columns}, with {} of the bytes", human::percent(own.byte_share)));
+        if let Some(selected) = &self.plan.selected {
+            let share = human::percent(selected.columns as f64 / selected.of_columns as f64);
+            let columns = format!("{} of {} ({share})", count(selected.columns), count(selected.of_columns));
+            self.page.row("columns", format!("{columns}, with {} of the bytes", human::percent(selected.byte_share)));
         }
-        for (nth, chain) in self.spec.transforms.iter().flat_map(|own| &own.chains).enumerate() {
+        for (nth, chain) in self.spec.transforms.iter().flat_map(|transforms| &transforms.chains).enumerate() {
             self.page.row(if nth == 0 { "transform" } else { "" }, chain.to_string());
         }
         if let (Some(_), Some(target)) = (self.spec.source, self.spec.dataset()) {
@@ -190,7 +191,8 @@ impl PhaseText<'_> {
 
     fn transfers(&mut self) {
         let (spec, plan) = (self.spec, self.plan);
-        let (is_exact, each) = (!plan.is_rough, self.each());
+        let is_exact = !plan.is_rough;
+        let each = self.each();
         let beyond = extras(&[
             (plan.framing_bytes_per_epoch, "framing", is_exact),
             (plan.over_read_bytes_per_epoch, "over-read", false),
@@ -277,7 +279,8 @@ impl PhaseText<'_> {
         let figures =
             [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
         self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
-        let (floor, asleep) = (steps.min_au.filter(|floor| *floor > 0.0), plan.demand_worker_sleep.unwrap_or(0.0));
+        let floor = steps.min_au.filter(|floor| *floor > 0.0);
+        let asleep = plan.demand_worker_sleep.unwrap_or(0.0);
         // Little's law: the time that each request may take at some AU, its share of the opens included.
         let allowance = |au: f64| plan.requests_in_flight as f64 * (1.0 - asleep * au) / (requests * au);
         if allowance(1.0) > 0.0 {

@@ -9,9 +9,9 @@ use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent,
 use crate::plan::PhasePlan;
 use crate::result::{Diagnosis, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 
-/// More than these are summed up by their range.
+/// If a phase has more epochs than this, only the range of their rates is shown.
 const MAX_SHOWN_EPOCHS: usize = 8;
-/// Of more, these are the ones that waited longest for data, or else took longest.
+/// If there are more hosts than this, the report shows the hosts that waited longest for data, or else took longest.
 const MAX_SHOWN_HOSTS: usize = 8;
 
 pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
@@ -27,7 +27,8 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
         [counted(result.ranks, "rank")].into_iter().chain(hosts).chain([status]).chain(simulated).collect();
     page.heading(&format!("workload {}", result.workload), &facts);
     for measured in &result.phases {
-        let planned = result.plan.phases.iter().find(|own| (&own.job, &own.name) == (&measured.job, &measured.name));
+        let planned =
+            result.plan.phases.iter().find(|planned| (&planned.job, &planned.name) == (&measured.job, &measured.name));
         phase(&mut page, measured, planned);
         warnings(&mut page, result, measured.job.as_deref(), &measured.name);
     }
@@ -171,7 +172,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         page.row("latency", percentiles(latency));
     }
     store(page, result);
-    if let Some(latency) = result.open_latency.as_ref().filter(|own| own.max > 0.0) {
+    if let Some(latency) = result.open_latency.as_ref().filter(|latency| latency.max > 0.0) {
         let syncs = if result.syncs > 0 { format!("; {}", counted(result.syncs, "sync")) } else { String::new() };
         page.row(
             "opens",
@@ -206,14 +207,15 @@ fn hosts(page: &mut Page, result: &PhaseResult) {
         result.hosts.iter().filter(|_| result.hosts.len() > 1 && !is_member && result.load.is_none()).collect();
     shown.sort_by(|a, b| b.data_wait_seconds.total_cmp(&a.data_wait_seconds).then(b.seconds.total_cmp(&a.seconds)));
     let others = shown.split_off(shown.len().min(MAX_SHOWN_HOSTS)).len() as u64;
-    shown.sort_by_key(|own| own.host);
-    for own in shown {
-        let rate = own.bytes_per_second.filter(|_| own.bytes > 0).map_or(counted(own.requests, "request"), bandwidth);
+    shown.sort_by_key(|host| host.host);
+    for host in shown {
+        let rate =
+            host.bytes_per_second.filter(|_| host.bytes > 0).map_or(counted(host.requests, "request"), bandwidth);
         let wait =
-            result.steps.map_or(String::new(), |_| format!(", waited {} for data", seconds(own.data_wait_seconds)));
+            result.steps.map_or(String::new(), |_| format!(", waited {} for data", seconds(host.data_wait_seconds)));
         page.row(
-            &format!("host {}", own.host),
-            format!("{}: {}, {rate} in {}{wait}", own.name, counted(own.ranks, "rank"), seconds(own.seconds)),
+            &format!("host {}", host.host),
+            format!("{}: {}, {rate} in {}{wait}", host.name, counted(host.ranks, "rank"), seconds(host.seconds)),
         );
     }
     if others > 0 {
@@ -226,8 +228,8 @@ fn store(page: &mut Page, result: &PhaseResult) {
     let (requests, retries) = (counted(store.requests, "request"), count(store.retries));
     let only = if let [only] = &store.endpoints[..] { format!(" to {}", only.url) } else { String::new() };
     page.row("store", format!("{requests}{only}; {retries} retried, {} throttled", count(store.throttled)));
-    for own in store.endpoints.iter().filter(|_| store.endpoints.len() > 1) {
-        page.row("", format!("{} to {}, {} failed", count(own.requests), own.url, count(own.failed)));
+    for endpoint in store.endpoints.iter().filter(|_| store.endpoints.len() > 1) {
+        page.row("", format!("{} to {}, {} failed", count(endpoint.requests), endpoint.url, count(endpoint.failed)));
     }
     for (name, latency) in [("first byte", &store.first_byte), ("uploads", &store.upload_latency)] {
         latency.iter().for_each(|latency| page.row(name, percentiles(latency)));
@@ -284,7 +286,7 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
         let against = if result.au_met.is_none() { " against" } else { "" };
         format!(", {}{against} the floor of {}", page.styled(style.bold(), verb), percent(floor))
     });
-    // The verdict stands beside the figure that decided it.
+    // The verdict is printed beside the metric that decided it.
     let is_by_goodput = result.au_met == Some(false) && result.au >= result.min_au;
     let (of_au, of_goodput) = if is_by_goodput { ("", &*verdict) } else { (&*verdict, "") };
     page.row("AU", format!("{}{of_au}", page.strong(&percent(au))));

@@ -24,7 +24,7 @@ pub fn sarif(findings: &[Finding], properties: Value) -> Value {
 
 fn result(finding: &Finding) -> Value {
     let text = finding.help.as_ref().map_or(finding.message.clone(), |help| format!("{}\n{help}", finding.message));
-    // SARIF's `open` is a rule that lacks what it takes to decide, and only a failure may have a level.
+    // In SARIF, `open` means that a rule lacks the information to decide. Only a failure may have a level.
     let (kind, level) = if finding.severity == "pending" { ("open", "none") } else { ("fail", &*finding.severity) };
     let location = finding.file.as_ref().map(|file| {
         json!({ "physicalLocation": {
@@ -36,9 +36,12 @@ fn result(finding: &Finding) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
     };
     (if path.starts_with('/') { "file://" } else { "" }).to_owned() + &path.bytes().map(escape).collect::<String>()
 }

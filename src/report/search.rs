@@ -24,7 +24,7 @@ pub fn trial(trial: &Trial) -> String {
     format!("{ranks}, {length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }
 
-/// It goes on from the workload's name.
+/// The rest of a sentence that starts with the workload's name.
 pub(super) fn answer(ranks: Option<u64>, is_cached: bool) -> String {
     match ranks {
         None => "was not searched to the end".into(),
@@ -44,7 +44,8 @@ pub(super) fn stopper(obstacle: Obstacle) -> &'static str {
 }
 
 pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
-    let (mut page, simulated) = (Page::new(colour), Vec::from_iter(search.simulated.then(|| "simulated".to_string())));
+    let mut page = Page::new(colour);
+    let simulated = Vec::from_iter(search.simulated.then(|| "simulated".to_string()));
     let is_cached = search.result.iter().flat_map(|run| &run.phases).any(|phase| phase.is_fed_from_memory());
     page.heading(&format!("{} {}", search.workload, answer(search.ranks, is_cached)), &simulated);
     if let Some((obstacle, reason)) = search.stopped_by.zip(search.reason.as_ref()) {
@@ -52,7 +53,7 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
         page.row("", reason);
     }
     if let Some((result, last)) =
-        search.result.as_ref().zip(search.trials.iter().rfind(|own| Some(own.ranks) == search.ranks))
+        search.result.as_ref().zip(search.trials.iter().rfind(|trial| Some(trial.ranks) == search.ranks))
     {
         page.row("confirmed", trial(last));
         if !last.sets.is_empty() {

@@ -67,7 +67,7 @@ pub fn use_cells(row: &Row) -> [Cell; 2] {
     })
 }
 
-/// The best point for the phase that feeds accelerators, or else for the first.
+/// Names the best point for the phase that feeds accelerators, or else for the first phase.
 pub fn verdict(sweep: &Sweep) -> String {
     let first = sweep.rows.iter().find(|row| row.au.is_some()).or(sweep.rows.iter().find(|row| row.seconds.is_some()));
     let rows = sweep.rows.iter().filter(|row| first.is_some_and(|first| first.phase == row.phase));
@@ -78,7 +78,7 @@ pub fn verdict(sweep: &Sweep) -> String {
         let ranks =
             ranks_axis.and_then(|axis| sweep.points[row.point].values[axis].replace('_', "").parse::<u64>().ok());
         let rate = row.bytes_per_second.filter(|rate| *rate > 0.0).or(row.samples_per_second).unwrap_or(0.0);
-        // More ranks always read faster, so without a pass the point that starves its accelerators least is the best.
+        // More ranks always read faster, so if no point passes, the best point is the one with the highest goodput.
         let figure = if falls_short { row.goodput.or(row.au).unwrap_or(0.0) } else { rate };
         (passes, falls_short && row.au_met.is_some(), ranks.filter(|_| passes), figure)
     };
@@ -99,7 +99,7 @@ pub fn verdict(sweep: &Sweep) -> String {
     }
 }
 
-/// Each with its name. A varied path whose values are all plain numbers has numbers.
+/// Returns each column's name and values. If all values of a varied path are plain numbers, its column is numeric.
 fn columns(sweep: &Sweep) -> Vec<(&str, Vec<Value>)> {
     let column = |value: &dyn Fn(&Row) -> Value| sweep.rows.iter().map(value).collect::<Vec<_>>();
     let varied = sweep.varied.iter().enumerate().map(|(nth, path)| {

@@ -39,7 +39,7 @@ impl<T: Into<String>> From<T> for Cell {
     }
 }
 
-/// Empty for a figure that is undefined.
+/// Formats a metric as a cell, which is empty if the metric is undefined.
 pub fn cell(figure: Option<f64>, unit: impl Fn(f64) -> String) -> Cell {
     figure.map(unit).unwrap_or_default().into()
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::result::{Event, EventKind, PhaseTrace};
 
-/// Slices on one track must not overlap, so each operation goes on the first that is free. Track 0 has the steps.
+/// Slices on one track must not overlap, so each operation goes on the first free track. Track 0 has the steps.
 #[derive(Default)]
 struct Tracks {
     busy: BinaryHeap<Reverse<(u64, usize)>>,
@@ -30,17 +30,19 @@ impl Tracks {
 }
 
 pub fn write_trace(traces: &[PhaseTrace], out: &mut dyn Write) -> io::Result<()> {
-    let (origin, mut process) = (traces.iter().flat_map(|own| &own.events).map(|own| own.start).min().unwrap_or(0), 0);
-    let cut: Vec<&str> = traces.iter().filter(|own| own.is_cut).map(|own| own.title.as_str()).collect();
+    let origin = traces.iter().flat_map(|trace| &trace.events).map(|event| event.start).min().unwrap_or(0);
+    let mut process = 0;
+    let cut: Vec<&str> = traces.iter().filter(|trace| trace.is_cut).map(|trace| trace.title.as_str()).collect();
     write!(out, "{{\"otherData\":{},\"traceEvents\":[", json!({ "made_by": "wlrun", "cut_short": cut }))?;
     let mut separator = "";
     let mut emit = |event: Value| write!(out, "{}\n{event}", std::mem::replace(&mut separator, ","));
     let micros = |nanoseconds: u64| nanoseconds as f64 / 1e3;
     for trace in traces {
         let mut events: Vec<&Event> = trace.events.iter().collect();
-        events.sort_by_key(|own| (own.rank, own.start, own.end));
+        events.sort_by_key(|event| (event.rank, event.start, event.end));
         for of_rank in events.chunk_by(|a, b| a.rank == b.rank) {
-            let (mut tracks, suffix) = (Tracks::default(), if trace.is_cut { " (its start only)" } else { "" });
+            let mut tracks = Tracks::default();
+            let suffix = if trace.is_cut { " (its start only)" } else { "" };
             process += 1;
             let name = format!("{}: rank {}{suffix}", trace.title, of_rank[0].rank);
             emit(json!({ "ph": "M", "name": "process_name", "pid": process, "args": { "name": name } }))?;
@@ -60,7 +62,9 @@ pub fn write_trace(traces: &[PhaseTrace], out: &mut dyn Write) -> io::Result<()>
                     json!({ "ph": "X", "name": name, "pid": process, "tid": track + 1, "ts": start, "dur": duration, "args": args }),
                 )?;
             }
-            for track in usize::from(!of_rank.iter().any(|own| matches!(own.what, EventKind::Step(_))))..=tracks.count {
+            for track in
+                usize::from(!of_rank.iter().any(|event| matches!(event.what, EventKind::Step(_))))..=tracks.count
+            {
                 let name = if track == 0 { "accelerator".into() } else { format!("in flight {track}") };
                 emit(
                     json!({ "ph": "M", "name": "thread_name", "pid": process, "tid": track + 1, "args": { "name": name } }),

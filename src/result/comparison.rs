@@ -14,7 +14,8 @@ pub struct Comparison {
     pub figures: Vec<Figure>,
     /// The share by which a rate, AU, goodput or latency may be worse in B, if that was asked.
     pub max_regression: Option<f64>,
-    /// Why the two sides cannot be compared, such as a cache that served only one. It fails `max_regression`.
+    /// Why the two sides cannot be compared, such as a cache that served only one side. A mismatch fails
+    /// `max_regression`.
     pub mismatch: Option<String>,
     pub regressed: bool,
 }
@@ -26,11 +27,11 @@ pub struct Side {
     pub workload: String,
     pub runs: usize,
     pub simulated: bool,
-    /// The codes of its runs' warnings.
+    /// The codes of the warnings of this side's runs.
     pub warnings: Vec<String>,
 }
 
-/// `None` is unset.
+/// A setting that differs between A and B. `None` means that the setting is unset on that side.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Difference {
@@ -46,7 +47,7 @@ pub struct Figure {
     pub name: &'static str,
     pub a: Option<Scatter>,
     pub b: Option<Scatter>,
-    /// Of the mean, as a share of A's.
+    /// The change of the mean from A to B, as a share of A's mean.
     pub change: Option<f64>,
     /// Whether the runs of A and B overlap; `None` if each has only one.
     pub within_spread: Option<bool>,
@@ -68,7 +69,7 @@ impl Scatter {
     pub fn of(values: &[f64]) -> Option<Self> {
         let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
         let stdev = (values.len() > 1)
-            .then(|| (values.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt());
+            .then(|| (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt());
         Some(Self {
             mean,
             stdev,

@@ -7,14 +7,14 @@ use serde::Serialize;
 pub struct Diagnosis {
     /// The likeliest cause.
     pub cause: Cause,
-    /// Where the evidence does not decide: every cause that fits it, and how to tell them apart. Otherwise empty.
+    /// Every cause that fits the evidence, if more than one does. `experiment` then says how to tell them apart.
     pub candidates: Vec<Cause>,
     pub experiment: Option<String>,
     pub phase: String,
     pub job: Option<String>,
     pub message: String,
     pub evidence: String,
-    /// Each is `PATH=EXPR`, for `--set`.
+    /// The suggested settings, each as `PATH=EXPR` for `--set`.
     pub try_next: Vec<String>,
 }
 

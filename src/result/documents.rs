@@ -1,4 +1,4 @@
-//! The JSON of the commands that have little to say.
+//! The JSON documents of the commands whose output is small.
 
 use serde::Serialize;
 
@@ -9,23 +9,23 @@ pub const SERIES_SCHEMA: &str = "wlrun.series/1";
 pub const PROBE_SCHEMA: &str = "wlrun.probe/1";
 pub const LIST_SCHEMA: &str = "wlrun.list/1";
 
-/// Of `exec --runs`.
+/// The output of `exec --runs`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Series {
     pub schema: &'static str,
-    /// That of the last run, since one that is not complete ends the series.
+    /// The status of the last run, since a run that is not complete ends the series.
     pub status: Status,
     pub workload: Option<String>,
     pub verdict: Option<String>,
     #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
     pub score: Option<Score>,
     pub findings: Vec<Finding>,
-    /// Each result's path from the series' folder.
+    /// The path of each result, relative to the series' directory.
     pub runs: Vec<String>,
-    /// The codes of their warnings.
+    /// The codes of the runs' warnings.
     pub warnings: Vec<String>,
-    /// On stdout, each run's `wlrun.result/1`.
+    /// Each run's `wlrun.result/1` document. This key is present only on stdout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
     pub results: Vec<RunResult>,
@@ -47,7 +47,7 @@ impl Series {
     }
 }
 
-/// Of `gen` and `clean`.
+/// The output of `gen` and `clean`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct DataChanges {
@@ -65,7 +65,7 @@ pub struct DataChanges {
 pub struct DataChange {
     pub name: String,
     pub path: String,
-    /// The phase that writes the dataset, for which `gen` leaves it.
+    /// The phase that writes the dataset. `gen` does not generate such a dataset.
     pub written_by: Option<String>,
     /// Whether the files are the user's own, which neither command touches.
     pub existing: bool,
@@ -75,11 +75,11 @@ pub struct DataChange {
     pub seconds: f64,
     /// Whether the folder exists afterwards.
     pub exists: bool,
-    /// What `clean` left alone, because it has one of wlrun's names but is not wlrun's.
+    /// The files that `clean` left alone, because wlrun did not write them although they have its names.
     pub foreign_files: Vec<String>,
 }
 
-/// Of `probe`.
+/// The output of `probe`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Probed {
@@ -95,7 +95,7 @@ pub struct Probed {
     pub warnings: Vec<Warning>,
 }
 
-/// Of `import` and `export`.
+/// The output of `import` and `export`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Conversion {
@@ -105,7 +105,7 @@ pub struct Conversion {
     pub findings: Vec<Finding>,
 }
 
-/// Of `list`.
+/// The output of `list`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BundledList {

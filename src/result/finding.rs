@@ -19,13 +19,13 @@ pub struct Lint {
     pub(crate) rules: Option<String>,
     /// A division's name or `invalid`; `None` for a workload without rules.
     pub verdict: Option<String>,
-    /// Mistakes, advice, pending rules, and what kept the workload out of each division before its own.
+    /// Mistakes, advice, pending rules, and what kept the workload out of each stricter division.
     pub findings: Vec<Finding>,
-    /// That of the only series among results.
+    /// The score of the series, if the results hold exactly one series.
     #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, Option<f64>>>"))]
     pub(crate) score: Option<Score>,
     pub(crate) series: Vec<Audited>,
-    /// Those of the rules, strictest first.
+    /// The names of the rule book's divisions, strictest first.
     #[serde(skip)]
     pub(crate) divisions: Vec<String>,
 }
@@ -41,11 +41,11 @@ pub struct Audited {
     #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, Option<f64>>>"))]
     pub score: Option<Score>,
     pub runs: Vec<String>,
-    /// The codes of their warnings.
+    /// The codes of the runs' warnings.
     pub warnings: Vec<String>,
 }
 
-/// Each once, in order.
+/// Sorts the codes, and removes duplicates.
 pub fn distinct_codes<'a>(codes: impl Iterator<Item = &'a String>) -> Vec<String> {
     codes.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
@@ -71,13 +71,13 @@ pub(crate) struct Operand {
 pub struct Finding {
     /// A stable name, such as `unknown_field`, or the name of a rule.
     pub code: String,
-    /// For people; the wording may change.
+    /// A message for people. The wording may change.
     pub message: String,
-    /// The source that it concerns, if any.
+    /// The source that the finding concerns, if any.
     pub file: Option<String>,
-    /// Counts from 1.
+    /// The line number, counted from 1.
     pub line: Option<usize>,
-    /// Counts characters from 1.
+    /// The column in characters, counted from 1.
     pub column: Option<usize>,
     /// `error`, `warning`, `note` or `pending`.
     pub severity: String,

@@ -31,7 +31,7 @@ pub struct Inspection {
     pub compression: Option<String>,
     pub columns: Vec<InspectedColumn>,
     pub notes: Vec<String>,
-    /// The `dataset` block that the text output is.
+    /// The `dataset` block that is printed as the text output.
     pub block: String,
 }
 

@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::PhaseResult;
 
-/// Of one job, or of all together. A run that did not finish has no rates.
+/// The metrics of one job, or of all jobs together. A run that did not finish has no rates.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobResult {
     pub name: String,
     pub ranks: u64,
-    /// From the common start until it was done.
+    /// The time from the common start until the job finished.
     pub seconds: f64,
     pub samples: u64,
     pub bytes: u64,
@@ -19,7 +19,7 @@ pub struct JobResult {
     pub samples_per_second: Option<f64>,
     pub bytes_per_second: Option<f64>,
     pub requests_per_second: Option<f64>,
-    /// These two are the lowest of its phases'.
+    /// The lowest AU among the job's phases. `goodput` is also the lowest among the phases.
     pub au: Option<f64>,
     pub goodput: Option<f64>,
 }
@@ -34,15 +34,16 @@ pub struct Together {
     pub traffic: Option<TrafficCurve>,
 }
 
-/// Shares of the datasets' stored bytes, the hottest first, against the shares of all reading that they served.
+/// The share of all read traffic that each share of the datasets' stored bytes served, with the hottest bytes first.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TrafficCurve {
     pub stored_bytes: f64,
-    /// The share of those that was read at all, and that which served 80% of the traffic.
+    /// The share of the stored bytes that was read at all. `share_for_80_percent` is the share that served 80% of the
+    /// traffic.
     pub read_share: f64,
     pub share_for_80_percent: f64,
-    /// Whether it comes from a sample of the files' regions.
+    /// Whether the curve comes from a sample of the files' regions.
     pub is_sampled: bool,
     pub curve: Vec<TrafficPoint>,
 }
@@ -58,9 +59,11 @@ const CURVE_STEPS: u32 = 20;
 
 impl JobResult {
     pub fn new(name: &str, ranks: u64, phases: &[PhaseResult], seconds: f64, is_scored: bool) -> Self {
-        let sum =
-            |figure: fn(&PhaseResult) -> u64| phases.iter().filter(|own| own.turns.is_none()).map(figure).sum::<u64>();
-        let (samples, bytes, requests) = (sum(|own| own.samples), sum(|own| own.bytes), sum(|own| own.requests));
+        let sum = |figure: fn(&PhaseResult) -> u64| {
+            phases.iter().filter(|phase| phase.turns.is_none()).map(figure).sum::<u64>()
+        };
+        let (samples, bytes, requests) =
+            (sum(|phase| phase.samples), sum(|phase| phase.bytes), sum(|phase| phase.requests));
         let rate = |amount: u64| (is_scored && seconds > 0.0).then(|| amount as f64 / seconds);
         Self {
             name: name.into(),
@@ -68,23 +71,23 @@ impl JobResult {
             seconds,
             samples,
             bytes,
-            overhead_bytes: sum(|own| own.overhead_bytes),
+            overhead_bytes: sum(|phase| phase.overhead_bytes),
             requests,
             samples_per_second: rate(samples),
             bytes_per_second: rate(bytes),
             requests_per_second: rate(requests),
-            au: phases.iter().filter_map(|own| own.au).reduce(f64::min).filter(|_| is_scored),
+            au: phases.iter().filter_map(|phase| phase.au).reduce(f64::min).filter(|_| is_scored),
             goodput: phases.iter().filter_map(|phase| phase.goodput).reduce(f64::min).filter(|_| is_scored),
         }
     }
 }
 
 impl TrafficCurve {
-    /// `classes` are numbers of reads, the greatest first, each with the bytes that had so many.
+    /// Each of `classes` is a read count and the number of bytes that were read that often. The highest count is first.
     pub fn new(classes: &[(u64, f64)], stored_bytes: f64, is_sampled: bool) -> Option<Self> {
         let total = |classes: &[(u64, f64)]| classes.iter().map(|(reads, bytes)| *reads as f64 * bytes).sum::<f64>();
-        let (traffic, read) =
-            (Some(total(classes)).filter(|all| *all > 0.0)?, classes.iter().map(|own| own.1).sum::<f64>());
+        let traffic = Some(total(classes)).filter(|all| *all > 0.0)?;
+        let read = classes.iter().map(|(_, bytes)| *bytes).sum::<f64>();
         let stored = stored_bytes.max(read);
         // Takes the hottest bytes until they use up `budget`, and adds up their worth.
         let spend = |mut budget: f64, cost: fn(f64) -> f64, worth: fn(f64) -> f64| {

@@ -39,7 +39,7 @@ use serde::Serialize;
 use crate::plan::Plan;
 
 pub const SCHEMA: &str = "wlrun.result/1";
-/// What a result and a series are saved as.
+/// The names of the files in which a result and a series are saved.
 pub const FILE_NAME: &str = "result.json";
 pub const SERIES_FILE_NAME: &str = "series.json";
 
@@ -60,10 +60,10 @@ pub struct RunResult {
     pub workload: String,
     /// How many accelerators were emulated.
     pub ranks: u64,
-    /// The processes, and the library that joined them.
+    /// The number of wlrun processes. `mpi` names the library that connected them.
     pub(crate) hosts: u64,
     pub(crate) mpi: Option<String>,
-    /// That of all phases, or `mixed`.
+    /// The engine that all phases used, or `mixed`.
     pub(crate) engine: Option<&'static str>,
     pub(crate) verdict: Option<String>,
     /// What the rules found, given this run.
@@ -82,24 +82,25 @@ pub struct RunResult {
     pub errors: Vec<Finding>,
     /// Reasons to doubt that the figures describe the storage.
     pub warnings: Vec<Warning>,
-    /// These two are of the phase which fared worst. Only a phase with a floor has a headline.
+    /// The headline of the phase that did worst. Only a phase with a floor has a headline. `diagnosis` is also about
+    /// the phase that did worst.
     pub(crate) headline: Option<String>,
     pub(crate) diagnosis: Option<Diagnosis>,
     /// Every phase of the workload, whether or not it ran.
     pub phases: Vec<PhaseResult>,
-    /// Of a workload with `jobs`: the figures of each, and of all.
+    /// The metrics of each job, in a workload with `jobs`. `together` has the metrics of all jobs together.
     pub(crate) jobs: Vec<JobResult>,
     pub(crate) together: Option<Together>,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_memory_bytes: Option<u64>,
     /// The requests to stores that were repeated, timed or not.
     pub(crate) retries: u64,
-    /// The machine of the first host, and each machine once.
+    /// The machine of the first host. `machines` lists each machine once.
     pub(crate) host: Host,
     pub(crate) machines: Vec<Host>,
     /// The first of `locations`.
     pub(crate) data: String,
-    /// The folders and URLs that the phases used, and the servers behind those URLs.
+    /// The directories and URLs that the phases used. `endpoints` lists the servers behind those URLs.
     pub(crate) locations: Vec<String>,
     pub(crate) endpoints: Vec<String>,
     pub(crate) plan: Plan,
@@ -117,9 +118,9 @@ pub struct RunResult {
 pub enum Status {
     /// Every chosen phase ran to its end.
     Complete,
-    /// It was cancelled.
+    /// The run was cancelled.
     Interrupted,
-    /// It could not start, or storage failed.
+    /// The run could not start, or storage failed.
     Failed,
 }
 
@@ -132,7 +133,7 @@ pub struct Warning {
     pub code: String,
     /// What was seen, and what to do about it.
     pub message: String,
-    /// Empty if it is about all jobs together.
+    /// The phase's name, which is empty if the warning is about all jobs together.
     pub(crate) phase: String,
     pub(crate) job: Option<String>,
 }
@@ -150,9 +151,9 @@ pub(crate) struct Host {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// For people: a phase's name, or `generating data`. The wording may change.
+    /// A label for people, such as a phase's name or `generating data`. The wording may change.
     pub activity: String,
-    /// From 0 to 1, where it is known.
+    /// The completed fraction from 0 to 1, if it is known.
     pub fraction: Option<f64>,
     /// The bytes that this activity has moved.
     pub bytes: u64,

@@ -12,11 +12,11 @@ use crate::plan::Pattern;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PhaseResult {
-    /// The name of its block.
+    /// The name of the phase's block.
     pub name: String,
     pub(crate) job: Option<String>,
     pub(crate) verb: &'static str,
-    /// The phase that it is nested in.
+    /// The phase in which this phase is nested.
     pub(crate) parent: Option<String>,
     pub(crate) status: PhaseStatus,
     pub(crate) engine: Option<&'static str>,
@@ -25,15 +25,15 @@ pub struct PhaseResult {
     pub seconds: f64,
     /// The time with all nested phases and the waits for them.
     pub(crate) wall_seconds: f64,
-    /// The training time that a nested phase cost; of its parent, that of all.
+    /// The training time that a nested phase cost. For a parent, this is the total over all its nested phases.
     pub(crate) stall_seconds: Option<f64>,
-    /// The samples that steps consumed, or in a free phase those that were moved.
+    /// The samples that steps consumed, or the samples that were moved if the phase has no steps.
     pub samples: u64,
     /// The payload that was moved.
     pub bytes: u64,
     /// What else was moved: framing, footers, over-read and padding.
     pub overhead_bytes: u64,
-    /// The part of that which is payload that was not asked for, or lies in gaps that `coalesce` spans.
+    /// The part of `overhead_bytes` that is payload that was not asked for, or lies in gaps that `coalesce` spans.
     pub(crate) over_read_bytes: u64,
     /// The data requests that completed.
     pub requests: u64,
@@ -42,10 +42,10 @@ pub struct PhaseResult {
     pub(crate) syncs: u64,
     /// The bytes of the samples, arrays or pixels that decoding gave.
     pub(crate) decoded_bytes: Option<u64>,
-    /// Of existing data under `decode = verify`: the sum of its samples' CRC-32s, in hexadecimal.
+    /// The sum of the samples' CRC-32s in hexadecimal, for existing data under `decode = verify`.
     pub(crate) checksum: Option<String>,
     pub(crate) steps: Option<u64>,
-    /// Of a `mix` or an `each`, whose `latency` is that of its turns.
+    /// The number of turns of a `mix` or an `each`. Such a phase's `latency` is the latency of its turns.
     pub(crate) turns: Option<u64>,
     pub(crate) turns_per_second: Option<f64>,
     /// `samples` over `seconds`.
@@ -64,20 +64,20 @@ pub struct PhaseResult {
     pub(crate) min_au: Option<f64>,
     /// Whether the storage held the phase's `min_au`. It is `None` without a floor, and where the run cannot tell.
     pub au_met: Option<bool>,
-    /// Why the run cannot tell.
+    /// Why the run cannot tell whether the storage held the floor.
     pub(crate) inconclusive: Option<Doubt>,
-    /// The verdict on its floor, for people.
+    /// A sentence for people that gives the verdict on the phase's floor.
     pub(crate) headline: Option<String>,
-    /// The share of its reads that this host's memory served.
+    /// The share of the phase's reads that this host's memory served.
     pub(crate) cached_share: Option<f64>,
     /// The share of the time for which a thread was ready to run and had no CPU, on the worst host.
     pub(crate) cpu_wait_share: Option<f64>,
-    /// The longest time for which the storage did not answer, and the sum of all such times.
+    /// The longest time for which the storage did not answer. `stalled_seconds` is the sum of all such times.
     pub(crate) longest_stall_seconds: Option<f64>,
     pub(crate) stalled_seconds: f64,
     pub(crate) latency: Option<Latency>,
     pub(crate) latency_histogram: Vec<LatencyBucket>,
-    /// What the mean would be if each request were as fast as the fastest of its size.
+    /// What the mean latency would be if each request were as fast as the fastest request of its size.
     pub(crate) unqueued_latency: Option<f64>,
     pub(crate) open_latency: Option<Latency>,
     pub(crate) index_latency: Option<Latency>,
@@ -87,17 +87,17 @@ pub struct PhaseResult {
     pub(crate) device_bytes: Option<u64>,
     pub(crate) cpu_seconds: f64,
     pub(crate) decode_seconds: f64,
-    /// Under `deliver = gds`, where it can be told.
+    /// Whether GPUDirect Storage fell back to copying through host memory under `deliver = gds`, if that is known.
     pub(crate) gds_fell_back: Option<bool>,
     pub(crate) cpu_split: Option<CpuSplit>,
-    /// What reading, decoding and transforming take at full use of one accelerator.
+    /// The CPU cores that reading, decoding and transforming need to keep one accelerator fully busy.
     pub(crate) cores_per_accelerator: Option<f64>,
     pub(crate) transforms: Vec<TransformResult>,
     pub(crate) cache: Option<CacheResult>,
     pub(crate) tier: Option<TierResult>,
     pub(crate) store: Option<StoreResult>,
     pub(crate) diagnosis: Option<Diagnosis>,
-    /// Of a simulation: what it left out, and how busy the modelled storage was.
+    /// What a simulation left out. `load` says how busy the simulated storage was.
     pub(crate) sampled: Option<Sampling>,
     pub(crate) load: Option<Load>,
     pub(crate) timeline: Option<Timeline>,
@@ -109,7 +109,7 @@ pub struct PhaseResult {
     pub(crate) ranks: Vec<RankResult>,
 }
 
-/// More than this share of the data from memory changes a figure by more than its noise.
+/// If memory serves more than this share of the data, the metrics change by more than their noise.
 pub const MAX_CACHED: f64 = 0.1;
 /// A thread that waits for a CPU for this share of the time cannot keep its requests coming.
 pub const STARVED: f64 = 0.4;
@@ -117,12 +117,12 @@ pub const STARVED: f64 = 0.4;
 pub const FULL_AU: f64 = 0.99;
 
 impl PhaseResult {
-    /// Whether it met a floor, with the help of a cache.
+    /// Whether the phase met its floor with the help of a cache.
     pub(crate) fn is_fed_from_memory(&self) -> bool {
         self.au_met == Some(true) && self.cached_share > Some(MAX_CACHED)
     }
 
-    /// Whether it ran against a floor, and did not show that it holds it.
+    /// Whether the phase has a floor, and missed it or was inconclusive.
     pub(crate) fn falls_short(&self) -> bool {
         self.au_met == Some(false) || self.inconclusive.is_some()
     }
@@ -148,7 +148,7 @@ pub enum Doubt {
 #[serde(rename_all = "snake_case")]
 pub enum PhaseStatus {
     Complete,
-    /// `duration` ended it.
+    /// The phase reached its `duration`.
     Capped,
     Interrupted,
     Failed,
@@ -156,7 +156,7 @@ pub enum PhaseStatus {
     Skipped,
 }
 
-/// The payload that was moved in each stretch of the phase's own time. The last stretch ends with the phase.
+/// The payload that was moved in each interval of the phase's timed part. The last interval ends with the phase.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Timeline {
@@ -167,19 +167,19 @@ pub struct Timeline {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LatencyBucket {
-    /// In seconds; the bucket starts above this over the square root of 2.
+    /// The upper bound in seconds. The lower bound is this value divided by the square root of 2.
     pub up_to: f64,
     pub requests: u64,
 }
 
-/// Each is `None` where nothing was left out.
+/// How a simulation sampled the phase. Each field is `None` if nothing was left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Sampling {
     pub ranks: Option<u64>,
-    /// The share of the phase's time that was played, the rest being taken to be alike.
+    /// The share of the phase's time that was simulated. The rest is assumed to behave the same.
     pub time_share: Option<f64>,
-    /// How many requests in a row were played as one.
+    /// How many consecutive requests were simulated as one.
     pub requests_joined: Option<u64>,
 }
 
@@ -192,7 +192,7 @@ pub struct Load {
     pub network: f64,
 }
 
-/// In seconds.
+/// Latency statistics, in seconds.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Latency {
@@ -219,7 +219,7 @@ pub struct RequestSizes {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SizeBucket {
-    /// A power of two; the bucket starts above half of it.
+    /// The upper bound in bytes, which is a power of two. The lower bound is half of this value.
     pub up_to: u64,
     pub requests: u64,
 }
@@ -240,14 +240,14 @@ pub struct CacheResult {
     pub outcome: &'static str,
 }
 
-/// The processor's seconds for a table that is decoded.
+/// The CPU seconds that each kind of work took on a decoded table.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CpuSplit {
     pub read: f64,
     pub decode: f64,
     pub transform: f64,
-    /// Comparing values with what was written, and summing up the kernels' output. No real job does that.
+    /// The time to compare values with what was written, and to sum the kernels' output. No real job does that.
     pub check: f64,
 }
 
@@ -257,14 +257,14 @@ pub struct TransformResult {
     pub chain: String,
     pub cpu_seconds: f64,
     pub values: u64,
-    /// Each value times its place in its row, counted from 1.
+    /// The sum of each value times its position in its row, counted from 1.
     pub weighted_sum: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TierResult {
-    /// Of the bytes that were asked for.
+    /// The share of the requested bytes that the cache tier served.
     pub hit_ratio: Option<f64>,
     pub hit_bytes: u64,
     pub missed_bytes: u64,
@@ -275,11 +275,11 @@ pub struct TierResult {
     pub capacity_bytes: u64,
 }
 
-/// What an object store or HDFS was asked.
+/// The requests that were sent to an object store or HDFS.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct StoreResult {
-    /// Of every kind, and each attempt by itself.
+    /// The number of requests of every kind. Each attempt counts separately.
     pub requests: u64,
     pub retries: u64,
     pub throttled: u64,
@@ -297,7 +297,7 @@ pub struct StoreResult {
 pub struct EndpointResult {
     pub url: String,
     pub requests: u64,
-    /// By throttling, a server's error, a reset or silence.
+    /// The requests that failed through throttling, a server error, a connection reset or a timeout.
     pub failed: u64,
 }
 
@@ -312,7 +312,7 @@ pub struct EpochResult {
     pub bytes: u64,
     pub steps: Option<u64>,
     pub au: Option<f64>,
-    /// Without the first step.
+    /// The rate of samples without the first step.
     pub steady_samples_per_second: Option<f64>,
     pub device_bytes: Option<u64>,
     pub hit_ratio: Option<f64>,
@@ -347,14 +347,14 @@ pub struct HostResult {
     pub name: String,
     pub cores: usize,
     pub ranks: u64,
-    /// Those of its slowest rank.
+    /// The time that the host's slowest rank took.
     pub seconds: f64,
     pub samples: u64,
     pub bytes: u64,
     pub requests: u64,
     pub bytes_per_second: Option<f64>,
     pub au: Option<f64>,
-    /// That of its mean rank.
+    /// The mean time that the host's ranks waited for data.
     pub data_wait_seconds: f64,
     pub cpu_seconds: f64,
     pub device_bytes: Option<u64>,
@@ -363,16 +363,17 @@ pub struct HostResult {
 impl HostResult {
     pub fn with_ranks(&self, ranks: &[RankResult], is_scored: bool) -> Self {
         let sum = |figure: fn(&RankResult) -> u64| ranks.iter().map(figure).sum::<u64>();
-        let (seconds, bytes, count) =
-            (ranks.iter().map(|own| own.seconds).fold(0.0, f64::max), sum(|own| own.bytes), ranks.len() as f64);
+        let seconds = ranks.iter().map(|rank| rank.seconds).fold(0.0, f64::max);
+        let bytes = sum(|rank| rank.bytes);
+        let count = ranks.len() as f64;
         Self {
             seconds,
-            samples: sum(|own| own.samples),
+            samples: sum(|rank| rank.samples),
             bytes,
-            requests: sum(|own| own.requests),
+            requests: sum(|rank| rank.requests),
             bytes_per_second: (is_scored && seconds > 0.0).then(|| bytes as f64 / seconds),
-            au: ranks.iter().map(|own| own.au).sum::<Option<f64>>().map(|sum| sum / count),
-            data_wait_seconds: ranks.iter().map(|own| own.data_wait_seconds).sum::<f64>() / count,
+            au: ranks.iter().map(|rank| rank.au).sum::<Option<f64>>().map(|sum| sum / count),
+            data_wait_seconds: ranks.iter().map(|rank| rank.data_wait_seconds).sum::<f64>() / count,
             ..self.clone()
         }
     }

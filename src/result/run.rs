@@ -1,4 +1,4 @@
-//! A finished run, by wlrun or another tool, as far as rules and scores need it. `None` is not known.
+//! What rules and scores need to know about a finished run of wlrun or another tool. `None` means unknown.
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
@@ -7,26 +7,27 @@ use crate::lang::expr::Dimension;
 
 #[derive(Clone, Debug, Default)]
 pub struct Run {
-    /// For people: its folder, or its number.
+    /// A name for people: the run's directory or its number.
     pub name: String,
     pub is_complete: Option<bool>,
-    /// In seconds, on the clock of its first host.
+    /// The start time in seconds, on the clock of the run's first host.
     pub start: Option<f64>,
     pub end: Option<f64>,
-    /// Of a run made in two invocations, the time between them.
+    /// The time between the two invocations, for a run that was made in two.
     pub handover: Option<f64>,
     pub hosts: Option<u64>,
-    /// That of all hosts.
+    /// The total memory of all hosts, in bytes.
     pub memory: Option<f64>,
     /// Whether the results were saved on the file system under test.
     pub shares_file_system: Option<bool>,
-    /// Where wlrun ran it, and the codes of its warnings.
+    /// The location of the data, if wlrun made the run.
     pub data: Option<String>,
+    /// The codes of the run's warnings.
     pub warnings: Vec<String>,
     pub phases: Vec<Figures>,
 }
 
-/// A phase's figures. As in MLPerf Storage, each is the mean of its epochs' own.
+/// A phase's metrics. As in MLPerf Storage, each metric is the mean over the epochs.
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     pub name: String,
@@ -37,7 +38,7 @@ pub struct Figures {
     pub bytes_per_second: Option<f64>,
     pub seconds_per_epoch: Option<f64>,
     pub cache_cleared: Option<bool>,
-    /// Totals over the whole time, which only wlrun's results have.
+    /// The rates over the phase's whole time, which only wlrun's results have.
     pub overall_samples_per_second: Option<f64>,
     pub overall_bytes_per_second: Option<f64>,
 }
@@ -46,13 +47,13 @@ pub struct Figures {
 pub struct Score {
     pub samples_per_second: Option<f64>,
     pub au: Option<f64>,
-    /// How many runs count towards it.
+    /// How many runs count towards the score.
     pub runs: u64,
     pub others: Vec<(String, f64, Dimension)>,
 }
 
 impl Run {
-    /// From the JSON of `wlrun exec`.
+    /// Reads a run from the JSON of `wlrun exec`.
     pub fn from_result(name: String, result: &Value) -> Self {
         let time = |key: &str| Some(result[key].as_str()?.parse::<jiff::Timestamp>().ok()?.as_duration().as_secs_f64());
         Self {
@@ -64,7 +65,7 @@ impl Run {
             hosts: result["hosts"].as_u64(),
             memory: result["machines"]
                 .as_array()
-                .and_then(|all| all.iter().map(|own| own["memory_bytes"].as_f64()).sum()),
+                .and_then(|all| all.iter().map(|machine| machine["memory_bytes"].as_f64()).sum()),
             shares_file_system: result["shares_file_system"].as_bool(),
             data: result["data"].as_str().map(|data| match result["endpoints"][0].as_str() {
                 Some(endpoint) => format!("{data} at {endpoint}"),
@@ -74,7 +75,7 @@ impl Run {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .filter_map(|own| Some(own["code"].as_str()?.into()))
+                .filter_map(|warning| Some(warning["code"].as_str()?.into()))
                 .collect(),
             phases: match &result["together"] {
                 Value::Null => result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),
@@ -96,7 +97,7 @@ impl Run {
         self.is_complete != Some(false)
     }
 
-    /// Whether `later` ran only phases that come after all that this one ran.
+    /// Whether `later` ran only phases that come after every phase that this run ran.
     pub fn is_continued_by(&self, later: &Self) -> bool {
         let last = self.phases.iter().rposition(Figures::has_run);
         let first = later.phases.iter().position(Figures::has_run);
@@ -106,13 +107,14 @@ impl Run {
     pub fn continue_with(&mut self, later: Self) {
         self.handover = later.start.zip(self.end).map(|(start, end)| start - end);
         self.is_complete = self.is_complete.zip(later.is_complete).map(|(first, second)| first && second);
-        (self.name, self.end) = (format!("{} and {}", self.name, later.name), later.end);
+        self.name = format!("{} and {}", self.name, later.name);
+        self.end = later.end;
         self.warnings.extend(later.warnings);
         self.phases
             .iter_mut()
             .zip(later.phases)
             .filter(|(_, other)| other.has_run())
-            .for_each(|(own, other)| *own = other);
+            .for_each(|(phase, other)| *phase = other);
     }
 }
 

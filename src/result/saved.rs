@@ -1,4 +1,4 @@
-//! A saved result, as far as reports and comparisons read it. A key that it lacks is taken as unknown.
+//! The parts of a saved result that reports and comparisons read. A missing key counts as unknown.
 
 use serde::Deserialize;
 
@@ -8,7 +8,7 @@ use crate::base::human;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Saved {
-    /// For people: its folder, or its number.
+    /// A name for people: the run's directory or its number.
     #[serde(skip)]
     pub name: String,
     pub version: String,
@@ -198,7 +198,7 @@ impl Saved {
         Self { name, ..saved.expect("a result has this shape") }
     }
 
-    /// Where it ran, for people.
+    /// Describes for people where the run's data was.
     pub fn place(&self) -> String {
         let locations = human::series([&self.data].into_iter().chain(self.locations.iter().skip(1)), "and");
         if self.endpoints.is_empty() { locations } else { format!("{locations} at {}", self.endpoints.join(", ")) }
@@ -231,24 +231,24 @@ impl Saved {
             .then_some(true)
     }
 
-    /// Those that have figures.
+    /// The phases that have metrics.
     pub fn scored(&self) -> impl Iterator<Item = &Phase> {
-        self.phases.iter().filter(|own| self.is_complete() && own.bytes_per_second.is_some())
+        self.phases.iter().filter(|phase| self.is_complete() && phase.bytes_per_second.is_some())
     }
 
     pub fn planned(&self, phase: &Phase) -> Option<&PlannedPhase> {
-        self.plan.phases.iter().find(|own| (&own.job, &own.name) == (&phase.job, &phase.name))
+        self.plan.phases.iter().find(|planned| (&planned.job, &planned.name) == (&phase.job, &phase.name))
     }
 }
 
 impl Phase {
-    /// Its goodput. A result that was saved without one gives the most that it can have been.
+    /// The phase's goodput, or an upper bound on it if the result was saved without goodput.
     pub fn goodput_at_most(&self) -> Option<f64> {
         let stall = self.stall_seconds.filter(|_| self.parent.is_none()).unwrap_or(0.0);
         self.goodput.or(self.au.map(|au| au.min(self.seconds / (self.seconds + stall))))
     }
 
-    /// With its job's name, if it has one.
+    /// The phase's name, prefixed with its job's name if it is in a job.
     pub fn path(&self) -> String {
         self.job.as_ref().map_or(self.name.clone(), |job| format!("{job}.{}", self.name))
     }

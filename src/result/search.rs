@@ -13,13 +13,13 @@ pub struct Search {
     pub status: Status,
     pub workload: String,
     pub simulated: bool,
-    /// 0 if not even the fewest hold the floor; `None` if the search did not end.
+    /// The most ranks that hold the floor: 0 if even the fewest ranks miss it, and `None` if the search did not end.
     pub ranks: Option<u64>,
     pub stopped_by: Option<Obstacle>,
     pub reason: Option<String>,
     pub trials: Vec<Trial>,
     pub errors: Vec<Finding>,
-    /// That of the run which confirmed `ranks`.
+    /// The result of the run that confirmed `ranks`.
     pub result: Option<RunResult>,
 }
 
@@ -30,7 +30,7 @@ pub enum Obstacle {
     Storage,
     Client,
     Data,
-    /// `--up-to`.
+    /// The search reached `--up-to`.
     Bound,
 }
 
@@ -38,12 +38,13 @@ pub enum Obstacle {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Trial {
     pub ranks: u64,
-    /// Otherwise it was cut short.
+    /// Whether the trial ran the whole workload, rather than a shortened run.
     pub full: bool,
-    /// Whether it held every floor. A search that was saved without this key judged by AU alone.
+    /// Whether the trial held every floor. A search that was saved without this key judged by AU alone.
     #[serde(default)]
     pub held: Option<bool>,
-    /// The figures are those of the phase that came nearest to its floor, or fell furthest below it.
+    /// The AU of the phase that came nearest to its floor, or fell furthest below it. The other metrics are from the
+    /// same phase.
     pub au: f64,
     pub goodput: Option<f64>,
     pub supply: Option<f64>,

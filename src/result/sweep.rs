@@ -1,4 +1,4 @@
-//! A grid of runs.
+//! The results of a parameter sweep.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,15 +11,15 @@ pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Sweep {
     pub schema: String,
-    /// `complete`, `failed` if a point has, or `interrupted`.
+    /// The status is `complete`, `interrupted`, or `failed` if any point failed.
     pub status: String,
     pub workload: String,
     pub simulated: bool,
-    /// Of all that decides what its points run.
+    /// A hash of everything that decides what the points run.
     pub fingerprint: String,
     pub varied: Vec<String>,
     pub points: Vec<Point>,
-    /// One for each phase of each point that has ended, in the order of the points.
+    /// One row for each phase of each point that has ended, in the order of the points.
     pub rows: Vec<Row>,
     #[serde(skip_deserializing)]
     pub errors: Vec<Finding>,
@@ -28,11 +28,11 @@ pub struct Sweep {
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Point {
-    /// That of each varied path.
+    /// The value of each varied path.
     pub values: Vec<String>,
-    /// A run's, or `pending`.
+    /// The status of the point's run, or `pending`.
     pub status: String,
-    /// From the sweep's folder.
+    /// The path of the result, relative to the sweep's directory.
     pub result: Option<String>,
     pub error: Option<String>,
 }
@@ -55,7 +55,7 @@ pub struct Row {
     pub inconclusive: Option<Doubt>,
     /// The diagnosis's likeliest cause.
     pub limited_by: Option<String>,
-    /// Where the evidence does not decide: every cause that fits it.
+    /// Every cause that fits the evidence, if more than one does.
     #[serde(default)]
     pub candidates: Vec<String>,
     /// The codes of the run's warnings.
@@ -63,7 +63,7 @@ pub struct Row {
 }
 
 impl Sweep {
-    /// Whether a point has a floor, and all its phases that have one hold it.
+    /// Whether a point has a floor, and every phase with a floor holds it.
     pub fn passes(&self, point: usize) -> bool {
         let first = self.rows.partition_point(|row| row.point < point);
         let of_point = self.rows[first..].iter().take_while(|row| row.point == point);
@@ -101,7 +101,7 @@ impl Row {
     }
 
     pub fn all_of(point: usize, run: &Saved) -> Vec<Self> {
-        let warnings = distinct_codes(run.warnings.iter().map(|own| &own.code));
+        let warnings = distinct_codes(run.warnings.iter().map(|warning| &warning.code));
         let row = |phase: &super::saved::Phase| Self {
             point,
             phase: phase.path(),
@@ -110,14 +110,14 @@ impl Row {
             samples_per_second: phase.samples_per_second,
             requests_per_second: phase.requests_per_second,
             au: phase.au,
-            latency_p50: phase.latency.as_ref().map(|own| own.p50),
-            latency_p99: phase.latency.as_ref().map(|own| own.p99),
+            latency_p50: phase.latency.as_ref().map(|latency| latency.p50),
+            latency_p99: phase.latency.as_ref().map(|latency| latency.p99),
             min_au: phase.min_au,
             au_met: run.au_met(phase),
             goodput: phase.goodput,
             inconclusive: phase.inconclusive,
             candidates: phase.diagnosis.iter().flat_map(|diagnosis| diagnosis.candidates.clone()).collect(),
-            limited_by: phase.diagnosis.as_ref().map(|own| own.cause.clone()),
+            limited_by: phase.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.clone()),
             warnings: warnings.clone(),
         };
         let rows: Vec<Self> = run.scored().map(row).collect();

@@ -11,7 +11,7 @@ pub struct Event {
 #[derive(Clone, Debug)]
 pub enum EventKind {
     Step(u64),
-    /// A transfer has an offset and a length.
+    /// A storage operation. For a transfer, `range` is the offset and the length.
     Operation {
         verb: &'static str,
         file: String,

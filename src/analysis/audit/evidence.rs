@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Witnessed;
+use super::FoundRun;
 use crate::base::diagnostic::{Code, Diagnostic, Severity, Source};
 use crate::base::human;
 use crate::compiler::Error;
@@ -18,7 +18,8 @@ use crate::lang::spec::Rulebook;
 use crate::result::{Figures, Run};
 
 const TOLERANCE: f64 = 0.01;
-/// DLIO 1.0 counts the first step's samples and not its time, which lifts a short run's rate.
+/// A reported rate may be this many times the planned maximum. DLIO 1.0 counts the first step's samples but not its
+/// time, which raises the rate of a short run.
 const MAX_OF_CEILING: f64 = 1.5;
 
 pub struct Evidence<'a> {
@@ -44,7 +45,7 @@ fn only_generates(path: &Path) -> bool {
     })
 }
 
-/// A file of Hydra's that is not what its name says is as good as missing.
+/// Treats each Hydra file that cannot be parsed as missing, and warns about it.
 pub fn set_aside_unreadable(tree: &mut Tree) {
     for found in &mut tree.runs {
         let Maker::Dlio { config, overrides, .. } = &mut found.maker else { continue };
@@ -58,11 +59,15 @@ pub fn set_aside_unreadable(tree: &mut Tree) {
     }
 }
 
-/// A run's own file, or else that of the run nearest to it in the tree.
-fn borrow<'a>(own: &'a Found, all: &[&'a Found], file: fn(&Maker) -> Option<&PathBuf>) -> Option<&'a PathBuf> {
+/// Returns a run's file. If the run lacks that file, the file of the nearest run in the tree is used.
+fn file_or_nearest<'a>(
+    found: &'a Found,
+    all: &[&'a Found],
+    file: fn(&Maker) -> Option<&PathBuf>,
+) -> Option<&'a PathBuf> {
     let shared =
-        |other: &&&Found| own.path.components().zip(other.path.components()).take_while(|(a, b)| a == b).count();
-    file(&own.maker).or_else(|| {
+        |other: &&&Found| found.path.components().zip(other.path.components()).take_while(|(a, b)| a == b).count();
+    file(&found.maker).or_else(|| {
         all.iter().filter(|other| file(&other.maker).is_some()).max_by_key(shared).and_then(|other| file(&other.maker))
     })
 }
@@ -76,7 +81,7 @@ fn overrides_of(maker: &Maker) -> Option<&PathBuf> {
 }
 
 impl Evidence<'_> {
-    pub fn read(&mut self, tree: &Tree) -> Vec<Witnessed> {
+    pub fn read(&mut self, tree: &Tree) -> Vec<FoundRun> {
         let is_datagen = |found: &&Found| {
             let is_named_so = || {
                 found.path.components().any(|part| part.as_os_str() == "datagen") && found.run().headline().is_none()
@@ -93,7 +98,7 @@ impl Evidence<'_> {
             let lacking =
                 all.iter().filter(|found| matches!(found.maker, Maker::Dlio { .. }) && file(&found.maker).is_none());
             let (lacking, stand_in): (Vec<_>, Vec<_>) =
-                lacking.map(|found| (&found.run().name, borrow(found, &all, file))).unzip();
+                lacking.map(|found| (&found.run().name, file_or_nearest(found, &all, file))).unzip();
             if !lacking.is_empty() && self.rules.is_some() {
                 let instead =
                     if stand_in[0].is_some() { "another run's stands in" } else { "what it would show is unchecked" };
@@ -102,7 +107,7 @@ impl Evidence<'_> {
             }
         }
 
-        let mut witnessed: Vec<Witnessed> = Vec::new();
+        let mut runs: Vec<FoundRun> = Vec::new();
         let mut rest = all.iter().peekable();
         while let Some(found) = rest.next() {
             let mut run = found.run().clone();
@@ -123,9 +128,9 @@ impl Evidence<'_> {
                 count_checkpoints(&mut run, workload);
                 self.check_figures(&found.path, summary, &mut run, workload);
             }
-            witnessed.push(Witnessed { path: found.path.clone(), run, workload });
+            runs.push(FoundRun { path: found.path.clone(), run, workload });
         }
-        witnessed
+        runs
     }
 
     fn workload_of(
@@ -141,15 +146,15 @@ impl Evidence<'_> {
         let reads = second.and_then(|second| config_of(&second.maker)).and_then(|path| read_config(path).ok());
         let reads =
             reads.and_then(|mut config| config.count("checkpoint.num_checkpoints_read")).map(|(count, _)| count);
-        let overrides = borrow(found, all, overrides_of).and_then(|path| read_overrides(path).ok());
+        let overrides = file_or_nearest(found, all, overrides_of).and_then(|path| read_overrides(path).ok());
         self.check_summary(found, summary);
-        match borrow(found, all, config_of) {
+        match file_or_nearest(found, all, config_of) {
             Some(path) => self.configured(path, summary, overrides, reads).map(Some),
             None => self.presumed(&found.path, summary, overrides),
         }
     }
 
-    /// Takes away the figures that the run's own config rules out.
+    /// Discards the metrics that are impossible under the run's config.
     fn check_figures(&mut self, path: &Path, summary: &Summary, run: &mut Run, workload: &Workload) {
         let Ok(plan) = workload.partial_plan() else { return };
         let mut doubt = |problem: String| {
@@ -202,21 +207,23 @@ impl Evidence<'_> {
         sets.into_iter().fold(self.compiler.rules.iter().fold(Compiler::new(), Compiler::rules), Compiler::set)
     }
 
-    /// Without `--rules`, a result is judged by those that it ran under, if they are still there.
+    /// Compiles the workload in a result. Without `--rules`, the rules that it ran under apply, if they still exist.
     fn saved_workload(&mut self, path: &Path, result: &Value) -> Result<Workload, Error> {
         let texts = |key: &str| {
             Some(result[key].as_array()?.iter().filter_map(|item| Some(item.as_str()?.to_owned())).collect())
         };
         let mut compiler = self.compiler([]);
-        let own =
+        let available_rules =
             result["rules_source"].as_str().filter(|source| source.starts_with("std/") || Path::new(source).is_file());
-        if let (Some(source), None, None) = (result["rules_source"].as_str(), own, &compiler.rules) {
+        if let (Some(source), None, None) = (result["rules_source"].as_str(), available_rules, &compiler.rules) {
             let lost = missing(format!("a run was made under the rules of {source}, which is not there"))
                 .help("give them with `--rules`");
-            self.findings.extend((!self.findings.contains(&lost)).then_some(lost));
+            if !self.findings.contains(&lost) {
+                self.findings.push(lost);
+            }
         }
         (compiler.rules, compiler.choice.bases) =
-            (compiler.rules.take().or(own.map(PathBuf::from)), texts("extends").unwrap_or_default());
+            (compiler.rules.take().or(available_rules.map(PathBuf::from)), texts("extends").unwrap_or_default());
         let source = Source::new(
             format!("{} (resolved_workload)", path.display()),
             result["resolved_workload"].as_str().unwrap_or_default(),
@@ -228,7 +235,8 @@ impl Evidence<'_> {
         })
     }
 
-    /// The summary says what the run really used. `reads` are those of a second invocation.
+    /// Imports a DLIO config, with the counts that the summary says the run really used. `reads` is the number of
+    /// checkpoints that a second invocation read.
     fn configured(
         &self,
         path: &Path,
@@ -240,7 +248,7 @@ impl Evidence<'_> {
         for (key, count) in
             summary.counts.iter().copied().chain(reads.map(|reads| ("checkpoint.num_checkpoints_read", reads)))
         {
-            if config.count(key).map_or(count != 1, |(own, _)| own != count) {
+            if config.count(key).map_or(count != 1, |(configured, _)| configured != count) {
                 config
                     .apply_from(&format!("the summary of {}", summary.run.name), &format!("{key}={count}"))
                     .map_err(Error::one)?;
@@ -250,15 +258,19 @@ impl Evidence<'_> {
         Ok(compiler.import(config, &path.display().to_string(), overrides)?.0)
     }
 
-    /// Without a config: the reference that the overrides, `--workload` or a folder names, with the summary's counts.
+    /// Infers the workload of a run that has no config. The workload is the reference that the overrides, `--workload`
+    /// or a directory names, with the summary's counts.
     fn presumed(
         &self,
         path: &Path,
         summary: &Summary,
         overrides: Option<Overrides>,
     ) -> Result<Option<Workload>, Error> {
-        let named =
-            overrides.as_ref().and_then(|own| own.config_name.clone()).or(self.compiler.choice.workload.clone());
+        let named = overrides.as_ref().and_then(|overrides| overrides.config_name.clone()).or(self
+            .compiler
+            .choice
+            .workload
+            .clone());
         let hint = named.unwrap_or_else(|| {
             std::path::absolute(path).unwrap_or(path.into()).display().to_string().replace('-', "_")
         });
@@ -276,7 +288,11 @@ impl Evidence<'_> {
         let mut sets: Vec<String> = counts.chain(summary.ranks.map(|ranks| format!("ranks={ranks}"))).collect();
         sets.extend(accelerator_in(&hint).map(|name| format!("accelerator={name}")));
         let workload = self.compiler(sets).workload(reference.text()).compile(&reference.source.name)?;
-        Ok(Some(Workload { dlio_overrides: overrides.map(|own| own.keys), dlio_settings: None, ..workload }))
+        Ok(Some(Workload {
+            dlio_overrides: overrides.map(|overrides| overrides.keys),
+            dlio_settings: None,
+            ..workload
+        }))
     }
 }
 
@@ -299,7 +315,7 @@ fn continues(first: &Found, second: &Found) -> bool {
     is_same && first.run().is_continued_by(second.run())
 }
 
-/// DLIO's summary has the means of its checkpoints, and only its config their number.
+/// Fills in the number of checkpoints from the config, because DLIO's summary has only their means.
 fn count_checkpoints(run: &mut Run, workload: &Workload) {
     for figures in run
         .phases

@@ -17,8 +17,8 @@ use crate::plan::Plan;
 use crate::result::{Audited, Finding, LINT_SCHEMA, Lint, Run};
 use evidence::Evidence;
 
-/// A run, and the workload that it ran if that can be told.
-struct Witnessed {
+/// A run, and the workload that it ran if that is known.
+struct FoundRun {
     path: PathBuf,
     run: Run,
     workload: Option<Workload>,
@@ -32,7 +32,8 @@ pub fn is_results(path: &Path) -> bool {
 impl Compiler {
     pub(crate) fn audit(&self, root: &Path) -> Result<Lint, Error> {
         let given = self.rules.as_ref().map(|rules| check::rules_alone(&Program::load(rules, &crate::compiler::Disk)));
-        let (given, mut tree) = (given.transpose().map_err(Error::all)?, results::find(root).map_err(Error::one)?);
+        let given = given.transpose().map_err(Error::all)?;
+        let mut tree = results::find(root).map_err(Error::one)?;
         evidence::set_aside_unreadable(&mut tree);
         let is_simulated =
             |found: &mut Found| matches!(&found.maker, Maker::Wlrun { result, .. } if result["simulated"] == true);
@@ -41,13 +42,14 @@ impl Compiler {
         );
         let mut evidence = Evidence { compiler: self, rules: given.as_ref(), findings: tree.findings.clone() };
         let mut runs = evidence.read(&tree);
-        runs.retain(|own| {
+        runs.retain(|found_run| {
             self.choice.workload.is_none()
-                || own.workload.as_ref().map(|own| &own.spec.name) == self.choice.workload.as_ref()
+                || found_run.workload.as_ref().map(|workload| &workload.spec.name) == self.choice.workload.as_ref()
         });
         let mut findings = evidence.findings;
-        let is_chosen =
-            |folder: &&PathBuf| self.choice.workload.is_none() || runs.iter().any(|own| own.path.starts_with(folder));
+        let is_chosen = |folder: &&PathBuf| {
+            self.choice.workload.is_none() || runs.iter().any(|found_run| found_run.path.starts_with(folder))
+        };
         findings.extend(
             tree.cut_series.iter().filter(is_chosen).map(|folder| results::cut_series(Code::UnfinishedRun, folder)),
         );
@@ -58,26 +60,30 @@ impl Compiler {
             return Err(Error::all(findings));
         }
 
-        let rules = given.or_else(|| runs.iter().find_map(|own| own.workload.as_ref()?.spec.rules.clone()));
+        let rules = given.or_else(|| runs.iter().find_map(|found_run| found_run.workload.as_ref()?.spec.rules.clone()));
         let mut series = Vec::new();
-        let systems: Vec<Option<PathBuf>> = runs.iter().map(Witnessed::system).collect();
-        // A folder with one run in it is that run's, and no system's.
-        let series_key = |own: &Witnessed| {
+        let systems: Vec<Option<PathBuf>> = runs.iter().map(FoundRun::system).collect();
+        // A directory that holds only one run belongs to that run, and does not identify a system.
+        let series_key = |found_run: &FoundRun| {
             let is_shared = |system: &PathBuf| {
                 system.ends_with("training")
                     || system.ends_with("checkpointing")
                     || systems.iter().flatten().filter(|other| *other == system).count() > 1
             };
             (
-                own.workload.as_ref().map(|own| (own.spec.name.clone(), own.spec.accelerator.clone())),
-                own.system().filter(is_shared),
-                own.run.data.as_deref().map(PathBuf::from),
+                found_run
+                    .workload
+                    .as_ref()
+                    .map(|workload| (workload.spec.name.clone(), workload.spec.accelerator.clone())),
+                found_run.system().filter(is_shared),
+                found_run.run.data.as_deref().map(PathBuf::from),
             )
         };
         while let Some(key) = runs.first().map(series_key) {
             let known = findings.len();
-            let members: Vec<Witnessed> = runs.extract_if(.., |own| series_key(own) == key).collect();
-            let is_cut = members.iter().any(|own| tree.cut_series.iter().any(|folder| own.path.starts_with(folder)));
+            let members: Vec<FoundRun> = runs.extract_if(.., |found_run| series_key(found_run) == key).collect();
+            let is_cut =
+                members.iter().any(|found_run| tree.cut_series.iter().any(|folder| found_run.path.starts_with(folder)));
             let mut audited = judge(members, rules.as_ref(), &mut findings);
             if is_cut {
                 (audited.score, audited.verdict) = (None, audited.verdict.filter(|verdict| verdict == INVALID));
@@ -92,8 +98,11 @@ impl Compiler {
         }
         findings.sort_by_key(|finding| finding.severity == Severity::Pending);
         let only = series.first().filter(|_| series.len() == 1);
-        let all_ended = findings.iter().all(|own| own.code != Code::UnfinishedRun);
-        let verdicts = series.iter().filter_map(|own| own.verdict.clone()).filter(|own| all_ended || own == INVALID);
+        let all_ended = findings.iter().all(|finding| finding.code != Code::UnfinishedRun);
+        let verdicts = series
+            .iter()
+            .filter_map(|audited| audited.verdict.clone())
+            .filter(|verdict| all_ended || verdict == INVALID);
         Ok(Lint {
             schema: LINT_SCHEMA,
             workload: only.and_then(|only| only.workload.clone()),
@@ -107,12 +116,13 @@ impl Compiler {
     }
 }
 
-impl Witnessed {
-    /// A submission has a tree for each of its systems, which are judged apart. That of v1.0 is `results/SYSTEM/WORKLOAD`.
+impl FoundRun {
+    /// The directory of the system that the run belongs to. A submission has a tree for each system, and each tree is
+    /// judged separately. In v1.0 the tree is `results/SYSTEM/WORKLOAD`.
     fn system(&self) -> Option<PathBuf> {
         let path = std::path::absolute(&self.path).ok()?;
         let is_workloads = |folder: &Path| {
-            self.workload.as_ref().is_some_and(|own| folder.ends_with(&own.spec.name))
+            self.workload.as_ref().is_some_and(|workload| folder.ends_with(&workload.spec.name))
                 && folder.ancestors().nth(2).is_some_and(|above| above.ends_with("results"))
         };
         let of_kind = path.ancestors().find(|folder| folder.ends_with("training") || folder.ends_with("checkpointing"));
@@ -120,21 +130,23 @@ impl Witnessed {
     }
 }
 
-fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<Diagnostic>) -> Audited {
+fn judge(members: Vec<FoundRun>, rules: Option<&Rulebook>, findings: &mut Vec<Diagnostic>) -> Audited {
     let mut runs: Vec<(Run, Value)> = Vec::new();
-    // Each with the places of its runs.
+    // Each distinct workload, with the indices of its runs.
     let mut workloads: Vec<(Workload, Vec<usize>)> = Vec::new();
-    for Witnessed { run, workload, path } in members {
+    for FoundRun { run, workload, path } in members {
         if !run.may_be_scored() {
             let message = format!("the run in {} failed or was interrupted", path.display());
             let error = Diagnostic::new(Code::UnfinishedRun, message).on(&path);
             findings.push(error.help("a series with it has no score; move that away, and run it again"));
         }
-        let record =
-            workload.as_ref().map_or(Value::None, |own| rules::record_of(&own.spec, None, (run.hosts, run.memory)));
+        let record = workload
+            .as_ref()
+            .map_or(Value::None, |workload| rules::record_of(&workload.spec, None, (run.hosts, run.memory)));
         runs.push((run, record));
-        let text =
-            |own: &Workload| (own.spec.settings.to_source(), own.dlio_overrides.clone(), own.dlio_settings.clone());
+        let text = |workload: &Workload| {
+            (workload.spec.settings.to_source(), workload.dlio_overrides.clone(), workload.dlio_settings.clone())
+        };
         let Some(workload) = workload else { continue };
         match workloads.iter_mut().find(|(known, _)| text(known) == text(&workload)) {
             Some((_, wlrun_runs)) => wlrun_runs.push(runs.len() - 1),
@@ -153,7 +165,9 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
         let score = rules::plain_score(runs.iter().map(|(run, _)| run)).filter(|_| rules.is_none());
         return Audited { score, runs: names, ..Audited::default() };
     };
-    let (mut verdicts, mut score, known) = (Vec::new(), None, findings.len());
+    let mut verdicts = Vec::new();
+    let mut score = None;
+    let known = findings.len();
     for (workload, wlrun_runs) in &workloads {
         let plan = Plan::of_generated(&workload.spec).ok();
         let case = Case {
@@ -177,7 +191,9 @@ fn judge(members: Vec<Witnessed>, rules: Option<&Rulebook>, findings: &mut Vec<D
             let is_new = findings[known..]
                 .iter()
                 .all(|other| (other.name(), &other.message) != (finding.name(), &finding.message));
-            findings.extend(is_new.then_some(finding));
+            if is_new {
+                findings.push(finding);
+            }
         }
     }
     last.audited(verdicts.into_iter().max().map(|(_, verdict)| verdict), score, &runs)

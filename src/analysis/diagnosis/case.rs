@@ -6,9 +6,9 @@ use crate::analysis::subject::Subject;
 use crate::lang::spec::Io;
 use crate::result::{Cause, RankResult};
 
-/// From this share of the time spent waiting for a CPU, the client is a candidate for the limit.
+/// If threads wait for a CPU for at least this share of the time, the client may be the bottleneck.
 pub const SHORT_OF_CPU: f64 = 0.15;
-/// Workers that are busy for less of their time are held back by something other than their number.
+/// Workers that are busy for less than this share of the time are not limited by their number.
 const BUSY_WORKERS: f64 = 0.7;
 
 pub struct Case<'a>(pub Subject<'a>);
@@ -26,7 +26,7 @@ pub struct Limit {
     /// The end of the sentence that names the cause.
     pub what: String,
     pub evidence: String,
-    /// Each is `PATH=EXPR`, for `--set`.
+    /// The suggested settings, each as `PATH=EXPR` for `--set`.
     pub sets: Vec<String>,
     /// The other causes that fit the evidence, and the sentences that say how to rule them out.
     pub rivals: Vec<Cause>,
@@ -44,7 +44,7 @@ impl Limit {
     }
 }
 
-/// The name of a cause that can be the rival of another.
+/// The name of a cause, for the causes that can be an alternative to the likeliest cause.
 pub fn name_of(cause: Cause) -> &'static str {
     match cause {
         Cause::Bandwidth => "the storage's bandwidth",
@@ -89,7 +89,7 @@ impl Case<'_> {
     pub fn set(&self, field: &str, value: impl ToString) -> Vec<String> {
         let path = match (field, self.group_name()) {
             ("ranks", _) => self.qualified(field),
-            // The members of a group share these.
+            // The members of a group share these fields.
             ("workers" | "rate", Some(group)) => self.qualified(&self.part.phase_node(group).path_of(field)),
             _ => self.path_of(field),
         };
@@ -104,7 +104,7 @@ impl Case<'_> {
         self.phase.group.is_none() && !self.result.ranks.iter().any(is_busy)
     }
 
-    /// What would put more requests in flight. It is nothing where the store or the CPU already holds them back.
+    /// Suggests settings that put more requests in flight, unless the store or the CPU already limits the requests.
     pub fn more_in_flight(&self, factor: u64) -> Vec<String> {
         let is_throttled = self.result.store.as_ref().is_some_and(|store| store.throttled > 0);
         if is_throttled || self.result.cpu_wait_share >= Some(crate::result::STARVED) {
@@ -128,7 +128,7 @@ impl Case<'_> {
         sets
     }
 
-    /// As many ranks as what was delivered would feed, if that is fewer.
+    /// Suggests the number of ranks that the measured rate would keep busy, if that is fewer than now.
     pub fn fewer_ranks(&self) -> Vec<String> {
         let share = self.result.au.into_iter().chain(self.result.supply).reduce(f64::min);
         let fed = share.map(|share| (self.part.ranks as f64 * share / self.result.min_au.unwrap_or(1.0)) as u64);

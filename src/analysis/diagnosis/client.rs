@@ -1,4 +1,4 @@
-//! The tests for limits that faster storage would not lift.
+//! The tests for bottlenecks that faster storage would not remove.
 
 use super::case::{Case, Limit, name_of};
 use crate::base::human::{self, bandwidth, counted, large, percent, seconds};

@@ -1,4 +1,4 @@
-//! What limited each phase, from its own figures. `docs/answers.md` lists the tests in their order.
+//! Finds each phase's bottleneck from the phase's metrics. `docs/answers.md` lists the tests in order.
 
 mod case;
 mod client;
@@ -23,7 +23,7 @@ pub fn add(run: &mut RunResult, spec: &Workload) {
     run.diagnosis = worst.and_then(|phase| phase.diagnosis.clone());
 }
 
-/// A floor that is not held matters most, then accelerators that wait, and then the phase that took longest.
+/// Ranks the phases for the run's diagnosis. A missed floor matters most, then waiting accelerators, then duration.
 fn weight(phase: &PhaseResult) -> (bool, bool, bool, f64) {
     let used = phase.au.map(|au| au.min(phase.goodput.unwrap_or(au)));
     // The members of a group all last as long as the group, so their share of the requests in flight counts.

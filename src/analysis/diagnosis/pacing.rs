@@ -7,11 +7,11 @@ use crate::lang::spec::{Cache, Io};
 use crate::result::FULL_AU;
 use crate::result::{Cause, Doubt, MAX_CACHED, PhaseResult};
 
-/// In seconds. In a shorter phase, the spread of latencies is chance.
+/// In a phase that is shorter than this many seconds, the distribution of latencies is noise.
 const MIN_TELLING_TIME: f64 = 0.05;
-/// With this share of the demand, samples arrived fast enough.
+/// Samples arrived fast enough if the supply is at least this share of the demand.
 const FULL_SUPPLY: f64 = 0.95;
-/// With less goodput, the waits that AU leaves out are worth naming.
+/// Below this goodput, the waits that AU leaves out are worth reporting.
 const GOOD_GOODPUT: f64 = 0.9;
 
 impl Case<'_> {
@@ -44,7 +44,8 @@ impl Case<'_> {
         if stall <= other_losses || (stall <= 0.05 * result.wall_seconds && !self.misses_goodput()) {
             return None;
         }
-        // A nested phase also waits behind the parent's reads. If those alone are too slow, it is not the cause.
+        // A nested phase also waits behind the parent's reads. If those reads alone are too slow, the nested phase is
+        // not the cause.
         if result
             .supply
             .zip(result.goodput)
@@ -106,7 +107,7 @@ impl Case<'_> {
         self.cache().filter(|_| self.phase.cache != Cache::Keep || self.is_fed())
     }
 
-    /// Whoever keeps the cache wants to see what the client can do, so this test follows the client's tests.
+    /// A user who sets `cache = keep` wants to see what the client can do, so this test follows the client's tests.
     pub fn kept_cache(&self) -> Option<Limit> {
         self.cache()
     }

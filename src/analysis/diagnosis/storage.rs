@@ -7,11 +7,11 @@ use crate::lang::spec::{Kind, Open, Verb};
 use crate::result::{Cause, Load, RankResult};
 
 const FULL_LOAD: f64 = 0.8;
-/// Below this size, a saturated device has more likely run out of requests than of bytes.
+/// If requests are smaller than this, a saturated device is more likely limited by IOPS than by bandwidth.
 const SMALL_REQUEST: f64 = 65_536.0;
-/// One request that moves faster than this spends its time on the transfer, not on the way there.
+/// A request that moves more bytes a second than this is dominated by transfer time, not by latency.
 const FAST_STREAM: f64 = 200e6;
-/// Opens and requests share the blame if each takes this much of the time spent on I/O.
+/// Opens and requests are both possible causes if each takes at least this share of the time spent on I/O.
 const MIN_RIVAL_SHARE: f64 = 0.35;
 
 impl Case<'_> {
@@ -42,7 +42,7 @@ impl Case<'_> {
         })
     }
 
-    /// The share of the lost time that outages took. A phase without compute has only its own time to lose.
+    /// The share of the lost time that outages took. For a phase without compute, 40% of its time counts as lost.
     fn stalled_share(&self) -> f64 {
         self.result.stalled_seconds / self.lost_seconds().unwrap_or(0.4 * self.result.seconds)
     }
@@ -66,7 +66,7 @@ impl Case<'_> {
         let (worst, others) = ranks.split_last()?;
         let usual = time(others.get(others.len() / 2)?);
         let is_apart = time(worst) > usual * if has_steps { 4.0 } else { 2.5 };
-        // On saturated storage one rank falls behind for no fault of its own. A straggler has more to do, or is slower at it.
+        // On saturated storage any rank may fall behind. A real straggler has more bytes to move, or slower requests.
         let exceeds = |figure: fn(&RankResult) -> f64, factor: f64| {
             figure(worst) > factor * others.iter().map(|rank| figure(rank)).sum::<f64>() / others.len() as f64
         };
@@ -116,7 +116,7 @@ impl Case<'_> {
         (opening > moving).then(|| Limit::new(Cause::Opens, "opening files", evidence, sets))
     }
 
-    /// The load by the limits in its `storage` block, if the phase came near one of them.
+    /// The load relative to the limits in the `storage` block, if the phase came near one of those limits.
     fn declared_load(&self) -> Option<Load> {
         let result = self.result;
         let dataset = self.dataset_node().filter(|_| self.phase.tier.is_none())?;
@@ -128,7 +128,7 @@ impl Case<'_> {
         let max_bytes = if self.phase.verb == Verb::Write { device.write_bytes } else { device.read_bytes };
         let bandwidth = share(result.bytes + result.overhead_bytes, max_bytes);
         let iops = share(result.requests + result.overhead_requests, device.requests);
-        // Far beyond them, the limits are not this storage's.
+        // If the load is far above the limits, they do not describe this storage.
         (FULL_LOAD..1.25).contains(&bandwidth.max(iops)).then_some(Load { bandwidth, iops, network: 0.0 })
     }
 
@@ -140,14 +140,14 @@ impl Case<'_> {
         self.result.concurrency.as_ref().map_or(0.0, |concurrency| concurrency.reached)
     }
 
-    /// Time went into requests: either the storage was full, or too little was asked of it at once.
+    /// Diagnoses a phase whose time went into requests: the storage was saturated, or too few requests were in flight.
     pub fn storage(&self) -> Limit {
         let Some(load) = self.result.load.clone().or_else(|| self.declared_load()) else {
             return self.infer_from_latencies();
         };
         // In a short epoch the storage idles during the last steps, however long its queue was before.
         let has_queued = self.result.unqueued_latency.is_some_and(|alone| self.mean_latency() > 10.0 * alone);
-        // A limit that is below the demand decides, even if the loader leaves it idle for part of the time.
+        // A limit below the demand is the bottleneck, even if the loader leaves the storage idle part of the time.
         let (moved, demand) = (self.result.bytes_per_second, self.plan.demand_bytes_per_second);
         let fed = moved.zip(demand).map_or(1.0, |(moved, demand)| moved / demand);
         let is_below_demand = load.bandwidth.max(load.iops).max(load.network) > fed / self.result.min_au.unwrap_or(1.0);
@@ -167,7 +167,7 @@ impl Case<'_> {
         limit
     }
 
-    /// Nobody has said what the storage can do, so one run seldom rules out all limits but one.
+    /// Infers the bottleneck when the storage's limits are unknown. One run seldom rules out all causes but one.
     fn infer_from_latencies(&self) -> Limit {
         let result = self.result;
         let Some(latency) = &result.latency else { return self.limit(Cause::Latency) };
@@ -177,7 +177,7 @@ impl Case<'_> {
         let share_in_requests = (1.0 - self.opening_seconds() / self.io_seconds()).clamp(0.0, 1.0);
         let each = self.mean_latency() * share_in_requests;
         let in_flight = self.in_flight() * share_in_requests;
-        // On full storage, a request takes as many times longer than it would alone as there are requests in flight.
+        // On saturated storage with N requests in flight, a request takes N times as long as it would alone.
         let slowdown = each / result.unqueued_latency.unwrap_or(latency.p50);
         let is_serial = in_flight >= 3.0 && slowdown >= 0.7 * in_flight;
         // A throttle lets most requests pass at once, and holds up the rest.
@@ -250,7 +250,7 @@ impl Case<'_> {
         }
     }
 
-    /// Where the storage is blamed, adds the other causes of which the run shows a sign.
+    /// If the likeliest cause is the storage, adds the other causes of which the run shows a sign.
     pub fn add_rivals(&self, limit: &mut Limit) {
         let result = self.result;
         if !matches!(

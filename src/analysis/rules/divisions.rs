@@ -1,4 +1,4 @@
-//! The first division in which a workload does not differ from its reference.
+//! Finds the first division that allows every difference between a workload and its reference.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub fn judge(workload: &Node, rules: &Rulebook, compiled: &dyn Compiled) -> Plac
     if !declared.is_default || first.1.is_empty() {
         return first;
     }
-    // A DLIO config need not say which accelerator its step time is that of.
+    // A DLIO config need not say which accelerator its step time belongs to, so every accelerator is tried.
     let guesses = compiled.accelerators().into_iter().map(|accelerator| on(Some(&accelerator)));
     let best = [first].into_iter().chain(guesses).min_by_key(|(name, findings)| (rules.depth_of(name), findings.len()));
     best.expect("there is a first")
@@ -97,9 +97,9 @@ struct Difference {
 
 fn differences(workload: &Node, reference: &Node, allowed: &[Pattern]) -> Vec<Difference> {
     let mut found = structural_differences(workload, reference, allowed);
-    let (own, theirs) = (values(workload, allowed), values(reference, allowed));
+    let (actual, theirs) = (values(workload, allowed), values(reference, allowed));
     let mut pairs: BTreeMap<&str, [Option<&Entry>; 2]> = BTreeMap::new();
-    for (side, entries) in [&own, &theirs].into_iter().enumerate() {
+    for (side, entries) in [&actual, &theirs].into_iter().enumerate() {
         for entry in entries {
             pairs.entry(&entry.path).or_default()[side] = Some(entry);
         }
@@ -130,17 +130,17 @@ fn differences(workload: &Node, reference: &Node, allowed: &[Pattern]) -> Vec<Di
 }
 
 /// Datasets, columns and phases that only one side has, or has in another order.
-fn structural_differences(own: &Node, reference: &Node, allowed: &[Pattern]) -> Vec<Difference> {
-    // A phase that is left out has merely no epochs.
+fn structural_differences(actual: &Node, reference: &Node, allowed: &[Pattern]) -> Vec<Difference> {
+    // Leaving a phase out counts as setting its `epochs` to 0.
     let is_dropped = |child: &Node| {
         child.kind == Kind::Phase
-            && own.children_of(Kind::Phase).all(|phase| phase.name != child.name)
+            && actual.children_of(Kind::Phase).all(|phase| phase.name != child.name)
             && allowed.iter().any(|pattern| pattern.covers(child, child.setting("epochs").field))
     };
     let counts = |child: &&Node| !is_dropped(child) && !allowed.iter().any(|pattern| pattern.covers_block(&child.path));
     let mut found = Vec::new();
     for kind in [Kind::Dataset, Kind::Column, Kind::Phase] {
-        let [names, expected] = [own, reference].map(|node| {
+        let [names, expected] = [actual, reference].map(|node| {
             let mut names: Vec<&str> = node.children_of(kind).filter(counts).map(|child| child.name.as_str()).collect();
             if kind == Kind::Dataset {
                 names.sort_unstable();
@@ -148,19 +148,19 @@ fn structural_differences(own: &Node, reference: &Node, allowed: &[Pattern]) -> 
             names
         });
         if names != expected {
-            let extra = own.children_of(kind).find(|child| !expected.contains(&child.name.as_str()));
+            let extra = actual.children_of(kind).find(|child| !expected.contains(&child.name.as_str()));
             found.push(Difference {
-                path: own.path_of(&format!("{kind} blocks")),
+                path: actual.path_of(&format!("{kind} blocks")),
                 message: format!(
                     "the {kind}s of `{}` are [{}], but the reference has [{}]",
-                    own.name,
+                    actual.name,
                     names.join(", "),
                     expected.join(", ")
                 ),
-                place: extra.unwrap_or(own).span.clone(),
+                place: extra.unwrap_or(actual).span.clone(),
             });
         }
-        for child in own.children_of(kind) {
+        for child in actual.children_of(kind) {
             let counterpart = reference.children_of(kind).find(|other| other.name == child.name);
             found.extend(counterpart.into_iter().flat_map(|other| structural_differences(child, other, allowed)));
         }

@@ -11,27 +11,27 @@ pub const NEEDS_PLAN: &str = "the plan";
 const NEEDS_RUN: &str = "a run";
 const NEEDS_SERIES: &str = "a series of runs";
 
-/// What is judged.
+/// The workload, plan and runs that the rules judge.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub workload: &'a Workload,
     pub plan: Option<&'a Plan>,
-    /// The hosts that it runs on and the memory of all, which stand in for an undeclared `cluster`.
+    /// The number of hosts and their total memory, which are used if no `cluster` is declared.
     pub hosts: (Option<u64>, Option<f64>),
     /// The keys that Hydra overrides gave a DLIO config, where that is known.
     pub dlio_overrides: Option<&'a [String]>,
-    /// What that config says, as `key=value`.
+    /// The settings of the DLIO config, each as `key=value`.
     pub dlio_settings: Option<&'a [String]>,
-    /// The places of the runs that ran this very workload, unless all did.
+    /// The indices of the runs that ran exactly this workload. `None` means all runs.
     pub wlrun_runs: Option<&'a [usize]>,
-    /// Each with its own workload, in the order in which they ran.
+    /// Each run with the record of its workload, in the order in which they ran.
     pub runs: &'a [(Run, Value)],
-    /// Whether there are to be no more of them.
+    /// Whether `runs` is a complete series, so that no more runs will follow.
     pub is_series: bool,
 }
 
 type Members = Vec<(String, Value)>;
-/// A value for the field at a path, in place of its own.
+/// The path of a field, and the value to use if the workload leaves that field open.
 type Resolved = (String, Value);
 
 fn measured(value: Option<f64>, dimension: Dimension, needs: &str) -> Value {
@@ -46,7 +46,7 @@ fn members<const N: usize>(pairs: [(&str, Value); N]) -> Members {
     pairs.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
-/// A workload with what only its plan and its hosts can tell.
+/// Builds the record of a workload, including the values that come from its plan and its hosts.
 pub fn record_of(workload: &Workload, plan: Option<&Plan>, (hosts, memory): (Option<u64>, Option<f64>)) -> Value {
     let mut resolved: Vec<Resolved> = Vec::new();
     for model in workload.models.iter().map(ModelPlan::new) {
@@ -71,7 +71,7 @@ pub fn node_record(node: &Node, resolved: &[Resolved]) -> Value {
 }
 
 fn fallback(path: &str, resolved: &[Resolved]) -> Option<Value> {
-    resolved.iter().find(|(own, _)| own == path).map(|(_, value)| value.clone())
+    resolved.iter().find(|(other_path, _)| other_path == path).map(|(_, value)| value.clone())
 }
 
 fn record_within(workload: &Node, node: &Node, resolved: &[Resolved]) -> Value {
@@ -91,7 +91,8 @@ fn record_within(workload: &Node, node: &Node, resolved: &[Resolved]) -> Value {
 }
 
 fn field_value(workload: &Node, node: &Node, setting: &Setting, resolved: &[Resolved]) -> Value {
-    let (name, path) = (setting.field.name, node.path_of(setting.field.name));
+    let name = setting.field.name;
+    let path = node.path_of(name);
     let undeclared = |path: &str| fallback(path, resolved).unwrap_or_else(|| Value::unknown(&format!("`{path}`")));
     let is_existing = node.kind == Kind::Dataset && !node.setting("existing").is_default;
     match (&setting.value, setting.field.ty) {
@@ -102,8 +103,10 @@ fn field_value(workload: &Node, node: &Node, setting: &Setting, resolved: &[Reso
         }
         (_, Type::Block(kind @ (Kind::Cluster | Kind::Accelerator))) => {
             let names = fields::of(kind).map(|field| field.name).chain(["name"]);
-            let blank =
-                Value::record(name, names.map(|own| (own.into(), undeclared(&format!("{path}.{own}")))).collect());
+            let blank = Value::record(
+                name,
+                names.map(|member| (member.into(), undeclared(&format!("{path}.{member}")))).collect(),
+            );
             if kind == Kind::Cluster { blank } else { blank.once_known("`accelerator`") }
         }
         _ if setting.is_default && matches!(node.kind, Kind::Cluster | Kind::Accelerator) => undeclared(&path),
@@ -115,18 +118,18 @@ fn field_value(workload: &Node, node: &Node, setting: &Setting, resolved: &[Reso
     }
 }
 
-fn figures(own: Option<&Figures>) -> Members {
+fn figures(phase: Option<&Figures>) -> Members {
     let number = |name: &str, value: fn(&Figures) -> Option<f64>, dimension| {
-        (name.to_string(), measured(own.and_then(value), dimension, &format!("the result's `{name}`")))
+        (name.to_string(), measured(phase.and_then(value), dimension, &format!("the result's `{name}`")))
     };
     let mut all = vec![
-        number("au", |own| own.au, Dimension::PLAIN),
-        number("samples_per_second", |own| own.samples_per_second, Dimension::FREQUENCY),
-        number("steady_samples_per_second", |own| own.steady_samples_per_second, Dimension::FREQUENCY),
-        number("bytes_per_second", |own| own.bytes_per_second, Dimension::BANDWIDTH),
-        number("seconds_per_epoch", |own| own.seconds_per_epoch, Dimension::TIME),
-        number("epochs", |own| own.epochs.map(|epochs| epochs as f64), Dimension::PLAIN),
-        ("cache_cleared".into(), flag(own.and_then(|own| own.cache_cleared), "proof that caches were cleared")),
+        number("au", |phase| phase.au, Dimension::PLAIN),
+        number("samples_per_second", |phase| phase.samples_per_second, Dimension::FREQUENCY),
+        number("steady_samples_per_second", |phase| phase.steady_samples_per_second, Dimension::FREQUENCY),
+        number("bytes_per_second", |phase| phase.bytes_per_second, Dimension::BANDWIDTH),
+        number("seconds_per_epoch", |phase| phase.seconds_per_epoch, Dimension::TIME),
+        number("epochs", |phase| phase.epochs.map(|epochs| epochs as f64), Dimension::PLAIN),
+        ("cache_cleared".into(), flag(phase.and_then(|phase| phase.cache_cleared), "proof that caches were cleared")),
     ];
     if let Value::Number(au) = &mut all[0].1 {
         au.is_percent = true;
@@ -139,18 +142,19 @@ fn flag(value: Option<bool>, needs: &str) -> Value {
 }
 
 fn planned(plan: Option<&PhasePlan>) -> Value {
-    let own = plan.cloned().unwrap_or_default();
+    let values = plan.cloned().unwrap_or_default();
     let record = Value::record(
         "plan",
         members([
-            ("epochs", own.epochs.map_or(Value::Word("unlimited"), Value::count)),
-            ("steps_per_epoch", own.steps_per_epoch.map_or(Value::None, Value::count)),
-            ("samples_per_epoch", exact(own.samples_per_epoch, Dimension::PLAIN)),
-            ("dropped_per_epoch", exact(own.dropped_per_epoch, Dimension::PLAIN)),
-            ("bytes_per_epoch", exact(own.bytes_per_epoch, Dimension::SIZE)),
+            ("epochs", values.epochs.map_or(Value::Word("unlimited"), Value::count)),
+            ("steps_per_epoch", values.steps_per_epoch.map_or(Value::None, Value::count)),
+            ("samples_per_epoch", exact(values.samples_per_epoch, Dimension::PLAIN)),
+            ("dropped_per_epoch", exact(values.dropped_per_epoch, Dimension::PLAIN)),
+            ("bytes_per_epoch", exact(values.bytes_per_epoch, Dimension::SIZE)),
             (
                 "demand_bytes_per_second",
-                own.demand_bytes_per_second
+                values
+                    .demand_bytes_per_second
                     .map_or(Value::None, |rate| measured(Some(rate), Dimension::BANDWIDTH, NEEDS_PLAN)),
             ),
         ]),
@@ -170,9 +174,10 @@ impl<'a> Table<'a> {
     pub fn new(case: &'a Case<'a>, rules: &'a Rulebook, reference: Option<&Value>) -> Self {
         let workload = record_of(case.workload, case.plan, case.hosts);
         let mut table = Self { case, rules, workload, base: Facts::default() };
-        let series = match case.is_series {
-            true => Value::List((0..case.runs.len()).map(|index| table.run(Some(index), None)).collect()),
-            false => table.run(None, None).once_known(NEEDS_SERIES),
+        let series = if case.is_series {
+            Value::List((0..case.runs.len()).map(|index| table.run(Some(index), None)).collect())
+        } else {
+            table.run(None, None).once_known(NEEDS_SERIES)
         };
         let texts = |items: Option<&[String]>, part: fn(&str) -> &str, file: &str| {
             let list = items.map(|items| items.iter().map(|item| Value::Text(part(item).into())).collect());
@@ -201,9 +206,11 @@ impl<'a> Table<'a> {
         table
     }
 
-    /// A run with the figures of one phase, or else of the first that has an AU. `None` is a run that is yet to be.
+    /// Builds the record of a run, with the metrics of `phase`, or else of the first phase that has an AU. An `index`
+    /// of `None` stands for a run that has not happened yet.
     fn run(&self, index: Option<usize>, phase: Option<&str>) -> Value {
-        let (blank, runs) = (Run::default(), self.case.runs);
+        let blank = Run::default();
+        let runs = self.case.runs;
         let (run, workload) = index.map_or((&blank, &self.workload), |index| (&runs[index].0, &runs[index].1));
         let time = |value: Option<f64>| measured(value, Dimension::TIME, "the times of the runs");
         let gap = match index {
@@ -229,7 +236,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn has_other_runs(&self) -> bool {
-        self.case.wlrun_runs.is_some_and(|own| own.len() < self.case.runs.len())
+        self.case.wlrun_runs.is_some_and(|indices| indices.len() < self.case.runs.len())
     }
 
     /// What the `score`, or a rule for the series, reads.
@@ -237,14 +244,16 @@ impl<'a> Table<'a> {
         self.base.clone()
     }
 
-    /// What a rule for the workload, a dataset or a phase reads: once for each run, or once without.
+    /// The facts that a rule for the workload, a dataset or a phase reads: one set for each run, or one without runs.
     pub fn of_block(&self, block: &Node) -> Vec<(Option<&'a Run>, Facts)> {
-        let own = block.path.split('.').filter(|name| !name.is_empty()).try_fold(&self.workload, |outer, name| {
-            if let Value::Record(record) = outer { record.get(name) } else { None }
-        });
+        let block_value =
+            block.path.split('.').filter(|name| !name.is_empty()).try_fold(&self.workload, |outer, name| {
+                if let Value::Record(record) = outer { record.get(name) } else { None }
+            });
         let phase = (block.kind == Kind::Phase).then_some(block.name.as_str());
         let facts = |result: Value| {
-            let mut given = members([("result", result), (block.kind.word(), own.cloned().unwrap_or(Value::None))]);
+            let mut given =
+                members([("result", result), (block.kind.word(), block_value.cloned().unwrap_or(Value::None))]);
             given.extend(phase.map(|name| ("plan".into(), planned(self.case.plan.and_then(|plan| plan.phase(name))))));
             given.extend(self.base.given.iter().cloned());
             Facts { given, defaults: self.base.defaults.clone() }
@@ -252,7 +261,7 @@ impl<'a> Table<'a> {
         match self.case.runs {
             [] => vec![(None, facts(self.run(None, phase).once_known(NEEDS_RUN)))],
             runs => (0..runs.len())
-                .filter(|index| self.case.wlrun_runs.is_none_or(|own| own.contains(index)))
+                .filter(|index| self.case.wlrun_runs.is_none_or(|indices| indices.contains(index)))
                 .map(|index| (Some(&runs[index].0), facts(self.run(Some(index), phase))))
                 .collect(),
         }

@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Diagnostic, Span};
 use crate::lang::expr::Value;
 use crate::lang::spec::{Facts, INVALID, Node, Rule, Rulebook, Ruling};
 
-/// Evaluates what only the compiler can.
+/// The evaluations for which the rules need the compiler.
 pub trait Compiled {
     /// A reference workload, with the given values at the given paths.
     fn reference(&self, reference: &Span, pins: &[(String, Value)]) -> Result<Node, Diagnostic>;
@@ -39,12 +39,12 @@ pub struct Judge<'a> {
 pub struct Verdict {
     /// A division's name, or [`INVALID`].
     pub name: String,
-    /// The same, before any rule is applied.
+    /// The division that the differences from the reference allow, before any rule is applied.
     pub placing: String,
-    /// What kept the workload out of each division before its own, and the rules that are pending.
+    /// What kept the workload out of each stricter division, and the rules that are pending.
     pub findings: Vec<Diagnostic>,
     pub failures: Vec<Failure>,
-    /// Whether a rule has a mistake, so that nothing can be said.
+    /// Whether a rule has a mistake, so that there is no verdict.
     pub is_void: bool,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Judge<'a> {
 }
 
 impl Rulebook {
-    /// How far down a verdict is: 0 for the first division.
+    /// The position of a verdict among the divisions. The first, strictest division is 0.
     pub fn depth_of(&self, verdict: &str) -> usize {
         self.divisions.iter().position(|division| division.name == verdict).unwrap_or(self.divisions.len())
     }

@@ -5,11 +5,11 @@ use super::{Judge, Verdict};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::result::{Figures, Run};
 
-/// Enough for a score that skips warm-ups.
+/// The number of made-up runs, which is enough for a score that skips warm-up runs.
 const RUNS: usize = 3;
 
 impl Judge<'_> {
-    /// Applies the rules and the score to made-up runs, and keeps only the errors that no other figures would mend.
+    /// Applies the rules and the score to made-up runs, and keeps only the errors that do not depend on the metrics.
     pub(super) fn rehearse(&self, case: &Case) -> Vec<Diagnostic> {
         let one = Some(1.0);
         let figures = |name: &String| Figures {
@@ -36,7 +36,8 @@ impl Judge<'_> {
             ..Run::default()
         };
         let runs = vec![(run, facts::record_of(case.workload, case.plan, case.hosts)); RUNS];
-        let (case, mut verdict) = (Case { runs: &runs, is_series: true, ..*case }, Verdict::default());
+        let case = Case { runs: &runs, is_series: true, ..*case };
+        let mut verdict = Verdict::default();
         let table = Table::new(&case, self.rules, self.reference.as_ref());
         for rule in self.rules.rules.iter().filter(|_| self.reference.is_some()) {
             self.apply(rule, &table, &case.workload.settings, &mut verdict);

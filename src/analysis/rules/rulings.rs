@@ -1,4 +1,4 @@
-//! Applies each rule to its subjects, and words what comes out.
+//! Applies each rule to its subjects, and writes the findings.
 
 use super::facts::{Case, Table};
 use super::{INVALID, Judge, Verdict};
@@ -12,9 +12,9 @@ use crate::result::Run;
 pub struct Failure {
     pub finding: Diagnostic,
     pub rule: Rule,
-    /// The path of the block that it failed for.
+    /// The path of the block for which the rule failed.
     pub subject: String,
-    /// The path, type and value of the field that it suggests changing.
+    /// The path, type and value of the field that the rule suggests changing.
     pub remedy: Option<(String, Type, Option<Value>)>,
     pub operands: Vec<Quantity>,
 }
@@ -34,7 +34,9 @@ fn readings<'a>(rule: &Rule, table: &Table<'a>, subject: &Node) -> Vec<(Option<&
 impl Judge<'_> {
     pub(super) fn apply(&self, rule: &Rule, table: &Table, workload: &Node, verdict: &mut Verdict) {
         for subject in subjects(rule, workload) {
-            let (mut failures, mut pending, mut all) = (Vec::new(), None, 0);
+            let mut failures = Vec::new();
+            let mut pending = None;
+            let mut all = 0;
             for (run, facts) in readings(rule, table, subject) {
                 match self.compiled.ruling(self.rules, rule, facts) {
                     Ok(Ruling::Passed) => {}
@@ -52,7 +54,7 @@ impl Judge<'_> {
             let first = failures.first().map(|(_, failure)| failure.finding.clone());
             let is_alike = !table.has_other_runs()
                 && failures.len() == all
-                && failures.iter().all(|(_, own)| Some(&own.finding) == first.as_ref());
+                && failures.iter().all(|(_, failure)| Some(&failure.finding) == first.as_ref());
             if let (Some(needs), true) = (pending, failures.is_empty()) {
                 let message = format!("{}{} needs {needs}", title(rule), of(rule, subject));
                 verdict
@@ -73,9 +75,10 @@ impl Judge<'_> {
         }
     }
 
-    /// The worst that a rule says of one subject. `None` if it cannot be evaluated.
+    /// Applies a failed rule to its subject again, and returns the worst outcome, or `None` if evaluation fails.
     pub fn retry(&self, failure: &Failure, case: &Case) -> Option<Ruling> {
-        let (rule, table) = (&failure.rule, Table::new(case, self.rules, self.reference.as_ref()));
+        let rule = &failure.rule;
+        let table = Table::new(case, self.rules, self.reference.as_ref());
         let subject = subjects(rule, &case.workload.settings).into_iter().find(|node| node.path == failure.subject)?;
         let mut worst = Ruling::Passed;
         for (_, facts) in readings(rule, &table, subject) {
@@ -127,7 +130,7 @@ fn failure(
     let nodes = subject.descendants().into_iter().chain(workload.descendants());
     let mut fields = nodes.flat_map(|node| node.settings.iter().map(move |setting| (node, setting)));
     let remedy =
-        fields.find(|(node, setting)| rule.suggest.as_ref().is_some_and(|own| own.covers(node, setting.field)));
+        fields.find(|(node, setting)| rule.suggest.as_ref().is_some_and(|pattern| pattern.covers(node, setting.field)));
     if let Some((node, setting)) = remedy {
         finding =
             finding.at(node.place_of(setting.field.name), if setting.origin.is_some() { "set here" } else { "judged" });

@@ -1,4 +1,4 @@
-//! The figures that a series of runs is known by.
+//! Computes the score of a series of runs.
 
 use super::Judge;
 use super::facts::{Case, Table};
@@ -12,18 +12,18 @@ pub fn plain_score<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Option<Sc
     let mean = |figure: fn(&Figures) -> Option<f64>| {
         runs.clone().map(|run| run.headline().and_then(figure)).sum::<Option<f64>>().map(|sum| sum / count as f64)
     };
-    let bytes_per_second = mean(|own| own.overall_bytes_per_second.or(own.bytes_per_second))
+    let bytes_per_second = mean(|phase| phase.overall_bytes_per_second.or(phase.bytes_per_second))
         .filter(|_| runs.clone().all(Run::may_be_scored))?;
     Some(Score {
-        samples_per_second: mean(|own| own.overall_samples_per_second.or(own.samples_per_second)),
-        au: mean(|own| own.au),
+        samples_per_second: mean(|phase| phase.overall_samples_per_second.or(phase.samples_per_second)),
+        au: mean(|phase| phase.au),
         runs: count as u64,
         others: vec![("bytes_per_second".into(), bytes_per_second, Dimension::BANDWIDTH)],
     })
 }
 
 impl Judge<'_> {
-    /// `None` if a figure that it needs is missing.
+    /// Computes the score, or `None` if a metric that the score needs is missing.
     pub fn score(&self, case: &Case) -> Result<Option<Score>, Vec<Diagnostic>> {
         let runs = case.runs.iter().map(|(run, _)| run);
         if self.reference.is_none() || !runs.clone().all(Run::may_be_scored) {
@@ -56,7 +56,7 @@ impl Judge<'_> {
         Ok(Some(score))
     }
 
-    /// The value of one of the rules' own fields, which can also read `more`.
+    /// Evaluates a field of the rule book. The field's expression can also read the values in `more`.
     pub fn formula(&self, field: &str, case: &Case, more: Vec<(String, Value)>) -> Result<Value, Vec<Diagnostic>> {
         let mut facts = Table::new(case, self.rules, self.reference.as_ref()).of_series();
         facts.given.splice(..0, more);

@@ -34,7 +34,7 @@ pub fn tick_step(span: f64, count: f64) -> f64 {
 }
 
 impl Chart {
-    /// Without axes, and in the SVG's own units.
+    /// Creates a chart that has no axes and uses SVG coordinates.
     pub fn blank(title: &str, caption: String) -> Self {
         Self {
             title: title.into(),
@@ -70,7 +70,7 @@ impl Chart {
         self.shapes.push(Shape::Path { class: class.into(), points: points.join(" ") });
     }
 
-    /// From one corner to the other, and never too small to see.
+    /// Draws a rectangle between two corners. The rectangle is never too small to see.
     pub fn block(&mut self, class: &str, corners: [[f64; 2]; 2], opacity: f64, tip: String) {
         let [a, b] = corners.map(|corner| self.place(corner));
         let size = [0, 1].map(|axis| tidy((a[axis] - b[axis]).abs().max(2.0)));
@@ -84,7 +84,7 @@ impl Chart {
         });
     }
 
-    /// At least so large, in the SVG's units.
+    /// Draws a rectangle whose sides are at least `least` SVG units long.
     pub fn dot(&mut self, class: &str, corners: [[f64; 2]; 2], least: f64, tip: String) {
         self.block(class, corners, 1.0, tip);
         if let Some(Shape::Box { corner, size, .. }) = self.shapes.last_mut() {
@@ -104,7 +104,7 @@ impl Chart {
         self.label("middle", [x, self.y[0]], [0.0, 16.0], text);
     }
 
-    /// Round ticks from 0, at least `least` apart.
+    /// Draws ticks at round values of x from 0, at least `least` apart.
     pub fn ticks(&mut self, least: f64, unit: impl Fn(f64) -> String) {
         let (step, end) = (tick_step(self.x[1], 6.0).max(least), self.x[1]);
         let step = if least >= 1.0 { step.ceil() } else { step };
@@ -121,7 +121,7 @@ impl Chart {
         floor.into_iter().for_each(|floor| self.goal(floor, format!("floor {}", percent(floor))));
     }
 
-    /// Names in the colours of their series, below the plot.
+    /// Lists the names below the plot, each in the colour of its series.
     pub fn legend(&mut self, names: impl IntoIterator<Item = String>) {
         let mut x = WIDTH;
         for (nth, name) in names.into_iter().enumerate() {

@@ -22,7 +22,7 @@ struct Document {
     title: String,
     facts: Vec<String>,
     is_simulated: bool,
-    /// In this and in `Part::Text`, backticks mark code.
+    /// The main sentence of the page. Here and in `Part::Text`, backticks mark code.
     verdict: String,
     tone: Tone,
     sections: Vec<Section>,

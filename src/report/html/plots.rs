@@ -4,7 +4,7 @@ use super::chart::{Chart, FRAME, tick_step};
 use crate::base::human::{self, bandwidth, bytes, count, percent, seconds};
 use crate::result::saved::{Bucket, Phase, Rank};
 
-/// Beyond this, neighbouring ranks share a cell, and neighbouring epochs a bar.
+/// Beyond these limits, neighbouring ranks share a cell, and neighbouring epochs share a bar.
 const MAX_CELLS: usize = 1024;
 const MAX_BARS: usize = 100;
 
@@ -13,40 +13,43 @@ fn whole(value: f64) -> String {
 }
 
 pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
-    // Each as its end and its bytes.
-    let mut stretches: Vec<(f64, f64)> = match &phase.timeline {
-        Some(own) => (1..)
-            .zip(&own.bytes)
-            .map(|(nth, bytes)| ((f64::from(nth) * own.seconds_each).min(phase.seconds), *bytes))
+    // Each interval is its end time and its bytes.
+    let mut intervals: Vec<(f64, f64)> = match &phase.timeline {
+        Some(timeline) => (1..)
+            .zip(&timeline.bytes)
+            .map(|(nth, bytes)| ((f64::from(nth) * timeline.seconds_each).min(phase.seconds), *bytes))
             .collect(),
         None => (phase.epochs.iter())
-            .scan(0.0, |time, own| {
-                *time += own.seconds;
-                Some((*time, own.bytes))
+            .scan(0.0, |time, epoch| {
+                *time += epoch.seconds;
+                Some((*time, epoch.bytes))
             })
             .collect(),
     };
-    // Requests count as they end, so a stretch with few of them, or a sliver at the end, would only show noise.
-    let (each, end) = ((stretches.len() as f64 * 16.0 / phase.requests).ceil().max(1.0) as usize, stretches.last()?.0);
+    // Requests count when they complete, so an interval with few requests, or a very short last one, shows only noise.
+    let each = (intervals.len() as f64 * 16.0 / phase.requests).ceil().max(1.0) as usize;
+    let end = intervals.last()?.0;
     let by_steps = phase
         .steps
         .filter(|_| phase.timeline.is_some())
-        .map_or(1, |steps| (stretches.len() as f64 * 4.0 / steps).ceil() as usize);
-    stretches = stretches
+        .map_or(1, |steps| (intervals.len() as f64 * 4.0 / steps).ceil() as usize);
+    intervals = intervals
         .chunks(each.max(by_steps).max(1))
-        .map(|run| (run[run.len() - 1].0, run.iter().map(|own| own.1).sum()))
+        .map(|run| (run[run.len() - 1].0, run.iter().map(|interval| interval.1).sum()))
         .collect();
-    if let [.., before, _] = stretches[..]
-        && end - before.0 < stretches[0].0 / 2.0
-        && let Some(last) = stretches.pop()
+    if let [.., before, _] = intervals[..]
+        && end - before.0 < intervals[0].0 / 2.0
+        && let Some(last) = intervals.pop()
     {
-        *stretches.last_mut()? = (end, before.1 + last.1);
+        *intervals.last_mut()? = (end, before.1 + last.1);
     }
-    let (mut start, mut points) = (0.0, Vec::new());
-    for (end, bytes) in stretches.into_iter().filter(|_| phase.bytes > 0.0) {
-        points.extend(
-            (end > start).then(|| [[start, bytes / (end - start)], [end, bytes / (end - start)]]).into_iter().flatten(),
-        );
+    let mut start = 0.0;
+    let mut points = Vec::new();
+    for (end, bytes) in intervals.into_iter().filter(|_| phase.bytes > 0.0) {
+        if end > start {
+            let rate = bytes / (end - start);
+            points.extend([[start, rate], [end, rate]]);
+        }
         start = end;
     }
     let top = points.iter().map(|point| point[1]).chain(demand).reduce(f64::max).filter(|_| !points.is_empty())?;
@@ -62,15 +65,17 @@ pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
 }
 
 pub fn utilisation(phase: &Phase) -> Option<Chart> {
-    let (epochs, each) = (phase.epochs.len() as f64, phase.epochs.len().div_ceil(MAX_BARS).max(1));
+    let epochs = phase.epochs.len() as f64;
+    let each = phase.epochs.len().div_ceil(MAX_BARS).max(1);
     let caption = if each > 1 { format!("as the mean of each {each} epochs") } else { "in each epoch".into() };
     let mut chart =
         Chart::new("Accelerator use", caption, [-0.6, epochs - 0.4], [0.0, phase.au.map(|_| 1.0)?], percent);
     for (nth, run) in phase.epochs.chunks(each).enumerate() {
-        let known: Vec<f64> = run.iter().filter_map(|own| own.au).collect();
-        let (au, first) = (known.iter().sum::<f64>() / known.len() as f64, (nth * each) as f64);
-        let (class, half) =
-            (if phase.min_au.is_some_and(|floor| au < floor) { "miss" } else { "" }, (epochs / 14.0).min(0.36));
+        let known: Vec<f64> = run.iter().filter_map(|epoch| epoch.au).collect();
+        let au = known.iter().sum::<f64>() / known.len() as f64;
+        let first = (nth * each) as f64;
+        let class = if phase.min_au.is_some_and(|floor| au < floor) { "miss" } else { "" };
+        let half = (epochs / 14.0).min(0.36);
         if au.is_finite() {
             chart.block(
                 class,
@@ -85,7 +90,7 @@ pub fn utilisation(phase: &Phase) -> Option<Chart> {
     Some(chart)
 }
 
-/// On a logarithmic axis, whose ticks are powers of `base`. A bucket spans a factor of `width`.
+/// Draws a histogram on a logarithmic axis, whose ticks are powers of `base`. A bucket spans a factor of `width`.
 fn histogram(
     title: &str,
     caption: String,
@@ -93,17 +98,18 @@ fn histogram(
     (width, base): (f64, f64),
     unit: fn(f64) -> String,
 ) -> Option<Chart> {
-    let (all, log) = (buckets.iter().map(|own| own.requests).sum::<f64>(), |value: f64| value.max(1e-9).log(base));
+    let all = buckets.iter().map(|bucket| bucket.requests).sum::<f64>();
+    let log = |value: f64| value.max(1e-9).log(base);
     let (low, high) = ((log(buckets.first()?.up_to / width) - 0.3).floor(), (log(buckets.last()?.up_to) + 0.3).ceil());
-    let top = buckets.iter().map(|own| own.requests / all).reduce(f64::max).filter(|top| top.is_finite())?;
+    let top = buckets.iter().map(|bucket| bucket.requests / all).reduce(f64::max).filter(|top| top.is_finite())?;
     let mut chart = Chart::new(title, caption, [low, high], [0.0, top], percent);
-    for own in buckets {
-        let (end, span, share) = (log(own.up_to), log(width), own.requests / all);
+    for bucket in buckets {
+        let (end, span, share) = (log(bucket.up_to), log(width), bucket.requests / all);
         chart.block(
             "",
             [[end - 0.92 * span, 0.0], [end - 0.08 * span, share]],
             0.8,
-            format!("up to {}: {}", unit(own.up_to), whole(own.requests)),
+            format!("up to {}: {}", unit(bucket.up_to), whole(bucket.requests)),
         );
     }
     (0..12)
@@ -114,7 +120,10 @@ fn histogram(
 }
 
 pub fn latency(phase: &Phase) -> Option<Chart> {
-    let caption = phase.latency.as_ref().map(|own| format!("median {}, p99 {}", seconds(own.p50), seconds(own.p99)))?;
+    let caption = phase
+        .latency
+        .as_ref()
+        .map(|latency| format!("median {}, p99 {}", seconds(latency.p50), seconds(latency.p99)))?;
     histogram("Latency", caption, &phase.latency_histogram, (std::f64::consts::SQRT_2, 10.0), seconds)
 }
 
@@ -127,8 +136,8 @@ pub fn sizes(phase: &Phase) -> Option<Chart> {
 
 pub fn ranks(phase: &Phase) -> Option<Chart> {
     let (what, figure): (_, fn(&Rank) -> f64) = match phase.steps {
-        Some(_) => ("waited for data", |own| own.data_wait_seconds),
-        None => ("took", |own| own.seconds),
+        Some(_) => ("waited for data", |rank| rank.data_wait_seconds),
+        None => ("took", |rank| rank.seconds),
     };
     let each = phase.ranks.len().div_ceil(MAX_CELLS).max(1);
     let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
@@ -165,17 +174,18 @@ pub fn ranks(phase: &Phase) -> Option<Chart> {
 }
 
 pub fn pattern(phase: &Phase) -> Option<Chart> {
-    let own = phase.access_pattern.as_ref().filter(|own| own.ranks.len() > 1)?;
-    let (low, high) = (own.starts.iter().copied().reduce(f64::min)?, own.ends.iter().copied().reduce(f64::max)?);
-    let ranks = own.ranks.iter().max()?.min(&7) + 1;
+    let pattern = phase.access_pattern.as_ref().filter(|pattern| pattern.ranks.len() > 1)?;
+    let (low, high) =
+        (pattern.starts.iter().copied().reduce(f64::min)?, pattern.ends.iter().copied().reduce(f64::max)?);
+    let ranks = pattern.ranks.iter().max()?.min(&7) + 1;
     let mut chart = Chart::new(
         "Access pattern",
         "offset against order, for the first pieces".into(),
-        [0.0, own.ranks.len() as f64],
+        [0.0, pattern.ranks.len() as f64],
         [low, high],
         bytes,
     );
-    for (nth, (rank, (start, end))) in own.ranks.iter().zip(own.starts.iter().zip(&own.ends)).enumerate() {
+    for (nth, (rank, (start, end))) in pattern.ranks.iter().zip(pattern.starts.iter().zip(&pattern.ends)).enumerate() {
         let tip = format!("rank {rank}: {} from {}", bytes(end - start), bytes(*start));
         chart.dot(&format!("c{}", rank % 8), [[nth as f64 + 0.1, *start], [nth as f64 + 0.9, *end]], 4.0, tip);
     }

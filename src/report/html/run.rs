@@ -7,7 +7,7 @@ use crate::report::phrases::set_flags;
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::result::saved::{Diagnosis, Phase, PlannedPhase, Saved};
 
-/// The later phases of a workload with more have figures only, to keep the page small.
+/// Only this many phases get charts, to keep the page small. Later phases show only their metrics.
 const MAX_CHARTED_PHASES: usize = 8;
 
 pub fn run(run: &Saved) -> String {
@@ -36,15 +36,15 @@ fn verdict(run: &Saved) -> (String, Tone) {
         let rules = if tone::is_invalid(run) { " The rules' verdict is `invalid`." } else { "" };
         return (headline + rules, tone::of_run(run));
     }
-    let rate = |own: &Phase| match own.bytes_per_second.filter(|rate| *rate > 0.0) {
-        Some(rate) => format!("`{}` moved {}", own.path(), bandwidth(rate)),
-        None => format!("`{}` made {} requests/s", own.path(), large(own.requests_per_second.unwrap_or(0.0))),
+    let rate = |phase: &Phase| match phase.bytes_per_second.filter(|rate| *rate > 0.0) {
+        Some(rate) => format!("`{}` moved {}", phase.path(), bandwidth(rate)),
+        None => format!("`{}` made {} requests/s", phase.path(), large(phase.requests_per_second.unwrap_or(0.0))),
     };
     let rates: Vec<String> = run.scored().take(3).map(rate).collect();
     (if rates.is_empty() { "Nothing was moved.".into() } else { human::series(rates, "and") + "." }, Tone::Plain)
 }
 
-/// The verdict on a run that has no headline: one without a floor, or one that was saved without goodput.
+/// The verdict on a run that has no headline, because it has no floor or was saved without goodput.
 fn use_of_accelerators(run: &Saved) -> Option<String> {
     let margin = |phase: &&Phase| phase.goodput_at_most().unwrap_or(0.0) - phase.min_au.unwrap_or(0.0);
     let phase = run.scored().filter(|phase| phase.au.is_some()).min_by(|a, b| margin(a).total_cmp(&margin(b)))?;
@@ -68,31 +68,36 @@ fn diagnosis(diagnosis: &Diagnosis) -> Part {
 }
 
 pub(super) fn summary(run: &Saved) -> Vec<Part> {
-    let errors = run.errors.iter().map(|own| Part::Text(own.message.clone(), Tone::Bad));
-    let rules = run.verdict.iter().map(|own| {
-        Part::Text(format!("The rules' verdict is `{own}`."), if own == INVALID { Tone::Bad } else { Tone::Plain })
+    let errors = run.errors.iter().map(|error| Part::Text(error.message.clone(), Tone::Bad));
+    let rules = run.verdict.iter().map(|verdict| {
+        Part::Text(
+            format!("The rules' verdict is `{verdict}`."),
+            if verdict == INVALID { Tone::Bad } else { Tone::Plain },
+        )
     });
-    let findings = run.findings.iter().filter(|own| own.severity == "error");
-    let doubts = findings.chain(run.warnings.iter().filter(|own| own.code != "simulated"));
-    let doubts = doubts.map(|own| Part::Text(format!("`{}`: {}", own.code, own.message), Tone::Wary));
+    let findings = run.findings.iter().filter(|finding| finding.severity == "error");
+    let doubts = findings.chain(run.warnings.iter().filter(|warning| warning.code != "simulated"));
+    let doubts = doubts.map(|remark| Part::Text(format!("`{}`: {}", remark.code, remark.message), Tone::Wary));
     errors.chain(run.diagnosis.iter().map(diagnosis)).chain(rules).chain(doubts).collect()
 }
 
 pub(super) fn details(run: &Saved) -> Vec<Section> {
     let section = |(nth, phase): (usize, &Phase)| {
-        let (plan, mut parts) = (run.planned(phase), Vec::new());
+        let plan = run.planned(phase);
+        let mut parts = Vec::new();
         let mut facts = vec![phase.verb.clone(), phase.status.clone()];
         if run.is_complete() && phase.bytes_per_second.is_some() {
             let noun = if matches!(&*phase.verb, "save" | "load") { "checkpoint" } else { "epoch" };
             facts[1] = format!("{} in {}", counted(phase.epochs_run as u64, noun), seconds(phase.seconds));
             parts.push(Part::Tiles(tiles(run, phase, plan)));
-            let is_news = |own: &&Diagnosis| run.diagnosis.as_ref().is_none_or(|all| all.message != own.message);
+            let is_news =
+                |of_phase: &&Diagnosis| run.diagnosis.as_ref().is_none_or(|all| all.message != of_phase.message);
             parts.extend(phase.diagnosis.iter().filter(is_news).map(diagnosis));
             let charts = [plots::utilisation, plots::latency, plots::sizes, plots::ranks, plots::pattern]
                 .into_iter()
                 .map(|plot| plot(phase));
             let charts =
-                std::iter::once_with(|| plots::throughput(phase, plan.and_then(|own| own.demand_bytes_per_second)))
+                std::iter::once_with(|| plots::throughput(phase, plan.and_then(|plan| plan.demand_bytes_per_second)))
                     .chain(charts);
             parts.push(Part::Charts(charts.take_while(|_| nth < MAX_CHARTED_PHASES).flatten().collect()));
             parts.extend(plan.map(|plan| Part::Table(against_plan(phase, plan))));
@@ -108,7 +113,7 @@ fn tiles(run: &Saved, phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
         Some(Tile { name, value: value?, aside: aside.unwrap_or_default(), tone: Tone::Plain })
     };
     let demand = |figure: fn(&PlannedPhase) -> Option<f64>, unit: fn(f64) -> String| {
-        plan.and_then(figure).map(|own| format!("of {} demanded", unit(own)))
+        plan.and_then(figure).map(|demanded| format!("of {} demanded", unit(demanded)))
     };
     let au =
         tile("Accelerator use", phase.au.map(percent), phase.min_au.map(|floor| format!("floor {}", percent(floor))));
@@ -124,14 +129,14 @@ fn tiles(run: &Saved, phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
         tile(
             "Throughput",
             phase.bytes_per_second.filter(|rate| *rate > 0.0).map(bandwidth),
-            demand(|own| own.demand_bytes_per_second, bandwidth),
+            demand(|plan| plan.demand_bytes_per_second, bandwidth),
         ),
         tile(
             "Samples/s",
             phase.samples_per_second.filter(|_| !matches!(&*phase.verb, "save" | "load")).map(large),
-            demand(|own| own.demand_samples_per_second, large),
+            demand(|plan| plan.demand_samples_per_second, large),
         ),
-        tile("Requests/s", phase.requests_per_second.map(large), demand(|own| own.demand_requests_per_second, large)),
+        tile("Requests/s", phase.requests_per_second.map(large), demand(|plan| plan.demand_requests_per_second, large)),
         tile("Training time lost", phase.stall_seconds.map(seconds), None),
         tile("Longest stall", phase.longest_stall_seconds.map(seconds), None),
     ];
@@ -148,7 +153,12 @@ fn against_plan(phase: &Phase, plan: &PlannedPhase) -> Table {
         ("bytes", all(plan.bytes_per_epoch), Some(phase.bytes), bytes),
         ("requests", all(plan.requests_per_epoch), Some(phase.requests), whole),
         ("opens", all(plan.opens_per_epoch), Some(phase.opens), whole),
-        ("in flight", Some(plan.requests_in_flight), phase.concurrency.as_ref().map(|own| own.reached), human::figure),
+        (
+            "in flight",
+            Some(plan.requests_in_flight),
+            phase.concurrency.as_ref().map(|concurrency| concurrency.reached),
+            human::figure,
+        ),
     ];
     let (planned, measured) =
         rows.iter().map(|(_, planned, measured, unit)| (cell(*planned, unit), cell(*measured, unit))).unzip();

@@ -10,24 +10,24 @@ use crate::result::saved::{Saved, Search};
 
 /// `confirming` is the full run on the count that was found.
 pub fn search(search: &Search, confirming: &Saved) -> String {
-    let cause = search.stopped_by.map(|own| {
+    let cause = search.stopped_by.map(|obstacle| {
         let reason = search.reason.as_deref().unwrap_or_default();
-        Part::Text(format!("Stopped by {}. {reason}", stopper(own)), Tone::Plain)
+        Part::Text(format!("Stopped by {}. {reason}", stopper(obstacle)), Tone::Plain)
     });
-    let row = |own: &Trial| {
-        let au = Cell { text: percent(own.au), tone: Tone::of(Some(own.holds())) };
+    let row = |trial: &Trial| {
+        let au = Cell { text: percent(trial.au), tone: Tone::of(Some(trial.holds())) };
         vec![
-            count(own.ranks).into(),
-            length(own).into(),
+            count(trial.ranks).into(),
+            length(trial).into(),
             au,
-            cell(own.goodput, percent),
-            bandwidth(own.bytes_per_second).into(),
+            cell(trial.goodput, percent),
+            bandwidth(trial.bytes_per_second).into(),
         ]
     };
-    let floor = search.trials.last().map(|own| own.min_au);
+    let floor = search.trials.last().map(|trial| trial.min_au);
     let charts = [
-        against_ranks(&search.trials, "Accelerator use", |own| own.au, percent, floor),
-        against_ranks(&search.trials, "Throughput", |own| own.bytes_per_second, bandwidth, None),
+        against_ranks(&search.trials, "Accelerator use", |trial| trial.au, percent, floor),
+        against_ranks(&search.trials, "Throughput", |trial| trial.bytes_per_second, bandwidth, None),
     ];
     let trials = [
         Part::Charts(charts.into_iter().flatten().collect()),
@@ -58,13 +58,13 @@ fn against_ranks(
     unit: fn(f64) -> String,
     floor: Option<f64>,
 ) -> Option<Chart> {
-    let most = trials.iter().map(|own| own.ranks).max()? as f64;
+    let most = trials.iter().map(|trial| trial.ranks).max()? as f64;
     let top = trials.iter().map(figure).chain(floor).reduce(f64::max).filter(|top| *top > 0.0)?;
     let mut chart = Chart::new(title, "against ranks, in each trial".into(), [0.0, most * 1.05], [0.0, top], unit);
     chart.au_floor(floor);
-    for own in trials {
-        let tip = format!("{}: {}", counted(own.ranks, "rank"), unit(figure(own)));
-        chart.dot(if own.holds() { "" } else { "miss" }, [[own.ranks as f64, figure(own)]; 2], 7.0, tip);
+    for trial in trials {
+        let tip = format!("{}: {}", counted(trial.ranks, "rank"), unit(figure(trial)));
+        chart.dot(if trial.holds() { "" } else { "miss" }, [[trial.ranks as f64, figure(trial)]; 2], 7.0, tip);
     }
     chart.ticks(1.0, |ranks| count(ranks as u64));
     Some(chart)

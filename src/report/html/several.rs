@@ -9,17 +9,17 @@ use crate::report::{comparison as compared, sweep as swept};
 use crate::result::saved::{Phase, Saved};
 use crate::result::{Comparison, Figure, Lint, Row, Scatter, Sweep};
 
-/// There are colours for this many.
+/// The style sheet has colours for this many lines.
 const MAX_LINES: usize = 8;
 const MAX_TICKS: usize = 10;
 
 fn headline(run: &Saved) -> Option<&Phase> {
-    run.scored().find(|own| own.au.is_some()).or(run.scored().next())
+    run.scored().find(|phase| phase.au.is_some()).or(run.scored().next())
 }
 
 /// One bar for each value, under its name.
 fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f64) -> String) -> Option<Chart> {
-    let top = values.iter().filter_map(|own| own.1).reduce(f64::max).filter(|top| *top > 0.0)?;
+    let top = values.iter().filter_map(|(_, value)| *value).reduce(f64::max).filter(|top| *top > 0.0)?;
     let mut chart = Chart::new(title, caption.into(), [-0.6, values.len() as f64 - 0.4], [0.0, top], unit);
     for (nth, (name, value)) in values.iter().enumerate() {
         let x = nth as f64;
@@ -33,16 +33,16 @@ fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f
     Some(chart)
 }
 
-/// `lint` has their verdict and score.
+/// Renders the page of a series. `lint` has the series' verdict and score.
 pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
     let last = &runs[runs.len() - 1];
     let of_runs = |figure: fn(&Phase) -> Option<f64>| {
         (1..).zip(runs).map(|(nth, run)| (format!("run {nth}"), headline(run).and_then(figure))).collect::<Vec<_>>()
     };
-    let (rates, uses) = (of_runs(|own| own.bytes_per_second), of_runs(|own| own.au));
+    let (rates, uses) = (of_runs(|phase| phase.bytes_per_second), of_runs(|phase| phase.au));
     let range = |values: &[(String, Option<f64>)], unit: fn(f64) -> String| {
-        Scatter::of(&values.iter().filter_map(|own| own.1).collect::<Vec<_>>())
-            .map(|own| format!("{} ({} to {})", unit(own.mean), unit(own.min), unit(own.max)))
+        Scatter::of(&values.iter().filter_map(|(_, value)| *value).collect::<Vec<_>>())
+            .map(|scatter| format!("{} ({} to {})", unit(scatter.mean), unit(scatter.min), unit(scatter.max)))
     };
     let all = counted(runs.len() as u64, "run");
     let is_invalid = lint.is_some_and(|lint| lint.verdict.as_deref() == Some(INVALID));
@@ -63,18 +63,22 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
     };
     let mut parts = Vec::new();
     if let Some(lint) = lint {
-        let score = lint.score.as_ref().and_then(|own| {
-            Some(format!(" Its score is {:.2} samples/s, from {}.", own.samples_per_second?, counted(own.runs, "run")))
+        let score = lint.score.as_ref().and_then(|score| {
+            Some(format!(
+                " Its score is {:.2} samples/s, from {}.",
+                score.samples_per_second?,
+                counted(score.runs, "run")
+            ))
         });
         let tone = if lint.verdict.as_deref() == Some(INVALID) { Tone::Bad } else { Tone::Plain };
-        parts.extend(lint.verdict.as_ref().map(|own| {
-            Part::Text(format!("The rules' verdict on the series is `{own}`.{}", score.unwrap_or_default()), tone)
+        parts.extend(lint.verdict.as_ref().map(|verdict| {
+            Part::Text(format!("The rules' verdict on the series is `{verdict}`.{}", score.unwrap_or_default()), tone)
         }));
         parts.extend(
             lint.findings
                 .iter()
-                .filter(|own| own.severity == "error")
-                .map(|own| Part::Text(format!("`{}`: {}", own.code, own.message), Tone::Wary)),
+                .filter(|finding| finding.severity == "error")
+                .map(|finding| Part::Text(format!("`{}`: {}", finding.code, finding.message), Tone::Wary)),
         );
     }
     parts.push(Part::Charts(
@@ -117,15 +121,19 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
     .to_string()
 }
 
-/// The first varied path runs along the axis, and each setting of the others is a line.
+/// Draws a line chart. The first varied path is the x axis, and each combination of the other paths is a line.
 fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f64>) -> Option<Chart> {
     let (values, (title, unit)) = (|row: &Row| &sweep.points[row.point].values, compared::figure(name));
     let (mut axis, mut others): (Vec<&String>, Vec<&[String]>) = Default::default();
     for (first, rest) in sweep.points.iter().filter_map(|point| point.values.split_first()) {
-        axis.extend((!axis.contains(&first)).then_some(first));
-        others.extend((!others.contains(&rest)).then_some(rest));
+        if !axis.contains(&first) {
+            axis.push(first);
+        }
+        if !others.contains(&rest) {
+            others.push(rest);
+        }
     }
-    let floor = rows.first()?.min_au.filter(|own| name == "au" && rows.iter().all(|row| row.min_au == Some(*own)));
+    let floor = rows.first()?.min_au.filter(|floor| name == "au" && rows.iter().all(|row| row.min_au == Some(*floor)));
     let top = rows.iter().filter_map(|row| figure(row)).reduce(f64::max).filter(|top| *top > 0.0)?;
     let some = if others.len() > MAX_LINES {
         format!("; the first {MAX_LINES} of {} settings", others.len())
@@ -144,13 +152,13 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
     others.truncate(MAX_LINES);
     for (nth, rest) in others.iter().enumerate() {
         let place =
-            |row: &Row| Some([axis.iter().position(|own| Some(*own) == values(row).first())? as f64, figure(row)?]);
+            |row: &Row| Some([axis.iter().position(|value| Some(*value) == values(row).first())? as f64, figure(row)?]);
         let points: Vec<_> = rows
             .iter()
             .filter(|row| values(row).get(1..) == Some(rest))
             .filter_map(|row| Some((place(row)?, values(row))))
             .collect();
-        chart.line(&format!("c{nth}"), points.iter().map(|own| own.0));
+        chart.line(&format!("c{nth}"), points.iter().map(|(point, _)| *point));
         for (point, values) in points {
             chart.dot(&format!("c{nth}"), [point; 2], 5.0, format!("{}: {}", values.join(", "), unit(point[1])));
         }
@@ -172,9 +180,12 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
 }
 
 pub fn sweep(sweep: &Sweep) -> String {
-    let (mut phases, done) = (Vec::new(), sweep.points.iter().filter(|own| own.status == "complete").count());
+    let mut phases = Vec::new();
+    let done = sweep.points.iter().filter(|point| point.status == "complete").count();
     for row in sweep.rows.iter().filter(|row| row.seconds.is_some()) {
-        phases.extend((!phases.contains(&&row.phase)).then_some(&row.phase));
+        if !phases.contains(&&row.phase) {
+            phases.push(&row.phase);
+        }
     }
     let section = |phase: &String| {
         let rows: Vec<&Row> = sweep.rows.iter().filter(|row| row.phase == *phase).collect();
@@ -185,10 +196,9 @@ pub fn sweep(sweep: &Sweep) -> String {
         ];
         Section::new(&format!("Phase {phase}"), vec![Part::Charts(charts.into_iter().flatten().collect())])
     };
-    let errors = sweep
-        .points
-        .iter()
-        .filter_map(|own| Some(Part::Text(format!("`{}`: {}", own.values.join(", "), own.error.as_ref()?), Tone::Bad)));
+    let errors = sweep.points.iter().filter_map(|point| {
+        Some(Part::Text(format!("`{}`: {}", point.values.join(", "), point.error.as_ref()?), Tone::Bad))
+    });
     let sections = [Section::new("", errors.collect())].into_iter().chain(phases.into_iter().map(section));
     Document {
         title: sweep.workload.clone(),
@@ -202,7 +212,8 @@ pub fn sweep(sweep: &Sweep) -> String {
 }
 
 fn pair(figure: &Figure) -> Option<Chart> {
-    let ((name, unit), sides) = (compared::figure(figure.name), [("A", figure.a?), ("B", figure.b?)]);
+    let (name, unit) = compared::figure(figure.name);
+    let sides = [("A", figure.a?), ("B", figure.b?)];
     let caption = if figure.within_spread.is_some() { "the mean, and the range of the runs" } else { "one run each" };
     let mut chart = Chart::new(
         &format!("{}: {name}", figure.phase),
@@ -211,18 +222,23 @@ fn pair(figure: &Figure) -> Option<Chart> {
         [0.0, sides[0].1.max.max(sides[1].1.max)],
         unit,
     );
-    for (nth, (letter, own)) in sides.into_iter().enumerate() {
+    for (nth, (letter, scatter)) in sides.into_iter().enumerate() {
         let x = nth as f64;
         chart.block(
             &format!("c{nth}"),
-            [[x - 0.25, 0.0], [x + 0.25, own.mean]],
+            [[x - 0.25, 0.0], [x + 0.25, scatter.mean]],
             0.8,
-            format!("{letter}: {}", unit(own.mean)),
+            format!("{letter}: {}", unit(scatter.mean)),
         );
-        if own.stdev.is_some() {
-            chart.block("goal", [[x, own.min], [x, own.max]], 1.0, format!("{} to {}", unit(own.min), unit(own.max)));
+        if scatter.stdev.is_some() {
+            chart.block(
+                "goal",
+                [[x, scatter.min], [x, scatter.max]],
+                1.0,
+                format!("{} to {}", unit(scatter.min), unit(scatter.max)),
+            );
         }
-        chart.tick(x, format!("{letter}: {}", unit(own.mean)));
+        chart.tick(x, format!("{letter}: {}", unit(scatter.mean)));
     }
     Some(chart)
 }
@@ -230,7 +246,7 @@ fn pair(figure: &Figure) -> Option<Chart> {
 pub fn comparison(comparison: &Comparison) -> String {
     let (verdict, tone) = compared::verdict(comparison);
     let sides = [("A", &comparison.a), ("B", &comparison.b)]
-        .map(|(letter, own)| Part::Text(compared::side(letter, own) + ".", Tone::Plain));
+        .map(|(letter, side)| Part::Text(compared::side(letter, side) + ".", Tone::Plain));
     let differences = match comparison.differences.len() {
         0 => Part::Text("The workloads, and where they ran, are the same.".into(), Tone::Plain),
         _ => Part::Table(compared::differences(comparison)),
@@ -238,7 +254,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     let charts = comparison
         .figures
         .iter()
-        .filter(|own| matches!(own.name, "au" | "bytes_per_second"))
+        .filter(|figure| matches!(figure.name, "au" | "bytes_per_second"))
         .filter_map(pair)
         .collect();
     let sections = vec![

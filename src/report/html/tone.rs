@@ -4,7 +4,7 @@ use crate::lang::spec::INVALID;
 use crate::report::table::Tone;
 use crate::result::saved::{Phase, Saved};
 
-/// A phase that passes a low floor is still not green if it stood still for more of its time than this.
+/// A phase that passes a low floor is still not green if it stalled for more than this share of its time.
 const MAX_STALLED: f64 = 0.5;
 
 pub fn of_phase(run: &Saved, phase: &Phase) -> Tone {

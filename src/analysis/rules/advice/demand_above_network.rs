@@ -1,11 +1,12 @@
-//! No storage can deliver more than the hosts' network takes.
+//! Warns if a phase demands more bandwidth than the hosts' network can carry.
 
 use super::{Context, Subject};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human::{bandwidth, percent};
 
 pub(super) fn check(context: &Context, Subject { spec, plan, .. }: &Subject) -> Option<Diagnostic> {
-    let ((network, place), ranks) = (context.cluster("network")?, context.workload.ranks as f64);
+    let (network, place) = context.cluster("network")?;
+    let ranks = context.workload.ranks as f64;
     let demand = (*plan)?.demand_bytes_per_second? / ranks * (ranks / context.hosts()).ceil();
     (demand > network).then(|| {
         let message = format!(

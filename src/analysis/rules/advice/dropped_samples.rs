@@ -1,4 +1,4 @@
-//! Uneven shards and a large batch leave much of the list unread.
+//! Warns if uneven shards or a large batch leave many samples unread.
 
 use super::{Context, Subject};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -7,7 +7,8 @@ use crate::base::human;
 const MAX_DROPPED: f64 = 0.1;
 
 pub(super) fn check(_: &Context, Subject { spec, plan, .. }: &Subject) -> Option<Diagnostic> {
-    let (plan, steps) = ((*plan)?, spec.steps.as_ref()?);
+    let plan = (*plan)?;
+    let steps = spec.steps.as_ref()?;
     let share = plan.dropped_per_epoch as f64 / (plan.dropped_per_epoch + plan.samples_per_epoch) as f64;
     (share > MAX_DROPPED && plan.steps_per_epoch != steps.cap).then(|| {
         let (share, dropped) = (human::percent(share), human::count(plan.dropped_per_epoch));

@@ -7,9 +7,9 @@ use crate::lang::spec::{Cache, Io, Verb};
 
 pub(super) fn check(context: &Context, Subject { spec, dataset, .. }: &Subject) -> Option<Diagnostic> {
     let (node, planned) = dataset.filter(|_| spec.verb == Verb::Read && spec.io != Io::Direct)?;
-    // Without a declared memory the run is taken to be for this host, where eviction is wlrun's to do.
-    let own = (spec.cache != Cache::Cold).then_some(context.host_memory as f64);
-    let memory = context.cluster("memory").map(|(each, _)| each).or(own)? * context.hosts();
+    // If no memory is declared, the run is assumed to be on this host, where wlrun can evict the page cache.
+    let host_memory = (spec.cache != Cache::Cold).then_some(context.host_memory as f64);
+    let memory = context.cluster("memory").map(|(each, _)| each).or(host_memory)? * context.hosts();
     let (bytes, cached) = (human::bytes(planned.bytes as f64), human::bytes(memory));
     (planned.bytes as f64 <= memory).then(|| {
         Diagnostic::new(

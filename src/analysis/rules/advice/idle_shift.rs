@@ -1,4 +1,4 @@
-//! A `shift` is there to keep a rank from the data that it wrote, and a whole turn does not.
+//! Warns if a `shift` wraps all the way round, so that each rank still reads the data that it wrote.
 
 use super::{Context, Subject};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -11,7 +11,7 @@ pub(super) fn check(context: &Context, Subject { spec, node, .. }: &Subject) -> 
         Dimension::HOSTS => (context.hosts() as u64, "host"),
         _ => (context.workload.ranks, "rank"),
     };
-    // With one of them there is nowhere to shift to, and the same source may run on more.
+    // With one rank or host there is nowhere to shift to. That is no mistake, since the source may also run on more.
     (spec.shift == 0 && turn > 1 && distance.to_f64() > 0.0).then(|| {
         let message = format!("the `shift` of `{}` comes full circle on {}", spec.name, human::counted(turn, noun));
         Diagnostic::new(Code::Unused, message).at(node.place_of("shift"), "each rank reads its own list")

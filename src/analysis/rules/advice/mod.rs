@@ -1,4 +1,4 @@
-//! Built-in advice: what is allowed, but seldom meant. Each lint is a file, and changes no verdict.
+//! Built-in advice about what is allowed but seldom intended. Each lint has a file, and no lint changes a verdict.
 
 mod demand_above_network;
 mod dropped_samples;
@@ -19,11 +19,11 @@ pub struct Context<'a> {
     pub plan: Option<&'a Plan>,
     /// The declarations that nothing names, each with its kind.
     pub unnamed: &'a [(&'a str, Span)],
-    /// That of the host that lints.
+    /// The memory of the host that runs the lint, in bytes.
     pub host_memory: u64,
 }
 
-/// A phase with all that is known of it.
+/// A phase, with its settings, its plan and its dataset.
 struct Subject<'a> {
     spec: &'a Phase,
     node: &'a Node,
@@ -32,7 +32,8 @@ struct Subject<'a> {
 }
 
 pub fn advise(context: &Context) -> Vec<Diagnostic> {
-    let (workload, mut found) = (context.workload, unused::check(context));
+    let workload = context.workload;
+    let mut found = unused::check(context);
     for (nth, job) in workload.jobs.iter().enumerate() {
         found.extend(advise(&Context {
             workload: job,

@@ -1,11 +1,12 @@
-//! A declaration that nothing uses is often one that was meant to be.
+//! Warns about unused declarations, which are often mistakes.
 
 use super::Context;
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::lang::spec::{Kind, Target};
 
 pub fn check(context: &Context) -> Vec<Diagnostic> {
-    let (workload, phases) = (context.workload, &context.workload.phases);
+    let workload = context.workload;
+    let phases = &workload.phases;
     let idle = |kind: Kind, target: fn(usize) -> Target| {
         let is_idle = move |index: &usize| {
             !phases.is_empty()
