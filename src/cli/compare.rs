@@ -11,16 +11,16 @@ use crate::report;
 use crate::result::saved::Saved;
 use crate::result::{Comparison, Finding};
 
-/// A folder with a result of its own stands for that, not for those that it has set aside.
+/// Loads the runs at `path`. If a folder has a current result, the earlier results that it has kept are ignored.
 pub fn load(path: &Path) -> Result<Vec<Saved>, Diagnostic> {
-    let own = if path.ends_with(SERIES) { folder_of(path).into() } else { path.join(RESULT) };
-    let (runs, notes) = compare::load_runs(if own.exists() { &own } else { path })?;
+    let preferred = if path.ends_with(SERIES) { folder_of(path).into() } else { path.join(RESULT) };
+    let (runs, notes) = compare::load_runs(if preferred.exists() { &preferred } else { path })?;
     output::show(&notes.into_iter().map(Finding::new).collect::<Vec<_>>());
     Ok(runs)
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    if path.is_dir() { path } else { path.parent().filter(|own| *own != "").unwrap_or(".".as_ref()) }
+    if path.is_dir() { path } else { path.parent().filter(|parent| *parent != "").unwrap_or(".".as_ref()) }
 }
 
 pub fn comparison(a: &Path, b: &Path, max_regression: Option<f64>) -> Result<Comparison, Diagnostic> {

@@ -26,8 +26,8 @@ fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
         if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };
     order.give(comm, &spec, &data)?;
     let mut session = Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) };
-    let ended = session.run_data_command(&spec, |own| {
-        if generates { own.generate(&spec, &mut outcomes) } else { own.clean(&spec, &mut outcomes) }
+    let ended = session.run_data_command(&spec, |session| {
+        if generates { session.generate(&spec, &mut outcomes) } else { session.clean(&spec, &mut outcomes) }
     });
     drop(bar);
     let status = match &ended {
@@ -47,12 +47,16 @@ fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
 }
 
 fn text(changes: &DataChanges, describe: fn(&DataChange) -> String) -> String {
-    let line = |own: &DataChange| match own.existing {
-        true => format!("{}: existing files, left as they are\n", own.name),
-        false => format!("{}: {}\n", own.name, describe(own)),
+    let line = |change: &DataChange| {
+        if change.existing {
+            format!("{}: existing files, left as they are\n", change.name)
+        } else {
+            format!("{}: {}\n", change.name, describe(change))
+        }
     };
-    let retries = changes.retries.filter(|own| *own > 0);
-    let retries = retries.map(|own| format!("{} to the store had to be repeated\n", human::counted(own, "request")));
+    let retries = changes.retries.filter(|count| *count > 0);
+    let retries =
+        retries.map(|count| format!("{} to the store had to be repeated\n", human::counted(count, "request")));
     changes.datasets.iter().map(line).chain(retries).collect()
 }
 

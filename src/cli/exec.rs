@@ -69,7 +69,7 @@ pub fn simulate(args: &SimulateArgs, hosts: &Hosts) -> Outcome {
     Ok(status_of(&result))
 }
 
-/// Shows a command's events. The progress bar goes before anything else is printed, and when this is dropped.
+/// Shows a command's events. The progress bar is cleared before anything is printed, and when the listener is dropped.
 pub fn listener(shared: &Shared) -> impl FnMut(Event) -> Result<(), Diagnostic> {
     let mut bar = Bar::default();
     move |event| {
@@ -101,8 +101,9 @@ fn status_of(result: &RunResult) -> u8 {
 
 /// Shows what the runs added to the findings. A failed rule alone changes the status only under `--division`.
 fn conclude(before: &Lint, after: &Lint, args: &ExecArgs) -> u8 {
-    let is_new =
-        |own: &&Finding| own.severity != "pending" && before.findings.iter().all(|old| old.message != own.message);
+    let is_new = |finding: &&Finding| {
+        finding.severity != "pending" && before.findings.iter().all(|old| old.message != finding.message)
+    };
     let mut findings: Vec<Finding> = after.findings.iter().filter(is_new).cloned().collect();
     let missed = args.judging.division.as_ref().and_then(|division| after.require_division(division).err());
     let status = u8::from(missed.is_some());

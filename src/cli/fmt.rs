@@ -25,16 +25,16 @@ pub fn run(args: &FmtArgs) -> Outcome {
     let mut status = 0;
     for path in &files {
         // One bad file does not keep the others from being formatted.
-        let own = format(path, args.check).unwrap_or_else(|failure| {
+        let file_status = format(path, args.check).unwrap_or_else(|failure| {
             failure.show();
             failure.exit_status()
         });
-        status = status.max(own);
+        status = status.max(file_status);
     }
     Ok(status)
 }
 
-/// A folder stands for the `.wl` files below it, but for hidden ones and those behind links.
+/// Adds `path` to `files`. For a folder, adds the `.wl` files below it, except hidden files and files behind links.
 fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
     if path == STDIN || !path.is_dir() {
         files.push(path.into());
@@ -47,7 +47,9 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
     entries.sort_by(|a, b| a.1.cmp(&b.1));
     for (kind, path) in entries {
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        if !is_hidden && (kind.is_dir() || kind.is_file() && path.extension().is_some_and(|own| own == "wl")) {
+        if !is_hidden
+            && (kind.is_dir() || kind.is_file() && path.extension().is_some_and(|extension| extension == "wl"))
+        {
             collect(&path, files)?;
         }
     }
@@ -73,7 +75,7 @@ fn format(path: &Path, only_checks: bool) -> Result<u8, Failure> {
     Ok(0)
 }
 
-/// At any moment the file has all of its old text or all of the new. A link stays a link.
+/// Replaces a file atomically, so that it has either all of its old text or all of the new. A link stays a link.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize()?;
     let old = fs::metadata(&path)?;
@@ -87,7 +89,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     File::options().write(true).open(&path)?;
     let draft = crate::api::saving::files::draft_of(&path);
     let mut file = File::create_new(&draft)?;
-    // Only root may give a file away.
+    // Only root may change a file's owner.
     _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
     let written = file.set_permissions(old.permissions()).and_then(|()| file.write_all(text.as_bytes()));
     written

@@ -13,7 +13,7 @@ use crate::lang::spec::Io;
 use crate::result::Finding;
 
 /// The launcher needs a moment to pass the last output on before all processes are ended.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const OUTPUT_FLUSH_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Hosts {
@@ -27,7 +27,7 @@ impl Hosts {
         if cluster::detect().processes > 1 { self.start_mpi(args) } else { Ok(()) }
     }
 
-    /// For a command that one process runs.
+    /// Prepares a command that must run as one process, and fails under a launcher with several.
     pub fn stay_alone(&mut self) -> Result<(), Failure> {
         if cluster::detect().processes > 1 {
             let error = Diagnostic::new(Code::Usage, "simulations and probes run as one process");
@@ -37,7 +37,7 @@ impl Hosts {
         Ok(())
     }
 
-    /// How to run a workload here. It starts MPI if the workload needs that.
+    /// Returns the options for running a workload here, and starts MPI if the workload needs it.
     pub fn options(&mut self, workload: &Workload, shared: &Shared, running: &Running) -> Result<RunOptions, Failure> {
         if workload.spec.parts().iter().flat_map(|part| &part.phases).any(|phase| phase.io == Io::Mpiio) {
             self.start_mpi(&running.launching)?;
@@ -54,7 +54,7 @@ impl Hosts {
         Ok(options)
     }
 
-    /// A process by itself needs this only for MPI-IO.
+    /// Starts MPI. A single process needs MPI only for MPI-IO.
     fn start_mpi(&mut self, args: &Launching) -> Result<(), Failure> {
         if self.comm.library().is_some() {
             return Ok(());
@@ -65,28 +65,28 @@ impl Hosts {
         Ok(self.comm.greet(env!("CARGO_PKG_VERSION")).map_err(|error| self.comm.fail(error))?)
     }
 
-    /// The life of any host but the first. Gives its exit status.
+    /// Runs the follower loop, on every host but the first. Returns the host's exit status.
     pub fn follow(&self) -> u8 {
         api::follow(&self.comm, &self.cancel);
         let fault = self.comm.fault();
-        // The first host reports all else.
+        // The first host reports every other fault.
         if let Some(fault) = fault.filter(|_| self.comm.has_lost_the_first()) {
             output::show(&[Finding::new(fault.clone())]);
-            std::thread::sleep(LAST_WORDS);
+            std::thread::sleep(OUTPUT_FLUSH_DELAY);
         }
         let status = fault.map_or(0, |fault| fault.code.exit_status());
         self.comm.leave(status);
         status
     }
 
-    /// Ends the other hosts, once the first has said all.
+    /// Ends the other hosts, once the first host has printed everything.
     pub fn part(&self, status: u8) {
         if self.comm.library().is_none() {
             return;
         }
         api::dismiss(&self.comm);
         if self.comm.fault().is_some() {
-            std::thread::sleep(LAST_WORDS);
+            std::thread::sleep(OUTPUT_FLUSH_DELAY);
         }
         self.comm.leave(status);
     }

@@ -59,7 +59,7 @@ fn for_generated() -> String {
     starter(GENERATED, "data | shuffle | shard", RANKS, BATCH)
 }
 
-/// The starter must have steps, however small the data is.
+/// Builds the starter workload for existing data. The workload must have steps, however small the data is.
 fn for_existing(path: &Path) -> Result<String, Diagnostic> {
     let found = super::inspect::inspect(path, false, false)?;
     let is_streamed = matches!(found.format, "tfrecord" | "webdataset" | "csv")

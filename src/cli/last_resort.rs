@@ -13,25 +13,25 @@ use super::output::{self, Failure};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::{self, Cancel, TICK};
 
-/// The process must have answered a signal by then.
-const PATIENCE: Duration = Duration::from_millis(800);
-/// If it is tidying up, it says so and gets this long.
-const PATIENCE_FOR_TIDYING: Duration = Duration::from_secs(10);
+/// How long the process has to stop after a signal.
+const MAX_STOP_TIME: Duration = Duration::from_millis(800);
+/// How long the process has to stop if it is cleaning up, which it then says.
+const MAX_CLEANUP_TIME: Duration = Duration::from_secs(10);
 
-/// An ending, rendered beforehand so that it needs neither memory nor a lock.
-struct Ending {
+/// The output and status of a forced exit, rendered beforehand so that exiting needs neither memory nor a lock.
+struct ExitMessage {
     stderr: String,
     stdout: String,
     status: u8,
 }
 
-static STUCK: OnceLock<Ending> = OnceLock::new();
-static OUT_OF_MEMORY: OnceLock<Ending> = OnceLock::new();
+static STUCK: OnceLock<ExitMessage> = OnceLock::new();
+static OUT_OF_MEMORY: OnceLock<ExitMessage> = OnceLock::new();
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
-/// `json_of` names the command, if it was asked for JSON.
+/// Renders the exit messages. `json_of` names the command, if the user asked for JSON.
 pub fn prepare(json_of: Option<&str>) {
-    let render = |error: Diagnostic| Ending {
+    let render = |error: Diagnostic| ExitMessage {
         stderr: error.render(false),
         status: error.code.exit_status(),
         stdout: json_of.map_or(String::new(), |command| format!("{:#}\n", Failure::from(error).document(command))),
@@ -46,8 +46,8 @@ fn write(descriptor: i32, text: &str) {
     _ = rustix::io::write(unsafe { BorrowedFd::borrow_raw(descriptor) }, text.as_bytes());
 }
 
-fn end(ending: &OnceLock<Ending>) {
-    let Some(Ending { stderr, stdout, status }) = ending.get() else { return };
+fn end(ending: &OnceLock<ExitMessage>) {
+    let Some(ExitMessage { stderr, stdout, status }) = ending.get() else { return };
     while HAS_ENDED.swap(true, Relaxed) {
         std::thread::sleep(TICK);
     }
@@ -80,11 +80,11 @@ fn watch(signalled: &Cancel) {
         std::thread::sleep(TICK);
     }
     let start = Instant::now();
-    std::thread::sleep(PATIENCE);
+    std::thread::sleep(MAX_STOP_TIME);
     if let Some(what) = supervise::tidying() {
         write(2, &format!("stopping: wlrun is still {what}; interrupt it again to leave at once\n"));
         signalled.0.store(false, Relaxed);
-        while start.elapsed() < PATIENCE_FOR_TIDYING && !signalled.is_set() {
+        while start.elapsed() < MAX_CLEANUP_TIME && !signalled.is_set() {
             std::thread::sleep(TICK);
         }
     }

@@ -97,7 +97,7 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
     let is_list = matches!(command, Command::Plan(args) if args.units || args.ops);
     last_resort::prepare((format == Some(Format::Json) && !is_list).then_some(name));
     let outcome = match format {
-        // No command may print it, save it or put it in a script.
+        // A URL with a secret is refused, so that no command prints it, saves it or puts it in a script.
         _ if let Some(word) = std::env::args_os().find(|word| has_secret_url(&word.to_string_lossy())) => {
             let word = mask_secrets(&word.to_string_lossy());
             let message = format!("a storage's URL cannot hold a user, a password or a query, as in `{word}`");
@@ -119,12 +119,12 @@ fn lead(command: &Command, hosts: &mut Hosts, joined: Result<(), Failure>) -> u8
     })
 }
 
-/// Compiles a command's source, and shows what importing it had to say.
+/// Compiles a command's source, and shows the diagnostics from importing it.
 fn compile(compiler: &Compiler, args: &Shared) -> Result<Workload, Failure> {
     compile_phases(compiler, args, &[])
 }
 
-/// The same, for a command that runs only `phases`, if it names any.
+/// Like `compile`, for a command that runs only `phases`, if it names any.
 fn compile_phases(compiler: &Compiler, args: &Shared, phases: &[String]) -> Result<Workload, Failure> {
     let mut workload = compiler.compile(&args.source)?;
     let data = spec::location(args.data())?;

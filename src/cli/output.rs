@@ -11,7 +11,7 @@ use crate::api::saving::files::write_json;
 use crate::base::diagnostic::{Code, Diagnostic, escape_controls};
 use crate::result::{self, Finding, LINT_SCHEMA};
 
-/// More errors than this help no one on a screen. JSON has them all.
+/// The most errors that are shown on a screen. The JSON output has all of them.
 const MAX_SHOWN: usize = 50;
 
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
@@ -120,7 +120,7 @@ pub fn print_generated(text: &str) -> Result<(), Diagnostic> {
     print_document(text)
 }
 
-/// Names from storage may have control characters. All are escaped, but for wlrun's own colours.
+/// Escapes the control characters that names from storage may have. wlrun's own colour codes are kept.
 fn printable(text: &str, has_colours: bool) -> String {
     let is_colour =
         |rest: &str| rest.trim_start_matches(|char: char| char.is_ascii_digit() || char == ';').starts_with('m');
@@ -140,7 +140,7 @@ pub fn has_printed() -> bool {
     HAS_PRINTED.load(Relaxed)
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Writes to stdout. A reader that closes the pipe early, such as `head`, is not an error.
 pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Diagnostic> {
     HAS_PRINTED.store(true, Relaxed);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());

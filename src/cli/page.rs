@@ -50,7 +50,7 @@ pub fn run(args: &ReportArgs) -> Outcome {
             || args
                 .results
                 .file_name()
-                .is_some_and(|name| [RESULT, sweep_folder::MANIFEST, SERIES].iter().any(|own| name == *own)) =>
+                .is_some_and(|name| [RESULT, sweep_folder::MANIFEST, SERIES].iter().any(|known| name == *known)) =>
         {
             (page(&args.results)?, folder_of(&args.results).join(REPORT))
         }

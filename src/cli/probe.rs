@@ -13,7 +13,10 @@ pub fn run(args: &ProbeArgs, Hosts { comm, cancel }: &Hosts) -> Outcome {
     let probed = api::probe(&mut Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) });
     drop(bar);
     let probed = probed?;
-    probed.warnings.iter().for_each(|own| output::note(&format!("warning[{}] {}\n", own.code, own.message)));
+    probed
+        .warnings
+        .iter()
+        .for_each(|warning| output::note(&format!("warning[{}] {}\n", warning.code, warning.message)));
     match args.format {
         Some(Format::Json) => output::print_json(&probed)?,
         _ => output::print(&probed.block)?,

@@ -9,7 +9,7 @@ use crate::base::human;
 use crate::result::Progress;
 
 const RESOLUTION: f64 = 100_000.0;
-/// The rate shown is that of this much of the recent past.
+/// The rate that is shown is averaged over this much of the recent past.
 const RATE_WINDOW: Duration = Duration::from_secs(2);
 
 #[derive(Default)]

@@ -26,7 +26,7 @@ impl Block {
         Self { kind, name: name.into(), origin: origin.clone(), fields: Vec::new(), blocks: Vec::new() }
     }
 
-    /// Without an `origin`, the field stands for the same place as the block.
+    /// Adds a field. Without an `origin`, the field points to the same place in the config as the block.
     pub fn field(&mut self, name: &str, value: impl ToString, origin: Option<&Span>) {
         self.fields.push((name.into(), value.to_string(), origin.unwrap_or(&self.origin).clone()));
     }
@@ -71,7 +71,7 @@ impl Block {
 }
 
 impl Draft {
-    /// Its diagnostics point into the config.
+    /// Renders the draft as a source whose diagnostics point into the original config.
     pub fn to_source(&self, name: &str) -> Arc<Source> {
         let mut text: String = self.imports.iter().map(|path| format!("import \"{path}\"\n\n")).collect();
         let mut origins = vec![(0, self.workload.origin.clone())];
@@ -89,7 +89,7 @@ pub fn size(bytes: u64) -> String {
     Quantity::new(i128::from(bytes), Dimension::SIZE).to_string()
 }
 
-/// The nearest thing to `text` that can name a block.
+/// Turns `text` into the nearest valid name for a block.
 pub fn identifier(text: &str) -> String {
     let name = text.replace(|char: char| !char.is_ascii_digit() && !char.is_alphabetic(), "_");
     let is_usable =

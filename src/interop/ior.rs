@@ -1,4 +1,4 @@
-//! An IOR command line as a workload, with or without its launcher in front.
+//! Imports an IOR command line, with or without its launcher in front, as a workload.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use super::{Draft, not_carried};
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
 
 const WITH_VALUE: &str = "aAbdDfGijJlMNoOQstTUX";
-/// They shape what IOR prints, or where its files lie and how long.
+/// The flags that affect only what IOR prints, or where its files are and how long they are kept.
 const WITHOUT_EFFECT: &str = "AgGHjkKloquvE";
 
 /// Each flag with its value, which is empty if it takes none.
@@ -71,21 +71,22 @@ impl Flags {
         self.0.remove(flag).is_some()
     }
 
-    /// `None` also for 0, which to IOR is unset.
+    /// Takes a numeric flag. Returns `None` also for 0, which IOR treats as unset.
     fn number(&mut self, flag: &str) -> Result<Option<u64>, Diagnostic> {
         let Some((text, span)) = self.0.remove(flag) else { return Ok(None) };
         let (digits, suffix) = text.split_at(text.find(|char: char| !char.is_ascii_digit()).unwrap_or(text.len()));
         let suffix = suffix.to_lowercase();
-        let power = ["", "k", "m", "g", "t", "p"].iter().position(|own| *own == suffix.trim_end_matches(['i', 'b']));
+        let power =
+            ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == suffix.trim_end_matches(['i', 'b']));
         let number =
             digits.parse::<u64>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
         let wrong =
             || Diagnostic::new(Code::WrongType, format!("`{flag}` takes a number, such as `16m`")).at(&span, "not one");
-        number.map(|own| Some(own).filter(|own| *own > 0)).ok_or_else(wrong)
+        number.map(|number| (number > 0).then_some(number)).ok_or_else(wrong)
     }
 }
 
-/// The processes that the launcher's words ask for.
+/// The number of processes that the launcher's arguments ask for.
 fn launched(words: &[Span]) -> Option<u64> {
     let (texts, flags): (Vec<&str>, _) =
         (words.iter().flat_map(|word| word.text().split('=')).collect(), ["-np", "-n", "--np", "--ntasks"]);
@@ -150,9 +151,9 @@ pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnost
                     .filter(|_| verb == "read")
                     .map(|hosts| format!("{hosts} host{}", if hosts > 1 { "s" } else { "" })),
             ),
-            ("epochs", epochs.map(|own| own.to_string())),
-            ("duration", deadline.map(|own| format!("{} s", own.saturating_mul(epochs.unwrap_or(1))))),
-            ("pause", pause.map(|own| format!("{own} s"))),
+            ("epochs", epochs.map(|count| count.to_string())),
+            ("duration", deadline.map(|seconds| format!("{} s", seconds.saturating_mul(epochs.unwrap_or(1))))),
+            ("pause", pause.map(|seconds| format!("{seconds} s"))),
         ];
         fields.into_iter().for_each(|(name, value)| value.into_iter().for_each(|value| phase.field(name, value, None)));
         workload.push(phase);

@@ -1,4 +1,4 @@
-//! Other tools' configs and results, in and out.
+//! Imports and exports other tools' configs and results.
 
 pub mod dlio;
 mod draft;
@@ -15,7 +15,7 @@ fn not_carried(what: &str, span: &Span) -> Diagnostic {
     Diagnostic::new(Code::NotCarried, format!("{what} is not carried over")).at(span, "left out").warning()
 }
 
-/// One word for a POSIX shell, whatever it holds.
+/// Quotes any text as one word for a POSIX shell.
 pub fn shell_word(text: &str) -> String {
     let is_safe = |char: char| char.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(char);
     if !text.is_empty() && text.chars().all(is_safe) {

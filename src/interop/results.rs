@@ -14,7 +14,7 @@ use crate::result::{FILE_NAME, Run, SCHEMA, SERIES_FILE_NAME, SERIES_SCHEMA};
 
 /// A result of 2^20 ranks takes about this much.
 const MAX_RESULT: u64 = 1 << 30;
-/// Hydra's folder, as DLIO and each edition's wrapper name it. Any other comes after these.
+/// The names that DLIO and each edition's wrapper give Hydra's folder. Other folders are searched after these.
 const CONFIG_FOLDERS: [&str; 4] = ["dlio_config", "configs", ".hydra", ""];
 
 pub struct Found {
@@ -30,11 +30,11 @@ pub enum Maker {
 #[derive(Default)]
 pub struct Tree {
     pub runs: Vec<Found>,
-    /// The configs that no summary stands beside.
+    /// The configs that have no summary beside them.
     pub lone_configs: Vec<PathBuf>,
     /// The folders of series that lack a run: one that was killed, removed or damaged.
     pub cut_series: Vec<PathBuf>,
-    /// About files that look like results, and are not.
+    /// Findings about files that look like results, but are not.
     pub findings: Vec<Diagnostic>,
 }
 
@@ -46,7 +46,7 @@ impl Found {
     }
 }
 
-/// `root` is a folder, or one result. The runs come in the order in which they started.
+/// Finds the runs in `root`, which is a folder or one result. The runs come in the order in which they started.
 pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
     let mut tree = Tree::default();
     if root.is_file() {
@@ -68,7 +68,7 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         series.extend(named(|name| name == SERIES_FILE_NAME).map(|_| folder.clone()));
         let known = tree.runs.len();
         named(is_wlrun_result).try_for_each(|path| tree.read(path, root))?;
-        // A summary beside a result is that result again.
+        // A summary beside a wlrun result describes the same run.
         for path in named(|name| name == "summary.json")
             .chain(named(|name| name.ends_with("_summary.json") && !name.starts_with('.')))
         {
@@ -101,7 +101,8 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
     });
     tree.runs.dedup_by(|later, first| {
         let times = |found: &Found| found.run().start.zip(found.run().end);
-        let rate = |found: &Found| found.run().headline().map(|own| (own.bytes_per_second, own.samples_per_second));
+        let rate =
+            |found: &Found| found.run().headline().map(|phase| (phase.bytes_per_second, phase.samples_per_second));
         let is_copy = times(later).is_some() && (times(later), rate(later)) == (times(first), rate(first));
         tree.findings.extend(
             is_copy.then(|| stray(&later.path, &format!("it is a copy of {}", first.path.display())).warning()),
@@ -115,7 +116,7 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-/// `result.json`, or `result.1.json` and on, which a later run set aside.
+/// Whether `name` is `result.json`, or an earlier result that a later run renamed, such as `result.1.json`.
 fn is_wlrun_result(name: &str) -> bool {
     let number = name.strip_prefix("result.").and_then(|rest| rest.strip_suffix("json"));
     number.is_some_and(|number| number.trim_end_matches('.').chars().all(|char| char.is_ascii_digit()))
@@ -131,7 +132,7 @@ pub fn stray(path: &Path, reason: &str) -> Diagnostic {
     Diagnostic::new(Code::StrayFile, format!("{} is left out: {reason}", path.display())).on(path).note()
 }
 
-/// One of Hydra's files, in a run's folder or in a folder of that.
+/// Finds one of Hydra's files in a run's folder or in one of its subfolders.
 fn beside(summary: &Path, name: &str) -> Option<PathBuf> {
     let folder = summary.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let others = list(folder).unwrap_or_default().into_iter().filter(|inner| !inner.join("summary.json").exists());
@@ -152,7 +153,7 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
     })
 }
 
-/// Stops a byte beyond the largest result.
+/// Reads a file, but stops one byte after `MAX_RESULT`.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     file.take(MAX_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
@@ -168,16 +169,16 @@ pub fn cut_series(code: Code, folder: &Path) -> Diagnostic {
 }
 
 impl Tree {
-    /// A run that failed speaks for itself.
+    /// Whether the series in `folder` lacks a run. A series with a failed run does not count, since that run shows why.
     fn lacks_a_run_of(&self, folder: &Path) -> Result<bool, Diagnostic> {
         let path = folder.join(SERIES_FILE_NAME);
         let series =
             parse(&read_bounded(&path).map_err(|error| Diagnostic::unreadable(&path, &error))?).unwrap_or_default();
-        let own: Vec<&Found> = self.runs.iter().filter(|found| found.path.starts_with(folder)).collect();
-        let paths: HashSet<&PathBuf> = own.iter().map(|found| &found.path).collect();
+        let series_runs: Vec<&Found> = self.runs.iter().filter(|found| found.path.starts_with(folder)).collect();
+        let paths: HashSet<&PathBuf> = series_runs.iter().map(|found| &found.path).collect();
         let mut listed = series["runs"].as_array().into_iter().flatten().filter_map(Value::as_str);
         Ok(series["schema"] == SERIES_SCHEMA
-            && own.iter().all(|found| found.run().may_be_scored())
+            && series_runs.iter().all(|found| found.run().may_be_scored())
             && (series["status"] != "complete" || listed.any(|run| !paths.contains(&folder.join(run)))))
     }
 

@@ -21,7 +21,7 @@ pub enum Form {
     Null,
     Scalar(String),
     List(Vec<Node>),
-    /// Keys are scalars.
+    /// A mapping, whose keys are scalars.
     Map(Vec<(Node, Node)>),
 }
 
@@ -32,7 +32,7 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Form::Map(entries) = &self.form else { return None };
-        entries.iter().find(|(own, _)| own.text() == Some(key)).map(|(_, value)| value)
+        entries.iter().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
     }
 }
 
@@ -69,9 +69,9 @@ fn syntax(message: &str, span: &Span, label: &str) -> Diagnostic {
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     whole: &'a Span,
-    /// The parser counts characters.
+    /// The byte offset of each character, since the parser counts characters.
     offsets: Vec<usize>,
-    /// Each with the nodes that it holds.
+    /// Each anchored node, with the number of nodes that it holds.
     anchors: HashMap<usize, (Node, usize)>,
     nodes: usize,
 }
@@ -138,15 +138,15 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
-    /// The rest of a collection, over which `span` is widened.
+    /// Reads the remaining items of a collection, and widens `span` to cover them.
     fn items(&mut self, span: &mut Span, depth: usize) -> Result<Vec<Node>, Diagnostic> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
                 (Event::SequenceEnd | Event::MappingEnd, _) => return Ok(items),
-                (event, own) => {
-                    span.end = span.end.max(own.end);
-                    items.push(self.node(event, own, depth + 1)?);
+                (event, item_span) => {
+                    span.end = span.end.max(item_span.end);
+                    items.push(self.node(event, item_span, depth + 1)?);
                 }
             }
         }
@@ -155,7 +155,9 @@ impl<'a> Builder<'a> {
 
 /// Pairs keys with values, and takes in the maps of merge keys.
 fn entries(items: Vec<Node>) -> Result<Vec<(Node, Node)>, Diagnostic> {
-    let (mut own, mut merged, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut explicit = Vec::new();
+    let mut merged = Vec::new();
+    let mut seen = HashMap::new();
     let mut items = items.into_iter();
     while let (Some(key), Some(value)) = (items.next(), items.next()) {
         let text = key.text().ok_or_else(|| syntax("a key must be a word", &key.span, "not a word"))?;
@@ -171,10 +173,10 @@ fn entries(items: Vec<Node>) -> Result<Vec<(Node, Node)>, Diagnostic> {
                         .flat_map(|map| if let Form::Map(inherited) = map.form { inherited } else { Vec::new() }),
                 );
             }
-            (_, form) => own.push((key, Node { form, span: value.span })),
+            (_, form) => explicit.push((key, Node { form, span: value.span })),
         }
     }
     merged.retain(|(key, _)| seen.insert(key.text().unwrap_or_default().into(), key.span.clone()).is_none());
-    merged.extend(own);
+    merged.extend(explicit);
     Ok(merged)
 }

@@ -50,7 +50,7 @@ metric: {{au: 0.9}}
 """
 
 
-# Each has 200 steps of 8.39 MB, which the disk delivers in 84 ms.
+# Each case has 200 steps of 8.39 MB, which the disk delivers in 84 ms.
 CASES = [Case("npz", "pytorch", 400, 1, 2048**2, 2), Case("tfrecord", "tensorflow", 16, 400, 512**2, 32)]
 SETTINGS = {"passes": 0.12, "starves": 0.04}
 
@@ -134,9 +134,9 @@ def compare(tools: Tools, rounds: int) -> None:
         for setting, compute in SETTINGS.items():
             tools.configure(case.config(compute))
             figures = [(*tools.measure_dlio(), *tools.measure_wlrun()) for _ in range(rounds)]
-            peer, peer_au, own, own_au = map(statistics.median, zip(*figures, strict=True))
-            rates = f"{peer:.2f}", f"{own:.2f}", f"{own / peer - 1:+.1%}"
-            row(f"`{case.format}`", f"{setting}: {1000 * compute:.0f} ms", *rates, f"{peer_au:.1f}%", f"{own_au:.1f}%")
+            peer, peer_au, ours, our_au = map(statistics.median, zip(*figures, strict=True))
+            rates = f"{peer:.2f}", f"{ours:.2f}", f"{ours / peer - 1:+.1%}"
+            row(f"`{case.format}`", f"{setting}: {1000 * compute:.0f} ms", *rates, f"{peer_au:.1f}%", f"{our_au:.1f}%")
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ TABLE += "; column a { type = int64; count = 100 }"
 SAMPLES = "format = raw; files = 4; samples_per_file = 8192; sample_size = 4 KiB"
 SMALL_READS = "read = data | samples | shuffle | shard; io = direct; workers = 4; batch = 10; compute = 50 ms"
 
-# Each is a limit, a dataset and a phase, on four ranks.
+# Each case is a limit, a dataset and a phase, on four ranks.
 PREDICTED = {
     "large samples, starved": (
         "bandwidth",
@@ -91,15 +91,15 @@ def predictions(wlrun: Path) -> None:
     header("Workload", "Limit", "Measured MB/s", "Simulated", "Off by", "Measured AU", "Simulated", "Diagnosis")
     probes = []
     for limit in ("bandwidth", "IOPS"):
-        with disk(wlrun, limit) as own:
+        with disk(wlrun, limit) as slow:
             start = time.monotonic()
-            block = own.run("probe")["block"]
+            block = slow.run("probe")["block"]
             probes.append(f"\nProbed in {time.monotonic() - start:.0f} s:\n{block}")
-            (own.folder / "s.wl").write_text(block)
+            (slow.folder / "s.wl").write_text(block)
             for name, (_, dataset, phase) in [case for case in PREDICTED.items() if case[1][0] == limit]:
-                with own.workload(dataset, phase):
-                    real = own.run("exec", "w.wl")["phases"][-1]
-                    model = own.run("simulate", "w.wl", "--storage", "s.wl")["phases"][-1]
+                with slow.workload(dataset, phase):
+                    real = slow.run("exec", "w.wl")["phases"][-1]
+                    model = slow.run("simulate", "w.wl", "--storage", "s.wl")["phases"][-1]
                 rates = [figures["bytes_per_second"] / 1e6 for figures in (real, model)]
                 off = f"{rates[1] / rates[0] - 1:+.1%}"
                 row(
@@ -121,9 +121,9 @@ def searches(wlrun: Path) -> None:
         ("bandwidth", "format = raw; files = 1000; file_size = 1 MB", large, "10 MB/s", 10e6 / BANDWIDTH),
         ("IOPS", SAMPLES, SMALL_READS, "200 requests/s", 200 / IOPS),
     ]:
-        with disk(wlrun, limit) as own, own.workload(dataset, f"{phase}; min_au = 90%"):
+        with disk(wlrun, limit) as slow, slow.workload(dataset, f"{phase}; min_au = 90%"):
             start = time.monotonic()
-            found = own.run("max", "w.wl")
+            found = slow.run("max", "w.wl")
             seconds = f"{time.monotonic() - start:.0f}"
             row(
                 limit,

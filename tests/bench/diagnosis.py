@@ -125,7 +125,7 @@ SAVING = "read = data | samples; batch = 1; compute = 10 ms; phase c { every = 1
 PACED = f"{FILES}; workers = 2; batch = 1; compute = 20 ms"
 HASTY = f"{PACED}; compute = 5 ms"
 
-# Each has the true cause, a description, the staging, the ranks, the dataset and the phase.
+# A case has the true cause, a description, the staging, the ranks, the dataset and the phase.
 Case = tuple[str, str, Staging, int, str, str]
 
 

@@ -36,7 +36,7 @@ def editor_files() -> dict[str, str]:
 
 
 def keystroke_times(wlrun: Path, path: Path, text: str, keystrokes: int) -> list[float]:
-    """In milliseconds, as the editor sees them."""
+    """Returns each keystroke's response time in milliseconds, as the editor sees it."""
     with subprocess.Popen([wlrun, "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
 
         def exchange(**message: Any) -> float:

@@ -36,7 +36,7 @@ class Case:
 
 
 class Figure(NamedTuple):
-    """In MB or in thousands of requests."""
+    """A measurement, in MB or in thousands of requests."""
 
     per_second: float
     per_cpu_second: float
@@ -109,16 +109,16 @@ def prepare(kit: Kit, phase: str, jobs: int) -> None:
 
 def measure_wlrun(kit: Kit, name: str, phase: str, jobs: int, *flags: str) -> Figure:
     prepare(kit, phase, jobs)
-    own = run(kit, "exec", phase, jobs, *flags)["phases"][0]
-    amount = own["bytes"] / 1e6 if unit(name) == "MB/s" else own["requests"] / 1e3
-    return Figure(amount / own["seconds"], amount / own["cpu_seconds"])
+    result = run(kit, "exec", phase, jobs, *flags)["phases"][0]
+    amount = result["bytes"] / 1e6 if unit(name) == "MB/s" else result["requests"] / 1e3
+    return Figure(amount / result["seconds"], amount / result["cpu_seconds"])
 
 
 def measure_fio(kit: Kit, case: Case, engine: str, jobs: int) -> Figure:
     prepare(kit, case.phase, jobs)
     writes = case.phase.startswith("write")
-    own = "--directory=written" if writes else f"--directory=read --time_based --runtime={kit.seconds * 1000:.0f}ms"
-    job = kit.fio(f"{FIO_FILES} --numjobs={jobs} {own} {case.fio} {engine}")
+    options = "--directory=written" if writes else f"--directory=read --time_based --runtime={kit.seconds * 1000:.0f}ms"
+    job = kit.fio(f"{FIO_FILES} --numjobs={jobs} {options} {case.fio} {engine}")
     figures = job["write" if writes else "read"]
     rate = figures["bw_bytes"] / 1e6 if unit(case.name) == "MB/s" else figures["iops"] / 1e3
     # A group's shares of the processor are the mean of its jobs'.
@@ -126,10 +126,10 @@ def measure_fio(kit: Kit, case: Case, engine: str, jobs: int) -> Figure:
 
 
 def against_best(name: str, jobs: int, in_unit: str, target: str, figures: dict[str, list[float]]) -> None:
-    own = figures.pop("wlrun")
+    ours = figures.pop("wlrun")
     best = max(figures, key=lambda engine: statistics.median(figures[engine]))
     engine = best.removeprefix("--ioengine=").replace(" --iodepth=", ", depth ")
-    row(name, jobs, in_unit, spread(own), spread(figures[best]), engine, ratio(own, figures[best]), target)
+    row(name, jobs, in_unit, spread(ours), spread(figures[best]), engine, ratio(ours, figures[best]), target)
 
 
 def transfers(kit: Kit) -> None:
@@ -139,7 +139,7 @@ def transfers(kit: Kit) -> None:
         }
         peers["wlrun"] = partial(measure_wlrun, kit, case.name, case.phase, jobs)
         figures = kit.in_turn(peers)
-        rates, costs = ({name: [own[nth] for own in all] for name, all in figures.items()} for nth in (0, 1))
+        rates, costs = ({name: [pair[index] for pair in all] for name, all in figures.items()} for index in (0, 1))
         against_best(case.name, jobs, unit(case.name), case.target, rates)
         if case is DEEP:
             against_best("the same, per CPU second", jobs, "thousands", "1.2", costs)
@@ -177,7 +177,7 @@ def small_files(kit: Kit) -> None:
     source = kit.source(f"dataset data {{ {dataset} }}; phase p {{ {SEQUENTIAL}; cache = keep }}")
     kit.wlrun("gen", source)
 
-    def own(ranks: int) -> float:
+    def wlrun(ranks: int) -> float:
         result = kit.wlrun("exec", source, "--set", f"ranks={ranks}", within=one_core if ranks == 1 else ())
         return float(result["phases"][0]["requests_per_second"]) / 1e3
 
@@ -186,8 +186,8 @@ def small_files(kit: Kit) -> None:
         options = "--bs=4k --rw=read --file_service_type=sequential --fadvise_hint=0 --alloc-size=262144"
         return float(kit.fio(f"{files} {options}", within=one_core)["read"]["iops"]) / 1e3
 
-    own(2)
-    figures = kit.in_turn({"wlrun": lambda: own(1), "two": lambda: own(2), PSYNC: peer})
+    wlrun(2)
+    figures = kit.in_turn({"wlrun": lambda: wlrun(1), "two": lambda: wlrun(2), PSYNC: peer})
     one, two = figures["wlrun"], figures.pop("two")
     against_best(f"{name}, one core", 1, "k files/s", "1.3", figures)
     row("the same on two cores, against wlrun on one", 2, "k files/s", spread(two), "", "", ratio(two, one), "1.8")
@@ -206,15 +206,15 @@ def engines(kit: Kit) -> None:
     for name, phase in [(name, phase) for name, phase in ENGINE_PHASES.items() if kit.only in name]:
         measure = partial(measure_wlrun, kit, name, phase, 1, "--engine")
         figures = kit.in_turn({engine: partial(measure, engine) for engine in ("threads", "uring")})
-        cells = [spread([own.per_second for own in runs]) for runs in figures.values()]
+        cells = [spread([figure.per_second for figure in runs]) for runs in figures.values()]
         row(name, unit(name), *cells, f"`{run(kit, 'exec', phase, 1)['engine']}`")
 
 
-def own_cost(kit: Kit) -> None:
+def engine_overhead(kit: Kit) -> None:
     header("With `--engine null`", "Ranks", "ns a request")
     steps = f"{RANDOM}; batch = 1000; compute = 1 us; barrier = false"
     for name, phase in [("in order", f"{SEQUENTIAL}; request = 4 KiB"), ("at random", RANDOM), ("in steps", steps)]:
         for jobs in (1, 2):
             run(kit, "gen", phase, jobs)
             runs = [run(kit, "exec", phase, jobs, "--engine", "null")["phases"][0] for _ in range(kit.rounds)]
-            row(f"4 KiB {name}", jobs, spread([1e9 * jobs / own["requests_per_second"] for own in runs]))
+            row(f"4 KiB {name}", jobs, spread([1e9 * jobs / result["requests_per_second"] for result in runs]))

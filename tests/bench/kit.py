@@ -18,9 +18,9 @@ def spread(values: list[float], digits: int = 0) -> str:
     return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
 
 
-def ratio(own: list[float], peer: list[float]) -> str:
+def ratio(ours: list[float], peer: list[float]) -> str:
     """The machine's speed drifts, so each run is compared with the one beside it."""
-    return f"{statistics.median(map(operator.truediv, own, peer)):.2f}"
+    return f"{statistics.median(map(operator.truediv, ours, peer)):.2f}"
 
 
 def row(*cells: object) -> None:

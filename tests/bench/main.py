@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from fio import against_fio, engines, own_cost
+from fio import against_fio, engines, engine_overhead
 from kit import ROOT, Kit
 from parts import editing, formats, hosts, inspecting, planning
 from peers import install_programs
@@ -20,7 +20,7 @@ PARTS = {
     "fio": against_fio,
     "training": training,
     "limits": limits,
-    "null": own_cost,
+    "null": engine_overhead,
     "tenfold": tenfold,
     "engines": engines,
     "formats": formats,

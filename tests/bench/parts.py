@@ -33,7 +33,7 @@ LAUNCHERS = {
 
 
 def format_rate(kit: Kit, command: str, name: str, data: Path) -> float:
-    """Of `gen` on new files, or of `exec` on cached ones."""
+    """Measures the rate of `gen` on new files, or of `exec` on cached files."""
     is_image = name in ("jpeg", "png")
     sample = (
         "files = 128; sample_size = 8 MiB" if is_image else "files = 4; samples_per_file = 2048; sample_size = 128 KiB"
@@ -57,7 +57,7 @@ def formats(kit: Kit) -> None:
         for name in [name for name in FORMATS[1:] if kit.only in name]:
             cells = []
             for command, data in (("exec", kit.folder), ("gen", Path(memory))):
-                figures = kit.in_turn({own: partial(format_rate, kit, command, own, data) for own in (name, "raw")})
+                figures = kit.in_turn({each: partial(format_rate, kit, command, each, data) for each in (name, "raw")})
                 cells += [spread(figures[name]), ratio(figures[name], figures["raw"])]
             shutil.rmtree(kit.folder / name)
             row(f"`{name}`", *cells)
@@ -71,9 +71,9 @@ def inspecting(kit: Kit) -> None:
         kit.wlrun("gen", source)
         find = partial(kit.timed, "find", "small", "-type", "f", "-fprintf", "/dev/null", "%s %p")
         figures = kit.in_turn({"wlrun": partial(kit.timed, kit.binary, "inspect", "small"), "find": find})
-        own, peer = ([time for time, _ in runs] for runs in figures.values())
+        ours, peer = ([time for time, _ in runs] for runs in figures.values())
         name, peak = f"in {folders:,} folders" if folders else "in one folder", max(mb for _, mb in figures["wlrun"])
-        row(name, spread(own), spread(peer), ratio(own, peer), f"{peak:.1f} MB")
+        row(name, spread(ours), spread(peer), ratio(ours, peer), f"{peak:.1f} MB")
         kit.wlrun("clean", source)
 
 
@@ -87,7 +87,7 @@ def hosts(kit: Kit) -> None:
 
     for name, launcher in LAUNCHERS.items():
         figures = kit.in_turn({str(processes): partial(au, launcher, processes) for processes in (1, 2)})
-        row(name, *(spread(own, 2) for own in figures.values()))
+        row(name, *(spread(values, 2) for values in figures.values()))
 
 
 def planning(kit: Kit) -> None:

@@ -52,18 +52,18 @@ def compare(name: str, wlrun: Path, folder: Path, server: servers.Server, rounds
     }}""")
     with_wlrun(wlrun, folder, server)
     pages = client.get_paginator("list_objects_v2").paginate(Bucket=servers.BUCKET, Prefix=f"{size}/")
-    keys = [own["Key"] for page in pages for own in page["Contents"] if own["Size"] == size] * epochs
+    keys = [item["Key"] for page in pages for item in page["Contents"] if item["Size"] == size] * epochs
     contenders = {
         "wlrun": partial(with_wlrun, wlrun, folder, server),
         "boto3, `read()`": partial(with_boto3, client, keys, None),
         "boto3, in pieces of 1 MiB": partial(with_boto3, client, keys, 1 << 20),
     }
     runs = [[run() for run in contenders.values()] for _ in range(rounds)]
-    own_cpu = statistics.median(run[0][0] for run in runs)
+    wlrun_cpu = statistics.median(run[0][0] for run in runs)
     for nth, contender in enumerate(contenders):
         cpu, rate = ([run[nth][figure] for run in runs] for figure in (0, 1))
         shown = f"{statistics.median(cpu):.2f} ({min(cpu):.2f} to {max(cpu):.2f})"
-        share = f"{own_cpu / statistics.median(cpu):.2f}" if nth else ""
+        share = f"{wlrun_cpu / statistics.median(cpu):.2f}" if nth else ""
         row(name, contender, shown, f"{statistics.median(rate):,.0f}", share)
 
 

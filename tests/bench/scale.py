@@ -40,16 +40,16 @@ def limits(kit: Kit) -> None:
     ]:
         source = kit.source(f"ranks = {ranks}; {BLOCKS}; phase p {{ {DRAWN}; {phase} }}")
         runs = [kit.wlrun("exec", source) for _ in range(kit.rounds)]
-        row(name, "AU, %", spread([100 * own["phases"][0]["au"] for own in runs], 2), "above 99")
+        row(name, "AU, %", spread([100 * result["phases"][0]["au"] for result in runs], 2), "above 99")
         if ranks > 1:
-            row("the same", "peak MB", spread([own["peak_memory_bytes"] / 1e6 for own in runs]), "under 500")
+            row("the same", "peak MB", spread([result["peak_memory_bytes"] / 1e6 for result in runs]), "under 500")
 
 
 def read(dataset: str, phase: str, ranks: int = 2) -> str:
     return f"ranks = {ranks}; dataset data {{ {dataset} }}; phase p {{ {phase}; cache = keep }}"
 
 
-# Each gives a workload of so many times its usual size.
+# Each function takes a factor, and returns a workload of that many times its usual size.
 GROWING: dict[str, Callable[[int], str]] = {
     "50,000 files": lambda n: read(
         f"format = npy; files = {50_000 * n}; folders = 100; sample_size = 1 kB", "read = data | shuffle | shard"
@@ -89,4 +89,4 @@ def tenfold(kit: Kit) -> None:
                 figures.append([kit.timed(*command) for command in run])
         for command, (usual, large) in zip(("gen", "exec"), zip(*figures, strict=True), strict=True):
             if command == "exec" or name.endswith(("files", "samples", "columns")):
-                row(name, f"`{command}`", *(f"{own[nth]:,.0f}" for nth in (0, 1) for own in (usual, large)))
+                row(name, f"`{command}`", *(f"{measured[nth]:,.0f}" for nth in (0, 1) for measured in (usual, large)))

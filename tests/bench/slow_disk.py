@@ -34,5 +34,5 @@ def slow_disk(mount: Path, bytes_per_second: int, requests_per_second: int = 0) 
 
 
 def within(group: Path) -> list[str | Path]:
-    """What runs the command after it as a member of a cgroup."""
+    """Returns a command prefix that runs the rest of the command in a cgroup."""
     return ["sh", "-c", 'echo $$ > "$0/cgroup.procs"; exec "$@"', group]

@@ -22,7 +22,7 @@ class Training:
     files: int
     times_dlio: int
     accelerators: int
-    # So many draws give a rank about ten seconds of steps.
+    # The number of draws that gives a rank about ten seconds of steps.
     draws: int
 
     def overrides(self) -> list[str]:
@@ -31,7 +31,7 @@ class Training:
 
     def wlrun(self, kit: Kit, command: str, *sets: str, data: Path = Path()) -> Any:
         config = next(kit.dlio.glob(f"lib/*/site-packages/dlio_benchmark/configs/workload/{self.name}_h100.yaml"))
-        return kit.wlrun(command, config, *self.overrides(), *(f"--set={own}" for own in sets), data=data)
+        return kit.wlrun(command, config, *self.overrides(), *(f"--set={setting}" for setting in sets), data=data)
 
     def dlio(self, kit: Kit, folder: Path, ranks: int, *keys: str) -> str:
         launch = ["mpirun.openmpi", "-np", str(ranks), "--oversubscribe", "--bind-to", "none", "dlio_benchmark"]
@@ -64,7 +64,7 @@ def reading(kit: Kit, work: Training) -> list[list[str]]:
     made = work.wlrun(kit, "gen")["datasets"][0]
     sample_bytes = made["bytes"] / work.wlrun(kit, "plan")["datasets"][0]["samples"]
 
-    def own(decode: str) -> float:
+    def wlrun(decode: str) -> float:
         warm(files_in(kit.folder))
         sets = ["train.compute=0s", "train.min_au=none", "train.epochs=3", "train.cache=keep", f"train.decode={decode}"]
         return float(work.wlrun(kit, "exec", *sets)["phases"][0]["bytes_per_second"]) / 1e6
@@ -78,7 +78,7 @@ def reading(kit: Kit, work: Training) -> list[list[str]]:
     def fio() -> float:
         return measure_fio(kit, CACHED, PSYNC, 2).per_second
 
-    figures = kit.in_turn({"none": lambda: own("none"), "fio": fio, "full": lambda: own("full"), "dlio": dlio})
+    figures = kit.in_turn({"none": lambda: wlrun("none"), "fio": fio, "full": lambda: wlrun("full"), "dlio": dlio})
     none, of_fio, full, of_dlio = figures.values()
     by_fio, by_dlio = [spread(of_fio), ratio(none, of_fio), "0.85"], [spread(of_dlio), ratio(none, of_dlio)]
     return [
@@ -88,13 +88,13 @@ def reading(kit: Kit, work: Training) -> list[list[str]]:
 
 
 def generating(kit: Kit, work: Training, memory: Path) -> list[str]:
-    def own() -> float:
+    def wlrun() -> float:
         made = work.wlrun(kit, "gen", data=memory)["datasets"][0]
         shutil.rmtree(memory / "data")
         return float(made["bytes"] / made["seconds"]) / 1e6
 
     def dlio() -> float:
-        """Between its own two lines of log, so that its start does not count."""
+        """Measures DLIO between two lines of its log, so that its start-up does not count."""
         log = work.dlio(kit, memory, 2, "workflow.generate_data=True", "workflow.train=False")
         stamps = re.findall(r"(\d{4}-[\d-]+T[\d:.]+) (?:Starting data generation|Generation done)", log)
         seconds = (datetime.fromisoformat(stamps[-1]) - datetime.fromisoformat(stamps[0])).total_seconds()
@@ -102,7 +102,8 @@ def generating(kit: Kit, work: Training, memory: Path) -> list[str]:
         shutil.rmtree(memory / "data")
         return size / seconds / 1e6
 
-    ours, fio, peer = kit.in_turn({"wlrun": own, "fio": lambda: fio_unique_writes(kit, memory), "dlio": dlio}).values()
+    contenders = {"wlrun": wlrun, "fio": lambda: fio_unique_writes(kit, memory), "dlio": dlio}
+    ours, fio, peer = kit.in_turn(contenders).values()
     by_fio = [spread(fio), ratio(ours, fio), "0.85"]
     return [f"{work.name}, `gen` on tmpfs", spread(ours), *by_fio, spread(peer), ratio(ours, peer), "3"]
 
@@ -113,7 +114,7 @@ def feeding(kit: Kit, work: Training) -> list[str]:
         return work.wlrun(kit, "exec", *work.at_length(ranks), *sets)
 
     runs = [train(work.accelerators)["phases"][0] for _ in range(kit.rounds)]
-    au, floor = [100 * own["au"] for own in runs], 100 * runs[0]["min_au"]
+    au, floor = [100 * run["au"] for run in runs], 100 * runs[0]["min_au"]
     peak = train(8, "train.duration=3s")["peak_memory_bytes"] / 1e6
     held = "yes" if statistics.median(au) >= floor else "no"
     return [work.name, str(work.accelerators), spread(au, 1), f"{floor:.0f}", held, f"{peak:.0f}"]

@@ -23,7 +23,7 @@ from kit import ROOT, Kit, header, ratio, row, spread
 from slow_disk import slow_disk, within
 
 RUNGS = ["mapped", "flattened", "coalesced", "reordered", "large_stripes"]
-# About those of one hard disk.
+# These limits are roughly what one hard disk delivers.
 DISK_REQUESTS_PER_SECOND, DISK_BYTES_PER_SECOND = 150, 150_000_000
 LADDER_SECONDS = 20
 
@@ -62,12 +62,12 @@ class Warehouse(Kit):
             flags = ("p.wl", "--data", ".", "--workload", "generated")
             self.result("gen", *flags)
             ways = pyarrow_ways(sorted((self.folder / "table").glob("*/*.parquet")))
-            own: dict[str, Callable[[], float]] = {
+            ours: dict[str, Callable[[], float]] = {
                 name: partial(self.wlrun_rows, name) for name in ("generated", "existing")
             }
-            figures = self.in_turn(own | {name: partial(rows_per_millisecond, way) for name, way in ways.items()})
+            figures = self.in_turn(ours | {name: partial(rows_per_millisecond, way) for name, way in ways.items()})
             best = max(ways, key=lambda name: statistics.median(figures[name]))
-            cells = [cell for name in own for cell in (spread(figures[name]), ratio(figures[name], figures[best]))]
+            cells = [cell for name in ours for cell in (spread(figures[name]), ratio(figures[name], figures[best]))]
             row(f"{stripe:,}", codec, spread(figures[best]), best, *cells)
             self.result("clean", *flags)
 
@@ -108,7 +108,7 @@ class Warehouse(Kit):
             )
         header("`exec std/warehouse/rm1`, 64 rows a file", "Peak memory")
         for scale in (4, 16, 64):
-            small = [f"--set={own}" for own in (f"scale={scale}", "table.samples_per_file=64", "train.batch=64")]
+            small = [f"--set={pair}" for pair in (f"scale={scale}", "table.samples_per_file=64", "train.batch=64")]
             flags = ["std/warehouse/rm1", *small, "--set=train.prefetch=8"]
             self.result("gen", *flags)
             row(f"{28 * scale:,} files", f"{self.result('exec', *flags)['peak_memory_bytes'] / 1e6:.1f} MB")
@@ -116,7 +116,7 @@ class Warehouse(Kit):
 
 
 def pyarrow_ways(paths: list[Path]) -> dict[str, Callable[[], int]]:
-    """Each reads the chosen columns of all files, and gives the rows."""
+    """Returns functions that each read the chosen columns of all files, and return the number of rows."""
 
     def one(path: Path, *, threads: bool, **options: bool) -> int:
         return int(pq.ParquetFile(path, **options).read(NAMES, use_threads=threads).num_rows)

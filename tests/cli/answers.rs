@@ -131,7 +131,7 @@ fn a_killed_sweep_resumes() {
     let mut child = sandbox.start(sweep);
     wait_until(|| {
         let mut sweeps = sandbox.path("wl-results").read_dir().into_iter().flatten().flatten();
-        sweeps.any(|own| own.path().join("point1/report.html").exists())
+        sweeps.any(|entry| entry.path().join("point1/report.html").exists())
     });
     wait_for_io(&child);
     child.kill().and_then(|()| child.wait()).unwrap();
@@ -200,16 +200,17 @@ fn the_timeline_and_the_trace_hold_every_request() {
         .json("exec w.wl --set ranks=2 --set p.request=16KiB --set p.depth=4 --set p.epochs=2 --trace --out r")["phases"]
         [0];
     let numbers = |list: &Value, key: &str| {
-        list.as_array().unwrap().iter().map(|own| own.get(key).unwrap_or(own).as_u64().unwrap()).sum::<u64>()
+        list.as_array().unwrap().iter().map(|item| item.get(key).unwrap_or(item).as_u64().unwrap()).sum::<u64>()
     };
     assert_eq!(
         [numbers(&phase["timeline"]["bytes"], ""), numbers(&phase["latency_histogram"], "requests")],
         [2 << 20, 128]
     );
     let trace: Value = serde_json::from_slice(&sandbox.read("r/trace.json")).unwrap();
-    let slices: Vec<&Value> = trace["traceEvents"].as_array().unwrap().iter().filter(|own| own["ph"] == "X").collect();
+    let slices: Vec<&Value> =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X").collect();
     assert_eq!(
-        ["read", "open", "compute"].map(|name| slices.iter().filter(|own| own["name"] == name).count()),
+        ["read", "open", "compute"].map(|name| slices.iter().filter(|event| event["name"] == name).count()),
         [128, 32, 32]
     );
     let mut ends = BTreeMap::new();
@@ -233,7 +234,7 @@ fn a_trace_is_bounded() {
 #[ignore = "needs namespaces"]
 fn a_probe_gives_a_block_that_simulate_takes_and_leaves_nothing() {
     let sandbox = Sandbox::with(SMALL);
-    // It takes half of the room that it finds.
+    // The probe uses half of the free space that it finds.
     let script =
         "mkdir disk; mount -t tmpfs -o size=80m none disk; touch disk/mine; $WLRUN probe disk > s.wl; ls -A disk";
     assert_eq!(sandbox.shell_with_own_mounts(script).exits(0).stdout, "mine\n");

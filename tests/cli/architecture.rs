@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::sandbox::Sandbox;
 
-/// Each with its path from `src`, and without its tests.
+/// The source files, each with its path from `src`, and without its tests.
 fn sources() -> Vec<(String, String)> {
     let files = Sandbox::new().tree(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter();
     let is_test = |path: &str| path.contains("tests") || path.starts_with("fuzz/") || path == "schemas.rs";
@@ -21,7 +21,7 @@ fn module_of(path: &str) -> String {
     }
 }
 
-/// Each module in the manual's order, with those that it may import.
+/// Each module in the manual's order, with the modules that it may import.
 fn allowed_imports() -> Vec<(&'static str, Vec<&'static str>)> {
     let manual = include_str!("../../docs/architecture.md");
     let table = manual.split("| `src/` |").nth(1).unwrap().split("\n\n").next().unwrap();

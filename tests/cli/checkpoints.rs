@@ -22,7 +22,7 @@ fn files(sandbox: &Sandbox) -> Vec<(String, Vec<u8>)> {
     sandbox.tree("wl-data/w/m").into_iter().filter(|(name, _)| !name.starts_with('.')).collect()
 }
 
-/// The figures are those of DLIO's formula, which submitted runs confirm.
+/// The expected values come from DLIO's formula, which submitted runs confirm.
 #[test]
 fn llama_checkpoints_have_their_published_sizes() {
     for (model, ranks, bytes, files, first_rank, subset_gib) in [

@@ -113,8 +113,8 @@ fn data_without_a_marker_is_only_read() {
     let sandbox = with_config(RESNET50);
     let flags = "c.yaml --set data.samples_per_file=400 --set data.sample_size=1kB --set train.compute=1ms --set train.min_au=none";
     sandbox.run(&format!("gen {flags} --set data.files=3")).exits(0);
-    for own in [".wlrun-dataset.json", ".wlrun-lock"] {
-        fs::remove_file(sandbox.path(&format!("wl-data/data/train/{own}"))).unwrap();
+    for name in [".wlrun-dataset.json", ".wlrun-lock"] {
+        fs::remove_file(sandbox.path(&format!("wl-data/data/train/{name}"))).unwrap();
     }
     let before = sandbox.tree("wl-data");
     assert_eq!(sandbox.json(&format!("exec {flags} --set data.files=2"))["phases"][0]["samples"], 5 * 800);
@@ -138,9 +138,9 @@ fn an_exported_config_is_the_same_workload() {
         let (source, sets) = (format!("std/mlperf/{edition}/{workload}"), "--set ranks=512");
         let files = if workload.starts_with("llama") { "" } else { "--set data.files=7e6 --set train.workers=3" };
         sandbox.write("c.yaml", sandbox.run(&format!("export {source} {sets} {files} --to dlio")).exits(0).stdout);
-        let [own, exported] =
+        let [original, exported] =
             [format!("plan {source} {sets} {files}"), format!("plan c.yaml {sets}")].map(|plan| sandbox.json(&plan));
-        assert_eq!(own["phases"], exported["phases"], "{workload}");
+        assert_eq!(original["phases"], exported["phases"], "{workload}");
         assert_eq!(
             sandbox.json(&format!("lint c.yaml {sets} --rules std/mlperf/{edition}/rules"))["verdict"],
             "closed"

@@ -87,7 +87,7 @@ impl Run {
     }
 }
 
-/// With the runs in `results/run1` and on.
+/// Makes a sandbox that has the runs in `results/run1`, `results/run2` and so on.
 pub fn tree(runs: &[Run]) -> Sandbox {
     let sandbox = Sandbox::new();
     (1..).zip(runs).for_each(|(number, run)| run.write(&sandbox, &format!("results/run{number}"), "dlio_config"));

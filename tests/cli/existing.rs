@@ -89,7 +89,7 @@ fn mistakes_with_existing_files() {
 #[test]
 fn declared_counts_spare_the_scan() {
     let sandbox = generated("format = tfrecord; files = 3; samples_per_file = 4; sample_size = 1 kB", "read = data");
-    // It is not looked at, since it is as long as a whole file.
+    // wlrun does not check this file's content, since it has the length of a complete file.
     let name = "wl-data/w/data/00000001.tfrecord";
     sandbox.write(name, vec![1; sandbox.read(name).len()]);
     reader(&sandbox, "dataset data { existing = \"w/data/*\"; format = tfrecord; files = 2; samples_per_file = 4 }");

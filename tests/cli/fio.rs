@@ -17,8 +17,8 @@ fn of_wlrun(sandbox: &Sandbox, source: &str) -> Tally {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|own| own["turns"].is_null())
-        .map(|own| own["requests"].as_u64().unwrap());
+        .filter(|phase| phase["turns"].is_null())
+        .map(|phase| phase["requests"].as_u64().unwrap());
     assert_eq!(requests.sum::<u64>(), tally.values().sum::<u64>());
     tally
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::sandbox::{Ran, Sandbox, assert_close, codes, wait_until};
 
-/// Each is kept to shared memory and the loopback interface.
+/// The MPI launchers, each restricted to shared memory and the loopback interface.
 const LAUNCHERS: [&str; 2] = [
     "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
      --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo",
@@ -151,7 +151,7 @@ fn jobs_tiers_and_transforms_add_up_over_hosts() {
         ["/together/bytes", "/together/traffic", "/phases/0/transforms/0/weighted_sum", "/phases/1/tier/hit_ratio"]
     {
         assert!(
-            alone.pointer(path).is_some_and(|own| !own.is_null()) && alone.pointer(path) == spread.pointer(path),
+            alone.pointer(path).is_some_and(|value| !value.is_null()) && alone.pointer(path) == spread.pointer(path),
             "{path}"
         );
     }
@@ -192,7 +192,7 @@ fn each_host_stages_its_own_files() {
 #[ignore = "needs MPI"]
 fn a_host_of_another_version_is_named_before_anything_is_written() {
     let (sandbox, version) = (Sandbox::with(TRAIN), env!("CARGO_PKG_VERSION"));
-    let other = version.replace(|own: char| own.is_ascii_digit(), "9");
+    let other = version.replace(|character: char| character.is_ascii_digit(), "9");
     let pattern = version.replace('.', "[.]");
     sandbox.shell(&format!("LC_ALL=C sed 's/{pattern}/{other}/g' \"$WLRUN\" > other && chmod +x other")).exits(0);
     for launcher in LAUNCHERS {
@@ -203,7 +203,7 @@ fn a_host_of_another_version_is_named_before_anything_is_written() {
     }
 }
 
-/// Without this machine's name.
+/// Returns a result's first error, without this machine's name.
 fn first_error(result: &Value) -> String {
     let [code, message, help] = ["code", "message", "help"].map(|key| result["errors"][0][key].as_str().unwrap());
     let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
@@ -284,7 +284,7 @@ fn endless(sandbox: &Sandbox, launcher: &str) -> (Child, Vec<Pid>) {
 fn a_killed_or_stopped_host_ends_the_run() {
     for (launcher, (host, signal)) in LAUNCHERS
         .into_iter()
-        .flat_map(|launcher| [(2, Signal::KILL), (2, Signal::STOP), (0, Signal::STOP)].map(|own| (launcher, own)))
+        .flat_map(|launcher| [(2, Signal::KILL), (2, Signal::STOP), (0, Signal::STOP)].map(|fault| (launcher, fault)))
     {
         let sandbox = Sandbox::with(TRAIN);
         let (child, pids) = endless(&sandbox, launcher);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::sandbox::{Sandbox, assert_close, codes};
 
-/// Of ten equal files, `all` reads each once, and `hot` the first two three times.
+/// Two jobs on ten equal files: `all` reads each file once, and `hot` reads the first two files three times.
 const JOBS: &str = "
 workload all {
   ranks = 2

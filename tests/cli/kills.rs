@@ -30,7 +30,7 @@ fn kill_after(sandbox: &Sandbox, prepare: impl Fn(), command: &str, check: impl 
         child.kill().unwrap();
         let was_killed = child.wait().unwrap().code().is_none();
         killed += usize::from(was_killed);
-        // It follows the machine's load.
+        // The estimate of a whole run's time adapts to the machine's load.
         whole = whole.mul_f64(if was_killed { 1.02 } else { 0.8 });
         check();
     }

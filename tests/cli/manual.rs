@@ -2,7 +2,7 @@
 
 use crate::sandbox::Sandbox;
 
-/// What the pieces of `.wl` refer to.
+/// The declarations that the manual's `.wl` fragments refer to.
 const CONTEXT: &str = r#"import "std/mlperf/v2.0/unet3d"
 import "std/warehouse/rm1"
 import "std/warehouse/rm2"
@@ -69,11 +69,11 @@ fn every_command_runs() {
         };
         let arguments = arguments.split(" #").next().unwrap().replace("/mnt/test", "mnt").replace("/data/", "");
         let arguments = match arguments.split_once(" > ~").map_or(&*arguments, |(command, _)| command) {
-            own if TOO_MUCH.iter().any(|words| own.contains(words)) => {
-                format!("{} --help", own.split(" > ").next().unwrap())
+            command if TOO_MUCH.iter().any(|words| command.contains(words)) => {
+                format!("{} --help", command.split(" > ").next().unwrap())
             }
             "exec workload.wl" => "exec workload.wl --set train.min_au=1%".into(),
-            own => own.replace("ranks=32", "ranks=4").replace("ranks=64", "ranks=4"),
+            command => command.replace("ranks=32", "ranks=4").replace("ranks=64", "ranks=4"),
         };
         sandbox.write("disk.wl", "storage disk { bandwidth = 1 GB/s }");
         let ran = sandbox.shell(&format!("{variables}\n\"$WLRUN\" {arguments}"));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::sandbox::Sandbox;
 
-/// These are for people, or say where a thing is spelled in `std/`.
+/// The keys whose values may change: they are text for people, or say where something is written in `std/`.
 const FREE_TO_CHANGE: [&str; 8] = ["message", "help", "doc", "stages", "warnings", "line", "column", "origin"];
 
 /// The draft `std/models/dlrm` follows its official config, which has changed. `docs/changelog.md` says so.
@@ -41,10 +41,10 @@ fn first_release() -> Sandbox {
 fn assert_kept(then: &Value, now: &Value, path: &str) {
     match (then, now) {
         (Value::Object(then), Value::Object(now)) => {
-            for (key, own) in then {
+            for (key, old_value) in then {
                 assert!(now.contains_key(key), "{path}.{key} is gone");
                 if !FREE_TO_CHANGE.contains(&key.as_str()) {
-                    assert_kept(own, &now[key], &format!("{path}.{key}"));
+                    assert_kept(old_value, &now[key], &format!("{path}.{key}"));
                 }
             }
         }

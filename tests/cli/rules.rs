@@ -80,8 +80,9 @@ fn the_smallest_value_is_suggested() {
     );
     let lint = "lint w.wl --set ranks=3 --set cluster.hosts=3 --set cluster.memory=1MiB";
     let findings = &sandbox.run(&format!("{lint} --format json")).exits(1).json()["findings"];
-    let suggested =
-        |code: &str| findings.as_array().unwrap().iter().find(|own| own["code"] == code).unwrap()["suggest"].clone();
+    let suggested = |code: &str| {
+        findings.as_array().unwrap().iter().find(|finding| finding["code"] == code).unwrap()["suggest"].clone()
+    };
     assert_eq!(suggested("outgrows"), json!({"path": "data.files", "value": (15_u64 << 20).div_ceil(10_000)}));
     assert_eq!(suggested("enough_steps"), json!({"path": "data.files", "value": 300}));
     let ran = sandbox.run(lint);

@@ -13,7 +13,7 @@ pub const WLRUN: &str = env!("CARGO_BIN_EXE_wlrun");
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
-    /// It lies in the build folder, since `/tmp` may be in memory and have no direct I/O.
+    /// Makes a sandbox in the build folder, since `/tmp` may be in memory and have no direct I/O.
     pub fn new() -> Self {
         Self::inside(env!("CARGO_TARGET_TMPDIR"))
     }
@@ -22,7 +22,7 @@ impl Sandbox {
         Self(tempfile::tempdir_in(folder).unwrap())
     }
 
-    /// With `w.wl`, a workload `w` that has this body.
+    /// Makes a sandbox with the file `w.wl`, which holds a workload `w` that has this body.
     pub fn with(body: &str) -> Self {
         Self::new().holding(body)
     }
@@ -156,7 +156,10 @@ pub fn codes(list: &Value) -> Vec<&str> {
 /// To six digits.
 #[track_caller]
 pub fn assert_close(figure: &Value, expected: f64) {
-    assert!(figure.as_f64().is_some_and(|own| (own - expected).abs() <= 1e-6 * expected), "{figure} is not {expected}");
+    assert!(
+        figure.as_f64().is_some_and(|actual| (actual - expected).abs() <= 1e-6 * expected),
+        "{figure} is not {expected}"
+    );
 }
 
 #[track_caller]

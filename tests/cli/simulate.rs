@@ -1,10 +1,10 @@
-//! `wlrun simulate`. Every expected figure is arithmetic on the storage's own.
+//! `wlrun simulate`. Every expected value is calculated from the storage's declared limits.
 
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, codes};
 
-/// Of a workload with this body, on storage with these fields.
+/// Simulates a workload with this body, on storage with these fields.
 pub fn simulated(storage: &str, body: &str) -> Value {
     let sandbox = Sandbox::with(body);
     sandbox.write("s.wl", format!("storage s {{ {storage} }}"));
@@ -17,7 +17,10 @@ pub fn simulated(storage: &str, body: &str) -> Value {
 
 #[track_caller]
 pub fn assert_near(figure: &Value, expected: f64, tolerance: f64) {
-    assert!(figure.as_f64().is_some_and(|own| (own / expected - 1.0).abs() <= tolerance), "{figure} is not {expected}");
+    assert!(
+        figure.as_f64().is_some_and(|actual| (actual / expected - 1.0).abs() <= tolerance),
+        "{figure} is not {expected}"
+    );
 }
 
 const FILES: &str = "dataset data { format = raw; files = 4000; file_size = 1 MB }";
@@ -55,7 +58,7 @@ fn each_limit_gives_its_own_rate() {
 
 #[test]
 fn ten_thousand_accelerators_are_sampled_and_say_so() {
-    // They demand 10,000 × 10 MB every 100 ms, which is 1 TB/s.
+    // The ranks demand 10,000 × 10 MB every 100 ms, which is 1 TB/s.
     let result = simulated(
         "bandwidth = 600 GB/s; latency = 1 ms",
         "ranks = 10_000; dataset data { format = raw; files = 1e10; file_size = 1 MB }

@@ -22,7 +22,7 @@ fn what_fits_is_fetched_once() {
         let sandbox = cached("4 MiB", "read = data | shuffle; epochs = 4; workers = 3");
         let phase = &sandbox.json(&format!("exec w.wl {flags}"))["phases"][0];
         let stored: usize =
-            sandbox.tree("slow").iter().filter(|(name, _)| name.ends_with(".npy")).map(|(_, own)| own.len()).sum();
+            sandbox.tree("slow").iter().filter(|(name, _)| name.ends_with(".npy")).map(|(_, bytes)| bytes.len()).sum();
         assert_eq!(phase["tier"]["backing_bytes"], stored, "{flags}");
         assert_eq!(phase["epochs"][3]["hit_ratio"], 1.0);
         if !flags.contains("5000") {

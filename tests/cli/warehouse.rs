@@ -36,9 +36,9 @@ fn every_layout_and_way_gives_the_same_useful_bytes() {
     for (name, layout) in [("a", ""), ("b", "--set table.column_order=popular"), ("c", "--set table.column_layout=map")]
     {
         for (sandbox, way) in ways().iter().flat_map(|way| [(&plain, way), (&coalesced, way)]) {
-            let own = phase(sandbox, "exec", &format!("--data {name} {layout} {way}"));
+            let actual = phase(sandbox, "exec", &format!("--data {name} {layout} {way}"));
             for key in ["samples", "bytes", "decoded_bytes"] {
-                assert_eq!(own[key], expected[key], "{key} {layout} {way}");
+                assert_eq!(actual[key], expected[key], "{key} {layout} {way}");
             }
         }
     }
@@ -120,13 +120,13 @@ fn the_cores_for_an_accelerator_follow_from_the_split() {
     let sandbox = Sandbox::with(&format!(
         "{TABLE}\nphase p {{ read = table | {CHOSEN}; batch = 100; compute = 1 ms; transform = [ids | ngram(2), dense | logit] }}"
     ));
-    let own = phase(&sandbox, "exec", "");
-    let parts = ["read", "decode", "transform"].map(|part| number(&own["cpu_split"][part]));
+    let measured = phase(&sandbox, "exec", "");
+    let parts = ["read", "decode", "transform"].map(|part| number(&measured["cpu_split"][part]));
     assert!(parts.iter().all(|seconds| *seconds > 0.0));
     // One accelerator takes the 5,400 samples in 54 ms.
-    crate::sandbox::assert_close(&own["cores_per_accelerator"], parts.iter().sum::<f64>() / 0.054);
-    let of_chains = own["transforms"].as_array().unwrap().iter().map(|chain| number(&chain["cpu_seconds"]));
-    crate::sandbox::assert_close(&own["cpu_split"]["transform"], of_chains.sum());
+    crate::sandbox::assert_close(&measured["cores_per_accelerator"], parts.iter().sum::<f64>() / 0.054);
+    let of_chains = measured["transforms"].as_array().unwrap().iter().map(|chain| number(&chain["cpu_seconds"]));
+    crate::sandbox::assert_close(&measured["cpu_split"]["transform"], of_chains.sum());
 }
 
 #[test]
@@ -135,21 +135,26 @@ fn the_example_runs_as_written() {
     assert_eq!([&result["phases"][0]["samples"], &result["phases"][0]["steps"]], [8 * 16_384, 64]);
 }
 
-/// The ranges are those of Meta's study. Only the rows of a file are fewer than as bundled.
+/// The expected ranges come from Meta's study. The only change to the bundled workload is fewer rows in a file.
 #[test]
 fn the_bundled_jobs_measure_what_the_study_did() {
     let smaller = ["rm1", "rm2", "rm3"].map(|job| format!("--set {job}.table.samples_per_file=512"));
     let result = Sandbox::new().json(&format!("exec std/warehouse/combo {}", smaller.join(" ")));
     let table = &result["plan"]["datasets"][0];
-    for (own, planned) in result["phases"].as_array().unwrap().iter().zip(result["plan"]["phases"].as_array().unwrap())
+    for (measured, planned) in
+        result["phases"].as_array().unwrap().iter().zip(result["plan"]["phases"].as_array().unwrap())
     {
-        let stripes = number(&own["samples"]) / 512.0;
-        let features = number(&own["requests"]) / stripes / 2000.0;
-        let bytes =
-            number(&own["bytes"]) / number(&own["samples"]) / (number(&table["bytes"]) / number(&table["samples"]));
-        let median = number(&own["request_sizes"]["p50"]);
+        let stripes = number(&measured["samples"]) / 512.0;
+        let features = number(&measured["requests"]) / stripes / 2000.0;
+        let bytes = number(&measured["bytes"])
+            / number(&measured["samples"])
+            / (number(&table["bytes"]) / number(&table["samples"]));
+        let median = number(&measured["request_sizes"]["p50"]);
         assert!((0.09..=0.112).contains(&features) && (0.21..=0.37).contains(&bytes), "{features} {bytes}");
-        assert!((900.0..1200.0).contains(&median) && number(&own["samples"]) < number(&table["samples"]), "{median}");
+        assert!(
+            (900.0..1200.0).contains(&median) && number(&measured["samples"]) < number(&table["samples"]),
+            "{median}"
+        );
         assert!((number(&planned["request_sizes"]["p50"]) / median - 1.0).abs() < 0.1);
     }
     let hot = number(&result["together"]["traffic"]["share_for_80_percent"]);

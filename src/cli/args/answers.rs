@@ -10,7 +10,7 @@ use super::{Choosing, Format, Running, Shared};
 pub struct SimulateArgs {
     #[command(flatten)]
     pub shared: Shared,
-    /// A source whose last storage block has the figures of storage that has none, as `wlrun probe` prints it
+    /// A source whose last storage block, as `wlrun probe` prints it, gives the limits of storage that declares none
     #[arg(long, value_name = "SOURCE")]
     pub storage: Option<PathBuf>,
     /// Also save trace.json, with the first requests and steps, for ui.perfetto.dev
@@ -25,7 +25,7 @@ pub struct Modelling {
     /// Simulate each run, and touch no storage
     #[arg(long, conflicts_with = "engine")]
     pub simulate: bool,
-    /// A source whose last storage block has the figures of storage that has none, as `wlrun probe` prints it
+    /// A source whose last storage block, as `wlrun probe` prints it, gives the limits of storage that declares none
     #[arg(long, value_name = "SOURCE", requires = "simulate")]
     pub storage: Option<PathBuf>,
 }
@@ -96,7 +96,7 @@ pub struct ProbeArgs {
     /// A folder, or an s3://, gs://, az:// or hdfs:// URL [default: wl-data]
     #[arg(value_name = "DIR|URL")]
     pub location: Option<PathBuf>,
-    /// The same, as other commands take it
+    /// The same location, given as a flag as in other commands
     #[arg(long, value_name = "DIR|URL", conflicts_with = "location")]
     pub data: Option<PathBuf>,
     /// How to print the result [default: text]
@@ -104,10 +104,13 @@ pub struct ProbeArgs {
     pub format: Option<Format>,
 }
 
-/// Without its sign, 0.05 might mean 5% as well as 0.05%.
+/// Parses a percentage. A fraction needs the `%` sign, since 0.05 might mean 5% as well as 0.05%.
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let (number, has_sign) = text.strip_suffix('%').map_or((text, false), |number| (number, true));
-    let percent =
-        number.trim().parse::<f64>().ok().filter(|own| (0.0..=100.0).contains(own) && (has_sign || own.fract() == 0.0));
+    let percent = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent) && (has_sign || percent.fract() == 0.0));
     percent.map(|percent| percent / 100.0).ok_or("expected a percentage, such as 5% or 0.5%")
 }

@@ -79,7 +79,7 @@ pub enum Command {
     /// Serve an editor over the Language Server Protocol, on stdin and stdout
     #[command(after_help = "Example: wlrun lsp, as the command of an editor's language client")]
     Lsp {
-        /// Clients add this; it is the only transport
+        /// Accepted because editors pass it; stdio is the only transport
         #[arg(long)]
         stdio: bool,
     },
@@ -182,7 +182,7 @@ pub struct PlanArgs {
     /// List only this epoch, counting from 0
     #[arg(long, requires = "listing")]
     pub epoch: Option<u64>,
-    /// Stop after so many lines
+    /// Stop after this many lines
     #[arg(long, value_name = "LINES", requires = "listing")]
     pub limit: Option<u64>,
 }
@@ -208,7 +208,7 @@ pub struct ImportArgs {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// As a diagnostic shows it, such as unknown_field
+    /// The code as a diagnostic shows it, such as unknown_field
     pub code: String,
 }
 
@@ -216,7 +216,7 @@ pub struct ExplainArgs {
 pub struct ExportArgs {
     #[command(flatten)]
     pub shared: Shared,
-    /// What to write it for
+    /// The tool to export the workload for
     #[arg(long, value_enum)]
     pub to: Tool,
     /// The edition whose commands to print, if the workload has no rules of its own
@@ -270,7 +270,7 @@ pub struct ExecArgs {
     pub shared: Shared,
     #[command(flatten)]
     pub judging: Judging,
-    /// Run a series: so many runs in a row, in run1, run2 and on, with their verdict and score
+    /// Run a series of N runs, saved in run1, run2 and so on, and give their verdict and score
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     pub runs: Option<u64>,
     /// Also save a summary.json in the shape of DLIO's

@@ -13,10 +13,10 @@ const MAX_INTERPOLATIONS: usize = 16;
 const MAX_KEYS: usize = 2000;
 
 struct Entry {
-    /// In its newest spelling.
+    /// The key in its newest spelling.
     key: String,
     written: String,
-    /// From the key's last word to the end of its value.
+    /// The span from the key's last word to the end of its value.
     span: Span,
     value: Node,
     is_used: bool,
@@ -24,7 +24,7 @@ struct Entry {
 
 pub struct Config {
     entries: Vec<Entry>,
-    /// Where whatever the config leaves to DLIO's defaults is said to be.
+    /// The span that diagnostics point to for values that the config leaves to DLIO's defaults.
     pub start: Span,
     pub findings: Vec<Diagnostic>,
 }
@@ -124,18 +124,18 @@ impl Config {
         Ok(())
     }
 
-    /// The key as it was written and its place, without taking it up.
+    /// Returns the key as it was written and its span, without marking the key as used.
     pub fn peek(&self, key: &str) -> Option<(&str, &Span)> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| (entry.written.as_str(), &entry.span))
     }
 
-    /// Each key with one value, as `key=value` in lower case. Left out are those of object stores, which may be secret,
-    /// and the folders of results, which differ from run to run.
+    /// Lists each key that has one value, as `key=value` in lower case. It leaves out object stores' options, which
+    /// may be secret, and the folders of results, which differ from run to run.
     pub fn settings(&self) -> Vec<String> {
         let plain = self.entries.iter().filter(|entry| {
             !["storage.storage_options.", "hydra.", "output.folder", "output.log_file"]
                 .iter()
-                .any(|own| entry.key.starts_with(own))
+                .any(|prefix| entry.key.starts_with(prefix))
         });
         let setting = |entry: &Entry| {
             let value = entry.value.text()?.to_lowercase();
@@ -146,7 +146,7 @@ impl Config {
         plain.filter_map(setting).map(|setting| crate::base::diagnostic::mask_secrets(&setting)).collect()
     }
 
-    /// The place of a section's first key.
+    /// The span of a section's first key.
     pub fn section(&self, name: &str) -> Option<Span> {
         let is_within = |entry: &&Entry| entry.key.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'));
         self.entries.iter().find(is_within).map(|entry| entry.span.clone())
@@ -181,7 +181,7 @@ impl Config {
             .push(Diagnostic::new(Code::WrongType, format!("{what} must be {expected}")).at(span, "this is not"));
     }
 
-    /// Fails with a name that no key has.
+    /// Resolves each `${...}` in `text`. The error is a name that matches no key.
     fn interpolate(&self, text: &str) -> Result<String, String> {
         let mut text = text.to_string();
         for round in 1.. {
@@ -253,7 +253,7 @@ impl Config {
         self.findings.push(Diagnostic::new(Code::NoEffect, message).at(span, "not followed").warning());
     }
 
-    /// All findings, with one for each key that was not taken up.
+    /// Returns all findings, including one for each key that was not used.
     pub fn finish(mut self) -> Vec<Diagnostic> {
         for Entry { key, written, span, .. } in self.entries.iter().filter(|entry| !entry.is_used) {
             self.findings.push(match keys::reason_for_no_effect(key) {
@@ -278,7 +278,7 @@ impl Config {
     }
 }
 
-/// YAML 1.1, which Hydra reads, has more words for these than 1.2.
+/// Parses a boolean. YAML 1.1, which Hydra reads, has more words for booleans than YAML 1.2.
 pub fn flag(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),

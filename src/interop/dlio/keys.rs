@@ -1,6 +1,6 @@
 //! Every key that some version of DLIO reads.
 
-/// Older spellings, and their newest.
+/// The older spellings of keys, each with its newest spelling.
 const RENAMED: &[(&str, &str)] = &[
     ("model", "model.name"),
     ("model.model_size", "model.model_size_bytes"),
@@ -15,8 +15,8 @@ const RENAMED: &[(&str, &str)] = &[
     ("dataset.record_length_resize", "dataset.record_length_bytes_resize"),
 ];
 
-/// Each section, its keys, and why those have no effect if the workload does not take them up.
-/// A key that ends in a dot stands for all below it.
+/// Each section, its keys, and why those keys have no effect if the importer does not use them.
+/// A key that ends in a dot stands for all keys below it.
 const KNOWN: &[(&str, &str, &str)] = &[
     ("", "framework", "no framework runs"),
     ("", "defaults hydra.", "it is for Hydra"),
@@ -126,7 +126,7 @@ fn all() -> impl Iterator<Item = (String, &'static str)> {
     })
 }
 
-/// `None` for a key that DLIO does not have.
+/// Says why an unused key has no effect. Returns `None` for a key that DLIO does not have.
 pub fn reason_for_no_effect(key: &str) -> Option<&'static str> {
     all().find(|(known, _)| known == key || (known.ends_with('.') && key.starts_with(known))).map(|(_, reason)| reason)
 }
@@ -135,19 +135,20 @@ pub fn is_section(key: &str) -> bool {
     all().any(|(known, _)| known.strip_prefix(key).is_some_and(|rest| rest.starts_with('.')))
 }
 
-/// The key that an unknown one most likely misspells, or puts in the wrong section.
+/// Returns the known key that `key` most likely misspells, or puts in the wrong section.
 pub fn meant(key: &str) -> Option<String> {
     let known: Vec<String> =
         all().map(|(known, _)| known).chain(RENAMED.iter().map(|(old, _)| (*old).into())).collect();
     let (section, name) = key.rsplit_once('.').unwrap_or(("", key));
     let split = || known.iter().map(|known| known.rsplit_once('.').unwrap_or(("", known)));
     let among = |keep: &dyn Fn(&str) -> bool| {
-        let names = || split().filter(|(own, name)| keep(own) && !name.is_empty());
-        let meant = names().find(|(_, own)| *own == name).map(|(_, own)| own);
-        let meant = meant.or_else(|| crate::base::diagnostic::closest(name, names().map(|(_, own)| own)))?;
+        let names = || split().filter(|(known_section, name)| keep(known_section) && !name.is_empty());
+        let meant = names().find(|(_, known_name)| *known_name == name).map(|(_, known_name)| known_name);
+        let meant =
+            meant.or_else(|| crate::base::diagnostic::closest(name, names().map(|(_, known_name)| known_name)))?;
         names()
-            .find(|(_, own)| *own == meant)
+            .find(|(_, known_name)| *known_name == meant)
             .map(|(section, name)| format!("{section}.{name}").trim_start_matches('.').into())
     };
-    among(&|own| own == section).or_else(|| among(&|_| true))
+    among(&|known_section| known_section == section).or_else(|| among(&|_| true))
 }

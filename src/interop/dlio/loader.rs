@@ -1,18 +1,18 @@
-//! How DLIO's data loaders take a dataset.
+//! How DLIO's data loaders read a dataset.
 
 use crate::lang::spec::Format;
 
-/// wlrun keeps its checkpoints in this subfolder of DLIO's, where they cannot meet DLIO's own.
+/// wlrun keeps its checkpoints in this subfolder of DLIO's checkpoint folder, so that they cannot collide with DLIO's.
 pub const CHECKPOINT_SUBFOLDER: &str = "wlrun";
 pub const DEFAULT_PREFETCH: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loader {
-    /// PyTorch's: each worker reads one batch's samples in turn, and batches arrive in order.
+    /// PyTorch's loader: each worker reads one batch's samples in turn, and batches arrive in order.
     Batches,
-    /// TensorFlow's: each worker streams a file.
+    /// TensorFlow's loader: each worker streams a file.
     Files,
-    /// Each worker streams a Parquet file's row groups, of so many rows.
+    /// Each worker streams a Parquet file's row groups. The number is the rows in a group.
     RowGroups(u64),
 }
 
@@ -36,7 +36,7 @@ impl Loader {
         }
     }
 
-    /// The `prefetch_size` for which that formula gives `prefetch`.
+    /// The `prefetch_size` for which `prefetch_formula` gives `prefetch`.
     pub fn prefetch_size(self, prefetch: u64, workers: u64, batch: u64) -> Option<u64> {
         match self {
             Self::Batches if prefetch == workers * DEFAULT_PREFETCH.div_ceil(workers) => Some(DEFAULT_PREFETCH),

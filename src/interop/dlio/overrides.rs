@@ -9,7 +9,7 @@ use crate::interop::yaml::{self, Form};
 /// What a run's `overrides.yaml`, or a command line, says besides values.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
-    /// As in `workload=unet3d_h100`.
+    /// The name of the chosen config, as in `workload=unet3d_h100`.
     pub config_name: Option<String>,
     pub keys: Vec<String>,
 }

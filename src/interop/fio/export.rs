@@ -1,4 +1,4 @@
-//! A workload as a job file, on files of fio's own that have the same sizes. Each worker is one of `numjobs`.
+//! Exports a workload as a fio job file. fio makes its own files of the same sizes. Each worker is one of `numjobs`.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -29,7 +29,7 @@ const WITHOUT_COUNTERPART: [&str; 15] = [
     "think",
 ];
 
-/// `files` are those of each dataset of each part. Also gives what is left out.
+/// Returns the job file, and notes on what it leaves out. `files` lists the files of each dataset of each part.
 pub fn export(
     workload: &Workload,
     files: &[Option<Files>],
@@ -81,7 +81,7 @@ fn options(
         }
         _ if phase.tier.is_some() || phase.io == Io::Mpiio => Err("a cache tier, or MPI-IO".into()),
         dataset => dataset
-            .and_then(|own| own.generated())
+            .and_then(|dataset| dataset.generated())
             .ok_or("existing data; export its look-alike from `wlrun inspect --synthetic`".into()),
     }?;
     let (root, schedule) =
@@ -125,7 +125,7 @@ fn options(
             not_carried("that ranks share files", &phase.stream_span).help("each of fio's jobs has files of its own"),
         );
     }
-    // Workers on whole files are jobs of their own. On parts of files, they are one job's depth.
+    // Workers that take whole files become separate jobs. Workers that take parts of files become one job's depth.
     let (jobs, depth) = match is_split {
         true => (part.ranks, phase.workers * phase.depth.min(unit / block)),
         false => ((part.ranks * phase.workers).min(epoch.pieces as u64).max(1), phase.depth),

@@ -15,12 +15,12 @@ const ALIASES: [(&str, &str); 5] = [
 #[derive(Clone)]
 pub struct Setting {
     pub key: String,
-    /// Empty for a bare flag.
+    /// The value, which is empty for a bare flag.
     pub value: String,
     pub span: Span,
 }
 
-/// Its options are taken one by one. Those that are left at the end were not carried over.
+/// A fio job. The importer takes its options one by one; any that remain in `left` were not carried over.
 pub struct Job {
     pub name: String,
     pub span: Span,
@@ -54,19 +54,19 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
             return Err(error.at(&span, "here").help("write their text in its place"));
         } else if !text.is_empty() {
             let (key, value) = text.split_once('=').map_or((text, ""), |(key, value)| (key.trim(), value.trim()));
-            let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, own)| own);
+            let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, canonical)| canonical);
             let settings = match (is_global, jobs.last_mut()) {
                 (Some(false), Some(job)) => &mut job.left,
                 (Some(_), _) => &mut global,
                 (None, _) => return Err(wrong("this stands before any `[job]` of a fio job file")),
             };
-            settings.retain(|own: &Setting| own.key != key);
+            settings.retain(|setting: &Setting| setting.key != key);
             settings.push(Setting { key: key.into(), value: value.into(), span });
         }
     }
     for job in &mut jobs {
-        job.is_decimal = job.take("kb_base").is_some_and(|own| own.value == "1000");
-        job.name = job.take("name").map_or(job.name.clone(), |own| own.value);
+        job.is_decimal = job.take("kb_base").is_some_and(|setting| setting.value == "1000");
+        job.name = job.take("name").map_or(job.name.clone(), |setting| setting.value);
     }
     Ok(jobs)
 }
@@ -88,14 +88,14 @@ fn split_number(text: &str) -> Option<(u64, String)> {
 
 impl Job {
     pub fn take(&mut self, key: &str) -> Option<Setting> {
-        self.left.iter().position(|own| own.key == key).map(|index| self.left.remove(index))
+        self.left.iter().position(|setting| setting.key == key).map(|index| self.left.remove(index))
     }
 
     pub fn flag(&mut self, key: &str) -> Result<Option<bool>, Diagnostic> {
-        let read = |own: Setting| match own.value.as_str() {
+        let read = |setting: Setting| match setting.value.as_str() {
             "" | "1" => Ok(true),
             "0" => Ok(false),
-            _ => Err(own.refuse("0 or 1")),
+            _ => Err(setting.refuse("0 or 1")),
         };
         self.take(key).map(read).transpose()
     }
@@ -105,38 +105,38 @@ impl Job {
         // Only `KiB` turns the base around; fio reads `Ki` as `K`.
         let (is_marked, prefix) = (suffix.ends_with("ib"), suffix.strip_suffix('b').unwrap_or(&suffix));
         let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
-        let power = ["", "k", "m", "g", "t", "p"].iter().position(|own| *own == prefix)?;
+        let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
         number
             .checked_mul(if is_marked == self.is_decimal { 1024u64 } else { 1000 }.pow(power as u32))
-            .filter(|own| *own < 1 << 53)
+            .filter(|amount| *amount < 1 << 53)
     }
 
-    /// `None` also for 0, which to fio is unset.
+    /// Takes a numeric option. Returns `None` also for 0, which fio treats as unset.
     pub fn number(&mut self, key: &str) -> Result<Option<u64>, Diagnostic> {
-        let Some(own) = self.take(key) else { return Ok(None) };
-        self.amount(&own.value)
-            .map(|own| Some(own).filter(|own| *own > 0))
-            .ok_or_else(|| own.refuse("one number, such as `4k`"))
+        let Some(setting) = self.take(key) else { return Ok(None) };
+        self.amount(&setting.value)
+            .map(|amount| (amount > 0).then_some(amount))
+            .ok_or_else(|| setting.refuse("one number, such as `4k`"))
     }
 
-    /// For reads and for writes, from `4k` or `4k,64k`.
+    /// Takes an option with one value for reads and one for writes, written as `4k` or `4k,64k`.
     pub fn pair(&mut self, key: &str) -> Result<[Option<u64>; 2], Diagnostic> {
-        let Some(own) = self.take(key) else { return Ok([None; 2]) };
-        let parts: Vec<&str> = own.value.split(',').map(str::trim).collect();
+        let Some(setting) = self.take(key) else { return Ok([None; 2]) };
+        let parts: Vec<&str> = setting.value.split(',').map(str::trim).collect();
         let read = |text: &str| match text {
             "" => Ok(None),
             _ => self
                 .amount(text)
-                .map(|own| Some(own).filter(|own| *own > 0))
-                .ok_or_else(|| own.refuse("a number, or one for reads and one for writes")),
+                .map(|amount| (amount > 0).then_some(amount))
+                .ok_or_else(|| setting.refuse("a number, or one for reads and one for writes")),
         };
         Ok([read(parts[0])?, read(parts.get(1).unwrap_or(&parts[0]))?])
     }
 
-    /// As `.wl` spells it. A bare number is in `usual`.
+    /// Takes a time option, and returns it in `.wl` syntax. A bare number has the unit `usual`.
     pub fn time(&mut self, key: &str, usual: &str) -> Result<Option<String>, Diagnostic> {
-        let Some(own) = self.take(key) else { return Ok(None) };
-        let (number, suffix) = split_number(&own.value).ok_or_else(|| own.refuse("a time"))?;
+        let Some(setting) = self.take(key) else { return Ok(None) };
+        let (number, suffix) = split_number(&setting.value).ok_or_else(|| setting.refuse("a time"))?;
         let (number, unit) = match suffix.as_str() {
             "" => (number, usual),
             "us" | "usec" => (number, "us"),
@@ -145,7 +145,7 @@ impl Job {
             "m" => (number, "min"),
             "h" => (number, "h"),
             "d" => (number.saturating_mul(24), "h"),
-            _ => return Err(own.refuse("a time, such as `30s`")),
+            _ => return Err(setting.refuse("a time, such as `30s`")),
         };
         Ok((number > 0).then(|| format!("{number} {unit}")))
     }

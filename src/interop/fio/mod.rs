@@ -1,4 +1,4 @@
-//! fio's job files, in and out.
+//! Imports and exports fio's job files.
 
 mod export;
 mod import;

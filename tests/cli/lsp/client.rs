@@ -31,7 +31,7 @@ impl Client {
         client
     }
 
-    /// With `w.wl` open.
+    /// Starts a client that has `w.wl` open.
     pub fn with(text: &str) -> Self {
         let mut client = Self::new();
         client.open("w.wl", text);
@@ -97,17 +97,21 @@ impl Client {
         response["result"].clone()
     }
 
-    /// Each as its code and the text that it marks.
+    /// Returns a file's diagnostics, each as its code and the text that it marks.
     pub fn diagnostics(&mut self, name: &str) -> Vec<(String, String)> {
         self.request("$/ping", Value::Null);
         let found = self.published[&self.uri(name)].as_array().unwrap().iter();
-        found.map(|own| (own["code"].as_str().unwrap().into(), marked(&self.texts[name], &own["range"]))).collect()
+        found
+            .map(|diagnostic| {
+                (diagnostic["code"].as_str().unwrap().into(), marked(&self.texts[name], &diagnostic["range"]))
+            })
+            .collect()
     }
 
     pub fn verdict(&mut self) -> String {
         self.request("$/ping", Value::Null);
         let mut found = self.published[&self.uri("w.wl")].as_array().unwrap().iter();
-        found.rfind(|own| own["code"] == "verdict").unwrap()["message"].as_str().unwrap().into()
+        found.rfind(|diagnostic| diagnostic["code"] == "verdict").unwrap()["message"].as_str().unwrap().into()
     }
 
     /// Gives the server's exit status.

@@ -101,7 +101,7 @@ def blobs():
 
 @pytest.fixture
 def payload(tmp_path):
-    """The payload of file 0, which does not depend on the format: that of a `raw` file, which has nothing else."""
+    """The payload of file 0, which is the same in every format. A `raw` file holds only this payload."""
 
     def of(shape, element):
         (tmp_path / "raw").mkdir(exist_ok=True)

@@ -208,7 +208,7 @@ def refusal(read, path):
 
 
 def damages(files):
-    """Each is a file, an offset and the new byte. Long runs of zeros are padding, and are left out."""
+    """Lists damages as a file, an offset and the new byte. Long runs of zeros are padding, and are left out."""
     found = []
     for file, sound in files.items():
         for offset, byte in enumerate(sound):

@@ -181,11 +181,11 @@ def test_files_of_one_table_may_differ_in_their_schemas(existing, version):
     for number, names in enumerate(
         [["f1", "ids"], ["f1", "ids"], ["f2", "ids", "f1"], ["f1", "ids"], ["f1", "city", "ids"]]
     ):
-        own = table.select(names).slice(100 * number)
+        part = table.select(names).slice(100 * number)
         pq.write_table(
-            own, existing / f"{number}.parquet", compression="zstd", data_page_version=version, data_page_size=999
+            part, existing / f"{number}.parquet", compression="zstd", data_page_version=version, data_page_size=999
         )
-        values += values_of(own.select(["f1", "ids"]))
+        values += values_of(part.select(["f1", "ids"]))
     assert existing.read('data | select("f1", "ids")')["checksum"] == checksum(values)
 
 

@@ -69,7 +69,7 @@ class Site:
 
     def objects(self):
         pages = self.server.s3().get_paginator("list_objects_v2").paginate(Bucket=servers.BUCKET, Prefix=self.prefix)
-        return [own["Key"].removeprefix(f"{self.prefix}/") for page in pages for own in page.get("Contents", [])]
+        return [item["Key"].removeprefix(f"{self.prefix}/") for page in pages for item in page.get("Contents", [])]
 
     def get(self, key):
         return self.server.s3().get_object(Bucket=servers.BUCKET, Key=f"{self.prefix}/{key}")["Body"].read()
@@ -79,10 +79,10 @@ class Site:
 
     def open_uploads(self):
         uploads = self.server.s3().list_multipart_uploads(Bucket=servers.BUCKET).get("Uploads", [])
-        return [own["Key"] for own in uploads if own["Key"].startswith(self.prefix)]
+        return [upload["Key"] for upload in uploads if upload["Key"].startswith(self.prefix)]
 
     def holds_as_generated(self):
-        """Its objects are the files that `gen` writes to a folder, byte for byte."""
+        """Checks that the store's objects are the files that `gen` writes to a folder, byte for byte."""
         shutil.rmtree(self.folder / "local", ignore_errors=True)
         for key in [key for key in self.objects() if key.endswith(".wlrun-dataset.json")]:
             # The marker has the salt of the bytes.
@@ -122,6 +122,6 @@ def s3(request, site_on):
 @pytest.fixture
 def proxy(s3):
     """wlrun reaches `s3` through it."""
-    with Proxy(s3.server.port) as own:
-        s3.environment["AWS_ENDPOINT_URL"] = own.url
-        yield own
+    with Proxy(s3.server.port) as running:
+        s3.environment["AWS_ENDPOINT_URL"] = running.url
+        yield running

@@ -42,7 +42,7 @@ def counts(result):
     return [[phase[key] for key in COUNTS] for phase in result["phases"]]
 
 
-@pytest.mark.parametrize("dataset", DATASETS, ids=lambda own: own.split(";")[0])
+@pytest.mark.parametrize("dataset", DATASETS, ids=lambda dataset: dataset.split(";")[0])
 def test_a_format_behaves_as_in_a_folder(store, dataset):
     store.workload(f"dataset data {{ files = 3; format = {dataset} }}\nphase p {{ read = data; decode = verify }}")
     if store.url.startswith("hdfs") and dataset.startswith("hdf5") and "chunk" in dataset:
@@ -50,8 +50,8 @@ def test_a_format_behaves_as_in_a_folder(store, dataset):
         return
     assert store.run("gen")["datasets"][0]["files"] == 3
     assert store.run("gen")["datasets"][0]["files"] == 0
-    for own in ((), ("--set", "p.read=data | samples | shuffle")):
-        assert counts(store.run("exec", *own)) == counts(store.run("exec", *own, data="local"))
+    for flags in ((), ("--set", "p.read=data | samples | shuffle")):
+        assert counts(store.run("exec", *flags)) == counts(store.run("exec", *flags, data="local"))
     if store.url.startswith("s3"):
         store.holds_as_generated()
 
@@ -99,7 +99,8 @@ def test_small_files_are_created_looked_at_and_deleted(store):
         phase make { write = data | shard; workers = 4; io = direct }
         phase look { stat = data | shard; workers = 4 }
         phase drop { delete = data | shard; workers = 4 }""").run("exec")
-    assert [(own["requests"], own["store"]["requests"] - own["store"]["retries"]) for own in result["phases"]] == [
+    phases = result["phases"]
+    assert [(phase["requests"], phase["store"]["requests"] - phase["store"]["retries"]) for phase in phases] == [
         (20, 20)
     ] * 3
     assert set(codes(result["warnings"])) <= {"client_bound", "retried"}
@@ -115,8 +116,8 @@ def test_data_is_staged_and_cached_on_a_file_system(store):
         phase return { copy = near; to = back; depth = 2 }
         phase here { read = near; decode = verify }
         phase there { read = back; decode = verify }""").run("exec")
-    assert [own["bytes"] for own in result["phases"]] == [36e6] * 4
-    assert [own["store"] is not None for own in result["phases"]] == [True, True, False, True]
+    assert [phase["bytes"] for phase in result["phases"]] == [36e6] * 4
+    assert [phase["store"] is not None for phase in result["phases"]] == [True, True, False, True]
 
     phase = store.workload(f"""
         dataset far {{

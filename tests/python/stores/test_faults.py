@@ -20,7 +20,7 @@ WRITERS = {
 
 def in_turn(faults, wanted):
     """Spoils every other request that is `wanted`, but none twice running."""
-    faults, spoilt = itertools.cycle(own for fault in faults for own in (fault, None)), set()
+    faults, spoilt = itertools.cycle(step for fault in faults for step in (fault, None)), set()
 
     def spoil(seen):
         identity = (seen.method, seen.key, seen.query, seen.headers.get("range", "").partition("-")[2])

@@ -42,8 +42,8 @@ def test_endpoints_take_turns(s3, proxy):
         flags = ("--set", f'data.storage.endpoints=["{first.url}", "{second.url}"]')
         store = s3.run("exec", *flags)["phases"][0]["store"]
         assert asked(first, second) == planned(s3)
-        counts = {own.url: len(own.data("GET")) for own in (first, second)}
-        assert {own["url"]: own["requests"] for own in store["endpoints"]} == counts
+        counts = {proxy.url: len(proxy.data("GET")) for proxy in (first, second)}
+        assert {endpoint["url"]: endpoint["requests"] for endpoint in store["endpoints"]} == counts
         assert max(counts.values()) - min(counts.values()) <= 1
 
         second.spoil = lambda _: "reset"
@@ -129,7 +129,7 @@ def test_hosts_share_a_store(s3, proxy):
     proxy.seen.clear()
     result = s3.run("exec", under=LAUNCHER.split())
     assert result["hosts"] == 2
-    assert sum(own["store"]["requests"] for own in result["phases"]) == len(proxy.data("GET") + proxy.data("PUT"))
+    assert sum(phase["store"]["requests"] for phase in result["phases"]) == len(proxy.data("GET") + proxy.data("PUT"))
     assert not any("leases" in key for key in s3.objects())
 
 

@@ -77,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.reset()
         response, body = self.pass_on(body, seen.headers)
         headers = {name.lower(): value for name, value in response.getheaders()}
-        headers = {name: own for name, own in headers.items() if name not in ("connection", "transfer-encoding")}
+        headers = {name: value for name, value in headers.items() if name not in ("connection", "transfer-encoding")}
         if seen.fault == "lost":
             return self.reset()
         self.close_connection = seen.fault in ("short", "drip")

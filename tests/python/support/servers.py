@@ -48,7 +48,7 @@ class Server:
 
 
 def bare_environment(home: Path) -> dict[str, str]:
-    """It has none of the user's credentials, endpoints or proxies."""
+    """An environment that has none of the user's credentials, endpoints or proxies."""
     return {"PATH": os.environ["PATH"], "HOME": str(home)}
 
 
@@ -73,8 +73,8 @@ def until_it_works(attempt: Callable[[], object], log: Path) -> None:
 def running(folder: Path, *command: str | Path, **environment: str) -> Iterator[Path]:
     """Gives its log."""
     with (folder / "log").open("a") as log:
-        own = bare_environment(folder) | environment
-        process = subprocess.Popen(command, cwd=folder, env=own, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        variables = bare_environment(folder) | environment
+        process = subprocess.Popen(command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
         yield folder / "log"
     finally:
@@ -152,7 +152,7 @@ def hdfs(folder: Path) -> Iterator[Server]:
         "dfs.blocksize": str(4 << 20),
     }
     properties = "".join(
-        f"<property><name>{key}</name><value>{own}</value></property>" for key, own in settings.items()
+        f"<property><name>{key}</name><value>{value}</value></property>" for key, value in settings.items()
     )
     for name in ("core-site.xml", "hdfs-site.xml"):
         (configuration / name).write_text(f"<configuration>{properties}</configuration>")

@@ -1,4 +1,4 @@
-//! A model, and the phases that save and load it, as DLIO's keys.
+//! Exports a model, and the phases that save and load it, as DLIO's keys.
 
 use super::{Part, Writer, flag, plain};
 use crate::interop::dlio::loader::CHECKPOINT_SUBFOLDER;
@@ -51,8 +51,8 @@ impl Writer<'_> {
     fn model(&mut self, model: &Model, node: &Node) {
         let checkpoint = &model.checkpoint;
         let outer = model.path.strip_suffix(CHECKPOINT_SUBFOLDER).filter(|rest| rest.is_empty() || rest.ends_with('/'));
-        let own = format!("checkpoints/{}", self.workload.name);
-        self.put_folder("checkpoint.checkpoint_folder", model.root.as_deref(), outer.unwrap_or(&own));
+        let default_folder = format!("checkpoints/{}", self.workload.name);
+        self.put_folder("checkpoint.checkpoint_folder", model.root.as_deref(), outer.unwrap_or(&default_folder));
         match &checkpoint.state {
             State::Bytes(_) if checkpoint.lengths().min() != checkpoint.lengths().max() => {
                 self.refuse_field(node, "size", "DLIO's ranks write equally many bytes");

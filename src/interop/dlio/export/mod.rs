@@ -1,4 +1,4 @@
-//! A workload to a DLIO config. Whatever DLIO has no key for is an error that names it.
+//! Exports a workload as a DLIO config. A setting that DLIO has no key for causes an error that names it.
 
 mod checkpoint;
 mod train;
@@ -72,7 +72,7 @@ fn flag(value: bool) -> &'static str {
     if value { "True" } else { "False" }
 }
 
-/// In base units. Floats print without an exponent, which YAML 1.1 would take for text.
+/// Formats a number in base units. Floats print without an exponent, which YAML 1.1 would take for text.
 fn plain(number: Quantity) -> String {
     if number.amount.is_integer() { number.amount.to_string() } else { number.to_f64().to_string() }
 }
@@ -97,7 +97,7 @@ impl Writer<'_> {
         self.put_text(key, Some(folder.trim_end_matches('/')).filter(|folder| !folder.is_empty()).unwrap_or("."));
     }
 
-    /// A number or a normal distribution, as `key` and `key_stdev`.
+    /// Writes a number or a normal distribution as `key` and `key_stdev`.
     fn put_spread(&mut self, key: &str, node: &Node, field: &str) {
         match &node.setting(field).value {
             Some(Value::Number(number)) => self.put(key, plain(*number)),

@@ -1,4 +1,4 @@
-//! Datasets, training and evaluation as DLIO's keys.
+//! Exports datasets, training and evaluation as DLIO's keys.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,10 @@ use crate::lang::spec::{
     Selection,
 };
 
-/// What the two phases that read must have in common, since DLIO has one reader.
-const OF_READER: [&str; 6] = ["workers", "request", "io", "open", "order", "preprocess"];
+/// The fields that training and evaluation must have in common, since DLIO has one reader.
+const READER_FIELDS: [&str; 6] = ["workers", "request", "io", "open", "order", "preprocess"];
 
-/// What is left of a stream once its shape is known to be one of DLIO's.
+/// The properties of a stream whose shape DLIO supports.
 #[derive(Default)]
 struct Stream {
     by_samples: bool,
@@ -77,7 +77,7 @@ impl<'a> Writer<'a> {
             .path
             .strip_suffix("train")
             .filter(|rest| content.layout.is_some() && (rest.is_empty() || rest.ends_with('/')));
-        // Unless the layout is DLIO's, it needs a folder of its own.
+        // Unless the dataset has DLIO's layout, DLIO needs a separate folder.
         self.put_folder(
             "dataset.data_folder",
             dataset.root.as_deref(),
@@ -119,17 +119,17 @@ impl<'a> Writer<'a> {
         let chosen = selection.map(|selection| selection.among(&leaves, "").unwrap_or_default());
         let chosen: Option<HashSet<&String>> =
             chosen.map(|places| places.into_iter().map(|place| &leaves[place][0]).collect());
-        for (column, own) in columns.iter().zip(node.children_of(Kind::Column)) {
+        for (column, column_node) in columns.iter().zip(node.children_of(Kind::Column)) {
             if content.format != Format::Parquet {
                 return self.refuse(
                     &format!("the columns of a `{}` file", content.format),
-                    &own.span,
+                    &column_node.span,
                     "give `sample_size`",
                 );
             }
-            self.allow_only(own, &["type", "count", "length"]);
+            self.allow_only(column_node, &["type", "count", "length"]);
             let Some(length) = column.length.fixed() else {
-                self.refuse_field(own, "length", "DLIO's columns have one length");
+                self.refuse_field(column_node, "length", "DLIO's columns have one length");
                 continue;
             };
             lines.extend(column.names().map(|name| {
@@ -238,7 +238,7 @@ impl<'a> Writer<'a> {
         // Whether DLIO evicts, and how much it decodes, depends on its version and not on its config.
         let carried = ["read", "batch", "prefetch", "compute", "epochs", "steps", "min_au", "cache"];
         let decodes = (phase.decode == crate::lang::spec::Decode::Full).then_some("decode");
-        self.allow_only(node, &carried.into_iter().chain(OF_READER).chain(decodes).collect::<Vec<_>>());
+        self.allow_only(node, &carried.into_iter().chain(READER_FIELDS).chain(decodes).collect::<Vec<_>>());
     }
 
     fn eval(&mut self, (phase, node): Part, train: &Node) {
@@ -254,7 +254,7 @@ impl<'a> Writer<'a> {
         if let Some(dataset) = phase.dataset().and_then(|index| self.workload.datasets[index].generated()) {
             self.stream(phase, &dataset.content);
         }
-        for field in OF_READER.into_iter().filter(|field| node.setting(field).value != train.setting(field).value) {
+        for field in READER_FIELDS.into_iter().filter(|field| node.setting(field).value != train.setting(field).value) {
             self.refuse_field(node, field, &format!("DLIO evaluates with the reader of `{}`", train.name));
         }
         self.put("reader.batch_size_eval", steps.batch);
@@ -262,6 +262,6 @@ impl<'a> Writer<'a> {
         self.put("evaluation.eval_after_epoch", nesting.cadence.first);
         self.put("evaluation.epochs_between_evals", nesting.cadence.every);
         let carried = ["read", "batch", "prefetch", "compute", "barrier", "every", "after", "cache"];
-        self.allow_only(node, &[&carried[..], &OF_READER].concat());
+        self.allow_only(node, &[&carried[..], &READER_FIELDS].concat());
     }
 }

@@ -1,4 +1,4 @@
-//! The `model` and `checkpoint` sections to a model, and the phases that save and load it.
+//! Imports the `model` and `checkpoint` sections as a model, and the phases that save and load it.
 
 use super::place::Storage;
 use super::{put, put_epochs, put_or, time, value};
@@ -10,14 +10,14 @@ use crate::lang::expr::{Dimension, Quantity};
 
 const NAME: &str = "checkpoint";
 const DEFAULT_SIZE: u64 = 10_240;
-/// One host's worth.
+/// The number of ranks in a subset checkpoint, which is the number on one host.
 const SUBSET_RANKS: u64 = 8;
 
 fn origin(config: &Config) -> Span {
     config.peek("workflow.checkpoint").map_or(&config.start, |(_, origin)| origin).clone()
 }
 
-/// It also gives `workload` the fewest ranks that the model allows, since no key says how many there are.
+/// Builds the model block. Also gives `workload` the fewest ranks that the model allows, since no key gives a count.
 pub fn model(config: &mut Config, storage: &Storage, is_transformer: bool, workload: &mut Block) -> Block {
     let mut model = Block::new("model", NAME, &config.section("model").unwrap_or(origin(config)));
     storage.put(config, &mut model, ("checkpoint.checkpoint_folder", "checkpoints"), CHECKPOINT_SUBFOLDER);
@@ -113,7 +113,7 @@ fn save(config: &mut Config) -> Block {
     phase
 }
 
-/// The checkpoints of a training run.
+/// Builds the nested phase that saves checkpoints during training.
 pub fn nested(config: &mut Config) -> Block {
     let mut phase = save(config);
     match config.unless_unset("checkpoint.steps_between_checkpoints", Config::count).filter(|(steps, _)| *steps > 0) {

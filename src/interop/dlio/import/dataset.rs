@@ -1,4 +1,4 @@
-//! The `dataset` section to the datasets for training and evaluation.
+//! Imports the `dataset` section as the datasets for training and evaluation.
 
 use super::place::Storage;
 use super::{put, put_or, value};
@@ -15,7 +15,7 @@ const DEFAULT_ROW_GROUP: u64 = 1024;
 pub struct Split {
     pub name: &'static str,
     folder: &'static str,
-    /// How its keys end.
+    /// The suffix of this split's keys.
     suffix: &'static str,
     default_files: u64,
 }
@@ -23,12 +23,12 @@ pub struct Split {
 pub const TRAIN: Split = Split { name: "data", folder: "train", suffix: "train", default_files: 8 };
 pub const VALID: Split = Split { name: "eval_data", folder: "valid", suffix: "eval", default_files: 0 };
 
-/// What both splits share.
+/// The dataset settings that both splits share.
 pub struct Description {
     pub format: Format,
     pub samples_per_file: u64,
     pub row_group: u64,
-    /// The columns to read, unless those are all.
+    /// The columns to read, or `None` if all are read.
     pub selected: Given<Vec<String>>,
     origin: Span,
     fields: Vec<(&'static str, String, Option<Span>)>,
@@ -51,7 +51,7 @@ impl Description {
             config.word("dataset.format", &[&words[..], &["mmap_indexed_binary"]].concat()).unzip();
         let format = word.map_or(Format::Tfrecord, |word| Format::from_word(word).unwrap_or(Format::IndexedBinary));
         let (samples, samples_origin) = config.count("dataset.num_samples_per_file").unzip();
-        let mut own = Self {
+        let mut description = Self {
             format,
             samples_per_file: samples.unwrap_or(1),
             row_group: DEFAULT_ROW_GROUP,
@@ -60,18 +60,22 @@ impl Description {
             fields: Vec::new(),
             columns: Vec::new(),
         };
-        own.fields.push(("format", format.to_string(), format_origin));
-        if own.samples_per_file != 1 {
-            own.fields.push(("samples_per_file", Quantity::count(own.samples_per_file).to_string(), samples_origin));
+        description.fields.push(("format", format.to_string(), format_origin));
+        if description.samples_per_file != 1 {
+            description.fields.push((
+                "samples_per_file",
+                Quantity::count(description.samples_per_file).to_string(),
+                samples_origin,
+            ));
         }
         if format == Format::Parquet {
-            own.read_table(config);
+            description.read_table(config);
         }
-        if own.columns.is_empty() {
-            own.read_sample(config, is_version_1);
+        if description.columns.is_empty() {
+            description.read_sample(config, is_version_1);
         }
-        own.read_compression(config);
-        own
+        description.read_compression(config);
+        description
     }
 
     fn read_sample(&mut self, config: &mut Config, is_version_1: bool) {
@@ -146,7 +150,7 @@ impl Description {
         }
     }
 
-    /// `None` for evaluation files that are not needed and not there.
+    /// Builds a split's dataset block. Returns `None` for evaluation files that are not needed and not there.
     pub fn block(&self, config: &mut Config, split: &Split, storage: &Storage, is_needed: bool) -> Option<Block> {
         let files = config.count(&format!("dataset.num_files_{}", split.suffix));
         if split.default_files == 0 && !is_needed && matches!(files, None | Some((0, _))) {
@@ -157,7 +161,7 @@ impl Description {
         block.field("layout", "dlio", None);
         let digits = files.as_ref().map_or(split.default_files, |(files, _)| *files).to_string().len();
         put_or(&mut block, "files", files, split.default_files);
-        // DLIO makes no subfolder of its own for one.
+        // DLIO makes no subfolder when the count of subfolders is 1.
         put(
             &mut block,
             "folders",

@@ -1,4 +1,4 @@
-//! A DLIO config to a workload. It follows what the keys say, and notes where DLIO does otherwise.
+//! Imports a DLIO config as a workload. The import follows what the keys say, and notes where DLIO does otherwise.
 
 mod checkpoint;
 mod dataset;
@@ -22,7 +22,7 @@ pub struct Imported {
     pub findings: Vec<Diagnostic>,
 }
 
-/// `accelerator` is the one that the config's name ends in, since no key gives it.
+/// `accelerator` comes from the end of the config's name, since no key gives it.
 pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
     let workload = workload(&mut config, accelerator);
     let imports = Vec::from_iter(accelerator.map(|_| "std/accelerators"));
@@ -77,7 +77,7 @@ fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
 
 fn name(config: &mut Config, is_checkpointed: bool) -> (String, crate::base::diagnostic::Span) {
     let (name, origin) = config.text("model.name").unwrap_or(("default".into(), config.start.clone()));
-    // MLPerf's configs are `llama_8b` inside, and `llama3_8b` everywhere else.
+    // MLPerf's configs name the model `llama_8b`, but it is `llama3_8b` everywhere else.
     let is_llama_3 = is_checkpointed && value(config.count("model.transformer.vocab_size")) == Some(LLAMA_3_VOCABULARY);
     let name = identifier(&name);
     (name.strip_prefix("llama_").filter(|_| is_llama_3).map_or(name.clone(), |size| format!("llama3_{size}")), origin)
@@ -98,7 +98,7 @@ fn put_or(block: &mut Block, field: &str, given: Given<u64>, default: u64) {
     block.field(field, Quantity::count(count.unwrap_or(default)), origin.as_ref());
 }
 
-/// Writes when a nested phase runs, given the keys for its first epoch and for those between.
+/// Writes when a nested phase runs, given the keys for its first epoch and for the epochs between its runs.
 fn put_epochs(config: &mut Config, phase: &mut Block, first: &str, between: &str) {
     let ((after, after_origin), (every, every_origin)) = (config.count(first).unzip(), config.count(between).unzip());
     let epochs = |count: u64| Quantity::new(i128::from(count), crate::lang::expr::Dimension::EPOCHS);

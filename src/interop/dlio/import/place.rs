@@ -9,7 +9,7 @@ use crate::lang::expr::Value;
 pub struct Storage {
     root: String,
     is_s3: bool,
-    /// The place of a `storage_type` that asks for direct I/O.
+    /// The span of a `storage_type` that asks for direct I/O.
     pub direct: Option<Span>,
 }
 
@@ -23,7 +23,7 @@ impl Storage {
         }
     }
 
-    /// Writes the `path` and the storage of `inner`, a subfolder of the one that `key` names.
+    /// Writes the `path` and the storage of `inner`, a subfolder of the folder that `key` names.
     pub fn put(&self, config: &mut Config, block: &mut Block, (key, default): (&str, &str), inner: &str) {
         let (folder, origin) = config.text(key).unzip();
         let folder = folder.unwrap_or(default.into());

@@ -1,4 +1,4 @@
-//! The `reader`, `train` and `evaluation` sections to phases.
+//! Imports the `reader`, `train` and `evaluation` sections as phases.
 
 use super::dataset::{Description, Split, TRAIN, VALID};
 use super::place::Storage;
@@ -13,7 +13,7 @@ use crate::lang::spec::Format;
 const DEFAULT_AU: i128 = 90;
 const LINE_WIDTH: usize = 90;
 
-/// What training and evaluation share.
+/// The reader settings that training and evaluation share.
 pub struct Reader {
     loader: Loader,
     /// The stages of the stream, without and with shuffling.

@@ -9,7 +9,7 @@ pub fn seconds(number: Quantity) -> Quantity {
     Quantity::new(number.amount, Dimension::TIME)
 }
 
-/// As an expression; `None` for no time at all.
+/// Reads the time at `key` as a `.wl` expression. Returns `None` for no time at all.
 pub fn read(config: &mut Config, key: &str) -> Given<String> {
     let normal = |mean: Quantity, stdev: Option<Quantity>| match stdev.filter(|stdev| !stdev.is_zero()) {
         Some(stdev) => Some(format!("normal({}, stdev: {})", seconds(mean), seconds(stdev))),

@@ -1,4 +1,4 @@
-//! A summary as a run.
+//! Reads a DLIO summary as a run.
 
 use serde_json::Value;
 
@@ -8,14 +8,14 @@ use crate::result::{Figures, Run};
 pub struct Summary {
     pub run: Run,
     pub ranks: Option<u64>,
-    /// What the run used, under the config's keys.
+    /// The counts that the run used, under the config's keys.
     pub counts: Vec<(&'static str, u64)>,
     pub checkpoint_bytes: Option<f64>,
-    /// The means that disagree with the epochs' figures beside them.
+    /// The keys of the means that disagree with the per-epoch values beside them.
     pub inconsistent: Vec<&'static str>,
 }
 
-/// `None` for JSON that DLIO did not write. The phases are `train`, `save` and `load`.
+/// Returns `None` for JSON that DLIO did not write. The run's phases are `train`, `save` and `load`.
 pub fn read(name: String, summary: &Value) -> Option<Summary> {
     summary.get("num_accelerators").or(summary.get("num_files_train"))?;
     let (metric, mut inconsistent) = (&summary["metric"], Vec::new());
@@ -24,11 +24,11 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
         let epochs: Option<Vec<f64>> =
             metric[epochs].as_array().and_then(|epochs| epochs.iter().map(Value::as_f64).collect());
         match (figure(stated), epochs.filter(|epochs| !epochs.is_empty()).as_deref().map(mean)) {
-            (Some(own), Some(found)) if (own - found).abs() > 1e-6 * own => {
+            (Some(reported), Some(found)) if (reported - found).abs() > 1e-6 * reported => {
                 inconsistent.push(stated);
-                Some(own.min(found))
+                Some(reported.min(found))
             }
-            (own, found) => own.or(found),
+            (reported, found) => reported.or(found),
         }
     };
     let rate = checked("train_throughput_mean_samples_per_second", "train_throughput_samples_per_second");
@@ -44,7 +44,7 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
             none
         },
         au,
-        // Which steps count is up to DLIO's version, and so follows the edition.
+        // DLIO's version decides which steps count, so this rate depends on the MLPerf edition.
         samples_per_second: rate,
         steady_samples_per_second: rate,
         bytes_per_second: figure("train_io_mean_MB_per_second").map(|rate| rate * MIB),
@@ -80,8 +80,11 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
     };
     let keys =
         [("dataset.num_files_train", "num_files_train"), ("dataset.num_samples_per_file", "num_samples_per_file")];
-    let mut counts: Vec<_> =
-        keys.iter().filter(|_| has_trained).filter_map(|(key, own)| Some((*key, summary[own].as_u64()?))).collect();
+    let mut counts: Vec<_> = keys
+        .iter()
+        .filter(|_| has_trained)
+        .filter_map(|(key, summary_key)| Some((*key, summary[summary_key].as_u64()?)))
+        .collect();
     let epochs = run.phases[0].epochs.or(summary["epochs"].as_u64()).filter(|_| has_trained);
     counts.extend(epochs.map(|epochs| ("train.epochs", epochs)));
     Some(Summary {

@@ -1,11 +1,11 @@
-//! A result as a summary.
+//! Writes a wlrun result as a DLIO summary.
 
 use serde_json::{Map, Value, json};
 
 use super::{GIB, MIB, mean};
 use crate::result::{EpochResult, PhaseResult, RunResult};
 
-/// Adds the mean and the population deviation, with `{}` in `key` standing for which.
+/// Adds the mean and the population standard deviation. The statistic's name replaces `{}` in `key`.
 fn put_spread(metric: &mut Map<String, Value>, key: &str, values: &[f64]) {
     let centre = mean(values);
     let variance = mean(&values.iter().map(|value| (value - centre).powi(2)).collect::<Vec<_>>());
@@ -14,7 +14,7 @@ fn put_spread(metric: &mut Map<String, Value>, key: &str, values: &[f64]) {
     );
 }
 
-/// The same shape, for dashboards that read DLIO's. Bytes are those that really moved, and times are UTC.
+/// Builds a summary for dashboards that read DLIO's. It counts the bytes that really moved, and its times are UTC.
 pub fn write(result: &RunResult) -> Value {
     let scored = || result.phases.iter().filter(|phase| phase.bytes_per_second.is_some());
     let of_epochs = |phase: &PhaseResult, figure: fn(&EpochResult) -> Option<f64>| {
