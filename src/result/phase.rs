@@ -87,7 +87,7 @@ pub struct PhaseResult {
     pub(crate) device_bytes: Option<u64>,
     pub(crate) cpu_seconds: f64,
     pub(crate) decode_seconds: f64,
-    /// Whether GPUDirect Storage fell back to copying through host memory under `deliver = gds`, if that is known.
+    /// Whether cuFile fell back to POSIX reads under `deliver = gds`, if that is known.
     pub(crate) gds_fell_back: Option<bool>,
     pub(crate) cpu_split: Option<CpuSplit>,
     /// The CPU cores that reading, decoding and transforming need to keep one accelerator fully busy.
