@@ -24,7 +24,7 @@ pub struct Ledger {
     schema: String,
     /// The checkpoints below this number are wlrun's.
     claimed: u64,
-    /// Those that every rank has synced, oldest first.
+    /// The checkpoints that every rank has synced, oldest first.
     complete: Vec<u64>,
     /// The salt of each checkpoint's payload, by its number. A checkpoint that is not listed has salt 0.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -65,7 +65,7 @@ impl Ledger {
         self.salts.get(&number).copied().unwrap_or(0)
     }
 
-    /// Knows the files of one checkpoint, any of which may be unfinished.
+    /// Returns the ownership checker for one checkpoint's files, any of which may be unfinished.
     fn owner<'a>(&self, directory: &'a Directory, files: &'a Files, number: u64) -> Owner<'a> {
         Owner::new(directory, files, &[self.salt_of(number)], 0, files.count)
     }
@@ -74,7 +74,7 @@ impl Ledger {
         &self.complete
     }
 
-    /// Enters a checkpoint as the newest, and gives those that `keep` then has no room for.
+    /// Records a checkpoint as the newest, and returns the old checkpoints that exceed `keep`.
     pub fn enter(&mut self, number: u64, keep: Option<u64>) -> Vec<u64> {
         self.complete.retain(|known| *known != number);
         self.complete.push(number);
@@ -82,13 +82,14 @@ impl Ledger {
         self.complete.drain(..surplus).collect()
     }
 
-    /// What epoch `nth` of a load of `epochs` reads: the newest so many, oldest first, and round again.
-    pub fn to_load(&self, epochs: Option<u64>, nth: u64) -> Option<u64> {
+    /// The checkpoint that a load reads in `epoch`. A load cycles through the newest `epochs` checkpoints, oldest
+    /// first.
+    pub fn to_load(&self, epochs: Option<u64>, epoch: u64) -> Option<u64> {
         let newest = &self.complete[self.complete.len().saturating_sub(epochs.unwrap_or(u64::MAX) as usize)..];
-        nth.checked_rem(newest.len() as u64).map(|index| newest[index as usize])
+        epoch.checked_rem(newest.len() as u64).map(|index| newest[index as usize])
     }
 
-    /// How many more checkpoints storage must hold at once during so many saves.
+    /// How many more checkpoints the storage must hold at once while `saves` checkpoints are saved.
     pub fn room_for(&self, saves: u64, keep: Option<u64>) -> u64 {
         let fresh = saves - self.complete.iter().filter(|number| **number < saves).count() as u64;
         keep.map_or(fresh, |keep| saves.min((keep + 1).saturating_sub(self.complete.len() as u64).max(1)))
@@ -104,9 +105,9 @@ pub fn none_complete(model: &str, path: &Path) -> Diagnostic {
 pub struct Checkpoints {
     pub directory: Arc<Directory>,
     pub model: Model,
-    /// With the number of saves that this run has begun.
+    /// The ledger, and the number of saves that this run has begun.
     ledger: Mutex<(Ledger, u64)>,
-    /// `None` on a host that visits, and leaves the ledger to another.
+    /// This is `None` on a host that works under another host's lock. Only the lock's holder writes the ledger.
     lock: Option<Held>,
 }
 
@@ -129,7 +130,7 @@ impl Checkpoints {
         Ok(Arc::new(Self { directory: Arc::new(directory), model: model.clone(), ledger, lock: Some(lock) }))
     }
 
-    /// Gives what [`visit`](Self::visit) needs of a folder that is locked exclusively.
+    /// Returns the lock's signature, which other hosts pass to [`visit`](Self::visit). The lock must be exclusive.
     pub fn sign(&self) -> Result<Option<String>, Diagnostic> {
         self.lock.as_ref().map(|lock| lock.sign(&self.directory.place)).transpose()
     }
@@ -155,8 +156,8 @@ impl Checkpoints {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn to_load(&self, epochs: Option<u64>, nth: u64) -> Option<u64> {
-        self.locked().0.to_load(epochs, nth)
+    pub fn to_load(&self, epochs: Option<u64>, epoch: u64) -> Option<u64> {
+        self.locked().0.to_load(epochs, epoch)
     }
 
     fn confirm_lock(&self) -> Result<(), Diagnostic> {
@@ -197,13 +198,16 @@ impl Checkpoints {
         self.directory.place.join(name).create_folder().map(|()| number)
     }
 
-    /// Enters a checkpoint that every rank has written, once it is durable.
+    /// Makes a checkpoint durable after every rank has written it, and then records it in the ledger.
     pub fn commit(&self, number: u64, files_are_synced: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let own = Directory::open(&self.directory.place.join(Checkpoint::folder_name(number)))?;
+        let checkpoint = Directory::open(&self.directory.place.join(Checkpoint::folder_name(number)))?;
         if !files_are_synced {
-            own.sync_file_system()?;
+            checkpoint.sync_file_system()?;
         }
-        own.sync().and_then(|()| self.directory.sync()).map_err(|error| own.place.fault("sync", &error))?;
+        checkpoint
+            .sync()
+            .and_then(|()| self.directory.sync())
+            .map_err(|error| checkpoint.place.fault("sync", &error))?;
         let (ledger, _) = &mut *self.locked();
         self.confirm_lock()?;
         let dropped = ledger.enter(number, self.model.keep);
@@ -216,7 +220,7 @@ impl Checkpoints {
     }
 }
 
-/// Whether a checkpoint's folder exists, unless something else has its name.
+/// Whether a checkpoint's folder exists. The inner error means that something else has the folder's name.
 fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign>, Diagnostic> {
     let name = Checkpoint::folder_name(number);
     let failed = |error| directory.place.join(&name).fault("look at", &error);
@@ -230,14 +234,14 @@ fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign
     })
 }
 
-/// Fails unless all that has the names of a checkpoint's files is wlrun's.
+/// Fails if anything that wlrun did not write has the name of one of the checkpoint's files.
 fn check(directory: &Directory, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
     let files = Files::checkpoint(&ledger.spec, number);
     let count = if has_folder(directory, number)?? { files.count } else { 0 };
     ledger.owner(directory, &files, number).check(&Vec::from_iter(0..count), false, cancel)
 }
 
-/// Removes a checkpoint, and gives what has its names but is not wlrun's.
+/// Removes a checkpoint, and returns the foreign files that were left in place.
 fn remove(
     directory: &Directory,
     ledger: &Ledger,
@@ -257,7 +261,7 @@ fn remove(
     Ok(kept)
 }
 
-/// Goes by the ledger rather than the workload, so it also removes the checkpoints of another model.
+/// Removes the checkpoints that the ledger lists, even if they were saved for a different model than the workload's.
 pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let place = model.place(data)?;
     if Ledger::read(&place)?.is_none() && (!lock::was_taken(&place)? || place.has(marker::NAME)?) {

@@ -21,13 +21,13 @@ use crate::storage::{Directory, Place};
 /// What cleaning has left in place.
 #[derive(Default)]
 pub struct Leftovers {
-    /// These have names of wlrun's, but are not wlrun's.
+    /// The paths that have the names of wlrun's files, but that wlrun did not write.
     pub foreign: Vec<PathBuf>,
     /// wlrun made these folders. They are not empty yet, perhaps because another dataset lies in them.
     pub folders: Vec<PathBuf>,
 }
 
-/// Goes by the marker rather than the workload, so it also removes a dataset of another spec.
+/// Removes the dataset that the marker describes, even if its spec differs from the workload's.
 pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let place = dataset.place(data)?;
     let office = dlio::office(dataset, &place)?;
@@ -61,7 +61,7 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
     close(&office, lock, marker::NAME, folders, foreign)
 }
 
-/// Removes those of `files` that are wlrun's, and gives the others.
+/// Removes each of `files` that wlrun wrote, and returns the foreign files.
 pub(super) fn remove_files(
     place: &Place,
     owner: &Owner,
@@ -83,12 +83,12 @@ pub(super) fn remove_files(
     Ok(kept.into_inner().expect("no panic happens under this lock"))
 }
 
-/// A folder, and those around it that its block's `path` names.
+/// Returns `folder` and each parent folder that the block's `path` names.
 pub(super) fn around(folder: &Place, path: &str) -> Vec<Place> {
     folder.ancestors().take(Path::new(path).components().count()).collect()
 }
 
-/// Removes the marker and the lock, and then those of `folders` that wlrun made and that are empty.
+/// Removes the marker and the lock, and then each of `folders` that wlrun made and that is empty.
 pub(super) fn close(
     directory: &Directory,
     lock: Held,

@@ -10,15 +10,16 @@ use crate::format::{Damage, Object, ReadAt, Store};
 use crate::storage::remote::wait_for;
 use crate::storage::{Directory, Place, Source};
 
-/// Zarr nests a folder for each axis at most.
+/// Zarr nests at most one folder for each axis.
 const MAX_FOLDER_DEPTH: usize = 40;
-/// A request to a store costs as much as many bytes, so it reads ahead: further, the longer a walk goes on.
+/// The smallest and largest read-ahead on a store, where each request is expensive. The read-ahead doubles while reads
+/// are sequential.
 const READ_AHEAD: std::ops::Range<usize> = 64 << 10..8 << 20;
 
 pub struct Disk<'a> {
     directory: &'a Directory,
     name: &'a str,
-    /// Formats report any failure as damage, so what storage said is kept apart.
+    /// The storage's first error. It is kept here because the format readers report every failure as corruption.
     failure: Arc<OnceLock<Diagnostic>>,
 }
 
@@ -65,14 +66,15 @@ impl ReadAt for Opened {
     }
 }
 
-/// Gives `read` the file called `name`.
+/// Calls `read` on the file `name`, and turns a failure into a diagnostic.
 pub fn examine<T>(
     directory: &Directory,
     name: &str,
     faults: Faults,
     read: impl FnOnce(&dyn Store) -> Result<T, Damage>,
 ) -> Result<T, Diagnostic> {
-    let (disk, path) = (Disk { directory, name, failure: Arc::default() }, directory.path().join(name));
+    let disk = Disk { directory, name, failure: Arc::default() };
+    let path = directory.path().join(name);
     let look = |place: Place| match place.is_remote() {
         true if place.len()?.is_some() || place.exists()? => Ok(()),
         true => Err(io::ErrorKind::NotFound.into()),
@@ -118,15 +120,18 @@ impl Store for Disk<'_> {
                 .inspect_err(|error| self.note("list", self.name, error))?;
             return Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.len?))).collect());
         }
-        let (root, mut found, mut folders) = (self.directory.path().join(self.name), Vec::new(), vec![String::new()]);
+        let root = self.directory.path().join(self.name);
+        let mut found = Vec::new();
+        let mut folders = vec![String::new()];
         let mut visit = || {
             while let Some(folder) = folders.pop() {
                 for entry in root.join(&folder).read_dir()? {
                     let entry = entry?;
                     let (name, status) = (format!("{folder}{}", entry.file_name().display()), entry.path().metadata()?);
-                    match status.is_dir() {
-                        true => folders.extend((name.matches('/').count() < MAX_FOLDER_DEPTH).then(|| name + "/")),
-                        false => found.push((name, status.len())),
+                    if !status.is_dir() {
+                        found.push((name, status.len()));
+                    } else if name.matches('/').count() < MAX_FOLDER_DEPTH {
+                        folders.push(name + "/");
                     }
                 }
             }

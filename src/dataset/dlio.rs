@@ -16,9 +16,11 @@ fn applies(dataset: &Generated) -> bool {
     dataset.content.layout == Some(Convention::Dlio)
 }
 
-/// Where a dataset's marker and lock are. DLIO stops at a file among subfolders, so they go into the first.
+/// The folder that holds a dataset's marker and lock. DLIO fails on a file that lies among subfolders, so with DLIO's
+/// layout they go into the first subfolder.
 pub fn office(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> {
-    // The marker of a dataset with another number of subfolders must be found too, where looking is cheap or needed.
+    // Also look for the marker of a dataset with another number of subfolders. On a store, where looking is expensive,
+    // do so only for DLIO's layout.
     for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
         let place = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
         let is_dlios = |marker: Marker| marker.spec.layout == Some(Convention::Dlio);
@@ -46,8 +48,8 @@ pub fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
     parent.iter().flat_map(|parent| SPLITS.map(|split| parent.join(split))).collect()
 }
 
-/// The dataset as it is on storage, if that differs from its declaration: DLIO's own files, which
-/// are then only read, or wlrun's under the names that they got when there were to be more or fewer.
+/// Returns the dataset as it is on storage, if that differs from its declaration. Either DLIO generated the files,
+/// which wlrun then only reads, or wlrun generated them for a different file count, which gave them other names.
 pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Diagnostic> {
     if !applies(dataset) {
         return Ok(None);

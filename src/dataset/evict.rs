@@ -12,14 +12,14 @@ use crate::base::supervise::Cancel;
 use crate::plan::Epoch;
 use crate::storage::{Directory, cache};
 
-/// Of data this many times the size of memory, too little can be cached to matter.
+/// If the data is this many times the size of memory, too little of it can be cached to matter.
 const FAR_BEYOND_MEMORY: f64 = 5.0;
 /// An eviction has failed if more than this share stays cached.
 const MAX_LEFT_CACHED: f64 = 0.01;
 /// A write of more files than this may never have made most of them, so those that exist are found by a listing.
 const MAX_UNLISTED_FILES: u128 = 4096;
 
-/// From best to worst, so that a phase's outcome is the greatest of its epochs'.
+/// The outcome of an eviction. The variants go from best to worst, so a phase's outcome is the maximum over its epochs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Eviction {
     /// The result cannot be seen, but the epoch reads far more than memory holds.
@@ -32,8 +32,8 @@ pub enum Eviction {
     Remote,
 }
 
-/// Only clean pages can be dropped, so pass `sync` unless nothing was written since the last call.
-/// `ranks` are this host's, and `memory` is that of all hosts.
+/// Evicts an epoch's files. Only clean pages can be dropped, so pass `sync` unless nothing was written since the last
+/// call. `ranks` are this host's ranks, and `memory` is the total memory of all hosts.
 pub fn evict(
     directory: &Directory,
     epoch: &Epoch,
@@ -84,7 +84,7 @@ pub fn evict(
     })
 }
 
-/// The most of an epoch that its steps can reach within the phase's `duration`, with a wide margin.
+/// The largest share of an epoch that its steps can reach within the phase's `duration`, with a wide margin.
 fn reachable_share(epoch: &Epoch) -> f64 {
     let phase = &epoch.schedule.phase;
     let share = || {

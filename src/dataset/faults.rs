@@ -10,7 +10,7 @@ use crate::lang::spec::Format;
 const REPAIR: &str =
     "to repair the dataset, remove the file if it exists and run `wlrun gen`, or run the phase that writes it";
 
-/// Only what wlrun made can be made again.
+/// The origin of the files, which decides the advice for a repair. wlrun can only recreate files that it wrote.
 #[derive(Clone, Copy)]
 pub enum Faults {
     Generated,

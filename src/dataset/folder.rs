@@ -22,27 +22,27 @@ pub struct Folder {
     pub content: Arc<Content>,
     /// The files that the workload uses; the folder may hold more.
     pub files: u64,
-    /// Where the marker and the lock are.
+    /// The folder that holds the marker and the lock.
     pub office: Directory,
     marker: Mutex<Marker>,
-    /// `None` on a host that visits. It changes its marker only in memory.
+    /// This is `None` on a host that works under another host's lock. Such a host changes its marker only in memory.
     lock: Option<Held>,
 }
 
-/// What the host that holds a folder tells those that visit it.
+/// What the host that holds a folder's lock sends to the other hosts, so that they can open the folder.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Invitation {
     marker: Marker,
-    /// That of the lock, if the folder will be written.
+    /// The lock's signature, if the folder will be written.
     signature: Option<String>,
 }
 
 /// What a command will do to a dataset.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
-    /// It writes the files that are missing or short, from this index on.
+    /// The command writes the files that are missing or short, from index `first` on.
     Generate { first: u64 },
-    /// It may overwrite or delete any file.
+    /// The command may overwrite or delete any file.
     Any,
 }
 
@@ -55,7 +55,8 @@ pub struct Suspended {
 impl Folder {
     /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
     pub(super) fn peek(dataset: &Generated, place: &Place) -> Result<Marker, Diagnostic> {
-        let (wanted, office) = (dataset.content.at_rest(), dlio::office(dataset, place)?);
+        let wanted = dataset.content.at_rest();
+        let office = dlio::office(dataset, place)?;
         if let Some(found) = Marker::read(&office)? {
             return marker::check_spec("a dataset", &found.spec.at_rest(), &wanted, &dataset.name, &place.path)
                 .map(|()| found);
@@ -67,12 +68,12 @@ impl Folder {
         Ok(Marker::empty(dataset))
     }
 
-    /// Whether all of the dataset's files are there, by its marker's word.
+    /// Whether the marker says that all of the dataset's files are complete.
     pub fn is_complete(dataset: &Generated, data: &Path) -> Result<bool, Diagnostic> {
         Ok(Self::peek(dataset, &dataset.place(data)?)?.complete_files >= dataset.files)
     }
 
-    /// Opens the folder to read it or, with `change`, to write it. It is then made if it does not exist.
+    /// Opens the folder for reading or, with `change`, for writing. Opening for writing creates a missing folder.
     pub fn open(
         dataset: &Generated,
         data: &Path,
@@ -137,7 +138,8 @@ impl Folder {
             None if Self::is_complete(dataset, data)? => {}
             None => return Err(lock::unseen(&place.path)),
         }
-        let (directory, content) = (Arc::new(Directory::open(&place)?), Arc::new(dataset.content.clone()));
+        let directory = Arc::new(Directory::open(&place)?);
+        let content = Arc::new(dataset.content.clone());
         Ok(Arc::new(Self {
             directory,
             content,
@@ -177,8 +179,8 @@ impl Folder {
         self.marker().files > self.files
     }
 
-    /// Declares all files unusable, before a rewrite that damages them if it is killed. Gives what
-    /// [`resume`](Self::resume) needs.
+    /// Marks all files as unusable, before a rewrite that would corrupt them if it were killed. Returns the state that
+    /// [`resume`](Self::resume) restores.
     pub fn suspend(&self) -> Result<Suspended, Diagnostic> {
         let Marker { complete_files, written_in_order, .. } = self.marker();
         self.update(|marker| (marker.complete_files, marker.written_in_order) = (0, false))?;
@@ -208,7 +210,7 @@ impl Folder {
         }
     }
 
-    /// Enters the dataset's names in the marker, before any file gets one.
+    /// Records the dataset's file names in the marker, before any of the files is created.
     pub fn claim(&self, in_order: bool) -> Result<(), Diagnostic> {
         self.update(|marker| {
             marker.files = marker.files.max(self.files);
@@ -222,8 +224,8 @@ impl Folder {
             return Ok(());
         }
         let subfolders = self.content.subfolders(self.files);
-        let own_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
-        let mut names = subfolders.chain(own_folders.map(|file| self.content.file_name(file)));
+        let file_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
+        let mut names = subfolders.chain(file_folders.map(|file| self.content.file_name(file)));
         names.try_for_each(|name| cancel.check().and_then(|()| self.directory.place.join(name).create_folder()))
     }
 
@@ -236,7 +238,7 @@ impl Folder {
         self.update(|marker| marker.complete_files = marker.complete_files.max(self.files))
     }
 
-    /// Before files are deleted, so that the next run makes them again.
+    /// Call this before deleting files, so that the next run generates them again.
     pub fn mark_incomplete(&self) -> Result<(), Diagnostic> {
         self.update(|marker| marker.complete_files = 0)
     }
@@ -259,13 +261,14 @@ fn check_files(
     marker.owner(directory, &files).check(&present.files, writes_in_place, cancel)
 }
 
-/// Another wlrun may be marking the folder at this moment, or have been killed while it did.
+/// Fails unless the folder is empty, apart from wlrun's bookkeeping files. Another wlrun may be marking the folder at
+/// this moment, or may have been killed while it did.
 pub(super) fn check_is_empty(folder: &Place, marker: &str) -> Result<(), Diagnostic> {
     check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, made::NAME, marker])
 }
 
-fn check_holds_only(folder: &Place, own: &[&str]) -> Result<(), Diagnostic> {
-    let other = folder.find(|name| !own.contains(&name)).map_err(|error| folder.fault("open", &error))?;
+fn check_holds_only(folder: &Place, allowed: &[&str]) -> Result<(), Diagnostic> {
+    let other = folder.find(|name| !allowed.contains(&name)).map_err(|error| folder.fault("open", &error))?;
     other.map_or(Ok(()), |name| Err(foreign(&folder.path, &name)))
 }
 
@@ -275,7 +278,7 @@ pub(super) fn foreign(folder: &Path, name: &str) -> Diagnostic {
         .help("wlrun writes only in a folder that it found empty; choose another `path` or `--data`")
 }
 
-/// A folder inside another of wlrun's could take a name that the outer one computes.
+/// Creates a folder, unless it lies inside another of wlrun's folders, whose file names it could collide with.
 pub(super) fn create(folder: &Place, made: &mut MadeFolders) -> Result<(), Diagnostic> {
     for outer in folder.ancestors().skip(1) {
         if outer.has(marker::NAME)? || outer.has(marker::LEDGER_NAME)? {

@@ -21,10 +21,10 @@ use crate::lang::spec::{Generated, Scheme};
 use crate::storage::remote::PartSizing;
 use crate::storage::{Directory, Source};
 
-/// Small enough to be still in the processor's cache when the kernel copies it.
+/// The size of a write. It is small enough for the data to still be in the CPU cache when the kernel copies it.
 const REQUEST: u64 = 512 << 10;
 const PART: u64 = 8 << 20;
-/// Encoders together may take one part in this many of the memory.
+/// All encoders together may use the memory limit divided by this number.
 const MAX_ENCODER_MEMORY_SHARE: u64 = 4;
 
 /// What is left to generate of a dataset.
@@ -32,16 +32,17 @@ const MAX_ENCODER_MEMORY_SHARE: u64 = 4;
 pub struct Generation {
     path: PathBuf,
     pub files: u64,
-    /// An estimate, framing included.
+    /// The estimated bytes to write, framing included.
     pub bytes: u128,
     /// Files before this index are taken to be whole.
     first: u64,
-    /// The marker before it began.
+    /// The marker as it was before generation began.
     before: Marker,
 }
 
 impl Generation {
-    /// Changes nothing. With `recheck`, files that the marker calls whole are looked at too.
+    /// Works out what is left to generate, and changes nothing. With `recheck`, it also checks the files that the
+    /// marker lists as complete.
     pub fn survey(dataset: &Generated, data: &Path, recheck: bool, cancel: &Cancel) -> Result<Self, Diagnostic> {
         dataset.content.check_can_go_to(Scheme::of(&dataset.folder(data)))?;
         let place = dataset.place(data)?;
@@ -89,7 +90,7 @@ impl Generation {
         Ok(Self { first: self.first.min(before.complete_files), before, ..self })
     }
 
-    /// Writes and syncs the files of host number `place`, of so many that take them in turn.
+    /// Writes and syncs the files of host number `place`. The files are assigned round-robin to `hosts` hosts.
     pub fn write(
         &self,
         folder: &Folder,
@@ -97,18 +98,19 @@ impl Generation {
         tally: &Tally,
         cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
-        let (before, all) = (&self.before, Files::generated(&folder.content, folder.files).with_salts(&folder.salts()));
+        let before = &self.before;
+        let all = Files::generated(&folder.content, folder.files).with_salts(&folder.salts());
         tally.total.store(self.bytes as u64 / hosts, Relaxed);
         // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
-        let (place_of_files, part_sizing) =
-            (&folder.directory.place, PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 });
+        let place_of_files = &folder.directory.place;
+        let part_sizing = PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 };
         let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
         let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + buffers);
         let at_once =
             place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
-        // With few files, each sends several parts at a time.
+        // With few files, each thread uploads several parts at a time.
         let threads = at_once.min(self.files.div_ceil(hosts).max(1) as usize);
         let parts_at_once = at_once / threads;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
@@ -131,7 +133,8 @@ impl Generation {
                 std::iter::repeat_with(|| next.fetch_add(hosts, Relaxed)).take_while(|file| *file < folder.files);
             let written = files.try_for_each(|file| match resume_offset(&folder.directory, before, &all, file)? {
                 Some(offset) => {
-                    // Hours may have passed since the folder was opened. A store's listing has to do.
+                    // Check again, since hours may have passed since the folder was opened. On a store, the earlier
+                    // listing has to be enough.
                     if !folder.directory.place.is_remote() {
                         owner.check_one(file)?;
                     }
@@ -190,7 +193,7 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
     Ok(None)
 }
 
-/// What one thread writes files with.
+/// The state of one thread that writes files.
 struct Writer<'a> {
     directory: &'a Directory,
     files: &'a Files,
@@ -202,7 +205,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// How much of a file's first `len` bytes is as it should be, in whole requests.
+    /// How many of a file's first `len` bytes are correct, rounded down to whole requests.
     fn checked_prefix(&self, index: u64, len: u64) -> Result<u64, Diagnostic> {
         if len == 0 {
             return Ok(0);
@@ -228,7 +231,8 @@ impl Writer<'_> {
         let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
         let unencodable = |damage| unwritable(&path(0), damage);
         let close = |(object, file)| Sink::close(file).map_err(|error| failed(object, error));
-        let (mut encoder, mut open) = (self.files.encoder(index, Part::Whole).map_err(unencodable)?, None);
+        let mut encoder = self.files.encoder(index, Part::Whole).map_err(unencodable)?;
+        let mut open = None;
         while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
             let object = extent.object;
             open.take_if(|(known, _)| *known != object).map_or(Ok(()), close)?;

@@ -11,7 +11,7 @@ use crate::storage::Directory;
 const INSPECTED_FILES: u64 = 64;
 const MAX_UNSTORED: f64 = 0.1;
 
-/// One file with holes, if there is any among a few from all over the dataset.
+/// Checks a few files from all over the dataset, and returns the name of the first that has holes.
 pub fn sparse_file(directory: &Directory, files: &Files) -> Option<String> {
     // Files in folders are passed over, since a database reserves room that no reader visits.
     if directory.place.is_remote() || files.format.is_folder() {

@@ -1,7 +1,7 @@
-//! A lock on a folder in a store, which has none of its own.
+//! A lock on a folder in a store, since stores have no file locks.
 //!
-//! Each holder puts an object and then lists those of all, so of two that clash at least one sees the
-//! other. The listing gives times by the store's clock. A lease lapses unless it is renewed.
+//! Each holder puts a lease object and then lists all leases, so at least one of two conflicting holders sees the
+//! other. The listing gives times by the store's clock. A lease expires unless it is renewed.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
@@ -19,18 +19,18 @@ const RENEWAL: Duration = Duration::from_secs(10);
 const LAPSE: Duration = Duration::from_secs(60);
 /// Some stores take an empty object for a folder.
 const CONTENT: &[u8] = b"\n";
-const PATIENCE_FOR_RELEASE: Duration = Duration::from_secs(2);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Lease {
     place: Place,
-    /// `MODE-MACHINE-PROCESS-CHANCE`.
+    /// The lease object's name, of the form `MODE-MACHINE-PROCESS-RANDOM`.
     pub name: String,
-    /// `None` for a reader who may not write there.
+    /// The renewal task and the expiry time. This is `None` for a reader that may not write to the folder.
     renewal: Option<(JoinHandle<()>, Arc<Term>)>,
 }
 
-/// Stands for all that a process ID holds within.
+/// Identifies the scope in which a process ID is valid: this boot of this machine, and this PID namespace.
 fn machine() -> String {
     let boot =
         std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| crate::base::host::identity().0.into());
@@ -42,10 +42,10 @@ fn holder_has_died(name: &str) -> bool {
     let mut words = name.split('-').skip(1);
     let (is_here, process) = (words.next() == Some(&machine()), words.next().and_then(|word| word.parse().ok()));
     let process = process.filter(|_| is_here).and_then(rustix::process::Pid::from_raw);
-    process.is_some_and(|own| rustix::process::test_kill_process(own) == Err(rustix::io::Errno::SRCH))
+    process.is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
 }
 
-/// Ends the term if the lease is gone: whoever finds that a lease has lapsed removes it.
+/// Marks the lease as expired if its object is gone. Any process that finds an expired lease removes the object.
 async fn confirm(client: &Client, key: &str, term: &Term) -> io::Result<()> {
     if client.len(key).await.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
         term.set(SystemTime::UNIX_EPOCH);
@@ -54,13 +54,13 @@ async fn confirm(client: &Client, key: &str, term: &Term) -> io::Result<()> {
 }
 
 impl Lease {
-    /// Fails if it has lapsed.
+    /// Fails if the lease has expired.
     pub fn confirm(&self) -> io::Result<()> {
         let (Some((_, term)), Some((client, key))) = (&self.renewal, self.place.object()) else { return Ok(()) };
         wait_for(confirm(client, key, term))
     }
 
-    /// Without a look at the others.
+    /// Creates a lease without checking for conflicting leases.
     pub fn put(folder: &Place, writes: bool) -> io::Result<Self> {
         let word = if writes { "writer" } else { "reader" };
         let name = format!("{word}-{}-{}-{:016x}", machine(), std::process::id(), RandomState::new().hash_one(0));
@@ -90,16 +90,18 @@ impl Lease {
         Ok(lease)
     }
 
-    /// `None` if another stands in the way.
+    /// Takes a lease, or returns `None` if another lease conflicts with it.
     pub fn take(folder: &Place, writes: bool) -> io::Result<Option<Self>> {
-        let (lease, leases) = (Self::put(folder, writes)?, folder.join(FOLDER));
+        let lease = Self::put(folder, writes)?;
+        let leases = folder.join(FOLDER);
         let (client, key) = leases.object().expect("it is in a store");
         let all = match wait_for(client.list(key, true, |_| false)) {
-            // Who may only get objects can still read.
+            // A user who may get objects but not list them can still read.
             Err(error) if !writes && error.kind() == ErrorKind::PermissionDenied => Vec::new(),
             listed => listed?,
         };
-        let now = all.iter().find(|entry| entry.name == lease.name).map_or_else(SystemTime::now, |own| own.modified);
+        let now =
+            all.iter().find(|entry| entry.name == lease.name).map_or_else(SystemTime::now, |entry| entry.modified);
         let has_lapsed = |entry: &&Entry| entry.modified + LAPSE < now || holder_has_died(&entry.name);
         let (lapsed, live): (Vec<_>, Vec<_>) =
             all.iter().filter(|entry| entry.name != lease.name).partition(has_lapsed);
@@ -115,6 +117,6 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let (Some((renewal, _)), Some((client, key))) = (self.renewal.take(), self.place.object()) else { return };
         renewal.abort();
-        _ = remote::finish_within(PATIENCE_FOR_RELEASE, client.release(key));
+        _ = remote::finish_within(RELEASE_TIMEOUT, client.release(key));
     }
 }

@@ -57,7 +57,8 @@ impl Held {
         }
     }
 
-    /// Gives a text of this moment that the folder now holds. The lock must be held alone.
+    /// Returns a unique signature that is stored in the folder, for other hosts to look for. The lock must be
+    /// exclusive.
     pub fn sign(&self, folder: &Place) -> Result<String, Diagnostic> {
         let file = match self {
             Self::File(file) => file,
@@ -78,9 +79,10 @@ pub fn was_taken(folder: &Place) -> Result<bool, Diagnostic> {
 }
 
 pub fn check_signature(folder: &Place, signature: &str) -> Result<(), Diagnostic> {
-    let is_signed = match folder.is_remote() {
-        true => folder.join(lease::FOLDER).has(signature)?,
-        false => folder.join(LOCK_NAME).read(signature.len() as u64).is_ok_and(|found| found == Some(signature.into())),
+    let is_signed = if folder.is_remote() {
+        folder.join(lease::FOLDER).has(signature)?
+    } else {
+        folder.join(LOCK_NAME).read(signature.len() as u64).is_ok_and(|found| found == Some(signature.into()))
     };
     if is_signed { Ok(()) } else { Err(unseen(&folder.path)) }
 }

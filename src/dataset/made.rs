@@ -1,4 +1,4 @@
-//! Remembers which folders wlrun made. Those that were there before stay, with their modes and their striping.
+//! Remembers which folders wlrun made. Folders that existed before are kept, with their modes and their striping.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -14,7 +14,7 @@ use crate::storage::{Directory, Place};
 pub const NAME: &str = ".wlrun-folders.json";
 const SCHEMA: &str = "wlrun.folders/1";
 
-/// A folder is known by its inode, so that the record does not hold for a copy of the dataset.
+/// The folders that wlrun made. They are recorded by inode, so that the record does not apply to a copy of the dataset.
 #[derive(Serialize, Deserialize)]
 pub struct MadeFolders {
     schema: String,
@@ -32,7 +32,7 @@ fn inode(path: &Path) -> Option<u64> {
 }
 
 impl MadeFolders {
-    /// Makes a folder and those around it, and notes the ones that were missing. A store needs no folders.
+    /// Creates a folder and its parents, and records the ones that were missing. A store needs no folders.
     pub fn create(&mut self, folder: &Place) -> Result<(), Diagnostic> {
         let is_missing = |path: &&Path| !folder.is_remote() && !path.as_os_str().is_empty() && !path.is_dir();
         let missing: Vec<&Path> = folder.path.ancestors().take_while(is_missing).collect();
@@ -51,7 +51,7 @@ impl MadeFolders {
         Ok(stored.unwrap_or_default())
     }
 
-    /// Adds them to the record in a folder that is locked.
+    /// Adds these folders to the record in `directory`, which must be locked.
     pub fn store(mut self, directory: &Directory) -> Result<(), Diagnostic> {
         if self.inodes.is_empty() {
             return Ok(());
@@ -60,14 +60,14 @@ impl MadeFolders {
         marker::write_json(directory, NAME, &self)
     }
 
-    /// Those of `folders` that wlrun made.
+    /// Returns each of `folders` that wlrun made.
     pub fn among(&self, folders: impl IntoIterator<Item = Place>) -> Vec<PathBuf> {
         let paths = folders.into_iter().map(|folder| folder.path);
         paths.filter(|path| inode(path).is_some_and(|inode| self.inodes.contains(&inode))).collect()
     }
 }
 
-/// Removes those of `folders` that are empty, or that hold only others of them.
+/// Removes each of `folders` that is empty once the deeper ones are removed. The folders that remain stay in the list.
 pub fn remove_empty(folders: &mut Vec<PathBuf>) {
     folders.sort_by_key(|folder| std::cmp::Reverse(folder.components().count()));
     folders.retain(|folder| fs::remove_dir(folder).is_err_and(|error| error.kind() != ErrorKind::NotFound));

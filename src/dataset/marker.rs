@@ -21,13 +21,13 @@ pub const NAME: &str = ".wlrun-dataset.json";
 pub const LEDGER_NAME: &str = ".wlrun-checkpoints.json";
 pub const DRAFT_NAME: &str = ".wlrun-dataset.new";
 const SCHEMA: &str = "wlrun.dataset/1";
-/// Enough for the most columns that a table may have.
-const MAX: u64 = 64 << 20;
+/// This size is enough for a table with the maximum number of columns.
+const MAX_MARKER_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Marker {
     schema: String,
-    /// Follows from the two counts; it is stored for people and scripts.
+    /// The state follows from the two counts. It is stored for people and scripts.
     state: State,
     /// The names below this index are wlrun's.
     pub files: u64,
@@ -67,7 +67,7 @@ impl Marker {
         }
     }
 
-    /// Knows the files that this marker describes.
+    /// Returns the ownership checker for the files that this marker describes.
     pub fn owner<'a>(&self, directory: &'a Directory, files: &'a Files) -> Owner<'a> {
         Owner::new(directory, files, &self.spec.salts, self.complete_files, self.files)
     }
@@ -88,7 +88,8 @@ pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Opti
     if file.path.is_symlink() {
         return Err(unusable(&file.path, "it is a symbolic link"));
     }
-    let (path, Some(bytes)) = (&file.path, file.read(MAX).map_err(|error| file.fault("read", &error))?) else {
+    let (path, Some(bytes)) = (&file.path, file.read(MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))?)
+    else {
         return Ok(None);
     };
     let damaged = |error: serde_json::Error| {
@@ -140,12 +141,13 @@ pub fn remove_draft(directory: &Directory) -> Result<(), Diagnostic> {
     }
 }
 
-/// A full disk is when `clean` is needed most; a reader still fails on the missing files.
+/// Ignores a full disk, because that is when `clean` is needed most. A reader still fails on the missing files.
 pub fn unless_disk_full(written: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
     written.or_else(|error| if error.code == Code::DiskFull { Ok(()) } else { Err(error) })
 }
 
-/// `what` the folder holds was `found` in its marker, and is `wanted` by the block `name`.
+/// Fails if the spec `found` in a folder's marker differs from the spec `wanted` by the block `name`. `what` names the
+/// folder's content in the message.
 pub fn check_spec<T: PartialEq + Serialize>(
     what: &str,
     found: &T,

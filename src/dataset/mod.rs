@@ -43,10 +43,10 @@ pub use tier::{clean_tiers, open_tier};
 
 use std::sync::atomic::AtomicU64;
 
-/// How far a task has come, for another thread to show.
+/// A task's progress, for another thread to show.
 #[derive(Debug, Default)]
 pub struct Tally {
-    /// In bytes when generating, and otherwise in files.
+    /// The work done, in bytes when generating and otherwise in files.
     pub done: AtomicU64,
     pub total: AtomicU64,
     pub bytes: AtomicU64,

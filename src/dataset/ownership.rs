@@ -18,7 +18,7 @@ use crate::storage::{Directory, Node, Source};
 #[derive(Debug)]
 pub struct Foreign {
     pub path: PathBuf,
-    /// It goes on from the path.
+    /// The words that follow the path in a message, such as "is a folder".
     reason: String,
 }
 
@@ -45,12 +45,12 @@ impl From<Foreign> for Diagnostic {
     }
 }
 
-/// Knows what wlrun has written of one dataset or checkpoint.
+/// Checks which files of one dataset or checkpoint wlrun has written.
 pub struct Owner<'a> {
     directory: &'a Directory,
     files: &'a Files,
     authorship: Authorship,
-    /// The files below the first index were finished, and those from the second index on were never begun.
+    /// The files below index `finished` were finished, and the files from index `claimed` on were never begun.
     finished: u64,
     claimed: u64,
 }
@@ -60,7 +60,8 @@ impl<'a> Owner<'a> {
         Self { directory, files, authorship: Authorship::new(files, salts), finished, claimed }
     }
 
-    /// Fails unless each of `files` is missing or wlrun's. A file that will be written in place must have one name.
+    /// Fails unless each of `files` is missing or wlrun's. A file that will be written in place must have no hard
+    /// links.
     pub fn check(&self, files: &[u64], writes_in_place: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
         let check = |file: &u64| {
             let _scope = cancel.enter_scope();
@@ -71,7 +72,7 @@ impl<'a> Owner<'a> {
         self.directory.place.in_parallel(first_error).map_or(Ok(()), Err)
     }
 
-    /// The same for one file that is about to be written.
+    /// Checks one file that is about to be written in place.
     pub fn check_one(&self, file: u64) -> Result<(), Diagnostic> {
         self.examine(file, true)?.map(drop).map_err(Diagnostic::from)
     }
@@ -142,12 +143,12 @@ impl<'a> Owner<'a> {
     }
 }
 
-/// It is opened for each look, since a Zarr array may have more objects than a process has descriptors.
+/// An object that is reopened for each read, since a Zarr array may have more objects than a process has descriptors.
 struct StoredObject<'a> {
     directory: &'a Directory,
     name: String,
     len: u64,
-    /// What the storage said, if a read has failed.
+    /// The storage's error, if a read has failed.
     failure: &'a OnceLock<Diagnostic>,
 }
 

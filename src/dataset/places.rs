@@ -1,4 +1,4 @@
-//! The way to each dataset's and model's folder.
+//! Resolves the location of each dataset's and model's folder.
 
 use std::path::Path;
 

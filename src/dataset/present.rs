@@ -1,4 +1,5 @@
-//! Lists what a dataset's folder holds under the dataset's names. That costs what was written, not what was declared.
+//! Lists the entries of a dataset's folder that have the dataset's names. The cost grows with the files that exist, not
+//! with the files that are declared.
 
 use std::io;
 use std::ops::Range;
@@ -15,12 +16,12 @@ pub struct Present {
     pub files: Vec<u64>,
     /// Inner folders come before the folders around them.
     pub subfolders: Vec<String>,
-    /// The links, and all else that has the name of one of the dataset's folders and is no folder.
+    /// The links and other entries that have the name of one of the dataset's folders but are not folders.
     pub obstacles: Vec<String>,
 }
 
 impl Present {
-    /// With an empty range of `indexes`, it only looks for obstacles.
+    /// Lists the files in `indexes`. If that range is empty, it only looks for obstacles.
     pub fn list(
         directory: &Directory,
         content: &Content,
@@ -80,8 +81,9 @@ impl Walk<'_> {
             let path = format!("{prefix}{name}");
             if holds_files {
                 self.add_file(&name);
-                let is_own = || self.content.index_in(&name).is_some_and(|index| self.content.file_name(index) == path);
-                if are_folders && !entry.file_type()?.is_dir() && is_own() {
+                let has_dataset_name =
+                    || self.content.index_in(&name).is_some_and(|index| self.content.file_name(index) == path);
+                if are_folders && !entry.file_type()?.is_dir() && has_dataset_name() {
                     self.present.obstacles.push(path);
                 }
             } else if self.content.is_subfolder(&name, level) {

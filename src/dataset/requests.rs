@@ -1,4 +1,4 @@
-//! Binds pieces to the requests that a run issues for them.
+//! Turns pieces into the requests that a run issues for them.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub fn bind(directory: &Directory, files: &Files, present: Vec<u64>, cancel: &Ca
     Ok(bound)
 }
 
-/// Appends what `stat` or `delete` names of a file: objects, or with `None` the folder that holds them.
+/// Appends the targets of a `stat` or `delete` of a file. A target is an object, or `None` for the objects' folder.
 pub fn targets(schedule: &Schedule, file: u64, out: &mut Vec<Option<u64>>) {
     let files = &schedule.files;
     if schedule.phase.verb == Verb::Stat {
@@ -54,7 +54,7 @@ pub fn push_target(files: &Files, file: u64, target: Option<u64>, out: &mut Stri
     }
 }
 
-/// What copies a file from `source`. Lengths that no formula gives are looked up there.
+/// Returns the encoder that copies a file from `source`. Lengths that cannot be computed are looked up there.
 pub fn copier(
     files: &Files,
     file: u64,
@@ -72,8 +72,8 @@ pub fn copier(
     Ok(Encoder::of_copy(&lengths, files.samples_in(file), files.payload_of(file)))
 }
 
-/// Calls `visit` with the file, target, offset and length of each data request of a rank.
-/// `directory`, that of the dataset which is read, is asked for only where an index must be.
+/// Calls `visit` with the file, target, offset and length of each data request of a rank. `directory` opens the dataset
+/// that is read, and is called only if an index must be read.
 pub fn for_each_request<E: From<Diagnostic>>(
     schedule: &Schedule,
     share: &Share,

@@ -12,11 +12,11 @@ const MAX_RANKS: u64 = 4;
 /// `duration` may end the epoch anywhere.
 const EVEN_SAMPLES: u64 = 12;
 
-/// For a few units of a few ranks: the units that each stands for, and the share of it that is cached.
+/// Samples from a few ranks. Each sample has the range of units that it represents, and the share that is cached.
 pub struct Resident(Vec<(Range<u64>, f64)>);
 
 impl Resident {
-    /// `ranks` are this host's. It is `None` where the kernel will not tell.
+    /// Samples `ranks`, which are this host's ranks. Returns `None` if the kernel does not report residency.
     pub fn sample(directory: &Directory, epoch: &Epoch, ranks: Range<u64>) -> Option<Self> {
         let mut samples = Vec::new();
         let stride = (ranks.end - ranks.start).div_ceil(MAX_RANKS).max(1);

@@ -23,8 +23,8 @@ pub fn fresh() -> u64 {
     from_bits(RandomState::new().hash_one(0))
 }
 
-/// The salt for the next write to a dataset that holds bytes of `stored`. That is `fresh`, unless the list is full.
-/// Then it is the salt that has gone longest without use, but for the first, which most of the bytes may still have.
+/// The salt for the next write to a dataset whose bytes use the salts `stored`. It is `fresh` unless the list is full.
+/// A full list reuses its least recently used salt, except the first salt, which most of the bytes may still have.
 pub fn next(stored: &[u64], fresh: u64) -> u64 {
     if stored.len() < MAX_SALTS { fresh } else { stored[1] }
 }

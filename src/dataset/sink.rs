@@ -14,12 +14,12 @@ use crate::storage::{self, Directory};
 
 pub enum Sink {
     File(File),
-    /// With the parts that are on their way. Dropping them aborts it.
+    /// An upload and its parts in flight. Dropping them aborts the upload.
     Upload(Arc<Upload>, JoinSet<io::Result<()>>),
 }
 
 impl Sink {
-    /// A file that is `resumed` keeps what it has.
+    /// Opens a file or starts an upload. With `is_resumed`, a file keeps its content.
     pub fn open(
         directory: &Directory,
         name: &str,
@@ -40,12 +40,13 @@ impl Sink {
         .map(Self::File)
     }
 
-    /// The largest write that suits it, given that of a file.
+    /// The best size for a write: the part size for an upload, and `of_file` for a file.
     pub fn request(&self, of_file: u64) -> u64 {
         if let Self::Upload(upload, _) = self { upload.part_len() } else { of_file }
     }
 
-    /// Writes the first `len` bytes. An upload takes the buffer away, and returns once fewer than `parts_at_once` are on their way.
+    /// Writes the first `len` bytes of `buffer`. An upload takes the buffer, and returns once fewer than
+    /// `parts_at_once` parts are in flight.
     pub fn write(&mut self, offset: u64, buffer: &mut Vec<u8>, len: usize, parts_at_once: usize) -> io::Result<()> {
         let (upload, parts) = match self {
             Self::File(file) => return file.write_all_at(&buffer[..len], offset),

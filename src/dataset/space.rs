@@ -17,7 +17,8 @@ pub struct Need {
     pub bytes: u128,
 }
 
-/// That which holds a path, or will. Some network file systems report no size at all.
+/// The device number and status of the file system that holds `path`, or will hold it. Some network file systems report
+/// no size at all, which gives `None`.
 fn file_system(path: &Path) -> Option<(u64, rustix::fs::StatVfs)> {
     let inspect = |folder: &Path| Some((folder.metadata().ok()?.dev(), rustix::fs::statvfs(folder).ok()?));
     path.ancestors().chain([Path::new(".")]).find_map(inspect).filter(|found| found.1.f_blocks > 0)
@@ -29,7 +30,8 @@ pub fn free_bytes(path: &Path) -> Option<u64> {
         .map(|(_, space)| space.f_bavail.saturating_mul(space.f_frsize))
 }
 
-/// Needs on one file system are added up. A store does not tell what it has free.
+/// Fails unless each file system has room for the sum of its needs. Stores are skipped, since they report no free
+/// space.
 pub fn check_space(needs: impl IntoIterator<Item = Need>) -> Result<(), Diagnostic> {
     let mut totals: HashMap<u64, (u128, u64)> = HashMap::new();
     for Need { path, files, bytes } in

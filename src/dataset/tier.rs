@@ -57,7 +57,7 @@ fn is_replaced(folder: &Path, lock: &File) -> bool {
     lock.read_exact_at(&mut recorded, 0).is_ok() && identity(folder).is_ok_and(|found| found != recorded)
 }
 
-/// Those of all hosts, given the first one's folder.
+/// Removes the cache folders of all hosts, given the first host's folder.
 pub fn clean_tiers(first: &Path, tally: &Tally) -> Result<Leftovers, Diagnostic> {
     let beside = first.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
     let is_a_tier =

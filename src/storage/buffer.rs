@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
-/// An anonymous mapping: aligned for direct I/O, and at an address that moving it does not change.
+/// An anonymous mapping. It is aligned for direct I/O, and its address stays the same when the `Buffer` moves.
 pub struct Buffer(Box<MmapMut>);
 
 impl Buffer {

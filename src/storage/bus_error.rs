@@ -12,11 +12,12 @@ use std::{mem, ptr};
 static BEFORE: OnceLock<(libc::sigaction, usize)> = OnceLock::new();
 
 thread_local! {
-    /// The addresses that this thread is copying. The handler empties it.
+    /// The address range that this thread is copying. The signal handler clears it.
     static GUARDED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
-/// Gives whether `copy` could reach all of `range`. If not, part of the mapping no longer shows its file.
+/// Runs `copy`, and returns whether it could access all of `range`. If not, part of the mapping no longer shows its
+/// file.
 ///
 /// # Safety
 /// `range` lies in a mapping that is the caller's alone, and that no reference points into.
@@ -32,14 +33,15 @@ pub unsafe fn survive(range: Range<usize>, copy: impl FnOnce()) -> bool {
 fn install() -> (libc::sigaction, usize) {
     // SAFETY: zeros are a valid `sigaction`, and `handle` has the signature that `SA_SIGINFO` asks for.
     unsafe {
-        let [mut own, mut before]: [libc::sigaction; 2] = mem::zeroed();
-        (own.sa_sigaction, own.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
-        libc::sigaction(libc::SIGBUS, &own, &mut before);
+        let [mut action, mut before]: [libc::sigaction; 2] = mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
+        libc::sigaction(libc::SIGBUS, &action, &mut before);
         (before, rustix::param::page_size())
     }
 }
 
-/// Puts blank memory over the range, so that the copy can end. Any other fault comes again, to the earlier handler.
+/// Maps anonymous memory over the range, so that the copy can finish. For any other fault it restores the earlier
+/// handler, which gets the signal when the fault repeats.
 extern "C" fn handle(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     let (Some((before, page)), (start, end)) = (BEFORE.get(), GUARDED.take()) else { return };
     let (first, access) = (start & !(page - 1), libc::PROT_READ | libc::PROT_WRITE);

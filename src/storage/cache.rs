@@ -12,7 +12,7 @@ use super::Directory;
 use crate::base::os;
 pub use crate::base::os::Medium;
 
-/// Only so much of a file is looked at to tell whether it is cached.
+/// The most bytes of a file that are checked to tell whether it is cached.
 const INSPECTED_BYTES: u64 = 256 << 20;
 
 /// Drops a file's clean pages. A file that does not exist has none.
@@ -35,7 +35,7 @@ pub enum Residency {
     Share(f64),
     /// The file system goes round the page cache, as a FUSE mount with `direct_io` does.
     Bypassed,
-    /// The kernel tells only those who own the file or may write it.
+    /// The kernel reports residency only to a user who owns the file or may write it.
     Unknown,
 }
 

@@ -12,13 +12,13 @@ use libloading::Library;
 const DRIVER: &str = "libcuda.so.1";
 const CUFILE: &str = "libcufile.so.0";
 const OPAQUE_FD: c_int = 1;
-/// Direct reads need it, and the driver promises less.
+/// The alignment that direct reads need. The driver guarantees less.
 const PAGE: usize = 4096;
 
-/// What has opened cuFile's driver, which a process may do only once.
+/// The instance that opened cuFile's driver, which a process may do only once.
 static OPENER: Mutex<Option<Arc<Cuda>>> = Mutex::new(None);
 
-/// Contexts, handles and device memory are addresses, which only the libraries follow.
+/// The loaded libraries. Contexts, handles and device memory are addresses that only the libraries dereference.
 pub struct Cuda {
     driver: &'static Library,
     cufile: Option<&'static Library>,
@@ -39,17 +39,17 @@ struct CuFileDescription {
     operations: usize,
 }
 
-/// Pinned memory of the host, and as much on a device.
+/// A pinned buffer on the host, and a buffer of the same size on a device.
 pub struct Staging {
     cuda: Arc<Cuda>,
     context: usize,
-    /// As it was allocated, with a page to spare.
+    /// The pinned buffer's address as allocated, with one extra page for alignment.
     pinned: usize,
     device: u64,
     pub len: usize,
 }
 
-/// A file that cuFile knows. It must stay open as long as this lasts.
+/// A file that is registered with cuFile. The file must stay open as long as this value exists.
 pub struct Registered {
     cuda: Arc<Cuda>,
     handle: usize,
@@ -87,7 +87,7 @@ fn check(name: &str, code: c_int) -> io::Result<()> {
     if code == 0 { Ok(()) } else { Err(io::Error::other(format!("{name} failed with code {code}"))) }
 }
 
-/// For a process that ends after a whole run. Left to close by itself at exit, cuFile may crash.
+/// Closes cuFile before a process exits after a complete run. cuFile may crash if it is left to close itself at exit.
 pub fn close_cufile() {
     let opener = OPENER.lock().unwrap_or_else(PoisonError::into_inner).take();
     if let Some(library) = opener.as_ref().and_then(|cuda| cuda.cufile.as_ref()) {
@@ -115,7 +115,7 @@ impl Cuda {
         }
         (cuda.devices, cuda.cufile) = (devices as usize, with_cufile.then(|| open(CUFILE)).transpose()?);
         let (cuda, mut opener) = (Arc::new(cuda), OPENER.lock().unwrap_or_else(PoisonError::into_inner));
-        // They are never unloaded, since they have threads of their own.
+        // The libraries are never unloaded, since they run their own threads.
         std::mem::forget(cuda.clone());
         if let Some(library) = cuda.cufile.as_ref().filter(|_| opener.is_none()) {
             // SAFETY: the signature is that of `cufile.h`.
@@ -130,20 +130,21 @@ impl Cuda {
     }
 
     pub fn stage(self: &Arc<Self>, ordinal: usize, len: usize) -> io::Result<Staging> {
-        let (mut device, mut own) = (0, Staging { cuda: self.clone(), context: 0, pinned: 0, device: 0, len });
+        let mut device = 0;
+        let mut staging = Staging { cuda: self.clone(), context: 0, pinned: 0, device: 0, len };
         // SAFETY: the signatures are those of `cuda.h` and `cufile.h`, and each pointer is to a local.
         unsafe {
             driver!(self, cuDeviceGet(&mut device => *mut c_int, ordinal as c_int => c_int))?;
-            driver!(self, cuDevicePrimaryCtxRetain(&mut own.context => *mut usize, device => c_int))?;
-            own.enter()?;
-            driver!(self, cuMemHostAlloc(&mut own.pinned => *mut usize, len + PAGE => usize, 0 => c_uint))?;
-            driver!(self, cuMemAlloc_v2(&mut own.device => *mut u64, len => usize))?;
-            std::ptr::write_bytes(own.host() as *mut u8, 0, len);
+            driver!(self, cuDevicePrimaryCtxRetain(&mut staging.context => *mut usize, device => c_int))?;
+            staging.enter()?;
+            driver!(self, cuMemHostAlloc(&mut staging.pinned => *mut usize, len + PAGE => usize, 0 => c_uint))?;
+            driver!(self, cuMemAlloc_v2(&mut staging.device => *mut u64, len => usize))?;
+            std::ptr::write_bytes(staging.host() as *mut u8, 0, len);
             self.cufile.iter().try_for_each(
-                |library| cufile!(library, cuFileBufRegister(own.device => u64, len => usize, 0 => c_int)),
+                |library| cufile!(library, cuFileBufRegister(staging.device => u64, len => usize, 0 => c_int)),
             )?;
         }
-        Ok(own)
+        Ok(staging)
     }
 
     pub fn register(self: &Arc<Self>, file: &File) -> io::Result<Registered> {
@@ -160,7 +161,7 @@ impl Cuda {
 }
 
 impl Staging {
-    /// Makes its device that of this thread.
+    /// Makes this buffer's device the current device of the calling thread.
     pub fn enter(&self) -> io::Result<()> {
         // SAFETY: the context was retained, and is never released.
         unsafe { driver!(self.cuda, cuCtxSetCurrent(self.context => usize)) }
@@ -171,13 +172,13 @@ impl Staging {
     }
 
     pub fn pinned(&mut self) -> &mut [u8] {
-        // SAFETY: the memory is this one's alone, is so long, and was zeroed.
+        // SAFETY: only this value owns the memory, which has `len` bytes and was zeroed.
         unsafe { std::slice::from_raw_parts_mut(self.host() as *mut u8, self.len) }
     }
 
-    /// From pinned memory, this returns once the bytes are on the device.
+    /// Copies `len` bytes from the pinned buffer to the device, and returns once they have arrived.
     pub fn upload(&mut self, len: usize) -> io::Result<()> {
-        // SAFETY: both buffers have room for that many.
+        // SAFETY: both buffers have room for `self.len` bytes.
         unsafe {
             driver!(self.cuda, cuMemcpyHtoD_v2(self.device => u64, self.host() => usize, len.min(self.len) => usize))
         }
@@ -185,14 +186,14 @@ impl Staging {
 
     pub fn download(&mut self, out: &mut [u8]) -> io::Result<()> {
         let (len, out) = (out.len().min(self.len), out.as_mut_ptr().cast::<c_void>());
-        // SAFETY: both buffers have room for that many, and `out` is borrowed until the copy has ended.
+        // SAFETY: both buffers have room for `len` bytes, and `out` is borrowed until the copy has ended.
         unsafe { driver!(self.cuda, cuMemcpyDtoH_v2(out => *mut c_void, self.device => u64, len => usize)) }
     }
 
     /// Reads from a file straight to the device.
     pub fn read(&mut self, file: &Registered, offset: u64, len: usize) -> io::Result<usize> {
         let library = self.cuda.cufile.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        // SAFETY: the handle is registered, and the buffer has room for that many.
+        // SAFETY: the handle is registered, and the buffer has room for `self.len` bytes.
         let read = unsafe {
             call!(library, cuFileRead(file.handle => usize, self.device => u64, len.min(self.len) => usize, offset as i64 => i64, 0 => i64) -> isize)
         };

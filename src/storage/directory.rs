@@ -19,7 +19,7 @@ pub(super) const FILE_MODE: RawMode = 0o666;
 #[derive(Debug)]
 pub struct Directory {
     pub place: Place,
-    /// `None` in a store.
+    /// The open folder, or `None` in a store.
     handle: Option<File>,
     /// The user's own data may be made of links. Below a folder of wlrun's, none is followed.
     follows_links: bool,
@@ -42,7 +42,7 @@ impl Directory {
         &self.place.path
     }
 
-    /// The same folder, with its store's requests counted apart.
+    /// Returns the same folder, with its store's requests counted in `metrics`.
     pub fn counted_by(self: &Arc<Self>, metrics: &Arc<RequestMetrics>) -> Arc<Self> {
         let Some(client) = &self.place.client else { return self.clone() };
         let place = Place { path: self.place.path.clone(), client: Some(client.counted_by(metrics)) };
@@ -75,7 +75,7 @@ impl Directory {
         Ok(unless_missing(found)?.unwrap_or(Node::Missing))
     }
 
-    /// Opens a file, after a look that shows it to be a regular one.
+    /// Opens a file, after checking that it is a regular file.
     pub fn open_file(&self, name: &str, flags: OFlags) -> io::Result<File> {
         if !flags.contains(OFlags::EXCL) {
             self.node(name)?.expect_file(flags.intersects(OFlags::WRONLY | OFlags::RDWR))?;
@@ -124,7 +124,7 @@ impl Directory {
         Ok(0)
     }
 
-    /// A file that is not there is no error.
+    /// Removes a file. A missing file is not an error.
     pub fn remove(&self, name: &str) -> io::Result<()> {
         unless_missing(self.delete(name, false)).map(drop)
     }
@@ -139,12 +139,12 @@ impl Directory {
         self.handle.iter().try_for_each(File::sync_all)
     }
 
-    /// One call for the whole file system, since one per file would take far longer on small files.
+    /// Syncs the whole file system with one call, since one call per file would take far longer on small files.
     pub fn sync_file_system(&self) -> Result<(), Diagnostic> {
         self.handle.iter().try_for_each(os::sync_file_system).map_err(|error| self.place.fault("sync", &error))
     }
 
-    /// What direct I/O must be aligned to, learnt from one existing file. `None` if it is not supported.
+    /// The alignment that direct I/O needs, found from one existing file. It is `None` if direct I/O is not supported.
     pub fn direct_alignment(&self, name: &str) -> io::Result<Option<u64>> {
         if self.place.is_remote() {
             return Ok(Some(1));

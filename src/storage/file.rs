@@ -23,10 +23,10 @@ pub struct Access {
     /// Whether a file's folder may not exist yet.
     pub makes_folders: bool,
     pub is_direct: bool,
-    /// Whether what is read is also looked at.
+    /// Whether the bytes that are read are also used, for example to decode them.
     pub keeps_bytes: bool,
     pub part_sizing: PartSizing,
-    /// Only blocking calls can take another way than the first.
+    /// Only the thread back end supports a path other than `IoPath::Itself`.
     pub io_path: IoPath,
 }
 
@@ -34,14 +34,14 @@ pub struct Access {
 pub enum IoPath {
     Itself,
     Tier(Arc<CacheHandle>),
-    /// What is written comes from the file of the same name there.
+    /// The bytes to write come from the file of the same name in this directory.
     CopyOf(Arc<Directory>),
     Mpi(Arc<MpiIo>),
     Gpu(Arc<Gpu>),
 }
 
 impl Access {
-    /// For a thread that serves one of this host's ranks, with so many requests in flight.
+    /// Returns the access for a thread that serves one of this host's ranks, with `requests` requests in flight.
     pub fn for_rank(&self, rank: usize, requests: usize) -> io::Result<Self> {
         let IoPath::Gpu(gpus) = &self.io_path else { return Ok(self.clone()) };
         Ok(Self { io_path: IoPath::Gpu(Arc::new(gpus.for_rank(rank, requests)?)), ..self.clone() })
@@ -60,7 +60,7 @@ impl Access {
         if self.is_direct { guard | crate::base::os::DIRECT } else { guard }
     }
 
-    /// Opens a file of its own folder, or of the one that it copies, for reading.
+    /// Opens a file for reading, in the phase's folder or in the folder that the phase copies.
     pub(super) fn source(&self, directory: &Directory, name: &str) -> io::Result<Source> {
         Source::open_timed(directory, name, self.common_flags(directory))
     }

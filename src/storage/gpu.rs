@@ -9,18 +9,19 @@ use super::cuda::{Cuda, Registered, Staging};
 /// Direct reads are padded at both ends.
 const PADDING: usize = 2 * 4096;
 
-/// One thread's way to one GPU; or, without buffers, a phase's way to all.
+/// One thread's access to one GPU. A phase holds an instance without buffers, from which the threads' instances are
+/// made.
 pub struct Gpu {
     cuda: Arc<Cuda>,
     ordinal: usize,
     /// The largest request that is expected.
     request: usize,
     /// Whether the bytes are also wanted on the host, to be decoded.
-    comes_back: bool,
+    copies_to_host: bool,
     idle: Mutex<Vec<Staging>>,
 }
 
-/// It is registered with cuFile, if that reads it. The registration is dropped before the file.
+/// An open file, with its cuFile registration if cuFile reads it. The registration is dropped before the file.
 pub struct GpuFile(Arc<Gpu>, Option<Registered>, Source);
 
 impl std::fmt::Debug for Gpu {
@@ -30,17 +31,17 @@ impl std::fmt::Debug for Gpu {
 }
 
 impl Gpu {
-    pub fn new(with_cufile: bool, request: u64, comes_back: bool) -> io::Result<Self> {
+    pub fn new(with_cufile: bool, request: u64, copies_to_host: bool) -> io::Result<Self> {
         Ok(Self {
             cuda: Cuda::load(with_cufile)?,
             ordinal: 0,
             request: request as usize + PADDING,
-            comes_back,
+            copies_to_host,
             idle: Mutex::default(),
         })
     }
 
-    /// A host's ranks take its GPUs in turn. The buffers are made now, since that takes long.
+    /// Assigns the host's GPUs to its ranks round-robin. The buffers are allocated now, since allocation is slow.
     pub fn for_rank(&self, rank: usize, buffers: usize) -> io::Result<Self> {
         let ordinal = rank % self.cuda.devices;
         let idle = (0..buffers).map(|_| self.cuda.stage(ordinal, self.request)).collect::<io::Result<_>>()?;
@@ -76,8 +77,8 @@ impl GpuFile {
             let len = source.read(offset, &mut staging.pinned()[..bytes.len()])?;
             staging.upload(len).map(|()| len)?
         };
-        // What is checked is what arrived.
-        if gpu.comes_back {
+        // Copy the bytes back, so that decoding checks what really arrived on the GPU.
+        if gpu.copies_to_host {
             staging.download(&mut bytes[..len])?;
         }
         gpu.idle().push(staging);

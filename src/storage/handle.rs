@@ -25,7 +25,8 @@ pub enum Handle {
 }
 
 impl Handle {
-    /// Also gives the file's length, if `measure` is set. `len` is that which a write will give it.
+    /// Opens a file, and returns its length too if `measure` is set. `len` is the final size of a written file, if
+    /// known.
     pub fn open(access: &Access, name: &str, measure: bool, len: Option<u64>) -> io::Result<(Self, u64)> {
         let for_reading = || {
             let source = access.source(&access.directory, name)?;

@@ -60,7 +60,7 @@ impl Mapping {
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<u64> {
         let len = bytes.len() as u64;
-        // A full disk is named here, where a page fault could not say why it failed.
+        // Allocating first reports a full disk as such. A page fault could not say why it failed.
         if !os::allocate(&self.file, offset, len)? {
             // Unlike setting the length, this cannot cut off what another worker wrote.
             self.file.write_all_at(&bytes[bytes.len() - 1..], offset + len - 1)?;
@@ -77,7 +77,8 @@ impl Mapping {
         }
     }
 
-    /// The rest of a last page reads as zeros, without a fault.
+    /// Fails if the file was truncated. Reads can miss that, since the rest of the last page reads as zeros without a
+    /// fault.
     fn close(self) -> io::Result<u64> {
         if self.reached > 0 && len_if(true, &self.file)? < self.reached {
             return Err(io::Error::other("it was cut short while it was mapped"));

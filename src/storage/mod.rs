@@ -1,4 +1,4 @@
-//! Requests in, completions out. Nothing here knows what the bytes mean.
+//! The back ends, which take I/O requests and return completions. Nothing here knows what the bytes mean.
 
 mod buffer;
 mod bus_error;
@@ -37,7 +37,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-/// Says whose request it is. Each worker has at most one file open, which its requests concern.
+/// Identifies a request and its worker. Each worker has at most one open file, to which its requests apply.
 #[derive(Clone, Copy, Debug)]
 pub struct Tag {
     pub worker: u32,
@@ -49,7 +49,7 @@ pub enum Request<'a> {
     Open {
         name: &'a str,
         measure: bool,
-        /// That which an upload will have, if it is known.
+        /// The final size of an uploaded object, if it is known.
         len: Option<u64>,
     },
     Transfer(Transfer),
@@ -58,7 +58,7 @@ pub enum Request<'a> {
         /// Whether a deadline may have stopped its writes early.
         is_cut: bool,
     },
-    /// These two need no open file.
+    /// `Stat` and `Delete` need no open file.
     Stat {
         name: &'a str,
     },
@@ -68,13 +68,13 @@ pub enum Request<'a> {
     },
 }
 
-/// A read or a write, as the backend's [`Access`] has it, of `buffer[at..at + len]`.
+/// A read into, or a write from, `buffer[at..at + len]`. The backend's [`Access`] decides which.
 pub struct Transfer {
     pub offset: u64,
     pub buffer: Buffer,
     pub at: usize,
     pub len: usize,
-    /// As opposed to a footer or an index.
+    /// Whether the transfer moves data, as opposed to a footer or an index.
     pub is_data: bool,
 }
 
@@ -92,7 +92,7 @@ pub struct Completion {
     pub buffer: Option<Buffer>,
 }
 
-/// One thread's way to storage.
+/// One thread's interface to storage.
 pub trait Backend {
     /// A backend that blocks returns the completion at once.
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion>;
@@ -135,7 +135,7 @@ pub fn unparker() -> Waker {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Uring,
-    /// Blocking calls, on the caller's thread or on so many helpers.
+    /// Blocking calls, on `helpers` helper threads, or on the caller's thread if that is 0.
     Threads {
         helpers: usize,
     },
@@ -156,7 +156,7 @@ impl Method {
         }
     }
 
-    /// Call this on the thread that will use the backend. Workers get the accesses in turn.
+    /// Call this on the thread that will use the backend. The accesses are assigned to the workers round-robin.
     pub fn start(self, accesses: Vec<Access>, workers: usize, depth: usize) -> io::Result<Box<dyn Backend>> {
         Ok(match self {
             #[cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
-//! Files through MPI-IO.
+//! File access through MPI-IO.
 //!
-//! All hosts must make the same collective calls. So a host makes its own one at a time, and when it has
-//! none left it joins in with empty ones until no host has any.
+//! All hosts must make the same collective calls. A host therefore makes its calls one at a time. When it has no
+//! requests left, it makes empty calls until all hosts have finished.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ pub struct MpiIo {
     calls: Arc<dyn Files>,
     writes: bool,
     hints: Vec<(&'static str, String)>,
-    /// Each hint that the library did not take as it was given, with what it has instead.
+    /// Each hint that the library did not accept as given, with the value that the library uses instead.
     untaken: OnceLock<Vec<(&'static str, Option<String>)>>,
     collective: Option<Collective>,
 }
@@ -21,7 +21,7 @@ pub struct MpiIo {
 struct Collective {
     channel: usize,
     path: PathBuf,
-    /// Within an epoch: the file, and its size.
+    /// The open file and its size, during an epoch.
     open: Mutex<Option<(File, u64)>>,
 }
 
@@ -35,7 +35,7 @@ impl std::fmt::Debug for MpiIo {
 }
 
 impl MpiIo {
-    /// `collective` is the channel of all hosts, and the one file.
+    /// For collective I/O, `collective` has the communicator of all hosts and the path of the shared file.
     pub fn new(
         calls: Arc<dyn Files>,
         writes: bool,
@@ -70,7 +70,7 @@ impl MpiIo {
         Ok(open)
     }
 
-    /// Also gives the file's length, if `measure` is set.
+    /// Opens a file, and returns its length too if `measure` is set.
     pub fn open(self: &Arc<Self>, path: &Path, measure: bool) -> io::Result<(MpiFile, u64)> {
         let opened = match &self.collective {
             Some(collective) => self.shared(collective).map(|open| (None, open.as_ref().map_or(0, |(_, size)| *size))),
@@ -79,7 +79,7 @@ impl MpiIo {
                 Ok((Some(file), len))
             }),
         };
-        // The system says best why a file cannot be opened.
+        // The operating system's error explains best why a file cannot be opened.
         let explain = |error| path.metadata().err().filter(|_| !self.writes).unwrap_or_else(|| io::Error::other(error));
         opened.map(|(file, len)| (MpiFile(self.clone(), file), len)).map_err(explain)
     }
@@ -102,18 +102,18 @@ impl MpiIo {
 
 impl MpiFile {
     pub fn transfer(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
-        let Self(own, file) = self;
+        let Self(mpi, file) = self;
         let mut together = |collective: &Collective| {
-            let open = own.shared(collective)?;
+            let open = mpi.shared(collective)?;
             let (file, size) = open.as_ref().expect("it has just been opened");
             // A collective read may count bytes beyond the end as read.
-            let len = if own.writes { bytes.len() } else { bytes.len().min(size.saturating_sub(offset) as usize) };
-            own.calls.any(collective.channel, true)?;
-            own.calls.transfer(file, offset, &mut bytes[..len])
+            let len = if mpi.writes { bytes.len() } else { bytes.len().min(size.saturating_sub(offset) as usize) };
+            mpi.calls.any(collective.channel, true)?;
+            mpi.calls.transfer(file, offset, &mut bytes[..len])
         };
-        match (file, &own.collective) {
+        match (file, &mpi.collective) {
             (None, Some(collective)) => together(collective),
-            _ => file.iter().try_fold(0, |_, file| own.calls.transfer(file, offset, bytes)),
+            _ => file.iter().try_fold(0, |_, file| mpi.calls.transfer(file, offset, bytes)),
         }
         .map_err(io::Error::other)
     }

@@ -1,4 +1,4 @@
-//! What a name in a folder stands for.
+//! The type of a directory entry.
 
 use std::io;
 
@@ -28,7 +28,7 @@ impl Node {
         }
     }
 
-    /// It goes on from "it is".
+    /// The words that follow "it is" in a message.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Missing => "missing",
@@ -40,7 +40,7 @@ impl Node {
         }
     }
 
-    /// Fails unless it is a regular file or missing. A file that will be written must have no other name.
+    /// Fails unless the entry is a regular file or missing. A file that will be written must have no hard links.
     pub fn expect_file(self, writes: bool) -> io::Result<()> {
         match self {
             Self::Missing | Self::File { links: 0 | 1, .. } => Ok(()),

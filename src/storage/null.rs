@@ -8,8 +8,8 @@ pub struct Null(pub Threads);
 impl Backend for Null {
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         match request {
-            Request::Transfer(own) if own.is_data => {
-                Some(Completion { tag, result: Ok(own.len as u64), buffer: Some(own.buffer) })
+            Request::Transfer(transfer) if transfer.is_data => {
+                Some(Completion { tag, result: Ok(transfer.len as u64), buffer: Some(transfer.buffer) })
             }
             other => self.0.submit(tag, other),
         }

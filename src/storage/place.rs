@@ -14,7 +14,7 @@ const REQUESTS_AT_ONCE: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Place {
-    /// Or a URL.
+    /// A path or a URL.
     pub path: PathBuf,
     pub(super) client: Option<Client>,
 }
@@ -41,7 +41,7 @@ impl Place {
         self.client.is_some()
     }
 
-    /// The servers of its store. A folder has none.
+    /// The store's endpoints. A local folder has none.
     pub fn endpoints(&self) -> Vec<String> {
         self.client.iter().flat_map(Client::endpoints).cloned().collect()
     }
@@ -55,7 +55,7 @@ impl Place {
         Self { path: self.path.join(name), client: self.client.clone() }
     }
 
-    /// Itself, and then the folders around it, up to the root or the bucket.
+    /// This location, and then its parent folders, up to the root or the bucket.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         let is_within = |path: &&Path| !self.is_remote() || Url::of(path).is_some();
         self.path.ancestors().take_while(is_within).map(|path| Self { path: path.into(), client: self.client.clone() })
@@ -74,7 +74,7 @@ impl Place {
         })
     }
 
-    /// A file system that will not tell counts as a no, and so does a store that refuses.
+    /// Whether this folder holds `file`. Any error from a file system, or a store's denial of access, counts as no.
     pub fn has(&self, file: &str) -> Result<bool, Diagnostic> {
         match self.join(file).len() {
             Err(error) if self.is_remote() && error.kind() != ErrorKind::PermissionDenied => {
@@ -84,20 +84,20 @@ impl Place {
         }
     }
 
-    /// Of a folder. In an object store, one exists while it holds something.
+    /// Whether this folder exists. In an object store, a folder exists while it holds an object.
     pub fn exists(&self) -> io::Result<bool> {
         let Some((client, key)) = self.object() else { return self.path.try_exists() };
         Ok(!wait_for(client.list(key, true, |page| !page.is_empty()))?.is_empty())
     }
 
-    /// Up to `most` bytes of a file, or `None` if there is none.
-    pub fn read(&self, most: u64) -> io::Result<Option<Vec<u8>>> {
+    /// Up to `max_bytes` bytes of a file, or `None` if there is none.
+    pub fn read(&self, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         unless_missing(match self.object() {
-            Some((client, key)) => wait_for(client.get(key, most)),
+            Some((client, key)) => wait_for(client.get(key, max_bytes)),
             None => (rustix::fs::stat(&self.path).map_err(Into::into))
                 .and_then(|status| Node::of(&status).expect_file(false))
-                .and_then(|()| File::open(&self.path)?.take(most).read_to_end(&mut bytes))
+                .and_then(|()| File::open(&self.path)?.take(max_bytes).read_to_end(&mut bytes))
                 .map(|_| bytes),
         })
     }
@@ -119,7 +119,7 @@ impl Place {
                 .map(|entry| entry.file_name().to_string_lossy().into_owned())
                 .find(|name| is_wanted(name)));
         };
-        // Files alone count, since some stores go on listing a folder that was emptied.
+        // Only files count, since some stores go on listing a folder that was emptied.
         let wanted = |entry: &Entry| entry.name.split('/').next().filter(|name| is_wanted(name)).map(String::from);
         let entries = wait_for(client.list(key, true, |page| page.iter().any(|entry| wanted(entry).is_some())))?;
         Ok(entries.iter().find_map(wanted))
@@ -134,12 +134,12 @@ impl Place {
         }
     }
 
-    /// Fails, or does nothing, unless it is empty.
+    /// Removes this folder if it is empty. Otherwise the call fails or does nothing.
     pub fn remove_folder(&self) -> io::Result<()> {
         self.object().map_or_else(|| fs::remove_dir(&self.path), |(client, key)| wait_for(client.tidy(key)))
     }
 
-    /// Runs rayon's loops in `work` as wide as suits this storage.
+    /// Runs rayon's loops in `work` with as many threads as suits this storage.
     pub fn in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let pool = || rayon::ThreadPoolBuilder::new().num_threads(self.requests_at_once()).build().ok();
         match self.is_remote().then(pool).flatten() {

@@ -28,7 +28,7 @@ pub struct Log {
     pub synced: Vec<String>,
     pub most_in_flight: usize,
     pub most_open: usize,
-    /// So many opens, syncs and closes succeed, and then one fails.
+    /// The number of opens, syncs and closes that succeed before one fails.
     pub sound_calls: Option<u64>,
     pub has_failed_a_call: bool,
     pending: Vec<(u64, Completion)>,

@@ -15,13 +15,14 @@ pub enum Source {
 
 impl Source {
     pub fn open(directory: &Directory, name: &str) -> io::Result<Self> {
-        match directory.place.is_remote() {
-            true => Self::open_timed(directory, name, OFlags::empty()),
-            false => directory.open_file(name, OFlags::RDONLY).map(Self::File),
+        if directory.place.is_remote() {
+            Self::open_timed(directory, name, OFlags::empty())
+        } else {
+            directory.open_file(name, OFlags::RDONLY).map(Self::File)
         }
     }
 
-    /// `flags` are for a file.
+    /// Opens a file or an object with one call. `flags` apply only to a file.
     pub(super) fn open_timed(directory: &Directory, name: &str, flags: OFlags) -> io::Result<Self> {
         match directory.object(name) {
             Some((client, key)) => wait_for(client.open(&key)).map(Self::Object),
@@ -36,7 +37,7 @@ impl Source {
         }
     }
 
-    /// It may give fewer bytes than there are.
+    /// Reads once, and may return fewer bytes than are available.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         match self {
             // This skips libc, whose bookkeeping for thread cancellation shows in small cached reads.

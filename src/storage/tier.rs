@@ -14,7 +14,7 @@ use rustix::fs::OFlags;
 use super::{Access, Buffer, Directory, Source};
 
 pub const FILE_NAME: &str = ".wlrun-cache.bin";
-/// What the index takes for each block, generously.
+/// A generous estimate of the index's memory for each block.
 pub const BYTES_PER_BLOCK: u64 = 96;
 
 #[derive(Debug)]
@@ -40,14 +40,14 @@ struct Index {
 #[derive(Debug)]
 struct Slot {
     key: Key,
-    /// Less than a block at the end of a file. `None` until it has been written.
+    /// The block's length, which is shorter at the end of a file. It is `None` until the block has been written.
     len: Option<u32>,
-    /// Those who read or write it now.
+    /// The number of threads that are reading or writing the slot now.
     users: u32,
     was_hit: bool,
 }
 
-/// One phase's way into a tier.
+/// One phase's handle on a tier.
 #[derive(Debug)]
 pub struct CacheHandle {
     tier: Arc<Tier>,
@@ -60,7 +60,7 @@ pub struct TierCounts {
     /// The bytes that were asked for, by where they came from.
     pub hit_bytes: u64,
     pub missed_bytes: u64,
-    /// The requests that needed nothing of the backing storage, and those that it got in whole blocks.
+    /// The requests that the cache served alone, and the whole-block requests that went to the backing storage.
     pub hit_requests: u64,
     pub backing_requests: u64,
     pub backing_bytes: u64,
@@ -91,11 +91,11 @@ pub struct Backed {
     source: OnceLock<Source>,
 }
 
-/// What becomes of a run of blocks.
+/// The result of looking up consecutive blocks.
 enum Run {
-    /// They lie in these slots, and are so many bytes.
+    /// The slots that hold the blocks, and their total bytes.
     Hit(std::ops::Range<usize>, u64),
-    /// The slot for each, unless all are in use or another reader is fetching it.
+    /// The slot reserved for each block, or `None` if all slots are in use or another reader is fetching the block.
     Miss(Vec<Option<usize>>),
 }
 
@@ -104,7 +104,7 @@ thread_local! {
 }
 
 impl Tier {
-    /// It starts empty.
+    /// Creates an empty tier.
     pub fn new(directory: Directory, lock: File, capacity: u64, block: u64) -> io::Result<Self> {
         directory.open_file(FILE_NAME, OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC)?;
         let index = Index { places: HashMap::new(), slots: Vec::new(), capacity: (capacity / block) as usize, hand: 0 };
@@ -117,7 +117,7 @@ impl Tier {
 }
 
 impl Index {
-    /// Claims the longest run from block `first` on, and before `end`, that is served in one way.
+    /// Claims the longest run of blocks from `first` on, and before `end`, that are all hits or all misses.
     fn claim(&mut self, file: u64, first: u64, end: u64) -> Run {
         let ready = |index: &Self, block| {
             index.places.get(&(file, block)).copied().filter(|slot| index.slots[*slot].len.is_some())
@@ -167,7 +167,9 @@ impl Backed {
     pub fn source(&self) -> io::Result<&Source> {
         match self.source.get() {
             Some(source) => Ok(source),
-            None => self.access.source(&self.access.directory, &self.name).map(|own| self.source.get_or_init(|| own)),
+            None => {
+                self.access.source(&self.access.directory, &self.name).map(|opened| self.source.get_or_init(|| opened))
+            }
         }
     }
 }
@@ -207,7 +209,10 @@ impl CacheHandle {
 
     /// Gives fewer bytes than were asked for only at the end of the file.
     pub fn read(&self, source: &Backed, offset: u64, out: &mut [u8]) -> io::Result<usize> {
-        let (block, end, mut at, mut own) = (self.tier.block, offset + out.len() as u64, offset, TierCounts::default());
+        let block = self.tier.block;
+        let end = offset + out.len() as u64;
+        let mut at = offset;
+        let mut added = TierCounts::default();
         while at < end {
             let (start, run) =
                 (at / block * block, self.tier.index().claim(source.id, at / block, end.div_ceil(block)));
@@ -221,13 +226,14 @@ impl CacheHandle {
                 Run::Hit(slots, held) => {
                     let read = self.file.read_exact_at(part, slots.start as u64 * block + (at - start));
                     self.tier.index().slots[slots].iter_mut().for_each(|slot| slot.users -= 1);
-                    read.map_err(|error| self.own_fault(&error))?;
-                    (held, &mut own.hit_bytes)
+                    read.map_err(|error| self.cache_error(&error))?;
+                    (held, &mut added.hit_bytes)
                 }
                 Run::Miss(slots) => {
                     let held = self.fetch(source, start, &slots, (at - start) as usize, part)?;
-                    (own.backing_requests, own.backing_bytes) = (own.backing_requests + 1, own.backing_bytes + held);
-                    (held, &mut own.missed_bytes)
+                    added.backing_requests += 1;
+                    added.backing_bytes += held;
+                    (held, &mut added.missed_bytes)
                 }
             };
             let reached = until.min(start + held).max(at);
@@ -237,17 +243,18 @@ impl CacheHandle {
             }
         }
         let counts = [
-            own.hit_bytes,
-            own.missed_bytes,
-            u64::from(own.backing_requests == 0),
-            own.backing_requests,
-            own.backing_bytes,
+            added.hit_bytes,
+            added.missed_bytes,
+            u64::from(added.backing_requests == 0),
+            added.backing_requests,
+            added.backing_bytes,
         ];
-        self.counts.iter().zip(counts).for_each(|(total, own)| _ = total.fetch_add(own, Relaxed));
+        self.counts.iter().zip(counts).for_each(|(total, count)| _ = total.fetch_add(count, Relaxed));
         Ok((at - offset) as usize)
     }
 
-    /// Reads whole blocks from `start` on into their slots, and from `skipped` bytes into them on, into `out`.
+    /// Reads whole blocks from offset `start` into their slots, and copies them to `out` without the first `skipped`
+    /// bytes.
     fn fetch(
         &self,
         source: &Backed,
@@ -265,19 +272,19 @@ impl CacheHandle {
         for run in slots.chunk_by(|a, b| a.map(|slot| slot + 1) == *b) {
             let bytes = &scratch[done..][..run.len() * block];
             let written = run[0].map_or(Ok(()), |slot| self.file.write_all_at(bytes, (slot * block) as u64));
-            written.map_err(|error| self.own_fault(&error))?;
+            written.map_err(|error| self.cache_error(&error))?;
             done += bytes.len();
         }
         SCRATCH.set(Some(scratch));
         let mut index = self.tier.index();
-        for (nth, slot) in slots.iter().enumerate().filter_map(|(nth, slot)| Some((nth, (*slot)?))) {
+        for (position, slot) in slots.iter().enumerate().filter_map(|(position, slot)| Some((position, (*slot)?))) {
             let slot = &mut index.slots[slot];
-            (slot.len, slot.users) = (Some(held.saturating_sub(nth * block).min(block) as u32), 0);
+            (slot.len, slot.users) = (Some(held.saturating_sub(position * block).min(block) as u32), 0);
         }
         Ok(held as u64)
     }
 
-    fn own_fault(&self, error: &io::Error) -> io::Error {
+    fn cache_error(&self, error: &io::Error) -> io::Error {
         io::Error::new(error.kind(), format!("its cache in {} failed: {error}", self.tier.directory.path().display()))
     }
 }

@@ -21,8 +21,8 @@ const MAX_QUEUED: usize = 4096;
 const MAX_COMPLETED: usize = 65_536;
 /// A device idles while a longer batch is gathered, and a shorter one costs more system calls.
 const DIRECT_BATCH: usize = 4;
-/// The `user_data` of the poll on the bell; all others are indices of slots.
-const BELL: u64 = u64::MAX;
+/// The `user_data` of the poll on the waker's eventfd. All other values are indices of slots.
+const WAKER_POLL: u64 = u64::MAX;
 
 pub struct Uring {
     ring: IoUring,
@@ -34,8 +34,8 @@ pub struct Uring {
     free_slots: Vec<usize>,
     /// Pages for the kernel to put a file's status in.
     spare_status: Vec<Buffer>,
-    bell: Arc<Bell>,
-    bell_is_polled: bool,
+    waker: Arc<EventFdWaker>,
+    waker_is_polled: bool,
 }
 
 struct InFlight {
@@ -48,9 +48,9 @@ struct InFlight {
     is_stat: bool,
 }
 
-struct Bell(OwnedFd);
+struct EventFdWaker(OwnedFd);
 
-impl Wake for Bell {
+impl Wake for EventFdWaker {
     fn wake(self: Arc<Self>) {
         _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
@@ -63,7 +63,8 @@ pub fn probe() -> io::Result<()> {
 
 fn new_ring(in_flight: usize) -> io::Result<IoUring> {
     let entries = (in_flight + 1).next_power_of_two();
-    let (queued, mut builder) = (entries.min(MAX_QUEUED) as u32, IoUring::builder());
+    let queued = entries.min(MAX_QUEUED) as u32;
+    let mut builder = IoUring::builder();
     builder.setup_cqsize(entries.min(MAX_COMPLETED) as u32);
     // From Linux 6.1 on, completions can be left until the thread asks, which spares it interrupts.
     let ring =
@@ -87,8 +88,8 @@ impl Uring {
             slots: Vec::new(),
             free_slots: Vec::new(),
             spare_status: Vec::new(),
-            bell: Arc::new(Bell(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)),
-            bell_is_polled: false,
+            waker: Arc::new(EventFdWaker(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)),
+            waker_is_polled: false,
         })
     }
 
@@ -96,7 +97,7 @@ impl Uring {
         // SAFETY: an entry points only at a buffer or a name in `slots`. Both keep their
         // addresses and stay untouched until the completion is reaped, or else `drop` leaks them.
         while unsafe { self.ring.submission().push(entry) }.is_err() {
-            self.ring.submit().map(drop).or_else(passing)?;
+            self.ring.submit().map(drop).or_else(ignore_transient)?;
         }
         if self.accesses.iter().any(|access| access.is_direct) && self.ring.submission().len() >= DIRECT_BATCH {
             // The entry is queued by now, so an error is left for `wait` to meet and report.
@@ -150,7 +151,7 @@ impl Uring {
 }
 
 /// Turns the errors that only mean "look again" into success.
-fn passing(error: io::Error) -> io::Result<()> {
+fn ignore_transient(error: io::Error) -> io::Result<()> {
     match Errno::from_io_error(&error) {
         Some(Errno::TIME | Errno::INTR | Errno::BUSY | Errno::AGAIN) => Ok(()),
         _ => Err(error),
@@ -178,9 +179,9 @@ impl Backend for Uring {
 
     fn reap(&mut self, done: &mut Vec<Completion>) {
         for entry in self.ring.completion() {
-            if entry.user_data() == BELL {
-                _ = rustix::io::read(&self.bell.0, &mut [0; 8]);
-                self.bell_is_polled = false;
+            if entry.user_data() == WAKER_POLL {
+                _ = rustix::io::read(&self.waker.0, &mut [0; 8]);
+                self.waker_is_polled = false;
                 continue;
             }
             let slot = entry.user_data() as usize;
@@ -207,21 +208,23 @@ impl Backend for Uring {
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        if !self.bell_is_polled {
+        if !self.waker_is_polled {
             self.push(
-                &opcode::PollAdd::new(Fd(self.bell.0.as_raw_fd()), PollFlags::IN.bits().into()).build().user_data(BELL),
+                &opcode::PollAdd::new(Fd(self.waker.0.as_raw_fd()), PollFlags::IN.bits().into())
+                    .build()
+                    .user_data(WAKER_POLL),
             )?;
-            self.bell_is_polled = true;
+            self.waker_is_polled = true;
         }
         let entered = match timeout.map(Timespec::from) {
             Some(timeout) => self.ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&timeout)),
             None => self.ring.submit_and_wait(1),
         };
-        entered.map(drop).or_else(passing)
+        entered.map(drop).or_else(ignore_transient)
     }
 
     fn waker(&self) -> Waker {
-        self.bell.clone().into()
+        self.waker.clone().into()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Sorts files by format, going by their extensions and one look at each kind that those do not tell.
+//! Groups files by format. If an extension does not show the format, one file with that extension is read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,13 +12,13 @@ use crate::storage::Directory;
 /// Files of one format. All image formats are one kind, named after the larger share.
 pub struct Kind {
     pub format: Format,
-    /// How their names end, as globs in small letters; empty for names without an extension.
+    /// The endings of the files' names, as lowercase globs. A name without an extension has an empty ending.
     pub endings: BTreeSet<String>,
     pub files: Vec<Found>,
     pub bytes: u64,
 }
 
-/// As in `.csv.gz`, or `.tfrecord-*` for `train.tfrecord-00001-of-01024`.
+/// Returns a name's ending, such as `.csv.gz`, or `.tfrecord-*` for `train.tfrecord-00001-of-01024`.
 fn ending(name: &str) -> String {
     let base = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
     let (stem, packing) = base.strip_suffix(".gz").map_or((&*base, ""), |stem| (stem, ".gz"));
@@ -28,7 +28,7 @@ fn ending(name: &str) -> String {
     if is_word { format!(".{word}{rest}") } else { packing.into() }
 }
 
-/// The kinds, largest first.
+/// Groups the files into kinds, and returns the largest kind first.
 pub fn classify(directory: &Directory, found: Vec<Found>) -> Result<Vec<Kind>, Diagnostic> {
     let mut by_ending: BTreeMap<(Option<String>, Option<Format>), Vec<Found>> = BTreeMap::new();
     for file in found {

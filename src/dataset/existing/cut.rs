@@ -11,8 +11,8 @@ use crate::lang::spec::{DlioFiles, Format};
 
 /// The samples that each short file really has, by the file's position in `found`.
 ///
-/// A cut file is smaller than its neighbours, so indexes are read from the smallest file up until one is whole.
-/// DLIO's files may be beyond wlrun's readers: if they are `opaque`, the largest file shows whether they are.
+/// A truncated file is smaller than the others, so indexes are read from the smallest file up until a file is whole.
+/// wlrun may be unable to parse DLIO's files. If `opaque` is set, the largest file is tried first to find that out.
 pub fn short_files(
     format: Format,
     found: &[Found],

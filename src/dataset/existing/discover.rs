@@ -14,11 +14,11 @@ use crate::dataset::Tally;
 use crate::format::{self, FolderKind};
 use crate::storage::Place;
 
-/// In bytewise order of their paths.
+/// Returns the files that match `pattern`, in bytewise order of their paths.
 pub fn discover(root: &Place, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
     let walk = Walk { root, pattern, tally, cancel };
     let mut found = match &pattern.literal {
-        // That spares listing the folder around it.
+        // Looking up a literal name saves listing its folder.
         Some(name)
             if root.is_remote()
                 && let Ok(Some(len)) = root.join(name).len() =>
@@ -63,8 +63,10 @@ impl Walk<'_> {
                 |name| Some(Found::file(format!("{folder}{name}"), path.join(name).metadata().ok()?.len()));
             return Ok(format::inner_file_names().filter_map(inner_file).collect());
         }
-        let (mut found, mut folders, mut entries) = (Vec::new(), Vec::new(), fs::read_dir(&path).map_err(failed)?);
-        // In batches, so that a huge folder is not held twice.
+        let mut found = Vec::new();
+        let mut folders = Vec::new();
+        let mut entries = fs::read_dir(&path).map_err(failed)?;
+        // Entries are read in batches, so that a huge folder's listing is not in memory twice.
         while let batch @ [_, ..] = &entries.by_ref().take(8192).collect::<Result<Vec<_>, _>>().map_err(failed)?[..] {
             let seen = batch.par_iter().with_min_len(256).map(|entry| self.entry(entry, folder, is_matched, is_group));
             for seen in seen.collect::<Result<Vec<_>, _>>()? {
@@ -91,8 +93,8 @@ impl Walk<'_> {
         is_folder_matched: bool,
         is_group: bool,
     ) -> Result<Seen, Diagnostic> {
-        let own = entry.file_name();
-        let (base, is_text) = (own.to_string_lossy(), own.to_str().is_some());
+        let file_name = entry.file_name();
+        let (base, is_text) = (file_name.to_string_lossy(), file_name.to_str().is_some());
         let name = [folder, &base].concat();
         let is_wanted = self.wants_file(&name, &base, is_folder_matched, is_group);
         let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;

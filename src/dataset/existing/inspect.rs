@@ -18,9 +18,9 @@ use crate::format::{self, About, Index, Sizes};
 use crate::lang::spec::Format;
 use crate::storage::{Directory, Place};
 
-/// Unless all are asked for, the indexes of so many files are read.
+/// The most files whose indexes are read, unless an exact result is requested.
 const SAMPLED_FILES: usize = 256;
-/// And of formats whose index is a walk through the file, of about so many bytes.
+/// About how many bytes are read in formats that must be scanned from start to end to build an index.
 const SAMPLED_BYTES: u64 = 2 << 30;
 
 const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of all count as samples";
@@ -31,18 +31,18 @@ pub struct Survey {
     pub glob: String,
     pub format: Format,
     pub files: u64,
-    /// The folders that hold any.
+    /// The number of folders that hold any of the files.
     pub folders: u64,
-    /// How many of the files were read. The other figures are estimates unless that is all.
+    /// How many of the files were read. The other numbers are estimates unless all files were read.
     pub read: u64,
     pub samples: u64,
     pub payload: u64,
     pub stored: u64,
     pub sample_sizes: Sizes,
-    /// Of the files that have any.
+    /// The sample counts of the files that have any samples.
     pub samples_per_file: Sizes,
     pub samples_per_chunk: Option<u64>,
-    /// That of the file with the most samples; without its array if others differ.
+    /// The description of the file with the most samples. Its array is left out if other files' arrays differ.
     pub about: About,
     /// The other kinds of files that were seen.
     pub left_out: Vec<String>,
@@ -56,7 +56,7 @@ struct Sums {
     stored: u64,
     sizes: Sizes,
     counts: Sizes,
-    /// With the samples of its file, and those of a chunk.
+    /// For the file with the most samples: its sample count, its samples per chunk and its description.
     about: Option<(u64, Option<u64>, About)>,
 }
 
@@ -129,13 +129,14 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
         if is_walked { (SAMPLED_BYTES / (kind.bytes / files.len() as u64).max(1)).max(2) as usize } else { usize::MAX };
     let read =
         if is_exact || format.is_unframed() { files.len() } else { files.len().min(SAMPLED_FILES).min(affordable) };
-    let mut chosen: Vec<usize> = (0..read).map(|nth| nth * files.len() / read).collect();
+    let mut chosen: Vec<usize> = (0..read).map(|position| position * files.len() / read).collect();
     // The largest file shows whether files that differ in size differ in their samples' number too.
-    let largest = (0..files.len()).max_by_key(|nth| files[*nth].len).filter(|largest| !chosen.contains(largest));
+    let largest =
+        (0..files.len()).max_by_key(|position| files[*position].len).filter(|largest| !chosen.contains(largest));
     chosen[0] = largest.unwrap_or(chosen[0]);
     tally.total.store(read as u64, Relaxed);
-    let sums = (0..read).into_par_iter().map(|nth| {
-        let file = &files[chosen[nth]];
+    let sums = (0..read).into_par_iter().map(|position| {
+        let file = &files[chosen[position]];
         tally.done.fetch_add(1, Relaxed);
         cancel.check()?;
         Ok::<_, Box<Diagnostic>>(Sums::of(
@@ -152,9 +153,10 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
     let scaled =
         |total: u64, all: u64, part: u64| (u128::from(total) * u128::from(all) / u128::from(part.max(1))) as u64;
     let by_bytes = |total: u64| if read == files.len() { total } else { scaled(total, all_len, sums.len) };
-    let samples = match sums.counts.least == sums.counts.most {
-        true => scaled(sums.sizes.count, files.len() as u64, read as u64),
-        false => by_bytes(sums.sizes.count),
+    let samples = if sums.counts.least == sums.counts.most {
+        scaled(sums.sizes.count, files.len() as u64, read as u64)
+    } else {
+        by_bytes(sums.sizes.count)
     };
     let (payload, stored) = (by_bytes(sums.payload), by_bytes(sums.stored));
     // An image is its file, so the listing has told all sizes already.
@@ -182,7 +184,7 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
     })
 }
 
-/// A database's own folder does not count.
+/// The folder that holds a file. A database that is a folder counts as one file.
 fn folder_of(file: &Found) -> &str {
     let database = format::inner_file_names().find_map(|inner| file.name.strip_suffix(inner)?.strip_suffix('/'));
     database.unwrap_or(&file.name).rsplit_once('/').map_or("", |(folder, _)| folder)

@@ -44,8 +44,8 @@ impl Store for WholeFile<'_> {
     }
 }
 
-/// Unless the phases `look_inside` files, a declared `format` and `samples_per_file` spare the
-/// indexes of all files but the first and the smallest.
+/// Finds a dataset's files and reads their indexes. If `format` and `samples_per_file` are declared and `look_inside`
+/// is not set, only the indexes of the first and the smallest files are read.
 pub fn scan(
     dataset: &Existing,
     place: &Place,
@@ -96,15 +96,15 @@ pub fn scan(
     let is_split = phases.iter().any(Phase::splits_files);
     let is_read_whole = !look_inside && !is_split;
     tally.total.store(found.len() as u64, Relaxed);
-    let entry = |(nth, file): (usize, Found)| {
+    let entry = |(position, file): (usize, Found)| {
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
         let path = || root.join(&*file.name);
         let layout = match (file.len, spared) {
             (Some(len), _) if format.is_unframed() => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
                 .map_err(|damage| Faults::Existing(format).damaged(&path(), damage))?,
-            (Some(len), Some(declared)) if nth > 0 || is_opaque => {
-                let samples = short.get(&nth).copied().unwrap_or(declared);
+            (Some(len), Some(declared)) if position > 0 || is_opaque => {
+                let samples = short.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
                 entry.missing_samples = declared - entry.samples;
                 return Ok(entry);
@@ -145,7 +145,7 @@ pub fn scan(
             _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, phases),
         }
     };
-    // Collected in order, so that the error is that of the first bad file.
+    // The results are collected in order, so that the error comes from the first bad file.
     let entries: Vec<Result<Entry, Box<Diagnostic>>> =
         found.into_par_iter().enumerate().map(|file| entry(file).map_err(Box::new)).collect();
     Ok(Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?))

@@ -1,4 +1,4 @@
-//! Which files and folders a glob takes, without the clutter that tools leave among them.
+//! Decides which files and folders a glob matches. Hidden and bookkeeping files that tools leave behind are skipped.
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -15,7 +15,7 @@ const TOOL_FOLDERS: [&str; 7] =
 
 #[derive(Debug)]
 pub struct Found {
-    /// Relative to the storage.
+    /// The path, relative to the storage's root.
     pub name: Box<str>,
     /// This is `None` for a folder that is one array.
     pub len: Option<u64>,
@@ -33,11 +33,11 @@ pub struct Pattern {
     matcher: GlobMatcher,
     /// The leading folders that have no wildcard, each with its `/`.
     pub(super) fixed: String,
-    /// How many folders deep it reaches.
+    /// How many folders deep the glob reaches.
     depth: usize,
-    /// The one file that it names, if it has no wildcard.
+    /// The one file that the glob names, if it has no wildcard.
     pub(super) literal: Option<String>,
-    /// Whether it asks for hidden files or companions by name.
+    /// Whether the glob explicitly asks for hidden files or companion files.
     wants_clutter: bool,
 }
 
@@ -60,7 +60,7 @@ impl Pattern {
         })
     }
 
-    /// An extension matches in capitals too.
+    /// Whether the glob matches `name`. An uppercase extension matches too.
     pub fn matches(&self, name: &str) -> bool {
         let base = name.rfind('/').map_or(0, |slash| slash + 1);
         let lowered = |dot: usize| format!("{}{}", &name[..base + dot], name[base + dot..].to_ascii_lowercase());
@@ -91,7 +91,7 @@ impl Walk<'_> {
         folder.matches('/').count() > self.pattern.depth
     }
 
-    /// Gives a folder that is one array, if the glob takes it.
+    /// Returns a folder that is one array as one file, if the glob matches it.
     pub fn array(&self, folder: &str, format: Format, metadata: &str, is_matched: bool) -> Vec<Found> {
         let is_wanted = is_matched || self.pattern.matches(&format!("{folder}{metadata}"));
         Vec::from_iter(is_wanted.then(|| Found {

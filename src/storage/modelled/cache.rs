@@ -1,4 +1,4 @@
-//! Which requests a cache tier holds. It evicts by CLOCK, as the real one does, but keeps whole requests.
+//! Tracks which requests a simulated cache tier holds. It evicts by CLOCK like the real tier, but keeps whole requests.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -15,7 +15,7 @@ pub struct Cache {
 
 #[derive(Default)]
 struct Held {
-    /// The blocks from each key on, and whether they were hit since the hand last passed.
+    /// The number of blocks from each key on, and whether they were hit since the CLOCK hand last passed.
     runs: HashMap<Key, (u64, bool)>,
     order: VecDeque<Key>,
     blocks: u64,
@@ -26,19 +26,21 @@ impl Cache {
         Self { capacity, block, hosts: Vec::new() }
     }
 
-    /// Of the mean host: the bytes in use, and those that may be.
+    /// The mean bytes in use per host, and each host's capacity.
     pub fn fill(&self) -> (u64, u64) {
         (
-            self.hosts.iter().map(|own| own.blocks * self.block).sum::<u64>() / self.hosts.len().max(1) as u64,
+            self.hosts.iter().map(|host| host.blocks * self.block).sum::<u64>() / self.hosts.len().max(1) as u64,
             self.capacity,
         )
     }
 
-    /// `None` on a hit; otherwise the bytes that are fetched.
+    /// Returns `None` on a hit, and otherwise the number of bytes that are fetched.
     pub(super) fn visit(&mut self, demand: &Demand) -> Option<u64> {
         self.hosts.resize_with(self.hosts.len().max(demand.host + 1), Held::default);
-        let (held, first) = (&mut self.hosts[demand.host], demand.offset / self.block);
-        let (key, blocks) = ((demand.file, first), (demand.offset + demand.len).div_ceil(self.block) - first);
+        let held = &mut self.hosts[demand.host];
+        let first = demand.offset / self.block;
+        let key = (demand.file, first);
+        let blocks = (demand.offset + demand.len).div_ceil(self.block) - first;
         let run = held.runs.entry(key).or_insert_with(|| {
             held.order.push_back(key);
             (0, false)

@@ -1,4 +1,4 @@
-//! Storage on a virtual clock: queues of known speed, in front of nothing. `docs/simulation.md` has the model.
+//! Simulated storage: queues of known speed on a virtual clock, with no real I/O. `docs/simulation.md` has the model.
 
 mod cache;
 mod queues;
@@ -19,34 +19,34 @@ use queues::Demand;
 
 pub type Shared<T> = Rc<RefCell<T>>;
 
-/// The way of one phase's requests.
+/// The devices, cache and links that one phase's requests pass through.
 pub struct Route {
-    /// Tells its files from those of other datasets.
+    /// The folder's name, which distinguishes this dataset's files from other datasets' files.
     pub folder: String,
     pub writes: bool,
     pub devices: Shared<Devices>,
-    /// What `copy` reads.
+    /// The devices that `copy` reads from.
     pub source: Option<Shared<Devices>>,
     pub tier: Option<(Shared<Cache>, Shared<Devices>)>,
     pub links: Option<Shared<Links>>,
     /// A longer transfer stands for several requests of this size, one after another.
     pub request: u64,
-    /// So many read an index.
+    /// The number of requests that it takes to read an index.
     pub index_requests: u64,
     pub tier_counts: Cell<TierCounts>,
 }
 
-/// How the ranks that run stand for all.
+/// How the simulated ranks represent all ranks.
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub ranks: u64,
     pub hosts: u64,
-    /// How many ranks each stands for: in all, and on its own host.
+    /// How many ranks each simulated rank represents: in total, and on its own host.
     pub weight: f64,
     pub weight_on_host: f64,
 }
 
-/// What a simulation watches of its back end.
+/// The state of the back end that a simulation observes.
 #[derive(Default)]
 pub struct Meter {
     pub next_completion: Cell<Option<u64>>,
@@ -55,7 +55,7 @@ pub struct Meter {
 
 pub struct Modelled {
     clock: Arc<VirtualClock>,
-    /// Workers get them in turn.
+    /// The routes, which are assigned to the workers round-robin.
     routes: Vec<Rc<Route>>,
     scale: Scale,
     /// Each worker's open file.
@@ -88,28 +88,29 @@ impl Route {
         devices.serve(&demand, carried)
     }
 
-    /// When a transfer ends.
+    /// Returns the time at which a transfer ends.
     fn transfer(&self, demand: Demand) -> u64 {
         if let Some(source) = &self.source {
             let read = self.serve(source, Demand { writes: false, ..demand });
-            // Queues are entered now, since a place taken for later would hold up those who come before then.
+            // The write is queued now, since reserving a later time would delay requests that arrive before then.
             let latency = self.devices.borrow().usual_latency();
             return self.serve(&self.devices, demand).max(read + latency);
         }
-        let Some((cache, own)) = &self.tier else { return self.serve(&self.devices, demand) };
-        let (mut counts, missed) = (self.tier_counts.get(), cache.borrow_mut().visit(&demand));
+        let Some((cache, tier_devices)) = &self.tier else { return self.serve(&self.devices, demand) };
+        let mut counts = self.tier_counts.get();
+        let missed = cache.borrow_mut().visit(&demand);
         let end = match missed {
             None => {
                 (counts.hit_bytes, counts.hit_requests) =
                     (counts.hit_bytes + demand.len, counts.hit_requests + demand.requests);
-                self.serve(own, demand)
+                self.serve(tier_devices, demand)
             }
             Some(len) => {
                 (counts.missed_bytes, counts.backing_bytes) =
                     (counts.missed_bytes + demand.len, counts.backing_bytes + len);
                 counts.backing_requests += demand.requests;
                 self.serve(&self.devices, Demand { len, ..demand })
-                    .max(self.serve(own, Demand { len, writes: true, ..demand }))
+                    .max(self.serve(tier_devices, Demand { len, writes: true, ..demand }))
             }
         };
         self.tier_counts.set(counts);
@@ -119,8 +120,11 @@ impl Route {
 
 impl Backend for Modelled {
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
-        let (worker, now, number) = (tag.worker as usize, self.clock.now(), self.meter.operations.get());
-        let (route, scale) = (&self.routes[worker % self.routes.len()], self.scale);
+        let worker = tag.worker as usize;
+        let now = self.clock.now();
+        let number = self.meter.operations.get();
+        let route = &self.routes[worker % self.routes.len()];
+        let scale = self.scale;
         let id = |name: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one((&route.folder, name));
         let host = (worker as u64 * scale.hosts / self.files.len() as u64) as usize;
         let demand =
@@ -129,7 +133,12 @@ impl Backend for Modelled {
         let end = match request {
             Request::Open { name, .. } => {
                 self.files[worker] = id(name);
-                now + route.source.iter().chain([&route.devices]).map(|own| own.borrow_mut().open()).sum::<u64>()
+                now + route
+                    .source
+                    .iter()
+                    .chain([&route.devices])
+                    .map(|devices| devices.borrow_mut().open())
+                    .sum::<u64>()
             }
             Request::Stat { name } | Request::Delete { name, .. } => {
                 route.serve(&route.devices, Demand { file: id(name), ..demand })

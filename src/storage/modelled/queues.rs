@@ -19,12 +19,13 @@ pub struct Demand {
     pub scale: Scale,
 }
 
-/// When it is next free. Fractions of a nanosecond count, since fast devices take no more for a request.
+/// The time at which a queue is next free. It keeps fractions of a nanosecond, since a fast device may need no more for
+/// a request.
 #[derive(Clone, Copy, Default)]
 struct Queue(f64);
 
 impl Queue {
-    /// Gives the start.
+    /// Queues work that takes `time`, and returns when the work starts.
     fn enter(&mut self, now: u64, time: f64) -> f64 {
         let start = self.0.max(now as f64);
         self.0 = start + time;
@@ -41,7 +42,8 @@ pub struct Busy {
 
 pub struct Devices {
     pub spec: Device,
-    /// For bytes and for requests. Fewer ranks meet as many times fewer devices, so that each has its true load.
+    /// Each device's two queues: for bytes and for requests. When fewer ranks are simulated, the number of devices
+    /// shrinks by the same factor, so that each device has its true load.
     queues: Vec<[Queue; 2]>,
     modelled: u64,
     draws: u64,
@@ -49,7 +51,7 @@ pub struct Devices {
 }
 
 impl Devices {
-    /// `weight` is that of the ranks that run.
+    /// `weight` is the number of ranks that each simulated rank represents.
     pub fn new(spec: Device, weight: f64) -> Self {
         let modelled = if spec.is_per_host { spec.count } else { ((spec.count as f64 / weight).round() as u64).max(1) };
         Self { spec, queues: Vec::new(), modelled, draws: 0, busy: Busy::default() }
@@ -68,12 +70,13 @@ impl Devices {
         self.spec.latency.map_or(0, |time| time.expectation(0) as u64)
     }
 
-    /// When the request ends. The network has carried it by `carried`.
+    /// Returns the time at which the request ends. `carried` is the time at which its network transfer ends.
     pub(super) fn serve(&mut self, demand: &Demand, carried: u64) -> u64 {
         let (spec, Demand { now, len, requests, scale, .. }) = (&self.spec, *demand);
-        let (first, sets, weight) = match spec.is_per_host {
-            true => (demand.host as u64 * self.modelled, scale.hosts, scale.weight_on_host),
-            false => (0, 1, scale.weight * self.modelled as f64 / spec.count as f64),
+        let (first, sets, weight) = if spec.is_per_host {
+            (demand.host as u64 * self.modelled, scale.hosts, scale.weight_on_host)
+        } else {
+            (0, 1, scale.weight * self.modelled as f64 / spec.count as f64)
         };
         let time = |amount: u64, rate: Option<f64>| rate.map_or(0.0, |rate| amount as f64 * 1e9 * weight / rate);
         let (transfer, turns) =
@@ -81,23 +84,23 @@ impl Devices {
         let all = (sets * self.modelled) as f64;
         self.busy = Busy { bandwidth: self.busy.bandwidth + transfer / all, iops: self.busy.iops + turns / all };
         self.queues.resize(self.queues.len().max((first + self.modelled) as usize), Default::default());
-        // One request meets several devices at once. Requests that were joined meet them one after another.
+        // One request uses several devices at once. Requests that were merged use the devices one after another.
         let width = len.div_ceil(STRIPE).clamp(1, self.modelled);
         let alone = transfer / weight / (len / requests).div_ceil(STRIPE).clamp(1, spec.count) as f64;
         let mut end = (carried as f64).max(now as f64 + alone);
-        for nth in 0..width {
-            let device = (demand.file % self.modelled + demand.offset / STRIPE + nth) % self.modelled;
+        for stripe in 0..width {
+            let device = (demand.file % self.modelled + demand.offset / STRIPE + stripe) % self.modelled;
             let ([bytes, slots], share) = (&mut self.queues[(first + device) as usize], 1.0 / width as f64);
             let turns = if requests == 1 { turns } else { turns * share };
             end = end.max(bytes.enter(now, transfer * share) + transfer * share);
-            // The last of the requests that this stands for has had its turn as that turn begins.
+            // The last of the merged requests counts as served when its time slot begins.
             end = end.max(slots.enter(now, turns) + (turns - spec.requests.map_or(0.0, |rate| 1e9 / rate)).max(0.0));
         }
         (end.round() as u64).saturating_add(self.draw(self.spec.latency).saturating_mul(requests))
     }
 }
 
-/// One for each host and direction.
+/// The network links, with one queue for each host and direction.
 pub struct Links {
     bytes_per_second: f64,
     queues: Vec<[Queue; 2]>,

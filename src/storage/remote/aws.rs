@@ -1,4 +1,4 @@
-//! Reaching S3. Left to itself, the library would ask the metadata address for credentials, and assume AWS.
+//! Connects to S3. By default the library would ask the metadata address for credentials, and would assume AWS.
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 
@@ -9,15 +9,15 @@ use super::transport::no_retries;
 use crate::base::diagnostic::Diagnostic;
 use crate::lang::spec::{Connection, Credentials};
 
-/// What servers without regions accept.
+/// The region that servers without regions accept.
 const ANY_REGION: &str = "us-east-1";
 
 pub fn connect(bucket: &str, connection: &Connection) -> Result<Cloud, Diagnostic> {
     let profile = Profile::read()?;
     let region =
         connection.region.clone().or(variable(&["AWS_REGION", "AWS_DEFAULT_REGION"])).or(profile.get("region"));
-    if region.as_ref().is_some_and(|own| {
-        own.is_empty() || !own.chars().all(|char| char.is_ascii_alphanumeric() || "-_".contains(char))
+    if region.as_ref().is_some_and(|name| {
+        name.is_empty() || !name.chars().all(|char| char.is_ascii_alphanumeric() || "-_".contains(char))
     }) {
         return Err(unset(
             "the region must be a name such as `us-east-1`",
@@ -36,11 +36,9 @@ pub fn connect(bucket: &str, connection: &Connection) -> Result<Cloud, Diagnosti
                 "set the storage's `endpoints` or `AWS_ENDPOINT_URL`; for AWS itself, `region` or `AWS_REGION`",
             )
         })?;
-        let (own, domain) = (
-            if is_in_host { format!("{bucket}.") } else { String::new() },
-            if region.starts_with("cn-") { ".cn" } else { "" },
-        );
-        endpoints.push(format!("https://{own}s3.{region}.amazonaws.com{domain}"));
+        let subdomain = if is_in_host { format!("{bucket}.") } else { String::new() };
+        let domain = if region.starts_with("cn-") { ".cn" } else { "" };
+        endpoints.push(format!("https://{subdomain}s3.{region}.amazonaws.com{domain}"));
     }
     let (builder, asks_for_token) = credentials(bucket, connection.credentials, &profile)?;
     let roots = variable(&["AWS_CA_BUNDLE"]).or(profile.get("ca_bundle"));
@@ -59,7 +57,7 @@ pub fn connect(bucket: &str, connection: &Connection) -> Result<Cloud, Diagnosti
     })
 }
 
-/// Also gives whether a service is asked for them over TLS.
+/// Returns a builder with the credentials, and whether they are fetched from a service over TLS.
 fn credentials(bucket: &str, source: Credentials, profile: &Profile) -> Result<(AmazonS3Builder, bool), Diagnostic> {
     let with = |keys: &[(Key, &str)]| {
         let set = keys.iter().filter_map(|(key, name)| Some((*key, variable(&[name])?)));
@@ -76,7 +74,7 @@ fn credentials(bucket: &str, source: Credentials, profile: &Profile) -> Result<(
     let [id, key, token] = match source {
         Credentials::Anonymous => return Ok((keys("none", "none").with_skip_signature(true), false)),
         Credentials::Instance
-            if variable(&["AWS_EC2_METADATA_DISABLED"]).is_some_and(|own| own.eq_ignore_ascii_case("true")) =>
+            if variable(&["AWS_EC2_METADATA_DISABLED"]).is_some_and(|value| value.eq_ignore_ascii_case("true")) =>
         {
             return Err(unset(
                 "`credentials = instance`, but `AWS_EC2_METADATA_DISABLED` is true",

@@ -13,7 +13,7 @@ pub fn connect(container: &str, connection: &Connection) -> Result<Cloud, Diagno
     let text = variable(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default();
     let setting = |key: &str, names: &[&str]| {
         let mut pairs = text.split(';').filter_map(|pair| pair.trim().split_once('='));
-        pairs.find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value.into()).or(variable(names))
+        pairs.find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.into()).or(variable(names))
     };
     let account = setting("AccountName", &["AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_ACCOUNT_NAME"])
         .filter(|name: &String| name.chars().all(|char| char.is_ascii_alphanumeric()))
@@ -25,7 +25,9 @@ pub fn connect(container: &str, connection: &Connection) -> Result<Cloud, Diagno
         })?;
     let mut endpoints = endpoints(connection, setting("BlobEndpoint", &["AZURE_STORAGE_ENDPOINT"]))?;
     let domain = setting("EndpointSuffix", &[]).unwrap_or("core.windows.net".into());
-    endpoints.extend(endpoints.is_empty().then(|| format!("https://{account}.blob.{domain}")));
+    if endpoints.is_empty() {
+        endpoints.push(format!("https://{account}.blob.{domain}"));
+    }
     let identity = [
         (Key::ClientId, "AZURE_CLIENT_ID"),
         (Key::AuthorityId, "AZURE_TENANT_ID"),

@@ -1,4 +1,4 @@
-//! The engine's way to a store: each request is a task, so that a few threads keep thousands in flight.
+//! The back end for stores. Each request is an async task, so that a few threads keep thousands in flight.
 
 use std::io;
 use std::sync::Arc;
@@ -18,13 +18,13 @@ use crate::storage::{Access, Backend, Buffer, Completion, Request, Tag, Transfer
 pub struct Remote {
     accesses: Vec<Access>,
     files: Vec<Option<File>>,
-    /// Dropping it ends them, and with them their uploads.
+    /// Dropping the set cancels the tasks, which aborts their uploads.
     tasks: JoinSet<()>,
     owner: Arc<(Sender<Report>, Thread)>,
     done: Receiver<Report>,
 }
 
-/// With the file that an open has given.
+/// A completion, and the opened file if the request was an open.
 type Report = (Completion, Option<File>);
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ enum File {
 
 /// What a task gives back beside its result.
 #[derive(Default)]
-struct Gifts {
+struct TaskOutput {
     buffer: Option<Buffer>,
     file: Option<File>,
 }
@@ -50,15 +50,15 @@ impl Remote {
     fn start(
         &mut self,
         tag: Tag,
-        work: impl Future<Output = io::Result<(u64, Gifts)>> + Send + 'static,
+        work: impl Future<Output = io::Result<(u64, TaskOutput)>> + Send + 'static,
     ) -> Option<Completion> {
         let owner = self.owner.clone();
         let task = async move {
             let outcome = std::panic::AssertUnwindSafe(work).catch_unwind().await;
-            let (result, Gifts { buffer, file }) = match outcome {
-                Ok(Ok((value, gifts))) => (Ok(value), gifts),
-                Ok(Err(error)) => (Err(error), Gifts::default()),
-                Err(_) => (Err(io::Error::other("the store's client has panicked")), Gifts::default()),
+            let (result, TaskOutput { buffer, file }) = match outcome {
+                Ok(Ok((value, output))) => (Ok(value), output),
+                Ok(Err(error)) => (Err(error), TaskOutput::default()),
+                Err(_) => (Err(io::Error::other("the store's client has panicked")), TaskOutput::default()),
             };
             _ = owner.0.send((Completion { tag, result, buffer }, file));
             owner.1.unpark();
@@ -68,20 +68,24 @@ impl Remote {
     }
 }
 
-fn bare(_: impl Sized) -> (u64, Gifts) {
-    (0, Gifts::default())
+fn bare(_: impl Sized) -> (u64, TaskOutput) {
+    (0, TaskOutput::default())
 }
 
-async fn read(reader: Arc<Reader>, mut transfer: Transfer, is_kept: bool) -> io::Result<(u64, Gifts)> {
+async fn read(reader: Arc<Reader>, mut transfer: Transfer, is_kept: bool) -> io::Result<(u64, TaskOutput)> {
     // The bytes have reached memory in the connection's buffer, and need not be copied unless they are decoded.
-    let moved = match is_kept || !transfer.is_data {
-        true => reader.read_into(transfer.offset, transfer.bytes()).await? as u64,
-        false => reader.read(transfer.offset, transfer.len as u64, |_, _| {}).await?,
+    let moved = if is_kept || !transfer.is_data {
+        reader.read_into(transfer.offset, transfer.bytes()).await? as u64
+    } else {
+        reader.read(transfer.offset, transfer.len as u64, |_, _| {}).await?
     };
-    Ok((moved, Gifts { buffer: Some(transfer.buffer), file: None }))
+    Ok((moved, TaskOutput { buffer: Some(transfer.buffer), file: None }))
 }
 
-async fn write(upload: Arc<Upload>, Transfer { offset, buffer, at, len, .. }: Transfer) -> io::Result<(u64, Gifts)> {
+async fn write(
+    upload: Arc<Upload>,
+    Transfer { offset, buffer, at, len, .. }: Transfer,
+) -> io::Result<(u64, TaskOutput)> {
     struct Lent(Arc<Buffer>);
     impl AsRef<[u8]> for Lent {
         fn as_ref(&self) -> &[u8] {
@@ -90,9 +94,9 @@ async fn write(upload: Arc<Upload>, Transfer { offset, buffer, at, len, .. }: Tr
     }
     let lent = Arc::new(buffer);
     upload.write(offset, Bytes::from_owner(Lent(lent.clone())).slice(at..at + len)).await?;
-    // The connection may hold on to it a moment longer.
+    // The connection may hold on to the buffer a moment longer.
     let buffer = Arc::try_unwrap(lent).or_else(|_| Buffer::new(at + len))?;
-    Ok((len as u64, Gifts { buffer: Some(buffer), file: None }))
+    Ok((len as u64, TaskOutput { buffer: Some(buffer), file: None }))
 }
 
 impl Backend for Remote {
@@ -119,7 +123,7 @@ impl Backend for Remote {
                 self.start(tag, async move {
                     let reader = client.open(&key).await?;
                     let len = if measure { reader.len().await? } else { 0 };
-                    Ok((len, Gifts { buffer: None, file: Some(File::Read(Arc::new(reader))) }))
+                    Ok((len, TaskOutput { buffer: None, file: Some(File::Read(Arc::new(reader))) }))
                 })
             }
             (Request::Stat { name }, _) => {
@@ -143,7 +147,10 @@ impl Backend for Remote {
             (Request::Close { is_cut }, Some(file)) => {
                 *slot = None;
                 let File::Write(upload) = file else { return at_once(Ok(0)) };
-                self.start(tag, async move { upload.finish(is_cut).await.map(|unsent| (unsent, Gifts::default())) })
+                self.start(
+                    tag,
+                    async move { upload.finish(is_cut).await.map(|unsent| (unsent, TaskOutput::default())) },
+                )
             }
         }
     }

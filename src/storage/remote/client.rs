@@ -1,4 +1,4 @@
-//! Requests to a store: dealt out to its endpoints, bounded in time, repeated and counted.
+//! Sends requests to a store. The client spreads them over the endpoints, times them out, retries them and counts them.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -19,13 +19,13 @@ use crate::lang::spec::{Connection, Scheme};
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// An upload shows no progress until it is answered, so its time limit grows with its size.
-const SLOWEST_UPLOAD_BYTES_PER_SECOND: f64 = 1e6;
+const MIN_UPLOAD_BYTES_PER_SECOND: f64 = 1e6;
 /// A body that brings fewer bytes than this within the timeout has timed out.
 const MIN_PROGRESS: u64 = 4096;
 /// How long a read may still take once a phase's `duration` has passed.
-const PATIENCE_AFTER_DEADLINE: Duration = Duration::from_secs(2);
+const GRACE_AFTER_DEADLINE: Duration = Duration::from_secs(2);
 
-/// Inside an `io::Error`: a read was given up, because its phase's `duration` had passed.
+/// The payload of an `io::Error` for a read that was abandoned because its phase's `duration` had passed.
 #[derive(Debug)]
 pub struct Abandoned;
 
@@ -56,7 +56,7 @@ struct Shared {
 /// The attempts of one request.
 struct Tries<'a> {
     client: &'a Client,
-    io_path: usize,
+    endpoint_index: usize,
     is_pinned: bool,
     failed: u32,
 }
@@ -81,7 +81,7 @@ impl Client {
         Self { shared: Arc::new(shared), metrics: Arc::default() }
     }
 
-    /// The same connections, counted apart.
+    /// Returns a client that shares these connections, but counts its requests in `metrics`.
     pub fn counted_by(&self, metrics: &Arc<RequestMetrics>) -> Self {
         Self { shared: self.shared.clone(), metrics: metrics.clone() }
     }
@@ -109,19 +109,20 @@ impl Client {
     fn tries(&self, pinned: Option<usize>) -> Tries<'_> {
         Tries {
             client: self,
-            io_path: pinned.unwrap_or_else(|| self.next_endpoint()),
+            endpoint_index: pinned.unwrap_or_else(|| self.next_endpoint()),
             is_pinned: pinned.is_some(),
             failed: 0,
         }
     }
 
     async fn in_time<T>(&self, sent: usize, work: impl Future<Output = Attempt<T>>) -> Attempt<T> {
-        let limit = self.shared.timeout + Duration::from_secs_f64(sent as f64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
-        let silent = |_| Fault::new(Cause::Passing, format!("no answer for {}", human::seconds(limit.as_secs_f64())));
+        let limit = self.shared.timeout + Duration::from_secs_f64(sent as f64 / MIN_UPLOAD_BYTES_PER_SECOND);
+        let silent = |_| Fault::new(Cause::Transient, format!("no answer for {}", human::seconds(limit.as_secs_f64())));
         tokio::time::timeout(limit, work).await.map_err(silent)?
     }
 
-    /// Repeats a request that sends so many bytes, at one endpoint or at each in turn.
+    /// Makes a request that sends `sent` bytes, with retries. The attempts go to the `pinned` endpoint, or else to each
+    /// endpoint in turn.
     pub(super) async fn call<T, F: Future<Output = Attempt<T>>>(
         &self,
         pinned: Option<usize>,
@@ -131,19 +132,22 @@ impl Client {
         let mut tries = self.tries(pinned);
         loop {
             if sent > 0 {
-                self.fence().check().map_err(|error| Fault::new(Cause::Lasting, error.to_string()))?;
+                self.fence().check().map_err(|error| Fault::new(Cause::Permanent, error.to_string()))?;
             }
-            if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.io_path)).await).await? {
+            if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.endpoint_index)).await).await? {
                 return Ok(value);
             }
         }
     }
 
-    /// An endpoint that is down would otherwise only show as retries. Any answer will do.
+    /// Checks that each endpoint answers at all. An endpoint that is down would otherwise only show as retries.
     pub(super) async fn check_endpoints(&self) -> io::Result<()> {
-        let check = |io_path| async move {
-            match self.call(Some(io_path), 0, |io_path| self.store().len(io_path, ".wlrun-probe")).await {
-                Err(fault) if fault.may_pass() => Err(fault.into()),
+        let check = |endpoint_index| async move {
+            match self
+                .call(Some(endpoint_index), 0, |endpoint_index| self.store().len(endpoint_index, ".wlrun-probe"))
+                .await
+            {
+                Err(fault) if fault.is_retryable() => Err(fault.into()),
                 _ => Ok(()),
             }
         };
@@ -152,27 +156,28 @@ impl Client {
     }
 
     pub async fn len(&self, key: &str) -> io::Result<u64> {
-        Ok(self.call(None, 0, |io_path| self.store().len(io_path, key)).await?)
+        Ok(self.call(None, 0, |endpoint_index| self.store().len(endpoint_index, key)).await?)
     }
 
     pub async fn open(&self, key: &str) -> io::Result<Reader> {
-        let object = match self.scheme().is_object_store() {
-            true => self.store().open(key).await?,
-            false => self.call(None, 0, |_| self.store().open(key)).await?,
+        let object = if self.scheme().is_object_store() {
+            self.store().open(key).await?
+        } else {
+            self.call(None, 0, |_| self.store().open(key)).await?
         };
         Ok(Reader { client: self.clone(), key: key.into(), object })
     }
 
-    /// Up to `most` bytes from the start.
-    pub async fn get(&self, key: &str, most: u64) -> io::Result<Vec<u8>> {
+    /// Up to `max_bytes` bytes from the start.
+    pub async fn get(&self, key: &str, max_bytes: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.open(key).await?.read(0, most, |_, chunk| bytes.extend_from_slice(chunk)).await?;
+        self.open(key).await?.read(0, max_bytes, |_, chunk| bytes.extend_from_slice(chunk)).await?;
         Ok(bytes)
     }
 
     pub async fn put(&self, key: &str, bytes: Bytes) -> io::Result<()> {
         let start = Instant::now();
-        self.call(None, bytes.len(), |io_path| self.store().put(io_path, key, bytes.clone())).await?;
+        self.call(None, bytes.len(), |endpoint_index| self.store().put(endpoint_index, key, bytes.clone())).await?;
         self.metrics.upload(start.elapsed());
         Ok(())
     }
@@ -185,12 +190,12 @@ impl Client {
     /// Deletes an object even if a lease has lapsed.
     pub async fn release(&self, key: &str) -> io::Result<()> {
         let attempts = AtomicUsize::new(0);
-        let attempt = |io_path| {
+        let attempt = |endpoint_index| {
             attempts.fetch_add(1, Relaxed);
-            self.store().delete(io_path, key)
+            self.store().delete(endpoint_index, key)
         };
         match self.call(None, 0, attempt).await {
-            // The first attempt did it, and its answer was lost.
+            // An earlier attempt deleted the object, and its response was lost.
             Err(fault) if fault.cause == Cause::Missing && attempts.load(Relaxed) > 1 => Ok(()),
             outcome => Ok(outcome?),
         }
@@ -204,16 +209,17 @@ impl Client {
         Ok(self.call(None, 0, |_| self.store().tidy(key)).await?)
     }
 
-    /// Page by page, until `is_enough` says so of one. A folder that does not exist holds nothing.
+    /// Lists a folder page by page, until `is_enough` returns true for a page. A missing folder counts as empty.
     pub async fn list(
         &self,
         folder: &str,
         is_deep: bool,
         is_enough: impl Fn(&[Entry]) -> bool,
     ) -> io::Result<Vec<Entry>> {
-        let (pages, mut entries) = (self.store().list(folder, is_deep)?, Vec::new());
+        let pages = self.store().list(folder, is_deep)?;
+        let mut entries = Vec::new();
         loop {
-            let (mut page, has_more) = self.call(None, 0, |io_path| pages.next(io_path)).await?;
+            let (mut page, has_more) = self.call(None, 0, |endpoint_index| pages.next(endpoint_index)).await?;
             let is_last = !has_more || is_enough(&page);
             entries.append(&mut page);
             if is_last {
@@ -224,19 +230,19 @@ impl Client {
 }
 
 impl Tries<'_> {
-    /// Counts an attempt. `None` means that the time for the next has come.
+    /// Counts an attempt. If the request should be retried, this waits for the backoff and returns `None`.
     async fn judge<T>(&mut self, outcome: Attempt<T>) -> Attempt<Option<T>> {
         let (Client { shared, metrics }, fault) = (self.client, outcome.as_ref().err());
-        let endpoint = &shared.endpoints[self.io_path];
+        let endpoint = &shared.endpoints[self.endpoint_index];
         metrics.attempt(
             endpoint,
-            fault.is_some_and(Fault::may_pass),
-            fault.is_some_and(|own| own.cause == Cause::Throttled),
+            fault.is_some_and(Fault::is_retryable),
+            fault.is_some_and(|fault| fault.cause == Cause::Throttled),
         );
-        metrics.retry(shared.store.take_own_retries(), Duration::ZERO);
+        metrics.retry(shared.store.take_library_retries(), Duration::ZERO);
         let Fault { cause, message } = match outcome {
             Ok(value) => return Ok(Some(value)),
-            Err(fault) if fault.may_pass() && self.failed < shared.retries => {
+            Err(fault) if fault.is_retryable() && self.failed < shared.retries => {
                 self.back_off().await;
                 return Ok(None);
             }
@@ -246,12 +252,12 @@ impl Tries<'_> {
         Err(Fault::new(cause, format!("{endpoint}: {message}{attempts}")))
     }
 
-    /// From half to all of a time that doubles, so that workers do not come back together.
+    /// Sleeps for an exponential backoff. Jitter picks from half to all of it, so that workers do not retry together.
     async fn back_off(&mut self) {
         let chance = RandomState::new().hash_one(self.failed) as f64 / u64::MAX as f64;
         let pause = (FIRST_BACKOFF * (1 << self.failed.min(16))).min(MAX_BACKOFF).mul_f64(0.5 + chance / 2.0);
         self.failed += 1;
-        self.io_path = (self.io_path + usize::from(!self.is_pinned)) % self.client.shared.endpoints.len();
+        self.endpoint_index = (self.endpoint_index + usize::from(!self.is_pinned)) % self.client.shared.endpoints.len();
         self.client.metrics.retry(1, pause);
         tokio::time::sleep(pause).await;
     }
@@ -270,7 +276,7 @@ impl Reader {
         self.client.fence().check()?;
         let read = self.read_to_end(offset, len, take);
         let Some(deadline) = self.client.metrics.deadline() else { return read.await };
-        let limit = deadline.saturating_duration_since(Instant::now()) + PATIENCE_AFTER_DEADLINE;
+        let limit = deadline.saturating_duration_since(Instant::now()) + GRACE_AFTER_DEADLINE;
         tokio::time::timeout(limit, read).await.unwrap_or_else(|_| Err(io::Error::other(Abandoned)))
     }
 
@@ -279,13 +285,15 @@ impl Reader {
             // HTTP has no empty range.
             return self.len().await.map(|_| 0);
         }
-        let (client, mut at) = (&self.client, offset);
+        let client = &self.client;
+        let mut at = offset;
         let mut tries = client.tries(None);
         loop {
-            // A body that breaks off is taken up where it did.
+            // If a response body breaks off, the next attempt resumes at that offset.
             let attempt = async {
                 let (start, from) = (Instant::now(), at);
-                let (end, mut body) = client.in_time(0, self.object.get(tries.io_path, at..offset + len)).await?;
+                let (end, mut body) =
+                    client.in_time(0, self.object.get(tries.endpoint_index, at..offset + len)).await?;
                 // The time and the offset at which the body last showed real progress.
                 let mut mark = (Instant::now(), at);
                 while at < end {
@@ -293,12 +301,12 @@ impl Reader {
                         mark = (Instant::now(), at);
                     } else if mark.0.elapsed() > client.shared.timeout {
                         let time = human::seconds(client.shared.timeout.as_secs_f64());
-                        return Err(Fault::new(Cause::Passing, format!("less than 4 KiB came in {time}")));
+                        return Err(Fault::new(Cause::Transient, format!("less than 4 KiB came in {time}")));
                     }
-                    let short = || Fault::new(Cause::Passing, "the answer ended too soon");
+                    let short = || Fault::new(Cause::Transient, "the answer ended too soon");
                     let piece = client.in_time(0, body.try_next()).await?.ok_or_else(short)?;
                     if piece.len() as u64 > end - at {
-                        return Err(Fault::new(Cause::Lasting, "the answer is longer than its range"));
+                        return Err(Fault::new(Cause::Permanent, "the answer is longer than its range"));
                     }
                     if at == from {
                         client.metrics.first_byte(start.elapsed());

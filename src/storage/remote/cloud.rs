@@ -1,4 +1,4 @@
-//! S3, GCS and Azure, which object_store gives one face.
+//! S3, GCS and Azure, through the common interface of the object_store crate.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -31,14 +31,14 @@ impl Cloud {
         endpoints.into_iter().map(bucket).collect::<Result<_, _>>().map(Self)
     }
 
-    fn at(&self, io_path: usize) -> &dyn Bucket {
-        &*self.0[io_path].1
+    fn at(&self, endpoint_index: usize) -> &dyn Bucket {
+        &*self.0[endpoint_index].1
     }
 }
 
 /// Unlike `Path::from`, this leaves the key as it is.
 fn path(key: &str) -> Attempt<Path> {
-    Path::parse(key).map_err(|error| Fault::new(Cause::Lasting, error.to_string()))
+    Path::parse(key).map_err(|error| Fault::new(Cause::Permanent, error.to_string()))
 }
 
 #[async_trait]
@@ -47,26 +47,26 @@ impl Store for Cloud {
         self.0.iter().map(|(endpoint, _)| endpoint.clone()).collect()
     }
 
-    async fn len(&self, io_path: usize, key: &str) -> Attempt<u64> {
-        Ok(self.at(io_path).head(&path(key)?).await?.size)
+    async fn len(&self, endpoint_index: usize, key: &str) -> Attempt<u64> {
+        Ok(self.at(endpoint_index).head(&path(key)?).await?.size)
     }
 
     async fn open(&self, key: &str) -> Attempt<Box<dyn Object>> {
         Ok(Box::new((self.clone(), path(key)?)))
     }
 
-    async fn put(&self, io_path: usize, key: &str, bytes: Bytes) -> Attempt<()> {
-        Ok(self.at(io_path).put(&path(key)?, bytes.into()).await.map(drop)?)
+    async fn put(&self, endpoint_index: usize, key: &str, bytes: Bytes) -> Attempt<()> {
+        Ok(self.at(endpoint_index).put(&path(key)?, bytes.into()).await.map(drop)?)
     }
 
-    async fn begin(&self, io_path: usize, key: &str) -> Attempt<Box<dyn Parts>> {
+    async fn begin(&self, endpoint_index: usize, key: &str) -> Attempt<Box<dyn Parts>> {
         let path = path(key)?;
-        let id = self.at(io_path).create_multipart(&path).await?;
-        Ok(Box::new(Multipart { cloud: self.clone(), io_path, path, id, stored: Mutex::default() }))
+        let id = self.at(endpoint_index).create_multipart(&path).await?;
+        Ok(Box::new(Multipart { cloud: self.clone(), endpoint_index, path, id, stored: Mutex::default() }))
     }
 
-    async fn delete(&self, io_path: usize, key: &str) -> Attempt<()> {
-        Ok(self.at(io_path).delete(&path(key)?).await?)
+    async fn delete(&self, endpoint_index: usize, key: &str) -> Attempt<()> {
+        Ok(self.at(endpoint_index).delete(&path(key)?).await?)
     }
 
     fn list(&self, folder: &str, is_deep: bool) -> Attempt<Box<dyn Pages>> {
@@ -81,15 +81,19 @@ impl Object for (Cloud, Path) {
         None
     }
 
-    async fn get(&self, io_path: usize, range: Range<u64>) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)> {
-        let answer = self.0.at(io_path).get_opts(&self.1, GetOptions::new().with_range(Some(range))).await?;
+    async fn get(
+        &self,
+        endpoint_index: usize,
+        range: Range<u64>,
+    ) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)> {
+        let answer = self.0.at(endpoint_index).get_opts(&self.1, GetOptions::new().with_range(Some(range))).await?;
         Ok((answer.range.end, answer.into_stream().err_into().boxed()))
     }
 }
 
 struct Multipart {
     cloud: Cloud,
-    io_path: usize,
+    endpoint_index: usize,
     path: Path,
     id: MultipartId,
     stored: Mutex<BTreeMap<u64, PartId>>,
@@ -98,18 +102,19 @@ struct Multipart {
 #[async_trait]
 impl Parts for Multipart {
     async fn put(&self, index: u64, bytes: Bytes) -> Attempt<()> {
-        let part = self.cloud.at(self.io_path).put_part(&self.path, &self.id, index as usize, bytes.into()).await?;
+        let part =
+            self.cloud.at(self.endpoint_index).put_part(&self.path, &self.id, index as usize, bytes.into()).await?;
         self.stored.lock().unwrap_or_else(PoisonError::into_inner).insert(index, part);
         Ok(())
     }
 
     async fn complete(&self) -> Attempt<()> {
         let parts = self.stored.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
-        Ok(self.cloud.at(self.io_path).complete_multipart(&self.path, &self.id, parts).await.map(drop)?)
+        Ok(self.cloud.at(self.endpoint_index).complete_multipart(&self.path, &self.id, parts).await.map(drop)?)
     }
 
     async fn abort(&self) -> Attempt<()> {
-        Ok(self.cloud.at(self.io_path).abort_multipart(&self.path, &self.id).await?)
+        Ok(self.cloud.at(self.endpoint_index).abort_multipart(&self.path, &self.id).await?)
     }
 }
 
@@ -122,21 +127,25 @@ struct Listing {
 
 #[async_trait]
 impl Pages for Listing {
-    async fn next(&self, io_path: usize) -> Attempt<(Vec<Entry>, bool)> {
+    async fn next(&self, endpoint_index: usize) -> Attempt<(Vec<Entry>, bool)> {
         let token = || self.token.lock().unwrap_or_else(PoisonError::into_inner);
         let (delimiter, page_token) = ((!self.is_deep).then(|| "/".into()), token().clone());
         let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
         let prefix = Some(self.prefix.as_str()).filter(|prefix| !prefix.is_empty());
-        let page = self.cloud.at(io_path).list_paginated(prefix, options).await?;
+        let page = self.cloud.at(endpoint_index).list_paginated(prefix, options).await?;
         let folders = page.result.common_prefixes.into_iter().map(|path| (path, None, SystemTime::UNIX_EPOCH));
-        let files = page.result.objects.into_iter().map(|own| (own.location, Some(own.size), own.last_modified.into()));
+        let files = page
+            .result
+            .objects
+            .into_iter()
+            .map(|object| (object.location, Some(object.size), object.last_modified.into()));
         // The empty object by which some tools mark the folder itself has lost its `/`, and so drops out.
         let entry = |(path, len, modified): (Path, _, _)| {
             Some(Entry { name: path.as_ref().strip_prefix(&self.prefix)?.into(), len, modified })
         };
         let next = page.page_token.filter(|next| !next.is_empty());
         if next.is_some() && next == *token() {
-            return Err(Fault::new(Cause::Lasting, "the listing gives the same page again"));
+            return Err(Fault::new(Cause::Permanent, "the listing gives the same page again"));
         }
         *token() = next;
         Ok((files.chain(folders).filter_map(entry).collect(), token().is_some()))

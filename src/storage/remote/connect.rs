@@ -1,4 +1,4 @@
-//! From a URL to its store's client. All that the user must have set is checked before any connection.
+//! Creates the client for a URL's store. The user's settings are checked before any connection is made.
 
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
@@ -41,8 +41,9 @@ fn store(url: Url, connection: &Connection) -> Result<Box<dyn Store>, Diagnostic
         Scheme::Hdfs => Box::new(super::hdfs::Hdfs::connect(url.authority)?),
         #[allow(unreachable_patterns)]
         scheme => {
-            let feature = [(Scheme::Gs, "gcs"), (Scheme::Az, "azure")].into_iter().find(|(own, _)| *own == scheme);
-            let command = format!("cargo install --locked --path . --features {}", feature.map_or("hdfs", |own| own.1));
+            let feature = [(Scheme::Gs, "gcs"), (Scheme::Az, "azure")].into_iter().find(|(known, _)| *known == scheme);
+            let command =
+                format!("cargo install --locked --path . --features {}", feature.map_or("hdfs", |(_, name)| name));
             return Err(Diagnostic::new(
                 Code::Unsupported,
                 format!("this build of wlrun cannot reach `{scheme}://` storage"),
@@ -65,7 +66,7 @@ pub(super) fn transport(
         .map_err(|error| unset(format!("cannot set up TLS: {error}"), help))
 }
 
-/// Fetches the first token now, so that a refusal is not taken for one of the store.
+/// Fetches the first token now, so that a failure to get it is not mistaken for an error from the store.
 pub(super) fn authorise<S>(
     built: object_store::Result<S>,
     connection: &Connection,

@@ -12,8 +12,8 @@ pub enum Cause {
     /// The store asks for fewer requests.
     Throttled,
     /// A reset, a short body, silence or a server's error: another attempt may succeed.
-    Passing,
-    Lasting,
+    Transient,
+    Permanent,
 }
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,8 @@ impl Fault {
         Self { cause, message: message.into() }
     }
 
-    pub fn may_pass(&self) -> bool {
-        matches!(self.cause, Cause::Throttled | Cause::Passing)
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.cause, Cause::Throttled | Cause::Transient)
     }
 }
 

@@ -4,11 +4,11 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use std::time::SystemTime;
 
-/// When one lease lapses. It goes by the wall clock, which also runs while the machine is suspended.
+/// The time at which one lease expires. It uses the wall clock, which also runs while the machine is suspended.
 #[derive(Debug)]
 pub struct Term(Mutex<SystemTime>);
 
-/// The terms of all leases that a client holds.
+/// The expiry times of all leases that a client holds.
 #[derive(Default)]
 pub struct Fence(RwLock<Vec<Weak<Term>>>);
 
@@ -28,7 +28,7 @@ impl Term {
 }
 
 impl Fence {
-    /// The fence holds for as long as the term is kept.
+    /// Adds an expiry time, which the fence checks until the returned `Term` is dropped.
     pub fn add(&self, end: SystemTime) -> Arc<Term> {
         let term = Arc::new(Term(Mutex::new(end)));
         let mut terms = self.0.write().unwrap_or_else(PoisonError::into_inner);

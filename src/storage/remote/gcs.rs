@@ -17,7 +17,9 @@ const USUAL_FILE: &str = ".config/gcloud/application_default_credentials.json";
 pub fn connect(bucket: &str, connection: &Connection) -> Result<Cloud, Diagnostic> {
     let with_scheme = |host: String| if host.contains("://") { host } else { format!("http://{host}") };
     let mut endpoints = endpoints(connection, variable(&["STORAGE_EMULATOR_HOST"]).map(with_scheme))?;
-    endpoints.extend(endpoints.is_empty().then(|| "https://storage.googleapis.com".into()));
+    if endpoints.is_empty() {
+        endpoints.push("https://storage.googleapis.com".into());
+    }
     let builder = GoogleCloudStorageBuilder::new().with_bucket_name(bucket).with_retry(no_retries());
     let bearing = |bearer| Arc::new(StaticCredentialProvider::new(GcpCredential { bearer }));
     let usual = in_home(USUAL_FILE).filter(|path| path.is_file()).and_then(|path| path.to_str().map(String::from));

@@ -23,7 +23,7 @@ use crate::base::diagnostic::Diagnostic;
 const DRAFT_SUFFIX: &str = "._COPYING_";
 const PAGE: usize = 1000;
 
-/// The library turns to another node by itself, and only logs that.
+/// Counts the library's failovers to another node, which the library reports only in its log.
 static FAILOVERS: Failovers = Failovers(AtomicU64::new(0));
 
 struct Failovers(AtomicU64);
@@ -71,19 +71,19 @@ impl From<HdfsError> for Fault {
     fn from(error: HdfsError) -> Self {
         let (cause, text) = match &error {
             HdfsError::FileNotFound(_) => (Cause::Missing, "no such file".into()),
-            HdfsError::IOError(error) => (Cause::Passing, error.to_string()),
+            HdfsError::IOError(error) => (Cause::Transient, error.to_string()),
             HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message) => {
                 let cause = match class.rsplit('.').next().unwrap_or_default() {
                     "FileNotFoundException" | "ParentNotDirectoryException" => Cause::Missing,
                     "AccessControlException" => Cause::Denied,
                     "DSQuotaExceededException" | "NSQuotaExceededException" => Cause::Full,
                     "RetriableException" => Cause::Throttled,
-                    _ => Cause::Lasting,
+                    _ => Cause::Permanent,
                 };
-                // The rest is Java's stack.
+                // The other lines are a Java stack trace.
                 (cause, message.lines().next().unwrap_or(class).into())
             }
-            _ => (Cause::Lasting, error.to_string()),
+            _ => (Cause::Permanent, error.to_string()),
         };
         Self::new(cause, text)
     }
@@ -95,7 +95,7 @@ impl Store for Hdfs {
         vec![self.url.clone()]
     }
 
-    fn take_own_retries(&self) -> u64 {
+    fn take_library_retries(&self) -> u64 {
         FAILOVERS.0.swap(0, Relaxed)
     }
 
@@ -128,7 +128,7 @@ impl Store for Hdfs {
 
     async fn tidy(&self, key: &str) -> Attempt<()> {
         match self.client.get_file_info(&format!("/{key}")).await {
-            // This fails unless it is empty, which is the test that is wanted.
+            // This deletion fails unless the folder is empty, as intended.
             Ok(status) if status.isdir => _ = self.client.delete(&format!("/{key}"), false).await,
             _ => _ = self.client.delete(&format!("/{key}{DRAFT_SUFFIX}"), false).await?,
         }
@@ -160,13 +160,14 @@ impl Object for FileReader {
 struct Draft {
     client: Arc<Client>,
     key: String,
-    /// It is out while a part is written, and stays out if that fails: nothing can be appended twice.
+    /// The writer is taken out while a part is written, and is not put back after a failure, so nothing is appended
+    /// twice.
     writer: Mutex<Option<FileWriter>>,
     next: watch::Sender<u64>,
 }
 
 fn broken() -> Fault {
-    Fault::new(Cause::Lasting, "a write to the data nodes has failed or timed out")
+    Fault::new(Cause::Permanent, "a write to the data nodes has failed or timed out")
 }
 
 #[async_trait]
@@ -183,9 +184,10 @@ impl Parts for Draft {
             *held = Some(writer);
             Ok(())
         };
-        let outcome = append
-            .await
-            .map_err(|fault: Fault| if fault.may_pass() { Fault { cause: Cause::Lasting, ..fault } } else { fault });
+        let outcome =
+            append.await.map_err(
+                |fault: Fault| if fault.is_retryable() { Fault { cause: Cause::Permanent, ..fault } } else { fault },
+            );
         self.next.send_modify(|next| *next += 1);
         outcome
     }
@@ -207,7 +209,8 @@ struct Listing {
     client: Arc<Client>,
     prefix: String,
     is_deep: bool,
-    /// With whether a page has been given. The walk is out while it runs, since a failed one cannot go on.
+    /// The iterator, and whether a page has been returned. The iterator is taken out while it runs, since it cannot
+    /// continue after a failure.
     state: Mutex<(Option<ListStatusIterator>, bool)>,
 }
 
@@ -218,10 +221,10 @@ impl Pages for Listing {
         let walk = match (state.0.take(), state.1) {
             (Some(walk), _) => walk,
             (None, false) => self.client.list_status_iter(
-                self.prefix.strip_suffix('/').filter(|own| !own.is_empty()).unwrap_or("/"),
+                self.prefix.strip_suffix('/').filter(|path| !path.is_empty()).unwrap_or("/"),
                 self.is_deep,
             ),
-            (None, true) => return Err(Fault::new(Cause::Lasting, "the listing broke off")),
+            (None, true) => return Err(Fault::new(Cause::Permanent, "the listing broke off")),
         };
         for _ in 0..PAGE {
             let status = match walk.next().await {

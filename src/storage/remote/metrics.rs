@@ -12,7 +12,7 @@ use crate::base::histogram;
 
 static ALL_RETRIES: AtomicU64 = AtomicU64::new(0);
 
-/// Those of this process, timed or not.
+/// The number of retries in this process, inside and outside timed phases.
 pub fn retries_so_far() -> u64 {
     ALL_RETRIES.load(Relaxed)
 }
@@ -32,10 +32,10 @@ pub struct StoreCounts {
     pub throttled: u64,
     /// The time between attempts, in nanoseconds.
     pub backoff: u64,
-    /// Of the attempts that got one.
+    /// The time to first byte of each attempt that received a byte.
     #[serde(with = "histogram")]
     pub first_byte: Histogram<u64>,
-    /// Of each object or part that was stored, its retries included.
+    /// The upload time of each object or part that was stored, its retries included.
     #[serde(with = "histogram")]
     pub upload: Histogram<u64>,
 }
@@ -50,8 +50,8 @@ impl Default for StoreCounts {
 impl StoreCounts {
     pub fn plus(mut self, other: Self) -> Self {
         for (endpoint, [attempts, failed]) in other.endpoints {
-            let own = self.endpoints.entry(endpoint).or_default();
-            *own = [own[0] + attempts, own[1] + failed];
+            let totals = self.endpoints.entry(endpoint).or_default();
+            *totals = [totals[0] + attempts, totals[1] + failed];
         }
         self.retries += other.retries;
         self.throttled += other.throttled;
@@ -84,7 +84,7 @@ impl RequestMetrics {
         self.note(|counts| {
             counts.throttled += u64::from(was_throttled);
             match counts.endpoints.get_mut(endpoint) {
-                Some(own) => *own = [own[0] + 1, own[1] + u64::from(has_failed)],
+                Some(totals) => *totals = [totals[0] + 1, totals[1] + u64::from(has_failed)],
                 None => _ = counts.endpoints.insert(endpoint.into(), [1, has_failed.into()]),
             }
         });

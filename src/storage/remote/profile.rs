@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::spec::{self, Connection};
 
-/// The first of these that is set and not empty.
+/// The value of the first of these environment variables that is set and not empty.
 pub fn variable(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
 }
@@ -20,14 +20,14 @@ pub fn unset(message: impl Into<String>, help: impl Into<String>) -> Diagnostic 
     Diagnostic::new(Code::StoreSettings, message).help(help)
 }
 
-/// The libraries panic on a header that is not plain text.
+/// Checks that a secret is printable ASCII, since the libraries panic on any other header.
 pub fn secret(what: &str, value: &str) -> Result<String, Diagnostic> {
     let value = value.trim();
     let bad = || unset(format!("{what} has characters that no key has"), "copy it again");
     value.bytes().all(|byte| byte.is_ascii_graphic()).then(|| value.into()).ok_or_else(bad)
 }
 
-/// The workload's, or else the one that the user has `configured`.
+/// Returns the workload's endpoints, or else the endpoint that the user has `configured`.
 pub fn endpoints(connection: &Connection, configured: Option<String>) -> Result<Vec<String>, Diagnostic> {
     let bad = |reason| {
         unset(
@@ -93,7 +93,7 @@ fn sections(named_by: &str, usual: &str) -> Result<HashMap<String, Section>, Dia
     })
 }
 
-/// Fails with the number of a line.
+/// Parses a profile file. The error is the number of the bad line.
 fn parse(text: &str) -> Result<HashMap<String, Section>, usize> {
     let (mut sections, mut name, mut outer) = (HashMap::<String, Section>::new(), None, None);
     for (number, raw) in (1usize..).zip(text.lines()) {

@@ -16,7 +16,7 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(crate::base::host::cores()).thread_name("wlrun-net").enable_all().build()
 });
 
-/// It must have succeeded before anything else here is called, which having a client proves.
+/// Starts the runtime. This must succeed before any other function here is called, and it has if a client exists.
 pub fn start() -> Result<&'static Runtime, &'static io::Error> {
     RUNTIME.as_ref()
 }
@@ -33,7 +33,7 @@ pub fn spawn_in<T: Send + 'static>(tasks: &mut JoinSet<T>, work: impl Future<Out
     tasks.spawn_on(work, runtime().handle());
 }
 
-/// Unlike the runtime's own way, this can be given up, and works within a caller's runtime too.
+/// Blocks on `work`. Unlike `Runtime::block_on`, this can give up, and it also works inside a caller's runtime.
 fn drive<T>(work: impl Future<Output = T>, gives_up: impl Fn() -> bool) -> Option<T> {
     let (_inside, waker, mut work) = (runtime().enter(), unparker(), pin!(work));
     let outcome = loop {
@@ -48,12 +48,12 @@ fn drive<T>(work: impl Future<Output = T>, gives_up: impl Fn() -> bool) -> Optio
     outcome
 }
 
-/// Blocks until `work` is done, or the cancellation that this thread heeds is set.
+/// Blocks until `work` is done, or this thread's cancellation token is set.
 pub fn wait_for<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     drive(work, supervise::is_cancelled).unwrap_or_else(|| Err(io::Error::other(crate::base::diagnostic::Cancelled)))
 }
 
-/// For tidying up, which goes on after a cancellation, but must not hang.
+/// Blocks on `work` for at most `time`. This is for cleanup, which continues after a cancellation but must not hang.
 pub fn finish_within<T>(time: Duration, work: impl Future<Output = T>) -> Option<T> {
     let start = Instant::now();
     drive(work, || start.elapsed() > time)

@@ -1,4 +1,4 @@
-//! What every store can do, in single attempts. `io_path` is the number of an endpoint.
+//! The operations of every store. Each call is a single attempt, without retries.
 
 use std::ops::Range;
 use std::time::SystemTime;
@@ -13,11 +13,11 @@ pub type Attempt<T> = Result<T, Fault>;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// From the folder that was listed.
+    /// The name, relative to the folder that was listed.
     pub name: String,
-    /// `None` for a folder.
+    /// The length, or `None` for a folder.
     pub len: Option<u64>,
-    /// By the store's clock.
+    /// The time of the last change, by the store's clock.
     pub modified: SystemTime,
 }
 
@@ -25,29 +25,30 @@ pub struct Entry {
 pub trait Store: Send + Sync {
     fn endpoints(&self) -> Vec<String>;
 
-    /// Attempts that the store's library repeated by itself since this was last asked.
-    fn take_own_retries(&self) -> u64 {
+    /// The number of retries that the store's library has made by itself since the last call.
+    fn take_library_retries(&self) -> u64 {
         0
     }
 
-    async fn len(&self, io_path: usize, key: &str) -> Attempt<u64>;
+    async fn len(&self, endpoint_index: usize, key: &str) -> Attempt<u64>;
 
-    /// An object store is not asked anything for this.
+    /// Opens an object for reading. On an object store, this sends no request.
     async fn open(&self, key: &str) -> Attempt<Box<dyn Object>>;
 
     /// The object appears whole or not at all.
-    async fn put(&self, io_path: usize, key: &str, bytes: Bytes) -> Attempt<()>;
+    async fn put(&self, endpoint_index: usize, key: &str, bytes: Bytes) -> Attempt<()>;
 
-    async fn begin(&self, io_path: usize, key: &str) -> Attempt<Box<dyn Parts>>;
+    async fn begin(&self, endpoint_index: usize, key: &str) -> Attempt<Box<dyn Parts>>;
 
-    async fn delete(&self, io_path: usize, key: &str) -> Attempt<()>;
+    async fn delete(&self, endpoint_index: usize, key: &str) -> Attempt<()>;
 
-    /// Removes a folder if it is empty, and what a killed upload to `key` has left. An object store has neither by name.
+    /// Removes a folder if it is empty, and what a killed upload to `key` has left. On an object store, neither has a
+    /// key, so this does nothing.
     async fn tidy(&self, _key: &str) -> Attempt<()> {
         Ok(())
     }
 
-    /// With `is_deep`, all files below the folder, and no folders.
+    /// Lists a folder. With `is_deep`, the listing is recursive and has only files.
     fn list(&self, folder: &str, is_deep: bool) -> Attempt<Box<dyn Pages>>;
 }
 
@@ -55,8 +56,9 @@ pub trait Store: Send + Sync {
 pub trait Object: Send + Sync {
     fn known_len(&self) -> Option<u64>;
 
-    /// Also gives where the bytes end, which is sooner than asked at the object's end.
-    async fn get(&self, io_path: usize, range: Range<u64>) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)>;
+    /// Returns the offset at which the bytes end, and the bytes. They end before `range` does if the object is shorter.
+    async fn get(&self, endpoint_index: usize, range: Range<u64>)
+    -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)>;
 }
 
 #[async_trait]
@@ -73,6 +75,6 @@ pub trait Parts: Send + Sync {
 
 #[async_trait]
 pub trait Pages: Send + Sync {
-    /// With whether more follow.
-    async fn next(&self, io_path: usize) -> Attempt<(Vec<Entry>, bool)>;
+    /// Returns the next page, and whether more pages follow.
+    async fn next(&self, endpoint_index: usize) -> Attempt<(Vec<Entry>, bool)>;
 }

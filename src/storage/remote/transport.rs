@@ -1,5 +1,5 @@
-//! HTTP under object_store. Every refusal becomes a [`Fault`] here, since the library's own errors
-//! quote URLs and answers, which can hold tokens.
+//! The HTTP transport for object_store. Every error response becomes a [`Fault`] here, since the library's own errors
+//! quote URLs and responses, which can hold tokens.
 
 use std::error::Error;
 
@@ -13,7 +13,7 @@ use object_store::{ClientOptions, RetryConfig};
 
 use super::fault::{Cause, Fault};
 
-/// How much of a refusal is searched for its code.
+/// The most bytes of an error response that are searched for its error code.
 const MAX_REFUSAL: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ impl Transport {
     /// `roots` are certificates in PEM form, to trust in place of the system's.
     pub fn new(needs_tls: bool, roots: Option<&[u8]>) -> Result<Self, String> {
         let describe = |error: reqwest::Error| innermost(&error).to_string();
-        // One request to a connection, as the stores' own clients have it.
+        // HTTP/1 has one request at a time on each connection, as in the stores' own clients.
         let builder = reqwest::Client::builder()
             .http1_only()
             .redirect(reqwest::redirect::Policy::none())
@@ -81,17 +81,17 @@ fn word(text: &str) -> Option<&str> {
 
 fn refusal(status: StatusCode, code: Option<&str>, region: Option<&str>) -> Fault {
     let (cause, advice) = match (status.as_u16(), code.unwrap_or_default()) {
-        (_, "NoSuchBucket" | "ContainerNotFound") => (Cause::Lasting, "; wlrun makes no buckets".into()),
+        (_, "NoSuchBucket" | "ContainerNotFound") => (Cause::Permanent, "; wlrun makes no buckets".into()),
         (301 | 307, _) | (_, "AuthorizationHeaderMalformed") if let Some(region) = region => {
-            (Cause::Lasting, format!("; the bucket's region is {region}"))
+            (Cause::Permanent, format!("; the bucket's region is {region}"))
         }
         (404, _) => (Cause::Missing, String::new()),
         (416, _) => (Cause::PastEnd, String::new()),
         (507, _) | (_, "QuotaExceeded" | "XMinioAdminBucketQuotaExceeded") => (Cause::Full, String::new()),
         (401 | 403, _) => (Cause::Denied, String::new()),
         (429 | 503, _) => (Cause::Throttled, String::new()),
-        (408 | 500 | 502 | 504, _) | (_, "RequestTimeout") => (Cause::Passing, String::new()),
-        _ => (Cause::Lasting, String::new()),
+        (408 | 500 | 502 | 504, _) | (_, "RequestTimeout") => (Cause::Transient, String::new()),
+        _ => (Cause::Permanent, String::new()),
     };
     Fault::new(cause, format!("{status}{}{advice}", code.map_or(String::new(), |code| format!(" ({code})"))))
 }
@@ -113,11 +113,11 @@ impl From<object_store::Error> for Fault {
         match element(&text, "Code").and_then(word) {
             // S3 may fail to complete an upload after it has answered 200.
             Some("SlowDown") => Self::new(Cause::Throttled, "SlowDown"),
-            Some(code) => Self::new(Cause::Passing, code),
-            None if text.contains("certificate") => Self::new(Cause::Lasting, text),
-            None if chain(&error).any(|error| error.is::<HttpError>()) => Self::new(Cause::Passing, text),
+            Some(code) => Self::new(Cause::Transient, code),
+            None if text.contains("certificate") => Self::new(Cause::Permanent, text),
+            None if chain(&error).any(|error| error.is::<HttpError>()) => Self::new(Cause::Transient, text),
             None if matches!(error, object_store::Error::NotFound { .. }) => Self::new(Cause::Missing, "not found"),
-            None => Self::new(Cause::Lasting, text),
+            None => Self::new(Cause::Permanent, text),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Turns writes at any offsets into one object: by one request, or in parts. It is aborted unless it is finished.
+//! Turns writes at any offsets into one object, with a single request or a multipart upload. An upload that is dropped
+//! before it is finished is aborted.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,16 +16,16 @@ use super::runtime::spawn;
 use super::store::{Attempt, Parts};
 use crate::base::supervise::TICK;
 
-const PATIENCE_FOR_ABORTS: Duration = Duration::from_secs(5);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The uploads in parts that have begun, and are neither complete nor aborted; and those that could not be.
+/// `OPEN` counts the multipart uploads that are neither complete nor aborted. `LEFT_BEHIND` counts the failed aborts.
 static OPEN: AtomicU64 = AtomicU64::new(0);
 static LEFT_BEHIND: AtomicU64 = AtomicU64::new(0);
 
 /// After a failure, waits a little for the uploads to be aborted, and gives how many were not.
 pub fn await_aborts() -> u64 {
     let start = Instant::now();
-    while OPEN.load(SeqCst) > 0 && start.elapsed() < PATIENCE_FOR_ABORTS {
+    while OPEN.load(SeqCst) > 0 && start.elapsed() < ABORT_TIMEOUT {
         std::thread::sleep(TICK / 10);
     }
     OPEN.load(SeqCst) + LEFT_BEHIND.swap(0, SeqCst)
@@ -34,7 +35,7 @@ pub fn await_aborts() -> u64 {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PartSizing {
     pub request: u64,
-    /// The length of a usual object, for those whose own is not known.
+    /// The length of a typical object, which is used when an object's length is not known.
     pub usual_len: u64,
 }
 
@@ -54,10 +55,10 @@ struct Gathered {
     total: u64,
 }
 
-/// An upload in parts, which stays with one endpoint.
+/// A multipart upload, which stays with one endpoint.
 struct Begun {
     client: Client,
-    io_path: usize,
+    endpoint_index: usize,
     parts: Option<Arc<dyn Parts>>,
     is_complete: std::sync::atomic::AtomicBool,
 }
@@ -68,9 +69,9 @@ impl Drop for Begun {
             OPEN.fetch_sub(1, SeqCst);
             return;
         };
-        let (client, io_path) = (self.client.clone(), self.io_path);
+        let (client, endpoint_index) = (self.client.clone(), self.endpoint_index);
         spawn(async move {
-            let aborted = client.call(Some(io_path), 0, |_| parts.abort()).await;
+            let aborted = client.call(Some(endpoint_index), 0, |_| parts.abort()).await;
             LEFT_BEHIND.fetch_add(aborted.is_err_and(|fault| fault.cause != Cause::Missing).into(), SeqCst);
             OPEN.fetch_sub(1, SeqCst);
         });
@@ -120,15 +121,15 @@ impl Upload {
         if self.len == Some(bytes.len() as u64) {
             return self.client.put(&self.key, bytes).await;
         }
-        let (io_path, parts) = self.begun().await?;
+        let (endpoint_index, parts) = self.begun().await?;
         parts.turn(index).await;
         let start = Instant::now();
-        self.client.call(Some(io_path), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
+        self.client.call(Some(endpoint_index), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
         self.client.metrics.upload(start.elapsed());
         Ok(())
     }
 
-    /// Returns once all that can be sent so far is stored.
+    /// Returns once every part that these bytes complete is stored.
     pub async fn write(&self, offset: u64, bytes: Bytes) -> io::Result<()> {
         for (index, part) in self.gather(offset, bytes) {
             self.send(index, part).await?;
@@ -137,25 +138,31 @@ impl Upload {
     }
 
     async fn begun(&self) -> Attempt<(usize, &dyn Parts)> {
-        // On a task of its own, so that an upload that is given up meanwhile can still be aborted.
+        // The request runs on a separate task, so that an upload that is dropped meanwhile can still be aborted.
         let begin = || {
             let (client, key) = (self.client.clone(), self.key.clone());
             OPEN.fetch_add(1, SeqCst);
-            let mut begun = Begun { io_path: client.next_endpoint(), client, parts: None, is_complete: false.into() };
+            let mut begun =
+                Begun { endpoint_index: client.next_endpoint(), client, parts: None, is_complete: false.into() };
             let task = spawn(async move {
-                let Begun { client, io_path, .. } = &begun;
-                begun.parts =
-                    Some(client.call(Some(*io_path), 0, |io_path| client.store().begin(io_path, &key)).await?.into());
+                let Begun { client, endpoint_index, .. } = &begun;
+                begun.parts = Some(
+                    client
+                        .call(Some(*endpoint_index), 0, |endpoint_index| client.store().begin(endpoint_index, &key))
+                        .await?
+                        .into(),
+                );
                 Ok(begun)
             });
-            async { task.await.unwrap_or_else(|error| Err(Fault::new(Cause::Lasting, error.to_string()))) }
+            async { task.await.unwrap_or_else(|error| Err(Fault::new(Cause::Permanent, error.to_string()))) }
         };
         let begun = self.begun.get_or_init(begin).await.as_ref().map_err(Fault::clone)?;
-        Ok((begun.io_path, begun.parts.as_deref().expect("it has begun")))
+        Ok((begun.endpoint_index, begun.parts.as_deref().expect("it has begun")))
     }
 
-    /// Makes the object appear, once all writes have returned. As on a file system, one that `is_cut`
-    /// keeps what was written, and never shortens what is there. Gives the number of bytes that were never sent.
+    /// Completes the object, once all writes have returned. If a deadline stopped the writes (`is_cut`), the object
+    /// keeps what was written but never replaces a longer object, as on a file system. Returns the number of bytes that
+    /// were never sent.
     pub async fn finish(&self, is_cut: bool) -> io::Result<u64> {
         let Gathered { parts: rest, total } = std::mem::take(&mut *self.gathered());
         if self.len == Some(total) && (1..=self.part).contains(&total) {
@@ -182,9 +189,9 @@ impl Upload {
         for (index, (held, _)) in rest {
             self.send(index, held.into()).await?;
         }
-        let (io_path, parts) = self.begun().await?;
-        match self.client.call(Some(io_path), total as usize / 100, |_| parts.complete()).await {
-            // An earlier attempt did it, and its answer was lost.
+        let (endpoint_index, parts) = self.begun().await?;
+        match self.client.call(Some(endpoint_index), total as usize / 100, |_| parts.complete()).await {
+            // An earlier attempt completed the upload, and its response was lost.
             Err(fault) if fault.cause == Cause::Missing && self.client.len(&self.key).await.ok() == Some(total) => {}
             outcome => outcome?,
         }
@@ -192,10 +199,10 @@ impl Upload {
         Ok(0)
     }
 
-    async fn holds(&self, least: u64) -> io::Result<bool> {
+    async fn holds(&self, min_len: u64) -> io::Result<bool> {
         match self.client.len(&self.key).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            len => Ok(len? >= least),
+            len => Ok(len? >= min_len),
         }
     }
 }
