@@ -46,7 +46,7 @@ extern "C" fn handle(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     let (Some((before, page)), (start, end)) = (BEFORE.get(), GUARDED.take()) else { return };
     let (first, access) = (start & !(page - 1), libc::PROT_READ | libc::PROT_WRITE);
     let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: the kernel gives a valid `info`, the pages are those of `survive`'s caller, and neither call takes a lock.
+    // SAFETY: the kernel gives a valid `info`, the pages belong to `survive`'s caller, and neither call takes a lock.
     unsafe {
         let is_guarded = (start..end).contains(&((*info).si_addr() as usize));
         if !is_guarded || libc::mmap(first as *mut c_void, end - first, access, flags, -1, 0) == libc::MAP_FAILED {

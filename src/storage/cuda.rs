@@ -91,7 +91,7 @@ fn check(name: &str, code: c_int) -> io::Result<()> {
 pub fn close_cufile() {
     let opener = OPENER.lock().unwrap_or_else(PoisonError::into_inner).take();
     if let Some(library) = opener.as_ref().and_then(|cuda| cuda.cufile.as_ref()) {
-        // SAFETY: the signature is that of `cufile.h`, under its new name and its old one.
+        // SAFETY: the signature matches `cufile.h`, under its new name and its old one.
         _ = unsafe { cufile!(library, cuFileDriverClose_v2()).or_else(|_| cufile!(library, cuFileDriverClose())) };
     }
 }
@@ -105,7 +105,7 @@ impl Cuda {
                 .map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
         };
         let (mut cuda, mut devices) = (Self { driver: open(DRIVER)?, cufile: None, devices: 0 }, 0);
-        // SAFETY: the signatures are those of `cuda.h`.
+        // SAFETY: the signatures match `cuda.h`.
         unsafe {
             driver!(cuda, cuInit(0 => c_uint))
                 .and_then(|()| driver!(cuda, cuDeviceGetCount(&mut devices => *mut c_int)))
@@ -118,7 +118,7 @@ impl Cuda {
         // The libraries are never unloaded, since they run their own threads.
         std::mem::forget(cuda.clone());
         if let Some(library) = cuda.cufile.as_ref().filter(|_| opener.is_none()) {
-            // SAFETY: the signature is that of `cufile.h`.
+            // SAFETY: the signature matches `cufile.h`.
             unsafe { cufile!(library, cuFileDriverOpen()) }?;
             *opener = Some(cuda.clone());
         }
@@ -132,7 +132,7 @@ impl Cuda {
     pub fn stage(self: &Arc<Self>, ordinal: usize, len: usize) -> io::Result<Staging> {
         let mut device = 0;
         let mut staging = Staging { cuda: self.clone(), context: 0, pinned: 0, device: 0, len };
-        // SAFETY: the signatures are those of `cuda.h` and `cufile.h`, and each pointer is to a local.
+        // SAFETY: the signatures match `cuda.h` and `cufile.h`, and each pointer is to a local.
         unsafe {
             driver!(self, cuDeviceGet(&mut device => *mut c_int, ordinal as c_int => c_int))?;
             driver!(self, cuDevicePrimaryCtxRetain(&mut staging.context => *mut usize, device => c_int))?;
@@ -151,7 +151,7 @@ impl Cuda {
         let (mut handle, mut description) =
             (0, CuFileDescription { kind: OPAQUE_FD, handle: file.as_raw_fd() as usize, operations: 0 });
         if let Some(library) = &self.cufile {
-            // SAFETY: the signature is that of `cufile.h`, and the descriptor stays open as long as the handle.
+            // SAFETY: the signature matches `cufile.h`, and the descriptor stays open as long as the handle.
             unsafe {
                 cufile!(library, cuFileHandleRegister(&mut handle => *mut usize, &mut description => *mut CuFileDescription))
             }?;
