@@ -29,18 +29,18 @@ pub struct RunOptions {
     pub(super) cancel: Cancel,
     pub(super) comm: Comm,
     pub(crate) traces: bool,
-    /// With this, nothing is read or written.
+    /// If this is set, the run is simulated, and nothing is read or written.
     pub(crate) simulation: Option<Simulation>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Simulation {
-    /// Stands in for storage that has no figures of its own.
+    /// The device that is simulated for storage that declares no limits.
     pub(super) usual: Option<Device>,
 }
 
 impl Simulation {
-    /// `storage` is a source whose last `storage` block is the usual one.
+    /// `storage` is a source whose last `storage` block gives the limits for storage that declares none.
     pub fn new(storage: Option<&Path>) -> Result<Self, Error> {
         let Some(path) = storage else { return Ok(Self::default()) };
         let node = check::storage_alone(&Program::load(path, &Disk)).map_err(Error::all)?;
@@ -49,7 +49,8 @@ impl Simulation {
 }
 
 impl RunOptions {
-    /// Runs every phase, with the datasets under `data` unless they name their own storage. It may be a URL such as `s3://bucket/prefix`.
+    /// Runs every phase, with the datasets under `data` unless they name their own storage. `data` may be a URL such as
+    /// `s3://bucket/prefix`.
     pub fn new(data: impl Into<PathBuf>) -> Self {
         Self {
             data: data.into(),
@@ -62,7 +63,7 @@ impl RunOptions {
         }
     }
 
-    /// Runs only this phase, and any others that are named so.
+    /// Limits the run to this phase. Call it again to add more phases.
     #[must_use]
     pub fn phase(mut self, name: impl Into<String>) -> Self {
         self.phases.push(name.into());
@@ -104,16 +105,19 @@ impl Workload {
         Ok(result)
     }
 
-    /// A run without its verdict.
+    /// Runs the workload, but does not judge the result by its rule book.
     pub(crate) fn measure(
         &self,
         options: &RunOptions,
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<RunResult, Error> {
-        let (data, retries_before) = (spec::location(&options.data).map_err(Error::one)?, remote::retries_so_far());
-        let (spec, _scope) = (&self.as_run(&data, options)?, options.cancel.enter_scope());
+        let data = spec::location(&options.data).map_err(Error::one)?;
+        let retries_before = remote::retries_so_far();
+        let spec = &self.as_run(&data, options)?;
+        let _scope = options.cancel.enter_scope();
         let phases = phases_of_parts(spec, &options.phases).map_err(Error::one)?;
-        let (comm, mut traces) = (&options.comm, Traces::new(options.traces, phases.iter().map(Vec::len).sum()));
+        let comm = &options.comm;
+        let mut traces = Traces::new(options.traces, phases.iter().map(Vec::len).sum());
         if let Some(simulation) = &options.simulation {
             let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
             return self.simulate(spec, &phases, simulation, traces, &mut session);
@@ -128,7 +132,8 @@ impl Workload {
             .and_then(|()| stores::connect_all(spec, &data))
             .and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
-        let (cpu_before, mut result) = (host::cpu_time(), self.blank_result(spec, &phases, plan, comm, &data));
+        let cpu_before = host::cpu_time();
+        let mut result = self.blank_result(spec, &phases, plan, comm, &data);
         result.simulated = options.engine == Engine::Null;
         let setups = files.and_then(|files| {
             result.endpoints = locations::endpoints(spec, Some(&phases), &data);
@@ -136,27 +141,27 @@ impl Workload {
             set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
         });
         let ran = setups.and_then(|mut setups| {
-            for (part, own) in spec.parts().iter().zip(&mut setups) {
-                own.iter_mut().for_each(|setup| setup.trace = traces.start(part, &setup.schedule.phase));
+            for (part, part_setups) in spec.parts().iter().zip(&mut setups) {
+                part_setups.iter_mut().for_each(|setup| setup.trace = traces.start(part, &setup.schedule.phase));
             }
             execute(spec, setups, &mut session, &mut result)
         });
-        let own = (
+        let local_usage = (
             (host::cpu_time() - cpu_before).as_secs_f64(),
             host::peak_memory_bytes(),
             remote::retries_so_far() - retries_before,
         );
-        let all = ran.and_then(|()| comm.exchange::<(f64, Option<u64>, u64)>(&own));
-        let used = all.as_deref().unwrap_or(std::slice::from_ref(&own));
+        let all = ran.and_then(|()| comm.exchange::<(f64, Option<u64>, u64)>(&local_usage));
+        let used = all.as_deref().unwrap_or(std::slice::from_ref(&local_usage));
         (result.cpu_seconds, result.peak_memory_bytes) =
-            (used.iter().map(|own| own.0).sum(), used.iter().filter_map(|own| own.1).max());
-        result.retries = used.iter().map(|own| own.2).sum();
+            (used.iter().map(|usage| usage.0).sum(), used.iter().filter_map(|usage| usage.1).max());
+        result.retries = used.iter().map(|usage| usage.2).sum();
         if let Err(error) = all.map_err(|error| stores::after_failure(comm.fail(error))) {
             if error.code.exit_status() == 2 && result.engine.is_none() {
                 return Err(Error::one(error));
             }
             result.status = if error.code == Code::Interrupted { Status::Interrupted } else { Status::Failed };
-            // A fault elsewhere reaches a phase as an interruption.
+            // A failure on another host reaches a phase as an interruption.
             let cut_short = result.phases.iter_mut().filter(|phase| {
                 phase.status == PhaseStatus::Interrupted && result.status == Status::Failed && !comm.is_alone()
             });
@@ -199,7 +204,7 @@ impl Workload {
         spec.place_in(data).map(|()| spec).map_err(Error::one)
     }
 
-    /// One in which every phase is skipped.
+    /// Returns a result in which every phase is skipped.
     pub(super) fn blank_result(
         &self,
         spec: &spec::Workload,

@@ -13,7 +13,7 @@ use crate::lang::spec::INVALID;
 use crate::lang::spec::{Dataset, Kind};
 
 const GIB: f64 = (1 << 30) as f64;
-/// The wrappers set these from flags of their own.
+/// The `mlpstorage` wrappers set these keys from their own flags.
 const SET_BY_FLAGS: [&str; 5] =
     ["model.", "dataset.data_folder", "checkpoint.checkpoint_folder", "checkpoint.mode", "checkpoint.num_checkpoints_"];
 
@@ -22,20 +22,21 @@ impl Workload {
         Ok(dlio::export(&self.spec).map_err(Error::all)?.to_yaml(&self.spec))
     }
 
-    /// A job file, and what it leaves out.
+    /// Returns a fio job file, and warnings about what it leaves out.
     pub(crate) fn to_fio(&self, data: &Path) -> Result<(String, Vec<Diagnostic>), Error> {
         self.partial_plan()?;
         fio::export(&self.spec, &crate::plan::generated_files(&self.spec), data).map_err(Error::all)
     }
 
-    /// A shell script, and what the rules have to say of the run that it makes.
+    /// Returns a shell script, and the rule book's warnings about the run that the script makes.
     pub(crate) fn to_mlpstorage(&self, data: &Path) -> Result<(String, Vec<Diagnostic>), Error> {
         let unofficial = || {
             let message = format!("`{}` has no rules that give the commands of an official run", self.spec.name);
             let help = "start from a workload of `std/mlperf/`, or add `--rules std/mlperf/v3.0/rules`";
             Error::one(Diagnostic::new(Code::NotExportable, message).help(help))
         };
-        let (rules, case) = (self.spec.rules.as_ref().ok_or_else(unofficial)?, self.case(None, (None, None)));
+        let rules = self.spec.rules.as_ref().ok_or_else(unofficial)?;
+        let case = self.case(None, (None, None));
         let judgement = self.judge(&case);
         let (failed, others): (Vec<_>, Vec<_>) =
             judgement.findings.into_iter().partition(|found| found.code == Code::RuleFailed);
@@ -45,19 +46,19 @@ impl Workload {
                 forbidden.into_iter().map(|found| Diagnostic { code: Code::NotExportable, ..found }).collect(),
             ));
         }
-        let own = dlio::export(&self.spec).map_err(Error::all)?;
-        // The commands are still of use to a run that is invalid so far, say for want of files.
+        let exported = dlio::export(&self.spec).map_err(Error::all)?;
+        // The commands are useful even if the run is invalid so far, for example because it has too few files.
         let division =
             &judgement.verdict.filter(|verdict| verdict != INVALID).or(judgement.placing).unwrap_or_default();
-        let command = self.command(&self.params(&own)?, division, data);
+        let command = self.command(&self.params(&exported)?, division, data);
         let lines = Judge::new(rules, &*self.program).formula("mlpstorage", &case, vec![("command".into(), command)]);
         let Value::List(lines) = lines.map_err(Error::all)? else { return Err(unofficial()) };
         let script = lines.iter().map(|line| line.to_prose().trim_end().to_owned() + "\n").collect();
         Ok((script, failed.into_iter().map(Diagnostic::warning).collect()))
     }
 
-    /// The keys in which it differs from its reference on the same accelerator, as words for a shell.
-    fn params(&self, own: &Exported) -> Result<Vec<String>, Error> {
+    /// Returns, as shell words, the keys in which the workload differs from its reference on the same accelerator.
+    fn params(&self, exported: &Exported) -> Result<Vec<String>, Error> {
         let Some(reference) = self.spec.rules.as_ref().and_then(|rules| rules.reference.as_ref()) else {
             return Ok(Vec::new());
         };
@@ -69,13 +70,15 @@ impl Workload {
             !theirs.entries.contains(entry) && !SET_BY_FLAGS.iter().any(|key| entry.0.starts_with(key))
         };
         let saves = theirs.entries.iter().any(|(key, _)| key == "checkpoint.fsync");
-        // The official config has the schedule of the checkpoints that it leaves off.
-        let params = own.entries.iter().filter(differs).filter(|(key, _)| saves || !key.starts_with("checkpoint."));
+        // The official config has a checkpoint schedule even where it turns checkpoints off.
+        let params =
+            exported.entries.iter().filter(differs).filter(|(key, _)| saves || !key.starts_with("checkpoint."));
         let params = params.filter(|(key, _)| key != "reader.sample_shuffle");
         Ok(params.map(|(key, value)| shell_word(&format!("{key}={value}"))).collect())
     }
 
-    /// What the rules' `mlpstorage` reads. Each text is ready for a shell; what is not declared is left to a variable.
+    /// Builds the record that the rule book's `mlpstorage` formula reads. Each text is quoted for a shell. A value that
+    /// the workload does not declare becomes a shell variable.
     fn command(&self, params: &[String], division: &str, data: &Path) -> Value {
         let cluster = self.spec.settings.children_of(Kind::Cluster).next();
         let declared = |field: &str, scale: f64, variable: &str| match cluster

@@ -1,4 +1,4 @@
-//! `wlrun inspect`: existing data as figures, and as a `dataset` block that reads it or imitates it.
+//! `wlrun inspect`: describes existing data in numbers, and as a `dataset` block that reads it or imitates it.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -14,24 +14,25 @@ use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 use crate::run::Session;
 use crate::storage::{Place, remote};
 
-/// A comment names at most so many columns.
+/// The largest number of columns that the block's comment names.
 const MAX_NAMED_COLUMNS: usize = 12;
 
 impl Session<'_> {
     pub fn inspect(&mut self, path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
-        let (_scope, retries) = (self.cancel.enter_scope(), remote::retries_so_far());
-        let own = Place::reach(path.into(), &Connection::default())?;
+        let _scope = self.cancel.enter_scope();
+        let retries = remote::retries_so_far();
+        let place = Place::reach(path.into(), &Connection::default())?;
         let (survey, _) = self.tallied("inspecting", move |tally, cancel| {
-            own.in_parallel(|| dataset::inspect(&own, is_exact, tally, cancel))
+            place.in_parallel(|| dataset::inspect(&place, is_exact, tally, cancel))
         })?;
         if is_synthetic && survey.samples == 0 {
             return Err(Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())));
         }
         let mut inspection = figures(&survey);
         let retries = remote::retries_so_far() - retries;
-        inspection.notes.extend(
-            (retries > 0).then(|| format!("{} to the store had to be repeated", human::counted(retries, "request"))),
-        );
+        if retries > 0 {
+            inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
+        }
         inspection.block = if is_synthetic { look_alike::block(&survey) } else { reading_block(&inspection) };
         Ok(inspection)
     }
@@ -46,7 +47,8 @@ fn figures(survey: &Survey) -> Inspection {
             stdev: sizes.stdev(),
         })
     };
-    let (about, array) = (&survey.about, survey.about.array.as_ref());
+    let about = &survey.about;
+    let array = survey.about.array.as_ref();
     let left_out = survey.left_out.iter().map(|files| format!("left out: {files}"));
     Inspection {
         schema: INSPECT_SCHEMA,
@@ -80,22 +82,29 @@ fn figures(survey: &Survey) -> Inspection {
 
 fn remarks(found: &Inspection) -> Vec<String> {
     let about = if found.estimated { "about " } else { "" };
-    let (files, samples) = (human::counted(found.files, "file"), human::counted(found.samples, "sample"));
-    let (payload, stored) = (human::bytes(found.bytes as f64), human::bytes(found.stored_bytes as f64));
+    let files = human::counted(found.files, "file");
+    let samples = human::counted(found.samples, "sample");
+    let payload = human::bytes(found.bytes as f64);
+    let stored = human::bytes(found.stored_bytes as f64);
     let mut lines = vec![format!("{files} with {about}{samples}: {about}{payload} of payload in {stored}")];
     if found.estimated {
         lines.push(format!("estimated from {}; `--exact` reads them all", human::counted(found.files_read, "file")));
     }
-    lines.extend((found.folders > 1).then(|| format!("in {}", human::counted(found.folders, "folder"))));
-    let range = |spread: &Spread, unit: fn(u64) -> String| match spread.min == spread.max {
-        true => unit(spread.min),
-        false => format!(
-            "{} to {}, mean {}, stdev {}",
-            unit(spread.min),
-            unit(spread.max),
-            unit(spread.mean as u64),
-            unit(spread.stdev as u64)
-        ),
+    if found.folders > 1 {
+        lines.push(format!("in {}", human::counted(found.folders, "folder")));
+    }
+    let range = |spread: &Spread, unit: fn(u64) -> String| {
+        if spread.min == spread.max {
+            unit(spread.min)
+        } else {
+            format!(
+                "{} to {}, mean {}, stdev {}",
+                unit(spread.min),
+                unit(spread.max),
+                unit(spread.mean as u64),
+                unit(spread.stdev as u64)
+            )
+        }
     };
     lines.extend(
         found.samples_per_file.as_ref().map(|spread| format!("samples per file: {}", range(spread, human::count))),

@@ -9,7 +9,7 @@ use crate::plan::Plan;
 const MAX_TRIES: usize = 16;
 
 pub struct Lengthening<'a> {
-    /// The workload on the trial's ranks.
+    /// The workload, with the trial's number of ranks.
     pub workload: &'a Workload,
     pub phases: Vec<&'a Phase>,
     /// An epoch should have this many times more steps than are prefetched.
@@ -76,7 +76,7 @@ impl Lengthening<'_> {
             let more = grown.filter_map(|((node, files), _)| Some(format!("{}={}", node.path_of("files"), (*files)?)));
             sets.iter().cloned().chain(more).collect::<Vec<_>>()
         };
-        // The fewest files that have given the most steps so far.
+        // `best` holds the smallest file counts that have given the most steps so far, and those steps.
         let mut best: Option<(Vec<Option<u64>>, Vec<u64>)> = None;
         let mut files = declared.clone();
         for _ in 0..MAX_TRIES {

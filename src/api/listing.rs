@@ -1,4 +1,4 @@
-//! `plan --units` and `plan --ops`: a plan spelled out, one line at a time.
+//! `plan --units` and `plan --ops`: lists every unit or request of a plan, one line at a time.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::run::chosen_phases;
 use crate::storage::Directory;
 
 pub struct Selection<'a> {
-    /// Those of each dataset of each part.
+    /// The files of each dataset of each job.
     pub files: &'a [Option<Files>],
     pub data: &'a Path,
     pub phases: &'a [String],
@@ -41,7 +41,7 @@ pub struct UnitLine<'a> {
     place: Place<'a>,
     file: u64,
     unit: u64,
-    /// The place in the rank's list. The members of a group share it.
+    /// The position in the rank's list. The pieces of a group share one position.
     position: u64,
 }
 
@@ -73,7 +73,8 @@ pub fn ops<E: From<Diagnostic>>(
     mut emit: impl FnMut(OpLine) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut folders: HashMap<PathBuf, Arc<Folder>> = HashMap::new();
-    let (data, mut path) = (selection.data, String::new());
+    let data = selection.data;
+    let mut path = String::new();
     for_each_share(workload, selection, |place, part, schedule, share| {
         let phase = &schedule.phase;
         let mut directory = || {
@@ -137,8 +138,8 @@ fn for_each_share<E: From<Diagnostic>>(
         for phase in phases {
             let schedules = part.members_with(phase).iter().map(|member| Schedule::first(part, member, files));
             let Some(mut schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
-            let (job, member) =
-                (part.is_job.then_some(part.name.as_str()), phase.group.as_ref().map_or(0, |(_, member)| *member));
+            let job = part.is_job.then_some(part.name.as_str());
+            let member = phase.group.as_ref().map_or(0, |(_, member)| *member);
             for index in epochs.start..epochs.end.min(timetable.epochs_of(phase)) {
                 if let Some(number) = checkpoint(part, timetable, phase, index, selection.data)? {
                     schedules[0] = schedules[0].with_checkpoint(number);
@@ -158,7 +159,7 @@ fn for_each_share<E: From<Diagnostic>>(
     Ok(())
 }
 
-/// The checkpoint that an epoch saves or loads. A load may reach back to those that earlier runs left.
+/// The checkpoint that an epoch saves or loads. A load may read checkpoints that earlier runs left.
 fn checkpoint(
     workload: &Workload,
     timetable: &Timetable,
@@ -168,7 +169,8 @@ fn checkpoint(
 ) -> Result<Option<u64>, Diagnostic> {
     let Some(model) = phase.model().map(|index| &workload.models[index]) else { return Ok(None) };
     let epochs_per_run = phase.epochs.unwrap_or(u64::MAX);
-    let (saved, index) = (timetable.saves_before(phase, epoch / epochs_per_run), epoch % epochs_per_run);
+    let saved = timetable.saves_before(phase, epoch / epochs_per_run);
+    let index = epoch % epochs_per_run;
     if phase.verb == Verb::Write {
         return Ok(Some(saved.saturating_add(index)));
     }

@@ -1,6 +1,7 @@
-//! A generated dataset that storage cannot tell from a surveyed one, and that reveals none of its names.
+//! Describes a synthetic twin of an inspected dataset: the storage sees the same I/O, but none of the original's names
+//! appear.
 //!
-//! Generated values do not compress, so sizes are those that the surveyed data has as it is stored.
+//! Generated values do not compress, so the twin takes the stored sizes of the original.
 
 use crate::base::human;
 use crate::dataset::Survey;
@@ -11,7 +12,8 @@ fn number(value: u64) -> String {
     if value < 10_000 { value.to_string() } else { human::grouped(&value.to_string(), '_') }
 }
 
-/// `unit` follows each number. A spread too wide for a bell curve above zero is skewed.
+/// Writes a size distribution, with `unit` after each number. It is lognormal if a normal distribution would reach
+/// below zero.
 fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
     let [mean, stdev] = [mean.max(1.0), stdev].map(|value| value.round() as u64);
     match (stdev, if 3 * stdev > mean { "lognormal" } else { "normal" }) {
@@ -21,14 +23,19 @@ fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
 }
 
 pub fn block(survey: &Survey) -> String {
-    let (format, about) = (survey.format, &survey.about);
+    let format = survey.format;
+    let about = &survey.about;
     let filled = survey.files as f64 * survey.samples_per_file.count as f64 / survey.read as f64;
     let per_file = (survey.samples as f64 / filled).round().max(1.0) as u64;
     let files = (survey.samples as f64 / per_file as f64).round().max(1.0) as u64;
     let mut lines = vec![format!("format = {format}"), format!("files = {}", number(files))];
-    lines.extend((per_file > 1).then(|| format!("samples_per_file = {}", number(per_file))));
+    if per_file > 1 {
+        lines.push(format!("samples_per_file = {}", number(per_file)));
+    }
 
-    lines.extend((survey.folders > 1).then(|| format!("folders = {}", number(survey.folders))));
+    if survey.folders > 1 {
+        lines.push(format!("folders = {}", number(survey.folders)));
+    }
 
     let named = about
         .compression
@@ -36,10 +43,11 @@ pub fn block(survey: &Survey) -> String {
         .map(|name| Compression::from_word(name).filter(|codec| format.codecs().contains(codec)));
     let codec = named.and_then(|same| same.or(format.codecs().last().copied()));
     let sizes = &survey.sample_sizes;
-    // A generated file has one array, which then stands for all.
+    // A generated file has one array, which then stands for all arrays of the original file.
     let is_merged = about.has_other_arrays && survey.stored as f64 > 1.1 * survey.payload as f64;
     let mean = if is_merged { survey.stored } else { survey.payload } as f64 / survey.samples as f64;
-    // With few draws, a wide spread would give any total. This keeps its deviation at 5%.
+    // With few random sizes, a wide spread could give any total. This cap keeps the total's standard deviation within
+    // 5%.
     let draws = if format.sizes_each_sample() { survey.samples } else { files };
     let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
     let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
@@ -77,12 +85,13 @@ pub fn block(survey: &Survey) -> String {
     ];
     lines.extend(departures.iter().filter(|(applies, _)| *applies).map(|(_, departure)| format!("# {departure}")));
     let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    let (files, bytes) = (human::counted(survey.files, "file"), human::bytes(survey.stored as f64));
+    let files = human::counted(survey.files, "file");
+    let bytes = human::bytes(survey.stored as f64);
     let basis = if survey.read < survey.files { ", estimated from some of them" } else { "" };
     format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
 }
 
-/// Columns that come out alike share a block. Without lists, a long column becomes several.
+/// Columns with equal fields share a block. In a format without lists, a list column becomes several columns.
 fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
     let mut kinds: Vec<(String, u64)> = Vec::new();
     for column in columns {
@@ -105,7 +114,8 @@ fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
 /// The largest member gets the spread of the whole sample.
 fn members(columns: &[Column], sample: f64, spread: f64) -> Vec<String> {
     let mean = |column: &Column| column.length * column.coverage;
-    let (largest, total) = (columns.iter().map(mean).fold(0.0, f64::max), columns.iter().map(mean).sum::<f64>());
+    let largest = columns.iter().map(mean).fold(0.0, f64::max);
+    let total = columns.iter().map(mean).sum::<f64>();
     let member = |(nth, column): (u64, &Column)| {
         let stdev = if mean(column) == largest { spread } else { 0.0 };
         format!("column m{nth} {{ type = uint8; length = {} }}", distribution(mean(column) * sample / total, stdev, ""))

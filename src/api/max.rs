@@ -1,4 +1,5 @@
-//! Finds the most ranks that hold the AU floor: short runs home in, and a full one confirms.
+//! Finds the largest number of ranks that meets the AU floor. Short runs narrow the range, and a full run confirms the
+//! answer.
 
 use super::exec::RunOptions;
 use super::lengthen::Lengthening;
@@ -31,7 +32,7 @@ pub struct MaxSearch<'a> {
     pub on_trial: &'a mut dyn FnMut(&Trial),
 }
 
-/// Why a count of ranks does not do.
+/// The reason why a number of ranks was rejected.
 type Refusal = (Obstacle, String);
 
 enum End {
@@ -51,26 +52,26 @@ fn has_floor(phase: &Phase) -> bool {
 }
 
 fn least_common_multiple(a: u64, b: u64) -> u64 {
-    (1..=b).map(|times| a * times).find(|own| own.is_multiple_of(b)).unwrap_or(a)
+    (1..=b).map(|times| a * times).find(|multiple| multiple.is_multiple_of(b)).unwrap_or(a)
 }
 
 impl MaxSearch<'_> {
-    fn floored(&self) -> impl Iterator<Item = &Phase> {
+    fn phases_with_floor(&self) -> impl Iterator<Item = &Phase> {
         self.workload
             .spec
             .phases
             .iter()
-            .filter(|own| has_floor(own) && (self.phases.is_empty() || self.phases.contains(&own.name)))
+            .filter(|phase| has_floor(phase) && (self.phases.is_empty() || self.phases.contains(&phase.name)))
     }
 
     pub fn search(mut self) -> Result<Search, Error> {
         let spec = &self.workload.spec;
-        if !spec.jobs.is_empty() || self.floored().next().is_none() {
+        if !spec.jobs.is_empty() || self.phases_with_floor().next().is_none() {
             let stepped = spec
                 .phases
                 .iter()
-                .find(|own| own.steps.is_some())
-                .map(|own| spec.phase_node(&own.name).path_of("min_au"));
+                .find(|phase| phase.steps.is_some())
+                .map(|phase| spec.phase_node(&phase.name).path_of("min_au"));
             let help = match stepped {
                 _ if !spec.jobs.is_empty() => {
                     "choose one job with `--workload`, or vary the jobs' ranks with `wlrun sweep`".into()
@@ -94,7 +95,7 @@ impl MaxSearch<'_> {
             errors: Vec::new(),
             result: None,
         };
-        match self.home_in(&mut search) {
+        match self.narrow_down(&mut search) {
             Ok(()) | Err(End::Refused(_)) => {}
             Err(End::Failed(run)) => (search.status, search.errors, search.result) = (run.status, run.errors, None),
             Err(End::Mistake(error)) => return Err(error),
@@ -102,20 +103,26 @@ impl MaxSearch<'_> {
         Ok(search)
     }
 
-    /// Counts are in strides: rules want equal hosts, and a model whole copies.
-    fn home_in(&mut self, search: &mut Search) -> Result<(), End> {
+    /// Searches in multiples of `stride` ranks, because rule books want equal ranks on each host, and a model needs
+    /// whole replicas.
+    fn narrow_down(&mut self, search: &mut Search) -> Result<(), End> {
         let spec = &self.workload.spec;
         let of_hosts = if spec.rules.is_some() { spec.host_count } else { 1 };
         let stride = spec.models.iter().map(|model| model.checkpoint.replica()).fold(of_hosts, least_common_multiple);
         let fewest = spec.host_count.div_ceil(stride);
         let bound = (Obstacle::Bound, format!("The search went no higher than {}.", counted(self.up_to, "rank")));
-        // `held` holds, unless it is below `fewest`; `beyond` does not, for the reason given.
-        let (mut held, mut beyond, mut refusal) = (fewest - 1, self.up_to / stride + 1, bound);
+        // The count `held` meets the floor, unless it is below `fewest`. The count `beyond` does not, for the reason in
+        // `refusal`.
+        let mut held = fewest - 1;
+        let mut beyond = self.up_to / stride + 1;
+        let mut refusal = bound;
         if beyond <= fewest {
             let message = format!("`--up-to` must be at least {} for this workload", fewest * stride);
             return Err(End::Mistake(Error::one(Diagnostic::new(Code::Usage, message))));
         }
-        let (mut guess, mut is_full, mut guesses) = ((spec.ranks / stride).max(fewest), search.simulated, 0);
+        let mut guess = (spec.ranks / stride).max(fewest);
+        let mut is_full = search.simulated;
+        let mut guesses = 0;
         // The lowest count that was refused for another reason than a short run's miss.
         let mut certain = (beyond, refusal.clone());
         loop {
@@ -131,7 +138,7 @@ impl MaxSearch<'_> {
                 return Ok(());
             }
             if is_settled {
-                // Only a full run counts, so the search starts again below what the short ones held.
+                // Only a full run counts, so the search starts again from the largest count that passed a short run.
                 (guess, held, is_full, guesses) = (held, fewest - 1, true, 0);
             }
             let count = guess.clamp(held + 1, beyond - 1);
@@ -160,7 +167,7 @@ impl MaxSearch<'_> {
             };
             guesses += u32::from(refusal.0 != Obstacle::Bound);
             guess = match estimate {
-                // Checking a count costs no run, so the largest that has enough data is tried next.
+                // Checking a count costs no run, so the largest count that has enough data is tried next.
                 None => self.most_admitted(held, beyond, stride, &mut refusal).inspect(|most| beyond = most + 1)?,
                 Some(estimate) if guesses <= 3 && (refusal.0 == Obstacle::Bound || estimate <= beyond) => estimate,
                 Some(_) => held.midpoint(beyond),
@@ -191,37 +198,41 @@ impl MaxSearch<'_> {
 
     /// Simulated data is free. Only a cache tier's hit ratio would change with the size of the data.
     fn may_add_files(&self) -> bool {
-        self.grows || (self.options.simulation.is_some() && self.floored().all(|phase| phase.tier.is_none()))
+        self.grows || (self.options.simulation.is_some() && self.phases_with_floor().all(|phase| phase.tier.is_none()))
     }
 
-    /// The lowest of the figures that must reach the floor. A rule book does not count goodput, and a short run's
+    /// The lowest of the metrics that must reach the floor. A rule book does not count goodput, and a short run's
     /// goodput is lower than the full run's will be.
     fn share_fed(&self, trial: &Trial) -> f64 {
         let goodput = trial.goodput.filter(|_| trial.full && self.workload.spec.rules.is_none());
         trial.supply.into_iter().chain(goodput).fold(trial.au, f64::min)
     }
 
-    /// The workload on this many ranks, if it has the data for them, and what else was set for that.
+    /// Returns the workload with `ranks` ranks, and the other settings that were changed for it. Fails if it has too
+    /// little data.
     fn admit(&self, ranks: u64, lengthens_data: bool) -> Result<(Workload, Vec<String>), End> {
-        let (mut sets, those) = (vec![format!("ranks={ranks}")], counted(ranks, "rank"));
+        let mut sets = vec![format!("ranks={ranks}")];
+        let ranks_text = counted(ranks, "rank");
         let mut workload = self.workload.with(&sets)?;
         let lack = |reason: String| End::Refused((Obstacle::Data, reason));
-        for finding in workload.lint().findings.iter().filter(|own| own.severity == "error") {
+        for finding in workload.lint().findings.iter().filter(|finding| finding.severity == "error") {
             let Some(Fix::Set { path, value }) = finding.diagnostic.fix.as_deref() else { continue };
             if path.ends_with(".files") && !self.may_add_files() {
                 return Err(lack(format!(
-                    "For {those} the rules want `{path} = {value}`. Generate more, or add `--grow`."
+                    "For {ranks_text} the rules want `{path} = {value}`. Generate more, or add `--grow`."
                 )));
             }
-            sets.extend(path.ends_with(".files").then(|| format!("{path}={value}")));
+            if path.ends_with(".files") {
+                sets.push(format!("{path}={value}"));
+            }
         }
         if sets.len() > 1 {
             workload = self.workload.with(&sets)?;
         }
-        let is_floored = |phase: &&Phase| self.floored().any(|floored| floored.name == phase.name);
+        let is_judged = |phase: &&Phase| self.phases_with_floor().any(|other| other.name == phase.name);
         let lengthening = Lengthening {
             workload: &workload,
-            phases: workload.spec.phases.iter().filter(is_floored).collect(),
+            phases: workload.spec.phases.iter().filter(is_judged).collect(),
             steps_per_prefetch: if self.options.simulation.is_some() {
                 SIMULATED_STEPS_PER_PREFETCH
             } else {
@@ -242,13 +253,14 @@ impl MaxSearch<'_> {
         }
     }
 
-    /// An epoch that the prefetch window holds whole shows full use on any storage.
+    /// Rejects an epoch that fits in the prefetch window, because it would show full AU on any storage.
     fn check_steps(&self, plan: &Plan) -> Result<(), End> {
-        let short = self.floored().find_map(|phase| {
-            let (steps, needed) =
-                (plan.phase(&phase.name)?.steps_per_epoch?, phase.steps.as_ref()?.prefetch.saturating_add(2));
+        let short = self.phases_with_floor().find_map(|phase| {
+let steps = plan.phase(&phase.name)?.steps_per_epoch?;
+let needed = phase.steps.as_ref()?.prefetch.saturating_add(2);
             (steps < needed).then(|| {
-                let (ranks, steps) = (counted(plan.ranks, "rank"), counted(steps, "step"));
+let ranks = counted(plan.ranks, "rank");
+let steps = counted(steps, "step");
                 format!(
                     "With {ranks} an epoch of `{}` has {steps}, and it needs {needed} to outlast its prefetch. Add files, or `--grow`.",
                     phase.name
@@ -274,22 +286,23 @@ impl MaxSearch<'_> {
         } else {
             // What the phases read may have to be written first.
             let spec = &workload.spec;
-            let writers = self.floored().filter_map(|own| spec.first_writer(own.dataset()?));
-            options = writers.chain(self.floored()).fold(options, |options, phase| options.phase(&phase.name));
-            let caps = self.floored().filter_map(|phase| {
+            let writers = self.phases_with_floor().filter_map(|phase| spec.first_writer(phase.dataset()?));
+            options =
+                writers.chain(self.phases_with_floor()).fold(options, |options, phase| options.phase(&phase.name));
+            let caps = self.phases_with_floor().filter_map(|phase| {
                 let steps = phase.steps.as_ref()?;
                 let wanted = (STEPS_PER_PREFETCH as f64 * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
                     .clamp(MIN_TRIAL, MAX_TRIAL);
                 let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup() as f64 / 1e9;
                 let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
-                let is_shorter = phase.duration.is_none_or(|own| own as f64 / 1e9 > time.to_f64());
+                let is_shorter = phase.duration.is_none_or(|duration| duration as f64 / 1e9 > time.to_f64());
                 is_shorter.then(|| format!("{}={time}", spec.phase_node(&phase.name).path_of("duration")))
             });
             workload = workload.with(&caps.collect::<Vec<_>>())?;
         }
         let title = format!("{}, {}", counted(ranks, "rank"), if is_full { "in full" } else { "briefly" });
-        let mut progress = |own: &Progress| {
-            (self.progress)(&Progress { activity: format!("{title}: {}", own.activity), ..own.clone() })
+        let mut progress = |update: &Progress| {
+            (self.progress)(&Progress { activity: format!("{title}: {}", update.activity), ..update.clone() })
         };
         let mut run = workload.measure(&options, &mut progress).map_err(|error| refuse(error, ranks))?;
         if run.status != Status::Complete {
@@ -302,7 +315,7 @@ impl MaxSearch<'_> {
                 ranks,
                 full: is_full,
                 held: None,
-                // Storage too slow for two steps in a trial holds no floor.
+                // Storage that is too slow for two steps in a trial meets no floor.
                 au: phase.au.unwrap_or(0.0),
                 goodput: phase.goodput,
                 supply: phase.supply,
@@ -318,7 +331,7 @@ impl MaxSearch<'_> {
         let trials = run
             .phases
             .iter()
-            .filter(|own| self.floored().any(|phase| phase.name == own.name) && own.epochs_run > 0)
+            .filter(|result| self.phases_with_floor().any(|phase| phase.name == result.name) && result.epochs_run > 0)
             .map(trial);
         let margin = |trial: &Trial| self.share_fed(trial) - trial.min_au;
         let worst = trials.min_by(|a, b| a.held.cmp(&b.held).then(margin(a).total_cmp(&margin(b))));
@@ -329,7 +342,7 @@ impl MaxSearch<'_> {
     }
 }
 
-/// Some errors only say that these are too many ranks.
+/// Turns an error that only means "too many ranks" into a rejection of that count. Any other error ends the search.
 fn refuse(error: Error, ranks: u64) -> End {
     let first = &error.findings()[0];
     let obstacle = match first.diagnostic.code {

@@ -1,4 +1,4 @@
-//! Each command as a function. The command line and the library both come in here.
+//! One function for each command. The command line and the library both call these functions.
 
 mod exec;
 mod export;

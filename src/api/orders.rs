@@ -1,4 +1,4 @@
-//! The first host compiles, and tells the others what to do with it.
+//! The first host compiles the workload, and sends it to the other hosts with a command.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,8 @@ pub enum Order {
     Clean,
 }
 
-/// A plan is a function of the workload, so that travels instead, with every value in place.
+/// The message to the other hosts. They can compute the plan from the workload, so it holds the workload's source, with
+/// every value resolved.
 #[derive(Serialize, Deserialize)]
 struct Dispatch {
     order: Order,
@@ -30,34 +31,35 @@ struct Dispatch {
 }
 
 impl Order {
-    /// On the first host; on any other it does nothing. Whatever fails after this must go to [`Comm::fail`].
+    /// Sends the command from the first host, and does nothing on any other host. Any later error must go to
+    /// [`Comm::fail`].
     pub fn give(self, comm: &Comm, workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
         if comm.is_alone() || comm.index() > 0 {
             return Ok(());
         }
         let dispatch = Dispatch { order: self, source: workload.settings.to_source(), data: data.into() };
-        pass_on(comm, Some(dispatch)).map(drop).map_err(|error| comm.fail(error))
+        broadcast(comm, Some(dispatch)).map(drop).map_err(|error| comm.fail(error))
     }
 }
 
-fn pass_on(comm: &Comm, own: Option<Dispatch>) -> Result<Option<Dispatch>, Diagnostic> {
-    Ok(comm.exchange(&own)?.swap_remove(0))
+fn broadcast(comm: &Comm, dispatch: Option<Dispatch>) -> Result<Option<Dispatch>, Diagnostic> {
+    Ok(comm.exchange(&dispatch)?.swap_remove(0))
 }
 
-/// What every host but the first does, until it is dismissed or a host fails.
+/// Executes the first host's commands on any other host, until that host is dismissed or a host fails.
 pub fn follow(comm: &Comm, cancel: &Cancel) {
-    let obey_all = || {
-        while let Some(dispatch) = pass_on(comm, None).map_err(Error::one)? {
-            obey(dispatch, comm, cancel)?;
+    let execute_all = || {
+        while let Some(dispatch) = broadcast(comm, None).map_err(Error::one)? {
+            execute(dispatch, comm, cancel)?;
         }
         Ok::<(), Error>(())
     };
     let ended =
-        supervise::catch_panic(obey_all).unwrap_or_else(|message| Err(Error::one(supervise::internal(&message))));
+        supervise::catch_panic(execute_all).unwrap_or_else(|message| Err(Error::one(supervise::internal(&message))));
     ended.err().into_iter().flat_map(Error::into_diagnostics).for_each(|error| _ = comm.fail(error));
 }
 
-fn obey(Dispatch { order, source, data }: Dispatch, comm: &Comm, cancel: &Cancel) -> Result<(), Error> {
+fn execute(Dispatch { order, source, data }: Dispatch, comm: &Comm, cancel: &Cancel) -> Result<(), Error> {
     let workload = Compiler::new().on_hosts(comm.count()).compile_text("the first host's workload", &source)?;
     let mut session = Session { data: &data, comm, cancel, progress: &mut |_| {} };
     match order {
@@ -66,16 +68,17 @@ fn obey(Dispatch { order, source, data }: Dispatch, comm: &Comm, cancel: &Cancel
             workload.measure(&phases.into_iter().fold(options, RunOptions::phase), session.progress).map(drop)
         }
         Order::Generate | Order::Clean => {
-            let (spec, outcomes) = (&workload.as_found(&data, Some(cancel))?, &mut Vec::new());
-            let work = |own: &mut Session| {
-                if let Order::Clean = order { own.clean(spec, outcomes) } else { own.generate(spec, outcomes) }
+            let spec = &workload.as_found(&data, Some(cancel))?;
+            let outcomes = &mut Vec::new();
+            let work = |session: &mut Session| {
+                if let Order::Clean = order { session.clean(spec, outcomes) } else { session.generate(spec, outcomes) }
             };
             session.run_data_command(spec, work).map(drop).map_err(Error::one)
         }
     }
 }
 
-/// The first host's last word.
+/// Tells the other hosts that the first host has no more commands.
 pub fn dismiss(comm: &Comm) {
-    _ = pass_on(comm, None).map_err(|error| comm.fail(error));
+    _ = broadcast(comm, None).map_err(|error| comm.fail(error));
 }

@@ -14,8 +14,9 @@ use crate::run::Session;
 pub const DEFAULT_DATA: &str = "wl-data";
 
 impl Workload {
-    /// Works out what will run, and fails if, say, a phase has no steps. It touches no storage but to
-    /// scan `existing` datasets and those that DLIO generated, in `wl-data` unless they name their own.
+    /// Works out what will run, and fails if, for example, a phase has no steps. It touches storage only to scan
+    /// `existing` datasets and datasets that DLIO generated. These are in `wl-data`, unless they name their own
+    /// storage.
     pub fn plan(&self) -> Result<Plan, Error> {
         self.plan_in(DEFAULT_DATA)
     }
@@ -28,10 +29,11 @@ impl Workload {
         Plan::new(&spec, &session.files(&spec).map_err(Error::one)?).map_err(Error::all)
     }
 
-    /// The workload, with each dataset in DLIO's layout as storage has it. A plan alone, which
-    /// gives no `cancel`, asks no store for that.
+    /// Returns the workload, with each dataset in DLIO's layout updated to match what is stored. Without `cancel`, as
+    /// in a plan, no object store is asked.
     pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::Workload, Error> {
-        let (mut spec, _scope) = (self.spec.clone(), cancel.map(Cancel::enter_scope));
+        let mut spec = self.spec.clone();
+        let _scope = cancel.map(Cancel::enter_scope);
         spec.place_in(data).and_then(|()| find_datasets(&mut spec, data, cancel.is_some())).map_err(Error::one)?;
         Ok(spec)
     }
@@ -39,10 +41,12 @@ impl Workload {
 
 fn find_datasets(spec: &mut spec::Workload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
     for (index, dataset) in spec.datasets.iter_mut().enumerate() {
-        let generated = dataset.generated().filter(|own| asks_stores || Scheme::of(&own.folder(data)).is_none());
+        let generated =
+            dataset.generated().filter(|generated| asks_stores || Scheme::of(&generated.folder(data)).is_none());
         let found = generated.map(|generated| dataset::as_found(generated, data)).transpose()?;
         let is_changed = spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
-        // A write or a delete then meets a folder that is not wlrun's, and is refused.
+        // A dataset that a phase changes stays as declared. The write or delete then finds a foreign folder, and is
+        // refused.
         if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
             *dataset = found;
         }

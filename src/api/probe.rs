@@ -15,12 +15,12 @@ use crate::result::{PROBE_SCHEMA, PhaseResult, Probed, Progress, RunResult, Stat
 use crate::run::Session;
 use crate::storage::Place;
 
-/// A process ID follows it.
+/// The name of a probe's folder is this prefix and a process ID.
 const FOLDER_PREFIX: &str = "wlrun-probe-";
 const FILE: u64 = 16 << 20;
 const MAX_WRITTEN: u64 = 8 << 30;
 const MAX_READ: u64 = 2 << 30;
-/// The data to read is as much as storage takes in this many seconds.
+/// The probe reads as much data as the storage can write in this many seconds.
 const GENERATION: f64 = 5.0;
 const SMALL_REQUEST: f64 = 4096.0;
 
@@ -38,19 +38,20 @@ struct Prober<'a, 's> {
 }
 
 impl Prober<'_, '_> {
-    /// Removes its files however it ends.
+    /// Runs `phases` on a new dataset, and removes its files even if the run fails.
     fn run(&mut self, files: u64, phases: &str) -> Result<RunResult, Error> {
         let Session { data, comm, cancel, progress } = self.session;
         let folder = format!("{FOLDER_PREFIX}{}", std::process::id());
         let workload = compile(&folder, files, &phases.replace("IO", self.io))?;
-        let mut show =
-            |own: &Progress| progress(&Progress { activity: format!("probing: {}", own.activity), ..own.clone() });
+        let mut show = |update: &Progress| {
+            progress(&Progress { activity: format!("probing: {}", update.activity), ..update.clone() })
+        };
         let ran = workload.measure(&RunOptions::new(*data).cancel_on(cancel.0.clone()), &mut show);
         let mut session = Session { data, comm, cancel: &Cancel::default(), progress: *progress };
         let cleaned = supervise::tidy_up("removing the probe's files", || clean(&workload, &mut session));
         match ran? {
             run if run.errors.is_empty() => cleaned.map(|()| run),
-            run => Err(Error::all(run.errors.into_iter().map(|own| own.diagnostic).collect())),
+            run => Err(Error::all(run.errors.into_iter().map(|finding| finding.diagnostic).collect())),
         }
     }
 }
@@ -65,7 +66,7 @@ fn clean(workload: &Workload, session: &mut Session) -> Result<(), Error> {
     session.run_data_command(&spec, |session| session.clean(&spec, &mut Vec::new())).map(drop).map_err(Error::one)
 }
 
-/// Removes the data of probes that were killed. That of a probe which still runs is locked, and stays.
+/// Removes the data of probes that were killed. The data of a running probe is locked, and stays.
 fn clean_earlier(session: &mut Session) -> Result<(), Error> {
     let place = Place::reach(session.data.into(), &Connection::default()).map_err(Error::one)?;
     let is_probes = |name: &&String| name.strip_prefix(FOLDER_PREFIX).is_some_and(|id| id.parse::<u32>().is_ok());
@@ -77,7 +78,7 @@ fn clean_earlier(session: &mut Session) -> Result<(), Error> {
     Ok(())
 }
 
-/// Three digits, since more would only be noise.
+/// Rounds to three digits, since more would only be noise.
 fn rounded(value: f64) -> String {
     human::figure(value).replace(',', "_")
 }
@@ -86,9 +87,10 @@ pub fn probe(session: &mut Session) -> Result<Probed, Error> {
     clean_earlier(session)?;
     let is_remote = Scheme::of(session.data).is_some();
     let room = dataset::free_bytes(session.data).map_or(u64::MAX, |free| free / 2);
-    let (url, mut warnings) = (spec::absolute(session.data).display().to_string(), Vec::new());
-    let (most, mut prober) =
-        ((room.min(MAX_WRITTEN) / FILE).max(1), Prober { session, io: if is_remote { "" } else { "io = direct" } });
+    let url = spec::absolute(session.data).display().to_string();
+    let mut warnings = Vec::new();
+    let most = (room.min(MAX_WRITTEN) / FILE).max(1);
+    let mut prober = Prober { session, io: if is_remote { "" } else { "io = direct" } };
     let written = match prober.run(most, WRITES) {
         Err(error) if error.findings()[0].diagnostic.code == Code::EngineUnavailable && !is_remote => {
             let message =
@@ -99,19 +101,23 @@ pub fn probe(session: &mut Session) -> Result<Probed, Error> {
         }
         written => written,
     };
-    let nothing = |own: &PhaseResult| {
-        Error::one(Diagnostic::new(Code::Io, format!("{url} moved nothing in the probe's `{}` phase", own.name)))
+    let nothing = |phase: &PhaseResult| {
+        Error::one(Diagnostic::new(Code::Io, format!("{url} moved nothing in the probe's `{}` phase", phase.name)))
     };
-    let rate = |own: &PhaseResult| own.bytes_per_second.filter(|rate| *rate > 0.0).ok_or_else(|| nothing(own));
+    let rate = |phase: &PhaseResult| phase.bytes_per_second.filter(|rate| *rate > 0.0).ok_or_else(|| nothing(phase));
     let write_bandwidth = rate(&written?.phases[0])?;
     let read = prober.run(((write_bandwidth * GENERATION) as u64).min(MAX_READ).div_ceil(FILE).min(most), READS)?;
     let [large, small, single, opens] = [0, 1, 2, 3].map(|nth| &read.phases[nth]);
-    let (bandwidth, iops) = (rate(large)?, rate(small)?.max(rate(single)?) / SMALL_REQUEST);
-    // Where one reader alone reaches a limit, its mean time is that limit's doing.
-    let (alone, times) = (rate(single)? / SMALL_REQUEST, single.latency.as_ref().ok_or_else(|| nothing(single))?);
+    let bandwidth = rate(large)?;
+    let iops = rate(small)?.max(rate(single)?) / SMALL_REQUEST;
+    // If a single reader already reaches the IOPS limit, its mean time shows that limit, so the median is used instead.
+    let alone = rate(single)? / SMALL_REQUEST;
+    let times = single.latency.as_ref().ok_or_else(|| nothing(single))?;
     let latency = ((if alone > 0.8 * iops { times.p50 } else { 1.0 / alone }) - SMALL_REQUEST / bandwidth).max(0.0);
-    let open_latency = opens.open_latency.as_ref().map_or(0.0, |own| own.mean);
-    warnings.extend(read.warnings.iter().filter(|own| ["bandwidth", "iops"].contains(&own.phase.as_str())).cloned());
+    let open_latency = opens.open_latency.as_ref().map_or(0.0, |latency| latency.mean);
+    warnings.extend(
+        read.warnings.iter().filter(|warning| ["bandwidth", "iops"].contains(&warning.phase.as_str())).cloned(),
+    );
     let time = |seconds: f64| format!("{} us", rounded(seconds * 1e6));
     let lines = [
         ("url", Value::Text(url.as_str().into()).to_string()),

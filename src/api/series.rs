@@ -22,11 +22,12 @@ pub enum Event<'a> {
     PointEnded(&'a [Finding]),
 }
 
-/// An error from it ends the command.
+/// A callback for events. If it returns an error, the command ends.
 pub type Listener<'a> = &'a mut dyn FnMut(Event) -> Result<(), Diagnostic>;
 
 impl Workload {
-    /// Also gives the files that people will want to open. `with_summary` adds a summary in DLIO's shape.
+    /// Returns the result, and the saved files that people will want to open. `with_summary` adds a summary in DLIO's
+    /// format.
     pub(crate) fn run_and_save(
         &self,
         options: &RunOptions,

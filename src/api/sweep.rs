@@ -1,4 +1,4 @@
-//! Runs each point of a sweep that is not done yet, and saves the table of all.
+//! Runs each point of a sweep that is not done yet, and saves the table of all points.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

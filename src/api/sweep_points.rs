@@ -16,13 +16,14 @@ use crate::run::locations;
 
 const MAX_POINTS: usize = 10_000;
 
-/// A path and its values, from `path=a,b`. Commas within brackets and quotes do not divide.
+/// Parses `path=a,b` into a path and its values. Commas within brackets and quotes do not separate values.
 fn axis(text: &str) -> Result<(String, Vec<String>), Diagnostic> {
     let misuse = |problem: &str| {
         Diagnostic::new(Code::Usage, format!("`--vary {text}` {problem}")).help("write `--vary train.workers=1,2,4`")
     };
     let (path, list) = text.split_once('=').ok_or_else(|| misuse("has no `=`"))?;
-    let (mut depth, mut is_quoted) = (0, false);
+    let mut depth = 0;
+    let mut is_quoted = false;
     let divides = |char: char| {
         is_quoted ^= char == '"';
         depth += if is_quoted { 0 } else { i32::from("([{".contains(char)) - i32::from(")]}".contains(char)) };
@@ -35,14 +36,14 @@ fn axis(text: &str) -> Result<(String, Vec<String>), Diagnostic> {
             format!("`{path}` seems to name a secret, and a sweep prints and saves the values that it varies");
         return Err(Diagnostic::new(Code::Usage, message).help("rename the `param`"));
     }
-    match values.iter().any(String::is_empty) {
-        true => Err(misuse("has an empty value")),
-        false => Ok((path.replace(' ', ""), values)),
+    if values.iter().any(String::is_empty) {
+        return Err(misuse("has an empty value"));
     }
+    Ok((path.replace(' ', ""), values))
 }
 
-/// All besides the workloads that decides what a sweep measures. Stored sweeps resume by a hash of this text, so it
-/// must never change.
+/// Describes everything besides the workloads that decides what a sweep measures. Stored sweeps resume by a hash of
+/// this text, so it must never change.
 fn circumstances(options: &RunOptions) -> String {
     let engine = match options.engine {
         Engine::Auto => "Auto",
@@ -67,7 +68,7 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.escape_debug().to_string().replace("\\'", "'"))
 }
 
-/// A number with a fraction, and with an exponent if it is very large or small.
+/// Formats a number with a decimal point, or with an exponent if it is very large or small.
 fn decimal(number: f64) -> String {
     if number != 0.0 && !(1e-4..1e16).contains(&number) {
         format!("{number:e}")
@@ -137,19 +138,19 @@ impl Sweep {
         let mut hash = crc32fast::Hasher::new();
         hash.update(circumstances(options).as_bytes());
         for sets in (0..sweep.points.len()).map(|point| sweep.sets(point)) {
-            let planned = |own: Workload| Plan::sketch(&own.spec).map(|_| own).map_err(Error::all);
+            let planned = |variant: Workload| Plan::sketch(&variant.spec).map(|_| variant).map_err(Error::all);
             let at_point = |error: Diagnostic| Diagnostic {
                 message: format!("with {}: {}", sets.join(", "), error.message),
                 ..error
             };
-            let own = workload
+            let variant = workload
                 .with(&sets)
                 .and_then(planned)
                 .map_err(|error| Error::all(error.into_diagnostics().map(at_point).collect()))?;
-            hash.update(own.spec.settings.to_source().as_bytes());
+            hash.update(variant.spec.settings.to_source().as_bytes());
             // The environment may name the server, and so the same URL may lead to other storage.
             if !simulated {
-                locations::endpoints(&own.spec, None, data).iter().for_each(|url| hash.update(url.as_bytes()));
+                locations::endpoints(&variant.spec, None, data).iter().for_each(|url| hash.update(url.as_bytes()));
             }
         }
         sweep.fingerprint = format!("{:08x}", hash.finalize());

@@ -11,7 +11,7 @@ use crate::base::supervise::{self, Cancel, TICK};
 /// Work on another thread that gives a `T`.
 pub struct Background<T> {
     receiver: Receiver<T>,
-    /// The work has a flag of its own, because it must also stop when its parent phase fails.
+    /// The work has a separate cancellation flag, because it must also stop when its parent phase fails.
     cancel: Cancel,
 }
 
@@ -20,7 +20,9 @@ impl<T: Send + 'static> Background<T> {
     pub fn spawn(session: &Session, work: impl FnOnce(&mut Session) -> T + Send + 'static) -> Result<Self, Diagnostic> {
         let (sender, receiver) = mpsc::channel();
         let cancel = Cancel::default();
-        let (data, comm, thread_cancel) = (session.data.to_owned(), session.comm.clone(), cancel.clone());
+        let data = session.data.to_owned();
+        let comm = session.comm.clone();
+        let thread_cancel = cancel.clone();
         supervise::spawn("wlrun-nested", move || {
             _ = sender.send(work(&mut Session {
                 data: &data,

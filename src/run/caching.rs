@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::usage::{Company, Usage};
+use super::usage::{ConcurrentActivity, Usage};
 use crate::base::host;
 use crate::dataset::{self, Eviction, Resident};
 use crate::engine::{Counters, EpochReport, PageCache};
@@ -24,7 +24,7 @@ const PAGE: f64 = 4096.0;
 /// The bytes that count as fetched where every request goes to the storage.
 const EVERYTHING: f64 = 1e30;
 
-/// The model of each folder, which all phases and jobs of a run share.
+/// The page cache model of each folder, which all phases and jobs of a run share.
 #[derive(Default)]
 pub struct PageCaches(HashMap<PathBuf, Arc<PageCache>>);
 
@@ -46,7 +46,7 @@ pub enum Beforehand {
     Presumed(f64),
 }
 
-/// What one host, or all of them together, found for one epoch. It counts bytes.
+/// The bytes that one host, or all hosts together, fetched from storage or found cached in one epoch.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct CacheEvidence {
     fetched: f64,
@@ -63,13 +63,18 @@ impl CacheEvidence {
 }
 
 impl CacheWatch {
-    pub fn new(phase: &Phase, directory: Arc<Directory>, company: Company, models: &mut PageCaches) -> Self {
+    pub fn new(
+        phase: &Phase,
+        directory: Arc<Directory>,
+        concurrent_activity: ConcurrentActivity,
+        models: &mut PageCaches,
+    ) -> Self {
         let medium = match cache::medium(&directory) {
             // The tier's file is local, and the page cache holds it like any other.
             Medium::Store if phase.tier.is_some() => Medium::Uncounted,
             medium => medium,
         };
-        let is_counted = medium == Medium::Counted && company < Company::Readers;
+        let is_counted = medium == Medium::Counted && concurrent_activity < ConcurrentActivity::Readers;
         let is_buffered = phase.io != Io::Direct || medium == Medium::Zfs;
         let needs_model = is_buffered
             && !is_counted
@@ -80,7 +85,8 @@ impl CacheWatch {
         Self { directory, medium, is_counted, model }
     }
 
-    /// Call it after the eviction, if there was one. `ranks` are this host's, and `memory` is that of all hosts.
+    /// Call this after the eviction, if there was one. `ranks` are this host's ranks, and `memory` is the memory of all
+    /// hosts.
     pub fn before_epoch(
         &self,
         epoch: &Epoch,
@@ -106,7 +112,7 @@ impl CacheWatch {
         }
     }
 
-    /// `report` and `usage` are this host's. It is `None` unless the phase read from a file system.
+    /// `report` and `usage` are this host's. Returns `None` unless the phase read from a file system.
     pub fn after_epoch(
         &self,
         epoch: &Epoch,
@@ -154,12 +160,12 @@ fn total_of(report: &EpochReport) -> Counters {
     total
 }
 
-/// What was read beside footers and indexes, which are rightly cached.
+/// The bytes that were read, without footers and indexes, which are expected to be cached.
 pub fn data_bytes(counters: &Counters) -> u64 {
     counters.payload + counters.overhead - counters.index_bytes
 }
 
-/// The share of an epoch's reads that memory served. All arguments are those of all hosts.
+/// The share of an epoch's reads that memory served. Every argument covers all hosts.
 pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence, major_faults: Option<u64>) -> f64 {
     let total = total_of(report);
     let bytes = data_bytes(&total) as f64;

@@ -1,4 +1,4 @@
-//! Getting a workload's datasets onto storage, and off it again.
+//! Generates a workload's datasets, and removes them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::result::DataChange;
 use crate::storage::Place;
 
 impl Session<'_> {
-    /// Does this host's `work`, if it has any, and waits for that of all.
+    /// Does this host's `work`, if it has any, and waits until all hosts have done theirs.
     fn change(
         &mut self,
         activity: &str,
@@ -27,8 +27,10 @@ impl Session<'_> {
         let tally =
             work.map(|work| self.tallied(&format!("{activity} {name}"), work)).transpose()?.unwrap_or_default().1;
         let all: Vec<[u64; 2]> = self.comm.exchange(&[tally.files.load(Relaxed), tally.bytes.load(Relaxed)])?;
-        let [files, bytes] = [0, 1].map(|nth| all.iter().map(|own| own[nth]).sum());
-        let (name, path, seconds) = (name.into(), folder.display().to_string(), started.elapsed().as_secs_f64());
+        let [files, bytes] = [0, 1].map(|nth| all.iter().map(|counts| counts[nth]).sum());
+        let name = name.into();
+        let path = folder.display().to_string();
+        let seconds = started.elapsed().as_secs_f64();
         Ok(DataChange { name, path, files, bytes: Some(bytes), seconds, exists: true, ..DataChange::default() })
     }
 
@@ -40,14 +42,16 @@ impl Session<'_> {
         untouched(&dataset.name, &dataset.place(self.data)?)
     }
 
-    /// What is missing of a dataset.
+    /// Finds out which files of a dataset must be generated.
     pub(crate) fn survey(&self, dataset: &Generated, recheck: bool) -> Result<Generation, Diagnostic> {
-        let (dataset, data) = (dataset.clone(), self.data.to_owned());
+        let dataset = dataset.clone();
+        let data = self.data.to_owned();
         let cancel = self.cancel.clone();
         self.cancel.supervise(move || Generation::survey(&dataset, &data, recheck, &cancel), || {})
     }
 
-    /// Opens a dataset's folder on all hosts, which then share out its keeper's `generation`.
+    /// Opens a dataset's folder on all hosts. The hosts then divide the work of `generation`, which only their leader
+    /// passes in.
     pub(crate) fn provide(
         &mut self,
         dataset: &Generated,
@@ -55,20 +59,24 @@ impl Session<'_> {
         generation: Option<Generation>,
         will_change: bool,
     ) -> Result<(Arc<Folder>, DataChange), Diagnostic> {
-        let (own, data, started) = (dataset.clone(), self.data.to_owned(), Instant::now());
+        let task_dataset = dataset.clone();
+        let data = self.data.to_owned();
+        let started = Instant::now();
         let cancel = self.cancel.clone();
         let keep = move || {
             let change = if will_change { Some(Change::Any) } else { generation.as_ref().map(Generation::change) };
-            let folder = Folder::open(&own, &data, change, &cancel)?;
+            let folder = Folder::open(&task_dataset, &data, change, &cancel)?;
             let generation = generation.map(|generation| generation.begin(&folder, &cancel)).transpose()?;
             Ok(((folder.invite(change.is_some() && sharing_hosts.count > 1)?, generation), folder))
         };
-        let (said, kept) = sharing_hosts.is_keeper().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
-        let (invitation, generation): (_, Option<Generation>) = sharing_hosts.hear(self.comm, said)?;
+        let (message, kept) =
+            sharing_hosts.is_leader().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
+        let (invitation, generation): (_, Option<Generation>) = sharing_hosts.broadcast(self.comm, message)?;
         let folder = kept.map_or_else(|| Folder::visit(dataset, self.data, invitation), Ok)?;
         self.comm.barrier()?;
 
-        let (held, generates) = (folder.clone(), generation.is_some());
+        let held = folder.clone();
+        let generates = generation.is_some();
         let write = generation.map(|generation| {
             move |tally: &Tally, cancel: &Cancel| {
                 generation.write(&held, (sharing_hosts.place, sharing_hosts.count), tally, cancel)
@@ -84,7 +92,8 @@ impl Session<'_> {
         Ok((folder, DataChange { seconds: started.elapsed().as_secs_f64(), ..outcome }))
     }
 
-    /// `wlrun gen`: also repairs files that are missing or short. `outcomes` gains one per dataset.
+    /// Runs `wlrun gen`, which also repairs files that are missing or short. Adds one entry to `outcomes` for each
+    /// dataset.
     pub fn generate(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut wanted = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
@@ -98,16 +107,17 @@ impl Session<'_> {
             }
             let sharing_hosts =
                 SharingHosts::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
-            let generation = sharing_hosts.is_keeper().then(|| self.survey(dataset, true)).transpose()?;
-            let is_whole =
-                generation.as_ref().is_some_and(|own| own.files == 0) && Folder::is_complete(dataset, self.data)?;
+            let generation = sharing_hosts.is_leader().then(|| self.survey(dataset, true)).transpose()?;
+            let is_whole = generation.as_ref().is_some_and(|generation| generation.files == 0)
+                && Folder::is_complete(dataset, self.data)?;
             wanted.push((dataset, sharing_hosts, generation.filter(|_| !is_whole)));
         }
         dataset::check_space(wanted.iter().flat_map(|(.., generation)| generation).map(Generation::need))?;
         for (dataset, sharing_hosts, generation) in wanted {
-            outcomes.push(match self.comm.any(generation.is_some())? {
-                true => self.provide(dataset, sharing_hosts, generation, false)?.1,
-                false => self.untouched(dataset)?,
+            outcomes.push(if self.comm.any(generation.is_some())? {
+                self.provide(dataset, sharing_hosts, generation, false)?.1
+            } else {
+                self.untouched(dataset)?
             });
         }
         Ok(())
@@ -122,15 +132,15 @@ impl Session<'_> {
     ) -> Result<DataChange, Diagnostic> {
         let (sender, leftovers) = mpsc::channel();
         let work = move |tally: &Tally, cancel: &Cancel| work(tally, cancel).map(|left| _ = sender.send(left));
-        let is_keeper = SharingHosts::of(self.comm, &folder.path, is_per_host)?.is_keeper();
-        let outcome = self.change("cleaning", (name, &folder.path), is_keeper.then_some(work))?;
+        let is_leader = SharingHosts::of(self.comm, &folder.path, is_per_host)?.is_leader();
+        let outcome = self.change("cleaning", (name, &folder.path), is_leader.then_some(work))?;
         let Leftovers { foreign, folders } = leftovers.try_recv().unwrap_or_default();
         made.extend(folders);
         let foreign_files = foreign.iter().map(|path| path.display().to_string()).collect();
         Ok(DataChange { bytes: None, exists: untouched(name, &folder)?.exists, foreign_files, ..outcome })
     }
 
-    /// `wlrun clean`. `outcomes` gains one per dataset, cache and model.
+    /// Runs `wlrun clean`. Adds one entry to `outcomes` for each dataset, cache and model.
     pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut made = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
@@ -138,8 +148,9 @@ impl Session<'_> {
                 outcomes.push(self.left_alone(dataset)?);
                 continue;
             };
-            let (own, data) = (dataset.clone(), self.data.to_owned());
-            let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean(&own, &data, tally, cancel);
+            let task_dataset = dataset.clone();
+            let data = self.data.to_owned();
+            let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean(&task_dataset, &data, tally, cancel);
             outcomes.push(self.remove(
                 (&dataset.name, dataset.place(self.data)?),
                 part.placements[index].is_per_host,
@@ -152,17 +163,19 @@ impl Session<'_> {
         for (folder, is_per_host) in
             tiers.map(|tier| (tier.folder(self.data), tier.is_per_host)).collect::<BTreeSet<_>>()
         {
-            let own = folder.clone();
+            let task_folder = folder.clone();
             outcomes.push(self.remove(("cache", Place::local(folder)), is_per_host, &mut made, move |tally, _| {
-                dataset::clean_tiers(&own, tally)
+                dataset::clean_tiers(&task_folder, tally)
             })?);
         }
         for model in workload.parts().iter().flat_map(|part| &part.models) {
-            let (own, data) = (model.clone(), self.data.to_owned());
-            let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean_checkpoints(&own, &data, tally, cancel);
+            let task_model = model.clone();
+            let data = self.data.to_owned();
+            let clean =
+                move |tally: &Tally, cancel: &Cancel| dataset::clean_checkpoints(&task_model, &data, tally, cancel);
             outcomes.push(self.remove((&model.name, model.place(self.data)?), model.is_per_host, &mut made, clean)?);
         }
-        // A folder that one dataset made may have held the others.
+        // A folder that was created for one dataset may have held other datasets, and be empty only now.
         let retried = made.clone();
         dataset::remove_empty(&mut made);
         for outcome in outcomes {
@@ -173,7 +186,7 @@ impl Session<'_> {
     }
 }
 
-/// One that jobs share comes only once.
+/// Lists the datasets of all jobs. A dataset that several jobs share comes only once.
 fn distinct_datasets<'a>(
     workload: &'a Workload,
     data: &'a Path,
@@ -185,7 +198,8 @@ fn distinct_datasets<'a>(
 }
 
 fn untouched(name: &str, folder: &Place) -> Result<DataChange, Diagnostic> {
-    let (name, path) = (name.into(), folder.path.display().to_string());
+    let name = name.into();
+    let path = folder.path.display().to_string();
     let exists = match folder.exists() {
         Err(error) if folder.is_remote() && error.kind() != std::io::ErrorKind::PermissionDenied => {
             return Err(folder.fault("list", &error));

@@ -1,4 +1,4 @@
-//! The engine's counts as the figures of a result.
+//! Converts the engine's counters into the metrics of a result.
 
 use hdrhistogram::Histogram;
 
@@ -99,17 +99,18 @@ pub fn request_sizes(distributions: &Distributions) -> Option<RequestSizes> {
 
 pub fn latency_histogram(histogram: &Histogram<u64>) -> Vec<LatencyBucket> {
     let mut buckets: Vec<LatencyBucket> = Vec::new();
-    for own in histogram.iter_recorded() {
-        let up_to = (((own.value_iterated_to().max(1) as f64).log2() * 2.0).ceil() / 2.0).exp2() / 1e9;
+    for entry in histogram.iter_recorded() {
+        let up_to = (((entry.value_iterated_to().max(1) as f64).log2() * 2.0).ceil() / 2.0).exp2() / 1e9;
         match buckets.last_mut().filter(|last| last.up_to == up_to) {
-            Some(last) => last.requests += own.count_at_value(),
-            None => buckets.push(LatencyBucket { up_to, requests: own.count_at_value() }),
+            Some(last) => last.requests += entry.count_at_value(),
+            None => buckets.push(LatencyBucket { up_to, requests: entry.count_at_value() }),
         }
     }
     buckets
 }
 
-/// The length in seconds of each time in which an operation hung, and little else moved. `elapsed` is the phase's time.
+/// The length in seconds of each period in which an operation hung, and little data moved. `elapsed` is the phase's
+/// time.
 pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elapsed: u64) -> Vec<f64> {
     // Most writes to a store only fill a buffer, and the one that completes a part waits for its upload.
     let uploads = store.map(|store| &store.upload);
@@ -124,12 +125,13 @@ pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elaps
     };
     let outages: Vec<f64> =
         distributions.slow.spans().iter().filter(is_outage).map(|(start, end)| seconds(end - start)).collect();
-    // Storage that only ever delivers in bursts is throttled, and not out of order.
+    // Storage that only ever delivers in bursts is throttled, which is not an outage.
     let is_the_rule = outages.len() >= 4 && outages.iter().sum::<f64>() > 0.75 * seconds(elapsed);
     if is_the_rule { Vec::new() } else { outages }
 }
 
 pub fn timeline(distributions: &Distributions) -> Option<Timeline> {
-    let own = &distributions.timeline;
-    (!own.bins.is_empty()).then(|| Timeline { seconds_each: seconds(own.bin_width()), bytes: own.bins.clone() })
+    let timeline = &distributions.timeline;
+    (!timeline.bins.is_empty())
+        .then(|| Timeline { seconds_each: seconds(timeline.bin_width()), bytes: timeline.bins.clone() })
 }

@@ -3,7 +3,7 @@
 use crate::engine::{EpochReport, RankSteps, Stall};
 use crate::lang::spec::Phase;
 
-/// All times are in nanoseconds.
+/// The running totals for goodput and supply. All times are in nanoseconds.
 #[derive(Default)]
 pub struct Goodput {
     /// The phase's time with all its stalls, and the part of that time in which the mean rank computed.
@@ -13,7 +13,8 @@ pub struct Goodput {
     busy_in_warmup: f64,
     /// The compute time that one sample is worth.
     compute_per_sample: f64,
-    /// Summed over ranks and after the warmup: the samples that were read, and the time in which they were.
+    /// The samples that were read after the warmup, and the time that reading them took. Both are summed over the
+    /// ranks.
     samples_read: f64,
     reading_time: f64,
 }
@@ -41,7 +42,8 @@ impl Goodput {
             self.busy += busy;
             self.wall += report.wall();
         } else {
-            // An epoch that a simulation repeats was played at another time, and so under another warmup.
+            // An epoch that a simulation repeats was simulated at another time, when a different part of the warmup was
+            // left.
             let share_in_warmup = self.add_evenly(report.wall().saturating_mul(times), busy * times as f64);
             self.add_reading(report, false, (1.0 - share_in_warmup) * times as f64);
         }
@@ -74,7 +76,8 @@ impl Goodput {
         }
     }
 
-    /// It is `None` for a phase without compute time, and for one that ended within its warmup.
+    /// Returns the goodput. It is `None` for a phase without compute time, and for a phase that ended within its
+    /// warmup.
     pub fn get(&self) -> Option<f64> {
         let wall = self.wall.saturating_sub(self.warmup);
         (self.compute_per_sample > 0.0 && wall > 0)

@@ -1,4 +1,4 @@
-//! Adds up the members of a `mix` or an `each` into its own result.
+//! Adds up the results of the members of a `mix` or an `each` into the result of the whole group.
 
 use super::figures;
 use super::usage::Usage;
@@ -6,40 +6,45 @@ use crate::engine::Distributions;
 use crate::lang::spec::Group;
 use crate::result::{Concurrency, EpochResult, HostResult, PhaseResult};
 
-/// `usage` is `None` beside other jobs.
+/// `usage` is `None` if other jobs ran at the same time.
 pub fn result(
     group: &Group,
     members: &[PhaseResult],
     distributions: &[Distributions],
     usage: Option<Usage>,
 ) -> PhaseResult {
-    let (first, mut all) = (&members[0], Distributions::new());
-    distributions.iter().for_each(|own| all.add(own));
+    let first = &members[0];
+    let mut all = Distributions::new();
+    distributions.iter().for_each(|member| all.add(member));
     let sum = |figure: fn(&PhaseResult) -> u64| members.iter().map(figure).sum::<u64>();
     let rate = |amount: u64| first.bytes_per_second.map(|_| amount as f64 / first.seconds);
-    let (samples, bytes, requests) = (sum(|own| own.samples), sum(|own| own.bytes), sum(|own| own.requests));
-    let epoch = |(nth, own): (usize, &EpochResult)| EpochResult {
+    let samples = sum(|member| member.samples);
+    let bytes = sum(|member| member.bytes);
+    let requests = sum(|member| member.requests);
+    let epoch = |(nth, first_epoch): (usize, &EpochResult)| EpochResult {
         samples: members.iter().map(|member| member.epochs[nth].samples).sum(),
         bytes: members.iter().map(|member| member.epochs[nth].bytes).sum(),
         device_bytes: None,
         hit_ratio: None,
-        ..*own
+        ..*first_epoch
     };
-    let host = |own: &HostResult| {
-        let all = || members.iter().map(|member| &member.hosts[own.host]);
+    let host = |first_host: &HostResult| {
+        let all = || members.iter().map(|member| &member.hosts[first_host.host]);
         let sum = |figure: fn(&HostResult) -> u64| all().map(figure).sum::<u64>();
-        let (seconds, bytes) = (all().map(|own| own.seconds).fold(0.0, f64::max), sum(|own| own.bytes));
+        let seconds = all().map(|host| host.seconds).fold(0.0, f64::max);
+        let bytes = sum(|host| host.bytes);
         let bytes_per_second = rate(bytes).filter(|_| seconds > 0.0).map(|_| bytes as f64 / seconds);
-        let cpu_seconds = if usage.is_some() { own.cpu_seconds } else { all().map(|own| own.cpu_seconds).sum() };
+        let cpu_seconds =
+            if usage.is_some() { first_host.cpu_seconds } else { all().map(|host| host.cpu_seconds).sum() };
         HostResult {
             seconds,
-            samples: sum(|own| own.samples),
+            samples: sum(|host| host.samples),
             bytes,
-            requests: sum(|own| own.requests),
+            requests: sum(|host| host.requests),
             bytes_per_second,
             cpu_seconds,
             device_bytes: None,
-            ..own.clone()
+            ..first_host.clone()
         }
     };
     let add = |a: Concurrency, b: Concurrency| Concurrency {
@@ -55,12 +60,12 @@ pub fn result(
         cpu_wait_share: first.cpu_wait_share,
         samples,
         bytes,
-        overhead_bytes: sum(|own| own.overhead_bytes),
-        over_read_bytes: sum(|own| own.over_read_bytes),
+        overhead_bytes: sum(|member| member.overhead_bytes),
+        over_read_bytes: sum(|member| member.over_read_bytes),
         requests,
-        overhead_requests: sum(|own| own.overhead_requests),
-        opens: sum(|own| own.opens),
-        syncs: sum(|own| own.syncs),
+        overhead_requests: sum(|member| member.overhead_requests),
+        opens: sum(|member| member.opens),
+        syncs: sum(|member| member.syncs),
         turns: Some(all.turn_latency.len()),
         turns_per_second: rate(all.turn_latency.len()),
         samples_per_second: rate(samples),
@@ -71,11 +76,12 @@ pub fn result(
         latency_histogram: figures::latency_histogram(&all.turn_latency),
         timeline: figures::timeline(&all),
         request_sizes: figures::request_sizes(&all),
-        concurrency: members.iter().filter_map(|own| own.concurrency.clone()).reduce(add),
+        concurrency: members.iter().filter_map(|member| member.concurrency.clone()).reduce(add),
         device_bytes: usage
             .and_then(|usage| usage.device_bytes)
-            .filter(|_| members.iter().any(|own| own.verb == "read")),
-        cpu_seconds: usage.map_or(members.iter().map(|own| own.cpu_seconds).sum(), |usage| usage.cpu.as_secs_f64()),
+            .filter(|_| members.iter().any(|member| member.verb == "read")),
+        cpu_seconds: usage
+            .map_or(members.iter().map(|member| member.cpu_seconds).sum(), |usage| usage.cpu.as_secs_f64()),
         hosts: first.hosts.iter().map(host).collect(),
         epochs_run: first.epochs_run,
         epochs: first.epochs.iter().enumerate().map(epoch).collect(),

@@ -17,7 +17,7 @@ use crate::lang::spec::Workload;
 use crate::result::{JobResult, PhaseResult, Progress, RunResult, Together, TrafficCurve, Warning};
 use crate::storage::cache::Medium;
 
-/// Holds each job, once it has evicted its files, until all have.
+/// A barrier at which each job waits, after it has evicted its files, until all jobs have done so.
 pub struct Gate {
     missing: Mutex<usize>,
     all_came: Condvar,
@@ -45,30 +45,33 @@ struct Ended {
     at: Instant,
 }
 
-/// `setups` are those of each job. The first job to fail stops the others.
+/// Runs all jobs. `setups` has one list for each job. The first job to fail stops the others.
 pub fn execute(
     spec: &Workload,
     mut setups: Vec<Vec<Setup>>,
     session: &mut Session,
     result: &mut RunResult,
 ) -> Result<(), Diagnostic> {
-    let running = setups.iter().filter(|own| !own.is_empty()).count();
+    let running = setups.iter().filter(|job_setups| !job_setups.is_empty()).count();
     let gate = Arc::new(Gate { missing: Mutex::new(running), all_came: Condvar::new(), opened: OnceLock::new() });
     let mut traffic = Arc::new(Traffic::default());
-    setups.iter_mut().flat_map(|own| own.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
+    setups.iter_mut().flat_map(|job_setups| job_setups.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
     setups.iter_mut().flatten().for_each(|setup| setup.traffic = Some(traffic.clone()));
     let uses_store = setups.iter().flatten().any(|setup| setup.metrics.is_some());
     let is_on_devices = setups.iter().flatten().all(|setup| setup.cache_watch.medium == Medium::Counted);
 
-    let own_phases = result.phases.chunk_by_mut(|a, b| a.job == b.job);
-    let ended = run_all(setups.into_iter().zip(own_phases).collect(), session);
+    let job_results = result.phases.chunk_by_mut(|a, b| a.job == b.job);
+    let ended = run_all(setups.into_iter().zip(job_results).collect(), session);
     let (start, before) = gate.opened.get().copied().unwrap_or((Instant::now(), Usage::now()));
-    let (mut usage, comm) = (Usage::now().since(&before), session.comm);
+    let mut usage = Usage::now().since(&before);
+    let comm = session.comm;
     if !comm.is_alone() && ended.iter().all(|ended| ended.outcome.is_ok()) {
         let (usages, parts): (Vec<Usage>, _) =
             comm.exchange::<(Usage, _)>(&(usage, traffic.take_part(comm.count())))?.into_iter().unzip();
-        (usage, traffic) =
-            (usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)), Arc::new(Traffic::of_parts(parts)));
+        (usage, traffic) = (
+            usages.iter().fold(Usage::ZERO, |sum, host_usage| sum.plus(host_usage)),
+            Arc::new(Traffic::of_parts(parts)),
+        );
     }
     let failures = spec.jobs.iter().zip(&ended).filter_map(|(job, ended)| Some((job, ended.outcome.as_ref().err()?)));
     let failure =
@@ -99,12 +102,16 @@ pub fn execute(
 }
 
 fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -> Vec<Ended> {
-    let (cancel, data, comm, count) = (Cancel::default(), session.data, session.comm, jobs.len());
+    let cancel = Cancel::default();
+    let data = session.data;
+    let comm = session.comm;
+    let count = jobs.len();
     // How far each job has come in its phase, and the bytes that it has moved there.
     let shown: Vec<Mutex<(f64, u64)>> = (0..count).map(|_| Mutex::default()).collect();
     let run = |(setups, results): (Vec<Setup>, &mut [PhaseResult]), shown: &Mutex<(f64, u64)>| {
-        let (mut warnings, shown) = (Vec::new(), || shown.lock().unwrap_or_else(PoisonError::into_inner));
-        let progress = &mut |own: &Progress| *shown() = (own.fraction.unwrap_or(0.0), own.bytes);
+        let mut warnings = Vec::new();
+        let shown = || shown.lock().unwrap_or_else(PoisonError::into_inner);
+        let progress = &mut |update: &Progress| *shown() = (update.fraction.unwrap_or(0.0), update.bytes);
         let outcome =
             sequence::execute(setups, &mut Session { data, comm, cancel: &cancel, progress }, results, &mut warnings);
         cancel.0.fetch_or(outcome.is_err(), Relaxed);
@@ -116,7 +123,8 @@ fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -
         Ended { outcome: Err(supervise::internal(reason)), warnings: Vec::new(), at: Instant::now() }
     };
     thread::scope(|scope| {
-        let (run, lost) = (&run, &lost);
+        let run = &run;
+        let lost = &lost;
         let start = |(job, shown)| {
             let work = move || supervise::catch_panic(|| run(job, shown)).unwrap_or_else(|message| lost(&message));
             thread::Builder::new()
@@ -128,7 +136,7 @@ fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -
         while threads.iter().flatten().any(|thread| !thread.is_finished()) {
             thread::sleep(TICK);
             cancel.0.fetch_or(session.cancel.is_set(), Relaxed);
-            let all = shown.iter().map(|own| *own.lock().unwrap_or_else(PoisonError::into_inner));
+            let all = shown.iter().map(|slot| *slot.lock().unwrap_or_else(PoisonError::into_inner));
             let (fraction, bytes) = all.fold((1.0, 0), |sum, (fraction, bytes)| (fraction.min(sum.0), sum.1 + bytes));
             (session.progress)(&Progress {
                 activity: format!("{count} jobs"),

@@ -1,4 +1,4 @@
-//! What these hosts cannot run, found before anything is written.
+//! Checks, before anything is written, that these hosts can run the workload.
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::{host, human};
@@ -8,11 +8,11 @@ use crate::lang::expr::{Shuffle, Stage};
 use crate::lang::spec::{Phase, Verb, Workload};
 use crate::plan::{Plan, Schedule};
 
-/// What a worker takes besides its buffers, generously.
+/// A generous estimate of the memory that a worker needs besides its buffers.
 const BYTES_PER_WORKER: u128 = 2048;
-/// What a rank takes for its list, its counters and its part of the result.
+/// The memory that a rank needs for its list, its counters and its part of the result.
 const BYTES_PER_RANK: u128 = 4096;
-/// The addresses that a thread's stack reserves.
+/// The address space that a thread's stack reserves.
 const STACK_BYTES: u128 = 2 << 20;
 
 pub fn check_hosts(spec: &Workload, comm: &Comm) -> Result<(), Diagnostic> {
@@ -32,17 +32,18 @@ pub fn check_hosts(spec: &Workload, comm: &Comm) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Each host has scanned any existing data for itself.
+/// Checks that all hosts have the same plan, since each host scans existing data by itself.
 pub fn check_plans_agree(plan: &Plan, comm: &Comm) -> Result<(), Diagnostic> {
-    let own = serde_json::to_vec(&(&plan.datasets, &plan.phases)).map_or(0, |text| crc32fast::hash(&text));
-    let all: Vec<u32> = comm.exchange(&own)?;
-    let Some(other) = all.iter().position(|own| *own != all[0]) else { return Ok(()) };
+    let local_hash = serde_json::to_vec(&(&plan.datasets, &plan.phases)).map_or(0, |text| crc32fast::hash(&text));
+    let all: Vec<u32> = comm.exchange(&local_hash)?;
+    let Some(other) = all.iter().position(|hash| *hash != all[0]) else { return Ok(()) };
     let message = format!("{} finds other files than {}", comm.title(other), comm.title(0));
     Err(Diagnostic::new(Code::HostsDiffer, message).help("compare what `wlrun plan` shows on each"))
 }
 
-/// The parts that other hosts write would be holes, which read as zeros.
-pub fn check_own_files(schedule: &Schedule, spec: &Workload) -> Result<(), Diagnostic> {
+/// Refuses to split a file's writes among hosts on node-local storage. The parts that other hosts write would be holes,
+/// which read as zeros.
+pub fn check_split_writes(schedule: &Schedule, spec: &Workload) -> Result<(), Diagnostic> {
     let phase = &schedule.phase;
     let is_per_host = phase.dataset().is_some_and(|index| spec.placements[index].is_per_host) && spec.host_count > 1;
     let dealt = &phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];
@@ -59,7 +60,7 @@ pub fn check_own_files(schedule: &Schedule, spec: &Workload) -> Result<(), Diagn
 pub struct Footprint {
     pub ranks: u64,
     pub threads: u64,
-    /// For requests, decoding and indexes.
+    /// The bytes of the buffers for requests, decoding and indexes.
     pub buffers: u128,
 }
 
@@ -78,7 +79,8 @@ pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
         else {
             continue;
         };
-        let (needed, allowed) = (human::bytes(needed as f64), human::bytes(limit.bytes as f64));
+        let needed = human::bytes(needed as f64);
+        let allowed = human::bytes(limit.bytes as f64);
         let others = if phases.len() > 1 { ", with those that run beside it," } else { "" };
         let message =
             format!("phase `{}`{others} needs {needed} of memory, and {} allows {allowed}", largest.name, limit.source);
@@ -87,8 +89,8 @@ pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Reads that jump between files need the places of all samples in memory. Working them out again for each read
-/// would measure wlrun instead of the storage.
+/// Checks that the index fits in memory. Reads that jump between files need the offsets of all samples, and computing
+/// them again for each read would measure wlrun instead of the storage.
 pub fn check_index(schedule: &Schedule) -> Result<(), Diagnostic> {
     let stages = schedule.phase.stages.iter();
     let mut after_split = stages.skip_while(|(stage, _)| !matches!(stage, Stage::Split(_)));

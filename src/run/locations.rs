@@ -9,9 +9,9 @@ use crate::storage::Place;
 
 /// The storage of one dataset, model or cache.
 struct Storage<'a> {
-    /// `None` is the `--data` location.
+    /// The URL or path. `None` means the `--data` location.
     url: Option<&'a Path>,
-    /// `None` for a cache, which is always a folder.
+    /// The settings for a store. A cache has none, because it is always a folder.
     connection: Option<&'a Connection>,
 }
 
@@ -47,7 +47,7 @@ fn used_by<'a>(part: &'a Workload, phase: &'a Phase) -> impl Iterator<Item = Sto
     [target].into_iter().chain(source).chain(phase.tier.as_ref().map(Storage::of_tier))
 }
 
-/// `phases` has the phases that run of each job. Without it, every dataset, model and cache counts.
+/// `phases` lists, for each job, the phases that run. Without it, every dataset, model and cache counts.
 fn used<'a>(workload: &'a Workload, phases: Option<&'a [Vec<Phase>]>) -> Vec<Storage<'a>> {
     let mut all = Vec::new();
     for (index, part) in workload.parts().iter().enumerate() {
@@ -72,7 +72,7 @@ fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
     seen
 }
 
-/// Each location once, as an absolute path or a URL. The `--data` location comes first if it is used.
+/// Lists each location once, as an absolute path or a URL. The `--data` location comes first if it is used.
 pub fn measured(workload: &Workload, phases: Option<&[Vec<Phase>]>, data: &Path) -> Vec<PathBuf> {
     let mut locations = distinct(used(workload, phases).iter().map(|storage| storage.location(data)));
     locations.sort_by_key(|location| *location != spec::absolute(data));

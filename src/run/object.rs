@@ -14,7 +14,7 @@ use crate::lang::spec::{Phase, Verb};
 use crate::plan::{Epoch, Schedule};
 use crate::storage::Directory;
 
-/// A phase in the background may share it with the one in front.
+/// A dataset or a model. A background phase may share it with the foreground phase.
 #[derive(Clone)]
 pub enum Object {
     Dataset(Arc<Mutex<Stored>>),
@@ -25,7 +25,7 @@ fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
     stored.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Learnt from a file that is there.
+/// Finds the alignment for direct I/O by probing the existing file `name`.
 pub fn direct_alignment(directory: &Directory, name: &str) -> Result<u64, Diagnostic> {
     probed(directory, directory.direct_alignment(name))
 }
@@ -96,20 +96,22 @@ impl Object {
         locked(stored).begin_write(phase, freedom, copied, salt)
     }
 
-    /// The schedule for epoch `nth` of this time that a phase runs. Of a model, that is on one checkpoint.
+    /// The schedule for epoch `nth` of the phase's current run. For a model, the schedule refers to one checkpoint.
     pub fn bind(&self, schedule: &Schedule, nth: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
         let Self::Model(checkpoints, sharing_hosts) = self else { return Ok(schedule.with_salts(&self.salts())) };
         let choose = || match schedule.phase.verb {
             Verb::Write => {
-                let (checkpoints, own_cancel) = (checkpoints.clone(), cancel.clone());
-                cancel.supervise(move || checkpoints.begin_save(&own_cancel), || {})
+                let checkpoints = checkpoints.clone();
+                let task_cancel = cancel.clone();
+                cancel.supervise(move || checkpoints.begin_save(&task_cancel), || {})
             }
             _ => checkpoints
                 .to_load(schedule.phase.epochs, nth)
                 .ok_or_else(|| dataset::none_complete(&checkpoints.model.name, checkpoints.directory.path())),
         };
-        let chosen = sharing_hosts.is_keeper().then(choose).transpose()?;
-        let (number, salt) = sharing_hosts.hear(comm, chosen.map(|number| (number, checkpoints.salt_of(number))))?;
+        let chosen = sharing_hosts.is_leader().then(choose).transpose()?;
+        let (number, salt) =
+            sharing_hosts.broadcast(comm, chosen.map(|number| (number, checkpoints.salt_of(number))))?;
         Ok(schedule.with_checkpoint(number).with_salts(&[salt]))
     }
 
@@ -141,13 +143,15 @@ impl Object {
             }
             _ => return Ok(()),
         };
-        let (is_synced, own_cancel, directory) = (phase.fsync, cancel.clone(), self.directory());
-        if !is_synced && !sharing_hosts.is_keeper() {
+        let is_synced = phase.fsync;
+        let task_cancel = cancel.clone();
+        let directory = self.directory();
+        if !is_synced && !sharing_hosts.is_leader() {
             cancel.supervise(move || directory.sync_file_system(), || {})?;
         }
         comm.barrier()?;
-        if sharing_hosts.is_keeper() {
-            cancel.supervise(move || checkpoints.commit(number, is_synced, &own_cancel), || {})
+        if sharing_hosts.is_leader() {
+            cancel.supervise(move || checkpoints.commit(number, is_synced, &task_cancel), || {})
         } else {
             Ok(())
         }

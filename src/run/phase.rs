@@ -38,7 +38,7 @@ pub struct PhaseRun {
 struct Started {
     thread_pool: ThreadPool,
     thread_layout: ThreadLayout,
-    /// That of each member.
+    /// The record of each member.
     records: Vec<Record>,
     usage: Usage,
     cpu_watch: CpuWatch,
@@ -55,14 +55,14 @@ impl PhaseRun {
         Self { members, status: PhaseStatus::Skipped, started: None }
     }
 
-    /// For one that has ended, while a phase that it is part of, or that is part of it, has not.
+    /// Marks a finished phase as interrupted, because its parent or one of its nested phases did not finish.
     pub fn cut_short(&mut self) {
         if matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped) {
             self.status = PhaseStatus::Interrupted;
         }
     }
 
-    /// Fills its own of `results` with what was measured, also if the phase failed.
+    /// Stores what was measured in this phase's entries of `results`, even if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
         let dismiss = |Started { thread_pool, thread_layout, records, usage, comm, mpiio, .. }| {
@@ -74,20 +74,23 @@ impl PhaseRun {
         };
         let ended = self.started.map(dismiss);
         let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
-        for name in self.members.iter().map(|own| &own.schedule.phase.name).chain(group.map(|group| &group.name)) {
+        for name in self.members.iter().map(|setup| &setup.schedule.phase.name).chain(group.map(|group| &group.name)) {
             named(results, name).status = self.status;
         }
         let Some((distributions, thread_layout, records, usage, mpiio)) = ended else { return };
-        let measured = records.iter().zip(&distributions).map(|(record, own)| record.result(self.status, own));
+        let measured = records
+            .iter()
+            .zip(&distributions)
+            .map(|(record, member_distributions)| record.result(self.status, member_distributions));
         let measured: Vec<PhaseResult> = measured.collect();
-        let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].own_share(usage)));
-        for (own, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
-            let result = named(results, &own.name);
+        let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].group_usage(usage)));
+        for (phase_result, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
+            let result = named(results, &phase_result.name);
             *result = PhaseResult {
                 engine: Some(thread_layout.method.name()),
                 parent: result.parent.take(),
                 job: result.job.take(),
-                ..own
+                ..phase_result
             };
             match record {
                 _ if !is_scored => {}
@@ -161,11 +164,14 @@ impl Started {
         let comm = members[0].comm.clone();
         let ranks = comm.local_ranks(members[0].schedule.ranks).count() as u64;
         let thread_layout = ThreadLayout::new(members[0].engine, &phases, ranks, largest_request)?;
-        let (clock, mpiio) = (Arc::new(RealClock::start()), members[0].mpiio()?);
+        let clock = Arc::new(RealClock::start());
+        let mpiio = members[0].mpiio()?;
         let assign = |setup: &Setup| {
-            let counted =
-                |object: &Object| setup.metrics.iter().fold(object.directory(), |own, metrics| own.counted_by(metrics));
-            let (phase, directory) = (&setup.schedule.phase, counted(&setup.object));
+            let counted = |object: &Object| {
+                setup.metrics.iter().fold(object.directory(), |directory, metrics| directory.counted_by(metrics))
+            };
+            let phase = &setup.schedule.phase;
+            let directory = counted(&setup.object);
             let source = setup.source.as_ref().map(counted);
             let io_path = source.clone().map(IoPath::CopyOf).or(setup.cache_handle.clone().map(IoPath::Tier));
             let io_path = io_path
@@ -183,15 +189,17 @@ impl Started {
                 trace: setup.trace.clone(),
                 sampled_ranks: None,
             };
-            let (schedule, folder) = (setup.schedule.clone(), directory.path().into());
+            let schedule = setup.schedule.clone();
+            let folder = directory.path().into();
             let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), hooks };
             let usual_len = if phase.uploads() && phase.model().is_none() {
                 setup.schedule.files.stored_bytes().0 as u64
             } else {
                 0
             };
-            let (writes, is_direct, keeps_bytes) =
-                (phase.verb == Verb::Write, phase.io == Io::Direct, phase.decode != Decode::None);
+            let writes = phase.verb == Verb::Write;
+            let is_direct = phase.io == Io::Direct;
+            let keeps_bytes = phase.decode != Decode::None;
             (
                 job,
                 Access {
@@ -209,7 +217,8 @@ impl Started {
         let record = |setup: &Setup| {
             let hosts =
                 (0..).zip(comm.machines()).map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.ranks)));
-            let mut record = Record::new(&setup.schedule, setup.cache_watch.medium, setup.company, hosts.collect());
+            let mut record =
+                Record::new(&setup.schedule, setup.cache_watch.medium, setup.concurrent_activity, hosts.collect());
             if setup.source.is_some() || setup.schedule.phase.verb == Verb::Read {
                 record.sparse_file = setup.source.as_ref().unwrap_or(&setup.object).sparse_file(session.cancel)?;
             }
@@ -228,7 +237,7 @@ impl Started {
         })
     }
 
-    /// By any host's clock. They all meet here.
+    /// Whether the phase's `duration` has passed on any host. This call is also a barrier for all hosts.
     fn is_out_of_time(&self) -> Result<bool, Diagnostic> {
         self.comm.any(self.thread_pool.time_left() == Some(Duration::ZERO))
     }
@@ -244,13 +253,15 @@ impl Started {
         if self.is_out_of_time()? {
             return Ok(None);
         }
-        let (index, steps, cancel) = (self.records[0].epochs_run, self.records[0].steps, session.cancel);
+        let index = self.records[0].epochs_run;
+        let steps = self.records[0].steps;
+        let cancel = session.cancel;
         let mut epochs = epochs_of(members, index, nth, cancel)?;
         epochs[0].barriers = runner::barriers(nested, steps);
         epochs[0].warmup_left = self.records[0].goodput.warmup_left();
         let (epochs, samples): (Vec<_>, _) =
             (epochs.into_iter().map(Arc::new).collect(), self.thread_pool.progress().1);
-        let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, nested, lent: Usage::ZERO };
+        let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, nested, nested_usage: Usage::ZERO };
         let cached = self.prepare(members, &mut watch)?;
         // The check at the start of the run is out of date after another phase or a pause.
         if (nth == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
@@ -262,13 +273,13 @@ impl Started {
         }
 
         self.cpu_watch.start_epoch();
-        // All hosts start the epoch together, also those that were slow to notice the end of the eviction.
+        // All hosts start the epoch together, even hosts that were slow to notice the end of the eviction.
         self.comm.barrier()?;
         self.set_deadlines(members);
         let before = Usage::now();
         let mut reports = self.thread_pool.run(&epochs, cancel, &mut watch);
         self.end_collective_calls(&members[0], &mut reports[0], cancel);
-        let usage = Usage::now().since(&before).since(&watch.lent);
+        let usage = Usage::now().since(&before).since(&watch.nested_usage);
         self.cpu_watch.end_epoch();
         let first_rank = self.comm.local_ranks(epochs[0].schedule.ranks).start;
         let measure = |(member, report): (usize, EpochReport)| {
@@ -286,19 +297,19 @@ impl Started {
         };
         let mut measured: Vec<Measured> = reports.into_iter().enumerate().map(measure).collect();
         let ended = measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
-        self.usage = measured[0].usages.iter().fold(self.usage, |sum, own| sum.plus(own));
-        for ((record, epoch), own) in self.records.iter_mut().zip(&epochs).zip(&measured) {
-            record.add_epoch(epoch, own, 1);
+        self.usage = measured[0].usages.iter().fold(self.usage, |sum, host_usage| sum.plus(host_usage));
+        for ((record, epoch), member) in self.records.iter_mut().zip(&epochs).zip(&measured) {
+            record.add_epoch(epoch, member, 1);
         }
         ended?;
-        for ((setup, epoch), own) in members.iter().zip(&epochs).zip(&measured) {
-            setup.object.end_epoch(epoch, &own.report, &self.comm, cancel)?;
+        for ((setup, epoch), member) in members.iter().zip(&epochs).zip(&measured) {
+            setup.object.end_epoch(epoch, &member.report, &self.comm, cancel)?;
         }
         Ok(Some(Epochs { count: 1, is_capped: measured[0].report.is_capped }))
     }
 
-    /// Lets `duration` end reads from a store that trickle. It does not where other hosts or members wait for them, or
-    /// where they are part of a checkpoint. There the store's `timeout` ends them.
+    /// Lets `duration` end slow reads from a store. This does not apply where other hosts or members wait for the
+    /// reads, or where the reads are part of a checkpoint. There the store's `timeout` ends them.
     fn set_deadlines(&self, members: &[Setup]) {
         let [Setup { schedule, metrics: Some(metrics), .. }] = members else { return };
         let phase = &schedule.phase;
@@ -308,13 +319,14 @@ impl Started {
         }
     }
 
-    /// Their sync and their close wait for all hosts, and are part of the epoch.
+    /// Syncs and closes the file of collective MPI-IO. Both calls wait for all hosts, and count as part of the epoch.
     fn end_collective_calls(&self, setup: &Setup, report: &mut EpochReport, cancel: &Cancel) {
         let phase = &setup.schedule.phase;
         let Some(mpiio) = self.mpiio.clone().filter(|_| phase.hints.is_collective && report.failure.is_none()) else {
             return;
         };
-        let (syncs, folder) = (phase.verb == Verb::Write && phase.fsync, setup.object.directory());
+        let syncs = phase.verb == Verb::Write && phase.fsync;
+        let folder = setup.object.directory();
         let finish = move || {
             let start = Instant::now();
             mpiio.finish(syncs).map(|()| start.elapsed()).map_err(|error| Diagnostic::io("use", folder.path(), &error))
@@ -327,29 +339,35 @@ impl Started {
 
     /// Evicts and pauses. Gives what each member's data has in the cache after that.
     fn prepare(&mut self, members: &[Setup], watch: &mut Watch) -> Result<Vec<Beforehand>, Diagnostic> {
-        let (epochs, cancel) = (watch.epochs, watch.session.cancel);
+        let epochs = watch.epochs;
+        let cancel = watch.session.cancel;
         let mut cached = Vec::new();
         for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
             let phase = &epoch.schedule.phase;
-            let (ranks, memory) = (self.comm.local_ranks(epoch.schedule.ranks), self.comm.memory_bytes());
+            let ranks = self.comm.local_ranks(epoch.schedule.ranks);
+            let memory = self.comm.memory_bytes();
             let mut eviction = None;
             if phase.follows_write && phase.remote.is_none() {
                 // Its files are not there yet, or the writer has just evicted them.
-                phase.evicts_each_unit().then(|| record.add_eviction(Eviction::Unverified));
+                if phase.evicts_each_unit() {
+                    record.add_eviction(Eviction::Unverified);
+                }
             } else if phase.cache == Cache::Cold || (phase.cache == Cache::ColdOnce && epoch.index == 0) {
                 // A checkpoint's files are either new, or were synced when it was committed.
                 let sync = phase.dataset().is_some() && (epoch.index == 0 || phase.verb == Verb::Write);
                 let directories: Vec<_> = setup.source.iter().chain([&setup.object]).map(Object::directory).collect();
                 let hosts = (ranks.clone(), memory);
-                let (epoch, cache_handle, own_cancel) = (epoch.clone(), setup.cache_handle.clone(), cancel.clone());
+                let epoch = epoch.clone();
+                let cache_handle = setup.cache_handle.clone();
+                let task_cancel = cancel.clone();
                 let evict = move || {
                     cache_handle.iter().try_for_each(|cache_handle| {
                         cache_handle.evict().map_err(|error| Diagnostic::io("evict", cache_handle.folder(), &error))
                     })?;
                     let outcomes = directories
                         .iter()
-                        .map(|directory| dataset::evict(directory, &epoch, hosts.clone(), sync, &own_cancel));
-                    // That of what is read comes first, and is the one that matters.
+                        .map(|directory| dataset::evict(directory, &epoch, hosts.clone(), sync, &task_cancel));
+                    // The outcome for the directory that is read comes first, and is the one that matters.
                     outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
                 };
                 record.add_eviction(
@@ -357,7 +375,8 @@ impl Started {
                 );
             }
             cached.push(if setup.cache_watch.model.is_some() {
-                let (cache_watch, epoch) = (setup.cache_watch.clone(), epoch.clone());
+                let cache_watch = setup.cache_watch.clone();
+                let epoch = epoch.clone();
                 cancel.supervise(move || Ok(cache_watch.before_epoch(&epoch, eviction, ranks, memory)), || {})?
             } else {
                 Beforehand::Cold
@@ -373,7 +392,8 @@ impl Started {
     }
 }
 
-/// Makes an epoch of each member ready, untimed. It is number `nth` of this time that they run, and `index` of all.
+/// Prepares an epoch of each member, untimed. `nth` counts epochs within the current run of the phase, and `index`
+/// counts them over all its runs.
 fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result<Vec<Epoch>, Diagnostic> {
     // A copy takes the salts of its source, so the members that write their own bytes go first.
     let (copies, others): (Vec<&Setup>, Vec<&Setup>) = members.iter().partition(|setup| setup.source.is_some());
@@ -384,30 +404,31 @@ fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
     for (setup, epoch) in members.iter().zip(&epochs) {
         let phase = &epoch.schedule.phase;
-        let own = Some(&setup.object).filter(|_| phase.verb != Verb::Write && !phase.follows_write);
-        setup.source.iter().chain(own).try_for_each(|object| object.check_is_written(epoch, cancel))?;
+        let target = Some(&setup.object).filter(|_| phase.verb != Verb::Write && !phase.follows_write);
+        setup.source.iter().chain(target).try_for_each(|object| object.check_is_written(epoch, cancel))?;
     }
     Ok(epochs)
 }
 
-/// Follows one epoch, which is number `nth` of this time that the phase runs.
+/// Shows the progress of one epoch and runs its nested phases. The epoch is number `nth` of the phase's current run.
 struct Watch<'a, 's> {
     epochs: &'a [Arc<Epoch>],
     nth: u64,
-    /// The phase's counts before it.
+    /// The phase's samples and steps before this epoch.
     samples: u64,
     steps: u64,
     session: &'a mut Session<'s>,
     nested: &'a mut [Nested<PhaseRun>],
-    /// What the process has used while the ranks met.
-    lent: Usage,
+    /// What the process has used for nested phases, while the ranks waited at a barrier.
+    nested_usage: Usage,
 }
 
 impl Watch<'_, '_> {
     fn show(&mut self, thread_pool: &ThreadPool, doing: &str) {
-        let (epoch, (bytes, samples)) = (&self.epochs[0], thread_pool.progress());
-        let (phase, all_samples) =
-            (&epoch.schedule.phase, |own: &Arc<Epoch>| own.samples_read as f64 * own.schedule.phase.repeats() as f64);
+        let epoch = &self.epochs[0];
+        let (bytes, samples) = thread_pool.progress();
+        let phase = &epoch.schedule.phase;
+        let all_samples = |epoch: &Arc<Epoch>| epoch.samples_read as f64 * epoch.schedule.phase.repeats() as f64;
         // Only this host's ranks are counted, and the others are taken to keep pace.
         let scale = epoch.schedule.ranks as f64 / self.session.comm.local_ranks(epoch.schedule.ranks).count() as f64;
         let of_epoch = match epoch.schedule.files.as_checkpoint() {
@@ -432,7 +453,7 @@ impl Watch<'_, '_> {
 impl Watcher for Watch<'_, '_> {
     fn tick(&mut self, thread_pool: &ThreadPool) -> Result<(), Diagnostic> {
         self.show(thread_pool, "");
-        // A phase that has failed in the background ends this one.
+        // A nested phase that has failed in the background ends its parent.
         for inner in self.nested.iter_mut() {
             if let Some(background) = &inner.background
                 && let Some(joined) = background.poll(Duration::ZERO)?
@@ -447,7 +468,7 @@ impl Watcher for Watch<'_, '_> {
         let before = Usage::now();
         let position = Position { steps: self.steps + steps, epochs: self.epochs[0].index };
         let stall = block_on(runner::run_due(self.nested, self.session, position));
-        self.lent = self.lent.plus(&Usage::now().since(&before));
+        self.nested_usage = self.nested_usage.plus(&Usage::now().since(&before));
         stall
     }
 }

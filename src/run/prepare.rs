@@ -15,10 +15,10 @@ use crate::lang::spec::{self, Generated, Model, Phase, Verb, Workload};
 use crate::plan::Plan;
 use crate::storage::Directory;
 
-/// `exec` generates this much unasked.
+/// The most data that `exec` generates without an earlier `wlrun gen`.
 const MAX_IMPLICIT_BYTES: u128 = 10 << 30;
 
-/// For each dataset or model, unless no phase that runs uses it.
+/// One entry for each dataset or model. It is `None` if no phase that runs uses the dataset or model.
 type Objects = Vec<Option<Object>>;
 
 impl Session<'_> {
@@ -65,15 +65,15 @@ impl Session<'_> {
             let kept = Checkpoints::open(model, self.data, if saves { Lock::Exclusive } else { Lock::Shared })?;
             Ok::<_, Diagnostic>((if saves && sharing_hosts.count > 1 { kept.sign()? } else { None }, kept))
         };
-        let (said, kept) = sharing_hosts.is_keeper().then(keep).transpose()?.unzip();
-        let signature = sharing_hosts.hear(self.comm, said)?;
+        let (message, kept) = sharing_hosts.is_leader().then(keep).transpose()?.unzip();
+        let signature = sharing_hosts.broadcast(self.comm, message)?;
         Ok(Object::Model(
             kept.map_or_else(|| Checkpoints::visit(model, self.data, signature.as_deref()), Ok)?,
             sharing_hosts,
         ))
     }
 
-    /// Fails if a load would find nothing.
+    /// Returns the space that new checkpoints need. Fails if a load would find no checkpoint.
     fn room_for_checkpoints(
         &self,
         workload: &Workload,
@@ -82,11 +82,11 @@ impl Session<'_> {
         plan: &Plan,
     ) -> Result<Vec<Need>, Diagnostic> {
         let mut needs = Vec::new();
-        for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharing_hosts[*index].is_keeper())
+        for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharing_hosts[*index].is_leader())
         {
             let uses: Vec<&Phase> = phases.iter().filter(|phase| phase.model() == Some(index)).collect();
             let (Some(first), path) = (uses.first(), model.folder(self.data)) else { continue };
-            // A `duration` may end the saves after the first.
+            // A `duration` may end a phase after its first save.
             let count = |phase: &&Phase| match &phase.nesting {
                 _ if phase.duration.is_some() => 1,
                 Some(nesting) if workload.phases[nesting.parent].duration.is_some() => 1,
@@ -101,20 +101,22 @@ impl Session<'_> {
             {
                 return Err(dataset::none_complete(&model.name, &path));
             }
-            let (more, checkpoint) = (ledger.room_for(saves, model.keep), &model.checkpoint);
-            let (files, bytes) =
-                (more.saturating_mul(checkpoint.files()), u128::from(more) * u128::from(checkpoint.bytes()));
-            let (own, all) = (sharing_hosts[index].count, self.comm.count() as u64);
+            let more = ledger.room_for(saves, model.keep);
+            let checkpoint = &model.checkpoint;
+            let files = more.saturating_mul(checkpoint.files());
+            let bytes = u128::from(more) * u128::from(checkpoint.bytes());
+            let sharing = sharing_hosts[index].count;
+            let all = self.comm.count() as u64;
             needs.push(Need {
                 path,
-                files: files.div_ceil(all).saturating_mul(own),
-                bytes: bytes * u128::from(own) / u128::from(all),
+                files: files.div_ceil(all).saturating_mul(sharing),
+                bytes: bytes * u128::from(sharing) / u128::from(all),
             });
         }
         Ok(needs)
     }
 
-    /// Locks the folder of each generated dataset that `phases` use, generating what they need and lack.
+    /// Locks the folder of each generated dataset that `phases` use, and generates the missing data that they need.
     fn prepare_folders(
         &mut self,
         workload: &Workload,
@@ -127,7 +129,7 @@ impl Session<'_> {
             let (Some(_), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
             let sharing_hosts =
                 SharingHosts::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
-            let lacks = sharing_hosts.is_keeper()
+            let lacks = sharing_hosts.is_leader()
                 && !Folder::is_complete(dataset, self.data)?
                 && spec::first_writer(phases, index).is_none();
             if let Some(writer) = workload.first_writer(index).filter(|_| lacks) {

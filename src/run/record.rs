@@ -8,7 +8,7 @@ use super::caching::{self, data_bytes};
 use super::figures::{self, hit_ratio, latency, outcome, request_sizes, seconds, store, tier};
 use super::goodput::Goodput;
 use super::reports::Measured;
-use super::usage::{Company, Usage};
+use super::usage::{ConcurrentActivity, Usage};
 use crate::cluster::Machine;
 use crate::dataset::Eviction;
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
@@ -47,7 +47,7 @@ impl Mean {
 pub struct Record {
     pub schedule: Schedule,
     pub medium: Medium,
-    pub company: Company,
+    pub concurrent_activity: ConcurrentActivity,
     pub eviction: Option<Eviction>,
     pub sparse_file: Option<String>,
     /// The data that was read from a file system, and the part of it that memory served.
@@ -56,13 +56,13 @@ pub struct Record {
     cpu_wait: Option<f64>,
     pub goodput: Goodput,
     pub total: Counters,
-    /// Also those that no step consumed.
+    /// The samples that were read, including samples that no step consumed.
     samples_read: u64,
     tier: Option<TierCounts>,
     store: Option<StoreCounts>,
     transforms: Vec<(String, Output)>,
     pattern: Option<Pattern>,
-    /// Each with its ranks.
+    /// The result of each host, and the range of its ranks.
     hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: u64,
     pub steps: u64,
@@ -74,10 +74,15 @@ pub struct Record {
 }
 
 impl Record {
-    /// `hosts` has the machine of each, with its ranks.
-    pub fn new(schedule: &Schedule, medium: Medium, company: Company, hosts: Vec<(Machine, Range<u64>)>) -> Self {
+    /// `hosts` has the machine and the ranks of each host.
+    pub fn new(
+        schedule: &Schedule,
+        medium: Medium,
+        concurrent_activity: ConcurrentActivity,
+        hosts: Vec<(Machine, Range<u64>)>,
+    ) -> Self {
         let host = |(host, (machine, ranks)): (usize, (Machine, Range<u64>))| {
-            let own = HostResult {
+            let result = HostResult {
                 host,
                 name: machine.name,
                 cores: machine.cores,
@@ -85,13 +90,13 @@ impl Record {
                 device_bytes: Some(0),
                 ..HostResult::default()
             };
-            (own, ranks.start as usize..ranks.end as usize)
+            (result, ranks.start as usize..ranks.end as usize)
         };
         Self {
             schedule: schedule.clone(),
             sparse_file: None,
             medium,
-            company,
+            concurrent_activity,
             eviction: None,
             read_bytes: 0.0,
             cached_bytes: 0.0,
@@ -108,9 +113,12 @@ impl Record {
             steps: 0,
             usage: Usage {
                 cpu: Duration::ZERO,
-                called_bytes: (schedule.phase.deliver == Deliver::Gds && company < Company::Readers).then_some(0),
-                device_bytes: (schedule.phase.verb == Verb::Read && company < Company::Readers).then_some(0),
-                major_faults: (company < Company::Readers).then_some(0),
+                called_bytes: (schedule.phase.deliver == Deliver::Gds
+                    && concurrent_activity < ConcurrentActivity::Readers)
+                    .then_some(0),
+                device_bytes: (schedule.phase.verb == Verb::Read && concurrent_activity < ConcurrentActivity::Readers)
+                    .then_some(0),
+                major_faults: (concurrent_activity < ConcurrentActivity::Readers).then_some(0),
             },
             au: Mean::default(),
             epochs_run: 0,
@@ -128,11 +136,13 @@ impl Record {
     /// Counts the epoch `times` times, which only a simulation sets above 1.
     pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured, times: u64) {
         self.pattern.get_or_insert_with(|| Pattern::of(epoch));
-        let (report, usage) = (&measured.report, measured.usages.iter().fold(Usage::ZERO, |sum, own| sum.plus(own)));
+        let report = &measured.report;
+        let usage = measured.usages.iter().fold(Usage::ZERO, |sum, host_usage| sum.plus(host_usage));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
         self.store.clone_from(&measured.store);
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
-        let (mut sum, mut au) = (Counters::default(), Mean::default());
+        let mut sum = Counters::default();
+        let mut au = Mean::default();
         for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
             let steps = rank.steps.unwrap_or_default();
             let counters =
@@ -140,9 +150,9 @@ impl Record {
             sum.add(&counters);
             self.samples_read = self.samples_read.saturating_add(rank.counters.samples);
             add_to_rank(result, &counters.times(times), &steps, times);
-            let own_au = steps.au().filter(|_| report.failure.is_none());
-            rank_au.add(own_au, times);
-            au.add(own_au, 1);
+            let epoch_au = steps.au().filter(|_| report.failure.is_none());
+            rank_au.add(epoch_au, times);
+            au.add(epoch_au, 1);
         }
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
         let bytes = data_bytes(&sum) as f64;
@@ -153,9 +163,9 @@ impl Record {
             self.read_bytes += bytes;
             self.cached_bytes += cached;
         }
-        let is_telling = |fetched: &u64| self.is_told_by(*fetched, bytes - cached);
-        let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_telling);
-        let cpu = if self.company == Company::Jobs {
+        let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);
+        let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_credible);
+        let cpu = if self.concurrent_activity == ConcurrentActivity::Jobs {
             Duration::from_nanos(sum.event_loop_time + sum.pool_time)
         } else {
             usage.cpu
@@ -168,15 +178,21 @@ impl Record {
                 now.missed_bytes.saturating_sub(before.missed_bytes),
             )
         });
-        for ((host, ranks), own) in self.hosts.iter_mut().zip(&measured.usages) {
+        for ((host, ranks), host_usage) in self.hosts.iter_mut().zip(&measured.usages) {
             let of_threads =
                 report.ranks[ranks.clone()].iter().map(|rank| rank.counters.event_loop_time + rank.counters.pool_time);
-            host.cpu_seconds +=
-                if self.company == Company::Jobs { seconds(of_threads.sum()) } else { own.cpu.as_secs_f64() };
-            host.device_bytes = device_bytes.and(host.device_bytes).zip(own.device_bytes).map(|(sum, own)| sum + own);
+            host.cpu_seconds += if self.concurrent_activity == ConcurrentActivity::Jobs {
+                seconds(of_threads.sum())
+            } else {
+                host_usage.cpu.as_secs_f64()
+            };
+            host.device_bytes =
+                device_bytes.and(host.device_bytes).zip(host_usage.device_bytes).map(|(sum, more)| sum + more);
         }
         let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
-        let slowest = (0..).zip(&report.ranks).max_by_key(|(rank, own)| (own.counters.finished_at, Reverse(*rank)));
+        let slowest = (0..)
+            .zip(&report.ranks)
+            .max_by_key(|(rank, rank_report)| (rank_report.counters.finished_at, Reverse(*rank)));
         if self.epochs.len() < MAX_LISTED_EPOCHS {
             let first = EpochResult {
                 epoch: self.epochs_run,
@@ -194,7 +210,7 @@ impl Record {
             };
             let nth = |nth| EpochResult {
                 epoch: first.epoch + nth,
-                checkpoint: first.checkpoint.map(|own| own + nth),
+                checkpoint: first.checkpoint.map(|number| number + nth),
                 ..first
             };
             self.epochs.extend((0..times).map(nth).take(MAX_LISTED_EPOCHS - self.epochs.len()));
@@ -207,16 +223,17 @@ impl Record {
             (self.elapsed + report.elapsed * times, self.steps + steps * times, self.epochs_run + times);
     }
 
-    /// Of what the process used while it ran, the part that is known to belong to its `mix` or `each`.
-    pub fn own_share(&self, process: Usage) -> Option<Usage> {
-        let is_telling = |fetched: &u64| self.is_told_by(*fetched, self.read_bytes - self.cached_bytes);
-        (self.company != Company::Jobs)
-            .then(|| Usage { device_bytes: process.device_bytes.filter(is_telling), ..process })
+    /// The part of the process's usage that is known to belong to this phase's `mix` or `each`. It is `None` if other
+    /// jobs run at the same time.
+    pub fn group_usage(&self, process: Usage) -> Option<Usage> {
+        let is_credible = |fetched: &u64| self.is_credible(*fetched, self.read_bytes - self.cached_bytes);
+        (self.concurrent_activity != ConcurrentActivity::Jobs)
+            .then(|| Usage { device_bytes: process.device_bytes.filter(is_credible), ..process })
     }
 
     /// Whether the kernel's count of `fetched` bytes can be believed, where the storage should have served `expected`.
     /// Network file systems and FUSE may fetch without the kernel counting it.
-    fn is_told_by(&self, fetched: u64, expected: f64) -> bool {
+    fn is_credible(&self, fetched: u64, expected: f64) -> bool {
         match self.medium {
             Medium::Store => false,
             Medium::Counted | Medium::Memory => true,
@@ -228,19 +245,21 @@ impl Record {
         (self.read_bytes > 0.0).then(|| self.cached_bytes / self.read_bytes)
     }
 
-    /// Under `deliver = gds`: whether most of the data came through the kernel's usual calls after all.
+    /// Whether most of the data came through ordinary system calls despite `deliver = gds`.
     fn gds_fell_back(&self) -> Option<bool> {
-        let (called, total) = (self.usage.called_bytes?, &self.total);
+        let called = self.usage.called_bytes?;
+        let total = &self.total;
         let data = data_bytes(total);
         (data > 0).then(|| called.saturating_sub(total.index_bytes) > data / 2)
     }
 
     fn cpu_split(&self) -> Option<CpuSplit> {
-        let (total, Decoded { transform_time, check_time, .. }) = (&self.total, self.total.decoded);
+        let total = &self.total;
+        let Decoded { transform_time, check_time, .. } = self.total.decoded;
         (self.schedule.files.format.is_table()
             && self.schedule.phase.decode != Decode::None
             && self.schedule.phase.group.is_none()
-            && (self.store.is_none() || self.company == Company::Alone))
+            && (self.store.is_none() || self.concurrent_activity == ConcurrentActivity::Alone))
             .then(|| CpuSplit {
                 // The threads that talk to stores serve the whole process.
                 read: seconds(if self.store.is_some() {
@@ -255,16 +274,19 @@ impl Record {
     }
 
     fn cores_per_accelerator(&self) -> Option<f64> {
-        let (split, steps) = (self.cpu_split()?, self.schedule.phase.steps.as_ref()?);
+        let split = self.cpu_split()?;
+        let steps = self.schedule.phase.steps.as_ref()?;
         let per_sample = (split.read + split.decode + split.transform) / self.samples_read as f64;
         Some(per_sample * steps.batch as f64 * 1e9 / steps.mean_time()?).filter(|cores| cores.is_finite())
     }
 
     pub fn result(&self, status: PhaseStatus, distributions: &Distributions) -> PhaseResult {
-        let (phase, total) = (&self.schedule.phase, &self.total);
+        let phase = &self.schedule.phase;
+        let total = &self.total;
         let is_scored = matches!(status, PhaseStatus::Complete | PhaseStatus::Capped);
         let rate = |amount: u64| (is_scored && self.elapsed > 0).then(|| amount as f64 / seconds(self.elapsed));
-        let (au, min_au) = (self.au.get().filter(|_| is_scored), phase.steps.as_ref().and_then(|steps| steps.min_au));
+        let au = self.au.get().filter(|_| is_scored);
+        let min_au = phase.steps.as_ref().and_then(|steps| steps.min_au);
         let ranks =
             self.ranks.iter().map(|(rank, au)| RankResult { au: au.get().filter(|_| is_scored), ..rank.clone() });
         let ranks: Vec<RankResult> = ranks.collect();
@@ -285,7 +307,7 @@ impl Record {
             overhead_bytes: total.overhead,
             over_read_bytes: total.over_read,
             requests: total.requests,
-            overhead_requests: total.overhead_requests + self.store.as_ref().map_or(0, |own| own.retries),
+            overhead_requests: total.overhead_requests + self.store.as_ref().map_or(0, |store| store.retries),
             opens: total.opens,
             syncs: total.syncs,
             decoded_bytes: (phase.decode == Decode::Full).then_some(total.decoded.bytes),
@@ -364,7 +386,7 @@ impl Record {
                     ..*epoch
                 })
                 .collect(),
-            hosts: self.hosts.iter().map(|(host, own)| host.with_ranks(&ranks[own.clone()], is_scored)).collect(),
+            hosts: self.hosts.iter().map(|(host, range)| host.with_ranks(&ranks[range.clone()], is_scored)).collect(),
             ranks,
         }
     }

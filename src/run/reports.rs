@@ -12,15 +12,16 @@ use crate::format::transform::Output;
 use crate::storage::remote::StoreCounts;
 use crate::storage::tier::TierCounts;
 
-/// Of one phase, or one member of a group.
+/// What was measured in one epoch of a phase, or of one member of a group.
 #[derive(Serialize, Deserialize)]
 pub struct Measured {
     pub report: EpochReport,
-    /// That of each host.
+    /// The usage of each host.
     pub usages: Vec<Usage>,
     pub eviction: Option<Eviction>,
     pub cache: Option<CacheEvidence>,
-    /// The rest counts from the start of the phase. This is the largest share of any host.
+    /// The largest share of time that any host waited for a CPU. This field and the fields below count from the start
+    /// of the phase.
     pub cpu_wait: Option<f64>,
     pub tier: Option<TierCounts>,
     pub store: Option<StoreCounts>,
@@ -34,19 +35,19 @@ impl Measured {
         self.eviction = self.eviction.max(next.eviction);
         self.cache = self.cache.zip(next.cache).map(|(sum, next)| sum.plus(next));
         self.cpu_wait = self.cpu_wait.zip(next.cpu_wait).map(|(worst, next)| worst.max(next));
-        self.tier = self.tier.zip(next.tier).map(|(own, next)| own.plus(next));
-        self.store = self.store.take().zip(next.store).map(|(own, next)| own.plus(next));
-        self.transforms.iter_mut().zip(next.transforms).for_each(|((_, own), (_, next))| own.add(next));
+        self.tier = self.tier.zip(next.tier).map(|(sum, next)| sum.plus(next));
+        self.store = self.store.take().zip(next.store).map(|(sum, next)| sum.plus(next));
+        self.transforms.iter_mut().zip(next.transforms).for_each(|((_, sum), (_, next))| sum.add(next));
     }
 }
 
-/// Turns this host's own into those of all hosts.
+/// Replaces this host's measurements with the combined measurements of all hosts.
 pub fn gather(comm: &Comm, members: &mut Vec<Measured>) -> Result<(), Diagnostic> {
     add_up(comm, members, Measured::append)
 }
 
 pub fn gather_distributions(comm: &Comm, members: &mut Vec<Distributions>) -> Result<(), Diagnostic> {
-    add_up(comm, members, |own, next| own.add(&next))
+    add_up(comm, members, |sum, next| sum.add(&next))
 }
 
 fn add_up<T: Serialize + for<'de> Deserialize<'de>>(
@@ -57,7 +58,7 @@ fn add_up<T: Serialize + for<'de> Deserialize<'de>>(
     if !comm.is_alone() {
         let mut hosts = comm.exchange::<Vec<T>>(members)?.into_iter();
         *members = hosts.next().unwrap_or_default();
-        hosts.for_each(|next| members.iter_mut().zip(next).for_each(|(own, next)| add(own, next)));
+        hosts.for_each(|next| members.iter_mut().zip(next).for_each(|(sum, next)| add(sum, next)));
     }
     Ok(())
 }

@@ -27,14 +27,14 @@ pub struct Freedom {
 }
 
 impl Freedom {
-    /// `family` is the outer phase of `schedule`, with all of its members and nested phases.
-    pub fn of(schedule: &Schedule, family: &[Phase]) -> Self {
+    /// `phase_tree` is the outer phase of `schedule`, with all of its members and nested phases.
+    pub fn of(schedule: &Schedule, phase_tree: &[Phase]) -> Self {
         let phase = &schedule.phase;
         let (Some(dataset), Some(content), Verb::Write) = (phase.dataset(), schedule.files.content(), phase.verb)
         else {
             return Self::default();
         };
-        let others = || family.iter().filter(|other| other.name != phase.name && other.uses(dataset));
+        let others = || phase_tree.iter().filter(|other| other.name != phase.name && other.uses(dataset));
         let is_only_writer = !others().any(|other| other.verb == Verb::Write && other.dataset() == Some(dataset));
         // An upload replaces a whole object at once, so no object ever has a mix.
         let can_mix_salts = content.can_mix_salts() || (phase.uploads() && content.is_plain());
@@ -55,7 +55,8 @@ pub fn unify_salts(folder: &Arc<Folder>, cancel: &Cancel) -> Result<(), Diagnost
     }
     let suspended = folder.suspend()?;
     if folder.is_kept_here() {
-        let (folder, task_cancel) = (folder.clone(), cancel.clone());
+        let folder = folder.clone();
+        let task_cancel = cancel.clone();
         cancel
             .supervise(move || dataset::rewrite(&folder, &folder.present_files(&task_cancel)?, &task_cancel), || {})?;
     }
@@ -69,13 +70,13 @@ pub struct Rewrite {
     /// The salts of the bytes that the epoch writes.
     salts: Vec<u64>,
     is_only_writer: bool,
-    /// It is set if a file that is only partly rewritten is damaged.
+    /// This is set if a partly rewritten file would be corrupt.
     suspended: Option<Suspended>,
 }
 
 impl Rewrite {
-    /// Enters the epoch's salts in the marker. `copied` are the salts of the dataset that it copies, if it does.
-    /// Otherwise it may take `salt`. `is_first` says that this run can read nothing of the dataset yet.
+    /// Enters the epoch's salts in the marker. If the epoch copies a dataset, `copied` are that dataset's salts.
+    /// Otherwise the epoch may take `salt`. `is_first` says that this run can read nothing of the dataset yet.
     pub fn begin(
         folder: &Arc<Folder>,
         phase: &Phase,
@@ -114,7 +115,8 @@ impl Rewrite {
                     |file: &u64| *file < suspended.complete_files || written.is_none_or(|some| some.has_some_of(*file));
                 let damaged: Vec<u64> = unfinished_files(epoch, report).into_iter().filter(is_older).collect();
                 if !damaged.is_empty() {
-                    let (folder, task_cancel) = (self.folder.clone(), cancel.clone());
+                    let folder = self.folder.clone();
+                    let task_cancel = cancel.clone();
                     cancel.supervise(move || dataset::rewrite(&folder, &damaged, &task_cancel), || {})?;
                 }
             }
@@ -130,7 +132,8 @@ impl Rewrite {
 /// The files that the epoch has begun to write, and has not written to their ends.
 fn unfinished_files(epoch: &Epoch, report: &EpochReport) -> BTreeSet<u64> {
     let mut written = Written::nothing(&epoch.schedule.files);
-    let (mut begun, mut unfinished) = (BTreeSet::new(), BTreeSet::new());
+    let mut begun = BTreeSet::new();
+    let mut unfinished = BTreeSet::new();
     for (piece, cut_at) in report.pieces_done(epoch) {
         if cut_at.is_some() {
             unfinished.insert(piece.file);

@@ -29,8 +29,8 @@ pub trait Runner: Sized {
     /// Prepares one more run of the phase. Its `duration` starts anew.
     fn begin(&mut self, host: &mut Self::Host<'_>) -> Result<(), Diagnostic>;
 
-    /// Runs at least one epoch and at most `left`, unless the phase's `duration` has passed. This run has `done` epochs
-    /// behind it. At each barrier that `nested` ask for, it calls [`run_due`].
+    /// Runs at least one epoch and at most `left`, unless the phase's `duration` has passed. The current run has
+    /// already finished `done` epochs. At each barrier that the `nested` phases ask for, the runner calls [`run_due`].
     async fn run_epochs(
         &mut self,
         host: &mut Self::Host<'_>,
@@ -47,7 +47,7 @@ pub trait Runner: Sized {
     /// Calls [`run`] in the background.
     fn detach(self, host: &mut Self::Host<'_>, times: u64) -> Result<Self::Background, Diagnostic>;
 
-    /// Waits for the end of that call. An error means that the wait was given up.
+    /// Waits for the run that `detach` started. An error means that the wait was given up.
     async fn join(background: &mut Self::Background, host: &mut Self::Host<'_>) -> Result<Joined<Self>, Diagnostic>;
 }
 
@@ -69,7 +69,7 @@ pub struct Joined<R> {
 pub struct Nested<R: Runner> {
     nesting: Nesting,
     starts: u64,
-    /// At any time, at most one of these two is set.
+    /// At any time, at most one of `runner` and `background` is set.
     pub runner: Option<R>,
     pub background: Option<R::Background>,
     /// The training time that the phase has cost its parent.
@@ -94,7 +94,7 @@ impl<R: Runner> Nested<R> {
         self.take_back(joined)
     }
 
-    /// Runs the phase `times` more, and gives what that has cost its parent.
+    /// Runs the phase `times` more times, and returns the stall that this has cost its parent.
     async fn start(&mut self, host: &mut R::Host<'_>, times: u64) -> Result<Stall, Diagnostic> {
         let mut stall = Stall { waited: self.wait(host).await?, ..Stall::default() };
         self.stall_nanos += stall.waited;
@@ -200,7 +200,7 @@ fn add_stall(runner: &mut impl Runner, stall: Stall) {
     }
 }
 
-/// Gives the output of a future of a real host.
+/// Runs a future of a real host to its end. Such a future blocks, and never yields.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => output,

@@ -10,14 +10,15 @@ use crate::lang::spec::{Dataset, Decode, DlioFiles, Existing, Format, Phase, Wor
 use crate::plan;
 
 impl Session<'_> {
-    /// The files of each dataset of each part, scanning those that exist.
+    /// Returns the files of each dataset of each job, and scans the `existing` datasets to find theirs.
     pub fn files(&mut self, workload: &Workload) -> Result<Vec<Option<Files>>, Diagnostic> {
         let mut files = plan::generated_files(workload);
         for ((part, index, dataset), files) in workload.all_datasets().zip(&mut files) {
             let Dataset::Existing(existing) = dataset else { continue };
             let phases: Vec<Phase> = part.phases.iter().filter(|phase| phase.uses(index)).cloned().collect();
             let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
-            let (existing, root) = (existing.clone(), dataset.place(self.data)?);
+            let existing = existing.clone();
+            let root = dataset.place(self.data)?;
             let scan = move |tally: &Tally, cancel: &Cancel| {
                 root.in_parallel(|| dataset::scan(&existing, &root, look_inside, &phases, tally, cancel))
             };

@@ -9,7 +9,8 @@ pub fn phases_of_parts(spec: &spec::Workload, names: &[String]) -> Result<Vec<Ve
     spec.parts().iter().zip(chosen).map(|(part, chosen)| phases_to_run(part, &chosen)).collect()
 }
 
-/// A phase brings those nested in it along. An inner one that is chosen without the rest runs once, by itself.
+/// A chosen phase runs with its nested phases. A nested phase or a member that is chosen without the rest runs once, by
+/// itself.
 fn phases_to_run(spec: &spec::Workload, chosen: &[&Phase]) -> Result<Vec<Phase>, Diagnostic> {
     if spec.phases.is_empty() {
         return Err(Diagnostic::new(Code::MissingField, format!("workload `{}` has no phase to run", spec.name))
@@ -25,19 +26,23 @@ fn phases_to_run(spec: &spec::Workload, chosen: &[&Phase]) -> Result<Vec<Phase>,
     Ok(spec.phases.iter().filter_map(to_run).collect())
 }
 
-/// Which phases of each part `names` chooses; none chooses all. A `mix` or an `each` stands for its members.
+/// The phases of each job that `names` chooses. An empty list chooses all. The name of a `mix` or an `each` stands for
+/// its members.
 pub fn chosen_phases<'a>(spec: &'a spec::Workload, names: &[String]) -> Result<Vec<Vec<&'a spec::Phase>>, Diagnostic> {
     let names_of =
         |phase: &'a spec::Phase| phase.group.iter().map(|(group, _)| group.name.as_str()).chain([phase.name.as_str()]);
     let mut known: Vec<&str> = Vec::new();
     for name in spec.parts().iter().flat_map(|part| &part.phases).flat_map(names_of) {
-        known.extend((!known.contains(&name)).then_some(name));
+        if !known.contains(&name) {
+            known.push(name);
+        }
     }
     if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(Diagnostic::new(Code::Usage, format!("workload `{}` has no phase `{name}`", spec.name))
             .choices(name, known));
     }
-    let is_chosen =
-        |phase: &&'a spec::Phase| names.is_empty() || names_of(phase).any(|own| names.iter().any(|name| name == own));
+    let is_chosen = |phase: &&'a spec::Phase| {
+        names.is_empty() || names_of(phase).any(|candidate| names.iter().any(|name| name == candidate))
+    };
     Ok(spec.parts().iter().map(|part| part.phases.iter().filter(is_chosen).collect()).collect())
 }

@@ -1,4 +1,4 @@
-//! Runs the phases of one workload in turn, each with those that are nested in it.
+//! Runs the phases of one workload in turn, each with its nested phases.
 
 use super::phase::{PhaseRun, named};
 use super::runner::{self, Nested, Runner, block_on};
@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::lang::spec::{Phase, Workload};
 use crate::result::{PhaseResult, Warning};
 
-/// What is known of each phase before it runs. A `mix` or an `each` comes before its members.
+/// The result of each phase before it runs. A `mix` or an `each` comes before its members.
 pub fn skipped(spec: &Workload) -> Vec<PhaseResult> {
     let blank = |name: &str, verb, parent| PhaseResult {
         name: name.into(),
@@ -35,7 +35,9 @@ pub fn execute(
 ) -> Result<(), Diagnostic> {
     let mut setups = setups.into_iter().peekable();
     while let Some(first) = setups.next() {
-        let (phase, mut members, mut nested) = (first.schedule.phase.clone(), vec![first], Vec::new());
+        let phase = first.schedule.phase.clone();
+        let mut members = vec![first];
+        let mut nested = Vec::new();
         members.extend(std::iter::from_fn(|| setups.next_if(|next| is_one_run(&phase, &next.schedule.phase))));
         while let Some(nesting) = setups.peek().and_then(|next| next.schedule.phase.nesting.clone()) {
             nested.extend(setups.next().map(|inner| Nested::new(&nesting, PhaseRun::new(vec![inner]))));

@@ -26,9 +26,11 @@ impl Session<'_> {
         work: impl FnOnce(&Tally, &Cancel) -> Result<T, Diagnostic> + Send + 'static,
     ) -> Result<(T, Arc<Tally>), Diagnostic> {
         let tally = Arc::new(Tally::default());
-        let (own_tally, cancel) = (tally.clone(), self.cancel.clone());
+        let task_tally = tally.clone();
+        let cancel = self.cancel.clone();
         let show = || {
-            let (done, total) = (tally.done.load(Relaxed), tally.total.load(Relaxed));
+            let done = tally.done.load(Relaxed);
+            let total = tally.total.load(Relaxed);
             let fraction = (total > 0).then(|| (done as f64 / total as f64).min(1.0));
             let detail = human::counted(tally.files.load(Relaxed), "file");
             (self.progress)(&Progress {
@@ -38,6 +40,6 @@ impl Session<'_> {
                 detail,
             });
         };
-        Ok((self.cancel.supervise(move || work(&own_tally, &cancel), show)?, tally))
+        Ok((self.cancel.supervise(move || work(&task_tally, &cancel), show)?, tally))
     }
 }

@@ -10,7 +10,7 @@ use super::limits::{self, Footprint};
 use super::object::Object;
 use super::rewrite::Freedom;
 use super::session::Session;
-use super::usage::Company;
+use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::cluster::Comm;
 use crate::dataset::{self, Need};
@@ -30,17 +30,17 @@ pub struct Setup {
     pub source: Option<Object>,
     pub freedom: Freedom,
     pub cache_handle: Option<Arc<CacheHandle>>,
-    /// Counts its requests to stores, if it makes any.
+    /// The counters for the phase's requests to stores, if it makes any.
     pub metrics: Option<Arc<RequestMetrics>>,
     pub gpus: Option<Arc<Gpu>>,
     pub alignment: u64,
     pub engine: Engine,
     pub largest_request: u64,
-    /// The time that a batch takes to the device.
+    /// The time that it takes to copy a batch to the accelerator.
     pub delivery: u64,
-    pub company: Company,
+    pub concurrent_activity: ConcurrentActivity,
     pub cache_watch: CacheWatch,
-    /// A channel of its own.
+    /// A communicator that only this phase uses.
     pub comm: Comm,
     /// Whether no other phase of its job runs before it.
     pub is_first: bool,
@@ -57,7 +57,7 @@ pub struct Caches {
     models: PageCaches,
 }
 
-/// One of a workload's parts, with the phases of it that run.
+/// One job, or a whole workload without jobs, and the phases of it that run.
 pub struct Part<'a> {
     pub spec: &'a Workload,
     pub files: &'a [Option<Files>],
@@ -65,7 +65,7 @@ pub struct Part<'a> {
     pub plan: &'a Plan,
 }
 
-/// Each phase by itself, but the members of a `mix` or an `each` together.
+/// Whether two phases run together, as the members of one `mix` or `each` do.
 pub fn is_one_run(first: &Phase, next: &Phase) -> bool {
     first.group.is_some() && next.group.is_some() && next.continues_outer_phase()
 }
@@ -77,7 +77,8 @@ impl Part<'_> {
 
     /// The most that a phase's cache will hold.
     fn cached_bytes(&self, phase: &Phase) -> Option<u64> {
-        let (tier, dataset) = (phase.tier.as_ref()?, &self.plan.datasets[phase.dataset()?]);
+        let tier = phase.tier.as_ref()?;
+        let dataset = &self.plan.datasets[phase.dataset()?];
         let rounded_up = dataset.bytes + dataset.framing_bytes + u128::from(dataset.files) * u128::from(tier.block);
         Some(rounded_up.min(tier.capacity.into()) as u64)
     }
@@ -100,22 +101,23 @@ impl Part<'_> {
         })
     }
 
-    /// Gives the phases that need the most memory at one time.
+    /// Checks every phase, and returns the set of concurrent phases that needs the most memory.
     pub fn check(&self, engine: Engine, comm: &Comm) -> Result<Vec<(&Phase, Footprint)>, Diagnostic> {
         let ranks = comm.local_ranks(self.spec.ranks).count() as u64;
-        let mut families = Vec::new();
-        for family in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
-            let footprints = family.iter().map(|phase| Ok((phase, self.check_phase(phase, engine, ranks, comm)?)));
+        let mut phase_trees = Vec::new();
+        for phase_tree in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
+            let footprints = phase_tree.iter().map(|phase| Ok((phase, self.check_phase(phase, engine, ranks, comm)?)));
             let footprints = footprints.collect::<Result<Vec<_>, Diagnostic>>()?;
             limits::check_memory(&footprints)?;
-            families.push(footprints);
+            phase_trees.push(footprints);
         }
-        let buffers =
-            |family: &Vec<(&Phase, Footprint)>| family.iter().map(|(_, footprint)| footprint.buffers).sum::<u128>();
-        Ok(families.into_iter().max_by_key(buffers).unwrap_or_default())
+        let buffers = |phase_tree: &Vec<(&Phase, Footprint)>| {
+            phase_tree.iter().map(|(_, footprint)| footprint.buffers).sum::<u128>()
+        };
+        Ok(phase_trees.into_iter().max_by_key(buffers).unwrap_or_default())
     }
 
-    /// `ranks` are this host's.
+    /// `ranks` is the number of ranks on this host.
     fn check_phase(&self, phase: &Phase, engine: Engine, ranks: u64, comm: &Comm) -> Result<Footprint, Diagnostic> {
         self.gpus(phase)?;
         if phase.io == Io::Mpiio {
@@ -126,7 +128,7 @@ impl Part<'_> {
         let buffers = self.planned(phase).memory_bytes * u128::from(ranks) / u128::from(self.spec.ranks) + tier_index;
         limits::check_memory(&[(phase, Footprint { ranks, threads: 0, buffers })])?;
         if let Some(schedule) = Schedule::first(self.spec, phase, self.files) {
-            limits::check_own_files(&schedule, self.spec)?;
+            limits::check_split_writes(&schedule, self.spec)?;
             limits::check_index(&schedule)?;
         }
         let thread_layout = ThreadLayout::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
@@ -136,8 +138,8 @@ impl Part<'_> {
     pub fn set_up(&self, engine: Engine, caches: &mut Caches, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {
         let (datasets, models) = session.prepare(self.spec, self.files, self.phases, self.plan)?;
         let mut setups = Vec::new();
-        for family in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
-            for phase in family {
+        for phase_tree in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
+            for phase in phase_tree {
                 let object = match phase.target {
                     Target::Dataset(index) => datasets[index].clone(),
                     Target::Model(index) => models[index].clone(),
@@ -154,8 +156,8 @@ impl Part<'_> {
                 if phase.io == Io::Direct {
                     let of_tier =
                         tier.iter().map(|tier| super::object::direct_alignment(&tier.directory, tier::FILE_NAME));
-                    for own in source.iter().chain([&object]).map(Object::direct_alignment).chain(of_tier) {
-                        alignment = own?.max(alignment);
+                    for required in source.iter().chain([&object]).map(Object::direct_alignment).chain(of_tier) {
+                        alignment = required?.max(alignment);
                     }
                 }
                 plan::check_direct_writes(&schedule, alignment)?;
@@ -163,11 +165,12 @@ impl Part<'_> {
                     CacheHandle::new(&tier, phase.io == Io::Direct)
                         .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
                 };
-                let uses_store = source.iter().chain([&object]).any(|own| own.directory().place.is_remote());
-                let company = if self.spec.is_job { Company::Jobs } else { company(family) };
+                let uses_store = source.iter().chain([&object]).any(|used| used.directory().place.is_remote());
+                let concurrent_activity =
+                    if self.spec.is_job { ConcurrentActivity::Jobs } else { concurrent_activity(phase_tree) };
                 setups.push(Setup {
-                    cache_watch: CacheWatch::new(phase, object.directory(), company, &mut caches.models),
-                    freedom: Freedom::of(&schedule, family),
+                    cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
+                    freedom: Freedom::of(&schedule, phase_tree),
                     metrics: uses_store.then(Arc::default),
                     schedule,
                     object,
@@ -176,7 +179,7 @@ impl Part<'_> {
                     alignment,
                     engine,
                     largest_request: self.planned(phase).largest_request_bytes,
-                    company,
+                    concurrent_activity,
                     delivery: self.planned(phase).delivery_time(),
                     gpus: self.gpus(phase)?.map(Arc::new),
                     comm: Comm::default(),
@@ -192,9 +195,10 @@ impl Part<'_> {
 }
 
 impl Setup {
-    /// Its way to the library, under `io = mpiio`.
+    /// The phase's handle to the MPI library, if it has `io = mpiio`.
     pub fn mpiio(&self) -> Result<Option<Arc<MpiIo>>, Diagnostic> {
-        let (phase, mut hints) = (&self.schedule.phase, Vec::from_iter(self.schedule.phase.hints.keys()));
+        let phase = &self.schedule.phase;
+        let mut hints = Vec::from_iter(self.schedule.phase.hints.keys());
         let Some((calls, channel)) = (phase.io == Io::Mpiio).then(|| self.comm.files()).transpose()? else {
             return Ok(None);
         };
@@ -214,16 +218,16 @@ impl Setup {
     }
 }
 
-fn company(family: &[Phase]) -> Company {
+fn concurrent_activity(phase_tree: &[Phase]) -> ConcurrentActivity {
     let is_background = |phase: &&Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
     let readers = |phases: &mut dyn Iterator<Item = &Phase>| {
         phases.filter(|phase| phase.read_dataset().is_some() || phase.verb == Verb::Read).count()
     };
-    let is_group = family[0].group.is_some();
-    match readers(&mut family.iter().filter(|phase| is_group || is_background(phase))) {
-        readers if readers > usize::from(is_group) => Company::Readers,
-        _ if is_group || family.iter().any(|phase| is_background(&phase)) => Company::Writers,
-        _ => Company::Alone,
+    let is_group = phase_tree[0].group.is_some();
+    match readers(&mut phase_tree.iter().filter(|phase| is_group || is_background(phase))) {
+        readers if readers > usize::from(is_group) => ConcurrentActivity::Readers,
+        _ if is_group || phase_tree.iter().any(|phase| is_background(&phase)) => ConcurrentActivity::Writers,
+        _ => ConcurrentActivity::Alone,
     }
 }
 

@@ -10,7 +10,7 @@ use crate::lang::spec::{self, Phase};
 use crate::plan::Plan;
 use crate::result::RunResult;
 
-/// Checks all parts before it gets the data of any ready. `phases` and what it gives are those of each part.
+/// Checks all jobs before it prepares the data of any. `phases` and the returned value have one list for each job.
 pub fn set_up(
     spec: &spec::Workload,
     files: &[Option<Files>],

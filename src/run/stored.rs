@@ -17,14 +17,14 @@ use crate::storage::Directory;
 
 pub struct Stored {
     pub directory: Arc<Directory>,
-    /// `None` for the user's own files.
+    /// The folder of a generated dataset. It is `None` for the user's own files.
     folder: Option<Arc<Folder>>,
     pub files: Files,
-    /// `None` while all of it is there.
+    /// The part of the dataset that is written. It is `None` while the whole dataset is there.
     written: Option<Written>,
     /// Whether a `duration` ended a write, so that later phases see only what was written.
     was_capped: bool,
-    /// The epochs that are writing it now, by the names of their phases.
+    /// The epochs that are writing the dataset now, by the names of their phases.
     rewrites: HashMap<String, Rewrite>,
 }
 
@@ -53,7 +53,7 @@ impl Stored {
         }
     }
 
-    /// Learnt from a file that is sure to be there.
+    /// Finds the alignment for direct I/O by probing a file that is sure to exist.
     pub fn direct_alignment(&self) -> std::io::Result<Option<u64>> {
         match &self.folder {
             Some(folder) => folder.office.direct_alignment(LOCK_NAME),
@@ -66,7 +66,8 @@ impl Stored {
         schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(Written::pieces);
         match (schedule.phase.verb, self.folder.clone()) {
             (Verb::Write, Some(folder)) => {
-                let (makes_folders, task_cancel) = (!schedule.makes_folders_on_demand(), cancel.clone());
+                let makes_folders = !schedule.makes_folders_on_demand();
+                let task_cancel = cancel.clone();
                 let claim = move || {
                     folder.claim(false)?;
                     if makes_folders { folder.make_subfolders(&task_cancel) } else { Ok(()) }
@@ -77,16 +78,20 @@ impl Stored {
             (Verb::Read, _) if self.files.needs_binding() => {
                 let is_there = |file: &u64| self.holds(Piece { file: *file, part: Part::Whole, index: 0 });
                 let begun = self.written.as_ref().map_or_else(|| (0..self.files.count).collect(), Written::files);
-                let (present, own_cancel) = (begun.into_iter().filter(is_there).collect(), cancel.clone());
-                let (directory, files) = (self.directory.clone(), schedule.files.clone());
-                schedule.files =
-                    Arc::new(cancel.supervise(move || dataset::bind(&directory, &files, present, &own_cancel), || {})?);
+                let present = begun.into_iter().filter(is_there).collect();
+                let task_cancel = cancel.clone();
+                let directory = self.directory.clone();
+                let files = schedule.files.clone();
+                schedule.files = Arc::new(
+                    cancel.supervise(move || dataset::bind(&directory, &files, present, &task_cancel), || {})?,
+                );
             }
             _ => {}
         }
         let index_fits = schedule.files.index_bytes().is_some_and(|bytes| bytes <= max_index_bytes());
         if index_fits && !schedule.takes_whole_files() && (self.written.is_none() || schedule.covers_dataset()) {
-            let (files, task_cancel) = (schedule.files.clone(), cancel.clone());
+            let files = schedule.files.clone();
+            let task_cancel = cancel.clone();
             let load = move || {
                 (0..files.count)
                     .into_par_iter()
@@ -105,7 +110,7 @@ impl Stored {
         cancel.supervise(move || folder.check_again(&task_cancel), || {})
     }
 
-    /// The salts that its bytes may come from, oldest first. The user's own files have none.
+    /// The salts that the dataset's bytes may come from, oldest first. The user's own files have none.
     pub fn salts(&self) -> Vec<u64> {
         self.folder.as_ref().map_or(Vec::new(), |folder| folder.salts())
     }
@@ -115,7 +120,7 @@ impl Stored {
         self.folder.iter().try_for_each(|folder| rewrite::unify_salts(folder, cancel))
     }
 
-    /// Readies it, untimed, for an epoch that writes. See [`Rewrite::begin`].
+    /// Readies the dataset, untimed, for an epoch that writes. See [`Rewrite::begin`].
     pub fn begin_write(
         &mut self,
         phase: &Phase,
@@ -131,12 +136,14 @@ impl Stored {
         Ok(())
     }
 
-    /// Not while this run is still writing it, when holes are expected and never read.
+    /// Looks for a file with holes, except while this run is still writing the dataset, when holes are expected and
+    /// never read.
     pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
         if self.written.is_some() {
             return Ok(None);
         }
-        let (directory, files) = (self.directory.clone(), self.files.clone());
+        let directory = self.directory.clone();
+        let files = self.files.clone();
         cancel.supervise(move || Ok(dataset::sparse_file(&directory, &files)), || {})
     }
 
@@ -175,7 +182,8 @@ impl Stored {
         Ok(())
     }
 
-    /// Unwritten ranges read as zeros at the speed of memory, which would make any figure a lie.
+    /// Fails if the epoch would read unwritten ranges. They read as zeros at the speed of memory, which would falsify
+    /// every metric.
     pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
         if self.written.is_none() || epoch.schedule.written.is_some() {
             return Ok(());

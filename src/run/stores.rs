@@ -10,7 +10,7 @@ use crate::dataset::Placed;
 use crate::lang::spec::Workload;
 use crate::storage::remote;
 
-/// Finds what is unset for any of them, before the first is changed.
+/// Checks the settings of every store, before any store is modified.
 pub fn connect_all(workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
     for part in workload.parts() {
         part.datasets.iter().try_for_each(|dataset| dataset.place(data).map(drop))?;
@@ -34,13 +34,14 @@ pub fn after_failure(error: Diagnostic) -> Diagnostic {
 }
 
 impl Session<'_> {
-    /// `gen` or `clean`. Gives how many requests to stores all hosts have repeated.
+    /// Runs the `work` of `gen` or `clean`. Returns the number of requests to stores that all hosts have retried.
     pub fn run_data_command(
         &mut self,
         workload: &Workload,
         work: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
     ) -> Result<u64, Diagnostic> {
-        let (_scope, before) = (self.cancel.enter_scope(), remote::retries_so_far());
+        let _scope = self.cancel.enter_scope();
+        let before = remote::retries_so_far();
         let all = locations::check_parents_exist(workload, None, self.data)
             .and_then(|()| connect_all(workload, self.data))
             .and_then(|()| work(self))

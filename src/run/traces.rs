@@ -1,4 +1,4 @@
-//! Shares the room of a run's trace among its phases.
+//! Divides the event limit of a run's trace among its phases.
 
 use std::sync::Arc;
 
@@ -6,11 +6,11 @@ use crate::engine::Trace;
 use crate::lang::spec::{Phase, Workload};
 use crate::result::PhaseTrace;
 
-/// About 30 MB of JSON, which a browser still opens at once.
+/// This many events make about 30 MB of JSON, which a browser still opens at once.
 const MAX_EVENTS: usize = 200_000;
 
 pub struct Traces {
-    /// That of each phase; `None` without `--trace`.
+    /// The most events for each phase. It is `None` without `--trace`.
     room: Option<usize>,
     started: Vec<(String, Arc<Trace>)>,
 }

@@ -11,14 +11,14 @@ const MIN_WATCH_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Usage {
     pub cpu: Duration,
     pub device_bytes: Option<u64>,
-    /// What `read` and its like have returned. GPUDirect Storage goes past them.
+    /// The bytes that `read` and similar system calls have returned. GPUDirect Storage bypasses those calls.
     pub called_bytes: Option<u64>,
     pub major_faults: Option<u64>,
 }
 
 /// What runs in the process at the same time as a phase, and so blurs the process's counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Company {
+pub enum ConcurrentActivity {
     Alone,
     Writers,
     Readers,
@@ -83,7 +83,7 @@ impl CpuWatch {
         }
     }
 
-    /// The share of the time so far.
+    /// The share of the watched time in which the process waited for a CPU.
     pub fn share(&self) -> f64 {
         self.waited as f64 / self.watched.max(1) as f64
     }

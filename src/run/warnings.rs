@@ -1,7 +1,7 @@
-//! Reasons to doubt that a phase's figures describe the storage.
+//! Reasons to doubt that a phase's metrics describe the storage.
 
 use super::record::Record;
-use super::usage::Company;
+use super::usage::ConcurrentActivity;
 use crate::base::human;
 use crate::cluster::Comm;
 use crate::dataset::Eviction;
@@ -20,9 +20,10 @@ pub fn find(
     thread_layout: &ThreadLayout,
     mpiio: Option<&MpiIo>,
 ) -> Vec<Warning> {
-    // The process's CPU and the threads are a whole group's, or all jobs'.
+    // CPU time and threads belong to a whole group, or to all jobs, so a member gets no warning about them.
     let is_alone = record.schedule.phase.group.is_none();
-    let (is_partial, is_null) = (record.schedule.written.is_some(), thread_layout.method == Method::Null);
+    let is_partial = record.schedule.written.is_some();
+    let is_null = thread_layout.method == Method::Null;
     about(
         result,
         [
@@ -35,7 +36,7 @@ pub fn find(
                 }),
             ),
             ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
-            ("client_bound", client_bound(result, thread_layout, record.company).filter(|_| is_alone)),
+            ("client_bound", client_bound(result, thread_layout, record.concurrent_activity).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (
                 "gds_fell_back",
@@ -65,21 +66,22 @@ pub fn of_group(members: &[Record], result: &PhaseResult, thread_layout: &Thread
     about(
         result,
         [
-            ("client_bound", client_bound(result, thread_layout, members[0].company)),
+            ("client_bound", client_bound(result, thread_layout, members[0].concurrent_activity)),
             ("limited_concurrency", limited_concurrency(result, thread_layout)),
         ],
     )
 }
 
 pub fn of_hosts(comm: &Comm) -> Option<Warning> {
-    let (hosts, machines) = (comm.count() as u64, comm.distinct_machines().len() as u64);
+    let hosts = comm.count() as u64;
+    let machines = comm.distinct_machines().len() as u64;
     let machines = (machines < hosts).then(|| human::counted(machines, "machine"))?;
     let message =
         format!("all hosts: the {hosts} hosts are processes on {machines}, and share memory, caches and links there");
     Some(Warning { code: "shared_machine".into(), message, phase: String::new(), job: None })
 }
 
-/// `cores` are those of all machines.
+/// `cores` is the total over all machines.
 pub fn of_jobs(together: &Together, cores: u64) -> Vec<Warning> {
     let found = [("client_bound", is_busy(together.cpu_seconds, together.total.seconds, cores, together.total.au))];
     let warning = |(code, message): (&str, Option<String>)| {
@@ -131,23 +133,34 @@ fn cached_reads(record: &Record) -> Option<String> {
             ));
         }
         _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
-        Cache::Cold if record.company == Company::Jobs => "jobs read the same bytes; try `io = direct`",
+        Cache::Cold if record.concurrent_activity == ConcurrentActivity::Jobs => {
+            "jobs read the same bytes; try `io = direct`"
+        }
         Cache::Cold => "ranks or draws read the same pages, or files have holes; try `io = direct`",
         _ => "try `cache = cold`",
     };
     Some(format!("the page cache served {share} of the reads, not the storage; {remedy}"))
 }
 
-fn client_bound(result: &PhaseResult, thread_layout: &ThreadLayout, company: Company) -> Option<String> {
-    let has_own_threads = (company == Company::Alone || result.turns.is_some())
+fn client_bound(
+    result: &PhaseResult,
+    thread_layout: &ThreadLayout,
+    concurrent_activity: ConcurrentActivity,
+) -> Option<String> {
+    let has_dedicated_threads = (concurrent_activity == ConcurrentActivity::Alone || result.turns.is_some())
         && result.store.is_none()
         && thread_layout.method != Method::Async;
-    let threads = if has_own_threads { thread_layout.threads() } else { u64::MAX };
-    let of_host = |own: &HostResult| {
-        let busy = is_busy(own.cpu_seconds, result.seconds, threads.min(own.cores as u64), result.au)?;
-        Some(if result.hosts.len() > 1 { format!("on host {} ({}), {busy}", own.host, own.name) } else { busy })
+    let threads = if has_dedicated_threads { thread_layout.threads() } else { u64::MAX };
+    let of_host = |host: &HostResult| {
+        let busy = is_busy(host.cpu_seconds, result.seconds, threads.min(host.cores as u64), result.au)?;
+        Some(if result.hosts.len() > 1 { format!("on host {} ({}), {busy}", host.host, host.name) } else { busy })
     };
-    result.hosts.iter().find_map(of_host).filter(|_| company != Company::Jobs).or_else(|| starved(result))
+    result
+        .hosts
+        .iter()
+        .find_map(of_host)
+        .filter(|_| concurrent_activity != ConcurrentActivity::Jobs)
+        .or_else(|| starved(result))
 }
 
 fn starved(result: &PhaseResult) -> Option<String> {
@@ -173,7 +186,7 @@ fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Optio
 }
 
 fn hint_not_taken(mpiio: &MpiIo) -> Option<String> {
-    // The others are wlrun's own, for ROMIO alone.
+    // The hints that wlrun adds by itself are only for ROMIO, and are not reported.
     let asked = mpiio.untaken_hints().iter().filter(|(key, _)| !key.starts_with("romio_") && *key != "cb_config_list");
     let found: Vec<String> = asked
         .map(|(key, taken)| taken.as_ref().map_or(format!("no `{key}`"), |taken| format!("`{key}` = {taken}")))
@@ -200,7 +213,8 @@ fn retried(store: &StoreResult) -> Option<String> {
 fn writes_gathered(record: &Record, result: &PhaseResult) -> Option<String> {
     let uploads = result.store.as_ref().filter(|_| record.schedule.phase.uploads())?.uploads;
     (uploads < result.requests).then(|| {
-        let (writes, uploads) = (human::counted(result.requests, "write"), human::counted(uploads, "upload"));
+        let writes = human::counted(result.requests, "write");
+        let uploads = human::counted(uploads, "upload");
         format!("its {writes} reached the store as {uploads}, whose latency is the one that counts")
     })
 }
@@ -225,7 +239,7 @@ fn eviction_failed(record: &Record) -> Option<String> {
 }
 
 fn limited_concurrency(result: &PhaseResult, thread_layout: &ThreadLayout) -> Option<String> {
-    // Of the first host, which the others are taken to be like.
+    // This is the first host's concurrency. The other hosts are assumed to be alike.
     let declared = result.concurrency.as_ref().map(|_| thread_layout.workers * thread_layout.depth)?;
     let remedy = if thread_layout.file_slots < thread_layout.workers {
         "raise `ulimit -n`"
@@ -258,7 +272,7 @@ mod tests {
                     ..PhaseResult::default()
                 },
                 &one_thread,
-                Company::Alone,
+                ConcurrentActivity::Alone,
             )
             .is_some()
         };

@@ -17,7 +17,7 @@ pub fn draft_of(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{name}.{:016x}", RandomState::new().hash_one(0)))
 }
 
-/// The file appears whole or not at all. Gives its path.
+/// Writes a file so that it appears whole or not at all. Returns its path.
 pub fn write_whole(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<String, Diagnostic> {
     let draft = draft_of(path);
     let written =
@@ -26,7 +26,7 @@ pub fn write_whole(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Resu
     placed.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", path, &error))
 }
 
-/// A link that leads nowhere counts.
+/// Whether anything exists at `path`, even a dangling symbolic link.
 pub fn is_taken(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
@@ -43,9 +43,11 @@ pub fn set_aside(folder: &Path, names: &[&str]) -> io::Result<()> {
 pub struct FolderLock(Option<(PathBuf, File)>);
 
 impl FolderLock {
-    /// It is `None` if another process has the lock, unless it `waits`. A file system without locks grants all.
+    /// Returns `None` if another process holds the lock, unless `waits` is set. On a file system without locks, every
+    /// call succeeds.
     pub fn take(folder: &Path, name: &str, waits: bool) -> Result<Option<Self>, Diagnostic> {
-        let (directory, path) = (Directory::open(&Place::local(folder))?, folder.join(name));
+        let directory = Directory::open(&Place::local(folder))?;
+        let path = folder.join(name);
         loop {
             let opened = directory.open_file(name, OFlags::RDWR | OFlags::CREATE);
             let file = opened.map_err(|error| Diagnostic::io("lock", &path, &error))?;
@@ -53,7 +55,7 @@ impl FolderLock {
             if matches!(locked, Err(TryLockError::WouldBlock)) {
                 return Ok(None);
             }
-            // The holder before may have removed the file.
+            // The previous holder may have removed the file.
             let inode = |status: fs::Metadata| status.ino();
             if locked.is_err() || file.metadata().map(inode).ok() == path.symlink_metadata().map(inode).ok() {
                 return Ok(Some(Self(Some((path, file)))));

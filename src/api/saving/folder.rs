@@ -24,10 +24,10 @@ pub const REPORT: &str = "report.html";
 pub const MAX: &str = "max.json";
 const OF_A_RUN: [&str; 6] = [MAX, SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
 
-/// Made before the run, so that a place that cannot be written costs no run.
+/// A folder for results. It is created before the run, so that an unwritable path does not waste a run.
 pub struct ResultFolder {
     pub path: PathBuf,
-    /// How many folders, from `path` upwards, were made for it. They go again if they stay empty.
+    /// How many folders, from `path` upwards, were created for the results. They are removed again if they stay empty.
     made: usize,
 }
 
@@ -63,11 +63,11 @@ impl ResultFolder {
         let path = self.path.join(name);
         match name {
             REPORT => is_own_page(&path),
-            RESULT => starts_with_own(&path, "\"wlrun.result/"),
-            MAX => starts_with_own(&path, "\"wlrun.max/"),
+            RESULT => starts_with_mark(&path, "\"wlrun.result/"),
+            MAX => starts_with_mark(&path, "\"wlrun.max/"),
             WORKLOAD => self.owns(RESULT) && !path.is_symlink(),
-            TRACE => starts_with_own(&path, r#""made_by":"wlrun""#),
-            _ => starts_with_own(&path, r#""producer": "wlrun "#),
+            TRACE => starts_with_mark(&path, r#""made_by":"wlrun""#),
+            _ => starts_with_mark(&path, r#""producer": "wlrun "#),
         }
     }
 
@@ -76,8 +76,8 @@ impl ResultFolder {
         FolderLock::take(&self.path, ".wlrun-saving", true)
     }
 
-    /// Takes the folder for a series, since an audit would mix the runs of two. What a series that never ended has
-    /// left goes into a hidden folder, which is given.
+    /// Locks the folder for one series, since an audit would mix the runs of two. The files of an unfinished series
+    /// move into a hidden folder, whose path is returned.
     pub fn take_for_series(&self) -> Result<(FolderLock, Option<PathBuf>), Diagnostic> {
         let refuse =
             |message: String| Diagnostic::new(Code::ForeignFolder, message).help("choose another folder with `--out`");
@@ -93,7 +93,7 @@ impl ResultFolder {
 
     fn set_unfinished_series_aside(&self) -> io::Result<Option<PathBuf>> {
         let series = self.path.join(SERIES);
-        if !starts_with_own(&series, "\"wlrun.series/") || starts_with_own(&series, r#""status": "complete""#) {
+        if !starts_with_mark(&series, "\"wlrun.series/") || starts_with_mark(&series, r#""status": "complete""#) {
             return Ok(None);
         }
         let mut aside = self.path.join(".unfinished");
@@ -117,12 +117,12 @@ impl ResultFolder {
         folders.iter().filter_map(shares).max()
     }
 
-    /// So that a series which is killed is not taken for a shorter one.
+    /// Marks the series as begun, so that a series that is killed is not mistaken for a shorter one.
     pub fn begin_series(&self, workload: &str) -> Result<(), Diagnostic> {
         self.write(SERIES, |out| write_json(out, &Series::begun(workload))).map(drop)
     }
 
-    /// For one whose first run could not start.
+    /// Removes that mark from a series whose first run could not start.
     pub fn withdraw_series(&self) {
         _ = fs::remove_file(self.path.join(SERIES));
     }
@@ -132,7 +132,8 @@ impl ResultFolder {
         self.write(REPORT, |out| out.write_all(page.as_bytes())).map(drop)
     }
 
-    /// Gives the files that people will want to open. DLIO's summary has no way to say that a run failed, so only a complete one gets it.
+    /// Saves the result, and returns the files that people will want to open. DLIO's summary cannot say that a run
+    /// failed, so only a complete run gets one.
     pub fn save(
         &self,
         result: &RunResult,
@@ -163,7 +164,8 @@ impl ResultFolder {
         name: &str,
         content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Diagnostic> {
-        let (path, mut bytes) = (self.path.join(name), Vec::new());
+        let path = self.path.join(name);
+        let mut bytes = Vec::new();
         let failed = |error| Diagnostic::io("write", &path, &error);
         content(&mut bytes).map_err(failed)?;
         let is_same =
@@ -184,7 +186,7 @@ impl ResultFolder {
     }
 }
 
-fn starts_with_own(path: &Path, mark: &str) -> bool {
+fn starts_with_mark(path: &Path, mark: &str) -> bool {
     // wlrun makes neither links nor pipes.
     if !path.symlink_metadata().is_ok_and(|status| status.is_file()) {
         return false;
@@ -195,10 +197,10 @@ fn starts_with_own(path: &Path, mark: &str) -> bool {
 }
 
 pub fn is_own_page(path: &Path) -> bool {
-    starts_with_own(path, r#"<meta name="generator" content="wlrun">"#)
+    starts_with_mark(path, r#"<meta name="generator" content="wlrun">"#)
 }
 
-/// Two runs may start in the same second.
+/// Creates a new folder, and adds a number if the name is taken, because two runs may start in the same second.
 fn create_new(path: &mut PathBuf, stem: &str) -> io::Result<()> {
     for number in 2.. {
         match fs::create_dir(&path) {

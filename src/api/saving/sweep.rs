@@ -18,25 +18,28 @@ pub fn load(folder: &Path) -> Result<Option<Sweep>, Diagnostic> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         bytes => bytes.map_err(|error| Diagnostic::io("read", &path, &error))?,
     };
-    let is_whole = |own: &Sweep| own.schema == SWEEP_SCHEMA && own.rows.iter().all(|row| row.point < own.points.len());
+    let is_whole =
+        |sweep: &Sweep| sweep.schema == SWEEP_SCHEMA && sweep.rows.iter().all(|row| row.point < sweep.points.len());
     let sweep = serde_json::from_slice(&bytes).ok().filter(is_whole);
     sweep.map(Some).ok_or_else(|| {
         Diagnostic::new(Code::NoResults, format!("{} is damaged, or no sweep of wlrun's", path.display()))
     })
 }
 
-/// The same command finds its unfinished sweep again. After one has finished, it starts anew.
+/// The default folder of a sweep. The same command resumes its unfinished sweep there, and gets a new folder after a
+/// finished one.
 pub fn usual_folder(sweep: &Sweep) -> PathBuf {
     let stem = format!("{DEFAULT_PARENT}/{}-sweep-{}", sweep.workload, sweep.fingerprint);
-    let is_open =
-        |path: &PathBuf| !path.exists() || load(path).is_ok_and(|own| own.is_some_and(|own| own.status != "complete"));
+    let is_open = |path: &PathBuf| {
+        !path.exists() || load(path).is_ok_and(|found| found.is_some_and(|saved| saved.status != "complete"))
+    };
     (1..)
         .map(|nth| if nth == 1 { stem.clone() } else { format!("{stem}-{nth}") }.into())
         .find(is_open)
         .unwrap_or_default()
 }
 
-/// Holds the folder for as long as the file is open.
+/// Locks the folder for as long as the returned file is open.
 pub fn claim(folder: &Path, sweep: &Sweep) -> Result<File, Diagnostic> {
     let lock = File::open(folder).map_err(|error| Diagnostic::io("open", folder, &error))?;
     if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {

@@ -1,10 +1,10 @@
-//! Plays one epoch, or enough of it to tell how the rest will go.
+//! Simulates one epoch, or enough of it to extrapolate the rest.
 
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::phase::Player;
+use super::phase::SimulatedPhase;
 use super::sampling::OPERATIONS;
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use crate::base::clock::Clock;
@@ -15,16 +15,16 @@ use crate::result::Load;
 use crate::run::runner::{self, Nested};
 use crate::storage::modelled::{Meter, Modelled, Route};
 
-/// Fewer steps than this tell too little of their pace.
+/// With fewer steps than this, the step rate cannot be estimated.
 const MIN_STEPS: u64 = 8;
 
-/// Each has one entry for each member.
-pub struct Played {
+/// A simulated epoch. Both lists have one entry for each member.
+pub struct SimulatedEpoch {
     pub epochs: Vec<Epoch>,
     pub reports: Vec<EpochReport>,
 }
 
-/// How an epoch stood at one moment.
+/// A snapshot of an epoch's progress.
 struct Mark {
     time: u64,
     steps: u64,
@@ -32,12 +32,12 @@ struct Mark {
     reports: Vec<EpochReport>,
 }
 
-/// It gives what the nested phases have cost, and hands them back.
-type NestedRun<'a> = Pin<Box<dyn Future<Output = (Result<Stall, Diagnostic>, &'a mut [Nested<Player>])> + 'a>>;
+/// A future that runs nested phases. It returns the stall that they caused, and hands the phases back.
+type NestedRun<'a> = Pin<Box<dyn Future<Output = (Result<Stall, Diagnostic>, &'a mut [Nested<SimulatedPhase>])> + 'a>>;
 
 /// Runs nested phases while their parent's ranks wait at a barrier, and its workers go on reading ahead.
 struct Barrier<'a> {
-    idle: Option<&'a mut [Nested<Player>]>,
+    idle: Option<&'a mut [Nested<SimulatedPhase>]>,
     running: Option<NestedRun<'a>>,
     /// When the nested phases next have something to do.
     wake_at: u64,
@@ -66,8 +66,8 @@ impl Barrier<'_> {
     }
 }
 
-fn epochs_of(player: &Player) -> Result<Vec<Epoch>, Diagnostic> {
-    let index = player.records[0].epochs_run;
+fn epochs_of(simulated_phase: &SimulatedPhase) -> Result<Vec<Epoch>, Diagnostic> {
+    let index = simulated_phase.records[0].epochs_run;
     let bind = |schedule: &Schedule| match schedule.files.as_checkpoint() {
         Some(_) => {
             let mut bound = schedule.with_checkpoint(index);
@@ -76,46 +76,58 @@ fn epochs_of(player: &Player) -> Result<Vec<Epoch>, Diagnostic> {
         }
         None => schedule.clone(),
     };
-    plan::epochs_together(&player.jobs.iter().map(|job| bind(&job.schedule)).collect::<Vec<_>>(), index)
+    plan::epochs_together(&simulated_phase.jobs.iter().map(|job| bind(&job.schedule)).collect::<Vec<_>>(), index)
 }
 
-/// The time at their limits so far of each set of devices, and of each direction of the network.
+/// The time that each set of devices, and each direction of the network, has spent at its limit so far.
 fn busy(routes: &[Rc<Route>]) -> Vec<Load> {
     let of_route = |route: &Rc<Route>| {
-        let devices = route.source.iter().chain(route.tier.iter().map(|(_, own)| own)).chain([&route.devices]);
-        let devices = devices.map(|own| own.borrow().busy).map(|own| Load {
-            bandwidth: own.bandwidth,
-            iops: own.iops,
+        let devices = route.source.iter().chain(route.tier.iter().map(|(_, devices)| devices)).chain([&route.devices]);
+        let devices = devices.map(|set| set.borrow().busy).map(|busy| Load {
+            bandwidth: busy.bandwidth,
+            iops: busy.iops,
             network: 0.0,
         });
         let links =
-            route.links.iter().flat_map(|own| own.borrow().busy).map(|network| Load { network, ..Load::default() });
+            route.links.iter().flat_map(|link| link.borrow().busy).map(|network| Load { network, ..Load::default() });
         devices.chain(links).collect::<Vec<_>>()
     };
     routes.iter().flat_map(of_route).collect()
 }
 
-pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Player>]) -> Result<Played, Diagnostic> {
-    let (tasks, scale, mut epochs) = (player.tasks.clone(), player.treatment.scale, epochs_of(player)?);
-    let (phase, steps_before, start) = (epochs[0].schedule.phase.clone(), player.records[0].steps, tasks.clock.now());
-    let requests = player.planned.iter().map(|own| *own as f64).sum::<f64>() / scale.weight;
-    // Part of a checkpoint is of no use, so one that has begun is finished.
+pub async fn simulate(
+    simulated_phase: &mut SimulatedPhase,
+    deadline: u64,
+    nested: &mut [Nested<SimulatedPhase>],
+) -> Result<SimulatedEpoch, Diagnostic> {
+    let tasks = simulated_phase.tasks.clone();
+    let scale = simulated_phase.sampling_plan.scale;
+    let mut epochs = epochs_of(simulated_phase)?;
+    let phase = epochs[0].schedule.phase.clone();
+    let steps_before = simulated_phase.records[0].steps;
+    let start = tasks.clock.now();
+    let requests = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>() / scale.weight;
+    // Part of a checkpoint is of no use, so a checkpoint that has begun is finished.
     let deadline = if phase.model().is_some() { u64::MAX } else { deadline };
-    let is_cut = player.treatment.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
-    // Cut short, it runs its nested phases after its end instead.
+    let is_cut = simulated_phase.sampling_plan.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
+    // An epoch that is cut short runs its nested phases after its end instead.
     if !is_cut {
         epochs[0].barriers = runner::barriers(nested, steps_before);
     }
-    epochs[0].warmup_left = player.records[0].goodput.warmup_left();
+    epochs[0].warmup_left = simulated_phase.records[0].goodput.warmup_left();
 
-    let (meter, workers) = (Rc::<Meter>::default(), (scale.ranks * phase.workers) as usize * player.jobs.len());
-    let backend = Modelled::new(tasks.clock.clone(), player.routes.clone(), scale, workers, meter.clone());
-    let members: Vec<_> = player.jobs.iter().zip(&epochs).collect();
+    let meter = Rc::<Meter>::default();
+    let workers = (scale.ranks * phase.workers) as usize * simulated_phase.jobs.len();
+    let backend = Modelled::new(tasks.clock.clone(), simulated_phase.routes.clone(), scale, workers, meter.clone());
+    let members: Vec<_> = simulated_phase.jobs.iter().zip(&epochs).collect();
     let mut single_thread =
-        SingleThreadRunner::begin(&members, Box::new(backend), workers, player.records[0].elapsed, deadline);
-    let (before, operations) = (busy(&player.routes), tasks.operations.get());
+        SingleThreadRunner::begin(&members, Box::new(backend), workers, simulated_phase.records[0].elapsed, deadline);
+    let before = busy(&simulated_phase.routes);
+    let operations = tasks.operations.get();
     let mut barrier = Barrier { idle: Some(nested), running: None, wake_at: u64::MAX };
-    let (mut first, mut last, mut steps) = (None::<Mark>, None, 0);
+    let mut first = None::<Mark>;
+    let mut last = None;
+    let mut steps = 0;
     loop {
         if let Some(stall) = barrier.poll(&tasks)? {
             single_thread.resume(stall);
@@ -129,19 +141,17 @@ pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Playe
             Next::Done => break,
         };
         // Marks are set as a step begins, so that whole steps lie between them.
-        let (done, is_edge) = (
-            meter.operations.get(),
-            std::mem::replace(&mut steps, single_thread.steps()) < steps || phase.steps.is_none(),
-        );
+        let done = meter.operations.get();
+        let is_edge = std::mem::replace(&mut steps, single_thread.steps()) < steps || phase.steps.is_none();
         let mark = || Mark { time: tasks.clock.now(), steps, operations: done, reports: single_thread.reports() };
-        let warm_up = phase.steps.as_ref().map_or(0, |own| own.prefetch.saturating_mul(2).max(MIN_STEPS));
+        let warm_up = phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_mul(2).max(MIN_STEPS));
         match &first {
             _ if !is_cut || !is_edge => {}
             None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up => first = Some(mark()),
-            Some(own)
-                if done - own.operations >= OPERATIONS as u64 / 2
-                    && steps >= own.steps + warm_up
-                    && tasks.clock.now() > own.time =>
+            Some(earlier)
+                if done - earlier.operations >= OPERATIONS as u64 / 2
+                    && steps >= earlier.steps + warm_up
+                    && tasks.clock.now() > earlier.time =>
             {
                 last = Some(mark());
                 break;
@@ -159,36 +169,47 @@ pub async fn play(player: &mut Player, deadline: u64, nested: &mut [Nested<Playe
     if let Some(failure) = reports[0].failure.take() {
         return Err(failure);
     }
-    (player.operations, player.played) =
-        (player.operations + meter.operations.get(), player.played + reports[0].elapsed);
-    player.distributions.iter_mut().zip(single_thread.distributions()).for_each(|(total, own)| total.add(own));
-    let after = busy(&player.routes);
+    (simulated_phase.operations, simulated_phase.simulated) =
+        (simulated_phase.operations + meter.operations.get(), simulated_phase.simulated + reports[0].elapsed);
+    simulated_phase
+        .distributions
+        .iter_mut()
+        .zip(single_thread.distributions())
+        .for_each(|(total, member)| total.add(member));
+    let after = busy(&simulated_phase.routes);
     let most = |limit: fn(&Load) -> f64| {
         after.iter().zip(&before).map(|(now, then)| limit(now) - limit(then)).fold(0.0, f64::max)
     };
-    player.busy.bandwidth += most(|own| own.bandwidth);
-    player.busy.iops += most(|own| own.iops);
-    player.busy.network += most(|own| own.network);
+    simulated_phase.busy.bandwidth += most(|load| load.bandwidth);
+    simulated_phase.busy.iops += most(|load| load.iops);
+    simulated_phase.busy.network += most(|load| load.network);
     let mut end = single_thread.paced_until();
     if let Some((first, last)) = first.zip(last) {
-        reports = carried_on(&first, last, &epochs, player.treatment.scale.weight, (start, deadline));
+        reports = extrapolate(&first, last, &epochs, simulated_phase.sampling_plan.scale.weight, (start, deadline));
         end = Some(start.saturating_add(reports[0].elapsed)).filter(|end| *end <= MAX_RUN).ok_or_else(too_long)?;
     }
-    // Requests that were joined count as the plan has them.
-    for (report, planned) in reports.iter_mut().zip(&player.planned).filter(|_| player.treatment.requests_joined > 1) {
-        let played = report.ranks.iter().map(|own| own.counters.requests as f64).sum::<f64>() * scale.weight;
-        let factor = if report.is_capped { player.treatment.requests_joined as f64 } else { *planned as f64 / played };
+    // Where requests were merged, their number is scaled back to the number in the plan.
+    for (report, planned) in
+        reports.iter_mut().zip(&simulated_phase.planned).filter(|_| simulated_phase.sampling_plan.requests_joined > 1)
+    {
+        let simulated = report.ranks.iter().map(|rank| rank.counters.requests as f64).sum::<f64>() * scale.weight;
+        let factor = if report.is_capped {
+            simulated_phase.sampling_plan.requests_joined as f64
+        } else {
+            *planned as f64 / simulated
+        };
         report
             .ranks
             .iter_mut()
-            .for_each(|own| own.counters.requests = (own.counters.requests as f64 * factor).round() as u64);
+            .for_each(|rank| rank.counters.requests = (rank.counters.requests as f64 * factor).round() as u64);
     }
     tasks.sleep_until(end).await;
-    Ok(Played { epochs, reports })
+    Ok(SimulatedEpoch { epochs, reports })
 }
 
-/// The epoch's reports, if it goes on as it did between the marks until its work or its time runs out.
-fn carried_on(
+/// Extrapolates the epoch's reports: the epoch goes on as it did between the marks, until its work or its time runs
+/// out.
+fn extrapolate(
     first: &Mark,
     last: Mark,
     epochs: &[Epoch],
@@ -196,11 +217,13 @@ fn carried_on(
     (start, deadline): (u64, u64),
 ) -> Vec<EpochReport> {
     let sum = |mark: &Mark, count: fn(&crate::engine::Counters) -> u64| {
-        mark.reports.iter().flat_map(|own| &own.ranks).map(|rank| count(&rank.counters) as f64).sum::<f64>()
+        mark.reports.iter().flat_map(|report| &report.ranks).map(|rank| count(&rank.counters) as f64).sum::<f64>()
     };
     let (from, to, all) = match (epochs[0].steps, plan::requests_of(epochs)) {
         (Some(steps), _) => (first.steps as f64, last.steps as f64, steps as f64),
-        (None, requests) => (sum(first, |own| own.requests), sum(&last, |own| own.requests), requests / weight),
+        (None, requests) => {
+            (sum(first, |counters| counters.requests), sum(&last, |counters| counters.requests), requests / weight)
+        }
     };
     let by_work = ((all - to) / (to - from)).max(0.0);
     let by_time = deadline.saturating_sub(start + last.reports[0].elapsed) as f64 / (last.time - first.time) as f64;
@@ -212,7 +235,7 @@ fn carried_on(
         report.is_capped = by_time < by_work;
         // Without a barrier, a rank may have been a step ahead or behind at a mark.
         let steps = (to + by_work.min(by_time) * (to - from)).round() as u64;
-        report.ranks.iter_mut().flat_map(|rank| &mut rank.steps).for_each(|own| own.steps = steps);
+        report.ranks.iter_mut().flat_map(|rank| &mut rank.steps).for_each(|rank_steps| rank_steps.steps = steps);
     }
     reports
 }

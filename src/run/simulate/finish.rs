@@ -1,49 +1,62 @@
-//! What was played, as a result of the usual shape.
+//! Turns what was simulated into a result of the usual shape.
 
-use super::phase::Player;
+use super::phase::SimulatedPhase;
 use crate::base::human;
 use crate::lang::spec::{Cache, Decode, Io, Verb, Workload};
 use crate::result::{Load, PhaseResult, PhaseStatus, Sampling, Warning};
 use crate::run::group;
 use crate::run::runner::Runner;
 
-/// Fills its own of `results`.
-pub fn enter(player: &Player, results: &mut [PhaseResult]) {
-    let measured =
-        player.records.iter().zip(&player.distributions).map(|(record, own)| record.result(player.status, own));
+/// Fills in this phase's entries of `results`.
+pub fn enter(simulated_phase: &SimulatedPhase, results: &mut [PhaseResult]) {
+    let measured = simulated_phase
+        .records
+        .iter()
+        .zip(&simulated_phase.distributions)
+        .map(|(record, distributions)| record.result(simulated_phase.status, distributions));
     let measured: Vec<PhaseResult> = measured.collect();
-    let outer =
-        player.phase().group.as_ref().map(|(group, _)| group::result(group, &measured, &player.distributions, None));
-    for own in measured.into_iter().chain(outer) {
-        let Some(result) = results.iter_mut().find(|other| other.job == player.job && other.name == own.name) else {
+    let outer = simulated_phase
+        .phase()
+        .group
+        .as_ref()
+        .map(|(group, _)| group::result(group, &measured, &simulated_phase.distributions, None));
+    for phase_result in measured.into_iter().chain(outer) {
+        let Some(result) =
+            results.iter_mut().find(|other| other.job == simulated_phase.job && other.name == phase_result.name)
+        else {
             continue;
         };
-        let stall_seconds = player.stall.map(|stall| stall as f64 / 1e9);
-        let (parent, job) = (result.parent.take(), result.job.take());
-        *result = PhaseResult { engine: Some("simulated"), stall_seconds, cache: None, parent, job, ..own };
+        let stall_seconds = simulated_phase.stall.map(|stall| stall as f64 / 1e9);
+        let parent = result.parent.take();
+        let job = result.job.take();
+        *result = PhaseResult { engine: Some("simulated"), stall_seconds, cache: None, parent, job, ..phase_result };
         result.hosts.iter_mut().for_each(|host| host.device_bytes = None);
-        if player.played > 0 {
-            describe_sample(player, result);
+        if simulated_phase.simulated > 0 {
+            describe_sample(simulated_phase, result);
         }
     }
 }
 
-fn describe_sample(player: &Player, result: &mut PhaseResult) {
-    let (share, treatment) = (|busy: f64| (busy / player.played as f64).min(1.0), player.treatment);
+fn describe_sample(simulated_phase: &SimulatedPhase, result: &mut PhaseResult) {
+    let share = |busy: f64| (busy / simulated_phase.simulated as f64).min(1.0);
+    let sampling_plan = simulated_phase.sampling_plan;
     result.load = Some(Load {
-        bandwidth: share(player.busy.bandwidth),
-        iops: share(player.busy.iops),
-        network: share(player.busy.network),
+        bandwidth: share(simulated_phase.busy.bandwidth),
+        iops: share(simulated_phase.busy.iops),
+        network: share(simulated_phase.busy.network),
     });
     let sampling = Sampling {
-        ranks: (treatment.scale.weight > 1.0).then_some(treatment.scale.ranks),
-        time_share: Some(player.played as f64 / player.records[0].elapsed as f64).filter(|share| *share < 1.0),
-        requests_joined: Some(treatment.requests_joined).filter(|joined| *joined > 1),
+        ranks: (sampling_plan.scale.weight > 1.0).then_some(sampling_plan.scale.ranks),
+        time_share: Some(simulated_phase.simulated as f64 / simulated_phase.records[0].elapsed as f64)
+            .filter(|share| *share < 1.0),
+        requests_joined: Some(sampling_plan.requests_joined).filter(|joined| *joined > 1),
     };
-    // The distributions hold only what was played.
-    let played = player.distributions.iter().map(|own| own.request_latency.len()).sum::<u64>().max(1);
-    let factor = player.records.iter().map(|own| own.total.requests as f64).sum::<f64>() / played as f64;
-    let sizes = result.request_sizes.iter_mut().flat_map(|own| &mut own.histogram).map(|bucket| &mut bucket.requests);
+    // The distributions hold only the simulated requests, so they are scaled up to all requests.
+    let simulated = simulated_phase.distributions.iter().map(|member| member.request_latency.len()).sum::<u64>().max(1);
+    let factor =
+        simulated_phase.records.iter().map(|record| record.total.requests as f64).sum::<f64>() / simulated as f64;
+    let sizes =
+        result.request_sizes.iter_mut().flat_map(|sizes| &mut sizes.histogram).map(|bucket| &mut bucket.requests);
     let latencies = result.latency_histogram.iter_mut().map(|bucket| &mut bucket.requests);
     sizes.chain(latencies).chain(&mut result.turns).for_each(|count| *count = (*count as f64 * factor).round() as u64);
     result.turns_per_second = result.turns.map(|turns| turns as f64 / result.seconds);
@@ -51,13 +64,13 @@ fn describe_sample(player: &Player, result: &mut PhaseResult) {
     result
         .timeline
         .iter_mut()
-        .flat_map(|own| &mut own.bytes)
-        .for_each(|own| *own = (*own as f64 * treatment.scale.weight) as u64);
+        .flat_map(|timeline| &mut timeline.bytes)
+        .for_each(|bytes| *bytes = (*bytes as f64 * sampling_plan.scale.weight) as u64);
     if sampling.requests_joined.is_some() {
         (result.latency, result.unqueued_latency, result.request_sizes, result.latency_histogram) =
             (None, None, None, Vec::new());
     }
-    result.sampled = Some(sampling).filter(|own| *own != Sampling::default());
+    result.sampled = Some(sampling).filter(|sampling| *sampling != Sampling::default());
 }
 
 pub fn warnings(spec: &Workload, results: &[PhaseResult]) -> Vec<Warning> {
@@ -65,8 +78,9 @@ pub fn warnings(spec: &Workload, results: &[PhaseResult]) -> Vec<Warning> {
     let mut warnings = vec![Warning { code: "simulated".into(), message, phase: String::new(), job: None }];
     for part in spec.parts() {
         let mut is_partial = vec![false; part.datasets.len()];
-        for result in results.iter().filter(|own| own.job == part.job() && own.status != PhaseStatus::Skipped) {
-            let phase = part.phases.iter().find(|own| own.name == result.name);
+        for result in results.iter().filter(|result| result.job == part.job() && result.status != PhaseStatus::Skipped)
+        {
+            let phase = part.phases.iter().find(|phase| phase.name == result.name);
             let unmodelled = phase.iter().flat_map(|phase| {
                 let is_buffered = phase.io != Io::Direct && phase.remote.is_none();
                 let is_cached = match phase.verb {
@@ -85,11 +99,11 @@ pub fn warnings(spec: &Workload, results: &[PhaseResult]) -> Vec<Warning> {
             let unmodelled =
                 (!unmodelled.is_empty()).then(|| format!("the model leaves out {}", human::series(unmodelled, "and")));
             let found = [
-                ("sampled", result.sampled.as_ref().map(|own| sampled(own, part.ranks))),
+                ("sampled", result.sampled.as_ref().map(|sampling| sampled(sampling, part.ranks))),
                 ("not_modelled", unmodelled),
             ];
             warnings.extend(crate::run::warnings::about(result, found));
-            if let Some(index) = phase.filter(|own| own.verb == Verb::Write).and_then(|own| own.dataset()) {
+            if let Some(index) = phase.filter(|phase| phase.verb == Verb::Write).and_then(|phase| phase.dataset()) {
                 is_partial[index] = result.status == PhaseStatus::Capped && result.epochs_run <= 1;
             }
         }
@@ -101,11 +115,11 @@ fn sampled(sampling: &Sampling, ranks: u64) -> String {
     let parts = [
         sampling
             .ranks
-            .map(|own| format!("{} of the {} stood for all", human::count(own), human::counted(ranks, "rank"))),
-        sampling.time_share.map(|own| format!("{} of its time was played and carried on", human::percent(own))),
+            .map(|count| format!("{} of the {} stood for all", human::count(count), human::counted(ranks, "rank"))),
+        sampling.time_share.map(|share| format!("{} of its time was played and carried on", human::percent(share))),
         sampling
             .requests_joined
-            .map(|own| format!("up to {} in a row were played as one", human::counted(own, "request"))),
+            .map(|joined| format!("up to {} in a row were played as one", human::counted(joined, "request"))),
     ];
     human::series(parts.into_iter().flatten(), "and")
 }

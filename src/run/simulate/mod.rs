@@ -18,12 +18,13 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::spec::{self, Device, Phase};
 use crate::result::{Finding, JobResult, Progress, RunResult, Status, Together};
-use phase::Player;
+use phase::SimulatedPhase;
 use tasks::Tasks;
 use world::World;
 pub use world::no_figures;
 
-/// Fills `result`, which has the plan. `phases` are those of each part, and `usual` stands in for storage without limits.
+/// Fills in `result`, which already has the plan. `phases` has one list for each job. `usual` is the device for storage
+/// that declares no limits.
 pub fn run(
     spec: &spec::Workload,
     phases: &[Vec<Phase>],
@@ -34,30 +35,38 @@ pub fn run(
     result: &mut RunResult,
 ) -> Result<(), Diagnostic> {
     let has_usual = usual.is_some();
-    let (tasks, plans) = (Rc::new(Tasks::default()), result.plan.parts());
+    let tasks = Rc::new(Tasks::default());
+    let plans = result.plan.parts();
     let budget = sampling::Budget::new(spec, phases, plans)?;
     let mut world = World::new(tasks.clone(), usual, budget.weight);
     let finished = Rc::new(RefCell::new(Vec::new()));
     let mut ends = Vec::new();
     for (((part, files), phases), plan) in spec.with_parts(files).zip(phases).zip(plans) {
         let mut trees = Vec::new();
-        for family in phases.chunk_by(|_, next| next.continues_outer_phase()) {
-            let players = family.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
-                let treatment = budget.treatment(part, plan, family, members);
-                Player::new(&mut world, (part, files, plan), members, treatment, traces)
+        for phase_tree in phases.chunk_by(|_, next| next.continues_outer_phase()) {
+            let simulated_phases = phase_tree.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
+                let sampling_plan = budget.sampling_plan(part, plan, phase_tree, members);
+                SimulatedPhase::new(&mut world, (part, files, plan), members, sampling_plan, traces)
             });
-            let mut players = players.collect::<Result<Vec<_>, _>>()?;
-            let outer = players.remove(0);
-            let nestings = family.iter().flat_map(|phase| &phase.nesting);
-            trees.push((outer, nestings.zip(players).map(|(nesting, player)| Nested::new(nesting, player)).collect()));
+            let mut simulated_phases = simulated_phases.collect::<Result<Vec<_>, _>>()?;
+            let outer = simulated_phases.remove(0);
+            let nestings = phase_tree.iter().flat_map(|phase| &phase.nesting);
+            trees.push((
+                outer,
+                nestings
+                    .zip(simulated_phases)
+                    .map(|(nesting, simulated_phase)| Nested::new(nesting, simulated_phase))
+                    .collect(),
+            ));
         }
         let end = Rc::new(Cell::new(0));
         ends.push(end.clone());
-        let (clock, finished) = (tasks.clock.clone(), finished.clone());
+        let clock = tasks.clock.clone();
+        let finished = finished.clone();
         tasks.spawn(async move {
             for (outer, nested) in trees {
-                let players = phase::run_with_nested(outer, nested).await?;
-                finished.borrow_mut().extend(players);
+                let simulated_phases = phase::run_with_nested(outer, nested).await?;
+                finished.borrow_mut().extend(simulated_phases);
             }
             end.set(clock.now());
             Ok(())
@@ -75,14 +84,14 @@ pub fn run(
     });
 
     (result.simulated, result.engine, result.hosts) =
-        (true, Some("simulated"), spec.parts().iter().map(|own| own.host_count).max().unwrap_or(1));
+        (true, Some("simulated"), spec.parts().iter().map(|part| part.host_count).max().unwrap_or(1));
     match ran {
         Err(error) if error.code == Code::Interrupted => {
             (result.status, result.errors) = (Status::Interrupted, vec![Finding::new(error)])
         }
         Err(error) => return Err(error),
         Ok(()) => {
-            finished.borrow().iter().for_each(|player| finish::enter(player, &mut result.phases));
+            finished.borrow().iter().for_each(|simulated_phase| finish::enter(simulated_phase, &mut result.phases));
             add_jobs(spec, &ends.iter().map(|end| end.get() as f64 / 1e9).collect::<Vec<_>>(), result);
         }
     }

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::epoch::{self, Played};
-use super::sampling::{OPERATIONS, Treatment};
+use super::epoch::{self, SimulatedEpoch};
+use super::sampling::{OPERATIONS, SamplingPlan};
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use super::world::World;
 use crate::base::clock::Clock;
@@ -21,75 +21,79 @@ use crate::run::record::Record;
 use crate::run::reports::Measured;
 use crate::run::runner::{self, Epochs, Joined, Nested, Runner};
 use crate::run::traces::Traces;
-use crate::run::usage::Company;
+use crate::run::usage::ConcurrentActivity;
 use crate::storage::cache::Medium;
 use crate::storage::modelled::Route;
 use crate::storage::tier::TierCounts;
 
 /// One phase, or the members of a `mix` or an `each`.
-pub struct Player {
+pub struct SimulatedPhase {
     pub tasks: Rc<Tasks>,
     pub job: Option<String>,
-    pub treatment: Treatment,
-    /// That of each member.
+    pub sampling_plan: SamplingPlan,
+    /// The engine's context for each member.
     pub jobs: Vec<Arc<Job>>,
     pub routes: Vec<Rc<Route>>,
     pub records: Vec<Record>,
     pub distributions: Vec<Distributions>,
-    /// The requests that the plan has for an epoch of each.
+    /// The planned number of requests in one epoch of each member.
     pub planned: Vec<u64>,
     pub status: PhaseStatus,
-    /// The operations and the nanoseconds that were played rather than skipped, and the load in that time.
+    /// The operations and the nanoseconds that were simulated rather than skipped, and the load in that time.
     pub operations: u64,
-    pub played: u64,
+    pub simulated: u64,
     pub busy: Load,
-    /// The training time that it has cost, or that those nested in it have.
+    /// The training time that this phase has cost its parent, or that its nested phases have cost it.
     pub stall: Option<u64>,
-    latest: Option<Played>,
+    latest: Option<SimulatedEpoch>,
     /// When the `duration` of its current run ends.
     deadline: u64,
 }
 
-/// Where a player is put once its run in the background has ended.
+/// The slot that receives a phase once its run in the background has ended.
 pub struct Background {
     tasks: Rc<Tasks>,
-    slot: Rc<Cell<Option<Player>>>,
+    slot: Rc<Cell<Option<SimulatedPhase>>>,
 }
 
-impl Player {
+impl SimulatedPhase {
     pub fn new(
         world: &mut World,
         (part, files, plan): (&Workload, &[Option<Files>], &Plan),
         members: &[Phase],
-        treatment: Treatment,
+        sampling_plan: SamplingPlan,
         traces: &mut Traces,
     ) -> Result<Self, Diagnostic> {
-        let (mut jobs, mut routes, mut records, mut planned) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (scale, hosts) = (treatment.scale, part.host_count.min(part.ranks));
-        // Whole hosts where there are several, evenly spread.
+        let mut jobs = Vec::new();
+        let mut routes = Vec::new();
+        let mut records = Vec::new();
+        let mut planned = Vec::new();
+        let scale = sampling_plan.scale;
+        let hosts = part.host_count.min(part.ranks);
+        // The sampled ranks are spread evenly. With several hosts, they make up whole hosts.
         let per_host = scale.ranks.div_ceil(scale.hosts);
-        let stand_in = |nth: u64| match scale.hosts {
+        let sampled_rank = |nth: u64| match scale.hosts {
             _ if scale.ranks == part.ranks => nth,
             1 if hosts == 1 => nth * part.ranks / scale.ranks,
             _ => (nth / per_host * part.ranks / scale.hosts + nth % per_host).min(part.ranks - 1),
         };
         for phase in members {
-            let own = plan.phase(&phase.name).expect("the files of all phases are known");
+            let phase_plan = plan.phase(&phase.name).expect("the files of all phases are known");
             let mut schedule = Schedule::first(part, phase, files).expect("as before");
-            let (request, gap) =
-                (phase.request * treatment.requests_joined, phase.gap.filter(|_| !schedule.files.models_coalescing()));
+            let request = phase.request * sampling_plan.requests_joined;
+            let gap = phase.gap.filter(|_| !schedule.files.models_coalescing());
             schedule.phase = Arc::new(Phase { request, gap, decode: Decode::None, ..phase.clone() });
             schedule.files = Arc::new(schedule.files.modelled());
             let machine = Machine { name: "simulated".into(), kernel: String::new(), cores: 0, memory_bytes: 0 };
             let on_hosts =
                 (0..hosts).map(|host| (machine.clone(), host * part.ranks / hosts..(host + 1) * part.ranks / hosts));
-            records.push(Record::new(&schedule, Medium::Store, Company::Readers, on_hosts.collect()));
+            records.push(Record::new(&schedule, Medium::Store, ConcurrentActivity::Readers, on_hosts.collect()));
             routes.push(Rc::new(world.route(part, phase, schedule.files.index_requests())?));
-            planned.push(own.requests_per_epoch as u64);
+            planned.push(phase_plan.requests_per_epoch as u64);
             let hooks = PhaseHooks {
-                delivery: own.delivery_time(),
+                delivery: phase_plan.delivery_time(),
                 trace: traces.start(part, phase),
-                sampled_ranks: Some((0..scale.ranks).map(stand_in).collect()),
+                sampled_ranks: Some((0..scale.ranks).map(sampled_rank).collect()),
                 ..PhaseHooks::default()
             };
             jobs.push(Arc::new(Job {
@@ -103,7 +107,7 @@ impl Player {
         Ok(Self {
             tasks: world.tasks.clone(),
             job: part.job(),
-            treatment,
+            sampling_plan,
             distributions: vec![Distributions::new(); members.len()],
             jobs,
             routes,
@@ -111,7 +115,7 @@ impl Player {
             planned,
             status: PhaseStatus::Skipped,
             operations: 0,
-            played: 0,
+            simulated: 0,
             busy: Load::default(),
             stall: None,
             latest: None,
@@ -119,27 +123,33 @@ impl Player {
         })
     }
 
-    fn add_epochs(&mut self, played: &Played, times: u64) -> Result<(), Diagnostic> {
-        let scale = self.treatment.scale;
+    fn add_epochs(&mut self, simulated: &SimulatedEpoch, times: u64) -> Result<(), Diagnostic> {
+        let scale = self.sampling_plan.scale;
         for (((record, report), epoch), route) in
-            self.records.iter_mut().zip(&played.reports).zip(&played.epochs).zip(&self.routes)
+            self.records.iter_mut().zip(&simulated.reports).zip(&simulated.epochs).zip(&self.routes)
         {
-            let (ranks, mut report) = (epoch.schedule.ranks, report.clone());
-            let moved =
-                report.ranks.iter().map(|own| own.counters.payload as f64 + own.counters.overhead as f64).sum::<f64>();
+            let ranks = epoch.schedule.ranks;
+            let mut report = report.clone();
+            let moved = report
+                .ranks
+                .iter()
+                .map(|rank| rank.counters.payload as f64 + rank.counters.overhead as f64)
+                .sum::<f64>();
             if moved * scale.weight * times as f64 + record.total.payload as f64 > 1e19 {
                 return Err(super::too_large("it would move over 10 EB".into(), "lower `epochs`"));
             }
             report.ranks = (0..ranks).map(|rank| report.ranks[(rank * scale.ranks / ranks) as usize].clone()).collect();
             let tier = route.tier.as_ref().map(|(cache, _)| {
-                let (own, all) = (route.tier_counts.get(), |count: u64| (count as f64 * scale.weight) as u64);
-                let ((used, capacity), hosts) = (cache.borrow().fill(), all(scale.hosts));
+                let counts = route.tier_counts.get();
+                let all = |count: u64| (count as f64 * scale.weight) as u64;
+                let (used, capacity) = cache.borrow().fill();
+                let hosts = all(scale.hosts);
                 TierCounts {
-                    hit_bytes: all(own.hit_bytes),
-                    missed_bytes: all(own.missed_bytes),
-                    hit_requests: all(own.hit_requests),
-                    backing_requests: all(own.backing_requests),
-                    backing_bytes: all(own.backing_bytes),
+                    hit_bytes: all(counts.hit_bytes),
+                    missed_bytes: all(counts.missed_bytes),
+                    hit_requests: all(counts.hit_requests),
+                    backing_requests: all(counts.backing_requests),
+                    backing_bytes: all(counts.backing_bytes),
                     used_bytes: used.saturating_mul(hosts),
                     capacity_bytes: capacity.saturating_mul(hosts),
                 }
@@ -160,7 +170,7 @@ impl Player {
     }
 }
 
-impl Runner for Player {
+impl Runner for SimulatedPhase {
     type Host<'a> = ();
     type Background = Background;
 
@@ -197,25 +207,27 @@ impl Runner for Player {
             tasks.sleep_until(self.deadline).await;
             return Ok(None);
         }
-        let may_repeat = self.treatment.may_skip && self.operations as f64 >= OPERATIONS / 2.0;
-        let fits = |played: &Played| !played.reports[0].is_capped && played.reports[0].elapsed + pause <= time_left;
-        let (played, count) = match self.latest.take().filter(|played| may_repeat && fits(played)) {
-            Some(played) => {
-                let each = (played.reports[0].elapsed + pause).max(1);
+        let may_repeat = self.sampling_plan.may_skip && self.operations as f64 >= OPERATIONS / 2.0;
+        let fits = |simulated: &SimulatedEpoch| {
+            !simulated.reports[0].is_capped && simulated.reports[0].elapsed + pause <= time_left
+        };
+        let (simulated, count) = match self.latest.take().filter(|simulated| may_repeat && fits(simulated)) {
+            Some(simulated) => {
+                let each = (simulated.reports[0].elapsed + pause).max(1);
                 // Nested phases use up part of a `duration`, so their parent's epochs are taken one by one.
                 let count = if nested.is_empty() || self.deadline == u64::MAX { left.min(time_left / each) } else { 1 };
                 let skipped = each.checked_mul(count).filter(|time| *time <= MAX_RUN).ok_or_else(too_long)?;
                 tasks.sleep_until(tasks.clock.now() + skipped).await;
-                (played, count)
+                (simulated, count)
             }
             None => {
                 tasks.sleep_until(tasks.clock.now() + pause).await;
-                (epoch::play(self, self.deadline, nested).await?, 1)
+                (epoch::simulate(self, self.deadline, nested).await?, 1)
             }
         };
-        self.add_epochs(&played, count)?;
-        let is_capped = played.reports[0].is_capped;
-        self.latest = Some(played);
+        self.add_epochs(&simulated, count)?;
+        let is_capped = simulated.reports[0].is_capped;
+        self.latest = Some(simulated);
         Ok(Some(Epochs { count, is_capped }))
     }
 
@@ -244,10 +256,14 @@ impl Runner for Player {
     }
 }
 
-/// Runs an outer phase with those that are nested in it, and gives all their players back.
-pub async fn run_with_nested(mut outer: Player, mut nested: Vec<Nested<Player>>) -> Result<Vec<Player>, Diagnostic> {
+/// Runs an outer phase with its nested phases, and returns all of them.
+pub async fn run_with_nested(
+    mut outer: SimulatedPhase,
+    mut nested: Vec<Nested<SimulatedPhase>>,
+) -> Result<Vec<SimulatedPhase>, Diagnostic> {
     runner::run(&mut outer, &mut (), 1, &mut nested).await?;
     outer.stall = nested.iter().map(|inner| inner.stall_nanos).reduce(|sum, stall| sum + stall);
-    let inner = nested.into_iter().filter_map(|inner| Some(Player { stall: Some(inner.stall_nanos), ..inner.runner? }));
+    let inner =
+        nested.into_iter().filter_map(|inner| Some(SimulatedPhase { stall: Some(inner.stall_nanos), ..inner.runner? }));
     Ok([outer].into_iter().chain(inner).collect())
 }

@@ -1,4 +1,4 @@
-//! How much of a workload is played, so that any size takes seconds.
+//! Decides how much of a workload is simulated, so that a workload of any size takes seconds.
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
@@ -6,27 +6,27 @@ use crate::lang::spec::{MAX_REQUEST, Phase, Workload};
 use crate::plan::{PhasePlan, Plan};
 use crate::storage::modelled::Scale;
 
-/// A phase with no more operations than this is played in full. They take about a second.
+/// A phase with at most this many operations is simulated in full, which takes about a second.
 pub const OPERATIONS: f64 = 1.5e6;
-/// Of what cannot be cut short.
+/// The most operations in a phase that cannot be cut short.
 const MAX_OPERATIONS: f64 = 1e8;
-/// About so many ranks stand for all.
-const STAND_INS: u64 = 64;
+/// The approximate number of ranks that are simulated to stand for all ranks.
+const SAMPLED_RANKS: u64 = 64;
 const MAX_RANKS: u64 = 1 << 20;
 const MAX_WORKERS: u64 = 1 << 20;
 
 pub struct Budget {
-    /// How many ranks each that runs stands for, roughly.
+    /// The approximate number of ranks that each simulated rank stands for.
     pub weight: f64,
-    /// About as many will be played.
+    /// The approximate number of operations that will be simulated.
     pub operations: f64,
 }
 
 #[derive(Clone, Copy)]
-pub struct Treatment {
+pub struct SamplingPlan {
     pub scale: Scale,
     pub requests_joined: u64,
-    /// Whether the rest of an epoch, and later epochs, may be taken to be like what was played.
+    /// Whether the rest of an epoch, and later epochs, may be extrapolated from what was simulated.
     pub may_skip: bool,
 }
 
@@ -35,10 +35,11 @@ fn operations(plan: &PhasePlan) -> f64 {
     (plan.requests_per_epoch + plan.opens_per_epoch) as f64 * plan.epochs.unwrap_or(1) as f64
 }
 
-/// Skipping time would hide its load from whatever runs meanwhile, and keep a cache from filling.
-fn is_alone(part: &Workload, family: &[Phase]) -> bool {
-    let is_background = |phase: &Phase| phase.nesting.as_ref().is_some_and(|own| own.is_background);
-    !part.is_job && !family.iter().any(|phase| is_background(phase) || phase.tier.is_some())
+/// Whether time may be skipped. Skipping would hide a phase's load from whatever runs meanwhile, and keep a cache from
+/// filling.
+fn is_alone(part: &Workload, phase_tree: &[Phase]) -> bool {
+    let is_background = |phase: &Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
+    !part.is_job && !phase_tree.iter().any(|phase| is_background(phase) || phase.tier.is_some())
 }
 
 impl Budget {
@@ -50,24 +51,27 @@ impl Budget {
             ));
         }
         let parts = || spec.parts().iter().zip(phases).zip(plans);
-        let all = parts().flat_map(|((_, phases), plan)| phases.iter().filter_map(|own| plan.phase(&own.name)));
-        let is_small = all.clone().all(|own| own.epochs.is_some()) && all.map(operations).sum::<f64>() <= OPERATIONS;
-        let weight = if is_small { 1.0 } else { (spec.ranks as f64 / STAND_INS as f64).max(1.0) };
+        let all = parts().flat_map(|((_, phases), plan)| phases.iter().filter_map(|phase| plan.phase(&phase.name)));
+        let is_small =
+            all.clone().all(|phase_plan| phase_plan.epochs.is_some()) && all.map(operations).sum::<f64>() <= OPERATIONS;
+        let weight = if is_small { 1.0 } else { (spec.ranks as f64 / SAMPLED_RANKS as f64).max(1.0) };
         let mut budget = Self { weight, operations: 0.0 };
         for ((part, phases), plan) in parts() {
-            for (family, phase) in phases
+            for (phase_tree, phase) in phases
                 .chunk_by(|_, next| next.continues_outer_phase())
-                .flat_map(|own| own.iter().map(move |phase| (own, phase)))
+                .flat_map(|tree| tree.iter().map(move |phase| (tree, phase)))
             {
-                let Treatment { scale, requests_joined, may_skip } =
-                    budget.treatment(part, plan, family, std::slice::from_ref(phase));
-                let played = plan.phase(&phase.name).map_or(0.0, |own| played(own, requests_joined)) / scale.weight;
-                let is_timed = phase.duration.is_some() || family[0].duration.is_some();
-                if played > MAX_OPERATIONS && !may_skip && !is_timed {
+                let SamplingPlan { scale, requests_joined, may_skip } =
+                    budget.sampling_plan(part, plan, phase_tree, std::slice::from_ref(phase));
+                let simulated =
+                    plan.phase(&phase.name).map_or(0.0, |phase_plan| simulated(phase_plan, requests_joined))
+                        / scale.weight;
+                let is_timed = phase.duration.is_some() || phase_tree[0].duration.is_some();
+                if simulated > MAX_OPERATIONS && !may_skip && !is_timed {
                     let what = format!(
                         "phase `{}` makes {} requests, and cannot be cut short",
                         phase.name,
-                        human::large(played)
+                        human::large(simulated)
                     );
                     return Err(super::too_large(
                         what,
@@ -80,23 +84,26 @@ impl Budget {
                         "lower `workers`",
                     ));
                 }
-                budget.operations += if may_skip { played.min(OPERATIONS) } else { played };
+                budget.operations += if may_skip { simulated.min(OPERATIONS) } else { simulated };
             }
         }
         Ok(budget)
     }
 
-    /// `members` run as one, within `family`.
-    pub fn treatment(&self, part: &Workload, plan: &Plan, family: &[Phase], members: &[Phase]) -> Treatment {
-        let (phase, hosts) = (&members[0], part.host_count.min(part.ranks));
-        let planned = || members.iter().filter_map(|own| plan.phase(&own.name));
-        // The ranks of a checkpoint differ, as do those among which too few units are dealt.
-        let is_even = planned().all(|own| {
-            own.stages
+    /// Decides how to sample `members`, which run together within `phase_tree`.
+    pub fn sampling_plan(&self, part: &Workload, plan: &Plan, phase_tree: &[Phase], members: &[Phase]) -> SamplingPlan {
+        let phase = &members[0];
+        let hosts = part.host_count.min(part.ranks);
+        let planned = || members.iter().filter_map(|member| plan.phase(&member.name));
+        // Ranks can be sampled only if they do equal work. They do not in a checkpoint, or if they share too few units.
+        let is_even = planned().all(|member_plan| {
+            member_plan
+                .stages
                 .last()
                 .is_some_and(|last| last.fewest_units * 11 >= last.most_units * 10 || phase.steps.is_some())
         });
-        let (mut ranks, per_host) = (part.ranks, part.ranks.div_ceil(hosts));
+        let mut ranks = part.ranks;
+        let per_host = part.ranks.div_ceil(hosts);
         if self.weight > 1.0 && is_even && phase.dataset().is_some() {
             ranks = (part.ranks as f64 / self.weight).ceil() as u64;
             // A cache fills with what all the ranks of its host read.
@@ -104,32 +111,43 @@ impl Budget {
                 ranks = ranks.next_multiple_of(per_host).min(part.ranks);
             }
         }
-        let (played_hosts, weight) =
-            (if ranks == part.ranks { hosts } else { ranks.div_ceil(per_host) }, part.ranks as f64 / ranks as f64);
-        let scale =
-            Scale { ranks, hosts: played_hosts, weight, weight_on_host: weight * played_hosts as f64 / hosts as f64 };
-        let may_skip = is_alone(part, family);
+        let simulated_hosts = if ranks == part.ranks { hosts } else { ranks.div_ceil(per_host) };
+        let weight = part.ranks as f64 / ranks as f64;
+        let scale = Scale {
+            ranks,
+            hosts: simulated_hosts,
+            weight,
+            weight_on_host: weight * simulated_hosts as f64 / hosts as f64,
+        };
+        let may_skip = is_alone(part, phase_tree);
         let all = planned().map(operations).sum::<f64>() / weight;
         let requests_joined = match phase.model() {
             _ if phase.rate.is_some() || phase.group.is_some() || phase.tier.is_some() => 1.0,
             Some(_) if may_skip => {
-                all / planned().next().and_then(|own| own.epochs).unwrap_or(1).max(1) as f64 / OPERATIONS * 4.0
+                all / planned().next().and_then(|member_plan| member_plan.epochs).unwrap_or(1).max(1) as f64
+                    / OPERATIONS
+                    * 4.0
             }
             _ if may_skip => 1.0,
             _ => all / OPERATIONS,
         };
         let longest = planned()
-            .map(|own| own.largest_request_bytes)
+            .map(|member_plan| member_plan.largest_request_bytes)
             .max()
-            .filter(|own| *own >= phase.request)
+            .filter(|bytes| *bytes >= phase.request)
             .map_or(1, |_| MAX_REQUEST / phase.request);
         // Joining more than a batch would delay the step that waits for it.
         let of_batch = planned()
-            .filter_map(|own| {
-                Some(own.requests_per_epoch as u64 / part.ranks / own.steps_per_epoch?.max(1) / phase.workers)
+            .filter_map(|member_plan| {
+                Some(
+                    member_plan.requests_per_epoch as u64
+                        / part.ranks
+                        / member_plan.steps_per_epoch?.max(1)
+                        / phase.workers,
+                )
             })
             .min();
-        Treatment {
+        SamplingPlan {
             scale,
             requests_joined: (requests_joined.ceil() as u64).min(longest).min(of_batch.unwrap_or(u64::MAX)).max(1),
             may_skip,
@@ -137,7 +155,7 @@ impl Budget {
     }
 }
 
-fn played(plan: &PhasePlan, requests_joined: u64) -> f64 {
+fn simulated(plan: &PhasePlan, requests_joined: u64) -> f64 {
     let requests = (plan.requests_per_epoch / u128::from(requests_joined)).max(plan.opens_per_epoch);
     (requests + plan.opens_per_epoch) as f64 * plan.epochs.unwrap_or(1) as f64
 }

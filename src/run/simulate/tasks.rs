@@ -1,4 +1,4 @@
-//! Things that go on at the same time on the virtual clock: jobs, and nested phases. Whichever is due first runs.
+//! Schedules concurrent jobs and nested phases on the virtual clock. The task that is due first runs.
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
@@ -10,7 +10,7 @@ use crate::base::clock::{Clock, VirtualClock};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::{self, TICK};
 
-/// Sums of such times still fit in 64 bits of nanoseconds.
+/// The longest simulated time, 100 years. Sums of such times still fit in 64 bits of nanoseconds.
 pub const MAX_RUN: u64 = 100 * 365 * 86_400 * 1_000_000_000;
 const POLLS_PER_LOOK: u32 = 1024;
 
@@ -19,10 +19,10 @@ type Task = Pin<Box<dyn Future<Output = Result<(), Diagnostic>>>>;
 #[derive(Default)]
 pub struct Tasks {
     pub clock: Arc<VirtualClock>,
-    /// Those played so far, for the progress display.
+    /// The operations that were simulated so far, for the progress display.
     pub operations: Cell<u64>,
     spawned: RefCell<Vec<Task>>,
-    /// What the task that has just paused waits for.
+    /// The wake-up time of the task that has just paused.
     wanted: Cell<u64>,
 }
 
@@ -59,9 +59,11 @@ impl Tasks {
         }
     }
 
-    /// Until all have ended, or one or `look` fails.
+    /// Runs the tasks until all have ended, or until a task or the periodic callback `look` fails.
     pub fn run(&self, mut look: impl FnMut() -> Result<(), Diagnostic>) -> Result<(), Diagnostic> {
-        let (mut waiting, mut polls, mut looked) = (Vec::<(u64, Task)>::new(), 0u32, Instant::now());
+        let mut waiting = Vec::<(u64, Task)>::new();
+        let mut polls = 0u32;
+        let mut looked = Instant::now();
         loop {
             waiting.extend(self.spawned.borrow_mut().drain(..).map(|task| (0, task)));
             let Some(first) = (0..waiting.len()).min_by_key(|index| waiting[*index].0) else { return Ok(()) };

@@ -17,11 +17,11 @@ pub struct World {
     weight: f64,
     devices: Vec<Shared<Devices>>,
     caches: Vec<(Device, Shared<Cache>)>,
-    /// Jobs with like clusters run on the same hosts.
+    /// The network links, by host count and bandwidth. Jobs that agree in both run on the same hosts.
     links: Vec<((u64, f64), Shared<Links>)>,
 }
 
-/// `path` is how `--set` reaches the storage, if it can.
+/// The error for storage without limits. `path` names the storage for `--set`, or is empty if `--set` cannot reach it.
 pub fn no_figures(node: &Node, path: &str) -> Diagnostic {
     let what = if node.kind == Kind::Storage { String::new() } else { "the storage of ".into() };
     let message = format!("nothing says how fast {what}{} `{}` is", node.kind, node.name);
@@ -34,15 +34,17 @@ pub fn no_figures(node: &Node, path: &str) -> Diagnostic {
     Diagnostic::new(Code::MissingField, message).at(&node.span, "a simulation needs that").help(help)
 }
 
-/// Behind any cache.
+/// The `storage` block of a dataset or a model. For a cache, this is the backing storage.
 fn storage_of(owner: &Node) -> Option<&Node> {
     let outer = owner.children_of(Kind::Storage).next()?;
     outer.children_of(Kind::Storage).next().or(Some(outer))
 }
 
 fn shared<K: PartialEq, T>(known: &mut Vec<(K, Shared<T>)>, key: K, make: impl FnOnce() -> T) -> Shared<T> {
-    let index = known.iter().position(|(own, _)| *own == key).unwrap_or(known.len());
-    known.extend((index == known.len()).then(|| (key, Rc::new(RefCell::new(make())))));
+    let index = known.iter().position(|(known_key, _)| *known_key == key).unwrap_or(known.len());
+    if index == known.len() {
+        known.push((key, Rc::new(RefCell::new(make()))));
+    }
     known[index].1.clone()
 }
 
@@ -52,24 +54,25 @@ impl World {
     }
 
     fn devices(&mut self, spec: Device) -> Shared<Devices> {
-        let known = self.devices.iter().find(|own| own.borrow().spec == spec).cloned();
+        let known = self.devices.iter().find(|devices| devices.borrow().spec == spec).cloned();
         known.unwrap_or_else(|| {
             self.devices.push(Rc::new(RefCell::new(Devices::new(spec, self.weight))));
             self.devices[self.devices.len() - 1].clone()
         })
     }
 
-    /// Those that hold a dataset or a model, behind any cache.
+    /// The devices that hold a dataset or a model. For a cache, these are the backing storage.
     fn holder(&mut self, part: &Workload, owner: &Node) -> Result<Shared<Devices>, Diagnostic> {
         let storage = storage_of(owner);
-        // What lies at one location lies on one storage, so figures that are given once serve all.
+        // Datasets and models at one location share one storage, so limits that are given once apply to all of them.
         let url = |node: Option<&Node>| node.map_or(Some(Value::None), |node| node.setting("url").value.clone());
         let beside =
             part.settings.children.iter().filter_map(storage_of).filter(|other| url(Some(other)) == url(storage));
         let beside: Vec<Device> = beside.filter_map(check::device).collect();
         let beside = beside.first().filter(|first| beside.iter().all(|other| other == *first)).cloned();
-        let missing =
-            || no_figures(storage.unwrap_or(owner), &storage.map_or(owner.path_of("storage"), |own| own.path.clone()));
+        let missing = || {
+            no_figures(storage.unwrap_or(owner), &storage.map_or(owner.path_of("storage"), |node| node.path.clone()))
+        };
         self.takes_usual |= storage.and_then(check::device).is_none();
         let spec = storage.and_then(check::device).or(self.usual.clone()).or(beside).ok_or_else(missing)?;
         Ok(self.devices(spec))
@@ -79,13 +82,13 @@ impl World {
         let nth = |kind, index| part.settings.children_of(kind).nth(index).expect("each has its block");
         let (owner, folder) = match phase.target {
             Target::Dataset(index) => {
-                (nth(Kind::Dataset, index), part.datasets[index].generated().map(|own| own.path.clone()))
+                (nth(Kind::Dataset, index), part.datasets[index].generated().map(|generated| generated.path.clone()))
             }
             Target::Model(index) => (nth(Kind::Model, index), Some(part.models[index].path.clone())),
         };
         let mut tier = None;
         if let Some((spec, node)) = phase.tier.as_ref().zip(owner.children_of(Kind::Storage).next()) {
-            // Each host has a cache of its own, but those may lie on shared devices.
+            // Each host has its own cache, but the caches may lie on shared devices.
             let device = check::device(node).ok_or_else(|| no_figures(node, &node.path))?;
             tier = Some((
                 shared(&mut self.caches, device.clone(), || Cache::new(spec.capacity, spec.block)),
