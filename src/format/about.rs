@@ -1,4 +1,4 @@
-//! What an index says of a file besides where its samples lie, for `wlrun inspect`.
+//! What a file's index says besides where the samples lie, for `wlrun inspect`.
 
 use crate::lang::spec::Element;
 
@@ -17,9 +17,9 @@ pub struct About {
 /// The array whose first axis counts samples.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Array {
-    /// Without that axis, as is `chunk_shape`.
+    /// The shape of one sample, which leaves out the first axis. `chunk_shape` leaves it out too.
     pub shape: Vec<u64>,
-    /// `None` for a type that the language lacks.
+    /// The element type, or `None` if the language has no such type.
     pub element: Option<Element>,
     pub chunk_shape: Option<Vec<u64>>,
     pub samples_per_shard: Option<u64>,
@@ -29,15 +29,15 @@ pub struct Array {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
-    /// Its type as the format names it.
+    /// The column's type, as the format names it.
     pub kind: String,
-    /// The closest that can be generated: so many values of this type in the mean row that has any.
+    /// The closest column that wlrun can generate: a row that is not null has `length` values of this type on average.
     pub element: Element,
     pub length: f64,
     pub coverage: f64,
 }
 
-/// The moments of a set of sizes.
+/// Summary statistics of a set of sizes.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
     pub count: u64,

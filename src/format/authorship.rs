@@ -1,4 +1,4 @@
-//! Tells from its content whether wlrun wrote a file, or began to.
+//! Tells from a file's content whether wlrun wrote the file, or began to write it.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ const MIN_ENCODED_BYTES: usize = 512;
 pub trait Specimen {
     fn len(&self) -> u64;
     fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Damage>;
-    /// The first offset from `from` on that lies in no hole, if there is one.
+    /// The first offset at or after `from` that is not in a hole of a sparse file, if there is one.
     fn next_data(&self, from: u64) -> Option<u64>;
 }
 
@@ -22,7 +22,7 @@ pub trait Specimen {
 pub struct Authorship {
     /// The files under each of their salts, newest first.
     versions: Vec<Files>,
-    /// The files under a salt that they never had. The bytes that differ from these are payload.
+    /// The same files under a salt that was never used. Any byte that differs from these files is payload, not framing.
     decoy: Files,
 }
 
@@ -33,7 +33,7 @@ impl Authorship {
         Self { versions, decoy: files.with_salts(&[u64::MAX]) }
     }
 
-    /// The first of `objects` that wlrun cannot have written. A file that `is_unfinished` may have holes.
+    /// Returns the first of `objects` that wlrun cannot have written. If `is_unfinished`, the file may have holes.
     pub fn first_foreign<S: Specimen>(
         &self,
         file: u64,
@@ -64,7 +64,7 @@ impl Authorship {
     }
 }
 
-/// A file of which any range can be computed.
+/// An uncompressed file, any range of which can be computed.
 struct Plain {
     versions: Vec<Encoder>,
     decoy: Encoder,
@@ -82,7 +82,8 @@ struct Evidence {
 impl Plain {
     /// Compares blocks from the start on until some payload has matched, which as a rule takes one block.
     fn wrote(&self, object: u64, specimen: &impl Specimen) -> Result<bool, Damage> {
-        let (len, whole) = (specimen.len(), self.decoy.len_of(object).unwrap_or(0));
+        let len = specimen.len();
+        let whole = self.decoy.len_of(object).unwrap_or(0);
         let mut evidence = Evidence::default();
         if len > whole {
             return Ok(false);
@@ -104,7 +105,7 @@ impl Plain {
         Ok(evidence.has_nonzero_bytes || !evidence.has_gaps || from == 0)
     }
 
-    /// Gives whether each byte of `found` is one of a version, or a zero that a write has yet to replace.
+    /// Whether each byte of `found` matches some version of the file, or is a zero that has not been overwritten yet.
     fn compare(&self, object: u64, offset: u64, found: &[u8], evidence: &mut Evidence) -> bool {
         let make = |encoder: &Encoder| {
             let mut bytes = vec![0; found.len()];

@@ -1,6 +1,7 @@
-//! Making any range of a generated file without the rest of it.
+//! Generates any range of a file without generating the rest of it.
 //!
-//! A format paints its file front to back, and the canvas keeps what falls into its window.
+//! A format emits its file from front to back. A `Canvas` is a window on the file, and keeps only the bytes that fall
+//! inside it.
 
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
@@ -14,7 +15,8 @@ use super::layout::Records;
 use super::registry;
 use crate::lang::spec::Content;
 
-/// Bytes that are made only to be looked at come in pieces that stay in the processor's cache.
+/// Bytes that are generated only for a checksum or a comparison come in pieces of this size, which fit in the CPU's
+/// cache.
 pub const PIECE: usize = 16 << 10;
 
 pub struct Canvas<'a> {
@@ -33,16 +35,17 @@ impl Canvas<'_> {
         self.at = at;
     }
 
-    /// Passes `len` bytes. If some show, `paint` gets how far into them they start, and their memory.
-    pub fn with(&mut self, len: u64, paint: impl FnOnce(u64, &mut [u8])) {
+    /// Advances by `len` bytes. If some of them fall inside the window, `fill` gets the number of bytes before the
+    /// window and the buffer to fill.
+    pub fn with(&mut self, len: u64, fill: impl FnOnce(u64, &mut [u8])) {
         let (start, end) = (self.at.max(self.offset), (self.at + len).min(self.window().end));
         if start < end {
-            paint(start - self.at, &mut self.out[(start - self.offset) as usize..(end - self.offset) as usize]);
+            fill(start - self.at, &mut self.out[(start - self.offset) as usize..(end - self.offset) as usize]);
         }
         self.at += len;
     }
 
-    /// `make` gives `len` bytes, and is called only if some show.
+    /// Advances by the `len` bytes that `make` returns. `make` is called only if some of them fall inside the window.
     pub fn lazily<B: AsRef<[u8]>>(&mut self, len: u64, make: impl FnOnce() -> B) {
         self.with(len, |skipped, out| out.copy_from_slice(&make().as_ref()[skipped as usize..][..out.len()]));
     }
@@ -67,7 +70,7 @@ pub struct Draft {
     pub records: Records,
     pub filler: PayloadGenerator,
     memo: OnceCell<Box<dyn Any + Send>>,
-    /// The payload that was last painted in order, and its checksum so far.
+    /// The range of payload that was last generated in order, and its checksum so far.
     running: RefCell<Option<(Range<u64>, Digest)>>,
 }
 
@@ -77,20 +80,21 @@ impl Draft {
         Self { content, file, records, filler, memo: OnceCell::new(), running: RefCell::new(None) }
     }
 
-    /// What a format wants to work out only once for the file.
+    /// Caches a value that the format computes only once for the file.
     pub fn memo<T: Send + 'static>(&self, make: impl FnOnce() -> T) -> &T {
         self.memo.get_or_init(|| Box::new(make())).downcast_ref().expect("a format keeps one type")
     }
 
     pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
-        registry::record_format(self.content.format).paint(self, &mut Canvas { object, offset, out, at: 0 });
+        registry::record_format(self.content.format).fill_window(self, &mut Canvas { object, offset, out, at: 0 });
     }
 
-    /// Paints payload that [`Self::checksum`] will be asked for. While a file is made front to back, the
-    /// checksum keeps up, so that no byte is made twice.
-    pub fn paint_checked(&self, canvas: &mut Canvas, payload: Range<u64>, begin: impl FnOnce() -> Digest) {
+    /// Generates payload that [`Self::checksum`] will be asked about. While a file is generated from front to back, the
+    /// checksum is updated along the way, so that no byte is generated twice.
+    pub fn fill_checksummed(&self, canvas: &mut Canvas, payload: Range<u64>, begin: impl FnOnce() -> Digest) {
         canvas.with(payload.end - payload.start, |skipped, out| {
-            let (from, mut running) = (payload.start + skipped, self.running.borrow_mut());
+            let from = payload.start + skipped;
+            let mut running = self.running.borrow_mut();
             if skipped == 0 {
                 *running = Some((from..from, begin()));
             }
@@ -105,7 +109,7 @@ impl Draft {
         });
     }
 
-    /// That of what `begin` has been given, followed by a range of the payload.
+    /// The checksum of the bytes already in the digest that `begin` returns, followed by a range of the payload.
     pub fn checksum(&self, payload: Range<u64>, begin: impl FnOnce() -> Digest) -> u32 {
         let running = self.running.borrow().clone().filter(|(seen, _)| seen.start == payload.start);
         let (from, mut digest) = running.map_or_else(|| (payload.start, begin()), |(seen, digest)| (seen.end, digest));

@@ -1,4 +1,4 @@
-//! Why a file's bytes are not what its dataset says.
+//! The error for a file whose bytes are not what its dataset says.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ pub struct Damage {
     pub reason: String,
     /// Whether the file ends too soon.
     pub is_short: bool,
-    /// Whether the file is sound, and it is `transform` that does not fit it.
+    /// Whether the file itself is valid, and the fault is a `transform` that does not fit it.
     pub is_of_transform: bool,
 }
 
@@ -24,7 +24,7 @@ impl Damage {
         Self { reason: format!("at offset {offset}, {}", self.reason), ..self }
     }
 
-    /// `what` starts at `offset` and has `size` bytes, which a file of `len` bytes must hold.
+    /// Fails unless `what`, which has `size` bytes at `offset`, lies inside a file of `len` bytes.
     pub fn unless_inside(what: &str, offset: u64, size: u64, len: u64) -> Result<(), Self> {
         if offset.checked_add(size).is_some_and(|end| end <= len) {
             return Ok(());
@@ -34,7 +34,7 @@ impl Damage {
     }
 }
 
-/// Libraries report most damage as errors, but some by panicking.
+/// Runs `work` and turns a panic into an error, because libraries report some corruption by panicking.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T, Damage>) -> Result<T, Damage> {
     crate::base::supervise::catch_panic(work)
         .unwrap_or_else(|message| Err(Damage::new(format!("its decoder gave up on it ({message})"))))

@@ -1,4 +1,4 @@
-//! Keeps the computed layouts of generated files, where making one takes a pass over all of a file's samples.
+//! Caches the layouts of generated files, where computing a layout takes a pass over all of a file's samples.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,12 +8,12 @@ use super::layout::Layout;
 use crate::base::host;
 use crate::lang::spec::Content;
 
-/// A phase that takes whole files needs each layout once in an epoch, so little is kept for it.
+/// A phase that reads whole files needs each layout once in an epoch, so the default cache is small.
 const DEFAULT_CAPACITY_BYTES: u64 = 48 << 20;
-/// What a layout is taken to need at least, however few samples it has.
+/// The least memory that a layout is assumed to need, however few samples it has.
 const MIN_LAYOUT_BYTES: u64 = 384;
 
-/// The most that the layouts of one dataset may take.
+/// The most memory that the layouts of one dataset may take.
 pub fn max_index_bytes() -> u64 {
     host::memory_limit() / 4
 }
@@ -31,18 +31,18 @@ pub(super) fn layouts_that_fit(content: &Content) -> u64 {
 }
 
 #[derive(Debug)]
-pub(super) struct DesignCache {
+pub(super) struct LayoutCache {
     layouts: RwLock<HashMap<u64, Layout>>,
     capacity_bytes: AtomicU64,
 }
 
-impl Default for DesignCache {
+impl Default for LayoutCache {
     fn default() -> Self {
         Self { layouts: RwLock::default(), capacity_bytes: DEFAULT_CAPACITY_BYTES.into() }
     }
 }
 
-impl DesignCache {
+impl LayoutCache {
     /// Makes room for a phase that comes back to a file for each of its parts.
     pub fn enlarge(&self) {
         self.capacity_bytes.fetch_max(max_index_bytes(), Relaxed);
@@ -74,7 +74,7 @@ mod tests {
         let names = String::from("#").try_into().unwrap();
         let content = Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(1)), names, 0);
         let content = Content { samples_per_file: 100_000, ..content };
-        let cache = DesignCache::default();
+        let cache = LayoutCache::default();
         cache.enlarge();
         let mut made = 0;
         for file in (0..40).cycle().take(400) {

@@ -13,36 +13,36 @@ use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
 use super::{Damage, codec, registry, table};
 use crate::lang::spec::{Compression, Content, Slab};
 
-/// How much is compressed for each extent of a gzip file.
+/// The number of input bytes that are compressed for each extent of a gzip file.
 const GZIP_STEP: u64 = 4 << 20;
 
-/// With each object's length, where that is known before it is written.
+/// Generates one file. The second field has each object's number and length, where the length is known before writing.
 pub struct Encoder(Encoding, Vec<(u64, u64)>);
 
 enum Encoding {
-    /// The extents that are left, last first.
-    Painted(Box<Draft>, Vec<Extent>),
+    /// A plain file of records, with its remaining extents in reverse order.
+    Plain(Box<Draft>, Vec<Extent>),
     Gzip(Box<Gzip>),
     Grid(Box<Chunks>),
     Table(Box<table::Writer>),
-    /// Storage supplies the bytes. The extents that are left, last first.
+    /// A copy, whose bytes come from storage. The remaining extents are in reverse order.
     Copied(Vec<Extent>),
 }
 
 impl Encoder {
     fn of(encoding: Encoding) -> Self {
         let ends = match &encoding {
-            Encoding::Painted(_, extents) | Encoding::Copied(extents) => {
-                extents.iter().map(|own| (own.object, own.end)).collect()
+            Encoding::Plain(_, extents) | Encoding::Copied(extents) => {
+                extents.iter().map(|extent| (extent.object, extent.end)).collect()
             }
             _ => Vec::new(),
         };
         Self(encoding, ends)
     }
 
-    /// Of a whole file.
+    /// The length of an object, if the encoder is for a whole file and the length is known in advance.
     pub fn len_of(&self, object: u64) -> Option<u64> {
-        self.1.iter().filter(|(own, _)| *own == object).map(|(_, end)| *end).max()
+        self.1.iter().filter(|(number, _)| *number == object).map(|(_, end)| *end).max()
     }
 
     /// Only plain files of records can be written in parts.
@@ -76,10 +76,11 @@ impl Encoder {
             }
             _ => layout.extents(part, &Slab::default(), &mut Progress::default(), &mut extents),
         }
-        Ok(Self::of(Encoding::Painted(Box::new(draft), extents)))
+        Ok(Self::of(Encoding::Plain(Box::new(draft), extents)))
     }
 
-    /// For a file that is copied, given the length of each of its objects. Its payload counts from the front.
+    /// An encoder for a file that is copied, given the length of each object. The first `payload` bytes count as
+    /// payload.
     pub fn of_copy(objects: &[(u64, u64)], samples: u64, mut payload: u64) -> Self {
         let mut extent = |(object, len): &(u64, u64)| {
             let extent =
@@ -92,7 +93,7 @@ impl Encoder {
         Self::of_extents(extents)
     }
 
-    /// It makes no bytes.
+    /// An encoder that only lists extents, and generates no bytes.
     pub(super) fn of_extents(mut extents: Vec<Extent>) -> Self {
         extents.reverse();
         Self::of(Encoding::Copied(extents))
@@ -100,7 +101,7 @@ impl Encoder {
 
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {
         match &mut self.0 {
-            Encoding::Painted(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
+            Encoding::Plain(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
             Encoding::Gzip(gzip) => gzip.next_extent().map_err(Damage::new),
             Encoding::Grid(chunks) => chunks.next_extent().map_err(Damage::new),
             Encoding::Table(writer) => writer.next_extent(),
@@ -111,7 +112,7 @@ impl Encoder {
     pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
         let mut copy = |held: &[u8], start: u64| out.copy_from_slice(&held[(offset - start) as usize..][..out.len()]);
         match &self.0 {
-            Encoding::Painted(draft, _) => draft.fill(object, offset, out),
+            Encoding::Plain(draft, _) => draft.fill(object, offset, out),
             Encoding::Gzip(gzip) => copy(gzip.encoder.get_ref(), gzip.written - gzip.encoder.get_ref().len() as u64),
             Encoding::Grid(chunks) => match chunks.direct {
                 Some((from, len)) => {
@@ -130,9 +131,9 @@ impl Encoder {
 
 struct Gzip {
     draft: Draft,
-    /// Its sink holds the bytes of the latest extent.
+    /// The encoder's output buffer holds the bytes of the latest extent.
     encoder: GzEncoder<Vec<u8>>,
-    /// The bytes that went in, those that came out, and how many of those counted as payload.
+    /// The bytes fed to the encoder, the bytes that it produced, and how many of the produced bytes counted as payload.
     taken: u64,
     written: u64,
     payload: u64,
@@ -155,7 +156,8 @@ impl Gzip {
                 self.encoder.try_finish()?;
             }
         }
-        let ((payload, rows), start) = (records.places.before(records.all(), self.taken), self.written);
+        let (payload, rows) = records.places.before(records.all(), self.taken);
+        let start = self.written;
         self.written += self.encoder.get_ref().len() as u64;
         let extent =
             Extent::of(Rows::between(first, rows), start, self.written, payload - self.payload, Arrival::AtEnd);
@@ -164,7 +166,7 @@ impl Gzip {
     }
 }
 
-/// Writes a grid's chunks in order, each shard's index after its chunks, and last what describes them.
+/// Writes a grid's chunks in order, each shard's index after its chunks, and the array's header last.
 struct Chunks {
     format: &'static dyn ArrayFormat,
     content: Arc<Content>,
@@ -174,7 +176,8 @@ struct Chunks {
     /// The chunks of the object that is being written.
     places: Vec<Place>,
     is_described: bool,
-    /// The latest extent starts here. It is `held`, or a range of the filler followed by zeros.
+    /// The offset of the latest extent. Its bytes are in `held`, or are the range `direct` of the payload followed by
+    /// zeros.
     start: u64,
     held: Vec<u8>,
     direct: Option<(u64, u64)>,
@@ -222,10 +225,12 @@ impl Chunks {
     }
 
     fn next_chunk(&mut self, planned: Place) -> std::io::Result<Extent> {
-        let (grid, array) = (self.grid.clone(), Region::of(&self.grid.shape));
-        let (chunk, start) =
-            (grid.region_of(self.next), self.places.last().map_or(planned.offset, |last| last.offset + last.len));
-        let (inside, payload) = (chunk.meet(&array), grid.payload_of(self.next));
+        let grid = self.grid.clone();
+        let array = Region::of(&self.grid.shape);
+        let chunk = grid.region_of(self.next);
+        let start = self.places.last().map_or(planned.offset, |last| last.offset + last.len);
+        let inside = chunk.intersect(&array);
+        let payload = grid.payload_of(self.next);
         let mut len = planned.len;
         if grid.codecs.is_empty() && grid.chunk[1..] == grid.shape[1..] {
             (self.start, self.direct) = (start, Some((array.position(&chunk.origin) * grid.width, payload)));

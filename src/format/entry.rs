@@ -1,4 +1,4 @@
-//! What is kept of an existing file.
+//! What wlrun remembers about an existing file after scanning it.
 
 use super::layout::{Layout, Shape};
 use super::table::Taken;
@@ -7,7 +7,7 @@ use crate::lang::spec::{Format, Phase};
 
 #[derive(Debug)]
 pub struct Entry {
-    /// Relative to the storage.
+    /// The file's path, relative to the storage.
     pub name: Box<str>,
     pub samples: u64,
     pub payload: u64,
@@ -15,9 +15,9 @@ pub struct Entry {
     /// The samples that `samples_per_file` promises, and that the file does not have.
     pub missing_samples: u64,
     pub(super) chunks: Chunks,
-    /// `None` for a table, whose footer is too large to keep and is read at each open.
+    /// The file's layout, or `None` for a table, whose footer is too large to keep and is read at each open.
     pub layout: Option<Layout>,
-    /// A feature that only `decode = none` can do without.
+    /// A feature of the file that wlrun cannot decode, so that reading it needs `decode = none`.
     pub undecodable: Option<Box<str>>,
     /// What each phase that selects, coalesces or transforms takes of a table.
     selected: Box<[(Box<str>, Taken)]>,
@@ -30,9 +30,10 @@ pub(super) enum Chunks {
 }
 
 impl Entry {
-    /// `samples_per_chunk` holds for formats without chunks of their own.
+    /// `samples_per_chunk` applies only to formats that have no chunks themselves.
     pub fn new(name: Box<str>, layout: Layout, samples_per_chunk: Option<u64>) -> Self {
-        let (samples, (payload, stored)) = (layout.samples(), layout.totals());
+        let samples = layout.samples();
+        let (payload, stored) = layout.totals();
         let every = layout.samples_per_chunk().or(samples_per_chunk).unwrap_or(u64::MAX).min(samples).max(1);
         let undecodable = layout.undecodable().map(Box::from);
         let (chunks, layout) = match &layout.shape {
@@ -58,7 +59,7 @@ impl Entry {
         }
     }
 
-    /// Notes what each phase takes of a table, while its footer is at hand.
+    /// Records what each phase reads of a table, while the table's footer is in memory.
     pub fn measured(self, layout: &Layout, phases: &[Phase]) -> Result<Self, Diagnostic> {
         let (Shape::Table(footer), 1..) = (&layout.shape, self.samples) else { return Ok(self) };
         let phases = phases
@@ -69,14 +70,14 @@ impl Entry {
     }
 
     pub(super) fn taken_by(&self, phase: &str) -> Option<&Taken> {
-        self.selected.iter().find(|(own, _)| **own == *phase).map(|(_, taken)| taken)
+        self.selected.iter().find(|(name, _)| **name == *phase).map(|(_, taken)| taken)
     }
 
     pub fn payload_for(&self, phase: &str) -> u64 {
         self.taken_by(phase).map_or(self.payload, |taken| taken.payload)
     }
 
-    /// A file whose index is not read. A table's footer still is, at each open.
+    /// An entry for a file whose index is not scanned. A table's footer is still read at each open.
     pub fn unscanned(format: Format, name: Box<str>, len: u64, samples: u64) -> Self {
         let entry = Self::new(name, Layout::opaque(len, if len == 0 { 0 } else { samples }), None);
         Self { layout: entry.layout.filter(|_| !format.is_table()), ..entry }

@@ -1,4 +1,4 @@
-//! What moving a part of a file takes, worked out without the file.
+//! Estimates the bytes and requests needed to read or write part of a file, without touching the file.
 
 use super::coalesce::coalesce;
 use super::extent::{Extent, Part, Rows};
@@ -6,7 +6,7 @@ use super::layout::{Layout, Progress};
 use super::{Entry, Files, table};
 use crate::lang::spec::Compression;
 
-/// Of a part with more ranges than this, the rest are taken to be alike.
+/// If a part has more ranges than this, the remaining ranges are assumed to be like the first ones.
 const MAX_WALKED_EXTENTS: usize = 512;
 const MAX_COALESCED_EXTENTS: usize = 65_536;
 
@@ -25,9 +25,9 @@ pub struct Estimate {
     pub decoded_at_once: u64,
     /// The objects that are opened beyond the first.
     pub further_opens: f64,
-    /// What is read of a footer, header or index after each open.
+    /// The bytes of footer, header or index that are read after each open.
     pub index_bytes: f64,
-    /// Whether any figure is a guess.
+    /// Whether any of these numbers is approximate.
     pub is_rough: bool,
 }
 
@@ -39,7 +39,9 @@ impl Estimate {
         self.largest_request = self.largest_request.max(len.min(request));
         self.requests += times * len.div_ceil(request).max(1) as f64;
         self.sizes.push((last, times));
-        self.sizes.extend((len > request).then(|| (request, times * ((len - 1) / request) as f64)));
+        if len > request {
+            self.sizes.push((request, times * ((len - 1) / request) as f64));
+        }
     }
 
     pub(super) fn add_bytes(&mut self, extent: &Extent, times: f64) {
@@ -60,7 +62,7 @@ impl Files {
         self.estimate_all(file, &[part], request, None)
     }
 
-    /// Of parts that are read together, in ascending order, with ranges at most `gap` apart as one.
+    /// Estimates parts that are read together, in ascending order. Ranges at most `gap` bytes apart are read as one.
     pub fn estimate_all(&self, file: u64, parts: &[Part], request: u64, gap: Option<u64>) -> Estimate {
         let Some(content) = self.content() else {
             return match self.layout(file) {
@@ -71,14 +73,17 @@ impl Files {
         if content.format.is_table() {
             return table::estimate(content, self.reading.as_deref(), parts, request, gap);
         }
-        // A design that is a table takes a pass over its samples, so the first stands for all.
-        let stands_in = content.varies_within_files() && !matches!(parts[0], Part::Bytes { .. });
-        let layout = self.compressed_as_expected(self.design(if stands_in { 0 } else { file }));
+        // Listing records of varying sizes takes a pass over the samples, so the first file stands for all files.
+        let uses_first_file = content.varies_within_files() && !matches!(parts[0], Part::Bytes { .. });
+        let layout = self.compressed_as_expected(self.design(if uses_first_file { 0 } else { file }));
         let estimate = self.walk(&self.sliced(file, layout), parts, request, gap);
-        Estimate { is_rough: estimate.is_rough || stands_in || content.compression != Compression::None, ..estimate }
+        Estimate {
+            is_rough: estimate.is_rough || uses_first_file || content.compression != Compression::None,
+            ..estimate
+        }
     }
 
-    /// A design inside a gzip file of the expected length, if the dataset has those.
+    /// Wraps a layout in a gzip file of the expected length, if the dataset is compressed with gzip.
     pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
         let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
         let Some(records) = layout.records().filter(|_| is_gzip) else { return layout };
@@ -87,7 +92,8 @@ impl Files {
 
     /// A copy moves each object of a file whole.
     pub fn estimate_copy(&self, file: u64, request: u64) -> Estimate {
-        let (known, (stored, payload)) = (self.lengths(file), self.stored_bytes());
+        let known = self.lengths(file);
+        let (stored, payload) = self.stored_bytes();
         let objects = self.objects(file).len() as u64;
         let mut estimate =
             Estimate { is_rough: known.is_none(), further_opens: (objects - 1) as f64, ..Estimate::default() };
@@ -98,7 +104,8 @@ impl Files {
         Estimate { payload, framing: stored - payload, ..estimate }
     }
 
-    /// The columns that `select` keeps, all that there are, and the share of the bytes that the former hold.
+    /// The number of columns that `select` keeps, the total number of columns, and the kept columns' share of the
+    /// bytes.
     pub fn selected(&self) -> Option<(u64, u64, f64)> {
         let reading = self.reading.as_ref().filter(|reading| reading.selection.is_some())?;
         if let Some((all, chosen)) = self.content().zip(reading.content()) {
@@ -110,7 +117,7 @@ impl Files {
         Some((chosen, all, bytes / self.payload()))
     }
 
-    /// The bytes that a generated file takes on storage, and those of them that are payload.
+    /// The bytes that a generated file takes on storage, and how many of them are payload.
     pub fn stored_bytes(&self) -> (f64, f64) {
         let whole = self.untaken().estimate(0, Part::Whole, u64::MAX);
         let Some(content) = self.content() else { return (0.0, 0.0) };
@@ -130,11 +137,14 @@ impl Files {
     }
 
     fn walk(&self, layout: &Layout, parts: &[Part], request: u64, gap: Option<u64>) -> Estimate {
-        let (mut estimate, mut extents, mut walked) = (Estimate::default(), Vec::new(), 0.0);
-        let most = if gap.is_some() { MAX_COALESCED_EXTENTS } else { MAX_WALKED_EXTENTS };
+        let mut estimate = Estimate::default();
+        let mut extents = Vec::new();
+        let mut walked = 0.0;
+        let max_extents = if gap.is_some() { MAX_COALESCED_EXTENTS } else { MAX_WALKED_EXTENTS };
         for part in parts {
-            let (mut progress, first) = (Progress::default(), extents.len());
-            while !progress.is_done && extents.len() < most {
+            let mut progress = Progress::default();
+            let first = extents.len();
+            while !progress.is_done && extents.len() < max_extents {
                 let known = extents.len();
                 layout.extents(*part, &self.slab, &mut progress, &mut extents);
                 let held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>();
@@ -149,7 +159,7 @@ impl Files {
         let scale = parts.len() as f64 / walked;
         gap.inspect(|gap| coalesce(&mut extents, *gap));
         for (nth, extent) in extents.iter().enumerate() {
-            // A header is there only once.
+            // A header occurs only once, so it is not scaled.
             estimate.add_extent(
                 extent,
                 if extent.samples == 0 && extent.members().is_none() { 1.0 } else { scale },
@@ -161,11 +171,11 @@ impl Files {
         Estimate { index_bytes: index.map_or(0.0, |(_, len)| len as f64), is_rough: scale > 1.0, ..estimate }
     }
 
-    /// Only the rows of its groups are known, so each row is taken to be of the mean size.
+    /// Only the row counts of an existing table's groups are known, so each row is assumed to have the mean size.
     fn of_existing_table(&self, file: u64, entry: &Entry, parts: &[Part], request: u64) -> Estimate {
         let taken = self.reading.as_ref().and_then(|reading| entry.taken_by(&reading.phase));
-        let (payload, all_chunks) =
-            (taken.map_or(entry.payload, |taken| taken.payload), self.chunks_before(file, entry.samples));
+        let payload = taken.map_or(entry.payload, |taken| taken.payload);
+        let all_chunks = self.chunks_before(file, entry.samples);
         let footer = entry.stored.saturating_sub(entry.payload);
         let index_bytes = table::tail_bytes(self.format, entry.stored, footer) as f64;
         let mut estimate = Estimate { index_bytes, is_rough: true, ..Estimate::default() };
@@ -173,7 +183,8 @@ impl Files {
             let rows = if let Part::Rows(rows) = part { *rows } else { Rows { first: 0, count: entry.samples } };
             let chunks = self.chunks_before(file, rows.first + 1) - 1..self.chunks_before(file, rows.end());
             let read = self.chunk(file, chunks.end - 1).end() - self.chunk(file, chunks.start).first;
-            let (share, count) = (|rows: u64| rows as f64 / entry.samples as f64, (chunks.end - chunks.start) as f64);
+            let share = |rows: u64| rows as f64 / entry.samples as f64;
+            let count = (chunks.end - chunks.start) as f64;
             estimate.payload += payload as f64 * share(rows.count);
             estimate.over_read += payload as f64 * share(read - rows.count);
             estimate.decoded_at_once = (payload as f64 * share(read) / count) as u64;

@@ -1,4 +1,4 @@
-//! From what a unit takes of a file to the requests that move it.
+//! Turns the part of a file that a unit takes into the I/O requests that move it.
 
 use super::coalesce::Members;
 use super::layout::Places;
@@ -8,7 +8,7 @@ use super::layout::Places;
 pub enum Part {
     Whole,
     Rows(Rows),
-    /// Counts as one sample, and all of it as payload.
+    /// A byte range, which counts as one sample and consists only of payload.
     Bytes {
         offset: u64,
         len: u64,
@@ -32,16 +32,17 @@ impl Rows {
     }
 }
 
-/// What falls to `count` of `all` equal things, after the first `before`. All shares add up to `total`.
+/// Divides `total` among `all` equal items, and returns the share of the `count` items after the first `before`. The
+/// shares add up to exactly `total`.
 pub(super) fn share(total: u64, before: u64, count: u64, all: u64) -> u64 {
     let up_to = |things: u64| (u128::from(total) * u128::from(things) / u128::from(all.max(1))) as u64;
     up_to(before + count) - up_to(before)
 }
 
-/// A run of bytes that is moved front to back.
+/// A contiguous range of bytes that is read or written from front to back.
 #[derive(Clone, Debug, Default)]
 pub struct Extent {
-    /// Which of the objects of a file that has several.
+    /// The number of the object, for a file that consists of several objects.
     pub object: u64,
     pub start: u64,
     pub end: u64,
@@ -59,14 +60,14 @@ pub struct Extent {
 /// When an extent's samples are complete.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Arrival {
-    /// Each where its record ends.
+    /// Each sample is complete where its record ends.
     Records(Places),
-    /// In proportion to the bytes, for a stream whose records cannot be seen.
+    /// Samples complete in proportion to the bytes, for a stream whose record boundaries are not visible.
     Evenly,
     AtEnd,
-    /// As those of the extents that it was made of.
+    /// Samples complete as they do in the extents that were merged into this extent.
     Joined(Members),
-    /// With a later extent.
+    /// The samples complete with a later extent.
     #[default]
     Later,
 }
@@ -79,9 +80,9 @@ pub struct Slice {
     pub len: u64,
     pub payload: u64,
     pub over_read: u64,
-    /// Samples whose last byte this is.
+    /// The number of samples whose last byte is in this request.
     pub completes: u64,
-    /// Samples that are in progress once this is requested.
+    /// The number of samples that are in progress once this request is issued.
     pub works_on: u64,
     pub(super) rows: Rows,
     /// Whether this is the last request for `rows`.
@@ -120,7 +121,7 @@ impl Extent {
         Self { object, start, end, ..Self::default() }
     }
 
-    /// The payload and the whole samples before an offset.
+    /// The payload bytes and the number of complete samples before an offset.
     fn before(&self, at: u64) -> (u64, u64) {
         match &self.arrival {
             Arrival::Records(places) => places.before(self.rows, at),
@@ -162,7 +163,7 @@ impl Extent {
         }
     }
 
-    /// An empty sample takes one empty request.
+    /// Splits the extent into requests of at most `largest` bytes. An empty sample takes one empty request.
     pub fn slices(self, largest: u64) -> impl Iterator<Item = Slice> {
         let offsets = self.start..self.end.max(self.start + 1);
         offsets.step_by(largest as usize).map(move |offset| self.slice(offset, largest))

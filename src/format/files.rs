@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::designs::DesignCache;
+use super::designs::LayoutCache;
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
@@ -20,7 +20,7 @@ pub struct Files {
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
-    /// What it takes of a table, and the footers that it has parsed.
+    /// What the phase reads of a table, and the footers that the phase has parsed.
     pub(super) reading: Option<Arc<Reading>>,
     pub(super) footers: Option<Arc<FooterCache>>,
     pub(super) origin: Origin,
@@ -31,7 +31,7 @@ pub struct Files {
 pub(super) enum Origin {
     Generated {
         content: Arc<Content>,
-        designs: Arc<DesignCache>,
+        designs: Arc<LayoutCache>,
         /// The layouts that were read beforehand, where they cannot be computed.
         bound: Arc<HashMap<u64, Layout>>,
     },
@@ -39,7 +39,7 @@ pub(super) enum Origin {
     Checkpoint {
         spec: Arc<Checkpoint>,
         number: u64,
-        /// Raw files, of which only the seed matters.
+        /// A description of raw files, of which only the seed matters.
         content: Arc<Content>,
     },
 }
@@ -59,9 +59,10 @@ impl Files {
         Self::new(format, entries.len() as u64, Origin::Existing(entries.into()))
     }
 
-    /// Each file is one sample.
+    /// The files of a checkpoint. Each file is one sample.
     pub fn checkpoint(spec: &Checkpoint, number: u64) -> Self {
-        let (names, seed) = (String::from("#").try_into().expect("it has an index"), Key::new(spec.seed, "checkpoint"));
+        let names = String::from("#").try_into().expect("it has an index");
+        let seed = Key::new(spec.seed, "checkpoint");
         let content =
             Arc::new(Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(1)), names, seed.bits(number)));
         let origin = Origin::Checkpoint { spec: Arc::new(spec.clone()), number, content };
@@ -101,10 +102,14 @@ impl Files {
 
     /// Each chain of the phase's `transform`, with what it has made so far.
     pub fn transformed(&self) -> Vec<(String, Output)> {
-        self.reading.iter().flat_map(|reading| &reading.transformer).flat_map(|own| own.outputs()).collect()
+        self.reading
+            .iter()
+            .flat_map(|reading| &reading.transformer)
+            .flat_map(|transformer| transformer.outputs())
+            .collect()
     }
 
-    /// The same files, whole.
+    /// The same files, without any phase's `slice` or `select`.
     pub(super) fn untaken(&self) -> Self {
         Self::new(self.format, self.count, self.origin.clone())
     }
@@ -117,7 +122,7 @@ impl Files {
         matches!(self.origin, Origin::Existing(_))
     }
 
-    /// What decides the bytes of files that wlrun writes.
+    /// The description that determines the bytes of files that wlrun writes.
     fn recipe(&self) -> Option<&Arc<Content>> {
         match &self.origin {
             Origin::Generated { content, .. } | Origin::Checkpoint { content, .. } => Some(content),
@@ -129,7 +134,7 @@ impl Files {
         if let Origin::Generated { content, .. } = &self.origin { Some(content) } else { None }
     }
 
-    /// Empty for a generated dataset.
+    /// The entries of the existing files. The list is empty for a generated dataset.
     pub fn entries(&self) -> &[Entry] {
         if let Origin::Existing(entries) = &self.origin { entries } else { &[] }
     }
@@ -145,7 +150,7 @@ impl Files {
         (counts.clone().min().unwrap_or(0), counts.max().unwrap_or(0))
     }
 
-    /// The samples of a chunk, if that is the same in all files but for each one's last chunk.
+    /// The number of samples in a chunk, if it is the same in all files apart from each file's last chunk.
     pub fn samples_per_chunk(&self) -> Option<u64> {
         let sizes = self.entries().iter().filter(|entry| entry.samples > 0).map(|entry| match entry.chunks {
             Chunks::Every(samples) => Some(samples),
@@ -198,7 +203,7 @@ impl Files {
         self.content().is_some_and(|content| content.sample.fixed_bytes().is_some())
     }
 
-    /// The payload of the dataset, or its expectation.
+    /// The dataset's payload in bytes, or the expected value if sizes are random.
     pub fn payload(&self) -> f64 {
         if let Some((spec, _)) = self.as_checkpoint() {
             return spec.bytes() as f64;
@@ -208,7 +213,7 @@ impl Files {
         self.content().map_or_else(|| self.entries().iter().map(|entry| entry.payload as f64).sum(), generated)
     }
 
-    /// Appends the path of one of a file's objects, from the dataset's folder.
+    /// Appends the path of one of a file's objects, relative to the dataset's directory.
     pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
         self.push_stem(file, out);
         match self.format.on_disk() {
@@ -222,7 +227,7 @@ impl Files {
         }
     }
 
-    /// Appends the file's own name, which may be that of a folder.
+    /// Appends the name of the file itself, which may be a directory.
     pub fn push_stem(&self, file: u64, out: &mut String) {
         match &self.origin {
             Origin::Generated { content, .. } => content.push_file_name(file, out),
@@ -256,7 +261,7 @@ impl Files {
         }
     }
 
-    /// Each object of a generated file with its length, unless compression decides that.
+    /// Each object of a generated file with its length, or `None` if the lengths depend on compression.
     pub fn lengths(&self, file: u64) -> Option<Vec<(u64, u64)>> {
         let Shape::Records(records) =
             self.content().filter(|content| content.is_plain()).map(|_| self.design(file))?.shape

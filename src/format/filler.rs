@@ -24,16 +24,16 @@ static NOISE: [u64; BLOCK_WORDS] = {
     words
 };
 
-/// Each 4 KiB is the same noise, scrambled by two draws of its own. No two blocks then share a run
-/// of bytes, and the loop is several times as fast as a draw for every word.
+/// Each 4 KiB block is the same noise, scrambled by two random numbers drawn for that block. No two blocks then share a
+/// run of bytes, and the loop is several times as fast as drawing a number for every word.
 #[derive(Clone, Copy, Debug)]
 pub struct PayloadGenerator {
     start: u64,
     twist: u64,
     mask: u64,
-    /// The words of a block that are not zero.
+    /// The number of words in a block that are not zero.
     words: usize,
-    /// How often each block occurs, and the number of this stream's first among all that count for that.
+    /// The deduplication ratio, and the index of this stream's first block among all blocks that the ratio covers.
     repeats: Option<(f64, u64)>,
 }
 
@@ -52,7 +52,7 @@ impl PayloadGenerator {
     /// The payload of a file, its samples back to back.
     pub fn of_file(content: &Content, file: u64, salt: u64) -> Self {
         let words = content.compress_ratio.map_or(BLOCK_WORDS, |ratio| (BLOCK_WORDS as f64 / ratio).round() as usize);
-        // Files of one size are one stream, so that small ones repeat too.
+        // Files of equal size share one stream, so that small files have duplicate blocks too.
         let len = content.dedup_ratio.and(content.sample.fixed_bytes()).map(|bytes| bytes * content.samples_per_file);
         let first = len.map_or(0, |len| file.wrapping_mul(len.div_ceil(8 * BLOCK_WORDS as u64)));
         let key = content.key("payload", if len.is_some() { 0 } else { file }).salted(salt);
@@ -61,7 +61,8 @@ impl PayloadGenerator {
 
     fn fill_words(&self, mut index: u64, mut out: &mut [[u8; 8]]) {
         while !out.is_empty() {
-            let (block, noise) = (index / BLOCK_WORDS as u64, &NOISE[index as usize % BLOCK_WORDS..]);
+            let block = index / BLOCK_WORDS as u64;
+            let noise = &NOISE[index as usize % BLOCK_WORDS..];
             let block = self.repeats.map_or(block, |(ratio, first)| (first.wrapping_add(block) as f64 / ratio) as u64);
             let [added, flipped] = [0, 1].map(|nth| draw(self.start, self.twist, 2 * block + nth));
             let (here, rest) = out.split_at_mut(noise.len().min(out.len()));
@@ -83,7 +84,8 @@ impl PayloadGenerator {
 
     pub fn fill(&self, offset: u64, out: &mut [u8]) {
         let (head, rest) = out.split_at_mut(((offset.next_multiple_of(8) - offset) as usize).min(out.len()));
-        let ((words, tail), first) = (rest.as_chunks_mut::<8>(), offset.div_ceil(8));
+        let (words, tail) = rest.as_chunks_mut::<8>();
+        let first = offset.div_ceil(8);
         self.fill_bytes(offset, head);
         self.fill_words(first, words);
         self.fill_bytes(8 * (first + words.len() as u64), tail);

@@ -46,7 +46,7 @@ fn megatron_index(store: &dyn Store) -> Result<Option<Object>, Damage> {
     Ok(index.filter(|index| index.head(9).is_ok_and(|head| head == MEGATRON_MAGIC)))
 }
 
-/// One index, read from some offset on: numbers of `width` bytes, each to be multiplied by `scale`.
+/// A reader of one index, which holds numbers of `width` bytes that must each be multiplied by `scale`.
 struct Numbers {
     walk: Walk,
     width: u64,
@@ -84,11 +84,13 @@ fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers), Damage> {
 
 impl FileFormat for IndexedBinary {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
-        let (len, mut listing) = (store.main()?.size(), Listing::default());
+        let len = store.main()?.size();
+        let mut listing = Listing::default();
         let in_index = |damage: Damage| Damage { reason: format!("as for its index, {}", damage.reason), ..damage };
         let (count, mut offsets, mut sizes) = open_index(store)?;
         for _ in 0..count {
-            let (start, size) = (offsets.next().map_err(in_index)?, sizes.next().map_err(in_index)?);
+            let start = offsets.next().map_err(in_index)?;
+            let size = sizes.next().map_err(in_index)?;
             Damage::unless_inside("a sample", start, size, len)?;
             listing.push(start, start + size, size);
         }
@@ -109,7 +111,7 @@ impl RecordFormat for IndexedBinary {
         if object == 0 { records.len } else { 8 * records.count }
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         if canvas.object == 0 {
             return canvas.payload(&draft.filler, 0, draft.records.len);
         }

@@ -19,7 +19,7 @@ pub enum Indexed {
     NeedsTail(u64),
 }
 
-/// Reads all of a file's index, given what reads its tail.
+/// Reads all of a file's index. `index` parses the file's tail, or asks for a longer tail.
 pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Damage>) -> Result<Layout, Damage> {
     let mut tail = Vec::new();
     let layout = loop {
@@ -35,7 +35,7 @@ pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Dama
 }
 
 impl Files {
-    /// A generated file's layout before compression. Not for tables.
+    /// A generated file's layout before compression. The file must not be a table.
     pub(super) fn design(&self, file: u64) -> Layout {
         let (content, designs) = match &self.origin {
             Origin::Generated { content, designs, .. } => (content, designs),
@@ -58,13 +58,14 @@ impl Files {
         designs.get_or_make(if self.are_alike() { 0 } else { file }, content, make)
     }
 
-    /// The memory that the places of all samples take, if they must be listed because their sizes vary.
+    /// The memory needed for the offsets of all samples, if they must be listed because the samples' sizes vary.
     pub fn index_bytes(&self) -> Option<u64> {
         let content = self.content().filter(|content| content.varies_within_files() && !content.format.is_table())?;
         Some(layout_bytes(content).saturating_mul(self.count))
     }
 
-    /// Lists the places of a file's samples now, so that the timed part finds them. See [`Self::index_bytes`].
+    /// Computes the offsets of a file's samples now, so that the timed part finds them cached. See
+    /// [`Self::index_bytes`].
     pub fn load_index(&self, file: u64) {
         self.design(file);
     }
@@ -80,7 +81,7 @@ impl Files {
         }
     }
 
-    /// Whether an index that was read describes the generated file that it should.
+    /// Checks that an index that was read describes the expected generated file.
     pub fn check_bound(&self, file: u64, layout: &Layout) -> Result<(), Damage> {
         match (&layout.shape, self.design(file).shape) {
             (Shape::Grid(found), Shape::Grid(planned))
@@ -104,7 +105,7 @@ impl Files {
         )
     }
 
-    /// The layout of a file, unless that takes a look at its end: see [`index`](Self::index).
+    /// The layout of a file, or `None` if it must be read from the file's end with [`index`](Self::index).
     pub fn layout(&self, file: u64) -> Option<Layout> {
         self.known_layout(file).or_else(|| self.is_modelled.then(|| self.expected_layout(file)))
     }
@@ -187,7 +188,7 @@ impl Files {
         }
     }
 
-    /// The samples that lie wholly within a range of such a file.
+    /// The samples that lie wholly within a byte range of a plain file of records.
     pub fn rows_within(&self, file: u64, range: Range<u64>) -> Rows {
         self.layout(file).and_then(|layout| Some(layout.records()?.wholly_within(range))).unwrap_or_default()
     }

@@ -12,7 +12,7 @@ use super::source::Store;
 use super::table::{FooterRequest, Opened, Overheads, Sink};
 use crate::lang::spec::Content;
 
-/// What reading a file's index tells.
+/// The result of reading a file's index.
 pub struct Index {
     pub layout: Layout,
     pub about: About,
@@ -55,10 +55,10 @@ pub trait RecordFormat: FileFormat {
         records.len
     }
 
-    /// Writes the range of an object that the canvas shows.
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas);
+    /// Generates the range of an object that lies in the canvas's window.
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas);
 
-    /// Gives the function that checks a record and takes its sample out, unless a record is only the sample.
+    /// Returns the function that checks a record and extracts its sample, or `None` if a record is just the sample.
     fn record_decoder(&self) -> Option<RecordDecoder>;
 }
 
@@ -80,7 +80,7 @@ pub trait ArrayFormat: FileFormat {
     fn folder_kind(&self, folder: &Folder) -> Option<FolderKind>;
 }
 
-/// A folder that a scan has come to.
+/// A directory that a scan has reached.
 pub struct Folder<'a> {
     /// Tells whether the folder holds a file of some name.
     pub has: &'a dyn Fn(&str) -> bool,
@@ -95,7 +95,7 @@ pub enum FolderKind {
     Group,
 }
 
-/// A format with groups of rows in which each column lies apart, and a footer that locates them.
+/// A format with groups of rows in which each column is stored separately, and a footer that locates the columns.
 pub trait TableFormat: FileFormat {
     /// Parses a footer, or asks for more of the file's end.
     fn open(&self, request: &FooterRequest) -> Result<Opened, Damage>;

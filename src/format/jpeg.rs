@@ -64,7 +64,7 @@ impl Picture {
             (picture.height, picture.width, picture.channels) = (shape[0], shape[1], *shape.get(2).unwrap_or(&1));
         } else {
             let blocks = (wanted.saturating_sub(picture.framing()) / BLOCK).max(1);
-            // Of the nearly square shapes, the one that leaves least for comments to fill.
+            // Among the nearly square shapes, choose the one that leaves the fewest bytes for comments to fill.
             let across = (blocks.isqrt()..=blocks.isqrt() * 4 / 3).min_by_key(|across| blocks % across).unwrap_or(1);
             (picture.width, picture.height) = (8 * across, 8 * (blocks / across));
         }
@@ -75,7 +75,7 @@ impl Picture {
         self.width.div_ceil(8) * self.height.div_ceil(8) * self.channels
     }
 
-    /// With one empty comment.
+    /// The bytes of the file besides the image data, including one empty comment.
     fn framing(&self) -> u64 {
         (self.tables().len() + self.scan_header().len() + END.len()) as u64 + SEGMENT_HEAD
     }
@@ -103,7 +103,8 @@ impl Picture {
     fn render(&self, draft: &Draft) -> Vec<u8> {
         let mut out = vec![0; self.len as usize];
         draft.filler.fill(0, &mut out);
-        let (tables, scan_header) = (self.tables(), self.scan_header());
+        let tables = self.tables();
+        let scan_header = self.scan_header();
         let (front, rest) = out.split_at_mut(tables.len());
         front.copy_from_slice(&tables);
         let (mut spare, rest) =
@@ -118,7 +119,8 @@ impl Picture {
         front.copy_from_slice(&scan_header);
         let (scan, end) = rest.split_at_mut(rest.len() - END.len());
         scan.iter_mut().for_each(|byte| *byte = (*byte).min(0xfd));
-        // A block's first coefficient is a step from the last, so every second one steps back.
+        // A block's first coefficient is a difference from the previous block's, so every second block undoes the
+        // difference.
         let stride = (self.channels * BLOCK) as usize;
         for at in (0..scan.len()).step_by(BLOCK as usize) {
             scan[at] = if (at / stride).is_multiple_of(2) { scan[at] } else { !scan[at - stride] } & 0x7f;
@@ -136,7 +138,8 @@ impl FileFormat for Jpeg {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         let object = store.main()?;
         object.expect_magic(MAGIC, "a JPEG image")?;
-        let (len, mut walk) = (object.size(), Walk::new(&object, false, 4096));
+        let len = object.size();
+        let mut walk = Walk::new(&object, false, 4096);
         if object.bytes("its end", len - 2, 2)? != END {
             find_end(&mut walk)?;
         }
@@ -150,7 +153,7 @@ impl RecordFormat for Jpeg {
         Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.bytes(draft.memo::<Vec<u8>>(|| Picture::new(&draft.content, draft.file).render(draft)));
     }
 
@@ -159,7 +162,8 @@ impl RecordFormat for Jpeg {
     }
 }
 
-/// Cameras append data after the image, and put thumbnails with ends of their own before it.
+/// Finds the end-of-image marker. Cameras append data after the image, and put thumbnails with their own end markers
+/// before it.
 fn find_end(walk: &mut Walk) -> Result<(), Damage> {
     walk.skip("the signature", 2)?;
     while let [0xff, marker, high, low] = walk.take("a segment", SEGMENT_HEAD)?[..]
@@ -186,7 +190,7 @@ fn decode(file: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Res
     let mut headers = JpegDecoder::new_with_options(ZCursor::new(file), options);
     headers.decode_headers().map_err(invalid)?;
     let info = headers.info().expect("the headers were decoded");
-    // A block of 64 pixels takes a bit at the least.
+    // A block of 64 pixels takes at least one bit.
     if u64::from(info.width) * u64::from(info.height) > 8 * BLOCK * file.len() as u64 {
         return Err(Damage::new(format!("{} bytes cannot hold {} by {} pixels", file.len(), info.width, info.height)));
     }

@@ -1,15 +1,15 @@
-//! Finds data that an existing dataset describes and does not store. Reading it costs the storage nothing.
+//! Finds data that an existing dataset describes but does not store. Reading such data puts no load on the storage.
 
 use super::entry::Entry;
 use super::files::Files;
 use super::layout::{ChunkPlaces, Shape};
 use crate::base::human::{count, counted};
 
-/// Up to this share of the data may be missing, since it changes no figure by more than its noise.
+/// Up to this share of the data may be missing, since that changes no metric by more than its noise.
 const MAX_MISSING: f64 = 0.01;
 
 impl Files {
-    /// What is missing, as the end of a sentence.
+    /// Describes the missing data, in a clause that ends a message.
     pub fn missing_data(&self) -> Option<String> {
         if let Some((name, missing, all)) =
             self.lack(|entry| (entry.missing_samples, entry.samples + entry.missing_samples))

@@ -1,4 +1,4 @@
-//! Files as a simulation sees them: layouts that only a file could tell are replaced by their expectation.
+//! Files as a simulation sees them: a layout that could only be read from the file is replaced by an estimate.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use super::layout::{Layout, Progress, Shape};
 use super::{Encoder, Files, table};
 use crate::lang::spec::{MAX_REQUEST, Slab};
 
-/// A table without its footer.
+/// A simulated table, whose footer is not read.
 #[derive(Debug)]
 pub struct Modelled {
     files: Files,
@@ -21,17 +21,20 @@ impl Modelled {
         self.files.samples_in(self.file)
     }
 
-    /// The ranges for those of `wanted` that lie in its first group.
+    /// Appends the ranges for the rows of `wanted` that lie in the same group as its first row.
     pub fn leading_extents(&self, wanted: Rows, out: &mut Vec<Extent>) {
-        let (files, file) = (&self.files, self.file);
+        let files = &self.files;
+        let file = self.file;
         if let Some(content) = files.content() {
             return table::expected_extents(content, files.reading.as_deref(), wanted, out);
         }
         let group = files.chunk(file, files.chunks_before(file, wanted.first + 1) - 1);
         let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
-        let (estimate, known) = (files.estimate(file, Part::Rows(rows), MAX_REQUEST), out.len());
-        let (mut start, mut payload, mut owed) =
-            (share(self.len, 0, group.first, self.rows()), estimate.payload as u64, 0.5);
+        let estimate = files.estimate(file, Part::Rows(rows), MAX_REQUEST);
+        let known = out.len();
+        let mut start = share(self.len, 0, group.first, self.rows());
+        let mut payload = estimate.payload as u64;
+        let mut owed = 0.5;
         for (len, times) in estimate.sizes {
             owed += times;
             while owed >= 1.0 {
@@ -40,18 +43,20 @@ impl Modelled {
                 out.push(extent);
             }
         }
-        out.extend((out.len() == known).then(|| Extent::toward(rows, start, start + payload, payload)));
+        if out.len() == known {
+            out.push(Extent::toward(rows, start, start + payload, payload));
+        }
         out.last_mut().map(Extent::close);
     }
 }
 
 impl Files {
-    /// Its layouts and encoders need no file, and make no bytes.
+    /// The same files for a simulation. Their layouts and encoders need no file, and generate no bytes.
     pub fn modelled(&self) -> Self {
         Self { is_modelled: true, ..self.clone() }
     }
 
-    /// Whether the ranges that its layouts give are coalesced already.
+    /// Whether the ranges that the simulated layouts give are already coalesced.
     pub fn models_coalescing(&self) -> bool {
         self.format.is_table() && self.are_existing()
     }
@@ -64,9 +69,9 @@ impl Files {
         }))
     }
 
-    /// That of a file, and of its footer.
+    /// The length of a table's file, and the length of its footer.
     fn table_lengths(&self, file: u64) -> (u64, u64) {
-        let of_entry = |own: &super::Entry| (own.stored, own.stored.saturating_sub(own.payload));
+        let of_entry = |entry: &super::Entry| (entry.stored, entry.stored.saturating_sub(entry.payload));
         self.content().map_or_else(|| of_entry(&self.entries()[file as usize]), |content| table::expected_len(content))
     }
 
@@ -74,14 +79,16 @@ impl Files {
         if !self.format.is_table() {
             return self.sliced(file, self.compressed_as_expected(self.design(file)));
         }
-        let (files, (len, footer)) = (Self { is_modelled: false, ..self.clone() }, self.table_lengths(file));
+        let files = Self { is_modelled: false, ..self.clone() };
+        let (len, footer) = self.table_lengths(file);
         let index_bytes = table::tail_bytes(self.format, len, footer).min(len);
         Shape::Modelled(Arc::new(Modelled { files, file, len, index_bytes })).into()
     }
 
     pub(super) fn expected_encoder(&self, file: u64, part: Part) -> Encoder {
         let layout = self.layout(file).expect("every modelled file has one");
-        let (mut extents, mut progress) = (Vec::new(), Progress::default());
+        let mut extents = Vec::new();
+        let mut progress = Progress::default();
         while !progress.is_done {
             layout.extents(part, &Slab::default(), &mut progress, &mut extents);
         }

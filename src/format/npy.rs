@@ -61,7 +61,7 @@ impl RecordFormat for Npy {
         Records::back_to_back(content, file, header(content, file).len() as u64)
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         let start = draft.records.places.get(0).start;
         canvas.lazily(start, || header(&draft.content, draft.file));
         canvas.payload(&draft.filler, 0, draft.records.len - start);
@@ -74,9 +74,11 @@ impl RecordFormat for Npy {
 
 pub fn header(content: &Content, file: u64) -> Vec<u8> {
     let (axes, element) = content.array(file);
-    let (order, class) = (if element.bytes() == 1 { '|' } else { '<' }, &element.word()[..1]);
+    let order = if element.bytes() == 1 { '|' } else { '<' };
+    let class = &element.word()[..1];
     let axes: String = axes.iter().map(|axis| format!(" {axis},")).collect();
-    let (width, samples) = (element.bytes(), content.samples_per_file);
+    let width = element.bytes();
+    let samples = content.samples_per_file;
     let text = format!("{{'descr': '{order}{class}{width}', 'fortran_order': False, 'shape': ({samples},{axes})}}");
     let padded = (PREAMBLE_LEN + text.len() + 1).next_multiple_of(ALIGNMENT) - PREAMBLE_LEN;
     [MAGIC, b"\x01\x00", &(padded as u16).to_le_bytes(), format!("{text:<0$}\n", padded - 1).as_bytes()].concat()
@@ -85,7 +87,7 @@ pub fn header(content: &Content, file: u64) -> Vec<u8> {
 /// The width of a type such as `<f4`, and its element if the language has it.
 pub fn parse_type(text: &str) -> Option<(u64, Option<Element>)> {
     let (class, rest) = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text).split_at_checked(1)?;
-    // A time has its unit in brackets.
+    // A date or time type has its unit in brackets.
     let digits = if matches!(class, "M" | "m") { rest.split('[').next()? } else { rest };
     let count: u64 = digits.parse().ok()?;
     let width = match (class, count) {
@@ -149,7 +151,7 @@ impl Header {
             .ok_or_else(|| Damage::at(start as u64, "its header does not describe an array"))?;
         let elements =
             header.shape.iter().try_fold(1u64, |elements, axis| elements.checked_mul(*axis)).unwrap_or(u64::MAX);
-        // A pickle has the size that is left for it.
+        // A pickle takes up the rest of the file.
         if header.is_pickled {
             header.width = (len - end).div_ceil(elements.max(1)).max(1);
         }
@@ -186,7 +188,7 @@ impl Header {
         })
     }
 
-    /// An array whose rows cannot be read alone, as the one chunk at `place`.
+    /// If the array's rows cannot be read separately, returns a grid whose only chunk is at `place`.
     pub fn scattered(&self, place: Place, packing: Option<Codec>) -> Result<Option<Grid>, Damage> {
         let last = match (self.is_pickled, self.is_fortran) {
             _ if self.width == 0 || self.shape.contains(&0) => return Ok(None),

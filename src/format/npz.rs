@@ -80,7 +80,8 @@ impl FileFormat for Npz {
         let (size, name, place, method, checksum) = largest.ok_or_else(|| Damage::at(0, "it holds no array"))?;
         Damage::unless_inside(&format!("array `{name}`"), place.offset, place.len, len)?;
 
-        let (stored, mut head) = (Cursor::new(&object, place.offset).take(place.len), Vec::new());
+        let stored = Cursor::new(&object, place.offset).take(place.len);
+        let mut head = Vec::new();
         let (read, size, packing) = match method {
             CompressionMethod::STORE if size != place.len => {
                 return Err(Damage::at(place.offset, format!("the ZIP directory gives array `{name}` two sizes")));
@@ -110,7 +111,9 @@ impl FileFormat for Npz {
         let mut about = header.about();
         about.compression = packing.and_then(|codec| codec.compression());
         about.has_other_arrays = arrays > 1;
-        about.notes.extend((arrays > 1).then(|| format!("samples come from `{name}`, the largest of {arrays} arrays")));
+        if arrays > 1 {
+            about.notes.push(format!("samples come from `{name}`, the largest of {arrays} arrays"));
+        }
         Ok(Index { layout, about })
     }
 }
@@ -123,7 +126,7 @@ impl RecordFormat for Npz {
         Records { len: records.len + TRAILER_LEN, ..records }.with(Detail { checksum, ..Detail::default() })
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         let (start, end) = (draft.records.places.get(0).start, draft.records.len - TRAILER_LEN);
         let array_header = || npy::header(&draft.content, draft.file);
         canvas.lazily(start, || [header(end - HEADER_LEN), array_header()].concat());
@@ -132,7 +135,7 @@ impl RecordFormat for Npz {
             digest.update(&array_header());
             digest
         };
-        draft.paint_checked(canvas, 0..end - start, begin);
+        draft.fill_checksummed(canvas, 0..end - start, begin);
         canvas.lazily(TRAILER_LEN, || draft.memo(|| trailer(end - HEADER_LEN, draft.checksum(0..end - start, begin))));
     }
 

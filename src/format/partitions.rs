@@ -1,4 +1,4 @@
-//! Which of a dataset's files lie in the partitions that a stream chooses.
+//! Finds the files of a dataset that lie in the partitions that a stream chooses.
 
 use std::ops::Range;
 
@@ -13,10 +13,10 @@ fn partition_in(path: &str) -> Option<(&str, &str)> {
     Some((&path[..end], &path[equals + 1..end]))
 }
 
-/// Where Hive and Spark put the rows that have no value.
+/// The partition in which Hive and Spark put the rows that have no value.
 const NO_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// Part by part if both are numbers or dates, and otherwise as texts.
+/// Compares two partition values: part by part if both are numbers or dates, and otherwise as text.
 fn compare(a: &str, b: &str) -> std::cmp::Ordering {
     let numbers = |text: &str| text.split(['-', '_']).map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>();
     numbers(a).zip(numbers(b)).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b))
@@ -27,7 +27,7 @@ fn ends_in_its_year(value: &str) -> bool {
     matches!(lens[..], [1..=2, 1..=3, 4]) && value.starts_with(|char: char| char.is_ascii_digit())
 }
 
-/// Why path order may not be the order of these partitions.
+/// Says why path order may not be the order of these partitions, if there is a reason.
 fn disorder(listed: &[(&str, u64)]) -> Option<String> {
     let mut values = listed.iter().map(|(value, _)| *value);
     if values.clone().any(|value| value == NO_VALUE) {
@@ -40,7 +40,7 @@ fn disorder(listed: &[(&str, u64)]) -> Option<String> {
     Some(format!("partition `{first}` comes before `{next}` in path order"))
 }
 
-/// The first of `0..len` for which `is_before` fails.
+/// Binary search for the first number in `0..len` for which `is_before` is false.
 fn search(len: u64, is_before: impl Fn(u64) -> bool) -> u64 {
     let (mut low, mut high) = (0, len);
     while low < high {
@@ -51,15 +51,18 @@ fn search(len: u64, is_before: impl Fn(u64) -> bool) -> u64 {
 }
 
 impl Files {
-    /// The run of files in the chosen partitions. `Err` says why the dataset has none to choose among.
+    /// The range of files in the chosen partitions. `Err` says why the dataset has no partitions to choose from.
     pub fn in_partitions(&self, chosen: &Partitions) -> Result<Range<u64>, String> {
-        // Of existing files: each partition's value and its first file.
+        // For existing files, this lists each partition's value and its first file.
         let mut listed: Vec<(&str, u64)> = Vec::new();
         let mut latest = "";
         for (file, entry) in (0..).zip(self.entries()) {
             let (folder, value) =
                 partition_in(&entry.name).ok_or_else(|| format!("{} lies in no `key=value` folder", entry.name))?;
-            listed.extend((std::mem::replace(&mut latest, folder) != folder).then_some((value, file)));
+            if folder != latest {
+                listed.push((value, file));
+                latest = folder;
+            }
         }
         if let Some(reason) = disorder(&listed) {
             return Err(format!("{reason}; choose them with the glob instead"));
@@ -71,7 +74,7 @@ impl Files {
         let count = each.map_or(listed.len() as u64, |each| self.count.div_ceil(each));
         let start = |nth: u64| {
             each.map_or_else(
-                || listed.get(nth as usize).map_or(self.count, |own| own.1),
+                || listed.get(nth as usize).map_or(self.count, |partition| partition.1),
                 |each| self.count.min(nth * each),
             )
         };

@@ -115,7 +115,8 @@ impl FileFormat for Png {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         let object = store.main()?;
         object.expect_magic(MAGIC, "a PNG image")?;
-        let (len, mut walk) = (object.size(), Walk::new(&object, false, 4096));
+        let len = object.size();
+        let mut walk = Walk::new(&object, false, 4096);
         if !object.bytes("its end", len.saturating_sub(CHUNK_FRAMING), CHUNK_FRAMING).is_ok_and(|end| end == END) {
             walk.skip("the signature", MAGIC.len() as u64)?;
             while let [a, b, c, d, kind @ ..] = &walk.take("a chunk", 8)?[..]
@@ -134,7 +135,7 @@ impl RecordFormat for Png {
         Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.bytes(draft.memo::<Vec<u8>>(|| Picture::new(&draft.content, draft.file).render(draft)));
     }
 

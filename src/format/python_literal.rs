@@ -4,7 +4,7 @@ const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, PartialEq)]
 pub enum Literal<'a> {
-    /// Escapes stay as they are written.
+    /// A string, whose escapes are not interpreted.
     Text(&'a [u8]),
     Number(u64),
     Bool(bool),
@@ -23,7 +23,7 @@ pub fn parse(text: &[u8]) -> Option<Literal<'_>> {
 struct Parser<'a>(&'a [u8]);
 
 impl<'a> Parser<'a> {
-    /// Passes `token` if it comes next.
+    /// Consumes `token` if it comes next.
     fn eat(&mut self, token: &str) -> bool {
         self.0 = self.0.trim_ascii_start();
         self.0.strip_prefix(token.as_bytes()).map(|rest| self.0 = rest).is_some()
@@ -68,7 +68,7 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self) -> Option<Literal<'a>> {
         let digits = self.0.split_off(..self.0.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
-        // Python 2 marks long integers.
+        // Python 2 writes `L` after a long integer.
         self.eat("L");
         if digits.len() > 1 && digits[0] == b'0' {
             return None;
@@ -77,7 +77,7 @@ impl<'a> Parser<'a> {
     }
 
     fn text(&mut self) -> Option<Literal<'a>> {
-        // Python 2 marks Unicode strings.
+        // Python 2 writes `u` before a Unicode string.
         self.0 = self.0.strip_prefix(b"u").unwrap_or(self.0);
         let quote = *self.0.split_off_first().filter(|quote| b"'\"".contains(quote))?;
         let mut len = 0;

@@ -1,4 +1,4 @@
-//! Samples back to back, and nothing else.
+//! The raw format: samples back to back, and nothing else.
 
 use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
@@ -43,7 +43,7 @@ impl RecordFormat for Raw {
         Records::back_to_back(content, file, 0)
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.payload(&draft.filler, 0, draft.records.len);
     }
 

@@ -50,7 +50,7 @@ pub fn array_format(format: Format) -> Option<&'static dyn ArrayFormat> {
     }
 }
 
-/// The caller has a file of records in this format.
+/// Panics unless the format stores records.
 pub fn record_format(format: Format) -> &'static dyn RecordFormat {
     match implementation(format) {
         Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
@@ -58,7 +58,7 @@ pub fn record_format(format: Format) -> &'static dyn RecordFormat {
     }
 }
 
-/// The caller has a table in this format.
+/// Panics unless the format stores tables.
 pub fn table_format(format: Format) -> &'static dyn TableFormat {
     let Implementation::Table(code) = implementation(format) else { panic!("a `{format}` file is not a table") };
     code

@@ -14,7 +14,7 @@ use super::source::{Store, little};
 use crate::lang::spec::format_types::Safetensors;
 use crate::lang::spec::{Container, Content, Described, Descriptor, Element, OnDisk, Sample, Word};
 
-/// The header's length comes before it.
+/// The size of the field before the header, which holds the header's length.
 const LENGTH: u64 = 8;
 
 impl Described for Safetensors {
@@ -51,7 +51,7 @@ struct Tensor {
 }
 
 impl Tensor {
-    /// Its size, if its type is known.
+    /// The tensor's size in bits, if its type is known.
     fn bits(&self) -> Option<u128> {
         let width = match &*self.dtype {
             "F4" => 4,
@@ -66,7 +66,7 @@ impl Tensor {
     }
 }
 
-/// As in `F32` and `U8`.
+/// The name of an element type in safetensors, such as `F32` or `U8`.
 fn type_name(element: Element) -> String {
     format!("{}{}", element.word()[..1].to_uppercase(), 8 * element.bytes())
 }
@@ -87,7 +87,9 @@ impl FileFormat for Safetensors {
             entries.into_values().map(serde_json::from_value).collect::<Result<Vec<Tensor>, _>>().map_err(invalid)?;
         tensors.sort_by_key(|tensor| tensor.data_offsets);
 
-        let (header, mut listing, mut reached) = (LENGTH + text.len() as u64, Listing::default(), 0);
+        let header = LENGTH + text.len() as u64;
+        let mut listing = Listing::default();
+        let mut reached = 0;
         for tensor in &tensors {
             let [start, end] = tensor.data_offsets;
             if start != reached || end < start {
@@ -126,7 +128,7 @@ impl RecordFormat for Safetensors {
         Records { header, ..Records::back_to_back(content, file, header) }
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.lazily(draft.records.header, || draft.memo(|| header(&draft.content, draft.file)));
         canvas.payload(&draft.filler, 0, draft.records.len - draft.records.header);
     }
@@ -137,14 +139,17 @@ impl RecordFormat for Safetensors {
 }
 
 fn header(content: &Content, file: u64) -> Vec<u8> {
-    let (mut text, mut at, digits) = (String::new(), 0, content.samples_per_file.ilog10() as usize + 1);
+    let mut text = String::new();
+    let mut at = 0;
+    let digits = content.samples_per_file.ilog10() as usize + 1;
     for row in 0..content.samples_per_file {
         let end = at + content.sample_bytes(file, row);
         let (shape, element) = match &content.sample {
             Sample::Array { shape, element } => (format!("{shape:?}"), *element),
             _ => (format!("[{}]", end - at), Element::Uint8),
         };
-        let (comma, dtype) = (if row == 0 { '{' } else { ',' }, type_name(element));
+        let comma = if row == 0 { '{' } else { ',' };
+        let dtype = type_name(element);
         _ = write!(
             text,
             r#"{comma}"tensor_{row:0digits$}":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{at},{end}]}}"#

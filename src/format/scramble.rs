@@ -1,4 +1,4 @@
-//! The loop that makes all payload, on the widest vectors that are worth having.
+//! The inner loop that generates all payload, using AVX2 where the CPU has it.
 #![allow(unsafe_code)]
 
 #[inline(always)]

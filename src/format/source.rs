@@ -1,4 +1,4 @@
-//! How a format reads a file's index: through these traits, and never past a file's end.
+//! The traits through which a format reads a file's index. They never read past a file's end.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
@@ -21,9 +21,9 @@ pub type Object = Arc<dyn ReadAt>;
 /// One file of a dataset, with the objects that belong to it.
 pub trait Store {
     fn name(&self) -> &str;
-    /// `None` if nothing has that name.
+    /// Opens an object, or returns `None` if no object has that name.
     fn open(&self, name: &str) -> io::Result<Option<Object>>;
-    /// If the file is a folder: the name from there, and the length, of all that it holds.
+    /// If the file is a directory, lists the relative path and the length of every object in it.
     fn list(&self) -> io::Result<Vec<(String, u64)>>;
     /// Whether the file will only be read from start to end, and not decoded.
     fn is_read_whole(&self) -> bool {
@@ -43,7 +43,7 @@ impl dyn Store + '_ {
 }
 
 impl dyn ReadAt + '_ {
-    /// `what` names the bytes in an error.
+    /// Reads a range. `what` names the bytes in an error message.
     pub fn bytes(&self, what: &str, offset: u64, len: u64) -> Result<Vec<u8>, Damage> {
         Damage::unless_inside(what, offset, len, self.size())?;
         if len > MAX_HEADER {
@@ -80,7 +80,7 @@ pub fn put(out: &mut Vec<u8>, fields: &[(usize, u64)]) {
     }
 }
 
-/// An object for libraries that want `Read` and `Seek`.
+/// Adapts an object for libraries that want `Read` and `Seek`.
 pub struct Cursor {
     object: Object,
     at: u64,
@@ -113,10 +113,10 @@ impl Seek for Cursor {
     }
 }
 
-/// A walk over a file of records, or over what it unpacks to if it is gzip.
+/// A sequential reader of a file of records, which decompresses the file if it is gzip.
 pub struct Walk {
     reader: Reader,
-    /// In unpacked bytes.
+    /// The current offset, in decompressed bytes.
     pub at: u64,
 }
 
@@ -126,17 +126,18 @@ enum Reader {
 }
 
 impl Walk {
-    /// `buffer` is the size of a read: small where most bytes are skipped.
+    /// `buffer` is the size of each read. It should be small if most bytes are skipped.
     pub fn new(object: &Object, is_gzip: bool, buffer: usize) -> Self {
         let file = |buffer| BufReader::with_capacity(buffer, Cursor::new(object, 0));
-        let reader = match is_gzip {
-            true => Reader::Gzip(Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file(1 << 16))))),
-            false => Reader::Plain(file(buffer)),
+        let reader = if is_gzip {
+            Reader::Gzip(Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file(1 << 16)))))
+        } else {
+            Reader::Plain(file(buffer))
         };
         Self { reader, at: 0 }
     }
 
-    /// What comes next; empty at the end.
+    /// Returns the next bytes without consuming them. The result is empty at the end of the file.
     pub fn peek(&mut self) -> Result<&[u8], Damage> {
         let failure = match &mut self.reader {
             Reader::Plain(reader) => reader.fill_buf().err().map(|error| Damage::at(self.at, error)),
@@ -152,7 +153,7 @@ impl Walk {
         })
     }
 
-    /// Passes bytes that `peek` gave.
+    /// Consumes bytes that `peek` returned.
     pub fn advance(&mut self, len: usize) {
         match &mut self.reader {
             Reader::Plain(reader) => reader.consume(len),

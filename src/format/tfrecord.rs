@@ -16,7 +16,7 @@ use super::{About, Damage, Decoded};
 use crate::lang::spec::format_types::Tfrecord;
 use crate::lang::spec::{Compression, Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
-/// The length and its checksum; and after the data, that of the data.
+/// A record starts with its length and the length's checksum, and ends with the data's checksum.
 const HEAD: u64 = 12;
 const TAIL: u64 = 4;
 
@@ -54,7 +54,7 @@ fn data_len(head: &[u8]) -> Option<u64> {
     (head.get(8..12)? == masked(crc32c(&head[..8]))).then(|| little(&head[..8]))
 }
 
-/// A length may begin as gzip does, but then it has its checksum too.
+/// A record's length may begin with gzip's magic number, but is then followed by a valid checksum.
 fn is_gzip(object: &Object) -> bool {
     object.head(HEAD).is_ok_and(|head| head.starts_with(GZIP_MAGIC) && data_len(&head).is_none())
 }
@@ -63,7 +63,8 @@ impl FileFormat for Tfrecord {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         let object = store.main()?;
         let is_gzip = is_gzip(&object);
-        let (mut walk, mut listing) = (Walk::new(&object, is_gzip, 4096), Listing::for_store(store));
+        let mut walk = Walk::new(&object, is_gzip, 4096);
+        let mut listing = Listing::for_store(store);
         while !walk.peek()?.is_empty() {
             let start = walk.at;
             let len = data_len(&walk.take("a record's length", HEAD)?)
@@ -91,9 +92,10 @@ impl RecordFormat for Tfrecord {
         Records::generated(content, 0, size)
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         for (_, record) in draft.records.overlapping(canvas.window()) {
-            let (len, front) = ((record.end - record.start - HEAD - TAIL).to_le_bytes(), example_front(record.payload));
+            let len = (record.end - record.start - HEAD - TAIL).to_le_bytes();
+            let front = example_front(record.payload);
             canvas.seek(record.start);
             [&len[..], &masked(crc32c(&len)), &front].iter().for_each(|bytes| canvas.bytes(bytes));
             let payload = record.payload_before..record.payload_before + record.payload;
@@ -102,7 +104,7 @@ impl RecordFormat for Tfrecord {
                 digest.update(&front);
                 digest
             };
-            draft.paint_checked(canvas, payload.clone(), begin);
+            draft.fill_checksummed(canvas, payload.clone(), begin);
             canvas.lazily(TAIL, || masked(draft.checksum(payload, begin)));
         }
     }
@@ -181,7 +183,7 @@ const FIELD_3: u8 = 0x1a;
 const IMAGE_KEY: &[u8] = b"\x0a\x05image";
 const SIZE_KEY: &[u8] = b"\x0a\x04size";
 
-/// The length of a field with so many bytes.
+/// The encoded length of a field that holds `len` bytes.
 fn field(len: u64) -> u64 {
     1 + encoded_len_varint(len) as u64 + len
 }
@@ -197,7 +199,9 @@ fn example_len(payload: u64) -> u64 {
 }
 
 fn example_front(payload: u64) -> Vec<u8> {
-    let ([size, image], side, mut out) = (entry_lens(payload), payload.isqrt(), Vec::with_capacity(64));
+    let [size, image] = entry_lens(payload);
+    let side = payload.isqrt();
+    let mut out = Vec::with_capacity(64);
     let open = |out: &mut Vec<u8>, tag: u8, len: u64| {
         out.push(tag);
         encode_varint(len, out);

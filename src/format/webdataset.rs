@@ -52,7 +52,9 @@ impl FileFormat for Webdataset {
     fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
         let object = store.main()?;
         let is_gzip = object.head(3)? == GZIP_MAGIC;
-        let (mut walk, mut listing, mut columns) = (Walk::new(&object, is_gzip, 4096), Listing::default(), Vec::new());
+        let mut walk = Walk::new(&object, is_gzip, 4096);
+        let mut listing = Listing::default();
+        let mut columns = Vec::new();
         let mut sample: Option<(Vec<u8>, [u64; 3])> = None;
         while let Some(member) = next_member(&mut walk)? {
             walk.skip("a member", member.size.checked_next_multiple_of(BLOCK).unwrap_or(u64::MAX))?;
@@ -92,13 +94,15 @@ impl RecordFormat for Webdataset {
         Records { len: records.len + 2 * BLOCK, ..records }
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         for (row, record) in draft.records.overlapping(canvas.window()) {
-            let (key, mut at, mut payload_before) =
-                (key(&draft.content, draft.file, row), record.start, record.payload_before);
+            let key = key(&draft.content, draft.file, row);
+            let mut at = record.start;
+            let mut payload_before = record.payload_before;
             canvas.seek(at);
             for (extension, size) in members(&draft.content, draft.file, row) {
-                let (name, len) = (format!("{key}.{extension}"), size.unwrap_or(LABEL_LEN));
+                let name = format!("{key}.{extension}");
+                let len = size.unwrap_or(LABEL_LEN);
                 canvas.lazily(headers_len(name.len()), || headers(&name, len));
                 match size {
                     Some(size) => canvas.payload(&draft.filler, payload_before, size),
@@ -118,7 +122,7 @@ impl RecordFormat for Webdataset {
     }
 }
 
-/// Sums the sizes in `length` and the members in `coverage`, until the samples are counted.
+/// Adds up the sizes in `length` and counts the members in `coverage`. The caller turns these sums into means.
 fn count_member(columns: &mut Vec<Column>, extension: &[u8], size: u64) {
     let name = String::from_utf8_lossy(extension);
     if columns.len() < 64 && !columns.iter().any(|column| column.name == name) {
@@ -135,13 +139,15 @@ fn count_member(columns: &mut Vec<Column>, extension: &[u8], size: u64) {
     }
 }
 
-/// The key's length does not depend on the row, and only beyond the pattern's digits on the file.
+/// A sample's key. Its length is the same for all rows, and differs between files only if a file's number has more
+/// digits than the name pattern.
 fn key(content: &Content, file: u64, row: u64) -> String {
-    let (stem, digits) = (content.stem(file).replace('.', "_"), content.samples_per_file.ilog10() as usize + 1);
+    let stem = content.stem(file).replace('.', "_");
+    let digits = content.samples_per_file.ilog10() as usize + 1;
     format!("{stem}_{row:0digits$}")
 }
 
-/// Each member's extension and payload; the label has none.
+/// Each member's extension and payload size. The label has no payload.
 fn members(content: &Content, file: u64, row: u64) -> Vec<(String, Option<u64>)> {
     let Sample::Columns(columns) = &content.sample else {
         return vec![("bin".into(), Some(content.sample_bytes(file, row))), (LABEL.into(), None)];
@@ -159,10 +165,11 @@ fn headers_len(name_len: usize) -> u64 {
     if name_len > MAX_SHORT_NAME { 2 * BLOCK + (name_len as u64 + 1).next_multiple_of(BLOCK) } else { BLOCK }
 }
 
-/// A long name goes before its member, as GNU tar has it.
+/// The tar headers of a member. A long name is stored in an extra header before the member, as GNU tar does.
 fn headers(name: &str, size: u64) -> Vec<u8> {
     let header = |name: &[u8], kind, size| {
-        let (mut header, len) = (Header::new_gnu(), name.len().min(MAX_SHORT_NAME));
+        let mut header = Header::new_gnu();
+        let len = name.len().min(MAX_SHORT_NAME);
         header.as_old_mut().name[..len].copy_from_slice(&name[..len]);
         header.set_entry_type(kind);
         header.set_size(size);
@@ -183,7 +190,7 @@ fn headers(name: &str, size: u64) -> Vec<u8> {
 }
 
 struct Member {
-    /// Where its first header is.
+    /// The offset of the member's first header.
     start: u64,
     name: Vec<u8>,
     size: u64,
@@ -191,7 +198,7 @@ struct Member {
 }
 
 impl Member {
-    /// `None` for what is no part of a sample: folders, links, hidden files and names without a dot.
+    /// Returns `None` for members that belong to no sample: directories, links, hidden files and names without a dot.
     fn key_and_extension(&self) -> Option<(&[u8], &[u8])> {
         let base = self.name.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
         let dot =
@@ -212,7 +219,7 @@ impl Blocks for Walk {
         self.at
     }
 
-    /// A tar file ends in zeros, so one that just stops was cut.
+    /// A tar file ends with a block of zeros, so a file that simply stops is truncated.
     fn is_at_end(&mut self) -> Result<bool, Damage> {
         Ok(false)
     }
@@ -240,9 +247,12 @@ impl Blocks for (&[u8], u64) {
 
 /// Reads the headers of the next member, and stops before its data.
 fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
-    let (start, mut long_name, mut long_size) = (blocks.at(), None, None);
+    let start = blocks.at();
+    let mut long_name = None;
+    let mut long_size = None;
     while !blocks.is_at_end()? {
-        let (at, block) = (blocks.at(), blocks.next(BLOCK)?);
+        let at = blocks.at();
+        let block = blocks.next(BLOCK)?;
         if block.iter().all(|byte| *byte == 0) {
             break;
         }
@@ -250,8 +260,8 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
         let mut checked = header.clone();
         checked.set_cksum();
         let size = header.entry_size().ok().filter(|_| header.cksum().ok() == checked.cksum().ok());
-        let (size, kind) =
-            (size.ok_or_else(|| Damage::at(at, "there is no tar header: its checksum is wrong"))?, header.entry_type());
+        let size = size.ok_or_else(|| Damage::at(at, "there is no tar header: its checksum is wrong"))?;
+        let kind = header.entry_type();
         if !(kind.is_gnu_longname() || kind.is_pax_local_extensions()) {
             let name = long_name.unwrap_or_else(|| header.path_bytes().into_owned());
             return Ok(Some(Member { start, name, size: long_size.unwrap_or(size), is_file: kind.is_file() }));
@@ -276,9 +286,10 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
     Ok(None)
 }
 
-/// Members become byte strings; what they hold is not looked into.
+/// Decodes the members as byte strings, without looking at what they hold.
 fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
-    let (mut blocks, mut parts) = ((record, 0), Vec::new());
+    let mut blocks = (record, 0);
+    let mut parts = Vec::new();
     let within = |damage: Damage| Damage::new(format!("within a sample, {}", damage.reason));
     while let Some(member) = next_member(&mut blocks).map_err(within)? {
         Damage::unless_inside("a member", blocks.1, member.size, record.len() as u64).map_err(within)?;

@@ -13,11 +13,14 @@ const BITS_SHUFFLED: u8 = 4;
 const RESERVED: u8 = 8;
 const NOT_SPLIT: u8 = 16;
 
-pub fn decode(bytes: &[u8], most: u64) -> Result<Vec<u8>, Damage> {
+pub fn decode(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Damage> {
     let invalid = || Damage::new("it is not valid Blosc");
     let number = |at: usize| bytes.get(at..at + 4).map(|field| little(field) as usize).ok_or_else(invalid);
-    let (total, block_len, stored_len) = (number(4)?, number(8)?, number(12)?);
-    let (flags, width) = (bytes[2], usize::from(bytes[3]));
+    let total = number(4)?;
+    let block_len = number(8)?;
+    let stored_len = number(12)?;
+    let flags = bytes[2];
+    let width = usize::from(bytes[3]);
     // The first two bytes are the versions of Blosc's format and of the inner compressor's.
     if bytes[0] != 2
         || flags & RESERVED != 0
@@ -31,16 +34,19 @@ pub fn decode(bytes: &[u8], most: u64) -> Result<Vec<u8>, Damage> {
     if flags & COPIED != 0 && total + HEADER == stored_len {
         return Ok(bytes[HEADER..].to_vec());
     }
-    if total as u64 > most || flags & COPIED != 0 || bytes[1] != 1 {
+    if total as u64 > max_len || flags & COPIED != 0 || bytes[1] != 1 {
         return Err(invalid());
     }
     let mut out = Vec::new();
     for index in 0..total.div_ceil(block_len) {
-        let (len, mut at, mut block) = (block_len.min(total - out.len()), number(HEADER + 4 * index)?, Vec::new());
+        let len = block_len.min(total - out.len());
+        let mut at = number(HEADER + 4 * index)?;
+        let mut block = Vec::new();
         let is_split = flags & NOT_SPLIT == 0 && len == block_len && width <= 16 && len / width >= 128;
         let parts = if is_split { width } else { 1 };
         for _ in 0..parts {
-            let (part, wanted) = (bytes.get(at + 4..at + 4 + number(at)?).ok_or_else(invalid)?, (len / parts) as u64);
+            let part = bytes.get(at + 4..at + 4 + number(at)?).ok_or_else(invalid)?;
+            let wanted = (len / parts) as u64;
             block.extend(match flags >> 5 {
                 _ if part.len() as u64 == wanted => part.to_vec(),
                 1 => unlz4(part, wanted)?,

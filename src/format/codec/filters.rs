@@ -3,16 +3,18 @@
 use crate::format::layout::Region;
 
 pub fn unshuffle(bytes: &[u8], width: usize) -> Vec<u8> {
-    let (mut out, count) = (bytes.to_vec(), bytes.len() / width.max(1));
+    let mut out = bytes.to_vec();
+    let count = bytes.len() / width.max(1);
     for (place, plane) in bytes.chunks(count.max(1)).take(width).enumerate().filter(|_| count > 0) {
         out[place..].iter_mut().step_by(width).zip(plane).for_each(|(out, byte)| *out = *byte);
     }
     out
 }
 
-/// Undoes a sort of the bits by their place in an element. Blosc leaves other counts than eights as they are.
+/// Undoes a bit shuffle. Blosc does not shuffle a block whose number of elements is not a multiple of eight.
 pub fn unshuffle_bits(bytes: &[u8], width: usize) -> Vec<u8> {
-    let (mut out, count) = (bytes.to_vec(), bytes.len() / width);
+    let mut out = bytes.to_vec();
+    let count = bytes.len() / width;
     if count == 0 || !count.is_multiple_of(8) {
         return out;
     }
@@ -34,7 +36,7 @@ pub fn untranspose(bytes: &[u8], shape: &[u64], order: &[usize], width: usize) -
     out
 }
 
-/// HDF5's variant: over big-endian words, with sums that reach 65,535 rather than wrap to zero.
+/// HDF5's variant of Fletcher-32, which adds big-endian words, with sums that reach 65,535 rather than wrap to zero.
 pub fn fletcher32(bytes: &[u8]) -> u32 {
     let fold = |sum: u32| (sum & 0xffff) + (sum >> 16);
     let (low, high) = bytes.chunks(2).fold((0, 0), |(low, high), word| {
@@ -44,16 +46,16 @@ pub fn fletcher32(bytes: &[u8]) -> u32 {
     high << 16 | low
 }
 
-/// Appends `len` bytes that repeat those `distance` back, which they may overlap.
+/// Appends a copy of the `len` bytes that start `distance` bytes back. The source may overlap the copy.
 fn repeat(out: &mut Vec<u8>, distance: usize, len: usize) -> Option<()> {
     let start = out.len().checked_sub(distance)?;
     (start..start + len).for_each(|from| out.push(out[from]));
     Some(())
 }
 
-pub fn unlzf(mut bytes: &[u8], most: usize) -> Option<Vec<u8>> {
+pub fn unlzf(mut bytes: &[u8], max_len: usize) -> Option<Vec<u8>> {
     let mut out = Vec::new();
-    while let Some(control) = bytes.split_off_first().map(|byte| usize::from(*byte)).filter(|_| out.len() <= most) {
+    while let Some(control) = bytes.split_off_first().map(|byte| usize::from(*byte)).filter(|_| out.len() <= max_len) {
         match control >> 5 {
             0 => out.extend_from_slice(bytes.split_off(..control + 1)?),
             short => {

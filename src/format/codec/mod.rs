@@ -1,4 +1,4 @@
-//! The steps between a stored chunk and its elements.
+//! The codecs that turn a stored chunk into its elements.
 
 mod blosc;
 mod filters;
@@ -13,7 +13,7 @@ use super::Damage;
 use super::source::little;
 use crate::lang::spec::{Compression, Content};
 
-/// Headers and checksums that a stage may have beyond the chunk's elements.
+/// The bytes allowed for headers and checksums in a codec's output, beyond the chunk's elements.
 const SLACK: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,7 @@ pub enum Codec {
     Shuffle(usize),
     Fletcher32,
     Crc32c,
-    /// So many bytes of header come first.
+    /// A header of this many bytes comes first.
     Skip(u64),
     /// The axes were stored in this order.
     Transpose(Vec<usize>),
@@ -60,7 +60,7 @@ impl Codec {
         if let Self::Unsupported(name) = self { Some(name.clone()) } else { None }
     }
 
-    /// Its name, if it compresses.
+    /// The codec's name, if it is a compressor.
     pub fn compression(&self) -> Option<String> {
         match self {
             Self::Deflate | Self::Zlib | Self::Gzip => Some("gzip".into()),
@@ -72,7 +72,7 @@ impl Codec {
         }
     }
 
-    /// For the codecs that [`of`](Self::of) gives.
+    /// Compresses a chunk. Only the codecs that [`of`](Self::of) returns are supported.
     pub fn encode(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         match self {
             Self::Zstd => zstd::bulk::compress(bytes, 0),
@@ -87,25 +87,25 @@ impl Codec {
         }
     }
 
-    /// Memory grows only with what really comes out, and never far beyond the chunk's size.
+    /// Decodes a chunk. Memory grows only with the actual output, and never far beyond the chunk's size.
     pub fn decode<'a>(&self, bytes: Cow<'a, [u8]>, shape: &[u64], width: u64) -> Result<Cow<'a, [u8]>, Damage> {
         let size = shape.iter().product::<u64>() * width;
-        let most = size + SLACK;
+        let max_len = size + SLACK;
         let with_checksum = |checksum: fn(&[u8]) -> u32| match bytes.split_last_chunk::<4>() {
             Some((body, stored)) if u64::from(checksum(body)) == little(stored) => Ok(body.to_vec()),
             _ => Err(Damage::new("its checksum is wrong")),
         };
         Ok(Cow::Owned(match self {
-            Self::Deflate => drain(DeflateDecoder::new(&*bytes), most)?,
-            Self::Zlib => drain(ZlibDecoder::new(&*bytes), most)?,
-            Self::Gzip => drain(MultiGzDecoder::new(&*bytes), most)?,
-            Self::Zstd => unzstd(&bytes, most)?,
-            Self::Lzf => filters::unlzf(&bytes, most as usize).ok_or_else(|| Damage::new("it is not valid LZF"))?,
+            Self::Deflate => drain(DeflateDecoder::new(&*bytes), max_len)?,
+            Self::Zlib => drain(ZlibDecoder::new(&*bytes), max_len)?,
+            Self::Gzip => drain(MultiGzDecoder::new(&*bytes), max_len)?,
+            Self::Zstd => unzstd(&bytes, max_len)?,
+            Self::Lzf => filters::unlzf(&bytes, max_len as usize).ok_or_else(|| Damage::new("it is not valid LZF"))?,
             Self::SizedLz4 => {
                 let (len, block) = bytes.split_at(bytes.len().min(4));
-                unlz4(block, little(len).min(most))?
+                unlz4(block, little(len).min(max_len))?
             }
-            Self::Blosc => blosc::decode(&bytes, most)?,
+            Self::Blosc => blosc::decode(&bytes, max_len)?,
             Self::Shuffle(width) => filters::unshuffle(&bytes, *width),
             Self::Fletcher32 => with_checksum(filters::fletcher32)?,
             Self::Crc32c => with_checksum(crc32c)?,
@@ -121,13 +121,13 @@ fn undecodable(error: impl std::fmt::Display) -> Damage {
     Damage::new(format!("it does not decompress: {error}"))
 }
 
-fn drain(reader: impl Read, most: u64) -> Result<Vec<u8>, Damage> {
+fn drain(reader: impl Read, max_len: u64) -> Result<Vec<u8>, Damage> {
     let mut out = Vec::new();
-    reader.take(most).read_to_end(&mut out).map(|_| out).map_err(undecodable)
+    reader.take(max_len).read_to_end(&mut out).map(|_| out).map_err(undecodable)
 }
 
-fn unzstd(bytes: &[u8], most: u64) -> Result<Vec<u8>, Damage> {
-    drain(zstd::Decoder::with_buffer(bytes).map_err(undecodable)?, most)
+fn unzstd(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Damage> {
+    drain(zstd::Decoder::with_buffer(bytes).map_err(undecodable)?, max_len)
 }
 
 fn unlz4(bytes: &[u8], len: u64) -> Result<Vec<u8>, Damage> {

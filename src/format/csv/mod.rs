@@ -58,11 +58,12 @@ impl FileFormat for Csv {
         if walk.peek()?.starts_with(BYTE_ORDER_MARK) {
             walk.advance(BYTE_ORDER_MARK.len());
         }
-        // Excel's way to name the delimiter.
+        // Excel names the delimiter in a first line such as `sep=;`.
         let named =
             if let [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] = *walk.peek()? { Some(named) } else { None };
         let delimiter = named.unwrap_or(delimiter(walk.peek()?));
-        let (mut parser, mut listing) = (Parser::new(delimiter), Listing::for_store(store));
+        let mut parser = Parser::new(delimiter);
+        let mut listing = Listing::for_store(store);
         (0..=u8::from(named.is_some())).try_for_each(|_| parser.line(&mut walk).map(drop))?;
         let mut columns: Vec<Column> = parser.fields().map(column).collect();
         let mut start = walk.at;
@@ -104,13 +105,15 @@ impl FileFormat for Csv {
 
 impl RecordFormat for Csv {
     fn design(&self, content: &Content, file: u64) -> Records {
-        let ((header, line), count) = (template(content, file), content.samples_per_file);
-        let (first, span) = (header.len() as u64, line.len() as u64);
+        let (header, line) = template(content, file);
+        let count = content.samples_per_file;
+        let first = header.len() as u64;
+        let span = line.len() as u64;
         let records = Records::regular(first + count * span, count, first, span, content.sample_bytes(file, 0));
         records.with(Detail { delimiter: Some(b','), ..Detail::default() })
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         let (header, line) = draft.memo(|| template(&draft.content, draft.file));
         canvas.bytes(header);
         canvas.with(draft.records.len - header.len() as u64, |skipped, out| {

@@ -10,7 +10,7 @@ pub struct Parser {
     reader: Reader,
     text: Vec<u8>,
     ends: Vec<usize>,
-    /// How much of each is filled.
+    /// How much of `text` and of `ends` is filled.
     filled: (usize, usize),
 }
 
@@ -24,7 +24,8 @@ impl Parser {
         }
     }
 
-    /// Takes bytes up to the end of a line; none mean the end of the text. Says how many, and if a line ended.
+    /// Consumes bytes up to the end of a line. Empty input marks the end of the text. Returns the number of bytes
+    /// consumed, and whether a line ended.
     fn push(&mut self, bytes: &[u8]) -> (usize, bool) {
         let mut taken = 0;
         loop {
@@ -45,13 +46,15 @@ impl Parser {
         }
     }
 
-    /// Reads a line with its ending. `None` at the end of the file; otherwise whether it had one.
+    /// Reads a line. Returns `None` at the end of the file, and otherwise whether the line had a line ending.
     pub fn line(&mut self, walk: &mut Walk) -> Result<Option<bool>, Damage> {
-        let (start, mut quotes) = (walk.at, 0);
+        let start = walk.at;
+        let mut quotes = 0;
         self.filled = (0, 0);
         loop {
             let bytes = walk.peek()?;
-            let (is_end, (taken, has_line)) = (bytes.is_empty(), self.push(bytes));
+            let is_end = bytes.is_empty();
+            let (taken, has_line) = self.push(bytes);
             let ends_in_return = bytes[..taken].ends_with(b"\r");
             quotes += bytes[..taken].iter().filter(|byte| **byte == b'"').count();
             walk.advance(taken);

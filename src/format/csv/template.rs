@@ -2,7 +2,7 @@
 
 use crate::lang::spec::{Content, Element, Sample};
 
-/// In the pattern of a generated line: any digit, and any but zero.
+/// In the pattern of a generated line, `DIGIT` stands for any digit, and `LEADING` for any digit but zero.
 const DIGIT: u8 = b'd';
 const LEADING: u8 = b'n';
 
@@ -15,7 +15,7 @@ pub fn spell(out: &mut [u8], pattern: &[u8]) {
     }
 }
 
-/// The header line, and the pattern of every other. Numbers have a fixed width, so all lines have one length.
+/// The header line, and the pattern of every other line. Numbers have a fixed width, so all lines are equally long.
 pub fn template(content: &Content, file: u64) -> (Vec<u8>, Vec<u8>) {
     let number = |digits: u64| [&[LEADING][..], &vec![DIGIT; digits as usize - 1]].concat();
     let typed = |element: Element| match element {

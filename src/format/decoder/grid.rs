@@ -11,14 +11,14 @@ use crate::format::filler::PayloadGenerator;
 use crate::format::layout::{Grid, Region, Visit};
 use crate::lang::spec::Slab;
 
-/// A sparse array's header may claim any size.
+/// The most bytes that are decoded at once. The limit is needed because a sparse array's header may claim any size.
 const MAX_ARRAY: u64 = 8 << 30;
 
 #[derive(Clone)]
 pub struct Gatherer {
     grid: Arc<Grid>,
     slab: Slab,
-    /// What a generated array holds under each of its salts. It is empty if the values are not compared.
+    /// The generators of the array's values, one for each salt. The list is empty if the values are not compared.
     expected: Arc<[PayloadGenerator]>,
 }
 
@@ -31,13 +31,18 @@ impl Gatherer {
         if slice.rows.count > 0 {
             held.extend_from_slice(bytes);
         }
-        let (own, rows) = (slice.ends_rows.then(|| self.clone())?, slice.rows);
+        if !slice.ends_rows {
+            return None;
+        }
+        let gatherer = self.clone();
+        let rows = slice.rows;
         let stored = std::mem::take(held);
-        Some(Box::new(move || own.decode(rows, &stored, &mut decoded).map(|()| decoded)))
+        Some(Box::new(move || gatherer.decode(rows, &stored, &mut decoded).map(|()| decoded)))
     }
 
     fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Damage> {
-        let (grid, wanted) = (&self.grid, self.grid.wanted(rows, &self.slab));
+        let grid = &self.grid;
+        let wanted = self.grid.wanted(rows, &self.slab);
         let size = wanted.elements() * grid.width;
         if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
             return Err(Damage::new("its chunks would decode to more than 8 GiB at once"));
@@ -60,7 +65,8 @@ impl Gatherer {
 
     /// Takes one chunk's bytes off `stored`, and copies its elements into the array of `all`.
     fn place(&self, visit: &Visit, stored: &mut &[u8], all: &Region, array: &mut [u8]) -> Result<(), Damage> {
-        let (grid, width) = (&self.grid, self.grid.width);
+        let grid = &self.grid;
+        let width = self.grid.width;
         let (skipped, len) = visit.span.unwrap_or((0, visit.wanted.elements() * width));
         let mut bytes = Cow::Borrowed(stored.split_off(..len as usize).expect("the extents came from the same visits"));
         for (nth, codec) in grid.codecs.iter().rev().enumerate().rev() {

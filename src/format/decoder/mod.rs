@@ -21,16 +21,17 @@ use crate::lang::spec::{Content, Decode, Format, Slab};
 pub struct Decoded {
     /// The bytes of samples, arrays or pixels.
     pub bytes: u64,
-    /// The sum of each sample's CRC-32, which no order changes.
+    /// The sum of the samples' CRC-32s, which does not depend on their order.
     pub checksum: u64,
-    /// In nanoseconds: the time in a table's kernels, and that in holding its values and their output to account.
+    /// The nanoseconds spent in a table's transform kernels, and spent on checking the table's values and the kernels'
+    /// output.
     pub transform_time: u64,
     pub check_time: u64,
     pub(super) wants_checksum: bool,
 }
 
 impl Decoded {
-    /// Takes a sample, given in parts.
+    /// Counts a sample that is given in parts.
     pub(super) fn sample<'a>(&mut self, parts: impl IntoIterator<Item = &'a [u8]>) {
         let mut checksum = self.wants_checksum.then(crc32fast::Hasher::new);
         for part in parts {
@@ -40,7 +41,7 @@ impl Decoded {
         self.add_checksum(checksum.map_or(0, crc32fast::Hasher::finalize));
     }
 
-    /// Decoders round differently, so an image's checksum is that of its file.
+    /// Image decoders round differently, so the checksum covers the image's file rather than its pixels.
     pub(super) fn image(&mut self, file: &[u8], pixel_bytes: usize) {
         self.sample([file]);
         self.bytes = self.bytes - file.len() as u64 + pixel_bytes as u64;
@@ -62,7 +63,7 @@ pub type DecodeJob = Box<dyn FnOnce() -> Result<Decoded, Damage> + Send>;
 
 pub struct Decoder {
     kind: Kind,
-    /// Counts nothing yet, and says whether checksums are wanted.
+    /// The starting value for each request: its counts are zero, and it says whether checksums are wanted.
     blank: Decoded,
 }
 
@@ -108,7 +109,7 @@ impl Decoder {
         })
     }
 
-    /// `held` is the caller's memory for bytes that wait for the rest, kept from file to file.
+    /// `held` is the caller's buffer for the bytes of incomplete samples. It is reused from file to file.
     pub fn accept(
         &mut self,
         slice: &Slice,

@@ -15,13 +15,13 @@ use crate::format::recognise::actual_image_format;
 use crate::format::{Damage, registry};
 use crate::lang::spec::Format;
 
-/// Deflate grows at most a thousand times, so this bounds what is unpacked at once.
+/// Deflate expands data at most about a thousand times, so this input size bounds what is decompressed at once.
 const PACKED_PIECE: usize = 16 << 10;
 
 pub struct Reader {
     stream: Stream,
     packed: Option<Arc<Packed>>,
-    /// With the offset that its output has reached.
+    /// The decompressor, and the offset that its output has reached.
     unpacker: Option<(Unpacker, u64)>,
 }
 
@@ -33,14 +33,14 @@ enum Unpacker {
 struct Stream {
     format: Format,
     records: Records,
-    /// The file as each of its salts makes it. It is empty if the bytes are not compared.
+    /// The file as each of its salts generates it. The list is empty if the bytes are not compared.
     drafts: Vec<Draft>,
     is_full: bool,
     /// How many of the rows that are being read are done.
     done: u64,
-    /// Of a record that is only a sample, the checksum so far.
+    /// The running checksum of the current sample, for formats whose records have no framing.
     sample_checksum: crc32fast::Hasher,
-    /// Of the range that the file has a checksum for, and how far it has come.
+    /// The running checksum of the ranges that the file's checksum covers, and the number of bytes hashed so far.
     file_checksum: (crc32fast::Hasher, u64),
     job: Option<DecodeJob>,
 }
@@ -91,9 +91,12 @@ impl Reader {
         held: &mut Vec<u8>,
         decoded: &mut Decoded,
     ) -> Result<(), Damage> {
-        let (unpacker, reached) = self.unpacker.get_or_insert_with(|| match packed.is_gzip {
-            true => (Unpacker::Gzip(MultiGzDecoder::new(Vec::new())), 0),
-            false => (Unpacker::Deflate(DeflateDecoder::new(Vec::new())), 0),
+        let (unpacker, reached) = self.unpacker.get_or_insert_with(|| {
+            if packed.is_gzip {
+                (Unpacker::Gzip(MultiGzDecoder::new(Vec::new())), 0)
+            } else {
+                (Unpacker::Deflate(DeflateDecoder::new(Vec::new())), 0)
+            }
         });
         let within = |at: u64| (at.clamp(slice.offset, slice.offset + slice.len) - slice.offset) as usize;
         let pieces = bytes[within(packed.start)..within(packed.end)].chunks(PACKED_PIECE).map(Some);
@@ -101,9 +104,10 @@ impl Reader {
             let out = unpacker
                 .push(piece)
                 .map_err(|error| Damage::at(slice.offset, format!("it does not decompress: {error}")))?;
-            let taken = match *reached + out.len() as u64 > packed.inner.len {
-                true => Err(Damage::at(*reached, "it goes on beyond its end")),
-                false => self.stream.take(slice.rows, *reached, out, held, decoded),
+            let taken = if *reached + out.len() as u64 > packed.inner.len {
+                Err(Damage::at(*reached, "it goes on beyond its end"))
+            } else {
+                self.stream.take(slice.rows, *reached, out, held, decoded)
             };
             taken.map_err(|damage| Damage::new(format!("once unpacked, {}", damage.reason)))?;
             *reached += out.len() as u64;
@@ -150,11 +154,13 @@ impl Stream {
             };
         }
         self.check_file(offset, bytes)?;
-        let (end, decoder) = (offset + bytes.len() as u64, registry::record_format(self.format).record_decoder());
+        let end = offset + bytes.len() as u64;
+        let decoder = registry::record_format(self.format).record_decoder();
         let within = |at: u64| (at.clamp(offset, end) - offset) as usize;
         while self.done < rows.count {
             let record = self.records.places_for(rows).get(rows.first + self.done);
-            let (part, is_last) = (&bytes[within(record.start)..within(record.end)], record.end <= end);
+            let part = &bytes[within(record.start)..within(record.end)];
+            let is_last = record.end <= end;
             if decoder.is_none() {
                 self.take_plain(part, is_last, held, decoded);
             } else if !is_last || !held.is_empty() {
@@ -172,7 +178,7 @@ impl Stream {
         Ok(())
     }
 
-    /// An array is its sample in one piece of memory, however many requests brought it.
+    /// Decoding an array means gathering the sample in one buffer, however many requests brought it.
     fn take_plain(&mut self, part: &[u8], is_last: bool, array: &mut Vec<u8>, decoded: &mut Decoded) {
         decoded.bytes += part.len() as u64;
         if self.is_full {
@@ -213,7 +219,8 @@ impl Stream {
             return Ok(());
         };
         let (hasher, covered) = &mut self.file_checksum;
-        let (mut before, covered_before) = (0, *covered);
+        let mut before = 0;
+        let covered_before = *covered;
         for range in &checksum.ranges {
             let (start, end) = (range.start.max(offset), range.end.min(offset + bytes.len() as u64));
             if start < end && before + (start - range.start) == *covered {

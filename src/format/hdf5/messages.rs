@@ -89,7 +89,7 @@ impl Messages {
         self.types >> kind & 1 == 1
     }
 
-    /// Whether they describe a group, a dataset or a named type.
+    /// Whether the messages together describe a valid group, dataset or named type.
     pub fn agree(&self) -> bool {
         if !self.has(LAYOUT) && !self.has(DATASPACE) {
             return self.has(SYMBOL_TABLE) || self.has(LINK_INFO) || self.has(DATATYPE);
@@ -122,13 +122,17 @@ fn dataspace(mut body: Fields) -> Option<Option<Vec<u64>>> {
     Some(if (version, class) == (2, 2) { None } else { Some(shape) })
 }
 
-/// The width of an element, and whether all of the type was read. Only numbers and records of them are.
+/// Returns the width of an element, and whether the whole type was parsed. Only numbers and records of numbers are
+/// parsed in full.
 fn datatype(body: &mut Fields, depth: u64) -> Option<(u64, bool)> {
     let [head, low_bits, sign_bit, _] = *body.take(4)? else { return None };
-    let (version, class, width) = (head >> 4, head & 15, body.number(4)?);
+    let version = head >> 4;
+    let class = head & 15;
+    let width = body.number(4)?;
     ensure(matches!(version, 1..=5) && class <= 11 && width > 0)?;
     if matches!(class, 0 | 1 | 4) {
-        let (offset, precision) = (body.number(2)?, body.number(2)?);
+        let offset = body.number(2)?;
+        let precision = body.number(2)?;
         ensure(precision > 0 && offset + precision <= 8 * width)?;
     }
     if class == 1 {
@@ -170,7 +174,8 @@ fn layout(mut body: Fields) -> Option<Option<Storage>> {
     Some(match (body.number(1)?, body.number(1)?) {
         (3..=5, 1) => Some(Storage::Contiguous { address: body.address()?, len: body.length()? }),
         (3, 2) => {
-            let (axes, tree) = (body.number(1)?, body.address()?);
+            let axes = body.number(1)?;
+            let tree = body.address()?;
             let shape = (0..axes).map(|_| body.number(4).filter(|len| *len > 0)).collect::<Option<_>>()?;
             Some(Storage::Chunked { tree, shape })
         }
@@ -182,14 +187,18 @@ fn layout(mut body: Fields) -> Option<Option<Storage>> {
 fn filters(mut body: Fields) -> Option<()> {
     const DEFLATE: u64 = 1;
     const SHUFFLE: u64 = 2;
-    let (version, count) = (body.number(1)?, body.number(1)?);
+    let version = body.number(1)?;
+    let count = body.number(1)?;
     ensure(matches!(version, 1 | 2) && count <= 32)?;
     if version == 2 {
         return Some(());
     }
     body.take(6)?;
     for _ in 0..count {
-        let (id, name_len, _flags, values) = (body.number(2)?, body.number(2)?, body.number(2)?, body.number(2)?);
+        let id = body.number(2)?;
+        let name_len = body.number(2)?;
+        let _flags = body.number(2)?;
+        let values = body.number(2)?;
         ensure(name_len.is_multiple_of(8))?;
         body.take(name_len).filter(|name| name.is_empty() || name.contains(&0))?;
         let settings: Vec<u64> = (0..values).map(|_| body.number(4)).collect::<Option<_>>()?;

@@ -3,7 +3,7 @@
 mod fields;
 mod messages;
 mod read;
-mod vet;
+mod validate;
 mod write;
 
 use super::canvas::{Canvas, Draft};
@@ -54,7 +54,7 @@ impl RecordFormat for Hdf5 {
         Records { header: write::HEADER, ..Records::back_to_back(content, file, write::HEADER) }
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         canvas.lazily(write::HEADER, || write::contiguous_header(&draft.content, draft.file, draft.records.len));
         canvas.payload(&draft.filler, 0, draft.records.len - write::HEADER);
     }

@@ -3,7 +3,7 @@
 use hdf5_pure::{DType, Dataset, File, Filter, FormatError, Group, Layout as Storage, MaxExtent, Source};
 use std::collections::VecDeque;
 
-use super::{MAGIC, vet};
+use super::{MAGIC, validate};
 use crate::format::about::{About, Array};
 use crate::format::codec::Codec;
 use crate::format::interface::Index;
@@ -13,7 +13,7 @@ use crate::lang::spec::Element;
 
 /// Links can make groups a loop, so the search is bounded.
 const MAX_GROUPS: usize = 10_000;
-/// What h5py reads of a file before its data, roughly.
+/// Roughly how many bytes h5py reads of a file before its data.
 const HEADER_READ: u64 = 4096;
 
 struct Bytes(Object);
@@ -43,10 +43,12 @@ impl From<hdf5_pure::Error> for Damage {
     }
 }
 
-/// The largest dataset with its path, and how many there are.
+/// The largest dataset with its path, and the number of datasets in the file.
 fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
-    let (mut groups, mut best, mut count) = (VecDeque::from([(String::new(), root)]), None, 0);
-    // Level by level, so that a link back to a parent hides nothing.
+    let mut groups = VecDeque::from([(String::new(), root)]);
+    let mut best = None;
+    let mut count = 0;
+    // Search breadth first, so that a link back to a parent hides nothing.
     for _ in 0..MAX_GROUPS {
         let Some((path, group)) = groups.pop_front() else { break };
         for (name, dataset) in group.iter_datasets()? {
@@ -68,14 +70,14 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
 }
 
 pub fn index(object: &Object) -> Result<Index, Damage> {
-    // The superblock may follow a block of the user's, as in MATLAB's files.
+    // The superblock may follow a user block, as in MATLAB's files.
     let mut starts = [0].into_iter().chain((9..63).map(|power| 1 << power));
     let base = starts.find(|at| object.bytes("a signature", *at, 8).is_ok_and(|found| found == MAGIC));
     if base.is_none() {
         object.expect_magic(MAGIC, "an HDF5 file")?;
     }
     let index = locate_samples(object)?;
-    vet::check(object, base.unwrap_or(0)).map(|()| index)
+    validate::check(object, base.unwrap_or(0)).map(|()| index)
 }
 
 fn locate_samples(object: &Object) -> Result<Index, Damage> {
@@ -86,13 +88,16 @@ fn locate_samples(object: &Object) -> Result<Index, Damage> {
     let (Some((name, dataset)), count) = largest(file.root())? else {
         return Ok(Index::of_raw(0));
     };
-    let (mut shape, width) = (dataset.shape()?, dataset.element_size()?);
+    let mut shape = dataset.shape()?;
+    let width = dataset.element_size()?;
     if shape.is_empty() {
         shape.push(1);
     }
     let mut array = Array { shape: shape[1..].into(), element: element(&dataset.dtype()?), ..Array::default() };
     let mut about = About { has_other_arrays: count > 1, ..About::default() };
-    about.notes.extend((count > 1).then(|| format!("samples come from `{name}`, the largest of {count} datasets")));
+    if count > 1 {
+        about.notes.push(format!("samples come from `{name}`, the largest of {count} datasets"));
+    }
     let unreadable =
         |what: &str| Err(Damage::at(0, format!("wlrun cannot find the bytes of `{name}`, which is {what}")));
     let layout = match dataset.layout()? {
@@ -123,7 +128,8 @@ fn locate_samples(object: &Object) -> Result<Index, Damage> {
 
 fn chunked(dataset: &Dataset, mut grid: Grid, file_len: u64) -> Result<Grid, Damage> {
     grid.codecs = dataset.filter_pipeline().iter().rev().map(|filter| codec(filter, grid.width)).collect();
-    let (cells, mut chunks) = (Region::of(&grid.counts()), Vec::new());
+    let cells = Region::of(&grid.counts());
+    let mut chunks = Vec::new();
     for chunk in dataset.chunks()? {
         let len = if grid.codecs.is_empty() { grid.chunk_bytes() } else { chunk.storage_size };
         Damage::unless_inside("a chunk", chunk.address, len, file_len)?;

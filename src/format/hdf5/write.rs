@@ -1,6 +1,6 @@
 //! The metadata of a file with one dataset, `records`, in the oldest layout that every reader knows.
 //!
-//! It is written here because the libraries hold the data in memory or do their own I/O.
+//! wlrun writes the metadata itself, because the libraries hold the data in memory or do their own I/O.
 
 use super::MAGIC;
 use crate::format::layout::{Grid, Place};
@@ -13,7 +13,7 @@ const NAME: &[u8] = b"records";
 const UNDEFINED: u64 = u64::MAX;
 const ROOT_GROUP: u64 = 96;
 const DATASET: u64 = 256;
-/// The children of a node of the chunk index, which this superblock fixes.
+/// The number of children of a node of the chunk index. This version of the superblock fixes it.
 const FAN_OUT: usize = 64;
 
 fn fields(fields: &[(usize, u64)]) -> Vec<u8> {
@@ -22,7 +22,7 @@ fn fields(fields: &[(usize, u64)]) -> Vec<u8> {
     out
 }
 
-/// Messages are a type and a body.
+/// Each message is a type and a body.
 fn object_header(messages: &[(u64, Vec<u8>)]) -> Vec<u8> {
     let mut body = Vec::new();
     for (kind, data) in messages {
@@ -34,7 +34,8 @@ fn object_header(messages: &[(u64, Vec<u8>)]) -> Vec<u8> {
 }
 
 fn datatype(element: Element) -> Vec<u8> {
-    let (width, bits) = (element.bytes(), 8 * element.bytes());
+    let width = element.bytes();
+    let bits = 8 * element.bytes();
     if !element.is_float() {
         let signed = if element.word().starts_with('i') { 8 } else { 0 };
         return fields(&[(1, 0x10), (3, signed), (4, width), (2, 0), (2, bits)]);
@@ -89,7 +90,8 @@ pub fn tree_len(grid: &Grid) -> u64 {
 fn tree(grid: &Grid, places: &[Place]) -> Vec<u8> {
     let put_key = |out: &mut Vec<u8>, chunk: usize| {
         // The key after the last chunk lies beyond it on every axis.
-        let (is_beyond, region) = (chunk == places.len(), grid.region_of(chunk.min(places.len() - 1) as u64));
+        let is_beyond = chunk == places.len();
+        let region = grid.region_of(chunk.min(places.len() - 1) as u64);
         put(out, &[(8, places.get(chunk).map_or(0, |place| place.len))]);
         for (start, len) in region.origin.iter().zip(&region.shape).chain([(&0, &grid.width)]) {
             put(out, &[(8, start + if is_beyond { *len } else { 0 })]);
@@ -97,11 +99,13 @@ fn tree(grid: &Grid, places: &[Place]) -> Vec<u8> {
     };
     // Each child's first chunk and address.
     let mut children: Vec<(usize, u64)> = places.iter().map(|place| place.offset).enumerate().collect();
-    let (mut out, node_len) = (Vec::new(), node_len(grid));
+    let mut out = Vec::new();
+    let node_len = node_len(grid);
     for level in 0.. {
         let mut parents = Vec::new();
-        for (nth, own) in children.chunks(FAN_OUT).enumerate() {
-            let (start, next) = (out.len(), children.get((nth + 1) * FAN_OUT));
+        for (nth, siblings) in children.chunks(FAN_OUT).enumerate() {
+            let start = out.len();
+            let next = children.get((nth + 1) * FAN_OUT);
             let address = HEADER + start as u64;
             let left = if nth > 0 { address - node_len } else { UNDEFINED };
             out.extend(b"TREE");
@@ -110,18 +114,18 @@ fn tree(grid: &Grid, places: &[Place]) -> Vec<u8> {
                 &[
                     (1, 1),
                     (1, level),
-                    (2, own.len() as u64),
+                    (2, siblings.len() as u64),
                     (8, left),
                     (8, next.map_or(UNDEFINED, |_| address + node_len)),
                 ],
             );
-            for (chunk, child) in own {
+            for (chunk, child) in siblings {
                 put_key(&mut out, *chunk);
                 put(&mut out, &[(8, *child)]);
             }
             put_key(&mut out, next.map_or(places.len(), |next| next.0));
             out.resize(start + node_len as usize, 0);
-            parents.push((own[0].0, address));
+            parents.push((siblings[0].0, address));
         }
         children = parents;
         if children.len() == 1 {
@@ -131,7 +135,7 @@ fn tree(grid: &Grid, places: &[Place]) -> Vec<u8> {
     out
 }
 
-/// All that comes before the chunks.
+/// All the bytes that come before the chunks.
 pub fn chunked_header(content: &Content, grid: &Grid, places: &[Place]) -> Vec<u8> {
     let mut layout = fields(&[(1, 3), (1, 2), (1, grid.shape.len() as u64 + 1), (8, grid.header - node_len(grid))]);
     grid.chunk.iter().chain([&grid.width]).for_each(|len| put(&mut layout, &[(4, *len)]));

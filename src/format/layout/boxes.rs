@@ -1,6 +1,6 @@
 //! Boxes in arrays of any number of axes, in row-major order.
 
-/// Along each axis, where a box starts and how long it is.
+/// A box, given by its start and its length along each axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Region {
     pub origin: Vec<u64>,
@@ -16,7 +16,7 @@ impl Region {
         self.shape.iter().product()
     }
 
-    pub fn meet(&self, other: &Self) -> Self {
+    pub fn intersect(&self, other: &Self) -> Self {
         let axis = |axis: usize| {
             let start = self.origin[axis].max(other.origin[axis]);
             let end = (self.origin[axis] + self.shape[axis]).min(other.origin[axis] + other.shape[axis]);
@@ -31,7 +31,7 @@ impl Region {
         (0..point.len()).fold(0, |before, axis| before * self.shape[axis] + point[axis] - self.origin[axis])
     }
 
-    /// Visits each point, while holding the axes from `held` on at their start.
+    /// Visits each point of the first `held` axes. The remaining axes stay at their start.
     pub fn each_point(&self, held: usize, mut visit: impl FnMut(&[u64])) {
         let mut point = self.origin.clone();
         while !self.shape.contains(&0) {
@@ -54,7 +54,8 @@ impl Region {
         self.shape[..self.run_axis(&[holder])].iter().product()
     }
 
-    /// Visits each run of this region that is unbroken in both holders: its offset in each, and its length.
+    /// Visits each run of this region that is contiguous in both `holders`. `visit` gets the run's offset in each
+    /// holder, and its length.
     pub fn each_run(&self, holders: [&Self; 2], width: u64, mut visit: impl FnMut([u64; 2], u64)) {
         let axis = self.run_axis(&holders);
         let len = self.shape[axis..].iter().product::<u64>() * width;

@@ -8,7 +8,7 @@ use crate::format::codec::Codec;
 use crate::format::extent::{Extent, Rows, share};
 use crate::lang::spec::{Content, Slab};
 
-/// Rows of plain chunks are taken in groups of at most so many requests and bytes.
+/// Rows of uncompressed chunks are read in groups of at most `MAX_RUNS` requests and `MAX_GROUP_BYTES` bytes.
 const MAX_RUNS: u64 = 4096;
 const MAX_GROUP_BYTES: u64 = 64 << 20;
 const MAX_CHUNKS_ACROSS: u64 = 1 << 22;
@@ -19,10 +19,10 @@ pub struct Grid {
     pub chunk: Vec<u64>,
     /// The bytes of an element.
     pub width: u64,
-    /// In the order of decoding.
+    /// The codecs, in the order of decoding.
     pub codecs: Vec<Codec>,
     pub places: ChunkPlaces,
-    /// How much of the start of object 0 describes the array.
+    /// The length of the header, which describes the array and is at the start of object 0.
     pub header: u64,
     /// The names of the objects, where there are several.
     pub keys: Option<Keys>,
@@ -30,9 +30,9 @@ pub struct Grid {
 
 #[derive(Clone, Debug)]
 pub enum ChunkPlaces {
-    /// Back to back after the header.
+    /// The chunks lie back to back after the header.
     AfterHeader,
-    /// `per_object` in each object from 1 on, followed by an index of `index_len` bytes.
+    /// Each object from 1 on holds `per_object` chunks, followed by an index of `index_len` bytes.
     Spread { per_object: u64, index_len: u64 },
     /// The chunks that are stored, by their number; and the index of each object that has one.
     Listed { chunks: Vec<(u64, Place)>, indexes: Vec<Place> },
@@ -84,10 +84,10 @@ impl Keys {
 /// What a read takes of one chunk.
 pub struct Visit {
     pub chunk: Region,
-    /// The wanted elements that it holds.
+    /// The wanted elements that the chunk holds.
     pub wanted: Region,
     pub place: Place,
-    /// The range of the stored chunk that is read, or `None` if just the runs of `wanted` are.
+    /// The range of the stored chunk that is read, or `None` if only the runs of `wanted` are read.
     pub span: Option<(u64, u64)>,
 }
 
@@ -109,18 +109,19 @@ impl Grid {
         }
     }
 
-    /// The array of a generated file, without its places. `gzip` is the codec that the format means by that word.
+    /// The array of a generated file, without the chunks' offsets. `gzip` is the codec that the format means by that
+    /// word.
     pub fn generated(content: &Content, file: u64, gzip: Codec) -> Self {
         let (sample, element) = content.array(file);
         let chunk = content.chunk_shape.as_ref().unwrap_or(&sample);
         let with_rows = |rows: u64, axes: &[u64]| [&[rows], axes].concat();
-        let (shape, chunk) =
-            (with_rows(content.samples_per_file, &sample), with_rows(content.samples_per_chunk, chunk));
+        let shape = with_rows(content.samples_per_file, &sample);
+        let chunk = with_rows(content.samples_per_chunk, chunk);
         let grid = Self::new(shape, chunk, element.bytes()).expect("the dataset was checked");
         Self { codecs: Codec::of(content, gzip).into_iter().collect(), ..grid }
     }
 
-    /// The chunks along each axis.
+    /// The number of chunks along each axis.
     pub fn counts(&self) -> Vec<u64> {
         self.shape.iter().zip(&self.chunk).map(|(len, chunk)| len.div_ceil(*chunk)).collect()
     }
@@ -143,7 +144,7 @@ impl Grid {
 
     /// The bytes of a chunk that lie inside the array.
     pub fn payload_of(&self, number: u64) -> u64 {
-        self.region_of(number).meet(&Region::of(&self.shape)).elements() * self.width
+        self.region_of(number).intersect(&Region::of(&self.shape)).elements() * self.width
     }
 
     pub fn place(&self, number: u64) -> Option<Place> {
@@ -183,13 +184,13 @@ impl Grid {
         objects
     }
 
-    /// The header, and the indexes of shards.
+    /// The total bytes of the header and of the shards' indexes.
     pub fn description_bytes(&self) -> u64 {
         let indexes: u64 = self.objects().iter().filter_map(|object| self.index_of(*object)).map(|index| index.1).sum();
         self.header + indexes
     }
 
-    /// The payload that is stored, and all bytes that are.
+    /// The stored payload bytes, and the total stored bytes.
     pub fn totals(&self) -> (u64, u64) {
         let (payload, chunks) = match &self.places {
             ChunkPlaces::Listed { chunks, .. } => chunks.iter().fold((0, 0), |sum: (u64, u64), (number, place)| {
@@ -207,17 +208,17 @@ impl Grid {
 
     /// The leading rows of `rows` that are read and decoded together.
     pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
-        let mut most = self.chunk[0] - rows.first % self.chunk[0];
+        let mut max_rows = self.chunk[0] - rows.first % self.chunk[0];
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
-            let (one, two) =
-                (self.wanted(Rows { first: 0, count: 1 }, slab), self.wanted(Rows { first: 0, count: 2 }, slab));
+            let one = self.wanted(Rows { first: 0, count: 1 }, slab);
+            let two = self.wanted(Rows { first: 0, count: 2 }, slab);
             let by_runs = match two.run_count(&Region::of(&self.chunk)) {
                 1 => u64::MAX,
                 runs => 2 * MAX_RUNS / runs,
             };
-            most = most.min(by_runs.min(MAX_GROUP_BYTES / (one.elements() * self.width)).max(1));
+            max_rows = max_rows.min(by_runs.min(MAX_GROUP_BYTES / (one.elements() * self.width)).max(1));
         }
-        Rows { count: rows.count.min(most), ..rows }
+        Rows { count: rows.count.min(max_rows), ..rows }
     }
 
     /// Visits the stored chunks that hold some of `wanted`, in the order in which they are read.
@@ -227,16 +228,18 @@ impl Grid {
             (first, (wanted.origin[axis] + wanted.shape[axis]).div_ceil(self.chunk[axis]) - first)
         };
         let (origin, shape) = (0..self.shape.len()).map(along).unzip();
-        let (cells, array) = (Region::of(&self.counts()), Region::of(&self.shape));
+        let cells = Region::of(&self.counts());
+        let array = Region::of(&self.shape);
         Region { origin, shape }.each_point(self.shape.len(), |cell| {
             let number = cells.position(cell);
             let Some(place) = self.place(number) else { return };
             let chunk = self.region_of(number);
-            let (wanted, row_bytes) = (wanted.meet(&chunk), self.chunk_bytes() / self.chunk[0]);
+            let wanted = wanted.intersect(&chunk);
+            let row_bytes = self.chunk_bytes() / self.chunk[0];
             // Reading around the padding of a chunk at the array's edge would take a request for each line.
             let span = match self.codecs.is_empty() {
                 false => Some((0, place.len)),
-                true => (wanted.shape[1..] == chunk.meet(&array).shape[1..])
+                true => (wanted.shape[1..] == chunk.intersect(&array).shape[1..])
                     .then(|| ((wanted.origin[0] - chunk.origin[0]) * row_bytes, wanted.shape[0] * row_bytes)),
             };
             visit(Visit { chunk, wanted, place, span });
@@ -251,10 +254,11 @@ impl Grid {
                 out.push(Extent { object: place.object, ..Extent::toward(rows, start, start + len, payload) });
             };
             match span {
-                // A compressed chunk's payload is shared out as its elements are.
+                // A compressed chunk's payload is divided in proportion to its elements.
                 Some((offset, len)) if !self.codecs.is_empty() => {
-                    let held = chunk.meet(&Region::of(&self.shape));
-                    let (stored, before) = ((held.elements() * self.width).min(len), held.position(&wanted.origin));
+                    let held = chunk.intersect(&Region::of(&self.shape));
+                    let stored = (held.elements() * self.width).min(len);
+                    let before = held.position(&wanted.origin);
                     push(offset, len, share(stored, before, wanted.elements(), held.elements()));
                 }
                 Some((offset, len)) => push(offset, len, wanted.elements() * self.width),

@@ -1,4 +1,4 @@
-//! Where a file's samples lie. Every format is one of a few shapes.
+//! Describes where a file's samples lie. Every format's layout has one of a few shapes.
 
 mod boxes;
 mod grid;
@@ -19,7 +19,7 @@ use super::modelled::Modelled;
 use super::table::Footer;
 use crate::lang::spec::Slab;
 
-/// Of a longer header, a reader of single samples is charged this much.
+/// A reader of single samples reads at most this many bytes of a file's header.
 const MAX_HEADER_READ: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub struct Layout {
     pub(super) shape: Shape,
     /// Whether the file counts as one sample, however many rows it has.
     is_one_sample: bool,
-    /// Whether slabs are read of it, so that even all its rows are not the whole file.
+    /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
 }
 
@@ -52,12 +52,12 @@ pub(super) struct Packed {
     pub len: u64,
     pub start: u64,
     pub end: u64,
-    /// Otherwise it is bare deflate.
+    /// Whether the stream is gzip rather than bare deflate.
     pub is_gzip: bool,
     pub inner: Records,
 }
 
-/// How far the ranges of a part have been given out.
+/// Tracks how many rows of a part have been turned into ranges.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
     rows: u64,
@@ -98,11 +98,12 @@ impl Layout {
         Shape::Opaque { len, samples }.into()
     }
 
-    /// `records` as they are, or inside a gzip file of `len` bytes.
+    /// The layout of `records`, inside a gzip file of `len` bytes if `is_gzip`.
     pub(super) fn maybe_gzip(records: Records, is_gzip: bool, len: u64) -> Self {
-        match is_gzip {
-            true => Shape::Packed(Arc::new(Packed { len, start: 0, end: len, is_gzip, inner: records })).into(),
-            false => records.into(),
+        if is_gzip {
+            Shape::Packed(Arc::new(Packed { len, start: 0, end: len, is_gzip, inner: records })).into()
+        } else {
+            records.into()
         }
     }
 
@@ -110,13 +111,14 @@ impl Layout {
         Self { is_one_sample: self.rows() > 1, ..self }
     }
 
-    /// The same array with its last axis counting the samples, if that has so many. They then lie
-    /// interleaved, and the whole array is one chunk.
+    /// The same array with its last axis counting the samples, if that axis has the length `samples`. The samples are
+    /// then interleaved, and the whole array is one chunk.
     pub fn with_samples_last(&self, samples: u64) -> Option<Self> {
         let records = self.records().filter(|records| records.count > 0)?;
         let (axes, width) = records.detail.as_ref()?.array.as_ref()?;
         let shape = [&[samples, records.count], axes.strip_suffix(&[samples])?].concat();
-        let (start, bytes) = (records.places.get(0).start, shape.iter().product::<u64>() * width);
+        let start = records.places.get(0).start;
+        let bytes = shape.iter().product::<u64>() * width;
         let (offset, len, mut codecs) = match &self.shape {
             Shape::Packed(packed) => {
                 (packed.start, packed.end - packed.start, vec![Codec::Deflate, Codec::Skip(start)])
@@ -152,7 +154,7 @@ impl Layout {
         if self.is_one_sample { 1 } else { self.rows() }
     }
 
-    /// The samples of a chunk, for formats that have their own. In a table, those of the first.
+    /// The number of samples in a chunk, for formats that have chunks. For a table, it is the size of the first group.
     pub fn samples_per_chunk(&self) -> Option<u64> {
         match &self.shape {
             _ if self.is_one_sample => None,
@@ -162,7 +164,7 @@ impl Layout {
         }
     }
 
-    /// The payload that is stored, and all bytes that are.
+    /// The stored payload bytes, and the total stored bytes.
     pub fn totals(&self) -> (u64, u64) {
         match &self.shape {
             Shape::Records(records) => (records.places.payload(records.all()), records.len),
@@ -174,11 +176,11 @@ impl Layout {
         }
     }
 
-    /// The sizes of its samples, as they are stored.
+    /// The stored sizes of the file's samples.
     pub fn sizes(&self) -> Sizes {
         match &self.shape {
             Shape::Records(records) if !self.is_one_sample => records.sizes(),
-            Shape::Packed(packed) if packed.totals_are_unchanged() && !self.is_one_sample => packed.inner.sizes(),
+            Shape::Packed(packed) if packed.holds_full_payload() && !self.is_one_sample => packed.inner.sizes(),
             _ => Sizes::repeated(self.totals().0.div_ceil(self.samples().max(1)), self.samples()),
         }
     }
@@ -191,12 +193,12 @@ impl Layout {
         }
     }
 
-    /// Whether `blocks` can cut it.
+    /// Whether the stage `blocks` can split the file.
     pub fn is_plain(&self) -> bool {
         matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. })
     }
 
-    /// The first feature that only `decode = none` can do without.
+    /// The first feature of the file that wlrun cannot decode, so that reading it needs `decode = none`.
     pub fn undecodable(&self) -> Option<String> {
         match &self.shape {
             Shape::Grid(grid) => grid.codecs.iter().find_map(|codec| codec.unsupported()),
@@ -205,12 +207,13 @@ impl Layout {
         }
     }
 
-    /// An array of records as the grid that slices need.
+    /// Converts an array of records to a grid, which slicing needs.
     pub(super) fn sliceable(self, array: Option<(Vec<u64>, u64)>) -> Self {
         let as_grid = || {
             let records = self.records()?;
             let (row, width) = array.or_else(|| records.detail.as_ref()?.array.clone())?;
-            let (shape, first) = ([&[records.count], &row[..]].concat(), records.places.get(0).start);
+            let shape = [&[records.count], &row[..]].concat();
+            let first = records.places.get(0).start;
             let mut grid = Grid { header: records.header, ..Grid::new(shape.clone(), shape, width).ok()? };
             let mut place = Place { offset: first, len: grid.chunk_bytes(), ..Place::default() };
             if let Shape::Packed(packed) = &self.shape {
@@ -223,7 +226,7 @@ impl Layout {
         Self { shape: as_grid().unwrap_or_else(|| self.shape.clone()), is_sliced: true, ..self }
     }
 
-    /// What a reader takes of an object, on opening it, to find its way there: an offset and a length.
+    /// The offset and the length of the header or index that a reader reads when it opens an object.
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
             (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
@@ -245,8 +248,9 @@ impl Layout {
                 return out.push(self.block(offset, len));
             }
         };
-        let (rows, is_whole, known) =
-            (Rows::between(wanted.first + progress.rows, wanted.end()), part == Part::Whole, out.len());
+        let rows = Rows::between(wanted.first + progress.rows, wanted.end());
+        let is_whole = part == Part::Whole;
+        let known = out.len();
         match &self.shape {
             Shape::Records(records) if is_whole => out.push(records.whole()),
             Shape::Records(records) => out.push(records.leading(rows)),
@@ -282,7 +286,7 @@ impl Layout {
         }
     }
 
-    /// Fills `out` with all the ranges of these parts, those at most `gap` apart as one.
+    /// Fills `out` with all the ranges of these parts, and merges ranges that are at most `gap` bytes apart.
     pub fn coalesced(&self, parts: impl Iterator<Item = Part>, slab: &Slab, gap: u64, out: &mut Vec<Extent>) {
         for part in parts {
             let mut progress = Progress::default();
@@ -303,7 +307,7 @@ impl Layout {
         if let Shape::Table(footer) = &self.shape { footer.learn(offset, bytes) } else { Ok(()) }
     }
 
-    /// A block of text owns the lines that start in it, and reads on to the end of the last.
+    /// A block of text includes the lines that start in it, so the read continues to the end of the last such line.
     fn block(&self, offset: u64, len: u64) -> Extent {
         let text =
             self.records().filter(|records| records.detail.as_ref().is_some_and(|detail| detail.delimiter.is_some()));
@@ -319,14 +323,14 @@ impl Layout {
 
 impl Packed {
     /// Whether compression left at least as many bytes as the payload has.
-    fn totals_are_unchanged(&self) -> bool {
+    fn holds_full_payload(&self) -> bool {
         self.inner.places.payload(self.inner.all()) <= self.end - self.start
     }
 
     /// Only bytes that move count, so each row gets its share of what compression left.
     fn payload(&self, rows: Rows) -> u64 {
-        let [before, own, all] =
+        let [before, within, all] =
             [Rows::between(0, rows.first), rows, self.inner.all()].map(|rows| self.inner.places.payload(rows));
-        share(all.min(self.end - self.start), before, own, all)
+        share(all.min(self.end - self.start), before, within, all)
     }
 }

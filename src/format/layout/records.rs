@@ -19,18 +19,18 @@ pub struct Records {
     pub len: u64,
     pub count: u64,
     pub places: Places,
-    /// How much of the file's start a reader of single records takes first.
+    /// The length of the header that a reader of single records reads first.
     pub header: u64,
     pub detail: Option<Arc<Detail>>,
 }
 
-/// What only some formats have to say.
+/// Details that only some formats have.
 #[derive(Debug, Default)]
 pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
     pub checksum: Option<Checksum>,
-    /// For text.
+    /// The field delimiter of a text file.
     pub delimiter: Option<u8>,
 }
 
@@ -46,7 +46,7 @@ impl Checksum {
         Self { ranges: [range, 0..0], crc32 }
     }
 
-    /// The range's CRC-32 is stored at `offset`. Any bytes that are followed by their CRC-32 have this one CRC-32.
+    /// The range's CRC-32 is stored at `offset`. Any bytes followed by their CRC-32 have the same, constant CRC-32.
     pub fn stored_at(range: Range<u64>, offset: u64) -> Self {
         Self { ranges: [range, offset..offset + 4], crc32: 0x2144_df1c }
     }
@@ -72,9 +72,9 @@ pub enum Places {
 
 #[derive(Debug)]
 pub struct Table {
-    /// With one more, whose `payload_before` is the total.
+    /// The records, and one extra row whose `payload_before` is the total payload.
     rows: Vec<Row>,
-    /// The same records by offset, if that is not their own order.
+    /// The same records sorted by offset, if that differs from the order of the samples.
     by_offset: Option<Places>,
 }
 
@@ -93,7 +93,7 @@ pub struct Record {
     pub payload_before: u64,
 }
 
-/// Lists records, and needs no table as long as they are regular.
+/// Collects records, and needs no table as long as they are equal in size and back to back.
 #[derive(Default)]
 pub struct Listing {
     count: u64,
@@ -101,12 +101,12 @@ pub struct Listing {
     rows: Vec<Row>,
     payload: u64,
     may_only_count: bool,
-    /// Once the records are only counted, where the latest one ends.
+    /// The end of the latest record, once the records are only counted.
     counted_until: Option<u64>,
 }
 
 impl Listing {
-    /// For records that follow one another in the file that `store` holds.
+    /// A listing for records that follow one another in the file that `store` holds.
     pub fn for_store(store: &dyn Store) -> Self {
         Self { may_only_count: store.is_read_whole(), ..Self::default() }
     }
@@ -201,7 +201,8 @@ impl Places {
         }
     }
 
-    /// How many records end by an offset. They must be in the file's order, and the result may exceed their number.
+    /// How many records end at or before an offset. The records must be in the file's order, and the result may exceed
+    /// their number.
     fn ended_by(&self, at: u64) -> u64 {
         match self {
             Self::Regular { first, span, .. } => at.saturating_sub(*first) / span,
@@ -210,7 +211,8 @@ impl Places {
         }
     }
 
-    /// The payload and the whole records of `rows` before an offset. A record's payload counts first.
+    /// The payload bytes and the number of complete records of `rows` before an offset. Within a record, the payload
+    /// counts before the framing.
     pub fn before(&self, rows: Rows, at: u64) -> (u64, u64) {
         let done = Rows::between(rows.first, self.ended_by(at).min(rows.end()));
         let begun = (done.count < rows.count).then(|| self.get(done.end()));
@@ -239,7 +241,8 @@ impl Records {
             let (span, payload) = size(0);
             return Self::regular(first + count * span, count, first, span, payload);
         }
-        let (mut listing, mut at) = (Listing::default(), first);
+        let mut listing = Listing::default();
+        let mut at = first;
         for (span, payload) in (0..count).map(size) {
             listing.push(at, at + span, payload);
             at += span;
@@ -255,12 +258,13 @@ impl Records {
         Rows { first: 0, count: self.count }
     }
 
-    /// All records are read in the order in which they lie; some of them, in their own.
+    /// A read of all records follows their order in the file. A read of only some records follows the order of the
+    /// samples.
     pub fn places_for(&self, rows: Rows) -> &Places {
         self.places.by_offset().filter(|_| rows.count == self.count).unwrap_or(&self.places)
     }
 
-    /// Each record that shares a byte with a range, with its row. For records in the file's order.
+    /// Each record that overlaps a byte range, with its row. The records must be in the file's order.
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Record)> {
         let rows = (self.places.ended_by(range.start)..self.count).map(|row| (row, self.places.get(row)));
         rows.take_while(move |(_, record)| record.start < range.end)
@@ -300,7 +304,7 @@ impl Records {
         }
     }
 
-    /// For records that an index lists, which may be damaged.
+    /// Fails if two records overlap, which a corrupt index may claim.
     pub fn without_overlap(self) -> Result<Self, Damage> {
         let Places::Listed(table) = self.places_for(self.all()) else { return Ok(self) };
         match table.rows.array_windows().find(|[row, next]| next.start < row.end) {

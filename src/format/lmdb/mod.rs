@@ -1,6 +1,6 @@
 //! LMDB: a B+ tree in one file. Each value is a sample, in the order of the keys.
 //!
-//! The library works only through a mapping of its own, so its pages are read and written here.
+//! The LMDB library works only through its own memory mapping, so wlrun reads and writes the pages itself.
 
 mod read;
 mod write;
@@ -13,7 +13,7 @@ use crate::lang::spec::format_types::Lmdb;
 use crate::lang::spec::{Container, Content, Described, Descriptor, MAX_LISTED_SAMPLES, Magic, OnDisk};
 
 const MAGIC: &[u8] = b"\xde\xc0\xef\xbe";
-/// That of LMDB 0.9.
+/// The format version of LMDB 0.9.
 const VERSION: u64 = 1;
 const PAGE_HEADER: u64 = 16;
 const NODE_HEADER: u64 = 8;
@@ -65,8 +65,8 @@ impl RecordFormat for Lmdb {
         write::Tree::new(content, file).records()
     }
 
-    fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
-        draft.memo(|| write::Tree::new(&draft.content, draft.file)).paint(draft, canvas);
+    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
+        draft.memo(|| write::Tree::new(&draft.content, draft.file)).fill_window(draft, canvas);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {

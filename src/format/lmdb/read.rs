@@ -6,17 +6,17 @@ use crate::format::source::little;
 use crate::format::{Damage, Object};
 
 const EMPTY: u64 = u64::MAX;
-/// A node's flags: its value is a named tree; its key has several values.
+/// A node's flags. `SUBTREE` means that its value is a named tree, and `DUPLICATES` that its key has several values.
 const SUBTREE: u64 = 2;
 const DUPLICATES: u64 = 4;
 const META_LEN: u64 = 152;
-/// All flags that a tree can have, and one of them.
+/// The mask of all flags that a tree can have, and the flag for integer keys.
 const TREE_FLAGS: u64 = 0x7e;
 const INTEGER_KEYS: u64 = 8;
 /// The header of a large value's first page costs a read, so only the first values' headers are checked.
 const MAX_CHECKED_VALUES: u64 = 1024;
 
-/// The values of the main tree, and of each named tree in the place of its name.
+/// Lists the values of the main tree. A named tree's values are listed where the main tree has its name.
 pub fn values(object: &Object) -> Result<Records, Damage> {
     let meta = |offset: u64| {
         let page = object.bytes("a meta page", offset, META_LEN)?;
@@ -45,7 +45,8 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
     }
     let root_of = |tree: &[u8]| little(&tree[TREE_LEN - 8..TREE_LEN]);
 
-    let (mut pending, mut listing) = (vec![Pending::Page(root_of(main_tree))], Listing::default());
+    let mut pending = vec![Pending::Page(root_of(main_tree))];
+    let mut listing = Listing::default();
     let mut seen = std::collections::HashSet::new();
     while let Some(next) = pending.pop() {
         match next {
@@ -94,12 +95,15 @@ enum Pending {
 fn children(page: &[u8], offset: u64) -> Result<Vec<Pending>, &'static str> {
     const DAMAGED: &str = "a page of the tree is damaged";
     let number = |at: u64, width: u64| page.get(at as usize..(at + width) as usize).map(little).ok_or(DAMAGED);
-    let (kind, page_len) = (number(10, 2)?, page.len() as u64);
+    let kind = number(10, 2)?;
+    let page_len = page.len() as u64;
     // The pointers end at `lower`, and the nodes start at `upper`.
     let (lower, upper) = (number(12, 2)?, number(14, 2)?);
     let child = |pointer: u64| {
         let node = number(pointer, 2)?;
-        let (len, flags, value) = (number(node, 4)?, number(node + 4, 2)?, node + NODE_HEADER + number(node + 6, 2)?);
+        let len = number(node, 4)?;
+        let flags = number(node + 4, 2)?;
+        let value = node + NODE_HEADER + number(node + 6, 2)?;
         match kind {
             _ if node < upper || node % 2 == 1 || value > page_len => Err(DAMAGED),
             BRANCH => Ok(Pending::Page(number(node, 6)?)),

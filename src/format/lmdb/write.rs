@@ -12,7 +12,7 @@ const PAGE: u64 = 4096;
 const KEY: u64 = 8;
 /// A longer value goes to overflow pages, since two nodes must fit in a page.
 const MAX_INLINE: u64 = 2022;
-/// A node with its pointer, but without its value.
+/// The size of a node with its pointer, but without its value.
 const BARE_NODE: u64 = 2 + NODE_HEADER + KEY;
 const FAN_OUT: usize = ((PAGE - PAGE_HEADER) / BARE_NODE) as usize;
 
@@ -22,13 +22,13 @@ type Child = (u64, u64);
 pub struct Tree {
     sizes: Vec<u64>,
     leaves: Vec<Child>,
-    /// Each one's children, from the lowest level up.
+    /// The children of each branch, from the lowest level up.
     branches: Vec<Vec<Child>>,
     first_branch: u64,
     depth: u64,
 }
 
-/// What a value takes in its leaf.
+/// The bytes that a value takes in its leaf.
 fn in_leaf(size: u64) -> u64 {
     if size > MAX_INLINE { 8 } else { size.next_multiple_of(2) }
 }
@@ -48,7 +48,9 @@ struct Node {
 impl Tree {
     pub fn new(content: &Content, file: u64) -> Self {
         let sizes: Vec<u64> = (0..content.samples_per_file).map(|row| content.sample_bytes(file, row)).collect();
-        let (mut leaves, mut pages, mut room) = (Vec::new(), 2, 0);
+        let mut leaves = Vec::new();
+        let mut pages = 2;
+        let mut room = 0;
         for (row, size) in (0..).zip(&sizes) {
             if room < BARE_NODE + in_leaf(*size) {
                 leaves.push((pages, row));
@@ -56,10 +58,13 @@ impl Tree {
             }
             (pages, room) = (pages + overflow_pages(*size), room - BARE_NODE - in_leaf(*size));
         }
-        let (mut branches, mut level, mut depth) = (Vec::<Vec<Child>>::new(), leaves.clone(), 1);
+        let mut branches = Vec::<Vec<Child>>::new();
+        let mut level = leaves.clone();
+        let mut depth = 1;
         while level.len() > 1 {
-            // Sharing them out evenly leaves no branch with one child, which the library refuses.
-            let (count, known) = (level.len().div_ceil(FAN_OUT), branches.len());
+            // Dividing the children evenly leaves no branch with only one child, which the library refuses.
+            let count = level.len().div_ceil(FAN_OUT);
+            let known = branches.len();
             branches.extend(
                 (0..count).map(|nth| level[nth * level.len() / count..(nth + 1) * level.len() / count].to_vec()),
             );
@@ -79,7 +84,8 @@ impl Tree {
         let sizes =
             &self.sizes[first as usize..self.leaves.get(leaf + 1).map_or(self.sizes.len(), |next| next.1 as usize)];
         let len = |size: u64| NODE_HEADER + KEY + in_leaf(size);
-        let (mut at, mut next_page) = ((page + 1) * PAGE - sizes.iter().map(|size| len(*size)).sum::<u64>(), page + 1);
+        let mut at = (page + 1) * PAGE - sizes.iter().map(|size| len(*size)).sum::<u64>();
+        let mut next_page = page + 1;
         let node = |(row, size): (u64, &u64)| {
             let node = Node { row, size: *size, at, overflow: (overflow_pages(*size) > 0).then_some(next_page) };
             (at, next_page) = (at + len(*size), next_page + overflow_pages(*size));
@@ -97,13 +103,13 @@ impl Tree {
         Records { header: 2 * PAGE, ..listing.finish(self.pages() * PAGE) }
     }
 
-    pub fn paint(&self, draft: &Draft, canvas: &mut Canvas) {
+    pub fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
         let pages = canvas.window().start / PAGE..canvas.window().end.div_ceil(PAGE);
         (0..2).for_each(|page| canvas.lazily(PAGE, || self.meta(page)));
         let first = self.leaves.partition_point(|(page, _)| *page <= pages.start).saturating_sub(1);
         (first..self.leaves.len())
             .take_while(|leaf| self.leaves[*leaf].0 < pages.end)
-            .for_each(|leaf| self.paint_leaf(leaf, draft, canvas));
+            .for_each(|leaf| self.fill_leaf(leaf, draft, canvas));
         for page in pages.filter(|page| *page >= self.first_branch) {
             canvas.seek(page * PAGE);
             canvas.bytes(&branch(page, &self.branches[(page - self.first_branch) as usize]));
@@ -111,7 +117,9 @@ impl Tree {
     }
 
     fn meta(&self, page: u64) -> Vec<u8> {
-        let (mut out, leaves, last) = (Vec::new(), self.leaves.len() as u64, self.pages() - 1);
+        let mut out = Vec::new();
+        let leaves = self.leaves.len() as u64;
+        let last = self.pages() - 1;
         put(&mut out, &[(8, page), (2, 0), (6, META)]);
         out.extend(MAGIC);
         put(&mut out, &[(4, VERSION), (8, 0), (8, self.pages() * PAGE)]);
@@ -132,8 +140,9 @@ impl Tree {
         out
     }
 
-    fn paint_leaf(&self, leaf: usize, draft: &Draft, canvas: &mut Canvas) {
-        let (page, nodes) = (self.leaves[leaf].0, self.nodes(leaf));
+    fn fill_leaf(&self, leaf: usize, draft: &Draft, canvas: &mut Canvas) {
+        let page = self.leaves[leaf].0;
+        let nodes = self.nodes(leaf);
         let value = |node: &Node, canvas: &mut Canvas| {
             canvas.payload(&draft.filler, draft.records.places.get(node.row).payload_before, node.size);
         };

@@ -35,7 +35,7 @@ struct StripeFooter {
     streams: Vec<Vec<(u64, u64)>>,
 }
 
-/// The library's own message is that of another version of prost.
+/// A stripe's footer. It is declared here because the library's message type uses another version of prost.
 #[derive(Message)]
 struct StreamList {
     #[prost(message, repeated, tag = "1")]
@@ -60,7 +60,7 @@ struct Stream {
     length: u64,
 }
 
-/// Serves the library from memory.
+/// Serves the library's reads from memory. The fields are the file's length and a function that returns a range.
 struct Held<F>(u64, F);
 
 impl<F: Fn(u64, u64) -> Option<Bytes>> ChunkReader for Held<F> {
@@ -89,10 +89,11 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
     if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) {
         return Err(Damage { is_short: true, ..Damage::at(len, "it ends without an ORC postscript") });
     }
-    if let Some(fault) = super::vet::fault_in(tail) {
+    if let Some(fault) = super::validate::fault_in(tail) {
         return Err(Damage::at(len - 1, format!("its footer {fault}")));
     }
-    let (start, wanted) = (len - tail.len() as u64, Cell::new(None));
+    let start = len - tail.len() as u64;
+    let wanted = Cell::new(None);
     let from_tail = |offset: u64, size: u64| {
         wanted.set(Some(offset).filter(|offset| *offset < start));
         let rest = tail.get(offset.checked_sub(start)? as usize..)?;
@@ -114,7 +115,7 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
     }
     let columns = metadata.root_data_type().children().iter().enumerate();
     let owners =
-        columns.flat_map(|(nth, own)| own.data_type().all_indices().into_iter().map(move |id| (id as u32, nth)));
+        columns.flat_map(|(nth, named)| named.data_type().all_indices().into_iter().map(move |id| (id as u32, nth)));
     let footers = metadata.stripe_metadatas().iter().map(|_| OnceLock::new()).collect();
     Ok(Opened::Done(Box::new(Stripes { owners: owners.collect(), metadata, footers })))
 }
@@ -131,7 +132,12 @@ impl Catalog for Stripes {
     }
 
     fn leaves(&self) -> std::sync::Arc<[Leaf]> {
-        self.metadata.root_data_type().children().iter().map(|own| [own.name().into(), own.name().into()]).collect()
+        self.metadata
+            .root_data_type()
+            .children()
+            .iter()
+            .map(|named| [named.name().into(), named.name().into()])
+            .collect()
     }
 
     fn leaf_count(&self) -> usize {
@@ -159,7 +165,8 @@ impl Catalog for Stripes {
         let stripes = self.metadata.stripe_metadatas();
         let Ok(index) = stripes.binary_search_by_key(&offset, |stripe| stripe.footer_offset()) else { return Ok(()) };
         let unreadable = |reason: String| Damage::at(offset, format!("a stripe's footer cannot be read ({reason})"));
-        let (stored, mut plain) = (Bytes::copy_from_slice(bytes), Vec::new());
+        let stored = Bytes::copy_from_slice(bytes);
+        let mut plain = Vec::new();
         let mut unpacked = Decompressor::new(stored.clone(), self.metadata.compression(), Vec::new()).take(MAX_REQUEST);
         unpacked.read_to_end(&mut plain).map_err(|error| unreadable(error.to_string()))?;
         let list = StreamList::decode(&plain[..]).map_err(|error| unreadable(error.to_string()))?;
@@ -193,7 +200,8 @@ impl Catalog for Stripes {
         held: Ranges,
         batch: usize,
     ) -> Result<Batches, Damage> {
-        let (stripe, root) = (&self.metadata.stripe_metadatas()[group], self.metadata.root_data_type());
+        let stripe = &self.metadata.stripe_metadatas()[group];
+        let root = self.metadata.root_data_type();
         let ids = leaves.iter().map(|leaf| root.children()[*leaf].data_type().column_index());
         let projected = root.project(&ProjectionMask::roots(root, ids));
         let bytes = |offset: u64, len: u64| match offset {
@@ -222,20 +230,24 @@ impl Catalog for Stripes {
     }
 
     fn about(&self) -> About {
-        let (stripes, rows) = (0..self.footers.len(), self.metadata.number_of_rows().max(1));
-        let column = |(nth, own): (usize, &orc_rust::schema::NamedColumn)| {
+        let stripes = 0..self.footers.len();
+        let rows = self.metadata.number_of_rows().max(1);
+        let column = |(nth, named): (usize, &orc_rust::schema::NamedColumn)| {
             let stored: u64 = stripes.clone().map(|stripe| self.stored(stripe, nth)).sum();
-            let element = match own.data_type() {
+            let element = match named.data_type() {
                 DataType::Float { .. } => Element::Float32,
                 DataType::Double { .. } => Element::Float64,
                 DataType::Long { .. } => Element::Int64,
                 _ => Element::Int32,
             };
-            let kind = own.data_type().to_string().split_whitespace().next().unwrap_or_default().to_lowercase();
+            let kind = named.data_type().to_string().split_whitespace().next().unwrap_or_default().to_lowercase();
             let length = stored as f64 / rows as f64 / element.bytes() as f64;
-            Column { name: own.name().into(), kind, element, length, coverage: 1.0 }
+            Column { name: named.name().into(), kind, element, length, coverage: 1.0 }
         };
-        let codec = self.metadata.compression().map(|own| format!("{:?}", own.compression_type()).to_lowercase());
+        let codec = self
+            .metadata
+            .compression()
+            .map(|compression| format!("{:?}", compression.compression_type()).to_lowercase());
         About {
             columns: self.metadata.root_data_type().children().iter().enumerate().map(column).collect(),
             compression: codec.map(|name| name.replace("zlib", "gzip")),

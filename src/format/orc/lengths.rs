@@ -1,4 +1,5 @@
-//! Adds up the lengths of lists before the library does, which reserves room for any total that it is told.
+//! Adds up the lengths of lists before the library decodes them, because the library allocates any total that a file
+//! claims.
 
 use std::io::Read;
 
@@ -9,7 +10,7 @@ use orc_rust::stripe::Stripe;
 
 use crate::format::Damage;
 
-/// At eight bytes each, the 8 GiB that may be decoded together.
+/// At eight bytes each, this many values take the 8 GiB that may be decoded at once.
 const MAX_VALUES: u64 = 1 << 30;
 /// The numbers of bits that version 2 packs values in, by their code.
 const WIDTHS: [u32; 32] = [
@@ -38,9 +39,10 @@ pub fn check(stripe: &Stripe) -> Result<(), Damage> {
     Ok(())
 }
 
-/// At least the sum of a stream of unsigned integers. A run that is cut short is left for the library to report.
+/// An upper bound on the sum of a stream of unsigned integers. A truncated run is left for the library to report.
 fn total(bytes: &[u8], is_version_2: bool) -> u64 {
-    let (mut runs, next) = (Runs(bytes), if is_version_2 { Runs::next_of_version_2 } else { Runs::next_of_version_1 });
+    let mut runs = Runs(bytes);
+    let next = if is_version_2 { Runs::next_of_version_2 } else { Runs::next_of_version_1 };
     std::iter::from_fn(|| next(&mut runs)).fold(0, |sum, run| sum.saturating_add(run.try_into().unwrap_or(u64::MAX)))
 }
 
@@ -57,7 +59,9 @@ impl<'a> Runs<'a> {
     }
 
     fn packed(&mut self, count: u32, width: u32) -> Option<impl Iterator<Item = u128> + use<'a>> {
-        let (mut bytes, mut held, mut bits) = (self.0.split_off(..(count * width).div_ceil(8) as usize)?, 0, 0);
+        let mut bytes = self.0.split_off(..(count * width).div_ceil(8) as usize)?;
+        let mut held = 0;
+        let mut bits = 0;
         Some((0..count).map_while(move |_| {
             while bits < width {
                 (held, bits) = (held << 8 | u128::from(*bytes.split_off_first()?), bits + 8);
@@ -81,12 +85,14 @@ impl<'a> Runs<'a> {
         if header >> 6 == 0 {
             return Some(self.packed(1, 8 * (header >> 3) + 8)?.next()? * u128::from(header % 8 + 3));
         }
-        let (code, count) = ((header >> 1 & 31) as usize, (header % 2) * 0x100 + self.byte()? + 1);
+        let code = (header >> 1 & 31) as usize;
+        let count = (header % 2) * 0x100 + self.byte()? + 1;
         match header >> 6 {
             1 => Some(self.packed(count, WIDTHS[code])?.sum()),
             2 => self.patched(count, WIDTHS[code]),
             _ => {
-                let (first, zigzag) = (self.varint()?, self.varint()?);
+                let first = self.varint()?;
+                let zigzag = self.varint()?;
                 let step = i128::from(zigzag >> 1) ^ -i128::from(zigzag & 1);
                 if code == 0 {
                     return Some(walk(first, (1..count).map(|_| step)));
@@ -100,16 +106,18 @@ impl<'a> Runs<'a> {
 
     /// Each value is a base and low bits, and a few get high bits from a patch.
     fn patched(&mut self, count: u32, width: u32) -> Option<u128> {
-        let (third, fourth) = (self.byte()?, self.byte()?);
-        let (base, patch_width) = (self.packed(1, 8 * (third >> 5) + 8)?.next()?, WIDTHS[third as usize % 32]);
+        let third = self.byte()?;
+        let fourth = self.byte()?;
+        let base = self.packed(1, 8 * (third >> 5) + 8)?.next()?;
+        let patch_width = WIDTHS[third as usize % 32];
         let low: u128 = self.packed(count, width)?.sum();
-        let entry_width = WIDTHS.into_iter().find(|own| *own > patch_width + (fourth >> 5))?;
+        let entry_width = WIDTHS.into_iter().find(|candidate| *candidate > patch_width + (fourth >> 5))?;
         let high: u128 = self.packed(fourth % 32, entry_width)?.map(|entry| entry % (1 << patch_width)).sum();
         Some((base * u128::from(count) + low).saturating_add(high.saturating_mul(1 << width)))
     }
 }
 
-/// The sum of the sizes of a first value and of those that the steps lead to.
+/// The sum of the absolute values of a sequence that starts at `first` and changes by each of `steps`.
 fn walk(first: u64, steps: impl Iterator<Item = i128>) -> u128 {
     steps
         .fold((i128::from(first), u128::from(first)), |(at, sum), step| (at + step, sum + (at + step).unsigned_abs()))

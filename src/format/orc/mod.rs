@@ -5,7 +5,7 @@ mod catalog;
 #[cfg(feature = "orc")]
 mod lengths;
 #[cfg(feature = "orc")]
-mod vet;
+mod validate;
 #[cfg(feature = "orc")]
 mod writer;
 

@@ -12,7 +12,7 @@ use crate::format::Damage;
 use crate::format::table::Sink;
 use crate::lang::spec::{Compression, Content};
 
-/// The library keeps what it writes to, so the bytes are shared with it.
+/// The library takes ownership of its output, so the buffer is shared with it.
 #[derive(Clone, Default)]
 struct Output(Arc<Mutex<Vec<u8>>>);
 

@@ -56,12 +56,12 @@ fn footer_in(tail: &[u8]) -> Option<&[u8]> {
     rest.get(rest.len().checked_sub(u32::from_le_bytes(*end.first_chunk()?) as usize)?..)
 }
 
-/// Of those that `tail` holds.
+/// Checks the page indexes that lie within `tail`.
 fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Result<(), Damage> {
     let columns = metadata.row_groups().iter().flat_map(|group| group.columns());
     for offset in columns.filter_map(|column| u64::try_from(column.offset_index_offset()?).ok()) {
         let index = offset.checked_sub(len - tail.len() as u64).and_then(|start| tail.get(start as usize..));
-        if index.is_some_and(super::vet::claims_too_many_pages) {
+        if index.is_some_and(super::validate::claims_too_many_pages) {
             return Err(Damage::at(offset, "a page index claims more pages than it has bytes"));
         }
     }
@@ -69,7 +69,7 @@ fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Resu
 }
 
 /// `counted` are the leaves whose values will be counted from their statistics, if that is known.
-/// Only timed reads bring `schemas`. Any other read also checks the footer in full.
+/// Only timed reads pass `schemas`. Any other read also checks the footer in full.
 pub fn open(
     len: u64,
     tail: &[u8],
@@ -92,7 +92,7 @@ pub fn open(
         .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(sizes);
-    if let Some(fault) = footer_in(tail).and_then(|footer| super::vet::fault_in(footer, schema_end)) {
+    if let Some(fault) = footer_in(tail).and_then(|footer| super::validate::fault_in(footer, schema_end)) {
         return Err(Damage::at(len - 8, format!("its footer {fault}")));
     }
     known.iter().for_each(|known| options.set_schema(known.parquet.clone()));
@@ -135,7 +135,8 @@ impl RowGroups {
         let in_file = |start: i64, size: i64| start >= 0 && size > 0 && start as u64 + size as u64 <= len;
         let has_rows = |group: &usize| self.metadata.row_group(*group).num_rows() > 0;
         (0..self.metadata.num_row_groups()).filter(has_rows).all(|group| {
-            let (columns, indexes) = (self.metadata.row_group(group).columns(), self.page_indexes(group));
+            let columns = self.metadata.row_group(group).columns();
+            let indexes = self.page_indexes(group);
             let mut pages = indexes.into_iter().flatten().map(|index| index.page_locations());
             !columns.is_empty()
                 && columns.iter().all(|column| in_file(start_of(column), column.compressed_size()))

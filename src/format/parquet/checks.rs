@@ -1,4 +1,4 @@
-//! Finds the damage in a footer and in page headers that the library lets pass and PyArrow does not.
+//! Finds corruption in a footer and in page headers that the library accepts and PyArrow rejects.
 
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{Compression, LogicalType};
@@ -9,7 +9,7 @@ use super::structs::{self, PageHeader};
 use super::thrift::Thrift;
 use crate::format::guarded;
 
-/// What is wrong, as it goes on from "its footer". `metadata` is what the library made of `footer`.
+/// Describes a fault, in words that follow "its footer". `metadata` is the library's parse of `footer`.
 pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'static str> {
     if !structs::is_footer(footer) {
         return Some("lacks a field, or has one of the wrong type");
@@ -18,7 +18,7 @@ pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'st
         return Some("has a nested column of an unknown type");
     }
     let file = metadata.file_metadata();
-    // The library also fails for types that it lacks, which are no damage.
+    // The library also fails for types that it does not support, which are not corruption.
     let arrow_schema = guarded(|| Ok(parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?));
     if arrow_schema.is_err_and(|damage| damage.reason.contains(ARROW_SCHEMA_META_KEY)) {
         return Some("has an Arrow schema that cannot be decoded");

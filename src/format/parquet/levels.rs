@@ -46,7 +46,8 @@ impl Rules {
     /// Gives how many rows start in a page, if that can be told, or says what is wrong with the page.
     #[expect(deprecated, reason = "old files have levels in this encoding")]
     pub fn check(&self, page: &Page, levels: &mut Levels) -> Result<Option<u64>, &'static str> {
-        let (max_repetition, max_definition) = (self.column.max_rep_level() as u8, self.column.max_def_level() as u8);
+        let max_repetition = self.column.max_rep_level() as u8;
+        let max_definition = self.column.max_def_level() as u8;
         let count = page.num_values() as usize;
         let mut rest = &page.buffer()[..];
         let stored = match page {
@@ -117,7 +118,7 @@ fn occurrences(levels: &[u8], wanted: u8) -> usize {
     levels.chunks(128).map(|chunk| usize::from(count(chunk))).sum()
 }
 
-/// Takes bytes that follow their length.
+/// Consumes a 32-bit length, and returns that many of the following bytes.
 fn with_length<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
     bytes.split_off(..len as usize)

@@ -8,7 +8,7 @@ mod runs;
 mod schema;
 mod structs;
 mod thrift;
-mod vet;
+mod validate;
 mod writer;
 
 use arrow_schema::SchemaRef;

@@ -20,9 +20,9 @@ pub struct Group<'a> {
     pub metadata: &'a ParquetMetaData,
     pub index: usize,
     pub held: Arc<Ranges>,
-    /// Whether all of its rows will be read.
+    /// Whether all of the group's rows will be read.
     pub is_whole: bool,
-    /// With these, the decoder skips pages without reading them.
+    /// With the page indexes, the decoder skips pages without reading them.
     pub page_indexes: Option<&'a [OffsetIndexMetaData]>,
 }
 
@@ -35,12 +35,12 @@ struct CheckedPages {
 
 struct OneChunk(Option<Box<dyn PageReader>>);
 
-/// The library makes two zstd contexts for each column chunk. Each asks the processor what it can do, which in
-/// a virtual machine takes longer than decoding a small chunk. So its pages are taken as they are stored.
+/// The library makes two zstd contexts for each column chunk. Each context queries the CPU's features, which in a
+/// virtual machine takes longer than decoding a small chunk. So this reader decompresses the pages itself.
 struct ZstdPages {
     stored: SerializedPageReader<Ranges>,
     /// The bytes of the whole chunk when it is not compressed.
-    most: usize,
+    max_len: usize,
 }
 
 thread_local! {
@@ -60,8 +60,8 @@ impl RowGroups for Group<'_> {
         let pages: Box<dyn PageReader> = match column.compression() {
             Compression::ZSTD(_) => {
                 let as_stored = column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
-                let most = column.uncompressed_size().clamp(0, i32::MAX.into()) as usize;
-                Box::new(ZstdPages { stored: pages(&as_stored)?, most })
+                let max_len = column.uncompressed_size().clamp(0, i32::MAX.into()) as usize;
+                Box::new(ZstdPages { stored: pages(&as_stored)?, max_len })
             }
             _ => Box::new(pages(column)?),
         };
@@ -143,7 +143,7 @@ impl ZstdPages {
         if !frames.is_empty() {
             let is_one_frame = zstd::zstd_safe::find_frame_compressed_size(frames) == Ok(frames.len());
             let stated = zstd::zstd_safe::get_frame_content_size(frames).ok().flatten().filter(|_| is_one_frame);
-            let room = stated.map_or(self.most, |len| self.most.min(len as usize));
+            let room = stated.map_or(self.max_len, |len| self.max_len.min(len as usize));
             let values = ZSTD.with_borrow_mut(|zstd| zstd.decompress(frames, room))?;
             *stored = if plain == 0 { values } else { [levels, &values].concat() }.into();
         }

@@ -1,15 +1,15 @@
-//! A table's schema, worked out once for all its files. With thousands of columns that takes as long as decoding.
+//! A table's schema, converted once for all its files. With thousands of columns, converting takes as long as decoding.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::schema::types::SchemaDescPtr;
 
-use super::vet;
+use super::validate;
 use crate::format::Damage;
 use crate::lang::spec::Leaf;
 
-/// It belongs to one phase, so the same leaves are always wanted of it.
+/// A `Schema` belongs to one phase, so it is always asked for the same leaves.
 #[derive(Debug)]
 pub struct Schema {
     pub parquet: SchemaDescPtr,
@@ -57,9 +57,10 @@ impl SchemaCache {
         footer.starts_with(start).then(|| (schema.clone(), start.len()))
     }
 
-    /// `footer` must have passed [`vet::fault_in`].
+    /// `footer` must have passed [`validate::fault_in`].
     pub fn put(&self, footer: &[u8], schema: &Arc<Schema>) {
-        let known = vet::schema_end(footer).map(|end| Known { start: footer[..end].into(), schema: schema.clone() });
+        let known =
+            validate::schema_end(footer).map(|end| Known { start: footer[..end].into(), schema: schema.clone() });
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = known;
     }
 }

@@ -1,4 +1,4 @@
-//! Holds a footer or a page header to the format's Thrift definition.
+//! Validates a footer or a page header against the format's Thrift definition.
 //!
 //! The library reads each field as the type that it expects, whatever type the bytes name. Other readers refuse that.
 
@@ -106,7 +106,8 @@ impl Type {
         }
     }
 
-    /// Passes one value. `visit` gets the id and the value of each 32-bit field, after the id of its parent.
+    /// Consumes one value. For each 32-bit field, `visit` gets the ids of the field's parent and of the field, and the
+    /// value.
     fn pass(&self, thrift: &mut Thrift, parent: i64, visit: &mut impl FnMut([i64; 2], i64)) -> Option<()> {
         match self {
             Bool => Some(()),
@@ -145,7 +146,7 @@ pub fn is_footer(bytes: &[u8]) -> bool {
 pub struct PageHeader {
     pub uncompressed_len: usize,
     pub stored_len: usize,
-    /// It is 0 unless the page holds data. Nulls count.
+    /// The number of values, including nulls. It is 0 unless the page holds data.
     pub values: u64,
     /// A page of version 2 starts with this many bytes of levels, which are not compressed.
     pub levels_len: usize,
@@ -153,8 +154,11 @@ pub struct PageHeader {
 
 /// Takes a header off the front of `bytes`, if it is sound.
 pub fn page_header(bytes: &mut &[u8]) -> Option<PageHeader> {
-    let (mut thrift, mut header) = (Thrift(bytes), PageHeader::default());
-    let (mut page_type, mut detail, mut is_invalid) = (0, 0, false);
+    let mut thrift = Thrift(bytes);
+    let mut header = PageHeader::default();
+    let mut page_type = 0;
+    let mut detail = 0;
+    let mut is_invalid = false;
     PAGE_HEADER.pass(&mut thrift, 0, &mut |field, value| {
         match field {
             [0, 1] => page_type = value,

@@ -11,7 +11,7 @@ const SET: u8 = 10;
 const MAP: u8 = 11;
 pub const STRUCT: u8 = 12;
 
-/// The bytes that are left. Its methods give `None` where the bytes make no sense.
+/// A reader that holds the remaining bytes. Its methods return `None` if the bytes are invalid.
 pub struct Thrift<'a>(pub &'a [u8]);
 
 impl Thrift<'_> {
@@ -20,7 +20,8 @@ impl Thrift<'_> {
     }
 
     pub fn unsigned(&mut self) -> Option<u64> {
-        let (mut value, mut shift) = (0, 0u32);
+        let mut value = 0;
+        let mut shift = 0u32;
         loop {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7f).wrapping_shl(shift);
@@ -35,7 +36,7 @@ impl Thrift<'_> {
         self.unsigned().map(|bits| (bits >> 1) as i64 ^ -((bits & 1) as i64))
     }
 
-    /// Moves `id` on, and gives the field's type; 0 ends a struct.
+    /// Reads a field's header, updates `id` and returns the field's type. Type 0 ends a struct.
     pub fn field(&mut self, id: &mut i64) -> Option<u8> {
         let byte = self.byte()?;
         if byte & 15 > 0 {
@@ -44,7 +45,7 @@ impl Thrift<'_> {
         Some(byte & 15)
     }
 
-    /// Its length, and the type of its elements.
+    /// Reads a list's header, and returns the list's length and the type of its elements.
     pub fn list(&mut self) -> Option<(u64, u8)> {
         let byte = self.byte()?;
         Some((if byte >> 4 == 15 { self.unsigned()? } else { (byte >> 4).into() }, byte & 15))

@@ -1,14 +1,14 @@
-//! Arrow's equality of arrays goes row by row where there are nulls, and then takes as long as decoding them.
+//! Compares arrays quickly. Arrow compares arrays with nulls row by row, which takes as long as decoding them.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 
 pub fn is_same(expected: &ArrayRef, found: &ArrayRef) -> bool {
-    is_plainly_same(expected, found) || expected == found
+    is_same_fast(expected, found) || expected == found
 }
 
-/// `false` proves nothing.
-fn is_plainly_same(expected: &dyn Array, found: &dyn Array) -> bool {
+/// A fast check for equality. The arrays may still be equal if it returns `false`.
+fn is_same_fast(expected: &dyn Array, found: &dyn Array) -> bool {
     if (expected.data_type(), expected.len(), expected.nulls()) != (found.data_type(), found.len(), found.nulls()) {
         return false;
     }
@@ -27,7 +27,7 @@ fn is_plainly_same(expected: &dyn Array, found: &dyn Array) -> bool {
 fn has_same_values<const WIDTH: usize>(expected: &dyn Array, found: &dyn Array) -> bool {
     let Some(nulls) = expected.nulls() else { return false };
     let data = [expected, found].map(Array::to_data);
-    let [expected, found] = data.each_ref().map(|own| &own.buffers()[0].as_chunks::<WIDTH>().0[own.offset()..]);
+    let [expected, found] = data.each_ref().map(|array| &array.buffers()[0].as_chunks::<WIDTH>().0[array.offset()..]);
     nulls.valid_indices().all(|row| expected[row] == found[row])
 }
 
@@ -42,9 +42,9 @@ mod tests {
 
     #[test]
     fn it_agrees_with_arrow() {
-        let numbers = |own: [Option<i32>; 3]| Arc::new(Int32Array::from(own.to_vec())) as ArrayRef;
-        let lists = |own: [Option<&[i64]>; 3]| {
-            let rows = own.map(|row| row.map(|row| row.iter().copied().map(Some)));
+        let numbers = |values: [Option<i32>; 3]| Arc::new(Int32Array::from(values.to_vec())) as ArrayRef;
+        let lists = |values: [Option<&[i64]>; 3]| {
+            let rows = values.map(|row| row.map(|row| row.iter().copied().map(Some)));
             Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(rows)) as ArrayRef
         };
         let arrays = [

@@ -1,4 +1,4 @@
-//! What reading a generated table takes, worked out from the expected size of each column.
+//! Estimates the cost of reading a generated table, from the expected size of each column.
 
 use super::{Reading, chunk, rows_per_page};
 use crate::format::coalesce::coalesce;
@@ -8,7 +8,7 @@ use crate::lang::spec::{Column, Content, Element, Format, Sample};
 
 /// A footer takes about this much to describe a column, in every format.
 const FOOTER_PER_COLUMN: f64 = 20.0;
-/// Of a unit with more groups than this, the rest are taken to be alike.
+/// If a unit has more groups than this, the remaining groups are assumed to be like the first ones.
 const MAX_MODELLED_GROUPS: usize = 8;
 
 /// The bytes that a format adds to the payload, as measured on its writer's output. They vary a little with the values.
@@ -19,7 +19,7 @@ pub struct Overheads {
     pub min_integer_bytes: f64,
     /// The length that comes before each binary value takes this much.
     pub length_prefix_bytes: f64,
-    /// This is `None` if the format does not cut a column's group into pages.
+    /// The size of a page's header, or `None` if the format does not split column chunks into pages.
     pub page_header_bytes: Option<f64>,
     /// The footer takes this much for each column of each group.
     pub footer_bytes_per_chunk: f64,
@@ -27,7 +27,8 @@ pub struct Overheads {
     pub max_statistic_bytes: f64,
 }
 
-/// The leaves that a phase reads: for each, how many are stored before it, and the bytes of a row in those and in itself.
+/// The leaves that a phase reads. Each entry has the number of leaves stored before the leaf, the bytes of a row in
+/// those earlier leaves, and the bytes of a row in the leaf itself.
 #[derive(Debug)]
 pub struct Model(Vec<(u64, f64, f64)>);
 
@@ -54,11 +55,13 @@ fn widening(bytes: f64, element: Element, format: Format) -> f64 {
 
 /// For each kind of leaf: how many there are, and the bytes of a row in one.
 fn leaves(content: &Content) -> Vec<(u64, f64)> {
-    let (format, payload) = (content.format, content.sample.mean_bytes());
+    let format = content.format;
+    let payload = content.sample.mean_bytes();
     let of_block = |block: &Column| match content.is_map(block) {
         false => vec![(block.count, block.mean_bytes() + framing(block, format))],
         true => {
-            let (entries, entry) = (block.count as f64 * block.coverage, Column { coverage: 1.0, ..block.clone() });
+            let entries = block.count as f64 * block.coverage;
+            let entry = Column { coverage: 1.0, ..block.clone() };
             vec![(1, 4.0 * entries + 4.0), (1, entries * (entry.mean_bytes() + framing(&entry, format)) + 4.0)]
         }
     };
@@ -78,7 +81,7 @@ pub(super) fn model(content: &Content, read: &[usize]) -> Model {
         Some(_) => content
             .features()
             .iter()
-            .map(|own| own.column.mean_bytes() + framing(&own.column, content.format))
+            .map(|feature| feature.column.mean_bytes() + framing(&feature.column, content.format))
             .collect(),
         None => {
             leaves(content).into_iter().flat_map(|(count, bytes)| std::iter::repeat_n(bytes, count as usize)).collect()
@@ -98,7 +101,7 @@ pub fn footer_bytes(content: &Content) -> f64 {
     50.0 + leaf_count(content) as f64 * (FOOTER_PER_COLUMN + chunks * (overheads.footer_bytes_per_chunk + statistics))
 }
 
-/// What opening a file of `len` bytes reads: a first guess, and the whole footer if that is longer.
+/// The bytes read when opening a file of `len` bytes: a first guess, and then the whole footer if it is longer.
 pub fn tail_bytes(format: Format, len: u64, footer: u64) -> u64 {
     let first = table_format(format).overheads().first_tail_bytes;
     len.min(first) + if footer > first { footer } else { 0 }
@@ -125,25 +128,30 @@ impl<'a> Sizes<'a> {
         Self { content, leaves, per_row, page_rows, page_header }
     }
 
-    /// What so many leaves, with so many bytes in a row between them, take for the first rows of a group.
+    /// The stored size of the first `rows` rows of a group, in `leaves` leaves that together take `per_row` bytes a
+    /// row.
     fn stored(&self, leaves: u64, per_row: f64, rows: u64) -> f64 {
         rows as f64 * per_row + (rows.div_ceil(self.page_rows) * leaves) as f64 * self.page_header
     }
 
-    /// The extents for those of `wanted` that lie in its first group.
+    /// Appends the extents for the rows of `wanted` that lie in the same group as its first row.
     fn leading_extents(&self, wanted: Rows, reading: Option<&Reading>, out: &mut Vec<Extent>) {
         let index = wanted.first / self.content.samples_per_chunk;
-        let (group, known) = (chunk(self.content, index), out.len());
+        let group = chunk(self.content, index);
+        let known = out.len();
         let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
         let first = (rows.first - group.first) / self.page_rows * self.page_rows;
         let end = (rows.end() - group.first).next_multiple_of(self.page_rows).min(group.count);
         let start = index as f64 * self.stored(self.leaves, self.per_row, self.content.samples_per_chunk);
-        let (chosen, is_selected) =
-            (reading.and_then(|own| own.chosen.as_ref()), reading.is_some_and(|own| own.selection.is_some()));
+        let (chosen, is_selected) = (
+            reading.and_then(|reading| reading.chosen.as_ref()),
+            reading.is_some_and(|reading| reading.selection.is_some()),
+        );
         match chosen.filter(|_| is_selected || end - first < group.count) {
-            Some(chosen) => out.extend(chosen.model.0.iter().map(|(leaves, before, own)| {
-                let at =
-                    |rows| (start + self.stored(*leaves, *before, group.count) + self.stored(1, *own, rows)).round();
+            Some(chosen) => out.extend(chosen.model.0.iter().map(|(leaves, before, row_bytes)| {
+                let at = |rows| {
+                    (start + self.stored(*leaves, *before, group.count) + self.stored(1, *row_bytes, rows)).round()
+                };
                 Extent::toward(rows, at(first) as u64, at(end) as u64, 0)
             })),
             None => {
@@ -169,8 +177,13 @@ pub fn estimate(
     request: u64,
     gap: Option<u64>,
 ) -> Estimate {
-    let (sizes, all) = (Sizes::new(content), Rows { first: 0, count: content.samples_per_file });
-    let (mut extents, mut groups, mut modelled, mut wanted, mut held) = (Vec::new(), 0, 0, 0, 0);
+    let sizes = Sizes::new(content);
+    let all = Rows { first: 0, count: content.samples_per_file };
+    let mut extents = Vec::new();
+    let mut groups = 0;
+    let mut modelled = 0;
+    let mut wanted = 0;
+    let mut held = 0;
     for part in parts {
         let mut rows = if let Part::Rows(rows) = part { *rows } else { all };
         wanted += rows.count;
@@ -187,7 +200,7 @@ pub fn estimate(
     let mut estimate = Estimate { is_rough: true, decoded_at_once: held, ..Estimate::default() };
     let scale = wanted as f64 / modelled as f64;
     match &extents[..] {
-        // What is one range so far goes on as one.
+        // If the modelled groups merged into one range, assume that the remaining groups join that range too.
         [only] if apart > 1 => {
             estimate.add_bytes(only, scale);
             estimate.add_ranges(1.0, ((only.end - only.start) as f64 * scale) as u64, request);
@@ -198,13 +211,14 @@ pub fn estimate(
     Estimate { index_bytes: tail_bytes(content.format, len, footer) as f64, ..estimate }
 }
 
-/// That of a file, and of its footer.
+/// The expected length of a file, and the expected length of its footer.
 pub fn expected_len(content: &Content) -> (u64, u64) {
-    let (sizes, footer) = (Sizes::new(content), footer_bytes(content));
+    let sizes = Sizes::new(content);
+    let footer = footer_bytes(content);
     ((sizes.stored(sizes.leaves, sizes.per_row, content.samples_per_file) + footer) as u64, footer as u64)
 }
 
-/// Those for the rows of `wanted` that lie in its first group.
+/// Appends the expected extents for the rows of `wanted` that lie in the same group as its first row.
 pub fn expected_extents(content: &Content, reading: Option<&Reading>, wanted: Rows, out: &mut Vec<Extent>) {
     Sizes::new(content).leading_extents(wanted, reading, out);
 }

@@ -17,15 +17,16 @@ use crate::lang::spec::{Content, Format, Leaf, Phase, Sample};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
 
-/// A format's own footer. A group is a row group or a stripe, and a leaf a column that can be read alone.
+/// A table's metadata, parsed from its footer. A group is a row group or a stripe. A leaf is a column that can be read
+/// alone.
 pub trait Catalog: Debug + Send + Sync {
     fn group_rows(&self) -> Vec<u64>;
     fn leaves(&self) -> Arc<[Leaf]>;
     fn leaf_count(&self) -> usize;
-    /// Appends the starts and ends of what holds `rows` of a leaf. The rows count within their group.
+    /// Appends the start and end of each byte range that holds `rows` of a leaf. `rows` is relative to the group.
     fn ranges(&self, group: usize, leaf: usize, rows: Rows, out: &mut Vec<(u64, u64)>);
     fn stored(&self, group: usize, leaf: usize) -> u64;
-    /// How many values a leaf has, or for a binary one how many bytes, if the footer tells.
+    /// The number of values in a leaf, or the number of bytes in a binary leaf, if the footer gives it.
     fn values(&self, group: usize, leaf: usize) -> Option<u64>;
     /// The offset and the length of what must be read, and given to `learn`, before a group can be located.
     fn lacks(&self, _group: usize) -> Option<(u64, u64)> {
@@ -56,7 +57,7 @@ pub struct FooterRequest<'a> {
     pub by_rows: bool,
     /// The leaves whose values will be counted from their statistics, if that is known.
     pub counted: Option<&'a [usize]>,
-    /// What the phase takes of the table. Only timed reads have this.
+    /// What the phase reads of the table. This is set only for timed reads.
     pub reading: Option<&'a Reading>,
 }
 
@@ -82,17 +83,19 @@ pub struct Footer {
 /// What a phase reads of a whole file.
 #[derive(Clone, Debug, Default)]
 pub struct Taken {
-    /// The leaves that it reads, and all that there are.
+    /// The number of leaves that the phase reads, and the total number of leaves.
     pub leaves: (u64, u64),
     pub payload: u64,
     pub over_read: u64,
-    /// Some of the ranges' lengths, evenly from the shortest to the longest, and how many there are in all.
+    /// An evenly spaced sample of the ranges' lengths, from the shortest to the longest. `ranges` is the total number
+    /// of ranges.
     pub lengths: Box<[u64]>,
     pub ranges: u64,
 }
 
 impl Footer {
-    /// Start with an empty `tail`. `by_rows` says that parts of groups will be asked for.
+    /// Parses the footer in `tail`, which is empty in the first call. `by_rows` says that parts of groups will be asked
+    /// for.
     pub fn read(
         format: Format,
         origin: Option<(&Arc<Content>, u64)>,
@@ -132,9 +135,10 @@ impl Footer {
             && self.catalog.leaf_count() as u64 == estimate::leaf_count(content)
     }
 
-    /// The first thing to read before these rows can be located.
+    /// The offset and the length of the next range that must be read before these rows can be located.
     pub fn lacks(&self, rows: Rows) -> Option<(u64, u64)> {
-        let groups = (self.group_of(rows.first)..self.ends.len()).take_while(|own| self.group(*own).first < rows.end());
+        let groups =
+            (self.group_of(rows.first)..self.ends.len()).take_while(|index| self.group(*index).first < rows.end());
         groups.filter(|group| self.group(*group).count > 0).find_map(|group| self.catalog.lacks(group))
     }
 
@@ -142,11 +146,12 @@ impl Footer {
         guarded(|| self.catalog.learn(offset, bytes))
     }
 
-    /// Fails if a phase names a column that `table`, this file, lacks.
+    /// Measures what a phase reads of this file, whose name is `table`. Fails if the phase names a column that the file
+    /// lacks.
     pub fn measure(&self, phase: &Phase, table: &str) -> Result<Taken, Diagnostic> {
         const KEPT_LENGTHS: usize = 16;
         let names = self.catalog.leaves();
-        let leaves = phase.selection.as_ref().map_or(Ok(self.leaves.clone()), |own| own.among(&names, table))?;
+        let leaves = phase.selection.as_ref().map_or(Ok(self.leaves.clone()), |chosen| chosen.among(&names, table))?;
         let read: Vec<Leaf> = leaves.iter().map(|leaf| names[*leaf].clone()).collect();
         phase.transforms.iter().try_for_each(|transforms| transforms.check(&read, table))?;
         let mut extents = Vec::new();
@@ -201,33 +206,38 @@ impl Footer {
         self.catalog.about()
     }
 
-    /// Of a generated file: its columns that are wanted, and its index.
+    /// For a generated file, the dataset with only the wanted columns, and the file's index.
     pub(super) fn chosen(&self) -> Option<(&Arc<Content>, u64)> {
         let (content, file) = self.origin.as_ref()?;
         Some((self.reading.as_ref().and_then(|reading| reading.content()).unwrap_or(content), *file))
     }
 
-    /// Ranges that touch become one, unless `is_apart` keeps each column's to itself.
+    /// Adjacent ranges are merged. If `is_apart`, ranges of different columns stay separate.
     fn push_extents(&self, rows: Rows, leaves: &[usize], is_apart: bool, out: &mut Vec<Extent>) {
-        let (index, known) = (self.group_of(rows.first), out.len());
-        let (within, mut ranges, mut own) =
-            (Rows { first: rows.first - self.group(index).first, ..rows }, Vec::new(), Vec::new());
+        let index = self.group_of(rows.first);
+        let known = out.len();
+        let within = Rows { first: rows.first - self.group(index).first, ..rows };
+        let mut ranges = Vec::new();
+        let mut leaf_ranges = Vec::new();
         for leaf in leaves {
-            self.catalog.ranges(index, *leaf, within, &mut own);
-            ranges.extend(own.drain(..).map(|(start, end)| (start, end, if is_apart { *leaf } else { 0 })));
+            self.catalog.ranges(index, *leaf, within, &mut leaf_ranges);
+            ranges.extend(leaf_ranges.drain(..).map(|(start, end)| (start, end, if is_apart { *leaf } else { 0 })));
         }
         ranges.sort_unstable();
         for run in ranges.chunk_by(|a, b| a.1 == b.0 && a.2 == b.2) {
             out.push(Extent::toward(rows, run[0].0, run[run.len() - 1].1, 0));
         }
         // Columns of nothing but nulls may take no bytes.
-        out.extend((out.len() == known).then(|| Extent::toward(rows, 0, 0, 0)));
+        if out.len() == known {
+            out.push(Extent::toward(rows, 0, 0, 0));
+        }
     }
 
-    /// The ranges for those of `wanted` that lie in its first group.
+    /// Appends the ranges for the rows of `wanted` that lie in the same group as its first row.
     pub fn leading_extents(&self, wanted: Rows, out: &mut Vec<Extent>) {
         let index = self.group_of(wanted.first);
-        let (group, known) = (self.group(index), out.len());
+        let group = self.group(index);
+        let known = out.len();
         let rows = Rows::between(wanted.first, wanted.end().min(group.end()));
         let is_selected = self.reading.as_ref().is_some_and(|reading| reading.selection.is_some());
         self.push_extents(rows, &self.leaves, is_selected, out);

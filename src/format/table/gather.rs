@@ -18,7 +18,7 @@ const BATCH_ROWS: u64 = 8192;
 /// Collects ranges until they make rows that can be decoded.
 pub struct Gatherer {
     footer: Arc<Footer>,
-    /// The salts that the values may come from. It is empty if the values are not compared.
+    /// The salts that the values may come from. The list is empty if the values are not compared.
     salts: Arc<[u64]>,
     ranges: Vec<(u64, Vec<u8>)>,
 }
@@ -33,16 +33,23 @@ impl Gatherer {
             Some((start, held)) if *start + held.len() as u64 == slice.offset => held.extend_from_slice(bytes),
             _ => self.ranges.push((slice.offset, bytes.to_vec())),
         }
-        let (rows, footer) = (slice.ends_rows.then_some(slice.rows)?, self.footer.clone());
+        if !slice.ends_rows {
+            return None;
+        }
+        let rows = slice.rows;
+        let footer = self.footer.clone();
         self.ranges.sort_by_key(|(start, _)| *start);
         let ranges = Ranges(self.ranges.drain(..).map(|(start, bytes)| (start, bytes.into())).collect());
         let salts = self.salts.clone();
         Some(Box::new(move || {
             let start = ranges.0[0].0;
             let outcome = guarded(|| decode(&footer, &salts, rows, ranges, &mut decoded)).map(|()| decoded);
-            outcome.map_err(|damage| match damage.is_of_transform {
-                true => damage,
-                false => Damage::new(format!("in the data from offset {start} on, {}", damage.reason)),
+            outcome.map_err(|damage| {
+                if damage.is_of_transform {
+                    damage
+                } else {
+                    Damage::new(format!("in the data from offset {start} on, {}", damage.reason))
+                }
             })
         }))
     }
@@ -60,9 +67,11 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
     let named = if transformer.is_some() { table(&0) } else { None };
     for batch in footer.catalog.batches(group, &footer.leaves, within, held, batch_rows as usize)? {
         let batch = batch?;
-        let (columns, count) = (wanted_columns(footer, &batch)?, batch.num_rows() as u64);
+        let columns = wanted_columns(footer, &batch)?;
+        let count = batch.num_rows() as u64;
         columns.iter().for_each(|column| count_values(column, decoded));
-        let (start, mut transforming) = (host::thread_time(), 0);
+        let start = host::thread_time();
+        let mut transforming = 0;
         compare(&versions, Rows { first, count }, &columns)?;
         if let Some(transformer) = transformer {
             let leaf = |name: &str| [name.into(), name.into()];
@@ -93,7 +102,7 @@ fn compare(versions: &[Table], rows: Rows, columns: &[ArrayRef]) -> Result<(), D
     }
 }
 
-/// Of a generated map, only the selected entries, each as a column.
+/// The batch's columns. A generated map is replaced by its selected entries, each as a column.
 fn wanted_columns(footer: &Footer, batch: &RecordBatch) -> Result<Vec<ArrayRef>, Damage> {
     let Some(chosen) = footer.reading.as_ref().and_then(|reading| reading.chosen.as_ref()) else {
         return Ok(batch.columns().to_vec());
@@ -108,7 +117,7 @@ fn wanted_columns(footer: &Footer, batch: &RecordBatch) -> Result<Vec<ArrayRef>,
     Ok(columns)
 }
 
-/// Takes each value that is not null, however deeply it is nested, as if it were a sample.
+/// Counts each value that is not null, however deeply it is nested, as if it were a sample.
 fn count_values(array: &dyn Array, decoded: &mut Decoded) {
     let present = || (0..array.len()).filter(|row| array.is_valid(*row));
     match array.data_type() {

@@ -1,4 +1,4 @@
-//! A block of like columns as one map from their indexes to their values, and back.
+//! Converts a block of similar columns to one map from column index to value, and back.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use crate::format::Damage;
 
 /// A row has an entry for each column that is not null there.
 pub fn pack(columns: &[ArrayRef]) -> Result<ArrayRef, Damage> {
-    let (mut entries, mut lengths) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut lengths = Vec::new();
     for row in 0..columns[0].len() {
         let known = entries.len();
         entries.extend((0..columns.len()).filter(|key| columns[*key].is_valid(row)).map(|key| (key, row)));
@@ -29,7 +30,7 @@ pub fn pack(columns: &[ArrayRef]) -> Result<ArrayRef, Damage> {
     Ok(Arc::new(MapArray::try_new(field, OffsetBuffer::from_lengths(lengths), entries, None, false)?))
 }
 
-/// The columns with these keys, which rise.
+/// Extracts the columns with the keys `wanted`, which must be in ascending order.
 pub fn unpack(map: &dyn Array, wanted: &[i32]) -> Result<Vec<ArrayRef>, Damage> {
     let not_a_map = || Damage::new("a column is not the map that was written");
     let map = map.as_map_opt().ok_or_else(not_a_map)?;
@@ -38,7 +39,7 @@ pub fn unpack(map: &dyn Array, wanted: &[i32]) -> Result<Vec<ArrayRef>, Damage> 
     for ends in map.value_offsets().windows(2) {
         let mut entry = ends[0] as usize;
         for (key, places) in wanted.iter().zip(&mut places) {
-            entry += keys[entry..ends[1] as usize].iter().take_while(|own| *own < key).count();
+            entry += keys[entry..ends[1] as usize].iter().take_while(|stored| *stored < key).count();
             places.append_option((entry < ends[1] as usize && keys[entry] == *key).then_some(entry as u32));
         }
     }

@@ -1,4 +1,5 @@
-//! What table formats share: groups of rows, in which each column lies apart, and a footer that locates them.
+//! The code that table formats share. A table has groups of rows, in which each column is stored separately, and a
+//! footer that locates the columns.
 
 mod compare;
 mod estimate;
@@ -26,7 +27,7 @@ use crate::lang::spec::{Column, Content, Format, Sample};
 const PAGE_BYTES: f64 = (1 << 20) as f64;
 const MAX_PAGE_ROWS: u64 = 20_000;
 
-/// As many rows as give the widest column pages of 1 MiB.
+/// The number of rows at which the widest column has pages of 1 MiB.
 pub fn rows_per_page(content: &Content) -> u64 {
     let width = |block: &Column| block.mean_bytes() * if content.is_map(block) { block.count as f64 } else { 1.0 };
     let widest = match &content.sample {

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 
-/// By ascending offset.
+/// Each range's offset and bytes, by ascending offset.
 pub struct Ranges(pub(super) Vec<(u64, Bytes)>);
 
 impl Ranges {
-    /// What is held from `offset` on, if that is at least `len` bytes.
+    /// The bytes in memory from `offset` on, if there are at least `len` of them.
     pub fn from(&self, offset: u64, len: u64) -> Option<Bytes> {
         let (start, bytes) = &self.0[self.0.partition_point(|(start, _)| *start <= offset).checked_sub(1)?];
         ((offset - start).saturating_add(len) <= bytes.len() as u64).then(|| bytes.slice((offset - start) as usize..))

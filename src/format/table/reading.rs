@@ -9,7 +9,7 @@ use super::footer::Footer;
 use crate::format::transform::Transformer;
 use crate::lang::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
 
-/// Parsed footers are kept up to this much as they are stored, which is about a quarter of their memory.
+/// The cache's limit, in the footers' stored bytes. Parsed footers take about four times as much memory.
 const MAX_CACHED_BYTES: usize = 8 << 20;
 const MAX_CACHED_FOOTERS: usize = 1024;
 
@@ -25,9 +25,9 @@ pub struct Reading {
 /// The chosen columns of a generated table.
 #[derive(Debug)]
 pub(super) struct Chosen {
-    /// The dataset with only these, each a column of its own. Their names decide their values.
+    /// The dataset with only the chosen columns, none of them in a map. A column's name determines its values.
     pub content: Arc<Content>,
-    /// The places of the leaves that hold them, among all that are stored.
+    /// The indexes of the leaves that hold the chosen columns, among all stored leaves.
     pub leaves: Vec<usize>,
     /// For each stored column that is read: if it is a map, the keys that are wanted.
     pub keys: Vec<Option<Vec<i32>>>,
@@ -74,25 +74,28 @@ impl Chosen {
         let places = selection.map(|selection| selection.among(&names, "").expect("it was checked"));
         places.into_iter().flatten().for_each(|place| is_chosen[place] = true);
 
-        let is_map =
-            |own: &Feature| content.blocks().iter().any(|block| block.name == own.block && content.is_map(block));
+        let is_map = |feature: &Feature| {
+            content.blocks().iter().any(|block| block.name == feature.block && content.is_map(block))
+        };
         let all: Vec<(&Feature, bool)> = features.iter().zip(is_chosen).collect();
-        let (mut leaves, mut keys, mut next_leaf) = (Vec::new(), Vec::new(), 0);
+        let mut leaves = Vec::new();
+        let mut keys = Vec::new();
+        let mut next_leaf = 0;
         for stored in all.chunk_by(|a, b| content.column_layout.is_some() && a.0.block == b.0.block) {
             let is_map = content.column_layout.is_some() && is_map(stored[0].0);
             let wanted: Vec<i32> =
-                stored.iter().filter(|(_, is_chosen)| *is_chosen).map(|(own, _)| own.index as i32).collect();
-            let own = next_leaf..next_leaf + if is_map { 2 } else { 1 };
-            next_leaf = own.end;
+                stored.iter().filter(|(_, is_chosen)| *is_chosen).map(|(feature, _)| feature.index as i32).collect();
+            let leaf_range = next_leaf..next_leaf + if is_map { 2 } else { 1 };
+            next_leaf = leaf_range.end;
             if !wanted.is_empty() {
-                leaves.extend(own);
+                leaves.extend(leaf_range);
                 keys.push(is_map.then_some(wanted));
             }
         }
         let columns = all
             .iter()
             .filter(|(_, is_chosen)| *is_chosen)
-            .map(|(own, _)| Column { popularity: None, ..own.column.clone() });
+            .map(|(feature, _)| Column { popularity: None, ..feature.column.clone() });
         let flat = Content {
             sample: Sample::Columns(columns.collect()),
             column_layout: None,

@@ -15,7 +15,7 @@ use crate::lang::spec::{Content, Element, Sample};
 /// The columns of one file.
 pub struct Table {
     columns: Vec<Column>,
-    /// For each stored column: if it is a map, its name; and how many of the columns it holds.
+    /// For each stored column: its name if it is a map, and how many of `columns` it holds.
     stored: Vec<(Option<String>, usize)>,
 }
 
@@ -64,9 +64,9 @@ impl Table {
                 vec![column("data".into(), Form::List, *element, Distribution::Fixed(shape.iter().product()), 1.0)]
             }
             Sample::Columns(_) => (content.features().into_iter().map(|feature| feature.column))
-                .map(|own| {
-                    let form = if own.length == Distribution::Fixed(1) { Form::Scalar } else { Form::List };
-                    column(own.name, form, own.element, own.length, own.coverage)
+                .map(|spec| {
+                    let form = if spec.length == Distribution::Fixed(1) { Form::Scalar } else { Form::List };
+                    column(spec.name, form, spec.element, spec.length, spec.coverage)
                 })
                 .collect(),
         };
@@ -84,15 +84,17 @@ impl Table {
         self.columns.iter().map(|column| column.name.as_str())
     }
 
-    /// As it is stored.
+    /// Generates these rows in their stored form, with maps packed.
     pub fn batch(&self, rows: Rows) -> Result<RecordBatch, Damage> {
-        let (mut fields, mut arrays, mut rest) = (Vec::new(), Vec::new(), &self.columns[..]);
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
+        let mut rest = &self.columns[..];
         for (map, count) in &self.stored {
             let columns = rest.split_off(..*count).expect("the blocks hold all columns");
-            let mut own = columns.iter().map(|column| column.array(rows)).collect::<Result<Vec<_>, _>>()?;
+            let mut parts = columns.iter().map(|column| column.array(rows)).collect::<Result<Vec<_>, _>>()?;
             let (name, array, has_nulls) = match map {
-                Some(name) => (name, maps::pack(&own)?, false),
-                None => (&columns[0].name, own.remove(0), columns[0].coverage < 1.0),
+                Some(name) => (name, maps::pack(&parts)?, false),
+                None => (&columns[0].name, parts.remove(0), columns[0].coverage < 1.0),
             };
             fields.push(Field::new(name, array.data_type().clone(), has_nulls));
             arrays.push(array);
@@ -154,12 +156,14 @@ impl Column {
         }
         let values = self.length.fixed().filter(|_| nulls.is_none()).map_or_else(
             || {
-                // Where a row starts would depend on all earlier rows, so each has its own stream.
-                let (mut values, mut start) = (MutableBuffer::from_len_zeroed(total * width), 0);
+                // A row's offset in a shared stream would depend on all earlier rows, so each row has its own stream.
+                let mut values = MutableBuffer::from_len_zeroed(total * width);
+                let mut start = 0;
                 for_each_present(rows, nulls.as_ref(), |nth| {
-                    let own = &mut values[start..][..lengths[nth] * width];
-                    PayloadGenerator::new(self.values_key.child(rows.first + nth as u64), self.element).fill(0, own);
-                    start += own.len();
+                    let row_bytes = &mut values[start..][..lengths[nth] * width];
+                    PayloadGenerator::new(self.values_key.child(rows.first + nth as u64), self.element)
+                        .fill(0, row_bytes);
+                    start += row_bytes.len();
                 });
                 values
             },
@@ -175,7 +179,7 @@ impl Column {
     }
 }
 
-/// By their places among `rows`.
+/// Visits each row that is not null, by its index within `rows`.
 fn for_each_present(rows: Rows, nulls: Option<&NullBuffer>, visit: impl FnMut(usize)) {
     match nulls {
         Some(nulls) => nulls.valid_indices().for_each(visit),

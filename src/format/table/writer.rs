@@ -9,10 +9,10 @@ use crate::format::extent::Arrival;
 use crate::format::{Damage, Extent, Rows, registry};
 use crate::lang::spec::Content;
 
-/// A format's own writer.
+/// The writer of one table format.
 pub trait Sink {
     fn write(&mut self, batch: &RecordBatch) -> Result<(), Damage>;
-    /// Swaps the empty `out` for what it has made since the last call; after the last group, with the footer.
+    /// Swaps the empty `out` for the bytes encoded since the last call. After the last group, these include the footer.
     fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Damage>;
 }
 
@@ -40,7 +40,8 @@ impl Writer {
         }
         self.start += self.held.len() as u64;
         self.held.clear();
-        let (rows, page_rows) = (chunk(&self.content, self.next_chunk), rows_per_page(&self.content));
+        let rows = chunk(&self.content, self.next_chunk);
+        let page_rows = rows_per_page(&self.content);
         for first in (rows.first..rows.end()).step_by(page_rows as usize) {
             self.sink.write(&self.table.batch(Rows { first, count: page_rows.min(rows.end() - first) })?)?;
         }

@@ -17,8 +17,8 @@ pub enum Feature {
 
 impl<T: Copy> Lists<T> {
     fn of_scalars(rows: impl Iterator<Item = Option<T>>) -> Self {
-        let (mut offsets, mut values) =
-            (Vec::with_capacity(rows.size_hint().0 + 1), Vec::with_capacity(rows.size_hint().0));
+        let mut offsets = Vec::with_capacity(rows.size_hint().0 + 1);
+        let mut values = Vec::with_capacity(rows.size_hint().0);
         offsets.push(0);
         for row in rows {
             values.extend(row);
@@ -35,9 +35,10 @@ impl<T: Copy> Lists<T> {
         Lists { offsets: self.offsets, values: self.values.into_iter().map(map).collect() }
     }
 
-    /// `make` appends what becomes of a row, given its number too.
+    /// Maps each row to a new row. `make` gets the row's number and values, and appends the new values.
     pub fn map_rows<U>(&self, mut make: impl FnMut(usize, &[T], &mut Vec<U>)) -> Lists<U> {
-        let (mut offsets, mut values) = (Vec::with_capacity(self.offsets.len()), Vec::with_capacity(self.values.len()));
+        let mut offsets = Vec::with_capacity(self.offsets.len());
+        let mut values = Vec::with_capacity(self.values.len());
         offsets.push(0);
         for (number, row) in self.rows().enumerate() {
             make(number, row, &mut values);

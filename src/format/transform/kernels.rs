@@ -4,7 +4,7 @@ use super::feature::{Feature, Lists};
 use crate::base::random::mix;
 use crate::lang::expr::{Borders, Kernel};
 
-/// Keeps logarithms finite.
+/// A small positive bound that keeps logarithms finite.
 const EPSILON: f32 = 1e-6;
 const MAX_ONE_HOT_VALUES: usize = 1 << 28;
 
@@ -14,7 +14,7 @@ fn on_floats(map: impl Fn(f32) -> f32 + Copy + 'static) -> Apply {
     Box::new(move |feature| Ok(Feature::Floats(feature.into_floats().map(map))))
 }
 
-/// Any kernel but `intersect`, which takes two features.
+/// The function for any kernel but `intersect`, which takes two features.
 pub fn of(kernel: &Kernel) -> Apply {
     match *kernel {
         Kernel::Bucketize(ref borders) => {
@@ -73,9 +73,9 @@ fn one_hot(ids: Lists<i64>, classes: usize) -> Result<Feature, String> {
     Ok(Feature::Floats(Lists { offsets: ids.offsets.iter().map(|offset| offset * classes).collect(), values }))
 }
 
-pub fn intersect(own: Feature, other: &Lists<i64>) -> Feature {
+pub fn intersect(feature: Feature, other: &Lists<i64>) -> Feature {
     let mut sorted = Vec::new();
-    Feature::Ids(own.into_ids().map_rows(|number, row, out| {
+    Feature::Ids(feature.into_ids().map_rows(|number, row, out| {
         sorted.clear();
         sorted.extend_from_slice(&other.values[other.offsets[number]..other.offsets[number + 1]]);
         sorted.sort_unstable();

@@ -22,14 +22,14 @@ pub struct Transformer {
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Output {
     pub values: u64,
-    /// Each value times its place in its row, counted from 1.
+    /// The sum of each value times its position in its row, counted from 1.
     #[serde(deserialize_with = "number_or_nan")]
     pub weighted_sum: f64,
-    /// The processor's time in the kernels, in nanoseconds.
+    /// The CPU time spent in the kernels, in nanoseconds.
     pub time: u64,
 }
 
-/// JSON has `null` for what is not finite.
+/// JSON stores a number that is not finite as `null`.
 fn number_or_nan<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     <Option<f64> as serde::Deserialize>::deserialize(input).map(|number| number.unwrap_or(f64::NAN))
 }
@@ -58,14 +58,15 @@ impl Transformer {
         self.spec.chains.iter().map(ToString::to_string).zip(outputs).collect()
     }
 
-    /// Gives the processor's time in the kernels.
+    /// Runs every chain on one batch, and returns the CPU time spent in the kernels.
     pub fn run(&self, names: &[Leaf], columns: &[ArrayRef]) -> Result<u64, String> {
-        let (batch, mut time) = (Batch { names, columns }, 0);
+        let batch = Batch { names, columns };
+        let mut time = 0;
         for (nth, chain) in self.spec.chains.iter().enumerate() {
             let start = host::thread_time();
             let features = self.apply(chain, &batch)?;
             let took = host::thread_time() - start;
-            let sums = features.iter().fold((0, 0.0), |sum, own| (sum.0 + own.len(), sum.1 + own.weighted_sum()));
+            let sums = features.iter().fold((0, 0.0), |sum, next| (sum.0 + next.len(), sum.1 + next.weighted_sum()));
             let output = Output { values: sums.0 as u64, weighted_sum: sums.1, time: took };
             self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[nth].add(output);
             time += took;
@@ -87,7 +88,7 @@ impl Transformer {
                     features
                         .into_iter()
                         .zip(others.iter().cycle())
-                        .map(|(own, other)| kernels::intersect(own, other))
+                        .map(|(feature, other)| kernels::intersect(feature, other))
                         .collect()
                 }
                 kernel => features.into_iter().map(kernels::of(kernel)).collect::<Result<_, _>>()?,

@@ -1,7 +1,7 @@
 //! Zarr: a file is a folder with one array, whose chunks or shards are objects in it.
 
 mod read;
-mod vet;
+mod validate;
 
 use serde_json::json;
 

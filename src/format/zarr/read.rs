@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ENTRY, METADATA, vet};
+use super::{ENTRY, METADATA, validate};
 use crate::format::about::{About, Array};
 use crate::format::codec::{Codec, crc32c};
 use crate::format::interface::Index;
@@ -11,7 +11,8 @@ use crate::format::source::little;
 use crate::format::{Damage, Store, npy};
 use crate::lang::spec::{Element, Word};
 
-/// Stands in for the width of text and other elements that have none: so wide that all stored bytes are payload.
+/// The width assumed for text and other elements without a fixed width. It is so large that all stored bytes count as
+/// payload.
 const UNKNOWN_WIDTH: u64 = 1 << 20;
 
 /// What the metadata says.
@@ -71,7 +72,9 @@ fn version_2(json: &Value) -> Option<Description> {
     let steps = json["filters"].as_array().into_iter().flatten().chain([&json["compressor"]]).rev();
     let mut codecs: Vec<Codec> =
         steps.filter_map(|step| codec(step["id"].as_str()?, step, width, shape.len())).collect();
-    codecs.extend((json["order"] == "F").then(|| Codec::Transpose((0..shape.len()).rev().collect())));
+    if json["order"] == "F" {
+        codecs.push(Codec::Transpose((0..shape.len()).rev().collect()));
+    }
     let separator = json["dimension_separator"].as_str().unwrap_or(".").parse().ok()?;
     Some(Description {
         stored: numbers(&json["chunks"])?,
@@ -86,7 +89,8 @@ fn version_2(json: &Value) -> Option<Description> {
 }
 
 fn version_3(json: &Value) -> Option<Description> {
-    let (shape, data_type) = (numbers(&json["shape"])?, json["data_type"].as_str().unwrap_or_default());
+    let shape = numbers(&json["shape"])?;
+    let data_type = json["data_type"].as_str().unwrap_or_default();
     let class = data_type.trim_end_matches(|char: char| char.is_ascii_digit());
     let bits = match (class, data_type[class.len()..].parse::<u64>()) {
         ("bool", Err(_)) => 8,
@@ -95,7 +99,8 @@ fn version_3(json: &Value) -> Option<Description> {
         }
         _ => 0,
     };
-    let (mut steps, mut sharding) = (json["codecs"].as_array()?, None);
+    let mut steps = json["codecs"].as_array()?;
+    let mut sharding = None;
     if let [only] = &steps[..]
         && only["name"] == "sharding_indexed"
     {
@@ -112,7 +117,8 @@ fn version_3(json: &Value) -> Option<Description> {
         .rev()
         .map(|step| (step["name"].as_str().or(step.as_str()).unwrap_or("without a name"), &step["configuration"]));
     let codecs = named.filter_map(|(name, settings)| codec(name, settings, bits / 8, shape.len())).collect();
-    let (keys, stored) = (&json["chunk_key_encoding"], numbers(&json["chunk_grid"]["configuration"]["chunk_shape"])?);
+    let keys = &json["chunk_key_encoding"];
+    let stored = numbers(&json["chunk_grid"]["configuration"]["chunk_shape"])?;
     let (prefix, usual) = if keys["name"] == "v2" { ("", ".") } else { ("c", "/") };
     let separator = keys["configuration"]["separator"].as_str().unwrap_or(usual).parse().ok()?;
     Some(Description {
@@ -143,7 +149,7 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
     let found = if metadata == METADATA[0] { version_3(&json) } else { version_2(&json) };
     let mut found =
         found.ok_or_else(|| Damage::new(format!("its {metadata} does not describe an array with a regular grid")))?;
-    let checked = if metadata == METADATA[0] { vet::version_3(&json) } else { vet::version_2(&json) };
+    let checked = if metadata == METADATA[0] { validate::version_3(&json) } else { validate::version_2(&json) };
     checked.map_err(|fault| Damage::new(format!("its {metadata} {fault}")))?;
     if metadata == METADATA[1]
         && let Some(attributes) = store.beside("/.zattrs")?
@@ -164,10 +170,12 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
         Grid { codecs: found.codecs, header: object.size(), ..Grid::new(found.shape, chunk.clone(), found.width)? };
     let keys = Keys { metadata, prefix: found.prefix, separator: found.separator, counts: objects.counts() };
 
-    let (mut chunks, mut indexes) = (Vec::new(), Vec::new());
+    let mut chunks = Vec::new();
+    let mut indexes = Vec::new();
     for (name, len) in store.list().map_err(Damage::new)? {
         let Some(object) = keys.object_named(&name) else { continue };
-        let (known, whole) = (chunks.len(), Place { object, len, ..Place::default() });
+        let known = chunks.len();
+        let whole = Place { object, len, ..Place::default() };
         let listed = match &found.sharding {
             Some(sharding) => store.beside(&format!("/{name}")).and_then(|shard| {
                 let shard = shard.ok_or_else(|| Damage::new("it is gone"))?;
@@ -217,8 +225,8 @@ impl Sharding {
             return Err(Damage::new("its chunks do not divide it"));
         }
         let in_chunks = |lens: &[u64]| lens.iter().zip(&self.chunk).map(|(len, chunk)| len / chunk).collect();
-        let (cells, all) =
-            (Region { origin: in_chunks(&region.origin), shape: in_chunks(&region.shape) }, Region::of(&grid.counts()));
+        let cells = Region { origin: in_chunks(&region.origin), shape: in_chunks(&region.shape) };
+        let all = Region::of(&grid.counts());
         let len = cells.elements().saturating_mul(ENTRY).saturating_add(4 * u64::from(self.has_checksum));
         let offset = if self.index_is_first { 0 } else { whole.len.saturating_sub(len) };
         let index = shard.bytes("the shard's index", offset, len)?;
@@ -227,7 +235,7 @@ impl Sharding {
             return Err(Damage::at(offset, "the checksum of the shard's index is wrong"));
         }
         let mut outcome = Ok(Place { offset, len, ..whole });
-        cells.meet(&all).each_point(cells.shape.len(), |cell| {
+        cells.intersect(&all).each_point(cells.shape.len(), |cell| {
             let entry = &entries[(cells.position(cell) * ENTRY) as usize..];
             let (offset, len) = (little(&entry[..8]), little(&entry[8..16]));
             match Damage::unless_inside("a chunk", offset, len, whole.len) {

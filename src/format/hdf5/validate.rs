@@ -11,7 +11,7 @@ use crate::format::{Damage, Object};
 
 /// The walk ends after this many structures.
 const MAX_STRUCTURES: usize = 30_000;
-/// In a heap's list of free blocks, this offset stands for none.
+/// This offset marks the end of a heap's list of free blocks.
 const NO_FREE_BLOCK: u64 = 1;
 
 struct File<'a> {
@@ -60,14 +60,20 @@ impl<'a> File<'a> {
         };
         let widths = Widths { address: address.into(), length: length.into() };
         let mut fields = Fields::new(&head[16..], widths);
-        let (leaf_rank, group_rank, flags) = (fields.number(2)?, fields.number(2)?, fields.number(4)?);
+        let leaf_rank = fields.number(2)?;
+        let group_rank = fields.number(2)?;
+        let flags = fields.number(4)?;
         let chunk_rank = if version == 1 { fields.number(4)? & 0xffff } else { 32 };
-        let (stated_base, extension, end, driver) =
-            (fields.address()?, fields.address()?, fields.address()?, fields.address()?);
-        // A user's block may have been put in front of a finished file.
+        let stated_base = fields.address()?;
+        let extension = fields.address()?;
+        let end = fields.address()?;
+        let driver = fields.address()?;
+        // A user block may have been put in front of a finished file.
         ensure(leaf_rank > 0 && group_rank > 0 && flags < 8 && [0, base].contains(&stated_base))?;
         ensure(extension == UNDEFINED && driver == UNDEFINED)?;
-        let (_name, root, cache_type) = (fields.length()?, fields.address()?, fields.number(4)?);
+        let _name = fields.length()?;
+        let root = fields.address()?;
+        let cache_type = fields.number(4)?;
         ensure(cache_type <= 1)?;
         Some(Self {
             object,
@@ -127,9 +133,12 @@ impl<'a> File<'a> {
             self.parse("an object header", block, len, |mut block| {
                 ensure(is_new && len > 0)?;
                 while !block.rest.is_empty() {
-                    let (kind, len, flags) = (block.number(2)?, block.number(2)?, block.number(4)? & 0xff);
+                    let kind = block.number(2)?;
+                    let len = block.number(2)?;
+                    let flags = block.number(4)? & 0xff;
                     ensure(len.is_multiple_of(8))?;
-                    // Old versions of libhdf5 miscounted, so only the first block is held to the count.
+                    // Old versions of libhdf5 miscounted messages, so only the first block is checked against the
+                    // count.
                     if blocks.len() == 1 {
                         messages_left = messages_left.checked_sub(1)?;
                     }
@@ -167,7 +176,8 @@ impl<'a> File<'a> {
                     return Some(Heap(names.rest.into()));
                 }
                 let mut block = Fields::new(names.rest.get(free as usize..)?, self.widths);
-                let (next, block_len) = (block.length()?, block.length()?);
+                let next = block.length()?;
+                let block_len = block.length()?;
                 ensure(next != 0 && free.checked_add(block_len)? <= len)?;
                 free = next;
             }
@@ -182,10 +192,12 @@ impl<'a> File<'a> {
         let len = 8 + 2 * address_len + room * (key_len + address_len) + key_len;
         self.parse("a B-tree's node", address, len, |mut node| {
             ensure(node.take(4)? == b"TREE" && node.number(1)? == u64::from(kind))?;
-            let (found_level, count) = (node.number(1)?, node.number(2)?);
+            let found_level = node.number(1)?;
+            let count = node.number(2)?;
             ensure(count <= room && level.is_none_or(|level| level == found_level))?;
             node.take(2 * address_len)?;
-            let (mut keys, mut children) = (vec![node.take(key_len)?.to_vec()], Vec::new());
+            let mut keys = vec![node.take(key_len)?.to_vec()];
+            let mut children = Vec::new();
             for _ in 0..count {
                 children.push(node.address()?);
                 keys.push(node.take(key_len)?.to_vec());
@@ -212,10 +224,13 @@ impl<'a> File<'a> {
                 let len = 8 + self.symbols_per_node * entry_len;
                 let objects = self.parse("a group's list of names", *child, len, |mut list| {
                     ensure(list.take(6)?.starts_with(b"SNOD\x01"))?;
-                    let (mut previous, last) = (name_at(&keys[0])?, name_at(&keys[1])?);
+                    let mut previous = name_at(&keys[0])?;
+                    let last = name_at(&keys[1])?;
                     let mut objects = Vec::new();
                     for _ in 0..list.number(2)? {
-                        let (name, object, cache_type) = (heap.name(list.length()?)?, list.address()?, list.number(4)?);
+                        let name = heap.name(list.length()?)?;
+                        let object = list.address()?;
+                        let cache_type = list.number(4)?;
                         // A lookup finds a name only if the names are in order. Type 2 is a symbolic link.
                         ensure(previous < name && name <= last && cache_type <= 2)?;
                         if cache_type != 2 {
@@ -243,7 +258,8 @@ impl<'a> File<'a> {
             // A key is the chunk's stored length, the filters that it skipped, and its offset on each axis.
             let is_sound = |(index, key): (usize, &Vec<u8>)| {
                 let mut key = Fields::new(key, self.widths);
-                let (len, _skipped) = (key.number(4)?, key.number(4)?);
+                let len = key.number(4)?;
+                let _skipped = key.number(4)?;
                 shape.iter().try_for_each(|axis| ensure(key.number(8)?.is_multiple_of(*axis)))?;
                 let chunk = node.children.get(index).filter(|_| node.level == 0);
                 ensure(chunk.is_none_or(|chunk| self.holds(*chunk, len) && (has_filters || len == chunk_len)))

@@ -7,7 +7,7 @@ const REQUIRED_V3: [&str; 8] =
     ["zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs"];
 const OPTIONAL_V3: [&str; 3] = ["attributes", "storage_transformers", "dimension_names"];
 
-/// What is wrong, as it goes on from the name of the metadata's file.
+/// An error describes the fault, in words that follow the name of the metadata file.
 type Checked = Result<(), String>;
 
 fn require(json: &Value, keys: &[&str]) -> Checked {

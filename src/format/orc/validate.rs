@@ -1,4 +1,5 @@
-//! Looks at a footer before the library does, which follows a loop among its types and reserves any block size.
+//! Validates a footer before the library reads it, because the library follows a loop among the types and allocates any
+//! block size.
 
 use std::io::Read;
 
@@ -37,14 +38,14 @@ struct Type {
     subtypes: Vec<u32>,
 }
 
-/// The library gives its codecs only to a file that it has read, so it gets one with an empty table.
+/// The library creates a codec only for a file that it has read, so this gives it a file with an empty table.
 fn codec(like: &Postscript) -> Option<Compression> {
     let footer = b"\x09\x00\x00\x22\x02\x08\x0c";
     let end = Postscript { footer_len: footer.len() as u64, metadata_len: Some(0), ..*like }.encode_to_vec();
     read_metadata(&mut Bytes::from([footer, &end[..], &[end.len() as u8]].concat())).ok()?.compression()
 }
 
-/// What is wrong, as it goes on from "its footer". It has nothing to say until `tail` holds the footer.
+/// Describes a fault, in words that follow "its footer". Returns `None` until `tail` holds the whole footer.
 pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     let (len, rest) = tail.split_last()?;
     let (rest, postscript) = rest.split_at(rest.len().checked_sub((*len).into())?);
@@ -55,7 +56,8 @@ pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     if postscript.compression != 0 && postscript.block > Some(MAX_BLOCK) {
         return Some("claims blocks of over 8 MiB");
     }
-    let (stored, mut footer) = (&rest[rest.len().checked_sub(postscript.footer_len as usize)?..], Vec::new());
+    let stored = &rest[rest.len().checked_sub(postscript.footer_len as usize)?..];
+    let mut footer = Vec::new();
     let unpacked = Decompressor::new(Bytes::copy_from_slice(stored), codec(&postscript), Vec::new());
     if unpacked.take(MAX_HEADER + 1).read_to_end(&mut footer).ok()? as u64 > MAX_HEADER {
         return Some("unpacks to over 256 MiB");
@@ -63,7 +65,7 @@ pub fn fault_in(tail: &[u8]) -> Option<&'static str> {
     let types = Footer::decode(&*footer).ok()?.types;
     let mut depths = vec![0; types.len()];
     for (parent, child) in
-        types.iter().enumerate().flat_map(|(id, own)| own.subtypes.iter().map(move |child| (id, *child as usize)))
+        types.iter().enumerate().flat_map(|(id, node)| node.subtypes.iter().map(move |child| (id, *child as usize)))
     {
         if child <= parent || depths.get(child) != Some(&0) || depths[parent] == MAX_DEPTH {
             return Some("has types that form no tree, or nest more than 64 deep");

@@ -1,16 +1,18 @@
-//! Looks at the start of a footer before the library does, which reserves memory for any count and follows any nesting.
+//! Validates the start of a footer before the library reads it, because the library allocates memory for any count and
+//! follows any nesting.
 
 use super::thrift::{LIST, MAX_DEPTH, Thrift};
 
-/// The fields of the footer, and that of a schema's element.
+/// The ids of two fields of the footer, and of the field that counts a schema element's children.
 const SCHEMA: i64 = 2;
 const ROW_GROUPS: i64 = 4;
 const CHILDREN: i64 = 5;
 
 impl Thrift<'_> {
-    /// Passes an element of the schema.
+    /// Consumes an element of the schema, and returns its number of children.
     fn children(&mut self) -> Option<u64> {
-        let (mut id, mut children) = (0, 0);
+        let mut id = 0;
+        let mut children = 0;
         while let kind @ 1.. = self.field(&mut id)? {
             if id == CHILDREN { children = self.signed()? as u64 } else { self.skip(kind, MAX_DEPTH)? }
         }
@@ -20,7 +22,8 @@ impl Thrift<'_> {
 
 /// How many of a footer's first bytes hold its schema.
 pub fn schema_end(footer: &[u8]) -> Option<usize> {
-    let (mut thrift, mut id) = (Thrift(footer), 0);
+    let mut thrift = Thrift(footer);
+    let mut id = 0;
     while id != SCHEMA {
         let kind = thrift.field(&mut id)?;
         thrift.skip(kind, MAX_DEPTH)?;
@@ -28,8 +31,8 @@ pub fn schema_end(footer: &[u8]) -> Option<usize> {
     Some(footer.len() - thrift.0.len())
 }
 
-/// What is wrong, as it goes on from "its footer". `sound_schema` is the [`schema_end`] of a schema that an earlier
-/// call has passed. That schema is not walked again, since a real reader does not pay for this check.
+/// Describes a fault, in words that follow "its footer". `sound_schema` is the [`schema_end`] of a schema that an
+/// earlier call has accepted. That schema is not walked again, since a real reader does not pay for this check.
 pub fn fault_in(footer: &[u8], sound_schema: Option<usize>) -> Option<&'static str> {
     let mut thrift = Thrift(&footer[sound_schema.unwrap_or(0)..]);
     let mut id = if sound_schema.is_some() { SCHEMA } else { 0 };
@@ -37,7 +40,8 @@ pub fn fault_in(footer: &[u8], sound_schema: Option<usize>) -> Option<&'static s
         match id {
             SCHEMA => {
                 // The children that each open group still waits for.
-                let ((len, _), mut open) = (thrift.list()?, Vec::<u64>::new());
+                let (len, _) = thrift.list()?;
+                let mut open = Vec::<u64>::new();
                 for _ in 0..len {
                     open.last_mut().into_iter().for_each(|left| *left -= 1);
                     open.push(thrift.children()?);
@@ -69,7 +73,7 @@ pub fn claims_too_many_pages(index: &[u8]) -> bool {
 mod tests {
     use super::{fault_in, schema_end};
 
-    /// Version 1, a schema of `elements`, no rows, and a list of row groups that starts so.
+    /// A footer of version 1, with a schema of `elements`, no rows, and the given start of the list of row groups.
     fn footer(elements: &[&[u8]], groups: &[u8]) -> Vec<u8> {
         [b"\x15\x02\x19\xfc", &[elements.len() as u8][..], &elements.concat(), b"\x16\x00\x19", groups].concat()
     }
