@@ -21,7 +21,7 @@ fn without_requiring_added_keys(mut definitions: serde_json::Map<String, Value>)
     definitions.into()
 }
 
-/// A command that fails before it has anything to say prints a shorter document.
+/// Builds a command's schema. It also allows the shorter document that a command prints if it fails early.
 fn schema<T: JsonSchema>(name: &str) -> Value {
     let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
     let failure = match name {
@@ -63,8 +63,8 @@ fn the_published_schemas_are_those_of_the_types() {
         ("list", schema::<BundledList>),
     ];
     for (name, make) in all {
-        let (path, text) =
-            (format!("{}/docs/schemas/{name}.json", env!("CARGO_MANIFEST_DIR")), format!("{:#}\n", make(name)));
+        let path = format!("{}/docs/schemas/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let text = format!("{:#}\n", make(name));
         if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
             std::fs::write(&path, &text).unwrap();
         }

@@ -11,7 +11,7 @@ pub trait Clock: Send + Sync {
 pub struct RealClock(Instant);
 
 impl RealClock {
-    /// All of a process's agree, so that a trace can set phases side by side.
+    /// All clocks of a process share one start time, so that a trace can show phases side by side.
     pub fn start() -> Self {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         Self(*START)
@@ -24,7 +24,7 @@ impl Clock for RealClock {
     }
 }
 
-/// Stands still until it is set.
+/// A clock that advances only when it is set.
 #[derive(Default)]
 pub struct VirtualClock(AtomicU64);
 

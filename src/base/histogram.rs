@@ -1,9 +1,9 @@
-//! A histogram as its values, each with its count, for `#[serde(with)]`.
+//! Serialises a histogram as pairs of a value and its count, for `#[serde(with)]`.
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Deserializer, Serializer};
 
-/// Within 1%, and without an upper bound.
+/// An empty histogram with a precision of 1% and no upper bound.
 pub fn growing() -> Histogram<u64> {
     Histogram::new(2).expect("the precision is valid")
 }
@@ -12,7 +12,7 @@ pub fn serialize<S: Serializer>(histogram: &Histogram<u64>, out: S) -> Result<S:
     out.collect_seq(
         histogram
             .iter_recorded()
-            .map(|own| (histogram.lowest_equivalent(own.value_iterated_to()), own.count_at_value())),
+            .map(|bucket| (histogram.lowest_equivalent(bucket.value_iterated_to()), bucket.count_at_value())),
     )
 }
 

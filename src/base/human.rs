@@ -1,4 +1,4 @@
-//! Numbers as people read them. Only text for display comes from here: it is rounded.
+//! Formats numbers for people. The text is rounded, so it is only for display.
 
 /// `1234567` as `1,234,567`.
 pub fn count(value: impl Into<u128>) -> String {

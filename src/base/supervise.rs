@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 
 /// How often a waiting thread looks for a cancellation and reports progress.
 pub const TICK: Duration = Duration::from_millis(50);
-/// How long cancelled work may take to stop before it is left behind.
+/// How long cancelled work may take to stop before it is abandoned.
 pub const GRACE: Duration = Duration::from_millis(300);
 
 /// Becomes true when the user asks to stop.
@@ -29,8 +29,8 @@ impl Cancel {
     }
 
     /// Until the guard is dropped, this thread's waits for a store end on a cancellation.
-    pub fn enter_scope(&self) -> Heeding {
-        Heeding(HEEDED.replace(Some(self.clone())))
+    pub fn enter_scope(&self) -> CancelScope {
+        CancelScope(CURRENT_CANCEL.replace(Some(self.clone())))
     }
 
     pub fn sleep(&self, time: Duration) -> Result<(), Diagnostic> {
@@ -69,7 +69,7 @@ impl Cancel {
 
 static TIDYING: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
 
-/// Runs work that is worth waiting for after Ctrl-C. `what` goes on from "wlrun is still".
+/// Runs work that is worth waiting for after Ctrl-C. `what` completes the sentence "wlrun is still ...".
 pub fn tidy_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
     let all = || TIDYING.lock().unwrap_or_else(PoisonError::into_inner);
     all().push(what);
@@ -86,25 +86,25 @@ pub fn tidying() -> Option<&'static str> {
     TIDYING.lock().unwrap_or_else(PoisonError::into_inner).last().copied()
 }
 
-/// With what was heeded before.
-pub struct Heeding(Option<Cancel>);
+/// Restores the thread's previous cancellation token when it is dropped.
+pub struct CancelScope(Option<Cancel>);
 
-impl Drop for Heeding {
+impl Drop for CancelScope {
     fn drop(&mut self) {
-        HEEDED.set(self.0.take());
+        CURRENT_CANCEL.set(self.0.take());
     }
 }
 
-/// By what this thread heeds.
+/// Whether this thread's cancellation token is set.
 pub fn is_cancelled() -> bool {
-    HEEDED.with_borrow(|cancel| cancel.as_ref().is_some_and(Cancel::is_set))
+    CURRENT_CANCEL.with_borrow(|cancel| cancel.as_ref().is_some_and(Cancel::is_set))
 }
 
 pub fn interrupted() -> Diagnostic {
     Diagnostic::new(Code::Interrupted, "interrupted")
 }
 
-/// An interruption that work did not answer.
+/// The error for work that did not stop after a cancellation.
 pub fn left_behind() -> Diagnostic {
     interrupted()
         .help("wlrun gave up waiting for a call that did not return; the storage is slow, or its mount is hung")
@@ -120,7 +120,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Dia
 }
 
 thread_local! {
-    static HEEDED: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+    static CURRENT_CANCEL: RefCell<Option<Cancel>> = const { RefCell::new(None) };
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 

@@ -10,13 +10,13 @@ use libloading::os::unix::Library;
 
 use super::mpi::{Constants, call};
 
-/// Both families have the same values for these.
+/// Open MPI and MPICH use the same values for these modes.
 const MODE_CREATE: c_int = 1;
 const MODE_READ: c_int = 2;
 const MODE_READ_WRITE: c_int = 8;
 const MAX_HINT: usize = 255;
 
-/// An `MPI_File`, which is an address in both families. Closing it uses it up.
+/// An `MPI_File`, which is an address in both Open MPI and MPICH. Closing the file consumes it.
 pub struct File {
     address: usize,
     writes: bool,
@@ -27,17 +27,17 @@ pub struct File {
 type Status = [u64; 8];
 
 pub trait Files: Send + Sync {
-    /// With a channel, all hosts open it together, and each call on it is collective.
+    /// Opens a file. With a channel, all hosts open the file together, and each call on it is collective.
     fn open(&self, channel: Option<usize>, path: &Path, writes: bool, hints: &[(&str, String)])
     -> Result<File, String>;
-    /// What the library has made of a hint.
+    /// The value that the library actually uses for a hint.
     fn hint(&self, file: &File, key: &str) -> Result<Option<String>, String>;
     fn size(&self, file: &File) -> Result<u64, String>;
     fn transfer(&self, file: &File, offset: u64, bytes: &mut [u8]) -> Result<usize, String>;
     fn sync(&self, file: &File) -> Result<(), String>;
     fn close(&self, file: File) -> Result<(), String>;
-    /// Whether any host says so.
-    fn any(&self, channel: usize, own: bool) -> Result<bool, String>;
+    /// Whether `flag` is true on any host.
+    fn any(&self, channel: usize, flag: bool) -> Result<bool, String>;
 }
 
 pub(super) struct Calls<H> {
@@ -64,10 +64,12 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
         writes: bool,
         hints: &[(&str, String)],
     ) -> Result<File, String> {
-        let (library, path, mut info, mut address) =
-            (self.library, text(path.as_os_str().as_bytes())?, H::default(), 0);
-        let communicator = channel.map_or(self.constants.own, |channel| self.communicator(channel));
-        // Writing with holes reads what lies between.
+        let library = self.library;
+        let path = text(path.as_os_str().as_bytes())?;
+        let mut info = H::default();
+        let mut address = 0;
+        let communicator = channel.map_or(self.constants.comm_self, |channel| self.communicator(channel));
+        // A writer needs read access too, because a write with holes reads the bytes in between.
         let mode = if writes { MODE_CREATE | MODE_READ_WRITE } else { MODE_READ };
         // SAFETY: the signatures are the standard's, and each text and local outlives its call.
         unsafe {
@@ -85,8 +87,11 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
     }
 
     fn hint(&self, file: &File, key: &str) -> Result<Option<String>, String> {
-        let (library, key, mut info, mut value, mut is_set) =
-            (self.library, text(key)?, H::default(), [0_u8; MAX_HINT + 1], 0);
+        let library = self.library;
+        let key = text(key)?;
+        let mut info = H::default();
+        let mut value = [0_u8; MAX_HINT + 1];
+        let mut is_set = 0;
         // SAFETY: the file is open, and `value` has room for the length given and a zero.
         unsafe {
             call!(library, MPI_File_get_info(file.address => usize, &mut info => *mut H))?;
@@ -107,7 +112,10 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
     }
 
     fn transfer(&self, file: &File, offset: u64, bytes: &mut [u8]) -> Result<usize, String> {
-        let (library, byte, mut status, mut moved) = (self.library, self.constants.byte, Status::default(), 0);
+        let library = self.library;
+        let byte = self.constants.byte;
+        let mut status = Status::default();
+        let mut moved = 0;
         let len = c_int::try_from(bytes.len()).map_err(|error| error.to_string())?;
         macro_rules! transfer {
             ($name:ident) => {
@@ -140,12 +148,14 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
         unsafe { call!(self.library, MPI_File_close(&mut file.address => *mut usize)) }
     }
 
-    fn any(&self, channel: usize, own: bool) -> Result<bool, String> {
-        let (own, mut all, Constants { int64, max, .. }) = (i64::from(own), 0, self.constants);
+    fn any(&self, channel: usize, flag: bool) -> Result<bool, String> {
+        let local = i64::from(flag);
+        let mut all = 0;
+        let Constants { int64, max, .. } = self.constants;
         // SAFETY: the signature is the standard's, and both buffers hold the one value.
         unsafe {
             call!(self.library, MPI_Allreduce(
-                &own => *const i64, &mut all => *mut i64, 1 => c_int, int64 => H, max => H, self.communicator(channel) => H,
+                &local => *const i64, &mut all => *mut i64, 1 => c_int, int64 => H, max => H, self.communicator(channel) => H,
             ))
         }?;
         Ok(all > 0)

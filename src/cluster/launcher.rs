@@ -7,8 +7,8 @@ const OPEN_MPI: &[&str] = &["libmpi.so.40"];
 /// MPICH and Intel MPI, Debian's MPICH, and Cray's.
 const MPICH_FAMILY: &[&str] = &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"];
 
-/// Each launcher's variable for the number of processes, and the libraries that may go with it. Those of
-/// `mpirun` come first, since it may run within an allocation. Slurm sets its own only in a step of `srun`.
+/// Each launcher's variable for the number of processes, and the libraries that may go with it. The variables of
+/// `mpirun` come first, since `mpirun` may run within a Slurm allocation. Slurm sets its variable only under `srun`.
 const LAUNCHERS: [(&str, &[&[&str]]); 3] = [
     ("OMPI_COMM_WORLD_SIZE", &[OPEN_MPI]),
     ("PMI_SIZE", &[MPICH_FAMILY, OPEN_MPI]),
@@ -19,11 +19,11 @@ const LAUNCHERS: [(&str, &[&[&str]]); 3] = [
 pub struct Launch {
     pub variable: &'static str,
     pub processes: usize,
-    /// Those to try, in order.
+    /// The MPI libraries to try, in order.
     pub libraries: Vec<String>,
 }
 
-/// Without a launcher, this is a process by itself.
+/// Finds the launcher. Without a launcher, the result describes a single process.
 pub fn detect() -> Launch {
     let libraries = |families: &[&[&str]]| {
         env::var(LIBRARY_VARIABLE)
@@ -43,7 +43,7 @@ pub fn how_to_choose() -> String {
     format!("put the launcher's own MPI on `LD_LIBRARY_PATH`, or name its library in `{LIBRARY_VARIABLE}`")
 }
 
-/// Left to itself, Open MPI makes and locks a file beside each that it opens, even to read.
+/// Stops Open MPI from creating and locking a file beside each file that it opens, which it does even to read.
 ///
 /// # Safety
 /// No other thread may be running.

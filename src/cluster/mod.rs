@@ -1,12 +1,13 @@
 //! Reductions and exchanges among the hosts of a run, over the site's MPI. A host is one process.
 //!
-//! All hosts make the same calls on a channel, in the same order. Whatever runs at the same time has its own.
+//! A channel is an MPI communicator. All hosts make the same calls on a channel, in the same order. Activities that run
+//! at the same time use separate channels.
 
-mod courier;
 mod files;
+mod heartbeat;
 mod launcher;
 mod mpi;
-mod pulse;
+mod progress;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,15 +21,15 @@ use serde::{Deserialize, Serialize};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, TICK};
-use courier::{Errand, Health};
 pub use files::{File, Files};
 pub use launcher::{Launch, detect, prepare_environment};
 use mpi::Call;
+use progress::{Health, Request};
 
 /// Starting MPI on thousands of hosts takes longer than any later wait.
-const MIN_START_PATIENCE: Duration = Duration::from_secs(300);
+const MIN_START_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// One channel among all hosts. The default is that of a host alone.
+/// One channel among all hosts. The default value is for a single host without MPI.
 #[derive(Clone, Default)]
 pub struct Comm {
     world: Option<Arc<World>>,
@@ -41,7 +42,7 @@ struct World {
     library: String,
     files: Option<Arc<dyn Files>>,
     machines: OnceLock<Vec<Machine>>,
-    hooks: Sender<Errand>,
+    requests: Sender<Request>,
     health: Arc<Health>,
     /// The highest channel that has been made.
     channels: Mutex<usize>,
@@ -57,7 +58,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    fn own() -> Self {
+    fn local() -> Self {
         let (name, kernel) = host::identity();
         Self { name, kernel, cores: host::cores(), memory_bytes: host::memory_bytes() }
     }
@@ -70,17 +71,20 @@ impl std::fmt::Debug for Comm {
 }
 
 impl Comm {
-    /// Starts MPI. A fault on any host will set `cancel`, and so will one's silence for `patience`.
-    pub fn join(launch: &Launch, cancel: &Cancel, patience: Duration) -> Result<Self, Diagnostic> {
+    /// Starts MPI. `cancel` will be set if any host has a fault, or is silent for `timeout`.
+    pub fn join(launch: &Launch, cancel: &Cancel, timeout: Duration) -> Result<Self, Diagnostic> {
         let health = Arc::new(Health {
             fault: OnceLock::new(),
             is_cut_off: false.into(),
             cancel: cancel.clone(),
             names: OnceLock::new(),
-            patience,
+            timeout,
         });
-        let ((hooks, inbox), (started, start)) = (mpsc::channel(), mpsc::channel());
-        let (own_health, libraries, processes) = (health.clone(), launch.libraries.clone(), launch.processes);
+        let (requests, inbox) = mpsc::channel();
+        let (started, start) = mpsc::channel();
+        let thread_health = health.clone();
+        let libraries = launch.libraries.clone();
+        let processes = launch.processes;
         supervise::spawn("wlrun-mpi", move || {
             host::wake_punctually();
             let mpi = mpi::load(&libraries);
@@ -89,7 +93,7 @@ impl Comm {
             );
             mpi.into_iter()
                 .filter(|mpi| mpi.place().1 == processes)
-                .for_each(|mpi| courier::serve(mpi, &inbox, &own_health));
+                .for_each(|mpi| progress::serve(mpi, &inbox, &thread_health));
         })?;
         let unusable = |reason: String| {
             let message = match processes {
@@ -98,8 +102,8 @@ impl Comm {
             };
             Diagnostic::new(Code::MpiUnavailable, message).help(launcher::how_to_choose())
         };
-        let patience = patience.max(MIN_START_PATIENCE);
-        let wait = move || Ok(start.recv_timeout(patience).unwrap_or_else(|_| Err("MPI did not start in time".into())));
+        let timeout = timeout.max(MIN_START_TIMEOUT);
+        let wait = move || Ok(start.recv_timeout(timeout).unwrap_or_else(|_| Err("MPI did not start in time".into())));
         let ((index, count), library, files) = cancel.supervise(wait, || {})?.map_err(unusable)?;
         if count != processes {
             return Err(unusable(format!(
@@ -107,22 +111,30 @@ impl Comm {
                 launch.variable
             )));
         }
-        let world =
-            World { index, count, library, files, machines: OnceLock::new(), hooks, health, channels: Mutex::new(0) };
+        let world = World {
+            index,
+            count,
+            library,
+            files,
+            machines: OnceLock::new(),
+            requests,
+            health,
+            channels: Mutex::new(0),
+        };
         Ok(Self { world: Some(Arc::new(world)), channel: 0 })
     }
 
     /// Learns the hosts' names, and fails unless all run this version.
     pub fn greet(&self, version: &str) -> Result<(), Diagnostic> {
         let Some(world) = &self.world else { return Ok(()) };
-        // Text, since another version may describe its machine differently.
+        // Only text is exchanged at first, since another version may describe its machine differently.
         let all: Vec<[String; 2]> = self.exchange(&[version, &host::identity().0])?;
         _ = world.health.names.set(all.iter().map(|[_, name]| name.clone()).collect());
-        if let Some((other, [theirs, _])) = all.iter().enumerate().find(|(_, own)| own[0] != all[0][0]) {
+        if let Some((other, [theirs, _])) = all.iter().enumerate().find(|(_, greeting)| greeting[0] != all[0][0]) {
             let message = format!("{} has wlrun {theirs}, and {} has {}", self.title(other), self.title(0), all[0][0]);
             return Err(Diagnostic::new(Code::HostsDiffer, message).help("install the same binary on all"));
         }
-        _ = world.machines.set(self.exchange(&Machine::own())?);
+        _ = world.machines.set(self.exchange(&Machine::local())?);
         Ok(())
     }
 
@@ -153,9 +165,9 @@ impl Comm {
         Ok((files, self.channel))
     }
 
-    /// That of each host.
+    /// The machine of each host.
     pub fn machines(&self) -> Vec<Machine> {
-        self.world.as_ref().and_then(|world| world.machines.get().cloned()).unwrap_or_else(|| vec![Machine::own()])
+        self.world.as_ref().and_then(|world| world.machines.get().cloned()).unwrap_or_else(|| vec![Machine::local()])
     }
 
     /// Each machine once, however many hosts are on it.
@@ -174,7 +186,7 @@ impl Comm {
         self.world.as_ref().map_or("this host".into(), |world| world.health.title(host))
     }
 
-    /// A host's run of so many ranks.
+    /// The range of ranks that a host runs, out of `ranks` in total.
     pub fn ranks_of(&self, host: usize, ranks: u64) -> Range<u64> {
         let start = |host: usize| host as u64 * ranks / self.count() as u64;
         start(host)..start(host + 1)
@@ -184,7 +196,7 @@ impl Comm {
         self.ranks_of(self.index(), ranks)
     }
 
-    /// Another channel, which all hosts ask for at the same point. The first has the number 1.
+    /// Returns another channel, numbered from 1. All hosts must ask for it at the same point.
     pub fn channel(&self, channel: usize) -> Result<Self, Diagnostic> {
         if let Some(world) = &self.world {
             let mut made = world.channels.lock().unwrap_or_else(PoisonError::into_inner);
@@ -196,53 +208,55 @@ impl Comm {
         Ok(Self { channel, ..self.clone() })
     }
 
-    /// Gives `reply` the greatest of each value on all hosts, later and on another thread. After a fault it may never.
-    pub fn post_greatest(&self, own: [u64; 2], reply: impl FnOnce([u64; 2]) + Send + 'static) {
-        let Some(world) = &self.world else { return reply(own) };
-        _ = world.hooks.send(Errand::Call(self.reduction(own), Box::new(move |bytes| reply(numbers(&bytes)))));
+    /// Calls `reply` with the maximum of each value over all hosts, later and on another thread. After a fault, `reply`
+    /// may never be called.
+    pub fn post_greatest(&self, values: [u64; 2], reply: impl FnOnce([u64; 2]) + Send + 'static) {
+        let Some(world) = &self.world else { return reply(values) };
+        _ = world.requests.send(Request::Call(self.reduction(values), Box::new(move |bytes| reply(numbers(&bytes)))));
     }
 
-    fn reduction(&self, own: [u64; 2]) -> Call {
-        Call::Greatest { channel: self.channel, own: own.map(|own| own.min(i64::MAX as u64).to_ne_bytes()).concat() }
+    fn reduction(&self, values: [u64; 2]) -> Call {
+        let bytes = values.map(|value| value.min(i64::MAX as u64).to_ne_bytes()).concat();
+        Call::AllReduceMax { channel: self.channel, bytes }
     }
 
-    pub fn greatest(&self, own: u64) -> Result<u64, Diagnostic> {
+    pub fn greatest(&self, value: u64) -> Result<u64, Diagnostic> {
         self.world
             .as_ref()
-            .map_or(Ok(own), |world| world.wait(self.reduction([own, 0])).map(|bytes| numbers(&bytes)[0]))
+            .map_or(Ok(value), |world| world.wait(self.reduction([value, 0])).map(|bytes| numbers(&bytes)[0]))
     }
 
-    /// Also waits for all hosts.
-    pub fn any(&self, own: bool) -> Result<bool, Diagnostic> {
-        self.greatest(own.into()).map(|greatest| greatest > 0)
+    /// Whether `flag` is true on any host. The call is also a barrier.
+    pub fn any(&self, flag: bool) -> Result<bool, Diagnostic> {
+        self.greatest(flag.into()).map(|greatest| greatest > 0)
     }
 
     pub fn barrier(&self) -> Result<(), Diagnostic> {
         self.any(false).map(drop)
     }
 
-    /// What each host gives, in their order.
-    pub fn exchange<T: DeserializeOwned>(&self, own: &impl Serialize) -> Result<Vec<T>, Diagnostic> {
+    /// Gathers one value from each host, in the order of the hosts.
+    pub fn exchange<T: DeserializeOwned>(&self, value: &impl Serialize) -> Result<Vec<T>, Diagnostic> {
         let garbled =
             |error: serde_json::Error| supervise::internal(&format!("a message between hosts is garbled: {error}"));
-        let mut own = serde_json::to_vec(own).map_err(garbled)?;
-        let len = self.greatest(own.len() as u64)? as usize;
-        own.resize(len, b' ');
+        let mut bytes = serde_json::to_vec(value).map_err(garbled)?;
+        let len = self.greatest(bytes.len() as u64)? as usize;
+        bytes.resize(len, b' ');
         let all = match &self.world {
-            Some(world) => world.wait(Call::GatherAll { channel: self.channel, own })?,
-            None => own,
+            Some(world) => world.wait(Call::GatherAll { channel: self.channel, bytes })?,
+            None => bytes,
         };
-        all.chunks(len).map(|own| serde_json::from_slice(own).map_err(garbled)).collect()
+        all.chunks(len).map(|json| serde_json::from_slice(json).map_err(garbled)).collect()
     }
 
-    /// Tells all hosts to stop, unless one has before. Gives the error to report, which names its host.
+    /// Tells all hosts to stop, unless a host has already done so. Returns the error to report, which names its host.
     pub fn fail(&self, error: Diagnostic) -> Diagnostic {
-        let Some(World { health, hooks, index, count, .. }) = self.world.as_deref() else { return error };
-        let is_own = *count > 1 && error.code != Code::Interrupted && !error.message.starts_with("host ");
+        let Some(World { health, requests, index, count, .. }) = self.world.as_deref() else { return error };
+        let is_local = *count > 1 && error.code != Code::Interrupted && !error.message.starts_with("host ");
         let message =
-            if is_own { format!("{}: {}", health.title(*index), error.message) } else { error.message.clone() };
+            if is_local { format!("{}: {}", health.title(*index), error.message) } else { error.message.clone() };
         health.fail(Diagnostic { message, ..error.clone() });
-        _ = hooks.send(Errand::Alert);
+        _ = requests.send(Request::Alert);
         health.fault.get().cloned().unwrap_or(error)
     }
 
@@ -257,20 +271,20 @@ impl Comm {
     /// Ends MPI. After a fault the first host ends all processes with `status`, and this does not return.
     pub fn leave(&self, status: u8) {
         let (Some(world), (done, wait)) = (&self.world, mpsc::channel()) else { return };
-        _ = world.hooks.send(Errand::Leave(status, done));
-        _ = wait.recv_timeout(3 * world.health.patience);
+        _ = world.requests.send(Request::Leave(status, done));
+        _ = wait.recv_timeout(3 * world.health.timeout);
     }
 }
 
 fn numbers(bytes: &[u8]) -> [u64; 2] {
-    [0, 1].map(|nth| u64::from_ne_bytes(bytes.as_chunks().0[nth]))
+    [0, 1].map(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]))
 }
 
 impl World {
     fn wait(&self, call: Call) -> Result<Vec<u8>, Diagnostic> {
         self.health.cancel.check()?;
         let (reply, answer) = mpsc::channel();
-        _ = self.hooks.send(Errand::Call(call, Box::new(move |bytes| _ = reply.send(bytes))));
+        _ = self.requests.send(Request::Call(call, Box::new(move |bytes| _ = reply.send(bytes))));
         loop {
             match answer.recv_timeout(TICK) {
                 Ok(bytes) => return Ok(bytes),

@@ -1,4 +1,5 @@
-//! The few MPI calls that wlrun makes, on a library that is loaded at run time. One thread makes all but those on files.
+//! The few MPI calls that wlrun makes, on a library that is loaded at run time. One thread makes all calls except the
+//! MPI-IO calls.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
@@ -14,19 +15,19 @@ const THREAD_MULTIPLE: c_int = 3;
 /// MPICH's `MPI_MAX_LIBRARY_VERSION_STRING`, the longest text of any library.
 const MAX_TEXT: usize = 8192;
 
-/// The operations, all of which return at once. Channel 0 is the world's communicator.
+/// The nonblocking operations. A channel is a communicator, and channel 0 is `MPI_COMM_WORLD`.
 pub enum Call {
-    /// Makes the channel after the last.
+    /// Creates the next channel.
     Duplicate,
-    /// Of 64-bit integers.
-    Greatest {
+    /// Takes the maximum of each 64-bit integer over all processes.
+    AllReduceMax {
         channel: usize,
-        own: Vec<u8>,
+        bytes: Vec<u8>,
     },
-    /// Each process gives as many bytes.
+    /// Gathers the bytes of all processes. Each process must give the same number of bytes.
     GatherAll {
         channel: usize,
-        own: Vec<u8>,
+        bytes: Vec<u8>,
     },
     Send {
         to: usize,
@@ -39,24 +40,24 @@ pub enum Call {
 }
 
 pub trait Mpi {
-    /// This process's number, and how many there are.
+    /// This process's MPI rank, and the number of processes.
     fn place(&self) -> (usize, usize);
     fn version(&self) -> &str;
-    /// `None` if the library lets only one thread call it.
+    /// The MPI-IO calls, or `None` if the library lets only one thread call it.
     fn files(&self) -> Option<Arc<dyn Files>>;
-    /// Gives a ticket for `poll`.
+    /// Starts a call, and returns a ticket for `poll`.
     fn start(&mut self, call: Call) -> Result<u64, String>;
-    /// What was received, once the call has ended.
+    /// Returns the received bytes once the call has completed.
     fn poll(&mut self, ticket: u64) -> Result<Option<Vec<u8>>, String>;
     fn finalize(&mut self);
     fn abort(&mut self, status: u8);
 }
 
-/// A handle is an `int` in the MPICH family, and an address in Open MPI.
+/// MPI's predefined handles. A handle is an `int` in MPICH and its derivatives, and an address in Open MPI.
 #[derive(Clone, Copy)]
 pub(super) struct Constants<H> {
     world: H,
-    pub own: H,
+    pub comm_self: H,
     pub byte: H,
     pub int64: H,
     pub max: H,
@@ -68,7 +69,7 @@ struct Loaded<H> {
     constants: Constants<H>,
     version: String,
     place: (usize, usize),
-    takes_threads: bool,
+    is_thread_safe: bool,
     channels: Arc<Mutex<Vec<H>>>,
     pending: HashMap<u64, Box<Pending<H>>>,
     tickets: u64,
@@ -115,13 +116,14 @@ pub(super) fn describe(library: &Library, code: c_int) -> String {
 
 /// Loads the first of `names` that exists, and initialises it, which waits for all other processes.
 pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
-    // SAFETY: the library is the site's MPI, by its standard name or the user's word. Its plug-ins need its symbols.
+    // SAFETY: the library is the site's MPI, under its standard name or a name that the user gave. Its plug-ins need
+    // its symbols.
     let open = |name: &String| unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) }.ok();
     let library = names
         .iter()
         .find_map(open)
         .ok_or_else(|| format!("{} cannot be loaded", crate::base::human::series(names, "or")))?;
-    // It is never unloaded, since it has threads and exit handlers of its own.
+    // The library is never unloaded, since it starts threads and registers exit handlers.
     let library: &'static Library = Box::leak(Box::new(library));
     let (mut text, mut len) = ([0_u8; MAX_TEXT + 1], 0);
     // SAFETY: the standard allows this call before initialising, and the buffer is as long as any library needs.
@@ -134,24 +136,25 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
         // SAFETY: only the address of the symbol is taken.
         unsafe { library.get::<*mut c_void>(name.as_bytes()) }.ok().map(|symbol| symbol.into_raw() as usize)
     };
-    let of_open_mpi = ["comm_world", "comm_self", "byte", "int64_t", "op_max", "errors_return"]
+    let open_mpi_handles = ["comm_world", "comm_self", "byte", "int64_t", "op_max", "errors_return"]
         .map(|name| address(&format!("ompi_mpi_{name}")));
-    if let [Some(world), Some(own), Some(byte), Some(int64), Some(max), Some(errors_return)] = of_open_mpi {
-        return Loaded::start(library, Constants { world, own, byte, int64, max, errors_return }, version);
+    if let [Some(world), Some(comm_self), Some(byte), Some(int64), Some(max), Some(errors_return)] = open_mpi_handles {
+        return Loaded::start(library, Constants { world, comm_self, byte, int64, max, errors_return }, version);
     }
     // A library with the ABI of MPI 5 may carry MPICH's name, but has other handles.
     let is_standard_abi = address("MPI_Abi_get_version").is_some() && names.iter().any(|name| name.contains("_abi"));
     if is_standard_abi || !["MPICH", "Intel(R) MPI", "MVAPICH"].iter().any(|family| text.contains(family)) {
         return Err(format!("{version} has neither Open MPI's interface nor MPICH's"));
     }
-    let (world, own, byte, int64, max, errors_return): (c_int, _, _, _, _, _) =
+    let (world, comm_self, byte, int64, max, errors_return): (c_int, _, _, _, _, _) =
         (0x4400_0000, 0x4400_0001, 0x4c00_010d, 0x4c00_083a, 0x5800_0001, 0x5400_0001);
-    Loaded::start(library, Constants { world, own, byte, int64, max, errors_return }, version)
+    Loaded::start(library, Constants { world, comm_self, byte, int64, max, errors_return }, version)
 }
 
 impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
     fn start(library: &'static Library, constants: Constants<H>, version: String) -> Result<Box<dyn Mpi>, String> {
-        let (mut provided, mut index, mut count, world) = (0, 0, 0, constants.world);
+        let world = constants.world;
+        let (mut provided, mut index, mut count) = (0, 0, 0);
         // SAFETY: the signatures are the standard's with this library's handles, and each pointer is null or to a local.
         unsafe {
             call!(library, MPI_Init_thread(ptr::null_mut() => *mut c_int, ptr::null_mut() => *mut c_void, THREAD_MULTIPLE => c_int, &mut provided => *mut c_int))?;
@@ -165,7 +168,7 @@ impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
             constants,
             version,
             place,
-            takes_threads: provided == THREAD_MULTIPLE,
+            is_thread_safe: provided == THREAD_MULTIPLE,
             channels: Arc::new(Mutex::new(vec![world])),
             pending: HashMap::new(),
             tickets: 0,
@@ -184,14 +187,14 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
 
     fn files(&self) -> Option<Arc<dyn Files>> {
         let calls = Calls { library: self.library, constants: self.constants, channels: self.channels.clone() };
-        self.takes_threads.then(|| Arc::new(calls) as Arc<dyn Files>)
+        self.is_thread_safe.then(|| Arc::new(calls) as Arc<dyn Files>)
     }
 
     fn start(&mut self, mut call: Call) -> Result<u64, String> {
         let (input, received) = match &mut call {
             Call::Duplicate => (Vec::new(), 0),
-            Call::Greatest { own, .. } => (own.clone(), own.len()),
-            Call::GatherAll { own, .. } => (own.clone(), own.len() * self.place.1),
+            Call::AllReduceMax { bytes, .. } => (bytes.clone(), bytes.len()),
+            Call::GatherAll { bytes, .. } => (bytes.clone(), bytes.len() * self.place.1),
             Call::Send { bytes, .. } => (std::mem::take(bytes), 0),
             Call::Receive { len, .. } => (Vec::new(), *len),
         };
@@ -199,11 +202,12 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
         let each = input.len() as c_int;
         let duplicate = matches!(call, Call::Duplicate).then(H::default);
         self.tickets += 1;
-        let own = Box::new(Pending { request: H::default(), duplicate, input, output: vec![0; received] });
-        let Pending { request, duplicate, input, output } = &mut **self.pending.entry(self.tickets).or_insert(own);
+        let started = Box::new(Pending { request: H::default(), duplicate, input, output: vec![0; received] });
+        let Pending { request, duplicate, input, output } = &mut **self.pending.entry(self.tickets).or_insert(started);
         let (input, output, request) =
             (input.as_ptr().cast::<c_void>(), output.as_mut_ptr().cast::<c_void>(), ptr::from_mut(request));
-        let (library, Constants { world, byte, int64, max, .. }) = (self.library, &self.constants);
+        let library = self.library;
+        let Constants { world, byte, int64, max, .. } = &self.constants;
         let communicator = |channel: usize| self.channels.lock().unwrap_or_else(PoisonError::into_inner)[channel];
         // SAFETY: the signatures are the standard's. The buffers have the lengths given, and `pending` keeps them
         // in place until the request has ended, or for good.
@@ -212,7 +216,7 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
                 Call::Duplicate => {
                     call!(library, MPI_Comm_idup(*world => H, duplicate.insert(H::default()) => *mut H, request => *mut H))
                 }
-                Call::Greatest { channel, .. } => call!(library, MPI_Iallreduce(
+                Call::AllReduceMax { channel, .. } => call!(library, MPI_Iallreduce(
                     input => *const c_void, output => *mut c_void, len / 8 => c_int, *int64 => H, *max => H,
                     communicator(channel) => H, request => *mut H,
                 )),
@@ -232,17 +236,19 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
     }
 
     fn poll(&mut self, ticket: u64) -> Result<Option<Vec<u8>>, String> {
-        let (own, mut has_ended, mut status) = (self.pending.get_mut(&ticket).expect("it was started"), 0, [0_u64; 8]);
+        let pending = self.pending.get_mut(&ticket).expect("it was started");
+        let mut has_ended = 0;
+        let mut status = [0_u64; 8];
         // SAFETY: the request is live, and `status` is larger than any library's `MPI_Status`.
         unsafe {
-            call!(self.library, MPI_Test(&mut own.request => *mut H, &mut has_ended => *mut c_int, &mut status => *mut [u64; 8]))
+            call!(self.library, MPI_Test(&mut pending.request => *mut H, &mut has_ended => *mut c_int, &mut status => *mut [u64; 8]))
         }?;
-        let ended = (has_ended != 0).then(|| self.pending.remove(&ticket)).flatten();
+        let ended = if has_ended != 0 { self.pending.remove(&ticket) } else { None };
         self.channels
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .extend(ended.as_ref().and_then(|own| own.duplicate));
-        Ok(ended.map(|own| own.output))
+            .extend(ended.as_ref().and_then(|pending| pending.duplicate));
+        Ok(ended.map(|pending| pending.output))
     }
 
     fn finalize(&mut self) {

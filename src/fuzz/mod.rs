@@ -1,7 +1,7 @@
-//! Gives wlrun's parsers arbitrary input. None may panic, hang or exhaust memory.
+//! Gives wlrun's parsers arbitrary input. No parser may panic, hang or exhaust memory.
 //!
 //! `fuzz/run` drives these targets with libFuzzer, and the tests replay what it has found. An input is the name of one
-//! of the target's sound files, a line break, and the content that takes that file's place.
+//! of the target's valid files, a line break, and the content that takes that file's place.
 
 mod targets;
 #[cfg(test)]
@@ -16,12 +16,12 @@ type File = (String, Vec<u8>);
 /// One group of parsers.
 struct Target {
     name: &'static str,
-    sound_files: fn() -> Vec<File>,
-    /// Gets the path of a file, and tells in words what came of it.
+    valid_files: fn() -> Vec<File>,
+    /// Parses the file at a path, and describes the outcome.
     read: fn(&Path) -> String,
 }
 
-/// A target whose sound files lie in a folder.
+/// A target whose valid files have been written to a directory.
 pub struct Harness {
     folder: PathBuf,
     files: Vec<File>,
@@ -29,10 +29,10 @@ pub struct Harness {
 }
 
 impl Harness {
-    /// Writes the sound files of the target `name` into `folder`.
+    /// Writes the valid files of the target `name` into `folder`.
     pub fn new(name: &str, folder: &Path) -> Self {
         let target = targets::ALL.iter().find(|target| target.name == name).expect("the target exists");
-        let files = (target.sound_files)();
+        let files = (target.valid_files)();
         for (name, bytes) in &files {
             let path = folder.join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -41,19 +41,19 @@ impl Harness {
         Self { folder: folder.into(), files, read: target.read }
     }
 
-    /// Each sound file, as an input.
+    /// Each valid file, as an input.
     pub fn seeds(&self) -> Vec<Vec<u8>> {
         self.files.iter().map(|(name, bytes)| [name.as_bytes(), b"\n", bytes].concat()).collect()
     }
 
-    /// Tells what came of an input, or gives `None` if the input names no file.
+    /// Describes the outcome of an input, or returns `None` if the input names no file.
     pub fn run(&self, input: &[u8]) -> Option<String> {
         let name_len = input.iter().position(|byte| *byte == b'\n')?;
-        let (name, sound) = self.files.iter().find(|(name, _)| name.as_bytes() == &input[..name_len])?;
+        let (name, original) = self.files.iter().find(|(name, _)| name.as_bytes() == &input[..name_len])?;
         let path = self.folder.join(name);
         fs::write(&path, &input[name_len + 1..]).unwrap();
         let outcome = (self.read)(&path);
-        fs::write(&path, sound).unwrap();
+        fs::write(&path, original).unwrap();
         assert!(!outcome.contains("internal error"), "{outcome}");
         Some(outcome)
     }

@@ -1,4 +1,4 @@
-//! What is fuzzed. Only the readers of formats touch storage, and only the harness's folder.
+//! The fuzz targets. Only the format readers touch storage, and only within the harness's directory.
 
 use std::fs;
 use std::io::{self, Read};
@@ -16,10 +16,10 @@ use crate::plan::Plan;
 use crate::report::{self, html};
 
 pub(super) const ALL: [Target; 4] = [
-    Target { name: "sources", sound_files: sources, read: compile },
-    Target { name: "importers", sound_files: configs, read: import },
-    Target { name: "results", sound_files: results, read: show_and_audit },
-    Target { name: "formats", sound_files: datasets, read: decode },
+    Target { name: "sources", valid_files: sources, read: compile },
+    Target { name: "importers", valid_files: configs, read: import },
+    Target { name: "results", valid_files: results, read: show_and_audit },
+    Target { name: "formats", valid_files: datasets, read: decode },
 ];
 
 /// A sparse array may claim any number of samples.
@@ -72,14 +72,14 @@ fn in_repository(folder: &str, extension: &str) -> Vec<File> {
 }
 
 /// Showing an error is part of what is tested.
-fn told(error: Error) -> String {
+fn render_error(error: Error) -> String {
     format!("{} {error}", error.findings()[0].message)
 }
 
 fn planned(compiled: Result<Workload, Error>) -> String {
-    let plan = |own: Workload| Plan::sketch(&own.spec).map(|_| own).map_err(Error::all);
-    let advice = |own: Workload| own.lint().findings.into_iter().map(|finding| finding.code).collect();
-    compiled.and_then(plan).map_or_else(told, advice)
+    let plan = |workload: Workload| Plan::sketch(&workload.spec).map(|_| workload).map_err(Error::all);
+    let advice = |workload: Workload| workload.lint().findings.into_iter().map(|finding| finding.code).collect();
+    compiled.and_then(plan).map_or_else(render_error, advice)
 }
 
 fn sources() -> Vec<File> {
@@ -112,7 +112,7 @@ fn show_and_audit(path: &Path) -> String {
         _ = (html::comparison(&comparison), report::comparison::text(&comparison, false));
     }
     let messages = |lint: crate::Lint| lint.findings.into_iter().map(|finding| finding.message).collect();
-    Compiler::new().audit(path.parent().unwrap()).map_or_else(told, messages)
+    Compiler::new().audit(path.parent().unwrap()).map_or_else(render_error, messages)
 }
 
 /// Files that wlrun generated, and files that other libraries wrote.
@@ -169,7 +169,9 @@ fn decode_file(format: Format, store: &LocalStore) -> Result<(), Damage> {
     let Some(last) = layout.samples().checked_sub(1).filter(|_| layout.undecodable().is_none()) else { return Ok(()) };
     for part in [Part::Whole, files.part(0, Rows::between(last, last + 1))] {
         let mut decoder = files.decoder(0, &layout, Decode::Full).unwrap();
-        let (mut progress, mut extents, mut held) = (Progress::default(), Vec::new(), Vec::new());
+        let mut progress = Progress::default();
+        let mut extents = Vec::new();
+        let mut held = Vec::new();
         for _ in 0..MAX_READS {
             layout.extents(part, &files.slab, &mut progress, &mut extents);
             for slice in extents.drain(..).flat_map(|extent| extent.slices(1000)) {

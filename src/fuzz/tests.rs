@@ -1,4 +1,4 @@
-//! Replays what the fuzzer has found, and gives each target a few seeded damages.
+//! Replays what the fuzzer has found, and gives each target some seeded mutations.
 
 mod mutate;
 
@@ -8,7 +8,7 @@ use std::path::Path;
 use super::Harness;
 use crate::base::random::Key;
 
-const DAMAGES: u64 = 500;
+const MUTATIONS: u64 = 500;
 
 fn check(target: &str) {
     let folder = tempfile::tempdir().unwrap();
@@ -21,12 +21,12 @@ fn check(target: &str) {
 
     let seeds = harness.seeds();
     let mut kinds = HashSet::new();
-    for index in 0..DAMAGES {
+    for index in 0..MUTATIONS {
         let key = Key::new(0, "fuzz").child(index);
         let [seed, other] = [0, 1].map(|draw| &seeds[key.below(draw, seeds.len() as u64) as usize]);
         let (name, content) = seed.split_at(seed.iter().position(|byte| *byte == b'\n').unwrap() + 1);
         let outcome = harness.run(&[name, &mutate::damage(content, other, key.named("damage"))].concat()).unwrap();
-        // Names and numbers make no new kind of outcome.
+        // Outcomes that differ only in names and numbers count as one kind.
         let words = outcome.split('`').step_by(2).flat_map(str::chars).filter(char::is_ascii_lowercase);
         kinds.insert(words.collect::<String>());
     }

@@ -125,7 +125,7 @@ mod tests {
         let snapshots: String = snapshots.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
         let manual = fs::read_to_string(format!("{root}/docs/diagnostics.md")).unwrap();
         for code in Code::ALL.iter().map(|code| code.as_str()) {
-            // A rule's findings go by the rule's own name.
+            // A rule's findings are shown under the rule's name.
             let spellings = [format!("wlrun::{code}\n"), format!("[{code}]")];
             let is_shown = code.starts_with("rule_") || spellings.iter().any(|text| snapshots.contains(text));
             assert!(is_shown, "no snapshot shows `{code}`");

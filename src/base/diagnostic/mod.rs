@@ -21,7 +21,7 @@ pub enum Severity {
     Error,
     Warning,
     Note,
-    /// It cannot be decided yet.
+    /// The rule cannot be decided yet.
     Pending,
 }
 
@@ -39,20 +39,20 @@ pub struct RuleDetail {
 /// An edit that an editor can offer.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fix {
-    /// One of `meant` in place of the last `written` within the diagnostic's place.
+    /// Replaces the last `written` within the diagnostic's span with one of `meant`.
     Replace {
         written: String,
         meant: Vec<String>,
     },
     Import(&'static str),
-    /// What `--set` would do.
+    /// Sets a field, as `--set` would.
     Set {
         path: String,
         value: String,
     },
 }
 
-/// Inside an `io::Error`: the wait for a store was given up.
+/// The payload of an `io::Error` when a cancellation ended the wait for a store.
 #[derive(Debug)]
 pub struct Cancelled;
 
@@ -124,7 +124,7 @@ impl Diagnostic {
         Self { help, ..Self::new(code, format!("cannot {action} {}: {error}", path.display())).on(path) }
     }
 
-    /// Of a source or a result.
+    /// The error for a source or a result that cannot be read.
     pub fn unreadable(path: &Path, error: &io::Error) -> Self {
         Self::new(Code::UnreadableSource, format!("cannot read {}: {error}", path.display()))
     }
@@ -158,7 +158,7 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..self }
     }
 
-    /// The name of the rule that it comes from, or else its code.
+    /// The name of the rule that the diagnostic comes from, or else its code.
     pub fn name(&self) -> &str {
         self.rule.as_ref().map_or(self.code.as_str(), |rule| &rule.name)
     }
@@ -201,7 +201,7 @@ pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> O
     let allowed = (written.chars().count() / 3).max(1);
     let distance = |word: &str| {
         let edits = strsim::osa_distance(&lower, &word.to_lowercase());
-        // `batch_size` for `batch` is a likelier slip than its many edits suggest.
+        // `batch_size` for `batch` is a likelier mistake than its edit distance suggests.
         let compound = lower.contains('_') && lower.split('_').any(|part| part == word);
         if compound { edits.min(allowed) } else { edits }
     };

@@ -1,4 +1,4 @@
-//! The one place where a user's input is quoted. What leaves here has no secret and no control character.
+//! The only place where a user's input is quoted. The output has no secrets and no control characters.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,13 +8,13 @@ use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanConten
 use super::secrets::{hidden_words, mask, mask_words, names_secret};
 use super::{Code, Diagnostic, Label, Source};
 
-/// Such a character can move a terminal's cursor, set its title, or turn the text around.
+/// Whether a character can move a terminal's cursor, set its title, or reverse the direction of text.
 fn is_unsafe(char: char) -> bool {
     (char.is_control() && !matches!(char, '\n' | '\t'))
         || matches!(char, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Writes such characters as `\u{1b}` and its like. Line breaks and tabs stay.
+/// Escapes unsafe characters, as in `\u{1b}`. Line breaks and tabs stay.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return text.into();
@@ -30,14 +30,16 @@ fn lines_of(text: &str, range: Range<usize>) -> Range<usize> {
 }
 
 /// A range of a source with its secrets masked. The range holds all lines that have labels.
-/// On the lines that have labels, so is whatever wlrun does not understand.
+/// On the lines that have labels, whatever wlrun does not understand is masked too.
 fn masked_for(source: &Source, code: Code, labels: &[&Label], window: Range<usize>) -> Vec<u8> {
-    let (text, mut bytes) = (&source.text, source.masked().as_bytes()[window.clone()].to_vec());
+    let text = &source.text;
+    let mut bytes = source.masked().as_bytes()[window.clone()].to_vec();
     let mut hide = |range: Range<usize>| mask(&mut bytes[range.start - window.start..range.end - window.start]);
     let is_wl = source.name.ends_with(".wl");
     for Label { span, .. } in labels {
         let lines = lines_of(text, span.start..span.end);
-        let (before, after) = (&text[lines.start..span.start], text.get(span.end..lines.end).unwrap_or_default());
+        let before = &text[lines.start..span.start];
+        let after = text.get(span.end..lines.end).unwrap_or_default();
         // Nobody knows what the value of an unknown key is, so it may be a secret.
         let is_text = after.starts_with([':', '=']) || after.trim_start_matches([' ', '=']).starts_with('"');
         if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
@@ -72,7 +74,7 @@ fn masked_for(source: &Source, code: Code, labels: &[&Label], window: Range<usiz
 }
 
 impl Diagnostic {
-    /// The same, with no secret in its sentences. They may repeat a value from the sources that it points at.
+    /// Removes secrets from the message, help and labels, which may repeat a value from the labelled sources.
     pub fn without_secrets(mut self) -> Self {
         let mut secrets: Vec<String> = Vec::new();
         for label in &self.labels {
@@ -95,7 +97,7 @@ impl Diagnostic {
         self
     }
 
-    /// A sentence of this diagnostic as a terminal may show it. A file's name may even have line breaks.
+    /// Makes a text of this diagnostic safe for a terminal. Line breaks in a file's name are escaped too.
     pub(super) fn printable(&self, text: &str) -> String {
         let name = self.path.as_ref().map(|path| path.display().to_string()).filter(|name| name.contains('\n'));
         let text = name.map_or(text.into(), |name| text.replace(&name, &name.replace('\n', "\\n")));
@@ -125,15 +127,17 @@ impl Quotation {
             }
         }
         let text = String::from_utf8(bytes).expect("whole characters were masked").replace("\r\n", " \n");
-        // Each stand-in has as many bytes as the character, so that the labels keep their places.
-        let stand_in = |char: char| if is_unsafe(char) { ['?', '¿', '\u{fffd}'][char.len_utf8() - 1] } else { char };
-        Self { name: escape_controls(&mask_words(&source.name)).into(), text: text.chars().map(stand_in).collect() }
+        // Each replacement has as many bytes as the character, so that the labels keep their offsets.
+        let replacement =
+            |char: char| if is_unsafe(char) { ['?', '¿', '\u{fffd}'][char.len_utf8() - 1] } else { char };
+        Self { name: escape_controls(&mask_words(&source.name)).into(), text: text.chars().map(replacement).collect() }
     }
 }
 
 /// Where a line's comment starts, or its length if it has none.
 fn comment_start(line: &str) -> usize {
-    let (mut is_quoted, mut previous) = (false, ' ');
+    let mut is_quoted = false;
+    let mut previous = ' ';
     let starts = |char: char| {
         is_quoted ^= char == '"' && previous != '\\';
         std::mem::replace(&mut previous, char).is_whitespace() && char == '#' && !is_quoted
@@ -142,7 +146,7 @@ fn comment_start(line: &str) -> usize {
 }
 
 impl SourceCode for Quotation {
-    /// miette asks with no context for a span's line and column, and with some for what it will draw.
+    /// miette calls this without context lines to find a span's line and column, and with them to get the text to draw.
     fn read_span<'a>(
         &'a self,
         span: &SourceSpan,

@@ -8,7 +8,7 @@ use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, SourceCode};
 use super::quoting::Quotation;
 use super::{Code, Diagnostic, Label, Severity};
 
-/// Beyond this, a quoted line buries the message, and miette cannot pad to its columns.
+/// A longer quoted line would bury the message, and miette could not pad to its columns.
 const MAX_QUOTED_LINE: usize = 1000;
 
 impl Diagnostic {
@@ -21,7 +21,7 @@ impl Diagnostic {
     }
 
     fn draw(&self, colour: bool) -> String {
-        // These come by the dozen, and ask for nothing.
+        // These findings are numerous and need no action, so they are shown briefly.
         if self.severity == Severity::Pending
             || matches!(self.code, Code::NoEffect | Code::DlioDiffers | Code::StrayFile)
                 && self.severity == Severity::Note
@@ -123,7 +123,8 @@ impl miette::Diagnostic for Drawn<'_> {
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
         Some(Box::new(self.quoted.iter().enumerate().map(|(index, label)| {
-            let (text, range) = (Some(label.text.clone()), label.span.start..label.span.end);
+            let text = Some(label.text.clone());
+            let range = label.span.start..label.span.end;
             if index == 0 {
                 LabeledSpan::new_primary_with_span(text, range)
             } else {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 /// A name that has one of these anywhere in it names a secret.
 const FRAGMENTS: [&str; 6] = ["secret", "passw", "passphrase", "credential", "connectionstring", "authorization"];
-/// So does a name with a word that is one of these, or that ends in one of the first two.
+/// A name also names a secret if one of its words is in this list, or ends in `key` or `token`.
 const WORDS: [&str; 11] = ["key", "token", "keyid", "pass", "pwd", "auth", "sas", "sig", "signature", "hmac", "cookie"];
-/// Every vendor has names of its own for secrets, so all options of a store are hidden but for these.
+/// Every vendor names its secrets differently, so all options of a store are hidden except these.
 const PUBLIC_OPTIONS: [&str; 8] = [
     "endpoint_url",
     "region",
@@ -31,7 +31,7 @@ pub fn mask_secrets(text: &str) -> String {
     String::from_utf8(bytes).expect("whole characters were masked")
 }
 
-/// The same for a sentence, in which a secret can only be a URL's, or the rest of a word such as `KEY=VALUE`.
+/// Masks the secrets in a sentence, where a secret can only be in a URL or in a word such as `KEY=VALUE`.
 pub fn mask_words(text: &str) -> String {
     let mask_word =
         |word: &str| if word.contains('=') || word.contains("://") { mask_secrets(word) } else { word.into() };
@@ -73,7 +73,7 @@ fn indentation(line: &str) -> usize {
 
 fn in_values(text: &str) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
-    // The indentation of the latest secret's key, and that of the store's options. What lies deeper belongs to them.
+    // The indentation of the latest secret's key, and of the store's options. Lines indented further belong to them.
     let (mut secret_depth, mut options_depth) = (None, None);
     let mut start = 0;
     for line in text.split_inclusive(['\n', '\r']) {

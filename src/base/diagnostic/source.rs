@@ -1,4 +1,4 @@
-//! Source texts and places in them.
+//! Source texts, and spans within them.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 pub struct Source {
     pub name: String,
     pub text: String,
-    /// Whether it is a word of the command line, and so has no lines to speak of.
+    /// Whether the text is a command-line argument, and so has no line numbers.
     pub is_argument: bool,
-    /// For a translation: from each offset on, the place in the original that it stands for.
+    /// For a translated source: the offset at which each part starts, and the span of the original that it came from.
     origins: Vec<(usize, Span)>,
-    /// Found once, since a file may have a finding on every line.
+    /// The offsets of the line breaks. They are cached, since a file may have a finding on every line.
     newlines: OnceLock<Vec<usize>>,
     masked: OnceLock<String>,
     secret_words: OnceLock<Vec<String>>,
@@ -70,7 +70,7 @@ impl Span {
         Span::new(&self.source, self.start, last.end)
     }
 
-    /// Both count from 1, and the column counts characters.
+    /// The line and column both count from 1, and the column counts characters.
     pub fn line_and_column(&self) -> (usize, usize) {
         let Source { text, newlines, .. } = &*self.source;
         let newlines = newlines.get_or_init(|| text.match_indices('\n').map(|(at, _)| at).collect());
@@ -89,9 +89,10 @@ impl PartialEq for Span {
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let origin = self.origin();
-        match origin.source.is_argument {
-            true => out.write_str(&origin.source.name),
-            false => write!(out, "{}:{}", origin.source.name, origin.line_and_column().0),
+        if origin.source.is_argument {
+            out.write_str(&origin.source.name)
+        } else {
+            write!(out, "{}:{}", origin.source.name, origin.line_and_column().0)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// The folders of the process's cgroup and of each above it, for one controller. A container sees only the last few.
+/// The directories of the process's cgroup and its ancestors, for one controller. A container sees only the last few.
 pub fn folders(controller: &str) -> Vec<PathBuf> {
     folders_in(&std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default(), controller)
 }

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
-/// The kernel's counters at one moment. Those that it does not show are left out.
+/// The kernel's counters at one moment. Counters that the kernel does not expose are left out.
 pub struct CpuWait {
     /// For each thread, the nanoseconds for which it was ready to run and had no CPU.
     run_queue: HashMap<OsString, u64>,
-    /// For the process's cgroup and each above it.
+    /// The throttling counters of the process's cgroup and its ancestors.
     throttling: HashMap<PathBuf, Throttling>,
 }
 
@@ -17,7 +17,7 @@ pub struct CpuWait {
 struct Throttling {
     periods: u64,
     throttled_periods: u64,
-    /// In nanoseconds, summed over all CPUs.
+    /// The throttled time in nanoseconds, summed over all CPUs.
     throttled_time: u64,
 }
 
@@ -39,7 +39,8 @@ impl CpuWait {
         }
     }
 
-    /// Of the `elapsed` nanoseconds since `before`, the most that one thread waited or that a quota held all back.
+    /// The longest time that one thread waited for a CPU, or that a quota throttled all threads, in the `elapsed`
+    /// nanoseconds since `before`.
     pub fn since(&self, before: &Self, elapsed: u64) -> u64 {
         let delays =
             self.run_queue.iter().map(|(task, delay)| delay.saturating_sub(*before.run_queue.get(task).unwrap_or(&0)));

@@ -10,9 +10,9 @@ use super::{cgroup, proc_value};
 #[derive(Clone, Copy)]
 pub struct MemoryLimit {
     pub bytes: u64,
-    /// What sets it, as the subject of "allows".
+    /// What sets the limit. Messages use it as the subject of "allows".
     pub source: &'static str,
-    /// Whether it counts addresses, which threads and buffers reserve beyond what they use.
+    /// Whether the limit counts virtual address space, of which threads and buffers reserve more than they use.
     pub counts_addresses: bool,
 }
 
@@ -39,7 +39,7 @@ pub fn memory_limits() -> &'static [MemoryLimit] {
     &LIMITS
 }
 
-/// The least of them.
+/// The smallest of the memory limits.
 pub fn memory_limit() -> u64 {
     LIMITS.iter().map(|limit| limit.bytes).min().unwrap_or(u64::MAX)
 }

@@ -38,7 +38,7 @@ pub fn cpu_time() -> Duration {
     rustix::time::clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
-/// The processor time of this thread, in nanoseconds.
+/// The CPU time of this thread, in nanoseconds.
 pub fn thread_time() -> u64 {
     Duration::try_from(rustix::time::clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_nanos() as u64
 }
@@ -48,7 +48,7 @@ pub fn device_bytes_read() -> Option<u64> {
     proc_value("/proc/self/io", "read_bytes:")
 }
 
-/// The bytes that `read` and its like have given this process, from wherever.
+/// The bytes that `read` and similar calls have returned to this process, whether from a cache or not.
 pub fn bytes_read_by_calls() -> Option<u64> {
     proc_value("/proc/self/io", "rchar:")
 }

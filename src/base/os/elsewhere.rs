@@ -1,4 +1,4 @@
-//! Any other Unix.
+//! The implementation for any Unix other than Linux.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};

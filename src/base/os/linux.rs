@@ -1,4 +1,4 @@
-//! Linux.
+//! The implementation for Linux.
 
 use std::fs::File;
 use std::io;
@@ -12,7 +12,7 @@ use super::Medium;
 
 pub const CAN_MEASURE: bool = true;
 pub const DIRECT: OFlags = OFlags::DIRECT;
-/// What every device and file system accepts, for kernels that do not tell.
+/// An `O_DIRECT` alignment that every device and file system accepts, for kernels that do not report one.
 const SAFE_ALIGNMENT: u64 = 4096;
 
 pub fn memory_bytes() -> u64 {
@@ -20,7 +20,7 @@ pub fn memory_bytes() -> u64 {
     info.totalram * u64::from(info.mem_unit)
 }
 
-/// By default the kernel may wake a sleeping thread 50 µs late, which short steps would feel.
+/// Minimises the timer slack. By default the kernel may wake a thread 50 µs late, which would distort short steps.
 pub fn wake_punctually() {
     _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
 }
@@ -35,7 +35,7 @@ pub fn drop_clean_pages(file: &File) -> io::Result<()> {
     Ok(rustix::fs::fadvise(file, 0, None, Advice::DontNeed)?)
 }
 
-/// Reads with neither read-ahead nor a trace in the page cache. It may give fewer bytes than there are.
+/// Reads without read-ahead, and leaves nothing in the page cache. The read may be short.
 pub fn read_uncached(file: &File, offset: u64, out: &mut [u8]) -> io::Result<usize> {
     _ = rustix::fs::fadvise(file, 0, None, Advice::Random);
     let len = rustix::io::retry_on_intr(|| rustix::io::pread(file, &mut *out, offset))?;
@@ -58,7 +58,7 @@ pub fn sync_file_system(file: &File) -> io::Result<()> {
     Ok(rustix::fs::syncfs(file)?)
 }
 
-/// Gives whether the file system can do that; NFS before 4.2 cannot.
+/// Preallocates a range. Returns whether the file system supports that; NFS before 4.2 does not.
 pub fn allocate(file: &File, offset: u64, len: u64) -> io::Result<bool> {
     match rustix::fs::fallocate(file, FallocateFlags::empty(), offset, len) {
         Err(Errno::OPNOTSUPP) => Ok(false),
@@ -66,7 +66,8 @@ pub fn allocate(file: &File, offset: u64, len: u64) -> io::Result<bool> {
     }
 }
 
-/// Of a file that was opened with [`DIRECT`]. Some file systems accept the flag and buffer all the same.
+/// The alignment that a file opened with [`DIRECT`] needs. It is `None` on file systems that accept the flag but still
+/// buffer.
 pub fn direct_alignment(file: &File) -> Option<u64> {
     match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
         Ok(status) if status.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
@@ -76,7 +77,7 @@ pub fn direct_alignment(file: &File) -> Option<u64> {
     }
 }
 
-/// A file's end counts as one.
+/// The offset of a file's first hole. The end of the file counts as a hole.
 pub fn first_hole(file: &File) -> Option<u64> {
     rustix::fs::seek(file, rustix::fs::SeekFrom::Hole(0)).ok()
 }

@@ -17,8 +17,8 @@ pub enum Medium {
     Uncounted,
     /// The program behind a FUSE mount may have a cache that nobody else can empty or see.
     Fuse,
-    /// ZFS and GPFS keep file data in caches of their own, and not in the page cache. On ZFS before 2.3, so does
-    /// direct I/O.
+    /// ZFS and GPFS keep file data in their own caches, and not in the page cache. On ZFS before 2.3, even direct I/O
+    /// goes through that cache.
     Zfs,
     Gpfs,
     /// An object store or HDFS.
@@ -26,12 +26,12 @@ pub enum Medium {
 }
 
 impl Medium {
-    /// Whether dropping a file's pages from the page cache empties all of this host's caches of it.
+    /// Whether dropping a file's pages from the page cache removes the file from all of this host's caches.
     pub fn can_evict(self) -> bool {
         !matches!(self, Self::Fuse | Self::Zfs | Self::Gpfs)
     }
 }
 
 #[cfg(all(test, target_os = "linux"))]
-#[allow(dead_code, reason = "it is built here so that it keeps up")]
+#[allow(dead_code, reason = "tests build it on Linux so that it keeps compiling")]
 mod elsewhere;

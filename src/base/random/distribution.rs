@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Key;
 
-/// Draws stop here, where `f64` still counts exactly.
+/// The largest draw. An `f64` holds every integer up to this exactly.
 const MAX_DRAW: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,12 +17,12 @@ pub enum Distribution {
         mean: f64,
         stdev: f64,
     },
-    /// The mean and deviation are those of the values, not of their logarithms.
+    /// The mean and standard deviation describe the values, not their logarithms.
     Lognormal {
         mean: f64,
         stdev: f64,
     },
-    /// Includes both ends.
+    /// The range includes both bounds.
     Uniform {
         low: u64,
         high: u64,

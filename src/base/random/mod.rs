@@ -45,18 +45,18 @@ impl Key {
         mix(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(GOLDEN_RATIO)))
     }
 
-    /// Uniform in `0..bound`.
+    /// A uniform draw from `0..bound`.
     pub fn below(self, index: u64, bound: u64) -> u64 {
         ((u128::from(self.bits(index)) * u128::from(bound)) >> 64) as u64
     }
 
-    /// Whether [`fraction`](Self::fraction) is below `chance`, in integers alone.
+    /// Tests whether [`fraction`](Self::fraction) is below `chance`, using only integers for each draw.
     pub fn coin(self, chance: f64) -> impl Fn(u64) -> bool {
         let bound = (chance * (1u64 << 52) as f64 - 0.5).ceil() as u64;
         move |index| self.bits(index) >> 12 < bound
     }
 
-    /// Uniform between 0 and 1, reaching neither.
+    /// A uniform draw between 0 and 1, excluding both.
     pub fn fraction(self, index: u64) -> f64 {
         ((self.bits(index) >> 12) as f64 + 0.5) / (1u64 << 52) as f64
     }

@@ -9,11 +9,11 @@ use super::Key;
 pub enum Popularity {
     /// The k-th most popular item is drawn in proportion to `k^-exponent`.
     Zipf { exponent: f64 },
-    /// A `share` of the items `gets` that share of the draws.
+    /// The most popular `share` of the items receives the fraction `gets` of the draws.
     Hot { share: f64, gets: f64 },
 }
 
-/// Draws places in the order of popularity of `len` items; 0 is the most popular.
+/// Draws positions among `len` items that are sorted by popularity. Position 0 is the most popular.
 #[derive(Clone, Copy, Debug)]
 pub enum Ranking {
     Zipf { exponent: f64, len: u64, first_area: f64, last_area: f64 },
@@ -74,7 +74,8 @@ impl Ranking {
 
 /// The integral of `x^-exponent` from 1 to `end`.
 fn area(end: f64, exponent: f64) -> f64 {
-    let (log, power) = (libm::log(end), 1.0 - exponent);
+    let log = libm::log(end);
+    let power = 1.0 - exponent;
     if power == 0.0 { log } else { libm::expm1(power * log) / power }
 }
 

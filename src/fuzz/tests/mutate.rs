@@ -1,4 +1,4 @@
-//! Damage to text and to binary files.
+//! Mutations of text and binary files.
 
 use crate::base::random::Key;
 
@@ -29,15 +29,17 @@ fn run_from(bytes: &[u8], from: usize, is_part: fn(&u8) -> bool) -> std::ops::Ra
     start..start + bytes[start..].iter().take_while(|byte| is_part(byte)).count()
 }
 
-/// `other` lends pieces.
-pub fn damage(sound: &[u8], other: &[u8], key: Key) -> Vec<u8> {
-    let (mut bytes, is_text) = (sound.to_vec(), std::str::from_utf8(sound).is_ok_and(|text| !text.contains('\0')));
-    for key in (0..1 + key.below(0, 3)).map(|nth| key.child(nth)) {
-        let below = |nth, bound: usize| key.below(nth, bound.max(1) as u64) as usize;
+/// Mutates a valid file. Some mutations copy pieces from `other`.
+pub fn damage(valid: &[u8], other: &[u8], key: Key) -> Vec<u8> {
+    let mut bytes = valid.to_vec();
+    let is_text = std::str::from_utf8(valid).is_ok_and(|text| !text.contains('\0'));
+    for key in (0..1 + key.below(0, 3)).map(|index| key.child(index)) {
+        let below = |index, bound: usize| key.below(index, bound.max(1) as u64) as usize;
         // Headers are at a file's start or its end.
         let near = below(0, bytes.len().min(if is_text { usize::MAX } else { 256 << below(6, 8) }));
         let at = if below(1, 2) == 0 { near } else { bytes.len().saturating_sub(near + 1) };
-        let (some, from) = (at..bytes.len().min(at + 1 + below(2, 8)), below(3, other.len()));
+        let some = at..bytes.len().min(at + 1 + below(2, 8));
+        let from = below(3, other.len());
         let [is_word, is_line]: [fn(&u8) -> bool; 2] =
             [|byte| byte.is_ascii_alphanumeric() || *byte == b'_', |byte| *byte != b'\n'];
         let (range, new): (_, Vec<u8>) = match (is_text, below(4, 10)) {

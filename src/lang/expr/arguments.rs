@@ -20,7 +20,7 @@ pub struct Argument {
 }
 
 impl Argument {
-    /// Applies one of `Value`'s checks and puts a mismatch in its place.
+    /// Applies one of `Value`'s checks, and reports a mismatch at this argument.
     pub fn check<T>(&self, check: impl FnOnce(&Value) -> Result<T, Mismatch>) -> Result<T, Diagnostic> {
         check(&self.value).map_err(|mismatch| self.reject(mismatch))
     }

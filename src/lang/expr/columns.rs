@@ -21,7 +21,7 @@ pub enum Pick {
     Some(Arc<Pick>, Amount),
 }
 
-/// Each of some columns, put through kernels in turn.
+/// Some columns, and the kernels that each of them passes through in order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chain {
     pub input: Pick,
@@ -43,7 +43,7 @@ pub enum Kernel {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Borders {
-    /// So many, evenly from 0 to 1.
+    /// This number of borders, evenly spaced from 0 to 1.
     Even(u64),
     Listed(Arc<[Quantity]>),
 }
@@ -51,18 +51,23 @@ pub enum Borders {
 pub const KERNELS: &[Signature] = &[
     Signature {
         name: "bucketize",
-        doc: "For each value, how many borders lie below it.",
+        doc: "Replaces each value with its bucket's index: the number of borders below the value.",
         labels: &["borders"],
         usage: "`bucketize(100)` or `bucketize([0, 0.5, 2])`",
     },
     Signature {
         name: "hash",
-        doc: "Hashes each id into so many buckets.",
+        doc: "Hashes each id into one of the given number of buckets.",
         labels: &["buckets", "salt"],
         usage: "`hash(1e6)` or `hash(1e6, salt: 7)`",
     },
     Signature { name: "first", doc: "Keeps each row's first values.", labels: &[], usage: "`first(10)`" },
-    Signature { name: "ngram", doc: "Hashes each run of so many ids.", labels: &[], usage: "`ngram(3)`" },
+    Signature {
+        name: "ngram",
+        doc: "Hashes each sequence of the given number of consecutive ids.",
+        labels: &[],
+        usage: "`ngram(3)`",
+    },
     Signature { name: "boxcox", doc: "The Box-Cox transform.", labels: &["lambda"], usage: "`boxcox(0.5)`" },
     Signature { name: "logit", doc: "`ln(p / (1 - p))`.", labels: &[], usage: "`logit`" },
     Signature {
@@ -73,7 +78,7 @@ pub const KERNELS: &[Signature] = &[
     },
     Signature {
         name: "one_hot",
-        doc: "So many floats for each id, one of them 1.",
+        doc: "One-hot encoding: each id becomes one float for each class, of which one is 1.",
         labels: &["classes"],
         usage: "`one_hot(16)`",
     },
@@ -95,7 +100,7 @@ impl Value {
         }
     }
 
-    /// Columns are a chain of no kernels.
+    /// Columns without a kernel count as an empty chain.
     pub fn as_chain(&self) -> Option<Arc<Chain>> {
         match self {
             Self::Chain(chain) => Some(chain.clone()),
@@ -115,20 +120,23 @@ pub(super) fn some(arguments: &mut Arguments) -> Result<Value, Diagnostic> {
 }
 
 pub(super) fn kernel(mut arguments: Arguments) -> Result<Kernel, Diagnostic> {
-    let up_to = |most: u64| move |value: &Value| value.expect_count(1..=most);
+    let up_to = |max: u64| move |value: &Value| value.expect_count(1..=max);
     let number = |argument: &Argument| argument.check(|value| value.expect_quantity(Dimension::PLAIN));
     let kernel = match arguments.call.name.text() {
         "bucketize" => Kernel::Bucketize(arguments.required("borders")?.check(borders)?),
         "hash" => Kernel::Hash {
             buckets: arguments.required("buckets")?.check(up_to(Value::MAX))?,
-            salt: arguments.labelled("salt").map_or(Ok(0), |salt| salt.check(|own| own.expect_count(0..=u64::MAX)))?,
+            salt: arguments
+                .labelled("salt")
+                .map_or(Ok(0), |salt| salt.check(|value| value.expect_count(0..=u64::MAX)))?,
         },
         "first" => Kernel::First(arguments.required("count")?.check(up_to(Value::MAX))?),
         "ngram" => Kernel::Ngram(arguments.required("length")?.check(up_to(MAX_NGRAM))?),
         "boxcox" => Kernel::BoxCox(number(&arguments.required("lambda")?)?),
         "logit" => Kernel::Logit,
         "clamp" => {
-            let (low, high) = (number(&arguments.required("lo")?)?, arguments.required("hi")?);
+            let low = number(&arguments.required("lo")?)?;
+            let high = arguments.required("hi")?;
             if number(&high)? < low {
                 return Err(high.reject(Mismatch::new(Code::OutOfRange, format!("at least {low}"))));
             }
@@ -152,13 +160,13 @@ fn borders(value: &Value) -> Result<Borders, Mismatch> {
 }
 
 impl Chain {
-    /// Its kernels, and those of the chains that they take.
+    /// The number of kernels, including the kernels of chains that are arguments.
     pub(super) fn weight(&self) -> usize {
         let inner = |kernel: &Kernel| if let Kernel::Intersect(other) = kernel { other.weight() } else { 0 };
         self.kernels.iter().map(|kernel| 1 + inner(kernel)).sum()
     }
 
-    /// Every set of columns that it reads.
+    /// Every set of columns that the chain reads.
     pub fn inputs(&self) -> Vec<&Pick> {
         let others = self.kernels.iter().flat_map(|kernel| match kernel {
             Kernel::Intersect(other) => other.inputs(),

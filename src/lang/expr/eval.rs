@@ -11,9 +11,9 @@ use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::lang::syntax::tree::{Arm, Call, Expr, Form, Operator, TextPart};
 
-/// These stop a chain of `let`s from doubling a value until memory runs out.
+/// These limits stop a chain of `let`s from doubling a value until memory runs out.
 const MAX_TEXT: usize = 1 << 16;
-const HEAVIEST_LIST: usize = 10_000;
+const MAX_LIST_VALUES: usize = 10_000;
 const MAX_STAGES: usize = 64;
 
 /// An error has been reported, and whatever depends on the failed value stays silent.
@@ -22,13 +22,13 @@ pub struct Reported;
 
 pub type Outcome<T = Value> = Result<T, Reported>;
 
-/// What names mean where an expression stands.
+/// Resolves the names that an expression uses.
 pub trait Scope {
     fn name(&mut self, name: &Span) -> Outcome;
     /// Reports a name that does not exist, without evaluating one that does.
     fn check_name(&mut self, name: &Span);
     fn member(&mut self, block: &BlockRef, name: &Span) -> Outcome;
-    /// Makes the columns of this dataset come first among names, and gives the one whose did before.
+    /// Makes names resolve to this dataset's columns first. Returns the dataset that had the focus before.
     fn focus(&mut self, dataset: Option<BlockRef>) -> Option<BlockRef>;
     /// Whether texts are messages for people, rather than names.
     fn is_prose(&self) -> bool;
@@ -37,7 +37,7 @@ pub trait Scope {
     fn depth(&mut self) -> &mut usize;
 }
 
-/// Bounds the stack, whatever mix of long expressions and chains of names fills it.
+/// Limits the depth of the stack, whether long expressions or chains of names fill it.
 const MAX_EVALUATION_DEPTH: usize = 256;
 
 pub fn evaluate(expr: &Expr, scope: &mut dyn Scope) -> Outcome {
@@ -76,8 +76,8 @@ impl Evaluation<'_> {
         let value = self.form(expr);
         *self.scope.depth() -= 1;
         match value? {
-            list @ (Value::List(_) | Value::Record(_)) if list.weight() > HEAVIEST_LIST => {
-                self.past_limit(format!("a list holds more than {HEAVIEST_LIST} values"), &expr.span)
+            list @ (Value::List(_) | Value::Record(_)) if list.weight() > MAX_LIST_VALUES => {
+                self.past_limit(format!("a list holds more than {MAX_LIST_VALUES} values"), &expr.span)
             }
             value => Ok(value),
         }
@@ -110,13 +110,13 @@ impl Evaluation<'_> {
         }
     }
 
-    /// Goes on after an error, so that each expression reports its own.
+    /// Evaluates all expressions, even after an error, so that the errors of each are reported.
     fn all<'e>(&mut self, exprs: impl Iterator<Item = &'e Expr>) -> Outcome<Vec<Value>> {
         let values: Vec<Outcome> = exprs.map(|expr| self.value(expr)).collect();
         values.into_iter().collect()
     }
 
-    /// True, false or unknown.
+    /// Evaluates an expression that must be true, false or unknown.
     fn boolean(&mut self, expr: &Expr) -> Outcome {
         match self.value(expr)? {
             value @ (Value::Bool(_) | Value::Unknown(_)) => Ok(value),
@@ -172,7 +172,7 @@ impl Evaluation<'_> {
         }
     }
 
-    /// The one call whose labels are the writer's to choose.
+    /// Evaluates `record(...)`, the only call whose labels the user chooses.
     fn record(&mut self, call: &Call) -> Outcome {
         let mut members: Vec<(String, Value)> = Vec::new();
         for (argument, value) in
@@ -206,7 +206,8 @@ impl Evaluation<'_> {
             let values = self.all(call.arguments.iter().map(|argument| &argument.value))?;
             self.or_report(Arguments::new(call, signature, values).and_then(columns::kernel))
         };
-        let (added, mut chain) = (calls.iter().map(&mut kernel).collect::<Vec<_>>(), Arc::unwrap_or_clone(input));
+        let added: Vec<_> = calls.iter().map(&mut kernel).collect();
+        let mut chain = Arc::unwrap_or_clone(input);
         chain.kernels.extend(added.into_iter().collect::<Outcome<Vec<_>>>()?);
         if chain.weight() > MAX_STAGES {
             return self.past_limit(format!("a transform has more than {MAX_STAGES} kernels"), &calls[0].span);
@@ -227,7 +228,8 @@ impl Evaluation<'_> {
                 }
             };
         }
-        let (first, second) = (self.value(left), self.value(right));
+        let first = self.value(left);
+        let second = self.value(right);
         self.or_report(operators::apply(operator, (&first?, &left.span), (&second?, &right.span)))
     }
 
@@ -258,12 +260,13 @@ impl Evaluation<'_> {
         let value = value?;
         let error = Diagnostic::new(Code::NoMatch, format!("no arm matches `{value}`"))
             .at(&subject.span, format!("this is {}", value.describe()))
-            .help(match subject.span.source.name.starts_with("std/") {
-                true => format!(
+            .help(if subject.span.source.name.starts_with("std/") {
+                format!(
                     "this bundled file has a value only for {}; set the field with `--set`",
                     human::quoted(patterns, "and")
-                ),
-                false => format!("the arms cover {}; add one for it, or `_ => ...`", human::quoted(patterns, "and")),
+                )
+            } else {
+                format!("the arms cover {}; add one for it, or `_ => ...`", human::quoted(patterns, "and"))
             });
         Err(self.scope.report(error))
     }

@@ -28,7 +28,12 @@ pub const FUNCTIONS: &[Signature] = &[
     },
     Signature { name: "stdev", doc: "The standard deviation of a list.", labels: &[], usage: "`stdev(list)`" },
     Signature { name: "skip", doc: "A list without its first values.", labels: &[], usage: "`skip(list, 1)`" },
-    Signature { name: "record", doc: "Named figures, for a `score`.", labels: &[], usage: "`record(au: x, runs: 5)`" },
+    Signature {
+        name: "record",
+        doc: "A set of named metrics, for a `score`.",
+        labels: &[],
+        usage: "`record(au: x, runs: 5)`",
+    },
     Signature {
         name: "normal",
         doc: "A normal distribution.",
@@ -37,25 +42,25 @@ pub const FUNCTIONS: &[Signature] = &[
     },
     Signature {
         name: "lognormal",
-        doc: "A lognormal distribution with this mean and deviation.",
+        doc: "A lognormal distribution with the given mean and standard deviation.",
         labels: &["mean", "stdev"],
         usage: "`lognormal(100 kB, stdev: 10 kB)`",
     },
     Signature {
         name: "uniform",
-        doc: "An even distribution between two ends.",
+        doc: "A uniform distribution between two bounds.",
         labels: &["lo", "hi"],
         usage: "`uniform(1 kB, 20 kB)`",
     },
     Signature {
         name: "zipf",
-        doc: "A popularity that falls with a power of the rank.",
+        doc: "A Zipf popularity: with `zipf(s)`, the k-th most popular item is drawn in proportion to `1 / k^s`.",
         labels: &[],
         usage: "`zipf(1.1)`",
     },
     Signature {
         name: "hot",
-        doc: "A popularity by which a share of the items gets a share of the draws.",
+        doc: "A hot-spot popularity: with `hot(40%, gets: 80%)`, 40% of the items get 80% of the draws.",
         labels: &["gets"],
         usage: "`hot(40%, gets: 80%)`",
     },
@@ -67,14 +72,14 @@ pub const FUNCTIONS: &[Signature] = &[
     },
     Signature {
         name: "some",
-        doc: "A share or a number of like columns, the same for all ranks and epochs.",
+        doc: "A random choice of columns, given as a percentage or a count. All ranks and epochs get the same columns.",
         labels: &[],
         usage: "`some(dense, 10%)` or `some(\"ids_*\", 12)`",
     },
 ];
 
 /// At this exponent the most popular item already takes all but a thousandth of the draws.
-const STEEPEST_ZIPF: u64 = 10;
+const MAX_ZIPF_EXPONENT: u64 = 10;
 
 pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
     FUNCTIONS.iter().find(|function| function.name == name.text()).ok_or_else(|| {
@@ -84,7 +89,8 @@ pub fn signature(name: &Span) -> Result<&'static Signature, Diagnostic> {
     })
 }
 
-/// The value of a call with an unknown in its arguments, unless the function can do without that.
+/// The value of a call that has an unknown argument. It is `None` if all are known, or if the call can still be
+/// evaluated.
 pub fn despite_unknown(name: &str, arguments: &[Value]) -> Option<Value> {
     let unknown = arguments.iter().find_map(Value::first_unknown)?;
     match (name, arguments) {
@@ -105,7 +111,8 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
         "floor" => Value::Number(arguments.required("number")?.check(roundable)?.floor()),
         "ceil" => Value::Number(arguments.required("number")?.check(roundable)?.negated().floor().negated()),
         "mod" => {
-            let (left, right) = (arguments.required("dividend")?, arguments.required("divisor")?);
+            let left = arguments.required("dividend")?;
+            let right = arguments.required("divisor")?;
             let (dividend, divisor) = pair("take the remainder of", &left, &right)?;
             if divisor.is_zero() {
                 return Err(division_by_zero(&right.span));
@@ -209,7 +216,7 @@ fn mean(numbers: &[Quantity]) -> Option<Quantity> {
     sum(numbers)?.over(Quantity::count(numbers.len() as u64))
 }
 
-/// The population's deviation. A root is seldom a fraction, so it is rounded to twelve digits.
+/// The population standard deviation. A square root is seldom a fraction, so it is rounded to twelve digits.
 fn stdev(numbers: &[Quantity]) -> Option<Quantity> {
     let mean = mean(numbers)?;
     let squares = numbers.iter().map(|number| number.minus(mean).map(|gap| gap.to_f64() * gap.to_f64()));
@@ -237,8 +244,8 @@ fn spread(shape: Shape, left: &Argument, right: &Argument) -> Result<Value, Diag
 
 fn zipf(value: &Value) -> Result<Popularity, Mismatch> {
     let exponent = value.expect_quantity(Dimension::PLAIN)?;
-    if exponent.is_negative() || exponent > Quantity::count(STEEPEST_ZIPF) {
-        return Err(Mismatch::new(Code::OutOfRange, format!("from 0 to {STEEPEST_ZIPF}")));
+    if exponent.is_negative() || exponent > Quantity::count(MAX_ZIPF_EXPONENT) {
+        return Err(Mismatch::new(Code::OutOfRange, format!("from 0 to {MAX_ZIPF_EXPONENT}")));
     }
     Ok(Popularity::Zipf { exponent: exponent.to_f64() })
 }

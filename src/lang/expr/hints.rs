@@ -7,15 +7,15 @@ use super::quantity::{Dimension, Quantity};
 use super::value::{Mismatch, Value};
 use crate::base::diagnostic::{Code, Diagnostic};
 
-/// Each argument, the standard's key for it, and whether it is a size.
+/// Each numeric argument's label, its hint key in the MPI standard, and whether it is a size.
 const NUMBERS: [(&str, &str, bool); 4] = [
     ("aggregators", "cb_nodes", false),
     ("buffer", "cb_buffer_size", true),
     ("stripes", "striping_factor", false),
     ("stripe_size", "striping_unit", true),
 ];
-/// Libraries keep each in an `int`.
-const MAX: u64 = i32::MAX as u64;
+/// MPI libraries store each hint in an `int`.
+const MAX_HINT_VALUE: u64 = i32::MAX as u64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hints {
@@ -32,7 +32,7 @@ impl Hints {
                 Err(Mismatch::new(Code::WrongType, "`true` or `false`"))
             }
         };
-        let is_collective = arguments.labelled("collective").map_or(Ok(true), |own| own.check(flag))?;
+        let is_collective = arguments.labelled("collective").map_or(Ok(true), |argument| argument.check(flag))?;
         let mut numbers = [None; 4];
         for (number, (label, key, is_size)) in numbers.iter_mut().zip(NUMBERS) {
             let Some(argument) = arguments.labelled(label) else { continue };
@@ -43,17 +43,14 @@ impl Hints {
                     "given here",
                 ));
             }
-            *number =
-                Some(argument.check(
-                    |value| {
-                        if is_size { value.expect_size(1..=MAX) } else { value.expect_count(1..=MAX) }
-                    },
-                )?);
+            *number = Some(argument.check(|value| {
+                if is_size { value.expect_size(1..=MAX_HINT_VALUE) } else { value.expect_count(1..=MAX_HINT_VALUE) }
+            })?);
         }
         Ok(Self { is_collective, numbers })
     }
 
-    /// As the library takes them.
+    /// The hints as the key-value pairs that the MPI library takes.
     pub fn keys(&self) -> impl Iterator<Item = (&'static str, String)> {
         NUMBERS.into_iter().zip(self.numbers).filter_map(|((_, key, _), number)| Some((key, number?.to_string())))
     }

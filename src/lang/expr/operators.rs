@@ -43,7 +43,7 @@ pub fn alike(verb: &str, left: Operand, right: Operand) -> Result<(Quantity, Qua
     Ok((first, second))
 }
 
-/// Values of different types are an error rather than unequal, since that is always a slip.
+/// Comparing values of different types is an error rather than false, since that is always a mistake.
 pub fn equal(left: Operand, right: Operand) -> Result<bool, Diagnostic> {
     match (left.0, right.0) {
         (Value::Number(_), Value::Number(_)) => alike("compare", left, right).map(|(left, right)| left == right),
@@ -67,7 +67,7 @@ fn contains(item: Operand, list: Operand) -> Result<bool, Diagnostic> {
     items.iter().try_fold(false, |found, other| Ok(equal(item, (other, list.1))? || found))
 }
 
-/// Every operator but `and` and `or`, which evaluate their right side only when they must.
+/// Applies any operator except `and` and `or`, which evaluate their right side only when they must.
 pub fn apply(operator: Operator, left: Operand, right: Operand) -> Result<Value, Diagnostic> {
     if let Some(unknown) = left.0.first_unknown().or(right.0.first_unknown()) {
         return Ok(Value::unknown(&unknown.needs));

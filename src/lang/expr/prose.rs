@@ -20,7 +20,8 @@ impl Value {
 
 impl Quantity {
     fn to_prose(self) -> String {
-        let (exact, size) = (self.to_string().replace('_', ""), self.to_f64().abs());
+        let exact = self.to_string().replace('_', "");
+        let size = self.to_f64().abs();
         let rounded = match self.dimension {
             _ if exact.len() <= MAX_EXACT => return exact,
             Dimension::PLAIN if self.is_percent => format!("{}%", (size * 1e4).floor() / 100.0),

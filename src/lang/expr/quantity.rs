@@ -44,10 +44,10 @@ impl Dimension {
     }
 }
 
-/// Operations return `None` where the exact result does not fit.
+/// An exact number with a dimension. Operations return `None` where the exact result does not fit.
 #[derive(Clone, Copy, Debug)]
 pub struct Quantity {
-    /// In bytes and seconds.
+    /// The amount in base units: bytes and seconds.
     pub amount: Exact,
     pub dimension: Dimension,
     /// Tells `take(100%)` from `take(1)`. Equality ignores it.
@@ -79,7 +79,7 @@ impl Quantity {
         Some(Self::new(amount, Dimension::PLAIN))
     }
 
-    /// A measurement, to a billionth of its unit. Sums and products of a few such still fit.
+    /// Rounds a measurement to a billionth of its unit, so that sums and products of a few measurements still fit.
     pub fn measured(value: f64, dimension: Dimension) -> Option<Self> {
         (value.abs() < 1e19).then(|| Self::new(Exact::new((value * 1e9).round() as i128, 1_000_000_000), dimension))
     }
@@ -88,7 +88,7 @@ impl Quantity {
         *self.amount.numer() as f64 / *self.amount.denom() as f64
     }
 
-    /// Rounded down; `None` if negative or too large.
+    /// The amount rounded down, or `None` if it is negative or too large.
     pub fn floor_u64(self) -> Option<u64> {
         self.floor().amount.to_integer().try_into().ok()
     }
@@ -106,7 +106,7 @@ impl Quantity {
     }
 
     fn with(self, amount: Option<Exact>) -> Option<Self> {
-        // The most negative integer has no opposite, which reducing a fraction needs.
+        // The most negative integer cannot be negated, and reducing a fraction may negate it.
         amount.filter(|amount| *amount.numer() != i128::MIN).map(|amount| Self { amount, ..self })
     }
 

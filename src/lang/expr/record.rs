@@ -1,4 +1,4 @@
-//! The values that only rules meet: named figures, and what is not known yet.
+//! The values that occur only in rules: records of named metrics, and values that are not known yet.
 
 use std::sync::Arc;
 
@@ -8,17 +8,17 @@ use crate::base::diagnostic::{Code, Diagnostic, Span};
 #[derive(Debug, PartialEq)]
 pub struct Record {
     pub name: Arc<str>,
-    /// The block that it stands for, and equals.
+    /// The block that the record stands for. The two compare as equal.
     pub block: Option<BlockRef>,
     pub members: Vec<(String, Value)>,
 }
 
-/// Whatever depends on it is unknown too, unless the rest decides.
+/// A value that is not known yet. An expression that uses it is unknown too, unless the other operands decide it.
 #[derive(Debug, PartialEq)]
 pub struct Unknown {
-    /// Ends the sentence "it needs".
+    /// What is missing, as the end of the sentence "it needs ...".
     pub needs: Arc<str>,
-    /// The members that it will have, so that a misspelt one is found before it does.
+    /// The members that the value will have, so that a misspelt member is found before the value is known.
     pub shape: Option<Arc<Record>>,
 }
 
@@ -58,7 +58,7 @@ impl Value {
         Self::Unknown(Arc::new(Unknown { needs: needs.into(), shape }))
     }
 
-    /// This value if it is unknown, or else its first item that is.
+    /// This value if it is unknown, or else the first unknown item of a list.
     pub fn first_unknown(&self) -> Option<&Arc<Unknown>> {
         match self {
             Self::Unknown(unknown) => Some(unknown),

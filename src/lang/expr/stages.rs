@@ -33,7 +33,7 @@ pub enum Stage {
     Partitions(Partitions),
 }
 
-/// Those whose values lie from `from` to `to`, and of these the first or the last so many.
+/// Selects the partitions whose values lie from `from` to `to`, and then the `first` or `last` few of them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Partitions {
     pub from: Option<Arc<str>>,
@@ -69,7 +69,7 @@ pub enum Amount {
 }
 
 impl Stage {
-    /// Whether it may leave units out.
+    /// Whether the stage may leave units out.
     pub fn chooses(&self) -> bool {
         matches!(self, Self::Stride { .. } | Self::Skip(_) | Self::Take(_) | Self::Draw { .. } | Self::Partitions(_))
     }
@@ -95,41 +95,46 @@ pub const STAGES: &[Signature] = &[
     },
     Signature {
         name: "blocks",
-        doc: "Splits each unit into byte ranges of one size; the last may be short.",
+        doc: "Splits each unit into byte ranges of the given size. The last range may be shorter.",
         labels: &["size"],
         usage: "`blocks(4 KiB)`",
     },
-    Signature { name: "group", doc: "Makes one unit of so many consecutive ones.", labels: &[], usage: "`group(32)`" },
+    Signature {
+        name: "group",
+        doc: "Joins the given number of consecutive units into one unit.",
+        labels: &[],
+        usage: "`group(32)`",
+    },
     Signature {
         name: "shard",
-        doc: "Deals the units out to the ranks.",
+        doc: "Divides the units among the ranks, like PyTorch's `DistributedSampler`.",
         labels: &["block"],
         usage: "`shard`, `shard(block: 32)` or `shard(contiguous)`",
     },
     Signature {
         name: "shuffle",
-        doc: "Permutes the units, anew in each epoch.",
+        doc: "Puts the units in a random order, which differs in each epoch.",
         labels: &["window", "block"],
         usage: "`shuffle`, `shuffle(window: 1024)` or `shuffle(block: 32)`",
     },
     Signature {
         name: "stride",
-        doc: "Keeps the first of every so many units.",
+        doc: "Keeps units at regular intervals: `stride(16, take: 4)` keeps the first 4 of every 16 units.",
         labels: &["take"],
         usage: "`stride(16)` or `stride(16, take: 4)`",
     },
     Signature { name: "skip", doc: "Drops the first units.", labels: &[], usage: "`skip(100)` or `skip(10%)`" },
     Signature { name: "take", doc: "Keeps only the first units.", labels: &[], usage: "`take(100)` or `take(10%)`" },
-    Signature { name: "reverse", doc: "Turns the order round.", labels: &[], usage: "`reverse`" },
+    Signature { name: "reverse", doc: "Reverses the order of the units.", labels: &[], usage: "`reverse`" },
     Signature {
         name: "draw",
-        doc: "Draws so many units, with replacement.",
+        doc: "Picks the given number of units at random, with replacement.",
         labels: &["by"],
         usage: "`draw(1000)` or `draw(1000, by: zipf(1.1))`",
     },
     Signature {
         name: "slice",
-        doc: "Reads only a slab of each array.",
+        doc: "Reads only a range along one axis of each array (a hyperslab).",
         labels: &["axis", "start", "count"],
         usage: "`slice(axis: 1, start: 0, count: 64)`",
     },
@@ -141,21 +146,22 @@ pub const STAGES: &[Signature] = &[
     },
     Signature {
         name: "coalesce",
-        doc: "Joins a unit's ranges that are at most `gap` apart.",
+        doc: "Merges a unit's byte ranges that are at most `gap` apart, and reads the gaps too.",
         labels: &["gap"],
         usage: "`coalesce(gap: 1 MiB)`",
     },
     Signature {
         name: "partitions",
-        doc: "Keeps only some partitions' files.",
+        doc: "Keeps only the files of the chosen partitions.",
         labels: &["from", "to", "first", "last"],
         usage: "`partitions(last: 7)` or `partitions(from: \"2020-01-03\", to: \"2020-01-09\")`",
     },
 ];
 
-/// That of a stage, or with `is_kernel` that of a transform's kernel.
+/// Looks up the signature of a stage, or with `is_kernel` the signature of a transform's kernel.
 pub fn signature(name: &Span, is_kernel: bool) -> Result<&'static Signature, Diagnostic> {
-    let (text, (noun, known)) = (name.text(), if is_kernel { ("kernel", KERNELS) } else { ("stage", STAGES) });
+    let text = name.text();
+    let (noun, known) = if is_kernel { ("kernel", KERNELS) } else { ("stage", STAGES) };
     known.iter().find(|stage| stage.name == text).ok_or_else(|| {
         let error = Diagnostic::new(Code::UnknownStage, format!("there is no {noun} `{text}`"));
         error.at(name, format!("unknown {noun}")).choices(text, known.iter().map(|stage| stage.name))
@@ -224,10 +230,12 @@ fn partitions(arguments: &mut Arguments) -> Result<Partitions, Diagnostic> {
         Value::Text(text) => Ok(text.clone()),
         _ => Err(Mismatch::new(Code::WrongType, "a partition's value in quotes")),
     };
-    let [from, to] = ["from", "to"].map(|label| arguments.labelled(label).map(|own| own.check(text)).transpose());
-    let first = arguments.labelled("first").map(|own| own.check(amount)).transpose()?;
-    let last = first.is_none().then(|| arguments.labelled("last")).flatten();
-    let chosen = Partitions { from: from?, to: to?, first, last: last.map(|own| own.check(amount)).transpose()? };
+    let [from, to] =
+        ["from", "to"].map(|label| arguments.labelled(label).map(|argument| argument.check(text)).transpose());
+    let first = arguments.labelled("first").map(|argument| argument.check(amount)).transpose()?;
+    let last = if first.is_none() { arguments.labelled("last") } else { None };
+    let chosen =
+        Partitions { from: from?, to: to?, first, last: last.map(|argument| argument.check(amount)).transpose()? };
     if chosen == Partitions::default() {
         return Err(arguments.misuse(
             "`partitions` needs to know which".into(),

@@ -1,4 +1,4 @@
-//! The spelling of quantities, in and out.
+//! Parses and prints quantities with their units.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use super::quantity::{Dimension, Exact, Quantity};
 use crate::base::diagnostic::{Code, Diagnostic, Fix, Span};
 use crate::base::human;
 
-/// Name, numerator and denominator in base units, dimension. Output prefers earlier entries.
+/// Each unit's name, its numerator and denominator in base units, and its dimension. Output prefers earlier entries.
 const UNITS: &[(&str, i128, i128, Dimension)] = &[
     ("B", 1, 1, Dimension::SIZE),
     ("kB", 1_000, 1, Dimension::SIZE),
@@ -100,7 +100,7 @@ fn unknown_unit(number: &str, unit: &Span) -> Diagnostic {
     error.help(format!("did you mean {}?", human::quoted(spellings, "or"))).fix(fix)
 }
 
-/// `amount` in decimals, if they end.
+/// Writes `amount` as a decimal, if 18 decimal places hold it exactly.
 fn decimal(amount: Exact) -> Option<String> {
     let (places, scaled) = (0..=18).find_map(|places| {
         let scaled = amount.checked_mul(&10i128.pow(places).into())?;
@@ -109,7 +109,8 @@ fn decimal(amount: Exact) -> Option<String> {
     let digits = format!("{:01$}", scaled.unsigned_abs(), places + 1);
     let (whole, decimals) = digits.split_at(digits.len() - places);
     let whole = if whole.len() > 4 { human::grouped(whole, '_') } else { whole.into() };
-    let (sign, point) = (if scaled < 0 { "-" } else { "" }, if places > 0 { "." } else { "" });
+    let sign = if scaled < 0 { "-" } else { "" };
+    let point = if places > 0 { "." } else { "" };
     Some(format!("{sign}{whole}{point}{decimals}"))
 }
 

@@ -1,4 +1,4 @@
-//! What expressions evaluate to, and the checks that turn a value into what a place expects.
+//! What expressions evaluate to, and the checks that convert a value to what a field or an argument expects.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -27,7 +27,7 @@ pub enum Value {
     Hints(Arc<Hints>),
     Block(BlockRef),
     Stream(Arc<Stream>),
-    /// What `some` gives.
+    /// The result of `some(...)`.
     Pick(Arc<Pick>),
     Chain(Arc<Chain>),
     Record(Arc<Record>),
@@ -37,17 +37,17 @@ pub enum Value {
 /// Names a block without evaluating it.
 #[derive(Clone, Debug)]
 pub struct BlockRef {
-    /// Means something only to the scope that made it.
+    /// An index that is valid only in the scope that made this reference.
     pub handle: usize,
     pub kind: &'static str,
     pub name: Arc<str>,
-    /// The declaration. A copy with some fields replaced, as by `--set`, keeps it.
+    /// The block's declaration. A copy with some fields replaced, as by `--set`, has the same identity.
     pub identity: Span,
 }
 
 impl PartialEq for BlockRef {
     fn eq(&self, other: &Self) -> bool {
-        // A saved result declares its accelerator anew, and must still match the rules' own.
+        // A saved result declares its accelerator again, and that must still equal the accelerator that the rules name.
         self.identity == other.identity
             || (self.kind == "accelerator" && (self.kind, &self.name) == (other.kind, &other.name))
     }
@@ -64,18 +64,18 @@ pub enum Shape {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spread {
     pub shape: Shape,
-    /// The mean and deviation, or the two ends.
+    /// The mean and standard deviation, or the two bounds.
     pub parameters: [Quantity; 2],
     pub mean: Quantity,
 }
 
-/// Why a value does not suit its place. The caller knows the place.
+/// Why a value does not suit a field or an argument. The caller adds the source location.
 #[derive(Debug)]
 pub struct Mismatch {
     pub code: Code,
     pub expected: String,
     pub help: Option<String>,
-    /// What a bare number may have stood for.
+    /// Spellings with a unit that the user may have meant by a bare number.
     pub meant: Vec<String>,
 }
 
@@ -136,9 +136,9 @@ impl Value {
         match self {
             Self::List(items) => 1 + items.iter().map(Self::weight).sum::<usize>(),
             Self::Text(text) => 1 + text.len() / 256,
-            // The rules' facts are records too, and as large as a series is.
+            // The rules' facts are records too, but are not counted, because they grow with the series.
             Self::Record(record) if &*record.name == "record" => {
-                1 + record.members.iter().map(|(_, own)| own.weight()).sum::<usize>()
+                1 + record.members.iter().map(|(_, member)| member.weight()).sum::<usize>()
             }
             _ => 1,
         }
@@ -177,12 +177,12 @@ impl Value {
         within(number, range)
     }
 
-    /// Whole bytes, rounded down.
+    /// Expects a size, and rounds it down to whole bytes.
     pub fn expect_size(&self, range: RangeInclusive<u64>) -> Result<u64, Mismatch> {
         within(self.expect_quantity(Dimension::SIZE)?, range)
     }
 
-    /// A percentage, or a number from 0 to 1.
+    /// Expects a percentage, or a number from 0 to 1.
     pub fn expect_ratio(&self) -> Result<Quantity, Mismatch> {
         let expected = |code| Mismatch::new(code, "a percentage from 0% to 100%");
         let number = self.expect_quantity(Dimension::PLAIN).map_err(|mismatch| expected(mismatch.code))?;

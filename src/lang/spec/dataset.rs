@@ -12,7 +12,7 @@ use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, 
 use crate::base::diagnostic::Span;
 use crate::base::random::{Distribution, Key};
 
-/// Formats that count a sample's bytes in 31 bits cut a long tail of sizes here, which leaves room for framing.
+/// The cap on a drawn size in formats that count a sample's bytes in 31 bits. It leaves room for framing.
 const MAX_31_BIT_SAMPLE_BYTES: u64 = (1 << 31) - (1 << 20);
 
 #[derive(Clone, Debug)]
@@ -25,10 +25,10 @@ pub enum Dataset {
 #[derive(Clone, Debug)]
 pub struct Existing {
     pub name: String,
-    /// Relative to the storage.
+    /// The glob, relative to the storage.
     pub glob: String,
     pub span: Span,
-    /// The storage's folder; `None` is the `--data` location.
+    /// The storage's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
     pub connection: Connection,
     pub format: Option<Format>,
@@ -37,7 +37,7 @@ pub struct Existing {
     pub samples_per_file: Option<u64>,
     pub samples_per_chunk: Option<u64>,
     pub seed: u64,
-    /// Whether DLIO generated them, for a dataset that wlrun would otherwise have.
+    /// Whether DLIO generated the files, for a dataset that wlrun would otherwise generate.
     pub is_from_dlio: bool,
 }
 
@@ -46,9 +46,9 @@ pub struct Generated {
     pub name: String,
     pub files: u64,
     pub content: Content,
-    /// The folder, relative to the storage, in normal form.
+    /// The directory, relative to the storage, in normal form.
     pub path: String,
-    /// The storage's folder; `None` is the `--data` location.
+    /// The storage's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
     pub connection: Connection,
     /// Whether the workload leaves the names to the layout.
@@ -56,7 +56,7 @@ pub struct Generated {
     pub span: Span,
 }
 
-/// All that decides a file's name and bytes, given its index.
+/// Everything that decides a file's name and bytes, given the file's index.
 ///
 /// Dataset markers store this, so its JSON form may only gain keys that have defaults.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub struct Content {
     pub format: Format,
     pub samples_per_file: u64,
     pub sample: Sample,
-    /// Unless the workload says otherwise, the whole file for a format without chunks of its own.
+    /// For a format without chunks, a chunk is the whole file unless the workload says otherwise.
     pub samples_per_chunk: u64,
     pub compression: Compression,
     pub folders: u64,
@@ -74,14 +74,14 @@ pub struct Content {
     /// Whether an array is stored in chunks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub chunked: bool,
-    /// A chunk's length along each axis of a sample; unset, the whole sample.
+    /// A chunk's length along each axis of a sample; `None` is the whole sample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_shape: Option<Vec<u64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub samples_per_shard: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Convention>,
-    /// This and the rest are `None` where they are at their defaults.
+    /// This option and the options below are `None` where they are at their defaults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub column_layout: Option<ColumnLayout>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -106,7 +106,7 @@ pub enum Sample {
     Columns(Vec<Column>),
 }
 
-/// A file name as the text around its index. It never leaves its folder or names a hidden file.
+/// A pattern for file names: the text around the index. A name never leaves its directory, and is never hidden.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Names {
@@ -205,7 +205,7 @@ impl Content {
         }
     }
 
-    /// Names the draws that decide one file's `what`.
+    /// The key of the random draws that decide the property `what` of one file.
     pub fn key(&self, what: &str, file: u64) -> Key {
         Key::new(self.seed, what).child(file)
     }
@@ -226,7 +226,8 @@ impl Content {
         self.is_plain() && !self.format.descriptor().ties_payload_together
     }
 
-    /// Leaves out the salts and what only decides how files are read. Neither is a reason to generate the files again.
+    /// A copy without the salts, and without settings that only decide how files are read. Neither is a reason to
+    /// generate the files again.
     pub fn at_rest(&self) -> Self {
         let samples_per_chunk = if self.format.has_chunks() { self.samples_per_chunk } else { self.samples_per_file };
         let mut content = Self { samples_per_chunk, salts: Vec::new(), ..self.clone() };
@@ -241,7 +242,7 @@ impl Content {
         self.compression == Compression::None && !self.chunked && !self.format.is_table()
     }
 
-    /// Whether fewer bytes are stored than its payload has. Only text compresses.
+    /// Whether fewer bytes are stored than the payload has. Only text compresses.
     pub fn shrinks(&self) -> bool {
         self.format.is_text() && self.compression != Compression::None
     }
@@ -250,7 +251,7 @@ impl Content {
         self.format.sizes_each_sample() && self.samples_per_file > 1 && self.sample.fixed_bytes().is_none()
     }
 
-    /// The payload of one sample, unless that is columns of varying length.
+    /// The payload of one sample. The sample must not have columns of varying length.
     pub fn sample_bytes(&self, file: u64, row: u64) -> u64 {
         match (&self.sample, self.sample.fixed_bytes()) {
             (Sample::Bytes(size), None) => {
@@ -273,7 +274,7 @@ impl Content {
         }
     }
 
-    /// A name for a file that has one length for all files, and no extension.
+    /// A file's name without its extension, padded to the same length for all files.
     pub fn stem(&self, index: u64) -> String {
         let Names { prefix, digits, suffix } = &self.names;
         format!("{prefix}{index:0width$}{suffix}", width = (*digits).max(10))
@@ -295,7 +296,7 @@ impl Content {
         }
     }
 
-    /// The index in what may be the last part of a file's path.
+    /// Parses the index from a name that may be the last component of a file's path.
     pub fn index_in(&self, name: &str) -> Option<u64> {
         let Names { prefix, suffix, .. } = &self.names;
         let leading_digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
@@ -316,7 +317,7 @@ impl Content {
         name.parse().is_ok_and(|folder| folder < self.folders && self.folder_name(folder) == name)
     }
 
-    /// Without that of a gzip file.
+    /// The files' extension, without the `.gz` of a gzip file.
     pub fn extension(&self) -> &'static str {
         if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.descriptor().extension }
     }
@@ -332,7 +333,7 @@ impl Content {
         name
     }
 
-    /// Those that so many files lie in.
+    /// The subdirectories that the first `files` files lie in.
     pub fn subfolders(&self, files: u64) -> impl Iterator<Item = String> {
         let firsts = (0..files).step_by(self.files_per_partition.unwrap_or(files).max(1) as usize);
         let partitions = firsts.filter_map(|file| self.partition_of(file));
@@ -370,7 +371,7 @@ impl Dataset {
         }
     }
 
-    /// The folder that its files' names are relative to.
+    /// The directory that the dataset's file names are relative to.
     pub fn folder(&self, data: &Path) -> PathBuf {
         match self {
             Self::Generated(generated) => generated.folder(data),

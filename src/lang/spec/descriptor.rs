@@ -19,7 +19,7 @@ pub struct Descriptor {
     pub word: &'static str,
     /// The extension of generated files.
     pub extension: &'static str,
-    /// The extensions that identify an existing file, in small letters.
+    /// The extensions that identify an existing file, in lower case.
     pub known_extensions: &'static [&'static str],
     /// The bytes that identify an existing file whose extension is unknown.
     pub magic: Option<Magic>,

@@ -1,13 +1,13 @@
-//! What a `storage` block says of its speed, for a simulation.
+//! The performance limits in a `storage` block, for a simulation.
 
 use crate::base::random::Distribution;
 
-/// Datasets whose devices are equal share them.
+/// A set of simulated devices. Datasets whose `Device` values are equal share the devices.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Device {
     pub name: String,
     pub url: Option<String>,
-    /// Each a second, and of one of `count`.
+    /// This limit and the next two are per second, for each of the `count` devices.
     pub read_bytes: Option<f64>,
     pub write_bytes: Option<f64>,
     pub requests: Option<f64>,

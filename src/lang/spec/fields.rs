@@ -28,7 +28,7 @@ pub enum Preset {
     Percent(u8),
     Bool(bool),
     Word(&'static str),
-    /// A word, for a field where `none` is a value of its own and does not unset it.
+    /// A word, for a field where `none` is an ordinary value and does not unset the field.
     WordUnlessNone(&'static str),
     Text(&'static str),
     TwiceWorkers,
@@ -46,7 +46,7 @@ impl Preset {
         }
     }
 
-    /// `None` for a default that depends on the block.
+    /// The default's value, or `None` if it depends on the block.
     pub fn constant(self) -> Option<Value> {
         Some(match self {
             Self::Unset | Self::Word("none") => Value::None,
@@ -75,43 +75,43 @@ macro_rules! table {
 pub const ALL: &[Field] = table! {
     Workload {
         "ranks": Type::Count(1, 1 << 24), Count(1), "How many accelerators are emulated.";
-        "accelerator": Type::Block(Kind::Accelerator), Unset, "The model of accelerator, usually one of `std/accelerators`.";
+        "accelerator": Type::Block(Kind::Accelerator), Unset, "The accelerator model, usually one from `std/accelerators`.";
         "cluster": Type::Block(Kind::Cluster), Unset, "The hosts that the workload is meant for.";
-        "seed": SEED, Count(0), "Seeds shuffles, draws and times.";
+        "seed": SEED, Count(0), "The random seed for shuffles, draws and times.";
         "rules": Type::Block(Kind::Rules), Unset, "The rules that give the workload its verdict.";
-        "jobs": Type::Blocks(Kind::Workload), Unset, "Workloads to run at the same time, in place of all else.";
+        "jobs": Type::Blocks(Kind::Workload), Unset, "Workloads to run at the same time. A workload with `jobs` has no datasets, models or phases itself.";
     }
     Dataset {
-        "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless the files exist.";
-        "existing": Type::Text, Unset, "A glob for your own files, relative to the storage. They are only ever read.";
-        "files": POSITIVE, Count(1), "How many files. Of existing ones, the first so many; unset, all.";
-        "samples_per_file": POSITIVE, Count(1), "How many samples each file holds. Of existing files, unset means as many as each has, and 1 makes each file one sample.";
-        "sample_size": Type::Sizes, Unset, "A sample as so many bytes. A distribution is drawn per sample, or per file where a file is one array.";
-        "shape": Type::Shape, Unset, "A sample as an array of this shape; needs `type`.";
-        "type": Type::Words(Element::WORDS), Unset, "The type of the elements of `shape`.";
+        "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless `existing` is set.";
+        "existing": Type::Text, Unset, "A glob for your own files, relative to the storage. wlrun only reads them.";
+        "files": POSITIVE, Count(1), "The number of files. With `existing`, only this many of the first files are used, and the default is all of them.";
+        "samples_per_file": POSITIVE, Count(1), "The number of samples in each file. With `existing`, the default is the number that each file really holds, and 1 treats each whole file as one sample.";
+        "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array.";
+        "shape": Type::Shape, Unset, "The shape of a sample that is an array. It needs `type`.";
+        "type": Type::Words(Element::WORDS), Unset, "The element type (dtype) of a sample with a `shape`.";
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
-        "samples_per_chunk": POSITIVE, Unset, "Samples in a unit of `chunks`: a Parquet row group or an ORC stripe (unset, 64 MiB), a Zarr chunk (unset, 16 MiB) or an HDF5 chunk. Of other formats, a run of samples.";
-        "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. Unset, the whole sample.";
-        "samples_per_shard": POSITIVE, Unset, "For Zarr: stores the chunks of so many samples in one object.";
-        "compression": Type::Words(Compression::WORDS), Word("none"), "The codec of pages, chunks or the whole file.";
-        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet: `map` stores each block of like columns as one map column, which can only be read whole.";
+        "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
+        "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. The default is the whole sample.";
+        "samples_per_shard": POSITIVE, Unset, "For Zarr: the number of samples whose chunks are stored together in one object (a shard).";
+        "compression": Type::Words(Compression::WORDS), Word("none"), "The compression codec. Depending on the format, it applies to pages, chunks or the whole file.";
+        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet: `map` stores the columns of each `column` block as one map column, which can only be read whole.";
         "column_order": Type::Words(ColumnOrder::WORDS), Word("declared"), "For tables: `popular` stores the most popular columns side by side.";
-        "compress_ratio": Type::Factor, Count(1), "How many times smaller each 4 KiB of payload compresses.";
-        "dedup_ratio": Type::Factor, Count(1), "For `raw`: how often each distinct block of 4 KiB occurs.";
-        "partitions": Type::Count(1, super::table::MAX_PARTITIONS), Unset, "Divides the files evenly among so many days, in folders from `date=2020-01-01` on.";
-        "folders": NATURAL, Count(0), "File `i` goes into subfolder `mod(i, folders)`; 0 means no subfolders.";
-        "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` becomes its index, padded with zeros.";
-        "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does, and reads those that DLIO generated there in place.";
-        "path": Type::Text, OwnPath, "The dataset's folder, relative to its storage.";
-        "storage": Type::Block(Kind::Storage), Unset, "Where the dataset lives. Unset, at the `--data` location.";
-        "seed": SEED, Count(0), "Seeds sizes, content and which units are popular. The content also depends on the dataset's name and `path`.";
+        "compress_ratio": Type::Factor, Count(1), "How compressible the data is. With 2, each 4 KiB of payload compresses to half its size.";
+        "dedup_ratio": Type::Factor, Count(1), "For `raw`: the deduplication ratio. With 2, each distinct 4 KiB block occurs twice.";
+        "partitions": Type::Count(1, super::table::MAX_PARTITIONS), Unset, "The number of daily partitions. The files are divided evenly among directories named from `date=2020-01-01` on.";
+        "folders": NATURAL, Count(0), "The number of subdirectories. File `i` goes into subdirectory `mod(i, folders)`; 0 means no subdirectories.";
+        "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` is replaced by the file's index, padded with zeros.";
+        "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place.";
+        "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage.";
+        "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the dataset. The default is the `--data` location.";
+        "seed": SEED, Count(0), "The random seed for sizes, content and which units are popular. The content also depends on the dataset's name and `path`.";
     }
     Column {
         "type": Type::Words(Element::WORDS), Unset, "The type of the values. Required.";
-        "count": Type::Count(1, 100_000), Count(1), "So many like columns, named `NAME_0` and on; with zeros in front to the width of the last, as in `NAME_07`.";
-        "length": Type::Lengths, Count(1), "Values in a row. Anything but 1 makes a list column; in WebDataset, a column is a member.";
+        "count": Type::Count(1, 100_000), Count(1), "The number of columns that the block declares. They are named `NAME_0`, `NAME_1` and so on, padded with zeros to the width of the last number, as in `NAME_07`.";
+        "length": Type::Lengths, Count(1), "The number of values in a row. Anything but 1 makes a list column. In WebDataset, a column is a member of the tar file.";
         "coverage": Type::Ratio, Percent(100), "The share of rows that are not null.";
-        "popularity": Type::Popularity, Unset, "How unevenly `some` chooses among these columns. Unset, evenly.";
+        "popularity": Type::Popularity, Unset, "How much `some` favours certain columns of this block. By default all are equally likely.";
     }
     Phase {
         "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `copy`, `save`, `load`, `mix` and `each`.";
@@ -119,104 +119,104 @@ pub const ALL: &[Field] = table! {
         "stat": Type::Stream, Unset, "The files whose metadata is looked up.";
         "delete": Type::Stream, Unset, "The files to remove.";
         "copy": Type::Stream, Unset, "The files to copy.";
-        "to": Type::Block(Kind::Dataset), Unset, "Where `copy` puts them: the same dataset, on other storage.";
-        "mix": Type::Blocks(Kind::Phase), Unset, "Inner phases to interleave: each turn takes a unit of one, by their `share`.";
-        "share": Type::Ratio, Unset, "The part of a `mix`'s turns that this phase gets.";
-        "each": Type::Blocks(Kind::Phase), Unset, "Inner phases to chain: each turn takes the next unit of all, in this order.";
-        "save": Type::Block(Kind::Model), Unset, "The model to write a checkpoint of, once an epoch.";
-        "load": Type::Block(Kind::Model), Unset, "The model to read a checkpoint of, once an epoch.";
-        "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "How often the stream is run. `unlimited` needs `duration`.";
-        "steps": POSITIVE, Unset, "A cap on the steps of each epoch.";
-        "duration": Type::Time, Unset, "A cap on the time since the first epoch began, or since `warmup` ended. All ranks stop on the same step.";
-        "workers": Type::Count(1, 1 << 16), Count(1), "Units in progress at once, per rank.";
-        "depth": Type::Count(1, 4096), Count(1), "Requests in flight per worker, within one file of its unit.";
-        "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), "The largest request. `auto` is 1 MiB, or 8 MiB on an object store; `whole` takes a range at once, up to 1 GiB.";
-        "io": Type::Words(Io::WORDS), Word("buffered"), "Through the page cache, past it, through a mapping, or through MPI-IO. `mpiio(...)` is collective, and takes hints.";
-        "open": Type::Words(Open::WORDS), Word("per_file"), "Whether a worker keeps its last file open, or opens it for each unit.";
-        "decode": Type::Words(Decode::WORDS), Word("none"), "With `none`, bytes only reach memory. `verify` checks them, against what was written if wlrun wrote them. `full` makes arrays or record batches as a loader does.";
+        "to": Type::Block(Kind::Dataset), Unset, "The destination of `copy`: the same dataset, on other storage.";
+        "mix": Type::Blocks(Kind::Phase), Unset, "Inner phases to interleave. Each turn runs one unit of one phase, in proportion to each phase's `share`.";
+        "share": Type::Ratio, Unset, "The percentage of a `mix`'s turns that this phase gets.";
+        "each": Type::Blocks(Kind::Phase), Unset, "Inner phases to chain. Each turn runs the next unit of every phase, in this order.";
+        "save": Type::Block(Kind::Model), Unset, "The model to save. Each epoch writes one checkpoint.";
+        "load": Type::Block(Kind::Model), Unset, "The model to load. Each epoch reads one checkpoint.";
+        "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "The number of passes through the stream. `unlimited` needs `duration`.";
+        "steps": POSITIVE, Unset, "The maximum number of steps in each epoch.";
+        "duration": Type::Time, Unset, "The time limit, like fio's `runtime`. It counts from the start of the first epoch, or from the end of `warmup`. All ranks stop on the same step.";
+        "workers": Type::Count(1, 1 << 16), Count(1), "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time.";
+        "depth": Type::Count(1, 4096), Count(1), "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
+        "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store. `whole` uses one request for each byte range, up to 1 GiB.";
+        "io": Type::Words(Io::WORDS), Word("buffered"), "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
+        "open": Type::Words(Open::WORDS), Word("per_file"), "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit.";
+        "decode": Type::Words(Decode::WORDS), Word("none"), "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
         "transform": Type::Transforms, Unset, "Kernels to run on a table's decoded columns. It implies `decode = full`.";
-        "cache": Type::Words(Cache::WORDS), Word("cold"), "Evict the phase's files before each epoch, before the first, or never.";
-        "batch": POSITIVE, Unset, "Samples in a step, per rank. Without it the phase runs free.";
-        "compute": Type::Times, Unset, "The accelerator's time for a step, drawn once for all ranks.";
-        "min_au": Type::Ratio, Unset, "The floor for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
-        "warmup": Type::Time, Unset, "The time at the start of the phase that goodput leaves out. `duration` counts from its end.";
-        "prefetch": NATURAL, TwiceWorkers, "Batches ready or being read ahead of the accelerator.";
-        "order": Type::Words(Order::WORDS), Word("ready"), "Whether batches fill as samples arrive, or in stream order.";
-        "barrier": Type::Bool, Bool(true), "Whether ranks meet after each step.";
-        "all_reduce": Type::Size(1 << 53), Unset, "The gradients that all ranks add up after each step, round a ring of their `interconnect`.";
-        "deliver": Type::Words(Deliver::WORDS), Word("host"), "Where a batch must be: in the host's memory; over the accelerator's `link`, in emulation; on a real GPU, through pinned buffers or with cuFile.";
-        "preprocess": Type::Times, Unset, "A worker's sleep for each sample.";
-        "think": Type::Times, Unset, "A worker's sleep after each unit.";
+        "cache": Type::Words(Cache::WORDS), Word("cold"), "When the phase's files are evicted from the page cache: before each epoch (`cold`), before the first epoch (`cold_once`), or never (`keep`).";
+        "batch": POSITIVE, Unset, "The batch size: the number of samples per step and rank. Without it, the phase has no steps and does not wait for an accelerator.";
+        "compute": Type::Times, Unset, "The accelerator's compute time for one step. A distribution is drawn once per step, and all ranks use that time.";
+        "min_au": Type::Ratio, Unset, "The pass threshold (floor) for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
+        "warmup": Type::Time, Unset, "The time at the start of the phase that goodput leaves out, like fio's `ramp_time`. `duration` counts from its end.";
+        "prefetch": NATURAL, TwiceWorkers, "The prefetch depth: the number of batches that a rank may have ready, or be reading, ahead of its accelerator.";
+        "order": Type::Words(Order::WORDS), Word("ready"), "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order.";
+        "barrier": Type::Bool, Bool(true), "Whether every rank waits for the slowest rank after each step.";
+        "all_reduce": Type::Size(1 << 53), Unset, "The size of the gradients that the ranks sum after each step, in a ring all-reduce over their `interconnect`.";
+        "deliver": Type::Words(Deliver::WORDS), Word("host"), "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
+        "preprocess": Type::Times, Unset, "The preprocessing time: how long a worker sleeps for each sample.";
+        "think": Type::Times, Unset, "The think time, like fio's `thinktime`: how long a worker sleeps after each unit.";
         "pause": Type::Times, Unset, "An untimed wait before each epoch.";
-        "rate": Type::Rate, Unset, "An open-loop limit on the whole phase's requests or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
-        "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote, timed: a whole file as it ends, and parts when the epoch does.";
-        "shift": Type::Shift, Unset, "Each rank reads the units of the rank, or the host, so many further on.";
-        "every": Type::Period, Unset, "How often a nested phase runs. Steps are counted across epochs. Unset, after each epoch.";
-        "after": Type::Period, Unset, "When a nested phase first runs. Unset, after `every`.";
-        "background": Type::Bool, Bool(false), "Whether the outer phase goes on while a nested one runs.";
+        "rate": Type::Rate, Unset, "An open-loop rate limit on the whole phase's requests (IOPS) or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
+        "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends.";
+        "shift": Type::Shift, Unset, "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
+        "every": Type::Period, Unset, "The interval at which a nested phase runs. Steps are counted across epochs. By default it runs after each epoch.";
+        "after": Type::Period, Unset, "When a nested phase first runs. The default is the value of `every`.";
+        "background": Type::Bool, Bool(false), "Whether a nested phase is asynchronous, so that the outer phase continues while it runs.";
     }
     Model {
-        "size": Type::Size(1 << 53), Unset, "The bytes of a whole checkpoint, in place of the six dimensions of a transformer.";
-        "layers": Type::Count(1, 100_000), Unset, "The transformer's blocks.";
-        "hidden": WIDTH, Unset, "Its hidden size.";
-        "ffn": WIDTH, Unset, "The width of its feed-forward layers.";
-        "heads": WIDTH, Unset, "Its attention heads.";
-        "kv_heads": WIDTH, Unset, "Its heads for keys and values.";
-        "vocab": WIDTH, Unset, "The size of its vocabulary.";
+        "size": Type::Size(1 << 53), Unset, "The size of a whole checkpoint. Set either this or the six dimensions of a transformer.";
+        "layers": Type::Count(1, 100_000), Unset, "The number of transformer layers.";
+        "hidden": WIDTH, Unset, "The transformer's hidden size.";
+        "ffn": WIDTH, Unset, "The width of the transformer's feed-forward layers.";
+        "heads": WIDTH, Unset, "The number of attention heads.";
+        "kv_heads": WIDTH, Unset, "The number of attention heads for keys and values.";
+        "vocab": WIDTH, Unset, "The size of the vocabulary.";
         "weights": Type::Words(Precision::WORDS), Word("fp16"), "The type of the weights.";
         "optimizer": Type::Words(Precision::WORDS), WordUnlessNone("fp32"), "The type of the optimizer's three values for each weight. With `none`, a checkpoint holds only the weights.";
-        "tensor_parallel": WIDTH, Count(1), "The ranks that share each layer.";
-        "pipeline_parallel": WIDTH, Count(1), "The stages that the layers are dealt to.";
-        "data_parallel": WIDTH, Unset, "The copies of the model. Unset, what the ranks leave. If this makes more ranks than there are, the first ones run.";
-        "zero": Type::Count(0, 3), Count(0), "The ZeRO stage. At 0 one copy writes everything; from 1 all copies share the optimizer, and at 3 the weights too.";
-        "keep": Type::Or(&POSITIVE, &["all"]), Word("all"), "How many complete checkpoints stay. Older ones are removed after each save, untimed.";
-        "path": Type::Text, OwnPath, "The folder of its checkpoints, relative to its storage.";
-        "storage": Type::Block(Kind::Storage), Unset, "Where they live. Unset, at the `--data` location.";
-        "seed": SEED, Count(0), "Seeds their content, which also differs with every save.";
+        "tensor_parallel": WIDTH, Count(1), "The number of ranks that share each layer.";
+        "pipeline_parallel": WIDTH, Count(1), "The number of pipeline stages that the layers are divided among.";
+        "data_parallel": WIDTH, Unset, "The number of replicas of the model. The default is `ranks` divided by the ranks of one replica. If the replicas need more ranks than the workload has, only the first ranks run.";
+        "zero": Type::Count(0, 3), Count(0), "The ZeRO stage. At 0, one replica writes everything. From 1, the optimizer's state is sharded across all replicas, and at 3 the weights are too.";
+        "keep": Type::Or(&POSITIVE, &["all"]), Word("all"), "The number of complete checkpoints to keep. Older checkpoints are removed after each save, which is not timed.";
+        "path": Type::Text, OwnPath, "The directory of the model's checkpoints, relative to its storage.";
+        "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the checkpoints. The default is the `--data` location.";
+        "seed": SEED, Count(0), "The random seed for the checkpoints' content, which also differs with every save.";
     }
     Accelerator {
         "memory": Type::Size(Value::MAX), Unset, "The device's memory.";
         "link": Type::Bandwidth, Unset, "The bandwidth from the host to the device, for `deliver`.";
-        "link_shared_by": POSITIVE, Count(1), "How many accelerators share that link evenly.";
-        "interconnect": Type::Bandwidth, Unset, "What the device can send to the others, for `all_reduce`. Across hosts, that is its part of the network.";
+        "link_shared_by": POSITIVE, Count(1), "The number of accelerators that share one `link` evenly.";
+        "interconnect": Type::Bandwidth, Unset, "The bandwidth from one device to the others, for `all_reduce`. Across hosts, this is the device's share of the network.";
     }
     Cluster {
-        "hosts": Type::Count(1, 1 << 24), Unset, "How many hosts.";
+        "hosts": Type::Count(1, 1 << 24), Unset, "The number of hosts.";
         "memory": Type::Size(Value::MAX), Unset, "The memory of one host.";
-        "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` holds the demand against it, and `simulate` models it.";
+        "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` compares the demand with it, and `simulate` models it.";
     }
     Storage {
-        "url": Type::Text, Unset, "A folder, or an `s3://`, `gs://`, `az://` or `hdfs://` URL. Unset, the `--data` location.";
-        "endpoints": Type::Texts, Unset, "The servers of an object store, which get requests in turn. Unset, the one that the environment names.";
-        "region": Type::Text, Unset, "The region of an S3 bucket. Unset, the one that the environment names.";
+        "url": Type::Text, Unset, "A directory, or an `s3://`, `gs://`, `az://` or `hdfs://` URL. The default is the `--data` location.";
+        "endpoints": Type::Texts, Unset, "The servers of an object store, which get requests round-robin. The default comes from the environment.";
+        "region": Type::Text, Unset, "The region of an S3 bucket. The default comes from the environment.";
         "credentials": Type::Words(Credentials::WORDS), Word("environment"), "Where a store's credentials come from. Only `instance` asks the metadata service.";
-        "retries": Type::Count(0, 100), Unset, "How often a failed request to a store is repeated. Unset, 6.";
-        "timeout": Type::Time, Unset, "How long a store may be silent before a request has failed. Unset, 30 s.";
-        "scope": Type::Words(Reach::WORDS), Word("shared"), "Whether all hosts see the same files there, or each its own.";
-        "backing": Type::Block(Kind::Storage), Unset, "Makes this a read-through cache in front of that storage, which holds the data.";
-        "capacity": Type::Size(1 << 60), Unset, "The most that the cache holds.";
-        "block": Type::Size(MAX_REQUEST), Unset, "What the cache fetches and keeps as one: a multiple of 4 KiB, and unset 4 KiB.";
-        "bandwidth": Type::Bandwidth, Unset, "For simulation: the most that one device moves. Unset, no limit.";
-        "write_bandwidth": Type::Bandwidth, Unset, "For simulation: the most that one device writes. Unset, `bandwidth`.";
-        "iops": Type::Frequency, Unset, "For simulation: the most requests that one device takes. Unset, no limit.";
-        "latency": Type::Times, Unset, "For simulation: what a request takes beyond its queueing and its transfer. Unset, no time.";
-        "open_latency": Type::Times, Unset, "For simulation: what opening a file takes. Unset, no time.";
-        "devices": Type::Count(1, 1 << 24), Count(1), "For simulation: how many such devices the data is spread over.";
+        "retries": Type::Count(0, 100), Unset, "The number of times that a failed request to a store is retried. The default is 6.";
+        "timeout": Type::Time, Unset, "How long a store may be silent before a request fails. The default is 30 s.";
+        "scope": Type::Words(Reach::WORDS), Word("shared"), "With `shared`, all hosts see the same files. With `host`, the storage is node-local, and each host sees its own files.";
+        "backing": Type::Block(Kind::Storage), Unset, "The storage that holds the data. Setting it makes this storage a read-through cache in front of that one.";
+        "capacity": Type::Size(1 << 60), Unset, "The maximum size of the cache.";
+        "block": Type::Size(MAX_REQUEST), Unset, "The size of the blocks that the cache fetches and keeps. It must be a multiple of 4 KiB, which is the default.";
+        "bandwidth": Type::Bandwidth, Unset, "For simulation: the maximum bandwidth of one device. The default is no limit.";
+        "write_bandwidth": Type::Bandwidth, Unset, "For simulation: the maximum write bandwidth of one device. The default is `bandwidth`.";
+        "iops": Type::Frequency, Unset, "For simulation: the maximum IOPS (requests a second) of one device. The default is no limit.";
+        "latency": Type::Times, Unset, "For simulation: the time that a request takes in addition to queueing and transfer. The default is zero.";
+        "open_latency": Type::Times, Unset, "For simulation: the time that opening a file takes. The default is zero.";
+        "devices": Type::Count(1, 1 << 24), Count(1), "For simulation: the number of identical devices that the data is spread over.";
     }
     Rules {
-        "references": Type::Blocks(Kind::Workload), Unset, "The workloads that others are compared with. Required.";
-        "score": Type::Formula, Unset, "The figure of a `series` of runs, or a `record` of figures. Unset, the means over all runs.";
+        "references": Type::Blocks(Kind::Workload), Unset, "The reference workloads that other workloads are compared with. Required.";
+        "score": Type::Formula, Unset, "The metric that sums up a `series` of runs, or a `record` of metrics. The default is the means over all runs.";
         "mlpstorage": Type::Formula, Unset, "The shell commands that `export --to mlpstorage` prints, as a list of texts.";
     }
     Division {
-        "may_change": Type::Patterns, Unset, "The fields that may differ from the reference, besides those of earlier divisions.";
+        "may_change": Type::Patterns, Unset, "The fields that may differ from the reference, in addition to the fields that earlier divisions allow.";
     }
     Rule {
-        "when": Type::Formula, Unset, "Whether the rule applies. Unset, always.";
-        "require": Type::Formula, Unset, "What must be true. Required.";
-        "message": Type::Formula, Unset, "What to say if it is not.";
-        "otherwise": Type::Outcome, Unset, "What the verdict then falls to. Unset, `invalid`.";
-        "suggest": Type::Pattern, Unset, "A field whose smallest value that satisfies the rule is found.";
+        "when": Type::Formula, Unset, "Whether the rule applies. By default it always applies.";
+        "require": Type::Formula, Unset, "The condition that must be true. Required.";
+        "message": Type::Formula, Unset, "The message to show if `require` is false.";
+        "otherwise": Type::Outcome, Unset, "The best verdict that remains if `require` is false. The default is `invalid`.";
+        "suggest": Type::Pattern, Unset, "A field for which wlrun finds and suggests the smallest value that satisfies the rule.";
         "cites": Type::Text, Unset, "The rule's number in its rule book.";
     }
 };

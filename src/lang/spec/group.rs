@@ -6,30 +6,33 @@ use crate::base::random::Distribution;
 #[derive(Debug)]
 pub struct Group {
     pub name: String,
-    /// Their names, in source order.
+    /// The members' names, in source order.
     pub members: Vec<String>,
     pub script: TurnSchedule,
-    /// These two count turns.
+    /// `rate` and `think` apply to turns.
     pub rate: Option<Rate>,
     pub think: Option<Distribution>,
 }
 
-/// What a turn does. Members are known by their places.
+/// What each turn does. Members are identified by their indexes.
 #[derive(Debug)]
 pub enum TurnSchedule {
-    /// Turn `t` takes unit `t` of each of these in order.
+    /// Turn `t` takes unit `t` of each of these members, in order.
     Each(Vec<usize>),
-    /// Turn `t` takes the next unit of one member. This is one period of them, and each member's turns in it.
+    /// Each turn takes the next unit of one member. `period` is the repeating sequence of members, and `turns` has each
+    /// member's positions in that sequence.
     Mix { period: Vec<usize>, turns: Vec<Vec<u64>> },
 }
 
 impl TurnSchedule {
-    /// Spreads each member's turns as evenly as can be, so that any stretch has the shares too.
+    /// Spreads each member's turns as evenly as possible, so that any run of turns keeps the shares too.
     pub fn mix(weights: &[u64]) -> Self {
         let common = weights.iter().fold(0, |common, weight| greatest_common_divisor(common, *weight));
-        let (weights, mut credits): (Vec<i64>, _) =
-            (weights.iter().map(|weight| (weight / common) as i64).collect(), vec![0; weights.len()]);
-        let (total, mut period, mut turns) = (weights.iter().sum::<i64>(), Vec::new(), vec![Vec::new(); weights.len()]);
+        let weights: Vec<i64> = weights.iter().map(|weight| (weight / common) as i64).collect();
+        let mut credits = vec![0; weights.len()];
+        let total = weights.iter().sum::<i64>();
+        let mut period = Vec::new();
+        let mut turns = vec![Vec::new(); weights.len()];
         for turn in 0..total {
             credits.iter_mut().zip(&weights).for_each(|(credit, weight)| *credit += weight);
             let next = (0..credits.len()).rev().max_by_key(|member| credits[*member]).expect("a mix has members");
@@ -44,31 +47,35 @@ impl TurnSchedule {
         if matches!(self, Self::Each(_)) { "each" } else { "mix" }
     }
 
-    /// The member and the unit of a turn's `nth` operation.
-    pub fn operation(&self, turn: u64, nth: usize) -> Option<(usize, u64)> {
+    /// The member and the unit of the operation at `index` within a turn.
+    pub fn operation(&self, turn: u64, index: usize) -> Option<(usize, u64)> {
         match self {
-            Self::Each(members) => Some((*members.get(nth)?, turn)),
+            Self::Each(members) => Some((*members.get(index)?, turn)),
             Self::Mix { period, .. } => {
                 let member = period[(turn % period.len() as u64) as usize];
-                (nth == 0).then(|| (member, self.units_in(member, turn)))
+                (index == 0).then(|| (member, self.units_in(member, turn)))
             }
         }
     }
 
-    /// How many of a member's units so many turns take.
+    /// How many of a member's units the first `count` turns take.
     pub fn units_in(&self, member: usize, count: u64) -> u64 {
         let Self::Mix { period, turns } = self else { return count };
-        let (own, len) = (&turns[member], period.len() as u64);
-        count / len * own.len() as u64 + own.partition_point(|turn| *turn < count % len) as u64
+        let positions = &turns[member];
+        let len = period.len() as u64;
+        count / len * positions.len() as u64 + positions.partition_point(|turn| *turn < count % len) as u64
     }
 
-    /// The turns until a member would run out, given the units of each.
+    /// The number of turns until a member would run out, given each member's number of units.
     pub fn turns_for(&self, units: impl Iterator<Item = u64>) -> u64 {
         let until_out = |(member, units): (usize, u64)| match self {
             Self::Each(_) => units,
             Self::Mix { period, turns } => {
-                let (own, each) = (&turns[member], turns[member].len() as u64);
-                (units / each).saturating_mul(period.len() as u64).saturating_add(own[(units % each) as usize])
+                let positions = &turns[member];
+                let per_period = positions.len() as u64;
+                (units / per_period)
+                    .saturating_mul(period.len() as u64)
+                    .saturating_add(positions[(units % per_period) as usize])
             }
         };
         units.enumerate().map(until_out).min().unwrap_or(0)
@@ -76,12 +83,12 @@ impl TurnSchedule {
 
     /// How often each of a member's units is taken.
     pub fn repeats(&self, member: usize) -> u64 {
-        if let Self::Each(members) = self { members.iter().filter(|own| **own == member).count() as u64 } else { 1 }
+        if let Self::Each(members) = self { members.iter().filter(|other| **other == member).count() as u64 } else { 1 }
     }
 
-    /// Under `each`, a member's first place in a turn.
+    /// Under `each`, a member's first position in a turn.
     pub fn place_of(&self, member: usize) -> Option<usize> {
-        if let Self::Each(members) = self { members.iter().position(|own| *own == member) } else { None }
+        if let Self::Each(members) = self { members.iter().position(|other| *other == member) } else { None }
     }
 }
 
@@ -95,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_mix_takes_each_members_units_in_order_and_keeps_its_shares() {
-        let (script, mut taken) = (TurnSchedule::mix(&[7000, 2500, 500]), [0, 0, 0]);
+        let script = TurnSchedule::mix(&[7000, 2500, 500]);
+        let mut taken = [0, 0, 0];
         for turn in 0..1000 {
             let (member, unit) = script.operation(turn, 0).unwrap();
             assert_eq!(unit, taken[member]);

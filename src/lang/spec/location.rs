@@ -1,6 +1,6 @@
-//! Where a storage is: a folder, or a URL with the way to reach it.
+//! The location of a storage: a directory, or a URL with its connection settings.
 //!
-//! A URL travels as a path, so that names are joined to both kinds alike.
+//! A URL is held as a path, so that names are joined to both kinds of location in the same way.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +17,7 @@ pub struct Url<'a> {
     pub key: &'a str,
 }
 
-/// What a `storage` block says of reaching a URL. It holds no secret.
+/// The connection settings of a `storage` block. They hold no secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Connection {
     pub endpoints: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Connection {
     pub credentials: Credentials,
     pub retries: u32,
     pub timeout: Duration,
-    /// The fields that were set, each with its place.
+    /// The fields that were set, each with its span.
     pub set: Vec<(&'static str, Span)>,
 }
 
@@ -63,7 +63,7 @@ impl Connection {
 }
 
 impl<'a> Url<'a> {
-    /// `None` for a folder.
+    /// Parses a location. Returns `None` for a directory.
     pub fn of(location: &'a Path) -> Option<Self> {
         let (scheme, rest) = location.to_str()?.split_once("://")?;
         let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
@@ -80,7 +80,7 @@ impl Scheme {
         self != Self::Hdfs
     }
 
-    /// Every part of an upload but its last has at least this much.
+    /// The minimum size of every part of a multipart upload except the last.
     pub fn least_part(self) -> u64 {
         if matches!(self, Self::S3 | Self::Gs) { 5 << 20 } else { 1 }
     }
@@ -94,7 +94,7 @@ impl Scheme {
     }
 }
 
-/// What a storage's `url`, or `--data`, names, in normal form. Errors never quote it, since it may hold a secret.
+/// Normalises a storage's `url`, or `--data`. Errors never quote the text, since it may hold a secret.
 pub fn location(text: &Path) -> Result<PathBuf, Diagnostic> {
     let bad = |message: &str, help: &str| Err(Diagnostic::new(Code::BadPath, message).help(help));
     let Some((scheme, rest)) = text.to_str().and_then(|text| text.split_once("://")) else {
@@ -162,7 +162,10 @@ pub fn endpoint(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// A URL stays as it is.
+/// Makes a directory's path absolute. A URL stays as it is.
 pub fn absolute(location: &Path) -> PathBuf {
-    std::path::absolute(location).ok().filter(|_| Url::of(location).is_none()).unwrap_or_else(|| location.into())
+    if Url::of(location).is_some() {
+        return location.into();
+    }
+    std::path::absolute(location).unwrap_or_else(|_| location.into())
 }

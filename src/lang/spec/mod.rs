@@ -47,22 +47,22 @@ use crate::base::diagnostic::Span;
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub name: String,
-    /// The workloads that it extends, nearest first.
+    /// The workloads that this workload extends, nearest first.
     pub bases: Vec<String>,
     pub ranks: u64,
     pub seed: u64,
     pub accelerator: Option<String>,
     /// `cluster.hosts` and where it was set.
     pub hosts: Option<(u64, Span)>,
-    /// That, or else the hosts that it runs on.
+    /// `cluster.hosts` if it is set, or else the number of hosts that the workload runs on.
     pub host_count: u64,
     pub datasets: Vec<Dataset>,
-    /// That of each dataset.
+    /// The placement of each dataset.
     pub placements: Vec<Placement>,
     pub models: Vec<Model>,
     /// Each nested phase follows its parent. A `mix` or `each` is here only as its members.
     pub phases: Vec<Phase>,
-    /// A workload with jobs has no datasets, models or phases of its own, and the ranks of all.
+    /// A workload with jobs has no datasets, models or phases itself. Its `ranks` is the total over its jobs.
     pub jobs: Vec<Workload>,
     pub is_job: bool,
     pub rules: Option<Rulebook>,
@@ -73,29 +73,29 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Each dataset of each part, with that part and its place there.
+    /// Each dataset of each part, with that part and the dataset's index in it.
     pub fn all_datasets(&self) -> impl Iterator<Item = (&Self, usize, &Dataset)> {
         self.parts()
             .iter()
             .flat_map(|part| part.datasets.iter().enumerate().map(move |(index, dataset)| (part, index, dataset)))
     }
 
-    /// Its jobs, or else itself.
+    /// The workload's jobs, or the workload itself if it has none.
     pub fn parts(&self) -> &[Workload] {
         if self.jobs.is_empty() { std::slice::from_ref(self) } else { &self.jobs }
     }
 
-    /// Each part with its run of `items`, which has one for each dataset of all parts.
+    /// Pairs each part with its slice of `items`, which has one item for each dataset of all parts.
     pub fn with_parts<'a, T>(&'a self, mut items: &'a [T]) -> impl Iterator<Item = (&'a Workload, &'a [T])> {
         self.parts().iter().map(move |part| (part, items.split_off(..part.datasets.len()).unwrap_or_default()))
     }
 
-    /// Its name, if it is a job of another.
+    /// The workload's name, if it is a job of another workload.
     pub fn job(&self) -> Option<String> {
         self.is_job.then(|| self.name.clone())
     }
 
-    /// The block of one of its phases.
+    /// The block of the phase with this name.
     pub fn phase_node(&self, name: &str) -> &Node {
         let outer = || self.settings.children_of(Kind::Phase);
         outer()
@@ -104,7 +104,7 @@ impl Workload {
             .expect("one of the workload's phases")
     }
 
-    /// The phases that run together with one, in the same `mix` or `each`; without that, itself alone.
+    /// All members of the `mix` or `each` that `phase` belongs to, or only `phase` if it belongs to none.
     pub fn members_with<'a>(&'a self, phase: &'a Phase) -> &'a [Phase] {
         let Some((group, _)) = &phase.group else { return std::slice::from_ref(phase) };
         let first = self.phases.iter().take_while(|other| other.name != group.members[0]).count();
@@ -116,9 +116,11 @@ impl Workload {
         first_writer(&self.phases, dataset)
     }
 
-    /// That of each dataset and model.
+    /// The directory of each dataset and model.
     pub fn folders(&self, data: &Path) -> Vec<PathBuf> {
-        let of_datasets = self.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.folder(data));
-        of_datasets.chain(self.parts().iter().flat_map(|part| &part.models).map(|model| model.folder(data))).collect()
+        let dataset_folders = self.parts().iter().flat_map(|part| &part.datasets).map(|dataset| dataset.folder(data));
+        dataset_folders
+            .chain(self.parts().iter().flat_map(|part| &part.models).map(|model| model.folder(data)))
+            .collect()
     }
 }

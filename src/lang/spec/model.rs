@@ -14,19 +14,19 @@ use super::words::Precision;
 #[derive(Clone, Debug)]
 pub struct Model {
     pub name: String,
-    /// The folder, relative to the storage, in normal form.
+    /// The directory, relative to the storage, in normal form.
     pub path: String,
-    /// The storage's folder; `None` is the `--data` location.
+    /// The storage's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
     pub connection: Connection,
-    /// Whether each host has a storage of its own there.
+    /// Whether the storage is node-local, so that each host sees different files.
     pub is_per_host: bool,
-    /// `None` keeps all.
+    /// How many checkpoints are kept; `None` keeps all.
     pub keep: Option<u64>,
     pub checkpoint: Checkpoint,
 }
 
-/// All that decides the names and bytes of a checkpoint's files, given its number.
+/// Everything that decides the names and bytes of a checkpoint's files, given the checkpoint's number.
 ///
 /// Ledgers store this, so its JSON form may only gain keys that have defaults.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Checkpoint {
     pub pipeline_parallel: u64,
     pub data_parallel: u64,
     pub zero: u64,
-    /// The ranks that run, which may be only the first of those that the three kinds of parallelism make.
+    /// The number of ranks that run. It may be less than the product of the three kinds of parallelism.
     pub ranks: u64,
     pub seed: u64,
 }
@@ -92,7 +92,7 @@ impl Transformer {
 }
 
 impl Checkpoint {
-    /// The ranks that hold one copy of the model between them.
+    /// The number of ranks that together hold one replica of the model.
     pub fn replica(&self) -> u64 {
         self.tensor_parallel * self.pipeline_parallel
     }
@@ -101,7 +101,7 @@ impl Checkpoint {
         self.replica() * self.data_parallel
     }
 
-    /// How many ranks, from the first on, would write anything if all ran.
+    /// How many ranks, starting at rank 0, would write anything if all ranks ran.
     fn writers(&self) -> u64 {
         match self.zero {
             _ if self.has_only_weights() => self.weight_writers(),
@@ -128,7 +128,8 @@ impl Checkpoint {
 
     /// Layer 0 is the embedding, and the last two are the output embedding and the final norm.
     fn layers_of(&self, model: &Transformer, rank: u64) -> Range<u64> {
-        let (stages, stage) = (self.pipeline_parallel, rank / self.tensor_parallel % self.pipeline_parallel);
+        let stages = self.pipeline_parallel;
+        let stage = rank / self.tensor_parallel % self.pipeline_parallel;
         let start = |stage: u64| match stage {
             0 => 0,
             _ if stage == stages => model.layers + 3,
@@ -138,28 +139,32 @@ impl Checkpoint {
     }
 
     fn weight_bytes(&self, model: &Transformer, layers: Range<u64>) -> u64 {
-        let (hidden, sharing_hosts) = (model.hidden, if self.zero == 3 { self.data_parallel } else { 1 });
-        let matrix = |columns: u64| hidden * columns / self.tensor_parallel / sharing_hosts;
-        let block = 2 * (hidden / sharing_hosts)
+        let hidden = model.hidden;
+        let shards = if self.zero == 3 { self.data_parallel } else { 1 };
+        let matrix = |columns: u64| hidden * columns / self.tensor_parallel / shards;
+        let block = 2 * (hidden / shards)
             + [model.attention(), hidden, 2 * model.ffn, model.ffn].map(matrix).iter().sum::<u64>();
-        let (last, has) = (model.layers, |layer: u64| u64::from(layers.contains(&layer)));
+        let last = model.layers;
+        let has = |layer: u64| u64::from(layers.contains(&layer));
         let blocks = layers.end.min(last + 1).saturating_sub(layers.start.max(1));
         let elements =
-            blocks * block + (has(0) + has(last + 1)) * matrix(model.vocab) + has(last + 2) * (hidden / sharing_hosts);
+            blocks * block + (has(0) + has(last + 1)) * matrix(model.vocab) + has(last + 2) * (hidden / shards);
         elements * model.weights.bytes()
     }
 
-    /// Files are numbered rank by rank, in the order in which each rank writes its own.
+    /// Files are numbered rank by rank, in the order in which each rank writes them.
     fn files_before(&self, rank: u64) -> u64 {
         // Each writer has one file for its part of the optimizer, or of a model that has only a `size`.
-        let of_each = if self.has_only_weights() { 0 } else { rank.min(self.writers()) };
+        let state_files = if self.has_only_weights() { 0 } else { rank.min(self.writers()) };
         match &self.state {
-            State::Bytes(_) => of_each,
-            State::Transformer(_) if !self.has_layer_files() => of_each + rank.min(self.weight_writers()),
-            State::Transformer(model) if rank >= self.replica() => of_each + (model.layers + 3) * self.tensor_parallel,
+            State::Bytes(_) => state_files,
+            State::Transformer(_) if !self.has_layer_files() => state_files + rank.min(self.weight_writers()),
+            State::Transformer(model) if rank >= self.replica() => {
+                state_files + (model.layers + 3) * self.tensor_parallel
+            }
             State::Transformer(model) => {
                 let Range { start, end } = self.layers_of(model, rank);
-                of_each + start * self.tensor_parallel + rank % self.tensor_parallel * (end - start)
+                state_files + start * self.tensor_parallel + rank % self.tensor_parallel * (end - start)
             }
         }
     }

@@ -21,18 +21,18 @@ pub struct Phase {
     pub target: Target,
     /// The dataset that `copy` reads.
     pub source: Option<usize>,
-    /// The cache that it reads through.
+    /// The cache that the phase reads through.
     pub tier: Option<Tier>,
-    /// The kind of store that its target is in.
+    /// The kind of store that holds the phase's target.
     pub remote: Option<Scheme>,
     pub nesting: Option<Nesting>,
-    /// The `mix` or `each` that it is a member of, and its place there.
+    /// The `mix` or `each` that the phase is a member of, and its index among the members.
     pub group: Option<(Arc<Group>, usize)>,
-    /// Whether each of its units has just been written by another member.
+    /// Whether each of the phase's units has just been written by another member.
     pub follows_write: bool,
     pub selection: Option<Arc<Selection>>,
     pub transforms: Option<Arc<Transforms>>,
-    /// That of `coalesce`.
+    /// The `gap` of `coalesce`: ranges at most this many bytes apart are read as one.
     pub gap: Option<u64>,
     pub stages: Vec<(Stage, Span)>,
     pub stream_span: Span,
@@ -50,7 +50,7 @@ pub struct Phase {
     pub open: Open,
     pub decode: Decode,
     pub cache: Cache,
-    /// `None` runs free.
+    /// `None` if the phase has no steps, and so does not wait for an accelerator.
     pub steps: Option<Steps>,
     pub preprocess: Option<Distribution>,
     pub think: Option<Distribution>,
@@ -73,7 +73,7 @@ pub struct Nesting {
     /// An index into the workload's phases.
     pub parent: usize,
     pub cadence: Cadence,
-    /// Otherwise it counts the parent's epochs.
+    /// Whether `cadence` counts the parent's steps. Otherwise it counts the parent's epochs.
     pub counts_steps: bool,
     pub is_background: bool,
 }
@@ -86,7 +86,7 @@ pub struct Cadence {
 }
 
 impl Cadence {
-    /// How many of them are at most `count`.
+    /// How many of the counts are at most `count`.
     pub fn times_by(self, count: u64) -> u64 {
         count.checked_sub(self.first).map_or(0, |since| since / self.every + 1)
     }
@@ -102,9 +102,9 @@ pub struct Steps {
     pub batch_span: Span,
     pub cap: Option<u64>,
     pub compute: Distribution,
-    /// What follows each step's compute.
+    /// The time of the all-reduce that follows each step's compute.
     pub all_reduce: u64,
-    /// The bytes a second at which a batch is copied to the device, if it is.
+    /// The host-to-device bandwidth in bytes a second, if batches are copied to the device.
     pub link: Option<f64>,
     pub min_au: Option<f64>,
     /// The time at the start of the phase that goodput leaves out.
@@ -165,19 +165,19 @@ impl Phase {
         self.duration.map(|duration| self.warmup() + duration)
     }
 
-    /// Whether it runs within the same outer phase as the phase before it.
+    /// Whether the phase runs within the same outer phase as the phase before it.
     pub fn continues_outer_phase(&self) -> bool {
         self.nesting.is_some() || self.group.as_ref().is_some_and(|(_, member)| *member > 0)
     }
 
-    /// Whether a unit would otherwise come from the page cache, where the same turn has just put it.
+    /// Whether each unit must be evicted, because the same turn has just put it in the page cache.
     pub fn evicts_each_unit(&self) -> bool {
         (self.follows_write || self.repeats() > 1)
             && self.remote.is_none()
             && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
     }
 
-    /// Whether each file that it writes is an upload, which only closing it makes appear.
+    /// Whether each written file is an upload, which becomes visible only when it is closed.
     pub fn uploads(&self) -> bool {
         self.verb == Verb::Write && self.remote.is_some()
     }
@@ -190,12 +190,12 @@ impl Phase {
         self.tier.is_some() || self.source.is_some() || self.io == Io::Mpiio || self.uses_gpu()
     }
 
-    /// As a phase of the workload itself.
+    /// A copy that is a top-level phase: not nested, and not a member of a `mix` or `each`.
     pub fn alone(&self) -> Self {
         Self { nesting: None, group: None, follows_write: false, ..self.clone() }
     }
 
-    /// How often it takes each of its units in an epoch.
+    /// How often the phase takes each of its units in an epoch.
     pub fn repeats(&self) -> u64 {
         self.group.as_ref().map_or(1, |(group, member)| group.script.repeats(*member))
     }
@@ -204,7 +204,7 @@ impl Phase {
         self.dataset() == Some(dataset) || self.source == Some(dataset)
     }
 
-    /// The dataset that it reads, be it to copy it.
+    /// The dataset that the phase reads, which may be the source of a `copy`.
     pub fn read_dataset(&self) -> Option<usize> {
         self.source.or(self.dataset().filter(|_| self.verb == Verb::Read))
     }
@@ -229,7 +229,7 @@ impl Phase {
         Slab(self.stages.iter().filter_map(slice).collect())
     }
 
-    /// Whether its stream has a stage that cuts files into smaller units.
+    /// Whether the phase's stream has a stage that splits files into smaller units.
     pub fn splits_files(&self) -> bool {
         self.has_stage(|stage| matches!(stage, Stage::Split(_)))
     }
@@ -246,7 +246,7 @@ pub fn first_writer(phases: &[Phase], dataset: usize) -> Option<&Phase> {
     let first = uses.next()?;
     let together =
         [first].into_iter().chain(uses.filter(|other| group(other).is_some() && group(other) == group(first)));
-    // Under `each` the list says who is first. In a `mix`, a read may be.
+    // Under `each`, the list decides which member is first. In a `mix`, a read may come first.
     let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
     let first = together.min_by_key(|phase| (place(phase), phase.verb == Verb::Write))?;
     (first.verb == Verb::Write && first.dataset() == Some(dataset)).then_some(first)

@@ -1,18 +1,18 @@
-//! How a dataset's storage is reached, beyond its folder.
+//! How a dataset's storage is reached, apart from its location.
 
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     pub tier: Option<Tier>,
-    /// Whether each host has a storage of its own there.
+    /// Whether the storage is node-local, so that each host sees different files.
     pub is_per_host: bool,
 }
 
 /// A read-through cache in front of the storage that holds a dataset.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tier {
-    /// Its location; `None` is that of `--data`.
+    /// The cache's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
     pub is_per_host: bool,
     pub capacity: u64,
@@ -20,7 +20,7 @@ pub struct Tier {
 }
 
 impl Tier {
-    /// Each host has a cache of its own. That of any but the first adds `-` and its number to this name.
+    /// The cache's directory. Each host has its own cache: hosts after the first add `-` and their number to this name.
     pub fn folder(&self, data: &Path) -> PathBuf {
         self.root.as_deref().unwrap_or(data).join("wlrun-cache")
     }

@@ -1,4 +1,4 @@
-//! What changes for a phase whose files are behind a URL. That may be known only with `--data`.
+//! Adjusts a phase whose files are behind a URL. The URL may be known only once `--data` is given.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use crate::lang::expr::Value;
 const AUTO_REQUEST_OF_OBJECTS: u64 = 8 << 20;
 
 impl Content {
-    /// The header of a chunked array is written last, which HDFS allows only if the header is an object of its own.
+    /// The header of a chunked array is written last, which HDFS allows only if the header is a separate object.
     pub fn check_can_go_to(&self, scheme: Option<Scheme>) -> Result<(), Diagnostic> {
         if scheme != Some(Scheme::Hdfs) || !self.chunked || self.format.is_folder_of_chunks() {
             return Ok(());
@@ -25,7 +25,7 @@ impl Content {
 }
 
 impl Workload {
-    /// Fits the phases to their storage. Doing it again changes nothing more.
+    /// Adjusts the phases to their storage. A second call changes nothing more.
     pub fn place_in(&mut self, data: &Path) -> Result<(), Diagnostic> {
         self.jobs.iter_mut().try_for_each(|job| job.place_in(data))?;
         self.phases = self.phases.iter().map(|phase| self.placed(phase.clone(), data)).collect::<Result<_, _>>()?;
@@ -39,12 +39,12 @@ impl Workload {
                 .at(&phase.stream_span, "this reads through one")
                 .help("give the cache a folder as its `url`, and the store as that of its `backing`"));
         }
-        let of_source = phase.source.and_then(|index| Scheme::of(&self.datasets[index].folder(data)));
+        let source_scheme = phase.source.and_then(|index| Scheme::of(&self.datasets[index].folder(data)));
         phase.remote = Scheme::of(&match phase.target {
             Target::Dataset(index) => self.datasets[index].folder(data),
             Target::Model(index) => self.models[index].folder(data),
         });
-        if [phase.remote, of_source].into_iter().flatten().any(Scheme::is_object_store)
+        if [phase.remote, source_scheme].into_iter().flatten().any(Scheme::is_object_store)
             && node.setting("request").value == Some(Value::Word("auto"))
         {
             phase.request = AUTO_REQUEST_OF_OBJECTS;
@@ -62,8 +62,8 @@ impl Workload {
         if phase.deliver == Deliver::Gds {
             return refuse("deliver", phase.deliver.to_string(), "use `deliver = cuda`");
         }
-        // No page cache lies between, so every request is direct already, and every upload durable.
-        if phase.tier.is_none() && (phase.source.is_none() || of_source.is_some()) {
+        // A store has no page cache in front of it, so every request is already direct, and every upload is durable.
+        if phase.tier.is_none() && (phase.source.is_none() || source_scheme.is_some()) {
             phase.io = Io::Buffered;
         }
         phase.fsync = false;

@@ -1,4 +1,4 @@
-//! A checked `rules` block, and what its expressions are given and give back.
+//! A checked `rules` block, and the inputs and results of its expressions.
 
 use std::sync::Arc;
 
@@ -8,13 +8,13 @@ use super::words::Subject;
 use crate::base::diagnostic::Span;
 use crate::lang::expr::Value;
 
-/// The verdict on what is in no division.
+/// The verdict on a workload or run that qualifies for no division.
 pub const INVALID: &str = "invalid";
 
-/// A `rules` block, as it bears on one workload.
+/// A `rules` block, as it applies to one workload.
 #[derive(Clone, Debug)]
 pub struct Rulebook {
-    /// The name in its declaration.
+    /// The name in the block's declaration.
     pub identity: Span,
     pub divisions: Vec<Division>,
     pub rules: Vec<Rule>,
@@ -34,9 +34,9 @@ pub struct Division {
 
 #[derive(Clone, Debug)]
 pub enum Pattern {
-    /// That field of every block of its kind.
+    /// This field in every block of its kind.
     Field(&'static Field),
-    /// A field or a whole inner block, as `--set` reaches it.
+    /// The path of a field or a whole inner block, as in `--set`.
     Path(String),
 }
 
@@ -55,15 +55,15 @@ pub struct Rule {
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub given: Vec<(String, Value)>,
-    /// The workload's unset fields, which yield to any declaration.
+    /// The workload's unset fields. Any declaration of the same name takes precedence.
     pub defaults: Vec<(String, Value)>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Ruling {
-    /// It holds, or does not apply.
+    /// The rule holds, or does not apply.
     Passed,
-    /// With what it waits for.
+    /// The rule cannot be decided yet. The text says what it waits for.
     Pending(Arc<str>),
     Failed {
         message: Option<String>,
@@ -80,13 +80,13 @@ impl Rulebook {
 impl Pattern {
     pub fn covers(&self, node: &Node, field: &Field) -> bool {
         match self {
-            Self::Field(own) => (own.kind, own.name) == (node.kind, field.name),
+            Self::Field(covered) => (covered.kind, covered.name) == (node.kind, field.name),
             Self::Path(_) => self.covers_block(&node.path_of(field.name)),
         }
     }
 
     pub fn covers_block(&self, path: &str) -> bool {
-        let Self::Path(own) = self else { return false };
-        path.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        let Self::Path(prefix) = self else { return false };
+        path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 }

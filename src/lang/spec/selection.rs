@@ -10,12 +10,13 @@ use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::random::Key;
 use crate::lang::expr::{Amount, Chain, Pick};
 
-/// A leaf column's two names: that of its top-level column, and its dotted path.
+/// A leaf column's two names: the name of its top-level column, and its dotted path.
 pub type Leaf = [String; 2];
 
 #[derive(Debug)]
 pub struct Selection {
-    /// The last leaves that it chose among, and what it chose: the files of a table mostly have the same.
+    /// A cache of the latest leaves and the indexes chosen among them. The files of a table mostly have the same
+    /// leaves.
     pub latest: Mutex<(Vec<Leaf>, Vec<usize>)>,
     pub picks: Arc<[Pick]>,
     pub chooser: Chooser,
@@ -29,11 +30,11 @@ pub struct Transforms {
     pub span: Span,
 }
 
-/// What picks mean for one dataset and one workload's seed.
+/// Resolves picks to columns, for one dataset and one workload's seed.
 #[derive(Debug)]
 pub struct Chooser {
     key: Key,
-    /// Of each generated column: its block, and how popular it is.
+    /// The block and the popularity of each generated column.
     declared: HashMap<String, (String, f64)>,
     globs: HashMap<Arc<str>, GlobMatcher>,
 }
@@ -49,22 +50,27 @@ impl Chooser {
         };
         Self {
             key,
-            declared: features.into_iter().map(|own| (own.column.name, (own.block, own.popularity))).collect(),
+            declared: features
+                .into_iter()
+                .map(|feature| (feature.column.name, (feature.block, feature.popularity)))
+                .collect(),
             globs: picks.into_iter().filter_map(glob).collect(),
         }
     }
 
-    /// The places among `leaves` of those that a pick names, in order.
+    /// The indexes in `leaves` of the columns that a pick names, in order.
     pub fn choose(&self, pick: &Pick, leaves: &[Leaf]) -> Vec<usize> {
-        let those =
+        let indexes_where =
             |is_chosen: &dyn Fn(&Leaf) -> bool| (0..leaves.len()).filter(|at| is_chosen(&leaves[*at])).collect();
         match pick {
-            Pick::Block(block) => those(&|[name, _]| self.declared.get(name).is_some_and(|(own, _)| **own == **block)),
+            Pick::Block(block) => indexes_where(&|[name, _]| {
+                self.declared.get(name).is_some_and(|(declared_in, _)| **declared_in == **block)
+            }),
             // A glob also matches its own text, since a name may hold brackets.
             Pick::Glob(text) => {
                 let glob = self.globs.get(text);
                 let matches = |name: &String| **name == **text || glob.is_some_and(|glob| glob.is_match(name));
-                those(&|[name, path]| matches(name) || (path != name && matches(path)))
+                indexes_where(&|[name, path]| matches(name) || (path != name && matches(path)))
             }
             Pick::Some(among, amount) => {
                 let mut places = self.choose(among, leaves);
@@ -84,14 +90,16 @@ impl Chooser {
         }
     }
 
-    /// The top-level columns that a pick names.
+    /// The number of top-level columns that a pick names.
     fn count(&self, pick: &Pick, leaves: &[Leaf]) -> u64 {
         self.choose(pick, leaves).chunk_by(|a, b| leaves[*a][0] == leaves[*b][0]).count() as u64
     }
 
-    /// As [`choose`](Self::choose), but none is an error. `lack` starts its message, as in "`clicks` has no column".
+    /// Like [`choose`](Self::choose), but an empty choice is an error. `lack` starts the error's message, as in
+    /// "`clicks` has no column".
     fn require(&self, pick: &Pick, leaves: &[Leaf], lack: &str, span: &Span) -> Result<Vec<usize>, Diagnostic> {
-        let (places, text) = (self.choose(pick, leaves), pick.to_string());
+        let places = self.choose(pick, leaves);
+        let text = pick.to_string();
         let error = match pick {
             Pick::Some(among, Amount::Count(count))
                 if let Some(all) = Some(self.count(among, leaves)).filter(|all| (1..*count).contains(all)) =>
@@ -111,7 +119,7 @@ impl Chooser {
 }
 
 impl Selection {
-    /// The places of the chosen leaves of `table`, in order.
+    /// The indexes of the chosen leaves of `table`, in order.
     pub fn among(&self, leaves: &[Leaf], table: &str) -> Result<Vec<usize>, Diagnostic> {
         let lack = format!("{table} has no column");
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
@@ -129,7 +137,7 @@ impl Selection {
 }
 
 impl Transforms {
-    /// Fails unless each chain finds its columns among those that are read.
+    /// Fails unless each chain finds its columns among the columns that are read.
     pub fn check(&self, read: &[Leaf], table: &str) -> Result<(), Diagnostic> {
         let columns: Vec<Leaf> = read.iter().map(|[name, _]| [name.clone(), name.clone()]).collect();
         let lack = format!("what is read of {table} has no column");

@@ -13,7 +13,7 @@ use crate::lang::expr::Value;
 pub struct Node {
     pub kind: Kind,
     pub name: String,
-    /// How `--set` reaches it; empty for the workload.
+    /// The block's path in `--set`; empty for the workload.
     pub path: String,
     pub span: Span,
     pub doc: Option<String>,
@@ -24,7 +24,7 @@ pub struct Node {
     pub children: Vec<Node>,
     /// The workloads that a workload's `jobs` names.
     pub jobs: Vec<Node>,
-    /// Part of the block could not be read, so what it lacks is no news.
+    /// Whether part of the block could not be parsed, so that missing fields are not worth reporting.
     pub damaged: bool,
 }
 
@@ -33,7 +33,7 @@ pub struct Setting {
     pub field: &'static Field,
     /// `None` if it could not be evaluated.
     pub value: Option<Value>,
-    /// The assignment that decided it, even one of `none`.
+    /// The assignment that decided the value, even if it assigned `none`.
     pub origin: Option<Span>,
     pub is_default: bool,
 }
@@ -44,7 +44,7 @@ pub struct Change {
     pub path: String,
     pub value: Value,
     pub origin: Span,
-    /// The expression that it replaced, unless that was a default.
+    /// The expression that the value replaced, or `None` if it replaced a default.
     pub replaced: Option<Span>,
 }
 
@@ -68,7 +68,8 @@ impl Node {
 
     /// This node and all below it, parents first.
     pub fn descendants(&self) -> Vec<&Node> {
-        let (mut all, mut left) = (Vec::new(), vec![self]);
+        let mut all = Vec::new();
+        let mut left = vec![self];
         while let Some(node) = left.pop() {
             all.push(node);
             left.extend(node.children.iter().rev());
@@ -76,7 +77,7 @@ impl Node {
         all
     }
 
-    /// A workload's phases, each before those nested in it.
+    /// A workload's phases, each before the phases nested in it.
     pub fn phases(&self) -> Vec<&Node> {
         self.descendants().into_iter().filter(|node| node.kind == Kind::Phase).collect()
     }
@@ -85,11 +86,14 @@ impl Node {
     pub fn to_source(&self) -> String {
         let mut text = String::new();
         let workloads = || self.jobs.iter().chain([self]);
-        let mut accelerators: Vec<&Node> = workloads().flat_map(|own| own.children_of(Kind::Accelerator)).collect();
+        let mut accelerators: Vec<&Node> =
+            workloads().flat_map(|workload| workload.children_of(Kind::Accelerator)).collect();
         accelerators.sort_by_key(|accelerator| &accelerator.name);
         accelerators.dedup_by_key(|accelerator| &accelerator.name);
-        for (nth, block) in accelerators.into_iter().chain(workloads()).enumerate() {
-            text.extend((nth > 0).then_some('\n'));
+        for (index, block) in accelerators.into_iter().chain(workloads()).enumerate() {
+            if index > 0 {
+                text.push('\n');
+            }
             block.write_block("", &[], &mut text);
         }
         text
@@ -107,7 +111,7 @@ impl Node {
                     let prefix = format!("{inner}{}.", child.kind);
                     child.write_fields(&prefix, &[], out);
                     for backing in &child.children {
-                        // With no field set, it must still be there.
+                        // The backing storage must be written even if none of its fields is set.
                         if backing.settings.iter().all(|setting| setting.is_default) {
                             _ = writeln!(out, "{prefix}backing.url = none");
                         }
@@ -121,7 +125,8 @@ impl Node {
     }
 
     fn write_fields(&self, prefix: &str, outer: &[Setting], out: &mut String) {
-        let is_inherited = |own: &Setting| own.origin.is_some() && outer.iter().any(|other| other.origin == own.origin);
+        let is_inherited =
+            |setting: &Setting| setting.origin.is_some() && outer.iter().any(|other| other.origin == setting.origin);
         for setting in self.settings.iter().filter(|setting| !is_inherited(setting)) {
             let wanted = match setting.field.ty {
                 Type::Block(kind) => {
@@ -134,7 +139,7 @@ impl Node {
                             && (self.kind == Kind::Model || self.setting("existing").is_default))
                 }
             };
-            if let (true, Some(value)) = (wanted, &setting.value) {
+            if wanted && let Some(value) = &setting.value {
                 _ = writeln!(out, "{prefix}{} = {value}", setting.field.name);
             }
         }

@@ -9,9 +9,9 @@ use super::selection::Leaf;
 use super::words::{ColumnOrder, Element};
 use crate::base::random::{Distribution, Key, Permutation, Popularity};
 
-/// That of partition 0. It is part of the files' names, and so may never change.
+/// The date of partition 0. It is part of the files' names, and so may never change.
 const FIRST_DATE: Date = Date::constant(2020, 1, 1);
-/// Their dates end before the year 10,000.
+/// This limit keeps the partitions' dates before the year 10,000.
 pub const MAX_PARTITIONS: u64 = 2_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,12 +27,12 @@ pub struct Column {
 
 /// One of the columns of a `column` block.
 pub struct Feature {
-    /// Its `count` is 1.
+    /// The column, whose `count` is 1.
     pub column: Column,
     pub block: String,
-    /// Its place in the block, which is its key in a map.
+    /// The column's index in the block, which is also its key in a map.
     pub index: u64,
-    /// How often `some` draws it, relative to the mean of its block.
+    /// How often `some` draws the column, relative to the mean of its block.
     pub popularity: f64,
 }
 
@@ -52,7 +52,7 @@ impl Column {
     }
 
     pub fn features(&self, seed: u64) -> impl Iterator<Item = Feature> {
-        // Popular features are scattered among the others, as they are where each was added in its own time.
+        // Popular features are scattered among the others, as in a real table whose features were added over time.
         let places = Permutation::new(Key::new(seed, "popularity").named(&self.name), self.count);
         let weights = self.popularity.map(|popularity| popularity.weights(self.count));
         (0..).zip(self.names()).map(move |(index, name)| Feature {
@@ -75,11 +75,11 @@ impl Content {
         if let Sample::Columns(blocks) = &self.sample { blocks } else { &[] }
     }
 
-    /// In the order in which they are stored.
+    /// All columns, in the order in which they are stored.
     pub fn features(&self) -> Vec<Feature> {
         let mut features: Vec<Feature> = self.blocks().iter().flat_map(|block| block.features(self.seed)).collect();
         if self.column_order == Some(ColumnOrder::Popular) {
-            let rank = |own: &Feature| own.column.popularity.map_or(f64::INFINITY, |_| own.popularity);
+            let rank = |feature: &Feature| feature.column.popularity.map_or(f64::INFINITY, |_| feature.popularity);
             features.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         }
         features

@@ -5,11 +5,11 @@ use crate::base::diagnostic::Code;
 use crate::base::human;
 use crate::lang::expr::{Dimension, Mismatch, Quantity, Value};
 
-/// A file's size and a draw stay where `f64` counts exactly.
+/// File sizes and draws stay within the integers that an `f64` holds exactly.
 const MAX_SIZE: u64 = 1 << 53;
 /// Sums of times stay far inside 64 bits of nanoseconds.
 const MAX_SECONDS: i128 = 2400 * 3600;
-/// Of 4 KiB, this leaves enough that differs from any other block.
+/// At this ratio, a 4 KiB block still has enough bytes that differ from any other block.
 const MAX_FACTOR: u64 = 100;
 const MAX_AXES: usize = 31;
 
@@ -21,11 +21,11 @@ pub enum Type {
     Words(&'static [&'static str]),
     /// A whole number from the first bound to the second.
     Count(u64, u64),
-    /// From one byte to this many.
+    /// A size from one byte to this many.
     Size(u64),
     Time,
     Ratio,
-    /// How many times: from 1 up.
+    /// A multiplier of at least 1.
     Factor,
     Popularity,
     Transforms,
@@ -35,19 +35,19 @@ pub enum Type {
     Lengths,
     Rate,
     Bandwidth,
-    /// So many a second, with or without `/s`.
+    /// A number of events a second, with or without `/s`.
     Frequency,
     Shift,
-    /// Steps or epochs.
+    /// A number of steps or epochs.
     Period,
     Shape,
     Stream,
     Block(Kind),
     Blocks(Kind),
-    /// A list of `field` or `KIND.field`, which is read rather than evaluated.
+    /// A list of `field` or `KIND.field`, which is taken literally rather than evaluated.
     Patterns,
     Pattern,
-    /// The name of a division, `warning` or `invalid`, which is read as well.
+    /// The name of a division, `warning` or `invalid`, which is also taken literally.
     Outcome,
     /// An expression that is evaluated for each workload or run that is judged.
     Formula,
@@ -62,7 +62,7 @@ impl Type {
         }
     }
 
-    /// The distance between two neighbouring values, for a type whose smallest fitting value can be sought.
+    /// The distance between two neighbouring values, for the types in which `suggest` can search for a value.
     pub fn step(&self) -> Option<Quantity> {
         match self {
             Self::Count(..) | Self::Lengths => Some(Quantity::count(1)),
@@ -123,10 +123,10 @@ impl Type {
             (Self::Bool, Value::Bool(_)) | (Self::Text, Value::Text(_)) => {}
             (Self::Texts, Value::Text(_)) => return Ok(Value::List([value.clone()].into())),
             (Self::Texts, Value::List(items)) if items.iter().all(|item| matches!(item, Value::Text(_))) => {}
-            (Self::Count(least, most), _) => {
-                return without_unit(name, value).expect_count(least..=most).map(Value::count);
+            (Self::Count(min, max), _) => {
+                return without_unit(name, value).expect_count(min..=max).map(Value::count);
             }
-            (Self::Size(most), _) => _ = value.expect_size(1..=most)?,
+            (Self::Size(max), _) => _ = value.expect_size(1..=max)?,
             (Self::Time, _) if time(value)?.is_zero() => return Err(Mismatch::new(Code::OutOfRange, "above zero")),
             (Self::Time, _) => {}
             (Self::Ratio, _) => return value.expect_ratio().map(Value::Number),
@@ -191,7 +191,7 @@ impl Type {
         Ok(value.clone())
     }
 
-    /// The first parameter is a mean or a lower end, and so is bound like a value.
+    /// The first parameter is a mean or a lower bound, and so has the same limits as a value.
     fn admit_parameter(&self, parameter: Quantity, is_first: bool) -> Result<(), Mismatch> {
         let value = Value::Number(parameter);
         let checked = match self {
@@ -209,7 +209,7 @@ impl Type {
     }
 }
 
-/// `steps = 500 steps` says no more than `steps = 500`.
+/// Drops a redundant unit: `steps = 500 steps` means the same as `steps = 500`.
 fn without_unit(name: &str, value: &Value) -> Value {
     match (name, value) {
         ("steps", Value::Number(Quantity { dimension: Dimension::STEPS, amount, .. }))
@@ -222,7 +222,8 @@ fn without_unit(name: &str, value: &Value) -> Value {
 }
 
 fn time(value: &Value) -> Result<Quantity, Mismatch> {
-    let (time, longest) = (value.expect_quantity(Dimension::TIME)?, Quantity::new(MAX_SECONDS, Dimension::TIME));
+    let time = value.expect_quantity(Dimension::TIME)?;
+    let longest = Quantity::new(MAX_SECONDS, Dimension::TIME);
     if time.is_negative() || time > longest {
         return Err(Mismatch::new(Code::OutOfRange, format!("a time from 0 s to {longest}")));
     }

@@ -66,8 +66,8 @@ words! {
 
 /// Every name that means something without being declared.
 pub fn built_in_words() -> impl Iterator<Item = &'static str> {
-    let of_fields = super::fields::ALL.iter().flat_map(|field| field.ty.words());
-    of_fields.copied().chain(["contiguous"])
+    let field_words = super::fields::ALL.iter().flat_map(|field| field.ty.words());
+    field_words.copied().chain(["contiguous"])
 }
 
 impl Kind {
@@ -101,7 +101,7 @@ impl Precision {
 }
 
 impl Verb {
-    /// Whether it works on names, and moves no bytes.
+    /// Whether the verb is a metadata operation, which moves no bytes.
     pub fn is_metadata(self) -> bool {
         matches!(self, Self::Stat | Self::Delete)
     }

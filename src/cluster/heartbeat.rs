@@ -1,4 +1,4 @@
-//! Signs of life between the first host and each other one. A collective cannot tell who is missing; these can.
+//! Heartbeats between the first host and each other host. Unlike a collective call, they show which host is missing.
 
 use std::time::{Duration, Instant};
 
@@ -8,12 +8,12 @@ use crate::base::diagnostic::{Code, Diagnostic};
 const INTERVAL: Duration = Duration::from_millis(100);
 const MESSAGE_BYTES: usize = 2048;
 
-/// A message's first byte. That of a fault is followed by its code, message and help, with a zero after each.
+/// The values of a message's first byte. `FAULT` is followed by the code, message and help, with a zero after each.
 const ALIVE: u8 = 0;
 const FAULT: u8 = 1;
 const FAREWELL: u8 = 2;
 
-pub struct Pulse {
+pub struct Heartbeat {
     peers: Vec<Peer>,
     next_beat: Instant,
 }
@@ -21,10 +21,10 @@ pub struct Pulse {
 struct Peer {
     index: usize,
     last_heard: Instant,
-    /// `None` after its farewell.
+    /// The ticket of the pending receive, or `None` once the peer has said farewell.
     receiving: Option<u64>,
     sending: Option<u64>,
-    was_bid_farewell: bool,
+    is_farewell_sent: bool,
 }
 
 pub enum Trouble {
@@ -32,14 +32,15 @@ pub enum Trouble {
     Silent(Vec<usize>),
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn start(mpi: &mut dyn Mpi) -> Result<Self, String> {
-        let ((own, count), now) = (mpi.place(), Instant::now());
+        let (this_host, count) = mpi.place();
+        let now = Instant::now();
         let peer = |index| {
             let receiving = Some(mpi.start(Call::Receive { from: index, len: MESSAGE_BYTES })?);
-            Ok(Peer { index, last_heard: now, receiving, sending: None, was_bid_farewell: false })
+            Ok(Peer { index, last_heard: now, receiving, sending: None, is_farewell_sent: false })
         };
-        let peers = if own == 0 { 1..count } else { 0..1 };
+        let peers = if this_host == 0 { 1..count } else { 0..1 };
         Ok(Self { peers: peers.map(peer).collect::<Result<_, String>>()?, next_beat: now })
     }
 
@@ -53,24 +54,25 @@ impl Pulse {
     }
 
     /// Whether nothing is left to send or to receive.
-    pub fn has_parted(&self) -> bool {
-        self.peers.iter().all(|peer| peer.was_bid_farewell && peer.receiving.or(peer.sending).is_none())
+    pub fn is_finished(&self) -> bool {
+        self.peers.iter().all(|peer| peer.is_farewell_sent && peer.receiving.or(peer.sending).is_none())
     }
 
-    /// Listens and speaks, if that is due.
+    /// Receives and sends heartbeats, if a beat is due.
     pub fn beat(
         &mut self,
         mpi: &mut dyn Mpi,
         fault: Option<&Diagnostic>,
         is_leaving: bool,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<Trouble>, String> {
-        let (now, mut reported) = (Instant::now(), None);
+        let now = Instant::now();
+        let mut reported = None;
         if now < self.next_beat {
             return Ok(None);
         }
-        // After a pause of this process's own, the silence is not the others'.
-        let was_paused = now - self.next_beat > patience / 2;
+        // If this process was itself paused, the peers are not to blame for the silence.
+        let was_paused = now - self.next_beat > timeout / 2;
         self.next_beat = now + INTERVAL;
         for peer in &mut self.peers {
             while let Some(message) = peer.receiving.map(|ticket| mpi.poll(ticket)).transpose()?.flatten() {
@@ -85,14 +87,14 @@ impl Pulse {
             if peer.sending.map(|ticket| mpi.poll(ticket)).transpose()?.is_some_and(|ended| ended.is_some()) {
                 peer.sending = None;
             }
-            if peer.sending.is_none() && !peer.was_bid_farewell {
+            if peer.sending.is_none() && !peer.is_farewell_sent {
                 let bytes = fault.map_or(vec![if is_leaving { FAREWELL } else { ALIVE }], encode);
-                peer.was_bid_farewell = bytes[0] == FAREWELL;
+                peer.is_farewell_sent = bytes[0] == FAREWELL;
                 peer.sending = Some(mpi.start(Call::Send { to: peer.index, bytes })?);
             }
         }
         let silent: Vec<usize> =
-            self.peers.iter().filter(|peer| now - peer.last_heard > patience).map(|peer| peer.index).collect();
+            self.peers.iter().filter(|peer| now - peer.last_heard > timeout).map(|peer| peer.index).collect();
         Ok((!silent.is_empty()).then_some(Trouble::Silent(silent)).or(reported.map(Trouble::Reported)))
     }
 }
