@@ -1,57 +1,66 @@
-//! One thread's share of the workers, and the loop that gives each its turn.
+//! The event loop: one thread's share of the workers, and the loop that advances each of them.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::port::Port;
+use super::port::LoopResources;
 use super::rank::Address;
-use super::run::{Halt, Mail, Run, WorkReport};
-use super::turns::Seat;
+use super::run::{Halt, Message, Run, WorkReport};
+use super::turns::WorkerSlot;
 use super::worker::{Context, Stop, Worker};
 use crate::lang::spec::Phase;
 use crate::storage::{Backend, Completion};
 
-/// Jobs count their traffic under one lock, which a lane takes once for so many reads.
+/// Jobs count their traffic under one lock. An event loop collects this many reads before it takes the lock.
 const TOUCHES_PER_REPORT: usize = 1024;
 
 pub struct EventLoop {
     index: u32,
-    pub port: Port,
+    pub port: LoopResources,
     workers: Vec<Worker>,
-    /// How many workers a seat has. Only a `mix` or an `each` has seats.
+    /// The number of workers in a worker slot, one for each member. Only a `mix` or an `each` has worker slots.
     members: usize,
-    seats: Vec<Seat>,
+    worker_slots: Vec<WorkerSlot>,
     unfinished: usize,
     is_capped: bool,
-    mail: Vec<Mail>,
+    mail: Vec<Message>,
     completions: Vec<Completion>,
 }
 
 pub enum Turn {
     /// A worker can go on at once.
     Busy,
-    /// Nothing happens before this time, a completion or mail.
+    /// Nothing happens before this time, unless a completion or a message arrives.
     Until(u64),
     Finished,
 }
 
 impl EventLoop {
-    /// `seats` are the declared workers, numbered through all ranks, each of which has `phase.workers`.
-    pub fn new(index: usize, seats: Range<u64>, phase: &Phase, backend: Box<dyn Backend>, file_slots: usize) -> Self {
-        let (index, members) = (index as u32, phase.group.as_ref().map_or(1, |(group, _)| group.members.len()));
-        let places = seats.clone().flat_map(|seat| (0..members).map(move |member| (seat / phase.workers, member)));
+    /// `worker_slots` are the declared workers, numbered across all ranks. Each rank has `phase.workers` of them.
+    pub fn new(
+        index: usize,
+        worker_slots: Range<u64>,
+        phase: &Phase,
+        backend: Box<dyn Backend>,
+        file_slots: usize,
+    ) -> Self {
+        let index = index as u32;
+        let members = phase.group.as_ref().map_or(1, |(group, _)| group.members.len());
+        let places = worker_slots
+            .clone()
+            .flat_map(|worker_slot| (0..members).map(move |member| (worker_slot / phase.workers, member)));
         let worker = |(worker, (rank, member))| {
             Worker::new(Address { event_loop: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
         };
         let workers: Vec<Worker> = (0..).zip(places).map(worker).collect();
-        let port = Port::new(backend, workers.len(), members, file_slots);
-        let seats = vec![Seat::default(); if phase.group.is_some() { seats.count() } else { 0 }];
+        let port = LoopResources::new(backend, workers.len(), members, file_slots);
+        let worker_slots = vec![WorkerSlot::default(); if phase.group.is_some() { worker_slots.count() } else { 0 }];
         Self {
             index,
             port,
             workers,
             members,
-            seats,
+            worker_slots,
             unfinished: 0,
             is_capped: false,
             mail: Vec::new(),
@@ -61,7 +70,7 @@ impl EventLoop {
 
     pub fn begin_epoch(&mut self) {
         self.workers.iter_mut().for_each(Worker::reset);
-        self.seats.fill(Seat::default());
+        self.worker_slots.fill(WorkerSlot::default());
         (self.unfinished, self.is_capped) = (self.workers.len(), false);
         self.port.timers.clear();
         self.port.page_accesses.iter_mut().for_each(|(_, counts)| *counts = Default::default());
@@ -72,7 +81,7 @@ impl EventLoop {
         if let Err(Stop::Failed(failure)) = self.serve_workers(run) {
             run.fail(*failure);
         }
-        // With steps, it is the stepper that says when time is up.
+        // In a phase with steps, the stepper decides when time is up.
         let deadline = if run.steps == 0 && !self.is_capped { run.deadline } else { u64::MAX };
         match self.port.runnable.len() {
             _ if self.unfinished == 0 || run.halted() == Halt::Aborted => Turn::Finished,
@@ -84,14 +93,14 @@ impl EventLoop {
     fn serve_workers(&mut self, run: &Run) -> Result<(), Stop> {
         let port = &mut self.port;
         port.backend.reap(&mut self.completions);
-        run.post.event_loops[self.index as usize].take(&mut self.mail);
+        run.mailboxes.event_loops[self.index as usize].take(&mut self.mail);
         port.now = run.job.clock.now();
         if !self.is_capped && (run.halted() == Halt::Capped || (run.steps == 0 && port.now >= run.deadline)) {
             self.is_capped = true;
-            self.seats
+            self.worker_slots
                 .iter()
                 .zip(self.workers.chunks_mut(self.members))
-                .for_each(|(seat, workers)| seat.abandon(workers, run));
+                .for_each(|(worker_slot, workers)| worker_slot.abandon(workers, run));
             port.runnable.push_all();
         }
         while let Some(&Reverse((_, worker))) = port.timers.peek().filter(|timer| timer.0.0 <= port.now) {
@@ -105,12 +114,12 @@ impl EventLoop {
             worker.complete(completion, &mut Context::of(worker, run, port, self.is_capped))?;
         }
         for mail in self.mail.drain(..) {
-            let (Mail::Woken(index) | Mail::Decoded(index, ..)) = mail;
+            let (Message::Woken(index) | Message::Decoded(index, ..)) = mail;
             port.runnable.push(index);
             let worker = &mut self.workers[index as usize];
             match mail {
-                Mail::Woken(_) => worker.wake(),
-                Mail::Decoded(_, outcome, time) => {
+                Message::Woken(_) => worker.wake(),
+                Message::Decoded(_, outcome, time) => {
                     worker.decoded(outcome, time, &mut Context::of(worker, run, port, self.is_capped))?
                 }
             }
@@ -125,8 +134,14 @@ impl EventLoop {
                 Ok(()) => self.unfinished -= 1,
                 Err(Stop::Blocked) => {}
                 Err(Stop::Idle) => {
-                    let (seat, first) = (index as usize / self.members, index - index % self.members as u32);
-                    self.seats[seat].conduct(&mut self.workers[first as usize..][..self.members], first, run, port);
+                    let worker_slot = index as usize / self.members;
+                    let first = index - index % self.members as u32;
+                    self.worker_slots[worker_slot].dispatch(
+                        &mut self.workers[first as usize..][..self.members],
+                        first,
+                        run,
+                        port,
+                    );
                 }
                 Err(Stop::Yielded) => port.runnable.push(index),
                 failed => return failed,
@@ -148,13 +163,13 @@ impl EventLoop {
         Ok(())
     }
 
-    /// `time` is what the lane's thread took of the processor.
+    /// Returns the counts of each rank and member. `time` is the CPU time that this event loop's thread used.
     pub fn report(&self, time: u64) -> Vec<WorkReport> {
         let mut reports = Vec::new();
         for (workers, member) in self
             .workers
             .chunk_by(|a, b| a.rank == b.rank)
-            .flat_map(|own| (0..self.members).map(move |member| (own, member)))
+            .flat_map(|workers| (0..self.members).map(move |member| (workers, member)))
         {
             let mut report =
                 WorkReport { member, rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };

@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Waker;
 
-/// A panic under a lock fails the run anyway, so poison adds nothing.
+/// Locks a mutex and ignores poisoning, because a panic under a lock fails the run anyway.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct Mailbox<T> {
     messages: Mutex<Vec<T>>,
-    /// Spares the owner the lock while there is nothing.
+    /// Lets the owner skip the lock while the mailbox is empty.
     has_mail: AtomicBool,
     waker: OnceLock<Waker>,
 }

@@ -1,10 +1,9 @@
 //! Runs a phase: ranks and workers are state machines over an injected clock and storage.
 //!
-//! A `event_loop` is one thread's share of the workers. A `worker` turns units into requests. A `rank`
-//! holds what its workers share: the next unit and the prefetch window. The `stepper` plays the
-//! accelerators, on a thread of its own because any read may block. `thread_pool` starts the threads,
-//! and `single_thread` does without them on a virtual clock.
-//! Times are nanoseconds on the clock.
+//! An `event_loop` drives one thread's share of the workers. A `worker` turns units into requests. A `rank` holds what
+//! its workers share: the next unit and the prefetch window. The `stepper` emulates the accelerators, on a separate
+//! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
+//! virtual clock. All times are nanoseconds on the injected clock.
 
 mod event_loop;
 mod extrapolate;

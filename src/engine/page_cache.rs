@@ -12,9 +12,9 @@ use super::mailbox::locked;
 use crate::base::random::mix;
 
 const PAGE: u64 = 4096;
-/// Files are followed in regions of 64 pages, so that one word holds a region's pages.
+/// The model tracks files in regions of 64 pages, so that one `u64` has a bit for each page of a region.
 const REGION: u64 = 64 * PAGE;
-/// Beyond this many regions, about 1 MB, the model keeps only every other region, and so on.
+/// Beyond this many regions (about 1 MB of memory), the model drops half of them, and repeats that as needed.
 const MAX_REGIONS: usize = 1 << 14;
 
 /// One read or write.
@@ -23,18 +23,18 @@ pub struct PageAccess {
     pub file: u64,
     pub offset: u64,
     pub len: u64,
-    /// When its worker opened the file, and when the request ended.
+    /// The time when the worker opened the file, and the time when the request ended.
     pub opened_at: u64,
     pub ended_at: u64,
 }
 
-/// Bytes, estimated from the regions that the model follows.
+/// Counts of bytes, estimated from the regions that the model tracks.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct PageCounts {
     pub requested: u64,
-    /// The pages that were not cached.
+    /// The bytes of the pages that were not cached.
     pub fetched: u64,
-    /// The same on a file system that drops a file's pages whenever it is opened, as FUSE does by default.
+    /// What `fetched` would be on a file system that drops a file's pages at every open, as FUSE does by default.
     pub fetched_per_open: u64,
 }
 
@@ -50,7 +50,7 @@ pub struct PageCache(Mutex<Model>);
 
 struct Model {
     regions: HashMap<u64, Region>,
-    /// Only the regions whose hashes end in this many zero bits are followed.
+    /// The model tracks only the regions whose hashes end in this many zero bits.
     halvings: u32,
     memory: u64,
     fetched: u64,

@@ -1,4 +1,4 @@
-//! What the workers of one lane share: the backend, buffers, timers and open-file slots.
+//! What the workers of one event loop share: the backend, buffers, timers and open-file slots.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -9,15 +9,15 @@ use super::stats::Distributions;
 use super::traffic::Touch;
 use crate::storage::{Backend, Buffer};
 
-pub struct Port {
+pub struct LoopResources {
     pub backend: Box<dyn Backend>,
-    /// Those of each member.
+    /// The histograms and timeline of each member.
     pub distributions: Vec<Distributions>,
-    /// The reads that the run's traffic has not been told of yet.
+    /// The reads that have not yet been added to the run's `Traffic`.
     pub touches: Vec<Touch>,
     /// For each member: the requests that the model of the page cache has not seen yet, and its counts this epoch.
     pub page_accesses: Vec<(Vec<PageAccess>, PageCounts)>,
-    /// The clock's latest reading. Reading it costs as much as a twentieth of a cached request.
+    /// The latest reading of the clock. It is cached because a reading costs a twentieth of a cached request.
     pub now: u64,
     pub timers: BinaryHeap<Reverse<(u64, u32)>>,
     pub runnable: Runnable,
@@ -26,14 +26,14 @@ pub struct Port {
     /// Payload and samples since the phase began, for the progress display.
     pub progress: (u64, u64),
     buffers: Vec<Buffer>,
-    /// Whether the limit on open files leaves fewer slots than workers. Then a worker that has
-    /// nothing in flight gives up its file rather than keep it.
+    /// Whether the limit on open files leaves fewer file slots than workers. If so, a worker that has nothing in flight
+    /// closes its file.
     pub slots_are_scarce: bool,
     free_slots: usize,
     waiting_for_slot: VecDeque<u32>,
 }
 
-/// The workers that may be able to go on, each at most once.
+/// The queue of workers that may be able to make progress. Each worker is queued at most once.
 pub struct Runnable {
     queue: VecDeque<u32>,
     is_queued: Vec<bool>,
@@ -59,7 +59,7 @@ impl Runnable {
     }
 }
 
-impl Port {
+impl LoopResources {
     pub fn new(backend: Box<dyn Backend>, workers: usize, members: usize, file_slots: usize) -> Self {
         Self {
             backend,
@@ -78,7 +78,7 @@ impl Port {
         }
     }
 
-    /// The buffer that was used last, since it is the likeliest to be in the processor's cache.
+    /// Reuses the most recently returned buffer, which is the likeliest to be in the CPU's cache.
     pub fn take_buffer(&mut self, len: usize) -> io::Result<Buffer> {
         self.buffers.pop().filter(|buffer| buffer.len() >= len).map_or_else(|| Buffer::new(len), Ok)
     }
@@ -87,7 +87,7 @@ impl Port {
         self.buffers.push(buffer);
     }
 
-    /// If there is none, the worker runs again when one comes free.
+    /// Takes a file slot and returns true. If no slot is free, queues the worker to run again when one is.
     pub fn take_slot(&mut self, worker: u32) -> bool {
         let is_free = self.free_slots > 0;
         if is_free {
@@ -102,8 +102,8 @@ impl Port {
         self.free_slots += 1;
     }
 
-    /// Offers free slots to those who wait, longest first. One that has lost interest is passed over
-    /// on the next call.
+    /// Wakes one waiting worker for each free file slot, longest wait first. If a woken worker no longer needs its
+    /// slot, the next call offers the slot to another worker.
     pub fn offer_slots(&mut self) {
         for worker in self.waiting_for_slot.drain(..self.free_slots.min(self.waiting_for_slot.len())) {
             self.runnable.push(worker);

@@ -8,14 +8,14 @@ use super::mailbox::locked;
 use crate::lang::spec::{Order, Phase};
 use crate::plan::{Measure, Share};
 
-/// A worker's lane, and its index there.
+/// Identifies a worker by its event loop and its index in that loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     pub event_loop: u32,
     pub worker: u32,
 }
 
-/// Aligned so that two ranks never share a cache line.
+/// The state that a rank's workers share. It is aligned so that two ranks never share a cache line.
 #[repr(align(128))]
 pub struct Rank {
     pub share: Share,
@@ -24,7 +24,7 @@ pub struct Rank {
     unsynced: Mutex<Unsynced>,
 }
 
-/// Keeps reading at most `prefetch` batches ahead of the accelerator. Positions count samples.
+/// The prefetch window, which keeps reads at most `prefetch` batches ahead of the accelerator. Positions count samples.
 struct Window {
     batch: u64,
     order: Order,
@@ -37,7 +37,7 @@ struct Window {
     ready: u64,
     last_ready_at: u64,
     whole_batches: u64,
-    /// The ready samples of each batch after those.
+    /// The number of ready samples in each batch after the first `whole_batches`.
     filling: VecDeque<u64>,
     /// When each whole batch that the accelerator has not taken yet became ready.
     ready_times: VecDeque<u64>,
@@ -71,7 +71,7 @@ impl Rank {
         Self { share, next_unit: AtomicU64::new(0), window: window.map(Mutex::new), unsynced: Mutex::new(unsynced) }
     }
 
-    /// The next unit, and the position of its first sample.
+    /// Claims the next unit, and returns it with the position of its first sample.
     #[inline]
     pub fn claim(&self) -> Option<(u64, u64)> {
         let window = self.window.as_ref().map(locked);
@@ -82,7 +82,7 @@ impl Rank {
         Some((unit, position))
     }
 
-    /// For a unit that a turn has handed out.
+    /// Records that a turn of a `mix` or an `each` has assigned this unit to a worker.
     pub fn note_claim(&self, unit: u64) {
         self.next_unit.fetch_max(unit + 1, Relaxed);
     }
@@ -104,7 +104,7 @@ impl Rank {
         worker.is_none() || next < window.allowed
     }
 
-    /// Records that samples became ready at `time`. True if the accelerator must be told.
+    /// Records that samples became ready at `time`. Returns true if the stepper must be woken.
     pub fn deliver(&self, samples: u64, position: u64, time: u64) -> bool {
         let Some(mut window) = self.window.as_ref().map(locked) else { return false };
         let Window { batch, whole_batches, .. } = *window;
@@ -113,7 +113,8 @@ impl Rank {
         window.ready += samples;
         window.last_ready_at = window.last_ready_at.max(time);
         while next < end {
-            let (index, here) = ((next / batch - whole_batches) as usize, (batch - next % batch).min(end - next));
+            let index = (next / batch - whole_batches) as usize;
+            let here = (batch - next % batch).min(end - next);
             if window.filling.len() <= index {
                 window.filling.resize(index + 1, 0);
             }
@@ -127,8 +128,9 @@ impl Rank {
         !window.ready_times.is_empty() && std::mem::take(&mut window.accelerator_waits)
     }
 
-    /// Takes batch number `step` and gives the time at which it became ready, or notes that the
-    /// accelerator waits for it. Then `ahead` more batches may be read; `woken` gains those who will.
+    /// Takes batch number `step` and returns the time at which it became ready. If the batch is not ready, records that
+    /// the accelerator waits for it. Taking a batch lets the workers read `ahead` more batches, and the workers that
+    /// this unblocks are added to `woken`.
     pub fn take_batch(&self, step: u64, ahead: u64, woken: &mut Vec<Address>) -> Option<u64> {
         let mut window = locked(self.window.as_ref()?);
         let ready_at = window.ready_times.pop_front();
@@ -142,13 +144,13 @@ impl Rank {
         ready_at
     }
 
-    /// The time until which its workers have been reading ahead: `now` if they still are.
+    /// The time until which the rank's workers were reading ahead, or `now` if they still are.
     pub fn reading_until(&self, now: u64) -> u64 {
         let Some(window) = self.window.as_ref().map(locked) else { return now };
         if window.admitted > window.ready { now } else { window.last_ready_at }
     }
 
-    /// The samples that its workers have started on.
+    /// The number of samples that the rank's workers have started on.
     pub fn admitted_samples(&self) -> u64 {
         self.window.as_ref().map_or(0, |window| locked(window).admitted)
     }
@@ -157,8 +159,8 @@ impl Rank {
         locked(&self.unsynced).files.insert(file);
     }
 
-    /// A worker has made its last write. Returns those to wake, once no writer is left; until then
-    /// the worker is among them.
+    /// Records that a worker has made its last write. For the rank's last writer, returns all the writers so that they
+    /// can be woken. For an earlier writer, returns nothing.
     pub fn finish_writing(&self, worker: Address) -> Vec<Address> {
         let mut unsynced = locked(&self.unsynced);
         unsynced.writers -= 1;
@@ -170,7 +172,7 @@ impl Rank {
         locked(&self.unsynced).writers > 0
     }
 
-    /// A file to sync, `preferred` if that is one.
+    /// Takes a file that still needs a sync, choosing `preferred` if that file needs one.
     pub fn take_unsynced(&self, preferred: Option<u64>) -> Option<u64> {
         let files = &mut locked(&self.unsynced).files;
         preferred.and_then(|file| files.take(&file)).or_else(|| files.pop_first())

@@ -24,50 +24,50 @@ use crate::lang::spec::{Cadence, Rate, Verb};
 use crate::plan::{Epoch, Measure, Piece, Schedule};
 use crate::storage::Directory;
 
-/// What stays the same through a phase.
+/// The context of a phase: everything that stays the same from epoch to epoch.
 pub struct Job {
     pub schedule: Schedule,
     /// The dataset's folder, for messages.
     pub folder: PathBuf,
-    /// What reads are padded to: 1 unless they are direct.
+    /// Reads are padded to a multiple of this many bytes. It is 1 unless the reads are direct.
     pub alignment: u64,
     pub clock: Arc<dyn Clock>,
     pub hooks: PhaseHooks,
 }
 
-/// What only some phases do beside their requests.
+/// Optional work that some phases do besides their requests.
 #[derive(Default)]
 pub struct PhaseHooks {
-    /// Where each unit's files are evicted before it is read.
+    /// The directory in which each unit's files are evicted from the page cache before the unit is read.
     pub evict_directory: Option<Arc<Directory>>,
-    /// Where the files that are copied lie.
+    /// The directory that a `copy` reads from.
     pub source: Option<Arc<Directory>>,
     pub traffic: Option<Arc<Traffic>>,
-    /// It is set where the kernel does not count what the phase fetches.
+    /// The model of the page cache. It is set only if the kernel does not count what the phase fetches.
     pub page_cache: Option<Arc<PageCache>>,
     /// The time that a batch takes from the host to the device.
     pub delivery: u64,
     /// The hosts that run the other ranks.
     pub comm: Comm,
     pub trace: Option<Arc<Trace>>,
-    /// In a simulation: the ranks that run. No bytes are then made or moved.
+    /// The ranks that a simulation runs. If this is set, no bytes are generated or moved.
     pub sampled_ranks: Option<Vec<u64>>,
 }
 
-/// Tells a lane that one of its workers can go on.
-pub enum Mail {
+/// Tells an event loop that one of its workers can continue.
+pub enum Message {
     Woken(u32),
-    /// With the processor's time that it took.
+    /// A decoding task has ended. The fields are the worker, the outcome and the CPU time used.
     Decoded(u32, Result<Decoded, Damage>, u64),
 }
 
-/// The mailbox of each lane, and that of the stepper, which gets the ranks whose batch is ready.
-pub struct Post {
-    pub event_loops: Vec<Mailbox<Mail>>,
+/// The mailboxes of the event loops and of the stepper. The stepper receives the ranks whose batch is ready.
+pub struct Mailboxes {
+    pub event_loops: Vec<Mailbox<Message>>,
     pub stepper: Mailbox<u32>,
 }
 
-impl Post {
+impl Mailboxes {
     pub fn new(event_loops: usize) -> Arc<Self> {
         Arc::new(Self { event_loops: (0..event_loops).map(|_| Mailbox::new()).collect(), stepper: Mailbox::new() })
     }
@@ -75,7 +75,7 @@ impl Post {
     pub fn wake(&self, workers: impl IntoIterator<Item = Address>) {
         workers
             .into_iter()
-            .for_each(|address| self.event_loops[address.event_loop as usize].post(Mail::Woken(address.worker)));
+            .for_each(|address| self.event_loops[address.event_loop as usize].post(Message::Woken(address.worker)));
     }
 }
 
@@ -87,45 +87,47 @@ pub enum Halt {
     Aborted,
 }
 
-/// Of a group, that of its first member stands for all: it has the others, and it is the one that is halted.
+/// The state that all threads share for one epoch. In a `mix` or an `each`, member 0 holds the other members' state and
+/// the stop flag.
 pub struct Run {
     others: Vec<Run>,
     pub turns: Option<Turns>,
     pub job: Arc<Job>,
-    pub post: Arc<Post>,
-    /// Unlike the job's, it has the files of this epoch's checkpoint.
+    pub mailboxes: Arc<Mailboxes>,
+    /// Unlike `job.schedule`, this schedule has the files of this epoch's checkpoint.
     pub schedule: Schedule,
     pub index: u64,
     barriers: Vec<Cadence>,
-    /// This host's, and the number of the first among all.
+    /// This host's ranks. `first_rank` is the global number of the first of them.
     pub ranks: Vec<Rank>,
     pub first_rank: u64,
     pub steps: u64,
     pub start: u64,
     pub deadline: u64,
     pub warmup_left: u64,
-    /// The phase's own time in earlier epochs.
-    lateness: u64,
-    /// Whether a block is no more than a read: not paced, joined, waited on, read on to the end of its line, or only modelled.
+    /// The phase time that earlier epochs took.
+    elapsed_before: u64,
+    /// Whether blocks may take the fast path. They may not if reads are rate-limited, coalesced, preprocessed, extended
+    /// to the end of a text line, or simulated.
     pub reads_plain_blocks: bool,
     pub think_key: Key,
     pub preprocess_key: Key,
     halt: AtomicU8,
     failure: OnceLock<Diagnostic>,
-    /// The requests or bytes that have been given their turn under `rate`.
+    /// The requests or bytes that have been scheduled under `rate` so far.
     paced: AtomicU64,
-    /// Ends a meeting, with what its nested phases cost.
+    /// The cost of the nested phases, set once they are done. Setting it ends the phase barrier.
     resumption: Mutex<Option<Stall>>,
-    /// The part of all meetings so far that is left out of the phase's time.
+    /// The time at phase barriers so far that is left out of the phase time.
     excluded: AtomicU64,
-    /// These two are as in [`EpochReport`].
+    /// `stall_reading` and `stall_idle` mean the same as in [`EpochReport`].
     stall_reading: AtomicU64,
     stall_idle: AtomicU64,
-    /// What all hosts together have answered the stepper.
+    /// The result of the stepper's latest allreduce across hosts.
     answer: Mutex<Option<[u64; 2]>>,
 }
 
-/// A unit that the deadline cut short: its first `pieces` are done, and the next up to `offset`.
+/// The point at which the deadline stopped a unit: its first `pieces` are done, and the next piece up to `offset`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cut {
     pub unit: u64,
@@ -133,7 +135,7 @@ pub struct Cut {
     pub offset: u64,
 }
 
-/// A lane's counts for one rank.
+/// One event loop's counts for one rank and member.
 pub struct WorkReport {
     pub member: usize,
     pub rank: usize,
@@ -143,7 +145,7 @@ pub struct WorkReport {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EpochReport {
-    /// From the common start to the last thing that any rank did.
+    /// The time from the common start to the last activity of any rank.
     pub elapsed: u64,
     /// The part of `elapsed` in which workers read ahead while nested phases ran in the foreground.
     pub stall_reading: u64,
@@ -151,7 +153,7 @@ pub struct EpochReport {
     pub stall_idle: u64,
     /// What was left of the phase's `warmup` when the epoch started.
     pub warmup_left: u64,
-    /// Whether `duration` ended it early.
+    /// Whether `duration` ended the epoch early.
     pub is_capped: bool,
     #[serde(skip)]
     pub failure: Option<Diagnostic>,
@@ -168,19 +170,20 @@ pub struct RankReport {
 }
 
 impl Run {
-    /// The epoch starts as this returns. `deadline` gives the time of the cap from that of the start.
+    /// Starts an epoch of each member. `deadline` maps the start time to the time at which `duration` ends.
     pub fn begin(
         members: &[(&Arc<Job>, &Epoch)],
-        post: &Arc<Post>,
-        lateness: u64,
+        mailboxes: &Arc<Mailboxes>,
+        elapsed_before: u64,
         deadline: impl FnOnce(u64) -> u64,
     ) -> Arc<Self> {
-        let mut runs: Vec<Self> = members.iter().map(|(job, epoch)| Self::new(job, post, epoch)).collect();
+        let mut runs: Vec<Self> = members.iter().map(|(job, epoch)| Self::new(job, mailboxes, epoch)).collect();
         let turns =
             members[0].0.schedule.phase.group.as_ref().map(|(group, _)| Turns::new(group, &Vec::from_iter(&runs)));
         let start = members[0].0.clock.now();
         let deadline = deadline(start);
-        runs.iter_mut().for_each(|run| (run.start, run.lateness, run.deadline) = (start, lateness, deadline));
+        runs.iter_mut()
+            .for_each(|run| (run.start, run.elapsed_before, run.deadline) = (start, elapsed_before, deadline));
         let others = runs.split_off(1);
         Arc::new(Self { others, turns, ..runs.remove(0) })
     }
@@ -189,27 +192,28 @@ impl Run {
         member.checked_sub(1).map_or(self, |other| &self.others[other])
     }
 
-    fn new(job: &Arc<Job>, post: &Arc<Post>, epoch: &Epoch) -> Self {
-        let (schedule, phase) = (&epoch.schedule, &epoch.schedule.phase);
-        let own = job.hooks.comm.local_ranks(schedule.ranks);
-        let numbers = job.hooks.sampled_ranks.clone().unwrap_or_else(|| own.clone().collect());
+    fn new(job: &Arc<Job>, mailboxes: &Arc<Mailboxes>, epoch: &Epoch) -> Self {
+        let schedule = &epoch.schedule;
+        let phase = &schedule.phase;
+        let local_ranks = job.hooks.comm.local_ranks(schedule.ranks);
+        let numbers = job.hooks.sampled_ranks.clone().unwrap_or_else(|| local_ranks.clone().collect());
         let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
             others: Vec::new(),
             turns: None,
             job: job.clone(),
-            post: post.clone(),
+            mailboxes: mailboxes.clone(),
             schedule: schedule.clone(),
             index: epoch.index,
             barriers: epoch.barriers.clone(),
             ranks,
-            first_rank: own.start,
+            first_rank: local_ranks.start,
             steps: epoch.steps.unwrap_or(0),
             start: 0,
             deadline: u64::MAX,
             warmup_left: epoch.warmup_left,
-            lateness: 0,
+            elapsed_before: 0,
             reads_plain_blocks: phase.verb == Verb::Read
                 && (phase.rate.is_none() && phase.gap.is_none() && phase.preprocess.is_none())
                 && (!schedule.files.format.is_text() && job.hooks.sampled_ranks.is_none()),
@@ -226,16 +230,17 @@ impl Run {
         }
     }
 
-    pub fn meeting_after(&self, step: u64) -> u64 {
+    pub fn phase_barrier_after(&self, step: u64) -> u64 {
         self.barriers.iter().map(|cadence| cadence.next_after(step)).min().unwrap_or(u64::MAX)
     }
 
-    /// Asks for the greatest of each value on all hosts. The stepper is woken when [`answer`](Self::answer) has them.
-    pub fn ask(self: &Arc<Self>, own: [u64; 2]) {
+    /// Starts an allreduce (maximum) of `values` across hosts. The stepper is woken when [`answer`](Self::answer) has
+    /// the result.
+    pub fn ask(self: &Arc<Self>, values: [u64; 2]) {
         let run = self.clone();
-        self.job.hooks.comm.post_greatest(own, move |all| {
+        self.job.hooks.comm.post_greatest(values, move |all| {
             *locked(&run.answer) = Some(all);
-            run.post.stepper.wake();
+            run.mailboxes.stepper.wake();
         });
     }
 
@@ -245,14 +250,14 @@ impl Run {
 
     pub fn resume(&self, stall: Stall) {
         *locked(&self.resumption) = Some(stall);
-        self.post.stepper.wake();
+        self.mailboxes.stepper.wake();
     }
 
-    /// Ends the meeting that began at `met_at`, if its nested phases are done, and gives what they cost.
+    /// Ends the phase barrier that began at `met_at` if its nested phases are done, and returns what they cost.
     ///
-    /// Workers go on reading ahead during a meeting. The time for which they did stays in the phase's time, so
+    /// Workers keep reading ahead during a phase barrier. The time that they spend reading stays in the phase time, so
     /// that no rate counts bytes without the time that they took.
-    pub fn end_meeting(&self, met_at: u64, now: u64) -> Option<Stall> {
+    pub fn end_phase_barrier(&self, met_at: u64, now: u64) -> Option<Stall> {
         let stall = locked(&self.resumption).take()?;
         let outside_au = (now - met_at).saturating_sub(stall.waited);
         let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or(0);
@@ -263,19 +268,19 @@ impl Run {
         Some(stall)
     }
 
-    /// The start, moved on by the time that is left out for nested phases.
-    fn own_start(&self) -> u64 {
+    /// The epoch's start, moved later by the time that is left out for nested phases.
+    fn adjusted_start(&self) -> u64 {
         self.start + self.excluded.load(Ordering::Relaxed)
     }
 
-    /// A time on the clock as the phase's own, counted over all its epochs.
-    pub fn own_time(&self, time: u64) -> u64 {
-        self.lateness + self.epoch_time(time)
+    /// Converts a clock time to phase time, which counts all epochs and omits the time left out for nested phases.
+    pub fn phase_time(&self, time: u64) -> u64 {
+        self.elapsed_before + self.epoch_time(time)
     }
 
-    /// A time on the clock as the phase's own, counted from the start of this epoch.
+    /// Converts a clock time to phase time, counted from the start of this epoch.
     pub fn epoch_time(&self, time: u64) -> u64 {
-        time.saturating_sub(self.own_start())
+        time.saturating_sub(self.adjusted_start())
     }
 
     /// What is left of the phase's `warmup` at a time on the clock.
@@ -289,8 +294,8 @@ impl Run {
 
     pub fn halt(&self, halt: Halt) {
         if self.halt.fetch_max(halt as u8, Ordering::AcqRel) < halt as u8 {
-            self.post.event_loops.iter().for_each(Mailbox::wake);
-            self.post.stepper.wake();
+            self.mailboxes.event_loops.iter().for_each(Mailbox::wake);
+            self.mailboxes.stepper.wake();
         }
     }
 
@@ -300,7 +305,7 @@ impl Run {
         self.halt(Halt::Aborted);
     }
 
-    /// When a request of `len` bytes is due under `rate`. The schedule never waits for storage.
+    /// Returns when a request of `len` bytes is due under `rate`. Slow storage never delays the due times.
     pub fn schedule_request(&self, rate: Rate, len: u64) -> u64 {
         let cost = if let Rate::Bytes(_) = rate { len } else { 1 };
         self.due(rate, self.paced.fetch_add(cost, Ordering::Relaxed))
@@ -309,10 +314,10 @@ impl Run {
     fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> u64 {
         // Each host keeps to its ranks' part of the rate.
         let per_second = per_second * (self.ranks.len() as f64 / self.schedule.ranks as f64);
-        self.own_start().saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
+        self.adjusted_start().saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
     }
 
-    /// The end of the last request's turn. Ending sooner would let a short epoch beat its rate.
+    /// The end of the last request's interval under `rate`. A short epoch that ended sooner would exceed its rate.
     pub fn paced_until(&self) -> u64 {
         let phase = &self.job.schedule.phase;
         let rate =
@@ -320,18 +325,18 @@ impl Run {
         rate.map_or(0, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
     }
 
-    /// That of each member. They end together.
+    /// Returns a report for each member. The members end together, so all reports have the same `elapsed`.
     pub fn reports(&self, mut work: Vec<WorkReport>, mut steps: Vec<RankSteps>) -> Vec<EpochReport> {
         let mut report = |member: usize| {
-            let own = work.extract_if(.., |own| own.member == member).collect();
-            self.member(member).report(own, std::mem::take(&mut steps))
+            let member_work = work.extract_if(.., |report| report.member == member).collect();
+            self.member(member).report(member_work, std::mem::take(&mut steps))
         };
         let reports: Vec<EpochReport> = (0..=self.others.len()).map(&mut report).collect();
         let (elapsed, is_capped) =
-            reports.iter().fold((0, false), |all, own| (own.elapsed.max(all.0), all.1 || own.is_capped));
+            reports.iter().fold((0, false), |all, report| (report.elapsed.max(all.0), all.1 || report.is_capped));
         reports
             .into_iter()
-            .map(|own| EpochReport { elapsed, is_capped, failure: self.failure.get().cloned(), ..own })
+            .map(|report| EpochReport { elapsed, is_capped, failure: self.failure.get().cloned(), ..report })
             .collect()
     }
 
@@ -350,17 +355,17 @@ impl Run {
         }
         for rank in &mut ranks {
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(0, |steps| steps.last_end));
-            rank.counters.finished_at = finished_at.saturating_sub(self.own_start());
+            rank.counters.finished_at = finished_at.saturating_sub(self.adjusted_start());
         }
         let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or(0);
-        let is_cut = |(rank, own): (&RankReport, &Rank)| match rank.steps {
+        let is_cut = |(rank, state): (&RankReport, &Rank)| match rank.steps {
             Some(steps) => steps.steps < self.steps,
-            None => !rank.cuts.is_empty() || rank.claimed_units < own.share.units,
+            None => !rank.cuts.is_empty() || rank.claimed_units < state.share.units,
         };
         let failure = self.failure.get().cloned();
         let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
         EpochReport {
-            elapsed: finished.max(until.saturating_sub(self.own_start())),
+            elapsed: finished.max(until.saturating_sub(self.adjusted_start())),
             stall_reading: self.stall_reading.load(Ordering::Relaxed),
             stall_idle: self.stall_idle.load(Ordering::Relaxed),
             warmup_left: self.warmup_left,
@@ -389,7 +394,7 @@ impl EpochReport {
         self.ranks.append(&mut next.ranks);
     }
 
-    /// Each piece that was moved, with the offset that it was cut at, if it was.
+    /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short.
     pub fn pieces_done(&self, epoch: &Epoch) -> impl Iterator<Item = (Piece, Option<u64>)> {
         (0..).zip(&self.ranks).flat_map(|(number, rank)| {
             let list = epoch.share(number).list;

@@ -1,11 +1,11 @@
-//! A phase on a virtual clock: one caller plays the lane and the stepper in turn.
+//! Runs a phase on a virtual clock. One thread advances the event loop and the stepper in turn.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
 use super::event_loop::{EventLoop, Turn};
-use super::run::{EpochReport, Job, Post, Run};
+use super::run::{EpochReport, Job, Mailboxes, Run};
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
@@ -36,31 +36,33 @@ pub struct SingleThreadRunner {
 pub enum Next {
     /// Nothing happens before this time or a completion.
     At(u64),
-    /// The ranks have met after so many steps, and wait for [`SingleThreadRunner::resume`].
+    /// The ranks have reached a phase barrier after this many steps, and wait for [`SingleThreadRunner::resume`].
     Met(u64),
     Done,
 }
 
 impl SingleThreadRunner {
-    /// Starts an epoch of each member. `lateness` is the phase's own time before it.
+    /// Starts an epoch of each member. `elapsed_before` is the phase time that earlier epochs took.
     pub fn begin(
         members: &[(&Arc<Job>, &Epoch)],
         backend: Box<dyn Backend>,
         file_slots: usize,
-        lateness: u64,
+        elapsed_before: u64,
         deadline: u64,
     ) -> Self {
-        let (post, woken) = (Post::new(1), Arc::<Flag>::default());
-        post.event_loops[0].set_waker(woken.clone().into());
-        post.stepper.set_waker(woken.clone().into());
-        let (run, phase) = (Run::begin(members, &post, lateness, |_| deadline), &members[0].0.schedule.phase);
+        let mailboxes = Mailboxes::new(1);
+        let woken = Arc::<Flag>::default();
+        mailboxes.event_loops[0].set_waker(woken.clone().into());
+        mailboxes.stepper.set_waker(woken.clone().into());
+        let run = Run::begin(members, &mailboxes, elapsed_before, |_| deadline);
+        let phase = &members[0].0.schedule.phase;
         let mut event_loop = EventLoop::new(0, 0..run.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
         event_loop.begin_epoch();
         let stepper = phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps));
         Self { run, event_loop, woken, stepper, steps: Vec::new() }
     }
 
-    /// Does what there is to do at the clock's time.
+    /// Does the work that is due at the clock's current time.
     pub fn advance(&mut self) -> Next {
         let now = self.run.job.clock.now();
         let work = match self.event_loop.turn(&self.run) {
@@ -82,18 +84,18 @@ impl SingleThreadRunner {
         work.into_iter().chain(stepping).min().map_or(Next::Done, |time| Next::At(if is_woken { now } else { time }))
     }
 
-    /// Ends a meeting.
+    /// Ends a phase barrier.
     pub fn resume(&self, stall: Stall) {
         self.run.resume(stall);
     }
 
-    /// As the crew does when a host is lost.
+    /// Fails the epoch, as the thread pool does when a host is lost.
     #[cfg(test)]
     pub fn fail(&self, failure: crate::base::diagnostic::Diagnostic) {
         self.run.fail(failure);
     }
 
-    /// The steps that its first rank has begun.
+    /// The number of steps that the first rank has begun.
     pub fn steps(&self) -> u64 {
         self.rank_steps().first().map_or(0, |first| first.steps)
     }
@@ -102,12 +104,12 @@ impl SingleThreadRunner {
         self.stepper.as_ref().map_or(&self.steps, Stepper::ranks)
     }
 
-    /// The end of the last request's turn under `rate`.
+    /// The end of the last request's interval under `rate`.
     pub fn paced_until(&self) -> u64 {
         self.run.paced_until()
     }
 
-    /// That of each member, so far.
+    /// Returns each member's report so far.
     pub fn reports(&self) -> Vec<EpochReport> {
         self.run.reports(self.event_loop.report(0), self.rank_steps().to_vec())
     }

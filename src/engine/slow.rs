@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A faster operation, in nanoseconds, is never taken for an outage.
+/// An operation that takes fewer nanoseconds than this never counts as an outage.
 const MIN_LATENCY: u64 = 250_000_000;
 const MAX_KEPT: usize = 256;
 
-/// The start and the end of each slow operation, in the phase's time and in order. Of operations that overlap,
-/// only the slowest is kept.
+/// The start and end of each slow operation, in phase time and in order. If operations overlap, only the slowest is
+/// kept.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SlowOperations(Vec<(u64, u64)>);
 

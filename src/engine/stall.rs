@@ -3,7 +3,7 @@
 /// What the nested phases that were due at one point cost their parent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stall {
-    /// The wait for an earlier run in the background to end. It lowers AU.
+    /// The time spent waiting for an earlier background run to end. This wait lowers AU.
     pub waited: u64,
     /// The timed part of the phases that ran in the foreground. AU leaves it out.
     pub foreground: u64,

@@ -15,21 +15,21 @@ pub struct Counters {
     pub payload: u64,
     /// Framing, over-read, footers and padding.
     pub overhead: u64,
-    /// The footers' share of that, and the over-read's.
+    /// The part of `overhead` that is footers, and the part that is over-read.
     pub index_bytes: u64,
     pub over_read: u64,
     pub requests: u64,
-    /// Reads of footers, and the rest of requests that storage cut short.
+    /// Reads of footers, and follow-up requests after a short read or write.
     pub overhead_requests: u64,
     pub opens: u64,
     pub syncs: u64,
     pub decoded: Decoded,
     /// The time of all operations, summed even where they overlap.
     pub io_time: u64,
-    /// The processor's time on the threads of the lanes, and in decoding elsewhere.
+    /// The CPU time of the event loops' threads, and of the decoding tasks on other threads.
     pub event_loop_time: u64,
     pub pool_time: u64,
-    /// The time that decoding took, on the lanes or elsewhere.
+    /// The time that decoding took, on any thread.
     pub decode_time: u64,
     pub finished_at: u64,
     /// In a phase with steps: when the last sample became ready, counted from the epoch's start.
@@ -40,7 +40,7 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// What storage saw of so many like epochs.
+    /// Multiplies the storage counts to stand for `times` identical epochs.
     pub fn times(mut self, times: u64) -> Self {
         let Self {
             samples,
@@ -85,7 +85,7 @@ impl Counters {
     }
 }
 
-/// Longer latencies count as this: about five hours.
+/// Longer latencies are recorded as this value, which is about five hours.
 const MAX_LATENCY: u64 = 1 << 44;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,16 +96,16 @@ pub struct Distributions {
     pub open_latency: Histogram<u64>,
     #[serde(with = "histogram")]
     pub index_latency: Histogram<u64>,
-    /// Of a group's turns; its first member keeps them.
+    /// The latency of the turns of a `mix` or an `each`. Only the first member records it.
     #[serde(with = "histogram")]
     pub turn_latency: Histogram<u64>,
-    /// For percentiles. Sizes are noted once a run of equal ones ends, since most are equal.
+    /// Request sizes, for percentiles. Most sizes are equal, so a run of equal sizes is recorded only when it ends.
     #[serde(with = "histogram")]
     sizes: Histogram<u64>,
     latest_sizes: (u64, u64),
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
     pub request_sizes: [u64; 32],
-    /// The shortest latency among the requests of each such entry.
+    /// The shortest latency among the requests in each entry of `request_sizes`.
     fastest: [u64; 32],
     pub timeline: Timeline,
     pub slow: SlowOperations,
@@ -157,7 +157,8 @@ impl Distributions {
         (requests > 0).then(|| times.sum::<f64>() / requests as f64)
     }
 
-    /// Of the sum of several, within 1%.
+    /// The request size at a quantile, within 1%. Call this on a total built with `add`, which includes the last run of
+    /// sizes.
     pub fn size_at(&self, quantile: f64) -> u64 {
         self.sizes.lowest_equivalent(self.sizes.value_at_quantile(quantile)).max(self.smallest_request)
     }
@@ -170,7 +171,7 @@ impl Distributions {
         self.sizes += &other.sizes;
         self.timeline.add(&other.timeline);
         self.slow.add(&other.slow);
-        self.fastest.iter_mut().zip(other.fastest).for_each(|(own, other)| *own = other.min(*own));
+        self.fastest.iter_mut().zip(other.fastest).for_each(|(fastest, other)| *fastest = other.min(*fastest));
         _ = self.sizes.record_n(other.latest_sizes.0, other.latest_sizes.1);
         self.request_sizes.iter_mut().zip(other.request_sizes).for_each(|(count, other)| *count += other);
         self.smallest_request = self.smallest_request.min(other.smallest_request);

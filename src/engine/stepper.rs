@@ -1,9 +1,13 @@
-//! The accelerators: `end[k] = max over ranks(max(end[k-1], ready[k]) + compute[k])`.
+//! Emulates the accelerators' steps: `end[k] = max over ranks(max(end[k-1], ready[k]) + compute[k])`.
 //!
 //! The times in that formula are computed, not read off the clock, so waking late delays nothing
 //! but the opening of the prefetch window.
 //!
-//! Hosts compare only spans of time, each on its own clock. They do so as a step starts, and so while it computes.
+//! Hosts exchange only durations, each measured on the host's own clock. The exchange begins when a step starts, so it
+//! overlaps the step's compute time.
+//!
+//! A *phase barrier* is a step count at which all ranks stop so that nested phases can run. It is separate from the
+//! barrier that `barrier = true` puts after every step.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -21,19 +25,18 @@ pub struct RankSteps {
     pub steps: u64,
     pub first_end: u64,
     pub last_end: u64,
-    /// This and the waits leave out the first step, which has nothing prefetched.
+    /// `compute` and the waits leave out the first step, which has nothing prefetched.
     pub compute: u64,
     pub data_wait: u64,
     pub delivery_wait: u64,
-    /// When the last step started, from which on the link was free for the next batch.
+    /// The start of the last step. From then on, the link to the device was free for the next batch.
     last_start: u64,
     pub barrier_wait: u64,
     /// The time that nested phases took in the foreground.
     pub excluded: u64,
     /// How long the first step waited for its batch.
     pub first_wait: u64,
-    /// All the time in which it computed, also in the first step and in nested phases, and the part of that time
-    /// which lay within the phase's `warmup`.
+    /// All compute time, including the first step and nested phases, and the part of it within the phase's `warmup`.
     pub busy: u64,
     pub busy_in_warmup: u64,
     /// The epoch's time, and the samples that workers had started on, at the first step after the `warmup`.
@@ -41,7 +44,7 @@ pub struct RankSteps {
 }
 
 impl RankSteps {
-    /// Counts `compute` that starts when `warmup_left` is left of the warmup.
+    /// Counts compute time that starts while `warmup_left` nanoseconds of the warmup remain.
     fn add_busy(&mut self, compute: u64, warmup_left: u64) {
         self.busy += compute;
         self.busy_in_warmup += compute.min(warmup_left);
@@ -71,45 +74,46 @@ pub struct Stepper {
     /// The step count at which ranks stop; the deadline lowers it.
     limit: u64,
     is_past_deadline: bool,
-    /// With a barrier across hosts, time is up only when they say so together.
+    /// The time limit. With a step barrier across hosts it is unset, because the hosts decide together when time is up.
     deadline: u64,
     at_barrier: usize,
-    /// When all ranks last left the barrier or a meeting.
-    parted_at: u64,
+    /// When all ranks last left the step barrier or a phase barrier.
+    left_barrier_at: u64,
     hosts: Hosts,
     /// The ranks that are at `limit`, which other hosts may yet raise.
     parked: Vec<u32>,
-    /// The step count at which ranks next meet for a nested phase, and those that have come.
-    meeting: u64,
-    at_meeting: Vec<u32>,
-    is_meeting_announced: bool,
+    /// The step count of the next phase barrier, and the ranks that have reached it.
+    phase_barrier: u64,
+    at_phase_barrier: Vec<u32>,
+    is_phase_barrier_announced: bool,
     finished: usize,
     mail: Vec<u32>,
     woken: Vec<Address>,
 }
 
-/// Where things stand with the other hosts. With a barrier they are asked at each step. Without one they are
-/// asked before each meeting, and once when the epoch or the time is over.
+/// The state of the allreduce with the other hosts. With a step barrier, there is one at each step. Without a step
+/// barrier, there is one before each phase barrier, and one when the epoch ends or time is up.
 #[derive(Clone, Copy, PartialEq)]
 enum Hosts {
-    /// There are none, or all is said.
+    /// There are no other hosts, or the hosts have agreed on where to stop.
     Settled,
     Unasked,
     Asked,
-    AtMeeting,
+    AtPhaseBarrier,
 }
 
 pub enum Stepped {
-    /// Nothing happens before this time, or before mail comes.
+    /// Nothing happens before this time, unless a message arrives.
     Until(u64),
-    /// All ranks have ended so many steps, and wait for [`Run::resume`].
+    /// All ranks have finished this many steps, and wait at a phase barrier for [`Run::resume`].
     Met(u64),
     Finished(Vec<RankSteps>),
 }
 
 impl Stepper {
     pub fn new(run: Arc<Run>, spec: &Steps) -> Self {
-        let (ranks, is_alone) = (run.ranks.len(), run.job.hooks.comm.is_alone());
+        let ranks = run.ranks.len();
+        let is_alone = run.job.hooks.comm.is_alone();
         Self {
             spec: spec.clone(),
             compute_key: Key::new(run.job.schedule.seed, "compute").child(run.index),
@@ -120,12 +124,12 @@ impl Stepper {
             is_past_deadline: false,
             deadline: if is_alone || !spec.barrier { run.deadline } else { u64::MAX },
             at_barrier: 0,
-            parted_at: run.start,
+            left_barrier_at: run.start,
             hosts: if is_alone { Hosts::Settled } else { Hosts::Unasked },
             parked: Vec::new(),
-            meeting: run.meeting_after(0),
-            at_meeting: Vec::new(),
-            is_meeting_announced: false,
+            phase_barrier: run.phase_barrier_after(0),
+            at_phase_barrier: Vec::new(),
+            is_phase_barrier_announced: false,
             finished: 0,
             mail: Vec::new(),
             woken: Vec::new(),
@@ -138,12 +142,12 @@ impl Stepper {
     }
 
     pub fn advance(&mut self, now: u64) -> Stepped {
-        if self.is_meeting_announced {
-            self.try_to_part(now);
+        if self.is_phase_barrier_announced {
+            self.try_leave_phase_barrier(now);
         }
-        self.run.post.stepper.take(&mut self.mail);
+        self.run.mailboxes.stepper.take(&mut self.mail);
         if let Some(answer) = (self.hosts == Hosts::Asked).then(|| self.run.answer()).flatten() {
-            self.enter_scope(answer);
+            self.apply_answer(answer);
         }
         while let Some(rank) = self.mail.pop() {
             self.retry(rank as usize);
@@ -158,17 +162,17 @@ impl Stepper {
                 _ => break,
             }
         }
-        self.run.post.wake(self.woken.drain(..));
-        let have_all_come = [&self.at_meeting, &self.parked].map(|ranks| ranks.len() == self.ranks.len());
+        self.run.mailboxes.wake(self.woken.drain(..));
+        let have_all_arrived = [&self.at_phase_barrier, &self.parked].map(|ranks| ranks.len() == self.ranks.len());
         if self.is_unsettled()
             && self.hosts == Hosts::Unasked
-            && (self.is_past_deadline || have_all_come.contains(&true))
+            && (self.is_past_deadline || have_all_arrived.contains(&true))
         {
             self.ask(self.furthest_step(), self.is_past_deadline);
         }
-        let may_meet = have_all_come[0] && (!self.is_unsettled() || self.hosts == Hosts::AtMeeting);
-        if may_meet && !std::mem::replace(&mut self.is_meeting_announced, true) {
-            return Stepped::Met(self.meeting);
+        let may_announce = have_all_arrived[0] && (!self.is_unsettled() || self.hosts == Hosts::AtPhaseBarrier);
+        if may_announce && !std::mem::replace(&mut self.is_phase_barrier_announced, true) {
+            return Stepped::Met(self.phase_barrier);
         }
         if self.finished < self.ranks.len() && self.run.halted() == Halt::No {
             let deadline = if self.is_past_deadline { u64::MAX } else { self.deadline };
@@ -194,36 +198,37 @@ impl Stepper {
         self.run.ask([value, wants_to_stop.into()]);
     }
 
-    fn enter_scope(&mut self, [value, stops]: [u64; 2]) {
+    fn apply_answer(&mut self, [value, stops]: [u64; 2]) {
         if self.spec.barrier {
             (self.hosts, self.limit) = (Hosts::Unasked, if stops > 0 { self.furthest_step() } else { self.limit });
-            self.leave_barrier(self.parted_at + value);
+            self.leave_barrier(self.left_barrier_at + value);
         } else if stops > 0 || value == self.run.steps {
             (self.hosts, self.limit, self.is_past_deadline) = (Hosts::Settled, value, true);
             (0..self.ranks.len()).for_each(|rank| self.retry(rank));
-            let waiting = self.parked.drain(..).chain(self.at_meeting.drain(..));
+            let waiting = self.parked.drain(..).chain(self.at_phase_barrier.drain(..));
             self.due.extend(waiting.map(|rank| Reverse((self.ranks[rank as usize].last_end, rank))));
         } else {
-            self.hosts = Hosts::AtMeeting;
+            self.hosts = Hosts::AtPhaseBarrier;
         }
     }
 
-    fn try_to_part(&mut self, now: u64) {
+    fn try_leave_phase_barrier(&mut self, now: u64) {
         let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
         let warmup_left = self.run.warmup_left_at(met_at);
-        let Some(stall) = self.run.end_meeting(met_at, now) else { return };
+        let Some(stall) = self.run.end_phase_barrier(met_at, now) else { return };
         let excluded = (now - met_at).saturating_sub(stall.waited);
         for rank in &mut self.ranks {
             rank.add_busy(stall.compute, warmup_left.saturating_sub(stall.waited));
             rank.barrier_wait += met_at - rank.last_end;
             (rank.last_end, rank.excluded) = (now, rank.excluded + excluded);
         }
-        self.parted_at = now;
-        if self.hosts == Hosts::AtMeeting {
+        self.left_barrier_at = now;
+        if self.hosts == Hosts::AtPhaseBarrier {
             self.hosts = Hosts::Unasked;
         }
-        (self.meeting, self.is_meeting_announced) = (self.run.meeting_after(self.meeting), false);
-        self.due.extend(self.at_meeting.drain(..).map(|rank| Reverse((now, rank))));
+        (self.phase_barrier, self.is_phase_barrier_announced) =
+            (self.run.phase_barrier_after(self.phase_barrier), false);
+        self.due.extend(self.at_phase_barrier.drain(..).map(|rank| Reverse((now, rank))));
     }
 
     fn retry(&mut self, rank: usize) {
@@ -232,17 +237,17 @@ impl Stepper {
         }
     }
 
-    /// All ranks stop on the step that the furthest has begun.
+    /// Makes all ranks stop after the step that the furthest rank has begun.
     fn pass_deadline(&mut self) {
         self.is_past_deadline = true;
         self.limit = self.furthest_step();
         (0..self.ranks.len()).for_each(|rank| self.retry(rank));
-        if !self.is_meeting_announced && !self.is_unsettled() {
-            self.finished += self.at_meeting.drain(..).count();
+        if !self.is_phase_barrier_announced && !self.is_unsettled() {
+            self.finished += self.at_phase_barrier.drain(..).count();
         }
     }
 
-    /// A rank has ended a step, or its batch has come.
+    /// Starts a rank's next step if it can. This is called when the rank has ended a step, or its batch has arrived.
     fn visit(&mut self, rank: usize) {
         let RankSteps { steps: step, last_end: free_at, .. } = self.ranks[rank];
         if free_at >= self.deadline && !self.is_past_deadline {
@@ -255,36 +260,36 @@ impl Stepper {
             self.finished += 1;
             return;
         }
-        if step == self.meeting {
-            return self.at_meeting.push(rank as u32);
+        if step == self.phase_barrier {
+            return self.at_phase_barrier.push(rank as u32);
         }
         if self.run.warmup_left > 0 && self.ranks[rank].warmed_up.is_none() && self.run.warmup_left_at(free_at) == 0 {
             self.ranks[rank].warmed_up = Some((self.run.epoch_time(free_at), self.run.ranks[rank].admitted_samples()));
         }
-        // After the last batch, only the rest of a unit that straddles the cut is left to read.
+        // After the last batch, all that is left to read is the rest of a unit that extends beyond the last step.
         let ahead = if step + 1 == self.run.steps { u64::MAX } else { self.spec.prefetch };
         let Some(ready_at) = self.run.ranks[rank].take_batch(step, ahead, &mut self.woken) else {
             self.starving[rank] = true;
             return;
         };
         let compute = self.spec.compute.draw(self.compute_key, step, 0) + self.spec.all_reduce;
-        let own = &mut self.ranks[rank];
-        let (on_host, on_device) =
-            (free_at.max(ready_at), ready_at.max(own.last_start).saturating_add(self.run.job.hooks.delivery));
+        let rank_steps = &mut self.ranks[rank];
+        let on_host = free_at.max(ready_at);
+        let on_device = ready_at.max(rank_steps.last_start).saturating_add(self.run.job.hooks.delivery);
         let start = on_host.max(on_device);
-        (own.steps, own.last_start, own.last_end) = (step + 1, start, start + compute);
+        (rank_steps.steps, rank_steps.last_start, rank_steps.last_end) = (step + 1, start, start + compute);
         if let Some(trace) = &self.run.job.hooks.trace {
             let rank = self.run.first_rank + rank as u64;
             trace.add(|| Event { rank, start, end: start + compute, what: EventKind::Step(step) });
         }
-        own.add_busy(compute, self.run.warmup_left_at(start));
+        rank_steps.add_busy(compute, self.run.warmup_left_at(start));
         if step == 0 {
-            own.first_wait = start - free_at;
-            own.first_end = own.last_end;
+            rank_steps.first_wait = start - free_at;
+            rank_steps.first_end = rank_steps.last_end;
         } else {
-            own.compute += compute;
-            own.data_wait += on_host - free_at;
-            own.delivery_wait += start - on_host;
+            rank_steps.compute += compute;
+            rank_steps.data_wait += on_host - free_at;
+            rank_steps.delivery_wait += start - on_host;
         }
         if self.spec.barrier {
             self.reach_barrier();
@@ -301,12 +306,12 @@ impl Stepper {
         let end = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
         match self.hosts {
             Hosts::Settled => self.leave_barrier(end),
-            _ => self.ask(end - self.parted_at, end >= self.run.deadline),
+            _ => self.ask(end - self.left_barrier_at, end >= self.run.deadline),
         }
     }
 
     fn leave_barrier(&mut self, end: u64) {
-        self.parted_at = end;
+        self.left_barrier_at = end;
         for (index, rank) in (0..).zip(&mut self.ranks) {
             if rank.steps == 1 {
                 rank.first_end = end;

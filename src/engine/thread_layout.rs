@@ -9,7 +9,7 @@ use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
 const MAX_THREADS: u64 = 512;
-/// Up to here, switching threads costs as much as copying the bytes.
+/// Up to this request size, switching threads costs as much as copying the bytes.
 const MAX_SMALL_REQUEST: u64 = 64 << 10;
 const REQUESTS_PER_RING: u64 = 32;
 /// Descriptors that are left for eviction, results and whoever embeds the library.
@@ -35,9 +35,9 @@ pub enum Engine {
 pub struct ThreadLayout {
     pub method: Method,
     pub event_loops: u64,
-    /// Of all this host's ranks.
+    /// The number of workers of all this host's ranks.
     pub workers: u64,
-    /// The greatest of any member.
+    /// The greatest queue depth of any member.
     pub depth: u64,
     /// How many files may be open at once.
     pub file_slots: u64,
@@ -46,14 +46,15 @@ pub struct ThreadLayout {
 }
 
 impl ThreadLayout {
-    /// For a phase, or the members of a group. `request` is the size of the largest request.
+    /// Chooses the layout for one phase, or for the members of a group. `request` is the size of the largest request.
     pub fn new(engine: Engine, phases: &[&Phase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
-        let (workers, members) = (ranks * phase.workers, phases.len() as u64);
+        let workers = ranks * phase.workers;
+        let members = phases.len() as u64;
         let blocking = phases.iter().find(|phase| phase.takes_blocking_calls());
         let stores = phases.iter().filter(|phase| phase.remote.is_some()).count();
         let uses_uring = match engine {
-            Engine::Null if phases.iter().any(|own| own.verb != Verb::Read || own.decode != Decode::None) => {
+            Engine::Null if phases.iter().any(|phase| phase.verb != Verb::Read || phase.decode != Decode::None) => {
                 let message = "`--engine null` moves no data, and so runs only reads that decode nothing";
                 return Err(Diagnostic::new(Code::Inapplicable, message).help("choose such a phase with `--phase`"));
             }
@@ -95,7 +96,7 @@ impl ThreadLayout {
         } else if engine == Engine::Null {
             (Method::Null, workers.min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if uses_uring && phase.io != Io::Mmap {
-            // A ring and its bell take two descriptors.
+            // A ring and its eventfd take two descriptors.
             let event_loops = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
             (Method::Uring, event_loops, descriptors.saturating_sub(2 * event_loops).max(event_loops), u64::MAX)
         } else {
@@ -109,7 +110,8 @@ impl ThreadLayout {
                 if phase.io == Io::Mmap { Method::Mmap } else { Method::Threads { helpers: helpers as usize } };
             (method, event_loops, descriptors, event_loops * helpers.max(1))
         };
-        let (file_slots, depth) = (file_slots.min(workers * members), phase.depth);
+        let file_slots = file_slots.min(workers * members);
+        let depth = phase.depth;
         Ok(Self {
             method,
             event_loops,
@@ -129,7 +131,7 @@ impl ThreadLayout {
         }
     }
 
-    /// A lane's run of `total` things, so that a rank's workers stay together.
+    /// An event loop's share of `total` items. Shares are contiguous, so that a rank's workers stay together.
     fn split(&self, total: u64, event_loop: u64) -> Range<u64> {
         event_loop * total / self.event_loops..(event_loop + 1) * total / self.event_loops
     }
@@ -139,7 +141,7 @@ impl ThreadLayout {
     }
 
     pub fn file_slots_of(&self, event_loop: u64) -> usize {
-        // With enough for all, each lane has those of its own workers.
+        // If every worker can have the same number of file slots, each event loop gets the slots of its workers.
         let each = Some(self.file_slots / self.workers).filter(|_| self.file_slots.is_multiple_of(self.workers));
         each.map_or(self.split(self.file_slots, event_loop).count(), |each| {
             self.workers_of(event_loop).count() * each as usize
@@ -147,7 +149,7 @@ impl ThreadLayout {
     }
 }
 
-/// Direct reads take little CPU, and a rank's queue split over several rings takes more.
+/// The number of rings worth using. Direct reads take little CPU, and splitting a rank's queue over rings takes more.
 fn useful_rings(phase: &Phase, ranks: u64) -> u64 {
     let only_waits = (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None);
     let by_depth = if only_waits { (phase.workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { u64::MAX };

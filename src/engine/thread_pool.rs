@@ -1,7 +1,7 @@
-//! The threads of a phase: one for each lane and one for the stepper, kept from epoch to epoch.
+//! The threads of a phase: one for each event loop and one for the stepper, kept from epoch to epoch.
 //!
-//! They are never joined. One that is stuck in the kernel is left behind, so that a failure or
-//! Ctrl-C ends the run at once.
+//! The threads are never joined. A thread that is stuck in the kernel is left behind, so that a failure or Ctrl-C ends
+//! the run at once.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use super::event_loop::{EventLoop, Turn};
-use super::run::{EpochReport, Halt, Job, Post, Run, WorkReport};
+use super::run::{EpochReport, Halt, Job, Mailboxes, Run, WorkReport};
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
@@ -21,39 +21,39 @@ use crate::plan::Epoch;
 use crate::storage::{self, Access};
 
 pub struct ThreadPool {
-    /// That of each member of a `mix` or an `each`; of any other phase, one.
+    /// One job for each member of a `mix` or an `each`. Any other phase has a single job.
     jobs: Vec<Arc<Job>>,
-    post: Arc<Post>,
-    orders: Vec<Sender<Arc<Run>>>,
+    mailboxes: Arc<Mailboxes>,
+    epoch_senders: Vec<Sender<Arc<Run>>>,
     events: Receiver<Event>,
     meters: Arc<[Meter]>,
     /// Set when the first epoch starts.
     deadline: Option<u64>,
-    /// That of its epochs so far.
+    /// The phase time of all epochs so far.
     elapsed: u64,
 }
 
-/// A thread's life: it takes each epoch that comes, and reports on it.
-type Duty = Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>;
+/// The body of a thread, which receives each epoch, runs it and sends a report.
+type ThreadBody = Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>;
 
 enum Event {
     Started(Result<(), Diagnostic>),
     Worked(Vec<WorkReport>),
     Met(u64),
     Stepped(Vec<RankSteps>),
-    Retired(Vec<Distributions>),
+    Exited(Vec<Distributions>),
 }
 
-/// Is told how an epoch goes. An error fails it.
+/// Observes an epoch while it runs. An error from either method fails the epoch.
 pub trait Watcher {
     fn tick(&mut self, thread_pool: &ThreadPool) -> Result<(), Diagnostic>;
 
-    /// The ranks have met after so many steps, and go on when this returns. It gives what the nested
-    /// phases cost.
+    /// Runs the nested phases that are due after `steps` steps, and returns what they cost. The ranks wait at a phase
+    /// barrier until this returns.
     fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic>;
 }
 
-/// A lane's progress, on a cache line of its own.
+/// An event loop's progress, aligned so that it shares no cache line.
 #[derive(Default)]
 #[repr(align(128))]
 struct Meter {
@@ -65,41 +65,43 @@ impl ThreadPool {
     pub fn start(members: Vec<(Job, Access)>, thread_layout: ThreadLayout) -> Result<Self, Diagnostic> {
         let (jobs, accesses): (Vec<_>, Vec<_>) =
             members.into_iter().map(|(job, access)| (Arc::new(job), access)).unzip();
-        let (job, post) = (&jobs[0], Post::new(thread_layout.event_loops as usize));
+        let job = &jobs[0];
+        let mailboxes = Mailboxes::new(thread_layout.event_loops as usize);
         let meters: Arc<[Meter]> = (0..thread_layout.event_loops).map(|_| Meter::default()).collect();
         let (report, events) = mpsc::channel();
-        let mut orders = Vec::new();
-        let mut hire = |name: &str, work: Duty| {
-            let ((order, runs), report) = (mpsc::channel(), report.clone());
-            orders.push(order);
+        let mut epoch_senders = Vec::new();
+        let mut spawn = |name: &str, work: ThreadBody| {
+            let (sender, runs) = mpsc::channel();
+            let report = report.clone();
+            epoch_senders.push(sender);
             supervise::spawn(name, move || {
                 host::wake_punctually();
                 work(runs, report);
             })
         };
         if job.schedule.phase.steps.is_some() {
-            let post = post.clone();
-            hire("wlrun-steps", Box::new(move |runs, report| step_epochs(&post, &runs, &report)))?;
+            let mailboxes = mailboxes.clone();
+            spawn("wlrun-steps", Box::new(move |runs, report| step_epochs(&mailboxes, &runs, &report)))?;
         }
         for index in 0..thread_layout.event_loops {
-            let hand = Hand {
+            let io_thread = IoThread {
                 index,
                 thread_layout,
                 accesses: accesses.clone(),
                 job: job.clone(),
-                post: post.clone(),
+                mailboxes: mailboxes.clone(),
                 meters: meters.clone(),
             };
-            hire("wlrun-io", Box::new(move |runs, report| hand.work(&runs, &report)))?;
+            spawn("wlrun-io", Box::new(move |runs, report| io_thread.work(&runs, &report)))?;
         }
         drop(report);
-        for _ in 0..orders.len() {
+        for _ in 0..epoch_senders.len() {
             match events.recv() {
                 Ok(Event::Started(started)) => started?,
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
-        Ok(Self { jobs, post, orders, events, meters, deadline: None, elapsed: 0 })
+        Ok(Self { jobs, mailboxes, epoch_senders, events, meters, deadline: None, elapsed: 0 })
     }
 
     /// What is left of `duration`, once the first epoch has begun.
@@ -116,25 +118,29 @@ impl ThreadPool {
             .fold((0, 0), |sum, meter| (sum.0 + meter.bytes.load(Relaxed), sum.1 + meter.samples.load(Relaxed)))
     }
 
-    /// Lets `duration` count anew from the next epoch on.
+    /// Restarts `duration` at the next epoch.
     pub fn rewind(&mut self) {
         self.deadline = None;
     }
 
     pub fn run(&mut self, epochs: &[Arc<Epoch>], cancel: &Cancel, watcher: &mut dyn Watcher) -> Vec<EpochReport> {
-        let (duration, epoch) = (self.jobs[0].schedule.phase.time_limit(), &epochs[0]);
+        let duration = self.jobs[0].schedule.phase.time_limit();
+        let epoch = &epochs[0];
         let deadline = |start: u64| {
             let deadline = *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
-            // Part of a checkpoint is of no use, so one that has begun is finished.
+            // A partial checkpoint is useless, so a checkpoint that has begun is always finished.
             if epoch.schedule.files.as_checkpoint().is_some() { u64::MAX } else { deadline }
         };
         let members: Vec<_> = self.jobs.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
-        let run = Run::begin(&members, &self.post, self.elapsed, deadline);
-        for order in &self.orders {
-            _ = order.send(run.clone());
+        let run = Run::begin(&members, &self.mailboxes, self.elapsed, deadline);
+        for sender in &self.epoch_senders {
+            _ = sender.send(run.clone());
         }
-        let (mut work, mut steps, mut missing) = (Vec::new(), Vec::new(), self.orders.len());
-        let (mut next_tick, mut give_up) = (Instant::now() + TICK, None);
+        let mut work = Vec::new();
+        let mut steps = Vec::new();
+        let mut missing = self.epoch_senders.len();
+        let mut next_tick = Instant::now() + TICK;
+        let mut give_up = None;
         while missing > 0 && give_up.is_none_or(|time| Instant::now() < time) {
             match self.events.recv_timeout(TICK) {
                 Ok(Event::Worked(reports)) => {
@@ -174,14 +180,14 @@ impl ThreadPool {
         reports
     }
 
-    /// Ends the threads, and gives what they recorded over all epochs.
+    /// Ends the threads, and returns what they recorded over all epochs.
     pub fn dismiss(mut self, has_failed: bool) -> Vec<Distributions> {
-        self.orders.clear();
+        self.epoch_senders.clear();
         let mut totals = vec![Distributions::new(); self.jobs.len()];
-        // After a failure a thread may be stuck; otherwise each answers, and then hangs up.
+        // After a failure a thread may be stuck. Otherwise each thread reports, and then closes its channel.
         while let Ok(event) = self.events.recv_timeout(if has_failed { TICK } else { Duration::MAX }) {
-            if let Event::Retired(distributions) = event {
-                totals.iter_mut().zip(&distributions).for_each(|(total, own)| total.add(own));
+            if let Event::Exited(distributions) = event {
+                totals.iter_mut().zip(&distributions).for_each(|(total, part)| total.add(part));
             }
         }
         totals
@@ -200,8 +206,8 @@ fn contained<T: Default>(run: &Run, work: impl FnOnce() -> T) -> T {
     })
 }
 
-fn step_epochs(post: &Post, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
-    post.stepper.set_waker(storage::unparker());
+fn step_epochs(mailboxes: &Mailboxes, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
+    mailboxes.stepper.set_waker(storage::unparker());
     _ = report.send(Event::Started(Ok(())));
     for run in runs {
         let Some(spec) = &run.job.schedule.phase.steps else { return };
@@ -219,27 +225,30 @@ fn step_epochs(post: &Post, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
     }
 }
 
-/// What a lane's thread needs.
-struct Hand {
+/// The state of a thread that runs an event loop.
+struct IoThread {
     index: u64,
     thread_layout: ThreadLayout,
     accesses: Vec<Access>,
     job: Arc<Job>,
-    post: Arc<Post>,
+    mailboxes: Arc<Mailboxes>,
     meters: Arc<[Meter]>,
 }
 
-impl Hand {
+impl IoThread {
     fn work(self, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
-        let (phase, workers) = (&self.job.schedule.phase, self.thread_layout.workers_of(self.index));
-        let (rank, depth) = ((workers.start / phase.workers) as usize, self.thread_layout.depth as usize);
+        let phase = &self.job.schedule.phase;
+        let workers = self.thread_layout.workers_of(self.index);
+        let rank = (workers.start / phase.workers) as usize;
+        let depth = self.thread_layout.depth as usize;
         let accesses = self.accesses.iter().map(|access| access.for_rank(rank, depth)).collect::<Result<Vec<_>, _>>();
-        let seats = workers.clone().count() * self.accesses.len();
-        let backend = match accesses.and_then(|accesses| self.thread_layout.method.start(accesses, seats, depth)) {
+        let worker_count = workers.clone().count() * self.accesses.len();
+        let backend = match accesses.and_then(|accesses| self.thread_layout.method.start(accesses, worker_count, depth))
+        {
             Ok(backend) => backend,
             Err(error) => return drop(report.send(Event::Started(Err(self.broken(&error))))),
         };
-        self.post.event_loops[self.index as usize].set_waker(backend.waker());
+        self.mailboxes.event_loops[self.index as usize].set_waker(backend.waker());
         let mut event_loop =
             EventLoop::new(self.index as usize, workers, phase, backend, self.thread_layout.file_slots_of(self.index));
         _ = report.send(Event::Started(Ok(())));
@@ -248,7 +257,7 @@ impl Hand {
             contained(&run, || self.work_epoch(&mut event_loop, &run));
             _ = report.send(Event::Worked(event_loop.report(host::thread_time() - start)));
         }
-        _ = report.send(Event::Retired(event_loop.port.distributions));
+        _ = report.send(Event::Exited(event_loop.port.distributions));
     }
 
     fn work_epoch(&self, event_loop: &mut EventLoop, run: &Run) {

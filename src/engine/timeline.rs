@@ -1,9 +1,9 @@
-//! Bytes over a phase's own time, in constant memory however long it runs.
+//! Bytes over phase time, in constant memory however long the phase runs.
 
 use serde::{Deserialize, Serialize};
 
 const MAX_BINS: usize = 200;
-/// About a millisecond.
+/// The initial `shift`, which makes a bin about a millisecond wide.
 const FINEST: u32 = 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ impl Timeline {
         self.bins[(time >> self.shift) as usize] += bytes;
     }
 
-    /// Takes back the bytes that were recorded last.
+    /// Subtracts the most recently recorded bytes.
     pub fn retract(&mut self, mut bytes: u64) {
         for bin in self.bins.iter_mut().rev() {
             let taken = bytes.min(*bin);

@@ -17,7 +17,7 @@ impl Trace {
         Self { room: room.into(), events: Mutex::default() }
     }
 
-    /// Once it is full, this costs one read of a value that no longer changes.
+    /// Records an event if there is room. Once the trace is full, a call costs only one atomic load.
     pub fn add(&self, event: impl FnOnce() -> Event) {
         if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1)).is_ok() {
             let event = event();
@@ -25,7 +25,7 @@ impl Trace {
         }
     }
 
-    /// Also says whether it ran out of room.
+    /// Takes the events, and also returns whether the trace ran out of room.
     pub fn take(&self) -> (Vec<Event>, bool) {
         (std::mem::take(&mut locked(&self.events)), self.room.load(Relaxed) == 0)
     }

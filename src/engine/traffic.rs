@@ -8,7 +8,7 @@ use crate::base::random::mix;
 
 /// Files are counted in regions of this size.
 const REGION: u64 = 1 << 20;
-/// Beyond so many borders between ranges, about 30 MB, only every other region is kept; and so on.
+/// Beyond this many range borders (about 30 MB of memory), half of the regions are dropped, repeatedly if needed.
 const MAX_BORDERS: usize = 1 << 20;
 
 /// A read: a file's hash, an offset and a length.
@@ -19,10 +19,10 @@ pub struct Traffic(Mutex<Regions>);
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Regions {
-    /// For each region's hash: by how much the count of reads changes at offsets in it.
+    /// Maps each region's hash to its borders: the offsets at which the count of reads changes, and by how much.
     borders: HashMap<u64, BTreeMap<u32, i64>>,
     count: usize,
-    /// Only the regions whose hashes end in so many zero bits are kept.
+    /// Only the regions whose hashes end in this many zero bits are kept.
     halvings: u32,
 }
 
@@ -37,7 +37,7 @@ impl Traffic {
         }
     }
 
-    /// Takes what it has counted, as one of so many hosts that will add theirs up.
+    /// Takes this host's counts, thinned so that the parts of all `hosts` together fit the limit.
     pub fn take_part(&self, hosts: usize) -> Regions {
         let mut regions = std::mem::take(&mut *locked(&self.0));
         regions.thin_to(MAX_BORDERS / hosts);
@@ -58,7 +58,8 @@ impl Traffic {
         Self(Mutex::new(all))
     }
 
-    /// For each number of reads, the greatest first, the bytes that had so many; and whether that is from a sample.
+    /// Returns pairs of a read count and the bytes that were read that often, highest count first. Also returns whether
+    /// the pairs are estimated from a sample.
     pub fn bytes_by_reads(&self) -> (Vec<(u64, f64)>, bool) {
         let (regions, mut bytes) = (locked(&self.0), BTreeMap::new());
         for borders in regions.borders.values() {
@@ -83,7 +84,7 @@ impl Regions {
         for (offset, change) in [(start, 1), (end, -1)] {
             *borders.entry(offset).or_default() += change;
         }
-        // A region itself takes about as much as several borders.
+        // A region takes about as much memory as six borders.
         self.count += borders.len() - known + if known == 0 { 6 } else { 0 };
         self.thin_to(MAX_BORDERS);
     }

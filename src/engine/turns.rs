@@ -1,12 +1,13 @@
-//! Under `mix` and `each`, a declared worker is a seat with one worker for each member. They work one at a time.
+//! Under `mix` and `each`, a declared worker is a worker slot that holds one `Worker` for each member. The workers of a
+//! slot run one at a time.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::port::Port;
+use super::port::LoopResources;
 use super::run::Run;
-use super::worker::{Grant, Worker};
+use super::worker::{Assignment, Worker};
 use crate::lang::spec::Group;
 
 /// The turns of one epoch.
@@ -17,14 +18,14 @@ pub struct Turns {
 }
 
 #[derive(Clone, Default)]
-pub struct Seat {
+pub struct WorkerSlot {
     turn: Option<u64>,
-    /// How many of the turn's operations have been handed out, and the member that is on the last of them.
-    granted: usize,
+    /// How many of the turn's operations have been assigned, and the member that is running the last of them.
+    assigned: usize,
     busy: Option<usize>,
-    /// When the turn was due, and when the thinking after the one before ends.
+    /// When the turn was due, and when the think time after the previous turn ends.
     start: u64,
-    rests_until: u64,
+    thinks_until: u64,
     timer: u64,
 }
 
@@ -43,51 +44,55 @@ impl Turns {
     }
 }
 
-impl Seat {
-    /// Hands out the next operation, if the last is done. `first` is the lane's number for the first of `workers`.
-    pub fn conduct(&mut self, workers: &mut [Worker], first: u32, run: &Run, port: &mut Port) {
+impl WorkerSlot {
+    /// Assigns the next operation if the previous one is done. `first` is the index of `workers[0]` in the event loop.
+    pub fn dispatch(&mut self, workers: &mut [Worker], first: u32, run: &Run, port: &mut LoopResources) {
         let Some(turns @ Turns { group, .. }) = &run.turns else { return };
         if self.busy.is_some_and(|member| !workers[member].is_idle()) {
             return;
         }
         let rank = workers[0].rank;
         if let Some((member, turn)) = self.busy.take().zip(self.turn)
-            && group.script.operation(turn, self.granted).is_none()
+            && group.script.operation(turn, self.assigned).is_none()
         {
             let end = workers[member].counters.finished_at.max(self.start);
             _ = port.distributions[0].turn_latency.record(end - self.start);
             let think = group.think.map_or(0, |think| {
                 think.draw(run.think_key.named("turn").child(run.first_rank + rank as u64), turn, 0)
             });
-            (self.turn, self.rests_until) = (None, end + think);
+            (self.turn, self.thinks_until) = (None, end + think);
         }
         if self.turn.is_none() {
-            (self.turn, self.granted) = (turns.claim(rank), 0);
+            (self.turn, self.assigned) = (turns.claim(rank), 0);
             let due = group.rate.filter(|_| self.turn.is_some()).map(|rate| run.schedule_request(rate, 0));
-            self.start = due.unwrap_or(port.now.max(self.rests_until));
+            self.start = due.unwrap_or(port.now.max(self.thinks_until));
         }
-        let (due, mut grant) = (self.start.max(self.rests_until), |member: usize, grant| {
-            workers[member].grant = grant;
+        let due = self.start.max(self.thinks_until);
+        let mut assign = |member: usize, assignment| {
+            workers[member].assignment = assignment;
             port.runnable.push(first + member as u32);
-        });
-        match self.turn.and_then(|turn| group.script.operation(turn, self.granted)) {
-            None => (0..group.members.len()).for_each(|member| grant(member, Grant::Released)),
+        };
+        match self.turn.and_then(|turn| group.script.operation(turn, self.assigned)) {
+            None => (0..group.members.len()).for_each(|member| assign(member, Assignment::Released)),
             Some(_) if port.now < due => {
-                port.timers.extend((std::mem::replace(&mut self.timer, due) != due).then_some(Reverse((due, first))));
+                if self.timer != due {
+                    self.timer = due;
+                    port.timers.push(Reverse((due, first)));
+                }
             }
             Some((member, unit)) => {
-                (self.busy, self.granted) = (Some(member), self.granted + 1);
-                grant(member, Grant::Unit(unit));
+                (self.busy, self.assigned) = (Some(member), self.assigned + 1);
+                assign(member, Assignment::Unit(unit));
             }
         }
     }
 
-    /// Time is up: what is left of the turn will not be done.
+    /// Records the rest of the current turn as not done, because time is up.
     pub fn abandon(&self, workers: &mut [Worker], run: &Run) {
         let (Some(turn), Some(turns)) = (self.turn, &run.turns) else { return };
-        let is_unstarted = self.busy.is_some_and(|member| matches!(workers[member].grant, Grant::Unit(_)));
+        let is_unstarted = self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit(_)));
         for (member, unit) in
-            (self.granted - usize::from(is_unstarted)..).map_while(|nth| turns.group.script.operation(turn, nth))
+            (self.assigned - usize::from(is_unstarted)..).map_while(|nth| turns.group.script.operation(turn, nth))
         {
             workers[member].forgo(unit);
         }

@@ -6,7 +6,7 @@ use crate::base::human;
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{Io, Verb};
 
-/// No device takes less, so this much can be checked without seeing the storage.
+/// No device has a smaller alignment, so writes can be checked against this one without seeing the storage.
 pub const MIN_ALIGNMENT: u64 = 512;
 
 pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Diagnostic> {

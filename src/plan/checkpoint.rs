@@ -27,7 +27,7 @@ impl ModelPlan {
         let checkpoint = &model.checkpoint;
         let of_ranks = (0..checkpoint.writing_ranks()).map(|rank| checkpoint.lengths_of(rank).sum::<u64>());
         let (fewest, most, bytes) =
-            of_ranks.fold((u64::MAX, 0, 0), |(fewest, most, sum), own| (own.min(fewest), own.max(most), sum + own));
+            of_ranks.fold((u64::MAX, 0, 0), |(fewest, most, sum), len| (len.min(fewest), len.max(most), sum + len));
         Self {
             name: model.name.clone(),
             path: model.path.clone(),
@@ -48,7 +48,7 @@ impl ModelPlan {
 }
 
 impl PhasePlan {
-    /// An epoch is one checkpoint, and a sample one of its files.
+    /// Plans a `save` or a `load`. An epoch is one checkpoint, and a sample is one of the checkpoint's files.
     pub(super) fn of_checkpoint(phase: &Phase, model: &Model) -> Self {
         let (checkpoint, files) = (&model.checkpoint, model.checkpoint.files().into());
         let (mut bytes, mut requests, mut smallest, mut largest) = (0, 0, u64::MAX, 0);

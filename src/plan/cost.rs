@@ -8,7 +8,7 @@ use crate::format::{Estimate, Part, Rows};
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{Content, MAX_REQUEST, Open, Sample, Slab, Verb};
 
-/// Up to this many pieces are all visited; of more, a sample is.
+/// Up to this many pieces, every piece is costed. Beyond that, a random sample is costed.
 const SHORT_WALK: u128 = 20_000;
 /// Existing files and unequal blocks have no other way to an exact total, so they get a longer walk.
 const LONG_WALK: u128 = 2_000_000;
@@ -16,12 +16,12 @@ const SAMPLED_RANKS: u64 = 16;
 const SAMPLED_PIECES: u64 = 4096;
 const SKETCHED_PIECES: u64 = 8;
 
-/// Summed over ranks.
+/// The cost of an epoch, summed over ranks.
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
     pub payload: u128,
     pub payload_is_exact: bool,
-    /// `payload` is unused here, and `index_bytes` is that of one open.
+    /// In this estimate, `payload` is unused and `index_bytes` is for a single open.
     pub moved: Estimate,
     pub sizes: SizeTally,
     pub requests_are_exact: bool,
@@ -29,7 +29,7 @@ pub struct Cost {
     pub opens_are_exact: bool,
 }
 
-/// A sketch has the same payload, but only a rough count of requests and opens.
+/// Costs an epoch. A sketch has the same payload, but only a rough count of requests and opens.
 pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let schedule = &epoch.schedule;
     let (phase, files) = (&schedule.phase, &schedule.files);
@@ -49,7 +49,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let is_whole_dataset = schedule.covers_dataset() && epoch.samples_read == epoch.samples_listed;
     let is_alike = epoch.share(0).list.same_bytes;
     let has_formula = files.content().is_some() && (!has_blocks || is_alike || (is_whole_dataset && files.are_alike()));
-    // A piece of many ranges, such as a column of an array, takes as much longer to cost.
+    // The time to cost a piece grows with its number of ranges, and a column of an array has many.
     let effort = (files.estimate(first_file(epoch), Part::Whole, MAX_REQUEST).requests as u128).clamp(1, 512);
     let longest_walk =
         if has_formula { SHORT_WALK } else { LONG_WALK } / if has_blocks { 1 } else { effort.div_ceil(8) };
@@ -95,13 +95,15 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let files_touched =
         if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
     let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
-    let opens = match opens_every_piece
+    let opens = if opens_every_piece
         || (files.format.is_folder_of_chunks()
             && files.content().is_none_or(|content| content.samples_per_shard.is_none()))
     {
-        true => epoch.pieces as f64,
-        false if is_walked => tally.opens,
-        false => (tally.opens * scale).max(fewest_opens).min(epoch.pieces as f64),
+        epoch.pieces as f64
+    } else if is_walked {
+        tally.opens
+    } else {
+        (tally.opens * scale).max(fewest_opens).min(epoch.pieces as f64)
     };
     // A rank syncs the files that it wrote parts of at the end, and opens them again for that.
     let reopens = if phase.fsync && !schedule.takes_whole_files() && files.count > 1 {
@@ -110,7 +112,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     } else {
         0.0
     };
-    // Writing also makes what reading leaves alone, and in another order.
+    // A write also creates objects that a read skips, and visits them in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
     let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
     Cost {
@@ -128,7 +130,7 @@ fn first_file(epoch: &Epoch) -> u64 {
     epoch.schedule.files.entries().iter().position(|entry| entry.samples > 0).unwrap_or(0) as u64
 }
 
-/// What a phase takes of each sample, if all are alike.
+/// The bytes that a phase takes from each sample, if all samples have the same size.
 fn sliced_bytes(content: &Content, slab: &Slab) -> Option<u64> {
     match &content.sample {
         Sample::Array { shape, element } => {
@@ -138,7 +140,8 @@ fn sliced_bytes(content: &Content, slab: &Slab) -> Option<u64> {
     }
 }
 
-/// For files of one size: blocks of a file include its framing, but blocks of its parts do not.
+/// The bytes of all blocks, for files of one size. Blocks of a whole file include its framing, but blocks of parts do
+/// not.
 fn bytes_of_all_blocks(epoch: &Epoch) -> u128 {
     let (phase, files) = (&epoch.schedule.phase, &epoch.schedule.files);
     let (samples, has) = (files.samples_in(0), |split| phase.has_stage(|stage| *stage == Stage::Split(split)));
@@ -202,14 +205,15 @@ impl Tally<'_> {
         list.sorted_pieces(unit).chunk_by(|a, b| a.file == b.file).for_each(|run| self.add(run, previous.take()));
     }
 
-    /// Workers take units as they come free; taking them in turn is the usual outcome.
+    /// The piece whose file a worker still has open when it starts `unit`. This assumes that workers take units
+    /// round-robin, which is the usual outcome.
     fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
         let unit = unit.checked_sub(phase.workers).filter(|_| phase.open == Open::PerFile)?;
         Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
     }
 
-    /// Pieces of one file, and the one that the same worker took before them.
+    /// Adds a `run` of pieces of one file. `previous` is the piece that the same worker took before them.
     fn add(&mut self, run: &[Piece], previous: Option<Piece>) {
         let (phase, files, file) = (&self.epoch.schedule.phase, &self.epoch.schedule.files, run[0].file);
         let one = match phase.source {

@@ -5,12 +5,13 @@ use super::summary::PhasePlan;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::spec::{Group, TurnSchedule};
 
-/// An epoch of each of a group's members, cut where the first of them runs out; or that of one phase alone.
+/// Returns an epoch of each member of a group, cut where the first member runs out of units. For a phase outside a
+/// group, returns its one epoch.
 pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>, Diagnostic> {
     let whole = schedules.iter().map(|schedule| schedule.epoch(index)).collect::<Result<Vec<_>, _>>()?;
     let Some((group, _)) = &schedules[0].phase.group else { return Ok(whole) };
     let lengths = || whole.iter().map(|epoch| epoch.lengths[epoch.lengths.len() - 1]);
-    // Lists that are alike leave nothing over, also where ranks differ.
+    // If all members' lists have the same lengths, no unit is left over, even if the ranks' lengths differ.
     let is_alike =
         |epoch: &Epoch| epoch.lengths == whole[0].lengths && epoch.schedule.shard() == whole[0].schedule.shard();
     if matches!(group.script, TurnSchedule::Each(_)) && whole.iter().all(is_alike) {
@@ -44,24 +45,24 @@ impl PhasePlan {
             } else {
                 units.sum()
             }),
-            samples_per_epoch: sum(|own| own.samples_per_epoch),
-            bytes_per_epoch: sum(|own| own.bytes_per_epoch),
-            bytes_are_exact: members.iter().all(|own| own.bytes_are_exact),
-            framing_bytes_per_epoch: sum(|own| own.framing_bytes_per_epoch),
-            over_read_bytes_per_epoch: sum(|own| own.over_read_bytes_per_epoch),
-            requests_per_epoch: sum(|own| own.requests_per_epoch),
-            requests_are_exact: members.iter().all(|own| own.requests_are_exact),
-            opens_per_epoch: sum(|own| own.opens_per_epoch),
-            index_bytes_per_epoch: sum(|own| own.index_bytes_per_epoch),
-            smallest_request_bytes: members.iter().map(|own| own.smallest_request_bytes).min().unwrap_or(0),
-            largest_request_bytes: members.iter().map(|own| own.largest_request_bytes).max().unwrap_or(0),
-            requests_in_flight: members.iter().map(|own| own.requests_in_flight).max().unwrap_or(0),
-            memory_bytes: members.iter().map(|own| own.memory_bytes).max().unwrap_or(0),
+            samples_per_epoch: sum(|member| member.samples_per_epoch),
+            bytes_per_epoch: sum(|member| member.bytes_per_epoch),
+            bytes_are_exact: members.iter().all(|member| member.bytes_are_exact),
+            framing_bytes_per_epoch: sum(|member| member.framing_bytes_per_epoch),
+            over_read_bytes_per_epoch: sum(|member| member.over_read_bytes_per_epoch),
+            requests_per_epoch: sum(|member| member.requests_per_epoch),
+            requests_are_exact: members.iter().all(|member| member.requests_are_exact),
+            opens_per_epoch: sum(|member| member.opens_per_epoch),
+            index_bytes_per_epoch: sum(|member| member.index_bytes_per_epoch),
+            smallest_request_bytes: members.iter().map(|member| member.smallest_request_bytes).min().unwrap_or(0),
+            largest_request_bytes: members.iter().map(|member| member.largest_request_bytes).max().unwrap_or(0),
+            requests_in_flight: members.iter().map(|member| member.requests_in_flight).max().unwrap_or(0),
+            memory_bytes: members.iter().map(|member| member.memory_bytes).max().unwrap_or(0),
             ..Self::default()
         }
     }
 
-    /// Makes a member's figures those of all the times that it takes each unit.
+    /// Makes this the plan of a group's member, which takes each unit `times` times.
     pub(super) fn join(mut self, group: &Group, times: u64) -> Self {
         let buckets =
             self.request_sizes.iter_mut().flat_map(|sizes| &mut sizes.histogram).map(|bucket| &mut bucket.requests);

@@ -1,7 +1,7 @@
 //! A list of units as a function from a position to pieces of files.
 //!
-//! Where units are alike, everything here takes constant time and memory. Where they are not,
-//! totals take a pass and a split takes a table.
+//! If all units have the same size, everything here takes constant time and memory. Otherwise a total takes a pass over
+//! the units, and a split takes a table.
 
 use std::sync::Arc;
 
@@ -9,15 +9,15 @@ use super::order::{Order, Seeds};
 use crate::format::{Files, Part, Rows};
 use crate::lang::expr::{Split, Stage, Value};
 
-/// A table keeps at most this many offsets, and finds the rest by counting on from one.
+/// A table keeps at most this many offsets. The others are found by counting from the nearest earlier offset.
 const MAX_MARKS: u64 = 1 << 22;
 
-/// One file's share of a unit. Only `group` makes units of more than one.
+/// The part of a unit that lies in one file. Only `group` makes units of more than one piece.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Piece {
     pub file: u64,
     pub part: Part,
-    /// Its place among the samples, chunks or blocks of its file.
+    /// The piece's index among the samples, chunks or blocks of its file.
     pub index: u64,
 }
 
@@ -26,7 +26,7 @@ pub enum TooLong {
     ToCount,
     /// The units are unequal, and a pass over this many would take too long.
     ToWalk(u64),
-    /// The units are unequal, and each rank would keep a list of its own.
+    /// The units are unequal, and each rank would need a separate list.
     ForEachRank,
 }
 
@@ -41,20 +41,20 @@ pub struct List {
     pub len: u64,
     files: Arc<Files>,
     form: Form,
-    /// By [`Measure`]: how much each unit holds, where all hold the same.
+    /// The amount in each unit, indexed by [`Measure`], if all units hold the same amount.
     each: [Option<u64>; 2],
     /// Whether all pieces hold equally many samples, and equally many bytes.
     same_samples: bool,
     pub same_bytes: bool,
-    /// Where all files have the same.
+    /// The samples in a chunk, if that is the same in all files.
     samples_per_chunk: Option<u64>,
-    /// The length of every file, where that is cheap to know and they are raw and alike.
+    /// The length of every file, if the files are unframed and of equal size, which makes it cheap to know.
     file_len: Option<u64>,
     /// The size that the pieces were last cut to by `blocks`.
     block: Option<u64>,
     /// Whether the length may differ between ranks whose shares are equally long.
     counted_by_table: bool,
-    /// The longest pass that may be made over it.
+    /// The most units that a pass over this list may visit.
     pub longest_pass: u64,
 }
 
@@ -72,7 +72,7 @@ enum Form {
 #[derive(Debug)]
 enum Counts {
     Each(u64),
-    /// The parts before every `stride`-th unit.
+    /// `marks` holds the number of parts before every `stride`-th unit.
     Table {
         stride: u64,
         marks: Vec<u64>,
@@ -80,7 +80,7 @@ enum Counts {
 }
 
 impl List {
-    /// Files without samples are left out.
+    /// Lists the files, leaving out files without samples.
     pub fn of_files(files: &Arc<Files>, longest_pass: u64) -> Arc<Self> {
         let ((fewest, most), entries) = (files.samples_per_file(), files.entries());
         let (mut len, mut form) = (files.count, Form::Files);
@@ -123,7 +123,7 @@ impl List {
 
     pub fn then(self: &Arc<Self>, stage: &Stage, seeds: Seeds) -> Result<Arc<Self>, TooLong> {
         let list = match (stage, Order::new(stage, self.len, seeds)) {
-            // Every rank makes its own passes from here on.
+            // From here on each rank makes separate passes, so the ranks divide the limit.
             (Stage::Shard(_), Some((order, len))) => Self {
                 counted_by_table: false,
                 longest_pass: (self.longest_pass / seeds.ranks).max(1),
@@ -299,7 +299,7 @@ impl List {
         (0..self.amount_in(Measure::Pieces, unit)).map(move |nth| self.piece(unit, nth))
     }
 
-    /// By file and by place in it, as `coalesce` reads them.
+    /// A unit's pieces, sorted by file and by position in the file, as `coalesce` reads them.
     pub fn sorted_pieces(&self, unit: u64) -> Vec<Piece> {
         let mut pieces: Vec<Piece> = self.pieces(unit).collect();
         pieces.sort_by_key(|piece| match piece.part {
@@ -354,7 +354,7 @@ impl List {
         }
     }
 
-    /// Whether its totals follow from the length of its rank's share alone.
+    /// Whether the list's totals follow from the length of its rank's share alone.
     pub fn is_regular(&self) -> bool {
         match &self.form {
             _ if self.counted_by_table => false,

@@ -33,7 +33,7 @@ pub use written::Written;
 use crate::format::Files;
 use crate::lang::spec::Workload;
 
-/// The files of each dataset of each part, as far as they are known without a look at storage.
+/// The files of each dataset of the workload and its jobs, as far as they are known without reading storage.
 pub fn generated_files(workload: &Workload) -> Vec<Option<Files>> {
     let generated = workload.all_datasets().map(|(.., dataset)| dataset.generated());
     generated.map(|dataset| dataset.map(|dataset| Files::generated(&dataset.content, dataset.files))).collect()

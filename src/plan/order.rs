@@ -5,7 +5,7 @@ use crate::lang::expr::{Shard, Shuffle, Stage};
 
 #[derive(Debug)]
 pub enum Order {
-    /// Runs of `run` units that start `step` apart. Shards, strides, `skip` and `take` are all this.
+    /// Runs of `run` units that start `step` apart. This covers `shard`, `stride`, `skip` and `take`.
     Runs {
         start: u64,
         run: u64,

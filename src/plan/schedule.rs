@@ -19,12 +19,12 @@ const MAX_UNLIKE_RANKS: usize = 1 << 19;
 /// A worker holds all ranges of a unit that it coalesces.
 const MAX_COALESCED_PIECES: u128 = 1 << 20;
 
-/// A phase with all that decides its units.
+/// A phase, together with everything that decides its units.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub phase: Arc<Phase>,
     pub files: Arc<Files>,
-    /// That of the dataset or the model.
+    /// The name of the dataset or the model.
     pub dataset_name: String,
     dataset_seed: u64,
     /// Whether a stage cuts files, and whether one cuts chunks.
@@ -32,9 +32,9 @@ pub struct Schedule {
     splits_chunks: bool,
     pub ranks: u64,
     pub seed: u64,
-    /// Stands in for the dataset's files after a write that was cut short.
+    /// The pieces that a partial write left. If set, they replace the dataset's files.
     pub written: Option<Arc<[Piece]>>,
-    /// Where a rank's list ends because that of another member does.
+    /// A limit on each rank's units, set if another member of the group runs out first.
     most_units: Option<u64>,
 }
 
@@ -48,14 +48,14 @@ pub struct Epoch {
     pub steps: Option<u64>,
     /// The fewest and the most units that a rank has before the first stage and after each.
     pub lengths: Vec<(u64, u64)>,
-    /// The figures below are summed over ranks. `samples_read` includes those beyond the last
-    /// step in units that straddle it.
+    /// The counts below are summed over ranks. `samples_read` includes the samples beyond the last step, if a unit
+    /// extends beyond that step.
     pub samples_listed: u128,
     pub samples_read: u128,
     pub units: u128,
     pub pieces: u128,
     fewest_samples: u64,
-    /// The steps, counted in this epoch, after which all ranks meet for a nested phase.
+    /// The steps, counted in this epoch, after which all ranks stop at a barrier for a nested phase.
     pub barriers: Vec<Cadence>,
     /// The nanoseconds of the phase's `warmup` that are left when this epoch starts.
     pub warmup_left: u64,
@@ -76,7 +76,7 @@ struct Class {
 }
 
 impl Schedule {
-    /// On the `files` of its dataset, if those are known, or on checkpoint 0 of its model.
+    /// Schedules a phase on its dataset's `files` if they are known, or on checkpoint 0 of its model.
     pub fn first(workload: &Workload, phase: &Phase, files: &[Option<Files>]) -> Option<Self> {
         Some(match phase.target {
             Target::Dataset(index) => Self::new(workload, phase, files[index].as_ref()?),
@@ -125,13 +125,14 @@ impl Schedule {
         Self { most_units, ..self.clone() }
     }
 
-    /// The list that its first `draw` takes from, if it has one.
+    /// The schedule of the list that the phase's first `draw` picks from, if there is a `draw`.
     pub fn before_draws(&self) -> Option<Self> {
         let position = self.phase.stages.iter().position(|(stage, _)| matches!(stage, Stage::Draw { .. }))?;
         Some(self.up_to_stage(position).with_most_units(None))
     }
 
-    /// Whether a write makes each file's folder as it comes to it. It does if it may never reach most of many folders.
+    /// Whether a write creates each file's folder only when it reaches the file. It does so if there are many folders
+    /// and the phase may never reach most of them.
     pub fn makes_folders_on_demand(&self) -> bool {
         const MAX_UNUSED_FOLDERS: u64 = 4096;
         let Some(content) = self.files.content().filter(|_| self.phase.verb == Verb::Write) else { return false };
@@ -141,7 +142,7 @@ impl Schedule {
         folders > MAX_UNUSED_FOLDERS && may_end_early && self.phase.remote.is_none()
     }
 
-    /// With only so many stages, and no steps to cut them short.
+    /// This schedule with only its first `count` stages, and with no steps to cut the list short.
     pub(super) fn up_to_stage(&self, count: usize) -> Self {
         let phase = Phase { stages: self.phase.stages[..count].to_vec(), steps: None, ..(*self.phase).clone() };
         Self { phase: Arc::new(phase), ..self.clone() }
@@ -188,7 +189,7 @@ impl Schedule {
     }
 
     fn count(&self, index: u64) -> Result<Epoch, TooLong> {
-        // Where samples differ within a file, learning its length is itself a pass over them.
+        // If sample sizes vary within a file, finding the file's length takes a pass over its samples.
         let has_blocks = self.phase.has_stage(|stage| matches!(stage, Stage::Split(Split::Blocks(_))));
         let summed = self.files.content().filter(|content| has_blocks && content.varies_within_files());
         let longest_pass = MAX_PASS / summed.map_or(1, |content| content.samples_per_file);
@@ -259,7 +260,7 @@ impl Schedule {
         Ok(epoch)
     }
 
-    /// Applies a run of the stages, and widens `lengths` to include the results'.
+    /// Applies the stages at `positions`, and widens `lengths` to include the length after each stage.
     fn apply(
         &self,
         mut list: Arc<List>,
@@ -385,7 +386,7 @@ impl Epoch {
         Some(self.steps? * self.schedule.phase.steps.as_ref()?.batch)
     }
 
-    /// The samples that the accelerators consume, or in a free phase all that are taken.
+    /// The samples that the accelerators consume. In a phase without steps, all samples that are moved.
     pub fn samples(&self) -> u128 {
         self.samples_per_rank()
             .map_or(self.samples_read, |samples| u128::from(samples) * u128::from(self.schedule.ranks))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-/// Sizes that agree in so many leading bits count as one.
+/// Sizes that agree in this many leading bits share a class.
 const KEPT_BITS: u32 = 8;
 
 /// For each class of sizes: their sum, and how many there are.
@@ -35,7 +35,7 @@ impl SizeTally {
         (*sum, *count) = (*sum + size as f64 * times, *count + times);
     }
 
-    /// As if there were so many requests in all.
+    /// The distribution, scaled to a total of `requests`.
     pub fn planned(&self, requests: f64) -> Option<PlannedSizes> {
         let total = Some(self.0.values().map(|(_, count)| count).sum::<f64>()).filter(|total| *total > 0.0)?;
         let at = |quantile: f64| {

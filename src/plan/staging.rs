@@ -15,13 +15,14 @@ fn is_random((stage, _): &(Stage, crate::base::diagnostic::Span)) -> bool {
     matches!(stage, Stage::Shuffle(_) | Stage::Draw { .. })
 }
 
-/// A stream up to its `shard`. All later stages only choose among what the rank has by then.
-fn dealt(schedule: &Schedule) -> Vec<&Stage> {
+/// The stages up to and including `shard`. Later stages only choose among the units that the rank has by then.
+fn stages_through_shard(schedule: &Schedule) -> Vec<&Stage> {
     let end = schedule.shard().map_or(schedule.phase.stages.len(), |(position, _)| position + 1);
     schedule.phase.stages[..end].iter().map(|(stage, _)| stage).collect()
 }
 
-/// The first phase that stages what `reader` reads, if a `copy` makes its dataset and is sure to end.
+/// Checks that everything `reader` reads was staged, if a `copy` creates its dataset. Returns that `copy` if the
+/// staging is certain to be complete.
 pub fn prove<'a>(
     workload: &'a Workload,
     reader: &Phase,
@@ -30,7 +31,7 @@ pub fn prove<'a>(
     let Some(dataset) = reader.dataset().filter(|_| reader.verb != Verb::Write) else { return Ok(None) };
     let Some(first) = workload.first_writer(dataset).filter(|writer| writer.source.is_some()) else { return Ok(None) };
     let earlier = workload.phases.iter().take_while(|phase| phase.name != reader.name);
-    // How far these get, or what is left of their work, only the run shows.
+    // Only the run can show how far these phases get, or which files they leave.
     let is_open = |phase: &Phase| {
         phase.dataset() == Some(dataset)
             && (phase.verb == Verb::Delete
@@ -54,17 +55,18 @@ struct Proof {
 }
 
 impl Proof {
-    /// Ranks lie on hosts in contiguous runs, as evenly as they divide.
+    /// Ranks are spread over the hosts in contiguous ranges, as evenly as possible.
     fn host_of(&self, rank: u64) -> u64 {
         ((rank + 1) * self.hosts - 1) / self.ranks
     }
 
-    /// Whether the two streams' shapes prove it, at any size.
+    /// Whether the two streams' stages alone prove that `writer` stages all that `reader` reads, at any size.
     fn follows(&self, writer: &Schedule, reader: &Schedule) -> bool {
-        let own = dealt(writer);
-        let keeps_all = writer.phase.stages[own.len()..].iter().all(|(stage, _)| !stage.chooses());
-        let is_fixed = !writer.phase.stages[..own.len()].iter().any(is_random) || reader.phase.epochs == Some(1);
-        let starts_alike = reader.phase.stages.iter().map(|(stage, _)| stage).take(own.len()).eq(own.iter().copied());
+        let prefix = stages_through_shard(writer);
+        let keeps_all = writer.phase.stages[prefix.len()..].iter().all(|(stage, _)| !stage.chooses());
+        let is_fixed = !writer.phase.stages[..prefix.len()].iter().any(is_random) || reader.phase.epochs == Some(1);
+        let starts_alike =
+            reader.phase.stages.iter().map(|(stage, _)| stage).take(prefix.len()).eq(prefix.iter().copied());
         let has_all = writer.covers_dataset() && (self.hosts == 1 || writer.shard().is_none());
         has_all
             || (starts_alike
@@ -96,18 +98,20 @@ impl Proof {
                 staged.extend(epoch.share(rank).pieces().map(|(_, piece)| (self.host_of(rank), piece.file)));
             }
         }
-        let reader = reader.up_to_stage(dealt(reader).len());
+        let reader = reader.up_to_stage(stages_through_shard(reader).len());
         let repeats = reader.phase.epochs.filter(|_| reader.phase.nesting.is_none()).unwrap_or(u64::MAX);
         for index in 0..if reader.phase.stages.iter().any(is_random) { repeats } else { 1 } {
             let epoch = reader.epoch(index)?;
             let mut pieces = 0;
             for rank in 0..self.ranks {
                 let (share, host) = (epoch.share(rank), self.host_of(rank));
-                let mut own = share.pieces().take_while(|_| {
+                let mut rank_pieces = share.pieces().take_while(|_| {
                     pieces += 1;
                     pieces <= MAX_PROOF
                 });
-                let Some((_, piece)) = own.find(|(_, piece)| !staged.contains(&(host, piece.file))) else { continue };
+                let Some((_, piece)) = rank_pieces.find(|(_, piece)| !staged.contains(&(host, piece.file))) else {
+                    continue;
+                };
                 let whom =
                     if self.hosts > 1 { format!("its host {host} does not stage") } else { "is not staged".into() };
                 let message = format!(

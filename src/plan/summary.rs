@@ -35,7 +35,7 @@ pub struct Plan {
     /// The phases in source order, each before those nested in it.
     pub phases: Vec<PhasePlan>,
     pub(crate) overrides: Vec<Override>,
-    /// Each job's own plan. Their datasets, models and phases are also among those above.
+    /// The plan of each job. The jobs' datasets, models and phases are also in the lists above.
     #[serde(serialize_with = "names_and_ranks")]
     #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
     pub(crate) jobs: Vec<Plan>,
@@ -58,7 +58,7 @@ pub struct DatasetPlan {
     pub files: u64,
     /// How many samples all files hold.
     pub samples: u64,
-    /// Its payload, or the expectation of that where sizes are drawn.
+    /// The payload, or its expected value if sizes are random.
     pub bytes: u128,
     pub(crate) bytes_are_exact: bool,
     pub(crate) framing_bytes: u128,
@@ -84,12 +84,12 @@ pub struct PhasePlan {
     pub(crate) parent: Option<String>,
     /// How often the stream is run or a checkpoint moved, in all of the workload; `None` is unlimited.
     pub epochs: Option<u64>,
-    /// The steps that each rank takes; `None` for a phase that runs free.
+    /// The steps that each rank takes; `None` for a phase without steps.
     pub steps_per_epoch: Option<u64>,
-    /// Of each step; and what copying a batch of the mean size to the device takes.
+    /// The time of each step's all-reduce. `delivery_seconds` is the time to copy a batch of mean size to the device.
     pub(crate) all_reduce_seconds: Option<f64>,
     pub(crate) delivery_seconds: Option<f64>,
-    /// Of a `mix` or an `each`.
+    /// The number of turns of a `mix` or an `each`.
     pub(crate) turns_per_epoch: Option<u128>,
     /// The samples that are consumed.
     pub samples_per_epoch: u128,
@@ -113,7 +113,7 @@ pub struct PhasePlan {
     pub(crate) largest_request_bytes: u64,
     pub(crate) request_sizes: Option<PlannedSizes>,
     pub(crate) selected: Option<Selected>,
-    /// The `copy` that is proved to stage all that it reads.
+    /// The `copy` that is proved to stage everything that this phase reads.
     pub(crate) staged_by: Option<String>,
     /// The payload a second that keeps every accelerator busy; `None` without compute time.
     pub demand_bytes_per_second: Option<f64>,
@@ -163,42 +163,48 @@ pub struct Override {
 }
 
 impl Plan {
-    /// `files` has those of each dataset. Where they are not known, the dataset and its phases are left out.
+    /// `files` holds the files of each dataset. A dataset whose files are unknown is left out, and so are its phases.
     pub(crate) fn new(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
         Self::of_all(workload, files, false)
     }
 
-    /// Without the datasets that only a look at storage would tell of.
+    /// Plans without the datasets whose files can only be found by reading storage.
     pub(crate) fn of_generated(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
         Self::new(workload, &generated_files(workload))
     }
 
-    /// The same, quick enough for every keystroke, at the price of rough counts of requests and opens.
+    /// Like `of_generated`, but fast enough for every keystroke, because it counts requests and opens only roughly.
     pub(crate) fn sketch(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
         Self::of_all(workload, &generated_files(workload), true)
     }
 
     fn of_all(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
-        let (mut plan, mut errors) = (Self::of_part(workload, files, is_sketch)?, Vec::new());
+        let mut plan = Self::of_part(workload, files, is_sketch)?;
+        let mut errors = Vec::new();
         for (job, files) in workload.with_parts(files).filter(|(part, _)| part.is_job) {
-            let Ok(own) = Self::of_part(job, files, is_sketch).map_err(|own| errors.extend(own)) else { continue };
-            for dataset in &own.datasets {
+            let Ok(job_plan) = Self::of_part(job, files, is_sketch).map_err(|found| errors.extend(found)) else {
+                continue;
+            };
+            for dataset in &job_plan.datasets {
                 let is_new =
                     plan.datasets.iter().all(|known| (&known.root, &known.path) != (&dataset.root, &dataset.path));
-                plan.datasets.extend(is_new.then(|| dataset.clone()));
+                if is_new {
+                    plan.datasets.push(dataset.clone());
+                }
             }
-            plan.models.extend(own.models.iter().cloned());
-            plan.phases.extend(own.phases.iter().cloned());
-            plan.jobs.push(own);
+            plan.models.extend(job_plan.models.iter().cloned());
+            plan.phases.extend(job_plan.phases.iter().cloned());
+            plan.jobs.push(job_plan);
         }
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
     }
 
     fn of_part(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
-        let (mut phases, mut errors) = (Vec::<PhasePlan>::new(), Vec::new());
+        let mut phases = Vec::<PhasePlan>::new();
+        let mut errors = Vec::new();
         let timetable = Timetable::new(workload, files, is_sketch);
         for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_outer_phase()) {
-            let schedules = workload.members_with(phase).iter().map(|own| Schedule::first(workload, own, files));
+            let schedules = workload.members_with(phase).iter().map(|member| Schedule::first(workload, member, files));
             let Some(schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
             errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, MIN_ALIGNMENT).err()));
             let planned = match phase.target {
@@ -217,7 +223,7 @@ impl Plan {
         if !errors.is_empty() {
             return Err(errors);
         }
-        // Only a later epoch can still be at fault.
+        // The first epochs are valid by now, so this error can only come from a later epoch.
         timetable.map_err(|error| vec![error])?;
         let dataset = |(index, dataset): (usize, _)| {
             Some(DatasetPlan::new(dataset, files[index].as_ref()?, workload.first_writer(index).is_none()))
@@ -235,7 +241,7 @@ impl Plan {
         })
     }
 
-    /// Its jobs' plans, or else itself.
+    /// The plans of the jobs, or this plan if there are no jobs.
     pub(crate) fn parts(&self) -> &[Self] {
         if self.jobs.is_empty() { std::slice::from_ref(self) } else { &self.jobs }
     }
@@ -288,7 +294,7 @@ impl PhasePlan {
         Self { name: phase.name.clone(), verb: phase.verb_word(), epochs: phase.epochs, ..Self::default() }
     }
 
-    /// That of one phase; or that of a group, and then those of its members.
+    /// Returns the plan of one phase, or the plan of a group followed by the plans of its members.
     fn together(
         workload: &Workload,
         schedules: &[Schedule],
@@ -306,8 +312,8 @@ impl PhasePlan {
                 return Err(error.help("remove `compression`, or read in a later phase"));
             }
             let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
-            let own = Self { staged_by, ..Self::new(epoch, is_sketch) };
-            plans.push(phase.group.iter().fold(own, |own, (group, _)| own.join(group, phase.repeats())));
+            let plan = Self { staged_by, ..Self::new(epoch, is_sketch) };
+            plans.push(phase.group.iter().fold(plan, |plan, (group, _)| plan.join(group, phase.repeats())));
         }
         let outer = schedules[0].phase.group.as_ref().map(|(group, _)| Self::of_group(group, &epochs, &plans));
         Ok(outer.into_iter().chain(plans).collect())
@@ -403,7 +409,7 @@ fn in_flight(epoch: &Epoch, cost: &Cost) -> u64 {
     (busy_workers(epoch) * reachable_depth(epoch, cost)).min(in_window)
 }
 
-/// What all workers sleep in an epoch.
+/// The total time that all workers sleep in an epoch.
 fn sleep_seconds(epoch: &Epoch) -> f64 {
     let phase = &epoch.schedule.phase;
     let sleeps = [(phase.preprocess, epoch.samples_read), (phase.think, epoch.units)];
@@ -416,7 +422,7 @@ fn memory(epoch: &Epoch, phase: &Phase, cost: &Cost) -> u128 {
     let workers = epoch.units.min((epoch.schedule.ranks * phase.workers).into());
     let in_flight = (workers * u128::from(phase.depth)).min(cost.moved.requests.ceil() as u128);
     let copies = match (epoch.schedule.files.format.is_table() || epoch.schedule.files.needs_binding(), phase.decode) {
-        // A chunk is held once as it is stored, and once as arrays.
+        // A chunk is held twice: as stored, and as decoded arrays.
         (true, Decode::None) if phase.read_dataset().is_some() => 0,
         (true, _) => 2,
         (false, decode) => u128::from(decode == Decode::Full),

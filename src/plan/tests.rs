@@ -1,4 +1,4 @@
-//! Streams against a model that keeps every list in memory and follows the manual word for word.
+//! Compares streams with a model that keeps every list in memory and follows the manual word for word.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -195,8 +195,8 @@ proptest! {
         let whole = order(1, files, "shuffle", epoch, 0);
         prop_assert_eq!(sorted(whole.clone()), Vec::from_iter(0..files));
         for rank in 0..ranks {
-            let own: Vec<u64> = whole.iter().copied().skip(rank).step_by(ranks).collect();
-            prop_assert_eq!(order(ranks, files, "shuffle | shard", epoch, rank), own);
+            let expected: Vec<u64> = whole.iter().copied().skip(rank).step_by(ranks).collect();
+            prop_assert_eq!(order(ranks, files, "shuffle | shard", epoch, rank), expected);
         }
     }
 
@@ -230,7 +230,7 @@ fn shift_gives_a_rank_the_list_of_a_later_one() {
     assert_eq!([0, 1, 2].map(shifted), [[1, 4], [2, 5], [0, 3]]);
 }
 
-/// How often each of 100 files is drawn in 100,000 draws.
+/// The share of 100,000 draws that each of 100 files gets.
 fn draws(by: &str, epoch: u64) -> Vec<f64> {
     let mut shares = vec![0.0; 100];
     order(1, 100, &format!("draw(100_000{by})"), epoch, 0).into_iter().for_each(|file| shares[file as usize] += 1e-5);

@@ -1,4 +1,4 @@
-//! When nested phases run. The plan, `plan --ops`, real runs and simulations all go by this module.
+//! When nested phases run. The plan, `plan --ops`, real runs and simulations all use this module.
 
 use super::schedule::Schedule;
 use crate::base::diagnostic::Diagnostic;
@@ -32,11 +32,11 @@ pub fn barriers(nesting: &Nesting, steps_before: u64) -> Option<Cadence> {
 /// The order in which the phases of a complete run start, worked out without running.
 pub struct Timetable<'a> {
     workload: &'a Workload,
-    /// For each phase that has others in it, the steps by the end of each of its first epochs.
+    /// For each phase that has nested phases, the total steps at the end of each of its first epochs.
     steps: Vec<Vec<u64>>,
 }
 
-/// Sorts the starts of phases: the outermost phase, its steps by then, and the phase that starts.
+/// A sort key for the start of a phase: the outermost phase, its steps so far, and the phase that starts.
 type Moment = (usize, u64, usize);
 
 impl<'a> Timetable<'a> {
@@ -101,7 +101,7 @@ impl<'a> Timetable<'a> {
     }
 }
 
-/// The steps by the end of each epoch. Epochs differ where a shuffle deals out units of unequal size.
+/// The total steps at the end of each epoch. Epochs differ if a shuffle distributes units of unequal size.
 fn count_steps(schedule: &Schedule, max_epochs: u64) -> Result<Vec<u64>, Diagnostic> {
     let (mut totals, mut total, mut units) = (Vec::new(), 0u64, 0);
     for index in 0..schedule.phase.epochs.unwrap_or(u64::MAX).min(max_epochs) {

@@ -6,10 +6,10 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::spec::{Phase, Verb, Workload};
 
-/// An editor asks at each keystroke. Past this many pieces, only the run finds the fault.
+/// The limit that keeps this check fast enough for every keystroke. Beyond it, only the run finds the fault.
 const MAX_PIECES: u128 = 200_000;
 
-/// These are warnings, because `--phase` can run such a phase by itself, on a dataset that is generated in full.
+/// The findings are only warnings, because `--phase` can run such a phase alone, on a fully generated dataset.
 pub fn unwritten_reads(workload: &Workload) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for (index, dataset) in workload.datasets.iter().enumerate() {

@@ -9,7 +9,7 @@ use crate::format::{Files, Part};
 #[derive(Debug)]
 pub struct Written {
     files: Files,
-    /// Disjoint ranges that do not touch: file and start, to end.
+    /// Ranges that neither overlap nor touch, as a map from (file, start) to end.
     ranges: BTreeMap<(u64, u64), u64>,
 }
 
@@ -28,7 +28,7 @@ impl Written {
         self.ranges.is_empty()
     }
 
-    /// The files of which something was written.
+    /// The files that were written at least in part.
     pub fn files(&self) -> Vec<u64> {
         let mut files: Vec<u64> = self.ranges.keys().map(|(file, _)| *file).collect();
         files.dedup();
@@ -43,7 +43,7 @@ impl Written {
         self.ranges.extract_if((file, 0)..(file + 1, 0), |_, _| true).for_each(drop);
     }
 
-    /// Other files than plain ones are written whole or not at all, so one byte can stand for them.
+    /// A file that is not plain is written whole or not at all, so a range of one byte stands for it.
     fn range(&self, file: u64, part: Part) -> (u64, u64) {
         self.files.byte_range(file, part).map_or((0, 1), |range| (range.start, range.end))
     }
@@ -77,15 +77,18 @@ impl Written {
             && (0..self.files.count).all(|file| self.contains(Piece { file, part: Part::Whole, index: 0 }))
     }
 
-    /// What later phases see in place of the dataset's files. Of a format with framing, only whole files.
+    /// What later phases see in place of the dataset's files. In a format with framing, only whole files count.
     pub fn pieces(&self) -> Arc<[Piece]> {
-        let piece = |(&(file, start), &end): (&(u64, u64), &u64)| match (start, end) == self.range(file, Part::Whole) {
-            true => Some(Piece { file, part: Part::Whole, index: 0 }),
-            false => self.files.format.is_unframed().then_some(Piece {
-                file,
-                part: Part::Bytes { offset: start, len: end - start },
-                index: 0,
-            }),
+        let piece = |(&(file, start), &end): (&(u64, u64), &u64)| {
+            if (start, end) == self.range(file, Part::Whole) {
+                Some(Piece { file, part: Part::Whole, index: 0 })
+            } else {
+                self.files.format.is_unframed().then_some(Piece {
+                    file,
+                    part: Part::Bytes { offset: start, len: end - start },
+                    index: 0,
+                })
+            }
         };
         self.ranges.iter().filter_map(piece).collect()
     }

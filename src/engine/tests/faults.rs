@@ -4,7 +4,7 @@ use super::{MS, run, small_files};
 use crate::base::diagnostic::Code;
 use crate::storage::scripted::Model;
 
-/// Every request succeeds but those for the fourth file.
+/// Every request succeeds, except the requests for the fourth file.
 fn fourth_file(outcome: impl Fn() -> io::Result<u64> + 'static) -> Model {
     Box::new(move |seen| (MS, if seen.name == "3.bin" { outcome() } else { Ok(seen.len) }))
 }

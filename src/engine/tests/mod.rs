@@ -63,10 +63,10 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
     run_epoch(&schedule.epoch(0).unwrap(), model, file_slots, &mut |_| unreachable!("no phase is nested"))
 }
 
-/// Given the steps so far, how long a meeting lasts and how much of that is a wait for a phase in the background.
+/// Maps the steps so far to the length of a phase barrier, and the part of it spent waiting for a background phase.
 type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
 
-/// What goes wrong besides transfers.
+/// Faults other than failed transfers.
 #[derive(Clone, Copy, Debug, Default)]
 struct Mishaps {
     sound_calls: Option<u64>,
@@ -78,7 +78,7 @@ fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outc
 }
 
 fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, mut mishaps: Mishaps) -> Outcome {
-    let (schedule, mut part_sizing) = (&epoch.schedule, None);
+    let (schedule, mut resumption) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
     let job = Arc::new(Job {
         schedule: schedule.clone(),
@@ -101,19 +101,19 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
         if mishaps.host_lost_at.take_if(|time| *time <= clock.now()).is_some() {
             single_thread.fail(Diagnostic::new(Code::HostLost, "a host is lost"));
         }
-        if let Some((_, stall)) = part_sizing.take_if(|(time, _)| *time <= clock.now()) {
+        if let Some((_, stall)) = resumption.take_if(|(time, _)| *time <= clock.now()) {
             single_thread.resume(stall);
         }
         match single_thread.advance() {
             Next::At(time) => {
-                let next = time.min(log.borrow().next_completion()).min(part_sizing.map_or(u64::MAX, |(time, _)| time));
+                let next = time.min(log.borrow().next_completion()).min(resumption.map_or(u64::MAX, |(time, _)| time));
                 let next = next.min(mishaps.host_lost_at.unwrap_or(u64::MAX));
                 assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
                 clock.set(next.max(clock.now()));
             }
             Next::Met(steps) => {
                 let (lasts, waited) = meet(steps);
-                part_sizing = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
+                resumption = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
             }
             Next::Done => break,
         }

@@ -1,4 +1,4 @@
-//! Faults at random points of random workloads. A failure names the two seeds that bring it back.
+//! Injects faults at random points of random workloads. A failure prints the two seeds that reproduce it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -15,10 +15,11 @@ const WORKLOADS: u64 = 250;
 const SCHEDULES_EACH: u64 = 20;
 const SAMPLES: u64 = 4;
 const SAMPLE: u64 = 5000;
-/// Longer than any run.
+/// A latency longer than any run.
 const FOR_EVER: u64 = 1 << 60;
 
-/// With its number of files. The ranks' shares are equal and fill their batches, so every byte is due once.
+/// Returns a random schedule and its number of files. The ranks' shares are equal and fill their batches, so every byte
+/// is moved once.
 fn workload(seed: u64) -> (Schedule, u64) {
     let key = Key::new(seed, "workload");
     let pick = |nth: u64, choices: &[&'static str]| choices[key.below(nth, choices.len() as u64) as usize];
@@ -62,28 +63,28 @@ struct Truth {
 fn storage(key: Key, fatal: Option<u64>, may_stick: bool, truth: Rc<RefCell<Truth>>) -> Model {
     let mut nth = 0;
     Box::new(move |seen| {
-        let (own, mut truth) = (key.child(nth), truth.borrow_mut());
+        let (request_key, mut truth) = (key.child(nth), truth.borrow_mut());
         nth += 1;
-        let moved = match own.below(0, 10) {
+        let moved = match request_key.below(0, 10) {
             _ if fatal == Some(nth) => {
                 truth.has_failed = true;
                 let faults = [Ok(0), Err(libc::EIO), Err(libc::ENOSPC)];
-                return (MS, faults[own.below(1, 3) as usize].map_err(io::Error::from_raw_os_error));
+                return (MS, faults[request_key.below(1, 3) as usize].map_err(io::Error::from_raw_os_error));
             }
             0 if may_stick => {
                 truth.is_stuck = true;
                 return (FOR_EVER, Ok(0));
             }
-            1 => return (own.below(1, MS), Err(ErrorKind::Interrupted.into())),
-            2 | 3 => 1 + own.below(1, seen.len),
+            1 => return (request_key.below(1, MS), Err(ErrorKind::Interrupted.into())),
+            2 | 3 => 1 + request_key.below(1, seen.len),
             _ => seen.len,
         };
         truth.moved.entry(seen.name.clone()).or_default().push((seen.offset, moved));
-        (own.below(2, if own.below(3, 20) == 0 { 60_000 * MS } else { MS }), Ok(moved))
+        (request_key.below(2, if request_key.below(3, 20) == 0 { 60_000 * MS } else { MS }), Ok(moved))
     })
 }
 
-/// Gives how the run ended.
+/// Runs one schedule of faults, and returns the code of the failure if there was one.
 fn check(schedule: &Schedule, files: u64, seeds: (u64, u64)) -> Option<&'static str> {
     let (key, truth) = (Key::new(seeds.0, "faults").child(seeds.1), Rc::<RefCell<Truth>>::default());
     let kind = key.below(0, 5);

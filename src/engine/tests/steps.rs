@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use super::{MS, latency, run, run_with_slots, schedule, small_files};
 use crate::storage::scripted::{Model, Seen};
 
-/// Files with these names take `slow`; the others take 1 ms.
+/// The files that `is_slow` picks take `slow` nanoseconds, and the others take 1 ms.
 fn slow_files(is_slow: impl Fn(u64) -> bool + 'static, slow: u64) -> Model {
     Box::new(move |seen| (if is_slow(index(seen)) { slow } else { MS }, Ok(seen.len)))
 }
@@ -62,7 +62,8 @@ fn the_barrier_holds_all_ranks_to_the_slowest() {
     let odd_are_slow = || slow_files(|file| file % 2 == 1, 40 * MS);
     let held = run(&small_files(2, 10, phase), odd_are_slow());
     assert_eq!(held.au(), [Some(0.25), Some(0.25)]);
-    let waits = held.report.ranks.iter().map(|rank| rank.steps.unwrap()).map(|own| (own.data_wait, own.barrier_wait));
+    let waits =
+        held.report.ranks.iter().map(|rank| rank.steps.unwrap()).map(|steps| (steps.data_wait, steps.barrier_wait));
     assert_eq!(waits.collect::<Vec<_>>(), [(0, 4 * 30 * MS), (4 * 30 * MS, 0)]);
 
     let free = run(&small_files(2, 10, &format!("{phase}; barrier = false")), odd_are_slow());
@@ -125,8 +126,8 @@ proptest! {
         let phase = format!(
             "read = data | shard; batch = {batch}; compute = {compute} ms; workers = 30; prefetch = 30; order = strict"
         );
-        let own = latencies.clone();
-        let model = Box::new(move |seen: &Seen| (own[index(seen) as usize] * MS, Ok(seen.len)));
+        let model_latencies = latencies.clone();
+        let model = Box::new(move |seen: &Seen| (model_latencies[index(seen) as usize] * MS, Ok(seen.len)));
         let outcome = run(&small_files(ranks, 30, &phase), model);
 
         let steps = 30 / ranks / batch;

@@ -15,7 +15,7 @@ pub struct Done<'a> {
 }
 
 impl Worker {
-    /// It ended at the lane's latest reading of the clock.
+    /// Counts a request that ended at the event loop's latest reading of the clock.
     #[inline(always)]
     pub(super) fn count(&mut self, done: &Done, cx: &mut Context) {
         let (slice, counters, now) = (done.slice, &mut self.counters, cx.port.now);
@@ -24,7 +24,7 @@ impl Worker {
         counters.payload += slice.payload;
         counters.overhead += done.moved - slice.payload;
         cx.port.progress.0 += slice.payload;
-        let time = cx.run.own_time(now);
+        let time = cx.run.phase_time(now);
         cx.distributions().slow.record(time, now - done.submitted);
         if done.is_index {
             counters.index_bytes += done.moved;
@@ -50,7 +50,7 @@ impl Worker {
         }
     }
 
-    /// Takes back the end of the upload that was just closed, since its last `unsent` bytes never reached the store.
+    /// Subtracts the last `unsent` bytes of the upload that was just closed, because they never reached the store.
     #[cold]
     pub(super) fn retract(&mut self, unsent: u64, cx: &mut Context) {
         let counters = &mut self.counters;
@@ -74,7 +74,7 @@ impl Worker {
         let (Slice { object, offset, len, .. }, files) = (*done.slice, &cx.run.schedule.files);
         let (verb, file) = (if done.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
         let what = || EventKind::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
-        let event = || Event { rank: self.number(cx), start: done.submitted, end: cx.port.now, what: what() };
+        let event = || Event { rank: self.global_rank(cx), start: done.submitted, end: cx.port.now, what: what() };
         cx.run.job.hooks.trace.iter().for_each(|trace| trace.add(event));
     }
 }

@@ -25,7 +25,7 @@ pub struct FileState {
     pub counts_at_open: [u64; 4],
     pub layout: Option<Layout>,
     pub decoder: Option<Decoder>,
-    /// Whether it was written since it was opened or synced.
+    /// Whether the file was written since it was opened or synced.
     is_written: bool,
     /// Whether this worker writes the whole file, and so can sync it by itself.
     pub syncs_on_close: bool,
@@ -52,7 +52,7 @@ pub enum Action {
     Open,
     Sync,
     Close,
-    /// The phase's own `stat` or `delete`.
+    /// The `stat` or `delete` that is the phase's verb.
     Name,
 }
 
@@ -82,12 +82,12 @@ impl Worker {
         opened
     }
 
-    /// Reads what a real reader needs to find its way in the open object, although that is known here.
+    /// Reads the open object's index as a real reader would, although wlrun already knows the layout.
     pub(super) fn read_known_index(&mut self, cx: &mut Context) -> Step {
         if let Some((offset, len)) = self.file.unread_index.take() {
             self.file.awaits_index = true;
             self.request_index(offset, len, cx)?;
-            self.digest(cx)?;
+            self.retire(cx)?;
         }
         if self.file.awaits_index {
             self.await_requests()?;
@@ -114,7 +114,7 @@ impl Worker {
             self.open(self.piece.file, 0, cx)?;
             self.await_requests()?;
             self.feed_index(0, &[], cx)?;
-            self.digest(cx)?;
+            self.retire(cx)?;
         }
         while let Some((offset, len)) = self.lacking() {
             if self.has_abandoned {
@@ -123,7 +123,7 @@ impl Worker {
             self.open(self.piece.file, 0, cx)?;
             self.await_requests()?;
             self.request_index(offset, len, cx)?;
-            self.digest(cx)?;
+            self.retire(cx)?;
         }
         Ok(())
     }
@@ -132,7 +132,8 @@ impl Worker {
         self.parts_together().find_map(|part| self.file.layout.as_ref()?.lacks(part))
     }
 
-    /// Gives the format bytes of its index: first the end of the file, and more of that if it is not enough.
+    /// Passes index bytes to the format. The format first asks for the end of the file, and then for more if it needs
+    /// more.
     pub(super) fn feed_index(&mut self, offset: u64, bytes: &[u8], cx: &mut Context) -> Step {
         let schedule = &cx.run.schedule;
         if let Some(layout) = &self.file.layout {
@@ -154,7 +155,7 @@ impl Worker {
         }
         self.file.syncs_on_close = cx.run.schedule.takes_whole_files();
         if !self.file.syncs_on_close {
-            self.own_rank(cx).mark_unsynced(self.piece.file);
+            self.rank_state(cx).mark_unsynced(self.piece.file);
         }
     }
 
@@ -189,7 +190,7 @@ impl Worker {
         self.complete(completion, cx)
     }
 
-    /// Takes in a completion that happened at the lane's latest reading of the clock.
+    /// Handles a completion that happened at the event loop's latest reading of the clock.
     pub fn complete(&mut self, completion: Completion, cx: &mut Context) -> Step {
         self.counters.finished_at = cx.port.now;
         let Some(Control { action, started }) = self.control.take() else {
@@ -208,11 +209,11 @@ impl Worker {
         if let Some(trace) = &cx.run.job.hooks.trace {
             let file = || cx.run.schedule.files.name(self.file.index.unwrap_or(self.piece.file), self.file.object);
             let what = || EventKind::Operation { verb, file: file(), range: None };
-            trace.add(|| Event { rank: self.number(cx), start: started, end: now, what: what() });
+            trace.add(|| Event { rank: self.global_rank(cx), start: started, end: now, what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.
         if matches!(action, Action::Open | Action::Name) {
-            let time = cx.run.own_time(now);
+            let time = cx.run.phase_time(now);
             cx.distributions().slow.record(time, now - started);
         }
         match action {

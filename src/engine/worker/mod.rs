@@ -1,7 +1,7 @@
 //! A worker takes its rank's units one at a time, and turns each into requests.
 //!
-//! It never waits itself: every step either gets on or returns [`Stop`], and is tried again when
-//! something has happened. So each step must be safe to repeat.
+//! A worker never blocks. Every step either makes progress or returns [`Stop`], and a stopped step is tried again after
+//! the next event. So each step must be safe to repeat.
 
 mod count;
 mod file;
@@ -11,7 +11,7 @@ mod requests;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use super::port::Port;
+use super::port::LoopResources;
 use super::rank::{Address, Rank};
 use super::run::{Cut, Run};
 use super::stats::{Counters, Distributions};
@@ -22,22 +22,22 @@ use crate::lang::spec::{Open, Phase, Verb};
 use crate::plan::{Measure, Piece};
 use crate::storage::cache;
 use file::{Control, FileState};
-use requests::{Digest, InFlight};
+use requests::{InFlight, Processing};
 
-/// With a backend that blocks, a worker would never stop. After so many steps, or one that took so
-/// long, it lets the lane see to other workers, the deadline and failures.
+/// With a blocking backend, a worker would never stop by itself. So it yields after `STEPS_PER_TURN` steps, or after a
+/// step longer than `SLOW_STEP` nanoseconds. The event loop then sees to other workers, the deadline and failures.
 const STEPS_PER_TURN: usize = 32;
 const SLOW_STEP: u64 = 20_000;
-/// The most blocks, and the most time, that count as one step.
-const SPRINT: (usize, u64) = (256, 200_000);
+/// The most blocks, and the most nanoseconds, that the fast path may take in one step.
+const FAST_PATH_LIMITS: (usize, u64) = (256, 200_000);
 
 /// Why a worker cannot go on.
 pub enum Stop {
-    /// A completion, a timer or mail will let it.
+    /// The worker waits for a completion, a timer or a message.
     Blocked,
-    /// It is a member's, and waits for its seat to hand it a unit.
+    /// The worker belongs to a `mix` or an `each`, and waits to be assigned a unit.
     Idle,
-    /// Others should have a turn first.
+    /// The worker could continue, but lets the other workers run first.
     Yielded,
     Failed(Box<Diagnostic>),
 }
@@ -66,8 +66,8 @@ enum Stage {
 
 /// Where a worker's next unit comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Grant {
-    /// It takes its rank's next by itself.
+pub enum Assignment {
+    /// The worker claims its rank's next unit by itself.
     Free,
     Awaited,
     Unit(u64),
@@ -78,13 +78,13 @@ pub enum Grant {
 pub struct Worker {
     address: Address,
     pub rank: usize,
-    /// Its phase's place in a `mix` or an `each`.
+    /// The index of the worker's phase among the members of a `mix` or an `each`.
     member: Option<usize>,
-    pub grant: Grant,
+    pub assignment: Assignment,
     stage: Stage,
     pub counters: Counters,
     pub cut: Option<Cut>,
-    /// Whether one of its reads was given up, so that none of the rest can be decoded.
+    /// Whether one of the worker's reads was abandoned. If so, its remaining reads cannot be decoded.
     has_abandoned: bool,
 
     unit: u64,
@@ -99,7 +99,7 @@ pub struct Worker {
     offset: u64,
     progress: Progress,
     encoder: Option<Encoder>,
-    /// The names of the piece that are left, last first.
+    /// The names that are left to `stat` or `delete` for the piece, last first.
     targets: Vec<Option<u64>>,
 
     /// The position in the rank's stream of the next sample that a request will complete.
@@ -113,12 +113,12 @@ pub struct Worker {
 
     file: FileState,
     control: Option<Control>,
-    /// Requests in the order of issue, until they and all before them are digested.
+    /// Requests in the order of issue. A request stays until it and all earlier requests are retired.
     requests: VecDeque<InFlight>,
     first_ticket: u32,
-    /// How many of them hold a buffer.
+    /// How many of `requests` hold a buffer.
     buffers_held: u64,
-    digest: Digest,
+    processing: Processing,
     /// Memory for bytes that wait to be decoded.
     array: Vec<u8>,
 }
@@ -127,7 +127,7 @@ pub struct Worker {
 pub struct Context<'a> {
     pub run: &'a Run,
     pub phase: &'a Phase,
-    pub port: &'a mut Port,
+    pub port: &'a mut LoopResources,
     member: usize,
     pub is_capped: bool,
 }
@@ -138,7 +138,7 @@ impl Worker {
             address,
             rank,
             member,
-            grant: if member.is_some() { Grant::Awaited } else { Grant::Free },
+            assignment: if member.is_some() { Assignment::Awaited } else { Assignment::Free },
             sorted: Vec::new(),
             stage: Stage::Claim,
             counters: Counters::default(),
@@ -164,12 +164,12 @@ impl Worker {
             requests: VecDeque::new(),
             first_ticket: 0,
             buffers_held: 0,
-            digest: Digest::Idle,
+            processing: Processing::Idle,
             array: Vec::new(),
         }
     }
 
-    /// Forgets an epoch, but keeps the memory that it allocated.
+    /// Resets the worker for a new epoch, but keeps the memory that it allocated.
     pub fn reset(&mut self) {
         self.array.clear();
         let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
@@ -181,7 +181,7 @@ impl Worker {
     }
 
     pub fn is_idle(&self) -> bool {
-        (self.stage, self.grant) == (Stage::Claim, Grant::Awaited)
+        (self.stage, self.assignment) == (Stage::Claim, Assignment::Awaited)
     }
 
     /// Notes a unit of an abandoned turn.
@@ -193,24 +193,24 @@ impl Worker {
         self.is_held_by_window = false;
     }
 
-    /// Goes on until it has finished or must stop.
+    /// Runs the worker until it has finished or must stop.
     pub fn advance(&mut self, cx: &mut Context) -> Step {
         for _ in 0..STEPS_PER_TURN {
             if self.control.is_some() {
                 return Err(Stop::Blocked);
             }
-            self.digest(cx)?;
+            self.retire(cx)?;
             let before = cx.port.now;
             self.stage = match self.stage {
                 Stage::StartPiece | Stage::Transfer if cx.is_capped => self.abandon_unit(),
                 Stage::Claim => self.claim(cx)?,
-                Stage::StartPiece => self.sprint(cx)?,
+                Stage::StartPiece => self.fast_path(cx)?,
                 Stage::Transfer => self.transfer(cx)?,
                 Stage::Names => self.next_name(cx)?,
                 Stage::EndUnit => self.end_unit(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::Drain => self.drain(cx)?,
-                Stage::AwaitWriters if self.own_rank(cx).is_writing() => return Err(Stop::Blocked),
+                Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
                 Stage::SyncFiles { file } => self.sync_files(file, cx)?,
                 Stage::Close => return self.close(cx).map(|()| self.stage = Stage::Finished),
@@ -223,28 +223,28 @@ impl Worker {
         Err(Stop::Yielded)
     }
 
-    /// That of its rank among those of all hosts.
-    fn number(&self, cx: &Context) -> u64 {
+    /// The number of the worker's rank among the ranks of all hosts.
+    fn global_rank(&self, cx: &Context) -> u64 {
         cx.run.first_rank + self.rank as u64
     }
 
-    fn own_rank<'a>(&self, cx: &Context<'a>) -> &'a Rank {
+    fn rank_state<'a>(&self, cx: &Context<'a>) -> &'a Rank {
         &cx.run.ranks[self.rank]
     }
 
     #[inline]
     fn claim(&mut self, cx: &mut Context) -> Step<Stage> {
-        let rank = self.own_rank(cx);
-        let claimed = match self.grant {
+        let rank = self.rank_state(cx);
+        let claimed = match self.assignment {
             _ if cx.is_capped => None,
-            Grant::Free => rank.claim(),
-            Grant::Awaited => return Err(Stop::Idle),
-            Grant::Unit(unit) => {
-                self.grant = Grant::Awaited;
+            Assignment::Free => rank.claim(),
+            Assignment::Awaited => return Err(Stop::Idle),
+            Assignment::Unit(unit) => {
+                self.assignment = Assignment::Awaited;
                 rank.note_claim(unit);
                 Some((unit, 0))
             }
-            Grant::Released => None,
+            Assignment::Released => None,
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
         (self.unit, self.position) = (unit, position);
@@ -263,10 +263,10 @@ impl Worker {
         Ok(self.take_piece(cx))
     }
 
-    /// Goes from block to block for as long as each is done at once.
-    fn sprint(&mut self, cx: &mut Context) -> Step<Stage> {
-        let end = cx.port.now + SPRINT.1;
-        for _ in 0..SPRINT.0 {
+    /// The fast path, which reads block after block for as long as each read completes at once.
+    fn fast_path(&mut self, cx: &mut Context) -> Step<Stage> {
+        let end = cx.port.now + FAST_PATH_LIMITS.1;
+        for _ in 0..FAST_PATH_LIMITS.0 {
             if !self.read_block(cx)? {
                 return self.start_piece(cx);
             }
@@ -328,11 +328,11 @@ impl Worker {
     #[inline]
     fn take_piece(&mut self, cx: &Context) -> Stage {
         let sorted = self.sorted.get(self.nth as usize).copied();
-        self.piece = sorted.unwrap_or_else(|| self.own_rank(cx).share.list.piece(self.unit, self.nth));
+        self.piece = sorted.unwrap_or_else(|| self.rank_state(cx).share.list.piece(self.unit, self.nth));
         Stage::StartPiece
     }
 
-    /// The part of the current piece, and under `coalesce` those of the rest of the unit in the same file.
+    /// The current piece's part, followed under `coalesce` by the unit's remaining parts in the same file.
     fn parts_together(&self) -> impl Iterator<Item = Part> {
         let rest = self.sorted.iter().skip(self.nth as usize + 1).take_while(|piece| piece.file == self.piece.file);
         [&self.piece].into_iter().chain(rest).map(|piece| piece.part)
@@ -369,7 +369,7 @@ impl Worker {
             self.stage = Stage::Claim;
             return self.claim(cx);
         };
-        let time = think.draw(cx.run.think_key.child(self.number(cx)), self.unit, 0);
+        let time = think.draw(cx.run.think_key.child(self.global_rank(cx)), self.unit, 0);
         // Counting from when the unit was done keeps the time spent here out of the sleep.
         Ok(Stage::Think { until: self.counters.finished_at + time })
     }
@@ -382,14 +382,14 @@ impl Worker {
         if cx.port.slots_are_scarce {
             self.close(cx)?;
         }
-        cx.run.post.wake(self.own_rank(cx).finish_writing(self.address));
+        cx.run.mailboxes.wake(self.rank_state(cx).finish_writing(self.address));
         Ok(Stage::AwaitWriters)
     }
 
     /// Syncs the files that the rank's workers wrote parts of, each once.
     fn sync_files(&mut self, file: Option<u64>, cx: &mut Context) -> Step<Stage> {
         let Some(file) = file else {
-            let next = self.own_rank(cx).take_unsynced(self.file.index);
+            let next = self.rank_state(cx).take_unsynced(self.file.index);
             return Ok(next.map_or(Stage::Close, |file| Stage::SyncFiles { file: Some(file) }));
         };
         if self.file.index != Some(file) {
@@ -412,7 +412,7 @@ impl Worker {
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);
         self.is_held_by_window =
-            self.is_held_by_window || !self.own_rank(cx).admit(samples - self.admitted, self.position, may_be_held);
+            self.is_held_by_window || !self.rank_state(cx).admit(samples - self.admitted, self.position, may_be_held);
         if self.is_held_by_window {
             // Another rank may need the slot to finish the step that this one is waiting for.
             if cx.port.slots_are_scarce {
@@ -431,7 +431,7 @@ impl Worker {
         self.sleep(due, cx)
     }
 
-    /// The cap ends every sleep.
+    /// Sleeps until a time on the clock. Reaching the deadline ends every sleep.
     fn sleep(&mut self, until: u64, cx: &mut Context) -> Step {
         if cx.port.now >= until || cx.is_capped {
             self.counters.finished_at = self.counters.finished_at.max(until.min(cx.port.now));
@@ -445,7 +445,7 @@ impl Worker {
     }
 
     fn fail(&self, cx: &Context, error: Diagnostic) -> Stop {
-        Stop::Failed(Box::new(error.by_rank(self.number(cx))))
+        Stop::Failed(Box::new(error.by_rank(self.global_rank(cx))))
     }
 
     fn faults(&self, cx: &Context) -> Faults {
@@ -459,7 +459,7 @@ impl Worker {
 }
 
 impl<'a> Context<'a> {
-    pub fn of(worker: &Worker, run: &'a Run, port: &'a mut Port, is_capped: bool) -> Self {
+    pub fn of(worker: &Worker, run: &'a Run, port: &'a mut LoopResources, is_capped: bool) -> Self {
         let member = worker.member.unwrap_or(0);
         let run = run.member(member);
         Self { run, phase: &run.job.schedule.phase, port, member, is_capped }

@@ -1,24 +1,24 @@
-//! A request's way: issued, completed in any order, then digested in the order of issue.
+//! The life of a request: it is issued, completes in any order, and is then retired in the order of issue.
 
 use std::io;
 
 use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
-use crate::engine::run::{Cut, Halt, Mail};
+use crate::engine::run::{Cut, Halt, Message};
 use crate::format::{Damage, DecodeJob, Decoded, Members, Part, Slice, guarded};
 use crate::lang::spec::{Verb, Word};
 use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
 
-/// While one request is stuck, no more than this many after it wait to be digested.
-const MAX_UNDIGESTED: usize = 8192;
+/// While one request is stuck, at most this many requests wait to be retired.
+const MAX_UNRETIRED: usize = 8192;
 
 pub struct InFlight {
     slice: Slice,
-    /// The ranges that were coalesced into it, if they are to be decoded.
+    /// The ranges that were coalesced into this request, if they are to be decoded.
     members: Option<Members>,
-    /// The position of the first sample that it completes.
+    /// The position of the first sample that this request completes.
     position: u64,
     is_index: bool,
     /// What storage is asked for: the slice, padded for direct I/O.
@@ -51,8 +51,8 @@ impl InFlight {
     }
 }
 
-/// What a worker is doing with samples that have arrived. Meanwhile it issues nothing.
-pub enum Digest {
+/// What a worker is doing with samples that have arrived. The worker issues no request until it is `Idle` again.
+pub enum Processing {
     Idle,
     Decoding {
         samples: u64,
@@ -69,7 +69,7 @@ pub enum Digest {
 impl Worker {
     /// Issues the next request of the current extent.
     pub(super) fn issue(&mut self, cx: &mut Context) -> Step {
-        if self.buffers_held >= cx.phase.depth || self.requests.len() >= MAX_UNDIGESTED {
+        if self.buffers_held >= cx.phase.depth || self.requests.len() >= MAX_UNRETIRED {
             return Err(Stop::Blocked);
         }
         let slice = self.extent.slice(self.offset, cx.phase.request);
@@ -98,7 +98,8 @@ impl Worker {
             encoder.fill(slice.object, start, &mut buffer[..held]);
             self.note_write(cx);
         }
-        let (ticket, submitted) = (self.first_ticket.wrapping_add(self.requests.len() as u32), cx.tick());
+        let ticket = self.first_ticket.wrapping_add(self.requests.len() as u32);
+        let submitted = cx.tick();
         let due = self.scheduled.take_if(|_| !is_index).map_or(submitted, |due| due.min(submitted));
         let members = self.extent.members().filter(|_| !is_index && self.file.decoder.is_some()).cloned();
         self.requests.push_back(InFlight {
@@ -134,7 +135,7 @@ impl Worker {
         request.is_complete = true;
         self.buffers_held -= 1;
         self.counters.io_time += time;
-        let end = cx.run.own_time(cx.port.now);
+        let end = cx.run.phase_time(cx.port.now);
         cx.distributions().slow.record(end, time);
         self.has_abandoned = true;
         self.cut.get_or_insert(Cut { unit: self.unit, pieces: 0, offset: 0 });
@@ -194,8 +195,8 @@ impl Worker {
         Ok(())
     }
 
-    /// Reads the current piece if it is a block of the open file, which needs nothing worked out or kept. Small
-    /// cached reads spend a fifth of their time in the stages that this passes over. Gives whether it was one.
+    /// Reads the current piece if it is a plain block of the open file, and returns whether it was. This skips the
+    /// general stages, in which small cached reads would spend a fifth of their time.
     #[inline]
     pub(super) fn read_block(&mut self, cx: &mut Context) -> Step<bool> {
         let (Part::Bytes { offset, len }, phase) = (self.piece.part, cx.phase) else { return Ok(false) };
@@ -231,14 +232,14 @@ impl Worker {
     }
 
     /// Decodes and preprocesses what has arrived, and hands the samples to the rank.
-    pub(super) fn digest(&mut self, cx: &mut Context) -> Step {
+    pub(super) fn retire(&mut self, cx: &mut Context) -> Step {
         loop {
-            match self.digest {
-                Digest::Idle => {}
-                Digest::Decoding { .. } => return Err(Stop::Blocked),
-                Digest::Preprocessing { samples, position, until } => {
+            match self.processing {
+                Processing::Idle => {}
+                Processing::Decoding { .. } => return Err(Stop::Blocked),
+                Processing::Preprocessing { samples, position, until } => {
                     self.sleep(until, cx)?;
-                    self.digest = Digest::Idle;
+                    self.processing = Processing::Idle;
                     if cx.port.now >= until {
                         self.deliver(1, position, until, cx);
                         self.preprocess(samples - 1, position + 1, until, cx);
@@ -274,7 +275,7 @@ impl Worker {
                     Some(members) => {
                         let jobs = members
                             .within(request.slice.offset, request.slice.len)
-                            .filter_map(|own| accept(own).transpose());
+                            .filter_map(|slice| accept(slice).transpose());
                         jobs.collect::<Result<_, _>>().map(in_turn)
                     }
                     None => accept(request.slice),
@@ -301,12 +302,13 @@ impl Worker {
     }
 
     fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {
-        self.digest = Digest::Decoding { samples, position };
-        let (post, address) = (cx.run.post.clone(), self.address);
+        self.processing = Processing::Decoding { samples, position };
+        let mailboxes = cx.run.mailboxes.clone();
+        let address = self.address;
         rayon::spawn(move || {
             let start = host::thread_time();
             let outcome = guarded(job);
-            post.event_loops[address.event_loop as usize].post(Mail::Decoded(
+            mailboxes.event_loops[address.event_loop as usize].post(Message::Decoded(
                 address.worker,
                 outcome,
                 host::thread_time() - start,
@@ -319,21 +321,22 @@ impl Worker {
         self.counters.decode_time += time;
         let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
         self.counters.decoded.add(decoded);
-        if let Digest::Decoding { samples, position } = std::mem::replace(&mut self.digest, Digest::Idle) {
+        if let Processing::Decoding { samples, position } = std::mem::replace(&mut self.processing, Processing::Idle) {
             self.counters.finished_at = cx.port.now;
             self.preprocess(samples, position, cx.port.now, cx);
         }
         Ok(())
     }
 
-    /// Each sleep counts from the end of the last, so that waking late does not add up.
+    /// Starts the `preprocess` sleep. Each sleep counts from the end of the last, so that late wake-ups do not add up.
     fn preprocess(&mut self, samples: u64, position: u64, from: u64, cx: &mut Context) {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
             Some(time) => {
-                let key = cx.run.preprocess_key.child(self.number(cx)).child(self.unit);
-                self.digest = Digest::Preprocessing { samples, position, until: from + time.draw(key, position, 0) };
+                let key = cx.run.preprocess_key.child(self.global_rank(cx)).child(self.unit);
+                self.processing =
+                    Processing::Preprocessing { samples, position, until: from + time.draw(key, position, 0) };
             }
         }
     }
@@ -345,13 +348,13 @@ impl Worker {
         if cx.run.steps > 0 {
             self.counters.read_until = cx.run.epoch_time(time);
         }
-        if self.own_rank(cx).deliver(samples, position, time) {
-            cx.run.post.stepper.post(self.rank as u32);
+        if self.rank_state(cx).deliver(samples, position, time) {
+            cx.run.mailboxes.stepper.post(self.rank as u32);
         }
     }
 }
 
 fn in_turn(jobs: Vec<DecodeJob>) -> Option<DecodeJob> {
-    let add = |mut total: Decoded, job: DecodeJob| job().map(|own| total.add(own)).map(|()| total);
+    let add = |mut total: Decoded, job: DecodeJob| job().map(|decoded| total.add(decoded)).map(|()| total);
     (!jobs.is_empty()).then(|| Box::new(move || jobs.into_iter().try_fold(Decoded::default(), add)) as DecodeJob)
 }
