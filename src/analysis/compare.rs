@@ -31,8 +31,8 @@ pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnosti
     }
     let mut tree = results::find(path)?;
     let mut runs = Vec::new();
-    if let Some(folder) = tree.cut_series.first() {
-        return Err(results::cut_series(Code::NoResults, folder));
+    if let Some(folder) = tree.incomplete_series.first() {
+        return Err(results::incomplete_series(Code::NoResults, folder));
     }
     for found in tree.runs {
         match found.maker {

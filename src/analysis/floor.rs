@@ -11,7 +11,7 @@ pub const STEPS_PER_PREFETCH: u64 = 16;
 const MAX_PREFETCH_GAIN: f64 = 0.05;
 
 enum Outcome {
-    Met,
+    AtBarrier,
     Missed,
     /// The string is the end of a sentence that says why the run is inconclusive, and what to set.
     Inconclusive(Doubt, String),
@@ -31,7 +31,7 @@ pub fn judge(run: &mut RunResult, spec: &Workload) {
         let result = &mut run.phases[index];
         result.headline = Some(headline);
         match outcome {
-            Outcome::Met => result.au_met = Some(true),
+            Outcome::AtBarrier => result.au_met = Some(true),
             Outcome::Missed => result.au_met = Some(false),
             Outcome::Inconclusive(doubt, _) => result.inconclusive = Some(doubt),
         }
@@ -93,7 +93,7 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
         let why = format!("samples arrived at {} of the demand, and only reading ahead hid that", percent(supply));
         return Outcome::Inconclusive(Doubt::Prefetched, format!("{why}. {}", lengthen(subject)));
     }
-    Outcome::Met
+    Outcome::AtBarrier
 }
 
 fn from_memory(result: &PhaseResult) -> Option<String> {
@@ -140,7 +140,7 @@ fn headline(subject: &Subject, floor: f64, outcome: &Outcome) -> String {
             format!("{name} misses the {of_floor}: {figures}, but samples arrived at only {supply} of the demand.")
         }
         Outcome::Missed => format!("{name} misses the {of_floor}: {figures}."),
-        Outcome::Met => {
+        Outcome::AtBarrier => {
             let whose = if result.goodput < Some(floor) { "rules' " } else { "" };
             let source =
                 from_memory(result).map_or(String::new(), |share| format!(", with {share} of its reads from memory"));

@@ -48,7 +48,7 @@ impl Prober<'_, '_> {
         };
         let ran = workload.measure(&RunOptions::new(*data).cancel_on(cancel.0.clone()), &mut show);
         let mut session = Session { data, comm, cancel: &Cancel::default(), progress: *progress };
-        let cleaned = supervise::tidy_up("removing the probe's files", || clean(&workload, &mut session));
+        let cleaned = supervise::clean_up("removing the probe's files", || clean(&workload, &mut session));
         match ran? {
             run if run.errors.is_empty() => cleaned.map(|()| run),
             run => Err(Error::all(run.errors.into_iter().map(|finding| finding.diagnostic).collect())),

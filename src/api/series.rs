@@ -41,7 +41,7 @@ impl Workload {
         }
         self.add_verdict(&mut result);
         // A result that cannot be saved is still returned, so that the run is not lost.
-        let saved = supervise::tidy_up("saving its result", || folder.save(&result, html::run, with_summary, None));
+        let saved = supervise::clean_up("saving its result", || folder.save(&result, html::run, with_summary, None));
         let saved_to = saved.map_err(|error| result.errors.push(Finding::new(error)));
         Ok((result, saved_to.unwrap_or_default()))
     }

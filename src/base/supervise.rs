@@ -70,7 +70,7 @@ impl Cancel {
 static TIDYING: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
 
 /// Runs work that is worth waiting for after Ctrl-C. `what` completes the sentence "wlrun is still ...".
-pub fn tidy_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+pub fn clean_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
     let all = || TIDYING.lock().unwrap_or_else(PoisonError::into_inner);
     all().push(what);
     let outcome = work();
@@ -81,8 +81,8 @@ pub fn tidy_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// What [`tidy_up`] is running now, if anything.
-pub fn tidying() -> Option<&'static str> {
+/// What [`clean_up`] is running now, if anything.
+pub fn cleaning_up() -> Option<&'static str> {
     TIDYING.lock().unwrap_or_else(PoisonError::into_inner).last().copied()
 }
 

@@ -28,7 +28,7 @@ impl Hosts {
     }
 
     /// Prepares a command that must run as one process, and fails under a launcher with several.
-    pub fn stay_alone(&mut self) -> Result<(), Failure> {
+    pub fn require_single_process(&mut self) -> Result<(), Failure> {
         if cluster::detect().processes > 1 {
             let error = Diagnostic::new(Code::Usage, "simulations and probes run as one process");
             Err(error.help("leave out the launcher; a simulation takes its hosts from `cluster.hosts`"))?;

@@ -81,7 +81,7 @@ fn watch(signalled: &Cancel) {
     }
     let start = Instant::now();
     std::thread::sleep(MAX_STOP_TIME);
-    if let Some(what) = supervise::tidying() {
+    if let Some(what) = supervise::cleaning_up() {
         write(2, &format!("stopping: wlrun is still {what}; interrupt it again to leave at once\n"));
         signalled.0.store(false, Relaxed);
         while start.elapsed() < MAX_CLEANUP_TIME && !signalled.is_set() {

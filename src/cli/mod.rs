@@ -57,16 +57,18 @@ fn run(command: &Command) -> u8 {
         Command::Exec(args) => hosts.join(&args.running.launching),
         Command::Max(args) if !args.modelling.simulate => hosts.join(&args.running.launching),
         Command::Sweep(args) if !args.modelling.simulate => hosts.join(&args.running.launching),
-        Command::Max(_) | Command::Sweep(_) | Command::Simulate(_) | Command::Probe(_) => hosts.stay_alone(),
+        Command::Max(_) | Command::Sweep(_) | Command::Simulate(_) | Command::Probe(_) => {
+            hosts.require_single_process()
+        }
         Command::Gen(args) | Command::Clean(args) => hosts.join(&args.launching),
         _ => Ok(()),
     };
     if hosts.comm.index() > 0 {
         last_resort::prepare(None);
-        return supervise::tidy_up("waiting for the first host", || hosts.follow());
+        return supervise::clean_up("waiting for the first host", || hosts.follow());
     }
     let status = lead(command, &mut hosts, joined);
-    supervise::tidy_up("ending the other hosts", || hosts.part(status));
+    supervise::clean_up("ending the other hosts", || hosts.part(status));
     status
 }
 

@@ -6,7 +6,7 @@ use super::args::ReportArgs;
 use super::compare::{comparison, folder_of, load};
 use super::output::{self, Failure, Outcome};
 use crate::api::saving::files::write_whole;
-use crate::api::saving::folder::{MAX, REPORT, RESULT, SERIES, is_own_page};
+use crate::api::saving::folder::{MAX, REPORT, RESULT, SERIES, is_wlrun_page};
 use crate::api::saving::sweep as sweep_folder;
 use crate::api::{Compiler, compare};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -60,7 +60,7 @@ pub fn run(args: &ReportArgs) -> Outcome {
     if out == Path::new("-") {
         return Ok(output::print_document(&page).map(|()| 0)?);
     }
-    if out.symlink_metadata().is_ok() && !is_own_page(&out) {
+    if out.symlink_metadata().is_ok() && !is_wlrun_page(&out) {
         let error =
             Diagnostic::new(Code::ForeignFolder, format!("{} exists, and is no page of wlrun's", out.display()));
         Err(error.help("choose another file with `--out`"))?;

@@ -86,7 +86,7 @@ impl Comm {
         let libraries = launch.libraries.clone();
         let processes = launch.processes;
         supervise::spawn("wlrun-mpi", move || {
-            host::wake_punctually();
+            host::minimise_timer_slack();
             let mpi = mpi::load(&libraries);
             _ = started.send(
                 mpi.as_ref().map(|mpi| (mpi.place(), mpi.version().to_owned(), mpi.files())).map_err(String::clone),
@@ -210,7 +210,7 @@ impl Comm {
 
     /// Calls `reply` with the maximum of each value over all hosts, later and on another thread. After a fault, `reply`
     /// may never be called.
-    pub fn post_greatest(&self, values: [u64; 2], reply: impl FnOnce([u64; 2]) + Send + 'static) {
+    pub fn post_all_reduce_max(&self, values: [u64; 2], reply: impl FnOnce([u64; 2]) + Send + 'static) {
         let Some(world) = &self.world else { return reply(values) };
         _ = world.requests.send(Request::Call(self.reduction(values), Box::new(move |bytes| reply(numbers(&bytes)))));
     }

@@ -30,17 +30,19 @@ pub struct Leftovers {
 /// Removes the dataset that the marker describes, even if its spec differs from the workload's.
 pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let place = dataset.place(data)?;
-    let office = dlio::office(dataset, &place)?;
-    if Marker::read(&office)?.is_none() && (!lock::was_taken(&office)? || office.has(marker::LEDGER_NAME)?) {
+    let marker_folder = dlio::marker_folder(dataset, &place)?;
+    if Marker::read(&marker_folder)?.is_none()
+        && (!lock::was_taken(&marker_folder)? || marker_folder.has(marker::LEDGER_NAME)?)
+    {
         return Ok(Leftovers::default());
     }
-    let (directory, office) = (Directory::open(&place)?, Directory::open(&office)?);
-    let lock = Held::take(&office, Lock::Exclusive)?;
+    let (directory, marker_folder) = (Directory::open(&place)?, Directory::open(&marker_folder)?);
+    let lock = Held::take(&marker_folder, Lock::Exclusive)?;
     let mut foreign = Vec::new();
-    if let Some(mut marker) = Marker::read(&office.place)? {
+    if let Some(mut marker) = Marker::read(&marker_folder.place)? {
         // An interrupted `clean` must not leave a dataset that is called complete.
         let finished = std::mem::take(&mut marker.complete_files);
-        marker::unless_disk_full(marker.write(&office))?;
+        marker::unless_disk_full(marker.write(&marker_folder))?;
         let files = Files::generated(&marker.spec, marker.files);
         let present = Present::list(&directory, &marker.spec, 0..marker.files, cancel)?;
         let owner = Owner::new(&directory, &files, &marker.spec.salts, finished, marker.files);
@@ -57,8 +59,8 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
     }
     let mut folders = around(&place, &dataset.path);
     folders.extend(dlio::siblings(dataset, &place));
-    folders.push(office.place.clone());
-    close(&office, lock, marker::NAME, folders, foreign)
+    folders.push(marker_folder.place.clone());
+    close(&marker_folder, lock, marker::NAME, folders, foreign)
 }
 
 /// Removes each of `files` that wlrun wrote, and returns the foreign files.

@@ -18,7 +18,7 @@ fn applies(dataset: &Generated) -> bool {
 
 /// The folder that holds a dataset's marker and lock. DLIO fails on a file that lies among subfolders, so with DLIO's
 /// layout they go into the first subfolder.
-pub fn office(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> {
+pub fn marker_folder(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> {
     // Also look for the marker of a dataset with another number of subfolders. On a store, where looking is expensive,
     // do so only for DLIO's layout.
     for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
@@ -55,13 +55,13 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         return Ok(None);
     }
     let folder = dataset.place(data)?;
-    let office = office(dataset, &folder)?;
-    if let Some(marker) = Marker::read(&office)? {
+    let marker_folder = marker_folder(dataset, &folder)?;
+    if let Some(marker) = Marker::read(&marker_folder)? {
         let mut renamed = dataset.clone();
         renamed.content.names = marker.spec.names;
         return Ok(dataset.has_default_names.then_some(Dataset::Generated(renamed)));
     }
-    if lock::was_taken(&office)? || !holds_files(&folder, 1)? {
+    if lock::was_taken(&marker_folder)? || !holds_files(&folder, 1)? {
         return Ok(None);
     }
     let content = &dataset.content;

@@ -23,7 +23,7 @@ pub struct Folder {
     /// The files that the workload uses; the folder may hold more.
     pub files: u64,
     /// The folder that holds the marker and the lock.
-    pub office: Directory,
+    pub marker_folder: Directory,
     marker: Mutex<Marker>,
     /// This is `None` on a host that works under another host's lock. Such a host changes its marker only in memory.
     lock: Option<Held>,
@@ -31,7 +31,7 @@ pub struct Folder {
 
 /// What the host that holds a folder's lock sends to the other hosts, so that they can open the folder.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct Invitation {
+pub struct SharedLock {
     marker: Marker,
     /// The lock's signature, if the folder will be written.
     signature: Option<String>,
@@ -56,13 +56,13 @@ impl Folder {
     /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
     pub(super) fn peek(dataset: &Generated, place: &Place) -> Result<Marker, Diagnostic> {
         let wanted = dataset.content.at_rest();
-        let office = dlio::office(dataset, place)?;
-        if let Some(found) = Marker::read(&office)? {
+        let marker_folder = dlio::marker_folder(dataset, place)?;
+        if let Some(found) = Marker::read(&marker_folder)? {
             return marker::check_spec("a dataset", &found.spec.at_rest(), &wanted, &dataset.name, &place.path)
                 .map(|()| found);
         }
-        check_is_empty(&office, marker::NAME)?;
-        if office.path != place.path {
+        check_is_empty(&marker_folder, marker::NAME)?;
+        if marker_folder.path != place.path {
             check_holds_only(place, &[&dataset.content.folder_name(0)])?;
         }
         Ok(Marker::empty(dataset))
@@ -81,15 +81,15 @@ impl Folder {
         cancel: &Cancel,
     ) -> Result<Arc<Self>, Diagnostic> {
         let place = dataset.place(data)?;
-        let office = dlio::office(dataset, &place)?;
+        let marker_folder = dlio::marker_folder(dataset, &place)?;
         let mut made = MadeFolders::default();
         if Self::peek(dataset, &place)?.files == 0 && change.is_some() {
-            create(&office, &mut made)?;
+            create(&marker_folder, &mut made)?;
             dlio::siblings(dataset, &place).iter().try_for_each(|sibling| made.create(sibling))?;
         }
-        let (directory, office) = (Directory::open(&place)?, Directory::open(&office)?);
-        let lock = Held::take(&office, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
-        made.store(&office)?;
+        let (directory, marker_folder) = (Directory::open(&place)?, Directory::open(&marker_folder)?);
+        let lock = Held::take(&marker_folder, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
+        made.store(&marker_folder)?;
         let marker = Self::peek(dataset, &place)?;
         if change.is_none() && marker.complete_files < dataset.files {
             return Err(Diagnostic::new(
@@ -108,7 +108,7 @@ impl Folder {
             directory: Arc::new(directory),
             content: Arc::new(dataset.content.clone()),
             files: dataset.files,
-            office,
+            marker_folder,
             marker: Mutex::new(marker),
             lock: Some(lock),
         }))
@@ -116,25 +116,28 @@ impl Folder {
 
     /// Checks once more that all its files are wlrun's, since another program may have put a file there during the run.
     pub fn check_again(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let changed = if self.is_kept_here() { 0..self.files } else { 0..0 };
+        let changed = if self.holds_lock() { 0..self.files } else { 0..0 };
         check_files(&self.directory, &self.content, &self.marker(), changed, true, cancel)
     }
 
-    pub fn invite(&self, must_be_the_same: bool) -> Result<Invitation, Diagnostic> {
+    pub fn share_lock(&self, must_be_the_same: bool) -> Result<SharedLock, Diagnostic> {
         let lock = self.lock.as_ref().filter(|_| must_be_the_same);
-        Ok(Invitation { marker: self.marker(), signature: lock.map(|lock| lock.sign(&self.office.place)).transpose()? })
+        Ok(SharedLock {
+            marker: self.marker(),
+            signature: lock.map(|lock| lock.sign(&self.marker_folder.place)).transpose()?,
+        })
     }
 
     /// Opens a folder under another host's lock.
     pub fn visit(
         dataset: &Generated,
         data: &Path,
-        Invitation { marker, signature }: Invitation,
+        SharedLock { marker, signature }: SharedLock,
     ) -> Result<Arc<Self>, Diagnostic> {
         let place = dataset.place(data)?;
-        let office = dlio::office(dataset, &place)?;
+        let marker_folder = dlio::marker_folder(dataset, &place)?;
         match signature {
-            Some(signature) => lock::check_signature(&office, &signature)?,
+            Some(signature) => lock::check_signature(&marker_folder, &signature)?,
             None if Self::is_complete(dataset, data)? => {}
             None => return Err(lock::unseen(&place.path)),
         }
@@ -144,7 +147,7 @@ impl Folder {
             directory,
             content,
             files: dataset.files,
-            office: Directory::open(&office)?,
+            marker_folder: Directory::open(&marker_folder)?,
             marker: Mutex::new(marker),
             lock: None,
         }))
@@ -152,7 +155,7 @@ impl Folder {
 
     /// Lets other readers in, once nothing more will be written.
     pub fn share(&self) -> Result<(), Diagnostic> {
-        self.lock.iter().try_for_each(|lock| lock.share(&self.office.place))
+        self.lock.iter().try_for_each(|lock| lock.share(&self.marker_folder.place))
     }
 
     pub fn holds_all(&self) -> bool {
@@ -160,7 +163,7 @@ impl Folder {
     }
 
     /// Whether this host holds the lock, and so writes the marker.
-    pub fn is_kept_here(&self) -> bool {
+    pub fn holds_lock(&self) -> bool {
         self.lock.is_some()
     }
 
@@ -204,7 +207,7 @@ impl Folder {
         change(&mut marker);
         match &self.lock {
             Some(lock) if *marker != before => {
-                lock.confirm(&self.office.place).and_then(|()| marker.write(&self.office))
+                lock.confirm(&self.marker_folder.place).and_then(|()| marker.write(&self.marker_folder))
             }
             _ => Ok(()),
         }

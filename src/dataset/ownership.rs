@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::os;
 use crate::base::supervise::Cancel;
-use crate::format::{Authorship, Damage, Files, Specimen};
+use crate::format::{Authorship, Damage, Files, ObjectSample};
 use crate::storage::{Directory, Node, Source};
 
 /// Something that has one of wlrun's names, and that wlrun must leave alone.
@@ -152,7 +152,7 @@ struct StoredObject<'a> {
     failure: &'a OnceLock<Diagnostic>,
 }
 
-impl Specimen for StoredObject<'_> {
+impl ObjectSample for StoredObject<'_> {
     fn len(&self) -> u64 {
         self.len
     }

@@ -4,7 +4,7 @@ use super::run::EpochReport;
 
 impl EpochReport {
     /// Extends this report as if the epoch went on for `factor` times the time that has passed since `earlier`.
-    pub fn carry_on(&mut self, earlier: &Self, factor: f64) {
+    pub fn extrapolate(&mut self, earlier: &Self, factor: f64) {
         let grow = |value: &mut u64, then: u64| {
             *value = value.saturating_add((value.saturating_sub(then) as f64 * factor).round() as u64)
         };

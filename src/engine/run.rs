@@ -238,7 +238,7 @@ impl Run {
     /// the result.
     pub fn ask(self: &Arc<Self>, values: [u64; 2]) {
         let run = self.clone();
-        self.job.hooks.comm.post_greatest(values, move |all| {
+        self.job.hooks.comm.post_all_reduce_max(values, move |all| {
             *locked(&run.answer) = Some(all);
             run.mailboxes.stepper.wake();
         });

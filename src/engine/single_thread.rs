@@ -37,7 +37,7 @@ pub enum Next {
     /// Nothing happens before this time or a completion.
     At(u64),
     /// The ranks have reached a phase barrier after this many steps, and wait for [`SingleThreadRunner::resume`].
-    Met(u64),
+    AtBarrier(u64),
     Done,
 }
 
@@ -72,7 +72,7 @@ impl SingleThreadRunner {
         };
         let stepping = match self.stepper.as_mut().map(|stepper| stepper.advance(now)) {
             Some(Stepped::Until(time)) => Some(time),
-            Some(Stepped::Met(steps)) => return Next::Met(steps),
+            Some(Stepped::AtBarrier(steps)) => return Next::AtBarrier(steps),
             Some(Stepped::Finished(ranks)) => {
                 (self.stepper, self.steps) = (None, ranks);
                 None

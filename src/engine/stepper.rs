@@ -106,7 +106,7 @@ pub enum Stepped {
     /// Nothing happens before this time, unless a message arrives.
     Until(u64),
     /// All ranks have finished this many steps, and wait at a phase barrier for [`Run::resume`].
-    Met(u64),
+    AtBarrier(u64),
     Finished(Vec<RankSteps>),
 }
 
@@ -172,7 +172,7 @@ impl Stepper {
         }
         let may_announce = have_all_arrived[0] && (!self.is_unsettled() || self.hosts == Hosts::AtPhaseBarrier);
         if may_announce && !std::mem::replace(&mut self.is_phase_barrier_announced, true) {
-            return Stepped::Met(self.phase_barrier);
+            return Stepped::AtBarrier(self.phase_barrier);
         }
         if self.finished < self.ranks.len() && self.run.halted() == Halt::No {
             let deadline = if self.is_past_deadline { u64::MAX } else { self.deadline };

@@ -39,7 +39,7 @@ type ThreadBody = Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>;
 enum Event {
     Started(Result<(), Diagnostic>),
     Worked(Vec<WorkReport>),
-    Met(u64),
+    AtBarrier(u64),
     Stepped(Vec<RankSteps>),
     Exited(Vec<Distributions>),
 }
@@ -75,7 +75,7 @@ impl ThreadPool {
             let report = report.clone();
             epoch_senders.push(sender);
             supervise::spawn(name, move || {
-                host::wake_punctually();
+                host::minimise_timer_slack();
                 work(runs, report);
             })
         };
@@ -148,7 +148,7 @@ impl ThreadPool {
                     missing -= 1;
                 }
                 Ok(Event::Stepped(ranks)) => (missing, steps) = (missing - 1, ranks),
-                Ok(Event::Met(steps)) if run.halted() != Halt::Aborted => match watcher.meet(steps) {
+                Ok(Event::AtBarrier(steps)) if run.halted() != Halt::Aborted => match watcher.meet(steps) {
                     Ok(stall) => run.resume(stall),
                     Err(failure) => run.fail(failure),
                 },
@@ -216,7 +216,7 @@ fn step_epochs(mailboxes: &Mailboxes, runs: &Receiver<Arc<Run>>, report: &Sender
             loop {
                 match stepper.advance(run.job.clock.now()) {
                     Stepped::Until(time) => storage::park(until(time, &run)),
-                    Stepped::Met(steps) => _ = report.send(Event::Met(steps)),
+                    Stepped::AtBarrier(steps) => _ = report.send(Event::AtBarrier(steps)),
                     Stepped::Finished(ranks) => return ranks,
                 }
             }

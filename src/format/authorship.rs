@@ -11,7 +11,7 @@ const MIN_PAYLOAD_BYTES: usize = 8;
 const MIN_ENCODED_BYTES: usize = 512;
 
 /// One of a file's objects, as it is stored.
-pub trait Specimen {
+pub trait ObjectSample {
     fn len(&self) -> u64;
     fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Damage>;
     /// The first offset at or after `from` that is not in a hole of a sparse file, if there is one.
@@ -34,14 +34,14 @@ impl Authorship {
     }
 
     /// Returns the first of `objects` that wlrun cannot have written. If `is_unfinished`, the file may have holes.
-    pub fn first_foreign<S: Specimen>(
+    pub fn first_foreign<S: ObjectSample>(
         &self,
         file: u64,
         mut objects: BTreeMap<u64, S>,
         is_unfinished: bool,
     ) -> Result<Option<u64>, Damage> {
         if self.decoy.content().is_some_and(|content| !content.is_plain()) {
-            objects.retain(|_, specimen| specimen.len() > 0);
+            objects.retain(|_, object_sample| object_sample.len() > 0);
             for version in &self.versions {
                 if !objects.is_empty() {
                     drop_encoded(version.encoder(file, Part::Whole)?, &mut objects, is_unfinished)?;
@@ -55,8 +55,8 @@ impl Authorship {
             decoy: self.decoy.encoder(file, Part::Whole)?,
             is_unfinished,
         };
-        for (object, specimen) in objects {
-            if !plain.wrote(object, &specimen)? {
+        for (object, object_sample) in objects {
+            if !plain.wrote(object, &object_sample)? {
                 return Ok(Some(object));
             }
         }
@@ -81,8 +81,8 @@ struct Evidence {
 
 impl Plain {
     /// Compares blocks from the start on until some payload has matched, which as a rule takes one block.
-    fn wrote(&self, object: u64, specimen: &impl Specimen) -> Result<bool, Damage> {
-        let len = specimen.len();
+    fn wrote(&self, object: u64, object_sample: &impl ObjectSample) -> Result<bool, Damage> {
+        let len = object_sample.len();
         let whole = self.decoy.len_of(object).unwrap_or(0);
         let mut evidence = Evidence::default();
         if len > whole {
@@ -90,16 +90,19 @@ impl Plain {
         }
         let mut from = 0;
         while from < len && evidence.payload_bytes < MIN_PAYLOAD_BYTES {
-            let next = if self.is_unfinished { specimen.next_data(from) } else { Some(from) };
+            let next = if self.is_unfinished { object_sample.next_data(from) } else { Some(from) };
             let Some(start) = next.filter(|start| *start < len) else { break };
             from = len.min(start + BLOCK);
-            if !self.compare(object, start, &specimen.read(start, from - start)?, &mut evidence) {
+            if !self.compare(object, start, &object_sample.read(start, from - start)?, &mut evidence) {
                 return Ok(false);
             }
         }
         // Another program may have cut the file short, and added bytes of its own.
         let tail = len.saturating_sub(BLOCK).max(from);
-        if len < whole && tail < len && !self.compare(object, tail, &specimen.read(tail, len - tail)?, &mut evidence) {
+        if len < whole
+            && tail < len
+            && !self.compare(object, tail, &object_sample.read(tail, len - tail)?, &mut evidence)
+        {
             return Ok(false);
         }
         Ok(evidence.has_nonzero_bytes || !evidence.has_gaps || from == 0)
@@ -130,7 +133,7 @@ impl Plain {
 }
 
 /// Encodes a file again as far as needed, and takes the objects that start with the same bytes out of `objects`.
-fn drop_encoded<S: Specimen>(
+fn drop_encoded<S: ObjectSample>(
     mut encoder: Encoder,
     objects: &mut BTreeMap<u64, S>,
     is_unfinished: bool,

@@ -39,7 +39,7 @@ macro_rules! mount_formats {
 crate::lang::spec::with_formats!(mount_formats);
 
 pub use about::{About, Column, Sizes};
-pub use authorship::{Authorship, Specimen};
+pub use authorship::{Authorship, ObjectSample};
 pub use coalesce::Members;
 pub use damage::{Damage, guarded};
 pub use decoder::{DecodeJob, Decoded, Decoder};

@@ -33,7 +33,7 @@ pub struct Tree {
     /// The configs that have no summary beside them.
     pub lone_configs: Vec<PathBuf>,
     /// The folders of series that lack a run: one that was killed, removed or damaged.
-    pub cut_series: Vec<PathBuf>,
+    pub incomplete_series: Vec<PathBuf>,
     /// Findings about files that look like results, but are not.
     pub findings: Vec<Diagnostic>,
 }
@@ -79,7 +79,7 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
     }
     for folder in series {
         if tree.lacks_a_run_of(&folder)? {
-            tree.cut_series.push(folder);
+            tree.incomplete_series.push(folder);
         }
     }
     tree.lone_configs.retain(|lone| {
@@ -159,7 +159,7 @@ pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     file.take(MAX_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-pub fn cut_series(code: Code, folder: &Path) -> Diagnostic {
+pub fn incomplete_series(code: Code, folder: &Path) -> Diagnostic {
     Diagnostic::new(
         code,
         format!("the series in {} lacks a run, which was killed, removed or damaged", folder.display()),

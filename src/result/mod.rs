@@ -25,8 +25,8 @@ pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
     CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, FULL_AU, HostResult, Latency,
-    LatencyBucket, Load, MAX_CACHED, PhaseResult, PhaseStatus, RankResult, RequestSizes, STARVED, Sampling, SizeBucket,
-    StoreResult, TierResult, Timeline, TransformResult,
+    LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling,
+    SizeBucket, StoreResult, TierResult, Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use sweep::{Point, Row, SWEEP_SCHEMA, Sweep};

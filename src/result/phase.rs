@@ -112,7 +112,7 @@ pub struct PhaseResult {
 /// If memory serves more than this share of the data, the metrics change by more than their noise.
 pub const MAX_CACHED: f64 = 0.1;
 /// A thread that waits for a CPU for this share of the time cannot keep its requests coming.
-pub const STARVED: f64 = 0.4;
+pub const MAX_CPU_WAIT_SHARE: f64 = 0.4;
 /// With accelerators this busy, nothing limited the run.
 pub const FULL_AU: f64 = 0.99;
 

@@ -67,12 +67,12 @@ impl Session<'_> {
             let change = if will_change { Some(Change::Any) } else { generation.as_ref().map(Generation::change) };
             let folder = Folder::open(&task_dataset, &data, change, &cancel)?;
             let generation = generation.map(|generation| generation.begin(&folder, &cancel)).transpose()?;
-            Ok(((folder.invite(change.is_some() && sharing_hosts.count > 1)?, generation), folder))
+            Ok(((folder.share_lock(change.is_some() && sharing_hosts.count > 1)?, generation), folder))
         };
         let (message, kept) =
             sharing_hosts.is_leader().then(|| self.cancel.supervise(keep, || {})).transpose()?.unzip();
-        let (invitation, generation): (_, Option<Generation>) = sharing_hosts.broadcast(self.comm, message)?;
-        let folder = kept.map_or_else(|| Folder::visit(dataset, self.data, invitation), Ok)?;
+        let (shared_lock, generation): (_, Option<Generation>) = sharing_hosts.broadcast(self.comm, message)?;
+        let folder = kept.map_or_else(|| Folder::visit(dataset, self.data, shared_lock), Ok)?;
         self.comm.barrier()?;
 
         let held = folder.clone();

@@ -177,7 +177,7 @@ impl Started {
             let io_path = io_path
                 .or(mpiio.clone().map(IoPath::Mpi))
                 .or(setup.gpus.clone().map(IoPath::Gpu))
-                .unwrap_or(IoPath::Itself);
+                .unwrap_or(IoPath::Plain);
             let evict_directory = phase.evicts_each_unit().then(|| directory.clone());
             let hooks = PhaseHooks {
                 evict_directory,

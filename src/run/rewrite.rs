@@ -54,7 +54,7 @@ pub fn unify_salts(folder: &Arc<Folder>, cancel: &Cancel) -> Result<(), Diagnost
         return Ok(());
     }
     let suspended = folder.suspend()?;
-    if folder.is_kept_here() {
+    if folder.holds_lock() {
         let folder = folder.clone();
         let task_cancel = cancel.clone();
         cancel
@@ -110,7 +110,7 @@ impl Rewrite {
     ) -> Result<(), Diagnostic> {
         let is_partial = report.is_capped || !epoch.schedule.covers_dataset();
         if let Some(suspended) = self.suspended {
-            if is_partial && self.folder.is_kept_here() {
+            if is_partial && self.folder.holds_lock() {
                 let is_older =
                     |file: &u64| *file < suspended.complete_files || written.is_none_or(|some| some.has_some_of(*file));
                 let damaged: Vec<u64> = unfinished_files(epoch, report).into_iter().filter(is_older).collect();

@@ -56,7 +56,7 @@ impl Stored {
     /// Finds the alignment for direct I/O by probing a file that is sure to exist.
     pub fn direct_alignment(&self) -> std::io::Result<Option<u64>> {
         match &self.folder {
-            Some(folder) => folder.office.direct_alignment(LOCK_NAME),
+            Some(folder) => folder.marker_folder.direct_alignment(LOCK_NAME),
             None => self.directory.direct_alignment(&self.files.name(0, 0)),
         }
     }

@@ -21,7 +21,7 @@ pub fn connect_all(workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
 
 /// Waits for the uploads that a failure has left to be aborted, and says so if some were not.
 pub fn after_failure(error: Diagnostic) -> Diagnostic {
-    match crate::base::supervise::tidy_up("aborting its uploads", remote::await_aborts) {
+    match crate::base::supervise::clean_up("aborting its uploads", remote::await_aborts) {
         0 => error,
         left => {
             let note = format!("{} could not be aborted, and may still take up space", human::counted(left, "upload"));

@@ -7,7 +7,7 @@ use crate::cluster::Comm;
 use crate::dataset::Eviction;
 use crate::engine::ThreadLayout;
 use crate::lang::spec::{Cache, Io, Verb};
-use crate::result::{FULL_AU, HostResult, MAX_CACHED, PhaseResult, STARVED, StoreResult, Together, Warning};
+use crate::result::{FULL_AU, HostResult, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, StoreResult, Together, Warning};
 use crate::storage::Method;
 use crate::storage::cache::Medium;
 use crate::storage::mpiio::MpiIo;
@@ -164,7 +164,7 @@ fn client_bound(
 }
 
 fn starved(result: &PhaseResult) -> Option<String> {
-    let share = result.cpu_wait_share.filter(|share| *share >= STARVED)?;
+    let share = result.cpu_wait_share.filter(|share| *share >= MAX_CPU_WAIT_SHARE)?;
     (result.seconds >= 0.05 && result.au.is_none_or(|au| au < FULL_AU)).then(|| {
         format!(
             "wlrun waited for a CPU for {} of the time, behind other work or a cgroup's quota, so the storage may be faster than this",

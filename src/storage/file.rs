@@ -26,13 +26,13 @@ pub struct Access {
     /// Whether the bytes that are read are also used, for example to decode them.
     pub keeps_bytes: bool,
     pub part_sizing: PartSizing,
-    /// Only the thread back end supports a path other than `IoPath::Itself`.
+    /// Only the thread back end supports a path other than `IoPath::Plain`.
     pub io_path: IoPath,
 }
 
 #[derive(Clone, Debug)]
 pub enum IoPath {
-    Itself,
+    Plain,
     Tier(Arc<CacheHandle>),
     /// The bytes to write come from the file of the same name in this directory.
     CopyOf(Arc<Directory>),

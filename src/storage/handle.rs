@@ -37,8 +37,8 @@ impl Handle {
             None => access.open(name).map(Self::Write),
         };
         Ok(match &access.io_path {
-            IoPath::Itself if access.writes => (for_writing()?, 0),
-            IoPath::Itself => for_reading().map(|(len, source)| (Self::Read(source), len))?,
+            IoPath::Plain if access.writes => (for_writing()?, 0),
+            IoPath::Plain => for_reading().map(|(len, source)| (Self::Read(source), len))?,
             IoPath::Tier(cache_handle) => {
                 let backed = Backed::new(access, name);
                 let len = if measure { backed.source()?.len()? } else { 0 };

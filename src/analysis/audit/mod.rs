@@ -51,7 +51,10 @@ impl Compiler {
             self.choice.workload.is_none() || runs.iter().any(|found_run| found_run.path.starts_with(folder))
         };
         findings.extend(
-            tree.cut_series.iter().filter(is_chosen).map(|folder| results::cut_series(Code::UnfinishedRun, folder)),
+            tree.incomplete_series
+                .iter()
+                .filter(is_chosen)
+                .map(|folder| results::incomplete_series(Code::UnfinishedRun, folder)),
         );
         if runs.is_empty() {
             let of = self.choice.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
@@ -82,8 +85,9 @@ impl Compiler {
         while let Some(key) = runs.first().map(series_key) {
             let known = findings.len();
             let members: Vec<FoundRun> = runs.extract_if(.., |found_run| series_key(found_run) == key).collect();
-            let is_cut =
-                members.iter().any(|found_run| tree.cut_series.iter().any(|folder| found_run.path.starts_with(folder)));
+            let is_cut = members
+                .iter()
+                .any(|found_run| tree.incomplete_series.iter().any(|folder| found_run.path.starts_with(folder)));
             let mut audited = judge(members, rules.as_ref(), &mut findings);
             if is_cut {
                 (audited.score, audited.verdict) = (None, audited.verdict.filter(|verdict| verdict == INVALID));

@@ -29,17 +29,17 @@ pub struct Limit {
     /// The suggested settings, each as `PATH=EXPR` for `--set`.
     pub sets: Vec<String>,
     /// The other causes that fit the evidence, and the sentences that say how to rule them out.
-    pub rivals: Vec<Cause>,
+    pub other_causes: Vec<Cause>,
     pub experiments: Vec<String>,
 }
 
 impl Limit {
     pub fn new(cause: Cause, what: impl Into<String>, evidence: String, sets: Vec<String>) -> Self {
-        Self { cause, what: what.into(), evidence, sets, rivals: Vec::new(), experiments: Vec::new() }
+        Self { cause, what: what.into(), evidence, sets, other_causes: Vec::new(), experiments: Vec::new() }
     }
 
-    pub fn add_rival(&mut self, rival: Cause, experiment: impl Into<String>) {
-        self.rivals.push(rival);
+    pub fn add_other_cause(&mut self, rival: Cause, experiment: impl Into<String>) {
+        self.other_causes.push(rival);
         self.experiments.push(experiment.into());
     }
 }
@@ -107,7 +107,7 @@ impl Case<'_> {
     /// Suggests settings that put more requests in flight, unless the store or the CPU already limits the requests.
     pub fn more_in_flight(&self, factor: u64) -> Vec<String> {
         let is_throttled = self.result.store.as_ref().is_some_and(|store| store.throttled > 0);
-        if is_throttled || self.result.cpu_wait_share >= Some(crate::result::STARVED) {
+        if is_throttled || self.result.cpu_wait_share >= Some(crate::result::MAX_CPU_WAIT_SHARE) {
             return Vec::new();
         }
         let units = self.plan.stages.last().map_or(1, |stage| stage.most_units);

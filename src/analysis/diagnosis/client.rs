@@ -4,7 +4,7 @@ use super::case::{Case, Limit, name_of};
 use crate::base::human::{self, bandwidth, counted, large, percent, seconds};
 use crate::lang::spec::{Decode, Io, Rate, Verb};
 use crate::result::Cause;
-use crate::result::STARVED;
+use crate::result::MAX_CPU_WAIT_SHARE;
 
 impl Case<'_> {
     fn is_cpu_bound(&self) -> bool {
@@ -90,7 +90,7 @@ impl Case<'_> {
             human::figure(result.cpu_seconds / result.seconds),
             counted(cores, "core")
         );
-        let starved = result.cpu_wait_share.filter(|share| *share >= STARVED);
+        let starved = result.cpu_wait_share.filter(|share| *share >= MAX_CPU_WAIT_SHARE);
         let evidence = match starved {
             Some(share) => format!("{busy}, and waited for a CPU for {} of the time.", percent(share)),
             None => format!("{busy}."),

@@ -58,10 +58,10 @@ fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Di
     let mut limit = tests.iter().find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
     case.add_rivals(&mut limit);
     let message = message(&format!("`{}`", case.qualified(&result.name)), &limit);
-    let is_open = !limit.rivals.is_empty();
+    let is_open = !limit.other_causes.is_empty();
     Some(Diagnosis {
         cause: limit.cause,
-        candidates: if is_open { [&[limit.cause], &limit.rivals[..]].concat() } else { Vec::new() },
+        candidates: if is_open { [&[limit.cause], &limit.other_causes[..]].concat() } else { Vec::new() },
         experiment: is_open.then(|| limit.experiments.join(" ")),
         phase: result.name.clone(),
         job: result.job.clone(),
@@ -77,10 +77,10 @@ fn message(phase: &str, limit: &Limit) -> String {
         Cause::Nothing => format!("Nothing limited {phase}: {what}."),
         Cause::TooShort => format!("{phase} was too short to tell what limits it: {what}."),
         Cause::Cache | Cause::MissingData => format!("{phase} did not measure the storage: {what}."),
-        _ if limit.rivals.is_empty() => format!("{phase} was limited by {what}."),
+        _ if limit.other_causes.is_empty() => format!("{phase} was limited by {what}."),
         _ => {
-            let rivals = human::series(limit.rivals.iter().map(|rival| case::name_of(*rival)), "or");
-            format!("{phase} was probably limited by {what}, but it may be {rivals}.")
+            let other_causes = human::series(limit.other_causes.iter().map(|rival| case::name_of(*rival)), "or");
+            format!("{phase} was probably limited by {what}, but it may be {other_causes}.")
         }
     }
 }

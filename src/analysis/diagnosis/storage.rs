@@ -162,7 +162,10 @@ impl Case<'_> {
         };
         let mut limit = self.limit(greatest(&shares));
         if limit.cause == Cause::Latency && is_below_demand {
-            limit.add_rival(greatest(&shares[..3]), "Put more requests in flight: that limit is below the demand too.");
+            limit.add_other_cause(
+                greatest(&shares[..3]),
+                "Put more requests in flight: that limit is below the demand too.",
+            );
         }
         limit
     }
@@ -195,7 +198,7 @@ impl Case<'_> {
         if !is_full && !is_fast_stream {
             let mut limit = self.limit(Cause::Latency);
             if slowdown >= 1.5 || in_flight < 1.5 || is_large {
-                limit.add_rival(likelier, by_depth(&limit.sets));
+                limit.add_other_cause(likelier, by_depth(&limit.sets));
             }
             return limit;
         }
@@ -206,13 +209,13 @@ impl Case<'_> {
                 human::size(((size / 2.0) as u64).max(1).next_power_of_two().min(size as u64)).replace(' ', ""),
             );
             let test = if size >= 8192.0 { format!("Try `--set {}`", half[0]) } else { "Try larger samples".into() };
-            limit.add_rival(
+            limit.add_other_cause(
                 other,
                 format!("{test}: a limit of bandwidth keeps the bytes/s, and a limit of IOPS keeps the requests/s."),
             );
         }
         if !is_serial {
-            limit.add_rival(Cause::Latency, by_depth(&[]));
+            limit.add_other_cause(Cause::Latency, by_depth(&[]));
         }
         limit
     }
@@ -267,25 +270,28 @@ impl Case<'_> {
         };
         if let Some(rival) = rival {
             let test = "Try fewer and larger files, which saves only the opens";
-            limit.add_rival(rival, format!("{test}: they took {} of the time spent on I/O.", percent(opening)));
+            limit.add_other_cause(rival, format!("{test}: they took {} of the time spent on I/O.", percent(opening)));
         }
         if let Some(share) = result.cpu_wait_share.filter(|share| *share >= SHORT_OF_CPU) {
             let waited = format!("wlrun waited for a CPU for {} of the time", percent(share));
-            limit.add_rival(Cause::ClientCpu, format!("Repeat the run with more free cores, since {waited}."));
+            limit.add_other_cause(Cause::ClientCpu, format!("Repeat the run with more free cores, since {waited}."));
         }
         if let Some(store) = result.store.as_ref().filter(|store| store.throttled * 100 > store.requests) {
             let refused = counted(store.throttled, "request");
-            limit.add_rival(Cause::Throttling, format!("Raise the store's request quota, since it refused {refused}."));
+            limit.add_other_cause(
+                Cause::Throttling,
+                format!("Raise the store's request quota, since it refused {refused}."),
+            );
         }
         if limit.cause != Cause::Stalls && self.stalled_share() >= 0.2 {
             let longest = seconds(result.longest_stall_seconds.unwrap_or(0.0));
-            limit.add_rival(
+            limit.add_other_cause(
                 Cause::Stalls,
                 format!("Repeat the run, to see whether its stalls of up to {longest} come back."),
             );
         }
         if self.warning("cached").is_some() {
-            limit.add_rival(Cause::Cache, "Follow the warning `cached`, and see whether the figures stay.");
+            limit.add_other_cause(Cause::Cache, "Follow the warning `cached`, and see whether the figures stay.");
         }
     }
 }

@@ -62,7 +62,7 @@ impl ResultFolder {
     fn owns(&self, name: &str) -> bool {
         let path = self.path.join(name);
         match name {
-            REPORT => is_own_page(&path),
+            REPORT => is_wlrun_page(&path),
             RESULT => starts_with_mark(&path, "\"wlrun.result/"),
             MAX => starts_with_mark(&path, "\"wlrun.max/"),
             WORKLOAD => self.owns(RESULT) && !path.is_symlink(),
@@ -196,7 +196,7 @@ fn starts_with_mark(path: &Path, mark: &str) -> bool {
     String::from_utf8_lossy(&start).contains(mark)
 }
 
-pub fn is_own_page(path: &Path) -> bool {
+pub fn is_wlrun_page(path: &Path) -> bool {
     starts_with_mark(path, r#"<meta name="generator" content="wlrun">"#)
 }
 

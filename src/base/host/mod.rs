@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit};
 use rustix::time::ClockId;
 
-pub use crate::base::os::{major_faults, memory_bytes, wake_punctually};
+pub use crate::base::os::{major_faults, memory_bytes, minimise_timer_slack};
 pub use cpu_wait::CpuWait;
 pub use memory::{memory_limit, memory_limits};
 

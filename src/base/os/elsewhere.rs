@@ -18,7 +18,7 @@ pub fn memory_bytes() -> u64 {
     pages.max(0) as u64 * rustix::param::page_size() as u64
 }
 
-pub fn wake_punctually() {}
+pub fn minimise_timer_slack() {}
 
 pub fn major_faults() -> Option<u64> {
     None

@@ -21,7 +21,7 @@ pub fn memory_bytes() -> u64 {
 }
 
 /// Minimises the timer slack. By default the kernel may wake a thread 50 µs late, which would distort short steps.
-pub fn wake_punctually() {
+pub fn minimise_timer_slack() {
     _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
 }
 

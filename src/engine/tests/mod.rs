@@ -111,7 +111,7 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
                 assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
                 clock.set(next.max(clock.now()));
             }
-            Next::Met(steps) => {
+            Next::AtBarrier(steps) => {
                 let (lasts, waited) = meet(steps);
                 resumption = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
             }

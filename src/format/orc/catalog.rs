@@ -16,7 +16,7 @@ use orc_rust::stripe::Stripe;
 use prost::Message;
 
 use crate::format::about::{About, Column};
-use crate::format::table::{Batches, Catalog, Opened, Ranges};
+use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
 use crate::format::{Damage, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
@@ -126,7 +126,7 @@ impl Stripes {
     }
 }
 
-impl Catalog for Stripes {
+impl TableMetadata for Stripes {
     fn group_rows(&self) -> Vec<u64> {
         self.metadata.stripe_metadatas().iter().map(|stripe| stripe.number_of_rows().min(1 << 40)).collect()
     }

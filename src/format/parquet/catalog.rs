@@ -17,7 +17,7 @@ use super::pages::Group;
 use super::schema::{Schema, SchemaCache};
 use super::{FIRST_TAIL_BYTES, MAGIC, checks};
 use crate::format::about::{About, Column};
-use crate::format::table::{Batches, Catalog, Opened, Ranges};
+use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
 use crate::format::{Damage, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
@@ -181,7 +181,7 @@ impl RowGroups {
     }
 }
 
-impl Catalog for RowGroups {
+impl TableMetadata for RowGroups {
     fn group_rows(&self) -> Vec<u64> {
         self.metadata.row_groups().iter().map(|group| group.num_rows().clamp(0, 1 << 40) as u64).collect()
     }

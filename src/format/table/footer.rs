@@ -19,7 +19,7 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
 
 /// A table's metadata, parsed from its footer. A group is a row group or a stripe. A leaf is a column that can be read
 /// alone.
-pub trait Catalog: Debug + Send + Sync {
+pub trait TableMetadata: Debug + Send + Sync {
     fn group_rows(&self) -> Vec<u64>;
     fn leaves(&self) -> Arc<[Leaf]>;
     fn leaf_count(&self) -> usize;
@@ -62,14 +62,14 @@ pub struct FooterRequest<'a> {
 }
 
 pub enum Opened {
-    Done(Box<dyn Catalog>),
+    Done(Box<dyn TableMetadata>),
     /// Call again with this many of the file's last bytes.
     NeedsTail(u64),
 }
 
 #[derive(Debug)]
 pub struct Footer {
-    pub(super) catalog: Box<dyn Catalog>,
+    pub(super) catalog: Box<dyn TableMetadata>,
     pub(super) reading: Option<Arc<Reading>>,
     /// The dataset and the index of a generated file.
     pub(super) origin: Option<(Arc<Content>, u64)>,

@@ -12,7 +12,7 @@ mod values;
 mod writer;
 
 pub use estimate::{Overheads, estimate, expected_extents, expected_len, footer_bytes, tail_bytes};
-pub use footer::{Batches, Catalog, Footer, FooterRequest, Opened, Taken};
+pub use footer::{Batches, Footer, FooterRequest, Opened, TableMetadata, Taken};
 pub use gather::Gatherer;
 pub use ranges::Ranges;
 pub use reading::{FooterCache, Reading};

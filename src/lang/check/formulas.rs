@@ -36,7 +36,7 @@ impl Evaluator<'_> {
     fn ruling(&mut self, id: BlockId) -> Outcome<Ruling> {
         // A misspelt name is reported at once, even if the rule does not apply or does not fail.
         for field in ["require", "message"] {
-            self.at(id, field, |expr, place| expr::proofread(expr, place));
+            self.at(id, field, |expr, place| expr::check_unevaluated(expr, place));
         }
         let applies = self.condition(id, "when")?;
         if applies == Value::Bool(false) {

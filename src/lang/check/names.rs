@@ -22,7 +22,7 @@ pub enum Target {
 
 /// The field or block that is being defined, which a lookup skips.
 #[derive(Clone, Copy)]
-pub enum Itself<'a> {
+pub enum Plain<'a> {
     Field(BlockId, &'static Field),
     Block(&'a Span),
 }
@@ -31,7 +31,7 @@ pub enum Itself<'a> {
 pub struct Place<'a, 'p> {
     pub evaluator: &'a mut Evaluator<'p>,
     pub scope: Arc<Scope>,
-    pub itself: Option<Itself<'a>>,
+    pub itself: Option<Plain<'a>>,
     /// The dataset whose columns are searched first when a name is resolved.
     pub table: Option<BlockRef>,
 }
@@ -99,13 +99,13 @@ pub fn enclosing(mut scope: &Scope) -> (Vec<BlockId>, Option<usize>) {
     }
 }
 
-fn is_itself(itself: Option<Itself>, id: BlockId, field: &Field) -> bool {
-    matches!(itself, Some(Itself::Field(defined_id, defined)) if defined_id == id && defined.name == field.name)
+fn is_itself(itself: Option<Plain>, id: BlockId, field: &Field) -> bool {
+    matches!(itself, Some(Plain::Field(defined_id, defined)) if defined_id == id && defined.name == field.name)
 }
 
 impl Evaluator<'_> {
     /// Finds a `let`, `param`, inner block or set field directly in block `id`.
-    pub fn declared(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
+    pub fn declared(&self, id: BlockId, name: &str, itself: Option<Plain>) -> Option<Target> {
         let block = &self.blocks[id];
         let field = block.kind.and_then(|kind| fields::find(kind, name)).filter(|field| {
             (block.fields.contains_key(name) || block.overlays.contains_key(name)) && !is_itself(itself, id, field)
@@ -117,12 +117,12 @@ impl Evaluator<'_> {
             return Some(Target::Binding(id, name.into()));
         }
         let index = block.inner(name)?;
-        let is_being_defined = matches!(itself, Some(Itself::Block(defined)) if *defined == block.inners[index].name);
+        let is_being_defined = matches!(itself, Some(Plain::Block(defined)) if *defined == block.inners[index].name);
         (!is_being_defined).then_some(Target::Inner(id, index))
     }
 
     /// An unset field's default, or a value that can only be read.
-    pub fn implied(&self, id: BlockId, name: &str, itself: Option<Itself>) -> Option<Target> {
+    pub fn implied(&self, id: BlockId, name: &str, itself: Option<Plain>) -> Option<Target> {
         let kind = self.blocks[id].kind?;
         match fields::find(kind, name) {
             Some(field) => (!is_itself(itself, id, field)).then_some(Target::Field(id, field)),
@@ -154,7 +154,7 @@ impl Evaluator<'_> {
             .filter(|_| blocks.iter().any(|id| matches!(self.blocks[*id].kind, Some(Kind::Rules | Kind::Rule))))
     }
 
-    pub fn resolve(&mut self, name: &Name, scope: &Scope, itself: Option<Itself>) -> Outcome<Option<Target>> {
+    pub fn resolve(&mut self, name: &Name, scope: &Scope, itself: Option<Plain>) -> Outcome<Option<Target>> {
         let (text, (blocks, file)) = (name.text(), enclosing(scope));
         let current_file = file.unwrap_or(0);
         let find = |facts: &[(String, Value)]| {
@@ -189,7 +189,7 @@ impl Evaluator<'_> {
             .or_else(|| built_in_words().find(|word| *word == text).map(Target::Word)))
     }
 
-    fn require(&mut self, name: &Name, scope: &Scope, itself: Option<Itself>) -> Outcome<Target> {
+    fn require(&mut self, name: &Name, scope: &Scope, itself: Option<Plain>) -> Outcome<Target> {
         if let Some(target) = self.resolve(name, scope, itself)? {
             return Ok(target);
         }
@@ -202,7 +202,7 @@ impl Evaluator<'_> {
         }
         let error = Diagnostic::new(Code::UnknownName, format!("cannot find `{text}`")).at(name, "unknown name");
         let error = match itself {
-            Some(Itself::Field(_, field)) if field.name == text => {
+            Some(Plain::Field(_, field)) if field.name == text => {
                 error.help(format!("a field cannot read itself; name the base's value, as in `BASE.{text}`"))
             }
             _ if self.facts.is_some() && matches!(text, "dataset" | "phase" | "plan" | "result") => {
@@ -211,10 +211,10 @@ impl Evaluator<'_> {
             _ if matches!(text, "ms" | "min" | "h") => {
                 error.help(format!("a unit needs a number, as in `60 / 1 {text}`"))
             }
-            Some(Itself::Field(_, field)) if !field.ty.words().is_empty() => {
+            Some(Plain::Field(_, field)) if !field.ty.words().is_empty() => {
                 error.choices(text, field.ty.words().iter().copied())
             }
-            Some(Itself::Field(_, field)) if matches!(field.ty, crate::lang::spec::Type::Text) => {
+            Some(Plain::Field(_, field)) if matches!(field.ty, crate::lang::spec::Type::Text) => {
                 error.help(format!("text goes in quotes: `\"{text}\"`")).fix(Fix::Replace { written: text.into(), meant: vec![format!("\"{text}\"")] })
             }
             _ if super::bundled::accelerator_names().any(|known| known == text) => error.help("add `import \"std/accelerators\"`").fix(Fix::Import("std/accelerators")),
@@ -256,7 +256,7 @@ impl Evaluator<'_> {
     /// The value of the path after `extends` in the block whose name is `derived`.
     pub fn follow(&mut self, path: &[Name], scope: &Scope, derived: &Span) -> Outcome {
         // `dataset data extends data` means an outer `data` if there is one, and is a cycle if not.
-        let outer = self.resolve(&path[0], scope, Some(Itself::Block(derived)))?;
+        let outer = self.resolve(&path[0], scope, Some(Plain::Block(derived)))?;
         let target = outer.map_or_else(|| self.require(&path[0], scope, None), Ok)?;
         let mut value = self.value_of(target)?;
         for name in &path[1..] {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::evaluator::{Block, BlockId, Cell, Evaluator, Part, Placed, Right, Slot};
-use super::names::{Itself, Place};
+use super::names::{Place, Plain};
 use super::patterns;
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::lang::expr::{self, Dimension, Outcome, Quantity, Reported, Scope as _, Stream, Value};
-use crate::lang::spec::fields::{self, Field, Preset};
+use crate::lang::spec::fields::{self, Field, FieldDefault};
 use crate::lang::spec::{Change, Element, Kind, Type, Word};
 use crate::lang::syntax;
 use crate::lang::syntax::tree::{Expr, Form};
@@ -22,7 +22,7 @@ impl Evaluator<'_> {
 
     /// Whether a field whose value is `none` was explicitly set to it, and treats `none` as different from its default.
     pub fn is_set_to_none(&self, id: BlockId, field: &Field) -> bool {
-        matches!(field.default, Preset::WordUnlessNone(_)) && self.blocks[id].fields.contains_key(field.name)
+        matches!(field.default, FieldDefault::WordUnlessNone(_)) && self.blocks[id].fields.contains_key(field.name)
     }
 
     pub fn field_named(&mut self, id: BlockId, name: &str) -> Outcome {
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
     pub fn preset(&mut self, id: BlockId, field: &Field) -> Outcome {
         Ok(match (field.default, &self.blocks[id]) {
             (preset, _) if let Some(value) = preset.constant() => value,
-            (Preset::TwiceWorkers, _) => return self.product(id, &[Value::count(2)], &["workers"]),
+            (FieldDefault::TwiceWorkers, _) => return self.product(id, &[Value::count(2)], &["workers"]),
             (_, Block { home: Some(home), name, .. }) => Value::Text(format!("{}/{name}", home.text()).into()),
             (_, Block { name, .. }) => Value::Text(name.clone()),
         })
@@ -93,7 +93,7 @@ impl Evaluator<'_> {
             Some(Type::Transforms) => self.field_named(id, "read")?.as_stream().map(|stream| stream.dataset.clone()),
             _ => None,
         };
-        let mut place = Place { evaluator: self, scope, itself: field.map(|field| Itself::Field(id, field)), table };
+        let mut place = Place { evaluator: self, scope, itself: field.map(|field| Plain::Field(id, field)), table };
         let takes_text = match field {
             Some(field) => matches!(field.ty, Type::Text),
             None => slot.replaced.as_ref().is_some_and(|replaced| replaced.text().starts_with('"')),

@@ -45,8 +45,8 @@ pub fn evaluate(expr: &Expr, scope: &mut dyn Scope) -> Outcome {
 }
 
 /// Finds misspellings without evaluating.
-pub fn proofread(expr: &Expr, scope: &mut dyn Scope) {
-    Evaluation { scope }.proofread(expr);
+pub fn check_unevaluated(expr: &Expr, scope: &mut dyn Scope) {
+    Evaluation { scope }.check_unevaluated(expr);
 }
 
 struct Evaluation<'a> {
@@ -223,7 +223,7 @@ impl Evaluation<'_> {
                     .boolean(right)
                     .map(|other| if other == Value::Bool(operator == Operator::Or) { other } else { unknown }),
                 decided => {
-                    self.proofread(right);
+                    self.check_unevaluated(right);
                     decided
                 }
             };
@@ -236,7 +236,7 @@ impl Evaluation<'_> {
     fn matching(&mut self, subject: &Expr, arms: &[Arm]) -> Outcome {
         let value = self.value(subject);
         if let Ok(Value::Unknown(unknown)) = &value {
-            arms.iter().for_each(|arm| self.proofread(&arm.value));
+            arms.iter().for_each(|arm| self.check_unevaluated(&arm.value));
             return Ok(Value::unknown(&unknown.needs));
         }
         let mut chosen = value.as_ref().map(|_| None).map_err(|reported| *reported);
@@ -249,7 +249,7 @@ impl Evaluation<'_> {
                 (Ok(None), Ok(true)) => chosen = Ok(Some(&arm.value)),
                 (_, matches) => {
                     chosen = matches.and(chosen);
-                    self.proofread(&arm.value);
+                    self.check_unevaluated(&arm.value);
                 }
             }
         }
@@ -294,7 +294,7 @@ impl Evaluation<'_> {
     }
 
     /// Finds misspellings in a branch that is not taken.
-    fn proofread(&mut self, expr: &Expr) {
+    fn check_unevaluated(&mut self, expr: &Expr) {
         let mut unread = vec![expr];
         while let Some(expr) = unread.pop() {
             match &expr.form {

@@ -15,7 +15,7 @@ mod value;
 
 pub use arguments::Signature;
 pub use columns::{Borders, Chain, KERNELS, Kernel, Pick};
-pub use eval::{Outcome, Reported, Scope, evaluate, proofread};
+pub use eval::{Outcome, Reported, Scope, check_unevaluated, evaluate};
 pub use functions::FUNCTIONS;
 pub use hints::Hints;
 pub use quantity::{Dimension, Quantity};

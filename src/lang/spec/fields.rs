@@ -16,13 +16,13 @@ pub struct Field {
     pub kind: Kind,
     pub name: &'static str,
     pub ty: Type,
-    pub default: Preset,
+    pub default: FieldDefault,
     pub doc: &'static str,
 }
 
 /// A field's value while it is not set.
 #[derive(Clone, Copy, Debug)]
-pub enum Preset {
+pub enum FieldDefault {
     Unset,
     Count(u64),
     Percent(u8),
@@ -36,7 +36,7 @@ pub enum Preset {
     OwnPath,
 }
 
-impl Preset {
+impl FieldDefault {
     pub fn spelling(self) -> Option<String> {
         match self {
             Self::Unset => None,
@@ -67,7 +67,7 @@ const SEED: Type = Type::Count(0, u64::MAX);
 
 macro_rules! table {
     ($($kind:ident { $($name:literal: $ty:expr, $default:expr, $doc:literal;)* })*) => {{
-        use Preset::*;
+        use FieldDefault::*;
         &[$($(Field { kind: Kind::$kind, name: $name, ty: $ty, default: $default, doc: $doc },)*)*]
     }};
 }

@@ -81,11 +81,11 @@ impl Scheme {
     }
 
     /// The minimum size of every part of a multipart upload except the last.
-    pub fn least_part(self) -> u64 {
+    pub fn min_part_bytes(self) -> u64 {
         if matches!(self, Self::S3 | Self::Gs) { 5 << 20 } else { 1 }
     }
 
-    pub fn most_parts(self) -> u64 {
+    pub fn max_parts(self) -> u64 {
         match self {
             Self::S3 | Self::Gs => 10_000,
             Self::Az => 50_000,

@@ -134,7 +134,7 @@ pub async fn simulate(
         }
         let next = match single_thread.advance() {
             Next::At(time) => time.min(meter.next_completion.get().unwrap_or(u64::MAX)).min(barrier.wake_at),
-            Next::Met(steps) => {
+            Next::AtBarrier(steps) => {
                 barrier.start(Position { steps: steps_before + steps, epochs: epochs[0].index });
                 continue;
             }
@@ -231,7 +231,7 @@ fn extrapolate(
     let by_time = if epochs[0].steps.is_some() { (by_time * (to - from)).ceil() / (to - from) } else { by_time };
     let mut reports = last.reports;
     for (report, earlier) in reports.iter_mut().zip(&first.reports) {
-        report.carry_on(earlier, by_work.min(by_time));
+        report.extrapolate(earlier, by_work.min(by_time));
         report.is_capped = by_time < by_work;
         // Without a barrier, a rank may have been a step ahead or behind at a mark.
         let steps = (to + by_work.min(by_time) * (to - from)).round() as u64;

@@ -81,7 +81,7 @@ impl Drop for Begun {
 impl Upload {
     pub fn new(client: &Client, key: String, len: Option<u64>, part_sizing: PartSizing) -> Self {
         let (scheme, largest) = (client.scheme(), len.unwrap_or(part_sizing.usual_len.saturating_mul(2)));
-        let part = part_sizing.request.max(scheme.least_part()).max(largest.div_ceil(scheme.most_parts()));
+        let part = part_sizing.request.max(scheme.min_part_bytes()).max(largest.div_ceil(scheme.max_parts()));
         Self { client: client.clone(), key, len, part, gathered: Mutex::default(), begun: OnceCell::new() }
     }
 

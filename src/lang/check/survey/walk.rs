@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Declared, Meaning, Mention, Region, Survey};
 use crate::base::diagnostic::Span;
 use crate::lang::check::evaluator::{BlockId, Scope};
-use crate::lang::check::names::{Itself, Target};
+use crate::lang::check::names::{Plain, Target};
 use crate::lang::expr::{FUNCTIONS, KERNELS, STAGES, Signature};
 use crate::lang::spec::{Kind, Type, Word, fields};
 use crate::lang::syntax::tree::{Block, Call, Expr, Field, Form, Item, Name};
@@ -13,7 +13,7 @@ use crate::lang::syntax::tree::{Block, Call, Expr, Field, Form, Item, Name};
 #[derive(Clone, Copy)]
 struct Setting<'a> {
     scope: &'a Scope,
-    itself: Option<Itself<'a>>,
+    itself: Option<Plain<'a>>,
     /// The dataset whose columns are searched first when a name is resolved.
     table: Option<BlockId>,
 }
@@ -57,7 +57,7 @@ impl Survey<'_> {
         self.plain(&block.kind, Meaning::Kind(kind));
         block.subject.iter().for_each(|subject| self.plain(subject, Meaning::Word));
         if let Some([first, rest @ ..]) = block.base.as_deref() {
-            let base = self.name(first, Setting { scope, itself: Some(Itself::Block(&block.name)), table: None });
+            let base = self.name(first, Setting { scope, itself: Some(Plain::Block(&block.name)), table: None });
             rest.iter().fold(base, |owner, name| self.member(owner, name));
         }
         let Some(index) = self.evaluator.blocks[outer].inner(block.name.text()) else {
@@ -84,7 +84,7 @@ impl Survey<'_> {
         }
         let mut setting = Setting { scope: &scope, itself: None, table: None };
         if let Some(Target::Field(id, entry)) = last {
-            setting.itself = Some(Itself::Field(id, entry));
+            setting.itself = Some(Plain::Field(id, entry));
             match entry.ty {
                 Type::Patterns | Type::Pattern => return self.patterns(&field.value, setting),
                 Type::Transforms => setting.table = self.member_of(id, "read").and_then(|read| self.block_of(read)),
@@ -113,7 +113,7 @@ impl Survey<'_> {
         let column =
             at.table.and_then(|table| Some(Target::Inner(table, self.evaluator.blocks[table].inner(name.text())?)));
         let target = column.or_else(|| self.evaluator.resolve(name, at.scope, at.itself).ok()?);
-        let words = if let Some(Itself::Field(_, field)) = at.itself { field.ty.words() } else { &[] };
+        let words = if let Some(Plain::Field(_, field)) = at.itself { field.ty.words() } else { &[] };
         // In `phase verify { decode = verify }` the name finds the block, but means the word.
         let word = words.iter().find(|word| **word == name.text() && matches!(target, Some(Target::Inner(..))));
         self.note(name, word.map(|word| Target::Word(word)).or(target), false)
