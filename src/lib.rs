@@ -22,7 +22,8 @@
 //! ```
 //!
 //! [`Plan`], [`Lint`] and [`RunResult`] implement `serde::Serialize`, and give the JSON of the
-//! command line.
+//! command line. [`Plan`] and [`RunResult`] also implement `serde::Deserialize`, so a program can
+//! load a saved `result.json`.
 
 mod analysis;
 mod api;

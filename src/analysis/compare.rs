@@ -4,12 +4,14 @@ use std::path::Path;
 
 use super::regression::{self, Runs};
 use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::base::json;
 use crate::interop::results::{self, Maker};
 use crate::lang::syntax::{self, tree::Item};
-use crate::result::saved::{Phase, Saved};
-use crate::result::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side, distinct_codes};
+use crate::result::{
+    COMPARE_SCHEMA, Comparison, Difference, Figure, PhaseResult, RunResult, Scatter, Side, distinct_codes,
+};
 
-type Reading = fn(&Phase) -> Option<f64>;
+type Reading = fn(&PhaseResult) -> Option<f64>;
 
 /// The metrics to compare: each one's name, whether higher is better, and how to read it.
 const FIGURES: [(&str, bool, Reading); 9] = [
@@ -25,7 +27,7 @@ const FIGURES: [(&str, bool, Reading); 9] = [
 ];
 
 /// Loads wlrun's runs at or below a path, in order of start time, with diagnostics for what was left out.
-pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnostic> {
+pub fn load_runs(path: &Path) -> Result<(Vec<RunResult>, Vec<Diagnostic>), Diagnostic> {
     if !path.exists() {
         return Err(Diagnostic::new(Code::NoResults, format!("{} does not exist", path.display())));
     }
@@ -36,9 +38,7 @@ pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnosti
     }
     for found in tree.runs {
         match found.maker {
-            Maker::Wlrun { run, result } => runs.push(Saved::new(run.name, &result).map_err(|error| {
-                Diagnostic::new(Code::NoResults, format!("{} is damaged: {error}", found.path.display()))
-            })?),
+            Maker::Wlrun { result, .. } => runs.push(*result),
             Maker::Dlio { .. } => tree.findings.push(results::stray(&found.path, "it is DLIO's")),
         }
     }
@@ -53,7 +53,7 @@ pub fn load_runs(path: &Path) -> Result<(Vec<Saved>, Vec<Diagnostic>), Diagnosti
 }
 
 /// Lists each setting of a run with its path, followed by where the run took place.
-fn settings(run: &Saved) -> Vec<(String, String)> {
+fn settings(run: &RunResult) -> Vec<(String, String)> {
     fn flatten(items: &[Item], prefix: &str, out: &mut Vec<(String, String)>) {
         for item in items {
             match item {
@@ -86,7 +86,7 @@ fn settings(run: &Saved) -> Vec<(String, String)> {
     all.into_iter().chain(circumstances.map(|(path, value)| (path.into(), value))).collect()
 }
 
-fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
+fn differences(a: &RunResult, b: &RunResult) -> Vec<Difference> {
     let (a, b) = (settings(a), settings(b));
     let find = |side: &[(String, String)], path: &str| {
         side.iter().find(|(other_path, _)| other_path == path).map(|(_, value)| value.clone())
@@ -99,10 +99,10 @@ fn differences(a: &Saved, b: &Saved) -> Vec<Difference> {
 }
 
 /// Fails unless the runs are repeats of one workload.
-pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
-    let setting = |run: &Saved| (run.simulated, run.place(), run.hosts);
+pub fn check_alike(path: &Path, runs: &[RunResult]) -> Result<(), Diagnostic> {
+    let setting = |run: &RunResult| (run.simulated, run.place(), run.hosts);
     let is_unlike =
-        |run: &&Saved| run.resolved_workload != runs[0].resolved_workload || setting(run) != setting(&runs[0]);
+        |run: &&RunResult| run.resolved_workload != runs[0].resolved_workload || setting(run) != setting(&runs[0]);
     let Some(other) = runs.iter().find(is_unlike) else { return Ok(()) };
     let what = differences(&runs[0], other)
         .first()
@@ -113,14 +113,14 @@ pub fn check_alike(path: &Path, runs: &[Saved]) -> Result<(), Diagnostic> {
 }
 
 pub fn compare(
-    [(a_path, a), (b_path, b)]: [(&Path, &[Saved]); 2],
+    [(a_path, a), (b_path, b)]: [(&Path, &[RunResult]); 2],
     max_regression: Option<f64>,
 ) -> Result<Comparison, Diagnostic> {
-    let side = |path: &Path, runs: &[Saved]| {
+    let side = |path: &Path, runs: &[RunResult]| {
         check_alike(path, runs)?;
         if let Some(run) = runs.iter().find(|run| !run.is_complete()) {
-            let message =
-                format!("{} in {} has no figures, since its status is `{}`", run.name, path.display(), run.status);
+            let status = json::word(run.status);
+            let message = format!("{} in {} has no figures, since its status is `{status}`", run.name, path.display());
             return Err(Diagnostic::new(Code::NoResults, message));
         }
         Ok(Side {
@@ -133,14 +133,14 @@ pub fn compare(
     };
     let sides = (side(a_path, a)?, side(b_path, b)?);
     let mut phases = Vec::new();
-    for path in a.iter().chain(b).flat_map(Saved::scored).map(Phase::path) {
+    for path in a.iter().chain(b).flat_map(RunResult::scored).map(PhaseResult::path) {
         if !phases.contains(&path) {
             phases.push(path);
         }
     }
     let figure = |phase: &String, (name, is_more_better, read): (&'static str, bool, Reading)| {
         let runs = [a, b].map(|runs| Runs {
-            phases: runs.iter().flat_map(Saved::scored).filter(|scored| scored.path() == *phase).collect(),
+            phases: runs.iter().flat_map(RunResult::scored).filter(|scored| scored.path() == *phase).collect(),
             are_simulated: runs[0].simulated,
         });
         let [a, b] =

@@ -55,7 +55,7 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
         return Outcome::Inconclusive(Doubt::MissingData, format!("data is missing, since {missing}"));
     }
     let Some(au) = result.au else {
-        let reason = result.au_reason.unwrap_or_default();
+        let reason = result.au_reason.as_deref().unwrap_or_default();
         return Outcome::Inconclusive(
             Doubt::AuUndefined,
             format!("it has no AU, since {reason}. {}", lengthen(subject)),

@@ -1,11 +1,10 @@
 //! Decides whether a change between two sets of runs is a regression. `docs/answers.md` has the rules.
 
-use crate::result::saved::Phase;
-use crate::result::{Figure, Scatter, Side};
+use crate::result::{Figure, PhaseResult, Scatter, Side};
 
 /// The runs of one phase on one side of a comparison.
 pub struct Runs<'a> {
-    pub phases: Vec<&'a Phase>,
+    pub phases: Vec<&'a PhaseResult>,
     pub are_simulated: bool,
 }
 
@@ -30,7 +29,7 @@ pub fn has_regressed(figure: &Figure, runs: &[Runs; 2], allowed: f64) -> bool {
     match figure.name {
         "au" | "bytes_per_second" | "samples_per_second" => has_fallen || is_lost,
         // Fewer and larger requests for the same bytes are no loss.
-        "requests_per_second" => (has_fallen || is_lost) && runs[0].phases.iter().all(|phase| phase.bytes == 0.0),
+        "requests_per_second" => (has_fallen || is_lost) && runs[0].phases.iter().all(|phase| phase.bytes == 0),
         "goodput" => has_fallen && exceeds_spread(figure, runs) != Some(false),
         "latency_p50" | "latency_p99" => figure.change > Some(allowed) && is_latency_worse(figure, runs),
         _ => false,
@@ -50,7 +49,7 @@ fn is_latency_worse(figure: &Figure, runs: &[Runs; 2]) -> bool {
     let Some((a, b)) = figure.a.zip(figure.b) else { return false };
     // Larger requests are expected to take longer.
     let [size_a, size_b] =
-        runs.each_ref().map(|runs| runs.phases[0].request_sizes.as_ref().map_or(0.0, |sizes| sizes.p50));
+        runs.each_ref().map(|runs| runs.phases[0].request_sizes.as_ref().map_or(0.0, |sizes| sizes.p50 as f64));
     if size_b > 1.1 * size_a {
         return false;
     }
@@ -60,7 +59,7 @@ fn is_latency_worse(figure: &Figure, runs: &[Runs; 2]) -> bool {
     // These thresholds are the noise between repeats of one run on one disk, as a share and in seconds. With few
     // requests, the threshold in seconds is ten times as large.
     let (share, seconds, enough_requests) =
-        if figure.name == "latency_p50" { (0.5, 1e-4, 100.0) } else { (1.0, 1e-3, 1000.0) };
+        if figure.name == "latency_p50" { (0.5, 1e-4, 100) } else { (1.0, 1e-3, 1000) };
     let has_enough = runs.iter().flat_map(|runs| &runs.phases).all(|phase| phase.requests >= enough_requests);
     let rise = b.mean - a.mean;
     rise > seconds * if has_enough { 1.0 } else { 10.0 }

@@ -104,7 +104,7 @@ impl Workload {
 
     fn runs_of(&self, results: &[RunResult]) -> Vec<(Run, Value)> {
         let run = |(number, result): (u64, &RunResult)| {
-            let run = Run::from_result(format!("run{number}"), &serde_json::to_value(result).unwrap_or_default());
+            let run = Run::from_result(format!("run{number}"), result);
             let workload = rules::record_of(&self.spec, Some(&result.plan), (run.hosts, run.memory));
             (run, workload)
         };

@@ -217,8 +217,8 @@ impl Workload {
         let locations: Vec<String> = locations.iter().map(|location| location.display().to_string()).collect();
         let describe = |Machine { name, kernel, cores, memory_bytes }| Host { name, kernel, cores, memory_bytes };
         RunResult {
-            schema: result::SCHEMA,
-            version: env!("CARGO_PKG_VERSION"),
+            schema: result::SCHEMA.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
             status: Status::Complete,
             workload: spec.name.clone(),
             ranks: spec.ranks,
@@ -239,6 +239,7 @@ impl Workload {
             headline: None,
             diagnosis: None,
             traces: Vec::new(),
+            name: String::new(),
             warnings: warnings::of_hosts(comm).into_iter().collect(),
             phases: spec.parts().iter().flat_map(sequence::skipped).collect(),
             jobs: Vec::new(),

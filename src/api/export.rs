@@ -10,7 +10,7 @@ use crate::interop::dlio::{self, Exported};
 use crate::interop::{fio, shell_word};
 use crate::lang::expr::Value;
 use crate::lang::spec::INVALID;
-use crate::lang::spec::{Dataset, Kind};
+use crate::lang::spec::{Dataset, Kind, Operation};
 
 const GIB: f64 = (1 << 30) as f64;
 /// The `mlpstorage` wrappers set these keys from their own flags.
@@ -93,8 +93,8 @@ impl Workload {
             shell_word(&crate::lang::spec::absolute(&path).to_string_lossy())
         };
         let accelerator = self.spec.accelerator.as_deref().map_or("\"${ACCELERATOR:?}\"".into(), shell_word);
-        let epochs = |verb: &str| {
-            let phases = self.spec.phases.iter().filter(|phase| phase.verb_word() == verb);
+        let epochs = |operation: Operation| {
+            let phases = self.spec.phases.iter().filter(|phase| phase.operation() == operation);
             phases.filter_map(|phase| phase.epochs).sum::<u64>().to_string()
         };
         let texts = [
@@ -108,8 +108,8 @@ impl Workload {
                 "checkpoints",
                 folder(self.spec.models.first().and_then(|model| model.root.as_deref()), "mlpstorage-checkpoints"),
             ),
-            ("saves", epochs("save")),
-            ("loads", epochs("load")),
+            ("saves", epochs(Operation::Save)),
+            ("loads", epochs(Operation::Load)),
             ("params", params.iter().map(|param| format!(" {param}")).collect()),
             ("each_param", params.iter().map(|param| format!(" --param {param}")).collect()),
         ];

@@ -4,7 +4,7 @@
 use super::exec::RunOptions;
 use super::lengthen::Lengthening;
 use crate::analysis::floor::STEPS_PER_PREFETCH;
-use crate::base::diagnostic::{Code, Diagnostic, Fix};
+use crate::base::diagnostic::{Code, Diagnostic, Fix, Severity};
 use crate::base::human::{self, counted};
 use crate::compiler::Error;
 use crate::compiler::Workload;
@@ -84,7 +84,7 @@ impl MaxSearch<'_> {
             return Err(Error::one(error.at(&spec.settings.span, "this workload").help(help)));
         }
         let mut search = Search {
-            schema: MAX_SCHEMA,
+            schema: MAX_SCHEMA.into(),
             status: Status::Complete,
             workload: spec.name.clone(),
             simulated: self.options.simulation.is_some(),
@@ -215,7 +215,7 @@ impl MaxSearch<'_> {
         let ranks_text = counted(ranks, "rank");
         let mut workload = self.workload.with(&sets)?;
         let lack = |reason: String| End::Refused((Obstacle::Data, reason));
-        for finding in workload.lint().findings.iter().filter(|finding| finding.severity == "error") {
+        for finding in workload.lint().findings.iter().filter(|finding| finding.has_severity(Severity::Error)) {
             let Some(Fix::Set { path, value }) = finding.diagnostic.fix.as_deref() else { continue };
             if path.ends_with(".files") && !self.may_add_files() {
                 return Err(lack(format!(

@@ -8,7 +8,6 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise;
 use crate::compiler::{Error, Workload};
 use crate::report::html;
-use crate::result::saved::Saved;
 use crate::result::{Finding, Lint, Progress, RunResult, Series, Status};
 
 /// What a long command tells its caller while it works.
@@ -72,8 +71,8 @@ impl Workload {
             }
             let (result, saved_to) = ran?;
             listener(Event::RunEnded(&result, &saved_to))?;
-            let is_complete = result.status == Status::Complete;
-            results.push(result);
+            let is_complete = result.is_complete();
+            results.push(RunResult { name: format!("run{number}"), ..result });
             if !is_complete {
                 break;
             }
@@ -88,9 +87,7 @@ impl Workload {
             warnings: lint.series.iter().flat_map(|series| series.warnings.clone()).collect(),
             ..Series::begun(&self.spec.name)
         };
-        let saved: Vec<Saved> =
-            (1..).zip(&results).map(|(number, run)| Saved::of(format!("run{number}"), run)).collect();
-        folder.save_series(&series, &html::series(&saved, Some(&lint)))?;
+        folder.save_series(&series, &html::series(&results, Some(&lint)))?;
         Ok((Series { results, ..series }, lint))
     }
 }

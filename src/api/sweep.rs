@@ -14,8 +14,7 @@ use crate::base::human::counted;
 use crate::compiler::{Error, Workload};
 use crate::lang::spec;
 use crate::report;
-use crate::result::saved::Saved;
-use crate::result::{Row, Sweep};
+use crate::result::{PointStatus, Row, RunResult, Status, Sweep};
 
 /// The manifest lists all points, so a sweep of quick points does not rewrite it after each.
 const MANIFEST_INTERVAL: Duration = Duration::from_secs(10);
@@ -47,9 +46,10 @@ impl Workload {
         let folder_of = |point: usize| folder.path.join(format!("point{}", point + 1));
         for point in 0..count {
             let earlier = compare::load_runs(&folder_of(point).join(RESULT)).into_iter().flat_map(|(runs, _)| runs);
-            earlier.filter(Saved::is_complete).for_each(|run| enter(&mut sweep, point, &run));
+            earlier.filter(RunResult::is_complete).for_each(|run| enter(&mut sweep, point, &run));
         }
-        let left: Vec<usize> = (0..count).filter(|point| sweep.points[*point].status != "complete").collect();
+        let left: Vec<usize> =
+            (0..count).filter(|point| sweep.points[*point].status != PointStatus::Complete).collect();
         if left.len() < count {
             let note = format!("{} of {} are done already", count - left.len(), counted(count as u64, "point"));
             listener(Event::Note(note))?;
@@ -61,11 +61,11 @@ impl Workload {
             let earlier_errors = sweep.errors.len();
             match self.with(&sweep.sets(point))?.run_and_save(options, &point_folder, false, listener) {
                 Ok((result, _)) => {
-                    enter(&mut sweep, point, &Saved::of(String::new(), &result));
+                    enter(&mut sweep, point, &result);
                     sweep.errors.extend(result.errors);
                 }
                 Err(error) => {
-                    sweep.points[point].status = "failed".into();
+                    sweep.points[point].status = PointStatus::Failed;
                     sweep.points[point].error = error.findings().first().map(|finding| finding.message.clone());
                     sweep.rows.push(Row { point, ..Row::default() });
                     sweep.errors.extend_from_slice(error.findings());
@@ -104,9 +104,9 @@ impl Workload {
     }
 }
 
-fn enter(sweep: &mut Sweep, index: usize, run: &Saved) {
+fn enter(sweep: &mut Sweep, index: usize, run: &RunResult) {
     let point = &mut sweep.points[index];
-    point.status = run.status.clone();
+    point.status = run.status.into();
     point.result = Some(format!("point{}/{RESULT}", index + 1));
     point.error = run.errors.first().map(|error| error.message.clone());
     sweep.rows.extend(Row::all_of(index, run));
@@ -114,15 +114,14 @@ fn enter(sweep: &mut Sweep, index: usize, run: &Saved) {
 
 fn finish(sweep: &mut Sweep, folder: &ResultFolder) -> Result<(), Diagnostic> {
     sweep.rows.sort_by_key(|row| row.point);
-    let has = |status: &str| sweep.points.iter().any(|point| point.status == status);
-    let status = if has("pending") || has("interrupted") {
-        "interrupted"
-    } else if has("failed") {
-        "failed"
+    let has = |status: PointStatus| sweep.points.iter().any(|point| point.status == status);
+    sweep.status = if has(PointStatus::Pending) || has(PointStatus::Interrupted) {
+        Status::Interrupted
+    } else if has(PointStatus::Failed) {
+        Status::Failed
     } else {
-        "complete"
+        Status::Complete
     };
-    sweep.status = status.into();
     folder.write(MANIFEST, |out| write_json(out, sweep))?;
     folder.write_beside("sweep.csv", |out| report::sweep::write_csv(sweep, out))?;
     folder.write_beside("sweep.parquet", |out| report::sweep::write_parquet(sweep, out))?;

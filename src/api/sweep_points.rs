@@ -11,7 +11,7 @@ use crate::compiler::Workload;
 use crate::engine::Engine;
 use crate::lang::spec::{self, Device};
 use crate::plan::Plan;
-use crate::result::{Point, SWEEP_SCHEMA, Sweep};
+use crate::result::{Point, PointStatus, SWEEP_SCHEMA, Status, Sweep};
 use crate::run::locations;
 
 const MAX_POINTS: usize = 10_000;
@@ -123,14 +123,14 @@ impl Sweep {
         }
         let mut sweep = Self {
             schema: SWEEP_SCHEMA.into(),
-            status: "interrupted".into(),
+            status: Status::Interrupted,
             workload: workload.spec.name.clone(),
             simulated,
             fingerprint: String::new(),
             varied: axes.into_iter().map(|(path, _)| path).collect(),
             points: grid
                 .into_iter()
-                .map(|values| Point { values, status: "pending".into(), result: None, error: None })
+                .map(|values| Point { values, status: PointStatus::Pending, result: None, error: None })
                 .collect(),
             rows: Vec::new(),
             errors: Vec::new(),

@@ -5,6 +5,7 @@ pub mod diagnostic;
 pub mod histogram;
 pub mod host;
 pub mod human;
+pub mod json;
 pub mod os;
 pub mod random;
 pub mod supervise;

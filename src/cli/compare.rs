@@ -8,11 +8,10 @@ use crate::api::compare;
 use crate::api::saving::folder::{RESULT, SERIES};
 use crate::base::diagnostic::Diagnostic;
 use crate::report;
-use crate::result::saved::Saved;
-use crate::result::{Comparison, Finding};
+use crate::result::{Comparison, Finding, RunResult};
 
 /// Loads the runs at `path`. If a folder has a current result, the earlier results that it has kept are ignored.
-pub fn load(path: &Path) -> Result<Vec<Saved>, Diagnostic> {
+pub fn load(path: &Path) -> Result<Vec<RunResult>, Diagnostic> {
     let preferred = if path.ends_with(SERIES) { folder_of(path).into() } else { path.join(RESULT) };
     let (runs, notes) = compare::load_runs(if preferred.exists() { &preferred } else { path })?;
     output::show(&notes.into_iter().map(Finding::new).collect::<Vec<_>>());

@@ -6,7 +6,7 @@ use super::output::{self, Outcome};
 use super::progress::Bar;
 use crate::api::saving::folder::ResultFolder;
 use crate::api::{Event, RunOptions};
-use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::report;
 use crate::result::{Finding, Lint, PhaseResult, RunResult};
 
@@ -26,7 +26,12 @@ pub fn run(args: &ExecArgs, hosts: &mut Hosts) -> Outcome {
     if before.verdict.is_some() {
         // The rules that wait for the run are only counted here.
         output::show(
-            &before.findings.iter().filter(|finding| finding.severity != "pending").cloned().collect::<Vec<_>>(),
+            &before
+                .findings
+                .iter()
+                .filter(|finding| !finding.has_severity(Severity::Pending))
+                .cloned()
+                .collect::<Vec<_>>(),
         );
         output::note(&report::verdict(&before, console::colors_enabled_stderr()));
     }
@@ -102,7 +107,7 @@ fn status_of(result: &RunResult) -> u8 {
 /// Shows what the runs added to the findings. A failed rule alone changes the status only under `--division`.
 fn conclude(before: &Lint, after: &Lint, args: &ExecArgs) -> u8 {
     let is_new = |finding: &&Finding| {
-        finding.severity != "pending" && before.findings.iter().all(|old| old.message != finding.message)
+        !finding.has_severity(Severity::Pending) && before.findings.iter().all(|old| old.message != finding.message)
     };
     let mut findings: Vec<Finding> = after.findings.iter().filter(is_new).cloned().collect();
     let missed = args.judging.division.as_ref().and_then(|division| after.require_division(division).err());

@@ -35,7 +35,7 @@ pub fn run(args: &MaxArgs, hosts: &mut Hosts) -> Outcome {
     let search = seeker.search();
     drop(bar);
     let mut search = search?;
-    let save = |result| folder.save(result, |run| report::html::search(&search.saved(), run), false, Some(&search));
+    let save = |result| folder.save(result, |run| report::html::search(&search, run), false, Some(&search));
     let saved = search.result.as_ref().map(save).transpose();
     let saved_to = saved.map_err(|error| search.errors.push(Finding::new(error))).ok().flatten().unwrap_or_default();
     output::show(&search.errors);

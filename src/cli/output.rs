@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::api::Error;
 use crate::api::saving::files::write_json;
-use crate::base::diagnostic::{Code, Diagnostic, escape_controls};
+use crate::base::diagnostic::{Code, Diagnostic, Severity, escape_controls};
 use crate::result::{self, Finding, LINT_SCHEMA};
 
 /// The most errors that are shown on a screen. The JSON output has all of them.
@@ -72,7 +72,7 @@ impl Failure {
 pub fn exit_status(findings: &[Finding]) -> u8 {
     findings
         .iter()
-        .filter(|finding| finding.severity == "error")
+        .filter(|finding| finding.has_severity(Severity::Error))
         .map(|finding| finding.diagnostic.code.exit_status())
         .max()
         .unwrap_or(0)

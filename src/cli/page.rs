@@ -10,14 +10,13 @@ use crate::api::saving::folder::{MAX, REPORT, RESULT, SERIES, is_wlrun_page};
 use crate::api::saving::sweep as sweep_folder;
 use crate::api::{Compiler, compare};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::interop::results::read_bounded;
+use crate::interop::results::{damaged, read_bounded};
 use crate::report::html;
-use crate::result::saved::Search;
+use crate::result::Search;
 
 fn search_in(path: &Path) -> Result<Search, Diagnostic> {
     let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
-    serde_json::from_slice(&bytes)
-        .map_err(|error| Diagnostic::new(Code::NoResults, format!("{} is damaged: {error}", path.display())))
+    serde_json::from_slice(&bytes).map_err(|error| damaged(path, &error))
 }
 
 fn page(path: &Path) -> Result<String, Failure> {

@@ -7,7 +7,9 @@ use super::output::{self, Outcome};
 use crate::api::saving::folder::REPORT;
 use crate::api::{RunOptions, SweepOptions};
 use crate::base::diagnostic::Code;
+use crate::base::json;
 use crate::report;
+use crate::result::Status;
 
 pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
     let (shared, phases) = (&args.shared, &args.choosing.phases);
@@ -26,17 +28,23 @@ pub fn run(args: &SweepArgs, hosts: &mut Hosts) -> Outcome {
     } else {
         let table = report::sweep::table(&sweep).to_text(console::colors_enabled());
         let kind = if sweep.simulated { " · simulated" } else { "" };
-        let resume =
-            if sweep.status == "complete" { "" } else { "The same command tries the points that are not complete.\n" };
+        let resume = if sweep.status == Status::Complete {
+            ""
+        } else {
+            "The same command tries the points that are not complete.\n"
+        };
         let saved = format!("Saved sweep.csv, sweep.parquet and {REPORT} in {}", folder.display());
         output::print(&format!(
             "sweep of {} · {}{kind}\n{table}\n{}\n{saved}\n{resume}",
             sweep.workload,
-            sweep.status,
+            json::word(sweep.status),
             report::sweep::verdict(&sweep)
         ))?;
     }
-    let stopped =
-        if sweep.status == "interrupted" && hosts.comm.fault().is_none() { Code::Interrupted.exit_status() } else { 0 };
+    let stopped = if sweep.status == Status::Interrupted && hosts.comm.fault().is_none() {
+        Code::Interrupted.exit_status()
+    } else {
+        0
+    };
     Ok(output::exit_status(&sweep.errors).max(stopped).max(sweep.falls_short().into()))
 }

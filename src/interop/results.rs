@@ -6,11 +6,13 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::dlio::summary::{self, Summary};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::result::{FILE_NAME, Run, SCHEMA, SERIES_FILE_NAME, SERIES_SCHEMA};
+use crate::result::{FILE_NAME, Run, RunResult, SCHEMA, SERIES_FILE_NAME, SERIES_SCHEMA};
 
 /// A result of 2^20 ranks takes about this much.
 const MAX_RESULT: u64 = 1 << 30;
@@ -23,7 +25,7 @@ pub struct Found {
 }
 
 pub enum Maker {
-    Wlrun { run: Run, result: Value },
+    Wlrun { run: Run, result: Box<RunResult> },
     Dlio { summary: Summary, config: Option<PathBuf>, overrides: Option<PathBuf> },
 }
 
@@ -36,6 +38,14 @@ pub struct Tree {
     pub incomplete_series: Vec<PathBuf>,
     /// Findings about files that look like results, but are not.
     pub findings: Vec<Diagnostic>,
+}
+
+/// The keys that tell which kind of document a file holds.
+#[derive(Deserialize)]
+struct Header {
+    schema: String,
+    errors: Option<IgnoredAny>,
+    plan: Option<IgnoredAny>,
 }
 
 impl Found {
@@ -128,6 +138,10 @@ fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+pub fn damaged(path: &Path, error: &serde_json::Error) -> Diagnostic {
+    Diagnostic::new(Code::NoResults, format!("{} is damaged: {error}", path.display()))
+}
+
 pub fn stray(path: &Path, reason: &str) -> Diagnostic {
     Diagnostic::new(Code::StrayFile, format!("{} is left out: {reason}", path.display())).on(path).note()
 }
@@ -144,11 +158,15 @@ fn beside(summary: &Path, name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
+/// Removes the byte order mark that some editors add.
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 /// Python writes `NaN` and `Infinity`, which JSON does not have, for the mean of nothing.
 fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}');
-    serde_json::from_str(text).or_else(|_| {
+    let text = String::from_utf8_lossy(without_bom(bytes));
+    serde_json::from_str(&text).or_else(|_| {
         serde_json::from_str(&text.replace("-Infinity", "null").replace("Infinity", "null").replace("NaN", "null"))
     })
 }
@@ -196,8 +214,22 @@ impl Tree {
             .unwrap_or(relative)
             .display()
             .to_string();
+        if let Ok(header) = serde_json::from_slice::<Header>(without_bom(&bytes))
+            && header.schema == SCHEMA
+        {
+            if header.plan.is_none() && header.errors.is_some() {
+                self.findings.push(stray(path, "its command failed before the run started").warning());
+                return Ok(());
+            }
+            // The result is read straight from the text, because a `Value` would round the counts above 2^64.
+            let mut result: Box<RunResult> =
+                serde_json::from_slice(without_bom(&bytes)).map_err(|error| damaged(path, &error))?;
+            result.name.clone_from(&name);
+            let maker = Maker::Wlrun { run: Run::from_result(name, &result), result };
+            self.runs.push(Found { path: path.into(), maker });
+            return Ok(());
+        }
         let maker = match parse(&bytes) {
-            Ok(result) if result["schema"] == SCHEMA => Maker::Wlrun { run: Run::from_result(name, &result), result },
             Ok(json) if let Some(summary) = summary::read(name, &json) => {
                 Maker::Dlio { summary, config: beside(path, "config.yaml"), overrides: beside(path, "overrides.yaml") }
             }

@@ -1,11 +1,11 @@
 //! The plan of a model, and of the phases that save or load it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::summary::PhasePlan;
 use crate::lang::spec::{Checkpoint, Model, Phase, State};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModelPlan {
     pub name: String,

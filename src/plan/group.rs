@@ -38,7 +38,7 @@ impl PhasePlan {
         let units = epochs.iter().map(|epoch| epoch.units);
         Self {
             name: group.name.clone(),
-            verb: group.script.word(),
+            verb: group.script.kind(),
             epochs: members[0].epochs,
             turns_per_epoch: Some(if matches!(group.script, TurnSchedule::Each(_)) {
                 epochs[0].units

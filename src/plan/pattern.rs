@@ -1,6 +1,6 @@
 //! Where the first pieces of the first ranks lie, for a picture of the access pattern.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::schedule::Epoch;
 use crate::format::{Files, Part};
@@ -9,7 +9,7 @@ const MAX_RANKS: u64 = 8;
 const MAX_MARKS: usize = 144;
 
 /// Entry `n` of each list is one piece. The ranks take turns, and offsets count through all files as if they were of one size.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pattern {
     pub ranks: Vec<u64>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Sizes that agree in this many leading bits share a class.
 const KEPT_BITS: u32 = 8;
@@ -11,7 +11,7 @@ const KEPT_BITS: u32 = 8;
 #[derive(Clone, Debug, Default)]
 pub struct SizeTally(BTreeMap<u64, (f64, f64)>);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PlannedSizes {
     pub p10: u64,
@@ -20,7 +20,7 @@ pub struct PlannedSizes {
     pub histogram: Vec<PlannedBucket>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PlannedBucket {
     /// A power of two; the bucket starts above half of it.

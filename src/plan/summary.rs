@@ -1,6 +1,6 @@
 //! The plan as data: what `wlrun plan --format json` prints.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::alignment::{MIN_ALIGNMENT, check_direct_writes};
 use super::checkpoint::ModelPlan;
@@ -10,20 +10,21 @@ use super::sizes::PlannedSizes;
 use super::timetable::Timetable;
 use super::{generated_files, group, staging};
 use crate::base::diagnostic::{Code, Diagnostic, names_secret};
+use crate::base::json;
 use crate::format::Files;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Change, Dataset, Decode, Phase, Steps, Target, Verb, Word, Workload};
+use crate::lang::spec::{Change, Dataset, Decode, Operation, Phase, Steps, Target, Verb, Word, Workload};
 
 pub const SCHEMA: &str = "wlrun.plan/1";
 
 /// What a workload will do, and what it demands of storage.
 ///
 /// It serialises to the JSON of `wlrun plan`, which has more keys than this type has public fields.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Plan {
-    pub(crate) schema: &'static str,
+    pub(crate) schema: String,
     /// The workload's name.
     pub workload: String,
     /// How many accelerators are emulated.
@@ -36,23 +37,45 @@ pub struct Plan {
     pub phases: Vec<PhasePlan>,
     pub(crate) overrides: Vec<Override>,
     /// The plan of each job. The jobs' datasets, models and phases are also in the lists above.
-    #[serde(serialize_with = "names_and_ranks")]
+    #[serde(serialize_with = "save_jobs", deserialize_with = "load_jobs")]
     #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
     pub(crate) jobs: Vec<Plan>,
 }
 
-fn names_and_ranks<S: serde::Serializer>(jobs: &[Plan], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(jobs.iter().map(|job| serde_json::json!({ "name": job.workload, "ranks": job.ranks })))
+/// What JSON keeps of a job's plan. The rest is in the lists of the whole plan.
+#[derive(Serialize, Deserialize)]
+struct SavedJob {
+    name: String,
+    ranks: u64,
+}
+
+fn save_jobs<S: serde::Serializer>(jobs: &[Plan], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(jobs.iter().map(|job| SavedJob { name: job.workload.clone(), ranks: job.ranks }))
+}
+
+fn load_jobs<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Plan>, D::Error> {
+    let plan = |job: SavedJob| Plan {
+        schema: SCHEMA.into(),
+        workload: job.name,
+        ranks: job.ranks,
+        accelerator: None,
+        datasets: Vec::new(),
+        models: Vec::new(),
+        phases: Vec::new(),
+        overrides: Vec::new(),
+        jobs: Vec::new(),
+    };
+    Ok(Vec::<SavedJob>::deserialize(input)?.into_iter().map(plan).collect())
 }
 
 /// A dataset's size.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct DatasetPlan {
     /// The name of its block.
     pub name: String,
-    pub(crate) format: &'static str,
+    pub(crate) format: String,
     pub(crate) path: String,
     /// How many files it has.
     pub files: u64,
@@ -70,14 +93,15 @@ pub struct DatasetPlan {
 }
 
 /// A phase's work. Figures are those of its first epoch, summed over ranks.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PhasePlan {
     /// The name of its block.
     pub name: String,
     pub(crate) job: Option<String>,
-    pub(crate) verb: &'static str,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub(crate) verb: Operation,
     pub(crate) dataset: Option<String>,
     pub(crate) model: Option<String>,
     /// The phase that it is nested in.
@@ -132,15 +156,16 @@ pub struct PhasePlan {
 }
 
 /// What `select` keeps of a table.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Selected {
     pub columns: u64,
     pub of_columns: u64,
+    #[serde(deserialize_with = "json::number_or_null")]
     pub byte_share: f64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct StagePlan {
     pub stage: String,
@@ -151,7 +176,7 @@ pub(crate) struct StagePlan {
 }
 
 /// A value that `extends` or `--set` put in place.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Override {
     pub path: String,
@@ -229,7 +254,7 @@ impl Plan {
             Some(DatasetPlan::new(dataset, files[index].as_ref()?, workload.first_writer(index).is_none()))
         };
         Ok(Self {
-            schema: SCHEMA,
+            schema: SCHEMA.into(),
             workload: workload.name.clone(),
             ranks: workload.ranks,
             accelerator: workload.accelerator.clone(),
@@ -258,7 +283,7 @@ impl DatasetPlan {
         };
         let mut plan = Self {
             name: dataset.name().into(),
-            format: files.format.word(),
+            format: files.format.word().into(),
             path: String::new(),
             files: files.count,
             samples: sum(|entry| entry.samples) as u64,
@@ -291,7 +316,7 @@ impl PhasePlan {
     }
 
     pub(super) fn blank(phase: &Phase) -> Self {
-        Self { name: phase.name.clone(), verb: phase.verb_word(), epochs: phase.epochs, ..Self::default() }
+        Self { name: phase.name.clone(), verb: phase.operation(), epochs: phase.epochs, ..Self::default() }
     }
 
     /// Returns the plan of one phase, or the plan of a group followed by the plans of its members.

@@ -74,7 +74,7 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
 
 pub fn existing(page: &mut Page, spec: &Existing, plan: &DatasetPlan, files: &Files) {
     let place = spec.root.as_ref().map_or(spec.glob.clone(), |root| root.join(&spec.glob).display().to_string());
-    page.heading(&format!("dataset {}", spec.name), &[plan.format.into(), format!("existing, in {place}")]);
+    page.heading(&format!("dataset {}", spec.name), &[plan.format.clone(), format!("existing, in {place}")]);
     let (fewest, most) = files.samples_per_file();
     let range = if fewest < most { format!("{} to ", count(fewest)) } else { String::new() };
     let empty = files.entries().iter().filter(|entry| entry.samples == 0).count() as u64;

@@ -3,6 +3,7 @@
 use console::Style;
 
 use super::page::Page;
+use crate::base::diagnostic::Severity;
 use crate::base::human::{self, counted};
 use crate::lang::expr::Dimension;
 use crate::lang::spec::INVALID;
@@ -42,7 +43,7 @@ pub fn verdict(lint: &Lint, colour: bool) -> String {
 }
 
 pub(super) fn pending(findings: &[Finding]) -> String {
-    match findings.iter().filter(|finding| finding.severity == "pending").count() {
+    match findings.iter().filter(|finding| finding.has_severity(Severity::Pending)).count() {
         0 => String::new(),
         count => format!(", with {} pending", counted(count as u64, "check")),
     }

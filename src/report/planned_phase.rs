@@ -22,7 +22,7 @@ pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
     let noun = spec.epoch_noun();
     let epochs = plan.epochs.map_or(format!("unlimited {noun}s"), |epochs| counted(epochs, noun));
     let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration as f64 / 1e9)));
-    let verb = plan.model.as_ref().map_or(plan.verb.into(), |model| format!("{} {model}", plan.verb));
+    let verb = plan.model.as_ref().map_or(plan.verb.to_string(), |model| format!("{} {model}", plan.verb));
     let facts: Vec<String> = match (&spec.group, &plan.parent) {
         (Some(_), Some(group)) => vec![verb, format!("in {group}")],
         _ => [verb, epochs].into_iter().chain(cap).collect(),

@@ -6,6 +6,8 @@ use super::jobs;
 use super::page::Page;
 use super::phrases::{set_flags, size_percentiles, title};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
+use crate::base::json;
+use crate::lang::spec::Operation;
 use crate::plan::PhasePlan;
 use crate::result::{Diagnosis, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 
@@ -83,7 +85,7 @@ fn warnings(page: &mut Page, result: &RunResult, job: Option<&str>, phase: &str)
 
 fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let title = title(&result.name, result.job.as_deref());
-    let moves_checkpoints = matches!(result.verb, "save" | "load");
+    let moves_checkpoints = result.verb.moves_checkpoints();
     let noun = if moves_checkpoints { "checkpoint" } else { "epoch" };
     let epochs = format!("{} in {}", counted(result.epochs_run, noun), seconds(result.seconds));
     let (Some(rate), Some(samples), Some(requests)) =
@@ -98,8 +100,11 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         return page.heading(&title, &[state]);
     };
     let capped = (result.status == PhaseStatus::Capped).then(|| "ended by its duration".into());
-    let engine = result.engine.map(|engine| format!("engine {engine}"));
-    page.heading(&title, &[result.verb.into(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>());
+    let engine = result.engine.as_ref().map(|engine| format!("engine {engine}"));
+    page.heading(
+        &title,
+        &[result.verb.to_string(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>(),
+    );
     utilisation(page, result);
     if let Some(time) = plan.and_then(|plan| plan.all_reduce_seconds) {
         page.row("all-reduce", format!("{} of each step, which counts as compute", seconds(time)));
@@ -115,7 +120,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
-    if matches!(result.verb, "stat" | "delete") {
+    if matches!(result.verb, Operation::Stat | Operation::Delete) {
         page.row(
             "throughput",
             format!("{} · {} in all", page.strong(&format!("{} requests/s", large(requests))), count(result.requests)),
@@ -142,14 +147,16 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let Some(checksum) = &result.checksum {
         page.row("checksum", checksum);
     }
-    if let Some(cache) =
-        result.cache.as_ref().filter(|_| matches!(result.verb, "read" | "load") && result.store.is_none())
+    if let Some(cache) = result
+        .cache
+        .as_ref()
+        .filter(|_| matches!(result.verb, Operation::Read | Operation::Load) && result.store.is_none())
     {
         let fetched =
             result.device_bytes.map_or("unknown".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
         let from_memory = result.cached_share.filter(|share| *share >= 0.01);
         let from_memory = from_memory.map_or(String::new(), |share| format!("; {} from memory", percent(share)));
-        page.row("device", format!("{fetched}; cache {}, {}{from_memory}", cache.policy, cache.outcome));
+        page.row("device", format!("{fetched}; cache {}, {}{from_memory}", cache.policy, json::word(cache.outcome)));
     }
     if let (Some(fetched), Some(_)) = (result.device_bytes, result.turns) {
         page.row("device", format!("{} fetched", bytes(fetched as f64)));
@@ -272,7 +279,7 @@ fn cpu_split(page: &mut Page, result: &PhaseResult) {
 
 fn utilisation(page: &mut Page, result: &PhaseResult) {
     let Some(au) = result.au else {
-        if let (Some(_), Some(reason)) = (result.steps, result.au_reason) {
+        if let (Some(_), Some(reason)) = (result.steps, &result.au_reason) {
             page.row("AU", format!("none: {reason}"));
         }
         return;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::base::diagnostic::Severity;
 use crate::result::Finding;
 
 /// `properties` holds what SARIF has no place for, such as the verdict.
@@ -25,7 +26,8 @@ pub fn sarif(findings: &[Finding], properties: Value) -> Value {
 fn result(finding: &Finding) -> Value {
     let text = finding.help.as_ref().map_or(finding.message.clone(), |help| format!("{}\n{help}", finding.message));
     // In SARIF, `open` means that a rule lacks the information to decide. Only a failure may have a level.
-    let (kind, level) = if finding.severity == "pending" { ("open", "none") } else { ("fail", &*finding.severity) };
+    let (kind, level) =
+        if finding.has_severity(Severity::Pending) { ("open", "none") } else { ("fail", &*finding.severity) };
     let location = finding.file.as_ref().map(|file| {
         json!({ "physicalLocation": {
             "artifactLocation": { "uri": uri(file) },

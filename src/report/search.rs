@@ -3,7 +3,7 @@
 use super::page::Page;
 use super::phrases::set_flags;
 use crate::base::human::{bandwidth, counted, percent};
-use crate::result::{Obstacle, Search, Trial};
+use crate::result::{Obstacle, RunResult, Search, Trial};
 
 pub(super) fn length(trial: &Trial) -> &'static str {
     if trial.full { "in full" } else { "briefly" }
@@ -46,7 +46,7 @@ pub(super) fn stopper(obstacle: Obstacle) -> &'static str {
 pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
     let mut page = Page::new(colour);
     let simulated = Vec::from_iter(search.simulated.then(|| "simulated".to_string()));
-    let is_cached = search.result.iter().flat_map(|run| &run.phases).any(|phase| phase.is_fed_from_memory());
+    let is_cached = search.result.as_ref().is_some_and(RunResult::is_fed_from_memory);
     page.heading(&format!("{} {}", search.workload, answer(search.ranks, is_cached)), &simulated);
     if let Some((obstacle, reason)) = search.stopped_by.zip(search.reason.as_ref()) {
         page.row("stopped by", stopper(obstacle));

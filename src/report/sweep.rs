@@ -8,8 +8,8 @@ use parquet::arrow::ArrowWriter;
 use serde_json::{Value, json};
 
 use super::table::{Cell, Table, Tone, cell};
-use crate::base::human;
-use crate::result::{Row, Sweep};
+use crate::base::{human, json};
+use crate::result::{PointStatus, Row, Sweep};
 
 pub fn table(sweep: &Sweep) -> Table {
     let row = |row: &Row| {
@@ -31,10 +31,10 @@ pub fn table(sweep: &Sweep) -> Table {
             cell(row.samples_per_second, human::large),
             cell(row.latency_p99, human::seconds),
             causes.join(" or ").replace('_', " ").into(),
-            if point.status == "complete" {
+            if point.status == PointStatus::Complete {
                 Cell { text: doubts, tone: Tone::Wary }
             } else {
-                Cell { text: point.status.clone(), tone: Tone::Bad }
+                Cell { text: json::word(point.status), tone: Tone::Bad }
             },
         ];
         point.values.iter().map(Cell::from).chain(figures).collect()

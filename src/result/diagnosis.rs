@@ -1,13 +1,15 @@
 //! What limited a run.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Diagnosis {
     /// The likeliest cause.
     pub cause: Cause,
     /// Every cause that fits the evidence, if more than one does. `experiment` then says how to tell them apart.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(!default))]
     pub candidates: Vec<Cause>,
     pub experiment: Option<String>,
     pub phase: String,
@@ -18,7 +20,7 @@ pub struct Diagnosis {
     pub try_next: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Score;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
 
 pub const LINT_SCHEMA: &str = "wlrun.lint/1";
 
@@ -50,14 +50,14 @@ pub fn distinct_codes<'a>(codes: impl Iterator<Item = &'a String>) -> Vec<String
     codes.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Suggestion {
     path: String,
     value: serde_json::Number,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Operand {
     expression: String,
@@ -65,7 +65,7 @@ pub(crate) struct Operand {
 }
 
 /// One error or remark.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
@@ -86,15 +86,24 @@ pub struct Finding {
     pub(crate) rank: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cites: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) operands: Vec<Operand>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) suggest: Option<Suggestion>,
-    #[serde(skip)]
+    #[serde(skip, default = "blank_diagnostic")]
     pub(crate) diagnostic: Diagnostic,
 }
 
+/// A diagnostic holds its source text, which is not saved. So a finding that was loaded has only its other fields.
+fn blank_diagnostic() -> Diagnostic {
+    Diagnostic::new(Code::NoResults, "")
+}
+
 impl Finding {
+    pub(crate) fn has_severity(&self, severity: Severity) -> bool {
+        self.severity == severity.word()
+    }
+
     pub(crate) fn new(diagnostic: Diagnostic) -> Self {
         let diagnostic = diagnostic.without_secrets();
         let (line, column) = diagnostic.place().map(|span| span.line_and_column()).unzip();

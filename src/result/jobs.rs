@@ -1,11 +1,11 @@
 //! The figures of jobs that ran at the same time.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::PhaseResult;
 
 /// The metrics of one job, or of all jobs together. A run that did not finish has no rates.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobResult {
     pub name: String,
@@ -24,7 +24,7 @@ pub struct JobResult {
     pub goodput: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Together {
     #[serde(flatten)]
@@ -35,7 +35,7 @@ pub struct Together {
 }
 
 /// The share of all read traffic that each share of the datasets' stored bytes served, with the hottest bytes first.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TrafficCurve {
     pub stored_bytes: f64,
@@ -48,7 +48,7 @@ pub struct TrafficCurve {
     pub curve: Vec<TrafficPoint>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TrafficPoint {
     pub bytes: f64,

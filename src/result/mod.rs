@@ -1,6 +1,9 @@
 //! What was measured and what was found, as versioned data.
 //!
 //! These types are the JSON of the command line: keys may be added, but never renamed or removed.
+//!
+//! Results of earlier releases load into the same types, so an added key must be an `Option` or have a default.
+//! `schemars(!default)` keeps such a default out of the published schema.
 
 mod comparison;
 mod diagnosis;
@@ -10,7 +13,6 @@ mod inspection;
 mod jobs;
 mod phase;
 mod run;
-pub mod saved;
 mod search;
 mod sweep;
 mod trace;
@@ -24,19 +26,20 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, FULL_AU, HostResult, Latency,
+    CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, FULL_AU, HostResult, Latency,
     LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling,
     SizeBucket, StoreResult, TierResult, Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
-pub use sweep::{Point, Row, SWEEP_SCHEMA, Sweep};
+pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};
 pub use trace::{Event, EventKind, PhaseTrace};
 
 pub use run::{Figures, Run, Score};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::plan::Plan;
+use crate::base::human;
+use crate::plan::{PhasePlan, Plan};
 
 pub const SCHEMA: &str = "wlrun.result/1";
 /// The names of the files in which a result and a series are saved.
@@ -46,12 +49,12 @@ pub const SERIES_FILE_NAME: &str = "series.json";
 /// What a run measured.
 ///
 /// It serialises to the JSON of `wlrun exec`, which has more keys than this type has public fields.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RunResult {
-    pub(crate) schema: &'static str,
-    pub(crate) version: &'static str,
+    pub(crate) schema: String,
+    pub(crate) version: String,
     /// Figures can be relied on only if this is [`Status::Complete`].
     pub status: Status,
     /// Whether the figures come from a model rather than from storage.
@@ -64,7 +67,7 @@ pub struct RunResult {
     pub(crate) hosts: u64,
     pub(crate) mpi: Option<String>,
     /// The engine that all phases used, or `mixed`.
-    pub(crate) engine: Option<&'static str>,
+    pub(crate) engine: Option<String>,
     pub(crate) verdict: Option<String>,
     /// What the rules found, given this run.
     pub(crate) findings: Vec<Finding>,
@@ -101,17 +104,64 @@ pub struct RunResult {
     /// The first of `locations`.
     pub(crate) data: String,
     /// The directories and URLs that the phases used. `endpoints` lists the servers behind those URLs.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(!default))]
     pub(crate) locations: Vec<String>,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(!default))]
     pub(crate) endpoints: Vec<String>,
     pub(crate) plan: Plan,
     /// A `.wl` file that runs the same workload again.
     pub(crate) resolved_workload: String,
     #[serde(skip)]
     pub(crate) traces: Vec<PhaseTrace>,
+    /// The name of one run among several, for people: its directory or its number.
+    #[serde(skip)]
+    pub(crate) name: String,
+}
+
+impl RunResult {
+    /// Describes for people where the run's data was.
+    pub(crate) fn place(&self) -> String {
+        let locations = human::series([&self.data].into_iter().chain(self.locations.iter().skip(1)), "and");
+        if self.endpoints.is_empty() { locations } else { format!("{locations} at {}", self.endpoints.join(", ")) }
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        self.status == Status::Complete
+    }
+
+    /// Whether a phase met its floor with the help of a cache.
+    pub(crate) fn is_fed_from_memory(&self) -> bool {
+        self.phases.iter().any(PhaseResult::is_fed_from_memory)
+    }
+
+    /// Whether a phase held its floor. A result that was saved without goodput was judged by AU alone, so its pass
+    /// stands only if neither its stalls nor its warnings speak against it.
+    pub(crate) fn au_met(&self, phase: &PhaseResult) -> Option<bool> {
+        if phase.au_met != Some(true) || phase.goodput.is_some() {
+            return phase.au_met;
+        }
+        if self.verdict.is_none() && phase.goodput_at_most() < phase.min_au {
+            return Some(false);
+        }
+        let is_too_short = phase.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.cause == Cause::TooShort);
+        let casts_doubt = |warning: &Warning| matches!(&*warning.code, "cached" | "sparse_files" | "null_engine");
+        (!is_too_short && !self.warnings.iter().any(casts_doubt)).then_some(true)
+    }
+
+    /// The phases that have metrics.
+    pub(crate) fn scored(&self) -> impl Iterator<Item = &PhaseResult> {
+        self.phases.iter().filter(|phase| self.is_complete() && phase.bytes_per_second.is_some())
+    }
+
+    pub(crate) fn planned(&self, phase: &PhaseResult) -> Option<&PhasePlan> {
+        self.plan.phases.iter().find(|planned| planned.job == phase.job && planned.name == phase.name)
+    }
 }
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -125,7 +175,7 @@ pub enum Status {
 }
 
 /// A reason to doubt a figure.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Warning {
@@ -138,7 +188,7 @@ pub struct Warning {
     pub(crate) job: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Host {
     pub name: String,

@@ -3,27 +3,32 @@
 use serde::{Deserialize, Serialize};
 
 use super::Diagnosis;
+use crate::base::json;
+use crate::lang::spec::{Cache, Operation};
 use crate::plan::Pattern;
 
 /// What a phase measured, over all its epochs and ranks.
 ///
 /// A phase that failed or was interrupted has counts, but no rates and no utilisation.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PhaseResult {
     /// The name of the phase's block.
     pub name: String,
     pub(crate) job: Option<String>,
-    pub(crate) verb: &'static str,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub(crate) verb: Operation,
     /// The phase in which this phase is nested.
     pub(crate) parent: Option<String>,
     pub(crate) status: PhaseStatus,
-    pub(crate) engine: Option<&'static str>,
+    pub(crate) engine: Option<String>,
     /// The timed part. It leaves out eviction and pauses, and nested phases in the foreground once reading ahead
     /// has stopped.
     pub seconds: f64,
     /// The time with all nested phases and the waits for them.
+    #[serde(default = "json::unknown", deserialize_with = "json::number_or_null")]
+    #[cfg_attr(test, schemars(!default))]
     pub(crate) wall_seconds: f64,
     /// The training time that a nested phase cost. For a parent, this is the total over all its nested phases.
     pub(crate) stall_seconds: Option<f64>,
@@ -56,7 +61,7 @@ pub struct PhaseResult {
     /// Accelerator utilisation from 0 to 1, where the phase has compute time and two steps or more.
     pub au: Option<f64>,
     /// Why there is no `au`.
-    pub(crate) au_reason: Option<&'static str>,
+    pub(crate) au_reason: Option<String>,
     /// All compute time over all wall time, from 0 to 1. Unlike `au`, it includes first steps and stalls.
     pub goodput: Option<f64>,
     /// The rate at which samples arrived while workers read, as a share of the demand, up to 1.
@@ -74,6 +79,8 @@ pub struct PhaseResult {
     pub(crate) cpu_wait_share: Option<f64>,
     /// The longest time for which the storage did not answer. `stalled_seconds` is the sum of all such times.
     pub(crate) longest_stall_seconds: Option<f64>,
+    #[serde(default = "json::unknown", deserialize_with = "json::number_or_null")]
+    #[cfg_attr(test, schemars(!default))]
     pub(crate) stalled_seconds: f64,
     pub(crate) latency: Option<Latency>,
     pub(crate) latency_histogram: Vec<LatencyBucket>,
@@ -117,6 +124,17 @@ pub const MAX_CPU_WAIT_SHARE: f64 = 0.4;
 pub const FULL_AU: f64 = 0.99;
 
 impl PhaseResult {
+    /// The phase's name, prefixed with its job's name if it is in a job.
+    pub(crate) fn path(&self) -> String {
+        self.job.as_ref().map_or(self.name.clone(), |job| format!("{job}.{}", self.name))
+    }
+
+    /// The phase's goodput, or an upper bound on it if the result was saved without goodput.
+    pub(crate) fn goodput_at_most(&self) -> Option<f64> {
+        let stall = if self.parent.is_none() { self.stall_seconds.unwrap_or(0.0) } else { 0.0 };
+        self.goodput.or(self.au.map(|au| au.min(self.seconds / (self.seconds + stall))))
+    }
+
     /// Whether the phase met its floor with the help of a cache.
     pub(crate) fn is_fed_from_memory(&self) -> bool {
         self.au_met == Some(true) && self.cached_share > Some(MAX_CACHED)
@@ -143,7 +161,7 @@ pub enum Doubt {
     NullEngine,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum PhaseStatus {
@@ -157,14 +175,14 @@ pub enum PhaseStatus {
 }
 
 /// The payload that was moved in each interval of the phase's timed part. The last interval ends with the phase.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Timeline {
     pub seconds_each: f64,
     pub bytes: Vec<u64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LatencyBucket {
     /// The upper bound in seconds. The lower bound is this value divided by the square root of 2.
@@ -173,7 +191,7 @@ pub struct LatencyBucket {
 }
 
 /// How a simulation sampled the phase. Each field is `None` if nothing was left out.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Sampling {
     pub ranks: Option<u64>,
@@ -184,16 +202,19 @@ pub struct Sampling {
 }
 
 /// The shares of the time for which the busiest storage, and the network, were at their limits.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Load {
+    #[serde(deserialize_with = "json::number_or_null")]
     pub bandwidth: f64,
+    #[serde(deserialize_with = "json::number_or_null")]
     pub iops: f64,
+    #[serde(deserialize_with = "json::number_or_null")]
     pub network: f64,
 }
 
 /// Latency statistics, in seconds.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Latency {
     pub mean: f64,
@@ -204,7 +225,7 @@ pub struct Latency {
     pub max: f64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RequestSizes {
     pub min: u64,
@@ -216,7 +237,7 @@ pub struct RequestSizes {
     pub histogram: Vec<SizeBucket>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SizeBucket {
     /// The upper bound in bytes, which is a power of two. The lower bound is half of this value.
@@ -224,7 +245,7 @@ pub struct SizeBucket {
     pub requests: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Concurrency {
     pub declared: u64,
@@ -232,16 +253,29 @@ pub struct Concurrency {
     pub reached: f64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CacheResult {
-    pub policy: &'static str,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub policy: Cache,
     /// `evicted`, `unverified`, `failed`, `needless`, `remote` or `kept`.
-    pub outcome: &'static str,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub outcome: CacheOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CacheOutcome {
+    Evicted,
+    Unverified,
+    Failed,
+    Needless,
+    Remote,
+    Kept,
 }
 
 /// The CPU seconds that each kind of work took on a decoded table.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CpuSplit {
     pub read: f64,
@@ -251,17 +285,18 @@ pub struct CpuSplit {
     pub check: f64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TransformResult {
     pub chain: String,
     pub cpu_seconds: f64,
     pub values: u64,
     /// The sum of each value times its position in its row, counted from 1.
+    #[serde(deserialize_with = "json::number_or_null")]
     pub weighted_sum: f64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TierResult {
     /// The share of the requested bytes that the cache tier served.
@@ -276,7 +311,7 @@ pub struct TierResult {
 }
 
 /// The requests that were sent to an object store or HDFS.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct StoreResult {
     /// The number of requests of every kind. Each attempt counts separately.
@@ -289,10 +324,12 @@ pub struct StoreResult {
     /// The objects and parts that were stored.
     pub uploads: u64,
     pub upload_latency: Option<Latency>,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(!default))]
     pub endpoints: Vec<EndpointResult>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct EndpointResult {
     pub url: String,
@@ -301,12 +338,14 @@ pub struct EndpointResult {
     pub failed: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct EpochResult {
     pub epoch: u64,
     pub seconds: f64,
     /// The part of `seconds` in which workers read ahead while a nested phase ran in the foreground.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(!default))]
     pub stall_read_seconds: f64,
     pub samples: u64,
     pub bytes: u64,
@@ -322,7 +361,7 @@ pub struct EpochResult {
     pub slowest_rank: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RankResult {
     pub rank: u64,
@@ -334,13 +373,15 @@ pub struct RankResult {
     pub au: Option<f64>,
     pub compute_seconds: f64,
     /// The wait for the first batch of each epoch, which the other waits and `au` leave out.
+    #[serde(default = "json::unknown", deserialize_with = "json::number_or_null")]
+    #[cfg_attr(test, schemars(!default))]
     pub first_wait_seconds: f64,
     pub data_wait_seconds: f64,
     pub delivery_wait_seconds: f64,
     pub barrier_wait_seconds: f64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HostResult {
     pub host: usize,
@@ -355,6 +396,7 @@ pub struct HostResult {
     pub bytes_per_second: Option<f64>,
     pub au: Option<f64>,
     /// The mean time that the host's ranks waited for data.
+    #[serde(deserialize_with = "json::number_or_null")]
     pub data_wait_seconds: f64,
     pub cpu_seconds: f64,
     pub device_bytes: Option<u64>,

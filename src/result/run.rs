@@ -1,9 +1,10 @@
 //! What rules and scores need to know about a finished run of wlrun or another tool. `None` means unknown.
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::Value;
 
+use super::{CacheOutcome, EpochResult, JobResult, PhaseResult, PhaseStatus, RunResult};
 use crate::lang::expr::Dimension;
+use crate::lang::spec::Cache;
 
 #[derive(Clone, Debug, Default)]
 pub struct Run {
@@ -53,33 +54,25 @@ pub struct Score {
 }
 
 impl Run {
-    /// Reads a run from the JSON of `wlrun exec`.
-    pub fn from_result(name: String, result: &Value) -> Self {
-        let time = |key: &str| Some(result[key].as_str()?.parse::<jiff::Timestamp>().ok()?.as_duration().as_secs_f64());
+    pub fn from_result(name: String, result: &RunResult) -> Self {
+        let seconds = |time: &str| Some(time.parse::<jiff::Timestamp>().ok()?.as_duration().as_secs_f64());
         Self {
             name,
-            is_complete: result["status"].as_str().map(|status| status == "complete"),
-            start: time("started_at"),
-            end: time("finished_at"),
+            is_complete: Some(result.is_complete()),
+            start: seconds(&result.started_at),
+            end: seconds(&result.finished_at),
             handover: Some(0.0),
-            hosts: result["hosts"].as_u64(),
-            memory: result["machines"]
-                .as_array()
-                .and_then(|all| all.iter().map(|machine| machine["memory_bytes"].as_f64()).sum()),
-            shares_file_system: result["shares_file_system"].as_bool(),
-            data: result["data"].as_str().map(|data| match result["endpoints"][0].as_str() {
-                Some(endpoint) => format!("{data} at {endpoint}"),
-                None => data.into(),
+            hosts: Some(result.hosts),
+            memory: Some(result.machines.iter().map(|machine| machine.memory_bytes as f64).sum()),
+            shares_file_system: result.shares_file_system,
+            data: Some(match result.endpoints.first() {
+                Some(endpoint) => format!("{} at {endpoint}", result.data),
+                None => result.data.clone(),
             }),
-            warnings: result["warnings"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|warning| Some(warning["code"].as_str()?.into()))
-                .collect(),
-            phases: match &result["together"] {
-                Value::Null => result["phases"].as_array().into_iter().flatten().map(Figures::from_result).collect(),
-                together => vec![Figures::of_jobs(together)],
+            warnings: result.warnings.iter().map(|warning| warning.code.clone()).collect(),
+            phases: match &result.together {
+                Some(together) => vec![Figures::of_jobs(&together.total)],
+                None => result.phases.iter().map(Figures::of_phase).collect(),
             },
         }
     }
@@ -123,51 +116,51 @@ impl Figures {
         self.epochs != Some(0)
     }
 
-    fn of_jobs(together: &Value) -> Self {
-        let [au, samples_per_second, bytes_per_second] =
-            ["au", "samples_per_second", "bytes_per_second"].map(|key| together[key].as_f64());
+    fn of_jobs(total: &JobResult) -> Self {
+        let JobResult { au, samples_per_second, bytes_per_second, .. } = *total;
         Self { name: "together".into(), au, samples_per_second, bytes_per_second, ..Self::default() }
     }
 
-    fn from_result(phase: &Value) -> Self {
-        let is_scored = matches!(phase["status"].as_str(), Some("complete" | "capped"));
-        let epochs = phase["epochs"].as_array().filter(|_| is_scored).map_or(&[][..], Vec::as_slice);
-        let mean = |figure: &dyn Fn(&Value) -> Option<f64>| {
-            let values: Vec<f64> = epochs.iter().filter_map(figure).filter(|value| value.is_finite()).collect();
+    fn of_phase(phase: &PhaseResult) -> Self {
+        let is_scored = matches!(phase.status, PhaseStatus::Complete | PhaseStatus::Capped);
+        let mut figures = Self {
+            name: phase.name.clone(),
+            epochs: Some(phase.epochs_run),
+            au: phase.au,
+            overall_samples_per_second: phase.samples_per_second,
+            overall_bytes_per_second: phase.bytes_per_second,
+            cache_cleared: phase.cache.as_ref().and_then(|cache| match cache.outcome {
+                CacheOutcome::Evicted | CacheOutcome::Needless => Some(cache.policy == Cache::Cold),
+                CacheOutcome::Kept | CacheOutcome::Failed => Some(false),
+                CacheOutcome::Unverified | CacheOutcome::Remote => None,
+            }),
+            ..Self::default()
+        };
+        if !is_scored {
+            return figures;
+        }
+        // Only the first epochs of a long phase are listed, and they do not stand for the rest.
+        if phase.epochs_run > phase.epochs.len() as u64 {
+            figures.samples_per_second = Some(phase.samples as f64 / phase.seconds);
+            figures.bytes_per_second = Some(phase.bytes as f64 / phase.seconds);
+            figures.seconds_per_epoch = Some(phase.seconds / phase.epochs_run as f64);
+            return figures;
+        }
+        let mean = |metric: fn(&EpochResult) -> Option<f64>| {
+            let values: Vec<f64> = phase.epochs.iter().filter_map(metric).filter(|value| value.is_finite()).collect();
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
         };
-        // Only the first epochs of a long phase are listed, and they do not stand for the rest.
-        let is_long = is_scored && phase["epochs_run"].as_u64() > Some(epochs.len() as u64);
-        // MLPerf leaves the whole of a checkpoint out of an epoch's time, even while workers read ahead.
-        let epoch_seconds =
-            |epoch: &Value| Some(epoch["seconds"].as_f64()? - epoch["stall_read_seconds"].as_f64().unwrap_or(0.0));
-        let ratio = |of: &Value, key: &str, by: &str| Some(of[key].as_f64()? / of[by].as_f64()?);
-        let rate = |key| {
-            if is_long {
-                ratio(phase, key, "seconds")
-            } else {
-                mean(&|epoch| Some(epoch[key].as_f64()? / epoch_seconds(epoch)?))
-            }
-        };
-        Self {
-            name: phase["name"].as_str().unwrap_or_default().into(),
-            epochs: phase["epochs_run"].as_u64(),
-            au: phase["au"].as_f64(),
-            overall_samples_per_second: phase["samples_per_second"].as_f64(),
-            overall_bytes_per_second: phase["bytes_per_second"].as_f64(),
-            samples_per_second: rate("samples"),
-            steady_samples_per_second: mean(&|epoch| epoch["steady_samples_per_second"].as_f64()).filter(|_| !is_long),
-            bytes_per_second: rate("bytes"),
-            seconds_per_epoch: ratio(phase, "seconds", "epochs_run")
-                .filter(|_| is_long)
-                .or_else(|| mean(&epoch_seconds)),
-            cache_cleared: match phase["cache"]["outcome"].as_str() {
-                Some("evicted" | "needless") => Some(phase["cache"]["policy"] == "cold"),
-                Some("kept" | "failed") => Some(false),
-                _ => None,
-            },
-        }
+        figures.samples_per_second = mean(|epoch| Some(epoch.samples as f64 / scored_seconds(epoch)));
+        figures.bytes_per_second = mean(|epoch| Some(epoch.bytes as f64 / scored_seconds(epoch)));
+        figures.seconds_per_epoch = mean(|epoch| Some(scored_seconds(epoch)));
+        figures.steady_samples_per_second = mean(|epoch| epoch.steady_samples_per_second);
+        figures
     }
+}
+
+/// MLPerf leaves the whole of a checkpoint out of an epoch's time, even while workers read ahead.
+fn scored_seconds(epoch: &EpochResult) -> f64 {
+    epoch.seconds - epoch.stall_read_seconds
 }
 
 impl Serialize for Score {

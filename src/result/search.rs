@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Doubt, Finding, RunResult, Status, saved};
+use super::{Cause, Doubt, Finding, RunResult, Status};
 
 pub const MAX_SCHEMA: &str = "wlrun.max/1";
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Search {
-    pub schema: &'static str,
+    pub schema: String,
     pub status: Status,
     pub workload: String,
     pub simulated: bool,
@@ -56,17 +56,6 @@ pub struct Trial {
     /// What was set beside `ranks` to give the trial enough data and steps. Each is `PATH=EXPR`.
     #[serde(default)]
     pub sets: Vec<String>,
-}
-
-impl Search {
-    pub fn saved(&self) -> saved::Search {
-        saved::Search {
-            ranks: self.ranks,
-            stopped_by: self.stopped_by,
-            reason: self.reason.clone(),
-            trials: self.trials.clone(),
-        }
-    }
 }
 
 impl Trial {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::saved::Saved;
-use super::{Doubt, Finding, distinct_codes};
+use super::{Doubt, Finding, PhaseResult, RunResult, Status, distinct_codes};
+use crate::base::json;
 
 pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 
@@ -12,7 +12,8 @@ pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 pub struct Sweep {
     pub schema: String,
     /// The status is `complete`, `interrupted`, or `failed` if any point failed.
-    pub status: String,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub status: Status,
     pub workload: String,
     pub simulated: bool,
     /// A hash of everything that decides what the points run.
@@ -31,10 +32,30 @@ pub struct Point {
     /// The value of each varied path.
     pub values: Vec<String>,
     /// The status of the point's run, or `pending`.
-    pub status: String,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub status: PointStatus,
     /// The path of the result, relative to the sweep's directory.
     pub result: Option<String>,
     pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PointStatus {
+    Pending,
+    Complete,
+    Interrupted,
+    Failed,
+}
+
+impl From<Status> for PointStatus {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Complete => Self::Complete,
+            Status::Interrupted => Self::Interrupted,
+            Status::Failed => Self::Failed,
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -100,9 +121,9 @@ impl Row {
         ]
     }
 
-    pub fn all_of(point: usize, run: &Saved) -> Vec<Self> {
+    pub fn all_of(point: usize, run: &RunResult) -> Vec<Self> {
         let warnings = distinct_codes(run.warnings.iter().map(|warning| &warning.code));
-        let row = |phase: &super::saved::Phase| Self {
+        let row = |phase: &PhaseResult| Self {
             point,
             phase: phase.path(),
             seconds: Some(phase.seconds),
@@ -116,8 +137,8 @@ impl Row {
             au_met: run.au_met(phase),
             goodput: phase.goodput,
             inconclusive: phase.inconclusive,
-            candidates: phase.diagnosis.iter().flat_map(|diagnosis| diagnosis.candidates.clone()).collect(),
-            limited_by: phase.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.clone()),
+            candidates: phase.diagnosis.iter().flat_map(|diagnosis| &diagnosis.candidates).map(json::word).collect(),
+            limited_by: phase.diagnosis.as_ref().map(|diagnosis| json::word(diagnosis.cause)),
             warnings: warnings.clone(),
         };
         let rows: Vec<Self> = run.scored().map(row).collect();

@@ -5,7 +5,7 @@ use hdrhistogram::Histogram;
 use crate::dataset::Eviction;
 use crate::engine::Distributions;
 use crate::result::{
-    EndpointResult, Latency, LatencyBucket, RequestSizes, SizeBucket, StoreResult, TierResult, Timeline,
+    CacheOutcome, EndpointResult, Latency, LatencyBucket, RequestSizes, SizeBucket, StoreResult, TierResult, Timeline,
 };
 use crate::storage::remote::StoreCounts;
 use crate::storage::tier::TierCounts;
@@ -59,14 +59,14 @@ pub fn store(counts: &StoreCounts) -> StoreResult {
     }
 }
 
-pub fn outcome(eviction: Option<Eviction>) -> &'static str {
+pub fn outcome(eviction: Option<Eviction>) -> CacheOutcome {
     match eviction {
-        None => "kept",
-        Some(Eviction::Needless) => "needless",
-        Some(Eviction::Evicted) => "evicted",
-        Some(Eviction::Unverified) => "unverified",
-        Some(Eviction::Failed) => "failed",
-        Some(Eviction::Remote) => "remote",
+        None => CacheOutcome::Kept,
+        Some(Eviction::Needless) => CacheOutcome::Needless,
+        Some(Eviction::Evicted) => CacheOutcome::Evicted,
+        Some(Eviction::Unverified) => CacheOutcome::Unverified,
+        Some(Eviction::Failed) => CacheOutcome::Failed,
+        Some(Eviction::Remote) => CacheOutcome::Remote,
     }
 }
 

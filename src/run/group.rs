@@ -3,7 +3,7 @@
 use super::figures;
 use super::usage::Usage;
 use crate::engine::Distributions;
-use crate::lang::spec::Group;
+use crate::lang::spec::{Group, Operation};
 use crate::result::{Concurrency, EpochResult, HostResult, PhaseResult};
 
 /// `usage` is `None` if other jobs ran at the same time.
@@ -53,7 +53,7 @@ pub fn result(
     };
     PhaseResult {
         name: group.name.clone(),
-        verb: group.script.word(),
+        verb: group.script.kind(),
         status: first.status,
         seconds: first.seconds,
         wall_seconds: first.wall_seconds,
@@ -71,7 +71,7 @@ pub fn result(
         samples_per_second: rate(samples),
         bytes_per_second: rate(bytes),
         requests_per_second: rate(requests),
-        au_reason: first.au_reason,
+        au_reason: first.au_reason.clone(),
         latency: figures::latency(&all.turn_latency),
         latency_histogram: figures::latency_histogram(&all.turn_latency),
         timeline: figures::timeline(&all),
@@ -79,7 +79,7 @@ pub fn result(
         concurrency: members.iter().filter_map(|member| member.concurrency.clone()).reduce(add),
         device_bytes: usage
             .and_then(|usage| usage.device_bytes)
-            .filter(|_| members.iter().any(|member| member.verb == "read")),
+            .filter(|_| members.iter().any(|member| member.verb == Operation::Read)),
         cpu_seconds: usage
             .map_or(members.iter().map(|member| member.cpu_seconds).sum(), |usage| usage.cpu.as_secs_f64()),
         hosts: first.hosts.iter().map(host).collect(),

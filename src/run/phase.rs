@@ -87,7 +87,7 @@ impl PhaseRun {
         for (phase_result, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
             let result = named(results, &phase_result.name);
             *result = PhaseResult {
-                engine: Some(thread_layout.method.name()),
+                engine: Some(thread_layout.method.name().into()),
                 parent: result.parent.take(),
                 job: result.job.take(),
                 ..phase_result

@@ -14,7 +14,7 @@ use crate::dataset::Eviction;
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::format::transform::Output;
-use crate::lang::spec::{Decode, Deliver, Verb, Word};
+use crate::lang::spec::{Decode, Deliver, Verb};
 use crate::plan::{Epoch, Pattern, Schedule};
 use crate::result::{
     CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, PhaseResult, PhaseStatus, RankResult, TransformResult,
@@ -295,7 +295,7 @@ impl Record {
         let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
         PhaseResult {
             name: phase.name.clone(),
-            verb: phase.verb_word(),
+            verb: phase.operation(),
             job: None,
             parent: None,
             stall_seconds: None,
@@ -320,12 +320,14 @@ impl Record {
             bytes_per_second: rate(total.payload),
             requests_per_second: rate(total.requests),
             au,
-            au_reason: au.is_none().then(|| match &phase.steps {
-                _ if !is_scored => "the phase did not finish",
-                None if phase.model().is_some() => "a checkpoint feeds no accelerator",
-                None => "the phase runs free, without `batch`",
-                Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
-                Some(_) => "no epoch has two steps, and the first does not count",
+            au_reason: au.is_none().then(|| {
+                String::from(match &phase.steps {
+                    _ if !is_scored => "the phase did not finish",
+                    None if phase.model().is_some() => "a checkpoint feeds no accelerator",
+                    None => "the phase runs free, without `batch`",
+                    Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
+                    Some(_) => "no epoch has two steps, and the first does not count",
+                })
             }),
             min_au,
             goodput: self.goodput.get().filter(|_| is_scored),
@@ -374,8 +376,7 @@ impl Record {
                 .collect(),
             tier: self.tier.map(tier),
             store: self.store.as_ref().map(store),
-            cache: (self.epochs_run > 0)
-                .then(|| CacheResult { policy: phase.cache.word(), outcome: outcome(self.eviction) }),
+            cache: (self.epochs_run > 0).then(|| CacheResult { policy: phase.cache, outcome: outcome(self.eviction) }),
             epochs_run: self.epochs_run,
             epochs: self
                 .epochs

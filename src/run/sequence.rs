@@ -21,8 +21,8 @@ pub fn skipped(spec: &Workload) -> Vec<PhaseResult> {
         let outer = phase.group.iter().filter(|(_, member)| *member == 0);
         let parent = phase.nesting.as_ref().map(|nesting| &spec.phases[nesting.parent].name);
         let parent = parent.or(phase.group.as_ref().map(|(group, _)| &group.name)).cloned();
-        let outer = outer.map(|(group, _)| blank(&group.name, group.script.word(), None));
-        outer.chain([blank(&phase.name, phase.verb_word(), parent)]).collect::<Vec<_>>()
+        let outer = outer.map(|(group, _)| blank(&group.name, group.script.kind(), None));
+        outer.chain([blank(&phase.name, phase.operation(), parent)]).collect::<Vec<_>>()
     };
     spec.phases.iter().flat_map(with_group).collect()
 }

@@ -43,7 +43,7 @@ pub fn execute(
         0 => sequence::execute(setups.remove(0), session, &mut result.phases, &mut result.warnings),
         _ => jobs::execute(spec, setups, session, result),
     };
-    let engines = result.phases.iter().filter_map(|phase| phase.engine);
-    result.engine = engines.reduce(|before, now| if before == now { now } else { "mixed" });
+    let engines = result.phases.iter().filter_map(|phase| phase.engine.as_deref());
+    result.engine = engines.reduce(|before, now| if before == now { now } else { "mixed" }).map(String::from);
     ran
 }

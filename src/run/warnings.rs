@@ -51,7 +51,7 @@ pub fn find(
             ("limited_concurrency", limited_concurrency(result, thread_layout).filter(|_| is_alone)),
             (
                 "au_undefined",
-                result.min_au.and(result.au_reason).map(|reason| format!("`min_au` was not checked: {reason}")),
+                result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}")),
             ),
             (
                 "partial_dataset",

@@ -194,6 +194,31 @@ fn report_writes_the_page_that_exec_wrote_and_replaces_no_other_file() {
 }
 
 #[test]
+fn a_saved_result_loads_without_loss() {
+    let sandbox = Sandbox::with(SMALL);
+    sandbox.json("exec w.wl --out a");
+    // A plan's counts may be above 2^64.
+    let key = r#""bytes_per_epoch": "#;
+    let text =
+        String::from_utf8(sandbox.read("a/result.json")).unwrap().replace(key, &format!("{key}99999999999999999999"));
+    let result: wlrun::RunResult = serde_json::from_str(&text).unwrap();
+    assert_eq!(serde_json::to_string_pretty(&result).unwrap() + "\n", text);
+    sandbox.write("a/result.json", text);
+    sandbox.run("report a").exits(0);
+}
+
+#[test]
+fn a_result_that_lacks_a_count_is_damaged() {
+    let sandbox = Sandbox::with(SMALL);
+    let mut result = sandbox.json("exec w.wl --out a");
+    result["phases"][0].as_object_mut().unwrap().remove("requests");
+    sandbox.write("a/result.json", result.to_string());
+    for command in ["report a", "compare a a", "lint a"] {
+        assert!(sandbox.run(command).exits(2).stderr.contains("damaged"), "{command}");
+    }
+}
+
+#[test]
 fn the_timeline_and_the_trace_hold_every_request() {
     let sandbox = Sandbox::with(SMALL);
     let phase = &sandbox

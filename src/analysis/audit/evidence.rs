@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::FoundRun;
 use crate::base::diagnostic::{Code, Diagnostic, Severity, Source};
 use crate::base::human;
@@ -15,7 +13,7 @@ use crate::interop::dlio::summary::Summary;
 use crate::interop::dlio::{Config, Overrides};
 use crate::interop::results::{Found, Maker, Tree, stray};
 use crate::lang::spec::Rulebook;
-use crate::result::{Figures, Run};
+use crate::result::{Figures, Run, RunResult};
 
 const TOLERANCE: f64 = 0.01;
 /// A reported rate may be this many times the planned maximum. DLIO 1.0 counts the first step's samples but not its
@@ -208,14 +206,11 @@ impl Evidence<'_> {
     }
 
     /// Compiles the workload in a result. Without `--rules`, the rules that it ran under apply, if they still exist.
-    fn saved_workload(&mut self, path: &Path, result: &Value) -> Result<Workload, Error> {
-        let texts = |key: &str| {
-            Some(result[key].as_array()?.iter().filter_map(|item| Some(item.as_str()?.to_owned())).collect())
-        };
+    fn saved_workload(&mut self, path: &Path, result: &RunResult) -> Result<Workload, Error> {
         let mut compiler = self.compiler([]);
         let available_rules =
-            result["rules_source"].as_str().filter(|source| source.starts_with("std/") || Path::new(source).is_file());
-        if let (Some(source), None, None) = (result["rules_source"].as_str(), available_rules, &compiler.rules) {
+            result.rules_source.as_deref().filter(|source| source.starts_with("std/") || Path::new(source).is_file());
+        if let (Some(source), None, None) = (result.rules_source.as_deref(), available_rules, &compiler.rules) {
             let lost = missing(format!("a run was made under the rules of {source}, which is not there"))
                 .help("give them with `--rules`");
             if !self.findings.contains(&lost) {
@@ -223,14 +218,11 @@ impl Evidence<'_> {
             }
         }
         (compiler.rules, compiler.choice.bases) =
-            (compiler.rules.take().or(available_rules.map(PathBuf::from)), texts("extends").unwrap_or_default());
-        let source = Source::new(
-            format!("{} (resolved_workload)", path.display()),
-            result["resolved_workload"].as_str().unwrap_or_default(),
-        );
+            (compiler.rules.take().or(available_rules.map(PathBuf::from)), result.extends.clone());
+        let source = Source::new(format!("{} (resolved_workload)", path.display()), &result.resolved_workload);
         Ok(Workload {
-            dlio_overrides: texts("dlio_overrides"),
-            dlio_settings: texts("dlio_settings"),
+            dlio_overrides: result.dlio_overrides.clone(),
+            dlio_settings: result.dlio_settings.clone(),
             ..compiler.compile_source(source)?
         })
     }
@@ -300,7 +292,7 @@ impl Evidence<'_> {
 fn continues(first: &Found, second: &Found) -> bool {
     let is_same = match (&first.maker, &second.maker) {
         (Maker::Wlrun { result, .. }, Maker::Wlrun { result: other, .. }) => {
-            result["resolved_workload"] == other["resolved_workload"]
+            result.resolved_workload == other.resolved_workload
         }
         (Maker::Dlio { summary, .. }, Maker::Dlio { summary: other, .. }) => {
             let model = |found: &Found| {

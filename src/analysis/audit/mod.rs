@@ -35,8 +35,7 @@ impl Compiler {
         let given = given.transpose().map_err(Error::all)?;
         let mut tree = results::find(root).map_err(Error::one)?;
         evidence::set_aside_unreadable(&mut tree);
-        let is_simulated =
-            |found: &mut Found| matches!(&found.maker, Maker::Wlrun { result, .. } if result["simulated"] == true);
+        let is_simulated = |found: &mut Found| matches!(&found.maker, Maker::Wlrun { result, .. } if result.simulated);
         tree.findings.extend(
             tree.runs.extract_if(.., is_simulated).map(|found| results::stray(&found.path, "it was simulated")),
         );

@@ -3,7 +3,7 @@
 use super::case::{Case, Limit};
 use crate::base::human::{bandwidth, counted, percent, seconds};
 use crate::lang::expr::{Dimension, Quantity};
-use crate::lang::spec::{Cache, Io};
+use crate::lang::spec::{Cache, Io, Operation};
 use crate::result::FULL_AU;
 use crate::result::{Cause, Doubt, MAX_CACHED, PhaseResult};
 
@@ -53,7 +53,7 @@ impl Case<'_> {
         {
             return None;
         }
-        let is_save = inner.verb == "save";
+        let is_save = inner.verb == Operation::Save;
         let path = |field| self.qualified(&self.part.phase_node(&inner.name).path_of(field));
         let set = if is_save && !nesting.is_background {
             format!("{}=true", path("background"))

@@ -10,7 +10,6 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::interop::dlio::summary;
 use crate::lang::spec::{Scheme, location};
 use crate::report;
-use crate::result::saved::Saved;
 use crate::result::{RunResult, Search, Series, Status};
 use crate::storage::Place;
 
@@ -137,7 +136,7 @@ impl ResultFolder {
     pub fn save(
         &self,
         result: &RunResult,
-        page: impl FnOnce(&Saved) -> String,
+        page: impl FnOnce(&RunResult) -> String,
         with_summary: bool,
         search: Option<&Search>,
     ) -> Result<Vec<String>, Diagnostic> {
@@ -148,7 +147,7 @@ impl ResultFolder {
         if with_summary && result.status == Status::Complete {
             self.write(SUMMARY, |out| write_json(out, &summary::write(result)))?;
         }
-        saved.push(self.write(REPORT, |out| out.write_all(page(&Saved::of(String::new(), result)).as_bytes()))?);
+        saved.push(self.write(REPORT, |out| out.write_all(page(result).as_bytes()))?);
         if !result.traces.is_empty() {
             saved.push(self.write(TRACE, |out| report::write_trace(&result.traces, out))?);
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::folder::DEFAULT_PARENT;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::interop::results::read_bounded;
-use crate::result::{SWEEP_SCHEMA, Sweep};
+use crate::result::{SWEEP_SCHEMA, Status, Sweep};
 
 pub const MANIFEST: &str = "sweep.json";
 
@@ -31,7 +31,7 @@ pub fn load(folder: &Path) -> Result<Option<Sweep>, Diagnostic> {
 pub fn usual_folder(sweep: &Sweep) -> PathBuf {
     let stem = format!("{DEFAULT_PARENT}/{}-sweep-{}", sweep.workload, sweep.fingerprint);
     let is_open = |path: &PathBuf| {
-        !path.exists() || load(path).is_ok_and(|found| found.is_some_and(|saved| saved.status != "complete"))
+        !path.exists() || load(path).is_ok_and(|found| found.is_some_and(|saved| saved.status != Status::Complete))
     };
     (1..)
         .map(|nth| if nth == 1 { stem.clone() } else { format!("{stem}-{nth}") }.into())

@@ -77,7 +77,7 @@ fn options(
     let dataset = match phase.dataset().map(|index| &part.datasets[index]) {
         _ if phase.nesting.is_some() || phase.group.is_some() => Err("a phase within another".to_string()),
         _ if phase.source.is_some() || phase.verb.is_metadata() || phase.model().is_some() => {
-            Err(format!("`{}`", phase.verb_word()))
+            Err(format!("`{}`", phase.operation()))
         }
         _ if phase.tier.is_some() || phase.io == Io::Mpiio => Err("a cache tier, or MPI-IO".into()),
         dataset => dataset

@@ -1,6 +1,7 @@
 //! A phase whose workers take turns at the units of its inner phases: `mix` and `each`.
 
 use super::phase::Rate;
+use super::words::Operation;
 use crate::base::random::Distribution;
 
 #[derive(Debug)]
@@ -43,8 +44,8 @@ impl TurnSchedule {
         Self::Mix { period, turns }
     }
 
-    pub fn word(&self) -> &'static str {
-        if matches!(self, Self::Each(_)) { "each" } else { "mix" }
+    pub fn kind(&self) -> Operation {
+        if matches!(self, Self::Each(_)) { Operation::Each } else { Operation::Mix }
     }
 
     /// The member and the unit of the operation at `index` within a turn.

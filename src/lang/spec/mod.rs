@@ -37,7 +37,7 @@ pub use table::{Column, Feature};
 pub use types::Type;
 pub use words::{
     Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
-    Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
+    Operation, Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
 };
 
 use std::path::{Path, PathBuf};

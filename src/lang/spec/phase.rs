@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::group::Group;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
-use super::words::{Cache, Decode, Deliver, Io, Open, Order, Scheme, Verb, Word};
+use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Scheme, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
 use crate::lang::expr::{Hints, Stage};
@@ -147,12 +147,15 @@ impl Slab {
 
 impl Phase {
     /// The verb as it was written.
-    pub fn verb_word(&self) -> &'static str {
+    pub fn operation(&self) -> Operation {
         match (self.target, self.verb) {
-            (Target::Model(_), Verb::Write) => "save",
-            (Target::Model(_), _) => "load",
-            _ if self.source.is_some() => "copy",
-            (_, verb) => verb.word(),
+            (Target::Model(_), Verb::Write) => Operation::Save,
+            (Target::Model(_), _) => Operation::Load,
+            _ if self.source.is_some() => Operation::Copy,
+            (_, Verb::Read) => Operation::Read,
+            (_, Verb::Write) => Operation::Write,
+            (_, Verb::Stat) => Operation::Stat,
+            (_, Verb::Delete) => Operation::Delete,
         }
     }
 

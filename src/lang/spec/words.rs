@@ -14,9 +14,10 @@ pub trait Word: Copy + 'static {
 }
 
 macro_rules! words {
-    ($($name:ident { $($variant:ident = $word:literal),* })*) => {$(
+    ($($(#[$of_enum:meta])* $name:ident { $($(#[$of_variant:meta])* $variant:ident = $word:literal),* })*) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum $name { $(#[serde(rename = $word)] $variant),* }
+        $(#[$of_enum])*
+        pub enum $name { $($(#[$of_variant])* #[serde(rename = $word)] $variant),* }
 
         impl Word for $name {
             const WORDS: &'static [&'static str] = &[$($word),*];
@@ -56,6 +57,12 @@ words! {
     Scheme { S3 = "s3", Gs = "gs", Az = "az", Hdfs = "hdfs" }
     Credentials { Environment = "environment", Anonymous = "anonymous", Instance = "instance" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
+    /// What a phase does, in the source's word for it. Plans and results give this word as `verb`.
+    #[derive(Default)]
+    Operation {
+        #[default] Read = "read", Write = "write", Stat = "stat", Delete = "delete",
+        Copy = "copy", Save = "save", Load = "load", Mix = "mix", Each = "each"
+    }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
     Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }
     Open { PerFile = "per_file", PerUnit = "per_unit" }
@@ -68,6 +75,12 @@ words! {
 pub fn built_in_words() -> impl Iterator<Item = &'static str> {
     let field_words = super::fields::ALL.iter().flat_map(|field| field.ty.words());
     field_words.copied().chain(["contiguous"])
+}
+
+impl Operation {
+    pub fn moves_checkpoints(self) -> bool {
+        matches!(self, Self::Save | Self::Load)
+    }
 }
 
 impl Kind {

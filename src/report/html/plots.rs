@@ -2,37 +2,43 @@
 
 use super::chart::{Chart, FRAME, tick_step};
 use crate::base::human::{self, bandwidth, bytes, count, percent, seconds};
-use crate::result::saved::{Bucket, Phase, Rank};
+use crate::result::{PhaseResult, RankResult};
 
 /// Beyond these limits, neighbouring ranks share a cell, and neighbouring epochs share a bar.
 const MAX_CELLS: usize = 1024;
 const MAX_BARS: usize = 100;
 
+/// One bar of a histogram of latencies or of sizes.
+struct Bucket {
+    up_to: f64,
+    requests: f64,
+}
+
 fn whole(value: f64) -> String {
     count(value.round() as u128)
 }
 
-pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
+pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     // Each interval is its end time and its bytes.
     let mut intervals: Vec<(f64, f64)> = match &phase.timeline {
         Some(timeline) => (1..)
             .zip(&timeline.bytes)
-            .map(|(nth, bytes)| ((f64::from(nth) * timeline.seconds_each).min(phase.seconds), *bytes))
+            .map(|(nth, bytes)| ((f64::from(nth) * timeline.seconds_each).min(phase.seconds), *bytes as f64))
             .collect(),
         None => (phase.epochs.iter())
             .scan(0.0, |time, epoch| {
                 *time += epoch.seconds;
-                Some((*time, epoch.bytes))
+                Some((*time, epoch.bytes as f64))
             })
             .collect(),
     };
     // Requests count when they complete, so an interval with few requests, or a very short last one, shows only noise.
-    let each = (intervals.len() as f64 * 16.0 / phase.requests).ceil().max(1.0) as usize;
+    let each = (intervals.len() as f64 * 16.0 / phase.requests as f64).ceil().max(1.0) as usize;
     let end = intervals.last()?.0;
     let by_steps = phase
         .steps
         .filter(|_| phase.timeline.is_some())
-        .map_or(1, |steps| (intervals.len() as f64 * 4.0 / steps).ceil() as usize);
+        .map_or(1, |steps| (intervals.len() as f64 * 4.0 / steps as f64).ceil() as usize);
     intervals = intervals
         .chunks(each.max(by_steps).max(1))
         .map(|run| (run[run.len() - 1].0, run.iter().map(|interval| interval.1).sum()))
@@ -45,7 +51,7 @@ pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
     }
     let mut start = 0.0;
     let mut points = Vec::new();
-    for (end, bytes) in intervals.into_iter().filter(|_| phase.bytes > 0.0) {
+    for (end, bytes) in intervals.into_iter().filter(|_| phase.bytes > 0) {
         if end > start {
             let rate = bytes / (end - start);
             points.extend([[start, rate], [end, rate]]);
@@ -64,7 +70,7 @@ pub fn throughput(phase: &Phase, demand: Option<f64>) -> Option<Chart> {
     Some(chart)
 }
 
-pub fn utilisation(phase: &Phase) -> Option<Chart> {
+pub fn utilisation(phase: &PhaseResult) -> Option<Chart> {
     let epochs = phase.epochs.len() as f64;
     let each = phase.epochs.len().div_ceil(MAX_BARS).max(1);
     let caption = if each > 1 { format!("as the mean of each {each} epochs") } else { "in each epoch".into() };
@@ -119,23 +125,26 @@ fn histogram(
     Some(chart)
 }
 
-pub fn latency(phase: &Phase) -> Option<Chart> {
+pub fn latency(phase: &PhaseResult) -> Option<Chart> {
     let caption = phase
         .latency
         .as_ref()
         .map(|latency| format!("median {}, p99 {}", seconds(latency.p50), seconds(latency.p99)))?;
-    histogram("Latency", caption, &phase.latency_histogram, (std::f64::consts::SQRT_2, 10.0), seconds)
+    let buckets = phase.latency_histogram.iter();
+    let buckets = buckets.map(|bucket| Bucket { up_to: bucket.up_to, requests: bucket.requests as f64 });
+    histogram("Latency", caption, &Vec::from_iter(buckets), (std::f64::consts::SQRT_2, 10.0), seconds)
 }
 
-pub fn sizes(phase: &Phase) -> Option<Chart> {
+pub fn sizes(phase: &PhaseResult) -> Option<Chart> {
     let sizes = phase.request_sizes.as_ref()?;
-    histogram("Request sizes", format!("median {}", bytes(sizes.p50)), &sizes.histogram, (2.0, 4.0), |size| {
-        human::size(size.round() as u64)
-    })
+    let buckets = sizes.histogram.iter();
+    let buckets = buckets.map(|bucket| Bucket { up_to: bucket.up_to as f64, requests: bucket.requests as f64 });
+    let caption = format!("median {}", bytes(sizes.p50 as f64));
+    histogram("Request sizes", caption, &Vec::from_iter(buckets), (2.0, 4.0), |size| human::size(size.round() as u64))
 }
 
-pub fn ranks(phase: &Phase) -> Option<Chart> {
-    let (what, figure): (_, fn(&Rank) -> f64) = match phase.steps {
+pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
+    let (what, figure): (_, fn(&RankResult) -> f64) = match phase.steps {
         Some(_) => ("waited for data", |rank| rank.data_wait_seconds),
         None => ("took", |rank| rank.seconds),
     };
@@ -173,10 +182,10 @@ pub fn ranks(phase: &Phase) -> Option<Chart> {
     Some(chart)
 }
 
-pub fn pattern(phase: &Phase) -> Option<Chart> {
+pub fn pattern(phase: &PhaseResult) -> Option<Chart> {
     let pattern = phase.access_pattern.as_ref().filter(|pattern| pattern.ranks.len() > 1)?;
-    let (low, high) =
-        (pattern.starts.iter().copied().reduce(f64::min)?, pattern.ends.iter().copied().reduce(f64::max)?);
+    let low = *pattern.starts.iter().min()? as f64;
+    let high = *pattern.ends.iter().max()? as f64;
     let ranks = pattern.ranks.iter().max()?.min(&7) + 1;
     let mut chart = Chart::new(
         "Access pattern",
@@ -186,8 +195,9 @@ pub fn pattern(phase: &Phase) -> Option<Chart> {
         bytes,
     );
     for (nth, (rank, (start, end))) in pattern.ranks.iter().zip(pattern.starts.iter().zip(&pattern.ends)).enumerate() {
-        let tip = format!("rank {rank}: {} from {}", bytes(end - start), bytes(*start));
-        chart.dot(&format!("c{}", rank % 8), [[nth as f64 + 0.1, *start], [nth as f64 + 0.9, *end]], 4.0, tip);
+        let [start, end] = [*start as f64, *end as f64];
+        let tip = format!("rank {rank}: {} from {}", bytes(end - start), bytes(start));
+        chart.dot(&format!("c{}", rank % 8), [[nth as f64 + 0.1, start], [nth as f64 + 0.9, end]], 4.0, tip);
     }
     chart.ticks(1.0, whole);
     chart.legend((0..ranks).map(|rank| format!("rank {rank}")));

@@ -1,23 +1,26 @@
 //! The page of one run.
 
 use super::{Document, Part, Section, Tile, plots, tone};
+use crate::base::diagnostic::Severity;
 use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
+use crate::base::json;
 use crate::lang::spec::INVALID;
+use crate::plan::PhasePlan;
 use crate::report::phrases::set_flags;
 use crate::report::table::{Cell, Table, Tone, cell};
-use crate::result::saved::{Diagnosis, Phase, PlannedPhase, Saved};
+use crate::result::{Diagnosis, PhaseResult, RunResult, Status};
 
 /// Only this many phases get charts, to keep the page small. Later phases show only their metrics.
 const MAX_CHARTED_PHASES: usize = 8;
 
-pub fn run(run: &Saved) -> String {
+pub fn run(run: &RunResult) -> String {
     let (verdict, tone) = verdict(run);
     let sections = [Section::new("", summary(run))].into_iter().chain(details(run)).collect();
     Document { title: run.workload.clone(), facts: facts(run), is_simulated: run.simulated, verdict, tone, sections }
         .to_string()
 }
 
-pub(super) fn facts(run: &Saved) -> Vec<String> {
+pub(super) fn facts(run: &RunResult) -> Vec<String> {
     let ranks =
         counted(run.ranks, "rank") + &run.plan.accelerator.as_ref().map_or(String::new(), |name| format!(" of {name}"));
     let place = (!run.simulated).then(|| format!("{} on {}", run.place(), run.host.name));
@@ -25,10 +28,13 @@ pub(super) fn facts(run: &Saved) -> Vec<String> {
     [ranks].into_iter().chain((run.hosts > 1).then(|| counted(run.hosts, "host"))).chain(place).chain(time).collect()
 }
 
-fn verdict(run: &Saved) -> (String, Tone) {
+fn verdict(run: &RunResult) -> (String, Tone) {
     if !run.is_complete() {
         return (
-            format!("The run {}, and has no score.", if run.status == "failed" { "failed" } else { "was interrupted" }),
+            format!(
+                "The run {}, and has no score.",
+                if run.status == Status::Failed { "failed" } else { "was interrupted" }
+            ),
             Tone::Bad,
         );
     }
@@ -36,7 +42,7 @@ fn verdict(run: &Saved) -> (String, Tone) {
         let rules = if tone::is_invalid(run) { " The rules' verdict is `invalid`." } else { "" };
         return (headline + rules, tone::of_run(run));
     }
-    let rate = |phase: &Phase| match phase.bytes_per_second.filter(|rate| *rate > 0.0) {
+    let rate = |phase: &PhaseResult| match phase.bytes_per_second.filter(|rate| *rate > 0.0) {
         Some(rate) => format!("`{}` moved {}", phase.path(), bandwidth(rate)),
         None => format!("`{}` made {} requests/s", phase.path(), large(phase.requests_per_second.unwrap_or(0.0))),
     };
@@ -45,8 +51,8 @@ fn verdict(run: &Saved) -> (String, Tone) {
 }
 
 /// The verdict on a run that has no headline, because it has no floor or was saved without goodput.
-fn use_of_accelerators(run: &Saved) -> Option<String> {
-    let margin = |phase: &&Phase| phase.goodput_at_most().unwrap_or(0.0) - phase.min_au.unwrap_or(0.0);
+fn use_of_accelerators(run: &RunResult) -> Option<String> {
+    let margin = |phase: &&PhaseResult| phase.goodput_at_most().unwrap_or(0.0) - phase.min_au.unwrap_or(0.0);
     let phase = run.scored().filter(|phase| phase.au.is_some()).min_by(|a, b| margin(a).total_cmp(&margin(b)))?;
     let floor = phase.min_au.map_or(String::new(), |floor| {
         let verb =
@@ -67,7 +73,7 @@ fn diagnosis(diagnosis: &Diagnosis) -> Part {
     Part::Text(sentences.join(" "), Tone::Plain)
 }
 
-pub(super) fn summary(run: &Saved) -> Vec<Part> {
+pub(super) fn summary(run: &RunResult) -> Vec<Part> {
     let errors = run.errors.iter().map(|error| Part::Text(error.message.clone(), Tone::Bad));
     let rules = run.verdict.iter().map(|verdict| {
         Part::Text(
@@ -75,20 +81,22 @@ pub(super) fn summary(run: &Saved) -> Vec<Part> {
             if verdict == INVALID { Tone::Bad } else { Tone::Plain },
         )
     });
-    let findings = run.findings.iter().filter(|finding| finding.severity == "error");
-    let doubts = findings.chain(run.warnings.iter().filter(|warning| warning.code != "simulated"));
-    let doubts = doubts.map(|remark| Part::Text(format!("`{}`: {}", remark.code, remark.message), Tone::Wary));
+    let findings = run.findings.iter().filter(|finding| finding.has_severity(Severity::Error));
+    let warnings = run.warnings.iter().filter(|warning| warning.code != "simulated");
+    let doubt = |code: &str, message: &str| Part::Text(format!("`{code}`: {message}"), Tone::Wary);
+    let doubts = findings.map(|finding| doubt(&finding.code, &finding.message));
+    let doubts = doubts.chain(warnings.map(|warning| doubt(&warning.code, &warning.message)));
     errors.chain(run.diagnosis.iter().map(diagnosis)).chain(rules).chain(doubts).collect()
 }
 
-pub(super) fn details(run: &Saved) -> Vec<Section> {
-    let section = |(nth, phase): (usize, &Phase)| {
+pub(super) fn details(run: &RunResult) -> Vec<Section> {
+    let section = |(nth, phase): (usize, &PhaseResult)| {
         let plan = run.planned(phase);
         let mut parts = Vec::new();
-        let mut facts = vec![phase.verb.clone(), phase.status.clone()];
+        let mut facts = vec![phase.verb.to_string(), json::word(phase.status)];
         if run.is_complete() && phase.bytes_per_second.is_some() {
-            let noun = if matches!(&*phase.verb, "save" | "load") { "checkpoint" } else { "epoch" };
-            facts[1] = format!("{} in {}", counted(phase.epochs_run as u64, noun), seconds(phase.seconds));
+            let noun = if phase.verb.moves_checkpoints() { "checkpoint" } else { "epoch" };
+            facts[1] = format!("{} in {}", counted(phase.epochs_run, noun), seconds(phase.seconds));
             parts.push(Part::Tiles(tiles(run, phase, plan)));
             let is_news =
                 |of_phase: &&Diagnosis| run.diagnosis.as_ref().is_none_or(|all| all.message != of_phase.message);
@@ -108,11 +116,11 @@ pub(super) fn details(run: &Saved) -> Vec<Section> {
     run.phases.iter().enumerate().map(section).chain([source]).collect()
 }
 
-fn tiles(run: &Saved, phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
+fn tiles(run: &RunResult, phase: &PhaseResult, plan: Option<&PhasePlan>) -> Vec<Tile> {
     let tile = |name, value: Option<String>, aside: Option<String>| {
         Some(Tile { name, value: value?, aside: aside.unwrap_or_default(), tone: Tone::Plain })
     };
-    let demand = |figure: fn(&PlannedPhase) -> Option<f64>, unit: fn(f64) -> String| {
+    let demand = |figure: fn(&PhasePlan) -> Option<f64>, unit: fn(f64) -> String| {
         plan.and_then(figure).map(|demanded| format!("of {} demanded", unit(demanded)))
     };
     let au =
@@ -133,7 +141,7 @@ fn tiles(run: &Saved, phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
         ),
         tile(
             "Samples/s",
-            phase.samples_per_second.filter(|_| !matches!(&*phase.verb, "save" | "load")).map(large),
+            phase.samples_per_second.filter(|_| !phase.verb.moves_checkpoints()).map(large),
             demand(|plan| plan.demand_samples_per_second, large),
         ),
         tile("Requests/s", phase.requests_per_second.map(large), demand(|plan| plan.demand_requests_per_second, large)),
@@ -143,19 +151,20 @@ fn tiles(run: &Saved, phase: &Phase, plan: Option<&PlannedPhase>) -> Vec<Tile> {
     tiles.into_iter().flatten().collect()
 }
 
-fn against_plan(phase: &Phase, plan: &PlannedPhase) -> Table {
+fn against_plan(phase: &PhaseResult, plan: &PhasePlan) -> Table {
     let whole: fn(f64) -> String = |value| count(value.round() as u128);
-    let all = |each: f64| plan.epochs.map(|epochs| each * epochs);
+    let epochs = plan.epochs.map(|epochs| epochs as f64);
+    let all = |each: u128| epochs.map(|epochs| each as f64 * epochs);
     let rows = [
-        ("epochs", plan.epochs, Some(phase.epochs_run), whole),
-        ("steps", plan.steps_per_epoch.and_then(all), phase.steps, whole),
-        ("samples", all(plan.samples_per_epoch), Some(phase.samples), whole),
-        ("bytes", all(plan.bytes_per_epoch), Some(phase.bytes), bytes),
-        ("requests", all(plan.requests_per_epoch), Some(phase.requests), whole),
-        ("opens", all(plan.opens_per_epoch), Some(phase.opens), whole),
+        ("epochs", epochs, Some(phase.epochs_run as f64), whole),
+        ("steps", plan.steps_per_epoch.map(u128::from).and_then(all), phase.steps.map(|steps| steps as f64), whole),
+        ("samples", all(plan.samples_per_epoch), Some(phase.samples as f64), whole),
+        ("bytes", all(plan.bytes_per_epoch), Some(phase.bytes as f64), bytes),
+        ("requests", all(plan.requests_per_epoch), Some(phase.requests as f64), whole),
+        ("opens", all(plan.opens_per_epoch), Some(phase.opens as f64), whole),
         (
             "in flight",
-            Some(plan.requests_in_flight),
+            Some(plan.requests_in_flight as f64),
             phase.concurrency.as_ref().map(|concurrency| concurrency.reached),
             human::figure,
         ),

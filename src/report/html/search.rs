@@ -5,11 +5,10 @@ use super::{Document, Part, Section, run, tone};
 use crate::base::human::{bandwidth, count, counted, percent};
 use crate::report::search::{answer, length, stopper};
 use crate::report::table::{Cell, Table, Tone, cell};
-use crate::result::Trial;
-use crate::result::saved::{Saved, Search};
+use crate::result::{RunResult, Search, Trial};
 
 /// `confirming` is the full run on the count that was found.
-pub fn search(search: &Search, confirming: &Saved) -> String {
+pub fn search(search: &Search, confirming: &RunResult) -> String {
     let cause = search.stopped_by.map(|obstacle| {
         let reason = search.reason.as_deref().unwrap_or_default();
         Part::Text(format!("Stopped by {}. {reason}", stopper(obstacle)), Tone::Plain)

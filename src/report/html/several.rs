@@ -2,18 +2,19 @@
 
 use super::chart::Chart;
 use super::{Document, Part, Section, run, tone};
+use crate::base::diagnostic::Severity;
 use crate::base::human::{self, bandwidth, counted, percent};
+use crate::base::json;
 use crate::lang::spec::INVALID;
 use crate::report::table::{Cell, Table, Tone, cell};
 use crate::report::{comparison as compared, sweep as swept};
-use crate::result::saved::{Phase, Saved};
-use crate::result::{Comparison, Figure, Lint, Row, Scatter, Sweep};
+use crate::result::{Comparison, Figure, Lint, PhaseResult, PointStatus, Row, RunResult, Scatter, Sweep};
 
 /// The style sheet has colours for this many lines.
 const MAX_LINES: usize = 8;
 const MAX_TICKS: usize = 10;
 
-fn headline(run: &Saved) -> Option<&Phase> {
+fn headline(run: &RunResult) -> Option<&PhaseResult> {
     run.scored().find(|phase| phase.au.is_some()).or(run.scored().next())
 }
 
@@ -34,9 +35,9 @@ fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f
 }
 
 /// Renders the page of a series. `lint` has the series' verdict and score.
-pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
+pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
     let last = &runs[runs.len() - 1];
-    let of_runs = |figure: fn(&Phase) -> Option<f64>| {
+    let of_runs = |figure: fn(&PhaseResult) -> Option<f64>| {
         (1..).zip(runs).map(|(nth, run)| (format!("run {nth}"), headline(run).and_then(figure))).collect::<Vec<_>>()
     };
     let (rates, uses) = (of_runs(|phase| phase.bytes_per_second), of_runs(|phase| phase.au));
@@ -52,7 +53,7 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
             ("A run did not finish, so the series has no score.".into(), Tone::Bad)
         }
         (Some(phase), Some(au), _) => {
-            let goodput = range(&of_runs(Phase::goodput_at_most), percent).unwrap_or_default();
+            let goodput = range(&of_runs(PhaseResult::goodput_at_most), percent).unwrap_or_default();
             let worst_run = runs.iter().find(|run| worst_tone != Tone::Good && tone::of_run(run) == worst_tone);
             let reason = worst_run.and_then(|run| Some(format!(" In {}, {}", run.name, run.headline.as_ref()?)));
             let figures = format!("Over {all}, `{}` had an AU of {au} and a goodput of {goodput}.", phase.path());
@@ -77,7 +78,7 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
         parts.extend(
             lint.findings
                 .iter()
-                .filter(|finding| finding.severity == "error")
+                .filter(|finding| finding.has_severity(Severity::Error))
                 .map(|finding| Part::Text(format!("`{}`: {}", finding.code, finding.message), Tone::Wary)),
         );
     }
@@ -93,7 +94,7 @@ pub fn series(runs: &[Saved], lint: Option<&Lint>) -> String {
             let (rate, samples) = (cell(row.bytes_per_second, bandwidth), cell(row.samples_per_second, human::large));
             vec![
                 Cell::from(&run.name),
-                Cell::from(&run.status),
+                json::word(run.status).into(),
                 row.phase.into(),
                 au,
                 goodput,
@@ -181,7 +182,7 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
 
 pub fn sweep(sweep: &Sweep) -> String {
     let mut phases = Vec::new();
-    let done = sweep.points.iter().filter(|point| point.status == "complete").count();
+    let done = sweep.points.iter().filter(|point| point.status == PointStatus::Complete).count();
     for row in sweep.rows.iter().filter(|row| row.seconds.is_some()) {
         if !phases.contains(&&row.phase) {
             phases.push(&row.phase);

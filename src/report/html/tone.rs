@@ -2,12 +2,12 @@
 
 use crate::lang::spec::INVALID;
 use crate::report::table::Tone;
-use crate::result::saved::{Phase, Saved};
+use crate::result::{PhaseResult, RunResult};
 
 /// A phase that passes a low floor is still not green if it stalled for more than this share of its time.
 const MAX_STALLED: f64 = 0.5;
 
-pub fn of_phase(run: &Saved, phase: &Phase) -> Tone {
+pub fn of_phase(run: &RunResult, phase: &PhaseResult) -> Tone {
     let Some(floor) = phase.min_au else { return Tone::Plain };
     let has_stalled = phase.stall_seconds.is_some() || phase.longest_stall_seconds.is_some();
     let wanted = if has_stalled { floor.max(1.0 - MAX_STALLED) } else { floor };
@@ -18,7 +18,7 @@ pub fn of_phase(run: &Saved, phase: &Phase) -> Tone {
     }
 }
 
-pub fn of_run(run: &Saved) -> Tone {
+pub fn of_run(run: &RunResult) -> Tone {
     if !run.errors.is_empty() {
         return Tone::Bad;
     }
@@ -32,6 +32,6 @@ pub fn worst(tones: impl Iterator<Item = Tone>) -> Tone {
     tones.max_by_key(severity).unwrap_or_default()
 }
 
-pub fn is_invalid(run: &Saved) -> bool {
+pub fn is_invalid(run: &RunResult) -> bool {
     run.verdict.as_deref() == Some(INVALID)
 }

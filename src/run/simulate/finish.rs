@@ -29,7 +29,8 @@ pub fn enter(simulated_phase: &SimulatedPhase, results: &mut [PhaseResult]) {
         let stall_seconds = simulated_phase.stall.map(|stall| stall as f64 / 1e9);
         let parent = result.parent.take();
         let job = result.job.take();
-        *result = PhaseResult { engine: Some("simulated"), stall_seconds, cache: None, parent, job, ..phase_result };
+        *result =
+            PhaseResult { engine: Some("simulated".into()), stall_seconds, cache: None, parent, job, ..phase_result };
         result.hosts.iter_mut().for_each(|host| host.device_bytes = None);
         if simulated_phase.simulated > 0 {
             describe_sample(simulated_phase, result);

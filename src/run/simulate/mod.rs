@@ -84,7 +84,7 @@ pub fn run(
     });
 
     (result.simulated, result.engine, result.hosts) =
-        (true, Some("simulated"), spec.parts().iter().map(|part| part.host_count).max().unwrap_or(1));
+        (true, Some("simulated".into()), spec.parts().iter().map(|part| part.host_count).max().unwrap_or(1));
     match ran {
         Err(error) if error.code == Code::Interrupted => {
             (result.status, result.errors) = (Status::Interrupted, vec![Finding::new(error)])

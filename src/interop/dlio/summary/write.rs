@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{GIB, MIB, mean};
+use crate::lang::spec::Operation;
 use crate::result::{EpochResult, PhaseResult, RunResult};
 
 /// Adds the mean and the population standard deviation. The statistic's name replaces `{}` in `key`.
@@ -20,8 +21,8 @@ pub fn write(result: &RunResult) -> Value {
     let of_epochs = |phase: &PhaseResult, figure: fn(&EpochResult) -> Option<f64>| {
         phase.epochs.iter().filter_map(figure).collect::<Vec<_>>()
     };
-    let train = scored().find(|phase| phase.verb == "read" && phase.parent.is_none());
-    let eval = scored().find(|phase| phase.verb == "read" && phase.parent.is_some());
+    let train = scored().find(|phase| phase.verb == Operation::Read && phase.parent.is_none());
+    let eval = scored().find(|phase| phase.verb == Operation::Read && phase.parent.is_some());
     let mut metric = Map::new();
     for (stage, phase) in
         [("train", train), ("eval", eval)].into_iter().filter_map(|(stage, phase)| Some((stage, phase?)))
@@ -44,7 +45,8 @@ pub fn write(result: &RunResult) -> Value {
             &of_epochs(phase, |epoch| Some(epoch.bytes as f64 / epoch.seconds / MIB)),
         );
     }
-    for phase in ["save", "load"].iter().filter_map(|verb| scored().find(|phase| phase.verb == *verb)) {
+    for phase in [Operation::Save, Operation::Load].iter().filter_map(|verb| scored().find(|phase| phase.verb == *verb))
+    {
         let rates = of_epochs(phase, |epoch| Some(epoch.bytes as f64 / epoch.seconds / GIB));
         put_spread(&mut metric, &format!("{}_checkpoint_io_{{}}_GB_per_second", phase.verb), &rates);
         put_spread(
