@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
-use crate::lang::spec::{Decode, Io, Phase, Verb};
+use crate::lang::spec::{Ability, Decode, Io, IoMode, Phase, Verb};
 use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
@@ -51,51 +51,41 @@ impl ThreadLayout {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let workers = ranks * phase.workers;
         let members = phases.len() as u64;
-        let blocking = phases.iter().find(|phase| phase.takes_blocking_calls());
+        let is_non_blocking =
+            phases.iter().flat_map(|phase| phase.io_modes()).all(|mode| mode.supports(Ability::NonBlocking));
         let stores = phases.iter().filter(|phase| phase.remote.is_some()).count();
         let uses_uring = match engine {
             Engine::Null if phases.iter().any(|phase| phase.verb != Verb::Read || phase.decode != Decode::None) => {
                 let message = "`--engine null` moves no data, and so runs only reads that decode nothing";
                 return Err(Diagnostic::new(Code::Inapplicable, message).help("choose such a phase with `--phase`"));
             }
-            Engine::Uring if stores > 0 => {
-                let error =
-                    Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to object stores or HDFS");
-                return Err(error.help("use `--engine auto`"));
-            }
-            Engine::Uring if let Some(phase) = blocking => {
-                let error = Diagnostic::new(
-                    Code::Inapplicable,
-                    "`--engine uring` does not apply to `copy`, to MPI-IO, to a GPU, or behind a cache",
-                );
-                return Err(error.at(&phase.stream_span, "this takes blocking calls").help("use `--engine auto`"));
-            }
-            Engine::Auto if blocking.is_some() || stores > 0 => false,
-            Engine::Auto => {
-                phases.iter().any(|phase| uring_is_faster(phase, workers, request)) && storage::probe_uring().is_ok()
-            }
             Engine::Threads | Engine::Null => false,
-            Engine::Uring if phase.io == Io::Mmap => {
-                let error = Diagnostic::new(Code::Inapplicable, "`--engine uring` does not apply to `io = mmap`");
-                return Err(error.at(&phase.io_span, "makes no requests for a ring").help("use `--engine auto`"));
+            Engine::Auto => {
+                check_uring_applies(phases).is_ok()
+                    && phases.iter().any(|phase| uring_is_faster(phase, workers, request))
+                    && storage::probe_uring().is_ok()
             }
-            Engine::Uring => storage::probe_uring().map(|()| true).map_err(|error| {
-                Diagnostic::new(Code::EngineUnavailable, format!("io_uring is not available: {error}"))
-                    .help("containers often forbid it; use `--engine threads`")
-            })?,
+            Engine::Uring => {
+                check_uring_applies(phases)?;
+                storage::probe_uring().map_err(|error| {
+                    Diagnostic::new(Code::EngineUnavailable, format!("io_uring is not available: {error}"))
+                        .help("containers often forbid it; use `--engine threads`")
+                })?;
+                true
+            }
         };
         let descriptors = host::spare_descriptors().saturating_sub(RESERVED_DESCRIPTORS) as u64;
         let descriptors = (descriptors / if phase.source.is_some() { 2 } else { 1 }).max(1);
         // Each request in flight has a connection.
         let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
-        let is_async = engine == Engine::Auto && blocking.is_none() && stores == phases.len();
+        let is_async = engine == Engine::Auto && is_non_blocking && stores == phases.len();
         let (method, event_loops, file_slots, threads) = if is_async {
             let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None);
             let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
             (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if engine == Engine::Null {
             (Method::Null, workers.min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
-        } else if uses_uring && phase.io != Io::Mmap {
+        } else if uses_uring {
             // A ring and its eventfd take two descriptors.
             let event_loops = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
             (Method::Uring, event_loops, descriptors.saturating_sub(2 * event_loops).max(event_loops), u64::MAX)
@@ -147,6 +137,21 @@ impl ThreadLayout {
             self.workers_of(event_loop).count() * each as usize
         })
     }
+}
+
+/// Fails if any of the phases has a mode that does not combine with io_uring. A store is reported before other modes.
+fn check_uring_applies(phases: &[&Phase]) -> Result<(), Diagnostic> {
+    let modes = phases.iter().flat_map(|phase| phase.io_modes().into_iter().map(move |mode| (mode, phase)));
+    let obstacles = modes.filter(|(mode, _)| !mode.combines_with(IoMode::Uring));
+    let Some((mode, phase)) = obstacles.min_by_key(|(mode, _)| *mode != IoMode::Store) else { return Ok(()) };
+    let refusal = |what: &str| Diagnostic::new(Code::Inapplicable, format!("`--engine uring` does not apply {what}"));
+    let error = match mode {
+        IoMode::Store => refusal("to object stores or HDFS"),
+        IoMode::Mmap => refusal("to `io = mmap`").at(&phase.io_span, "makes no requests for a ring"),
+        _ => refusal("to `copy`, to MPI-IO, to a GPU, or behind a cache")
+            .at(&phase.stream_span, "this takes blocking calls"),
+    };
+    Err(error.help("use `--engine auto`"))
 }
 
 /// The number of rings worth using. Direct reads take little CPU, and splitting a rank's queue over rings takes more.

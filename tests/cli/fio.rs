@@ -109,6 +109,18 @@ fn what_is_not_carried_over_is_named() {
 }
 
 #[test]
+fn the_export_names_a_warmup_and_a_transform_that_it_leaves_out() {
+    let sandbox = Sandbox::with(
+        "dataset table { format = parquet; samples_per_file = 8; column dense { type = float32 } }
+        phase train { read = table; batch = 1; compute = 1 ms; warmup = 1 s; transform = dense | clamp(-2, 2) }",
+    );
+    let notes = sandbox.run("export w.wl --to fio --data /mnt").exits(0).stderr;
+    for field in ["warmup", "transform"] {
+        assert!(notes.contains(&format!("`train.{field}` is not carried over")), "{notes}");
+    }
+}
+
+#[test]
 fn iors_offsets_are_those_of_its_formula() {
     let (sandbox, (ranks, block, transfer, segments)) = (Sandbox::new(), (3u64, 8192u64, 4096u64, 2u64));
     for (flag, is_shared) in [("", true), ("-F", false)] {

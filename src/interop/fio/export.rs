@@ -8,26 +8,8 @@ use crate::base::random::Popularity;
 use crate::format::Files;
 use crate::interop::not_carried;
 use crate::lang::expr::{Amount, Shuffle, Split, Stage};
-use crate::lang::spec::{self, Cache, Io, Phase, Rate, Scheme, Verb, Workload};
+use crate::lang::spec::{self, Cache, InFio, Io, Node, Phase, Rate, Scheme, Verb, Workload};
 use crate::plan::Schedule;
-
-const WITHOUT_COUNTERPART: [&str; 15] = [
-    "batch",
-    "compute",
-    "min_au",
-    "steps",
-    "prefetch",
-    "order",
-    "barrier",
-    "all_reduce",
-    "deliver",
-    "decode",
-    "preprocess",
-    "pause",
-    "shift",
-    "open",
-    "think",
-];
 
 /// Returns the job file, and notes on what it leaves out. `files` lists the files of each dataset of each part.
 pub fn export(
@@ -43,7 +25,7 @@ pub fn export(
             let node = part.phase_node(&phase.name);
             let options = match part.is_job && nth > 0 {
                 true => Err("a job of more than one phase".into()),
-                false => options(part, phase, files, data, &mut notes),
+                false => options(part, phase, node, files, data, &mut notes),
             };
             match options {
                 Ok(options) => {
@@ -60,25 +42,30 @@ pub fn export(
                     );
                 }
             }
-            let set = WITHOUT_COUNTERPART.into_iter().filter(|name| !node.setting(name).is_default);
-            notes.extend(set.map(|name| not_carried(&format!("`{}`", node.path_of(name)), node.place_of(name))));
+            let left_out = set_fields(node, InFio::LeftOut);
+            notes.extend(left_out.map(|name| not_carried(&format!("`{}`", node.path_of(name)), node.place_of(name))));
         }
     }
     if errors.is_empty() { Ok((text, notes)) } else { Err(errors) }
 }
 
+/// The fields that a phase sets, among the fields that the export treats in one way.
+fn set_fields(node: &Node, treatment: InFio) -> impl Iterator<Item = &'static str> {
+    let names = spec::phase_fields(|usage| usage.in_fio == treatment);
+    names.into_iter().filter(move |name| !node.setting(name).is_default)
+}
+
 fn options(
     part: &Workload,
     phase: &Phase,
+    node: &Node,
     files: &[Option<Files>],
     data: &Path,
     notes: &mut Vec<Diagnostic>,
 ) -> Result<Vec<(&'static str, String)>, String> {
     let dataset = match phase.dataset().map(|index| &part.datasets[index]) {
         _ if phase.nesting.is_some() || phase.group.is_some() => Err("a phase within another".to_string()),
-        _ if phase.source.is_some() || phase.verb.is_metadata() || phase.model().is_some() => {
-            Err(format!("`{}`", phase.operation()))
-        }
+        _ if let Some(name) = set_fields(node, InFio::Refused).next() => Err(format!("`{name}`")),
         _ if phase.tier.is_some() || phase.io == Io::Mpiio => Err("a cache tier, or MPI-IO".into()),
         dataset => dataset
             .and_then(|dataset| dataset.generated())

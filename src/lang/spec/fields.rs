@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::formats::Format;
 use super::phase::MAX_REQUEST;
 use super::types::Type;
+use super::usage::{AppliesTo, InFio, InGroup, Usage};
 use super::words::{
     Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
     Order, Precision, Reach, Word,
@@ -17,6 +18,8 @@ pub struct Field {
     pub name: &'static str,
     pub ty: Type,
     pub default: FieldDefault,
+    /// Every field of a phase has a usage, and no other field has one.
+    pub usage: Option<Usage>,
     pub doc: &'static str,
 }
 
@@ -64,11 +67,32 @@ const POSITIVE: Type = Type::Count(1, Value::MAX);
 const NATURAL: Type = Type::Count(0, Value::MAX);
 const WIDTH: Type = Type::Count(1, 1 << 24);
 const SEED: Type = Type::Count(0, u64::MAX);
+/// The verbs that move data, as opposed to the metadata operations.
+const DATA_VERBS: &[&str] = &["read", "write", "copy", "save", "load"];
+
+macro_rules! usage {
+    (Phase $applies_to:expr, $in_group:expr, $in_fio:expr) => {
+        Some(Usage { applies_to: $applies_to, in_group: $in_group, in_fio: $in_fio })
+    };
+    (Phase) => {
+        compile_error!("a field of a phase needs `[AppliesTo, InGroup, InFio]` after its default; see `usage.rs`")
+    };
+    ($kind:ident) => {
+        None
+    };
+}
 
 macro_rules! table {
-    ($($kind:ident { $($name:literal: $ty:expr, $default:expr, $doc:literal;)* })*) => {{
-        use FieldDefault::*;
-        &[$($(Field { kind: Kind::$kind, name: $name, ty: $ty, default: $default, doc: $doc },)*)*]
+    ($($kind:ident { $($name:literal: $ty:expr, $default:expr, $([$($usage:expr),*],)? $doc:literal;)* })*) => {{
+        use {AppliesTo::*, FieldDefault::*, InFio::*, InGroup::*};
+        &[$($(Field {
+            kind: Kind::$kind,
+            name: $name,
+            ty: $ty,
+            default: $default,
+            usage: usage!($kind $($($usage),*)?),
+            doc: $doc,
+        },)*)*]
     }};
 }
 
@@ -114,46 +138,86 @@ pub const ALL: &[Field] = table! {
         "popularity": Type::Popularity, Unset, "How much `some` favours certain columns of this block. By default all are equally likely.";
     }
     Phase {
-        "read": Type::Stream, Unset, "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `copy`, `save`, `load`, `mix` and `each`.";
-        "write": Type::Stream, Unset, "The stream to write.";
-        "stat": Type::Stream, Unset, "The files whose metadata is looked up.";
-        "delete": Type::Stream, Unset, "The files to remove.";
-        "copy": Type::Stream, Unset, "The files to copy.";
-        "to": Type::Block(Kind::Dataset), Unset, "The destination of `copy`: the same dataset, on other storage.";
-        "mix": Type::Blocks(Kind::Phase), Unset, "Inner phases to interleave. Each turn runs one unit of one phase, in proportion to each phase's `share`.";
-        "share": Type::Ratio, Unset, "The percentage of a `mix`'s turns that this phase gets.";
-        "each": Type::Blocks(Kind::Phase), Unset, "Inner phases to chain. Each turn runs the next unit of every phase, in this order.";
-        "save": Type::Block(Kind::Model), Unset, "The model to save. Each epoch writes one checkpoint.";
-        "load": Type::Block(Kind::Model), Unset, "The model to load. Each epoch reads one checkpoint.";
-        "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), "The number of passes through the stream. `unlimited` needs `duration`.";
-        "steps": POSITIVE, Unset, "The maximum number of steps in each epoch.";
-        "duration": Type::Time, Unset, "The time limit, like fio's `runtime`. It counts from the start of the first epoch, or from the end of `warmup`. All ranks stop on the same step.";
-        "workers": Type::Count(1, 1 << 16), Count(1), "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time.";
-        "depth": Type::Count(1, 4096), Count(1), "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
-        "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store. `whole` uses one request for each byte range, up to 1 GiB.";
-        "io": Type::Words(Io::WORDS), Word("buffered"), "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
-        "open": Type::Words(Open::WORDS), Word("per_file"), "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit.";
-        "decode": Type::Words(Decode::WORDS), Word("none"), "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
-        "transform": Type::Transforms, Unset, "Kernels to run on a table's decoded columns. It implies `decode = full`.";
-        "cache": Type::Words(Cache::WORDS), Word("cold"), "When the phase's files are evicted from the page cache: before each epoch (`cold`), before the first epoch (`cold_once`), or never (`keep`).";
-        "batch": POSITIVE, Unset, "The batch size: the number of samples per step and rank. Without it, the phase has no steps and does not wait for an accelerator.";
-        "compute": Type::Times, Unset, "The accelerator's compute time for one step. A distribution is drawn once per step, and all ranks use that time.";
-        "min_au": Type::Ratio, Unset, "The pass threshold (floor) for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
-        "warmup": Type::Time, Unset, "The time at the start of the phase that goodput leaves out, like fio's `ramp_time`. `duration` counts from its end.";
-        "prefetch": NATURAL, TwiceWorkers, "The prefetch depth: the number of batches that a rank may have ready, or be reading, ahead of its accelerator.";
-        "order": Type::Words(Order::WORDS), Word("ready"), "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order.";
-        "barrier": Type::Bool, Bool(true), "Whether every rank waits for the slowest rank after each step.";
-        "all_reduce": Type::Size(1 << 53), Unset, "The size of the gradients that the ranks sum after each step, in a ring all-reduce over their `interconnect`.";
-        "deliver": Type::Words(Deliver::WORDS), Word("host"), "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
-        "preprocess": Type::Times, Unset, "The preprocessing time: how long a worker sleeps for each sample.";
-        "think": Type::Times, Unset, "The think time, like fio's `thinktime`: how long a worker sleeps after each unit.";
-        "pause": Type::Times, Unset, "An untimed wait before each epoch.";
-        "rate": Type::Rate, Unset, "An open-loop rate limit on the whole phase's requests (IOPS) or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
-        "fsync": Type::Bool, Bool(true), "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends.";
-        "shift": Type::Shift, Unset, "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
-        "every": Type::Period, Unset, "The interval at which a nested phase runs. Steps are counted across epochs. By default it runs after each epoch.";
-        "after": Type::Period, Unset, "When a nested phase first runs. The default is the value of `every`.";
-        "background": Type::Bool, Bool(false), "Whether a nested phase is asynchronous, so that the outer phase continues while it runs.";
+        "read": Type::Stream, Unset, [IsVerb, MemberOnly, Translated],
+            "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `copy`, `save`, `load`, `mix` and `each`.";
+        "write": Type::Stream, Unset, [IsVerb, MemberOnly, Translated],
+            "The stream to write.";
+        "stat": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
+            "The files whose metadata is looked up.";
+        "delete": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+            "The files to remove.";
+        "copy": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+            "The files to copy.";
+        "to": Type::Block(Kind::Dataset), Unset, [Verbs(&["copy"]), MemberOnly, Refused],
+            "The destination of `copy`: the same dataset, on other storage.";
+        "mix": Type::Blocks(Kind::Phase), Unset, [TopLevel, Forbidden, Refused],
+            "Inner phases to interleave. Each turn runs one unit of one phase, in proportion to each phase's `share`.";
+        "share": Type::Ratio, Unset, [MixMembers, MemberOnly, Refused],
+            "The percentage of a `mix`'s turns that this phase gets.";
+        "each": Type::Blocks(Kind::Phase), Unset, [TopLevel, Forbidden, Refused],
+            "Inner phases to chain. Each turn runs the next unit of every phase, in this order.";
+        "save": Type::Block(Kind::Model), Unset, [IsVerb, Forbidden, Refused],
+            "The model to save. Each epoch writes one checkpoint.";
+        "load": Type::Block(Kind::Model), Unset, [IsVerb, Forbidden, Refused],
+            "The model to load. Each epoch reads one checkpoint.";
+        "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), [AnyPhase, ForAll, Translated],
+            "The number of passes through the stream. `unlimited` needs `duration`.";
+        "steps": POSITIVE, Unset, [Steps, MemberOnly, LeftOut],
+            "The maximum number of steps in each epoch.";
+        "duration": Type::Time, Unset, [AnyPhase, ForAll, Translated],
+            "The time limit, like fio's `runtime`. It counts from the start of the first epoch, or from the end of `warmup`. All ranks stop on the same step.";
+        "workers": Type::Count(1, 1 << 16), Count(1), [AnyPhase, ForAll, Translated],
+            "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time.";
+        "depth": Type::Count(1, 4096), Count(1), [Verbs(DATA_VERBS), Inherited, Translated],
+            "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
+        "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), [Verbs(DATA_VERBS), Inherited, Translated],
+            "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store. `whole` uses one request for each byte range, up to 1 GiB.";
+        "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
+            "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
+        "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],
+            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit.";
+        "decode": Type::Words(Decode::WORDS), Word("none"), [Verbs(&["read", "load"]), Inherited, LeftOut],
+            "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
+        "transform": Type::Transforms, Unset, [Verbs(&["read"]), MemberOnly, LeftOut],
+            "Kernels to run on a table's decoded columns. It implies `decode = full`.";
+        "cache": Type::Words(Cache::WORDS), Word("cold"), [Verbs(DATA_VERBS), Inherited, Translated],
+            "When the phase's files are evicted from the page cache: before each epoch (`cold`), before the first epoch (`cold_once`), or never (`keep`).";
+        "batch": POSITIVE, Unset, [Steps, Forbidden, LeftOut],
+            "The batch size: the number of samples per step and rank. Without it, the phase has no steps and does not wait for an accelerator.";
+        "compute": Type::Times, Unset, [Steps, MemberOnly, LeftOut],
+            "The accelerator's compute time for one step. A distribution is drawn once per step, and all ranks use that time.";
+        "min_au": Type::Ratio, Unset, [ComputeTime, MemberOnly, LeftOut],
+            "The pass threshold (floor) for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
+        "warmup": Type::Time, Unset, [ComputeTime, MemberOnly, LeftOut],
+            "The time at the start of the phase that goodput leaves out, like fio's `ramp_time`. `duration` counts from its end.";
+        "prefetch": NATURAL, TwiceWorkers, [Steps, MemberOnly, LeftOut],
+            "The prefetch depth: the number of batches that a rank may have ready, or be reading, ahead of its accelerator.";
+        "order": Type::Words(Order::WORDS), Word("ready"), [Steps, MemberOnly, LeftOut],
+            "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order.";
+        "barrier": Type::Bool, Bool(true), [Steps, MemberOnly, LeftOut],
+            "Whether every rank waits for the slowest rank after each step.";
+        "all_reduce": Type::Size(1 << 53), Unset, [Steps, MemberOnly, LeftOut],
+            "The size of the gradients that the ranks sum after each step, in a ring all-reduce over their `interconnect`.";
+        "deliver": Type::Words(Deliver::WORDS), Word("host"), [Delivery, Forbidden, LeftOut],
+            "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
+        "preprocess": Type::Times, Unset, [Verbs(&["read", "write"]), MemberOnly, LeftOut],
+            "The preprocessing time: how long a worker sleeps for each sample.";
+        "think": Type::Times, Unset, [AnyPhase, PerTurnOrUnit, LeftOut],
+            "The think time, like fio's `thinktime`: how long a worker sleeps after each unit.";
+        "pause": Type::Times, Unset, [AnyPhase, ForAll, LeftOut],
+            "An untimed wait before each epoch.";
+        "rate": Type::Rate, Unset, [AnyPhase, PerTurn, Translated],
+            "An open-loop rate limit on the whole phase's requests (IOPS) or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
+        "fsync": Type::Bool, Bool(true), [Verbs(&["write", "copy", "save"]), Inherited, Translated],
+            "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends.";
+        "shift": Type::Shift, Unset, [Verbs(&["read", "stat", "delete", "load"]), MemberOnly, LeftOut],
+            "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
+        "every": Type::Period, Unset, [Nested, MemberOnly, Refused],
+            "The interval at which a nested phase runs. Steps are counted across epochs. By default it runs after each epoch.";
+        "after": Type::Period, Unset, [Nested, MemberOnly, Refused],
+            "When a nested phase first runs. The default is the value of `every`.";
+        "background": Type::Bool, Bool(false), [Nested, MemberOnly, Refused],
+            "Whether a nested phase is asynchronous, so that the outer phase continues while it runs.";
     }
     Model {
         "size": Type::Size(1 << 53), Unset, "The size of a whole checkpoint. Set either this or the six dimensions of a transformer.";

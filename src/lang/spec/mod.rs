@@ -6,6 +6,7 @@ mod device;
 pub mod fields;
 mod formats;
 mod group;
+mod io_modes;
 mod location;
 mod model;
 mod phase;
@@ -16,6 +17,7 @@ mod selection;
 mod settings;
 mod table;
 mod types;
+mod usage;
 mod words;
 
 pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample};
@@ -26,6 +28,7 @@ pub use device::Device;
 pub(crate) use formats::with_formats;
 pub use formats::{Format, format_types};
 pub use group::{Group, TurnSchedule};
+pub use io_modes::{Ability, IoMode};
 pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
 pub use phase::{Cadence, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
@@ -35,6 +38,7 @@ pub use selection::{Chooser, Leaf, Selection, Transforms};
 pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};
 pub use types::Type;
+pub use usage::{AppliesTo, InFio, InGroup, phase_fields};
 pub use words::{
     Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
     Operation, Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::group::Group;
+use super::io_modes::IoMode;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
 use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Scheme, Verb};
@@ -186,11 +187,19 @@ impl Phase {
     }
 
     pub fn uses_gpu(&self) -> bool {
-        matches!(self.deliver, Deliver::Cuda | Deliver::Gds)
+        IoMode::of_delivery(self.deliver).is_some()
     }
 
-    pub fn takes_blocking_calls(&self) -> bool {
-        self.tier.is_some() || self.source.is_some() || self.io == Io::Mpiio || self.uses_gpu()
+    /// Every mode that the phase uses, except io_uring, which the engine chooses.
+    pub fn io_modes(&self) -> Vec<IoMode> {
+        let modes = [
+            Some(IoMode::of_io(self.io)),
+            self.remote.map(|_| IoMode::Store),
+            self.tier.as_ref().map(|_| IoMode::Tier),
+            self.source.map(|_| IoMode::Copy),
+            IoMode::of_delivery(self.deliver),
+        ];
+        modes.into_iter().flatten().collect()
     }
 
     /// A copy that is a top-level phase: not nested, and not a member of a `mix` or `each`.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::words::{Deliver, Io, Scheme, Word};
-use super::{Content, Phase, Target, Workload};
+use super::words::{Io, Scheme, Word};
+use super::{Content, IoMode, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Value;
 
@@ -56,10 +56,10 @@ impl Workload {
                 .at(node.place_of(field), "this needs a file system")
                 .help(help))
         };
-        if matches!(phase.io, Io::Mmap | Io::Mpiio) {
+        if !IoMode::of_io(phase.io).combines_with(IoMode::Store) {
             return refuse("io", phase.io.to_string(), "use `io = buffered`");
         }
-        if phase.deliver == Deliver::Gds {
+        if IoMode::of_delivery(phase.deliver).is_some_and(|gpu| !gpu.combines_with(IoMode::Store)) {
             return refuse("deliver", phase.deliver.to_string(), "use `deliver = cuda`");
         }
         // A store has no page cache in front of it, so every request is already direct, and every upload is durable.

@@ -1,9 +1,9 @@
 //! How data reaches the accelerator, and what a step costs on its links.
 
-use super::Fields;
 use super::phase::Context;
+use super::{Fields, io_modes};
 use crate::base::diagnostic::Code;
-use crate::lang::spec::{Deliver, Io, Kind, Verb};
+use crate::lang::spec::{AppliesTo, Deliver, IoMode, Kind, Verb};
 
 /// The value of the accelerator's field `name`, which the phase's field `user` needs.
 fn accelerator_field(fields: &mut Fields, context: &Context, name: &str, user: &str) -> Option<f64> {
@@ -43,19 +43,16 @@ pub fn link(fields: &mut Fields, context: &Context) -> Option<Option<f64>> {
     Some(Some(bandwidth / accelerator_field(fields, context, "link_shared_by", "deliver")?.min(on_a_host)))
 }
 
-pub fn deliver(fields: &mut Fields, verb: Verb, is_cached: bool) -> Option<Deliver> {
-    let deliver = fields.word("deliver")?;
+/// `layer` is the cache tier or `copy`, if the phase uses either.
+pub fn deliver(fields: &mut Fields, verb: Verb, layer: Option<IoMode>) -> Option<Deliver> {
+    let deliver: Deliver = fields.word("deliver")?;
     let io = fields.word("io")?;
-    let reason = match deliver {
-        _ if verb != Verb::Read => "to anything but `read` and `load`".into(),
-        Deliver::Host => return Some(deliver),
-        Deliver::Emulated if !fields.is_set("batch") => "without `batch`".into(),
-        Deliver::Emulated => return Some(deliver),
-        _ if is_cached => "behind a cache".into(),
-        Deliver::Gds if io != Io::Direct => "without `io = direct`, which GPUDirect Storage needs".into(),
-        _ if matches!(io, Io::Mmap | Io::Mpiio) => format!("beside `io = {io}`"),
-        _ => return Some(deliver),
-    };
-    fields.forbid(&["deliver"], &reason);
+    if verb != Verb::Read {
+        fields.forbid_fields_for(AppliesTo::Delivery, "to anything but `read` and `load`");
+    } else if let Some(gpu) = IoMode::of_delivery(deliver) {
+        io_modes::check_gpu(fields, gpu, layer, io);
+    } else if deliver == Deliver::Emulated && !fields.is_set("batch") {
+        fields.forbid(&["deliver"], "without `batch`");
+    }
     Some(deliver)
 }

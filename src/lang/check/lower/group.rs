@@ -2,24 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Fields;
+use super::{Fields, io_modes};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{Group, Io, Kind, Node, Phase, Rate, TurnSchedule, Verb, fields};
+use crate::lang::spec::{AppliesTo, Group, InGroup, Kind, Node, Phase, Rate, TurnSchedule, Verb, phase_fields};
 
-/// The fields of the outer phase that apply to all members.
-const SHARED: [&str; 4] = ["workers", "epochs", "duration", "pause"];
-/// These fields of the outer phase hold for each member that does not set them, and whose verb has them.
-const DEFAULTS: [(&str, &[&str]); 7] = [
-    ("depth", &["read", "write"]),
-    ("request", &["read", "write"]),
-    ("io", &["read", "write"]),
-    ("open", &["read", "write"]),
-    ("cache", &["read", "write"]),
-    ("decode", &["read"]),
-    ("fsync", &["write"]),
-];
 /// Shares count in hundredths of a percent.
 const WHOLE: u64 = 10_000;
 
@@ -32,12 +20,11 @@ pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
     for outer in workload.children.iter_mut().filter(|node| node.kind == Kind::Phase && is_group(node)) {
         for member in &mut outer.children {
             let reason = format!("to a member of `{}`, which sets it for all", outer.name);
-            Fields { node: member, errors }.forbid(&[&SHARED[..], &["rate"]].concat(), &reason);
-            let has = |verbs: &[&str]| verbs.iter().any(|verb| !member.setting(verb).is_default);
-            let taken: Vec<&str> = DEFAULTS.iter().filter(|(_, verbs)| has(verbs)).map(|(name, _)| *name).collect();
+            let outer_only = phase_fields(|usage| matches!(usage.in_group, InGroup::ForAll | InGroup::PerTurn));
+            Fields { node: member, errors }.forbid(&outer_only, &reason);
+            let inherited = inherited_fields(member);
             for (setting, given) in member.settings.iter_mut().zip(&outer.settings) {
-                let name = setting.field.name;
-                if setting.is_default && !given.is_default && (SHARED.contains(&name) || taken.contains(&name)) {
+                if setting.is_default && !given.is_default && inherited.contains(&setting.field.name) {
                     *setting = given.clone();
                 }
             }
@@ -45,15 +32,23 @@ pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
     }
 }
 
+/// The fields that a member takes from the outer phase, unless the member sets them.
+fn inherited_fields(member: &Node) -> Vec<&'static str> {
+    let mut verbs =
+        phase_fields(|usage| usage.applies_to == AppliesTo::IsVerb && usage.in_group == InGroup::MemberOnly);
+    verbs.retain(|verb| !member.setting(verb).is_default);
+    phase_fields(|usage| match usage.in_group {
+        InGroup::ForAll => true,
+        InGroup::Inherited => verbs.iter().any(|verb| !usage.applies_to.excludes_verb(verb)),
+        InGroup::PerTurn | InGroup::PerTurnOrUnit | InGroup::MemberOnly | InGroup::Forbidden => false,
+    })
+}
+
 pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     let node = fields.node;
     let word = if fields.is_set("mix") { "mix" } else { "each" };
-    let is_taken = |name: &&str| {
-        SHARED.contains(name)
-            || [word, "rate", "think"].contains(name)
-            || DEFAULTS.iter().any(|(field, _)| field == name)
-    };
-    let others: Vec<&str> = fields::of(Kind::Phase).map(|field| field.name).filter(|name| !is_taken(name)).collect();
+    let mut others = phase_fields(|usage| !usage.in_group.is_allowed_on_outer_phase());
+    others.retain(|name| *name != word);
     fields.forbid(&others, &format!("beside `{word}`, whose inner phases do the work"));
     if fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
         let message = format!("beside `{word}`, `rate` counts turns");
@@ -81,15 +76,12 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     };
     for member in &members {
         let mut member_fields = Fields { node: member, errors: fields.errors };
-        member_fields.forbid(
-            &["batch", "save", "load", "copy", "delete", "deliver", "mix", "each"],
-            &format!("to a member of `{word}`"),
-        );
-        member_fields.forbid(if word == "each" { &["share"] } else { &[] }, "under `each`, which takes every member");
-        if let Some(io @ (Io::Mmap | Io::Mpiio)) = member_fields.word("io") {
-            let message = format!("`io = {io}` does not apply to a member of `{word}`");
-            member_fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
+        let refused = phase_fields(|usage| usage.in_group == InGroup::Forbidden);
+        member_fields.forbid(&refused, &format!("to a member of `{word}`"));
+        if word == "each" {
+            member_fields.forbid_fields_for(AppliesTo::MixMembers, "under `each`, which takes every member");
         }
+        io_modes::check_member(&mut member_fields, word);
     }
     Some(Arc::new(Group {
         name: node.name.clone(),

@@ -4,6 +4,7 @@ mod dataset;
 mod device;
 mod formats;
 mod group;
+mod io_modes;
 mod jobs;
 mod model;
 mod mpiio;
@@ -18,7 +19,7 @@ use std::path::Path;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Quantity, Shape, Value};
-use crate::lang::spec::{Change, Dataset, Kind, Model, Node, Phase, Rulebook, Word, Workload};
+use crate::lang::spec::{AppliesTo, Change, Dataset, Kind, Model, Node, Phase, Rulebook, Word, Workload, phase_fields};
 
 pub fn workload(
     mut node: Node,
@@ -108,8 +109,8 @@ fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<
                     phases.push(member.map(|(group, phase)| Phase { group: Some((group, index - 1)), ..phase }));
                 }
                 _ => {
-                    fields.forbid(&["share"], "outside a `mix`");
-                    fields.forbid(&["mix", "each"], "to a nested phase");
+                    fields.forbid_fields_for(AppliesTo::MixMembers, "outside a `mix`");
+                    fields.forbid_fields_for(AppliesTo::TopLevel, "to a nested phase");
                     phases.push(phase::lower(fields, (index > 0).then_some((first, outer)), context));
                 }
             }
@@ -229,6 +230,11 @@ impl<'a> Fields<'a> {
             let message = format!("`{name} = none` is ambiguous, since `none` would restore the default");
             self.reject(Code::WrongType, name, message, help);
         }
+    }
+
+    /// Reports each field that is set, but applies only to a kind of phase that this phase is not.
+    fn forbid_fields_for(&mut self, phases: AppliesTo, reason: &str) {
+        self.forbid(&phase_fields(|usage| usage.applies_to == phases), reason);
     }
 
     /// Reports each of `names` that is set; `reason` ends the sentence "`name` does not apply".

@@ -3,14 +3,12 @@
 use super::Fields;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Dimension;
-use crate::lang::spec::{Cadence, Nesting, Node, Phase, Target, Verb};
-
-const FIELDS: [&str; 3] = ["every", "after", "background"];
+use crate::lang::spec::{AppliesTo, Cadence, Nesting, Node, Phase, Target, Verb};
 
 /// `parent` is the enclosing phase and its index. The outer `None` is a failure.
 pub fn lower(fields: &mut Fields, parent: Option<(usize, &Node)>) -> Option<Option<Nesting>> {
     let Some((parent, parent_node)) = parent else {
-        fields.forbid(&FIELDS, "to a phase that is not inside another");
+        fields.forbid_fields_for(AppliesTo::Nested, "to a phase that is not inside another");
         return Some(None);
     };
     let every = fields.number("every");

@@ -1,16 +1,16 @@
 //! Converts a phase's settings to a typed phase.
 
-use super::{Fields, nesting, selection, word};
+use super::{Fields, io_modes, nesting, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    Cache, Dataset, Decode, Format, Io, Kind, MAX_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb, Word,
+    AppliesTo, Cache, Dataset, Decode, Format, IoMode, Kind, MAX_REQUEST, Node, Phase, Placement, Rate, Steps, Target,
+    Verb, Word, phase_fields,
 };
 
 const AUTO_REQUEST: u64 = 1 << 20;
-const VERBS: [&str; 7] = ["read", "write", "stat", "delete", "copy", "save", "load"];
 
 pub struct Context<'a> {
     pub workload: &'a Node,
@@ -37,9 +37,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
     if unlimited && !fields.is_set("duration") {
         fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
     }
-    if fields.word("io") == Some(Io::Mmap) && fields.count("depth").is_some_and(|depth| depth > 1) {
-        fields.forbid(&["depth"], "to `io = mmap`, where a worker waits for each page fault");
-    }
+    io_modes::check_depth(&mut fields);
     let Object { mut target, stages, columns: (selection, transforms) } = match fields.value(verb_word)? {
         Value::Block(model) => {
             let index = context.workload.children_of(Kind::Model).position(|node| *node.name == *model.name)?;
@@ -49,17 +47,17 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
     };
     let mut source = None;
     let mut tier = None;
+    let mut layer = None;
     if let (Target::Dataset(index), "copy") = (target, verb_word) {
-        (source, target) = (Some(index), Target::Dataset(destination(&mut fields, index, context)?));
+        source = Some(index);
+        target = Target::Dataset(destination(&mut fields, index, context)?);
+        layer = Some(IoMode::Copy);
     } else if let (Target::Dataset(index), Verb::Read) = (target, verb) {
         tier.clone_from(&context.placements[index].tier);
+        layer = tier.as_ref().map(|_| IoMode::Tier);
     }
-    if let Some(io @ (Io::Mmap | Io::Mpiio)) = fields.word("io").filter(|_| source.is_some() || tier.is_some()) {
-        let message =
-            format!("`io = {io}` does not apply {}", if tier.is_some() { "behind a cache" } else { "to `copy`" });
-        fields.reject(Code::Inapplicable, "io", message, "use `buffered` or `direct`");
-    }
-    let deliver = super::device::deliver(&mut fields, verb, tier.is_some())?;
+    io_modes::check_layer(&mut fields, layer);
+    let deliver = super::device::deliver(&mut fields, verb, layer)?;
     let hints = super::mpiio::hints(&mut fields, target, context);
     let decode = fields.word("decode")?;
     if decode != Decode::Full {
@@ -122,7 +120,7 @@ fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<
     let to = context.datasets[index].as_ref()?;
     let problem = match (from.generated(), to.generated()) {
         (Some(_), Some(_)) if index == source => "a dataset cannot be copied onto itself".into(),
-        _ if context.placements[source].tier.is_some() => {
+        _ if context.placements[source].tier.is_some() && !IoMode::Copy.combines_with(IoMode::Tier) => {
             format!("`copy` cannot read `{}` through its cache", from.name())
         }
         (Some(from), Some(to)) if (from.files, from.content.at_rest()) == (to.files, to.content.at_rest()) => {
@@ -164,34 +162,24 @@ fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -
 }
 
 fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
-    let set: Vec<&str> = VERBS.into_iter().filter(|verb| fields.is_set(verb)).collect();
-    let Some((first, others)) = set.split_first() else {
-        fields.missing(&human::quoted(VERBS, "or"), "for example: `read = data | shuffle | shard`");
+    let verbs = phase_fields(|usage| usage.applies_to == AppliesTo::IsVerb);
+    let set: Vec<&'static str> = verbs.iter().copied().filter(|verb| fields.is_set(verb)).collect();
+    let Some((&first, others)) = set.split_first() else {
+        fields.missing(&human::quoted(verbs, "or"), "for example: `read = data | shuffle | shard`");
         return None;
     };
-    fields.forbid(others, &format!("beside `{first}`: a phase has one verb"));
-    let reason = format!("to `{first}`");
-    let verb = match *first {
-        _ if !others.is_empty() => return None,
-        "save" | "load" => {
-            fields.forbid(&["open", "preprocess"], &reason);
-            if *first == "save" { Verb::Write } else { Verb::Read }
-        }
-        "copy" => {
-            fields.forbid(&["open", "preprocess"], &reason);
-            Verb::Write
-        }
+    if !others.is_empty() {
+        fields.forbid(others, &format!("beside `{first}`: a phase has one verb"));
+        return None;
+    }
+    let verb = match first {
+        "save" | "copy" => Verb::Write,
+        "load" => Verb::Read,
         word => Verb::from_word(word)?,
     };
-    fields.forbid(if *first == "copy" { &[] } else { &["to"] }, &reason);
-    fields.forbid(if *first == "read" { &[] } else { &["transform"] }, &reason);
-    match verb {
-        Verb::Read => fields.forbid(&["fsync"], &reason),
-        Verb::Write => {
-            fields.forbid(&["decode", "shift"], &reason);
-            fields.refuse_none("fsync", "write `fsync = false` for no sync, or `fsync = true` for the default");
-        }
-        _ => fields.forbid(&["fsync", "decode", "depth", "request", "io", "open", "cache", "preprocess"], &reason),
+    fields.forbid(&phase_fields(|usage| usage.applies_to.excludes_verb(first)), &format!("to `{first}`"));
+    if verb == Verb::Write {
+        fields.refuse_none("fsync", "write `fsync = false` for no sync, or `fsync = true` for the default");
     }
     if verb == Verb::Delete && fields.count("epochs") != Some(1) {
         fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
@@ -200,19 +188,18 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
 }
 
 fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
-    const STEP_FIELDS: [&str; 9] =
-        ["batch", "compute", "min_au", "warmup", "steps", "prefetch", "order", "barrier", "all_reduce"];
+    let step_fields = phase_fields(|usage| usage.applies_to.needs_steps());
     if verb != "read" {
-        fields.forbid(&STEP_FIELDS, &format!("to `{verb}`, which feeds no accelerator"));
+        fields.forbid(&step_fields, &format!("to `{verb}`, which feeds no accelerator"));
         return None;
     }
     if !fields.is_set("batch") {
-        fields.forbid(&STEP_FIELDS, "without `batch`");
+        fields.forbid(&step_fields, "without `batch`");
         return None;
     }
     let compute = if fields.is_set("compute") { fields.distribution("compute")? } else { Distribution::Fixed(0) };
     if compute == Distribution::Fixed(0) {
-        fields.forbid(&["min_au", "warmup"], "without `compute` time");
+        fields.forbid_fields_for(AppliesTo::ComputeTime, "without `compute` time");
     }
     fields.refuse_none("prefetch", "write `prefetch = 0` for no prefetch, or `prefetch = 2 * workers` for the default");
     fields.refuse_none("barrier", "write `barrier = false` for no barrier, or `barrier = true` for the default");
