@@ -1,10 +1,13 @@
 //! One document, compiled.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::documents::Documents;
 use super::positions::Lines;
+use super::watching::RecordingReader;
 use crate::analysis::{Review, review};
 use crate::base::diagnostic::{Source, Span};
 use crate::lang::check::{Program, Survey};
@@ -14,17 +17,20 @@ pub struct Analysis {
     pub program: Arc<Program>,
     /// The whole text.
     pub file: Span,
+    /// The files on disk whose change would outdate this analysis.
+    pub disk_paths: BTreeSet<PathBuf>,
     review: OnceCell<Review>,
 }
 
 impl Analysis {
     pub fn new(documents: &Documents, name: &str) -> Self {
-        let program = Arc::new(documents.program(name));
+        let reader = RecordingReader { documents, paths: Default::default() };
+        let program = Arc::new(documents.program(name, &reader));
         let file = program.root().map(|(file, _)| file).unwrap_or_else(|| {
             let source = Source::new(name, documents.0.get(name).map_or("", |open| &open.text));
             Span::new(&source, 0, source.text.len())
         });
-        Self { program, file, review: OnceCell::new() }
+        Self { program, file, disk_paths: reader.paths.into_inner(), review: OnceCell::new() }
     }
 
     pub fn text(&self) -> &str {

@@ -27,7 +27,7 @@ pub struct Document {
 pub struct Documents(pub BTreeMap<String, Document>);
 
 /// A canonical path, which is the same however the file is reached. The file need not have been saved yet.
-fn canonical(path: &Path) -> PathBuf {
+pub fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
         (Some(parent), Some(Component::Normal(name))) => canonical(parent).join(name),
         _ => path.into(),
@@ -74,12 +74,12 @@ impl Reader for Documents {
 }
 
 impl Documents {
-    pub fn program(&self, name: &str) -> Program {
+    pub fn program(&self, name: &str, reader: &dyn Reader) -> Program {
         match self.0.get(name) {
             Some(open) if !name.starts_with('/') && library::path_of(name).is_none() => {
-                Program::from_source(Source::new(name, &open.text), self)
+                Program::from_source(Source::new(name, &open.text), reader)
             }
-            _ => Program::load(name.as_ref(), self),
+            _ => Program::load(name.as_ref(), reader),
         }
     }
 

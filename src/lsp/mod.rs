@@ -17,6 +17,7 @@ mod semantic;
 mod server;
 #[cfg(test)]
 mod tests;
+mod watching;
 
 use std::io;
 use std::sync::mpsc::{self, TryRecvError};

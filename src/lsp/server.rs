@@ -1,6 +1,6 @@
 //! The protocol's state, and which function answers which request.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use lsp_server::{ErrorCode, Message, Notification, Request, Response};
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::analysis::Analysis;
 use super::documents::{Document, Documents, name_of};
 use super::positions::{Edit, Lines, Range};
-use super::{completion, diagnostics, fixes, hints, hover, navigation, outline, rename, semantic};
+use super::{completion, diagnostics, fixes, hints, hover, navigation, outline, rename, semantic, watching};
 use crate::base::diagnostic::Source;
 use crate::base::supervise::{catch_panic, internal};
 use crate::lang::syntax;
@@ -29,6 +29,8 @@ pub struct Server {
     changed: Option<String>,
     /// The diagnostics that were last sent for each document, with the document's version.
     published: BTreeMap<String, Value>,
+    /// The files that the client has been asked to watch.
+    watched: BTreeSet<PathBuf>,
     requests_sent: i32,
     pub is_shut_down: bool,
 }
@@ -125,7 +127,28 @@ impl Server {
         if has_others && self.can("/workspace/inlayHint/refreshSupport") {
             messages.push(self.request("workspace/inlayHint/refresh", Value::Null));
         }
+        if self.can("/workspace/didChangeWatchedFiles/dynamicRegistration") {
+            self.watch_imports(&mut messages);
+        }
         messages
+    }
+
+    /// Replaces the client's list of watched files, if the imports have changed.
+    fn watch_imports(&mut self, messages: &mut Vec<Message>) {
+        let paths: BTreeSet<PathBuf> =
+            self.analyses.values().flat_map(|analysis| &analysis.disk_paths).cloned().collect();
+        if paths == self.watched {
+            return;
+        }
+        if !self.watched.is_empty() {
+            messages.push(self.request("client/unregisterCapability", watching::unregistration()));
+        }
+        if !paths.is_empty() {
+            let has_relative_patterns = self.can("/workspace/didChangeWatchedFiles/relativePatternSupport");
+            messages
+                .push(self.request("client/registerCapability", watching::registration(&paths, has_relative_patterns)));
+        }
+        self.watched = paths;
     }
 
     fn note(&mut self, method: &str, params: &Value) -> Result<Vec<Message>, Refusal> {

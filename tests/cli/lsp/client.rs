@@ -14,6 +14,8 @@ pub struct Client {
     replies: BufReader<ChildStdout>,
     pub texts: HashMap<String, String>,
     published: HashMap<String, Value>,
+    /// The requests that the server has sent.
+    pub requests: Vec<Value>,
 }
 
 impl Client {
@@ -22,12 +24,17 @@ impl Client {
         Self::start(sandbox.command(WLRUN), sandbox)
     }
 
-    pub fn start(mut command: Command, sandbox: Sandbox) -> Self {
+    pub fn start(command: Command, sandbox: Sandbox) -> Self {
+        Self::start_with_capabilities(command, sandbox, json!({}))
+    }
+
+    pub fn start_with_capabilities(mut command: Command, sandbox: Sandbox, capabilities: Value) -> Self {
         command.args(["lsp", "--stdio"]).env("XDG_CACHE_HOME", sandbox.path("cache")).stdin(Stdio::piped());
         let mut server = command.spawn().unwrap();
         let replies = BufReader::new(server.stdout.take().unwrap());
-        let mut client = Self { sandbox, server, replies, texts: HashMap::new(), published: HashMap::new() };
-        client.request("initialize", json!({ "capabilities": {} }));
+        let mut client =
+            Self { sandbox, server, replies, texts: HashMap::new(), published: HashMap::new(), requests: Vec::new() };
+        client.request("initialize", json!({ "capabilities": capabilities }));
         client
     }
 
@@ -60,6 +67,10 @@ impl Client {
             let mut body = vec![0; header.trim().strip_prefix("Content-Length: ").unwrap().parse().unwrap()];
             self.replies.read_exact(&mut body).unwrap();
             let message: Value = serde_json::from_slice(&body).unwrap();
+            if message["method"].is_string() && !message["id"].is_null() {
+                self.requests.push(message);
+                continue;
+            }
             let Some(uri) = message["params"]["uri"].as_str() else {
                 assert_eq!(message["id"], 7, "{message}");
                 return message;

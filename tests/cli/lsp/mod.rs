@@ -101,6 +101,47 @@ fn unsaved_imports_are_honoured() {
 }
 
 #[test]
+fn imports_are_watched_on_disk_if_the_client_allows() {
+    for (can_register, has_relative_patterns) in [(true, true), (true, false), (false, false)] {
+        let sandbox = Sandbox::new();
+        let watching = json!({ "dynamicRegistration": can_register, "relativePatternSupport": has_relative_patterns });
+        let capabilities = json!({ "workspace": { "didChangeWatchedFiles": watching } });
+        let mut client = Client::start_with_capabilities(sandbox.command(WLRUN), sandbox, capabilities);
+        client.open("w.wl", "import \"lib.wl\"\nlet a = fresh");
+        assert_eq!(client.diagnostics("w.wl"), pairs(&[("unreadable_source", "\"lib.wl\"")]));
+
+        // The protocol's type 1 is a new file, and type 2 is a changed file.
+        for (change, text, expected) in
+            [(1, "let old = 1", &[("unknown_name", "fresh")][..]), (2, "let fresh = 1", &[])]
+        {
+            client.sandbox.write("lib.wl", text);
+            let changes = json!({ "changes": [{ "uri": client.uri("lib.wl"), "type": change }] });
+            client.notify("workspace/didChangeWatchedFiles", changes);
+            assert_eq!(client.diagnostics("w.wl"), pairs(expected));
+        }
+        client.open("w.wl", "let a = 1");
+        assert_eq!(client.diagnostics("w.wl"), []);
+
+        if !can_register {
+            assert!(client.requests.is_empty());
+            continue;
+        }
+        let methods: Vec<&Value> = client.requests.iter().map(|request| &request["method"]).collect();
+        assert_eq!(methods, ["client/registerCapability", "client/unregisterCapability"]);
+        let registration = &client.requests[0]["params"]["registrations"][0];
+        assert_eq!(registration["method"], "workspace/didChangeWatchedFiles");
+        assert_eq!(client.requests[1]["params"]["unregisterations"][0]["id"], registration["id"]);
+        let folder = client.sandbox.path("").canonicalize().unwrap();
+        let pattern = if has_relative_patterns {
+            json!({ "baseUri": format!("file://{}", folder.display()), "pattern": "lib.wl" })
+        } else {
+            json!("**/lib.wl")
+        };
+        assert_eq!(registration["registerOptions"]["watchers"], json!([{ "globPattern": pattern }]));
+    }
+}
+
+#[test]
 fn every_workload_is_checked_but_a_template_may_be_incomplete() {
     let template = "workload a { dataset d {}; phase p { read = d } }";
     let mut client = Client::with(&format!(
