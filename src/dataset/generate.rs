@@ -16,7 +16,7 @@ use super::{Need, Placed, Tally, unwritable};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::Cancel;
-use crate::format::{Files, Part};
+use crate::format::{Files, Part, writer_metadata_bytes};
 use crate::lang::spec::{Generated, Scheme};
 use crate::storage::remote::PartSizing;
 use crate::storage::{Directory, Source};
@@ -26,6 +26,9 @@ const REQUEST: u64 = 512 << 10;
 const PART: u64 = 8 << 20;
 /// All encoders together may use the memory limit divided by this number.
 const MAX_ENCODER_MEMORY_SHARE: u64 = 4;
+/// The column metadata of all open files may take as much memory as there are bytes to write, and at least this much.
+/// So a small table with many columns is written by few threads, and a large table still uses every core.
+const MIN_METADATA_BUDGET: u64 = 64 << 20;
 
 /// What is left to generate of a dataset.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -107,11 +110,13 @@ impl Generation {
         let place_of_files = &folder.directory.place;
         let part_sizing = PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 };
         let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
-        let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + buffers);
+        let metadata = writer_metadata_bytes(&folder.content);
+        let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + metadata + buffers);
         let at_once =
             place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
+        let by_metadata = (self.bytes as u64 / hosts).max(MIN_METADATA_BUDGET) / metadata.max(1);
         // With few files, each thread uploads several parts at a time.
-        let threads = at_once.min(self.files.div_ceil(hosts).max(1) as usize);
+        let threads = at_once.min(self.files.div_ceil(hosts).min(by_metadata).max(1) as usize);
         let parts_at_once = at_once / threads;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Diagnostic::new(Code::Io, format!("cannot start threads: {error}")))?;

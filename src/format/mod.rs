@@ -55,3 +55,4 @@ pub use layout::{Layout, Progress};
 pub use recognise::{by_content, by_name, folder_kind, inner_file_names, is_companion};
 pub use registry::index;
 pub use source::{Object, ReadAt, Store};
+pub use table::writer_metadata_bytes;

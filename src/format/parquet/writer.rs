@@ -98,8 +98,9 @@ impl Sink for WideWriter {
                 writer.close()?.append_to_row_group(&mut group)?;
             }
         }
-        group.close()?;
+        // Closing the group copies every column's metadata, so the batches are freed first.
         drop(batches);
+        group.close()?;
         if is_last {
             self.file.finish()?;
         } else {

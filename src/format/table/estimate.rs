@@ -8,6 +8,8 @@ use crate::lang::spec::{Column, Content, Element, Format, Sample};
 
 /// A footer takes about this much to describe a column, in every format.
 const FOOTER_PER_COLUMN: f64 = 20.0;
+/// The memory that a writer needs for a column's schema and metadata, as measured on the Parquet library.
+const WRITER_BYTES_PER_COLUMN: u64 = 3_000;
 /// If a unit has more groups than this, the remaining groups are assumed to be like the first ones.
 const MAX_MODELLED_GROUPS: usize = 8;
 
@@ -74,6 +76,11 @@ fn leaves(content: &Content) -> Vec<(u64, f64)> {
 
 pub(super) fn leaf_count(content: &Content) -> u64 {
     leaves(content).iter().map(|(count, _)| count).sum()
+}
+
+/// The memory that describes the columns of one file while the file is written. It is 0 for anything but a table.
+pub fn writer_metadata_bytes(content: &Content) -> u64 {
+    if content.format.is_table() { leaf_count(content) * WRITER_BYTES_PER_COLUMN } else { 0 }
 }
 
 pub(super) fn model(content: &Content, read: &[usize]) -> Model {

@@ -11,7 +11,9 @@ mod reading;
 mod values;
 mod writer;
 
-pub use estimate::{Overheads, estimate, expected_extents, expected_len, footer_bytes, tail_bytes};
+pub use estimate::{
+    Overheads, estimate, expected_extents, expected_len, footer_bytes, tail_bytes, writer_metadata_bytes,
+};
 pub use footer::{Batches, Footer, FooterRequest, Opened, TableMetadata, Taken};
 pub use gather::Gatherer;
 pub use ranges::Ranges;
