@@ -1,5 +1,7 @@
 //! The plan as data: what `wlrun plan --format json` prints.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::alignment::{MIN_ALIGNMENT, check_direct_writes};
@@ -239,7 +241,7 @@ impl Plan {
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
             if let (Some(nesting), Ok(timetable)) = (&phase.nesting, &timetable) {
                 let parent = &workload.phases[nesting.parent];
-                let is_known = !nesting.counts_steps || phases.iter().any(|other| other.name == parent.name);
+                let is_known = !nesting.counts_steps || phases.iter().rev().any(|other| other.name == parent.name);
                 planned[0].epochs = Some(timetable.epochs_of(phase)).filter(|epochs| is_known && *epochs != u64::MAX);
                 planned[0].parent = Some(parent.name.clone());
             }
@@ -273,6 +275,11 @@ impl Plan {
 
     pub(crate) fn phase(&self, name: &str) -> Option<&PhasePlan> {
         self.phases.iter().find(|phase| phase.name == name)
+    }
+
+    /// The phases of a plan without jobs, for a caller that looks up all of them.
+    pub(crate) fn phases_by_name(&self) -> HashMap<&str, &PhasePlan> {
+        self.phases.iter().map(|phase| (phase.name.as_str(), phase)).collect()
     }
 }
 

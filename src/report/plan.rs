@@ -46,13 +46,16 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
         part.models.iter().zip(&plan.models).for_each(|(spec, planned)| model::describe(&mut page, spec, planned));
     }
     for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
+        let phase_plans = plan.phases_by_name();
         for spec in &part.phases {
-            if let Some(((group, 0), planned)) =
-                spec.group.as_ref().and_then(|membership| Some((membership, plan.phase(&membership.0.name)?)))
+            if let Some(((group, 0), planned)) = spec
+                .group
+                .as_ref()
+                .and_then(|membership| Some((membership, *phase_plans.get(membership.0.name.as_str())?)))
             {
                 self::group(&mut page, part, group, spec, planned);
             }
-            let Some(planned) = plan.phase(&spec.name) else { continue };
+            let Some(&planned) = phase_plans.get(spec.name.as_str()) else { continue };
             planned_phase::describe(&mut page, part, spec, planned);
             let epoch = Schedule::first(part, spec, files)
                 .filter(|_| spec.dataset().is_some())

@@ -39,6 +39,18 @@ fn a_wide_table_has_the_values_that_were_declared() {
 }
 
 #[test]
+fn only_a_source_with_hundreds_of_unknown_names_loses_suggestions() {
+    for (mistakes, are_all_helped) in [(100, true), (1000, false)] {
+        let lets: String = (0..mistakes).map(|index| format!("let size{index} = sise{index}\n")).collect();
+        let sandbox = Sandbox::with(&format!("{lets}dataset data {{ format = raw; file_size = 1 MiB }}"));
+        let ran = sandbox.run("lint w.wl --format json").exits(2);
+        assert_eq!(ran.stdout.matches("cannot find").count(), mistakes);
+        assert!(ran.stdout.contains("did you mean `size0`"));
+        assert_eq!(ran.stdout.matches("did you mean").count() == mistakes, are_all_helped);
+    }
+}
+
+#[test]
 fn a_simulation_of_a_million_files_of_varied_samples_moves_their_mean() {
     let sandbox = Sandbox::with(
         "ranks = 1000

@@ -149,7 +149,7 @@ impl Evaluator<'_> {
         let block = &mut self.blocks[id];
         let (true, [name], Some(_)) = (is_none, path.as_slice(), block.kind) else { return false };
         let Some(index) = block.inner(name.text()) else { return false };
-        block.inners.remove(index);
+        block.remove_inner(index);
         self.used_overrides.extend(assignment.override_index);
         true
     }
@@ -202,7 +202,7 @@ impl Evaluator<'_> {
             (_, Some(inner)) => return inner.definitions.push(definition),
             (_, None) => {
                 let name = declared.name.clone();
-                return block.inners.push(Inner { name, kind, definitions: vec![definition], state: Lazy::Untouched });
+                return block.push_inner(Inner { name, kind, definitions: vec![definition], state: Lazy::Untouched });
             }
         };
         self.repeated(name, &declared.name, &first);
@@ -261,7 +261,7 @@ impl Evaluator<'_> {
         }
         if let Ok(base) = self.instance(file, index) {
             let definitions = vec![Placed { part: Part::Copy(base), ..definition.clone() }, definition];
-            self.blocks[id].inners.push(Inner { name: head.clone(), kind, definitions, state: Lazy::Untouched });
+            self.blocks[id].push_inner(Inner { name: head.clone(), kind, definitions, state: Lazy::Untouched });
         }
     }
 

@@ -107,7 +107,10 @@ pub struct Block {
     pub fields: BTreeMap<&'static str, Slot>,
     /// Assignments that reach through a field into the block that it names.
     pub overlays: BTreeMap<&'static str, Vec<Placed>>,
+    /// The inner blocks. Only `push_inner` and `remove_inner` may change their number.
     pub inners: Vec<Inner>,
+    /// The index in `inners` of each name.
+    pub inner_indexes: Arc<HashMap<String, usize>>,
     /// Text in the block that could not be used.
     pub broken: Vec<Span>,
     /// The number of blocks that enclose this block.
@@ -128,13 +131,26 @@ impl Block {
             fields: BTreeMap::new(),
             overlays: BTreeMap::new(),
             inners: Vec::new(),
+            inner_indexes: Arc::default(),
             broken: Vec::new(),
             nesting: 0,
         }
     }
 
     pub fn inner(&self, name: &str) -> Option<usize> {
-        self.inners.iter().position(|inner| inner.name.text() == name)
+        self.inner_indexes.get(name).copied()
+    }
+
+    pub fn push_inner(&mut self, inner: Inner) {
+        Arc::make_mut(&mut self.inner_indexes).insert(inner.name.text().into(), self.inners.len());
+        self.inners.push(inner);
+    }
+
+    pub fn remove_inner(&mut self, index: usize) {
+        let removed = self.inners.remove(index);
+        let indexes = Arc::make_mut(&mut self.inner_indexes);
+        indexes.remove(removed.name.text());
+        indexes.values_mut().filter(|later| **later > index).for_each(|later| *later -= 1);
     }
 
     pub fn declared_names(&self) -> impl Iterator<Item = &str> {

@@ -9,6 +9,9 @@ use crate::lang::spec::fields::{self, Field};
 use crate::lang::spec::{Facts, Kind, built_in_words};
 use crate::lang::syntax::tree::Name;
 
+/// Each suggestion compares an unknown name with every declared name. Suggestions stop after this many comparisons.
+const MAX_NAME_COMPARISONS: usize = 100_000;
+
 #[derive(Clone)]
 pub enum Target {
     Field(BlockId, &'static Field),
@@ -218,6 +221,7 @@ impl Evaluator<'_> {
                 error.help(format!("text goes in quotes: `\"{text}\"`")).fix(Fix::Replace { written: text.into(), meant: vec![format!("\"{text}\"")] })
             }
             _ if super::bundled::accelerator_names().any(|known| known == text) => error.help("add `import \"std/accelerators\"`").fix(Fix::Import("std/accelerators")),
+            _ if !self.can_afford_suggestion(&blocks) => error,
             _ => {
                 let declared = blocks.iter().flat_map(|id| self.blocks[*id].declared_names());
                 let kinds = blocks.iter().filter_map(|id| self.blocks[*id].kind);
@@ -227,6 +231,13 @@ impl Evaluator<'_> {
             }
         };
         Err(self.report(error))
+    }
+
+    /// Whether the errors so far are few enough to search the names of `blocks` for one more suggestion.
+    fn can_afford_suggestion(&self, blocks: &[BlockId]) -> bool {
+        let names: usize =
+            blocks.iter().map(|id| self.blocks[*id].bindings.len() + self.blocks[*id].inners.len()).sum();
+        self.errors.len() * names <= MAX_NAME_COMPARISONS
     }
 
     /// Whether text that could not be used may have declared `name`.
@@ -247,9 +258,11 @@ impl Evaluator<'_> {
         }
         let block = &self.blocks[id];
         let readable = block.kind.map_or(&[][..], fields::readable).iter().copied();
-        let error = Diagnostic::new(Code::UnknownField, format!("`{}` has no `{text}`", block.name))
-            .at(name, "unknown field")
-            .suggest(text, block.settable_names().chain(block.declared_names()).chain(readable));
+        let mut error =
+            Diagnostic::new(Code::UnknownField, format!("`{}` has no `{text}`", block.name)).at(name, "unknown field");
+        if self.can_afford_suggestion(&[id]) {
+            error = error.suggest(text, block.settable_names().chain(block.declared_names()).chain(readable));
+        }
         Err(self.report(error))
     }
 

@@ -1,5 +1,7 @@
 //! Walks blocks and evaluates what they hold.
 
+use std::collections::{HashMap, HashSet};
+
 use super::evaluator::{BlockId, Cell, Evaluator};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Value;
@@ -28,7 +30,9 @@ impl Evaluator<'_> {
 
     fn settings_without_jobs(&mut self, id: BlockId) -> Node {
         let mut workload = self.node(id, String::new());
-        let mut known: Vec<BlockId> = self.inners(id).into_iter().flatten().collect();
+        let mut known: HashSet<BlockId> = self.inners(id).into_iter().flatten().collect();
+        let mut spans: HashMap<String, _> =
+            workload.children.iter().rev().map(|child| (child.path.clone(), child.span.clone())).collect();
         let values = workload
             .phases()
             .into_iter()
@@ -40,18 +44,19 @@ impl Evaluator<'_> {
             _ => None,
         };
         for block in values.filter_map(used).collect::<Vec<_>>() {
-            if known.contains(&block.handle) {
+            if !known.insert(block.handle) {
                 continue;
             }
-            known.push(block.handle);
-            if let Some(namesake) = workload.children.iter().find(|child| child.path == *block.name) {
+            if let Some(namesake) = spans.get(&*block.name) {
                 let message = format!("the workload uses two blocks named `{}`", block.name);
                 let error = Diagnostic::new(Code::Repeated, message)
                     .at(&block.identity, "this one")
-                    .at(&namesake.span, "and this one");
+                    .at(namesake, "and this one");
                 self.report(error.help(format!("derive one under another name: `{} other extends ...`", block.kind)));
             }
-            workload.children.push(self.node(block.handle, block.name.to_string()));
+            let node = self.node(block.handle, block.name.to_string());
+            spans.entry(node.path.clone()).or_insert_with(|| node.span.clone());
+            workload.children.push(node);
         }
         workload
     }

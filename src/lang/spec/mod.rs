@@ -10,6 +10,7 @@ mod io_modes;
 mod location;
 mod model;
 mod phase;
+mod phase_index;
 mod placement;
 mod remote;
 mod rulebook;
@@ -32,6 +33,7 @@ pub use io_modes::{Ability, IoMode};
 pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
 pub use phase::{Cadence, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, first_writer};
+pub use phase_index::PhaseIndex;
 pub use placement::{Placement, Tier};
 pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
 pub use selection::{Chooser, Leaf, Selection, Transforms};
@@ -66,6 +68,7 @@ pub struct Workload {
     pub models: Vec<Model>,
     /// Each nested phase follows its parent. A `mix` or `each` is here only as its members.
     pub phases: Vec<Phase>,
+    pub phase_index: PhaseIndex,
     /// A workload with jobs has no datasets, models or phases itself. Its `ranks` is the total over its jobs.
     pub jobs: Vec<Workload>,
     pub is_job: bool,
@@ -101,23 +104,26 @@ impl Workload {
 
     /// The block of the phase with this name.
     pub fn phase_node(&self, name: &str) -> &Node {
-        let outer = || self.settings.children_of(Kind::Phase);
-        outer()
-            .chain(outer().flat_map(|node| node.children_of(Kind::Phase)))
-            .find(|node| node.name == name)
-            .expect("one of the workload's phases")
+        let (outer, inner) = self.phase_index.nodes[name];
+        let outer = &self.settings.children[outer];
+        inner.map_or(outer, |inner| &outer.children[inner])
     }
 
     /// All members of the `mix` or `each` that `phase` belongs to, or only `phase` if it belongs to none.
     pub fn members_with<'a>(&'a self, phase: &'a Phase) -> &'a [Phase] {
         let Some((group, _)) = &phase.group else { return std::slice::from_ref(phase) };
-        let first = self.phases.iter().take_while(|other| other.name != group.members[0]).count();
+        let first = self.phase_index.positions[&group.members[0]];
         &self.phases[first..][..group.members.len()]
     }
 
     /// The phase that creates a dataset, if its first use is a write. `gen` creates all others.
     pub fn first_writer(&self, dataset: usize) -> Option<&Phase> {
-        first_writer(&self.phases, dataset)
+        first_writer(self.members_with(self.first_user(Target::Dataset(dataset))?), dataset)
+    }
+
+    /// The first phase that uses a dataset or a model.
+    pub fn first_user(&self, target: Target) -> Option<&Phase> {
+        self.phase_index.first_uses.get(&target).map(|position| &self.phases[*position])
     }
 
     /// The directory of each dataset and model.

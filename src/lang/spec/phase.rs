@@ -63,7 +63,7 @@ pub struct Phase {
 }
 
 /// An index into the workload's datasets or models.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
     Dataset(usize),
     Model(usize),

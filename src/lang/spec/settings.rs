@@ -20,7 +20,7 @@ pub struct Node {
     pub settings: Vec<Setting>,
     /// What can be read but not set, where it is known.
     pub readable: Vec<(&'static str, Option<Value>)>,
-    /// Inner blocks, and the blocks that fields such as `accelerator` name.
+    /// The blocks that fields such as `accelerator` name, and after them the inner blocks.
     pub children: Vec<Node>,
     /// The workloads that a workload's `jobs` names.
     pub jobs: Vec<Node>,
@@ -64,6 +64,11 @@ impl Node {
 
     pub fn children_of(&self, kind: Kind) -> impl Iterator<Item = &Node> {
         self.children.iter().filter(move |child| child.kind == kind)
+    }
+
+    /// The block that a field such as `accelerator` or `cluster` names.
+    pub fn named_child(&self, kind: Kind) -> Option<&Node> {
+        self.children.iter().take_while(|child| child.kind.is_named_by_field()).find(|child| child.kind == kind)
     }
 
     /// This node and all below it, parents first.

@@ -9,6 +9,8 @@ mod tiny_files;
 mod unreachable_depth;
 mod unused;
 
+use std::collections::HashMap;
+
 use crate::base::diagnostic::{Diagnostic, Severity, Span};
 use crate::lang::expr::Value;
 use crate::lang::spec::{Kind, Node, Phase, Workload};
@@ -42,13 +44,17 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
             ..*context
         }));
     }
+    let dataset_nodes: Vec<&Node> = workload.settings.children_of(Kind::Dataset).collect();
+    let dataset_plans: HashMap<&str, &DatasetPlan> =
+        context.plan.iter().flat_map(|plan| &plan.datasets).map(|planned| (planned.name.as_str(), planned)).collect();
+    let phase_plans = context.plan.map(Plan::phases_by_name).unwrap_or_default();
     for spec in &workload.phases {
         let node = workload.phase_node(&spec.name);
         let dataset = spec.source.or(spec.dataset()).and_then(|index| {
-            let node = workload.settings.children_of(Kind::Dataset).nth(index)?;
-            Some((node, context.plan?.datasets.iter().find(|planned| planned.name == node.name)?))
+            let node = *dataset_nodes.get(index)?;
+            Some((node, *dataset_plans.get(node.name.as_str())?))
         });
-        let phase = Subject { spec, node, plan: context.plan.and_then(|plan| plan.phase(&spec.name)), dataset };
+        let phase = Subject { spec, node, plan: phase_plans.get(spec.name.as_str()).copied(), dataset };
         let lints = [
             no_shard::check,
             fits_in_memory::check,
@@ -69,7 +75,7 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
 impl Context<'_> {
     /// A field of the cluster in base units, and where it was set.
     fn cluster(&self, field: &str) -> Option<(f64, &Span)> {
-        let cluster = self.workload.settings.children_of(Kind::Cluster).next()?;
+        let cluster = self.workload.settings.named_child(Kind::Cluster)?;
         let Some(Value::Number(number)) = &cluster.setting(field).value else { return None };
         Some((number.to_f64(), cluster.place_of(field)))
     }

@@ -6,14 +6,8 @@ use crate::lang::spec::{Kind, Target};
 
 pub fn check(context: &Context) -> Vec<Diagnostic> {
     let workload = context.workload;
-    let phases = &workload.phases;
     let idle = |kind: Kind, target: fn(usize) -> Target| {
-        let is_idle = move |index: &usize| {
-            !phases.is_empty()
-                && phases.iter().all(|phase| {
-                    phase.target != target(*index) && phase.source.map(Target::Dataset) != Some(target(*index))
-                })
-        };
+        let is_idle = move |index: &usize| !workload.phases.is_empty() && workload.first_user(target(*index)).is_none();
         let blocks = workload.settings.children_of(kind).enumerate().filter(move |(index, _)| is_idle(index));
         blocks.map(move |(_, node)| unused(&format!("no phase uses {kind} `{}`", node.name), &node.span))
     };

@@ -7,7 +7,7 @@ use crate::lang::spec::{AppliesTo, Deliver, IoMode, Kind, Verb};
 
 /// The value of the accelerator's field `name`, which the phase's field `user` needs.
 fn accelerator_field(fields: &mut Fields, context: &Context, name: &str, user: &str) -> Option<f64> {
-    let accelerator = context.workload.children_of(Kind::Accelerator).next();
+    let accelerator = context.workload.named_child(Kind::Accelerator);
     let value = accelerator.and_then(|node| Fields { node, errors: fields.errors }.number(name));
     if value.is_none() {
         let message = format!("`{user}` needs an `accelerator` with `{name}`");

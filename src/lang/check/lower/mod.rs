@@ -14,12 +14,15 @@ mod place;
 mod selection;
 pub mod speed;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Quantity, Shape, Value};
-use crate::lang::spec::{AppliesTo, Change, Dataset, Kind, Model, Node, Phase, Rulebook, Word, Workload, phase_fields};
+use crate::lang::spec::{
+    AppliesTo, Change, Dataset, Kind, Model, Node, Phase, PhaseIndex, Rulebook, Word, Workload, phase_fields,
+};
 
 pub fn workload(
     mut node: Node,
@@ -53,13 +56,15 @@ pub fn workload(
     let host_count = hosts.as_ref().map_or(running_hosts, |hosts| hosts.0);
     let context = phase::Context {
         workload: &node,
+        dataset_nodes: by_name(&node, Kind::Dataset),
+        model_nodes: by_name(&node, Kind::Model),
         datasets: &datasets,
         placements: &placements,
         ranks,
         seed: seed.unwrap_or(0),
         hosts: host_count,
     };
-    let phases = phases(&context, errors);
+    let phases = phases(&context, errors)?;
     let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
     let mut workload = Workload {
         name: node.name.clone(),
@@ -72,7 +77,8 @@ pub fn workload(
         datasets: datasets.into_iter().collect::<Option<_>>()?,
         models: models.into_iter().collect::<Option<_>>()?,
         placements,
-        phases: phases?,
+        phase_index: PhaseIndex::new(&node, &phases),
+        phases,
         jobs,
         is_job: false,
         rules,
@@ -83,16 +89,25 @@ pub fn workload(
     workload.place_in(Path::new("")).map_err(|error| errors.push(error)).ok().map(|()| workload)
 }
 
+/// The workload's blocks of one kind, each with its index among them. If a name is repeated, the first block counts.
+fn by_name(workload: &Node, kind: Kind) -> BTreeMap<&str, (usize, &Node)> {
+    let mut blocks = BTreeMap::new();
+    for (index, node) in workload.children_of(kind).enumerate() {
+        blocks.entry(node.name.as_str()).or_insert((index, node));
+    }
+    blocks
+}
+
 /// All phases as a flat list, in which each phase comes before the phases nested in it.
 fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<Phase>> {
     let mut phases = Vec::new();
-    let mut seen = Vec::<&Node>::new();
+    let mut seen = BTreeMap::<&str, &Node>::new();
     for outer in context.workload.children_of(Kind::Phase) {
         let first = phases.len();
         let is_group = group::is_group(outer);
         let group = is_group.then(|| group::lower(Fields { node: outer, errors })).flatten();
         for (index, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
-            if let Some(first) = seen.iter().find(|other| other.name == node.name) {
+            if let Some(first) = seen.get(node.name.as_str()) {
                 let error = Diagnostic::new(Code::Repeated, format!("two phases are named `{}`", node.name));
                 errors.push(error.at(&node.span, "again here").at(&first.span, "first here"));
             }
@@ -100,7 +115,7 @@ fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<
                 let error = Diagnostic::new(Code::Misplaced, "a nested phase cannot hold another");
                 errors.push(error.at(&deeper.span, "nested twice").help(format!("put it in `{}`", outer.name)));
             }
-            seen.push(node);
+            seen.entry(&node.name).or_insert(node);
             let mut fields = Fields { node, errors };
             match index {
                 0 if is_group => {}

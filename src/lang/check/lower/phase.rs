@@ -1,19 +1,25 @@
 //! Converts a phase's settings to a typed phase.
 
+use std::collections::BTreeMap;
+
 use super::{Fields, io_modes, nesting, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Cache, Dataset, Decode, Format, IoMode, Kind, MAX_REQUEST, Node, Phase, Placement, Rate, Steps, Target,
-    Verb, Word, phase_fields,
+    AppliesTo, Cache, Dataset, Decode, Format, IoMode, MAX_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb,
+    Word, phase_fields,
 };
 
 const AUTO_REQUEST: u64 = 1 << 20;
 
 pub struct Context<'a> {
     pub workload: &'a Node,
+    /// The index and the block of each dataset, by name.
+    pub dataset_nodes: BTreeMap<&'a str, (usize, &'a Node)>,
+    /// The index and the block of each model, by name.
+    pub model_nodes: BTreeMap<&'a str, (usize, &'a Node)>,
     pub datasets: &'a [Option<Dataset>],
     pub placements: &'a [Placement],
     pub ranks: Option<u64>,
@@ -40,7 +46,7 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
     io_modes::check_depth(&mut fields);
     let Object { mut target, stages, columns: (selection, transforms) } = match fields.value(verb_word)? {
         Value::Block(model) => {
-            let index = context.workload.children_of(Kind::Model).position(|node| *node.name == *model.name)?;
+            let (index, _) = *context.model_nodes.get(&*model.name)?;
             Object { target: Target::Model(index), stages: Vec::new(), columns: (None, None) }
         }
         _ => stream(&mut fields, verb_word, verb, context)?,
@@ -115,7 +121,7 @@ fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<
         fields.missing("`to`", "declare `dataset local extends ... { storage = ... }`, and add `to = local`");
     }
     let Value::Block(named) = fields.value("to")? else { return None };
-    let index = context.workload.children_of(Kind::Dataset).position(|node| *node.name == *named.name)?;
+    let (index, _) = *context.dataset_nodes.get(&*named.name)?;
     let from = context.datasets[source].as_ref()?;
     let to = context.datasets[index].as_ref()?;
     let problem = match (from.generated(), to.generated()) {
@@ -136,8 +142,7 @@ fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<
 
 fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -> Option<Object> {
     let stream = fields.value(verb_word)?.as_stream()?;
-    let mut datasets = context.workload.children_of(Kind::Dataset).enumerate();
-    let (dataset, dataset_node) = datasets.find(|(_, node)| *node.name == *stream.dataset.name)?;
+    let (dataset, dataset_node) = *context.dataset_nodes.get(&*stream.dataset.name)?;
     check_stages(&stream.stages, verb_word, verb, word(dataset_node, "format"), fields.errors);
     if verb.changes_data() && verb_word != "copy" && !dataset_node.setting("existing").is_default {
         let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
