@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from fio import against_fio, engines, engine_overhead
+from fio import against_fio, engine_overhead, engines
 from kit import ROOT, Kit
 from parts import editing, formats, hosts, inspecting, planning
 from peers import install_programs
