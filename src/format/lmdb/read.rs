@@ -13,6 +13,8 @@ const META_LEN: u64 = 152;
 /// The mask of all flags that a tree can have, and the flag for integer keys.
 const TREE_FLAGS: u64 = 0x7e;
 const INTEGER_KEYS: u64 = 8;
+/// These flags are valid only for a tree whose keys have several values.
+const DUPLICATE_OPTIONS: u64 = 0x70;
 /// The header of a large value's first page costs a read, so only the first values' headers are checked.
 const MAX_CHECKED_VALUES: u64 = 1024;
 
@@ -39,7 +41,8 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
     let are_trees_sound = little(&free_tree[..4]) == page_len
         && little(&free_tree[4..6]) & TREE_FLAGS == INTEGER_KEYS
         && little(&main_tree[..4]) == 0
-        && little(&main_tree[4..6]) & !TREE_FLAGS == 0;
+        && little(&main_tree[4..6]) & !TREE_FLAGS == 0
+        && (little(&main_tree[4..6]) & DUPLICATES != 0 || little(&main_tree[4..6]) & DUPLICATE_OPTIONS == 0);
     if !are_trees_sound || last_page >= little(&newest[32..40]).max(object.size()) / page_len {
         return Err(Damage::at(0, "its newest meta page is damaged"));
     }

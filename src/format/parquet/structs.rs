@@ -27,11 +27,26 @@ const LONG: Type = Plain(I64);
 const TEXT: Type = Plain(BINARY);
 
 const UNIT: Type = Struct(&[(1, Required, Bool), (2, Required, Struct(&[]))]);
+/// A logical type without parameters.
+const EMPTY: Type = Struct(&[]);
 const LOGICAL_TYPE: Type = Struct(&[
+    (1, Optional, EMPTY),
+    (2, Optional, EMPTY),
+    (3, Optional, EMPTY),
+    (4, Optional, EMPTY),
     (5, Optional, Struct(&[(1, Required, INT), (2, Required, INT)])),
+    (6, Optional, EMPTY),
     (7, Optional, UNIT),
     (8, Optional, UNIT),
     (10, Optional, Struct(&[(1, Required, Plain(BYTE)), (2, Required, Bool)])),
+    (11, Optional, EMPTY),
+    (12, Optional, EMPTY),
+    (13, Optional, EMPTY),
+    (14, Optional, EMPTY),
+    (15, Optional, EMPTY),
+    (16, Optional, EMPTY),
+    (17, Optional, EMPTY),
+    (18, Optional, EMPTY),
 ]);
 const SCHEMA_ELEMENT: Type = Struct(&[
     (1, Optional, INT),
