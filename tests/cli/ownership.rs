@@ -36,6 +36,9 @@ fn links_are_neither_followed_nor_replaced() {
     assert!(sandbox.run("gen w.wl --set data.files=2").exits(2).stderr.contains("symbolic"));
     sandbox.shell("rm wl-data/w/data/.wlrun-dataset.new; ln wl-data/w/data/00000000.bin snapshot").exits(0);
     assert!(sandbox.run("exec w.wl --set p.read=none --set p.write=data").exits(2).stderr.contains("hard link"));
+    sandbox.shell("ln -f mine wl-data/w/data/00000000.bin").exits(0);
+    let refused = sandbox.run("gen w.wl").exits(2);
+    assert!(refused.stderr.contains("foreign_folder") && refused.stderr.contains("00000000.bin"), "{}", refused.stderr);
     sandbox.run("report r --out page.html").exits(2);
     sandbox.run("report r --out pipe").exits(2);
     assert!(sandbox.read("mine") == b"mine" && sandbox.path("page.html").is_symlink());
