@@ -1,6 +1,6 @@
 //! Gives wlrun's parsers arbitrary input. No parser may panic, hang or exhaust memory.
 //!
-//! `fuzz/run` drives these targets with libFuzzer, and the tests replay what it has found. An input is the name of one
+//! `tests/fuzz/run` drives these targets with libFuzzer, and the tests replay what it has found. An input is the name of one
 //! of the target's valid files, a line break, and the content that takes that file's place.
 
 mod targets;

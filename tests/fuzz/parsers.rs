@@ -1,4 +1,4 @@
-//! Feeds libFuzzer's inputs to the target of `src/fuzz` that `WLRUN_FUZZ_TARGET` names. `fuzz/run` starts it.
+//! Feeds libFuzzer's inputs to the target of `src/fuzz` that `WLRUN_FUZZ_TARGET` names. `tests/fuzz/run` starts it.
 #![no_main]
 
 use std::path::PathBuf;
