@@ -2,7 +2,7 @@
 
 use super::subject::Subject;
 use crate::base::human::{counted, percent, seconds};
-use crate::lang::spec::{Cache, Workload};
+use crate::lang::spec::{BoundWorkload, Cache};
 use crate::result::{Doubt, MAX_CACHED, PhaseResult, PhaseStatus, RunResult};
 
 /// An epoch gains little from prefetching if it has this many steps for each prefetched step.
@@ -18,7 +18,7 @@ enum Outcome {
 }
 
 /// Fills in the verdict on each phase that has a floor, and the run's headline. The warnings must be filled in first.
-pub fn judge(run: &mut RunResult, spec: &Workload) {
+pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
     for index in 0..run.phases.len() {
         let result = &run.phases[index];
         let has_ended = matches!(result.status, PhaseStatus::Complete | PhaseStatus::Capped);

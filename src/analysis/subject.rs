@@ -1,23 +1,23 @@
 //! A measured phase, together with what the workload and the plan say of it.
 
-use crate::lang::spec::{Kind, Node, Phase, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Node, Target};
 use crate::plan::PhasePlan;
 use crate::result::{PhaseResult, RunResult};
 
 pub struct Subject<'a> {
     pub run: &'a RunResult,
     /// The job that has the phase, or the whole workload if it has no jobs.
-    pub part: &'a Workload,
-    pub phase: &'a Phase,
+    pub part: &'a BoundWorkload,
+    pub phase: &'a BoundPhase,
     pub plan: &'a PhasePlan,
     pub result: &'a PhaseResult,
 }
 
 impl<'a> Subject<'a> {
     /// Returns `None` for a `mix` or an `each` itself.
-    pub fn new(run: &'a RunResult, spec: &'a Workload, result: &'a PhaseResult) -> Option<Self> {
+    pub fn new(run: &'a RunResult, spec: &'a BoundWorkload, result: &'a PhaseResult) -> Option<Self> {
         let (part, plan) = spec.parts().iter().zip(run.plan.parts()).find(|(part, _)| part.job() == result.job)?;
-        let phase = part.phases.iter().find(|phase| phase.name == result.name)?;
+        let phase = part.phase(&result.name)?;
         Some(Self { run, part, phase, plan: plan.phase(&phase.name)?, result })
     }
 
@@ -32,7 +32,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn dataset_node(&self) -> Option<&'a Node> {
-        self.part.settings.children_of(Kind::Dataset).nth(self.phase.dataset()?)
+        Some(self.part.target_node(Target::Dataset(self.phase.dataset()?)))
     }
 
     pub fn group_name(&self) -> Option<&'a String> {

@@ -18,7 +18,7 @@ pub fn add_suggestion(
     judge: &Judge,
     case: &Case,
     failure: &mut Failure,
-) -> Option<spec::Workload> {
+) -> Option<spec::BoundWorkload> {
     let (path, ty, current) = failure.remedy.clone()?;
     let step = ty.step()?;
     let value = |steps: u64| Quantity::count(steps).times(step);

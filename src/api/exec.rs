@@ -13,11 +13,11 @@ use crate::cluster::{Comm, Machine};
 use crate::compiler::{Disk, Error, Workload};
 use crate::engine::Engine;
 use crate::lang::check::{self, Program};
-use crate::lang::spec::{self, Device, Phase};
-use crate::plan::{self, Plan};
+use crate::lang::spec::{self, Device};
+use crate::plan::{self, ChosenPhases, Plan, PlannedJob};
 use crate::result::{self, Finding, Host, PhaseStatus, Progress, RunResult, Status};
 use crate::run::traces::Traces;
-use crate::run::{Session, execute, limits, locations, phases_of_parts, sequence, set_up, simulate, stores, warnings};
+use crate::run::{Session, execute, limits, locations, sequence, simulate, stores, warnings};
 use crate::storage::remote;
 
 /// Where and how to run. The methods match the flags of `wlrun exec`.
@@ -115,9 +115,9 @@ impl Workload {
         let retries_before = remote::retries_so_far();
         let spec = &self.as_run(&data, options)?;
         let _scope = options.cancel.enter_scope();
-        let phases = phases_of_parts(spec, &options.phases).map_err(Error::one)?;
+        let phases = ChosenPhases::new(spec, &options.phases).map_err(Error::one)?;
         let comm = &options.comm;
-        let mut traces = Traces::new(options.traces, phases.iter().map(Vec::len).sum());
+        let mut traces = Traces::new(options.traces, phases.count());
         if let Some(simulation) = &options.simulation {
             let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
             return self.simulate(spec, &phases, simulation, traces, &mut session);
@@ -133,18 +133,13 @@ impl Workload {
             .and_then(|()| session.files(spec));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let cpu_before = host::cpu_time();
-        let mut result = self.blank_result(spec, &phases, plan, comm, &data);
+        let mut result = self.blank_result(spec, &phases, plan.clone(), comm, &data);
         result.simulated = options.engine == Engine::Null;
-        let setups = files.and_then(|files| {
+        let ran = files.and_then(|files| {
             result.endpoints = locations::endpoints(spec, Some(&phases), &data);
             Order::Run { phases: options.phases.clone(), engine: options.engine }.give(comm, spec, &data)?;
-            set_up(spec, &files, &phases, options.engine, &mut session, &result.plan)
-        });
-        let ran = setups.and_then(|mut setups| {
-            for (part, part_setups) in spec.parts().iter().zip(&mut setups) {
-                part_setups.iter_mut().for_each(|setup| setup.trace = traces.start(part, &setup.schedule.phase));
-            }
-            execute(spec, setups, &mut session, &mut result)
+            let jobs = PlannedJob::all(spec, &files, &plan, &phases);
+            execute(spec, &jobs, options.engine, &mut traces, &mut session, &mut result)
         });
         let local_usage = (
             (host::cpu_time() - cpu_before).as_secs_f64(),
@@ -173,8 +168,8 @@ impl Workload {
 
     fn simulate(
         &self,
-        spec: &spec::Workload,
-        phases: &[Vec<Phase>],
+        spec: &spec::BoundWorkload,
+        phases: &ChosenPhases,
         simulation: &Simulation,
         mut traces: Traces,
         session: &mut Session,
@@ -182,9 +177,9 @@ impl Workload {
         let cpu_before = host::cpu_time();
         let files = session.files(spec).map_err(Error::one)?;
         let plan = Plan::new(spec, &files).map_err(Error::all)?;
-        let mut result = self.blank_result(spec, phases, plan, session.comm, session.data);
-        simulate::run(spec, phases, &files, simulation.usual.clone(), &mut traces, session, &mut result)
-            .map_err(Error::one)?;
+        let mut result = self.blank_result(spec, phases, plan.clone(), session.comm, session.data);
+        let jobs = PlannedJob::all(spec, &files, &plan, phases);
+        simulate::run(spec, &jobs, simulation.usual.clone(), &mut traces, session, &mut result).map_err(Error::one)?;
         result.cpu_seconds = (host::cpu_time() - cpu_before).as_secs_f64();
         result.peak_memory_bytes = host::peak_memory_bytes();
         Ok(conclude(result, spec, traces))
@@ -192,23 +187,22 @@ impl Workload {
 
     /// Fails if nothing would use `data`, which the user gave. `names` are the phases that were chosen, if any were.
     pub(crate) fn check_uses(&self, data: &Path, names: &[String]) -> Result<(), Diagnostic> {
-        let phases = if names.is_empty() { None } else { Some(phases_of_parts(&self.spec, names)?) };
-        locations::check_data_is_used(&self.spec, phases.as_deref(), data)
+        let phases = if names.is_empty() { None } else { Some(ChosenPhases::new(&self.spec, names)?) };
+        locations::check_data_is_used(&self.spec, phases.as_ref(), data)
     }
 
-    fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::Workload, Error> {
+    fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::BoundWorkload, Error> {
         if options.simulation.is_none() {
             return self.as_found(data, Some(&options.cancel));
         }
-        let mut spec = self.spec.clone();
-        spec.place_in(data).map(|()| spec).map_err(Error::one)
+        self.spec.clone().bind(data).map_err(Error::one)
     }
 
     /// Returns a result in which every phase is skipped.
     pub(super) fn blank_result(
         &self,
-        spec: &spec::Workload,
-        phases: &[Vec<Phase>],
+        spec: &spec::BoundWorkload,
+        phases: &ChosenPhases,
         plan: Plan,
         comm: &Comm,
         data: &Path,
@@ -259,7 +253,7 @@ impl Workload {
 }
 
 /// Adds the verdict on each floor, and the diagnosis.
-fn conclude(mut result: RunResult, spec: &spec::Workload, traces: Traces) -> RunResult {
+fn conclude(mut result: RunResult, spec: &spec::BoundWorkload, traces: Traces) -> RunResult {
     result.finished_at = now();
     result.traces = traces.finish();
     floor::judge(&mut result, spec);

@@ -94,7 +94,7 @@ impl Workload {
         };
         let accelerator = self.spec.accelerator.as_deref().map_or("\"${ACCELERATOR:?}\"".into(), shell_word);
         let epochs = |operation: Operation| {
-            let phases = self.spec.phases.iter().filter(|phase| phase.operation() == operation);
+            let phases = self.spec.phases().filter(|phase| phase.operation() == operation);
             phases.filter_map(|phase| phase.epochs).sum::<u64>().to_string()
         };
         let texts = [

@@ -2,7 +2,7 @@
 
 use crate::base::diagnostic::Code;
 use crate::compiler::Workload;
-use crate::lang::spec::{Kind, Phase};
+use crate::lang::spec::{BoundPhase, Kind};
 use crate::plan::Plan;
 
 /// Growing a dataset that has too few files for one step takes at most this many tries.
@@ -11,7 +11,7 @@ const MAX_TRIES: usize = 16;
 pub struct Lengthening<'a> {
     /// The workload, with the trial's number of ranks.
     pub workload: &'a Workload,
-    pub phases: Vec<&'a Phase>,
+    pub phases: Vec<&'a BoundPhase>,
     /// An epoch should have this many times more steps than are prefetched.
     pub steps_per_prefetch: u64,
     pub may_add_files: bool,
@@ -35,11 +35,11 @@ impl Lengthening<'_> {
         sets
     }
 
-    fn wanted_steps(&self, phase: &Phase) -> u64 {
+    fn wanted_steps(&self, phase: &BoundPhase) -> u64 {
         phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_add(1).saturating_mul(self.steps_per_prefetch))
     }
 
-    fn path(&self, phase: &Phase, field: &str) -> String {
+    fn path(&self, phase: &BoundPhase, field: &str) -> String {
         self.workload.spec.phase_node(&phase.name).path_of(field)
     }
 
@@ -47,11 +47,12 @@ impl Lengthening<'_> {
     fn steps_with(&self, sets: &[String]) -> Result<Vec<u64>, Code> {
         let workload = self.workload.with(sets).map_err(|error| error.findings()[0].diagnostic.code)?;
         let plan = Plan::sketch(&workload.spec).map_err(|errors| errors[0].code)?;
-        let steps = |phase: &&Phase| plan.phase(&phase.name).and_then(|plan| plan.steps_per_epoch).unwrap_or(u64::MAX);
+        let steps =
+            |phase: &&BoundPhase| plan.phase(&phase.name).and_then(|plan| plan.steps_per_epoch).unwrap_or(u64::MAX);
         Ok(self.phases.iter().map(steps).collect())
     }
 
-    fn lift_caps(&self, phase: &Phase, sets: &mut Vec<String>) {
+    fn lift_caps(&self, phase: &BoundPhase, sets: &mut Vec<String>) {
         let Some(steps) = &phase.steps else { return };
         let wanted = self.wanted_steps(phase);
         if steps.cap.is_some_and(|cap| cap < wanted) {
@@ -106,15 +107,15 @@ impl Lengthening<'_> {
     }
 
     /// A phase that is nested by epochs would run less often in longer epochs, so it is nested by steps instead.
-    fn keep_cadences(&self, parent: &Phase, sets: &mut Vec<String>) {
+    fn keep_cadences(&self, parent: &BoundPhase, sets: &mut Vec<String>) {
+        if parent.nesting.is_some() {
+            return;
+        }
         let spec = &self.workload.spec;
         let position = self.phases.iter().position(|phase| phase.name == parent.name).unwrap_or(0);
         let steps_of = |sets: &[String]| self.steps_with(sets).map_or(1, |steps| steps[position]);
-        for inner in &spec.phases {
+        for inner in &spec.tree_of(parent).nested {
             let Some(nesting) = inner.nesting.as_ref().filter(|nesting| !nesting.counts_steps) else { continue };
-            if spec.phases[nesting.parent].name != parent.name {
-                continue;
-            }
             let steps = steps_of(&[]);
             if steps < steps_of(sets) && nesting.cadence.first <= parent.epochs.unwrap_or(u64::MAX) {
                 for (field, epochs) in [("every", nesting.cadence.every), ("after", nesting.cadence.first)] {

@@ -10,9 +10,8 @@ use serde::Serialize;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::dataset::{self, Folder, Ledger, Placed};
 use crate::format::Files;
-use crate::lang::spec::{Dataset, Generated, Phase, Target, Verb, Word, Workload};
-use crate::plan::{self, Schedule, Share, Timetable};
-use crate::run::chosen_phases;
+use crate::lang::spec::{BoundPhase, BoundWorkload, Dataset, Generated, Target, Verb, Word};
+use crate::plan::{self, ChosenPhases, Schedule, Share, Timetable};
 use crate::storage::Directory;
 
 pub struct Selection<'a> {
@@ -56,7 +55,7 @@ pub struct OpLine<'a> {
 }
 
 pub fn units<E: From<Diagnostic>>(
-    workload: &Workload,
+    workload: &BoundWorkload,
     selection: &Selection,
     mut emit: impl FnMut(UnitLine) -> Result<(), E>,
 ) -> Result<(), E> {
@@ -68,7 +67,7 @@ pub fn units<E: From<Diagnostic>>(
 }
 
 pub fn ops<E: From<Diagnostic>>(
-    workload: &Workload,
+    workload: &BoundWorkload,
     selection: &Selection,
     mut emit: impl FnMut(OpLine) -> Result<(), E>,
 ) -> Result<(), E> {
@@ -118,13 +117,14 @@ fn lock(dataset: &Generated, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
 }
 
 fn for_each_share<E: From<Diagnostic>>(
-    workload: &Workload,
+    workload: &BoundWorkload,
     selection: &Selection,
-    mut visit: impl FnMut(Place, &Workload, &Schedule, &Share) -> Result<(), E>,
+    mut visit: impl FnMut(Place, &BoundWorkload, &Schedule, &Share) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut listed = Vec::new();
-    for ((part, files), phases) in workload.with_parts(selection.files).zip(chosen_phases(workload, selection.phases)?)
-    {
+    ChosenPhases::check_names(workload, selection.phases)?;
+    for (part, files) in workload.with_parts(selection.files) {
+        let phases: Vec<&BoundPhase> = part.phases().filter(|phase| plan::is_chosen(phase, selection.phases)).collect();
         listed.push((part, files, phases, Timetable::new(part, files, false)?));
     }
     let ranks = narrow("--rank", selection.rank, workload.parts().iter().map(|part| part.ranks).max().unwrap_or(0))?;
@@ -136,7 +136,9 @@ fn for_each_share<E: From<Diagnostic>>(
     }
     for (part, files, phases, timetable) in &listed {
         for phase in phases {
-            let schedules = part.members_with(phase).iter().map(|member| Schedule::first(part, member, files));
+            let members =
+                if phase.group.is_some() { &part.tree_of(phase).members[..] } else { std::slice::from_ref(*phase) };
+            let schedules = members.iter().map(|member| Schedule::first(part, member, files));
             let Some(mut schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
             let job = part.is_job.then_some(part.name.as_str());
             let member = phase.group.as_ref().map_or(0, |(_, member)| *member);
@@ -161,9 +163,9 @@ fn for_each_share<E: From<Diagnostic>>(
 
 /// The checkpoint that an epoch saves or loads. A load may read checkpoints that earlier runs left.
 fn checkpoint(
-    workload: &Workload,
+    workload: &BoundWorkload,
     timetable: &Timetable,
-    phase: &Phase,
+    phase: &BoundPhase,
     epoch: u64,
     data: &Path,
 ) -> Result<Option<u64>, Diagnostic> {

@@ -9,7 +9,7 @@ use crate::base::human::{self, counted};
 use crate::compiler::Error;
 use crate::compiler::Workload;
 use crate::lang::expr::{Dimension, Quantity};
-use crate::lang::spec::Phase;
+use crate::lang::spec::BoundPhase;
 use crate::plan::Plan;
 use crate::result::{Cause, Doubt, MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
 
@@ -47,7 +47,7 @@ impl From<Error> for End {
     }
 }
 
-fn has_floor(phase: &Phase) -> bool {
+fn has_floor(phase: &BoundPhase) -> bool {
     phase.steps.as_ref().is_some_and(|steps| steps.min_au.is_some())
 }
 
@@ -56,11 +56,10 @@ fn least_common_multiple(a: u64, b: u64) -> u64 {
 }
 
 impl MaxSearch<'_> {
-    fn phases_with_floor(&self) -> impl Iterator<Item = &Phase> {
+    fn phases_with_floor(&self) -> impl Iterator<Item = &BoundPhase> {
         self.workload
             .spec
-            .phases
-            .iter()
+            .phases()
             .filter(|phase| has_floor(phase) && (self.phases.is_empty() || self.phases.contains(&phase.name)))
     }
 
@@ -68,8 +67,7 @@ impl MaxSearch<'_> {
         let spec = &self.workload.spec;
         if !spec.jobs.is_empty() || self.phases_with_floor().next().is_none() {
             let stepped = spec
-                .phases
-                .iter()
+                .phases()
                 .find(|phase| phase.steps.is_some())
                 .map(|phase| spec.phase_node(&phase.name).path_of("min_au"));
             let help = match stepped {
@@ -229,10 +227,10 @@ impl MaxSearch<'_> {
         if sets.len() > 1 {
             workload = self.workload.with(&sets)?;
         }
-        let is_judged = |phase: &&Phase| self.phases_with_floor().any(|other| other.name == phase.name);
+        let is_judged = |phase: &&BoundPhase| self.phases_with_floor().any(|other| other.name == phase.name);
         let lengthening = Lengthening {
             workload: &workload,
-            phases: workload.spec.phases.iter().filter(is_judged).collect(),
+            phases: workload.spec.phases().filter(is_judged).collect(),
             steps_per_prefetch: if self.options.simulation.is_some() {
                 SIMULATED_STEPS_PER_PREFETCH
             } else {

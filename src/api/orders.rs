@@ -11,7 +11,7 @@ use crate::cluster::Comm;
 use crate::compiler::Compiler;
 use crate::compiler::Error;
 use crate::engine::Engine;
-use crate::lang::spec::Workload;
+use crate::lang::spec::BoundWorkload;
 use crate::run::Session;
 
 #[derive(Serialize, Deserialize)]
@@ -33,7 +33,7 @@ struct Dispatch {
 impl Order {
     /// Sends the command from the first host, and does nothing on any other host. Any later error must go to
     /// [`Comm::fail`].
-    pub fn give(self, comm: &Comm, workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
+    pub fn give(self, comm: &Comm, workload: &BoundWorkload, data: &Path) -> Result<(), Diagnostic> {
         if comm.is_alone() || comm.index() > 0 {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use crate::base::supervise::Cancel;
 use crate::cluster::Comm;
 use crate::compiler::{Error, Workload};
 use crate::dataset;
-use crate::lang::spec::{self, Dataset, Scheme};
+use crate::lang::spec::{self, Dataset, Scheme, Target};
 use crate::plan::Plan;
 use crate::run::Session;
 
@@ -31,24 +31,26 @@ impl Workload {
 
     /// Returns the workload, with each dataset in DLIO's layout updated to match what is stored. Without `cancel`, as
     /// in a plan, no object store is asked.
-    pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::Workload, Error> {
-        let mut spec = self.spec.clone();
+    pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::BoundWorkload, Error> {
+        let mut spec = self.spec.clone().bind(data)?;
         let _scope = cancel.map(Cancel::enter_scope);
-        spec.place_in(data).and_then(|()| find_datasets(&mut spec, data, cancel.is_some())).map_err(Error::one)?;
+        find_datasets(&mut spec, data, cancel.is_some())?;
         Ok(spec)
     }
 }
 
-fn find_datasets(spec: &mut spec::Workload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
-    for (index, dataset) in spec.datasets.iter_mut().enumerate() {
+fn find_datasets(spec: &mut spec::BoundWorkload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
+    for index in 0..spec.datasets.len() {
+        let dataset = &spec.datasets[index];
         let generated =
             dataset.generated().filter(|generated| asks_stores || Scheme::of(&generated.folder(data)).is_none());
         let found = generated.map(|generated| dataset::as_found(generated, data)).transpose()?;
-        let is_changed = spec.phases.iter().any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+        let is_changed =
+            spec.users(Target::Dataset(index)).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
         // A dataset that a phase changes stays as declared. The write or delete then finds a foreign folder, and is
         // refused.
         if let Some(found) = found.flatten().filter(|found| !is_changed || matches!(found, Dataset::Generated(_))) {
-            *dataset = found;
+            spec.datasets[index] = found;
         }
     }
     spec.jobs.iter_mut().try_for_each(|job| find_datasets(job, data, asks_stores))

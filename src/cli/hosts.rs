@@ -39,7 +39,7 @@ impl Hosts {
 
     /// Returns the options for running a workload here, and starts MPI if the workload needs it.
     pub fn options(&mut self, workload: &Workload, shared: &Shared, running: &Running) -> Result<RunOptions, Failure> {
-        if workload.spec.parts().iter().flat_map(|part| &part.phases).any(|phase| phase.io == Io::Mpiio) {
+        if workload.spec.parts().iter().flat_map(|part| part.phases()).any(|phase| phase.io == Io::Mpiio) {
             self.start_mpi(&running.launching)?;
         }
         Ok(RunOptions::new(shared.data())

@@ -130,7 +130,7 @@ fn compile(compiler: &Compiler, args: &Shared) -> Result<Workload, Failure> {
 fn compile_phases(compiler: &Compiler, args: &Shared, phases: &[String]) -> Result<Workload, Failure> {
     let mut workload = compiler.compile(&args.source)?;
     let data = spec::location(args.data())?;
-    workload.spec.place_in(&data)?;
+    workload.spec = workload.spec.bind(&data)?;
     if args.given_data.is_some() {
         workload.check_uses(&data, phases)?;
     }

@@ -14,7 +14,7 @@ use crate::api::listing::{self, Selection};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::Files;
-use crate::lang::spec::{Workload, location};
+use crate::lang::spec::{BoundWorkload, location};
 use crate::plan::{self, Plan};
 use crate::report;
 use crate::result::Finding;
@@ -57,7 +57,7 @@ impl From<Diagnostic> for End {
     }
 }
 
-fn list(workload: &Workload, files: &[Option<Files>], data: &Path, args: &PlanArgs) -> Result<(), Diagnostic> {
+fn list(workload: &BoundWorkload, files: &[Option<Files>], data: &Path, args: &PlanArgs) -> Result<(), Diagnostic> {
     if args.shared.format == Some(Format::Text) {
         return Err(
             Diagnostic::new(Code::Usage, "`--units` and `--ops` print JSON Lines").help("remove `--format text`")

@@ -21,7 +21,7 @@ pub struct Compiler {
 /// A checked workload, ready to be planned, linted or run.
 #[derive(Debug)]
 pub struct Workload {
-    pub(crate) spec: spec::Workload,
+    pub(crate) spec: spec::BoundWorkload,
     pub(crate) program: Arc<Program>,
     pub(crate) choice: CompileOptions,
     /// The notes and warnings from importing another tool's config.

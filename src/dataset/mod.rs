@@ -36,7 +36,7 @@ pub use holes::sparse_file;
 pub use lock::{LOCK_NAME, Lock};
 pub use made::remove_empty;
 pub use places::Placed;
-pub use requests::{bind, copier, for_each_request, push_target, targets};
+pub use requests::{bind, copier, for_each_request, push_target};
 pub use residency::{Resident, of_unit as residency_of_unit};
 pub use space::{Need, check_space, free_bytes};
 pub use tier::{clean_tiers, open_tier};

@@ -1,4 +1,4 @@
-//! Turns pieces into the requests that a run issues for them.
+//! Supplies the plan's cursor with what only stored files can tell: their layouts and their lengths.
 
 use std::sync::Arc;
 
@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::{Faults, disk, unwritable};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::format::{self, Encoder, Files, Layout, Progress, Store};
+use crate::format::{self, Encoder, Files, Layout, Store};
 use crate::lang::spec::Verb;
-use crate::plan::{Piece, Schedule, Share};
+use crate::plan::{Cursor, Op, Piece, Schedule, Share};
 use crate::storage::Directory;
 
 /// Reads the layout of a file for which it cannot be computed, or checks that it is as computed.
@@ -38,17 +38,9 @@ pub fn bind(directory: &Directory, files: &Files, present: Vec<u64>, cancel: &Ca
     Ok(bound)
 }
 
-/// Appends the targets of a `stat` or `delete` of a file. A target is an object, or `None` for the objects' folder.
-pub fn targets(schedule: &Schedule, file: u64, out: &mut Vec<Option<u64>>) {
-    let files = &schedule.files;
-    if schedule.phase.verb == Verb::Stat {
-        return out.push(Some(0));
-    }
-    out.extend(files.objects(file).into_iter().map(Some).chain(files.format.is_folder().then_some(None)));
-}
-
-pub fn push_target(files: &Files, file: u64, target: Option<u64>, out: &mut String) {
-    match target {
+/// Appends the name of one of a file's objects, or with `None` the name of the directory that holds them.
+pub fn push_target(files: &Files, file: u64, object: Option<u64>, out: &mut String) {
+    match object {
         Some(object) => files.push_name(file, object, out),
         None => files.push_stem(file, out),
     }
@@ -72,59 +64,49 @@ pub fn copier(
     Ok(Encoder::of_copy(&lengths, files.samples_in(file), files.payload_of(file)))
 }
 
-/// Calls `visit` with the file, target, offset and length of each data request of a rank. `directory` opens the dataset
+/// Calls `visit` with the file, object, offset and length of each data request of a rank. `directory` opens the dataset
 /// that is read, and is called only if an index must be read.
 pub fn for_each_request<E: From<Diagnostic>>(
     schedule: &Schedule,
-    share: &Share,
+    Share { list, units }: &Share,
     directory: &mut dyn FnMut() -> Result<Arc<Directory>, Diagnostic>,
     mut visit: impl FnMut(u64, Option<u64>, u64, u64) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (phase, files) = (&schedule.phase, &schedule.files);
-    let (mut latest, mut extents, mut names): (Option<(u64, Layout)>, _, _) = (None, Vec::new(), Vec::new());
-    let mut of_run = |run: &[Piece]| {
-        let Piece { file, part, .. } = run[0];
-        if phase.verb.is_metadata() {
-            targets(schedule, file, &mut names);
-            return names.drain(..).try_for_each(|target| visit(file, target, 0, 0));
-        }
-        let mut request = |extent: format::Extent| {
-            extent.slices(phase.request).try_for_each(|slice| visit(file, Some(slice.object), slice.offset, slice.len))
-        };
-        if phase.verb == Verb::Write {
+    let Schedule { phase, files, .. } = schedule;
+    let mut cursor = Cursor::default();
+    let mut open: Option<(u64, Layout)> = None;
+    for unit in (0..*units).flat_map(|unit| std::iter::repeat_n(unit, phase.repeats() as usize)) {
+        cursor.start_unit(schedule, list, unit);
+        loop {
+            let Piece { file, part, .. } = cursor.piece();
             let unencodable = |damage| unwritable(files.stem(file).as_ref(), damage);
-            let mut encoder = match phase.source {
-                Some(_) => copier(files, file, directory)?,
-                None => files.encoder(file, part).map_err(unencodable)?,
-            };
-            while let Some(extent) = encoder.next_extent().map_err(unencodable)? {
-                request(extent)?;
-            }
-            return Ok(());
-        }
-        let known = latest.take().filter(|(known, _)| *known == file).map(|(_, layout)| layout);
-        let layout = match known.or_else(|| files.layout(file)) {
-            Some(layout) => layout,
-            None => read_layout(&*directory()?, files, file, schedule.takes_rows())?,
-        };
-        let mut progress = Progress::default();
-        while !progress.is_done {
-            match phase.gap {
-                Some(gap) => {
-                    layout.coalesced(run.iter().map(|piece| piece.part), &files.slab, gap, &mut extents);
-                    progress.is_done = true;
+            match cursor.op() {
+                Op::StartPiece if phase.verb.is_metadata() => {
+                    cursor.start_metadata(schedule, list);
+                    continue;
                 }
-                None => layout.extents(part, &files.slab, &mut progress, &mut extents),
+                Op::StartPiece if phase.verb == Verb::Write => {
+                    let encoder = match phase.source {
+                        Some(_) => copier(files, file, directory)?,
+                        None => files.encoder(file, part).map_err(unencodable)?,
+                    };
+                    cursor.start_write(schedule, list, encoder).map_err(unencodable)?;
+                    continue;
+                }
+                Op::StartPiece => {
+                    let known = open.take().filter(|(open_file, _)| *open_file == file).map(|(_, layout)| layout);
+                    let layout = match known.or_else(|| files.layout(file)) {
+                        Some(layout) => layout,
+                        None => read_layout(&*directory()?, files, file, schedule.takes_rows())?,
+                    };
+                    cursor.start_read(schedule, &open.insert((file, layout)).1);
+                    continue;
+                }
+                Op::Transfer(slice) => visit(file, Some(slice.object), slice.offset, slice.len)?,
+                Op::Metadata { object, .. } => visit(file, object, 0, 0)?,
+                Op::EndUnit => break,
             }
-            extents.drain(..).try_for_each(&mut request)?;
-        }
-        latest = Some((file, layout));
-        Ok(())
-    };
-    for unit in (0..share.units).flat_map(|unit| std::iter::repeat_n(unit, phase.repeats() as usize)) {
-        match phase.gap {
-            Some(_) => share.list.sorted_pieces(unit).chunk_by(|a, b| a.file == b.file).try_for_each(&mut of_run)?,
-            None => share.list.pieces(unit).try_for_each(|piece| of_run(&[piece]))?,
+            cursor.advance(schedule, list, open.as_ref().map(|(_, layout)| layout)).map_err(unencodable)?;
         }
     }
     Ok(())

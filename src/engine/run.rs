@@ -20,8 +20,8 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::cluster::Comm;
 use crate::format::{Damage, Decoded};
-use crate::lang::spec::{Cadence, Rate, Verb};
-use crate::plan::{Epoch, Measure, Piece, Schedule};
+use crate::lang::spec::{Cadence, Rate};
+use crate::plan::{self, Counts, Epoch, Measure, Piece, Schedule};
 use crate::storage::Directory;
 
 /// The context of a phase: everything that stays the same from epoch to epoch.
@@ -107,9 +107,6 @@ pub struct Run {
     pub warmup_left: u64,
     /// The phase time that earlier epochs took.
     elapsed_before: u64,
-    /// Whether blocks may take the fast path. They may not if reads are rate-limited, coalesced, preprocessed, extended
-    /// to the end of a text line, or simulated.
-    pub reads_plain_blocks: bool,
     pub think_key: Key,
     pub preprocess_key: Key,
     halt: AtomicU8,
@@ -214,9 +211,6 @@ impl Run {
             deadline: u64::MAX,
             warmup_left: epoch.warmup_left,
             elapsed_before: 0,
-            reads_plain_blocks: phase.verb == Verb::Read
-                && (phase.rate.is_none() && phase.gap.is_none() && phase.preprocess.is_none())
-                && (!schedule.files.format.is_text() && job.hooks.sampled_ranks.is_none()),
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),
@@ -392,6 +386,20 @@ impl EpochReport {
         self.stall_idle = wall - self.elapsed;
         self.is_capped |= next.is_capped;
         self.ranks.append(&mut next.ranks);
+    }
+
+    /// Fails if the epoch ran to its end, and its counts are not the planned ones. The report must have all ranks.
+    pub fn check_against_plan(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
+        if self.is_capped || self.ranks.iter().any(|rank| !rank.cuts.is_empty()) {
+            return Ok(());
+        }
+        let mut counted = Counts::default();
+        for RankReport { counters, .. } in &self.ranks {
+            counted.samples += u128::from(counters.samples);
+            counted.bytes += u128::from(counters.payload);
+            counted.requests += u128::from(counters.requests);
+        }
+        plan::check_counts(epoch, counted)
     }
 
     /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short.

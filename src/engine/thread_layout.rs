@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
-use crate::lang::spec::{Ability, Decode, Io, IoMode, Phase, Verb};
+use crate::lang::spec::{Ability, BoundPhase, Decode, Io, IoMode, Verb};
 use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
@@ -47,7 +47,7 @@ pub struct ThreadLayout {
 
 impl ThreadLayout {
     /// Chooses the layout for one phase, or for the members of a group. `request` is the size of the largest request.
-    pub fn new(engine: Engine, phases: &[&Phase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
+    pub fn new(engine: Engine, phases: &[&BoundPhase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let workers = ranks * phase.workers;
         let members = phases.len() as u64;
@@ -140,7 +140,7 @@ impl ThreadLayout {
 }
 
 /// Fails if any of the phases has a mode that does not combine with io_uring. A store is reported before other modes.
-fn check_uring_applies(phases: &[&Phase]) -> Result<(), Diagnostic> {
+fn check_uring_applies(phases: &[&BoundPhase]) -> Result<(), Diagnostic> {
     let modes = phases.iter().flat_map(|phase| phase.io_modes().into_iter().map(move |mode| (mode, phase)));
     let obstacles = modes.filter(|(mode, _)| !mode.combines_with(IoMode::Uring));
     let Some((mode, phase)) = obstacles.min_by_key(|(mode, _)| *mode != IoMode::Store) else { return Ok(()) };
@@ -155,14 +155,14 @@ fn check_uring_applies(phases: &[&Phase]) -> Result<(), Diagnostic> {
 }
 
 /// The number of rings worth using. Direct reads take little CPU, and splitting a rank's queue over rings takes more.
-fn useful_rings(phase: &Phase, ranks: u64) -> u64 {
+fn useful_rings(phase: &BoundPhase, ranks: u64) -> u64 {
     let only_waits = (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None);
     let by_depth = if only_waits { (phase.workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { u64::MAX };
     ranks * phase.workers.min(by_depth)
 }
 
 /// The measurements behind this rule are in `docs/performance.md`.
-fn uring_is_faster(phase: &Phase, workers: u64, request: u64) -> bool {
+fn uring_is_faster(phase: &BoundPhase, workers: u64, request: u64) -> bool {
     let in_flight = workers * phase.depth;
     let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > MAX_SMALL_REQUEST);
     // A ring hands every `stat` and `delete` to a kernel thread, which only adds a switch.

@@ -4,8 +4,9 @@ use super::coalesce::Members;
 use super::layout::Places;
 
 /// What a unit takes of one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Part {
+    #[default]
     Whole,
     Rows(Rows),
     /// A byte range, which counts as one sample and consists only of payload.
@@ -95,9 +96,9 @@ impl Slice {
         Self { offset, len, ..Self::default() }
     }
 
-    /// The only request for a block that is not decoded.
+    /// The only request for a block that is not text.
     pub fn of_block(offset: u64, len: u64) -> Self {
-        Self { offset, len, payload: len, completes: 1, works_on: 1, ..Self::default() }
+        Self { offset, len, payload: len, completes: 1, works_on: 1, ends_rows: true, ..Self::default() }
     }
 }
 

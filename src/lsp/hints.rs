@@ -79,7 +79,7 @@ fn add_workload(analysis: &Analysis, reviewed: &Reviewed, hints: &mut Hints) {
     if !inherited.is_empty() {
         hints.insert(reviewed.block.name.end, inherited.join("; "));
     }
-    for (phase, planned) in spec.phases.iter().filter_map(|phase| Some((phase, plan.phase(&phase.name)?))) {
+    for (phase, planned) in spec.phases().filter_map(|phase| Some((phase, plan.phase(&phase.name)?))) {
         let counts = phase.stages.iter().zip(report::stage_counts(phase, planned).into_iter().skip(1));
         hints.extend(
             counts.filter(|((_, span), _)| belongs_to_workload(span)).map(|((_, span), count)| (span.end, count)),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::summary::PhasePlan;
-use crate::lang::spec::{Checkpoint, Model, Phase, State};
+use crate::lang::spec::{BoundPhase, Checkpoint, Model, State};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -49,7 +49,7 @@ impl ModelPlan {
 
 impl PhasePlan {
     /// Plans a `save` or a `load`. An epoch is one checkpoint, and a sample is one of the checkpoint's files.
-    pub(super) fn of_checkpoint(phase: &Phase, model: &Model) -> Self {
+    pub(super) fn of_checkpoint(phase: &BoundPhase, model: &Model) -> Self {
         let (checkpoint, files) = (&model.checkpoint, model.checkpoint.files().into());
         let (mut bytes, mut requests, mut smallest, mut largest) = (0, 0, u64::MAX, 0);
         for len in checkpoint.lengths() {
@@ -76,7 +76,7 @@ impl PhasePlan {
     }
 }
 
-fn in_flight(phase: &Phase, checkpoint: &Checkpoint) -> u64 {
+fn in_flight(phase: &BoundPhase, checkpoint: &Checkpoint) -> u64 {
     let of_rank = |rank| {
         let longest = checkpoint.lengths_of(rank).max().unwrap_or(0);
         phase.workers.min(checkpoint.files_of(rank).count() as u64) * phase.depth.min(longest.div_ceil(phase.request))

@@ -1,7 +1,8 @@
 //! What an epoch asks of storage: bytes, requests and opens.
 
-use super::list::{List, Measure, Piece};
-use super::schedule::Epoch;
+use super::cursor::{Cursor, Op};
+use super::list::{List, Measure};
+use super::schedule::{Epoch, Schedule};
 use super::sizes::SizeTally;
 use crate::base::random::Key;
 use crate::format::{Estimate, Part, Rows};
@@ -163,13 +164,7 @@ impl Tally<'_> {
     fn walk(&mut self) {
         for rank in 0..self.epoch.schedule.ranks {
             let share = self.epoch.share(rank);
-            for unit in 0..share.units {
-                match self.epoch.schedule.phase.gap {
-                    Some(_) => self.add_unit(&share.list, unit),
-                    None => (0..share.list.amount_in(Measure::Pieces, unit))
-                        .for_each(|nth| self.add_piece(&share.list, unit, nth)),
-                }
-            }
+            (0..share.units).for_each(|unit| self.add_unit(&share.list, unit));
         }
     }
 
@@ -195,32 +190,38 @@ impl Tally<'_> {
         }
     }
 
-    fn add_piece(&mut self, list: &List, unit: u64, nth: u64) {
-        let previous = nth.checked_sub(1).map(|nth| list.piece(unit, nth)).or_else(|| self.left_open(list, unit));
-        self.add(&[list.piece(unit, nth)], previous);
+    fn add_piece(&mut self, list: &List, unit: u64, index: u64) {
+        let previous = index.checked_sub(1).map(|index| list.piece(unit, index).file);
+        let piece = list.piece(unit, index);
+        self.add(piece.file, &[piece.part], previous.or_else(|| self.left_open(list, unit)));
     }
 
     fn add_unit(&mut self, list: &List, unit: u64) {
-        let mut previous = self.left_open(list, unit);
-        list.sorted_pieces(unit).chunk_by(|a, b| a.file == b.file).for_each(|run| self.add(run, previous.take()));
+        let schedule = &self.epoch.schedule;
+        let mut open_file = self.left_open(list, unit);
+        let mut cursor = Cursor::default();
+        cursor.start_unit(schedule, list, unit);
+        while let Op::StartPiece = cursor.op() {
+            let file = cursor.piece().file;
+            self.add(file, &Vec::from_iter(cursor.parts()), open_file.replace(file));
+            cursor.skip_parts(list);
+        }
     }
 
-    /// The piece whose file a worker still has open when it starts `unit`. This assumes that workers take units
+    /// The file that a worker still has open when it starts `unit`. This assumes that workers take units
     /// round-robin, which is the usual outcome.
-    fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
+    fn left_open(&self, list: &List, unit: u64) -> Option<u64> {
         let phase = &self.epoch.schedule.phase;
         let unit = unit.checked_sub(phase.workers).filter(|_| phase.open == Open::PerFile)?;
-        Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
+        Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1).file)
     }
 
-    /// Adds a `run` of pieces of one file. `previous` is the piece that the same worker took before them.
-    fn add(&mut self, run: &[Piece], previous: Option<Piece>) {
-        let (phase, files, file) = (&self.epoch.schedule.phase, &self.epoch.schedule.files, run[0].file);
+    /// Adds parts of a file that are read or written together. The worker has `open_file` open before them.
+    fn add(&mut self, file: u64, parts: &[Part], open_file: Option<u64>) {
+        let Schedule { phase, files, .. } = &self.epoch.schedule;
         let one = match phase.source {
             Some(_) => files.estimate_copy(file, phase.request),
-            None => {
-                files.estimate_all(file, &Vec::from_iter(run.iter().map(|piece| piece.part)), phase.request, phase.gap)
-            }
+            None => files.estimate_all(file, parts, phase.request, phase.gap),
         };
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
         let sum = &mut self.sum;
@@ -233,9 +234,9 @@ impl Tally<'_> {
         sum.over_read += one.over_read;
         sum.requests += one.requests;
         sum.further_opens += one.further_opens;
-        sum.index_bytes += one.index_bytes * run.len() as f64;
+        sum.index_bytes += one.index_bytes * parts.len() as f64;
         sum.is_rough |= one.is_rough;
-        self.pieces += run.len() as f64;
-        self.opens += f64::from(previous.is_none_or(|previous| previous.file != file));
+        self.pieces += parts.len() as f64;
+        self.opens += f64::from(open_file != Some(file));
     }
 }

@@ -4,7 +4,7 @@ use super::schedule::Schedule;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::{Entry, Files, Layout};
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Decode, Format, Phase, Sample, Verb};
+use crate::lang::spec::{BoundPhase, Decode, Format, Sample, Verb};
 
 pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
     let (phase, files) = (&schedule.phase, &schedule.files);
@@ -48,7 +48,7 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
     }
 }
 
-fn blocks(phase: &Phase, files: &Files) -> Option<(String, &'static str)> {
+fn blocks(phase: &BoundPhase, files: &Files) -> Option<(String, &'static str)> {
     let format = files.format;
     let is_plain = |entry: &&Entry| entry.samples == 0 || entry.layout.as_ref().is_some_and(Layout::is_plain);
     if files.content().is_some_and(|content| !content.is_plain()) {

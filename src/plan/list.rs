@@ -13,7 +13,7 @@ use crate::lang::expr::{Split, Stage, Value};
 const MAX_MARKS: u64 = 1 << 22;
 
 /// The part of a unit that lies in one file. Only `group` makes units of more than one piece.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Piece {
     pub file: u64,
     pub part: Part,

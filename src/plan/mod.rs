@@ -3,12 +3,16 @@
 mod alignment;
 mod checkpoint;
 mod cost;
+mod counts;
+mod cursor;
+mod executable;
 mod fit;
 mod group;
 mod list;
 mod order;
 mod pattern;
 mod schedule;
+mod selection;
 mod sizes;
 mod staging;
 mod summary;
@@ -20,10 +24,14 @@ mod written;
 
 pub use alignment::check_direct_writes;
 pub use checkpoint::ModelPlan;
+pub use counts::{Counts, check_counts};
+pub use cursor::{Cursor, Op};
+pub use executable::{PlannedJob, PlannedPhase};
 pub use group::{epochs_together, requests_of};
-pub use list::{Measure, Piece};
+pub use list::{List, Measure, Piece};
 pub use pattern::Pattern;
 pub use schedule::{Epoch, Schedule, Share};
+pub use selection::{ChosenPhases, is_chosen};
 pub(crate) use summary::StagePlan;
 pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
 pub use timetable::{Position, Timetable, barriers, times_due};
@@ -31,16 +39,16 @@ pub use unwritten::unwritten_reads;
 pub use written::Written;
 
 use crate::format::Files;
-use crate::lang::spec::Workload;
+use crate::lang::spec::BoundWorkload;
 
 /// The files of each dataset of the workload and its jobs, as far as they are known without reading storage.
-pub fn generated_files(workload: &Workload) -> Vec<Option<Files>> {
+pub fn generated_files(workload: &BoundWorkload) -> Vec<Option<Files>> {
     let generated = workload.all_datasets().map(|(.., dataset)| dataset.generated());
     generated.map(|dataset| dataset.map(|dataset| Files::generated(&dataset.content, dataset.files))).collect()
 }
 
 /// The schedule of a workload's first phase.
 #[cfg(test)]
-pub fn first_schedule(workload: &Workload) -> Schedule {
-    Schedule::new(workload, &workload.phases[0], generated_files(workload)[0].as_ref().unwrap())
+pub fn first_schedule(workload: &BoundWorkload) -> Schedule {
+    Schedule::new(workload, &workload.phase_trees[0].members[0], generated_files(workload)[0].as_ref().unwrap())
 }

@@ -10,7 +10,7 @@ use crate::base::human;
 use crate::base::random::Key;
 use crate::format::Files;
 use crate::lang::expr::{Shard, Split, Stage, Value};
-use crate::lang::spec::{Cadence, Phase, Steps, Target, Verb, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Phase, Steps, Target, Verb};
 
 /// A pass over this many units takes a few seconds.
 const MAX_PASS: u64 = 100_000_000;
@@ -22,7 +22,7 @@ const MAX_COALESCED_PIECES: u128 = 1 << 20;
 /// A phase, together with everything that decides its units.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    pub phase: Arc<Phase>,
+    pub phase: Arc<BoundPhase>,
     pub files: Arc<Files>,
     /// The name of the dataset or the model.
     pub dataset_name: String,
@@ -77,7 +77,7 @@ struct Class {
 
 impl Schedule {
     /// Schedules a phase on its dataset's `files` if they are known, or on checkpoint 0 of its model.
-    pub fn first(workload: &Workload, phase: &Phase, files: &[Option<Files>]) -> Option<Self> {
+    pub fn first(workload: &BoundWorkload, phase: &BoundPhase, files: &[Option<Files>]) -> Option<Self> {
         Some(match phase.target {
             Target::Dataset(index) => Self::new(workload, phase, files[index].as_ref()?),
             Target::Model(index) => {
@@ -86,7 +86,7 @@ impl Schedule {
         })
     }
 
-    pub fn new(workload: &Workload, phase: &Phase, files: &Files) -> Self {
+    pub fn new(workload: &BoundWorkload, phase: &BoundPhase, files: &Files) -> Self {
         let (dataset_name, dataset_seed) = match phase.target {
             Target::Dataset(index) => (workload.datasets[index].name().into(), workload.datasets[index].seed()),
             Target::Model(index) => (workload.models[index].name.clone(), 0),
@@ -144,8 +144,9 @@ impl Schedule {
 
     /// This schedule with only its first `count` stages, and with no steps to cut the list short.
     pub(super) fn up_to_stage(&self, count: usize) -> Self {
-        let phase = Phase { stages: self.phase.stages[..count].to_vec(), steps: None, ..(*self.phase).clone() };
-        Self { phase: Arc::new(phase), ..self.clone() }
+        let declared =
+            Phase { stages: self.phase.stages[..count].to_vec(), steps: None, ..self.phase.declared.clone() };
+        Self { phase: Arc::new(BoundPhase { declared, ..*self.phase }), ..self.clone() }
     }
 
     /// The position and kind of the `shard` stage.

@@ -6,7 +6,7 @@ use super::schedule::Schedule;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::expr::Stage;
-use crate::lang::spec::{Phase, Verb, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Target, Verb};
 
 /// A proof that does not follow from the streams' shapes visits at most this many pieces.
 const MAX_PROOF: u128 = 5_000_000;
@@ -24,15 +24,15 @@ fn stages_through_shard(schedule: &Schedule) -> Vec<&Stage> {
 /// Checks that everything `reader` reads was staged, if a `copy` creates its dataset. Returns that `copy` if the
 /// staging is certain to be complete.
 pub fn prove<'a>(
-    workload: &'a Workload,
-    reader: &Phase,
+    workload: &'a BoundWorkload,
+    reader: &BoundPhase,
     files: &[Option<Files>],
-) -> Result<Option<&'a Phase>, Diagnostic> {
+) -> Result<Option<&'a BoundPhase>, Diagnostic> {
     let Some(dataset) = reader.dataset().filter(|_| reader.verb != Verb::Write) else { return Ok(None) };
     let Some(first) = workload.first_writer(dataset).filter(|writer| writer.source.is_some()) else { return Ok(None) };
-    let earlier = workload.phases.iter().take_while(|phase| phase.name != reader.name);
+    let earlier = workload.users(Target::Dataset(dataset)).take_while(|phase| phase.name != reader.name);
     // Only the run can show how far these phases get, or which files they leave.
-    let is_open = |phase: &Phase| {
+    let is_open = |phase: &BoundPhase| {
         phase.dataset() == Some(dataset)
             && (phase.verb == Verb::Delete
                 || (phase.verb == Verb::Write && (phase.duration.is_some() || phase.nesting.is_some())))

@@ -15,7 +15,9 @@ use crate::base::diagnostic::{Code, Diagnostic, names_secret};
 use crate::base::json;
 use crate::format::Files;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Change, Dataset, Decode, Operation, Phase, Steps, Target, Verb, Word, Workload};
+use crate::lang::spec::{
+    BoundPhase, BoundWorkload, Change, Dataset, Decode, Operation, PhaseTree, Steps, Target, Verb, Word,
+};
 
 pub const SCHEMA: &str = "wlrun.plan/1";
 
@@ -191,21 +193,21 @@ pub struct Override {
 
 impl Plan {
     /// `files` holds the files of each dataset. A dataset whose files are unknown is left out, and so are its phases.
-    pub(crate) fn new(workload: &Workload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
+    pub(crate) fn new(workload: &BoundWorkload, files: &[Option<Files>]) -> Result<Self, Vec<Diagnostic>> {
         Self::of_all(workload, files, false)
     }
 
     /// Plans without the datasets whose files can only be found by reading storage.
-    pub(crate) fn of_generated(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
+    pub(crate) fn of_generated(workload: &BoundWorkload) -> Result<Self, Vec<Diagnostic>> {
         Self::new(workload, &generated_files(workload))
     }
 
     /// Like `of_generated`, but fast enough for every keystroke, because it counts requests and opens only roughly.
-    pub(crate) fn sketch(workload: &Workload) -> Result<Self, Vec<Diagnostic>> {
+    pub(crate) fn sketch(workload: &BoundWorkload) -> Result<Self, Vec<Diagnostic>> {
         Self::of_all(workload, &generated_files(workload), true)
     }
 
-    fn of_all(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
+    fn of_all(workload: &BoundWorkload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
         let mut plan = Self::of_part(workload, files, is_sketch)?;
         let mut errors = Vec::new();
         for (job, files) in workload.with_parts(files).filter(|(part, _)| part.is_job) {
@@ -226,12 +228,13 @@ impl Plan {
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
     }
 
-    fn of_part(workload: &Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
+    fn of_part(workload: &BoundWorkload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Vec<Diagnostic>> {
         let mut phases = Vec::<PhasePlan>::new();
         let mut errors = Vec::new();
         let timetable = Timetable::new(workload, files, is_sketch);
-        for phase in workload.phases.iter().filter(|phase| phase.group.is_none() || !phase.continues_outer_phase()) {
-            let schedules = workload.members_with(phase).iter().map(|member| Schedule::first(workload, member, files));
+        for members in workload.phase_trees.iter().flat_map(PhaseTree::runs) {
+            let phase = &members[0];
+            let schedules = members.iter().map(|member| Schedule::first(workload, member, files));
             let Some(schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
             errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, MIN_ALIGNMENT).err()));
             let planned = match phase.target {
@@ -240,7 +243,7 @@ impl Plan {
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
             if let (Some(nesting), Ok(timetable)) = (&phase.nesting, &timetable) {
-                let parent = &workload.phases[nesting.parent];
+                let parent = &workload.tree_of(phase).members[0];
                 let is_known = !nesting.counts_steps || phases.iter().rev().any(|other| other.name == parent.name);
                 planned[0].epochs = Some(timetable.epochs_of(phase)).filter(|epochs| is_known && *epochs != u64::MAX);
                 planned[0].parent = Some(parent.name.clone());
@@ -322,13 +325,13 @@ impl PhasePlan {
         (self.delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64
     }
 
-    pub(super) fn blank(phase: &Phase) -> Self {
+    pub(super) fn blank(phase: &BoundPhase) -> Self {
         Self { name: phase.name.clone(), verb: phase.operation(), epochs: phase.epochs, ..Self::default() }
     }
 
     /// Returns the plan of one phase, or the plan of a group followed by the plans of its members.
     fn together(
-        workload: &Workload,
+        workload: &BoundWorkload,
         schedules: &[Schedule],
         files: &[Option<Files>],
         is_sketch: bool,
@@ -450,7 +453,7 @@ fn sleep_seconds(epoch: &Epoch) -> f64 {
 }
 
 /// The buffers of all requests in flight, and what encoding or decoding holds.
-fn memory(epoch: &Epoch, phase: &Phase, cost: &Cost) -> u128 {
+fn memory(epoch: &Epoch, phase: &BoundPhase, cost: &Cost) -> u128 {
     let workers = epoch.units.min((epoch.schedule.ranks * phase.workers).into());
     let in_flight = (workers * u128::from(phase.depth)).min(cost.moved.requests.ceil() as u128);
     let copies = match (epoch.schedule.files.format.is_table() || epoch.schedule.files.needs_binding(), phase.decode) {

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::{Plan, first_schedule, generated_files};
 use crate::format::Part;
 use crate::lang::check::compile_for_test;
-use crate::lang::spec::Workload;
+use crate::lang::spec::BoundWorkload;
 
 /// A file, and a range of its bytes.
 type Range = (u64, u64, u64);
@@ -98,13 +98,13 @@ fn stages() -> impl Strategy<Value = Vec<Step>> {
     })
 }
 
-fn workload(ranks: usize, dataset: &str, phase: &str) -> Workload {
+fn workload(ranks: usize, dataset: &str, phase: &str) -> BoundWorkload {
     compile_for_test(&format!(
         "workload w {{ ranks = {ranks}; dataset data {{ format = raw; {dataset} }}; phase p {{ {phase} }} }}"
     ))
 }
 
-fn units(workload: &Workload, epoch: u64, rank: usize) -> Vec<Unit> {
+fn units(workload: &BoundWorkload, epoch: u64, rank: usize) -> Vec<Unit> {
     let schedule = first_schedule(workload);
     let share = schedule.epoch(epoch).unwrap().share(rank as u64);
     let range = |piece: super::Piece| {

@@ -1,9 +1,11 @@
 //! When nested phases run. The plan, `plan --ops`, real runs and simulations all use this module.
 
+use std::collections::HashMap;
+
 use super::schedule::Schedule;
 use crate::base::diagnostic::Diagnostic;
 use crate::format::Files;
-use crate::lang::spec::{Cadence, Nesting, Phase, Verb, Workload};
+use crate::lang::spec::{BoundWorkload, Cadence, Nesting, Phase, Verb};
 
 /// Later epochs are taken to have as many steps as the last one that was counted.
 const MAX_COUNTED_EPOCHS: u64 = 1000;
@@ -31,31 +33,39 @@ pub fn barriers(nesting: &Nesting, steps_before: u64) -> Option<Cadence> {
 
 /// The order in which the phases of a complete run start, worked out without running.
 pub struct Timetable<'a> {
-    workload: &'a Workload,
-    /// For each phase that has nested phases, the total steps at the end of each of its first epochs.
+    workload: &'a BoundWorkload,
+    /// For each tree that has nested phases, the parent's total steps at the end of each of its first epochs.
     steps: Vec<Vec<u64>>,
+    /// For each tree and each model that it uses, the checkpoints that earlier trees have saved.
+    earlier_saves: HashMap<(usize, usize), u64>,
 }
 
-/// A sort key for the start of a phase: the outermost phase, its steps so far, and the phase that starts.
-type Moment = (usize, u64, usize);
+/// A sort key for the start of a phase within its tree: the parent's steps so far, and the phase's index in the tree.
+type Moment = (u64, usize);
 
 impl<'a> Timetable<'a> {
     /// A sketch counts only the first epoch of each phase.
-    pub fn new(workload: &'a Workload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Diagnostic> {
-        let mut steps = vec![Vec::new(); workload.phases.len()];
-        for parent in workload.phases.iter().flat_map(|phase| &phase.nesting).map(|nesting| nesting.parent) {
-            if steps[parent].is_empty()
-                && let Some(schedule) = Schedule::first(workload, &workload.phases[parent], files)
-            {
-                steps[parent] = count_steps(&schedule, if is_sketch { 1 } else { MAX_COUNTED_EPOCHS })?;
+    pub fn new(workload: &'a BoundWorkload, files: &[Option<Files>], is_sketch: bool) -> Result<Self, Diagnostic> {
+        let mut timetable = Self { workload, steps: Vec::new(), earlier_saves: HashMap::new() };
+        let mut saves = vec![0u64; workload.models.len()];
+        for (index, tree) in workload.phase_trees.iter().enumerate() {
+            let parent = if tree.nested.is_empty() { None } else { Schedule::first(workload, &tree.members[0], files) };
+            let steps = parent.map(|parent| count_steps(&parent, if is_sketch { 1 } else { MAX_COUNTED_EPOCHS }));
+            timetable.steps.push(steps.transpose()?.unwrap_or_default());
+            for phase in tree.iter() {
+                let Some(model) = phase.model() else { continue };
+                timetable.earlier_saves.entry((index, model)).or_insert(saves[model]);
+                if phase.verb == Verb::Write {
+                    saves[model] = saves[model].saturating_add(timetable.epochs_of(phase));
+                }
             }
         }
-        Ok(Self { workload, steps })
+        Ok(timetable)
     }
 
-    /// Where a parent is after this many epochs.
-    fn position(&self, parent: usize, epochs: u64) -> Position {
-        let totals = &self.steps[parent];
+    /// Where the parent of a tree is after this many epochs.
+    fn position(&self, tree: usize, epochs: u64) -> Position {
+        let totals = &self.steps[tree];
         let counted = totals.len().min(epochs as usize);
         let total = |epochs: usize| epochs.checked_sub(1).map_or(0, |last| totals[last]);
         let last_epoch = total(counted) - total(counted.saturating_sub(1));
@@ -65,39 +75,43 @@ impl<'a> Timetable<'a> {
 
     /// The epochs of a phase over all the times that it runs. Unlimited is `u64::MAX`.
     pub fn epochs_of(&self, phase: &Phase) -> u64 {
-        let times = phase.nesting.as_ref().map_or(1, |nesting| match self.workload.phases[nesting.parent].epochs {
-            None => u64::MAX,
-            Some(epochs) => times_due(nesting, self.position(nesting.parent, epochs)),
-        });
+        let (tree, _) = self.workload.position_of(phase);
+        let times = match (&phase.nesting, self.workload.phase_trees[tree].members[0].epochs) {
+            (None, _) => 1,
+            (Some(_), None) => u64::MAX,
+            (Some(nesting), Some(parent_epochs)) => times_due(nesting, self.position(tree, parent_epochs)),
+        };
         times.saturating_mul(phase.epochs.unwrap_or(u64::MAX))
     }
 
-    /// When the phase at `index` starts its run number `run`.
-    fn moment(&self, index: usize, run: u64) -> Moment {
-        let Some(nesting) = &self.workload.phases[index].nesting else { return (index, 0, index) };
+    /// When a phase starts its run number `run`.
+    fn moment(&self, phase: &Phase, run: u64) -> Moment {
+        let (tree, index) = self.workload.position_of(phase);
+        let Some(nesting) = &phase.nesting else { return (0, index) };
         let count = nesting.cadence.first.saturating_add(run.saturating_mul(nesting.cadence.every));
-        let steps = if nesting.counts_steps { count } else { self.position(nesting.parent, count).steps };
-        (nesting.parent, steps, index)
+        (if nesting.counts_steps { count } else { self.position(tree, count).steps }, index)
     }
 
-    /// How many epochs the phase at `index` has run by a moment.
-    fn epochs_before(&self, index: usize, moment: Moment) -> u64 {
-        let phase = &self.workload.phases[index];
+    /// How many epochs a phase has run by a moment of its tree.
+    fn epochs_before(&self, phase: &Phase, moment: Moment) -> u64 {
         let epochs_per_run = phase.epochs.unwrap_or(u64::MAX);
-        let (mut before, mut not_before) = (0, self.epochs_of(phase) / epochs_per_run);
+        let mut before = 0;
+        let mut not_before = self.epochs_of(phase) / epochs_per_run;
         while before < not_before {
             let middle = before.midpoint(not_before);
-            if self.moment(index, middle) < moment { before = middle + 1 } else { not_before = middle }
+            if self.moment(phase, middle) < moment { before = middle + 1 } else { not_before = middle }
         }
         before.saturating_mul(epochs_per_run)
     }
 
     /// How many checkpoints of its model have been saved when `phase` starts its run number `run`.
     pub fn saves_before(&self, phase: &Phase, run: u64) -> u64 {
-        let phases = &self.workload.phases;
-        let moment = self.moment(phases.iter().take_while(|other| other.name != phase.name).count(), run);
-        let saves = |index: &usize| phases[*index].target == phase.target && phases[*index].verb == Verb::Write;
-        (0..phases.len()).filter(saves).map(|saver| self.epochs_before(saver, moment)).fold(0, u64::saturating_add)
+        let (tree, _) = self.workload.position_of(phase);
+        let earlier = phase.model().map_or(0, |model| self.earlier_saves[&(tree, model)]);
+        let moment = self.moment(phase, run);
+        let phases = self.workload.phase_trees[tree].iter();
+        let savers = phases.filter(|other| other.target == phase.target && other.verb == Verb::Write);
+        savers.map(|saver| self.epochs_before(saver, moment)).fold(earlier, u64::saturating_add)
     }
 }
 

@@ -4,13 +4,13 @@ use super::schedule::Schedule;
 use super::written::Written;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
-use crate::lang::spec::{Phase, Verb, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Target, Verb};
 
 /// The limit that keeps this check fast enough for every keystroke. Beyond it, only the run finds the fault.
 const MAX_PIECES: u128 = 200_000;
 
 /// The findings are only warnings, because `--phase` can run such a phase alone, on a fully generated dataset.
-pub fn unwritten_reads(workload: &Workload) -> Vec<Diagnostic> {
+pub fn unwritten_reads(workload: &BoundWorkload) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for (index, dataset) in workload.datasets.iter().enumerate() {
         if let (Some(generated), Some(_)) = (dataset.generated(), workload.first_writer(index)) {
@@ -22,10 +22,10 @@ pub fn unwritten_reads(workload: &Workload) -> Vec<Diagnostic> {
 }
 
 /// Follows the phases that use a dataset for as long as it is certain what they leave behind.
-fn first_unwritten_read(workload: &Workload, dataset: usize, files: &Files) -> Option<Diagnostic> {
+fn first_unwritten_read(workload: &BoundWorkload, dataset: usize, files: &Files) -> Option<Diagnostic> {
     let mut written = Written::nothing(files);
     let mut pieces = 0;
-    for phase in workload.phases.iter().filter(|phase| phase.uses(dataset)) {
+    for phase in workload.users(Target::Dataset(dataset)) {
         let is_write = phase.verb == Verb::Write && phase.dataset() == Some(dataset);
         let schedule = Schedule::new(workload, phase, files);
         // `staging.rs` follows copies.
@@ -56,7 +56,7 @@ fn first_unwritten_read(workload: &Workload, dataset: usize, files: &Files) -> O
     None
 }
 
-fn warning(phase: &Phase, file: &str) -> Diagnostic {
+fn warning(phase: &BoundPhase, file: &str) -> Diagnostic {
     let message =
         format!("phase `{}` needs a part of {file} that is never written, so the run will fail there", phase.name);
     Diagnostic::new(Code::UnwrittenRange, message)

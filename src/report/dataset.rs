@@ -4,10 +4,10 @@ use super::page::Page;
 use super::phrases::{about, extras, spread};
 use crate::base::human::{self, bytes, count, counted};
 use crate::format::Files;
-use crate::lang::spec::{Compression, Existing, Generated, Phase, Placement, Sample};
+use crate::lang::spec::{BoundPhase, Compression, Existing, Generated, Placement, Sample};
 use crate::plan::DatasetPlan;
 
-pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&Phase>) {
+pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&BoundPhase>) {
     let content = &spec.content;
     let compression =
         (content.compression != Compression::None).then(|| format!("compression {}", content.compression));

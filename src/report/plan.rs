@@ -6,10 +6,10 @@ use super::phrases::spread;
 use super::{dataset, model, planned_phase};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::format::Files;
-use crate::lang::spec::{Dataset, Group, Phase, Rate, TurnSchedule, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Dataset, Group, Rate, TurnSchedule};
 use crate::plan::{Pattern, PhasePlan, Plan, Schedule};
 
-pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
+pub fn plan(workload: &BoundWorkload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
     let mut page = Page::new(colour);
     page.heading(&format!("workload {}", plan.workload), &facts(workload));
     if let Some(doc) = &workload.settings.doc {
@@ -47,32 +47,34 @@ pub fn plan(workload: &Workload, plan: &Plan, files: &[Option<Files>], colour: b
     }
     for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
         let phase_plans = plan.phases_by_name();
-        for spec in &part.phases {
-            if let Some(((group, 0), planned)) = spec
-                .group
-                .as_ref()
-                .and_then(|membership| Some((membership, *phase_plans.get(membership.0.name.as_str())?)))
+        for tree in &part.phase_trees {
+            if let Some(group) = &tree.group
+                && let Some(planned) = phase_plans.get(group.name.as_str())
             {
-                self::group(&mut page, part, group, spec, planned);
+                self::group(&mut page, part, group, &tree.members[0], planned);
             }
-            let Some(&planned) = phase_plans.get(spec.name.as_str()) else { continue };
-            planned_phase::describe(&mut page, part, spec, planned);
-            let epoch = Schedule::first(part, spec, files)
-                .filter(|_| spec.dataset().is_some())
-                .and_then(|schedule| schedule.epoch(0).ok());
-            epoch.iter().for_each(|epoch| pattern::draw(&mut page, &Pattern::of(epoch)));
+            for spec in tree.iter() {
+                let Some(&planned) = phase_plans.get(spec.name.as_str()) else { continue };
+                planned_phase::describe(&mut page, part, spec, planned);
+                if spec.dataset().is_some()
+                    && let Some(schedule) = Schedule::first(part, spec, files)
+                    && let Ok(epoch) = schedule.epoch(0)
+                {
+                    pattern::draw(&mut page, &Pattern::of(&epoch));
+                }
+            }
         }
     }
     page.finish()
 }
 
-fn facts(workload: &Workload) -> Vec<String> {
+fn facts(workload: &BoundWorkload) -> Vec<String> {
     let accelerator = workload.accelerator.as_ref().map_or(String::new(), |name| format!(" of {name}"));
     let hosts = workload.hosts.as_ref().map(|(hosts, _)| counted(*hosts, "host"));
     [counted(workload.ranks, "rank") + &accelerator].into_iter().chain(hosts).collect()
 }
 
-fn jobs(page: &mut Page, workload: &Workload, plan: &Plan) {
+fn jobs(page: &mut Page, workload: &BoundWorkload, plan: &Plan) {
     let names = workload.jobs.iter().map(|job| format!("{} ({})", job.name, facts(job).join(", ")));
     if workload.jobs.is_empty() {
         return;
@@ -90,7 +92,7 @@ fn jobs(page: &mut Page, workload: &Workload, plan: &Plan) {
     }
 }
 
-fn group(page: &mut Page, workload: &Workload, group: &Group, first: &Phase, plan: &PhasePlan) {
+fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &BoundPhase, plan: &PhasePlan) {
     planned_phase::heading(page, first, plan);
     let turn = match &group.script {
         TurnSchedule::Each(order) => {

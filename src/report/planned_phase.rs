@@ -5,7 +5,7 @@ use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Split, Stage, Value};
-use crate::lang::spec::{Cache, Cadence, Io, Node, Phase, Rate, Steps, Verb, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, Steps, Verb};
 use crate::plan::{PhasePlan, StagePlan};
 
 /// The fastest flash takes about this long to answer, in seconds.
@@ -13,12 +13,12 @@ const FASTEST_STORAGE: f64 = 20e-6;
 /// A stage's text is cut to this many characters, because a `select` may name hundreds of columns.
 const MAX_STAGE_CHARS: usize = 56;
 
-pub fn describe(page: &mut Page, workload: &Workload, spec: &Phase, plan: &PhasePlan) {
+pub fn describe(page: &mut Page, workload: &BoundWorkload, spec: &BoundPhase, plan: &PhasePlan) {
     PhaseText { page, spec, plan, node: workload.phase_node(&spec.name), workload }.write();
 }
 
 /// Writes a heading such as `phase train of rm1 · read · 2 epochs · at most 5 s`.
-pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
+pub fn heading(page: &mut Page, spec: &BoundPhase, plan: &PhasePlan) {
     let noun = spec.epoch_noun();
     let epochs = plan.epochs.map_or(format!("unlimited {noun}s"), |epochs| counted(epochs, noun));
     let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration as f64 / 1e9)));
@@ -31,7 +31,7 @@ pub fn heading(page: &mut Page, spec: &Phase, plan: &PhasePlan) {
 }
 
 /// Returns a phrase such as `21 samples per rank` for the dataset, and then one for the output of each stage.
-pub fn stage_counts(spec: &Phase, plan: &PhasePlan) -> Vec<String> {
+pub fn stage_counts(spec: &BoundPhase, plan: &PhasePlan) -> Vec<String> {
     let mut noun = "file";
     let phrase = |(position, stage): (usize, &StagePlan)| {
         noun = match position.checked_sub(1).map(|index| &spec.stages[index].0) {
@@ -53,10 +53,10 @@ pub fn stage_counts(spec: &Phase, plan: &PhasePlan) -> Vec<String> {
 
 struct PhaseText<'a> {
     page: &'a mut Page,
-    spec: &'a Phase,
+    spec: &'a BoundPhase,
     plan: &'a PhasePlan,
     node: &'a Node,
-    workload: &'a Workload,
+    workload: &'a BoundWorkload,
 }
 
 impl PhaseText<'_> {

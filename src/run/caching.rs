@@ -15,7 +15,7 @@ use crate::base::host;
 use crate::dataset::{self, Eviction, Resident};
 use crate::engine::{Counters, EpochReport, PageCache};
 use crate::lang::expr::{Shuffle, Stage};
-use crate::lang::spec::{Cache, Io, Phase, Verb};
+use crate::lang::spec::{BoundPhase, Cache, Io, Verb};
 use crate::plan::Epoch;
 use crate::storage::Directory;
 use crate::storage::cache::{self, Medium, Residency};
@@ -64,7 +64,7 @@ impl CacheEvidence {
 
 impl CacheWatch {
     pub fn new(
-        phase: &Phase,
+        phase: &BoundPhase,
         directory: Arc<Directory>,
         concurrent_activity: ConcurrentActivity,
         models: &mut PageCaches,

@@ -11,7 +11,7 @@ use super::sharing_hosts::SharingHosts;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::dataset::{self, Change, Folder, Generation, Leftovers, Placed, Tally};
-use crate::lang::spec::{Dataset, Generated, Workload};
+use crate::lang::spec::{BoundWorkload, Dataset, Generated};
 use crate::result::DataChange;
 use crate::storage::Place;
 
@@ -94,7 +94,7 @@ impl Session<'_> {
 
     /// Runs `wlrun gen`, which also repairs files that are missing or short. Adds one entry to `outcomes` for each
     /// dataset.
-    pub fn generate(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
+    pub fn generate(&mut self, workload: &BoundWorkload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut wanted = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
@@ -141,7 +141,7 @@ impl Session<'_> {
     }
 
     /// Runs `wlrun clean`. Adds one entry to `outcomes` for each dataset, cache and model.
-    pub fn clean(&mut self, workload: &Workload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
+    pub fn clean(&mut self, workload: &BoundWorkload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut made = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
             let Some(dataset) = dataset.generated() else {
@@ -188,9 +188,9 @@ impl Session<'_> {
 
 /// Lists the datasets of all jobs. A dataset that several jobs share comes only once.
 fn distinct_datasets<'a>(
-    workload: &'a Workload,
+    workload: &'a BoundWorkload,
     data: &'a Path,
-) -> impl Iterator<Item = (&'a Workload, usize, &'a Dataset)> {
+) -> impl Iterator<Item = (&'a BoundWorkload, usize, &'a Dataset)> {
     let mut seen = BTreeSet::new();
     workload.all_datasets().filter(move |(_, _, dataset)| {
         seen.insert((dataset.folder(data), dataset.generated().is_none().then(|| dataset.name())))

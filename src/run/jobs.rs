@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use super::sequence;
 use super::session::Session;
-use super::setup::Setup;
+use super::setup::JobSetup;
 use super::usage::Usage;
 use super::warnings;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::{self, Cancel, TICK};
 use crate::engine::Traffic;
-use crate::lang::spec::Workload;
+use crate::lang::spec::{BoundWorkload, PhaseTree};
 use crate::result::{JobResult, PhaseResult, Progress, RunResult, Together, TrafficCurve, Warning};
 use crate::storage::cache::Medium;
 
@@ -47,18 +47,22 @@ struct Ended {
 
 /// Runs all jobs. `setups` has one list for each job. The first job to fail stops the others.
 pub fn execute(
-    spec: &Workload,
-    mut setups: Vec<Vec<Setup>>,
+    spec: &BoundWorkload,
+    mut setups: Vec<JobSetup>,
     session: &mut Session,
     result: &mut RunResult,
 ) -> Result<(), Diagnostic> {
     let running = setups.iter().filter(|job_setups| !job_setups.is_empty()).count();
     let gate = Arc::new(Gate { missing: Mutex::new(running), all_came: Condvar::new(), opened: OnceLock::new() });
     let mut traffic = Arc::new(Traffic::default());
-    setups.iter_mut().flat_map(|job_setups| job_setups.first_mut()).for_each(|first| first.gate = Some(gate.clone()));
-    setups.iter_mut().flatten().for_each(|setup| setup.traffic = Some(traffic.clone()));
-    let uses_store = setups.iter().flatten().any(|setup| setup.metrics.is_some());
-    let is_on_devices = setups.iter().flatten().all(|setup| setup.cache_watch.medium == Medium::Counted);
+    let mut uses_store = false;
+    let mut is_on_devices = true;
+    for setup in setups.iter_mut().flatten().flat_map(PhaseTree::iter_mut) {
+        setup.gate = setup.is_first.then(|| gate.clone());
+        setup.traffic = Some(traffic.clone());
+        uses_store |= setup.metrics.is_some();
+        is_on_devices &= setup.cache_watch.medium == Medium::Counted;
+    }
 
     let job_results = result.phases.chunk_by_mut(|a, b| a.job == b.job);
     let ended = run_all(setups.into_iter().zip(job_results).collect(), session);
@@ -101,14 +105,14 @@ pub fn execute(
     failure.map_or(Ok(()), Err)
 }
 
-fn run_all(jobs: Vec<(Vec<Setup>, &mut [PhaseResult])>, session: &mut Session) -> Vec<Ended> {
+fn run_all(jobs: Vec<(JobSetup, &mut [PhaseResult])>, session: &mut Session) -> Vec<Ended> {
     let cancel = Cancel::default();
     let data = session.data;
     let comm = session.comm;
     let count = jobs.len();
     // How far each job has come in its phase, and the bytes that it has moved there.
     let shown: Vec<Mutex<(f64, u64)>> = (0..count).map(|_| Mutex::default()).collect();
-    let run = |(setups, results): (Vec<Setup>, &mut [PhaseResult]), shown: &Mutex<(f64, u64)>| {
+    let run = |(setups, results): (JobSetup, &mut [PhaseResult]), shown: &Mutex<(f64, u64)>| {
         let mut warnings = Vec::new();
         let shown = || shown.lock().unwrap_or_else(PoisonError::into_inner);
         let progress = &mut |update: &Progress| *shown() = (update.fraction.unwrap_or(0.0), update.bytes);

@@ -5,7 +5,7 @@ use crate::base::{host, human};
 use crate::cluster::Comm;
 use crate::format::max_index_bytes;
 use crate::lang::expr::{Shuffle, Stage};
-use crate::lang::spec::{Phase, Verb, Workload};
+use crate::lang::spec::{BoundWorkload, Phase, Verb};
 use crate::plan::{Plan, Schedule};
 
 /// A generous estimate of the memory that a worker needs besides its buffers.
@@ -15,7 +15,7 @@ const BYTES_PER_RANK: u128 = 4096;
 /// The address space that a thread's stack reserves.
 const STACK_BYTES: u128 = 2 << 20;
 
-pub fn check_hosts(spec: &Workload, comm: &Comm) -> Result<(), Diagnostic> {
+pub fn check_hosts(spec: &BoundWorkload, comm: &Comm) -> Result<(), Diagnostic> {
     let running = comm.count() as u64;
     if let Some((hosts, span)) = spec.hosts.as_ref().filter(|(hosts, _)| *hosts != running) {
         let message = format!("the workload is meant for {}, but runs on {running}", human::counted(*hosts, "host"));
@@ -43,7 +43,7 @@ pub fn check_plans_agree(plan: &Plan, comm: &Comm) -> Result<(), Diagnostic> {
 
 /// Refuses to split a file's writes among hosts on node-local storage. The parts that other hosts write would be holes,
 /// which read as zeros.
-pub fn check_split_writes(schedule: &Schedule, spec: &Workload) -> Result<(), Diagnostic> {
+pub fn check_split_writes(schedule: &Schedule, spec: &BoundWorkload) -> Result<(), Diagnostic> {
     let phase = &schedule.phase;
     let is_per_host = phase.dataset().is_some_and(|index| spec.placements[index].is_per_host) && spec.host_count > 1;
     let dealt = &phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
-use crate::lang::spec::{self, Connection, Dataset, Phase, Scheme, Target, Workload};
+use crate::lang::spec::{self, BoundPhase, BoundWorkload, Connection, Dataset, Scheme, Target};
+use crate::plan::ChosenPhases;
 use crate::storage::Place;
 
 /// The storage of one dataset, model or cache.
@@ -38,7 +39,7 @@ impl<'a> Storage<'a> {
 }
 
 /// The storage that a phase works on comes first, and then the source of a `copy`, or a cache.
-fn used_by<'a>(part: &'a Workload, phase: &'a Phase) -> impl Iterator<Item = Storage<'a>> {
+fn used_by<'a>(part: &'a BoundWorkload, phase: &'a BoundPhase) -> impl Iterator<Item = Storage<'a>> {
     let target = match phase.target {
         Target::Dataset(index) => Storage::of_dataset(&part.datasets[index]),
         Target::Model(index) => Storage::of_model(&part.models[index]),
@@ -47,12 +48,12 @@ fn used_by<'a>(part: &'a Workload, phase: &'a Phase) -> impl Iterator<Item = Sto
     [target].into_iter().chain(source).chain(phase.tier.as_ref().map(Storage::of_tier))
 }
 
-/// `phases` lists, for each job, the phases that run. Without it, every dataset, model and cache counts.
-fn used<'a>(workload: &'a Workload, phases: Option<&'a [Vec<Phase>]>) -> Vec<Storage<'a>> {
+/// Without `phases`, every dataset, model and cache counts.
+fn used<'a>(workload: &'a BoundWorkload, phases: Option<&'a ChosenPhases>) -> Vec<Storage<'a>> {
     let mut all = Vec::new();
     for (index, part) in workload.parts().iter().enumerate() {
         if let Some(phases) = phases {
-            all.extend(phases[index].iter().flat_map(|phase| used_by(part, phase)));
+            all.extend(phases.of_job(index).flat_map(|phase| used_by(part, phase)));
         } else {
             all.extend(part.datasets.iter().map(Storage::of_dataset));
             all.extend(part.models.iter().map(Storage::of_model));
@@ -73,20 +74,24 @@ fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
 }
 
 /// Lists each location once, as an absolute path or a URL. The `--data` location comes first if it is used.
-pub fn measured(workload: &Workload, phases: Option<&[Vec<Phase>]>, data: &Path) -> Vec<PathBuf> {
+pub fn measured(workload: &BoundWorkload, phases: Option<&ChosenPhases>, data: &Path) -> Vec<PathBuf> {
     let mut locations = distinct(used(workload, phases).iter().map(|storage| storage.location(data)));
     locations.sort_by_key(|location| *location != spec::absolute(data));
     locations
 }
 
 /// The servers behind the locations that are in stores. A store that cannot be reached has none.
-pub fn endpoints(workload: &Workload, phases: Option<&[Vec<Phase>]>, data: &Path) -> Vec<String> {
+pub fn endpoints(workload: &BoundWorkload, phases: Option<&ChosenPhases>, data: &Path) -> Vec<String> {
     let reach = |storage: &Storage| Place::reach(storage.location(data), storage.connection?).ok();
     distinct(used(workload, phases).iter().filter_map(reach).flat_map(|place| place.endpoints()))
 }
 
 /// Fails if the user gave `--data`, and nothing would go there.
-pub fn check_data_is_used(workload: &Workload, phases: Option<&[Vec<Phase>]>, data: &Path) -> Result<(), Diagnostic> {
+pub fn check_data_is_used(
+    workload: &BoundWorkload,
+    phases: Option<&ChosenPhases>,
+    data: &Path,
+) -> Result<(), Diagnostic> {
     let locations = measured(workload, phases, data);
     if locations.is_empty() || locations.contains(&spec::absolute(data)) {
         return Ok(());
@@ -106,7 +111,11 @@ pub fn check_data_is_used(workload: &Workload, phases: Option<&[Vec<Phase>]>, da
 
 /// wlrun makes a location's own folder, but never its parent. A missing parent is usually a file system
 /// that is not mounted, and the run would then measure the root disk.
-pub fn check_parents_exist(workload: &Workload, phases: Option<&[Vec<Phase>]>, data: &Path) -> Result<(), Diagnostic> {
+pub fn check_parents_exist(
+    workload: &BoundWorkload,
+    phases: Option<&ChosenPhases>,
+    data: &Path,
+) -> Result<(), Diagnostic> {
     let data_folder = spec::absolute(data);
     for location in measured(workload, phases, data) {
         let outermost = if location.starts_with(&data_folder) { &data_folder } else { &location };

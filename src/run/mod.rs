@@ -17,7 +17,6 @@ mod reports;
 mod rewrite;
 mod runner;
 mod scan;
-mod selection;
 pub mod sequence;
 mod session;
 mod setup;
@@ -30,6 +29,5 @@ pub mod traces;
 mod usage;
 pub mod warnings;
 
-pub use selection::{chosen_phases, phases_of_parts};
 pub use session::Session;
-pub use start::{execute, set_up};
+pub use start::execute;

@@ -10,7 +10,7 @@ use crate::base::supervise::Cancel;
 use crate::cluster::Comm;
 use crate::dataset::{self, Checkpoints, LOCK_NAME, salts};
 use crate::engine::EpochReport;
-use crate::lang::spec::{Phase, Verb};
+use crate::lang::spec::{BoundPhase, Verb};
 use crate::plan::{Epoch, Schedule};
 use crate::storage::Directory;
 
@@ -62,7 +62,7 @@ impl Object {
     }
 
     /// Checks that a dataset which `phase` changes still holds only wlrun's files. Checkpoints are checked at each save.
-    pub fn check_again(&self, phase: &Phase, cancel: &Cancel) -> Result<(), Diagnostic> {
+    pub fn check_again(&self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
         match self {
             Self::Dataset(stored) if phase.verb.changes_data() => locked(stored).check_again(phase, cancel),
             _ => Ok(()),
@@ -85,7 +85,7 @@ impl Object {
     /// Readies a dataset for an epoch that writes it, or that copies `source` to it. All hosts call this together.
     pub fn begin_write(
         &self,
-        phase: &Phase,
+        phase: &BoundPhase,
         freedom: Freedom,
         source: Option<&Self>,
         comm: &Comm,

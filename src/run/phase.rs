@@ -21,12 +21,12 @@ use crate::base::supervise::Cancel;
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
 use crate::engine::{EpochReport, Job, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
-use crate::lang::spec::{Cache, Decode, Io, Phase, Verb};
+use crate::lang::spec::{BoundPhase, Cache, Decode, Io, Verb};
 use crate::plan::{self, Epoch, Position};
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::PartSizing;
-use crate::storage::{Access, IoPath};
+use crate::storage::{Access, CopyFrom, Layer};
 
 /// The runner of a real host. It starts its threads when it first runs, and keeps them until it is finished.
 pub struct PhaseRun {
@@ -105,7 +105,7 @@ impl Runner for PhaseRun {
     type Host<'a> = Session<'a>;
     type Background = Background<Joined<Self>>;
 
-    fn phase(&self) -> &Phase {
+    fn phase(&self) -> &BoundPhase {
         &self.members[0].schedule.phase
     }
 
@@ -159,7 +159,7 @@ impl Started {
             setup.object.unify_salts(&members[0].comm, session.cancel)?;
         }
         members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
-        let phases: Vec<&Phase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
+        let phases: Vec<&BoundPhase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
         let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
         let comm = members[0].comm.clone();
         let ranks = comm.local_ranks(members[0].schedule.ranks).count() as u64;
@@ -173,11 +173,13 @@ impl Started {
             let phase = &setup.schedule.phase;
             let directory = counted(&setup.object);
             let source = setup.source.as_ref().map(counted);
-            let io_path = source.clone().map(IoPath::CopyOf).or(setup.cache_handle.clone().map(IoPath::Tier));
-            let io_path = io_path
-                .or(mpiio.clone().map(IoPath::Mpi))
-                .or(setup.gpus.clone().map(IoPath::Gpu))
-                .unwrap_or(IoPath::Plain);
+            // The checker allows at most one layer.
+            let layers: [Option<Arc<dyn Layer>>; 4] = [
+                source.clone().map(|source| Arc::new(CopyFrom(source)) as _),
+                setup.cache_handle.clone().map(|tier| tier as _),
+                mpiio.clone().map(|mpiio| mpiio as _),
+                setup.gpus.clone().map(|gpus| gpus as _),
+            ];
             let evict_directory = phase.evicts_each_unit().then(|| directory.clone());
             let hooks = PhaseHooks {
                 evict_directory,
@@ -210,7 +212,7 @@ impl Started {
                     is_direct,
                     keeps_bytes,
                     part_sizing: PartSizing { request: phase.request, usual_len },
-                    io_path,
+                    layer: layers.into_iter().flatten().next(),
                 },
             )
         };
@@ -304,6 +306,7 @@ impl Started {
         ended?;
         for ((setup, epoch), member) in members.iter().zip(&epochs).zip(&measured) {
             setup.object.end_epoch(epoch, &member.report, &self.comm, cancel)?;
+            member.report.check_against_plan(epoch)?;
         }
         Ok(Some(Epochs { count: 1, is_capped: measured[0].report.is_capped }))
     }

@@ -10,9 +10,8 @@ use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::dataset::{self, Checkpoints, Folder, Ledger, Lock, Need, Placed};
-use crate::format::Files;
-use crate::lang::spec::{self, Generated, Model, Phase, Verb, Workload};
-use crate::plan::Plan;
+use crate::lang::spec::{self, BoundPhase, BoundWorkload, Generated, Model, Verb};
+use crate::plan::{PlannedJob, PlannedPhase};
 use crate::storage::Directory;
 
 /// The most data that `exec` generates without an earlier `wlrun gen`.
@@ -23,19 +22,15 @@ type Objects = Vec<Option<Object>>;
 
 impl Session<'_> {
     /// Gives the datasets and the models.
-    pub fn prepare(
-        &mut self,
-        workload: &Workload,
-        files: &[Option<Files>],
-        phases: &[Phase],
-        plan: &Plan,
-    ) -> Result<(Objects, Objects), Diagnostic> {
+    pub fn prepare(&mut self, job: &PlannedJob) -> Result<(Objects, Objects), Diagnostic> {
+        let PlannedJob { spec: workload, files, .. } = *job;
+        let phases: &[&BoundPhase] = &job.phases().map(PlannedPhase::phase).collect::<Vec<_>>();
         let sharing_hosts = workload
             .models
             .iter()
             .map(|model| SharingHosts::of(self.comm, &model.folder(self.data), model.is_per_host));
         let sharing_hosts = sharing_hosts.collect::<Result<Vec<_>, _>>()?;
-        let needs = self.room_for_checkpoints(workload, &sharing_hosts, phases, plan)?;
+        let needs = self.room_for_checkpoints(job, &sharing_hosts)?;
         let mut datasets = Vec::new();
         for (index, (folder, files)) in
             self.prepare_folders(workload, phases, needs)?.into_iter().zip(files).enumerate()
@@ -74,30 +69,31 @@ impl Session<'_> {
     }
 
     /// Returns the space that new checkpoints need. Fails if a load would find no checkpoint.
-    fn room_for_checkpoints(
-        &self,
-        workload: &Workload,
-        sharing_hosts: &[SharingHosts],
-        phases: &[Phase],
-        plan: &Plan,
-    ) -> Result<Vec<Need>, Diagnostic> {
+    fn room_for_checkpoints(&self, job: &PlannedJob, sharing_hosts: &[SharingHosts]) -> Result<Vec<Need>, Diagnostic> {
+        let workload = job.spec;
         let mut needs = Vec::new();
         for (index, model) in workload.models.iter().enumerate().filter(|(index, _)| sharing_hosts[*index].is_leader())
         {
-            let uses: Vec<&Phase> = phases.iter().filter(|phase| phase.model() == Some(index)).collect();
-            let (Some(first), path) = (uses.first(), model.folder(self.data)) else { continue };
+            let uses: Vec<&PlannedPhase> =
+                job.phases().filter(|planned| planned.phase().model() == Some(index)).collect();
+            let Some(first) = uses.first().map(|planned| planned.phase()) else { continue };
+            let path = model.folder(self.data);
             // A `duration` may end a phase after its first save.
-            let count = |phase: &&Phase| match &phase.nesting {
-                _ if phase.duration.is_some() => 1,
-                Some(nesting) if workload.phases[nesting.parent].duration.is_some() => 1,
-                Some(_) => plan.phase(&phase.name).and_then(|planned| planned.epochs).unwrap_or(1),
-                None => phase.epochs.unwrap_or(1),
+            let count = |planned: &&PlannedPhase| {
+                let phase = planned.phase();
+                match &phase.nesting {
+                    _ if phase.duration.is_some() => 1,
+                    Some(_) if workload.tree_of(phase).members[0].duration.is_some() => 1,
+                    Some(_) => planned.summary.epochs.unwrap_or(1),
+                    None => phase.epochs.unwrap_or(1),
+                }
             };
-            let saves = uses.iter().filter(|phase| phase.verb == Verb::Write).map(count).fold(0, u64::saturating_add);
+            let savers = uses.iter().filter(|planned| planned.phase().verb == Verb::Write);
+            let saves = savers.map(count).fold(0, u64::saturating_add);
             let ledger = Ledger::peek(model, self.data)?;
             if ledger.complete().is_empty()
                 && (saves == 0 || (first.verb == Verb::Read && first.nesting.is_none()))
-                && uses.iter().any(|phase| phase.verb == Verb::Read)
+                && uses.iter().any(|planned| planned.phase().verb == Verb::Read)
             {
                 return Err(dataset::none_complete(&model.name, &path));
             }
@@ -119,8 +115,8 @@ impl Session<'_> {
     /// Locks the folder of each generated dataset that `phases` use, and generates the missing data that they need.
     fn prepare_folders(
         &mut self,
-        workload: &Workload,
-        phases: &[Phase],
+        workload: &BoundWorkload,
+        phases: &[&BoundPhase],
         others: Vec<Need>,
     ) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
         let uses = |dataset: usize| phases.iter().filter(move |phase| phase.uses(dataset));
@@ -131,7 +127,7 @@ impl Session<'_> {
                 SharingHosts::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
             let lacks = sharing_hosts.is_leader()
                 && !Folder::is_complete(dataset, self.data)?
-                && spec::first_writer(phases, index).is_none();
+                && spec::first_writer(phases.iter().copied(), index).is_none();
             if let Some(writer) = workload.first_writer(index).filter(|_| lacks) {
                 return Err(not_written(dataset, writer, self.data));
             }
@@ -156,7 +152,7 @@ impl Session<'_> {
     }
 }
 
-fn not_written(dataset: &Generated, writer: &Phase, data: &Path) -> Diagnostic {
+fn not_written(dataset: &Generated, writer: &BoundPhase, data: &Path) -> Diagnostic {
     let path = dataset.folder(data);
     Diagnostic::new(
         Code::MissingData,

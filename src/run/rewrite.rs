@@ -11,7 +11,7 @@ use crate::base::supervise::Cancel;
 use crate::dataset::{self, Folder, Suspended, salts};
 use crate::engine::EpochReport;
 use crate::format::Part;
-use crate::lang::spec::{Phase, Verb};
+use crate::lang::spec::{BoundPhase, PhaseTree, Verb};
 use crate::plan::{Epoch, Piece, Schedule, Written};
 
 /// What a phase that writes a dataset may do, given the other members of its `mix` or `each`.
@@ -27,19 +27,19 @@ pub struct Freedom {
 }
 
 impl Freedom {
-    /// `phase_tree` is the outer phase of `schedule`, with all of its members and nested phases.
-    pub fn of(schedule: &Schedule, phase_tree: &[Phase]) -> Self {
+    /// `tree` is the tree that the phase of `schedule` is in.
+    pub fn of(schedule: &Schedule, tree: &PhaseTree<&BoundPhase>) -> Self {
         let phase = &schedule.phase;
         let (Some(dataset), Some(content), Verb::Write) = (phase.dataset(), schedule.files.content(), phase.verb)
         else {
             return Self::default();
         };
-        let others = || phase_tree.iter().filter(|other| other.name != phase.name && other.uses(dataset));
+        let others = || tree.iter().copied().filter(|other| other.name != phase.name && other.uses(dataset));
         let is_only_writer = !others().any(|other| other.verb == Verb::Write && other.dataset() == Some(dataset));
         // An upload replaces a whole object at once, so no object ever has a mix.
         let can_mix_salts = content.can_mix_salts() || (phase.uploads() && content.is_plain());
         let has_one_rank_a_file = schedule.takes_whole_files() && (schedule.ranks == 1 || schedule.shard().is_some());
-        let waits_for_file = |other: &Phase| other.follows_write && has_one_rank_a_file;
+        let waits_for_file = |other: &BoundPhase| other.follows_write && has_one_rank_a_file;
         let ends_its_files = schedule.takes_whole_files() || schedule.covers_dataset();
         let changes_bytes = can_mix_salts || (is_only_writer && ends_its_files && others().all(waits_for_file));
         let truncates = changes_bytes && !content.is_plain() && !phase.uploads();
@@ -79,7 +79,7 @@ impl Rewrite {
     /// Otherwise the epoch may take `salt`. `is_first` says that this run can read nothing of the dataset yet.
     pub fn begin(
         folder: &Arc<Folder>,
-        phase: &Phase,
+        phase: &BoundPhase,
         freedom: Freedom,
         copied: Option<Vec<u64>>,
         salt: u64,

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use super::record::Record;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::engine::Stall;
-use crate::lang::spec::{Cadence, Nesting, Phase};
+use crate::lang::spec::{BoundPhase, Cadence, Nesting};
 use crate::plan::{self, Position};
 use crate::result::PhaseStatus;
 
@@ -21,7 +21,7 @@ pub trait Runner: Sized {
     type Background;
 
     /// The phase, or the first member.
-    fn phase(&self) -> &Phase;
+    fn phase(&self) -> &BoundPhase;
     /// What the phase or the first member has done. It is `None` until the runner has begun.
     fn record(&mut self) -> Option<&mut Record>;
     fn status(&mut self) -> &mut PhaseStatus;
@@ -77,8 +77,9 @@ pub struct Nested<R: Runner> {
 }
 
 impl<R: Runner> Nested<R> {
-    pub fn new(nesting: &Nesting, runner: R) -> Self {
-        Self { nesting: nesting.clone(), starts: 0, runner: Some(runner), background: None, stall_nanos: 0 }
+    pub fn new(runner: R) -> Self {
+        let nesting = runner.phase().nesting.clone().expect("the phase is nested");
+        Self { nesting, starts: 0, runner: Some(runner), background: None, stall_nanos: 0 }
     }
 
     /// Takes the runner back from the background, and gives the nanoseconds that the parent has waited for it.

@@ -6,16 +6,16 @@ use crate::base::supervise::Cancel;
 use crate::dataset::{self, Placed, Tally};
 use crate::format::Files;
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Dataset, Decode, DlioFiles, Existing, Format, Phase, Workload};
+use crate::lang::spec::{BoundWorkload, Dataset, Decode, DlioFiles, Existing, Format, Phase, Target};
 use crate::plan;
 
 impl Session<'_> {
     /// Returns the files of each dataset of each job, and scans the `existing` datasets to find theirs.
-    pub fn files(&mut self, workload: &Workload) -> Result<Vec<Option<Files>>, Diagnostic> {
+    pub fn files(&mut self, workload: &BoundWorkload) -> Result<Vec<Option<Files>>, Diagnostic> {
         let mut files = plan::generated_files(workload);
         for ((part, index, dataset), files) in workload.all_datasets().zip(&mut files) {
             let Dataset::Existing(existing) = dataset else { continue };
-            let phases: Vec<Phase> = part.phases.iter().filter(|phase| phase.uses(index)).cloned().collect();
+            let phases: Vec<Phase> = part.users(Target::Dataset(index)).map(|phase| phase.declared.clone()).collect();
             let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
             let existing = existing.clone();
             let root = dataset.place(self.data)?;

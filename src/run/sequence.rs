@@ -3,13 +3,13 @@
 use super::phase::{PhaseRun, named};
 use super::runner::{self, Nested, Runner, block_on};
 use super::session::Session;
-use super::setup::{Setup, is_one_run};
+use super::setup::JobSetup;
 use crate::base::diagnostic::Diagnostic;
-use crate::lang::spec::{Phase, Workload};
+use crate::lang::spec::{BoundWorkload, PhaseTree};
 use crate::result::{PhaseResult, Warning};
 
 /// The result of each phase before it runs. A `mix` or an `each` comes before its members.
-pub fn skipped(spec: &Workload) -> Vec<PhaseResult> {
+pub fn skipped(spec: &BoundWorkload) -> Vec<PhaseResult> {
     let blank = |name: &str, verb, parent| PhaseResult {
         name: name.into(),
         verb,
@@ -17,31 +17,26 @@ pub fn skipped(spec: &Workload) -> Vec<PhaseResult> {
         job: spec.job(),
         ..PhaseResult::default()
     };
-    let with_group = |phase: &Phase| {
-        let outer = phase.group.iter().filter(|(_, member)| *member == 0);
-        let parent = phase.nesting.as_ref().map(|nesting| &spec.phases[nesting.parent].name);
-        let parent = parent.or(phase.group.as_ref().map(|(group, _)| &group.name)).cloned();
-        let outer = outer.map(|(group, _)| blank(&group.name, group.script.kind(), None));
-        outer.chain([blank(&phase.name, phase.operation(), parent)]).collect::<Vec<_>>()
-    };
-    spec.phases.iter().flat_map(with_group).collect()
+    let mut results = Vec::new();
+    for tree in &spec.phase_trees {
+        let group_name = tree.group.as_ref().map(|group| group.name.clone());
+        results.extend(tree.group.iter().map(|group| blank(&group.name, group.script.kind(), None)));
+        results.extend(tree.members.iter().map(|member| blank(&member.name, member.operation(), group_name.clone())));
+        let parent = &tree.members[0].name;
+        results.extend(tree.nested.iter().map(|inner| blank(&inner.name, inner.operation(), Some(parent.clone()))));
+    }
+    results
 }
 
 pub fn execute(
-    setups: Vec<Setup>,
+    trees: JobSetup,
     session: &mut Session,
     results: &mut [PhaseResult],
     warnings: &mut Vec<Warning>,
 ) -> Result<(), Diagnostic> {
-    let mut setups = setups.into_iter().peekable();
-    while let Some(first) = setups.next() {
-        let phase = first.schedule.phase.clone();
-        let mut members = vec![first];
-        let mut nested = Vec::new();
-        members.extend(std::iter::from_fn(|| setups.next_if(|next| is_one_run(&phase, &next.schedule.phase))));
-        while let Some(nesting) = setups.peek().and_then(|next| next.schedule.phase.nesting.clone()) {
-            nested.extend(setups.next().map(|inner| Nested::new(&nesting, PhaseRun::new(vec![inner]))));
-        }
+    for PhaseTree { members, nested, .. } in trees {
+        let phase = members[0].schedule.phase.clone();
+        let mut nested: Vec<_> = nested.into_iter().map(|inner| Nested::new(PhaseRun::new(vec![inner]))).collect();
         let mut run = PhaseRun::new(members);
         let ran = block_on(runner::run(&mut run, session, 1, &mut nested));
         if ran.is_err() {

@@ -15,9 +15,8 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::cluster::Comm;
 use crate::dataset::{self, Need};
 use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
-use crate::format::Files;
-use crate::lang::spec::{self, Decode, Deliver, Io, Phase, Target, Verb, Workload};
-use crate::plan::{self, Plan, Schedule};
+use crate::lang::spec::{self, BoundPhase, Decode, Deliver, Io, Phase, PhaseTree, Target, Verb};
+use crate::plan::{self, PlannedJob, PlannedPhase, Schedule};
 use crate::storage::gpu::Gpu;
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::RequestMetrics;
@@ -57,141 +56,125 @@ pub struct Caches {
     models: PageCaches,
 }
 
-/// One job, or a whole workload without jobs, and the phases of it that run.
-pub struct Part<'a> {
-    pub spec: &'a Workload,
-    pub files: &'a [Option<Files>],
-    pub phases: &'a [Phase],
-    pub plan: &'a Plan,
+/// The phases of one job, ready to run.
+pub type JobSetup = Vec<PhaseTree<Setup>>;
+
+/// The most that a phase's cache will hold.
+fn cached_bytes(job: &PlannedJob, phase: &Phase) -> Option<u64> {
+    let tier = phase.tier.as_ref()?;
+    let dataset = &job.summary.datasets[phase.dataset()?];
+    let rounded_up = dataset.bytes + dataset.framing_bytes + u128::from(dataset.files) * u128::from(tier.block);
+    Some(rounded_up.min(tier.capacity.into()) as u64)
 }
 
-/// Whether two phases run together, as the members of one `mix` or `each` do.
-pub fn is_one_run(first: &Phase, next: &Phase) -> bool {
-    first.group.is_some() && next.group.is_some() && next.continues_outer_phase()
+fn gpus(job: &PlannedJob, planned: &PlannedPhase) -> Result<Option<Gpu>, Diagnostic> {
+    let phase = planned.phase();
+    if !phase.uses_gpu() {
+        return Ok(None);
+    }
+    let with_cufile = phase.deliver == Deliver::Gds;
+    Gpu::new(with_cufile, planned.summary.largest_request_bytes, phase.decode != Decode::None).map(Some).map_err(
+        |error| {
+            let message = format!("`deliver = {}` needs an NVIDIA GPU, but {error}", phase.deliver);
+            Diagnostic::new(Code::EngineUnavailable, message)
+                .at(job.spec.phase_node(&phase.name).place_of("deliver"), "set here")
+                .help("`deliver = emulated` needs none")
+        },
+    )
 }
 
-impl Part<'_> {
-    fn planned(&self, phase: &Phase) -> &plan::PhasePlan {
-        self.plan.phase(&phase.name).expect("the files of all phases are known")
+/// Checks every phase of a job, and returns the set of concurrent phases that needs the most memory.
+pub fn check<'a>(job: &'a PlannedJob, engine: Engine, comm: &Comm) -> Result<Vec<(&'a Phase, Footprint)>, Diagnostic> {
+    let mut trees = Vec::new();
+    for tree in &job.trees {
+        let mut footprints = Vec::new();
+        for planned in tree.iter() {
+            footprints.push((&planned.phase().declared, check_phase(job, planned, engine, comm)?));
+        }
+        limits::check_memory(&footprints)?;
+        trees.push(footprints);
     }
+    let buffers = |tree: &Vec<(&Phase, Footprint)>| tree.iter().map(|(_, footprint)| footprint.buffers).sum::<u128>();
+    Ok(trees.into_iter().max_by_key(buffers).unwrap_or_default())
+}
 
-    /// The most that a phase's cache will hold.
-    fn cached_bytes(&self, phase: &Phase) -> Option<u64> {
-        let tier = phase.tier.as_ref()?;
-        let dataset = &self.plan.datasets[phase.dataset()?];
-        let rounded_up = dataset.bytes + dataset.framing_bytes + u128::from(dataset.files) * u128::from(tier.block);
-        Some(rounded_up.min(tier.capacity.into()) as u64)
+fn check_phase(job: &PlannedJob, planned: &PlannedPhase, engine: Engine, comm: &Comm) -> Result<Footprint, Diagnostic> {
+    let phase = planned.phase();
+    let ranks = comm.local_ranks(job.spec.ranks).count() as u64;
+    gpus(job, planned)?;
+    if phase.io == Io::Mpiio {
+        comm.files()?;
     }
+    let blocks = cached_bytes(job, phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
+    let tier_index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
+    let buffers = planned.summary.memory_bytes * u128::from(ranks) / u128::from(job.spec.ranks) + tier_index;
+    limits::check_memory(&[(phase, Footprint { ranks, threads: 0, buffers })])?;
+    limits::check_split_writes(&planned.schedule, job.spec)?;
+    limits::check_index(&planned.schedule)?;
+    let thread_layout = ThreadLayout::new(engine, &[phase], ranks, planned.summary.largest_request_bytes)?;
+    Ok(Footprint { ranks, threads: thread_layout.threads(), buffers })
+}
 
-    fn gpus(&self, phase: &Phase) -> Result<Option<Gpu>, Diagnostic> {
-        let load = || {
-            Gpu::new(
-                phase.deliver == Deliver::Gds,
-                self.planned(phase).largest_request_bytes,
-                phase.decode != Decode::None,
-            )
+/// Gets a job's data ready, and opens what its phases need.
+pub fn set_up(
+    job: &PlannedJob,
+    engine: Engine,
+    caches: &mut Caches,
+    session: &mut Session,
+) -> Result<JobSetup, Diagnostic> {
+    let (datasets, models) = session.prepare(job)?;
+    let mut is_first = true;
+    let mut set_up_phase = |planned: &PlannedPhase, tree: &PhaseTree<&BoundPhase>| {
+        let PlannedPhase { schedule, summary } = planned;
+        let phase = planned.phase();
+        let object = match phase.target {
+            Target::Dataset(index) => datasets[index].clone(),
+            Target::Model(index) => models[index].clone(),
         };
-        phase.uses_gpu().then(load).transpose().map_err(|error| {
-            Diagnostic::new(
-                Code::EngineUnavailable,
-                format!("`deliver = {}` needs an NVIDIA GPU, but {error}", phase.deliver),
-            )
-            .at(self.spec.phase_node(&phase.name).place_of("deliver"), "set here")
-            .help("`deliver = emulated` needs none")
-        })
-    }
-
-    /// Checks every phase, and returns the set of concurrent phases that needs the most memory.
-    pub fn check(&self, engine: Engine, comm: &Comm) -> Result<Vec<(&Phase, Footprint)>, Diagnostic> {
-        let ranks = comm.local_ranks(self.spec.ranks).count() as u64;
-        let mut phase_trees = Vec::new();
-        for phase_tree in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
-            let footprints = phase_tree.iter().map(|phase| Ok((phase, self.check_phase(phase, engine, ranks, comm)?)));
-            let footprints = footprints.collect::<Result<Vec<_>, Diagnostic>>()?;
-            limits::check_memory(&footprints)?;
-            phase_trees.push(footprints);
-        }
-        let buffers = |phase_tree: &Vec<(&Phase, Footprint)>| {
-            phase_tree.iter().map(|(_, footprint)| footprint.buffers).sum::<u128>()
-        };
-        Ok(phase_trees.into_iter().max_by_key(buffers).unwrap_or_default())
-    }
-
-    /// `ranks` is the number of ranks on this host.
-    fn check_phase(&self, phase: &Phase, engine: Engine, ranks: u64, comm: &Comm) -> Result<Footprint, Diagnostic> {
-        self.gpus(phase)?;
-        if phase.io == Io::Mpiio {
-            comm.files()?;
-        }
-        let blocks = self.cached_bytes(phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
-        let tier_index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
-        let buffers = self.planned(phase).memory_bytes * u128::from(ranks) / u128::from(self.spec.ranks) + tier_index;
-        limits::check_memory(&[(phase, Footprint { ranks, threads: 0, buffers })])?;
-        if let Some(schedule) = Schedule::first(self.spec, phase, self.files) {
-            limits::check_split_writes(&schedule, self.spec)?;
-            limits::check_index(&schedule)?;
-        }
-        let thread_layout = ThreadLayout::new(engine, &[phase], ranks, self.planned(phase).largest_request_bytes)?;
-        Ok(Footprint { ranks, threads: thread_layout.threads(), buffers })
-    }
-
-    pub fn set_up(&self, engine: Engine, caches: &mut Caches, session: &mut Session) -> Result<Vec<Setup>, Diagnostic> {
-        let (datasets, models) = session.prepare(self.spec, self.files, self.phases, self.plan)?;
-        let mut setups = Vec::new();
-        for phase_tree in self.phases.chunk_by(|_, next| next.continues_outer_phase()) {
-            for phase in phase_tree {
-                let object = match phase.target {
-                    Target::Dataset(index) => datasets[index].clone(),
-                    Target::Model(index) => models[index].clone(),
-                };
-                let (object, schedule) =
-                    object.zip(Schedule::first(self.spec, phase, self.files)).expect("it was prepared");
-                let source = phase.source.and_then(|index| datasets[index].clone());
-                let tier = phase
-                    .tier
-                    .as_ref()
-                    .map(|tier| caches.open_tier(tier, self.cached_bytes(phase), session))
-                    .transpose()?;
-                let mut alignment = 1;
-                if phase.io == Io::Direct {
-                    let of_tier =
-                        tier.iter().map(|tier| super::object::direct_alignment(&tier.directory, tier::FILE_NAME));
-                    for required in source.iter().chain([&object]).map(Object::direct_alignment).chain(of_tier) {
-                        alignment = required?.max(alignment);
-                    }
-                }
-                plan::check_direct_writes(&schedule, alignment)?;
-                let cache_handle = |tier: Arc<Tier>| {
-                    CacheHandle::new(&tier, phase.io == Io::Direct)
-                        .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
-                };
-                let uses_store = source.iter().chain([&object]).any(|used| used.directory().place.is_remote());
-                let concurrent_activity =
-                    if self.spec.is_job { ConcurrentActivity::Jobs } else { concurrent_activity(phase_tree) };
-                setups.push(Setup {
-                    cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
-                    freedom: Freedom::of(&schedule, phase_tree),
-                    metrics: uses_store.then(Arc::default),
-                    schedule,
-                    object,
-                    source,
-                    cache_handle: tier.map(cache_handle).transpose()?.map(Arc::new),
-                    alignment,
-                    engine,
-                    largest_request: self.planned(phase).largest_request_bytes,
-                    concurrent_activity,
-                    delivery: self.planned(phase).delivery_time(),
-                    gpus: self.gpus(phase)?.map(Arc::new),
-                    comm: Comm::default(),
-                    is_first: phase.name == self.phases[0].name,
-                    gate: None,
-                    traffic: None,
-                    trace: None,
-                });
+        let object = object.expect("it was prepared");
+        let source = phase.source.and_then(|index| datasets[index].clone());
+        let tier =
+            phase.tier.as_ref().map(|tier| caches.open_tier(tier, cached_bytes(job, phase), session)).transpose()?;
+        let mut alignment = 1;
+        if phase.io == Io::Direct {
+            let of_tier = tier.iter().map(|tier| super::object::direct_alignment(&tier.directory, tier::FILE_NAME));
+            for required in source.iter().chain([&object]).map(Object::direct_alignment).chain(of_tier) {
+                alignment = required?.max(alignment);
             }
         }
-        Ok(setups)
-    }
+        plan::check_direct_writes(schedule, alignment)?;
+        let cache_handle = |tier: Arc<Tier>| {
+            CacheHandle::new(&tier, phase.io == Io::Direct)
+                .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
+        };
+        let uses_store = source.iter().chain([&object]).any(|used| used.directory().place.is_remote());
+        let concurrent_activity = if job.spec.is_job { ConcurrentActivity::Jobs } else { concurrent_activity(tree) };
+        Ok(Setup {
+            cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
+            freedom: Freedom::of(schedule, tree),
+            metrics: uses_store.then(Arc::default),
+            schedule: schedule.clone(),
+            object,
+            source,
+            cache_handle: tier.map(cache_handle).transpose()?.map(Arc::new),
+            alignment,
+            engine,
+            largest_request: summary.largest_request_bytes,
+            concurrent_activity,
+            delivery: summary.delivery_time(),
+            gpus: gpus(job, planned)?.map(Arc::new),
+            comm: Comm::default(),
+            is_first: std::mem::take(&mut is_first),
+            gate: None,
+            traffic: None,
+            trace: None,
+        })
+    };
+    let set_up_tree = |tree: &PhaseTree<PlannedPhase>| {
+        let phases = tree.as_ref().map(PlannedPhase::phase);
+        tree.as_ref().try_map(|planned| set_up_phase(planned, &phases))
+    };
+    job.trees.iter().map(set_up_tree).collect()
 }
 
 impl Setup {
@@ -218,16 +201,16 @@ impl Setup {
     }
 }
 
-fn concurrent_activity(phase_tree: &[Phase]) -> ConcurrentActivity {
-    let is_background = |phase: &&Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
-    let readers = |phases: &mut dyn Iterator<Item = &Phase>| {
-        phases.filter(|phase| phase.read_dataset().is_some() || phase.verb == Verb::Read).count()
-    };
-    let is_group = phase_tree[0].group.is_some();
-    match readers(&mut phase_tree.iter().filter(|phase| is_group || is_background(phase))) {
-        readers if readers > usize::from(is_group) => ConcurrentActivity::Readers,
-        _ if is_group || phase_tree.iter().any(|phase| is_background(&phase)) => ConcurrentActivity::Writers,
-        _ => ConcurrentActivity::Alone,
+fn concurrent_activity(tree: &PhaseTree<&BoundPhase>) -> ConcurrentActivity {
+    let is_group = tree.group.is_some();
+    let concurrent = || tree.iter().filter(|phase| is_group || phase.runs_in_background());
+    let readers = concurrent().filter(|phase| phase.read_dataset().is_some() || phase.verb == Verb::Read).count();
+    if readers > usize::from(is_group) {
+        ConcurrentActivity::Readers
+    } else if concurrent().next().is_some() {
+        ConcurrentActivity::Writers
+    } else {
+        ConcurrentActivity::Alone
     }
 }
 

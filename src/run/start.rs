@@ -1,44 +1,26 @@
 //! Sets up the phases of all jobs, and runs them.
 
 use super::session::Session;
-use super::setup::{Caches, Part, Setup};
+use super::setup::{self, Caches, JobSetup};
+use super::traces::Traces;
 use super::{jobs, limits, sequence};
 use crate::base::diagnostic::Diagnostic;
 use crate::engine::Engine;
-use crate::format::Files;
-use crate::lang::spec::{self, Phase};
-use crate::plan::Plan;
+use crate::lang::spec::{BoundWorkload, PhaseTree};
+use crate::plan::PlannedJob;
 use crate::result::RunResult;
 
-/// Checks all jobs before it prepares the data of any. `phases` and the returned value have one list for each job.
-pub fn set_up(
-    spec: &spec::Workload,
-    files: &[Option<Files>],
-    phases: &[Vec<Phase>],
-    engine: Engine,
-    session: &mut Session,
-    plan: &Plan,
-) -> Result<Vec<Vec<Setup>>, Diagnostic> {
-    let parts = spec.with_parts(files).zip(phases).zip(plan.parts());
-    let parts: Vec<Part> = parts.map(|(((spec, files), phases), plan)| Part { spec, files, phases, plan }).collect();
-    limits::check_plans_agree(plan, session.comm)?;
-    let footprints = parts.iter().map(|part| part.check(engine, session.comm)).collect::<Result<Vec<_>, _>>()?;
-    limits::check_memory(&footprints.into_iter().flatten().collect::<Vec<_>>())?;
-    let mut caches = Caches::default();
-    let mut setups =
-        parts.iter().map(|part| part.set_up(engine, &mut caches, session)).collect::<Result<Vec<_>, _>>()?;
-    for (channel, setup) in (1..).zip(setups.iter_mut().flatten()) {
-        setup.comm = session.comm.channel(channel)?;
-    }
-    Ok(setups)
-}
-
+/// Runs the jobs of `spec` on real storage, and fills in `result`, which already has the plan.
 pub fn execute(
-    spec: &spec::Workload,
-    mut setups: Vec<Vec<Setup>>,
+    spec: &BoundWorkload,
+    planned_jobs: &[PlannedJob],
+    engine: Engine,
+    traces: &mut Traces,
     session: &mut Session,
     result: &mut RunResult,
 ) -> Result<(), Diagnostic> {
+    limits::check_plans_agree(&result.plan, session.comm)?;
+    let mut setups = set_up(planned_jobs, engine, traces, session)?;
     let ran = match spec.jobs.len() {
         0 => sequence::execute(setups.remove(0), session, &mut result.phases, &mut result.warnings),
         _ => jobs::execute(spec, setups, session, result),
@@ -46,4 +28,27 @@ pub fn execute(
     let engines = result.phases.iter().filter_map(|phase| phase.engine.as_deref());
     result.engine = engines.reduce(|before, now| if before == now { now } else { "mixed" }).map(String::from);
     ran
+}
+
+/// Checks all jobs before it prepares the data of any.
+fn set_up(
+    jobs: &[PlannedJob],
+    engine: Engine,
+    traces: &mut Traces,
+    session: &mut Session,
+) -> Result<Vec<JobSetup>, Diagnostic> {
+    let footprints = jobs.iter().map(|job| setup::check(job, engine, session.comm)).collect::<Result<Vec<_>, _>>()?;
+    limits::check_memory(&footprints.into_iter().flatten().collect::<Vec<_>>())?;
+    let mut caches = Caches::default();
+    let mut setups =
+        jobs.iter().map(|job| setup::set_up(job, engine, &mut caches, session)).collect::<Result<Vec<_>, _>>()?;
+    let mut channel = 0;
+    for (job, trees) in jobs.iter().zip(&mut setups) {
+        for setup in trees.iter_mut().flat_map(PhaseTree::iter_mut) {
+            channel += 1;
+            setup.comm = session.comm.channel(channel)?;
+            setup.trace = traces.start(job.spec, &setup.schedule.phase);
+        }
+    }
+    Ok(setups)
 }

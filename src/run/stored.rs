@@ -11,7 +11,7 @@ use crate::base::supervise::Cancel;
 use crate::dataset::{self, Folder, LOCK_NAME};
 use crate::engine::EpochReport;
 use crate::format::{Files, Part, max_index_bytes};
-use crate::lang::spec::{Phase, Verb};
+use crate::lang::spec::{BoundPhase, Verb};
 use crate::plan::{Epoch, Piece, Schedule, Written};
 use crate::storage::Directory;
 
@@ -103,7 +103,7 @@ impl Stored {
     }
 
     /// See [`Folder::check_again`]. Files that another phase is writing at this moment cannot be judged.
-    pub fn check_again(&self, phase: &Phase, cancel: &Cancel) -> Result<(), Diagnostic> {
+    pub fn check_again(&self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
         let is_alone = self.rewrites.keys().all(|writer| *writer == phase.name);
         let Some(folder) = self.folder.clone().filter(|_| is_alone) else { return Ok(()) };
         let task_cancel = cancel.clone();
@@ -123,7 +123,7 @@ impl Stored {
     /// Readies the dataset, untimed, for an epoch that writes. See [`Rewrite::begin`].
     pub fn begin_write(
         &mut self,
-        phase: &Phase,
+        phase: &BoundPhase,
         freedom: Freedom,
         copied: Option<Vec<u64>>,
         salt: u64,

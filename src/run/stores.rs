@@ -7,11 +7,11 @@ use super::session::Session;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
 use crate::dataset::Placed;
-use crate::lang::spec::Workload;
+use crate::lang::spec::BoundWorkload;
 use crate::storage::remote;
 
 /// Checks the settings of every store, before any store is modified.
-pub fn connect_all(workload: &Workload, data: &Path) -> Result<(), Diagnostic> {
+pub fn connect_all(workload: &BoundWorkload, data: &Path) -> Result<(), Diagnostic> {
     for part in workload.parts() {
         part.datasets.iter().try_for_each(|dataset| dataset.place(data).map(drop))?;
         part.models.iter().try_for_each(|model| model.place(data).map(drop))?;
@@ -37,7 +37,7 @@ impl Session<'_> {
     /// Runs the `work` of `gen` or `clean`. Returns the number of requests to stores that all hosts have retried.
     pub fn run_data_command(
         &mut self,
-        workload: &Workload,
+        workload: &BoundWorkload,
         work: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
     ) -> Result<u64, Diagnostic> {
         let _scope = self.cancel.enter_scope();

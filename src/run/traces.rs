@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::Trace;
-use crate::lang::spec::{Phase, Workload};
+use crate::lang::spec::{BoundWorkload, Phase};
 use crate::result::PhaseTrace;
 
 /// This many events make about 30 MB of JSON, which a browser still opens at once.
@@ -20,7 +20,7 @@ impl Traces {
         Self { room: is_wanted.then(|| MAX_EVENTS / phases.max(1)), started: Vec::new() }
     }
 
-    pub fn start(&mut self, part: &Workload, phase: &Phase) -> Option<Arc<Trace>> {
+    pub fn start(&mut self, part: &BoundWorkload, phase: &Phase) -> Option<Arc<Trace>> {
         let trace = Arc::new(Trace::new(self.room?));
         self.started
             .push((part.job().map_or(phase.name.clone(), |job| format!("{job}.{}", phase.name)), trace.clone()));

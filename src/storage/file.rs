@@ -7,10 +7,8 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 
-use super::gpu::Gpu;
-use super::mpiio::MpiIo;
+use super::layer::Layer;
 use super::remote::PartSizing;
-use super::tier::CacheHandle;
 use super::{Directory, Source};
 
 /// How a phase opens its files.
@@ -26,43 +24,32 @@ pub struct Access {
     /// Whether the bytes that are read are also used, for example to decode them.
     pub keeps_bytes: bool,
     pub part_sizing: PartSizing,
-    /// Only the thread back end supports a path other than `IoPath::Plain`.
-    pub io_path: IoPath,
-}
-
-#[derive(Clone, Debug)]
-pub enum IoPath {
-    Plain,
-    Tier(Arc<CacheHandle>),
-    /// The bytes to write come from the file of the same name in this directory.
-    CopyOf(Arc<Directory>),
-    Mpi(Arc<MpiIo>),
-    Gpu(Arc<Gpu>),
+    /// Only the blocking back end supports a layer.
+    pub layer: Option<Arc<dyn Layer>>,
 }
 
 impl Access {
-    /// Returns the access for a thread that serves one of this host's ranks, with `requests` requests in flight.
-    pub fn for_rank(&self, rank: usize, requests: usize) -> io::Result<Self> {
-        let IoPath::Gpu(gpus) = &self.io_path else { return Ok(self.clone()) };
-        Ok(Self { io_path: IoPath::Gpu(Arc::new(gpus.for_rank(rank, requests)?)), ..self.clone() })
+    /// Returns the access for a thread that serves one of this host's ranks with this queue depth.
+    pub fn for_rank(&self, rank: usize, queue_depth: usize) -> io::Result<Self> {
+        let Some(shared) = &self.layer else { return Ok(self.clone()) };
+        let layer = shared.for_rank(rank, queue_depth)?.unwrap_or_else(|| shared.clone());
+        Ok(Self { layer: Some(layer), ..self.clone() })
     }
 
     pub(super) fn flags(&self) -> OFlags {
         // A writable mapping needs read access too.
         let mode = if self.writes { OFlags::RDWR | OFlags::CREATE } else { OFlags::RDONLY };
         let mode = if self.truncates { mode | OFlags::TRUNC } else { mode };
-        mode | OFlags::CLOEXEC | self.common_flags(&self.directory)
+        mode | OFlags::CLOEXEC | self.directory.guard_flags() | self.direct_flag()
     }
 
-    fn common_flags(&self, directory: &Directory) -> OFlags {
-        // cuFile refuses a descriptor that was opened with the guard's flags.
-        let guard = if matches!(self.io_path, IoPath::Gpu(_)) { OFlags::empty() } else { directory.guard_flags() };
-        if self.is_direct { guard | crate::base::os::DIRECT } else { guard }
+    pub(super) fn direct_flag(&self) -> OFlags {
+        if self.is_direct { crate::base::os::DIRECT } else { OFlags::empty() }
     }
 
     /// Opens a file for reading, in the phase's folder or in the folder that the phase copies.
     pub(super) fn source(&self, directory: &Directory, name: &str) -> io::Result<Source> {
-        Source::open_timed(directory, name, self.common_flags(directory))
+        Source::open_timed(directory, name, directory.guard_flags() | self.direct_flag())
     }
 
     pub(super) fn open(&self, name: &str) -> io::Result<File> {

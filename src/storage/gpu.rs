@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::Source;
 use super::cuda::{Cuda, Registered, Staging};
+use super::layer::{Layer, LayerFile};
+use super::{Access, Source};
 
 /// Direct reads are padded at both ends.
 const PADDING: usize = 2 * 4096;
@@ -22,7 +23,7 @@ pub struct Gpu {
 }
 
 /// An open file, with its cuFile registration if cuFile reads it. The registration is dropped before the file.
-pub struct GpuFile(Arc<Gpu>, Option<Registered>, Source);
+struct GpuFile(Arc<Gpu>, Option<Registered>, Source);
 
 impl std::fmt::Debug for Gpu {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -41,29 +42,37 @@ impl Gpu {
         })
     }
 
-    /// Assigns the host's GPUs to its ranks round-robin. The buffers are allocated now, since allocation is slow.
-    pub fn for_rank(&self, rank: usize, buffers: usize) -> io::Result<Self> {
-        let ordinal = rank % self.cuda.devices;
-        let idle = (0..buffers).map(|_| self.cuda.stage(ordinal, self.request)).collect::<io::Result<_>>()?;
-        Ok(Self { cuda: self.cuda.clone(), ordinal, idle: Mutex::new(idle), ..*self })
-    }
-
-    pub fn open(self: &Arc<Self>, source: Source) -> io::Result<GpuFile> {
-        let registered = match &source {
-            Source::File(file) if self.cuda.has_cufile() => Some(self.cuda.register(file)?),
-            _ => None,
-        };
-        Ok(GpuFile(self.clone(), registered, source))
-    }
-
     fn idle(&self) -> MutexGuard<'_, Vec<Staging>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl GpuFile {
+impl Layer for Gpu {
+    fn open(self: Arc<Self>, below: &Access, name: &str, _: Option<u64>) -> io::Result<Box<dyn LayerFile>> {
+        // cuFile refuses a descriptor that was opened with the directory's guard flags.
+        let source = Source::open_timed(&below.directory, name, below.direct_flag())?;
+        let registered = match &source {
+            Source::File(file) if self.cuda.has_cufile() => Some(self.cuda.register(file)?),
+            _ => None,
+        };
+        Ok(Box::new(GpuFile(self, registered, source)))
+    }
+
+    /// Assigns the host's GPUs to its ranks round-robin. The buffers are allocated now, since allocation is slow.
+    fn for_rank(&self, rank: usize, queue_depth: usize) -> io::Result<Option<Arc<dyn Layer>>> {
+        let ordinal = rank % self.cuda.devices;
+        let idle = (0..queue_depth).map(|_| self.cuda.stage(ordinal, self.request)).collect::<io::Result<_>>()?;
+        Ok(Some(Arc::new(Self { cuda: self.cuda.clone(), ordinal, idle: Mutex::new(idle), ..*self })))
+    }
+}
+
+impl LayerFile for GpuFile {
+    fn len(&self) -> io::Result<u64> {
+        self.2.len()
+    }
+
     /// Footers and indexes stay on the host.
-    pub fn read(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
+    fn transfer(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
         let Self(gpu, registered, source) = self;
         if !is_data {
             return source.read(offset, bytes);

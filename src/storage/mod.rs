@@ -3,11 +3,13 @@
 mod buffer;
 mod bus_error;
 pub mod cache;
+mod copy;
 mod cuda;
 mod directory;
 mod file;
 pub mod gpu;
 mod handle;
+mod layer;
 mod mapped;
 pub mod modelled;
 pub mod mpiio;
@@ -24,9 +26,11 @@ pub mod tier;
 mod uring;
 
 pub use buffer::Buffer;
+pub use copy::CopyFrom;
 pub use cuda::close_cufile;
 pub use directory::Directory;
-pub use file::{Access, IoPath, close};
+pub use file::{Access, close};
+pub use layer::Layer;
 pub use node::Node;
 pub use place::Place;
 pub use source::Source;

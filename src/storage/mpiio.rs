@@ -7,6 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use super::Access;
+use super::layer::{Layer, LayerFile};
 use crate::cluster::{File, Files};
 
 pub struct MpiIo {
@@ -26,7 +28,7 @@ struct Collective {
 }
 
 /// A worker's file, or `None` for its share in the collective one.
-pub struct MpiFile(Arc<MpiIo>, Option<File>);
+struct MpiFile(Arc<MpiIo>, Option<File>);
 
 impl std::fmt::Debug for MpiIo {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -70,20 +72,6 @@ impl MpiIo {
         Ok(open)
     }
 
-    /// Opens a file, and returns its length too if `measure` is set.
-    pub fn open(self: &Arc<Self>, path: &Path, measure: bool) -> io::Result<(MpiFile, u64)> {
-        let opened = match &self.collective {
-            Some(collective) => self.shared(collective).map(|open| (None, open.as_ref().map_or(0, |(_, size)| *size))),
-            None => self.open_file(None, path).and_then(|file| {
-                let len = if measure { self.calls.size(&file)? } else { 0 };
-                Ok((Some(file), len))
-            }),
-        };
-        // The operating system's error explains best why a file cannot be opened.
-        let explain = |error| path.metadata().err().filter(|_| !self.writes).unwrap_or_else(|| io::Error::other(error));
-        opened.map(|(file, len)| (MpiFile(self.clone(), file), len)).map_err(explain)
-    }
-
     /// Ends an epoch of collective calls, once this host has no more requests.
     pub fn finish(&self, syncs: bool) -> io::Result<()> {
         let Some(collective) = &self.collective else { return Ok(()) };
@@ -100,8 +88,34 @@ impl MpiIo {
     }
 }
 
-impl MpiFile {
-    pub fn transfer(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+impl Layer for MpiIo {
+    fn open(self: Arc<Self>, below: &Access, name: &str, _: Option<u64>) -> io::Result<Box<dyn LayerFile>> {
+        below.make_folders(name)?;
+        let path = below.directory.path().join(name);
+        let opened = match &self.collective {
+            Some(collective) => self.shared(collective).map(|_| None),
+            None => self.open_file(None, &path).map(Some),
+        };
+        // The operating system's error explains best why a file cannot be opened.
+        let file = opened.map_err(|error| match path.metadata() {
+            Err(cause) if !self.writes => cause,
+            _ => io::Error::other(error),
+        })?;
+        Ok(Box::new(MpiFile(self, file)))
+    }
+}
+
+impl LayerFile for MpiFile {
+    fn len(&self) -> io::Result<u64> {
+        let Self(mpi, file) = self;
+        match (file, &mpi.collective) {
+            (None, Some(collective)) => mpi.shared(collective).map(|open| open.as_ref().map_or(0, |(_, size)| *size)),
+            _ => file.as_ref().map_or(Ok(0), |file| mpi.calls.size(file)),
+        }
+        .map_err(io::Error::other)
+    }
+
+    fn transfer(&self, offset: u64, bytes: &mut [u8], _is_data: bool) -> io::Result<usize> {
         let Self(mpi, file) = self;
         let mut together = |collective: &Collective| {
             let open = mpi.shared(collective)?;
@@ -118,11 +132,11 @@ impl MpiFile {
         .map_err(io::Error::other)
     }
 
-    pub fn sync(&self) -> io::Result<()> {
+    fn sync(&self) -> io::Result<()> {
         self.1.iter().try_for_each(|file| self.0.calls.sync(file)).map_err(io::Error::other)
     }
 
-    pub fn close(self) -> io::Result<()> {
-        self.1.map_or(Ok(()), |file| self.0.calls.close(file)).map_err(io::Error::other)
+    fn close(self: Box<Self>, _is_cut: bool) -> io::Result<u64> {
+        self.1.map_or(Ok(()), |file| self.0.calls.close(file)).map(|()| 0).map_err(io::Error::other)
     }
 }

@@ -43,12 +43,11 @@ impl Backend for Threads {
         let slot = &mut self.files[tag.worker as usize];
         let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
         let result = match (request, &*slot) {
-            (Request::Open { name, measure, len }, _) => {
-                Handle::open(access(), name, measure, len).map(|(file, len)| {
-                    *slot = Some(Arc::new(file));
-                    len
-                })
-            }
+            (Request::Open { name, measure, len }, _) => Handle::open(access(), name, len).and_then(|file| {
+                let len = if measure { file.len()? } else { 0 };
+                *slot = Some(Arc::new(file));
+                Ok(len)
+            }),
             (Request::Stat { name }, _) => access().directory.stat(name),
             (Request::Delete { name, is_folder }, _) => access().directory.delete(name, is_folder),
             (_, None) => Err(not_open()),

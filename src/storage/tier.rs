@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::fs::OFlags;
 
+use super::layer::{Layer, LayerFile};
 use super::{Access, Buffer, Directory, Source};
 
 pub const FILE_NAME: &str = ".wlrun-cache.bin";
@@ -84,7 +85,8 @@ impl TierCounts {
 }
 
 /// A file of the backing storage, which is opened only when something of it is missed.
-pub struct Backed {
+struct Backed {
+    cache: Arc<CacheHandle>,
     access: Access,
     name: String,
     id: u64,
@@ -157,14 +159,27 @@ impl Index {
     }
 }
 
-impl Backed {
-    pub fn new(access: &Access, name: &str) -> Self {
+impl Layer for CacheHandle {
+    fn open(self: Arc<Self>, below: &Access, name: &str, _: Option<u64>) -> io::Result<Box<dyn LayerFile>> {
         let mut hasher = DefaultHasher::new();
-        access.directory.path().join(name).hash(&mut hasher);
-        Self { access: access.clone(), name: name.into(), id: hasher.finish(), source: OnceLock::new() }
+        below.directory.path().join(name).hash(&mut hasher);
+        let access = below.clone();
+        Ok(Box::new(Backed { cache: self, access, name: name.into(), id: hasher.finish(), source: OnceLock::new() }))
+    }
+}
+
+impl LayerFile for Backed {
+    fn len(&self) -> io::Result<u64> {
+        self.source()?.len()
     }
 
-    pub fn source(&self) -> io::Result<&Source> {
+    fn transfer(&self, offset: u64, bytes: &mut [u8], _is_data: bool) -> io::Result<usize> {
+        self.cache.read(self, offset, bytes)
+    }
+}
+
+impl Backed {
+    fn source(&self) -> io::Result<&Source> {
         match self.source.get() {
             Some(source) => Ok(source),
             None => {
@@ -208,7 +223,7 @@ impl CacheHandle {
     }
 
     /// Gives fewer bytes than were asked for only at the end of the file.
-    pub fn read(&self, source: &Backed, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+    fn read(&self, source: &Backed, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         let block = self.tier.block;
         let end = offset + out.len() as u64;
         let mut at = offset;

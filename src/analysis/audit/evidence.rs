@@ -314,7 +314,6 @@ fn count_checkpoints(run: &mut Run, workload: &Workload) {
         .iter_mut()
         .filter(|figures| figures.epochs.is_none() && figures.bytes_per_second.or(figures.seconds_per_epoch).is_some())
     {
-        figures.epochs =
-            workload.spec.phases.iter().find(|phase| phase.name == figures.name).and_then(|phase| phase.epochs);
+        figures.epochs = workload.spec.phase(&figures.name).and_then(|phase| phase.epochs);
     }
 }

@@ -7,11 +7,11 @@ mod storage;
 
 use super::subject::Subject;
 use crate::base::human;
-use crate::lang::spec::Workload;
+use crate::lang::spec::BoundWorkload;
 use crate::result::{Cause, Diagnosis, PhaseResult, RunResult, Status};
 use case::{Case, Limit};
 
-pub fn add(run: &mut RunResult, spec: &Workload) {
+pub fn add(run: &mut RunResult, spec: &BoundWorkload) {
     if run.status != Status::Complete {
         return;
     }
@@ -32,7 +32,7 @@ fn weight(phase: &PhaseResult) -> (bool, bool, bool, f64) {
     (phase.au_met == Some(false), phase.falls_short(), used.is_some(), used.map_or(busy, |used| 1.0 - used))
 }
 
-fn diagnose(run: &RunResult, spec: &Workload, result: &PhaseResult) -> Option<Diagnosis> {
+fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Option<Diagnosis> {
     result.bytes_per_second?;
     let case = Case(Subject::new(run, spec, result)?);
     let tests = [

@@ -38,7 +38,7 @@ impl Case<'_> {
             .iter()
             .filter(|inner| inner.job == result.job && inner.parent.as_ref() == Some(&result.name));
         let inner = nested.max_by(|a, b| cost(a).total_cmp(&cost(b)))?;
-        let nesting = self.part.phases.iter().find(|phase| phase.name == inner.name)?.nesting.as_ref()?;
+        let nesting = self.part.phase(&inner.name)?.nesting.as_ref()?;
         let stall = cost(inner);
         let other_losses = self.lost_seconds().unwrap_or(result.wall_seconds) - stall;
         if stall <= other_losses || (stall <= 0.05 * result.wall_seconds && !self.misses_goodput()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::lang::expr::{BlockRef, Dimension, Quantity, Record, Value};
-use crate::lang::spec::{Facts, Kind, Node, Rulebook, Setting, Type, Word, Workload, fields};
+use crate::lang::spec::{BoundWorkload, Facts, Kind, Node, Rulebook, Setting, Type, Word, fields};
 use crate::plan::{ModelPlan, PhasePlan, Plan};
 use crate::result::{Figures, Run};
 
@@ -14,7 +14,7 @@ const NEEDS_SERIES: &str = "a series of runs";
 /// The workload, plan and runs that the rules judge.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
-    pub workload: &'a Workload,
+    pub workload: &'a BoundWorkload,
     pub plan: Option<&'a Plan>,
     /// The number of hosts and their total memory, which are used if no `cluster` is declared.
     pub hosts: (Option<u64>, Option<f64>),
@@ -47,7 +47,7 @@ fn members<const N: usize>(pairs: [(&str, Value); N]) -> Members {
 }
 
 /// Builds the record of a workload, including the values that come from its plan and its hosts.
-pub fn record_of(workload: &Workload, plan: Option<&Plan>, (hosts, memory): (Option<u64>, Option<f64>)) -> Value {
+pub fn record_of(workload: &BoundWorkload, plan: Option<&Plan>, (hosts, memory): (Option<u64>, Option<f64>)) -> Value {
     let mut resolved: Vec<Resolved> = Vec::new();
     for model in workload.models.iter().map(ModelPlan::new) {
         let mut add = |name, value| resolved.push((format!("{}.{name}", model.name), value));
@@ -230,7 +230,7 @@ impl<'a> Table<'a> {
             ("shares_file_system", flag(run.shares_file_system, "a record of where the results were saved")),
             ("workload", workload.clone()),
         ]));
-        let names = self.case.workload.phases.iter().map(|phase| &phase.name).chain(&self.rules.block_names);
+        let names = self.case.workload.phases().map(|phase| &phase.name).chain(&self.rules.block_names);
         all.extend(names.map(|name| (name.clone(), Value::record(name, figures(run.phase(name))))));
         Value::record("result", all)
     }

@@ -32,7 +32,7 @@ impl Judge<'_> {
             hosts: Some(1),
             memory: one,
             shares_file_system: Some(false),
-            phases: case.workload.phases.iter().map(|phase| figures(&phase.name)).collect(),
+            phases: case.workload.phases().map(|phase| figures(&phase.name)).collect(),
             ..Run::default()
         };
         let runs = vec![(run, facts::record_of(case.workload, case.plan, case.hosts)); RUNS];

@@ -31,15 +31,6 @@ pub struct FileState {
     pub syncs_on_close: bool,
 }
 
-impl FileState {
-    /// Whether a request for the first object of `file` can go out at once, and its bytes be dropped.
-    #[inline]
-    pub fn is_ready(&self, file: u64) -> bool {
-        let lacks_index = self.unread_index.is_some() || self.awaits_index;
-        self.is_open && self.index == Some(file) && self.object == 0 && !lacks_index && self.decoder.is_none()
-    }
-}
-
 /// An operation on the file as a whole, during which the worker does nothing else.
 #[derive(Clone, Copy)]
 pub struct Control {
@@ -52,23 +43,27 @@ pub enum Action {
     Open,
     Sync,
     Close,
-    /// The `stat` or `delete` that is the phase's verb.
-    Name,
+    /// The `stat` or `delete` that is the phase's verb, and the samples that it completes.
+    Metadata {
+        completes: u64,
+    },
 }
 
 impl Worker {
     /// Opens one of a file's objects, in place of any other.
+    #[inline]
     pub(super) fn open(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
-        if self.file.is_open && self.file.object == object {
-            return Ok(());
-        }
+        if self.file.is_open && self.file.object == object { Ok(()) } else { self.open_another(file, object, cx) }
+    }
+
+    fn open_another(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
         self.release_file(cx)?;
         if !cx.port.take_slot(self.address.worker) {
             return Err(Stop::Blocked);
         }
         (self.file.index, self.file.object) = (Some(file), object);
         self.file.unread_index =
-            self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.piece.part));
+            self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.cursor.piece().part));
         let mut name = std::mem::take(&mut cx.port.name);
         name.clear();
         cx.run.schedule.files.push_name(file, object, &mut name);
@@ -76,13 +71,15 @@ impl Worker {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.run.job.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
-        let len = self.encoder.as_ref().filter(|_| cx.phase.uploads()).and_then(|encoder| encoder.len_of(object));
+        let len =
+            if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
         let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
         cx.port.name = name;
         opened
     }
 
     /// Reads the open object's index as a real reader would, although wlrun already knows the layout.
+    #[inline]
     pub(super) fn read_known_index(&mut self, cx: &mut Context) -> Step {
         if let Some((offset, len)) = self.file.unread_index.take() {
             self.file.awaits_index = true;
@@ -97,21 +94,22 @@ impl Worker {
     }
 
     fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
-        let (files, file) = (&cx.run.schedule.files, self.piece.file);
+        let (files, file) = (&cx.run.schedule.files, self.cursor.piece().file);
         self.file.decoder = layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode));
         (self.file.index, self.file.layout) = (Some(file), layout);
     }
 
     /// Reads the file's index, unless its layout is known.
+    #[inline]
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
         if self.file.index.is_none() {
-            self.adopt(cx.run.schedule.files.layout(self.piece.file), cx);
+            self.adopt(cx.run.schedule.files.layout(self.cursor.piece().file), cx);
         }
         while self.file.layout.is_none() {
             if self.has_abandoned {
                 return Err(Stop::Yielded);
             }
-            self.open(self.piece.file, 0, cx)?;
+            self.open(self.cursor.piece().file, 0, cx)?;
             self.await_requests()?;
             self.feed_index(0, &[], cx)?;
             self.retire(cx)?;
@@ -120,7 +118,7 @@ impl Worker {
             if self.has_abandoned {
                 return Err(Stop::Yielded);
             }
-            self.open(self.piece.file, 0, cx)?;
+            self.open(self.cursor.piece().file, 0, cx)?;
             self.await_requests()?;
             self.request_index(offset, len, cx)?;
             self.retire(cx)?;
@@ -129,7 +127,8 @@ impl Worker {
     }
 
     fn lacking(&self) -> Option<(u64, u64)> {
-        self.parts_together().find_map(|part| self.file.layout.as_ref()?.lacks(part))
+        let layout = self.file.layout.as_ref()?;
+        self.cursor.parts().find_map(|part| layout.lacks(part))
     }
 
     /// Passes index bytes to the format. The format first asks for the end of the file, and then for more if it needs
@@ -139,7 +138,7 @@ impl Worker {
         if let Some(layout) = &self.file.layout {
             layout.learn(offset, bytes).map_err(|damage| self.damaged(damage, cx))?;
         } else {
-            match schedule.files.index(self.piece.file, self.file.len, bytes, schedule.takes_rows()) {
+            match schedule.files.index(self.cursor.piece().file, self.file.len, bytes, schedule.takes_rows()) {
                 Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),
                 Ok(Indexed::NeedsTail(len)) => self.request_index(self.file.len - len, len, cx)?,
                 Err(damage) => return Err(self.damaged(damage, cx)),
@@ -155,7 +154,7 @@ impl Worker {
         }
         self.file.syncs_on_close = cx.run.schedule.takes_whole_files();
         if !self.file.syncs_on_close {
-            self.rank_state(cx).mark_unsynced(self.piece.file);
+            self.rank_state(cx).mark_unsynced(self.cursor.piece().file);
         }
     }
 
@@ -202,17 +201,18 @@ impl Worker {
             Action::Open => "open",
             Action::Sync => "sync",
             Action::Close => "close",
-            Action::Name => cx.phase.verb.word(),
+            Action::Metadata { .. } => cx.phase.verb.word(),
         };
         let value =
             completion.result.map_err(|error| self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error)))?;
         if let Some(trace) = &cx.run.job.hooks.trace {
-            let file = || cx.run.schedule.files.name(self.file.index.unwrap_or(self.piece.file), self.file.object);
+            let file =
+                || cx.run.schedule.files.name(self.file.index.unwrap_or(self.cursor.piece().file), self.file.object);
             let what = || EventKind::Operation { verb, file: file(), range: None };
             trace.add(|| Event { rank: self.global_rank(cx), start: started, end: now, what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.
-        if matches!(action, Action::Open | Action::Name) {
+        if matches!(action, Action::Open | Action::Metadata { .. }) {
             let time = cx.run.phase_time(now);
             cx.distributions().slow.record(time, now - started);
         }
@@ -225,7 +225,8 @@ impl Worker {
                 self.counters.opens += 1;
                 cx.distributions().open_latency.saturating_record(now - started);
             }
-            Action::Name => {
+            Action::Metadata { completes } => {
+                self.deliver(completes, self.position, now, cx);
                 self.counters.requests += 1;
                 let due = self.scheduled.take().unwrap_or(started).min(started);
                 cx.distributions().request_latency.saturating_record(now - due);

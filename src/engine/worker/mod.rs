@@ -1,11 +1,11 @@
-//! A worker takes its rank's units one at a time, and turns each into requests.
+//! A worker takes its rank's units one at a time, and issues the operations that the plan's [`Cursor`] gives for each.
 //!
 //! A worker never blocks. Every step either makes progress or returns [`Stop`], and a stopped step is tried again after
 //! the next event. So each step must be safe to repeat.
 
 mod count;
 mod file;
-mod names;
+mod metadata;
 mod requests;
 
 use std::cmp::Reverse;
@@ -17,9 +17,9 @@ use super::run::{Cut, Run};
 use super::stats::{Counters, Distributions};
 use crate::base::diagnostic::Diagnostic;
 use crate::dataset::{self, Faults};
-use crate::format::{Encoder, Extent, Part, Progress};
-use crate::lang::spec::{Open, Phase, Verb};
-use crate::plan::{Measure, Piece};
+use crate::format::Damage;
+use crate::lang::spec::{BoundPhase, Open, Verb};
+use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
 use file::{Control, FileState};
 use requests::{InFlight, Processing};
@@ -28,8 +28,9 @@ use requests::{InFlight, Processing};
 /// step longer than `SLOW_STEP` nanoseconds. The event loop then sees to other workers, the deadline and failures.
 const STEPS_PER_TURN: usize = 32;
 const SLOW_STEP: u64 = 20_000;
-/// The most blocks, and the most nanoseconds, that the fast path may take in one step.
-const FAST_PATH_LIMITS: (usize, u64) = (256, 200_000);
+/// While each request completes at once, one step may take this many operations and this many nanoseconds.
+const MAX_OPS_PER_STEP: usize = 768;
+const MAX_STEP_TIME: u64 = 200_000;
 
 /// Why a worker cannot go on.
 pub enum Stop {
@@ -47,10 +48,8 @@ type Step<T = ()> = Result<T, Stop>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     Claim,
-    StartPiece,
-    Transfer,
-    Names,
-    EndUnit,
+    /// The worker follows its cursor.
+    Work,
     Think {
         until: u64,
     },
@@ -87,20 +86,7 @@ pub struct Worker {
     /// Whether one of the worker's reads was abandoned. If so, its remaining reads cannot be decoded.
     has_abandoned: bool,
 
-    unit: u64,
-    pieces: u64,
-    nth: u64,
-    piece: Piece,
-    /// Under `coalesce`, the unit's pieces in the order in which they are read.
-    sorted: Vec<Piece>,
-    /// The next ranges of the piece, last first, and the one being requested.
-    extents: Vec<Extent>,
-    extent: Extent,
-    offset: u64,
-    progress: Progress,
-    encoder: Option<Encoder>,
-    /// The names that are left to `stat` or `delete` for the piece, last first.
-    targets: Vec<Option<u64>>,
+    cursor: Cursor,
 
     /// The position in the rank's stream of the next sample that a request will complete.
     position: u64,
@@ -126,7 +112,7 @@ pub struct Worker {
 /// What a worker's steps act on.
 pub struct Context<'a> {
     pub run: &'a Run,
-    pub phase: &'a Phase,
+    pub phase: &'a BoundPhase,
     pub port: &'a mut LoopResources,
     member: usize,
     pub is_capped: bool,
@@ -139,21 +125,11 @@ impl Worker {
             rank,
             member,
             assignment: if member.is_some() { Assignment::Awaited } else { Assignment::Free },
-            sorted: Vec::new(),
             stage: Stage::Claim,
             counters: Counters::default(),
             cut: None,
             has_abandoned: false,
-            unit: 0,
-            pieces: 0,
-            nth: 0,
-            piece: Piece { file: 0, part: Part::Whole, index: 0 },
-            extents: Vec::new(),
-            extent: Extent::default(),
-            offset: 0,
-            progress: Progress::default(),
-            encoder: None,
-            targets: Vec::new(),
+            cursor: Cursor::default(),
             position: 0,
             admitted: 0,
             is_held_by_window: false,
@@ -202,12 +178,8 @@ impl Worker {
             self.retire(cx)?;
             let before = cx.port.now;
             self.stage = match self.stage {
-                Stage::StartPiece | Stage::Transfer if cx.is_capped => self.abandon_unit(),
                 Stage::Claim => self.claim(cx)?,
-                Stage::StartPiece => self.fast_path(cx)?,
-                Stage::Transfer => self.transfer(cx)?,
-                Stage::Names => self.next_name(cx)?,
-                Stage::EndUnit => self.end_unit(cx)?,
+                Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::Drain => self.drain(cx)?,
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
@@ -232,6 +204,10 @@ impl Worker {
         &cx.run.ranks[self.rank]
     }
 
+    fn list<'a>(&self, cx: &Context<'a>) -> &'a List {
+        &self.rank_state(cx).share.list
+    }
+
     #[inline]
     fn claim(&mut self, cx: &mut Context) -> Step<Stage> {
         let rank = self.rank_state(cx);
@@ -247,11 +223,8 @@ impl Worker {
             Assignment::Released => None,
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
-        (self.unit, self.position) = (unit, position);
-        (self.pieces, self.nth) = (rank.share.list.amount_in(Measure::Pieces, unit), 0);
-        if cx.phase.gap.is_some() {
-            self.sorted = rank.share.list.sorted_pieces(unit);
-        }
+        self.position = position;
+        self.cursor.start_unit(&cx.run.schedule, &rank.share.list, unit);
         if let (Some(directory), files) = (&cx.run.job.hooks.evict_directory, &cx.run.schedule.files) {
             let names =
                 |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
@@ -260,100 +233,75 @@ impl Worker {
                 cache::evict(directory, &name).map_err(fault)?;
             }
         }
-        Ok(self.take_piece(cx))
+        Ok(Stage::Work)
     }
 
-    /// The fast path, which reads block after block for as long as each read completes at once.
-    fn fast_path(&mut self, cx: &mut Context) -> Step<Stage> {
-        let end = cx.port.now + FAST_PATH_LIMITS.1;
-        for _ in 0..FAST_PATH_LIMITS.0 {
-            if !self.read_block(cx)? {
-                return self.start_piece(cx);
+    /// Follows the cursor, unit after unit, until a request is left in flight or the step has taken long enough.
+    fn work(&mut self, cx: &mut Context) -> Step<Stage> {
+        let end = cx.port.now + MAX_STEP_TIME;
+        for _ in 0..MAX_OPS_PER_STEP {
+            match self.cursor.op() {
+                Op::StartPiece if cx.is_capped => return Ok(self.abandon_unit(0)),
+                Op::Transfer(slice) if cx.is_capped => return Ok(self.abandon_unit(slice.offset)),
+                Op::StartPiece => {
+                    self.start_piece(cx)?;
+                    continue;
+                }
+                Op::Transfer(slice) => self.issue(slice, cx)?,
+                Op::Metadata { object, completes } => self.stat_or_delete(object, completes, cx)?,
+                Op::EndUnit => self.stage = self.end_unit(cx)?,
             }
-            self.stage = self.next_piece(cx);
-            if self.stage == Stage::EndUnit && self.requests.is_empty() {
-                self.stage = self.end_unit(cx)?;
-            }
-            if self.stage != Stage::StartPiece || !self.requests.is_empty() || cx.port.now > end {
+            let has_more_to_do = !self.requests.is_empty() || !matches!(self.processing, Processing::Idle);
+            if has_more_to_do || self.stage != Stage::Work || cx.port.now > end {
                 break;
             }
         }
         Ok(self.stage)
     }
 
-    fn start_piece(&mut self, cx: &mut Context) -> Step<Stage> {
-        let (Piece { file, part, .. }, files) = (self.piece, &cx.run.schedule.files);
+    /// Gives the cursor what it needs for its piece, such as the file's layout.
+    #[inline]
+    fn start_piece(&mut self, cx: &mut Context) -> Step {
         if cx.phase.verb.is_metadata() {
-            return Ok(self.start_names(cx));
+            self.cursor.start_metadata(&cx.run.schedule, self.list(cx));
+            return Ok(());
         }
+        let file = self.cursor.piece().file;
         if self.file.index.is_some_and(|open| open != file || cx.phase.uploads()) {
             self.close(cx)?;
         }
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
-            let encoder = match &cx.run.job.hooks.source {
-                Some(source) => dataset::copier(files, file, &mut || Ok(source.clone())),
-                None => files.encoder(file, part).map_err(|damage| dataset::unwritable(&self.path(cx), damage)),
-            };
-            self.encoder = Some(encoder.map_err(|error| self.fail(cx, error))?);
-        } else {
-            self.index(cx)?;
+            return self.start_write(cx);
         }
-        (self.extent.end, self.offset, self.progress) = (0, 0, Progress::default());
-        if let (Some(gap), Some(layout)) = (cx.phase.gap, &self.file.layout) {
-            let parts = self.parts_together().collect::<Vec<_>>();
-            layout.coalesced(parts.iter().copied(), &files.slab, gap, &mut self.extents);
-            self.extents.reverse();
-            (self.nth, self.progress.is_done) = (self.nth + parts.len() as u64 - 1, true);
-        }
-        self.next_extent(cx)?;
-        self.stage = Stage::Transfer;
-        self.transfer(cx)
+        self.index(cx)?;
+        self.cursor.start_read(&cx.run.schedule, self.file.layout.as_ref().expect("the index has been read"));
+        Ok(())
     }
 
-    fn transfer(&mut self, cx: &mut Context) -> Step<Stage> {
-        self.issue(cx)?;
-        Ok(if self.offset < self.extent.end || self.next_extent(cx)? { Stage::Transfer } else { self.next_piece(cx) })
-    }
-
-    fn next_piece(&mut self, cx: &Context) -> Stage {
-        self.nth += 1;
-        if self.nth == self.pieces {
-            return Stage::EndUnit;
-        }
-        self.take_piece(cx)
-    }
-
-    #[inline]
-    fn take_piece(&mut self, cx: &Context) -> Stage {
-        let sorted = self.sorted.get(self.nth as usize).copied();
-        self.piece = sorted.unwrap_or_else(|| self.rank_state(cx).share.list.piece(self.unit, self.nth));
-        Stage::StartPiece
-    }
-
-    /// The current piece's part, followed under `coalesce` by the unit's remaining parts in the same file.
-    fn parts_together(&self) -> impl Iterator<Item = Part> {
-        let rest = self.sorted.iter().skip(self.nth as usize + 1).take_while(|piece| piece.file == self.piece.file);
-        [&self.piece].into_iter().chain(rest).map(|piece| piece.part)
-    }
-
-    fn next_extent(&mut self, cx: &mut Context) -> Step<bool> {
-        if let Some(layout) = self.file.layout.as_ref().filter(|_| self.extents.is_empty() && !self.progress.is_done) {
-            layout.extents(self.piece.part, &cx.run.schedule.files.slab, &mut self.progress, &mut self.extents);
-            self.extents.reverse();
-        }
-        let extent = match self.encoder.as_mut().map(Encoder::next_extent) {
-            Some(Err(damage)) => return Err(self.fail(cx, dataset::unwritable(&self.path(cx), damage))),
-            Some(Ok(extent)) => extent,
-            None => self.extents.pop(),
+    fn start_write(&mut self, cx: &Context) -> Step {
+        let Piece { file, part, .. } = self.cursor.piece();
+        let files = &cx.run.schedule.files;
+        let encoder = match &cx.run.job.hooks.source {
+            Some(source) => {
+                dataset::copier(files, file, &mut || Ok(source.clone())).map_err(|error| self.fail(cx, error))
+            }
+            None => files.encoder(file, part).map_err(|damage| self.unwritable(damage, cx)),
         };
-        Ok(extent.map(|extent| (self.offset, self.extent) = (extent.start, extent)).is_some())
+        self.cursor.start_write(&cx.run.schedule, self.list(cx), encoder?).map_err(|damage| self.unwritable(damage, cx))
     }
 
-    fn abandon_unit(&mut self) -> Stage {
-        let offset = if self.stage == Stage::Transfer { self.offset } else { 0 };
-        self.cut = Some(Cut { unit: self.unit, pieces: self.nth, offset });
+    /// Moves the cursor past the operation that is being issued.
+    #[inline]
+    fn advance_cursor(&mut self, cx: &Context) -> Step {
+        let advanced = self.cursor.advance(&cx.run.schedule, self.list(cx), self.file.layout.as_ref());
+        advanced.map_err(|damage| self.unwritable(damage, cx))
+    }
+
+    /// `offset` is where the current piece stops.
+    fn abandon_unit(&mut self, offset: u64) -> Stage {
+        self.cut = Some(Cut { unit: self.cursor.unit(), pieces: self.cursor.pieces_done(), offset });
         Stage::Drain
     }
 
@@ -369,7 +317,7 @@ impl Worker {
             self.stage = Stage::Claim;
             return self.claim(cx);
         };
-        let time = think.draw(cx.run.think_key.child(self.global_rank(cx)), self.unit, 0);
+        let time = think.draw(cx.run.think_key.child(self.global_rank(cx)), self.cursor.unit(), 0);
         // Counting from when the unit was done keeps the time spent here out of the sleep.
         Ok(Stage::Think { until: self.counters.finished_at + time })
     }
@@ -425,6 +373,7 @@ impl Worker {
     }
 
     /// Waits until a request of `len` bytes is due under `rate`.
+    #[inline]
     fn await_turn(&mut self, len: u64, cx: &mut Context) -> Step {
         let Some(rate) = cx.phase.rate else { return Ok(()) };
         let due = *self.scheduled.get_or_insert_with(|| cx.run.schedule_request(rate, len));
@@ -448,12 +397,16 @@ impl Worker {
         Stop::Failed(Box::new(error.by_rank(self.global_rank(cx))))
     }
 
+    fn unwritable(&self, damage: Damage, cx: &Context) -> Stop {
+        self.fail(cx, dataset::unwritable(&self.path(cx), damage))
+    }
+
     fn faults(&self, cx: &Context) -> Faults {
         Faults::of(&cx.run.schedule.files)
     }
 
     fn path(&self, cx: &Context) -> std::path::PathBuf {
-        let file = self.file.index.unwrap_or(self.piece.file);
+        let file = self.file.index.unwrap_or(self.cursor.piece().file);
         cx.run.job.folder.join(cx.run.schedule.files.name(file, self.file.object))
     }
 }

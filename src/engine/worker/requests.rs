@@ -6,7 +6,7 @@ use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
 use crate::engine::run::{Cut, Halt, Message};
-use crate::format::{Damage, DecodeJob, Decoded, Members, Part, Slice, guarded};
+use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
 use crate::lang::spec::{Verb, Word};
 use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
@@ -32,25 +32,6 @@ pub struct InFlight {
     buffer: Option<Buffer>,
 }
 
-impl InFlight {
-    fn new(slice: Slice, position: u64, (start, len): (u64, u64), submitted: u64) -> Self {
-        let (members, is_index, is_complete) = (None, false, false);
-        Self {
-            slice,
-            members,
-            position,
-            is_index,
-            start,
-            len,
-            moved: 0,
-            due: submitted,
-            submitted,
-            is_complete,
-            buffer: None,
-        }
-    }
-}
-
 /// What a worker is doing with samples that have arrived. The worker issues no request until it is `Idle` again.
 pub enum Processing {
     Idle,
@@ -67,52 +48,75 @@ pub enum Processing {
 }
 
 impl Worker {
-    /// Issues the next request of the current extent.
-    pub(super) fn issue(&mut self, cx: &mut Context) -> Step {
+    /// Issues the cursor's request, once the queue, the window, the file and the rate allow it.
+    #[inline]
+    pub(super) fn issue(&mut self, slice: Slice, cx: &mut Context) -> Step {
         if self.buffers_held >= cx.phase.depth || self.requests.len() >= MAX_UNRETIRED {
             return Err(Stop::Blocked);
         }
-        let slice = self.extent.slice(self.offset, cx.phase.request);
         self.admit(slice.works_on, cx)?;
-        self.open(self.piece.file, slice.object, cx)?;
+        self.open(self.cursor.piece().file, slice.object, cx)?;
         self.read_known_index(cx)?;
         self.await_turn(slice.len, cx)?;
         let position = self.position;
-        self.offset += slice.len;
         self.position += slice.completes;
         self.admitted -= slice.completes;
-        self.start_request(slice, position, false, cx)
+        self.start_request(slice, position, false, cx)?;
+        self.advance_cursor(cx)
     }
 
     pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
         self.start_request(Slice::of_index(offset, len), 0, true, cx)
     }
 
+    #[inline(always)]
     fn start_request(&mut self, slice: Slice, position: u64, is_index: bool, cx: &mut Context) -> Step {
         let mask = cx.run.job.alignment - 1;
         let start = slice.offset & !mask;
         let len = ((slice.offset + slice.len + mask) & !mask) - start;
         let held = if cx.run.job.hooks.sampled_ranks.is_some() && !is_index { 0 } else { len as usize };
         let mut buffer = cx.port.take_buffer(held).map_err(|error| self.request_fault("get memory for", &error, cx))?;
-        if let Some(encoder) = &mut self.encoder {
+        if let Some(encoder) = self.cursor.encoder() {
             encoder.fill(slice.object, start, &mut buffer[..held]);
             self.note_write(cx);
         }
         let ticket = self.first_ticket.wrapping_add(self.requests.len() as u32);
         let submitted = cx.tick();
         let due = self.scheduled.take_if(|_| !is_index).map_or(submitted, |due| due.min(submitted));
-        let members = self.extent.members().filter(|_| !is_index && self.file.decoder.is_some()).cloned();
-        self.requests.push_back(InFlight {
-            members,
-            is_index,
-            due,
-            ..InFlight::new(slice, position, (start, len), submitted)
-        });
-        self.buffers_held += 1;
-        match self.submit(ticket, Transfer { offset: start, buffer, at: 0, len: len as usize, is_data: !is_index }, cx)
-        {
-            Some(completion) => self.complete(completion, cx),
-            None => Ok(()),
+        let keeps_bytes = is_index || self.file.decoder.is_some();
+        let transfer = Transfer { offset: start, buffer, at: 0, len: len as usize, is_data: !is_index };
+        match self.submit(ticket, transfer, cx) {
+            // A request that is already done, with none before it and nothing to decode, need not join the queue.
+            Some(Completion { result: Ok(moved), buffer: Some(buffer), .. })
+                if moved == len && !keeps_bytes && self.requests.is_empty() =>
+            {
+                cx.port.return_buffer(buffer);
+                self.count(&Done { slice: &slice, is_index, moved, due, submitted }, cx);
+                self.preprocess(slice.completes, position, cx.port.now, cx);
+                Ok(())
+            }
+            completion => {
+                let members = if keeps_bytes && !is_index { self.cursor.members().cloned() } else { None };
+                // Most workers have one request in flight, and a host may have 100,000 workers.
+                if self.requests.capacity() == 0 {
+                    self.requests.reserve_exact(1);
+                }
+                self.requests.push_back(InFlight {
+                    slice,
+                    members,
+                    position,
+                    is_index,
+                    start,
+                    len,
+                    moved: 0,
+                    due,
+                    submitted,
+                    is_complete: false,
+                    buffer: None,
+                });
+                self.buffers_held += 1;
+                completion.map_or(Ok(()), |completion| self.complete(completion, cx))
+            }
         }
     }
 
@@ -138,7 +142,7 @@ impl Worker {
         let end = cx.run.phase_time(cx.port.now);
         cx.distributions().slow.record(end, time);
         self.has_abandoned = true;
-        self.cut.get_or_insert(Cut { unit: self.unit, pieces: 0, offset: 0 });
+        self.cut.get_or_insert(Cut { unit: self.cursor.unit(), pieces: 0, offset: 0 });
         cx.is_capped = true;
         cx.run.halt(Halt::Capped);
     }
@@ -193,37 +197,6 @@ impl Worker {
         }
         self.count(&Done { slice: &slice, is_index, moved, due, submitted }, cx);
         Ok(())
-    }
-
-    /// Reads the current piece if it is a plain block of the open file, and returns whether it was. This skips the
-    /// general stages, in which small cached reads would spend a fifth of their time.
-    #[inline]
-    pub(super) fn read_block(&mut self, cx: &mut Context) -> Step<bool> {
-        let (Part::Bytes { offset, len }, phase) = (self.piece.part, cx.phase) else { return Ok(false) };
-        let is_plain =
-            cx.run.reads_plain_blocks && len <= phase.request && (offset | len) & (cx.run.job.alignment - 1) == 0;
-        if !(is_plain && self.file.is_ready(self.piece.file) && self.requests.is_empty()) {
-            return Ok(false);
-        }
-        self.admit(1, cx)?;
-        let (slice, position) = (Slice::of_block(offset, len), self.position);
-        (self.position, self.admitted) = (position + 1, self.admitted - 1);
-        let buffer =
-            cx.port.take_buffer(len as usize).map_err(|error| self.request_fault("get memory for", &error, cx))?;
-        let (transfer, submitted) = (Transfer { offset, buffer, at: 0, len: len as usize, is_data: true }, cx.tick());
-        match self.submit(self.first_ticket, transfer, cx) {
-            Some(Completion { result: Ok(moved), buffer: Some(buffer), .. }) if moved == len => {
-                cx.port.return_buffer(buffer);
-                self.count(&Done { slice: &slice, is_index: false, moved, due: submitted, submitted }, cx);
-                self.deliver(1, position, cx.port.now, cx);
-            }
-            unfinished => {
-                self.requests.push_back(InFlight::new(slice, position, (offset, len), submitted));
-                self.buffers_held += 1;
-                unfinished.map_or(Ok(()), |completion| self.complete(completion, cx))?;
-            }
-        }
-        Ok(true)
     }
 
     fn release(&mut self, buffer: Buffer, cx: &mut Context) {
@@ -329,12 +302,13 @@ impl Worker {
     }
 
     /// Starts the `preprocess` sleep. Each sleep counts from the end of the last, so that late wake-ups do not add up.
+    #[inline]
     fn preprocess(&mut self, samples: u64, position: u64, from: u64, cx: &mut Context) {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
             Some(time) => {
-                let key = cx.run.preprocess_key.child(self.global_rank(cx)).child(self.unit);
+                let key = cx.run.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 self.processing =
                     Processing::Preprocessing { samples, position, until: from + time.draw(key, position, 0) };
             }

@@ -64,6 +64,10 @@ pub struct Progress {
     pub is_done: bool,
 }
 
+impl Progress {
+    pub const DONE: Self = Self { rows: 0, is_done: true };
+}
+
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
         Self { shape, is_one_sample: false, is_sliced: false }
@@ -307,10 +311,15 @@ impl Layout {
         if let Shape::Table(footer) = &self.shape { footer.learn(offset, bytes) } else { Ok(()) }
     }
 
+    /// Whether the file's samples are lines.
+    #[inline]
+    pub fn is_text(&self) -> bool {
+        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.delimiter.is_some())
+    }
+
     /// A block of text includes the lines that start in it, so the read continues to the end of the last such line.
     fn block(&self, offset: u64, len: u64) -> Extent {
-        let text =
-            self.records().filter(|records| records.detail.as_ref().is_some_and(|detail| detail.delimiter.is_some()));
+        let text = if self.is_text() { self.records() } else { None };
         let rows = text.map_or(Rows::default(), |records| records.starting_within(offset..offset + len));
         let end = text.filter(|_| rows.count > 0).map_or(0, |records| records.places.get(rows.end() - 1).end);
         Extent {

@@ -8,12 +8,12 @@ use crate::base::random::Popularity;
 use crate::format::Files;
 use crate::interop::not_carried;
 use crate::lang::expr::{Amount, Shuffle, Split, Stage};
-use crate::lang::spec::{self, Cache, InFio, Io, Node, Phase, Rate, Scheme, Verb, Workload};
+use crate::lang::spec::{self, BoundPhase, BoundWorkload, Cache, InFio, Io, Node, Rate, Scheme, Verb};
 use crate::plan::Schedule;
 
 /// Returns the job file, and notes on what it leaves out. `files` lists the files of each dataset of each part.
 pub fn export(
-    workload: &Workload,
+    workload: &BoundWorkload,
     files: &[Option<Files>],
     data: &Path,
 ) -> Result<(String, Vec<Diagnostic>), Vec<Diagnostic>> {
@@ -21,7 +21,7 @@ pub fn export(
         format!("; The requests of `{}`, on files that fio makes itself.\n[global]\ngroup_reporting\n", workload.name);
     let (mut notes, mut errors) = (Vec::new(), Vec::new());
     for (part, files) in workload.with_parts(files) {
-        for (nth, phase) in part.phases.iter().enumerate() {
+        for (nth, phase) in part.phases().enumerate() {
             let node = part.phase_node(&phase.name);
             let options = match part.is_job && nth > 0 {
                 true => Err("a job of more than one phase".into()),
@@ -56,8 +56,8 @@ fn set_fields(node: &Node, treatment: InFio) -> impl Iterator<Item = &'static st
 }
 
 fn options(
-    part: &Workload,
-    phase: &Phase,
+    part: &BoundWorkload,
+    phase: &BoundPhase,
     node: &Node,
     files: &[Option<Files>],
     data: &Path,

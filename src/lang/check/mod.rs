@@ -31,7 +31,7 @@ pub use unused::unused_declarations;
 
 use crate::base::diagnostic::{self, Code, Diagnostic, Span};
 use crate::lang::expr::Value;
-use crate::lang::spec::{Kind, Node, Rulebook, Workload};
+use crate::lang::spec::{BoundWorkload, Kind, Node, Rulebook};
 use evaluator::Evaluator;
 use overrides::Overrides;
 use rulebook::Descent;
@@ -54,14 +54,14 @@ pub struct CompileOptions {
     pub skips_rules: bool,
 }
 
-pub fn compile(program: &Program, choice: &CompileOptions) -> Result<Workload, Vec<Diagnostic>> {
+pub fn compile(program: &Program, choice: &CompileOptions) -> Result<BoundWorkload, Vec<Diagnostic>> {
     let mut errors = program.errors.clone();
     let workload = if program.is_whole { check(program, choice, &mut errors) } else { None };
     diagnostic::tidy(&mut errors);
     workload.filter(|_| errors.is_empty()).ok_or(errors)
 }
 
-fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic>) -> Option<Workload> {
+fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic>) -> Option<BoundWorkload> {
     let mut plain = Evaluator::new(program, &[]);
     let identity = match plain.choose(0, Kind::Workload, choice.workload.as_deref()) {
         Ok(identity) => identity,
@@ -109,7 +109,9 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
         changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
     }
     let bases = lineage[1..].iter().map(|base| base.text().into()).collect();
-    lower::workload(settings, bases, changes, rules, choice.hosts.unwrap_or(1), errors)
+    let workload = lower::workload(settings, bases, changes, rules, choice.hosts.unwrap_or(1), errors)?;
+    // Storage without a `url` counts as a file system, until a command binds the workload to its `--data`.
+    workload.bind("".as_ref()).map_err(|error| errors.push(error)).ok()
 }
 
 /// Reads the last `rules` block of a program's first file, without a workload.
@@ -156,7 +158,7 @@ pub fn reference_settings(program: &Program, reference: &Span, pins: &[(String, 
 
 /// Compiles a source that imports no files and has no errors.
 #[cfg(test)]
-pub fn compile_for_test(text: &str) -> Workload {
+pub fn compile_for_test(text: &str) -> BoundWorkload {
     struct NoFiles;
     impl Reader for NoFiles {
         fn read(&self, _: &std::path::Path) -> std::io::Result<(String, std::path::PathBuf)> {

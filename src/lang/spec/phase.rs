@@ -6,7 +6,7 @@ use super::group::Group;
 use super::io_modes::IoMode;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
-use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Scheme, Verb};
+use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
 use crate::lang::expr::{Hints, Stage};
@@ -24,8 +24,6 @@ pub struct Phase {
     pub source: Option<usize>,
     /// The cache that the phase reads through.
     pub tier: Option<Tier>,
-    /// The kind of store that holds the phase's target.
-    pub remote: Option<Scheme>,
     pub nesting: Option<Nesting>,
     /// The `mix` or `each` that the phase is a member of, and its index among the members.
     pub group: Option<(Arc<Group>, usize)>,
@@ -42,9 +40,7 @@ pub struct Phase {
     pub duration: Option<u64>,
     pub workers: u64,
     pub depth: u64,
-    /// The largest request, in bytes.
-    pub request: u64,
-    pub io: Io,
+    pub wanted: IoSettings,
     pub io_span: Span,
     pub hints: Hints,
     pub deliver: Deliver,
@@ -57,9 +53,17 @@ pub struct Phase {
     pub think: Option<Distribution>,
     pub pause: Option<Distribution>,
     pub rate: Option<Rate>,
-    pub fsync: bool,
     /// Rank `r` takes the list of rank `r + shift`.
     pub shift: u64,
+}
+
+/// The settings that the storage may change. A `BoundPhase` has the values that apply.
+#[derive(Clone, Copy, Debug)]
+pub struct IoSettings {
+    /// The largest request in bytes, or `None` for `auto`.
+    pub request: Option<u64>,
+    pub io: Io,
+    pub fsync: bool,
 }
 
 /// An index into the workload's datasets or models.
@@ -71,8 +75,6 @@ pub enum Target {
 
 #[derive(Clone, Debug)]
 pub struct Nesting {
-    /// An index into the workload's phases.
-    pub parent: usize,
     pub cadence: Cadence,
     /// Whether `cadence` counts the parent's steps. Otherwise it counts the parent's epochs.
     pub counts_steps: bool,
@@ -169,42 +171,17 @@ impl Phase {
         self.duration.map(|duration| self.warmup() + duration)
     }
 
-    /// Whether the phase runs within the same outer phase as the phase before it.
-    pub fn continues_outer_phase(&self) -> bool {
-        self.nesting.is_some() || self.group.as_ref().is_some_and(|(_, member)| *member > 0)
-    }
-
-    /// Whether each unit must be evicted, because the same turn has just put it in the page cache.
-    pub fn evicts_each_unit(&self) -> bool {
-        (self.follows_write || self.repeats() > 1)
-            && self.remote.is_none()
-            && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
-    }
-
-    /// Whether each written file is an upload, which becomes visible only when it is closed.
-    pub fn uploads(&self) -> bool {
-        self.verb == Verb::Write && self.remote.is_some()
-    }
-
     pub fn uses_gpu(&self) -> bool {
         IoMode::of_delivery(self.deliver).is_some()
     }
 
-    /// Every mode that the phase uses, except io_uring, which the engine chooses.
-    pub fn io_modes(&self) -> Vec<IoMode> {
-        let modes = [
-            Some(IoMode::of_io(self.io)),
-            self.remote.map(|_| IoMode::Store),
-            self.tier.as_ref().map(|_| IoMode::Tier),
-            self.source.map(|_| IoMode::Copy),
-            IoMode::of_delivery(self.deliver),
-        ];
-        modes.into_iter().flatten().collect()
+    /// Under `each`, the phase's first position in a turn.
+    pub fn place_in_turn(&self) -> Option<usize> {
+        self.group.as_ref().and_then(|(group, member)| group.script.place_of(*member))
     }
 
-    /// A copy that is a top-level phase: not nested, and not a member of a `mix` or `each`.
-    pub fn alone(&self) -> Self {
-        Self { nesting: None, group: None, follows_write: false, ..self.clone() }
+    pub fn runs_in_background(&self) -> bool {
+        self.nesting.as_ref().is_some_and(|nesting| nesting.is_background)
     }
 
     /// How often the phase takes each of its units in an epoch.
@@ -249,17 +226,4 @@ impl Phase {
     pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {
         self.stages.iter().any(|(stage, _)| wanted(stage))
     }
-}
-
-/// The first of `phases` to use a dataset, if that use is a write.
-pub fn first_writer(phases: &[Phase], dataset: usize) -> Option<&Phase> {
-    let group = |phase: &Phase| phase.group.as_ref().map(|(group, _)| Arc::as_ptr(group));
-    let mut uses = phases.iter().filter(|phase| phase.uses(dataset));
-    let first = uses.next()?;
-    let together =
-        [first].into_iter().chain(uses.filter(|other| group(other).is_some() && group(other) == group(first)));
-    // Under `each`, the list decides which member is first. In a `mix`, a read may come first.
-    let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
-    let first = together.min_by_key(|phase| (place(phase), phase.verb == Verb::Write))?;
-    (first.verb == Verb::Write && first.dataset() == Some(dataset)).then_some(first)
 }

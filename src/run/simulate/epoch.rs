@@ -169,6 +169,9 @@ pub async fn simulate(
     if let Some(failure) = reports[0].failure.take() {
         return Err(failure);
     }
+    if last.is_none() && scale.ranks == epochs[0].schedule.ranks {
+        reports.iter().zip(&epochs).try_for_each(|(report, epoch)| report.check_against_plan(epoch))?;
+    }
     (simulated_phase.operations, simulated_phase.simulated) =
         (simulated_phase.operations + meter.operations.get(), simulated_phase.simulated + reports[0].elapsed);
     simulated_phase

@@ -1,14 +1,25 @@
 //! Turns what was simulated into a result of the usual shape.
 
+use std::collections::HashMap;
+
 use super::phase::SimulatedPhase;
 use crate::base::human;
-use crate::lang::spec::{Cache, Decode, Io, Verb, Workload};
+use crate::lang::spec::{BoundWorkload, Cache, Decode, Io, Verb};
 use crate::result::{Load, PhaseResult, PhaseStatus, Sampling, Warning};
 use crate::run::group;
 use crate::run::runner::Runner;
 
-/// Fills in this phase's entries of `results`.
-pub fn enter(simulated_phase: &SimulatedPhase, results: &mut [PhaseResult]) {
+/// Fills in the entries of `results` for the phases that have run.
+pub fn enter_all(simulated_phases: &[SimulatedPhase], results: &mut [PhaseResult]) {
+    let mut entries: Entries =
+        results.iter_mut().map(|result| ((result.job.clone(), result.name.clone()), result)).collect();
+    simulated_phases.iter().for_each(|simulated_phase| enter(simulated_phase, &mut entries));
+}
+
+/// The result of each phase, by its job and its name.
+type Entries<'a> = HashMap<(Option<String>, String), &'a mut PhaseResult>;
+
+fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
     let measured = simulated_phase
         .records
         .iter()
@@ -21,11 +32,7 @@ pub fn enter(simulated_phase: &SimulatedPhase, results: &mut [PhaseResult]) {
         .as_ref()
         .map(|(group, _)| group::result(group, &measured, &simulated_phase.distributions, None));
     for phase_result in measured.into_iter().chain(outer) {
-        let Some(result) =
-            results.iter_mut().find(|other| other.job == simulated_phase.job && other.name == phase_result.name)
-        else {
-            continue;
-        };
+        let Some(result) = entries.remove(&(simulated_phase.job.clone(), phase_result.name.clone())) else { continue };
         let stall_seconds = simulated_phase.stall.map(|stall| stall as f64 / 1e9);
         let parent = result.parent.take();
         let job = result.job.take();
@@ -74,14 +81,14 @@ fn describe_sample(simulated_phase: &SimulatedPhase, result: &mut PhaseResult) {
     result.sampled = Some(sampling).filter(|sampling| *sampling != Sampling::default());
 }
 
-pub fn warnings(spec: &Workload, results: &[PhaseResult]) -> Vec<Warning> {
+pub fn warnings(spec: &BoundWorkload, results: &[PhaseResult]) -> Vec<Warning> {
     let message = "all phases: these figures come from a model, and no storage was measured".into();
     let mut warnings = vec![Warning { code: "simulated".into(), message, phase: String::new(), job: None }];
     for part in spec.parts() {
         let mut is_partial = vec![false; part.datasets.len()];
         for result in results.iter().filter(|result| result.job == part.job() && result.status != PhaseStatus::Skipped)
         {
-            let phase = part.phases.iter().find(|phase| phase.name == result.name);
+            let phase = part.phase(&result.name);
             let unmodelled = phase.iter().flat_map(|phase| {
                 let is_buffered = phase.io != Io::Direct && phase.remote.is_none();
                 let is_cached = match phase.verb {

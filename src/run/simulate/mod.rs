@@ -15,20 +15,19 @@ use super::session::Session;
 use super::traces::Traces;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::format::Files;
-use crate::lang::spec::{self, Device, Phase};
+use crate::lang::spec::{self, Device};
+use crate::plan::{PlannedJob, PlannedPhase};
 use crate::result::{Finding, JobResult, Progress, RunResult, Status, Together};
 use phase::SimulatedPhase;
 use tasks::Tasks;
 use world::World;
 pub use world::no_figures;
 
-/// Fills in `result`, which already has the plan. `phases` has one list for each job. `usual` is the device for storage
+/// Fills in `result`, which already has the plan. `usual` is the device for storage
 /// that declares no limits.
 pub fn run(
-    spec: &spec::Workload,
-    phases: &[Vec<Phase>],
-    files: &[Option<Files>],
+    spec: &spec::BoundWorkload,
+    jobs: &[PlannedJob],
     usual: Option<Device>,
     traces: &mut Traces,
     session: &mut Session,
@@ -36,28 +35,25 @@ pub fn run(
 ) -> Result<(), Diagnostic> {
     let has_usual = usual.is_some();
     let tasks = Rc::new(Tasks::default());
-    let plans = result.plan.parts();
-    let budget = sampling::Budget::new(spec, phases, plans)?;
+    let budget = sampling::Budget::new(spec, jobs)?;
     let mut world = World::new(tasks.clone(), usual, budget.weight);
     let finished = Rc::new(RefCell::new(Vec::new()));
     let mut ends = Vec::new();
-    for (((part, files), phases), plan) in spec.with_parts(files).zip(phases).zip(plans) {
+    for job in jobs {
         let mut trees = Vec::new();
-        for phase_tree in phases.chunk_by(|_, next| next.continues_outer_phase()) {
-            let simulated_phases = phase_tree.chunk_by(|_, next| next.nesting.is_none()).map(|members| {
-                let sampling_plan = budget.sampling_plan(part, plan, phase_tree, members);
-                SimulatedPhase::new(&mut world, (part, files, plan), members, sampling_plan, traces)
-            });
-            let mut simulated_phases = simulated_phases.collect::<Result<Vec<_>, _>>()?;
-            let outer = simulated_phases.remove(0);
-            let nestings = phase_tree.iter().flat_map(|phase| &phase.nesting);
-            trees.push((
-                outer,
-                nestings
-                    .zip(simulated_phases)
-                    .map(|(nesting, simulated_phase)| Nested::new(nesting, simulated_phase))
-                    .collect(),
-            ));
+        for tree in &job.trees {
+            let mut runner = |members: &[PlannedPhase]| {
+                SimulatedPhase::new(
+                    &mut world,
+                    job.spec,
+                    members,
+                    budget.sampling_plan(job.spec, tree, members),
+                    traces,
+                )
+            };
+            let outer = runner(&tree.members)?;
+            let nested = tree.nested.chunks(1).map(|inner| runner(inner).map(Nested::new));
+            trees.push((outer, nested.collect::<Result<Vec<_>, _>>()?));
         }
         let end = Rc::new(Cell::new(0));
         ends.push(end.clone());
@@ -91,7 +87,7 @@ pub fn run(
         }
         Err(error) => return Err(error),
         Ok(()) => {
-            finished.borrow().iter().for_each(|simulated_phase| finish::enter(simulated_phase, &mut result.phases));
+            finish::enter_all(&finished.borrow(), &mut result.phases);
             add_jobs(spec, &ends.iter().map(|end| end.get() as f64 / 1e9).collect::<Vec<_>>(), result);
         }
     }
@@ -99,7 +95,7 @@ pub fn run(
     Ok(())
 }
 
-fn add_jobs(spec: &spec::Workload, seconds: &[f64], result: &mut RunResult) {
+fn add_jobs(spec: &spec::BoundWorkload, seconds: &[f64], result: &mut RunResult) {
     let of_jobs = spec.jobs.iter().zip(result.phases.chunk_by(|a, b| a.job == b.job)).zip(seconds);
     result.jobs =
         of_jobs.map(|((job, phases), seconds)| JobResult::new(&job.name, job.ranks, phases, *seconds, true)).collect();

@@ -13,9 +13,8 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::cluster::Machine;
 use crate::engine::{Distributions, Job, PhaseHooks};
-use crate::format::Files;
-use crate::lang::spec::{Decode, Phase, Workload};
-use crate::plan::{Plan, Schedule};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
+use crate::plan::PlannedPhase;
 use crate::result::{Load, PhaseStatus};
 use crate::run::record::Record;
 use crate::run::reports::Measured;
@@ -59,8 +58,8 @@ pub struct Background {
 impl SimulatedPhase {
     pub fn new(
         world: &mut World,
-        (part, files, plan): (&Workload, &[Option<Files>], &Plan),
-        members: &[Phase],
+        part: &BoundWorkload,
+        members: &[PlannedPhase],
         sampling_plan: SamplingPlan,
         traces: &mut Traces,
     ) -> Result<Self, Diagnostic> {
@@ -77,12 +76,14 @@ impl SimulatedPhase {
             1 if hosts == 1 => nth * part.ranks / scale.ranks,
             _ => (nth / per_host * part.ranks / scale.hosts + nth % per_host).min(part.ranks - 1),
         };
-        for phase in members {
-            let phase_plan = plan.phase(&phase.name).expect("the files of all phases are known");
-            let mut schedule = Schedule::first(part, phase, files).expect("as before");
+        for member in members {
+            let phase = member.phase();
+            let phase_plan = member.summary;
+            let mut schedule = member.schedule.clone();
             let request = phase.request * sampling_plan.requests_joined;
-            let gap = phase.gap.filter(|_| !schedule.files.models_coalescing());
-            schedule.phase = Arc::new(Phase { request, gap, decode: Decode::None, ..phase.clone() });
+            let gap = if schedule.files.models_coalescing() { None } else { phase.gap };
+            let declared = Phase { gap, decode: Decode::None, ..phase.declared.clone() };
+            schedule.phase = Arc::new(BoundPhase { declared, request, ..*phase });
             schedule.files = Arc::new(schedule.files.modelled());
             let machine = Machine { name: "simulated".into(), kernel: String::new(), cores: 0, memory_bytes: 0 };
             let on_hosts =
@@ -174,7 +175,7 @@ impl Runner for SimulatedPhase {
     type Host<'a> = ();
     type Background = Background;
 
-    fn phase(&self) -> &Phase {
+    fn phase(&self) -> &BoundPhase {
         &self.jobs[0].schedule.phase
     }
 

@@ -2,8 +2,8 @@
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
-use crate::lang::spec::{MAX_REQUEST, Phase, Workload};
-use crate::plan::{PhasePlan, Plan};
+use crate::lang::spec::{BoundWorkload, MAX_REQUEST, PhaseTree};
+use crate::plan::{PhasePlan, PlannedJob, PlannedPhase};
 use crate::storage::modelled::Scale;
 
 /// A phase with at most this many operations is simulated in full, which takes about a second.
@@ -37,36 +37,31 @@ fn operations(plan: &PhasePlan) -> f64 {
 
 /// Whether time may be skipped. Skipping would hide a phase's load from whatever runs meanwhile, and keep a cache from
 /// filling.
-fn is_alone(part: &Workload, phase_tree: &[Phase]) -> bool {
-    let is_background = |phase: &Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
-    !part.is_job && !phase_tree.iter().any(|phase| is_background(phase) || phase.tier.is_some())
+fn is_alone(part: &BoundWorkload, tree: &PhaseTree<PlannedPhase>) -> bool {
+    !part.is_job
+        && !tree.iter().map(PlannedPhase::phase).any(|phase| phase.runs_in_background() || phase.tier.is_some())
 }
 
 impl Budget {
-    pub fn new(spec: &Workload, phases: &[Vec<Phase>], plans: &[Plan]) -> Result<Self, Diagnostic> {
+    pub fn new(spec: &BoundWorkload, jobs: &[PlannedJob]) -> Result<Self, Diagnostic> {
         if spec.ranks > MAX_RANKS {
             return Err(super::too_large(
                 format!("more than {}", human::counted(MAX_RANKS, "rank")),
                 "scale the ranks and the storage down alike",
             ));
         }
-        let parts = || spec.parts().iter().zip(phases).zip(plans);
-        let all = parts().flat_map(|((_, phases), plan)| phases.iter().filter_map(|phase| plan.phase(&phase.name)));
+        let all = jobs.iter().flat_map(PlannedJob::phases).map(|planned| planned.summary);
         let is_small =
             all.clone().all(|phase_plan| phase_plan.epochs.is_some()) && all.map(operations).sum::<f64>() <= OPERATIONS;
         let weight = if is_small { 1.0 } else { (spec.ranks as f64 / SAMPLED_RANKS as f64).max(1.0) };
         let mut budget = Self { weight, operations: 0.0 };
-        for ((part, phases), plan) in parts() {
-            for (phase_tree, phase) in phases
-                .chunk_by(|_, next| next.continues_outer_phase())
-                .flat_map(|tree| tree.iter().map(move |phase| (tree, phase)))
-            {
+        for job in jobs {
+            for (tree, planned) in job.trees.iter().flat_map(|tree| tree.iter().map(move |planned| (tree, planned))) {
+                let phase = planned.phase();
                 let SamplingPlan { scale, requests_joined, may_skip } =
-                    budget.sampling_plan(part, plan, phase_tree, std::slice::from_ref(phase));
-                let simulated =
-                    plan.phase(&phase.name).map_or(0.0, |phase_plan| simulated(phase_plan, requests_joined))
-                        / scale.weight;
-                let is_timed = phase.duration.is_some() || phase_tree[0].duration.is_some();
+                    budget.sampling_plan(job.spec, tree, std::slice::from_ref(planned));
+                let simulated = simulated(planned.summary, requests_joined) / scale.weight;
+                let is_timed = phase.duration.is_some() || tree.members[0].phase().duration.is_some();
                 if simulated > MAX_OPERATIONS && !may_skip && !is_timed {
                     let what = format!(
                         "phase `{}` makes {} requests, and cannot be cut short",
@@ -90,11 +85,16 @@ impl Budget {
         Ok(budget)
     }
 
-    /// Decides how to sample `members`, which run together within `phase_tree`.
-    pub fn sampling_plan(&self, part: &Workload, plan: &Plan, phase_tree: &[Phase], members: &[Phase]) -> SamplingPlan {
-        let phase = &members[0];
+    /// Decides how to sample `members`, which run together within `tree`.
+    pub fn sampling_plan(
+        &self,
+        part: &BoundWorkload,
+        tree: &PhaseTree<PlannedPhase>,
+        members: &[PlannedPhase],
+    ) -> SamplingPlan {
+        let phase = members[0].phase();
         let hosts = part.host_count.min(part.ranks);
-        let planned = || members.iter().filter_map(|member| plan.phase(&member.name));
+        let planned = || members.iter().map(|member| member.summary);
         // Ranks can be sampled only if they do equal work. They do not in a checkpoint, or if they share too few units.
         let is_even = planned().all(|member_plan| {
             member_plan
@@ -119,7 +119,7 @@ impl Budget {
             weight,
             weight_on_host: weight * simulated_hosts as f64 / hosts as f64,
         };
-        let may_skip = is_alone(part, phase_tree);
+        let may_skip = is_alone(part, tree);
         let all = planned().map(operations).sum::<f64>() / weight;
         let requests_joined = match phase.model() {
             _ if phase.rate.is_some() || phase.group.is_some() || phase.tier.is_some() => 1.0,

@@ -1,13 +1,14 @@
 //! The devices, caches and links of a simulation, which its phases and jobs share.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::tasks::Tasks;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::check;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Device, Kind, Node, Phase, Target, Verb, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Device, Kind, Node, Target, Verb};
 use crate::storage::modelled::{Cache, Devices, Links, Route, Shared};
 
 pub struct World {
@@ -16,6 +17,8 @@ pub struct World {
     pub takes_usual: bool,
     weight: f64,
     devices: Vec<Shared<Devices>>,
+    /// The result of `devices_by_location` for each job that has needed it.
+    by_location: HashMap<String, HashMap<String, Option<Device>>>,
     caches: Vec<(Device, Shared<Cache>)>,
     /// The network links, by host count and bandwidth. Jobs that agree in both run on the same hosts.
     links: Vec<((u64, f64), Shared<Links>)>,
@@ -40,6 +43,22 @@ fn storage_of(owner: &Node) -> Option<&Node> {
     outer.children_of(Kind::Storage).next().or(Some(outer))
 }
 
+fn url_of(storage: Option<&Node>) -> String {
+    storage.and_then(|node| node.setting("url").value.as_ref()).unwrap_or(&Value::None).to_string()
+}
+
+/// Datasets and models at one location share one storage, so limits that are given once apply to all of them. This gives
+/// the limits for each `url`, or `None` where the blocks disagree.
+fn devices_by_location(part: &BoundWorkload) -> HashMap<String, Option<Device>> {
+    let mut by_url = HashMap::new();
+    for storage in part.settings.children.iter().filter_map(storage_of) {
+        let Some(device) = check::device(storage) else { continue };
+        let known = by_url.entry(url_of(Some(storage))).or_insert_with(|| Some(device.clone()));
+        known.take_if(|known| *known != device);
+    }
+    by_url
+}
+
 fn shared<K: PartialEq, T>(known: &mut Vec<(K, Shared<T>)>, key: K, make: impl FnOnce() -> T) -> Shared<T> {
     let index = known.iter().position(|(known_key, _)| *known_key == key).unwrap_or(known.len());
     if index == known.len() {
@@ -50,7 +69,16 @@ fn shared<K: PartialEq, T>(known: &mut Vec<(K, Shared<T>)>, key: K, make: impl F
 
 impl World {
     pub fn new(tasks: Rc<Tasks>, usual: Option<Device>, weight: f64) -> Self {
-        Self { tasks, usual, takes_usual: false, weight, devices: Vec::new(), caches: Vec::new(), links: Vec::new() }
+        Self {
+            tasks,
+            usual,
+            takes_usual: false,
+            weight,
+            devices: Vec::new(),
+            by_location: HashMap::new(),
+            caches: Vec::new(),
+            links: Vec::new(),
+        }
     }
 
     fn devices(&mut self, spec: Device) -> Shared<Devices> {
@@ -62,29 +90,31 @@ impl World {
     }
 
     /// The devices that hold a dataset or a model. For a cache, these are the backing storage.
-    fn holder(&mut self, part: &Workload, owner: &Node) -> Result<Shared<Devices>, Diagnostic> {
+    fn holder(&mut self, part: &BoundWorkload, owner: &Node) -> Result<Shared<Devices>, Diagnostic> {
         let storage = storage_of(owner);
-        // Datasets and models at one location share one storage, so limits that are given once apply to all of them.
-        let url = |node: Option<&Node>| node.map_or(Some(Value::None), |node| node.setting("url").value.clone());
-        let beside =
-            part.settings.children.iter().filter_map(storage_of).filter(|other| url(Some(other)) == url(storage));
-        let beside: Vec<Device> = beside.filter_map(check::device).collect();
-        let beside = beside.first().filter(|first| beside.iter().all(|other| other == *first)).cloned();
         let missing = || {
             no_figures(storage.unwrap_or(owner), &storage.map_or(owner.path_of("storage"), |node| node.path.clone()))
         };
-        self.takes_usual |= storage.and_then(check::device).is_none();
-        let spec = storage.and_then(check::device).or(self.usual.clone()).or(beside).ok_or_else(missing)?;
+        let declared = storage.and_then(check::device);
+        self.takes_usual |= declared.is_none();
+        let mut at_same_location = || {
+            let by_url = self.by_location.entry(part.name.clone()).or_insert_with(|| devices_by_location(part));
+            by_url.get(&url_of(storage)).cloned().flatten()
+        };
+        let spec = declared.or(self.usual.clone()).or_else(&mut at_same_location).ok_or_else(missing)?;
         Ok(self.devices(spec))
     }
 
-    pub fn route(&mut self, part: &Workload, phase: &Phase, index_requests: u64) -> Result<Route, Diagnostic> {
-        let nth = |kind, index| part.settings.children_of(kind).nth(index).expect("each has its block");
-        let (owner, folder) = match phase.target {
-            Target::Dataset(index) => {
-                (nth(Kind::Dataset, index), part.datasets[index].generated().map(|generated| generated.path.clone()))
-            }
-            Target::Model(index) => (nth(Kind::Model, index), Some(part.models[index].path.clone())),
+    pub fn route(
+        &mut self,
+        part: &BoundWorkload,
+        phase: &BoundPhase,
+        index_requests: u64,
+    ) -> Result<Route, Diagnostic> {
+        let owner = part.target_node(phase.target);
+        let folder = match phase.target {
+            Target::Dataset(index) => part.datasets[index].generated().map(|generated| generated.path.clone()),
+            Target::Model(index) => Some(part.models[index].path.clone()),
         };
         let mut tier = None;
         if let Some((spec, node)) = phase.tier.as_ref().zip(owner.children_of(Kind::Storage).next()) {
@@ -99,7 +129,10 @@ impl World {
             folder: folder.unwrap_or(owner.name.clone()),
             writes: phase.verb == Verb::Write,
             devices: self.holder(part, owner)?,
-            source: phase.source.map(|index| self.holder(part, nth(Kind::Dataset, index))).transpose()?,
+            source: phase
+                .source
+                .map(|index| self.holder(part, part.target_node(Target::Dataset(index))))
+                .transpose()?,
             tier,
             links: check::network(&part.settings)
                 .map(|rate| shared(&mut self.links, (part.host_count, rate), || Links::new(rate))),

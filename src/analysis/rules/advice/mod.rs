@@ -13,11 +13,11 @@ use std::collections::HashMap;
 
 use crate::base::diagnostic::{Diagnostic, Severity, Span};
 use crate::lang::expr::Value;
-use crate::lang::spec::{Kind, Node, Phase, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Kind, Node};
 use crate::plan::{self, DatasetPlan, PhasePlan, Plan};
 
 pub struct Context<'a> {
-    pub workload: &'a Workload,
+    pub workload: &'a BoundWorkload,
     pub plan: Option<&'a Plan>,
     /// The declarations that nothing names, each with its kind.
     pub unnamed: &'a [(&'a str, Span)],
@@ -27,7 +27,7 @@ pub struct Context<'a> {
 
 /// A phase, with its settings, its plan and its dataset.
 struct Subject<'a> {
-    spec: &'a Phase,
+    spec: &'a BoundPhase,
     node: &'a Node,
     plan: Option<&'a PhasePlan>,
     dataset: Option<(&'a Node, &'a DatasetPlan)>,
@@ -48,7 +48,7 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
     let dataset_plans: HashMap<&str, &DatasetPlan> =
         context.plan.iter().flat_map(|plan| &plan.datasets).map(|planned| (planned.name.as_str(), planned)).collect();
     let phase_plans = context.plan.map(Plan::phases_by_name).unwrap_or_default();
-    for spec in &workload.phases {
+    for spec in workload.phases() {
         let node = workload.phase_node(&spec.name);
         let dataset = spec.source.or(spec.dataset()).and_then(|index| {
             let node = *dataset_nodes.get(index)?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::keys;
 use crate::base::diagnostic::{self, Code, Diagnostic, Span};
 use crate::lang::expr::{Quantity, Shape, Value};
-use crate::lang::spec::{Node, Phase, Target, Verb, Workload};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Node, Target, Verb};
 
 pub struct Exported {
     /// Dotted keys, with values in YAML.
@@ -17,15 +17,15 @@ pub struct Exported {
 }
 
 struct Writer<'a> {
-    workload: &'a Workload,
+    workload: &'a BoundWorkload,
     entries: Vec<(String, String)>,
     errors: Vec<Diagnostic>,
 }
 
 /// A phase, and its settings.
-type Part<'a> = (&'a Phase, &'a Node);
+type Part<'a> = (&'a BoundPhase, &'a Node);
 
-pub fn export(workload: &Workload) -> Result<Exported, Vec<Diagnostic>> {
+pub fn export(workload: &BoundWorkload) -> Result<Exported, Vec<Diagnostic>> {
     let mut writer = Writer { workload, entries: Vec::new(), errors: Vec::new() };
     let (mut train, mut eval, mut save, mut load): (Option<Part>, Option<Part>, Option<Part>, Option<Part>) =
         Default::default();
@@ -33,7 +33,7 @@ pub fn export(workload: &Workload) -> Result<Exported, Vec<Diagnostic>> {
         writer.refuse("`jobs`", workload.settings.place_of("jobs"), "export each job by itself, with `--workload`");
         return Err(writer.errors);
     }
-    for part @ (phase, node) in workload.phases.iter().map(|phase| (phase, workload.phase_node(&phase.name))) {
+    for part @ (phase, node) in workload.phases().map(|phase| (phase, workload.phase_node(&phase.name))) {
         let (is_first, is_nested) = (train.is_none() && save.is_none() && load.is_none(), phase.nesting.is_some());
         let slot = match (phase.target, phase.verb) {
             (Target::Dataset(_), Verb::Read) if is_first && !is_nested && phase.group.is_none() => &mut train,
@@ -58,7 +58,7 @@ pub fn export(workload: &Workload) -> Result<Exported, Vec<Diagnostic>> {
         *slot = Some(part);
     }
     writer.put_text("model.name", &workload.name);
-    writer.put("workflow.generate_data", flag(workload.phases.is_empty()));
+    writer.put("workflow.generate_data", flag(workload.phase_trees.is_empty()));
     writer.put("workflow.train", flag(train.is_some()));
     writer.put("workflow.evaluation", flag(eval.is_some()));
     writer.put("workflow.checkpoint", flag(save.is_some() || load.is_some()));
@@ -139,7 +139,7 @@ impl Writer<'_> {
 }
 
 impl Exported {
-    pub fn to_yaml(&self, workload: &Workload) -> String {
+    pub fn to_yaml(&self, workload: &BoundWorkload) -> String {
         let (name, ranks) = (&workload.name, workload.ranks);
         let run = format!("mpirun -np {ranks} dlio_benchmark --config-dir . workload={name}");
         let mut text = format!("# Save this as workload/{name}.yaml.\n");

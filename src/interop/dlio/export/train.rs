@@ -6,7 +6,7 @@ use super::{Part, Writer, plain};
 use crate::interop::dlio::loader::{DEFAULT_PREFETCH, Loader};
 use crate::lang::expr::{Shuffle, Split, Stage, Value};
 use crate::lang::spec::{
-    Compression, Content, Dataset, Feature, Format, Generated, Io, Kind, Leaf, Node, Open, Order, Phase, Sample,
+    BoundPhase, Compression, Content, Dataset, Feature, Format, Generated, Io, Kind, Leaf, Node, Open, Order, Sample,
     Selection,
 };
 
@@ -23,7 +23,7 @@ struct Stream {
 
 impl<'a> Writer<'a> {
     pub(super) fn training(&mut self, train: Option<Part>, eval: Option<Part>) {
-        let first = (self.workload.phases.is_empty()).then_some(0);
+        let first = (self.workload.phase_trees.is_empty()).then_some(0);
         let Some(data) = train.and_then(|(phase, _)| phase.dataset()).or(first).and_then(|index| self.generated(index))
         else {
             return self.put("framework", "pytorch");
@@ -142,7 +142,7 @@ impl<'a> Writer<'a> {
         self.put("dataset.parquet.columns", lines.join("\n"));
     }
 
-    fn stream(&mut self, phase: &Phase, content: &Content) -> Stream {
+    fn stream(&mut self, phase: &BoundPhase, content: &Content) -> Stream {
         let (mut stream, batch) = (Stream::default(), phase.steps.as_ref().map(|steps| steps.batch));
         let is_streamed = content.samples_per_file > 1 && matches!(content.format, Format::Tfrecord | Format::Parquet);
         for (stage, span) in &phase.stages {

@@ -121,13 +121,12 @@ fn weights(outer: &mut Fields, members: &[&Node]) -> Option<Vec<u64>> {
 
 /// Marks each member that takes the same unit that an earlier member has just written in the same turn.
 pub fn link(members: &mut [Phase]) {
-    let place = |phase: &Phase| phase.group.as_ref().and_then(|(group, member)| group.script.place_of(*member));
     let order = |phase: &Phase| phase.stages.iter().map(|(stage, _)| stage.clone()).collect::<Vec<_>>();
     for index in 0..members.len() {
         let current = &members[index];
         let feeds = |other: &Phase| {
             (other.verb, other.target) == (Verb::Write, current.target)
-                && place(other) < place(current)
+                && other.place_in_turn() < current.place_in_turn()
                 && order(other) == order(current)
                 && current.shift == 0
         };

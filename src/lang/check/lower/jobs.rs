@@ -52,7 +52,7 @@ pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Ve
 /// The directory of each generated dataset and model of a job. Each comes with its dataset (`None` for a model), its
 /// settings, and whether the job changes it.
 fn folders(job: &Workload) -> Vec<(PathBuf, Option<&Dataset>, &Node, bool)> {
-    let changes = |target| job.phases.iter().any(|phase| phase.target == target && phase.verb.changes_data());
+    let changes = |target| job.users(target).any(|phase| phase.target == target && phase.verb.changes_data());
     let datasets = job.datasets.iter().zip(job.settings.children_of(Kind::Dataset)).enumerate();
     let datasets =
         datasets.filter(|(_, (dataset, _))| dataset.generated().is_some()).map(|(index, (dataset, node))| {

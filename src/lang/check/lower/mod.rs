@@ -21,7 +21,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Quantity, Shape, Value};
 use crate::lang::spec::{
-    AppliesTo, Change, Dataset, Kind, Model, Node, Phase, PhaseIndex, Rulebook, Word, Workload, phase_fields,
+    AppliesTo, Change, Dataset, Kind, Model, Node, Phase, PhaseIndex, PhaseTree, Rulebook, Word, Workload, phase_fields,
 };
 
 pub fn workload(
@@ -64,9 +64,9 @@ pub fn workload(
         seed: seed.unwrap_or(0),
         hosts: host_count,
     };
-    let phases = phases(&context, errors)?;
+    let phase_trees = phase_trees(&context, errors)?;
     let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
-    let mut workload = Workload {
+    Some(Workload {
         name: node.name.clone(),
         bases,
         ranks: if has_jobs { jobs.iter().map(|job| job.ranks).sum() } else { ranks? },
@@ -77,16 +77,14 @@ pub fn workload(
         datasets: datasets.into_iter().collect::<Option<_>>()?,
         models: models.into_iter().collect::<Option<_>>()?,
         placements,
-        phase_index: PhaseIndex::new(&node, &phases),
-        phases,
+        phase_index: PhaseIndex::new(&node, &phase_trees),
+        phase_trees,
         jobs,
         is_job: false,
         rules,
         settings: node,
         changes,
-    };
-    // The location of storage with a `url` is known now. Other locations come later, from `--data`.
-    workload.place_in(Path::new("")).map_err(|error| errors.push(error)).ok().map(|()| workload)
+    })
 }
 
 /// The workload's blocks of one kind, each with its index among them. If a name is repeated, the first block counts.
@@ -98,43 +96,46 @@ fn by_name(workload: &Node, kind: Kind) -> BTreeMap<&str, (usize, &Node)> {
     blocks
 }
 
-/// All phases as a flat list, in which each phase comes before the phases nested in it.
-fn phases(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<Phase>> {
-    let mut phases = Vec::new();
+fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option<Vec<PhaseTree<Phase>>> {
+    let mut trees = Vec::new();
     let mut seen = BTreeMap::<&str, &Node>::new();
     for outer in context.workload.children_of(Kind::Phase) {
-        let first = phases.len();
         let is_group = group::is_group(outer);
-        let group = is_group.then(|| group::lower(Fields { node: outer, errors })).flatten();
+        let group = if is_group { group::lower(Fields { node: outer, errors }) } else { None };
+        let mut tree = PhaseTree { group, members: Vec::new(), nested: Vec::new() };
         for (index, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
+            let is_inner = index > 0;
             if let Some(first) = seen.get(node.name.as_str()) {
                 let error = Diagnostic::new(Code::Repeated, format!("two phases are named `{}`", node.name));
                 errors.push(error.at(&node.span, "again here").at(&first.span, "first here"));
             }
-            if let Some(deeper) = node.children_of(Kind::Phase).next().filter(|_| index > 0) {
+            if is_inner && let Some(deeper) = node.children_of(Kind::Phase).next() {
                 let error = Diagnostic::new(Code::Misplaced, "a nested phase cannot hold another");
                 errors.push(error.at(&deeper.span, "nested twice").help(format!("put it in `{}`", outer.name)));
             }
             seen.entry(&node.name).or_insert(node);
             let mut fields = Fields { node, errors };
-            match index {
-                0 if is_group => {}
-                _ if is_group => {
-                    let member = group.clone().zip(phase::lower(fields, None, context));
-                    phases.push(member.map(|(group, phase)| Phase { group: Some((group, index - 1)), ..phase }));
-                }
-                _ => {
-                    fields.forbid_fields_for(AppliesTo::MixMembers, "outside a `mix`");
-                    fields.forbid_fields_for(AppliesTo::TopLevel, "to a nested phase");
-                    phases.push(phase::lower(fields, (index > 0).then_some((first, outer)), context));
-                }
+            if !is_group {
+                fields.forbid_fields_for(AppliesTo::MixMembers, "outside a `mix`");
+                fields.forbid_fields_for(AppliesTo::TopLevel, "to a nested phase");
+                let phases = if is_inner { &mut tree.nested } else { &mut tree.members };
+                phases.push(phase::lower(fields, is_inner.then_some(outer), context));
+            } else if is_inner {
+                let member = tree.group.clone().zip(phase::lower(fields, None, context));
+                tree.members.push(member.map(|(group, phase)| Phase { group: Some((group, index - 1)), ..phase }));
             }
         }
+        // A group without members has been reported as an error.
+        if !tree.members.is_empty() {
+            trees.push(tree.try_map(|phase| phase.ok_or(())).ok());
+        }
     }
-    let mut phases: Vec<Phase> = phases.into_iter().collect::<Option<_>>()?;
-    phases.chunk_by_mut(|_, next| next.continues_outer_phase()).for_each(group::link);
-    nesting::check_sharing(&phases, errors);
-    Some(phases)
+    let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
+    for tree in &mut trees {
+        group::link(&mut tree.members);
+        nesting::check_sharing(tree, errors);
+    }
+    Some(trees)
 }
 
 fn check_folders(

@@ -3,11 +3,11 @@
 use super::Fields;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Dimension;
-use crate::lang::spec::{AppliesTo, Cadence, Nesting, Node, Phase, Target, Verb};
+use crate::lang::spec::{AppliesTo, Cadence, Nesting, Node, Phase, PhaseTree, Target, Verb};
 
-/// `parent` is the enclosing phase and its index. The outer `None` is a failure.
-pub fn lower(fields: &mut Fields, parent: Option<(usize, &Node)>) -> Option<Option<Nesting>> {
-    let Some((parent, parent_node)) = parent else {
+/// `parent` is the enclosing phase. The outer `None` is a failure.
+pub fn lower(fields: &mut Fields, parent: Option<&Node>) -> Option<Option<Nesting>> {
+    let Some(parent_node) = parent else {
         fields.forbid_fields_for(AppliesTo::Nested, "to a phase that is not inside another");
         return Some(None);
     };
@@ -27,23 +27,23 @@ pub fn lower(fields: &mut Fields, parent: Option<(usize, &Node)>) -> Option<Opti
     }
     let every = fields.count("every").unwrap_or(1);
     let cadence = Cadence { first: fields.count("after").unwrap_or(every), every };
-    Some(Some(Nesting { parent, cadence, counts_steps, is_background: fields.flag("background")? }))
+    Some(Some(Nesting { cadence, counts_steps, is_background: fields.flag("background")? }))
 }
 
 /// Checks that no nested phase disturbs data that its parent or its siblings use, since it runs while they do.
-pub fn check_sharing(phases: &[Phase], errors: &mut Vec<Diagnostic>) {
-    for (index, phase) in phases.iter().enumerate() {
-        let Some(nesting) = &phase.nesting else { continue };
-        let is_background = |phase: &Phase| phase.nesting.as_ref().is_some_and(|nesting| nesting.is_background);
+pub fn check_sharing(tree: &PhaseTree<Phase>, errors: &mut Vec<Diagnostic>) {
+    for (index, phase) in tree.nested.iter().enumerate() {
         let clashes = |other: &&Phase| {
             other.target == phase.target
                 && (phase.verb.changes_data() || other.verb.changes_data())
-                && (matches!(phase.target, Target::Dataset(_)) || is_background(phase) || is_background(other))
+                && (matches!(phase.target, Target::Dataset(_))
+                    || phase.runs_in_background()
+                    || other.runs_in_background())
         };
         let error = if phase.verb == Verb::Delete {
             Diagnostic::new(Code::Inapplicable, "`delete` does not apply to a nested phase, which runs again and again")
                 .at(&phase.stream_span, "set here")
-        } else if let Some(other) = phases[nesting.parent..index].iter().find(clashes) {
+        } else if let Some(other) = tree.members.iter().chain(&tree.nested[..index]).find(clashes) {
             let message =
                 format!("phases `{}` and `{}` overlap, and one changes what the other uses", other.name, phase.name);
             Diagnostic::new(Code::Inapplicable, message)
@@ -52,6 +52,6 @@ pub fn check_sharing(phases: &[Phase], errors: &mut Vec<Diagnostic>) {
         } else {
             continue;
         };
-        errors.push(error.help(format!("move `{}` out, to run after `{}`", phase.name, phases[nesting.parent].name)));
+        errors.push(error.help(format!("move `{}` out, to run after `{}`", phase.name, tree.members[0].name)));
     }
 }

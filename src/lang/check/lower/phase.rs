@@ -8,11 +8,9 @@ use crate::base::human;
 use crate::base::random::Distribution;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Cache, Dataset, Decode, Format, IoMode, MAX_REQUEST, Node, Phase, Placement, Rate, Steps, Target, Verb,
-    Word, phase_fields,
+    AppliesTo, Cache, Dataset, Decode, Format, IoMode, IoSettings, MAX_REQUEST, Node, Phase, Placement, Rate, Steps,
+    Target, Verb, Word, phase_fields,
 };
-
-const AUTO_REQUEST: u64 = 1 << 20;
 
 pub struct Context<'a> {
     pub workload: &'a Node,
@@ -34,8 +32,8 @@ struct Object {
     columns: selection::Columns,
 }
 
-/// `parent` is the enclosing phase and its index.
-pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Context) -> Option<Phase> {
+/// `parent` is the enclosing phase.
+pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Option<Phase> {
     let nesting = nesting::lower(&mut fields, parent);
     let (verb_word, verb) = verb(&mut fields)?;
     let steps = steps(&mut fields, verb_word, context);
@@ -77,7 +75,6 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         target,
         source,
         tier,
-        remote: None,
         nesting: nesting?,
         group: None,
         follows_write: false,
@@ -90,12 +87,15 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
         duration: fields.distribution("duration").and_then(|duration| duration.fixed()),
         workers: fields.count("workers")?,
         depth: fields.count("depth")?,
-        request: match fields.value("request")? {
-            Value::Word("auto") => AUTO_REQUEST,
-            Value::Word(_) => MAX_REQUEST,
-            _ => fields.count("request")?,
+        wanted: IoSettings {
+            request: match fields.value("request")? {
+                Value::Word("auto") => None,
+                Value::Word(_) => Some(MAX_REQUEST),
+                _ => Some(fields.count("request")?),
+            },
+            io: fields.word("io")?,
+            fsync: verb == Verb::Write && fields.flag("fsync")?,
         },
-        io: fields.word("io")?,
         hints,
         deliver,
         io_span: node.place_of("io").clone(),
@@ -110,7 +110,6 @@ pub fn lower(mut fields: Fields, parent: Option<(usize, &Node)>, context: &Conte
             Dimension::BANDWIDTH => Rate::Bytes(rate.to_f64()),
             _ => Rate::Requests(rate.to_f64()),
         }),
-        fsync: verb == Verb::Write && fields.flag("fsync")?,
         shift: shift(&fields, context)?,
     })
 }

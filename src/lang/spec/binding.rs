@@ -1,0 +1,165 @@
+//! Binds a workload to its storage.
+//!
+//! Some settings depend on where a phase's files are, and `--data` decides that only after the source is checked. For
+//! example, `request = auto` means 1 MiB on a file system and 8 MiB on S3. A [`Phase`] keeps what the source asked for,
+//! and a [`BoundPhase`] adds what will be done.
+
+use std::ops::Deref;
+use std::path::Path;
+
+use super::words::{Cache, Io, Scheme, Verb, Word};
+use super::{Content, IoMode, Phase, Target, Workload};
+use crate::base::diagnostic::{Code, Diagnostic};
+
+const AUTO_REQUEST_OF_FILES: u64 = 1 << 20;
+const AUTO_REQUEST_OF_OBJECTS: u64 = 8 << 20;
+
+/// A workload whose storage is known. Plans and runs take only this type.
+pub type BoundWorkload = Workload<BoundPhase>;
+
+/// A phase whose storage is known.
+#[derive(Clone, Debug)]
+pub struct BoundPhase {
+    pub declared: Phase,
+    /// The kind of store that holds the phase's target, or `None` for a file system.
+    pub remote: Option<Scheme>,
+    /// The largest request, in bytes.
+    pub request: u64,
+    pub io: Io,
+    pub fsync: bool,
+}
+
+impl Deref for BoundPhase {
+    type Target = Phase;
+
+    fn deref(&self) -> &Phase {
+        &self.declared
+    }
+}
+
+impl From<BoundPhase> for Phase {
+    fn from(bound: BoundPhase) -> Self {
+        bound.declared
+    }
+}
+
+impl<P: Into<Phase>> Workload<P> {
+    /// Binds each phase to its storage, which is `data` unless the source names another. A workload that is already
+    /// bound is bound anew, from what its source asked for.
+    pub fn bind(mut self, data: &Path) -> Result<BoundWorkload, Diagnostic> {
+        let jobs = std::mem::take(&mut self.jobs).into_iter().map(|job| job.bind(data)).collect::<Result<_, _>>()?;
+        let phase_trees = std::mem::take(&mut self.phase_trees)
+            .into_iter()
+            .map(|tree| tree.try_map(|phase| self.bind_phase(phase.into(), data)))
+            .collect::<Result<_, _>>()?;
+        Ok(Workload {
+            name: self.name,
+            bases: self.bases,
+            ranks: self.ranks,
+            seed: self.seed,
+            accelerator: self.accelerator,
+            hosts: self.hosts,
+            host_count: self.host_count,
+            datasets: self.datasets,
+            placements: self.placements,
+            models: self.models,
+            phase_trees,
+            phase_index: self.phase_index,
+            jobs,
+            is_job: self.is_job,
+            rules: self.rules,
+            settings: self.settings,
+            changes: self.changes,
+        })
+    }
+
+    fn bind_phase(&self, phase: Phase, data: &Path) -> Result<BoundPhase, Diagnostic> {
+        if phase.tier.as_ref().is_some_and(|tier| Scheme::of(&tier.folder(data)).is_some()) {
+            return Err(Diagnostic::new(Code::Inapplicable, "a cache must be on a file system")
+                .at(&phase.stream_span, "this reads through one")
+                .help("give the cache a folder as its `url`, and the store as that of its `backing`"));
+        }
+        let source_scheme = phase.source.and_then(|index| Scheme::of(&self.datasets[index].folder(data)));
+        let remote = Scheme::of(&match phase.target {
+            Target::Dataset(index) => self.datasets[index].folder(data),
+            Target::Model(index) => self.models[index].folder(data),
+        });
+        if let Some(scheme) = remote {
+            self.check_store_applies(&phase, scheme)?;
+        }
+        let uses_objects = [remote, source_scheme].into_iter().flatten().any(Scheme::is_object_store);
+        let uses_files =
+            remote.is_none() || phase.tier.is_some() || (phase.source.is_some() && source_scheme.is_none());
+        let auto_request = if uses_objects { AUTO_REQUEST_OF_OBJECTS } else { AUTO_REQUEST_OF_FILES };
+        // A store has no page cache in front of it, so every request is already direct, and every upload is durable.
+        Ok(BoundPhase {
+            remote,
+            request: phase.wanted.request.unwrap_or(auto_request),
+            io: if uses_files { phase.wanted.io } else { Io::Buffered },
+            fsync: phase.wanted.fsync && remote.is_none(),
+            declared: phase,
+        })
+    }
+
+    fn check_store_applies(&self, phase: &Phase, scheme: Scheme) -> Result<(), Diagnostic> {
+        let refuse = |field: &str, value: String, help: &str| {
+            let message = format!("`{field} = {value}` does not apply to `{scheme}://` storage");
+            Err(Diagnostic::new(Code::Inapplicable, message)
+                .at(self.phase_node(&phase.name).place_of(field), "this needs a file system")
+                .help(help))
+        };
+        if !IoMode::of_io(phase.wanted.io).combines_with(IoMode::Store) {
+            return refuse("io", phase.wanted.io.to_string(), "use `io = buffered`");
+        }
+        if IoMode::of_delivery(phase.deliver).is_some_and(|gpu| !gpu.combines_with(IoMode::Store)) {
+            return refuse("deliver", phase.deliver.to_string(), "use `deliver = cuda`");
+        }
+        Ok(())
+    }
+}
+
+impl BoundPhase {
+    /// Whether each unit must be evicted, because the same turn has just put it in the page cache.
+    pub fn evicts_each_unit(&self) -> bool {
+        (self.follows_write || self.repeats() > 1)
+            && self.remote.is_none()
+            && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
+    }
+
+    /// Whether each written file is an upload, which becomes visible only when it is closed.
+    pub fn uploads(&self) -> bool {
+        self.verb == Verb::Write && self.remote.is_some()
+    }
+
+    /// Every mode that the phase uses, except io_uring, which the engine chooses.
+    pub fn io_modes(&self) -> Vec<IoMode> {
+        let modes = [
+            Some(IoMode::of_io(self.io)),
+            self.remote.map(|_| IoMode::Store),
+            self.tier.as_ref().map(|_| IoMode::Tier),
+            self.source.map(|_| IoMode::Copy),
+            IoMode::of_delivery(self.deliver),
+        ];
+        modes.into_iter().flatten().collect()
+    }
+
+    /// A copy that is a top-level phase: not nested, and not a member of a `mix` or `each`.
+    pub fn alone(&self) -> Self {
+        Self { declared: Phase { nesting: None, group: None, follows_write: false, ..self.declared.clone() }, ..*self }
+    }
+}
+
+impl Content {
+    /// The header of a chunked array is written last, which HDFS allows only if the header is a separate object.
+    pub fn check_can_go_to(&self, scheme: Option<Scheme>) -> Result<(), Diagnostic> {
+        if scheme != Some(Scheme::Hdfs) || !self.chunked || self.format.is_folder_of_chunks() {
+            return Ok(());
+        }
+        let name = self.format.word().to_uppercase();
+        Err(Diagnostic::new(
+            Code::Inapplicable,
+            format!("chunked {name} cannot be generated on HDFS, which only appends"),
+        )
+        .help("generate it in a folder, and `copy` it there"))
+    }
+}

@@ -1,0 +1,219 @@
+//! Turns a unit into a flat sequence of operations.
+//!
+//! The engine's workers, in real runs and in simulations, issue these operations, and `plan --ops` prints them. The
+//! plan's totals take their pieces from here too. The cursor does no I/O: where a piece needs its file's index, the
+//! cursor stops at [`Op::StartPiece`], and its caller supplies the layout.
+
+use super::list::{List, Measure, Piece};
+use super::schedule::Schedule;
+use crate::format::{Damage, Encoder, Extent, Layout, Members, Part, Progress, Slice};
+use crate::lang::spec::Verb;
+
+/// What to do next.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Op {
+    /// A piece is next. The caller goes on with [`Cursor::start_read`], [`Cursor::start_write`] or
+    /// [`Cursor::start_metadata`].
+    StartPiece,
+    /// One request that reads or writes.
+    Transfer(Slice),
+    /// One `stat` or `delete`.
+    Metadata {
+        /// One of the file's objects, or `None` for the directory that holds them.
+        object: Option<u64>,
+        /// The samples that count as done after this call.
+        completes: u64,
+    },
+    #[default]
+    EndUnit,
+}
+
+/// A position within one unit. It keeps its memory from unit to unit.
+///
+/// The methods take the epoch's schedule and the rank's list, which must be the same throughout a unit.
+#[derive(Default)]
+pub struct Cursor {
+    op: Op,
+    unit: u64,
+    pieces: u64,
+    pieces_done: u64,
+    piece: Piece,
+    /// Under `coalesce`, the unit's pieces in the order in which they are read.
+    sorted: Vec<Piece>,
+    /// The range that is being requested, and the piece's next ranges, last first.
+    extent: Extent,
+    extents: Vec<Extent>,
+    progress: Progress,
+    encoder: Option<Box<Encoder>>,
+    /// The objects that are left to `stat` or `delete` for the piece, last first.
+    objects: Vec<Option<u64>>,
+}
+
+impl Cursor {
+    #[inline]
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
+    pub fn unit(&self) -> u64 {
+        self.unit
+    }
+
+    pub fn piece(&self) -> Piece {
+        self.piece
+    }
+
+    /// How many of the unit's pieces come before the current one.
+    pub fn pieces_done(&self) -> u64 {
+        self.pieces_done
+    }
+
+    /// The current piece's part. Under `coalesce`, the unit's later parts of the same file follow it.
+    #[inline]
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        let later = self.sorted.iter().skip(self.pieces_done as usize + 1);
+        let in_same_file = later.take_while(|piece| piece.file == self.piece.file);
+        [&self.piece].into_iter().chain(in_same_file).map(|piece| piece.part)
+    }
+
+    /// The source of the bytes of the piece that is being written.
+    pub fn encoder(&mut self) -> Option<&mut Encoder> {
+        self.encoder.as_deref_mut()
+    }
+
+    /// The ranges that were coalesced into the current request.
+    pub fn members(&self) -> Option<&Members> {
+        self.extent.members()
+    }
+
+    #[inline]
+    pub fn start_unit(&mut self, schedule: &Schedule, list: &List, unit: u64) {
+        self.unit = unit;
+        self.pieces = list.amount_in(Measure::Pieces, unit);
+        self.pieces_done = 0;
+        if schedule.phase.gap.is_some() {
+            self.sorted = list.sorted_pieces(unit);
+        }
+        self.take_piece(list);
+    }
+
+    #[inline]
+    fn take_piece(&mut self, list: &List) {
+        if self.pieces_done == self.pieces {
+            self.op = Op::EndUnit;
+            return;
+        }
+        let sorted = self.sorted.get(self.pieces_done as usize).copied();
+        self.piece = sorted.unwrap_or_else(|| list.piece(self.unit, self.pieces_done));
+        self.op = Op::StartPiece;
+    }
+
+    /// Moves past the current [`parts`](Self::parts) without their operations.
+    pub fn skip_parts(&mut self, list: &List) {
+        self.pieces_done += self.parts().count() as u64;
+        self.take_piece(list);
+    }
+
+    /// Moves to the first request that reads the current piece from a file with this layout.
+    #[inline]
+    pub fn start_read(&mut self, schedule: &Schedule, layout: &Layout) {
+        let phase = &schedule.phase;
+        self.progress = Progress::DONE;
+        match (phase.gap, self.piece.part) {
+            // Small random reads are the commonest test of speed, and such a block needs no list of ranges.
+            (None, Part::Bytes { offset, len }) if len <= phase.request && !layout.is_text() => {
+                self.extent.end = 0;
+                self.op = Op::Transfer(Slice::of_block(offset, len));
+                return;
+            }
+            (None, _) => self.progress = Progress::default(),
+            (Some(gap), _) => {
+                let parts: Vec<Part> = self.parts().collect();
+                layout.coalesced(parts.iter().copied(), &schedule.files.slab, gap, &mut self.extents);
+                self.extents.reverse();
+                self.pieces_done += parts.len() as u64 - 1;
+            }
+        }
+        let extent = self.next_extent_to_read(schedule, layout).expect("a part has at least one range");
+        self.enter(extent, schedule);
+    }
+
+    /// Moves to the first request that writes the current piece with this encoder.
+    pub fn start_write(&mut self, schedule: &Schedule, list: &List, encoder: Encoder) -> Result<(), Damage> {
+        match &mut self.encoder {
+            Some(earlier) => **earlier = encoder,
+            None => self.encoder = Some(Box::new(encoder)),
+        }
+        self.next_extent(schedule, list, None)
+    }
+
+    /// Moves to the first `stat` or `delete` of the current piece. A `stat` asks for the file's first object. A `delete`
+    /// removes all its objects, and then their directory.
+    pub fn start_metadata(&mut self, schedule: &Schedule, list: &List) {
+        let files = &schedule.files;
+        if schedule.phase.verb == Verb::Stat {
+            self.objects.push(Some(0));
+        } else {
+            if files.format.is_folder() {
+                self.objects.push(None);
+            }
+            self.objects.extend(files.objects(self.piece.file).into_iter().rev().map(Some));
+        }
+        self.next_object(schedule, list);
+    }
+
+    /// Moves past a transfer or a metadata call. A read passes the layout that it started the piece with.
+    #[inline]
+    pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Damage> {
+        match self.op {
+            Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
+                self.op = Op::Transfer(self.extent.slice(offset + len, schedule.phase.request));
+            }
+            Op::Transfer(_) => self.next_extent(schedule, list, layout)?,
+            Op::Metadata { .. } => self.next_object(schedule, list),
+            Op::StartPiece | Op::EndUnit => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn next_extent(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Damage> {
+        let extent = match &mut self.encoder {
+            Some(encoder) => encoder.next_extent()?,
+            None => layout.and_then(|layout| self.next_extent_to_read(schedule, layout)),
+        };
+        match extent {
+            Some(extent) => self.enter(extent, schedule),
+            None => self.next_piece(list),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn next_extent_to_read(&mut self, schedule: &Schedule, layout: &Layout) -> Option<Extent> {
+        if self.extents.is_empty() && !self.progress.is_done {
+            // Most pieces have one range, and a host may have 100,000 cursors.
+            self.extents.reserve_exact(1);
+            layout.extents(self.piece.part, &schedule.files.slab, &mut self.progress, &mut self.extents);
+            self.extents.reverse();
+        }
+        self.extents.pop()
+    }
+
+    fn enter(&mut self, extent: Extent, schedule: &Schedule) {
+        self.op = Op::Transfer(extent.slice(extent.start, schedule.phase.request));
+        self.extent = extent;
+    }
+
+    #[inline]
+    fn next_piece(&mut self, list: &List) {
+        self.pieces_done += 1;
+        self.take_piece(list);
+    }
+
+    fn next_object(&mut self, schedule: &Schedule, list: &List) {
+        let Some(object) = self.objects.pop() else { return self.next_piece(list) };
+        let completes = if self.objects.is_empty() { schedule.files.samples_in(self.piece.file) } else { 0 };
+        self.op = Op::Metadata { object, completes };
+    }
+}
