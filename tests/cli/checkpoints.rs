@@ -3,7 +3,7 @@ use std::collections::{BTreeSet, HashSet};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, codes, wait_until, ways};
+use crate::sandbox::{LATENCY, Sandbox, assert_close, codes, wait_until, ways};
 
 const TINY: &str = "layers = 5; hidden = 64; ffn = 128; heads = 4; kv_heads = 2; vocab = 1000";
 
@@ -138,9 +138,10 @@ fn a_checkpoint_takes_as_long_as_its_slowest_rank() {
     // Rank 0 alone has two files, and thinks after each.
     let sandbox = saving(&format!("{TINY}; zero = 1"));
     let save =
-        &sandbox.json("exec w.wl --set save.fsync=false --set save.think=300ms --set save.pause=1ms")["phases"][0];
+        &sandbox.simulate("w.wl --set save.fsync=false --set save.think=300ms --set save.pause=1ms")["phases"][0];
     assert_eq!(save["epochs"][0]["slowest_rank"], json!(0));
-    assert!(save["seconds"].as_f64().unwrap() >= 0.3);
+    assert_close(&save["seconds"], 2.0 * (LATENCY + 0.3));
+    assert_close(&save["ranks"][1]["seconds"], LATENCY + 0.3);
 }
 
 #[test]

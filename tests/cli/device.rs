@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::sandbox::{Ran, Sandbox, assert_close, codes};
+use crate::sandbox::{LATENCY, Ran, Sandbox, assert_close, codes};
 
 /// A batch is 40 kB. All of an epoch is prefetched during its first step, so that storage never holds one up.
 const STEPS: &str = "ranks = 4
@@ -10,32 +10,48 @@ const STEPS: &str = "ranks = 4
     dataset data { format = raw; files = 48; file_size = 20 kB }
     phase p { read = data | shard; batch = 2; compute = 30 ms; prefetch = 6; cache = keep }";
 
+/// The seconds until a rank has read its first batch, which is two files.
+const FIRST_BATCH: f64 = 2.0 * LATENCY;
+
 #[test]
 fn an_all_reduce_lengthens_each_step_as_a_ring_would() {
     // Each of 4 ranks sends 2 x 3/4 of 40 MB at 3 GB/s: 20 ms.
-    let result = Sandbox::with(STEPS).json("exec w.wl --set p.all_reduce=40MB");
+    let result = Sandbox::with(STEPS).simulate("w.wl --set p.all_reduce=40MB");
     let planned = &result["plan"]["phases"][0];
     assert_close(&planned["all_reduce_seconds"], 0.02);
     assert_close(&planned["demand_bytes_per_second"], 4.0 * 40_000.0 / 0.05);
     assert_close(&result["phases"][0]["ranks"][0]["compute_seconds"], 5.0 * 0.05);
+    assert_close(&result["phases"][0]["seconds"], FIRST_BATCH + 6.0 * 0.05);
 }
 
 #[test]
 fn a_copy_hides_behind_the_step_before_unless_it_is_longer() {
     let sandbox = Sandbox::with(STEPS);
+    let compute = 0.03;
     for (shared_by, copy) in [(1, 0.01), (4, 0.04), (8, 0.04)] {
         let result =
-            sandbox.json(&format!("exec w.wl --set p.deliver=emulated --set accelerator.link_shared_by={shared_by}"));
+            sandbox.simulate(&format!("w.wl --set p.deliver=emulated --set accelerator.link_shared_by={shared_by}"));
         assert_close(&result["plan"]["phases"][0]["delivery_seconds"], copy);
-        // The barrier may hide the copies of all ranks but the latest.
-        let ranks = &result["phases"][0]["ranks"];
-        let mut waits = ranks.as_array().unwrap().iter().map(|rank| rank["delivery_wait_seconds"].as_f64().unwrap());
-        let is_right = match shared_by {
-            1 => waits.any(|waited| waited < 0.021),
-            _ => waits.any(|waited| waited > 0.009) && ranks[0]["au"].as_f64() < Some(0.751),
-        };
-        assert!(is_right, "{ranks}");
+
+        // Nothing hides the first of the 6 copies. Each of the other 5 overlaps the step before it.
+        let step = f64::max(compute, copy);
+        let phase = &result["phases"][0];
+        assert_close(&phase["seconds"], FIRST_BATCH + copy + 5.0 * step + compute);
+        for rank in (0..4).map(|index| &phase["ranks"][index]) {
+            assert_close(&rank["first_wait_seconds"], FIRST_BATCH + copy);
+            assert_close(&rank["delivery_wait_seconds"], 5.0 * (step - compute));
+            assert_close(&rank["au"], compute / step);
+        }
     }
+}
+
+#[test]
+fn a_real_run_takes_every_step_with_a_copy_and_an_all_reduce() {
+    let result = Sandbox::with(STEPS).json("exec w.wl --set p.deliver=emulated --set p.all_reduce=40MB");
+    let phase = &result["phases"][0];
+    assert_eq!([&phase["steps"], &phase["samples"], &phase["bytes"]], [6, 48, 48 * 20_000]);
+    // This figure is the sum of the declared step times. It is not measured.
+    assert_close(&phase["ranks"][0]["compute_seconds"], 5.0 * 0.05);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, codes, engines, ways};
+use crate::sandbox::{LATENCY, Sandbox, assert_close, codes, engines, ways};
 
 fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
@@ -70,8 +70,11 @@ fn a_result_agrees_with_its_plan_and_itself() {
     assert_eq!([&phase["overhead_bytes"], &phase["requests"], &phase["opens"]], [40 * 128, 40, 40]);
     assert_eq!([total(&phase["ranks"], "bytes"), total(&phase["epochs"], "bytes")], [40 * 40_000; 2]);
     let seconds = phase["seconds"].as_f64().unwrap();
+    // A busy machine can only lengthen the steps.
     assert!(seconds >= 10.0 * 0.002);
     assert_eq!(phase["bytes_per_second"], 40.0 * 40_000.0 / seconds);
+    // Each epoch waits for its first batch, whose two files are read at once, and then computes for 5 steps.
+    assert_close(&sandbox.simulate("w.wl")["phases"][0]["seconds"], 2.0 * (LATENCY + 5.0 * 0.002));
 }
 
 /// Keys may be added to this list, but never taken from it.
@@ -152,6 +155,7 @@ fn after_a_capped_write_later_phases_see_what_was_written() {
     let [fill, scan] = [0, 1].map(|index| &result["phases"][index]);
     assert_eq!((&fill["status"], &scan["bytes"]), (&"capped".into(), &fill["bytes"]));
     assert!((1..=201).contains(&number(&fill["requests"])));
+    assert_eq!(sandbox.simulate("w.wl --phase fill")["phases"][0]["requests"], 200);
     assert!(codes(&result["warnings"]).contains(&"partial_dataset"));
 }
 

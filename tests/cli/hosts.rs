@@ -71,10 +71,41 @@ fn hosts_generate_and_clean_the_same_files_as_one() {
     }
 }
 
-/// Each rank has a batch every 40 ms on average, by draws of its own, and a step takes 10.
+/// Each host reads 1 kB in 1 ms. Rank 0 is late for the second step, and rank 1 is late for the third.
+#[test]
+fn starved_hosts_hold_each_other_up_only_through_the_barrier() {
+    let sandbox = Sandbox::with(
+        "ranks = 2; cluster.hosts = 2
+         dataset data { existing = \"*.bin\"; format = raw; storage.bandwidth = 1 MB/s; storage.scope = host }
+         phase p { read = data | shard; batch = 1; compute = 10 ms; prefetch = 3 }",
+    );
+    for (index, kilobytes) in [1, 1, 50, 1, 1, 100].into_iter().enumerate() {
+        sandbox.write(&format!("wl-data/{index}.bin"), vec![1; kilobytes * 1000]);
+    }
+    let ranks = |flags| sandbox.json(&format!("simulate w.wl {flags}"))["phases"][0]["ranks"].take();
+    let compute = 0.01;
+    let first_step_end = 0.001 + compute;
+    let second_batch_of_rank_0 = 0.001 + 0.05;
+    let third_batch_of_rank_1 = 0.001 + 0.001 + 0.1;
+    let au = |third_step_start: f64| 2.0 * compute / (third_step_start + compute - first_step_end);
+
+    let together = ranks("");
+    assert_close(&together[1]["barrier_wait_seconds"], second_batch_of_rank_0 - first_step_end);
+    assert_close(&together[0]["barrier_wait_seconds"], third_batch_of_rank_1 - (second_batch_of_rank_0 + compute));
+    assert_close(&together[0]["au"], au(third_batch_of_rank_1));
+    assert_close(&together[1]["au"], au(third_batch_of_rank_1));
+
+    let apart = ranks("--set p.barrier=false");
+    assert_eq!(column(&apart, "barrier_wait_seconds"), [0.0, 0.0]);
+    assert_close(&apart[0]["au"], au(second_batch_of_rank_0 + compute));
+    assert_close(&apart[1]["au"], au(third_batch_of_rank_1));
+}
+
+/// Each rank draws a think time of 40 ms on average for each batch, and a step takes 10 ms. Which host waits depends on
+/// the machine, but one of them must.
 #[test]
 #[ignore = "needs MPI"]
-fn starved_hosts_hold_each_other_up_only_through_the_barrier() {
+fn the_barrier_holds_across_mpi_processes() {
     let sandbox = Sandbox::with(
         "ranks = 2
          dataset data { format = raw; file_size = 4 KiB }
@@ -128,6 +159,7 @@ fn a_shared_file_is_read_as_far_as_all_hosts_wrote_it() {
         "the rate is that of all"
     );
     assert_eq!(phases[0]["bytes"], phases[1]["bytes"]);
+    assert_eq!(sandbox.simulate("w.wl --set cluster.hosts=2 --phase fill")["phases"][0]["requests"], 300 / 2);
 }
 
 #[test]

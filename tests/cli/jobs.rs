@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, assert_close, codes};
+use crate::sandbox::{LATENCY, Sandbox, assert_close, codes};
 
 /// Two jobs on ten equal files: `all` reads each file once, and `hot` reads the first two files three times.
 const JOBS: &str = "
@@ -43,11 +43,15 @@ fn figures_are_given_for_each_job_and_for_all() {
 
 #[test]
 fn jobs_overlap_in_time() {
-    let sandbox = jobs();
     let steps = ["all", "hot"].map(|job| format!("--set {job}.scan.batch=1 --set {job}.scan.compute=100ms"));
-    let result = sandbox.json(&format!("exec w.wl {}", steps.join(" ")));
-    let seconds: Vec<f64> = column(&result["phases"], "seconds").iter().flat_map(Value::as_f64).collect();
-    assert!(result["together"]["seconds"].as_f64().unwrap() < seconds.iter().sum());
+    let result = jobs().simulate(&format!("w.wl {}", steps.join(" ")));
+    // An epoch waits for its first read, and then computes without a break.
+    let epoch_seconds = |steps: f64| LATENCY + steps * 0.1;
+    let all_seconds = epoch_seconds(5.0);
+    let hot_seconds = 3.0 * epoch_seconds(2.0);
+    assert_close(&result["phases"][0]["seconds"], all_seconds);
+    assert_close(&result["phases"][1]["seconds"], hot_seconds);
+    assert_close(&result["together"]["seconds"], all_seconds.max(hot_seconds));
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! Phases inside phases. The engine's own tests have the exact times.
+//! Phases inside phases.
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, codes};
+use crate::sandbox::{LATENCY, Sandbox, assert_close, codes};
 
 /// Three epochs of five steps.
 fn training(inner: &str) -> Sandbox {
@@ -45,22 +45,33 @@ fn evaluation_between_epochs_is_a_stall_and_no_part_of_training() {
     let result = sandbox.json("exec w.wl");
     let [train, eval] = [0, 1].map(|phase| &result["phases"][phase]);
     assert_eq!((&eval["parent"], &eval["samples"]), (&"train".into(), &12.into()));
-    assert!(number(eval, "seconds") >= 3.0 * 2.0 * 0.2);
-    assert!(number(eval, "stall_seconds") >= number(eval, "seconds") - 1e-6);
     assert_eq!(train["stall_seconds"], eval["stall_seconds"]);
+
+    // Each of the 3 epochs of a phase waits for its first read, and then computes without a break.
+    let result = sandbox.simulate("w.wl");
+    let [train, eval] = [0, 1].map(|phase| &result["phases"][phase]);
+    let eval_seconds = 3.0 * (LATENCY + 2.0 * 0.2);
+    assert_close(&eval["seconds"], eval_seconds);
+    assert_close(&eval["stall_seconds"], eval_seconds);
+    assert_close(&train["stall_seconds"], eval_seconds);
+    assert_close(&train["seconds"], 3.0 * (LATENCY + 5.0 * 0.001));
 }
 
 #[test]
 fn training_waits_for_a_background_phase_only_when_it_is_due_again() {
     let sandbox = training("phase save { save = m; every = 15 steps; background = true; rate = 100 kB/s }");
-    let save = |flags: &str| sandbox.json(&format!("exec w.wl {flags}"))["phases"][1].clone();
-    assert_eq!(number(&save(""), "stall_seconds"), 0.0);
-    assert!(
-        number(
-            &save("--set train.save.every=7steps --set train.save.rate=none --set train.save.pause=1s"),
-            "stall_seconds"
-        ) > 0.0
-    );
+    let save = |flags: &str| sandbox.simulate(&format!("w.wl {flags}"))["phases"][1].take();
+    let save_seconds = 20_000.0 / 100_000.0;
+    let once = save("");
+    assert_close(&once["seconds"], save_seconds);
+    assert_eq!(once["stall_seconds"], 0.0);
+
+    // The second save is due 7 steps after the first. An epoch starts in between, and waits for its first read.
+    let between_saves = 7.0 * 0.001 + LATENCY;
+    let twice = "--set train.save.every=7steps";
+    assert_close(&save(twice)["stall_seconds"], save_seconds - between_saves);
+    let paused = save(&format!("{twice} --set train.save.rate=none --set train.save.pause=1s"));
+    assert_close(&paused["stall_seconds"], 1.0 + LATENCY - between_saves);
 }
 
 #[test]

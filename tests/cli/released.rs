@@ -110,11 +110,20 @@ fn results_open_and_run_again() {
         assert!(sandbox.run(&format!("report results/{folder} --out -")).exits(0).stdout.contains("<svg"));
     }
     let then: Value = serde_json::from_slice(&sandbox.read("results/run/result.json")).unwrap();
-    let now = sandbox.json("exec results/run/resolved.wl --set train.min_au=none");
-    assert_eq!(
-        ["bytes", "requests"].map(|key| &then["phases"][0][key]),
-        ["bytes", "requests"].map(|key| &now["phases"][0][key])
-    );
+    let then = &then["phases"][0];
+
+    // A busy machine may miss the floor, so the real run's exit status only has to match its verdict.
+    let ran = sandbox.run("exec results/run/resolved.wl --format json");
+    let real = ran.json()["phases"][0].take();
+    ran.exits(if real["au_met"] == false { 1 } else { 0 });
+    for key in ["status", "bytes", "requests", "min_au"] {
+        assert_eq!(then[key], real[key], "{key}");
+    }
+
+    let simulated = sandbox.simulate("results/run/resolved.wl")["phases"][0].take();
+    for key in ["bytes", "requests", "min_au", "au", "au_met"] {
+        assert_eq!(then[key], simulated[key], "{key}");
+    }
 }
 
 /// A sweep resumes only if its fingerprint is the same. The first release gave this one.

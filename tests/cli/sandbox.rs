@@ -10,6 +10,9 @@ use serde_json::Value;
 
 pub const WLRUN: &str = env!("CARGO_BIN_EXE_wlrun");
 
+/// The seconds that each request takes in `Sandbox::simulate`.
+pub const LATENCY: f64 = 0.001;
+
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -115,6 +118,13 @@ impl Sandbox {
     #[track_caller]
     pub fn json(&self, arguments: &str) -> Value {
         self.run(&format!("{arguments} --format json")).exits(0).json()
+    }
+
+    /// The JSON of `simulate` on storage where each request takes `LATENCY`, and nothing else takes any time.
+    #[track_caller]
+    pub fn simulate(&self, arguments: &str) -> Value {
+        self.write("latency.wl", format!("storage s {{ latency = {LATENCY} s }}"));
+        self.json(&format!("simulate {arguments} --storage latency.wl"))
     }
 }
 

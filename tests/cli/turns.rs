@@ -41,6 +41,10 @@ fn a_mix_that_is_capped_has_kept_its_shares_and_its_rate() {
     let [turns, reads] = [0, 1].map(|nth| result["phases"][nth]["requests"].as_f64().unwrap());
     assert_eq!(column(&result, "status"), ["capped"; 3]);
     assert!(turns <= 201.0 && (reads - 0.7 * turns).abs() <= 6.0, "{reads} of {turns}");
+
+    // 400 turns a second for 0.5 s are 200 turns, which split 70 to 30.
+    let simulated = Sandbox::with(MIX).simulate("w.wl --set load.rate=400/s --set load.duration=0.5s");
+    assert_eq!(column(&simulated, "requests"), [200, 140, 60]);
 }
 
 #[test]
