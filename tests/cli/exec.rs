@@ -133,14 +133,15 @@ fn one_step_gives_no_utilisation_but_a_reason() {
 fn the_result_says_whether_the_page_cache_served_it() {
     let sandbox = Sandbox::with("dataset data { format = raw; files = 4; file_size = 1 MiB }\nphase p { read = data }");
     let cold = sandbox.json("exec w.wl --set p.epochs=2");
-    // Some file systems, such as a container's overlay, let no one see what a device delivered.
-    if let (Some(fetched @ 1..), "evicted") =
-        (cold["phases"][0]["device_bytes"].as_u64(), cold["phases"][0]["cache"]["outcome"].as_str().unwrap())
-    {
-        assert!(fetched >= 8 << 20 && !codes(&cold["warnings"]).contains(&"cached"));
-    }
     let warm = sandbox.json("exec w.wl --set p.cache=keep --set p.epochs=4");
-    assert!(codes(&warm["warnings"]).contains(&"cached") || warm["phases"][0]["device_bytes"].is_null());
+    assert!(codes(&warm["warnings"]).contains(&"cached"), "{}", warm["warnings"]);
+    if sandbox.counts_device_bytes() {
+        assert_eq!(cold["phases"][0]["cache"]["outcome"], "evicted");
+        assert!(!codes(&cold["warnings"]).contains(&"cached"), "{}", cold["warnings"]);
+        // The cold run fetches the 4 MiB in both epochs. The warm run does not fetch them even once.
+        assert!(number(&cold["phases"][0]["device_bytes"]) >= 8 << 20);
+        assert!(number(&warm["phases"][0]["device_bytes"]) < 4 << 20);
+    }
 }
 
 #[test]

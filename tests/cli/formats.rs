@@ -62,12 +62,32 @@ fn phase(sandbox: &Sandbox, arguments: &str) -> Value {
     sandbox.json(arguments)["phases"][0].take()
 }
 
+/// The total size of the generated files whose names end in `extension`.
+fn stored_bytes(sandbox: &Sandbox, extension: &str) -> usize {
+    let files = sandbox.tree("wl-data/w/data");
+    files.iter().filter(|(name, _)| name.ends_with(extension)).map(|(_, bytes)| bytes.len()).sum()
+}
+
+/// The `bytes` that one pass over a dataset from `datasets` must report.
+fn payload_bytes(sandbox: &Sandbox, dataset: &str) -> usize {
+    if dataset.contains(DRAWN) {
+        // Every format draws the same sizes, and this format's `.bin` files hold nothing but the samples.
+        let unframed = generated(&format!("format = indexed_binary; files = 2; {DRAWN}"), "read = data");
+        stored_bytes(&unframed, ".bin")
+    } else if dataset.contains("csv") && dataset.contains("gzip") {
+        // Only CSV's payload shrinks when it is compressed.
+        stored_bytes(sandbox, ".csv.gz")
+    } else {
+        2 * 30_000
+    }
+}
+
 #[test]
 fn every_split_decodes_through_every_back_end() {
     for dataset in datasets() {
         let sandbox = generated(&dataset, "read = data; workers = 2; request = 7 kB; decode = full; cache = keep");
         let whole = phase(&sandbox, "exec w.wl");
-        assert!(whole["bytes"] == 60_000 || dataset.contains("uniform") || dataset.contains("csv"), "{dataset}");
+        assert_eq!(whole["bytes"], payload_bytes(&sandbox, &dataset), "{dataset}");
         for (split, way) in
             ["samples", "chunks", "group(2)"].iter().flat_map(|split| ways().into_iter().map(move |way| (split, way)))
         {

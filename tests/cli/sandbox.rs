@@ -83,6 +83,20 @@ impl Sandbox {
         is_same
     }
 
+    /// Whether the kernel counts the bytes that a process fetches from this folder's device. If it does, a result must
+    /// have `device_bytes`. It does not on a container's overlay, for example.
+    pub fn counts_device_bytes(&self) -> bool {
+        let file_system = self.shell("stat --file-system --format %T .").exits(0).stdout;
+        let file_system = file_system.trim();
+        // `stat` calls ext4 "ext2/ext3".
+        let is_counted =
+            ["ext2/ext3", "xfs", "btrfs", "f2fs"].contains(&file_system) && Path::new("/proc/self/io").exists();
+        if !is_counted {
+            report_omission(&format!("`device_bytes`: the kernel does not count them on {file_system}"));
+        }
+        is_counted
+    }
+
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env_remove("CLICOLOR_FORCE").env("WLRUN", WLRUN);
@@ -192,10 +206,15 @@ pub fn wait_for_io(child: &Child) {
 /// `threads`, and `uring` where the kernel allows it.
 pub fn engines() -> &'static [&'static str] {
     let Err(error) = io_uring::IoUring::new(1) else { return &["threads", "uring"] };
-    // The test harness hides what `eprintln!` prints, but not this.
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{test} leaves out io_uring: {error}\n"));
+    report_omission(&format!("io_uring: {error}"));
     &["threads"]
+}
+
+/// Says what the running test cannot check on this machine.
+fn report_omission(what: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    // The test harness hides what `eprintln!` prints, but not this.
+    _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{test} leaves out {what}\n"));
 }
 
 /// The flags of each way for a phase `p` to reach a file.

@@ -1,7 +1,7 @@
 //! What the kernel sees, held against `plan --ops`.
 
 use crate::formats::{datasets, generated};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, engines};
 
 /// `read` or `write`, a path inside the storage, an offset and a length.
 type Op = (String, String, u64, u64);
@@ -99,6 +99,50 @@ fn footers_are_the_only_other_reads_and_count_as_overhead() {
     let count = |key: &str| result["phases"][0][key].as_u64().unwrap();
     assert_eq!(count("overhead_requests"), footers.len() as u64);
     assert_eq!(count("bytes") + count("overhead_bytes"), seen.iter().map(|op| op.3).sum::<u64>());
+}
+
+/// The data requests that `--trace` records for the dataset `data`.
+fn recorded(sandbox: &Sandbox, engine: &str) -> Vec<Op> {
+    let result = sandbox.json(&format!("exec w.wl --engine {engine} --trace --out {engine}"));
+    assert_eq!(result["engine"], engine);
+    let trace: serde_json::Value = serde_json::from_slice(&sandbox.read(&format!("{engine}/trace.json"))).unwrap();
+    let mut ops = Vec::new();
+    for event in trace["traceEvents"].as_array().unwrap() {
+        if let Some(op @ ("read" | "write")) = event["name"].as_str() {
+            let args = &event["args"];
+            let path = format!("w/data/{}", args["file"].as_str().unwrap());
+            ops.push((op.into(), path, args["offset"].as_u64().unwrap(), args["length"].as_u64().unwrap()));
+        }
+    }
+    ops
+}
+
+/// strace cannot see the requests in an io_uring queue, so this test takes them from `--trace`. That is wlrun's own
+/// account. `decode = verify` shows that the kernel transferred the bytes at those offsets.
+#[test]
+fn every_engine_records_the_planned_requests() {
+    let mut workloads = vec![
+        "ranks = 2
+         dataset data { format = raw; files = 3; samples_per_file = 7; sample_size = 5 kB }
+         phase fill { write = data | blocks(4700 B) | shard; workers = 3 }
+         phase grouped {
+           read = data | samples | shuffle | shard | group(4); workers = 3; depth = 2; request = 2 kB; decode = verify
+         }
+         phase drawn {
+           read = data | blocks(1 KiB) | stride(3) | shard | draw(50, by: zipf(1.1)); batch = 7; decode = verify
+         }"
+        .to_owned(),
+    ];
+    let phase = "phase p { read = data | samples | shuffle; request = 8 KiB; depth = 4; decode = verify }";
+    workloads.extend(datasets().iter().map(|dataset| format!("dataset data {{ {dataset} }}\n{phase}")));
+    for workload in workloads {
+        for engine in engines() {
+            let sandbox = Sandbox::with(&workload);
+            let seen = recorded(&sandbox, engine);
+            assert!(!seen.is_empty());
+            assert_eq!(sorted(seen), sorted(planned(&sandbox, "")), "{engine}: {workload}");
+        }
+    }
 }
 
 #[test]

@@ -49,14 +49,25 @@ fn a_mix_that_is_capped_has_kept_its_shares_and_its_rate() {
 
 #[test]
 fn each_reads_from_storage_what_the_same_turn_wrote() {
+    let of_reads = |result: &Value, key: &str| result["phases"][2][key].as_u64().unwrap();
     for engine in engines() {
-        let result = Sandbox::with(EACH).json(&format!("exec w.wl --engine {engine} --set serve.epochs=2"));
+        let sandbox = Sandbox::with(EACH);
+        let result = sandbox.json(&format!("exec w.wl --engine {engine} --set serve.epochs=2"));
         assert_eq!(column(&result, "samples"), [54, 18, 36]);
         assert_eq!([&result["phases"][0]["turns"], &result["phases"][1]["syncs"]], [18, 18]);
         assert!(!codes(&result["warnings"]).contains(&"cached"), "{}", result["warnings"]);
+        if sandbox.counts_device_bytes() {
+            assert!(of_reads(&result, "device_bytes") >= of_reads(&result, "bytes"), "{engine}");
+        }
     }
-    let kept = Sandbox::with(EACH).json("exec w.wl --set serve.cache=keep");
-    assert!(kept["phases"][2]["device_bytes"].is_null() || codes(&kept["warnings"]).contains(&"cached"));
+
+    let sandbox = Sandbox::with(EACH);
+    let kept = sandbox.json("exec w.wl --set serve.cache=keep");
+    assert!(codes(&kept["warnings"]).contains(&"cached"), "{}", kept["warnings"]);
+    if sandbox.counts_device_bytes() {
+        // Each entry is read twice, so one fetch of every entry would be half of the bytes.
+        assert!(of_reads(&kept, "device_bytes") < of_reads(&kept, "bytes") / 2);
+    }
 }
 
 #[test]
