@@ -1,6 +1,6 @@
 //! The examples in README and `docs`. `editors/test` follows the editors' own set-ups.
 
-use crate::sandbox::Sandbox;
+use crate::support::sandbox::Sandbox;
 
 /// The declarations that the manual's `.wl` fragments refer to.
 const CONTEXT: &str = r#"import "std/mlperf/v2.0/unet3d"

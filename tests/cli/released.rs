@@ -5,7 +5,7 @@ mod api;
 
 use serde_json::Value;
 
-use crate::sandbox::Sandbox;
+use crate::support::sandbox::Sandbox;
 
 /// The keys whose values may change: they are text for people, or say where something is written in `std/`.
 const FREE_TO_CHANGE: [&str; 8] = ["message", "help", "doc", "stages", "warnings", "line", "column", "origin"];

@@ -1,0 +1,9 @@
+//! Datasets and the storage that holds them.
+
+mod deduplication;
+mod existing_files;
+pub mod formats;
+mod lifecycle;
+mod locations;
+mod object_stores;
+mod tables;

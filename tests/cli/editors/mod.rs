@@ -1,0 +1,4 @@
+//! The language server, and real editors and shells.
+
+mod integration;
+mod lsp;

@@ -1,0 +1,182 @@
+//! DLIO's configs, in and out. `tests/bench/against_dlio.py` holds wlrun against DLIO itself.
+
+use std::fs;
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use crate::support::dlio_trees::{LLAMA, RESNET50, RETINANET};
+use crate::support::sandbox::{Sandbox, assert_close};
+
+const SMALL: &str = "model: {name: small, model_size_bytes: 5000}
+framework: pytorch
+workflow: {evaluation: true, checkpoint: true}
+dataset:
+  data_folder: data/small
+  format: npz
+  num_files_train: 12
+  num_files_eval: 4
+  num_subfolders_train: 3
+  record_length_bytes: 4096
+  record_length_bytes_resize: 1024
+reader: {data_loader: pytorch, batch_size: 2, read_threads: 2, sample_shuffle: seed}
+train:
+  epochs: 2
+  computation_time: {mean: 0.002, stdev: 0.0001}
+evaluation: {eval_time: 0.001}
+checkpoint: {steps_between_checkpoints: 3}
+metric: {au: 0.01}
+";
+
+fn with_config(text: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("c.yaml", text);
+    sandbox
+}
+
+/// A plan without what says where its values were written.
+pub fn figures(mut plan: Value) -> Value {
+    plan["overrides"].take();
+    plan
+}
+
+#[test]
+fn import_prints_a_workload_with_the_same_plan() {
+    let shown = [SMALL, RESNET50, RETINANET, LLAMA].map(|config| {
+        let sandbox = with_config(config);
+        let imported = sandbox.run("import c.yaml").exits(0);
+        sandbox.write("c.wl", &imported.stdout);
+        assert_eq!(figures(sandbox.json("plan c.yaml")), figures(sandbox.json("plan c.wl")));
+        imported.stderr + &imported.stdout
+    });
+    assert_snapshot!(shown.join("\n"));
+}
+
+#[test]
+fn both_kinds_of_override_reach_a_config() {
+    let sandbox = with_config(RESNET50);
+    for flags in [
+        "++workload.dataset.num_files_train=64 --set ranks=2",
+        "--set ++workload.dataset.num_files_train=64 --set ranks=2",
+        "--set data.files=64 --set ranks=2",
+    ] {
+        sandbox.write("c.wl", sandbox.run(&format!("import c.yaml {flags}")).exits(0).stdout);
+        for plan in [sandbox.json(&format!("plan c.yaml {flags}")), sandbox.json("plan c.wl")] {
+            assert_eq!(plan["phases"][0]["steps_per_epoch"], 64 * 1251 / 400 / 2, "{flags}");
+        }
+    }
+}
+
+#[test]
+fn mistakes_are_shown_in_the_yaml() {
+    let shown = [
+        (("batch_size", "batchsize"), "", 0),
+        (("format: npz", "format: npx"), "", 2),
+        (("num_files_train: 12", "num_files_train: twelve"), "", 2),
+        (("num_files_train: 12", "num_files_train: 1"), "", 2),
+        (("  epochs: 2", "  epochs: 2\n  epochs: 3"), "", 2),
+        (("  format", "\tformat"), "", 2),
+        (("data/small", "../small"), "", 2),
+        (("", ""), "++workload.reader.read_threads=-1", 2),
+    ]
+    .map(|((from, to), flags, status)| {
+        let quiet = SMALL.replace("  record_length_bytes_resize: 1024\n", "");
+        let ran = with_config(&quiet.replace(from, to)).run(&format!("plan c.yaml {flags}")).exits(status);
+        format!("# {to}{flags}\n{}", ran.stderr)
+    });
+    assert_snapshot!(shown.concat());
+}
+
+#[test]
+fn a_config_runs_on_files_with_dlios_names() {
+    let sandbox = with_config(SMALL);
+    let result = sandbox.json("exec c.yaml --dlio-summary --out out");
+    let counts = result["phases"].as_array().unwrap().iter().map(|phase| json!([phase["name"], phase["bytes"]]));
+    assert_eq!(Value::from_iter(counts), json!([["train", 2 * 12 * 4096], ["save", 4 * 5000], ["eval", 2 * 4 * 4096]]));
+    for name in ["train/1/img_07_of_12.npz", "valid/img_3_of_4.npz"] {
+        assert!(sandbox.path(&format!("wl-data/data/small/{name}")).is_file(), "{name}");
+    }
+
+    let summary: Value = serde_json::from_slice(&sandbox.read("out/summary.json")).unwrap();
+    assert_eq!([&summary["num_accelerators"], &summary["num_files_train"], &summary["epochs"]], [1, 12, 2]);
+    let metric = &summary["metric"];
+    assert_close(&metric["train_au_mean_percentage"], 100.0 * result["phases"][0]["au"].as_f64().unwrap());
+    let rate = metric["train_throughput_mean_samples_per_second"].as_f64().unwrap();
+    assert_close(&metric["train_io_mean_MB_per_second"], rate * 4096.0 / f64::from(1 << 20));
+    let epochs = result["phases"][0]["epochs"].as_array().unwrap();
+    assert_close(&rate.into(), epochs.iter().map(|epoch| 12.0 / epoch["seconds"].as_f64().unwrap() / 2.0).sum());
+    assert_eq!(sandbox.json("lint out")["score"]["samples_per_second"], result["phases"][0]["samples_per_second"]);
+}
+
+#[test]
+fn data_without_a_marker_is_only_read() {
+    let sandbox = with_config(RESNET50);
+    let flags = "c.yaml --set data.samples_per_file=400 --set data.sample_size=1kB --set train.compute=1ms --set train.min_au=none";
+    sandbox.run(&format!("gen {flags} --set data.files=3")).exits(0);
+    for name in [".wlrun-dataset.json", ".wlrun-lock"] {
+        fs::remove_file(sandbox.path(&format!("wl-data/data/train/{name}"))).unwrap();
+    }
+    let before = sandbox.tree("wl-data");
+    assert_eq!(sandbox.json(&format!("exec {flags} --set data.files=2"))["phases"][0]["samples"], 5 * 800);
+    sandbox.run(&format!("exec {flags} --set data.files=4")).exits(2);
+    for command in ["gen", "clean"] {
+        sandbox.run(&format!("{command} {flags} --set data.files=3"));
+    }
+    assert!(sandbox.tree("wl-data") == before);
+}
+
+#[test]
+fn an_exported_config_is_the_same_workload() {
+    let sandbox = Sandbox::new();
+    for (edition, workload) in [
+        ("v1.0", "unet3d"),
+        ("v2.0", "resnet50"),
+        ("v2.0", "cosmoflow"),
+        ("v3.0", "retinanet"),
+        ("v3.0", "llama3_405b"),
+    ] {
+        let (source, sets) = (format!("std/mlperf/{edition}/{workload}"), "--set ranks=512");
+        let files = if workload.starts_with("llama") { "" } else { "--set data.files=7e6 --set train.workers=3" };
+        sandbox.write("c.yaml", sandbox.run(&format!("export {source} {sets} {files} --to dlio")).exits(0).stdout);
+        let [original, exported] =
+            [format!("plan {source} {sets} {files}"), format!("plan c.yaml {sets}")].map(|plan| sandbox.json(&plan));
+        assert_eq!(original["phases"], exported["phases"], "{workload}");
+        assert_eq!(
+            sandbox.json(&format!("lint c.yaml {sets} --rules std/mlperf/{edition}/rules"))["verdict"],
+            "closed"
+        );
+    }
+}
+
+#[test]
+fn what_dlio_cannot_express_is_named() {
+    let sandbox = Sandbox::new();
+    let shown = [
+        "std/examples/pretrain --to dlio",
+        "std/mlperf/v2.0/unet3d --set train.depth=4 --to dlio",
+        "std/mlperf/v2.0/unet3d --set train.batch=4 --to mlpstorage",
+        "std/quickstart --to mlpstorage",
+    ];
+    assert_snapshot!(shown.map(|arguments| sandbox.run(&format!("export {arguments}")).exits(2).stderr).concat());
+}
+
+#[test]
+fn the_official_commands_are_a_shell_script() {
+    let sandbox = Sandbox::new();
+    let training = "--set ranks=2 --set data.files=1e7 --set train.workers=16";
+    let shown = [
+        ("v1.0/unet3d", training),
+        ("v2.0/cosmoflow", "--set data.format=npz"),
+        ("v3.0/retinanet", training),
+        ("v2.0/llama3_1t", ""),
+        ("v3.0/llama3_8b", "--set ranks=16"),
+    ]
+    .map(|(source, sets)| {
+        let flags = format!("{sets} --set cluster.hosts=1 --data '/mnt/a b;c' --to mlpstorage");
+        sandbox
+            .shell(&format!("\"$WLRUN\" export std/mlperf/{source} {flags} > run.sh && sh -n run.sh && cat run.sh"))
+            .exits(0)
+            .stdout
+    });
+    assert_snapshot!(shown.join("\n"));
+}

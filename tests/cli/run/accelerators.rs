@@ -1,0 +1,118 @@
+//! What a step costs on an accelerator's links, and the way to a GPU through a stand-in for NVIDIA's libraries.
+
+use serde_json::Value;
+
+use crate::support::sandbox::{LATENCY, Ran, Sandbox, assert_close, codes};
+
+/// A batch is 40 kB. All of an epoch is prefetched during its first step, so that storage never holds one up.
+const STEPS: &str = "ranks = 4
+    accelerator.link = 4 MB/s; accelerator.interconnect = 3 GB/s
+    dataset data { format = raw; files = 48; file_size = 20 kB }
+    phase p { read = data | shard; batch = 2; compute = 30 ms; prefetch = 6; cache = keep }";
+
+/// The seconds until a rank has read its first batch, which is two files.
+const FIRST_BATCH: f64 = 2.0 * LATENCY;
+
+#[test]
+fn an_all_reduce_lengthens_each_step_as_a_ring_would() {
+    // Each of 4 ranks sends 2 x 3/4 of 40 MB at 3 GB/s: 20 ms.
+    let result = Sandbox::with(STEPS).simulate("w.wl --set p.all_reduce=40MB");
+    let planned = &result["plan"]["phases"][0];
+    assert_close(&planned["all_reduce_seconds"], 0.02);
+    assert_close(&planned["demand_bytes_per_second"], 4.0 * 40_000.0 / 0.05);
+    assert_close(&result["phases"][0]["ranks"][0]["compute_seconds"], 5.0 * 0.05);
+    assert_close(&result["phases"][0]["seconds"], FIRST_BATCH + 6.0 * 0.05);
+}
+
+#[test]
+fn a_copy_hides_behind_the_step_before_unless_it_is_longer() {
+    let sandbox = Sandbox::with(STEPS);
+    let compute = 0.03;
+    for (shared_by, copy) in [(1, 0.01), (4, 0.04), (8, 0.04)] {
+        let result =
+            sandbox.simulate(&format!("w.wl --set p.deliver=emulated --set accelerator.link_shared_by={shared_by}"));
+        assert_close(&result["plan"]["phases"][0]["delivery_seconds"], copy);
+
+        // Nothing hides the first of the 6 copies. Each of the other 5 overlaps the step before it.
+        let step = f64::max(compute, copy);
+        let phase = &result["phases"][0];
+        assert_close(&phase["seconds"], FIRST_BATCH + copy + 5.0 * step + compute);
+        for rank in (0..4).map(|index| &phase["ranks"][index]) {
+            assert_close(&rank["first_wait_seconds"], FIRST_BATCH + copy);
+            assert_close(&rank["delivery_wait_seconds"], 5.0 * (step - compute));
+            assert_close(&rank["au"], compute / step);
+        }
+    }
+}
+
+#[test]
+fn a_real_run_takes_every_step_with_a_copy_and_an_all_reduce() {
+    let result = Sandbox::with(STEPS).json("exec w.wl --set p.deliver=emulated --set p.all_reduce=40MB");
+    let phase = &result["phases"][0];
+    assert_eq!([&phase["steps"], &phase["samples"], &phase["bytes"]], [6, 48, 48 * 20_000]);
+    // This figure is the sum of the declared step times. It is not measured.
+    assert_close(&phase["ranks"][0]["compute_seconds"], 5.0 * 0.05);
+}
+
+#[test]
+fn both_need_their_figures() {
+    let sandbox = Sandbox::with(&STEPS.replace("accelerator.link = 4 MB/s; accelerator.interconnect = 3 GB/s", ""));
+    for set in ["p.deliver=emulated", "p.all_reduce=1GB"] {
+        assert_eq!(
+            codes(&sandbox.run(&format!("plan w.wl --set {set} --format json")).exits(2).json()["errors"]),
+            ["missing_field"]
+        );
+    }
+}
+
+/// Three ranks read 12 files of 300,000 B. A footer follows each open.
+const TO_THE_GPU: &str = "ranks = 3
+    dataset data { format = safetensors; files = 12; samples_per_file = 3; sample_size = 100_000 B }
+    phase p { read = data | shard | samples; request = 64 KiB; depth = 2; decode = verify }";
+
+fn with_stand_in(variables: &str, flags: &str) -> (Sandbox, Ran) {
+    let sandbox = Sandbox::with(TO_THE_GPU);
+    sandbox.write("gpu.c", include_str!("gpu.c"));
+    sandbox
+        .shell("cc -Wall -Wextra -Werror -shared -fPIC -o libcuda.so.1 gpu.c && ln -s libcuda.so.1 libcufile.so.0")
+        .exits(0);
+    let ran = sandbox.shell(&format!("LD_LIBRARY_PATH=$PWD {variables} \"$WLRUN\" exec w.wl --format json {flags}"));
+    (sandbox, ran)
+}
+
+#[test]
+fn every_byte_of_data_is_copied_to_its_ranks_gpu() {
+    let (sandbox, ran) = with_stand_in("", "--set p.deliver=cuda");
+    assert_eq!(ran.exits(0).json()["phases"][0]["bytes"], 3_600_000);
+    let log = String::from_utf8(sandbox.read("gpu.log")).unwrap();
+    let copied = |start| log.lines().filter_map(|line| line.strip_prefix(start)?.parse::<u64>().ok()).sum::<u64>();
+    assert_eq!([copied("copy 0 "), copied("copy 1 ")], [2_400_000, 1_200_000]);
+    with_stand_in("", "--set p.deliver=cuda --set p.io=direct").1.exits(0);
+}
+
+#[test]
+fn the_result_says_when_cufile_fell_back() {
+    for (variables, fell_back) in [("", false), ("COMPATIBLE=1", true)] {
+        let (sandbox, ran) = with_stand_in(variables, "--set p.deliver=gds --set p.io=direct");
+        let result = ran.exits(0).json();
+        let reads =
+            String::from_utf8(sandbox.read("gpu.log")).unwrap().lines().filter(|line| line.starts_with("read")).count();
+        assert_eq!(
+            [&result["phases"][0]["requests"], &result["phases"][0]["gds_fell_back"]],
+            [&Value::from(reads), &fell_back.into()]
+        );
+        assert_eq!(codes(&result["warnings"]).contains(&"gds_fell_back"), fell_back);
+    }
+}
+
+#[test]
+fn without_a_gpu_nothing_is_generated_or_run() {
+    let (sandbox, ran) = with_stand_in("NO_GPU=1", "--set p.deliver=cuda");
+    let errors = ran.exits(3).json()["errors"].clone();
+    assert_eq!(errors[0]["message"], "`deliver = cuda` needs an NVIDIA GPU, but cuInit failed with code 100");
+    assert!(!sandbox.path("wl-data").exists());
+    assert_eq!(
+        codes(&sandbox.run("plan w.wl --set p.deliver=gds --format json").exits(2).json()["errors"]),
+        ["inapplicable"]
+    );
+}

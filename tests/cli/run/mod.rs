@@ -1,0 +1,13 @@
+//! `wlrun exec` and `wlrun simulate`.
+
+mod accelerators;
+mod checkpoints;
+mod exec;
+mod jobs;
+mod mix_and_each;
+mod multi_host;
+mod nested_phases;
+mod page_cache;
+mod planned_requests;
+pub mod simulate;
+mod tiers;

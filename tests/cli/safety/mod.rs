@@ -1,0 +1,7 @@
+//! Faults, signals, and the user's files and secrets.
+
+mod faults;
+mod hangs;
+mod ownership;
+mod secrets;
+mod sigkill;
