@@ -1,5 +1,7 @@
 //! The `wlrun` binary, used as people use it.
 //!
+//! Each folder holds the tests of one subject, and their snapshots. `support` holds the helpers that they share.
+//!
 //! Tests that need more than Rust are ignored by default; `tests/run` includes them.
 
 mod analysis;

@@ -1,7 +1,7 @@
 //! A staged case of each cause. `tests/bench/diagnosis.py` stages those that need a slow disk on a real one.
 
-use crate::run::simulate::simulated;
 use crate::support::sandbox::Sandbox;
+use crate::support::simulation::simulated;
 
 const DATA: &str = "ranks = 4; dataset data { format = raw; files = 4000; file_size = 1 MB }";
 const STEPS: &str = "read = data | shard; batch = 10; compute = 100 ms";

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::Value;
 
-use crate::run::simulate::{assert_near, simulated};
 use crate::support::sandbox::{Sandbox, codes};
+use crate::support::simulation::{assert_near, simulated};
 
 /// 10 s of compute, and ten saves of 4 s.
 const STALLING: &str = "ranks = 4

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::data::formats::{datasets, generated};
+use crate::support::datasets::{datasets, generated};
 use crate::support::sandbox::{Sandbox, codes, ways};
 
 /// The 64-byte blocks of all stored files.

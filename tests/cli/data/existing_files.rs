@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use insta::assert_snapshot;
 use serde_json::Value;
 
-use crate::data::formats::{datasets, generated};
+use crate::support::datasets::{datasets, generated};
 use crate::support::sandbox::{Sandbox, codes};
 
 fn reader(sandbox: &Sandbox, dataset: &str) {

@@ -2,7 +2,7 @@
 
 mod deduplication;
 mod existing_files;
-pub mod formats;
+mod formats;
 mod lifecycle;
 mod locations;
 mod object_stores;

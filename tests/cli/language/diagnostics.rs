@@ -1,3 +1,5 @@
+//! The messages for mistakes in sources and command lines.
+
 use insta::assert_snapshot;
 
 use crate::support::sandbox::{Sandbox, codes};

@@ -1,3 +1,5 @@
+//! What `plan` and `list` print.
+
 use insta::assert_snapshot;
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! Rule books, and the findings of `lint`.
+
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 

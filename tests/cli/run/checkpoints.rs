@@ -1,3 +1,5 @@
+//! Saving and loading checkpoints.
+
 use std::collections::{BTreeSet, HashSet};
 
 use insta::assert_snapshot;

@@ -1,3 +1,5 @@
+//! `wlrun exec`, and the result that it gives.
+
 use insta::assert_snapshot;
 use serde_json::Value;
 

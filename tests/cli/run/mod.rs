@@ -9,5 +9,5 @@ mod multi_host;
 mod nested_phases;
 mod page_cache;
 mod planned_requests;
-pub mod simulate;
+mod simulate;
 mod tiers;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::run::simulate::assert_near;
 use crate::support::sandbox::{Sandbox, codes};
+use crate::support::simulation::assert_near;
 
 /// Without `shard`, all 8 ranks read the same bytes.
 const UNSHARDED: &str = "ranks = 8

@@ -1,6 +1,6 @@
 //! What the kernel sees, held against `plan --ops`.
 
-use crate::data::formats::{datasets, generated};
+use crate::support::datasets::{datasets, generated};
 use crate::support::sandbox::{Sandbox, engines};
 
 /// `read` or `write`, a path inside the storage, an offset and a length.

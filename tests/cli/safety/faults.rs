@@ -1,3 +1,5 @@
+//! Damaged files, full disks, denied calls and signals during a command.
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;

@@ -8,7 +8,7 @@ use std::path::Path;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::data::formats::{datasets, generated};
+use crate::support::datasets::{datasets, generated};
 use crate::support::sandbox::{Sandbox, wait_until};
 
 const SMALL: &str = "dataset data { format = raw; file_size = 1 kB }; phase p { read = data }";

@@ -1,4 +1,6 @@
 //! Helpers that tests of several subjects share.
 
+pub mod datasets;
 pub mod dlio_trees;
 pub mod sandbox;
+pub mod simulation;
