@@ -3,37 +3,21 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use serde_json::{Value, json};
+use gen_lsp_types::{CompletionItem, CompletionItemKind};
 
 use super::analysis::Analysis;
 use super::context::{Wanted, context};
 use super::documents::sources_in;
-use super::hover::documentation;
+use super::hover::{documentation, markdown};
 use crate::lang::check::{Declared, Meaning, Offer, Survey, bundled_names};
 use crate::lang::expr::{self, Dimension, FUNCTIONS, KERNELS, STAGES, Signature};
 use crate::lang::spec::fields::{self, Field};
 use crate::lang::spec::{INVALID, Kind, Subject, Type, Word};
 use crate::lang::syntax::tokens::is_word_char;
 
-/// The values of the protocol's `CompletionItemKind`.
-#[derive(Clone, Copy)]
-enum Icon {
-    Method = 2,
-    Function = 3,
-    Field = 5,
-    Variable = 6,
-    Module = 9,
-    Property = 10,
-    Unit = 11,
-    Keyword = 14,
-    File = 17,
-    EnumMember = 20,
-    Struct = 22,
-}
-
 struct Item {
     label: String,
-    icon: Icon,
+    kind: CompletionItemKind,
     doc: Option<String>,
     /// What is inserted after the label.
     suffix: &'static str,
@@ -41,20 +25,20 @@ struct Item {
 
 impl From<Offer> for Item {
     fn from(Offer { name, meaning }: Offer) -> Self {
-        let (icon, suffix) = match meaning {
-            Meaning::Declared { what: Declared::Block(_), .. } => (Icon::Struct, ""),
-            Meaning::Declared { what: Declared::Alias, .. } => (Icon::Module, ""),
-            Meaning::Declared { .. } => (Icon::Variable, ""),
-            Meaning::Field(_) | Meaning::Readable => (Icon::Field, ""),
-            Meaning::Word => (Icon::EnumMember, ""),
-            Meaning::Function(_) => (Icon::Function, ""),
-            Meaning::Stage(_) => (Icon::Method, ""),
-            Meaning::Label(_) => (Icon::Property, ": "),
-            Meaning::Unit => (Icon::Unit, ""),
-            Meaning::Kind(_) => (Icon::Keyword, " "),
-            Meaning::File(_) => (Icon::File, ""),
+        let (kind, suffix) = match meaning {
+            Meaning::Declared { what: Declared::Block(_), .. } => (CompletionItemKind::Struct, ""),
+            Meaning::Declared { what: Declared::Alias, .. } => (CompletionItemKind::Module, ""),
+            Meaning::Declared { .. } => (CompletionItemKind::Variable, ""),
+            Meaning::Field(_) | Meaning::Readable => (CompletionItemKind::Field, ""),
+            Meaning::Word => (CompletionItemKind::EnumMember, ""),
+            Meaning::Function(_) => (CompletionItemKind::Function, ""),
+            Meaning::Stage(_) => (CompletionItemKind::Method, ""),
+            Meaning::Label(_) => (CompletionItemKind::Property, ": "),
+            Meaning::Unit => (CompletionItemKind::Unit, ""),
+            Meaning::Kind(_) => (CompletionItemKind::Keyword, " "),
+            Meaning::File(_) => (CompletionItemKind::File, ""),
         };
-        Self { doc: documentation(&meaning, &name), label: name, icon, suffix }
+        Self { doc: documentation(&meaning, &name), label: name, kind, suffix }
     }
 }
 
@@ -62,11 +46,11 @@ fn item(name: &str, meaning: Meaning) -> Item {
     Offer { name: name.into(), meaning }.into()
 }
 
-fn bare(icon: Icon, labels: impl IntoIterator<Item = impl Into<String>>) -> Vec<Item> {
-    labels.into_iter().map(|label| Item { label: label.into(), icon, doc: None, suffix: "" }).collect()
+fn bare(kind: CompletionItemKind, labels: impl IntoIterator<Item = impl Into<String>>) -> Vec<Item> {
+    labels.into_iter().map(|label| Item { label: label.into(), kind, doc: None, suffix: "" }).collect()
 }
 
-pub fn at(analysis: &Analysis, offset: usize) -> Value {
+pub fn at(analysis: &Analysis, offset: usize) -> Vec<CompletionItem> {
     let context = context(&analysis.text()[..offset]);
     let mut survey = analysis.survey();
     let field = context.field.split_last().and_then(|(name, path)| {
@@ -90,19 +74,15 @@ pub fn at(analysis: &Analysis, offset: usize) -> Value {
     let mut seen = HashSet::new();
     items.retain(|item| seen.insert(item.label.clone()));
     let lines = analysis.lines();
-    let to_json = |(index, item): (usize, Item)| {
-        let mut json = json!({
-            "label": item.label,
-            "kind": item.icon as u8,
-            "sortText": format!("{index:04}"),
-            "textEdit": lines.edit(context.start, offset, item.label.clone() + item.suffix),
-        });
-        if let Some(doc) = item.doc {
-            json["documentation"] = json!({ "kind": "markdown", "value": doc });
-        }
-        json
+    let to_protocol = |(index, item): (usize, Item)| CompletionItem {
+        kind: Some(item.kind),
+        sort_text: Some(format!("{index:04}")),
+        text_edit: Some(lines.edit(context.start, offset, item.label.clone() + item.suffix).into()),
+        documentation: item.doc.map(|doc| markdown(doc).into()),
+        label: item.label,
+        ..Default::default()
     };
-    items.into_iter().enumerate().map(to_json).collect()
+    items.into_iter().enumerate().map(to_protocol).collect()
 }
 
 fn paths(current_file: &str, written: &str) -> Vec<Item> {
@@ -115,7 +95,7 @@ fn paths(current_file: &str, written: &str) -> Vec<Item> {
     let mut names: Vec<String> =
         others.filter_map(|path| Some(format!("{folder}{}", path.file_stem()?.to_str()?))).collect();
     names.sort();
-    bare(Icon::File, names.into_iter().chain(bundled_names()))
+    bare(CompletionItemKind::File, names.into_iter().chain(bundled_names()))
 }
 
 /// The units to offer. The units that suit the field's type come first.
@@ -156,19 +136,20 @@ struct Place<'p> {
 impl Place<'_> {
     fn statements(&mut self) -> Vec<Item> {
         let outer = self.survey.kind_at(self.offset);
-        let mut items = if outer.is_some() { self.members(&[], false) } else { bare(Icon::Keyword, ["import"]) };
+        let mut items =
+            if outer.is_some() { self.members(&[], false) } else { bare(CompletionItemKind::Keyword, ["import"]) };
         let kinds = Kind::ALL.iter().filter(|kind| outer.is_none_or(|outer| outer.may_hold(**kind)));
         items.extend(kinds.map(|kind| item(kind.word(), Meaning::Kind(*kind))));
-        items.extend(bare(Icon::Keyword, ["let", "param"]));
+        items.extend(bare(CompletionItemKind::Keyword, ["let", "param"]));
         items
     }
 
     fn head(&mut self, words: &[&str]) -> Vec<Item> {
         match (words, Kind::from_word(words[0])) {
-            (["import", _], _) => bare(Icon::Keyword, ["as"]),
-            (["rule", _], _) => bare(Icon::Keyword, ["for", "extends"]),
-            (["rule", _, "for"], _) => bare(Icon::EnumMember, Subject::WORDS.iter().copied()),
-            ([_, _] | [_, _, "for", _], Some(_)) => bare(Icon::Keyword, ["extends"]),
+            (["import", _], _) => bare(CompletionItemKind::Keyword, ["as"]),
+            (["rule", _], _) => bare(CompletionItemKind::Keyword, ["for", "extends"]),
+            (["rule", _, "for"], _) => bare(CompletionItemKind::EnumMember, Subject::WORDS.iter().copied()),
+            ([_, _] | [_, _, "for", _], Some(_)) => bare(CompletionItemKind::Keyword, ["extends"]),
             ([.., "extends"], Some(kind)) => {
                 // An inner block may be reached through the workload or the file that holds it.
                 let leads_on = |offer: &Offer| {
@@ -229,14 +210,16 @@ impl Place<'_> {
             Some(Type::Patterns | Type::Pattern) => {
                 let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::Workload && Kind::Workload.may_hold(**kind));
                 let workload_fields = fields::of(Kind::Workload).map(|field| item(field.name, Meaning::Field(field)));
-                return workload_fields.chain(bare(Icon::Struct, kinds.map(|kind| kind.word()))).collect();
+                return workload_fields
+                    .chain(bare(CompletionItemKind::Struct, kinds.map(|kind| kind.word())))
+                    .collect();
             }
             Some(Type::Outcome) => {
-                items.extend(bare(Icon::EnumMember, ["warning", INVALID]));
+                items.extend(bare(CompletionItemKind::EnumMember, ["warning", INVALID]));
                 Some(Kind::Division)
             }
             Some(Type::Bool) => {
-                items.extend(bare(Icon::Keyword, ["true", "false"]));
+                items.extend(bare(CompletionItemKind::Keyword, ["true", "false"]));
                 None
             }
             Some(Type::Words(_)) => None,
@@ -245,7 +228,7 @@ impl Place<'_> {
             _ => {
                 items.extend(visible.into_iter().map(Item::from));
                 items.extend(FUNCTIONS.iter().map(|function| item(function.name, Meaning::Function(function))));
-                items.extend(bare(Icon::Keyword, ["match", "not", "true", "false", "none"]));
+                items.extend(bare(CompletionItemKind::Keyword, ["match", "not", "true", "false", "none"]));
                 return items;
             }
         };
@@ -255,7 +238,7 @@ impl Place<'_> {
             _ => false,
         });
         visible.sort_by_key(|offer| !kind.is_some_and(|kind| is_block(offer, kind)));
-        items.extend(visible.into_iter().map(Item::from).chain(bare(Icon::Keyword, ["match", "none"])));
+        items.extend(visible.into_iter().map(Item::from).chain(bare(CompletionItemKind::Keyword, ["match", "none"])));
         items
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use gen_lsp_types::{DiagnosticRelatedInformation, DiagnosticSeverity, DiagnosticTag};
 
 use super::analysis::{Analysis, is_within};
 use super::documents::Documents;
@@ -15,8 +15,6 @@ use crate::report;
 
 /// The largest number of problems to show. More would slow an editor down.
 const MAX_SHOWN: usize = 500;
-const INFORMATION: u8 = 3;
-const UNNECESSARY: u8 = 1;
 
 pub struct Problem<'a> {
     pub diagnostic: &'a Diagnostic,
@@ -53,7 +51,7 @@ fn place(analysis: &Analysis, diagnostic: &Diagnostic, owner: Option<&Reviewed>)
 }
 
 impl Problem<'_> {
-    pub fn to_json(&self, lines: &Lines, documents: &Documents) -> Value {
+    pub fn to_protocol(&self, lines: &Lines, documents: &Documents) -> gen_lsp_types::Diagnostic {
         let diagnostic = self.diagnostic;
         let mut message = diagnostic.message.clone();
         let operands =
@@ -64,31 +62,38 @@ impl Problem<'_> {
         }
         let related = diagnostic.labels.iter().filter(|label| label.span != self.place);
         let related = related.filter_map(|label| {
-            Some(json!({ "location": location(&label.span, documents).ok()?, "message": label.text }))
+            let location = location(&label.span, documents).ok()?;
+            Some(DiagnosticRelatedInformation { location, message: label.text.clone() })
         });
-        json!({
-            "range": lines.of(&self.place),
-            "severity": (diagnostic.severity as u8 + 1).min(INFORMATION),
-            "code": diagnostic.name(),
-            "source": "wlrun",
-            "message": message,
-            "relatedInformation": related.collect::<Vec<_>>(),
-            "tags": if diagnostic.code == Code::Unused { &[UNNECESSARY][..] } else { &[] },
-        })
+        let severity = match diagnostic.severity {
+            Severity::Error => DiagnosticSeverity::Error,
+            Severity::Warning => DiagnosticSeverity::Warning,
+            Severity::Note | Severity::Pending => DiagnosticSeverity::Information,
+        };
+        let tags = if diagnostic.code == Code::Unused { vec![DiagnosticTag::Unnecessary] } else { Vec::new() };
+        gen_lsp_types::Diagnostic {
+            range: lines.of(&self.place),
+            severity: Some(severity),
+            code: Some(diagnostic.name().into()),
+            source: Some("wlrun".into()),
+            message: message.into(),
+            related_information: Some(related.collect()),
+            tags: Some(tags),
+            ..Default::default()
+        }
     }
 }
 
-pub fn all(analysis: &Analysis, documents: &Documents) -> Vec<Value> {
+pub fn all(analysis: &Analysis, documents: &Documents) -> Vec<gen_lsp_types::Diagnostic> {
     let lines = analysis.lines();
     let judged = analysis.review().workloads.iter().filter(|reviewed| reviewed.lint.rules.is_some());
-    let verdicts = judged.map(|reviewed| {
-        json!({
-            "range": lines.of(&reviewed.block.name),
-            "severity": INFORMATION,
-            "code": "verdict",
-            "source": "wlrun",
-            "message": report::verdict(&reviewed.lint, false).trim_end(),
-        })
+    let verdicts = judged.map(|reviewed| gen_lsp_types::Diagnostic {
+        range: lines.of(&reviewed.block.name),
+        severity: Some(DiagnosticSeverity::Information),
+        code: Some("verdict".into()),
+        source: Some("wlrun".into()),
+        message: report::verdict(&reviewed.lint, false).trim_end().into(),
+        ..Default::default()
     });
-    problems(analysis).iter().map(|problem| problem.to_json(&lines, documents)).chain(verdicts).collect()
+    problems(analysis).iter().map(|problem| problem.to_protocol(&lines, documents)).chain(verdicts).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use gen_lsp_types::Uri;
 use url::Url;
 
 use super::library;
@@ -17,8 +18,8 @@ const MAX_ENTRIES: usize = 10_000;
 #[derive(Clone)]
 pub struct Document {
     /// The URI as the client spells it.
-    pub uri: String,
-    pub version: Option<i64>,
+    pub uri: Uri,
+    pub version: Option<i32>,
     pub text: String,
 }
 
@@ -35,9 +36,12 @@ pub fn canonical(path: &Path) -> PathBuf {
 }
 
 /// The name of a document: a path, a bundled name, or the URI itself if it is not a file.
-pub fn name_of(uri: &str) -> String {
-    let path = Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-    path.map_or(uri.into(), |path| library::name_of(&path).unwrap_or_else(|| canonical(&path).display().to_string()))
+pub fn name_of(uri: &Uri) -> String {
+    let path =
+        Url::parse(uri.as_ref()).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+    path.map_or(uri.to_string(), |path| {
+        library::name_of(&path).unwrap_or_else(|| canonical(&path).display().to_string())
+    })
 }
 
 /// The name of the document that a source was read from.
@@ -83,13 +87,13 @@ impl Documents {
         }
     }
 
-    pub fn uri(&self, name: &str) -> String {
-        let of_file = || Url::from_file_path(library::path_of(name).unwrap_or_else(|| name.into())).ok();
-        self.0
-            .get(name)
-            .map(|open| open.uri.clone())
-            .or_else(|| of_file().map(Into::into))
-            .unwrap_or_else(|| name.into())
+    /// The URI of a document. An open document keeps the client's spelling.
+    pub fn uri(&self, name: &str) -> Uri {
+        if let Some(open) = self.0.get(name) {
+            return open.uri.clone();
+        }
+        let path = library::path_of(name).unwrap_or_else(|| name.into());
+        Url::from_file_path(path).map_or_else(|()| name.into(), |url| url.as_str().into())
     }
 
     /// The files that may refer to a declaration in `declaring`: that file, the open files, the files beside either,

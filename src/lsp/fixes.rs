@@ -1,43 +1,48 @@
 //! Quick fixes for a misspelt name, a unit, a missing import, and a value that a rule suggests.
 
-use serde_json::{Value, json};
+use std::collections::HashMap;
+
+use gen_lsp_types::{CodeAction, CodeActionKind, Range, TextEdit, Uri, WorkspaceEdit};
 
 use super::analysis::{Analysis, is_within};
 use super::diagnostics::{Problem, problems};
 use super::documents::Documents;
-use super::positions::{Edit, Lines, Range};
+use super::positions::Lines;
 use crate::analysis::Reviewed;
 use crate::base::diagnostic::{Fix, Span};
 use crate::lang::syntax::tokens::{Class, tokens};
 use crate::lang::syntax::tree::Item;
 
 /// The quick fixes for the problems on the lines of `range`.
-pub fn actions(analysis: &Analysis, documents: &Documents, uri: &str, range: Range) -> Vec<Value> {
+pub fn actions(analysis: &Analysis, documents: &Documents, uri: &Uri, range: Range) -> Vec<CodeAction> {
     let lines = analysis.lines();
-    let mut actions = Vec::<Value>::new();
+    let mut actions = Vec::<CodeAction>::new();
     for problem in problems(analysis) {
         let problem_range = lines.of(&problem.place);
         if problem_range.end.line < range.start.line || range.end.line < problem_range.start.line {
             continue;
         }
         let fixes = fixes(analysis, &lines, &problem).unwrap_or_default();
-        for (title, edit) in &fixes {
-            let edit = json!({ "changes": { uri: [edit] } });
-            if actions.iter().all(|known| known["edit"] != edit) {
-                actions.push(json!({
-                    "title": title,
-                    "kind": "quickfix",
-                    "diagnostics": [problem.to_json(&lines, documents)],
-                    "isPreferred": fixes.len() == 1,
-                    "edit": edit,
-                }));
+        let is_only_fix = fixes.len() == 1;
+        for (title, edit) in fixes {
+            let changes = HashMap::from([(uri.clone(), vec![edit])]);
+            let edit = Some(WorkspaceEdit { changes: Some(changes), ..Default::default() });
+            if actions.iter().all(|known| known.edit != edit) {
+                actions.push(CodeAction {
+                    title,
+                    kind: Some(CodeActionKind::QuickFix),
+                    diagnostics: Some(vec![problem.to_protocol(&lines, documents)]),
+                    is_preferred: Some(is_only_fix),
+                    edit,
+                    ..Default::default()
+                });
             }
         }
     }
     actions
 }
 
-fn fixes(analysis: &Analysis, lines: &Lines, problem: &Problem) -> Option<Vec<(String, Edit)>> {
+fn fixes(analysis: &Analysis, lines: &Lines, problem: &Problem) -> Option<Vec<(String, TextEdit)>> {
     let is_here = problem.diagnostic.place() == Some(&problem.place);
     match problem.diagnostic.fix.as_deref()? {
         Fix::Replace { written, meant } if is_here => {
@@ -64,7 +69,7 @@ fn fixes(analysis: &Analysis, lines: &Lines, problem: &Problem) -> Option<Vec<(S
 }
 
 /// Changes the assignment if it is in the workload itself or in a top-level block, and otherwise adds an assignment.
-fn assignment(analysis: &Analysis, lines: &Lines, owner: &Reviewed, path: &str, value: &str) -> Option<Edit> {
+fn assignment(analysis: &Analysis, lines: &Lines, owner: &Reviewed, path: &str, value: &str) -> Option<TextEdit> {
     let nodes = owner.workload.spec.settings.descendants();
     let origin = nodes.iter().find_map(|node| {
         node.settings.iter().find(|setting| node.path_of(setting.field.name) == path)?.origin.as_ref()

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use gen_lsp_types::{InlayHint, Range};
 
 use super::analysis::{Analysis, is_within};
-use super::positions::Range;
 use crate::analysis::Reviewed;
 use crate::base::diagnostic::Span;
 use crate::base::human::{bandwidth, bytes, counted};
@@ -20,7 +19,7 @@ use crate::report;
 /// else for the last workload.
 type Hints = BTreeMap<usize, String>;
 
-pub fn within(analysis: &Analysis, range: Range) -> Vec<Value> {
+pub fn within(analysis: &Analysis, range: Range) -> Vec<InlayHint> {
     let mut hints = unplanned_datasets(analysis);
     let lines = analysis.lines();
     for reviewed in &analysis.review().workloads {
@@ -28,7 +27,17 @@ pub fn within(analysis: &Analysis, range: Range) -> Vec<Value> {
     }
     let placed = hints.into_iter().map(|(offset, label)| (lines.position(offset), label));
     let shown = placed.filter(|(position, _)| (range.start..=range.end).contains(position));
-    shown.map(|(position, label)| json!({ "position": position, "label": label, "paddingLeft": true })).collect()
+    let hints = shown.map(|(position, label)| InlayHint {
+        position,
+        label: label.into(),
+        padding_left: Some(true),
+        padding_right: None,
+        kind: None,
+        text_edits: None,
+        tooltip: None,
+        data: None,
+    });
+    hints.collect()
 }
 
 /// The nominal size of each dataset, which is shown unless a plan replaces it.

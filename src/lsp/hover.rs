@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value as Json, json};
+use gen_lsp_types::{Hover, MarkupContent, MarkupKind};
 
 use super::analysis::Analysis;
 use crate::base::diagnostic::Span;
@@ -12,11 +12,15 @@ use crate::lang::expr::{self, Value};
 use crate::lang::spec::{Kind, Word, fields};
 use crate::lang::syntax;
 
-pub fn at(analysis: &Analysis, offset: usize) -> Option<Json> {
+pub fn at(analysis: &Analysis, offset: usize) -> Option<Hover> {
     let mut survey = analysis.survey();
     let mention = survey.mention_at(offset)?;
     let text = paragraphs(&mut survey, &mention).join("\n\n");
-    Some(json!({ "contents": { "kind": "markdown", "value": text }, "range": analysis.lines().of(&mention.span) }))
+    Some(Hover { contents: markdown(text).into(), range: Some(analysis.lines().of(&mention.span)) })
+}
+
+pub fn markdown(text: String) -> MarkupContent {
+    MarkupContent { kind: MarkupKind::Markdown, value: text }
 }
 
 /// The documentation of a name, which does not depend on where the name is used.

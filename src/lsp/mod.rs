@@ -1,6 +1,7 @@
 //! `wlrun lsp`: the language server. It reads sources and nothing else, and compiles anew on each change.
 
 mod analysis;
+mod capabilities;
 mod completion;
 mod context;
 mod diagnostics;
@@ -9,6 +10,7 @@ mod fixes;
 mod hints;
 mod hover;
 mod library;
+mod messages;
 mod navigation;
 mod outline;
 mod positions;
@@ -22,6 +24,7 @@ mod watching;
 use std::io;
 use std::sync::mpsc::{self, TryRecvError};
 
+use gen_lsp_types::{ExitNotification, Notification};
 use lsp_server::Message;
 
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -54,7 +57,9 @@ pub fn serve() -> Result<u8, Diagnostic> {
                 .help("an editor starts `wlrun lsp`; to check a file by hand, use `wlrun lint`")
         })?;
         match message {
-            Some(Message::Notification(notification)) if notification.method == "exit" => break,
+            Some(Message::Notification(notification)) if notification.method == ExitNotification::METHOD.as_str() => {
+                break;
+            }
             Some(message) => _ = send(server.handle(message)),
             None => break,
         }

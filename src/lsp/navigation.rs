@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use gen_lsp_types::Location;
 
 use super::analysis::Analysis;
 use super::documents::{Documents, name_of_source};
@@ -32,16 +32,16 @@ impl Symbol {
     }
 }
 
-pub fn location(span: &Span, documents: &Documents) -> Result<Value, String> {
+pub fn location(span: &Span, documents: &Documents) -> Result<Location, String> {
     let name = name_of_source(&span.source);
     library::unpack(&name).map_err(|error| format!("cannot put a copy of {name} in the cache folder: {error}"))?;
-    Ok(json!({ "uri": documents.uri(&name), "range": Lines::new(&span.source.text).of(span) }))
+    Ok(Location { uri: documents.uri(&name), range: Lines::new(&span.source.text).of(span) })
 }
 
 /// Goes from a use to the assignment that decides its value, or from an assignment to the expression that it replaced.
-pub fn definition(analysis: &Analysis, documents: &Documents, offset: usize) -> Result<Value, String> {
+pub fn definition(analysis: &Analysis, documents: &Documents, offset: usize) -> Result<Option<Location>, String> {
     let mut survey = analysis.survey();
-    let Some(mention) = survey.mention_at(offset) else { return Ok(Value::Null) };
+    let Some(mention) = survey.mention_at(offset) else { return Ok(None) };
     let found = survey.evaluate(&mention);
     let is_elsewhere = |origin: &Span| !super::analysis::is_within(&mention.span, origin);
     let target = match mention.meaning.clone() {
@@ -56,7 +56,7 @@ pub fn definition(analysis: &Analysis, documents: &Documents, offset: usize) -> 
         Meaning::Declared { first, .. } => Some(first),
         _ => found.origin.filter(is_elsewhere).or(found.replaced),
     };
-    target.map_or(Ok(Value::Null), |span| location(&span, documents))
+    target.map(|span| location(&span, documents)).transpose()
 }
 
 pub fn references(
@@ -65,9 +65,9 @@ pub fn references(
     roots: &[PathBuf],
     offset: usize,
     with_declarations: bool,
-) -> Result<Value, String> {
+) -> Result<Vec<Location>, String> {
     let survey = analysis.survey();
-    let Some(mention) = survey.mention_at(offset) else { return Ok(json!([])) };
+    let Some(mention) = survey.mention_at(offset) else { return Ok(Vec::new()) };
     let mentions: Vec<Mention> = match (Symbol::of(&mention), &mention.meaning) {
         (Some(symbol), _) => (documents.neighbours(&symbol.file, roots).iter())
             .flat_map(|name| symbol.mentions_in(&Analysis::new(documents, name)))

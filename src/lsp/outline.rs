@@ -1,38 +1,42 @@
 //! A document's symbols.
 
-use serde_json::{Value, json};
+use gen_lsp_types::{DocumentSymbol, SymbolKind};
 
 use super::positions::Lines;
+use crate::base::diagnostic::Span;
 use crate::lang::syntax::tree::Item;
 
-const FIELD: u8 = 8;
-const VARIABLE: u8 = 13;
-const CONSTANT: u8 = 14;
-const STRUCT: u8 = 23;
+pub fn symbols(items: &[Item], lines: &Lines) -> Vec<DocumentSymbol> {
+    items.iter().filter_map(|item| symbol(item, lines)).collect()
+}
 
-pub fn symbols(items: &[Item], lines: &Lines) -> Vec<Value> {
-    let symbol = |item: &Item| {
-        let (name, whole, kind, detail, children) = match item {
-            Item::Block(block) => {
-                (block.name.clone(), block.span.clone(), STRUCT, block.kind.text(), symbols(&block.items, lines))
-            }
-            Item::Binding(binding) => {
-                let (kind, detail) = if binding.is_param { (VARIABLE, "param") } else { (CONSTANT, "let") };
-                (binding.name.clone(), binding.name.to(&binding.value.span), kind, detail, Vec::new())
-            }
-            Item::Field(field) => {
-                (field.path[0].to(field.path.last()?), field.path[0].to(&field.value.span), FIELD, "", Vec::new())
-            }
-            Item::Import(_) | Item::Broken(_) => return None,
-        };
-        Some(json!({
-            "name": name.text(),
-            "detail": detail,
-            "kind": kind,
-            "range": lines.of(&whole),
-            "selectionRange": lines.of(&name),
-            "children": children,
-        }))
+fn symbol(item: &Item, lines: &Lines) -> Option<DocumentSymbol> {
+    #[expect(deprecated, reason = "the struct has no default, so its deprecated field must be named")]
+    let leaf = |name: &Span, whole: &Span, kind, detail: &str| DocumentSymbol {
+        name: name.text().into(),
+        detail: Some(detail.into()),
+        kind,
+        range: lines.of(whole),
+        selection_range: lines.of(name),
+        children: Some(Vec::new()),
+        tags: None,
+        deprecated: None,
     };
-    items.iter().filter_map(symbol).collect()
+    match item {
+        Item::Block(block) => {
+            let mut symbol = leaf(&block.name, &block.span, SymbolKind::Struct, block.kind.text());
+            symbol.children = Some(symbols(&block.items, lines));
+            Some(symbol)
+        }
+        Item::Binding(binding) => {
+            let kind = if binding.is_param { SymbolKind::Variable } else { SymbolKind::Constant };
+            let keyword = if binding.is_param { "param" } else { "let" };
+            Some(leaf(&binding.name, &binding.name.to(&binding.value.span), kind, keyword))
+        }
+        Item::Field(field) => {
+            let name = field.path[0].to(field.path.last()?);
+            Some(leaf(&name, &name.to(&field.value.span), SymbolKind::Field, ""))
+        }
+        Item::Import(_) | Item::Broken(_) => None,
+    }
 }

@@ -1,27 +1,8 @@
 //! Byte offsets, and the protocol's lines and UTF-16 columns.
 
-use serde::{Deserialize, Serialize};
+use gen_lsp_types::{Position, Range, TextEdit};
 
 use crate::base::diagnostic::Span;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Position {
-    pub line: usize,
-    pub character: usize,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Range {
-    pub start: Position,
-    pub end: Position,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Edit {
-    pub range: Range,
-    pub new_text: String,
-}
 
 pub struct Lines<'a> {
     text: &'a str,
@@ -39,7 +20,8 @@ impl<'a> Lines<'a> {
 
     pub fn position(&self, offset: usize) -> Position {
         let line = self.starts.partition_point(|start| *start <= offset) - 1;
-        Position { line, character: self.text[self.starts[line]..offset].encode_utf16().count() }
+        let character = self.text[self.starts[line]..offset].encode_utf16().count();
+        Position::new(line as u32, character as u32)
     }
 
     pub fn range(&self, start: usize, end: usize) -> Range {
@@ -50,23 +32,23 @@ impl<'a> Lines<'a> {
         self.range(span.start, span.end)
     }
 
-    pub fn edit(&self, start: usize, end: usize, text: impl Into<String>) -> Edit {
-        Edit { range: self.range(start, end), new_text: text.into() }
+    pub fn edit(&self, start: usize, end: usize, text: impl Into<String>) -> TextEdit {
+        TextEdit { range: self.range(start, end), new_text: text.into() }
     }
 
     /// Converts a position to a byte offset. A position past the end of its line, or of the text, means that end.
     pub fn offset(&self, position: Position) -> usize {
-        let Some(&start) = self.starts.get(position.line) else { return self.text.len() };
+        let Some(&start) = self.starts.get(position.line as usize) else { return self.text.len() };
         let mut units = 0;
         let is_past = |char: char| {
             units += char.len_utf16();
-            units > position.character || matches!(char, '\r' | '\n')
+            units > position.character as usize || matches!(char, '\r' | '\n')
         };
         self.text[start..].find(is_past).map_or(self.text.len(), |at| start + at)
     }
 
     /// The text after edits that are in order and do not overlap.
-    pub fn apply(&self, edits: &[Edit]) -> String {
+    pub fn apply(&self, edits: &[TextEdit]) -> String {
         let mut text = String::new();
         let mut done = 0;
         for edit in edits {

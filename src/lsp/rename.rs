@@ -1,13 +1,13 @@
 //! Renaming. The result is compiled before it is offered, and refused if anything but the name would change.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
-use serde_json::{Map, Value, json};
+use gen_lsp_types::{Range, TextEdit, WorkspaceEdit};
 
 use super::analysis::Analysis;
 use super::documents::{Document, Documents};
 use super::navigation::Symbol;
-use super::positions::Edit;
 use crate::base::diagnostic::{Code, Source, Span};
 use crate::lang::check::{Mention, bundled_text};
 use crate::lang::syntax;
@@ -22,8 +22,8 @@ fn renamable(analysis: &Analysis, offset: usize) -> Result<(Mention, Symbol), St
     Ok((mention, symbol))
 }
 
-pub fn prepare(analysis: &Analysis, offset: usize) -> Result<Value, String> {
-    renamable(analysis, offset).map(|(mention, _)| json!(analysis.lines().of(&mention.span)))
+pub fn prepare(analysis: &Analysis, offset: usize) -> Result<Range, String> {
+    renamable(analysis, offset).map(|(mention, _)| analysis.lines().of(&mention.span))
 }
 
 pub fn rename(
@@ -32,7 +32,7 @@ pub fn rename(
     roots: &[PathBuf],
     offset: usize,
     new: &str,
-) -> Result<Value, String> {
+) -> Result<WorkspaceEdit, String> {
     let (_, symbol) = renamable(analysis, offset)?;
     let written = Source::new("", new);
     let path = syntax::parse_path(&Span::new(&written, 0, written.text.len()));
@@ -40,12 +40,12 @@ pub fn rename(
         return Err(format!("`{new}` cannot be a name"));
     }
     let mut after = documents.clone();
-    let mut changes = Map::new();
+    let mut changes = HashMap::new();
     let mut before = Vec::new();
     for name in documents.neighbours(&symbol.file, roots) {
         let original = Analysis::new(documents, &name);
         let lines = original.lines();
-        let edits: Vec<Edit> = symbol
+        let edits: Vec<TextEdit> = symbol
             .mentions_in(&original)
             .iter()
             .map(|mention| lines.edit(mention.span.start, mention.span.end, new))
@@ -53,7 +53,7 @@ pub fn rename(
         if !edits.is_empty() {
             let uri = documents.uri(&name);
             after.0.insert(name.clone(), Document { uri: uri.clone(), version: None, text: lines.apply(&edits) });
-            changes.insert(uri, json!(edits));
+            changes.insert(uri, edits);
             before.push((name, original));
         }
     }
@@ -64,7 +64,7 @@ pub fn rename(
             return Err(format!("renaming `{}` to `{new}` would change what {name} means", symbol.name));
         }
     }
-    Ok(json!({ "changes": changes }))
+    Ok(WorkspaceEdit { changes: Some(changes), ..Default::default() })
 }
 
 /// Summarises what a file's names refer to and what its workloads evaluate to, treating `old` and `new` as one name.

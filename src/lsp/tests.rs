@@ -1,4 +1,4 @@
-//! The server's robustness, and the editors' word lists. `tests/cli/lsp.rs` tests its answers.
+//! The server's robustness, and the editors' word lists. `tests/cli/lsp/` tests its answers.
 
 use std::collections::BTreeSet;
 
@@ -72,6 +72,33 @@ fn the_server_survives_every_prefix_of_every_bundled_file() {
         .build()
         .unwrap()
         .install(|| bundled_names().par_iter().for_each(|name| type_out(name)));
+}
+
+#[test]
+fn malformed_parameters_fail_only_the_message_that_needs_them() {
+    let mut server = Server::default();
+    let mut send = |message: Message| json!(server.handle(message));
+    let request = |method: &str, params: Value| Request::new(1.into(), method.into(), params).into();
+    let notification = |method: &str, params: Value| Notification::new(method.into(), params).into();
+
+    let capabilities = json!({ "textDocument": [], "workspace": { "inlayHint": true } });
+    let replies = send(request("initialize", json!({ "capabilities": capabilities, "workspaceFolders": null })));
+    assert_eq!(replies[0]["result"]["capabilities"]["positionEncoding"], "utf-16");
+
+    let document = json!({ "uri": "untitled:a", "version": null, "text": "let a=1" });
+    assert_eq!(send(notification("textDocument/didOpen", json!({ "textDocument": document }))), json!([]));
+    let mut change = |range: Value| {
+        let changes = json!([{ "range": range, "text": "2" }]);
+        send(notification("textDocument/didChange", json!({ "textDocument": document, "contentChanges": changes })))
+    };
+    let start = json!({ "line": 0, "character": 6 });
+    assert_eq!(change(json!({ "start": start, "end": start })), json!([]));
+    assert_eq!(change(json!({ "start": start }))[0]["method"], "window/showMessage");
+
+    let replies = send(request("textDocument/formatting", json!({ "textDocument": document })));
+    assert_eq!(replies[1]["result"][0]["newText"], "let a = 21\n");
+    let replies = send(request("textDocument/hover", json!({ "textDocument": document, "position": { "line": -1 } })));
+    assert_eq!(replies[0]["error"]["code"], -32602);
 }
 
 #[test]

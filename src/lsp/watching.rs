@@ -8,14 +8,18 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use gen_lsp_types::{
+    BaseUri, DidChangeWatchedFilesNotification, DidChangeWatchedFilesRegistrationOptions, FileSystemWatcher,
+    GlobPattern, Notification, Registration, RegistrationParams, RelativePattern, Unregistration, UnregistrationParams,
+};
+use serde_json::json;
 use url::Url;
 
 use super::documents::{Documents, canonical};
 use crate::lang::check::Reader;
 
 const ID: &str = "imports";
-const METHOD: &str = "workspace/didChangeWatchedFiles";
+const METHOD: &str = DidChangeWatchedFilesNotification::METHOD.as_str();
 
 /// Records each path that the compiler tries and that is not open. A missing file counts, since it may appear later.
 pub struct RecordingReader<'a> {
@@ -36,22 +40,24 @@ impl Reader for RecordingReader<'_> {
 }
 
 /// The parameters of `client/registerCapability`. Only a relative pattern can name a file outside the workspace.
-pub fn registration(paths: &BTreeSet<PathBuf>, has_relative_patterns: bool) -> Value {
+pub fn registration(paths: &BTreeSet<PathBuf>, has_relative_patterns: bool) -> RegistrationParams {
     let watcher = |path: &PathBuf| {
         // The protocol's patterns have no escapes, so `?` stands for each special character.
         let name = path.file_name()?.to_str()?.replace(['*', '[', ']', '{', '}'], "?");
-        let pattern = if has_relative_patterns {
-            json!({ "baseUri": Url::from_file_path(path.parent()?).ok()?.as_str(), "pattern": name })
+        let glob_pattern = if has_relative_patterns {
+            let base_uri = BaseUri::Uri(Url::from_file_path(path.parent()?).ok()?.as_str().into());
+            GlobPattern::RelativePattern(RelativePattern { base_uri, pattern: name })
         } else {
-            json!(format!("**/{name}"))
+            GlobPattern::Pattern(format!("**/{name}"))
         };
-        Some(json!({ "globPattern": pattern }))
+        Some(FileSystemWatcher { glob_pattern, kind: None })
     };
-    let watchers: Vec<Value> = paths.iter().filter_map(watcher).collect();
-    json!({ "registrations": [{ "id": ID, "method": METHOD, "registerOptions": { "watchers": watchers } }] })
+    let options = DidChangeWatchedFilesRegistrationOptions { watchers: paths.iter().filter_map(watcher).collect() };
+    let registration = Registration { id: ID.into(), method: METHOD.into(), register_options: Some(json!(options)) };
+    RegistrationParams { registrations: vec![registration] }
 }
 
-/// The parameters of `client/unregisterCapability`. The misspelled key is the protocol's.
-pub fn unregistration() -> Value {
-    json!({ "unregisterations": [{ "id": ID, "method": METHOD }] })
+/// The parameters of `client/unregisterCapability`. The misspelled field is the protocol's.
+pub fn unregistration() -> UnregistrationParams {
+    UnregistrationParams { unregisterations: vec![Unregistration { id: ID.into(), method: METHOD.into() }] }
 }
