@@ -21,6 +21,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! Every command of `wlrun` is a function here, or a method of [`Compiler`] or [`Workload`].
+//!
 //! [`Plan`], [`Lint`] and [`RunResult`] implement `serde::Serialize`, and give the JSON of the
 //! command line. [`Plan`] and [`RunResult`] also implement `serde::Deserialize`, so a program can
 //! load a saved `result.json`.
@@ -28,8 +30,6 @@
 mod analysis;
 mod api;
 mod base;
-#[doc(hidden)]
-pub mod cli;
 mod cluster;
 mod compiler;
 mod dataset;
@@ -40,6 +40,7 @@ mod format;
 pub mod fuzz;
 mod interop;
 mod lang;
+#[cfg(feature = "lsp")]
 mod lsp;
 mod plan;
 mod report;
@@ -49,7 +50,18 @@ mod run;
 mod schemas;
 mod storage;
 
-pub use api::{Compiler, Error, RunOptions, Workload};
+pub use analysis::is_results;
+pub use api::{
+    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InspectOptions, Listener, Listing, MaxOptions, Report,
+    RunOptions, Saved, Simulation, SweepOptions, bundled_workloads, compare, explain, init, inspect, probe, process,
+    source_files, text,
+};
+pub use compiler::{Compiler, Error, Workload};
 pub use engine::Engine;
+#[cfg(feature = "lsp")]
+pub use lsp::serve as serve_lsp;
 pub use plan::{DatasetPlan, PhasePlan, Plan};
-pub use result::{Finding, Lint, PhaseResult, Progress, RunResult, Status, Warning};
+pub use result::{
+    BundledList, Comparison, Conversion, DataChanges, Finding, Inspection, Lint, PhaseResult, Probed, Progress,
+    RunResult, Search, Series, Status, Sweep, Warning,
+};

@@ -1,13 +1,15 @@
-//! The `wlrun` command.
+//! The `wlrun` command. It is a separate crate from the library, so it can use only the public API.
+
+mod cli;
 
 #[global_allocator]
-static ALLOCATOR: wlrun::cli::Allocator = wlrun::cli::Allocator;
+static ALLOCATOR: cli::Allocator = cli::Allocator;
 
 fn main() -> std::process::ExitCode {
     #[allow(unsafe_code)]
     // SAFETY: this is the first thing that the program does, so no other thread reads the environment.
     unsafe {
-        wlrun::cli::prepare_environment();
+        wlrun::process::prepare_environment();
     }
-    wlrun::cli::main()
+    cli::main()
 }

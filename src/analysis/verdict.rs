@@ -4,7 +4,7 @@ use super::suggest;
 use crate::analysis::rules::{self, Case, Compiled, Judge, advice};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::host;
-use crate::compiler::Workload;
+use crate::compiler::{Error, Workload};
 use crate::lang::check::{self, Program};
 use crate::lang::expr::Value;
 use crate::lang::spec::{Facts, Node, Rule, Rulebook, Ruling};
@@ -73,7 +73,7 @@ impl Workload {
     }
 
     /// The verdict on a run on these hosts, before it starts.
-    pub(crate) fn lint_for_run(&self, plan: &Plan, hosts: usize, memory_bytes: u64) -> Lint {
+    pub(crate) fn lint_on_hosts(&self, plan: &Plan, hosts: usize, memory_bytes: u64) -> Lint {
         let judgement = self.judge(&self.case(Some(plan), (Some(hosts as u64), Some(memory_bytes as f64))));
         self.summarise(judgement.verdict, judgement.findings)
     }
@@ -195,7 +195,24 @@ pub fn hosts_of(runs: &[(Run, Value)]) -> Hosts {
 
 impl Lint {
     /// Fails unless the verdict is the division `wanted` or an earlier, stricter one.
-    pub(crate) fn require_division(&self, wanted: &str) -> Result<(), Diagnostic> {
+    pub fn require_division(&self, wanted: &str) -> Result<(), Error> {
+        Ok(self.check_division(wanted)?)
+    }
+
+    /// Fails if the findings hold a mistake in the rules themselves.
+    pub fn require_sound_rules(&self) -> Result<(), Error> {
+        let Some(mistake) = self.findings.iter().find(|finding| finding.exit_status() > 1) else { return Ok(()) };
+        Err(Diagnostic::new(mistake.diagnostic.code, format!("the rules cannot be applied: {}", mistake.message))
+            .into())
+    }
+
+    /// The verdict on a run, where this was the verdict before it started.
+    #[must_use]
+    pub fn after_run(&self, result: &RunResult) -> Self {
+        Self { verdict: result.verdict.clone(), findings: result.findings.clone(), ..self.clone() }
+    }
+
+    fn check_division(&self, wanted: &str) -> Result<(), Diagnostic> {
         let name = self.workload.as_ref().map_or("the results".into(), |name| format!("`{name}`"));
         let Some(rules) = &self.rules else {
             return Err(Diagnostic::new(

@@ -1,94 +1,21 @@
 //! Runs a workload: checks, data, then each phase in turn.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::path::Path;
 
-use super::orders::Order;
+use super::hosts::Command;
+use super::options::{RunOptions, Simulation};
 use crate::analysis::{diagnosis, floor};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::supervise::Cancel;
 use crate::base::{host, os};
 use crate::cluster::{Comm, Machine};
-use crate::compiler::{Disk, Error, Workload};
+use crate::compiler::{Error, Workload};
 use crate::engine::Engine;
-use crate::lang::check::{self, Program};
-use crate::lang::spec::{self, Device};
+use crate::lang::spec;
 use crate::plan::{self, ChosenPhases, Plan, PlannedJob};
-use crate::result::{self, Finding, Host, PhaseStatus, Progress, RunResult, Status};
+use crate::result::{self, Finding, Host, Lint, PhaseStatus, Progress, RunResult, Status};
 use crate::run::traces::Traces;
 use crate::run::{Session, execute, limits, locations, sequence, simulate, stores, warnings};
 use crate::storage::remote;
-
-/// Where and how to run. The methods match the flags of `wlrun exec`.
-#[derive(Clone, Debug)]
-pub struct RunOptions {
-    pub(super) data: PathBuf,
-    pub(super) phases: Vec<String>,
-    pub(super) engine: Engine,
-    pub(super) cancel: Cancel,
-    pub(super) comm: Comm,
-    pub(crate) traces: bool,
-    /// If this is set, the run is simulated, and nothing is read or written.
-    pub(crate) simulation: Option<Simulation>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Simulation {
-    /// The device that is simulated for storage that declares no limits.
-    pub(super) usual: Option<Device>,
-}
-
-impl Simulation {
-    /// `storage` is a source whose last `storage` block gives the limits for storage that declares none.
-    pub fn new(storage: Option<&Path>) -> Result<Self, Error> {
-        let Some(path) = storage else { return Ok(Self::default()) };
-        let node = check::storage_alone(&Program::load(path, &Disk)).map_err(Error::all)?;
-        Ok(Self { usual: Some(check::device(&node).ok_or_else(|| Error::one(simulate::no_figures(&node, "")))?) })
-    }
-}
-
-impl RunOptions {
-    /// Runs every phase, with the datasets under `data` unless they name their own storage. `data` may be a URL such as
-    /// `s3://bucket/prefix`.
-    pub fn new(data: impl Into<PathBuf>) -> Self {
-        Self {
-            data: data.into(),
-            phases: Vec::new(),
-            engine: Engine::Auto,
-            cancel: Cancel::default(),
-            comm: Comm::default(),
-            traces: false,
-            simulation: None,
-        }
-    }
-
-    /// Limits the run to this phase. Call it again to add more phases.
-    #[must_use]
-    pub fn phase(mut self, name: impl Into<String>) -> Self {
-        self.phases.push(name.into());
-        self
-    }
-
-    /// Chooses how requests reach the kernel.
-    #[must_use]
-    pub fn engine(mut self, engine: Engine) -> Self {
-        self.engine = engine;
-        self
-    }
-
-    pub(crate) fn on(mut self, comm: &Comm) -> Self {
-        self.comm = comm.clone();
-        self
-    }
-
-    /// Setting `flag` ends the run within a second, as [`Status::Interrupted`].
-    #[must_use]
-    pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Self {
-        self.cancel = Cancel(flag);
-        self
-    }
-}
 
 impl Workload {
     /// Generates missing data, up to 10 GiB, and runs the phases.
@@ -105,6 +32,11 @@ impl Workload {
         Ok(result)
     }
 
+    /// The rules' verdict on a run with these options, before it starts.
+    pub fn lint_for_run(&self, options: &RunOptions) -> Result<Lint, Error> {
+        Ok(self.lint_on_hosts(&self.partial_plan()?, options.comm.count(), options.comm.memory_bytes()))
+    }
+
     /// Runs the workload, but does not judge the result by its rule book.
     pub(crate) fn measure(
         &self,
@@ -119,15 +51,14 @@ impl Workload {
         let comm = &options.comm;
         let mut traces = Traces::new(options.traces, phases.count());
         if let Some(simulation) = &options.simulation {
-            let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
-            return self.simulate(spec, &phases, simulation, traces, &mut session);
+            return self.simulate(spec, &phases, simulation, traces, &mut options.session(&data, progress));
         }
         if !os::CAN_MEASURE {
             let error = Diagnostic::new(Code::Unsupported, "wlrun measures storage only on Linux");
             return Err(Error::one(error.help("`plan`, `lint` and `simulate` work here too")));
         }
         spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
-        let mut session = Session { data: &data, comm, cancel: &options.cancel, progress };
+        let mut session = options.session(&data, progress);
         let files = locations::check_parents_exist(spec, Some(&phases), &data)
             .and_then(|()| stores::connect_all(spec, &data))
             .and_then(|()| session.files(spec));
@@ -137,7 +68,7 @@ impl Workload {
         result.simulated = options.engine == Engine::Null;
         let ran = files.and_then(|files| {
             result.endpoints = locations::endpoints(spec, Some(&phases), &data);
-            Order::Run { phases: options.phases.clone(), engine: options.engine }.give(comm, spec, &data)?;
+            Command::Run { phases: options.phases.clone(), engine: options.engine }.send(comm, spec, &data)?;
             let jobs = PlannedJob::all(spec, &files, &plan, &phases);
             execute(spec, &jobs, options.engine, &mut traces, &mut session, &mut result)
         });
@@ -183,12 +114,6 @@ impl Workload {
         result.cpu_seconds = (host::cpu_time() - cpu_before).as_secs_f64();
         result.peak_memory_bytes = host::peak_memory_bytes();
         Ok(conclude(result, spec, traces))
-    }
-
-    /// Fails if nothing would use `data`, which the user gave. `names` are the phases that were chosen, if any were.
-    pub(crate) fn check_uses(&self, data: &Path, names: &[String]) -> Result<(), Diagnostic> {
-        let phases = if names.is_empty() { None } else { Some(ChosenPhases::new(&self.spec, names)?) };
-        locations::check_data_is_used(&self.spec, phases.as_ref(), data)
     }
 
     fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::BoundWorkload, Error> {

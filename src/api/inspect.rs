@@ -1,41 +1,57 @@
 //! `wlrun inspect`: describes existing data in numbers, and as a `dataset` block that reads it or imitates it.
 
 use std::fmt::Write;
-use std::path::Path;
 
 use super::look_alike;
+use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
+use crate::compiler::Error;
 use crate::dataset::{self, Survey};
 use crate::format::Sizes;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Connection, Word};
-use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
-use crate::run::Session;
+use crate::lang::spec::{Connection, Word, location};
+use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Progress, Spread};
 use crate::storage::{Place, remote};
 
 /// The largest number of columns that the block's comment names.
 const MAX_NAMED_COLUMNS: usize = 12;
 
-impl Session<'_> {
-    pub fn inspect(&mut self, path: &Path, is_exact: bool, is_synthetic: bool) -> Result<Inspection, Diagnostic> {
-        let _scope = self.cancel.enter_scope();
-        let retries = remote::retries_so_far();
-        let place = Place::reach(path.into(), &Connection::default())?;
-        let (survey, _) = self.tallied("inspecting", move |tally, cancel| {
-            place.in_parallel(|| dataset::inspect(&place, is_exact, tally, cancel))
-        })?;
-        if is_synthetic && survey.samples == 0 {
-            return Err(Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())));
-        }
-        let mut inspection = figures(&survey);
-        let retries = remote::retries_so_far() - retries;
-        if retries > 0 {
-            inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
-        }
-        inspection.block = if is_synthetic { look_alike::block(&survey) } else { reading_block(&inspection) };
-        Ok(inspection)
+/// How to describe existing data.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct InspectOptions {
+    /// Whether to read the index of every file, rather than of a sample of the files.
+    pub is_exact: bool,
+    /// Whether the block describes similar data that can be generated elsewhere.
+    pub is_synthetic: bool,
+}
+
+/// Describes the data at the options' location, without changing it.
+pub fn inspect(
+    InspectOptions { is_exact, is_synthetic }: InspectOptions,
+    options: &RunOptions,
+    mut progress: impl FnMut(&Progress),
+) -> Result<Inspection, Error> {
+    let path = &location(&options.data)?;
+    let _scope = options.cancel.enter_scope();
+    let retries = remote::retries_so_far();
+    let place = Place::reach(path.into(), &Connection::default())?;
+    let (survey, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
+        place.in_parallel(|| dataset::inspect(&place, is_exact, tally, cancel))
+    })?;
+    if is_synthetic && survey.samples == 0 {
+        return Err(
+            Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())).into()
+        );
     }
+    let mut inspection = figures(&survey);
+    let retries = remote::retries_so_far() - retries;
+    if retries > 0 {
+        inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
+    }
+    inspection.block = if is_synthetic { look_alike::block(&survey) } else { reading_block(&inspection) };
+    Ok(inspection)
 }
 
 fn figures(survey: &Survey) -> Inspection {

@@ -1,28 +1,74 @@
 //! `plan --units` and `plan --ops`: lists every unit or request of a plan, one line at a time.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::planning::DetailedPlan;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::compiler::Error;
 use crate::dataset::{self, Folder, Ledger, Placed};
-use crate::format::Files;
 use crate::lang::spec::{BoundPhase, BoundWorkload, Dataset, Generated, Target, Verb, Word};
-use crate::plan::{self, ChosenPhases, Schedule, Share, Timetable};
+use crate::plan::{self, ChosenPhases, Piece, Schedule, Share, Timetable};
 use crate::storage::Directory;
 
-pub struct Selection<'a> {
-    /// The files of each dataset of each job.
-    pub files: &'a [Option<Files>],
-    pub data: &'a Path,
-    pub phases: &'a [String],
+/// Which lines of a plan to list. The default lists all units.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Whether to list data requests instead of units.
+    pub lists_requests: bool,
+    /// The phases to list. An empty list chooses all phases.
+    pub phases: Vec<String>,
+    /// The only rank to list, counted from 0.
     pub rank: Option<u64>,
+    /// The only epoch to list, counted from 0.
     pub epoch: Option<u64>,
-    /// Whether the caller will stop by itself, so that an endless listing is no mistake.
-    pub is_limited: bool,
+    /// The most lines to list.
+    pub limit: Option<u64>,
+}
+
+/// Why a listing ends early.
+enum End {
+    Stopped,
+    Failed(Diagnostic),
+}
+
+impl From<Diagnostic> for End {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Failed(diagnostic)
+    }
+}
+
+/// Passes lines on as JSON, up to a limit.
+struct Lines<'a> {
+    left: u64,
+    buffer: Vec<u8>,
+    emit: &'a mut dyn FnMut(&[u8]) -> ControlFlow<()>,
+}
+
+impl Lines<'_> {
+    fn add(&mut self, line: &impl Serialize) -> Result<(), End> {
+        self.left = self.left.checked_sub(1).ok_or(End::Stopped)?;
+        self.buffer.clear();
+        serde_json::to_writer(&mut self.buffer, line).expect("a line has only numbers and strings");
+        self.buffer.push(b'\n');
+        if (self.emit)(&self.buffer).is_break() { Err(End::Stopped) } else { Ok(()) }
+    }
+}
+
+impl DetailedPlan {
+    /// Calls `emit` with each line of JSON, which ends with a line break. `emit` may end the listing.
+    pub fn list(&self, listing: &Listing, mut emit: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<(), Error> {
+        let lines = &mut Lines { left: listing.limit.unwrap_or(u64::MAX), buffer: Vec::new(), emit: &mut emit };
+        match if listing.lists_requests { ops(self, listing, lines) } else { units(self, listing, lines) } {
+            Ok(()) | Err(End::Stopped) => Ok(()),
+            Err(End::Failed(error)) => Err(error.into()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -35,7 +81,7 @@ struct Place<'a> {
 }
 
 #[derive(Serialize)]
-pub struct UnitLine<'a> {
+struct UnitLine<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     file: u64,
@@ -45,7 +91,7 @@ pub struct UnitLine<'a> {
 }
 
 #[derive(Serialize)]
-pub struct OpLine<'a> {
+struct OpLine<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     op: &'static str,
@@ -54,27 +100,18 @@ pub struct OpLine<'a> {
     length: u64,
 }
 
-pub fn units<E: From<Diagnostic>>(
-    workload: &BoundWorkload,
-    selection: &Selection,
-    mut emit: impl FnMut(UnitLine) -> Result<(), E>,
-) -> Result<(), E> {
-    for_each_share(workload, selection, |place, _, _, share| {
-        share
-            .pieces()
-            .try_for_each(|(position, piece)| emit(UnitLine { place, file: piece.file, unit: piece.index, position }))
+fn units(planned: &DetailedPlan, listing: &Listing, lines: &mut Lines) -> Result<(), End> {
+    for_each_share(planned, listing, |place, _, _, share| {
+        let line = |(position, piece): (u64, Piece)| UnitLine { place, file: piece.file, unit: piece.index, position };
+        share.pieces().map(line).try_for_each(|line| lines.add(&line))
     })
 }
 
-pub fn ops<E: From<Diagnostic>>(
-    workload: &BoundWorkload,
-    selection: &Selection,
-    mut emit: impl FnMut(OpLine) -> Result<(), E>,
-) -> Result<(), E> {
+fn ops(planned: &DetailedPlan, listing: &Listing, lines: &mut Lines) -> Result<(), End> {
     let mut folders: HashMap<PathBuf, Arc<Folder>> = HashMap::new();
-    let data = selection.data;
+    let data = &planned.data;
     let mut path = String::new();
-    for_each_share(workload, selection, |place, part, schedule, share| {
+    for_each_share(planned, listing, |place, part, schedule, share| {
         let phase = &schedule.phase;
         let mut directory = || {
             let dataset = &part.datasets[phase.read_dataset().expect("only what is read is looked into")];
@@ -98,7 +135,7 @@ pub fn ops<E: From<Diagnostic>>(
                 path.clear();
                 path.extend(folder.into_iter().flat_map(|folder| [folder, "/"]));
                 dataset::push_target(&schedule.files, file, target, &mut path);
-                emit(OpLine { place, op: verb.word(), path: &path, offset, length })
+                lines.add(&OpLine { place, op: verb.word(), path: &path, offset, length })
             })
         })
     })
@@ -116,22 +153,22 @@ fn lock(dataset: &Generated, data: &Path) -> Result<Arc<Folder>, Diagnostic> {
         .help("run `wlrun gen` first, or list `--units`, which needs no data"))
 }
 
-fn for_each_share<E: From<Diagnostic>>(
-    workload: &BoundWorkload,
-    selection: &Selection,
-    mut visit: impl FnMut(Place, &BoundWorkload, &Schedule, &Share) -> Result<(), E>,
-) -> Result<(), E> {
+fn for_each_share(
+    DetailedPlan { spec: workload, files, data, .. }: &DetailedPlan,
+    listing: &Listing,
+    mut visit: impl FnMut(Place, &BoundWorkload, &Schedule, &Share) -> Result<(), End>,
+) -> Result<(), End> {
     let mut listed = Vec::new();
-    ChosenPhases::check_names(workload, selection.phases)?;
-    for (part, files) in workload.with_parts(selection.files) {
-        let phases: Vec<&BoundPhase> = part.phases().filter(|phase| plan::is_chosen(phase, selection.phases)).collect();
+    ChosenPhases::check_names(workload, &listing.phases)?;
+    for (part, files) in workload.with_parts(files) {
+        let phases: Vec<&BoundPhase> = part.phases().filter(|phase| plan::is_chosen(phase, &listing.phases)).collect();
         listed.push((part, files, phases, Timetable::new(part, files, false)?));
     }
-    let ranks = narrow("--rank", selection.rank, workload.parts().iter().map(|part| part.ranks).max().unwrap_or(0))?;
+    let ranks = narrow("--rank", listing.rank, workload.parts().iter().map(|part| part.ranks).max().unwrap_or(0))?;
     let epochs =
         listed.iter().flat_map(|(_, _, phases, timetable)| phases.iter().map(|phase| timetable.epochs_of(phase)));
-    let epochs = narrow("--epoch", selection.epoch, epochs.max().unwrap_or(0))?;
-    if epochs.end == u64::MAX && !selection.is_limited {
+    let epochs = narrow("--epoch", listing.epoch, epochs.max().unwrap_or(0))?;
+    if epochs.end == u64::MAX && listing.limit.is_none() {
         Err(Diagnostic::new(Code::Usage, "unlimited epochs cannot all be listed").help("add `--epoch` or `--limit`"))?;
     }
     for (part, files, phases, timetable) in &listed {
@@ -143,7 +180,7 @@ fn for_each_share<E: From<Diagnostic>>(
             let job = part.is_job.then_some(part.name.as_str());
             let member = phase.group.as_ref().map_or(0, |(_, member)| *member);
             for index in epochs.start..epochs.end.min(timetable.epochs_of(phase)) {
-                if let Some(number) = checkpoint(part, timetable, phase, index, selection.data)? {
+                if let Some(number) = checkpoint(part, timetable, phase, index, data)? {
                     schedules[0] = schedules[0].with_checkpoint(number);
                 }
                 let epoch = plan::epochs_together(&schedules, index)?.swap_remove(member);

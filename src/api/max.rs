@@ -1,17 +1,21 @@
 //! Finds the largest number of ranks that meets the AU floor. Short runs narrow the range, and a full run confirms the
 //! answer.
 
-use super::exec::RunOptions;
 use super::lengthen::Lengthening;
+use super::options::RunOptions;
+use super::saving::folder::ResultFolder;
+use super::series::{Event, Listener, Saved};
 use crate::analysis::floor::STEPS_PER_PREFETCH;
 use crate::base::diagnostic::{Code, Diagnostic, Fix, Severity};
 use crate::base::human::{self, counted};
-use crate::compiler::Error;
-use crate::compiler::Workload;
+use crate::compiler::{Error, Workload};
 use crate::lang::expr::{Dimension, Quantity};
 use crate::lang::spec::BoundPhase;
 use crate::plan::Plan;
-use crate::result::{Cause, Doubt, MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial};
+use crate::report;
+use crate::result::{
+    Cause, Doubt, Finding, MAX_SCHEMA, Obstacle, PhaseResult, Progress, RunResult, Search, Status, Trial,
+};
 
 const MIN_TRIAL: f64 = 3.0;
 const MAX_TRIAL: f64 = 120.0;
@@ -20,16 +24,46 @@ const MAX_TRIAL: f64 = 120.0;
 const FULL_STEPS_PER_PREFETCH: u64 = 32;
 const SIMULATED_STEPS_PER_PREFETCH: u64 = 128;
 
-pub struct MaxSearch<'a> {
-    pub workload: &'a Workload,
-    pub options: &'a RunOptions,
-    /// The phases that the full run is limited to.
-    pub phases: &'a [String],
+/// The limits of a search for the most ranks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MaxOptions {
+    /// The most ranks to try.
     pub up_to: u64,
     /// Whether a generated dataset gets the files that each count of ranks needs, even on real storage.
     pub grows: bool,
-    pub progress: &'a mut dyn FnMut(&Progress),
-    pub on_trial: &'a mut dyn FnMut(&Trial),
+}
+
+impl Default for MaxOptions {
+    fn default() -> Self {
+        Self { up_to: 1 << 20, grows: false }
+    }
+}
+
+impl Workload {
+    /// Finds the most ranks that hold the AU floor, and saves the run that confirms them.
+    pub fn max(&self, limits: &MaxOptions, options: &RunOptions, listener: Listener) -> Result<Saved<Search>, Error> {
+        let folder = ResultFolder::reserve(options.out.as_deref(), &format!("{}-max", self.spec.name))?;
+        let MaxOptions { up_to, grows } = *limits;
+        let unlimited = &RunOptions { phases: Vec::new(), ..options.clone() };
+        let mut search =
+            MaxSearch { workload: self, options: unlimited, phases: &options.phases, up_to, grows, listener }
+                .search()?;
+        let save = |result| folder.save(result, |run| report::html::search(&search, run), false, Some(&search));
+        let saved = search.result.as_ref().map_or(Ok(Vec::new()), save);
+        let paths = saved.map_err(|error| search.errors.push(Finding::new(error))).unwrap_or_default();
+        Ok(Saved { value: search, paths })
+    }
+}
+
+struct MaxSearch<'a> {
+    workload: &'a Workload,
+    options: &'a RunOptions,
+    /// The phases that the full run is limited to.
+    phases: &'a [String],
+    up_to: u64,
+    grows: bool,
+    listener: Listener<'a>,
 }
 
 /// The reason why a number of ranks was rejected.
@@ -63,7 +97,7 @@ impl MaxSearch<'_> {
             .filter(|phase| has_floor(phase) && (self.phases.is_empty() || self.phases.contains(&phase.name)))
     }
 
-    pub fn search(mut self) -> Result<Search, Error> {
+    fn search(mut self) -> Result<Search, Error> {
         let spec = &self.workload.spec;
         if !spec.jobs.is_empty() || self.phases_with_floor().next().is_none() {
             let stepped = spec
@@ -142,7 +176,7 @@ impl MaxSearch<'_> {
             let count = guess.clamp(held + 1, beyond - 1);
             let estimate = match self.trial(count * stride, is_full) {
                 Ok((trial, run)) => {
-                    (self.on_trial)(&trial);
+                    (self.listener)(Event::Note(report::trial(&trial)))?;
                     search.trials.push(trial.clone());
                     if trial.holds() {
                         (held, search.result) = (count, is_full.then_some(run));
@@ -254,16 +288,12 @@ impl MaxSearch<'_> {
     /// Rejects an epoch that fits in the prefetch window, because it would show full AU on any storage.
     fn check_steps(&self, plan: &Plan) -> Result<(), End> {
         let short = self.phases_with_floor().find_map(|phase| {
-let steps = plan.phase(&phase.name)?.steps_per_epoch?;
-let needed = phase.steps.as_ref()?.prefetch.saturating_add(2);
-            (steps < needed).then(|| {
-let ranks = counted(plan.ranks, "rank");
-let steps = counted(steps, "step");
-                format!(
-                    "With {ranks} an epoch of `{}` has {steps}, and it needs {needed} to outlast its prefetch. Add files, or `--grow`.",
-                    phase.name
-                )
-            })
+            let steps = plan.phase(&phase.name)?.steps_per_epoch?;
+            let needed = phase.steps.as_ref()?.prefetch.saturating_add(2);
+            let has = format!("an epoch of `{}` has {}", phase.name, counted(steps, "step"));
+            let needs = format!("it needs {needed} to outlast its prefetch");
+            let ranks = counted(plan.ranks, "rank");
+            (steps < needed).then(|| format!("With {ranks} {has}, and {needs}. Add files, or `--grow`."))
         });
         short.map_or(Ok(()), |reason| Err(End::Refused((Obstacle::Data, reason))))
     }
@@ -300,7 +330,8 @@ let steps = counted(steps, "step");
         }
         let title = format!("{}, {}", counted(ranks, "rank"), if is_full { "in full" } else { "briefly" });
         let mut progress = |update: &Progress| {
-            (self.progress)(&Progress { activity: format!("{title}: {}", update.activity), ..update.clone() })
+            let progress = Progress { activity: format!("{title}: {}", update.activity), ..update.clone() };
+            _ = (self.listener)(Event::Progress(&progress));
         };
         let mut run = workload.measure(&options, &mut progress).map_err(|error| refuse(error, ranks))?;
         if run.status != Status::Complete {
@@ -361,7 +392,7 @@ fn explain(trial: &Trial, run: &RunResult) -> Refusal {
     };
     let ranks = counted(trial.ranks, "rank");
     let mut sentences = vec![match (&run.headline, trial.supply) {
-        (Some(headline), _) if run.phases.iter().any(PhaseResult::falls_short) => format!("With {ranks}, {headline}"),
+        (Some(headline), _) if run.falls_short() => format!("With {ranks}, {headline}"),
         (_, supply) => {
             format!("With {ranks}, samples arrived at {} of the demand.", human::percent(supply.unwrap_or(0.0)))
         }

@@ -1,28 +1,49 @@
-//! One function for each command. The command line and the library both call these functions.
+//! One function for each command. This is the public API, and the command line uses nothing else.
 
+mod convert;
+mod data;
 mod exec;
-mod export;
+mod formatting;
+mod hosts;
+mod init;
 mod inspect;
 mod lengthen;
-pub mod listing;
+mod listing;
 mod look_alike;
 mod max;
-mod orders;
+mod options;
 mod planning;
 mod probe;
-pub mod saving;
+pub mod process;
+mod results;
+mod saving;
 mod series;
 mod sweep;
 mod sweep_points;
+pub mod text;
 
-pub use crate::analysis::{compare, explain, is_results};
-pub use crate::compiler::{Compiler, Error, Workload, read_text};
-pub use crate::lang::check::bundled_workloads;
-pub use crate::run::Session;
-pub use exec::{RunOptions, Simulation};
-pub use max::MaxSearch;
-pub use orders::{Order, dismiss, follow};
-pub use planning::DEFAULT_DATA;
+pub use formatting::{Formatted, source_files};
+pub use hosts::Hosts;
+pub use init::init;
+pub use inspect::{InspectOptions, inspect};
+pub use listing::Listing;
+pub use max::MaxOptions;
+pub use options::{DEFAULT_DATA, RunOptions, Simulation};
+pub use planning::DetailedPlan;
 pub use probe::probe;
-pub use series::Event;
+pub use results::{Report, compare};
+pub use series::{Event, Listener, Saved};
 pub use sweep::SweepOptions;
+
+use crate::compiler::Error;
+use crate::result::{BundledList, LIST_SCHEMA};
+
+/// The workloads that are built into wlrun, under `std/`.
+pub fn bundled_workloads() -> BundledList {
+    BundledList { schema: LIST_SCHEMA, workloads: crate::lang::check::bundled_workloads() }
+}
+
+/// Describes a finding's code, or a bundled rule.
+pub fn explain(code: &str) -> Result<String, Error> {
+    Ok(crate::analysis::explain(code)?)
+}

@@ -1,17 +1,40 @@
 //! Plans a workload on the storage that it will use.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::options::{DEFAULT_DATA, RunOptions};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::cluster::Comm;
 use crate::compiler::{Error, Workload};
 use crate::dataset;
-use crate::lang::spec::{self, Dataset, Scheme, Target};
-use crate::plan::Plan;
-use crate::run::Session;
+use crate::format::Files;
+use crate::lang::spec::{self, BoundWorkload, Dataset, Scheme, Target};
+use crate::plan::{self, ChosenPhases, Plan};
+use crate::report;
+use crate::result::{Finding, Progress};
+use crate::run::locations;
 
-pub const DEFAULT_DATA: &str = "wl-data";
+/// A plan, with all that is needed to describe it and to list its requests.
+#[derive(Debug)]
+pub struct DetailedPlan {
+    /// The figures.
+    pub plan: Plan,
+    pub(super) spec: BoundWorkload,
+    pub(super) files: Vec<Option<Files>>,
+    pub(super) data: PathBuf,
+}
+
+impl DetailedPlan {
+    /// A warning for each phase that would read what no phase has written.
+    pub fn warnings(&self) -> Vec<Finding> {
+        self.spec.parts().iter().flat_map(plan::unwritten_reads).map(Finding::new).collect()
+    }
+
+    /// The text that `wlrun plan` prints.
+    pub fn to_text(&self, colour: bool) -> String {
+        report::plan(&self.spec, &self.plan, &self.files, colour)
+    }
+}
 
 impl Workload {
     /// Works out what will run, and fails if, for example, a phase has no steps. It touches storage only to scan
@@ -23,15 +46,37 @@ impl Workload {
 
     /// As [`plan`](Self::plan), with `data` in place of `wl-data`.
     pub fn plan_in(&self, data: impl AsRef<Path>) -> Result<Plan, Error> {
-        let data = &spec::location(data.as_ref()).map_err(Error::one)?;
-        let mut session = Session { data, comm: &Comm::default(), cancel: &Cancel::default(), progress: &mut |_| {} };
-        let spec = self.as_found(data, None)?;
-        Plan::new(&spec, &session.files(&spec).map_err(Error::one)?).map_err(Error::all)
+        Ok(self.plan_in_detail(data, |_| {})?.plan)
+    }
+
+    /// As [`plan_in`](Self::plan_in), with more detail. `progress` is called while existing data is scanned.
+    pub fn plan_in_detail(
+        &self,
+        data: impl AsRef<Path>,
+        mut progress: impl FnMut(&Progress),
+    ) -> Result<DetailedPlan, Error> {
+        let data = spec::location(data.as_ref())?;
+        let spec = self.as_found(&data, None)?;
+        let files = RunOptions::new(&data).session(&data, &mut progress).files(&spec)?;
+        Ok(DetailedPlan { plan: Plan::new(&spec, &files).map_err(Error::all)?, spec, files, data })
+    }
+
+    /// The same workload with its data in `data`, so that rules and advice see the settings that apply there. This
+    /// fails if a setting does not suit that storage, as `io = mmap` does not suit S3.
+    pub fn bound_to(self, data: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(Self { spec: self.spec.bind(&spec::location(data.as_ref())?)?, ..self })
+    }
+
+    /// Fails if nothing would go to `data`, because the workload names other storage for everything. If `phases` is
+    /// not empty, only those phases count.
+    pub fn check_uses(&self, data: &Path, phases: &[String]) -> Result<(), Error> {
+        let chosen = if phases.is_empty() { None } else { Some(ChosenPhases::new(&self.spec, phases)?) };
+        Ok(locations::check_data_is_used(&self.spec, chosen.as_ref(), &spec::location(data)?)?)
     }
 
     /// Returns the workload, with each dataset in DLIO's layout updated to match what is stored. Without `cancel`, as
     /// in a plan, no object store is asked.
-    pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<spec::BoundWorkload, Error> {
+    pub(crate) fn as_found(&self, data: &Path, cancel: Option<&Cancel>) -> Result<BoundWorkload, Error> {
         let mut spec = self.spec.clone().bind(data)?;
         let _scope = cancel.map(Cancel::enter_scope);
         find_datasets(&mut spec, data, cancel.is_some())?;
@@ -39,7 +84,7 @@ impl Workload {
     }
 }
 
-fn find_datasets(spec: &mut spec::BoundWorkload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
+fn find_datasets(spec: &mut BoundWorkload, data: &Path, asks_stores: bool) -> Result<(), Diagnostic> {
     for index in 0..spec.datasets.len() {
         let dataset = &spec.datasets[index];
         let generated =

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use super::exec::RunOptions;
+use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::{self, Cancel};
-use crate::compiler::Error;
-use crate::compiler::{Compiler, Workload};
+use crate::compiler::{Compiler, Error, Workload};
 use crate::dataset;
 use crate::lang::expr::Value;
 use crate::lang::spec::{self, Connection, Scheme};
@@ -83,7 +82,10 @@ fn rounded(value: f64) -> String {
     human::figure(value).replace(',', "_")
 }
 
-pub fn probe(session: &mut Session) -> Result<Probed, Error> {
+/// Measures the options' location in under a minute, and removes the files that it wrote for that.
+pub fn probe(options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Result<Probed, Error> {
+    let data = spec::location(&options.data)?;
+    let session = &mut options.session(&data, &mut progress);
     clean_earlier(session)?;
     let is_remote = Scheme::of(session.data).is_some();
     let room = dataset::free_bytes(session.data).map_or(u64::MAX, |free| free / 2);

@@ -1,13 +1,12 @@
 //! Runs each point of a sweep that is not done yet, and saves the table of all points.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::exec::RunOptions;
+use super::options::RunOptions;
 use super::saving::files::write_json;
 use super::saving::folder::{REPORT, RESULT, ResultFolder};
 use super::saving::sweep::{MANIFEST, claim, usual_folder};
-use super::series::{Event, Listener};
+use super::series::{Event, Listener, Saved};
 use crate::analysis::compare;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human::counted;
@@ -19,25 +18,27 @@ use crate::result::{PointStatus, Row, RunResult, Status, Sweep};
 /// The manifest lists all points, so a sweep of quick points does not rewrite it after each.
 const MANIFEST_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct SweepOptions<'a> {
-    /// Each is `PATH=A,B`.
-    pub axes: &'a [String],
-    /// By default, the sweep finds a folder by its fingerprint.
-    pub out: Option<PathBuf>,
+/// What a sweep varies.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SweepOptions {
+    /// The values to try for each path, as in `train.workers=1,2,4`.
+    pub axes: Vec<String>,
     /// Whether the user chose the location of the data, which some point must then use.
     pub is_data_given: bool,
 }
 
 impl Workload {
-    /// Gives the sweep, and the folder that it is saved in.
-    pub(crate) fn sweep(
+    /// Runs every combination of the values, and saves the sweep. The same call later runs only the points that are
+    /// not complete, since without [`RunOptions::out`] a sweep finds its directory by its fingerprint.
+    pub fn sweep(
         &self,
-        sweep_options: SweepOptions,
+        sweep_options: &SweepOptions,
         options: &RunOptions,
         listener: Listener,
-    ) -> Result<(Sweep, PathBuf), Error> {
-        let mut sweep = self.checked_sweep(&sweep_options, options)?;
-        let folder = ResultFolder::reserve(Some(&sweep_options.out.unwrap_or_else(|| usual_folder(&sweep))), "")?;
+    ) -> Result<Saved<Sweep>, Error> {
+        let mut sweep = self.checked_sweep(sweep_options, options)?;
+        let folder = ResultFolder::reserve(Some(&options.out.clone().unwrap_or_else(|| usual_folder(&sweep))), "")?;
         let _lock = claim(&folder.path, &sweep)?;
         folder.write(MANIFEST, |out| write_json(out, &sweep))?;
 
@@ -59,8 +60,8 @@ impl Workload {
             listener(Event::Note(format!("point {} of {count}: {}", point + 1, sweep.sets(point).join(", "))))?;
             let point_folder = ResultFolder::reserve(Some(&folder_of(point)), "")?;
             let earlier_errors = sweep.errors.len();
-            match self.with(&sweep.sets(point))?.run_and_save(options, &point_folder, false, listener) {
-                Ok((result, _)) => {
+            match self.with(&sweep.sets(point))?.run_into(options, &point_folder, listener) {
+                Ok(Saved { value: result, .. }) => {
                     enter(&mut sweep, point, &result);
                     sweep.errors.extend(result.errors);
                 }
@@ -82,14 +83,14 @@ impl Workload {
             }
         }
         finish(&mut sweep, &folder)?;
-        Ok((sweep, folder.path.clone()))
+        Ok(Saved { value: sweep, paths: vec![folder.path.display().to_string()] })
     }
 
     fn checked_sweep(&self, sweep_options: &SweepOptions, options: &RunOptions) -> Result<Sweep, Error> {
         let data = spec::location(&options.data)?;
-        let sweep = Sweep::plan(self, sweep_options.axes, options, &data)?;
+        let sweep = Sweep::plan(self, &sweep_options.axes, options, &data)?;
         // A varied `url` takes the place of `--data` just as one in the source does.
-        let check_uses_data = |point| Ok(self.with(&sweep.sets(point))?.check_uses(&data, &options.phases)?);
+        let check_uses_data = |point| self.with(&sweep.sets(point))?.check_uses(&data, &options.phases);
         if sweep_options.is_data_given
             && (1..sweep.points.len()).map(check_uses_data).all(|used: Result<(), Error>| used.is_err())
         {

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use super::exec::RunOptions;
+use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic, names_secret};
 use crate::base::human;
 use crate::base::random::Distribution;
-use crate::compiler::Error;
-use crate::compiler::Workload;
+use crate::compiler::{Error, Workload};
 use crate::engine::Engine;
 use crate::lang::spec::{self, Device};
 use crate::plan::Plan;
@@ -104,7 +103,7 @@ fn device_text(device: &Device) -> String {
 
 impl Sweep {
     /// Compiles and plans every point, so that a mistake in the last costs no run. The last axis varies fastest.
-    pub fn plan(workload: &Workload, axes: &[String], options: &RunOptions, data: &Path) -> Result<Self, Error> {
+    pub(crate) fn plan(workload: &Workload, axes: &[String], options: &RunOptions, data: &Path) -> Result<Self, Error> {
         let simulated = options.simulation.is_some();
         let axes = axes.iter().map(|text| axis(text)).collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
         let mut grid = vec![Vec::new()];
@@ -157,7 +156,7 @@ impl Sweep {
         Ok(sweep)
     }
 
-    pub fn sets(&self, point: usize) -> Vec<String> {
+    pub(crate) fn sets(&self, point: usize) -> Vec<String> {
         self.varied.iter().zip(&self.points[point].values).map(|(path, value)| format!("{path}={value}")).collect()
     }
 }

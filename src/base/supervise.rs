@@ -67,11 +67,11 @@ impl Cancel {
     }
 }
 
-static TIDYING: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+static CLEANING_UP: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
 
 /// Runs work that is worth waiting for after Ctrl-C. `what` completes the sentence "wlrun is still ...".
 pub fn clean_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
-    let all = || TIDYING.lock().unwrap_or_else(PoisonError::into_inner);
+    let all = || CLEANING_UP.lock().unwrap_or_else(PoisonError::into_inner);
     all().push(what);
     let outcome = work();
     let mut all = all();
@@ -81,9 +81,9 @@ pub fn clean_up<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// What [`clean_up`] is running now, if anything.
+/// The clean-up that is worth waiting for after Ctrl-C, if one is running. The words complete "wlrun is still ...".
 pub fn cleaning_up() -> Option<&'static str> {
-    TIDYING.lock().unwrap_or_else(PoisonError::into_inner).last().copied()
+    CLEANING_UP.lock().unwrap_or_else(PoisonError::into_inner).last().copied()
 }
 
 /// Restores the thread's previous cancellation token when it is dropped.
@@ -135,7 +135,7 @@ pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
-/// Keeps panics that [`catch_panic`] turns into errors off the terminal.
+/// Keeps the panics that wlrun turns into errors off the terminal.
 pub fn silence_caught_panics() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |info| {

@@ -1,92 +1,54 @@
-//! `wlrun gen` and `wlrun clean`.
+//! The commands that work on stored data: `gen`, `clean`, `inspect`, `init` and `probe`.
 
-use super::args::Shared;
-use super::hosts::Hosts;
+use wlrun::{DEFAULT_DATA, DataChanges, Error, InspectOptions, RunOptions, Workload, text};
+
+use super::args::{Format, InitArgs, InspectArgs, ProbeArgs, Shared};
+use super::hosts::Launch;
+use super::last_resort::catch_signals;
 use super::output::{self, Outcome};
-use super::progress::Bar;
-use crate::api::{Order, Session};
-use crate::base::diagnostic::Code;
-use crate::base::human;
-use crate::lang::spec::location;
-use crate::result::{DataChange, DataChanges, Finding, Status};
+use super::progress;
 
-pub fn generate(args: &Shared, hosts: &Hosts) -> Outcome {
-    run(args, hosts, Order::Generate)
+pub fn generate(args: &Shared, launch: &Launch) -> Outcome {
+    change(args, launch, |workload, options| workload.generate(options, progress::bar()))
 }
 
-pub fn clean(args: &Shared, hosts: &Hosts) -> Outcome {
-    run(args, hosts, Order::Clean)
+pub fn clean(args: &Shared, launch: &Launch) -> Outcome {
+    change(args, launch, |workload, options| workload.clean(options, progress::bar()))
 }
 
-fn run(args: &Shared, Hosts { comm, cancel }: &Hosts, order: Order) -> Outcome {
-    let workload = super::compile(&args.compiler().on_hosts(comm.count()), args)?;
-    let (data, mut bar, mut outcomes) = (location(args.data())?, Bar::default(), Vec::new());
-    let (spec, generates) = (workload.as_found(&data, Some(cancel))?, matches!(order, Order::Generate));
-    let (schema, describe): (_, fn(&DataChange) -> String) =
-        if generates { ("wlrun.gen/1", generated) } else { ("wlrun.clean/1", cleaned) };
-    order.give(comm, &spec, &data)?;
-    let mut session = Session { data: &data, comm, cancel, progress: &mut |progress| bar.show(progress) };
-    let ended = session.run_data_command(&spec, |session| {
-        if generates { session.generate(&spec, &mut outcomes) } else { session.clean(&spec, &mut outcomes) }
-    });
-    drop(bar);
-    let status = match &ended {
-        Ok(_) => Status::Complete,
-        Err(error) if error.code == Code::Interrupted => Status::Interrupted,
-        Err(_) => Status::Failed,
-    };
-    let retries = ended.as_ref().ok().copied();
-    let errors = ended.err().map(Finding::new).into_iter().collect();
-    let changes = DataChanges { schema, status, datasets: outcomes, retries, errors };
-    match args.wants_json() {
-        true => output::print_json(&changes)?,
-        false => output::print(&text(&changes, describe))?,
-    }
+fn change(args: &Shared, launch: &Launch, work: fn(&Workload, &RunOptions) -> Result<DataChanges, Error>) -> Outcome {
+    let workload = args.compile(&args.compiler().on_hosts(launch.hosts.count()), &[])?;
+    let changes = work(&workload, &launch.options(args.data()))?;
+    output::print_as(args.format, &changes, |_| changes.to_text())?;
     output::show(&changes.errors);
     Ok(output::exit_status(&changes.errors))
 }
 
-fn text(changes: &DataChanges, describe: fn(&DataChange) -> String) -> String {
-    let line = |change: &DataChange| {
-        if change.existing {
-            format!("{}: existing files, left as they are\n", change.name)
-        } else {
-            format!("{}: {}\n", change.name, describe(change))
-        }
-    };
-    let retries = changes.retries.filter(|count| *count > 0);
-    let retries =
-        retries.map(|count| format!("{} to the store had to be repeated\n", human::counted(count, "request")));
-    changes.datasets.iter().map(line).chain(retries).collect()
+pub fn inspect(args: &InspectArgs) -> Outcome {
+    let mut how = InspectOptions::default();
+    how.is_exact = args.exact;
+    how.is_synthetic = args.synthetic;
+    let inspection = wlrun::inspect(how, &RunOptions::new(&args.path).cancel_on(catch_signals()?), progress::bar())?;
+    match args.format {
+        Some(Format::Json) => output::print_json(&inspection)?,
+        _ => output::print_generated(&inspection.block)?,
+    }
+    Ok(0)
 }
 
-fn generated(outcome: &DataChange) -> String {
-    let (path, bytes) = (&outcome.path, outcome.bytes.unwrap_or(0) as f64);
-    match (&outcome.written_by, outcome.files) {
-        (Some(phase), _) => format!("not generated, since phase {phase} writes it"),
-        (None, 0) => format!("complete in {path}; nothing to write"),
-        (None, files) => format!(
-            "wrote {} ({}) to {path} in {}, at {}",
-            human::counted(files, "file"),
-            human::bytes(bytes),
-            human::seconds(outcome.seconds),
-            human::bandwidth(bytes / outcome.seconds),
-        ),
-    }
+pub fn init(args: &InitArgs) -> Outcome {
+    let written = wlrun::init(args.path.as_deref(), catch_signals()?, progress::bar())?;
+    let word = text::shell_word(&written.to_string_lossy());
+    output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", written.display()))?;
+    Ok(0)
 }
 
-fn cleaned(outcome: &DataChange) -> String {
-    const MAX_NAMED: usize = 10;
-    let left = if outcome.exists { "; the folder stays, since wlrun did not make it or all that it holds" } else { "" };
-    let mut text = match outcome.files {
-        0 => format!("no files of wlrun's in {}{left}", outcome.path),
-        files => format!("removed {} from {}{left}", human::counted(files, "file"), outcome.path),
-    };
-    for path in outcome.foreign_files.iter().take(MAX_NAMED) {
-        text += &format!("\n  left {path}, which is not as wlrun wrote it");
+pub fn probe(args: &ProbeArgs, launch: &Launch) -> Outcome {
+    let location = args.location.as_deref().or(args.data.as_deref()).unwrap_or(DEFAULT_DATA.as_ref());
+    let probed = wlrun::probe(&launch.options(location), progress::bar())?;
+    for warning in &probed.warnings {
+        output::note(&format!("warning[{}] {}\n", warning.code, warning.message));
     }
-    if let Some(more @ 1..) = outcome.foreign_files.len().checked_sub(MAX_NAMED) {
-        text += &format!("\n  and {} more", human::count(more as u64));
-    }
-    text
+    output::print_as(args.format, &probed, |_| probed.block.clone())?;
+    Ok(0)
 }

@@ -3,16 +3,17 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::os::fd::BorrowedFd;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use wlrun::{Error, process};
 
-use super::output::{self, Failure};
-use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::supervise::{self, Cancel, TICK};
+use super::output;
 
+/// How often a waiting thread looks at its flag.
+const TICK: Duration = Duration::from_millis(50);
 /// How long the process has to stop after a signal.
 const MAX_STOP_TIME: Duration = Duration::from_millis(800);
 /// How long the process has to stop if it is cleaning up, which it then says.
@@ -31,14 +32,14 @@ static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 /// Renders the exit messages. `json_of` names the command, if the user asked for JSON.
 pub fn prepare(json_of: Option<&str>) {
-    let render = |error: Diagnostic| ExitMessage {
-        stderr: error.render(false),
-        status: error.code.exit_status(),
-        stdout: json_of.map_or(String::new(), |command| format!("{:#}\n", Failure::from(error).document(command))),
+    let render = |error: Error| ExitMessage {
+        stderr: error.findings()[0].to_text(false),
+        status: error.exit_status(),
+        stdout: json_of.map_or(String::new(), |command| format!("{:#}\n", output::error_document(command, &error))),
     };
-    _ = STUCK.set(render(supervise::left_behind()));
+    _ = STUCK.set(render(process::stuck_error()));
     let help = "raise the limit on memory, or lower `ranks`, `workers`, `depth` or `request`";
-    _ = OUT_OF_MEMORY.set(render(Diagnostic::new(Code::Io, "wlrun has run out of memory").help(help)));
+    _ = OUT_OF_MEMORY.set(render(Error::failure("wlrun has run out of memory").help(help)));
 }
 
 fn write(descriptor: i32, text: &str) {
@@ -60,31 +61,31 @@ fn end(ending: &OnceLock<ExitMessage>) {
 }
 
 /// From here on, Ctrl-C and SIGTERM ask the work to stop. If it does not, the process ends all the same.
-pub fn catch_signals() -> Result<Cancel, Diagnostic> {
-    let cancel = Cancel::default();
+pub fn catch_signals() -> Result<Arc<AtomicBool>, Error> {
+    let cancel = Arc::<AtomicBool>::default();
     // MPI also sets `cancel` for a fault on another host, and then has its own ways to end.
-    let signalled = Cancel::default();
+    let signalled = Arc::<AtomicBool>::default();
+    let failed = |error| Error::failure(format!("cannot handle signals: {error}"));
     // Past `ulimit -f`, a write should fail like any other instead of killing the process.
-    let flags =
-        [&cancel, &signalled].into_iter().flat_map(|flag| [(SIGINT, flag.0.clone()), (SIGTERM, flag.0.clone())]);
-    for (signal, flag) in flags.chain([(SIGXFSZ, Default::default())]) {
-        signal_hook::flag::register(signal, flag)
-            .map_err(|error| Diagnostic::new(Code::Io, format!("cannot handle signals: {error}")))?;
+    let flags = [&cancel, &signalled].into_iter().flat_map(|flag| [(SIGINT, flag.clone()), (SIGTERM, flag.clone())]);
+    for (signal, flag) in flags.chain([(SIGXFSZ, Arc::default())]) {
+        signal_hook::flag::register(signal, flag).map_err(failed)?;
     }
-    supervise::spawn("wlrun-signals", move || watch(&signalled))?;
+    let watcher = std::thread::Builder::new().name("wlrun-signals".into()).spawn(move || watch(&signalled));
+    watcher.map_err(|error| Error::failure(format!("cannot start a thread: {error}")))?;
     Ok(cancel)
 }
 
-fn watch(signalled: &Cancel) {
-    while !signalled.0.swap(false, Relaxed) {
+fn watch(signalled: &AtomicBool) {
+    while !signalled.swap(false, Relaxed) {
         std::thread::sleep(TICK);
     }
     let start = Instant::now();
     std::thread::sleep(MAX_STOP_TIME);
-    if let Some(what) = supervise::cleaning_up() {
+    if let Some(what) = process::cleaning_up() {
         write(2, &format!("stopping: wlrun is still {what}; interrupt it again to leave at once\n"));
-        signalled.0.store(false, Relaxed);
-        while start.elapsed() < MAX_CLEANUP_TIME && !signalled.is_set() {
+        signalled.store(false, Relaxed);
+        while start.elapsed() < MAX_CLEANUP_TIME && !signalled.load(Relaxed) {
             std::thread::sleep(TICK);
         }
     }

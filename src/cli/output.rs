@@ -5,91 +5,45 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Serialize;
 use serde_json::json;
+use wlrun::text::{check_generated, escape_controls};
+use wlrun::{Error, Finding};
 
-use crate::api::Error;
-use crate::api::saving::files::write_json;
-use crate::base::diagnostic::{Code, Diagnostic, Severity, escape_controls};
-use crate::result::{self, Finding, LINT_SCHEMA};
+use super::args::Format;
 
+/// The exit status after Ctrl-C or SIGTERM.
+pub const INTERRUPTED: u8 = 130;
 /// The most errors that are shown on a screen. The JSON output has all of them.
 const MAX_SHOWN: usize = 50;
 
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 
 /// A command's exit status, or why it has no result.
-pub type Outcome = Result<u8, Failure>;
+pub type Outcome = Result<u8, Error>;
 
-pub struct Failure(pub Vec<Finding>);
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error.findings().to_vec())
-    }
-}
-
-impl From<Diagnostic> for Failure {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self(vec![Finding::new(diagnostic)])
-    }
-}
-
-impl Failure {
-    pub fn show(&self) {
-        show(&self.0);
-    }
-
-    pub fn exit_status(&self) -> u8 {
-        exit_status(&self.0)
-    }
-
-    pub fn print_sarif(&self) {
-        _ = print_json(&crate::report::sarif(&self.0, json!({ "verdict": null })));
-    }
-
-    /// Prints the document of `command` with no content but the errors.
-    pub fn print_json(&self, command: &str) {
-        _ = print_json(&self.document(command));
-    }
-
-    pub fn document(&self, command: &str) -> serde_json::Value {
-        let errors = &self.0;
-        let status = if self.exit_status() == Code::Interrupted.exit_status() { "interrupted" } else { "failed" };
-        match command {
-            "lint" => json!({ "schema": LINT_SCHEMA, "verdict": null, "findings": errors, "score": null }),
-            "exec" | "simulate" => {
-                json!({ "schema": result::SCHEMA, "status": status, "errors": errors, "warnings": [], "phases": [] })
-            }
-            "plan" => json!({ "schema": crate::plan::SCHEMA, "status": status, "errors": errors }),
-            "gen" | "clean" | "inspect" | "list" | "import" | "export" | "max" | "sweep" | "compare" | "probe" => {
-                json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
-            }
-            _ => json!({ "status": status, "errors": errors }),
+/// The JSON document of `command`, with no content but the error.
+pub fn error_document(command: &str, error: &Error) -> serde_json::Value {
+    let errors = error.findings();
+    let status = if error.exit_status() == INTERRUPTED { "interrupted" } else { "failed" };
+    match command {
+        "lint" => json!({ "schema": "wlrun.lint/1", "verdict": null, "findings": errors, "score": null }),
+        "exec" | "simulate" => {
+            json!({ "schema": "wlrun.result/1", "status": status, "errors": errors, "warnings": [], "phases": [] })
         }
+        "plan" | "gen" | "clean" | "inspect" | "list" | "import" | "export" | "max" | "sweep" | "compare" | "probe" => {
+            json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
+        }
+        _ => json!({ "status": status, "errors": errors }),
     }
 }
 
 /// The worst status that the errors among `findings` call for.
 pub fn exit_status(findings: &[Finding]) -> u8 {
-    findings
-        .iter()
-        .filter(|finding| finding.has_severity(Severity::Error))
-        .map(|finding| finding.diagnostic.code.exit_status())
-        .max()
-        .unwrap_or(0)
-}
-
-/// Fails if the findings hold mistakes in the rules themselves.
-pub fn refuse_mistakes(findings: &[Finding]) -> Result<(), Failure> {
-    let mistakes = findings.iter().filter(|finding| exit_status(std::slice::from_ref(finding)) > 1);
-    let stop = |first: &Finding| {
-        Diagnostic::new(first.diagnostic.code, format!("the rules cannot be applied: {}", first.message))
-    };
-    mistakes.map(stop).next().map_or(Ok(()), |error| Err(error.into()))
+    findings.iter().map(Finding::exit_status).max().unwrap_or(0)
 }
 
 pub fn show(findings: &[Finding]) {
     for finding in findings.iter().take(MAX_SHOWN) {
-        note(&finding.diagnostic.render(console::colors_enabled_stderr()));
+        note(&finding.to_text(console::colors_enabled_stderr()));
     }
     if findings.len() > MAX_SHOWN {
         note(&format!("and {} more\n", findings.len() - MAX_SHOWN));
@@ -101,22 +55,19 @@ pub fn note(text: &str) {
 }
 
 /// Prints text for people.
-pub fn print(text: &str) -> Result<(), Diagnostic> {
+pub fn print(text: &str) -> Result<(), Error> {
     write(|out| out.write_all(printable(text, console::colors_enabled()).as_bytes()))
 }
 
 /// Prints a source, a script or a page. It stays exactly as it is, unless it goes to a terminal.
-pub fn print_document(text: &str) -> Result<(), Diagnostic> {
+pub fn print_document(text: &str) -> Result<(), Error> {
     let text = if io::stdout().is_terminal() { escape_controls(text) } else { text.into() };
     write(|out| out.write_all(text.as_bytes()))
 }
 
 /// Prints text that was made for another program, in which an escaped name would mean another file.
-pub fn print_generated(text: &str) -> Result<(), Diagnostic> {
-    if let Some(line) = text.lines().find(|line| escape_controls(line) != *line) {
-        let message = format!("a name has a control character, which this output cannot hold: {}", line.trim());
-        return Err(Diagnostic::new(Code::BadPath, message).help("rename it, or reach it through a symbolic link"));
-    }
+pub fn print_generated(text: &str) -> Result<(), Error> {
+    check_generated(text)?;
     print_document(text)
 }
 
@@ -131,8 +82,20 @@ fn printable(text: &str, has_colours: bool) -> String {
     })
 }
 
-pub fn print_json(document: &impl Serialize) -> Result<(), Diagnostic> {
-    write(|out| write_json(out, document))
+pub fn print_json(document: &impl Serialize) -> Result<(), Error> {
+    write(|out| {
+        serde_json::to_writer_pretty(&mut *out, document)?;
+        out.write_all(b"\n")
+    })
+}
+
+/// Prints a result as JSON or as text. `text` is told whether it may use colours.
+pub fn print_as(
+    format: Option<Format>,
+    document: &impl Serialize,
+    text: impl FnOnce(bool) -> String,
+) -> Result<(), Error> {
+    if format == Some(Format::Json) { print_json(document) } else { print(&text(console::colors_enabled())) }
 }
 
 /// Once a command has begun to print, a second document must not follow.
@@ -141,12 +104,12 @@ pub fn has_printed() -> bool {
 }
 
 /// Writes to stdout. A reader that closes the pipe early, such as `head`, is not an error.
-pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Diagnostic> {
+pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
     HAS_PRINTED.store(true, Relaxed);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match content(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Diagnostic::io("write to", "stdout".as_ref(), &error))
+            Err(Error::io("write to", "stdout".as_ref(), &error))
         }
         _ => Ok(()),
     }

@@ -4,9 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::base::human;
-use crate::result::Progress;
+use wlrun::{Progress, text};
 
 const RESOLUTION: f64 = 100_000.0;
 /// The rate that is shown is averaged over this much of the recent past.
@@ -16,6 +14,12 @@ const RATE_WINDOW: Duration = Duration::from_secs(2);
 pub struct Bar {
     current: Option<(String, ProgressBar)>,
     recent: VecDeque<(Instant, u64)>,
+}
+
+/// A callback that shows a bar. The bar is cleared when the callback is dropped.
+pub fn bar() -> impl FnMut(&Progress) {
+    let mut bar = Bar::default();
+    move |progress| bar.show(progress)
 }
 
 impl Bar {
@@ -29,7 +33,7 @@ impl Bar {
         let rate = self.recent.front().filter(|_| progress.bytes > 0).map(|(time, bytes)| {
             format!(
                 " · {}",
-                human::bandwidth(progress.bytes.saturating_sub(*bytes) as f64 / (now - *time).as_secs_f64())
+                text::bandwidth(progress.bytes.saturating_sub(*bytes) as f64 / (now - *time).as_secs_f64())
             )
         });
         self.recent.push_back((now, progress.bytes));

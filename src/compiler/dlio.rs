@@ -30,11 +30,11 @@ impl Compiler {
         let beside = Path::new(name).with_file_name("overrides.yaml");
         let is_merged = Path::new(name).ends_with("config.yaml") && beside.is_file();
         let overrides = if is_merged { read_overrides(&beside).map_err(Error::one)? } else { Overrides::default() };
-        self.import(Config::parse(name, text).map_err(Error::one)?, name, Some(overrides))
+        self.import_dlio(Config::parse(name, text).map_err(Error::one)?, name, Some(overrides))
     }
 
     /// `overrides` are the Hydra overrides that have already been applied to the config, if they are known.
-    pub(crate) fn import(
+    pub(crate) fn import_dlio(
         &self,
         mut config: Config,
         name: &str,

@@ -10,6 +10,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Source};
 use crate::lang::check::{self, CompileOptions, Program};
 use crate::lang::spec::{self};
 use crate::plan::Plan;
+use crate::result::Finding;
 
 /// Compiles `.wl` sources and DLIO configs. Its methods match the command line's flags.
 #[derive(Clone, Debug, Default)]
@@ -59,8 +60,9 @@ impl Compiler {
         self
     }
 
-    /// Compiles for a run on this many hosts.
-    pub(crate) fn on_hosts(mut self, count: usize) -> Self {
+    /// Compiles for a run on this many hosts, which rules and per-host storage take into account.
+    #[must_use]
+    pub fn on_hosts(mut self, count: usize) -> Self {
         self.choice.hosts = Some(count as u64);
         self
     }
@@ -98,6 +100,16 @@ impl Compiler {
 }
 
 impl Workload {
+    /// The notes and warnings from importing another tool's config.
+    pub fn notes(&self) -> Vec<Finding> {
+        self.notes.iter().cloned().map(Finding::new).collect()
+    }
+
+    /// Whether a phase has `io = mpiio`. Such a workload needs MPI even on one host.
+    pub fn uses_mpiio(&self) -> bool {
+        self.spec.parts().iter().flat_map(|part| part.phases()).any(|phase| phase.io == spec::Io::Mpiio)
+    }
+
     pub(crate) fn new(program: Arc<Program>, choice: CompileOptions) -> Result<Self, Vec<Diagnostic>> {
         let spec = check::compile(&program, &choice)?;
         // Later compilations only try other values, so they need not check the unused blocks again.

@@ -31,6 +31,12 @@ pub enum Engine {
     Null,
 }
 
+impl Engine {
+    /// Each engine with its word for `--engine`.
+    pub const WORDS: [(Self, &str); 4] =
+        [(Self::Auto, "auto"), (Self::Uring, "uring"), (Self::Threads, "threads"), (Self::Null, "null")];
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadLayout {
     pub method: Method,

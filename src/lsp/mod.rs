@@ -29,10 +29,11 @@ use lsp_server::Message;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise;
+use crate::compiler::Error;
 use server::Server;
 
-/// Serves stdin and stdout until the client leaves, and gives the exit status.
-pub fn serve() -> Result<u8, Diagnostic> {
+/// Serves an editor over the Language Server Protocol, on stdin and stdout, until the editor leaves. Gives the exit status.
+pub fn serve() -> Result<u8, Error> {
     let (sender, inbox) = mpsc::channel();
     supervise::spawn("wlrun-lsp", move || {
         let mut input = io::stdin().lock();

@@ -1,4 +1,4 @@
-//! The server's robustness, and the editors' word lists. `tests/cli/lsp/` tests its answers.
+//! The server's robustness, and the editors' word lists. `tests/cli/editors/lsp/` tests its answers.
 
 use std::collections::BTreeSet;
 

@@ -33,7 +33,7 @@ pub use pattern::Pattern;
 pub use schedule::{Epoch, Schedule, Share};
 pub use selection::{ChosenPhases, is_chosen};
 pub(crate) use summary::StagePlan;
-pub use summary::{DatasetPlan, PhasePlan, Plan, SCHEMA};
+pub use summary::{DatasetPlan, PhasePlan, Plan};
 pub use timetable::{Position, Timetable, barriers, times_due};
 pub use unwritten::unwritten_reads;
 pub use written::Written;

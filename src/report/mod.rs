@@ -1,6 +1,8 @@
 //! Plans and results for people: text for a terminal, pages, tables and traces.
 
+mod bundled;
 pub mod comparison;
+mod data_changes;
 mod dataset;
 pub mod html;
 mod jobs;
@@ -18,6 +20,8 @@ pub mod sweep;
 mod table;
 mod trace;
 
+pub use bundled::bundled;
+pub use data_changes::data_changes;
 pub use lint::verdict;
 pub use plan::plan;
 pub use planned_phase::stage_counts;

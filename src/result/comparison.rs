@@ -4,19 +4,21 @@ use serde::Serialize;
 
 pub const COMPARE_SCHEMA: &str = "wlrun.compare/1";
 
+/// The output of `compare`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Comparison {
-    pub schema: &'static str,
-    pub a: Side,
-    pub b: Side,
-    pub differences: Vec<Difference>,
-    pub figures: Vec<Figure>,
+    pub(crate) schema: &'static str,
+    pub(crate) a: Side,
+    pub(crate) b: Side,
+    pub(crate) differences: Vec<Difference>,
+    pub(crate) figures: Vec<Figure>,
     /// The share by which a rate, AU, goodput or latency may be worse in B, if that was asked.
-    pub max_regression: Option<f64>,
+    pub(crate) max_regression: Option<f64>,
     /// Why the two sides cannot be compared, such as a cache that served only one side. A mismatch fails
     /// `max_regression`.
-    pub mismatch: Option<String>,
+    pub(crate) mismatch: Option<String>,
+    /// Whether B is worse than A by more than the allowed share.
     pub regressed: bool,
 }
 

@@ -6,6 +6,8 @@ use super::{Finding, RunResult, Score, Status, Warning};
 use crate::lang::check::Bundled;
 
 pub const SERIES_SCHEMA: &str = "wlrun.series/1";
+pub const GEN_SCHEMA: &str = "wlrun.gen/1";
+pub const CLEAN_SCHEMA: &str = "wlrun.clean/1";
 pub const PROBE_SCHEMA: &str = "wlrun.probe/1";
 pub const LIST_SCHEMA: &str = "wlrun.list/1";
 
@@ -13,18 +15,18 @@ pub const LIST_SCHEMA: &str = "wlrun.list/1";
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Series {
-    pub schema: &'static str,
+    pub(crate) schema: &'static str,
     /// The status of the last run, since a run that is not complete ends the series.
-    pub status: Status,
-    pub workload: Option<String>,
-    pub verdict: Option<String>,
+    pub(crate) status: Status,
+    pub(crate) workload: Option<String>,
+    pub(crate) verdict: Option<String>,
     #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
-    pub score: Option<Score>,
-    pub findings: Vec<Finding>,
+    pub(crate) score: Option<Score>,
+    pub(crate) findings: Vec<Finding>,
     /// The path of each result, relative to the series' directory.
-    pub runs: Vec<String>,
+    pub(crate) runs: Vec<String>,
     /// The codes of the runs' warnings.
-    pub warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     /// Each run's `wlrun.result/1` document. This key is present only on stdout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
@@ -32,7 +34,7 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn begun(workload: &str) -> Self {
+    pub(crate) fn begun(workload: &str) -> Self {
         Self {
             schema: SERIES_SCHEMA,
             status: Status::Interrupted,
@@ -51,11 +53,12 @@ impl Series {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct DataChanges {
-    pub schema: &'static str,
-    pub status: Status,
-    pub datasets: Vec<DataChange>,
+    pub(crate) schema: &'static str,
+    pub(crate) status: Status,
+    pub(crate) datasets: Vec<DataChange>,
     /// The requests to stores that were repeated.
-    pub retries: Option<u64>,
+    pub(crate) retries: Option<u64>,
+    /// What ended the command early.
     pub errors: Vec<Finding>,
 }
 
@@ -83,15 +86,17 @@ pub struct DataChange {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Probed {
-    pub schema: &'static str,
-    pub status: Status,
-    pub url: String,
-    pub bandwidth: f64,
-    pub write_bandwidth: f64,
-    pub iops: f64,
-    pub latency: f64,
-    pub open_latency: f64,
+    pub(crate) schema: &'static str,
+    pub(crate) status: Status,
+    pub(crate) url: String,
+    pub(crate) bandwidth: f64,
+    pub(crate) write_bandwidth: f64,
+    pub(crate) iops: f64,
+    pub(crate) latency: f64,
+    pub(crate) open_latency: f64,
+    /// The `storage` block that describes what was measured.
     pub block: String,
+    /// What may have distorted the figures.
     pub warnings: Vec<Warning>,
 }
 
@@ -99,9 +104,11 @@ pub struct Probed {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Conversion {
-    pub schema: &'static str,
-    pub status: Status,
+    pub(crate) schema: &'static str,
+    pub(crate) status: Status,
+    /// The source, config or script.
     pub text: String,
+    /// Notes and warnings about what the conversion changed or left out.
     pub findings: Vec<Finding>,
 }
 
@@ -109,6 +116,6 @@ pub struct Conversion {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BundledList {
-    pub schema: &'static str,
-    pub workloads: Vec<Bundled>,
+    pub(crate) schema: &'static str,
+    pub(crate) workloads: Vec<Bundled>,
 }

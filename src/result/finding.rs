@@ -100,6 +100,22 @@ fn blank_diagnostic() -> Diagnostic {
 }
 
 impl Finding {
+    /// The finding as the command line shows it, with the source lines that it concerns.
+    pub fn to_text(&self, colour: bool) -> String {
+        self.diagnostic.render(colour)
+    }
+
+    /// The exit status that the finding calls for: 1 for a failed verdict, 2 for bad input, 3 for a failed run and 130
+    /// for an interruption. It is 0 for a finding that is not an error.
+    pub fn exit_status(&self) -> u8 {
+        if self.has_severity(Severity::Error) { self.diagnostic.code.exit_status() } else { 0 }
+    }
+
+    /// Whether the finding is a rule that only a run can decide.
+    pub fn is_pending(&self) -> bool {
+        self.has_severity(Severity::Pending)
+    }
+
     pub(crate) fn has_severity(&self, severity: Severity) -> bool {
         self.severity == severity.word()
     }

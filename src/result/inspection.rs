@@ -4,33 +4,34 @@ use serde::Serialize;
 
 pub const INSPECT_SCHEMA: &str = "wlrun.inspect/1";
 
+/// The output of `inspect`.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Inspection {
-    pub schema: &'static str,
-    pub format: &'static str,
-    pub files: u64,
-    pub folders: u64,
-    pub samples: u64,
+    pub(crate) schema: &'static str,
+    pub(crate) format: &'static str,
+    pub(crate) files: u64,
+    pub(crate) folders: u64,
+    pub(crate) samples: u64,
     /// The payload, as it is stored.
-    pub bytes: u64,
-    pub stored_bytes: u64,
+    pub(crate) bytes: u64,
+    pub(crate) stored_bytes: u64,
     /// Whether the figures come from only `files_read` of the files.
-    pub estimated: bool,
-    pub files_read: u64,
-    pub storage: String,
-    pub glob: String,
-    pub sample_size: Option<Spread>,
-    pub samples_per_file: Option<Spread>,
-    pub samples_per_chunk: Option<u64>,
-    pub samples_per_shard: Option<u64>,
-    pub shape: Option<Vec<u64>>,
-    pub chunk_shape: Option<Vec<u64>>,
+    pub(crate) estimated: bool,
+    pub(crate) files_read: u64,
+    pub(crate) storage: String,
+    pub(crate) glob: String,
+    pub(crate) sample_size: Option<Spread>,
+    pub(crate) samples_per_file: Option<Spread>,
+    pub(crate) samples_per_chunk: Option<u64>,
+    pub(crate) samples_per_shard: Option<u64>,
+    pub(crate) shape: Option<Vec<u64>>,
+    pub(crate) chunk_shape: Option<Vec<u64>>,
     #[serde(rename = "type")]
-    pub element: Option<&'static str>,
-    pub compression: Option<String>,
-    pub columns: Vec<InspectedColumn>,
-    pub notes: Vec<String>,
+    pub(crate) element: Option<&'static str>,
+    pub(crate) compression: Option<String>,
+    pub(crate) columns: Vec<InspectedColumn>,
+    pub(crate) notes: Vec<String>,
     /// The `dataset` block that is printed as the text output.
     pub block: String,
 }

@@ -20,7 +20,8 @@ mod trace;
 pub use comparison::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side};
 pub use diagnosis::{Cause, Diagnosis};
 pub use documents::{
-    BundledList, Conversion, DataChange, DataChanges, LIST_SCHEMA, PROBE_SCHEMA, Probed, SERIES_SCHEMA, Series,
+    BundledList, CLEAN_SCHEMA, Conversion, DataChange, DataChanges, GEN_SCHEMA, LIST_SCHEMA, PROBE_SCHEMA, Probed,
+    SERIES_SCHEMA, Series,
 };
 pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
@@ -121,6 +122,11 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// Whether a phase has an AU floor, and missed it or was inconclusive.
+    pub fn falls_short(&self) -> bool {
+        self.phases.iter().any(PhaseResult::falls_short)
+    }
+
     /// Describes for people where the run's data was.
     pub(crate) fn place(&self) -> String {
         let locations = human::series([&self.data].into_iter().chain(self.locations.iter().skip(1)), "and");
@@ -208,5 +214,5 @@ pub struct Progress {
     /// The bytes that this activity has moved.
     pub bytes: u64,
     /// What is going on within the activity, such as the epoch.
-    pub(crate) detail: String,
+    pub detail: String,
 }

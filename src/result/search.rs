@@ -6,21 +6,23 @@ use super::{Cause, Doubt, Finding, RunResult, Status};
 
 pub const MAX_SCHEMA: &str = "wlrun.max/1";
 
+/// The output of `max`.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Search {
-    pub schema: String,
-    pub status: Status,
-    pub workload: String,
-    pub simulated: bool,
+    pub(crate) schema: String,
+    pub(crate) status: Status,
+    pub(crate) workload: String,
+    pub(crate) simulated: bool,
     /// The most ranks that hold the floor: 0 if even the fewest ranks miss it, and `None` if the search did not end.
     pub ranks: Option<u64>,
-    pub stopped_by: Option<Obstacle>,
-    pub reason: Option<String>,
-    pub trials: Vec<Trial>,
+    pub(crate) stopped_by: Option<Obstacle>,
+    pub(crate) reason: Option<String>,
+    pub(crate) trials: Vec<Trial>,
+    /// What ended the search early, or kept it from being saved.
     pub errors: Vec<Finding>,
     /// The result of the run that confirmed `ranks`.
-    pub result: Option<RunResult>,
+    pub(crate) result: Option<RunResult>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,22 +7,24 @@ use crate::base::json;
 
 pub const SWEEP_SCHEMA: &str = "wlrun.sweep/1";
 
+/// The output of `sweep`.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Sweep {
-    pub schema: String,
+    pub(crate) schema: String,
     /// The status is `complete`, `interrupted`, or `failed` if any point failed.
     #[cfg_attr(test, schemars(with = "String"))]
     pub status: Status,
-    pub workload: String,
-    pub simulated: bool,
+    pub(crate) workload: String,
+    pub(crate) simulated: bool,
     /// A hash of everything that decides what the points run.
-    pub fingerprint: String,
-    pub varied: Vec<String>,
-    pub points: Vec<Point>,
+    pub(crate) fingerprint: String,
+    pub(crate) varied: Vec<String>,
+    pub(crate) points: Vec<Point>,
     /// One row for each phase of each point that has ended, in the order of the points.
-    pub rows: Vec<Row>,
+    pub(crate) rows: Vec<Row>,
     #[serde(skip_deserializing)]
+    /// The errors of the points that this call ran.
     pub errors: Vec<Finding>,
 }
 
@@ -85,7 +87,7 @@ pub struct Row {
 
 impl Sweep {
     /// Whether a point has a floor, and every phase with a floor holds it.
-    pub fn passes(&self, point: usize) -> bool {
+    pub(crate) fn passes(&self, point: usize) -> bool {
         let first = self.rows.partition_point(|row| row.point < point);
         let of_point = self.rows[first..].iter().take_while(|row| row.point == point);
         let mut floored = of_point.filter(|row| row.min_au.is_some()).peekable();

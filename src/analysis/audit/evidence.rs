@@ -247,7 +247,7 @@ impl Evidence<'_> {
             }
         }
         let compiler = self.compiler(summary.ranks.map(|ranks| format!("ranks={ranks}")));
-        Ok(compiler.import(config, &path.display().to_string(), overrides)?.0)
+        Ok(compiler.import_dlio(config, &path.display().to_string(), overrides)?.0)
     }
 
     /// Infers the workload of a run that has no config. The workload is the reference that the overrides, `--workload`

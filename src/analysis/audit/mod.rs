@@ -24,13 +24,15 @@ struct FoundRun {
     workload: Option<Workload>,
 }
 
+/// Whether a path names saved results, and so suits [`Compiler::audit`] rather than [`Compiler::compile`].
 pub fn is_results(path: &Path) -> bool {
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     is_json || (path.is_dir() && !path.with_added_extension("wl").is_file())
 }
 
 impl Compiler {
-    pub(crate) fn audit(&self, root: &Path) -> Result<Lint, Error> {
+    /// Judges and scores the results of wlrun or DLIO at or below `root`.
+    pub fn audit(&self, root: &Path) -> Result<Lint, Error> {
         let given = self.rules.as_ref().map(|rules| check::rules_alone(&Program::load(rules, &crate::compiler::Disk)));
         let given = given.transpose().map_err(Error::all)?;
         let mut tree = results::find(root).map_err(Error::one)?;

@@ -121,7 +121,8 @@ mod tests {
     #[test]
     fn every_code_has_a_snapshot_and_is_in_the_manual() {
         let root = env!("CARGO_MANIFEST_DIR");
-        let snapshots = fs::read_dir(format!("{root}/tests/cli/snapshots")).unwrap();
+        let subjects = fs::read_dir(format!("{root}/tests/cli")).unwrap();
+        let snapshots = subjects.flat_map(|subject| fs::read_dir(subject.unwrap().path().join("snapshots"))).flatten();
         let snapshots: String = snapshots.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
         let manual = fs::read_to_string(format!("{root}/docs/diagnostics.md")).unwrap();
         for code in Code::ALL.iter().map(|code| code.as_str()) {

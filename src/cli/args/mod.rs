@@ -1,14 +1,15 @@
 //! The command line's grammar.
 
-mod answers;
+mod analysis;
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use wlrun::{Compiler, DEFAULT_DATA, Engine, Error, RunOptions, Workload};
 
-use crate::api::{Compiler, DEFAULT_DATA};
-use crate::engine::Engine;
-pub use answers::{CompareArgs, MaxArgs, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
+use super::output;
+pub use analysis::{CompareArgs, MaxArgs, Modelling, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
 
 /// Will this storage feed N accelerators? Describe the workload, see its plan, and run it.
 #[derive(Parser)]
@@ -78,6 +79,7 @@ pub enum Command {
     Fmt(FmtArgs),
     /// Serve an editor over the Language Server Protocol, on stdin and stdout
     #[command(after_help = "Example: wlrun lsp, as the command of an editor's language client")]
+    #[cfg(feature = "lsp")]
     Lsp {
         /// Accepted because editors pass it; stdio is the only transport
         #[arg(long)]
@@ -298,30 +300,17 @@ pub struct Choosing {
 #[derive(Args)]
 pub struct Running {
     /// How requests reach the kernel
-    #[arg(long, value_enum, default_value = "auto")]
-    pub engine: EngineArg,
+    #[arg(long, value_parser = engines(), default_value = "auto")]
+    pub engine: Engine,
     #[command(flatten)]
     pub launching: Launching,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum EngineArg {
-    Auto,
-    Uring,
-    Threads,
-    #[value(hide = true)]
-    Null,
-}
-
-impl EngineArg {
-    pub fn engine(self) -> Engine {
-        match self {
-            Self::Auto => Engine::Auto,
-            Self::Uring => Engine::Uring,
-            Self::Threads => Engine::Threads,
-            Self::Null => Engine::Null,
-        }
-    }
+fn engines() -> impl TypedValueParser<Value = Engine> {
+    let words = Engine::WORDS.map(|(engine, word)| PossibleValue::new(word).hide(engine == Engine::Null));
+    let engine_of =
+        |given: String| Engine::WORDS.into_iter().find(|(_, word)| *word == given).map(|(engine, _)| engine);
+    PossibleValuesParser::new(words).map(move |given| engine_of(given).unwrap_or_default())
 }
 
 impl Shared {
@@ -334,8 +323,25 @@ impl Shared {
         self.overrides.iter().chain(&self.sets).fold(compiler, Compiler::set)
     }
 
+    /// Compiles the source for a command that runs `phases`, or all phases if that is empty. Shows the notes from
+    /// importing it.
+    pub fn compile(&self, compiler: &Compiler, phases: &[String]) -> Result<Workload, Error> {
+        let workload = compiler.compile(&self.source)?.bound_to(self.data())?;
+        if self.given_data.is_some() {
+            workload.check_uses(self.data(), phases)?;
+        }
+        output::show(&workload.notes());
+        Ok(workload)
+    }
+
     pub fn wants_json(&self) -> bool {
         self.format == Some(Format::Json)
+    }
+}
+
+impl Choosing {
+    pub fn apply(&self, options: RunOptions) -> RunOptions {
+        self.phases.iter().fold(self.out.iter().fold(options, RunOptions::out), RunOptions::phase)
     }
 }
 

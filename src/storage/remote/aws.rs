@@ -3,7 +3,7 @@
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 
 use super::cloud::Cloud;
-use super::connect::{authorise, transport};
+use super::cloud_setup::{authorise, transport};
 use super::profile::{Profile, endpoints, secret, unset, variable};
 use super::transport::no_retries;
 use crate::base::diagnostic::Diagnostic;

@@ -6,7 +6,7 @@ use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 
 use super::cloud::Cloud;
-use super::connect::{authorise, transport};
+use super::cloud_setup::{authorise, transport};
 use super::profile::{endpoints, in_home, secret, unset, variable};
 use super::transport::no_retries;
 use crate::base::diagnostic::Diagnostic;

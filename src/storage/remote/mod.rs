@@ -3,12 +3,19 @@
 //! A `store` makes single attempts. A `client` repeats and counts them, an `upload` cuts writes into
 //! parts, and the `backend` serves the engine. All of it runs on one `runtime`.
 
+// Without the feature `s3`, the parts that only cloud stores use are idle.
+#![cfg_attr(not(feature = "s3"), allow(dead_code))]
+
+#[cfg(feature = "s3")]
 mod aws;
 #[cfg(feature = "azure")]
 mod azure;
 mod backend;
 mod client;
+#[cfg(feature = "s3")]
 mod cloud;
+#[cfg(feature = "s3")]
+mod cloud_setup;
 mod connect;
 mod fault;
 mod fence;
@@ -20,6 +27,7 @@ mod metrics;
 mod profile;
 mod runtime;
 mod store;
+#[cfg(feature = "s3")]
 mod transport;
 mod upload;
 

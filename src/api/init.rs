@@ -1,13 +1,17 @@
-//! `wlrun init`.
+//! `wlrun init`: writes a starter workload.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use super::args::InitArgs;
-use super::output::{self, Outcome};
+use super::inspect::{InspectOptions, inspect};
+use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::compiler::Error;
 use crate::lang::syntax;
+use crate::result::{Inspection, Progress};
 
 const DEFAULT_NAME: &str = "workload.wl";
 const RANKS: u64 = 2;
@@ -24,17 +28,22 @@ dataset data {
 }
 ";
 
-pub fn run(args: &InitArgs) -> Outcome {
+/// Writes a commented starter workload, and returns its path. `path` is existing data for the workload to read, an
+/// empty directory, or a new `.wl` file. Setting `cancel` ends the scan of existing data.
+pub fn init(path: Option<&Path>, cancel: Arc<AtomicBool>, progress: impl FnMut(&Progress)) -> Result<PathBuf, Error> {
     let is_data = |path: &Path| {
         path.to_str().is_some_and(|text| text.contains("://"))
             || (path.exists() && path.extension().is_none_or(|extension| extension != "wl"))
     };
-    let (target, text): (PathBuf, _) = match args.path.as_deref() {
+    let (target, text): (PathBuf, _) = match path {
         None => (DEFAULT_NAME.into(), for_generated()),
         Some(path) if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {
             (path.join(DEFAULT_NAME), for_generated())
         }
-        Some(path) if is_data(path) => (DEFAULT_NAME.into(), for_existing(path)?),
+        Some(path) if is_data(path) => {
+            let found = inspect(InspectOptions::default(), &RunOptions::new(path).cancel_on(cancel), progress)?;
+            (DEFAULT_NAME.into(), for_existing(&found))
+        }
         Some(path) if path.extension().is_some_and(|extension| extension == "wl") => (path.into(), for_generated()),
         Some(path) => {
             let error = Diagnostic::new(Code::MissingData, format!("{} does not exist", path.display()));
@@ -50,9 +59,7 @@ pub fn run(args: &InitArgs) -> Outcome {
         }
         _ => Diagnostic::io("write", &target, &error),
     })?;
-    let word = crate::interop::shell_word(&target.to_string_lossy());
-    output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", target.display()))?;
-    Ok(0)
+    Ok(target)
 }
 
 fn for_generated() -> String {
@@ -60,8 +67,7 @@ fn for_generated() -> String {
 }
 
 /// Builds the starter workload for existing data. The workload must have steps, however small the data is.
-fn for_existing(path: &Path) -> Result<String, Diagnostic> {
-    let found = super::inspect::inspect(path, false, false)?;
+fn for_existing(found: &Inspection) -> String {
     let is_streamed = matches!(found.format, "tfrecord" | "webdataset" | "csv")
         || found.compression.is_some() && found.samples_per_chunk.is_none();
     let (stream, units) = match found.samples_per_chunk {
@@ -70,7 +76,7 @@ fn for_existing(path: &Path) -> Result<String, Diagnostic> {
         None => ("data | samples | shuffle | shard", found.samples),
     };
     let ranks = if units >= 32 { RANKS } else { 1 };
-    Ok(starter(&found.block, stream, ranks, (found.samples / ranks / MIN_STEPS).clamp(1, BATCH)))
+    starter(&found.block, stream, ranks, (found.samples / ranks / MIN_STEPS).clamp(1, BATCH))
 }
 
 fn starter(dataset: &str, stream: &str, ranks: u64, batch: u64) -> String {

@@ -1,16 +1,8 @@
-//! `wlrun list`.
+//! The text of `wlrun list`.
 
-use super::args::{Format, ListArgs};
-use super::output::{self, Outcome};
-use crate::api::bundled_workloads;
-use crate::result::{BundledList, LIST_SCHEMA};
+use crate::result::BundledList;
 
-pub fn run(args: &ListArgs) -> Outcome {
-    let workloads = bundled_workloads();
-    if args.format == Some(Format::Json) {
-        output::print_json(&BundledList { schema: LIST_SCHEMA, workloads })?;
-        return Ok(0);
-    }
+pub fn bundled(BundledList { workloads, .. }: &BundledList) -> String {
     let mut text = String::new();
     for of_source in workloads.chunk_by(|a, b| a.source == b.source) {
         let width = workloads.iter().map(|workload| workload.source.len()).max().unwrap_or(0);
@@ -24,6 +16,5 @@ pub fn run(args: &ListArgs) -> Outcome {
             }
         }
     }
-    output::print(&text)?;
-    Ok(0)
+    text
 }

@@ -1,35 +1,59 @@
-//! `wlrun export`: a workload as DLIO's config, as fio's job file, or as the commands of the official benchmark.
+//! `wlrun import` and `wlrun export`.
 
 use std::path::Path;
 
 use crate::analysis::rules::Judge;
-use crate::base::diagnostic::{Code, Diagnostic, Severity};
-use crate::compiler::Error;
-use crate::compiler::{Compiler, Workload};
+use crate::base::diagnostic::{Code, Diagnostic, Severity, mask_secrets};
+use crate::compiler::{Compiler, Error, Workload};
 use crate::interop::dlio::{self, Exported};
 use crate::interop::{fio, shell_word};
 use crate::lang::expr::Value;
-use crate::lang::spec::INVALID;
-use crate::lang::spec::{Dataset, Kind, Operation};
+use crate::lang::spec::{Dataset, INVALID, Kind, Operation};
+use crate::result::{Conversion, Finding, Status};
 
+const EXPORT_SCHEMA: &str = "wlrun.export/1";
 const GIB: f64 = (1 << 30) as f64;
 /// The `mlpstorage` wrappers set these keys from their own flags.
 const SET_BY_FLAGS: [&str; 5] =
     ["model.", "dataset.data_folder", "checkpoint.checkpoint_folder", "checkpoint.mode", "checkpoint.num_checkpoints_"];
 
+impl Compiler {
+    /// Converts a DLIO config, a fio job file or an IOR command line to a `.wl` source. The command line may be given
+    /// in place of a path.
+    pub fn import(&self, source: impl AsRef<Path>) -> Result<Conversion, Error> {
+        let (workload, text) = self.import_file(source.as_ref())?;
+        Ok(workload.conversion("wlrun.import/1", &text, Vec::new()))
+    }
+}
+
 impl Workload {
-    pub(crate) fn to_dlio(&self) -> Result<String, Error> {
-        Ok(dlio::export(&self.spec).map_err(Error::all)?.to_yaml(&self.spec))
+    /// The workload as a DLIO config.
+    pub fn to_dlio(&self) -> Result<Conversion, Error> {
+        let yaml = dlio::export(&self.spec).map_err(Error::all)?.to_yaml(&self.spec);
+        Ok(self.conversion(EXPORT_SCHEMA, &yaml, Vec::new()))
     }
 
-    /// Returns a fio job file, and warnings about what it leaves out.
-    pub(crate) fn to_fio(&self, data: &Path) -> Result<(String, Vec<Diagnostic>), Error> {
+    /// The workload as a fio job file that works on the files in `data`.
+    pub fn to_fio(&self, data: &Path) -> Result<Conversion, Error> {
         self.partial_plan()?;
-        fio::export(&self.spec, &crate::plan::generated_files(&self.spec), data).map_err(Error::all)
+        let (text, left_out) =
+            fio::export(&self.spec, &crate::plan::generated_files(&self.spec), data).map_err(Error::all)?;
+        Ok(self.conversion(EXPORT_SCHEMA, &text, left_out))
     }
 
-    /// Returns a shell script, and the rule book's warnings about the run that the script makes.
-    pub(crate) fn to_mlpstorage(&self, data: &Path) -> Result<(String, Vec<Diagnostic>), Error> {
+    fn conversion(&self, schema: &'static str, text: &str, warnings: Vec<Diagnostic>) -> Conversion {
+        // A comment may repeat the command or the config that was imported.
+        let mask = |line: &str| if line.trim_start().starts_with('#') { mask_secrets(line) } else { line.into() };
+        Conversion {
+            schema,
+            status: Status::Complete,
+            text: text.split_inclusive('\n').map(mask).collect(),
+            findings: self.notes.iter().cloned().chain(warnings).map(Finding::new).collect(),
+        }
+    }
+
+    /// A shell script that makes the official MLPerf Storage run of the workload in `data`.
+    pub fn to_mlpstorage(&self, data: &Path) -> Result<Conversion, Error> {
         let unofficial = || {
             let message = format!("`{}` has no rules that give the commands of an official run", self.spec.name);
             let help = "start from a workload of `std/mlperf/`, or add `--rules std/mlperf/v3.0/rules`";
@@ -53,8 +77,8 @@ impl Workload {
         let command = self.command(&self.params(&exported)?, division, data);
         let lines = Judge::new(rules, &*self.program).formula("mlpstorage", &case, vec![("command".into(), command)]);
         let Value::List(lines) = lines.map_err(Error::all)? else { return Err(unofficial()) };
-        let script = lines.iter().map(|line| line.to_prose().trim_end().to_owned() + "\n").collect();
-        Ok((script, failed.into_iter().map(Diagnostic::warning).collect()))
+        let script: String = lines.iter().map(|line| line.to_prose().trim_end().to_owned() + "\n").collect();
+        Ok(self.conversion(EXPORT_SCHEMA, &script, failed.into_iter().map(Diagnostic::warning).collect()))
     }
 
     /// Returns, as shell words, the keys in which the workload differs from its reference on the same accelerator.

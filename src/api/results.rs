@@ -1,0 +1,96 @@
+//! `wlrun compare` and `wlrun report`, which work on saved results.
+
+use std::path::{Path, PathBuf};
+
+use super::saving::files::write_whole;
+use super::saving::folder::{MAX, REPORT, RESULT, SERIES, is_wlrun_page};
+use super::saving::sweep::{self, MANIFEST};
+use crate::analysis::compare as comparing;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::compiler::{Compiler, Error};
+use crate::interop::results::{damaged, read_bounded};
+use crate::report::html;
+use crate::result::{Comparison, Finding, RunResult, Search};
+
+/// Shows how two runs or series differ. Each path is a `result.json` or a directory. `max_regression` is the share by
+/// which B may be worse. Notes about files that were left out are added to `notes`.
+pub fn compare(a: &Path, b: &Path, max_regression: Option<f64>, notes: &mut Vec<Finding>) -> Result<Comparison, Error> {
+    Ok(comparing::compare([(a, &load(a, notes)?), (b, &load(b, notes)?)], max_regression)?)
+}
+
+/// An HTML report that needs no other file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The whole page.
+    pub html: String,
+    /// Where `wlrun report` saves the page unless it is told otherwise.
+    pub usual_path: PathBuf,
+}
+
+impl Report {
+    /// The report of a run, a series, a search or a sweep. Notes about what was left out are added to `notes`.
+    pub fn of(results: &Path, notes: &mut Vec<Finding>) -> Result<Self, Error> {
+        let has_usual_name = [RESULT, MANIFEST, SERIES].iter().any(|name| results.ends_with(name));
+        let usual_path = if results.is_dir() || has_usual_name {
+            folder_of(results).join(REPORT)
+        } else {
+            results.with_extension("html")
+        };
+        Ok(Self { html: page(results, notes)?, usual_path })
+    }
+
+    /// The report of a comparison.
+    pub fn of_comparison(comparison: &Comparison) -> Self {
+        Self { html: html::comparison(comparison), usual_path: "comparison.html".into() }
+    }
+
+    /// Saves the page. It replaces an earlier report of wlrun's, but no other file.
+    pub fn save(&self, path: &Path) -> Result<(), Error> {
+        if path.symlink_metadata().is_ok() && !is_wlrun_page(path) {
+            let message = format!("{} exists, and is no page of wlrun's", path.display());
+            return Err(Diagnostic::new(Code::ForeignFolder, message).help("choose another file with `--out`").into());
+        }
+        write_whole(path, |file| file.write_all(self.html.as_bytes()))?;
+        Ok(())
+    }
+}
+
+fn page(path: &Path, notes: &mut Vec<Finding>) -> Result<String, Diagnostic> {
+    if (path.is_dir() || path.ends_with(MANIFEST))
+        && let Some(sweep) = sweep::load(folder_of(path))?
+    {
+        return Ok(html::sweep(&sweep));
+    }
+    let search = folder_of(path).join(MAX);
+    match &load(path, notes)?[..] {
+        [run] if (path.is_dir() || path.ends_with(RESULT)) && search.is_file() => {
+            Ok(html::search(&load_search(&search)?, run))
+        }
+        [run] => Ok(html::run(run)),
+        runs => {
+            comparing::check_alike(path, runs)?;
+            let lint = (!runs[0].simulated).then(|| Compiler::new().audit(folder_of(path))).transpose();
+            // The rules' source may be gone, and the figures are worth a page without their verdict.
+            let lint = lint.map_err(|error| notes.extend_from_slice(error.findings())).ok().flatten();
+            Ok(html::series(runs, lint.as_ref()))
+        }
+    }
+}
+
+/// Loads the runs at `path`. If a folder has a current result, the earlier results that it has kept are ignored.
+fn load(path: &Path, notes: &mut Vec<Finding>) -> Result<Vec<RunResult>, Diagnostic> {
+    let preferred = if path.ends_with(SERIES) { folder_of(path).into() } else { path.join(RESULT) };
+    let (runs, left_out) = comparing::load_runs(if preferred.exists() { &preferred } else { path })?;
+    notes.extend(left_out.into_iter().map(Finding::new));
+    Ok(runs)
+}
+
+fn load_search(path: &Path) -> Result<Search, Diagnostic> {
+    let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
+    serde_json::from_slice(&bytes).map_err(|error| damaged(path, &error))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    if path.is_dir() { path } else { path.parent().filter(|parent| *parent != "").unwrap_or(".".as_ref()) }
+}
