@@ -70,7 +70,7 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
         return Outcome::Inconclusive(Doubt::TooShort, format!("{why}. {}", lengthen(subject)));
     }
     let Some((goodput, supply)) = result.goodput.zip(result.supply) else {
-        let why = format!("it read nothing after its `warmup` of {}", seconds(subject.phase.warmup() as f64 / 1e9));
+        let why = format!("it read nothing after its `warmup` of {}", seconds(subject.phase.warmup().seconds()));
         return Outcome::Inconclusive(Doubt::TooShort, format!("{why}. Lower `{}`", subject.path_of("warmup")));
     };
     if goodput < floor && !has_rules {

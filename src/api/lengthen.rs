@@ -58,8 +58,8 @@ impl Lengthening<'_> {
         if steps.cap.is_some_and(|cap| cap < wanted) {
             sets.push(format!("{}={wanted}", self.path(phase, "steps")));
         }
-        let time = wanted as f64 * steps.mean_time().unwrap_or(0.0) + phase.warmup() as f64;
-        if phase.duration.is_some_and(|duration| (duration as f64) < time) {
+        let time = wanted as f64 * steps.mean_time().unwrap_or(0.0) + phase.warmup().as_f64();
+        if phase.duration.is_some_and(|duration| duration.as_f64() < time) {
             sets.push(format!("{}={}ms", self.path(phase, "duration"), (time / 1e6).ceil()));
         }
     }

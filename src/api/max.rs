@@ -321,9 +321,9 @@ impl MaxSearch<'_> {
                 let steps = phase.steps.as_ref()?;
                 let wanted = (STEPS_PER_PREFETCH as f64 * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
                     .clamp(MIN_TRIAL, MAX_TRIAL);
-                let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup() as f64 / 1e9;
+                let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup().seconds();
                 let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
-                let is_shorter = phase.duration.is_none_or(|duration| duration as f64 / 1e9 > time.to_f64());
+                let is_shorter = phase.duration.is_none_or(|duration| duration.seconds() > time.to_f64());
                 is_shorter.then(|| format!("{}={time}", spec.phase_node(&phase.name).path_of("duration")))
             });
             workload = workload.with(&caps.collect::<Vec<_>>())?;

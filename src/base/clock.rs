@@ -1,11 +1,12 @@
 //! Time as the engine sees it: nanoseconds from an arbitrary start.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use crate::base::units::{AtomicNanos, Nanos};
+
 pub trait Clock: Send + Sync {
-    fn now(&self) -> u64;
+    fn now(&self) -> Nanos;
 }
 
 pub struct RealClock(Instant);
@@ -19,23 +20,23 @@ impl RealClock {
 }
 
 impl Clock for RealClock {
-    fn now(&self) -> u64 {
-        self.0.elapsed().as_nanos() as u64
+    fn now(&self) -> Nanos {
+        self.0.elapsed().into()
     }
 }
 
 /// A clock that advances only when it is set.
 #[derive(Default)]
-pub struct VirtualClock(AtomicU64);
+pub struct VirtualClock(AtomicNanos);
 
 impl VirtualClock {
-    pub fn set(&self, time: u64) {
-        self.0.store(time, Relaxed);
+    pub fn set(&self, time: Nanos) {
+        self.0.set(time);
     }
 }
 
 impl Clock for VirtualClock {
-    fn now(&self) -> u64 {
-        self.0.load(Relaxed)
+    fn now(&self) -> Nanos {
+        self.0.get()
     }
 }

@@ -1,4 +1,4 @@
-//! What all other modules use: time, the machine, random draws, errors and cancellation. It knows nothing of workloads.
+//! What all other modules use: time, units, the machine, random draws, errors and cancellation. It knows nothing of workloads.
 
 pub mod clock;
 pub mod diagnostic;
@@ -9,3 +9,4 @@ pub mod json;
 pub mod os;
 pub mod random;
 pub mod supervise;
+pub mod units;

@@ -8,6 +8,7 @@ use super::rank::Address;
 use super::run::{Halt, Message, Run, WorkReport};
 use super::turns::WorkerSlot;
 use super::worker::{Context, Stop, Worker};
+use crate::base::units::Nanos;
 use crate::lang::spec::Phase;
 use crate::storage::{Backend, Completion};
 
@@ -31,7 +32,7 @@ pub enum Turn {
     /// A worker can go on at once.
     Busy,
     /// Nothing happens before this time, unless a completion or a message arrives.
-    Until(u64),
+    Until(Nanos),
     Finished,
 }
 
@@ -82,10 +83,10 @@ impl EventLoop {
             run.fail(*failure);
         }
         // In a phase with steps, the stepper decides when time is up.
-        let deadline = if run.steps == 0 && !self.is_capped { run.deadline } else { u64::MAX };
+        let deadline = if run.steps == 0 && !self.is_capped { run.deadline } else { Nanos::MAX };
         match self.port.runnable.len() {
             _ if self.unfinished == 0 || run.halted() == Halt::Aborted => Turn::Finished,
-            0 => Turn::Until(self.port.timers.peek().map_or(u64::MAX, |timer| timer.0.0).min(deadline)),
+            0 => Turn::Until(self.port.timers.peek().map_or(Nanos::MAX, |timer| timer.0.0).min(deadline)),
             _ => Turn::Busy,
         }
     }
@@ -164,7 +165,7 @@ impl EventLoop {
     }
 
     /// Returns the counts of each rank and member. `time` is the CPU time that this event loop's thread used.
-    pub fn report(&self, time: u64) -> Vec<WorkReport> {
+    pub fn report(&self, time: Nanos) -> Vec<WorkReport> {
         let mut reports = Vec::new();
         for (workers, member) in self
             .workers
@@ -173,7 +174,7 @@ impl EventLoop {
         {
             let mut report =
                 WorkReport { member, rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };
-            report.counters.event_loop_time = if reports.is_empty() { time } else { 0 };
+            report.counters.event_loop_time = if reports.is_empty() { time } else { Nanos::ZERO };
             if reports.len() < self.members {
                 report.counters.pages = self.port.page_accesses[member].1;
             }

@@ -1,29 +1,27 @@
 //! Extrapolates an epoch that a simulation stopped early to the epoch's end.
 
 use super::run::EpochReport;
+use crate::base::units::Nanos;
 
 impl EpochReport {
     /// Extends this report as if the epoch went on for `factor` times the time that has passed since `earlier`.
     pub fn extrapolate(&mut self, earlier: &Self, factor: f64) {
-        let grow = |value: &mut u64, then: u64| {
-            *value = value.saturating_add((value.saturating_sub(then) as f64 * factor).round() as u64)
-        };
         let simulated = self.elapsed;
-        grow(&mut self.elapsed, earlier.elapsed);
+        grow([(&mut self.elapsed, earlier.elapsed)], factor);
         let skipped_warmup = self.warmup_left.min(self.elapsed).saturating_sub(simulated);
-        let warmup_factor = skipped_warmup as f64 / (simulated - earlier.elapsed).max(1) as f64;
+        let warmup_factor = skipped_warmup.ratio((simulated - earlier.elapsed).max(Nanos(1)));
         for (rank, before) in self.ranks.iter_mut().zip(&earlier.ranks) {
-            if skipped_warmup > 0
+            if !skipped_warmup.is_zero()
                 && let Some((steps, then)) = rank.steps.as_mut().zip(before.steps)
             {
-                let in_warmup = |now: u64, then: u64| ((now - then) as f64 * warmup_factor) as u64;
-                steps.busy_in_warmup += in_warmup(steps.busy, then.busy);
-                let samples = rank.counters.samples + in_warmup(rank.counters.samples, before.counters.samples);
+                let in_warmup = |growth: u64| (growth as f64 * warmup_factor) as u64;
+                steps.busy_in_warmup += Nanos(in_warmup((steps.busy - then.busy).get()));
+                let samples = rank.counters.samples + in_warmup(rank.counters.samples - before.counters.samples);
                 steps.warmed_up = (self.warmup_left < self.elapsed).then_some((self.warmup_left, samples));
             }
             let counters = &mut rank.counters;
             let then = &before.counters;
-            for (value, then) in [
+            let counts = [
                 (&mut counters.samples, then.samples),
                 (&mut counters.payload, then.payload),
                 (&mut counters.overhead, then.overhead),
@@ -33,24 +31,34 @@ impl EpochReport {
                 (&mut counters.overhead_requests, then.overhead_requests),
                 (&mut counters.opens, then.opens),
                 (&mut counters.syncs, then.syncs),
+            ];
+            grow(counts, factor);
+            let times = [
                 (&mut counters.io_time, then.io_time),
                 (&mut counters.finished_at, then.finished_at),
                 (&mut counters.read_until, then.read_until),
-            ] {
-                grow(value, then);
-            }
+            ];
+            grow(times, factor);
             let Some((steps, then)) = rank.steps.as_mut().zip(before.steps) else { continue };
-            for (value, then) in [
-                (&mut steps.steps, then.steps),
+            grow([(&mut steps.steps, then.steps)], factor);
+            let step_times = [
                 (&mut steps.last_end, then.last_end),
                 (&mut steps.compute, then.compute),
                 (&mut steps.busy, then.busy),
                 (&mut steps.data_wait, then.data_wait),
                 (&mut steps.delivery_wait, then.delivery_wait),
                 (&mut steps.barrier_wait, then.barrier_wait),
-            ] {
-                grow(value, then);
-            }
+            ];
+            grow(step_times, factor);
         }
+    }
+}
+
+/// Each pair is a value and its earlier value. The value grows by `factor` times their difference.
+fn grow<T: Copy + From<u64> + Into<u64>, const N: usize>(pairs: [(&mut T, T); N], factor: f64) {
+    for (value, earlier) in pairs {
+        let now: u64 = (*value).into();
+        let growth = now.saturating_sub(earlier.into()) as f64 * factor;
+        *value = now.saturating_add(growth.round() as u64).into();
     }
 }

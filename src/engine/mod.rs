@@ -3,7 +3,7 @@
 //! An `event_loop` drives one thread's share of the workers. A `worker` turns units into requests. A `rank` holds what
 //! its workers share: the next unit and the prefetch window. The `stepper` emulates the accelerators, on a separate
 //! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
-//! virtual clock. All times are nanoseconds on the injected clock.
+//! virtual clock. All times are on the injected clock.
 
 mod event_loop;
 mod extrapolate;

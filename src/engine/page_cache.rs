@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mailbox::locked;
 use crate::base::random::mix;
+use crate::base::units::Nanos;
 
 const PAGE: u64 = 4096;
 /// The model tracks files in regions of 64 pages, so that one `u64` has a bit for each page of a region.
@@ -24,8 +25,8 @@ pub struct PageAccess {
     pub offset: u64,
     pub len: u64,
     /// The time when the worker opened the file, and the time when the request ended.
-    pub opened_at: u64,
-    pub ended_at: u64,
+    pub opened_at: Nanos,
+    pub ended_at: Nanos,
 }
 
 /// Counts of bytes, estimated from the regions that the model tracks.
@@ -61,8 +62,8 @@ struct Region {
     pages: u64,
     /// The pages that were touched through files that were open at the same time, and that span of time.
     pages_while_open: u64,
-    open_from: u64,
-    open_until: u64,
+    open_from: Nanos,
+    open_until: Nanos,
     /// `Model::fetched` when the region was last touched.
     last_use: u64,
 }
@@ -109,7 +110,7 @@ impl Model {
         if access.opened_at > region.open_until || access.ended_at < region.open_from {
             region.pages_while_open = 0;
             region.open_from = access.opened_at;
-            region.open_until = 0;
+            region.open_until = Nanos::ZERO;
         }
         let weight = 1 << self.halvings;
         let bytes_missing_from = |cached: u64| u64::from((pages & !cached).count_ones()) * PAGE * weight;
@@ -137,8 +138,8 @@ mod tests {
     /// Reads files of 1 MiB one after the other, each between its own open and close.
     fn read_files(cache: &PageCache, files: u64, start_time: u64) -> PageCounts {
         cache.touch((0..files).map(|file| {
-            let time = start_time + 2 * file;
-            PageAccess { file: mix(file), offset: 0, len: MIB, opened_at: time, ended_at: time + 1 }
+            let time = Nanos(start_time + 2 * file);
+            PageAccess { file: mix(file), offset: 0, len: MIB, opened_at: time, ended_at: time + Nanos(1) }
         }))
     }
 
@@ -161,8 +162,13 @@ mod tests {
 
     #[test]
     fn small_reads_in_order_fetch_each_page_once() {
-        let reads =
-            (0..4096).map(|index| PageAccess { file: 1, offset: index * 100, len: 100, opened_at: 0, ended_at: 1 });
+        let reads = (0..4096).map(|index| PageAccess {
+            file: 1,
+            offset: index * 100,
+            len: 100,
+            opened_at: Nanos::ZERO,
+            ended_at: Nanos(1),
+        });
         let counts = PageCache::new(1 << 30).touch(reads);
         assert_eq!((counts.requested, counts.fetched), (409_600, 409_600));
     }

@@ -7,6 +7,7 @@ use std::io;
 use super::page_cache::{PageAccess, PageCounts};
 use super::stats::Distributions;
 use super::traffic::Touch;
+use crate::base::units::Nanos;
 use crate::storage::{Backend, Buffer};
 
 pub struct LoopResources {
@@ -18,8 +19,8 @@ pub struct LoopResources {
     /// For each member: the requests that the model of the page cache has not seen yet, and its counts this epoch.
     pub page_accesses: Vec<(Vec<PageAccess>, PageCounts)>,
     /// The latest reading of the clock. It is cached because a reading costs a twentieth of a cached request.
-    pub now: u64,
-    pub timers: BinaryHeap<Reverse<(u64, u32)>>,
+    pub now: Nanos,
+    pub timers: BinaryHeap<Reverse<(Nanos, u32)>>,
     pub runnable: Runnable,
     /// Scratch space for a file's name.
     pub name: String,
@@ -66,7 +67,7 @@ impl LoopResources {
             distributions: vec![Distributions::new(); members],
             touches: Vec::new(),
             page_accesses: (0..members).map(|_| Default::default()).collect(),
-            now: 0,
+            now: Nanos::ZERO,
             timers: BinaryHeap::new(),
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },
             name: String::new(),

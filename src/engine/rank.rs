@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mailbox::locked;
+use crate::base::units::Nanos;
 use crate::lang::spec::{Order, Phase};
 use crate::plan::{Measure, Share};
 
@@ -35,12 +36,12 @@ struct Window {
     allowed: u64,
     /// The samples that are ready, in whatever order.
     ready: u64,
-    last_ready_at: u64,
+    last_ready_at: Nanos,
     whole_batches: u64,
     /// The number of ready samples in each batch after the first `whole_batches`.
     filling: VecDeque<u64>,
     /// When each whole batch that the accelerator has not taken yet became ready.
-    ready_times: VecDeque<u64>,
+    ready_times: VecDeque<Nanos>,
     accelerator_waits: bool,
     blocked: Vec<Address>,
 }
@@ -60,7 +61,7 @@ impl Rank {
             admitted: 0,
             allowed: steps.prefetch.max(1).saturating_mul(steps.batch),
             ready: 0,
-            last_ready_at: 0,
+            last_ready_at: Nanos::ZERO,
             whole_batches: 0,
             filling: VecDeque::new(),
             ready_times: VecDeque::new(),
@@ -105,7 +106,7 @@ impl Rank {
     }
 
     /// Records that samples became ready at `time`. Returns true if the stepper must be woken.
-    pub fn deliver(&self, samples: u64, position: u64, time: u64) -> bool {
+    pub fn deliver(&self, samples: u64, position: u64, time: Nanos) -> bool {
         let Some(mut window) = self.window.as_ref().map(locked) else { return false };
         let Window { batch, whole_batches, .. } = *window;
         let mut next = if window.order == Order::Strict { position } else { window.ready };
@@ -131,7 +132,7 @@ impl Rank {
     /// Takes batch number `step` and returns the time at which it became ready. If the batch is not ready, records that
     /// the accelerator waits for it. Taking a batch lets the workers read `ahead` more batches, and the workers that
     /// this unblocks are added to `woken`.
-    pub fn take_batch(&self, step: u64, ahead: u64, woken: &mut Vec<Address>) -> Option<u64> {
+    pub fn take_batch(&self, step: u64, ahead: u64, woken: &mut Vec<Address>) -> Option<Nanos> {
         let mut window = locked(self.window.as_ref()?);
         let ready_at = window.ready_times.pop_front();
         window.accelerator_waits = ready_at.is_none();
@@ -145,7 +146,7 @@ impl Rank {
     }
 
     /// The time until which the rank's workers were reading ahead, or `now` if they still are.
-    pub fn reading_until(&self, now: u64) -> u64 {
+    pub fn reading_until(&self, now: Nanos) -> Nanos {
         let Some(window) = self.window.as_ref().map(locked) else { return now };
         if window.admitted > window.ready { now } else { window.last_ready_at }
     }

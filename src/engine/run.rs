@@ -18,6 +18,7 @@ use super::turns::Turns;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
+use crate::base::units::{AtomicNanos, Nanos};
 use crate::cluster::Comm;
 use crate::format::{Damage, Decoded};
 use crate::lang::spec::{Cadence, Rate};
@@ -46,7 +47,7 @@ pub struct PhaseHooks {
     /// The model of the page cache. It is set only if the kernel does not count what the phase fetches.
     pub page_cache: Option<Arc<PageCache>>,
     /// The time that a batch takes from the host to the device.
-    pub delivery: u64,
+    pub delivery: Nanos,
     /// The hosts that run the other ranks.
     pub comm: Comm,
     pub trace: Option<Arc<Trace>>,
@@ -58,7 +59,7 @@ pub struct PhaseHooks {
 pub enum Message {
     Woken(u32),
     /// A decoding task has ended. The fields are the worker, the outcome and the CPU time used.
-    Decoded(u32, Result<Decoded, Damage>, u64),
+    Decoded(u32, Result<Decoded, Damage>, Nanos),
 }
 
 /// The mailboxes of the event loops and of the stepper. The stepper receives the ranks whose batch is ready.
@@ -102,11 +103,11 @@ pub struct Run {
     pub ranks: Vec<Rank>,
     pub first_rank: u64,
     pub steps: u64,
-    pub start: u64,
-    pub deadline: u64,
-    pub warmup_left: u64,
+    pub start: Nanos,
+    pub deadline: Nanos,
+    pub warmup_left: Nanos,
     /// The phase time that earlier epochs took.
-    elapsed_before: u64,
+    elapsed_before: Nanos,
     pub think_key: Key,
     pub preprocess_key: Key,
     halt: AtomicU8,
@@ -116,10 +117,10 @@ pub struct Run {
     /// The cost of the nested phases, set once they are done. Setting it ends the phase barrier.
     resumption: Mutex<Option<Stall>>,
     /// The time at phase barriers so far that is left out of the phase time.
-    excluded: AtomicU64,
+    excluded: AtomicNanos,
     /// `stall_reading` and `stall_idle` mean the same as in [`EpochReport`].
-    stall_reading: AtomicU64,
-    stall_idle: AtomicU64,
+    stall_reading: AtomicNanos,
+    stall_idle: AtomicNanos,
     /// The result of the stepper's latest allreduce across hosts.
     answer: Mutex<Option<[u64; 2]>>,
 }
@@ -143,13 +144,13 @@ pub struct WorkReport {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EpochReport {
     /// The time from the common start to the last activity of any rank.
-    pub elapsed: u64,
+    pub elapsed: Nanos,
     /// The part of `elapsed` in which workers read ahead while nested phases ran in the foreground.
-    pub stall_reading: u64,
+    pub stall_reading: Nanos,
     /// The rest of the time of those nested phases, which `elapsed` leaves out.
-    pub stall_idle: u64,
+    pub stall_idle: Nanos,
     /// What was left of the phase's `warmup` when the epoch started.
-    pub warmup_left: u64,
+    pub warmup_left: Nanos,
     /// Whether `duration` ended the epoch early.
     pub is_capped: bool,
     #[serde(skip)]
@@ -171,8 +172,8 @@ impl Run {
     pub fn begin(
         members: &[(&Arc<Job>, &Epoch)],
         mailboxes: &Arc<Mailboxes>,
-        elapsed_before: u64,
-        deadline: impl FnOnce(u64) -> u64,
+        elapsed_before: Nanos,
+        deadline: impl FnOnce(Nanos) -> Nanos,
     ) -> Arc<Self> {
         let mut runs: Vec<Self> = members.iter().map(|(job, epoch)| Self::new(job, mailboxes, epoch)).collect();
         let turns =
@@ -207,19 +208,19 @@ impl Run {
             ranks,
             first_rank: local_ranks.start,
             steps: epoch.steps.unwrap_or(0),
-            start: 0,
-            deadline: u64::MAX,
+            start: Nanos::ZERO,
+            deadline: Nanos::MAX,
             warmup_left: epoch.warmup_left,
-            elapsed_before: 0,
+            elapsed_before: Nanos::ZERO,
             think_key: key("think"),
             preprocess_key: key("preprocess"),
             halt: AtomicU8::new(Halt::No as u8),
             failure: OnceLock::new(),
             paced: AtomicU64::new(0),
             resumption: Mutex::new(None),
-            excluded: AtomicU64::new(0),
-            stall_reading: AtomicU64::new(0),
-            stall_idle: AtomicU64::new(0),
+            excluded: AtomicNanos::default(),
+            stall_reading: AtomicNanos::default(),
+            stall_idle: AtomicNanos::default(),
             answer: Mutex::new(None),
         }
     }
@@ -251,35 +252,35 @@ impl Run {
     ///
     /// Workers keep reading ahead during a phase barrier. The time that they spend reading stays in the phase time, so
     /// that no rate counts bytes without the time that they took.
-    pub fn end_phase_barrier(&self, met_at: u64, now: u64) -> Option<Stall> {
+    pub fn end_phase_barrier(&self, met_at: Nanos, now: Nanos) -> Option<Stall> {
         let stall = locked(&self.resumption).take()?;
         let outside_au = (now - met_at).saturating_sub(stall.waited);
-        let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or(0);
+        let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or_default();
         let reading = reading_until.saturating_sub(met_at + stall.waited).min(outside_au);
-        self.excluded.fetch_add(outside_au - reading, Ordering::Relaxed);
-        self.stall_reading.fetch_add(reading, Ordering::Relaxed);
-        self.stall_idle.fetch_add(stall.foreground.saturating_sub(reading), Ordering::Relaxed);
+        self.excluded.add(outside_au - reading);
+        self.stall_reading.add(reading);
+        self.stall_idle.add(stall.foreground.saturating_sub(reading));
         Some(stall)
     }
 
     /// The epoch's start, moved later by the time that is left out for nested phases.
-    fn adjusted_start(&self) -> u64 {
-        self.start + self.excluded.load(Ordering::Relaxed)
+    fn adjusted_start(&self) -> Nanos {
+        self.start + self.excluded.get()
     }
 
     /// Converts a clock time to phase time, which counts all epochs and omits the time left out for nested phases.
-    pub fn phase_time(&self, time: u64) -> u64 {
+    pub fn phase_time(&self, time: Nanos) -> Nanos {
         self.elapsed_before + self.epoch_time(time)
     }
 
     /// Converts a clock time to phase time, counted from the start of this epoch.
-    pub fn epoch_time(&self, time: u64) -> u64 {
+    pub fn epoch_time(&self, time: Nanos) -> Nanos {
         time.saturating_sub(self.adjusted_start())
     }
 
     /// What is left of the phase's `warmup` at a time on the clock.
-    pub fn warmup_left_at(&self, time: u64) -> u64 {
-        self.warmup_left.saturating_sub(self.epoch_time(time) + self.stall_idle.load(Ordering::Relaxed))
+    pub fn warmup_left_at(&self, time: Nanos) -> Nanos {
+        self.warmup_left.saturating_sub(self.epoch_time(time) + self.stall_idle.get())
     }
 
     pub fn halted(&self) -> Halt {
@@ -300,23 +301,23 @@ impl Run {
     }
 
     /// Returns when a request of `len` bytes is due under `rate`. Slow storage never delays the due times.
-    pub fn schedule_request(&self, rate: Rate, len: u64) -> u64 {
+    pub fn schedule_request(&self, rate: Rate, len: u64) -> Nanos {
         let cost = if let Rate::Bytes(_) = rate { len } else { 1 };
         self.due(rate, self.paced.fetch_add(cost, Ordering::Relaxed))
     }
 
-    fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> u64 {
+    fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> Nanos {
         // Each host keeps to its ranks' part of the rate.
         let per_second = per_second * (self.ranks.len() as f64 / self.schedule.ranks as f64);
-        self.adjusted_start().saturating_add((paced as f64 * 1e9 / per_second).round() as u64)
+        self.adjusted_start().saturating_add(Nanos::round(paced as f64 * 1e9 / per_second))
     }
 
     /// The end of the last request's interval under `rate`. A short epoch that ended sooner would exceed its rate.
-    pub fn paced_until(&self) -> u64 {
+    pub fn paced_until(&self) -> Nanos {
         let phase = &self.job.schedule.phase;
         let rate =
             phase.rate.or(phase.group.as_ref().and_then(|(group, _)| group.rate)).filter(|_| self.halted() == Halt::No);
-        rate.map_or(0, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
+        rate.map_or(Nanos::ZERO, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
     }
 
     /// Returns a report for each member. The members end together, so all reports have the same `elapsed`.
@@ -326,8 +327,9 @@ impl Run {
             self.member(member).report(member_work, std::mem::take(&mut steps))
         };
         let reports: Vec<EpochReport> = (0..=self.others.len()).map(&mut report).collect();
-        let (elapsed, is_capped) =
-            reports.iter().fold((0, false), |all, report| (report.elapsed.max(all.0), all.1 || report.is_capped));
+        let (elapsed, is_capped) = reports
+            .iter()
+            .fold((Nanos::ZERO, false), |all, report| (report.elapsed.max(all.0), all.1 || report.is_capped));
         reports
             .into_iter()
             .map(|report| EpochReport { elapsed, is_capped, failure: self.failure.get().cloned(), ..report })
@@ -348,10 +350,10 @@ impl Run {
             ranks[rank].cuts.extend(cuts);
         }
         for rank in &mut ranks {
-            let finished_at = rank.counters.finished_at.max(rank.steps.map_or(0, |steps| steps.last_end));
+            let finished_at = rank.counters.finished_at.max(rank.steps.map_or(Nanos::ZERO, |steps| steps.last_end));
             rank.counters.finished_at = finished_at.saturating_sub(self.adjusted_start());
         }
-        let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or(0);
+        let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or_default();
         let is_cut = |(rank, state): (&RankReport, &Rank)| match rank.steps {
             Some(steps) => steps.steps < self.steps,
             None => !rank.cuts.is_empty() || rank.claimed_units < state.share.units,
@@ -360,8 +362,8 @@ impl Run {
         let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
         EpochReport {
             elapsed: finished.max(until.saturating_sub(self.adjusted_start())),
-            stall_reading: self.stall_reading.load(Ordering::Relaxed),
-            stall_idle: self.stall_idle.load(Ordering::Relaxed),
+            stall_reading: self.stall_reading.get(),
+            stall_idle: self.stall_idle.get(),
             warmup_left: self.warmup_left,
             is_capped: ranks.iter().zip(&self.ranks).any(is_cut),
             failure,
@@ -372,7 +374,7 @@ impl Run {
 
 impl EpochReport {
     /// The epoch's time with all its stalls.
-    pub fn wall(&self) -> u64 {
+    pub fn wall(&self) -> Nanos {
         self.elapsed + self.stall_idle
     }
 

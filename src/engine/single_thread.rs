@@ -9,6 +9,7 @@ use super::run::{EpochReport, Job, Mailboxes, Run};
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
+use crate::base::units::Nanos;
 use crate::plan::Epoch;
 use crate::storage::Backend;
 
@@ -35,7 +36,7 @@ pub struct SingleThreadRunner {
 
 pub enum Next {
     /// Nothing happens before this time or a completion.
-    At(u64),
+    At(Nanos),
     /// The ranks have reached a phase barrier after this many steps, and wait for [`SingleThreadRunner::resume`].
     AtBarrier(u64),
     Done,
@@ -47,8 +48,8 @@ impl SingleThreadRunner {
         members: &[(&Arc<Job>, &Epoch)],
         backend: Box<dyn Backend>,
         file_slots: usize,
-        elapsed_before: u64,
-        deadline: u64,
+        elapsed_before: Nanos,
+        deadline: Nanos,
     ) -> Self {
         let mailboxes = Mailboxes::new(1);
         let woken = Arc::<Flag>::default();
@@ -105,13 +106,13 @@ impl SingleThreadRunner {
     }
 
     /// The end of the last request's interval under `rate`.
-    pub fn paced_until(&self) -> u64 {
+    pub fn paced_until(&self) -> Nanos {
         self.run.paced_until()
     }
 
     /// Returns each member's report so far.
     pub fn reports(&self) -> Vec<EpochReport> {
-        self.run.reports(self.event_loop.report(0), self.rank_steps().to_vec())
+        self.run.reports(self.event_loop.report(Nanos::ZERO), self.rank_steps().to_vec())
     }
 
     pub fn distributions(&self) -> &[Distributions] {

@@ -2,26 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
-/// An operation that takes fewer nanoseconds than this never counts as an outage.
-const MIN_LATENCY: u64 = 250_000_000;
+use crate::base::units::Nanos;
+
+/// An operation that takes less time than this never counts as an outage.
+const MIN_LATENCY: Nanos = Nanos(250_000_000);
 const MAX_KEPT: usize = 256;
 
 /// The start and end of each slow operation, in phase time and in order. If operations overlap, only the slowest is
 /// kept.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct SlowOperations(Vec<(u64, u64)>);
+pub struct SlowOperations(Vec<(Nanos, Nanos)>);
 
 impl SlowOperations {
     #[inline]
-    pub fn record(&mut self, end: u64, latency: u64) {
+    pub fn record(&mut self, end: Nanos, latency: Nanos) {
         if latency >= MIN_LATENCY {
             self.insert(end.saturating_sub(latency), end);
         }
     }
 
     #[cold]
-    fn insert(&mut self, start: u64, end: u64) {
-        let overlaps = |other: &(u64, u64)| other.0 < end && start < other.1;
+    fn insert(&mut self, start: Nanos, end: Nanos) {
+        let overlaps = |other: &(Nanos, Nanos)| other.0 < end && start < other.1;
         if self.0.iter().any(|other| overlaps(other) && other.1 - other.0 >= end - start) {
             return;
         }
@@ -37,7 +39,7 @@ impl SlowOperations {
         other.0.iter().for_each(|(start, end)| self.insert(*start, *end));
     }
 
-    pub fn spans(&self) -> &[(u64, u64)] {
+    pub fn spans(&self) -> &[(Nanos, Nanos)] {
         &self.0
     }
 }

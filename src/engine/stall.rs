@@ -1,14 +1,16 @@
-//! The time for which training stands still while nested phases run. All times are in nanoseconds.
+//! The time for which training stands still while nested phases run.
+
+use crate::base::units::Nanos;
 
 /// What the nested phases that were due at one point cost their parent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stall {
     /// The time spent waiting for an earlier background run to end. This wait lowers AU.
-    pub waited: u64,
+    pub waited: Nanos,
     /// The timed part of the phases that ran in the foreground. AU leaves it out.
-    pub foreground: u64,
+    pub foreground: Nanos,
     /// The part of `foreground` in which the accelerators computed, as they do in an evaluation.
-    pub compute: u64,
+    pub compute: Nanos,
 }
 
 impl Stall {

@@ -7,6 +7,7 @@ use super::page_cache::PageCounts;
 use super::slow::SlowOperations;
 use super::timeline::Timeline;
 use crate::base::histogram;
+use crate::base::units::Nanos;
 use crate::format::Decoded;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -25,15 +26,15 @@ pub struct Counters {
     pub syncs: u64,
     pub decoded: Decoded,
     /// The time of all operations, summed even where they overlap.
-    pub io_time: u64,
+    pub io_time: Nanos,
     /// The CPU time of the event loops' threads, and of the decoding tasks on other threads.
-    pub event_loop_time: u64,
-    pub pool_time: u64,
+    pub event_loop_time: Nanos,
+    pub pool_time: Nanos,
     /// The time that decoding took, on any thread.
-    pub decode_time: u64,
-    pub finished_at: u64,
+    pub decode_time: Nanos,
+    pub finished_at: Nanos,
     /// In a phase with steps: when the last sample became ready, counted from the epoch's start.
-    pub read_until: u64,
+    pub read_until: Nanos,
     /// The bytes of uploads that a `duration` cut short before they were sent. No other count includes them.
     pub unsent: u64,
     pub pages: PageCounts,
@@ -42,24 +43,20 @@ pub struct Counters {
 impl Counters {
     /// Multiplies the storage counts to stand for `times` identical epochs.
     pub fn times(mut self, times: u64) -> Self {
-        let Self {
-            samples,
-            payload,
-            overhead,
-            index_bytes,
-            over_read,
-            requests,
-            overhead_requests,
-            opens,
-            syncs,
-            io_time,
-            ..
-        } = &mut self;
-        for count in
-            [samples, payload, overhead, index_bytes, over_read, requests, overhead_requests, opens, syncs, io_time]
-        {
+        for count in [
+            &mut self.samples,
+            &mut self.payload,
+            &mut self.overhead,
+            &mut self.index_bytes,
+            &mut self.over_read,
+            &mut self.requests,
+            &mut self.overhead_requests,
+            &mut self.opens,
+            &mut self.syncs,
+        ] {
             *count = count.saturating_mul(times);
         }
+        self.io_time = self.io_time.saturating_mul(times);
         self
     }
 
@@ -106,7 +103,7 @@ pub struct Distributions {
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
     pub request_sizes: [u64; 32],
     /// The shortest latency among the requests in each entry of `request_sizes`.
-    fastest: [u64; 32],
+    fastest: [Nanos; 32],
     pub timeline: Timeline,
     pub slow: SlowOperations,
     pub smallest_request: u64,
@@ -125,7 +122,7 @@ impl Distributions {
             sizes: histogram::growing(),
             latest_sizes: (0, 0),
             request_sizes: [0; 32],
-            fastest: [u64::MAX; 32],
+            fastest: [Nanos::MAX; 32],
             timeline: Timeline::new(),
             slow: SlowOperations::default(),
             smallest_request: u64::MAX,
@@ -135,8 +132,8 @@ impl Distributions {
     }
 
     #[inline]
-    pub fn record_request(&mut self, len: u64, latency: u64) {
-        self.request_latency.saturating_record(latency);
+    pub fn record_request(&mut self, len: u64, latency: Nanos) {
+        self.request_latency.saturating_record(latency.get());
         let power = len.next_power_of_two().ilog2() as usize;
         self.request_sizes[power] += 1;
         self.fastest[power] = self.fastest[power].min(latency);
@@ -150,10 +147,10 @@ impl Distributions {
         self.latest_sizes.1 += 1;
     }
 
-    /// The mean latency if each request had been as fast as the fastest of its size.
+    /// The mean latency, in nanoseconds, if each request had been as fast as the fastest of its size.
     pub fn unqueued_latency(&self) -> Option<f64> {
         let requests: u64 = self.request_sizes.iter().sum();
-        let times = self.request_sizes.iter().zip(self.fastest).map(|(count, time)| *count as f64 * time as f64);
+        let times = self.request_sizes.iter().zip(self.fastest).map(|(count, time)| *count as f64 * time.as_f64());
         (requests > 0).then(|| times.sum::<f64>() / requests as f64)
     }
 

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use super::rank::Address;
 use super::run::{Halt, Run};
 use crate::base::random::Key;
+use crate::base::units::Nanos;
 use crate::lang::spec::Steps;
 use crate::result::{Event, EventKind};
 
@@ -23,42 +24,42 @@ use crate::result::{Event, EventKind};
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct RankSteps {
     pub steps: u64,
-    pub first_end: u64,
-    pub last_end: u64,
+    pub first_end: Nanos,
+    pub last_end: Nanos,
     /// `compute` and the waits leave out the first step, which has nothing prefetched.
-    pub compute: u64,
-    pub data_wait: u64,
-    pub delivery_wait: u64,
+    pub compute: Nanos,
+    pub data_wait: Nanos,
+    pub delivery_wait: Nanos,
     /// The start of the last step. From then on, the link to the device was free for the next batch.
-    last_start: u64,
-    pub barrier_wait: u64,
+    last_start: Nanos,
+    pub barrier_wait: Nanos,
     /// The time that nested phases took in the foreground.
-    pub excluded: u64,
+    pub excluded: Nanos,
     /// How long the first step waited for its batch.
-    pub first_wait: u64,
+    pub first_wait: Nanos,
     /// All compute time, including the first step and nested phases, and the part of it within the phase's `warmup`.
-    pub busy: u64,
-    pub busy_in_warmup: u64,
+    pub busy: Nanos,
+    pub busy_in_warmup: Nanos,
     /// The epoch's time, and the samples that workers had started on, at the first step after the `warmup`.
-    pub warmed_up: Option<(u64, u64)>,
+    pub warmed_up: Option<(Nanos, u64)>,
 }
 
 impl RankSteps {
-    /// Counts compute time that starts while `warmup_left` nanoseconds of the warmup remain.
-    fn add_busy(&mut self, compute: u64, warmup_left: u64) {
+    /// Counts compute time that starts while `warmup_left` of the warmup remains.
+    fn add_busy(&mut self, compute: Nanos, warmup_left: Nanos) {
         self.busy += compute;
         self.busy_in_warmup += compute.min(warmup_left);
     }
 
     pub fn au(&self) -> Option<f64> {
-        (self.steps >= 2 && self.compute > 0).then(|| self.compute as f64 / self.elapsed() as f64)
+        (self.steps >= 2 && !self.compute.is_zero()).then(|| self.compute.ratio(self.elapsed()))
     }
 
     pub fn steps_per_second(&self) -> Option<f64> {
-        (self.steps >= 2 && self.elapsed() > 0).then(|| (self.steps - 1) as f64 * 1e9 / self.elapsed() as f64)
+        (self.steps >= 2 && !self.elapsed().is_zero()).then(|| (self.steps - 1) as f64 * 1e9 / self.elapsed().as_f64())
     }
 
-    fn elapsed(&self) -> u64 {
+    fn elapsed(&self) -> Nanos {
         self.last_end - self.first_end - self.excluded
     }
 }
@@ -69,16 +70,16 @@ pub struct Stepper {
     compute_key: Key,
     ranks: Vec<RankSteps>,
     /// When each busy rank wants its next batch.
-    due: BinaryHeap<Reverse<(u64, u32)>>,
+    due: BinaryHeap<Reverse<(Nanos, u32)>>,
     starving: Vec<bool>,
     /// The step count at which ranks stop; the deadline lowers it.
     limit: u64,
     is_past_deadline: bool,
     /// The time limit. With a step barrier across hosts it is unset, because the hosts decide together when time is up.
-    deadline: u64,
+    deadline: Nanos,
     at_barrier: usize,
     /// When all ranks last left the step barrier or a phase barrier.
-    left_barrier_at: u64,
+    left_barrier_at: Nanos,
     hosts: Hosts,
     /// The ranks that are at `limit`, which other hosts may yet raise.
     parked: Vec<u32>,
@@ -104,7 +105,7 @@ enum Hosts {
 
 pub enum Stepped {
     /// Nothing happens before this time, unless a message arrives.
-    Until(u64),
+    Until(Nanos),
     /// All ranks have finished this many steps, and wait at a phase barrier for [`Run::resume`].
     AtBarrier(u64),
     Finished(Vec<RankSteps>),
@@ -122,7 +123,7 @@ impl Stepper {
             starving: vec![false; ranks],
             limit: run.steps,
             is_past_deadline: false,
-            deadline: if is_alone || !spec.barrier { run.deadline } else { u64::MAX },
+            deadline: if is_alone || !spec.barrier { run.deadline } else { Nanos::MAX },
             at_barrier: 0,
             left_barrier_at: run.start,
             hosts: if is_alone { Hosts::Settled } else { Hosts::Unasked },
@@ -141,7 +142,7 @@ impl Stepper {
         &self.ranks
     }
 
-    pub fn advance(&mut self, now: u64) -> Stepped {
+    pub fn advance(&mut self, now: Nanos) -> Stepped {
         if self.is_phase_barrier_announced {
             self.try_leave_phase_barrier(now);
         }
@@ -175,8 +176,8 @@ impl Stepper {
             return Stepped::AtBarrier(self.phase_barrier);
         }
         if self.finished < self.ranks.len() && self.run.halted() == Halt::No {
-            let deadline = if self.is_past_deadline { u64::MAX } else { self.deadline };
-            return Stepped::Until(self.due.peek().map_or(u64::MAX, |due| due.0.0).min(deadline));
+            let deadline = if self.is_past_deadline { Nanos::MAX } else { self.deadline };
+            return Stepped::Until(self.due.peek().map_or(Nanos::MAX, |due| due.0.0).min(deadline));
         }
         if self.limit < self.run.steps {
             self.run.halt(Halt::Capped);
@@ -201,7 +202,7 @@ impl Stepper {
     fn apply_answer(&mut self, [value, stops]: [u64; 2]) {
         if self.spec.barrier {
             (self.hosts, self.limit) = (Hosts::Unasked, if stops > 0 { self.furthest_step() } else { self.limit });
-            self.leave_barrier(self.left_barrier_at + value);
+            self.leave_barrier(self.left_barrier_at + Nanos(value));
         } else if stops > 0 || value == self.run.steps {
             (self.hosts, self.limit, self.is_past_deadline) = (Hosts::Settled, value, true);
             (0..self.ranks.len()).for_each(|rank| self.retry(rank));
@@ -212,8 +213,8 @@ impl Stepper {
         }
     }
 
-    fn try_leave_phase_barrier(&mut self, now: u64) {
-        let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
+    fn try_leave_phase_barrier(&mut self, now: Nanos) {
+        let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or_default();
         let warmup_left = self.run.warmup_left_at(met_at);
         let Some(stall) = self.run.end_phase_barrier(met_at, now) else { return };
         let excluded = (now - met_at).saturating_sub(stall.waited);
@@ -263,7 +264,10 @@ impl Stepper {
         if step == self.phase_barrier {
             return self.at_phase_barrier.push(rank as u32);
         }
-        if self.run.warmup_left > 0 && self.ranks[rank].warmed_up.is_none() && self.run.warmup_left_at(free_at) == 0 {
+        if !self.run.warmup_left.is_zero()
+            && self.ranks[rank].warmed_up.is_none()
+            && self.run.warmup_left_at(free_at).is_zero()
+        {
             self.ranks[rank].warmed_up = Some((self.run.epoch_time(free_at), self.run.ranks[rank].admitted_samples()));
         }
         // After the last batch, all that is left to read is the rest of a unit that extends beyond the last step.
@@ -272,7 +276,7 @@ impl Stepper {
             self.starving[rank] = true;
             return;
         };
-        let compute = self.spec.compute.draw(self.compute_key, step, 0) + self.spec.all_reduce;
+        let compute = self.spec.compute.draw_time(self.compute_key, step) + self.spec.all_reduce;
         let rank_steps = &mut self.ranks[rank];
         let on_host = free_at.max(ready_at);
         let on_device = ready_at.max(rank_steps.last_start).saturating_add(self.run.job.hooks.delivery);
@@ -280,7 +284,7 @@ impl Stepper {
         (rank_steps.steps, rank_steps.last_start, rank_steps.last_end) = (step + 1, start, start + compute);
         if let Some(trace) = &self.run.job.hooks.trace {
             let rank = self.run.first_rank + rank as u64;
-            trace.add(|| Event { rank, start, end: start + compute, what: EventKind::Step(step) });
+            trace.add(|| Event { rank, start: start.get(), end: (start + compute).get(), what: EventKind::Step(step) });
         }
         rank_steps.add_busy(compute, self.run.warmup_left_at(start));
         if step == 0 {
@@ -303,14 +307,14 @@ impl Stepper {
         if self.at_barrier > 0 {
             return;
         }
-        let end = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or(0);
+        let end = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or_default();
         match self.hosts {
             Hosts::Settled => self.leave_barrier(end),
-            _ => self.ask(end - self.left_barrier_at, end >= self.run.deadline),
+            _ => self.ask((end - self.left_barrier_at).get(), end >= self.run.deadline),
         }
     }
 
-    fn leave_barrier(&mut self, end: u64) {
+    fn leave_barrier(&mut self, end: Nanos) {
         self.left_barrier_at = end;
         for (index, rank) in (0..).zip(&mut self.ranks) {
             if rank.steps == 1 {

@@ -17,6 +17,7 @@ use super::thread_layout::ThreadLayout;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, GRACE, TICK, catch_panic};
+use crate::base::units::Nanos;
 use crate::plan::Epoch;
 use crate::storage::{self, Access};
 
@@ -28,9 +29,9 @@ pub struct ThreadPool {
     events: Receiver<Event>,
     meters: Arc<[Meter]>,
     /// Set when the first epoch starts.
-    deadline: Option<u64>,
+    deadline: Option<Nanos>,
     /// The phase time of all epochs so far.
-    elapsed: u64,
+    elapsed: Nanos,
 }
 
 /// The body of a thread, which receives each epoch, runs it and sends a report.
@@ -101,14 +102,14 @@ impl ThreadPool {
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
-        Ok(Self { jobs, mailboxes, epoch_senders, events, meters, deadline: None, elapsed: 0 })
+        Ok(Self { jobs, mailboxes, epoch_senders, events, meters, deadline: None, elapsed: Nanos::ZERO })
     }
 
     /// What is left of `duration`, once the first epoch has begun.
     pub fn time_left(&self) -> Option<Duration> {
         self.deadline
-            .filter(|deadline| *deadline < u64::MAX)
-            .map(|deadline| Duration::from_nanos(deadline.saturating_sub(self.jobs[0].clock.now())))
+            .filter(|deadline| *deadline < Nanos::MAX)
+            .map(|deadline| Duration::from(deadline.saturating_sub(self.jobs[0].clock.now())))
     }
 
     /// The payload and the samples moved since the phase began.
@@ -126,10 +127,10 @@ impl ThreadPool {
     pub fn run(&mut self, epochs: &[Arc<Epoch>], cancel: &Cancel, watcher: &mut dyn Watcher) -> Vec<EpochReport> {
         let duration = self.jobs[0].schedule.phase.time_limit();
         let epoch = &epochs[0];
-        let deadline = |start: u64| {
-            let deadline = *self.deadline.get_or_insert(duration.map_or(u64::MAX, |duration| start + duration));
+        let deadline = |start: Nanos| {
+            let deadline = *self.deadline.get_or_insert(duration.map_or(Nanos::MAX, |duration| start + duration));
             // A partial checkpoint is useless, so a checkpoint that has begun is always finished.
-            if epoch.schedule.files.as_checkpoint().is_some() { u64::MAX } else { deadline }
+            if epoch.schedule.files.as_checkpoint().is_some() { Nanos::MAX } else { deadline }
         };
         let members: Vec<_> = self.jobs.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
         let run = Run::begin(&members, &self.mailboxes, self.elapsed, deadline);
@@ -165,9 +166,7 @@ impl ThreadPool {
             }
         }
         let is_stuck = missing > 0;
-        if let Err(interrupted) =
-            cancel.sleep(Duration::from_nanos(run.paced_until().saturating_sub(run.job.clock.now())))
-        {
+        if let Err(interrupted) = cancel.sleep(Duration::from(run.paced_until().saturating_sub(run.job.clock.now()))) {
             run.fail(interrupted);
         }
         let mut reports = run.reports(work, steps);
@@ -194,8 +193,8 @@ impl ThreadPool {
     }
 }
 
-fn until(time: u64, run: &Run) -> Option<Duration> {
-    (time < u64::MAX).then(|| Duration::from_nanos(time.saturating_sub(run.job.clock.now())))
+fn until(time: Nanos, run: &Run) -> Option<Duration> {
+    (time < Nanos::MAX).then(|| Duration::from(time.saturating_sub(run.job.clock.now())))
 }
 
 /// Runs one thread's part of an epoch. A panic fails the run rather than leave the others waiting.

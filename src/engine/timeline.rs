@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::units::Nanos;
+
 const MAX_BINS: usize = 200;
 /// The initial `shift`, which makes a bin about a millisecond wide.
 const FINEST: u32 = 20;
@@ -18,16 +20,22 @@ impl Timeline {
         Self { shift: FINEST, bins: Vec::new() }
     }
 
-    pub fn bin_width(&self) -> u64 {
-        1 << self.shift
+    pub fn bin_width(&self) -> Nanos {
+        Nanos(1 << self.shift)
     }
 
     #[inline]
-    pub fn record(&mut self, time: u64, bytes: u64) {
-        if (time >> self.shift) as usize >= self.bins.len() {
+    fn bin_at(&self, time: Nanos) -> usize {
+        (time.get() >> self.shift) as usize
+    }
+
+    #[inline]
+    pub fn record(&mut self, time: Nanos, bytes: u64) {
+        if self.bin_at(time) >= self.bins.len() {
             self.reach(time);
         }
-        self.bins[(time >> self.shift) as usize] += bytes;
+        let bin = self.bin_at(time);
+        self.bins[bin] += bytes;
     }
 
     /// Subtracts the most recently recorded bytes.
@@ -40,11 +48,11 @@ impl Timeline {
     }
 
     #[cold]
-    fn reach(&mut self, time: u64) {
-        while (time >> self.shift) as usize >= MAX_BINS {
+    fn reach(&mut self, time: Nanos) {
+        while self.bin_at(time) >= MAX_BINS {
             self.coarsen();
         }
-        self.bins.resize(self.bins.len().max((time >> self.shift) as usize + 1), 0);
+        self.bins.resize(self.bins.len().max(self.bin_at(time) + 1), 0);
     }
 
     fn coarsen(&mut self) {
@@ -55,6 +63,6 @@ impl Timeline {
         while self.shift < other.shift {
             self.coarsen();
         }
-        (0..).zip(&other.bins).for_each(|(bin, bytes)| self.record(bin << other.shift, *bytes));
+        (0..).zip(&other.bins).for_each(|(bin, bytes)| self.record(other.bin_width() * bin, *bytes));
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::port::LoopResources;
 use super::run::Run;
 use super::worker::{Assignment, Worker};
+use crate::base::units::Nanos;
 use crate::lang::spec::Group;
 
 /// The turns of one epoch.
@@ -24,9 +25,9 @@ pub struct WorkerSlot {
     assigned: usize,
     busy: Option<usize>,
     /// When the turn was due, and when the think time after the previous turn ends.
-    start: u64,
-    thinks_until: u64,
-    timer: u64,
+    start: Nanos,
+    thinks_until: Nanos,
+    timer: Nanos,
 }
 
 impl Turns {
@@ -56,9 +57,9 @@ impl WorkerSlot {
             && group.script.operation(turn, self.assigned).is_none()
         {
             let end = workers[member].counters.finished_at.max(self.start);
-            _ = port.distributions[0].turn_latency.record(end - self.start);
-            let think = group.think.map_or(0, |think| {
-                think.draw(run.think_key.named("turn").child(run.first_rank + rank as u64), turn, 0)
+            _ = port.distributions[0].turn_latency.record((end - self.start).get());
+            let think = group.think.map_or(Nanos::ZERO, |think| {
+                think.draw_time(run.think_key.named("turn").child(run.first_rank + rank as u64), turn)
             });
             (self.turn, self.thinks_until) = (None, end + think);
         }

@@ -8,6 +8,7 @@ use super::order::{Seeds, share};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::random::Key;
+use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::lang::expr::{Shard, Split, Stage, Value};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Phase, Steps, Target, Verb};
@@ -57,8 +58,8 @@ pub struct Epoch {
     fewest_samples: u64,
     /// The steps, counted in this epoch, after which all ranks stop at a barrier for a nested phase.
     pub barriers: Vec<Cadence>,
-    /// The nanoseconds of the phase's `warmup` that are left when this epoch starts.
-    pub warmup_left: u64,
+    /// The part of the phase's `warmup` that is left when this epoch starts.
+    pub warmup_left: Nanos,
 }
 
 /// One rank's work in an epoch: the first `units` of `list`.
@@ -248,7 +249,7 @@ impl Schedule {
             units: 0,
             pieces: 0,
             barriers: Vec::new(),
-            warmup_left: 0,
+            warmup_left: Nanos::ZERO,
         };
         for (Class { list, ranks, .. }, listed) in classes.into_iter().zip(listed) {
             let (units, all_ranks) = (epoch.cut(&list), |amount: u64| u128::from(amount) * u128::from(ranks));

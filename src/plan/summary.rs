@@ -13,6 +13,7 @@ use super::timetable::Timetable;
 use super::{generated_files, group, staging};
 use crate::base::diagnostic::{Code, Diagnostic, names_secret};
 use crate::base::json;
+use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
@@ -320,9 +321,9 @@ impl DatasetPlan {
 }
 
 impl PhasePlan {
-    /// The nanoseconds that a batch takes to the device.
-    pub(crate) fn delivery_time(&self) -> u64 {
-        (self.delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64
+    /// The time that a batch takes to the device.
+    pub(crate) fn delivery_time(&self) -> Nanos {
+        Nanos((self.delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64)
     }
 
     pub(super) fn blank(phase: &BoundPhase) -> Self {
@@ -375,11 +376,7 @@ impl PhasePlan {
         Self {
             dataset: Some(schedule.dataset_name.clone()),
             steps_per_epoch: epoch.steps,
-            all_reduce_seconds: phase
-                .steps
-                .as_ref()
-                .map(|steps| steps.all_reduce as f64 / 1e9)
-                .filter(|time| *time > 0.0),
+            all_reduce_seconds: phase.steps.as_ref().map(|steps| steps.all_reduce.seconds()).filter(|time| *time > 0.0),
             delivery_seconds: phase.steps.as_ref().and_then(|steps| Some(batch_bytes(steps) / steps.link?)),
             samples_per_epoch: epoch.samples(),
             dropped_per_epoch: if phase.steps.is_some() { epoch.samples_listed - epoch.samples() } else { 0 },

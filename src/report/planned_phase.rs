@@ -21,7 +21,7 @@ pub fn describe(page: &mut Page, workload: &BoundWorkload, spec: &BoundPhase, pl
 pub fn heading(page: &mut Page, spec: &BoundPhase, plan: &PhasePlan) {
     let noun = spec.epoch_noun();
     let epochs = plan.epochs.map_or(format!("unlimited {noun}s"), |epochs| counted(epochs, noun));
-    let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration as f64 / 1e9)));
+    let cap = spec.duration.map(|duration| format!("at most {}", human::seconds(duration.seconds())));
     let verb = plan.model.as_ref().map_or(plan.verb.to_string(), |model| format!("{} {model}", plan.verb));
     let facts: Vec<String> = match (&spec.group, &plan.parent) {
         (Some(_), Some(group)) => vec![verb, format!("in {group}")],

@@ -2,6 +2,7 @@
 
 use hdrhistogram::Histogram;
 
+use crate::base::units::Nanos;
 use crate::dataset::Eviction;
 use crate::engine::Distributions;
 use crate::result::{
@@ -9,10 +10,6 @@ use crate::result::{
 };
 use crate::storage::remote::StoreCounts;
 use crate::storage::tier::TierCounts;
-
-pub fn seconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1e9
-}
 
 pub fn hit_ratio(hit: u64, missed: u64) -> Option<f64> {
     (hit + missed > 0).then(|| hit as f64 / (hit + missed) as f64)
@@ -51,7 +48,7 @@ pub fn store(counts: &StoreCounts) -> StoreResult {
         requests: counts.endpoints.values().map(|[requests, _]| requests).sum(),
         retries: counts.retries,
         throttled: counts.throttled,
-        backoff_seconds: seconds(counts.backoff),
+        backoff_seconds: counts.backoff.seconds(),
         first_byte: latency(&counts.first_byte),
         uploads: counts.upload.len(),
         upload_latency: latency(&counts.upload),
@@ -71,7 +68,7 @@ pub fn outcome(eviction: Option<Eviction>) -> CacheOutcome {
 }
 
 pub fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
-    let at = |quantile| seconds(histogram.value_at_quantile(quantile));
+    let at = |quantile| Nanos(histogram.value_at_quantile(quantile)).seconds();
     (!histogram.is_empty()).then(|| Latency {
         mean: histogram.mean() / 1e9,
         p50: at(0.5),
@@ -111,27 +108,27 @@ pub fn latency_histogram(histogram: &Histogram<u64>) -> Vec<LatencyBucket> {
 
 /// The length in seconds of each period in which an operation hung, and little data moved. `elapsed` is the phase's
 /// time.
-pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elapsed: u64) -> Vec<f64> {
+pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elapsed: Nanos) -> Vec<f64> {
     // Most writes to a store only fill a buffer, and the one that completes a part waits for its upload.
     let uploads = store.map(|store| &store.upload);
     let latencies = [&distributions.request_latency, &distributions.open_latency].into_iter().chain(uploads);
-    let usual = latencies.map(|histogram| histogram.value_at_quantile(0.5)).max().unwrap_or(0);
+    let usual = latencies.map(|histogram| Nanos(histogram.value_at_quantile(0.5))).max().unwrap_or_default();
     let timeline = &distributions.timeline;
     let mean_bin = timeline.bins.iter().sum::<u64>() as f64 / timeline.bins.len().max(1) as f64;
-    let is_outage = |(start, end): &&(u64, u64)| {
+    let is_outage = |&&(start, end): &&(Nanos, Nanos)| {
         let within = start.div_ceil(timeline.bin_width()) as usize..(end / timeline.bin_width()) as usize;
         let bins = timeline.bins.get(within).unwrap_or_default();
         end - start >= 10 * usual && bins.iter().sum::<u64>() as f64 <= 0.5 * mean_bin * bins.len() as f64
     };
     let outages: Vec<f64> =
-        distributions.slow.spans().iter().filter(is_outage).map(|(start, end)| seconds(end - start)).collect();
+        distributions.slow.spans().iter().filter(is_outage).map(|&(start, end)| (end - start).seconds()).collect();
     // Storage that only ever delivers in bursts is throttled, which is not an outage.
-    let is_the_rule = outages.len() >= 4 && outages.iter().sum::<f64>() > 0.75 * seconds(elapsed);
+    let is_the_rule = outages.len() >= 4 && outages.iter().sum::<f64>() > 0.75 * elapsed.seconds();
     if is_the_rule { Vec::new() } else { outages }
 }
 
 pub fn timeline(distributions: &Distributions) -> Option<Timeline> {
     let timeline = &distributions.timeline;
     (!timeline.bins.is_empty())
-        .then(|| Timeline { seconds_each: seconds(timeline.bin_width()), bytes: timeline.bins.clone() })
+        .then(|| Timeline { seconds_each: timeline.bin_width().seconds(), bytes: timeline.bins.clone() })
 }

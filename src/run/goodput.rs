@@ -1,15 +1,16 @@
 //! Adds up a phase's goodput and supply over its epochs. `docs/metrics.md` defines both.
 
+use crate::base::units::Nanos;
 use crate::engine::{EpochReport, RankSteps, Stall};
 use crate::lang::spec::Phase;
 
-/// The running totals for goodput and supply. All times are in nanoseconds.
+/// The running totals for goodput and supply. The fractional times are in nanoseconds.
 #[derive(Default)]
 pub struct Goodput {
     /// The phase's time with all its stalls, and the part of that time in which the mean rank computed.
-    pub wall: u64,
+    pub wall: Nanos,
     pub busy: f64,
-    warmup: u64,
+    warmup: Nanos,
     busy_in_warmup: f64,
     /// The compute time that one sample is worth.
     compute_per_sample: f64,
@@ -25,15 +26,15 @@ impl Goodput {
         Self { warmup: phase.warmup(), compute_per_sample: compute_per_sample.unwrap_or(0.0), ..Self::default() }
     }
 
-    pub fn warmup_left(&self) -> u64 {
+    pub fn warmup_left(&self) -> Nanos {
         self.warmup.saturating_sub(self.wall)
     }
 
     /// Counts the epoch `times` times, which only a simulation sets above 1.
     pub fn add_epoch(&mut self, report: &EpochReport, times: u64) {
-        let mean = |time: fn(&RankSteps) -> u64| {
+        let mean = |time: fn(&RankSteps) -> Nanos| {
             let ranks = report.ranks.iter().filter_map(|rank| rank.steps.as_ref());
-            ranks.map(|steps| time(steps) as f64).sum::<f64>() / report.ranks.len().max(1) as f64
+            ranks.map(|steps| time(steps).as_f64()).sum::<f64>() / report.ranks.len().max(1) as f64
         };
         let busy = mean(|steps| steps.busy);
         if times == 1 && report.warmup_left == self.warmup_left() {
@@ -51,12 +52,12 @@ impl Goodput {
 
     /// Counts a stall between two epochs, or after the last.
     pub fn add_stall(&mut self, stall: Stall) {
-        self.add_evenly(stall.waited + stall.foreground, stall.compute as f64);
+        self.add_evenly(stall.waited + stall.foreground, stall.compute.as_f64());
     }
 
     /// Counts a stretch whose compute is spread evenly, and gives the share of it that lay within the warmup.
-    fn add_evenly(&mut self, wall: u64, busy: f64) -> f64 {
-        let share_in_warmup = self.warmup_left().min(wall) as f64 / wall.max(1) as f64;
+    fn add_evenly(&mut self, wall: Nanos, busy: f64) -> f64 {
+        let share_in_warmup = self.warmup_left().min(wall).ratio(wall.max(Nanos(1)));
         self.busy_in_warmup += busy * share_in_warmup;
         self.busy += busy;
         self.wall = self.wall.saturating_add(wall);
@@ -66,12 +67,13 @@ impl Goodput {
     fn add_reading(&mut self, report: &EpochReport, skips_warmup: bool, weight: f64) {
         for rank in &report.ranks {
             let Some(steps) = &rank.steps else { continue };
-            let start = if skips_warmup && report.warmup_left > 0 { steps.warmed_up } else { Some((0, 0)) };
+            let start =
+                if skips_warmup && !report.warmup_left.is_zero() { steps.warmed_up } else { Some((Nanos::ZERO, 0)) };
             if let Some((time, samples)) = start
                 && rank.counters.samples > samples
             {
                 self.samples_read += (rank.counters.samples - samples) as f64 * weight;
-                self.reading_time += rank.counters.read_until.saturating_sub(time) as f64 * weight;
+                self.reading_time += rank.counters.read_until.saturating_sub(time).as_f64() * weight;
             }
         }
     }
@@ -80,8 +82,8 @@ impl Goodput {
     /// warmup.
     pub fn get(&self) -> Option<f64> {
         let wall = self.wall.saturating_sub(self.warmup);
-        (self.compute_per_sample > 0.0 && wall > 0)
-            .then(|| ((self.busy - self.busy_in_warmup) / wall as f64).clamp(0.0, 1.0))
+        (self.compute_per_sample > 0.0 && !wall.is_zero())
+            .then(|| ((self.busy - self.busy_in_warmup) / wall.as_f64()).clamp(0.0, 1.0))
     }
 
     /// The rate at which samples arrived while workers read, as a share of the rate that the accelerators demand.

@@ -18,6 +18,7 @@ use crate::base::clock::RealClock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::base::supervise::Cancel;
+use crate::base::units::Nanos;
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
 use crate::engine::{EpochReport, Job, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
@@ -143,13 +144,13 @@ impl Runner for PhaseRun {
     fn detach(mut self, session: &mut Session, times: u64) -> Result<Self::Background, Diagnostic> {
         Background::spawn(session, move |session| {
             let outcome = block_on(runner::run(&mut self, session, times, &mut []));
-            Joined { runner: self, outcome, waited_nanos: 0 }
+            Joined { runner: self, outcome, waited: Nanos::ZERO }
         })
     }
 
     async fn join(background: &mut Self::Background, session: &mut Self::Host<'_>) -> Result<Joined<Self>, Diagnostic> {
         let (joined, waited) = background.wait(session.cancel)?;
-        Ok(Joined { waited_nanos: waited.as_nanos() as u64, ..joined })
+        Ok(Joined { waited: waited.into(), ..joined })
     }
 }
 
@@ -317,7 +318,7 @@ impl Started {
         let [Setup { schedule, metrics: Some(metrics), .. }] = members else { return };
         let phase = &schedule.phase;
         if phase.verb == Verb::Read && phase.model().is_none() && (phase.steps.is_none() || self.comm.is_alone()) {
-            let left = self.thread_pool.time_left().or(phase.time_limit().map(Duration::from_nanos));
+            let left = self.thread_pool.time_left().or(phase.time_limit().map(Duration::from));
             metrics.set_deadline(left.map(|left| Instant::now() + left));
         }
     }
@@ -335,7 +336,7 @@ impl Started {
             mpiio.finish(syncs).map(|()| start.elapsed()).map_err(|error| Diagnostic::io("use", folder.path(), &error))
         };
         match cancel.supervise(finish, || {}) {
-            Ok(took) => report.elapsed += took.as_nanos() as u64,
+            Ok(took) => report.elapsed += took.into(),
             Err(failure) => report.failure = Some(failure),
         }
     }
@@ -388,7 +389,7 @@ impl Started {
         let epoch = &epochs[0];
         if let Some(pause) = epoch.schedule.phase.pause {
             watch.show(&self.thread_pool, ", pausing");
-            let pause = Duration::from_nanos(pause.draw(Key::new(epoch.schedule.seed, "pause"), epoch.index, 0));
+            let pause = Duration::from(pause.draw_time(Key::new(epoch.schedule.seed, "pause"), epoch.index));
             cancel.sleep(self.thread_pool.time_left().map_or(pause, |left| left.min(pause)))?;
         }
         cancel.check().map(|()| cached)
@@ -442,7 +443,7 @@ impl Watch<'_, '_> {
         let by_time = thread_pool
             .time_left()
             .zip(phase.time_limit())
-            .map(|(left, duration)| 1.0 - left.as_nanos() as f64 / duration as f64);
+            .map(|(left, duration)| 1.0 - Nanos::from(left).ratio(duration));
         let total = phase.epochs.map_or(String::new(), |epochs| format!(" of {epochs}"));
         (self.session.progress)(&Progress {
             activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),

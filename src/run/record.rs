@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::caching::{self, data_bytes};
-use super::figures::{self, hit_ratio, latency, outcome, request_sizes, seconds, store, tier};
+use super::figures::{self, hit_ratio, latency, outcome, request_sizes, store, tier};
 use super::goodput::Goodput;
 use super::reports::Measured;
 use super::usage::{ConcurrentActivity, Usage};
+use crate::base::units::Nanos;
 use crate::cluster::Machine;
 use crate::dataset::Eviction;
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
@@ -64,7 +65,7 @@ pub struct Record {
     pattern: Option<Pattern>,
     /// The result of each host, and the range of its ranks.
     hosts: Vec<(HostResult, Range<usize>)>,
-    pub elapsed: u64,
+    pub elapsed: Nanos,
     pub steps: u64,
     usage: Usage,
     au: Mean,
@@ -109,7 +110,7 @@ impl Record {
             transforms: Vec::new(),
             pattern: None,
             hosts: hosts.into_iter().enumerate().map(host).collect(),
-            elapsed: 0,
+            elapsed: Nanos::ZERO,
             steps: 0,
             usage: Usage {
                 cpu: Duration::ZERO,
@@ -166,7 +167,7 @@ impl Record {
         let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_credible);
         let cpu = if self.concurrent_activity == ConcurrentActivity::Jobs {
-            Duration::from_nanos(sum.event_loop_time + sum.pool_time)
+            Duration::from(sum.event_loop_time + sum.pool_time)
         } else {
             usage.cpu
         };
@@ -182,7 +183,7 @@ impl Record {
             let of_threads =
                 report.ranks[ranks.clone()].iter().map(|rank| rank.counters.event_loop_time + rank.counters.pool_time);
             host.cpu_seconds += if self.concurrent_activity == ConcurrentActivity::Jobs {
-                seconds(of_threads.sum())
+                of_threads.sum::<Nanos>().seconds()
             } else {
                 host_usage.cpu.as_secs_f64()
             };
@@ -196,8 +197,8 @@ impl Record {
         if self.epochs.len() < MAX_LISTED_EPOCHS {
             let first = EpochResult {
                 epoch: self.epochs_run,
-                seconds: seconds(report.elapsed),
-                stall_read_seconds: seconds(report.stall_reading),
+                seconds: report.elapsed.seconds(),
+                stall_read_seconds: report.stall_reading.seconds(),
                 samples: sum.samples,
                 bytes: sum.payload,
                 steps: batch.map(|_| steps),
@@ -262,14 +263,14 @@ impl Record {
             && (self.store.is_none() || self.concurrent_activity == ConcurrentActivity::Alone))
             .then(|| CpuSplit {
                 // The threads that talk to stores serve the whole process.
-                read: seconds(if self.store.is_some() {
-                    (self.usage.cpu.as_nanos() as u64).saturating_sub(total.pool_time)
+                read: if self.store.is_some() {
+                    Nanos::from(self.usage.cpu).saturating_sub(total.pool_time).seconds()
                 } else {
-                    total.event_loop_time
-                }),
-                decode: seconds(total.pool_time.saturating_sub(transform_time + check_time)),
-                transform: seconds(transform_time),
-                check: seconds(check_time),
+                    total.event_loop_time.seconds()
+                },
+                decode: total.pool_time.saturating_sub(transform_time + check_time).seconds(),
+                transform: transform_time.seconds(),
+                check: check_time.seconds(),
             })
     }
 
@@ -284,14 +285,14 @@ impl Record {
         let phase = &self.schedule.phase;
         let total = &self.total;
         let is_scored = matches!(status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let rate = |amount: u64| (is_scored && self.elapsed > 0).then(|| amount as f64 / seconds(self.elapsed));
+        let rate = |amount: u64| (is_scored && !self.elapsed.is_zero()).then(|| amount as f64 / self.elapsed.seconds());
         let au = self.au.get().filter(|_| is_scored);
         let min_au = phase.steps.as_ref().and_then(|steps| steps.min_au);
         let ranks =
             self.ranks.iter().map(|(rank, au)| RankResult { au: au.get().filter(|_| is_scored), ..rank.clone() });
         let ranks: Vec<RankResult> = ranks.collect();
         let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
-        let mean_io_seconds = seconds(total.io_time) / self.ranks.len() as f64;
+        let mean_io_seconds = total.io_time.seconds() / self.ranks.len() as f64;
         let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
         PhaseResult {
             name: phase.name.clone(),
@@ -301,7 +302,7 @@ impl Record {
             stall_seconds: None,
             status,
             engine: None,
-            seconds: seconds(self.elapsed),
+            seconds: self.elapsed.seconds(),
             samples: total.samples,
             bytes: total.payload,
             overhead_bytes: total.overhead,
@@ -331,7 +332,7 @@ impl Record {
             }),
             min_au,
             goodput: self.goodput.get().filter(|_| is_scored),
-            wall_seconds: seconds(self.goodput.wall),
+            wall_seconds: self.goodput.wall.seconds(),
             supply: self.goodput.supply().filter(|_| is_scored),
             // The floor is judged once the run has all its warnings.
             au_met: None,
@@ -346,18 +347,18 @@ impl Record {
             unqueued_latency: distributions.unqueued_latency().map(|time| time / 1e9),
             timeline: figures::timeline(distributions),
             access_pattern: self.pattern.clone(),
-            decode_seconds: seconds(total.decode_time),
+            decode_seconds: total.decode_time.seconds(),
             diagnosis: None,
             sampled: None,
             load: None,
             open_latency: latency(&distributions.open_latency),
             index_latency: latency(&distributions.index_latency),
             request_sizes: request_sizes(distributions),
-            concurrency: (self.elapsed > 0).then(|| Concurrency {
+            concurrency: (!self.elapsed.is_zero()).then(|| Concurrency {
                 declared: self.schedule.ranks * phase.workers * phase.depth,
-                reached: total.io_time as f64 / self.elapsed as f64,
+                reached: total.io_time.ratio(self.elapsed),
             }),
-            io_skew: (is_scored && total.io_time > 0).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
+            io_skew: (is_scored && !total.io_time.is_zero()).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
             device_bytes: self.usage.device_bytes,
             cpu_seconds: self.usage.cpu.as_secs_f64(),
             gds_fell_back: self.gds_fell_back(),
@@ -369,7 +370,7 @@ impl Record {
                 .cloned()
                 .map(|(chain, output)| TransformResult {
                     chain,
-                    cpu_seconds: seconds(output.time),
+                    cpu_seconds: output.time.seconds(),
                     values: output.values,
                     weighted_sum: output.weighted_sum,
                 })
@@ -394,12 +395,12 @@ impl Record {
 }
 
 fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps, times: u64) {
-    let repeated = |time: u64| seconds(time) * times as f64;
+    let repeated = |time: Nanos| time.seconds() * times as f64;
     result.seconds += repeated(counters.finished_at);
     result.samples += counters.samples;
     result.bytes += counters.payload;
     result.requests += counters.requests;
-    result.io_seconds += seconds(counters.io_time);
+    result.io_seconds += counters.io_time.seconds();
     result.compute_seconds += repeated(steps.compute);
     result.first_wait_seconds += repeated(steps.first_wait);
     result.data_wait_seconds += repeated(steps.data_wait);

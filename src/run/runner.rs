@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::record::Record;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::units::Nanos;
 use crate::engine::Stall;
 use crate::lang::spec::{BoundPhase, Cadence, Nesting};
 use crate::plan::{self, Position};
@@ -62,7 +63,7 @@ pub struct Epochs {
 pub struct Joined<R> {
     pub runner: R,
     pub outcome: Result<(), Diagnostic>,
-    pub waited_nanos: u64,
+    pub waited: Nanos,
 }
 
 /// A phase inside another. It runs many times, and keeps its runner in between.
@@ -73,24 +74,24 @@ pub struct Nested<R: Runner> {
     pub runner: Option<R>,
     pub background: Option<R::Background>,
     /// The training time that the phase has cost its parent.
-    pub stall_nanos: u64,
+    pub stall: Nanos,
 }
 
 impl<R: Runner> Nested<R> {
     pub fn new(runner: R) -> Self {
         let nesting = runner.phase().nesting.clone().expect("the phase is nested");
-        Self { nesting, starts: 0, runner: Some(runner), background: None, stall_nanos: 0 }
+        Self { nesting, starts: 0, runner: Some(runner), background: None, stall: Nanos::ZERO }
     }
 
-    /// Takes the runner back from the background, and gives the nanoseconds that the parent has waited for it.
-    pub fn take_back(&mut self, joined: Joined<R>) -> Result<u64, Diagnostic> {
+    /// Takes the runner back from the background, and gives the time that the parent has waited for it.
+    pub fn take_back(&mut self, joined: Joined<R>) -> Result<Nanos, Diagnostic> {
         self.runner = Some(joined.runner);
         self.background = None;
-        joined.outcome.map(|()| joined.waited_nanos)
+        joined.outcome.map(|()| joined.waited)
     }
 
-    async fn wait(&mut self, host: &mut R::Host<'_>) -> Result<u64, Diagnostic> {
-        let Some(background) = &mut self.background else { return Ok(0) };
+    async fn wait(&mut self, host: &mut R::Host<'_>) -> Result<Nanos, Diagnostic> {
+        let Some(background) = &mut self.background else { return Ok(Nanos::ZERO) };
         let joined = R::join(background, host).await?;
         self.take_back(joined)
     }
@@ -98,19 +99,22 @@ impl<R: Runner> Nested<R> {
     /// Runs the phase `times` more times, and returns the stall that this has cost its parent.
     async fn start(&mut self, host: &mut R::Host<'_>, times: u64) -> Result<Stall, Diagnostic> {
         let mut stall = Stall { waited: self.wait(host).await?, ..Stall::default() };
-        self.stall_nanos += stall.waited;
+        self.stall += stall.waited;
         if let Some(runner) = self.runner.take_if(|_| self.nesting.is_background) {
             self.background = Some(runner.detach(host, times)?);
         }
         let Some(runner) = &mut self.runner else { return Ok(stall) };
-        let totals =
-            |runner: &mut R| runner.record().map_or((0, 0), |record| (record.elapsed, record.goodput.busy as u64));
+        let totals = |runner: &mut R| {
+            runner
+                .record()
+                .map_or((Nanos::ZERO, Nanos::ZERO), |record| (record.elapsed, Nanos(record.goodput.busy as u64)))
+        };
         let (elapsed_before, busy_before) = totals(runner);
         let outcome = Box::pin(run(runner, host, times, &mut [])).await;
         let (elapsed, busy) = totals(runner);
         stall.foreground = elapsed - elapsed_before;
         stall.compute = busy - busy_before;
-        self.stall_nanos += stall.foreground;
+        self.stall += stall.foreground;
         outcome.map(|()| stall)
     }
 }

@@ -58,7 +58,7 @@ fn finish_nested(
     results: &mut [PhaseResult],
     warnings: &mut Vec<Warning>,
 ) -> f64 {
-    let stall_seconds = nested.stall_nanos as f64 / 1e9;
+    let stall_seconds = nested.stall.seconds();
     if let Some(mut run) = nested.runner.or_else(|| Some(nested.background?.stop()?.runner)) {
         if is_cut {
             run.cut_short();

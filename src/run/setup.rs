@@ -12,6 +12,7 @@ use super::rewrite::Freedom;
 use super::session::Session;
 use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::units::Nanos;
 use crate::cluster::Comm;
 use crate::dataset::{self, Need};
 use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
@@ -36,7 +37,7 @@ pub struct Setup {
     pub engine: Engine,
     pub largest_request: u64,
     /// The time that it takes to copy a batch to the accelerator.
-    pub delivery: u64,
+    pub delivery: Nanos,
     pub concurrent_activity: ConcurrentActivity,
     pub cache_watch: CacheWatch,
     /// A communicator that only this phase uses.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::base::host::{self, CpuWait};
+use crate::base::units::Nanos;
 
 /// Looking at every thread takes time, so epochs shorter than this are looked at only now and then.
 const MIN_WATCH_INTERVAL: Duration = Duration::from_millis(50);
@@ -63,8 +64,8 @@ impl Usage {
 pub struct CpuWatch {
     current: Option<(Instant, CpuWait)>,
     last_start: Option<Instant>,
-    watched: u64,
-    waited: u64,
+    watched: Nanos,
+    waited: Nanos,
 }
 
 impl CpuWatch {
@@ -77,7 +78,7 @@ impl CpuWatch {
 
     pub fn end_epoch(&mut self) {
         if let Some((start, before)) = self.current.take() {
-            let elapsed = start.elapsed().as_nanos() as u64;
+            let elapsed = Nanos::from(start.elapsed());
             self.watched += elapsed;
             self.waited += CpuWait::now().since(&before, elapsed);
         }
@@ -85,6 +86,6 @@ impl CpuWatch {
 
     /// The share of the watched time in which the process waited for a CPU.
     pub fn share(&self) -> f64 {
-        self.waited as f64 / self.watched.max(1) as f64
+        self.waited.ratio(self.watched.max(Nanos(1)))
     }
 }

@@ -8,18 +8,19 @@ use std::sync::Arc;
 
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::Clock;
+use crate::base::units::Nanos;
 
 /// One transfer, as storage saw it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Seen {
-    pub time: u64,
+    pub time: Nanos,
     pub name: String,
     pub offset: u64,
     pub len: u64,
 }
 
 /// Gives a transfer's latency, and the bytes that it moves.
-pub type Model = Box<dyn FnMut(&Seen) -> (u64, io::Result<u64>)>;
+pub type Model = Box<dyn FnMut(&Seen) -> (Nanos, io::Result<u64>)>;
 
 #[derive(Default)]
 pub struct Log {
@@ -31,12 +32,12 @@ pub struct Log {
     /// The number of opens, syncs and closes that succeed before one fails.
     pub sound_calls: Option<u64>,
     pub has_failed_a_call: bool,
-    pending: Vec<(u64, Completion)>,
+    pending: Vec<(Nanos, Completion)>,
 }
 
 impl Log {
-    pub fn next_completion(&self) -> u64 {
-        self.pending.iter().map(|(time, _)| *time).min().unwrap_or(u64::MAX)
+    pub fn next_completion(&self) -> Nanos {
+        self.pending.iter().map(|(time, _)| *time).min().unwrap_or(Nanos::MAX)
     }
 }
 

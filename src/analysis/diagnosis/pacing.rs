@@ -127,8 +127,8 @@ impl Case<'_> {
 
     pub fn ended_in_warmup(&self) -> Option<Limit> {
         let warmup = self.phase.warmup();
-        let evidence = format!("It read nothing after its `warmup` of {}.", seconds(warmup as f64 / 1e9));
-        (warmup > 0 && self.result.au.is_some() && self.result.supply.is_none())
+        let evidence = format!("It read nothing after its `warmup` of {}.", seconds(warmup.seconds()));
+        (!warmup.is_zero() && self.result.au.is_some() && self.result.supply.is_none())
             .then(|| Limit::new(Cause::TooShort, "give it more data, or a shorter `warmup`", evidence, Vec::new()))
     }
 

@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
+use crate::base::units::Nanos;
+
 /// The kernel's counters at one moment. Counters that the kernel does not expose are left out.
 pub struct CpuWait {
     /// For each thread, the nanoseconds for which it was ready to run and had no CPU.
@@ -39,18 +41,18 @@ impl CpuWait {
         }
     }
 
-    /// The longest time that one thread waited for a CPU, or that a quota throttled all threads, in the `elapsed`
-    /// nanoseconds since `before`.
-    pub fn since(&self, before: &Self, elapsed: u64) -> u64 {
+    /// The longest time that one thread waited for a CPU, or that a quota throttled all threads, in the time
+    /// `elapsed` since `before`.
+    pub fn since(&self, before: &Self, elapsed: Nanos) -> Nanos {
         let delays =
             self.run_queue.iter().map(|(task, delay)| delay.saturating_sub(*before.run_queue.get(task).unwrap_or(&0)));
         let throttled = self.throttling.iter().filter_map(|(folder, now)| {
             let then = before.throttling.get(folder)?;
             let periods = now.periods.checked_sub(then.periods).filter(|periods| *periods > 0)?;
             let share = now.throttled_periods.saturating_sub(then.throttled_periods) as f64 / periods as f64;
-            Some(now.throttled_time.saturating_sub(then.throttled_time).min((elapsed as f64 * share) as u64))
+            Some(now.throttled_time.saturating_sub(then.throttled_time).min((elapsed.as_f64() * share) as u64))
         });
-        delays.chain(throttled).max().unwrap_or(0).min(elapsed)
+        Nanos(delays.chain(throttled).max().unwrap_or(0)).min(elapsed)
     }
 }
 

@@ -10,6 +10,8 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit};
 use rustix::time::ClockId;
 
+use crate::base::units::Nanos;
+
 pub use crate::base::os::{major_faults, memory_bytes, minimise_timer_slack};
 pub use cpu_wait::CpuWait;
 pub use memory::{memory_limit, memory_limits};
@@ -38,9 +40,9 @@ pub fn cpu_time() -> Duration {
     rustix::time::clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
-/// The CPU time of this thread, in nanoseconds.
-pub fn thread_time() -> u64 {
-    Duration::try_from(rustix::time::clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_nanos() as u64
+/// The CPU time of this thread.
+pub fn thread_time() -> Nanos {
+    Duration::try_from(rustix::time::clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().into()
 }
 
 /// The bytes that block devices have delivered to this process.

@@ -5,6 +5,7 @@ use std::f64::consts::{SQRT_2, TAU};
 use serde::{Deserialize, Serialize};
 
 use super::Key;
+use crate::base::units::Nanos;
 
 /// The largest draw. An `f64` holds every integer up to this exactly.
 const MAX_DRAW: u64 = 1 << 53;
@@ -50,6 +51,12 @@ impl Distribution {
             }
         };
         value.clamp(least, MAX_DRAW)
+    }
+
+    /// The draw at `index` from a distribution of nanoseconds.
+    #[inline]
+    pub fn draw_time(&self, key: Key, index: u64) -> Nanos {
+        Nanos(self.draw(key, index, 0))
     }
 
     /// The mean of the draws, which exceeds the nominal mean where many are raised to `least`.

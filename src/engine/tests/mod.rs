@@ -16,10 +16,11 @@ use super::stall::Stall;
 use super::stats::Distributions;
 use crate::base::clock::{Clock, VirtualClock};
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::units::Nanos;
 use crate::plan::{Epoch, Schedule};
 use crate::storage::scripted::{Log, Model, Scripted};
 
-const MS: u64 = 1_000_000;
+const MS: Nanos = Nanos::MILLISECOND;
 
 struct Outcome {
     report: EpochReport,
@@ -37,7 +38,7 @@ impl Outcome {
     }
 }
 
-fn latency(time: u64) -> Model {
+fn latency(time: Nanos) -> Model {
     Box::new(move |seen| (time, Ok(seen.len)))
 }
 
@@ -64,13 +65,13 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
 }
 
 /// Maps the steps so far to the length of a phase barrier, and the part of it spent waiting for a background phase.
-type Meet<'a> = &'a mut dyn FnMut(u64) -> (u64, u64);
+type Meet<'a> = &'a mut dyn FnMut(u64) -> (Nanos, Nanos);
 
 /// Faults other than failed transfers.
 #[derive(Clone, Copy, Debug, Default)]
 struct Mishaps {
     sound_calls: Option<u64>,
-    host_lost_at: Option<u64>,
+    host_lost_at: Option<Nanos>,
 }
 
 fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outcome {
@@ -92,12 +93,12 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
         &[(&job, epoch)],
         Box::new(backend),
         file_slots,
-        0,
-        phase.time_limit().unwrap_or(u64::MAX),
+        Nanos::ZERO,
+        phase.time_limit().unwrap_or(Nanos::MAX),
     );
     log.borrow_mut().sound_calls = mishaps.sound_calls;
     for turn in 0.. {
-        assert!(turn < 10_000_000, "the run spins at {} ns", clock.now());
+        assert!(turn < 10_000_000, "the run spins at {:?}", clock.now());
         if mishaps.host_lost_at.take_if(|time| *time <= clock.now()).is_some() {
             single_thread.fail(Diagnostic::new(Code::HostLost, "a host is lost"));
         }
@@ -106,14 +107,16 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
         }
         match single_thread.advance() {
             Next::At(time) => {
-                let next = time.min(log.borrow().next_completion()).min(resumption.map_or(u64::MAX, |(time, _)| time));
-                let next = next.min(mishaps.host_lost_at.unwrap_or(u64::MAX));
-                assert!(next < u64::MAX, "the run hangs at {} ns", clock.now());
+                let next =
+                    time.min(log.borrow().next_completion()).min(resumption.map_or(Nanos::MAX, |(time, _)| time));
+                let next = next.min(mishaps.host_lost_at.unwrap_or(Nanos::MAX));
+                assert!(next < Nanos::MAX, "the run hangs at {:?}", clock.now());
                 clock.set(next.max(clock.now()));
             }
             Next::AtBarrier(steps) => {
                 let (lasts, waited) = meet(steps);
-                resumption = Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: 0 }));
+                resumption =
+                    Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: Nanos::ZERO }));
             }
             Next::Done => break,
         }

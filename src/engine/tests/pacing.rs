@@ -27,7 +27,7 @@ fn under_a_rate_latency_counts_from_the_scheduled_start() {
     let outcome = run(&small_files(1, 4, "read = data; rate = 100/s"), latency(25 * MS));
     // The last request was due at 30 ms, and done at 100 ms.
     let histogram = outcome.distributions.request_latency;
-    assert!(histogram.equivalent(histogram.max(), 70 * MS));
+    assert!(histogram.equivalent(histogram.max(), (70 * MS).get()));
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::{MS, Mishaps, run_with_mishaps, schedule};
 use crate::base::diagnostic::Code;
 use crate::base::random::Key;
+use crate::base::units::Nanos;
 use crate::plan::Schedule;
 use crate::storage::scripted::Model;
 
@@ -16,7 +17,7 @@ const SCHEDULES_EACH: u64 = 20;
 const SAMPLES: u64 = 4;
 const SAMPLE: u64 = 5000;
 /// A latency longer than any run.
-const FOR_EVER: u64 = 1 << 60;
+const FOR_EVER: Nanos = Nanos(1 << 60);
 
 /// Returns a random schedule and its number of files. The ranks' shares are equal and fill their batches, so every byte
 /// is moved once.
@@ -59,6 +60,10 @@ struct Truth {
     is_stuck: bool,
 }
 
+fn time_below(key: Key, index: u64, bound: Nanos) -> Nanos {
+    Nanos(key.below(index, bound.get()))
+}
+
 /// Short transfers, interruptions and stalls are frequent. One transfer may be `fatal`.
 fn storage(key: Key, fatal: Option<u64>, may_stick: bool, truth: Rc<RefCell<Truth>>) -> Model {
     let mut nth = 0;
@@ -75,12 +80,12 @@ fn storage(key: Key, fatal: Option<u64>, may_stick: bool, truth: Rc<RefCell<Trut
                 truth.is_stuck = true;
                 return (FOR_EVER, Ok(0));
             }
-            1 => return (request_key.below(1, MS), Err(ErrorKind::Interrupted.into())),
+            1 => return (time_below(request_key, 1, MS), Err(ErrorKind::Interrupted.into())),
             2 | 3 => 1 + request_key.below(1, seen.len),
             _ => seen.len,
         };
         truth.moved.entry(seen.name.clone()).or_default().push((seen.offset, moved));
-        (request_key.below(2, if request_key.below(3, 20) == 0 { 60_000 * MS } else { MS }), Ok(moved))
+        (time_below(request_key, 2, if request_key.below(3, 20) == 0 { 60_000 * MS } else { MS }), Ok(moved))
     })
 }
 
@@ -90,7 +95,7 @@ fn check(schedule: &Schedule, files: u64, seeds: (u64, u64)) -> Option<&'static 
     let kind = key.below(0, 5);
     let mishaps = Mishaps {
         sound_calls: (kind == 0).then(|| key.below(1, 3 * files)),
-        host_lost_at: (kind == 1).then(|| key.below(1, 20 * MS)),
+        host_lost_at: (kind == 1).then(|| time_below(key, 1, 20 * MS)),
     };
     let model = storage(key.named("storage"), (kind == 2).then(|| key.below(1, 6 * files)), kind == 1, truth.clone());
     let slots = 1 + key.below(2, schedule.ranks * schedule.phase.workers) as usize;

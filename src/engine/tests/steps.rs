@@ -2,10 +2,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{MS, latency, run, run_with_slots, schedule, small_files};
+use crate::base::units::Nanos;
 use crate::storage::scripted::{Model, Seen};
 
-/// The files that `is_slow` picks take `slow` nanoseconds, and the others take 1 ms.
-fn slow_files(is_slow: impl Fn(u64) -> bool + 'static, slow: u64) -> Model {
+/// The files that `is_slow` picks take the time `slow`, and the others take 1 ms.
+fn slow_files(is_slow: impl Fn(u64) -> bool + 'static, slow: Nanos) -> Model {
     Box::new(move |seen| (if is_slow(index(seen)) { slow } else { MS }, Ok(seen.len)))
 }
 
@@ -64,7 +65,7 @@ fn the_barrier_holds_all_ranks_to_the_slowest() {
     assert_eq!(held.au(), [Some(0.25), Some(0.25)]);
     let waits =
         held.report.ranks.iter().map(|rank| rank.steps.unwrap()).map(|steps| (steps.data_wait, steps.barrier_wait));
-    assert_eq!(waits.collect::<Vec<_>>(), [(0, 4 * 30 * MS), (4 * 30 * MS, 0)]);
+    assert_eq!(waits.collect::<Vec<_>>(), [(Nanos::ZERO, 4 * 30 * MS), (4 * 30 * MS, Nanos::ZERO)]);
 
     let free = run(&small_files(2, 10, &format!("{phase}; barrier = false")), odd_are_slow());
     assert_eq!(free.au(), [Some(1.0), Some(0.25)]);
@@ -131,12 +132,12 @@ proptest! {
         let outcome = run(&small_files(ranks, 30, &phase), model);
 
         let steps = 30 / ranks / batch;
-        let mut ends = vec![0];
+        let mut ends = vec![0u64];
         for step in 0..steps {
             let files = (step * batch * ranks) as usize..((step + 1) * batch * ranks) as usize;
             ends.push(*latencies[files].iter().chain(ends.last()).max().unwrap() + compute);
         }
-        let au = ((steps - 1) * compute * MS) as f64 / ((ends[steps as usize] - ends[1]) * MS) as f64;
+        let au = ((steps - 1) * compute * MS).ratio((ends[steps as usize] - ends[1]) * MS);
         prop_assert_eq!(outcome.au(), vec![Some(au); ranks as usize]);
         prop_assert_eq!(outcome.report.elapsed, ends[steps as usize] * MS);
     }

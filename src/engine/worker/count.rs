@@ -1,6 +1,7 @@
 //! The one place where a request that has ended is counted.
 
 use super::{Context, Worker};
+use crate::base::units::Nanos;
 use crate::engine::page_cache::PageAccess;
 use crate::format::Slice;
 use crate::lang::spec::{Verb, Word};
@@ -10,8 +11,8 @@ pub struct Done<'a> {
     pub slice: &'a Slice,
     pub is_index: bool,
     pub moved: u64,
-    pub due: u64,
-    pub submitted: u64,
+    pub due: Nanos,
+    pub submitted: Nanos,
 }
 
 impl Worker {
@@ -29,7 +30,7 @@ impl Worker {
         if done.is_index {
             counters.index_bytes += done.moved;
             counters.overhead_requests += 1;
-            cx.distributions().index_latency.saturating_record(now - done.submitted);
+            cx.distributions().index_latency.saturating_record((now - done.submitted).get());
         } else {
             counters.requests += 1;
             counters.over_read += slice.over_read;
@@ -74,7 +75,8 @@ impl Worker {
         let (Slice { object, offset, len, .. }, files) = (*done.slice, &cx.run.schedule.files);
         let (verb, file) = (if done.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
         let what = || EventKind::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
-        let event = || Event { rank: self.global_rank(cx), start: done.submitted, end: cx.port.now, what: what() };
+        let event =
+            || Event { rank: self.global_rank(cx), start: done.submitted.get(), end: cx.port.now.get(), what: what() };
         cx.run.job.hooks.trace.iter().for_each(|trace| trace.add(event));
     }
 }

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{Context, Step, Stop, Worker};
+use crate::base::units::Nanos;
 use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout};
 use crate::lang::spec::{Verb, Word};
@@ -20,7 +21,7 @@ pub struct FileState {
     len: u64,
     /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
-    pub opened_at: u64,
+    pub opened_at: Nanos,
     /// The worker's payload, overhead, requests and samples when it opened the object.
     pub counts_at_open: [u64; 4],
     pub layout: Option<Layout>,
@@ -35,7 +36,7 @@ pub struct FileState {
 #[derive(Clone, Copy)]
 pub struct Control {
     action: Action,
-    started: u64,
+    started: Nanos,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -209,7 +210,7 @@ impl Worker {
             let file =
                 || cx.run.schedule.files.name(self.file.index.unwrap_or(self.cursor.piece().file), self.file.object);
             let what = || EventKind::Operation { verb, file: file(), range: None };
-            trace.add(|| Event { rank: self.global_rank(cx), start: started, end: now, what: what() });
+            trace.add(|| Event { rank: self.global_rank(cx), start: started.get(), end: now.get(), what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.
         if matches!(action, Action::Open | Action::Metadata { .. }) {
@@ -223,13 +224,13 @@ impl Worker {
                 self.file.opened_at = now;
                 (self.file.is_open, self.file.len) = (true, value);
                 self.counters.opens += 1;
-                cx.distributions().open_latency.saturating_record(now - started);
+                cx.distributions().open_latency.saturating_record((now - started).get());
             }
             Action::Metadata { completes } => {
                 self.deliver(completes, self.position, now, cx);
                 self.counters.requests += 1;
                 let due = self.scheduled.take().unwrap_or(started).min(started);
-                cx.distributions().request_latency.saturating_record(now - due);
+                cx.distributions().request_latency.saturating_record((now - due).get());
             }
             Action::Sync => {
                 self.file.is_written = false;

@@ -16,6 +16,7 @@ use super::rank::{Address, Rank};
 use super::run::{Cut, Run};
 use super::stats::{Counters, Distributions};
 use crate::base::diagnostic::Diagnostic;
+use crate::base::units::Nanos;
 use crate::dataset::{self, Faults};
 use crate::format::Damage;
 use crate::lang::spec::{BoundPhase, Open, Verb};
@@ -25,12 +26,12 @@ use file::{Control, FileState};
 use requests::{InFlight, Processing};
 
 /// With a blocking backend, a worker would never stop by itself. So it yields after `STEPS_PER_TURN` steps, or after a
-/// step longer than `SLOW_STEP` nanoseconds. The event loop then sees to other workers, the deadline and failures.
+/// step longer than `SLOW_STEP`. The event loop then sees to other workers, the deadline and failures.
 const STEPS_PER_TURN: usize = 32;
-const SLOW_STEP: u64 = 20_000;
-/// While each request completes at once, one step may take this many operations and this many nanoseconds.
+const SLOW_STEP: Nanos = Nanos(20_000);
+/// While each request completes at once, one step may take this many operations and this much time.
 const MAX_OPS_PER_STEP: usize = 768;
-const MAX_STEP_TIME: u64 = 200_000;
+const MAX_STEP_TIME: Nanos = Nanos(200_000);
 
 /// Why a worker cannot go on.
 pub enum Stop {
@@ -51,7 +52,7 @@ enum Stage {
     /// The worker follows its cursor.
     Work,
     Think {
-        until: u64,
+        until: Nanos,
     },
     /// No unit is left.
     Drain,
@@ -94,8 +95,8 @@ pub struct Worker {
     admitted: u64,
     is_held_by_window: bool,
     /// When the next request is due under `rate`.
-    scheduled: Option<u64>,
-    timer: u64,
+    scheduled: Option<Nanos>,
+    timer: Nanos,
 
     file: FileState,
     control: Option<Control>,
@@ -134,7 +135,7 @@ impl Worker {
             admitted: 0,
             is_held_by_window: false,
             scheduled: None,
-            timer: 0,
+            timer: Nanos::ZERO,
             file: FileState::default(),
             control: None,
             requests: VecDeque::new(),
@@ -317,7 +318,7 @@ impl Worker {
             self.stage = Stage::Claim;
             return self.claim(cx);
         };
-        let time = think.draw(cx.run.think_key.child(self.global_rank(cx)), self.cursor.unit(), 0);
+        let time = think.draw_time(cx.run.think_key.child(self.global_rank(cx)), self.cursor.unit());
         // Counting from when the unit was done keeps the time spent here out of the sleep.
         Ok(Stage::Think { until: self.counters.finished_at + time })
     }
@@ -381,7 +382,7 @@ impl Worker {
     }
 
     /// Sleeps until a time on the clock. Reaching the deadline ends every sleep.
-    fn sleep(&mut self, until: u64, cx: &mut Context) -> Step {
+    fn sleep(&mut self, until: Nanos, cx: &mut Context) -> Step {
         if cx.port.now >= until || cx.is_capped {
             self.counters.finished_at = self.counters.finished_at.max(until.min(cx.port.now));
             return Ok(());
@@ -423,7 +424,7 @@ impl<'a> Context<'a> {
     }
 
     /// Reads the clock.
-    fn tick(&mut self) -> u64 {
+    fn tick(&mut self) -> Nanos {
         self.port.now = self.run.job.clock.now();
         self.port.now
     }

@@ -5,6 +5,7 @@ use std::io;
 use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
+use crate::base::units::Nanos;
 use crate::engine::run::{Cut, Halt, Message};
 use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
 use crate::lang::spec::{Verb, Word};
@@ -25,8 +26,8 @@ pub struct InFlight {
     start: u64,
     len: u64,
     moved: u64,
-    due: u64,
-    submitted: u64,
+    due: Nanos,
+    submitted: Nanos,
     is_complete: bool,
     /// Kept after completion only if the bytes are needed.
     buffer: Option<Buffer>,
@@ -43,7 +44,7 @@ pub enum Processing {
     Preprocessing {
         samples: u64,
         position: u64,
-        until: u64,
+        until: Nanos,
     },
 }
 
@@ -260,7 +261,7 @@ impl Worker {
         self.release(buffer, cx);
         let before = cx.port.now;
         self.counters.finished_at = cx.tick();
-        self.counters.decode_time += if request.is_index { 0 } else { cx.port.now - before };
+        self.counters.decode_time += if request.is_index { Nanos::ZERO } else { cx.port.now - before };
         Ok(job)
     }
 
@@ -289,7 +290,7 @@ impl Worker {
         });
     }
 
-    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, time: u64, cx: &mut Context) -> Step {
+    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, time: Nanos, cx: &mut Context) -> Step {
         self.counters.pool_time += time;
         self.counters.decode_time += time;
         let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
@@ -303,20 +304,20 @@ impl Worker {
 
     /// Starts the `preprocess` sleep. Each sleep counts from the end of the last, so that late wake-ups do not add up.
     #[inline]
-    fn preprocess(&mut self, samples: u64, position: u64, from: u64, cx: &mut Context) {
+    fn preprocess(&mut self, samples: u64, position: u64, from: Nanos, cx: &mut Context) {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
             Some(time) => {
                 let key = cx.run.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 self.processing =
-                    Processing::Preprocessing { samples, position, until: from + time.draw(key, position, 0) };
+                    Processing::Preprocessing { samples, position, until: from + time.draw_time(key, position) };
             }
         }
     }
 
     #[inline]
-    pub(super) fn deliver(&mut self, samples: u64, position: u64, time: u64, cx: &mut Context) {
+    pub(super) fn deliver(&mut self, samples: u64, position: u64, time: Nanos, cx: &mut Context) {
         self.counters.samples += samples;
         cx.port.progress.1 += samples;
         if cx.run.steps > 0 {

@@ -14,6 +14,7 @@ use super::extent::Slice;
 use super::filler::PayloadGenerator;
 use super::layout::{Layout, Shape};
 use super::{Damage, table};
+use crate::base::units::Nanos;
 use crate::lang::spec::{Content, Decode, Format, Slab};
 
 /// What came out of decoding.
@@ -25,8 +26,8 @@ pub struct Decoded {
     pub checksum: u64,
     /// The nanoseconds spent in a table's transform kernels, and spent on checking the table's values and the kernels'
     /// output.
-    pub transform_time: u64,
-    pub check_time: u64,
+    pub transform_time: Nanos,
+    pub check_time: Nanos,
     pub(super) wants_checksum: bool,
 }
 

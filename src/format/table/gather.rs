@@ -9,6 +9,7 @@ use arrow_schema::DataType;
 
 use super::{Footer, Ranges, Table, maps, rows_per_page};
 use crate::base::host;
+use crate::base::units::Nanos;
 use crate::format::damage::guarded;
 use crate::format::{Damage, DecodeJob, Decoded, Rows, Slice};
 use crate::lang::spec::Leaf;
@@ -71,7 +72,7 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
         let count = batch.num_rows() as u64;
         columns.iter().for_each(|column| count_values(column, decoded));
         let start = host::thread_time();
-        let mut transforming = 0;
+        let mut transforming = Nanos::ZERO;
         compare(&versions, Rows { first, count }, &columns)?;
         if let Some(transformer) = transformer {
             let leaf = |name: &str| [name.into(), name.into()];

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::ArrayRef;
 
 use crate::base::host;
+use crate::base::units::Nanos;
 use crate::lang::expr::{Chain, Kernel};
 use crate::lang::spec::{Leaf, Transforms};
 use feature::Feature;
@@ -25,8 +26,8 @@ pub struct Output {
     /// The sum of each value times its position in its row, counted from 1.
     #[serde(deserialize_with = "number_or_nan")]
     pub weighted_sum: f64,
-    /// The CPU time spent in the kernels, in nanoseconds.
-    pub time: u64,
+    /// The CPU time spent in the kernels.
+    pub time: Nanos,
 }
 
 /// JSON stores a number that is not finite as `null`.
@@ -59,9 +60,9 @@ impl Transformer {
     }
 
     /// Runs every chain on one batch, and returns the CPU time spent in the kernels.
-    pub fn run(&self, names: &[Leaf], columns: &[ArrayRef]) -> Result<u64, String> {
+    pub fn run(&self, names: &[Leaf], columns: &[ArrayRef]) -> Result<Nanos, String> {
         let batch = Batch { names, columns };
-        let mut time = 0;
+        let mut time = Nanos::ZERO;
         for (nth, chain) in self.spec.chains.iter().enumerate() {
             let start = host::thread_time();
             let features = self.apply(chain, &batch)?;

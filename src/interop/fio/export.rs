@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::random::Popularity;
+use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::interop::not_carried;
 use crate::lang::expr::{Amount, Shuffle, Split, Stage};
@@ -161,7 +162,7 @@ fn options(
     }));
     options.extend(phase.fsync.then(|| ("end_fsync", "1".into())));
     options.push(phase.epochs.map_or(("time_based", "1".into()), |epochs| ("loops", epochs.to_string())));
-    options.extend(phase.duration.map(|time| ("runtime", format!("{}ms", time.div_ceil(1_000_000)))));
+    options.extend(phase.duration.map(|time| ("runtime", format!("{}ms", time.div_ceil(Nanos::MILLISECOND)))));
     options.extend(phase.rate.map(|rate| match rate {
         Rate::Bytes(rate) => ("rate", ((rate / jobs as f64).ceil() as u64).to_string()),
         Rate::Requests(rate) => ("rate_iops", ((rate / jobs as f64).ceil() as u64).to_string()),

@@ -1,4 +1,4 @@
-//! A checked phase. Times are in nanoseconds.
+//! A checked phase. Its distributions are in nanoseconds.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::selection::{Selection, Transforms};
 use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
+use crate::base::units::Nanos;
 use crate::lang::expr::{Hints, Stage};
 
 /// Linux moves less than 2 GiB in one call.
@@ -37,7 +38,7 @@ pub struct Phase {
     pub stream_span: Span,
     /// `None` is unlimited.
     pub epochs: Option<u64>,
-    pub duration: Option<u64>,
+    pub duration: Option<Nanos>,
     pub workers: u64,
     pub depth: u64,
     pub wanted: IoSettings,
@@ -106,22 +107,22 @@ pub struct Steps {
     pub cap: Option<u64>,
     pub compute: Distribution,
     /// The time of the all-reduce that follows each step's compute.
-    pub all_reduce: u64,
+    pub all_reduce: Nanos,
     /// The host-to-device bandwidth in bytes a second, if batches are copied to the device.
     pub link: Option<f64>,
     pub min_au: Option<f64>,
     /// The time at the start of the phase that goodput leaves out.
-    pub warmup: u64,
+    pub warmup: Nanos,
     pub prefetch: u64,
     pub order: Order,
     pub barrier: bool,
 }
 
 impl Steps {
-    /// How long an accelerator is busy with a step on average, if at all.
+    /// The mean nanoseconds for which an accelerator is busy with a step, or `None` if steps take no time.
     pub fn mean_time(&self) -> Option<f64> {
-        (self.compute.fixed() != Some(0) || self.all_reduce > 0)
-            .then(|| self.compute.expectation(0) + self.all_reduce as f64)
+        (self.compute.fixed() != Some(0) || !self.all_reduce.is_zero())
+            .then(|| self.compute.expectation(0) + self.all_reduce.as_f64())
     }
 }
 
@@ -162,12 +163,12 @@ impl Phase {
         }
     }
 
-    pub fn warmup(&self) -> u64 {
-        self.steps.as_ref().map_or(0, |steps| steps.warmup)
+    pub fn warmup(&self) -> Nanos {
+        self.steps.as_ref().map_or(Nanos::ZERO, |steps| steps.warmup)
     }
 
     /// The time after which the phase is stopped: its `warmup`, and then its `duration`.
-    pub fn time_limit(&self) -> Option<u64> {
+    pub fn time_limit(&self) -> Option<Nanos> {
         self.duration.map(|duration| self.warmup() + duration)
     }
 

@@ -9,6 +9,7 @@ use super::sampling::OPERATIONS;
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::units::Nanos;
 use crate::engine::{EpochReport, Next, SingleThreadRunner, Stall};
 use crate::plan::{self, Epoch, Position, Schedule};
 use crate::result::Load;
@@ -26,7 +27,7 @@ pub struct SimulatedEpoch {
 
 /// A snapshot of an epoch's progress.
 struct Mark {
-    time: u64,
+    time: Nanos,
     steps: u64,
     operations: u64,
     reports: Vec<EpochReport>,
@@ -40,7 +41,7 @@ struct Barrier<'a> {
     idle: Option<&'a mut [Nested<SimulatedPhase>]>,
     running: Option<NestedRun<'a>>,
     /// When the nested phases next have something to do.
-    wake_at: u64,
+    wake_at: Nanos,
 }
 
 impl Barrier<'_> {
@@ -51,11 +52,11 @@ impl Barrier<'_> {
 
     /// Gives the stall once the nested phases have ended.
     fn poll(&mut self, tasks: &Tasks) -> Result<Option<Stall>, Diagnostic> {
-        let is_due = self.wake_at == u64::MAX || self.wake_at <= tasks.clock.now();
+        let is_due = self.wake_at == Nanos::MAX || self.wake_at <= tasks.clock.now();
         let Some(running) = self.running.as_mut().filter(|_| is_due) else { return Ok(None) };
         match tasks.poll(running.as_mut()) {
             Ok((stall, nested)) => {
-                *self = Self { idle: Some(nested), running: None, wake_at: u64::MAX };
+                *self = Self { idle: Some(nested), running: None, wake_at: Nanos::MAX };
                 stall.map(Some)
             }
             Err(time) => {
@@ -97,7 +98,7 @@ fn busy(routes: &[Rc<Route>]) -> Vec<Load> {
 
 pub async fn simulate(
     simulated_phase: &mut SimulatedPhase,
-    deadline: u64,
+    deadline: Nanos,
     nested: &mut [Nested<SimulatedPhase>],
 ) -> Result<SimulatedEpoch, Diagnostic> {
     let tasks = simulated_phase.tasks.clone();
@@ -108,7 +109,7 @@ pub async fn simulate(
     let start = tasks.clock.now();
     let requests = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>() / scale.weight;
     // Part of a checkpoint is of no use, so a checkpoint that has begun is finished.
-    let deadline = if phase.model().is_some() { u64::MAX } else { deadline };
+    let deadline = if phase.model().is_some() { Nanos::MAX } else { deadline };
     let is_cut = simulated_phase.sampling_plan.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
     // An epoch that is cut short runs its nested phases after its end instead.
     if !is_cut {
@@ -124,7 +125,7 @@ pub async fn simulate(
         SingleThreadRunner::begin(&members, Box::new(backend), workers, simulated_phase.records[0].elapsed, deadline);
     let before = busy(&simulated_phase.routes);
     let operations = tasks.operations.get();
-    let mut barrier = Barrier { idle: Some(nested), running: None, wake_at: u64::MAX };
+    let mut barrier = Barrier { idle: Some(nested), running: None, wake_at: Nanos::MAX };
     let mut first = None::<Mark>;
     let mut last = None;
     let mut steps = 0;
@@ -133,7 +134,7 @@ pub async fn simulate(
             single_thread.resume(stall);
         }
         let next = match single_thread.advance() {
-            Next::At(time) => time.min(meter.next_completion.get().unwrap_or(u64::MAX)).min(barrier.wake_at),
+            Next::At(time) => time.min(meter.next_completion.get().unwrap_or(Nanos::MAX)).min(barrier.wake_at),
             Next::AtBarrier(steps) => {
                 barrier.start(Position { steps: steps_before + steps, epochs: epochs[0].index });
                 continue;
@@ -217,7 +218,7 @@ fn extrapolate(
     last: Mark,
     epochs: &[Epoch],
     weight: f64,
-    (start, deadline): (u64, u64),
+    (start, deadline): (Nanos, Nanos),
 ) -> Vec<EpochReport> {
     let sum = |mark: &Mark, count: fn(&crate::engine::Counters) -> u64| {
         mark.reports.iter().flat_map(|report| &report.ranks).map(|rank| count(&rank.counters) as f64).sum::<f64>()
@@ -229,7 +230,7 @@ fn extrapolate(
         }
     };
     let by_work = ((all - to) / (to - from)).max(0.0);
-    let by_time = deadline.saturating_sub(start + last.reports[0].elapsed) as f64 / (last.time - first.time) as f64;
+    let by_time = deadline.saturating_sub(start + last.reports[0].elapsed).ratio(last.time - first.time);
     // Ranks stop on a whole step.
     let by_time = if epochs[0].steps.is_some() { (by_time * (to - from)).ceil() / (to - from) } else { by_time };
     let mut reports = last.reports;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::phase::SimulatedPhase;
 use crate::base::human;
+use crate::base::units::Nanos;
 use crate::lang::spec::{BoundWorkload, Cache, Decode, Io, Verb};
 use crate::result::{Load, PhaseResult, PhaseStatus, Sampling, Warning};
 use crate::run::group;
@@ -33,20 +34,20 @@ fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
         .map(|(group, _)| group::result(group, &measured, &simulated_phase.distributions, None));
     for phase_result in measured.into_iter().chain(outer) {
         let Some(result) = entries.remove(&(simulated_phase.job.clone(), phase_result.name.clone())) else { continue };
-        let stall_seconds = simulated_phase.stall.map(|stall| stall as f64 / 1e9);
+        let stall_seconds = simulated_phase.stall.map(Nanos::seconds);
         let parent = result.parent.take();
         let job = result.job.take();
         *result =
             PhaseResult { engine: Some("simulated".into()), stall_seconds, cache: None, parent, job, ..phase_result };
         result.hosts.iter_mut().for_each(|host| host.device_bytes = None);
-        if simulated_phase.simulated > 0 {
+        if !simulated_phase.simulated.is_zero() {
             describe_sample(simulated_phase, result);
         }
     }
 }
 
 fn describe_sample(simulated_phase: &SimulatedPhase, result: &mut PhaseResult) {
-    let share = |busy: f64| (busy / simulated_phase.simulated as f64).min(1.0);
+    let share = |busy: f64| (busy / simulated_phase.simulated.as_f64()).min(1.0);
     let sampling_plan = simulated_phase.sampling_plan;
     result.load = Some(Load {
         bandwidth: share(simulated_phase.busy.bandwidth),
@@ -55,7 +56,7 @@ fn describe_sample(simulated_phase: &SimulatedPhase, result: &mut PhaseResult) {
     });
     let sampling = Sampling {
         ranks: (sampling_plan.scale.weight > 1.0).then_some(sampling_plan.scale.ranks),
-        time_share: Some(simulated_phase.simulated as f64 / simulated_phase.records[0].elapsed as f64)
+        time_share: Some(simulated_phase.simulated.ratio(simulated_phase.records[0].elapsed))
             .filter(|share| *share < 1.0),
         requests_joined: Some(sampling_plan.requests_joined).filter(|joined| *joined > 1),
     };

@@ -15,6 +15,7 @@ use super::session::Session;
 use super::traces::Traces;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::units::Nanos;
 use crate::lang::spec::{self, Device};
 use crate::plan::{PlannedJob, PlannedPhase};
 use crate::result::{Finding, JobResult, Progress, RunResult, Status, Together};
@@ -55,7 +56,7 @@ pub fn run(
             let nested = tree.nested.chunks(1).map(|inner| runner(inner).map(Nested::new));
             trees.push((outer, nested.collect::<Result<Vec<_>, _>>()?));
         }
-        let end = Rc::new(Cell::new(0));
+        let end = Rc::new(Cell::new(Nanos::ZERO));
         ends.push(end.clone());
         let clock = tasks.clock.clone();
         let finished = finished.clone();
@@ -88,7 +89,7 @@ pub fn run(
         Err(error) => return Err(error),
         Ok(()) => {
             finish::enter_all(&finished.borrow(), &mut result.phases);
-            add_jobs(spec, &ends.iter().map(|end| end.get() as f64 / 1e9).collect::<Vec<_>>(), result);
+            add_jobs(spec, &ends.iter().map(|end| end.get().seconds()).collect::<Vec<_>>(), result);
         }
     }
     result.warnings = finish::warnings(spec, &result.phases);

@@ -11,6 +11,7 @@ use super::world::World;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
+use crate::base::units::Nanos;
 use crate::cluster::Machine;
 use crate::engine::{Distributions, Job, PhaseHooks};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
@@ -38,15 +39,15 @@ pub struct SimulatedPhase {
     /// The planned number of requests in one epoch of each member.
     pub planned: Vec<u64>,
     pub status: PhaseStatus,
-    /// The operations and the nanoseconds that were simulated rather than skipped, and the load in that time.
+    /// The operations and the time that were simulated rather than skipped, and the load in that time.
     pub operations: u64,
-    pub simulated: u64,
+    pub simulated: Nanos,
     pub busy: Load,
     /// The training time that this phase has cost its parent, or that its nested phases have cost it.
-    pub stall: Option<u64>,
+    pub stall: Option<Nanos>,
     latest: Option<SimulatedEpoch>,
     /// When the `duration` of its current run ends.
-    deadline: u64,
+    deadline: Nanos,
 }
 
 /// The slot that receives a phase once its run in the background has ended.
@@ -116,11 +117,11 @@ impl SimulatedPhase {
             planned,
             status: PhaseStatus::Skipped,
             operations: 0,
-            simulated: 0,
+            simulated: Nanos::ZERO,
             busy: Load::default(),
             stall: None,
             latest: None,
-            deadline: u64::MAX,
+            deadline: Nanos::MAX,
         })
     }
 
@@ -188,7 +189,7 @@ impl Runner for SimulatedPhase {
     }
 
     fn begin(&mut self, (): &mut ()) -> Result<(), Diagnostic> {
-        self.deadline = self.phase().time_limit().map_or(u64::MAX, |limit| self.tasks.clock.now() + limit);
+        self.deadline = self.phase().time_limit().map_or(Nanos::MAX, |limit| self.tasks.clock.now() + limit);
         Ok(())
     }
 
@@ -203,7 +204,7 @@ impl Runner for SimulatedPhase {
         let tasks = self.tasks.clone();
         let time_left = self.deadline.saturating_sub(tasks.clock.now());
         let key = Key::new(self.jobs[0].schedule.seed, "pause");
-        let pause = self.phase().pause.map_or(0, |pause| pause.draw(key, self.records[0].epochs_run, 0));
+        let pause = self.phase().pause.map_or(Nanos::ZERO, |pause| pause.draw_time(key, self.records[0].epochs_run));
         if pause >= time_left {
             tasks.sleep_until(self.deadline).await;
             return Ok(None);
@@ -214,10 +215,11 @@ impl Runner for SimulatedPhase {
         };
         let (simulated, count) = match self.latest.take().filter(|simulated| may_repeat && fits(simulated)) {
             Some(simulated) => {
-                let each = (simulated.reports[0].elapsed + pause).max(1);
+                let each = (simulated.reports[0].elapsed + pause).max(Nanos(1));
                 // Nested phases use up part of a `duration`, so their parent's epochs are taken one by one.
-                let count = if nested.is_empty() || self.deadline == u64::MAX { left.min(time_left / each) } else { 1 };
-                let skipped = each.checked_mul(count).filter(|time| *time <= MAX_RUN).ok_or_else(too_long)?;
+                let count =
+                    if nested.is_empty() || self.deadline == Nanos::MAX { left.min(time_left / each) } else { 1 };
+                let skipped = Some(each.saturating_mul(count)).filter(|time| *time <= MAX_RUN).ok_or_else(too_long)?;
                 tasks.sleep_until(tasks.clock.now() + skipped).await;
                 (simulated, count)
             }
@@ -250,9 +252,9 @@ impl Runner for SimulatedPhase {
         let start = tasks.clock.now();
         loop {
             if let Some(runner) = slot.take() {
-                return Ok(Joined { runner, outcome: Ok(()), waited_nanos: tasks.clock.now() - start });
+                return Ok(Joined { runner, outcome: Ok(()), waited: tasks.clock.now() - start });
             }
-            tasks.pause(u64::MAX).await;
+            tasks.pause(Nanos::MAX).await;
         }
     }
 }
@@ -263,8 +265,8 @@ pub async fn run_with_nested(
     mut nested: Vec<Nested<SimulatedPhase>>,
 ) -> Result<Vec<SimulatedPhase>, Diagnostic> {
     runner::run(&mut outer, &mut (), 1, &mut nested).await?;
-    outer.stall = nested.iter().map(|inner| inner.stall_nanos).reduce(|sum, stall| sum + stall);
+    outer.stall = nested.iter().map(|inner| inner.stall).reduce(|sum, stall| sum + stall);
     let inner =
-        nested.into_iter().filter_map(|inner| Some(SimulatedPhase { stall: Some(inner.stall_nanos), ..inner.runner? }));
+        nested.into_iter().filter_map(|inner| Some(SimulatedPhase { stall: Some(inner.stall), ..inner.runner? }));
     Ok([outer].into_iter().chain(inner).collect())
 }

@@ -15,6 +15,7 @@ pub use queues::{Devices, Links};
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
+use crate::base::units::Nanos;
 use queues::Demand;
 
 pub type Shared<T> = Rc<RefCell<T>>;
@@ -49,7 +50,7 @@ pub struct Scale {
 /// The state of the back end that a simulation observes.
 #[derive(Default)]
 pub struct Meter {
-    pub next_completion: Cell<Option<u64>>,
+    pub next_completion: Cell<Option<Nanos>>,
     pub operations: Cell<u64>,
 }
 
@@ -60,7 +61,7 @@ pub struct Modelled {
     scale: Scale,
     /// Each worker's open file.
     files: Vec<u64>,
-    pending: BTreeMap<(u64, u64), Completion>,
+    pending: BTreeMap<(Nanos, u64), Completion>,
     meter: Rc<Meter>,
 }
 
@@ -81,15 +82,15 @@ impl Modelled {
 }
 
 impl Route {
-    fn serve(&self, devices: &Shared<Devices>, demand: Demand) -> u64 {
+    fn serve(&self, devices: &Shared<Devices>, demand: Demand) -> Nanos {
         let mut devices = devices.borrow_mut();
         let link = self.links.as_ref().filter(|_| !devices.spec.is_per_host);
-        let carried = link.map_or(0, |links| links.borrow_mut().carry(&demand));
+        let carried = link.map_or(Nanos::ZERO, |links| links.borrow_mut().carry(&demand));
         devices.serve(&demand, carried)
     }
 
     /// Returns the time at which a transfer ends.
-    fn transfer(&self, demand: Demand) -> u64 {
+    fn transfer(&self, demand: Demand) -> Nanos {
         if let Some(source) = &self.source {
             let read = self.serve(source, Demand { writes: false, ..demand });
             // The write is queued now, since reserving a later time would delay requests that arrive before then.
@@ -138,7 +139,7 @@ impl Backend for Modelled {
                     .iter()
                     .chain([&route.devices])
                     .map(|devices| devices.borrow_mut().open())
-                    .sum::<u64>()
+                    .sum::<Nanos>()
             }
             Request::Stat { name } | Request::Delete { name, .. } => {
                 route.serve(&route.devices, Demand { file: id(name), ..demand })
@@ -150,7 +151,7 @@ impl Backend for Modelled {
                 (completion.result, completion.buffer) = (Ok(len), Some(transfer.buffer));
                 let requests = if transfer.is_data { len.div_ceil(route.request).max(1) } else { route.index_requests };
                 // Time must pass, or unlimited epochs would never end.
-                route.transfer(Demand { offset: transfer.offset, len, requests, ..demand }).max(now + 1)
+                route.transfer(Demand { offset: transfer.offset, len, requests, ..demand }).max(now + Nanos(1))
             }
         };
         self.meter.operations.set(number + 1);

@@ -2,6 +2,7 @@
 
 use super::Scale;
 use crate::base::random::Key;
+use crate::base::units::Nanos;
 use crate::lang::spec::Device;
 
 /// Data is spread over devices in pieces of this size.
@@ -9,7 +10,7 @@ const STRIPE: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Demand {
-    pub now: u64,
+    pub now: Nanos,
     pub host: usize,
     pub file: u64,
     pub offset: u64,
@@ -26,8 +27,8 @@ struct Queue(f64);
 
 impl Queue {
     /// Queues work that takes `time`, and returns when the work starts.
-    fn enter(&mut self, now: u64, time: f64) -> f64 {
-        let start = self.0.max(now as f64);
+    fn enter(&mut self, now: Nanos, time: f64) -> f64 {
+        let start = self.0.max(now.as_f64());
         self.0 = start + time;
         start
     }
@@ -57,21 +58,23 @@ impl Devices {
         Self { spec, queues: Vec::new(), modelled, draws: 0, busy: Busy::default() }
     }
 
-    fn draw(&mut self, time: Option<crate::base::random::Distribution>) -> u64 {
+    fn draw(&mut self, time: Option<crate::base::random::Distribution>) -> Nanos {
         self.draws += 1;
-        time.map_or(0, |time| time.fixed().unwrap_or_else(|| time.draw(Key::new(0, "latency"), self.draws, 0)))
+        time.map_or(Nanos::ZERO, |time| {
+            time.fixed().map_or_else(|| time.draw_time(Key::new(0, "latency"), self.draws), Nanos)
+        })
     }
 
-    pub fn open(&mut self) -> u64 {
+    pub fn open(&mut self) -> Nanos {
         self.draw(self.spec.open_latency)
     }
 
-    pub fn usual_latency(&self) -> u64 {
-        self.spec.latency.map_or(0, |time| time.expectation(0) as u64)
+    pub fn usual_latency(&self) -> Nanos {
+        self.spec.latency.map_or(Nanos::ZERO, |time| Nanos(time.expectation(0) as u64))
     }
 
     /// Returns the time at which the request ends. `carried` is the time at which its network transfer ends.
-    pub(super) fn serve(&mut self, demand: &Demand, carried: u64) -> u64 {
+    pub(super) fn serve(&mut self, demand: &Demand, carried: Nanos) -> Nanos {
         let (spec, Demand { now, len, requests, scale, .. }) = (&self.spec, *demand);
         let (first, sets, weight) = if spec.is_per_host {
             (demand.host as u64 * self.modelled, scale.hosts, scale.weight_on_host)
@@ -87,7 +90,7 @@ impl Devices {
         // One request uses several devices at once. Requests that were merged use the devices one after another.
         let width = len.div_ceil(STRIPE).clamp(1, self.modelled);
         let alone = transfer / weight / (len / requests).div_ceil(STRIPE).clamp(1, spec.count) as f64;
-        let mut end = (carried as f64).max(now as f64 + alone);
+        let mut end = carried.as_f64().max(now.as_f64() + alone);
         for stripe in 0..width {
             let device = (demand.file % self.modelled + demand.offset / STRIPE + stripe) % self.modelled;
             let ([bytes, slots], share) = (&mut self.queues[(first + device) as usize], 1.0 / width as f64);
@@ -96,7 +99,7 @@ impl Devices {
             // The last of the merged requests counts as served when its time slot begins.
             end = end.max(slots.enter(now, turns) + (turns - spec.requests.map_or(0.0, |rate| 1e9 / rate)).max(0.0));
         }
-        (end.round() as u64).saturating_add(self.draw(self.spec.latency).saturating_mul(requests))
+        Nanos::round(end).saturating_add(self.draw(self.spec.latency).saturating_mul(requests))
     }
 }
 
@@ -112,11 +115,11 @@ impl Links {
         Self { bytes_per_second, queues: Vec::new(), busy: [0.0; 2] }
     }
 
-    pub(super) fn carry(&mut self, demand: &Demand) -> u64 {
+    pub(super) fn carry(&mut self, demand: &Demand) -> Nanos {
         let (time, way) =
             (demand.len as f64 * 1e9 * demand.scale.weight_on_host / self.bytes_per_second, usize::from(demand.writes));
         self.queues.resize(self.queues.len().max(demand.host + 1), Default::default());
         self.busy[way] += time / demand.scale.hosts as f64;
-        (self.queues[demand.host][way].enter(demand.now, time) + time).round() as u64
+        Nanos::round(self.queues[demand.host][way].enter(demand.now, time) + time)
     }
 }

@@ -9,6 +9,7 @@ use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::base::histogram;
+use crate::base::units::Nanos;
 
 static ALL_RETRIES: AtomicU64 = AtomicU64::new(0);
 
@@ -30,8 +31,8 @@ pub struct StoreCounts {
     pub endpoints: BTreeMap<String, [u64; 2]>,
     pub retries: u64,
     pub throttled: u64,
-    /// The time between attempts, in nanoseconds.
-    pub backoff: u64,
+    /// The time between attempts.
+    pub backoff: Nanos,
     /// The time to first byte of each attempt that received a byte.
     #[serde(with = "histogram")]
     pub first_byte: Histogram<u64>,
@@ -43,7 +44,7 @@ pub struct StoreCounts {
 impl Default for StoreCounts {
     fn default() -> Self {
         let (first_byte, upload) = (histogram::growing(), histogram::growing());
-        Self { endpoints: BTreeMap::new(), retries: 0, throttled: 0, backoff: 0, first_byte, upload }
+        Self { endpoints: BTreeMap::new(), retries: 0, throttled: 0, backoff: Nanos::ZERO, first_byte, upload }
     }
 }
 
@@ -94,7 +95,8 @@ impl RequestMetrics {
         if times > 0 {
             ALL_RETRIES.fetch_add(times, Relaxed);
             self.note(|counts| {
-                (counts.retries, counts.backoff) = (counts.retries + times, counts.backoff + backoff.as_nanos() as u64)
+                counts.retries += times;
+                counts.backoff += backoff.into();
             });
         }
     }

@@ -3,6 +3,7 @@
 use super::phase::Context;
 use super::{Fields, io_modes};
 use crate::base::diagnostic::Code;
+use crate::base::units::Nanos;
 use crate::lang::spec::{AppliesTo, Deliver, IoMode, Kind, Verb};
 
 /// The value of the accelerator's field `name`, which the phase's field `user` needs.
@@ -21,16 +22,16 @@ fn accelerator_field(fields: &mut Fields, context: &Context, name: &str, user: &
     value.map(|value| value.to_f64())
 }
 
-/// The duration of an all-reduce, in nanoseconds. In a ring of `n` ranks, each rank sends `(n - 1) / n` of the
+/// The duration of an all-reduce. In a ring of `n` ranks, each rank sends `(n - 1) / n` of the
 /// gradients twice.
-pub fn all_reduce(fields: &mut Fields, context: &Context) -> Option<u64> {
-    let Some(bytes) = fields.count("all_reduce") else { return Some(0) };
+pub fn all_reduce(fields: &mut Fields, context: &Context) -> Option<Nanos> {
+    let Some(bytes) = fields.count("all_reduce") else { return Some(Nanos::ZERO) };
     if !fields.flag("barrier")? {
         fields.forbid(&["all_reduce"], "beside `barrier = false`, since it needs all ranks");
     }
     let ranks = context.ranks? as f64;
     let bandwidth = accelerator_field(fields, context, "interconnect", "all_reduce")?;
-    Some(((2.0 * (ranks - 1.0) / ranks * bytes as f64 / bandwidth * 1e9).round() as u64).min(1 << 53))
+    Some(Nanos::round(2.0 * (ranks - 1.0) / ranks * bytes as f64 / bandwidth * 1e9).min(Nanos(1 << 53)))
 }
 
 /// One accelerator's share of the link's bandwidth, in bytes a second. The outer `None` is a failure.

@@ -19,6 +19,7 @@ use std::path::Path;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::random::Distribution;
+use crate::base::units::Nanos;
 use crate::lang::expr::{Dimension, Quantity, Shape, Value};
 use crate::lang::spec::{
     AppliesTo, Change, Dataset, Kind, Model, Node, Phase, PhaseIndex, PhaseTree, Rulebook, Word, Workload, phase_fields,
@@ -194,6 +195,11 @@ impl<'a> Fields<'a> {
 
     fn word<W: Word>(&self, name: &str) -> Option<W> {
         word(self.node, name)
+    }
+
+    /// The field's time, if it is not a distribution.
+    fn time(&self, name: &str) -> Option<Nanos> {
+        self.distribution(name)?.fixed().map(Nanos)
     }
 
     /// The field's distribution, in bytes, values or nanoseconds.

@@ -84,7 +84,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         stages,
         stream_span: node.place_of(verb_word).clone(),
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
-        duration: fields.distribution("duration").and_then(|duration| duration.fixed()),
+        duration: fields.time("duration"),
         workers: fields.count("workers")?,
         depth: fields.count("depth")?,
         wanted: IoSettings {
@@ -215,7 +215,7 @@ fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
         all_reduce: super::device::all_reduce(fields, context)?,
         link: super::device::link(fields, context)?,
         min_au: fields.number("min_au").map(|floor| floor.to_f64()),
-        warmup: fields.distribution("warmup").and_then(|time| time.fixed()).unwrap_or(0),
+        warmup: fields.time("warmup").unwrap_or_default(),
         prefetch: fields.count("prefetch")?,
         order: fields.word("order")?,
         barrier: fields.flag("barrier")?,

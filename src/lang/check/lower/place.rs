@@ -70,10 +70,7 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
         region: fields.text("region").map(String::from),
         credentials: fields.word("credentials").unwrap_or(usual.credentials),
         retries: fields.count("retries").map_or(usual.retries, |retries| retries as u32),
-        timeout: fields
-            .distribution("timeout")
-            .and_then(|time| time.fixed())
-            .map_or(usual.timeout, Duration::from_nanos),
+        timeout: fields.time("timeout").map_or(usual.timeout, Duration::from),
         set: set.map(|name| (name, node.place_of(name).clone())).collect(),
     };
     // These fields do not apply to a directory, and `none` is the way to remove them.
