@@ -155,6 +155,18 @@ macro_rules! unit {
 }
 
 unit! {
+    /// A size, or an amount of data that was moved.
+    Bytes
+}
+
+impl From<Bytes> for u128 {
+    #[inline]
+    fn from(size: Bytes) -> Self {
+        size.0.into()
+    }
+}
+
+unit! {
     /// A duration, or a time on a [`Clock`](super::clock::Clock), in nanoseconds. As a time, `MAX` means never.
     Nanos
 }

@@ -16,6 +16,7 @@ use super::{Need, Placed, Tally, unwritable};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::Cancel;
+use crate::base::units::Bytes;
 use crate::format::{Files, Part, writer_metadata_bytes};
 use crate::lang::spec::{Generated, Scheme};
 use crate::storage::remote::PartSizing;
@@ -23,7 +24,7 @@ use crate::storage::{Directory, Source};
 
 /// The size of a write. It is small enough for the data to still be in the CPU cache when the kernel copies it.
 const REQUEST: u64 = 512 << 10;
-const PART: u64 = 8 << 20;
+const PART: Bytes = Bytes(8 << 20);
 /// All encoders together may use the memory limit divided by this number.
 const MAX_ENCODER_MEMORY_SHARE: u64 = 4;
 /// The column metadata of all open files may take as much memory as there are bytes to write, and at least this much.
@@ -108,8 +109,8 @@ impl Generation {
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
         let place_of_files = &folder.directory.place;
-        let part_sizing = PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 };
-        let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
+        let part_sizing = PartSizing { request: PART, usual_len: Bytes(all.stored_bytes().0 as u64) };
+        let buffers = if place_of_files.is_remote() { 2 * PART.get() } else { REQUEST };
         let metadata = writer_metadata_bytes(&folder.content);
         let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + metadata + buffers);
         let at_once =
@@ -165,7 +166,7 @@ pub fn rewrite(folder: &Folder, files: &[u64], cancel: &Cancel) -> Result<(), Di
         directory: &folder.directory,
         files: &all,
         buffer: Vec::new(),
-        part_sizing: PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 },
+        part_sizing: PartSizing { request: PART, usual_len: Bytes(all.stored_bytes().0 as u64) },
         parts_at_once: 1,
         tally: &Tally::default(),
         cancel,

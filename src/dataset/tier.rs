@@ -40,7 +40,7 @@ pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Di
     }
     let create = || {
         let record = lock.try_clone()?;
-        let tier = Tier::new(directory, lock, spec.capacity, spec.block)?;
+        let tier = Tier::new(directory, lock, spec.capacity.get(), spec.block.get())?;
         record.write_all_at(&identity(&path)?, 0).map(|()| tier)
     };
     create().map_err(|error| Diagnostic::io("create", &path.join(FILE_NAME), &error))

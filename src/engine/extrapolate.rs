@@ -23,16 +23,19 @@ impl EpochReport {
             let then = &before.counters;
             let counts = [
                 (&mut counters.samples, then.samples),
-                (&mut counters.payload, then.payload),
-                (&mut counters.overhead, then.overhead),
-                (&mut counters.index_bytes, then.index_bytes),
-                (&mut counters.over_read, then.over_read),
                 (&mut counters.requests, then.requests),
                 (&mut counters.overhead_requests, then.overhead_requests),
                 (&mut counters.opens, then.opens),
                 (&mut counters.syncs, then.syncs),
             ];
             grow(counts, factor);
+            let bytes = [
+                (&mut counters.payload, then.payload),
+                (&mut counters.overhead, then.overhead),
+                (&mut counters.index_bytes, then.index_bytes),
+                (&mut counters.over_read, then.over_read),
+            ];
+            grow(bytes, factor);
             let times = [
                 (&mut counters.io_time, then.io_time),
                 (&mut counters.finished_at, then.finished_at),

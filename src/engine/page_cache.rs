@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mailbox::locked;
 use crate::base::random::mix;
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 
 const PAGE: u64 = 4096;
 /// The model tracks files in regions of 64 pages, so that one `u64` has a bit for each page of a region.
@@ -32,11 +32,11 @@ pub struct PageAccess {
 /// Counts of bytes, estimated from the regions that the model tracks.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct PageCounts {
-    pub requested: u64,
+    pub requested: Bytes,
     /// The bytes of the pages that were not cached.
-    pub fetched: u64,
+    pub fetched: Bytes,
     /// What `fetched` would be on a file system that drops a file's pages at every open, as FUSE does by default.
-    pub fetched_per_open: u64,
+    pub fetched_per_open: Bytes,
 }
 
 impl PageCounts {
@@ -53,8 +53,8 @@ struct Model {
     regions: HashMap<u64, Region>,
     /// The model tracks only the regions whose hashes end in this many zero bits.
     halvings: u32,
-    memory: u64,
-    fetched: u64,
+    memory: Bytes,
+    fetched: Bytes,
 }
 
 #[derive(Default)]
@@ -65,12 +65,12 @@ struct Region {
     open_from: Nanos,
     open_until: Nanos,
     /// `Model::fetched` when the region was last touched.
-    last_use: u64,
+    last_use: Bytes,
 }
 
 impl PageCache {
     pub fn new(memory: u64) -> Self {
-        Self(Mutex::new(Model { regions: HashMap::new(), halvings: 0, memory, fetched: 0 }))
+        Self(Mutex::new(Model { regions: HashMap::new(), halvings: 0, memory: Bytes(memory), fetched: Bytes::ZERO }))
     }
 
     pub fn evict_all(&self) {
@@ -113,8 +113,8 @@ impl Model {
             region.open_until = Nanos::ZERO;
         }
         let weight = 1 << self.halvings;
-        let bytes_missing_from = |cached: u64| u64::from((pages & !cached).count_ones()) * PAGE * weight;
-        counts.requested += (end - start) * weight;
+        let bytes_missing_from = |cached: u64| Bytes(u64::from((pages & !cached).count_ones()) * PAGE * weight);
+        counts.requested += Bytes((end - start) * weight);
         counts.fetched += bytes_missing_from(region.pages);
         counts.fetched_per_open += bytes_missing_from(region.pages_while_open);
         self.fetched += bytes_missing_from(region.pages);
@@ -133,13 +133,13 @@ impl Model {
 mod tests {
     use super::*;
 
-    const MIB: u64 = 1 << 20;
+    const MIB: Bytes = Bytes(1 << 20);
 
     /// Reads files of 1 MiB one after the other, each between its own open and close.
     fn read_files(cache: &PageCache, files: u64, start_time: u64) -> PageCounts {
         cache.touch((0..files).map(|file| {
             let time = Nanos(start_time + 2 * file);
-            PageAccess { file: mix(file), offset: 0, len: MIB, opened_at: time, ended_at: time + Nanos(1) }
+            PageAccess { file: mix(file), offset: 0, len: MIB.get(), opened_at: time, ended_at: time + Nanos(1) }
         }))
     }
 
@@ -148,14 +148,14 @@ mod tests {
         let cache = PageCache::new(1 << 30);
         assert_eq!(read_files(&cache, 10, 0).fetched, 10 * MIB);
         let again = read_files(&cache, 10, 100);
-        assert_eq!((again.requested, again.fetched, again.fetched_per_open), (10 * MIB, 0, 10 * MIB));
+        assert_eq!((again.requested, again.fetched, again.fetched_per_open), (10 * MIB, Bytes::ZERO, 10 * MIB));
         cache.evict_all();
         assert_eq!(read_files(&cache, 10, 200).fetched, 10 * MIB);
     }
 
     #[test]
     fn data_larger_than_memory_is_gone_before_it_is_read_again() {
-        let cache = PageCache::new(5 * MIB);
+        let cache = PageCache::new(5 << 20);
         read_files(&cache, 10, 0);
         assert_eq!(read_files(&cache, 10, 100).fetched, 10 * MIB);
     }
@@ -170,7 +170,7 @@ mod tests {
             ended_at: Nanos(1),
         });
         let counts = PageCache::new(1 << 30).touch(reads);
-        assert_eq!((counts.requested, counts.fetched), (409_600, 409_600));
+        assert_eq!((counts.requested, counts.fetched), (Bytes(409_600), Bytes(409_600)));
     }
 
     #[test]
@@ -179,6 +179,6 @@ mod tests {
         let mut counts = read_files(&cache, 50_000, 0);
         counts.add(&read_files(&cache, 50_000, 1 << 20));
         assert!(locked(&cache.0).regions.len() <= MAX_REGIONS);
-        assert!((counts.fetched as f64 / counts.requested as f64 - 0.5).abs() < 0.02, "{counts:?}");
+        assert!((counts.fetched.ratio(counts.requested) - 0.5).abs() < 0.02, "{counts:?}");
     }
 }

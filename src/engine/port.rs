@@ -7,7 +7,7 @@ use std::io;
 use super::page_cache::{PageAccess, PageCounts};
 use super::stats::Distributions;
 use super::traffic::Touch;
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::storage::{Backend, Buffer};
 
 pub struct LoopResources {
@@ -25,7 +25,7 @@ pub struct LoopResources {
     /// Scratch space for a file's name.
     pub name: String,
     /// Payload and samples since the phase began, for the progress display.
-    pub progress: (u64, u64),
+    pub progress: (Bytes, u64),
     buffers: Vec<Buffer>,
     /// Whether the limit on open files leaves fewer file slots than workers. If so, a worker that has nothing in flight
     /// closes its file.
@@ -71,7 +71,7 @@ impl LoopResources {
             timers: BinaryHeap::new(),
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },
             name: String::new(),
-            progress: (0, 0),
+            progress: (Bytes::ZERO, 0),
             buffers: Vec::new(),
             slots_are_scarce: file_slots < workers,
             free_slots: file_slots,

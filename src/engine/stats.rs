@@ -7,18 +7,18 @@ use super::page_cache::PageCounts;
 use super::slow::SlowOperations;
 use super::timeline::Timeline;
 use crate::base::histogram;
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::format::Decoded;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     pub samples: u64,
-    pub payload: u64,
+    pub payload: Bytes,
     /// Framing, over-read, footers and padding.
-    pub overhead: u64,
+    pub overhead: Bytes,
     /// The part of `overhead` that is footers, and the part that is over-read.
-    pub index_bytes: u64,
-    pub over_read: u64,
+    pub index_bytes: Bytes,
+    pub over_read: Bytes,
     pub requests: u64,
     /// Reads of footers, and follow-up requests after a short read or write.
     pub overhead_requests: u64,
@@ -36,24 +36,19 @@ pub struct Counters {
     /// In a phase with steps: when the last sample became ready, counted from the epoch's start.
     pub read_until: Nanos,
     /// The bytes of uploads that a `duration` cut short before they were sent. No other count includes them.
-    pub unsent: u64,
+    pub unsent: Bytes,
     pub pages: PageCounts,
 }
 
 impl Counters {
     /// Multiplies the storage counts to stand for `times` identical epochs.
     pub fn times(mut self, times: u64) -> Self {
-        for count in [
-            &mut self.samples,
-            &mut self.payload,
-            &mut self.overhead,
-            &mut self.index_bytes,
-            &mut self.over_read,
-            &mut self.requests,
-            &mut self.overhead_requests,
-            &mut self.opens,
-            &mut self.syncs,
-        ] {
+        for bytes in [&mut self.payload, &mut self.overhead, &mut self.index_bytes, &mut self.over_read] {
+            *bytes = bytes.saturating_mul(times);
+        }
+        for count in
+            [&mut self.samples, &mut self.requests, &mut self.overhead_requests, &mut self.opens, &mut self.syncs]
+        {
             *count = count.saturating_mul(times);
         }
         self.io_time = self.io_time.saturating_mul(times);

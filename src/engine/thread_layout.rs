@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
+use crate::base::units::Bytes;
 use crate::lang::spec::{Ability, BoundPhase, Decode, Io, IoMode, Verb};
 use crate::storage::{self, Method};
 
 /// Beyond this, more threads cost more in memory and scheduling than they add in concurrency.
 const MAX_THREADS: u64 = 512;
 /// Up to this request size, switching threads costs as much as copying the bytes.
-const MAX_SMALL_REQUEST: u64 = 64 << 10;
+const MAX_SMALL_REQUEST: Bytes = Bytes(64 << 10);
 const REQUESTS_PER_RING: u64 = 32;
 /// Descriptors that are left for eviction, results and whoever embeds the library.
 const RESERVED_DESCRIPTORS: usize = 16;
@@ -53,7 +54,7 @@ pub struct ThreadLayout {
 
 impl ThreadLayout {
     /// Chooses the layout for one phase, or for the members of a group. `request` is the size of the largest request.
-    pub fn new(engine: Engine, phases: &[&BoundPhase], ranks: u64, request: u64) -> Result<Self, Diagnostic> {
+    pub fn new(engine: Engine, phases: &[&BoundPhase], ranks: u64, request: Bytes) -> Result<Self, Diagnostic> {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let workers = ranks * phase.workers;
         let members = phases.len() as u64;
@@ -168,7 +169,7 @@ fn useful_rings(phase: &BoundPhase, ranks: u64) -> u64 {
 }
 
 /// The measurements behind this rule are in `docs/performance.md`.
-fn uring_is_faster(phase: &BoundPhase, workers: u64, request: u64) -> bool {
+fn uring_is_faster(phase: &BoundPhase, workers: u64, request: Bytes) -> bool {
     let in_flight = workers * phase.depth;
     let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > MAX_SMALL_REQUEST);
     // A ring hands every `stat` and `delete` to a kernel thread, which only adds a switch.

@@ -17,7 +17,7 @@ use super::thread_layout::ThreadLayout;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, GRACE, TICK, catch_panic};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::plan::Epoch;
 use crate::storage::{self, Access};
 
@@ -113,10 +113,10 @@ impl ThreadPool {
     }
 
     /// The payload and the samples moved since the phase began.
-    pub fn progress(&self) -> (u64, u64) {
-        self.meters
-            .iter()
-            .fold((0, 0), |sum, meter| (sum.0 + meter.bytes.load(Relaxed), sum.1 + meter.samples.load(Relaxed)))
+    pub fn progress(&self) -> (Bytes, u64) {
+        self.meters.iter().fold((Bytes::ZERO, 0), |sum, meter| {
+            (sum.0 + Bytes(meter.bytes.load(Relaxed)), sum.1 + meter.samples.load(Relaxed))
+        })
     }
 
     /// Restarts `duration` at the next epoch.
@@ -264,7 +264,7 @@ impl IoThread {
         event_loop.begin_epoch();
         loop {
             let turn = event_loop.turn(run);
-            meter.bytes.store(event_loop.port.progress.0, Relaxed);
+            meter.bytes.store(event_loop.port.progress.0.get(), Relaxed);
             meter.samples.store(event_loop.port.progress.1, Relaxed);
             let waited = match turn {
                 Turn::Finished => return,

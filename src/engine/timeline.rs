@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 
 const MAX_BINS: usize = 200;
 /// The initial `shift`, which makes a bin about a millisecond wide.
@@ -12,7 +12,7 @@ const FINEST: u32 = 20;
 pub struct Timeline {
     /// A bin is two to the power of this many nanoseconds.
     shift: u32,
-    pub bins: Vec<u64>,
+    pub bins: Vec<Bytes>,
 }
 
 impl Timeline {
@@ -30,7 +30,7 @@ impl Timeline {
     }
 
     #[inline]
-    pub fn record(&mut self, time: Nanos, bytes: u64) {
+    pub fn record(&mut self, time: Nanos, bytes: Bytes) {
         if self.bin_at(time) >= self.bins.len() {
             self.reach(time);
         }
@@ -39,7 +39,7 @@ impl Timeline {
     }
 
     /// Subtracts the most recently recorded bytes.
-    pub fn retract(&mut self, mut bytes: u64) {
+    pub fn retract(&mut self, mut bytes: Bytes) {
         for bin in self.bins.iter_mut().rev() {
             let taken = bytes.min(*bin);
             *bin -= taken;
@@ -52,11 +52,12 @@ impl Timeline {
         while self.bin_at(time) >= MAX_BINS {
             self.coarsen();
         }
-        self.bins.resize(self.bins.len().max(self.bin_at(time) + 1), 0);
+        self.bins.resize(self.bins.len().max(self.bin_at(time) + 1), Bytes::ZERO);
     }
 
     fn coarsen(&mut self) {
-        (self.shift, self.bins) = (self.shift + 1, self.bins.chunks(2).map(|pair| pair.iter().sum()).collect());
+        (self.shift, self.bins) =
+            (self.shift + 1, self.bins.chunks(2).map(|pair| pair.iter().copied().sum()).collect());
     }
 
     pub fn add(&mut self, other: &Self) {

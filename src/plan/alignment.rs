@@ -14,11 +14,11 @@ pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Di
     if (phase.verb, phase.io) != (Verb::Write, Io::Direct) {
         return Ok(());
     }
+    let request = phase.request.get();
     let sample = files.content().and_then(|content| content.sample.fixed_bytes());
     let reason = match (sample, files.lengths(0).as_deref()) {
         _ if let Some((checkpoint, _)) = files.as_checkpoint() => {
-            let mut sizes =
-                checkpoint.lengths().flat_map(|len| [("a file", len), ("a request", len.min(phase.request))]);
+            let mut sizes = checkpoint.lengths().flat_map(|len| [("a file", len), ("a request", len.min(request))]);
             let Some((what, size)) = sizes.find(|(_, size)| !size.is_multiple_of(alignment)) else { return Ok(()) };
             format!("{what} has {} B", human::count(size))
         }
@@ -29,7 +29,7 @@ pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Di
                 _ => None,
             });
             let mut sizes =
-                cuts.chain([("a request", phase.request)]).filter(|(_, size)| *size < file).chain([("a file", file)]);
+                cuts.chain([("a request", request)]).filter(|(_, size)| *size < file).chain([("a file", file)]);
             match sizes.find(|(_, size)| !size.is_multiple_of(alignment)) {
                 Some((what, size)) => format!("{what} has {} B", human::count(size)),
                 None => return Ok(()),

@@ -51,10 +51,11 @@ impl PhasePlan {
     /// Plans a `save` or a `load`. An epoch is one checkpoint, and a sample is one of the checkpoint's files.
     pub(super) fn of_checkpoint(phase: &BoundPhase, model: &Model) -> Self {
         let (checkpoint, files) = (&model.checkpoint, model.checkpoint.files().into());
+        let request = phase.request.get();
         let (mut bytes, mut requests, mut smallest, mut largest) = (0, 0, u64::MAX, 0);
         for len in checkpoint.lengths() {
-            (bytes, requests) = (bytes + u128::from(len), requests + u128::from(len.div_ceil(phase.request)));
-            (smallest, largest) = (smallest.min((len - 1) % phase.request + 1), largest.max(len.min(phase.request)));
+            (bytes, requests) = (bytes + u128::from(len), requests + u128::from(len.div_ceil(request)));
+            (smallest, largest) = (smallest.min((len - 1) % request + 1), largest.max(len.min(request)));
         }
         let in_flight = in_flight(phase, checkpoint);
         Self {
@@ -69,7 +70,7 @@ impl PhasePlan {
             smallest_request_bytes: smallest,
             largest_request_bytes: largest,
             requests_in_flight: in_flight,
-            reachable_depth: phase.depth.min(checkpoint.lengths().max().unwrap_or(0).div_ceil(phase.request)),
+            reachable_depth: phase.depth.min(checkpoint.lengths().max().unwrap_or(0).div_ceil(request)),
             memory_bytes: u128::from(in_flight) * u128::from(largest.next_multiple_of(4096)),
             ..Self::blank(phase)
         }
@@ -77,9 +78,10 @@ impl PhasePlan {
 }
 
 fn in_flight(phase: &BoundPhase, checkpoint: &Checkpoint) -> u64 {
+    let request = phase.request.get();
     let of_rank = |rank| {
         let longest = checkpoint.lengths_of(rank).max().unwrap_or(0);
-        phase.workers.min(checkpoint.files_of(rank).count() as u64) * phase.depth.min(longest.div_ceil(phase.request))
+        phase.workers.min(checkpoint.files_of(rank).count() as u64) * phase.depth.min(longest.div_ceil(request))
     };
     (0..checkpoint.writing_ranks()).map(of_rank).sum()
 }

@@ -5,6 +5,7 @@ use super::list::{List, Measure};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::SizeTally;
 use crate::base::random::Key;
+use crate::base::units::Bytes;
 use crate::format::{Estimate, Part, Rows};
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{Content, MAX_REQUEST, Open, Sample, Slab, Verb};
@@ -220,8 +221,8 @@ impl Tally<'_> {
     fn add(&mut self, file: u64, parts: &[Part], open_file: Option<u64>) {
         let Schedule { phase, files, .. } = &self.epoch.schedule;
         let one = match phase.source {
-            Some(_) => files.estimate_copy(file, phase.request),
-            None => files.estimate_all(file, parts, phase.request, phase.gap),
+            Some(_) => files.estimate_copy(file, phase.request.get()),
+            None => files.estimate_all(file, parts, phase.request.get(), phase.gap.map(Bytes::get)),
         };
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
         let sum = &mut self.sum;

@@ -38,7 +38,7 @@ pub fn check_counts(epoch: &Epoch, counted: Counts) -> Result<(), Diagnostic> {
 fn exact_bytes_and_requests(epoch: &Epoch) -> (Option<u128>, Option<u128>) {
     let files = &epoch.schedule.files;
     if let Some((checkpoint, _)) = files.as_checkpoint() {
-        let requests = checkpoint.lengths().map(|len| u128::from(len.div_ceil(epoch.schedule.phase.request)));
+        let requests = checkpoint.lengths().map(|len| u128::from(len.div_ceil(epoch.schedule.phase.request.get())));
         return (Some(checkpoint.bytes().into()), Some(requests.sum()));
     }
     // Unequal files take a pass over the units, which is too slow to repeat between all epochs.

@@ -121,7 +121,7 @@ impl Cursor {
         self.progress = Progress::DONE;
         match (phase.gap, self.piece.part) {
             // Small random reads are the commonest test of speed, and such a block needs no list of ranges.
-            (None, Part::Bytes { offset, len }) if len <= phase.request && !layout.is_text() => {
+            (None, Part::Bytes { offset, len }) if len <= phase.request.get() && !layout.is_text() => {
                 self.extent.end = 0;
                 self.op = Op::Transfer(Slice::of_block(offset, len));
                 return;
@@ -129,7 +129,7 @@ impl Cursor {
             (None, _) => self.progress = Progress::default(),
             (Some(gap), _) => {
                 let parts: Vec<Part> = self.parts().collect();
-                layout.coalesced(parts.iter().copied(), &schedule.files.slab, gap, &mut self.extents);
+                layout.coalesced(parts.iter().copied(), &schedule.files.slab, gap.get(), &mut self.extents);
                 self.extents.reverse();
                 self.pieces_done += parts.len() as u64 - 1;
             }
@@ -167,7 +167,7 @@ impl Cursor {
     pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Damage> {
         match self.op {
             Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
-                self.op = Op::Transfer(self.extent.slice(offset + len, schedule.phase.request));
+                self.op = Op::Transfer(self.extent.slice(offset + len, schedule.phase.request.get()));
             }
             Op::Transfer(_) => self.next_extent(schedule, list, layout)?,
             Op::Metadata { .. } => self.next_object(schedule, list),
@@ -201,7 +201,7 @@ impl Cursor {
     }
 
     fn enter(&mut self, extent: Extent, schedule: &Schedule) {
-        self.op = Op::Transfer(extent.slice(extent.start, schedule.phase.request));
+        self.op = Op::Transfer(extent.slice(extent.start, schedule.phase.request.get()));
         self.extent = extent;
     }
 

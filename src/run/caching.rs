@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::usage::{ConcurrentActivity, Usage};
 use crate::base::host;
+use crate::base::units::Bytes;
 use crate::dataset::{self, Eviction, Resident};
 use crate::engine::{Counters, EpochReport, PageCache};
 use crate::lang::expr::{Shuffle, Stage};
@@ -124,18 +125,18 @@ impl CacheWatch {
             return None;
         }
         let total = total_of(report);
-        let bytes = data_bytes(&total) as f64;
+        let bytes = data_bytes(&total).as_f64();
         let claimed = report.ranks.iter().map(|rank| rank.claimed_units).max().unwrap_or(0);
         let share_beforehand = match beforehand {
             Beforehand::Cold => 0.0,
             Beforehand::Sampled(resident) => resident.share_of_first(claimed),
             Beforehand::Presumed(share) => *share,
         };
-        let modelled = |fetched: u64| bytes * fetched as f64 / total.pages.requested as f64;
+        let modelled = |fetched: Bytes| bytes * fetched.as_f64() / total.pages.requested.as_f64();
         let fetched = match usage.device_bytes {
             _ if self.medium == Medium::Memory => 0.0,
             Some(fetched) if self.is_counted => fetched as f64,
-            _ if total.pages.requested == 0 => EVERYTHING,
+            _ if total.pages.requested.is_zero() => EVERYTHING,
             _ if self.medium != Medium::Fuse || report.failure.is_some() => modelled(total.pages.fetched),
             // Opening a file shows whether this mount keeps its pages from one open to the next.
             _ => {
@@ -161,14 +162,14 @@ fn total_of(report: &EpochReport) -> Counters {
 }
 
 /// The bytes that were read, without footers and indexes, which are expected to be cached.
-pub fn data_bytes(counters: &Counters) -> u64 {
+pub fn data_bytes(counters: &Counters) -> Bytes {
     counters.payload + counters.overhead - counters.index_bytes
 }
 
 /// The share of an epoch's reads that memory served. Every argument covers all hosts.
 pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence, major_faults: Option<u64>) -> f64 {
     let total = total_of(report);
-    let bytes = data_bytes(&total) as f64;
+    let bytes = data_bytes(&total).as_f64();
     if bytes == 0.0 {
         return 0.0;
     }

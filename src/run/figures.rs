@@ -2,7 +2,7 @@
 
 use hdrhistogram::Histogram;
 
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::dataset::Eviction;
 use crate::engine::Distributions;
 use crate::result::{
@@ -114,11 +114,11 @@ pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elaps
     let latencies = [&distributions.request_latency, &distributions.open_latency].into_iter().chain(uploads);
     let usual = latencies.map(|histogram| Nanos(histogram.value_at_quantile(0.5))).max().unwrap_or_default();
     let timeline = &distributions.timeline;
-    let mean_bin = timeline.bins.iter().sum::<u64>() as f64 / timeline.bins.len().max(1) as f64;
+    let mean_bin = timeline.bins.iter().copied().sum::<Bytes>().as_f64() / timeline.bins.len().max(1) as f64;
     let is_outage = |&&(start, end): &&(Nanos, Nanos)| {
         let within = start.div_ceil(timeline.bin_width()) as usize..(end / timeline.bin_width()) as usize;
         let bins = timeline.bins.get(within).unwrap_or_default();
-        end - start >= 10 * usual && bins.iter().sum::<u64>() as f64 <= 0.5 * mean_bin * bins.len() as f64
+        end - start >= 10 * usual && bins.iter().copied().sum::<Bytes>().as_f64() <= 0.5 * mean_bin * bins.len() as f64
     };
     let outages: Vec<f64> =
         distributions.slow.spans().iter().filter(is_outage).map(|&(start, end)| (end - start).seconds()).collect();
@@ -129,6 +129,8 @@ pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elaps
 
 pub fn timeline(distributions: &Distributions) -> Option<Timeline> {
     let timeline = &distributions.timeline;
-    (!timeline.bins.is_empty())
-        .then(|| Timeline { seconds_each: timeline.bin_width().seconds(), bytes: timeline.bins.clone() })
+    (!timeline.bins.is_empty()).then(|| Timeline {
+        seconds_each: timeline.bin_width().seconds(),
+        bytes: timeline.bins.iter().map(|bin| bin.get()).collect(),
+    })
 }

@@ -18,7 +18,7 @@ use crate::base::clock::RealClock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::base::supervise::Cancel;
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
 use crate::engine::{EpochReport, Job, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
@@ -161,7 +161,7 @@ impl Started {
         }
         members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
         let phases: Vec<&BoundPhase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
-        let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or(0);
+        let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or_default();
         let comm = members[0].comm.clone();
         let ranks = comm.local_ranks(members[0].schedule.ranks).count() as u64;
         let thread_layout = ThreadLayout::new(members[0].engine, &phases, ranks, largest_request)?;
@@ -196,9 +196,9 @@ impl Started {
             let folder = directory.path().into();
             let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), hooks };
             let usual_len = if phase.uploads() && phase.model().is_none() {
-                setup.schedule.files.stored_bytes().0 as u64
+                Bytes(setup.schedule.files.stored_bytes().0 as u64)
             } else {
-                0
+                Bytes::ZERO
             };
             let writes = phase.verb == Verb::Write;
             let is_direct = phase.io == Io::Direct;
@@ -436,7 +436,7 @@ impl Watch<'_, '_> {
         // Only this host's ranks are counted, and the others are taken to keep pace.
         let scale = epoch.schedule.ranks as f64 / self.session.comm.local_ranks(epoch.schedule.ranks).count() as f64;
         let of_epoch = match epoch.schedule.files.as_checkpoint() {
-            Some((spec, _)) => (bytes as f64 * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
+            Some((spec, _)) => (bytes.as_f64() * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
             None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
         let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
@@ -448,7 +448,7 @@ impl Watch<'_, '_> {
         (self.session.progress)(&Progress {
             activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),
             fraction: Some(by_work.into_iter().chain(by_time).fold(0.0, f64::max).min(1.0)),
-            bytes,
+            bytes: bytes.get(),
             detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.nth + 1),
         });
     }

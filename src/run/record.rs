@@ -9,7 +9,7 @@ use super::figures::{self, hit_ratio, latency, outcome, request_sizes, store, ti
 use super::goodput::Goodput;
 use super::reports::Measured;
 use super::usage::{ConcurrentActivity, Usage};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Machine;
 use crate::dataset::Eviction;
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
@@ -156,7 +156,7 @@ impl Record {
             au.add(epoch_au, 1);
         }
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
-        let bytes = data_bytes(&sum) as f64;
+        let bytes = data_bytes(&sum).as_f64();
         let mut cached = 0.0;
         if let Some(evidence) = measured.cache {
             let major_faults = self.usage.major_faults.and(usage.major_faults);
@@ -200,7 +200,7 @@ impl Record {
                 seconds: report.elapsed.seconds(),
                 stall_read_seconds: report.stall_reading.seconds(),
                 samples: sum.samples,
-                bytes: sum.payload,
+                bytes: sum.payload.get(),
                 steps: batch.map(|_| steps),
                 au: au.get(),
                 steady_samples_per_second: report.ranks.iter().map(steady).sum(),
@@ -248,10 +248,10 @@ impl Record {
 
     /// Whether most of the data came through ordinary system calls despite `deliver = gds`.
     fn gds_fell_back(&self) -> Option<bool> {
-        let called = self.usage.called_bytes?;
+        let called = Bytes(self.usage.called_bytes?);
         let total = &self.total;
         let data = data_bytes(total);
-        (data > 0).then(|| called.saturating_sub(total.index_bytes) > data / 2)
+        (!data.is_zero()).then(|| called.saturating_sub(total.index_bytes) > data / 2)
     }
 
     fn cpu_split(&self) -> Option<CpuSplit> {
@@ -304,9 +304,9 @@ impl Record {
             engine: None,
             seconds: self.elapsed.seconds(),
             samples: total.samples,
-            bytes: total.payload,
-            overhead_bytes: total.overhead,
-            over_read_bytes: total.over_read,
+            bytes: total.payload.get(),
+            overhead_bytes: total.overhead.get(),
+            over_read_bytes: total.over_read.get(),
             requests: total.requests,
             overhead_requests: total.overhead_requests + self.store.as_ref().map_or(0, |store| store.retries),
             opens: total.opens,
@@ -318,7 +318,7 @@ impl Record {
             turns: None,
             turns_per_second: None,
             samples_per_second: rate(total.samples),
-            bytes_per_second: rate(total.payload),
+            bytes_per_second: rate(total.payload.get()),
             requests_per_second: rate(total.requests),
             au,
             au_reason: au.is_none().then(|| {
@@ -398,7 +398,7 @@ fn add_to_rank(result: &mut RankResult, counters: &Counters, steps: &RankSteps, 
     let repeated = |time: Nanos| time.seconds() * times as f64;
     result.seconds += repeated(counters.finished_at);
     result.samples += counters.samples;
-    result.bytes += counters.payload;
+    result.bytes += counters.payload.get();
     result.requests += counters.requests;
     result.io_seconds += counters.io_time.seconds();
     result.compute_seconds += repeated(steps.compute);

@@ -12,7 +12,7 @@ use super::rewrite::Freedom;
 use super::session::Session;
 use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Comm;
 use crate::dataset::{self, Need};
 use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
@@ -35,7 +35,7 @@ pub struct Setup {
     pub gpus: Option<Arc<Gpu>>,
     pub alignment: u64,
     pub engine: Engine,
-    pub largest_request: u64,
+    pub largest_request: Bytes,
     /// The time that it takes to copy a batch to the accelerator.
     pub delivery: Nanos,
     pub concurrent_activity: ConcurrentActivity,
@@ -106,13 +106,13 @@ fn check_phase(job: &PlannedJob, planned: &PlannedPhase, engine: Engine, comm: &
     if phase.io == Io::Mpiio {
         comm.files()?;
     }
-    let blocks = cached_bytes(job, phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block);
+    let blocks = cached_bytes(job, phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block.get());
     let tier_index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
     let buffers = planned.summary.memory_bytes * u128::from(ranks) / u128::from(job.spec.ranks) + tier_index;
     limits::check_memory(&[(phase, Footprint { ranks, threads: 0, buffers })])?;
     limits::check_split_writes(&planned.schedule, job.spec)?;
     limits::check_index(&planned.schedule)?;
-    let thread_layout = ThreadLayout::new(engine, &[phase], ranks, planned.summary.largest_request_bytes)?;
+    let thread_layout = ThreadLayout::new(engine, &[phase], ranks, Bytes(planned.summary.largest_request_bytes))?;
     Ok(Footprint { ranks, threads: thread_layout.threads(), buffers })
 }
 
@@ -160,7 +160,7 @@ pub fn set_up(
             cache_handle: tier.map(cache_handle).transpose()?.map(Arc::new),
             alignment,
             engine,
-            largest_request: summary.largest_request_bytes,
+            largest_request: Bytes(summary.largest_request_bytes),
             concurrent_activity,
             delivery: summary.delivery_time(),
             gpus: gpus(job, planned)?.map(Arc::new),

@@ -220,8 +220,8 @@ fn writes_gathered(record: &Record, result: &PhaseResult) -> Option<String> {
 }
 
 fn writes_unsent(record: &Record) -> Option<String> {
-    (record.total.unsent > 0).then(|| {
-        let unsent = human::bytes(record.total.unsent as f64);
+    (!record.total.unsent.is_zero()).then(|| {
+        let unsent = human::bytes(record.total.unsent.as_f64());
         format!("its `duration` ended uploads before {unsent} of them were sent; the figures leave those bytes out")
     })
 }

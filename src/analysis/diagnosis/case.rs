@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use crate::analysis::subject::Subject;
+use crate::base::units::Bytes;
 use crate::lang::spec::Io;
 use crate::result::{Cause, RankResult};
 
@@ -136,7 +137,7 @@ impl Case<'_> {
     }
 
     pub fn larger_requests(&self) -> Option<Vec<String>> {
-        let is_split = self.result.request_sizes.as_ref()?.p50 as f64 >= 0.98 * self.phase.request as f64;
-        (is_split && self.phase.request < 1 << 20).then(|| self.set("request", "1MiB"))
+        let is_split = self.result.request_sizes.as_ref()?.p50 as f64 >= 0.98 * self.phase.request.as_f64();
+        (is_split && self.phase.request < Bytes(1 << 20)).then(|| self.set("request", "1MiB"))
     }
 }

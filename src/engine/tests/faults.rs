@@ -2,6 +2,7 @@ use std::io::{self, ErrorKind};
 
 use super::{MS, run, small_files};
 use crate::base::diagnostic::Code;
+use crate::base::units::Bytes;
 use crate::storage::scripted::Model;
 
 /// Every request succeeds, except the requests for the fourth file.
@@ -35,5 +36,8 @@ fn short_and_interrupted_transfers_are_finished_and_counted_once() {
     let asked: Vec<_> = outcome.log.transfers.iter().map(|seen| (seen.offset, seen.len)).collect();
     assert_eq!(asked, [(0, 4096), (3000, 1096), (3000, 1096)]);
     let counters = outcome.report.ranks[0].counters;
-    assert_eq!((counters.payload, counters.overhead, counters.requests, counters.overhead_requests), (4096, 0, 1, 2));
+    assert_eq!(
+        (counters.payload, counters.overhead, counters.requests, counters.overhead_requests),
+        (Bytes(4096), Bytes::ZERO, 1, 2)
+    );
 }

@@ -107,7 +107,7 @@ fn check(schedule: &Schedule, files: u64, seeds: (u64, u64)) -> Option<&'static 
         assert!(ranges.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0), "{seeds:?}: a byte moved twice");
         moved += ranges.iter().map(|(_, len)| len).sum::<u64>();
     }
-    let counted: u64 = report.ranks.iter().map(|rank| rank.counters.payload + rank.counters.overhead).sum();
+    let counted: u64 = report.ranks.iter().map(|rank| (rank.counters.payload + rank.counters.overhead).get()).sum();
     assert!(counted <= moved, "{seeds:?}: {counted} bytes were counted, but {moved} moved");
     assert!(report.elapsed < FOR_EVER, "{seeds:?}: it waited for a request that is stuck");
     let is_doomed = truth.has_failed || truth.is_stuck || outcome.log.has_failed_a_call;

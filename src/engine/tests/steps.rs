@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{MS, latency, run, run_with_slots, schedule, small_files};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::storage::scripted::{Model, Seen};
 
 /// The files that `is_slow` picks take the time `slow`, and the others take 1 ms.
@@ -95,7 +95,7 @@ fn a_unit_that_straddles_the_cut_is_read_whole() {
     let phase = "read = data; request = 1 KiB; batch = 2; steps = 2; compute = 1 ms; prefetch = 1";
     let outcome = run(&schedule(1, dataset, phase), latency(MS));
     assert_eq!(outcome.report.ranks[0].steps.unwrap().steps, 2);
-    assert_eq!(outcome.report.ranks[0].counters.payload, 6 * 1024);
+    assert_eq!(outcome.report.ranks[0].counters.payload, Bytes(6 * 1024));
 }
 
 #[test]

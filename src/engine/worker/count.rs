@@ -1,7 +1,9 @@
 //! The one place where a request that has ended is counted.
 
+use std::ops::SubAssign;
+
 use super::{Context, Worker};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::engine::page_cache::PageAccess;
 use crate::format::Slice;
 use crate::lang::spec::{Verb, Word};
@@ -20,22 +22,24 @@ impl Worker {
     #[inline(always)]
     pub(super) fn count(&mut self, done: &Done, cx: &mut Context) {
         let (slice, counters, now) = (done.slice, &mut self.counters, cx.port.now);
+        let payload = Bytes(slice.payload);
+        let moved = Bytes(done.moved);
         counters.finished_at = now;
         counters.io_time += now - done.submitted;
-        counters.payload += slice.payload;
-        counters.overhead += done.moved - slice.payload;
-        cx.port.progress.0 += slice.payload;
+        counters.payload += payload;
+        counters.overhead += moved - payload;
+        cx.port.progress.0 += payload;
         let time = cx.run.phase_time(now);
         cx.distributions().slow.record(time, now - done.submitted);
         if done.is_index {
-            counters.index_bytes += done.moved;
+            counters.index_bytes += moved;
             counters.overhead_requests += 1;
             cx.distributions().index_latency.saturating_record((now - done.submitted).get());
         } else {
             counters.requests += 1;
-            counters.over_read += slice.over_read;
+            counters.over_read += Bytes(slice.over_read);
             cx.distributions().record_request(slice.len, now - done.due);
-            cx.distributions().timeline.record(time, slice.payload);
+            cx.distributions().timeline.record(time, payload);
             if cx.run.job.hooks.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
                 cx.port.touches.push((self.file.id, slice.offset, slice.len));
             }
@@ -53,20 +57,15 @@ impl Worker {
 
     /// Subtracts the last `unsent` bytes of the upload that was just closed, because they never reached the store.
     #[cold]
-    pub(super) fn retract(&mut self, unsent: u64, cx: &mut Context) {
+    pub(super) fn retract(&mut self, unsent: Bytes, cx: &mut Context) {
         let counters = &mut self.counters;
-        let [payload, overhead, requests, samples] = self.file.counts_at_open;
+        let (payload, overhead, requests, samples) = self.file.counts_at_open;
         let written = (counters.payload - payload) + (counters.overhead - overhead);
-        let share = (unsent as f64 / written as f64).min(1.0);
-        let take_back = |count: &mut u64, at_open: u64| {
-            let taken = ((*count - at_open) as f64 * share).round() as u64;
-            *count -= taken;
-            taken
-        };
-        cx.distributions().timeline.retract(take_back(&mut counters.payload, payload));
-        take_back(&mut counters.overhead, overhead);
-        take_back(&mut counters.requests, requests);
-        take_back(&mut counters.samples, samples);
+        let share = unsent.ratio(written).min(1.0);
+        cx.distributions().timeline.retract(take_back(&mut counters.payload, payload, share));
+        take_back(&mut counters.overhead, overhead, share);
+        take_back(&mut counters.requests, requests, share);
+        take_back(&mut counters.samples, samples, share);
         counters.unsent += unsent;
     }
 
@@ -79,4 +78,12 @@ impl Worker {
             || Event { rank: self.global_rank(cx), start: done.submitted.get(), end: cx.port.now.get(), what: what() };
         cx.run.job.hooks.trace.iter().for_each(|trace| trace.add(event));
     }
+}
+
+/// Subtracts `share` of what `count` has gained since `at_open`, and returns the amount that it subtracted.
+fn take_back<T: Copy + From<u64> + Into<u64> + SubAssign>(count: &mut T, at_open: T, share: f64) -> T {
+    let gained: u64 = (*count).into() - at_open.into();
+    let taken = T::from((gained as f64 * share).round() as u64);
+    *count -= taken;
+    taken
 }

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{Context, Step, Stop, Worker};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout};
 use crate::lang::spec::{Verb, Word};
@@ -23,7 +23,7 @@ pub struct FileState {
     pub id: u64,
     pub opened_at: Nanos,
     /// The worker's payload, overhead, requests and samples when it opened the object.
-    pub counts_at_open: [u64; 4],
+    pub counts_at_open: (Bytes, Bytes, u64, u64),
     pub layout: Option<Layout>,
     pub decoder: Option<Decoder>,
     /// Whether the file was written since it was opened or synced.
@@ -220,7 +220,7 @@ impl Worker {
         match action {
             Action::Open => {
                 let Counters { payload, overhead, requests, samples, .. } = self.counters;
-                self.file.counts_at_open = [payload, overhead, requests, samples];
+                self.file.counts_at_open = (payload, overhead, requests, samples);
                 self.file.opened_at = now;
                 (self.file.is_open, self.file.len) = (true, value);
                 self.counters.opens += 1;
@@ -240,7 +240,7 @@ impl Worker {
                 self.file.is_open = false;
                 cx.port.return_slot();
                 if cx.phase.uploads() && value > 0 {
-                    self.retract(value, cx);
+                    self.retract(Bytes(value), cx);
                 }
             }
         }

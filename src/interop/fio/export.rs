@@ -102,7 +102,7 @@ fn options(
         }
     }
     let epoch = schedule.epoch(0).map_err(|error| error.message)?;
-    let block = unit.min(phase.request).max(1);
+    let block = unit.min(phase.request.get()).max(1);
     if !unit.is_multiple_of(block) || !stored.is_multiple_of(block) {
         notes.push(
             not_carried("each unit's last, shorter request", &phase.stream_span).help("fio issues whole blocks only"),

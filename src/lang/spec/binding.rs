@@ -10,9 +10,10 @@ use std::path::Path;
 use super::words::{Cache, Io, Scheme, Verb, Word};
 use super::{Content, IoMode, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::units::Bytes;
 
-const AUTO_REQUEST_OF_FILES: u64 = 1 << 20;
-const AUTO_REQUEST_OF_OBJECTS: u64 = 8 << 20;
+const AUTO_REQUEST_OF_FILES: Bytes = Bytes(1 << 20);
+const AUTO_REQUEST_OF_OBJECTS: Bytes = Bytes(8 << 20);
 
 /// A workload whose storage is known. Plans and runs take only this type.
 pub type BoundWorkload = Workload<BoundPhase>;
@@ -23,8 +24,8 @@ pub struct BoundPhase {
     pub declared: Phase,
     /// The kind of store that holds the phase's target, or `None` for a file system.
     pub remote: Option<Scheme>,
-    /// The largest request, in bytes.
-    pub request: u64,
+    /// The largest request.
+    pub request: Bytes,
     pub io: Io,
     pub fsync: bool,
 }

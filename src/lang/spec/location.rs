@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::words::{Credentials, Scheme, Word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
+use crate::base::units::Bytes;
 
 /// The parts of `scheme://authority/key`. The key has no `/` at either end.
 #[derive(Clone, Copy, Debug)]
@@ -81,8 +82,8 @@ impl Scheme {
     }
 
     /// The minimum size of every part of a multipart upload except the last.
-    pub fn min_part_bytes(self) -> u64 {
-        if matches!(self, Self::S3 | Self::Gs) { 5 << 20 } else { 1 }
+    pub fn min_part_bytes(self) -> Bytes {
+        if matches!(self, Self::S3 | Self::Gs) { Bytes(5 << 20) } else { Bytes(1) }
     }
 
     pub fn max_parts(self) -> u64 {

@@ -9,7 +9,7 @@ use super::selection::{Selection, Transforms};
 use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::lang::expr::{Hints, Stage};
 
 /// Linux moves less than 2 GiB in one call.
@@ -33,7 +33,7 @@ pub struct Phase {
     pub selection: Option<Arc<Selection>>,
     pub transforms: Option<Arc<Transforms>>,
     /// The `gap` of `coalesce`: ranges at most this many bytes apart are read as one.
-    pub gap: Option<u64>,
+    pub gap: Option<Bytes>,
     pub stages: Vec<(Stage, Span)>,
     pub stream_span: Span,
     /// `None` is unlimited.
@@ -61,8 +61,8 @@ pub struct Phase {
 /// The settings that the storage may change. A `BoundPhase` has the values that apply.
 #[derive(Clone, Copy, Debug)]
 pub struct IoSettings {
-    /// The largest request in bytes, or `None` for `auto`.
-    pub request: Option<u64>,
+    /// The largest request, or `None` for `auto`.
+    pub request: Option<Bytes>,
     pub io: Io,
     pub fsync: bool,
 }

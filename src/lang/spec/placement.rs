@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::units::Bytes;
+
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     pub tier: Option<Tier>,
@@ -15,8 +17,8 @@ pub struct Tier {
     /// The cache's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
     pub is_per_host: bool,
-    pub capacity: u64,
-    pub block: u64,
+    pub capacity: Bytes,
+    pub block: Bytes,
 }
 
 impl Tier {

@@ -135,9 +135,9 @@ impl SimulatedPhase {
             let moved = report
                 .ranks
                 .iter()
-                .map(|rank| rank.counters.payload as f64 + rank.counters.overhead as f64)
+                .map(|rank| rank.counters.payload.as_f64() + rank.counters.overhead.as_f64())
                 .sum::<f64>();
-            if moved * scale.weight * times as f64 + record.total.payload as f64 > 1e19 {
+            if moved * scale.weight * times as f64 + record.total.payload.as_f64() > 1e19 {
                 return Err(super::too_large("it would move over 10 EB".into(), "lower `epochs`"));
             }
             report.ranks = (0..ranks).map(|rank| report.ranks[(rank * scale.ranks / ranks) as usize].clone()).collect();

@@ -2,6 +2,7 @@
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
+use crate::base::units::Bytes;
 use crate::lang::spec::{BoundWorkload, MAX_REQUEST, PhaseTree};
 use crate::plan::{PhasePlan, PlannedJob, PlannedPhase};
 use crate::storage::modelled::Scale;
@@ -134,8 +135,8 @@ impl Budget {
         let longest = planned()
             .map(|member_plan| member_plan.largest_request_bytes)
             .max()
-            .filter(|bytes| *bytes >= phase.request)
-            .map_or(1, |_| MAX_REQUEST / phase.request);
+            .filter(|bytes| Bytes(*bytes) >= phase.request)
+            .map_or(1, |_| Bytes(MAX_REQUEST) / phase.request);
         // Joining more than a batch would delay the step that waits for it.
         let of_batch = planned()
             .filter_map(|member_plan| {

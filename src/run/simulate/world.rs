@@ -121,7 +121,7 @@ impl World {
             // Each host has its own cache, but the caches may lie on shared devices.
             let device = check::device(node).ok_or_else(|| no_figures(node, &node.path))?;
             tier = Some((
-                shared(&mut self.caches, device.clone(), || Cache::new(spec.capacity, spec.block)),
+                shared(&mut self.caches, device.clone(), || Cache::new(spec.capacity.get(), spec.block.get())),
                 self.devices(device),
             ));
         }

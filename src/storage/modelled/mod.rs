@@ -15,7 +15,7 @@ pub use queues::{Devices, Links};
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use queues::Demand;
 
 pub type Shared<T> = Rc<RefCell<T>>;
@@ -31,7 +31,7 @@ pub struct Route {
     pub tier: Option<(Shared<Cache>, Shared<Devices>)>,
     pub links: Option<Shared<Links>>,
     /// A longer transfer stands for several requests of this size, one after another.
-    pub request: u64,
+    pub request: Bytes,
     /// The number of requests that it takes to read an index.
     pub index_requests: u64,
     pub tier_counts: Cell<TierCounts>,
@@ -149,7 +149,8 @@ impl Backend for Modelled {
             Request::Transfer(transfer) => {
                 let len = transfer.len as u64;
                 (completion.result, completion.buffer) = (Ok(len), Some(transfer.buffer));
-                let requests = if transfer.is_data { len.div_ceil(route.request).max(1) } else { route.index_requests };
+                let requests =
+                    if transfer.is_data { Bytes(len).div_ceil(route.request).max(1) } else { route.index_requests };
                 // Time must pass, or unlimited epochs would never end.
                 route.transfer(Demand { offset: transfer.offset, len, requests, ..demand }).max(now + Nanos(1))
             }

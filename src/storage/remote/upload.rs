@@ -15,6 +15,7 @@ use super::fault::{Cause, Fault};
 use super::runtime::spawn;
 use super::store::{Attempt, Parts};
 use crate::base::supervise::TICK;
+use crate::base::units;
 
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -34,9 +35,9 @@ pub fn await_aborts() -> u64 {
 /// What decides the size of an object's parts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PartSizing {
-    pub request: u64,
+    pub request: units::Bytes,
     /// The length of a typical object, which is used when an object's length is not known.
-    pub usual_len: u64,
+    pub usual_len: units::Bytes,
 }
 
 pub struct Upload {
@@ -80,8 +81,9 @@ impl Drop for Begun {
 
 impl Upload {
     pub fn new(client: &Client, key: String, len: Option<u64>, part_sizing: PartSizing) -> Self {
-        let (scheme, largest) = (client.scheme(), len.unwrap_or(part_sizing.usual_len.saturating_mul(2)));
-        let part = part_sizing.request.max(scheme.min_part_bytes()).max(largest.div_ceil(scheme.max_parts()));
+        let scheme = client.scheme();
+        let largest = len.unwrap_or(part_sizing.usual_len.saturating_mul(2).get());
+        let part = part_sizing.request.max(scheme.min_part_bytes()).get().max(largest.div_ceil(scheme.max_parts()));
         Self { client: client.clone(), key, len, part, gathered: Mutex::default(), begun: OnceCell::new() }
     }
 

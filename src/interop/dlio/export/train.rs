@@ -205,7 +205,7 @@ impl<'a> Writer<'a> {
             self.put("reader.sample_shuffle", "seed");
         }
         if let Some(Value::Number(_)) = node.setting("request").value {
-            self.put("reader.transfer_size", phase.request);
+            self.put("reader.transfer_size", phase.request.get());
         }
         if loader == Loader::Batches && content.samples_per_file > 1 && phase.open == Open::PerFile {
             self.put("reader.read_type", "memory");

@@ -6,6 +6,7 @@ use super::{Fields, io_modes, nesting, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
+use crate::base::units::Bytes;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
     AppliesTo, Cache, Dataset, Decode, Format, IoMode, IoSettings, MAX_REQUEST, Node, Phase, Placement, Rate, Steps,
@@ -67,7 +68,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     if decode != Decode::Full {
         fields.forbid(&["transform"], &format!("beside `decode = {decode}`"));
     }
-    let gap = stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(*gap) } else { None });
+    let gap =
+        stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(Bytes(*gap)) } else { None });
     let node = fields.node;
     Some(Phase {
         name: node.name.clone(),
@@ -90,8 +92,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         wanted: IoSettings {
             request: match fields.value("request")? {
                 Value::Word("auto") => None,
-                Value::Word(_) => Some(MAX_REQUEST),
-                _ => Some(fields.count("request")?),
+                Value::Word(_) => Some(Bytes(MAX_REQUEST)),
+                _ => Some(Bytes(fields.count("request")?)),
             },
             io: fields.word("io")?,
             fsync: verb == Verb::Write && fields.flag("fsync")?,

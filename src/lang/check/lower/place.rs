@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Fields;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
+use crate::base::units::Bytes;
 use crate::lang::expr::Value;
 use crate::lang::spec::{self, Connection, Kind, Node, Placement, Reach, Scheme, Tier};
 
@@ -122,7 +123,12 @@ pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
     behind.forbid(&["backing", "capacity", "block"], "to a `backing`: a cache has one level");
     let is_backing_per_host = behind.word("scope") == Some(Reach::Host);
     Placement {
-        tier: location(node, errors).zip(capacity).map(|(root, capacity)| Tier { root, is_per_host, capacity, block }),
+        tier: location(node, errors).zip(capacity).map(|(root, capacity)| Tier {
+            root,
+            is_per_host,
+            capacity: Bytes(capacity),
+            block: Bytes(block),
+        }),
         is_per_host: is_backing_per_host,
     }
 }
