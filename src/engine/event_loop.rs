@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::port::LoopResources;
+use super::epoch::{EpochState, Halt, Message};
 use super::rank::Address;
-use super::run::{Halt, Message, Run, WorkReport};
+use super::report::WorkReport;
+use super::resources::LoopResources;
 use super::turns::WorkerSlot;
 use super::worker::{Context, Stop, Worker};
 use crate::base::units::Nanos;
@@ -17,7 +18,7 @@ const TOUCHES_PER_REPORT: usize = 1024;
 
 pub struct EventLoop {
     index: u32,
-    pub port: LoopResources,
+    pub resources: LoopResources,
     workers: Vec<Worker>,
     /// The number of workers in a worker slot, one for each member. Only a `mix` or an `each` has worker slots.
     members: usize,
@@ -54,11 +55,11 @@ impl EventLoop {
             Worker::new(Address { event_loop: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
         };
         let workers: Vec<Worker> = (0..).zip(places).map(worker).collect();
-        let port = LoopResources::new(backend, workers.len(), members, file_slots);
+        let resources = LoopResources::new(backend, workers.len(), members, file_slots);
         let worker_slots = vec![WorkerSlot::default(); if phase.group.is_some() { worker_slots.count() } else { 0 }];
         Self {
             index,
-            port,
+            resources,
             workers,
             members,
             worker_slots,
@@ -73,65 +74,66 @@ impl EventLoop {
         self.workers.iter_mut().for_each(Worker::reset);
         self.worker_slots.fill(WorkerSlot::default());
         (self.unfinished, self.is_capped) = (self.workers.len(), false);
-        self.port.timers.clear();
-        self.port.page_accesses.iter_mut().for_each(|(_, counts)| *counts = Default::default());
-        self.port.runnable.push_all();
+        self.resources.timers.clear();
+        self.resources.page_accesses.iter_mut().for_each(|(_, counts)| *counts = Default::default());
+        self.resources.runnable.push_all();
     }
 
-    pub fn turn(&mut self, run: &Run) -> Turn {
-        if let Err(Stop::Failed(failure)) = self.serve_workers(run) {
-            run.fail(*failure);
+    pub fn turn(&mut self, state: &EpochState) -> Turn {
+        if let Err(Stop::Failed(failure)) = self.serve_workers(state) {
+            state.fail(*failure);
         }
         // In a phase with steps, the stepper decides when time is up.
-        let deadline = if run.steps == 0 && !self.is_capped { run.deadline } else { Nanos::MAX };
-        match self.port.runnable.len() {
-            _ if self.unfinished == 0 || run.halted() == Halt::Aborted => Turn::Finished,
-            0 => Turn::Until(self.port.timers.peek().map_or(Nanos::MAX, |timer| timer.0.0).min(deadline)),
+        let deadline = if state.steps == 0 && !self.is_capped { state.deadline } else { Nanos::MAX };
+        match self.resources.runnable.len() {
+            _ if self.unfinished == 0 || state.halted() == Halt::Aborted => Turn::Finished,
+            0 => Turn::Until(self.resources.timers.peek().map_or(Nanos::MAX, |timer| timer.0.0).min(deadline)),
             _ => Turn::Busy,
         }
     }
 
-    fn serve_workers(&mut self, run: &Run) -> Result<(), Stop> {
-        let port = &mut self.port;
-        port.backend.reap(&mut self.completions);
-        run.mailboxes.event_loops[self.index as usize].take(&mut self.mail);
-        port.now = run.job.clock.now();
-        if !self.is_capped && (run.halted() == Halt::Capped || (run.steps == 0 && port.now >= run.deadline)) {
+    fn serve_workers(&mut self, state: &EpochState) -> Result<(), Stop> {
+        let resources = &mut self.resources;
+        resources.backend.reap(&mut self.completions);
+        state.mailboxes.event_loops[self.index as usize].take(&mut self.mail);
+        resources.now = state.context.clock.now();
+        if !self.is_capped && (state.halted() == Halt::Capped || (state.steps == 0 && resources.now >= state.deadline))
+        {
             self.is_capped = true;
             self.worker_slots
                 .iter()
                 .zip(self.workers.chunks_mut(self.members))
-                .for_each(|(worker_slot, workers)| worker_slot.abandon(workers, run));
-            port.runnable.push_all();
+                .for_each(|(worker_slot, workers)| worker_slot.abandon(workers, state));
+            resources.runnable.push_all();
         }
-        while let Some(&Reverse((_, worker))) = port.timers.peek().filter(|timer| timer.0.0 <= port.now) {
-            port.timers.pop();
-            port.runnable.push(worker);
+        while let Some(&Reverse((_, worker))) = resources.timers.peek().filter(|timer| timer.0.0 <= resources.now) {
+            resources.timers.pop();
+            resources.runnable.push(worker);
         }
 
         for completion in self.completions.drain(..) {
-            port.runnable.push(completion.tag.worker);
+            resources.runnable.push(completion.tag.worker);
             let worker = &mut self.workers[completion.tag.worker as usize];
-            worker.complete(completion, &mut Context::of(worker, run, port, self.is_capped))?;
+            worker.complete(completion, &mut Context::of(worker, state, resources, self.is_capped))?;
         }
         for mail in self.mail.drain(..) {
             let (Message::Woken(index) | Message::Decoded(index, ..)) = mail;
-            port.runnable.push(index);
+            resources.runnable.push(index);
             let worker = &mut self.workers[index as usize];
             match mail {
                 Message::Woken(_) => worker.wake(),
                 Message::Decoded(_, outcome, time) => {
-                    worker.decoded(outcome, time, &mut Context::of(worker, run, port, self.is_capped))?
+                    worker.decoded(outcome, time, &mut Context::of(worker, state, resources, self.is_capped))?
                 }
             }
         }
-        for _ in 0..port.runnable.len() {
-            let Some(index) = port.runnable.pop() else { break };
+        for _ in 0..resources.runnable.len() {
+            let Some(index) = resources.runnable.pop() else { break };
             let worker = &mut self.workers[index as usize];
             if worker.is_finished() {
                 continue;
             }
-            match worker.advance(&mut Context::of(worker, run, port, self.is_capped)) {
+            match worker.advance(&mut Context::of(worker, state, resources, self.is_capped)) {
                 Ok(()) => self.unfinished -= 1,
                 Err(Stop::Blocked) => {}
                 Err(Stop::Idle) => {
@@ -140,23 +142,23 @@ impl EventLoop {
                     self.worker_slots[worker_slot].dispatch(
                         &mut self.workers[first as usize..][..self.members],
                         first,
-                        run,
-                        port,
+                        state,
+                        resources,
                     );
                 }
-                Err(Stop::Yielded) => port.runnable.push(index),
+                Err(Stop::Yielded) => resources.runnable.push(index),
                 failed => return failed,
             }
         }
-        port.offer_slots();
-        if port.touches.len() >= TOUCHES_PER_REPORT || (self.unfinished == 0 && !port.touches.is_empty()) {
-            run.job.hooks.traffic.iter().for_each(|traffic| traffic.add(port.touches.drain(..)));
+        resources.offer_slots();
+        if resources.touches.len() >= TOUCHES_PER_REPORT || (self.unfinished == 0 && !resources.touches.is_empty()) {
+            state.context.hooks.traffic.iter().for_each(|traffic| traffic.add(resources.touches.drain(..)));
         }
         // The members of a group may read what another has just written, so their requests are passed on at once.
         let batch = if self.members > 1 || self.unfinished == 0 { 1 } else { TOUCHES_PER_REPORT };
-        for (member, (accesses, counts)) in port.page_accesses.iter_mut().enumerate() {
+        for (member, (accesses, counts)) in resources.page_accesses.iter_mut().enumerate() {
             if accesses.len() >= batch
-                && let Some(cache) = &run.member(member).job.hooks.page_cache
+                && let Some(cache) = &state.member(member).context.hooks.page_cache
             {
                 counts.add(&cache.touch(accesses.drain(..)));
             }
@@ -173,14 +175,14 @@ impl EventLoop {
             .flat_map(|workers| (0..self.members).map(move |member| (workers, member)))
         {
             let mut report =
-                WorkReport { member, rank: workers[0].rank, counters: Default::default(), cuts: Vec::new() };
+                WorkReport { member, rank: workers[0].rank, counters: Default::default(), stop_points: Vec::new() };
             report.counters.event_loop_time = if reports.is_empty() { time } else { Nanos::ZERO };
             if reports.len() < self.members {
-                report.counters.pages = self.port.page_accesses[member].1;
+                report.counters.pages = self.resources.page_accesses[member].1;
             }
             for worker in workers.iter().skip(member).step_by(self.members) {
                 report.counters.add(&worker.counters);
-                report.cuts.extend(worker.cut);
+                report.stop_points.extend(worker.stop_point);
             }
             reports.push(report);
         }

@@ -1,6 +1,6 @@
 //! Extrapolates an epoch that a simulation stopped early to the epoch's end.
 
-use super::run::EpochReport;
+use super::report::EpochReport;
 use crate::base::units::Nanos;
 
 impl EpochReport {

@@ -5,13 +5,14 @@
 //! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
 //! virtual clock. All times are on the injected clock.
 
+mod epoch;
 mod event_loop;
 mod extrapolate;
 mod mailbox;
 mod page_cache;
-mod port;
 mod rank;
-mod run;
+mod report;
+mod resources;
 mod single_thread;
 mod slow;
 mod stall;
@@ -27,9 +28,9 @@ mod traffic;
 mod turns;
 mod worker;
 
+pub use epoch::{PhaseContext, PhaseHooks};
 pub use page_cache::PageCache;
-pub use run::PhaseHooks;
-pub use run::{EpochReport, Job, RankReport};
+pub use report::{EpochReport, RankReport};
 pub use single_thread::{Next, SingleThreadRunner};
 pub use stall::Stall;
 pub use stats::{Counters, Distributions};

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
+use super::epoch::{EpochState, Mailboxes, PhaseContext};
 use super::event_loop::{EventLoop, Turn};
-use super::run::{EpochReport, Job, Mailboxes, Run};
+use super::report::EpochReport;
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
@@ -27,7 +28,7 @@ impl Wake for Flag {
 }
 
 pub struct SingleThreadRunner {
-    run: Arc<Run>,
+    state: Arc<EpochState>,
     event_loop: EventLoop,
     woken: Arc<Flag>,
     stepper: Option<Stepper>,
@@ -45,7 +46,7 @@ pub enum Next {
 impl SingleThreadRunner {
     /// Starts an epoch of each member. `elapsed_before` is the phase time that earlier epochs took.
     pub fn begin(
-        members: &[(&Arc<Job>, &Epoch)],
+        members: &[(&Arc<PhaseContext>, &Epoch)],
         backend: Box<dyn Backend>,
         file_slots: usize,
         elapsed_before: Nanos,
@@ -55,18 +56,18 @@ impl SingleThreadRunner {
         let woken = Arc::<Flag>::default();
         mailboxes.event_loops[0].set_waker(woken.clone().into());
         mailboxes.stepper.set_waker(woken.clone().into());
-        let run = Run::begin(members, &mailboxes, elapsed_before, |_| deadline);
+        let state = EpochState::begin(members, &mailboxes, elapsed_before, |_| deadline);
         let phase = &members[0].0.schedule.phase;
-        let mut event_loop = EventLoop::new(0, 0..run.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
+        let mut event_loop = EventLoop::new(0, 0..state.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
         event_loop.begin_epoch();
-        let stepper = phase.steps.as_ref().map(|steps| Stepper::new(run.clone(), steps));
-        Self { run, event_loop, woken, stepper, steps: Vec::new() }
+        let stepper = phase.steps.as_ref().map(|steps| Stepper::new(state.clone(), steps));
+        Self { state, event_loop, woken, stepper, steps: Vec::new() }
     }
 
     /// Does the work that is due at the clock's current time.
     pub fn advance(&mut self) -> Next {
-        let now = self.run.job.clock.now();
-        let work = match self.event_loop.turn(&self.run) {
+        let now = self.state.context.clock.now();
+        let work = match self.event_loop.turn(&self.state) {
             Turn::Busy => Some(now),
             Turn::Until(time) => Some(time),
             Turn::Finished => None,
@@ -87,13 +88,13 @@ impl SingleThreadRunner {
 
     /// Ends a phase barrier.
     pub fn resume(&self, stall: Stall) {
-        self.run.resume(stall);
+        self.state.resume(stall);
     }
 
     /// Fails the epoch, as the thread pool does when a host is lost.
     #[cfg(test)]
     pub fn fail(&self, failure: crate::base::diagnostic::Diagnostic) {
-        self.run.fail(failure);
+        self.state.fail(failure);
     }
 
     /// The number of steps that the first rank has begun.
@@ -107,15 +108,15 @@ impl SingleThreadRunner {
 
     /// The end of the last request's interval under `rate`.
     pub fn paced_until(&self) -> Nanos {
-        self.run.paced_until()
+        self.state.paced_until()
     }
 
     /// Returns each member's report so far.
     pub fn reports(&self) -> Vec<EpochReport> {
-        self.run.reports(self.event_loop.report(Nanos::ZERO), self.rank_steps().to_vec())
+        self.state.reports(self.event_loop.report(Nanos::ZERO), self.rank_steps().to_vec())
     }
 
     pub fn distributions(&self) -> &[Distributions] {
-        &self.event_loop.port.distributions
+        &self.event_loop.resources.distributions
     }
 }

@@ -13,8 +13,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use super::epoch::{EpochState, Halt};
 use super::rank::Address;
-use super::run::{Halt, Run};
 use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::lang::spec::Steps;
@@ -65,7 +65,7 @@ impl RankSteps {
 }
 
 pub struct Stepper {
-    run: Arc<Run>,
+    state: Arc<EpochState>,
     spec: Steps,
     compute_key: Key,
     ranks: Vec<RankSteps>,
@@ -106,35 +106,35 @@ enum Hosts {
 pub enum Stepped {
     /// Nothing happens before this time, unless a message arrives.
     Until(Nanos),
-    /// All ranks have finished this many steps, and wait at a phase barrier for [`Run::resume`].
+    /// All ranks have finished this many steps, and wait at a phase barrier for [`EpochState::resume`].
     AtBarrier(u64),
     Finished(Vec<RankSteps>),
 }
 
 impl Stepper {
-    pub fn new(run: Arc<Run>, spec: &Steps) -> Self {
-        let ranks = run.ranks.len();
-        let is_alone = run.job.hooks.comm.is_alone();
+    pub fn new(state: Arc<EpochState>, spec: &Steps) -> Self {
+        let ranks = state.ranks.len();
+        let is_alone = state.context.hooks.comm.is_alone();
         Self {
             spec: spec.clone(),
-            compute_key: Key::new(run.job.schedule.seed, "compute").child(run.index),
-            ranks: vec![RankSteps { last_end: run.start, ..RankSteps::default() }; ranks],
-            due: (0..ranks as u32).map(|rank| Reverse((run.start, rank))).collect(),
+            compute_key: Key::new(state.context.schedule.seed, "compute").child(state.index),
+            ranks: vec![RankSteps { last_end: state.start, ..RankSteps::default() }; ranks],
+            due: (0..ranks as u32).map(|rank| Reverse((state.start, rank))).collect(),
             starving: vec![false; ranks],
-            limit: run.steps,
+            limit: state.steps,
             is_past_deadline: false,
-            deadline: if is_alone || !spec.barrier { run.deadline } else { Nanos::MAX },
+            deadline: if is_alone || !spec.barrier { state.deadline } else { Nanos::MAX },
             at_barrier: 0,
-            left_barrier_at: run.start,
+            left_barrier_at: state.start,
             hosts: if is_alone { Hosts::Settled } else { Hosts::Unasked },
             parked: Vec::new(),
-            phase_barrier: run.phase_barrier_after(0),
+            phase_barrier: state.phase_barrier_after(0),
             at_phase_barrier: Vec::new(),
             is_phase_barrier_announced: false,
             finished: 0,
             mail: Vec::new(),
             woken: Vec::new(),
-            run,
+            state,
         }
     }
 
@@ -146,8 +146,8 @@ impl Stepper {
         if self.is_phase_barrier_announced {
             self.try_leave_phase_barrier(now);
         }
-        self.run.mailboxes.stepper.take(&mut self.mail);
-        if let Some(answer) = (self.hosts == Hosts::Asked).then(|| self.run.answer()).flatten() {
+        self.state.mailboxes.stepper.take(&mut self.mail);
+        if let Some(answer) = (self.hosts == Hosts::Asked).then(|| self.state.answer()).flatten() {
             self.apply_answer(answer);
         }
         while let Some(rank) = self.mail.pop() {
@@ -163,7 +163,7 @@ impl Stepper {
                 _ => break,
             }
         }
-        self.run.mailboxes.wake(self.woken.drain(..));
+        self.state.mailboxes.wake(self.woken.drain(..));
         let have_all_arrived = [&self.at_phase_barrier, &self.parked].map(|ranks| ranks.len() == self.ranks.len());
         if self.is_unsettled()
             && self.hosts == Hosts::Unasked
@@ -175,12 +175,12 @@ impl Stepper {
         if may_announce && !std::mem::replace(&mut self.is_phase_barrier_announced, true) {
             return Stepped::AtBarrier(self.phase_barrier);
         }
-        if self.finished < self.ranks.len() && self.run.halted() == Halt::No {
+        if self.finished < self.ranks.len() && self.state.halted() == Halt::No {
             let deadline = if self.is_past_deadline { Nanos::MAX } else { self.deadline };
             return Stepped::Until(self.due.peek().map_or(Nanos::MAX, |due| due.0.0).min(deadline));
         }
-        if self.limit < self.run.steps {
-            self.run.halt(Halt::Capped);
+        if self.limit < self.state.steps {
+            self.state.halt(Halt::Capped);
         }
         Stepped::Finished(std::mem::take(&mut self.ranks))
     }
@@ -196,14 +196,14 @@ impl Stepper {
 
     fn ask(&mut self, value: u64, wants_to_stop: bool) {
         self.hosts = Hosts::Asked;
-        self.run.ask([value, wants_to_stop.into()]);
+        self.state.ask([value, wants_to_stop.into()]);
     }
 
     fn apply_answer(&mut self, [value, stops]: [u64; 2]) {
         if self.spec.barrier {
             (self.hosts, self.limit) = (Hosts::Unasked, if stops > 0 { self.furthest_step() } else { self.limit });
             self.leave_barrier(self.left_barrier_at + Nanos(value));
-        } else if stops > 0 || value == self.run.steps {
+        } else if stops > 0 || value == self.state.steps {
             (self.hosts, self.limit, self.is_past_deadline) = (Hosts::Settled, value, true);
             (0..self.ranks.len()).for_each(|rank| self.retry(rank));
             let waiting = self.parked.drain(..).chain(self.at_phase_barrier.drain(..));
@@ -214,13 +214,13 @@ impl Stepper {
     }
 
     fn try_leave_phase_barrier(&mut self, now: Nanos) {
-        let met_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or_default();
-        let warmup_left = self.run.warmup_left_at(met_at);
-        let Some(stall) = self.run.end_phase_barrier(met_at, now) else { return };
-        let excluded = (now - met_at).saturating_sub(stall.waited);
+        let reached_at = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or_default();
+        let warmup_left = self.state.warmup_left_at(reached_at);
+        let Some(stall) = self.state.end_phase_barrier(reached_at, now) else { return };
+        let excluded = (now - reached_at).saturating_sub(stall.waited);
         for rank in &mut self.ranks {
             rank.add_busy(stall.compute, warmup_left.saturating_sub(stall.waited));
-            rank.barrier_wait += met_at - rank.last_end;
+            rank.barrier_wait += reached_at - rank.last_end;
             (rank.last_end, rank.excluded) = (now, rank.excluded + excluded);
         }
         self.left_barrier_at = now;
@@ -228,7 +228,7 @@ impl Stepper {
             self.hosts = Hosts::Unasked;
         }
         (self.phase_barrier, self.is_phase_barrier_announced) =
-            (self.run.phase_barrier_after(self.phase_barrier), false);
+            (self.state.phase_barrier_after(self.phase_barrier), false);
         self.due.extend(self.at_phase_barrier.drain(..).map(|rank| Reverse((now, rank))));
     }
 
@@ -264,29 +264,30 @@ impl Stepper {
         if step == self.phase_barrier {
             return self.at_phase_barrier.push(rank as u32);
         }
-        if !self.run.warmup_left.is_zero()
+        if !self.state.warmup_left.is_zero()
             && self.ranks[rank].warmed_up.is_none()
-            && self.run.warmup_left_at(free_at).is_zero()
+            && self.state.warmup_left_at(free_at).is_zero()
         {
-            self.ranks[rank].warmed_up = Some((self.run.epoch_time(free_at), self.run.ranks[rank].admitted_samples()));
+            self.ranks[rank].warmed_up =
+                Some((self.state.epoch_time(free_at), self.state.ranks[rank].admitted_samples()));
         }
         // After the last batch, all that is left to read is the rest of a unit that extends beyond the last step.
-        let ahead = if step + 1 == self.run.steps { u64::MAX } else { self.spec.prefetch };
-        let Some(ready_at) = self.run.ranks[rank].take_batch(step, ahead, &mut self.woken) else {
+        let ahead = if step + 1 == self.state.steps { u64::MAX } else { self.spec.prefetch };
+        let Some(ready_at) = self.state.ranks[rank].take_batch(step, ahead, &mut self.woken) else {
             self.starving[rank] = true;
             return;
         };
         let compute = self.spec.compute.draw_time(self.compute_key, step) + self.spec.all_reduce;
         let rank_steps = &mut self.ranks[rank];
         let on_host = free_at.max(ready_at);
-        let on_device = ready_at.max(rank_steps.last_start).saturating_add(self.run.job.hooks.delivery);
+        let on_device = ready_at.max(rank_steps.last_start).saturating_add(self.state.context.hooks.delivery);
         let start = on_host.max(on_device);
         (rank_steps.steps, rank_steps.last_start, rank_steps.last_end) = (step + 1, start, start + compute);
-        if let Some(trace) = &self.run.job.hooks.trace {
-            let rank = self.run.first_rank + rank as u64;
+        if let Some(trace) = &self.state.context.hooks.trace {
+            let rank = self.state.first_rank + rank as u64;
             trace.add(|| Event { rank, start: start.get(), end: (start + compute).get(), what: EventKind::Step(step) });
         }
-        rank_steps.add_busy(compute, self.run.warmup_left_at(start));
+        rank_steps.add_busy(compute, self.state.warmup_left_at(start));
         if step == 0 {
             rank_steps.first_wait = start - free_at;
             rank_steps.first_end = rank_steps.last_end;
@@ -310,7 +311,7 @@ impl Stepper {
         let end = self.ranks.iter().map(|rank| rank.last_end).max().unwrap_or_default();
         match self.hosts {
             Hosts::Settled => self.leave_barrier(end),
-            _ => self.ask((end - self.left_barrier_at).get(), end >= self.run.deadline),
+            _ => self.ask((end - self.left_barrier_at).get(), end >= self.state.deadline),
         }
     }
 

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use super::epoch::{EpochState, Halt, Mailboxes, PhaseContext};
 use super::event_loop::{EventLoop, Turn};
-use super::run::{EpochReport, Halt, Job, Mailboxes, Run, WorkReport};
+use super::report::{EpochReport, WorkReport};
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
@@ -22,10 +23,10 @@ use crate::plan::Epoch;
 use crate::storage::{self, Access};
 
 pub struct ThreadPool {
-    /// One job for each member of a `mix` or an `each`. Any other phase has a single job.
-    jobs: Vec<Arc<Job>>,
+    /// One context for each member of a `mix` or an `each`. Any other phase has a single context.
+    contexts: Vec<Arc<PhaseContext>>,
     mailboxes: Arc<Mailboxes>,
-    epoch_senders: Vec<Sender<Arc<Run>>>,
+    epoch_senders: Vec<Sender<Arc<EpochState>>>,
     events: Receiver<Event>,
     meters: Arc<[Meter]>,
     /// Set when the first epoch starts.
@@ -35,7 +36,7 @@ pub struct ThreadPool {
 }
 
 /// The body of a thread, which receives each epoch, runs it and sends a report.
-type ThreadBody = Box<dyn FnOnce(Receiver<Arc<Run>>, Sender<Event>) + Send>;
+type ThreadBody = Box<dyn FnOnce(Receiver<Arc<EpochState>>, Sender<Event>) + Send>;
 
 enum Event {
     Started(Result<(), Diagnostic>),
@@ -51,7 +52,7 @@ pub trait Watcher {
 
     /// Runs the nested phases that are due after `steps` steps, and returns what they cost. The ranks wait at a phase
     /// barrier until this returns.
-    fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic>;
+    fn run_nested(&mut self, steps: u64) -> Result<Stall, Diagnostic>;
 }
 
 /// An event loop's progress, aligned so that it shares no cache line.
@@ -63,37 +64,37 @@ struct Meter {
 }
 
 impl ThreadPool {
-    pub fn start(members: Vec<(Job, Access)>, thread_layout: ThreadLayout) -> Result<Self, Diagnostic> {
-        let (jobs, accesses): (Vec<_>, Vec<_>) =
-            members.into_iter().map(|(job, access)| (Arc::new(job), access)).unzip();
-        let job = &jobs[0];
+    pub fn start(members: Vec<(PhaseContext, Access)>, thread_layout: ThreadLayout) -> Result<Self, Diagnostic> {
+        let (contexts, accesses): (Vec<_>, Vec<_>) =
+            members.into_iter().map(|(context, access)| (Arc::new(context), access)).unzip();
+        let context = &contexts[0];
         let mailboxes = Mailboxes::new(thread_layout.event_loops as usize);
         let meters: Arc<[Meter]> = (0..thread_layout.event_loops).map(|_| Meter::default()).collect();
         let (report, events) = mpsc::channel();
         let mut epoch_senders = Vec::new();
         let mut spawn = |name: &str, work: ThreadBody| {
-            let (sender, runs) = mpsc::channel();
+            let (sender, states) = mpsc::channel();
             let report = report.clone();
             epoch_senders.push(sender);
             supervise::spawn(name, move || {
                 host::minimise_timer_slack();
-                work(runs, report);
+                work(states, report);
             })
         };
-        if job.schedule.phase.steps.is_some() {
+        if context.schedule.phase.steps.is_some() {
             let mailboxes = mailboxes.clone();
-            spawn("wlrun-steps", Box::new(move |runs, report| step_epochs(&mailboxes, &runs, &report)))?;
+            spawn("wlrun-steps", Box::new(move |states, report| step_epochs(&mailboxes, &states, &report)))?;
         }
         for index in 0..thread_layout.event_loops {
             let io_thread = IoThread {
                 index,
                 thread_layout,
                 accesses: accesses.clone(),
-                job: job.clone(),
+                context: context.clone(),
                 mailboxes: mailboxes.clone(),
                 meters: meters.clone(),
             };
-            spawn("wlrun-io", Box::new(move |runs, report| io_thread.work(&runs, &report)))?;
+            spawn("wlrun-io", Box::new(move |states, report| io_thread.work(&states, &report)))?;
         }
         drop(report);
         for _ in 0..epoch_senders.len() {
@@ -102,14 +103,14 @@ impl ThreadPool {
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
-        Ok(Self { jobs, mailboxes, epoch_senders, events, meters, deadline: None, elapsed: Nanos::ZERO })
+        Ok(Self { contexts, mailboxes, epoch_senders, events, meters, deadline: None, elapsed: Nanos::ZERO })
     }
 
     /// What is left of `duration`, once the first epoch has begun.
     pub fn time_left(&self) -> Option<Duration> {
         self.deadline
             .filter(|deadline| *deadline < Nanos::MAX)
-            .map(|deadline| Duration::from(deadline.saturating_sub(self.jobs[0].clock.now())))
+            .map(|deadline| Duration::from(deadline.saturating_sub(self.contexts[0].clock.now())))
     }
 
     /// The payload and the samples moved since the phase began.
@@ -125,17 +126,17 @@ impl ThreadPool {
     }
 
     pub fn run(&mut self, epochs: &[Arc<Epoch>], cancel: &Cancel, watcher: &mut dyn Watcher) -> Vec<EpochReport> {
-        let duration = self.jobs[0].schedule.phase.time_limit();
+        let duration = self.contexts[0].schedule.phase.time_limit();
         let epoch = &epochs[0];
         let deadline = |start: Nanos| {
             let deadline = *self.deadline.get_or_insert(duration.map_or(Nanos::MAX, |duration| start + duration));
             // A partial checkpoint is useless, so a checkpoint that has begun is always finished.
             if epoch.schedule.files.as_checkpoint().is_some() { Nanos::MAX } else { deadline }
         };
-        let members: Vec<_> = self.jobs.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
-        let run = Run::begin(&members, &self.mailboxes, self.elapsed, deadline);
+        let members: Vec<_> = self.contexts.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
+        let state = EpochState::begin(&members, &self.mailboxes, self.elapsed, deadline);
         for sender in &self.epoch_senders {
-            _ = sender.send(run.clone());
+            _ = sender.send(state.clone());
         }
         let mut work = Vec::new();
         let mut steps = Vec::new();
@@ -149,27 +150,29 @@ impl ThreadPool {
                     missing -= 1;
                 }
                 Ok(Event::Stepped(ranks)) => (missing, steps) = (missing - 1, ranks),
-                Ok(Event::AtBarrier(steps)) if run.halted() != Halt::Aborted => match watcher.meet(steps) {
-                    Ok(stall) => run.resume(stall),
-                    Err(failure) => run.fail(failure),
+                Ok(Event::AtBarrier(steps)) if state.halted() != Halt::Aborted => match watcher.run_nested(steps) {
+                    Ok(stall) => state.resume(stall),
+                    Err(failure) => state.fail(failure),
                 },
                 _ => {}
             }
             if cancel.is_set() {
-                run.fail(supervise::interrupted());
+                state.fail(supervise::interrupted());
             }
-            if run.halted() == Halt::Aborted {
+            if state.halted() == Halt::Aborted {
                 give_up.get_or_insert(Instant::now() + GRACE);
             } else if Instant::now() >= next_tick {
                 next_tick = Instant::now() + TICK;
-                watcher.tick(self).unwrap_or_else(|failure| run.fail(failure));
+                watcher.tick(self).unwrap_or_else(|failure| state.fail(failure));
             }
         }
         let is_stuck = missing > 0;
-        if let Err(interrupted) = cancel.sleep(Duration::from(run.paced_until().saturating_sub(run.job.clock.now()))) {
-            run.fail(interrupted);
+        if let Err(interrupted) =
+            cancel.sleep(Duration::from(state.paced_until().saturating_sub(state.context.clock.now())))
+        {
+            state.fail(interrupted);
         }
-        let mut reports = run.reports(work, steps);
+        let mut reports = state.reports(work, steps);
         for failure in reports.iter_mut().flat_map(|report| &mut report.failure) {
             if is_stuck && failure.code == Code::Interrupted {
                 *failure = supervise::left_behind();
@@ -180,9 +183,9 @@ impl ThreadPool {
     }
 
     /// Ends the threads, and returns what they recorded over all epochs.
-    pub fn dismiss(mut self, has_failed: bool) -> Vec<Distributions> {
+    pub fn shut_down(mut self, has_failed: bool) -> Vec<Distributions> {
         self.epoch_senders.clear();
-        let mut totals = vec![Distributions::new(); self.jobs.len()];
+        let mut totals = vec![Distributions::new(); self.contexts.len()];
         // After a failure a thread may be stuck. Otherwise each thread reports, and then closes its channel.
         while let Ok(event) = self.events.recv_timeout(if has_failed { TICK } else { Duration::MAX }) {
             if let Event::Exited(distributions) = event {
@@ -193,28 +196,28 @@ impl ThreadPool {
     }
 }
 
-fn until(time: Nanos, run: &Run) -> Option<Duration> {
-    (time < Nanos::MAX).then(|| Duration::from(time.saturating_sub(run.job.clock.now())))
+fn until(time: Nanos, state: &EpochState) -> Option<Duration> {
+    (time < Nanos::MAX).then(|| Duration::from(time.saturating_sub(state.context.clock.now())))
 }
 
 /// Runs one thread's part of an epoch. A panic fails the run rather than leave the others waiting.
-fn contained<T: Default>(run: &Run, work: impl FnOnce() -> T) -> T {
+fn contained<T: Default>(state: &EpochState, work: impl FnOnce() -> T) -> T {
     catch_panic(work).unwrap_or_else(|message| {
-        run.fail(supervise::internal(&message));
+        state.fail(supervise::internal(&message));
         T::default()
     })
 }
 
-fn step_epochs(mailboxes: &Mailboxes, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
+fn step_epochs(mailboxes: &Mailboxes, states: &Receiver<Arc<EpochState>>, report: &Sender<Event>) {
     mailboxes.stepper.set_waker(storage::unparker());
     _ = report.send(Event::Started(Ok(())));
-    for run in runs {
-        let Some(spec) = &run.job.schedule.phase.steps else { return };
-        let ranks = contained(&run, || {
-            let mut stepper = Stepper::new(run.clone(), spec);
+    for state in states {
+        let Some(spec) = &state.context.schedule.phase.steps else { return };
+        let ranks = contained(&state, || {
+            let mut stepper = Stepper::new(state.clone(), spec);
             loop {
-                match stepper.advance(run.job.clock.now()) {
-                    Stepped::Until(time) => storage::park(until(time, &run)),
+                match stepper.advance(state.context.clock.now()) {
+                    Stepped::Until(time) => storage::park(until(time, &state)),
                     Stepped::AtBarrier(steps) => _ = report.send(Event::AtBarrier(steps)),
                     Stepped::Finished(ranks) => return ranks,
                 }
@@ -229,14 +232,14 @@ struct IoThread {
     index: u64,
     thread_layout: ThreadLayout,
     accesses: Vec<Access>,
-    job: Arc<Job>,
+    context: Arc<PhaseContext>,
     mailboxes: Arc<Mailboxes>,
     meters: Arc<[Meter]>,
 }
 
 impl IoThread {
-    fn work(self, runs: &Receiver<Arc<Run>>, report: &Sender<Event>) {
-        let phase = &self.job.schedule.phase;
+    fn work(self, states: &Receiver<Arc<EpochState>>, report: &Sender<Event>) {
+        let phase = &self.context.schedule.phase;
         let workers = self.thread_layout.workers_of(self.index);
         let rank = (workers.start / phase.workers) as usize;
         let depth = self.thread_layout.depth as usize;
@@ -251,27 +254,27 @@ impl IoThread {
         let mut event_loop =
             EventLoop::new(self.index as usize, workers, phase, backend, self.thread_layout.file_slots_of(self.index));
         _ = report.send(Event::Started(Ok(())));
-        for run in runs {
+        for state in states {
             let start = host::thread_time();
-            contained(&run, || self.work_epoch(&mut event_loop, &run));
+            contained(&state, || self.work_epoch(&mut event_loop, &state));
             _ = report.send(Event::Worked(event_loop.report(host::thread_time() - start)));
         }
-        _ = report.send(Event::Exited(event_loop.port.distributions));
+        _ = report.send(Event::Exited(event_loop.resources.distributions));
     }
 
-    fn work_epoch(&self, event_loop: &mut EventLoop, run: &Run) {
+    fn work_epoch(&self, event_loop: &mut EventLoop, state: &EpochState) {
         let meter = &self.meters[self.index as usize];
         event_loop.begin_epoch();
         loop {
-            let turn = event_loop.turn(run);
-            meter.bytes.store(event_loop.port.progress.0.get(), Relaxed);
-            meter.samples.store(event_loop.port.progress.1, Relaxed);
+            let turn = event_loop.turn(state);
+            meter.bytes.store(event_loop.resources.progress.0.get(), Relaxed);
+            meter.samples.store(event_loop.resources.progress.1, Relaxed);
             let waited = match turn {
                 Turn::Finished => return,
-                Turn::Busy => event_loop.port.backend.flush(),
-                Turn::Until(time) => event_loop.port.backend.wait(until(time, run)),
+                Turn::Busy => event_loop.resources.backend.flush(),
+                Turn::Until(time) => event_loop.resources.backend.wait(until(time, state)),
             };
-            waited.unwrap_or_else(|error| run.fail(self.broken(&error)));
+            waited.unwrap_or_else(|error| state.fail(self.broken(&error)));
         }
     }
 

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::port::LoopResources;
-use super::run::Run;
+use super::epoch::EpochState;
+use super::resources::LoopResources;
 use super::worker::{Assignment, Worker};
 use crate::base::units::Nanos;
 use crate::lang::spec::Group;
@@ -31,8 +31,8 @@ pub struct WorkerSlot {
 }
 
 impl Turns {
-    pub fn new(group: &Arc<Group>, members: &[&Run]) -> Self {
-        let turns = |rank: usize| group.script.turns_for(members.iter().map(|run| run.ranks[rank].share.units));
+    pub fn new(group: &Arc<Group>, members: &[&EpochState]) -> Self {
+        let turns = |rank: usize| group.script.turns_for(members.iter().map(|state| state.ranks[rank].share.units));
         Self {
             group: group.clone(),
             ranks: (0..members[0].ranks.len()).map(|rank| (AtomicU64::new(0), turns(rank))).collect(),
@@ -47,8 +47,8 @@ impl Turns {
 
 impl WorkerSlot {
     /// Assigns the next operation if the previous one is done. `first` is the index of `workers[0]` in the event loop.
-    pub fn dispatch(&mut self, workers: &mut [Worker], first: u32, run: &Run, port: &mut LoopResources) {
-        let Some(turns @ Turns { group, .. }) = &run.turns else { return };
+    pub fn dispatch(&mut self, workers: &mut [Worker], first: u32, state: &EpochState, resources: &mut LoopResources) {
+        let Some(turns @ Turns { group, .. }) = &state.turns else { return };
         if self.busy.is_some_and(|member| !workers[member].is_idle()) {
             return;
         }
@@ -57,28 +57,28 @@ impl WorkerSlot {
             && group.script.operation(turn, self.assigned).is_none()
         {
             let end = workers[member].counters.finished_at.max(self.start);
-            _ = port.distributions[0].turn_latency.record((end - self.start).get());
+            _ = resources.distributions[0].turn_latency.record((end - self.start).get());
             let think = group.think.map_or(Nanos::ZERO, |think| {
-                think.draw_time(run.think_key.named("turn").child(run.first_rank + rank as u64), turn)
+                think.draw_time(state.think_key.named("turn").child(state.first_rank + rank as u64), turn)
             });
             (self.turn, self.thinks_until) = (None, end + think);
         }
         if self.turn.is_none() {
             (self.turn, self.assigned) = (turns.claim(rank), 0);
-            let due = group.rate.filter(|_| self.turn.is_some()).map(|rate| run.schedule_request(rate, 0));
-            self.start = due.unwrap_or(port.now.max(self.thinks_until));
+            let due = group.rate.filter(|_| self.turn.is_some()).map(|rate| state.schedule_request(rate, 0));
+            self.start = due.unwrap_or(resources.now.max(self.thinks_until));
         }
         let due = self.start.max(self.thinks_until);
         let mut assign = |member: usize, assignment| {
             workers[member].assignment = assignment;
-            port.runnable.push(first + member as u32);
+            resources.runnable.push(first + member as u32);
         };
         match self.turn.and_then(|turn| group.script.operation(turn, self.assigned)) {
             None => (0..group.members.len()).for_each(|member| assign(member, Assignment::Released)),
-            Some(_) if port.now < due => {
+            Some(_) if resources.now < due => {
                 if self.timer != due {
                     self.timer = due;
-                    port.timers.push(Reverse((due, first)));
+                    resources.timers.push(Reverse((due, first)));
                 }
             }
             Some((member, unit)) => {
@@ -89,8 +89,8 @@ impl WorkerSlot {
     }
 
     /// Records the rest of the current turn as not done, because time is up.
-    pub fn abandon(&self, workers: &mut [Worker], run: &Run) {
-        let (Some(turn), Some(turns)) = (self.turn, &run.turns) else { return };
+    pub fn abandon(&self, workers: &mut [Worker], state: &EpochState) {
+        let (Some(turn), Some(turns)) = (self.turn, &state.turns) else { return };
         let is_unstarted = self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit(_)));
         for (member, unit) in
             (self.assigned - usize::from(is_unstarted)..).map_while(|nth| turns.group.script.operation(turn, nth))

@@ -64,7 +64,7 @@ impl Entry {
         let (Shape::Table(footer), 1..) = (&layout.shape, self.samples) else { return Ok(self) };
         let phases = phases
             .iter()
-            .filter(|phase| phase.selection.is_some() || phase.transforms.is_some() || phase.gap.is_some());
+            .filter(|phase| phase.selection.is_some() || phase.transforms.is_some() || phase.coalesce_gap.is_some());
         let measure = |phase: &Phase| Ok((phase.name.as_str().into(), footer.measure(phase, &self.name)?));
         Ok(Self { selected: phases.map(measure).collect::<Result<_, Diagnostic>>()?, ..self })
     }

@@ -122,7 +122,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         payload_is_exact,
         moved,
         sizes: tally.sizes,
-        requests_are_exact: (is_walked || (is_alike && phase.gap.is_none())) && !is_guess,
+        requests_are_exact: (is_walked || (is_alike && phase.coalesce_gap.is_none())) && !is_guess,
         opens: opens + further_opens * scale + reopens,
         opens_are_exact: is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
@@ -179,7 +179,7 @@ impl Tally<'_> {
         }
         for (draw, share) in (0..pieces).zip(shares.iter().cycle()) {
             let unit = key.below(2 * draw, share.units);
-            match self.epoch.schedule.phase.gap {
+            match self.epoch.schedule.phase.coalesce_gap {
                 Some(_) if self.pieces >= SHORT_WALK as f64 => break,
                 Some(_) => self.add_unit(&share.list, unit),
                 None => self.add_piece(
@@ -222,7 +222,7 @@ impl Tally<'_> {
         let Schedule { phase, files, .. } = &self.epoch.schedule;
         let one = match phase.source {
             Some(_) => files.estimate_copy(file, phase.request.get()),
-            None => files.estimate_all(file, parts, phase.request.get(), phase.gap.map(Bytes::get)),
+            None => files.estimate_all(file, parts, phase.request.get(), phase.coalesce_gap.map(Bytes::get)),
         };
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
         let sum = &mut self.sum;

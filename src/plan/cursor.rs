@@ -91,7 +91,7 @@ impl Cursor {
         self.unit = unit;
         self.pieces = list.amount_in(Measure::Pieces, unit);
         self.pieces_done = 0;
-        if schedule.phase.gap.is_some() {
+        if schedule.phase.coalesce_gap.is_some() {
             self.sorted = list.sorted_pieces(unit);
         }
         self.take_piece(list);
@@ -119,7 +119,7 @@ impl Cursor {
     pub fn start_read(&mut self, schedule: &Schedule, layout: &Layout) {
         let phase = &schedule.phase;
         self.progress = Progress::DONE;
-        match (phase.gap, self.piece.part) {
+        match (phase.coalesce_gap, self.piece.part) {
             // Small random reads are the commonest test of speed, and such a block needs no list of ranges.
             (None, Part::Bytes { offset, len }) if len <= phase.request.get() && !layout.is_text() => {
                 self.extent.end = 0;

@@ -179,7 +179,7 @@ impl Schedule {
         match &self.phase.steps {
             _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
             Some(steps) if epoch.steps == Some(0) => Err(self.zero_steps(&epoch, steps)),
-            _ if self.phase.gap.is_some() && epoch.pieces > epoch.units * MAX_COALESCED_PIECES => {
+            _ if self.phase.coalesce_gap.is_some() && epoch.pieces > epoch.units * MAX_COALESCED_PIECES => {
                 let message =
                     format!("`coalesce` takes units of at most {} pieces", human::count(MAX_COALESCED_PIECES));
                 Err(Diagnostic::new(Code::Limit, message)

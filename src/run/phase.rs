@@ -21,7 +21,7 @@ use crate::base::supervise::Cancel;
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
-use crate::engine::{EpochReport, Job, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
+use crate::engine::{EpochReport, PhaseContext, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
 use crate::lang::spec::{BoundPhase, Cache, Decode, Io, Verb};
 use crate::plan::{self, Epoch, Position};
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
@@ -66,14 +66,14 @@ impl PhaseRun {
     /// Stores what was measured in this phase's entries of `results`, even if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let dismiss = |Started { thread_pool, thread_layout, records, usage, comm, mpiio, .. }| {
-            let mut distributions = thread_pool.dismiss(!is_scored);
+        let shut_down = |Started { thread_pool, thread_layout, records, usage, comm, mpiio, .. }| {
+            let mut distributions = thread_pool.shut_down(!is_scored);
             if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
                 (self.status, is_scored) = (PhaseStatus::Interrupted, false);
             }
             (distributions, thread_layout, records, usage, mpiio)
         };
-        let ended = self.started.map(dismiss);
+        let ended = self.started.map(shut_down);
         let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
         for name in self.members.iter().map(|setup| &setup.schedule.phase.name).chain(group.map(|group| &group.name)) {
             named(results, name).status = self.status;
@@ -194,7 +194,7 @@ impl Started {
             };
             let schedule = setup.schedule.clone();
             let folder = directory.path().into();
-            let job = Job { schedule, folder, alignment: setup.alignment, clock: clock.clone(), hooks };
+            let context = PhaseContext { schedule, folder, alignment: setup.alignment, clock: clock.clone(), hooks };
             let usual_len = if phase.uploads() && phase.model().is_none() {
                 Bytes(setup.schedule.files.stored_bytes().0 as u64)
             } else {
@@ -204,7 +204,7 @@ impl Started {
             let is_direct = phase.io == Io::Direct;
             let keeps_bytes = phase.decode != Decode::None;
             (
-                job,
+                context,
                 Access {
                     directory,
                     writes,
@@ -468,7 +468,7 @@ impl Watcher for Watch<'_, '_> {
         Ok(())
     }
 
-    fn meet(&mut self, steps: u64) -> Result<Stall, Diagnostic> {
+    fn run_nested(&mut self, steps: u64) -> Result<Stall, Diagnostic> {
         let before = Usage::now();
         let position = Position { steps: self.steps + steps, epochs: self.epochs[0].index };
         let stall = block_on(runner::run_due(self.nested, self.session, position));

@@ -7,20 +7,21 @@ use crate::lang::spec::Cadence;
 /// Runs ten steps of 10 ms on two ranks whose reads take 1 ms. Also returns the step counts of the phase barriers.
 fn run_with_barriers(phase: &str, cadence: Cadence, stall: (Nanos, Nanos)) -> (Outcome, Vec<u64>) {
     let schedule = small_files(2, 20, &format!("read = data | shard; batch = 1; compute = 10 ms; {phase}"));
-    let (mut epoch, mut met) = (schedule.epoch(0).unwrap(), Vec::new());
+    let (mut epoch, mut barrier_steps) = (schedule.epoch(0).unwrap(), Vec::new());
     epoch.barriers = vec![cadence];
     let outcome = run_epoch(&epoch, latency(MS), 2, &mut |steps| {
-        met.push(steps);
+        barrier_steps.push(steps);
         stall
     });
-    (outcome, met)
+    (outcome, barrier_steps)
 }
 
 #[test]
 fn a_foreground_phase_is_left_out_of_the_time_and_the_au() {
     for phase in ["", "barrier = false"] {
-        let (outcome, met) = run_with_barriers(phase, Cadence { first: 2, every: 3 }, (500 * MS, Nanos::ZERO));
-        assert_eq!(met, [2, 5, 8]);
+        let (outcome, barrier_steps) =
+            run_with_barriers(phase, Cadence { first: 2, every: 3 }, (500 * MS, Nanos::ZERO));
+        assert_eq!(barrier_steps, [2, 5, 8]);
         assert_eq!((outcome.report.elapsed, outcome.au()), (101 * MS, vec![Some(1.0); 2]));
     }
 }
@@ -39,8 +40,8 @@ fn reading_during_a_foreground_phase_stays_in_the_time() {
 
 #[test]
 fn waiting_for_a_background_phase_lowers_the_au() {
-    let (outcome, met) = run_with_barriers("", Cadence { first: 4, every: 4 }, (45 * MS, 45 * MS));
-    assert_eq!(met, [4, 8]);
+    let (outcome, barrier_steps) = run_with_barriers("", Cadence { first: 4, every: 4 }, (45 * MS, 45 * MS));
+    assert_eq!(barrier_steps, [4, 8]);
     // Nine counted steps of 10 ms, and two waits of 45 ms.
     assert_eq!((outcome.report.elapsed, outcome.au()), (191 * MS, vec![Some(0.5); 2]));
 }

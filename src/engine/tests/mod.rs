@@ -10,7 +10,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::run::{EpochReport, Job};
+use super::epoch::PhaseContext;
+use super::report::EpochReport;
 use super::single_thread::{Next, SingleThreadRunner};
 use super::stall::Stall;
 use super::stats::Distributions;
@@ -65,7 +66,7 @@ fn run_with_slots(schedule: &Schedule, model: Model, file_slots: usize) -> Outco
 }
 
 /// Maps the steps so far to the length of a phase barrier, and the part of it spent waiting for a background phase.
-type Meet<'a> = &'a mut dyn FnMut(u64) -> (Nanos, Nanos);
+type RunNested<'a> = &'a mut dyn FnMut(u64) -> (Nanos, Nanos);
 
 /// Faults other than failed transfers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,14 +75,20 @@ struct Mishaps {
     host_lost_at: Option<Nanos>,
 }
 
-fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet) -> Outcome {
-    run_with_mishaps(epoch, model, file_slots, meet, Mishaps::default())
+fn run_epoch(epoch: &Epoch, model: Model, file_slots: usize, run_nested: RunNested) -> Outcome {
+    run_with_mishaps(epoch, model, file_slots, run_nested, Mishaps::default())
 }
 
-fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, mut mishaps: Mishaps) -> Outcome {
+fn run_with_mishaps(
+    epoch: &Epoch,
+    model: Model,
+    file_slots: usize,
+    run_nested: RunNested,
+    mut mishaps: Mishaps,
+) -> Outcome {
     let (schedule, mut resumption) = (&epoch.schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
-    let job = Arc::new(Job {
+    let context = Arc::new(PhaseContext {
         schedule: schedule.clone(),
         folder: "data".into(),
         alignment: 1,
@@ -90,7 +97,7 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
     });
     let backend = Scripted::new(clock.clone(), (schedule.ranks * phase.workers) as usize, model, log.clone());
     let mut single_thread = SingleThreadRunner::begin(
-        &[(&job, epoch)],
+        &[(&context, epoch)],
         Box::new(backend),
         file_slots,
         Nanos::ZERO,
@@ -114,7 +121,7 @@ fn run_with_mishaps(epoch: &Epoch, model: Model, file_slots: usize, meet: Meet, 
                 clock.set(next.max(clock.now()));
             }
             Next::AtBarrier(steps) => {
-                let (lasts, waited) = meet(steps);
+                let (lasts, waited) = run_nested(steps);
                 resumption =
                     Some((clock.now() + lasts, Stall { waited, foreground: lasts - waited, compute: Nanos::ZERO }));
             }

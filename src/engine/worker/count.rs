@@ -21,15 +21,15 @@ impl Worker {
     /// Counts a request that ended at the event loop's latest reading of the clock.
     #[inline(always)]
     pub(super) fn count(&mut self, done: &Done, cx: &mut Context) {
-        let (slice, counters, now) = (done.slice, &mut self.counters, cx.port.now);
+        let (slice, counters, now) = (done.slice, &mut self.counters, cx.resources.now);
         let payload = Bytes(slice.payload);
         let moved = Bytes(done.moved);
         counters.finished_at = now;
         counters.io_time += now - done.submitted;
         counters.payload += payload;
         counters.overhead += moved - payload;
-        cx.port.progress.0 += payload;
-        let time = cx.run.phase_time(now);
+        cx.resources.progress.0 += payload;
+        let time = cx.state.phase_time(now);
         cx.distributions().slow.record(time, now - done.submitted);
         if done.is_index {
             counters.index_bytes += moved;
@@ -40,17 +40,17 @@ impl Worker {
             counters.over_read += Bytes(slice.over_read);
             cx.distributions().record_request(slice.len, now - done.due);
             cx.distributions().timeline.record(time, payload);
-            if cx.run.job.hooks.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
-                cx.port.touches.push((self.file.id, slice.offset, slice.len));
+            if cx.state.context.hooks.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
+                cx.resources.touches.push((self.file.id, slice.offset, slice.len));
             }
-            if cx.run.job.hooks.page_cache.is_some() {
+            if cx.state.context.hooks.page_cache.is_some() {
                 let Slice { offset, len, .. } = *slice;
                 let access =
                     PageAccess { file: self.file.id, offset, len, opened_at: self.file.opened_at, ended_at: now };
-                cx.port.page_accesses[cx.member].0.push(access);
+                cx.resources.page_accesses[cx.member].0.push(access);
             }
         }
-        if cx.run.job.hooks.trace.is_some() {
+        if cx.state.context.hooks.trace.is_some() {
             self.trace(done, cx);
         }
     }
@@ -71,12 +71,16 @@ impl Worker {
 
     #[cold]
     fn trace(&self, done: &Done, cx: &Context) {
-        let (Slice { object, offset, len, .. }, files) = (*done.slice, &cx.run.schedule.files);
+        let (Slice { object, offset, len, .. }, files) = (*done.slice, &cx.state.schedule.files);
         let (verb, file) = (if done.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
         let what = || EventKind::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
-        let event =
-            || Event { rank: self.global_rank(cx), start: done.submitted.get(), end: cx.port.now.get(), what: what() };
-        cx.run.job.hooks.trace.iter().for_each(|trace| trace.add(event));
+        let event = || Event {
+            rank: self.global_rank(cx),
+            start: done.submitted.get(),
+            end: cx.resources.now.get(),
+            what: what(),
+        };
+        cx.state.context.hooks.trace.iter().for_each(|trace| trace.add(event));
     }
 }
 

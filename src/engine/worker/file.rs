@@ -59,23 +59,23 @@ impl Worker {
 
     fn open_another(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
         self.release_file(cx)?;
-        if !cx.port.take_slot(self.address.worker) {
+        if !cx.resources.take_slot(self.address.worker) {
             return Err(Stop::Blocked);
         }
         (self.file.index, self.file.object) = (Some(file), object);
         self.file.unread_index =
             self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.cursor.piece().part));
-        let mut name = std::mem::take(&mut cx.port.name);
+        let mut name = std::mem::take(&mut cx.resources.name);
         name.clear();
-        cx.run.schedule.files.push_name(file, object, &mut name);
-        if cx.run.job.hooks.traffic.is_some() || cx.run.job.hooks.page_cache.is_some() {
-            self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.run.job.folder.join(&name));
+        cx.state.schedule.files.push_name(file, object, &mut name);
+        if cx.state.context.hooks.traffic.is_some() || cx.state.context.hooks.page_cache.is_some() {
+            self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.state.context.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
         let len =
             if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
         let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
-        cx.port.name = name;
+        cx.resources.name = name;
         opened
     }
 
@@ -95,7 +95,7 @@ impl Worker {
     }
 
     fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
-        let (files, file) = (&cx.run.schedule.files, self.cursor.piece().file);
+        let (files, file) = (&cx.state.schedule.files, self.cursor.piece().file);
         self.file.decoder = layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode));
         (self.file.index, self.file.layout) = (Some(file), layout);
     }
@@ -104,7 +104,7 @@ impl Worker {
     #[inline]
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
         if self.file.index.is_none() {
-            self.adopt(cx.run.schedule.files.layout(self.cursor.piece().file), cx);
+            self.adopt(cx.state.schedule.files.layout(self.cursor.piece().file), cx);
         }
         while self.file.layout.is_none() {
             if self.has_abandoned {
@@ -135,7 +135,7 @@ impl Worker {
     /// Passes index bytes to the format. The format first asks for the end of the file, and then for more if it needs
     /// more.
     pub(super) fn feed_index(&mut self, offset: u64, bytes: &[u8], cx: &mut Context) -> Step {
-        let schedule = &cx.run.schedule;
+        let schedule = &cx.state.schedule;
         if let Some(layout) = &self.file.layout {
             layout.learn(offset, bytes).map_err(|damage| self.damaged(damage, cx))?;
         } else {
@@ -153,7 +153,7 @@ impl Worker {
         if std::mem::replace(&mut self.file.is_written, true) || !cx.phase.fsync {
             return;
         }
-        self.file.syncs_on_close = cx.run.schedule.takes_whole_files();
+        self.file.syncs_on_close = cx.state.schedule.takes_whole_files();
         if !self.file.syncs_on_close {
             self.rank_state(cx).mark_unsynced(self.cursor.piece().file);
         }
@@ -170,7 +170,7 @@ impl Worker {
             self.sync(cx)?;
         }
         if self.file.is_open {
-            self.control(Action::Close, Request::Close { is_cut: self.cut.is_some() }, cx)
+            self.control(Action::Close, Request::Close { is_cut: self.stop_point.is_some() }, cx)
         } else {
             Ok(())
         }
@@ -184,19 +184,22 @@ impl Worker {
 
     pub(super) fn control(&mut self, action: Action, request: Request, cx: &mut Context) -> Step {
         self.control = Some(Control { action, started: cx.tick() });
-        let completion =
-            cx.port.backend.submit(Tag { worker: self.address.worker, ticket: 0 }, request).ok_or(Stop::Blocked)?;
+        let completion = cx
+            .resources
+            .backend
+            .submit(Tag { worker: self.address.worker, ticket: 0 }, request)
+            .ok_or(Stop::Blocked)?;
         cx.tick();
         self.complete(completion, cx)
     }
 
     /// Handles a completion that happened at the event loop's latest reading of the clock.
     pub fn complete(&mut self, completion: Completion, cx: &mut Context) -> Step {
-        self.counters.finished_at = cx.port.now;
+        self.counters.finished_at = cx.resources.now;
         let Some(Control { action, started }) = self.control.take() else {
             return self.complete_request(completion, cx);
         };
-        let now = cx.port.now;
+        let now = cx.resources.now;
         self.counters.io_time += now - started;
         let verb = match action {
             Action::Open => "open",
@@ -206,15 +209,15 @@ impl Worker {
         };
         let value =
             completion.result.map_err(|error| self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error)))?;
-        if let Some(trace) = &cx.run.job.hooks.trace {
+        if let Some(trace) = &cx.state.context.hooks.trace {
             let file =
-                || cx.run.schedule.files.name(self.file.index.unwrap_or(self.cursor.piece().file), self.file.object);
+                || cx.state.schedule.files.name(self.file.index.unwrap_or(self.cursor.piece().file), self.file.object);
             let what = || EventKind::Operation { verb, file: file(), range: None };
             trace.add(|| Event { rank: self.global_rank(cx), start: started.get(), end: now.get(), what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.
         if matches!(action, Action::Open | Action::Metadata { .. }) {
-            let time = cx.run.phase_time(now);
+            let time = cx.state.phase_time(now);
             cx.distributions().slow.record(time, now - started);
         }
         match action {
@@ -238,7 +241,7 @@ impl Worker {
             }
             Action::Close => {
                 self.file.is_open = false;
-                cx.port.return_slot();
+                cx.resources.return_slot();
                 if cx.phase.uploads() && value > 0 {
                     self.retract(Bytes(value), cx);
                 }

@@ -11,9 +11,10 @@ mod requests;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use super::port::LoopResources;
+use super::epoch::EpochState;
 use super::rank::{Address, Rank};
-use super::run::{Cut, Run};
+use super::report::StopPoint;
+use super::resources::LoopResources;
 use super::stats::{Counters, Distributions};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
@@ -83,7 +84,7 @@ pub struct Worker {
     pub assignment: Assignment,
     stage: Stage,
     pub counters: Counters,
-    pub cut: Option<Cut>,
+    pub stop_point: Option<StopPoint>,
     /// Whether one of the worker's reads was abandoned. If so, its remaining reads cannot be decoded.
     has_abandoned: bool,
 
@@ -112,9 +113,9 @@ pub struct Worker {
 
 /// What a worker's steps act on.
 pub struct Context<'a> {
-    pub run: &'a Run,
+    pub state: &'a EpochState,
     pub phase: &'a BoundPhase,
-    pub port: &'a mut LoopResources,
+    pub resources: &'a mut LoopResources,
     member: usize,
     pub is_capped: bool,
 }
@@ -128,7 +129,7 @@ impl Worker {
             assignment: if member.is_some() { Assignment::Awaited } else { Assignment::Free },
             stage: Stage::Claim,
             counters: Counters::default(),
-            cut: None,
+            stop_point: None,
             has_abandoned: false,
             cursor: Cursor::default(),
             position: 0,
@@ -163,7 +164,7 @@ impl Worker {
 
     /// Notes a unit of an abandoned turn.
     pub fn forgo(&mut self, unit: u64) {
-        self.cut = Some(Cut { unit, pieces: 0, offset: 0 });
+        self.stop_point = Some(StopPoint { unit, pieces: 0, offset: 0 });
     }
 
     pub fn wake(&mut self) {
@@ -177,7 +178,7 @@ impl Worker {
                 return Err(Stop::Blocked);
             }
             self.retire(cx)?;
-            let before = cx.port.now;
+            let before = cx.resources.now;
             self.stage = match self.stage {
                 Stage::Claim => self.claim(cx)?,
                 Stage::Work => self.work(cx)?,
@@ -189,7 +190,7 @@ impl Worker {
                 Stage::Close => return self.close(cx).map(|()| self.stage = Stage::Finished),
                 Stage::Finished => return Ok(()),
             };
-            if cx.port.now - before > SLOW_STEP {
+            if cx.resources.now - before > SLOW_STEP {
                 break;
             }
         }
@@ -198,11 +199,11 @@ impl Worker {
 
     /// The number of the worker's rank among the ranks of all hosts.
     fn global_rank(&self, cx: &Context) -> u64 {
-        cx.run.first_rank + self.rank as u64
+        cx.state.first_rank + self.rank as u64
     }
 
     fn rank_state<'a>(&self, cx: &Context<'a>) -> &'a Rank {
-        &cx.run.ranks[self.rank]
+        &cx.state.ranks[self.rank]
     }
 
     fn list<'a>(&self, cx: &Context<'a>) -> &'a List {
@@ -225,8 +226,8 @@ impl Worker {
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
         self.position = position;
-        self.cursor.start_unit(&cx.run.schedule, &rank.share.list, unit);
-        if let (Some(directory), files) = (&cx.run.job.hooks.evict_directory, &cx.run.schedule.files) {
+        self.cursor.start_unit(&cx.state.schedule, &rank.share.list, unit);
+        if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
             let names =
                 |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
             for name in rank.share.list.pieces(unit).flat_map(names) {
@@ -239,7 +240,7 @@ impl Worker {
 
     /// Follows the cursor, unit after unit, until a request is left in flight or the step has taken long enough.
     fn work(&mut self, cx: &mut Context) -> Step<Stage> {
-        let end = cx.port.now + MAX_STEP_TIME;
+        let end = cx.resources.now + MAX_STEP_TIME;
         for _ in 0..MAX_OPS_PER_STEP {
             match self.cursor.op() {
                 Op::StartPiece if cx.is_capped => return Ok(self.abandon_unit(0)),
@@ -253,7 +254,7 @@ impl Worker {
                 Op::EndUnit => self.stage = self.end_unit(cx)?,
             }
             let has_more_to_do = !self.requests.is_empty() || !matches!(self.processing, Processing::Idle);
-            if has_more_to_do || self.stage != Stage::Work || cx.port.now > end {
+            if has_more_to_do || self.stage != Stage::Work || cx.resources.now > end {
                 break;
             }
         }
@@ -264,7 +265,7 @@ impl Worker {
     #[inline]
     fn start_piece(&mut self, cx: &mut Context) -> Step {
         if cx.phase.verb.is_metadata() {
-            self.cursor.start_metadata(&cx.run.schedule, self.list(cx));
+            self.cursor.start_metadata(&cx.state.schedule, self.list(cx));
             return Ok(());
         }
         let file = self.cursor.piece().file;
@@ -277,32 +278,34 @@ impl Worker {
             return self.start_write(cx);
         }
         self.index(cx)?;
-        self.cursor.start_read(&cx.run.schedule, self.file.layout.as_ref().expect("the index has been read"));
+        self.cursor.start_read(&cx.state.schedule, self.file.layout.as_ref().expect("the index has been read"));
         Ok(())
     }
 
     fn start_write(&mut self, cx: &Context) -> Step {
         let Piece { file, part, .. } = self.cursor.piece();
-        let files = &cx.run.schedule.files;
-        let encoder = match &cx.run.job.hooks.source {
+        let files = &cx.state.schedule.files;
+        let encoder = match &cx.state.context.hooks.source {
             Some(source) => {
                 dataset::copier(files, file, &mut || Ok(source.clone())).map_err(|error| self.fail(cx, error))
             }
             None => files.encoder(file, part).map_err(|damage| self.unwritable(damage, cx)),
         };
-        self.cursor.start_write(&cx.run.schedule, self.list(cx), encoder?).map_err(|damage| self.unwritable(damage, cx))
+        self.cursor
+            .start_write(&cx.state.schedule, self.list(cx), encoder?)
+            .map_err(|damage| self.unwritable(damage, cx))
     }
 
     /// Moves the cursor past the operation that is being issued.
     #[inline]
     fn advance_cursor(&mut self, cx: &Context) -> Step {
-        let advanced = self.cursor.advance(&cx.run.schedule, self.list(cx), self.file.layout.as_ref());
+        let advanced = self.cursor.advance(&cx.state.schedule, self.list(cx), self.file.layout.as_ref());
         advanced.map_err(|damage| self.unwritable(damage, cx))
     }
 
     /// `offset` is where the current piece stops.
     fn abandon_unit(&mut self, offset: u64) -> Stage {
-        self.cut = Some(Cut { unit: self.cursor.unit(), pieces: self.cursor.pieces_done(), offset });
+        self.stop_point = Some(StopPoint { unit: self.cursor.unit(), pieces: self.cursor.pieces_done(), offset });
         Stage::Drain
     }
 
@@ -310,7 +313,10 @@ impl Worker {
     fn end_unit(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
         // Whole files are closed at once, so that a sync is not put off until after a pause.
-        if cx.phase.open == Open::PerUnit || cx.port.slots_are_scarce || self.file.syncs_on_close || cx.phase.uploads()
+        if cx.phase.open == Open::PerUnit
+            || cx.resources.slots_are_scarce
+            || self.file.syncs_on_close
+            || cx.phase.uploads()
         {
             self.close(cx)?;
         }
@@ -318,20 +324,20 @@ impl Worker {
             self.stage = Stage::Claim;
             return self.claim(cx);
         };
-        let time = think.draw_time(cx.run.think_key.child(self.global_rank(cx)), self.cursor.unit());
+        let time = think.draw_time(cx.state.think_key.child(self.global_rank(cx)), self.cursor.unit());
         // Counting from when the unit was done keeps the time spent here out of the sleep.
         Ok(Stage::Think { until: self.counters.finished_at + time })
     }
 
     fn drain(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
-        if !cx.phase.fsync || cx.run.schedule.takes_whole_files() {
+        if !cx.phase.fsync || cx.state.schedule.takes_whole_files() {
             return Ok(Stage::Close);
         }
-        if cx.port.slots_are_scarce {
+        if cx.resources.slots_are_scarce {
             self.close(cx)?;
         }
-        cx.run.mailboxes.wake(self.rank_state(cx).finish_writing(self.address));
+        cx.state.mailboxes.wake(self.rank_state(cx).finish_writing(self.address));
         Ok(Stage::AwaitWriters)
     }
 
@@ -364,7 +370,7 @@ impl Worker {
             self.is_held_by_window || !self.rank_state(cx).admit(samples - self.admitted, self.position, may_be_held);
         if self.is_held_by_window {
             // Another rank may need the slot to finish the step that this one is waiting for.
-            if cx.port.slots_are_scarce {
+            if cx.resources.slots_are_scarce {
                 self.release_file(cx)?;
             }
             return Err(Stop::Blocked);
@@ -375,21 +381,21 @@ impl Worker {
 
     /// Waits until a request of `len` bytes is due under `rate`.
     #[inline]
-    fn await_turn(&mut self, len: u64, cx: &mut Context) -> Step {
+    fn await_rate(&mut self, len: u64, cx: &mut Context) -> Step {
         let Some(rate) = cx.phase.rate else { return Ok(()) };
-        let due = *self.scheduled.get_or_insert_with(|| cx.run.schedule_request(rate, len));
+        let due = *self.scheduled.get_or_insert_with(|| cx.state.schedule_request(rate, len));
         self.sleep(due, cx)
     }
 
     /// Sleeps until a time on the clock. Reaching the deadline ends every sleep.
     fn sleep(&mut self, until: Nanos, cx: &mut Context) -> Step {
-        if cx.port.now >= until || cx.is_capped {
-            self.counters.finished_at = self.counters.finished_at.max(until.min(cx.port.now));
+        if cx.resources.now >= until || cx.is_capped {
+            self.counters.finished_at = self.counters.finished_at.max(until.min(cx.resources.now));
             return Ok(());
         }
         if self.timer != until {
             self.timer = until;
-            cx.port.timers.push(Reverse((until, self.address.worker)));
+            cx.resources.timers.push(Reverse((until, self.address.worker)));
         }
         Err(Stop::Blocked)
     }
@@ -403,29 +409,29 @@ impl Worker {
     }
 
     fn faults(&self, cx: &Context) -> Faults {
-        Faults::of(&cx.run.schedule.files)
+        Faults::of(&cx.state.schedule.files)
     }
 
     fn path(&self, cx: &Context) -> std::path::PathBuf {
         let file = self.file.index.unwrap_or(self.cursor.piece().file);
-        cx.run.job.folder.join(cx.run.schedule.files.name(file, self.file.object))
+        cx.state.context.folder.join(cx.state.schedule.files.name(file, self.file.object))
     }
 }
 
 impl<'a> Context<'a> {
-    pub fn of(worker: &Worker, run: &'a Run, port: &'a mut LoopResources, is_capped: bool) -> Self {
+    pub fn of(worker: &Worker, state: &'a EpochState, resources: &'a mut LoopResources, is_capped: bool) -> Self {
         let member = worker.member.unwrap_or(0);
-        let run = run.member(member);
-        Self { run, phase: &run.job.schedule.phase, port, member, is_capped }
+        let state = state.member(member);
+        Self { state, phase: &state.context.schedule.phase, resources, member, is_capped }
     }
 
     fn distributions(&mut self) -> &mut Distributions {
-        &mut self.port.distributions[self.member]
+        &mut self.resources.distributions[self.member]
     }
 
     /// Reads the clock.
     fn tick(&mut self) -> Nanos {
-        self.port.now = self.run.job.clock.now();
-        self.port.now
+        self.resources.now = self.state.context.clock.now();
+        self.resources.now
     }
 }

@@ -6,7 +6,8 @@ use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
 use crate::base::units::Nanos;
-use crate::engine::run::{Cut, Halt, Message};
+use crate::engine::epoch::{Halt, Message};
+use crate::engine::report::StopPoint;
 use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
 use crate::lang::spec::{Verb, Word};
 use crate::storage::remote::Abandoned;
@@ -58,7 +59,7 @@ impl Worker {
         self.admit(slice.works_on, cx)?;
         self.open(self.cursor.piece().file, slice.object, cx)?;
         self.read_known_index(cx)?;
-        self.await_turn(slice.len, cx)?;
+        self.await_rate(slice.len, cx)?;
         let position = self.position;
         self.position += slice.completes;
         self.admitted -= slice.completes;
@@ -72,11 +73,12 @@ impl Worker {
 
     #[inline(always)]
     fn start_request(&mut self, slice: Slice, position: u64, is_index: bool, cx: &mut Context) -> Step {
-        let mask = cx.run.job.alignment - 1;
+        let mask = cx.state.context.alignment - 1;
         let start = slice.offset & !mask;
         let len = ((slice.offset + slice.len + mask) & !mask) - start;
-        let held = if cx.run.job.hooks.sampled_ranks.is_some() && !is_index { 0 } else { len as usize };
-        let mut buffer = cx.port.take_buffer(held).map_err(|error| self.request_fault("get memory for", &error, cx))?;
+        let held = if cx.state.context.hooks.sampled_ranks.is_some() && !is_index { 0 } else { len as usize };
+        let mut buffer =
+            cx.resources.take_buffer(held).map_err(|error| self.request_fault("get memory for", &error, cx))?;
         if let Some(encoder) = self.cursor.encoder() {
             encoder.fill(slice.object, start, &mut buffer[..held]);
             self.note_write(cx);
@@ -91,9 +93,9 @@ impl Worker {
             Some(Completion { result: Ok(moved), buffer: Some(buffer), .. })
                 if moved == len && !keeps_bytes && self.requests.is_empty() =>
             {
-                cx.port.return_buffer(buffer);
+                cx.resources.return_buffer(buffer);
                 self.count(&Done { slice: &slice, is_index, moved, due, submitted }, cx);
-                self.preprocess(slice.completes, position, cx.port.now, cx);
+                self.preprocess(slice.completes, position, cx.resources.now, cx);
                 Ok(())
             }
             completion => {
@@ -124,7 +126,7 @@ impl Worker {
     #[inline]
     fn submit(&self, ticket: u32, transfer: Transfer, cx: &mut Context) -> Option<Completion> {
         let completion =
-            cx.port.backend.submit(Tag { worker: self.address.worker, ticket }, Request::Transfer(transfer))?;
+            cx.resources.backend.submit(Tag { worker: self.address.worker, ticket }, Request::Transfer(transfer))?;
         cx.tick();
         Some(completion)
     }
@@ -136,16 +138,16 @@ impl Worker {
     /// Ends the phase without a read that outlasted its `duration`. The read's time counts, and its bytes do not.
     fn abandon_request(&mut self, index: usize, cx: &mut Context) {
         let request = &mut self.requests[index];
-        let time = cx.port.now - request.submitted;
+        let time = cx.resources.now - request.submitted;
         request.is_complete = true;
         self.buffers_held -= 1;
         self.counters.io_time += time;
-        let end = cx.run.phase_time(cx.port.now);
+        let end = cx.state.phase_time(cx.resources.now);
         cx.distributions().slow.record(end, time);
         self.has_abandoned = true;
-        self.cut.get_or_insert(Cut { unit: self.cursor.unit(), pieces: 0, offset: 0 });
+        self.stop_point.get_or_insert(StopPoint { unit: self.cursor.unit(), pieces: 0, offset: 0 });
         cx.is_capped = true;
-        cx.run.halt(Halt::Capped);
+        cx.state.halt(Halt::Capped);
     }
 
     pub(super) fn complete_request(&mut self, mut completion: Completion, cx: &mut Context) -> Step {
@@ -170,7 +172,7 @@ impl Worker {
                 break buffer;
             }
             // A direct read stops short of a boundary only at the end of the file.
-            if (moved == 0 && !was_interrupted) || !reached.is_multiple_of(cx.run.job.alignment) {
+            if (moved == 0 && !was_interrupted) || !reached.is_multiple_of(cx.state.context.alignment) {
                 return Err(match cx.phase.verb {
                     Verb::Read => self.fail(cx, self.faults(cx).short(&self.path(cx), needed)),
                     _ => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
@@ -202,7 +204,7 @@ impl Worker {
 
     fn release(&mut self, buffer: Buffer, cx: &mut Context) {
         self.buffers_held -= 1;
-        cx.port.return_buffer(buffer);
+        cx.resources.return_buffer(buffer);
     }
 
     /// Decodes and preprocesses what has arrived, and hands the samples to the rank.
@@ -214,7 +216,7 @@ impl Worker {
                 Processing::Preprocessing { samples, position, until } => {
                     self.sleep(until, cx)?;
                     self.processing = Processing::Idle;
-                    if cx.port.now >= until {
+                    if cx.resources.now >= until {
                         self.deliver(1, position, until, cx);
                         self.preprocess(samples - 1, position + 1, until, cx);
                     }
@@ -259,17 +261,17 @@ impl Worker {
             _ => self.feed_index(request.slice.offset, bytes(&request.slice), cx).map(|()| None)?,
         };
         self.release(buffer, cx);
-        let before = cx.port.now;
+        let before = cx.resources.now;
         self.counters.finished_at = cx.tick();
-        self.counters.decode_time += if request.is_index { Nanos::ZERO } else { cx.port.now - before };
+        self.counters.decode_time += if request.is_index { Nanos::ZERO } else { cx.resources.now - before };
         Ok(job)
     }
 
     pub(super) fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
         // Chunks are decoded together, so the object that is open need not be the damaged one.
-        let files = &cx.run.schedule.files;
+        let files = &cx.state.schedule.files;
         let path = match self.file.index.filter(|_| files.format.is_folder()) {
-            Some(file) => cx.run.job.folder.join(files.stem(file)),
+            Some(file) => cx.state.context.folder.join(files.stem(file)),
             None => self.path(cx),
         };
         self.fail(cx, self.faults(cx).damaged(&path, damage))
@@ -277,7 +279,7 @@ impl Worker {
 
     fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {
         self.processing = Processing::Decoding { samples, position };
-        let mailboxes = cx.run.mailboxes.clone();
+        let mailboxes = cx.state.mailboxes.clone();
         let address = self.address;
         rayon::spawn(move || {
             let start = host::thread_time();
@@ -296,8 +298,8 @@ impl Worker {
         let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
         self.counters.decoded.add(decoded);
         if let Processing::Decoding { samples, position } = std::mem::replace(&mut self.processing, Processing::Idle) {
-            self.counters.finished_at = cx.port.now;
-            self.preprocess(samples, position, cx.port.now, cx);
+            self.counters.finished_at = cx.resources.now;
+            self.preprocess(samples, position, cx.resources.now, cx);
         }
         Ok(())
     }
@@ -309,7 +311,7 @@ impl Worker {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
             Some(time) => {
-                let key = cx.run.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
+                let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 self.processing =
                     Processing::Preprocessing { samples, position, until: from + time.draw_time(key, position) };
             }
@@ -319,12 +321,12 @@ impl Worker {
     #[inline]
     pub(super) fn deliver(&mut self, samples: u64, position: u64, time: Nanos, cx: &mut Context) {
         self.counters.samples += samples;
-        cx.port.progress.1 += samples;
-        if cx.run.steps > 0 {
-            self.counters.read_until = cx.run.epoch_time(time);
+        cx.resources.progress.1 += samples;
+        if cx.state.steps > 0 {
+            self.counters.read_until = cx.state.epoch_time(time);
         }
         if self.rank_state(cx).deliver(samples, position, time) {
-            cx.run.mailboxes.stepper.post(self.rank as u32);
+            cx.state.mailboxes.stepper.post(self.rank as u32);
         }
     }
 }

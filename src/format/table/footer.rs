@@ -160,7 +160,7 @@ impl Footer {
         }
         let stored = |extents: &[Extent]| extents.iter().map(|extent| extent.end - extent.start).collect::<Vec<_>>();
         let payload: u64 = stored(&extents).iter().sum();
-        phase.gap.inspect(|gap| coalesce(&mut extents, gap.get()));
+        phase.coalesce_gap.inspect(|gap| coalesce(&mut extents, gap.get()));
         let mut lengths = stored(&extents);
         lengths.sort_unstable();
         let kept = lengths.len().min(KEPT_LENGTHS);

@@ -33,7 +33,7 @@ pub struct Phase {
     pub selection: Option<Arc<Selection>>,
     pub transforms: Option<Arc<Transforms>>,
     /// The `gap` of `coalesce`: ranges at most this many bytes apart are read as one.
-    pub gap: Option<Bytes>,
+    pub coalesce_gap: Option<Bytes>,
     pub stages: Vec<(Stage, Span)>,
     pub stream_span: Span,
     /// `None` is unlimited.

@@ -77,7 +77,10 @@ fn epochs_of(simulated_phase: &SimulatedPhase) -> Result<Vec<Epoch>, Diagnostic>
         }
         None => schedule.clone(),
     };
-    plan::epochs_together(&simulated_phase.jobs.iter().map(|job| bind(&job.schedule)).collect::<Vec<_>>(), index)
+    plan::epochs_together(
+        &simulated_phase.contexts.iter().map(|context| bind(&context.schedule)).collect::<Vec<_>>(),
+        index,
+    )
 }
 
 /// The time that each set of devices, and each direction of the network, has spent at its limit so far.
@@ -118,9 +121,9 @@ pub async fn simulate(
     epochs[0].warmup_left = simulated_phase.records[0].goodput.warmup_left();
 
     let meter = Rc::<Meter>::default();
-    let workers = (scale.ranks * phase.workers) as usize * simulated_phase.jobs.len();
+    let workers = (scale.ranks * phase.workers) as usize * simulated_phase.contexts.len();
     let backend = Modelled::new(tasks.clock.clone(), simulated_phase.routes.clone(), scale, workers, meter.clone());
-    let members: Vec<_> = simulated_phase.jobs.iter().zip(&epochs).collect();
+    let members: Vec<_> = simulated_phase.contexts.iter().zip(&epochs).collect();
     let mut single_thread =
         SingleThreadRunner::begin(&members, Box::new(backend), workers, simulated_phase.records[0].elapsed, deadline);
     let before = busy(&simulated_phase.routes);

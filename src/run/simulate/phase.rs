@@ -13,7 +13,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::cluster::Machine;
-use crate::engine::{Distributions, Job, PhaseHooks};
+use crate::engine::{Distributions, PhaseContext, PhaseHooks};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
 use crate::plan::PlannedPhase;
 use crate::result::{Load, PhaseStatus};
@@ -32,7 +32,7 @@ pub struct SimulatedPhase {
     pub job: Option<String>,
     pub sampling_plan: SamplingPlan,
     /// The engine's context for each member.
-    pub jobs: Vec<Arc<Job>>,
+    pub contexts: Vec<Arc<PhaseContext>>,
     pub routes: Vec<Rc<Route>>,
     pub records: Vec<Record>,
     pub distributions: Vec<Distributions>,
@@ -64,7 +64,7 @@ impl SimulatedPhase {
         sampling_plan: SamplingPlan,
         traces: &mut Traces,
     ) -> Result<Self, Diagnostic> {
-        let mut jobs = Vec::new();
+        let mut contexts = Vec::new();
         let mut routes = Vec::new();
         let mut records = Vec::new();
         let mut planned = Vec::new();
@@ -82,8 +82,8 @@ impl SimulatedPhase {
             let phase_plan = member.summary;
             let mut schedule = member.schedule.clone();
             let request = phase.request * sampling_plan.requests_joined;
-            let gap = if schedule.files.models_coalescing() { None } else { phase.gap };
-            let declared = Phase { gap, decode: Decode::None, ..phase.declared.clone() };
+            let coalesce_gap = if schedule.files.models_coalescing() { None } else { phase.coalesce_gap };
+            let declared = Phase { coalesce_gap, decode: Decode::None, ..phase.declared.clone() };
             schedule.phase = Arc::new(BoundPhase { declared, request, ..*phase });
             schedule.files = Arc::new(schedule.files.modelled());
             let machine = Machine { name: "simulated".into(), kernel: String::new(), cores: 0, memory_bytes: 0 };
@@ -98,7 +98,7 @@ impl SimulatedPhase {
                 sampled_ranks: Some((0..scale.ranks).map(sampled_rank).collect()),
                 ..PhaseHooks::default()
             };
-            jobs.push(Arc::new(Job {
+            contexts.push(Arc::new(PhaseContext {
                 schedule,
                 folder: Default::default(),
                 alignment: 1,
@@ -111,7 +111,7 @@ impl SimulatedPhase {
             job: part.job(),
             sampling_plan,
             distributions: vec![Distributions::new(); members.len()],
-            jobs,
+            contexts,
             routes,
             records,
             planned,
@@ -177,7 +177,7 @@ impl Runner for SimulatedPhase {
     type Background = Background;
 
     fn phase(&self) -> &BoundPhase {
-        &self.jobs[0].schedule.phase
+        &self.contexts[0].schedule.phase
     }
 
     fn record(&mut self) -> Option<&mut Record> {
@@ -203,7 +203,7 @@ impl Runner for SimulatedPhase {
     ) -> Result<Option<Epochs>, Diagnostic> {
         let tasks = self.tasks.clone();
         let time_left = self.deadline.saturating_sub(tasks.clock.now());
-        let key = Key::new(self.jobs[0].schedule.seed, "pause");
+        let key = Key::new(self.contexts[0].schedule.seed, "pause");
         let pause = self.phase().pause.map_or(Nanos::ZERO, |pause| pause.draw_time(key, self.records[0].epochs_run));
         if pause >= time_left {
             tasks.sleep_until(self.deadline).await;

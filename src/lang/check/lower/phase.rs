@@ -68,7 +68,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     if decode != Decode::Full {
         fields.forbid(&["transform"], &format!("beside `decode = {decode}`"));
     }
-    let gap =
+    let coalesce_gap =
         stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(Bytes(*gap)) } else { None });
     let node = fields.node;
     Some(Phase {
@@ -82,7 +82,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         follows_write: false,
         selection,
         transforms,
-        gap,
+        coalesce_gap,
         stages,
         stream_span: node.place_of(verb_word).clone(),
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },

@@ -1,14 +1,13 @@
-//! One epoch in progress: what all threads share, and what they report at its end.
+//! The state that all threads share while an epoch runs.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use serde::{Deserialize, Serialize};
-
 use super::mailbox::{Mailbox, locked};
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
+use super::report::{EpochReport, RankReport, WorkReport};
 use super::stall::Stall;
 use super::stats::Counters;
 use super::stepper::RankSteps;
@@ -22,11 +21,11 @@ use crate::base::units::{AtomicNanos, Nanos};
 use crate::cluster::Comm;
 use crate::format::{Damage, Decoded};
 use crate::lang::spec::{Cadence, Rate};
-use crate::plan::{self, Counts, Epoch, Measure, Piece, Schedule};
+use crate::plan::{Epoch, Schedule};
 use crate::storage::Directory;
 
 /// The context of a phase: everything that stays the same from epoch to epoch.
-pub struct Job {
+pub struct PhaseContext {
     pub schedule: Schedule,
     /// The dataset's folder, for messages.
     pub folder: PathBuf,
@@ -90,12 +89,12 @@ pub enum Halt {
 
 /// The state that all threads share for one epoch. In a `mix` or an `each`, member 0 holds the other members' state and
 /// the stop flag.
-pub struct Run {
-    others: Vec<Run>,
+pub struct EpochState {
+    others: Vec<EpochState>,
     pub turns: Option<Turns>,
-    pub job: Arc<Job>,
+    pub context: Arc<PhaseContext>,
     pub mailboxes: Arc<Mailboxes>,
-    /// Unlike `job.schedule`, this schedule has the files of this epoch's checkpoint.
+    /// Unlike `context.schedule`, this schedule has the files of this epoch's checkpoint.
     pub schedule: Schedule,
     pub index: u64,
     barriers: Vec<Cadence>,
@@ -125,82 +124,42 @@ pub struct Run {
     answer: Mutex<Option<[u64; 2]>>,
 }
 
-/// The point at which the deadline stopped a unit: its first `pieces` are done, and the next piece up to `offset`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Cut {
-    pub unit: u64,
-    pub pieces: u64,
-    pub offset: u64,
-}
-
-/// One event loop's counts for one rank and member.
-pub struct WorkReport {
-    pub member: usize,
-    pub rank: usize,
-    pub counters: Counters,
-    pub cuts: Vec<Cut>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct EpochReport {
-    /// The time from the common start to the last activity of any rank.
-    pub elapsed: Nanos,
-    /// The part of `elapsed` in which workers read ahead while nested phases ran in the foreground.
-    pub stall_reading: Nanos,
-    /// The rest of the time of those nested phases, which `elapsed` leaves out.
-    pub stall_idle: Nanos,
-    /// What was left of the phase's `warmup` when the epoch started.
-    pub warmup_left: Nanos,
-    /// Whether `duration` ended the epoch early.
-    pub is_capped: bool,
-    #[serde(skip)]
-    pub failure: Option<Diagnostic>,
-    pub ranks: Vec<RankReport>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct RankReport {
-    /// `finished_at` counts from the epoch's start.
-    pub counters: Counters,
-    pub steps: Option<RankSteps>,
-    pub claimed_units: u64,
-    cuts: Vec<Cut>,
-}
-
-impl Run {
+impl EpochState {
     /// Starts an epoch of each member. `deadline` maps the start time to the time at which `duration` ends.
     pub fn begin(
-        members: &[(&Arc<Job>, &Epoch)],
+        members: &[(&Arc<PhaseContext>, &Epoch)],
         mailboxes: &Arc<Mailboxes>,
         elapsed_before: Nanos,
         deadline: impl FnOnce(Nanos) -> Nanos,
     ) -> Arc<Self> {
-        let mut runs: Vec<Self> = members.iter().map(|(job, epoch)| Self::new(job, mailboxes, epoch)).collect();
+        let mut states: Vec<Self> =
+            members.iter().map(|(context, epoch)| Self::new(context, mailboxes, epoch)).collect();
         let turns =
-            members[0].0.schedule.phase.group.as_ref().map(|(group, _)| Turns::new(group, &Vec::from_iter(&runs)));
+            members[0].0.schedule.phase.group.as_ref().map(|(group, _)| Turns::new(group, &Vec::from_iter(&states)));
         let start = members[0].0.clock.now();
         let deadline = deadline(start);
-        runs.iter_mut()
-            .for_each(|run| (run.start, run.elapsed_before, run.deadline) = (start, elapsed_before, deadline));
-        let others = runs.split_off(1);
-        Arc::new(Self { others, turns, ..runs.remove(0) })
+        states
+            .iter_mut()
+            .for_each(|state| (state.start, state.elapsed_before, state.deadline) = (start, elapsed_before, deadline));
+        let others = states.split_off(1);
+        Arc::new(Self { others, turns, ..states.remove(0) })
     }
 
     pub fn member(&self, member: usize) -> &Self {
         member.checked_sub(1).map_or(self, |other| &self.others[other])
     }
 
-    fn new(job: &Arc<Job>, mailboxes: &Arc<Mailboxes>, epoch: &Epoch) -> Self {
+    fn new(context: &Arc<PhaseContext>, mailboxes: &Arc<Mailboxes>, epoch: &Epoch) -> Self {
         let schedule = &epoch.schedule;
         let phase = &schedule.phase;
-        let local_ranks = job.hooks.comm.local_ranks(schedule.ranks);
-        let numbers = job.hooks.sampled_ranks.clone().unwrap_or_else(|| local_ranks.clone().collect());
+        let local_ranks = context.hooks.comm.local_ranks(schedule.ranks);
+        let numbers = context.hooks.sampled_ranks.clone().unwrap_or_else(|| local_ranks.clone().collect());
         let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), phase)).collect();
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
             others: Vec::new(),
             turns: None,
-            job: job.clone(),
+            context: context.clone(),
             mailboxes: mailboxes.clone(),
             schedule: schedule.clone(),
             index: epoch.index,
@@ -232,10 +191,10 @@ impl Run {
     /// Starts an allreduce (maximum) of `values` across hosts. The stepper is woken when [`answer`](Self::answer) has
     /// the result.
     pub fn ask(self: &Arc<Self>, values: [u64; 2]) {
-        let run = self.clone();
-        self.job.hooks.comm.post_all_reduce_max(values, move |all| {
-            *locked(&run.answer) = Some(all);
-            run.mailboxes.stepper.wake();
+        let state = self.clone();
+        self.context.hooks.comm.post_all_reduce_max(values, move |all| {
+            *locked(&state.answer) = Some(all);
+            state.mailboxes.stepper.wake();
         });
     }
 
@@ -248,15 +207,15 @@ impl Run {
         self.mailboxes.stepper.wake();
     }
 
-    /// Ends the phase barrier that began at `met_at` if its nested phases are done, and returns what they cost.
+    /// Ends the phase barrier that began at `reached_at` if its nested phases are done, and returns what they cost.
     ///
     /// Workers keep reading ahead during a phase barrier. The time that they spend reading stays in the phase time, so
     /// that no rate counts bytes without the time that they took.
-    pub fn end_phase_barrier(&self, met_at: Nanos, now: Nanos) -> Option<Stall> {
+    pub fn end_phase_barrier(&self, reached_at: Nanos, now: Nanos) -> Option<Stall> {
         let stall = locked(&self.resumption).take()?;
-        let outside_au = (now - met_at).saturating_sub(stall.waited);
+        let outside_au = (now - reached_at).saturating_sub(stall.waited);
         let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or_default();
-        let reading = reading_until.saturating_sub(met_at + stall.waited).min(outside_au);
+        let reading = reading_until.saturating_sub(reached_at + stall.waited).min(outside_au);
         self.excluded.add(outside_au - reading);
         self.stall_reading.add(reading);
         self.stall_idle.add(stall.foreground.saturating_sub(reading));
@@ -314,7 +273,7 @@ impl Run {
 
     /// The end of the last request's interval under `rate`. A short epoch that ended sooner would exceed its rate.
     pub fn paced_until(&self) -> Nanos {
-        let phase = &self.job.schedule.phase;
+        let phase = &self.context.schedule.phase;
         let rate =
             phase.rate.or(phase.group.as_ref().and_then(|(group, _)| group.rate)).filter(|_| self.halted() == Halt::No);
         rate.map_or(Nanos::ZERO, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
@@ -342,82 +301,32 @@ impl Run {
             counters: Counters::default(),
             steps: steps.next(),
             claimed_units: rank.claimed_units(),
-            cuts: Vec::new(),
+            stop_points: Vec::new(),
         };
         let mut ranks: Vec<RankReport> = self.ranks.iter().map(rank_report).collect();
-        for WorkReport { rank, counters, cuts, .. } in work {
+        for WorkReport { rank, counters, stop_points, .. } in work {
             ranks[rank].counters.add(&counters);
-            ranks[rank].cuts.extend(cuts);
+            ranks[rank].stop_points.extend(stop_points);
         }
         for rank in &mut ranks {
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(Nanos::ZERO, |steps| steps.last_end));
             rank.counters.finished_at = finished_at.saturating_sub(self.adjusted_start());
         }
         let finished = ranks.iter().map(|rank| rank.counters.finished_at).max().unwrap_or_default();
-        let is_cut = |(rank, state): (&RankReport, &Rank)| match rank.steps {
+        let has_stopped_early = |(rank, state): (&RankReport, &Rank)| match rank.steps {
             Some(steps) => steps.steps < self.steps,
-            None => !rank.cuts.is_empty() || rank.claimed_units < state.share.units,
+            None => !rank.stop_points.is_empty() || rank.claimed_units < state.share.units,
         };
         let failure = self.failure.get().cloned();
-        let until = if failure.is_some() { self.job.clock.now() } else { self.paced_until() };
+        let until = if failure.is_some() { self.context.clock.now() } else { self.paced_until() };
         EpochReport {
             elapsed: finished.max(until.saturating_sub(self.adjusted_start())),
             stall_reading: self.stall_reading.get(),
             stall_idle: self.stall_idle.get(),
             warmup_left: self.warmup_left,
-            is_capped: ranks.iter().zip(&self.ranks).any(is_cut),
+            is_capped: ranks.iter().zip(&self.ranks).any(has_stopped_early),
             failure,
             ranks,
         }
-    }
-}
-
-impl EpochReport {
-    /// The epoch's time with all its stalls.
-    pub fn wall(&self) -> Nanos {
-        self.elapsed + self.stall_idle
-    }
-
-    /// Adds the report of the next host. Each time is that of the slowest host.
-    pub fn append(&mut self, mut next: Self) {
-        let wall = self.wall().max(next.wall());
-        let outside_stalls = |report: &Self| report.elapsed.saturating_sub(report.stall_reading);
-        let without_stalls = outside_stalls(self).max(outside_stalls(&next));
-        self.elapsed = self.elapsed.max(next.elapsed);
-        self.stall_reading = self.elapsed - without_stalls;
-        self.stall_idle = wall - self.elapsed;
-        self.is_capped |= next.is_capped;
-        self.ranks.append(&mut next.ranks);
-    }
-
-    /// Fails if the epoch ran to its end, and its counts are not the planned ones. The report must have all ranks.
-    pub fn check_against_plan(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
-        if self.is_capped || self.ranks.iter().any(|rank| !rank.cuts.is_empty()) {
-            return Ok(());
-        }
-        let mut counted = Counts::default();
-        for RankReport { counters, .. } in &self.ranks {
-            counted.samples += u128::from(counters.samples);
-            counted.bytes += u128::from(counters.payload);
-            counted.requests += u128::from(counters.requests);
-        }
-        plan::check_counts(epoch, counted)
-    }
-
-    /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short.
-    pub fn pieces_done(&self, epoch: &Epoch) -> impl Iterator<Item = (Piece, Option<u64>)> {
-        (0..).zip(&self.ranks).flat_map(|(number, rank)| {
-            let list = epoch.share(number).list;
-            (0..rank.claimed_units).flat_map(move |unit| {
-                let cut = rank.cuts.iter().find(|cut| cut.unit == unit);
-                let list = list.clone();
-                (0..list.amount_in(Measure::Pieces, unit)).map(move |nth| (nth, list.piece(unit, nth))).map_while(
-                    move |(nth, piece)| match cut {
-                        Some(cut) if nth >= cut.pieces => (nth == cut.pieces).then_some((piece, Some(cut.offset))),
-                        _ => Some((piece, None)),
-                    },
-                )
-            })
-        })
     }
 }

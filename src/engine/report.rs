@@ -1,0 +1,103 @@
+//! What the threads report at the end of an epoch.
+
+use serde::{Deserialize, Serialize};
+
+use super::stats::Counters;
+use super::stepper::RankSteps;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::units::Nanos;
+use crate::plan::{self, Counts, Epoch, Measure, Piece};
+
+/// The point at which the deadline stopped a unit: its first `pieces` are done, and the next piece up to `offset`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct StopPoint {
+    pub unit: u64,
+    pub pieces: u64,
+    pub offset: u64,
+}
+
+/// One event loop's counts for one rank and member.
+pub struct WorkReport {
+    pub member: usize,
+    pub rank: usize,
+    pub counters: Counters,
+    pub stop_points: Vec<StopPoint>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct EpochReport {
+    /// The time from the common start to the last activity of any rank.
+    pub elapsed: Nanos,
+    /// The part of `elapsed` in which workers read ahead while nested phases ran in the foreground.
+    pub stall_reading: Nanos,
+    /// The rest of the time of those nested phases, which `elapsed` leaves out.
+    pub stall_idle: Nanos,
+    /// What was left of the phase's `warmup` when the epoch started.
+    pub warmup_left: Nanos,
+    /// Whether `duration` ended the epoch early.
+    pub is_capped: bool,
+    #[serde(skip)]
+    pub failure: Option<Diagnostic>,
+    pub ranks: Vec<RankReport>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RankReport {
+    /// `finished_at` counts from the epoch's start.
+    pub counters: Counters,
+    pub steps: Option<RankSteps>,
+    pub claimed_units: u64,
+    pub(super) stop_points: Vec<StopPoint>,
+}
+
+impl EpochReport {
+    /// The epoch's time with all its stalls.
+    pub fn wall(&self) -> Nanos {
+        self.elapsed + self.stall_idle
+    }
+
+    /// Adds the report of the next host. Each time is that of the slowest host.
+    pub fn append(&mut self, mut next: Self) {
+        let wall = self.wall().max(next.wall());
+        let outside_stalls = |report: &Self| report.elapsed.saturating_sub(report.stall_reading);
+        let without_stalls = outside_stalls(self).max(outside_stalls(&next));
+        self.elapsed = self.elapsed.max(next.elapsed);
+        self.stall_reading = self.elapsed - without_stalls;
+        self.stall_idle = wall - self.elapsed;
+        self.is_capped |= next.is_capped;
+        self.ranks.append(&mut next.ranks);
+    }
+
+    /// Fails if the epoch ran to its end, and its counts are not the planned ones. The report must have all ranks.
+    pub fn check_against_plan(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
+        if self.is_capped || self.ranks.iter().any(|rank| !rank.stop_points.is_empty()) {
+            return Ok(());
+        }
+        let mut counted = Counts::default();
+        for RankReport { counters, .. } in &self.ranks {
+            counted.samples += u128::from(counters.samples);
+            counted.bytes += u128::from(counters.payload);
+            counted.requests += u128::from(counters.requests);
+        }
+        plan::check_counts(epoch, counted)
+    }
+
+    /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short.
+    pub fn pieces_done(&self, epoch: &Epoch) -> impl Iterator<Item = (Piece, Option<u64>)> {
+        (0..).zip(&self.ranks).flat_map(|(number, rank)| {
+            let list = epoch.share(number).list;
+            (0..rank.claimed_units).flat_map(move |unit| {
+                let stop_point = rank.stop_points.iter().find(|stop_point| stop_point.unit == unit);
+                let list = list.clone();
+                (0..list.amount_in(Measure::Pieces, unit)).map(move |nth| (nth, list.piece(unit, nth))).map_while(
+                    move |(nth, piece)| match stop_point {
+                        Some(stop_point) if nth >= stop_point.pieces => {
+                            (nth == stop_point.pieces).then_some((piece, Some(stop_point.offset)))
+                        }
+                        _ => Some((piece, None)),
+                    },
+                )
+            })
+        })
+    }
+}
