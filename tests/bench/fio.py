@@ -18,7 +18,7 @@ ALL_ENGINES = (PSYNC, "--ioengine=io_uring --iodepth=1", URING, AIO)
 SEQUENTIAL = "read = data | shard"
 RANDOM = "read = data | shard | blocks(4 KiB) | draw(1e9)"
 WRITE = "write = data | shard"
-FIO_FILES = "--filename_format=$jobnum.bin --size=1G"
+ONE_CORE = ("taskset", "-c", "0")
 # By default, fio allocates a file before its clock starts.
 FIO_WRITE = "--rw=write --bs=1M --end_fsync=1 --fallocate=none"
 FIO_RANDOM = "--rw=randread --bs=4k --norandommap"
@@ -26,7 +26,7 @@ FIO_RANDOM = "--rw=randread --bs=4k --norandommap"
 
 @dataclass(frozen=True)
 class Case:
-    """The same work for both tools. Each job has a file of 1 GiB to itself."""
+    """The same work for both tools. Each job has a file to itself."""
 
     name: str
     target: str
@@ -45,6 +45,8 @@ class Figure(NamedTuple):
 DIRECT, FIO_DIRECT = f"{RANDOM}; io = direct", f"{FIO_RANDOM} --direct=1"
 DEEP = Case("direct 4 KiB random reads, depth 32", "1.0", f"{DIRECT}; workers = 32", FIO_DIRECT, (URING, AIO))
 CACHED = Case("cached 1 MiB reads", "1.0", SEQUENTIAL, "--rw=read --bs=1M", ALL_ENGINES)
+MAPPED = Case("cached 4 KiB random reads, mmap", "", f"{RANDOM}; io = mmap", FIO_RANDOM, ("--ioengine=mmap",))
+CACHED_RANDOM = Case("cached 4 KiB random reads", "1.2", RANDOM, FIO_RANDOM, ALL_ENGINES)
 CASES = [
     CACHED,
     Case(
@@ -55,8 +57,8 @@ CASES = [
         (PSYNC, URING, AIO),
     ),
     Case("1 MiB writes with fsync", "1.0", WRITE, FIO_WRITE, (PSYNC, URING)),
-    Case("cached 4 KiB random reads", "1.2", RANDOM, FIO_RANDOM, ALL_ENGINES),
-    Case("cached 4 KiB random reads, mmap", "", f"{RANDOM}; io = mmap", FIO_RANDOM, ("--ioengine=mmap",)),
+    CACHED_RANDOM,
+    MAPPED,
     Case("direct 4 KiB random reads, depth 1", "", DIRECT, FIO_DIRECT, ALL_ENGINES[:2]),
     DEEP,
 ]
@@ -75,10 +77,19 @@ ENGINE_PHASES = {
     "direct 4 KiB, depth 32": f"{RANDOM} | group(1e6); io = direct; depth = 32",
     "1 MiB writes, 4 workers": "write = data | blocks(1 MiB); workers = 4",
 }
+NULL_PHASES = {
+    "4 KiB in order": f"{SEQUENTIAL}; request = 4 KiB",
+    "4 KiB at random": RANDOM,
+    "4 KiB in steps": f"{RANDOM}; batch = 1000; compute = 1 us; barrier = false",
+}
 
 
 def unit(name: str) -> str:
     return "MB/s" if "MiB" in name else "kIOPS"
+
+
+def fio_files(kit: Kit, jobs: int) -> str:
+    return f"--filename_format=$jobnum.bin --size={kit.size_mib}M --numjobs={jobs}"
 
 
 def run(kit: Kit, command: str, phase: str, jobs: int, *flags: str) -> Any:
@@ -86,7 +97,7 @@ def run(kit: Kit, command: str, phase: str, jobs: int, *flags: str) -> Any:
     if name == "read":
         phase += f"; epochs = unlimited; duration = {kit.seconds} s"
         phase += "" if "cache =" in phase else "; cache = keep"
-    dataset = f'format = raw; files = {jobs}; file_size = 1 GiB; names = "#"; path = "{name}"'
+    dataset = f'format = raw; files = {jobs}; file_size = {kit.size_mib} MiB; names = "#"; path = "{name}"'
     return kit.wlrun(
         command, kit.source(f"ranks = {jobs}; dataset data {{ {dataset} }}; phase p {{ {phase} }}"), *flags
     )
@@ -118,7 +129,7 @@ def measure_fio(kit: Kit, case: Case, engine: str, jobs: int) -> Figure:
     prepare(kit, case.phase, jobs)
     writes = case.phase.startswith("write")
     options = "--directory=written" if writes else f"--directory=read --time_based --runtime={kit.seconds * 1000:.0f}ms"
-    job = kit.fio(f"{FIO_FILES} --numjobs={jobs} {options} {case.fio} {engine}")
+    job = kit.fio(f"{fio_files(kit, jobs)} {options} {case.fio} {engine}")
     figures = job["write" if writes else "read"]
     rate = figures["bw_bytes"] / 1e6 if unit(case.name) == "MB/s" else figures["iops"] / 1e3
     # A group's shares of the processor are the mean of its jobs'.
@@ -147,44 +158,57 @@ def transfers(kit: Kit) -> None:
 
 def fio_unique_writes(kit: Kit, place: Path, engine: str = PSYNC) -> float:
     empty(kit, place / "written")
-    job = kit.fio(f"{FIO_FILES} --numjobs=2 --directory={place}/written {FIO_WRITE} --refill_buffers {engine}")
+    job = kit.fio(f"{fio_files(kit, 2)} --directory={place}/written {FIO_WRITE} --refill_buffers {engine}")
     shutil.rmtree(place / "written")
     return float(job["write"]["bw_bytes"]) / 1e6
 
 
-def checkpoints(kit: Kit) -> None:
-    def save(place: Path) -> float:
-        empty(kit, place / "written")
-        source = kit.source('ranks = 2; model m { size = 2 GiB; zero = 3; path = "written" }; phase p { save = m }')
-        rate = kit.wlrun("exec", source, data=place)["phases"][0]["bytes_per_second"]
-        shutil.rmtree(place / "written")
-        return float(rate) / 1e6
+def checkpoint_rate(kit: Kit, place: Path) -> float:
+    """Returns the MB/s at which two ranks save a model into `place`."""
+    empty(kit, place / "written")
+    model = f'size = {2 * kit.size_mib} MiB; zero = 3; path = "written"'
+    source = kit.source(f"ranks = 2; model m {{ {model} }}; phase p {{ save = m }}")
+    rate = kit.wlrun("exec", source, data=place)["phases"][0]["bytes_per_second"]
+    shutil.rmtree(place / "written")
+    return float(rate) / 1e6
 
+
+def checkpoints(kit: Kit) -> None:
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         for name, place in [("checkpoint save, tmpfs", Path(memory)), ("checkpoint save, disk", kit.folder)]:
             peers: dict[str, Callable[[], float]] = {
                 engine: partial(fio_unique_writes, kit, place, engine) for engine in (PSYNC, URING)
             }
             if kit.only in name:
-                against_best(name, 2, "MB/s", "1.0", kit.in_turn({"wlrun": partial(save, place), **peers}))
+                against_best(
+                    name, 2, "MB/s", "1.0", kit.in_turn({"wlrun": partial(checkpoint_rate, kit, place), **peers})
+                )
+
+
+def small_files_source(kit: Kit, files: int) -> str:
+    dataset = f'format = raw; files = {files}; file_size = 4 KiB; names = "#"; path = "tiny"'
+    return kit.source(f"dataset data {{ {dataset} }}; phase p {{ {SEQUENTIAL}; cache = keep }}")
+
+
+def small_files_rate(kit: Kit, files: int, ranks: int) -> float:
+    """Returns thousands of files a second. A single rank is pinned to one core."""
+    within = ONE_CORE if ranks == 1 else ()
+    result = kit.wlrun("exec", small_files_source(kit, files), "--set", f"ranks={ranks}", within=within)
+    return float(result["phases"][0]["requests_per_second"]) / 1e3
 
 
 def small_files(kit: Kit) -> None:
-    name, one_core = "100,000 cached files of 4 KiB", ("taskset", "-c", "0")
+    name = "100,000 cached files of 4 KiB"
     if kit.only not in name:
         return
-    dataset = 'format = raw; files = 100_000; file_size = 4 KiB; names = "#"; path = "tiny"'
-    source = kit.source(f"dataset data {{ {dataset} }}; phase p {{ {SEQUENTIAL}; cache = keep }}")
+    source = small_files_source(kit, 100_000)
     kit.wlrun("gen", source)
-
-    def wlrun(ranks: int) -> float:
-        result = kit.wlrun("exec", source, "--set", f"ranks={ranks}", within=one_core if ranks == 1 else ())
-        return float(result["phases"][0]["requests_per_second"]) / 1e3
+    wlrun = partial(small_files_rate, kit, 100_000)
 
     def peer() -> float:
         files = "--directory=tiny --filename_format=$filenum.bin --nrfiles=100000 --filesize=4k --openfiles=1"
         options = "--bs=4k --rw=read --file_service_type=sequential --fadvise_hint=0 --alloc-size=262144"
-        return float(kit.fio(f"{files} {options}", within=one_core)["read"]["iops"]) / 1e3
+        return float(kit.fio(f"{files} {options}", within=ONE_CORE)["read"]["iops"]) / 1e3
 
     wlrun(2)
     figures = kit.in_turn({"wlrun": lambda: wlrun(1), "two": lambda: wlrun(2), PSYNC: peer})
@@ -210,11 +234,15 @@ def engines(kit: Kit) -> None:
         row(name, unit(name), *cells, f"`{run(kit, 'exec', phase, 1)['engine']}`")
 
 
+def request_overhead(kit: Kit, phase: str, jobs: int) -> float:
+    """Returns the nanoseconds that a rank spends on a request that moves no data."""
+    run(kit, "gen", phase, jobs)
+    result = run(kit, "exec", phase, jobs, "--engine", "null")["phases"][0]
+    return 1e9 * jobs / float(result["requests_per_second"])
+
+
 def engine_overhead(kit: Kit) -> None:
     header("With `--engine null`", "Ranks", "ns a request")
-    steps = f"{RANDOM}; batch = 1000; compute = 1 us; barrier = false"
-    for name, phase in [("in order", f"{SEQUENTIAL}; request = 4 KiB"), ("at random", RANDOM), ("in steps", steps)]:
+    for name, phase in NULL_PHASES.items():
         for jobs in (1, 2):
-            run(kit, "gen", phase, jobs)
-            runs = [run(kit, "exec", phase, jobs, "--engine", "null")["phases"][0] for _ in range(kit.rounds)]
-            row(f"4 KiB {name}", jobs, spread([1e9 * jobs / result["requests_per_second"] for result in runs]))
+            row(name, jobs, spread([request_overhead(kit, phase, jobs) for _ in range(kit.rounds)]))

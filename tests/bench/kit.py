@@ -50,6 +50,8 @@ class Kit:
     seconds: float
     rounds: int
     only: str
+    # The size of each job's file, and of each format's dataset.
+    size_mib: int = 1024
 
     def output(self, *command: str | Path) -> str:
         return subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -57,7 +59,7 @@ class Kit:
     def wlrun(self, *words: str | Path, data: Path = Path(), within: tuple[str, ...] = ()) -> Any:
         command = [*within, self.binary, *words, "--data", data, "--format", "json"]
         ran = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        # A missed AU floor exits with 1, and is a figure like any other.
+        # A missed or inconclusive AU floor exits with 1, and is a figure like any other.
         if ran.returncode not in (0, 1):
             raise SystemExit(ran.stderr)
         return json.loads(ran.stdout)

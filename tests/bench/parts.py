@@ -17,6 +17,7 @@ HUGE = """workload huge {
   dataset data { format = npy; files = 1e9; samples_per_file = 1000; sample_size = 1 kB }
   phase train { read = data | samples | shuffle | shard; batch = 1000; compute = 1 s }
 }"""
+PLAN_FLAGS = ["", "--units --rank 99999 --limit 1000"]
 
 
 # Each rank reads a sample of CosmoFlow's size for each step, from the page cache.
@@ -32,12 +33,12 @@ LAUNCHERS = {
 }
 
 
-def format_rate(kit: Kit, command: str, name: str, data: Path) -> float:
+def format_rate(kit: Kit, command: str, name: str, data: Path = Path(), decode: str = "none") -> float:
     """Measures the rate of `gen` on new files, or of `exec` on cached files."""
-    is_image = name in ("jpeg", "png")
-    sample = (
-        "files = 128; sample_size = 8 MiB" if is_image else "files = 4; samples_per_file = 2048; sample_size = 128 KiB"
-    )
+    if name in ("jpeg", "png"):
+        sample = f"files = {kit.size_mib // 8}; sample_size = 8 MiB"
+    else:
+        sample = f"files = 4; samples_per_file = {2 * kit.size_mib}; sample_size = 128 KiB"
     phase = f"read = data; cache = keep; epochs = unlimited; duration = {kit.seconds} s"
     dataset = f'format = {name}; path = "{name}"; {sample}'
     (kit.folder / "f.wl").write_text(f"workload f {{ dataset data {{ {dataset} }}; phase p {{ {phase} }} }}")
@@ -45,7 +46,8 @@ def format_rate(kit: Kit, command: str, name: str, data: Path) -> float:
     flags = ("f.wl", "--data", str(data), "--format", "json")
     if command == "exec":
         run("exec", *flags, "--set", "p.epochs=1", "--set", "p.duration=none")
-        return float(json.loads(run("exec", *flags))["phases"][0]["bytes_per_second"]) / 1e6
+        result = json.loads(run("exec", *flags, "--set", f"p.decode={decode}"))
+        return float(result["phases"][0]["bytes_per_second"]) / 1e6
     made = json.loads(run("gen", *flags))["datasets"][0]
     run("clean", *flags)
     return float(made["bytes"] / made["seconds"]) / 1e6
@@ -63,14 +65,25 @@ def formats(kit: Kit) -> None:
             row(f"`{name}`", *cells)
 
 
+def generate_inspected(kit: Kit, files: int, folders: int) -> str:
+    """Generates the files that `inspect` scans, and returns the name of their source."""
+    dataset = f'format = npy; files = {files}; folders = {folders}; sample_size = 1 kB; path = "small"'
+    source = kit.source(f"dataset d {{ {dataset} }}; phase p {{ read = d }}")
+    kit.wlrun("gen", source)
+    return source
+
+
+def inspect(kit: Kit) -> tuple[float, float]:
+    """Returns milliseconds, and the peak memory in MB."""
+    return kit.timed(kit.binary, "inspect", "small")
+
+
 def inspecting(kit: Kit) -> None:
     header("200,000 cached npy files", "`inspect`, ms", "`find` with sizes, ms", "Ratio", "Peak memory")
     for folders in (0, 1000):
-        dataset = f'format = npy; files = 200_000; folders = {folders}; sample_size = 1 kB; path = "small"'
-        source = kit.source(f"dataset d {{ {dataset} }}; phase p {{ read = d }}")
-        kit.wlrun("gen", source)
+        source = generate_inspected(kit, 200_000, folders)
         find = partial(kit.timed, "find", "small", "-type", "f", "-fprintf", "/dev/null", "%s %p")
-        figures = kit.in_turn({"wlrun": partial(kit.timed, kit.binary, "inspect", "small"), "find": find})
+        figures = kit.in_turn({"wlrun": partial(inspect, kit), "find": find})
         ours, peer = ([time for time, _ in runs] for runs in figures.values())
         name, peak = f"in {folders:,} folders" if folders else "in one folder", max(mb for _, mb in figures["wlrun"])
         row(name, spread(ours), spread(peer), ratio(ours, peer), f"{peak:.1f} MB")
@@ -90,11 +103,16 @@ def hosts(kit: Kit) -> None:
         row(name, *(spread(values, 2) for values in figures.values()))
 
 
-def planning(kit: Kit) -> None:
+def plan_huge(kit: Kit, flags: str) -> tuple[float, float]:
+    """Returns milliseconds, and the peak memory in MB."""
     (kit.folder / "huge.wl").write_text(HUGE)
+    return kit.timed(kit.binary, "plan", "huge.wl", *flags.split())
+
+
+def planning(kit: Kit) -> None:
     header("10^12 shuffled samples on 100,000 ranks", "Slowest run", "Peak memory")
-    for flags in ("", "--units --rank 99999 --limit 1000"):
-        runs = [kit.timed(kit.binary, "plan", "huge.wl", *flags.split()) for _ in range(kit.rounds)]
+    for flags in PLAN_FLAGS:
+        runs = [plan_huge(kit, flags) for _ in range(kit.rounds)]
         slowest, peak = map(max, zip(*runs, strict=True))
         row(f"`{f'plan {flags}'.strip()}`", f"{slowest:.0f} ms", f"{peak:.1f} MB")
 

@@ -77,7 +77,7 @@ def main() -> None:
         tempfile.TemporaryDirectory(prefix="bench-", dir=options.data) as folder,
         servers.minio(Path(folder)) as server,
     ):
-        header("Work", "Client", "CPU seconds a GB", "MB/s", "wlrun's share of that CPU")
+        header("Work", "Client", "CPU seconds per GB", "MB/s", "wlrun's CPU time ÷ this client's")
         for name in CASES:
             compare(name, options.wlrun.resolve(), Path(folder), server, options.rounds)
 

@@ -16,16 +16,21 @@ def first_read(kit: Kit, data: Path) -> float:
     strace = ("strace", "-f", "--seccomp-bpf", "-ttt", "-y", "-e", "trace=execve,pread64", "-o", str(trace))
     kit.wlrun("exec", "w.wl", "--engine", "threads", data=data, within=strace)
     lines = trace.read_text().splitlines()
-    first = next(line for line in lines if "pread64" in line and "/million/" in line and ".bin>" in line)
+    first = next(line for line in lines if "pread64" in line and "/start/" in line and ".bin>" in line)
     return 1000 * (float(first.split()[1]) - float(lines[0].split()[1]))
 
 
-def starting(kit: Kit) -> None:
-    dataset = 'format = raw; files = 1e6; folders = 1000; file_size = 100 B; path = "million"'
+def generate_for_start(kit: Kit, files: int, data: Path) -> None:
+    """Writes the workload that `first_read` runs, and generates its files in `data`."""
+    dataset = f'format = raw; files = {files}; folders = 1000; file_size = 100 B; path = "start"'
     phase = "read = data | shuffle | shard; workers = 4; batch = 32; steps = 10; compute = 1 ms; cache = keep"
     source = kit.source(f"ranks = 8; dataset data {{ {dataset} }}; phase p {{ {phase}; request = 1 MiB }}")
+    kit.wlrun("gen", source, data=data)
+
+
+def starting(kit: Kit) -> None:
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
-        kit.wlrun("gen", source, data=Path(memory))
+        generate_for_start(kit, 1_000_000, Path(memory))
         times = [first_read(kit, Path(memory)) for _ in range(kit.rounds)]
     row("start to first read, a million files on tmpfs", "ms", spread(times), "under 50")
 

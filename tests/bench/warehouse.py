@@ -21,49 +21,28 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from kit import ROOT, Kit, header, ratio, row, spread
 from slow_disk import slow_disk, within
+from table_scan import NAMES, scan_rate, write_scan
 
 RUNGS = ["mapped", "flattened", "coalesced", "reordered", "large_stripes"]
 # These limits are roughly what one hard disk delivers.
 DISK_REQUESTS_PER_SECOND, DISK_BYTES_PER_SECOND = 150, 150_000_000
 LADDER_SECONDS = 20
 
-PROJECTED = """import "std/warehouse/rm1"
-workload generated extends rm1 {
-  table.samples_per_chunk = STRIPE
-  table.compression = CODEC
-  table.path = "table"
-  train = none
-  phase scan { read = table | select(NAMES); workers = 4; decode = full; cache = keep }
-}
-workload existing {
-  dataset table { existing = "table/**/*.parquet" }
-  phase scan { read = table | select(NAMES); workers = 4; decode = full; cache = keep }
-}"""
-# Every tenth of the 2,000 columns.
-NAMES = ["label", *(f"dense_{n:04}" for n in range(0, 1600, 10))]
-NAMES += [f"{kind}_{n:03}" for kind, count in (("short", 240), ("long", 150)) for n in range(0, count, 10)]
-
 
 class Warehouse(Kit):
     def result(self, *arguments: str | Path) -> Any:
         return json.loads(self.output(self.binary, *arguments, "--format", "json"))
 
-    def wlrun_rows(self, workload: str) -> float:
-        return (
-            float(self.result("exec", "p.wl", "--data", ".", "--workload", workload)["phases"][0]["samples_per_second"])
-            / 1e3
-        )
-
     def against_pyarrow(self) -> None:
-        header("Rows in a group", "Codec", "PyArrow", "Its best way", "Generated", "Ratio", "`existing`", "Ratio")
+        wlrun_columns = ("wlrun, generated", "Ratio", "wlrun, `existing`", "Ratio")
+        header("Rows in a row group", "Codec", "PyArrow", "PyArrow's fastest way", *wlrun_columns)
         for stripe, codec in [(512, "none"), (2048, "none"), (2048, "zstd")]:
-            source = PROJECTED.replace("STRIPE", str(stripe)).replace("CODEC", codec)
-            (self.folder / "p.wl").write_text(source.replace("NAMES", json.dumps(NAMES)[1:-1]))
+            write_scan(self, stripe, codec)
             flags = ("p.wl", "--data", ".", "--workload", "generated")
             self.result("gen", *flags)
             ways = pyarrow_ways(sorted((self.folder / "table").glob("*/*.parquet")))
             ours: dict[str, Callable[[], float]] = {
-                name: partial(self.wlrun_rows, name) for name in ("generated", "existing")
+                name: partial(scan_rate, self, name) for name in ("generated", "existing")
             }
             figures = self.in_turn(ours | {name: partial(rows_per_millisecond, way) for name, way in ways.items()})
             best = max(ways, key=lambda name: statistics.median(figures[name]))
@@ -74,7 +53,7 @@ class Warehouse(Kit):
     def ladder(self) -> None:
         mount = self.folder / "disk"
         mount.mkdir()
-        header("Rung", "Samples/s", "Of `mapped`", "Reads a sample", "Median read", "Useful share")
+        header("Rung", "Samples/s", "Relative to `mapped`", "Reads per sample", "Median read", "Useful share")
         foot = None
         with slow_disk(mount, DISK_BYTES_PER_SECOND, DISK_REQUESTS_PER_SECOND) as group:
             for rung in [rung for rung in RUNGS if self.only in rung]:
@@ -106,7 +85,7 @@ class Warehouse(Kit):
                 f"{slowest:.0f} ms",
                 f"{peak:.1f} MB",
             )
-        header("`exec std/warehouse/rm1`, 64 rows a file", "Peak memory")
+        header("`exec std/warehouse/rm1`, with 64 rows in each file", "Peak memory")
         for scale in (4, 16, 64):
             small = [f"--set={pair}" for pair in (f"scale={scale}", "table.samples_per_file=64", "train.batch=64")]
             flags = ["std/warehouse/rm1", *small, "--set=train.prefetch=8"]
