@@ -111,7 +111,7 @@ impl RunOptions {
         Session { data, comm: &self.comm, cancel: &self.cancel, progress }
     }
 
-    /// Setting `flag` ends the run within a second, as [`Status::Interrupted`](crate::Status::Interrupted).
+    /// Setting `flag` ends the run within a second, as `Status::Interrupted`.
     #[must_use]
     pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Self {
         self.cancel = Cancel(flag);

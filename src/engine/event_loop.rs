@@ -13,6 +13,9 @@ use crate::storage::{Backend, Completion};
 
 /// Jobs count their traffic under one lock. An event loop collects this many reads before it takes the lock.
 const TOUCHES_PER_REPORT: usize = 1024;
+/// The loop collects completions after advancing this many workers. Otherwise finished requests would keep their buffers,
+/// and gain latency, until all the other workers had run.
+const MAX_WORKERS_PER_TURN: usize = 1024;
 
 pub struct EventLoop {
     index: u32,
@@ -124,7 +127,7 @@ impl EventLoop {
                 }
             }
         }
-        for _ in 0..port.runnable.len() {
+        for _ in 0..port.runnable.len().min(MAX_WORKERS_PER_TURN) {
             let Some(index) = port.runnable.pop() else { break };
             let worker = &mut self.workers[index as usize];
             if worker.is_finished() {

@@ -320,9 +320,9 @@ impl Run {
     }
 
     /// Returns a report for each member. The members end together, so all reports have the same `elapsed`.
-    pub fn reports(&self, mut work: Vec<WorkReport>, mut steps: Vec<RankSteps>) -> Vec<EpochReport> {
+    pub fn reports(&self, work: Vec<WorkReport>, mut steps: Vec<RankSteps>) -> Vec<EpochReport> {
         let mut report = |member: usize| {
-            let member_work = work.extract_if(.., |report| report.member == member).collect();
+            let member_work = work.iter().filter(|report| report.member == member);
             self.member(member).report(member_work, std::mem::take(&mut steps))
         };
         let reports: Vec<EpochReport> = (0..=self.others.len()).map(&mut report).collect();
@@ -334,7 +334,7 @@ impl Run {
             .collect()
     }
 
-    fn report(&self, work: Vec<WorkReport>, steps: Vec<RankSteps>) -> EpochReport {
+    fn report<'a>(&self, work: impl Iterator<Item = &'a WorkReport>, steps: Vec<RankSteps>) -> EpochReport {
         let mut steps = steps.into_iter();
         let rank_report = |rank: &Rank| RankReport {
             counters: Counters::default(),
@@ -344,8 +344,8 @@ impl Run {
         };
         let mut ranks: Vec<RankReport> = self.ranks.iter().map(rank_report).collect();
         for WorkReport { rank, counters, cuts, .. } in work {
-            ranks[rank].counters.add(&counters);
-            ranks[rank].cuts.extend(cuts);
+            ranks[*rank].counters.add(counters);
+            ranks[*rank].cuts.extend(cuts);
         }
         for rank in &mut ranks {
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(0, |steps| steps.last_end));

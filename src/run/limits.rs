@@ -11,7 +11,7 @@ use crate::plan::{Plan, Schedule};
 /// A generous estimate of the memory that a worker needs besides its buffers.
 const BYTES_PER_WORKER: u128 = 2048;
 /// The memory that a rank needs for its list, its counters and its part of the result.
-const BYTES_PER_RANK: u128 = 4096;
+const BYTES_PER_RANK: u128 = 2048;
 /// The address space that a thread's stack reserves.
 const STACK_BYTES: u128 = 2 << 20;
 

@@ -181,11 +181,12 @@ impl Diagnostic {
         }
     }
 
-    /// Like [`Self::suggest`], but lists all of `known` if none is close.
+    /// Like [`Self::suggest`], but lists all of `known` if none is close and the list is short enough to read.
     pub fn choices<'a>(self, written: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        const MAX_LISTED: usize = 100;
         let known: Vec<&str> = known.into_iter().collect();
-        if known.is_empty() {
-            return self;
+        if known.is_empty() || known.len() > MAX_LISTED {
+            return self.suggest(written, known);
         }
         self.help(format!("expected {}", human::quoted(&known, "or"))).suggest(written, known)
     }

@@ -24,7 +24,8 @@ pub struct FileState {
     /// The worker's payload, overhead, requests and samples when it opened the object.
     pub counts_at_open: [u64; 4],
     pub layout: Option<Layout>,
-    pub decoder: Option<Decoder>,
+    /// The decoder is boxed because most workers have none, and a host may have 100,000 workers.
+    pub decoder: Option<Box<Decoder>>,
     /// Whether the file was written since it was opened or synced.
     is_written: bool,
     /// Whether this worker writes the whole file, and so can sync it by itself.
@@ -95,7 +96,7 @@ impl Worker {
 
     fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
         let (files, file) = (&cx.run.schedule.files, self.cursor.piece().file);
-        self.file.decoder = layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode));
+        self.file.decoder = layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode)).map(Box::new);
         (self.file.index, self.file.layout) = (Some(file), layout);
     }
 
