@@ -53,7 +53,8 @@ pub fn review(program: &Arc<Program>) -> Review {
             Ok(workload) => {
                 let unnamed = if is_last { check::unused_declarations(program, &[]) } else { Vec::new() };
                 let plan = Plan::sketch(&workload.spec);
-                let (lint, plan) = (workload.lint_with(&plan, &unnamed), plan.ok());
+                let lint = workload.lint_with(&plan, &unnamed);
+                let plan = plan.ok();
                 review.workloads.push(Reviewed { block: block.clone(), workload, lint, plan, is_template });
             }
             Err(_) if is_template => {}

@@ -83,8 +83,8 @@ impl Workload {
         if self.spec.rules.is_some() && !result.simulated {
             let runs = self.runs_of(std::slice::from_ref(result));
             let judgement = self.judge(&Case { runs: &runs, ..self.case(Some(&result.plan), hosts_of(&runs)) });
-            (result.verdict, result.findings) =
-                (judgement.verdict, judgement.findings.into_iter().map(Finding::new).collect());
+            result.verdict = judgement.verdict;
+            result.findings = judgement.findings.into_iter().map(Finding::new).collect();
         }
     }
 

@@ -75,7 +75,8 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
         unsafe {
             call!(library, MPI_Info_create(&mut info => *mut H))?;
             for (key, value) in hints {
-                let (key, value) = (text(key)?, text(value)?);
+                let key = text(key)?;
+                let value = text(value)?;
                 call!(library, MPI_Info_set(info => H, key.as_ptr() => *const c_char, value.as_ptr() => *const c_char))?;
             }
             let opened = call!(library, MPI_File_open(

@@ -77,8 +77,8 @@ impl Heartbeat {
         for peer in &mut self.peers {
             while let Some(message) = peer.receiving.map(|ticket| mpi.poll(ticket)).transpose()?.flatten() {
                 let next = Call::Receive { from: peer.index, len: MESSAGE_BYTES };
-                (peer.last_heard, peer.receiving) =
-                    (now, (message[0] != FAREWELL).then(|| mpi.start(next)).transpose()?);
+                peer.last_heard = now;
+                peer.receiving = (message[0] != FAREWELL).then(|| mpi.start(next)).transpose()?;
                 reported = reported.or((message[0] == FAULT).then(|| decode(&message[1..])));
             }
             if was_paused {

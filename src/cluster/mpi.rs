@@ -86,7 +86,8 @@ struct Pending<H> {
 /// Calls a function of the library, and turns its error code into a text.
 macro_rules! call {
     ($library:expr, $name:ident($($argument:expr => $type:ty),* $(,)?)) => {{
-        let (library, name): (&Library, _) = ($library, stringify!($name));
+        let library: &Library = $library;
+        let name = stringify!($name);
         // A process loads one MPI library and never unloads it, so each function is looked up once.
         static ADDRESS: std::sync::OnceLock<Result<usize, String>> = std::sync::OnceLock::new();
         let look_up = || library.get::<usize>(name.as_bytes()).map(|address| *address).map_err(|error| error.to_string());
@@ -103,7 +104,8 @@ macro_rules! call {
 pub(super) use call;
 
 pub(super) fn describe(library: &Library, code: c_int) -> String {
-    let (mut text, mut len) = ([0_u8; MAX_TEXT + 1], 0);
+    let mut text = [0_u8; MAX_TEXT + 1];
+    let mut len = 0;
     // SAFETY: the signature is the standard's, and the buffer is as long as any library needs.
     _ = unsafe {
         let function =
@@ -125,7 +127,8 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
         .ok_or_else(|| format!("{} cannot be loaded", crate::base::human::series(names, "or")))?;
     // The library is never unloaded, since it starts threads and registers exit handlers.
     let library: &'static Library = Box::leak(Box::new(library));
-    let (mut text, mut len) = ([0_u8; MAX_TEXT + 1], 0);
+    let mut text = [0_u8; MAX_TEXT + 1];
+    let mut len = 0;
     // SAFETY: the standard allows this call before initialising, and the buffer is as long as any library needs.
     unsafe {
         call!(library, MPI_Get_library_version(text.as_mut_ptr().cast() => *mut c_char, &mut len => *mut c_int))
@@ -146,15 +149,21 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
     if is_standard_abi || !["MPICH", "Intel(R) MPI", "MVAPICH"].iter().any(|family| text.contains(family)) {
         return Err(format!("{version} has neither Open MPI's interface nor MPICH's"));
     }
-    let (world, comm_self, byte, int64, max, errors_return): (c_int, _, _, _, _, _) =
-        (0x4400_0000, 0x4400_0001, 0x4c00_010d, 0x4c00_083a, 0x5800_0001, 0x5400_0001);
+    let world: c_int = 0x4400_0000;
+    let comm_self = 0x4400_0001;
+    let byte = 0x4c00_010d;
+    let int64 = 0x4c00_083a;
+    let max = 0x5800_0001;
+    let errors_return = 0x5400_0001;
     Loaded::start(library, Constants { world, comm_self, byte, int64, max, errors_return }, version)
 }
 
 impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
     fn start(library: &'static Library, constants: Constants<H>, version: String) -> Result<Box<dyn Mpi>, String> {
         let world = constants.world;
-        let (mut provided, mut index, mut count) = (0, 0, 0);
+        let mut provided = 0;
+        let mut index = 0;
+        let mut count = 0;
         // SAFETY: the signatures are the standard's with this library's handles, and each pointer is null or to a local.
         unsafe {
             call!(library, MPI_Init_thread(ptr::null_mut() => *mut c_int, ptr::null_mut() => *mut c_void, THREAD_MULTIPLE => c_int, &mut provided => *mut c_int))?;
@@ -204,8 +213,9 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
         self.tickets += 1;
         let started = Box::new(Pending { request: H::default(), duplicate, input, output: vec![0; received] });
         let Pending { request, duplicate, input, output } = &mut **self.pending.entry(self.tickets).or_insert(started);
-        let (input, output, request) =
-            (input.as_ptr().cast::<c_void>(), output.as_mut_ptr().cast::<c_void>(), ptr::from_mut(request));
+        let input = input.as_ptr().cast::<c_void>();
+        let output = output.as_mut_ptr().cast::<c_void>();
+        let request = ptr::from_mut(request);
         let library = self.library;
         let Constants { world, byte, int64, max, .. } = &self.constants;
         let communicator = |channel: usize| self.channels.lock().unwrap_or_else(PoisonError::into_inner)[channel];

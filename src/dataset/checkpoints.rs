@@ -176,7 +176,8 @@ impl Checkpoints {
     /// Makes an empty folder for this run's next checkpoint, in place of an earlier run's, and gives its number.
     pub fn begin_save(&self, cancel: &Cancel) -> Result<u64, Diagnostic> {
         let (ledger, saves) = &mut *self.locked();
-        let (number, name) = (*saves, Checkpoint::folder_name(*saves));
+        let number = *saves;
+        let name = Checkpoint::folder_name(*saves);
         let is_known = number < ledger.claimed;
         if !is_known && self.directory.is_taken(&name, true)? {
             return Err(folder::foreign(self.directory.path(), &name));

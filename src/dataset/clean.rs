@@ -36,7 +36,8 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
     {
         return Ok(Leftovers::default());
     }
-    let (directory, marker_folder) = (Directory::open(&place)?, Directory::open(&marker_folder)?);
+    let directory = Directory::open(&place)?;
+    let marker_folder = Directory::open(&marker_folder)?;
     let lock = Held::take(&marker_folder, Lock::Exclusive)?;
     let mut foreign = Vec::new();
     if let Some(mut marker) = Marker::read(&marker_folder.place)? {

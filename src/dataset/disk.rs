@@ -127,7 +127,8 @@ impl Store for Disk<'_> {
             while let Some(folder) = folders.pop() {
                 for entry in root.join(&folder).read_dir()? {
                     let entry = entry?;
-                    let (name, status) = (format!("{folder}{}", entry.file_name().display()), entry.path().metadata()?);
+                    let name = format!("{folder}{}", entry.file_name().display());
+                    let status = entry.path().metadata()?;
                     if !status.is_dir() {
                         found.push((name, status.len()));
                     } else if name.matches('/').count() < MAX_FOLDER_DEPTH {

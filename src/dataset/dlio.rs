@@ -65,7 +65,8 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         return Ok(None);
     }
     let content = &dataset.content;
-    let (within, packing) = (if content.folders > 0 { "*/" } else { "" }, if content.shrinks() { ".gz" } else { "" });
+    let within = if content.folders > 0 { "*/" } else { "" };
+    let packing = if content.shrinks() { ".gz" } else { "" };
     Ok(Some(Dataset::Existing(Existing {
         name: dataset.name.clone(),
         glob: format!("{}/{within}*.{}{packing}", globset::escape(&dataset.path), content.extension()),

@@ -41,7 +41,8 @@ pub fn evict(
     sync: bool,
     cancel: &Cancel,
 ) -> Result<Eviction, Diagnostic> {
-    let (schedule, files) = (&epoch.schedule, &epoch.schedule.files);
+    let schedule = &epoch.schedule;
+    let files = &epoch.schedule.files;
     if directory.place.is_remote() {
         return Ok(Eviction::Remote);
     }

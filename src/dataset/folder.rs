@@ -87,7 +87,8 @@ impl Folder {
             create(&marker_folder, &mut made)?;
             dlio::siblings(dataset, &place).iter().try_for_each(|sibling| made.create(sibling))?;
         }
-        let (directory, marker_folder) = (Directory::open(&place)?, Directory::open(&marker_folder)?);
+        let directory = Directory::open(&place)?;
+        let marker_folder = Directory::open(&marker_folder)?;
         let lock = Held::take(&marker_folder, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
         made.store(&marker_folder)?;
         let marker = Self::peek(dataset, &place)?;

@@ -53,7 +53,8 @@ impl Generation {
         let first = if recheck { 0 } else { marker.complete_files.min(dataset.files) };
         let all = Files::generated(&dataset.content, dataset.files);
         let each = all.stored_bytes().0;
-        let (mut files, mut bytes) = (dataset.files - first, (dataset.files - first) as f64 * each);
+        let mut files = dataset.files - first;
+        let mut bytes = (dataset.files - first) as f64 * each;
         if first < marker.files.min(dataset.files) {
             let directory = Directory::open(&place)?;
             let present = Present::list(&directory, &dataset.content, first..dataset.files, cancel)?;
@@ -71,7 +72,8 @@ impl Generation {
             });
             let stored = place
                 .in_parallel(|| stored.try_reduce(|| (0, 0.0), |a, b| Ok::<_, Diagnostic>((a.0 + b.0, a.1 + b.1))))?;
-            (files, bytes) = (files - stored.0, (bytes - stored.1).max(0.0));
+            files -= stored.0;
+            bytes = (bytes - stored.1).max(0.0);
         }
         Ok(Self { path: place.path, files, bytes: bytes as u128, first, before: marker })
     }
@@ -220,7 +222,8 @@ impl Writer<'_> {
         let encoder = self.files.encoder(index, Part::Whole).map_err(|damage| unwritable(&path, damage))?;
         let failed = |error| Diagnostic::io("check", &path, &error);
         let source = Source::open(self.directory, &name).map_err(failed)?;
-        let (mut found, mut expected) = (vec![0; REQUEST as usize], vec![0; REQUEST as usize]);
+        let mut found = vec![0; REQUEST as usize];
+        let mut expected = vec![0; REQUEST as usize];
         for offset in (0..len).step_by(REQUEST as usize) {
             self.cancel.check()?;
             encoder.fill(0, offset, &mut expected);

@@ -40,7 +40,8 @@ fn machine() -> String {
 
 fn holder_has_died(name: &str) -> bool {
     let mut words = name.split('-').skip(1);
-    let (is_here, process) = (words.next() == Some(&machine()), words.next().and_then(|word| word.parse().ok()));
+    let is_here = words.next() == Some(&machine());
+    let process = words.next().and_then(|word| word.parse().ok());
     let process = process.filter(|_| is_here).and_then(rustix::process::Pid::from_raw);
     process.is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
 }

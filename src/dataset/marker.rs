@@ -106,7 +106,8 @@ pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Opti
 
 /// Replaces the file atomically and durably.
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
-    let (draft, path) = (directory.path().join(DRAFT_NAME), directory.path().join(name));
+    let draft = directory.path().join(DRAFT_NAME);
+    let path = directory.path().join(name);
     if !directory.place.is_remote() {
         remove_draft(directory)?;
     }

@@ -163,7 +163,8 @@ impl ObjectSample for StoredObject<'_> {
             let source = Source::open(self.directory, &self.name)?;
             let mut done = 0;
             while done < bytes.len() {
-                let (at, rest) = (offset + done as u64, &mut bytes[done..]);
+                let at = offset + done as u64;
+                let rest = &mut bytes[done..];
                 done += match &source {
                     Source::File(file) => os::read_uncached(file, at, rest),
                     Source::Object(_) => source.read(at, rest),

@@ -53,7 +53,8 @@ pub fn copier(
     source: &mut dyn FnMut() -> Result<Arc<Directory>, Diagnostic>,
 ) -> Result<Encoder, Diagnostic> {
     let mut look_up = |object: u64| {
-        let (directory, name) = (source()?, files.name(file, object));
+        let directory = source()?;
+        let name = files.name(file, object);
         let len = directory.len_of(&name).and_then(|len| len.ok_or(std::io::ErrorKind::NotFound.into()));
         Ok((object, len.map_err(|error| Faults::Generated.io("copy", &directory.path().join(name), &error))?))
     };

@@ -76,7 +76,8 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(content: &Arc<Content>, file: u64, salt: u64, records: Records) -> Self {
-        let (content, filler) = (content.clone(), PayloadGenerator::of_file(content, file, salt));
+        let filler = PayloadGenerator::of_file(content, file, salt);
+        let content = content.clone();
         Self { content, file, records, filler, memo: OnceCell::new(), running: RefCell::new(None) }
     }
 

@@ -200,7 +200,9 @@ impl Chunks {
     }
 
     fn hold(&mut self, object: u64, start: u64, bytes: Vec<u8>) -> Extent {
-        (self.start, self.held, self.direct) = (start, bytes, None);
+        self.start = start;
+        self.held = bytes;
+        self.direct = None;
         Extent::framing(object, start, start + self.held.len() as u64)
     }
 
@@ -233,7 +235,8 @@ impl Chunks {
         let payload = grid.payload_of(self.next);
         let mut len = planned.len;
         if grid.codecs.is_empty() && grid.chunk[1..] == grid.shape[1..] {
-            (self.start, self.direct) = (start, Some((array.position(&chunk.origin) * grid.width, payload)));
+            self.start = start;
+            self.direct = Some((array.position(&chunk.origin) * grid.width, payload));
         } else {
             let mut bytes = vec![0; len as usize];
             inside.each_run([&array, &chunk], grid.width, |[from, to], len| {

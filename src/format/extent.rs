@@ -109,7 +109,8 @@ impl Extent {
     }
 
     pub(super) fn close(&mut self) {
-        (self.arrival, self.ends_rows) = (Arrival::AtEnd, true);
+        self.arrival = Arrival::AtEnd;
+        self.ends_rows = true;
     }
 
     /// The only extent for `rows`.

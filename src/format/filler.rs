@@ -16,7 +16,8 @@ const fn draw(start: u64, twist: u64, index: u64) -> u64 {
 }
 
 static NOISE: [u64; BLOCK_WORDS] = {
-    let (mut words, mut index) = ([0; BLOCK_WORDS], 0);
+    let mut words = [0; BLOCK_WORDS];
+    let mut index = 0;
     while index < BLOCK_WORDS {
         words[index] = draw(STEP, 0xe703_7ed1_a0b4_28db, index as u64);
         index += 1;
@@ -69,7 +70,8 @@ impl PayloadGenerator {
             scramble(here, noise, [added, flipped, self.mask]);
             let kept = self.words.saturating_sub(index as usize % BLOCK_WORDS).min(here.len());
             here[kept..].fill([0; 8]);
-            (index, out) = (index + here.len() as u64, rest);
+            index += here.len() as u64;
+            out = rest;
         }
     }
 

@@ -61,12 +61,15 @@ impl Picture {
         let wanted = content.sample_bytes(file, 0);
         let mut picture = Self { width: 8, height: 8, channels: 1, len: 0 };
         if let Sample::Array { shape, .. } = &content.sample {
-            (picture.height, picture.width, picture.channels) = (shape[0], shape[1], *shape.get(2).unwrap_or(&1));
+            picture.height = shape[0];
+            picture.width = shape[1];
+            picture.channels = *shape.get(2).unwrap_or(&1);
         } else {
             let blocks = (wanted.saturating_sub(picture.framing()) / BLOCK).max(1);
             // Among the nearly square shapes, choose the one that leaves the fewest bytes for comments to fill.
             let across = (blocks.isqrt()..=blocks.isqrt() * 4 / 3).min_by_key(|across| blocks % across).unwrap_or(1);
-            (picture.width, picture.height) = (8 * across, 8 * (blocks / across));
+            picture.width = 8 * across;
+            picture.height = 8 * (blocks / across);
         }
         Self { len: wanted.max(picture.framing() + picture.blocks() * BLOCK), ..picture }
     }

@@ -39,7 +39,9 @@ impl Modelled {
             owed += times;
             while owed >= 1.0 {
                 let extent = Extent { is_over_read: true, ..Extent::toward(rows, start, start + len, payload) };
-                (start, payload, owed) = (extent.end, payload - extent.payload, owed - 1.0);
+                start = extent.end;
+                payload -= extent.payload;
+                owed -= 1.0;
                 out.push(extent);
             }
         }

@@ -64,15 +64,16 @@ impl FileFormat for Webdataset {
                 listing.push(start, end, payload);
             }
             let (_, [_, end, payload]) = sample.get_or_insert_with(|| (key.into(), [member.start, 0, 0]));
-            (*end, *payload) = (walk.at, *payload + member.size);
+            *end = walk.at;
+            *payload += member.size;
         }
         sample.into_iter().for_each(|(_, [start, end, payload])| listing.push(start, end, payload));
         while let left @ 1.. = if is_gzip { walk.peek()?.len() } else { 0 } {
             walk.advance(left);
         }
         for column in &mut columns {
-            (column.length, column.coverage) =
-                (column.length / column.coverage, column.coverage / listing.count() as f64);
+            column.length /= column.coverage;
+            column.coverage /= listing.count() as f64;
         }
         let records = listing.finish(if is_gzip { walk.at } else { object.size() });
         let about = About { columns, compression: is_gzip.then(|| "gzip".into()), ..About::default() };
@@ -108,8 +109,8 @@ impl RecordFormat for Webdataset {
                     Some(size) => canvas.payload(&draft.filler, payload_before, size),
                     None => canvas.bytes((100 + row % 900).to_string().as_bytes()),
                 }
-                (at, payload_before) =
-                    (at + headers_len(name.len()) + len.next_multiple_of(BLOCK), payload_before + size.unwrap_or(0));
+                at += headers_len(name.len()) + len.next_multiple_of(BLOCK);
+                payload_before += size.unwrap_or(0);
                 canvas.zeros_until(at);
             }
         }
@@ -135,7 +136,8 @@ fn count_member(columns: &mut Vec<Column>, extension: &[u8], size: u64) {
         });
     }
     if let Some(column) = columns.iter_mut().find(|column| column.name == name) {
-        (column.length, column.coverage) = (column.length + size as f64, column.coverage + 1.0);
+        column.length += size as f64;
+        column.coverage += 1.0;
     }
 }
 

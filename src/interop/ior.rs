@@ -32,7 +32,8 @@ pub fn is_command(source: &Arc<Source>) -> bool {
 
 impl Flags {
     fn parse(words: &[Span]) -> Result<Self, Diagnostic> {
-        let (mut flags, mut words) = (BTreeMap::new(), words.iter());
+        let mut flags = BTreeMap::new();
+        let mut words = words.iter();
         while let Some(word) = words.next() {
             let wrong = |message: String| Diagnostic::new(Code::Syntax, message).at(word, "here");
             let letters = word
@@ -88,8 +89,8 @@ impl Flags {
 
 /// The number of processes that the launcher's arguments ask for.
 fn launched(words: &[Span]) -> Option<u64> {
-    let (texts, flags): (Vec<&str>, _) =
-        (words.iter().flat_map(|word| word.text().split('=')).collect(), ["-np", "-n", "--np", "--ntasks"]);
+    let texts: Vec<&str> = words.iter().flat_map(|word| word.text().split('=')).collect();
+    let flags = ["-np", "-n", "--np", "--ntasks"];
     let joined = texts.iter().find_map(|word| word.strip_prefix("-n")?.parse().ok());
     texts.windows(2).find(|pair| flags.contains(&pair[0])).and_then(|pair| pair[1].parse().ok()).or(joined)
 }
@@ -97,14 +98,19 @@ fn launched(words: &[Span]) -> Option<u64> {
 pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnostic> {
     let words = words(source);
     let at = words.iter().position(is_ior).expect("it is a command");
-    let (mut flags, origin, mut notes) = (Flags::parse(&words[at + 1..])?, &words[at], Vec::new());
+    let mut flags = Flags::parse(&words[at + 1..])?;
+    let origin = &words[at];
+    let mut notes = Vec::new();
     let ranks = flags.number("-N")?.or(launched(&words[..at])).unwrap_or(1);
-    let (block, transfer) = (flags.number("-b")?.unwrap_or(1 << 20), flags.number("-t")?.unwrap_or(256 << 10));
+    let block = flags.number("-b")?.unwrap_or(1 << 20);
+    let transfer = flags.number("-t")?.unwrap_or(256 << 10);
     if !block.is_multiple_of(transfer) {
         return Err(Diagnostic::new(Code::OutOfRange, "IOR's `-b` must be a multiple of its `-t`")
             .at(origin, "in this command"));
     }
-    let (segments, has_own_files, is_collective) = (flags.number("-s")?.unwrap_or(1), flags.has("-F"), flags.has("-c"));
+    let segments = flags.number("-s")?.unwrap_or(1);
+    let has_own_files = flags.has("-F");
+    let is_collective = flags.has("-c");
     let is_direct = ["-B", "--posix.odirect", "-O useO_DIRECT=1"].map(|flag| flags.has(flag)).contains(&true);
     let io = match flags.0.remove("-a").map(|(api, span)| (api.to_uppercase(), span)) {
         Some((api, _)) if api == "MPIIO" => Some(if is_collective { "mpiio(collective: true)" } else { "mpiio" }),
@@ -119,7 +125,8 @@ pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnost
         }
     };
 
-    let (mut workload, mut dataset) = (Block::new("workload", "ior", origin), Block::new("dataset", "data", origin));
+    let mut workload = Block::new("workload", "ior", origin);
+    let mut dataset = Block::new("dataset", "data", origin);
     workload.field("ranks", ranks, None);
     dataset.field("format", "raw", None);
     dataset.field("files", if has_own_files { "ranks" } else { "1" }, None);
@@ -129,9 +136,13 @@ pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnost
     let mut stream =
         if has_own_files { "data | shard".into() } else { format!("data | blocks({}) | shard", size(block)) };
     stream.extend(flags.has("-z").then(|| format!(" | blocks({}) | shuffle", size(transfer))));
-    let (checks, syncs) = ([flags.has("-W"), flags.has("-R")].contains(&true), flags.has("-e"));
-    let (writes, reads) = (flags.has("-w"), flags.has("-r") || checks);
-    let (epochs, deadline, pause) = (flags.number("-i")?, flags.number("-D")?, flags.number("-d")?);
+    let checks = [flags.has("-W"), flags.has("-R")].contains(&true);
+    let syncs = flags.has("-e");
+    let writes = flags.has("-w");
+    let reads = flags.has("-r") || checks;
+    let epochs = flags.number("-i")?;
+    let deadline = flags.number("-D")?;
+    let pause = flags.number("-d")?;
     let shift = if flags.has("-C") { Some(flags.number("-Q")?.unwrap_or(1)) } else { None };
     for (verb, _) in
         [("write", writes || !reads), ("read", reads || !writes)].into_iter().filter(|(_, is_wanted)| *is_wanted)

@@ -63,7 +63,9 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         tree.read(root, root.parent().unwrap_or(root))?;
         return Ok(tree);
     }
-    let (mut folders, mut seen, mut series) = (vec![root.to_owned()], HashSet::new(), Vec::new());
+    let mut folders = vec![root.to_owned()];
+    let mut seen = HashSet::new();
+    let mut series = Vec::new();
     while let Some(folder) = folders.pop() {
         let failed = |error: io::Error| Diagnostic::io("list", &folder, &error);
         if !seen.insert(folder.metadata().map(|status| (status.dev(), status.ino())).map_err(failed)?) {
@@ -173,7 +175,8 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
 
 /// Reads a file, but stops one byte after `MAX_RESULT`.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
     file.take(MAX_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
@@ -206,8 +209,8 @@ impl Tree {
             self.findings.push(stray(path, "it is larger than 1 GiB").warning());
             return Ok(());
         }
-        let (relative, is_usual) =
-            (path.strip_prefix(root).unwrap_or(path), matches!(&*name_of(path), "summary.json" | FILE_NAME));
+        let relative = path.strip_prefix(root).unwrap_or(path);
+        let is_usual = matches!(&*name_of(path), "summary.json" | FILE_NAME);
         let name = relative
             .parent()
             .filter(|folder| is_usual && !folder.as_os_str().is_empty())

@@ -135,7 +135,8 @@ fn quoted(text: &str) -> String {
 
 /// Escapes a comment for Markdown, so that it may mark code but cannot make links, images or HTML.
 fn escaped(comment: &str) -> String {
-    let (parts, mut text): (Vec<&str>, _) = (comment.split('`').collect(), String::new());
+    let parts: Vec<&str> = comment.split('`').collect();
+    let mut text = String::new();
     for (index, part) in parts.iter().enumerate() {
         if index % 2 == 1 && index + 1 < parts.len() && !part.is_empty() {
             text += &format!("`{part}`");

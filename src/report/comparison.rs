@@ -127,6 +127,8 @@ pub fn text(comparison: &Comparison, colour: bool) -> String {
         0 => "  The workloads, and where they ran, are the same.\n".into(),
         _ => differences(comparison).to_text(colour),
     };
-    let (a, b, figures) = (side("A", &comparison.a), side("B", &comparison.b), figures(comparison).to_text(colour));
+    let a = side("A", &comparison.a);
+    let b = side("B", &comparison.b);
+    let figures = figures(comparison).to_text(colour);
     format!("{a}\n{b}\n\n{differences}\n{figures}\n{}\n", verdict(comparison).0)
 }

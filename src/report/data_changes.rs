@@ -19,7 +19,8 @@ pub fn data_changes(changes: &DataChanges) -> String {
 }
 
 fn generated(outcome: &DataChange) -> String {
-    let (path, bytes) = (&outcome.path, outcome.bytes.unwrap_or(0) as f64);
+    let path = &outcome.path;
+    let bytes = outcome.bytes.unwrap_or(0) as f64;
     match (&outcome.written_by, outcome.files) {
         (Some(phase), _) => format!("not generated, since phase {phase} writes it"),
         (None, 0) => format!("complete in {path}; nothing to write"),

@@ -95,7 +95,8 @@ pub fn placement(page: &mut Page, placement: &Placement) {
         page.row("scope", "each host has its own");
     }
     if let Some(tier) = &placement.tier {
-        let (capacity, block) = (human::size(tier.capacity), human::size(tier.block));
+        let capacity = human::size(tier.capacity);
+        let block = human::size(tier.block);
         page.row("cache", format!("up to {capacity} in blocks of {block}, in {}/", tier.folder("".as_ref()).display()));
     }
 }

@@ -50,7 +50,8 @@ impl Page {
     }
 
     fn wrapped(&mut self, label: String, text: &str) {
-        let (first, rest) = (format!("  {label} "), " ".repeat(LABEL_WIDTH + 3));
+        let first = format!("  {label} ");
+        let rest = " ".repeat(LABEL_WIDTH + 3);
         let options = wrapping().initial_indent(&first).subsequent_indent(&rest);
         self.text += &(fill(text, options) + "\n");
     }

@@ -61,7 +61,8 @@ struct PhaseText<'a> {
 
 impl PhaseText<'_> {
     fn write(mut self) {
-        let (spec, plan) = (self.spec, self.plan);
+        let spec = self.spec;
+        let plan = self.plan;
         heading(self.page, spec, plan);
         self.nesting();
         self.stream();
@@ -181,7 +182,8 @@ impl PhaseText<'_> {
                 self.page.warning(&format!("The link alone allows an AU of {}.", human::percent(step / 1e9 / time)));
             }
         }
-        let (used, dropped) = (self.plan.samples_per_epoch, self.plan.dropped_per_epoch);
+        let used = self.plan.samples_per_epoch;
+        let dropped = self.plan.dropped_per_epoch;
         let dropped = match dropped {
             0 => "none dropped".into(),
             _ => format!("{} dropped ({})", count(dropped), human::percent(dropped as f64 / (used + dropped) as f64)),
@@ -190,7 +192,8 @@ impl PhaseText<'_> {
     }
 
     fn transfers(&mut self) {
-        let (spec, plan) = (self.spec, self.plan);
+        let spec = self.spec;
+        let plan = self.plan;
         let is_exact = !plan.is_rough;
         let each = self.each();
         let beyond = extras(&[
@@ -236,8 +239,10 @@ impl PhaseText<'_> {
     }
 
     fn concurrency(&mut self) {
-        let (spec, plan) = (self.spec, self.plan);
-        let (ranks, in_flight) = (self.workload.ranks, self.workload.ranks * spec.workers * spec.depth);
+        let spec = self.spec;
+        let plan = self.plan;
+        let ranks = self.workload.ranks;
+        let in_flight = self.workload.ranks * spec.workers * spec.depth;
         let factors =
             format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
         self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
@@ -270,7 +275,8 @@ impl PhaseText<'_> {
     }
 
     fn demand(&mut self) {
-        let (spec, plan) = (self.spec, self.plan);
+        let spec = self.spec;
+        let plan = self.plan;
         let (Some(steps), Some(bytes), Some(requests), Some(opens)) =
             (&spec.steps, plan.demand_bytes_per_second, plan.demand_requests_per_second, plan.demand_opens_per_second)
         else {
@@ -293,7 +299,8 @@ impl PhaseText<'_> {
         }
         let wanted = floor.unwrap_or(1.0);
         if floor.is_some() && allowance(wanted) > 0.0 {
-            let (bytes, time) = (bandwidth(bytes * wanted), human::seconds(allowance(wanted)));
+            let bytes = bandwidth(bytes * wanted);
+            let time = human::seconds(allowance(wanted));
             self.page.row(
                 "AU floor",
                 format!("{}: at least {bytes}, and at most {time} for each request", human::percent(wanted)),

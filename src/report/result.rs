@@ -232,7 +232,8 @@ fn hosts(page: &mut Page, result: &PhaseResult) {
 
 fn store(page: &mut Page, result: &PhaseResult) {
     let Some(store) = &result.store else { return };
-    let (requests, retries) = (counted(store.requests, "request"), count(store.retries));
+    let requests = counted(store.requests, "request");
+    let retries = count(store.retries);
     let only = if let [only] = &store.endpoints[..] { format!(" to {}", only.url) } else { String::new() };
     page.row("store", format!("{requests}{only}; {retries} retried, {} throttled", count(store.throttled)));
     for endpoint in store.endpoints.iter().filter(|_| store.endpoints.len() > 1) {
@@ -298,7 +299,8 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
     let (of_au, of_goodput) = if is_by_goodput { ("", &*verdict) } else { (&*verdict, "") };
     page.row("AU", format!("{}{of_au}", page.strong(&percent(au))));
     let mean = |wait: fn(&RankResult) -> f64| result.ranks.iter().map(wait).sum::<f64>() / result.ranks.len() as f64;
-    let (data, barrier) = (mean(|rank| rank.data_wait_seconds), mean(|rank| rank.barrier_wait_seconds));
+    let data = mean(|rank| rank.data_wait_seconds);
+    let barrier = mean(|rank| rank.barrier_wait_seconds);
     let link = mean(|rank| rank.delivery_wait_seconds);
     if data + barrier + link > 0.0 {
         let link = if link > 0.0 { format!(", {} for its link", seconds(link)) } else { String::new() };

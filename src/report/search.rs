@@ -20,7 +20,8 @@ pub fn trial(trial: &Trial) -> String {
         .filter(|_| trial.full)
         .map_or(String::new(), |goodput| format!(" and goodput {}", percent(goodput)));
     let length = length(trial);
-    let (ranks, rate) = (counted(trial.ranks, "rank"), bandwidth(trial.bytes_per_second));
+    let ranks = counted(trial.ranks, "rank");
+    let rate = bandwidth(trial.bytes_per_second);
     format!("{ranks}, {length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }
 

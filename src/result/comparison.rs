@@ -69,7 +69,8 @@ pub struct Scatter {
 
 impl Scatter {
     pub fn of(values: &[f64]) -> Option<Self> {
-        let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
+        let count = values.len() as f64;
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
         let stdev = (values.len() > 1)
             .then(|| (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt());
         Some(Self {

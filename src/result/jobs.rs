@@ -62,8 +62,9 @@ impl JobResult {
         let sum = |figure: fn(&PhaseResult) -> u64| {
             phases.iter().filter(|phase| phase.turns.is_none()).map(figure).sum::<u64>()
         };
-        let (samples, bytes, requests) =
-            (sum(|phase| phase.samples), sum(|phase| phase.bytes), sum(|phase| phase.requests));
+        let samples = sum(|phase| phase.samples);
+        let bytes = sum(|phase| phase.bytes);
+        let requests = sum(|phase| phase.requests);
         let rate = |amount: u64| (is_scored && seconds > 0.0).then(|| amount as f64 / seconds);
         Self {
             name: name.into(),

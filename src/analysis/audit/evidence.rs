@@ -217,8 +217,8 @@ impl Evidence<'_> {
                 self.findings.push(lost);
             }
         }
-        (compiler.rules, compiler.choice.bases) =
-            (compiler.rules.take().or(available_rules.map(PathBuf::from)), result.extends.clone());
+        compiler.rules = compiler.rules.take().or(available_rules.map(PathBuf::from));
+        compiler.choice.bases = result.extends.clone();
         let source = Source::new(format!("{} (resolved_workload)", path.display()), &result.resolved_workload);
         Ok(Workload {
             dlio_overrides: result.dlio_overrides.clone(),

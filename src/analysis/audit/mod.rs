@@ -91,7 +91,8 @@ impl Compiler {
                 .any(|found_run| tree.incomplete_series.iter().any(|folder| found_run.path.starts_with(folder)));
             let mut audited = judge(members, rules.as_ref(), &mut findings);
             if is_cut {
-                (audited.score, audited.verdict) = (None, audited.verdict.filter(|verdict| verdict == INVALID));
+                audited.score = None;
+                audited.verdict = audited.verdict.filter(|verdict| verdict == INVALID);
             }
             if !runs.is_empty() || !series.is_empty() {
                 let from = format!("{} in {}", audited.workload.as_deref().unwrap_or("the runs"), audited.runs[0]);

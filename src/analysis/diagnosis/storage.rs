@@ -148,7 +148,8 @@ impl Case<'_> {
         // In a short epoch the storage idles during the last steps, however long its queue was before.
         let has_queued = self.result.unqueued_latency.is_some_and(|alone| self.mean_latency() > 10.0 * alone);
         // A limit below the demand is the bottleneck, even if the loader leaves the storage idle part of the time.
-        let (moved, demand) = (self.result.bytes_per_second, self.plan.demand_bytes_per_second);
+        let moved = self.result.bytes_per_second;
+        let demand = self.plan.demand_bytes_per_second;
         let fed = moved.zip(demand).map_or(1.0, |(moved, demand)| moved / demand);
         let is_below_demand = load.bandwidth.max(load.iops).max(load.network) > fed / self.result.min_au.unwrap_or(1.0);
         let shares = [

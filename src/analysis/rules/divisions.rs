@@ -97,7 +97,8 @@ struct Difference {
 
 fn differences(workload: &Node, reference: &Node, allowed: &[Pattern]) -> Vec<Difference> {
     let mut found = structural_differences(workload, reference, allowed);
-    let (actual, theirs) = (values(workload, allowed), values(reference, allowed));
+    let actual = values(workload, allowed);
+    let theirs = values(reference, allowed);
     let mut pairs: BTreeMap<&str, [Option<&Entry>; 2]> = BTreeMap::new();
     for (side, entries) in [&actual, &theirs].into_iter().enumerate() {
         for entry in entries {

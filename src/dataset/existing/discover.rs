@@ -94,7 +94,8 @@ impl Walk<'_> {
         is_group: bool,
     ) -> Result<Seen, Diagnostic> {
         let file_name = entry.file_name();
-        let (base, is_text) = (file_name.to_string_lossy(), file_name.to_str().is_some());
+        let base = file_name.to_string_lossy();
+        let is_text = file_name.to_str().is_some();
         let name = [folder, &base].concat();
         let is_wanted = self.wants_file(&name, &base, is_folder_matched, is_group);
         let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;

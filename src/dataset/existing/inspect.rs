@@ -62,8 +62,10 @@ struct Sums {
 
 impl Sums {
     fn of(file: &Found, Index { layout, about }: Index) -> Self {
-        let ((payload, stored), samples) = (layout.totals(), layout.samples());
-        let (len, counts) = (file.len.unwrap_or(1), Sizes::repeated(samples, u64::from(samples > 0)));
+        let (payload, stored) = layout.totals();
+        let samples = layout.samples();
+        let len = file.len.unwrap_or(1);
+        let counts = Sizes::repeated(samples, u64::from(samples > 0));
         Self {
             len,
             payload,
@@ -113,17 +115,21 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
     let by_name = |whole: &Place| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
     let find = |root: &Place, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
     let mut found = if is_folder { find(&whole, "**/*")? } else { Vec::new() };
-    let (mut root, mut glob) = (whole.clone(), None);
+    let mut root = whole.clone();
+    let mut glob = None;
     if !is_folder || found.first().is_some_and(|file| &*file.name == ".") {
         let (parent, name) = by_name(&whole).ok_or_else(|| missing("has no name of its own in UTF-8".into()))?;
-        (found, root, glob) = (find(&parent, &name)?, parent, Some(name));
+        found = find(&parent, &name)?;
+        root = parent;
+        glob = Some(name);
     }
     let directory = Directory::open_existing(&root)?;
     let mut kinds = classify(&directory, found)?.into_iter();
     let kind = kinds.next().ok_or_else(|| missing("holds no data files".into()))?;
     let others: Vec<Kind> = kinds.collect();
 
-    let (files, format) = (&kind.files, kind.format);
+    let files = &kind.files;
+    let format = kind.format;
     let is_walked = format.descriptor().index_takes_a_pass;
     let affordable =
         if is_walked { (SAMPLED_BYTES / (kind.bytes / files.len() as u64).max(1)).max(2) as usize } else { usize::MAX };
@@ -158,7 +164,8 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
     } else {
         by_bytes(sums.sizes.count)
     };
-    let (payload, stored) = (by_bytes(sums.payload), by_bytes(sums.stored));
+    let payload = by_bytes(sums.payload);
+    let stored = by_bytes(sums.stored);
     // An image is its file, so the listing has told all sizes already.
     if format.is_image() {
         sums.sizes = files.iter().filter_map(|file| file.len).collect();

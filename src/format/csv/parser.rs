@@ -34,7 +34,8 @@ impl Parser {
                 &mut self.text[self.filled.0..],
                 &mut self.ends[self.filled.1..],
             );
-            (taken, self.filled) = (taken + read, (self.filled.0 + text, self.filled.1 + ends));
+            taken += read;
+            self.filled = (self.filled.0 + text, self.filled.1 + ends);
             match result {
                 ReadRecordResult::OutputFull => self.text.resize(2 * self.text.len(), 0),
                 ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len(), 0),

@@ -48,7 +48,8 @@ impl Gatherer {
             return Err(Damage::new("its chunks would decode to more than 8 GiB at once"));
         }
         // Chunks that were never written stay zero.
-        let (mut array, mut outcome) = (vec![0; size as usize], Ok(()));
+        let mut array = vec![0; size as usize];
+        let mut outcome = Ok(());
         grid.visit(&wanted, |visit| {
             if outcome.is_ok() {
                 outcome = self.place(&visit, &mut stored, &wanted, &mut array).map_err(|damage| {

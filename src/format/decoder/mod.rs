@@ -52,7 +52,8 @@ impl Decoded {
     }
 
     pub fn add(&mut self, other: Self) {
-        (self.bytes, self.checksum) = (self.bytes + other.bytes, self.checksum.wrapping_add(other.checksum));
+        self.bytes += other.bytes;
+        self.checksum = self.checksum.wrapping_add(other.checksum);
         self.transform_time += other.transform_time;
         self.check_time += other.check_time;
     }

@@ -78,7 +78,8 @@ impl Reader {
             None => self.stream.take(slice.rows, slice.offset, bytes, held, decoded)?,
         }
         if slice.ends_rows {
-            (self.stream.done, self.stream.file_checksum) = (0, Default::default());
+            self.stream.done = 0;
+            self.stream.file_checksum = Default::default();
         }
         Ok(self.stream.job.take())
     }

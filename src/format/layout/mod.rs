@@ -222,7 +222,8 @@ impl Layout {
             let mut place = Place { offset: first, len: grid.chunk_bytes(), ..Place::default() };
             if let Shape::Packed(packed) = &self.shape {
                 grid.codecs = vec![Codec::Deflate, Codec::Skip(first)];
-                (place.offset, place.len) = (packed.start, packed.end - packed.start);
+                place.offset = packed.start;
+                place.len = packed.end - packed.start;
             }
             grid.places = ChunkPlaces::Listed { chunks: vec![(0, place)], indexes: Vec::new() };
             Some(Shape::Grid(Arc::new(grid)))

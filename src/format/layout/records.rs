@@ -117,7 +117,8 @@ impl Listing {
         if self.counted_until.is_some() || (self.may_only_count && are_many_and_small) {
             self.rows = Vec::new();
             self.counted_until = Some(end);
-            (self.count, self.payload) = (self.count + 1, self.payload + payload);
+            self.count += 1;
+            self.payload += payload;
             return;
         }
         let span = first.end - first.start;
@@ -133,7 +134,8 @@ impl Listing {
         if !is_regular || !self.rows.is_empty() {
             self.rows.push(Row { start, end, payload_before: self.payload });
         }
-        (self.count, self.payload) = (self.count + 1, self.payload + payload);
+        self.count += 1;
+        self.payload += payload;
     }
 
     pub fn count(&self) -> u64 {

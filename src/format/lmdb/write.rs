@@ -54,9 +54,11 @@ impl Tree {
         for (row, size) in (0..).zip(&sizes) {
             if room < BARE_NODE + in_leaf(*size) {
                 leaves.push((pages, row));
-                (pages, room) = (pages + 1, PAGE - PAGE_HEADER);
+                pages += 1;
+                room = PAGE - PAGE_HEADER;
             }
-            (pages, room) = (pages + overflow_pages(*size), room - BARE_NODE - in_leaf(*size));
+            pages += overflow_pages(*size);
+            room = room - BARE_NODE - in_leaf(*size);
         }
         let mut branches = Vec::<Vec<Child>>::new();
         let mut level = leaves.clone();
@@ -88,7 +90,8 @@ impl Tree {
         let mut next_page = page + 1;
         let node = |(row, size): (u64, &u64)| {
             let node = Node { row, size: *size, at, overflow: (overflow_pages(*size) > 0).then_some(next_page) };
-            (at, next_page) = (at + len(*size), next_page + overflow_pages(*size));
+            at += len(*size);
+            next_page += overflow_pages(*size);
             node
         };
         (first..).zip(sizes).map(node).collect()

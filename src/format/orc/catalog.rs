@@ -177,7 +177,8 @@ impl TableMetadata for Stripes {
         if !are_kinds_known {
             return Err(unreadable("a stream or an encoding is of an unknown kind".into()));
         }
-        let (mut streams, mut at) = (vec![Vec::new(); self.leaf_count()], stripes[index].offset());
+        let mut streams = vec![Vec::new(); self.leaf_count()];
+        let mut at = stripes[index].offset();
         for stream in list.streams {
             let end = at.checked_add(stream.length).filter(|end| *end <= offset);
             let end = end.ok_or_else(|| unreadable("a stream reaches beyond the stripe".into()))?;

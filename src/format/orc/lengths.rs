@@ -64,7 +64,8 @@ impl<'a> Runs<'a> {
         let mut bits = 0;
         Some((0..count).map_while(move |_| {
             while bits < width {
-                (held, bits) = (held << 8 | u128::from(*bytes.split_off_first()?), bits + 8);
+                held = held << 8 | u128::from(*bytes.split_off_first()?);
+                bits += 8;
             }
             bits -= width;
             Some(held >> bits & ((1 << width) - 1))

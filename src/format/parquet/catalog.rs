@@ -196,8 +196,8 @@ impl TableMetadata for RowGroups {
 
     /// The pages that hold the rows or, without a page index, the whole column chunk.
     fn ranges(&self, group: usize, leaf: usize, rows: Rows, out: &mut Vec<(u64, u64)>) {
-        let (column, range) =
-            (self.metadata.row_group(group).column(leaf), |start: i64, len: i64| (start as u64, (start + len) as u64));
+        let column = self.metadata.row_group(group).column(leaf);
+        let range = |start: i64, len: i64| (start as u64, (start + len) as u64);
         let Some(pages) = self.page_indexes(group).and_then(|all| all.get(leaf)).map(|index| index.page_locations())
         else {
             return out.push(range(start_of(column), column.compressed_size()));

@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn counts_and_nesting_that_cannot_be_are_named() {
-        let (parent, leaf): (&[u8], &[u8]) = (b"\x48\x01p\x15\x02\x00", b"\x15\x02\x38\x01x\x00");
+        let parent: &[u8] = b"\x48\x01p\x15\x02\x00";
+        let leaf: &[u8] = b"\x15\x02\x38\x01x\x00";
         let fault = |elements: &[&[u8]], groups: &[u8]| fault_in(&footer(elements, groups), None);
         assert_eq!(fault(&[parent, parent, leaf], b"\x1c"), None);
         assert!(fault(&[b"\x48\x01p\x15\xfe\xff\xff\xff\x0f\x00", leaf], b"\x1c").unwrap().contains("children"));

@@ -150,10 +150,8 @@ impl<'a> Sizes<'a> {
         let first = (rows.first - group.first) / self.page_rows * self.page_rows;
         let end = (rows.end() - group.first).next_multiple_of(self.page_rows).min(group.count);
         let start = index as f64 * self.stored(self.leaves, self.per_row, self.content.samples_per_chunk);
-        let (chosen, is_selected) = (
-            reading.and_then(|reading| reading.chosen.as_ref()),
-            reading.is_some_and(|reading| reading.selection.is_some()),
-        );
+        let chosen = reading.and_then(|reading| reading.chosen.as_ref());
+        let is_selected = reading.is_some_and(|reading| reading.selection.is_some());
         match chosen.filter(|_| is_selected || end - first < group.count) {
             Some(chosen) => out.extend(chosen.model.0.iter().map(|(leaves, before, row_bytes)| {
                 let at = |rows| {
@@ -199,7 +197,9 @@ pub fn estimate(
             sizes.leading_extents(rows, reading, &mut extents);
             held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>().max(held);
             let taken = extents[known].rows;
-            (rows, groups, modelled) = (Rows::between(taken.end(), rows.end()), groups + 1, modelled + taken.count);
+            rows = Rows::between(taken.end(), rows.end());
+            groups += 1;
+            modelled += taken.count;
         }
     }
     let apart = extents.len();

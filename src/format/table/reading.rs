@@ -131,7 +131,8 @@ impl FooterCache {
     pub fn put(&self, key: FooterKey, footer: &Arc<Footer>) {
         let (footers, bytes) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if *bytes + key.1 > MAX_CACHED_BYTES || footers.len() == MAX_CACHED_FOOTERS {
-            (*footers, *bytes) = (HashMap::new(), 0);
+            *footers = HashMap::new();
+            *bytes = 0;
         }
         *bytes += key.1;
         footers.insert(key, footer.clone());

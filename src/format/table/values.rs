@@ -131,7 +131,8 @@ impl Column {
     }
 
     fn lengths(&self, rows: Rows, nulls: Option<&NullBuffer>) -> Vec<usize> {
-        let (mut lengths, least) = (vec![0; rows.count as usize], u64::from(self.form == Form::Binary));
+        let mut lengths = vec![0; rows.count as usize];
+        let least = u64::from(self.form == Form::Binary);
         for_each_present(rows, nulls, |nth| {
             lengths[nth] = self.length.draw(self.lengths_key, rows.first + nth as u64, least) as usize
         });

@@ -36,8 +36,9 @@ fn number_or_nan<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::E
 
 impl Output {
     pub fn add(&mut self, other: Self) {
-        (self.values, self.weighted_sum, self.time) =
-            (self.values + other.values, self.weighted_sum + other.weighted_sum, self.time + other.time);
+        self.values += other.values;
+        self.weighted_sum += other.weighted_sum;
+        self.time += other.time;
     }
 }
 

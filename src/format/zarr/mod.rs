@@ -105,8 +105,8 @@ fn metadata(content: &Content, grid: &Grid) -> Vec<u8> {
         Codec::Zstd => json!({"name": "zstd", "configuration": {"level": 0, "checksum": false}}),
         _ => json!({"name": "gzip", "configuration": {"level": 2}}),
     });
-    let (mut codecs, mut stored): (Vec<_>, _) =
-        ([bytes.clone()].into_iter().chain(compressor).collect(), grid.chunk.clone());
+    let mut codecs: Vec<_> = [bytes.clone()].into_iter().chain(compressor).collect();
+    let mut stored = grid.chunk.clone();
     if let Some(samples) = content.samples_per_shard {
         let sharding = json!({
             "chunk_shape": grid.chunk, "codecs": codecs, "index_codecs": [bytes, {"name": "crc32c"}], "index_location": "end"

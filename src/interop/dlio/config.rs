@@ -110,7 +110,8 @@ impl Config {
 
     pub fn apply_from(&mut self, origin: &str, word: &str) -> Result<(), Diagnostic> {
         let source = Source::argument(origin, word);
-        let (key, span) = (key_of(word), |start, end| Span::new(&source, start, end));
+        let key = key_of(word);
+        let span = |start, end| Span::new(&source, start, end);
         match word.find('=') {
             _ if word.starts_with('~') => self.remove(&keys::newest(key)),
             _ if key == "workload" => {}

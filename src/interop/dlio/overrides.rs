@@ -37,7 +37,8 @@ impl Overrides {
     }
 
     pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
-        let (root, mut overrides) = (yaml::parse(&Span::new(source, 0, source.text.len()))?, Self::default());
+        let root = yaml::parse(&Span::new(source, 0, source.text.len()))?;
+        let mut overrides = Self::default();
         let items = match &root.form {
             Form::List(items) => &items[..],
             Form::Null => &[],

@@ -19,7 +19,8 @@ pub fn export(
 ) -> Result<(String, Vec<Diagnostic>), Vec<Diagnostic>> {
     let mut text =
         format!("; The requests of `{}`, on files that fio makes itself.\n[global]\ngroup_reporting\n", workload.name);
-    let (mut notes, mut errors) = (Vec::new(), Vec::new());
+    let mut notes = Vec::new();
+    let mut errors = Vec::new();
     for (part, files) in workload.with_parts(files) {
         for (nth, phase) in part.phases().enumerate() {
             let node = part.phase_node(&phase.name);
@@ -71,30 +72,37 @@ fn options(
             .and_then(|dataset| dataset.generated())
             .ok_or("existing data; export its look-alike from `wlrun inspect --synthetic`".into()),
     }?;
-    let (root, schedule) =
-        (dataset.root.as_deref().unwrap_or(data), Schedule::first(part, phase, files).ok_or("this dataset")?);
+    let root = dataset.root.as_deref().unwrap_or(data);
+    let schedule = Schedule::first(part, phase, files).ok_or("this dataset")?;
     let folder = spec::absolute(root).display().to_string();
     if Scheme::of(root).is_some() || folder.contains([':', '#', ';', '$', '\n']) {
         return Err(format!("the location {folder}"));
     }
-    let (stored, samples) = (schedule.files.stored_bytes().0.round() as u64, dataset.content.samples_per_file);
+    let stored = schedule.files.stored_bytes().0.round() as u64;
+    let samples = dataset.content.samples_per_file;
     if !schedule.files.are_alike() || !dataset.content.is_plain() {
         notes.push(
             not_carried("the spread of the files' sizes", &dataset.span).help("fio's files all have the mean size"),
         );
     }
-    let (mut unit, mut is_random, mut drawn, mut is_sharded, mut is_split) = (stored, false, None, false, false);
+    let mut unit = stored;
+    let mut is_random = false;
+    let mut drawn = None;
+    let mut is_sharded = false;
+    let mut is_split = false;
     let mut is_file_shared = false;
     for (stage, _) in &phase.stages {
         match stage {
             Stage::Split(Split::Blocks(size)) => (unit, is_split) = (unit.min(*size), true),
             Stage::Split(Split::Samples) if dataset.content.is_plain() => {
-                (unit, is_split) = (stored / samples, samples > 1)
+                unit = stored / samples;
+                is_split = samples > 1;
             }
             Stage::Shard(_) => (is_sharded, is_file_shared) = (true, is_split),
             Stage::Shuffle(Shuffle::All) => is_random = true,
             Stage::Draw { by: by @ (None | Some(Popularity::Zipf { .. })), .. } => {
-                (is_random, drawn) = (true, Some(*by))
+                is_random = true;
+                drawn = Some(*by);
             }
             Stage::Group(_) | Stage::Take(Amount::Count(_) | Amount::Share(_)) => {}
             other => return Err(format!("the stage `{other}`")),
@@ -117,8 +125,8 @@ fn options(
         true => (part.ranks, phase.workers * phase.depth.min(unit / block)),
         false => ((part.ranks * phase.workers).min(epoch.pieces as u64).max(1), phase.depth),
     };
-    let (requests, of_job) =
-        (epoch.pieces as u64 * (unit / block), dataset.files * if is_sharded { 1 } else { part.ranks });
+    let requests = epoch.pieces as u64 * (unit / block);
+    let of_job = dataset.files * if is_sharded { 1 } else { part.ranks };
     let (count, len) = if of_job >= jobs { (of_job / jobs, stored) } else { (1, stored * of_job / jobs) };
     if !requests.is_multiple_of(jobs) {
         notes.push(

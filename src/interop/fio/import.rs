@@ -62,7 +62,8 @@ pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic
             .help("a job starts with a line such as `[read]`"));
     }
     diagnostic::tidy(&mut notes);
-    let (groups, name): (Vec<_>, _) = (jobs.chunk_by(|_, next| !next.waits).collect(), identifier(name));
+    let groups: Vec<_> = jobs.chunk_by(|_, next| !next.waits).collect();
+    let name = identifier(name);
     let is_in_turn = groups.len() == jobs.len() && jobs.iter().all(|job| job.ranks == jobs[0].ranks);
     if is_in_turn {
         return Ok((Draft { imports: Vec::new(), others: Vec::new(), workload: workload(&name, &name, &jobs) }, notes));
@@ -152,7 +153,8 @@ fn translate(job: &mut Job) -> Result<Translated, Diagnostic> {
             .refuse("one file: wlrun makes its own, and never writes to a device")
             .help("use `nrfiles` and `size`"));
     }
-    let (files, total) = (job.number("nrfiles")?.filter(|_| name.is_none()).unwrap_or(1), job.number("size")?);
+    let files = job.number("nrfiles")?.filter(|_| name.is_none()).unwrap_or(1);
+    let total = job.number("size")?;
     let missing = |job: &Job| {
         Diagnostic::new(Code::MissingField, format!("job `{}` has no `size` of a block or more", job.name))
             .at(&job.span, "this job")

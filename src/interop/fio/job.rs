@@ -30,10 +30,14 @@ pub struct Job {
 }
 
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
-    let (mut jobs, mut global, mut is_global, mut start) = (Vec::<Job>::new(), Vec::new(), None, 0);
+    let mut jobs = Vec::<Job>::new();
+    let mut global = Vec::new();
+    let mut is_global = None;
+    let mut start = 0;
     for line in source.text.split_inclusive(['\n', '\r']) {
         let code = line.split(['#', ';']).next().unwrap_or_default();
-        let (text, first) = (code.trim(), start + code.len() - code.trim_start().len());
+        let text = code.trim();
+        let first = start + code.len() - code.trim_start().len();
         let span = Span::new(source, first, first + text.len());
         let wrong = |message: &str| Diagnostic::new(Code::Syntax, message).at(&span, "this line");
         start += line.len();
@@ -103,7 +107,8 @@ impl Job {
     fn amount(&self, text: &str) -> Option<u64> {
         let (number, suffix) = split_number(text)?;
         // Only `KiB` turns the base around; fio reads `Ki` as `K`.
-        let (is_marked, prefix) = (suffix.ends_with("ib"), suffix.strip_suffix('b').unwrap_or(&suffix));
+        let is_marked = suffix.ends_with("ib");
+        let prefix = suffix.strip_suffix('b').unwrap_or(&suffix);
         let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
         let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
         number

@@ -52,13 +52,16 @@ impl Evaluator<'_> {
                 match &definition.part {
                     Part::Copy(base) => {
                         let base = &self.blocks[*base];
-                        (block.name, block.lineage) = (base.name.clone(), base.lineage.clone());
-                        (block.doc, block.home) = (base.doc.clone(), base.home.clone());
+                        block.name = base.name.clone();
+                        block.lineage = base.lineage.clone();
+                        block.doc = base.doc.clone();
+                        block.home = base.home.clone();
                         inherit(&mut block, base, &mut layers);
                     }
                     Part::Block(declared) => {
                         if layers == 0 {
-                            (block.doc, block.home) = (declared.doc.clone(), definition.home.clone());
+                            block.doc = declared.doc.clone();
+                            block.home = definition.home.clone();
                         }
                         if let Some(path) = &declared.base {
                             let base = self.base(&block, path, &definition.outer)?;

@@ -158,7 +158,8 @@ impl Evaluator<'_> {
     }
 
     pub fn resolve(&mut self, name: &Name, scope: &Scope, itself: Option<Plain>) -> Outcome<Option<Target>> {
-        let (text, (blocks, file)) = (name.text(), enclosing(scope));
+        let text = name.text();
+        let (blocks, file) = enclosing(scope);
         let current_file = file.unwrap_or(0);
         let find = |facts: &[(String, Value)]| {
             facts.iter().find(|(known, _)| known == text).map(|(_, value)| Target::Fact(value.clone()))
@@ -196,7 +197,8 @@ impl Evaluator<'_> {
         if let Some(target) = self.resolve(name, scope, itself)? {
             return Ok(target);
         }
-        let (text, (mut blocks, file)) = (name.text(), enclosing(scope));
+        let text = name.text();
+        let (mut blocks, file) = enclosing(scope);
         blocks.push(file.unwrap_or(0));
         blocks.extend(self.visible_files(file));
         let import_failed = self.program.files[file.unwrap_or(0)].imports.iter().any(|import| import.file.is_none());

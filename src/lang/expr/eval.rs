@@ -242,7 +242,8 @@ impl Evaluation<'_> {
         let mut chosen = value.as_ref().map(|_| None).map_err(|reported| *reported);
         for arm in arms {
             let matches = arm.pattern.as_ref().map_or(Ok(true), |pattern| {
-                let (expected, value) = (self.value(pattern)?, value.clone()?);
+                let expected = self.value(pattern)?;
+                let value = value.clone()?;
                 self.or_report(operators::equal((&value, &subject.span), (&expected, &pattern.span)))
             });
             match (chosen, matches) {

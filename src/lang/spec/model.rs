@@ -178,7 +178,8 @@ impl Checkpoint {
     }
 
     fn rank_of(&self, file: u64) -> u64 {
-        let (mut rank, mut beyond) = (0, self.ranks);
+        let mut rank = 0;
+        let mut beyond = self.ranks;
         while beyond - rank > 1 {
             let middle = rank.midpoint(beyond);
             *(if self.files_before(middle) <= file { &mut rank } else { &mut beyond }) = middle;

@@ -30,7 +30,8 @@ pub fn failure(parsed: &Span, error: &Error<Rule>) -> Diagnostic {
     // The next statement begins where a value should, so the mistake is at the end of the previous statement.
     let lacks_value = before.trim_end().ends_with('=') && before[before.trim_end().len()..].contains('\n');
     if lacks_value {
-        (before, rest) = (before.trim_end(), "\n");
+        before = before.trim_end();
+        rest = "\n";
     }
     let token = first_token(rest);
     let expected = match offset {

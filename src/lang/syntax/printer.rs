@@ -121,7 +121,8 @@ impl Printer {
         let gap = if self.code.is_empty() { indent } else { start - self.column };
         self.code.extend(std::iter::repeat_n(' ', gap));
         self.code += text;
-        (self.column, self.wants_space) = (start + text.chars().count(), false);
+        self.column = start + text.chars().count();
+        self.wants_space = false;
     }
 
     /// Whether the `Wrap` before `rest` should break. Text that is too long even for a new line starts on the current
@@ -173,7 +174,8 @@ impl Printer {
                 }
             }
             if at.hangs && self.done.len() > lines {
-                (at.indent, at.hangs) = (at.indent + INDENT, false);
+                at.indent += INDENT;
+                at.hangs = false;
             }
         }
     }

@@ -106,7 +106,8 @@ impl Chart {
 
     /// Draws ticks at round values of x from 0, at least `least` apart.
     pub fn ticks(&mut self, least: f64, unit: impl Fn(f64) -> String) {
-        let (step, end) = (tick_step(self.x[1], 6.0).max(least), self.x[1]);
+        let step = tick_step(self.x[1], 6.0).max(least);
+        let end = self.x[1];
         let step = if least >= 1.0 { step.ceil() } else { step };
         (0..12).map(|nth| f64::from(nth) * step).take_while(|x| *x <= end).for_each(|x| self.tick(x, unit(x)));
     }
@@ -127,7 +128,8 @@ impl Chart {
         for (nth, name) in names.into_iter().enumerate() {
             let width = 6.2 * name.chars().count() as f64 + 20.0;
             if x + width > WIDTH {
-                (x, self.height) = (FRAME[0], self.height + 15.0);
+                x = FRAME[0];
+                self.height += 15.0;
             }
             self.shapes.push(Shape::Label {
                 class: format!("c{}", nth % 8),

@@ -110,7 +110,9 @@ fn histogram(
     let top = buckets.iter().map(|bucket| bucket.requests / all).reduce(f64::max).filter(|top| top.is_finite())?;
     let mut chart = Chart::new(title, caption, [low, high], [0.0, top], percent);
     for bucket in buckets {
-        let (end, span, share) = (log(bucket.up_to), log(width), bucket.requests / all);
+        let end = log(bucket.up_to);
+        let span = log(width);
+        let share = bucket.requests / all;
         chart.block(
             "",
             [[end - 0.92 * span, 0.0], [end - 0.08 * span, share]],
@@ -150,8 +152,8 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     };
     let each = phase.ranks.len().div_ceil(MAX_CELLS).max(1);
     let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
-    let (least, most) =
-        (cells.iter().copied().reduce(f64::min)?, cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?);
+    let least = cells.iter().copied().reduce(f64::min)?;
+    let most = cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?;
     let mut chart = Chart::blank(
         "Ranks",
         format!("each {what} {} to {}; the stronger the colour, the longer", seconds(least), seconds(most)),
@@ -160,8 +162,8 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     let [left, right, top, _] = FRAME;
     let side = (right - left) / columns as f64;
     for (nth, value) in cells.iter().enumerate() {
-        let ([x, y], gap) =
-            ([left + (nth % columns) as f64 * side, top + (nth / columns) as f64 * side], (side / 12.0).max(0.7));
+        let [x, y] = [left + (nth % columns) as f64 * side, top + (nth / columns) as f64 * side];
+        let gap = (side / 12.0).max(0.7);
         let name = if each > 1 {
             format!("ranks {} to {}", nth * each, phase.ranks.len().min((nth + 1) * each) - 1)
         } else {

@@ -40,7 +40,8 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
     let of_runs = |figure: fn(&PhaseResult) -> Option<f64>| {
         (1..).zip(runs).map(|(nth, run)| (format!("run {nth}"), headline(run).and_then(figure))).collect::<Vec<_>>()
     };
-    let (rates, uses) = (of_runs(|phase| phase.bytes_per_second), of_runs(|phase| phase.au));
+    let rates = of_runs(|phase| phase.bytes_per_second);
+    let uses = of_runs(|phase| phase.au);
     let range = |values: &[(String, Option<f64>)], unit: fn(f64) -> String| {
         Scatter::of(&values.iter().filter_map(|(_, value)| *value).collect::<Vec<_>>())
             .map(|scatter| format!("{} ({} to {})", unit(scatter.mean), unit(scatter.min), unit(scatter.max)))
@@ -91,7 +92,8 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
     let rows =
         runs.iter().flat_map(|run| Row::all_of(0, run).into_iter().map(move |row| (run, row))).map(|(run, row)| {
             let [au, goodput] = swept::use_cells(&row);
-            let (rate, samples) = (cell(row.bytes_per_second, bandwidth), cell(row.samples_per_second, human::large));
+            let rate = cell(row.bytes_per_second, bandwidth);
+            let samples = cell(row.samples_per_second, human::large);
             vec![
                 Cell::from(&run.name),
                 json::word(run.status).into(),
@@ -124,7 +126,8 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
 
 /// Draws a line chart. The first varied path is the x axis, and each combination of the other paths is a line.
 fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f64>) -> Option<Chart> {
-    let (values, (title, unit)) = (|row: &Row| &sweep.points[row.point].values, compared::figure(name));
+    let values = |row: &Row| &sweep.points[row.point].values;
+    let (title, unit) = compared::figure(name);
     let (mut axis, mut others): (Vec<&String>, Vec<&[String]>) = Default::default();
     for (first, rest) in sweep.points.iter().filter_map(|point| point.values.split_first()) {
         if !axis.contains(&first) {

@@ -11,7 +11,8 @@ pub(super) fn check(_: &Context, Subject { spec, plan, .. }: &Subject) -> Option
     let steps = spec.steps.as_ref()?;
     let share = plan.dropped_per_epoch as f64 / (plan.dropped_per_epoch + plan.samples_per_epoch) as f64;
     (share > MAX_DROPPED && plan.steps_per_epoch != steps.cap).then(|| {
-        let (share, dropped) = (human::percent(share), human::count(plan.dropped_per_epoch));
+        let share = human::percent(share);
+        let dropped = human::count(plan.dropped_per_epoch);
         Diagnostic::new(
             Code::DroppedSamples,
             format!("phase `{}` drops {share} of its samples: {dropped} an epoch", spec.name),

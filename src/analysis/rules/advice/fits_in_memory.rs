@@ -10,7 +10,8 @@ pub(super) fn check(context: &Context, Subject { spec, dataset, .. }: &Subject) 
     // If no memory is declared, the run is assumed to be on this host, where wlrun can evict the page cache.
     let host_memory = (spec.cache != Cache::Cold).then_some(context.host_memory as f64);
     let memory = context.cluster("memory").map(|(each, _)| each).or(host_memory)? * context.hosts();
-    let (bytes, cached) = (human::bytes(planned.bytes as f64), human::bytes(memory));
+    let cached = human::bytes(memory);
+    let bytes = human::bytes(planned.bytes as f64);
     (planned.bytes as f64 <= memory).then(|| {
         Diagnostic::new(
             Code::FitsInMemory,

@@ -11,7 +11,8 @@ const TINY: u128 = 64 << 10;
 
 pub(super) fn check(_: &Context, Subject { spec, dataset, .. }: &Subject) -> Option<Diagnostic> {
     let (node, planned) = dataset.filter(|(_, planned)| spec.verb == Verb::Read && planned.files >= MANY)?;
-    let (each, files) = (planned.bytes / u128::from(planned.files), human::count(planned.files));
+    let each = planned.bytes / u128::from(planned.files);
+    let files = human::count(planned.files);
     (each < TINY).then(|| {
         Diagnostic::new(
             Code::TinyFiles,

@@ -34,7 +34,8 @@ pub fn export(workload: &BoundWorkload) -> Result<Exported, Vec<Diagnostic>> {
         return Err(writer.errors);
     }
     for part @ (phase, node) in workload.phases().map(|phase| (phase, workload.phase_node(&phase.name))) {
-        let (is_first, is_nested) = (train.is_none() && save.is_none() && load.is_none(), phase.nesting.is_some());
+        let is_first = train.is_none() && save.is_none() && load.is_none();
+        let is_nested = phase.nesting.is_some();
         let slot = match (phase.target, phase.verb) {
             (Target::Dataset(_), Verb::Read) if is_first && !is_nested && phase.group.is_none() => &mut train,
             (Target::Dataset(_), Verb::Read) if is_nested && train.is_some() && eval.is_none() => &mut eval,
@@ -140,7 +141,8 @@ impl Writer<'_> {
 
 impl Exported {
     pub fn to_yaml(&self, workload: &BoundWorkload) -> String {
-        let (name, ranks) = (&workload.name, workload.ranks);
+        let name = &workload.name;
+        let ranks = workload.ranks;
         let run = format!("mpirun -np {ranks} dlio_benchmark --config-dir . workload={name}");
         let mut text = format!("# Save this as workload/{name}.yaml.\n");
         if !workload.datasets.is_empty() {

@@ -143,7 +143,8 @@ impl<'a> Writer<'a> {
     }
 
     fn stream(&mut self, phase: &BoundPhase, content: &Content) -> Stream {
-        let (mut stream, batch) = (Stream::default(), phase.steps.as_ref().map(|steps| steps.batch));
+        let mut stream = Stream::default();
+        let batch = phase.steps.as_ref().map(|steps| steps.batch);
         let is_streamed = content.samples_per_file > 1 && matches!(content.format, Format::Tfrecord | Format::Parquet);
         for (stage, span) in &phase.stages {
             match stage {

@@ -83,7 +83,8 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
     }
     let is_version_1 =
         config.peek("model.optimization_groups").is_some_and(|(written, _)| written.starts_with("checkpoint."));
-    let (layer, groups) = (config.counts("model.layer_parameters"), config.counts("model.optimization_groups"));
+    let layer = config.counts("model.layer_parameters");
+    let groups = config.counts("model.optimization_groups");
     if let Some((_, origin)) = layer.as_ref().or(groups.as_ref()) {
         config.differs(origin, "wlrun writes as many bytes as DLIO, but as one file for each rank");
     }

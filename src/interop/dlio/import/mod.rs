@@ -32,8 +32,10 @@ pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
 fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
     let is_transformer = config.text("model.type").is_some_and(|(kind, _)| kind.eq_ignore_ascii_case("transformer"));
     let is_version_1 = config.peek("model.name").is_some_and(|(written, _)| written == "model");
-    let (generates, saves) = (config.is_on("workflow.generate_data"), config.is_on("workflow.checkpoint"));
-    let (evaluates, asked) = (config.is_on("workflow.evaluation"), config.flag("workflow.train"));
+    let generates = config.is_on("workflow.generate_data");
+    let saves = config.is_on("workflow.checkpoint");
+    let evaluates = config.is_on("workflow.evaluation");
+    let asked = config.flag("workflow.train");
     let mut trains = asked.as_ref().map_or(!(is_version_1 && generates), |(trains, _)| *trains);
     let has_no_data = config.section("dataset").is_none() && config.peek("checkpoint.num_checkpoints_write").is_some();
     if trains && saves && has_no_data {
@@ -100,9 +102,11 @@ fn put_or(block: &mut Block, field: &str, given: Given<u64>, default: u64) {
 
 /// Writes when a nested phase runs, given the keys for its first epoch and for the epochs between its runs.
 fn put_epochs(config: &mut Config, phase: &mut Block, first: &str, between: &str) {
-    let ((after, after_origin), (every, every_origin)) = (config.count(first).unzip(), config.count(between).unzip());
+    let (after, after_origin) = config.count(first).unzip();
+    let (every, every_origin) = config.count(between).unzip();
     let epochs = |count: u64| Quantity::new(i128::from(count), crate::lang::expr::Dimension::EPOCHS);
-    let (after, every) = (after.unwrap_or(1).max(1), every.unwrap_or(1));
+    let after = after.unwrap_or(1).max(1);
+    let every = every.unwrap_or(1);
     phase.field("every", epochs(every), every_origin.as_ref());
     if after != every {
         phase.field("after", epochs(after), after_origin.as_ref());

@@ -76,7 +76,8 @@ impl Reader {
             );
         }
         origin = by_sample.clone().or(by_file.clone()).map_or(origin, |(_, place)| place);
-        let (files, samples) = (value(by_file).unwrap_or(false), value(by_sample).unwrap_or(false));
+        let files = value(by_file).unwrap_or(false);
+        let samples = value(by_sample).unwrap_or(false);
         let select = data.selected.as_ref().map_or(String::new(), |(names, _)| {
             let list = textwrap::fill(&names.join(", "), LINE_WIDTH);
             if list.contains('\n') {

@@ -18,7 +18,8 @@ pub struct Summary {
 /// Returns `None` for JSON that DLIO did not write. The run's phases are `train`, `save` and `load`.
 pub fn read(name: String, summary: &Value) -> Option<Summary> {
     summary.get("num_accelerators").or(summary.get("num_files_train"))?;
-    let (metric, mut inconsistent) = (&summary["metric"], Vec::new());
+    let metric = &summary["metric"];
+    let mut inconsistent = Vec::new();
     let figure = |key: &str| metric[key].as_f64().filter(|figure| *figure >= 0.0);
     let mut checked = |stated: &'static str, epochs: &str| {
         let epochs: Option<Vec<f64>> =

@@ -60,7 +60,8 @@ pub fn write(result: &RunResult) -> Value {
         let name = result.plan.phase(&phase?.name)?.dataset.as_ref()?;
         result.plan.datasets.iter().find(|dataset| dataset.name == *name)
     };
-    let (data, local) = (dataset(train), |time: &str| format!("{}000", time.trim_end_matches('Z')));
+    let data = dataset(train);
+    let local = |time: &str| format!("{}000", time.trim_end_matches('Z'));
     json!({
         "producer": format!("wlrun {}; not an official MLPerf result", result.version),
         "start": local(&result.started_at),

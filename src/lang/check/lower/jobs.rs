@@ -12,10 +12,8 @@ pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Ve
     for name in ["ranks", "accelerator", "cluster", "seed", "rules"] {
         if fields.is_set(name) {
             let job = node.jobs.first().map_or("JOB", |job| &job.name);
-            let (message, help) = (
-                format!("`{name}` does not apply beside `jobs`"),
-                format!("each job has its own, as in `--set {job}.{name}=...`"),
-            );
+            let message = format!("`{name}` does not apply beside `jobs`");
+            let help = format!("each job has its own, as in `--set {job}.{name}=...`");
             fields.reject(Code::Inapplicable, name, message, help);
         }
     }

@@ -27,8 +27,8 @@ pub fn lower(fields: &Fields, stages: &[(Stage, Span)], dataset: &Dataset, seed:
     let first = (selection.as_ref().map(|selection| ("select", &selection.span)))
         .or(transforms.as_ref().map(|transforms| ("transform", &transforms.span)));
     if let (Some(content), Some((what, span))) = (content, first) {
-        let (table, mut leaves): (_, Vec<Leaf>) =
-            (format!("`{}`", dataset.name()), content.features().iter().map(Feature::leaf).collect());
+        let table = format!("`{}`", dataset.name());
+        let mut leaves: Vec<Leaf> = content.features().iter().map(Feature::leaf).collect();
         if leaves.is_empty() {
             let message = format!("`{what}` does not apply: {table} has no `column` blocks");
             return Err(Diagnostic::new(Code::Inapplicable, message).at(span, "used here"));

@@ -76,7 +76,8 @@ impl Survey<'_> {
         for (position, name) in field.path.iter().enumerate() {
             if position > 0 {
                 let Some(inner) = last.take().and_then(|owner| self.block_of(owner)) else { break };
-                (id, scope) = (inner, self.evaluator.inside(inner, &scope));
+                id = inner;
+                scope = self.evaluator.inside(inner, &scope);
             }
             let inner = self.evaluator.blocks[id].inner(name.text()).filter(|_| position + 1 < field.path.len());
             let target = inner.map(|index| Target::Inner(id, index)).or_else(|| self.member_of(id, name.text()));
