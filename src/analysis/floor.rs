@@ -22,7 +22,10 @@ pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
     for index in 0..run.phases.len() {
         let result = &run.phases[index];
         let has_ended = matches!(result.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let Some((subject, floor)) = Subject::new(run, spec, result).zip(result.min_au).filter(|_| has_ended) else {
+        if !has_ended {
+            continue;
+        }
+        let Some((subject, floor)) = Subject::new(run, spec, result).zip(result.min_au) else {
             continue;
         };
         let has_rules = spec.rules.is_some() || subject.part.rules.is_some();
@@ -76,7 +79,9 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
     if goodput < floor && !has_rules {
         return Outcome::Missed;
     }
-    if let Some(share) = from_memory(result).filter(|_| subject.phase.cache != Cache::Keep) {
+    if subject.phase.cache != Cache::Keep
+        && let Some(share) = from_memory(result)
+    {
         let remedy = format!(
             "Use more data than the hosts have memory, or `--set {}=direct`; `--set {}=keep` accepts reads from memory",
             subject.path_of("io"),

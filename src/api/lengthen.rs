@@ -91,7 +91,9 @@ impl Lengthening<'_> {
             let before = files.clone();
             for (phase, steps) in self.phases.iter().zip(steps) {
                 let wanted = self.wanted_steps(phase);
-                if let Some(dataset) = phase.dataset().filter(|_| steps < wanted) {
+                if steps < wanted
+                    && let Some(dataset) = phase.dataset()
+                {
                     let factor = if steps == 0 { 8.0 } else { wanted as f64 / steps as f64 };
                     files[dataset] =
                         files[dataset].max(before[dataset].map(|count| (count as f64 * factor).ceil() as u64));

@@ -100,8 +100,12 @@ fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
         let percent = (100.0 * column.length / length).round().max(1.0);
         let mut fields = format!("type = {}", column.element);
         let like = if has_lists { 1 } else { length as u64 };
-        fields.extend((length > 1.0 && has_lists).then(|| format!("; length = {}", number(length as u64))));
-        fields.extend((percent < 97.0).then(|| format!("; coverage = {percent}%")));
+        if length > 1.0 && has_lists {
+            fields += &format!("; length = {}", number(length as u64));
+        }
+        if percent < 97.0 {
+            fields += &format!("; coverage = {percent}%");
+        }
         match kinds.iter_mut().find(|(known, _)| *known == fields) {
             Some((_, count)) => *count += like,
             None => kinds.push((fields, like)),

@@ -236,7 +236,7 @@ impl MaxSearch<'_> {
     /// The lowest of the metrics that must reach the floor. A rule book does not count goodput, and a short run's
     /// goodput is lower than the full run's will be.
     fn share_fed(&self, trial: &Trial) -> f64 {
-        let goodput = trial.goodput.filter(|_| trial.full && self.workload.spec.rules.is_none());
+        let goodput = if trial.full && self.workload.spec.rules.is_none() { trial.goodput } else { None };
         trial.supply.into_iter().chain(goodput).fold(trial.au, f64::min)
     }
 

@@ -30,14 +30,15 @@ impl Bar {
         let (_, bar) = self.current.get_or_insert_with(|| (progress.activity.clone(), new_bar(&progress.activity)));
         let now = Instant::now();
         self.recent.retain(|(time, _)| now - *time < RATE_WINDOW);
-        let rate = self.recent.front().filter(|_| progress.bytes > 0).map(|(time, bytes)| {
-            format!(
-                " · {}",
-                text::bandwidth(progress.bytes.saturating_sub(*bytes) as f64 / (now - *time).as_secs_f64())
-            )
-        });
+        let rate = match self.recent.front() {
+            Some((time, bytes)) if progress.bytes > 0 => {
+                let bytes_per_second = progress.bytes.saturating_sub(*bytes) as f64 / (now - *time).as_secs_f64();
+                format!(" · {}", text::bandwidth(bytes_per_second))
+            }
+            _ => String::new(),
+        };
         self.recent.push_back((now, progress.bytes));
-        bar.set_message(format!("{}{}", progress.detail, rate.unwrap_or_default()));
+        bar.set_message(format!("{}{rate}", progress.detail));
         bar.set_position((progress.fraction.unwrap_or(0.0) * RESOLUTION) as u64);
     }
 }

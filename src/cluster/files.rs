@@ -102,7 +102,10 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
             ))?;
             call!(library, MPI_Info_free(&mut info => *mut H))?;
         }
-        Ok(CStr::from_bytes_until_nul(&value).ok().filter(|_| is_set != 0).map(|value| value.to_string_lossy().into()))
+        if is_set == 0 {
+            return Ok(None);
+        }
+        Ok(CStr::from_bytes_until_nul(&value).ok().map(|value| value.to_string_lossy().into()))
     }
 
     fn size(&self, file: &File) -> Result<u64, String> {

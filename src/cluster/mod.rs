@@ -270,7 +270,8 @@ impl Comm {
 
     /// Ends MPI. After a fault the first host ends all processes with `status`, and this does not return.
     pub fn leave(&self, status: u8) {
-        let (Some(world), (done, wait)) = (&self.world, mpsc::channel()) else { return };
+        let Some(world) = &self.world else { return };
+        let (done, wait) = mpsc::channel();
         _ = world.requests.send(Request::Leave(status, done));
         _ = wait.recv_timeout(3 * world.health.timeout);
     }

@@ -15,11 +15,11 @@ use crate::plan::Plan;
 impl Compiler {
     /// The workload, and its text with every `--set` in place. `source` may also be an IOR command line.
     pub(crate) fn import_file(&self, source: &Path) -> Result<(Workload, String), Error> {
-        let command = source
-            .to_str()
-            .filter(|_| !source.exists())
-            .map(|text| Source::argument("the command", text))
-            .filter(ior::is_command);
+        let command = if source.exists() {
+            None
+        } else {
+            source.to_str().map(|text| Source::argument("the command", text)).filter(ior::is_command)
+        };
         let read = command.map_or_else(|| read_source(source), Ok).map_err(Error::one)?;
         let (workload, mut draft) = if dlio::is_config(source) && source.exists() {
             self.compile_config(&read.name, &read.text)?

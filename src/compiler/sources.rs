@@ -52,7 +52,8 @@ fn decode(bytes: Vec<u8>) -> io::Result<String> {
     };
     let (pairs, odd) = bytes.as_chunks();
     let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-    text.ok()
-        .filter(|_| odd.is_empty())
-        .ok_or_else(|| io::Error::other("it starts as UTF-16, but is not; save it as UTF-8"))
+    match text {
+        Ok(text) if odd.is_empty() => Ok(text),
+        _ => Err(io::Error::other("it starts as UTF-16, but is not; save it as UTF-8")),
+    }
 }

@@ -44,7 +44,7 @@ pub fn marker_folder(dataset: &Generated, folder: &Place) -> Result<Place, Diagn
 /// The folders that DLIO expects beside a dataset's.
 pub fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
     let is_split = applies(dataset) && SPLITS.iter().any(|split| folder.path.ends_with(split));
-    let parent = folder.ancestors().nth(1).filter(|_| is_split);
+    let parent = if is_split { folder.ancestors().nth(1) } else { None };
     parent.iter().flat_map(|parent| SPLITS.map(|split| parent.join(split))).collect()
 }
 

@@ -61,7 +61,10 @@ pub fn evict(
     };
     let reach = reachable_share(epoch);
     let is_few = epoch.pieces.min(files.count.into()) <= MAX_UNLISTED_FILES;
-    if let Some(content) = files.content().filter(|_| schedule.phase.verb.changes_data() && !is_few) {
+    if schedule.phase.verb.changes_data()
+        && !is_few
+        && let Some(content) = files.content()
+    {
         Present::list(directory, content, 0..files.count, cancel)?.files.into_par_iter().try_for_each(evict)?;
     } else if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
         < files.count as f64

@@ -122,7 +122,7 @@ impl Folder {
     }
 
     pub fn share_lock(&self, must_be_the_same: bool) -> Result<SharedLock, Diagnostic> {
-        let lock = self.lock.as_ref().filter(|_| must_be_the_same);
+        let lock = if must_be_the_same { self.lock.as_ref() } else { None };
         Ok(SharedLock {
             marker: self.marker(),
             signature: lock.map(|lock| lock.sign(&self.marker_folder.place)).transpose()?,

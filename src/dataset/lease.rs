@@ -40,9 +40,10 @@ fn machine() -> String {
 
 fn holder_has_died(name: &str) -> bool {
     let mut words = name.split('-').skip(1);
-    let is_here = words.next() == Some(&machine());
-    let process = words.next().and_then(|word| word.parse().ok());
-    let process = process.filter(|_| is_here).and_then(rustix::process::Pid::from_raw);
+    if words.next() != Some(&machine()) {
+        return false;
+    }
+    let process = words.next().and_then(|word| word.parse().ok()).and_then(rustix::process::Pid::from_raw);
     process.is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
 }
 
@@ -79,7 +80,8 @@ impl Lease {
         let renewal = remote::spawn(async move {
             loop {
                 tokio::time::sleep(RENEWAL).await;
-                let (start, Some(term)) = (SystemTime::now(), held.upgrade()) else { return };
+                let start = SystemTime::now();
+                let Some(term) = held.upgrade() else { return };
                 if confirm(&client, &key, &term).await.is_ok()
                     && client.put(&key, Bytes::from_static(CONTENT)).await.is_ok()
                 {

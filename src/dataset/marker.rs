@@ -88,8 +88,8 @@ pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Opti
     if file.path.is_symlink() {
         return Err(unusable(&file.path, "it is a symbolic link"));
     }
-    let (path, Some(bytes)) = (&file.path, file.read(MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))?)
-    else {
+    let path = &file.path;
+    let Some(bytes) = file.read(MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
         return Ok(None);
     };
     let damaged = |error: serde_json::Error| {

@@ -52,7 +52,10 @@ impl Walk<'_> {
     }
 
     fn store(&mut self) -> io::Result<()> {
-        let Some((client, key)) = self.directory.place.object().filter(|_| !self.indexes.is_empty()) else {
+        if self.indexes.is_empty() {
+            return Ok(());
+        }
+        let Some((client, key)) = self.directory.place.object() else {
             return Ok(());
         };
         let depth = self.content.depth();

@@ -25,9 +25,10 @@ fn file_system(path: &Path) -> Option<(u64, rustix::fs::StatVfs)> {
 }
 
 pub fn free_bytes(path: &Path) -> Option<u64> {
-    file_system(path)
-        .filter(|_| Scheme::of(path).is_none())
-        .map(|(_, space)| space.f_bavail.saturating_mul(space.f_frsize))
+    if Scheme::of(path).is_some() {
+        return None;
+    }
+    file_system(path).map(|(_, space)| space.f_bavail.saturating_mul(space.f_frsize))
 }
 
 /// Fails unless each file system has room for the sum of its needs. Stores are skipped, since they report no free

@@ -207,7 +207,7 @@ impl Chunks {
     }
 
     fn next_extent(&mut self) -> std::io::Result<Option<Extent>> {
-        let planned = self.grid.place(self.next).filter(|_| self.next < self.grid.chunk_count());
+        let planned = if self.next < self.grid.chunk_count() { self.grid.place(self.next) } else { None };
         let ended =
             self.places.last().filter(|last| last.object > 0 && planned.is_none_or(|next| next.object != last.object));
         if let Some(last) = ended.copied() {

@@ -80,6 +80,6 @@ impl Entry {
     /// An entry for a file whose index is not scanned. A table's footer is still read at each open.
     pub fn unscanned(format: Format, name: Box<str>, len: u64, samples: u64) -> Self {
         let entry = Self::new(name, Layout::opaque(len, if len == 0 { 0 } else { samples }), None);
-        Self { layout: entry.layout.filter(|_| !format.is_table()), ..entry }
+        if format.is_table() { Self { layout: None, ..entry } } else { entry }
     }
 }

@@ -86,7 +86,10 @@ impl Files {
     /// Wraps a layout in a gzip file of the expected length, if the dataset is compressed with gzip.
     pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
         let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
-        let Some(records) = layout.records().filter(|_| is_gzip) else { return layout };
+        if !is_gzip {
+            return layout;
+        }
+        let Some(records) = layout.records() else { return layout };
         Layout::maybe_gzip(records.clone(), true, (records.len as f64 * self.format.gzip_share()) as u64 + 18)
     }
 

@@ -157,7 +157,7 @@ impl Files {
             Chunks::EndingAt(_) => None,
         });
         let generated = self.recipe().map(|content| content.samples_per_chunk);
-        generated.or_else(|| sizes.reduce(|a, b| a.filter(|_| a == b))?)
+        generated.or_else(|| sizes.reduce(|a, b| if a == b { a } else { None })?)
     }
 
     fn chunks(&self, file: u64) -> Result<u64, &[u64]> {

@@ -162,7 +162,10 @@ impl Header {
     fn from_text(text: &[u8], len: u64) -> Option<Self> {
         let Literal::Dict(entries) = python_literal::parse(text)? else { return None };
         let value = |key: &[u8]| entries.iter().find(|entry| entry.0 == Literal::Text(key)).map(|entry| &entry.1);
-        let Literal::Bool(is_fortran) = *value(b"fortran_order").filter(|_| entries.len() == 3)? else { return None };
+        if entries.len() != 3 {
+            return None;
+        }
+        let Literal::Bool(is_fortran) = *value(b"fortran_order")? else { return None };
         let mut shape = axes(value(b"shape")?)?;
         if shape.is_empty() {
             shape.push(1);

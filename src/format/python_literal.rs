@@ -41,7 +41,10 @@ impl<'a> Parser<'a> {
         } else if self.eat("[") {
             Some(Literal::List(self.items("]", inner)?.0))
         } else if self.eat("{") {
-            let entry = |parser: &mut Self| Some((inner(parser).filter(|_| parser.eat(":"))?, inner(parser)?));
+            let entry = |parser: &mut Self| {
+                let key = inner(parser)?;
+                if parser.eat(":") { Some((key, inner(parser)?)) } else { None }
+            };
             Some(Literal::Dict(self.items("}", entry)?.0))
         } else if self.eat("True") {
             Some(Literal::Bool(true))

@@ -261,7 +261,7 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
         let header = Header::from_byte_slice(&block);
         let mut checked = header.clone();
         checked.set_cksum();
-        let size = header.entry_size().ok().filter(|_| header.cksum().ok() == checked.cksum().ok());
+        let size = if header.cksum().ok() == checked.cksum().ok() { header.entry_size().ok() } else { None };
         let size = size.ok_or_else(|| Damage::at(at, "there is no tar header: its checksum is wrong"))?;
         let kind = header.entry_type();
         if !(kind.is_gnu_longname() || kind.is_pax_local_extensions()) {

@@ -166,7 +166,10 @@ fn decode(path: &Path) -> String {
 fn decode_file(format: Format, store: &LocalStore) -> Result<(), Damage> {
     let layout = format::index(format, store)?.layout;
     let files = Files::existing(format, vec![Entry::new(store.name().into(), layout.clone(), None)]);
-    let Some(last) = layout.samples().checked_sub(1).filter(|_| layout.undecodable().is_none()) else { return Ok(()) };
+    if layout.undecodable().is_some() {
+        return Ok(());
+    }
+    let Some(last) = layout.samples().checked_sub(1) else { return Ok(()) };
     for part in [Part::Whole, files.part(0, Rows::between(last, last + 1))] {
         let mut decoder = files.decoder(0, &layout, Decode::Full).unwrap();
         let mut progress = Progress::default();

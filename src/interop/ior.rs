@@ -135,7 +135,9 @@ pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnost
     workload.push(dataset);
     let mut stream =
         if has_own_files { "data | shard".into() } else { format!("data | blocks({}) | shard", size(block)) };
-    stream.extend(flags.has("-z").then(|| format!(" | blocks({}) | shuffle", size(transfer))));
+    if flags.has("-z") {
+        stream += &format!(" | blocks({}) | shuffle", size(transfer));
+    }
     let checks = [flags.has("-W"), flags.has("-R")].contains(&true);
     let syncs = flags.has("-e");
     let writes = flags.has("-w");
@@ -158,9 +160,11 @@ pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnost
             ("decode", (verb == "read" && checks).then(|| "verify".into())),
             (
                 "shift",
-                shift
-                    .filter(|_| verb == "read")
-                    .map(|hosts| format!("{hosts} host{}", if hosts > 1 { "s" } else { "" })),
+                if verb == "read" {
+                    shift.map(|hosts| format!("{hosts} host{}", if hosts > 1 { "s" } else { "" }))
+                } else {
+                    None
+                },
             ),
             ("epochs", epochs.map(|count| count.to_string())),
             ("duration", deadline.map(|seconds| format!("{} s", seconds.saturating_mul(epochs.unwrap_or(1))))),

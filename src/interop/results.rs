@@ -105,7 +105,7 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
     });
     tree.lone_configs.sort();
     let has_times = tree.runs.iter().all(|found| found.run().start.is_some());
-    let start = |found: &Found| found.run().start.filter(|_| has_times).unwrap_or(0.0);
+    let start = |found: &Found| if has_times { found.run().start.unwrap_or(0.0) } else { 0.0 };
     tree.runs.sort_by(|a, b| {
         start(a)
             .total_cmp(&start(b))
@@ -116,9 +116,9 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         let rate =
             |found: &Found| found.run().headline().map(|phase| (phase.bytes_per_second, phase.samples_per_second));
         let is_copy = times(later).is_some() && (times(later), rate(later)) == (times(first), rate(first));
-        tree.findings.extend(
-            is_copy.then(|| stray(&later.path, &format!("it is a copy of {}", first.path.display())).warning()),
-        );
+        if is_copy {
+            tree.findings.push(stray(&later.path, &format!("it is a copy of {}", first.path.display())).warning());
+        }
         is_copy
     });
     Ok(tree)

@@ -87,10 +87,11 @@ pub fn at(analysis: &Analysis, offset: usize) -> Vec<CompletionItem> {
 
 fn paths(current_file: &str, written: &str) -> Vec<Item> {
     let folder = &written[..written.rfind('/').map_or(0, |slash| slash + 1)];
-    let beside = Path::new(current_file)
-        .parent()
-        .filter(|_| current_file.starts_with('/'))
-        .map(|parent| sources_in(&parent.join(folder)));
+    let beside = if current_file.starts_with('/') {
+        Path::new(current_file).parent().map(|parent| sources_in(&parent.join(folder)))
+    } else {
+        None
+    };
     let others = beside.into_iter().flatten().filter(|path| path != current_file);
     let mut names: Vec<String> =
         others.filter_map(|path| Some(format!("{folder}{}", path.file_stem()?.to_str()?))).collect();
@@ -206,7 +207,8 @@ impl Place<'_> {
         let mut visible = self.survey.visible_at(self.offset);
         visible.retain(|offer| !matches!(offer.meaning, Meaning::Field(offered) if self.field.is_some_and(|field| std::ptr::eq(offered, field))));
         items.extend(ty.iter().flat_map(Type::words).map(|word| item(word, Meaning::Word)));
-        let kind = match ty.filter(|_| is_direct) {
+        let expected = if is_direct { ty } else { None };
+        let kind = match expected {
             Some(Type::Patterns | Type::Pattern) => {
                 let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::Workload && Kind::Workload.may_hold(**kind));
                 let workload_fields = fields::of(Kind::Workload).map(|field| item(field.name, Meaning::Field(field)));

@@ -130,7 +130,7 @@ pub fn context(text: &str) -> Context<'_> {
                 Wanted::Value {
                     callee: (innermost.1 == "(" && matches!(last, "(" | ",")).then_some(innermost.0),
                     is_direct: matches!(last, "=" | "=>") || (innermost.1 == "[" && matches!(last, "[" | ",")),
-                    table: current.input.filter(|_| calls.any(|(name, _)| *name == "select")),
+                    table: if calls.any(|(name, _)| *name == "select") { current.input } else { None },
                 }
             }
         },

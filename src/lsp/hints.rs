@@ -61,8 +61,8 @@ fn unplanned_datasets(analysis: &Analysis) -> Hints {
 }
 
 fn add_workload(analysis: &Analysis, reviewed: &Reviewed, hints: &mut Hints) {
-    let (Some(plan), spec) = (reviewed.plan.as_ref().filter(|plan| plan.jobs.is_empty()), &reviewed.workload.spec)
-    else {
+    let spec = &reviewed.workload.spec;
+    let Some(plan) = reviewed.plan.as_ref().filter(|plan| plan.jobs.is_empty()) else {
         return;
     };
     let workloads = &analysis.review().workloads;

@@ -117,7 +117,8 @@ fn with_rounded(value: &Value) -> String {
 
 fn place(span: &Span) -> String {
     let name = &span.source.name;
-    let short = Path::new(name).file_name().filter(|_| name.starts_with('/')).and_then(|file_name| file_name.to_str());
+    let short =
+        if name.starts_with('/') { Path::new(name).file_name().and_then(|file_name| file_name.to_str()) } else { None };
     quoted(&format!("{}:{}", short.unwrap_or(name), span.line_and_column().0))
 }
 

@@ -76,7 +76,9 @@ fn summary(analysis: &Analysis, old: &str, new: &str) -> Vec<String> {
     let mut summary: Vec<String> = (named.map(Symbol::of))
         .map(|symbol| {
             let known = symbols.iter().position(|known| Some(known) == symbol.as_ref());
-            symbols.extend(symbol.clone().filter(|_| known.is_none()));
+            if known.is_none() {
+                symbols.extend(symbol.clone());
+            }
             format!("{:?}", symbol.map(|_| known.unwrap_or(symbols.len() - 1)))
         })
         .collect();

@@ -44,7 +44,10 @@ pub fn differences(comparison: &Comparison) -> Table {
 
 /// The change of AU or goodput in percentage points, because a percentage of a percentage is easily misread.
 fn points(figure: &Figure) -> Option<f64> {
-    figure.a.zip(figure.b).filter(|_| matches!(figure.name, "au" | "goodput")).map(|(a, b)| (b.mean - a.mean) * 100.0)
+    if !matches!(figure.name, "au" | "goodput") {
+        return None;
+    }
+    figure.a.zip(figure.b).map(|(a, b)| (b.mean - a.mean) * 100.0)
 }
 
 pub fn figures(comparison: &Comparison) -> Table {
@@ -59,7 +62,11 @@ pub fn figures(comparison: &Comparison) -> Table {
         };
         let is_notable =
             metric.change.is_some_and(|change| change.abs() >= NOTABLE) && metric.within_spread != Some(true);
-        let tone = Tone::of(metric.change.filter(|_| is_notable).map(|change| (change > 0.0) == metric.is_more_better));
+        let tone = Tone::of(if is_notable {
+            metric.change.map(|change| (change > 0.0) == metric.is_more_better)
+        } else {
+            None
+        });
         let remark = match (metric.regressed, metric.within_spread) {
             (true, _) => Cell { text: "regression".into(), tone: Tone::Bad },
             (_, Some(true)) => "within the spread".into(),

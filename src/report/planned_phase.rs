@@ -227,7 +227,9 @@ impl PhaseText<'_> {
             about(is_exact)
         );
         self.page.row("requests", requests);
-        if let Some(sizes) = plan.request_sizes.as_ref().filter(|_| plan.selected.is_some() || spec.gap.is_some()) {
+        if (plan.selected.is_some() || spec.gap.is_some())
+            && let Some(sizes) = &plan.request_sizes
+        {
             self.page.row("", size_percentiles([sizes.p10, sizes.p50, sizes.p90]));
         }
         let footers = match plan.index_bytes_per_epoch {

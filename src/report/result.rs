@@ -147,10 +147,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if let Some(checksum) = &result.checksum {
         page.row("checksum", checksum);
     }
-    if let Some(cache) = result
-        .cache
-        .as_ref()
-        .filter(|_| matches!(result.verb, Operation::Read | Operation::Load) && result.store.is_none())
+    if matches!(result.verb, Operation::Read | Operation::Load)
+        && result.store.is_none()
+        && let Some(cache) = &result.cache
     {
         let fetched =
             result.device_bytes.map_or("unknown".into(), |fetched| format!("{} fetched", bytes(fetched as f64)));
@@ -175,7 +174,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         }
     }
     tier(page, result);
-    if let Some(latency) = result.latency.as_ref().filter(|_| result.turns.is_none()) {
+    if result.turns.is_none()
+        && let Some(latency) = &result.latency
+    {
         page.row("latency", percentiles(latency));
     }
     store(page, result);
@@ -210,14 +211,18 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
 
 fn hosts(page: &mut Page, result: &PhaseResult) {
     let is_member = result.parent.is_some() && result.stall_seconds.is_none();
-    let mut shown: Vec<_> =
-        result.hosts.iter().filter(|_| result.hosts.len() > 1 && !is_member && result.load.is_none()).collect();
+    if result.hosts.len() < 2 || is_member || result.load.is_some() {
+        return;
+    }
+    let mut shown: Vec<_> = result.hosts.iter().collect();
     shown.sort_by(|a, b| b.data_wait_seconds.total_cmp(&a.data_wait_seconds).then(b.seconds.total_cmp(&a.seconds)));
     let others = shown.split_off(shown.len().min(MAX_SHOWN_HOSTS)).len() as u64;
     shown.sort_by_key(|host| host.host);
     for host in shown {
-        let rate =
-            host.bytes_per_second.filter(|_| host.bytes > 0).map_or(counted(host.requests, "request"), bandwidth);
+        let rate = match host.bytes_per_second {
+            Some(rate) if host.bytes > 0 => bandwidth(rate),
+            _ => counted(host.requests, "request"),
+        };
         let wait =
             result.steps.map_or(String::new(), |_| format!(", waited {} for data", seconds(host.data_wait_seconds)));
         page.row(
@@ -236,8 +241,13 @@ fn store(page: &mut Page, result: &PhaseResult) {
     let retries = count(store.retries);
     let only = if let [only] = &store.endpoints[..] { format!(" to {}", only.url) } else { String::new() };
     page.row("store", format!("{requests}{only}; {retries} retried, {} throttled", count(store.throttled)));
-    for endpoint in store.endpoints.iter().filter(|_| store.endpoints.len() > 1) {
-        page.row("", format!("{} to {}, {} failed", count(endpoint.requests), endpoint.url, count(endpoint.failed)));
+    if store.endpoints.len() > 1 {
+        for endpoint in &store.endpoints {
+            page.row(
+                "",
+                format!("{} to {}, {} failed", count(endpoint.requests), endpoint.url, count(endpoint.failed)),
+            );
+        }
     }
     for (name, latency) in [("first byte", &store.first_byte), ("uploads", &store.upload_latency)] {
         latency.iter().for_each(|latency| page.row(name, percentiles(latency)));

@@ -15,10 +15,10 @@ pub fn trial(trial: &Trial) -> String {
         Some(_) => "is inconclusive against",
         None => "misses",
     };
-    let goodput = trial
-        .goodput
-        .filter(|_| trial.full)
-        .map_or(String::new(), |goodput| format!(" and goodput {}", percent(goodput)));
+    let goodput = match trial.goodput {
+        Some(goodput) if trial.full => format!(" and goodput {}", percent(goodput)),
+        _ => String::new(),
+    };
     let length = length(trial);
     let ranks = counted(trial.ranks, "rank");
     let rate = bandwidth(trial.bytes_per_second);

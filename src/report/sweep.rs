@@ -80,7 +80,7 @@ pub fn verdict(sweep: &Sweep) -> String {
         let rate = row.bytes_per_second.filter(|rate| *rate > 0.0).or(row.samples_per_second).unwrap_or(0.0);
         // More ranks always read faster, so if no point passes, the best point is the one with the highest goodput.
         let figure = if falls_short { row.goodput.or(row.au).unwrap_or(0.0) } else { rate };
-        (passes, falls_short && row.au_met.is_some(), ranks.filter(|_| passes), figure)
+        (passes, falls_short && row.au_met.is_some(), if passes { ranks } else { None }, figure)
     };
     let best = rows.rev().max_by(|a, b| merit(a).partial_cmp(&merit(b)).unwrap_or(std::cmp::Ordering::Equal));
     let Some(best) = best else { return "No point has a figure.".into() };

@@ -77,8 +77,8 @@ impl JobResult {
             samples_per_second: rate(samples),
             bytes_per_second: rate(bytes),
             requests_per_second: rate(requests),
-            au: phases.iter().filter_map(|phase| phase.au).reduce(f64::min).filter(|_| is_scored),
-            goodput: phases.iter().filter_map(|phase| phase.goodput).reduce(f64::min).filter(|_| is_scored),
+            au: if is_scored { phases.iter().filter_map(|phase| phase.au).reduce(f64::min) } else { None },
+            goodput: if is_scored { phases.iter().filter_map(|phase| phase.goodput).reduce(f64::min) } else { None },
         }
     }
 }

@@ -117,7 +117,9 @@ impl Cuda {
         let (cuda, mut opener) = (Arc::new(cuda), OPENER.lock().unwrap_or_else(PoisonError::into_inner));
         // The libraries are never unloaded, since they run their own threads.
         std::mem::forget(cuda.clone());
-        if let Some(library) = cuda.cufile.as_ref().filter(|_| opener.is_none()) {
+        if opener.is_none()
+            && let Some(library) = &cuda.cufile
+        {
             // SAFETY: the signature matches `cufile.h`.
             unsafe { cufile!(library, cuFileDriverOpen()) }?;
             *opener = Some(cuda.clone());

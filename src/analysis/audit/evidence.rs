@@ -165,7 +165,7 @@ impl Evidence<'_> {
             match (
                 figures.au,
                 figures.samples_per_second.zip(ceiling),
-                size.filter(|_| figures.seconds_per_epoch.is_some()),
+                if figures.seconds_per_epoch.is_some() { size } else { None },
             ) {
                 (Some(au), ..) if au > 1.0 + TOLERANCE => doubt(format!("the AU is {}", human::percent(au))),
                 (_, Some((rate, ceiling)), _) if rate > MAX_OF_CEILING * ceiling => {

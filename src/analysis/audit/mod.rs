@@ -103,7 +103,7 @@ impl Compiler {
             series.push(audited);
         }
         findings.sort_by_key(|finding| finding.severity == Severity::Pending);
-        let only = series.first().filter(|_| series.len() == 1);
+        let only = if series.len() == 1 { series.first() } else { None };
         let all_ended = findings.iter().all(|finding| finding.code != Code::UnfinishedRun);
         let verdicts = series
             .iter()
@@ -168,7 +168,7 @@ fn judge(members: Vec<FoundRun>, rules: Option<&Rulebook>, findings: &mut Vec<Di
                 "keep DLIO's `config.yaml` or `overrides.yaml` with it, or name the reference with `--workload`",
             ));
         }
-        let score = rules::plain_score(runs.iter().map(|(run, _)| run)).filter(|_| rules.is_none());
+        let score = if rules.is_none() { rules::plain_score(runs.iter().map(|(run, _)| run)) } else { None };
         return Audited { score, runs: names, ..Audited::default() };
     };
     let mut verdicts = Vec::new();
@@ -185,7 +185,9 @@ fn judge(members: Vec<FoundRun>, rules: Option<&Rulebook>, findings: &mut Vec<Di
         let mut judgement = workload.judge(&case);
         // Only rules can say that runs of different workloads belong together.
         let is_one_series = workloads.len() == 1 || workload.spec.rules.is_some();
-        score = workload.score(&case, &mut judgement.findings).filter(|_| is_one_series);
+        // Scoring adds findings, which are wanted even where the score is not.
+        let computed = workload.score(&case, &mut judgement.findings);
+        score = if is_one_series { computed } else { None };
         verdicts.extend(
             judgement
                 .verdict

@@ -27,7 +27,7 @@ pub fn add(run: &mut RunResult, spec: &BoundWorkload) {
 fn weight(phase: &PhaseResult) -> (bool, bool, bool, f64) {
     let used = phase.au.map(|au| au.min(phase.goodput.unwrap_or(au)));
     // The members of a group all last as long as the group, so their share of the requests in flight counts.
-    let concurrency = phase.concurrency.as_ref().filter(|_| phase.parent.is_some());
+    let concurrency = if phase.parent.is_some() { phase.concurrency.as_ref() } else { None };
     let busy = phase.seconds * concurrency.map_or(1.0, |in_flight| in_flight.reached / in_flight.declared as f64);
     (phase.au_met == Some(false), phase.falls_short(), used.is_some(), used.map_or(busy, |used| 1.0 - used))
 }

@@ -104,7 +104,7 @@ impl Case<'_> {
     }
 
     pub fn unwanted_cache(&self) -> Option<Limit> {
-        self.cache().filter(|_| self.phase.cache != Cache::Keep || self.is_fed())
+        if self.phase.cache != Cache::Keep || self.is_fed() { self.cache() } else { None }
     }
 
     /// A user who sets `cache = keep` wants to see what the client can do, so this test follows the client's tests.

@@ -119,7 +119,10 @@ impl Case<'_> {
     /// The load relative to the limits in the `storage` block, if the phase came near one of those limits.
     fn declared_load(&self) -> Option<Load> {
         let result = self.result;
-        let dataset = self.dataset_node().filter(|_| self.phase.tier.is_none())?;
+        if self.phase.tier.is_some() {
+            return None;
+        }
+        let dataset = self.dataset_node()?;
         let device = check::device(dataset.children_of(Kind::Storage).next()?)?;
         let devices = device.count * if device.is_per_host { self.part.host_count } else { 1 };
         let share = |amount: u64, limit: Option<f64>| {

@@ -20,7 +20,7 @@ pub fn judge(workload: &Node, rules: &Rulebook, compiled: &dyn Compiled) -> Plac
         place(workload, rules, &|pins| compiled.reference(reference, &pins.iter().filter_map(pin).collect::<Vec<_>>()))
     };
     let declared = workload.setting("accelerator");
-    let first = on(declared.value.as_ref().filter(|_| !declared.is_default));
+    let first = on(if declared.is_default { None } else { declared.value.as_ref() });
     if !declared.is_default || first.1.is_empty() {
         return first;
     }

@@ -217,7 +217,7 @@ impl<'a> Table<'a> {
             Some(index @ 1..) => run.start.zip(runs[index - 1].0.end).map(|(start, end)| start - end),
             _ => Some(0.0),
         };
-        let place = index.filter(|_| self.case.is_series).map(|index| index as f64);
+        let place = if self.case.is_series { index.map(|index| index as f64) } else { None };
         let mut all = figures(phase.map_or_else(|| run.headline(), |name| run.phase(name)));
         all.extend(members([
             ("index", measured(place, Dimension::PLAIN, NEEDS_SERIES)),

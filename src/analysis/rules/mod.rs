@@ -59,8 +59,10 @@ impl<'a> Judge<'a> {
         let mut verdict = Verdict { placing: name.clone(), name, findings, failures: Vec::new(), is_void: false };
         // Rules are written for the references, and would only add noise to any other workload.
         let table = facts::Table::new(case, self.rules, self.reference.as_ref());
-        for rule in self.rules.rules.iter().filter(|_| self.reference.is_some()) {
-            self.apply(rule, &table, &case.workload.settings, &mut verdict);
+        if self.reference.is_some() {
+            for rule in &self.rules.rules {
+                self.apply(rule, &table, &case.workload.settings, &mut verdict);
+            }
         }
         if case.runs.is_empty() && !verdict.is_void {
             let mistakes = self.rehearse(case);

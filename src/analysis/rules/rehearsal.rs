@@ -39,8 +39,10 @@ impl Judge<'_> {
         let case = Case { runs: &runs, is_series: true, ..*case };
         let mut verdict = Verdict::default();
         let table = Table::new(&case, self.rules, self.reference.as_ref());
-        for rule in self.rules.rules.iter().filter(|_| self.reference.is_some()) {
-            self.apply(rule, &table, &case.workload.settings, &mut verdict);
+        if self.reference.is_some() {
+            for rule in &self.rules.rules {
+                self.apply(rule, &table, &case.workload.settings, &mut verdict);
+            }
         }
         let errors = verdict.findings.into_iter().chain(self.score(&case).err().into_iter().flatten());
         errors

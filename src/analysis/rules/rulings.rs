@@ -62,7 +62,7 @@ impl Judge<'_> {
                     .push(finding(rule, Code::RulePending, Severity::Pending, message).at(&rule.name, "the rule"));
             }
             for (run, mut failure) in failures.into_iter().take(if is_alike { 1 } else { all }) {
-                if let Some(run) = run.filter(|_| !is_alike) {
+                if !is_alike && let Some(run) = run {
                     failure.finding.message = format!("{}: {}", run.name, failure.finding.message);
                 }
                 if rule.otherwise != "warning"

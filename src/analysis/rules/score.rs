@@ -12,8 +12,10 @@ pub fn plain_score<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Option<Sc
     let mean = |figure: fn(&Figures) -> Option<f64>| {
         runs.clone().map(|run| run.headline().and_then(figure)).sum::<Option<f64>>().map(|sum| sum / count as f64)
     };
-    let bytes_per_second = mean(|phase| phase.overall_bytes_per_second.or(phase.bytes_per_second))
-        .filter(|_| runs.clone().all(Run::may_be_scored))?;
+    let bytes_per_second = mean(|phase| phase.overall_bytes_per_second.or(phase.bytes_per_second))?;
+    if !runs.clone().all(Run::may_be_scored) {
+        return None;
+    }
     Some(Score {
         samples_per_second: mean(|phase| phase.overall_samples_per_second.or(phase.samples_per_second)),
         au: mean(|phase| phase.au),

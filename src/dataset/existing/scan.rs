@@ -82,7 +82,7 @@ pub fn scan(
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,
     };
-    let spared = dataset.format.and(dataset.samples_per_file).filter(|_| !look_inside && !format.is_unframed());
+    let spared = if look_inside || format.is_unframed() { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
     let short = match spared {

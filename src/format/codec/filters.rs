@@ -5,8 +5,10 @@ use crate::format::layout::Region;
 pub fn unshuffle(bytes: &[u8], width: usize) -> Vec<u8> {
     let mut out = bytes.to_vec();
     let count = bytes.len() / width.max(1);
-    for (place, plane) in bytes.chunks(count.max(1)).take(width).enumerate().filter(|_| count > 0) {
-        out[place..].iter_mut().step_by(width).zip(plane).for_each(|(out, byte)| *out = *byte);
+    if count > 0 {
+        for (place, plane) in bytes.chunks(count).take(width).enumerate() {
+            out[place..].iter_mut().step_by(width).zip(plane).for_each(|(out, byte)| *out = *byte);
+        }
     }
     out
 }
@@ -55,7 +57,9 @@ fn repeat(out: &mut Vec<u8>, distance: usize, len: usize) -> Option<()> {
 
 pub fn unlzf(mut bytes: &[u8], max_len: usize) -> Option<Vec<u8>> {
     let mut out = Vec::new();
-    while let Some(control) = bytes.split_off_first().map(|byte| usize::from(*byte)).filter(|_| out.len() <= max_len) {
+    while let Some(control) = bytes.split_off_first().map(|byte| usize::from(*byte))
+        && out.len() <= max_len
+    {
         match control >> 5 {
             0 => out.extend_from_slice(bytes.split_off(..control + 1)?),
             short => {

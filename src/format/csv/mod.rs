@@ -156,8 +156,10 @@ fn decode(line: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) 
         kept.take_if(|(known, _)| *known != delimiter);
         let (_, parser) = kept.get_or_insert_with(|| (delimiter, Parser::new(delimiter)));
         parser.whole_line(line);
-        for field in parser.fields().filter(|_| is_full) {
-            std::hint::black_box(str::from_utf8(field).ok().and_then(|text| text.parse::<f64>().ok()));
+        if is_full {
+            for field in parser.fields() {
+                std::hint::black_box(str::from_utf8(field).ok().and_then(|text| text.parse::<f64>().ok()));
+            }
         }
         decoded.sample(parser.fields());
         Ok(())

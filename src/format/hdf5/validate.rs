@@ -261,7 +261,7 @@ impl<'a> File<'a> {
                 let len = key.number(4)?;
                 let _skipped = key.number(4)?;
                 shape.iter().try_for_each(|axis| ensure(key.number(8)?.is_multiple_of(*axis)))?;
-                let chunk = node.children.get(index).filter(|_| node.level == 0);
+                let chunk = if node.level == 0 { node.children.get(index) } else { None };
                 ensure(chunk.is_none_or(|chunk| self.holds(*chunk, len) && (has_filters || len == chunk_len)))
             };
             if node.keys.iter().enumerate().try_for_each(is_sound).is_none() {

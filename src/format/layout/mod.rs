@@ -287,7 +287,11 @@ impl Layout {
         progress.is_done = progress.rows == wanted.count;
         if self.is_one_sample {
             out[known..].iter_mut().for_each(|extent| (extent.samples, extent.arrival) = (1, Arrival::Later));
-            out.last_mut().filter(|_| progress.is_done).map(Extent::close);
+            if progress.is_done
+                && let Some(last) = out.last_mut()
+            {
+                last.close();
+            }
         }
     }
 
@@ -322,7 +326,10 @@ impl Layout {
     fn block(&self, offset: u64, len: u64) -> Extent {
         let text = if self.is_text() { self.records() } else { None };
         let rows = text.map_or(Rows::default(), |records| records.starting_within(offset..offset + len));
-        let end = text.filter(|_| rows.count > 0).map_or(0, |records| records.places.get(rows.end() - 1).end);
+        let end = match text {
+            Some(records) if rows.count > 0 => records.places.get(rows.end() - 1).end,
+            _ => 0,
+        };
         Extent {
             samples: 1,
             is_over_read: true,

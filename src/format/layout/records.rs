@@ -263,7 +263,7 @@ impl Records {
     /// A read of all records follows their order in the file. A read of only some records follows the order of the
     /// samples.
     pub fn places_for(&self, rows: Rows) -> &Places {
-        self.places.by_offset().filter(|_| rows.count == self.count).unwrap_or(&self.places)
+        if rows.count == self.count { self.places.by_offset().unwrap_or(&self.places) } else { &self.places }
     }
 
     /// Each record that overlaps a byte range, with its row. The records must be in the file's order.

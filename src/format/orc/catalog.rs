@@ -184,7 +184,7 @@ impl TableMetadata for Stripes {
             let end = end.ok_or_else(|| unreadable("a stream reaches beyond the stripe".into()))?;
             // Row indexes and Bloom filters come first, and serve only to skip rows.
             let is_data = end > at && at >= stripes[index].offset() + stripes[index].index_length();
-            if let Some(owner) = self.owners.get(&stream.column).filter(|_| is_data) {
+            if is_data && let Some(owner) = self.owners.get(&stream.column) {
                 streams[*owner].push((at, end));
             }
             at = end;

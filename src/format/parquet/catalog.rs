@@ -84,7 +84,7 @@ pub fn open(
     if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
         return Err(Damage { is_short: true, ..Damage::at(len, "it ends without a Parquet footer") });
     }
-    let counted = counted.filter(|_| schemas.is_some());
+    let counted = if schemas.is_some() { counted } else { None };
     let sizes = counted.map_or(ParquetStatisticsPolicy::KeepAll, ParquetStatisticsPolicy::skip_except);
     let footer = footer_in(tail).zip(schemas);
     let (known, schema_end) = footer.and_then(|(footer, schemas)| schemas.get(footer)).unzip();

@@ -142,7 +142,8 @@ impl ZstdPages {
         let (levels, frames) = stored.split_at_checked(plain).ok_or_else(too_short)?;
         if !frames.is_empty() {
             let is_one_frame = zstd::zstd_safe::find_frame_compressed_size(frames) == Ok(frames.len());
-            let stated = zstd::zstd_safe::get_frame_content_size(frames).ok().flatten().filter(|_| is_one_frame);
+            let stated =
+                if is_one_frame { zstd::zstd_safe::get_frame_content_size(frames).ok().flatten() } else { None };
             let room = stated.map_or(self.max_len, |len| self.max_len.min(len as usize));
             let values = ZSTD.with_borrow_mut(|zstd| zstd.decompress(frames, room))?;
             *stored = if plain == 0 { values } else { [levels, &values].concat() }.into();

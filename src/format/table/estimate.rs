@@ -152,14 +152,16 @@ impl<'a> Sizes<'a> {
         let start = index as f64 * self.stored(self.leaves, self.per_row, self.content.samples_per_chunk);
         let chosen = reading.and_then(|reading| reading.chosen.as_ref());
         let is_selected = reading.is_some_and(|reading| reading.selection.is_some());
-        match chosen.filter(|_| is_selected || end - first < group.count) {
-            Some(chosen) => out.extend(chosen.model.0.iter().map(|(leaves, before, row_bytes)| {
-                let at = |rows| {
-                    (start + self.stored(*leaves, *before, group.count) + self.stored(1, *row_bytes, rows)).round()
-                };
-                Extent::toward(rows, at(first) as u64, at(end) as u64, 0)
-            })),
-            None => {
+        match chosen {
+            Some(chosen) if is_selected || end - first < group.count => {
+                out.extend(chosen.model.0.iter().map(|(leaves, before, row_bytes)| {
+                    let at = |rows| {
+                        (start + self.stored(*leaves, *before, group.count) + self.stored(1, *row_bytes, rows)).round()
+                    };
+                    Extent::toward(rows, at(first) as u64, at(end) as u64, 0)
+                }))
+            }
+            _ => {
                 let end = start + self.stored(self.leaves, self.per_row, group.count);
                 out.push(Extent::toward(rows, start.round() as u64, end.round() as u64, 0));
             }

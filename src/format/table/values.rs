@@ -115,9 +115,9 @@ impl Table {
 
     /// The bytes of the values in these rows.
     pub fn payload(&self, rows: Rows) -> u64 {
-        let values = |column: &Column| match column.length.fixed().filter(|_| column.coverage == 1.0) {
-            Some(length) => length * rows.count,
-            None => column.lengths(rows, column.nulls(rows).as_ref()).iter().sum::<usize>() as u64,
+        let values = |column: &Column| match column.length.fixed() {
+            Some(length) if column.coverage == 1.0 => length * rows.count,
+            _ => column.lengths(rows, column.nulls(rows).as_ref()).iter().sum::<usize>() as u64,
         };
         self.columns.iter().map(|column| values(column) * column.element.bytes()).sum()
     }
@@ -155,7 +155,8 @@ impl Column {
         if total * width > i32::MAX as usize {
             return Err(Damage::new(format!("a page of column `{}` would exceed 2 GiB", self.name)));
         }
-        let values = self.length.fixed().filter(|_| nulls.is_none()).map_or_else(
+        let fixed_length = if nulls.is_none() { self.length.fixed() } else { None };
+        let values = fixed_length.map_or_else(
             || {
                 // A row's offset in a shared stream would depend on all earlier rows, so each row has its own stream.
                 let mut values = MutableBuffer::from_len_zeroed(total * width);

@@ -187,9 +187,11 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
                 Damage::unless_inside("a chunk", 0, 1, len)
             }
         };
-        let mut plain = chunks[known..].iter().filter(|_| grid.codecs.is_empty());
         let checked = listed.and_then(|()| {
-            plain.try_for_each(|(_, place)| {
+            if !grid.codecs.is_empty() {
+                return Ok(());
+            }
+            chunks[known..].iter().try_for_each(|(_, place)| {
                 Damage::unless_inside("a chunk", place.offset, grid.chunk_bytes(), place.offset + place.len)
             })
         });

@@ -72,8 +72,11 @@ impl Config {
         }
         if self.entries.len() >= MAX_KEYS {
             let is_said = self.findings.last().is_some_and(|found| found.code == Code::Limit);
-            let error = || Diagnostic::new(Code::Limit, format!("a config has more than {MAX_KEYS} keys"));
-            return self.findings.extend((!is_said).then(|| error().at(place, "the limit is reached here")));
+            if !is_said {
+                let error = Diagnostic::new(Code::Limit, format!("a config has more than {MAX_KEYS} keys"));
+                self.findings.push(error.at(place, "the limit is reached here"));
+            }
+            return;
         }
         let key = keys::newest(written);
         let is_short = value.text().is_some() && value.span.end > place.start;
@@ -193,7 +196,10 @@ impl Config {
             };
             let key = keys::newest(key_of(name));
             let value = self.entries.iter().find(|entry| entry.key == key).and_then(|entry| entry.value.text());
-            text = format!("{before}{}{after}", value.filter(|_| round <= MAX_INTERPOLATIONS).ok_or(name)?);
+            if round > MAX_INTERPOLATIONS {
+                return Err(name.into());
+            }
+            text = format!("{before}{}{after}", value.ok_or(name)?);
         }
         Ok(text)
     }

@@ -31,7 +31,9 @@ pub fn export(
             match options {
                 Ok(options) => {
                     _ = writeln!(text, "\n[{}]", part.job().unwrap_or(phase.name.clone()));
-                    text.extend((nth > 0).then_some("stonewall\n"));
+                    if nth > 0 {
+                        text.push_str("stonewall\n");
+                    }
                     options.iter().for_each(|(key, value)| _ = writeln!(text, "{key}={value}"));
                 }
                 Err(what) => {
@@ -161,13 +163,19 @@ fn options(
     ];
     if count > 1 {
         options.push(("file_service_type", if is_random && is_split { "random" } else { "sequential" }.into()));
-        options.extend((!is_random || !is_split).then(|| ("openfiles", "1".into())));
+        if !is_random || !is_split {
+            options.push(("openfiles", "1".into()));
+        }
     }
-    options.extend(drawn.filter(|_| is_split).map(|by| match by {
-        Some(Popularity::Zipf { exponent }) => ("random_distribution", format!("zipf:{exponent}")),
-        _ => ("norandommap", "1".into()),
-    }));
-    options.extend(phase.fsync.then(|| ("end_fsync", "1".into())));
+    if is_split && let Some(by) = drawn {
+        options.push(match by {
+            Some(Popularity::Zipf { exponent }) => ("random_distribution", format!("zipf:{exponent}")),
+            _ => ("norandommap", "1".into()),
+        });
+    }
+    if phase.fsync {
+        options.push(("end_fsync", "1".into()));
+    }
     options.push(phase.epochs.map_or(("time_based", "1".into()), |epochs| ("loops", epochs.to_string())));
     options.extend(phase.duration.map(|time| ("runtime", format!("{}ms", time.div_ceil(1_000_000)))));
     options.extend(phase.rate.map(|rate| match rate {

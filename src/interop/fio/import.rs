@@ -153,7 +153,10 @@ fn translate(job: &mut Job) -> Result<Translated, Diagnostic> {
             .refuse("one file: wlrun makes its own, and never writes to a device")
             .help("use `nrfiles` and `size`"));
     }
-    let files = job.number("nrfiles")?.filter(|_| name.is_none()).unwrap_or(1);
+    let files = match job.number("nrfiles")? {
+        Some(files) if name.is_none() => files,
+        _ => 1,
+    };
     let total = job.number("size")?;
     let missing = |job: &Job| {
         Diagnostic::new(Code::MissingField, format!("job `{}` has no `size` of a block or more", job.name))
@@ -201,8 +204,10 @@ fn translate(job: &mut Job) -> Result<Translated, Diagnostic> {
     let mean_block = verbs.iter().map(|&(_, share, block)| share * block).sum::<u64>() / 100;
     let one_pass = len * files;
     let is_endless = is_timed && runtime.is_some();
-    let wanted =
-        bytes.filter(|bytes| Some(*bytes) != total || *bytes < one_pass).filter(|_| !is_endless).unwrap_or(one_pass);
+    let wanted = match bytes {
+        Some(bytes) if !is_endless && (Some(bytes) != total || bytes < one_pass) => bytes,
+        _ => one_pass,
+    };
     let wanted = requests.map_or(wanted, |requests| wanted.min(requests.saturating_mul(mean_block)));
     let passes = if wanted.is_multiple_of(one_pass) { wanted / one_pass } else { 1 };
     if wanted / passes > one_pass && !is_random {
@@ -237,11 +242,12 @@ fn translate(job: &mut Job) -> Result<Translated, Diagnostic> {
         streams.push((verb, stages, (share < 100).then_some(share), fields));
     }
     let mut fields = pace(job, ranks, streams.len() > 1, usize::from(read_share == 0))?;
-    fields.extend(
-        (is_endless || loops.saturating_mul(passes) > 1).then(|| {
-            ("epochs", if is_endless { "unlimited".into() } else { loops.saturating_mul(passes).to_string() })
-        }),
-    );
+    let epochs = loops.saturating_mul(passes);
+    if is_endless {
+        fields.push(("epochs", "unlimited".into()));
+    } else if epochs > 1 {
+        fields.push(("epochs", epochs.to_string()));
+    }
     fields.extend(runtime.map(|time| ("duration", time)));
     let stored = offset.saturating_add(increment.map_or(len, |increment| increment.saturating_mul(ranks)));
     Ok(Translated {
@@ -291,9 +297,11 @@ fn pace(job: &mut Job, ranks: u64, is_mix: bool, way: usize) -> Result<Fields, D
     let depth = job.number("iodepth")?.filter(|depth| *depth > 1 && !BLOCKING.contains(&&*engine));
     let is_direct = job.flag("direct")? == Some(true) || job.flag("buffered")? == Some(false);
     let mut fields = Vec::from_iter(depth.map(|depth| ("workers", depth.to_string())));
-    fields.extend(
-        if engine == "mmap" { Some("mmap") } else { is_direct.then_some("direct") }.map(|io| ("io", io.into())),
-    );
+    if engine == "mmap" {
+        fields.push(("io", "mmap".into()));
+    } else if is_direct {
+        fields.push(("io", "direct".into()));
+    }
     if job.flag("invalidate")? == Some(false) {
         fields.push(("cache", "keep".into()));
     }

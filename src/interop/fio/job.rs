@@ -47,12 +47,9 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
                 return Err(Diagnostic::new(Code::Limit, "a job file has more than 1,000 jobs").at(&span, "this one"));
             }
             is_global = Some(name == "global");
-            jobs.extend((name != "global").then(|| Job {
-                name: name.into(),
-                span,
-                left: global.clone(),
-                is_decimal: false,
-            }));
+            if name != "global" {
+                jobs.push(Job { name: name.into(), span, left: global.clone(), is_decimal: false });
+            }
         } else if text.starts_with("include ") || text.contains('$') {
             let error = Diagnostic::new(Code::Unsupported, "fio's includes, variables and keywords are not expanded");
             return Err(error.at(&span, "here").help("write their text in its place"));

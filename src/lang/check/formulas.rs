@@ -17,7 +17,10 @@ fn with_facts<T>(
     let mut evaluator = Evaluator::new(program, &[]);
     evaluator.facts = Some(facts);
     let outcome = evaluator.top_level(rules).and_then(|id| evaluate(&mut evaluator, id));
-    outcome.ok().filter(|_| evaluator.errors.is_empty()).ok_or(evaluator.errors)
+    match outcome {
+        Ok(value) if evaluator.errors.is_empty() => Ok(value),
+        _ => Err(evaluator.errors),
+    }
 }
 
 /// The value of one of the block's own fields, such as `score`.

@@ -58,7 +58,7 @@ pub fn compile(program: &Program, choice: &CompileOptions) -> Result<BoundWorklo
     let mut errors = program.errors.clone();
     let workload = if program.is_whole { check(program, choice, &mut errors) } else { None };
     diagnostic::tidy(&mut errors);
-    workload.filter(|_| errors.is_empty()).ok_or(errors)
+    if errors.is_empty() { workload.ok_or(errors) } else { Err(errors) }
 }
 
 fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic>) -> Option<BoundWorkload> {
@@ -100,9 +100,10 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
     };
     let lineage = &evaluator.blocks[root].lineage;
     let names = [identity.text()].into_iter().chain(choice.bases.iter().map(String::as_str)).collect();
-    let rules = rules
-        .filter(|_| !choice.skips_rules)
-        .and_then(|rules| rulebook::read(program, &rules, &Descent { lineage, names }, errors));
+    let rules = match rules {
+        Some(rules) if !choice.skips_rules => rulebook::read(program, &rules, &Descent { lineage, names }, errors),
+        _ => None,
+    };
     // The assignments that build a bundled workload from shared parts do not count as changes.
     let spans = settings.jobs.iter().flat_map(|job| &job.children).map(|block| &block.span);
     if lineage.iter().chain(spans).any(|span| bundled::is_common(&span.source.name)) {
@@ -121,7 +122,7 @@ pub fn rules_alone(program: &Program) -> Result<Rulebook, Vec<Diagnostic>> {
     let identity = chosen.and_then(|chosen| chosen.map_err(|error| errors.push(error)).ok());
     let nobody = Descent { lineage: &[], names: Vec::new() };
     let rules = identity.and_then(|identity| rulebook::read(program, &identity, &nobody, &mut errors));
-    rules.filter(|_| errors.is_empty()).ok_or(errors)
+    if errors.is_empty() { rules.ok_or(errors) } else { Err(errors) }
 }
 
 /// Reads the last `storage` block of a program's first file, without a workload.
@@ -133,7 +134,7 @@ pub fn storage_alone(program: &Program) -> Result<Node, Vec<Diagnostic>> {
     let node =
         identity.and_then(|identity| evaluator.top_level(&identity).ok()).map(|id| evaluator.node(id, String::new()));
     errors.append(&mut evaluator.errors);
-    node.filter(|_| errors.is_empty()).ok_or(errors)
+    if errors.is_empty() { node.ok_or(errors) } else { Err(errors) }
 }
 
 /// Every accelerator that is declared at the top level of a file.

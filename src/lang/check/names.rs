@@ -152,9 +152,9 @@ impl Evaluator<'_> {
 
     /// Only the expressions of rules see what is being judged.
     fn facts_in(&self, blocks: &[BlockId]) -> Option<&Facts> {
-        self.facts
-            .as_ref()
-            .filter(|_| blocks.iter().any(|id| matches!(self.blocks[*id].kind, Some(Kind::Rules | Kind::Rule))))
+        let facts = self.facts.as_ref()?;
+        let is_in_rules = blocks.iter().any(|id| matches!(self.blocks[*id].kind, Some(Kind::Rules | Kind::Rule)));
+        is_in_rules.then_some(facts)
     }
 
     pub fn resolve(&mut self, name: &Name, scope: &Scope, itself: Option<Plain>) -> Outcome<Option<Target>> {

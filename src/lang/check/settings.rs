@@ -141,8 +141,10 @@ impl Evaluator<'_> {
         let mut bindings: Vec<_> =
             self.blocks[id].bindings.iter().map(|(name, slot)| (slot.assignment.span.start, name.clone())).collect();
         bindings.sort_unstable();
-        for (_, name) in bindings.into_iter().filter(|_| !judges) {
-            _ = self.cell(Cell::Binding(id, name));
+        if !judges {
+            for (_, name) in bindings {
+                _ = self.cell(Cell::Binding(id, name));
+            }
         }
         let block = &self.blocks[id];
         let set = block.fields.keys().chain(block.overlays.keys()).filter_map(|name| fields::find(block.kind?, name));

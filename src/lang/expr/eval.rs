@@ -275,10 +275,15 @@ impl Evaluation<'_> {
     fn pipe(&mut self, input: &Expr, calls: &[Call]) -> Outcome {
         let value = self.value(input);
         let is_kernel = stages::signature(&calls[0].name, true).is_ok();
-        match value.as_ref().map(|value| value.as_chain().filter(|_| is_kernel || !matches!(value, Value::Text(_)))) {
-            Ok(Some(chain)) => return self.chain(chain, calls),
+        match &value {
+            Ok(Value::Text(_)) if !is_kernel => {}
+            Ok(value) => {
+                if let Some(chain) = value.as_chain() {
+                    return self.chain(chain, calls);
+                }
+            }
             Err(_) if is_kernel => return Err(Reported),
-            _ => {}
+            Err(_) => {}
         }
         let stream = value.and_then(|value| match value.as_stream() {
             Some(stream) => Ok(stream),

@@ -97,7 +97,7 @@ impl Mismatch {
         // An editor must not replace a formula by its value.
         let is_literal = matches!(&tokens(span.text())[..], [only] if only.class == Class::Number);
         let error = error.meant(span.text(), self.meant);
-        Diagnostic { fix: error.fix.filter(|_| is_literal), ..error }
+        Diagnostic { fix: if is_literal { error.fix } else { None }, ..error }
     }
 }
 

@@ -150,7 +150,10 @@ impl Sample {
             Self::Columns(columns) => columns
                 .iter()
                 .map(|column| {
-                    let length = column.length.fixed().filter(|_| column.coverage == 1.0)?;
+                    if column.coverage != 1.0 {
+                        return None;
+                    }
+                    let length = column.length.fixed()?;
                     Some(length * column.count * column.element.bytes())
                 })
                 .sum(),

@@ -195,7 +195,7 @@ impl Phase {
 
     /// The dataset that the phase reads, which may be the source of a `copy`.
     pub fn read_dataset(&self) -> Option<usize> {
-        self.source.or(self.dataset().filter(|_| self.verb == Verb::Read))
+        if self.verb == Verb::Read { self.source.or(self.dataset()) } else { self.source }
     }
 
     pub fn epoch_noun(&self) -> &'static str {

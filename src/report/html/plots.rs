@@ -35,10 +35,10 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     // Requests count when they complete, so an interval with few requests, or a very short last one, shows only noise.
     let each = (intervals.len() as f64 * 16.0 / phase.requests as f64).ceil().max(1.0) as usize;
     let end = intervals.last()?.0;
-    let by_steps = phase
-        .steps
-        .filter(|_| phase.timeline.is_some())
-        .map_or(1, |steps| (intervals.len() as f64 * 4.0 / steps as f64).ceil() as usize);
+    let by_steps = match phase.steps {
+        Some(steps) if phase.timeline.is_some() => (intervals.len() as f64 * 4.0 / steps as f64).ceil() as usize,
+        _ => 1,
+    };
     intervals = intervals
         .chunks(each.max(by_steps).max(1))
         .map(|run| (run[run.len() - 1].0, run.iter().map(|interval| interval.1).sum()))
@@ -51,14 +51,19 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     }
     let mut start = 0.0;
     let mut points = Vec::new();
-    for (end, bytes) in intervals.into_iter().filter(|_| phase.bytes > 0) {
-        if end > start {
-            let rate = bytes / (end - start);
-            points.extend([[start, rate], [end, rate]]);
+    if phase.bytes > 0 {
+        for (end, bytes) in intervals {
+            if end > start {
+                let rate = bytes / (end - start);
+                points.extend([[start, rate], [end, rate]]);
+            }
+            start = end;
         }
-        start = end;
     }
-    let top = points.iter().map(|point| point[1]).chain(demand).reduce(f64::max).filter(|_| !points.is_empty())?;
+    if points.is_empty() {
+        return None;
+    }
+    let top = points.iter().map(|point| point[1]).chain(demand).reduce(f64::max)?;
     let caption = if phase.timeline.is_some() { "over the phase's own time" } else { "as the mean of each epoch" };
     let length = if phase.timeline.is_some() { phase.seconds } else { end };
     let mut chart = Chart::new("Throughput", caption.into(), [0.0, length], [0.0, top * 1.05], bandwidth);
@@ -152,8 +157,11 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     };
     let each = phase.ranks.len().div_ceil(MAX_CELLS).max(1);
     let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
+    if cells.len() < 2 {
+        return None;
+    }
     let least = cells.iter().copied().reduce(f64::min)?;
-    let most = cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?;
+    let most = cells.iter().copied().reduce(f64::max)?;
     let mut chart = Chart::blank(
         "Ranks",
         format!("each {what} {} to {}; the stronger the colour, the longer", seconds(least), seconds(most)),

@@ -141,7 +141,7 @@ fn tiles(run: &RunResult, phase: &PhaseResult, plan: Option<&PhasePlan>) -> Vec<
         ),
         tile(
             "Samples/s",
-            phase.samples_per_second.filter(|_| !phase.verb.moves_checkpoints()).map(large),
+            if phase.verb.moves_checkpoints() { None } else { phase.samples_per_second.map(large) },
             demand(|plan| plan.demand_samples_per_second, large),
         ),
         tile("Requests/s", phase.requests_per_second.map(large), demand(|plan| plan.demand_requests_per_second, large)),

@@ -152,7 +152,10 @@ impl Client {
             }
         };
         let count = self.shared.endpoints.len();
-        futures_util::future::try_join_all((0..count).filter(|_| count > 1).map(check)).await.map(drop)
+        if count > 1 {
+            futures_util::future::try_join_all((0..count).map(check)).await?;
+        }
+        Ok(())
     }
 
     pub async fn len(&self, key: &str) -> io::Result<u64> {

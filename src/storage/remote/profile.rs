@@ -35,9 +35,9 @@ pub fn endpoints(connection: &Connection, configured: Option<String>) -> Result<
             "correct it, or set the storage's `endpoints`",
         )
     };
-    match configured.filter(|_| connection.endpoints.is_empty()) {
-        Some(endpoint) => Ok(vec![spec::endpoint(&endpoint).map_err(bad)?]),
-        None => Ok(connection.endpoints.clone()),
+    match configured {
+        Some(endpoint) if connection.endpoints.is_empty() => Ok(vec![spec::endpoint(&endpoint).map_err(bad)?]),
+        _ => Ok(connection.endpoints.clone()),
     }
 }
 
@@ -55,7 +55,7 @@ impl Profile {
         let name = chosen.clone().unwrap_or("default".into());
         let mut config = sections("AWS_CONFIG_FILE", ".aws/config")?;
         let found = [
-            config.remove("default").filter(|_| name == "default"),
+            if name == "default" { config.remove("default") } else { None },
             config.remove(&format!("profile {name}")),
             sections("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?.remove(&name),
         ];
@@ -105,7 +105,9 @@ fn parse(text: &str) -> Result<HashMap<String, Section>, usize> {
         } else if !line.is_empty() && !line.starts_with(['#', ';']) {
             let (key, value) = line.split_once(['=', ':']).ok_or(number)?;
             let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
-            outer = outer.filter(|_| raw.starts_with(char::is_whitespace));
+            if !raw.starts_with(char::is_whitespace) {
+                outer = None;
+            }
             let section = name.as_ref().and_then(|name| sections.get_mut(name)).ok_or(number)?;
             match &outer {
                 Some(outer) => _ = section.insert(format!("{outer}.{key}"), value.into()),

@@ -65,9 +65,12 @@ struct Begun {
 
 impl Drop for Begun {
     fn drop(&mut self) {
-        let Some(parts) = self.parts.take().filter(|_| !*self.is_complete.get_mut()) else {
-            OPEN.fetch_sub(1, SeqCst);
-            return;
+        let parts = match self.parts.take() {
+            Some(parts) if !*self.is_complete.get_mut() => parts,
+            _ => {
+                OPEN.fetch_sub(1, SeqCst);
+                return;
+            }
         };
         let (client, endpoint_index) = (self.client.clone(), self.endpoint_index);
         spawn(async move {

@@ -27,8 +27,10 @@ type Part<'a> = (&'a BoundPhase, &'a Node);
 
 pub fn export(workload: &BoundWorkload) -> Result<Exported, Vec<Diagnostic>> {
     let mut writer = Writer { workload, entries: Vec::new(), errors: Vec::new() };
-    let (mut train, mut eval, mut save, mut load): (Option<Part>, Option<Part>, Option<Part>, Option<Part>) =
-        Default::default();
+    let mut train: Option<Part> = None;
+    let mut eval: Option<Part> = None;
+    let mut save: Option<Part> = None;
+    let mut load: Option<Part> = None;
     if !workload.jobs.is_empty() {
         writer.refuse("`jobs`", workload.settings.place_of("jobs"), "export each job by itself, with `--workload`");
         return Err(writer.errors);

@@ -114,7 +114,8 @@ impl<'a> Writer<'a> {
     }
 
     fn columns(&mut self, node: &Node, content: &Content, selection: Option<&Selection>) {
-        let (Sample::Columns(columns), mut lines) = (&content.sample, Vec::new()) else { return };
+        let Sample::Columns(columns) = &content.sample else { return };
+        let mut lines = Vec::new();
         let leaves: Vec<Leaf> = content.features().iter().map(Feature::leaf).collect();
         let chosen = selection.map(|selection| selection.among(&leaves, "").unwrap_or_default());
         let chosen: Option<HashSet<&String>> =

@@ -39,7 +39,11 @@ pub fn model(config: &mut Config, storage: &Storage, is_transformer: bool, workl
     let all = tensor_ranks.saturating_mul(stages).saturating_mul(copies);
     let is_subset = value(config.word("checkpoint.mode", &["default", "subset"])) == Some("subset");
     let ranks = if is_subset { all.min(SUBSET_RANKS) } else { all };
-    put(workload, "ranks", config.section("model.parallelism").filter(|_| ranks > 1).map(|origin| (ranks, origin)));
+    if let Some(origin) = config.section("model.parallelism")
+        && ranks > 1
+    {
+        put(workload, "ranks", Some((ranks, origin)));
+    }
     for (field, given) in [("tensor_parallel", tensor), ("pipeline_parallel", pipeline)] {
         put(&mut model, field, given.filter(|(count, _)| *count != 1));
     }

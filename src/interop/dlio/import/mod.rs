@@ -82,7 +82,10 @@ fn name(config: &mut Config, is_checkpointed: bool) -> (String, crate::base::dia
     // MLPerf's configs name the model `llama_8b`, but it is `llama3_8b` everywhere else.
     let is_llama_3 = is_checkpointed && value(config.count("model.transformer.vocab_size")) == Some(LLAMA_3_VOCABULARY);
     let name = identifier(&name);
-    (name.strip_prefix("llama_").filter(|_| is_llama_3).map_or(name.clone(), |size| format!("llama3_{size}")), origin)
+    match name.strip_prefix("llama_") {
+        Some(size) if is_llama_3 => (format!("llama3_{size}"), origin),
+        _ => (name, origin),
+    }
 }
 
 fn value<T>(given: Given<T>) -> Option<T> {

@@ -119,7 +119,9 @@ impl Reader {
             push("request", Quantity::new(i128::from(bytes), Dimension::SIZE).to_string(), Some(origin));
         }
         let direct = config.flag("reader.odirect").filter(|(is_on, _)| *is_on).map(|(_, origin)| origin);
-        if let Some(origin) = direct.as_ref().filter(|_| !matches!(data.format, Format::Npy | Format::Npz)) {
+        if !matches!(data.format, Format::Npy | Format::Npz)
+            && let Some(origin) = &direct
+        {
             config.differs(origin, "DLIO has direct I/O only for `npy` and `npz`");
         }
         match (direct.or(storage.direct.clone()), config.text("dataset.format")) {

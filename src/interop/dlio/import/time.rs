@@ -16,7 +16,9 @@ pub fn read(config: &mut Config, key: &str) -> Given<String> {
         None => (!mean.is_zero()).then(|| seconds(mean).to_string()),
     };
     let beside = value(config.number(&format!("{key}_stdev")));
-    let (Some(place), plain) = (config.section(key), config.number(key)) else {
+    let section = config.section(key);
+    let plain = config.number(key);
+    let Some(place) = section else {
         let (mean, place) = config.number(key)?;
         return Some((normal(mean, beside)?, place));
     };

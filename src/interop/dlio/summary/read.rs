@@ -57,7 +57,7 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
         let bytes_per_second = figure(&format!("{verb}_checkpoint_io_mean_GB_per_second"))
             .filter(|rate| *rate > 0.0)
             .map(|rate| rate * GIB);
-        let epochs = none.filter(|_| seconds_per_epoch.or(bytes_per_second).is_none());
+        let epochs = if seconds_per_epoch.or(bytes_per_second).is_none() { none } else { None };
         Figures { name: verb.into(), epochs, seconds_per_epoch, bytes_per_second, ..Figures::default() }
     }));
     // The times have no zone, but only their differences matter.
@@ -81,13 +81,12 @@ pub fn read(name: String, summary: &Value) -> Option<Summary> {
     };
     let keys =
         [("dataset.num_files_train", "num_files_train"), ("dataset.num_samples_per_file", "num_samples_per_file")];
-    let mut counts: Vec<_> = keys
-        .iter()
-        .filter(|_| has_trained)
-        .filter_map(|(key, summary_key)| Some((*key, summary[summary_key].as_u64()?)))
-        .collect();
-    let epochs = run.phases[0].epochs.or(summary["epochs"].as_u64()).filter(|_| has_trained);
-    counts.extend(epochs.map(|epochs| ("train.epochs", epochs)));
+    let mut counts = Vec::new();
+    if has_trained {
+        counts.extend(keys.iter().filter_map(|(key, summary_key)| Some((*key, summary[summary_key].as_u64()?))));
+        let epochs = run.phases[0].epochs.or(summary["epochs"].as_u64());
+        counts.extend(epochs.map(|epochs| ("train.epochs", epochs)));
+    }
     Some(Summary {
         run,
         ranks: summary["num_accelerators"].as_u64(),

@@ -48,7 +48,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
     let format = fields.word::<Format>("format");
     let root = root(&mut fields);
     formats::check_is_built_in(&mut fields, format);
-    let declared = |name| fields.count(name).filter(|_| fields.is_set(name));
+    let declared = |name| if fields.is_set(name) { fields.count(name) } else { None };
     Some(Existing {
         name: fields.node.name.clone(),
         span: fields.node.place_of("existing").clone(),

@@ -224,7 +224,8 @@ fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
 
 /// The phase's `shift`, in ranks. A shift of one host equals the largest number of ranks on any host.
 fn shift(fields: &Fields, context: &Context) -> Option<u64> {
-    let (ranks, Some(shift)) = (context.ranks?, fields.number("shift")) else { return Some(0) };
+    let ranks = context.ranks?;
+    let Some(shift) = fields.number("shift") else { return Some(0) };
     let distance = shift.floor_u64()?;
     Some(match shift.dimension {
         Dimension::HOSTS => distance % context.hosts * ranks.div_ceil(context.hosts) % ranks,

@@ -48,9 +48,8 @@ pub fn root(block: &mut Fields) -> Option<Option<PathBuf>> {
 
 /// The connection settings of the storage that holds the data.
 pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
-    let (usual, Some(outer)) = (Connection::default(), block.node.children_of(Kind::Storage).next()) else {
-        return Connection::default();
-    };
+    let usual = Connection::default();
+    let Some(outer) = block.node.children_of(Kind::Storage).next() else { return usual };
     let node = outer.children_of(Kind::Storage).next().unwrap_or(outer);
     let mut fields = Fields { node, errors: block.errors };
     let mut endpoints = Vec::new();

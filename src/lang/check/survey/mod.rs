@@ -84,7 +84,10 @@ pub struct Survey<'p> {
 impl Program {
     /// The first file, unless it could not be parsed at all.
     pub fn root(&self) -> Option<(Span, &[Item])> {
-        let file = self.files.first().filter(|_| self.is_whole)?;
+        if !self.is_whole {
+            return None;
+        }
+        let file = self.files.first()?;
         Some((Span::new(&file.source, 0, file.source.text.len()), &file.items))
     }
 

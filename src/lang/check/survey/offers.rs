@@ -71,7 +71,9 @@ impl Survey<'_> {
         names.sort_unstable();
         let fields = block.kind.into_iter().flat_map(fields::of).map(|field| field.name);
         names.extend(fields.filter(|name| with_unset || block.fields.contains_key(name)));
-        names.extend(block.kind.filter(|_| with_unset).map_or(&[][..], fields::readable));
+        if with_unset && let Some(kind) = block.kind {
+            names.extend(fields::readable(kind));
+        }
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
         let offer = |name: String| Some(Offer { meaning: self.meaning_of(&self.member_of(id, &name)?, &name)?, name });
         names.into_iter().filter_map(offer).collect()

@@ -21,7 +21,8 @@ struct Setting<'a> {
 impl Survey<'_> {
     pub(super) fn walk(&mut self, span: Span, items: &[Item], id: BlockId, scope: Arc<Scope>) {
         self.regions.push(Region { span, block: id, scope: scope.clone() });
-        let mut imports = self.evaluator.program.files[0].imports.iter().filter(|_| id == 0);
+        let imports: &[_] = if id == 0 { &self.evaluator.program.files[0].imports } else { &[] };
+        let mut imports = imports.iter();
         for item in items {
             match item {
                 Item::Import(import) => {
@@ -79,7 +80,8 @@ impl Survey<'_> {
                 id = inner;
                 scope = self.evaluator.inside(inner, &scope);
             }
-            let inner = self.evaluator.blocks[id].inner(name.text()).filter(|_| position + 1 < field.path.len());
+            let inner =
+                if position + 1 < field.path.len() { self.evaluator.blocks[id].inner(name.text()) } else { None };
             let target = inner.map(|index| Target::Inner(id, index)).or_else(|| self.member_of(id, name.text()));
             last = self.note(name, target, false);
         }
@@ -135,10 +137,10 @@ impl Survey<'_> {
             Form::Pipe(input, stages) => {
                 let input = self.expr(input, at);
                 for stage in stages {
-                    let table = input
-                        .clone()
-                        .filter(|_| stage.name.text() == "select")
-                        .and_then(|target| self.block_of(target));
+                    let table = match &input {
+                        Some(target) if stage.name.text() == "select" => self.block_of(target.clone()),
+                        _ => None,
+                    };
                     let at = Setting { table: table.or(at.table), ..at };
                     self.call(stage, STAGES.iter().chain(KERNELS), Meaning::Stage, at);
                 }
