@@ -40,16 +40,16 @@ pub fn review(program: &Arc<Program>) -> Review {
         return review;
     }
     let bases: HashSet<&str> = blocks.iter().filter_map(|block| Some(block.base.as_ref()?[0].text())).collect();
-    for (nth, block) in blocks.into_iter().rev().enumerate() {
+    for (index, block) in blocks.into_iter().rev().enumerate() {
         let name = block.name.text();
-        let is_last = nth == 0;
+        let is_last = index == 0;
         let is_template = !is_last && bases.contains(name);
-        let choice = CompileOptions {
+        let options = CompileOptions {
             workload: Some(name.into()),
             are_unused_blocks_checked: !is_last,
             ..CompileOptions::default()
         };
-        match Workload::new(program.clone(), choice) {
+        match Workload::new(program.clone(), options) {
             Ok(workload) => {
                 let unnamed = if is_last { check::unused_declarations(program, &[]) } else { Vec::new() };
                 let plan = Plan::sketch(&workload.spec);

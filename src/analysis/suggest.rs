@@ -23,11 +23,11 @@ pub fn add_suggestion(
     let step = ty.step()?;
     let value = |steps: u64| Quantity::count(steps).times(step);
     let with = |steps: u64| {
-        let mut choice =
-            CompileOptions { skips_rules: true, are_unused_blocks_checked: true, ..workload.choice.clone() };
-        choice.sets.retain(|set| set.split('=').next().map(str::trim) != Some(&path));
-        choice.sets.push(format!("{path}={}", value(steps)?));
-        let spec = check::compile(&workload.program, &choice).ok()?;
+        let mut options =
+            CompileOptions { skips_rules: true, are_unused_blocks_checked: true, ..workload.options.clone() };
+        options.sets.retain(|set| set.split('=').next().map(str::trim) != Some(&path));
+        options.sets.push(format!("{path}={}", value(steps)?));
+        let spec = check::compile(&workload.program, &options).ok()?;
         let mut ruling = judge.retry(failure, &Case { workload: &spec, plan: None, ..*case })?;
         // Planning costs more than all the rest, so it is done only for a rule that reads the plan.
         if matches!(&ruling, Ruling::Pending(needs) if **needs == *NEEDS_PLAN) {

@@ -48,7 +48,7 @@ impl Workload {
     /// It scans no data.
     pub fn lint(&self) -> Lint {
         let plan = Plan::of_generated(&self.spec);
-        self.lint_with(&plan, &check::unused_declarations(&self.program, &self.choice.sets))
+        self.lint_with(&plan, &check::unused_declarations(&self.program, &self.options.sets))
     }
 
     pub(crate) fn lint_with(&self, plan: &Result<Plan, Vec<Diagnostic>>, unnamed: &[(&str, Span)]) -> Lint {

@@ -10,6 +10,7 @@ use super::inspect::{InspectOptions, inspect};
 use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic, Source};
 use crate::compiler::Error;
+use crate::lang::spec::{Format, Word};
 use crate::lang::syntax;
 use crate::result::{Inspection, Progress};
 
@@ -68,7 +69,7 @@ fn for_generated() -> String {
 
 /// Builds the starter workload for existing data. The workload must have steps, however small the data is.
 fn for_existing(found: &Inspection) -> String {
-    let is_streamed = matches!(found.format, "tfrecord" | "webdataset" | "csv")
+    let is_streamed = Format::from_word(found.format).is_some_and(Format::is_sequential)
         || found.compression.is_some() && found.samples_per_chunk.is_none();
     let (stream, units) = match found.samples_per_chunk {
         _ if is_streamed || found.samples == found.files => ("data | shuffle | shard", found.files),

@@ -7,12 +7,12 @@ use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::Error;
-use crate::dataset::{self, Survey};
+use crate::dataset::{self, DataSummary};
 use crate::format::Sizes;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Connection, Word, location};
+use crate::lang::spec::{self, Connection, Format, Word};
 use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Progress, Spread};
-use crate::storage::{Place, remote};
+use crate::storage::{Location, remote};
 
 /// The largest number of columns that the block's comment names.
 const MAX_NAMED_COLUMNS: usize = 12;
@@ -33,28 +33,28 @@ pub fn inspect(
     options: &RunOptions,
     mut progress: impl FnMut(&Progress),
 ) -> Result<Inspection, Error> {
-    let path = &location(&options.data)?;
+    let path = &spec::location(&options.data)?;
     let _scope = options.cancel.enter_scope();
     let retries = remote::retries_so_far();
-    let place = Place::reach(path.into(), &Connection::default())?;
-    let (survey, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
-        place.in_parallel(|| dataset::inspect(&place, is_exact, tally, cancel))
+    let location = Location::reach(path.into(), &Connection::default())?;
+    let (summary, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
+        location.in_parallel(|| dataset::inspect(&location, is_exact, tally, cancel))
     })?;
-    if is_synthetic && survey.samples == 0 {
+    if is_synthetic && summary.samples == 0 {
         return Err(
             Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())).into()
         );
     }
-    let mut inspection = figures(&survey);
+    let mut inspection = figures(&summary);
     let retries = remote::retries_so_far() - retries;
     if retries > 0 {
         inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
     }
-    inspection.block = if is_synthetic { look_alike::block(&survey) } else { reading_block(&inspection) };
+    inspection.block = if is_synthetic { look_alike::block(&summary) } else { reading_block(&inspection) };
     Ok(inspection)
 }
 
-fn figures(survey: &Survey) -> Inspection {
+fn figures(summary: &DataSummary) -> Inspection {
     let spread = |sizes: &Sizes| {
         (sizes.count > 0).then(|| Spread {
             min: sizes.least,
@@ -63,24 +63,24 @@ fn figures(survey: &Survey) -> Inspection {
             stdev: sizes.stdev(),
         })
     };
-    let about = &survey.about;
-    let array = survey.about.array.as_ref();
-    let left_out = survey.left_out.iter().map(|files| format!("left out: {files}"));
+    let about = &summary.about;
+    let array = summary.about.array.as_ref();
+    let left_out = summary.left_out.iter().map(|files| format!("left out: {files}"));
     Inspection {
         schema: INSPECT_SCHEMA,
-        format: survey.format.word(),
-        files: survey.files,
-        folders: survey.folders,
-        samples: survey.samples,
-        bytes: survey.payload,
-        stored_bytes: survey.stored,
-        estimated: survey.read < survey.files,
-        files_read: survey.read,
-        storage: survey.root.display().to_string(),
-        glob: survey.glob.clone(),
-        sample_size: spread(&survey.sample_sizes),
-        samples_per_file: spread(&survey.samples_per_file),
-        samples_per_chunk: survey.samples_per_chunk,
+        format: summary.format.word(),
+        files: summary.files,
+        folders: summary.folders,
+        samples: summary.samples,
+        bytes: summary.payload,
+        stored_bytes: summary.stored,
+        estimated: summary.read < summary.files,
+        files_read: summary.read,
+        storage: summary.root.display().to_string(),
+        glob: summary.glob.clone(),
+        sample_size: spread(&summary.sample_sizes),
+        samples_per_file: spread(&summary.samples_per_file),
+        samples_per_chunk: summary.samples_per_chunk,
         samples_per_shard: array.and_then(|array| array.samples_per_shard),
         shape: array.map(|array| array.shape.clone()),
         chunk_shape: array.and_then(|array| array.chunk_shape.clone()),
@@ -153,7 +153,8 @@ fn remarks(found: &Inspection) -> Vec<String> {
         ));
     }
     lines.extend(found.notes.iter().cloned());
-    if found.shape.is_some() && found.format != "safetensors" && found.samples > found.files {
+    let is_array = Format::from_word(found.format).is_some_and(Format::is_array);
+    if is_array && found.shape.is_some() && found.samples > found.files {
         lines.push("an array's first axis counts samples; if a file is one, add `samples_per_file = 1`".into());
     }
     lines

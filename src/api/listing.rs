@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::planning::DetailedPlan;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::Error;
-use crate::dataset::{self, Folder, Ledger, Placed};
+use crate::dataset::{self, Folder, Ledger, Located};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Dataset, Generated, Target, Verb, Word};
 use crate::plan::{self, ChosenPhases, Piece, Schedule, Share, Timetable};
 use crate::storage::Directory;
@@ -121,7 +121,7 @@ fn ops(planned: &DetailedPlan, listing: &Listing, lines: &mut Lines) -> Result<(
                 (Dataset::Generated(generated), None) => {
                     Ok(folders.entry(root).or_insert(lock(generated, data)?).directory.clone())
                 }
-                (_, None) => Directory::open_existing(&dataset.place(data)?).map(Arc::new),
+                (_, None) => Directory::open_existing(&dataset.location(data)?).map(Arc::new),
             }
         };
         let folder = |target: Target| match target {

@@ -4,7 +4,7 @@
 //! Generated values do not compress, so the twin takes the stored sizes of the original.
 
 use crate::base::human;
-use crate::dataset::Survey;
+use crate::dataset::DataSummary;
 use crate::format::Column;
 use crate::lang::spec::{Compression, Container, Word};
 
@@ -22,19 +22,19 @@ fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
     }
 }
 
-pub fn block(survey: &Survey) -> String {
-    let format = survey.format;
-    let about = &survey.about;
-    let filled = survey.files as f64 * survey.samples_per_file.count as f64 / survey.read as f64;
-    let per_file = (survey.samples as f64 / filled).round().max(1.0) as u64;
-    let files = (survey.samples as f64 / per_file as f64).round().max(1.0) as u64;
+pub fn block(summary: &DataSummary) -> String {
+    let format = summary.format;
+    let about = &summary.about;
+    let filled = summary.files as f64 * summary.samples_per_file.count as f64 / summary.read as f64;
+    let per_file = (summary.samples as f64 / filled).round().max(1.0) as u64;
+    let files = (summary.samples as f64 / per_file as f64).round().max(1.0) as u64;
     let mut lines = vec![format!("format = {format}"), format!("files = {}", number(files))];
     if per_file > 1 {
         lines.push(format!("samples_per_file = {}", number(per_file)));
     }
 
-    if survey.folders > 1 {
-        lines.push(format!("folders = {}", number(survey.folders)));
+    if summary.folders > 1 {
+        lines.push(format!("folders = {}", number(summary.folders)));
     }
 
     let named = about
@@ -42,13 +42,13 @@ pub fn block(survey: &Survey) -> String {
         .as_deref()
         .map(|name| Compression::from_word(name).filter(|codec| format.codecs().contains(codec)));
     let codec = named.and_then(|same| same.or(format.codecs().last().copied()));
-    let sizes = &survey.sample_sizes;
+    let sizes = &summary.sample_sizes;
     // A generated file has one array, which then stands for all arrays of the original file.
-    let is_merged = about.has_other_arrays && survey.stored as f64 > 1.1 * survey.payload as f64;
-    let mean = if is_merged { survey.stored } else { survey.payload } as f64 / survey.samples as f64;
+    let is_merged = about.has_other_arrays && summary.stored as f64 > 1.1 * summary.payload as f64;
+    let mean = if is_merged { summary.stored } else { summary.payload } as f64 / summary.samples as f64;
     // With few random sizes, a wide spread could give any total. This cap keeps the total's standard deviation within
     // 5%.
-    let draws = if format.sizes_each_sample() { survey.samples } else { files };
+    let draws = if format.sizes_each_sample() { summary.samples } else { files };
     let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
     let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
         let bytes = array.shape.iter().product::<u64>() * element.bytes();
@@ -69,7 +69,7 @@ pub fn block(survey: &Survey) -> String {
             lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
         }
     }
-    if let Some(chunk) = survey.samples_per_chunk.map(|samples| samples.min(per_file)) {
+    if let Some(chunk) = summary.samples_per_chunk.map(|samples| samples.min(per_file)) {
         let shard = about.array.as_ref().and_then(|array| array.samples_per_shard);
         lines.push(format!("samples_per_chunk = {}", number(chunk)));
         lines.extend(shard.map(|samples| format!("samples_per_shard = {}", number(samples.next_multiple_of(chunk)))));
@@ -85,9 +85,9 @@ pub fn block(survey: &Survey) -> String {
     ];
     lines.extend(departures.iter().filter(|(applies, _)| *applies).map(|(_, departure)| format!("# {departure}")));
     let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    let files = human::counted(survey.files, "file");
-    let bytes = human::bytes(survey.stored as f64);
-    let basis = if survey.read < survey.files { ", estimated from some of them" } else { "" };
+    let files = human::counted(summary.files, "file");
+    let bytes = human::bytes(summary.stored as f64);
+    let basis = if summary.read < summary.files { ", estimated from some of them" } else { "" };
     format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
 }
 
@@ -112,7 +112,7 @@ fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
         }
     }
     let count = |count: u64| if count > 1 { format!("; count = {count}") } else { String::new() };
-    (0..).zip(kinds).map(|(nth, (fields, like))| format!("column c{nth} {{ {fields}{} }}", count(like))).collect()
+    (0..).zip(kinds).map(|(index, (fields, like))| format!("column c{index} {{ {fields}{} }}", count(like))).collect()
 }
 
 /// The largest member gets the spread of the whole sample.
@@ -120,9 +120,12 @@ fn members(columns: &[Column], sample: f64, spread: f64) -> Vec<String> {
     let mean = |column: &Column| column.length * column.coverage;
     let largest = columns.iter().map(mean).fold(0.0, f64::max);
     let total = columns.iter().map(mean).sum::<f64>();
-    let member = |(nth, column): (u64, &Column)| {
+    let member = |(index, column): (u64, &Column)| {
         let stdev = if mean(column) == largest { spread } else { 0.0 };
-        format!("column m{nth} {{ type = uint8; length = {} }}", distribution(mean(column) * sample / total, stdev, ""))
+        format!(
+            "column m{index} {{ type = uint8; length = {} }}",
+            distribution(mean(column) * sample / total, stdev, "")
+        )
     };
     (0..).zip(columns).map(member).collect()
 }

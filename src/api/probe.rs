@@ -12,7 +12,7 @@ use crate::lang::expr::Value;
 use crate::lang::spec::{self, Connection, Scheme};
 use crate::result::{PROBE_SCHEMA, PhaseResult, Probed, Progress, RunResult, Status, Warning};
 use crate::run::Session;
-use crate::storage::Place;
+use crate::storage::Location;
 
 /// The name of a probe's folder is this prefix and a process ID.
 const FOLDER_PREFIX: &str = "wlrun-probe-";
@@ -67,10 +67,10 @@ fn clean(workload: &Workload, session: &mut Session) -> Result<(), Error> {
 
 /// Removes the data of probes that were killed. The data of a running probe is locked, and stays.
 fn clean_earlier(session: &mut Session) -> Result<(), Error> {
-    let place = Place::reach(session.data.into(), &Connection::default()).map_err(Error::one)?;
+    let location = Location::reach(session.data.into(), &Connection::default()).map_err(Error::one)?;
     let is_probes = |name: &&String| name.strip_prefix(FOLDER_PREFIX).is_some_and(|id| id.parse::<u32>().is_ok());
-    for folder in place.names().unwrap_or_default().iter().filter(is_probes) {
-        if !place.join(folder).path.is_symlink() {
+    for folder in location.names().unwrap_or_default().iter().filter(is_probes) {
+        if !location.join(folder).path.is_symlink() {
             _ = clean(&compile(folder, 1, "")?, session);
         }
     }
@@ -109,7 +109,7 @@ pub fn probe(options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Resul
     let rate = |phase: &PhaseResult| phase.bytes_per_second.filter(|rate| *rate > 0.0).ok_or_else(|| nothing(phase));
     let write_bandwidth = rate(&written?.phases[0])?;
     let read = prober.run(((write_bandwidth * GENERATION) as u64).min(MAX_READ).div_ceil(FILE).min(most), READS)?;
-    let [large, small, single, opens] = [0, 1, 2, 3].map(|nth| &read.phases[nth]);
+    let [large, small, single, opens] = [0, 1, 2, 3].map(|index| &read.phases[index]);
     let bandwidth = rate(large)?;
     let iops = rate(small)?.max(rate(single)?) / SMALL_REQUEST;
     // If a single reader already reaches the IOPS limit, its mean time shows that limit, so the median is used instead.

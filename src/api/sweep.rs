@@ -96,7 +96,7 @@ impl Workload {
         {
             check_uses_data(0)?;
         }
-        let mut set_paths = self.choice.sets.iter().filter_map(|set| Some(set.split_once('=')?.0.replace(' ', "")));
+        let mut set_paths = self.options.sets.iter().filter_map(|set| Some(set.split_once('=')?.0.replace(' ', "")));
         if let Some(path) = set_paths.find(|path| sweep.varied.contains(path)) {
             let error = Diagnostic::new(Code::Repeated, format!("`{path}` is both set and varied"));
             return Err(error.help("remove its `--set`").into());

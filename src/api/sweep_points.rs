@@ -107,8 +107,8 @@ impl Sweep {
         let simulated = options.simulation.is_some();
         let axes = axes.iter().map(|text| axis(text)).collect::<Result<Vec<_>, _>>().map_err(Error::one)?;
         let mut grid = vec![Vec::new()];
-        for (nth, (path, values)) in axes.iter().enumerate() {
-            if axes[..nth].iter().any(|(other, _)| other == path) {
+        for (index, (path, values)) in axes.iter().enumerate() {
+            if axes[..index].iter().any(|(other, _)| other == path) {
                 return Err(Error::one(Diagnostic::new(Code::Repeated, format!("`{path}` is varied twice"))));
             }
             if grid.len() * values.len() > MAX_POINTS {

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod diagnostic;
+pub mod dynamic_library;
 pub mod histogram;
 pub mod host;
 pub mod human;

@@ -87,15 +87,9 @@ struct Pending<H> {
 macro_rules! call {
     ($library:expr, $name:ident($($argument:expr => $type:ty),* $(,)?)) => {{
         let library: &Library = $library;
-        let name = stringify!($name);
-        // A process loads one MPI library and never unloads it, so each function is looked up once.
-        static ADDRESS: std::sync::OnceLock<Result<usize, String>> = std::sync::OnceLock::new();
-        let look_up = || library.get::<usize>(name.as_bytes()).map(|address| *address).map_err(|error| error.to_string());
-        let address = ADDRESS.get_or_init(look_up).clone();
-        let function = address.map(|address| std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> c_int>(address));
-        match function.map(|function| function($($argument),*)) {
+        match $crate::base::dynamic_library::call_symbol!(library, $name($($argument => $type),*) -> c_int) {
             Ok(0) => Ok(()),
-            Ok(code) => Err(format!("{name} failed: {}", $crate::cluster::mpi::describe(library, code))),
+            Ok(code) => Err(format!("{} failed: {}", stringify!($name), $crate::cluster::mpi::describe(library, code))),
             Err(error) => Err(error),
         }
     }};

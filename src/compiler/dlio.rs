@@ -41,7 +41,7 @@ impl Compiler {
         mut overrides: Option<Overrides>,
     ) -> Result<(Workload, Draft), Error> {
         let (for_hydra, sets): (Vec<_>, Vec<_>) =
-            self.choice.sets.iter().cloned().partition(|set| dlio::is_override(set));
+            self.options.sets.iter().cloned().partition(|set| dlio::is_override(set));
         for word in &for_hydra {
             config.apply(word).map_err(Error::one)?;
             overrides.iter_mut().for_each(|overrides| overrides.add(word));
@@ -61,7 +61,7 @@ impl Compiler {
             return Err(Error::all(serious));
         }
         let mut compiler = self.clone();
-        compiler.choice.sets = sets;
+        compiler.options.sets = sets;
         match compiler.check(Program::from_source(draft.to_source(name), &Disk)) {
             Ok(workload) => {
                 let notes = [notes, serious].concat();

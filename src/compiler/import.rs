@@ -35,7 +35,7 @@ impl Compiler {
             };
             self.compile_draft(&read.name, imported.map_err(Error::one)?)?
         };
-        for (path, written) in workload.choice.sets.iter().filter_map(|set| set.split_once('=')) {
+        for (path, written) in workload.options.sets.iter().filter_map(|set| set.split_once('=')) {
             let path = path.replace(' ', "");
             // A text may have been given without its quotes.
             let change = workload

@@ -15,7 +15,7 @@ use crate::result::Finding;
 /// Compiles `.wl` sources and DLIO configs. Its methods match the command line's flags.
 #[derive(Clone, Debug, Default)]
 pub struct Compiler {
-    pub(crate) choice: CompileOptions,
+    pub(crate) options: CompileOptions,
     pub(crate) rules: Option<PathBuf>,
 }
 
@@ -24,7 +24,7 @@ pub struct Compiler {
 pub struct Workload {
     pub(crate) spec: spec::BoundWorkload,
     pub(crate) program: Arc<Program>,
-    pub(crate) choice: CompileOptions,
+    pub(crate) options: CompileOptions,
     /// The notes and warnings from importing another tool's config.
     pub(crate) notes: Vec<Diagnostic>,
     /// The keys that Hydra overrides set, if they are known.
@@ -42,14 +42,14 @@ impl Compiler {
     /// Takes the workload of this name instead, as `--workload` does.
     #[must_use]
     pub fn workload(mut self, name: impl Into<String>) -> Self {
-        self.choice.workload = Some(name.into());
+        self.options.workload = Some(name.into());
         self
     }
 
     /// Adds an override such as `train.workers=8`, as `--set` does. A DLIO config also takes Hydra overrides.
     #[must_use]
     pub fn set(mut self, assignment: impl Into<String>) -> Self {
-        self.choice.sets.push(assignment.into());
+        self.options.sets.push(assignment.into());
         self
     }
 
@@ -63,7 +63,7 @@ impl Compiler {
     /// Compiles for a run on this many hosts, which rules and per-host storage take into account.
     #[must_use]
     pub fn on_hosts(mut self, count: usize) -> Self {
-        self.choice.hosts = Some(count as u64);
+        self.options.hosts = Some(count as u64);
         self
     }
 
@@ -89,13 +89,13 @@ impl Compiler {
     }
 
     pub(crate) fn check(&self, mut program: Program) -> Result<Workload, Error> {
-        if let Some(word) = self.choice.sets.iter().find(|set| set.starts_with(['+', '~'])) {
+        if let Some(word) = self.options.sets.iter().find(|set| set.starts_with(['+', '~'])) {
             let error =
                 Diagnostic::new(Code::Usage, format!("`{word}` is for Hydra, and applies only to a DLIO config"));
             return Err(Error::one(error.help("use `--set`, as in --set train.workers=8")));
         }
         let rules_file = self.rules.as_ref().and_then(|rules| program.add_root(rules, &Disk));
-        Workload::new(Arc::new(program), CompileOptions { rules_file, ..self.choice.clone() }).map_err(Error::all)
+        Workload::new(Arc::new(program), CompileOptions { rules_file, ..self.options.clone() }).map_err(Error::all)
     }
 }
 
@@ -110,14 +110,14 @@ impl Workload {
         self.spec.parts().iter().flat_map(|part| part.phases()).any(|phase| phase.io == spec::Io::Mpiio)
     }
 
-    pub(crate) fn new(program: Arc<Program>, choice: CompileOptions) -> Result<Self, Vec<Diagnostic>> {
-        let spec = check::compile(&program, &choice)?;
+    pub(crate) fn new(program: Arc<Program>, options: CompileOptions) -> Result<Self, Vec<Diagnostic>> {
+        let spec = check::compile(&program, &options)?;
         // Later compilations only try other values, so they need not check the unused blocks again.
-        let choice = CompileOptions { are_unused_blocks_checked: true, ..choice };
+        let options = CompileOptions { are_unused_blocks_checked: true, ..options };
         Ok(Workload {
             spec,
             program,
-            choice,
+            options,
             notes: Vec::new(),
             dlio_overrides: Some(Vec::new()),
             dlio_settings: Some(Vec::new()),
@@ -126,13 +126,13 @@ impl Workload {
 
     /// The same workload with more overrides, which replace earlier ones of the same paths.
     pub(crate) fn with(&self, sets: &[String]) -> Result<Self, Error> {
-        let mut choice = self.choice.clone();
+        let mut options = self.options.clone();
         let path = |set: &str| set.split('=').next().map(|path| path.replace(' ', ""));
-        choice.sets.retain(|old| sets.iter().all(|new| path(new) != path(old)));
-        choice.sets.extend_from_slice(sets);
+        options.sets.retain(|old| sets.iter().all(|new| path(new) != path(old)));
+        options.sets.extend_from_slice(sets);
         let dlio_overrides = self.dlio_overrides.clone();
         let dlio_settings = self.dlio_settings.clone();
-        Ok(Self { dlio_overrides, dlio_settings, ..Self::new(self.program.clone(), choice).map_err(Error::all)? })
+        Ok(Self { dlio_overrides, dlio_settings, ..Self::new(self.program.clone(), options).map_err(Error::all)? })
     }
 
     /// The plan of the phases whose files are known without a scan.

@@ -10,12 +10,12 @@ use super::clean::{self, Leftovers};
 use super::lock::{self, Held, Lock};
 use super::made::MadeFolders;
 use super::ownership::{Foreign, Owner};
-use super::{Placed, Tally, folder, marker, salts};
+use super::{Located, Tally, folder, marker, salts};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::Files;
 use crate::lang::spec::{Checkpoint, Model};
-use crate::storage::{Directory, Node, Place};
+use crate::storage::{Directory, Location, Node};
 
 const SCHEMA: &str = "wlrun.checkpoints/1";
 
@@ -33,13 +33,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// The ledger at a model's place, or an empty one if wlrun may start there. Changes nothing.
+    /// The ledger at a model's location, or an empty one if wlrun may start there. Changes nothing.
     pub fn peek(model: &Model, data: &Path) -> Result<Self, Diagnostic> {
-        let place = model.place(data)?;
-        match Self::read(&place)? {
-            Some(found) => marker::check_spec("checkpoints", &found.spec, &model.checkpoint, &model.name, &place.path)
-                .map(|()| found),
-            None => folder::check_is_empty(&place, marker::LEDGER_NAME).map(|()| Self::empty(model)),
+        let location = model.location(data)?;
+        match Self::read(&location)? {
+            Some(found) => {
+                marker::check_spec("checkpoints", &found.spec, &model.checkpoint, &model.name, &location.path)
+                    .map(|()| found)
+            }
+            None => folder::check_is_empty(&location, marker::LEDGER_NAME).map(|()| Self::empty(model)),
         }
     }
 
@@ -53,7 +55,7 @@ impl Ledger {
         }
     }
 
-    fn read(folder: &Place) -> Result<Option<Self>, Diagnostic> {
+    fn read(folder: &Location) -> Result<Option<Self>, Diagnostic> {
         marker::read_json(&folder.join(marker::LEDGER_NAME), SCHEMA)
     }
 
@@ -114,12 +116,12 @@ pub struct Checkpoints {
 impl Checkpoints {
     /// With an exclusive lock, the folder is made if it does not exist.
     pub fn open(model: &Model, data: &Path, mode: Lock) -> Result<Arc<Self>, Diagnostic> {
-        let place = model.place(data)?;
+        let location = model.location(data)?;
         let mut made = MadeFolders::default();
         if Ledger::peek(model, data)?.claimed == 0 && mode == Lock::Exclusive {
-            folder::create(&place, &mut made)?;
+            folder::create(&location, &mut made)?;
         }
-        let directory = Directory::open(&place)?;
+        let directory = Directory::open(&location)?;
         let lock = Held::take(&directory, mode)?;
         made.store(&directory)?;
         let ledger = Ledger::peek(model, data)?;
@@ -132,18 +134,18 @@ impl Checkpoints {
 
     /// Returns the lock's signature, which other hosts pass to [`visit`](Self::visit). The lock must be exclusive.
     pub fn sign(&self) -> Result<Option<String>, Diagnostic> {
-        self.lock.as_ref().map(|lock| lock.sign(&self.directory.place)).transpose()
+        self.lock.as_ref().map(|lock| lock.sign(&self.directory.location)).transpose()
     }
 
     /// Opens a folder under another host's lock.
     pub fn visit(model: &Model, data: &Path, signature: Option<&str>) -> Result<Arc<Self>, Diagnostic> {
-        let place = model.place(data)?;
+        let location = model.location(data)?;
         match signature {
-            Some(signature) => lock::check_signature(&place, signature)?,
-            None if Ledger::peek(model, data)?.complete.is_empty() => return Err(lock::unseen(&place.path)),
+            Some(signature) => lock::check_signature(&location, signature)?,
+            None if Ledger::peek(model, data)?.complete.is_empty() => return Err(lock::unseen(&location.path)),
             None => {}
         }
-        let directory = Arc::new(Directory::open(&place)?);
+        let directory = Arc::new(Directory::open(&location)?);
         Ok(Arc::new(Self {
             directory,
             model: model.clone(),
@@ -161,7 +163,7 @@ impl Checkpoints {
     }
 
     fn confirm_lock(&self) -> Result<(), Diagnostic> {
-        self.lock.iter().try_for_each(|lock| lock.confirm(&self.directory.place))
+        self.lock.iter().try_for_each(|lock| lock.confirm(&self.directory.location))
     }
 
     fn remove(&self, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
@@ -196,19 +198,19 @@ impl Checkpoints {
         // The earlier salt stays in the ledger until the files that have it are gone.
         ledger.salts.insert(number, salts::fresh());
         ledger.write(&self.directory)?;
-        self.directory.place.join(name).create_folder().map(|()| number)
+        self.directory.location.join(name).create_folder().map(|()| number)
     }
 
     /// Makes a checkpoint durable after every rank has written it, and then records it in the ledger.
     pub fn commit(&self, number: u64, files_are_synced: bool, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let checkpoint = Directory::open(&self.directory.place.join(Checkpoint::folder_name(number)))?;
+        let checkpoint = Directory::open(&self.directory.location.join(Checkpoint::folder_name(number)))?;
         if !files_are_synced {
             checkpoint.sync_file_system()?;
         }
         checkpoint
             .sync()
             .and_then(|()| self.directory.sync())
-            .map_err(|error| checkpoint.place.fault("sync", &error))?;
+            .map_err(|error| checkpoint.location.fault("sync", &error))?;
         let (ledger, _) = &mut *self.locked();
         self.confirm_lock()?;
         let dropped = ledger.enter(number, self.model.keep);
@@ -224,9 +226,9 @@ impl Checkpoints {
 /// Whether a checkpoint's folder exists. The inner error means that something else has the folder's name.
 fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign>, Diagnostic> {
     let name = Checkpoint::folder_name(number);
-    let failed = |error| directory.place.join(&name).fault("look at", &error);
-    if directory.place.is_remote() {
-        return directory.place.join(&name).exists().map(Ok).map_err(failed);
+    let failed = |error| directory.location.join(&name).fault("look at", &error);
+    if directory.location.is_remote() {
+        return directory.location.join(&name).exists().map(Ok).map_err(failed);
     }
     Ok(match directory.node(&name).map_err(failed)? {
         Node::Folder => Ok(true),
@@ -255,7 +257,7 @@ fn remove(
         Ok(exists) => files.count * u64::from(exists),
         Err(foreign) => return Ok(vec![foreign]),
     };
-    let folder = directory.place.join(Checkpoint::folder_name(number));
+    let folder = directory.location.join(Checkpoint::folder_name(number));
     let owner = ledger.owner(directory, &files, number);
     let kept = clean::remove_files(&folder, &owner, &Vec::from_iter(0..count), tally, cancel)?;
     _ = folder.remove_folder();
@@ -264,14 +266,14 @@ fn remove(
 
 /// Removes the checkpoints that the ledger lists, even if they were saved for a different model than the workload's.
 pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
-    let place = model.place(data)?;
-    if Ledger::read(&place)?.is_none() && (!lock::was_taken(&place)? || place.has(marker::NAME)?) {
+    let location = model.location(data)?;
+    if Ledger::read(&location)?.is_none() && (!lock::was_taken(&location)? || location.has(marker::NAME)?) {
         return Ok(Leftovers::default());
     }
-    let directory = Directory::open(&place)?;
+    let directory = Directory::open(&location)?;
     let lock = Held::take(&directory, Lock::Exclusive)?;
     let mut foreign = Vec::new();
-    if let Some(mut ledger) = Ledger::read(&place)? {
+    if let Some(mut ledger) = Ledger::read(&location)? {
         ledger.complete.clear();
         marker::unless_disk_full(ledger.write(&directory))?;
         for number in 0..ledger.claimed {
@@ -279,5 +281,5 @@ pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Can
             foreign.extend(remove(&directory, &ledger, number, tally, cancel)?);
         }
     }
-    clean::close(&directory, lock, marker::LEDGER_NAME, clean::around(&place, &model.path), foreign)
+    clean::close(&directory, lock, marker::LEDGER_NAME, clean::around(&location, &model.path), foreign)
 }

@@ -11,12 +11,12 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::{Foreign, Owner};
 use super::present::Present;
-use super::{Placed, Tally, dlio, lease};
+use super::{Located, Tally, dlio, lease};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::format::Files;
 use crate::lang::spec::Generated;
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 /// What cleaning has left in place.
 #[derive(Default)]
@@ -29,18 +29,18 @@ pub struct Leftovers {
 
 /// Removes the dataset that the marker describes, even if its spec differs from the workload's.
 pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
-    let place = dataset.place(data)?;
-    let marker_folder = dlio::marker_folder(dataset, &place)?;
+    let location = dataset.location(data)?;
+    let marker_folder = dlio::marker_folder(dataset, &location)?;
     if Marker::read(&marker_folder)?.is_none()
         && (!lock::was_taken(&marker_folder)? || marker_folder.has(marker::LEDGER_NAME)?)
     {
         return Ok(Leftovers::default());
     }
-    let directory = Directory::open(&place)?;
+    let directory = Directory::open(&location)?;
     let marker_folder = Directory::open(&marker_folder)?;
     let lock = Held::take(&marker_folder, Lock::Exclusive)?;
     let mut foreign = Vec::new();
-    if let Some(mut marker) = Marker::read(&marker_folder.place)? {
+    if let Some(mut marker) = Marker::read(&marker_folder.location)? {
         // An interrupted `clean` must not leave a dataset that is called complete.
         let finished = std::mem::take(&mut marker.complete_files);
         marker::unless_disk_full(marker.write(&marker_folder))?;
@@ -52,21 +52,21 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
             |file: &u64| present.obstacles.iter().any(|name| Path::new(&files.stem(*file)).starts_with(name));
         let reachable: Vec<u64> = present.files.iter().copied().filter(|file| !is_behind(file)).collect();
         tally.total.store(reachable.len() as u64, Relaxed);
-        foreign = remove_files(&place, &owner, &reachable, tally, cancel)?;
+        foreign = remove_files(&location, &owner, &reachable, tally, cancel)?;
         foreign.extend(present.obstacles.iter().map(|name| Foreign::obstacle(&directory, name)));
         for folder in present.subfolders {
-            _ = place.join(folder).remove_folder();
+            _ = location.join(folder).remove_folder();
         }
     }
-    let mut folders = around(&place, &dataset.path);
-    folders.extend(dlio::siblings(dataset, &place));
-    folders.push(marker_folder.place.clone());
+    let mut folders = around(&location, &dataset.path);
+    folders.extend(dlio::siblings(dataset, &location));
+    folders.push(marker_folder.location.clone());
     close(&marker_folder, lock, marker::NAME, folders, foreign)
 }
 
 /// Removes each of `files` that wlrun wrote, and returns the foreign files.
 pub(super) fn remove_files(
-    place: &Place,
+    location: &Location,
     owner: &Owner,
     files: &[u64],
     tally: &Tally,
@@ -82,12 +82,12 @@ pub(super) fn remove_files(
         tally.done.fetch_add(1, Relaxed);
         cancel.check()
     };
-    place.in_parallel(|| files.par_iter().try_for_each(remove))?;
+    location.in_parallel(|| files.par_iter().try_for_each(remove))?;
     Ok(kept.into_inner().expect("no panic happens under this lock"))
 }
 
 /// Returns `folder` and each parent folder that the block's `path` names.
-pub(super) fn around(folder: &Place, path: &str) -> Vec<Place> {
+pub(super) fn around(folder: &Location, path: &str) -> Vec<Location> {
     folder.ancestors().take(Path::new(path).components().count()).collect()
 }
 
@@ -96,18 +96,18 @@ pub(super) fn close(
     directory: &Directory,
     lock: Held,
     marker: &str,
-    folders: Vec<Place>,
+    folders: Vec<Location>,
     foreign: Vec<Foreign>,
 ) -> Result<Leftovers, Diagnostic> {
-    let mut folders = MadeFolders::read(&directory.place)?.among(folders);
+    let mut folders = MadeFolders::read(&directory.location)?.among(folders);
     marker::remove_draft(directory)?;
     for name in [marker, made::NAME, LOCK_NAME] {
         let removed = directory.remove_draft(name).and_then(|()| directory.remove(name));
-        removed.map_err(|error| directory.place.join(name).fault("remove", &error))?;
+        removed.map_err(|error| directory.location.join(name).fault("remove", &error))?;
     }
     drop(lock);
-    if directory.place.is_remote() {
-        _ = directory.place.join(lease::FOLDER).remove_folder();
+    if directory.location.is_remote() {
+        _ = directory.location.join(lease::FOLDER).remove_folder();
     }
     made::remove_empty(&mut folders);
     let mut foreign: Vec<PathBuf> = foreign.into_iter().map(|foreign| foreign.path).collect();

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Faults;
 use crate::base::diagnostic::Diagnostic;
-use crate::format::{Damage, Object, ReadAt, Store};
+use crate::format::{Corruption, Object, ReadAt, Store};
 use crate::storage::remote::wait_for;
-use crate::storage::{Directory, Place, Source};
+use crate::storage::{Directory, Location, Source};
 
 /// Zarr nests at most one folder for each axis.
 const MAX_FOLDER_DEPTH: usize = 40;
@@ -19,6 +19,7 @@ const READ_AHEAD: std::ops::Range<usize> = 64 << 10..8 << 20;
 pub struct Disk<'a> {
     directory: &'a Directory,
     name: &'a str,
+    is_read_whole: bool,
     /// The storage's first error. It is kept here because the format readers report every failure as corruption.
     failure: Arc<OnceLock<Diagnostic>>,
 }
@@ -66,29 +67,36 @@ impl ReadAt for Opened {
     }
 }
 
-/// Calls `read` on the file `name`, and turns a failure into a diagnostic.
-pub fn examine<T>(
-    directory: &Directory,
-    name: &str,
-    faults: Faults,
-    read: impl FnOnce(&dyn Store) -> Result<T, Damage>,
-) -> Result<T, Diagnostic> {
-    let disk = Disk { directory, name, failure: Arc::default() };
-    let path = directory.path().join(name);
-    let look = |place: Place| match place.is_remote() {
-        true if place.len()?.is_some() || place.exists()? => Ok(()),
-        true => Err(io::ErrorKind::NotFound.into()),
-        false => place.path.metadata().map(drop),
-    };
-    read(&disk).map_err(|damage| {
-        disk.failure.get().cloned().unwrap_or_else(|| match look(directory.place.join(name)) {
-            Err(error) => faults.io("open", &path, &error),
-            Ok(()) => faults.damaged(&path, damage),
-        })
-    })
-}
+impl<'a> Disk<'a> {
+    pub fn new(directory: &'a Directory, name: &'a str) -> Self {
+        Self { directory, name, is_read_whole: false, failure: Arc::default() }
+    }
 
-impl Disk<'_> {
+    /// Says whether the file is only read whole. If no phase splits or decodes it, its index need not list its samples.
+    pub fn read_whole(self, is_read_whole: bool) -> Self {
+        Self { is_read_whole, ..self }
+    }
+
+    /// Calls `read` on the file, and turns a failure into a diagnostic.
+    pub fn examine<T>(
+        self,
+        faults: Faults,
+        read: impl FnOnce(&dyn Store) -> Result<T, Corruption>,
+    ) -> Result<T, Diagnostic> {
+        let path = self.directory.path().join(self.name);
+        let look = |location: Location| match location.is_remote() {
+            true if location.len()?.is_some() || location.exists()? => Ok(()),
+            true => Err(io::ErrorKind::NotFound.into()),
+            false => location.path.metadata().map(drop),
+        };
+        read(&self).map_err(|corruption| {
+            self.failure.get().cloned().unwrap_or_else(|| match look(self.directory.location.join(self.name)) {
+                Err(error) => faults.io("open", &path, &error),
+                Ok(()) => faults.damaged(&path, corruption),
+            })
+        })
+    }
+
     fn note(&self, action: &str, name: &str, error: &io::Error) {
         _ = self.failure.set(Diagnostic::io(action, &self.directory.path().join(name), error));
     }
@@ -97,6 +105,10 @@ impl Disk<'_> {
 impl Store for Disk<'_> {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn is_read_whole(&self) -> bool {
+        self.is_read_whole
     }
 
     fn open(&self, name: &str) -> io::Result<Option<Object>> {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
-use super::{Placed, lock};
+use super::{Located, lock};
 use crate::base::diagnostic::Diagnostic;
 use crate::lang::spec::{Convention, Dataset, Existing, Generated};
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 /// DLIO lists both of these folders, and fails if one is missing.
 const SPLITS: [&str; 2] = ["train", "valid"];
@@ -18,17 +18,17 @@ fn applies(dataset: &Generated) -> bool {
 
 /// The folder that holds a dataset's marker and lock. DLIO fails on a file that lies among subfolders, so with DLIO's
 /// layout they go into the first subfolder.
-pub fn marker_folder(dataset: &Generated, folder: &Place) -> Result<Place, Diagnostic> {
+pub fn marker_folder(dataset: &Generated, folder: &Location) -> Result<Location, Diagnostic> {
     // Also look for the marker of a dataset with another number of subfolders. On a store, where looking is expensive,
     // do so only for DLIO's layout.
     for digits in (0..20).take_while(|_| applies(dataset) || !folder.is_remote()) {
-        let place = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
+        let location = if digits == 0 { folder.clone() } else { folder.join("0".repeat(digits)) };
         let is_dlios = |marker: Marker| marker.spec.layout == Some(Convention::Dlio);
-        if digits > 0 && place.path.is_symlink() {
+        if digits > 0 && location.path.is_symlink() {
             continue;
         }
-        if place.has(marker::NAME)? && (digits == 0 || Marker::read(&place)?.is_some_and(is_dlios)) {
-            return Ok(place);
+        if location.has(marker::NAME)? && (digits == 0 || Marker::read(&location)?.is_some_and(is_dlios)) {
+            return Ok(location);
         }
     }
     if dataset.content.folders == 0 || !applies(dataset) {
@@ -42,7 +42,7 @@ pub fn marker_folder(dataset: &Generated, folder: &Place) -> Result<Place, Diagn
 }
 
 /// The folders that DLIO expects beside a dataset's.
-pub fn siblings(dataset: &Generated, folder: &Place) -> Vec<Place> {
+pub fn siblings(dataset: &Generated, folder: &Location) -> Vec<Location> {
     let is_split = applies(dataset) && SPLITS.iter().any(|split| folder.path.ends_with(split));
     let parent = if is_split { folder.ancestors().nth(1) } else { None };
     parent.iter().flat_map(|parent| SPLITS.map(|split| parent.join(split))).collect()
@@ -54,7 +54,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
     if !applies(dataset) {
         return Ok(None);
     }
-    let folder = dataset.place(data)?;
+    let folder = dataset.location(data)?;
     let marker_folder = marker_folder(dataset, &folder)?;
     if let Some(marker) = Marker::read(&marker_folder)? {
         let mut renamed = dataset.clone();
@@ -82,7 +82,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
     })))
 }
 
-fn holds_files(folder: &Place, depth: usize) -> Result<bool, Diagnostic> {
+fn holds_files(folder: &Location, depth: usize) -> Result<bool, Diagnostic> {
     let holds = |name: &str| {
         let inner = folder.join(name);
         // A store's listing shows only folders that hold files.

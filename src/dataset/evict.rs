@@ -43,7 +43,7 @@ pub fn evict(
 ) -> Result<Eviction, Diagnostic> {
     let schedule = &epoch.schedule;
     let files = &epoch.schedule.files;
-    if directory.place.is_remote() {
+    if directory.location.is_remote() {
         return Ok(Eviction::Remote);
     }
     if sync {

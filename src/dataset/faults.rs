@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::format::{Damage, Files};
+use crate::format::{Corruption, Files};
 use crate::lang::spec::Format;
 
 const REPAIR: &str =
@@ -35,7 +35,7 @@ impl Faults {
         }
     }
 
-    pub fn damaged(self, path: &Path, Damage { reason, is_short, is_of_transform }: Damage) -> Diagnostic {
+    pub fn damaged(self, path: &Path, Corruption { reason, is_short, is_of_transform }: Corruption) -> Diagnostic {
         if is_of_transform {
             return Diagnostic::new(
                 Code::Inapplicable,
@@ -54,7 +54,7 @@ impl Faults {
     pub fn short(self, path: &Path, needed: u64) -> Diagnostic {
         let found = path.metadata().map_or("fewer".into(), |status| format!("only {}", status.len()));
         let reason = format!("it should have at least {needed} bytes, but has {found}");
-        self.damaged(path, Damage { is_short: true, ..Damage::new(reason) })
+        self.damaged(path, Corruption { is_short: true, ..Corruption::new(reason) })
     }
 
     /// A failed system call on one of a dataset's files.
@@ -65,6 +65,6 @@ impl Faults {
 }
 
 /// Encoding fails only on a limit of the format.
-pub fn unwritable(path: &Path, damage: Damage) -> Diagnostic {
-    Diagnostic::new(Code::Io, format!("cannot encode {}: {}", path.display(), damage.reason)).on(path)
+pub fn unwritable(path: &Path, corruption: Corruption) -> Diagnostic {
+    Diagnostic::new(Code::Io, format!("cannot encode {}: {}", path.display(), corruption.reason)).on(path)
 }

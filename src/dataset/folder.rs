@@ -9,12 +9,12 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::present::Present;
-use super::{Placed, dlio, lease};
+use super::{Located, dlio, lease};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::Files;
 use crate::lang::spec::{Content, Generated};
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 #[derive(Debug)]
 pub struct Folder {
@@ -53,24 +53,24 @@ pub struct Suspended {
 }
 
 impl Folder {
-    /// The marker at a dataset's place, or an empty one if wlrun may start there. Changes nothing.
-    pub(super) fn peek(dataset: &Generated, place: &Place) -> Result<Marker, Diagnostic> {
+    /// The marker at a dataset's location, or an empty one if wlrun may start there. Changes nothing.
+    pub(super) fn peek(dataset: &Generated, location: &Location) -> Result<Marker, Diagnostic> {
         let wanted = dataset.content.at_rest();
-        let marker_folder = dlio::marker_folder(dataset, place)?;
+        let marker_folder = dlio::marker_folder(dataset, location)?;
         if let Some(found) = Marker::read(&marker_folder)? {
-            return marker::check_spec("a dataset", &found.spec.at_rest(), &wanted, &dataset.name, &place.path)
+            return marker::check_spec("a dataset", &found.spec.at_rest(), &wanted, &dataset.name, &location.path)
                 .map(|()| found);
         }
         check_is_empty(&marker_folder, marker::NAME)?;
-        if marker_folder.path != place.path {
-            check_holds_only(place, &[&dataset.content.folder_name(0)])?;
+        if marker_folder.path != location.path {
+            check_holds_only(location, &[&dataset.content.folder_name(0)])?;
         }
         Ok(Marker::empty(dataset))
     }
 
     /// Whether the marker says that all of the dataset's files are complete.
     pub fn is_complete(dataset: &Generated, data: &Path) -> Result<bool, Diagnostic> {
-        Ok(Self::peek(dataset, &dataset.place(data)?)?.complete_files >= dataset.files)
+        Ok(Self::peek(dataset, &dataset.location(data)?)?.complete_files >= dataset.files)
     }
 
     /// Opens the folder for reading or, with `change`, for writing. Opening for writing creates a missing folder.
@@ -80,24 +80,24 @@ impl Folder {
         change: Option<Change>,
         cancel: &Cancel,
     ) -> Result<Arc<Self>, Diagnostic> {
-        let place = dataset.place(data)?;
-        let marker_folder = dlio::marker_folder(dataset, &place)?;
+        let location = dataset.location(data)?;
+        let marker_folder = dlio::marker_folder(dataset, &location)?;
         let mut made = MadeFolders::default();
-        if Self::peek(dataset, &place)?.files == 0 && change.is_some() {
+        if Self::peek(dataset, &location)?.files == 0 && change.is_some() {
             create(&marker_folder, &mut made)?;
-            dlio::siblings(dataset, &place).iter().try_for_each(|sibling| made.create(sibling))?;
+            dlio::siblings(dataset, &location).iter().try_for_each(|sibling| made.create(sibling))?;
         }
-        let directory = Directory::open(&place)?;
+        let directory = Directory::open(&location)?;
         let marker_folder = Directory::open(&marker_folder)?;
         let lock = Held::take(&marker_folder, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
         made.store(&marker_folder)?;
-        let marker = Self::peek(dataset, &place)?;
+        let marker = Self::peek(dataset, &location)?;
         if change.is_none() && marker.complete_files < dataset.files {
             return Err(Diagnostic::new(
                 Code::MissingData,
-                format!("{} changed while it was being opened", place.path.display()),
+                format!("{} changed while it was being opened", location.path.display()),
             )
-            .on(&place.path));
+            .on(&location.path));
         }
         let changed = match change {
             None => 0..0,
@@ -125,7 +125,7 @@ impl Folder {
         let lock = if must_be_the_same { self.lock.as_ref() } else { None };
         Ok(SharedLock {
             marker: self.marker(),
-            signature: lock.map(|lock| lock.sign(&self.marker_folder.place)).transpose()?,
+            signature: lock.map(|lock| lock.sign(&self.marker_folder.location)).transpose()?,
         })
     }
 
@@ -135,14 +135,14 @@ impl Folder {
         data: &Path,
         SharedLock { marker, signature }: SharedLock,
     ) -> Result<Arc<Self>, Diagnostic> {
-        let place = dataset.place(data)?;
-        let marker_folder = dlio::marker_folder(dataset, &place)?;
+        let location = dataset.location(data)?;
+        let marker_folder = dlio::marker_folder(dataset, &location)?;
         match signature {
             Some(signature) => lock::check_signature(&marker_folder, &signature)?,
             None if Self::is_complete(dataset, data)? => {}
-            None => return Err(lock::unseen(&place.path)),
+            None => return Err(lock::unseen(&location.path)),
         }
-        let directory = Arc::new(Directory::open(&place)?);
+        let directory = Arc::new(Directory::open(&location)?);
         let content = Arc::new(dataset.content.clone());
         Ok(Arc::new(Self {
             directory,
@@ -156,7 +156,7 @@ impl Folder {
 
     /// Lets other readers in, once nothing more will be written.
     pub fn share(&self) -> Result<(), Diagnostic> {
-        self.lock.iter().try_for_each(|lock| lock.share(&self.marker_folder.place))
+        self.lock.iter().try_for_each(|lock| lock.share(&self.marker_folder.location))
     }
 
     pub fn holds_all(&self) -> bool {
@@ -208,7 +208,7 @@ impl Folder {
         change(&mut marker);
         match &self.lock {
             Some(lock) if *marker != before => {
-                lock.confirm(&self.marker_folder.place).and_then(|()| marker.write(&self.marker_folder))
+                lock.confirm(&self.marker_folder.location).and_then(|()| marker.write(&self.marker_folder))
             }
             _ => Ok(()),
         }
@@ -224,13 +224,13 @@ impl Folder {
 
     /// Makes the folders that the files lie in.
     pub fn make_subfolders(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
-        if self.lock.is_none() || self.directory.place.is_remote() {
+        if self.lock.is_none() || self.directory.location.is_remote() {
             return Ok(());
         }
         let subfolders = self.content.subfolders(self.files);
         let file_folders = (0..self.files).take_while(|_| self.content.format.is_folder());
         let mut names = subfolders.chain(file_folders.map(|file| self.content.file_name(file)));
-        names.try_for_each(|name| cancel.check().and_then(|()| self.directory.place.join(name).create_folder()))
+        names.try_for_each(|name| cancel.check().and_then(|()| self.directory.location.join(name).create_folder()))
     }
 
     /// The index of each file that may be there.
@@ -267,11 +267,11 @@ fn check_files(
 
 /// Fails unless the folder is empty, apart from wlrun's bookkeeping files. Another wlrun may be marking the folder at
 /// this moment, or may have been killed while it did.
-pub(super) fn check_is_empty(folder: &Place, marker: &str) -> Result<(), Diagnostic> {
+pub(super) fn check_is_empty(folder: &Location, marker: &str) -> Result<(), Diagnostic> {
     check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, made::NAME, marker])
 }
 
-fn check_holds_only(folder: &Place, allowed: &[&str]) -> Result<(), Diagnostic> {
+fn check_holds_only(folder: &Location, allowed: &[&str]) -> Result<(), Diagnostic> {
     let other = folder.find(|name| !allowed.contains(&name)).map_err(|error| folder.fault("open", &error))?;
     other.map_or(Ok(()), |name| Err(foreign(&folder.path, &name)))
 }
@@ -283,7 +283,7 @@ pub(super) fn foreign(folder: &Path, name: &str) -> Diagnostic {
 }
 
 /// Creates a folder, unless it lies inside another of wlrun's folders, whose file names it could collide with.
-pub(super) fn create(folder: &Place, made: &mut MadeFolders) -> Result<(), Diagnostic> {
+pub(super) fn create(folder: &Location, made: &mut MadeFolders) -> Result<(), Diagnostic> {
     for outer in folder.ancestors().skip(1) {
         if outer.has(marker::NAME)? || outer.has(marker::LEDGER_NAME)? {
             let message = format!("{} lies inside the dataset at {}", folder.path.display(), outer.path.display());

@@ -12,7 +12,7 @@ use super::ownership::Foreign;
 use super::present::Present;
 use super::requests::read_layout;
 use super::sink::Sink;
-use super::{Need, Placed, Tally, unwritable};
+use super::{Located, Need, Tally, unwritable};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::Cancel;
@@ -48,15 +48,15 @@ impl Generation {
     /// marker lists as complete.
     pub fn survey(dataset: &Generated, data: &Path, recheck: bool, cancel: &Cancel) -> Result<Self, Diagnostic> {
         dataset.content.check_can_go_to(Scheme::of(&dataset.folder(data)))?;
-        let place = dataset.place(data)?;
-        let marker = Folder::peek(dataset, &place)?;
+        let location = dataset.location(data)?;
+        let marker = Folder::peek(dataset, &location)?;
         let first = if recheck { 0 } else { marker.complete_files.min(dataset.files) };
         let all = Files::generated(&dataset.content, dataset.files);
         let each = all.stored_bytes().0;
         let mut files = dataset.files - first;
         let mut bytes = (dataset.files - first) as f64 * each;
         if first < marker.files.min(dataset.files) {
-            let directory = Directory::open(&place)?;
+            let directory = Directory::open(&location)?;
             let present = Present::list(&directory, &dataset.content, first..dataset.files, cancel)?;
             if let Some(name) = present.obstacles.first() {
                 return Err(Foreign::obstacle(&directory, name).into());
@@ -70,12 +70,12 @@ impl Generation {
                     offset => (0, offset.unwrap_or(0) as f64),
                 })
             });
-            let stored = place
+            let stored = location
                 .in_parallel(|| stored.try_reduce(|| (0, 0.0), |a, b| Ok::<_, Diagnostic>((a.0 + b.0, a.1 + b.1))))?;
             files -= stored.0;
             bytes = (bytes - stored.1).max(0.0);
         }
-        Ok(Self { path: place.path, files, bytes: bytes as u128, first, before: marker })
+        Ok(Self { path: location.path, files, bytes: bytes as u128, first, before: marker })
     }
 
     pub fn need(&self) -> Need {
@@ -95,11 +95,11 @@ impl Generation {
         Ok(Self { first: self.first.min(before.complete_files), before, ..self })
     }
 
-    /// Writes and syncs the files of host number `place`. The files are assigned round-robin to `hosts` hosts.
+    /// Writes and syncs the files of host number `host`. The files are assigned round-robin to `hosts` hosts.
     pub fn write(
         &self,
         folder: &Folder,
-        (place, hosts): (u64, u64),
+        (host, hosts): (u64, u64),
         tally: &Tally,
         cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
@@ -109,13 +109,12 @@ impl Generation {
         // Each thread holds one file open and, for some formats, a few copies of one chunk or image.
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
-        let place_of_files = &folder.directory.place;
+        let location = &folder.directory.location;
         let part_sizing = PartSizing { request: PART, usual_len: all.stored_bytes().0 as u64 };
-        let buffers = if place_of_files.is_remote() { 2 * PART } else { REQUEST };
+        let buffers = if location.is_remote() { 2 * PART } else { REQUEST };
         let metadata = writer_metadata_bytes(&folder.content);
         let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + metadata + buffers);
-        let at_once =
-            place_of_files.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
+        let at_once = location.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
         let by_metadata = (self.bytes as u64 / hosts).max(MIN_METADATA_BUDGET) / metadata.max(1);
         // With few files, each thread uploads several parts at a time.
         let threads = at_once.min(self.files.div_ceil(hosts).min(by_metadata).max(1) as usize);
@@ -123,7 +122,7 @@ impl Generation {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Diagnostic::new(Code::Io, format!("cannot start threads: {error}")))?;
         // Threads take files in order, so that an interrupted run leaves few gaps.
-        let next = AtomicU64::new(self.first + place);
+        let next = AtomicU64::new(self.first + host);
         let owner = before.owner(&folder.directory, &all);
         let work = |_: rayon::BroadcastContext| {
             let _scope = cancel.enter_scope();
@@ -142,7 +141,7 @@ impl Generation {
                 Some(offset) => {
                     // Check again, since hours may have passed since the folder was opened. On a store, the earlier
                     // listing has to be enough.
-                    if !folder.directory.place.is_remote() {
+                    if !folder.directory.location.is_remote() {
                         owner.check_one(file)?;
                     }
                     let checked = writer.checked_prefix(file, offset)?;
@@ -183,7 +182,7 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
     }
     let Some(lengths) = files.lengths(file) else {
         return match read_layout(directory, files, file, false) {
-            Err(error) if matches!(error.code, Code::Io | Code::Interrupted) && directory.place.is_remote() => {
+            Err(error) if matches!(error.code, Code::Io | Code::Interrupted) && directory.location.is_remote() => {
                 Err(error)
             }
             layout => Ok(layout.is_err().then_some(0)),
@@ -191,9 +190,9 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
     };
     for (object, len) in &lengths {
         let name = files.name(file, *object);
-        let found = directory.len_of(&name).map_err(|error| directory.place.join(name).fault("look at", &error))?;
+        let found = directory.len_of(&name).map_err(|error| directory.location.join(name).fault("look at", &error))?;
         if found != Some(*len) {
-            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.place.is_remote();
+            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.location.is_remote();
             return Ok(Some(found.filter(can_go_on).map_or(0, |found| found / REQUEST * REQUEST)));
         }
     }
@@ -219,7 +218,7 @@ impl Writer<'_> {
         }
         let name = self.files.name(index, 0);
         let path = self.directory.path().join(&name);
-        let encoder = self.files.encoder(index, Part::Whole).map_err(|damage| unwritable(&path, damage))?;
+        let encoder = self.files.encoder(index, Part::Whole).map_err(|corruption| unwritable(&path, corruption))?;
         let failed = |error| Diagnostic::io("check", &path, &error);
         let source = Source::open(self.directory, &name).map_err(failed)?;
         let mut found = vec![0; REQUEST as usize];
@@ -237,7 +236,7 @@ impl Writer<'_> {
     fn write(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
         let path = |object| self.directory.path().join(self.files.name(index, object));
         let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
-        let unencodable = |damage| unwritable(&path(0), damage);
+        let unencodable = |corruption| unwritable(&path(0), corruption);
         let close = |(object, file)| Sink::close(file).map_err(|error| failed(object, error));
         let mut encoder = self.files.encoder(index, Part::Whole).map_err(unencodable)?;
         let mut open = None;

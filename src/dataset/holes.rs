@@ -14,7 +14,7 @@ const MAX_UNSTORED: f64 = 0.1;
 /// Checks a few files from all over the dataset, and returns the name of the first that has holes.
 pub fn sparse_file(directory: &Directory, files: &Files) -> Option<String> {
     // Files in folders are passed over, since a database reserves room that no reader visits.
-    if directory.place.is_remote() || files.format.is_folder() {
+    if directory.location.is_remote() || files.format.is_folder() {
         return None;
     }
     let spread = (0..files.count).step_by(files.count.div_ceil(INSPECTED_FILES).max(1) as usize);

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use tokio::task::JoinHandle;
 
-use crate::storage::Place;
+use crate::storage::Location;
 use crate::storage::remote::{self, Client, Entry, Term, wait_for};
 
 pub const FOLDER: &str = ".wlrun-leases";
@@ -23,7 +23,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Lease {
-    place: Place,
+    location: Location,
     /// The lease object's name, of the form `MODE-MACHINE-PROCESS-RANDOM`.
     pub name: String,
     /// The renewal task and the expiry time. This is `None` for a reader that may not write to the folder.
@@ -58,17 +58,17 @@ async fn confirm(client: &Client, key: &str, term: &Term) -> io::Result<()> {
 impl Lease {
     /// Fails if the lease has expired.
     pub fn confirm(&self) -> io::Result<()> {
-        let (Some((_, term)), Some((client, key))) = (&self.renewal, self.place.object()) else { return Ok(()) };
+        let (Some((_, term)), Some((client, key))) = (&self.renewal, self.location.object()) else { return Ok(()) };
         wait_for(confirm(client, key, term))
     }
 
     /// Creates a lease without checking for conflicting leases.
-    pub fn put(folder: &Place, writes: bool) -> io::Result<Self> {
+    pub fn put(folder: &Location, writes: bool) -> io::Result<Self> {
         let word = if writes { "writer" } else { "reader" };
         let name = format!("{word}-{}-{}-{:016x}", machine(), std::process::id(), RandomState::new().hash_one(0));
-        let mut lease = Self { place: folder.join(FOLDER).join(&name), name, renewal: None };
+        let mut lease = Self { location: folder.join(FOLDER).join(&name), name, renewal: None };
         let (client, key) =
-            lease.place.object().map(|(client, key)| (client.clone(), key.to_owned())).expect("it is in a store");
+            lease.location.object().map(|(client, key)| (client.clone(), key.to_owned())).expect("it is in a store");
         let start = SystemTime::now();
         match wait_for(client.put(&key, Bytes::from_static(CONTENT))) {
             Err(error) if !writes && error.kind() == ErrorKind::PermissionDenied => return Ok(lease),
@@ -94,7 +94,7 @@ impl Lease {
     }
 
     /// Takes a lease, or returns `None` if another lease conflicts with it.
-    pub fn take(folder: &Place, writes: bool) -> io::Result<Option<Self>> {
+    pub fn take(folder: &Location, writes: bool) -> io::Result<Option<Self>> {
         let lease = Self::put(folder, writes)?;
         let leases = folder.join(FOLDER);
         let (client, key) = leases.object().expect("it is in a store");
@@ -118,7 +118,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (Some((renewal, _)), Some((client, key))) = (self.renewal.take(), self.place.object()) else { return };
+        let (Some((renewal, _)), Some((client, key))) = (self.renewal.take(), self.location.object()) else { return };
         renewal.abort();
         _ = remote::finish_within(RELEASE_TIMEOUT, client.release(key));
     }

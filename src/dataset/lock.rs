@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 use super::lease::{self, Lease};
 use super::ownership::Foreign;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 /// The marker is replaced on each change, so the lock needs a file of its own.
 pub const LOCK_NAME: &str = ".wlrun-lock";
@@ -32,23 +32,23 @@ pub enum Held {
 
 impl Held {
     pub fn take(directory: &Directory, mode: Lock) -> Result<Self, Diagnostic> {
-        if !directory.place.is_remote() {
+        if !directory.location.is_remote() {
             return lock_file(directory, mode).map(Self::File);
         }
-        let taken = Lease::take(&directory.place, mode == Lock::Exclusive)
-            .map_err(|error| directory.place.fault("lock", &error))?;
+        let taken = Lease::take(&directory.location, mode == Lock::Exclusive)
+            .map_err(|error| directory.location.fault("lock", &error))?;
         let help = format!("{SHARING}, or a minute after it was killed");
         taken.map(|lease| Self::Lease(Mutex::new(lease))).ok_or_else(|| busy(directory.path()).help(help))
     }
 
     /// Fails if a lease is no longer held. Call it before a marker is changed.
-    pub fn confirm(&self, folder: &Place) -> Result<(), Diagnostic> {
+    pub fn confirm(&self, folder: &Location) -> Result<(), Diagnostic> {
         let Self::Lease(lease) = self else { return Ok(()) };
         lease.lock().unwrap_or_else(PoisonError::into_inner).confirm().map_err(|error| folder.fault("go on in", &error))
     }
 
     /// Lets other readers in, once nothing more will be written.
-    pub fn share(&self, folder: &Place) -> Result<(), Diagnostic> {
+    pub fn share(&self, folder: &Location) -> Result<(), Diagnostic> {
         match self {
             Self::File(file) => file.try_lock_shared().map_err(|error| lock_error(&folder.path, error)),
             Self::Lease(lease) => Lease::put(folder, false)
@@ -59,7 +59,7 @@ impl Held {
 
     /// Returns a unique signature that is stored in the folder, for other hosts to look for. The lock must be
     /// exclusive.
-    pub fn sign(&self, folder: &Place) -> Result<String, Diagnostic> {
+    pub fn sign(&self, folder: &Location) -> Result<String, Diagnostic> {
         let file = match self {
             Self::File(file) => file,
             Self::Lease(lease) => return Ok(lease.lock().unwrap_or_else(PoisonError::into_inner).name.clone()),
@@ -71,14 +71,14 @@ impl Held {
 }
 
 /// Whether wlrun has ever locked a folder that may have no marker yet.
-pub fn was_taken(folder: &Place) -> Result<bool, Diagnostic> {
+pub fn was_taken(folder: &Location) -> Result<bool, Diagnostic> {
     if !folder.is_remote() {
         return folder.has(LOCK_NAME);
     }
     folder.join(lease::FOLDER).exists().map_err(|error| folder.fault("list", &error))
 }
 
-pub fn check_signature(folder: &Place, signature: &str) -> Result<(), Diagnostic> {
+pub fn check_signature(folder: &Location, signature: &str) -> Result<(), Diagnostic> {
     let is_signed = if folder.is_remote() {
         folder.join(lease::FOLDER).has(signature)?
     } else {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::marker;
 use crate::base::diagnostic::Diagnostic;
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 pub const NAME: &str = ".wlrun-folders.json";
 const SCHEMA: &str = "wlrun.folders/1";
@@ -33,7 +33,7 @@ fn inode(path: &Path) -> Option<u64> {
 
 impl MadeFolders {
     /// Creates a folder and its parents, and records the ones that were missing. A store needs no folders.
-    pub fn create(&mut self, folder: &Place) -> Result<(), Diagnostic> {
+    pub fn create(&mut self, folder: &Location) -> Result<(), Diagnostic> {
         let is_missing = |path: &&Path| !folder.is_remote() && !path.as_os_str().is_empty() && !path.is_dir();
         let missing: Vec<&Path> = folder.path.ancestors().take_while(is_missing).collect();
         for path in missing.into_iter().rev() {
@@ -46,7 +46,7 @@ impl MadeFolders {
         Ok(())
     }
 
-    pub fn read(folder: &Place) -> Result<Self, Diagnostic> {
+    pub fn read(folder: &Location) -> Result<Self, Diagnostic> {
         let stored = if folder.is_remote() { None } else { marker::read_json(&folder.join(NAME), SCHEMA)? };
         Ok(stored.unwrap_or_default())
     }
@@ -56,12 +56,12 @@ impl MadeFolders {
         if self.inodes.is_empty() {
             return Ok(());
         }
-        self.inodes.extend(Self::read(&directory.place)?.inodes);
+        self.inodes.extend(Self::read(&directory.location)?.inodes);
         marker::write_json(directory, NAME, &self)
     }
 
     /// Returns each of `folders` that wlrun made.
-    pub fn among(&self, folders: impl IntoIterator<Item = Place>) -> Vec<PathBuf> {
+    pub fn among(&self, folders: impl IntoIterator<Item = Location>) -> Vec<PathBuf> {
         let paths = folders.into_iter().map(|folder| folder.path);
         paths.filter(|path| inode(path).is_some_and(|inode| self.inodes.contains(&inode))).collect()
     }

@@ -14,7 +14,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::spec::{Content, Generated};
 use crate::storage::remote::wait_for;
-use crate::storage::{Directory, Node, Place};
+use crate::storage::{Directory, Location, Node};
 
 pub const NAME: &str = ".wlrun-dataset.json";
 /// The marker of a model's folder.
@@ -57,7 +57,7 @@ impl Marker {
         }
     }
 
-    pub fn read(folder: &Place) -> Result<Option<Self>, Diagnostic> {
+    pub fn read(folder: &Location) -> Result<Option<Self>, Diagnostic> {
         let file = folder.join(NAME);
         match read_json::<Self>(&file, SCHEMA)? {
             Some(marker) if marker.complete_files > marker.files => {
@@ -84,7 +84,7 @@ fn unusable(path: &Path, reason: &str) -> Diagnostic {
     Diagnostic::new(Code::BadMarker, format!("cannot use {}: {reason}", path.display())).on(path)
 }
 
-pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Option<T>, Diagnostic> {
+pub fn read_json<T: DeserializeOwned>(file: &Location, schema: &str) -> Result<Option<T>, Diagnostic> {
     if file.path.is_symlink() {
         return Err(unusable(&file.path, "it is a symbolic link"));
     }
@@ -108,7 +108,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Place, schema: &str) -> Result<Opti
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
     let draft = directory.path().join(DRAFT_NAME);
     let path = directory.path().join(name);
-    if !directory.place.is_remote() {
+    if !directory.location.is_remote() {
         remove_draft(directory)?;
     }
     let write = || {
@@ -128,7 +128,7 @@ pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -
 /// Removes what a killed process has left of a file that it was replacing.
 pub fn remove_draft(directory: &Directory) -> Result<(), Diagnostic> {
     const START: &[u8] = b"{\n  \"schema\": \"wlrun.";
-    let draft = directory.place.join(DRAFT_NAME);
+    let draft = directory.location.join(DRAFT_NAME);
     let failed = |error| draft.fault("remove", &error);
     match directory.node(DRAFT_NAME).map_err(failed)? {
         Node::Missing => Ok(()),

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::os;
 use crate::base::supervise::Cancel;
-use crate::format::{Authorship, Damage, Files, ObjectSample};
+use crate::format::{Authorship, Corruption, Files, ObjectSample};
 use crate::storage::{Directory, Node, Source};
 
 /// Something that has one of wlrun's names, and that wlrun must leave alone.
@@ -69,7 +69,7 @@ impl<'a> Owner<'a> {
             self.examine(*file, writes_in_place)?.map(drop).map_err(Diagnostic::from)
         };
         let first_error = || files.par_iter().find_map_first(|file| check(file).err());
-        self.directory.place.in_parallel(first_error).map_or(Ok(()), Err)
+        self.directory.location.in_parallel(first_error).map_or(Ok(()), Err)
     }
 
     /// Checks one file that is about to be written in place.
@@ -88,7 +88,7 @@ impl<'a> Owner<'a> {
             Ok(names) => names,
             Err(foreign) => return Ok(Err(foreign)),
         };
-        let failed = |name: &str, error| self.directory.place.join(name).fault("remove", &error);
+        let failed = |name: &str, error| self.directory.location.join(name).fault("remove", &error);
         for name in self.files.objects(file).into_iter().map(|object| self.files.name(file, object)) {
             self.directory.remove_draft(&name).map_err(|error| failed(&name, error))?;
         }
@@ -96,7 +96,7 @@ impl<'a> Owner<'a> {
             self.directory.remove(name).map_err(|error| failed(name, error))?;
         }
         if self.files.format.is_folder() {
-            _ = self.directory.place.join(self.files.stem(file)).remove_folder();
+            _ = self.directory.location.join(self.files.stem(file)).remove_folder();
         }
         Ok(Ok(!names.is_empty()))
     }
@@ -105,8 +105,8 @@ impl<'a> Owner<'a> {
     fn examine(&self, file: u64, writes_in_place: bool) -> Result<Result<Vec<String>, Foreign>, Diagnostic> {
         let directory = self.directory;
         let node =
-            |name: &str| directory.node(name).map_err(|error| directory.place.join(name).fault("look at", &error));
-        if self.files.format.is_folder() && !directory.place.is_remote() {
+            |name: &str| directory.node(name).map_err(|error| directory.location.join(name).fault("look at", &error));
+        if self.files.format.is_folder() && !directory.location.is_remote() {
             let folder = self.files.stem(file);
             match node(&folder)? {
                 Node::Folder => {}
@@ -138,7 +138,7 @@ impl<'a> Owner<'a> {
         match self.authorship.first_foreign(file, objects, (self.finished..self.claimed).contains(&file)) {
             Ok(None) => Ok(Ok(names)),
             Ok(Some(object)) => Ok(Err(Foreign::content(&path(object)))),
-            Err(damage) => Err(failure.get().cloned().unwrap_or_else(|| super::unwritable(&path(0), damage))),
+            Err(corruption) => Err(failure.get().cloned().unwrap_or_else(|| super::unwritable(&path(0), corruption))),
         }
     }
 }
@@ -157,7 +157,7 @@ impl ObjectSample for StoredObject<'_> {
         self.len
     }
 
-    fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Damage> {
+    fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Corruption> {
         let mut bytes = vec![0; len as usize];
         let mut read = || {
             let source = Source::open(self.directory, &self.name)?;
@@ -174,14 +174,14 @@ impl ObjectSample for StoredObject<'_> {
             Ok(())
         };
         read().map_err(|error: std::io::Error| {
-            _ = self.failure.set(self.directory.place.join(&self.name).fault("check", &error));
-            Damage::new(error)
+            _ = self.failure.set(self.directory.location.join(&self.name).fault("check", &error));
+            Corruption::new(error)
         })?;
         Ok(bytes)
     }
 
     fn next_data(&self, from: u64) -> Option<u64> {
-        if self.directory.place.is_remote() {
+        if self.directory.location.is_remote() {
             return Some(from);
         }
         match Source::open(self.directory, &self.name) {

@@ -29,8 +29,8 @@ impl Present {
         cancel: &Cancel,
     ) -> Result<Self, Diagnostic> {
         let mut walk = Walk { directory, content, indexes, cancel, present: Self::default() };
-        let listed = if directory.place.is_remote() { walk.store() } else { walk.folder("", 0) };
-        listed.map_err(|error| directory.place.fault("list", &error))?;
+        let listed = if directory.location.is_remote() { walk.store() } else { walk.folder("", 0) };
+        listed.map_err(|error| directory.location.fault("list", &error))?;
         cancel.check()?;
         walk.present.files.sort_unstable();
         walk.present.files.dedup();
@@ -55,7 +55,7 @@ impl Walk<'_> {
         if self.indexes.is_empty() {
             return Ok(());
         }
-        let Some((client, key)) = self.directory.place.object() else {
+        let Some((client, key)) = self.directory.location.object() else {
             return Ok(());
         };
         let depth = self.content.depth();

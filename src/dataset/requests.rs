@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Faults, disk, unwritable};
+use super::disk::Disk;
+use super::{Faults, unwritable};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::format::{self, Encoder, Files, Layout, Store};
@@ -27,14 +28,14 @@ pub(super) fn read_layout(
         let object = store.main()?;
         format::read_index(&object, |tail| files.index(file, object.size(), tail, by_rows))
     };
-    disk::examine(directory, &files.stem(file), Faults::of(files), read)
+    Disk::new(directory, &files.stem(file)).examine(Faults::of(files), read)
 }
 
 /// Reads the chunk indexes of generated arrays that are compressed, since no formula gives them.
 pub fn bind(directory: &Directory, files: &Files, present: Vec<u64>, cancel: &Cancel) -> Result<Files, Diagnostic> {
     let layout = |file| cancel.check().and_then(|()| Ok((file, read_layout(directory, files, file, false)?)));
     let mut bound = files.clone();
-    bound.bind(directory.place.in_parallel(|| present.into_par_iter().map(layout).collect::<Result<_, _>>())?);
+    bound.bind(directory.location.in_parallel(|| present.into_par_iter().map(layout).collect::<Result<_, _>>())?);
     Ok(bound)
 }
 
@@ -80,7 +81,7 @@ pub fn for_each_request<E: From<Diagnostic>>(
         cursor.start_unit(schedule, list, unit);
         loop {
             let Piece { file, part, .. } = cursor.piece();
-            let unencodable = |damage| unwritable(files.stem(file).as_ref(), damage);
+            let unencodable = |corruption| unwritable(files.stem(file).as_ref(), corruption);
             match cursor.op() {
                 Op::StartPiece if phase.verb.is_metadata() => {
                     cursor.start_metadata(schedule, list);

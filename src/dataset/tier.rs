@@ -14,10 +14,10 @@ use super::made::MadeFolders;
 use crate::base::diagnostic::Diagnostic;
 use crate::lang::spec;
 use crate::storage::tier::{FILE_NAME, Tier};
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 fn lock(path: &Path) -> Result<(Directory, File), Diagnostic> {
-    let directory = Directory::open(&Place::local(path))?;
+    let directory = Directory::open(&Location::local(path))?;
     lock_file(&directory, Lock::Exclusive).map(|lock| (directory, lock))
 }
 
@@ -26,13 +26,13 @@ pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Di
     if host > 0 {
         path.as_mut_os_string().push(format!("-{host}"));
     }
-    folder::check_is_empty(&Place::local(&path), FILE_NAME)?;
+    folder::check_is_empty(&Location::local(&path), FILE_NAME)?;
     // wlrun makes the lock first, so a cache's file without one is another program's.
     if path.join(FILE_NAME).symlink_metadata().is_ok() && !path.join(LOCK_NAME).exists() {
         return Err(folder::foreign(&path, FILE_NAME));
     }
     let mut made = MadeFolders::default();
-    folder::create(&Place::local(&path), &mut made)?;
+    folder::create(&Location::local(&path), &mut made)?;
     let (directory, lock) = lock(&path)?;
     made.store(&directory)?;
     if is_replaced(&path, &lock) {
@@ -71,7 +71,7 @@ pub fn clean_tiers(first: &Path, tally: &Tally) -> Result<Leftovers, Diagnostic>
                 leftovers.foreign.push(path.join(FILE_NAME));
                 continue;
             }
-            close(&directory, Held::File(lock), FILE_NAME, vec![Place::local(path)], Vec::new())?;
+            close(&directory, Held::File(lock), FILE_NAME, vec![Location::local(path)], Vec::new())?;
             tally.files.fetch_add(1, Relaxed);
         }
     }

@@ -19,7 +19,7 @@ use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::cluster::Comm;
-use crate::format::{Damage, Decoded};
+use crate::format::{Corruption, Decoded};
 use crate::lang::spec::{Cadence, Rate};
 use crate::plan::{self, Counts, Epoch, Measure, Piece, Schedule};
 use crate::storage::Directory;
@@ -58,7 +58,7 @@ pub struct PhaseHooks {
 pub enum Message {
     Woken(u32),
     /// A decoding task has ended. The fields are the worker, the outcome and the CPU time used.
-    Decoded(u32, Result<Decoded, Damage>, u64),
+    Decoded(u32, Result<Decoded, Corruption>, u64),
 }
 
 /// The mailboxes of the event loops and of the stepper. The stepper receives the ranks whose batch is ready.

@@ -31,7 +31,7 @@ pub struct WorkerSlot {
 
 impl Turns {
     pub fn new(group: &Arc<Group>, members: &[&Run]) -> Self {
-        let turns = |rank: usize| group.script.turns_for(members.iter().map(|run| run.ranks[rank].share.units));
+        let turns = |rank: usize| group.turn_schedule.turns_for(members.iter().map(|run| run.ranks[rank].share.units));
         Self {
             group: group.clone(),
             ranks: (0..members[0].ranks.len()).map(|rank| (AtomicU64::new(0), turns(rank))).collect(),
@@ -53,7 +53,7 @@ impl WorkerSlot {
         }
         let rank = workers[0].rank;
         if let Some((member, turn)) = self.busy.take().zip(self.turn)
-            && group.script.operation(turn, self.assigned).is_none()
+            && group.turn_schedule.operation(turn, self.assigned).is_none()
         {
             let end = workers[member].counters.finished_at.max(self.start);
             _ = port.distributions[0].turn_latency.record(end - self.start);
@@ -72,7 +72,7 @@ impl WorkerSlot {
             workers[member].assignment = assignment;
             port.runnable.push(first + member as u32);
         };
-        match self.turn.and_then(|turn| group.script.operation(turn, self.assigned)) {
+        match self.turn.and_then(|turn| group.turn_schedule.operation(turn, self.assigned)) {
             None => (0..group.members.len()).for_each(|member| assign(member, Assignment::Released)),
             Some(_) if port.now < due => {
                 if self.timer != due {
@@ -91,8 +91,8 @@ impl WorkerSlot {
     pub fn abandon(&self, workers: &mut [Worker], run: &Run) {
         let (Some(turn), Some(turns)) = (self.turn, &run.turns) else { return };
         let is_unstarted = self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit(_)));
-        for (member, unit) in
-            (self.assigned - usize::from(is_unstarted)..).map_while(|nth| turns.group.script.operation(turn, nth))
+        for (member, unit) in (self.assigned - usize::from(is_unstarted)..)
+            .map_while(|nth| turns.group.turn_schedule.operation(turn, nth))
         {
             workers[member].forgo(unit);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Damage, Encoder, Files, Part};
+use super::{Corruption, Encoder, Files, Part};
 
 const BLOCK: u64 = 4096;
 /// This many matching bytes of payload cannot be chance.
@@ -13,7 +13,7 @@ const MIN_ENCODED_BYTES: usize = 512;
 /// One of a file's objects, as it is stored.
 pub trait ObjectSample {
     fn len(&self) -> u64;
-    fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Damage>;
+    fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Corruption>;
     /// The first offset at or after `from` that is not in a hole of a sparse file, if there is one.
     fn next_data(&self, from: u64) -> Option<u64>;
 }
@@ -39,7 +39,7 @@ impl Authorship {
         file: u64,
         mut objects: BTreeMap<u64, S>,
         is_unfinished: bool,
-    ) -> Result<Option<u64>, Damage> {
+    ) -> Result<Option<u64>, Corruption> {
         if self.decoy.content().is_some_and(|content| !content.is_plain()) {
             objects.retain(|_, object_sample| object_sample.len() > 0);
             for version in &self.versions {
@@ -81,7 +81,7 @@ struct Evidence {
 
 impl Plain {
     /// Compares blocks from the start on until some payload has matched, which as a rule takes one block.
-    fn wrote(&self, object: u64, object_sample: &impl ObjectSample) -> Result<bool, Damage> {
+    fn wrote(&self, object: u64, object_sample: &impl ObjectSample) -> Result<bool, Corruption> {
         let len = object_sample.len();
         let whole = self.decoy.len_of(object).unwrap_or(0);
         let mut evidence = Evidence::default();
@@ -137,7 +137,7 @@ fn drop_encoded<S: ObjectSample>(
     mut encoder: Encoder,
     objects: &mut BTreeMap<u64, S>,
     is_unfinished: bool,
-) -> Result<(), Damage> {
+) -> Result<(), Corruption> {
     // For each object that is undecided, how many bytes have matched.
     let mut matched: BTreeMap<u64, usize> = objects.keys().map(|object| (*object, 0)).collect();
     while !matched.is_empty()

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use flate2::write::GzEncoder;
 
-use super::canvas::Draft;
 use super::extent::{Arrival, Extent, Part, Rows};
-use super::filler::PayloadGenerator;
 use super::interface::ArrayFormat;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
-use super::{Damage, codec, registry, table};
+use super::payload::PayloadGenerator;
+use super::window::GeneratedFile;
+use super::{Corruption, codec, registry, table};
 use crate::lang::spec::{Compression, Content, Slab};
 
 /// The number of input bytes that are compressed for each extent of a gzip file.
@@ -21,7 +21,7 @@ pub struct Encoder(Encoding, Vec<(u64, u64)>);
 
 enum Encoding {
     /// A plain file of records, with its remaining extents in reverse order.
-    Plain(Box<Draft>, Vec<Extent>),
+    Plain(Box<GeneratedFile>, Vec<Extent>),
     Gzip(Box<Gzip>),
     Grid(Box<Chunks>),
     Table(Box<table::Writer>),
@@ -50,20 +50,26 @@ impl Encoder {
         content: &Arc<Content>,
         file: u64,
         part: Part,
-        design: impl FnOnce() -> Layout,
-    ) -> Result<Self, Damage> {
+        make_layout: impl FnOnce() -> Layout,
+    ) -> Result<Self, Corruption> {
         if content.format.is_table() {
             return Ok(Self::of(Encoding::Table(Box::new(table::Writer::new(content, file)?))));
         }
-        let layout = design();
+        let layout = make_layout();
         let records = match &layout.shape {
             Shape::Grid(grid) => return Ok(Self::of(Encoding::Grid(Box::new(Chunks::new(content, file, grid))))),
-            _ => layout.records().expect("a design has records or chunks"),
+            _ => layout.records().expect("a generated layout has records or chunks"),
         };
-        let draft = Draft::new(content, file, content.salt(), records.clone());
+        let generated = GeneratedFile::new(content, file, content.salt(), records.clone());
         if content.compression == Compression::Gzip {
             let encoder = GzEncoder::new(Vec::new(), codec::gzip_level());
-            return Ok(Self::of(Encoding::Gzip(Box::new(Gzip { draft, encoder, taken: 0, written: 0, payload: 0 }))));
+            return Ok(Self::of(Encoding::Gzip(Box::new(Gzip {
+                generated,
+                encoder,
+                taken: 0,
+                written: 0,
+                payload: 0,
+            }))));
         }
         let format = registry::record_format(content.format);
         let indexes = (1..=content.format.index_suffixes().len() as u64).rev();
@@ -76,7 +82,7 @@ impl Encoder {
             }
             _ => layout.extents(part, &Slab::default(), &mut Progress::default(), &mut extents),
         }
-        Ok(Self::of(Encoding::Plain(Box::new(draft), extents)))
+        Ok(Self::of(Encoding::Plain(Box::new(generated), extents)))
     }
 
     /// An encoder for a file that is copied, given the length of each object. The first `payload` bytes count as
@@ -99,11 +105,11 @@ impl Encoder {
         Self::of(Encoding::Copied(extents))
     }
 
-    pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {
+    pub fn next_extent(&mut self) -> Result<Option<Extent>, Corruption> {
         match &mut self.0 {
             Encoding::Plain(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
-            Encoding::Gzip(gzip) => gzip.next_extent().map_err(Damage::new),
-            Encoding::Grid(chunks) => chunks.next_extent().map_err(Damage::new),
+            Encoding::Gzip(gzip) => gzip.next_extent().map_err(Corruption::new),
+            Encoding::Grid(chunks) => chunks.next_extent().map_err(Corruption::new),
             Encoding::Table(writer) => writer.next_extent(),
         }
     }
@@ -112,13 +118,13 @@ impl Encoder {
     pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
         let mut copy = |held: &[u8], start: u64| out.copy_from_slice(&held[(offset - start) as usize..][..out.len()]);
         match &self.0 {
-            Encoding::Plain(draft, _) => draft.fill(object, offset, out),
+            Encoding::Plain(generated, _) => generated.fill(object, offset, out),
             Encoding::Gzip(gzip) => copy(gzip.encoder.get_ref(), gzip.written - gzip.encoder.get_ref().len() as u64),
             Encoding::Grid(chunks) => match chunks.direct {
                 Some((from, len)) => {
                     let skipped = offset - chunks.start;
                     let (payload, padding) = out.split_at_mut((len.saturating_sub(skipped) as usize).min(out.len()));
-                    chunks.filler.fill(from + skipped, payload);
+                    chunks.generator.fill(from + skipped, payload);
                     padding.fill(0);
                 }
                 None => copy(&chunks.held, chunks.start),
@@ -130,7 +136,7 @@ impl Encoder {
 }
 
 struct Gzip {
-    draft: Draft,
+    generated: GeneratedFile,
     /// The encoder's output buffer holds the bytes of the latest extent.
     encoder: GzEncoder<Vec<u8>>,
     /// The bytes fed to the encoder, the bytes that it produced, and how many of the produced bytes counted as payload.
@@ -141,7 +147,7 @@ struct Gzip {
 
 impl Gzip {
     fn next_extent(&mut self) -> std::io::Result<Option<Extent>> {
-        let records = &self.draft.records;
+        let records = &self.generated.records;
         if self.taken == records.len {
             return Ok(None);
         }
@@ -149,7 +155,7 @@ impl Gzip {
         let first = records.places.before(records.all(), self.taken).1;
         while self.encoder.get_ref().is_empty() {
             let mut plain = vec![0; (records.len - self.taken).min(GZIP_STEP) as usize];
-            self.draft.fill(0, self.taken, &mut plain);
+            self.generated.fill(0, self.taken, &mut plain);
             self.encoder.write_all(&plain)?;
             self.taken += plain.len() as u64;
             if self.taken == records.len {
@@ -171,7 +177,7 @@ struct Chunks {
     format: &'static dyn ArrayFormat,
     content: Arc<Content>,
     grid: Arc<Grid>,
-    filler: PayloadGenerator,
+    generator: PayloadGenerator,
     next: u64,
     /// The chunks of the object that is being written.
     places: Vec<Place>,
@@ -186,10 +192,10 @@ struct Chunks {
 impl Chunks {
     fn new(content: &Arc<Content>, file: u64, grid: &Arc<Grid>) -> Self {
         Self {
-            format: registry::array_format(content.format).expect("an array format designed the grid"),
+            format: registry::array_format(content.format).expect("an array format laid out the grid"),
             content: content.clone(),
             grid: grid.clone(),
-            filler: PayloadGenerator::of_file(content, file, content.salt()),
+            generator: PayloadGenerator::of_file(content, file, content.salt()),
             next: 0,
             places: Vec::new(),
             is_described: false,
@@ -240,7 +246,7 @@ impl Chunks {
         } else {
             let mut bytes = vec![0; len as usize];
             inside.each_run([&array, &chunk], grid.width, |[from, to], len| {
-                self.filler.fill(from, &mut bytes[to as usize..][..len as usize]);
+                self.generator.fill(from, &mut bytes[to as usize..][..len as usize]);
             });
             let stored = grid.codecs.iter().try_fold(bytes, |bytes, codec| codec.encode(&bytes))?;
             len = stored.len() as u64;

@@ -40,7 +40,7 @@ impl Entry {
             Shape::Table(footer) if samples > 1 => {
                 let mut ends: Vec<u64> = footer.group_ends().filter(|end| *end > 0).collect();
                 ends.dedup();
-                let is_regular = (1..).zip(&ends).all(|(nth, end)| *end == samples.min(nth * every));
+                let is_regular = (1..).zip(&ends).all(|(index, end)| *end == samples.min(index * every));
                 (if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends.into()) }, None)
             }
             Shape::Table(_) => (Chunks::Every(1), None),

@@ -75,7 +75,7 @@ impl Files {
         }
         // Listing records of varying sizes takes a pass over the samples, so the first file stands for all files.
         let uses_first_file = content.varies_within_files() && !matches!(parts[0], Part::Bytes { .. });
-        let layout = self.compressed_as_expected(self.design(if uses_first_file { 0 } else { file }));
+        let layout = self.compressed_as_expected(self.generated_layout(if uses_first_file { 0 } else { file }));
         let estimate = self.walk(&self.sliced(file, layout), parts, request, gap);
         Estimate {
             is_rough: estimate.is_rough || uses_first_file || content.compression != Compression::None,
@@ -133,7 +133,9 @@ impl Files {
             None if content.chunked && content.compression != Compression::None => {
                 self.with_grid(0, |grid| grid.description_bytes()) as f64
             }
-            None if content.chunked => self.design(0).totals().1 as f64 - self.design(0).totals().0 as f64,
+            None if content.chunked => {
+                self.generated_layout(0).totals().1 as f64 - self.generated_layout(0).totals().0 as f64
+            }
             None => whole.framing,
         };
         (payload + framing, payload)
@@ -161,14 +163,14 @@ impl Files {
         }
         let scale = parts.len() as f64 / walked;
         gap.inspect(|gap| coalesce(&mut extents, *gap));
-        for (nth, extent) in extents.iter().enumerate() {
+        for (position, extent) in extents.iter().enumerate() {
             // A header occurs only once, so it is not scaled.
             estimate.add_extent(
                 extent,
                 if extent.samples == 0 && extent.members().is_none() { 1.0 } else { scale },
                 request,
             );
-            estimate.further_opens += f64::from(nth > 0 && extents[nth - 1].object != extent.object) * scale;
+            estimate.further_opens += f64::from(position > 0 && extents[position - 1].object != extent.object) * scale;
         }
         let index = extents.last().and_then(|last| layout.index_range(last.object, parts[0]));
         Estimate { index_bytes: index.map_or(0.0, |(_, len)| len as f64), is_rough: scale > 1.0, ..estimate }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::designs::LayoutCache;
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
+use super::layout_cache::LayoutCache;
 use super::table::{FooterCache, Reading};
-use super::{Damage, Decoder, Encoder, registry};
+use super::{Corruption, Decoder, Encoder, registry};
 use crate::base::random::{Distribution, Key};
 use crate::format::transform::Output;
 use crate::lang::expr::Stage;
@@ -31,7 +31,7 @@ pub struct Files {
 pub(super) enum Origin {
     Generated {
         content: Arc<Content>,
-        designs: Arc<LayoutCache>,
+        layout_cache: Arc<LayoutCache>,
         /// The layouts that were read beforehand, where they cannot be computed.
         bound: Arc<HashMap<u64, Layout>>,
     },
@@ -50,8 +50,11 @@ impl Files {
     }
 
     pub fn generated(content: &Content, count: u64) -> Self {
-        let origin =
-            Origin::Generated { content: Arc::new(content.clone()), designs: Arc::default(), bound: Arc::default() };
+        let origin = Origin::Generated {
+            content: Arc::new(content.clone()),
+            layout_cache: Arc::default(),
+            bound: Arc::default(),
+        };
         Self::new(content.format, count, origin)
     }
 
@@ -76,8 +79,8 @@ impl Files {
         let is_split = phase.has_stage(|stage| matches!(stage, Stage::Split(_)));
         let shares_footers =
             is_split && self.format.is_table() && registry::table_format(self.format).can_share_footers();
-        if let (true, Origin::Generated { designs, .. }) = (is_split, &self.origin) {
-            designs.enlarge();
+        if let (true, Origin::Generated { layout_cache, .. }) = (is_split, &self.origin) {
+            layout_cache.enlarge();
         }
         Self { slab: phase.slab(), reading, footers: shares_footers.then(Arc::default), ..self.clone() }
     }
@@ -178,10 +181,12 @@ impl Files {
         }
     }
 
-    pub fn chunk(&self, file: u64, nth: u64) -> Rows {
+    pub fn chunk(&self, file: u64, index: u64) -> Rows {
         match self.chunks(file) {
-            Ok(every) => Rows::between(nth * every, self.samples_in(file).min((nth + 1) * every)),
-            Err(ends) => Rows::between(nth.checked_sub(1).map_or(0, |last| ends[last as usize]), ends[nth as usize]),
+            Ok(every) => Rows::between(index * every, self.samples_in(file).min((index + 1) * every)),
+            Err(ends) => {
+                Rows::between(index.checked_sub(1).map_or(0, |last| ends[last as usize]), ends[index as usize])
+            }
         }
     }
 
@@ -249,7 +254,10 @@ impl Files {
     }
 
     pub(super) fn with_grid<T: Default>(&self, file: u64, read: impl FnOnce(&super::layout::Grid) -> T) -> T {
-        let layout = self.content().map(|_| self.design(file)).or_else(|| self.entries()[file as usize].layout.clone());
+        let layout = self
+            .content()
+            .map(|_| self.generated_layout(file))
+            .or_else(|| self.entries()[file as usize].layout.clone());
         if let Some(Shape::Grid(grid)) = layout.map(|layout| layout.shape) { read(&grid) } else { T::default() }
     }
 
@@ -264,7 +272,7 @@ impl Files {
     /// Each object of a generated file with its length, or `None` if the lengths depend on compression.
     pub fn lengths(&self, file: u64) -> Option<Vec<(u64, u64)>> {
         let Shape::Records(records) =
-            self.content().filter(|content| content.is_plain()).map(|_| self.design(file))?.shape
+            self.content().filter(|content| content.is_plain()).map(|_| self.generated_layout(file))?.shape
         else {
             return None;
         };
@@ -280,10 +288,12 @@ impl Files {
         Decoder::new(self.format, layout, self.recipe().map(|content| (content, file)), &self.slab, decode)
     }
 
-    pub fn encoder(&self, file: u64, part: Part) -> Result<Encoder, Damage> {
+    pub fn encoder(&self, file: u64, part: Part) -> Result<Encoder, Corruption> {
         if self.is_modelled {
             return Ok(self.expected_encoder(file, part));
         }
-        Encoder::new(self.recipe().expect("only generated files are written"), file, part, || self.design(file))
+        Encoder::new(self.recipe().expect("only generated files are written"), file, part, || {
+            self.generated_layout(file)
+        })
     }
 }

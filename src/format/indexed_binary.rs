@@ -2,11 +2,11 @@
 //!
 //! wlrun writes DLIO's two indexes of 64-bit numbers. It also reads Megatron's single `.idx`.
 
-use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Listing, Records};
 use super::source::{Object, Store, Walk, little};
-use super::{About, Damage};
+use super::window::{GeneratedFile, Window};
+use super::{About, Corruption};
 use crate::lang::spec::format_types::IndexedBinary;
 use crate::lang::spec::{Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
@@ -40,9 +40,9 @@ impl Described for IndexedBinary {
 
 pub const IMPLEMENTATION: Implementation = Implementation::Records(&IndexedBinary);
 
-fn megatron_index(store: &dyn Store) -> Result<Option<Object>, Damage> {
+fn megatron_index(store: &dyn Store) -> Result<Option<Object>, Corruption> {
     let Some(stem) = store.name().strip_suffix(".bin") else { return Ok(None) };
-    let index = store.open(&format!("{stem}.idx")).map_err(Damage::new)?;
+    let index = store.open(&format!("{stem}.idx")).map_err(Corruption::new)?;
     Ok(index.filter(|index| index.head(9).is_ok_and(|head| head == MEGATRON_MAGIC)))
 }
 
@@ -54,56 +54,60 @@ struct Numbers {
 }
 
 impl Numbers {
-    fn new(object: &Object, start: u64, width: u64, scale: u64) -> Result<Self, Damage> {
+    fn new(object: &Object, start: u64, width: u64, scale: u64) -> Result<Self, Corruption> {
         let mut walk = Walk::new(object, false, 1 << 16);
         walk.skip("the index", start).map(|()| Self { walk, width, scale })
     }
 
-    fn next(&mut self) -> Result<u64, Damage> {
+    fn next(&mut self) -> Result<u64, Corruption> {
         Ok(little(&self.walk.take("an entry of the index", self.width)?) * self.scale)
     }
 }
 
 /// The number of samples, their offsets and their sizes.
-fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers), Damage> {
+fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers), Corruption> {
     if let (Some(offsets), Some(sizes)) = (store.beside(OFFSETS)?, store.beside(SIZES)?) {
         let count = offsets.size().max(sizes.size()).div_ceil(8);
         return Ok((count, Numbers::new(&offsets, 0, 8, 1)?, Numbers::new(&sizes, 0, 8, 1)?));
     }
-    let lacking = || Damage::new(format!("it has neither `{OFFSETS}` and `{SIZES}` beside it, nor Megatron's `.idx`"));
+    let lacking =
+        || Corruption::new(format!("it has neither `{OFFSETS}` and `{SIZES}` beside it, nor Megatron's `.idx`"));
     let index = megatron_index(store)?.ok_or_else(lacking)?;
     let header = index.bytes("the header of the index", 0, MEGATRON_HEADER)?;
     let token_widths = [1, 1, 2, 4, 8, 8, 4, 2];
     let token = token_widths
         .get(usize::from(header[17]).wrapping_sub(1))
-        .ok_or_else(|| Damage::at(17, "the type is unknown"))?;
+        .ok_or_else(|| Corruption::at(17, "the type is unknown"))?;
     let count = little(&header[18..26]);
     let offsets = Numbers::new(&index, count.saturating_mul(4).saturating_add(MEGATRON_HEADER), 8, 1)?;
     Ok((count, offsets, Numbers::new(&index, MEGATRON_HEADER, 4, *token)?))
 }
 
 impl FileFormat for IndexedBinary {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let len = store.main()?.size();
         let mut listing = Listing::default();
-        let in_index = |damage: Damage| Damage { reason: format!("as for its index, {}", damage.reason), ..damage };
+        let in_index = |corruption: Corruption| Corruption {
+            reason: format!("as for its index, {}", corruption.reason),
+            ..corruption
+        };
         let (count, mut offsets, mut sizes) = open_index(store)?;
         for _ in 0..count {
             let start = offsets.next().map_err(in_index)?;
             let size = sizes.next().map_err(in_index)?;
-            Damage::unless_inside("a sample", start, size, len)?;
+            Corruption::unless_inside("a sample", start, size, len)?;
             listing.push(start, start + size, size);
         }
         Ok(Index { layout: listing.finish(len).without_overlap()?.into(), about: About::default() })
     }
 
-    fn recognises(&self, store: &dyn Store) -> Result<bool, Damage> {
+    fn recognises(&self, store: &dyn Store) -> Result<bool, Corruption> {
         Ok(store.beside(OFFSETS)?.is_some() || megatron_index(store)?.is_some())
     }
 }
 
 impl RecordFormat for IndexedBinary {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         Records::back_to_back(content, file, 0)
     }
 
@@ -111,14 +115,14 @@ impl RecordFormat for IndexedBinary {
         if object == 0 { records.len } else { 8 * records.count }
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        if canvas.object == 0 {
-            return canvas.payload(&draft.filler, 0, draft.records.len);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        if window.object == 0 {
+            return window.payload(&generated.generator, 0, generated.records.len);
         }
-        let rows = canvas.window().start / 8..canvas.window().end.div_ceil(8);
-        canvas.seek(8 * rows.start);
-        for record in rows.map(|row| draft.records.places.get(row)) {
-            canvas.bytes(&if canvas.object == 1 { record.start } else { record.payload }.to_le_bytes());
+        let rows = window.range().start / 8..window.range().end.div_ceil(8);
+        window.seek(8 * rows.start);
+        for record in rows.map(|row| generated.records.places.get(row)) {
+            window.bytes(&if window.object == 1 { record.start } else { record.payload }.to_le_bytes());
         }
     }
 

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::designs::{layout_bytes, layouts_that_fit};
 use super::extent::{Part, Rows};
 use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
+use super::layout_cache::{layout_bytes, layouts_that_fit};
 use super::source::little;
 use super::table::{Footer, FooterCache, Table};
-use super::{Damage, Object, registry};
+use super::{Corruption, Object, registry};
 use crate::lang::spec::Compression;
 
 pub enum Indexed {
@@ -20,7 +20,7 @@ pub enum Indexed {
 }
 
 /// Reads all of a file's index. `index` parses the file's tail, or asks for a longer tail.
-pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Damage>) -> Result<Layout, Damage> {
+pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Corruption>) -> Result<Layout, Corruption> {
     let mut tail = Vec::new();
     let layout = loop {
         match index(&tail)? {
@@ -28,17 +28,17 @@ pub fn read_index(object: &Object, index: impl Fn(&[u8]) -> Result<Indexed, Dama
             Indexed::NeedsTail(len) => tail = object.bytes("the footer", object.size() - len, len)?,
         }
     };
-    while let Some((offset, len)) = layout.lacks(Part::Whole) {
-        layout.learn(offset, &object.bytes("a stripe's footer", offset, len)?)?;
+    while let Some((offset, len)) = layout.missing_range(Part::Whole) {
+        layout.feed(offset, &object.bytes("a stripe's footer", offset, len)?)?;
     }
     Ok(layout)
 }
 
 impl Files {
     /// A generated file's layout before compression. The file must not be a table.
-    pub(super) fn design(&self, file: u64) -> Layout {
-        let (content, designs) = match &self.origin {
-            Origin::Generated { content, designs, .. } => (content, designs),
+    pub(super) fn generated_layout(&self, file: u64) -> Layout {
+        let (content, layout_cache) = match &self.origin {
+            Origin::Generated { content, layout_cache, .. } => (content, layout_cache),
             Origin::Checkpoint { spec, .. } => {
                 let len = spec.len_of(file);
                 return Records::regular(len, 1, 0, len, len).into();
@@ -49,13 +49,13 @@ impl Files {
         let file =
             if self.is_modelled && content.varies_within_files() { file % layouts_that_fit(content) } else { file };
         let make = || match registry::array_format(self.format) {
-            Some(array) if content.chunked => array.design_grid(content, file).into(),
-            _ => Layout::from(registry::record_format(self.format).design(content, file)),
+            Some(array) if content.chunked => array.lay_out_grid(content, file).into(),
+            _ => Layout::from(registry::record_format(self.format).lay_out(content, file)),
         };
         if !content.varies_within_files() && !content.chunked && !self.format.descriptor().has_costly_layout {
             return make();
         }
-        designs.get_or_make(if self.are_alike() { 0 } else { file }, content, make)
+        layout_cache.get_or_make(if self.are_alike() { 0 } else { file }, content, make)
     }
 
     /// The memory needed for the offsets of all samples, if they must be listed because the samples' sizes vary.
@@ -67,7 +67,7 @@ impl Files {
     /// Computes the offsets of a file's samples now, so that the timed part finds them cached. See
     /// [`Self::index_bytes`].
     pub fn load_index(&self, file: u64) {
-        self.design(file);
+        self.generated_layout(file);
     }
 
     /// Whether generated files have an index that must be read, and given to [`bind`](Self::bind).
@@ -82,17 +82,17 @@ impl Files {
     }
 
     /// Checks that an index that was read describes the expected generated file.
-    pub fn check_bound(&self, file: u64, layout: &Layout) -> Result<(), Damage> {
-        match (&layout.shape, self.design(file).shape) {
+    pub fn check_bound(&self, file: u64, layout: &Layout) -> Result<(), Corruption> {
+        match (&layout.shape, self.generated_layout(file).shape) {
             (Shape::Grid(found), Shape::Grid(planned))
                 if (&found.shape, &found.chunk) == (&planned.shape, &planned.chunk) =>
             {
                 match (0..found.chunk_count()).find(|number| found.place(*number).is_none()) {
-                    Some(number) => Err(Damage::new(format!("chunk {number} is missing"))),
+                    Some(number) => Err(Corruption::new(format!("chunk {number} is missing"))),
                     None => Ok(()),
                 }
             }
-            _ => Err(Damage::new("it does not describe this dataset's array")),
+            _ => Err(Corruption::new("it does not describe this dataset's array")),
         }
     }
 
@@ -119,14 +119,14 @@ impl Files {
             {
                 return None;
             }
-            Origin::Generated { .. } | Origin::Checkpoint { .. } => self.design(file),
+            Origin::Generated { .. } | Origin::Checkpoint { .. } => self.generated_layout(file),
         };
         Some(self.sliced(file, layout))
     }
 
     /// Reads the layout from `tail`, the end of a file of `len` bytes. Start with an empty tail.
     /// `by_rows` says that parts of chunks will be asked for.
-    pub fn index(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
+    pub fn index(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Corruption> {
         if self.format.is_table() {
             let mut indexed = self.footer(file, len, tail, by_rows)?;
             if let Indexed::Done(layout) = &mut indexed {
@@ -134,7 +134,7 @@ impl Files {
                     *layout = layout.clone().into_one_sample();
                 }
                 if layout.samples() != self.samples_in(file) {
-                    return Err(Damage::new(format!(
+                    return Err(Corruption::new(format!(
                         "it has {} rows instead of {}",
                         layout.samples(),
                         self.samples_in(file)
@@ -143,19 +143,19 @@ impl Files {
             }
             return Ok(indexed);
         }
-        let Some(records) = self.design(file).records().cloned() else {
-            return Err(Damage::new("it was never written"));
+        let Some(records) = self.generated_layout(file).records().cloned() else {
+            return Err(Corruption::new("it was never written"));
         };
         // A gzip file ends with the length of its content, which shows whether it is whole.
-        Damage::unless_inside("a gzip stream", 0, 18, len)?;
+        Corruption::unless_inside("a gzip stream", 0, 18, len)?;
         match tail {
             [] => Ok(Indexed::NeedsTail(4)),
             _ if little(tail) as u32 == records.len as u32 => Ok(Indexed::Done(Layout::maybe_gzip(records, true, len))),
-            _ => Err(Damage { is_short: true, ..Damage::at(len, "it ends before its gzip stream does") }),
+            _ => Err(Corruption { is_short: true, ..Corruption::at(len, "it ends before its gzip stream does") }),
         }
     }
 
-    fn footer(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Damage> {
+    fn footer(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Corruption> {
         let cache = self.footers.as_ref().map(|cache| (cache, FooterCache::key(file, tail)));
         if let Some(footer) = cache.and_then(|(cache, key)| cache.get(key)) {
             return Ok(Indexed::Done(Shape::Table(footer).into()));
@@ -172,7 +172,7 @@ impl Files {
     pub fn payload_of(&self, file: u64) -> u64 {
         match self.content().filter(|content| content.format.is_table()) {
             Some(content) => Table::new(content, file).payload(Rows { first: 0, count: content.samples_per_file }),
-            None => self.design(file).totals().0,
+            None => self.generated_layout(file).totals().0,
         }
     }
 

@@ -3,13 +3,13 @@
 
 use arrow_schema::SchemaRef;
 
-use super::Damage;
+use super::Corruption;
 use super::about::About;
-use super::canvas::{Canvas, Draft};
 use super::decoder::Decoded;
 use super::layout::{Grid, Layout, Place, Records};
 use super::source::Store;
 use super::table::{FooterRequest, Opened, Overheads, Sink};
+use super::window::{GeneratedFile, Window};
 use crate::lang::spec::Content;
 
 /// The result of reading a file's index.
@@ -37,10 +37,10 @@ pub enum Implementation {
 
 pub trait FileFormat: Sync {
     /// Reads the index of a file that anyone may have written.
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage>;
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption>;
 
     /// Whether a file has this format. Only a format without a magic number needs to look.
-    fn recognises(&self, _store: &dyn Store) -> Result<bool, Damage> {
+    fn recognises(&self, _store: &dyn Store) -> Result<bool, Corruption> {
         Ok(false)
     }
 }
@@ -48,27 +48,53 @@ pub trait FileFormat: Sync {
 /// A format in which each sample is one range of bytes, called its record.
 pub trait RecordFormat: FileFormat {
     /// Says where the samples of a generated file lie, before any compression.
-    fn design(&self, content: &Content, file: u64) -> Records;
+    fn lay_out(&self, content: &Content, file: u64) -> Records;
 
     /// The length of one of a generated file's objects. Object 0 holds the samples, and any others are indexes.
     fn object_len(&self, records: &Records, _object: u64) -> u64 {
         records.len
     }
 
-    /// Generates the range of an object that lies in the canvas's window.
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas);
+    /// Generates the range of an object that lies in the window.
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window);
 
     /// Returns the function that checks a record and extracts its sample, or `None` if a record is just the sample.
     fn record_decoder(&self) -> Option<RecordDecoder>;
 }
 
 /// The function gets a record, the layout of the record's file, and whether to decode the record in full.
-pub type RecordDecoder = fn(&[u8], &Records, bool, &mut Decoded) -> Result<(), Damage>;
+pub type RecordDecoder = fn(&[u8], &Records, bool, &mut Decoded) -> Result<(), Corruption>;
+
+/// A format whose file is one picture, which is generated whole. Such a format is a [`RecordFormat`] with one record.
+pub trait ImageFormat: FileFormat {
+    const DECODER: RecordDecoder;
+
+    /// The length of a generated file.
+    fn file_len(content: &Content, file: u64) -> u64;
+
+    /// Generates all the bytes of a file.
+    fn render(generated: &GeneratedFile) -> Vec<u8>;
+}
+
+impl<T: ImageFormat> RecordFormat for T {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
+        let len = T::file_len(content, file);
+        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
+    }
+
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        window.bytes(generated.memo::<Vec<u8>>(|| T::render(generated)));
+    }
+
+    fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(T::DECODER)
+    }
+}
 
 /// A format that stores an array as a grid of chunks.
 pub trait ArrayFormat: FileFormat {
     /// Says where the chunks of a generated file lie, before any compression.
-    fn design_grid(&self, content: &Content, file: u64) -> Grid;
+    fn lay_out_grid(&self, content: &Content, file: u64) -> Grid;
 
     /// Makes the bytes that follow the `chunks` of an object other than object 0. There may be none.
     fn shard_index(&self, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
@@ -98,10 +124,10 @@ pub enum FolderKind {
 /// A format with groups of rows in which each column is stored separately, and a footer that locates the columns.
 pub trait TableFormat: FileFormat {
     /// Parses a footer, or asks for more of the file's end.
-    fn open(&self, request: &FooterRequest) -> Result<Opened, Damage>;
+    fn open(&self, request: &FooterRequest) -> Result<Opened, Corruption>;
 
     /// Starts a generated file.
-    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage>;
+    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption>;
 
     /// The bytes that the format adds to the payload, for estimates.
     fn overheads(&self) -> Overheads;

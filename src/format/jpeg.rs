@@ -7,11 +7,11 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::interface::{FileFormat, ImageFormat, Implementation, Index, RecordDecoder};
 use super::layout::Records;
 use super::source::{Store, Walk};
-use super::{Damage, Decoded};
+use super::window::GeneratedFile;
+use super::{Corruption, Decoded};
 use crate::lang::spec::format_types::Jpeg;
 use crate::lang::spec::{Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk, Sample};
 
@@ -103,9 +103,9 @@ impl Picture {
         segment(SCAN, &[self.channels as u8].into_iter().chain(channels).chain([0, 63, 0]).collect::<Vec<u8>>())
     }
 
-    fn render(&self, draft: &Draft) -> Vec<u8> {
+    fn render(&self, generated: &GeneratedFile) -> Vec<u8> {
         let mut out = vec![0; self.len as usize];
-        draft.filler.fill(0, &mut out);
+        generated.generator.fill(0, &mut out);
         let tables = self.tables();
         let scan_header = self.scan_header();
         let (front, rest) = out.split_at_mut(tables.len());
@@ -138,7 +138,7 @@ fn segment(marker: u8, data: &[u8]) -> Vec<u8> {
 }
 
 impl FileFormat for Jpeg {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         object.expect_magic(MAGIC, "a JPEG image")?;
         let len = object.size();
@@ -150,24 +150,21 @@ impl FileFormat for Jpeg {
     }
 }
 
-impl RecordFormat for Jpeg {
-    fn design(&self, content: &Content, file: u64) -> Records {
-        let len = Picture::new(content, file).len;
-        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
+impl ImageFormat for Jpeg {
+    const DECODER: RecordDecoder = decode;
+
+    fn file_len(content: &Content, file: u64) -> u64 {
+        Picture::new(content, file).len
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        canvas.bytes(draft.memo::<Vec<u8>>(|| Picture::new(&draft.content, draft.file).render(draft)));
-    }
-
-    fn record_decoder(&self) -> Option<RecordDecoder> {
-        Some(decode)
+    fn render(generated: &GeneratedFile) -> Vec<u8> {
+        Picture::new(&generated.content, generated.file).render(generated)
     }
 }
 
 /// Finds the end-of-image marker. Cameras append data after the image, and put thumbnails with their own end markers
 /// before it.
-fn find_end(walk: &mut Walk) -> Result<(), Damage> {
+fn find_end(walk: &mut Walk) -> Result<(), Corruption> {
     walk.skip("the signature", 2)?;
     while let [0xff, marker, high, low] = walk.take("a segment", SEGMENT_HEAD)?[..]
         && marker != SCAN
@@ -183,19 +180,24 @@ fn find_end(walk: &mut Walk) -> Result<(), Damage> {
         last = bytes[len - 1];
         walk.advance(len);
     }
-    Damage::unless_inside("the end of the image", walk.at, END.len() as u64, walk.at)
+    Corruption::unless_inside("the end of the image", walk.at, END.len() as u64, walk.at)
 }
 
 /// JPEG has no checksums, so the only check is to decode it: strictly for `verify`, and as loaders do for `full`.
-fn decode(file: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+fn decode(file: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     let options = DecoderOptions::default().set_max_width(1 << 16).set_max_height(1 << 16).set_strict_mode(!is_full);
-    let invalid = |error| Damage::new(format!("the JPEG image does not decode: {error}"));
+    let invalid = |error| Corruption::new(format!("the JPEG image does not decode: {error}"));
     let mut headers = JpegDecoder::new_with_options(ZCursor::new(file), options);
     headers.decode_headers().map_err(invalid)?;
     let info = headers.info().expect("the headers were decoded");
     // A block of 64 pixels takes at least one bit.
     if u64::from(info.width) * u64::from(info.height) > 8 * BLOCK * file.len() as u64 {
-        return Err(Damage::new(format!("{} bytes cannot hold {} by {} pixels", file.len(), info.width, info.height)));
+        return Err(Corruption::new(format!(
+            "{} bytes cannot hold {} by {} pixels",
+            file.len(),
+            info.width,
+            info.height
+        )));
     }
     let grey = headers.input_colorspace().filter(|space| space.num_components() == 1);
     let options = grey.map_or(options, |grey| options.jpeg_set_out_colorspace(grey));

@@ -79,7 +79,7 @@ impl Files {
 
     pub(super) fn expected_layout(&self, file: u64) -> Layout {
         if !self.format.is_table() {
-            return self.sliced(file, self.compressed_as_expected(self.design(file)));
+            return self.sliced(file, self.compressed_as_expected(self.generated_layout(file)));
         }
         let files = Self { is_modelled: false, ..self.clone() };
         let (len, footer) = self.table_lengths(file);

@@ -1,13 +1,13 @@
 //! NumPy's `.npy`: a header, then one array whose first axis counts samples.
 
-use super::Damage;
+use super::Corruption;
 use super::about::{About, Array};
-use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Place, Records};
 use super::python_literal::{self, Literal};
 use super::source::{Store, little};
+use super::window::{GeneratedFile, Window};
 use crate::lang::spec::format_types::Npy;
 use crate::lang::spec::{Chunking, Container, Content, Described, Descriptor, DlioFiles, Element, Magic, OnDisk, Word};
 
@@ -44,7 +44,7 @@ impl Described for Npy {
 pub const IMPLEMENTATION: Implementation = Implementation::Records(&Npy);
 
 impl FileFormat for Npy {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         let header = Header::parse(&object.head(512)?, object.size())
             .or_else(|_| Header::parse(&object.head(MAX_HEADER)?, object.size()))?;
@@ -57,14 +57,14 @@ impl FileFormat for Npy {
 }
 
 impl RecordFormat for Npy {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         Records::back_to_back(content, file, header(content, file).len() as u64)
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        let start = draft.records.places.get(0).start;
-        canvas.lazily(start, || header(&draft.content, draft.file));
-        canvas.payload(&draft.filler, 0, draft.records.len - start);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        let start = generated.records.places.get(0).start;
+        window.lazily(start, || header(&generated.content, generated.file));
+        window.payload(&generated.generator, 0, generated.records.len - start);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
@@ -134,21 +134,21 @@ pub struct Header {
 
 impl Header {
     /// `head` is the start of an array of `len` bytes.
-    pub fn parse(head: &[u8], len: u64) -> Result<Self, Damage> {
+    pub fn parse(head: &[u8], len: u64) -> Result<Self, Corruption> {
         if !head.iter().zip(MAGIC).all(|(found, wanted)| found == wanted) {
-            return Err(Damage::at(0, "it does not start as a NumPy array does"));
+            return Err(Corruption::at(0, "it does not start as a NumPy array does"));
         }
-        Damage::unless_inside("the header", 0, 12, len.min(head.len() as u64))?;
+        Corruption::unless_inside("the header", 0, 12, len.min(head.len() as u64))?;
         if !matches!(head[6..8], [1..=3, 0]) {
-            return Err(Damage::at(6, format!("NumPy's format has no version {}.{}", head[6], head[7])));
+            return Err(Corruption::at(6, format!("NumPy's format has no version {}.{}", head[6], head[7])));
         }
         let start = if head[6] == 1 { PREAMBLE_LEN } else { PREAMBLE_LEN + 2 };
         let end = start as u64 + little(&head[8..start]);
-        Damage::unless_inside("the header", 0, end, len)?;
+        Corruption::unless_inside("the header", 0, end, len)?;
         let text = head.get(start..end as usize);
         let mut header = text
             .and_then(|text| Self::from_text(text, end))
-            .ok_or_else(|| Damage::at(start as u64, "its header does not describe an array"))?;
+            .ok_or_else(|| Corruption::at(start as u64, "its header does not describe an array"))?;
         let elements =
             header.shape.iter().try_fold(1u64, |elements, axis| elements.checked_mul(*axis)).unwrap_or(u64::MAX);
         // A pickle takes up the rest of the file.
@@ -156,7 +156,7 @@ impl Header {
             header.width = (len - end).div_ceil(elements.max(1)).max(1);
         }
         let size = if header.is_pickled { elements } else { elements.saturating_mul(header.width) };
-        Damage::unless_inside(&format!("an array of shape {:?}", header.shape), end, size, len).map(|()| header)
+        Corruption::unless_inside(&format!("an array of shape {:?}", header.shape), end, size, len).map(|()| header)
     }
 
     fn from_text(text: &[u8], len: u64) -> Option<Self> {
@@ -192,7 +192,7 @@ impl Header {
     }
 
     /// If the array's rows cannot be read separately, returns a grid whose only chunk is at `place`.
-    pub fn scattered(&self, place: Place, packing: Option<Codec>) -> Result<Option<Grid>, Damage> {
+    pub fn scattered(&self, place: Place, packing: Option<Codec>) -> Result<Option<Grid>, Corruption> {
         let last = match (self.is_pickled, self.is_fortran) {
             _ if self.width == 0 || self.shape.contains(&0) => return Ok(None),
             (true, _) => Codec::Unsupported("pickled Python objects".into()),

@@ -10,12 +10,12 @@ use crc_fast::{CrcAlgorithm, Digest};
 use flate2::read::DeflateDecoder;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Checksum, Detail, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
-use super::{Damage, npy, zip_checks};
+use super::window::{GeneratedFile, Window};
+use super::{Corruption, npy, zip_checks};
 use crate::lang::spec::format_types::Npz;
 use crate::lang::spec::{Chunking, Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
@@ -59,16 +59,16 @@ impl Described for Npz {
 pub const IMPLEMENTATION: Implementation = Implementation::Records(&Npz);
 
 impl FileFormat for Npz {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         let len = object.size();
         object.expect_magic(b"PK", "a ZIP file")?;
-        let broken = |error| Damage::at(len, format!("it does not end in a ZIP directory ({error})"));
+        let broken = |error| Corruption::at(len, format!("it does not end in a ZIP directory ({error})"));
         let mut archive = ZipArchive::new(BufReader::with_capacity(1024, Cursor::new(&object, 0))).map_err(broken)?;
         zip_checks::check_end(&object, archive.comment().len() as u64)?;
         let mut members = Vec::new();
-        for nth in 0..archive.len() {
-            let member = archive.by_index_raw(nth).map_err(broken)?;
+        for position in 0..archive.len() {
+            let member = archive.by_index_raw(position).map_err(broken)?;
             zip_checks::check_member(&object, member.name_raw(), member.header_start(), member.central_header_start())?;
             let name = member.name().map_err(broken)?.strip_suffix(".npy").map(String::from);
             let place =
@@ -77,24 +77,24 @@ impl FileFormat for Npz {
         }
         let arrays = members.len();
         let largest = members.into_iter().rev().max_by_key(|member| member.0);
-        let (size, name, place, method, checksum) = largest.ok_or_else(|| Damage::at(0, "it holds no array"))?;
-        Damage::unless_inside(&format!("array `{name}`"), place.offset, place.len, len)?;
+        let (size, name, place, method, checksum) = largest.ok_or_else(|| Corruption::at(0, "it holds no array"))?;
+        Corruption::unless_inside(&format!("array `{name}`"), place.offset, place.len, len)?;
 
         let stored = Cursor::new(&object, place.offset).take(place.len);
         let mut head = Vec::new();
         let (read, size, packing) = match method {
             CompressionMethod::STORE if size != place.len => {
-                return Err(Damage::at(place.offset, format!("the ZIP directory gives array `{name}` two sizes")));
+                return Err(Corruption::at(place.offset, format!("the ZIP directory gives array `{name}` two sizes")));
             }
             CompressionMethod::STORE => (stored.take(npy::MAX_HEADER).read_to_end(&mut head), place.len, None),
             CompressionMethod::DEFLATE => {
                 (DeflateDecoder::new(stored).take(npy::MAX_HEADER).read_to_end(&mut head), size, Some(Codec::Deflate))
             }
-            _ => return Err(Damage::at(place.offset, "wlrun reads only stored and deflated ZIP members")),
+            _ => return Err(Corruption::at(place.offset, "wlrun reads only stored and deflated ZIP members")),
         };
-        let header = read.map_err(Damage::new).and_then(|_| npy::Header::parse(&head, size));
-        let header =
-            header.map_err(|damage| Damage::at(place.offset, format!("in array `{name}`, {}", damage.reason)))?;
+        let header = read.map_err(Corruption::new).and_then(|_| npy::Header::parse(&head, size));
+        let header = header
+            .map_err(|corruption| Corruption::at(place.offset, format!("in array `{name}`, {}", corruption.reason)))?;
         let (start, end) = (place.offset, place.offset + place.len);
         let layout = match (header.scattered(place, packing.clone())?, &packing) {
             (Some(grid), _) => grid.into(),
@@ -119,24 +119,26 @@ impl FileFormat for Npz {
 }
 
 impl RecordFormat for Npz {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         let records = Records::back_to_back(content, file, HEADER_LEN + npy::header(content, file).len() as u64);
         // The descriptor after the array has a signature of four bytes, and then the CRC-32.
         let checksum = Some(Checksum::stored_at(HEADER_LEN..records.len, records.len + 4));
         Records { len: records.len + TRAILER_LEN, ..records }.with(Detail { checksum, ..Detail::default() })
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        let (start, end) = (draft.records.places.get(0).start, draft.records.len - TRAILER_LEN);
-        let array_header = || npy::header(&draft.content, draft.file);
-        canvas.lazily(start, || [header(end - HEADER_LEN), array_header()].concat());
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        let (start, end) = (generated.records.places.get(0).start, generated.records.len - TRAILER_LEN);
+        let array_header = || npy::header(&generated.content, generated.file);
+        window.lazily(start, || [header(end - HEADER_LEN), array_header()].concat());
         let begin = || {
             let mut digest = Digest::new(CrcAlgorithm::Crc32IsoHdlc);
             digest.update(&array_header());
             digest
         };
-        draft.fill_checksummed(canvas, 0..end - start, begin);
-        canvas.lazily(TRAILER_LEN, || draft.memo(|| trailer(end - HEADER_LEN, draft.checksum(0..end - start, begin))));
+        generated.fill_checksummed(window, 0..end - start, begin);
+        window.lazily(TRAILER_LEN, || {
+            generated.memo(|| trailer(end - HEADER_LEN, generated.checksum(0..end - start, begin)))
+        });
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {

@@ -72,16 +72,18 @@ impl Files {
             .map(|content| content.files_per_partition.ok_or("the dataset has no `partitions`"))
             .transpose()?;
         let count = each.map_or(listed.len() as u64, |each| self.count.div_ceil(each));
-        let start = |nth: u64| {
+        let start = |index: u64| {
             each.map_or_else(
-                || listed.get(nth as usize).map_or(self.count, |partition| partition.1),
-                |each| self.count.min(nth * each),
+                || listed.get(index as usize).map_or(self.count, |partition| partition.1),
+                |each| self.count.min(index * each),
             )
         };
-        let value = |nth: u64| partition_in(&self.stem(start(nth))).map_or(String::new(), |(_, value)| value.into());
+        let value =
+            |index: u64| partition_in(&self.stem(start(index))).map_or(String::new(), |(_, value)| value.into());
 
-        let from = chosen.from.as_ref().map_or(0, |from| search(count, |nth| compare(&value(nth), from).is_lt()));
-        let to = chosen.to.as_ref().map_or(count, |to| search(count, |nth| compare(&value(nth), to).is_le())).max(from);
+        let from = chosen.from.as_ref().map_or(0, |from| search(count, |index| compare(&value(index), from).is_lt()));
+        let to =
+            chosen.to.as_ref().map_or(count, |to| search(count, |index| compare(&value(index), to).is_le())).max(from);
         let (from, to) = match (chosen.first, chosen.last) {
             (Some(first), _) => (from, from + first.of(to - from)),
             (_, Some(last)) => (to - last.of(to - from), to),

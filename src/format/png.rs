@@ -1,10 +1,10 @@
 //! PNG. A generated image is noise of exactly the wanted size, stored as any encoder stores noise.
 
-use super::canvas::{Canvas, Draft};
-use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::interface::{FileFormat, ImageFormat, Implementation, Index, RecordDecoder};
 use super::layout::Records;
 use super::source::{Store, Walk};
-use super::{Damage, Decoded};
+use super::window::GeneratedFile;
+use super::{Corruption, Decoded};
 use crate::lang::spec::format_types::Png;
 use crate::lang::spec::{Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk, Sample};
 
@@ -73,9 +73,9 @@ impl Picture {
         FRAMING + self.lines_len() + self.lines_len().div_ceil(MAX_BLOCK) * BLOCK_HEAD
     }
 
-    fn render(&self, draft: &Draft) -> Vec<u8> {
+    fn render(&self, generated: &GeneratedFile) -> Vec<u8> {
         let mut noise = vec![0; (self.lines_len() + self.len - self.least_len()) as usize];
-        draft.filler.fill(0, &mut noise);
+        generated.generator.fill(0, &mut noise);
         let (lines, spare) = noise.split_at_mut(self.lines_len() as usize);
         lines.iter_mut().step_by((1 + self.width * self.channels) as usize).for_each(|filter| *filter %= 5);
 
@@ -112,7 +112,7 @@ fn chunk(out: &mut Vec<u8>, kind: &[u8; 4], data: impl FnOnce(&mut Vec<u8>)) {
 }
 
 impl FileFormat for Png {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         object.expect_magic(MAGIC, "a PNG image")?;
         let len = object.size();
@@ -129,30 +129,27 @@ impl FileFormat for Png {
     }
 }
 
-impl RecordFormat for Png {
-    fn design(&self, content: &Content, file: u64) -> Records {
-        let len = Picture::new(content, file).len;
-        Records::regular(len, 1, 0, len, content.sample_bytes(file, 0))
+impl ImageFormat for Png {
+    const DECODER: RecordDecoder = decode;
+
+    fn file_len(content: &Content, file: u64) -> u64 {
+        Picture::new(content, file).len
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        canvas.bytes(draft.memo::<Vec<u8>>(|| Picture::new(&draft.content, draft.file).render(draft)));
-    }
-
-    fn record_decoder(&self) -> Option<RecordDecoder> {
-        Some(decode)
+    fn render(generated: &GeneratedFile) -> Vec<u8> {
+        Picture::new(&generated.content, generated.file).render(generated)
     }
 }
 
-fn decode(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<(), Damage> {
-    let invalid = |error| Damage::new(format!("the PNG image does not decode: {error}"));
+fn decode(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
+    let invalid = |error| Corruption::new(format!("the PNG image does not decode: {error}"));
     let mut options = png::DecodeOptions::default();
     options.set_skip_ancillary_crc_failures(false);
     let mut reader =
         png::Decoder::new_with_options(std::io::Cursor::new(file), options).read_info().map_err(invalid)?;
     // Deflate grows at most 1,032 times.
     let len = reader.output_buffer_size().filter(|len| *len / 1032 <= file.len());
-    let mut pixels = vec![0; len.ok_or_else(|| Damage::new("the PNG image claims more pixels than it can hold"))?];
+    let mut pixels = vec![0; len.ok_or_else(|| Corruption::new("the PNG image claims more pixels than it can hold"))?];
     reader.next_frame(&mut pixels).map_err(invalid)?;
     reader.finish().map_err(invalid)?;
     decoded.image(file, pixels.len());

@@ -1,9 +1,9 @@
 //! The raw format: samples back to back, and nothing else.
 
-use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::Records;
-use super::{Damage, Store};
+use super::window::{GeneratedFile, Window};
+use super::{Corruption, Store};
 use crate::lang::spec::format_types::Raw;
 use crate::lang::spec::{Container, Content, Described, Descriptor, OnDisk};
 
@@ -33,18 +33,18 @@ impl Described for Raw {
 pub const IMPLEMENTATION: Implementation = Implementation::Records(&Raw);
 
 impl FileFormat for Raw {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         Ok(Index::of_raw(store.main()?.size()))
     }
 }
 
 impl RecordFormat for Raw {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         Records::back_to_back(content, file, 0)
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        canvas.payload(&draft.filler, 0, draft.records.len);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        window.payload(&generated.generator, 0, generated.records.len);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {

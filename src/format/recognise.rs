@@ -2,7 +2,7 @@
 
 use super::interface::{Folder, FolderKind};
 use super::source::{ReadAt, Store};
-use super::{Damage, registry};
+use super::{Corruption, registry};
 use crate::lang::spec::{Format, OnDisk, Word};
 
 /// Every format's magic number lies within this many bytes of a file's start.
@@ -24,7 +24,7 @@ pub fn by_name(name: &str) -> Option<Format> {
 }
 
 /// The format of a file whose name does not tell.
-pub fn by_content(store: &dyn Store) -> Result<Format, Damage> {
+pub fn by_content(store: &dyn Store) -> Result<Format, Corruption> {
     for format in all_formats() {
         if registry::file_format(format).recognises(store)? {
             return Ok(format);

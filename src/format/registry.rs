@@ -1,6 +1,6 @@
 //! Finds the code of each format.
 
-use super::damage::{Damage, guarded};
+use super::corruption::{Corruption, guarded};
 use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, TableFormat};
 use super::recognise::actual_image_format;
 use super::source::{GZIP_MAGIC, Store};
@@ -64,7 +64,7 @@ pub fn table_format(format: Format) -> &'static dyn TableFormat {
     code
 }
 
-pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Damage> {
+pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Corruption> {
     if format.is_image() {
         format = actual_image_format(format, &store.main()?.head(8)?);
     }

@@ -5,12 +5,12 @@ use std::fmt::Write;
 
 use serde::Deserialize;
 
-use super::Damage;
+use super::Corruption;
 use super::about::{About, Array};
-use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Listing, Records};
 use super::source::{Store, little};
+use super::window::{GeneratedFile, Window};
 use crate::lang::spec::format_types::Safetensors;
 use crate::lang::spec::{Container, Content, Described, Descriptor, Element, OnDisk, Sample, Word};
 
@@ -72,14 +72,14 @@ fn type_name(element: Element) -> String {
 }
 
 impl FileFormat for Safetensors {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         let head = object.bytes("the header's length", 0, LENGTH + 1)?;
         if head[LENGTH as usize] != b'{' {
-            return Err(Damage::at(LENGTH, "no safetensors header starts"));
+            return Err(Corruption::at(LENGTH, "no safetensors header starts"));
         }
         let text = object.bytes("the header", LENGTH, little(&head[..LENGTH as usize]))?;
-        let invalid = |error| Damage::at(LENGTH, format!("its header is not valid: {error}"));
+        let invalid = |error| Corruption::at(LENGTH, format!("its header is not valid: {error}"));
         let mut entries: HashMap<String, serde_json::Value> = serde_json::from_slice(&text).map_err(invalid)?;
         let metadata = entries.remove("__metadata__").unwrap_or_default();
         serde_json::from_value::<Option<HashMap<String, String>>>(metadata).map_err(invalid)?;
@@ -93,19 +93,19 @@ impl FileFormat for Safetensors {
         for tensor in &tensors {
             let [start, end] = tensor.data_offsets;
             if start != reached || end < start {
-                return Err(Damage::at(header + reached, "its tensors do not follow one another"));
+                return Err(Corruption::at(header + reached, "its tensors do not follow one another"));
             }
-            Damage::unless_inside("a tensor", header + start, end - start, object.size())?;
+            Corruption::unless_inside("a tensor", header + start, end - start, object.size())?;
             if tensor.bits() != Some(u128::from(end - start) * 8) {
                 let reason =
                     format!("{} bytes are no tensor of {} with shape {:?}", end - start, tensor.dtype, tensor.shape);
-                return Err(Damage::at(header + start, reason));
+                return Err(Corruption::at(header + start, reason));
             }
             listing.push(header + start, header + end, end - start);
             reached = end;
         }
         if header + reached != object.size() {
-            return Err(Damage::at(header + reached, "bytes follow its last tensor"));
+            return Err(Corruption::at(header + reached, "bytes follow its last tensor"));
         }
         let alike = tensors
             .first()
@@ -123,14 +123,14 @@ impl FileFormat for Safetensors {
 }
 
 impl RecordFormat for Safetensors {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         let header = header(content, file).len() as u64;
         Records { header, ..Records::back_to_back(content, file, header) }
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        canvas.lazily(draft.records.header, || draft.memo(|| header(&draft.content, draft.file)));
-        canvas.payload(&draft.filler, 0, draft.records.len - draft.records.header);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        window.lazily(generated.records.header, || generated.memo(|| header(&generated.content, generated.file)));
+        window.payload(&generated.generator, 0, generated.records.len - generated.records.header);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {

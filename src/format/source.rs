@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::Damage;
+use super::Corruption;
 
-/// No real header, footer or line is longer, so a claim of more is damage rather than a reason to allocate.
+/// No real header, footer or line is longer, so a claim of more is corruption rather than a reason to allocate.
 pub const MAX_HEADER: u64 = 256 << 20;
 pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
@@ -33,38 +33,38 @@ pub trait Store {
 
 impl dyn Store + '_ {
     /// The object whose name is the file's with `suffix` added.
-    pub fn beside(&self, suffix: &str) -> Result<Option<Object>, Damage> {
-        self.open(&format!("{}{suffix}", self.name())).map_err(Damage::new)
+    pub fn beside(&self, suffix: &str) -> Result<Option<Object>, Corruption> {
+        self.open(&format!("{}{suffix}", self.name())).map_err(Corruption::new)
     }
 
-    pub fn main(&self) -> Result<Object, Damage> {
-        self.beside("")?.ok_or_else(|| Damage::new("it does not exist"))
+    pub fn main(&self) -> Result<Object, Corruption> {
+        self.beside("")?.ok_or_else(|| Corruption::new("it does not exist"))
     }
 }
 
 impl dyn ReadAt + '_ {
     /// Reads a range. `what` names the bytes in an error message.
-    pub fn bytes(&self, what: &str, offset: u64, len: u64) -> Result<Vec<u8>, Damage> {
-        Damage::unless_inside(what, offset, len, self.size())?;
+    pub fn bytes(&self, what: &str, offset: u64, len: u64) -> Result<Vec<u8>, Corruption> {
+        Corruption::unless_inside(what, offset, len, self.size())?;
         if len > MAX_HEADER {
-            return Err(Damage::at(offset, format!("{what} claims {len} bytes, and wlrun reads at most 256 MiB")));
+            return Err(Corruption::at(offset, format!("{what} claims {len} bytes, and wlrun reads at most 256 MiB")));
         }
         let mut bytes = vec![0; len as usize];
-        self.read_at(offset, &mut bytes).map_err(|error| Damage::at(offset, error))?;
+        self.read_at(offset, &mut bytes).map_err(|error| Corruption::at(offset, error))?;
         Ok(bytes)
     }
 
     /// Up to `len` bytes from the start.
-    pub fn head(&self, len: u64) -> Result<Vec<u8>, Damage> {
+    pub fn head(&self, len: u64) -> Result<Vec<u8>, Corruption> {
         self.bytes("its start", 0, len.min(self.size()))
     }
 
-    pub fn expect_magic(&self, magic: &[u8], name: &str) -> Result<(), Damage> {
+    pub fn expect_magic(&self, magic: &[u8], name: &str) -> Result<(), Corruption> {
         let head = self.head(magic.len() as u64)?;
         if !magic.starts_with(&head) {
-            return Err(Damage::at(0, format!("it does not start as {name} does")));
+            return Err(Corruption::at(0, format!("it does not start as {name} does")));
         }
-        Damage::unless_inside("the signature", 0, magic.len() as u64, self.size())
+        Corruption::unless_inside("the signature", 0, magic.len() as u64, self.size())
     }
 }
 
@@ -138,12 +138,12 @@ impl Walk {
     }
 
     /// Returns the next bytes without consuming them. The result is empty at the end of the file.
-    pub fn peek(&mut self) -> Result<&[u8], Damage> {
+    pub fn peek(&mut self) -> Result<&[u8], Corruption> {
         let failure = match &mut self.reader {
-            Reader::Plain(reader) => reader.fill_buf().err().map(|error| Damage::at(self.at, error)),
-            Reader::Gzip(reader) => reader.fill_buf().err().map(|error| Damage {
+            Reader::Plain(reader) => reader.fill_buf().err().map(|error| Corruption::at(self.at, error)),
+            Reader::Gzip(reader) => reader.fill_buf().err().map(|error| Corruption {
                 is_short: error.kind() == io::ErrorKind::UnexpectedEof,
-                ..Damage::at(reader.get_ref().get_ref().get_ref().at, format!("its gzip stream fails: {error}"))
+                ..Corruption::at(reader.get_ref().get_ref().get_ref().at, format!("its gzip stream fails: {error}"))
             }),
         };
         failure.map_or(Ok(()), Err)?;
@@ -162,14 +162,14 @@ impl Walk {
         self.at += len as u64;
     }
 
-    fn pass(&mut self, what: &str, len: u64, mut visit: impl FnMut(&[u8])) -> Result<(), Damage> {
+    fn pass(&mut self, what: &str, len: u64, mut visit: impl FnMut(&[u8])) -> Result<(), Corruption> {
         let start = self.at;
         while self.at - start < len {
             let left = len - (self.at - start);
             let bytes = self.peek()?;
             let taken = (bytes.len() as u64).min(left) as usize;
             if taken == 0 {
-                return Damage::unless_inside(what, start, len, self.at);
+                return Corruption::unless_inside(what, start, len, self.at);
             }
             visit(&bytes[..taken]);
             self.advance(taken);
@@ -177,15 +177,15 @@ impl Walk {
         Ok(())
     }
 
-    pub fn take(&mut self, what: &str, len: u64) -> Result<Vec<u8>, Damage> {
+    pub fn take(&mut self, what: &str, len: u64) -> Result<Vec<u8>, Corruption> {
         let mut taken = Vec::new();
         self.pass(what, len, |bytes| taken.extend_from_slice(bytes)).map(|()| taken)
     }
 
-    pub fn skip(&mut self, what: &str, len: u64) -> Result<(), Damage> {
+    pub fn skip(&mut self, what: &str, len: u64) -> Result<(), Corruption> {
         let Reader::Plain(reader) = &mut self.reader else { return self.pass(what, len, |_| {}) };
-        Damage::unless_inside(what, self.at, len, reader.get_ref().object.size())?;
+        Corruption::unless_inside(what, self.at, len, reader.get_ref().object.size())?;
         self.at += len;
-        reader.seek_relative(len as i64).map_err(|error| Damage::at(self.at, error))
+        reader.seek_relative(len as i64).map_err(|error| Corruption::at(self.at, error))
     }
 }

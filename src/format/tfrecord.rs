@@ -7,12 +7,12 @@ use crc_fast::{CrcAlgorithm, Digest};
 use prost::Message;
 use prost::encoding::{encode_varint, encoded_len_varint};
 
-use super::canvas::{Canvas, Draft};
 use super::codec::crc32c;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Object, Store, Walk, little};
-use super::{About, Damage, Decoded};
+use super::window::{GeneratedFile, Window};
+use super::{About, Corruption, Decoded};
 use crate::lang::spec::format_types::Tfrecord;
 use crate::lang::spec::{Compression, Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
@@ -60,7 +60,7 @@ fn is_gzip(object: &Object) -> bool {
 }
 
 impl FileFormat for Tfrecord {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         let is_gzip = is_gzip(&object);
         let mut walk = Walk::new(&object, is_gzip, 4096);
@@ -68,7 +68,7 @@ impl FileFormat for Tfrecord {
         while !walk.peek()?.is_empty() {
             let start = walk.at;
             let len = data_len(&walk.take("a record's length", HEAD)?)
-                .ok_or_else(|| Damage::at(start, "no TFRecord starts: the checksum of its length is wrong"))?;
+                .ok_or_else(|| Corruption::at(start, "no TFRecord starts: the checksum of its length is wrong"))?;
             walk.skip("a record", len.saturating_add(TAIL))?;
             listing.push(start, walk.at, len);
         }
@@ -76,7 +76,7 @@ impl FileFormat for Tfrecord {
         Ok(Index { layout: Layout::maybe_gzip(listing.finish(walk.at), is_gzip, object.size()), about })
     }
 
-    fn recognises(&self, store: &dyn Store) -> Result<bool, Damage> {
+    fn recognises(&self, store: &dyn Store) -> Result<bool, Corruption> {
         let object = store.main()?;
         let head = Walk::new(&object, is_gzip(&object), 16).take("a record", HEAD);
         Ok(head.is_ok_and(|head| data_len(&head).is_some()))
@@ -84,7 +84,7 @@ impl FileFormat for Tfrecord {
 }
 
 impl RecordFormat for Tfrecord {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         let size = |row| {
             let payload = content.sample_bytes(file, row);
             (HEAD + example_len(payload) + TAIL, payload)
@@ -92,20 +92,20 @@ impl RecordFormat for Tfrecord {
         Records::generated(content, 0, size)
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        for (_, record) in draft.records.overlapping(canvas.window()) {
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        for (_, record) in generated.records.overlapping(window.range()) {
             let len = (record.end - record.start - HEAD - TAIL).to_le_bytes();
             let front = example_front(record.payload);
-            canvas.seek(record.start);
-            [&len[..], &masked(crc32c(&len)), &front].iter().for_each(|bytes| canvas.bytes(bytes));
+            window.seek(record.start);
+            [&len[..], &masked(crc32c(&len)), &front].iter().for_each(|bytes| window.bytes(bytes));
             let payload = record.payload_before..record.payload_before + record.payload;
             let begin = || {
                 let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
                 digest.update(&front);
                 digest
             };
-            draft.fill_checksummed(canvas, payload.clone(), begin);
-            canvas.lazily(TAIL, || masked(draft.checksum(payload, begin)));
+            generated.fill_checksummed(window, payload.clone(), begin);
+            window.lazily(TAIL, || masked(generated.checksum(payload, begin)));
         }
     }
 
@@ -114,17 +114,17 @@ impl RecordFormat for Tfrecord {
     }
 }
 
-fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     let (data, checksum) = record[HEAD as usize..].split_at(record.len() - (HEAD + TAIL) as usize);
     if data_len(record) != Some(data.len() as u64) || checksum != masked(crc32c(data)) {
-        return Err(Damage::new("a record's checksum is wrong"));
+        return Err(Corruption::new("a record's checksum is wrong"));
     }
     if !is_full {
         decoded.sample([data]);
         return Ok(());
     }
     let example = Example::decode(Bytes::copy_from_slice(data))
-        .map_err(|error| Damage::new(format!("a record is no `Example` ({error})")))?;
+        .map_err(|error| Corruption::new(format!("a record is no `Example` ({error})")))?;
     for feature in example.features.into_iter().flat_map(|features| features.by_name.into_values()) {
         let bytes: usize = feature.bytes.iter().flat_map(|list| &list.values).map(Bytes::len).sum();
         let numbers = feature.floats.map_or(0, |list| 4 * list.values.len())

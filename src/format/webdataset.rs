@@ -3,11 +3,11 @@
 use tar::{EntryType, Header, PaxExtensions};
 
 use super::about::{About, Column};
-use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Store, Walk};
-use super::{Damage, Decoded};
+use super::window::{GeneratedFile, Window};
+use super::{Corruption, Decoded};
 use crate::lang::spec::format_types::Webdataset;
 use crate::lang::spec::{Container, Content, Described, Descriptor, Element, Magic, OnDisk, Sample};
 
@@ -49,7 +49,7 @@ fn refusal(content: &Content) -> Option<&'static str> {
 }
 
 impl FileFormat for Webdataset {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         let is_gzip = object.head(3)? == GZIP_MAGIC;
         let mut walk = Walk::new(&object, is_gzip, 4096);
@@ -82,7 +82,7 @@ impl FileFormat for Webdataset {
 }
 
 impl RecordFormat for Webdataset {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         let key_len = key(content, file, 0).len();
         let size = |row| {
             members(content, file, row).iter().fold((0, 0), |(span, payload), (extension, size)| {
@@ -95,27 +95,27 @@ impl RecordFormat for Webdataset {
         Records { len: records.len + 2 * BLOCK, ..records }
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        for (row, record) in draft.records.overlapping(canvas.window()) {
-            let key = key(&draft.content, draft.file, row);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        for (row, record) in generated.records.overlapping(window.range()) {
+            let key = key(&generated.content, generated.file, row);
             let mut at = record.start;
             let mut payload_before = record.payload_before;
-            canvas.seek(at);
-            for (extension, size) in members(&draft.content, draft.file, row) {
+            window.seek(at);
+            for (extension, size) in members(&generated.content, generated.file, row) {
                 let name = format!("{key}.{extension}");
                 let len = size.unwrap_or(LABEL_LEN);
-                canvas.lazily(headers_len(name.len()), || headers(&name, len));
+                window.lazily(headers_len(name.len()), || headers(&name, len));
                 match size {
-                    Some(size) => canvas.payload(&draft.filler, payload_before, size),
-                    None => canvas.bytes((100 + row % 900).to_string().as_bytes()),
+                    Some(size) => window.payload(&generated.generator, payload_before, size),
+                    None => window.bytes((100 + row % 900).to_string().as_bytes()),
                 }
                 at += headers_len(name.len()) + len.next_multiple_of(BLOCK);
                 payload_before += size.unwrap_or(0);
-                canvas.zeros_until(at);
+                window.zeros_until(at);
             }
         }
-        canvas.seek(draft.records.len - 2 * BLOCK);
-        canvas.zeros_until(draft.records.len);
+        window.seek(generated.records.len - 2 * BLOCK);
+        window.zeros_until(generated.records.len);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
@@ -212,8 +212,8 @@ impl Member {
 /// Where headers are read from: a file, or a record in memory.
 trait Blocks {
     fn at(&self) -> u64;
-    fn is_at_end(&mut self) -> Result<bool, Damage>;
-    fn next(&mut self, len: u64) -> Result<Vec<u8>, Damage>;
+    fn is_at_end(&mut self) -> Result<bool, Corruption>;
+    fn next(&mut self, len: u64) -> Result<Vec<u8>, Corruption>;
 }
 
 impl Blocks for Walk {
@@ -222,11 +222,11 @@ impl Blocks for Walk {
     }
 
     /// A tar file ends with a block of zeros, so a file that simply stops is truncated.
-    fn is_at_end(&mut self) -> Result<bool, Damage> {
+    fn is_at_end(&mut self) -> Result<bool, Corruption> {
         Ok(false)
     }
 
-    fn next(&mut self, len: u64) -> Result<Vec<u8>, Damage> {
+    fn next(&mut self, len: u64) -> Result<Vec<u8>, Corruption> {
         self.take("a tar header", len)
     }
 }
@@ -236,19 +236,19 @@ impl Blocks for (&[u8], u64) {
         self.1
     }
 
-    fn is_at_end(&mut self) -> Result<bool, Damage> {
+    fn is_at_end(&mut self) -> Result<bool, Corruption> {
         Ok(self.1 >= self.0.len() as u64)
     }
 
-    fn next(&mut self, len: u64) -> Result<Vec<u8>, Damage> {
-        Damage::unless_inside("a tar header", self.1, len, self.0.len() as u64)?;
+    fn next(&mut self, len: u64) -> Result<Vec<u8>, Corruption> {
+        Corruption::unless_inside("a tar header", self.1, len, self.0.len() as u64)?;
         self.1 += len;
         Ok(self.0[(self.1 - len) as usize..self.1 as usize].into())
     }
 }
 
 /// Reads the headers of the next member, and stops before its data.
-fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
+fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Corruption> {
     let start = blocks.at();
     let mut long_name = None;
     let mut long_size = None;
@@ -262,14 +262,14 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
         let mut checked = header.clone();
         checked.set_cksum();
         let size = if header.cksum().ok() == checked.cksum().ok() { header.entry_size().ok() } else { None };
-        let size = size.ok_or_else(|| Damage::at(at, "there is no tar header: its checksum is wrong"))?;
+        let size = size.ok_or_else(|| Corruption::at(at, "there is no tar header: its checksum is wrong"))?;
         let kind = header.entry_type();
         if !(kind.is_gnu_longname() || kind.is_pax_local_extensions()) {
             let name = long_name.unwrap_or_else(|| header.path_bytes().into_owned());
             return Ok(Some(Member { start, name, size: long_size.unwrap_or(size), is_file: kind.is_file() }));
         }
         if size > MAX_EXTENSION_HEADER {
-            return Err(Damage::at(at, format!("a tar header claims {size} bytes")));
+            return Err(Corruption::at(at, format!("a tar header claims {size} bytes")));
         }
         let mut data = blocks.next(size.next_multiple_of(BLOCK))?;
         data.truncate(size as usize);
@@ -289,12 +289,12 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Damage> {
 }
 
 /// Decodes the members as byte strings, without looking at what they hold.
-fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     let mut blocks = (record, 0);
     let mut parts = Vec::new();
-    let within = |damage: Damage| Damage::new(format!("within a sample, {}", damage.reason));
+    let within = |corruption: Corruption| Corruption::new(format!("within a sample, {}", corruption.reason));
     while let Some(member) = next_member(&mut blocks).map_err(within)? {
-        Damage::unless_inside("a member", blocks.1, member.size, record.len() as u64).map_err(within)?;
+        Corruption::unless_inside("a member", blocks.1, member.size, record.len() as u64).map_err(within)?;
         parts.extend(member.key_and_extension().map(|_| &record[blocks.1 as usize..][..member.size as usize]));
         blocks.1 += member.size.next_multiple_of(BLOCK);
     }

@@ -9,7 +9,7 @@ use super::{File, Target};
 use crate::analysis::compare;
 use crate::base::diagnostic::Source;
 use crate::compiler::{Compiler, Error, Workload};
-use crate::format::{self, Damage, Decoded, Entry, Files, Object, Part, Progress, ReadAt, Rows, Store};
+use crate::format::{self, Corruption, Decoded, Entry, Files, Object, Part, Progress, ReadAt, Rows, Store};
 use crate::lang::spec::{Decode, Format, Word};
 use crate::lang::syntax;
 use crate::plan::Plan;
@@ -159,11 +159,11 @@ fn decode(path: &Path) -> String {
         name = format!("{array}.zarr");
     }
     let decoded = decode_file(Format::from_word(word).unwrap(), &LocalStore(folder, name));
-    decoded.map_or_else(|damage| damage.reason, |()| String::new())
+    decoded.map_or_else(|corruption| corruption.reason, |()| String::new())
 }
 
 /// Reads the file whole, and then its last sample, as a worker would.
-fn decode_file(format: Format, store: &LocalStore) -> Result<(), Damage> {
+fn decode_file(format: Format, store: &LocalStore) -> Result<(), Corruption> {
     let layout = format::index(format, store)?.layout;
     let files = Files::existing(format, vec![Entry::new(store.name().into(), layout.clone(), None)]);
     if layout.undecodable().is_some() {
@@ -178,7 +178,8 @@ fn decode_file(format: Format, store: &LocalStore) -> Result<(), Damage> {
         for _ in 0..MAX_READS {
             layout.extents(part, &files.slab, &mut progress, &mut extents);
             for slice in extents.drain(..).flat_map(|extent| extent.slices(1000)) {
-                let object = store.open(&files.name(0, slice.object)).unwrap().ok_or(Damage::new("it is missing"))?;
+                let object =
+                    store.open(&files.name(0, slice.object)).unwrap().ok_or(Corruption::new("it is missing"))?;
                 let bytes = object.bytes("a request", slice.offset, slice.len)?;
                 decoder.accept(&slice, &bytes, &mut held, &mut Decoded::default())?.map(|job| job()).transpose()?;
             }

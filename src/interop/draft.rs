@@ -53,16 +53,16 @@ impl Block {
         let is_one_line = self.kind == "column";
         origins.push((text.len(), self.origin.clone()));
         *text += &format!("{indent}{} {} {{", self.kind, self.name);
-        for (nth, (name, value, origin)) in self.fields.iter().enumerate() {
+        for (index, (name, value, origin)) in self.fields.iter().enumerate() {
             origins.push((text.len(), origin.clone()));
-            *text += &match (is_one_line, nth) {
+            *text += &match (is_one_line, index) {
                 (true, 0) => format!(" {name} = {value}"),
                 (true, _) => format!("; {name} = {value}"),
                 (false, _) => format!("\n{indent}  {name} = {}", value.replace('\n', &format!("\n{indent}  "))),
             };
         }
-        for (nth, block) in self.blocks.iter().enumerate() {
-            let is_tight = if nth == 0 { self.fields.is_empty() } else { block.kind == "column" };
+        for (index, block) in self.blocks.iter().enumerate() {
+            let is_tight = if index == 0 { self.fields.is_empty() } else { block.kind == "column" };
             *text += if is_tight { "\n" } else { "\n\n" };
             block.write(&format!("{indent}  "), text, origins);
         }

@@ -10,7 +10,7 @@ use super::positions::Lines;
 use super::watching::RecordingReader;
 use crate::analysis::{Review, review};
 use crate::base::diagnostic::{Source, Span};
-use crate::lang::check::{Program, Survey};
+use crate::lang::check::{NameIndex, Program};
 use crate::lang::syntax::tree::Item;
 
 pub struct Analysis {
@@ -53,8 +53,8 @@ impl Analysis {
         self.review.get_or_init(|| review(&self.program))
     }
 
-    pub fn survey(&self) -> Survey<'_> {
-        Survey::new(&self.program)
+    pub fn name_index(&self) -> NameIndex<'_> {
+        NameIndex::new(&self.program)
     }
 }
 

@@ -9,7 +9,7 @@ use super::analysis::Analysis;
 use super::context::{Wanted, context};
 use super::documents::sources_in;
 use super::hover::{documentation, markdown};
-use crate::lang::check::{Declared, Meaning, Offer, Survey, bundled_names};
+use crate::lang::check::{Declared, Meaning, NameIndex, Offer, bundled_names};
 use crate::lang::expr::{self, Dimension, FUNCTIONS, KERNELS, STAGES, Signature};
 use crate::lang::spec::fields::{self, Field};
 use crate::lang::spec::{INVALID, Kind, Subject, Type, Word};
@@ -52,15 +52,16 @@ fn bare(kind: CompletionItemKind, labels: impl IntoIterator<Item = impl Into<Str
 
 pub fn at(analysis: &Analysis, offset: usize) -> Vec<CompletionItem> {
     let context = context(&analysis.text()[..offset]);
-    let mut survey = analysis.survey();
+    let mut name_index = analysis.name_index();
     let field = context.field.split_last().and_then(|(name, path)| {
-        survey.members_at(offset, path).into_iter().find_map(|offer| match offer.meaning {
+        name_index.members_at(offset, path).into_iter().find_map(|offer| match offer.meaning {
             Meaning::Field(field) if field.name == *name => Some(field),
             _ => None,
         })
     });
     let rest = analysis.text()[offset..].trim_start_matches(is_word_char);
-    let mut place = Place { survey, offset, field, has_equals: rest.trim_start_matches(' ').starts_with(['=', '.']) };
+    let mut place =
+        Place { name_index, offset, field, has_equals: rest.trim_start_matches(' ').starts_with(['=', '.']) };
     let mut items = match context.wanted {
         Wanted::Nothing => Vec::new(),
         Wanted::Path => paths(&analysis.file.source.name, &analysis.text()[context.start..offset]),
@@ -126,7 +127,7 @@ fn is_block(offer: &Offer, kind: Kind) -> bool {
 }
 
 struct Place<'p> {
-    survey: Survey<'p>,
+    name_index: NameIndex<'p>,
     offset: usize,
     /// The field whose value is being written.
     field: Option<&'static Field>,
@@ -136,7 +137,7 @@ struct Place<'p> {
 
 impl Place<'_> {
     fn statements(&mut self) -> Vec<Item> {
-        let outer = self.survey.kind_at(self.offset);
+        let outer = self.name_index.kind_at(self.offset);
         let mut items =
             if outer.is_some() { self.members(&[], false) } else { bare(CompletionItemKind::Keyword, ["import"]) };
         let kinds = Kind::ALL.iter().filter(|kind| outer.is_none_or(|outer| outer.may_hold(**kind)));
@@ -158,7 +159,7 @@ impl Place<'_> {
                         || Kind::ALL.iter().any(|outer| outer.may_hold(kind) && is_block(offer, *outer))
                 };
                 let (same_kind, others): (Vec<_>, Vec<_>) =
-                    self.survey.visible_at(self.offset).into_iter().partition(|offer| is_block(offer, kind));
+                    self.name_index.visible_at(self.offset).into_iter().partition(|offer| is_block(offer, kind));
                 same_kind.into_iter().chain(others.into_iter().filter(leads_on)).map(Item::from).collect()
             }
             _ => Vec::new(),
@@ -166,7 +167,7 @@ impl Place<'_> {
     }
 
     fn members(&mut self, path: &[&str], is_value: bool) -> Vec<Item> {
-        let mut offers = self.survey.members_at(self.offset, path);
+        let mut offers = self.name_index.members_at(self.offset, path);
         // In patterns and rules, `dataset` stands for any dataset.
         if let ([word], true) = (path, offers.is_empty()) {
             offers = Kind::from_word(word).map_or_else(Vec::new, Offer::fields_of);
@@ -201,10 +202,10 @@ impl Place<'_> {
             items.push(item("contiguous", Meaning::Word));
         }
         if let Some(dataset) = table.or(matches!(ty, Some(Type::Transforms)).then_some("read")) {
-            let members = self.survey.members_at(self.offset, &[dataset]).into_iter();
+            let members = self.name_index.members_at(self.offset, &[dataset]).into_iter();
             items.extend(members.filter(|offer| is_block(offer, Kind::Column)).map(Item::from));
         }
-        let mut visible = self.survey.visible_at(self.offset);
+        let mut visible = self.name_index.visible_at(self.offset);
         visible.retain(|offer| !matches!(offer.meaning, Meaning::Field(offered) if self.field.is_some_and(|field| std::ptr::eq(offered, field))));
         items.extend(ty.iter().flat_map(Type::words).map(|word| item(word, Meaning::Word)));
         let expected = if is_direct { ty } else { None };

@@ -42,15 +42,15 @@ pub fn within(analysis: &Analysis, range: Range) -> Vec<InlayHint> {
 
 /// The nominal size of each dataset, which is shown unless a plan replaces it.
 fn unplanned_datasets(analysis: &Analysis) -> Hints {
-    let mut survey = analysis.survey();
+    let mut name_index = analysis.name_index();
     let mut hints = Hints::new();
-    let mut datasets = survey.mentions.clone();
+    let mut datasets = name_index.mentions.clone();
     datasets.retain(|mention| {
         mention.is_declaration
             && matches!(mention.meaning, Meaning::Declared { what: Declared::Block(Kind::Dataset), .. })
     });
     for dataset in datasets {
-        let contents = survey.evaluate(&dataset).value.map(|block| survey.contents(&block)).unwrap_or_default();
+        let contents = name_index.evaluate(&dataset).value.map(|block| name_index.contents(&block)).unwrap_or_default();
         if let Some((_, expr::Value::Number(size))) = contents.iter().find(|(name, _)| *name == "bytes")
             && !size.is_zero()
         {

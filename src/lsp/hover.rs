@@ -7,15 +7,15 @@ use gen_lsp_types::{Hover, MarkupContent, MarkupKind};
 use super::analysis::Analysis;
 use crate::base::diagnostic::Span;
 use crate::base::human;
-use crate::lang::check::{Declared, Meaning, Mention, Survey};
+use crate::lang::check::{Declared, Meaning, Mention, NameIndex};
 use crate::lang::expr::{self, Value};
 use crate::lang::spec::{Kind, Word, fields};
 use crate::lang::syntax;
 
 pub fn at(analysis: &Analysis, offset: usize) -> Option<Hover> {
-    let mut survey = analysis.survey();
-    let mention = survey.mention_at(offset)?;
-    let text = paragraphs(&mut survey, &mention).join("\n\n");
+    let mut name_index = analysis.name_index();
+    let mention = name_index.mention_at(offset)?;
+    let text = paragraphs(&mut name_index, &mention).join("\n\n");
     Some(Hover { contents: markdown(text).into(), range: Some(analysis.lines().of(&mention.span)) })
 }
 
@@ -59,9 +59,9 @@ pub fn documentation(meaning: &Meaning, name: &str) -> Option<String> {
     })
 }
 
-fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
+fn paragraphs(name_index: &mut NameIndex, mention: &Mention) -> Vec<String> {
     let name = mention.span.text();
-    let found = survey.evaluate(mention);
+    let found = name_index.evaluate(mention);
     let assigned = |head: String| match &found.value {
         Some(value) => format!("{head} = {}", with_rounded(value)),
         None => head,
@@ -69,7 +69,7 @@ fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
     let code = match &mention.meaning {
         Meaning::Declared { what: Declared::Let, .. } => assigned(format!("let {name}")),
         Meaning::Declared { what: Declared::Param, .. } => assigned(format!("param {name}")),
-        Meaning::Declared { what: Declared::Block(kind), .. } => block(survey, *kind, name, found.value.as_ref()),
+        Meaning::Declared { what: Declared::Block(kind), .. } => block(name_index, *kind, name, found.value.as_ref()),
         Meaning::Declared { what: Declared::Alias, .. } => {
             format!("import \"{}\" as {name}", found.value.as_ref().unwrap_or(&Value::None))
         }
@@ -95,8 +95,8 @@ fn paragraphs(survey: &mut Survey, mention: &Mention) -> Vec<String> {
     [format!("{fence}wlrun\n{code}\n{fence}")].into_iter().chain(docs.into_iter().flatten()).collect()
 }
 
-fn block(survey: &mut Survey, kind: Kind, name: &str, value: Option<&Value>) -> String {
-    let contents = value.map(|value| survey.contents(value)).unwrap_or_default();
+fn block(name_index: &mut NameIndex, kind: Kind, name: &str, value: Option<&Value>) -> String {
+    let contents = value.map(|value| name_index.contents(value)).unwrap_or_default();
     let line = |(name, value): &(&str, Value)| {
         if fields::readable(kind).contains(name) {
             format!("  # {name}: {}\n", value.to_prose())

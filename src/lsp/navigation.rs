@@ -26,7 +26,8 @@ impl Symbol {
     }
 
     pub fn mentions_in(&self, analysis: &Analysis) -> Vec<Mention> {
-        let mut mentions = if analysis.text().contains(&self.name) { analysis.survey().mentions } else { Vec::new() };
+        let mut mentions =
+            if analysis.text().contains(&self.name) { analysis.name_index().mentions } else { Vec::new() };
         mentions.retain(|mention| mention.span.text() == self.name && Self::of(mention).as_ref() == Some(self));
         mentions
     }
@@ -40,9 +41,9 @@ pub fn location(span: &Span, documents: &Documents) -> Result<Location, String> 
 
 /// Goes from a use to the assignment that decides its value, or from an assignment to the expression that it replaced.
 pub fn definition(analysis: &Analysis, documents: &Documents, offset: usize) -> Result<Option<Location>, String> {
-    let mut survey = analysis.survey();
-    let Some(mention) = survey.mention_at(offset) else { return Ok(None) };
-    let found = survey.evaluate(&mention);
+    let mut name_index = analysis.name_index();
+    let Some(mention) = name_index.mention_at(offset) else { return Ok(None) };
+    let found = name_index.evaluate(&mention);
     let is_elsewhere = |origin: &Span| !super::analysis::is_within(&mention.span, origin);
     let target = match mention.meaning.clone() {
         Meaning::File(start) => Some(start),
@@ -66,14 +67,14 @@ pub fn references(
     offset: usize,
     with_declarations: bool,
 ) -> Result<Vec<Location>, String> {
-    let survey = analysis.survey();
-    let Some(mention) = survey.mention_at(offset) else { return Ok(Vec::new()) };
+    let name_index = analysis.name_index();
+    let Some(mention) = name_index.mention_at(offset) else { return Ok(Vec::new()) };
     let mentions: Vec<Mention> = match (Symbol::of(&mention), &mention.meaning) {
         (Some(symbol), _) => (documents.neighbours(&symbol.file, roots).iter())
             .flat_map(|name| symbol.mentions_in(&Analysis::new(documents, name)))
             .collect(),
         // A name that is built into the language is searched for in this file only.
-        (None, meaning) => (survey.mentions.into_iter())
+        (None, meaning) => (name_index.mentions.into_iter())
             .filter(|other| other.span.text() == mention.span.text())
             .filter(|other| match (meaning, &other.meaning) {
                 (Meaning::Field(field), Meaning::Field(other)) => field.kind == other.kind,

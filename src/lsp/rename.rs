@@ -14,7 +14,7 @@ use crate::lang::syntax;
 use crate::lang::syntax::tokens::{Class, tokens};
 
 fn renamable(analysis: &Analysis, offset: usize) -> Result<(Mention, Symbol), String> {
-    let mention = analysis.survey().mention_at(offset).ok_or("there is no name here")?;
+    let mention = analysis.name_index().mention_at(offset).ok_or("there is no name here")?;
     let symbol = Symbol::of(&mention).ok_or_else(|| format!("`{}` is part of the language", mention.span.text()))?;
     if bundled_text(&symbol.file).is_some() {
         return Err(format!("`{}` is declared in {}, which is built in", symbol.name, symbol.file));
@@ -69,10 +69,10 @@ pub fn rename(
 
 /// Summarises what a file's names refer to and what its workloads evaluate to, treating `old` and `new` as one name.
 fn summary(analysis: &Analysis, old: &str, new: &str) -> Vec<String> {
-    let survey = analysis.survey();
+    let name_index = analysis.name_index();
     let review = analysis.review();
     let mut symbols: Vec<Symbol> = Vec::new();
-    let named = survey.mentions.iter().filter(|mention| [old, new].contains(&mention.span.text()));
+    let named = name_index.mentions.iter().filter(|mention| [old, new].contains(&mention.span.text()));
     let mut summary: Vec<String> = (named.map(Symbol::of))
         .map(|symbol| {
             let known = symbols.iter().position(|known| Some(known) == symbol.as_ref());

@@ -49,9 +49,9 @@ fn type_of(meaning: &Meaning) -> TokenType {
 }
 
 pub fn all(analysis: &Analysis) -> SemanticTokens {
-    let survey = analysis.survey();
+    let name_index = analysis.name_index();
     let lines = analysis.lines();
-    let named = survey
+    let named = name_index
         .mentions
         .iter()
         .map(|mention| (mention.span.start..mention.span.end, type_of(&mention.meaning), mention.is_declaration));

@@ -6,7 +6,7 @@
 
 use super::list::{List, Measure, Piece};
 use super::schedule::Schedule;
-use crate::format::{Damage, Encoder, Extent, Layout, Members, Part, Progress, Slice};
+use crate::format::{Corruption, Encoder, Extent, Layout, Members, Part, Progress, Slice};
 use crate::lang::spec::Verb;
 
 /// What to do next.
@@ -139,7 +139,7 @@ impl Cursor {
     }
 
     /// Moves to the first request that writes the current piece with this encoder.
-    pub fn start_write(&mut self, schedule: &Schedule, list: &List, encoder: Encoder) -> Result<(), Damage> {
+    pub fn start_write(&mut self, schedule: &Schedule, list: &List, encoder: Encoder) -> Result<(), Corruption> {
         match &mut self.encoder {
             Some(earlier) => **earlier = encoder,
             None => self.encoder = Some(Box::new(encoder)),
@@ -164,7 +164,7 @@ impl Cursor {
 
     /// Moves past a transfer or a metadata call. A read passes the layout that it started the piece with.
     #[inline]
-    pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Damage> {
+    pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         match self.op {
             Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
                 self.op = Op::Transfer(self.extent.slice(offset + len, schedule.phase.request));
@@ -177,7 +177,7 @@ impl Cursor {
     }
 
     #[inline]
-    fn next_extent(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Damage> {
+    fn next_extent(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         let extent = match &mut self.encoder {
             Some(encoder) => encoder.next_extent()?,
             None => layout.and_then(|layout| self.next_extent_to_read(schedule, layout)),

@@ -14,12 +14,12 @@ pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>,
     // If all members' lists have the same lengths, no unit is left over, even if the ranks' lengths differ.
     let is_alike =
         |epoch: &Epoch| epoch.lengths == whole[0].lengths && epoch.schedule.shard() == whole[0].schedule.shard();
-    if matches!(group.script, TurnSchedule::Each(_)) && whole.iter().all(is_alike) {
+    if matches!(group.turn_schedule, TurnSchedule::Each(_)) && whole.iter().all(is_alike) {
         return Ok(whole);
     }
-    let turns = group.script.turns_for(lengths().map(|(fewest, _)| fewest));
+    let turns = group.turn_schedule.turns_for(lengths().map(|(fewest, _)| fewest));
     let cut = |(member, (schedule, (_, most))): (usize, (&Schedule, (u64, u64)))| match group
-        .script
+        .turn_schedule
         .units_in(member, turns)
     {
         0 => {
@@ -38,9 +38,9 @@ impl PhasePlan {
         let units = epochs.iter().map(|epoch| epoch.units);
         Self {
             name: group.name.clone(),
-            verb: group.script.kind(),
+            verb: group.turn_schedule.kind(),
             epochs: members[0].epochs,
-            turns_per_epoch: Some(if matches!(group.script, TurnSchedule::Each(_)) {
+            turns_per_epoch: Some(if matches!(group.turn_schedule, TurnSchedule::Each(_)) {
                 epochs[0].units
             } else {
                 units.sum()

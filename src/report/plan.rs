@@ -94,7 +94,7 @@ fn jobs(page: &mut Page, workload: &BoundWorkload, plan: &Plan) {
 
 fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &BoundPhase, plan: &PhasePlan) {
     planned_phase::heading(page, first, plan);
-    let turn = match &group.script {
+    let turn = match &group.turn_schedule {
         TurnSchedule::Each(order) => {
             let runs = order.chunk_by(|a, b| a == b).map(|run| match run.len() {
                 1 => group.members[run[0]].clone(),

@@ -137,8 +137,8 @@ impl PhaseText<'_> {
             let columns = format!("{} of {} ({share})", count(selected.columns), count(selected.of_columns));
             self.page.row("columns", format!("{columns}, with {} of the bytes", human::percent(selected.byte_share)));
         }
-        for (nth, chain) in self.spec.transforms.iter().flat_map(|transforms| &transforms.chains).enumerate() {
-            self.page.row(if nth == 0 { "transform" } else { "" }, chain.to_string());
+        for (index, chain) in self.spec.transforms.iter().flat_map(|transforms| &transforms.chains).enumerate() {
+            self.page.row(if index == 0 { "transform" } else { "" }, chain.to_string());
         }
         if let (Some(_), Some(target)) = (self.spec.source, self.spec.dataset()) {
             self.page.row("to", self.workload.datasets[target].name());

@@ -54,8 +54,8 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
     if result.retries > 0 {
         page.row("retries", format!("{} in all, timed or not", count(result.retries)));
     }
-    for (nth, path) in saved_to.iter().enumerate() {
-        page.row(if nth == 0 { "saved to" } else { "" }, path);
+    for (index, path) in saved_to.iter().enumerate() {
+        page.row(if index == 0 { "saved to" } else { "" }, path);
     }
     warnings(&mut page, result, None, "");
     if let Some(headline) = &result.headline {

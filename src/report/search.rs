@@ -65,8 +65,8 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
         });
         result.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
     }
-    for (nth, path) in saved_to.iter().enumerate() {
-        page.row(if nth == 0 { "saved to" } else { "" }, path);
+    for (index, path) in saved_to.iter().enumerate() {
+        page.row(if index == 0 { "saved to" } else { "" }, path);
     }
     page.finish()
 }

@@ -102,17 +102,17 @@ pub fn verdict(sweep: &Sweep) -> String {
 /// Returns each column's name and values. If all values of a varied path are plain numbers, its column is numeric.
 fn columns(sweep: &Sweep) -> Vec<(&str, Vec<Value>)> {
     let column = |value: &dyn Fn(&Row) -> Value| sweep.rows.iter().map(value).collect::<Vec<_>>();
-    let varied = sweep.varied.iter().enumerate().map(|(nth, path)| {
+    let varied = sweep.varied.iter().enumerate().map(|(index, path)| {
         let number = |text: &str| text.replace('_', "").parse::<serde_json::Number>().ok();
-        let are_numbers = sweep.points.iter().all(|point| number(&point.values[nth]).is_some());
+        let are_numbers = sweep.points.iter().all(|point| number(&point.values[index]).is_some());
         let value = |text: &str| if are_numbers { json!(number(text)) } else { json!(text) };
-        (path.as_str(), column(&|row| value(&sweep.points[row.point].values[nth])))
+        (path.as_str(), column(&|row| value(&sweep.points[row.point].values[index])))
     });
     let mut columns: Vec<_> = varied.collect();
     columns.push(("phase", column(&|row| json!(row.phase))));
     columns.push(("status", column(&|row| json!(sweep.points[row.point].status))));
     columns.extend(
-        Row::FIGURES.into_iter().enumerate().map(|(nth, name)| (name, column(&|row| json!(row.figures()[nth])))),
+        Row::FIGURES.into_iter().enumerate().map(|(index, name)| (name, column(&|row| json!(row.figures()[index])))),
     );
     columns.push(("au_met", column(&|row| json!(row.au_met))));
     columns.push(("limited_by", column(&|row| json!(row.limited_by.as_deref().unwrap_or_default()))));

@@ -62,11 +62,11 @@ impl Table {
         let widths: Vec<usize> = (0..head.len())
             .map(|column| lines().map(|row| measure_text_width(&row[column].text)).max().unwrap_or(0))
             .collect();
-        let line = |(nth, row): (usize, &Vec<Cell>)| {
+        let line = |(index, row): (usize, &Vec<Cell>)| {
             let cell = |(cell, width): (&Cell, &usize)| {
                 let style = console::style(&cell.text).force_styling(colour);
                 let styled = match cell.tone {
-                    _ if nth == 0 => style.dim(),
+                    _ if index == 0 => style.dim(),
                     Tone::Plain => style,
                     Tone::Good => style.green(),
                     Tone::Bad => style.red(),

@@ -103,7 +103,7 @@ impl CacheWatch {
         let is_news = phase.cache == Cache::Keep && (epoch.index == 0 || phase.model().is_some());
         let presumed = Beforehand::Presumed((memory as f64 / epoch.schedule.files.payload()).powi(2).min(1.0));
         match self.medium {
-            _ if phase.verb != Verb::Read || self.directory.place.is_remote() => Beforehand::Cold,
+            _ if phase.verb != Verb::Read || self.directory.location.is_remote() => Beforehand::Cold,
             Medium::Zfs | Medium::Gpfs => presumed,
             _ if is_news || eviction == Some(Eviction::Failed) => {
                 Resident::sample(&self.directory, epoch, ranks).map_or(presumed, Beforehand::Sampled)

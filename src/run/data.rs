@@ -10,10 +10,10 @@ use super::session::Session;
 use super::sharing_hosts::SharingHosts;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Change, Folder, Generation, Leftovers, Placed, Tally};
+use crate::dataset::{self, Change, Folder, Generation, Leftovers, Located, Tally};
 use crate::lang::spec::{BoundWorkload, Dataset, Generated};
 use crate::result::DataChange;
-use crate::storage::Place;
+use crate::storage::Location;
 
 impl Session<'_> {
     /// Does this host's `work`, if it has any, and waits until all hosts have done theirs.
@@ -35,11 +35,11 @@ impl Session<'_> {
     }
 
     fn left_alone(&self, dataset: &Dataset) -> Result<DataChange, Diagnostic> {
-        Ok(DataChange { bytes: None, existing: true, ..untouched(dataset.name(), &dataset.place(self.data)?)? })
+        Ok(DataChange { bytes: None, existing: true, ..untouched(dataset.name(), &dataset.location(self.data)?)? })
     }
 
     fn untouched(&self, dataset: &Generated) -> Result<DataChange, Diagnostic> {
-        untouched(&dataset.name, &dataset.place(self.data)?)
+        untouched(&dataset.name, &dataset.location(self.data)?)
     }
 
     /// Finds out which files of a dataset must be generated.
@@ -125,7 +125,7 @@ impl Session<'_> {
 
     fn remove(
         &mut self,
-        (name, folder): (&str, Place),
+        (name, folder): (&str, Location),
         is_per_host: bool,
         made: &mut Vec<PathBuf>,
         work: impl FnOnce(&Tally, &Cancel) -> Result<Leftovers, Diagnostic> + Send + 'static,
@@ -152,7 +152,7 @@ impl Session<'_> {
             let data = self.data.to_owned();
             let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean(&task_dataset, &data, tally, cancel);
             outcomes.push(self.remove(
-                (&dataset.name, dataset.place(self.data)?),
+                (&dataset.name, dataset.location(self.data)?),
                 part.placements[index].is_per_host,
                 &mut made,
                 clean,
@@ -164,16 +164,24 @@ impl Session<'_> {
             tiers.map(|tier| (tier.folder(self.data), tier.is_per_host)).collect::<BTreeSet<_>>()
         {
             let task_folder = folder.clone();
-            outcomes.push(self.remove(("cache", Place::local(folder)), is_per_host, &mut made, move |tally, _| {
-                dataset::clean_tiers(&task_folder, tally)
-            })?);
+            outcomes.push(self.remove(
+                ("cache", Location::local(folder)),
+                is_per_host,
+                &mut made,
+                move |tally, _| dataset::clean_tiers(&task_folder, tally),
+            )?);
         }
         for model in workload.parts().iter().flat_map(|part| &part.models) {
             let task_model = model.clone();
             let data = self.data.to_owned();
             let clean =
                 move |tally: &Tally, cancel: &Cancel| dataset::clean_checkpoints(&task_model, &data, tally, cancel);
-            outcomes.push(self.remove((&model.name, model.place(self.data)?), model.is_per_host, &mut made, clean)?);
+            outcomes.push(self.remove(
+                (&model.name, model.location(self.data)?),
+                model.is_per_host,
+                &mut made,
+                clean,
+            )?);
         }
         // A folder that was created for one dataset may have held other datasets, and be empty only now.
         let retried = made.clone();
@@ -197,7 +205,7 @@ fn distinct_datasets<'a>(
     })
 }
 
-fn untouched(name: &str, folder: &Place) -> Result<DataChange, Diagnostic> {
+fn untouched(name: &str, folder: &Location) -> Result<DataChange, Diagnostic> {
     let name = name.into();
     let path = folder.path.display().to_string();
     let exists = match folder.exists() {

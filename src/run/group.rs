@@ -53,7 +53,7 @@ pub fn result(
     };
     PhaseResult {
         name: group.name.clone(),
-        verb: group.script.kind(),
+        verb: group.turn_schedule.kind(),
         status: first.status,
         seconds: first.seconds,
         wall_seconds: first.wall_seconds,

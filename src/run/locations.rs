@@ -6,7 +6,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::spec::{self, BoundPhase, BoundWorkload, Connection, Dataset, Scheme, Target};
 use crate::plan::ChosenPhases;
-use crate::storage::Place;
+use crate::storage::Location;
 
 /// The storage of one dataset, model or cache.
 struct Storage<'a> {
@@ -82,8 +82,8 @@ pub fn measured(workload: &BoundWorkload, phases: Option<&ChosenPhases>, data: &
 
 /// The servers behind the locations that are in stores. A store that cannot be reached has none.
 pub fn endpoints(workload: &BoundWorkload, phases: Option<&ChosenPhases>, data: &Path) -> Vec<String> {
-    let reach = |storage: &Storage| Place::reach(storage.location(data), storage.connection?).ok();
-    distinct(used(workload, phases).iter().filter_map(reach).flat_map(|place| place.endpoints()))
+    let reach = |storage: &Storage| Location::reach(storage.location(data), storage.connection?).ok();
+    distinct(used(workload, phases).iter().filter_map(reach).flat_map(|location| location.endpoints()))
 }
 
 /// Fails if the user gave `--data`, and nothing would go there.

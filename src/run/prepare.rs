@@ -9,7 +9,7 @@ use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
-use crate::dataset::{self, Checkpoints, Folder, Ledger, Lock, Need, Placed};
+use crate::dataset::{self, Checkpoints, Folder, Ledger, Located, Lock, Need};
 use crate::lang::spec::{self, BoundPhase, BoundWorkload, Generated, Model, Verb};
 use crate::plan::{PlannedJob, PlannedPhase};
 use crate::storage::Directory;
@@ -40,7 +40,7 @@ impl Session<'_> {
             let stored = match (folder, files.clone()) {
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
                 (_, Some(files)) if files.are_existing() => Some(Stored::existing(
-                    Directory::open_existing(&workload.datasets[index].place(self.data)?)?,
+                    Directory::open_existing(&workload.datasets[index].location(self.data)?)?,
                     files,
                 )),
                 _ => None,

@@ -3,7 +3,7 @@
 use super::session::Session;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Placed, Tally};
+use crate::dataset::{self, Located, Tally};
 use crate::format::Files;
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{BoundWorkload, Dataset, Decode, DlioFiles, Existing, Format, Phase, Target};
@@ -18,7 +18,7 @@ impl Session<'_> {
             let phases: Vec<Phase> = part.users(Target::Dataset(index)).map(|phase| phase.declared.clone()).collect();
             let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
             let existing = existing.clone();
-            let root = dataset.place(self.data)?;
+            let root = dataset.location(self.data)?;
             let scan = move |tally: &Tally, cancel: &Cancel| {
                 root.in_parallel(|| dataset::scan(&existing, &root, look_inside, &phases, tally, cancel))
             };

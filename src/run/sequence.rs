@@ -20,7 +20,7 @@ pub fn skipped(spec: &BoundWorkload) -> Vec<PhaseResult> {
     let mut results = Vec::new();
     for tree in &spec.phase_trees {
         let group_name = tree.group.as_ref().map(|group| group.name.clone());
-        results.extend(tree.group.iter().map(|group| blank(&group.name, group.script.kind(), None)));
+        results.extend(tree.group.iter().map(|group| blank(&group.name, group.turn_schedule.kind(), None)));
         results.extend(tree.members.iter().map(|member| blank(&member.name, member.operation(), group_name.clone())));
         let parent = &tree.members[0].name;
         results.extend(tree.nested.iter().map(|inner| blank(&inner.name, inner.operation(), Some(parent.clone()))));

@@ -147,7 +147,7 @@ pub fn set_up(
             CacheHandle::new(&tier, phase.io == Io::Direct)
                 .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
         };
-        let uses_store = source.iter().chain([&object]).any(|used| used.directory().place.is_remote());
+        let uses_store = source.iter().chain([&object]).any(|used| used.directory().location.is_remote());
         let concurrent_activity = if job.spec.is_job { ConcurrentActivity::Jobs } else { concurrent_activity(tree) };
         Ok(Setup {
             cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),

@@ -6,15 +6,15 @@ use super::locations;
 use super::session::Session;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
-use crate::dataset::Placed;
+use crate::dataset::Located;
 use crate::lang::spec::BoundWorkload;
 use crate::storage::remote;
 
 /// Checks the settings of every store, before any store is modified.
 pub fn connect_all(workload: &BoundWorkload, data: &Path) -> Result<(), Diagnostic> {
     for part in workload.parts() {
-        part.datasets.iter().try_for_each(|dataset| dataset.place(data).map(drop))?;
-        part.models.iter().try_for_each(|model| model.place(data).map(drop))?;
+        part.datasets.iter().try_for_each(|dataset| dataset.location(data).map(drop))?;
+        part.models.iter().try_for_each(|model| model.location(data).map(drop))?;
     }
     Ok(())
 }

@@ -55,20 +55,11 @@ pub struct Registered {
     handle: usize,
 }
 
-/// Calls a function of a library. The libraries are never unloaded, so each function is looked up once.
+/// Calls a function of a library, and turns a missing function into an I/O error.
 macro_rules! call {
-    ($library:expr, $name:ident($($argument:expr => $type:ty),*) -> $result:ty) => {{
-        static ADDRESS: std::sync::OnceLock<Result<usize, String>> = std::sync::OnceLock::new();
-        let look_up = || {
-            $library.get::<usize>(stringify!($name).as_bytes()).map(|address| *address).map_err(|error| error.to_string())
-        };
-        ADDRESS
-            .get_or_init(look_up)
-            .clone()
-            .map(|address| std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(address))
-            .map(|function| function($($argument),*))
-            .map_err(io::Error::other)
-    }};
+    ($($call:tt)*) => {
+        $crate::base::dynamic_library::call_symbol!($($call)*).map_err(io::Error::other)
+    };
 }
 
 macro_rules! driver {

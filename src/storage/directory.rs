@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, RawMode};
 
+use super::location::{Location, unless_missing};
 use super::node::Node;
-use super::place::{Place, unless_missing};
 use super::remote::{Client, RequestMetrics, wait_for};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::os;
@@ -18,7 +18,7 @@ pub(super) const FILE_MODE: RawMode = 0o666;
 
 #[derive(Debug)]
 pub struct Directory {
-    pub place: Place,
+    pub location: Location,
     /// The open folder, or `None` in a store.
     handle: Option<File>,
     /// The user's own data may be made of links. Below a folder of wlrun's, none is followed.
@@ -27,31 +27,32 @@ pub struct Directory {
 
 impl Directory {
     /// Opens a folder of the user's own data, which is only ever read.
-    pub fn open_existing(place: &Place) -> Result<Self, Diagnostic> {
-        Ok(Self { follows_links: true, ..Self::open(place)? })
+    pub fn open_existing(location: &Location) -> Result<Self, Diagnostic> {
+        Ok(Self { follows_links: true, ..Self::open(location)? })
     }
 
-    pub fn open(place: &Place) -> Result<Self, Diagnostic> {
+    pub fn open(location: &Location) -> Result<Self, Diagnostic> {
         let open =
-            || rustix::fs::open(&place.path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-        let handle = (!place.is_remote()).then(open).transpose().map_err(|error| place.fault("open", &error.into()))?;
-        Ok(Self { place: place.clone(), handle: handle.map(File::from), follows_links: false })
+            || rustix::fs::open(&location.path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+        let handle =
+            (!location.is_remote()).then(open).transpose().map_err(|error| location.fault("open", &error.into()))?;
+        Ok(Self { location: location.clone(), handle: handle.map(File::from), follows_links: false })
     }
 
     pub fn path(&self) -> &Path {
-        &self.place.path
+        &self.location.path
     }
 
     /// Returns the same folder, with its store's requests counted in `metrics`.
     pub fn counted_by(self: &Arc<Self>, metrics: &Arc<RequestMetrics>) -> Arc<Self> {
-        let Some(client) = &self.place.client else { return self.clone() };
-        let place = Place { path: self.place.path.clone(), client: Some(client.counted_by(metrics)) };
-        Arc::new(Self { place, handle: None, follows_links: self.follows_links })
+        let Some(client) = &self.location.client else { return self.clone() };
+        let location = Location { path: self.location.path.clone(), client: Some(client.counted_by(metrics)) };
+        Arc::new(Self { location, handle: None, follows_links: self.follows_links })
     }
 
     /// The client and a file's key, unless it is on a file system.
     pub fn object(&self, name: &str) -> Option<(&Client, String)> {
-        let (client, folder) = self.place.object()?;
+        let (client, folder) = self.location.object()?;
         Some((client, if folder.is_empty() { name.into() } else { [folder, "/", name].concat() }))
     }
 
@@ -108,10 +109,13 @@ impl Directory {
 
     /// Whether anything has the name that a file, or else a folder, is to get.
     pub fn is_taken(&self, name: &str, is_folder: bool) -> Result<bool, Diagnostic> {
-        let place = self.place.join(name);
-        let found =
-            if is_folder && place.is_remote() { place.exists() } else { self.len_of(name).map(|len| len.is_some()) };
-        found.map_err(|error| place.fault("look at", &error))
+        let location = self.location.join(name);
+        let found = if is_folder && location.is_remote() {
+            location.exists()
+        } else {
+            self.len_of(name).map(|len| len.is_some())
+        };
+        found.map_err(|error| location.fault("look at", &error))
     }
 
     pub(super) fn delete(&self, name: &str, is_folder: bool) -> io::Result<u64> {
@@ -141,12 +145,12 @@ impl Directory {
 
     /// Syncs the whole file system with one call, since one call per file would take far longer on small files.
     pub fn sync_file_system(&self) -> Result<(), Diagnostic> {
-        self.handle.iter().try_for_each(os::sync_file_system).map_err(|error| self.place.fault("sync", &error))
+        self.handle.iter().try_for_each(os::sync_file_system).map_err(|error| self.location.fault("sync", &error))
     }
 
     /// The alignment that direct I/O needs, found from one existing file. It is `None` if direct I/O is not supported.
     pub fn direct_alignment(&self, name: &str) -> io::Result<Option<u64>> {
-        if self.place.is_remote() {
+        if self.location.is_remote() {
             return Ok(Some(1));
         }
         let file = match self.open_file(name, OFlags::RDONLY | os::DIRECT) {

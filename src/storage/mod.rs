@@ -10,12 +10,12 @@ mod file;
 pub mod gpu;
 mod handle;
 mod layer;
+mod location;
 mod mapped;
 pub mod modelled;
 pub mod mpiio;
 mod node;
 mod null;
-mod place;
 pub mod remote;
 #[cfg(test)]
 pub mod scripted;
@@ -31,8 +31,8 @@ pub use cuda::close_cufile;
 pub use directory::Directory;
 pub use file::{Access, close};
 pub use layer::Layer;
+pub use location::Location;
 pub use node::Node;
-pub use place::Place;
 pub use source::Source;
 
 use std::io;

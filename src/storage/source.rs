@@ -15,7 +15,7 @@ pub enum Source {
 
 impl Source {
     pub fn open(directory: &Directory, name: &str) -> io::Result<Self> {
-        if directory.place.is_remote() {
+        if directory.location.is_remote() {
             Self::open_timed(directory, name, OFlags::empty())
         } else {
             directory.open_file(name, OFlags::RDONLY).map(Self::File)

@@ -218,7 +218,7 @@ impl Evidence<'_> {
             }
         }
         compiler.rules = compiler.rules.take().or(available_rules.map(PathBuf::from));
-        compiler.choice.bases = result.extends.clone();
+        compiler.options.bases = result.extends.clone();
         let source = Source::new(format!("{} (resolved_workload)", path.display()), &result.resolved_workload);
         Ok(Workload {
             dlio_overrides: result.dlio_overrides.clone(),
@@ -260,7 +260,7 @@ impl Evidence<'_> {
     ) -> Result<Option<Workload>, Error> {
         let named = overrides.as_ref().and_then(|overrides| overrides.config_name.clone()).or(self
             .compiler
-            .choice
+            .options
             .workload
             .clone());
         let hint = named.unwrap_or_else(|| {

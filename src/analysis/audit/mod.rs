@@ -44,12 +44,12 @@ impl Compiler {
         let mut evidence = Evidence { compiler: self, rules: given.as_ref(), findings: tree.findings.clone() };
         let mut runs = evidence.read(&tree);
         runs.retain(|found_run| {
-            self.choice.workload.is_none()
-                || found_run.workload.as_ref().map(|workload| &workload.spec.name) == self.choice.workload.as_ref()
+            self.options.workload.is_none()
+                || found_run.workload.as_ref().map(|workload| &workload.spec.name) == self.options.workload.as_ref()
         });
         let mut findings = evidence.findings;
         let is_chosen = |folder: &&PathBuf| {
-            self.choice.workload.is_none() || runs.iter().any(|found_run| found_run.path.starts_with(folder))
+            self.options.workload.is_none() || runs.iter().any(|found_run| found_run.path.starts_with(folder))
         };
         findings.extend(
             tree.incomplete_series
@@ -58,7 +58,7 @@ impl Compiler {
                 .map(|folder| results::incomplete_series(Code::UnfinishedRun, folder)),
         );
         if runs.is_empty() {
-            let of = self.choice.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
+            let of = self.options.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
             let error = Diagnostic::new(Code::NoResults, format!("{} holds no run{of}", root.display()));
             findings.push(error.help("a run is wlrun's `result.json`, or DLIO's `summary.json`"));
             return Err(Error::all(findings));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 
 use crate::base::diagnostic::Diagnostic;
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 /// A hidden name beside `path` that no other process has, on any host.
 pub fn draft_of(path: &Path) -> PathBuf {
@@ -31,7 +31,8 @@ pub fn is_taken(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// Renames those of `names` that exist, so that `result.json` becomes `result.1.json`, or the next free number.
+/// Adds a number to each file in `names` that exists, so that `result.json` becomes `result.1.json`. All the files get
+/// the same number, which is the lowest number that is free for every name.
 pub fn set_aside(folder: &Path, names: &[&str]) -> io::Result<()> {
     let aside = |name: &str, number: u64| folder.join(name.replace('.', &format!(".{number}.")));
     let number = (1..).find(|number| !names.iter().any(|name| is_taken(&aside(name, *number)))).unwrap_or(0);
@@ -46,7 +47,7 @@ impl FolderLock {
     /// Returns `None` if another process holds the lock, unless `waits` is set. On a file system without locks, every
     /// call succeeds.
     pub fn take(folder: &Path, name: &str, waits: bool) -> Result<Option<Self>, Diagnostic> {
-        let directory = Directory::open(&Place::local(folder))?;
+        let directory = Directory::open(&Location::local(folder))?;
         let path = folder.join(name);
         loop {
             let opened = directory.open_file(name, OFlags::RDWR | OFlags::CREATE);

@@ -11,7 +11,7 @@ use crate::interop::dlio::summary;
 use crate::lang::spec::{Scheme, location};
 use crate::report;
 use crate::result::{RunResult, Search, Series, Status};
-use crate::storage::Place;
+use crate::storage::Location;
 
 pub const DEFAULT_PARENT: &str = "wl-results";
 pub const RESULT: &str = crate::result::FILE_NAME;
@@ -168,7 +168,7 @@ impl ResultFolder {
         let failed = |error| Diagnostic::io("write", &path, &error);
         content(&mut bytes).map_err(failed)?;
         let is_same =
-            Place::local(&path).read(bytes.len() as u64 + 1).is_ok_and(|found| found.as_ref() == Some(&bytes));
+            Location::local(&path).read(bytes.len() as u64 + 1).is_ok_and(|found| found.as_ref() == Some(&bytes));
         if !is_same {
             set_aside(&self.path, &[name]).map_err(failed)?;
             self.write(name, |out| out.write_all(&bytes))?;

@@ -34,7 +34,7 @@ pub fn usual_folder(sweep: &Sweep) -> PathBuf {
         !path.exists() || load(path).is_ok_and(|found| found.is_some_and(|saved| saved.status != Status::Complete))
     };
     (1..)
-        .map(|nth| if nth == 1 { stem.clone() } else { format!("{stem}-{nth}") }.into())
+        .map(|index| if index == 1 { stem.clone() } else { format!("{stem}-{index}") }.into())
         .find(is_open)
         .unwrap_or_default()
 }

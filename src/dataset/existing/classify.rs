@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::walk::Found;
 use crate::base::diagnostic::Diagnostic;
-use crate::dataset::{Faults, disk};
+use crate::dataset::Faults;
+use crate::dataset::disk::Disk;
 use crate::format;
 use crate::lang::spec::Format;
 use crate::storage::Directory;
@@ -43,7 +44,7 @@ pub fn classify(directory: &Directory, found: Vec<Found>) -> Result<Vec<Kind>, D
         let largest = &files.iter().max_by_key(|file| file.len).expect("a group has a file").name;
         let format = match folder_format.or_else(|| format::by_name(largest)) {
             Some(format) => format,
-            None => disk::examine(directory, largest, Faults::Existing(Format::PLAIN), format::by_content)?,
+            None => Disk::new(directory, largest).examine(Faults::Existing(Format::PLAIN), format::by_content)?,
         };
         // Files of no known format have only their extension in common.
         let joins = |kind: &&mut Kind| {

@@ -12,10 +12,10 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{self, FolderKind};
-use crate::storage::Place;
+use crate::storage::Location;
 
 /// Returns the files that match `pattern`, in bytewise order of their paths.
-pub fn discover(root: &Place, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
+pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
     let walk = Walk { root, pattern, tally, cancel };
     let mut found = match &pattern.literal {
         // Looking up a literal name saves listing its folder.
@@ -50,7 +50,7 @@ impl Walk<'_> {
             return Ok(Vec::new());
         }
         let is_matched = is_in_store || self.matches_folder(folder);
-        let kind = folder_kind(&Place::local(&path), |name| path.join(name).exists());
+        let kind = folder_kind(&Location::local(&path), |name| path.join(name).exists());
         if let Some((format, FolderKind::Array { metadata })) = kind {
             return Ok(self.array(folder, format, metadata, is_matched));
         }

@@ -16,7 +16,7 @@ use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{self, About, Index, Sizes};
 use crate::lang::spec::Format;
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 /// The most files whose indexes are read, unless an exact result is requested.
 const SAMPLED_FILES: usize = 256;
@@ -26,7 +26,7 @@ const SAMPLED_BYTES: u64 = 2 << 30;
 const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of all count as samples";
 
 /// What the files have in common, and their totals.
-pub struct Survey {
+pub struct DataSummary {
     pub root: PathBuf,
     pub glob: String,
     pub format: Format,
@@ -101,19 +101,20 @@ impl Sums {
     }
 }
 
-pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) -> Result<Survey, Diagnostic> {
-    let path = &place.path;
+pub fn inspect(location: &Location, is_exact: bool, tally: &Tally, cancel: &Cancel) -> Result<DataSummary, Diagnostic> {
+    let path = &location.path;
     let missing = |reason: String| Diagnostic::new(Code::MissingData, format!("{} {reason}", path.display())).on(path);
-    let (whole, is_folder) = if place.is_remote() {
-        (place.clone(), place.len().map_err(|error| place.fault("look at", &error))?.is_none())
+    let (whole, is_folder) = if location.is_remote() {
+        (location.clone(), location.len().map_err(|error| location.fault("look at", &error))?.is_none())
     } else {
         // A link's own name says more of its format than its target's may.
         let whole =
             path.canonicalize().and_then(|real| if real.is_dir() { Ok(real) } else { std::path::absolute(path) });
-        (Place::local(whole.map_err(|error| missing(format!("cannot be inspected: {error}")))?), path.is_dir())
+        (Location::local(whole.map_err(|error| missing(format!("cannot be inspected: {error}")))?), path.is_dir())
     };
-    let by_name = |whole: &Place| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
-    let find = |root: &Place, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
+    let by_name =
+        |whole: &Location| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
+    let find = |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
     let mut found = if is_folder { find(&whole, "**/*")? } else { Vec::new() };
     let mut root = whole.clone();
     let mut glob = None;
@@ -173,7 +174,7 @@ pub fn inspect(place: &Place, is_exact: bool, tally: &Tally, cancel: &Cancel) ->
     let (_, samples_per_chunk, about) = sums.about.unwrap_or_default();
     let describe =
         |other: &Kind| format!("{} such as {}", human::counted(other.files.len() as u64, "file"), other.files[0].name);
-    Ok(Survey {
+    Ok(DataSummary {
         glob: glob.map_or_else(|| glob_for(&kind, &others), Ok)?,
         root: root.path,
         format,

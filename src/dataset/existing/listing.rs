@@ -13,14 +13,14 @@ impl Walk<'_> {
     /// `folder` is empty or ends in `/`.
     pub(super) fn listed_folder(&self, folder: &str, is_in_store: bool) -> Result<Vec<Found>, Diagnostic> {
         self.cancel.check()?;
-        let place = self.root.join(folder);
-        let (client, key) = place.object().expect("it is in a store");
-        let entries =
-            wait_for(client.list(key, false, |_| self.cancel.is_set())).map_err(|error| place.fault("list", &error))?;
+        let location = self.root.join(folder);
+        let (client, key) = location.object().expect("it is in a store");
+        let entries = wait_for(client.list(key, false, |_| self.cancel.is_set()))
+            .map_err(|error| location.fault("list", &error))?;
         self.cancel.check()?;
         self.tally.files.fetch_add(entries.len() as u64, Relaxed);
         let has = |name: &str| entries.iter().any(|entry| entry.name == name);
-        let kind = folder_kind(&place, has);
+        let kind = folder_kind(&location, has);
         let is_matched = is_in_store || self.matches_folder(folder);
         if let Some((format, FolderKind::Array { metadata })) = kind {
             return Ok(self.array(folder, format, metadata, is_matched));

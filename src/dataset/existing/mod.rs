@@ -10,5 +10,5 @@ mod listing;
 mod scan;
 mod walk;
 
-pub use inspect::{Survey, inspect};
+pub use inspect::{DataSummary, inspect};
 pub use scan::scan;

@@ -1,7 +1,6 @@
 //! Turns an `existing` dataset into its files.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -13,50 +12,30 @@ use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
-use crate::dataset::{Faults, Tally, disk};
-use crate::format::{self, Entry, Files, Index, Layout, Object, Store};
+use crate::dataset::disk::Disk;
+use crate::dataset::{Faults, Tally};
+use crate::format::{self, Entry, Files, Index, Layout};
 use crate::lang::spec::{DlioFiles, Existing, Format, Phase};
-use crate::storage::{Directory, Place};
+use crate::storage::{Directory, Location};
 
 pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
     format.check_is_built_in()?;
-    disk::examine(directory, name, Faults::Existing(format), |store| format::index(format, store))
-}
-
-/// A file that no phase splits or decodes, so that its index need not list its samples.
-struct WholeFile<'a>(&'a dyn Store);
-
-impl Store for WholeFile<'_> {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn open(&self, name: &str) -> io::Result<Option<Object>> {
-        self.0.open(name)
-    }
-
-    fn list(&self) -> io::Result<Vec<(String, u64)>> {
-        self.0.list()
-    }
-
-    fn is_read_whole(&self) -> bool {
-        true
-    }
+    Disk::new(directory, name).examine(Faults::Existing(format), |store| format::index(format, store))
 }
 
 /// Finds a dataset's files and reads their indexes. If `format` and `samples_per_file` are declared and `look_inside`
 /// is not set, only the indexes of the first and the smallest files are read.
 pub fn scan(
     dataset: &Existing,
-    place: &Place,
+    location: &Location,
     look_inside: bool,
     phases: &[Phase],
     tally: &Tally,
     cancel: &Cancel,
 ) -> Result<Files, Diagnostic> {
-    let root = &place.path;
+    let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
-    let mut found = discover(place, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
+    let mut found = discover(location, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
         found.retain(|file| file.folder_format == folder_format);
@@ -77,7 +56,7 @@ pub fn scan(
         found.par_sort_by(|a, b| a.name.rsplit('/').next().cmp(&b.name.rsplit('/').next()));
     }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
-    let directory = Directory::open_existing(place)?;
+    let directory = Directory::open_existing(location)?;
     let (format, found) = match dataset.format {
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,
@@ -102,18 +81,17 @@ pub fn scan(
         let path = || root.join(&*file.name);
         let layout = match (file.len, spared) {
             (Some(len), _) if format.is_unframed() => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
-                .map_err(|damage| Faults::Existing(format).damaged(&path(), damage))?,
+                .map_err(|corruption| Faults::Existing(format).damaged(&path(), corruption))?,
             (Some(len), Some(declared)) if position > 0 || is_opaque => {
                 let samples = short.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
                 entry.missing_samples = declared - entry.samples;
                 return Ok(entry);
             }
-            _ if is_read_whole => {
-                let read = |store: &dyn Store| format::index(format, &WholeFile(store));
-                disk::examine(&directory, &file.name, Faults::Existing(format), read)?.layout
+            _ => {
+                let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole);
+                disk.examine(Faults::Existing(format), |store| format::index(format, store))?.layout
             }
-            _ => index(&directory, format, &file.name)?.layout,
         };
         if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
             let message =

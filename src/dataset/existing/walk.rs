@@ -7,7 +7,7 @@ use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{self, Folder, FolderKind};
 use crate::lang::spec::Format;
-use crate::storage::Place;
+use crate::storage::Location;
 
 /// Folders of unfinished or bookkeeping files.
 const TOOL_FOLDERS: [&str; 7] =
@@ -75,7 +75,7 @@ fn is_clutter(name: &str) -> bool {
 }
 
 pub(super) struct Walk<'a> {
-    pub root: &'a Place,
+    pub root: &'a Location,
     pub pattern: &'a Pattern,
     pub tally: &'a Tally,
     pub cancel: &'a Cancel,
@@ -125,7 +125,7 @@ pub(super) fn is_inner_file(name: &str) -> bool {
 }
 
 /// Says whether a folder is an array or a group of arrays. `has` tells whether the folder holds a file.
-pub(super) fn folder_kind(folder: &Place, has: impl Fn(&str) -> bool) -> Option<(Format, FolderKind)> {
+pub(super) fn folder_kind(folder: &Location, has: impl Fn(&str) -> bool) -> Option<(Format, FolderKind)> {
     let read = |name: &str, max_bytes: u64| folder.join(name).read(max_bytes).ok().flatten().unwrap_or_default();
     format::folder_kind(&Folder { has: &has, read: &read })
 }

@@ -128,7 +128,7 @@ impl Worker {
 
     fn lacking(&self) -> Option<(u64, u64)> {
         let layout = self.file.layout.as_ref()?;
-        self.cursor.parts().find_map(|part| layout.lacks(part))
+        self.cursor.parts().find_map(|part| layout.missing_range(part))
     }
 
     /// Passes index bytes to the format. The format first asks for the end of the file, and then for more if it needs
@@ -136,7 +136,7 @@ impl Worker {
     pub(super) fn feed_index(&mut self, offset: u64, bytes: &[u8], cx: &mut Context) -> Step {
         let schedule = &cx.run.schedule;
         if let Some(layout) = &self.file.layout {
-            layout.learn(offset, bytes).map_err(|damage| self.damaged(damage, cx))?;
+            layout.feed(offset, bytes).map_err(|damage| self.damaged(damage, cx))?;
         } else {
             match schedule.files.index(self.cursor.piece().file, self.file.len, bytes, schedule.takes_rows()) {
                 Ok(Indexed::Done(layout)) => self.adopt(Some(layout), cx),

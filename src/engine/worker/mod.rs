@@ -17,7 +17,7 @@ use super::run::{Cut, Run};
 use super::stats::{Counters, Distributions};
 use crate::base::diagnostic::Diagnostic;
 use crate::dataset::{self, Faults};
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::lang::spec::{BoundPhase, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
@@ -397,7 +397,7 @@ impl Worker {
         Stop::Failed(Box::new(error.by_rank(self.global_rank(cx))))
     }
 
-    fn unwritable(&self, damage: Damage, cx: &Context) -> Stop {
+    fn unwritable(&self, damage: Corruption, cx: &Context) -> Stop {
         self.fail(cx, dataset::unwritable(&self.path(cx), damage))
     }
 

@@ -6,7 +6,7 @@ use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
 use crate::engine::run::{Cut, Halt, Message};
-use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
+use crate::format::{Corruption, DecodeJob, Decoded, Members, Slice, guarded};
 use crate::lang::spec::{Verb, Word};
 use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
@@ -264,7 +264,7 @@ impl Worker {
         Ok(job)
     }
 
-    pub(super) fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
+    pub(super) fn damaged(&self, damage: Corruption, cx: &Context) -> Stop {
         // Chunks are decoded together, so the object that is open need not be the damaged one.
         let files = &cx.run.schedule.files;
         let path = match self.file.index.filter(|_| files.format.is_folder()) {
@@ -289,7 +289,7 @@ impl Worker {
         });
     }
 
-    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, time: u64, cx: &mut Context) -> Step {
+    pub fn decoded(&mut self, outcome: Result<Decoded, Corruption>, time: u64, cx: &mut Context) -> Step {
         self.counters.pool_time += time;
         self.counters.decode_time += time;
         let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;

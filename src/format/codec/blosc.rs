@@ -3,7 +3,7 @@
 use flate2::bufread::ZlibDecoder;
 
 use super::{drain, filters, unlz4, unzstd};
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::format::source::little;
 
 const HEADER: usize = 16;
@@ -13,8 +13,8 @@ const BITS_SHUFFLED: u8 = 4;
 const RESERVED: u8 = 8;
 const NOT_SPLIT: u8 = 16;
 
-pub fn decode(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Damage> {
-    let invalid = || Damage::new("it is not valid Blosc");
+pub fn decode(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Corruption> {
+    let invalid = || Corruption::new("it is not valid Blosc");
     let number = |at: usize| bytes.get(at..at + 4).map(|field| little(field) as usize).ok_or_else(invalid);
     let total = number(4)?;
     let block_len = number(8)?;
@@ -52,7 +52,7 @@ pub fn decode(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Damage> {
                 1 => unlz4(part, wanted)?,
                 3 => drain(ZlibDecoder::new(part), wanted)?,
                 4 => unzstd(part, wanted)?,
-                _ => return Err(Damage::new("wlrun decodes Blosc only with lz4, zlib or zstd inside")),
+                _ => return Err(Corruption::new("wlrun decodes Blosc only with lz4, zlib or zstd inside")),
             });
             at += 4 + part.len();
         }

@@ -9,7 +9,7 @@ use std::io::{self, Read, Write};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
 
-use super::Damage;
+use super::Corruption;
 use super::source::little;
 use crate::lang::spec::{Compression, Content};
 
@@ -88,19 +88,21 @@ impl Codec {
     }
 
     /// Decodes a chunk. Memory grows only with the actual output, and never far beyond the chunk's size.
-    pub fn decode<'a>(&self, bytes: Cow<'a, [u8]>, shape: &[u64], width: u64) -> Result<Cow<'a, [u8]>, Damage> {
+    pub fn decode<'a>(&self, bytes: Cow<'a, [u8]>, shape: &[u64], width: u64) -> Result<Cow<'a, [u8]>, Corruption> {
         let size = shape.iter().product::<u64>() * width;
         let max_len = size + SLACK;
         let with_checksum = |checksum: fn(&[u8]) -> u32| match bytes.split_last_chunk::<4>() {
             Some((body, stored)) if u64::from(checksum(body)) == little(stored) => Ok(body.to_vec()),
-            _ => Err(Damage::new("its checksum is wrong")),
+            _ => Err(Corruption::new("its checksum is wrong")),
         };
         Ok(Cow::Owned(match self {
             Self::Deflate => drain(DeflateDecoder::new(&*bytes), max_len)?,
             Self::Zlib => drain(ZlibDecoder::new(&*bytes), max_len)?,
             Self::Gzip => drain(MultiGzDecoder::new(&*bytes), max_len)?,
             Self::Zstd => unzstd(&bytes, max_len)?,
-            Self::Lzf => filters::unlzf(&bytes, max_len as usize).ok_or_else(|| Damage::new("it is not valid LZF"))?,
+            Self::Lzf => {
+                filters::unlzf(&bytes, max_len as usize).ok_or_else(|| Corruption::new("it is not valid LZF"))?
+            }
             Self::SizedLz4 => {
                 let (len, block) = bytes.split_at(bytes.len().min(4));
                 unlz4(block, little(len).min(max_len))?
@@ -112,25 +114,25 @@ impl Codec {
             Self::Skip(header) => bytes.get(*header as usize..).unwrap_or_default().to_vec(),
             Self::Transpose(_) if bytes.len() as u64 != size => return Ok(bytes),
             Self::Transpose(order) => filters::untranspose(&bytes, shape, order, width as usize),
-            Self::Unsupported(name) => return Err(Damage::new(format!("wlrun cannot decode {name}"))),
+            Self::Unsupported(name) => return Err(Corruption::new(format!("wlrun cannot decode {name}"))),
         }))
     }
 }
 
-fn undecodable(error: impl std::fmt::Display) -> Damage {
-    Damage::new(format!("it does not decompress: {error}"))
+fn undecodable(error: impl std::fmt::Display) -> Corruption {
+    Corruption::new(format!("it does not decompress: {error}"))
 }
 
-fn drain(reader: impl Read, max_len: u64) -> Result<Vec<u8>, Damage> {
+fn drain(reader: impl Read, max_len: u64) -> Result<Vec<u8>, Corruption> {
     let mut out = Vec::new();
     reader.take(max_len).read_to_end(&mut out).map(|_| out).map_err(undecodable)
 }
 
-fn unzstd(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Damage> {
+fn unzstd(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Corruption> {
     drain(zstd::Decoder::with_buffer(bytes).map_err(undecodable)?, max_len)
 }
 
-fn unlz4(bytes: &[u8], len: u64) -> Result<Vec<u8>, Damage> {
+fn unlz4(bytes: &[u8], len: u64) -> Result<Vec<u8>, Corruption> {
     // No LZ4 block grows more than 255 times.
     lz4_flex::decompress(bytes, len.min(255 * bytes.len() as u64) as usize).map_err(undecodable)
 }

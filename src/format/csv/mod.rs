@@ -4,11 +4,11 @@ mod parser;
 mod template;
 
 use super::about::{About, Column};
-use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Detail, Layout, Listing, Records};
 use super::source::{GZIP_MAGIC, Store, Walk};
-use super::{Damage, Decoded};
+use super::window::{GeneratedFile, Window};
+use super::{Corruption, Decoded};
 use crate::lang::spec::format_types::Csv;
 use crate::lang::spec::{Compression, Container, Content, Described, Descriptor, DlioFiles, Element, OnDisk};
 use parser::{Parser, delimiter};
@@ -48,12 +48,15 @@ fn refusal(content: &Content) -> Option<&'static str> {
 }
 
 impl FileFormat for Csv {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
         let is_gzip = object.head(3)? == GZIP_MAGIC;
         let mut walk = Walk::new(&object, is_gzip, 1 << 16);
         if let Some(at) = walk.peek()?.iter().position(|byte| *byte == 0) {
-            return Err(Damage::at(at as u64, "it has a zero byte, so it is binary or UTF-16 rather than UTF-8 text"));
+            return Err(Corruption::at(
+                at as u64,
+                "it has a zero byte, so it is binary or UTF-16 rather than UTF-8 text",
+            ));
         }
         if walk.peek()?.starts_with(BYTE_ORDER_MARK) {
             walk.advance(BYTE_ORDER_MARK.len());
@@ -79,11 +82,11 @@ impl FileFormat for Csv {
                     parser.count(),
                     columns.len()
                 );
-                return Err(Damage::at(start, reason));
+                return Err(Corruption::at(start, reason));
             }
             if !is_ended && parser.count() < columns.len() {
                 let reason = format!("its last line stops after {} of {} fields", parser.count(), columns.len());
-                return Err(Damage { is_short: true, ..Damage::at(start, reason) });
+                return Err(Corruption { is_short: true, ..Corruption::at(start, reason) });
             }
             if listing.count() == 0 {
                 columns.iter_mut().zip(parser.fields()).for_each(|(column, value)| guess_type(column, value));
@@ -104,7 +107,7 @@ impl FileFormat for Csv {
 }
 
 impl RecordFormat for Csv {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         let (header, line) = template(content, file);
         let count = content.samples_per_file;
         let first = header.len() as u64;
@@ -113,11 +116,11 @@ impl RecordFormat for Csv {
         records.with(Detail { delimiter: Some(b','), ..Detail::default() })
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        let (header, line) = draft.memo(|| template(&draft.content, draft.file));
-        canvas.bytes(header);
-        canvas.with(draft.records.len - header.len() as u64, |skipped, out| {
-            draft.filler.fill(skipped, out);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        let (header, line) = generated.memo(|| template(&generated.content, generated.file));
+        window.bytes(header);
+        window.with(generated.records.len - header.len() as u64, |skipped, out| {
+            generated.generator.fill(skipped, out);
             let (first, rest) = out.split_at_mut((line.len() - (skipped % line.len() as u64) as usize).min(out.len()));
             spell(first, &line[(skipped % line.len() as u64) as usize..]);
             rest.chunks_mut(line.len()).for_each(|out| spell(out, line));
@@ -146,7 +149,7 @@ fn guess_type(column: &mut Column, value: &[u8]) {
     }
 }
 
-fn decode(line: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Damage> {
+fn decode(line: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     thread_local! {
         /// Building a parser takes far longer than parsing a line.
         static PARSER: std::cell::RefCell<Option<(u8, Parser)>> = const { std::cell::RefCell::new(None) };

@@ -2,7 +2,7 @@
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::format::source::{MAX_HEADER, Walk};
 
 /// Parses lines that may come in pieces.
@@ -48,7 +48,7 @@ impl Parser {
     }
 
     /// Reads a line. Returns `None` at the end of the file, and otherwise whether the line had a line ending.
-    pub fn line(&mut self, walk: &mut Walk) -> Result<Option<bool>, Damage> {
+    pub fn line(&mut self, walk: &mut Walk) -> Result<Option<bool>, Corruption> {
         let start = walk.at;
         let mut quotes = 0;
         self.filled = (0, 0);
@@ -60,16 +60,16 @@ impl Parser {
             quotes += bytes[..taken].iter().filter(|byte| **byte == b'"').count();
             walk.advance(taken);
             if walk.at - start > MAX_HEADER {
-                return Err(Damage::at(start, "a line of over 256 MiB starts; a quote may never be closed"));
+                return Err(Corruption::at(start, "a line of over 256 MiB starts; a quote may never be closed"));
             }
             if has_line && ends_in_return && walk.peek()?.starts_with(b"\n") {
                 self.push(b"\n");
                 walk.advance(1);
             }
             if is_end && quotes % 2 == 1 {
-                return Err(Damage {
+                return Err(Corruption {
                     is_short: true,
-                    ..Damage::at(start, "a line starts whose quote is never closed")
+                    ..Corruption::at(start, "a line starts whose quote is never closed")
                 });
             }
             if has_line || is_end {

@@ -22,7 +22,7 @@ pub fn template(content: &Content, file: u64) -> (Vec<u8>, Vec<u8>) {
         _ if element.is_float() => [&b"0."[..], &vec![DIGIT; 2 * element.bytes() as usize - 1]].concat(),
         _ => number([2, 4, 9, 18][element.bytes().ilog2() as usize]),
     };
-    let numbered = |fields: Vec<Vec<u8>>| (0..).map(|nth| format!("c{nth}")).zip(fields).collect();
+    let numbered = |fields: Vec<Vec<u8>>| (0..).map(|index| format!("c{index}")).zip(fields).collect();
     let fields: Vec<(String, Vec<u8>)> = match &content.sample {
         Sample::Columns(columns) => {
             columns.iter().flat_map(|column| column.names().map(|name| (name, typed(column.element)))).collect()

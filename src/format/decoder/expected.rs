@@ -1,6 +1,6 @@
 //! Compares the bytes of a generated file with those that were written.
 
-use crate::format::canvas::PIECE;
+use crate::format::window::PIECE;
 
 /// The first offset at which `found` matches none of `versions`. A write that was cut short leaves a file with bytes
 /// of several versions. `fill` makes the bytes that a version has at an offset.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::format::extent::{Rows, Slice};
-use crate::format::filler::PayloadGenerator;
 use crate::format::layout::{Grid, Region, Visit};
+use crate::format::payload::PayloadGenerator;
 use crate::lang::spec::Slab;
 
 /// The most bytes that are decoded at once. The limit is needed because a sparse array's header may claim any size.
@@ -40,23 +40,26 @@ impl Gatherer {
         Some(Box::new(move || gatherer.decode(rows, &stored, &mut decoded).map(|()| decoded)))
     }
 
-    fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Damage> {
+    fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
         let grid = &self.grid;
         let wanted = self.grid.wanted(rows, &self.slab);
         let size = wanted.elements() * grid.width;
         if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
-            return Err(Damage::new("its chunks would decode to more than 8 GiB at once"));
+            return Err(Corruption::new("its chunks would decode to more than 8 GiB at once"));
         }
         // Chunks that were never written stay zero.
         let mut array = vec![0; size as usize];
         let mut outcome = Ok(());
         grid.visit(&wanted, |visit| {
             if outcome.is_ok() {
-                outcome = self.place(&visit, &mut stored, &wanted, &mut array).map_err(|damage| {
+                outcome = self.place(&visit, &mut stored, &wanted, &mut array).map_err(|corruption| {
                     let mut name = String::new();
                     grid.keys.iter().for_each(|keys| keys.push_name(visit.place.object, &mut name));
                     let name = name.strip_prefix('/').map_or(String::new(), |name| format!(" of {name}"));
-                    Damage::new(format!("in the chunk at offset {}{name}, {}", visit.place.offset, damage.reason))
+                    Corruption::new(format!(
+                        "in the chunk at offset {}{name}, {}",
+                        visit.place.offset, corruption.reason
+                    ))
                 });
             }
         });
@@ -65,18 +68,18 @@ impl Gatherer {
     }
 
     /// Takes one chunk's bytes off `stored`, and copies its elements into the array of `all`.
-    fn place(&self, visit: &Visit, stored: &mut &[u8], all: &Region, array: &mut [u8]) -> Result<(), Damage> {
+    fn place(&self, visit: &Visit, stored: &mut &[u8], all: &Region, array: &mut [u8]) -> Result<(), Corruption> {
         let grid = &self.grid;
         let width = self.grid.width;
         let (skipped, len) = visit.span.unwrap_or((0, visit.wanted.elements() * width));
         let mut bytes = Cow::Borrowed(stored.split_off(..len as usize).expect("the extents came from the same visits"));
-        for (nth, codec) in grid.codecs.iter().rev().enumerate().rev() {
-            if visit.place.skipped_codecs.checked_shr(nth as u32).unwrap_or(0) & 1 == 0 {
+        for (index, codec) in grid.codecs.iter().rev().enumerate().rev() {
+            if visit.place.skipped_codecs.checked_shr(index as u32).unwrap_or(0) & 1 == 0 {
                 bytes = codec.decode(bytes, &grid.chunk, width)?;
             }
         }
         if !grid.codecs.is_empty() && bytes.len() as u64 != grid.chunk_bytes() {
-            return Err(Damage::new(format!("{} bytes decode instead of {}", bytes.len(), grid.chunk_bytes())));
+            return Err(Corruption::new(format!("{} bytes decode instead of {}", bytes.len(), grid.chunk_bytes())));
         }
         let holder = if visit.span.is_some() { &visit.chunk } else { &visit.wanted };
         let run = |from: u64, len: u64| &bytes[(from - skipped) as usize..][..len as usize];
@@ -89,6 +92,6 @@ impl Gatherer {
                 differs |= first_difference(to, run(from, len), &self.expected, PayloadGenerator::fill).is_some();
             });
         }
-        if differs { Err(Damage::new("the values are not those that were written")) } else { Ok(()) }
+        if differs { Err(Corruption::new("the values are not those that were written")) } else { Ok(()) }
     }
 }

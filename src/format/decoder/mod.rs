@@ -9,11 +9,11 @@ mod records;
 
 use std::sync::Arc;
 
-use super::canvas::Draft;
 use super::extent::Slice;
-use super::filler::PayloadGenerator;
 use super::layout::{Layout, Shape};
-use super::{Damage, table};
+use super::payload::PayloadGenerator;
+use super::window::GeneratedFile;
+use super::{Corruption, table};
 use crate::lang::spec::{Content, Decode, Format, Slab};
 
 /// What came out of decoding.
@@ -60,7 +60,7 @@ impl Decoded {
 }
 
 /// Decoding that takes long enough to belong on another thread.
-pub type DecodeJob = Box<dyn FnOnce() -> Result<Decoded, Damage> + Send>;
+pub type DecodeJob = Box<dyn FnOnce() -> Result<Decoded, Corruption> + Send>;
 
 pub struct Decoder {
     kind: Kind,
@@ -90,18 +90,25 @@ impl Decoder {
         let kind = match (&layout.shape, layout.records()) {
             _ if decode == Decode::None => return None,
             (Shape::Grid(grid), _) => {
-                let fillers = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
-                Kind::Grid(grid::Gatherer::new(grid, slab, fillers.collect()))
+                let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
+                Kind::Grid(grid::Gatherer::new(grid, slab, generators.collect()))
             }
             (Shape::Table(footer), _) => {
                 Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
             }
             (shape, records) => {
                 let records = records.expect("files that are decoded are indexed");
-                let drafts =
-                    versions.map(|(content, file, salt)| Draft::new(content, file, salt, records.clone())).collect();
+                let generated_files = versions
+                    .map(|(content, file, salt)| GeneratedFile::new(content, file, salt, records.clone()))
+                    .collect();
                 let packed = if let Shape::Packed(packed) = shape { Some(packed.clone()) } else { None };
-                Kind::Records(Box::new(records::Reader::new(format, records, packed, drafts, decode == Decode::Full)))
+                Kind::Records(Box::new(records::Reader::new(
+                    format,
+                    records,
+                    packed,
+                    generated_files,
+                    decode == Decode::Full,
+                )))
             }
         };
         Some(Self {
@@ -117,7 +124,7 @@ impl Decoder {
         bytes: &[u8],
         held: &mut Vec<u8>,
         total: &mut Decoded,
-    ) -> Result<Option<DecodeJob>, Damage> {
+    ) -> Result<Option<DecodeJob>, Corruption> {
         let mut decoded = self.blank;
         let job = match &mut self.kind {
             Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,

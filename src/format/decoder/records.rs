@@ -7,12 +7,12 @@ use flate2::write::{DeflateDecoder, MultiGzDecoder};
 
 use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
-use crate::format::canvas::Draft;
 use crate::format::extent::{Rows, Slice};
 use crate::format::interface::RecordDecoder;
 use crate::format::layout::{Packed, Records};
 use crate::format::recognise::actual_image_format;
-use crate::format::{Damage, registry};
+use crate::format::window::GeneratedFile;
+use crate::format::{Corruption, registry};
 use crate::lang::spec::Format;
 
 /// Deflate expands data at most about a thousand times, so this input size bounds what is decompressed at once.
@@ -34,7 +34,7 @@ struct Stream {
     format: Format,
     records: Records,
     /// The file as each of its salts generates it. The list is empty if the bytes are not compared.
-    drafts: Vec<Draft>,
+    generated_files: Vec<GeneratedFile>,
     is_full: bool,
     /// How many of the rows that are being read are done.
     done: u64,
@@ -50,13 +50,13 @@ impl Reader {
         format: Format,
         records: &Records,
         packed: Option<Arc<Packed>>,
-        drafts: Vec<Draft>,
+        generated_files: Vec<GeneratedFile>,
         is_full: bool,
     ) -> Self {
         let stream = Stream {
             format,
             records: records.clone(),
-            drafts,
+            generated_files,
             is_full,
             done: 0,
             sample_checksum: Default::default(),
@@ -72,7 +72,7 @@ impl Reader {
         bytes: &[u8],
         held: &mut Vec<u8>,
         decoded: &mut Decoded,
-    ) -> Result<Option<DecodeJob>, Damage> {
+    ) -> Result<Option<DecodeJob>, Corruption> {
         match self.packed.clone() {
             Some(packed) => self.unpack(&packed, slice, bytes, held, decoded)?,
             None => self.stream.take(slice.rows, slice.offset, bytes, held, decoded)?,
@@ -91,7 +91,7 @@ impl Reader {
         bytes: &[u8],
         held: &mut Vec<u8>,
         decoded: &mut Decoded,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         let (unpacker, reached) = self.unpacker.get_or_insert_with(|| {
             if packed.is_gzip {
                 (Unpacker::Gzip(MultiGzDecoder::new(Vec::new())), 0)
@@ -104,18 +104,18 @@ impl Reader {
         for piece in pieces.chain(slice.ends_rows.then_some(None)) {
             let out = unpacker
                 .push(piece)
-                .map_err(|error| Damage::at(slice.offset, format!("it does not decompress: {error}")))?;
+                .map_err(|error| Corruption::at(slice.offset, format!("it does not decompress: {error}")))?;
             let taken = if *reached + out.len() as u64 > packed.inner.len {
-                Err(Damage::at(*reached, "it goes on beyond its end"))
+                Err(Corruption::at(*reached, "it goes on beyond its end"))
             } else {
                 self.stream.take(slice.rows, *reached, out, held, decoded)
             };
-            taken.map_err(|damage| Damage::new(format!("once unpacked, {}", damage.reason)))?;
+            taken.map_err(|corruption| Corruption::new(format!("once unpacked, {}", corruption.reason)))?;
             *reached += out.len() as u64;
             out.clear();
         }
         match self.unpacker.take_if(|_| slice.ends_rows) {
-            Some((_, reached)) => Damage::unless_inside("its unpacked content", 0, packed.inner.len, reached),
+            Some((_, reached)) => Corruption::unless_inside("its unpacked content", 0, packed.inner.len, reached),
             None => Ok(()),
         }
     }
@@ -147,10 +147,12 @@ impl Stream {
         bytes: &[u8],
         held: &mut Vec<u8>,
         decoded: &mut Decoded,
-    ) -> Result<(), Damage> {
-        if !self.drafts.is_empty() {
-            return match first_difference(offset, bytes, &self.drafts, |draft, at, out| draft.fill(0, at, out)) {
-                Some(at) => Err(Damage::new(format!("the byte at offset {at} is not the one that was written"))),
+    ) -> Result<(), Corruption> {
+        if !self.generated_files.is_empty() {
+            return match first_difference(offset, bytes, &self.generated_files, |generated, at, out| {
+                generated.fill(0, at, out)
+            }) {
+                Some(at) => Err(Corruption::new(format!("the byte at offset {at} is not the one that was written"))),
                 None => Ok(()),
             };
         }
@@ -200,9 +202,10 @@ impl Stream {
         start: u64,
         record: &[u8],
         decoded: &mut Decoded,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         if !self.format.is_image() {
-            return decoder(record, &self.records, self.is_full, decoded).map_err(|damage| damage.within(start));
+            return decoder(record, &self.records, self.is_full, decoded)
+                .map_err(|corruption| corruption.within(start));
         }
         let decoder =
             registry::record_format(actual_image_format(self.format, record)).record_decoder().unwrap_or(decoder);
@@ -215,7 +218,7 @@ impl Stream {
     }
 
     /// The file's own checksum can be checked only by a read that covers its range.
-    fn check_file(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
+    fn check_file(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
         let Some(checksum) = self.records.detail.as_ref().and_then(|detail| detail.checksum.as_ref()) else {
             return Ok(());
         };
@@ -231,7 +234,7 @@ impl Stream {
             before += range.end - range.start;
         }
         if *covered == before && *covered > covered_before && hasher.clone().finalize() != checksum.crc32 {
-            return Err(Damage::at(checksum.ranges[0].start, "the array's CRC-32 is wrong"));
+            return Err(Corruption::at(checksum.ranges[0].start, "the array's CRC-32 is wrong"));
         }
         Ok(())
     }

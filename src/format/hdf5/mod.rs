@@ -6,13 +6,13 @@ mod read;
 mod validate;
 mod write;
 
-use super::canvas::{Canvas, Draft};
 use super::codec::Codec;
 use super::interface::{
     ArrayFormat, FileFormat, Folder, FolderKind, Implementation, Index, RecordDecoder, RecordFormat,
 };
 use super::layout::{Grid, Place, Records};
-use super::{Damage, Store};
+use super::window::{GeneratedFile, Window};
+use super::{Corruption, Store};
 use crate::lang::spec::format_types::Hdf5;
 use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk};
 
@@ -44,19 +44,21 @@ impl Described for Hdf5 {
 pub const IMPLEMENTATION: Implementation = Implementation::RecordsOrChunks(&Hdf5, &Hdf5);
 
 impl FileFormat for Hdf5 {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         read::index(&store.main()?)
     }
 }
 
 impl RecordFormat for Hdf5 {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         Records { header: write::HEADER, ..Records::back_to_back(content, file, write::HEADER) }
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        canvas.lazily(write::HEADER, || write::contiguous_header(&draft.content, draft.file, draft.records.len));
-        canvas.payload(&draft.filler, 0, draft.records.len - write::HEADER);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        window.lazily(write::HEADER, || {
+            write::contiguous_header(&generated.content, generated.file, generated.records.len)
+        });
+        window.payload(&generated.generator, 0, generated.records.len - write::HEADER);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
@@ -65,7 +67,7 @@ impl RecordFormat for Hdf5 {
 }
 
 impl ArrayFormat for Hdf5 {
-    fn design_grid(&self, content: &Content, file: u64) -> Grid {
+    fn lay_out_grid(&self, content: &Content, file: u64) -> Grid {
         let grid = Grid::generated(content, file, Codec::Zlib);
         Grid { header: write::HEADER + write::tree_len(&grid), ..grid }
     }

@@ -8,7 +8,7 @@ use crate::format::about::{About, Array};
 use crate::format::codec::Codec;
 use crate::format::interface::Index;
 use crate::format::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records, Region};
-use crate::format::{Damage, Object};
+use crate::format::{Corruption, Object};
 use crate::lang::spec::Element;
 
 /// Links can make groups a loop, so the search is bounded.
@@ -24,15 +24,15 @@ impl Source for Bytes {
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<(), FormatError> {
-        let inside =
-            Damage::unless_inside("metadata", offset, out.len() as u64, self.len()).map_err(|damage| damage.reason);
+        let inside = Corruption::unless_inside("metadata", offset, out.len() as u64, self.len())
+            .map_err(|corruption| corruption.reason);
         inside
             .and_then(|()| self.0.read_at(offset, out).map_err(|error| error.to_string()))
             .map_err(FormatError::Source)
     }
 }
 
-impl From<hdf5_pure::Error> for Damage {
+impl From<hdf5_pure::Error> for Corruption {
     fn from(error: hdf5_pure::Error) -> Self {
         match error {
             hdf5_pure::Error::Format(FormatError::InvalidLayoutVersion(5)) => Self::new(
@@ -44,7 +44,7 @@ impl From<hdf5_pure::Error> for Damage {
 }
 
 /// The largest dataset with its path, and the number of datasets in the file.
-fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
+fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Corruption> {
     let mut groups = VecDeque::from([(String::new(), root)]);
     let mut best = None;
     let mut count = 0;
@@ -55,7 +55,7 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
             let shape = dataset.shape()?;
             let mut limits = shape.iter().zip(dataset.maxshape()?.unwrap_or_default());
             if limits.any(|(len, limit)| matches!(limit, MaxExtent::Fixed(max) if *len > max)) {
-                return Err(Damage::at(0, format!("the shape {shape:?} of `{path}{name}` exceeds its maximum")));
+                return Err(Corruption::at(0, format!("the shape {shape:?} of `{path}{name}` exceeds its maximum")));
             }
             let size = shape.iter().fold(dataset.element_size()?, |size, axis| size.saturating_mul(*axis));
             if best.as_ref().is_none_or(|(most, _)| size > *most) {
@@ -69,7 +69,7 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Damage> {
     Ok((best.map(|(_, found)| found), count))
 }
 
-pub fn index(object: &Object) -> Result<Index, Damage> {
+pub fn index(object: &Object) -> Result<Index, Corruption> {
     // The superblock may follow a user block, as in MATLAB's files.
     let mut starts = [0].into_iter().chain((9..63).map(|power| 1 << power));
     let base = starts.find(|at| object.bytes("a signature", *at, 8).is_ok_and(|found| found == MAGIC));
@@ -80,10 +80,10 @@ pub fn index(object: &Object) -> Result<Index, Damage> {
     validate::check(object, base.unwrap_or(0)).map(|()| index)
 }
 
-fn locate_samples(object: &Object) -> Result<Index, Damage> {
+fn locate_samples(object: &Object) -> Result<Index, Corruption> {
     let len = object.size();
     let file = File::from_source(Bytes(object.clone())).map_err(|error| {
-        Damage::new(format!("between its start and its end at offset {len} there is no whole HDF5 file: {error}"))
+        Corruption::new(format!("between its start and its end at offset {len} there is no whole HDF5 file: {error}"))
     })?;
     let (Some((name, dataset)), count) = largest(file.root())? else {
         return Ok(Index::of_raw(0));
@@ -99,7 +99,7 @@ fn locate_samples(object: &Object) -> Result<Index, Damage> {
         about.notes.push(format!("samples come from `{name}`, the largest of {count} datasets"));
     }
     let unreadable =
-        |what: &str| Err(Damage::at(0, format!("wlrun cannot find the bytes of `{name}`, which is {what}")));
+        |what: &str| Err(Corruption::at(0, format!("wlrun cannot find the bytes of `{name}`, which is {what}")));
     let layout = match dataset.layout()? {
         _ if shape.contains(&0) => Layout::raw(0, 1)?,
         _ if matches!(dataset.dtype()?, DType::VariableLengthString)
@@ -109,7 +109,7 @@ fn locate_samples(object: &Object) -> Result<Index, Damage> {
         }
         Storage::Contiguous { address: Some(start), .. } => {
             let size = Grid::new(shape.clone(), shape.clone(), width)?.chunk_bytes();
-            Damage::unless_inside(&format!("`{name}`"), start, size, len)?;
+            Corruption::unless_inside(&format!("`{name}`"), start, size, len)?;
             let records = Records::regular(len, shape[0], start, size / shape[0], size / shape[0]);
             let detail = Detail { array: Some((array.shape.clone(), width)), ..Detail::default() };
             Records { header: start.min(HEADER_READ), ..records }.with(detail).into()
@@ -126,13 +126,13 @@ fn locate_samples(object: &Object) -> Result<Index, Damage> {
     Ok(Index { layout, about: About { array: Some(array), ..about } })
 }
 
-fn chunked(dataset: &Dataset, mut grid: Grid, file_len: u64) -> Result<Grid, Damage> {
+fn chunked(dataset: &Dataset, mut grid: Grid, file_len: u64) -> Result<Grid, Corruption> {
     grid.codecs = dataset.filter_pipeline().iter().rev().map(|filter| codec(filter, grid.width)).collect();
     let cells = Region::of(&grid.counts());
     let mut chunks = Vec::new();
     for chunk in dataset.chunks()? {
         let len = if grid.codecs.is_empty() { grid.chunk_bytes() } else { chunk.storage_size };
-        Damage::unless_inside("a chunk", chunk.address, len, file_len)?;
+        Corruption::unless_inside("a chunk", chunk.address, len, file_len)?;
         let cell: Vec<u64> = chunk.offset.iter().zip(&grid.chunk).map(|(offset, len)| offset / len).collect();
         // A dataset that was shrunk may keep chunks beyond its end.
         if cell.iter().zip(&cells.shape).all(|(index, count)| index < count) {

@@ -1,13 +1,13 @@
 //! Walks the structures of HDF5's earliest format, which h5py writes by default, and checks them as libhdf5 does.
 //!
-//! These structures have no checksums, and the library that wlrun reads them with passes over most damage in them.
+//! These structures have no checksums, and the library that wlrun reads them with passes over most corruption in them.
 //! Later versions of the structures have checksums, which that library checks, so the walk stops at those.
 
 use std::collections::HashSet;
 
 use super::fields::{Fields, UNDEFINED, Widths, ensure};
 use super::messages::{Messages, Storage};
-use crate::format::{Damage, Object};
+use crate::format::{Corruption, Object};
 
 /// The walk ends after this many structures.
 const MAX_STRUCTURES: usize = 30_000;
@@ -40,13 +40,13 @@ impl Heap {
 }
 
 /// `base` is the offset of the superblock.
-pub fn check(object: &Object, base: u64) -> Result<(), Damage> {
+pub fn check(object: &Object, base: u64) -> Result<(), Corruption> {
     let head = object.bytes("the superblock", base, (object.size() - base).min(100))?;
     if head.get(8).is_none_or(|version| *version >= 2) {
         return Ok(());
     }
-    let mut file = File::open(object, base, &head).ok_or_else(|| Damage::at(base, "its superblock is damaged"))?;
-    Damage::unless_inside("the HDF5 file", base, file.end, object.size())?;
+    let mut file = File::open(object, base, &head).ok_or_else(|| Corruption::at(base, "its superblock is damaged"))?;
+    Corruption::unless_inside("the HDF5 file", base, file.end, object.size())?;
     while let Some(address) = file.pending.pop() {
         file.check_object(address)?;
     }
@@ -104,16 +104,16 @@ impl<'a> File<'a> {
         address: u64,
         len: u64,
         parse: impl FnOnce(Fields) -> Option<T>,
-    ) -> Result<T, Damage> {
+    ) -> Result<T, Corruption> {
         if !self.holds(address, len) {
-            return Err(Damage::at(self.base, format!("its metadata places {what} beyond the end of the file")));
+            return Err(Corruption::at(self.base, format!("its metadata places {what} beyond the end of the file")));
         }
         let bytes = self.object.bytes(what, self.base + address, len)?;
         parse(Fields::new(&bytes, self.widths))
-            .ok_or_else(|| Damage::at(self.base + address, format!("{what} is damaged")))
+            .ok_or_else(|| Corruption::at(self.base + address, format!("{what} is damaged")))
     }
 
-    fn check_object(&mut self, address: u64) -> Result<(), Damage> {
+    fn check_object(&mut self, address: u64) -> Result<(), Corruption> {
         if !self.is_new(address) {
             return Ok(());
         }
@@ -152,7 +152,7 @@ impl<'a> File<'a> {
             _ => true,
         };
         if !messages.agree() || !is_inside {
-            return Err(Damage::at(self.base + address, "an object's shape, type and storage do not fit together"));
+            return Err(Corruption::at(self.base + address, "an object's shape, type and storage do not fit together"));
         }
         match (&messages.storage, messages.symbol_table) {
             (_, Some((tree, heap))) => self.check_group(tree, heap),
@@ -163,7 +163,7 @@ impl<'a> File<'a> {
         }
     }
 
-    fn read_heap(&self, address: u64) -> Result<Heap, Damage> {
+    fn read_heap(&self, address: u64) -> Result<Heap, Corruption> {
         let header_len = (8 + 2 * self.widths.length + self.widths.address) as u64;
         let (len, mut free, data) = self.parse("a heap of names", address, header_len, |mut header| {
             ensure(header.take(8)?.starts_with(b"HEAP\0"))?;
@@ -186,7 +186,7 @@ impl<'a> File<'a> {
     }
 
     /// Reads a node of a B-tree, which has a key on each side of each child. Gives its level, keys and children.
-    fn read_node(&self, address: u64, kind: u8, key_len: u64, level: Option<u64>) -> Result<Node, Damage> {
+    fn read_node(&self, address: u64, kind: u8, key_len: u64, level: Option<u64>) -> Result<Node, Corruption> {
         let room = if kind == 0 { self.children_per_group_node } else { self.children_per_chunk_node };
         let address_len = self.widths.address as u64;
         let len = 8 + 2 * address_len + room * (key_len + address_len) + key_len;
@@ -206,7 +206,7 @@ impl<'a> File<'a> {
         })
     }
 
-    fn check_group(&mut self, tree: u64, heap: u64) -> Result<(), Damage> {
+    fn check_group(&mut self, tree: u64, heap: u64) -> Result<(), Corruption> {
         let heap = self.read_heap(heap)?;
         let entry_len = (self.widths.length + self.widths.address + 24) as u64;
         let mut nodes = vec![(tree, None)];
@@ -247,7 +247,7 @@ impl<'a> File<'a> {
         Ok(())
     }
 
-    fn check_chunks(&mut self, tree: u64, shape: &[u64], has_filters: bool) -> Result<(), Damage> {
+    fn check_chunks(&mut self, tree: u64, shape: &[u64], has_filters: bool) -> Result<(), Corruption> {
         let chunk_len = shape.iter().fold(1u64, |len, axis| len.saturating_mul(*axis));
         let mut nodes = vec![(tree, None)];
         while let Some((address, level)) = nodes.pop() {
@@ -265,7 +265,7 @@ impl<'a> File<'a> {
                 ensure(chunk.is_none_or(|chunk| self.holds(*chunk, len) && (has_filters || len == chunk_len)))
             };
             if node.keys.iter().enumerate().try_for_each(is_sound).is_none() {
-                return Err(Damage::at(self.base + address, "the index of a dataset's chunks is damaged"));
+                return Err(Corruption::at(self.base + address, "the index of a dataset's chunks is damaged"));
             }
             if node.level > 0 {
                 nodes.extend(node.children.iter().map(|child| (*child, Some(node.level - 1))));

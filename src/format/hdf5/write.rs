@@ -103,11 +103,11 @@ fn tree(grid: &Grid, places: &[Place]) -> Vec<u8> {
     let node_len = node_len(grid);
     for level in 0.. {
         let mut parents = Vec::new();
-        for (nth, siblings) in children.chunks(FAN_OUT).enumerate() {
+        for (index, siblings) in children.chunks(FAN_OUT).enumerate() {
             let start = out.len();
-            let next = children.get((nth + 1) * FAN_OUT);
+            let next = children.get((index + 1) * FAN_OUT);
             let address = HEADER + start as u64;
-            let left = if nth > 0 { address - node_len } else { UNDEFINED };
+            let left = if index > 0 { address - node_len } else { UNDEFINED };
             out.extend(b"TREE");
             put(
                 &mut out,

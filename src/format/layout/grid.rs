@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::boxes::Region;
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::format::codec::Codec;
 use crate::format::extent::{Extent, Rows, share};
 use crate::lang::spec::{Content, Slab};
@@ -93,19 +93,22 @@ pub struct Visit {
 
 impl Grid {
     /// Checks what a header claims, so that nothing computed from it can overflow.
-    pub fn new(shape: Vec<u64>, chunk: Vec<u64>, width: u64) -> Result<Self, Damage> {
+    pub fn new(shape: Vec<u64>, chunk: Vec<u64>, width: u64) -> Result<Self, Corruption> {
         let fits = || {
             let mut padded = shape.iter().zip(&chunk).map(|(len, chunk)| len.max(&1).checked_next_multiple_of(*chunk));
             padded.try_fold(width, |bytes, len| bytes.checked_mul(len?)).filter(|bytes| (1..1 << 62).contains(bytes))
         };
         if shape.is_empty() || shape.len() != chunk.len() || shape[1..].contains(&0) || fits().is_none() {
-            return Err(Damage::at(0, format!("an array of shape {shape:?} in chunks of {chunk:?} cannot be read")));
+            return Err(Corruption::at(
+                0,
+                format!("an array of shape {shape:?} in chunks of {chunk:?} cannot be read"),
+            ));
         }
         let grid =
             Self { shape, chunk, width, codecs: Vec::new(), places: ChunkPlaces::AfterHeader, header: 0, keys: None };
         match grid.counts()[1..].iter().product() {
             ..=MAX_CHUNKS_ACROSS => Ok(grid),
-            chunks => Err(Damage::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
+            chunks => Err(Corruption::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
         }
     }
 

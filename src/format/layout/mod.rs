@@ -10,7 +10,7 @@ pub use records::{Checksum, Detail, Listing, Places, Records};
 
 use std::sync::Arc;
 
-use super::Damage;
+use super::Corruption;
 use super::about::Sizes;
 use super::coalesce::coalesce;
 use super::codec::Codec;
@@ -88,13 +88,13 @@ impl From<Grid> for Layout {
 
 impl Layout {
     /// A raw file of `samples` equal samples. An empty file has none.
-    pub fn raw(len: u64, samples: u64) -> Result<Self, Damage> {
+    pub fn raw(len: u64, samples: u64) -> Result<Self, Corruption> {
         match len {
             0 => Ok(Records::regular(0, 0, 0, 1, 0).into()),
             _ if len.is_multiple_of(samples) => {
                 Ok(Records::regular(len, samples, 0, len / samples, len / samples).into())
             }
-            _ => Err(Damage::new(format!("it ends at offset {len}, which does not divide into {samples} samples"))),
+            _ => Err(Corruption::new(format!("it ends at offset {len}, which does not divide into {samples} samples"))),
         }
     }
 
@@ -306,14 +306,14 @@ impl Layout {
         coalesce(out, gap);
     }
 
-    /// The offset and the length of what must be read, and given to [`learn`](Self::learn), before a part can be located.
-    pub fn lacks(&self, part: Part) -> Option<(u64, u64)> {
+    /// The offset and the length of what must be read, and given to [`feed`](Self::feed), before a part can be located.
+    pub fn missing_range(&self, part: Part) -> Option<(u64, u64)> {
         let Shape::Table(footer) = &self.shape else { return None };
-        footer.lacks(if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: footer.rows() } })
+        footer.missing_range(if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: footer.rows() } })
     }
 
-    pub fn learn(&self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
-        if let Shape::Table(footer) = &self.shape { footer.learn(offset, bytes) } else { Ok(()) }
+    pub fn feed(&self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
+        if let Shape::Table(footer) = &self.shape { footer.feed(offset, bytes) } else { Ok(()) }
     }
 
     /// Whether the file's samples are lines.

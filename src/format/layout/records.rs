@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::format::about::Sizes;
 use crate::format::extent::{Arrival, Extent, Rows, share};
-use crate::format::{Damage, Store};
+use crate::format::{Corruption, Store};
 use crate::lang::spec::Content;
 
 /// A list of many records this small would take memory in proportion to the data. One request holds many such records,
@@ -307,10 +307,10 @@ impl Records {
     }
 
     /// Fails if two records overlap, which a corrupt index may claim.
-    pub fn without_overlap(self) -> Result<Self, Damage> {
+    pub fn without_overlap(self) -> Result<Self, Corruption> {
         let Places::Listed(table) = self.places_for(self.all()) else { return Ok(self) };
         match table.rows.array_windows().find(|[row, next]| next.start < row.end) {
-            Some([_, next]) => Err(Damage::at(next.start, "two samples overlap")),
+            Some([_, next]) => Err(Corruption::at(next.start, "two samples overlap")),
             None => Ok(self),
         }
     }

@@ -5,10 +5,10 @@
 mod read;
 mod write;
 
-use super::canvas::{Canvas, Draft};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::Records;
-use super::{About, Damage, Store};
+use super::window::{GeneratedFile, Window};
+use super::{About, Corruption, Store};
 use crate::lang::spec::format_types::Lmdb;
 use crate::lang::spec::{Container, Content, Described, Descriptor, MAX_LISTED_SAMPLES, Magic, OnDisk};
 
@@ -55,18 +55,18 @@ impl Described for Lmdb {
 pub const IMPLEMENTATION: Implementation = Implementation::Records(&Lmdb);
 
 impl FileFormat for Lmdb {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         Ok(Index { layout: read::values(&store.main()?)?.into(), about: About::default() })
     }
 }
 
 impl RecordFormat for Lmdb {
-    fn design(&self, content: &Content, file: u64) -> Records {
+    fn lay_out(&self, content: &Content, file: u64) -> Records {
         write::Tree::new(content, file).records()
     }
 
-    fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        draft.memo(|| write::Tree::new(&draft.content, draft.file)).fill_window(draft, canvas);
+    fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        generated.memo(|| write::Tree::new(&generated.content, generated.file)).fill_window(generated, window);
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {

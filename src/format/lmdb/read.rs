@@ -3,7 +3,7 @@
 use super::{BIG, BRANCH, LEAF, MAGIC, META, NODE_HEADER, OVERFLOW, PAGE_HEADER, TREE_LEN, TREES, VERSION};
 use crate::format::layout::{Listing, Records};
 use crate::format::source::little;
-use crate::format::{Damage, Object};
+use crate::format::{Corruption, Object};
 
 const EMPTY: u64 = u64::MAX;
 /// A node's flags. `SUBTREE` means that its value is a named tree, and `DUPLICATES` that its key has several values.
@@ -19,21 +19,21 @@ const DUPLICATE_OPTIONS: u64 = 0x70;
 const MAX_CHECKED_VALUES: u64 = 1024;
 
 /// Lists the values of the main tree. A named tree's values are listed where the main tree has its name.
-pub fn values(object: &Object) -> Result<Records, Damage> {
+pub fn values(object: &Object) -> Result<Records, Corruption> {
     let meta = |offset: u64| {
         let page = object.bytes("a meta page", offset, META_LEN)?;
         match (&page[16..20] == MAGIC, little(&page[20..24])) {
             (true, VERSION) if little(&page[10..12]) == META => Ok(page),
             _ if &page[24..28] == MAGIC => {
-                Err(Damage::at(offset, "it has the format of LMDB 1.0, and wlrun reads that of 0.9"))
+                Err(Corruption::at(offset, "it has the format of LMDB 1.0, and wlrun reads that of 0.9"))
             }
-            _ => Err(Damage::at(offset, "there is no LMDB meta page")),
+            _ => Err(Corruption::at(offset, "there is no LMDB meta page")),
         }
     };
     let first = meta(0)?;
     let page_len =
         Some(little(&first[TREES..][..4])).filter(|len| len.is_power_of_two() && (512..=65_536).contains(len));
-    let page_len = page_len.ok_or_else(|| Damage::at(TREES as u64, "the page size is impossible"))?;
+    let page_len = page_len.ok_or_else(|| Corruption::at(TREES as u64, "the page size is impossible"))?;
     let newest = std::cmp::max_by_key(first, meta(page_len)?, |page| little(&page[META_LEN as usize - 8..]));
     let last_page = little(&newest[TREES + 2 * TREE_LEN..][..8]);
     let [free_tree, main_tree] = [TREES, TREES + TREE_LEN].map(|start| &newest[start..][..TREE_LEN]);
@@ -44,7 +44,7 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
         && little(&main_tree[4..6]) & !TREE_FLAGS == 0
         && (little(&main_tree[4..6]) & DUPLICATES != 0 || little(&main_tree[4..6]) & DUPLICATE_OPTIONS == 0);
     if !are_trees_sound || last_page >= little(&newest[32..40]).max(object.size()) / page_len {
-        return Err(Damage::at(0, "its newest meta page is damaged"));
+        return Err(Corruption::at(0, "its newest meta page is damaged"));
     }
     let root_of = |tree: &[u8]| little(&tree[TREE_LEN - 8..TREE_LEN]);
 
@@ -54,18 +54,18 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
     while let Some(next) = pending.pop() {
         match next {
             Pending::Value(start, len) => {
-                Damage::unless_inside("a value", start, len, object.size())?;
+                Corruption::unless_inside("a value", start, len, object.size())?;
                 listing.push(start, start + len, len);
             }
             Pending::Overflow(number, len) => {
                 let offset = number.saturating_mul(page_len);
-                Damage::unless_inside("a value", offset.saturating_add(PAGE_HEADER), len, object.size())?;
+                Corruption::unless_inside("a value", offset.saturating_add(PAGE_HEADER), len, object.size())?;
                 if listing.count() < MAX_CHECKED_VALUES {
                     let header = object.bytes("a page", offset, PAGE_HEADER)?;
                     let pages = little(&header[12..16]);
                     let fits = pages * page_len >= PAGE_HEADER + len && number + pages <= last_page + 1;
                     if little(&header[..8]) != number || little(&header[10..12]) != OVERFLOW || !fits {
-                        return Err(Damage::at(offset, "the header of a large value's pages is damaged"));
+                        return Err(Corruption::at(offset, "the header of a large value's pages is damaged"));
                     }
                 }
                 pending.push(Pending::Value(offset + PAGE_HEADER, len));
@@ -75,12 +75,14 @@ pub fn values(object: &Object) -> Result<Records, Damage> {
                 let offset = number.saturating_mul(page_len);
                 let page = object.bytes("a page", offset, page_len)?;
                 if !seen.insert(number) {
-                    return Err(Damage::at(offset, "its tree is a loop"));
+                    return Err(Corruption::at(offset, "its tree is a loop"));
                 }
                 if number > last_page || little(&page[..8]) != number {
-                    return Err(Damage::at(offset, "its tree leads to a page that is no part of it"));
+                    return Err(Corruption::at(offset, "its tree leads to a page that is no part of it"));
                 }
-                pending.extend(children(&page, offset).map_err(|reason| Damage::at(offset, reason))?.into_iter().rev());
+                pending.extend(
+                    children(&page, offset).map_err(|reason| Corruption::at(offset, reason))?.into_iter().rev(),
+                );
             }
         }
     }

@@ -2,9 +2,9 @@
 //! overflow pages, and then the branches.
 
 use super::{BIG, BRANCH, LEAF, MAGIC, META, NODE_HEADER, OVERFLOW, PAGE_HEADER, VERSION};
-use crate::format::canvas::{Canvas, Draft};
 use crate::format::layout::{Listing, Records};
 use crate::format::source::put;
+use crate::format::window::{GeneratedFile, Window};
 use crate::lang::spec::Content;
 
 const PAGE: u64 = 4096;
@@ -68,9 +68,9 @@ impl Tree {
             let count = level.len().div_ceil(FAN_OUT);
             let known = branches.len();
             branches.extend(
-                (0..count).map(|nth| level[nth * level.len() / count..(nth + 1) * level.len() / count].to_vec()),
+                (0..count).map(|index| level[index * level.len() / count..(index + 1) * level.len() / count].to_vec()),
             );
-            level = (known..branches.len()).map(|nth| (pages + nth as u64, branches[nth][0].1)).collect();
+            level = (known..branches.len()).map(|index| (pages + index as u64, branches[index][0].1)).collect();
             depth += 1;
         }
         Self { sizes, leaves, branches, first_branch: pages, depth }
@@ -106,16 +106,16 @@ impl Tree {
         Records { header: 2 * PAGE, ..listing.finish(self.pages() * PAGE) }
     }
 
-    pub fn fill_window(&self, draft: &Draft, canvas: &mut Canvas) {
-        let pages = canvas.window().start / PAGE..canvas.window().end.div_ceil(PAGE);
-        (0..2).for_each(|page| canvas.lazily(PAGE, || self.meta(page)));
+    pub fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
+        let pages = window.range().start / PAGE..window.range().end.div_ceil(PAGE);
+        (0..2).for_each(|page| window.lazily(PAGE, || self.meta(page)));
         let first = self.leaves.partition_point(|(page, _)| *page <= pages.start).saturating_sub(1);
         (first..self.leaves.len())
             .take_while(|leaf| self.leaves[*leaf].0 < pages.end)
-            .for_each(|leaf| self.fill_leaf(leaf, draft, canvas));
+            .for_each(|leaf| self.fill_leaf(leaf, generated, window));
         for page in pages.filter(|page| *page >= self.first_branch) {
-            canvas.seek(page * PAGE);
-            canvas.bytes(&branch(page, &self.branches[(page - self.first_branch) as usize]));
+            window.seek(page * PAGE);
+            window.bytes(&branch(page, &self.branches[(page - self.first_branch) as usize]));
         }
     }
 
@@ -143,29 +143,29 @@ impl Tree {
         out
     }
 
-    fn fill_leaf(&self, leaf: usize, draft: &Draft, canvas: &mut Canvas) {
+    fn fill_leaf(&self, leaf: usize, generated: &GeneratedFile, window: &mut Window) {
         let page = self.leaves[leaf].0;
         let nodes = self.nodes(leaf);
-        let value = |node: &Node, canvas: &mut Canvas| {
-            canvas.payload(&draft.filler, draft.records.places.get(node.row).payload_before, node.size);
+        let value = |node: &Node, window: &mut Window| {
+            window.payload(&generated.generator, generated.records.places.get(node.row).payload_before, node.size);
         };
-        canvas.seek(page * PAGE);
-        canvas.bytes(&page_front(page, LEAF, nodes.iter().map(|node| node.at - page * PAGE).collect()));
+        window.seek(page * PAGE);
+        window.bytes(&page_front(page, LEAF, nodes.iter().map(|node| node.at - page * PAGE).collect()));
         for node in &nodes {
-            canvas.zeros_until(node.at);
-            canvas
+            window.zeros_until(node.at);
+            window
                 .lazily(NODE_HEADER + KEY, || node_front(node.size | node.overflow.map_or(0, |_| BIG << 32), node.row));
             match node.overflow {
-                Some(page) => canvas.bytes(&page.to_le_bytes()),
-                None => value(node, canvas),
+                Some(page) => window.bytes(&page.to_le_bytes()),
+                None => value(node, window),
             }
         }
-        canvas.zeros_until((page + 1) * PAGE);
+        window.zeros_until((page + 1) * PAGE);
         for (node, page) in nodes.iter().filter_map(|node| Some((node, node.overflow?))) {
             let pages = overflow_pages(node.size);
-            canvas.bytes([page, pages << 32 | OVERFLOW << 16].map(u64::to_le_bytes).as_flattened());
-            value(node, canvas);
-            canvas.zeros_until((page + pages) * PAGE);
+            window.bytes([page, pages << 32 | OVERFLOW << 16].map(u64::to_le_bytes).as_flattened());
+            value(node, window);
+            window.zeros_until((page + pages) * PAGE);
         }
     }
 }

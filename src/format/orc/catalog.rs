@@ -17,7 +17,7 @@ use prost::Message;
 
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
-use crate::format::{Damage, Rows};
+use crate::format::{Corruption, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
 #[derive(Debug)]
@@ -80,17 +80,17 @@ impl<F: Fn(u64, u64) -> Option<Bytes>> ChunkReader for Held<F> {
     }
 }
 
-pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
-    Damage::unless_inside("an ORC file", 0, 8, len)?;
+pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Corruption> {
+    Corruption::unless_inside("an ORC file", 0, 8, len)?;
     if tail.is_empty() {
         return Ok(Opened::NeedsTail(len.min(super::FIRST_TAIL_BYTES)));
     }
     // The postscript has the magic number in it, and its length after it.
     if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) {
-        return Err(Damage { is_short: true, ..Damage::at(len, "it ends without an ORC postscript") });
+        return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without an ORC postscript") });
     }
     if let Some(fault) = super::validate::fault_in(tail) {
-        return Err(Damage::at(len - 1, format!("its footer {fault}")));
+        return Err(Corruption::at(len - 1, format!("its footer {fault}")));
     }
     let start = len - tail.len() as u64;
     let wanted = Cell::new(None);
@@ -101,21 +101,23 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Damage> {
     };
     let metadata = match (read_metadata(&mut Held(len, from_tail)), wanted.get()) {
         (Err(_), Some(offset)) if len - offset <= MAX_REQUEST => return Ok(Opened::NeedsTail(len - offset)),
-        (parsed, _) => parsed.map_err(|error| Damage::at(len - 1, format!("its footer cannot be read ({error})")))?,
+        (parsed, _) => {
+            parsed.map_err(|error| Corruption::at(len - 1, format!("its footer cannot be read ({error})")))?
+        }
     };
     for stripe in metadata.stripe_metadatas() {
         let parts = [stripe.offset(), stripe.index_length(), stripe.data_length(), stripe.footer_length()];
         let end = parts.into_iter().fold(0, u64::saturating_add);
         if end > len || !(1..=MAX_REQUEST).contains(&stripe.footer_length()) {
-            return Err(Damage::at(len - 1, "its footer places a stripe outside the file"));
+            return Err(Corruption::at(len - 1, "its footer places a stripe outside the file"));
         }
     }
     if !metadata.stripe_metadatas().is_sorted_by(|a, b| a.footer_offset() < b.footer_offset()) {
-        return Err(Damage::at(len - 1, "its footer lists the stripes out of order"));
+        return Err(Corruption::at(len - 1, "its footer lists the stripes out of order"));
     }
     let columns = metadata.root_data_type().children().iter().enumerate();
-    let owners =
-        columns.flat_map(|(nth, named)| named.data_type().all_indices().into_iter().map(move |id| (id as u32, nth)));
+    let owners = columns
+        .flat_map(|(index, named)| named.data_type().all_indices().into_iter().map(move |id| (id as u32, index)));
     let footers = metadata.stripe_metadatas().iter().map(|_| OnceLock::new()).collect();
     Ok(Opened::Done(Box::new(Stripes { owners: owners.collect(), metadata, footers })))
 }
@@ -156,15 +158,16 @@ impl TableMetadata for Stripes {
         None
     }
 
-    fn lacks(&self, group: usize) -> Option<(u64, u64)> {
+    fn missing_range(&self, group: usize) -> Option<(u64, u64)> {
         let stripe = &self.metadata.stripe_metadatas()[group];
         self.footers[group].get().is_none().then(|| (stripe.footer_offset(), stripe.footer_length()))
     }
 
-    fn learn(&self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
+    fn feed(&self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
         let stripes = self.metadata.stripe_metadatas();
         let Ok(index) = stripes.binary_search_by_key(&offset, |stripe| stripe.footer_offset()) else { return Ok(()) };
-        let unreadable = |reason: String| Damage::at(offset, format!("a stripe's footer cannot be read ({reason})"));
+        let unreadable =
+            |reason: String| Corruption::at(offset, format!("a stripe's footer cannot be read ({reason})"));
         let stored = Bytes::copy_from_slice(bytes);
         let mut plain = Vec::new();
         let mut unpacked = Decompressor::new(stored.clone(), self.metadata.compression(), Vec::new()).take(MAX_REQUEST);
@@ -200,7 +203,7 @@ impl TableMetadata for Stripes {
         rows: Rows,
         held: Ranges,
         batch: usize,
-    ) -> Result<Batches, Damage> {
+    ) -> Result<Batches, Corruption> {
         let stripe = &self.metadata.stripe_metadatas()[group];
         let root = self.metadata.root_data_type();
         let ids = leaves.iter().map(|leaf| root.children()[*leaf].data_type().column_index());
@@ -211,18 +214,19 @@ impl TableMetadata for Stripes {
             _ => held.from(offset, len).map(|rest| rest.slice(..len as usize)),
         };
         let stripe =
-            Stripe::new(&mut Held(held.end(), bytes), &self.metadata, &projected, stripe).map_err(Damage::new)?;
+            Stripe::new(&mut Held(held.end(), bytes), &self.metadata, &projected, stripe).map_err(Corruption::new)?;
         super::lengths::check(&stripe)?;
         let schema = Arc::new(projected.create_arrow_schema(&HashMap::new()));
         let mut next = 0;
         // Streams can be decoded only from their start.
-        let batches = NaiveStripeDecoder::new(stripe, schema, batch).map_err(Damage::new)?.map_while(move |batch| {
-            let Ok(batch) = batch else { return Some(batch.map_err(Damage::new)) };
-            let first = std::mem::replace(&mut next, 0);
-            next = first + batch.num_rows() as u64;
-            let wanted = Rows::between(rows.first.clamp(first, next), rows.end().min(next));
-            (first < rows.end()).then(|| Ok(batch.slice((wanted.first - first) as usize, wanted.count as usize)))
-        });
+        let batches =
+            NaiveStripeDecoder::new(stripe, schema, batch).map_err(Corruption::new)?.map_while(move |batch| {
+                let Ok(batch) = batch else { return Some(batch.map_err(Corruption::new)) };
+                let first = std::mem::replace(&mut next, 0);
+                next = first + batch.num_rows() as u64;
+                let wanted = Rows::between(rows.first.clamp(first, next), rows.end().min(next));
+                (first < rows.end()).then(|| Ok(batch.slice((wanted.first - first) as usize, wanted.count as usize)))
+            });
         Ok(Box::new(batches.filter(|batch| batch.as_ref().map_or(true, |batch| batch.num_rows() > 0))))
     }
 
@@ -233,8 +237,8 @@ impl TableMetadata for Stripes {
     fn about(&self) -> About {
         let stripes = 0..self.footers.len();
         let rows = self.metadata.number_of_rows().max(1);
-        let column = |(nth, named): (usize, &orc_rust::schema::NamedColumn)| {
-            let stored: u64 = stripes.clone().map(|stripe| self.stored(stripe, nth)).sum();
+        let column = |(index, named): (usize, &orc_rust::schema::NamedColumn)| {
+            let stored: u64 = stripes.clone().map(|stripe| self.stored(stripe, index)).sum();
             let element = match named.data_type() {
                 DataType::Float { .. } => Element::Float32,
                 DataType::Double { .. } => Element::Float64,

@@ -8,7 +8,7 @@ use orc_rust::proto::stream::Kind;
 use orc_rust::schema::DataType;
 use orc_rust::stripe::Stripe;
 
-use crate::format::Damage;
+use crate::format::Corruption;
 
 /// At eight bytes each, this many values take the 8 GiB that may be decoded at once.
 const MAX_VALUES: u64 = 1 << 30;
@@ -18,7 +18,7 @@ const WIDTHS: [u32; 32] = [
     64,
 ];
 
-pub fn check(stripe: &Stripe) -> Result<(), Damage> {
+pub fn check(stripe: &Stripe) -> Result<(), Corruption> {
     let mut bytes = Vec::new();
     for outer in stripe.columns() {
         let mut pending = vec![outer.clone()];
@@ -28,11 +28,14 @@ pub fn check(stripe: &Stripe) -> Result<(), Damage> {
             if matches!(column.data_type(), DataType::List { .. } | DataType::Map { .. }) {
                 bytes.clear();
                 let mut stream = stripe.stream_map().get(&column, Kind::Length).take(MAX_VALUES);
-                stream.read_to_end(&mut bytes).map_err(Damage::new)?;
+                stream.read_to_end(&mut bytes).map_err(Corruption::new)?;
                 values = total(&bytes, matches!(column.encoding().kind(), Encoding::DirectV2 | Encoding::DictionaryV2));
             }
             if values > MAX_VALUES {
-                return Err(Damage::new(format!("column `{}` claims over 2^30 values in one stripe", outer.name())));
+                return Err(Corruption::new(format!(
+                    "column `{}` claims over 2^30 values in one stripe",
+                    outer.name()
+                )));
             }
         }
     }

@@ -17,7 +17,7 @@ use {catalog::open, writer::sink};
 
 use super::interface::{FileFormat, Implementation, Index, TableFormat};
 use super::table::{self, FooterRequest, Opened, Overheads, Sink};
-use super::{Damage, Store};
+use super::{Corruption, Store};
 use crate::lang::spec::format_types::Orc;
 use crate::lang::spec::{
     Compression, Container, Content, Described, Descriptor, Element, Format, Magic, OnDisk, Sample, TableAbilities,
@@ -72,17 +72,17 @@ fn refusal(content: &Content) -> Option<&'static str> {
 }
 
 impl FileFormat for Orc {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         table::index(Format::Orc, store, MAGIC, "an ORC file")
     }
 }
 
 impl TableFormat for Orc {
-    fn open(&self, request: &FooterRequest) -> Result<Opened, Damage> {
+    fn open(&self, request: &FooterRequest) -> Result<Opened, Corruption> {
         open(request.len, request.tail)
     }
 
-    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
+    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
         sink(content, schema)
     }
 
@@ -106,15 +106,15 @@ impl TableFormat for Orc {
 /// Sources and scans refuse the format before these are reached.
 #[cfg(not(feature = "orc"))]
 mod absent {
-    use crate::format::Damage;
+    use crate::format::Corruption;
     use crate::format::table::{Opened, Sink};
     use crate::lang::spec::Content;
 
-    pub fn open(_: u64, _: &[u8]) -> Result<Opened, Damage> {
-        Err(Damage::new("this build of wlrun has no ORC"))
+    pub fn open(_: u64, _: &[u8]) -> Result<Opened, Corruption> {
+        Err(Corruption::new("this build of wlrun has no ORC"))
     }
 
-    pub fn sink(_: &Content, _: arrow_schema::SchemaRef) -> Result<Box<dyn Sink>, Damage> {
-        Err(Damage::new("this build of wlrun has no ORC"))
+    pub fn sink(_: &Content, _: arrow_schema::SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
+        Err(Corruption::new("this build of wlrun has no ORC"))
     }
 }

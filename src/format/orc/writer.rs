@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 use orc_rust::compression::CompressionType;
 use orc_rust::{ArrowWriter, ArrowWriterBuilder};
 
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::format::table::Sink;
 use crate::lang::spec::{Compression, Content};
 
@@ -28,7 +28,7 @@ impl Write for Output {
 
 struct Stripes(Option<ArrowWriter<Output>>, Output);
 
-pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
+pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
     let output = Output::default();
     let builder = ArrowWriterBuilder::new(output.clone(), schema).with_stripe_byte_size(usize::MAX);
     let builder = match content.compression {
@@ -38,17 +38,17 @@ pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damag
         Compression::Lz4 => builder.with_compression(CompressionType::Lz4),
         Compression::Gzip => builder.with_compression(CompressionType::Zlib),
     };
-    Ok(Box::new(Stripes(Some(builder.try_build().map_err(Damage::new)?), output)))
+    Ok(Box::new(Stripes(Some(builder.try_build().map_err(Corruption::new)?), output)))
 }
 
 impl Sink for Stripes {
-    fn write(&mut self, batch: &RecordBatch) -> Result<(), Damage> {
-        self.0.iter_mut().try_for_each(|writer| writer.write(batch)).map_err(Damage::new)
+    fn write(&mut self, batch: &RecordBatch) -> Result<(), Corruption> {
+        self.0.iter_mut().try_for_each(|writer| writer.write(batch)).map_err(Corruption::new)
     }
 
-    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Damage> {
-        self.0.iter_mut().try_for_each(ArrowWriter::flush_stripe).map_err(Damage::new)?;
-        self.0.take_if(|_| is_last).map_or(Ok(()), ArrowWriter::close).map_err(Damage::new)?;
+    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Corruption> {
+        self.0.iter_mut().try_for_each(ArrowWriter::flush_stripe).map_err(Corruption::new)?;
+        self.0.take_if(|_| is_last).map_or(Ok(()), ArrowWriter::close).map_err(Corruption::new)?;
         std::mem::swap(out, &mut self.1.0.lock().unwrap_or_else(PoisonError::into_inner));
         Ok(())
     }

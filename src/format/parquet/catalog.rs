@@ -18,7 +18,7 @@ use super::schema::{Schema, SchemaCache};
 use super::{FIRST_TAIL_BYTES, MAGIC, checks};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
-use crate::format::{Damage, Rows};
+use crate::format::{Corruption, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
 /// Two magic numbers and the footer's length.
@@ -57,12 +57,12 @@ fn footer_in(tail: &[u8]) -> Option<&[u8]> {
 }
 
 /// Checks the page indexes that lie within `tail`.
-fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Result<(), Damage> {
+fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Result<(), Corruption> {
     let columns = metadata.row_groups().iter().flat_map(|group| group.columns());
     for offset in columns.filter_map(|column| u64::try_from(column.offset_index_offset()?).ok()) {
         let index = offset.checked_sub(len - tail.len() as u64).and_then(|start| tail.get(start as usize..));
         if index.is_some_and(super::validate::claims_too_many_pages) {
-            return Err(Damage::at(offset, "a page index claims more pages than it has bytes"));
+            return Err(Corruption::at(offset, "a page index claims more pages than it has bytes"));
         }
     }
     Ok(())
@@ -76,13 +76,13 @@ pub fn open(
     by_rows: bool,
     counted: Option<&[usize]>,
     schemas: Option<&SchemaCache>,
-) -> Result<Opened, Damage> {
-    Damage::unless_inside("a Parquet file", 0, MIN_FILE, len)?;
+) -> Result<Opened, Corruption> {
+    Corruption::unless_inside("a Parquet file", 0, MIN_FILE, len)?;
     if tail.is_empty() {
         return Ok(Opened::NeedsTail(len.min(FIRST_TAIL_BYTES)));
     }
     if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
-        return Err(Damage { is_short: true, ..Damage::at(len, "it ends without a Parquet footer") });
+        return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without a Parquet footer") });
     }
     let counted = if schemas.is_some() { counted } else { None };
     let sizes = counted.map_or(ParquetStatisticsPolicy::KeepAll, ParquetStatisticsPolicy::skip_except);
@@ -93,7 +93,7 @@ pub fn open(
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(sizes);
     if let Some(fault) = footer_in(tail).and_then(|footer| super::validate::fault_in(footer, schema_end)) {
-        return Err(Damage::at(len - 8, format!("its footer {fault}")));
+        return Err(Corruption::at(len - 8, format!("its footer {fault}")));
     }
     known.iter().for_each(|known| options.set_schema(known.parquet.clone()));
     let mut reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
@@ -109,13 +109,13 @@ pub fn open(
         Err(ParquetError::NeedMoreData(needed)) if needed > tail.len() && needed as u64 <= len.min(MAX_REQUEST) => {
             return Ok(Opened::NeedsTail(needed as u64));
         }
-        parsed => parsed.map_err(|error| Damage::at(len - 8, format!("its footer cannot be read ({error})")))?,
+        parsed => parsed.map_err(|error| Corruption::at(len - 8, format!("its footer cannot be read ({error})")))?,
     }
     let metadata = Arc::new(without_blank_dictionaries(reader.finish()?)?);
     if schemas.is_none()
         && let Some(fault) = footer_in(tail).and_then(|footer| checks::fault_in_footer(footer, &metadata))
     {
-        return Err(Damage::at(len - 8, format!("its footer {fault}")));
+        return Err(Corruption::at(len - 8, format!("its footer {fault}")));
     }
     let schema = known.unwrap_or_else(|| {
         let schema = Schema::new(metadata.file_metadata().schema_descr_ptr());
@@ -124,7 +124,7 @@ pub fn open(
     });
     let groups = RowGroups { metadata, schema };
     if !groups.is_sound(len) {
-        return Err(Damage::at(len - 8, "its footer places pages outside the file"));
+        return Err(Corruption::at(len - 8, "its footer places pages outside the file"));
     }
     Ok(Opened::Done(Box::new(groups)))
 }
@@ -155,19 +155,20 @@ impl RowGroups {
         rows: Rows,
         is_whole: bool,
         held: &Ranges,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         let column = self.metadata.row_group(group).column(leaf);
-        let damage = |fault: &str| Damage::new(format!("in column `{}`, {fault}", column.column_path().string()));
+        let corruption =
+            |fault: &str| Corruption::new(format!("in column `{}`, {fault}", column.column_path().string()));
         let mut ranges = Vec::new();
         self.ranges(group, leaf, rows, &mut ranges);
         let mut values = 0u64;
         for (start, end) in ranges {
             let bytes = held.from(start, end - start).ok_or_else(|| beyond(start))?;
-            values =
-                values.saturating_add(checks::count_values(&bytes[..(end - start) as usize], column).map_err(damage)?);
+            values = values
+                .saturating_add(checks::count_values(&bytes[..(end - start) as usize], column).map_err(corruption)?);
         }
         if is_whole && values != column.num_values() as u64 {
-            return Err(damage(&format!("the pages hold {values} values instead of {}", column.num_values())));
+            return Err(corruption(&format!("the pages hold {values} values instead of {}", column.num_values())));
         }
         Ok(())
     }
@@ -226,7 +227,7 @@ impl TableMetadata for RowGroups {
         rows: Rows,
         held: Ranges,
         batch: usize,
-    ) -> Result<Batches, Damage> {
+    ) -> Result<Batches, Corruption> {
         let is_whole = rows.count == self.metadata.row_group(group).num_rows() as u64;
         leaves.iter().try_for_each(|leaf| self.check_headers(group, *leaf, rows, is_whole, &held))?;
         let selectors = [RowSelector::skip(rows.first as usize), RowSelector::select(rows.count as usize)];
@@ -247,9 +248,9 @@ impl TableMetadata for RowGroups {
 
     /// Generated values do not compress, so a column is described by what it takes as it is stored.
     fn about(&self) -> About {
-        let column = |(nth, leaf): (usize, &parquet::schema::types::ColumnDescPtr)| {
+        let column = |(index, leaf): (usize, &parquet::schema::types::ColumnDescPtr)| {
             let stored: f64 =
-                self.metadata.row_groups().iter().map(|group| group.column(nth).compressed_size() as f64).sum();
+                self.metadata.row_groups().iter().map(|group| group.column(index).compressed_size() as f64).sum();
             let element = match leaf.physical_type() {
                 Type::INT64 => Element::Int64,
                 Type::FLOAT => Element::Float32,

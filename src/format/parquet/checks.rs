@@ -20,7 +20,7 @@ pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'st
     let file = metadata.file_metadata();
     // The library also fails for types that it does not support, which are not corruption.
     let arrow_schema = guarded(|| Ok(parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?));
-    if arrow_schema.is_err_and(|damage| damage.reason.contains(ARROW_SCHEMA_META_KEY)) {
+    if arrow_schema.is_err_and(|corruption| corruption.reason.contains(ARROW_SCHEMA_META_KEY)) {
         return Some("has an Arrow schema that cannot be decoded");
     }
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {

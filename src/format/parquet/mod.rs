@@ -15,7 +15,7 @@ use arrow_schema::SchemaRef;
 
 use super::interface::{FileFormat, Implementation, Index, TableFormat};
 use super::table::{self, FooterRequest, Opened, Overheads, Reading, Sink};
-use super::{Damage, Store};
+use super::{Corruption, Store};
 use crate::lang::spec::format_types::Parquet;
 use crate::lang::spec::{
     Compression, Container, Content, Described, Descriptor, DlioFiles, Format, Magic, OnDisk, TableAbilities,
@@ -58,18 +58,18 @@ impl Described for Parquet {
 pub const IMPLEMENTATION: Implementation = Implementation::Table(&Parquet);
 
 impl FileFormat for Parquet {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         table::index(Format::Parquet, store, MAGIC, "a Parquet file")
     }
 }
 
 impl TableFormat for Parquet {
-    fn open(&self, request: &FooterRequest) -> Result<Opened, Damage> {
+    fn open(&self, request: &FooterRequest) -> Result<Opened, Corruption> {
         let schemas = request.reading.map(Reading::format_cache);
         catalog::open(request.len, request.tail, request.by_rows, request.counted, schemas)
     }
 
-    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
+    fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
         writer::sink(content, schema)
     }
 
@@ -89,7 +89,7 @@ impl TableFormat for Parquet {
     }
 }
 
-impl From<parquet::errors::ParquetError> for Damage {
+impl From<parquet::errors::ParquetError> for Corruption {
     fn from(error: parquet::errors::ParquetError) -> Self {
         Self::new(error)
     }

@@ -6,7 +6,7 @@ use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels}
 use parquet::schema::types::SchemaDescPtr;
 
 use super::validate;
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::lang::spec::Leaf;
 
 /// A `Schema` belongs to one phase, so it is always asked for the same leaves.
@@ -40,12 +40,12 @@ impl Schema {
         self.leaves.get_or_init(leaves).clone()
     }
 
-    pub fn levels(&self, leaves: &[usize]) -> Result<&FieldLevels, Damage> {
+    pub fn levels(&self, leaves: &[usize]) -> Result<&FieldLevels, Corruption> {
         let convert = || {
             let mask = ProjectionMask::leaves(&self.parquet, leaves.iter().copied());
             parquet_to_arrow_field_levels(&self.parquet, mask, None).map_err(|error| error.to_string())
         };
-        self.levels.get_or_init(convert).as_ref().map_err(Damage::new)
+        self.levels.get_or_init(convert).as_ref().map_err(Corruption::new)
     }
 }
 

@@ -10,7 +10,7 @@ use parquet::basic::Compression as Codec;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::format::table::{Sink, rows_per_page};
 use crate::lang::spec::{Compression, Content};
 
@@ -23,7 +23,7 @@ struct WideWriter {
     batches: Vec<RecordBatch>,
 }
 
-pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damage> {
+pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
     let page_rows = rows_per_page(content) as usize;
     let properties = WriterProperties::builder()
         .set_created_by("wlrun".into())
@@ -54,16 +54,16 @@ pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Damag
 }
 
 impl Sink for ArrowWriter<Vec<u8>> {
-    fn write(&mut self, batch: &RecordBatch) -> Result<(), Damage> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<(), Corruption> {
         Ok(Self::write(self, batch)?)
     }
 
-    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Damage> {
+    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Corruption> {
         self.flush()?;
         if is_last {
             _ = self.finish()?
         } else {
-            self.sync().map_err(Damage::new)?
+            self.sync().map_err(Corruption::new)?
         }
         std::mem::swap(out, self.inner_mut());
         Ok(())
@@ -71,12 +71,12 @@ impl Sink for ArrowWriter<Vec<u8>> {
 }
 
 impl Sink for WideWriter {
-    fn write(&mut self, batch: &RecordBatch) -> Result<(), Damage> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<(), Corruption> {
         self.batches.push(batch.clone());
         Ok(())
     }
 
-    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Damage> {
+    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Corruption> {
         let batches = std::mem::take(&mut self.batches);
         let properties = self.file.properties().clone();
         let mut group = self.file.next_row_group()?;
@@ -104,7 +104,7 @@ impl Sink for WideWriter {
         if is_last {
             self.file.finish()?;
         } else {
-            self.file.flush().map_err(Damage::new)?;
+            self.file.flush().map_err(Corruption::new)?;
         }
         std::mem::swap(out, self.file.inner_mut());
         Ok(())

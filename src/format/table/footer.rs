@@ -9,13 +9,13 @@ use super::{Ranges, Reading, Table, chunk, estimate};
 use crate::base::diagnostic::Diagnostic;
 use crate::format::about::About;
 use crate::format::coalesce::coalesce;
-use crate::format::damage::guarded;
+use crate::format::corruption::guarded;
 use crate::format::extent::share;
 use crate::format::layout::Shape;
-use crate::format::{Damage, Extent, Indexed, Rows, registry};
+use crate::format::{Corruption, Extent, Indexed, Rows, registry};
 use crate::lang::spec::{Content, Format, Leaf, Phase, Sample};
 
-pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Damage>>>;
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Corruption>>>;
 
 /// A table's metadata, parsed from its footer. A group is a row group or a stripe. A leaf is a column that can be read
 /// alone.
@@ -28,11 +28,11 @@ pub trait TableMetadata: Debug + Send + Sync {
     fn stored(&self, group: usize, leaf: usize) -> u64;
     /// The number of values in a leaf, or the number of bytes in a binary leaf, if the footer gives it.
     fn values(&self, group: usize, leaf: usize) -> Option<u64>;
-    /// The offset and the length of what must be read, and given to `learn`, before a group can be located.
-    fn lacks(&self, _group: usize) -> Option<(u64, u64)> {
+    /// The offset and the length of what must be read, and given to `feed`, before a group can be located.
+    fn missing_range(&self, _group: usize) -> Option<(u64, u64)> {
         None
     }
-    fn learn(&self, _offset: u64, _bytes: &[u8]) -> Result<(), Damage> {
+    fn feed(&self, _offset: u64, _bytes: &[u8]) -> Result<(), Corruption> {
         Ok(())
     }
     fn batches(
@@ -42,7 +42,7 @@ pub trait TableMetadata: Debug + Send + Sync {
         rows: Rows,
         held: Ranges,
         batch: usize,
-    ) -> Result<Batches, Damage>;
+    ) -> Result<Batches, Corruption>;
     fn undecodable(&self) -> Option<String>;
     fn about(&self) -> About;
 }
@@ -103,7 +103,7 @@ impl Footer {
         len: u64,
         tail: &[u8],
         by_rows: bool,
-    ) -> Result<Indexed, Damage> {
+    ) -> Result<Indexed, Corruption> {
         // Only a generated file's payload is counted from its statistics.
         let chosen = reading.and_then(|reading| reading.chosen.as_ref()).map(|chosen| &chosen.leaves[..]);
         let counted = if origin.is_some() { chosen } else { Some(&[][..]) };
@@ -117,14 +117,14 @@ impl Footer {
         let leaves = match reading.map(|reading| (&reading.chosen, &reading.selection)) {
             Some((Some(chosen), _)) => chosen.leaves.clone(),
             Some((_, Some(selection))) => {
-                selection.among(&catalog.leaves(), "it").map_err(|error| Damage::new(error.message))?
+                selection.among(&catalog.leaves(), "it").map_err(|error| Corruption::new(error.message))?
             }
             _ => (0..catalog.leaf_count()).collect(),
         };
         let kept_origin = origin.map(|(content, file)| (content.clone(), file));
         let footer = Self { catalog, reading: reading.cloned(), origin: kept_origin, leaves, ends, len };
         if origin.is_some_and(|(content, _)| !footer.agrees_with(content)) {
-            return Err(Damage::new("its footer does not describe this dataset's rows and columns"));
+            return Err(Corruption::new("its footer does not describe this dataset's rows and columns"));
         }
         Ok(Indexed::Done(Shape::Table(Arc::new(footer)).into()))
     }
@@ -136,14 +136,14 @@ impl Footer {
     }
 
     /// The offset and the length of the next range that must be read before these rows can be located.
-    pub fn lacks(&self, rows: Rows) -> Option<(u64, u64)> {
+    pub fn missing_range(&self, rows: Rows) -> Option<(u64, u64)> {
         let groups =
             (self.group_of(rows.first)..self.ends.len()).take_while(|index| self.group(*index).first < rows.end());
-        groups.filter(|group| self.group(*group).count > 0).find_map(|group| self.catalog.lacks(group))
+        groups.filter(|group| self.group(*group).count > 0).find_map(|group| self.catalog.missing_range(group))
     }
 
-    pub fn learn(&self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
-        guarded(|| self.catalog.learn(offset, bytes))
+    pub fn feed(&self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
+        guarded(|| self.catalog.feed(offset, bytes))
     }
 
     /// Measures what a phase reads of this file, whose name is `table`. Fails if the phase names a column that the file
@@ -168,7 +168,7 @@ impl Footer {
             leaves: (leaves.len() as u64, names.len() as u64),
             payload,
             over_read: lengths.iter().sum::<u64>() - payload,
-            lengths: (0..kept).map(|nth| lengths[(2 * nth + 1) * lengths.len() / (2 * kept)]).collect(),
+            lengths: (0..kept).map(|index| lengths[(2 * index + 1) * lengths.len() / (2 * kept)]).collect(),
             ranges: lengths.len() as u64,
         })
     }

@@ -9,8 +9,8 @@ use arrow_schema::DataType;
 
 use super::{Footer, Ranges, Table, maps, rows_per_page};
 use crate::base::host;
-use crate::format::damage::guarded;
-use crate::format::{Damage, DecodeJob, Decoded, Rows, Slice};
+use crate::format::corruption::guarded;
+use crate::format::{Corruption, DecodeJob, Decoded, Rows, Slice};
 use crate::lang::spec::Leaf;
 
 const BATCH_ROWS: u64 = 8192;
@@ -44,18 +44,18 @@ impl Gatherer {
         Some(Box::new(move || {
             let start = ranges.0[0].0;
             let outcome = guarded(|| decode(&footer, &salts, rows, ranges, &mut decoded)).map(|()| decoded);
-            outcome.map_err(|damage| {
-                if damage.is_of_transform {
-                    damage
+            outcome.map_err(|corruption| {
+                if corruption.is_of_transform {
+                    corruption
                 } else {
-                    Damage::new(format!("in the data from offset {start} on, {}", damage.reason))
+                    Corruption::new(format!("in the data from offset {start} on, {}", corruption.reason))
                 }
             })
         }))
     }
 }
 
-fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mut Decoded) -> Result<(), Damage> {
+fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mut Decoded) -> Result<(), Corruption> {
     let group = footer.group_of(rows.first);
     let within = Rows { first: rows.first - footer.group(group).first, ..rows };
     let batch_rows = footer.origin.as_ref().map_or(BATCH_ROWS, |(content, _)| rows_per_page(content));
@@ -81,20 +81,20 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
             };
             transforming = transformer
                 .run(&names, &columns)
-                .map_err(|reason| Damage { is_of_transform: true, ..Damage::new(reason) })?;
+                .map_err(|reason| Corruption { is_of_transform: true, ..Corruption::new(reason) })?;
         }
         decoded.transform_time += transforming;
         decoded.check_time += host::thread_time() - start - transforming;
         first += count;
     }
     if first != rows.end() {
-        return Err(Damage::new(format!("{} rows decode instead of {}", first - rows.first, rows.count)));
+        return Err(Corruption::new(format!("{} rows decode instead of {}", first - rows.first, rows.count)));
     }
     Ok(())
 }
 
 /// Fails unless `columns` are these rows of one of `versions`, or there are no versions.
-fn compare(versions: &[Table], rows: Rows, columns: &[ArrayRef]) -> Result<(), Damage> {
+fn compare(versions: &[Table], rows: Rows, columns: &[ArrayRef]) -> Result<(), Corruption> {
     let Some((newest, older)) = versions.split_first() else { return Ok(()) };
     match newest.check(rows, columns) {
         Err(_) if older.iter().any(|table| table.check(rows, columns).is_ok()) => Ok(()),
@@ -103,7 +103,7 @@ fn compare(versions: &[Table], rows: Rows, columns: &[ArrayRef]) -> Result<(), D
 }
 
 /// The batch's columns. A generated map is replaced by its selected entries, each as a column.
-fn wanted_columns(footer: &Footer, batch: &RecordBatch) -> Result<Vec<ArrayRef>, Damage> {
+fn wanted_columns(footer: &Footer, batch: &RecordBatch) -> Result<Vec<ArrayRef>, Corruption> {
     let Some(chosen) = footer.reading.as_ref().and_then(|reading| reading.chosen.as_ref()) else {
         return Ok(batch.columns().to_vec());
     };

@@ -9,10 +9,10 @@ use arrow_array::{Array, ArrayRef, Int32Array, MapArray, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 
-use crate::format::Damage;
+use crate::format::Corruption;
 
 /// A row has an entry for each column that is not null there.
-pub fn pack(columns: &[ArrayRef]) -> Result<ArrayRef, Damage> {
+pub fn pack(columns: &[ArrayRef]) -> Result<ArrayRef, Corruption> {
     let mut entries = Vec::new();
     let mut lengths = Vec::new();
     for row in 0..columns[0].len() {
@@ -31,8 +31,8 @@ pub fn pack(columns: &[ArrayRef]) -> Result<ArrayRef, Damage> {
 }
 
 /// Extracts the columns with the keys `wanted`, which must be in ascending order.
-pub fn unpack(map: &dyn Array, wanted: &[i32]) -> Result<Vec<ArrayRef>, Damage> {
-    let not_a_map = || Damage::new("a column is not the map that was written");
+pub fn unpack(map: &dyn Array, wanted: &[i32]) -> Result<Vec<ArrayRef>, Corruption> {
+    let not_a_map = || Corruption::new("a column is not the map that was written");
     let map = map.as_map_opt().ok_or_else(not_a_map)?;
     let keys = map.keys().as_primitive_opt::<Int32Type>().ok_or_else(not_a_map)?.values();
     let mut places: Vec<UInt32Builder> = wanted.iter().map(|_| UInt32Builder::with_capacity(map.len())).collect();

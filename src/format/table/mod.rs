@@ -23,7 +23,7 @@ pub use writer::{Sink, Writer};
 
 use super::interface::Index;
 use super::layout::Shape;
-use super::{Damage, Rows, Store, read_index};
+use super::{Corruption, Rows, Store, read_index};
 use crate::lang::spec::{Column, Content, Format, Sample};
 
 const PAGE_BYTES: f64 = (1 << 20) as f64;
@@ -46,7 +46,7 @@ pub fn chunk(content: &Content, index: u64) -> Rows {
 }
 
 /// Reads the index of a table whose file must start with `magic`. Messages call such a file `name`.
-pub fn index(format: Format, store: &dyn Store, magic: &[u8], name: &str) -> Result<Index, Damage> {
+pub fn index(format: Format, store: &dyn Store, magic: &[u8], name: &str) -> Result<Index, Corruption> {
     let object = store.main()?;
     // Spark leaves files of no bytes for partitions without rows.
     if object.size() == 0 {
@@ -58,7 +58,7 @@ pub fn index(format: Format, store: &dyn Store, magic: &[u8], name: &str) -> Res
     Ok(Index { layout, about })
 }
 
-impl From<arrow_schema::ArrowError> for Damage {
+impl From<arrow_schema::ArrowError> for Corruption {
     fn from(error: arrow_schema::ArrowError) -> Self {
         Self::new(error)
     }

@@ -8,8 +8,8 @@ use arrow_schema::{Field, Schema};
 
 use super::{compare, maps};
 use crate::base::random::{Distribution, Key};
-use crate::format::filler::PayloadGenerator;
-use crate::format::{Damage, Rows};
+use crate::format::payload::PayloadGenerator;
+use crate::format::{Corruption, Rows};
 use crate::lang::spec::{Content, Element, Sample};
 
 /// The columns of one file.
@@ -85,7 +85,7 @@ impl Table {
     }
 
     /// Generates these rows in their stored form, with maps packed.
-    pub fn batch(&self, rows: Rows) -> Result<RecordBatch, Damage> {
+    pub fn batch(&self, rows: Rows) -> Result<RecordBatch, Corruption> {
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
         let mut rest = &self.columns[..];
@@ -103,11 +103,11 @@ impl Table {
     }
 
     /// Fails unless `found` are these rows of each column.
-    pub fn check(&self, rows: Rows, found: &[ArrayRef]) -> Result<(), Damage> {
-        for (nth, column) in self.columns.iter().enumerate() {
+    pub fn check(&self, rows: Rows, found: &[ArrayRef]) -> Result<(), Corruption> {
+        for (index, column) in self.columns.iter().enumerate() {
             let expected = column.array(rows)?;
-            if !found.get(nth).is_some_and(|found| compare::is_same(&expected, found)) {
-                return Err(Damage::new(format!("column `{}` is not what was written", column.name)));
+            if !found.get(index).is_some_and(|found| compare::is_same(&expected, found)) {
+                return Err(Corruption::new(format!("column `{}` is not what was written", column.name)));
             }
         }
         Ok(())
@@ -126,20 +126,21 @@ impl Table {
 impl Column {
     fn nulls(&self, rows: Rows) -> Option<NullBuffer> {
         let is_present = self.nulls_key.coin(self.coverage);
-        let present = || BooleanBuffer::collect_bool(rows.count as usize, |nth| is_present(rows.first + nth as u64));
+        let present =
+            || BooleanBuffer::collect_bool(rows.count as usize, |index| is_present(rows.first + index as u64));
         (self.coverage < 1.0).then(|| present().into())
     }
 
     fn lengths(&self, rows: Rows, nulls: Option<&NullBuffer>) -> Vec<usize> {
         let mut lengths = vec![0; rows.count as usize];
         let least = u64::from(self.form == Form::Binary);
-        for_each_present(rows, nulls, |nth| {
-            lengths[nth] = self.length.draw(self.lengths_key, rows.first + nth as u64, least) as usize
+        for_each_present(rows, nulls, |index| {
+            lengths[index] = self.length.draw(self.lengths_key, rows.first + index as u64, least) as usize
         });
         lengths
     }
 
-    fn array(&self, rows: Rows) -> Result<ArrayRef, Damage> {
+    fn array(&self, rows: Rows) -> Result<ArrayRef, Corruption> {
         let width = self.element.bytes() as usize;
         let nulls = self.nulls(rows);
         let run = |length: u64| {
@@ -153,7 +154,7 @@ impl Column {
         let lengths = self.lengths(rows, nulls.as_ref());
         let total: usize = lengths.iter().sum();
         if total * width > i32::MAX as usize {
-            return Err(Damage::new(format!("a page of column `{}` would exceed 2 GiB", self.name)));
+            return Err(Corruption::new(format!("a page of column `{}` would exceed 2 GiB", self.name)));
         }
         let fixed_length = if nulls.is_none() { self.length.fixed() } else { None };
         let values = fixed_length.map_or_else(
@@ -161,9 +162,9 @@ impl Column {
                 // A row's offset in a shared stream would depend on all earlier rows, so each row has its own stream.
                 let mut values = MutableBuffer::from_len_zeroed(total * width);
                 let mut start = 0;
-                for_each_present(rows, nulls.as_ref(), |nth| {
-                    let row_bytes = &mut values[start..][..lengths[nth] * width];
-                    PayloadGenerator::new(self.values_key.child(rows.first + nth as u64), self.element)
+                for_each_present(rows, nulls.as_ref(), |index| {
+                    let row_bytes = &mut values[start..][..lengths[index] * width];
+                    PayloadGenerator::new(self.values_key.child(rows.first + index as u64), self.element)
                         .fill(0, row_bytes);
                     start += row_bytes.len();
                 });

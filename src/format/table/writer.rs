@@ -6,14 +6,14 @@ use arrow_array::RecordBatch;
 
 use super::{Table, chunk, rows_per_page};
 use crate::format::extent::Arrival;
-use crate::format::{Damage, Extent, Rows, registry};
+use crate::format::{Corruption, Extent, Rows, registry};
 use crate::lang::spec::Content;
 
 /// The writer of one table format.
 pub trait Sink {
-    fn write(&mut self, batch: &RecordBatch) -> Result<(), Damage>;
+    fn write(&mut self, batch: &RecordBatch) -> Result<(), Corruption>;
     /// Swaps the empty `out` for the bytes encoded since the last call. After the last group, these include the footer.
-    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Damage>;
+    fn end_group(&mut self, is_last: bool, out: &mut Vec<u8>) -> Result<(), Corruption>;
 }
 
 pub struct Writer {
@@ -27,14 +27,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(content: &Arc<Content>, file: u64) -> Result<Self, Damage> {
+    pub fn new(content: &Arc<Content>, file: u64) -> Result<Self, Corruption> {
         let table = Table::new(content, file);
         let schema = table.batch(Rows::default())?.schema();
         let sink = registry::table_format(content.format).sink(content, schema)?;
         Ok(Self { content: content.clone(), table, sink, next_chunk: 0, start: 0, held: Vec::new() })
     }
 
-    pub fn next_extent(&mut self) -> Result<Option<Extent>, Damage> {
+    pub fn next_extent(&mut self) -> Result<Option<Extent>, Corruption> {
         if self.next_chunk * self.content.samples_per_chunk >= self.content.samples_per_file {
             return Ok(None);
         }

@@ -19,7 +19,7 @@ pub fn of(kernel: &Kernel) -> Apply {
     match *kernel {
         Kernel::Bucketize(ref borders) => {
             let borders: Vec<f32> = match borders {
-                Borders::Even(count) => (0..*count).map(|nth| (nth as f64 / (count - 1) as f64) as f32).collect(),
+                Borders::Even(count) => (0..*count).map(|index| (index as f64 / (count - 1) as f64) as f32).collect(),
                 Borders::Listed(listed) => listed.iter().map(|border| border.to_f64() as f32).collect(),
             };
             let bucket = move |value: f32| borders.partition_point(|border| *border < value) as i64;

@@ -63,13 +63,13 @@ impl Transformer {
     pub fn run(&self, names: &[Leaf], columns: &[ArrayRef]) -> Result<u64, String> {
         let batch = Batch { names, columns };
         let mut time = 0;
-        for (nth, chain) in self.spec.chains.iter().enumerate() {
+        for (index, chain) in self.spec.chains.iter().enumerate() {
             let start = host::thread_time();
             let features = self.apply(chain, &batch)?;
             let took = host::thread_time() - start;
             let sums = features.iter().fold((0, 0.0), |sum, next| (sum.0 + next.len(), sum.1 + next.weighted_sum()));
             let output = Output { values: sums.0 as u64, weighted_sum: sums.1, time: took };
-            self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[nth].add(output);
+            self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[index].add(output);
             time += took;
         }
         Ok(time)

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::codec::{Codec, crc32c};
 use super::interface::{ArrayFormat, FileFormat, Folder, FolderKind, Implementation, Index};
 use super::layout::{ChunkPlaces, Grid, Keys, Place};
-use super::{Damage, Store};
+use super::{Corruption, Store};
 use crate::lang::spec::format_types::Zarr;
 use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, OnDisk, Word};
 
@@ -44,14 +44,14 @@ impl Described for Zarr {
 pub const IMPLEMENTATION: Implementation = Implementation::Chunks(&Zarr);
 
 impl FileFormat for Zarr {
-    fn index(&self, store: &dyn Store) -> Result<Index, Damage> {
+    fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         read::index(store)
     }
 }
 
 impl ArrayFormat for Zarr {
     /// A shard spans every axis but the first, so its chunks have consecutive numbers.
-    fn design_grid(&self, content: &Content, file: u64) -> Grid {
+    fn lay_out_grid(&self, content: &Content, file: u64) -> Grid {
         let mut grid = Grid::generated(content, file, Codec::Gzip);
         let mut counts = grid.counts();
         if let Some(samples) = content.samples_per_shard {

@@ -8,7 +8,7 @@ use crate::format::codec::{Codec, crc32c};
 use crate::format::interface::Index;
 use crate::format::layout::{ChunkPlaces, Grid, Keys, Place, Region};
 use crate::format::source::little;
-use crate::format::{Damage, Store, npy};
+use crate::format::{Corruption, Store, npy};
 use crate::lang::spec::{Element, Word};
 
 /// The width assumed for text and other elements without a fixed width. It is so large that all stored bytes count as
@@ -133,29 +133,29 @@ fn version_3(json: &Value) -> Option<Description> {
     })
 }
 
-pub fn index(store: &dyn Store) -> Result<Index, Damage> {
+pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
     let (metadata, object) = match store.beside(&format!("/{}", METADATA[0]))? {
         Some(object) => (METADATA[0], object),
         None => (
             METADATA[1],
             store
                 .beside(&format!("/{}", METADATA[1]))?
-                .ok_or_else(|| Damage::new("it is no folder with a `zarr.json` or `.zarray`"))?,
+                .ok_or_else(|| Corruption::new("it is no folder with a `zarr.json` or `.zarray`"))?,
         ),
     };
     let json = parse_json(&object.bytes("the metadata", 0, object.size())?).map_err(|error| {
-        Damage::new(format!("its {metadata}, which ends at offset {}, is not JSON: {error}", object.size()))
+        Corruption::new(format!("its {metadata}, which ends at offset {}, is not JSON: {error}", object.size()))
     })?;
     let found = if metadata == METADATA[0] { version_3(&json) } else { version_2(&json) };
-    let mut found =
-        found.ok_or_else(|| Damage::new(format!("its {metadata} does not describe an array with a regular grid")))?;
+    let mut found = found
+        .ok_or_else(|| Corruption::new(format!("its {metadata} does not describe an array with a regular grid")))?;
     let checked = if metadata == METADATA[0] { validate::version_3(&json) } else { validate::version_2(&json) };
-    checked.map_err(|fault| Damage::new(format!("its {metadata} {fault}")))?;
+    checked.map_err(|fault| Corruption::new(format!("its {metadata} {fault}")))?;
     if metadata == METADATA[1]
         && let Some(attributes) = store.beside("/.zattrs")?
     {
         parse_json(&attributes.bytes("the attributes", 0, attributes.size())?)
-            .map_err(|error| Damage::new(format!("its .zattrs is not JSON: {error}")))?;
+            .map_err(|error| Corruption::new(format!("its .zattrs is not JSON: {error}")))?;
     }
     if found.shape.is_empty() || found.shape.contains(&0) {
         return Ok(Index::of_raw(0));
@@ -172,19 +172,19 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
 
     let mut chunks = Vec::new();
     let mut indexes = Vec::new();
-    for (name, len) in store.list().map_err(Damage::new)? {
+    for (name, len) in store.list().map_err(Corruption::new)? {
         let Some(object) = keys.object_named(&name) else { continue };
         let known = chunks.len();
         let whole = Place { object, len, ..Place::default() };
         let listed = match &found.sharding {
             Some(sharding) => store.beside(&format!("/{name}")).and_then(|shard| {
-                let shard = shard.ok_or_else(|| Damage::new("it is gone"))?;
+                let shard = shard.ok_or_else(|| Corruption::new("it is gone"))?;
                 indexes.push(sharding.read(&shard, whole, &objects.region_of(object - 1), &grid, &mut chunks)?);
                 Ok(())
             }),
             None => {
                 chunks.push((object - 1, whole));
-                Damage::unless_inside("a chunk", 0, 1, len)
+                Corruption::unless_inside("a chunk", 0, 1, len)
             }
         };
         let checked = listed.and_then(|()| {
@@ -192,10 +192,13 @@ pub fn index(store: &dyn Store) -> Result<Index, Damage> {
                 return Ok(());
             }
             chunks[known..].iter().try_for_each(|(_, place)| {
-                Damage::unless_inside("a chunk", place.offset, grid.chunk_bytes(), place.offset + place.len)
+                Corruption::unless_inside("a chunk", place.offset, grid.chunk_bytes(), place.offset + place.len)
             })
         });
-        checked.map_err(|damage| Damage { reason: format!("as for {name}, {}", damage.reason), ..damage })?;
+        checked.map_err(|corruption| Corruption {
+            reason: format!("as for {name}, {}", corruption.reason),
+            ..corruption
+        })?;
     }
     chunks.sort_unstable_by_key(|(number, _)| *number);
     indexes.sort_unstable_by_key(|index| index.object);
@@ -222,9 +225,9 @@ impl Sharding {
         region: &Region,
         grid: &Grid,
         chunks: &mut Vec<(u64, Place)>,
-    ) -> Result<Place, Damage> {
+    ) -> Result<Place, Corruption> {
         if !region.shape.iter().zip(&self.chunk).all(|(shard, chunk)| shard.is_multiple_of(*chunk)) {
-            return Err(Damage::new("its chunks do not divide it"));
+            return Err(Corruption::new("its chunks do not divide it"));
         }
         let in_chunks = |lens: &[u64]| lens.iter().zip(&self.chunk).map(|(len, chunk)| len / chunk).collect();
         let cells = Region { origin: in_chunks(&region.origin), shape: in_chunks(&region.shape) };
@@ -234,16 +237,16 @@ impl Sharding {
         let index = shard.bytes("the shard's index", offset, len)?;
         let (entries, checksum) = index.split_at((cells.elements() * ENTRY) as usize);
         if self.has_checksum && little(checksum) != u64::from(crc32c(entries)) {
-            return Err(Damage::at(offset, "the checksum of the shard's index is wrong"));
+            return Err(Corruption::at(offset, "the checksum of the shard's index is wrong"));
         }
         let mut outcome = Ok(Place { offset, len, ..whole });
         cells.intersect(&all).each_point(cells.shape.len(), |cell| {
             let entry = &entries[(cells.position(cell) * ENTRY) as usize..];
             let (offset, len) = (little(&entry[..8]), little(&entry[8..16]));
-            match Damage::unless_inside("a chunk", offset, len, whole.len) {
+            match Corruption::unless_inside("a chunk", offset, len, whole.len) {
                 _ if (offset, len) == (u64::MAX, u64::MAX) => {}
                 Ok(()) => chunks.push((all.position(cell), Place { offset, len, ..whole })),
-                Err(damage) => outcome = Err(damage),
+                Err(corruption) => outcome = Err(corruption),
             }
         });
         outcome

@@ -22,16 +22,16 @@ pub fn export(
     let mut notes = Vec::new();
     let mut errors = Vec::new();
     for (part, files) in workload.with_parts(files) {
-        for (nth, phase) in part.phases().enumerate() {
+        for (index, phase) in part.phases().enumerate() {
             let node = part.phase_node(&phase.name);
-            let options = match part.is_job && nth > 0 {
+            let options = match part.is_job && index > 0 {
                 true => Err("a job of more than one phase".into()),
                 false => options(part, phase, node, files, data, &mut notes),
             };
             match options {
                 Ok(options) => {
                     _ = writeln!(text, "\n[{}]", part.job().unwrap_or(phase.name.clone()));
-                    if nth > 0 {
+                    if index > 0 {
                         text.push_str("stonewall\n");
                     }
                     options.iter().for_each(|(key, value)| _ = writeln!(text, "{key}={value}"));

@@ -70,11 +70,11 @@ pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic
     }
     let mut others: Vec<Block> = jobs.iter().map(|job| workload(&job.name, &name, std::slice::from_ref(job))).collect();
     let mut names = Vec::new();
-    for (nth, group) in groups.iter().enumerate() {
+    for (index, group) in groups.iter().enumerate() {
         names.push(match group {
             [only] => only.name.clone(),
             _ => {
-                let group_name = if groups.len() == 1 { name.clone() } else { format!("{name}_group{}", nth + 1) };
+                let group_name = if groups.len() == 1 { name.clone() } else { format!("{name}_group{}", index + 1) };
                 let mut block = Block::new("workload", &group_name, &whole);
                 block.field(
                     "jobs",

@@ -9,13 +9,13 @@ mod bundled;
 mod evaluator;
 mod formulas;
 mod lower;
+mod name_index;
 mod names;
 mod overrides;
 mod patterns;
 mod program;
 mod rulebook;
 mod settings;
-mod survey;
 mod unused;
 mod values;
 
@@ -25,8 +25,8 @@ pub use bundled::{
 };
 pub use formulas::{formula, ruling};
 pub use lower::speed::{device, network};
+pub use name_index::{Declared, Meaning, Mention, NameIndex, Offer};
 pub use program::{Program, Reader};
-pub use survey::{Declared, Meaning, Mention, Offer, Survey};
 pub use unused::unused_declarations;
 
 use crate::base::diagnostic::{self, Code, Diagnostic, Span};
@@ -54,16 +54,16 @@ pub struct CompileOptions {
     pub skips_rules: bool,
 }
 
-pub fn compile(program: &Program, choice: &CompileOptions) -> Result<BoundWorkload, Vec<Diagnostic>> {
+pub fn compile(program: &Program, options: &CompileOptions) -> Result<BoundWorkload, Vec<Diagnostic>> {
     let mut errors = program.errors.clone();
-    let workload = if program.is_whole { check(program, choice, &mut errors) } else { None };
+    let workload = if program.is_whole { check(program, options, &mut errors) } else { None };
     diagnostic::tidy(&mut errors);
     if errors.is_empty() { workload.ok_or(errors) } else { Err(errors) }
 }
 
-fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic>) -> Option<BoundWorkload> {
+fn check(program: &Program, options: &CompileOptions, errors: &mut Vec<Diagnostic>) -> Option<BoundWorkload> {
     let mut plain = Evaluator::new(program, &[]);
-    let identity = match plain.choose(0, Kind::Workload, choice.workload.as_deref()) {
+    let identity = match plain.choose(0, Kind::Workload, options.workload.as_deref()) {
         Ok(identity) => identity,
         Err(missing) => {
             plain.check_unused_blocks();
@@ -75,14 +75,14 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
             return None;
         }
     };
-    let overrides = Overrides::from_arguments(&mut plain, &identity, &choice.sets, errors);
+    let overrides = Overrides::from_arguments(&mut plain, &identity, &options.sets, errors);
     let mut evaluator = Evaluator::new(program, &overrides.assignments);
     let root = evaluator.top_level(&identity).ok();
     let settings = root.map(|root| evaluator.workload_settings(root));
     let mut changes = std::mem::take(&mut evaluator.changes);
     let unused = overrides.unused(&evaluator);
     root.inspect(|root| evaluator.evaluate_all(*root));
-    if !choice.are_unused_blocks_checked {
+    if !options.are_unused_blocks_checked {
         evaluator.check_unused_blocks();
     }
     errors.append(&mut evaluator.errors);
@@ -93,15 +93,15 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
 
     let root = root?;
     let settings = settings?;
-    let rules = match (choice.rules_file, &settings.setting("rules").value) {
+    let rules = match (options.rules_file, &settings.setting("rules").value) {
         (Some(file), _) => plain.choose(file, Kind::Rules, None).map_err(|error| errors.push(error)).ok(),
         (None, Some(Value::Block(block))) => Some(block.identity.clone()),
         _ => None,
     };
     let lineage = &evaluator.blocks[root].lineage;
-    let names = [identity.text()].into_iter().chain(choice.bases.iter().map(String::as_str)).collect();
+    let names = [identity.text()].into_iter().chain(options.bases.iter().map(String::as_str)).collect();
     let rules = match rules {
-        Some(rules) if !choice.skips_rules => rulebook::read(program, &rules, &Descent { lineage, names }, errors),
+        Some(rules) if !options.skips_rules => rulebook::read(program, &rules, &Descent { lineage, names }, errors),
         _ => None,
     };
     // The assignments that build a bundled workload from shared parts do not count as changes.
@@ -110,7 +110,7 @@ fn check(program: &Program, choice: &CompileOptions, errors: &mut Vec<Diagnostic
         changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
     }
     let bases = lineage[1..].iter().map(|base| base.text().into()).collect();
-    let workload = lower::workload(settings, bases, changes, rules, choice.hosts.unwrap_or(1), errors)?;
+    let workload = lower::workload(settings, bases, changes, rules, options.hosts.unwrap_or(1), errors)?;
     // Storage without a `url` counts as a file system, until a command binds the workload to its `--data`.
     workload.bind("".as_ref()).map_err(|error| errors.push(error)).ok()
 }

@@ -210,7 +210,7 @@ impl Evaluator<'_> {
     fn product(&mut self, id: BlockId, factors: &[Value], names: &[&str]) -> Outcome {
         let named = names.iter().map(|name| self.field_named(id, name)).collect::<Outcome<Vec<_>>>()?;
         let product = factors.iter().chain(&named).try_fold(Quantity::count(1), |product, factor| match factor {
-            Value::Spread(spread) => product.times(spread.mean),
+            Value::Distribution(distribution) => product.times(distribution.mean),
             Value::Number(number) => product.times(*number),
             _ => None,
         });

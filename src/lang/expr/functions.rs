@@ -6,7 +6,7 @@ use super::arguments::{Argument, Arguments, Signature};
 use super::hints::Hints;
 use super::operators::{alike, division_by_zero, overflow};
 use super::quantity::{Dimension, Quantity};
-use super::value::{Mismatch, Shape, Spread, Value};
+use super::value::{Distribution, Mismatch, Shape, Value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::random::Popularity;
 
@@ -124,7 +124,7 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
         "count" => Value::count(arguments.required("list")?.check(list)?.len() as u64),
         "sum" => exact(sum(&arguments.required("list")?.check(numbers)?))?,
         "mean" => match arguments.required("list")? {
-            Argument { value: Value::Spread(spread), .. } => Value::Number(spread.mean),
+            Argument { value: Value::Distribution(distribution), .. } => Value::Number(distribution.mean),
             Argument { value: fixed @ Value::Number(_), .. } => fixed,
             other => exact(mean(&other.check(some_numbers)?))?,
         },
@@ -134,9 +134,9 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
             let count = arguments.required("count")?.check(|value| value.expect_count(0..=Value::MAX))?;
             Value::List(items.iter().skip(count as usize).cloned().collect())
         }
-        "normal" => spread(Shape::Normal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
-        "lognormal" => spread(Shape::Lognormal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
-        "uniform" => spread(Shape::Uniform, &arguments.required("lo")?, &arguments.required("hi")?)?,
+        "normal" => distribution(Shape::Normal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
+        "lognormal" => distribution(Shape::Lognormal, &arguments.required("mean")?, &arguments.required("stdev")?)?,
+        "uniform" => distribution(Shape::Uniform, &arguments.required("lo")?, &arguments.required("hi")?)?,
         "some" => super::columns::some(&mut arguments)?,
         "mpiio" => Value::Hints(Arc::new(Hints::of(&mut arguments)?)),
         "zipf" => Value::Popularity(arguments.required("exponent")?.check(zipf)?),
@@ -224,7 +224,7 @@ fn stdev(numbers: &[Quantity]) -> Option<Quantity> {
     Some(Quantity { amount: Quantity::parse(&format!("{:.11e}", variance.sqrt()))?.amount, ..mean })
 }
 
-fn spread(shape: Shape, left: &Argument, right: &Argument) -> Result<Value, Diagnostic> {
+fn distribution(shape: Shape, left: &Argument, right: &Argument) -> Result<Value, Diagnostic> {
     let (first, second) = pair("make one distribution of", left, right)?;
     let out_of_range =
         |argument: &Argument, expected: String| Err(argument.reject(Mismatch::new(Code::OutOfRange, expected)));
@@ -239,7 +239,7 @@ fn spread(shape: Shape, left: &Argument, right: &Argument) -> Result<Value, Diag
         Shape::Uniform => mean(&[first, second]).ok_or_else(|| overflow(&right.span))?,
         _ => first,
     };
-    Ok(Value::Spread(Arc::new(Spread { shape, parameters: [first, second], mean })))
+    Ok(Value::Distribution(Arc::new(Distribution { shape, parameters: [first, second], mean })))
 }
 
 fn zipf(value: &Value) -> Result<Popularity, Mismatch> {

@@ -28,7 +28,9 @@ fn numbers(verb: &str, left: Operand, right: Operand) -> Result<(Quantity, Quant
     }
     let error = unsuited(Code::WrongType, format!("cannot {verb} these values"), left, right);
     Err(match (left.0, right.0) {
-        (Value::Spread(_), _) | (_, Value::Spread(_)) => error.help("`mean(d)` is the mean of a distribution"),
+        (Value::Distribution(_), _) | (_, Value::Distribution(_)) => {
+            error.help("`mean(d)` is the mean of a distribution")
+        }
         _ => error.help("expected numbers or quantities"),
     })
 }
@@ -53,8 +55,8 @@ pub fn equal(left: Operand, right: Operand) -> Result<bool, Diagnostic> {
         // Fields may hold `none`, or a word or a distribution in place of a number.
         (Value::None, _)
         | (_, Value::None)
-        | (Value::Word(_) | Value::Spread(_), Value::Number(_))
-        | (Value::Number(_), Value::Word(_) | Value::Spread(_)) => Ok(left.0 == right.0),
+        | (Value::Word(_) | Value::Distribution(_), Value::Number(_))
+        | (Value::Number(_), Value::Word(_) | Value::Distribution(_)) => Ok(left.0 == right.0),
         (first, second) if std::mem::discriminant(first) == std::mem::discriminant(second) => Ok(first == second),
         _ => Err(unsuited(Code::WrongType, "cannot compare these values".into(), left, right)),
     }

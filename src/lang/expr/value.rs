@@ -22,7 +22,7 @@ pub enum Value {
     List(Arc<[Value]>),
     /// A built-in word such as `npz`.
     Word(&'static str),
-    Spread(Arc<Spread>),
+    Distribution(Arc<Distribution>),
     Popularity(Popularity),
     Hints(Arc<Hints>),
     Block(BlockRef),
@@ -62,7 +62,7 @@ pub enum Shape {
 
 /// A distribution as it was written.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spread {
+pub struct Distribution {
     pub shape: Shape,
     /// The mean and standard deviation, or the two bounds.
     pub parameters: [Quantity; 2],
@@ -121,7 +121,7 @@ impl Value {
             Self::Number(number) => number.dimension.noun(),
             Self::Text(_) => "text",
             Self::Word(_) => "a word",
-            Self::Spread(_) => "a distribution",
+            Self::Distribution(_) => "a distribution",
             Self::Popularity(_) => "a popularity",
             Self::Hints(_) => "a way to use MPI-IO",
             Self::Stream(_) => "a stream",
@@ -235,9 +235,9 @@ impl fmt::Display for Value {
                 let items: Vec<String> = items.iter().map(Self::to_string).collect();
                 write!(out, "[{}]", items.join(", "))
             }
-            Self::Spread(spread) => {
-                let [first, second] = spread.parameters;
-                match spread.shape {
+            Self::Distribution(distribution) => {
+                let [first, second] = distribution.parameters;
+                match distribution.shape {
                     Shape::Normal => write!(out, "normal({first}, stdev: {second})"),
                     Shape::Lognormal => write!(out, "lognormal({first}, stdev: {second})"),
                     Shape::Uniform => write!(out, "uniform({first}, {second})"),

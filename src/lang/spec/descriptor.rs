@@ -156,6 +156,11 @@ impl Format {
         matches!(self.container(), Container::Text { .. })
     }
 
+    /// Whether records lie in order and have no index, so that loaders read a file from start to end.
+    pub fn is_sequential(self) -> bool {
+        self.descriptor().index_takes_a_pass && !self.descriptor().has_scattered_records
+    }
+
     pub fn is_image(self) -> bool {
         matches!(self.container(), Container::Image)
     }

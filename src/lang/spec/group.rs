@@ -9,7 +9,7 @@ pub struct Group {
     pub name: String,
     /// The members' names, in source order.
     pub members: Vec<String>,
-    pub script: TurnSchedule,
+    pub turn_schedule: TurnSchedule,
     /// `rate` and `think` apply to turns.
     pub rate: Option<Rate>,
     pub think: Option<Distribution>,
@@ -103,16 +103,16 @@ mod tests {
 
     #[test]
     fn a_mix_takes_each_members_units_in_order_and_keeps_its_shares() {
-        let script = TurnSchedule::mix(&[7000, 2500, 500]);
+        let turn_schedule = TurnSchedule::mix(&[7000, 2500, 500]);
         let mut taken = [0, 0, 0];
         for turn in 0..1000 {
-            let (member, unit) = script.operation(turn, 0).unwrap();
+            let (member, unit) = turn_schedule.operation(turn, 0).unwrap();
             assert_eq!(unit, taken[member]);
             taken[member] += 1;
             for (count, share) in taken.iter().zip([0.7, 0.25, 0.05]) {
                 assert!((*count as f64 - share * (turn + 1) as f64).abs() < 1.0);
             }
-            assert_eq!(script.turns_for(taken.into_iter()), turn + 1);
+            assert_eq!(turn_schedule.turns_for(taken.into_iter()), turn + 1);
         }
     }
 }

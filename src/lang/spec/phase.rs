@@ -177,7 +177,7 @@ impl Phase {
 
     /// Under `each`, the phase's first position in a turn.
     pub fn place_in_turn(&self) -> Option<usize> {
-        self.group.as_ref().and_then(|(group, member)| group.script.place_of(*member))
+        self.group.as_ref().and_then(|(group, member)| group.turn_schedule.place_of(*member))
     }
 
     pub fn runs_in_background(&self) -> bool {
@@ -186,7 +186,7 @@ impl Phase {
 
     /// How often the phase takes each of its units in an epoch.
     pub fn repeats(&self) -> u64 {
-        self.group.as_ref().map_or(1, |(group, member)| group.script.repeats(*member))
+        self.group.as_ref().map_or(1, |(group, member)| group.turn_schedule.repeats(*member))
     }
 
     pub fn uses(&self, dataset: usize) -> bool {

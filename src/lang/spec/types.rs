@@ -130,9 +130,9 @@ impl Type {
             (Self::Time, _) if time(value)?.is_zero() => return Err(Mismatch::new(Code::OutOfRange, "above zero")),
             (Self::Time, _) => {}
             (Self::Ratio, _) => return value.expect_ratio().map(Value::Number),
-            (Self::Sizes | Self::Times | Self::Lengths, Value::Spread(spread)) => {
-                self.admit_parameter(spread.parameters[0], true)?;
-                self.admit_parameter(spread.parameters[1], false)?;
+            (Self::Sizes | Self::Times | Self::Lengths, Value::Distribution(distribution)) => {
+                self.admit_parameter(distribution.parameters[0], true)?;
+                self.admit_parameter(distribution.parameters[1], false)?;
             }
             (Self::Sizes, Value::Number(_)) => _ = value.expect_size(1..=MAX_SIZE)?,
             (Self::Times, Value::Number(_)) => _ = time(value)?,

@@ -51,7 +51,7 @@ impl Chart {
         let step = tick_step(high - low, 4.0);
         let (first, last) = ((low / step).floor(), (high / step - 1e-9).ceil().max((low / step).floor() + 1.0));
         let mut chart = Self { x, y: [first * step, last * step], ..Self::blank(title, caption) };
-        for tick in (0..=((last - first) as usize).min(8)).map(|nth| (first + nth as f64) * step) {
+        for tick in (0..=((last - first) as usize).min(8)).map(|index| (first + index as f64) * step) {
             chart.line("grid", [[x[0], tick], [x[1], tick]]);
             chart.label("end", [x[0], tick], [-6.0, 4.0], unit(tick));
         }
@@ -109,7 +109,7 @@ impl Chart {
         let step = tick_step(self.x[1], 6.0).max(least);
         let end = self.x[1];
         let step = if least >= 1.0 { step.ceil() } else { step };
-        (0..12).map(|nth| f64::from(nth) * step).take_while(|x| *x <= end).for_each(|x| self.tick(x, unit(x)));
+        (0..12).map(|index| f64::from(index) * step).take_while(|x| *x <= end).for_each(|x| self.tick(x, unit(x)));
     }
 
     /// A dashed line across the plot.
@@ -125,14 +125,14 @@ impl Chart {
     /// Lists the names below the plot, each in the colour of its series.
     pub fn legend(&mut self, names: impl IntoIterator<Item = String>) {
         let mut x = WIDTH;
-        for (nth, name) in names.into_iter().enumerate() {
+        for (index, name) in names.into_iter().enumerate() {
             let width = 6.2 * name.chars().count() as f64 + 20.0;
             if x + width > WIDTH {
                 x = FRAME[0];
                 self.height += 15.0;
             }
             self.shapes.push(Shape::Label {
-                class: format!("c{}", nth % 8),
+                class: format!("c{}", index % 8),
                 at: [tidy(x), self.height - 5.0],
                 text: format!("■ {name}"),
             });

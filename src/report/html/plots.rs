@@ -23,7 +23,7 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     let mut intervals: Vec<(f64, f64)> = match &phase.timeline {
         Some(timeline) => (1..)
             .zip(&timeline.bytes)
-            .map(|(nth, bytes)| ((f64::from(nth) * timeline.seconds_each).min(phase.seconds), *bytes as f64))
+            .map(|(index, bytes)| ((f64::from(index) * timeline.seconds_each).min(phase.seconds), *bytes as f64))
             .collect(),
         None => (phase.epochs.iter())
             .scan(0.0, |time, epoch| {
@@ -81,10 +81,10 @@ pub fn utilisation(phase: &PhaseResult) -> Option<Chart> {
     let caption = if each > 1 { format!("as the mean of each {each} epochs") } else { "in each epoch".into() };
     let mut chart =
         Chart::new("Accelerator use", caption, [-0.6, epochs - 0.4], [0.0, phase.au.map(|_| 1.0)?], percent);
-    for (nth, run) in phase.epochs.chunks(each).enumerate() {
+    for (index, run) in phase.epochs.chunks(each).enumerate() {
         let known: Vec<f64> = run.iter().filter_map(|epoch| epoch.au).collect();
         let au = known.iter().sum::<f64>() / known.len() as f64;
-        let first = (nth * each) as f64;
+        let first = (index * each) as f64;
         let class = if phase.min_au.is_some_and(|floor| au < floor) { "miss" } else { "" };
         let half = (epochs / 14.0).min(0.36);
         if au.is_finite() {
@@ -126,7 +126,7 @@ fn histogram(
         );
     }
     (0..12)
-        .map(|nth| low + f64::from(nth) * ((high - low) / 7.0).ceil())
+        .map(|index| low + f64::from(index) * ((high - low) / 7.0).ceil())
         .take_while(|power| *power <= high)
         .for_each(|power| chart.tick(power, unit(base.powf(power))));
     Some(chart)
@@ -169,13 +169,13 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     let columns = if cells.len() <= 8 { 8 } else { ((cells.len() as f64 * 2.4).sqrt() as usize).next_multiple_of(8) };
     let [left, right, top, _] = FRAME;
     let side = (right - left) / columns as f64;
-    for (nth, value) in cells.iter().enumerate() {
-        let [x, y] = [left + (nth % columns) as f64 * side, top + (nth / columns) as f64 * side];
+    for (index, value) in cells.iter().enumerate() {
+        let [x, y] = [left + (index % columns) as f64 * side, top + (index / columns) as f64 * side];
         let gap = (side / 12.0).max(0.7);
         let name = if each > 1 {
-            format!("ranks {} to {}", nth * each, phase.ranks.len().min((nth + 1) * each) - 1)
+            format!("ranks {} to {}", index * each, phase.ranks.len().min((index + 1) * each) - 1)
         } else {
-            format!("rank {nth}")
+            format!("rank {index}")
         };
         let strength = if most > 0.0 { value / most } else { 0.0 };
         chart.block(
@@ -184,8 +184,8 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
             0.1 + 0.9 * strength,
             format!("{name} {what} {}", seconds(*value)),
         );
-        if nth % (columns * (14.0 / side).ceil() as usize) == 0 {
-            chart.label("end", [x, y + side / 2.0], [-6.0, 3.0], format!("rank {}", nth * each));
+        if index % (columns * (14.0 / side).ceil() as usize) == 0 {
+            chart.label("end", [x, y + side / 2.0], [-6.0, 3.0], format!("rank {}", index * each));
         }
         chart.height = (y + side + 8.0).ceil();
     }
@@ -204,10 +204,11 @@ pub fn pattern(phase: &PhaseResult) -> Option<Chart> {
         [low, high],
         bytes,
     );
-    for (nth, (rank, (start, end))) in pattern.ranks.iter().zip(pattern.starts.iter().zip(&pattern.ends)).enumerate() {
+    for (index, (rank, (start, end))) in pattern.ranks.iter().zip(pattern.starts.iter().zip(&pattern.ends)).enumerate()
+    {
         let [start, end] = [*start as f64, *end as f64];
         let tip = format!("rank {rank}: {} from {}", bytes(end - start), bytes(start));
-        chart.dot(&format!("c{}", rank % 8), [[nth as f64 + 0.1, start], [nth as f64 + 0.9, end]], 4.0, tip);
+        chart.dot(&format!("c{}", rank % 8), [[index as f64 + 0.1, start], [index as f64 + 0.9, end]], 4.0, tip);
     }
     chart.ticks(1.0, whole);
     chart.legend((0..ranks).map(|rank| format!("rank {rank}")));

@@ -90,7 +90,7 @@ pub(super) fn summary(run: &RunResult) -> Vec<Part> {
 }
 
 pub(super) fn details(run: &RunResult) -> Vec<Section> {
-    let section = |(nth, phase): (usize, &PhaseResult)| {
+    let section = |(index, phase): (usize, &PhaseResult)| {
         let plan = run.planned(phase);
         let mut parts = Vec::new();
         let mut facts = vec![phase.verb.to_string(), json::word(phase.status)];
@@ -107,7 +107,7 @@ pub(super) fn details(run: &RunResult) -> Vec<Section> {
             let charts =
                 std::iter::once_with(|| plots::throughput(phase, plan.and_then(|plan| plan.demand_bytes_per_second)))
                     .chain(charts);
-            parts.push(Part::Charts(charts.take_while(|_| nth < MAX_CHARTED_PHASES).flatten().collect()));
+            parts.push(Part::Charts(charts.take_while(|_| index < MAX_CHARTED_PHASES).flatten().collect()));
             parts.extend(plan.map(|plan| Part::Table(against_plan(phase, plan))));
         }
         Section { title: format!("Phase {}", phase.path()), facts, parts }

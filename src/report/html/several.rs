@@ -22,12 +22,12 @@ fn headline(run: &RunResult) -> Option<&PhaseResult> {
 fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f64) -> String) -> Option<Chart> {
     let top = values.iter().filter_map(|(_, value)| *value).reduce(f64::max).filter(|top| *top > 0.0)?;
     let mut chart = Chart::new(title, caption.into(), [-0.6, values.len() as f64 - 0.4], [0.0, top], unit);
-    for (nth, (name, value)) in values.iter().enumerate() {
-        let x = nth as f64;
+    for (index, (name, value)) in values.iter().enumerate() {
+        let x = index as f64;
         value.iter().for_each(|value| {
             chart.block("", [[x - 0.3, 0.0], [x + 0.3, *value]], 0.8, format!("{name}: {}", unit(*value)))
         });
-        if nth % values.len().div_ceil(MAX_TICKS) == 0 {
+        if index % values.len().div_ceil(MAX_TICKS) == 0 {
             chart.tick(x, name.clone());
         }
     }
@@ -38,7 +38,7 @@ fn bars(title: &str, caption: &str, values: &[(String, Option<f64>)], unit: fn(f
 pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
     let last = &runs[runs.len() - 1];
     let of_runs = |figure: fn(&PhaseResult) -> Option<f64>| {
-        (1..).zip(runs).map(|(nth, run)| (format!("run {nth}"), headline(run).and_then(figure))).collect::<Vec<_>>()
+        (1..).zip(runs).map(|(index, run)| (format!("run {index}"), headline(run).and_then(figure))).collect::<Vec<_>>()
     };
     let rates = of_runs(|phase| phase.bytes_per_second);
     let uses = of_runs(|phase| phase.au);
@@ -154,7 +154,7 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
     );
     chart.au_floor(floor);
     others.truncate(MAX_LINES);
-    for (nth, rest) in others.iter().enumerate() {
+    for (index, rest) in others.iter().enumerate() {
         let place =
             |row: &Row| Some([axis.iter().position(|value| Some(*value) == values(row).first())? as f64, figure(row)?]);
         let points: Vec<_> = rows
@@ -162,15 +162,15 @@ fn lines(sweep: &Sweep, rows: &[&Row], name: &str, figure: fn(&Row) -> Option<f6
             .filter(|row| values(row).get(1..) == Some(rest))
             .filter_map(|row| Some((place(row)?, values(row))))
             .collect();
-        chart.line(&format!("c{nth}"), points.iter().map(|(point, _)| *point));
+        chart.line(&format!("c{index}"), points.iter().map(|(point, _)| *point));
         for (point, values) in points {
-            chart.dot(&format!("c{nth}"), [point; 2], 5.0, format!("{}: {}", values.join(", "), unit(point[1])));
+            chart.dot(&format!("c{index}"), [point; 2], 5.0, format!("{}: {}", values.join(", "), unit(point[1])));
         }
     }
     axis.iter()
         .enumerate()
         .step_by(axis.len().div_ceil(MAX_TICKS))
-        .for_each(|(nth, value)| chart.tick(nth as f64, (*value).clone()));
+        .for_each(|(index, value)| chart.tick(index as f64, (*value).clone()));
     let setting = |rest: &&[String]| {
         sweep.varied[1..]
             .iter()
@@ -226,10 +226,10 @@ fn pair(figure: &Figure) -> Option<Chart> {
         [0.0, sides[0].1.max.max(sides[1].1.max)],
         unit,
     );
-    for (nth, (letter, scatter)) in sides.into_iter().enumerate() {
-        let x = nth as f64;
+    for (index, (letter, scatter)) in sides.into_iter().enumerate() {
+        let x = index as f64;
         chart.block(
-            &format!("c{nth}"),
+            &format!("c{index}"),
             [[x - 0.25, 0.0], [x + 0.25, scatter.mean]],
             0.8,
             format!("{letter}: {}", unit(scatter.mean)),

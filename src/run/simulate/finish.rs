@@ -124,10 +124,12 @@ fn sampled(sampling: &Sampling, ranks: u64) -> String {
         sampling
             .ranks
             .map(|count| format!("{} of the {} stood for all", human::count(count), human::counted(ranks, "rank"))),
-        sampling.time_share.map(|share| format!("{} of its time was played and carried on", human::percent(share))),
+        sampling
+            .time_share
+            .map(|share| format!("the result was extrapolated from {} of its time", human::percent(share))),
         sampling
             .requests_joined
-            .map(|joined| format!("up to {} in a row were played as one", human::counted(joined, "request"))),
+            .map(|joined| format!("up to {} in a row were simulated as one", human::counted(joined, "request"))),
     ];
     human::series(parts.into_iter().flatten(), "and")
 }

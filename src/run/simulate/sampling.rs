@@ -70,7 +70,7 @@ impl Budget {
                     );
                     return Err(super::too_large(
                         what,
-                        "with a cache, `background` or jobs every step is played; lower `epochs`, or set `steps`",
+                        "with a cache, `background` or jobs every step is simulated; lower `epochs`, or set `steps`",
                     ));
                 }
                 if scale.ranks * phase.workers > MAX_WORKERS {

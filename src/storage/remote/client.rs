@@ -152,10 +152,10 @@ impl Client {
             }
         };
         let count = self.shared.endpoints.len();
-        if count > 1 {
-            futures_util::future::try_join_all((0..count).map(check)).await?;
+        if count < 2 {
+            return Ok(());
         }
-        Ok(())
+        futures_util::future::try_join_all((0..count).map(check)).await.map(drop)
     }
 
     pub async fn len(&self, key: &str) -> io::Result<u64> {

@@ -9,7 +9,7 @@ pub(super) fn check(context: &Context, Subject { spec, dataset, .. }: &Subject) 
     if spec.verb != Verb::Read || spec.io == Io::Direct {
         return None;
     }
-    let (node, planned) = dataset?;
+    let (node, planned) = (*dataset)?;
     // If no memory is declared, the run is assumed to be on this host, where wlrun can evict the page cache.
     let host_memory = (spec.cache != Cache::Cold).then_some(context.host_memory as f64);
     let memory = context.cluster("memory").map(|(each, _)| each).or(host_memory)? * context.hosts();

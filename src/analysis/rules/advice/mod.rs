@@ -36,10 +36,10 @@ struct Subject<'a> {
 pub fn advise(context: &Context) -> Vec<Diagnostic> {
     let workload = context.workload;
     let mut found = unused::check(context);
-    for (nth, job) in workload.jobs.iter().enumerate() {
+    for (position, job) in workload.jobs.iter().enumerate() {
         found.extend(advise(&Context {
             workload: job,
-            plan: context.plan.map(|plan| &plan.jobs[nth]),
+            plan: context.plan.map(|plan| &plan.jobs[position]),
             unnamed: &[],
             ..*context
         }));

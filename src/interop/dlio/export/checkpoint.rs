@@ -35,7 +35,7 @@ impl Writer<'_> {
                 part.and_then(|(phase, _)| phase.epochs).unwrap_or(0),
             );
             let Some((_, node)) = part else { continue };
-            if node.setting("pause").value != *pause || matches!(pause, Some(Value::Spread(_))) {
+            if node.setting("pause").value != *pause || matches!(pause, Some(Value::Distribution(_))) {
                 self.refuse_field(node, "pause", "DLIO has one fixed pause for saves and loads");
             }
             let mut carried = vec!["save", "load", "epochs", "pause", "fsync", "cache"];

@@ -101,14 +101,14 @@ impl Writer<'_> {
     }
 
     /// Writes a number or a normal distribution as `key` and `key_stdev`.
-    fn put_spread(&mut self, key: &str, node: &Node, field: &str) {
+    fn put_distribution(&mut self, key: &str, node: &Node, field: &str) {
         match &node.setting(field).value {
             Some(Value::Number(number)) => self.put(key, plain(*number)),
-            Some(Value::Spread(spread)) if spread.shape == Shape::Normal => {
-                self.put(key, plain(spread.parameters[0]));
-                self.put(&format!("{key}_stdev"), plain(spread.parameters[1]));
+            Some(Value::Distribution(distribution)) if distribution.shape == Shape::Normal => {
+                self.put(key, plain(distribution.parameters[0]));
+                self.put(&format!("{key}_stdev"), plain(distribution.parameters[1]));
             }
-            Some(Value::Spread(_)) => {
+            Some(Value::Distribution(_)) => {
                 self.refuse_field(node, field, "every version of DLIO has only fixed values and `normal`")
             }
             _ => {}

@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
         self.put_split("train", dataset);
         self.put("dataset.num_samples_per_file", content.samples_per_file);
         match &content.sample {
-            Sample::Bytes(_) => self.put_spread("dataset.record_length_bytes", node, "sample_size"),
+            Sample::Bytes(_) => self.put_distribution("dataset.record_length_bytes", node, "sample_size"),
             Sample::Array { shape, element } => {
                 self.put("dataset.record_length_bytes", content.sample.mean_bytes());
                 self.put("dataset.record_dims", format!("{shape:?}"));
@@ -227,8 +227,8 @@ impl<'a> Writer<'a> {
                 "DLIO has direct I/O only for `npy` and `npz`, and maps only `indexed_binary`",
             ),
         }
-        self.put_spread("reader.preprocess_time", node, "preprocess");
-        self.put_spread("train.computation_time", node, "compute");
+        self.put_distribution("reader.preprocess_time", node, "preprocess");
+        self.put_distribution("train.computation_time", node, "compute");
         phase.epochs.inspect(|epochs| self.put("train.epochs", epochs));
         steps.cap.inspect(|cap| self.put("train.total_training_steps", cap));
         if self.workload.seed != 0 {
@@ -260,7 +260,7 @@ impl<'a> Writer<'a> {
             self.refuse_field(node, field, &format!("DLIO evaluates with the reader of `{}`", train.name));
         }
         self.put("reader.batch_size_eval", steps.batch);
-        self.put_spread("evaluation.eval_time", node, "compute");
+        self.put_distribution("evaluation.eval_time", node, "compute");
         self.put("evaluation.eval_after_epoch", nesting.cadence.first);
         self.put("evaluation.epochs_between_evals", nesting.cadence.every);
         let carried = ["read", "batch", "prefetch", "compute", "barrier", "every", "after", "cache"];

@@ -86,7 +86,7 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     Some(Arc::new(Group {
         name: node.name.clone(),
         members: members.iter().map(|member| member.name.clone()).collect(),
-        script: if word == "mix" {
+        turn_schedule: if word == "mix" {
             TurnSchedule::mix(&weights(&mut fields, &members)?)
         } else {
             TurnSchedule::Each(places)

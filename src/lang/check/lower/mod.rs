@@ -204,13 +204,13 @@ impl<'a> Fields<'a> {
             Dimension::TIME => Some(real(number).round() as u64),
             _ => number.floor_u64(),
         };
-        let spread = match self.value(name)? {
+        let distribution = match self.value(name)? {
             Value::Number(number) => return whole(*number).map(Distribution::Fixed),
-            Value::Spread(spread) => spread,
+            Value::Distribution(distribution) => distribution,
             _ => return None,
         };
-        let [first, second] = spread.parameters;
-        Some(match spread.shape {
+        let [first, second] = distribution.parameters;
+        Some(match distribution.shape {
             Shape::Uniform if whole(first) == whole(second) => Distribution::Fixed(whole(first)?),
             Shape::Uniform => Distribution::Uniform { low: whole(first)?, high: whole(second)? },
             _ if second.is_zero() => Distribution::Fixed(whole(first)?),

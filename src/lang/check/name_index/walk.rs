@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Declared, Meaning, Mention, Region, Survey};
+use super::{Declared, Meaning, Mention, NameIndex, Region};
 use crate::base::diagnostic::Span;
 use crate::lang::check::evaluator::{BlockId, Scope};
 use crate::lang::check::names::{Plain, Target};
@@ -18,7 +18,7 @@ struct Setting<'a> {
     table: Option<BlockId>,
 }
 
-impl Survey<'_> {
+impl NameIndex<'_> {
     pub(super) fn walk(&mut self, span: Span, items: &[Item], id: BlockId, scope: Arc<Scope>) {
         self.regions.push(Region { span, block: id, scope: scope.clone() });
         let imports: &[_] = if id == 0 { &self.evaluator.program.files[0].imports } else { &[] };

@@ -65,7 +65,7 @@ impl PayloadGenerator {
             let block = index / BLOCK_WORDS as u64;
             let noise = &NOISE[index as usize % BLOCK_WORDS..];
             let block = self.repeats.map_or(block, |(ratio, first)| (first.wrapping_add(block) as f64 / ratio) as u64);
-            let [added, flipped] = [0, 1].map(|nth| draw(self.start, self.twist, 2 * block + nth));
+            let [added, flipped] = [0, 1].map(|position| draw(self.start, self.twist, 2 * block + position));
             let (here, rest) = out.split_at_mut(noise.len().min(out.len()));
             scramble(here, noise, [added, flipped, self.mask]);
             let kept = self.words.saturating_sub(index as usize % BLOCK_WORDS).min(here.len());
@@ -100,13 +100,13 @@ mod tests {
 
     #[test]
     fn any_range_equals_that_range_of_the_whole() {
-        let filler = PayloadGenerator::new(Key::new(0, "test"), Element::Uint8);
+        let generator = PayloadGenerator::new(Key::new(0, "test"), Element::Uint8);
         let mut whole = [0; 8192];
-        filler.fill(0, &mut whole);
+        generator.fill(0, &mut whole);
         for start in (0..20).chain(4080..4100) {
             for len in 0..30 {
                 let mut part = vec![0; len];
-                filler.fill(start as u64, &mut part);
+                generator.fill(start as u64, &mut part);
                 assert_eq!(part, whole[start..start + len]);
             }
         }

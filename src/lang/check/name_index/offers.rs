@@ -1,6 +1,6 @@
 //! The names that may be written at a place.
 
-use super::{Meaning, Region, Survey};
+use super::{Meaning, NameIndex, Region};
 use crate::base::diagnostic::{Source, Span};
 use crate::lang::check::evaluator::BlockId;
 use crate::lang::check::names::{Target, enclosing};
@@ -11,7 +11,7 @@ pub struct Offer {
     pub meaning: Meaning,
 }
 
-impl Survey<'_> {
+impl NameIndex<'_> {
     fn region_at(&self, offset: usize) -> Option<&Region> {
         self.regions.iter().rfind(|Region { span, block, .. }| {
             // A block's head is outside its region, and a block that is never closed runs to the end.

@@ -1,7 +1,7 @@
 //! Generates any range of a file without generating the rest of it.
 //!
-//! A format emits its file from front to back. A `Canvas` is a window on the file, and keeps only the bytes that fall
-//! inside it.
+//! A format emits its file from front to back. A `Window` covers one range of the file, and keeps only the bytes that
+//! fall inside that range.
 
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use crc_fast::Digest;
 
-use super::filler::PayloadGenerator;
 use super::layout::Records;
+use super::payload::PayloadGenerator;
 use super::registry;
 use crate::lang::spec::Content;
 
@@ -19,15 +19,15 @@ use crate::lang::spec::Content;
 /// cache.
 pub const PIECE: usize = 16 << 10;
 
-pub struct Canvas<'a> {
+pub struct Window<'a> {
     pub object: u64,
     offset: u64,
     out: &'a mut [u8],
     at: u64,
 }
 
-impl Canvas<'_> {
-    pub fn window(&self) -> Range<u64> {
+impl Window<'_> {
+    pub fn range(&self) -> Range<u64> {
         self.offset..self.offset + self.out.len() as u64
     }
 
@@ -38,7 +38,7 @@ impl Canvas<'_> {
     /// Advances by `len` bytes. If some of them fall inside the window, `fill` gets the number of bytes before the
     /// window and the buffer to fill.
     pub fn with(&mut self, len: u64, fill: impl FnOnce(u64, &mut [u8])) {
-        let (start, end) = (self.at.max(self.offset), (self.at + len).min(self.window().end));
+        let (start, end) = (self.at.max(self.offset), (self.at + len).min(self.range().end));
         if start < end {
             fill(start - self.at, &mut self.out[(start - self.offset) as usize..(end - self.offset) as usize]);
         }
@@ -58,27 +58,27 @@ impl Canvas<'_> {
         self.with(end - self.at, |_, out| out.fill(0));
     }
 
-    pub fn payload(&mut self, filler: &PayloadGenerator, from: u64, len: u64) {
-        self.with(len, |skipped, out| filler.fill(from + skipped, out));
+    pub fn payload(&mut self, generator: &PayloadGenerator, from: u64, len: u64) {
+        self.with(len, |skipped, out| generator.fill(from + skipped, out));
     }
 }
 
 /// A generated file of records.
-pub struct Draft {
+pub struct GeneratedFile {
     pub content: Arc<Content>,
     pub file: u64,
     pub records: Records,
-    pub filler: PayloadGenerator,
+    pub generator: PayloadGenerator,
     memo: OnceCell<Box<dyn Any + Send>>,
     /// The range of payload that was last generated in order, and its checksum so far.
     running: RefCell<Option<(Range<u64>, Digest)>>,
 }
 
-impl Draft {
+impl GeneratedFile {
     pub fn new(content: &Arc<Content>, file: u64, salt: u64, records: Records) -> Self {
-        let filler = PayloadGenerator::of_file(content, file, salt);
+        let generator = PayloadGenerator::of_file(content, file, salt);
         let content = content.clone();
-        Self { content, file, records, filler, memo: OnceCell::new(), running: RefCell::new(None) }
+        Self { content, file, records, generator, memo: OnceCell::new(), running: RefCell::new(None) }
     }
 
     /// Caches a value that the format computes only once for the file.
@@ -87,23 +87,23 @@ impl Draft {
     }
 
     pub fn fill(&self, object: u64, offset: u64, out: &mut [u8]) {
-        registry::record_format(self.content.format).fill_window(self, &mut Canvas { object, offset, out, at: 0 });
+        registry::record_format(self.content.format).fill_window(self, &mut Window { object, offset, out, at: 0 });
     }
 
     /// Generates payload that [`Self::checksum`] will be asked about. While a file is generated from front to back, the
     /// checksum is updated along the way, so that no byte is generated twice.
-    pub fn fill_checksummed(&self, canvas: &mut Canvas, payload: Range<u64>, begin: impl FnOnce() -> Digest) {
-        canvas.with(payload.end - payload.start, |skipped, out| {
+    pub fn fill_checksummed(&self, window: &mut Window, payload: Range<u64>, begin: impl FnOnce() -> Digest) {
+        window.with(payload.end - payload.start, |skipped, out| {
             let from = payload.start + skipped;
             let mut running = self.running.borrow_mut();
             if skipped == 0 {
                 *running = Some((from..from, begin()));
             }
             let Some((seen, digest)) = running.as_mut().filter(|(seen, _)| *seen == (payload.start..from)) else {
-                return self.filler.fill(from, out);
+                return self.generator.fill(from, out);
             };
             for piece in out.chunks_mut(PIECE) {
-                self.filler.fill(seen.end, piece);
+                self.generator.fill(seen.end, piece);
                 digest.update(piece);
                 seen.end += piece.len() as u64;
             }
@@ -116,7 +116,7 @@ impl Draft {
         let (from, mut digest) = running.map_or_else(|| (payload.start, begin()), |(seen, digest)| (seen.end, digest));
         for from in (from..payload.end).step_by(PIECE) {
             let piece = &mut [0; PIECE][..(payload.end - from).min(PIECE as u64) as usize];
-            self.filler.fill(from, piece);
+            self.generator.fill(from, piece);
             digest.update(piece);
         }
         digest.finalize() as u32

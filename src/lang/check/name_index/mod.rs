@@ -73,7 +73,7 @@ struct Region {
     scope: Arc<Scope>,
 }
 
-pub struct Survey<'p> {
+pub struct NameIndex<'p> {
     evaluator: Evaluator<'p>,
     /// The mentions, in the order of the text.
     pub mentions: Vec<Mention>,
@@ -115,15 +115,16 @@ impl Program {
     }
 }
 
-impl<'p> Survey<'p> {
+impl<'p> NameIndex<'p> {
     /// Indexes the names in the program's first file.
     pub fn new(program: &'p Program) -> Self {
-        let mut survey = Self { evaluator: Evaluator::new(program, &[]), mentions: Vec::new(), regions: Vec::new() };
+        let mut name_index =
+            Self { evaluator: Evaluator::new(program, &[]), mentions: Vec::new(), regions: Vec::new() };
         if let Some((span, items)) = program.root() {
-            survey.walk(span, items, 0, Arc::new(Scope::File(0)));
+            name_index.walk(span, items, 0, Arc::new(Scope::File(0)));
         }
-        survey.mentions.sort_by_key(|mention| mention.span.start);
-        survey
+        name_index.mentions.sort_by_key(|mention| mention.span.start);
+        name_index
     }
 
     /// The mention at `offset`. The cursor may also stand just after the name.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 #[derive(Clone, Debug)]
-pub struct Damage {
+pub struct Corruption {
     pub reason: String,
     /// Whether the file ends too soon.
     pub is_short: bool,
@@ -11,7 +11,7 @@ pub struct Damage {
     pub is_of_transform: bool,
 }
 
-impl Damage {
+impl Corruption {
     pub fn new(reason: impl Display) -> Self {
         Self { reason: reason.to_string(), is_short: false, is_of_transform: false }
     }
@@ -35,7 +35,7 @@ impl Damage {
 }
 
 /// Runs `work` and turns a panic into an error, because libraries report some corruption by panicking.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T, Damage>) -> Result<T, Damage> {
+pub fn guarded<T>(work: impl FnOnce() -> Result<T, Corruption>) -> Result<T, Corruption> {
     crate::base::supervise::catch_panic(work)
-        .unwrap_or_else(|message| Err(Damage::new(format!("its decoder gave up on it ({message})"))))
+        .unwrap_or_else(|message| Err(Corruption::new(format!("its decoder gave up on it ({message})"))))
 }

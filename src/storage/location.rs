@@ -13,7 +13,7 @@ use crate::lang::spec::{Connection, Url};
 const REQUESTS_AT_ONCE: usize = 32;
 
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct Location {
     /// A path or a URL.
     pub path: PathBuf,
     pub(super) client: Option<Client>,
@@ -26,7 +26,7 @@ pub(super) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>>
     }
 }
 
-impl Place {
+impl Location {
     pub fn local(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), client: None }
     }
