@@ -48,7 +48,7 @@ impl Workload {
     /// It scans no data.
     pub fn lint(&self) -> Lint {
         let plan = Plan::of_generated(&self.spec);
-        self.lint_with(&plan, &check::unused_declarations(&self.program, &self.choice.sets))
+        self.lint_with(&plan, &check::unused_declarations(&self.program, &self.options.sets))
     }
 
     pub(crate) fn lint_with(&self, plan: &Result<Plan, Vec<Diagnostic>>, unnamed: &[(&str, Span)]) -> Lint {
@@ -83,8 +83,8 @@ impl Workload {
         if self.spec.rules.is_some() && !result.simulated {
             let runs = self.runs_of(std::slice::from_ref(result));
             let judgement = self.judge(&Case { runs: &runs, ..self.case(Some(&result.plan), hosts_of(&runs)) });
-            (result.verdict, result.findings) =
-                (judgement.verdict, judgement.findings.into_iter().map(Finding::new).collect());
+            result.verdict = judgement.verdict;
+            result.findings = judgement.findings.into_iter().map(Finding::new).collect();
         }
     }
 

@@ -75,7 +75,8 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
         unsafe {
             call!(library, MPI_Info_create(&mut info => *mut H))?;
             for (key, value) in hints {
-                let (key, value) = (text(key)?, text(value)?);
+                let key = text(key)?;
+                let value = text(value)?;
                 call!(library, MPI_Info_set(info => H, key.as_ptr() => *const c_char, value.as_ptr() => *const c_char))?;
             }
             let opened = call!(library, MPI_File_open(
@@ -101,7 +102,10 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
             ))?;
             call!(library, MPI_Info_free(&mut info => *mut H))?;
         }
-        Ok(CStr::from_bytes_until_nul(&value).ok().filter(|_| is_set != 0).map(|value| value.to_string_lossy().into()))
+        if is_set == 0 {
+            return Ok(None);
+        }
+        Ok(CStr::from_bytes_until_nul(&value).ok().map(|value| value.to_string_lossy().into()))
     }
 
     fn size(&self, file: &File) -> Result<u64, String> {

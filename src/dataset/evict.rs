@@ -41,8 +41,9 @@ pub fn evict(
     sync: bool,
     cancel: &Cancel,
 ) -> Result<Eviction, Diagnostic> {
-    let (schedule, files) = (&epoch.schedule, &epoch.schedule.files);
-    if directory.place.is_remote() {
+    let schedule = &epoch.schedule;
+    let files = &epoch.schedule.files;
+    if directory.location.is_remote() {
         return Ok(Eviction::Remote);
     }
     if sync {
@@ -60,7 +61,10 @@ pub fn evict(
     };
     let reach = reachable_share(epoch);
     let is_few = epoch.pieces.min(files.count.into()) <= MAX_UNLISTED_FILES;
-    if let Some(content) = files.content().filter(|_| schedule.phase.verb.changes_data() && !is_few) {
+    if schedule.phase.verb.changes_data()
+        && !is_few
+        && let Some(content) = files.content()
+    {
         Present::list(directory, content, 0..files.count, cancel)?.files.into_par_iter().try_for_each(evict)?;
     } else if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
         < files.count as f64

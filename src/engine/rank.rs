@@ -98,11 +98,14 @@ impl Rank {
     pub fn admit(&self, samples: u64, position: u64, worker: Option<Address>) -> bool {
         let Some(mut window) = self.window.as_ref().map(locked) else { return true };
         let next = if window.order == Order::Strict { position } else { window.admitted };
-        match worker.filter(|_| next >= window.allowed) {
-            Some(worker) => window.blocked.push(worker),
-            None => window.admitted += samples,
+        if next >= window.allowed
+            && let Some(worker) = worker
+        {
+            window.blocked.push(worker);
+            return false;
         }
-        worker.is_none() || next < window.allowed
+        window.admitted += samples;
+        true
     }
 
     /// Records that samples became ready at `time`. Returns true if the stepper must be woken.

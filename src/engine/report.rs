@@ -89,14 +89,14 @@ impl EpochReport {
             (0..rank.claimed_units).flat_map(move |unit| {
                 let stop_point = rank.stop_points.iter().find(|stop_point| stop_point.unit == unit);
                 let list = list.clone();
-                (0..list.amount_in(Measure::Pieces, unit)).map(move |nth| (nth, list.piece(unit, nth))).map_while(
-                    move |(nth, piece)| match stop_point {
-                        Some(stop_point) if nth >= stop_point.pieces => {
-                            (nth == stop_point.pieces).then_some((piece, Some(stop_point.offset)))
+                (0..list.amount_in(Measure::Pieces, unit))
+                    .map(move |position| (position, list.piece(unit, position)))
+                    .map_while(move |(position, piece)| match stop_point {
+                        Some(stop_point) if position >= stop_point.pieces => {
+                            (position == stop_point.pieces).then_some((piece, Some(stop_point.offset)))
                         }
                         _ => Some((piece, None)),
-                    },
-                )
+                    })
             })
         })
     }

@@ -40,7 +40,7 @@ impl Entry {
             Shape::Table(footer) if samples > 1 => {
                 let mut ends: Vec<u64> = footer.group_ends().filter(|end| *end > 0).collect();
                 ends.dedup();
-                let is_regular = (1..).zip(&ends).all(|(nth, end)| *end == samples.min(nth * every));
+                let is_regular = (1..).zip(&ends).all(|(index, end)| *end == samples.min(index * every));
                 (if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends.into()) }, None)
             }
             Shape::Table(_) => (Chunks::Every(1), None),
@@ -80,6 +80,6 @@ impl Entry {
     /// An entry for a file whose index is not scanned. A table's footer is still read at each open.
     pub fn unscanned(format: Format, name: Box<str>, len: u64, samples: u64) -> Self {
         let entry = Self::new(name, Layout::opaque(len, if len == 0 { 0 } else { samples }), None);
-        Self { layout: entry.layout.filter(|_| !format.is_table()), ..entry }
+        if format.is_table() { Self { layout: None, ..entry } } else { entry }
     }
 }

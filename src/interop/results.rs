@@ -63,7 +63,9 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         tree.read(root, root.parent().unwrap_or(root))?;
         return Ok(tree);
     }
-    let (mut folders, mut seen, mut series) = (vec![root.to_owned()], HashSet::new(), Vec::new());
+    let mut folders = vec![root.to_owned()];
+    let mut seen = HashSet::new();
+    let mut series = Vec::new();
     while let Some(folder) = folders.pop() {
         let failed = |error: io::Error| Diagnostic::io("list", &folder, &error);
         if !seen.insert(folder.metadata().map(|status| (status.dev(), status.ino())).map_err(failed)?) {
@@ -103,7 +105,7 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
     });
     tree.lone_configs.sort();
     let has_times = tree.runs.iter().all(|found| found.run().start.is_some());
-    let start = |found: &Found| found.run().start.filter(|_| has_times).unwrap_or(0.0);
+    let start = |found: &Found| if has_times { found.run().start.unwrap_or(0.0) } else { 0.0 };
     tree.runs.sort_by(|a, b| {
         start(a)
             .total_cmp(&start(b))
@@ -114,9 +116,9 @@ pub fn find(root: &Path) -> Result<Tree, Diagnostic> {
         let rate =
             |found: &Found| found.run().headline().map(|phase| (phase.bytes_per_second, phase.samples_per_second));
         let is_copy = times(later).is_some() && (times(later), rate(later)) == (times(first), rate(first));
-        tree.findings.extend(
-            is_copy.then(|| stray(&later.path, &format!("it is a copy of {}", first.path.display())).warning()),
-        );
+        if is_copy {
+            tree.findings.push(stray(&later.path, &format!("it is a copy of {}", first.path.display())).warning());
+        }
         is_copy
     });
     Ok(tree)
@@ -173,7 +175,8 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
 
 /// Reads a file, but stops one byte after `MAX_RESULT`.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
     file.take(MAX_RESULT + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
@@ -206,8 +209,8 @@ impl Tree {
             self.findings.push(stray(path, "it is larger than 1 GiB").warning());
             return Ok(());
         }
-        let (relative, is_usual) =
-            (path.strip_prefix(root).unwrap_or(path), matches!(&*name_of(path), "summary.json" | FILE_NAME));
+        let relative = path.strip_prefix(root).unwrap_or(path);
+        let is_usual = matches!(&*name_of(path), "summary.json" | FILE_NAME);
         let name = relative
             .parent()
             .filter(|folder| is_usual && !folder.as_os_str().is_empty())

@@ -29,7 +29,9 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
         }
     }
     check_uploads(schedule)?;
-    if let Some(transforms) = phase.transforms.as_ref().filter(|_| !files.format.is_table()) {
+    if !files.format.is_table()
+        && let Some(transforms) = phase.transforms.as_ref()
+    {
         let error =
             Diagnostic::new(Code::Inapplicable, format!("`transform` does not apply to `{}` files", files.format));
         return Err(error.at(&transforms.span, "set here").help(format!(

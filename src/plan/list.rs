@@ -247,56 +247,56 @@ impl List {
         }
     }
 
-    fn part_of(&self, unit: u64, by: Option<Split>, nth: u64) -> Piece {
-        let Some(by) = by else { return self.piece(unit, nth) };
+    fn part_of(&self, unit: u64, by: Option<Split>, position: u64) -> Piece {
+        let Some(by) = by else { return self.piece(unit, position) };
         let (piece, files) = (self.piece(unit, 0), &self.files);
         let (part, index) = match by {
             Split::Samples => {
-                let row = self.rows(&piece).first + nth;
+                let row = self.rows(&piece).first + position;
                 (files.part(piece.file, Rows { first: row, count: 1 }), row)
             }
-            Split::Chunks => (files.part(piece.file, files.chunk(piece.file, nth)), nth),
+            Split::Chunks => (files.part(piece.file, files.chunk(piece.file, position)), position),
             Split::Blocks(size) => {
                 let (start, end) = self.byte_range(&piece);
-                let offset = start + nth * size;
+                let offset = start + position * size;
                 let earlier =
                     if piece.index == 0 { 0 } else { piece.index * self.block.unwrap_or(end - start).div_ceil(size) };
-                (Part::Bytes { offset, len: size.min(end - offset) }, earlier + nth)
+                (Part::Bytes { offset, len: size.min(end - offset) }, earlier + position)
             }
         };
         Piece { file: piece.file, part, index }
     }
 
-    /// The `nth` piece of a unit.
-    pub fn piece(&self, unit: u64, mut nth: u64) -> Piece {
+    /// The piece at `position` in a unit.
+    pub fn piece(&self, unit: u64, mut position: u64) -> Piece {
         match &self.form {
             Form::Files => Piece { file: unit, part: Part::Whole, index: 0 },
             Form::Listed(pieces) => pieces[unit as usize],
-            Form::Ordered(input, order) => input.piece(order.source(unit), nth),
+            Form::Ordered(input, order) => input.piece(order.source(unit), position),
             Form::Grouped(input, size) => {
                 let mut member = unit * size;
                 if let Some(each) = input.each(Measure::Pieces) {
-                    return input.piece(member + nth / each, nth % each);
+                    return input.piece(member + position / each, position % each);
                 }
-                while let Some(rest) = nth.checked_sub(input.amount_in(Measure::Pieces, member)) {
-                    (member, nth) = (member + 1, rest);
+                while let Some(rest) = position.checked_sub(input.amount_in(Measure::Pieces, member)) {
+                    (member, position) = (member + 1, rest);
                 }
-                input.piece(member, nth)
+                input.piece(member, position)
             }
             Form::Split(input, by, Counts::Each(each)) => input.part_of(unit / each, *by, unit % each),
             Form::Split(input, by, Counts::Table { stride, marks }) => {
                 let mark = marks.partition_point(|before| *before <= unit) - 1;
-                let (mut parent, mut nth) = (mark as u64 * stride, unit - marks[mark]);
-                while let Some(rest) = nth.checked_sub(input.parts_in(parent, *by)) {
-                    (parent, nth) = (parent + 1, rest);
+                let (mut parent, mut position) = (mark as u64 * stride, unit - marks[mark]);
+                while let Some(rest) = position.checked_sub(input.parts_in(parent, *by)) {
+                    (parent, position) = (parent + 1, rest);
                 }
-                input.part_of(parent, *by, nth)
+                input.part_of(parent, *by, position)
             }
         }
     }
 
     pub fn pieces(&self, unit: u64) -> impl Iterator<Item = Piece> {
-        (0..self.amount_in(Measure::Pieces, unit)).map(move |nth| self.piece(unit, nth))
+        (0..self.amount_in(Measure::Pieces, unit)).map(move |position| self.piece(unit, position))
     }
 
     /// A unit's pieces, sorted by file and by position in the file, as `coalesce` reads them.

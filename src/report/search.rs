@@ -15,12 +15,13 @@ pub fn trial(trial: &Trial) -> String {
         Some(_) => "is inconclusive against",
         None => "misses",
     };
-    let goodput = trial
-        .goodput
-        .filter(|_| trial.full)
-        .map_or(String::new(), |goodput| format!(" and goodput {}", percent(goodput)));
+    let goodput = match trial.goodput {
+        Some(goodput) if trial.full => format!(" and goodput {}", percent(goodput)),
+        _ => String::new(),
+    };
     let length = length(trial);
-    let (ranks, rate) = (counted(trial.ranks, "rank"), bandwidth(trial.bytes_per_second));
+    let ranks = counted(trial.ranks, "rank");
+    let rate = bandwidth(trial.bytes_per_second);
     format!("{ranks}, {length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }
 
@@ -64,8 +65,8 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
         });
         result.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
     }
-    for (nth, path) in saved_to.iter().enumerate() {
-        page.row(if nth == 0 { "saved to" } else { "" }, path);
+    for (index, path) in saved_to.iter().enumerate() {
+        page.row(if index == 0 { "saved to" } else { "" }, path);
     }
     page.finish()
 }

@@ -62,8 +62,9 @@ impl JobResult {
         let sum = |figure: fn(&PhaseResult) -> u64| {
             phases.iter().filter(|phase| phase.turns.is_none()).map(figure).sum::<u64>()
         };
-        let (samples, bytes, requests) =
-            (sum(|phase| phase.samples), sum(|phase| phase.bytes), sum(|phase| phase.requests));
+        let samples = sum(|phase| phase.samples);
+        let bytes = sum(|phase| phase.bytes);
+        let requests = sum(|phase| phase.requests);
         let rate = |amount: u64| (is_scored && seconds > 0.0).then(|| amount as f64 / seconds);
         Self {
             name: name.into(),
@@ -76,8 +77,8 @@ impl JobResult {
             samples_per_second: rate(samples),
             bytes_per_second: rate(bytes),
             requests_per_second: rate(requests),
-            au: phases.iter().filter_map(|phase| phase.au).reduce(f64::min).filter(|_| is_scored),
-            goodput: phases.iter().filter_map(|phase| phase.goodput).reduce(f64::min).filter(|_| is_scored),
+            au: if is_scored { phases.iter().filter_map(|phase| phase.au).reduce(f64::min) } else { None },
+            goodput: if is_scored { phases.iter().filter_map(|phase| phase.goodput).reduce(f64::min) } else { None },
         }
     }
 }

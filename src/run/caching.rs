@@ -104,7 +104,7 @@ impl CacheWatch {
         let is_news = phase.cache == Cache::Keep && (epoch.index == 0 || phase.model().is_some());
         let presumed = Beforehand::Presumed((memory as f64 / epoch.schedule.files.payload()).powi(2).min(1.0));
         match self.medium {
-            _ if phase.verb != Verb::Read || self.directory.place.is_remote() => Beforehand::Cold,
+            _ if phase.verb != Verb::Read || self.directory.location.is_remote() => Beforehand::Cold,
             Medium::Zfs | Medium::Gpfs => presumed,
             _ if is_news || eviction == Some(Eviction::Failed) => {
                 Resident::sample(&self.directory, epoch, ranks).map_or(presumed, Beforehand::Sampled)
@@ -177,11 +177,15 @@ pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence
     // On a dataset larger than memory, each scattered read costs the storage a request. On a small one, the pages
     // and the read-ahead of earlier reads serve later ones, though every byte was fetched once.
     let phase = &epoch.schedule.phase;
-    if let Some(per_unit) = seeks_per_unit(epoch).filter(|_| phase.io != Io::Direct) {
+    if phase.io != Io::Direct
+        && let Some(per_unit) = seeks_per_unit(epoch)
+    {
         let units: u64 = report.ranks.iter().map(|rank| rank.claimed_units).sum();
         let seeks = (units as f64 * per_unit).min(total.requests as f64);
         share = share.max(1.0 - evidence.fetched / PAGE / seeks);
-        if let Some(faults) = major_faults.filter(|_| phase.io == Io::Mmap) {
+        if phase.io == Io::Mmap
+            && let Some(faults) = major_faults
+        {
             share = share.max(1.0 - faults as f64 / seeks);
         }
     }

@@ -21,9 +21,9 @@ pub fn result(
     let samples = sum(|member| member.samples);
     let bytes = sum(|member| member.bytes);
     let requests = sum(|member| member.requests);
-    let epoch = |(nth, first_epoch): (usize, &EpochResult)| EpochResult {
-        samples: members.iter().map(|member| member.epochs[nth].samples).sum(),
-        bytes: members.iter().map(|member| member.epochs[nth].bytes).sum(),
+    let epoch = |(index, first_epoch): (usize, &EpochResult)| EpochResult {
+        samples: members.iter().map(|member| member.epochs[index].samples).sum(),
+        bytes: members.iter().map(|member| member.epochs[index].bytes).sum(),
         device_bytes: None,
         hit_ratio: None,
         ..*first_epoch
@@ -53,7 +53,7 @@ pub fn result(
     };
     PhaseResult {
         name: group.name.clone(),
-        verb: group.script.kind(),
+        verb: group.turn_schedule.kind(),
         status: first.status,
         seconds: first.seconds,
         wall_seconds: first.wall_seconds,

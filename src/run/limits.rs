@@ -75,10 +75,10 @@ pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
             footprint.buffers + stacks + u128::from(footprint.ranks) * per_rank
         };
         let needed: u128 = phases.iter().map(bytes).sum();
-        let Some((largest, _)) = phases.iter().max_by_key(|phase| bytes(phase)).filter(|_| needed > limit.bytes.into())
-        else {
+        if needed <= limit.bytes.into() {
             continue;
-        };
+        }
+        let Some((largest, _)) = phases.iter().max_by_key(|phase| bytes(phase)) else { continue };
         let needed = human::bytes(needed as f64);
         let allowed = human::bytes(limit.bytes as f64);
         let others = if phases.len() > 1 { ", with those that run beside it," } else { "" };

@@ -96,8 +96,8 @@ impl Object {
         locked(stored).begin_write(phase, freedom, copied, salt)
     }
 
-    /// The schedule for epoch `nth` of the phase's current run. For a model, the schedule refers to one checkpoint.
-    pub fn bind(&self, schedule: &Schedule, nth: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
+    /// The schedule for epoch `index` of the phase's current run. For a model, the schedule refers to one checkpoint.
+    pub fn bind(&self, schedule: &Schedule, index: u64, comm: &Comm, cancel: &Cancel) -> Result<Schedule, Diagnostic> {
         let Self::Model(checkpoints, sharing_hosts) = self else { return Ok(schedule.with_salts(&self.salts())) };
         let choose = || match schedule.phase.verb {
             Verb::Write => {
@@ -106,7 +106,7 @@ impl Object {
                 cancel.supervise(move || checkpoints.begin_save(&task_cancel), || {})
             }
             _ => checkpoints
-                .to_load(schedule.phase.epochs, nth)
+                .to_load(schedule.phase.epochs, index)
                 .ok_or_else(|| dataset::none_complete(&checkpoints.model.name, checkpoints.directory.path())),
         };
         let chosen = sharing_hosts.is_leader().then(choose).transpose()?;

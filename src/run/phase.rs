@@ -245,12 +245,12 @@ impl Started {
         self.comm.any(self.thread_pool.time_left() == Some(Duration::ZERO))
     }
 
-    /// Runs epoch number `nth` of this run of the phase, unless the phase is out of time.
+    /// Runs epoch `number` of this run of the phase, unless the phase is out of time.
     fn run_epoch(
         &mut self,
         members: &mut [Setup],
         session: &mut Session,
-        nth: u64,
+        number: u64,
         nested: &mut [Nested<PhaseRun>],
     ) -> Result<Option<Epochs>, Diagnostic> {
         if self.is_out_of_time()? {
@@ -259,15 +259,15 @@ impl Started {
         let index = self.records[0].epochs_run;
         let steps = self.records[0].steps;
         let cancel = session.cancel;
-        let mut epochs = epochs_of(members, index, nth, cancel)?;
+        let mut epochs = epochs_of(members, index, number, cancel)?;
         epochs[0].barriers = runner::barriers(nested, steps);
         epochs[0].warmup_left = self.records[0].goodput.warmup_left();
         let (epochs, samples): (Vec<_>, _) =
             (epochs.into_iter().map(Arc::new).collect(), self.thread_pool.progress().1);
-        let mut watch = Watch { epochs: &epochs, nth, samples, steps, session, nested, nested_usage: Usage::ZERO };
+        let mut watch = Watch { epochs: &epochs, number, samples, steps, session, nested, nested_usage: Usage::ZERO };
         let cached = self.prepare(members, &mut watch)?;
         // The check at the start of the run is out of date after another phase or a pause.
-        if (nth == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
+        if (number == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
             members.iter().try_for_each(|setup| setup.object.check_again(&setup.schedule.phase, cancel))?;
         }
         members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
@@ -396,15 +396,15 @@ impl Started {
     }
 }
 
-/// Prepares an epoch of each member, untimed. `nth` counts epochs within the current run of the phase, and `index`
+/// Prepares an epoch of each member, untimed. `number` counts epochs within the current run of the phase, and `index`
 /// counts them over all its runs.
-fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result<Vec<Epoch>, Diagnostic> {
+fn epochs_of(members: &[Setup], index: u64, number: u64, cancel: &Cancel) -> Result<Vec<Epoch>, Diagnostic> {
     // A copy takes the salts of its source, so the members that write their own bytes go first.
     let (copies, others): (Vec<&Setup>, Vec<&Setup>) = members.iter().partition(|setup| setup.source.is_some());
     for setup in others.into_iter().chain(copies) {
         setup.object.begin_write(&setup.schedule.phase, setup.freedom, setup.source.as_ref(), &members[0].comm)?;
     }
-    let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, nth, &members[0].comm, cancel));
+    let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, number, &members[0].comm, cancel));
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
     for (setup, epoch) in members.iter().zip(&epochs) {
         let phase = &epoch.schedule.phase;
@@ -414,10 +414,10 @@ fn epochs_of(members: &[Setup], index: u64, nth: u64, cancel: &Cancel) -> Result
     Ok(epochs)
 }
 
-/// Shows the progress of one epoch and runs its nested phases. The epoch is number `nth` of the phase's current run.
+/// Shows the progress of one epoch and runs its nested phases. `number` counts the epochs of the phase's current run.
 struct Watch<'a, 's> {
     epochs: &'a [Arc<Epoch>],
-    nth: u64,
+    number: u64,
     /// The phase's samples and steps before this epoch.
     samples: u64,
     steps: u64,
@@ -439,7 +439,7 @@ impl Watch<'_, '_> {
             Some((spec, _)) => (bytes.as_f64() * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
             None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
-        let by_work = phase.epochs.map(|epochs| (self.nth as f64 + of_epoch) / epochs as f64);
+        let by_work = phase.epochs.map(|epochs| (self.number as f64 + of_epoch) / epochs as f64);
         let by_time = thread_pool
             .time_left()
             .zip(phase.time_limit())
@@ -449,7 +449,7 @@ impl Watch<'_, '_> {
             activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),
             fraction: Some(by_work.into_iter().chain(by_time).fold(0.0, f64::max).min(1.0)),
             bytes: bytes.get(),
-            detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.nth + 1),
+            detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.number + 1),
         });
     }
 }

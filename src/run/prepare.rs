@@ -9,7 +9,7 @@ use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
-use crate::dataset::{self, Checkpoints, Folder, Ledger, Lock, Need, Placed};
+use crate::dataset::{self, Checkpoints, Folder, Ledger, Located, Lock, Need};
 use crate::lang::spec::{self, BoundPhase, BoundWorkload, Generated, Model, Verb};
 use crate::plan::{PlannedJob, PlannedPhase};
 use crate::storage::Directory;
@@ -40,7 +40,7 @@ impl Session<'_> {
             let stored = match (folder, files.clone()) {
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
                 (_, Some(files)) if files.are_existing() => Some(Stored::existing(
-                    Directory::open_existing(&workload.datasets[index].place(self.data)?)?,
+                    Directory::open_existing(&workload.datasets[index].location(self.data)?)?,
                     files,
                 )),
                 _ => None,
@@ -128,7 +128,7 @@ impl Session<'_> {
             let lacks = sharing_hosts.is_leader()
                 && !Folder::is_complete(dataset, self.data)?
                 && spec::first_writer(phases.iter().copied(), index).is_none();
-            if let Some(writer) = workload.first_writer(index).filter(|_| lacks) {
+            if lacks && let Some(writer) = workload.first_writer(index) {
                 return Err(not_written(dataset, writer, self.data));
             }
             wanted.push((index, dataset, sharing_hosts, lacks.then(|| self.survey(dataset, false)).transpose()?));

@@ -209,12 +209,12 @@ impl Record {
                 checkpoint: epoch.schedule.files.as_checkpoint().map(|(_, number)| number),
                 slowest_rank: slowest.map_or(0, |(rank, _)| rank),
             };
-            let nth = |nth| EpochResult {
-                epoch: first.epoch + nth,
-                checkpoint: first.checkpoint.map(|number| number + nth),
+            let repeat = |index| EpochResult {
+                epoch: first.epoch + index,
+                checkpoint: first.checkpoint.map(|number| number + index),
                 ..first
             };
-            self.epochs.extend((0..times).map(nth).take(MAX_LISTED_EPOCHS - self.epochs.len()));
+            self.epochs.extend((0..times).map(repeat).take(MAX_LISTED_EPOCHS - self.epochs.len()));
         }
         self.total.add(&sum.times(times));
         self.au.add(au.get(), times);

@@ -148,7 +148,7 @@ pub fn set_up(
             CacheHandle::new(&tier, phase.io == Io::Direct)
                 .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))
         };
-        let uses_store = source.iter().chain([&object]).any(|used| used.directory().place.is_remote());
+        let uses_store = source.iter().chain([&object]).any(|used| used.directory().location.is_remote());
         let concurrent_activity = if job.spec.is_job { ConcurrentActivity::Jobs } else { concurrent_activity(tree) };
         Ok(Setup {
             cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
@@ -197,7 +197,9 @@ impl Setup {
                 .into_iter()
                 .filter(|_| shared.is_some()),
         );
-        hints.extend(hints.iter().any(|(key, _)| *key == "cb_nodes").then(|| ("cb_config_list", "*:*".into())));
+        if hints.iter().any(|(key, _)| *key == "cb_nodes") {
+            hints.push(("cb_config_list", "*:*".into()));
+        }
         Ok(Some(Arc::new(MpiIo::new(calls, phase.verb == Verb::Write, hints, shared))))
     }
 }

@@ -165,7 +165,7 @@ impl Evidence<'_> {
             match (
                 figures.au,
                 figures.samples_per_second.zip(ceiling),
-                size.filter(|_| figures.seconds_per_epoch.is_some()),
+                if figures.seconds_per_epoch.is_some() { size } else { None },
             ) {
                 (Some(au), ..) if au > 1.0 + TOLERANCE => doubt(format!("the AU is {}", human::percent(au))),
                 (_, Some((rate, ceiling)), _) if rate > MAX_OF_CEILING * ceiling => {
@@ -217,8 +217,8 @@ impl Evidence<'_> {
                 self.findings.push(lost);
             }
         }
-        (compiler.rules, compiler.choice.bases) =
-            (compiler.rules.take().or(available_rules.map(PathBuf::from)), result.extends.clone());
+        compiler.rules = compiler.rules.take().or(available_rules.map(PathBuf::from));
+        compiler.options.bases = result.extends.clone();
         let source = Source::new(format!("{} (resolved_workload)", path.display()), &result.resolved_workload);
         Ok(Workload {
             dlio_overrides: result.dlio_overrides.clone(),
@@ -260,7 +260,7 @@ impl Evidence<'_> {
     ) -> Result<Option<Workload>, Error> {
         let named = overrides.as_ref().and_then(|overrides| overrides.config_name.clone()).or(self
             .compiler
-            .choice
+            .options
             .workload
             .clone());
         let hint = named.unwrap_or_else(|| {

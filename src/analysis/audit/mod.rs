@@ -44,12 +44,12 @@ impl Compiler {
         let mut evidence = Evidence { compiler: self, rules: given.as_ref(), findings: tree.findings.clone() };
         let mut runs = evidence.read(&tree);
         runs.retain(|found_run| {
-            self.choice.workload.is_none()
-                || found_run.workload.as_ref().map(|workload| &workload.spec.name) == self.choice.workload.as_ref()
+            self.options.workload.is_none()
+                || found_run.workload.as_ref().map(|workload| &workload.spec.name) == self.options.workload.as_ref()
         });
         let mut findings = evidence.findings;
         let is_chosen = |folder: &&PathBuf| {
-            self.choice.workload.is_none() || runs.iter().any(|found_run| found_run.path.starts_with(folder))
+            self.options.workload.is_none() || runs.iter().any(|found_run| found_run.path.starts_with(folder))
         };
         findings.extend(
             tree.incomplete_series
@@ -58,7 +58,7 @@ impl Compiler {
                 .map(|folder| results::incomplete_series(Code::UnfinishedRun, folder)),
         );
         if runs.is_empty() {
-            let of = self.choice.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
+            let of = self.options.workload.as_ref().map_or(String::new(), |name| format!(" of `{name}`"));
             let error = Diagnostic::new(Code::NoResults, format!("{} holds no run{of}", root.display()));
             findings.push(error.help("a run is wlrun's `result.json`, or DLIO's `summary.json`"));
             return Err(Error::all(findings));
@@ -91,7 +91,8 @@ impl Compiler {
                 .any(|found_run| tree.incomplete_series.iter().any(|folder| found_run.path.starts_with(folder)));
             let mut audited = judge(members, rules.as_ref(), &mut findings);
             if is_cut {
-                (audited.score, audited.verdict) = (None, audited.verdict.filter(|verdict| verdict == INVALID));
+                audited.score = None;
+                audited.verdict = audited.verdict.filter(|verdict| verdict == INVALID);
             }
             if !runs.is_empty() || !series.is_empty() {
                 let from = format!("{} in {}", audited.workload.as_deref().unwrap_or("the runs"), audited.runs[0]);
@@ -102,7 +103,7 @@ impl Compiler {
             series.push(audited);
         }
         findings.sort_by_key(|finding| finding.severity == Severity::Pending);
-        let only = series.first().filter(|_| series.len() == 1);
+        let only = if series.len() == 1 { series.first() } else { None };
         let all_ended = findings.iter().all(|finding| finding.code != Code::UnfinishedRun);
         let verdicts = series
             .iter()
@@ -167,7 +168,7 @@ fn judge(members: Vec<FoundRun>, rules: Option<&Rulebook>, findings: &mut Vec<Di
                 "keep DLIO's `config.yaml` or `overrides.yaml` with it, or name the reference with `--workload`",
             ));
         }
-        let score = rules::plain_score(runs.iter().map(|(run, _)| run)).filter(|_| rules.is_none());
+        let score = if rules.is_none() { rules::plain_score(runs.iter().map(|(run, _)| run)) } else { None };
         return Audited { score, runs: names, ..Audited::default() };
     };
     let mut verdicts = Vec::new();
@@ -184,7 +185,9 @@ fn judge(members: Vec<FoundRun>, rules: Option<&Rulebook>, findings: &mut Vec<Di
         let mut judgement = workload.judge(&case);
         // Only rules can say that runs of different workloads belong together.
         let is_one_series = workloads.len() == 1 || workload.spec.rules.is_some();
-        score = workload.score(&case, &mut judgement.findings).filter(|_| is_one_series);
+        // Scoring adds findings, which are wanted even where the score is not.
+        let computed = workload.score(&case, &mut judgement.findings);
+        score = if is_one_series { computed } else { None };
         verdicts.extend(
             judgement
                 .verdict

@@ -119,7 +119,10 @@ impl Case<'_> {
     /// The load relative to the limits in the `storage` block, if the phase came near one of those limits.
     fn declared_load(&self) -> Option<Load> {
         let result = self.result;
-        let dataset = self.dataset_node().filter(|_| self.phase.tier.is_none())?;
+        if self.phase.tier.is_some() {
+            return None;
+        }
+        let dataset = self.dataset_node()?;
         let device = check::device(dataset.children_of(Kind::Storage).next()?)?;
         let devices = device.count * if device.is_per_host { self.part.host_count } else { 1 };
         let share = |amount: u64, limit: Option<f64>| {
@@ -148,7 +151,8 @@ impl Case<'_> {
         // In a short epoch the storage idles during the last steps, however long its queue was before.
         let has_queued = self.result.unqueued_latency.is_some_and(|alone| self.mean_latency() > 10.0 * alone);
         // A limit below the demand is the bottleneck, even if the loader leaves the storage idle part of the time.
-        let (moved, demand) = (self.result.bytes_per_second, self.plan.demand_bytes_per_second);
+        let moved = self.result.bytes_per_second;
+        let demand = self.plan.demand_bytes_per_second;
         let fed = moved.zip(demand).map_or(1.0, |(moved, demand)| moved / demand);
         let is_below_demand = load.bandwidth.max(load.iops).max(load.network) > fed / self.result.min_au.unwrap_or(1.0);
         let shares = [

@@ -20,7 +20,7 @@ pub fn judge(workload: &Node, rules: &Rulebook, compiled: &dyn Compiled) -> Plac
         place(workload, rules, &|pins| compiled.reference(reference, &pins.iter().filter_map(pin).collect::<Vec<_>>()))
     };
     let declared = workload.setting("accelerator");
-    let first = on(declared.value.as_ref().filter(|_| !declared.is_default));
+    let first = on(if declared.is_default { None } else { declared.value.as_ref() });
     if !declared.is_default || first.1.is_empty() {
         return first;
     }
@@ -97,7 +97,8 @@ struct Difference {
 
 fn differences(workload: &Node, reference: &Node, allowed: &[Pattern]) -> Vec<Difference> {
     let mut found = structural_differences(workload, reference, allowed);
-    let (actual, theirs) = (values(workload, allowed), values(reference, allowed));
+    let actual = values(workload, allowed);
+    let theirs = values(reference, allowed);
     let mut pairs: BTreeMap<&str, [Option<&Entry>; 2]> = BTreeMap::new();
     for (side, entries) in [&actual, &theirs].into_iter().enumerate() {
         for entry in entries {

@@ -45,7 +45,9 @@ fn masked_for(source: &Source, code: Code, labels: &[&Label], window: Range<usiz
         if matches!(code, Code::UnknownKey | Code::UnknownField) && is_text {
             hide(lines.end - after.trim_start_matches([' ', ':', '=']).len()..lines.end);
         }
-        if let Some(separator) = span.text().find([':', '=']).filter(|_| code == Code::UnknownKey) {
+        if code == Code::UnknownKey
+            && let Some(separator) = span.text().find([':', '='])
+        {
             hide(span.start + separator + 1..span.end);
         }
         // A `key: value` at the start of a line belongs to a file of another kind, whose keys are unknown too.
@@ -57,7 +59,10 @@ fn masked_for(source: &Source, code: Code, labels: &[&Label], window: Range<usiz
             hide(lines.clone());
         }
         // In YAML's `{a: 1, b: 2}`, the keys beside the one with the label may be unknown.
-        if let Some(open) = before.find('{').filter(|_| !is_wl && !source.is_argument) {
+        if !is_wl
+            && !source.is_argument
+            && let Some(open) = before.find('{')
+        {
             let mut start = lines.start + open;
             for item in text[start..lines.end].split_inclusive([',', '{', '}']) {
                 let value = start + item.find(':').map_or(item.len(), |at| at + 1);

@@ -23,7 +23,7 @@ const FOR_EVER: Nanos = Nanos(1 << 60);
 /// is moved once.
 fn workload(seed: u64) -> (Schedule, u64) {
     let key = Key::new(seed, "workload");
-    let pick = |nth: u64, choices: &[&'static str]| choices[key.below(nth, choices.len() as u64) as usize];
+    let pick = |number: u64, choices: &[&'static str]| choices[key.below(number, choices.len() as u64) as usize];
     let (ranks, workers, depth) = (1 + key.below(0, 4), 1 + key.below(1, 4), 1 + key.below(2, 3));
     let files = ranks * (1 + key.below(3, 4));
     let stream = pick(
@@ -66,12 +66,12 @@ fn time_below(key: Key, index: u64, bound: Nanos) -> Nanos {
 
 /// Short transfers, interruptions and stalls are frequent. One transfer may be `fatal`.
 fn storage(key: Key, fatal: Option<u64>, may_stick: bool, truth: Rc<RefCell<Truth>>) -> Model {
-    let mut nth = 0;
+    let mut number = 0;
     Box::new(move |seen| {
-        let (request_key, mut truth) = (key.child(nth), truth.borrow_mut());
-        nth += 1;
+        let (request_key, mut truth) = (key.child(number), truth.borrow_mut());
+        number += 1;
         let moved = match request_key.below(0, 10) {
-            _ if fatal == Some(nth) => {
+            _ if fatal == Some(number) => {
                 truth.has_failed = true;
                 let faults = [Ok(0), Err(libc::EIO), Err(libc::ENOSPC)];
                 return (MS, faults[request_key.below(1, 3) as usize].map_err(io::Error::from_raw_os_error));
@@ -130,7 +130,8 @@ fn no_schedule_hangs_hides_a_fault_or_counts_a_byte_twice() {
     let mut endings = HashMap::<_, u64>::new();
     for seed in 0..WORKLOADS {
         let (schedule, files) = workload(seed);
-        (0..SCHEDULES_EACH).for_each(|nth| *endings.entry(check(&schedule, files, (seed, nth))).or_default() += 1);
+        (0..SCHEDULES_EACH)
+            .for_each(|number| *endings.entry(check(&schedule, files, (seed, number))).or_default() += 1);
     }
     for ending in [None, Some("io"), Some("disk_full"), Some("short_file"), Some("host_lost")] {
         assert!(endings.get(&ending) > Some(&50), "too few runs ended with {ending:?}: {endings:?}");

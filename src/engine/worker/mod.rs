@@ -19,7 +19,7 @@ use super::stats::{Counters, Distributions};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
 use crate::dataset::{self, Faults};
-use crate::format::Damage;
+use crate::format::Corruption;
 use crate::lang::spec::{BoundPhase, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
@@ -289,18 +289,18 @@ impl Worker {
             Some(source) => {
                 dataset::copier(files, file, &mut || Ok(source.clone())).map_err(|error| self.fail(cx, error))
             }
-            None => files.encoder(file, part).map_err(|damage| self.unwritable(damage, cx)),
+            None => files.encoder(file, part).map_err(|corruption| self.unwritable(corruption, cx)),
         };
         self.cursor
             .start_write(&cx.state.schedule, self.list(cx), encoder?)
-            .map_err(|damage| self.unwritable(damage, cx))
+            .map_err(|corruption| self.unwritable(corruption, cx))
     }
 
     /// Moves the cursor past the operation that is being issued.
     #[inline]
     fn advance_cursor(&mut self, cx: &Context) -> Step {
         let advanced = self.cursor.advance(&cx.state.schedule, self.list(cx), self.file.layout.as_ref());
-        advanced.map_err(|damage| self.unwritable(damage, cx))
+        advanced.map_err(|corruption| self.unwritable(corruption, cx))
     }
 
     /// `offset` is where the current piece stops.
@@ -404,8 +404,8 @@ impl Worker {
         Stop::Failed(Box::new(error.by_rank(self.global_rank(cx))))
     }
 
-    fn unwritable(&self, damage: Damage, cx: &Context) -> Stop {
-        self.fail(cx, dataset::unwritable(&self.path(cx), damage))
+    fn unwritable(&self, corruption: Corruption, cx: &Context) -> Stop {
+        self.fail(cx, dataset::unwritable(&self.path(cx), corruption))
     }
 
     fn faults(&self, cx: &Context) -> Faults {

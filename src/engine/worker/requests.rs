@@ -8,7 +8,7 @@ use crate::base::host;
 use crate::base::units::Nanos;
 use crate::engine::epoch::{Halt, Message};
 use crate::engine::report::StopPoint;
-use crate::format::{Damage, DecodeJob, Decoded, Members, Slice, guarded};
+use crate::format::{Corruption, DecodeJob, Decoded, Members, Slice, guarded};
 use crate::lang::spec::{Verb, Word};
 use crate::storage::remote::Abandoned;
 use crate::storage::{Buffer, Completion, Request, Tag, Transfer};
@@ -256,7 +256,7 @@ impl Worker {
                     }
                     None => accept(request.slice),
                 };
-                job.map_err(|damage| self.damaged(damage, cx))?
+                job.map_err(|corruption| self.damaged(corruption, cx))?
             }
             _ => self.feed_index(request.slice.offset, bytes(&request.slice), cx).map(|()| None)?,
         };
@@ -267,14 +267,14 @@ impl Worker {
         Ok(job)
     }
 
-    pub(super) fn damaged(&self, damage: Damage, cx: &Context) -> Stop {
+    pub(super) fn damaged(&self, corruption: Corruption, cx: &Context) -> Stop {
         // Chunks are decoded together, so the object that is open need not be the damaged one.
         let files = &cx.state.schedule.files;
         let path = match self.file.index.filter(|_| files.format.is_folder()) {
             Some(file) => cx.state.context.folder.join(files.stem(file)),
             None => self.path(cx),
         };
-        self.fail(cx, self.faults(cx).damaged(&path, damage))
+        self.fail(cx, self.faults(cx).damaged(&path, corruption))
     }
 
     fn decode_elsewhere(&mut self, job: DecodeJob, samples: u64, position: u64, cx: &Context) {
@@ -292,10 +292,10 @@ impl Worker {
         });
     }
 
-    pub fn decoded(&mut self, outcome: Result<Decoded, Damage>, time: Nanos, cx: &mut Context) -> Step {
+    pub fn decoded(&mut self, outcome: Result<Decoded, Corruption>, time: Nanos, cx: &mut Context) -> Step {
         self.counters.pool_time += time;
         self.counters.decode_time += time;
-        let decoded = outcome.map_err(|damage| self.damaged(damage, cx))?;
+        let decoded = outcome.map_err(|corruption| self.damaged(corruption, cx))?;
         self.counters.decoded.add(decoded);
         if let Processing::Decoding { samples, position } = std::mem::replace(&mut self.processing, Processing::Idle) {
             self.counters.finished_at = cx.resources.now;

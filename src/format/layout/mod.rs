@@ -10,7 +10,7 @@ pub use records::{Checksum, Detail, Listing, Places, Records};
 
 use std::sync::Arc;
 
-use super::Damage;
+use super::Corruption;
 use super::about::Sizes;
 use super::coalesce::coalesce;
 use super::codec::Codec;
@@ -88,13 +88,13 @@ impl From<Grid> for Layout {
 
 impl Layout {
     /// A raw file of `samples` equal samples. An empty file has none.
-    pub fn raw(len: u64, samples: u64) -> Result<Self, Damage> {
+    pub fn raw(len: u64, samples: u64) -> Result<Self, Corruption> {
         match len {
             0 => Ok(Records::regular(0, 0, 0, 1, 0).into()),
             _ if len.is_multiple_of(samples) => {
                 Ok(Records::regular(len, samples, 0, len / samples, len / samples).into())
             }
-            _ => Err(Damage::new(format!("it ends at offset {len}, which does not divide into {samples} samples"))),
+            _ => Err(Corruption::new(format!("it ends at offset {len}, which does not divide into {samples} samples"))),
         }
     }
 
@@ -222,7 +222,8 @@ impl Layout {
             let mut place = Place { offset: first, len: grid.chunk_bytes(), ..Place::default() };
             if let Shape::Packed(packed) = &self.shape {
                 grid.codecs = vec![Codec::Deflate, Codec::Skip(first)];
-                (place.offset, place.len) = (packed.start, packed.end - packed.start);
+                place.offset = packed.start;
+                place.len = packed.end - packed.start;
             }
             grid.places = ChunkPlaces::Listed { chunks: vec![(0, place)], indexes: Vec::new() };
             Some(Shape::Grid(Arc::new(grid)))
@@ -286,7 +287,11 @@ impl Layout {
         progress.is_done = progress.rows == wanted.count;
         if self.is_one_sample {
             out[known..].iter_mut().for_each(|extent| (extent.samples, extent.arrival) = (1, Arrival::Later));
-            out.last_mut().filter(|_| progress.is_done).map(Extent::close);
+            if progress.is_done
+                && let Some(last) = out.last_mut()
+            {
+                last.close();
+            }
         }
     }
 
@@ -301,14 +306,14 @@ impl Layout {
         coalesce(out, gap);
     }
 
-    /// The offset and the length of what must be read, and given to [`learn`](Self::learn), before a part can be located.
-    pub fn lacks(&self, part: Part) -> Option<(u64, u64)> {
+    /// The offset and the length of what must be read, and given to [`feed`](Self::feed), before a part can be located.
+    pub fn missing_range(&self, part: Part) -> Option<(u64, u64)> {
         let Shape::Table(footer) = &self.shape else { return None };
-        footer.lacks(if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: footer.rows() } })
+        footer.missing_range(if let Part::Rows(rows) = part { rows } else { Rows { first: 0, count: footer.rows() } })
     }
 
-    pub fn learn(&self, offset: u64, bytes: &[u8]) -> Result<(), Damage> {
-        if let Shape::Table(footer) = &self.shape { footer.learn(offset, bytes) } else { Ok(()) }
+    pub fn feed(&self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
+        if let Shape::Table(footer) = &self.shape { footer.feed(offset, bytes) } else { Ok(()) }
     }
 
     /// Whether the file's samples are lines.
@@ -321,7 +326,10 @@ impl Layout {
     fn block(&self, offset: u64, len: u64) -> Extent {
         let text = if self.is_text() { self.records() } else { None };
         let rows = text.map_or(Rows::default(), |records| records.starting_within(offset..offset + len));
-        let end = text.filter(|_| rows.count > 0).map_or(0, |records| records.places.get(rows.end() - 1).end);
+        let end = match text {
+            Some(records) if rows.count > 0 => records.places.get(rows.end() - 1).end,
+            _ => 0,
+        };
         Extent {
             samples: 1,
             is_over_read: true,

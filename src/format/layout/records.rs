@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::format::about::Sizes;
 use crate::format::extent::{Arrival, Extent, Rows, share};
-use crate::format::{Damage, Store};
+use crate::format::{Corruption, Store};
 use crate::lang::spec::Content;
 
 /// A list of many records this small would take memory in proportion to the data. One request holds many such records,
@@ -117,7 +117,8 @@ impl Listing {
         if self.counted_until.is_some() || (self.may_only_count && are_many_and_small) {
             self.rows = Vec::new();
             self.counted_until = Some(end);
-            (self.count, self.payload) = (self.count + 1, self.payload + payload);
+            self.count += 1;
+            self.payload += payload;
             return;
         }
         let span = first.end - first.start;
@@ -133,7 +134,8 @@ impl Listing {
         if !is_regular || !self.rows.is_empty() {
             self.rows.push(Row { start, end, payload_before: self.payload });
         }
-        (self.count, self.payload) = (self.count + 1, self.payload + payload);
+        self.count += 1;
+        self.payload += payload;
     }
 
     pub fn count(&self) -> u64 {
@@ -261,7 +263,7 @@ impl Records {
     /// A read of all records follows their order in the file. A read of only some records follows the order of the
     /// samples.
     pub fn places_for(&self, rows: Rows) -> &Places {
-        self.places.by_offset().filter(|_| rows.count == self.count).unwrap_or(&self.places)
+        if rows.count == self.count { self.places.by_offset().unwrap_or(&self.places) } else { &self.places }
     }
 
     /// Each record that overlaps a byte range, with its row. The records must be in the file's order.
@@ -305,10 +307,10 @@ impl Records {
     }
 
     /// Fails if two records overlap, which a corrupt index may claim.
-    pub fn without_overlap(self) -> Result<Self, Damage> {
+    pub fn without_overlap(self) -> Result<Self, Corruption> {
         let Places::Listed(table) = self.places_for(self.all()) else { return Ok(self) };
         match table.rows.array_windows().find(|[row, next]| next.start < row.end) {
-            Some([_, next]) => Err(Damage::at(next.start, "two samples overlap")),
+            Some([_, next]) => Err(Corruption::at(next.start, "two samples overlap")),
             None => Ok(self),
         }
     }

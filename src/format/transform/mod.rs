@@ -37,8 +37,9 @@ fn number_or_nan<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::E
 
 impl Output {
     pub fn add(&mut self, other: Self) {
-        (self.values, self.weighted_sum, self.time) =
-            (self.values + other.values, self.weighted_sum + other.weighted_sum, self.time + other.time);
+        self.values += other.values;
+        self.weighted_sum += other.weighted_sum;
+        self.time += other.time;
     }
 }
 
@@ -63,13 +64,13 @@ impl Transformer {
     pub fn run(&self, names: &[Leaf], columns: &[ArrayRef]) -> Result<Nanos, String> {
         let batch = Batch { names, columns };
         let mut time = Nanos::ZERO;
-        for (nth, chain) in self.spec.chains.iter().enumerate() {
+        for (index, chain) in self.spec.chains.iter().enumerate() {
             let start = host::thread_time();
             let features = self.apply(chain, &batch)?;
             let took = host::thread_time() - start;
             let sums = features.iter().fold((0, 0.0), |sum, next| (sum.0 + next.len(), sum.1 + next.weighted_sum()));
             let output = Output { values: sums.0 as u64, weighted_sum: sums.1, time: took };
-            self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[nth].add(output);
+            self.outputs.lock().unwrap_or_else(PoisonError::into_inner)[index].add(output);
             time += took;
         }
         Ok(time)

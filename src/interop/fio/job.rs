@@ -30,10 +30,14 @@ pub struct Job {
 }
 
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
-    let (mut jobs, mut global, mut is_global, mut start) = (Vec::<Job>::new(), Vec::new(), None, 0);
+    let mut jobs = Vec::<Job>::new();
+    let mut global = Vec::new();
+    let mut is_global = None;
+    let mut start = 0;
     for line in source.text.split_inclusive(['\n', '\r']) {
         let code = line.split(['#', ';']).next().unwrap_or_default();
-        let (text, first) = (code.trim(), start + code.len() - code.trim_start().len());
+        let text = code.trim();
+        let first = start + code.len() - code.trim_start().len();
         let span = Span::new(source, first, first + text.len());
         let wrong = |message: &str| Diagnostic::new(Code::Syntax, message).at(&span, "this line");
         start += line.len();
@@ -43,12 +47,9 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
                 return Err(Diagnostic::new(Code::Limit, "a job file has more than 1,000 jobs").at(&span, "this one"));
             }
             is_global = Some(name == "global");
-            jobs.extend((name != "global").then(|| Job {
-                name: name.into(),
-                span,
-                left: global.clone(),
-                is_decimal: false,
-            }));
+            if name != "global" {
+                jobs.push(Job { name: name.into(), span, left: global.clone(), is_decimal: false });
+            }
         } else if text.starts_with("include ") || text.contains('$') {
             let error = Diagnostic::new(Code::Unsupported, "fio's includes, variables and keywords are not expanded");
             return Err(error.at(&span, "here").help("write their text in its place"));
@@ -103,7 +104,8 @@ impl Job {
     fn amount(&self, text: &str) -> Option<u64> {
         let (number, suffix) = split_number(text)?;
         // Only `KiB` turns the base around; fio reads `Ki` as `K`.
-        let (is_marked, prefix) = (suffix.ends_with("ib"), suffix.strip_suffix('b').unwrap_or(&suffix));
+        let is_marked = suffix.ends_with("ib");
+        let prefix = suffix.strip_suffix('b').unwrap_or(&suffix);
         let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
         let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
         number

@@ -178,7 +178,7 @@ impl Phase {
 
     /// Under `each`, the phase's first position in a turn.
     pub fn place_in_turn(&self) -> Option<usize> {
-        self.group.as_ref().and_then(|(group, member)| group.script.place_of(*member))
+        self.group.as_ref().and_then(|(group, member)| group.turn_schedule.place_of(*member))
     }
 
     pub fn runs_in_background(&self) -> bool {
@@ -187,7 +187,7 @@ impl Phase {
 
     /// How often the phase takes each of its units in an epoch.
     pub fn repeats(&self) -> u64 {
-        self.group.as_ref().map_or(1, |(group, member)| group.script.repeats(*member))
+        self.group.as_ref().map_or(1, |(group, member)| group.turn_schedule.repeats(*member))
     }
 
     pub fn uses(&self, dataset: usize) -> bool {
@@ -196,7 +196,7 @@ impl Phase {
 
     /// The dataset that the phase reads, which may be the source of a `copy`.
     pub fn read_dataset(&self) -> Option<usize> {
-        self.source.or(self.dataset().filter(|_| self.verb == Verb::Read))
+        if self.verb == Verb::Read { self.source.or(self.dataset()) } else { self.source }
     }
 
     pub fn epoch_noun(&self) -> &'static str {

@@ -23,7 +23,7 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     let mut intervals: Vec<(f64, f64)> = match &phase.timeline {
         Some(timeline) => (1..)
             .zip(&timeline.bytes)
-            .map(|(nth, bytes)| ((f64::from(nth) * timeline.seconds_each).min(phase.seconds), *bytes as f64))
+            .map(|(index, bytes)| ((f64::from(index) * timeline.seconds_each).min(phase.seconds), *bytes as f64))
             .collect(),
         None => (phase.epochs.iter())
             .scan(0.0, |time, epoch| {
@@ -35,10 +35,10 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     // Requests count when they complete, so an interval with few requests, or a very short last one, shows only noise.
     let each = (intervals.len() as f64 * 16.0 / phase.requests as f64).ceil().max(1.0) as usize;
     let end = intervals.last()?.0;
-    let by_steps = phase
-        .steps
-        .filter(|_| phase.timeline.is_some())
-        .map_or(1, |steps| (intervals.len() as f64 * 4.0 / steps as f64).ceil() as usize);
+    let by_steps = match phase.steps {
+        Some(steps) if phase.timeline.is_some() => (intervals.len() as f64 * 4.0 / steps as f64).ceil() as usize,
+        _ => 1,
+    };
     intervals = intervals
         .chunks(each.max(by_steps).max(1))
         .map(|run| (run[run.len() - 1].0, run.iter().map(|interval| interval.1).sum()))
@@ -51,14 +51,19 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     }
     let mut start = 0.0;
     let mut points = Vec::new();
-    for (end, bytes) in intervals.into_iter().filter(|_| phase.bytes > 0) {
-        if end > start {
-            let rate = bytes / (end - start);
-            points.extend([[start, rate], [end, rate]]);
+    if phase.bytes > 0 {
+        for (end, bytes) in intervals {
+            if end > start {
+                let rate = bytes / (end - start);
+                points.extend([[start, rate], [end, rate]]);
+            }
+            start = end;
         }
-        start = end;
     }
-    let top = points.iter().map(|point| point[1]).chain(demand).reduce(f64::max).filter(|_| !points.is_empty())?;
+    if points.is_empty() {
+        return None;
+    }
+    let top = points.iter().map(|point| point[1]).chain(demand).reduce(f64::max)?;
     let caption = if phase.timeline.is_some() { "over the phase's own time" } else { "as the mean of each epoch" };
     let length = if phase.timeline.is_some() { phase.seconds } else { end };
     let mut chart = Chart::new("Throughput", caption.into(), [0.0, length], [0.0, top * 1.05], bandwidth);
@@ -76,10 +81,10 @@ pub fn utilisation(phase: &PhaseResult) -> Option<Chart> {
     let caption = if each > 1 { format!("as the mean of each {each} epochs") } else { "in each epoch".into() };
     let mut chart =
         Chart::new("Accelerator use", caption, [-0.6, epochs - 0.4], [0.0, phase.au.map(|_| 1.0)?], percent);
-    for (nth, run) in phase.epochs.chunks(each).enumerate() {
+    for (index, run) in phase.epochs.chunks(each).enumerate() {
         let known: Vec<f64> = run.iter().filter_map(|epoch| epoch.au).collect();
         let au = known.iter().sum::<f64>() / known.len() as f64;
-        let first = (nth * each) as f64;
+        let first = (index * each) as f64;
         let class = if phase.min_au.is_some_and(|floor| au < floor) { "miss" } else { "" };
         let half = (epochs / 14.0).min(0.36);
         if au.is_finite() {
@@ -110,7 +115,9 @@ fn histogram(
     let top = buckets.iter().map(|bucket| bucket.requests / all).reduce(f64::max).filter(|top| top.is_finite())?;
     let mut chart = Chart::new(title, caption, [low, high], [0.0, top], percent);
     for bucket in buckets {
-        let (end, span, share) = (log(bucket.up_to), log(width), bucket.requests / all);
+        let end = log(bucket.up_to);
+        let span = log(width);
+        let share = bucket.requests / all;
         chart.block(
             "",
             [[end - 0.92 * span, 0.0], [end - 0.08 * span, share]],
@@ -119,7 +126,7 @@ fn histogram(
         );
     }
     (0..12)
-        .map(|nth| low + f64::from(nth) * ((high - low) / 7.0).ceil())
+        .map(|index| low + f64::from(index) * ((high - low) / 7.0).ceil())
         .take_while(|power| *power <= high)
         .for_each(|power| chart.tick(power, unit(base.powf(power))));
     Some(chart)
@@ -150,8 +157,11 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     };
     let each = phase.ranks.len().div_ceil(MAX_CELLS).max(1);
     let cells: Vec<f64> = phase.ranks.chunks(each).map(|run| run.iter().map(figure).fold(0.0, f64::max)).collect();
-    let (least, most) =
-        (cells.iter().copied().reduce(f64::min)?, cells.iter().copied().reduce(f64::max).filter(|_| cells.len() > 1)?);
+    if cells.len() < 2 {
+        return None;
+    }
+    let least = cells.iter().copied().reduce(f64::min)?;
+    let most = cells.iter().copied().reduce(f64::max)?;
     let mut chart = Chart::blank(
         "Ranks",
         format!("each {what} {} to {}; the stronger the colour, the longer", seconds(least), seconds(most)),
@@ -159,13 +169,13 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     let columns = if cells.len() <= 8 { 8 } else { ((cells.len() as f64 * 2.4).sqrt() as usize).next_multiple_of(8) };
     let [left, right, top, _] = FRAME;
     let side = (right - left) / columns as f64;
-    for (nth, value) in cells.iter().enumerate() {
-        let ([x, y], gap) =
-            ([left + (nth % columns) as f64 * side, top + (nth / columns) as f64 * side], (side / 12.0).max(0.7));
+    for (index, value) in cells.iter().enumerate() {
+        let [x, y] = [left + (index % columns) as f64 * side, top + (index / columns) as f64 * side];
+        let gap = (side / 12.0).max(0.7);
         let name = if each > 1 {
-            format!("ranks {} to {}", nth * each, phase.ranks.len().min((nth + 1) * each) - 1)
+            format!("ranks {} to {}", index * each, phase.ranks.len().min((index + 1) * each) - 1)
         } else {
-            format!("rank {nth}")
+            format!("rank {index}")
         };
         let strength = if most > 0.0 { value / most } else { 0.0 };
         chart.block(
@@ -174,8 +184,8 @@ pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
             0.1 + 0.9 * strength,
             format!("{name} {what} {}", seconds(*value)),
         );
-        if nth % (columns * (14.0 / side).ceil() as usize) == 0 {
-            chart.label("end", [x, y + side / 2.0], [-6.0, 3.0], format!("rank {}", nth * each));
+        if index % (columns * (14.0 / side).ceil() as usize) == 0 {
+            chart.label("end", [x, y + side / 2.0], [-6.0, 3.0], format!("rank {}", index * each));
         }
         chart.height = (y + side + 8.0).ceil();
     }
@@ -194,10 +204,11 @@ pub fn pattern(phase: &PhaseResult) -> Option<Chart> {
         [low, high],
         bytes,
     );
-    for (nth, (rank, (start, end))) in pattern.ranks.iter().zip(pattern.starts.iter().zip(&pattern.ends)).enumerate() {
+    for (index, (rank, (start, end))) in pattern.ranks.iter().zip(pattern.starts.iter().zip(&pattern.ends)).enumerate()
+    {
         let [start, end] = [*start as f64, *end as f64];
         let tip = format!("rank {rank}: {} from {}", bytes(end - start), bytes(start));
-        chart.dot(&format!("c{}", rank % 8), [[nth as f64 + 0.1, start], [nth as f64 + 0.9, end]], 4.0, tip);
+        chart.dot(&format!("c{}", rank % 8), [[index as f64 + 0.1, start], [index as f64 + 0.9, end]], 4.0, tip);
     }
     chart.ticks(1.0, whole);
     chart.legend((0..ranks).map(|rank| format!("rank {rank}")));

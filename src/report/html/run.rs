@@ -90,7 +90,7 @@ pub(super) fn summary(run: &RunResult) -> Vec<Part> {
 }
 
 pub(super) fn details(run: &RunResult) -> Vec<Section> {
-    let section = |(nth, phase): (usize, &PhaseResult)| {
+    let section = |(index, phase): (usize, &PhaseResult)| {
         let plan = run.planned(phase);
         let mut parts = Vec::new();
         let mut facts = vec![phase.verb.to_string(), json::word(phase.status)];
@@ -107,7 +107,7 @@ pub(super) fn details(run: &RunResult) -> Vec<Section> {
             let charts =
                 std::iter::once_with(|| plots::throughput(phase, plan.and_then(|plan| plan.demand_bytes_per_second)))
                     .chain(charts);
-            parts.push(Part::Charts(charts.take_while(|_| nth < MAX_CHARTED_PHASES).flatten().collect()));
+            parts.push(Part::Charts(charts.take_while(|_| index < MAX_CHARTED_PHASES).flatten().collect()));
             parts.extend(plan.map(|plan| Part::Table(against_plan(phase, plan))));
         }
         Section { title: format!("Phase {}", phase.path()), facts, parts }
@@ -141,7 +141,7 @@ fn tiles(run: &RunResult, phase: &PhaseResult, plan: Option<&PhasePlan>) -> Vec<
         ),
         tile(
             "Samples/s",
-            phase.samples_per_second.filter(|_| !phase.verb.moves_checkpoints()).map(large),
+            if phase.verb.moves_checkpoints() { None } else { phase.samples_per_second.map(large) },
             demand(|plan| plan.demand_samples_per_second, large),
         ),
         tile("Requests/s", phase.requests_per_second.map(large), demand(|plan| plan.demand_requests_per_second, large)),

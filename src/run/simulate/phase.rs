@@ -72,10 +72,10 @@ impl SimulatedPhase {
         let hosts = part.host_count.min(part.ranks);
         // The sampled ranks are spread evenly. With several hosts, they make up whole hosts.
         let per_host = scale.ranks.div_ceil(scale.hosts);
-        let sampled_rank = |nth: u64| match scale.hosts {
-            _ if scale.ranks == part.ranks => nth,
-            1 if hosts == 1 => nth * part.ranks / scale.ranks,
-            _ => (nth / per_host * part.ranks / scale.hosts + nth % per_host).min(part.ranks - 1),
+        let sampled_rank = |index: u64| match scale.hosts {
+            _ if scale.ranks == part.ranks => index,
+            1 if hosts == 1 => index * part.ranks / scale.ranks,
+            _ => (index / per_host * part.ranks / scale.hosts + index % per_host).min(part.ranks - 1),
         };
         for member in members {
             let phase = member.phase();

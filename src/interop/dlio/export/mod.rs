@@ -27,14 +27,17 @@ type Part<'a> = (&'a BoundPhase, &'a Node);
 
 pub fn export(workload: &BoundWorkload) -> Result<Exported, Vec<Diagnostic>> {
     let mut writer = Writer { workload, entries: Vec::new(), errors: Vec::new() };
-    let (mut train, mut eval, mut save, mut load): (Option<Part>, Option<Part>, Option<Part>, Option<Part>) =
-        Default::default();
+    let mut train: Option<Part> = None;
+    let mut eval: Option<Part> = None;
+    let mut save: Option<Part> = None;
+    let mut load: Option<Part> = None;
     if !workload.jobs.is_empty() {
         writer.refuse("`jobs`", workload.settings.place_of("jobs"), "export each job by itself, with `--workload`");
         return Err(writer.errors);
     }
     for part @ (phase, node) in workload.phases().map(|phase| (phase, workload.phase_node(&phase.name))) {
-        let (is_first, is_nested) = (train.is_none() && save.is_none() && load.is_none(), phase.nesting.is_some());
+        let is_first = train.is_none() && save.is_none() && load.is_none();
+        let is_nested = phase.nesting.is_some();
         let slot = match (phase.target, phase.verb) {
             (Target::Dataset(_), Verb::Read) if is_first && !is_nested && phase.group.is_none() => &mut train,
             (Target::Dataset(_), Verb::Read) if is_nested && train.is_some() && eval.is_none() => &mut eval,
@@ -98,14 +101,14 @@ impl Writer<'_> {
     }
 
     /// Writes a number or a normal distribution as `key` and `key_stdev`.
-    fn put_spread(&mut self, key: &str, node: &Node, field: &str) {
+    fn put_distribution(&mut self, key: &str, node: &Node, field: &str) {
         match &node.setting(field).value {
             Some(Value::Number(number)) => self.put(key, plain(*number)),
-            Some(Value::Spread(spread)) if spread.shape == Shape::Normal => {
-                self.put(key, plain(spread.parameters[0]));
-                self.put(&format!("{key}_stdev"), plain(spread.parameters[1]));
+            Some(Value::Distribution(distribution)) if distribution.shape == Shape::Normal => {
+                self.put(key, plain(distribution.parameters[0]));
+                self.put(&format!("{key}_stdev"), plain(distribution.parameters[1]));
             }
-            Some(Value::Spread(_)) => {
+            Some(Value::Distribution(_)) => {
                 self.refuse_field(node, field, "every version of DLIO has only fixed values and `normal`")
             }
             _ => {}
@@ -140,7 +143,8 @@ impl Writer<'_> {
 
 impl Exported {
     pub fn to_yaml(&self, workload: &BoundWorkload) -> String {
-        let (name, ranks) = (&workload.name, workload.ranks);
+        let name = &workload.name;
+        let ranks = workload.ranks;
         let run = format!("mpirun -np {ranks} dlio_benchmark --config-dir . workload={name}");
         let mut text = format!("# Save this as workload/{name}.yaml.\n");
         if !workload.datasets.is_empty() {

@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
         self.put_split("train", dataset);
         self.put("dataset.num_samples_per_file", content.samples_per_file);
         match &content.sample {
-            Sample::Bytes(_) => self.put_spread("dataset.record_length_bytes", node, "sample_size"),
+            Sample::Bytes(_) => self.put_distribution("dataset.record_length_bytes", node, "sample_size"),
             Sample::Array { shape, element } => {
                 self.put("dataset.record_length_bytes", content.sample.mean_bytes());
                 self.put("dataset.record_dims", format!("{shape:?}"));
@@ -114,7 +114,8 @@ impl<'a> Writer<'a> {
     }
 
     fn columns(&mut self, node: &Node, content: &Content, selection: Option<&Selection>) {
-        let (Sample::Columns(columns), mut lines) = (&content.sample, Vec::new()) else { return };
+        let Sample::Columns(columns) = &content.sample else { return };
+        let mut lines = Vec::new();
         let leaves: Vec<Leaf> = content.features().iter().map(Feature::leaf).collect();
         let chosen = selection.map(|selection| selection.among(&leaves, "").unwrap_or_default());
         let chosen: Option<HashSet<&String>> =
@@ -143,7 +144,8 @@ impl<'a> Writer<'a> {
     }
 
     fn stream(&mut self, phase: &BoundPhase, content: &Content) -> Stream {
-        let (mut stream, batch) = (Stream::default(), phase.steps.as_ref().map(|steps| steps.batch));
+        let mut stream = Stream::default();
+        let batch = phase.steps.as_ref().map(|steps| steps.batch);
         let is_streamed = content.samples_per_file > 1 && matches!(content.format, Format::Tfrecord | Format::Parquet);
         for (stage, span) in &phase.stages {
             match stage {
@@ -225,8 +227,8 @@ impl<'a> Writer<'a> {
                 "DLIO has direct I/O only for `npy` and `npz`, and maps only `indexed_binary`",
             ),
         }
-        self.put_spread("reader.preprocess_time", node, "preprocess");
-        self.put_spread("train.computation_time", node, "compute");
+        self.put_distribution("reader.preprocess_time", node, "preprocess");
+        self.put_distribution("train.computation_time", node, "compute");
         phase.epochs.inspect(|epochs| self.put("train.epochs", epochs));
         steps.cap.inspect(|cap| self.put("train.total_training_steps", cap));
         if self.workload.seed != 0 {
@@ -258,7 +260,7 @@ impl<'a> Writer<'a> {
             self.refuse_field(node, field, &format!("DLIO evaluates with the reader of `{}`", train.name));
         }
         self.put("reader.batch_size_eval", steps.batch);
-        self.put_spread("evaluation.eval_time", node, "compute");
+        self.put_distribution("evaluation.eval_time", node, "compute");
         self.put("evaluation.eval_after_epoch", nesting.cadence.first);
         self.put("evaluation.epochs_between_evals", nesting.cadence.every);
         let carried = ["read", "batch", "prefetch", "compute", "barrier", "every", "after", "cache"];

@@ -39,7 +39,11 @@ pub fn model(config: &mut Config, storage: &Storage, is_transformer: bool, workl
     let all = tensor_ranks.saturating_mul(stages).saturating_mul(copies);
     let is_subset = value(config.word("checkpoint.mode", &["default", "subset"])) == Some("subset");
     let ranks = if is_subset { all.min(SUBSET_RANKS) } else { all };
-    put(workload, "ranks", config.section("model.parallelism").filter(|_| ranks > 1).map(|origin| (ranks, origin)));
+    if let Some(origin) = config.section("model.parallelism")
+        && ranks > 1
+    {
+        put(workload, "ranks", Some((ranks, origin)));
+    }
     for (field, given) in [("tensor_parallel", tensor), ("pipeline_parallel", pipeline)] {
         put(&mut model, field, given.filter(|(count, _)| *count != 1));
     }
@@ -83,7 +87,8 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
     }
     let is_version_1 =
         config.peek("model.optimization_groups").is_some_and(|(written, _)| written.starts_with("checkpoint."));
-    let (layer, groups) = (config.counts("model.layer_parameters"), config.counts("model.optimization_groups"));
+    let layer = config.counts("model.layer_parameters");
+    let groups = config.counts("model.optimization_groups");
     if let Some((_, origin)) = layer.as_ref().or(groups.as_ref()) {
         config.differs(origin, "wlrun writes as many bytes as DLIO, but as one file for each rank");
     }

@@ -76,7 +76,8 @@ impl Reader {
             );
         }
         origin = by_sample.clone().or(by_file.clone()).map_or(origin, |(_, place)| place);
-        let (files, samples) = (value(by_file).unwrap_or(false), value(by_sample).unwrap_or(false));
+        let files = value(by_file).unwrap_or(false);
+        let samples = value(by_sample).unwrap_or(false);
         let select = data.selected.as_ref().map_or(String::new(), |(names, _)| {
             let list = textwrap::fill(&names.join(", "), LINE_WIDTH);
             if list.contains('\n') {
@@ -118,7 +119,9 @@ impl Reader {
             push("request", Quantity::new(i128::from(bytes), Dimension::SIZE).to_string(), Some(origin));
         }
         let direct = config.flag("reader.odirect").filter(|(is_on, _)| *is_on).map(|(_, origin)| origin);
-        if let Some(origin) = direct.as_ref().filter(|_| !matches!(data.format, Format::Npy | Format::Npz)) {
+        if !matches!(data.format, Format::Npy | Format::Npz)
+            && let Some(origin) = &direct
+        {
             config.differs(origin, "DLIO has direct I/O only for `npy` and `npz`");
         }
         match (direct.or(storage.direct.clone()), config.text("dataset.format")) {

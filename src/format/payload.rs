@@ -16,7 +16,8 @@ const fn draw(start: u64, twist: u64, index: u64) -> u64 {
 }
 
 static NOISE: [u64; BLOCK_WORDS] = {
-    let (mut words, mut index) = ([0; BLOCK_WORDS], 0);
+    let mut words = [0; BLOCK_WORDS];
+    let mut index = 0;
     while index < BLOCK_WORDS {
         words[index] = draw(STEP, 0xe703_7ed1_a0b4_28db, index as u64);
         index += 1;
@@ -64,12 +65,13 @@ impl PayloadGenerator {
             let block = index / BLOCK_WORDS as u64;
             let noise = &NOISE[index as usize % BLOCK_WORDS..];
             let block = self.repeats.map_or(block, |(ratio, first)| (first.wrapping_add(block) as f64 / ratio) as u64);
-            let [added, flipped] = [0, 1].map(|nth| draw(self.start, self.twist, 2 * block + nth));
+            let [added, flipped] = [0, 1].map(|position| draw(self.start, self.twist, 2 * block + position));
             let (here, rest) = out.split_at_mut(noise.len().min(out.len()));
             scramble(here, noise, [added, flipped, self.mask]);
             let kept = self.words.saturating_sub(index as usize % BLOCK_WORDS).min(here.len());
             here[kept..].fill([0; 8]);
-            (index, out) = (index + here.len() as u64, rest);
+            index += here.len() as u64;
+            out = rest;
         }
     }
 
@@ -98,13 +100,13 @@ mod tests {
 
     #[test]
     fn any_range_equals_that_range_of_the_whole() {
-        let filler = PayloadGenerator::new(Key::new(0, "test"), Element::Uint8);
+        let generator = PayloadGenerator::new(Key::new(0, "test"), Element::Uint8);
         let mut whole = [0; 8192];
-        filler.fill(0, &mut whole);
+        generator.fill(0, &mut whole);
         for start in (0..20).chain(4080..4100) {
             for len in 0..30 {
                 let mut part = vec![0; len];
-                filler.fill(start as u64, &mut part);
+                generator.fill(start as u64, &mut part);
                 assert_eq!(part, whole[start..start + len]);
             }
         }

@@ -1,6 +1,6 @@
 //! The names that may be written at a place.
 
-use super::{Meaning, Region, Survey};
+use super::{Meaning, NameIndex, Region};
 use crate::base::diagnostic::{Source, Span};
 use crate::lang::check::evaluator::BlockId;
 use crate::lang::check::names::{Target, enclosing};
@@ -11,7 +11,7 @@ pub struct Offer {
     pub meaning: Meaning,
 }
 
-impl Survey<'_> {
+impl NameIndex<'_> {
     fn region_at(&self, offset: usize) -> Option<&Region> {
         self.regions.iter().rfind(|Region { span, block, .. }| {
             // A block's head is outside its region, and a block that is never closed runs to the end.
@@ -71,7 +71,9 @@ impl Survey<'_> {
         names.sort_unstable();
         let fields = block.kind.into_iter().flat_map(fields::of).map(|field| field.name);
         names.extend(fields.filter(|name| with_unset || block.fields.contains_key(name)));
-        names.extend(block.kind.filter(|_| with_unset).map_or(&[][..], fields::readable));
+        if with_unset && let Some(kind) = block.kind {
+            names.extend(fields::readable(kind));
+        }
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
         let offer = |name: String| Some(Offer { meaning: self.meaning_of(&self.member_of(id, &name)?, &name)?, name });
         names.into_iter().filter_map(offer).collect()
