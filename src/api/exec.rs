@@ -24,8 +24,8 @@ impl Workload {
     /// that was found before anything ran. A fault or a cancellation gives a result whose
     /// [`status`](RunResult::status) says so.
     ///
-    /// CPU time, memory and device bytes are those of the whole process, whose soft limit on open
-    /// files is raised to the hard one.
+    /// CPU time, memory and device bytes are measured for the whole process. The run raises the process's soft limit on
+    /// open files to the hard limit.
     pub fn run(&self, options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Result<RunResult, Error> {
         let mut result = self.measure(options, &mut progress)?;
         self.add_verdict(&mut result);

@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::mailbox::{Mailbox, locked};
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
-use super::report::{EpochReport, RankReport, WorkReport};
+use super::report::{EpochReport, RankReport, Tally};
 use super::stall::Stall;
-use super::stats::Counters;
 use super::stepper::RankSteps;
 use super::trace::Trace;
 use super::traffic::Traffic;
@@ -122,6 +121,8 @@ pub struct EpochState {
     stall_idle: AtomicNanos,
     /// The result of the stepper's latest allreduce across hosts.
     answer: Mutex<Option<[u64; 2]>>,
+    /// The counts of the I/O threads that have finished the epoch.
+    pub tally: Mutex<Tally>,
 }
 
 impl EpochState {
@@ -181,6 +182,7 @@ impl EpochState {
             stall_reading: AtomicNanos::default(),
             stall_idle: AtomicNanos::default(),
             answer: Mutex::new(None),
+            tally: Mutex::default(),
         }
     }
 
@@ -279,13 +281,16 @@ impl EpochState {
         rate.map_or(Nanos::ZERO, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
     }
 
+    /// Gives an empty tally an entry for each member and rank.
+    pub fn make_room(&self, tally: &mut Tally) {
+        tally.resize_with(1 + self.others.len(), || vec![RankReport::default(); self.ranks.len()]);
+    }
+
     /// Returns a report for each member. The members end together, so all reports have the same `elapsed`.
-    pub fn reports(&self, work: Vec<WorkReport>, mut steps: Vec<RankSteps>) -> Vec<EpochReport> {
-        let mut report = |member: usize| {
-            let member_work = work.iter().filter(|report| report.member == member);
-            self.member(member).report(member_work, std::mem::take(&mut steps))
-        };
-        let reports: Vec<EpochReport> = (0..=self.others.len()).map(&mut report).collect();
+    pub fn reports(&self, mut tally: Tally, mut steps: Vec<RankSteps>) -> Vec<EpochReport> {
+        self.make_room(&mut tally);
+        let report = |(member, ranks)| self.member(member).report(ranks, std::mem::take(&mut steps));
+        let reports: Vec<EpochReport> = tally.into_iter().enumerate().map(report).collect();
         let (elapsed, is_capped) = reports
             .iter()
             .fold((Nanos::ZERO, false), |all, report| (report.elapsed.max(all.0), all.1 || report.is_capped));
@@ -295,20 +300,11 @@ impl EpochState {
             .collect()
     }
 
-    fn report<'a>(&self, work: impl Iterator<Item = &'a WorkReport>, steps: Vec<RankSteps>) -> EpochReport {
+    fn report(&self, mut ranks: Vec<RankReport>, steps: Vec<RankSteps>) -> EpochReport {
         let mut steps = steps.into_iter();
-        let rank_report = |rank: &Rank| RankReport {
-            counters: Counters::default(),
-            steps: steps.next(),
-            claimed_units: rank.claimed_units(),
-            stop_points: Vec::new(),
-        };
-        let mut ranks: Vec<RankReport> = self.ranks.iter().map(rank_report).collect();
-        for WorkReport { rank, counters, stop_points, .. } in work {
-            ranks[*rank].counters.add(counters);
-            ranks[*rank].stop_points.extend(stop_points);
-        }
-        for rank in &mut ranks {
+        for (rank, state) in ranks.iter_mut().zip(&self.ranks) {
+            rank.steps = steps.next();
+            rank.claimed_units = state.claimed_units();
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(Nanos::ZERO, |steps| steps.last_end));
             rank.counters.finished_at = finished_at.saturating_sub(self.adjusted_start());
         }

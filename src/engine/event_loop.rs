@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::epoch::{EpochState, Halt, Message};
 use super::rank::Address;
-use super::report::WorkReport;
+use super::report::Tally;
 use super::resources::LoopResources;
 use super::turns::WorkerSlot;
 use super::worker::{Context, Stop, Worker};
@@ -169,26 +169,21 @@ impl EventLoop {
         Ok(())
     }
 
-    /// Returns the counts of each rank and member. `time` is the CPU time that this event loop's thread used.
-    pub fn report(&self, time: Nanos) -> Vec<WorkReport> {
-        let mut reports = Vec::new();
-        for (workers, member) in self
-            .workers
-            .chunk_by(|a, b| a.rank == b.rank)
-            .flat_map(|workers| (0..self.members).map(move |member| (workers, member)))
-        {
-            let mut report =
-                WorkReport { member, rank: workers[0].rank, counters: Default::default(), stop_points: Vec::new() };
-            report.counters.event_loop_time = if reports.is_empty() { time } else { Nanos::ZERO };
-            if reports.len() < self.members {
-                report.counters.pages = self.resources.page_accesses[member].1;
+    /// Adds the workers' counts to `tally`. `time` is the CPU time that this event loop's thread used.
+    pub fn add_counts(&self, state: &EpochState, time: Nanos, tally: &mut Tally) {
+        state.make_room(tally);
+        for (index, worker) in self.workers.iter().enumerate() {
+            let member = index % self.members;
+            let report = &mut tally[member][worker.rank];
+            report.counters.add(&worker.counters);
+            report.stop_points.extend(worker.stop_point);
+            // What the loop counts as a whole goes to its first rank.
+            if index == 0 {
+                report.counters.event_loop_time += time;
             }
-            for worker in workers.iter().skip(member).step_by(self.members) {
-                report.counters.add(&worker.counters);
-                report.stop_points.extend(worker.stop_point);
+            if index < self.members {
+                report.counters.pages.add(&self.resources.page_accesses[member].1);
             }
-            reports.push(report);
         }
-        reports
     }
 }

@@ -16,13 +16,8 @@ pub struct StopPoint {
     pub offset: u64,
 }
 
-/// One event loop's counts for one rank and member.
-pub struct WorkReport {
-    pub member: usize,
-    pub rank: usize,
-    pub counters: Counters,
-    pub stop_points: Vec<StopPoint>,
-}
+/// The counts that event loops have handed in, for each member and each of its ranks.
+pub type Tally = Vec<Vec<RankReport>>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EpochReport {
@@ -41,7 +36,7 @@ pub struct EpochReport {
     pub ranks: Vec<RankReport>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RankReport {
     /// `finished_at` counts from the epoch's start.
     pub counters: Counters,
@@ -56,7 +51,7 @@ impl EpochReport {
         self.elapsed + self.stall_idle
     }
 
-    /// Adds the report of the next host. Each time is that of the slowest host.
+    /// Adds the report of the next host. The slowest host decides each time.
     pub fn append(&mut self, mut next: Self) {
         let wall = self.wall().max(next.wall());
         let outside_stalls = |report: &Self| report.elapsed.saturating_sub(report.stall_reading);

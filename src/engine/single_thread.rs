@@ -113,7 +113,9 @@ impl SingleThreadRunner {
 
     /// Returns each member's report so far.
     pub fn reports(&self) -> Vec<EpochReport> {
-        self.state.reports(self.event_loop.report(Nanos::ZERO), self.rank_steps().to_vec())
+        let mut tally = Vec::new();
+        self.event_loop.add_counts(&self.state, Nanos::ZERO, &mut tally);
+        self.state.reports(tally, self.rank_steps().to_vec())
     }
 
     pub fn distributions(&self) -> &[Distributions] {

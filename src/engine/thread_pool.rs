@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use super::epoch::{EpochState, Halt, Mailboxes, PhaseContext};
 use super::event_loop::{EventLoop, Turn};
-use super::report::{EpochReport, WorkReport};
+use super::mailbox::locked;
+use super::report::EpochReport;
 use super::stall::Stall;
 use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped, Stepper};
@@ -40,7 +41,7 @@ type ThreadBody = Box<dyn FnOnce(Receiver<Arc<EpochState>>, Sender<Event>) + Sen
 
 enum Event {
     Started(Result<(), Diagnostic>),
-    Worked(Vec<WorkReport>),
+    Worked,
     AtBarrier(u64),
     Stepped(Vec<RankSteps>),
     Exited(Vec<Distributions>),
@@ -138,17 +139,13 @@ impl ThreadPool {
         for sender in &self.epoch_senders {
             _ = sender.send(state.clone());
         }
-        let mut work = Vec::new();
         let mut steps = Vec::new();
         let mut missing = self.epoch_senders.len();
         let mut next_tick = Instant::now() + TICK;
         let mut give_up = None;
         while missing > 0 && give_up.is_none_or(|time| Instant::now() < time) {
             match self.events.recv_timeout(TICK) {
-                Ok(Event::Worked(reports)) => {
-                    work.extend(reports);
-                    missing -= 1;
-                }
+                Ok(Event::Worked) => missing -= 1,
                 Ok(Event::Stepped(ranks)) => (missing, steps) = (missing - 1, ranks),
                 Ok(Event::AtBarrier(steps)) if state.halted() != Halt::Aborted => match watcher.run_nested(steps) {
                     Ok(stall) => state.resume(stall),
@@ -172,7 +169,8 @@ impl ThreadPool {
         {
             state.fail(interrupted);
         }
-        let mut reports = state.reports(work, steps);
+        let tally = std::mem::take(&mut *locked(&state.tally));
+        let mut reports = state.reports(tally, steps);
         for failure in reports.iter_mut().flat_map(|report| &mut report.failure) {
             if is_stuck && failure.code == Code::Interrupted {
                 *failure = supervise::left_behind();
@@ -257,7 +255,8 @@ impl IoThread {
         for state in states {
             let start = host::thread_time();
             contained(&state, || self.work_epoch(&mut event_loop, &state));
-            _ = report.send(Event::Worked(event_loop.report(host::thread_time() - start)));
+            event_loop.add_counts(&state, host::thread_time() - start, &mut locked(&state.tally));
+            _ = report.send(Event::Worked);
         }
         _ = report.send(Event::Exited(event_loop.resources.distributions));
     }

@@ -50,7 +50,11 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let has_blocks = phase.has_stage(|stage| matches!(stage, Stage::Split(Split::Blocks(_))));
     let is_whole_dataset = schedule.covers_dataset() && epoch.samples_read == epoch.samples_listed;
     let is_alike = epoch.share(0).list.same_bytes;
-    let has_formula = files.content().is_some() && (!has_blocks || is_alike || (is_whole_dataset && files.are_alike()));
+    // Some chunks of scattered records have gaps inside, which their blocks include.
+    let has_gaps = files.format.descriptor().has_scattered_records
+        && phase.has_stage(|stage| *stage == Stage::Split(Split::Chunks));
+    let are_files_cut_alike = is_whole_dataset && files.are_alike() && !has_gaps;
+    let has_formula = files.content().is_some() && (!has_blocks || is_alike || are_files_cut_alike);
     // The time to cost a piece grows with its number of ranges, and a column of an array has many.
     let effort = (files.estimate(first_file(epoch), Part::Whole, MAX_REQUEST).requests as u128).clamp(1, 512);
     let longest_walk =
@@ -76,7 +80,11 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     };
 
     let readers = u128::from(if schedule.shard().is_some() { 1 } else { schedule.ranks });
-    let (payload, payload_is_exact) = match files.selected_content().filter(|content| !has_blocks && !content.shrinks())
+    // Blocks, and the ranges that a partial write left, need not be whole samples.
+    let has_whole_samples = !has_blocks && schedule.written.is_none();
+    let (payload, payload_is_exact) = match files
+        .selected_content()
+        .filter(|content| has_whole_samples && !content.shrinks())
     {
         Some(content) => match sliced_bytes(content, &files.slab) {
             Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),

@@ -124,10 +124,15 @@ impl Cursor {
             (None, Part::Bytes { offset, len }) if len <= phase.request.get() && !layout.is_text() => {
                 self.extent.end = 0;
                 self.op = Op::Transfer(Slice::of_block(offset, len));
-                return;
             }
-            (None, _) => self.progress = Progress::default(),
-            (Some(gap), _) => {
+            _ => self.start_ranges(schedule, layout),
+        }
+    }
+
+    fn start_ranges(&mut self, schedule: &Schedule, layout: &Layout) {
+        match schedule.phase.coalesce_gap {
+            None => self.progress = Progress::default(),
+            Some(gap) => {
                 let parts: Vec<Part> = self.parts().collect();
                 layout.coalesced(parts.iter().copied(), &schedule.files.slab, gap.get(), &mut self.extents);
                 self.extents.reverse();
@@ -169,6 +174,7 @@ impl Cursor {
             Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
                 self.op = Op::Transfer(self.extent.slice(offset + len, schedule.phase.request.get()));
             }
+            Op::Transfer(_) if self.has_read_all_ranges() => self.next_piece(list),
             Op::Transfer(_) => self.next_extent(schedule, list, layout)?,
             Op::Metadata { .. } => self.next_object(schedule, list),
             Op::StartPiece | Op::EndUnit => {}
@@ -177,6 +183,10 @@ impl Cursor {
     }
 
     #[inline]
+    fn has_read_all_ranges(&self) -> bool {
+        self.progress.is_done && self.extents.is_empty() && self.encoder.is_none()
+    }
+
     fn next_extent(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         let extent = match &mut self.encoder {
             Some(encoder) => encoder.next_extent()?,

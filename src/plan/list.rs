@@ -230,6 +230,15 @@ impl List {
         }
     }
 
+    /// The numbers of the chunks that hold some of a piece's rows.
+    fn chunks_of(&self, piece: &Piece) -> std::ops::Range<u64> {
+        let rows = self.rows(piece);
+        if rows.count == 0 {
+            return 0..0;
+        }
+        self.files.chunks_before(piece.file, rows.first + 1) - 1..self.files.chunks_before(piece.file, rows.end())
+    }
+
     fn samples_of(&self, piece: Piece) -> u64 {
         self.files.samples_of(piece.file, piece.part)
     }
@@ -239,7 +248,7 @@ impl List {
         let piece = self.piece(unit, 0);
         match by {
             Split::Samples => self.rows(&piece).count,
-            Split::Chunks => self.files.chunks_before(piece.file, self.rows(&piece).count),
+            Split::Chunks => self.chunks_of(&piece).count() as u64,
             Split::Blocks(size) => {
                 let (start, end) = self.byte_range(&piece);
                 (end - start).div_ceil(size)
@@ -255,7 +264,14 @@ impl List {
                 let row = self.rows(&piece).first + position;
                 (files.part(piece.file, Rows { first: row, count: 1 }), row)
             }
-            Split::Chunks => (files.part(piece.file, files.chunk(piece.file, position)), position),
+            Split::Chunks => {
+                // A range that a partial write left may hold only some rows of its first and its last chunk.
+                let rows = self.rows(&piece);
+                let index = self.chunks_of(&piece).start + position;
+                let chunk = files.chunk(piece.file, index);
+                let shared = Rows::between(chunk.first.max(rows.first), chunk.end().min(rows.end()));
+                (files.part(piece.file, shared), index)
+            }
             Split::Blocks(size) => {
                 let (start, end) = self.byte_range(&piece);
                 let offset = start + position * size;

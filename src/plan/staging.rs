@@ -79,7 +79,7 @@ impl Proof {
     fn enumerate(&self, writers: &[Schedule], reader: &Schedule, stager: &str) -> Result<(), Diagnostic> {
         let (name, mut visited, mut staged) = (&reader.phase.name, 0, HashSet::new());
         let help = format!(
-            "start its stream and that of `{stager}` alike, through `shard`, and shuffle in both only after that"
+            "start its stream like the stream of `{stager}`, through `shard`, and shuffle in both only after that"
         );
         let mut spend = |pieces: u128| {
             visited += pieces.max(self.ranks.into());

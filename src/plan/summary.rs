@@ -97,7 +97,7 @@ pub struct DatasetPlan {
     pub(crate) root: Option<std::path::PathBuf>,
 }
 
-/// A phase's work. Figures are those of its first epoch, summed over ranks.
+/// A phase's work. The figures describe its first epoch, summed over ranks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]

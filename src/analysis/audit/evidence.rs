@@ -179,7 +179,7 @@ impl Evidence<'_> {
                     if plan.phase("train").is_none() && (stated / planned - 1.0).abs() > TOLERANCE =>
                 {
                     doubt(format!(
-                        "a checkpoint has {}, and that of its model {}",
+                        "a checkpoint has {}, but a checkpoint of its model has {}",
                         human::bytes(stated),
                         human::bytes(planned)
                     ));

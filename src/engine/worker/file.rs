@@ -105,6 +105,10 @@ impl Worker {
     /// Reads the file's index, unless its layout is known.
     #[inline]
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
+        if self.file.layout.as_ref().is_some_and(Layout::is_plain) { Ok(()) } else { self.read_index(cx) }
+    }
+
+    fn read_index(&mut self, cx: &mut Context) -> Step {
         if self.file.index.is_none() {
             self.adopt(cx.state.schedule.files.layout(self.cursor.piece().file), cx);
         }

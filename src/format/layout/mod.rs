@@ -198,6 +198,7 @@ impl Layout {
     }
 
     /// Whether the stage `blocks` can split the file.
+    #[inline]
     pub fn is_plain(&self) -> bool {
         matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. })
     }

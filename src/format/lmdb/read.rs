@@ -25,7 +25,7 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
         match (&page[16..20] == MAGIC, little(&page[20..24])) {
             (true, VERSION) if little(&page[10..12]) == META => Ok(page),
             _ if &page[24..28] == MAGIC => {
-                Err(Corruption::at(offset, "it has the format of LMDB 1.0, and wlrun reads that of 0.9"))
+                Err(Corruption::at(offset, "it has the format of LMDB 1.0, and wlrun reads the format of 0.9"))
             }
             _ => Err(Corruption::at(offset, "there is no LMDB meta page")),
         }

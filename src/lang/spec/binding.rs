@@ -78,7 +78,7 @@ impl<P: Into<Phase>> Workload<P> {
         if phase.tier.as_ref().is_some_and(|tier| Scheme::of(&tier.folder(data)).is_some()) {
             return Err(Diagnostic::new(Code::Inapplicable, "a cache must be on a file system")
                 .at(&phase.stream_span, "this reads through one")
-                .help("give the cache a folder as its `url`, and the store as that of its `backing`"));
+                .help("set the cache's `url` to a folder, and the `url` of its `backing` to the store"));
         }
         let source_scheme = phase.source.and_then(|index| Scheme::of(&self.datasets[index].folder(data)));
         let remote = Scheme::of(&match phase.target {

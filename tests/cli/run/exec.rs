@@ -163,6 +163,35 @@ fn after_a_capped_write_later_phases_see_what_was_written() {
 }
 
 #[test]
+fn every_way_to_read_a_partly_written_file_moves_what_was_written() {
+    let sandbox = Sandbox::with(
+        "ranks = 1
+         dataset data { format = raw; samples_per_file = 4000; samples_per_chunk = 3; sample_size = 4 KiB }
+         phase fill { write = data; request = 4 KiB; rate = 100/s; duration = 200 ms }
+         phase whole { read = data }
+         phase by_chunk { read = data | chunks }
+         phase by_sample { read = data | samples }
+         phase by_block { read = data | blocks(1000 B) }",
+    );
+    let result = sandbox.json("exec w.wl");
+    let phases = result["phases"].as_array().unwrap();
+    assert_eq!((phases.len(), &phases[0]["status"]), (5, &"capped".into()));
+    for phase in phases {
+        assert_eq!(phase["bytes"], phases[0]["bytes"], "{}", phase["name"]);
+    }
+}
+
+#[test]
+fn blocks_of_chunks_include_the_gaps_between_records() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = lmdb; samples_per_file = 4; samples_per_chunk = 2; sample_size = 100 B }
+         phase p { read = data | chunks | blocks(100 B) }",
+    );
+    // An LMDB node has a header of 8 bytes and a key of 8 bytes, and one such gap lies inside each chunk.
+    assert_eq!(sandbox.json("exec w.wl")["phases"][0]["bytes"], 4 * 100 + 2 * 16);
+}
+
+#[test]
 fn more_workers_than_descriptors() {
     let sandbox = Sandbox::with(
         "ranks = 100
