@@ -1,7 +1,8 @@
 //! Time as the engine sees it: nanoseconds from an arbitrary start.
 
 use std::sync::LazyLock;
-use std::time::Instant;
+
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::base::units::{AtomicNanos, Nanos};
 
@@ -9,20 +10,28 @@ pub trait Clock: Send + Sync {
     fn now(&self) -> Nanos;
 }
 
-pub struct RealClock(Instant);
+/// The monotonic clock. The field is its reading at the start.
+pub struct RealClock(Nanos);
 
 impl RealClock {
     /// All clocks of a process share one start time, so that a trace can show phases side by side.
     pub fn start() -> Self {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        static START: LazyLock<Nanos> = LazyLock::new(monotonic_time);
         Self(*START)
     }
 }
 
 impl Clock for RealClock {
     fn now(&self) -> Nanos {
-        self.0.elapsed().into()
+        monotonic_time() - self.0
     }
+}
+
+/// Each request reads the clock twice, and `Instant` would add a tenth to the engine's own cost.
+#[inline]
+fn monotonic_time() -> Nanos {
+    let time = clock_gettime(ClockId::Monotonic);
+    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 /// A clock that advances only when it is set.

@@ -5,6 +5,7 @@ mod cpu_wait;
 mod memory;
 
 use std::fs;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit};
@@ -23,7 +24,9 @@ fn proc_value(file: &str, name: &str) -> Option<u64> {
 }
 
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    // Finding the number reads several cgroup files.
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 /// The host's name and its kernel's release.
