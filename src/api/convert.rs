@@ -19,7 +19,7 @@ const SET_BY_FLAGS: [&str; 5] =
 
 impl Compiler {
     /// Converts a DLIO config, a fio job file or an IOR command line to a `.wl` source. The command line may be given
-    /// in place of a path.
+    /// in place of a path. Anything that cannot be carried over is an error, unless [`Compiler::approximate`] allows it.
     pub fn import(&self, source: impl AsRef<Path>) -> Result<Conversion, Error> {
         let (workload, text) = self.import_file(source.as_ref())?;
         Ok(workload.conversion("wlrun.import/1", &text, Vec::new()))

@@ -71,6 +71,7 @@ pub fn lint(args: &LintArgs) -> Outcome {
 pub fn import(args: &ImportArgs) -> Outcome {
     let source = args.source.clone().unwrap_or_else(|| args.command.join(" ").into());
     let compiler = args.overrides.iter().chain(&args.sets).fold(Compiler::new(), Compiler::set);
+    let compiler = if args.approximate { compiler.approximate() } else { compiler };
     print_conversion(args.format, &compiler.import(source)?)
 }
 

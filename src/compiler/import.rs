@@ -7,7 +7,7 @@ use super::error::Error;
 use super::sources::{Disk, read_source};
 use super::workload::{Compiler, Workload};
 use crate::base::diagnostic::{Code, Diagnostic, Source};
-use crate::interop::{Draft, fio, ior};
+use crate::interop::{Differences, Draft, Imported, fio, ior};
 use crate::lang::check::Program;
 use crate::lang::expr::Value;
 use crate::plan::Plan;
@@ -21,8 +21,9 @@ impl Compiler {
             source.to_str().map(|text| Source::argument("the command", text)).filter(ior::is_command)
         };
         let read = command.map_or_else(|| read_source(source), Ok).map_err(Error::one)?;
-        let (workload, mut draft) = if dlio::is_config(source) && source.exists() {
-            self.compile_config(&read.name, &read.text)?
+        let (workload, mut draft, differences) = if dlio::is_config(source) && source.exists() {
+            let (workload, draft) = self.compile_config(&read.name, &read.text)?;
+            (workload, draft, Differences::default())
         } else {
             let has_sections = read.text.lines().any(|line| line.trim_start().starts_with('['));
             let imported = match source.file_stem().unwrap_or_default().to_string_lossy() {
@@ -45,12 +46,18 @@ impl Compiler {
                 .find(|change| change.path == path && matches!(change.value, Value::Text(_)));
             draft.workload.set(&path, &change.map_or(written.trim().into(), |change| change.value.to_string()));
         }
-        Ok((workload, draft.to_source(&read.name).text.clone()))
+        Ok((workload, differences.to_comments() + &draft.to_source(&read.name).text))
     }
 
-    fn compile_draft(&self, name: &str, (draft, notes): (Draft, Vec<Diagnostic>)) -> Result<(Workload, Draft), Error> {
+    fn compile_draft(&self, name: &str, imported: Imported) -> Result<(Workload, Draft, Differences), Error> {
+        let Imported { draft, mut notes, differences } = imported;
+        let findings = differences.findings(self.approximates);
+        if !self.approximates && !findings.is_empty() {
+            return Err(Error::all(findings));
+        }
+        notes.extend(findings);
         let workload = self.check(Program::from_source(draft.to_source(name), &Disk))?;
         Plan::sketch(&workload.spec).map_err(Error::all)?;
-        Ok((Workload { notes, ..workload }, draft))
+        Ok((Workload { notes, ..workload }, draft, differences))
     }
 }

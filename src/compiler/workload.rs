@@ -17,6 +17,7 @@ use crate::result::Finding;
 pub struct Compiler {
     pub(crate) options: CompileOptions,
     pub(crate) rules: Option<PathBuf>,
+    pub(crate) approximates: bool,
 }
 
 /// A checked workload, ready to be planned, linted or run.
@@ -57,6 +58,14 @@ impl Compiler {
     #[must_use]
     pub fn rules(mut self, source: impl Into<PathBuf>) -> Self {
         self.rules = Some(source.into());
+        self
+    }
+
+    /// Takes the nearest workload where another tool's config cannot be carried over exactly, as `--approximate` does.
+    /// Each difference is then a warning, and not an error.
+    #[must_use]
+    pub fn approximate(mut self) -> Self {
+        self.approximates = true;
         self
     }
 

@@ -96,7 +96,7 @@ fn configs() -> Vec<File> {
 }
 
 fn import(path: &Path) -> String {
-    planned(Compiler::new().import_file(path).map(|(workload, _)| workload))
+    planned(Compiler::new().approximate().import_file(path).map(|(workload, _)| workload))
 }
 
 fn results() -> Vec<File> {

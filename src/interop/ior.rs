@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::draft::{Block, size};
-use super::{Draft, not_carried};
+use super::{Differences, Draft, Imported, not_carried};
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
 
 const WITH_VALUE: &str = "aAbdDfGijJlMNoOQstTUX";
@@ -95,7 +95,7 @@ fn launched(words: &[Span]) -> Option<u64> {
     texts.windows(2).find(|pair| flags.contains(&pair[0])).and_then(|pair| pair[1].parse().ok()).or(joined)
 }
 
-pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnostic> {
+pub fn import(source: &Arc<Source>) -> Result<Imported, Diagnostic> {
     let words = words(source);
     let at = words.iter().position(is_ior).expect("it is a command");
     let mut flags = Flags::parse(&words[at + 1..])?;
@@ -184,5 +184,7 @@ pub fn import(source: &Arc<Source>) -> Result<(Draft, Vec<Diagnostic>), Diagnost
             _ => not_carried(&format!("`{flag}`"), span),
         }
     }));
-    Ok((Draft { imports: Vec::new(), others: Vec::new(), workload }, notes))
+    let mut differences = Differences::default();
+    notes.extract_if(.., |found| found.code == Code::NotCarried).for_each(|found| differences.push(found));
+    Ok(Imported { draft: Draft { imports: Vec::new(), others: Vec::new(), workload }, notes, differences })
 }

@@ -72,6 +72,7 @@ codes! {
         MissingData = "missing_data",
         UnwrittenRange = "unwritten_range",
         NotExportable = "not_exportable",
+        NotCarried = "not_carried",
         NoResults = "no_results",
     }
     verdict {
@@ -87,7 +88,6 @@ codes! {
         InconsistentResult = "inconsistent_result",
         UnknownKey = "unknown_key",
         NoEffect = "no_effect",
-        NotCarried = "not_carried",
         DlioDiffers = "dlio_differs",
         NoShard = "no_shard",
         FitsInMemory = "fits_in_memory",

@@ -200,6 +200,9 @@ pub struct ImportArgs {
     /// Replace a value, as in ranks=8; may be repeated
     #[arg(long = "set", value_name = "PATH=EXPR")]
     pub sets: Vec<String>,
+    /// Print the nearest workload where the exact one cannot be, with the differences as comments at its top
+    #[arg(long)]
+    pub approximate: bool,
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
     pub format: Option<Format>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::job::{self, Job};
 use crate::base::diagnostic::{self, Code, Diagnostic, Source, Span};
 use crate::interop::draft::{Block, identifier, size};
-use crate::interop::{Draft, not_carried};
+use crate::interop::{Differences, Draft, Imported, not_carried};
 
 /// The options that affect only fio's reports or its internals, and not its requests.
 const WITHOUT_EFFECT: &str = "description group_reporting new_group thread gtod_reduce clat_percentiles lat_percentiles \
@@ -31,9 +31,10 @@ struct Translated {
     fields: Fields,
 }
 
-pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic>), Diagnostic> {
+pub fn import(source: &Arc<Source>, name: &str) -> Result<Imported, Diagnostic> {
     let mut jobs = Vec::<Translated>::new();
     let mut notes = Vec::new();
+    let mut differences = Differences::default();
     let whole = Span::new(source, 0, 0);
     for mut job in job::parse(source)? {
         let mut translated = translate(&mut job)?;
@@ -41,8 +42,8 @@ pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic
             translated.name.push('_');
         }
         jobs.push(translated);
-        notes.extend(job.left.iter().map(|setting| {
-            match setting.key.as_str() {
+        for setting in &job.left {
+            notes.push(match setting.key.as_str() {
                 "directory" => {
                     Diagnostic::new(Code::NoEffect, format!("give the folder as `--data {}`", setting.value))
                         .at(&setting.span, "not part of a workload")
@@ -53,9 +54,12 @@ pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic
                         .at(&setting.span, "left out")
                         .note()
                 }
-                key => not_carried(&format!("`{key}`"), &setting.span),
-            }
-        }));
+                key => {
+                    differences.leave_out(&setting.span, &format!("`{key}`"));
+                    continue;
+                }
+            });
+        }
     }
     if jobs.is_empty() {
         return Err(Diagnostic::new(Code::MissingField, format!("{} has no job", source.name))
@@ -66,7 +70,8 @@ pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic
     let name = identifier(name);
     let is_in_turn = groups.len() == jobs.len() && jobs.iter().all(|job| job.ranks == jobs[0].ranks);
     if is_in_turn {
-        return Ok((Draft { imports: Vec::new(), others: Vec::new(), workload: workload(&name, &name, &jobs) }, notes));
+        let draft = Draft { imports: Vec::new(), others: Vec::new(), workload: workload(&name, &name, &jobs) };
+        return Ok(Imported { draft, notes, differences });
     }
     let mut others: Vec<Block> = jobs.iter().map(|job| workload(&job.name, &name, std::slice::from_ref(job))).collect();
     let mut names = Vec::new();
@@ -88,13 +93,13 @@ pub fn import(source: &Arc<Source>, name: &str) -> Result<(Draft, Vec<Diagnostic
     }
     if let Some(second) = groups.get(1) {
         let help = format!("run {} in turn, each with `--workload`", crate::base::human::quoted(names, "and"));
-        notes.push(
+        differences.push(
             not_carried("`stonewall` between jobs that run together, or that differ in `numjobs`,", &second[0].span)
                 .help(help),
         );
     }
     let workload = others.pop().expect("there is a job");
-    Ok((Draft { imports: Vec::new(), others, workload }, notes))
+    Ok(Imported { draft: Draft { imports: Vec::new(), others, workload }, notes, differences })
 }
 
 /// Builds a workload that runs `jobs` one after another. Jobs that name the same files share a dataset.

@@ -89,8 +89,8 @@ fn what_is_not_carried_over_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("mixed.fio", "[global]\ndirectory=/mnt\ngroup_reporting\n[db]\nrw=randrw\nrwmixread=70\nsize=4000k\nverify=crc32c\nruntime=1m\ntime_based");
     let commands = [
-        "import mixed.fio",
-        "import -- srun -n4 ior -a HDF5 -b 4m -t 1m -wY -o /mnt/f",
+        "import --approximate mixed.fio",
+        "import --approximate -- srun -n4 ior -a HDF5 -b 4m -t 1m -wY -o /mnt/f",
         "export std/quickstart --to fio --data /mnt",
     ];
     let shown = commands.map(|command| sandbox.run(command).exits(0)).map(|ran| ran.stderr + &ran.stdout);
