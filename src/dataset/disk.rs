@@ -1,5 +1,6 @@
 //! Reads a file's index with plain blocking calls, outside any timed run.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -7,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::Faults;
 use crate::base::diagnostic::Diagnostic;
 use crate::format::{Corruption, Object, ReadAt, Store};
+use crate::lang::spec::ScanOptions;
 use crate::storage::remote::wait_for;
 use crate::storage::{Directory, Location, Source};
 
@@ -20,6 +22,7 @@ pub struct Disk<'a> {
     directory: &'a Directory,
     name: &'a str,
     is_read_whole: bool,
+    options: Cow<'a, ScanOptions>,
     /// The storage's first error. It is kept here because the format readers report every failure as corruption.
     failure: Arc<OnceLock<Diagnostic>>,
 }
@@ -69,12 +72,16 @@ impl ReadAt for Opened {
 
 impl<'a> Disk<'a> {
     pub fn new(directory: &'a Directory, name: &'a str) -> Self {
-        Self { directory, name, is_read_whole: false, failure: Arc::default() }
+        Self { directory, name, is_read_whole: false, options: Cow::default(), failure: Arc::default() }
     }
 
     /// Says whether the file is only read whole. If no phase splits or decodes it, its index need not list its samples.
     pub fn read_whole(self, is_read_whole: bool) -> Self {
         Self { is_read_whole, ..self }
+    }
+
+    pub fn with_options(self, options: &'a ScanOptions) -> Self {
+        Self { options: Cow::Borrowed(options), ..self }
     }
 
     /// Calls `read` on the file, and turns a failure into a diagnostic.
@@ -109,6 +116,10 @@ impl Store for Disk<'_> {
 
     fn is_read_whole(&self) -> bool {
         self.is_read_whole
+    }
+
+    fn options(&self) -> &ScanOptions {
+        &self.options
     }
 
     fn open(&self, name: &str) -> io::Result<Option<Object>> {

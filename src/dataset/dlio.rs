@@ -6,7 +6,7 @@ use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::{Located, lock};
 use crate::base::diagnostic::Diagnostic;
-use crate::lang::spec::{Convention, Dataset, Existing, Generated};
+use crate::lang::spec::{Convention, Dataset, Existing, Generated, ScanOptions};
 use crate::storage::{Directory, Location};
 
 /// DLIO lists both of these folders, and fails if one is missing.
@@ -79,6 +79,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         samples_per_chunk: None,
         seed: content.seed,
         is_from_dlio: true,
+        options: ScanOptions::default(),
     })))
 }
 

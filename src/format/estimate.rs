@@ -27,6 +27,8 @@ pub struct Estimate {
     pub further_opens: f64,
     /// The bytes of footer, header or index that are read after each open.
     pub index_bytes: f64,
+    /// The further objects that are opened for their metadata, each time that the file is opened.
+    pub metadata_opens: f64,
     /// Whether any of these numbers is approximate.
     pub is_rough: bool,
 }
@@ -173,7 +175,16 @@ impl Files {
             estimate.further_opens += f64::from(position > 0 && extents[position - 1].object != extent.object) * scale;
         }
         let index = extents.last().and_then(|last| layout.index_range(last.object, parts[0]));
-        Estimate { index_bytes: index.map_or(0.0, |(_, len)| len as f64), is_rough: scale > 1.0, ..estimate }
+        let metadata = layout.metadata(parts[0]);
+        let index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().map(|range| range.len).sum::<u64>();
+        let objects = metadata.iter().map(|range| range.object).chain(extents.first().map(|first| first.object));
+        let metadata_opens = objects.clone().zip(objects.skip(1)).filter(|(before, after)| before != after).count();
+        Estimate {
+            index_bytes: index_bytes as f64,
+            metadata_opens: metadata_opens as f64,
+            is_rough: scale > 1.0,
+            ..estimate
+        }
     }
 
     /// Only the row counts of an existing table's groups are known, so each row is assumed to have the mean size.

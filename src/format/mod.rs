@@ -5,6 +5,7 @@
 //! [`Layout`]. Ranges, estimates, decoding and encoding follow from the layout, and are written once for all formats.
 
 mod about;
+mod arrays;
 mod authorship;
 mod coalesce;
 mod codec;
@@ -50,7 +51,7 @@ pub use extent::{Extent, Part, Rows, Slice};
 pub use files::Files;
 pub use indexing::{Indexed, read_index};
 pub use interface::{Folder, FolderKind, Index};
-pub use layout::{Layout, Progress};
+pub use layout::{Layout, MetadataRange, Progress};
 pub use layout_cache::max_index_bytes;
 pub use recognise::{by_content, by_name, folder_kind, inner_file_names, is_companion};
 pub use registry::index;

@@ -1,11 +1,12 @@
 //! The traits through which a format reads a file's index. They never read past a file's end.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use flate2::bufread::MultiGzDecoder;
 
 use super::Corruption;
+use crate::lang::spec::ScanOptions;
 
 /// No real header, footer or line is longer, so a claim of more is corruption rather than a reason to allocate.
 pub const MAX_HEADER: u64 = 256 << 20;
@@ -28,6 +29,11 @@ pub trait Store {
     /// Whether the file will only be read from start to end, and not decoded.
     fn is_read_whole(&self) -> bool {
         false
+    }
+    /// What the dataset says about how to find the file's samples.
+    fn options(&self) -> &ScanOptions {
+        static DEFAULT: LazyLock<ScanOptions> = LazyLock::new(ScanOptions::default);
+        &DEFAULT
     }
 }
 

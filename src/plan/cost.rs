@@ -235,6 +235,9 @@ impl Tally<'_> {
         sum.over_read += one.over_read;
         sum.requests += one.requests;
         sum.further_opens += one.further_opens;
+        if open_file != Some(file) {
+            sum.further_opens += one.metadata_opens;
+        }
         sum.index_bytes += one.index_bytes * parts.len() as f64;
         sum.is_rough |= one.is_rough;
         self.pieces += parts.len() as f64;

@@ -15,7 +15,7 @@ use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{self, About, Index, Sizes};
-use crate::lang::spec::Format;
+use crate::lang::spec::{Format, ScanOptions};
 use crate::storage::{Directory, Location};
 
 /// The most files whose indexes are read, unless an exact result is requested.
@@ -150,7 +150,7 @@ pub fn inspect(location: &Location, is_exact: bool, tally: &Tally, cancel: &Canc
             file,
             match file.len {
                 Some(len) if format.is_unframed() => Index::of_raw(len),
-                _ => index(&directory, format, &file.name)?,
+                _ => index(&directory, format, &file.name, &ScanOptions::default())?,
             },
         ))
     });

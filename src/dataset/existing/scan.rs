@@ -15,12 +15,19 @@ use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
 use crate::format::{self, Entry, Files, Index, Layout};
-use crate::lang::spec::{DlioFiles, Existing, Format, Phase};
+use crate::lang::spec::{DlioFiles, Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
 
-pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
+pub(super) fn index(
+    directory: &Directory,
+    format: Format,
+    name: &str,
+    options: &ScanOptions,
+) -> Result<Index, Diagnostic> {
     format.check_is_built_in()?;
-    Disk::new(directory, name).examine(Faults::Existing(format), |store| format::index(format, store))
+    Disk::new(directory, name)
+        .with_options(options)
+        .examine(Faults::Existing(format), |store| format::index(format, store))
 }
 
 /// Finds a dataset's files and reads their indexes. If `format` and `samples_per_file` are declared and `look_inside`
@@ -66,7 +73,8 @@ pub fn scan(
     let is_opaque = dataset.is_from_dlio && !look_inside;
     let short = match spared {
         Some(declared) => {
-            let samples = |name: &str| index(&directory, format, name).map(|index| index.layout.samples());
+            let samples =
+                |name: &str| index(&directory, format, name, &dataset.options).map(|index| index.layout.samples());
             short_files(format, &found, declared, is_opaque, &samples, cancel)?
         }
         None => HashMap::new(),
@@ -89,7 +97,7 @@ pub fn scan(
                 return Ok(entry);
             }
             _ => {
-                let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole);
+                let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole).with_options(&dataset.options);
                 disk.examine(Faults::Existing(format), |store| format::index(format, store))?.layout
             }
         };

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use super::{Context, Step, Stop, Worker};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::stats::Counters;
-use crate::format::{Decoder, Indexed, Layout};
+use crate::format::{Decoder, Indexed, Layout, MetadataRange};
 use crate::lang::spec::{Verb, Word};
 use crate::result::{Event, EventKind};
 use crate::storage::{Completion, Request, Tag};
@@ -18,6 +18,8 @@ pub struct FileState {
     is_open: bool,
     unread_index: Option<(u64, u64)>,
     awaits_index: bool,
+    /// How many of the layout's metadata ranges have been requested.
+    metadata_requested: usize,
     len: u64,
     /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
@@ -126,7 +128,26 @@ impl Worker {
             self.request_index(offset, len, cx)?;
             self.retire(cx)?;
         }
+        self.read_metadata(cx)
+    }
+
+    /// Reads the file's metadata as its library would: one range after another, and all before the first sample.
+    #[inline]
+    fn read_metadata(&mut self, cx: &mut Context) -> Step {
+        while let Some(MetadataRange { object, offset, len }) = self.unread_metadata() {
+            self.open(self.cursor.piece().file, object, cx)?;
+            self.await_requests()?;
+            self.file.metadata_requested += 1;
+            self.file.awaits_index = true;
+            self.request_index(offset, len, cx)?;
+            self.retire(cx)?;
+        }
         Ok(())
+    }
+
+    #[inline]
+    fn unread_metadata(&self) -> Option<MetadataRange> {
+        self.file.layout.as_ref()?.metadata(self.cursor.piece().part).get(self.file.metadata_requested).copied()
     }
 
     fn lacking(&self) -> Option<(u64, u64)> {

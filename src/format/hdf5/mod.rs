@@ -45,7 +45,7 @@ pub const IMPLEMENTATION: Implementation = Implementation::RecordsOrChunks(&Hdf5
 
 impl FileFormat for Hdf5 {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
-        read::index(&store.main()?)
+        read::index(&store.main()?, store.options())
     }
 }
 

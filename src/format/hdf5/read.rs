@@ -4,12 +4,13 @@ use hdf5_pure::{DType, Dataset, File, Filter, FormatError, Group, Layout as Stor
 use std::collections::VecDeque;
 
 use super::{MAGIC, validate};
-use crate::format::about::{About, Array};
+use crate::format::about::Array;
+use crate::format::arrays::{ArrayFile, StoredArray};
 use crate::format::codec::Codec;
 use crate::format::interface::Index;
-use crate::format::layout::{ChunkPlaces, Detail, Grid, Layout, Place, Records, Region};
+use crate::format::layout::{ChunkPlaces, Detail, Grid, Layout, MetadataRange, Place, Records, Region};
 use crate::format::{Corruption, Object};
-use crate::lang::spec::Element;
+use crate::lang::spec::{Element, ScanOptions};
 
 /// Links can make groups a loop, so the search is bounded.
 const MAX_GROUPS: usize = 10_000;
@@ -43,11 +44,9 @@ impl From<hdf5_pure::Error> for Corruption {
     }
 }
 
-/// The largest dataset with its path, and the number of datasets in the file.
-fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Corruption> {
+fn list_arrays(root: Group, file_len: u64) -> Result<Vec<StoredArray>, Corruption> {
     let mut groups = VecDeque::from([(String::new(), root)]);
-    let mut best = None;
-    let mut count = 0;
+    let mut arrays = Vec::new();
     // Search breadth first, so that a link back to a parent hides nothing.
     for _ in 0..MAX_GROUPS {
         let Some((path, group)) = groups.pop_front() else { break };
@@ -57,47 +56,50 @@ fn largest(root: Group) -> Result<(Option<(String, Dataset)>, u64), Corruption> 
             if limits.any(|(len, limit)| matches!(limit, MaxExtent::Fixed(max) if *len > max)) {
                 return Err(Corruption::at(0, format!("the shape {shape:?} of `{path}{name}` exceeds its maximum")));
             }
-            let size = shape.iter().fold(dataset.element_size()?, |size, axis| size.saturating_mul(*axis));
-            if best.as_ref().is_none_or(|(most, _)| size > *most) {
-                best = Some((size, (format!("{path}{name}"), dataset)));
-            }
-            count += 1;
+            arrays.push(stored_array(format!("{path}{name}"), &dataset, file_len)?);
         }
         let room = MAX_GROUPS - groups.len();
         groups.extend(group.iter_groups()?.take(room).map(|(name, inner)| (format!("{path}{name}/"), inner)));
     }
-    Ok((best.map(|(_, found)| found), count))
+    Ok(arrays)
 }
 
-pub fn index(object: &Object) -> Result<Index, Corruption> {
+pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption> {
     // The superblock may follow a user block, as in MATLAB's files.
     let mut starts = [0].into_iter().chain((9..63).map(|power| 1 << power));
     let base = starts.find(|at| object.bytes("a signature", *at, 8).is_ok_and(|found| found == MAGIC));
     if base.is_none() {
         object.expect_magic(MAGIC, "an HDF5 file")?;
     }
-    let index = locate_samples(object)?;
+    let index = locate_samples(object, options)?;
     validate::check(object, base.unwrap_or(0)).map(|()| index)
 }
 
-fn locate_samples(object: &Object) -> Result<Index, Corruption> {
+fn locate_samples(object: &Object, options: &ScanOptions) -> Result<Index, Corruption> {
     let len = object.size();
     let file = File::from_source(Bytes(object.clone())).map_err(|error| {
         Corruption::new(format!("between its start and its end at offset {len} there is no whole HDF5 file: {error}"))
     })?;
-    let (Some((name, dataset)), count) = largest(file.root())? else {
-        return Ok(Index::of_raw(0));
+    ArrayFile { arrays: list_arrays(file.root(), len)?, stored_bytes: len, metadata: Vec::new() }.index(options)
+}
+
+fn stored_array(path: String, dataset: &Dataset, file_len: u64) -> Result<StoredArray, Corruption> {
+    let shape = dataset.shape()?;
+    let about = Array {
+        shape: shape.iter().skip(1).copied().collect(),
+        element: element(&dataset.dtype()?),
+        ..Array::default()
     };
-    let mut shape = dataset.shape()?;
+    let mut array =
+        StoredArray { path, shape, about, compression: None, layout: Layout::raw(0, 1), metadata: Vec::new() };
+    array.layout = locate_rows(&mut array, dataset, file_len);
+    Ok(array)
+}
+
+fn locate_rows(array: &mut StoredArray, dataset: &Dataset, len: u64) -> Result<Layout, Corruption> {
+    let name = &array.path;
+    let shape = if array.shape.is_empty() { vec![1] } else { array.shape.clone() };
     let width = dataset.element_size()?;
-    if shape.is_empty() {
-        shape.push(1);
-    }
-    let mut array = Array { shape: shape[1..].into(), element: element(&dataset.dtype()?), ..Array::default() };
-    let mut about = About { has_other_arrays: count > 1, ..About::default() };
-    if count > 1 {
-        about.notes.push(format!("samples come from `{name}`, the largest of {count} datasets"));
-    }
     let unreadable =
         |what: &str| Err(Corruption::at(0, format!("wlrun cannot find the bytes of `{name}`, which is {what}")));
     let layout = match dataset.layout()? {
@@ -111,19 +113,20 @@ fn locate_samples(object: &Object) -> Result<Index, Corruption> {
             let size = Grid::new(shape.clone(), shape.clone(), width)?.chunk_bytes();
             Corruption::unless_inside(&format!("`{name}`"), start, size, len)?;
             let records = Records::regular(len, shape[0], start, size / shape[0], size / shape[0]);
-            let detail = Detail { array: Some((array.shape.clone(), width)), ..Detail::default() };
-            Records { header: start.min(HEADER_READ), ..records }.with(detail).into()
+            let detail = Detail { array: Some((array.about.shape.clone(), width)), ..Detail::default() };
+            array.metadata.push(MetadataRange { object: 0, offset: 0, len: len.min(HEADER_READ) });
+            records.with(detail).into()
         }
         Storage::Chunked { chunk_shape, .. } => {
-            let grid = chunked(&dataset, Grid::new(shape, chunk_shape, width)?, len)?;
-            array.chunk_shape = Some(grid.chunk[1..].into());
-            about.compression = grid.codecs.iter().find_map(Codec::compression);
+            let grid = chunked(dataset, Grid::new(shape, chunk_shape, width)?, len)?;
+            array.about.chunk_shape = Some(grid.chunk[1..].into());
+            array.compression = grid.codecs.iter().find_map(Codec::compression);
             grid.into()
         }
         Storage::Contiguous { .. } => return unreadable("declared but never written"),
         other => return unreadable(&other.to_string()),
     };
-    Ok(Index { layout, about: About { array: Some(array), ..about } })
+    Ok(layout)
 }
 
 fn chunked(dataset: &Dataset, mut grid: Grid, file_len: u64) -> Result<Grid, Corruption> {

@@ -8,6 +8,7 @@ pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
 pub use records::{Checksum, Detail, Listing, Places, Records};
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Corruption;
@@ -29,6 +30,24 @@ pub struct Layout {
     is_one_sample: bool,
     /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
+    surroundings: Option<Arc<Surroundings>>,
+}
+
+/// What a file holds besides the samples that its shape describes.
+#[derive(Debug)]
+struct Surroundings {
+    /// The file's true size.
+    stored_bytes: u64,
+    metadata: Vec<MetadataRange>,
+}
+
+/// Bytes that a format's library reads, in one request, to find the samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MetadataRange {
+    /// The number of the object, which is 0 unless the file consists of several objects.
+    pub object: u64,
+    pub offset: u64,
+    pub len: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -70,7 +89,7 @@ impl Progress {
 
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
-        Self { shape, is_one_sample: false, is_sliced: false }
+        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None }
     }
 }
 
@@ -108,6 +127,24 @@ impl Layout {
             Shape::Packed(Arc::new(Packed { len, start: 0, end: len, is_gzip, inner: records })).into()
         } else {
             records.into()
+        }
+    }
+
+    /// The same samples in a file of `stored_bytes`. After each open of the file, a reader reads the ranges of
+    /// `metadata` one after another, and a range that is listed twice only once.
+    pub fn in_file(self, stored_bytes: u64, mut metadata: Vec<MetadataRange>) -> Self {
+        let mut seen = HashSet::new();
+        metadata.retain(|range| range.len > 0 && seen.insert(*range));
+        metadata.iter_mut().for_each(|range| range.len = range.len.min(MAX_HEADER_READ));
+        Self { surroundings: Some(Arc::new(Surroundings { stored_bytes, metadata })), ..self }
+    }
+
+    /// The metadata that is read after the file is opened for `part`. A read from start to end passes over it anyway.
+    #[inline]
+    pub fn metadata(&self, part: Part) -> &[MetadataRange] {
+        match (&self.surroundings, &self.shape, part) {
+            (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
+            (Some(surroundings), ..) => &surroundings.metadata,
         }
     }
 
@@ -170,14 +207,15 @@ impl Layout {
 
     /// The stored payload bytes, and the total stored bytes.
     pub fn totals(&self) -> (u64, u64) {
-        match &self.shape {
+        let (payload, stored) = match &self.shape {
             Shape::Records(records) => (records.places.payload(records.all()), records.len),
             Shape::Packed(packed) => (packed.payload(packed.inner.all()), packed.len),
             Shape::Grid(grid) => grid.totals(),
             Shape::Table(footer) => footer.totals(),
             Shape::Modelled(table) => (table.len, table.len),
             Shape::Opaque { len, .. } => (*len, *len),
-        }
+        };
+        (payload, self.surroundings.as_ref().map_or(stored, |surroundings| surroundings.stored_bytes))
     }
 
     /// The stored sizes of the file's samples.

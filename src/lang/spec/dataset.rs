@@ -39,6 +39,14 @@ pub struct Existing {
     pub seed: u64,
     /// Whether DLIO generated the files, for a dataset that wlrun would otherwise generate.
     pub is_from_dlio: bool,
+    pub options: ScanOptions,
+}
+
+/// The fields of an existing dataset that tell a format how to find the samples in a file.
+#[derive(Clone, Debug, Default)]
+pub struct ScanOptions {
+    /// The globs that choose among a file's arrays. If there are none, wlrun chooses.
+    pub arrays: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

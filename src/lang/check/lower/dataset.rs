@@ -9,6 +9,7 @@ use crate::base::human;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
     Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample,
+    ScanOptions,
 };
 
 const MAX_COLUMNS: u64 = 100_000;
@@ -61,6 +62,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         is_from_dlio: false,
+        options: ScanOptions::default(),
     })
 }
 
