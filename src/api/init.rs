@@ -30,8 +30,8 @@ dataset data {
 ";
 
 /// Writes a commented starter workload, and returns its path. `path` is existing data for the workload to read, an
-/// empty directory, or a new `.wl` file. Setting `cancel` ends the scan of existing data.
-pub fn init(path: Option<&Path>, cancel: Arc<AtomicBool>, progress: impl FnMut(&Progress)) -> Result<PathBuf, Error> {
+/// empty directory, or a new `.wl` file. `how` applies to the scan of existing data, and setting `cancel` ends that scan.
+pub fn init(path: Option<&Path>, how: InspectOptions, cancel: Arc<AtomicBool>, progress: impl FnMut(&Progress)) -> Result<PathBuf, Error> {
     let is_data = |path: &Path| {
         path.to_str().is_some_and(|text| text.contains("://"))
             || (path.exists() && path.extension().is_none_or(|extension| extension != "wl"))
@@ -42,7 +42,7 @@ pub fn init(path: Option<&Path>, cancel: Arc<AtomicBool>, progress: impl FnMut(&
             (path.join(DEFAULT_NAME), for_generated())
         }
         Some(path) if is_data(path) => {
-            let found = inspect(InspectOptions::default(), &RunOptions::new(path).cancel_on(cancel), progress)?;
+            let found = inspect(how, &RunOptions::new(path).cancel_on(cancel), progress)?;
             (DEFAULT_NAME.into(), for_existing(&found))
         }
         Some(path) if path.extension().is_some_and(|extension| extension == "wl") => (path.into(), for_generated()),

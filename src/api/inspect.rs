@@ -25,11 +25,26 @@ pub struct InspectOptions {
     pub is_exact: bool,
     /// Whether the block describes similar data that can be generated elsewhere.
     pub is_synthetic: bool,
+    format: Option<Format>,
+}
+
+impl InspectOptions {
+    /// The words that [`read_as`](Self::read_as) takes.
+    pub const FORMATS: &[&str] = Format::WORDS;
+
+    /// Says which format the files have, so that wlrun need not detect it. Any file can be read as `raw`.
+    pub fn read_as(self, format: &str) -> Result<Self, Error> {
+        let unknown = || {
+            Diagnostic::new(Code::Usage, format!("`{format}` is no format"))
+                .help(format!("use {}", Format::choices(|_| true)))
+        };
+        Ok(Self { format: Some(Format::from_word(format).ok_or_else(unknown)?), ..self })
+    }
 }
 
 /// Describes the data at the options' location, without changing it.
 pub fn inspect(
-    InspectOptions { is_exact, is_synthetic }: InspectOptions,
+    InspectOptions { is_exact, is_synthetic, format }: InspectOptions,
     options: &RunOptions,
     mut progress: impl FnMut(&Progress),
 ) -> Result<Inspection, Error> {
@@ -38,7 +53,7 @@ pub fn inspect(
     let retries = remote::retries_so_far();
     let location = Location::reach(path.into(), &Connection::default())?;
     let (summary, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
-        location.in_parallel(|| dataset::inspect(&location, is_exact, tally, cancel))
+        location.in_parallel(|| dataset::inspect(&location, is_exact, format, tally, cancel))
     })?;
     if is_synthetic && summary.samples == 0 {
         return Err(
@@ -47,6 +62,7 @@ pub fn inspect(
     }
     let mut inspection = figures(&summary);
     let retries = remote::retries_so_far() - retries;
+    inspection.notes.extend(summary.folder_notes.iter().cloned());
     if retries > 0 {
         inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
     }

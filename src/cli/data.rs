@@ -24,8 +24,13 @@ fn change(args: &Shared, launch: &Launch, work: fn(&Workload, &RunOptions) -> Re
     Ok(output::exit_status(&changes.errors))
 }
 
+fn inspect_options(read_as: Option<&str>) -> Result<InspectOptions, Error> {
+    let how = InspectOptions::default();
+    read_as.map_or(Ok(how), |format| how.read_as(format))
+}
+
 pub fn inspect(args: &InspectArgs) -> Outcome {
-    let mut how = InspectOptions::default();
+    let mut how = inspect_options(args.read_as.as_deref())?;
     how.is_exact = args.exact;
     how.is_synthetic = args.synthetic;
     let inspection = wlrun::inspect(how, &RunOptions::new(&args.path).cancel_on(catch_signals()?), progress::bar())?;
@@ -37,7 +42,8 @@ pub fn inspect(args: &InspectArgs) -> Outcome {
 }
 
 pub fn init(args: &InitArgs) -> Outcome {
-    let written = wlrun::init(args.path.as_deref(), catch_signals()?, progress::bar())?;
+    let how = inspect_options(args.read_as.as_deref())?;
+    let written = wlrun::init(args.path.as_deref(), how, catch_signals()?, progress::bar())?;
     let word = text::shell_word(&written.to_string_lossy());
     output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", written.display()))?;
     Ok(0)

@@ -17,6 +17,8 @@ use crate::lang::spec::{Checkpoint, Content, Decode, Format, OnDisk, Phase, Samp
 #[derive(Clone, Debug)]
 pub struct Files {
     pub format: Format,
+    /// Whether existing files are `raw` only because of their extension.
+    pub is_format_assumed: bool,
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
@@ -46,7 +48,7 @@ pub(super) enum Origin {
 
 impl Files {
     fn new(format: Format, count: u64, origin: Origin) -> Self {
-        Self { format, count, slab: Slab::default(), reading: None, footers: None, origin, is_modelled: false }
+        Self { format, is_format_assumed: false, count, slab: Slab::default(), reading: None, footers: None, origin, is_modelled: false }
     }
 
     pub fn generated(content: &Content, count: u64) -> Self {

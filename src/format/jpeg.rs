@@ -199,8 +199,9 @@ fn decode(file: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Res
             info.height
         )));
     }
-    let grey = headers.input_colorspace().filter(|space| space.num_components() == 1);
-    let options = grey.map_or(options, |grey| options.jpeg_set_out_colorspace(grey));
+    // Pillow keeps the one channel of a grey image, and the four channels of a CMYK image.
+    let kept = headers.input_colorspace().filter(|space| matches!(space.num_components(), 1 | 4));
+    let options = kept.map_or(options, |space| options.jpeg_set_out_colorspace(space));
     let pixels = JpegDecoder::new_with_options(ZCursor::new(file), options).decode().map_err(invalid)?;
     decoded.image(file, pixels.len());
     Ok(())

@@ -2,6 +2,7 @@
 
 use super::interface::{FileFormat, ImageFormat, Implementation, Index, RecordDecoder};
 use super::layout::Records;
+use super::other_images::unpacked;
 use super::source::{Store, Walk};
 use super::window::GeneratedFile;
 use super::{Corruption, Decoded};
@@ -150,8 +151,13 @@ fn decode(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<()
     // Deflate grows at most 1,032 times.
     let len = reader.output_buffer_size().filter(|len| *len / 1032 <= file.len());
     let mut pixels = vec![0; len.ok_or_else(|| Corruption::new("the PNG image claims more pixels than it can hold"))?];
-    reader.next_frame(&mut pixels).map_err(invalid)?;
+    let frame = reader.next_frame(&mut pixels).map_err(invalid)?;
     reader.finish().map_err(invalid)?;
+    let bits = frame.bit_depth as usize;
+    if bits < 8 {
+        let lines = pixels.chunks_exact(frame.line_size);
+        pixels = std::hint::black_box(lines.flat_map(|line| unpacked(line, frame.width as usize, bits)).collect());
+    }
     decoded.image(file, pixels.len());
     Ok(())
 }

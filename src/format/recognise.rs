@@ -1,14 +1,11 @@
 //! Tells which format a file or a folder has.
 
+use super::foreign::{Foreign, HEAD_BYTES};
 use super::interface::{Folder, FolderKind};
+use super::other_images::OtherImage;
 use super::source::{ReadAt, Store};
 use super::{Corruption, registry};
 use crate::lang::spec::{Format, OnDisk, Word};
-
-/// Every format's magic number lies within this many bytes of a file's start.
-const HEAD_BYTES: u64 = 512;
-/// The endings of files that tools leave beside data of any format.
-const CLUTTER_ENDINGS: [&str; 4] = [".crc", "$folder$", "thumbs.db", "desktop.ini"];
 
 fn all_formats() -> impl Iterator<Item = Format> {
     Format::ALL.iter().copied()
@@ -23,15 +20,30 @@ pub fn by_name(name: &str) -> Option<Format> {
     all_formats().find(|format| format.descriptor().known_extensions.contains(&extension))
 }
 
-/// The format of a file whose name does not tell.
-pub fn by_content(store: &dyn Store) -> Result<Format, Corruption> {
+/// The format of a file whose name does not tell, or else what is known of the file.
+pub fn by_content(store: &dyn Store) -> Result<Result<Format, Foreign>, Corruption> {
     for format in all_formats() {
         if registry::file_format(format).recognises(store)? {
-            return Ok(format);
+            return Ok(Ok(format));
         }
     }
     let head = <dyn ReadAt>::head(&*store.main()?, HEAD_BYTES)?;
-    Ok(by_magic(all_formats(), &head).unwrap_or(Format::PLAIN))
+    Ok(by_magic(all_formats(), &head).ok_or_else(|| Foreign::of(&head)))
+}
+
+/// The error for a file whose magic number shows that it is something other than `format`.
+pub fn mistaken_identity(format: Format, store: &dyn Store) -> Option<Corruption> {
+    let head = store.main().ok()?.head(HEAD_BYTES).ok()?;
+    let foreign = Foreign::of(&head);
+    let may_be_format = by_magic([format].into_iter(), &head).is_some()
+        || (foreign.has_known_codec() && format.is_sequential())
+        // An array format without a magic number may be a ZIP archive of arrays.
+        || (foreign.is_zip() && format.is_array() && format.descriptor().magic.is_none())
+        || (format.is_text() && !foreign.rules_out_text())
+        || (format.is_image() && OtherImage::of(&head).is_some());
+    let description = foreign.description.filter(|_| !may_be_format)?;
+    let way_on = if foreign.is_pointer() { "" } else { "; with `format = raw`, each whole file is one sample" };
+    Some(Corruption::new(format!("it is {description}{way_on}")))
 }
 
 /// If several magic numbers match, the first in the file wins, since the later ones may be payload.
@@ -58,9 +70,7 @@ pub fn inner_file_names() -> impl Iterator<Item = &'static str> {
     all_formats().filter_map(|format| if let OnDisk::FileInFolder(name) = format.on_disk() { Some(name) } else { None })
 }
 
-/// Whether a file only serves another file, or the tool that wrote it.
+/// Whether a file only serves another file. `name` is in lower case.
 pub fn is_companion(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let endings = all_formats().flat_map(|format| format.descriptor().companion_endings);
-    endings.chain(&CLUTTER_ENDINGS).any(|ending| name.ends_with(ending))
+    all_formats().flat_map(|format| format.descriptor().companion_endings).any(|ending| name.ends_with(ending))
 }

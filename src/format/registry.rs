@@ -2,7 +2,8 @@
 
 use super::corruption::{Corruption, guarded};
 use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, TableFormat};
-use super::recognise::actual_image_format;
+use super::other_images::{self, OtherImage};
+use super::recognise::{actual_image_format, mistaken_identity};
 use super::source::{GZIP_MAGIC, Store};
 use crate::lang::spec::{Chunking, Container, Format, with_formats};
 
@@ -64,9 +65,27 @@ pub fn table_format(format: Format) -> &'static dyn TableFormat {
     code
 }
 
-pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Corruption> {
+pub fn index(format: Format, store: &dyn Store) -> Result<Index, Corruption> {
+    // Almost any bytes split into lines, so reading a file as text would not show that it is something else.
+    if format.is_text()
+        && let Some(corruption) = mistaken_identity(format, store)
+    {
+        return Err(corruption);
+    }
+    index_as_named(format, store).map_err(|corruption| {
+        let is_file = !format.is_folder_of_chunks();
+        is_file.then(|| mistaken_identity(format, store)).flatten().unwrap_or(corruption)
+    })
+}
+
+fn index_as_named(mut format: Format, store: &dyn Store) -> Result<Index, Corruption> {
     if format.is_image() {
-        format = actual_image_format(format, &store.main()?.head(8)?);
+        let object = store.main()?;
+        let head = object.head(other_images::HEAD_BYTES)?;
+        if let Some(image) = OtherImage::of(&head) {
+            return image.index(object.size());
+        }
+        format = actual_image_format(format, &head);
     }
     let name = store.name().to_ascii_lowercase();
     if name.ends_with(".gz") || name.ends_with(".tgz") {

@@ -36,6 +36,12 @@ pub fn find(
                 }),
             ),
             ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
+            (
+                "assumed_raw",
+                record.schedule.files.is_format_assumed.then(|| {
+                    "the files have no format that wlrun knows, so it read them as `raw`; set `format` to say what they are".into()
+                }),
+            ),
             ("client_bound", client_bound(result, thread_layout, record.concurrent_activity).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (

@@ -68,6 +68,7 @@ codes! {
         UnalignedWrite = "unaligned_write",
         ForeignFolder = "foreign_folder",
         DifferentDataset = "different_dataset",
+        UnknownFormat = "unknown_format",
         BadMarker = "bad_marker",
         MissingData = "missing_data",
         UnwrittenRange = "unwritten_range",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use wlrun::{Compiler, DEFAULT_DATA, Engine, Error, RunOptions, Workload};
+use wlrun::{Compiler, DEFAULT_DATA, Engine, InspectOptions, Error, RunOptions, Workload};
 
 use super::output;
 pub use analysis::{CompareArgs, MaxArgs, Modelling, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
@@ -118,6 +118,9 @@ pub struct InspectArgs {
     /// Print a look-alike that can be generated elsewhere
     #[arg(long)]
     pub synthetic: bool,
+    /// The format of the data's files, in place of detecting it; any file can be read as `raw`
+    #[arg(long = "as", value_name = "FORMAT", value_parser = PossibleValuesParser::new(InspectOptions::FORMATS))]
+    pub read_as: Option<String>,
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
     pub format: Option<Format>,
@@ -127,6 +130,9 @@ pub struct InspectArgs {
 pub struct InitArgs {
     /// Existing data for the workload to read, or a new .wl file to write instead of workload.wl
     pub path: Option<PathBuf>,
+    /// The format of the data's files, in place of detecting it; any file can be read as `raw`
+    #[arg(long = "as", value_name = "FORMAT", value_parser = PossibleValuesParser::new(InspectOptions::FORMATS), requires = "path")]
+    pub read_as: Option<String>,
 }
 
 #[derive(Args)]

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
+use super::managed::keep_current;
 use super::walk::{Found, Pattern, Walk, folder_kind};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
@@ -14,9 +15,17 @@ use crate::dataset::Tally;
 use crate::format::{self, FolderKind};
 use crate::storage::Location;
 
-/// Returns the files that match `pattern`, in bytewise order of their paths.
-pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Vec<Found>, Diagnostic> {
-    let walk = Walk { root, pattern, tally, cancel };
+#[derive(Default)]
+pub struct Discovery {
+    /// The files, in bytewise order of their paths.
+    pub files: Vec<Found>,
+    /// Remarks for people on what was passed over.
+    pub notes: Vec<String>,
+}
+
+/// Finds the files that match `pattern`, except those that a table or a cache no longer uses.
+pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Discovery, Diagnostic> {
+    let walk = Walk { root, pattern, tally, cancel, observations: Default::default() };
     let mut found = match &pattern.literal {
         // Looking up a literal name saves listing its folder.
         Some(name)
@@ -30,7 +39,11 @@ pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Canc
         _ => Vec::new(),
     };
     found.par_sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    Ok(found)
+    let names_one_file = matches!(&found[..], [file] if pattern.literal.as_deref() == Some(&*file.name));
+    if !names_one_file {
+        keep_current(&walk, &mut found)?;
+    }
+    Ok(Discovery { files: found, notes: walk.notes() })
 }
 
 enum Seen {
@@ -96,6 +109,7 @@ impl Walk<'_> {
         let file_name = entry.file_name();
         let base = file_name.to_string_lossy();
         let is_text = file_name.to_str().is_some();
+        self.notice(folder, &base);
         let name = [folder, &base].concat();
         let is_wanted = self.wants_file(&name, &base, is_folder_matched, is_group);
         let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;

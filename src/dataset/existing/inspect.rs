@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::classify::{Kind, classify};
-use super::discover::discover;
+use super::classify::{Certainty, Kind, classify};
+use super::discover::{Discovery, discover};
 use super::scan::index;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -24,6 +24,9 @@ const SAMPLED_FILES: usize = 256;
 const SAMPLED_BYTES: u64 = 2 << 30;
 
 const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of all count as samples";
+
+const ASSUMED_RAW: &str = "the files have no format that wlrun knows, so each whole file counts as one `raw` sample; \
+    to cut the files into samples, add `sample_size`";
 
 /// What the files have in common, and their totals.
 pub struct DataSummary {
@@ -46,6 +49,8 @@ pub struct DataSummary {
     pub about: About,
     /// The other kinds of files that were seen.
     pub left_out: Vec<String>,
+    /// Remarks on how the files and their format were chosen. They may name the user's files.
+    pub folder_notes: Vec<String>,
 }
 
 /// The sums over the files that were read.
@@ -101,7 +106,8 @@ impl Sums {
     }
 }
 
-pub fn inspect(location: &Location, is_exact: bool, tally: &Tally, cancel: &Cancel) -> Result<DataSummary, Diagnostic> {
+/// `given_format` is the format that the user says the files have.
+pub fn inspect(location: &Location, is_exact: bool, given_format: Option<Format>, tally: &Tally, cancel: &Cancel) -> Result<DataSummary, Diagnostic> {
     let path = &location.path;
     let missing = |reason: String| Diagnostic::new(Code::MissingData, format!("{} {reason}", path.display())).on(path);
     let (whole, is_folder) = if location.is_remote() {
@@ -114,20 +120,27 @@ pub fn inspect(location: &Location, is_exact: bool, tally: &Tally, cancel: &Canc
     };
     let by_name =
         |whole: &Location| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
-    let find = |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
-    let mut found = if is_folder { find(&whole, "**/*")? } else { Vec::new() };
+    let find = |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
+    let mut found = if is_folder { find(&whole, "**/*")? } else { Discovery::default() };
     let mut root = whole.clone();
     let mut glob = None;
-    if !is_folder || found.first().is_some_and(|file| &*file.name == ".") {
+    if !is_folder || found.files.first().is_some_and(|file| &*file.name == ".") {
         let (parent, name) = by_name(&whole).ok_or_else(|| missing("has no name of its own in UTF-8".into()))?;
         found = find(&parent, &name)?;
         root = parent;
         glob = Some(name);
     }
     let directory = Directory::open_existing(&root)?;
-    let mut kinds = classify(&directory, found)?.into_iter();
-    let kind = kinds.next().ok_or_else(|| missing("holds no data files".into()))?;
-    let others: Vec<Kind> = kinds.collect();
+    let mut notes = found.notes;
+    let mut others = classify(&directory, found.files)?;
+    let Some(kind) = choose_kind(&mut others, given_format) else {
+        let error = missing("holds no data files".into());
+        return Err(if notes.is_empty() { error } else { error.help(notes.join("; ")) });
+    };
+    kind.check_is_known(&directory, "add `--as raw`, which gives `format = raw`")?;
+    if matches!(kind.certainty, Certainty::Assumed) {
+        notes.push(ASSUMED_RAW.into());
+    }
 
     let files = &kind.files;
     let format = kind.format;
@@ -189,7 +202,20 @@ pub fn inspect(location: &Location, is_exact: bool, tally: &Tally, cancel: &Canc
         samples_per_chunk,
         about,
         left_out: others.iter().map(describe).collect(),
+        folder_notes: notes,
     })
+}
+
+/// Takes the kind to describe out of `kinds`. That is the largest kind, unless a smaller one has the given format.
+/// Any file can be read as `raw`.
+fn choose_kind(kinds: &mut Vec<Kind>, given_format: Option<Format>) -> Option<Kind> {
+    let Some(format) = given_format else { return (!kinds.is_empty()).then(|| kinds.remove(0)) };
+    let same = kinds.iter().position(|kind| kind.format == format && format != Format::PLAIN);
+    let fits = |kind: &Kind| kind.format.is_folder_of_chunks() == format.is_folder_of_chunks();
+    let mut kind = kinds.remove(same.or_else(|| kinds.iter().position(fits))?);
+    kind.format = format;
+    kind.certainty = Certainty::Known;
+    Some(kind)
 }
 
 /// The folder that holds a file. A database that is a folder counts as one file.

@@ -25,6 +25,7 @@ impl Walk<'_> {
         if let Some((format, FolderKind::Array { metadata })) = kind {
             return Ok(self.array(folder, format, metadata, is_matched));
         }
+        entries.iter().for_each(|entry| self.notice(folder, &entry.name));
         let is_group = kind.is_some();
         let mut found = Vec::new();
         let mut folders = Vec::new();

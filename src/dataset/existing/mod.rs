@@ -3,10 +3,12 @@
 //! Nothing here opens a file for writing.
 
 mod classify;
+mod clutter;
 mod cut;
 mod discover;
 mod inspect;
 mod listing;
+mod managed;
 mod scan;
 mod walk;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::classify::classify;
+use super::classify::{Certainty, Kind, classify};
 use super::cut::short_files;
 use super::discover::discover;
 use super::walk::{Found, Pattern};
@@ -42,7 +42,8 @@ pub fn scan(
 ) -> Result<Files, Diagnostic> {
     let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
-    let mut found = discover(location, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
+    let pattern = Pattern::new(&dataset.glob).map_err(here)?.for_format(dataset.format);
+    let mut found = discover(location, &pattern, tally, cancel)?.files;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
         found.retain(|file| file.folder_format == folder_format);
@@ -64,10 +65,12 @@ pub fn scan(
     }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
     let directory = Directory::open_existing(location)?;
-    let (format, found) = match dataset.format {
-        Some(format) => (format, found),
-        None => one_kind(&directory, found).map_err(here)?,
+    let (format, found, certainty) = match dataset.format {
+        Some(format) => (format, found, Certainty::Known),
+        None => one_kind(&directory, found).map(|kind| (kind.format, kind.files, kind.certainty)).map_err(here)?,
     };
+    // Only the index of a database tells how much of its file is in use.
+    let look_inside = look_inside || format.descriptor().has_scattered_records;
     let spared = if look_inside || format.is_unframed() { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
@@ -134,16 +137,19 @@ pub fn scan(
     // The results are collected in order, so that the error comes from the first bad file.
     let entries: Vec<Result<Entry, Box<Diagnostic>>> =
         found.into_par_iter().enumerate().map(|file| entry(file).map_err(Box::new)).collect();
-    Ok(Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?))
+    let mut files = Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?);
+    files.is_format_assumed = matches!(certainty, Certainty::Assumed);
+    Ok(files)
 }
 
-fn one_kind(directory: &Directory, found: Vec<Found>) -> Result<(Format, Vec<Found>), Diagnostic> {
+fn one_kind(directory: &Directory, found: Vec<Found>) -> Result<Kind, Diagnostic> {
     let mut kinds = classify(directory, found)?;
     if kinds.len() > 1 {
-        let examples = kinds.iter().take(3).map(|kind| format!("`{}` such as {}", kind.format, kind.files[0].name));
+        let examples = kinds.iter().take(3).map(Kind::describe);
         let message = format!("the files are of several kinds: {}", human::series(examples, "and"));
         return Err(Diagnostic::new(Code::DifferentDataset, message)
             .help("narrow the glob, or say what they all are with `format`"));
     }
-    Ok(kinds.pop().map(|kind| (kind.format, kind.files)).expect("there is a file"))
+    let kind = kinds.pop().expect("there is a file");
+    kind.check_is_known(directory, "set `format = raw`").map(|()| kind)
 }

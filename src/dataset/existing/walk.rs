@@ -1,17 +1,21 @@
 //! Decides which files and folders a glob matches. Hidden and bookkeeping files that tools leave behind are skipped.
 
-use globset::{GlobBuilder, GlobMatcher};
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use super::clutter::{is_clutter, is_private_folder, is_tool_folder};
+use super::managed::Manager;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{self, Folder, FolderKind};
 use crate::lang::spec::Format;
 use crate::storage::Location;
 
-/// Folders of unfinished or bookkeeping files.
-const TOOL_FOLDERS: [&str; 7] =
-    ["_temporary", "_delta_log", "_spark_metadata", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
+const MAX_NOTES: usize = 4;
 
 #[derive(Debug)]
 pub struct Found {
@@ -30,7 +34,12 @@ impl Found {
 }
 
 pub struct Pattern {
+    pub(super) text: String,
     matcher: GlobMatcher,
+    /// The glob's parts that start with `_`, and so ask for folders that are otherwise passed over.
+    private_parts: Vec<GlobMatcher>,
+    /// Whether the files are read as mere bytes, so that a table which wlrun cannot interpret is no obstacle.
+    pub(super) wants_bytes: bool,
     /// The leading folders that have no wildcard, each with its `/`.
     pub(super) fixed: String,
     /// How many folders deep the glob reaches.
@@ -51,13 +60,22 @@ impl Pattern {
         let built =
             built.map_err(|error| Diagnostic::new(Code::BadPath, format!("`{glob}` is no glob: {}", error.kind())))?;
         let last = glob.rsplit('/').next().unwrap_or(glob);
+        let private_parts = glob.split('/').filter(|part| part.starts_with('_'));
         Ok(Self {
+            text: glob.into(),
             matcher: built.compile_matcher(),
+            private_parts: private_parts.filter_map(|part| Some(Glob::new(part).ok()?.compile_matcher())).collect(),
+            wants_bytes: false,
             fixed: glob.split_inclusive('/').take_while(|part| part.ends_with('/') && is_literal(part)).collect(),
             depth: if glob.contains("**") { usize::MAX } else { glob.matches('/').count() },
             literal: is_literal(glob).then(|| glob.into()),
             wants_clutter: is_literal(last) || last.starts_with(['.', '_']),
         })
+    }
+
+    /// The same glob, for files whose format the user may have given.
+    pub fn for_format(self, format: Option<Format>) -> Self {
+        Self { wants_bytes: format == Some(Format::PLAIN), ..self }
     }
 
     /// Whether the glob matches `name`. An uppercase extension matches too.
@@ -69,9 +87,13 @@ impl Pattern {
     }
 }
 
-/// Cameras name pictures `_DSC0001.JPG`, so an underscore alone does not make clutter.
-fn is_clutter(name: &str) -> bool {
-    name.starts_with('.') || format::is_companion(name) || (name.starts_with('_') && format::by_name(name).is_none())
+/// What a walk learns besides its files.
+#[derive(Default)]
+pub(super) struct Observations {
+    /// The folders that a tool may manage.
+    suggestions: Vec<(String, Manager)>,
+    private_folders: BTreeSet<String>,
+    notes: Vec<String>,
 }
 
 pub(super) struct Walk<'a> {
@@ -79,10 +101,41 @@ pub(super) struct Walk<'a> {
     pub pattern: &'a Pattern,
     pub tally: &'a Tally,
     pub cancel: &'a Cancel,
+    pub observations: Mutex<Observations>,
 }
 
 /// A `folder` is empty or ends in `/`.
 impl Walk<'_> {
+    fn observed(&self) -> MutexGuard<'_, Observations> {
+        self.observations.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Is told of each entry in a folder, since some entries show that a tool manages the folder.
+    pub fn notice(&self, folder: &str, base: &str) {
+        if let Some(manager) = Manager::suggested_by(base) {
+            self.observed().suggestions.push((folder.into(), manager));
+        }
+    }
+
+    pub fn suggestions(&self) -> Vec<(String, Manager)> {
+        let mut suggestions = self.observed().suggestions.clone();
+        suggestions.sort();
+        suggestions
+    }
+
+    pub fn note(&self, note: String) {
+        self.observed().notes.push(note);
+    }
+
+    /// Says for people what the walk passed over, if that might be taken for data.
+    pub fn notes(&self) -> Vec<String> {
+        let observed = self.observed();
+        let count = human::counted(observed.private_folders.len() as u64, "folder");
+        let describe = |first| format!("passed over: {count} such as {first}, because of the leading `_`");
+        let private = observed.private_folders.first().map(describe);
+        observed.notes.iter().take(MAX_NOTES).cloned().chain(private).collect()
+    }
+
     pub fn matches_folder(&self, folder: &str) -> bool {
         self.pattern.matches(folder_name(folder))
     }
@@ -109,9 +162,18 @@ impl Walk<'_> {
     }
 
     pub fn enters(&self, folder: &str, base: &str, is_group: bool) -> bool {
-        (folder.matches('/').count() < self.pattern.depth || is_group || self.pattern.matches(&[folder, base].concat()))
-            && !base.starts_with('.')
-            && !TOOL_FOLDERS.contains(&base)
+        let is_reached = folder.matches('/').count() < self.pattern.depth
+            || is_group
+            || self.pattern.matches(&[folder, base].concat());
+        if !is_reached || is_tool_folder(base) {
+            return false;
+        }
+        let is_asked_for = || is_group || self.pattern.private_parts.iter().any(|part| part.is_match(base));
+        if is_private_folder(base) && !is_asked_for() {
+            self.observed().private_folders.insert([folder, base].concat());
+            return false;
+        }
+        true
     }
 }
 

@@ -10,9 +10,10 @@ use super::{DecodeJob, Decoded};
 use crate::format::extent::{Rows, Slice};
 use crate::format::interface::RecordDecoder;
 use crate::format::layout::{Packed, Records};
+use crate::format::other_images::OtherImage;
 use crate::format::recognise::actual_image_format;
 use crate::format::window::GeneratedFile;
-use crate::format::{Corruption, registry};
+use crate::format::{Corruption, guarded, registry};
 use crate::lang::spec::Format;
 
 /// Deflate expands data at most about a thousand times, so this input size bounds what is decompressed at once.
@@ -207,13 +208,16 @@ impl Stream {
             return decoder(record, &self.records, self.is_full, decoded)
                 .map_err(|corruption| corruption.within(start));
         }
-        let decoder =
-            registry::record_format(actual_image_format(self.format, record)).record_decoder().unwrap_or(decoder);
+        let actual = match OtherImage::of(record) {
+            Some(image) => image.decoder,
+            None => registry::record_format(actual_image_format(self.format, record)).record_decoder(),
+        };
+        let decoder = actual.unwrap_or(decoder);
         let record = record.to_vec();
         let records = self.records.clone();
         let is_full = self.is_full;
         let mut result = *decoded;
-        self.job = Some(Box::new(move || decoder(&record, &records, is_full, &mut result).map(|()| result)));
+        self.job = Some(Box::new(move || guarded(|| decoder(&record, &records, is_full, &mut result)).map(|()| result)));
         Ok(())
     }
 

@@ -245,6 +245,7 @@ impl Layout {
         match &self.shape {
             Shape::Grid(grid) => grid.codecs.iter().find_map(|codec| codec.unsupported()),
             Shape::Table(footer) => footer.undecodable(),
+            Shape::Records(records) => records.detail.as_ref()?.undecodable.map(String::from),
             _ => None,
         }
     }

@@ -32,6 +32,8 @@ pub struct Detail {
     pub checksum: Option<Checksum>,
     /// The field delimiter of a text file.
     pub delimiter: Option<u8>,
+    /// What the records are, if wlrun cannot decode them.
+    pub undecodable: Option<&'static str>,
 }
 
 /// The CRC-32 that two ranges of a file have, when they are taken together.

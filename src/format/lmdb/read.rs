@@ -46,6 +46,8 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
     if !are_trees_sound || last_page >= little(&newest[32..40]).max(object.size()) / page_len {
         return Err(Corruption::at(0, "its newest meta page is damaged"));
     }
+    // With `writemap`, the file is as long as its map, and the pages after the last one in use are a hole.
+    let used_len = object.size().min((last_page + 1) * page_len);
     let root_of = |tree: &[u8]| little(&tree[TREE_LEN - 8..TREE_LEN]);
 
     let mut pending = vec![Pending::Page(root_of(main_tree))];
@@ -54,12 +56,12 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
     while let Some(next) = pending.pop() {
         match next {
             Pending::Value(start, len) => {
-                Corruption::unless_inside("a value", start, len, object.size())?;
+                Corruption::unless_inside("a value", start, len, used_len)?;
                 listing.push(start, start + len, len);
             }
             Pending::Overflow(number, len) => {
                 let offset = number.saturating_mul(page_len);
-                Corruption::unless_inside("a value", offset.saturating_add(PAGE_HEADER), len, object.size())?;
+                Corruption::unless_inside("a value", offset.saturating_add(PAGE_HEADER), len, used_len)?;
                 if listing.count() < MAX_CHECKED_VALUES {
                     let header = object.bytes("a page", offset, PAGE_HEADER)?;
                     let pages = little(&header[12..16]);
@@ -86,7 +88,7 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
             }
         }
     }
-    Records { header: 2 * page_len, ..listing.finish(object.size()) }.without_overlap()
+    Records { header: 2 * page_len, ..listing.finish(used_len) }.without_overlap()
 }
 
 enum Pending {

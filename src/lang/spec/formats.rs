@@ -59,7 +59,7 @@ macro_rules! declare_formats {
 with_formats!(declare_formats);
 
 impl Format {
-    /// The format of checkpoints, and of existing files that no other format recognises.
+    /// The format of checkpoints, and of existing files that are mere bytes.
     pub const PLAIN: Self = Self::Raw;
 }
 
