@@ -56,3 +56,33 @@ def test_a_jpeg_that_loaders_forgive_fails_only_verify(existing):
     path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"stray bytes\xff\xdb", 1))
     assert existing.read(decode="full")["decoded_bytes"] == np.asarray(Image.open(path)).size
     assert existing.run("read = data; decode = verify", status=3)["errors"][0]["code"] == "corrupt_file"
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "settings"),
+    [
+        ("webp", "RGB", {}),
+        ("webp", "RGBA", {"lossless": True}),
+        ("gif", "P", {}),
+        *(("bmp", mode, {}) for mode in ("1", "P", "RGB", "RGBA")),
+        ("jpeg", "CMYK", {}),
+        ("png", "1", {}),
+        *(("png", "P", {"bits": bits}) for bits in (2, 4)),
+    ],
+)
+def test_any_image_under_jpg_has_the_pixels_that_pillow_gives(existing, kind, mode, settings):
+    noise = Image.fromarray(np.random.default_rng(5).integers(0, 256, (45, 71, 4), np.uint8))
+    path = existing / "a.jpg"
+    noise.convert(mode).save(path, kind, **settings)
+    assert existing.agrees([path.read_bytes()])["decoded_bytes"] == np.asarray(Image.open(path)).nbytes
+    path.write_bytes(path.read_bytes()[:-200])
+    assert existing.run("read = data; decode = full", status=3)["errors"][0]["code"] in ("short_file", "corrupt_file")
+
+
+@pytest.mark.parametrize(("kind", "name"), [("tiff", "TIFF"), ("ppm", "Netpbm"), ("ico", "ICO"), ("jpeg2000", "2000")])
+def test_an_image_that_wlrun_cannot_decode_is_still_read(existing, kind, name):
+    for file, saved_as in [("a.jpg", "jpeg"), ("b.jpg", kind)]:
+        Image.new("RGB", (32, 32)).save(existing / file, saved_as)
+    assert existing.read(decode="none")["samples"] == 2
+    (error,) = existing.run("read = data; decode = full", status=2)["errors"]
+    assert f"{name} image, as in b.jpg" in error["message"]
