@@ -306,6 +306,7 @@ impl Layout {
     }
 
     /// Whether the stage `blocks` can split the file.
+    #[inline]
     pub fn is_plain(&self) -> bool {
         match &self.shape {
             Shape::Joint(joint) => joint.members().iter().all(|member| member.layout.is_plain()),
