@@ -7,14 +7,14 @@ use rayon::prelude::*;
 
 use super::classify::{Certainty, Kind, classify};
 use super::cut::short_files;
-use super::discover::discover;
+use super::discover::{Discovery, discover};
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
-use crate::format::{self, Entry, Files, Index, Layout};
+use crate::format::{self, About, Corruption, Entry, Files, Index, Layout};
 use crate::lang::spec::{DlioFiles, Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
 
@@ -43,7 +43,7 @@ pub fn scan(
     let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
     let pattern = Pattern::new(&dataset.glob).map_err(here)?.for_format(dataset.format);
-    let mut found = discover(location, &pattern, tally, cancel)?.files;
+    let Discovery { files: mut found, notes } = discover(location, &pattern, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
         found.retain(|file| file.folder_format == folder_format);
@@ -56,8 +56,8 @@ pub fn scan(
             human::counted(found.len() as u64, "file"),
             root.display()
         );
-        return Err(here(Diagnostic::new(Code::MissingData, message).on(root))
-            .help("the glob is relative to `--data`, or to the storage's `url`"));
+        let help = notes.first().map_or("the glob is relative to `--data`, or to the storage's `url`", String::as_str);
+        return Err(here(Diagnostic::new(Code::MissingData, message).on(root)).help(help));
     }
     if dataset.is_from_dlio {
         // DLIO takes the lowest indexes, whichever subfolders they are in.
@@ -71,7 +71,8 @@ pub fn scan(
     };
     // Only the index of a database tells how much of its file is in use.
     let look_inside = look_inside || format.descriptor().has_scattered_records;
-    let spared = if look_inside || format.is_unframed() { None } else { dataset.format.and(dataset.samples_per_file) };
+    let is_scanned = look_inside || format.is_unframed() || !dataset.options.arrays.is_empty();
+    let spared = if is_scanned { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
     let short = match spared {
@@ -90,9 +91,13 @@ pub fn scan(
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
         let path = || root.join(&*file.name);
+        let damaged = |corruption| Faults::Existing(format).damaged(&path(), corruption);
+        let mut about = About::default();
         let layout = match (file.len, spared) {
-            (Some(len), _) if format.is_unframed() => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
-                .map_err(|corruption| Faults::Existing(format).damaged(&path(), corruption))?,
+            (Some(len), _) if format.is_unframed() && dataset.sample_bytes.is_some() => Layout::of_bytes(len),
+            (Some(len), _) if format.is_unframed() => {
+                Layout::raw(len, dataset.samples_per_file.unwrap_or(1)).map_err(damaged)?
+            }
             (Some(len), Some(declared)) if position > 0 || is_opaque => {
                 let samples = short.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
@@ -101,8 +106,18 @@ pub fn scan(
             }
             _ => {
                 let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole).with_options(&dataset.options);
-                disk.examine(Faults::Existing(format), |store| format::index(format, store))?.layout
+                let index = disk.examine(Faults::Existing(format), |store| format::index(format, store))?;
+                about = index.about;
+                index.layout
             }
+        };
+        if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
+            let reason = format!("`arrays` has nothing to choose from, since a `{format}` file has no named arrays");
+            return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
+        }
+        let (layout, tail_bytes) = match dataset.sample_bytes {
+            Some(sample_bytes) => layout.cut(sample_bytes).map_err(damaged)?,
+            None => (layout, 0),
         };
         if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
             let message =
@@ -131,7 +146,14 @@ pub fn scan(
                     .help("without `samples_per_file`, files may differ"))
             }
             (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
-            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, phases),
+            _ => {
+                let mut entry = Entry::new(file.name, layout.clone(), dataset.samples_per_chunk);
+                entry.tail_bytes = tail_bytes;
+                if position == 0 {
+                    entry.array_notes = about.array_notes.into();
+                }
+                entry.measured(&layout, phases)
+            }
         }
     };
     // The results are collected in order, so that the error comes from the first bad file.

@@ -12,8 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import Workload, wlrun
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.typedef import Record
 
 DAYS = ["a b", "50%", "x/y"]
+VECTOR = {"storageType": "u", "pathOrInlineDv": "a" * 20, "offset": 1, "sizeInBytes": 40, "cardinality": 6}
 
 
 def rows(count, start=0):
@@ -111,10 +114,9 @@ def test_a_delta_table_that_would_be_misread_is_refused(existing, fault):
     deltalake.write_deltalake(existing.folder, rows(9))
     (data,) = existing.folder.glob("*.parquet")
     shutil.copy(data, existing / "orphan.parquet")
-    vector = {"storageType": "u", "pathOrInlineDv": "ab^-aqEH.-t@S}K{vb[*k^", "sizeInBytes": 40, "cardinality": 6}
     actions, cause = {
         "vector": (
-            [{"add": {"path": data.name, "deletionVector": vector}}, {"remove": {"path": data.name}}],
+            [{"add": {"path": data.name, "deletionVector": VECTOR}}, {"remove": {"path": data.name}}],
             "vectors",
         ),
         "gap": ([{"commitInfo": {}}], f"{1:020}.json is missing"),
@@ -129,6 +131,17 @@ def test_a_delta_table_that_would_be_misread_is_refused(existing, fault):
     assert "Delta table" in message
     assert cause in message
     assert data.name in files_read(existing, fields="format = raw")
+
+
+def test_a_deletion_vector_in_a_checkpoint_is_refused(existing):
+    deltalake.write_deltalake(existing.folder, rows(9), configuration={"delta.enableDeletionVectors": "true"})
+    assert existing.inspect()["samples"] == 9
+    lines = (existing / f"_delta_log/{0:020}.json").read_text().splitlines()
+    (added,) = (action["add"] for action in map(json.loads, lines) if "add" in action)
+    actions = [{"remove": {"path": added["path"], "dataChange": True}}, {"add": added | {"deletionVector": VECTOR}}]
+    (existing / f"_delta_log/{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    deltalake.DeltaTable(existing.folder).create_checkpoint()
+    assert "deletion vectors" in refusal(existing)
 
 
 def iceberg_table(existing, version):
@@ -162,6 +175,23 @@ def test_an_iceberg_table_with_a_damaged_manifest_list_is_refused(existing):
     message = refusal(existing)
     assert "Iceberg table" in message
     assert name in message
+
+
+def test_an_iceberg_table_with_a_delete_file_is_refused(existing):
+    table = iceberg_table(existing, "2")
+    deletes = DataFile.from_args(
+        content=DataFileContent.POSITION_DELETES,
+        file_path=f"{table.location()}/data/deletes.parquet",
+        file_format=FileFormat.PARQUET,
+        partition=Record(),
+        record_count=1,
+        file_size_in_bytes=99,
+    )
+    deletes.spec_id = 0
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+        append.append_data_file(deletes)
+    shutil.copytree(existing.work / "table", existing.folder, dirs_exist_ok=True)
+    assert "delete files such as data/deletes.parquet" in refusal(existing)
 
 
 def test_a_hudi_table_is_refused(existing):
