@@ -31,7 +31,12 @@ dataset data {
 
 /// Writes a commented starter workload, and returns its path. `path` is existing data for the workload to read, an
 /// empty directory, or a new `.wl` file. `how` applies to the scan of existing data, and setting `cancel` ends that scan.
-pub fn init(path: Option<&Path>, how: InspectOptions, cancel: Arc<AtomicBool>, progress: impl FnMut(&Progress)) -> Result<PathBuf, Error> {
+pub fn init(
+    path: Option<&Path>,
+    how: InspectOptions,
+    cancel: Arc<AtomicBool>,
+    progress: impl FnMut(&Progress),
+) -> Result<PathBuf, Error> {
     let is_data = |path: &Path| {
         path.to_str().is_some_and(|text| text.contains("://"))
             || (path.exists() && path.extension().is_none_or(|extension| extension != "wl"))

@@ -48,7 +48,16 @@ pub(super) enum Origin {
 
 impl Files {
     fn new(format: Format, count: u64, origin: Origin) -> Self {
-        Self { format, is_format_assumed: false, count, slab: Slab::default(), reading: None, footers: None, origin, is_modelled: false }
+        Self {
+            format,
+            is_format_assumed: false,
+            count,
+            slab: Slab::default(),
+            reading: None,
+            footers: None,
+            origin,
+            is_modelled: false,
+        }
     }
 
     pub fn generated(content: &Content, count: u64) -> Self {

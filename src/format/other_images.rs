@@ -134,7 +134,8 @@ impl Bitmap {
 }
 
 fn decode_bmp(file: &[u8], _: &Records, _: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
-    let bitmap = Bitmap::of(file).filter(|bitmap| bitmap.width > 0).ok_or_else(|| invalid("BMP", "it has no pixels"))?;
+    let bitmap =
+        Bitmap::of(file).filter(|bitmap| bitmap.width > 0).ok_or_else(|| invalid("BMP", "it has no pixels"))?;
     Corruption::unless_inside("a BMP image", 0, bitmap.end(), file.len() as u64)?;
     let width = bitmap.width as usize;
     let bits = bitmap.bits as usize;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use wlrun::{Compiler, DEFAULT_DATA, Engine, InspectOptions, Error, RunOptions, Workload};
+use wlrun::{Compiler, DEFAULT_DATA, Engine, Error, InspectOptions, RunOptions, Workload};
 
 use super::output;
 pub use analysis::{CompareArgs, MaxArgs, Modelling, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};

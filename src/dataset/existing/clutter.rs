@@ -3,8 +3,7 @@
 use crate::format;
 
 /// Folders that tools and file systems leave beside data.
-const TOOL_FOLDERS: [&str; 6] =
-    ["_temporary", "_delta_log", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
+const TOOL_FOLDERS: [&str; 6] = ["_temporary", "_delta_log", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
 /// The endings of files that tools leave beside data of any format.
 const TOOL_ENDINGS: [&str; 6] = [".crc", ".lock", ".incomplete", "$folder$", "thumbs.db", "desktop.ini"];
 /// Hugging Face `datasets` describes a dataset in files of these names.

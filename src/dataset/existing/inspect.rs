@@ -107,7 +107,13 @@ impl Sums {
 }
 
 /// `given_format` is the format that the user says the files have.
-pub fn inspect(location: &Location, is_exact: bool, given_format: Option<Format>, tally: &Tally, cancel: &Cancel) -> Result<DataSummary, Diagnostic> {
+pub fn inspect(
+    location: &Location,
+    is_exact: bool,
+    given_format: Option<Format>,
+    tally: &Tally,
+    cancel: &Cancel,
+) -> Result<DataSummary, Diagnostic> {
     let path = &location.path;
     let missing = |reason: String| Diagnostic::new(Code::MissingData, format!("{} {reason}", path.display())).on(path);
     let (whole, is_folder) = if location.is_remote() {
@@ -120,7 +126,8 @@ pub fn inspect(location: &Location, is_exact: bool, given_format: Option<Format>
     };
     let by_name =
         |whole: &Location| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
-    let find = |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
+    let find =
+        |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
     let mut found = if is_folder { find(&whole, "**/*")? } else { Discovery::default() };
     let mut root = whole.clone();
     let mut glob = None;

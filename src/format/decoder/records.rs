@@ -216,7 +216,8 @@ impl Stream {
         let records = self.records.clone();
         let is_full = self.is_full;
         let mut result = *decoded;
-        self.job = Some(Box::new(move || guarded(|| decoder(&record, &records, is_full, &mut result)).map(|()| result)));
+        self.job =
+            Some(Box::new(move || guarded(|| decoder(&record, &records, is_full, &mut result)).map(|()| result)));
         Ok(())
     }
 

@@ -155,7 +155,12 @@ fn folders_above(walk: &Walk) -> Vec<Managed> {
     let mut candidates = Vec::new();
     let mut start = 0;
     for child in fixed.split_terminator('/') {
-        candidates.push((walk.root.join(&fixed[..start]), fixed[..start].to_string(), String::new(), child.to_string()));
+        candidates.push((
+            walk.root.join(&fixed[..start]),
+            fixed[..start].to_string(),
+            String::new(),
+            child.to_string(),
+        ));
         start += child.len() + 1;
     }
     let root = match walk.root.path.canonicalize() {

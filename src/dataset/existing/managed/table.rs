@@ -96,8 +96,9 @@ pub fn read(table: &Location, name: &str) -> Result<Vec<u8>, Unreadable> {
 /// Turns a path from a table's metadata into a path relative to the table, which is at `base`.
 pub fn relative_path(path: &str, base: &str) -> Result<String, Unreadable> {
     let relative = match absolute_part(path) {
-        Some(absolute) => absolute_part(base)
-            .and_then(|base| absolute.strip_prefix(base.trim_end_matches('/'))?.strip_prefix('/')),
+        Some(absolute) => {
+            absolute_part(base).and_then(|base| absolute.strip_prefix(base.trim_end_matches('/'))?.strip_prefix('/'))
+        }
         None => Some(path),
     };
     let parts = relative.map(|path| Vec::from_iter(path.split('/').filter(|part| !matches!(*part, "" | "."))));
