@@ -71,10 +71,13 @@ fn for_generated() -> String {
 fn for_existing(found: &Inspection) -> String {
     let is_streamed = Format::from_word(found.format).is_some_and(Format::is_sequential)
         || found.compression.is_some() && found.samples_per_chunk.is_none();
+    // Loaders map such a table, and take single rows from it.
+    let is_read_by_rows =
+        Format::from_word(found.format).is_some_and(Format::is_scanned_table) && found.compression.is_none();
     let (stream, units) = match found.samples_per_chunk {
         _ if is_streamed || found.samples == found.files => ("data | shuffle | shard", found.files),
-        Some(samples) => ("data | chunks | shuffle | shard", found.samples / samples),
-        None => ("data | samples | shuffle | shard", found.samples),
+        Some(samples) if !is_read_by_rows => ("data | chunks | shuffle | shard", found.samples / samples),
+        _ => ("data | samples | shuffle | shard", found.samples),
     };
     let ranks = if units >= 32 { RANKS } else { 1 };
     starter(&found.block, stream, ranks, (found.samples / ranks / MIN_STEPS).clamp(1, BATCH))

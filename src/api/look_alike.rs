@@ -55,7 +55,7 @@ pub fn block(summary: &DataSummary) -> String {
         !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
     });
     match (format.container(), array) {
-        (Container::Table(table), _) => lines.extend(table_columns(&about.columns, table.has_lists)),
+        (Container::Table(_), _) => lines.extend(table_columns(&about.columns)),
         (Container::Archive, _) => lines.extend(members(&about.columns, mean, stdev)),
         (_, Some((array, element))) => {
             lines.extend([format!("shape = {:?}", array.shape), format!("type = {element}")]);
@@ -91,24 +91,23 @@ pub fn block(summary: &DataSummary) -> String {
     format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
 }
 
-/// Columns with equal fields share a block. In a format without lists, a list column becomes several columns.
-fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
+/// Columns with equal fields share a block.
+fn table_columns(columns: &[Column]) -> Vec<String> {
     let mut kinds: Vec<(String, u64)> = Vec::new();
     for column in columns {
         // Page headers add a little to every column, which should not turn values into lists.
         let length = (column.length - 0.25).ceil().max(1.0);
         let percent = (100.0 * column.length / length).round().max(1.0);
         let mut fields = format!("type = {}", column.element);
-        let like = if has_lists { 1 } else { length as u64 };
-        if length > 1.0 && has_lists {
+        if length > 1.0 {
             fields += &format!("; length = {}", number(length as u64));
         }
         if percent < 97.0 {
             fields += &format!("; coverage = {percent}%");
         }
         match kinds.iter_mut().find(|(known, _)| *known == fields) {
-            Some((_, count)) => *count += like,
-            None => kinds.push((fields, like)),
+            Some((_, count)) => *count += 1,
+            None => kinds.push((fields, 1)),
         }
     }
     let count = |count: u64| if count > 1 { format!("; count = {count}") } else { String::new() };

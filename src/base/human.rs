@@ -20,7 +20,8 @@ pub fn grouped(digits: &str, separator: char) -> String {
 /// `1 file`, `2 files`.
 pub fn counted(value: impl Into<u128>, noun: &str) -> String {
     let value = value.into();
-    format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
+    let plural = if noun.ends_with("batch") { "es" } else { "s" };
+    format!("{} {noun}{}", count(value), if value == 1 { "" } else { plural })
 }
 
 /// Three significant digits, or a whole number from 100 on.

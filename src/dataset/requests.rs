@@ -26,14 +26,24 @@ pub(super) fn read_layout(
             return files.check_bound(file, &layout).map(|()| layout);
         }
         let object = store.main()?;
+        if files.format.is_scanned_table() {
+            return files.scan_table(file, &object, by_rows);
+        }
         format::read_index(&object, |tail| files.index(file, object.size(), tail, by_rows))
     };
     Disk::new(directory, &files.stem(file)).examine(Faults::of(files), read)
 }
 
-/// Reads the chunk indexes of generated arrays that are compressed, since no formula gives them.
-pub fn bind(directory: &Directory, files: &Files, present: Vec<u64>, cancel: &Cancel) -> Result<Files, Diagnostic> {
-    let layout = |file| cancel.check().and_then(|()| Ok((file, read_layout(directory, files, file, false)?)));
+/// Reads the indexes of generated files that no formula gives and no open reads: compressed arrays, and tables without
+/// a footer. `by_rows` says that parts of chunks will be asked for.
+pub fn bind(
+    directory: &Directory,
+    files: &Files,
+    present: Vec<u64>,
+    by_rows: bool,
+    cancel: &Cancel,
+) -> Result<Files, Diagnostic> {
+    let layout = |file| cancel.check().and_then(|()| Ok((file, read_layout(directory, files, file, by_rows)?)));
     let mut bound = files.clone();
     bound.bind(directory.location.in_parallel(|| present.into_par_iter().map(layout).collect::<Result<_, _>>())?);
     Ok(bound)

@@ -15,7 +15,7 @@ pub struct Entry {
     /// The samples that `samples_per_file` promises, and that the file does not have.
     pub missing_samples: u64,
     pub(super) chunks: Chunks,
-    /// The file's layout, or `None` for a table, whose footer is too large to keep and is read at each open.
+    /// The file's layout, or `None` for a table with a footer, which is too large to keep and is read at each open.
     pub layout: Option<Layout>,
     /// A feature of the file that wlrun cannot decode, so that reading it needs `decode = none`.
     pub undecodable: Option<Box<str>>,
@@ -36,16 +36,18 @@ impl Entry {
         let (payload, stored) = layout.totals();
         let every = layout.samples_per_chunk().or(samples_per_chunk).unwrap_or(u64::MAX).min(samples).max(1);
         let undecodable = layout.undecodable().map(Box::from);
-        let (chunks, layout) = match &layout.shape {
+        let chunks = match &layout.shape {
             Shape::Table(footer) if samples > 1 => {
                 let mut ends: Vec<u64> = footer.group_ends().filter(|end| *end > 0).collect();
                 ends.dedup();
                 let is_regular = (1..).zip(&ends).all(|(index, end)| *end == samples.min(index * every));
-                (if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends.into()) }, None)
+                if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends.into()) }
             }
-            Shape::Table(_) => (Chunks::Every(1), None),
-            _ => (Chunks::Every(every), Some(layout)),
+            Shape::Table(_) => Chunks::Every(1),
+            _ => Chunks::Every(every),
         };
+        let has_footer = matches!(&layout.shape, Shape::Table(footer) if !footer.is_scanned);
+        let layout = if has_footer { None } else { Some(layout) };
         Self {
             name,
             samples,
@@ -80,6 +82,6 @@ impl Entry {
     /// An entry for a file whose index is not scanned. A table's footer is still read at each open.
     pub fn unscanned(format: Format, name: Box<str>, len: u64, samples: u64) -> Self {
         let entry = Self::new(name, Layout::opaque(len, if len == 0 { 0 } else { samples }), None);
-        if format.is_table() { Self { layout: None, ..entry } } else { entry }
+        if format.has_footer() { Self { layout: None, ..entry } } else { entry }
     }
 }

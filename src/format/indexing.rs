@@ -9,9 +9,9 @@ use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
 use super::layout_cache::{layout_bytes, layouts_that_fit};
 use super::source::little;
-use super::table::{Footer, FooterCache, Table};
-use super::{Corruption, Object, registry};
-use crate::lang::spec::Compression;
+use super::table::{Footer, FooterCache, ScanDetail, Table};
+use super::{Corruption, Object, guarded, registry};
+use crate::lang::spec::{Compression, Content};
 
 pub enum Indexed {
     Done(Layout),
@@ -72,7 +72,16 @@ impl Files {
 
     /// Whether generated files have an index that must be read, and given to [`bind`](Self::bind).
     pub fn needs_binding(&self) -> bool {
-        self.content().is_some_and(|content| content.chunked && content.compression != Compression::None)
+        let has_compressed_chunks = |content: &Content| content.chunked && content.compression != Compression::None;
+        self.content().is_some_and(|content| has_compressed_chunks(content) || content.format.is_scanned_table())
+    }
+
+    /// Finds the groups of a generated table that has no footer. `by_rows` says that parts of groups will be asked for.
+    pub fn scan_table(&self, file: u64, object: &Object, by_rows: bool) -> Result<Layout, Corruption> {
+        let detail = if by_rows { ScanDetail::Rows } else { ScanDetail::Groups };
+        let catalog = guarded(|| registry::table_format(self.format).scan(object, detail))?;
+        let origin = self.content().map(|content| (content, file));
+        Ok(Footer::new(catalog, origin, self.reading.as_ref(), object.size())?.into())
     }
 
     pub fn bind(&mut self, layouts: HashMap<u64, Layout>) {
@@ -112,7 +121,7 @@ impl Files {
 
     fn known_layout(&self, file: u64) -> Option<Layout> {
         let layout = match &self.origin {
-            Origin::Existing(entries) => entries[file as usize].layout.clone()?,
+            Origin::Existing(entries) => self.with_chosen_columns(file, entries[file as usize].layout.clone()?)?,
             Origin::Generated { bound, .. } if self.needs_binding() => bound.get(&file)?.clone(),
             Origin::Generated { content, .. }
                 if content.format.is_table() || content.compression != Compression::None =>
@@ -122,6 +131,23 @@ impl Files {
             Origin::Generated { .. } | Origin::Checkpoint { .. } => self.generated_layout(file),
         };
         Some(self.sliced(file, layout))
+    }
+
+    /// Applies the phase's `select` and `transform` to a scanned table. The scan has checked that they fit the table.
+    fn with_chosen_columns(&self, file: u64, mut layout: Layout) -> Option<Layout> {
+        let (Shape::Table(footer), Some(reading)) = (&mut layout.shape, &self.reading) else { return Some(layout) };
+        if reading.selection.is_none() && reading.transformer.is_none() {
+            return Some(layout);
+        }
+        let key = FooterCache::key(file, &[]);
+        match self.footers.as_ref().and_then(|cache| cache.get(key)) {
+            Some(known) => *footer = known,
+            None => {
+                *footer = Arc::new(footer.as_read_by(reading).ok()?);
+                self.footers.iter().for_each(|cache| cache.put(key, footer));
+            }
+        }
+        Some(layout)
     }
 
     /// Reads the layout from `tail`, the end of a file of `len` bytes. Start with an empty tail.

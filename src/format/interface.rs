@@ -7,8 +7,8 @@ use super::Corruption;
 use super::about::About;
 use super::decoder::Decoded;
 use super::layout::{Grid, Layout, Place, Records};
-use super::source::Store;
-use super::table::{FooterRequest, Opened, Overheads, Sink};
+use super::source::{Object, Store};
+use super::table::{FooterRequest, Opened, Overheads, ScanDetail, Sink, TableMetadata};
 use super::window::{GeneratedFile, Window};
 use crate::lang::spec::Content;
 
@@ -121,10 +121,15 @@ pub enum FolderKind {
     Group,
 }
 
-/// A format with groups of rows in which each column is stored separately, and a footer that locates the columns.
+/// A format with groups of rows in which each column is stored separately.
 pub trait TableFormat: FileFormat {
     /// Parses a footer, or asks for more of the file's end.
     fn open(&self, request: &FooterRequest) -> Result<Opened, Corruption>;
+
+    /// Finds the groups of a file. A format that has no footer implements this.
+    fn scan(&self, _object: &Object, _detail: ScanDetail) -> Result<Box<dyn TableMetadata>, Corruption> {
+        unreachable!("a table with a footer is not scanned")
+    }
 
     /// Starts a generated file.
     fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption>;

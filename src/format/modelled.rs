@@ -60,7 +60,7 @@ impl Files {
 
     /// Whether the ranges that the simulated layouts give are already coalesced.
     pub fn models_coalescing(&self) -> bool {
-        self.format.is_table() && self.are_existing()
+        self.format.has_footer() && self.are_existing()
     }
 
     /// A table's footer takes a second request if the first did not reach its start.

@@ -60,7 +60,7 @@ pub fn inner_file_names() -> impl Iterator<Item = &'static str> {
 
 /// Whether a file only serves another file, or the tool that wrote it.
 pub fn is_companion(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
+    let name = format!("/{name}").to_ascii_lowercase();
     let endings = all_formats().flat_map(|format| format.descriptor().companion_endings);
     endings.chain(&CLUTTER_ENDINGS).any(|ending| name.ends_with(ending))
 }

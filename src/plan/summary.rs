@@ -342,10 +342,16 @@ impl PhasePlan {
         for epoch in &epochs {
             let phase = &epoch.schedule.phase;
             if phase.follows_write && epoch.schedule.files.needs_binding() {
-                let message = format!("`{}` cannot read compressed chunks in the turn that writes them", phase.name);
+                let format = epoch.schedule.files.format;
+                let (what, change) = if format.is_table() {
+                    (format!("`{format}` files"), "use another format")
+                } else {
+                    ("compressed chunks".into(), "remove `compression`")
+                };
+                let message = format!("`{}` cannot read {what} in the turn that writes them", phase.name);
                 let error = Diagnostic::new(Code::Inapplicable, message)
                     .at(&phase.stream_span, "their index is read before the run");
-                return Err(error.help("remove `compression`, or read in a later phase"));
+                return Err(error.help(format!("{change}, or read in a later phase")));
             }
             let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
             let plan = Self { staged_by, ..Self::new(epoch, is_sketch) };

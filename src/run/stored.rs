@@ -82,8 +82,10 @@ impl Stored {
                 let task_cancel = cancel.clone();
                 let directory = self.directory.clone();
                 let files = schedule.files.clone();
+                let by_rows = schedule.takes_rows();
                 schedule.files = Arc::new(
-                    cancel.supervise(move || dataset::bind(&directory, &files, present, &task_cancel), || {})?,
+                    cancel
+                        .supervise(move || dataset::bind(&directory, &files, present, by_rows, &task_cancel), || {})?,
                 );
             }
             _ => {}

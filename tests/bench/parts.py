@@ -9,7 +9,7 @@ from pathlib import Path
 from editor import editor_files, keystroke_times
 from kit import Kit, header, ratio, row, spread
 
-FORMATS = ["raw", "npy", "npz", "parquet", "tfrecord", "webdataset", "hdf5", "zarr", "lmdb", "csv"]
+FORMATS = ["raw", "npy", "npz", "parquet", "arrow", "tfrecord", "webdataset", "hdf5", "zarr", "lmdb", "csv"]
 FORMATS += ["indexed_binary", "safetensors", "jpeg", "png"]
 
 HUGE = """workload huge {

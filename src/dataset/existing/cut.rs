@@ -27,7 +27,7 @@ pub fn short_files(
     let largest = &found[by_size[by_size.len() - 1]];
     by_size.retain(|position| found[*position].len < largest.len);
     // A table's footer is read, and its rows are counted, whenever it is opened.
-    if format.is_table() || by_size.is_empty() || (opaque && indexed_samples(&largest.name).is_err()) {
+    if format.has_footer() || by_size.is_empty() || (opaque && indexed_samples(&largest.name).is_err()) {
         return Ok(short);
     }
     let counts_samples = declared > 1 && (!opaque || format.descriptor().dlio == Some(DlioFiles::Countable));

@@ -272,7 +272,9 @@ impl Layout {
     /// The offset and the length of the header or index that a reader reads when it opens an object.
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
-            (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
+            (Shape::Modelled(table), _) if table.index_bytes > 0 => {
+                return Some((table.len - table.index_bytes, table.index_bytes));
+            }
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
             (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,

@@ -1,63 +1,42 @@
 //! Reads ORC's footers, and decodes a stripe's streams.
 
-use std::cell::Cell;
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io;
 use std::sync::{Arc, OnceLock};
 
 use bytes::{Buf, Bytes};
 use orc_rust::array_decoder::NaiveStripeDecoder;
-use orc_rust::compression::Decompressor;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
-use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::schema::DataType;
 use orc_rust::stripe::Stripe;
 use prost::Message;
 
+use super::blocks::{as_stored, unpack};
+use super::proto::{self, DIRECT, DIRECT_V2, Encoding, stream_kind};
+use super::tail::{self, Parsed, Tail};
+use super::timestamps;
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
 use crate::format::{Corruption, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
+/// A stream of timestamps may unpack to this many bytes.
+const MAX_TIMESTAMP_BYTES: u64 = 1 << 30;
+
 #[derive(Debug)]
 struct Stripes {
-    metadata: FileMetadata,
-    /// The top-level column that each of the format's column ids lies in.
+    tail: Tail,
+    /// The top-level column that each of the file's column ids lies in.
     owners: HashMap<u32, usize>,
     footers: Vec<OnceLock<StripeFooter>>,
 }
 
 #[derive(Debug)]
 struct StripeFooter {
-    stored: Bytes,
+    parsed: proto::StripeFooter,
     /// The start and the end of each data stream of each top-level column.
     streams: Vec<Vec<(u64, u64)>>,
-}
-
-/// A stripe's footer. It is declared here because the library's message type uses another version of prost.
-#[derive(Message)]
-struct StreamList {
-    #[prost(message, repeated, tag = "1")]
-    streams: Vec<Stream>,
-    #[prost(message, repeated, tag = "2")]
-    encodings: Vec<ColumnEncoding>,
-}
-
-#[derive(Message)]
-struct ColumnEncoding {
-    #[prost(int32, tag = "1")]
-    kind: i32,
-}
-
-#[derive(Message)]
-struct Stream {
-    #[prost(int32, optional, tag = "1")]
-    kind: Option<i32>,
-    #[prost(uint32, tag = "2")]
-    column: u32,
-    #[prost(uint64, tag = "3")]
-    length: u64,
 }
 
 /// Serves the library's reads from memory. The fields are the file's length and a function that returns a range.
@@ -85,26 +64,16 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Corruption> {
     if tail.is_empty() {
         return Ok(Opened::NeedsTail(len.min(super::FIRST_TAIL_BYTES)));
     }
-    // The postscript has the magic number in it, and its length after it.
-    if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) {
-        return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without an ORC postscript") });
-    }
-    if let Some(fault) = super::validate::fault_in(tail) {
-        return Err(Corruption::at(len - 1, format!("its footer {fault}")));
-    }
-    let start = len - tail.len() as u64;
-    let wanted = Cell::new(None);
-    let from_tail = |offset: u64, size: u64| {
-        wanted.set(Some(offset).filter(|offset| *offset < start));
-        let rest = tail.get(offset.checked_sub(start)? as usize..)?;
-        rest.get(..size as usize).map(Bytes::copy_from_slice)
-    };
-    let metadata = match (read_metadata(&mut Held(len, from_tail)), wanted.get()) {
-        (Err(_), Some(offset)) if len - offset <= MAX_REQUEST => return Ok(Opened::NeedsTail(len - offset)),
-        (parsed, _) => {
-            parsed.map_err(|error| Corruption::at(len - 1, format!("its footer cannot be read ({error})")))?
+    let tail = match tail::parse(tail, len) {
+        Ok(Parsed::Done(tail)) => *tail,
+        Ok(Parsed::NeedsTail(len)) => return Ok(Opened::NeedsTail(len)),
+        // Since Hive 0.12, the postscript has the magic number in it.
+        Err(_) if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) => {
+            return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without an ORC postscript") });
         }
+        Err(fault) => return Err(Corruption::at(len - 1, format!("its footer {fault}"))),
     };
+    let metadata = &tail.metadata;
     for stripe in metadata.stripe_metadatas() {
         let parts = [stripe.offset(), stripe.index_length(), stripe.data_length(), stripe.footer_length()];
         let end = parts.into_iter().fold(0, u64::saturating_add);
@@ -116,25 +85,74 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Corruption> {
         return Err(Corruption::at(len - 1, "its footer lists the stripes out of order"));
     }
     let columns = metadata.root_data_type().children().iter().enumerate();
-    let owners = columns
-        .flat_map(|(index, named)| named.data_type().all_indices().into_iter().map(move |id| (id as u32, index)));
+    let ids = columns.flat_map(|(index, named)| named.data_type().all_indices().into_iter().map(move |id| (id, index)));
+    let owners = ids.map(|(id, index)| (id as u32 - tail.id_shift, index)).collect();
     let footers = metadata.stripe_metadatas().iter().map(|_| OnceLock::new()).collect();
-    Ok(Opened::Done(Box::new(Stripes { owners: owners.collect(), metadata, footers })))
+    Ok(Opened::Done(Box::new(Stripes { tail, owners, footers })))
 }
 
 impl Stripes {
     fn streams(&self, stripe: usize, column: usize) -> &[(u64, u64)] {
         self.footers[stripe].get().map_or(&[], |footer| &footer.streams[column])
     }
+
+    /// The bytes that the library gets in place of a stripe's footer and of some streams, by their offset. They fit the
+    /// types that the library was given. See [`Tail`].
+    fn substitutes(&self, group: usize, leaves: &[usize], held: &Ranges) -> Result<HashMap<u64, Bytes>, Corruption> {
+        let stripe = &self.tail.metadata.stripe_metadatas()[group];
+        let codec = self.tail.metadata.compression();
+        let mut footer = self.footers[group].get().expect("it was read before the streams").parsed.clone();
+        let mut substitutes = HashMap::new();
+        // The offset and the length of each stream of timestamps, by its column and its kind.
+        let mut places = HashMap::new();
+        let mut offset = stripe.offset();
+        for stream in &mut footer.streams {
+            if !self.tail.timestamps.is_empty() {
+                places.insert((stream.column, stream.kind()), (offset, stream.length));
+            }
+            stream.column = stream.column.saturating_add(self.tail.id_shift);
+            // The library asks for the row's own streams, and does not use them.
+            if stream.column == 0 && stream.length > 0 {
+                substitutes.insert(offset, Bytes::new());
+            }
+            offset += stream.length;
+        }
+        let is_read = |id: &u32| self.owners.get(id).is_some_and(|owner| leaves.contains(owner));
+        for (id, is_local) in self.tail.timestamps.iter().filter(|(id, _)| is_read(id)) {
+            let plain = |kind: i32| {
+                let Some(&(offset, len @ 1..)) = places.get(&(*id, kind)) else { return Ok(Vec::new()) };
+                let stored =
+                    held.from(offset, len).ok_or_else(|| Corruption::new("a stream lies among the indexes"))?;
+                unpack(stored.slice(..len as usize), codec, MAX_TIMESTAMP_BYTES).map_err(Corruption::new)
+            };
+            let encoding = footer.encodings.get_mut(*id as usize);
+            let encoding = encoding.ok_or_else(|| Corruption::new("a column has no encoding"))?;
+            let zone = if *is_local { timestamps::time_zone(&footer.time_zone)? } else { None };
+            let is_version_2 = encoding.kind() >= DIRECT_V2;
+            let merged =
+                timestamps::merge(&plain(stream_kind::DATA)?, &plain(stream_kind::SECONDARY)?, is_version_2, zone)?;
+            *encoding = Encoding::of(DIRECT_V2);
+            if let Some((offset, 1..)) = places.get(&(*id, stream_kind::DATA)) {
+                substitutes.insert(*offset, as_stored(merged, codec.is_some()));
+            }
+        }
+        footer.time_zone.clear();
+        if self.tail.id_shift > 0 {
+            footer.encodings.insert(0, Encoding::of(DIRECT));
+        }
+        substitutes.insert(stripe.footer_offset(), as_stored(footer.encode_to_vec(), codec.is_some()));
+        Ok(substitutes)
+    }
 }
 
 impl TableMetadata for Stripes {
     fn group_rows(&self) -> Vec<u64> {
-        self.metadata.stripe_metadatas().iter().map(|stripe| stripe.number_of_rows().min(1 << 40)).collect()
+        self.tail.metadata.stripe_metadatas().iter().map(|stripe| stripe.number_of_rows().min(1 << 40)).collect()
     }
 
     fn leaves(&self) -> std::sync::Arc<[Leaf]> {
-        self.metadata
+        self.tail
+            .metadata
             .root_data_type()
             .children()
             .iter()
@@ -143,7 +161,7 @@ impl TableMetadata for Stripes {
     }
 
     fn leaf_count(&self) -> usize {
-        self.metadata.root_data_type().children().len()
+        self.tail.metadata.root_data_type().children().len()
     }
 
     fn ranges(&self, group: usize, leaf: usize, _: Rows, out: &mut Vec<(u64, u64)>) {
@@ -159,30 +177,28 @@ impl TableMetadata for Stripes {
     }
 
     fn missing_range(&self, group: usize) -> Option<(u64, u64)> {
-        let stripe = &self.metadata.stripe_metadatas()[group];
+        let stripe = &self.tail.metadata.stripe_metadatas()[group];
         self.footers[group].get().is_none().then(|| (stripe.footer_offset(), stripe.footer_length()))
     }
 
     fn feed(&self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
-        let stripes = self.metadata.stripe_metadatas();
+        let stripes = self.tail.metadata.stripe_metadatas();
         let Ok(index) = stripes.binary_search_by_key(&offset, |stripe| stripe.footer_offset()) else { return Ok(()) };
         let unreadable =
             |reason: String| Corruption::at(offset, format!("a stripe's footer cannot be read ({reason})"));
-        let stored = Bytes::copy_from_slice(bytes);
-        let mut plain = Vec::new();
-        let mut unpacked = Decompressor::new(stored.clone(), self.metadata.compression(), Vec::new()).take(MAX_REQUEST);
-        unpacked.read_to_end(&mut plain).map_err(|error| unreadable(error.to_string()))?;
-        let list = StreamList::decode(&plain[..]).map_err(|error| unreadable(error.to_string()))?;
-        // The library takes any kind that it does not know for kind 0. The first column is the row, which has no encoding.
+        let plain = unpack(Bytes::copy_from_slice(bytes), self.tail.metadata.compression(), MAX_REQUEST);
+        let plain = plain.map_err(|error| unreadable(error.to_string()))?;
+        let list = proto::StripeFooter::decode(&plain[..]).map_err(|error| unreadable(error.to_string()))?;
+        // The library takes any kind that it does not know for kind 0. A row that is a struct has no encoding.
         let are_kinds_known = list.streams.iter().all(|stream| matches!(stream.kind, Some(0..=10 | 100 | 101)))
-            && list.encodings.iter().all(|encoding| matches!(encoding.kind, 0..=3))
-            && list.encodings.first().is_none_or(|row| row.kind == 0);
+            && list.encodings.iter().all(|encoding| matches!(encoding.kind(), 0..=3))
+            && (self.tail.id_shift > 0 || list.encodings.first().is_none_or(|row| row.kind() == DIRECT));
         if !are_kinds_known {
             return Err(unreadable("a stream or an encoding is of an unknown kind".into()));
         }
         let mut streams = vec![Vec::new(); self.leaf_count()];
         let mut at = stripes[index].offset();
-        for stream in list.streams {
+        for stream in &list.streams {
             let end = at.checked_add(stream.length).filter(|end| *end <= offset);
             let end = end.ok_or_else(|| unreadable("a stream reaches beyond the stripe".into()))?;
             // Row indexes and Bloom filters come first, and serve only to skip rows.
@@ -192,7 +208,7 @@ impl TableMetadata for Stripes {
             }
             at = end;
         }
-        _ = self.footers[index].set(StripeFooter { stored, streams });
+        _ = self.footers[index].set(StripeFooter { parsed: list, streams });
         Ok(())
     }
 
@@ -204,17 +220,18 @@ impl TableMetadata for Stripes {
         held: Ranges,
         batch: usize,
     ) -> Result<Batches, Corruption> {
-        let stripe = &self.metadata.stripe_metadatas()[group];
-        let root = self.metadata.root_data_type();
+        let stripe = &self.tail.metadata.stripe_metadatas()[group];
+        let root = self.tail.metadata.root_data_type();
         let ids = leaves.iter().map(|leaf| root.children()[*leaf].data_type().column_index());
         let projected = root.project(&ProjectionMask::roots(root, ids));
-        let bytes = |offset: u64, len: u64| match offset {
+        let substitutes = self.substitutes(group, leaves, &held)?;
+        let bytes = |offset: u64, len: u64| match substitutes.get(&offset) {
             _ if len == 0 || offset < stripe.offset() + stripe.index_length() => Some(Bytes::new()),
-            _ if offset == stripe.footer_offset() => self.footers[group].get().map(|footer| footer.stored.clone()),
-            _ => held.from(offset, len).map(|rest| rest.slice(..len as usize)),
+            Some(substitute) => Some(substitute.clone()),
+            None => held.from(offset, len).map(|rest| rest.slice(..len as usize)),
         };
-        let stripe =
-            Stripe::new(&mut Held(held.end(), bytes), &self.metadata, &projected, stripe).map_err(Corruption::new)?;
+        let stripe = Stripe::new(&mut Held(held.end(), bytes), &self.tail.metadata, &projected, stripe)
+            .map_err(Corruption::new)?;
         super::lengths::check(&stripe)?;
         let schema = Arc::new(projected.create_arrow_schema(&HashMap::new()));
         let mut next = 0;
@@ -231,12 +248,12 @@ impl TableMetadata for Stripes {
     }
 
     fn undecodable(&self) -> Option<String> {
-        None
+        self.tail.undecodable.map(String::from)
     }
 
     fn about(&self) -> About {
         let stripes = 0..self.footers.len();
-        let rows = self.metadata.number_of_rows().max(1);
+        let rows = self.tail.metadata.number_of_rows().max(1);
         let column = |(index, named): (usize, &orc_rust::schema::NamedColumn)| {
             let stored: u64 = stripes.clone().map(|stripe| self.stored(stripe, index)).sum();
             let element = match named.data_type() {
@@ -245,16 +262,21 @@ impl TableMetadata for Stripes {
                 DataType::Long { .. } => Element::Int64,
                 _ => Element::Int32,
             };
-            let kind = named.data_type().to_string().split_whitespace().next().unwrap_or_default().to_lowercase();
+            let id = named.data_type().column_index() as u32 - self.tail.id_shift;
+            let is_timestamp = self.tail.timestamps.iter().any(|(timestamp, _)| *timestamp == id);
+            let element = if is_timestamp { Element::Int32 } else { element };
+            let kind = if is_timestamp { "timestamp".into() } else { named.data_type().to_string() };
+            let kind = kind.split_whitespace().next().unwrap_or_default().to_lowercase();
             let length = stored as f64 / rows as f64 / element.bytes() as f64;
             Column { name: named.name().into(), kind, element, length, coverage: 1.0 }
         };
         let codec = self
+            .tail
             .metadata
             .compression()
             .map(|compression| format!("{:?}", compression.compression_type()).to_lowercase());
         About {
-            columns: self.metadata.root_data_type().children().iter().enumerate().map(column).collect(),
+            columns: self.tail.metadata.root_data_type().children().iter().enumerate().map(column).collect(),
             compression: codec.map(|name| name.replace("zlib", "gzip")),
             ..About::default()
         }

@@ -1,11 +1,21 @@
 //! ORC. Its footer lists the stripes, and each stripe has a footer of its own that lists its streams.
 
 #[cfg(feature = "orc")]
+mod blocks;
+#[cfg(feature = "orc")]
 mod catalog;
 #[cfg(feature = "orc")]
 mod lengths;
 #[cfg(feature = "orc")]
-mod validate;
+mod nested_writer;
+#[cfg(feature = "orc")]
+mod proto;
+#[cfg(feature = "orc")]
+mod runs;
+#[cfg(feature = "orc")]
+mod tail;
+#[cfg(feature = "orc")]
+mod timestamps;
 #[cfg(feature = "orc")]
 mod writer;
 
@@ -16,7 +26,7 @@ use arrow_schema::SchemaRef;
 use {catalog::open, writer::sink};
 
 use super::interface::{FileFormat, Implementation, Index, TableFormat};
-use super::table::{self, FooterRequest, Opened, Overheads, Sink};
+use super::table::{self, FooterRequest, Opened, Overheads, RowEncoding, Sink};
 use super::{Corruption, Store};
 use crate::lang::spec::format_types::Orc;
 use crate::lang::spec::{
@@ -39,8 +49,9 @@ impl Described for Orc {
         container: Container::Table(TableAbilities {
             group_noun: "stripe",
             max_groups: 32_767,
-            has_lists: false,
-            has_maps: false,
+            max_default_group_rows: u64::MAX,
+            has_footer: true,
+            leaves_per_map: Some(1),
         }),
         on_disk: OnDisk::File,
         codecs: &[Compression::Snappy, Compression::Zstd, Compression::Lz4, Compression::Gzip],
@@ -59,16 +70,13 @@ impl Described for Orc {
 pub const IMPLEMENTATION: Implementation = Implementation::Table(&Orc);
 
 fn refusal(content: &Content) -> Option<&'static str> {
-    let columns = content.blocks();
-    let has_lists = columns.iter().any(|column| column.length.fixed() != Some(1));
     let is_missing = |element: Element| element == Element::Float16 || element.word().starts_with('u');
-    if has_lists || matches!(content.sample, Sample::Array { .. }) {
-        Some("wlrun reads lists in ORC, but cannot write them: use `parquet`, or columns without `length`")
-    } else if columns.iter().any(|column| is_missing(column.element)) {
-        Some("ORC has no unsigned integers and no `float16`")
-    } else {
-        None
-    }
+    let has_missing_type = match &content.sample {
+        Sample::Bytes(_) => false,
+        Sample::Array { element, .. } => is_missing(*element),
+        Sample::Columns(blocks) => blocks.iter().any(|column| is_missing(column.element)),
+    };
+    has_missing_type.then_some("ORC has no unsigned integers and no `float16`")
 }
 
 impl FileFormat for Orc {
@@ -88,6 +96,7 @@ impl TableFormat for Orc {
 
     fn overheads(&self) -> Overheads {
         Overheads {
+            row_encoding: RowEncoding::Lengths,
             first_tail_bytes: FIRST_TAIL_BYTES,
             min_integer_bytes: 1.0,
             length_prefix_bytes: 0.0,

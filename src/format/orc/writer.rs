@@ -8,6 +8,7 @@ use arrow_schema::SchemaRef;
 use orc_rust::compression::CompressionType;
 use orc_rust::{ArrowWriter, ArrowWriterBuilder};
 
+use super::nested_writer::NestedWriter;
 use crate::format::Corruption;
 use crate::format::table::Sink;
 use crate::lang::spec::{Compression, Content};
@@ -29,6 +30,9 @@ impl Write for Output {
 struct Stripes(Option<ArrowWriter<Output>>, Output);
 
 pub fn sink(content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
+    if schema.fields().iter().any(|field| field.data_type().is_nested()) {
+        return Ok(Box::new(NestedWriter::new(content.compression, &schema)));
+    }
     let output = Output::default();
     let builder = ArrowWriterBuilder::new(output.clone(), schema).with_stripe_byte_size(usize::MAX);
     let builder = match content.compression {

@@ -15,7 +15,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::pages::Group;
 use super::schema::{Schema, SchemaCache};
-use super::{FIRST_TAIL_BYTES, MAGIC, checks};
+use super::{ENCRYPTED_MAGIC, FIRST_TAIL_BYTES, MAGIC, checks, repair};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
 use crate::format::{Corruption, Rows};
@@ -56,6 +56,14 @@ fn footer_in(tail: &[u8]) -> Option<&[u8]> {
     rest.get(rest.len().checked_sub(u32::from_le_bytes(*end.first_chunk()?) as usize)?..)
 }
 
+/// A copy of `tail` with a repaired footer, or `None` if there is nothing to repair.
+fn repaired(tail: &[u8]) -> Option<Vec<u8>> {
+    let footer_end = tail.len().checked_sub(8)?;
+    let footer_start = footer_end - footer_in(tail)?.len();
+    let mut copy = tail.to_vec();
+    repair::repair(&mut copy[footer_start..footer_end]).then_some(copy)
+}
+
 /// Checks the page indexes that lie within `tail`.
 fn check_page_indexes(metadata: &ParquetMetaData, len: u64, tail: &[u8]) -> Result<(), Corruption> {
     let columns = metadata.row_groups().iter().flat_map(|group| group.columns());
@@ -81,7 +89,10 @@ pub fn open(
     if tail.is_empty() {
         return Ok(Opened::NeedsTail(len.min(FIRST_TAIL_BYTES)));
     }
-    if !tail.ends_with(MAGIC) && !tail.ends_with(b"PARE") {
+    if tail.ends_with(ENCRYPTED_MAGIC) {
+        return Err(Corruption::new("its footer is encrypted, and wlrun cannot decrypt Parquet"));
+    }
+    if !tail.ends_with(MAGIC) {
         return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without a Parquet footer") });
     }
     let counted = if schemas.is_some() { counted } else { None };
@@ -109,6 +120,7 @@ pub fn open(
         Err(ParquetError::NeedMoreData(needed)) if needed > tail.len() && needed as u64 <= len.min(MAX_REQUEST) => {
             return Ok(Opened::NeedsTail(needed as u64));
         }
+        Err(_) if let Some(tail) = repaired(tail) => return open(len, &tail, by_rows, counted, schemas),
         parsed => parsed.map_err(|error| Corruption::at(len - 8, format!("its footer cannot be read ({error})")))?,
     }
     let metadata = Arc::new(without_blank_dictionaries(reader.finish()?)?);

@@ -7,7 +7,9 @@ use parquet::schema::types::Type;
 
 use super::structs::{self, PageHeader};
 use super::thrift::Thrift;
-use crate::format::guarded;
+use crate::format::{Corruption, guarded};
+
+const DAMAGED_HEADER: &str = "a page's header is damaged";
 
 /// Describes a fault, in words that follow "its footer". `metadata` is the library's parse of `footer`.
 pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'static str> {
@@ -18,9 +20,11 @@ pub fn fault_in_footer(footer: &[u8], metadata: &ParquetMetaData) -> Option<&'st
         return Some("has a nested column of an unknown type");
     }
     let file = metadata.file_metadata();
-    // The library also fails for types that it does not support, which are not corruption.
+    // The library also fails for types that it does not support and for binary metadata, which are not corruption.
     let arrow_schema = guarded(|| Ok(parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?));
-    if arrow_schema.is_err_and(|corruption| corruption.reason.contains(ARROW_SCHEMA_META_KEY)) {
+    if arrow_schema
+        .is_err_and(|Corruption { reason, .. }| reason.contains(ARROW_SCHEMA_META_KEY) && !reason.contains("Utf8Error"))
+    {
         return Some("has an Arrow schema that cannot be decoded");
     }
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {
@@ -55,7 +59,14 @@ fn has_unknown_group(field: &Type) -> bool {
 pub fn count_values(mut bytes: &[u8], column: &ColumnChunkMetaData) -> Result<u64, &'static str> {
     let mut values = 0u64;
     while !bytes.is_empty() && values < column.num_values() as u64 {
-        let header = structs::page_header(&mut bytes).ok_or("a page's header is damaged")?;
+        let Some(header) = structs::page_header(&mut bytes) else {
+            let is_encrypted = values == 0 && is_encrypted(bytes);
+            return Err(if is_encrypted {
+                "the pages are encrypted, which wlrun's decoder lacks"
+            } else {
+                DAMAGED_HEADER
+            });
+        };
         let body = bytes.split_off(..header.stored_len).ok_or("a page reaches beyond its column")?;
         if !has_stated_length(&header, body, column.compression()) {
             return Err("a page does not have the length that its header gives");
@@ -63,6 +74,19 @@ pub fn count_values(mut bytes: &[u8], column: &ColumnChunkMetaData) -> Result<u6
         values = values.saturating_add(header.values);
     }
     Ok(values)
+}
+
+/// Whether `bytes` consist of encrypted modules. Each module is its length, a nonce of 12 bytes, and more.
+fn is_encrypted(mut bytes: &[u8]) -> bool {
+    while let Some((len, rest)) = bytes.split_first_chunk() {
+        let len = u32::from_le_bytes(*len) as usize;
+        match rest.get(len..) {
+            Some([]) => return len > 12,
+            Some(later) if len > 12 => bytes = later,
+            _ => break,
+        }
+    }
+    false
 }
 
 /// Snappy and zstd state what they decompress to. For the other codecs, the library makes this check.

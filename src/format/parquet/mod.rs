@@ -4,6 +4,7 @@ mod catalog;
 mod checks;
 mod levels;
 mod pages;
+mod repair;
 mod runs;
 mod schema;
 mod structs;
@@ -14,7 +15,7 @@ mod writer;
 use arrow_schema::SchemaRef;
 
 use super::interface::{FileFormat, Implementation, Index, TableFormat};
-use super::table::{self, FooterRequest, Opened, Overheads, Reading, Sink};
+use super::table::{self, FooterRequest, Opened, Overheads, Reading, RowEncoding, Sink};
 use super::{Corruption, Store};
 use crate::lang::spec::format_types::Parquet;
 use crate::lang::spec::{
@@ -22,6 +23,8 @@ use crate::lang::spec::{
 };
 
 const MAGIC: &[u8] = b"PAR1";
+/// A file whose footer is encrypted starts and ends with these bytes instead.
+const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 /// PyArrow first reads this much of a file's end, in the hope that the footer is in it.
 const FIRST_TAIL_BYTES: u64 = 64 << 10;
 
@@ -37,8 +40,9 @@ impl Described for Parquet {
             group_noun: "row group",
             // Parquet numbers row groups in 15 bits.
             max_groups: 32_767,
-            has_lists: true,
-            has_maps: true,
+            max_default_group_rows: u64::MAX,
+            has_footer: true,
+            leaves_per_map: Some(2),
         }),
         on_disk: OnDisk::File,
         codecs: &[Compression::Snappy, Compression::Zstd, Compression::Lz4, Compression::Gzip],
@@ -59,7 +63,8 @@ pub const IMPLEMENTATION: Implementation = Implementation::Table(&Parquet);
 
 impl FileFormat for Parquet {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
-        table::index(Format::Parquet, store, MAGIC, "a Parquet file")
+        let magic = if store.main()?.head(4)? == ENCRYPTED_MAGIC { ENCRYPTED_MAGIC } else { MAGIC };
+        table::index(Format::Parquet, store, magic, "a Parquet file")
     }
 }
 
@@ -75,6 +80,7 @@ impl TableFormat for Parquet {
 
     fn overheads(&self) -> Overheads {
         Overheads {
+            row_encoding: RowEncoding::Levels,
             first_tail_bytes: FIRST_TAIL_BYTES,
             min_integer_bytes: 4.0,
             length_prefix_bytes: 4.0,

@@ -1,10 +1,21 @@
 //! Compares arrays quickly. Arrow compares arrays with nulls row by row, which takes as long as decoding them.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, ListArray};
+use arrow_schema::DataType;
 
 pub fn is_same(expected: &ArrayRef, found: &ArrayRef) -> bool {
-    is_same_fast(expected, found) || expected == found
+    is_same_fast(expected, found) || expected == found || is_same_list(expected, found)
+}
+
+/// Compares two lists without regard to the name of their elements, which not every format stores.
+fn is_same_list(expected: &ArrayRef, found: &ArrayRef) -> bool {
+    let (Some(expected), DataType::List(field)) = (expected.as_list_opt::<i32>(), found.data_type()) else {
+        return false;
+    };
+    let (_, offsets, values, nulls) = expected.clone().into_parts();
+    let renamed = ListArray::try_new(field.clone(), offsets, values, nulls);
+    renamed.is_ok_and(|renamed| is_same_fast(&renamed, found) || renamed == *found.as_list())
 }
 
 /// A fast check for equality. The arrays may still be equal if it returns `false`.
@@ -35,8 +46,8 @@ fn has_same_values<const WIDTH: usize>(expected: &dyn Array, found: &dyn Array) 
 mod tests {
     use std::sync::Arc;
 
+    use arrow_array::Int32Array;
     use arrow_array::types::Int64Type;
-    use arrow_array::{Int32Array, ListArray};
 
     use super::*;
 

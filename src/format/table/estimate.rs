@@ -4,17 +4,32 @@ use super::{Reading, chunk, rows_per_page};
 use crate::format::coalesce::coalesce;
 use crate::format::registry::table_format;
 use crate::format::{Estimate, Extent, Part, Rows};
-use crate::lang::spec::{Column, Content, Element, Format, Sample};
+use crate::lang::spec::{Column, Compression, Content, Element, Format, Sample};
 
 /// A footer takes about this much to describe a column, in every format.
 const FOOTER_PER_COLUMN: f64 = 20.0;
 /// The memory that a writer needs for a column's schema and metadata, as measured on the Parquet library.
 const WRITER_BYTES_PER_COLUMN: u64 = 3_000;
+/// The width of an offset, under [`RowEncoding::Slots`].
+const OFFSET_BYTES: f64 = 4.0;
 /// If a unit has more groups than this, the remaining groups are assumed to be like the first ones.
 const MAX_MODELLED_GROUPS: usize = 8;
 
+/// How a format marks nulls and the ends of lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowEncoding {
+    /// Each value has a repetition level and a definition level.
+    Levels,
+    /// Each row has a bit that says whether it is null, and each list has a length.
+    Lengths,
+    /// Each row has a bit, and a value or an offset even if it is null. A row of an uncompressed group can be read alone,
+    /// and a group has one page.
+    Slots,
+}
+
 /// The bytes that a format adds to the payload, as measured on its writer's output. They vary a little with the values.
 pub struct Overheads {
+    pub row_encoding: RowEncoding,
     /// A reader first takes this much of a file's end.
     pub first_tail_bytes: u64,
     /// A narrower integer is stored this wide.
@@ -36,9 +51,15 @@ pub struct Model(Vec<(u64, f64, f64)>);
 
 /// The bytes that one of a block's columns takes for a row, beyond its payload.
 fn framing(column: &Column, format: Format) -> f64 {
+    let encoding = table_format(format).overheads().row_encoding;
+    let null_bit = if column.coverage < 1.0 { 0.125 } else { 0.0 };
     let levels = match (column.length.fixed(), column.coverage < 1.0) {
-        (Some(1), false) => 0.0,
-        (Some(1), true) => 0.125,
+        (Some(1), _) if encoding == RowEncoding::Slots => {
+            null_bit + (1.0 - column.coverage) * column.element.bytes() as f64
+        }
+        (Some(1), _) => null_bit,
+        _ if encoding == RowEncoding::Slots => null_bit + OFFSET_BYTES,
+        _ if encoding == RowEncoding::Lengths => null_bit + column.coverage,
         // Repetition and definition levels take a few bits a value, or a run of a few bytes a row.
         (Some(length), false) => (length as f64 / 8.0).min(4.0),
         _ => (0.4 * column.length.expectation(0) * column.coverage + 0.4).min(6.0),
@@ -55,6 +76,10 @@ fn widening(bytes: f64, element: Element, format: Format) -> f64 {
     }
 }
 
+pub(super) fn leaves_per_map(content: &Content) -> usize {
+    content.format.table().and_then(|table| table.leaves_per_map).expect("the format has maps")
+}
+
 /// For each kind of leaf: how many there are, and the bytes of a row in one.
 fn leaves(content: &Content) -> Vec<(u64, f64)> {
     let format = content.format;
@@ -64,7 +89,9 @@ fn leaves(content: &Content) -> Vec<(u64, f64)> {
         true => {
             let entries = block.count as f64 * block.coverage;
             let entry = Column { coverage: 1.0, ..block.clone() };
-            vec![(1, 4.0 * entries + 4.0), (1, entries * (entry.mean_bytes() + framing(&entry, format)) + 4.0)]
+            let keys = 4.0 * entries + 4.0;
+            let values = entries * (entry.mean_bytes() + framing(&entry, format)) + 4.0;
+            if leaves_per_map(content) == 1 { vec![(1, keys + values)] } else { vec![(1, keys), (1, values)] }
         }
     };
     match &content.sample {
@@ -110,6 +137,9 @@ pub fn footer_bytes(content: &Content) -> f64 {
 
 /// The bytes read when opening a file of `len` bytes: a first guess, and then the whole footer if it is longer.
 pub fn tail_bytes(format: Format, len: u64, footer: u64) -> u64 {
+    if !format.has_footer() {
+        return 0;
+    }
     let first = table_format(format).overheads().first_tail_bytes;
     len.min(first) + if footer > first { footer } else { 0 }
 }
@@ -121,6 +151,8 @@ struct Sizes<'a> {
     per_row: f64,
     page_rows: u64,
     page_header: f64,
+    /// Whether a row can be read without its neighbours.
+    locates_rows: bool,
 }
 
 impl<'a> Sizes<'a> {
@@ -128,11 +160,15 @@ impl<'a> Sizes<'a> {
         let (leaves, per_row) = leaves(content)
             .into_iter()
             .fold((0, 0.0), |sum, (count, bytes)| (sum.0 + count, sum.1 + count as f64 * bytes));
-        let (page_rows, page_header) = match table_format(content.format).overheads().page_header_bytes {
+        let overheads = table_format(content.format).overheads();
+        let has_slots = overheads.row_encoding == RowEncoding::Slots;
+        let (page_rows, page_header) = match overheads.page_header_bytes {
+            Some(header) if has_slots => (content.samples_per_chunk, header),
             Some(header) => (rows_per_page(content), header),
             None => (content.samples_per_chunk, 0.0),
         };
-        Self { content, leaves, per_row, page_rows, page_header }
+        let locates_rows = has_slots && content.compression == Compression::None;
+        Self { content, leaves, per_row, page_rows, page_header, locates_rows }
     }
 
     /// The stored size of the first `rows` rows of a group, in `leaves` leaves that together take `per_row` bytes a
@@ -152,7 +188,19 @@ impl<'a> Sizes<'a> {
         let start = index as f64 * self.stored(self.leaves, self.per_row, self.content.samples_per_chunk);
         let chosen = reading.and_then(|reading| reading.chosen.as_ref());
         let is_selected = reading.is_some_and(|reading| reading.selection.is_some());
+        let is_located = self.locates_rows && rows != group && chosen.is_some();
         match chosen {
+            Some(chosen) if is_located => {
+                for (leaf, (leaves, before, _)) in chosen.model.0.iter().enumerate() {
+                    let mut buffer_start = start + self.stored(*leaves, *before, group.count);
+                    for (row_bytes, extra_bytes) in slot_buffers(&chosen.content, leaf) {
+                        let offset = (buffer_start + row_bytes * (rows.first - group.first) as f64) as u64;
+                        let len = (row_bytes * rows.count as f64 + extra_bytes).ceil() as u64;
+                        out.push(Extent::toward(rows, offset, offset + len, 0));
+                        buffer_start += row_bytes * group.count as f64 + extra_bytes;
+                    }
+                }
+            }
             Some(chosen) if is_selected || end - first < group.count => {
                 out.extend(chosen.model.0.iter().map(|(leaves, before, row_bytes)| {
                     let at = |rows| {
@@ -170,11 +218,25 @@ impl<'a> Sizes<'a> {
         let mut payload = (rows.count as f64 * row_bytes).round() as u64;
         for extent in &mut out[known..] {
             extent.payload = payload.min(extent.end - extent.start);
-            extent.is_over_read = rows != group || (is_selected && self.content.column_layout.is_some());
+            extent.is_over_read =
+                (rows != group && !is_located) || (is_selected && self.content.column_layout.is_some());
             payload -= extent.payload;
         }
         out.last_mut().expect("a leaf is read").close();
     }
+}
+
+/// The buffers of a leaf under [`RowEncoding::Slots`]. Each entry has the bytes of a row, and the bytes that any run of
+/// rows needs besides. Each block of `chosen` must be one column.
+fn slot_buffers(chosen: &Content, leaf: usize) -> Vec<(f64, f64)> {
+    let offsets = (OFFSET_BYTES, OFFSET_BYTES);
+    let Some(column) = chosen.blocks().get(leaf) else { return vec![offsets, (chosen.sample.mean_bytes(), 0.0)] };
+    let mut buffers = if column.coverage < 1.0 { vec![(0.125, 0.0)] } else { Vec::new() };
+    match column.length.fixed() {
+        Some(1) => buffers.push((column.element.bytes() as f64, 0.0)),
+        _ => buffers.extend([offsets, (column.mean_bytes(), 0.0)]),
+    }
+    buffers
 }
 
 pub fn estimate(

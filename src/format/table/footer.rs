@@ -1,6 +1,7 @@
 //! Turns rows of a table into byte ranges, by what its footer says.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -12,20 +13,28 @@ use crate::format::coalesce::coalesce;
 use crate::format::corruption::guarded;
 use crate::format::extent::share;
 use crate::format::layout::Shape;
-use crate::format::{Corruption, Extent, Indexed, Rows, registry};
+use crate::format::{Corruption, Extent, Indexed, Layout, Rows, registry};
 use crate::lang::spec::{Content, Format, Leaf, Phase, Sample};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Corruption>>>;
 
-/// A table's metadata, parsed from its footer. A group is a row group or a stripe. A leaf is a column that can be read
-/// alone.
+/// A table's metadata, from its footer or from a scan. A group is a row group, a stripe or a record batch. A leaf is a
+/// column that can be read alone.
 pub trait TableMetadata: Debug + Send + Sync {
     fn group_rows(&self) -> Vec<u64>;
     fn leaves(&self) -> Arc<[Leaf]>;
     fn leaf_count(&self) -> usize;
     /// Appends the start and end of each byte range that holds `rows` of a leaf. `rows` is relative to the group.
     fn ranges(&self, group: usize, leaf: usize, rows: Rows, out: &mut Vec<(u64, u64)>);
+    /// The one range that a reader of all rows and columns of a group reads, if that is more than the leaves' ranges.
+    fn group_range(&self, _group: usize) -> Option<Range<u64>> {
+        None
+    }
     fn stored(&self, group: usize, leaf: usize) -> u64;
+    /// The stored payload of `rows`, if their [`ranges`](Self::ranges) hold no other rows.
+    fn located_payload(&self, _group: usize, _leaves: &[usize], _rows: Rows) -> Option<u64> {
+        None
+    }
     /// The number of values in a leaf, or the number of bytes in a binary leaf, if the footer gives it.
     fn values(&self, group: usize, leaf: usize) -> Option<u64>;
     /// The offset and the length of what must be read, and given to `feed`, before a group can be located.
@@ -61,6 +70,17 @@ pub struct FooterRequest<'a> {
     pub reading: Option<&'a Reading>,
 }
 
+/// How much a scan must find out about a table that has no footer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ScanDetail {
+    /// Where each column of each group lies.
+    Groups,
+    /// Also how many bytes of each column are payload.
+    Payload,
+    /// Also where each row lies, and what decoding needs besides the rows.
+    Rows,
+}
+
 pub enum Opened {
     Done(Box<dyn TableMetadata>),
     /// Call again with this many of the file's last bytes.
@@ -69,15 +89,17 @@ pub enum Opened {
 
 #[derive(Debug)]
 pub struct Footer {
-    pub(super) catalog: Box<dyn TableMetadata>,
+    pub(super) catalog: Arc<dyn TableMetadata>,
     pub(super) reading: Option<Arc<Reading>>,
     /// The dataset and the index of a generated file.
     pub(super) origin: Option<(Arc<Content>, u64)>,
     /// The leaves that are read, in the file's order.
     pub(super) leaves: Vec<usize>,
     /// The row after each group.
-    ends: Vec<u64>,
+    ends: Arc<[u64]>,
     len: u64,
+    /// Whether a scan found the groups of an existing file. The table is then kept, since no open can find them again.
+    pub is_scanned: bool,
 }
 
 /// What a phase reads of a whole file.
@@ -91,6 +113,22 @@ pub struct Taken {
     /// of ranges.
     pub lengths: Box<[u64]>,
     pub ranges: u64,
+}
+
+impl From<Footer> for Layout {
+    fn from(footer: Footer) -> Self {
+        Shape::Table(Arc::new(footer)).into()
+    }
+}
+
+fn leaves_to_read(catalog: &dyn TableMetadata, reading: Option<&Arc<Reading>>) -> Result<Vec<usize>, Corruption> {
+    match reading.map(|reading| (&reading.chosen, &reading.selection)) {
+        Some((Some(chosen), _)) => Ok(chosen.leaves.clone()),
+        Some((_, Some(selection))) => {
+            selection.among(&catalog.leaves(), "it").map_err(|error| Corruption::new(error.message))
+        }
+        _ => Ok((0..catalog.leaf_count()).collect()),
+    }
 }
 
 impl Footer {
@@ -108,25 +146,53 @@ impl Footer {
         let chosen = reading.and_then(|reading| reading.chosen.as_ref()).map(|chosen| &chosen.leaves[..]);
         let counted = if origin.is_some() { chosen } else { Some(&[][..]) };
         let request = FooterRequest { len, tail, by_rows, counted, reading: reading.map(Arc::as_ref) };
-        let catalog = match guarded(|| registry::table_format(format).open(&request))? {
-            Opened::NeedsTail(len) => return Ok(Indexed::NeedsTail(len)),
-            Opened::Done(catalog) => catalog,
-        };
+        match guarded(|| registry::table_format(format).open(&request))? {
+            Opened::NeedsTail(len) => Ok(Indexed::NeedsTail(len)),
+            Opened::Done(catalog) => Ok(Indexed::Done(Self::new(catalog, origin, reading, len)?.into())),
+        }
+    }
+
+    /// `origin` is the dataset and the index of a generated file, and `len` is the file's length.
+    pub fn new(
+        catalog: Box<dyn TableMetadata>,
+        origin: Option<(&Arc<Content>, u64)>,
+        reading: Option<&Arc<Reading>>,
+        len: u64,
+    ) -> Result<Self, Corruption> {
         let mut ends = catalog.group_rows();
         (1..ends.len()).for_each(|group| ends[group] = ends[group].saturating_add(ends[group - 1]));
-        let leaves = match reading.map(|reading| (&reading.chosen, &reading.selection)) {
-            Some((Some(chosen), _)) => chosen.leaves.clone(),
-            Some((_, Some(selection))) => {
-                selection.among(&catalog.leaves(), "it").map_err(|error| Corruption::new(error.message))?
-            }
-            _ => (0..catalog.leaf_count()).collect(),
+        let footer = Self {
+            leaves: leaves_to_read(&*catalog, reading)?,
+            catalog: catalog.into(),
+            reading: reading.cloned(),
+            origin: origin.map(|(content, file)| (content.clone(), file)),
+            ends: ends.into(),
+            len,
+            is_scanned: false,
         };
-        let kept_origin = origin.map(|(content, file)| (content.clone(), file));
-        let footer = Self { catalog, reading: reading.cloned(), origin: kept_origin, leaves, ends, len };
-        if origin.is_some_and(|(content, _)| !footer.agrees_with(content)) {
-            return Err(Corruption::new("its footer does not describe this dataset's rows and columns"));
+        match origin {
+            Some((content, _)) if !footer.agrees_with(content) && content.format.has_footer() => {
+                Err(Corruption::new("its footer does not describe this dataset's rows and columns"))
+            }
+            Some((content, _)) if !footer.agrees_with(content) => Err(Corruption {
+                is_short: footer.rows() < content.samples_per_file,
+                ..Corruption::at(len, "it ends without this dataset's rows and columns")
+            }),
+            _ => Ok(footer),
         }
-        Ok(Indexed::Done(Shape::Table(Arc::new(footer)).into()))
+    }
+
+    /// The same existing table, with the columns that a phase reads.
+    pub fn as_read_by(&self, reading: &Arc<Reading>) -> Result<Self, Corruption> {
+        Ok(Self {
+            catalog: self.catalog.clone(),
+            reading: Some(reading.clone()),
+            origin: None,
+            leaves: leaves_to_read(&*self.catalog, Some(reading))?,
+            ends: self.ends.clone(),
+            len: self.len,
+            is_scanned: self.is_scanned,
+        })
     }
 
     fn agrees_with(&self, content: &Content) -> bool {
@@ -155,11 +221,13 @@ impl Footer {
         let read: Vec<Leaf> = leaves.iter().map(|leaf| names[*leaf].clone()).collect();
         phase.transforms.iter().try_for_each(|transforms| transforms.check(&read, table))?;
         let mut extents = Vec::new();
+        let mut payload = 0;
         for group in (0..self.ends.len()).filter(|group| self.group(*group).count > 0) {
+            payload += leaves.iter().map(|leaf| self.catalog.stored(group, *leaf)).sum::<u64>();
             self.push_extents(self.group(group), &leaves, phase.selection.is_some(), &mut extents);
         }
         let stored = |extents: &[Extent]| extents.iter().map(|extent| extent.end - extent.start).collect::<Vec<_>>();
-        let payload: u64 = stored(&extents).iter().sum();
+        let needed: u64 = stored(&extents).iter().sum();
         phase.coalesce_gap.inspect(|gap| coalesce(&mut extents, gap.get()));
         let mut lengths = stored(&extents);
         lengths.sort_unstable();
@@ -167,7 +235,7 @@ impl Footer {
         Ok(Taken {
             leaves: (leaves.len() as u64, names.len() as u64),
             payload,
-            over_read: lengths.iter().sum::<u64>() - payload,
+            over_read: lengths.iter().sum::<u64>() - needed,
             lengths: (0..kept).map(|index| lengths[(2 * index + 1) * lengths.len() / (2 * kept)]).collect(),
             ranges: lengths.len() as u64,
         })
@@ -217,6 +285,12 @@ impl Footer {
         let index = self.group_of(rows.first);
         let known = out.len();
         let within = Rows { first: rows.first - self.group(index).first, ..rows };
+        if !is_apart
+            && rows == self.group(index)
+            && let Some(range) = self.catalog.group_range(index)
+        {
+            return out.push(Extent::toward(rows, range.start, range.end, 0));
+        }
         let mut ranges = Vec::new();
         let mut leaf_ranges = Vec::new();
         for leaf in leaves {
@@ -242,18 +316,21 @@ impl Footer {
         let is_selected = self.reading.as_ref().is_some_and(|reading| reading.selection.is_some());
         self.push_extents(rows, &self.leaves, is_selected, out);
         let has_maps = self.origin.as_ref().is_some_and(|(content, _)| content.column_layout.is_some());
+        let within = Rows { first: rows.first - group.first, ..rows };
+        let located_payload =
+            if rows == group { None } else { self.catalog.located_payload(index, &self.leaves, within) };
         let mut payload = match self.chosen().map(|(content, file)| (content, file, content.sample.fixed_bytes())) {
             Some((_, _, Some(bytes))) => bytes * rows.count,
             Some((content, file, _)) => (rows == group && !has_maps)
                 .then(|| self.counted_payload(content, index))
                 .flatten()
                 .unwrap_or_else(|| Table::new(content, file).payload(rows)),
-            None => share(self.stored(index), rows.first - group.first, rows.count, group.count),
+            None => located_payload.unwrap_or_else(|| share(self.stored(index), within.first, rows.count, group.count)),
         };
         for extent in &mut out[known..] {
             // Compression may leave fewer bytes than the payload; only bytes that move count.
             extent.payload = payload.min(extent.end - extent.start);
-            extent.is_over_read = rows != group || (has_maps && is_selected);
+            extent.is_over_read = (rows != group && located_payload.is_none()) || (has_maps && is_selected);
             payload -= extent.payload;
         }
         out.last_mut().expect("one was pushed").close();

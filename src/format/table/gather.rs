@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::DataType;
 
+use super::count::count_values;
 use super::{Footer, Ranges, Table, maps, rows_per_page};
 use crate::base::host;
 use crate::base::units::Nanos;
@@ -70,7 +69,7 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
         let batch = batch?;
         let columns = wanted_columns(footer, &batch)?;
         let count = batch.num_rows() as u64;
-        columns.iter().for_each(|column| count_values(column, decoded));
+        columns.iter().for_each(|column| count_values(column, 0..column.len(), decoded));
         let start = host::thread_time();
         let mut transforming = Nanos::ZERO;
         compare(&versions, Rows { first, count }, &columns)?;
@@ -116,37 +115,4 @@ fn wanted_columns(footer: &Footer, batch: &RecordBatch) -> Result<Vec<ArrayRef>,
         }
     }
     Ok(columns)
-}
-
-/// Counts each value that is not null, however deeply it is nested, as if it were a sample.
-fn count_values(array: &dyn Array, decoded: &mut Decoded) {
-    let present = || (0..array.len()).filter(|row| array.is_valid(*row));
-    match array.data_type() {
-        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|field| count_values(field, decoded)),
-        DataType::List(_) => {
-            let list = array.as_list::<i32>();
-            let (first, last) = (list.value_offsets()[0] as usize, list.value_offsets()[list.len()] as usize);
-            count_values(&list.values().slice(first, last - first), decoded);
-        }
-        DataType::Map(..) => {
-            let map = array.as_map();
-            let (first, last) = (map.value_offsets()[0] as usize, map.value_offsets()[map.len()] as usize);
-            count_values(&map.entries().slice(first, last - first), decoded);
-        }
-        DataType::Utf8 => array.as_string::<i32>().iter().flatten().for_each(|text| decoded.sample([text.as_bytes()])),
-        DataType::Binary => array.as_binary::<i32>().iter().flatten().for_each(|bytes| decoded.sample([bytes])),
-        DataType::FixedSizeBinary(_) => {
-            array.as_fixed_size_binary().iter().flatten().for_each(|bytes| decoded.sample([bytes]))
-        }
-        DataType::Boolean => {
-            array.as_boolean().iter().flatten().for_each(|flag| decoded.sample([&[u8::from(flag)][..]]))
-        }
-        other => match (other.primitive_width(), array.to_data()) {
-            (Some(width), data) if decoded.wants_checksum => {
-                present()
-                    .for_each(|row| decoded.sample([&data.buffers()[0][(data.offset() + row) * width..][..width]]));
-            }
-            (width, _) => decoded.bytes += (width.unwrap_or(0) * (array.len() - array.null_count())) as u64,
-        },
-    }
 }

@@ -1,7 +1,8 @@
-//! The code that table formats share. A table has groups of rows, in which each column is stored separately, and a
-//! footer that locates the columns.
+//! The code that table formats share. A table has groups of rows, in which each column is stored separately. A
+//! footer locates the columns, or else a scan before the run does.
 
 mod compare;
+mod count;
 mod estimate;
 mod footer;
 mod gather;
@@ -12,9 +13,9 @@ mod values;
 mod writer;
 
 pub use estimate::{
-    Overheads, estimate, expected_extents, expected_len, footer_bytes, tail_bytes, writer_metadata_bytes,
+    Overheads, RowEncoding, estimate, expected_extents, expected_len, footer_bytes, tail_bytes, writer_metadata_bytes,
 };
-pub use footer::{Batches, Footer, FooterRequest, Opened, TableMetadata, Taken};
+pub use footer::{Batches, Footer, FooterRequest, Opened, ScanDetail, TableMetadata, Taken};
 pub use gather::Gatherer;
 pub use ranges::Ranges;
 pub use reading::{FooterCache, Reading};
@@ -56,6 +57,14 @@ pub fn index(format: Format, store: &dyn Store, magic: &[u8], name: &str) -> Res
     let layout = read_index(&object, |tail| Footer::read(format, None, None, object.size(), tail, false))?;
     let about = if let Shape::Table(footer) = &layout.shape { footer.about() } else { Default::default() };
     Ok(Index { layout, about })
+}
+
+/// The index of an existing table of `len` bytes that has no footer.
+pub fn index_of_scanned(catalog: Box<dyn TableMetadata>, len: u64) -> Result<Index, Corruption> {
+    let about = catalog.about();
+    let mut footer = Footer::new(catalog, None, None, len)?;
+    footer.is_scanned = true;
+    Ok(Index { layout: footer.into(), about })
 }
 
 impl From<arrow_schema::ArrowError> for Corruption {

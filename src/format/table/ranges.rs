@@ -6,6 +6,10 @@ use bytes::Bytes;
 pub struct Ranges(pub(super) Vec<(u64, Bytes)>);
 
 impl Ranges {
+    pub fn one(offset: u64, bytes: Vec<u8>) -> Self {
+        Self(vec![(offset, bytes.into())])
+    }
+
     /// The bytes in memory from `offset` on, if there are at least `len` of them.
     pub fn from(&self, offset: u64, len: u64) -> Option<Bytes> {
         let (start, bytes) = &self.0[self.0.partition_point(|(start, _)| *start <= offset).checked_sub(1)?];

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::estimate::{Model, model};
+use super::estimate::{Model, leaves_per_map, model};
 use super::footer::Footer;
 use crate::format::transform::Transformer;
 use crate::lang::spec::{Column, Content, Feature, Leaf, Phase, Sample, Selection};
@@ -85,7 +85,7 @@ impl Chosen {
             let is_map = content.column_layout.is_some() && is_map(stored[0].0);
             let wanted: Vec<i32> =
                 stored.iter().filter(|(_, is_chosen)| *is_chosen).map(|(feature, _)| feature.index as i32).collect();
-            let leaf_range = next_leaf..next_leaf + if is_map { 2 } else { 1 };
+            let leaf_range = next_leaf..next_leaf + if is_map { leaves_per_map(content) } else { 1 };
             next_leaf = leaf_range.end;
             if !wanted.is_empty() {
                 leaves.extend(leaf_range);

@@ -23,7 +23,7 @@ pub struct Descriptor {
     pub known_extensions: &'static [&'static str],
     /// The bytes that identify an existing file whose extension is unknown.
     pub magic: Option<Magic>,
-    /// The endings of index and lock files, which a scan passes over.
+    /// The endings of index and lock files, which a scan passes over. An ending that starts with `/` is a whole name.
     pub companion_endings: &'static [&'static str],
     /// A format that a build can leave out has a Cargo feature with the format's word as its name.
     pub is_built_in: bool,
@@ -70,7 +70,7 @@ pub enum Container {
     Image,
     /// The file is one array, whose first axis counts the samples.
     Array(Chunking),
-    /// The file has groups of rows in which each column lies apart, and a footer that locates them.
+    /// The file has groups of rows in which each column lies apart.
     Table(TableAbilities),
 }
 
@@ -88,10 +88,12 @@ pub struct TableAbilities {
     /// The format's name for a group of rows.
     pub group_noun: &'static str,
     pub max_groups: u64,
-    /// Whether wlrun can write columns of lists.
-    pub has_lists: bool,
-    /// Whether wlrun can write `column_layout = map`.
-    pub has_maps: bool,
+    /// Unless the dataset says otherwise, a generated group has at most this many rows.
+    pub max_default_group_rows: u64,
+    /// Whether a reader finds the groups in a footer, after each open. Otherwise wlrun finds them before the run.
+    pub has_footer: bool,
+    /// How many of a map's parts can be read alone, or `None` if wlrun cannot write `column_layout = map`.
+    pub leaves_per_map: Option<usize>,
 }
 
 /// What one generated file is on storage.
@@ -158,7 +160,7 @@ impl Format {
 
     /// Whether records lie in order and have no index, so that loaders read a file from start to end.
     pub fn is_sequential(self) -> bool {
-        self.descriptor().index_takes_a_pass && !self.descriptor().has_scattered_records
+        self.descriptor().index_takes_a_pass && !self.descriptor().has_scattered_records && !self.is_table()
     }
 
     pub fn is_image(self) -> bool {
@@ -171,6 +173,16 @@ impl Format {
 
     pub fn is_table(self) -> bool {
         self.table().is_some()
+    }
+
+    /// Whether the format is a table whose footer is read after each open.
+    pub fn has_footer(self) -> bool {
+        self.table().is_some_and(|table| table.has_footer)
+    }
+
+    /// Whether the format is a table whose groups must be found before the run.
+    pub fn is_scanned_table(self) -> bool {
+        self.table().is_some_and(|table| !table.has_footer)
     }
 
     pub fn table(self) -> Option<TableAbilities> {

@@ -1,5 +1,7 @@
 //! What holds for every format, generated or existing.
 
+use arrow_array::cast::AsArray;
+use arrow_ipc::reader::StreamReader;
 use insta::assert_snapshot;
 use serde_json::Value;
 
@@ -33,8 +35,12 @@ fn stored_bytes(sandbox: &Sandbox, extension: &str) -> usize {
 
 /// The `bytes` that one pass over a dataset from `datasets` must report.
 fn payload_bytes(sandbox: &Sandbox, dataset: &str) -> usize {
-    if dataset.contains(DRAWN) {
-        // Every format draws the same sizes, and this format's `.bin` files hold nothing but the samples.
+    if dataset.contains(DRAWN) && dataset.contains("arrow") {
+        let files = sandbox.tree("wl-data/w/data").into_iter().filter(|(name, _)| name.ends_with(".arrow"));
+        let batches = files.flat_map(|(_, bytes)| StreamReader::try_new(std::io::Cursor::new(bytes), None).unwrap());
+        batches.map(|batch| batch.unwrap().column(0).as_binary::<i32>().value_data().len()).sum()
+    } else if dataset.contains(DRAWN) {
+        // Every format of records draws the same sizes, and this format's `.bin` files hold nothing but the samples.
         let unframed = generated(&format!("format = indexed_binary; files = 2; {DRAWN}"), "read = data");
         stored_bytes(&unframed, ".bin")
     } else if dataset.contains("csv") && dataset.contains("gzip") {
@@ -156,7 +162,8 @@ fn a_truncated_file_is_named_and_gen_repairs_it() {
 fn a_file_of_another_format_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("wl-data/x", [b"<html>Not found\0".as_slice(); 400].concat());
-    let formats = "npy npz parquet tfrecord webdataset hdf5 lmdb jpeg png csv indexed_binary safetensors".split(' ');
+    let formats =
+        "npy npz parquet arrow tfrecord webdataset hdf5 lmdb jpeg png csv indexed_binary safetensors".split(' ');
     let shown = formats.map(|format| {
         sandbox.write(
             "w.wl",

@@ -15,6 +15,8 @@ pub fn datasets() -> Vec<String> {
         ("npz", ARRAY, ""),
         ("parquet", SIZED, "samples_per_chunk = 4"),
         ("parquet", SIZED, "compression = zstd"),
+        ("arrow", DRAWN, "samples_per_chunk = 4"),
+        ("arrow", ARRAY, "samples_per_chunk = 4; compression = lz4"),
         ("tfrecord", DRAWN, "samples_per_chunk = 4"),
         ("tfrecord", SIZED, "compression = gzip"),
         ("webdataset", DRAWN, "samples_per_chunk = 4"),

@@ -61,6 +61,14 @@ def orc_table(table, **settings):
     return "a.orc", lambda path: orc.write_table(table, path, **settings), read
 
 
+def arrow(table, new, reader, **options):
+    def write(path):
+        with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+            writer.write_table(table)
+
+    return "a.arrow", write, lambda path: reader(path).read_all().validate(full=True)
+
+
 def hdf5(libver="earliest", **settings):
     def write(path):
         with h5py.File(path, "w", libver=libver) as file:
@@ -159,6 +167,8 @@ CASES = {
     "parquet_nested_v2": parquet(NESTED, compression="zstd", data_page_version="2.0"),
     "orc": orc_table(FLAT),
     "orc_nested": orc_table(NESTED, compression="zlib"),
+    "arrow_stream": arrow(NESTED, pa.ipc.new_stream, pa.ipc.open_stream),
+    "arrow_file": arrow(FLAT, pa.ipc.new_file, pa.ipc.open_file, compression="lz4"),
     "hdf5": hdf5(),
     "hdf5_chunked": hdf5(chunks=(3, 8), compression="gzip", shuffle=True, fletcher32=True),
     "hdf5_checksummed": hdf5("v110", chunks=(3, 8)),

@@ -159,11 +159,6 @@ def test_an_orc_list_of_absurd_length_is_named(existing):
     assert "column `ids` claims over 2^30 values" in error["message"]
 
 
-def test_lists_cannot_be_generated_as_orc(workload):
-    (error,) = workload(f"format = orc; {WIDE}{SPARSE}").run("gen", status=2)["errors"]
-    assert "list" in error["message"]
-
-
 @pytest.mark.parametrize(("compress", "dedup"), [(1, 1), (2, 1), (4, 1), (1, 3), (2.5, 1.5)])
 def test_content_reduces_by_the_ratios_asked_for(workload, compress, dedup):
     ratios = f"compress_ratio = {compress}; dedup_ratio = {dedup}"

@@ -190,3 +190,8 @@ def test_a_list_whose_levels_do_not_add_up_is_refused(existing, stream):
         pq.read_table(path).validate(full=True)
     result = existing.run(f"read = {stream}; decode = verify", status=3)
     assert "continue a list that is null" in result["errors"][0]["message"]
+
+
+def test_metadata_need_not_be_utf8(existing):
+    pq.write_table(pa.table({"x": [b"a", b"b"]}, metadata={b"pickle\xff": b"\x80\x04\xfe"}), existing / "t.parquet")
+    existing.agrees([b"a", b"b"])

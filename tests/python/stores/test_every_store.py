@@ -17,6 +17,7 @@ DATASETS = [
     f"npz; {ARRAY}",
     f"parquet; {SIZED}; samples_per_chunk = 4; compression = zstd",
     f"orc; {SIZED}",
+    f"arrow; {DRAWN}; samples_per_chunk = 4",
     f"tfrecord; {DRAWN}",
     f"tfrecord; {SIZED}; compression = gzip",
     f"webdataset; {DRAWN}",

@@ -50,7 +50,7 @@ pub fn forbid_needless(fields: &mut Fields, content: &Content) {
     let blocks = content.blocks();
     let to_format = format!("to format `{format}`");
     let problems: [(&str, bool, &str); 8] = [
-        ("column_layout", !format.table().is_some_and(|table| table.has_maps), &to_format),
+        ("column_layout", format.table().is_none_or(|table| table.leaves_per_map.is_none()), &to_format),
         ("column_layout", blocks.iter().all(|block| block.count == 1), "without a `column` block that has a `count`"),
         ("column_order", !format.is_table(), &to_format),
         ("column_order", content.column_layout.is_some(), "beside `column_layout = map`"),
@@ -86,7 +86,7 @@ pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let samples = content.samples_per_file;
     let fitting = |bytes: f64| ((bytes / sample) as u64).max(1);
     let by_default = match content.samples_per_shard {
-        _ if content.format.is_table() => fitting(GROUP_BYTES),
+        _ if let Some(table) = content.format.table() => fitting(GROUP_BYTES).min(table.max_default_group_rows),
         _ if !content.chunked => samples,
         // A shard is read in parts, so its chunks default to the smallest size.
         Some(_) => 1,
@@ -117,8 +117,8 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
         && samples.div_ceil(content.samples_per_chunk) > table.max_groups
     {
         Some(format!(
-            "a table's file holds at most {} row groups; raise `samples_per_chunk`",
-            human::count(table.max_groups)
+            "a table's file holds at most {}; raise `samples_per_chunk`",
+            human::counted(table.max_groups, table.group_noun)
         ))
     } else if let Some(max_samples) = max_samples
         && samples > max_samples
