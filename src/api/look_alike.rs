@@ -64,7 +64,7 @@ pub fn block(summary: &DataSummary) -> String {
             lines.extend(chunk.map(|chunk| format!("chunk_shape = {chunk:?}")));
         }
         _ => {
-            let grown = if codec.is_some() { 1.0 / format.gzip_share() } else { 1.0 };
+            let grown = if codec.is_some() { 1.0 / format.compressed_share() } else { 1.0 };
             let least = if format.is_image() { 256.0 } else { 1.0 };
             lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
         }

@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use super::lock::{self, Held, LOCK_NAME, Lock};
 use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
-use super::ownership::{Foreign, Owner};
+use super::ownership::{self, Foreign, Owner};
 use super::present::Present;
 use super::{Located, Tally, dlio, lease};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::format::Files;
+use crate::format::{Files, Manifest};
 use crate::lang::spec::Generated;
 use crate::storage::{Directory, Location};
 
@@ -54,6 +54,9 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
         tally.total.store(reachable.len() as u64, Relaxed);
         foreign = remove_files(&location, &owner, &reachable, tally, cancel)?;
         foreign.extend(present.obstacles.iter().map(|name| Foreign::obstacle(&directory, name)));
+        if let Some(manifest) = Manifest::of(marker.spec.format) {
+            foreign.extend(ownership::remove_manifest(&directory, manifest.name)?.err());
+        }
         for folder in present.subfolders {
             _ = location.join(folder).remove_folder();
         }

@@ -79,7 +79,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         samples_per_chunk: None,
         seed: content.seed,
         is_from_dlio: true,
-        options: ScanOptions::default(),
+        options: ScanOptions { header: content.format.is_text().then_some(true), ..ScanOptions::default() },
     })))
 }
 

@@ -9,10 +9,10 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::present::Present;
-use super::{Located, dlio, lease};
+use super::{Located, dlio, lease, manifest};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::format::Files;
+use crate::format::{Files, Manifest};
 use crate::lang::spec::{Content, Generated};
 use crate::storage::{Directory, Location};
 
@@ -73,6 +73,13 @@ impl Folder {
         Ok(Self::peek(dataset, &dataset.location(data)?)?.complete_files >= dataset.files)
     }
 
+    /// Whether the dataset is complete, and has the right manifest if its format has one.
+    pub fn is_complete_and_listed(dataset: &Generated, data: &Path) -> Result<bool, Diagnostic> {
+        let location = dataset.location(data)?;
+        let marker = Self::peek(dataset, &location)?;
+        Ok(marker.complete_files >= dataset.files && manifest::is_current(&location, &marker)?)
+    }
+
     /// Opens the folder for reading or, with `change`, for writing. Opening for writing creates a missing folder.
     pub fn open(
         dataset: &Generated,
@@ -104,6 +111,9 @@ impl Folder {
             Some(Change::Generate { first }) => first..dataset.files,
             Some(Change::Any) => 0..dataset.files,
         };
+        if change.is_some() {
+            manifest::check(&directory, &dataset.content)?;
+        }
         check_files(&directory, &dataset.content, &marker, changed, change == Some(Change::Any), cancel)?;
         Ok(Arc::new(Self {
             directory: Arc::new(directory),
@@ -187,12 +197,12 @@ impl Folder {
     /// [`resume`](Self::resume) restores.
     pub fn suspend(&self) -> Result<Suspended, Diagnostic> {
         let Marker { complete_files, written_in_order, .. } = self.marker();
-        self.update(|marker| (marker.complete_files, marker.written_in_order) = (0, false))?;
+        self.update_with_manifest(|marker| (marker.complete_files, marker.written_in_order) = (0, false))?;
         Ok(Suspended { complete_files, written_in_order })
     }
 
     pub fn resume(&self, before: Suspended) -> Result<(), Diagnostic> {
-        self.update(|marker| {
+        self.update_with_manifest(|marker| {
             marker.complete_files = before.complete_files;
             marker.written_in_order = before.written_in_order;
         })
@@ -211,6 +221,30 @@ impl Folder {
                 lock.confirm(&self.marker_folder.location).and_then(|()| marker.write(&self.marker_folder))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Changes the count of complete files. The manifest is written before the marker calls files complete, and is
+    /// removed after the marker stops doing so. A complete dataset therefore has its manifest.
+    fn update_with_manifest(&self, change: impl FnOnce(&mut Marker)) -> Result<(), Diagnostic> {
+        let mut changed = self.marker();
+        change(&mut changed);
+        let update_manifest = || match &self.lock {
+            Some(lock) if Manifest::of(self.content.format).is_some() => {
+                lock.confirm(&self.marker_folder.location).and_then(|()| manifest::update(&self.directory, &changed))
+            }
+            _ => Ok(()),
+        };
+        let update_marker = || {
+            self.update(|marker| {
+                marker.complete_files = changed.complete_files;
+                marker.written_in_order = changed.written_in_order;
+            })
+        };
+        if changed.complete_files > 0 {
+            update_manifest().and_then(|()| update_marker())
+        } else {
+            update_marker().and_then(|()| update_manifest())
         }
     }
 
@@ -239,12 +273,17 @@ impl Folder {
     }
 
     pub fn mark_complete(&self) -> Result<(), Diagnostic> {
-        self.update(|marker| marker.complete_files = marker.complete_files.max(self.files))
+        self.update_with_manifest(|marker| marker.complete_files = marker.complete_files.max(self.files))
+    }
+
+    /// Call this after replacing compressed files, since their lengths may have changed.
+    pub fn update_manifest(&self) -> Result<(), Diagnostic> {
+        self.update_with_manifest(|_| {})
     }
 
     /// Call this before deleting files, so that the next run generates them again.
     pub fn mark_incomplete(&self) -> Result<(), Diagnostic> {
-        self.update(|marker| marker.complete_files = 0)
+        self.update_with_manifest(|marker| marker.complete_files = 0)
     }
 }
 

@@ -106,13 +106,19 @@ pub fn read_json<T: DeserializeOwned>(file: &Location, schema: &str) -> Result<O
 
 /// Replaces the file atomically and durably.
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
+    let text = serde_json::to_string_pretty(content);
+    let text = text.map_err(|error| Diagnostic::io("write", &directory.path().join(name), &error.into()))?;
+    write_text(directory, name, text + "\n")
+}
+
+/// Replaces the file atomically and durably. The text must start as a marker does, for [`remove_draft`].
+pub fn write_text(directory: &Directory, name: &str, text: String) -> Result<(), Diagnostic> {
     let draft = directory.path().join(DRAFT_NAME);
     let path = directory.path().join(name);
     if !directory.location.is_remote() {
         remove_draft(directory)?;
     }
     let write = || {
-        let text = serde_json::to_string_pretty(content)? + "\n";
         if let Some((client, key)) = directory.object(name) {
             return wait_for(client.put(&key, text.into()));
         }

@@ -14,6 +14,7 @@ mod lease;
 mod locations;
 mod lock;
 mod made;
+mod manifest;
 mod marker;
 mod ownership;
 mod present;

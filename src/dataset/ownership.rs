@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::os;
 use crate::base::supervise::Cancel;
-use crate::format::{Authorship, Corruption, Files, ObjectSample};
+use crate::format::{Authorship, Corruption, Files, MANIFEST_SCHEMA, ObjectSample};
 use crate::storage::{Directory, Node, Source};
 
 /// Something that has one of wlrun's names, and that wlrun must leave alone.
@@ -141,6 +141,31 @@ impl<'a> Owner<'a> {
             Err(corruption) => Err(failure.get().cloned().unwrap_or_else(|| super::unwritable(&path(0), corruption))),
         }
     }
+}
+
+/// Checks that the manifest called `name` is missing or wlrun's.
+pub fn examine_manifest(directory: &Directory, name: &str) -> Result<Result<(), Foreign>, Diagnostic> {
+    let start = format!("{{\n  \"schema\": \"{MANIFEST_SCHEMA}\"");
+    let file = directory.location.join(name);
+    let failed = |error| file.fault("check", &error);
+    Ok(match directory.node(name).map_err(failed)? {
+        Node::Missing => Ok(()),
+        Node::File { .. } if file.read(start.len() as u64).map_err(failed)? == Some(start.clone().into_bytes()) => {
+            Ok(())
+        }
+        Node::File { .. } => Err(Foreign::content(&file.path)),
+        other => Err(Foreign::of(directory, name, other)),
+    })
+}
+
+/// Removes the manifest called `name` if it is wlrun's.
+pub fn remove_manifest(directory: &Directory, name: &str) -> Result<Result<(), Foreign>, Diagnostic> {
+    let examined = examine_manifest(directory, name)?;
+    if examined.is_ok() {
+        let removed = directory.remove_draft(name).and_then(|()| directory.remove(name));
+        removed.map_err(|error| directory.location.join(name).fault("remove", &error))?;
+    }
+    Ok(examined)
 }
 
 /// An object that is reopened for each read, since a Zarr array may have more objects than a process has descriptors.

@@ -1,20 +1,18 @@
 //! Produces the bytes of a generated file, holding at most one chunk in memory.
 
-use std::io::Write;
 use std::sync::Arc;
-
-use flate2::write::GzEncoder;
 
 use super::extent::{Arrival, Extent, Part, Rows};
 use super::interface::ArrayFormat;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
+use super::packing::{Packer, Packing};
 use super::payload::PayloadGenerator;
 use super::window::GeneratedFile;
-use super::{Corruption, codec, registry, table};
-use crate::lang::spec::{Compression, Content, Slab};
+use super::{Corruption, registry, table};
+use crate::lang::spec::{Content, Slab};
 
-/// The number of input bytes that are compressed for each extent of a gzip file.
-const GZIP_STEP: u64 = 4 << 20;
+/// The number of input bytes that are compressed for each extent of a packed file.
+const PACKED_STEP: u64 = 4 << 20;
 
 /// Generates one file. The second field has each object's number and length, where the length is known before writing.
 pub struct Encoder(Encoding, Vec<(u64, u64)>);
@@ -22,7 +20,7 @@ pub struct Encoder(Encoding, Vec<(u64, u64)>);
 enum Encoding {
     /// A plain file of records, with its remaining extents in reverse order.
     Plain(Box<GeneratedFile>, Vec<Extent>),
-    Gzip(Box<Gzip>),
+    Packed(Box<Stream>),
     Grid(Box<Chunks>),
     Table(Box<table::Writer>),
     /// A copy, whose bytes come from storage. The remaining extents are in reverse order.
@@ -61,15 +59,10 @@ impl Encoder {
             _ => layout.records().expect("a generated layout has records or chunks"),
         };
         let generated = GeneratedFile::new(content, file, content.salt(), records.clone());
-        if content.compression == Compression::Gzip {
-            let encoder = GzEncoder::new(Vec::new(), codec::gzip_level());
-            return Ok(Self::of(Encoding::Gzip(Box::new(Gzip {
-                generated,
-                encoder,
-                taken: 0,
-                written: 0,
-                payload: 0,
-            }))));
+        if let Some(packing) = Packing::generated(content) {
+            let packer = Packer::new(packing, records.len).map_err(Corruption::new)?;
+            let stream = Stream { generated, packer, taken: 0, written: 0, payload: 0 };
+            return Ok(Self::of(Encoding::Packed(Box::new(stream))));
         }
         let format = registry::record_format(content.format);
         let indexes = (1..=content.format.index_suffixes().len() as u64).rev();
@@ -108,7 +101,7 @@ impl Encoder {
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Corruption> {
         match &mut self.0 {
             Encoding::Plain(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
-            Encoding::Gzip(gzip) => gzip.next_extent().map_err(Corruption::new),
+            Encoding::Packed(stream) => stream.next_extent().map_err(Corruption::new),
             Encoding::Grid(chunks) => chunks.next_extent().map_err(Corruption::new),
             Encoding::Table(writer) => writer.next_extent(),
         }
@@ -119,7 +112,9 @@ impl Encoder {
         let mut copy = |held: &[u8], start: u64| out.copy_from_slice(&held[(offset - start) as usize..][..out.len()]);
         match &self.0 {
             Encoding::Plain(generated, _) => generated.fill(object, offset, out),
-            Encoding::Gzip(gzip) => copy(gzip.encoder.get_ref(), gzip.written - gzip.encoder.get_ref().len() as u64),
+            Encoding::Packed(stream) => {
+                copy(stream.packer.output(), stream.written - stream.packer.output().len() as u64)
+            }
             Encoding::Grid(chunks) => match chunks.direct {
                 Some((from, len)) => {
                     let skipped = offset - chunks.start;
@@ -135,36 +130,37 @@ impl Encoder {
     }
 }
 
-struct Gzip {
+/// Writes a file of records that is compressed as a whole.
+struct Stream {
     generated: GeneratedFile,
-    /// The encoder's output buffer holds the bytes of the latest extent.
-    encoder: GzEncoder<Vec<u8>>,
-    /// The bytes fed to the encoder, the bytes that it produced, and how many of the produced bytes counted as payload.
+    /// The packer's output holds the bytes of the latest extent.
+    packer: Packer,
+    /// The bytes fed to the packer, the bytes that it produced, and how many of the produced bytes counted as payload.
     taken: u64,
     written: u64,
     payload: u64,
 }
 
-impl Gzip {
+impl Stream {
     fn next_extent(&mut self) -> std::io::Result<Option<Extent>> {
         let records = &self.generated.records;
         if self.taken == records.len {
             return Ok(None);
         }
-        self.encoder.get_mut().clear();
+        self.packer.clear_output();
         let first = records.places.before(records.all(), self.taken).1;
-        while self.encoder.get_ref().is_empty() {
-            let mut plain = vec![0; (records.len - self.taken).min(GZIP_STEP) as usize];
+        while self.packer.output().is_empty() {
+            let mut plain = vec![0; (records.len - self.taken).min(PACKED_STEP) as usize];
             self.generated.fill(0, self.taken, &mut plain);
-            self.encoder.write_all(&plain)?;
+            self.packer.write(&plain)?;
             self.taken += plain.len() as u64;
             if self.taken == records.len {
-                self.encoder.try_finish()?;
+                self.packer.finish()?;
             }
         }
         let (payload, rows) = records.places.before(records.all(), self.taken);
         let start = self.written;
-        self.written += self.encoder.get_ref().len() as u64;
+        self.written += self.packer.output().len() as u64;
         let extent =
             Extent::of(Rows::between(first, rows), start, self.written, payload - self.payload, Arrival::AtEnd);
         self.payload += extent.payload;

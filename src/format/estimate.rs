@@ -1,9 +1,8 @@
 //! Estimates the bytes and requests needed to read or write part of a file, without touching the file.
 
-use super::coalesce::coalesce;
 use super::extent::{Extent, Part, Rows};
 use super::layout::{Layout, Progress};
-use super::{Entry, Files, table};
+use super::{Entry, Files, Packing, table};
 use crate::lang::spec::Compression;
 
 /// If a part has more ranges than this, the remaining ranges are assumed to be like the first ones.
@@ -85,14 +84,12 @@ impl Files {
         }
     }
 
-    /// Wraps a layout in a gzip file of the expected length, if the dataset is compressed with gzip.
+    /// Wraps a layout of records in a compressed file of the expected length, if the dataset is compressed.
     pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
-        let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
-        if !is_gzip {
-            return layout;
-        }
-        let Some(records) = layout.records() else { return layout };
-        Layout::maybe_gzip(records.clone(), true, (records.len as f64 * self.format.gzip_share()) as u64 + 18)
+        let packing = self.content().and_then(|content| Packing::generated(content));
+        let (Some(records), Some(_)) = (layout.records(), packing) else { return layout };
+        let len = (records.len as f64 * self.format.compressed_share()) as u64 + 18;
+        Layout::maybe_packed(records.clone(), packing, len)
     }
 
     /// A copy moves each object of a file whole.
@@ -155,7 +152,7 @@ impl Files {
                 let known = extents.len();
                 layout.extents(*part, &self.slab, &mut progress, &mut extents);
                 let held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>();
-                let rows = if layout.records().is_some() { extents[known].rows.count.max(1) } else { 1 };
+                let rows = if layout.records().is_some() { extents[extents.len() - 1].rows.count.max(1) } else { 1 };
                 estimate.decoded_at_once = estimate.decoded_at_once.max(held / rows);
             }
             let wanted = if let Part::Rows(rows) = part { rows.count } else { layout.rows() };
@@ -164,7 +161,7 @@ impl Files {
             walked += if progress.is_done { 1.0 } else { rows as f64 / wanted as f64 };
         }
         let scale = parts.len() as f64 / walked;
-        gap.inspect(|gap| coalesce(&mut extents, *gap));
+        gap.inspect(|gap| layout.coalesce(&mut extents, *gap));
         for (position, extent) in extents.iter().enumerate() {
             // A header occurs only once, so it is not scaled.
             estimate.add_extent(

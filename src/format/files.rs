@@ -228,7 +228,7 @@ impl Files {
             // The name of an existing file already ends in its inner name.
             OnDisk::FileInFolder(name) if self.content().is_some() => out.extend(["/", name]),
             OnDisk::FileWithIndexes(suffixes) if object > 0 => out.push_str(suffixes[object as usize - 1]),
-            OnDisk::File | OnDisk::FileInFolder(_) | OnDisk::FileWithIndexes(_) => {}
+            OnDisk::File | OnDisk::FileInManifest(_) | OnDisk::FileInFolder(_) | OnDisk::FileWithIndexes(_) => {}
         }
     }
 

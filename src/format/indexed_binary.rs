@@ -55,7 +55,7 @@ struct Numbers {
 
 impl Numbers {
     fn new(object: &Object, start: u64, width: u64, scale: u64) -> Result<Self, Corruption> {
-        let mut walk = Walk::new(object, false, 1 << 16);
+        let mut walk = Walk::new(object, None, 1 << 16);
         walk.skip("the index", start).map(|()| Self { walk, width, scale })
     }
 

@@ -8,9 +8,8 @@ use super::extent::{Part, Rows};
 use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
 use super::layout_cache::{layout_bytes, layouts_that_fit};
-use super::source::little;
 use super::table::{Footer, FooterCache, Table};
-use super::{Corruption, Object, registry};
+use super::{Corruption, Object, Packing, registry};
 use crate::lang::spec::Compression;
 
 pub enum Indexed {
@@ -146,13 +145,17 @@ impl Files {
         let Some(records) = self.generated_layout(file).records().cloned() else {
             return Err(Corruption::new("it was never written"));
         };
-        // A gzip file ends with the length of its content, which shows whether it is whole.
-        Corruption::unless_inside("a gzip stream", 0, 18, len)?;
-        match tail {
-            [] => Ok(Indexed::NeedsTail(4)),
-            _ if little(tail) as u32 == records.len as u32 => Ok(Indexed::Done(Layout::maybe_gzip(records, true, len))),
-            _ => Err(Corruption { is_short: true, ..Corruption::at(len, "it ends before its gzip stream does") }),
+        let packing = self.content().and_then(|content| Packing::generated(content));
+        let packing = packing.expect("the layout of a plain file is known");
+        Corruption::unless_inside(&format!("a {} stream", packing.name()), 0, 18, len)?;
+        if tail.is_empty() {
+            return Ok(Indexed::NeedsTail(packing.tail_bytes()));
         }
+        if !packing.is_whole(tail, records.len) {
+            let reason = format!("it ends before its {} stream does", packing.name());
+            return Err(Corruption { is_short: true, ..Corruption::at(len, reason) });
+        }
+        Ok(Indexed::Done(Layout::maybe_packed(records, Some(packing), len)))
     }
 
     fn footer(&self, file: u64, len: u64, tail: &[u8], by_rows: bool) -> Result<Indexed, Corruption> {

@@ -7,6 +7,7 @@ use super::Corruption;
 use super::about::About;
 use super::decoder::Decoded;
 use super::layout::{Grid, Layout, Place, Records};
+use super::manifest::ManifestFormat;
 use super::source::Store;
 use super::table::{FooterRequest, Opened, Overheads, Sink};
 use super::window::{GeneratedFile, Window};
@@ -42,6 +43,11 @@ pub trait FileFormat: Sync {
     /// Whether a file has this format. Only a format without a magic number needs to look.
     fn recognises(&self, _store: &dyn Store) -> Result<bool, Corruption> {
         Ok(false)
+    }
+
+    /// The code for the manifest, if the format's files are `OnDisk::FileInManifest`.
+    fn manifest(&self) -> Option<&'static dyn ManifestFormat> {
+        None
     }
 }
 

@@ -142,7 +142,7 @@ impl FileFormat for Jpeg {
         let object = store.main()?;
         object.expect_magic(MAGIC, "a JPEG image")?;
         let len = object.size();
-        let mut walk = Walk::new(&object, false, 4096);
+        let mut walk = Walk::new(&object, None, 4096);
         if object.bytes("its end", len - 2, 2)? != END {
             find_end(&mut walk)?;
         }

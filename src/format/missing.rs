@@ -28,6 +28,14 @@ impl Files {
         ))
     }
 
+    /// Describes the first archive in which the parts of samples lie apart, so that each part lacks the others.
+    pub fn samples_apart(&self) -> Option<String> {
+        self.entries().iter().find_map(|entry| {
+            let description = entry.layout.as_ref()?.records()?.detail.as_ref()?.samples_apart.as_ref()?;
+            Some(format!("in {}, {description}", entry.name))
+        })
+    }
+
     /// `measure` gives how many things a file lacks, and how many it should have. If too many are missing, the
     /// result has the name of the first file that lacks any, and both sums.
     fn lack(&self, measure: fn(&Entry) -> (u64, u64)) -> Option<(&str, u64, u64)> {

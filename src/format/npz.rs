@@ -13,6 +13,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Checksum, Detail, Packed, Place, Records, Shape};
+use super::packing::Packing;
 use super::source::{Cursor, Store, put};
 use super::window::{GeneratedFile, Window};
 use super::{Corruption, npy, zip_checks};
@@ -105,7 +106,7 @@ impl FileFormat for Npz {
             .into(),
             (None, Some(_)) => {
                 let inner = header.records(0, size, Some(Checksum::known(0..size, checksum)));
-                Shape::Packed(Arc::new(Packed { len, start, end, is_gzip: false, inner })).into()
+                Shape::Packed(Arc::new(Packed { len, start, end, packing: Packing::Deflate, inner })).into()
             }
         };
         let mut about = header.about();

@@ -116,7 +116,7 @@ impl FileFormat for Png {
         let object = store.main()?;
         object.expect_magic(MAGIC, "a PNG image")?;
         let len = object.size();
-        let mut walk = Walk::new(&object, false, 4096);
+        let mut walk = Walk::new(&object, None, 4096);
         if !object.bytes("its end", len.saturating_sub(CHUNK_FRAMING), CHUNK_FRAMING).is_ok_and(|end| end == END) {
             walk.skip("the signature", MAGIC.len() as u64)?;
             while let [a, b, c, d, kind @ ..] = &walk.take("a chunk", 8)?[..]

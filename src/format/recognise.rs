@@ -2,7 +2,7 @@
 
 use super::interface::{Folder, FolderKind};
 use super::source::{ReadAt, Store};
-use super::{Corruption, registry};
+use super::{Corruption, Packing, registry};
 use crate::lang::spec::{Format, OnDisk, Word};
 
 /// Every format's magic number lies within this many bytes of a file's start.
@@ -17,10 +17,12 @@ fn all_formats() -> impl Iterator<Item = Format> {
 /// The format that a file's extension stands for.
 pub fn by_name(name: &str) -> Option<Format> {
     let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
-    let (_, extension) = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?;
+    let (content_name, packing) = Packing::split_name(&name);
+    let (_, extension) = content_name.rsplit_once('.')?;
     // A shard's number may follow, as in `train.tfrecord-00001-of-01024`.
     let extension = extension.split('-').next()?;
-    all_formats().find(|format| format.descriptor().known_extensions.contains(&extension))
+    let format = all_formats().find(|format| format.descriptor().known_extensions.contains(&extension))?;
+    (packing.is_none() || format.can_be_packed() || name.ends_with(".gz")).then_some(format)
 }
 
 /// The format of a file whose name does not tell.

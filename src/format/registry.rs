@@ -2,6 +2,7 @@
 
 use super::corruption::{Corruption, guarded};
 use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, TableFormat};
+use super::packing::Packing;
 use super::recognise::actual_image_format;
 use super::source::{GZIP_MAGIC, Store};
 use crate::lang::spec::{Chunking, Container, Format, with_formats};
@@ -71,6 +72,12 @@ pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Corruption>
     let name = store.name().to_ascii_lowercase();
     if name.ends_with(".gz") || name.ends_with(".tgz") {
         store.main()?.expect_magic(GZIP_MAGIC, "a gzip file")?;
+    }
+    if let (_, Some(packing)) = Packing::split_name(&name)
+        && format.can_be_packed()
+        && Packing::of(&store.main()?)? != Some(packing)
+    {
+        return Err(Corruption::at(0, format!("it does not start as a {} file does", packing.name())));
     }
     guarded(|| file_format(format).index(store))
 }

@@ -3,9 +3,8 @@
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::{Arc, LazyLock};
 
-use flate2::bufread::MultiGzDecoder;
-
 use super::Corruption;
+use super::packing::{Packing, Unpacker, Unpacking};
 use crate::lang::spec::ScanOptions;
 
 /// No real header, footer or line is longer, so a claim of more is corruption rather than a reason to allocate.
@@ -119,7 +118,7 @@ impl Seek for Cursor {
     }
 }
 
-/// A sequential reader of a file of records, which decompresses the file if it is gzip.
+/// A sequential reader of a file of records, which decompresses the file if it is packed.
 pub struct Walk {
     reader: Reader,
     /// The current offset, in decompressed bytes.
@@ -128,15 +127,16 @@ pub struct Walk {
 
 enum Reader {
     Plain(BufReader<Cursor>),
-    Gzip(Box<BufReader<MultiGzDecoder<BufReader<Cursor>>>>),
+    Packed(Box<BufReader<Unpacking<BufReader<Cursor>>>>),
 }
 
 impl Walk {
     /// `buffer` is the size of each read. It should be small if most bytes are skipped.
-    pub fn new(object: &Object, is_gzip: bool, buffer: usize) -> Self {
+    pub fn new(object: &Object, packing: Option<Packing>, buffer: usize) -> Self {
         let file = |buffer| BufReader::with_capacity(buffer, Cursor::new(object, 0));
-        let reader = if is_gzip {
-            Reader::Gzip(Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file(1 << 16)))))
+        let reader = if let Some(packing) = packing {
+            let content = Unpacking { file: file(1 << 16), unpacker: Unpacker::new(packing) };
+            Reader::Packed(Box::new(BufReader::with_capacity(1 << 16, content)))
         } else {
             Reader::Plain(file(buffer))
         };
@@ -147,15 +147,15 @@ impl Walk {
     pub fn peek(&mut self) -> Result<&[u8], Corruption> {
         let failure = match &mut self.reader {
             Reader::Plain(reader) => reader.fill_buf().err().map(|error| Corruption::at(self.at, error)),
-            Reader::Gzip(reader) => reader.fill_buf().err().map(|error| Corruption {
-                is_short: error.kind() == io::ErrorKind::UnexpectedEof,
-                ..Corruption::at(reader.get_ref().get_ref().get_ref().at, format!("its gzip stream fails: {error}"))
+            Reader::Packed(reader) => reader.fill_buf().err().map(|error| {
+                let Unpacking { file, unpacker } = reader.get_ref();
+                unpacker.corruption(file.get_ref().at, &error)
             }),
         };
         failure.map_or(Ok(()), Err)?;
         Ok(match &self.reader {
             Reader::Plain(reader) => reader.buffer(),
-            Reader::Gzip(reader) => reader.buffer(),
+            Reader::Packed(reader) => reader.buffer(),
         })
     }
 
@@ -163,7 +163,7 @@ impl Walk {
     pub fn advance(&mut self, len: usize) {
         match &mut self.reader {
             Reader::Plain(reader) => reader.consume(len),
-            Reader::Gzip(reader) => reader.consume(len),
+            Reader::Packed(reader) => reader.consume(len),
         }
         self.at += len as u64;
     }
@@ -186,6 +186,17 @@ impl Walk {
     pub fn take(&mut self, what: &str, len: u64) -> Result<Vec<u8>, Corruption> {
         let mut taken = Vec::new();
         self.pass(what, len, |bytes| taken.extend_from_slice(bytes)).map(|()| taken)
+    }
+
+    /// Returns the length of the content. A packed file is decompressed to its end, which checks it.
+    pub fn finish(mut self) -> Result<u64, Corruption> {
+        if let Reader::Plain(reader) = &self.reader {
+            return Ok(reader.get_ref().object.size());
+        }
+        while let left @ 1.. = self.peek()?.len() {
+            self.advance(left);
+        }
+        Ok(self.at)
     }
 
     pub fn skip(&mut self, what: &str, len: u64) -> Result<(), Corruption> {

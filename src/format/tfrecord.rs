@@ -10,7 +10,8 @@ use prost::encoding::{encode_varint, encoded_len_varint};
 use super::codec::crc32c;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Layout, Listing, Records};
-use super::source::{GZIP_MAGIC, Object, Store, Walk, little};
+use super::packing::Packing;
+use super::source::{Object, Store, Walk, little};
 use super::window::{GeneratedFile, Window};
 use super::{About, Corruption, Decoded};
 use crate::lang::spec::format_types::Tfrecord;
@@ -54,16 +55,16 @@ fn data_len(head: &[u8]) -> Option<u64> {
     (head.get(8..12)? == masked(crc32c(&head[..8]))).then(|| little(&head[..8]))
 }
 
-/// A record's length may begin with gzip's magic number, but is then followed by a valid checksum.
-fn is_gzip(object: &Object) -> bool {
-    object.head(HEAD).is_ok_and(|head| head.starts_with(GZIP_MAGIC) && data_len(&head).is_none())
+/// A record's length may begin with a codec's magic number, but is then followed by a valid checksum.
+fn packing(object: &Object) -> Result<Option<Packing>, Corruption> {
+    if data_len(&object.head(HEAD)?).is_some() { Ok(None) } else { Packing::of(object) }
 }
 
 impl FileFormat for Tfrecord {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
-        let is_gzip = is_gzip(&object);
-        let mut walk = Walk::new(&object, is_gzip, 4096);
+        let packing = packing(&object)?;
+        let mut walk = Walk::new(&object, packing, 4096);
         let mut listing = Listing::for_store(store);
         while !walk.peek()?.is_empty() {
             let start = walk.at;
@@ -72,13 +73,13 @@ impl FileFormat for Tfrecord {
             walk.skip("a record", len.saturating_add(TAIL))?;
             listing.push(start, walk.at, len);
         }
-        let about = About { compression: is_gzip.then(|| "gzip".into()), ..About::default() };
-        Ok(Index { layout: Layout::maybe_gzip(listing.finish(walk.at), is_gzip, object.size()), about })
+        let about = About { compression: packing.map(|packing| packing.name().into()), ..About::default() };
+        Ok(Index { layout: Layout::maybe_packed(listing.finish(walk.at), packing, object.size()), about })
     }
 
     fn recognises(&self, store: &dyn Store) -> Result<bool, Corruption> {
         let object = store.main()?;
-        let head = Walk::new(&object, is_gzip(&object), 16).take("a record", HEAD);
+        let head = Walk::new(&object, packing(&object)?, 16).take("a record", HEAD);
         Ok(head.is_ok_and(|head| data_len(&head).is_some()))
     }
 }
@@ -125,7 +126,9 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> R
     }
     let example = Example::decode(Bytes::copy_from_slice(data))
         .map_err(|error| Corruption::new(format!("a record is no `Example` ({error})")))?;
-    for feature in example.features.into_iter().flat_map(|features| features.by_name.into_values()) {
+    let context = example.features.into_iter().flat_map(|features| features.by_name.into_values());
+    let lists = example.feature_lists.into_iter().flat_map(|lists| lists.by_name.into_values());
+    for feature in context.chain(lists.flat_map(|list| list.features)) {
         let bytes: usize = feature.bytes.iter().flat_map(|list| &list.values).map(Bytes::len).sum();
         let numbers = feature.floats.map_or(0, |list| 4 * list.values.len())
             + feature.integers.map_or(0, |list| 8 * list.values.len());
@@ -134,10 +137,25 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> R
     Ok(())
 }
 
+/// A `SequenceExample` has its context where an `Example` has its features, and adds the feature lists.
 #[derive(Message)]
 struct Example {
     #[prost(message, optional, tag = "1")]
     features: Option<Features>,
+    #[prost(message, optional, tag = "2")]
+    feature_lists: Option<FeatureLists>,
+}
+
+#[derive(Message)]
+struct FeatureLists {
+    #[prost(map = "string, message", tag = "1")]
+    by_name: HashMap<String, FeatureList>,
+}
+
+#[derive(Message, PartialEq)]
+struct FeatureList {
+    #[prost(message, repeated, tag = "1")]
+    features: Vec<Feature>,
 }
 
 #[derive(Message)]

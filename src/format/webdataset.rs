@@ -1,17 +1,23 @@
 //! WebDataset: a tar file in which neighbouring members that share a name up to its first dot are one sample.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
 use tar::{EntryType, Header, PaxExtensions};
 
 use super::about::{About, Column};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
-use super::layout::{Layout, Listing, Records};
-use super::source::{GZIP_MAGIC, Store, Walk};
+use super::layout::{Detail, Layout, Listing, Records};
+use super::packing::Packing;
+use super::source::{Store, Walk};
 use super::window::{GeneratedFile, Window};
 use super::{Corruption, Decoded};
+use crate::base::human;
 use crate::lang::spec::format_types::Webdataset;
 use crate::lang::spec::{Container, Content, Described, Descriptor, Element, Magic, OnDisk, Sample};
 
 const BLOCK: u64 = 512;
+const MAGIC: Magic = Magic { offset: 257, bytes: b"ustar" };
 const MAX_SHORT_NAME: usize = 100;
 const MAX_EXTENSION_HEADER: u64 = 1 << 20;
 /// The member that a sample without columns has besides its payload: a class, as text.
@@ -22,8 +28,8 @@ impl Described for Webdataset {
     const DESCRIPTOR: Descriptor = Descriptor {
         word: "webdataset",
         extension: "tar",
-        known_extensions: &["tar", "tgz"],
-        magic: Some(Magic { offset: 257, bytes: b"ustar" }),
+        known_extensions: &["tar", "tgz", "tzst"],
+        magic: Some(MAGIC),
         companion_endings: &[".idx"],
         is_built_in: true,
         container: Container::Archive,
@@ -51,11 +57,14 @@ fn refusal(content: &Content) -> Option<&'static str> {
 impl FileFormat for Webdataset {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         let object = store.main()?;
-        let is_gzip = object.head(3)? == GZIP_MAGIC;
-        let mut walk = Walk::new(&object, is_gzip, 4096);
+        // A member's name may begin like a compressed stream.
+        let is_plain = object.head(BLOCK)?.get(MAGIC.offset..).is_some_and(|rest| rest.starts_with(MAGIC.bytes));
+        let packing = if is_plain { None } else { Packing::of(&object)? };
+        let mut walk = Walk::new(&object, packing, 4096);
         let mut listing = Listing::default();
         let mut columns = Vec::new();
         let mut sample: Option<(Vec<u8>, [u64; 3])> = None;
+        let mut keys = Keys::default();
         while let Some(member) = next_member(&mut walk)? {
             walk.skip("a member", member.size.checked_next_multiple_of(BLOCK).unwrap_or(u64::MAX))?;
             let Some((key, extension)) = member.key_and_extension() else { continue };
@@ -63,21 +72,27 @@ impl FileFormat for Webdataset {
             if let Some((_, [start, end, payload])) = sample.take_if(|(known, _)| known != key) {
                 listing.push(start, end, payload);
             }
+            if sample.is_none() {
+                keys.start_sample(key, extension);
+            }
             let (_, [_, end, payload]) = sample.get_or_insert_with(|| (key.into(), [member.start, 0, 0]));
             *end = walk.at;
             *payload += member.size;
         }
         sample.into_iter().for_each(|(_, [start, end, payload])| listing.push(start, end, payload));
-        while let left @ 1.. = if is_gzip { walk.peek()?.len() } else { 0 } {
-            walk.advance(left);
-        }
         for column in &mut columns {
             column.length /= column.coverage;
             column.coverage /= listing.count() as f64;
         }
-        let records = listing.finish(if is_gzip { walk.at } else { object.size() });
-        let about = About { columns, compression: is_gzip.then(|| "gzip".into()), ..About::default() };
-        Ok(Index { layout: Layout::maybe_gzip(records, is_gzip, object.size()), about })
+        let mut records = listing.finish(walk.finish()?);
+        let samples_apart = keys.describe_repeats();
+        let notes = samples_apart.iter().cloned().collect();
+        if samples_apart.is_some() {
+            records = records.with(Detail { samples_apart, ..Detail::default() });
+        }
+        let about =
+            About { columns, notes, compression: packing.map(|packing| packing.name().into()), ..About::default() };
+        Ok(Index { layout: Layout::maybe_packed(records, packing, object.size()), about })
     }
 }
 
@@ -120,6 +135,36 @@ impl RecordFormat for Webdataset {
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
         Some(decode)
+    }
+}
+
+/// Finds keys that come back after the members of another sample, as in a tar file that was not sorted by name.
+#[derive(Default)]
+struct Keys {
+    hasher: RandomState,
+    /// For each key, the extension of its first member. Both are hashes.
+    seen: HashMap<u64, u64>,
+    repeats: u64,
+    first_repeat: Option<String>,
+}
+
+impl Keys {
+    fn start_sample(&mut self, key: &[u8], extension: &[u8]) {
+        let extension = self.hasher.hash_one(extension);
+        // A key that comes back with the same first member is another whole sample.
+        if *self.seen.entry(self.hasher.hash_one(key)).or_insert(extension) != extension {
+            self.repeats += 1;
+            self.first_repeat.get_or_insert_with(|| String::from_utf8_lossy(key).into());
+        }
+    }
+
+    fn describe_repeats(&self) -> Option<String> {
+        Some(format!(
+            "the members of samples such as {:?} lie apart, so a loader and wlrun count {} too many in that file; \
+             pack it with `tar --sort=name`",
+            self.first_repeat.as_ref()?,
+            human::counted(self.repeats, "partial sample")
+        ))
     }
 }
 

@@ -109,7 +109,7 @@ impl Session<'_> {
                 SharingHosts::of(self.comm, &dataset.folder(self.data), part.placements[index].is_per_host)?;
             let generation = sharing_hosts.is_leader().then(|| self.survey(dataset, true)).transpose()?;
             let is_whole = generation.as_ref().is_some_and(|generation| generation.files == 0)
-                && Folder::is_complete(dataset, self.data)?;
+                && Folder::is_complete_and_listed(dataset, self.data)?;
             wanted.push((dataset, sharing_hosts, generation.filter(|_| !is_whole)));
         }
         dataset::check_space(wanted.iter().flat_map(|(.., generation)| generation).map(Generation::need))?;

@@ -121,6 +121,8 @@ impl Rewrite {
                 }
             }
             self.folder.resume(suspended)?;
+        } else if !self.folder.content.is_plain() {
+            self.folder.update_manifest()?;
         }
         if !is_partial && self.is_only_writer && !self.folder.has_other_files() {
             self.folder.set_salts(&self.salts)?;

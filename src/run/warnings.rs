@@ -36,6 +36,7 @@ pub fn find(
                 }),
             ),
             ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
+            ("samples_apart", record.schedule.files.samples_apart()),
             ("client_bound", client_bound(result, thread_layout, record.concurrent_activity).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (

@@ -22,7 +22,7 @@ pub struct Kind {
 /// Returns a name's ending, such as `.csv.gz`, or `.tfrecord-*` for `train.tfrecord-00001-of-01024`.
 fn ending(name: &str) -> String {
     let base = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
-    let (stem, packing) = base.strip_suffix(".gz").map_or((&*base, ""), |stem| (stem, ".gz"));
+    let (stem, packing) = base.split_at(format::Packing::split_name(&base).0.len());
     let extension = stem.rsplit_once('.').map_or("", |(_, extension)| extension);
     let (word, rest) = extension.split_once('-').map_or((extension, packing), |(word, _)| (word, "-*"));
     let is_word = word.chars().all(|char| char.is_ascii_alphanumeric()) && word.contains(char::is_alphabetic);

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::classify::{Kind, classify};
 use super::discover::discover;
+use super::manifests::keep_listed;
 use super::scan::index;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -22,6 +23,9 @@ use crate::storage::{Directory, Location};
 const SAMPLED_FILES: usize = 256;
 /// About how many bytes are read in formats that must be scanned from start to end to build an index.
 const SAMPLED_BYTES: u64 = 2 << 30;
+
+/// Notes of further files are added up to this number.
+const MAX_NOTES: usize = 4;
 
 const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of all count as samples";
 
@@ -80,6 +84,12 @@ impl Sums {
         let about = match (self.about, other.about) {
             (Some(first), Some(second)) => {
                 let (mut kept, dropped) = if second.0 > first.0 { (second, first) } else { (first, second) };
+                // A remark on any file that was read applies to the dataset.
+                for note in &dropped.2.notes {
+                    if kept.2.notes.len() < MAX_NOTES && !kept.2.notes.contains(note) && dropped.2.array.is_none() {
+                        kept.2.notes.push(note.clone());
+                    }
+                }
                 let form = |about: &About| about.array.as_ref().map(|array| (array.shape.clone(), array.element));
                 if form(&kept.2) != form(&dropped.2) {
                     kept.2.array = None;
@@ -114,7 +124,11 @@ pub fn inspect(location: &Location, is_exact: bool, tally: &Tally, cancel: &Canc
     };
     let by_name =
         |whole: &Location| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
-    let find = |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?, tally, cancel);
+    let find = |root: &Location, glob: &str| {
+        let pattern = Pattern::new(glob)?;
+        let mut found = discover(root, &pattern, tally, cancel)?;
+        keep_listed(root, &pattern, &mut found).map(|()| found)
+    };
     let mut found = if is_folder { find(&whole, "**/*")? } else { Vec::new() };
     let mut root = whole.clone();
     let mut glob = None;

@@ -7,6 +7,7 @@ mod cut;
 mod discover;
 mod inspect;
 mod listing;
+mod manifests;
 mod scan;
 mod walk;
 

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::classify::classify;
 use super::cut::short_files;
 use super::discover::discover;
+use super::manifests::keep_listed;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
@@ -42,7 +43,11 @@ pub fn scan(
 ) -> Result<Files, Diagnostic> {
     let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
-    let mut found = discover(location, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
+    let pattern = Pattern::new(&dataset.glob).map_err(here)?;
+    let mut found = discover(location, &pattern, tally, cancel)?;
+    if dataset.format != Some(Format::PLAIN) {
+        keep_listed(location, &pattern, &mut found)?;
+    }
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
         found.retain(|file| file.folder_format == folder_format);
@@ -68,6 +73,10 @@ pub fn scan(
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,
     };
+    if !format.is_text() && (dataset.options.header.is_some() || dataset.options.skip_lines.is_some()) {
+        let message = format!("`header` and `skip_lines` do not apply to these files, which are `{format}`");
+        return Err(here(Diagnostic::new(Code::Inapplicable, message)).help("remove them, or set `format`"));
+    }
     let spared = if look_inside || format.is_unframed() { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;

@@ -3,11 +3,28 @@
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
 use crate::format::Corruption;
+use crate::format::layout::{Detail, Records};
 use crate::format::source::{MAX_HEADER, Walk};
+
+/// How a file's fields are written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// Whether quotes enclose fields. Otherwise a quote is an ordinary character.
+    pub has_quoting: bool,
+}
+
+impl Dialect {
+    /// Marks records as lines of this dialect.
+    pub fn describe(self, records: Records) -> Records {
+        records.with(Detail { has_lines: true, decoding: Some(Box::new(self)), ..Detail::default() })
+    }
+}
 
 /// Parses lines that may come in pieces.
 pub struct Parser {
     reader: Reader,
+    has_quoting: bool,
     text: Vec<u8>,
     ends: Vec<usize>,
     /// How much of `text` and of `ends` is filled.
@@ -15,9 +32,10 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn new(delimiter: u8) -> Self {
+    pub fn new(Dialect { delimiter, has_quoting }: Dialect) -> Self {
         Self {
-            reader: ReaderBuilder::new().delimiter(delimiter).build(),
+            reader: ReaderBuilder::new().delimiter(delimiter).quoting(has_quoting).build(),
+            has_quoting,
             text: vec![0; 1024],
             ends: vec![0; 64],
             filled: (0, 0),
@@ -66,7 +84,7 @@ impl Parser {
                 self.push(b"\n");
                 walk.advance(1);
             }
-            if is_end && quotes % 2 == 1 {
+            if is_end && self.has_quoting && quotes % 2 == 1 {
                 return Err(Corruption {
                     is_short: true,
                     ..Corruption::at(start, "a line starts whose quote is never closed")
@@ -78,13 +96,15 @@ impl Parser {
         }
     }
 
-    /// Parses a line that is all in memory.
-    pub fn whole_line(&mut self, line: &[u8]) {
+    /// Parses the first line of a text that is all in memory, and returns the number of bytes consumed.
+    pub fn whole_line(&mut self, text: &[u8]) -> usize {
         self.reader.reset();
         self.filled = (0, 0);
-        if !self.push(line).1 {
+        let (taken, has_line) = self.push(text);
+        if !has_line {
             self.push(&[]);
         }
+        taken
     }
 
     /// How many fields the latest line has.
@@ -96,14 +116,4 @@ impl Parser {
         let ends = &self.ends[..self.filled.1];
         [0].iter().chain(ends).zip(ends).map(|(start, end)| &self.text[*start..*end])
     }
-}
-
-/// The delimiter that splits the header into the most fields.
-pub fn delimiter(head: &[u8]) -> u8 {
-    let fields = |delimiter: &u8| {
-        let mut parser = Parser::new(*delimiter);
-        parser.push(head);
-        parser.count()
-    };
-    b"|\t;,".iter().copied().max_by_key(fields).unwrap_or(b',')
 }

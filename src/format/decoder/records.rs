@@ -1,33 +1,33 @@
 //! Decodes records from the bytes of a file, or from what they unpack to, holding one at a time.
 
-use std::io::Write;
 use std::sync::Arc;
-
-use flate2::write::{DeflateDecoder, MultiGzDecoder};
 
 use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
 use crate::format::extent::{Rows, Slice};
 use crate::format::interface::RecordDecoder;
 use crate::format::layout::{Packed, Records};
+use crate::format::packing::Unpacker;
 use crate::format::recognise::actual_image_format;
 use crate::format::window::GeneratedFile;
 use crate::format::{Corruption, registry};
 use crate::lang::spec::Format;
 
-/// Deflate expands data at most about a thousand times, so this input size bounds what is decompressed at once.
-const PACKED_PIECE: usize = 16 << 10;
+/// At most this many bytes are decompressed at once.
+const UNPACKED_PIECE: u64 = 128 << 10;
 
 pub struct Reader {
     stream: Stream,
     packed: Option<Arc<Packed>>,
-    /// The decompressor, and the offset that its output has reached.
-    unpacker: Option<(Unpacker, u64)>,
+    unpacked: Option<Unpacked>,
 }
 
-enum Unpacker {
-    Gzip(MultiGzDecoder<Vec<u8>>),
-    Deflate(DeflateDecoder<Vec<u8>>),
+/// The state of a compressed stream that is being read.
+struct Unpacked {
+    unpacker: Unpacker,
+    buffer: Vec<u8>,
+    /// The offset in the content that the output has reached.
+    reached: u64,
 }
 
 struct Stream {
@@ -63,7 +63,7 @@ impl Reader {
             file_checksum: Default::default(),
             job: None,
         };
-        Self { stream, packed, unpacker: None }
+        Self { stream, packed, unpacked: None }
     }
 
     pub fn accept(
@@ -92,50 +92,29 @@ impl Reader {
         held: &mut Vec<u8>,
         decoded: &mut Decoded,
     ) -> Result<(), Corruption> {
-        let (unpacker, reached) = self.unpacker.get_or_insert_with(|| {
-            if packed.is_gzip {
-                (Unpacker::Gzip(MultiGzDecoder::new(Vec::new())), 0)
-            } else {
-                (Unpacker::Deflate(DeflateDecoder::new(Vec::new())), 0)
-            }
+        let Unpacked { unpacker, buffer, reached } = self.unpacked.get_or_insert_with(|| Unpacked {
+            unpacker: Unpacker::new(packed.packing),
+            buffer: vec![0; UNPACKED_PIECE.min(packed.inner.len + 1) as usize],
+            reached: 0,
         });
         let within = |at: u64| (at.clamp(slice.offset, slice.offset + slice.len) - slice.offset) as usize;
-        let pieces = bytes[within(packed.start)..within(packed.end)].chunks(PACKED_PIECE).map(Some);
-        for piece in pieces.chain(slice.ends_rows.then_some(None)) {
-            let out = unpacker
-                .push(piece)
-                .map_err(|error| Corruption::at(slice.offset, format!("it does not decompress: {error}")))?;
-            let taken = if *reached + out.len() as u64 > packed.inner.len {
+        let mut input = &bytes[within(packed.start)..within(packed.end)];
+        while let len @ 1.. =
+            unpacker.unpack(&mut input, buffer).map_err(|error| unpacker.corruption(slice.offset, &error))?
+        {
+            let taken = if *reached + len as u64 > packed.inner.len {
                 Err(Corruption::at(*reached, "it goes on beyond its end"))
             } else {
-                self.stream.take(slice.rows, *reached, out, held, decoded)
+                self.stream.take(slice.rows, *reached, &buffer[..len], held, decoded)
             };
             taken.map_err(|corruption| Corruption::new(format!("once unpacked, {}", corruption.reason)))?;
-            *reached += out.len() as u64;
-            out.clear();
+            *reached += len as u64;
         }
-        match self.unpacker.take_if(|_| slice.ends_rows) {
-            Some((_, reached)) => Corruption::unless_inside("its unpacked content", 0, packed.inner.len, reached),
-            None => Ok(()),
-        }
-    }
-}
-
-impl Unpacker {
-    /// `None` ends the stream.
-    fn push(&mut self, piece: Option<&[u8]>) -> std::io::Result<&mut Vec<u8>> {
-        match self {
-            Self::Gzip(gzip) => match piece {
-                Some(piece) => gzip.write_all(piece),
-                None => gzip.try_finish(),
-            }
-            .map(|()| gzip.get_mut()),
-            Self::Deflate(deflate) => match piece {
-                Some(piece) => deflate.write_all(piece),
-                None => deflate.try_finish(),
-            }
-            .map(|()| deflate.get_mut()),
-        }
+        let Some(Unpacked { unpacker, reached, .. }) = self.unpacked.take_if(|_| slice.ends_rows) else {
+            return Ok(());
+        };
+        unpacker.finish().map_err(|error| unpacker.corruption(packed.end, &error))?;
+        Corruption::unless_inside("its unpacked content", 0, packed.inner.len, reached)
     }
 }
 

@@ -6,7 +6,7 @@ mod records;
 
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
-pub use records::{Checksum, Detail, Listing, Places, Records};
+pub use records::{Checksum, Detail, Listing, OffsetTable, Places, Records};
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use super::coalesce::coalesce;
 use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
 use super::modelled::Modelled;
+use super::packing::Packing;
 use super::table::Footer;
 use crate::lang::spec::Slab;
 
@@ -71,8 +72,7 @@ pub(super) struct Packed {
     pub len: u64,
     pub start: u64,
     pub end: u64,
-    /// Whether the stream is gzip rather than bare deflate.
-    pub is_gzip: bool,
+    pub packing: Packing,
     pub inner: Records,
 }
 
@@ -121,12 +121,13 @@ impl Layout {
         Shape::Opaque { len, samples }.into()
     }
 
-    /// The layout of `records`, inside a gzip file of `len` bytes if `is_gzip`.
-    pub(super) fn maybe_gzip(records: Records, is_gzip: bool, len: u64) -> Self {
-        if is_gzip {
-            Shape::Packed(Arc::new(Packed { len, start: 0, end: len, is_gzip, inner: records })).into()
-        } else {
-            records.into()
+    /// The layout of `records`. With a packing, they lie inside a compressed file of `len` bytes.
+    pub(super) fn maybe_packed(records: Records, packing: Option<Packing>, len: u64) -> Self {
+        match packing {
+            Some(packing) => {
+                Shape::Packed(Arc::new(Packed { len, start: 0, end: len, packing, inner: records })).into()
+            }
+            None => records.into(),
         }
     }
 
@@ -296,7 +297,12 @@ impl Layout {
         let known = out.len();
         match &self.shape {
             Shape::Records(records) if is_whole => out.push(records.whole()),
-            Shape::Records(records) => out.push(records.leading(rows)),
+            Shape::Records(records) => {
+                if let Some(table) = records.offset_table() {
+                    out.push(Extent::framing(0, table.position(rows.first), table.position(rows.end() + 1)));
+                }
+                out.push(records.leading(rows));
+            }
             Shape::Packed(packed) if is_whole => {
                 out.push(Extent::of(rows, 0, packed.len, packed.payload(rows), Arrival::Evenly));
             }
@@ -341,7 +347,18 @@ impl Layout {
                 self.extents(part, slab, &mut progress, out);
             }
         }
-        coalesce(out, gap);
+        self.coalesce(out, gap);
+    }
+
+    /// Merges ranges that are at most `gap` bytes apart. The look-ups in a table of offsets become one read, which
+    /// comes first.
+    pub(super) fn coalesce(&self, extents: &mut Vec<Extent>, gap: u64) {
+        if self.records().and_then(Records::offset_table).is_some() {
+            let look_ups = extents.extract_if(.., |extent| extent.samples == 0);
+            let joined = look_ups.reduce(|a, b| Extent::framing(0, a.start.min(b.start), a.end.max(b.end)));
+            extents.splice(..0, joined);
+        }
+        coalesce(extents, gap);
     }
 
     /// The offset and the length of what must be read, and given to [`feed`](Self::feed), before a part can be located.
@@ -357,7 +374,7 @@ impl Layout {
     /// Whether the file's samples are lines.
     #[inline]
     pub fn is_text(&self) -> bool {
-        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.delimiter.is_some())
+        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.has_lines)
     }
 
     /// A block of text includes the lines that start in it, so the read continues to the end of the last such line.

@@ -1,5 +1,6 @@
 //! Files in which each sample is one range of bytes, called its record.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,8 +31,29 @@ pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
     pub checksum: Option<Checksum>,
-    /// The field delimiter of a text file.
-    pub delimiter: Option<u8>,
+    /// Whether the records are lines of text.
+    pub has_lines: bool,
+    pub offset_table: Option<OffsetTable>,
+    /// Describes the samples whose parts lie apart in an archive, and which therefore count several times.
+    pub samples_apart: Option<String>,
+    /// What the format's decoder must know about the file, in a type of the format's own.
+    pub decoding: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// A table in the file that has each record's offset, and then the last record's end. A loader does not keep the table
+/// in memory, but looks up every record that it reads.
+#[derive(Clone, Copy, Debug)]
+pub struct OffsetTable {
+    pub start: u64,
+    /// The bytes of an entry.
+    pub width: u64,
+}
+
+impl OffsetTable {
+    /// Where a row's entry lies in the file.
+    pub fn position(self, row: u64) -> u64 {
+        self.start + row * self.width
+    }
 }
 
 /// The CRC-32 that two ranges of a file have, when they are taken together.
@@ -254,6 +276,15 @@ impl Records {
 
     pub fn with(self, detail: Detail) -> Self {
         Self { detail: Some(Arc::new(detail)), ..self }
+    }
+
+    /// The [`Detail::decoding`] of the file.
+    pub fn decoding<T: 'static>(&self) -> Option<&T> {
+        self.detail.as_ref()?.decoding.as_ref()?.downcast_ref()
+    }
+
+    pub fn offset_table(&self) -> Option<OffsetTable> {
+        self.detail.as_ref()?.offset_table
     }
 
     pub fn all(&self) -> Rows {

@@ -47,6 +47,9 @@ pub struct Existing {
 pub struct ScanOptions {
     /// The globs that choose among a file's arrays. If there are none, wlrun chooses.
     pub arrays: Vec<String>,
+    /// Whether a text file has a header, and how many lines lie above its table. wlrun works out what is not given.
+    pub header: Option<bool>,
+    pub skip_lines: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -302,8 +305,10 @@ impl Content {
         }
         let Names { prefix, digits, suffix } = &self.names;
         _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.extension());
-        if self.compression == Compression::Gzip && !self.format.has_chunks() {
-            out.push_str(".gz");
+        match self.compression {
+            Compression::Gzip if !self.format.has_chunks() => out.push_str(".gz"),
+            Compression::Zstd if !self.format.has_chunks() => out.push_str(".zst"),
+            _ => {}
         }
     }
 
@@ -328,7 +333,7 @@ impl Content {
         name.parse().is_ok_and(|folder| folder < self.folders && self.folder_name(folder) == name)
     }
 
-    /// The files' extension, without the `.gz` of a gzip file.
+    /// The files' extension, without the `.gz` or `.zst` of a compressed file.
     pub fn extension(&self) -> &'static str {
         if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.descriptor().extension }
     }

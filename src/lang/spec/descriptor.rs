@@ -64,8 +64,9 @@ pub enum Container {
     Records,
     /// Each sample is a run of named members, of any size. A `column` block describes a member.
     Archive,
-    /// Each sample is a line of columns. Gzip leaves `gzip_share` of the generated text.
-    Text { gzip_share: f64 },
+    /// Each sample is a line of columns. Compression leaves `compressed_share` of the generated text. If
+    /// `has_equal_lines`, all lines of a generated file have one length.
+    Text { compressed_share: f64, has_equal_lines: bool },
     /// The file is one picture, and one sample.
     Image,
     /// The file is one array, whose first axis counts the samples.
@@ -100,6 +101,8 @@ pub enum OnDisk {
     File,
     /// The file has index files beside it, whose names add these suffixes to its name.
     FileWithIndexes(&'static [&'static str]),
+    /// A manifest of this name, in the dataset's folder, lists all the files.
+    FileInManifest(&'static str),
     /// A folder holds one file of this name.
     FileInFolder(&'static str),
     /// A folder holds the metadata, and an object for each chunk or each shard of chunks.
@@ -161,6 +164,11 @@ impl Format {
         self.descriptor().index_takes_a_pass && !self.descriptor().has_scattered_records
     }
 
+    /// Whether an existing file may be compressed as a whole.
+    pub fn can_be_packed(self) -> bool {
+        self.is_sequential() || matches!(self.on_disk(), OnDisk::FileInManifest(_))
+    }
+
     pub fn is_image(self) -> bool {
         matches!(self.container(), Container::Image)
     }
@@ -192,12 +200,18 @@ impl Format {
 
     /// Whether the samples of one file may differ in size.
     pub fn sizes_each_sample(self) -> bool {
-        matches!(self.container(), Container::Table(_) | Container::Records | Container::Archive)
+        matches!(
+            self.container(),
+            Container::Table(_)
+                | Container::Records
+                | Container::Archive
+                | Container::Text { has_equal_lines: false, .. }
+        )
     }
 
-    /// The share of a generated file that gzip leaves. Only text shrinks, since other payload is random.
-    pub fn gzip_share(self) -> f64 {
-        if let Container::Text { gzip_share } = self.container() { gzip_share } else { 1.0 }
+    /// The share of a generated file that compression leaves. Only text shrinks, since other payload is random.
+    pub fn compressed_share(self) -> f64 {
+        if let Container::Text { compressed_share, .. } = self.container() { compressed_share } else { 1.0 }
     }
 
     pub fn on_disk(self) -> OnDisk {

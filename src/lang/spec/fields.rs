@@ -114,6 +114,8 @@ pub const ALL: &[Field] = table! {
         "shape": Type::Shape, Unset, "The shape of a sample that is an array. It needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The element type (dtype) of a sample with a `shape`.";
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
+        "header": Type::Bool, Unset, "For existing CSV and JSON Lines: whether each file's first line names the columns, and is no sample. By default, wlrun tells from a CSV file's first rows.";
+        "skip_lines": NATURAL, Unset, "For existing CSV and JSON Lines: how many lines lie above the header, or above the first sample if there is no header. By default, wlrun skips comments and a title in CSV.";
         "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
         "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. The default is the whole sample.";
         "samples_per_shard": POSITIVE, Unset, "For Zarr: the number of samples whose chunks are stored together in one object (a shard).";

@@ -21,6 +21,8 @@ macro_rules! with_formats {
             Jpeg in jpeg,
             Png in png,
             Csv in csv,
+            Jsonl in jsonl,
+            Mds in mds,
             IndexedBinary in indexed_binary,
             Safetensors in safetensors,
             Orc in orc,

@@ -38,8 +38,10 @@ fn payload_bytes(sandbox: &Sandbox, dataset: &str) -> usize {
         let unframed = generated(&format!("format = indexed_binary; files = 2; {DRAWN}"), "read = data");
         stored_bytes(&unframed, ".bin")
     } else if dataset.contains("csv") && dataset.contains("gzip") {
-        // Only CSV's payload shrinks when it is compressed.
+        // Only text shrinks when it is compressed.
         stored_bytes(sandbox, ".csv.gz")
+    } else if dataset.contains("jsonl") && dataset.contains("zstd") {
+        stored_bytes(sandbox, ".jsonl.zst")
     } else {
         2 * 30_000
     }
@@ -105,7 +107,9 @@ fn a_phase_writes_what_gen_writes_and_delete_and_clean_leave_nothing() {
         let fill = phase(&sandbox, "exec v.wl --phase fill --phase look --phase scan");
         let files = sandbox.tree("wl-data/v/data");
         assert!(sandbox.is_as_generated("wl-data/v/data", ""), "{dataset}");
-        let stored: usize = files.iter().filter(|(name, _)| !name.starts_with('.')).map(|(_, bytes)| bytes.len()).sum();
+        // Markers and a manifest are written outside the timed part.
+        let timed = files.iter().filter(|(name, _)| !name.starts_with('.') && *name != "index.json");
+        let stored: usize = timed.map(|(_, bytes)| bytes.len()).sum();
         assert_eq!(fill["bytes"].as_u64().unwrap() + fill["overhead_bytes"].as_u64().unwrap(), stored as u64);
 
         sandbox.run("exec v.wl --phase drop").exits(0);
@@ -156,7 +160,8 @@ fn a_truncated_file_is_named_and_gen_repairs_it() {
 fn a_file_of_another_format_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("wl-data/x", [b"<html>Not found\0".as_slice(); 400].concat());
-    let formats = "npy npz parquet tfrecord webdataset hdf5 lmdb jpeg png csv indexed_binary safetensors".split(' ');
+    let formats =
+        "npy npz parquet tfrecord webdataset hdf5 lmdb jpeg png csv jsonl mds indexed_binary safetensors".split(' ');
     let shown = formats.map(|format| {
         sandbox.write(
             "w.wl",

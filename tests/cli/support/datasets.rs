@@ -28,6 +28,10 @@ pub fn datasets() -> Vec<String> {
         ("png", IMAGE, ""),
         ("csv", SIZED, "samples_per_chunk = 4"),
         ("csv", SIZED, "compression = gzip"),
+        ("jsonl", DRAWN, "samples_per_chunk = 4"),
+        ("jsonl", SIZED, "compression = zstd"),
+        ("mds", DRAWN, "samples_per_chunk = 4"),
+        ("mds", SIZED, "compression = zstd"),
         ("indexed_binary", DRAWN, ""),
         ("safetensors", DRAWN, ""),
     ];

@@ -70,9 +70,56 @@ def test_a_page_of_text_is_no_gzip_file(existing):
     assert "gzip" in existing.inspect(status=3)["errors"][0]["message"]
 
 
-def test_a_title_above_the_header_is_named(existing):
-    (existing / "a.csv").write_text("Sales\na,b,c\n1,2,3\n")
-    assert "at offset 6, a line has 3 fields" in existing.inspect(status=3)["errors"][0]["message"]
+NUMBERS = "1,2.5\n2,3.5\n3,4.5\n"
+# Each text holds three samples.
+TABLES = {
+    "no header": NUMBERS,
+    "no header, semicolons": "1,5;2,5\n2,5;3,5\n3,5;4,5\n",
+    "no header, missing values": "1,,\n2,3.5,x\n3,4.5,y\n",
+    "no header, paths": "cats/1.jpg,cat\ndogs/2.jpg,dog\nowls/3.jpg,owl\n",
+    "no header, colours": "#ff0000,1\n#00ff00,2\n#0000ff,3\n",
+    "numpy.savetxt": "# x y\n1.0e+00 2.0e+00\n3.0e+00 4.0e+00\n5.0e+00 6.0e+00\n",
+    "comments": f'# made by a tool, "v2\n\n# on Monday\nx,y\n{NUMBERS}# end\n',
+    "header after a hash": f"#x,y\n{NUMBERS}",
+    "title": f"Sales\n\nx,y\n{NUMBERS}",
+    "title from a spreadsheet": "Sales,,\r\nMade:,2024-01-01,\r\n,,\r\nx,y,z\r\n1,2,3\r\n4,5,6\r\n7,8,9\r\n",
+    "title without a header": "Sales\n1,2,3\n4,5,6\n7,8,9\n",
+    "years": "country,2019,2020\nChad,1,2\nPeru,3,4\nOman,5,6\n",
+    "numbered by pandas": ",0,1\n0,7,8\n1,9,10\n2,11,12\n",
+    "numbered floats": "0,1\n0.5,1.5\n2.5,3.5\n4.5,5.5\n",
+    "R": '"x","y"\n"a",1,2\n"b",3,4\n"c",5,6\n',
+    "only text": "question,answer\nwho,me\nwhere,here\nwhen,now\n",
+}
+
+
+@pytest.mark.parametrize("case", TABLES)
+def test_the_table_is_found(existing, case):
+    (existing / "a.csv").write_bytes(TABLES[case].encode())
+    assert existing.inspect()["samples"] == existing.read()["samples"] == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "counts"),
+    [
+        ("ann,rome\nbob,oslo\ncy,lima\n", "header", {"header = true": 2, "header = false": 3}),
+        ("0,1,2\n7,3,9\n4,4,1\n", "header", {"header = true": 2, "header = false": 3}),
+        (f"time,speed\ns,km/h\n{NUMBERS}", "skip_lines", {"skip_lines = 1": 3, "skip_lines = 2; header = false": 3}),
+    ],
+)
+def test_an_unclear_start_names_the_field_that_settles_it(existing, text, field, counts):
+    (existing / "a.csv").write_text(text)
+    assert f"set `{field}" in existing.inspect(status=3)["errors"][0]["message"]
+    assert {fields: existing.read(fields=fields)["samples"] for fields in counts} == counts
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [['"Stop, he said', "fine", 'then" he left'], ['"Stop', "fine", 'he left"'], ["fine"] * 300 + ['a 5" disk', '"so"']],
+    ids=["inside", "matching by chance", "late"],
+)
+def test_a_quote_in_tsv_is_an_ordinary_character(existing, texts):
+    (existing / "a.tsv").write_text("text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts))
+    existing.agrees(rows(pd.read_csv(existing / "a.tsv", sep="\t", quoting=csv.QUOTE_NONE)))
 
 
 @pytest.mark.parametrize("block", [7, 100, 1000])

@@ -19,6 +19,7 @@ import warnings
 import crc32c
 import h5py
 import lmdb
+import mosaic
 import numcodecs
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 import zarr
+import zstd
 from conftest import WLRUN
 from PIL import Image
 from pyarrow import orc
@@ -142,6 +144,29 @@ def read_csv(path):
     pd.read_csv(path, encoding="latin-1")
 
 
+def jsonl(name, pack=bytes, unpack=bytes):
+    text = b'{"id": 1, "text": "a \\"b\\" \xc3\xa9"}\n{"id": 2, "scores": [0.5, null]}\n{"id": 3}\n'
+
+    def read(path):
+        for line in unpack(path.read_bytes()).splitlines():
+            json.loads(line.decode())
+
+    return name, lambda path: path.write_bytes(pack(text)), read
+
+
+def write_mds(path):
+    """Only the shard is damaged, so the index lies outside its folder."""
+    samples = [{"id": row, "meta": {"n": row}, "text": "é" * row} for row in range(1, 4)]
+    mosaic.write(path.parents[1] / "whole", {"id": "int", "meta": "json", "text": "str"}, samples)
+    shutil.copy(path.parents[1] / "whole" / path.name, path)
+
+
+def read_mds(path):
+    whole = path.parents[1] / "whole"
+    shutil.copy(path, whole)
+    mosaic.read(whole, path.parents[1] / "cache")
+
+
 def read_npz(path):
     with np.load(path) as archive:
         for name in archive:
@@ -171,6 +196,9 @@ CASES = {
     "lmdb": ("a.lmdb", write_lmdb, read_lmdb),
     "csv": ("a.csv", write_csv, read_csv),
     "csv_gzip": ("a.csv.gz", write_csv, read_csv),
+    "jsonl": jsonl("a.jsonl"),
+    "jsonl_zstd": jsonl("a.jsonl.zst", zstd.compress, zstd.decompress),
+    "mds": ("shard.00000.mds", write_mds, read_mds),
     "safetensors": (
         "a.safetensors",
         lambda path: safetensors.numpy.save_file({"a": ARRAY, "b": ARRAY[:2]}, path, {"k": "v"}),

@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 import tarfile
+import zlib
 
 import crc32c
 import lmdb
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import webdataset
+import zstd
 from tfrecord import example_pb2
 from tfrecord.reader import tfrecord_loader
 from tfrecord.writer import TFRecordWriter
@@ -156,3 +158,48 @@ def test_wlrun_reads_safetensors(existing, array):
     tensors = {"w": array, "bias": np.arange(9), "empty": np.zeros((0, 3)), "scalar": np.array(2, np.int8)}
     safetensors.numpy.save_file(tensors, existing / "model.safetensors", {"format": "np"})
     existing.agrees(tensors.values())
+
+
+@pytest.mark.parametrize(("name", "level"), [("a.tfrecord", 6), ("a.tfrecord.zz", 9), ("train-00000-of-00001", 3)])
+def test_tfrecord_with_zlib(existing, blobs, tmp_path, name, level):
+    writer = TFRecordWriter(str(tmp_path / "plain"))
+    for blob in blobs:
+        writer.write({"image": (blob, "byte")})
+    writer.close()
+    plain = (tmp_path / "plain").read_bytes()
+    (existing / name).write_bytes(zlib.compress(plain, level))
+    assert existing.agrees(list(frames(plain)))["decoded_bytes"] == sum(map(len, blobs))
+
+
+def test_the_feature_lists_of_a_sequence_example_are_decoded(existing):
+    writer = TFRecordWriter(str(existing / "a.tfrecord"))
+    writer.write({"id": (1, "int")}, {"rgb": ([bytes(1024)] * 10, "byte"), "speed": ([[0.5, 1.5]] * 10, "float")})
+    writer.close()
+    assert existing.read(decode="full")["decoded_bytes"] == 8 + 10 * 1024 + 10 * 2 * 4
+
+
+def tar_of(members):
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"), [("a.tar.gz", lambda tar: gzip.compress(tar) + bytes(1500)), ("a.tar.zst", zstd.compress)]
+)
+def test_compressed_tar_files(existing, blobs, name, pack):
+    (existing / name).write_bytes(pack(tar_of((f"{row}.bin", blob) for row, blob in enumerate(blobs))))
+    existing.agrees(blobs)
+
+
+def test_samples_that_lie_apart_are_named(existing):
+    (existing / "0.tar").write_bytes(tar_of((f"{row}.jpg", b"x") for row in range(9)))
+    assert not existing.inspect()["notes"]
+    (existing / "1.tar").write_bytes(tar_of((name, b"x") for name in ["a.jpg", "b.jpg", "a.cls", "b.cls"]))
+    (note,) = existing.inspect()["notes"]
+    assert '"a" lie apart' in note and "2 partial samples" in note
+    assert "samples_apart" in [warning["code"] for warning in existing.run("read = data")["warnings"]]

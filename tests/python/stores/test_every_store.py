@@ -28,6 +28,8 @@ DATASETS = [
     "jpeg; sample_size = 30 kB",
     "png; sample_size = 30 kB",
     f"csv; {SIZED}",
+    f"jsonl; {DRAWN}",
+    f"mds; {SIZED}; compression = zstd",
     f"indexed_binary; {DRAWN}",
     f"safetensors; {DRAWN}",
 ]

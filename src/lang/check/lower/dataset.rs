@@ -13,6 +13,7 @@ use crate::lang::spec::{
 };
 
 const MAX_COLUMNS: u64 = 100_000;
+const OF_EXISTING_TEXT: [&str; 2] = ["header", "skip_lines"];
 
 pub fn lower(fields: Fields) -> Option<Dataset> {
     if fields.is_set("existing") {
@@ -49,7 +50,13 @@ fn existing(mut fields: Fields) -> Option<Existing> {
     let format = fields.word::<Format>("format");
     let root = root(&mut fields);
     formats::check_is_built_in(&mut fields, format);
+    if let Some(format) = format.filter(|format| !format.is_text()) {
+        fields.forbid(&OF_EXISTING_TEXT, &format!("to format `{format}`"));
+    }
+    let header = if fields.is_set("header") { fields.flag("header") } else { None };
     let declared = |name| if fields.is_set(name) { fields.count(name) } else { None };
+    let options =
+        ScanOptions { header, skip_lines: declared("skip_lines"), ..ScanOptions::default() };
     Some(Existing {
         name: fields.node.name.clone(),
         span: fields.node.place_of("existing").clone(),
@@ -62,12 +69,13 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         is_from_dlio: false,
-        options: ScanOptions::default(),
+        options,
     })
 }
 
 fn generated(mut fields: Fields) -> Option<Generated> {
     let format = fields.required_word::<Format>("format");
+    fields.forbid(&OF_EXISTING_TEXT, "without `existing`");
     let sample = sample(&mut fields, format);
     let names = names(&mut fields);
     let path = relative(&mut fields, "path", "a folder");
