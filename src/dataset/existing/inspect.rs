@@ -84,9 +84,10 @@ impl Sums {
         let about = match (self.about, other.about) {
             (Some(first), Some(second)) => {
                 let (mut kept, dropped) = if second.0 > first.0 { (second, first) } else { (first, second) };
-                // A remark on any file that was read applies to the dataset.
+                // A remark on any file applies to the dataset, but remarks on arrays describe one file.
+                let has_arrays = dropped.2.array.is_some() || dropped.2.chosen_arrays.is_some();
                 for note in &dropped.2.notes {
-                    if kept.2.notes.len() < MAX_NOTES && !kept.2.notes.contains(note) && dropped.2.array.is_none() {
+                    if !has_arrays && kept.2.notes.len() < MAX_NOTES && !kept.2.notes.contains(note) {
                         kept.2.notes.push(note.clone());
                     }
                 }

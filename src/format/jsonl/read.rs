@@ -56,7 +56,7 @@ fn check_line(line: &[u8], is_first: bool, may_be_document: bool) -> Result<(), 
     }
     check_syntax(value).map_err(|error| match error.is_eof() {
         true if !has_ending(line) => Corruption { is_short: true, ..Corruption::new("its last line is cut short") },
-        true if is_first && may_be_document => Corruption::new(ONE_DOCUMENT),
+        true if is_first && (may_be_document || value == b"[") => Corruption::new(ONE_DOCUMENT),
         true => Corruption::new("a JSON value does not end on its line, as each value in JSON Lines must"),
         false => invalid(&error),
     })
@@ -88,7 +88,7 @@ pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
         let is_first = listing.count() == 0;
         check_line(&line, is_first, may_be_document).map_err(|corruption| corruption.within(start))?;
         if is_first {
-            could_be_document = may_be_document && is_document(&line);
+            could_be_document = (may_be_document && is_document(&line)) || trimmed(&line).starts_with(b"[{");
             about.columns = columns(trimmed(&line));
         }
         listing.push(start, walk.at, line.len() as u64);

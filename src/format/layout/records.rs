@@ -57,7 +57,7 @@ impl OffsetTable {
 }
 
 /// The CRC-32 that two ranges of a file have, when they are taken together.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Checksum {
     pub ranges: [Range<u64>; 2],
     pub crc32: u32,
@@ -285,6 +285,10 @@ impl Records {
 
     pub fn offset_table(&self) -> Option<OffsetTable> {
         self.detail.as_ref()?.offset_table
+    }
+
+    pub fn checksum(&self) -> Option<&Checksum> {
+        self.detail.as_ref()?.checksum.as_ref()
     }
 
     pub fn all(&self) -> Rows {
