@@ -4,7 +4,8 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 
 use flate2::write::GzEncoder;
 use flate2::{Decompress, FlushDecompress, Status};
-use zstd::stream::raw::{DParameter, Operation};
+use zstd::stream::raw as zstd_steps;
+use zstd_steps::{DParameter, Operation};
 
 use super::source::{GZIP_MAGIC, Object, little};
 use super::{Corruption, codec};
@@ -144,7 +145,7 @@ pub struct Unpacker {
 
 enum Decompressor {
     Flate(Decompress),
-    Zstd(zstd::stream::raw::Decoder<'static>),
+    Zstd(zstd_steps::Decoder<'static>),
 }
 
 impl Decompressor {
@@ -153,7 +154,7 @@ impl Decompressor {
             Packing::Deflate | Packing::Zlib => Self::Flate(Decompress::new(packing == Packing::Zlib)),
             Packing::Gzip => Self::Flate(Decompress::new_gzip(15)),
             Packing::Zstd => {
-                let mut decoder = zstd::stream::raw::Decoder::new()?;
+                let mut decoder = zstd_steps::Decoder::new()?;
                 decoder.set_parameter(DParameter::WindowLogMax(MAX_ZSTD_WINDOW_LOG))?;
                 Self::Zstd(decoder)
             }

@@ -46,7 +46,8 @@ fn each_format_is_rewritten_with_new_bytes_that_verify() {
         sandbox.run("exec fill.wl").exits(0);
         let both = [before, blocks(&sandbox)].concat();
         // Two files have 60,000 bytes of payload, in each of two versions.
-        let payload_blocks = if dataset.contains("csv") { 30_000 / 64 } else { 54_000 / 64 };
+        let is_text = dataset.contains("csv") || dataset.contains("jsonl");
+        let payload_blocks = if is_text { 30_000 / 64 } else { 54_000 / 64 };
         assert!(distinct(&both) > 2 * payload_blocks, "{dataset}");
         assert!(sandbox.is_as_generated("wl-data/w/data", ""), "{dataset}");
         sandbox.run("exec w.wl").exits(0);

@@ -114,7 +114,11 @@ def test_an_unclear_start_names_the_field_that_settles_it(existing, text, field,
 
 @pytest.mark.parametrize(
     "texts",
-    [['"Stop, he said', "fine", 'then" he left'], ['"Stop', "fine", 'he left"'], ["fine"] * 300 + ['a 5" disk', '"so"']],
+    [
+        ['"Stop, he said', "fine", 'then" he left'],
+        ['"Stop', "fine", 'he left"'],
+        ["fine"] * 300 + ['a 5" disk', '"so"'],
+    ],
     ids=["inside", "matching by chance", "late"],
 )
 def test_a_quote_in_tsv_is_an_ordinary_character(existing, texts):
