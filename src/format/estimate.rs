@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::extent::{Extent, Part, Rows};
 use super::layout::{Layout, Progress, Shape};
-use super::{Entry, Files, table};
+use super::{Entry, Files, Packing, table};
 use crate::lang::spec::Compression;
 
 /// If a part has more ranges than this, the remaining ranges are assumed to be like the first ones.
@@ -96,14 +96,12 @@ impl Files {
         }
     }
 
-    /// Wraps a layout in a gzip file of the expected length, if the dataset is compressed with gzip.
+    /// Wraps a layout of records in a compressed file of the expected length, if the dataset is compressed.
     pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
-        let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
-        if !is_gzip {
-            return layout;
-        }
-        let Some(records) = layout.records() else { return layout };
-        Layout::maybe_gzip(records.clone(), true, (records.len as f64 * self.format.gzip_share()) as u64 + 18)
+        let packing = self.content().and_then(|content| Packing::generated(content));
+        let (Some(records), Some(_)) = (layout.records(), packing) else { return layout };
+        let len = (records.len as f64 * self.format.compressed_share()) as u64 + 18;
+        Layout::maybe_packed(records.clone(), packing, len)
     }
 
     /// A copy moves each object of a file whole.
