@@ -176,7 +176,8 @@ impl Files {
         }
         let index = extents.last().and_then(|last| layout.index_range(last.object, parts[0]));
         let metadata = layout.metadata(parts[0]);
-        let index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().map(|range| range.len).sum::<u64>();
+        let mut index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().map(|range| range.len).sum::<u64>();
+        layout.each_lookup(parts[0], &mut |node| index_bytes += node.len);
         let objects = metadata.iter().map(|range| range.object).chain(extents.first().map(|first| first.object));
         let metadata_opens = objects.clone().zip(objects.skip(1)).filter(|(before, after)| before != after).count();
         Estimate {

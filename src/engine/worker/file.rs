@@ -1,11 +1,12 @@
 //! A worker's one file: opening, indexing, syncing and closing it.
 
+use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{Context, Step, Stop, Worker};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::stats::Counters;
-use crate::format::{Decoder, Indexed, Layout, MetadataRange};
+use crate::format::{Decoder, Indexed, Layout, MetadataRange, Part};
 use crate::lang::spec::{Verb, Word};
 use crate::result::{Event, EventKind};
 use crate::storage::{Completion, Request, Tag};
@@ -20,6 +21,9 @@ pub struct FileState {
     awaits_index: bool,
     /// How many of the layout's metadata ranges have been requested.
     metadata_requested: usize,
+    /// The part whose nodes of the index were queued last. The nodes are boxed because few formats have any.
+    looked_up: Option<Part>,
+    index_nodes: Option<Box<IndexNodes>>,
     len: u64,
     /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
@@ -33,6 +37,13 @@ pub struct FileState {
     is_written: bool,
     /// Whether this worker writes the whole file, and so can sync it by itself.
     pub syncs_on_close: bool,
+}
+
+/// The nodes of the open file's index that its library would keep in memory, and those that remain to be read.
+#[derive(Default)]
+struct IndexNodes {
+    cached: HashSet<MetadataRange>,
+    unread: VecDeque<MetadataRange>,
 }
 
 /// An operation on the file as a whole, during which the worker does nothing else.
@@ -140,6 +151,34 @@ impl Worker {
             self.file.metadata_requested += 1;
             self.file.awaits_index = true;
             self.request_index(offset, len, cx)?;
+            self.retire(cx)?;
+        }
+        self.read_index_nodes(cx)
+    }
+
+    /// Reads the nodes of the index that lead to the current parts, unless they were read since the file was opened.
+    #[inline]
+    fn read_index_nodes(&mut self, cx: &mut Context) -> Step {
+        let FileState { layout: Some(layout), looked_up, index_nodes, .. } = &mut self.file else { return Ok(()) };
+        let part = self.cursor.piece().part;
+        if looked_up.replace(part) != Some(part) {
+            let mut queue = |node| {
+                let nodes = index_nodes.get_or_insert_default();
+                if nodes.cached.insert(node) {
+                    nodes.unread.push_back(node);
+                }
+            };
+            self.cursor.parts().for_each(|part| layout.each_lookup(part, &mut queue));
+        }
+        while let Some(node) = self.file.index_nodes.as_ref().and_then(|nodes| nodes.unread.front().copied()) {
+            if self.has_abandoned {
+                return Err(Stop::Yielded);
+            }
+            self.open(self.cursor.piece().file, node.object, cx)?;
+            self.await_requests()?;
+            self.file.index_nodes.as_mut().and_then(|nodes| nodes.unread.pop_front());
+            self.file.awaits_index = true;
+            self.request_index(node.offset, node.len, cx)?;
             self.retire(cx)?;
         }
         Ok(())

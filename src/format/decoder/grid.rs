@@ -72,15 +72,8 @@ impl Gatherer {
         let grid = &self.grid;
         let width = self.grid.width;
         let (skipped, len) = visit.span.unwrap_or((0, visit.wanted.elements() * width));
-        let mut bytes = Cow::Borrowed(stored.split_off(..len as usize).expect("the extents came from the same visits"));
-        for (index, codec) in grid.codecs.iter().rev().enumerate().rev() {
-            if visit.place.skipped_codecs.checked_shr(index as u32).unwrap_or(0) & 1 == 0 {
-                bytes = codec.decode(bytes, &grid.chunk, width)?;
-            }
-        }
-        if !grid.codecs.is_empty() && bytes.len() as u64 != grid.chunk_bytes() {
-            return Err(Corruption::new(format!("{} bytes decode instead of {}", bytes.len(), grid.chunk_bytes())));
-        }
+        let bytes = stored.split_off(..len as usize).expect("the extents came from the same visits");
+        let bytes = grid.decode(visit.place, Cow::Borrowed(bytes))?;
         let holder = if visit.span.is_some() { &visit.chunk } else { &visit.wanted };
         let run = |from: u64, len: u64| &bytes[(from - skipped) as usize..][..len as usize];
         visit.wanted.each_run([holder, all], width, |[from, to], len| {

@@ -15,7 +15,7 @@ pub struct Widths {
 /// Each method gives `None` if the structure ends too soon.
 pub struct Fields<'a> {
     pub rest: &'a [u8],
-    widths: Widths,
+    pub widths: Widths,
 }
 
 impl<'a> Fields<'a> {
@@ -39,9 +39,25 @@ impl<'a> Fields<'a> {
     pub fn length(&mut self) -> Option<u64> {
         self.number(self.widths.length)
     }
+
+    /// Takes bytes that must have the given values.
+    pub fn expect(&mut self, bytes: &[u8]) -> Option<()> {
+        ensure(self.take(bytes.len() as u64)? == bytes)
+    }
+
+    /// Takes a name that ends with a zero, and the padding that makes its length a multiple of `alignment`.
+    pub fn name(&mut self, alignment: u64) -> Option<&'a [u8]> {
+        let len = self.rest.iter().position(|byte| *byte == 0)?;
+        Some(&self.take((len as u64 + 1).next_multiple_of(alignment))?[..len])
+    }
 }
 
 /// Lets a check end with `?`.
 pub fn ensure(holds: bool) -> Option<()> {
     holds.then_some(())
+}
+
+/// The width of a field that holds numbers up to `max`.
+pub fn width_for(max: u64) -> usize {
+    max.max(1).ilog2() as usize / 8 + 1
 }

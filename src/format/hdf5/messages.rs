@@ -1,209 +1,211 @@
-//! Checks the messages of an object header of version 1, each by itself and against one another.
+//! Parses the messages that describe a dataset's shape, storage and filters. Each function gives `None` if its message
+//! is damaged.
 
 use super::fields::{Fields, UNDEFINED, ensure};
+use crate::format::codec::Codec;
 
-const DATASPACE: u64 = 1;
-const LINK_INFO: u64 = 2;
-const DATATYPE: u64 = 3;
-const OLD_FILL_VALUE: u64 = 4;
-const FILL_VALUE: u64 = 5;
-const LAYOUT: u64 = 8;
-const FILTERS: u64 = 11;
-const ATTRIBUTE: u64 = 12;
-const CONTINUATION: u64 = 16;
-const SYMBOL_TABLE: u64 = 17;
-const MAX_KNOWN_TYPE: u64 = 24;
 const MAX_RANK: u64 = 32;
-/// The class of a type that is a record.
-const COMPOUND: u8 = 6;
+const MAX_FILTERS: u64 = 32;
+/// The maximum length of an axis that can grow without limit.
+pub const UNLIMITED: u64 = u64::MAX;
 
-/// The flags of a message.
-const SHARED: u64 = 2;
-const NEVER_SHARED: u64 = 4;
-const MUST_KNOW_TO_WRITE: u64 = 8;
-const MARK_IF_UNKNOWN: u64 = 0x10;
-const WAS_UNKNOWN: u64 = 0x20;
-const SHAREABLE: u64 = 0x40;
-const MUST_KNOW: u64 = 0x80;
+/// The flags of a chunked layout.
+const EDGES_ARE_UNFILTERED: u64 = 1;
+const SINGLE_CHUNK_IS_FILTERED: u64 = 2;
+
+pub struct Dataspace {
+    /// A scalar has no axes. A null dataspace, which has no elements, has one axis of length 0.
+    pub shape: Vec<u64>,
+    pub max_shape: Vec<u64>,
+}
 
 pub enum Storage {
-    Contiguous {
-        address: u64,
-        len: u64,
-    },
-    /// The last axis of the chunk's shape is the width of an element.
-    Chunked {
-        tree: u64,
-        shape: Vec<u64>,
-    },
+    /// The values are `len` bytes of the layout message itself, from `offset` on.
+    Compact { offset: u64, len: u64 },
+    /// The oldest versions do not give the length.
+    Contiguous { address: u64, len: Option<u64> },
+    Chunked(Chunking),
+    Virtual,
 }
 
-/// What the messages of one object say.
-#[derive(Default)]
-pub struct Messages {
-    /// The address and the length of each further block of messages.
-    pub continuations: Vec<(u64, u64)>,
-    /// The addresses of a group's B-tree and of its heap of names.
-    pub symbol_table: Option<(u64, u64)>,
-    pub storage: Option<Storage>,
-    /// The known types that were met, as a set of bits.
-    types: u32,
-    shape: Option<Vec<u64>>,
-    width: Option<u64>,
-    fill_len: u64,
+pub struct Chunking {
+    pub shape: Vec<u64>,
+    pub element_width: u64,
+    pub index: ChunkIndex,
+    /// The address of the index, or of the chunks if they need none.
+    pub address: u64,
+    /// Whether the chunks that reach beyond the dataset's edge skip all filters.
+    pub has_unfiltered_edges: bool,
 }
 
-impl Messages {
-    /// `body` is the message without its header. Gives `None` if it is damaged.
-    pub fn read(&mut self, kind: u64, flags: u64, mut body: Fields) -> Option<()> {
-        let has = |flag: u64| flags & flag != 0;
-        ensure(!(has(SHARED) && has(NEVER_SHARED)))?;
-        ensure(!has(WAS_UNKNOWN) || (has(MARK_IF_UNKNOWN) && !has(MUST_KNOW_TO_WRITE)))?;
-        if kind > MAX_KNOWN_TYPE {
-            return ensure(!has(MUST_KNOW));
-        }
-        self.types |= 1 << kind;
-        if has(SHARED | SHAREABLE) {
-            ensure(matches!(kind, DATASPACE | DATATYPE | OLD_FILL_VALUE | FILL_VALUE | FILTERS | ATTRIBUTE))?;
-        }
-        match kind {
-            _ if has(SHARED) => ensure(matches!(body.number(1)?, 1..=3))?,
-            DATASPACE => self.shape = dataspace(body)?,
-            DATATYPE => self.width = Some(datatype(&mut body, 0)?.0),
-            OLD_FILL_VALUE => _ = body.number(4).and_then(|len| body.take(len))?,
-            FILL_VALUE => self.fill_len = fill_len(body)?,
-            LAYOUT => self.storage = layout(body)?,
-            FILTERS => filters(body)?,
-            CONTINUATION => self.continuations.push((body.address()?, body.length()?)),
-            SYMBOL_TABLE => self.symbol_table = Some((body.address()?, body.address()?)),
-            _ => {}
-        }
-        Some(())
-    }
-
-    pub fn has_filters(&self) -> bool {
-        self.has(FILTERS)
-    }
-
-    fn has(&self, kind: u64) -> bool {
-        self.types >> kind & 1 == 1
-    }
-
-    /// Whether the messages together describe a valid group, dataset or named type.
-    pub fn agree(&self) -> bool {
-        if !self.has(LAYOUT) && !self.has(DATASPACE) {
-            return self.has(SYMBOL_TABLE) || self.has(LINK_INFO) || self.has(DATATYPE);
-        }
-        if !(self.has(LAYOUT) && self.has(DATASPACE) && self.has(DATATYPE)) || self.has(SYMBOL_TABLE) {
-            return false;
-        }
-        let (Some(shape), Some(width)) = (&self.shape, self.width) else { return true };
-        let storage_fits = match &self.storage {
-            Some(Storage::Contiguous { address, len }) => {
-                *address == UNDEFINED || shape.iter().try_fold(width, |len, axis| len.checked_mul(*axis)) == Some(*len)
-            }
-            Some(Storage::Chunked { shape: chunk, .. }) => {
-                chunk.len() == shape.len() + 1 && chunk[shape.len()] == width
-            }
-            None => true,
-        };
-        storage_fits && (self.fill_len == 0 || self.fill_len == width)
-    }
+pub enum ChunkIndex {
+    TreeV1,
+    /// A filtered chunk comes with its stored length and the filters that it skipped.
+    Single(Option<(u64, u32)>),
+    /// All chunks lie back to back.
+    Implicit,
+    FixedArray,
+    ExtensibleArray,
+    TreeV2,
 }
 
-/// The shape, unless the dataspace is null.
-fn dataspace(mut body: Fields) -> Option<Option<Vec<u64>>> {
-    let [version, rank, _flags, class] = *body.take(4)? else { return None };
-    ensure(matches!((version, class), (1, _) | (2, 0..=2)) && u64::from(rank) <= MAX_RANK)?;
+pub struct Filter {
+    id: u64,
+    settings: Vec<u64>,
+}
+
+pub fn dataspace(mut fields: Fields) -> Option<Dataspace> {
+    let [version, rank, flags, class] = *fields.take(4)? else { return None };
+    ensure(matches!((version, class, rank), (1, ..) | (2, 1, _) | (2, 0 | 2, 0)) && u64::from(rank) <= MAX_RANK)?;
     if version == 1 {
-        body.take(4)?;
+        fields.take(4)?;
     }
-    let shape = (0..rank).map(|_| body.length()).collect::<Option<_>>()?;
-    Some(if (version, class) == (2, 2) { None } else { Some(shape) })
+    if (version, class) == (2, 2) {
+        return Some(Dataspace { shape: vec![0], max_shape: vec![0] });
+    }
+    let all_ones = u64::MAX >> (64 - 8 * fields.widths.length);
+    let mut axes = || (0..rank).map(|_| fields.length()).collect::<Option<Vec<u64>>>();
+    let shape = axes()?;
+    let max_shape = if flags & 1 == 1 { axes()? } else { shape.clone() };
+    let max_shape = max_shape.into_iter().map(|len| if len == all_ones { UNLIMITED } else { len }).collect();
+    Some(Dataspace { shape, max_shape })
 }
 
-/// Returns the width of an element, and whether the whole type was parsed. Only numbers and records of numbers are
-/// parsed in full.
-fn datatype(body: &mut Fields, depth: u64) -> Option<(u64, bool)> {
-    let [head, low_bits, sign_bit, _] = *body.take(4)? else { return None };
-    let version = head >> 4;
-    let class = head & 15;
-    let width = body.number(4)?;
-    ensure(matches!(version, 1..=5) && class <= 11 && width > 0)?;
-    if matches!(class, 0 | 1 | 4) {
-        let offset = body.number(2)?;
-        let precision = body.number(2)?;
-        ensure(precision > 0 && offset + precision <= 8 * width)?;
-    }
-    if class == 1 {
-        let [exponent, exponent_bits, mantissa, mantissa_bits] = *body.take(4)? else { return None };
-        let fits = |start: u8, bits: u8| bits > 0 && u64::from(start) + u64::from(bits) <= 8 * width;
-        ensure(fits(sign_bit, 1) && fits(exponent, exponent_bits) && fits(mantissa, mantissa_bits))?;
-        body.take(4)?;
-    }
-    if class != COMPOUND || version > 2 || depth == MAX_RANK {
-        return Some((width, matches!(class, 0 | 1 | 3 | 4)));
-    }
-    for _ in 0..u16::from_le_bytes([low_bits, sign_bit]) {
-        let name_len = body.rest.iter().position(|byte| *byte == 0).filter(|len| *len > 0)? as u64;
-        body.take((name_len + 1).next_multiple_of(8))?;
-        let offset = body.number(4)?;
-        // In version 1, a member may be an array of up to four axes.
-        ensure(version > 1 || body.take(28)?[0] <= 4)?;
-        let (member_width, is_read) = datatype(body, depth + 1)?;
-        ensure(offset + member_width <= width)?;
-        if !is_read {
-            return Some((width, false));
-        }
-    }
-    Some((width, true))
-}
-
-fn fill_len(mut body: Fields) -> Option<u64> {
-    let is_defined = match body.number(1)? {
-        1 | 2 => body.take(3)?[2] != 0,
-        3 => body.number(1).filter(|flags| *flags < 0x40)? & 0x20 != 0,
+/// Returns the value of elements that were never written. It is empty if they are zeros.
+pub fn fill_value(mut fields: Fields) -> Option<Vec<u8>> {
+    let is_defined = match fields.number(1)? {
+        1 | 2 => fields.take(3)?[2] != 0,
+        3 => fields.number(1).filter(|flags| *flags < 0x40)? & 0x20 != 0,
         _ => return None,
     };
+    if is_defined { old_fill_value(fields) } else { Some(Vec::new()) }
+}
+
+pub fn old_fill_value(mut fields: Fields) -> Option<Vec<u8>> {
+    let len = fields.number(4)?;
     // A length of -1 also says that there is no value.
-    let len = if is_defined { body.number(4)? } else { 0 };
-    if len == u64::from(u32::MAX) { Some(0) } else { body.take(len).map(|_| len) }
+    if len == u64::from(u32::MAX) { Some(Vec::new()) } else { fields.take(len).map(Vec::from) }
 }
 
-fn layout(mut body: Fields) -> Option<Option<Storage>> {
-    Some(match (body.number(1)?, body.number(1)?) {
-        (3..=5, 1) => Some(Storage::Contiguous { address: body.address()?, len: body.length()? }),
-        (3, 2) => {
-            let axes = body.number(1)?;
-            let tree = body.address()?;
-            let shape = (0..axes).map(|_| body.number(4).filter(|len| *len > 0)).collect::<Option<_>>()?;
-            Some(Storage::Chunked { tree, shape })
+pub fn layout(mut fields: Fields) -> Option<Storage> {
+    let message_len = fields.rest.len();
+    let compact = |fields: &mut Fields, len_width: usize| {
+        let len = fields.number(len_width)?;
+        let offset = (message_len - fields.rest.len()) as u64;
+        fields.take(len).map(|_| Storage::Compact { offset, len })
+    };
+    match *fields.take(2)? {
+        [1 | 2, rank] => {
+            let class = fields.take(6)?[0];
+            let address = if class == 0 { UNDEFINED } else { fields.address()? };
+            let axes = axes(&mut fields, rank.into(), 4)?;
+            match class {
+                0 => compact(&mut fields, 4),
+                1 => Some(Storage::Contiguous { address, len: None }),
+                2 => chunked(axes, ChunkIndex::TreeV1, address, 0),
+                _ => None,
+            }
         }
-        (1 | 2, _) | (3, 0) | (4 | 5, 0..=3) => None,
-        _ => return None,
-    })
+        [3..=5, 0] => compact(&mut fields, 2),
+        [3..=5, 1] => Some(Storage::Contiguous { address: fields.address()?, len: Some(fields.length()?) }),
+        [3, 2] => {
+            let rank = fields.number(1)?;
+            let address = fields.address()?;
+            chunked(axes(&mut fields, rank, 4)?, ChunkIndex::TreeV1, address, 0)
+        }
+        // Version 5 only widens the chunks' lengths in the index, and the index gives that width itself.
+        [4 | 5, 2] => {
+            let flags = fields.number(1).filter(|flags| *flags < 4)?;
+            let rank = fields.number(1)?;
+            let axis_width = fields.number(1).filter(|width| (1..=8).contains(width))?;
+            let axes = axes(&mut fields, rank, axis_width as usize)?;
+            let index = chunk_index(&mut fields, flags)?;
+            chunked(axes, index, fields.address()?, flags)
+        }
+        [4 | 5, 3] => Some(Storage::Virtual),
+        _ => None,
+    }
 }
 
-fn filters(mut body: Fields) -> Option<()> {
-    const DEFLATE: u64 = 1;
-    const SHUFFLE: u64 = 2;
-    let version = body.number(1)?;
-    let count = body.number(1)?;
-    ensure(matches!(version, 1 | 2) && count <= 32)?;
-    if version == 2 {
-        return Some(());
+fn axes(fields: &mut Fields, rank: u64, width: usize) -> Option<Vec<u64>> {
+    (0..rank).map(|_| fields.number(width)).collect()
+}
+
+/// The last of `axes` is the width of an element.
+fn chunked(mut axes: Vec<u64>, index: ChunkIndex, address: u64, flags: u64) -> Option<Storage> {
+    ensure(axes.len() > 1 && !axes.contains(&0))?;
+    let element_width = axes.pop()?;
+    let has_unfiltered_edges = flags & EDGES_ARE_UNFILTERED != 0;
+    Some(Storage::Chunked(Chunking { shape: axes, element_width, index, address, has_unfiltered_edges }))
+}
+
+/// Skips the settings that the index repeats in its own header.
+fn chunk_index(fields: &mut Fields, flags: u64) -> Option<ChunkIndex> {
+    match fields.number(1)? {
+        1 if flags & SINGLE_CHUNK_IS_FILTERED != 0 => {
+            Some(ChunkIndex::Single(Some((fields.length()?, fields.number(4)? as u32))))
+        }
+        1 => Some(ChunkIndex::Single(None)),
+        2 => Some(ChunkIndex::Implicit),
+        3 => fields.take(1).map(|_| ChunkIndex::FixedArray),
+        4 => fields.take(5).map(|_| ChunkIndex::ExtensibleArray),
+        5 => fields.take(6).map(|_| ChunkIndex::TreeV2),
+        _ => None,
     }
-    body.take(6)?;
-    for _ in 0..count {
-        let id = body.number(2)?;
-        let name_len = body.number(2)?;
-        let _flags = body.number(2)?;
-        let values = body.number(2)?;
-        ensure(name_len.is_multiple_of(8))?;
-        body.take(name_len).filter(|name| name.is_empty() || name.contains(&0))?;
-        let settings: Vec<u64> = (0..values).map(|_| body.number(4)).collect::<Option<_>>()?;
-        body.take(4 * (values % 2))?;
-        ensure(matches!((id, &settings[..]), (DEFLATE, [0..=9]) | (SHUFFLE, [1..=u64::MAX]) | (3.., _)))?;
+}
+
+/// Returns the filters in the order in which a writer applies them.
+pub fn filters(mut fields: Fields) -> Option<Vec<Filter>> {
+    let version = fields.number(1)?;
+    let count = fields.number(1)?;
+    ensure(matches!(version, 1 | 2) && count <= MAX_FILTERS)?;
+    let is_padded = version == 1;
+    if is_padded {
+        fields.take(6)?;
     }
-    Some(())
+    let filter = |_| {
+        let id = fields.number(2)?;
+        // Version 2 leaves out the names of libhdf5's own filters.
+        let name_len = if is_padded || id >= 256 { fields.number(2)? } else { 0 };
+        let _flags = fields.number(2)?;
+        let setting_count = fields.number(2)?;
+        ensure(!is_padded || name_len.is_multiple_of(8))?;
+        fields.take(name_len).filter(|name| name.is_empty() || name.contains(&0))?;
+        let settings = axes(&mut fields, setting_count, 4)?;
+        if is_padded {
+            fields.take(4 * (setting_count % 2))?;
+        }
+        Some(Filter { id, settings })
+    };
+    (0..count).map(filter).collect()
+}
+
+impl Filter {
+    /// Returns `None` if the filter's settings are damaged.
+    pub fn codec(&self, has_sequences: bool) -> Option<Codec> {
+        let unsupported = |name: &str| Codec::Unsupported(format!("the HDF5 filter {name}"));
+        Some(match (self.id, &self.settings[..]) {
+            (1, [0..=9]) => Codec::Zlib,
+            (2, [width @ 1..=u64::MAX]) => Codec::Shuffle(*width as usize),
+            // libhdf5 does not set up a shuffle of descriptors, and every chunk then skips it.
+            (2, []) if has_sequences => Codec::Shuffle(1),
+            (0..=2, _) => return None,
+            (3, _) => Codec::Fletcher32,
+            (4, _) => unsupported("szip"),
+            (5, _) => unsupported("nbit"),
+            (6, _) => unsupported("scaleoffset"),
+            (305, _) => unsupported("LZO"),
+            (307, _) => unsupported("bzip2"),
+            (32_000, _) => Codec::Lzf,
+            // The seventh setting names the compressor inside: LZ4, LZ4HC, zlib or zstd.
+            (32_001, [_, _, _, _, _, _, 1 | 2 | 4 | 5, ..]) => Codec::Blosc,
+            (32_001, _) => Codec::Unsupported("Blosc with blosclz or snappy".into()),
+            (32_004, _) => unsupported("LZ4"),
+            (32_008, _) => unsupported("bitshuffle"),
+            (32_013, _) => unsupported("ZFP"),
+            (32_015, _) => Codec::Zstd,
+            (32_026, _) => unsupported("Blosc2"),
+            (id, _) => unsupported(&format!("number {id}")),
+        })
+    }
 }

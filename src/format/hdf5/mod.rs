@@ -1,9 +1,23 @@
-//! HDF5: the largest dataset of a file holds the samples, along its first axis.
+//! HDF5: a file of named datasets, whose first axis counts samples. The structures are those of the HDF5 File Format
+//! Specification, and are checked as libhdf5 checks them.
 
+mod btree;
+mod checksum;
+mod chunk_arrays;
+mod chunks;
+mod dataset;
+mod datatype;
 mod fields;
+mod file;
+mod fractal_heap;
+mod global_heap;
+mod header;
+mod links;
 mod messages;
 mod read;
-mod validate;
+mod sequences;
+mod shared;
+mod superblock;
 mod write;
 
 use super::codec::Codec;
@@ -46,6 +60,10 @@ pub const IMPLEMENTATION: Implementation = Implementation::RecordsOrChunks(&Hdf5
 impl FileFormat for Hdf5 {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         read::index(&store.main()?, store.options())
+    }
+
+    fn recognises(&self, store: &dyn Store) -> Result<bool, Corruption> {
+        superblock::follows_user_block(&store.main()?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Arrays that are stored as a regular grid of chunks. The first axis counts samples.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::boxes::Region;
@@ -160,6 +161,28 @@ impl Grid {
             }
         };
         Some(Place { object, offset, len, skipped_codecs: 0 })
+    }
+
+    /// The stored chunks by their number, if an index listed them.
+    pub fn listed_chunks(&self) -> &[(u64, Place)] {
+        if let ChunkPlaces::Listed { chunks, .. } = &self.places { chunks } else { &[] }
+    }
+
+    /// The codecs that were applied to a chunk, in the order of decoding.
+    pub fn codecs_of(&self, place: Place) -> impl Iterator<Item = &Codec> {
+        let is_applied = move |index: usize| place.skipped_codecs.checked_shr(index as u32).unwrap_or(0) & 1 == 0;
+        self.codecs.iter().rev().enumerate().rev().filter(move |(index, _)| is_applied(*index)).map(|(_, codec)| codec)
+    }
+
+    /// Turns a stored chunk into its elements. Without codecs, `bytes` may be any part of the chunk.
+    pub fn decode<'a>(&self, place: Place, mut bytes: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>, Corruption> {
+        for codec in self.codecs_of(place) {
+            bytes = codec.decode(bytes, &self.chunk, self.width)?;
+        }
+        if !self.codecs.is_empty() && bytes.len() as u64 != self.chunk_bytes() {
+            return Err(Corruption::new(format!("{} bytes decode instead of {}", bytes.len(), self.chunk_bytes())));
+        }
+        Ok(bytes)
     }
 
     pub fn index_of(&self, object: u64) -> Option<(u64, u64)> {

@@ -2,10 +2,12 @@
 
 mod boxes;
 mod grid;
+mod lookups;
 mod records;
 
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
+pub use lookups::Lookups;
 pub use records::{Checksum, Detail, Listing, Places, Records};
 
 use std::collections::HashSet;
@@ -31,6 +33,7 @@ pub struct Layout {
     /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
     surroundings: Option<Arc<Surroundings>>,
+    lookups: Option<Arc<Lookups>>,
 }
 
 /// What a file holds besides the samples that its shape describes.
@@ -89,7 +92,7 @@ impl Progress {
 
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
-        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None }
+        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None, lookups: None }
     }
 }
 
@@ -146,6 +149,23 @@ impl Layout {
             (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
             (Some(surroundings), ..) => &surroundings.metadata,
         }
+    }
+
+    /// The same samples with an index that is read piece by piece, as rows need it.
+    pub fn with_lookups(self, lookups: Lookups) -> Self {
+        Self { lookups: lookups.finished().map(Arc::new), ..self }
+    }
+
+    /// Visits the nodes of the index that lead to `part`. A reader reads each node once while the file is open.
+    #[inline]
+    pub fn each_lookup(&self, part: Part, visit: &mut dyn FnMut(MetadataRange)) {
+        let Some(lookups) = &self.lookups else { return };
+        let rows = match (&self.shape, part) {
+            (_, Part::Bytes { .. }) | (Shape::Records(_), Part::Whole) => return,
+            (_, Part::Whole) => Rows { first: 0, count: self.rows() },
+            (_, Part::Rows(rows)) => rows,
+        };
+        lookups.needed_for(rows).for_each(visit);
     }
 
     pub fn into_one_sample(self) -> Self {

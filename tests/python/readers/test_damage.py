@@ -61,10 +61,10 @@ def orc_table(table, **settings):
     return "a.orc", lambda path: orc.write_table(table, path, **settings), read
 
 
-def hdf5(libver="earliest", **settings):
+def hdf5(libver="earliest", data=ARRAY, **settings):
     def write(path):
         with h5py.File(path, "w", libver=libver) as file:
-            file.create_dataset("x", data=ARRAY, **settings)
+            file.create_dataset("x", data=data, **settings)
 
     def read(path):
         with h5py.File(path) as file:
@@ -162,6 +162,8 @@ CASES = {
     "hdf5": hdf5(),
     "hdf5_chunked": hdf5(chunks=(3, 8), compression="gzip", shuffle=True, fletcher32=True),
     "hdf5_checksummed": hdf5("v110", chunks=(3, 8)),
+    "hdf5_growing": hdf5("latest", chunks=(1, 8), maxshape=(None, 8), compression="gzip"),
+    "hdf5_strings": hdf5(data=["one", "three", "eleven"]),
     "zarr": zarr_array(),
     "zarr_sharded": zarr_array(shards=(6, 8), compressors=zarr.codecs.GzipCodec()),
     "zarr_v2": zarr_array(zarr_format=2, compressors=numcodecs.Blosc("lz4")),

@@ -76,12 +76,6 @@ def test_user_blocks_and_unwritten_chunks(existing, array):
     existing.agrees([*array, *sparse])
 
 
-def test_the_layout_of_hdf5_2_is_named(existing, array):
-    with h5py.File(existing / "a.h5", "w", libver="latest") as file:
-        file.create_dataset("x", data=array, compression="gzip")
-    assert "HDF5 2.0" in existing.inspect(status=3)["errors"][0]["message"]
-
-
 def test_other_filters_are_read_but_not_decoded(existing, array):
     with h5py.File(existing / "a.h5", "w") as file:
         file.create_dataset("x", data=array, scaleoffset=2)
