@@ -46,7 +46,8 @@ impl Walk<'_, '_> {
 
     fn entries(&mut self, first: u64, bytes: &[u8]) -> Result<(), Corruption> {
         let mut entries = (first..).zip(bytes.chunks(self.entry_len as usize));
-        entries.try_for_each(|(position, entry)| (self.visit)(position, Fields::new(entry, self.file.widths), &self.route))
+        entries
+            .try_for_each(|(position, entry)| (self.visit)(position, Fields::new(entry, self.file.widths), &self.route))
     }
 
     fn page_count(&self, entries: u64) -> u64 {
@@ -54,7 +55,13 @@ impl Walk<'_, '_> {
     }
 
     /// Visits `count` entries in the pages that follow `block`.
-    fn pages(&mut self, block: &Block, first: u64, count: u64, is_written: impl Fn(u64) -> bool) -> Result<(), Corruption> {
+    fn pages(
+        &mut self,
+        block: &Block,
+        first: u64,
+        count: u64,
+        is_written: impl Fn(u64) -> bool,
+    ) -> Result<(), Corruption> {
         let start = block.range.offset + block.range.len - self.file.base;
         for page in (0..self.page_count(count)).filter(|page| is_written(*page)) {
             let before = page * self.page_entries;
@@ -99,7 +106,8 @@ pub fn walk_fixed(file: &File, address: u64, visit: &mut VisitEntry) -> Result<(
     if data == UNDEFINED {
         return Ok(());
     }
-    let mut walk = Walk { file, header: address, entry_len, page_entries: 1 << page_bits, route: vec![header.range], visit };
+    let mut walk =
+        Walk { file, header: address, entry_len, page_entries: 1 << page_bits, route: vec![header.range], visit };
     match walk.page_count(count) {
         0 => {
             let block = walk.enter(b"FADB", data, count * entry_len)?;
@@ -117,17 +125,18 @@ pub fn walk_fixed(file: &File, address: u64, visit: &mut VisitEntry) -> Result<(
 /// the first sets, and to one secondary block for each later set.
 pub fn walk_extensible(file: &File, address: u64, visit: &mut VisitEntry) -> Result<(), Corruption> {
     let header = file.read_checked(WHAT, address, 12 + 6 * file.length_len() + file.address_len())?;
-    let ([entry_len, entry_bits, inline_entries, min_entries, min_blocks, page_bits], root) = header.parse(|mut fields| {
-        fields.expect(b"EAHD\0")?;
-        let _client = fields.take(1)?;
-        let settings = <[u8; 6]>::try_from(fields.take(6)?).ok()?.map(u64::from);
-        let [entry_len, entry_bits, _, min_entries, min_blocks, page_bits] = settings;
-        ensure(entry_len > 0 && entry_bits <= MAX_ENTRY_BITS && page_bits < 32)?;
-        ensure(min_entries.is_power_of_two() && min_blocks.is_power_of_two())?;
-        ensure(u64::from(min_entries.ilog2() + 2 * min_blocks.ilog2()) <= entry_bits)?;
-        let _statistics = fields.take(6 * file.length_len())?;
-        Some((settings, fields.address()?))
-    })?;
+    let ([entry_len, entry_bits, inline_entries, min_entries, min_blocks, page_bits], root) =
+        header.parse(|mut fields| {
+            fields.expect(b"EAHD\0")?;
+            let _client = fields.take(1)?;
+            let settings = <[u8; 6]>::try_from(fields.take(6)?).ok()?.map(u64::from);
+            let [entry_len, entry_bits, _, min_entries, min_blocks, page_bits] = settings;
+            ensure(entry_len > 0 && entry_bits <= MAX_ENTRY_BITS && page_bits < 32)?;
+            ensure(min_entries.is_power_of_two() && min_blocks.is_power_of_two())?;
+            ensure(u64::from(min_entries.ilog2() + 2 * min_blocks.ilog2()) <= entry_bits)?;
+            let _statistics = fields.take(6 * file.length_len())?;
+            Some((settings, fields.address()?))
+        })?;
     if root == UNDEFINED {
         return Ok(());
     }
@@ -135,7 +144,8 @@ pub fn walk_extensible(file: &File, address: u64, visit: &mut VisitEntry) -> Res
     let direct_sets = 2 * u64::from(min_blocks.ilog2());
     let offset_len = entry_bits.div_ceil(8);
     let pointer_count = 2 * (min_blocks - 1) + sets - direct_sets;
-    let mut walk = Walk { file, header: address, entry_len, page_entries: 1 << page_bits, route: vec![header.range], visit };
+    let mut walk =
+        Walk { file, header: address, entry_len, page_entries: 1 << page_bits, route: vec![header.range], visit };
     let index = walk.enter(b"EAIB", root, inline_entries * entry_len + pointer_count * file.address_len())?;
     let (inline, pointers) = index.bytes.split_at((inline_entries * entry_len) as usize);
     walk.entries(0, inline)?;

@@ -31,7 +31,8 @@ struct Collector<'a> {
 
 /// Gives `grid` the places of its chunks, and returns the parts of the index that find them.
 pub fn locate(file: &File, grid: &mut Grid, chunking: &Chunking, max_shape: &[u64]) -> Result<Lookups, Corruption> {
-    let max_count = |(len, chunk): (&u64, &u64)| if *len == UNLIMITED { UNLIMITED } else { len.div_ceil(*chunk).max(1) };
+    let max_count =
+        |(len, chunk): (&u64, &u64)| if *len == UNLIMITED { UNLIMITED } else { len.div_ceil(*chunk).max(1) };
     let mut collector = Collector {
         file,
         grid,
@@ -88,7 +89,8 @@ impl Collector<'_> {
         let parse_key = |mut key: Fields| {
             let len = key.number(4)?;
             let skipped_filters = key.number(4)? as u32;
-            let mut index = |axis: &u64| key.number(8).filter(|offset| offset.is_multiple_of(*axis)).map(|offset| offset / axis);
+            let mut index =
+                |axis: &u64| key.number(8).filter(|offset| offset.is_multiple_of(*axis)).map(|offset| offset / axis);
             let cell = chunking.shape.iter().map(&mut index).collect::<Option<Vec<u64>>>()?;
             index(&chunking.element_width)?;
             Some((cell, len, skipped_filters))
@@ -133,7 +135,11 @@ impl Collector<'_> {
     fn parse_entry(&self, mut entry: Fields) -> Option<Chunk> {
         let address = entry.address()?;
         if self.grid.codecs.is_empty() {
-            return ensure(entry.rest.is_empty()).map(|()| Chunk { address, len: self.grid.chunk_bytes(), skipped_filters: 0 });
+            return ensure(entry.rest.is_empty()).map(|()| Chunk {
+                address,
+                len: self.grid.chunk_bytes(),
+                skipped_filters: 0,
+            });
         }
         let len_width = entry.rest.len().checked_sub(4).filter(|width| (1..=8).contains(width))?;
         Some(Chunk { address, len: entry.number(len_width)?, skipped_filters: entry.number(4)? as u32 })

@@ -4,7 +4,9 @@ use super::datatype::Datatype;
 use super::fields::UNDEFINED;
 use super::file::{File, Route};
 use super::global_heap::GlobalHeap;
-use super::header::{DATASPACE, DATATYPE, EXTERNAL_FILES, FILL_VALUE, FILTERS, Header, LAYOUT, OLD_FILL_VALUE, SYMBOL_TABLE};
+use super::header::{
+    DATASPACE, DATATYPE, EXTERNAL_FILES, FILL_VALUE, FILTERS, Header, LAYOUT, OLD_FILL_VALUE, SYMBOL_TABLE,
+};
 use super::messages::{self, Dataspace, Storage};
 use super::shared::SharedMessages;
 use super::{chunks, sequences};
@@ -62,7 +64,12 @@ pub fn unreadable(path: &str, clause: &str) -> Corruption {
 
 impl<'a> Dataset<'a> {
     /// `route` leads to the header and loads it.
-    pub fn read(file: &'a File, shared: &mut SharedMessages, header: &'a Header, mut route: Route) -> Result<Self, Corruption> {
+    pub fn read(
+        file: &'a File,
+        shared: &mut SharedMessages,
+        header: &'a Header,
+        mut route: Route,
+    ) -> Result<Self, Corruption> {
         let space = shared.parse(file, header, DATASPACE, &mut route, messages::dataspace)?;
         let datatype = shared.parse(file, header, DATATYPE, &mut route, Datatype::parse)?;
         let storage = shared.parse(file, header, LAYOUT, &mut route, messages::layout)?;
@@ -70,7 +77,8 @@ impl<'a> Dataset<'a> {
             return Err(header.misfit(file));
         };
         let old_fill = shared.parse(file, header, OLD_FILL_VALUE, &mut route, messages::old_fill_value)?;
-        let fill = shared.parse(file, header, FILL_VALUE, &mut route, messages::fill_value)?.or(old_fill).unwrap_or_default();
+        let fill =
+            shared.parse(file, header, FILL_VALUE, &mut route, messages::fill_value)?.or(old_fill).unwrap_or_default();
         if header.has(SYMBOL_TABLE) || ![0, datatype.width].contains(&(fill.len() as u64)) {
             return Err(header.misfit(file));
         }
@@ -135,16 +143,23 @@ impl<'a> Dataset<'a> {
             _ if self.header.has(EXTERNAL_FILES) => {
                 return Err(Failure::unreadable("uses external storage, so its values lie in other files"));
             }
-            Storage::Virtual => return Err(Failure::unreadable("is a virtual dataset, so its values lie in other datasets")),
-            Storage::Contiguous { address: UNDEFINED, .. } => return Err(Failure::unreadable("was declared but never written")),
+            Storage::Virtual => {
+                return Err(Failure::unreadable("is a virtual dataset, so its values lie in other datasets"));
+            }
+            Storage::Contiguous { address: UNDEFINED, .. } => {
+                return Err(Failure::unreadable("was declared but never written"));
+            }
             Storage::Contiguous { address, len: stated } if stated.is_none_or(|stated| stated == len) => address,
             Storage::Compact { offset, len: stated } if stated == len => {
                 offset + self.header.find(LAYOUT).expect("the layout was parsed").address
             }
-            Storage::Chunked(ref chunking) if (chunking.shape.len(), chunking.element_width) == (shape.len(), self.datatype.width) => {
+            Storage::Chunked(ref chunking)
+                if (chunking.shape.len(), chunking.element_width) == (shape.len(), self.datatype.width) =>
+            {
                 let grid = Grid::new(shape.into(), chunking.shape.clone(), self.datatype.width);
                 let too_large = || format!("is too large with the shape {shape:?} in chunks of {:?}", chunking.shape);
-                let mut grid = Grid { codecs: self.codecs.clone(), ..grid.map_err(|_| Failure::Unreadable(too_large()))? };
+                let mut grid =
+                    Grid { codecs: self.codecs.clone(), ..grid.map_err(|_| Failure::Unreadable(too_large()))? };
                 let lookups = chunks::locate(file, &mut grid, chunking, &self.space.max_shape)?;
                 return Ok((Stored::Chunked(grid), lookups));
             }
@@ -171,7 +186,8 @@ impl<'a> Dataset<'a> {
             Stored::Chunked(grid) => {
                 for (number, place) in grid.listed_chunks() {
                     let first = grid.region_of(*number).origin[0];
-                    lookups.add(Rows::between(first, rows.min(first + grid.chunk[0])), &[range(place.offset, place.len)]);
+                    lookups
+                        .add(Rows::between(first, rows.min(first + grid.chunk[0])), &[range(place.offset, place.len)]);
                 }
             }
         }

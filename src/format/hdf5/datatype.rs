@@ -104,7 +104,9 @@ impl Datatype {
         ensure(count.checked_mul(inner.width)?.checked_add(offset)? <= self.width)?;
         self.has_nested_sequences |= inner.has_nested_sequences;
         let room = MAX_SEQUENCES as usize + 1 - self.sequences.len();
-        self.sequences.extend(inner.sequences_in(count).take(room).map(|inner| Sequence { offset: offset + inner.offset, ..inner }));
+        self.sequences.extend(
+            inner.sequences_in(count).take(room).map(|inner| Sequence { offset: offset + inner.offset, ..inner }),
+        );
         Some(())
     }
 
@@ -112,7 +114,9 @@ impl Datatype {
     pub fn sequences_in(&self, count: u64) -> impl Iterator<Item = Sequence> {
         let count = if self.sequences.is_empty() { 0 } else { count };
         (0..count).flat_map(move |index| {
-            self.sequences.iter().map(move |sequence| Sequence { offset: index * self.width + sequence.offset, ..*sequence })
+            self.sequences
+                .iter()
+                .map(move |sequence| Sequence { offset: index * self.width + sequence.offset, ..*sequence })
         })
     }
 }

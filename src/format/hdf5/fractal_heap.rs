@@ -121,7 +121,13 @@ impl FractalHeap {
         }
     }
 
-    fn object_in_block(&mut self, file: &File, mut offset: u64, len: u64, route: &mut Route) -> Result<Vec<u8>, Corruption> {
+    fn object_in_block(
+        &mut self,
+        file: &File,
+        mut offset: u64,
+        len: u64,
+        route: &mut Route,
+    ) -> Result<Vec<u8>, Corruption> {
         let prefix_len = 5 + file.address_len() + self.offset_width as u64;
         let first_row_len = self.columns * self.starting_size;
         let mut address = self.root;
@@ -166,7 +172,13 @@ impl FractalHeap {
     }
 }
 
-fn read_direct_block(file: &File, address: u64, size: u64, prefix_len: u64, has_checksum: bool) -> Result<Block, Corruption> {
+fn read_direct_block(
+    file: &File,
+    address: u64,
+    size: u64,
+    prefix_len: u64,
+    has_checksum: bool,
+) -> Result<Block, Corruption> {
     let mut block = file.read_node(WHAT, address, size)?;
     block.parse(|mut fields| fields.expect(b"FHDB\0").and(ensure(size >= prefix_len + CHECKSUM_LEN)))?;
     if has_checksum {

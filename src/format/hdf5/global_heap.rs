@@ -43,8 +43,12 @@ impl GlobalHeap {
             Entry::Vacant(entry) => entry.insert(read_collection(file, collection)?),
         };
         match objects.binary_search_by_key(&number, |object| object.number).map(|found| &objects[found]) {
-            Ok(object) if object.len == count * item_width => Ok(Value { offset: file.base + object.address, len: object.len }),
-            _ => Err(Corruption::at(file.base + collection, format!("{WHAT} lacks the value that a dataset points to"))),
+            Ok(object) if object.len == count * item_width => {
+                Ok(Value { offset: file.base + object.address, len: object.len })
+            }
+            _ => {
+                Err(Corruption::at(file.base + collection, format!("{WHAT} lacks the value that a dataset points to")))
+            }
         }
     }
 }

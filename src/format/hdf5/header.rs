@@ -152,7 +152,9 @@ impl Header {
                         let mut body = Fields::new(body, file.widths);
                         continuations.push_back((body.address()?, body.length()?));
                     }
-                    _ => self.messages.push(Message { kind, is_shared: flags & SHARED != 0, address, body: body.into() }),
+                    _ => {
+                        self.messages.push(Message { kind, is_shared: flags & SHARED != 0, address, body: body.into() })
+                    }
                 }
                 count += 1;
             }

@@ -21,9 +21,15 @@ pub struct Dataspace {
 
 pub enum Storage {
     /// The values are `len` bytes of the layout message itself, from `offset` on.
-    Compact { offset: u64, len: u64 },
+    Compact {
+        offset: u64,
+        len: u64,
+    },
     /// The oldest versions do not give the length.
-    Contiguous { address: u64, len: Option<u64> },
+    Contiguous {
+        address: u64,
+        len: Option<u64>,
+    },
     Chunked(Chunking),
     Virtual,
 }

@@ -102,6 +102,13 @@ impl Search<'_> {
     fn add_unreadable(&mut self, path: String, clause: &str) {
         let layout = Err(unreadable(&path, clause));
         let about = Array::default();
-        self.arrays.push(StoredArray { path, shape: Vec::new(), about, compression: None, layout, metadata: Route::new() });
+        self.arrays.push(StoredArray {
+            path,
+            shape: Vec::new(),
+            about,
+            compression: None,
+            layout,
+            metadata: Route::new(),
+        });
     }
 }

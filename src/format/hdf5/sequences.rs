@@ -50,7 +50,10 @@ pub fn locate(
         Stored::Contiguous { offset, len } => {
             let piece_len = PIECE_LEN.next_multiple_of(datatype.width);
             for done in (0..*len).step_by(piece_len as usize) {
-                follow(done / datatype.width, &file.object.bytes("a dataset", offset + done, piece_len.min(len - done))?)?;
+                follow(
+                    done / datatype.width,
+                    &file.object.bytes("a dataset", offset + done, piece_len.min(len - done))?,
+                )?;
             }
         }
         Stored::Chunked(grid) => each_run(file, grid, &mut follow)?,
@@ -60,14 +63,20 @@ pub fn locate(
 }
 
 /// Visits the stored elements of a chunked dataset. `visit` gets the number of a run's first element, and its bytes.
-fn each_run(file: &File, grid: &Grid, visit: &mut dyn FnMut(u64, &[u8]) -> Result<(), Corruption>) -> Result<(), Failure> {
+fn each_run(
+    file: &File,
+    grid: &Grid,
+    visit: &mut impl FnMut(u64, &[u8]) -> Result<(), Corruption>,
+) -> Result<(), Failure> {
     if grid.chunk_bytes() > MAX_HEADER {
         return Err(Failure::unreadable("describes its variable-length values in chunks of more than 256 MiB"));
     }
     let array = Region::of(&grid.shape);
     for (number, place) in grid.listed_chunks() {
         if let Some(name) = grid.codecs_of(*place).find_map(|codec| codec.unsupported()) {
-            return Err(Failure::unreadable(format!("describes its variable-length values in chunks that need {name}")));
+            return Err(Failure::unreadable(format!(
+                "describes its variable-length values in chunks that need {name}"
+            )));
         }
         let stored = file.object.bytes("a chunk", place.offset, place.len)?;
         let bytes = grid.decode(*place, Cow::Owned(stored)).map_err(|corruption| corruption.within(place.offset))?;

@@ -2,6 +2,7 @@
 //! of shared messages.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::fields::{Fields, UNDEFINED};
 use super::file::{File, Route};
@@ -31,7 +32,8 @@ impl SharedMessages {
             fields.expect(&[0])?;
             Some((fields.address()?, fields.number(1)?))
         })?;
-        let table = file.read_checked("the table of shared messages", address, 4 + count * (14 + 2 * file.address_len()))?;
+        let table =
+            file.read_checked("the table of shared messages", address, 4 + count * (14 + 2 * file.address_len()))?;
         route.push(table.range);
         let entries: Vec<(u64, u64)> = table.parse(|mut fields| {
             fields.expect(b"SMTB")?;
@@ -68,10 +70,10 @@ impl SharedMessages {
         let damaged = || file.damaged("the reference to a shared message", reference.address);
         match reference.parse(file, holder)? {
             Holder::Header(address) => {
-                if !self.headers.contains_key(&address) {
-                    self.headers.insert(address, Header::read(file, address)?);
-                }
-                let header = &self.headers[&address];
+                let header = match self.headers.entry(address) {
+                    Entry::Occupied(entry) => entry.into_mut(),
+                    Entry::Vacant(entry) => entry.insert(Header::read(file, address)?),
+                };
                 route.extend(&header.route);
                 header.find(reference.kind).filter(|message| !message.is_shared).cloned().ok_or_else(damaged)
             }
