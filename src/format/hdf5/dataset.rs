@@ -1,6 +1,6 @@
 //! Describes one dataset, and says where its rows lie.
 
-use super::datatype::Datatype;
+use super::datatype::{Datatype, Sequence};
 use super::fields::UNDEFINED;
 use super::file::{File, Route};
 use super::global_heap::GlobalHeap;
@@ -43,7 +43,7 @@ impl From<Corruption> for Failure {
 /// Where the elements lie.
 pub enum Stored {
     Contiguous { offset: u64, len: u64 },
-    Chunked(Grid),
+    Chunked(Box<Grid>),
 }
 
 pub struct Dataset<'a> {
@@ -54,6 +54,8 @@ pub struct Dataset<'a> {
     storage: Storage,
     /// The codecs, in the order of decoding.
     codecs: Vec<Codec>,
+    /// The element that stands wherever no chunk was written. If it is empty, that element is zero.
+    fill: Vec<u8>,
     route: Route,
 }
 
@@ -85,7 +87,7 @@ impl<'a> Dataset<'a> {
         let codecs = shared.parse(file, header, FILTERS, &mut route, |fields| {
             messages::filters(fields)?.iter().rev().map(|filter| filter.codec(!datatype.sequences.is_empty())).collect()
         })?;
-        Ok(Self { file, header, space, datatype, storage, codecs: codecs.unwrap_or_default(), route })
+        Ok(Self { file, header, space, datatype, storage, codecs: codecs.unwrap_or_default(), fill, route })
     }
 
     pub fn into_array(self, path: String, heap: &mut GlobalHeap) -> Result<StoredArray, Corruption> {
@@ -112,27 +114,38 @@ impl<'a> Dataset<'a> {
 
     fn locate(&self, heap: &mut GlobalHeap) -> Result<Layout, Failure> {
         let shape = if self.space.shape.is_empty() { &[1] } else { &self.space.shape[..] };
-        let file_len = self.file.object.size();
+
         if shape.contains(&0) {
             return Ok(Layout::raw(0, 1)?);
         }
         let (stored, mut lookups) = self.find_elements(shape)?;
         if self.datatype.sequences.is_empty() {
-            return Ok(match stored {
-                Stored::Chunked(grid) => Layout::from(grid).with_lookups(lookups),
-                Stored::Contiguous { offset, len } => {
-                    let records = Records::regular(file_len, shape[0], offset, len / shape[0], len / shape[0]);
-                    let detail = Detail { array: Some((shape[1..].into(), self.datatype.width)), ..Detail::default() };
-                    records.with(detail).into()
-                }
-            });
+            return Ok(self.rows_of(stored, shape).with_lookups(lookups));
         }
-        let mut columns = sequences::locate(self.file, heap, shape, &self.datatype, &stored)?;
-        if columns.len() > 1 {
-            return Err(Failure::unreadable("has several variable-length values in each row"));
+        let columns = sequences::locate(self.file, heap, shape, &self.datatype, &stored)?;
+        let mut parts: Vec<Layout> = columns.into_iter().map(Layout::from).collect();
+        let descriptors_len = self.datatype.sequences.len() as u64 * Sequence::descriptor_len(self.file.widths);
+        if self.datatype.width > descriptors_len {
+            // The elements have fields of fixed width too, so they are part of the samples.
+            parts.insert(0, self.rows_of(stored, shape));
+        } else {
+            lookups.append(self.descriptors(&stored, shape[0]));
         }
-        lookups.append(self.descriptors(&stored, shape[0]));
-        Ok(Layout::from(columns.remove(0)).with_lookups(lookups))
+        parts[0] = parts[0].clone().with_lookups(lookups);
+        Ok(Layout::side_by_side(parts))
+    }
+
+    fn rows_of(&self, stored: Stored, shape: &[u64]) -> Layout {
+        match stored {
+            Stored::Chunked(grid) => (*grid).into(),
+            Stored::Contiguous { offset, len } => {
+                let records =
+                    Records::regular(self.file.object.size(), shape[0], offset, len / shape[0], len / shape[0]);
+                records
+                    .with(Detail { array: Some((shape[1..].into(), self.datatype.width)), ..Detail::default() })
+                    .into()
+            }
+        }
     }
 
     /// Returns where the elements lie, and the parts of any index that finds them.
@@ -158,10 +171,13 @@ impl<'a> Dataset<'a> {
             {
                 let grid = Grid::new(shape.into(), chunking.shape.clone(), self.datatype.width);
                 let too_large = || format!("is too large with the shape {shape:?} in chunks of {:?}", chunking.shape);
-                let mut grid =
-                    Grid { codecs: self.codecs.clone(), ..grid.map_err(|_| Failure::Unreadable(too_large()))? };
+                let mut grid = Grid {
+                    codecs: self.codecs.clone(),
+                    fill: self.fill.clone(),
+                    ..grid.map_err(|_| Failure::Unreadable(too_large()))?
+                };
                 let lookups = chunks::locate(file, &mut grid, chunking, &self.space.max_shape)?;
-                return Ok((Stored::Chunked(grid), lookups));
+                return Ok((Stored::Chunked(Box::new(grid)), lookups));
             }
             _ => return Err(self.header.misfit(file).into()),
         };

@@ -1,6 +1,6 @@
 //! Parses the type of a dataset's elements.
 
-use super::fields::{Fields, ensure, width_for};
+use super::fields::{Fields, Widths, ensure, width_for};
 use crate::lang::spec::Element;
 
 const MAX_NESTING: u64 = 64;
@@ -42,6 +42,13 @@ pub struct Sequence {
     pub item_width: u64,
 }
 
+impl Sequence {
+    /// A descriptor has the number of items, the address of a collection, and an object's number in the collection.
+    pub fn descriptor_len(widths: Widths) -> u64 {
+        8 + widths.address as u64
+    }
+}
+
 impl Datatype {
     pub fn parse(mut fields: Fields) -> Option<Self> {
         Self::parse_nested(&mut fields, 0)
@@ -81,8 +88,8 @@ impl Datatype {
             }
             VARIABLE_LENGTH => {
                 let item = Self::parse_nested(fields, depth + 1)?;
-                // A descriptor has the number of items, the address of a collection, and an object's number in it.
-                datatype.width = 8 + fields.widths.address as u64;
+
+                datatype.width = Sequence::descriptor_len(fields.widths);
                 datatype.sequences.push(Sequence { offset: 0, item_width: item.width });
                 datatype.has_nested_sequences = !item.sequences.is_empty();
             }
@@ -150,6 +157,7 @@ fn float(fields: &mut Fields, width: u64, sign_bit: u8) -> Option<Option<Element
     let _bias = fields.take(4)?;
     Some(match (width, exponent_bits) {
         (2, 5) => Some(Element::Float16),
+        (2, 8) => Some(Element::Bfloat16),
         (4, 8) => Some(Element::Float32),
         (8, 11) => Some(Element::Float64),
         _ => None,

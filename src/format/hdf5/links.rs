@@ -30,7 +30,7 @@ pub enum Target {
     /// The address of an object's header.
     Hard(u64),
     /// A path in the same file.
-    Soft,
+    Soft(String),
     /// The name of another file.
     External(String),
     /// A kind of link that only the program that wrote it can follow.
@@ -82,7 +82,7 @@ fn link(mut fields: Fields) -> Option<Link> {
     let name = text(fields.take(name_len)?);
     let target = match kind {
         0 => Target::Hard(fields.address()?),
-        1 => fields.number(2).and_then(|len| fields.take(len)).map(|_| Target::Soft)?,
+        1 => Target::Soft(text(fields.number(2).and_then(|len| fields.take(len))?)),
         64 => {
             let _len_and_flags = fields.take(3)?;
             Target::External(text(fields.name(1)?))
@@ -163,7 +163,7 @@ fn in_symbol_table(file: &File, root: u64, heap: u64) -> Result<Vec<Link>, Corru
                 // A lookup finds a name only if the names are in order.
                 ensure(previous < name && name <= last && kind <= SOFT_ENTRY)?;
                 let target =
-                    if kind == SOFT_ENTRY { name_at(soft_target).map(|_| Target::Soft)? } else { Target::Hard(object) };
+                    if kind == SOFT_ENTRY { Target::Soft(text(name_at(soft_target)?)) } else { Target::Hard(object) };
                 links.push(Link { name: text(name), target, route: route.clone() });
                 previous = name;
             }

@@ -1,7 +1,9 @@
 //! Lists the datasets of any HDF5 file.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
 
+use super::aliases::Aliases;
 use super::dataset::{Dataset, unreadable};
 use super::file::{File, Route};
 use super::global_heap::GlobalHeap;
@@ -33,8 +35,9 @@ struct Search<'a> {
     file: &'a File<'a>,
     shared: SharedMessages,
     heap: GlobalHeap,
-    /// The addresses of the objects that have been reached. An object with several names counts once.
-    seen: HashSet<u64>,
+    /// The first path that reached each object, by the address of the object.
+    paths: HashMap<u64, String>,
+    aliases: Aliases,
     /// The search is breadth first, so that each object gets its shortest path.
     groups: VecDeque<Group>,
     arrays: Vec<StoredArray>,
@@ -49,12 +52,17 @@ pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption
         file: &file,
         shared,
         heap: GlobalHeap::default(),
-        seen: HashSet::from([root]),
+        paths: HashMap::from([(root, String::new())]),
+        aliases: Aliases::default(),
         groups: VecDeque::from([Group { prefix: String::new(), depth: 0, links, route: Route::new() }]),
         arrays: Vec::new(),
     };
     while let Some(group) = search.groups.pop_front() {
         group.links.iter().try_for_each(|link| search.follow(&group, link))?;
+    }
+    // An array with several names counts once, but `arrays` may choose it by any of them.
+    if !options.arrays.is_empty() {
+        search.aliases.add_arrays(&mut search.arrays)?;
     }
     ArrayFile { arrays: search.arrays, stored_bytes: object.size(), metadata: route }.index(options)
 }
@@ -70,14 +78,17 @@ impl Search<'_> {
         let path = format!("{}{}", group.prefix, link.name);
         match &link.target {
             _ if link.name.strip_prefix(PYTABLES_INDEX_PREFIX).is_some_and(|table| group.has(table)) => {}
-            Target::Hard(address) if self.seen.insert(*address) => {
-                let header = Header::read(self.file, *address)?;
-                let route = [&group.route[..], &link.route, &header.route].concat();
-                self.add_object(path, group.depth + 1, &header, route)?;
-            }
+            Target::Hard(address) => match self.paths.entry(*address) {
+                Entry::Occupied(known) => self.aliases.add(path, format!("/{}", known.get())),
+                Entry::Vacant(new) => {
+                    new.insert(path.clone());
+                    let header = Header::read(self.file, *address)?;
+                    let route = [&group.route[..], &link.route, &header.route].concat();
+                    self.add_object(path, group.depth + 1, &header, route)?;
+                }
+            },
             // Hard links reach every object, so a soft link is at most another name.
-            Target::Soft => {}
-            Target::Hard(_) => {}
+            Target::Soft(target) => self.aliases.add(path, target.clone()),
             Target::External(other) => self.add_unreadable(path, &format!("is an external link to the file `{other}`")),
             Target::UserDefined => self.add_unreadable(path, "is a link of a user-defined kind"),
         }

@@ -9,9 +9,11 @@ use super::fields::Fields;
 use super::file::File;
 use super::global_heap::{GlobalHeap, Value};
 use crate::format::Corruption;
-use crate::format::layout::{Grid, Listing, Records, Region};
+use crate::format::layout::{Detail, Grid, Listing, Records, Region};
 use crate::format::source::MAX_HEADER;
 
+/// Values that are at most this far apart are read together, because libhdf5 reads at least this much of the heap at once.
+const MAX_GAP: u64 = 4096;
 /// Contiguous descriptors are read in pieces of about this size.
 const PIECE_LEN: u64 = 1 << 20;
 /// Even an empty value takes memory, so a dataset may have only this many values beyond one for each 8 bytes of its file.
@@ -101,6 +103,9 @@ fn records<'a>(file: &File, values: impl Iterator<Item = &'a Value> + Clone) -> 
         end = start + value.len;
         listing.push(start, end, value.len);
     }
-    let records = listing.finish(file.object.size()).without_overlap();
+    let records = listing
+        .finish(file.object.size())
+        .with(Detail { max_gap: Some(MAX_GAP), ..Detail::default() })
+        .without_overlap();
     records.map_err(|_| Failure::unreadable("has rows that share a variable-length value"))
 }
