@@ -49,7 +49,11 @@ impl Files {
         let file =
             if self.is_modelled && content.varies_within_files() { file % layouts_that_fit(content) } else { file };
         let make = || match registry::array_format(self.format) {
-            Some(array) if content.chunked => array.lay_out_grid(content, file).into(),
+            Some(array) if content.chunked => {
+                let grid = array.lay_out_grid(content, file);
+                let lookups = array.header_lookups(&grid);
+                Layout::from(grid).with_lookups(lookups)
+            }
             _ => Layout::from(registry::record_format(self.format).lay_out(content, file)),
         };
         if !content.varies_within_files() && !content.chunked && !self.format.descriptor().has_costly_layout {

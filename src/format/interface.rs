@@ -6,7 +6,7 @@ use arrow_schema::SchemaRef;
 use super::Corruption;
 use super::about::About;
 use super::decoder::Decoded;
-use super::layout::{Grid, Layout, Place, Records};
+use super::layout::{Grid, Layout, Lookups, Place, Records};
 use super::source::Store;
 use super::table::{FooterRequest, Opened, Overheads, Sink};
 use super::window::{GeneratedFile, Window};
@@ -95,6 +95,11 @@ impl<T: ImageFormat> RecordFormat for T {
 pub trait ArrayFormat: FileFormat {
     /// Says where the chunks of a generated file lie, before any compression.
     fn lay_out_grid(&self, content: &Content, file: u64) -> Grid;
+
+    /// The parts of a generated file's header that each row needs. If there are none, a reader reads the whole header.
+    fn header_lookups(&self, _grid: &Grid) -> Lookups {
+        Lookups::default()
+    }
 
     /// Makes the bytes that follow the `chunks` of an object other than object 0. There may be none.
     fn shard_index(&self, grid: &Grid, chunks: &[Place]) -> Vec<u8>;

@@ -191,7 +191,7 @@ impl Header {
         Records::regular(len, count, start + self.len, row.max(1), row).with(Detail {
             array,
             checksum,
-            delimiter: None,
+            ..Detail::default()
         })
     }
 

@@ -51,13 +51,22 @@ def variable_values(value: Any, dtype: Any) -> Iterator[bytes]:
             yield item if isinstance(item, bytes) else item.tobytes()
 
 
+def is_variable(dtype: Any) -> bool:
+    """Whether all of a type has variable length. Otherwise wlrun's checksum covers descriptors, which h5py hides."""
+    if dtype.names:
+        return all(is_variable(dtype[name]) for name in dtype.names)
+    return bool(dtype.hasobject)
+
+
 def checksum(dataset: Any, rows: int) -> int | None:
     stored_type = dataset.id.get_type()
     if rows > MAX_ROWS or dataset.size * stored_type.get_size() > MAX_BYTES:
         return None
     is_string = stored_type.get_class() == h5py.h5t.STRING and stored_type.is_variable_str()
     if is_string or stored_type.detect_class(h5py.h5t.VLEN) or has_strings(stored_type):
-        return sum(map(zlib.crc32, variable_values(dataset[...], dataset.dtype)))
+        return (
+            sum(map(zlib.crc32, variable_values(dataset[...], dataset.dtype))) if is_variable(dataset.dtype) else None
+        )
     values = np.zeros(dataset.shape, f"V{stored_type.get_size()}")
     dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, stored_type)
     return sum(zlib.crc32(values_of_row.tobytes()) for values_of_row in values.reshape(rows, -1))
@@ -127,7 +136,7 @@ def compare(binary: Path, path: Path, expected: Expected) -> str:
         return f"refused: {cause(refusal)}"
     if phase["samples_per_epoch"] != expected.rows:
         return "WRONG rows"
-    return "same rows; " + ("h5py gave no values" if expected.checksum is None else "wlrun lacks the filter")
+    return "same rows; " + ("values not compared" if expected.checksum is None else "wlrun lacks the filter")
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ use super::codec::Codec;
 use super::interface::{
     ArrayFormat, FileFormat, Folder, FolderKind, Implementation, Index, RecordDecoder, RecordFormat,
 };
-use super::layout::{Grid, Place, Records};
+use super::layout::{Grid, Lookups, Place, Records};
 use super::window::{GeneratedFile, Window};
 use super::{Corruption, Store};
 use crate::lang::spec::format_types::Hdf5;
@@ -95,6 +95,10 @@ impl ArrayFormat for Hdf5 {
     fn lay_out_grid(&self, content: &Content, file: u64) -> Grid {
         let grid = Grid::generated(content, file, Codec::Zlib);
         Grid { header: write::HEADER + write::tree_len(&grid), ..grid }
+    }
+
+    fn header_lookups(&self, grid: &Grid) -> Lookups {
+        write::lookups(grid)
     }
 
     fn shard_index(&self, _: &Grid, _: &[Place]) -> Vec<u8> {

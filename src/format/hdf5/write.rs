@@ -3,7 +3,8 @@
 //! wlrun writes the metadata itself, because the libraries hold the data in memory or do their own I/O.
 
 use super::MAGIC;
-use crate::format::layout::{Grid, Place};
+use crate::format::extent::Rows;
+use crate::format::layout::{Grid, Lookups, MetadataRange, Place};
 use crate::format::source::put;
 use crate::lang::spec::{Content, Element, Word};
 
@@ -81,9 +82,37 @@ fn node_len(grid: &Grid) -> u64 {
     (24 + 8 * FAN_OUT + key * (FAN_OUT + 1)) as u64
 }
 
-pub fn tree_len(grid: &Grid) -> u64 {
+/// The number of nodes in each level of the chunk index, from the leaves to the root.
+fn level_sizes(grid: &Grid) -> impl Iterator<Item = u64> {
     let above = |nodes: &u64| (*nodes > 1).then(|| nodes.div_ceil(FAN_OUT as u64));
-    std::iter::successors(Some(grid.chunk_count().div_ceil(FAN_OUT as u64)), above).sum::<u64>() * node_len(grid)
+    std::iter::successors(Some(grid.chunk_count().div_ceil(FAN_OUT as u64)), above)
+}
+
+pub fn tree_len(grid: &Grid) -> u64 {
+    level_sizes(grid).sum::<u64>() * node_len(grid)
+}
+
+/// A reader of some rows needs the object headers, and the nodes from the root down to those rows' chunks.
+pub fn lookups(grid: &Grid) -> Lookups {
+    let len = node_len(grid);
+    let chunks = grid.chunk_count();
+    let first_row = |chunk: u64| grid.region_of(chunk).origin[0];
+    let mut lookups = Lookups::default();
+    for first in (0..chunks).step_by(FAN_OUT) {
+        let mut route = Vec::new();
+        let mut level_start = HEADER;
+        let mut node = first;
+        for nodes in level_sizes(grid) {
+            node /= FAN_OUT as u64;
+            route.push(MetadataRange { object: 0, offset: level_start + node * len, len });
+            level_start += nodes * len;
+        }
+        route.push(MetadataRange { object: 0, offset: 0, len: HEADER });
+        route.reverse();
+        let last = chunks.min(first + FAN_OUT as u64) - 1;
+        lookups.add(Rows::between(first_row(first), first_row(last) + grid.chunk[0]), &route);
+    }
+    lookups
 }
 
 /// The B-tree of the chunks, level by level from the leaves, so that its root comes last.

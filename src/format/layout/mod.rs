@@ -165,6 +165,8 @@ impl Layout {
     pub fn each_lookup(&self, part: Part, visit: &mut dyn FnMut(MetadataRange)) {
         let rows = match (&self.shape, part) {
             (_, Part::Bytes { .. }) | (Shape::Records(_), Part::Whole) => return,
+            // A read of all chunks starts with the whole header.
+            (Shape::Grid(grid), Part::Whole) if grid.header > 0 && !self.is_sliced => return,
             (_, Part::Whole) => Rows { first: 0, count: self.rows() },
             (_, Part::Rows(rows)) => rows,
         };
@@ -400,7 +402,7 @@ impl Layout {
             (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
             (Shape::Joint(joint), _) => return joint.index_range(object),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
-            (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
+            (Shape::Grid(grid), _) if self.lookups.is_none() && (part != Part::Whole || self.is_sliced) => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,
             _ => 0,
         };

@@ -219,3 +219,59 @@ def test_an_open_reads_the_metadata_that_h5py_reads(existing, version, maxshape)
     assert overhead("data | samples | shuffle", "open = per_unit") == each_alone
     assert overhead("data | samples | shuffle", "open = per_file") == metadata_bytes(range(rows))
     assert overhead("data", "") == metadata_bytes(range(rows))
+
+
+def test_an_open_of_a_generated_file_reads_one_path_through_the_index(workload):
+    rows = 200
+    generated = workload(
+        f"format = hdf5; samples_per_file = {rows}; shape = [16]; type = uint8; samples_per_chunk = 1",
+        "read = data | samples | shuffle; open = per_unit; decode = verify; cache = keep",
+    )
+    with CountingFile(*generated.generate()) as counted, h5py.File(counted) as file:
+        dataset = file["records"]
+        counted.lengths.clear()
+        dataset[rows - 1]
+    nodes = sum(counted.lengths) - 16
+    assert generated.run("exec")["phases"][0]["overhead_bytes"] == rows * (1024 + nodes)
+
+
+def test_links_name_arrays(existing):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file["group/x"] = ROWS
+        file["large"] = np.ones((50, 50))
+        file["twin"] = file["group"]
+        file["group/near"] = h5py.SoftLink("./x")
+        file["far"] = h5py.SoftLink("/twin/near")
+        file["loop"] = h5py.SoftLink("loop")
+    for names in ('"twin/x"', '"far"', '"group/*"', '"far", "group/x"'):
+        expect(existing, ROWS, fields=f"arrays = [{names}]")
+
+
+def test_a_fill_value_stands_for_unwritten_chunks(existing):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.create_dataset("x", (8, 4), "i4", chunks=(2, 2), fillvalue=-5)[2:4, :2] = 7
+        rows = file["x"][:]
+    expect(existing, rows)
+
+
+def test_rows_with_several_values_of_variable_length(existing, blobs):
+    """The values of the two datasets alternate in the heap, and neither read may pass over the other's values."""
+    values = [blob + bytes(5000) for blob in blobs[:30]]
+    with h5py.File(existing / "a.h5", "w") as file:
+        pairs = file.create_dataset("pairs", (10, 2), h5py.vlen_dtype("u1"), chunks=(3, 1))
+        single = file.create_dataset("single", (10,), h5py.vlen_dtype("u1"))
+        for row in range(10):
+            pairs[row, 0], pairs[row, 1], single[row] = (np.frombuffer(v, "u1") for v in values[3 * row : 3 * row + 3])
+    for stream in ("data", "data | samples | shuffle"):
+        phase = existing.read(stream)
+        assert (phase["samples"], phase["bytes"], phase["checksum"]) == (10, sum(map(len, values)), checksum(values))
+        assert phase["overhead_bytes"] < phase["bytes"] / 10
+
+
+def test_records_with_a_string_keep_their_other_fields(existing):
+    records = np.array([(row, "x" * row) for row in range(9)], [("id", "i8"), ("text", h5py.string_dtype())])
+    with h5py.File(existing / "a.h5", "w") as file:
+        file["x"] = records
+        stored = file["x"].id.get_storage_size()
+    phase = existing.read()
+    assert (phase["samples"], phase["bytes"]) == (9, stored + sum(range(9)))

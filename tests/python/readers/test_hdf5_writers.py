@@ -1,0 +1,40 @@
+"""wlrun reads the HDF5 files of PyTables, pandas and netCDF4."""
+
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import tables
+from conftest import checksum
+
+
+@pytest.mark.parametrize("library", ["zlib", "blosc:zstd"])
+def test_pytables_arrays(existing, array, library):
+    with tables.open_file(existing / "a.h5", "w") as file:
+        file.create_earray("/", "x", obj=array, filters=tables.Filters(5, library))
+    existing.agrees(array)
+
+
+def test_pytables_lists(existing, blobs):
+    with tables.open_file(existing / "a.h5", "w") as file:
+        lists = file.create_vlarray("/", "x", tables.VLStringAtom(), filters=tables.Filters(5))
+        for blob in blobs:
+            lists.append(blob)
+    existing.agrees(blobs)
+
+
+def test_the_search_index_of_a_table_is_no_sample(existing):
+    frame = pd.DataFrame({"a": np.arange(500), "b": np.random.default_rng(1).random(500)})
+    frame.to_hdf(existing / "a.h5", key="frame", format="table", data_columns=True)
+    with tables.open_file(existing / "a.h5") as file:
+        rows = file.root.frame.table[:]
+    phase = existing.read()
+    assert (phase["samples"], phase["checksum"]) == (500, checksum(row.tobytes() for row in rows))
+
+
+def test_netcdf_dimensions_without_values_are_passed_over(existing, array):
+    with netCDF4.Dataset(existing / "a.nc", "w") as file:
+        for name, size in [("time", None), ("y", array.shape[1]), ("x", array.shape[2])]:
+            file.createDimension(name, size)
+        file.createVariable("heat", "f4", ("time", "y", "x"), compression="zlib")[:] = array
+    existing.agrees(array)
