@@ -64,7 +64,12 @@ impl Gatherer {
                 });
             }
         });
-        array.chunks((size / rows.count) as usize).for_each(|row| decoded.sample([row]));
+        let step_bytes = wanted.shape[1..].iter().product::<u64>() * grid.width;
+        let mut rest = &array[..];
+        for first in rows.first..rows.end() {
+            let len = grid.steps_of(Rows { first, count: 1 }).count * step_bytes;
+            decoded.sample(rest.split_off(..len as usize));
+        }
         outcome
     }
 

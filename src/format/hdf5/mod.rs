@@ -18,6 +18,7 @@ mod messages;
 mod read;
 mod sequences;
 mod shared;
+mod sparse_matrix;
 mod superblock;
 mod write;
 

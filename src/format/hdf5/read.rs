@@ -10,6 +10,7 @@ use super::global_heap::GlobalHeap;
 use super::header::{DATASPACE, DATATYPE, Header, LAYOUT};
 use super::links::{self, Link, Target};
 use super::shared::SharedMessages;
+use super::sparse_matrix;
 use super::superblock::{self, Opened};
 use crate::format::about::Array;
 use crate::format::arrays::{ArrayFile, StoredArray};
@@ -60,6 +61,7 @@ pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption
     while let Some(group) = search.groups.pop_front() {
         group.links.iter().try_for_each(|link| search.follow(&group, link))?;
     }
+    sparse_matrix::combine(&file, &mut search.arrays, options)?;
     // An array with several names counts once, but `arrays` may choose it by any of them.
     if !options.arrays.is_empty() {
         search.aliases.add_arrays(&mut search.arrays)?;

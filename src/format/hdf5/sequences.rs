@@ -65,7 +65,7 @@ pub fn locate(
 }
 
 /// Visits the stored elements of a chunked dataset. `visit` gets the number of a run's first element, and its bytes.
-fn each_run(
+pub fn each_run(
     file: &File,
     grid: &Grid,
     visit: &mut impl FnMut(u64, &[u8]) -> Result<(), Corruption>,

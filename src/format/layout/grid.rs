@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::boxes::Region;
 use crate::format::Corruption;
@@ -31,6 +32,8 @@ pub struct Grid {
     pub keys: Option<Keys>,
     /// How many steps along the first axis make a row. It is 1 unless `sample_size` cuts an array of one axis.
     pub elements_per_row: u64,
+    /// If an array of one axis is cut into rows of unequal length: each row's first element, and then the array's length.
+    pub row_starts: Option<Arc<[u64]>>,
     /// The bytes of the element that stands wherever no chunk was written. If there are none, that element is zero.
     pub fill: Vec<u8>,
 }
@@ -120,6 +123,7 @@ impl Grid {
             header: 0,
             keys: None,
             elements_per_row: 1,
+            row_starts: None,
             fill: Vec::new(),
         };
         match grid.counts()[1..].iter().product() {
@@ -141,7 +145,24 @@ impl Grid {
     }
 
     pub fn rows(&self) -> u64 {
-        self.shape[0] / self.elements_per_row
+        self.row_starts.as_ref().map_or(self.shape[0] / self.elements_per_row, |starts| starts.len() as u64 - 1)
+    }
+
+    /// The steps along the first axis that some rows take.
+    pub fn steps_of(&self, rows: Rows) -> Rows {
+        match &self.row_starts {
+            Some(starts) => Rows::between(starts[rows.first as usize], starts[rows.end() as usize]),
+            None => Rows { first: rows.first * self.elements_per_row, count: rows.count * self.elements_per_row },
+        }
+    }
+
+    /// The number of rows in a chunk, on average if they differ in length.
+    pub fn rows_per_chunk(&self) -> u64 {
+        let rows = match self.row_starts {
+            Some(_) => share(self.rows(), 0, self.chunk[0].min(self.shape[0]), self.shape[0]),
+            None => self.chunk[0] / self.elements_per_row,
+        };
+        rows.min(self.rows()).max(1)
     }
 
     /// The number of chunks along each axis.
@@ -258,16 +279,21 @@ impl Grid {
     }
 
     pub fn wanted(&self, rows: Rows, slab: &Slab) -> Region {
-        let along_first = (rows.first * self.elements_per_row, rows.count * self.elements_per_row);
-        let (origin, shape) = [along_first].into_iter().chain(slab.over(&self.shape[1..])).unzip();
+        let steps = self.steps_of(rows);
+        let (origin, shape) = [(steps.first, steps.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
         Region { origin, shape }
     }
 
     /// The leading rows of `rows` that are read and decoded together.
     pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
         let mut span = self.chunk[0];
-        if !self.codecs.is_empty() && !span.is_multiple_of(self.elements_per_row) {
+        if self.row_starts.is_some() || (!self.codecs.is_empty() && !span.is_multiple_of(self.elements_per_row)) {
             span *= (MAX_GROUP_BYTES / self.chunk_bytes()).clamp(1, MAX_STRADDLED_CHUNKS);
+        }
+        if let Some(starts) = &self.row_starts {
+            let starts = &starts[rows.first as usize..rows.end() as usize];
+            let span_end = (starts[0] / span + 1).saturating_mul(span);
+            return Rows { count: starts.partition_point(|start| *start < span_end) as u64, ..rows };
         }
         let mut max_rows = (span - rows.first * self.elements_per_row % span).div_ceil(self.elements_per_row);
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
@@ -284,6 +310,9 @@ impl Grid {
 
     /// Visits the stored chunks that hold some of `wanted`, in the order in which they are read.
     pub fn visit(&self, wanted: &Region, mut visit: impl FnMut(Visit)) {
+        if wanted.shape[0] == 0 {
+            return;
+        }
         let along = |axis: usize| {
             let first = wanted.origin[axis] / self.chunk[axis];
             (first, (wanted.origin[axis] + wanted.shape[axis]).div_ceil(self.chunk[axis]) - first)

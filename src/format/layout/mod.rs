@@ -170,13 +170,13 @@ impl Layout {
             (_, Part::Whole) => Rows { first: 0, count: self.rows() },
             (_, Part::Rows(rows)) => rows,
         };
-        let scale = match &self.shape {
+        let steps = match &self.shape {
             Shape::Joint(joint) => return joint.each_lookup(rows, visit),
-            Shape::Grid(grid) => grid.elements_per_row,
-            _ => 1,
+            Shape::Grid(grid) => grid.steps_of(rows),
+            _ => rows,
         };
         if let Some(lookups) = &self.lookups {
-            lookups.needed_for(Rows { first: rows.first * scale, count: rows.count * scale }).for_each(visit);
+            lookups.needed_for(steps).for_each(visit);
         }
     }
 
@@ -255,7 +255,7 @@ impl Layout {
     pub fn samples_per_chunk(&self) -> Option<u64> {
         match &self.shape {
             _ if self.is_one_sample => None,
-            Shape::Grid(grid) => Some((grid.chunk[0] / grid.elements_per_row).min(grid.rows()).max(1)),
+            Shape::Grid(grid) => Some(grid.rows_per_chunk()),
             Shape::Joint(joint) => joint.largest()?.samples_per_chunk(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
             _ => None,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Detail, Grid, Layout, Packed, Records, Shape};
+use super::{Detail, Grid, Layout, Listing, Packed, Records, Shape};
 use crate::base::human;
 use crate::format::Corruption;
 
@@ -36,10 +36,29 @@ impl Layout {
         Ok((self.with_elements_per_row(elements), tail))
     }
 
+    /// Cuts an array of one axis into rows of unequal length. `starts` has each row's first element in ascending order,
+    /// and then the array's length. The result is `None` for any other array.
+    pub fn cut_at(&self, starts: &Arc<[u64]>) -> Option<Self> {
+        let width = self.element_bytes().filter(|_| starts.last() == Some(&self.rows()))?;
+        let shape = match &self.shape {
+            Shape::Grid(grid) => Shape::Grid(Arc::new(Grid { row_starts: Some(starts.clone()), ..Grid::clone(grid) })),
+            Shape::Records(records) => {
+                let first = records.places.get(0).start;
+                let mut listing = Listing::default();
+                for [start, end] in starts.array_windows() {
+                    listing.push(first + start * width, first + end * width, (end - start) * width);
+                }
+                Shape::Records(listing.finish(records.len))
+            }
+            _ => return None,
+        };
+        Some(Self { shape, ..self.clone() })
+    }
+
     /// The bytes of a row, if a row is a single element of each array.
     fn element_bytes(&self) -> Option<u64> {
         match &self.shape {
-            Shape::Grid(grid) => (grid.shape.len() == 1).then_some(grid.width),
+            Shape::Grid(grid) => (grid.shape.len() == 1 && grid.row_starts.is_none()).then_some(grid.width),
             Shape::Joint(joint) if !joint.has_groups() => {
                 joint.members().iter().try_fold(0u64, |sum, member| sum.checked_add(member.layout.element_bytes()?))
             }

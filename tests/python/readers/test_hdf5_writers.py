@@ -1,5 +1,6 @@
-"""wlrun reads the HDF5 files of PyTables, pandas and netCDF4."""
+"""wlrun reads the HDF5 files of PyTables, pandas, netCDF4 and anndata."""
 
+import h5py
 import netCDF4
 import numpy as np
 import pandas as pd
@@ -38,3 +39,24 @@ def test_netcdf_dimensions_without_values_are_passed_over(existing, array):
             file.createDimension(name, size)
         file.createVariable("heat", "f4", ("time", "y", "x"), compression="zlib")[:] = array
     existing.agrees(array)
+
+
+@pytest.mark.parametrize("settings", [{}, {"chunks": (7,)}, {"chunks": (5,), "compression": "gzip"}])
+def test_a_sample_of_a_sparse_matrix_is_a_row(existing, settings):
+    """anndata stores a CSR matrix like this, beside one value for each row."""
+    generator = np.random.default_rng(1)
+    dense = generator.random((60, 30), "f4") * (generator.random((60, 30)) < 0.3)
+    dense[[0, 20, 21, 59]] = 0
+    indices = [np.flatnonzero(row).astype("i4") for row in dense]
+    values = [row[row != 0] for row in dense]
+    labels = np.arange(60, dtype="i2")
+    with h5py.File(existing / "a.h5ad", "w") as file:
+        file.create_dataset("X/data", data=np.concatenate(values), **settings)
+        file.create_dataset("X/indices", data=np.concatenate(indices), **settings)
+        file.create_dataset("X/indptr", data=np.cumsum([0, *map(len, values)]), **settings)
+        file["obs/label"] = labels
+    expected = checksum(part.tobytes() for part in [*values, *indices, *labels])
+    for stream in ("data", "data | samples | shuffle", "data | chunks"):
+        phase = existing.read(stream)
+        assert (phase["samples"], phase["checksum"]) == (60, expected)
+    assert existing.read(fields='arrays = ["X/data"]')["samples"] == np.count_nonzero(dense)
