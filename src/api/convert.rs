@@ -18,8 +18,9 @@ const SET_BY_FLAGS: [&str; 5] =
     ["model.", "dataset.data_folder", "checkpoint.checkpoint_folder", "checkpoint.mode", "checkpoint.num_checkpoints_"];
 
 impl Compiler {
-    /// Converts a DLIO config, a fio job file or an IOR command line to a `.wl` source. The command line may be given
-    /// in place of a path. Anything that cannot be carried over is an error, unless [`Compiler::approximate`] allows it.
+    /// Converts a DLIO config, a fio job file, a script of IOR's, or a command line of IOR or mdtest to a `.wl`
+    /// source. The command line may be given in place of a path. Anything that cannot be carried over is an error,
+    /// unless [`Compiler::approximate`] allows it.
     pub fn import(&self, source: impl AsRef<Path>) -> Result<Conversion, Error> {
         let (workload, text) = self.import_file(source.as_ref())?;
         Ok(workload.conversion("wlrun.import/1", &text, Vec::new()))

@@ -117,10 +117,12 @@ impl Workload {
     }
 
     fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::BoundWorkload, Error> {
-        if options.simulation.is_none() {
-            return self.as_found(data, Some(&options.cancel));
-        }
-        self.spec.clone().bind(data).map_err(Error::one)
+        let spec = match options.simulation {
+            None => self.as_found(data, Some(&options.cancel))?,
+            Some(_) => self.spec.clone().bind(data).map_err(Error::one)?,
+        };
+        self.check_is_faithful(&spec)?;
+        Ok(spec)
     }
 
     /// Returns a result in which every phase is skipped.

@@ -57,6 +57,7 @@ impl Workload {
     ) -> Result<DetailedPlan, Error> {
         let data = spec::location(data.as_ref())?;
         let spec = self.as_found(&data, None)?;
+        self.check_is_faithful(&spec)?;
         let files = RunOptions::new(&data).session(&data, &mut progress).files(&spec)?;
         Ok(DetailedPlan { plan: Plan::new(&spec, &files).map_err(Error::all)?, spec, files, data })
     }

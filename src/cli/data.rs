@@ -1,6 +1,6 @@
 //! The commands that work on stored data: `gen`, `clean`, `inspect`, `init` and `probe`.
 
-use wlrun::{DEFAULT_DATA, DataChanges, Error, InspectOptions, RunOptions, Workload, text};
+use wlrun::{Compiler, DEFAULT_DATA, DataChanges, Error, InspectOptions, RunOptions, Workload, text};
 
 use super::args::{Format, InitArgs, InspectArgs, ProbeArgs, Shared};
 use super::hosts::Launch;
@@ -9,15 +9,21 @@ use super::output::{self, Outcome};
 use super::progress;
 
 pub fn generate(args: &Shared, launch: &Launch) -> Outcome {
-    change(args, launch, |workload, options| workload.generate(options, progress::bar()))
+    change(args, args.compiler(), launch, |workload, options| workload.generate(options, progress::bar()))
 }
 
 pub fn clean(args: &Shared, launch: &Launch) -> Outcome {
-    change(args, launch, |workload, options| workload.clean(options, progress::bar()))
+    // Removing data measures nothing, so it needs no exact import.
+    change(args, args.compiler().approximate(), launch, |workload, options| workload.clean(options, progress::bar()))
 }
 
-fn change(args: &Shared, launch: &Launch, work: fn(&Workload, &RunOptions) -> Result<DataChanges, Error>) -> Outcome {
-    let workload = args.compile(&args.compiler().on_hosts(launch.hosts.count()), &[])?;
+fn change(
+    args: &Shared,
+    compiler: Compiler,
+    launch: &Launch,
+    work: fn(&Workload, &RunOptions) -> Result<DataChanges, Error>,
+) -> Outcome {
+    let workload = args.compile(&compiler.on_hosts(launch.hosts.count()), &[])?;
     let changes = work(&workload, &launch.options(args.data()))?;
     output::print_as(args.format, &changes, |_| changes.to_text())?;
     output::show(&changes.errors);

@@ -69,7 +69,11 @@ pub fn lint(args: &LintArgs) -> Outcome {
 }
 
 pub fn import(args: &ImportArgs) -> Outcome {
-    let source = args.source.clone().unwrap_or_else(|| args.command.join(" ").into());
+    let command = match &args.command[..] {
+        [whole] => whole.clone(),
+        words => words.iter().map(|word| wlrun::text::shell_word(word)).collect::<Vec<_>>().join(" "),
+    };
+    let source = args.source.clone().unwrap_or_else(|| command.into());
     let compiler = args.overrides.iter().chain(&args.sets).fold(Compiler::new(), Compiler::set);
     let compiler = if args.approximate { compiler.approximate() } else { compiler };
     print_conversion(args.format, &compiler.import(source)?)

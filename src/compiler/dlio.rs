@@ -6,9 +6,10 @@ use super::error::Error;
 use super::sources::{Disk, read_source};
 use super::workload::{Compiler, Workload};
 use crate::base::diagnostic::{self, Diagnostic, Severity};
-use crate::interop::Draft;
 use crate::interop::dlio::{self, Config, Imported, Overrides};
+use crate::interop::{Differences, Draft};
 use crate::lang::check::{self, Program};
+use crate::plan::Plan;
 
 pub fn is_config(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
@@ -26,20 +27,21 @@ pub fn accelerator_in(name: &str) -> Option<&'static str> {
 
 impl Compiler {
     /// Compiles a DLIO config. If it is the merged `config.yaml` of a run, the `overrides.yaml` beside it is read too.
-    pub(crate) fn compile_config(&self, name: &str, text: &str) -> Result<(Workload, Draft), Error> {
+    pub(crate) fn compile_config(&self, name: &str, text: &str) -> Result<(Workload, Draft, Differences), Error> {
         let beside = Path::new(name).with_file_name("overrides.yaml");
         let is_merged = Path::new(name).ends_with("config.yaml") && beside.is_file();
         let overrides = if is_merged { read_overrides(&beside).map_err(Error::one)? } else { Overrides::default() };
         self.import_dlio(Config::parse(name, text).map_err(Error::one)?, name, Some(overrides))
     }
 
-    /// `overrides` are the Hydra overrides that have already been applied to the config, if they are known.
+    /// `overrides` are the Hydra overrides that have already been applied to the config, if they are known. The
+    /// differences that are returned include those that vanish on files that DLIO generated.
     pub(crate) fn import_dlio(
         &self,
         mut config: Config,
         name: &str,
         mut overrides: Option<Overrides>,
-    ) -> Result<(Workload, Draft), Error> {
+    ) -> Result<(Workload, Draft, Differences), Error> {
         let (for_hydra, sets): (Vec<_>, Vec<_>) =
             self.options.sets.iter().cloned().partition(|set| dlio::is_override(set));
         for word in &for_hydra {
@@ -50,29 +52,41 @@ impl Compiler {
         let accelerator =
             accelerator_in(overrides.as_ref().and_then(|overrides| overrides.config_name.as_deref()).unwrap_or(&stem));
         let dlio_settings = Some(config.settings());
-        let Imported { mut draft, mut findings } = dlio::import(config, accelerator);
-        if draft.imports.is_empty() && sets.iter().any(|set| set.starts_with("accelerator")) {
-            draft.imports.push("std/accelerators");
+        let mut imported = dlio::import(config, accelerator);
+        if imported.draft.imports.is_empty() && sets.iter().any(|set| set.starts_with("accelerator")) {
+            imported.draft.imports.push("std/accelerators");
         }
-        diagnostic::tidy(&mut findings);
+        diagnostic::tidy(&mut imported.findings);
         let (notes, mut serious): (Vec<_>, Vec<_>) =
-            findings.iter().cloned().partition(|found| found.severity == Severity::Note);
+            imported.findings.iter().cloned().partition(|found| found.severity == Severity::Note);
         if serious.iter().any(|found| found.severity == Severity::Error) {
             return Err(Error::all(serious));
         }
         let mut compiler = self.clone();
         compiler.options.sets = sets;
-        match compiler.check(Program::from_source(draft.to_source(name), &Disk)) {
-            Ok(workload) => {
-                let notes = [notes, serious].concat();
-                let dlio_overrides = overrides.map(|overrides| overrides.keys);
-                Ok((Workload { notes, dlio_overrides, dlio_settings, ..workload }, draft))
-            }
+        let workload = match compiler.check(Program::from_source(imported.draft.to_source(name), &Disk)) {
+            Ok(workload) => workload,
             Err(error) => {
                 // A misspelt key may be the cause of the error.
                 serious.extend(error.into_diagnostics());
-                Err(Error::all(serious))
+                return Err(Error::all(serious));
             }
+        };
+        if imported.steps_between_saves.is_some()
+            && let Ok(plan) = Plan::sketch(&workload.spec)
+            && let Some((train, Some(steps))) = plan.phases.first().map(|train| (train, train.steps_per_epoch))
+        {
+            imported.check_saves(train.epochs, steps);
         }
+        let Imported { draft, mut differences, differences_on_own_files, .. } = imported;
+        let is_refused = !self.approximates && !differences.findings(false).is_empty();
+        differences.append(differences_on_own_files.clone());
+        if is_refused {
+            return Err(Error::all([serious, differences.findings(false)].concat()));
+        }
+        let notes = [notes, serious, differences.findings(true)].concat();
+        let errors_on_own_files = if self.approximates { Vec::new() } else { differences_on_own_files.findings(false) };
+        let dlio_overrides = overrides.map(|overrides| overrides.keys);
+        Ok((Workload { notes, errors_on_own_files, dlio_overrides, dlio_settings, ..workload }, draft, differences))
     }
 }

@@ -13,7 +13,7 @@ use crate::lang::expr::Value;
 use crate::plan::Plan;
 
 impl Compiler {
-    /// The workload, and its text with every `--set` in place. `source` may also be an IOR command line.
+    /// The workload, and its text with every `--set` in place. `source` may also be a command line of IOR or mdtest.
     pub(crate) fn import_file(&self, source: &Path) -> Result<(Workload, String), Error> {
         let command = if source.exists() {
             None
@@ -22,17 +22,26 @@ impl Compiler {
         };
         let read = command.map_or_else(|| read_source(source), Ok).map_err(Error::one)?;
         let (workload, mut draft, differences) = if dlio::is_config(source) && source.exists() {
-            let (workload, draft) = self.compile_config(&read.name, &read.text)?;
-            (workload, draft, Differences::default())
+            let compiled = self.compile_config(&read.name, &read.text)?;
+            compiled.0.check_is_faithful(&compiled.0.spec)?;
+            compiled
         } else {
             let has_sections = read.text.lines().any(|line| line.trim_start().starts_with('['));
             let imported = match source.file_stem().unwrap_or_default().to_string_lossy() {
                 name if has_sections && source.extension().is_none_or(|extension| extension != "wl") => {
                     fio::import(&read, &name)
                 }
-                _ if ior::is_command(&read) => ior::import(&read),
+                _ if ior::is_command(&read) => {
+                    let has_ranks = self.options.sets.iter().any(|set| set.split('=').next().map(str::trim) == Some("ranks"));
+                    // A job script is mostly run in its own folder.
+                    let read_script = |path: &Path| match source.with_file_name(path) {
+                        beside if !path.exists() && !read.is_argument && beside.exists() => read_source(&beside),
+                        _ => read_source(path),
+                    };
+                    ior::import(&read, &ior::Surroundings { has_ranks, read: &read_script })
+                }
                 _ => Err(Diagnostic::new(Code::Usage, format!("{} is nothing that wlrun imports", source.display()))
-                    .help("give a DLIO config that ends in `.yaml`, a fio job file, or an IOR command line")),
+                    .help("give a DLIO config that ends in `.yaml`, a fio job file, a command line of IOR or mdtest, or a script of IOR's")),
             };
             self.compile_draft(&read.name, imported.map_err(Error::one)?)?
         };

@@ -28,6 +28,8 @@ pub struct Workload {
     pub(crate) options: CompileOptions,
     /// The notes and warnings from importing another tool's config.
     pub(crate) notes: Vec<Diagnostic>,
+    /// The ways in which the workload differs from its DLIO config, unless it reads files that DLIO generated.
+    pub(crate) errors_on_own_files: Vec<Diagnostic>,
     /// The keys that Hydra overrides set, if they are known.
     pub(crate) dlio_overrides: Option<Vec<String>>,
     /// The settings of the workload's DLIO config, as `key=value`, if they are known.
@@ -128,6 +130,7 @@ impl Workload {
             program,
             options,
             notes: Vec::new(),
+            errors_on_own_files: Vec::new(),
             dlio_overrides: Some(Vec::new()),
             dlio_settings: Some(Vec::new()),
         })
@@ -141,7 +144,22 @@ impl Workload {
         options.sets.extend_from_slice(sets);
         let dlio_overrides = self.dlio_overrides.clone();
         let dlio_settings = self.dlio_settings.clone();
-        Ok(Self { dlio_overrides, dlio_settings, ..Self::new(self.program.clone(), options).map_err(Error::all)? })
+        let errors_on_own_files = self.errors_on_own_files.clone();
+        Ok(Self {
+            errors_on_own_files,
+            dlio_overrides,
+            dlio_settings,
+            ..Self::new(self.program.clone(), options).map_err(Error::all)?
+        })
+    }
+
+    /// Fails if the workload would differ from its DLIO config on the datasets of `found`, which is the workload with
+    /// the datasets that are really there.
+    pub(crate) fn check_is_faithful(&self, found: &spec::BoundWorkload) -> Result<(), Error> {
+        if self.errors_on_own_files.is_empty() || found.datasets.iter().all(|dataset| dataset.generated().is_none()) {
+            return Ok(());
+        }
+        Err(Error::all(self.errors_on_own_files.clone()))
     }
 
     /// The plan of the phases whose files are known without a scan.

@@ -28,6 +28,10 @@ const MAX_READS: usize = 20;
 const FIO: &str = "[global]\nioengine=libaio\ndirect=1\nsize=64m\nruntime=10\ntime_based\n\n[a]\nrw=randrw\nrwmixread=70\nbs=4k\niodepth=8\n\
     numjobs=2\n\n[b]\nstonewall\nrw=read:4k\nbs=1m\nnrfiles=4\nfilesize=8m\nloops=2\noffset=1m\nrate=10m\nthinktime=100\nio_size=4m\n";
 const IOR: &str = "mpirun -np 4 ior -a MPIIO -c -b 16m -t 1m -s 4 -i 2 -e -C -F -w -r -z -D 10 -o /mnt/f";
+const IOR_SCRIPT: &str =
+    "IOR START\napi=POSIX\nblockSize=4m, transferSize=1m\nkeepFile=1\nRUN\nreadFile=1\nRUN\nIOR STOP\n";
+const MDTEST: &str =
+    "#SBATCH -N 2\nsrun --ntasks-per-node=2 mdtest -F -u -n 10 -z 1 -b 2 -w 10 -e 5 -N 1 -i 2 -d \"/a\" > log";
 const YAML: &str =
     "model: {name: m, model_size: 1000, num_layers: 4, parallelism: {tensor: 1, pipeline: 1, zero_stage: 3}}
 framework: pytorch
@@ -92,7 +96,9 @@ fn compile(path: &Path) -> String {
 }
 
 fn configs() -> Vec<File> {
-    [("a.fio", FIO), ("ior.sh", IOR), ("m_h100.yaml", YAML)].map(|(name, text)| (name.into(), text.into())).into()
+    [("a.fio", FIO), ("ior.sh", IOR), ("a.ior", IOR_SCRIPT), ("mdtest.sh", MDTEST), ("m_h100.yaml", YAML)]
+        .map(|(name, text)| (name.into(), text.into()))
+        .into()
 }
 
 fn import(path: &Path) -> String {

@@ -25,6 +25,10 @@ impl Differences {
         self.0.push(difference);
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     /// The differences as warnings if `approximates` is set, and otherwise as errors.
     pub fn findings(&self, approximates: bool) -> Vec<Diagnostic> {
         let mut findings = self.in_order();

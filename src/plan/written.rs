@@ -35,6 +35,11 @@ impl Written {
         files
     }
 
+    /// One piece for each file that was written at least in part.
+    pub fn as_whole_files(&self) -> Arc<[Piece]> {
+        self.files().into_iter().map(|file| Piece { file, part: Part::Whole, index: 0 }).collect()
+    }
+
     pub fn has_some_of(&self, file: u64) -> bool {
         self.ranges.range((file, 0)..(file + 1, 0)).next().is_some()
     }

@@ -63,7 +63,9 @@ impl Stored {
 
     /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.
     pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
-        schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(Written::pieces);
+        // A file is removed once, in however many ranges it was written.
+        let units = if schedule.phase.verb == Verb::Delete { Written::as_whole_files } else { Written::pieces };
+        schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(units);
         match (schedule.phase.verb, self.folder.clone()) {
             (Verb::Write, Some(folder)) => {
                 let makes_folders = !schedule.makes_folders_on_demand();
@@ -175,6 +177,8 @@ impl Stored {
                     .pieces_done(epoch)
                     .filter(|(_, cut)| cut.is_none())
                     .for_each(|(piece, _)| written.remove(piece.file));
+                // Once all that a deadline left is removed, the next write starts anew.
+                self.was_capped &= !written.is_empty();
             }
             (Verb::Delete, ..) => (self.written, self.was_capped) = (Some(Written::nothing(&self.files)), false),
             _ => {}

@@ -247,7 +247,8 @@ impl Evidence<'_> {
             }
         }
         let compiler = self.compiler(summary.ranks.map(|ranks| format!("ranks={ranks}")));
-        Ok(compiler.import_dlio(config, &path.display().to_string(), overrides)?.0)
+        // DLIO itself made the run, so what wlrun would do differently does not matter.
+        Ok(compiler.approximate().import_dlio(config, &path.display().to_string(), overrides)?.0)
     }
 
     /// Infers the workload of a run that has no config. The workload is the reference that the overrides, `--workload`

@@ -60,7 +60,7 @@ pub enum Command {
     /// Write a commented starter workload
     #[command(after_help = "Example: wlrun init /data/imagenet/train")]
     Init(InitArgs),
-    /// Print a DLIO config, a fio job file or an IOR command line as a .wl file
+    /// Print a DLIO config, a fio job file, or a test of IOR or mdtest as a .wl file
     #[command(
         after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl\n         wlrun import -- mpirun -np 4 ior -b 16m -t 1m -F"
     )]
@@ -149,6 +149,9 @@ pub struct Shared {
     /// Replace a value, as in ranks=8 or train.request=4MiB; may be repeated
     #[arg(long = "set", value_name = "PATH=EXPR")]
     pub sets: Vec<String>,
+    /// For a DLIO file, take the nearest workload where wlrun cannot do what DLIO does
+    #[arg(long)]
+    pub approximate: bool,
     /// The storage under test: a folder, or an s3://, gs://, az:// or hdfs:// URL [default: wl-data]
     #[arg(long = "data", value_name = "DIR|URL")]
     pub given_data: Option<PathBuf>,
@@ -191,7 +194,7 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 pub struct ImportArgs {
-    /// A DLIO YAML file, a fio job file, or an IOR command line in quotes or in a file
+    /// A DLIO YAML file, a fio job file, an IOR script, or a command line of IOR or mdtest in quotes or in a file
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     pub source: Option<PathBuf>,
     /// For a DLIO file, Hydra's overrides, as in ++workload.reader.read_threads=8
@@ -206,7 +209,7 @@ pub struct ImportArgs {
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
     pub format: Option<Format>,
-    /// An IOR command line
+    /// A command line of IOR or mdtest
     #[arg(last = true)]
     pub command: Vec<String>,
 }
@@ -323,6 +326,7 @@ impl Shared {
 
     pub fn compiler(&self) -> Compiler {
         let compiler = self.workload.iter().fold(Compiler::new(), Compiler::workload);
+        let compiler = if self.approximate { compiler.approximate() } else { compiler };
         self.overrides.iter().chain(&self.sets).fold(compiler, Compiler::set)
     }
 

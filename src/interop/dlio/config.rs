@@ -4,6 +4,7 @@ use super::keys;
 use super::overrides::key_of;
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
 use crate::base::human;
+use crate::interop::Differences;
 use crate::interop::yaml::{self, Form, Node};
 use crate::lang::expr::{Quantity, Value};
 
@@ -27,6 +28,9 @@ pub struct Config {
     /// The span that diagnostics point to for values that the config leaves to DLIO's defaults.
     pub start: Span,
     pub findings: Vec<Diagnostic>,
+    pub differences: Differences,
+    /// The differences that vanish on files that DLIO generated.
+    pub differences_on_own_files: Differences,
 }
 
 /// A value, and where the config gives it.
@@ -42,8 +46,13 @@ impl Config {
         let root = yaml::parse(&Span::new(&source, 0, source.text.len()))?;
         let first_line =
             source.text[root.span.start..].find(['\r', '\n']).map_or(source.text.len(), |end| root.span.start + end);
-        let mut config =
-            Self { entries: Vec::new(), start: Span::new(&source, root.span.start, first_line), findings: Vec::new() };
+        let mut config = Self {
+            entries: Vec::new(),
+            start: Span::new(&source, root.span.start, first_line),
+            findings: Vec::new(),
+            differences: Differences::default(),
+            differences_on_own_files: Differences::default(),
+        };
         for (key, value) in if let Form::Map(entries) = root.form { entries } else { Vec::new() } {
             let name = key.text().unwrap_or_default();
             // A run's merged config has everything under `workload`.
@@ -250,14 +259,15 @@ impl Config {
         Some((counts.filter(|counts| !counts.is_empty())?, span))
     }
 
-    /// Says that DLIO does not do what the config asks for at `span`, while wlrun does.
-    pub fn differs(&mut self, span: &Span, message: impl Into<String>) {
-        self.findings.push(Diagnostic::new(Code::DlioDiffers, message).at(span, "here").note());
+    /// The span of a key that only DLIO v1.0.0 reads, if the config has one.
+    pub fn first_release_key(&self) -> Option<Span> {
+        self.entries.iter().find(|entry| keys::is_of_first_release(&entry.written)).map(|entry| entry.span.clone())
     }
 
-    /// Says that wlrun does not do what the config asks for at `span`, although that changes the I/O.
-    pub fn falls_short(&mut self, span: &Span, message: impl Into<String>) {
-        self.findings.push(Diagnostic::new(Code::NoEffect, message).at(span, "not followed").warning());
+    /// Notes that some version of DLIO does not do what the config asks for at `span`, while wlrun does. If no version
+    /// does it and wlrun's way asks less of the storage, that belongs in `differences` instead.
+    pub fn differs(&mut self, span: &Span, message: impl Into<String>) {
+        self.findings.push(Diagnostic::new(Code::DlioDiffers, message).at(span, "here").note());
     }
 
     /// Returns all findings, including one for each key that was not used.

@@ -13,6 +13,20 @@ const RENAMED: &[(&str, &str)] = &[
     ("dataset.record_length", "dataset.record_length_bytes"),
     ("dataset.record_length_stdev", "dataset.record_length_bytes_stdev"),
     ("dataset.record_length_resize", "dataset.record_length_bytes_resize"),
+    ("dataset.batch_size", "reader.batch_size"),
+    ("dataset.batch_size_eval", "reader.batch_size_eval"),
+    ("reader.read_shuffle", "reader.file_shuffle"),
+    ("reader.memory_shuffle", "reader.sample_shuffle"),
+    ("reader.computatation_threads", "reader.computation_threads"),
+];
+
+/// The keys that DLIO v1.0.0 reads, and no later version.
+const OF_FIRST_RELEASE: [&str; 5] = [
+    "dataset.batch_size",
+    "dataset.batch_size_eval",
+    "data_reader.read_shuffle",
+    "data_reader.memory_shuffle",
+    "data_reader.prefetch",
 ];
 
 /// Each section, its keys, and why those keys have no effect if the importer does not use them.
@@ -22,7 +36,8 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("", "defaults hydra.", "it is for Hydra"),
     ("workflow.", "generate_data train evaluation checkpoint", UNUSED),
     ("workflow.", "profiling debug", "wlrun measures by itself"),
-    ("profiling.", "profiler iostat_devices", "wlrun measures by itself"),
+    ("profiling.", "profiler iostat_devices devices darshan_preload", "wlrun measures by itself"),
+    ("", "logdir", "results go to `--out`"),
     ("output.", "folder log_file", "results go to `--out`"),
     ("output.metric.", "exclude_start_steps exclude_end_steps", "AU always leaves out the first step, and no other"),
     ("metric.", "au", "there is no compute time"),
@@ -55,6 +70,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
         "compression_level generation_buffer_size data_gen_method parquet.use_s3dlio_gen parquet.partition_by",
         "wlrun generates data in its own way",
     ),
+    ("dataset.", "file_access", "DLIO reads it only under `reader`"),
     ("dataset.", "keep_files", "data stays until `wlrun clean`"),
     ("dataset.", "parquet.read_mode", "row groups are always read one by one"),
     (
@@ -64,7 +80,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ),
     (
         "reader.",
-        "data_loader batch_size batch_size_eval read_threads prefetch_size file_shuffle transfer_size read_type odirect",
+        "data_loader batch_size batch_size_eval read_threads prefetch prefetch_size file_shuffle transfer_size read_type odirect",
         UNUSED,
     ),
     ("reader.", "preprocess_time preprocess_time. preprocess_time_stdev", UNUSED),
@@ -82,7 +98,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ),
     ("reader.", "data_loader_classname data_loader_sampler reader_classname", "wlrun runs no Python"),
     ("train.", "epochs seed computation_time computation_time. computation_time_stdev total_training_steps", UNUSED),
-    ("train.", "seed_change_epoch", "each epoch has a new order"),
+    ("train.", "seed_change_epoch", "nothing is shuffled in more than one epoch"),
     (
         "evaluation.",
         "eval_time eval_time. eval_time_stdev eval_after_epoch epochs_between_evals",
@@ -116,8 +132,13 @@ pub fn newest(key: &str) -> String {
     RENAMED.iter().find(|(old, _)| *old == key).map_or(key, |(_, new)| (*new).into())
 }
 
+pub fn is_of_first_release(written: &str) -> bool {
+    OF_FIRST_RELEASE.contains(&written)
+}
+
+/// The spellings of a key in DLIO 2.0.0 and MLPerf Storage v1.0.
 pub fn old_spellings(key: &str) -> impl Iterator<Item = &'static str> {
-    RENAMED.iter().filter(move |(_, new)| *new == key).map(|(old, _)| *old)
+    RENAMED.iter().filter(move |(_, new)| *new == key).map(|(old, _)| *old).filter(|old| !is_of_first_release(old))
 }
 
 fn all() -> impl Iterator<Item = (String, &'static str)> {

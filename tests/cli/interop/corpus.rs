@@ -19,7 +19,13 @@ fn every_config_plans_as_its_import_does() {
     std::os::unix::fs::symlink(corpus.join("dlio"), sandbox.path("dlio")).unwrap();
     let configs = Vec::from_iter(sandbox.tree("dlio").into_keys().filter(|name| name.ends_with(".yaml")));
     assert!(!configs.is_empty());
-    for name in configs {
+    // DLIO reads the columns that the first three leave out, and trains on a dataset that the last one lacks.
+    let unlike_dlio = ["v3.0/dlrm_b200", "v3.0/dlrm_mi355", "parquet_selective_read_example", "upstream/llama_1t"];
+    for mut name in configs {
+        if unlike_dlio.iter().any(|stem| name.ends_with(&format!("{stem}.yaml"))) {
+            assert!(sandbox.run(&format!("import dlio/{name}")).exits(2).stderr.contains("not_carried"));
+            name += " --approximate";
+        }
         let imported = sandbox.run(&format!("import dlio/{name}")).exits(0);
         assert!(!imported.stderr.contains("unknown_key"), "{}", imported.stderr);
         sandbox.write("imported.wl", imported.stdout);

@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::dlio_trees::{LLAMA, RESNET50, RETINANET};
-use crate::support::sandbox::{Sandbox, assert_close};
+use crate::support::sandbox::{Sandbox, assert_close, codes};
 
 const SMALL: &str = "model: {name: small, model_size_bytes: 5000}
 framework: pytorch
@@ -179,4 +179,56 @@ fn the_official_commands_are_a_shell_script() {
             .stdout
     });
     assert_snapshot!(shown.join("\n"));
+}
+
+#[test]
+fn a_difference_from_dlio_stops_every_command_unless_it_approximates() {
+    for (overrides, named) in [
+        ("reader.data_loader=dali", "no loader `dali`"),
+        ("reader.reader_classname=my.Reader", "Python class"),
+        ("reader.sample_shuffle=off reader.file_shuffle=off", "even as `off`"),
+        ("train.seed_change_epoch=false", "one order in every epoch"),
+        ("evaluation.eval_time.type=exponential evaluation.eval_time.scale=0.001", "lognormal"),
+        ("dataset.num_samples_per_file=2", "whole file for each sample"),
+        ("dataset.compression=zip", "without `zip`"),
+        ("dataset.format=hdf5 dataset.hdf5.num_dset_per_record=2", "several arrays"),
+        (
+            "dataset.format=parquet dataset.parquet.columns=[{\"name\":\"a\"},{\"name\":\"b\",\"read\":false}]",
+            "every column",
+        ),
+        ("model.layer_parameters=[100]", "one file for each rank"),
+        // An epoch has 6 steps, so DLIO saves after steps 4 and 10, and wlrun after steps 4, 8 and 12.
+        ("checkpoint.steps_between_checkpoints=4", "epoch of 6 steps"),
+        ("defaults=[other]", "another file"),
+    ] {
+        let sandbox = with_config(SMALL);
+        let is_key = |word: &str| word.contains('=');
+        let words =
+            overrides.split(' ').map(|word| if is_key(word) { format!("++workload.{word}") } else { word.into() });
+        let source = format!("c.yaml {}", words.collect::<Vec<_>>().join(" "));
+        for command in ["import", "plan", "exec", "simulate"] {
+            let errors = sandbox.run(&format!("{command} {source} --format json")).exits(2).json()["errors"].take();
+            assert_eq!(codes(&errors), ["not_carried"], "{command} {overrides}");
+            assert!(errors[0]["message"].as_str().unwrap().contains(named), "{errors}");
+        }
+        assert!(sandbox.run(&format!("plan {source} --approximate")).exits(0).stderr.contains("not_carried"));
+        let text = sandbox.run(&format!("import {source} --approximate")).exits(0).stdout;
+        assert!(text.lines().nth(1).is_some_and(|line| line.starts_with('#') && line.contains(named)), "{text}");
+        sandbox.run(&format!("clean {source}")).exits(0);
+    }
+}
+
+#[test]
+fn the_keys_of_dlios_first_release_are_read() {
+    let sandbox = with_config(
+        "model: m\nframework: pytorch\nworkflow: {train: true, evaluation: true}\n\
+        dataset: {format: npz, num_files_train: 16, num_files_eval: 6, batch_size: 4, batch_size_eval: 2}\n\
+        data_reader: {data_loader: pytorch, memory_shuffle: seed, read_threads: 3, prefetch_size: 4}",
+    );
+    let phases = sandbox.json("plan c.yaml")["phases"].take();
+    assert_eq!([&phases[0]["steps_per_epoch"], &phases[1]["steps_per_epoch"]], [16 / 4, 6 / 2]);
+    let imported = sandbox.run("import c.yaml").exits(0);
+    assert!(!imported.stderr.contains("unknown_key"), "{}", imported.stderr);
+    // That release passes `prefetch_size` to PyTorch as `prefetch_factor`.
+    assert!(["samples | shuffle", "prefetch = 4 * workers"].iter().all(|text| imported.stdout.contains(text)));
 }

@@ -1,4 +1,4 @@
-//! fio's job files and IOR's command lines.
+//! fio's job files.
 
 use std::collections::BTreeMap;
 
@@ -118,25 +118,4 @@ fn the_export_names_a_warmup_and_a_transform_that_it_leaves_out() {
     for field in ["warmup", "transform"] {
         assert!(notes.contains(&format!("`train.{field}` is not carried over")), "{notes}");
     }
-}
-
-#[test]
-fn iors_offsets_are_those_of_its_formula() {
-    let (sandbox, (ranks, block, transfer, segments)) = (Sandbox::new(), (3u64, 8192u64, 4096u64, 2u64));
-    for (flag, is_shared) in [("", true), ("-F", false)] {
-        sandbox.shell(&format!("$WLRUN import 'mpirun -np 3 ./src/ior -r -b 8k -t4K -s 2 {flag}' > w.wl")).exits(0);
-        let offsets: Vec<_> = sandbox
-            .run("plan w.wl --ops --rank 1")
-            .exits(0)
-            .lines()
-            .iter()
-            .map(|op| op["offset"].as_u64().unwrap())
-            .collect();
-        let start = |segment| if is_shared { segment * ranks * block + block } else { segment * block };
-        let expected: Vec<_> = (0..segments)
-            .flat_map(|segment| (0..block / transfer).map(move |nth| start(segment) + nth * transfer))
-            .collect();
-        assert_eq!(offsets, expected);
-    }
-    sandbox.shell("$WLRUN import -- ior -a MPIIO -c -C -e -z -N 2 -i 2 -D 5 -R > w.wl").exits(0);
 }

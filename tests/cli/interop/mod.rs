@@ -1,6 +1,7 @@
-//! Imports from and exports to DLIO, fio and IOR.
+//! Imports from and exports to DLIO, fio, IOR and mdtest.
 
 mod corpus;
 mod differences;
 mod dlio;
 mod fio;
+mod ior;

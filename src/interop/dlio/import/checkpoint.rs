@@ -1,9 +1,9 @@
 //! Imports the `model` and `checkpoint` sections as a model, and the phases that save and load it.
 
 use super::place::Storage;
-use super::{put, put_epochs, put_or, time, value};
+use super::{put, put_epochs, put_or, time, unfollowed, value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
-use crate::interop::dlio::config::Config;
+use crate::interop::dlio::config::{Config, Given};
 use crate::interop::dlio::loader::CHECKPOINT_SUBFOLDER;
 use crate::interop::draft::Block;
 use crate::lang::expr::{Dimension, Quantity};
@@ -90,7 +90,10 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
     let layer = config.counts("model.layer_parameters");
     let groups = config.counts("model.optimization_groups");
     if let Some((_, origin)) = layer.as_ref().or(groups.as_ref()) {
-        config.differs(origin, "wlrun writes as many bytes as DLIO, but as one file for each rank");
+        config.differences.add(
+            origin,
+            "wlrun writes as many bytes as DLIO, but in one file for each rank, where DLIO has one for each part",
+        );
     }
     let sum = |counts: Option<Vec<u64>>, sharing_hosts: u64| {
         counts.iter().flatten().map(|count| i128::from(count / sharing_hosts)).sum::<i128>()
@@ -109,6 +112,7 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
 }
 
 fn save(config: &mut Config) -> Block {
+    unfollowed::check_checkpoints(config);
     let mut phase = Block::new("phase", "save", &origin(config));
     phase.field("save", NAME, None);
     match config.flag("checkpoint.fsync") {
@@ -118,13 +122,16 @@ fn save(config: &mut Config) -> Block {
     phase
 }
 
+pub fn steps_between(config: &mut Config) -> Given<u64> {
+    config.unless_unset("checkpoint.steps_between_checkpoints", Config::count).filter(|(steps, _)| *steps > 0)
+}
+
 /// Builds the nested phase that saves checkpoints during training.
-pub fn nested(config: &mut Config) -> Block {
+pub fn nested(config: &mut Config, steps_between: &Given<u64>) -> Block {
     let mut phase = save(config);
-    match config.unless_unset("checkpoint.steps_between_checkpoints", Config::count).filter(|(steps, _)| *steps > 0) {
+    match steps_between {
         Some((steps, origin)) => {
-            config.differs(&origin, "DLIO starts counting anew in each epoch");
-            phase.field("every", Quantity::new(i128::from(steps), Dimension::STEPS), Some(&origin));
+            phase.field("every", Quantity::new(i128::from(*steps), Dimension::STEPS), Some(origin));
         }
         None => {
             put_epochs(config, &mut phase, "checkpoint.checkpoint_after_epoch", "checkpoint.epochs_between_checkpoints")

@@ -1,7 +1,7 @@
 //! Imports the `dataset` section as the datasets for training and evaluation.
 
 use super::place::Storage;
-use super::{put, put_or, value};
+use super::{put, put_or, unfollowed, value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::interop::dlio::config::{self, Config, Given};
 use crate::interop::draft::{Block, identifier};
@@ -75,6 +75,7 @@ impl Description {
             description.read_sample(config, is_version_1);
         }
         description.read_compression(config);
+        unfollowed::check_dataset(config, format);
         description
     }
 
@@ -119,12 +120,16 @@ impl Description {
             self.columns.extend(column(config, &item));
         }
         if let Some(unread) = self.columns.iter().find(|column| !column.is_read) {
-            config.differs(&unread.origin, "DLIO ignores `read`, and fetches every column of a row group");
+            let message = "DLIO ignores `read: false` and fetches every column, but wlrun leaves such columns out";
+            let difference = Diagnostic::new(Code::NotCarried, message).at(&unread.origin, "the first such column");
+            config.differences.push(difference.help("remove each `read: false`, to read what DLIO reads"));
             let read = self.columns.iter().filter(|column| column.is_read).map(|column| column.name.clone());
             self.selected = Some((read.collect(), unread.origin.clone()));
         }
         if let Some((items, origin)) = list(config, "storage.storage_options.columns") {
-            config.differs(&origin, "DLIO fetches one range from the first of these columns to the last");
+            let message =
+                "DLIO fetches one range from the first of these columns to the last, and wlrun only the columns";
+            config.differences.add(&origin, message);
             self.selected =
                 Some((items.iter().map(|item| identifier(item.text().unwrap_or_default())).collect(), origin));
         }
@@ -144,8 +149,15 @@ impl Description {
             {
                 self.fields.push(("compression", word.into(), Some(origin)));
             }
+            Some((_, origin))
+                if matches!(self.format, Format::Npy | Format::Jpeg | Format::Png | Format::IndexedBinary) =>
+            {
+                config.differs(&origin, format!("neither DLIO nor wlrun compresses `{}` files", self.format));
+            }
             Some((word, origin)) => {
-                config.falls_short(&origin, format!("wlrun generates `{}` files without `{word}`", self.format));
+                let message =
+                    format!("wlrun generates `{}` files without `{word}`, so it reads other bytes", self.format);
+                config.differences_on_own_files.add(&origin, message);
             }
         }
     }

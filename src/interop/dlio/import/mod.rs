@@ -5,9 +5,11 @@ mod dataset;
 mod place;
 mod reader;
 mod time;
+mod unfollowed;
 
 use super::config::{Config, Given};
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Span};
+use crate::interop::Differences;
 use crate::interop::draft::{Block, Draft, identifier};
 use crate::lang::expr::Quantity;
 use dataset::{Split, TRAIN, VALID};
@@ -20,16 +22,45 @@ pub struct Imported {
     pub draft: Draft,
     /// Errors, warnings and notes.
     pub findings: Vec<Diagnostic>,
+    pub differences: Differences,
+    /// The differences that vanish on files that DLIO generated.
+    pub differences_on_own_files: Differences,
+    /// The steps between checkpoints, if training saves by steps.
+    pub steps_between_saves: Given<u64>,
+}
+
+impl Imported {
+    /// Adds the difference that only the plan of the training can show. DLIO starts to count the steps between
+    /// checkpoints anew in each epoch, whereas wlrun counts on.
+    pub fn check_saves(&mut self, epochs: Option<u64>, steps_per_epoch: u64) {
+        if let Some((every, span)) = &self.steps_between_saves
+            && epochs != Some(1)
+            && !steps_per_epoch.is_multiple_of(*every)
+        {
+            let message = format!(
+                "DLIO counts the {every} steps between checkpoints anew in each epoch of {steps_per_epoch} steps, and wlrun counts on"
+            );
+            self.differences.add(span, message);
+        }
+    }
 }
 
 /// `accelerator` comes from the end of the config's name, since no key gives it.
 pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
-    let workload = workload(&mut config, accelerator);
+    unfollowed::check_defaults(&mut config);
+    let mut steps_between_saves = None;
+    let workload = workload(&mut config, accelerator, &mut steps_between_saves);
     let imports = Vec::from_iter(accelerator.map(|_| "std/accelerators"));
-    Imported { draft: Draft { imports, others: Vec::new(), workload }, findings: config.finish() }
+    Imported {
+        draft: Draft { imports, others: Vec::new(), workload },
+        differences: std::mem::take(&mut config.differences),
+        differences_on_own_files: std::mem::take(&mut config.differences_on_own_files),
+        steps_between_saves,
+        findings: config.finish(),
+    }
 }
 
-fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
+fn workload(config: &mut Config, accelerator: Option<&str>, steps_between_saves: &mut Given<u64>) -> Block {
     let is_transformer = config.text("model.type").is_some_and(|(kind, _)| kind.eq_ignore_ascii_case("transformer"));
     let is_version_1 = config.peek("model.name").is_some_and(|(written, _)| written == "model");
     let generates = config.is_on("workflow.generate_data");
@@ -40,7 +71,7 @@ fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
     let has_no_data = config.section("dataset").is_none() && config.peek("checkpoint.num_checkpoints_write").is_some();
     if trains && saves && has_no_data {
         let place = asked.map_or(config.start.clone(), |(_, place)| place);
-        config.differs(
+        config.differences.add(
             &place,
             "there is no dataset to train on, so wlrun only checkpoints; DLIO would train on its default one",
         );
@@ -68,7 +99,10 @@ fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
         put(&mut workload, "seed", config.count("train.seed"));
         let reader = reader::Reader::read(config, &data, &storage, is_pytorch);
         let mut train = reader.train(config);
-        saves.then(|| checkpoint::nested(config)).into_iter().for_each(|save| train.push(save));
+        if saves {
+            *steps_between_saves = checkpoint::steps_between(config);
+            train.push(checkpoint::nested(config, steps_between_saves));
+        }
         evaluates.then(|| reader.eval(config)).into_iter().for_each(|eval| train.push(eval));
         workload.push(train);
     } else if saves {
@@ -77,7 +111,7 @@ fn workload(config: &mut Config, accelerator: Option<&str>) -> Block {
     workload
 }
 
-fn name(config: &mut Config, is_checkpointed: bool) -> (String, crate::base::diagnostic::Span) {
+fn name(config: &mut Config, is_checkpointed: bool) -> (String, Span) {
     let (name, origin) = config.text("model.name").unwrap_or(("default".into(), config.start.clone()));
     // MLPerf's configs name the model `llama_8b`, but it is `llama3_8b` everywhere else.
     let is_llama_3 = is_checkpointed && value(config.count("model.transformer.vocab_size")) == Some(LLAMA_3_VOCABULARY);

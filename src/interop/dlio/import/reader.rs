@@ -2,7 +2,7 @@
 
 use super::dataset::{Description, Split, TRAIN, VALID};
 use super::place::Storage;
-use super::{put, put_epochs, put_or, time, value};
+use super::{put, put_epochs, put_or, time, unfollowed, value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::interop::dlio::config::{Config, Given};
 use crate::interop::dlio::loader::{DEFAULT_PREFETCH, Loader};
@@ -46,20 +46,32 @@ impl Reader {
             Some((word, origin)) => {
                 let is_pytorch = data.format != Format::Tfrecord;
                 let like = if is_pytorch { "PyTorch's" } else { "TensorFlow's" };
-                config.falls_short(&origin, format!("wlrun has no loader `{word}`, and reads as {like} does"));
+                config.differences.add(&origin, format!("wlrun has no loader `{word}`, and reads as {like} does"));
                 (is_pytorch, origin)
             }
             None => (is_framework_pytorch && data.format != Format::Tfrecord, section),
         };
         let loader = Loader::of(is_pytorch, data.format, data.samples_per_file, data.row_group);
 
+        unfollowed::check_reader(config);
+        if let Some(place) = config.first_release_key() {
+            config.differs(&place, "only DLIO v1.0.0 reads this key, so the config is taken as that version reads it");
+        }
         let by_file = shuffle(config, "reader.file_shuffle");
         let is_drawn_singly =
             loader == Loader::Batches || (data.samples_per_file == 1 && data.format != Format::Tfrecord);
         let by_sample = is_drawn_singly.then(|| shuffle(config, "reader.sample_shuffle")).flatten();
+        if !is_drawn_singly
+            && !matches!(data.format, Format::Tfrecord | Format::Parquet)
+            && let Some((true, place)) = shuffle(config, "reader.sample_shuffle")
+        {
+            config.differences.add(&place, "DLIO reads the samples in a random order, and wlrun streams whole files");
+        }
         match (&by_file, &by_sample) {
-            (Some((false, place)), _) => {
-                config.differs(place, "DLIO shuffles files whenever this key is given, even as `off`")
+            (Some((false, place)), None | Some((false, _))) => {
+                let message = "DLIO shuffles files whenever this key is given, even as `off`, and wlrun does not";
+                let difference = Diagnostic::new(Code::NotCarried, message).at(place, "DLIO does not follow this");
+                config.differences.push(difference.help("remove the key, so that neither tool shuffles"));
             }
             (_, Some((true, place))) | (Some((true, place)), _) if loader == Loader::Batches => {
                 config.differs(place, "under PyTorch, DLIO shuffled nothing in MLPerf v2.0, and only files in v3.0");
@@ -70,14 +82,21 @@ impl Reader {
             && data.samples_per_file > 1
             && matches!(data.format, Format::Npy | Format::Npz | Format::Csv)
         {
-            config.differs(
-                &origin,
+            let place = config.peek("dataset.num_samples_per_file").map_or(&origin, |(_, place)| place).clone();
+            config.differences_on_own_files.add(
+                &place,
                 "DLIO reads the whole file for each sample; wlrun does so only on files that DLIO generated",
             );
         }
         origin = by_sample.clone().or(by_file.clone()).map_or(origin, |(_, place)| place);
         let files = value(by_file).unwrap_or(false);
         let samples = value(by_sample).unwrap_or(false);
+        if (files || samples)
+            && value(config.count("train.epochs")) > Some(1)
+            && let Some((false, place)) = config.flag("train.seed_change_epoch")
+        {
+            config.differences.add(&place, "DLIO repeats one order in every epoch, and wlrun shuffles each epoch anew");
+        }
         let select = data.selected.as_ref().map_or(String::new(), |(names, _)| {
             let list = textwrap::fill(&names.join(", "), LINE_WIDTH);
             if list.contains('\n') {
@@ -110,7 +129,16 @@ impl Reader {
             push("prefetch", "0".into(), origin);
         } else {
             let (size, origin) = config.count("reader.prefetch_size").unzip();
-            push("prefetch", self.loader.prefetch_formula(size.unwrap_or(DEFAULT_PREFETCH)), origin);
+            let formula = match (config.first_release_key(), self.loader) {
+                (None, loader) => loader.prefetch_formula(size.unwrap_or(DEFAULT_PREFETCH)),
+                // In DLIO v1.0.0, the size counts for each of PyTorch's workers, and needs `prefetch` under TensorFlow.
+                (Some(_), Loader::Batches) => {
+                    format!("{} * workers", size.filter(|size| *size > 0).unwrap_or(DEFAULT_PREFETCH))
+                }
+                (Some(_), loader) if config.is_on("reader.prefetch") => loader.prefetch_formula(size.unwrap_or(0)),
+                (Some(_), loader) => loader.prefetch_formula(0),
+            };
+            push("prefetch", formula, origin);
         }
         if self.loader == Loader::Batches {
             push("order", "strict".into(), config.peek("reader.data_loader").map(|(_, origin)| origin.clone()));

@@ -43,7 +43,8 @@ pub fn read(config: &mut Config, key: &str) -> Given<String> {
         "exponential" => part("scale").map(|scale| (scale.to_f64(), scale.to_f64()))?,
         _ => part("lam").map(|mean| (mean.to_f64(), mean.to_f64().sqrt()))?,
     };
-    config.differs(&place, "wlrun draws from a lognormal distribution with this one's mean and deviation");
+    let message = format!("wlrun draws `{key}` from a lognormal distribution with the same mean and deviation");
+    config.differences.add(&place, message);
     let [mean, stdev] = [mean, stdev].map(|figure| Quantity::measured(figure, Dimension::TIME));
     Some((format!("lognormal({}, stdev: {})", mean.filter(|mean| !mean.is_zero())?, stdev?), place))
 }
