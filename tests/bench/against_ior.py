@@ -161,7 +161,11 @@ class Tools:
         launch = ["mpirun", "-np", str(line.ranks), "-H", f"localhost:{line.ranks}"]
         imported = self.run(self.wlrun, "import", "--", *launch, line.tool, *flags)
         if imported.returncode:
-            return "refused, with the difference named" if "not_carried" in imported.stderr else "refused as invalid"
+            return (
+                "refused, with the difference named"
+                if "not_carried" in imported.stderr
+                else "refused for another cause"
+            )
         if "io = mmap" in imported.stdout:
             return "not compared: `mmap` makes no calls"
         (self.folder / "w.wl").write_text(imported.stdout)
