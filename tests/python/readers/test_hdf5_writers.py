@@ -1,12 +1,18 @@
 """wlrun reads the HDF5 files of PyTables, pandas, netCDF4 and anndata."""
 
+import os
+from unittest import mock
+
 import h5py
-import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
 import tables
 from conftest import checksum
+
+# netCDF4 sets HDF5_PLUGIN_PATH, and h5py would then load filters that were built for another libhdf5.
+with mock.patch.dict(os.environ):
+    import netCDF4
 
 
 @pytest.mark.parametrize("library", ["zlib", "blosc:zstd"])
