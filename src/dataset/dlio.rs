@@ -80,7 +80,11 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         sample_bytes: None,
         seed: content.seed,
         is_from_dlio: true,
-        options: ScanOptions { array_scope: ArrayScope::Largest, ..ScanOptions::default() },
+        options: ScanOptions {
+            array_scope: ArrayScope::Largest,
+            header: content.format.is_text().then_some(true),
+            ..ScanOptions::default()
+        },
     })))
 }
 

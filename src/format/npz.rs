@@ -16,6 +16,7 @@ use super::arrays::{ArrayFile, StoredArray};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Checksum, Detail, MetadataRange, Packed, Place, Records, Shape};
+use super::packing::Packing;
 use super::source::{Cursor, Store, put};
 use super::window::{GeneratedFile, Window};
 use super::{Corruption, Object, npy, zip_checks};
@@ -150,7 +151,7 @@ impl Member {
             }
             (None, Some(_)) => {
                 let inner = header.records(0, size, Some(Checksum::known(0..size, crc32)));
-                Shape::Packed(Arc::new(Packed { len, start, end, is_gzip: false, inner })).into()
+                Shape::Packed(Arc::new(Packed { len, start, end, packing: Packing::Deflate, inner })).into()
             }
         });
         let about = header.about();

@@ -4,7 +4,7 @@ use super::foreign::{Foreign, HEAD_BYTES};
 use super::interface::{Folder, FolderKind};
 use super::other_images::OtherImage;
 use super::source::{ReadAt, Store};
-use super::{Corruption, registry};
+use super::{Corruption, Packing, registry};
 use crate::lang::spec::{Format, OnDisk, Word};
 
 fn all_formats() -> impl Iterator<Item = Format> {
@@ -14,10 +14,12 @@ fn all_formats() -> impl Iterator<Item = Format> {
 /// The format that a file's extension stands for.
 pub fn by_name(name: &str) -> Option<Format> {
     let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
-    let (_, extension) = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?;
+    let (content_name, packing) = Packing::split_name(&name);
+    let (_, extension) = content_name.rsplit_once('.')?;
     // A shard's number may follow, as in `train.tfrecord-00001-of-01024`.
     let extension = extension.split('-').next()?;
-    all_formats().find(|format| format.descriptor().known_extensions.contains(&extension))
+    let format = all_formats().find(|format| format.descriptor().known_extensions.contains(&extension))?;
+    (packing.is_none() || format.can_be_packed() || name.ends_with(".gz")).then_some(format)
 }
 
 /// The format of a file whose name does not tell, or else what is known of the file.
@@ -36,7 +38,7 @@ pub fn mistaken_identity(format: Format, store: &dyn Store) -> Option<Corruption
     let head = store.main().ok()?.head(HEAD_BYTES).ok()?;
     let foreign = Foreign::of(&head);
     let may_be_format = by_magic([format].into_iter(), &head).is_some()
-        || (foreign.has_known_codec() && format.is_sequential())
+        || (foreign.has_known_codec() && format.can_be_packed())
         // An array format without a magic number may be a ZIP archive of arrays.
         || (foreign.is_zip() && format.is_array() && format.descriptor().magic.is_none())
         || (format.is_text() && !foreign.rules_out_text())
@@ -72,5 +74,6 @@ pub fn inner_file_names() -> impl Iterator<Item = &'static str> {
 
 /// Whether a file only serves another file. `name` is in lower case.
 pub fn is_companion(name: &str) -> bool {
-    all_formats().flat_map(|format| format.descriptor().companion_endings).any(|ending| name.ends_with(ending))
+    let mut endings = all_formats().flat_map(|format| format.descriptor().companion_endings);
+    endings.any(|ending| ending.strip_prefix('/').map_or_else(|| name.ends_with(ending), |whole| name == whole))
 }

@@ -42,6 +42,7 @@ pub fn find(
                     "the files have no format that wlrun knows, so it read them as `raw`; set `format` to say what they are".into()
                 }),
             ),
+            ("samples_apart", record.schedule.files.samples_apart()),
             ("client_bound", client_bound(result, thread_layout, record.concurrent_activity).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (

@@ -6,8 +6,6 @@ use crate::format;
 const TOOL_FOLDERS: [&str; 6] = ["_temporary", "_delta_log", "__MACOSX", "__pycache__", "lost+found", "wl-results"];
 /// The endings of files that tools leave beside data of any format.
 const TOOL_ENDINGS: [&str; 6] = [".crc", ".lock", ".incomplete", "$folder$", "thumbs.db", "desktop.ini"];
-/// Hugging Face `datasets` describes a dataset in files of these names.
-const DESCRIPTIONS: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "dataset_dict.json"];
 /// These names are documents in any case of letters.
 const DOCUMENTS: [&str; 3] = ["README", "LICENSE", "LICENCE"];
 /// These names are documents only in capitals, since `authors.json` may well be data.
@@ -32,7 +30,6 @@ pub fn is_clutter(name: &str) -> bool {
     name.starts_with('.')
         || format::is_companion(&lowered)
         || TOOL_ENDINGS.iter().any(|ending| lowered.ends_with(ending))
-        || DESCRIPTIONS.contains(&name)
         || (may_be_text(&lowered) && (name.starts_with('_') || is_document(name)))
 }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 
 use super::managed::keep_current;
+use super::manifests::keep_listed;
 use super::walk::{Found, Pattern, Walk, folder_kind};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
@@ -42,6 +43,9 @@ pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Canc
     let names_one_file = matches!(&found[..], [file] if pattern.literal.as_deref() == Some(&*file.name));
     if !names_one_file {
         keep_current(&walk, &mut found)?;
+    }
+    if !pattern.wants_bytes {
+        keep_listed(root, pattern, &mut found)?;
     }
     Ok(Discovery { files: found, notes: walk.notes() })
 }

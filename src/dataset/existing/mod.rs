@@ -9,6 +9,7 @@ mod discover;
 mod inspect;
 mod listing;
 mod managed;
+mod manifests;
 mod scan;
 mod walk;
 

@@ -69,6 +69,10 @@ pub fn scan(
         Some(format) => (format, found, Certainty::Known),
         None => one_kind(&directory, found).map(|kind| (kind.format, kind.files, kind.certainty)).map_err(here)?,
     };
+    if !format.is_text() && (dataset.options.header.is_some() || dataset.options.skip_lines.is_some()) {
+        let message = format!("`header` and `skip_lines` do not apply to these files, which are `{format}`");
+        return Err(here(Diagnostic::new(Code::Inapplicable, message)).help("remove them, or set `format`"));
+    }
     // Only the index of a database tells how much of its file is in use.
     let look_inside = look_inside || format.descriptor().has_scattered_records;
     let is_scanned = look_inside || format.is_unframed() || !dataset.options.arrays.is_empty();

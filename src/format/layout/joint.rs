@@ -185,6 +185,17 @@ impl Joint {
         member.grid()?.index_of(object)
     }
 
+    pub(super) fn each_lookup(&self, rows: Rows, visit: &mut dyn FnMut(MetadataRange)) {
+        let Some(groups) = &self.groups else {
+            return self.members.iter().for_each(|member| member.layout.each_lookup(Part::Rows(rows), visit));
+        };
+        for group in &groups[rows.first as usize..rows.end() as usize] {
+            for Member { layout, .. } in &self.members[group.clone()] {
+                layout.each_lookup(Part::Rows(Rows { first: 0, count: layout.rows() }), visit);
+            }
+        }
+    }
+
     pub(super) fn push_object_name(&self, object: u64, out: &mut String) {
         match self.owner_of(object) {
             Some((member, object)) => {

@@ -1,5 +1,6 @@
 //! Files in which each sample is one range of bytes, called its record.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +13,8 @@ use crate::lang::spec::Content;
 /// so their exact places make little difference to when they arrive.
 const MAX_COUNTED_RECORD_BYTES: u64 = 4096;
 const MIN_COUNTED_RECORDS: u64 = 1024;
+/// Records with gaps between them arrive together, so a run of them ends once it has this many bytes.
+const MAX_RUN_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Records {
@@ -30,10 +33,33 @@ pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
     pub checksum: Option<Checksum>,
-    /// The field delimiter of a text file.
-    pub delimiter: Option<u8>,
     /// What the records are, if wlrun cannot decode them.
     pub undecodable: Option<&'static str>,
+    /// If other data lies between the records, one request passes over gaps of at most this many bytes.
+    pub max_gap: Option<u64>,
+    /// Whether the records are lines of text.
+    pub has_lines: bool,
+    pub offset_table: Option<OffsetTable>,
+    /// Describes the samples whose parts lie apart in an archive, and which therefore count several times.
+    pub samples_apart: Option<String>,
+    /// What the format's decoder must know about the file, in a type of the format's own.
+    pub decoding: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// A table in the file that has each record's offset, and then the last record's end. A loader does not keep the table
+/// in memory, but looks up every record that it reads.
+#[derive(Clone, Copy, Debug)]
+pub struct OffsetTable {
+    pub start: u64,
+    /// The bytes of an entry.
+    pub width: u64,
+}
+
+impl OffsetTable {
+    /// Where a row's entry lies in the file.
+    pub fn position(self, row: u64) -> u64 {
+        self.start + row * self.width
+    }
 }
 
 /// The CRC-32 that two ranges of a file have, when they are taken together.
@@ -258,6 +284,15 @@ impl Records {
         Self { detail: Some(Arc::new(detail)), ..self }
     }
 
+    /// The [`Detail::decoding`] of the file.
+    pub fn decoding<T: 'static>(&self) -> Option<&T> {
+        self.detail.as_ref()?.decoding.as_ref()?.downcast_ref()
+    }
+
+    pub fn offset_table(&self) -> Option<OffsetTable> {
+        self.detail.as_ref()?.offset_table
+    }
+
     pub fn checksum(&self) -> Option<&Checksum> {
         self.detail.as_ref()?.checksum.as_ref()
     }
@@ -299,10 +334,25 @@ impl Records {
 
     /// The range of the leading records of `rows` that follow one another.
     pub fn leading(&self, rows: Rows) -> Extent {
+        if rows.count > 1
+            && let Some(max_gap) = self.detail.as_ref().and_then(|detail| detail.max_gap)
+        {
+            return self.leading_run(rows, max_gap);
+        }
         let rows = if self.places.by_offset().is_some() { Rows { count: 1, ..rows } } else { rows };
         let (start, end) = (self.places.get(rows.first).start, self.places.get(rows.end() - 1).end);
         let arrival = if rows.count == 1 { Arrival::AtEnd } else { Arrival::Records(self.places.clone()) };
         Extent::of(rows, start, end, self.places.payload(rows), arrival)
+    }
+
+    fn leading_run(&self, rows: Rows, max_gap: u64) -> Extent {
+        let start = self.places.get(rows.first).start;
+        let follows = |row: &u64| {
+            let end = self.places.get(row - 1).end;
+            end - start < MAX_RUN_BYTES && (end..=end + max_gap).contains(&self.places.get(*row).start)
+        };
+        let run = Rows { count: 1 + (rows.first + 1..rows.end()).take_while(follows).count() as u64, ..rows };
+        Extent::of(run, start, self.places.get(run.end() - 1).end, self.places.payload(run), Arrival::AtEnd)
     }
 
     pub fn sizes(&self) -> Sizes {

@@ -17,6 +17,7 @@ DATASETS = [
     f"npz; {ARRAY}",
     f"parquet; {SIZED}; samples_per_chunk = 4; compression = zstd",
     f"orc; {SIZED}",
+    f"arrow; {DRAWN}; samples_per_chunk = 4",
     f"tfrecord; {DRAWN}",
     f"tfrecord; {SIZED}; compression = gzip",
     f"webdataset; {DRAWN}",
@@ -28,6 +29,8 @@ DATASETS = [
     "jpeg; sample_size = 30 kB",
     "png; sample_size = 30 kB",
     f"csv; {SIZED}",
+    f"jsonl; {DRAWN}",
+    f"mds; {SIZED}; compression = zstd",
     f"indexed_binary; {DRAWN}",
     f"safetensors; {DRAWN}",
 ]

@@ -74,7 +74,7 @@ pub(super) fn select_saved(folder: &Location, glob: &str) -> Result<Option<Selec
     let is_stale = move |path: &str| {
         let is_unfinished = path.starts_with("tmp") && !path.contains('.');
         let is_unlisted = path.ends_with(".arrow") && (has_list || path.starts_with(RESULT_PREFIX));
-        !path.contains('/') && (path == STATE || is_unfinished || is_unlisted)
+        !path.contains('/') && (is_unfinished || is_unlisted)
     };
     Ok(Some(Selection { noun: "a Hugging Face dataset", required, is_stale: Box::new(is_stale) }))
 }
