@@ -157,7 +157,8 @@ fn remarks(found: &Inspection) -> Vec<String> {
     }
     lines.extend(found.notes.iter().cloned());
     let is_array = Format::from_word(found.format).is_some_and(Format::is_array);
-    if is_array && found.shape.as_ref().is_some_and(Vec::is_empty) && found.samples > found.files {
+    let has_single_numbers = found.element.is_some() && found.shape.as_ref().is_some_and(Vec::is_empty);
+    if is_array && has_single_numbers && found.samples > found.files {
         lines.push("each element counts as a sample; to cut tokens into sequences, add `sample_size`".into());
     } else if is_array && found.shape.is_some() && found.samples > found.files {
         lines.push("an array's first axis counts samples; if a file is one, add `samples_per_file = 1`".into());

@@ -55,7 +55,7 @@ def is_variable(dtype: Any) -> bool:
     """Whether all of a type has variable length. Otherwise wlrun's checksum covers descriptors, which h5py hides."""
     if dtype.names:
         return all(is_variable(dtype[name]) for name in dtype.names)
-    return bool(dtype.hasobject)
+    return is_variable(dtype.subdtype[0]) if dtype.subdtype else bool(dtype.hasobject)
 
 
 def checksum(dataset: Any, rows: int) -> int | None:
@@ -68,7 +68,11 @@ def checksum(dataset: Any, rows: int) -> int | None:
             sum(map(zlib.crc32, variable_values(dataset[...], dataset.dtype))) if is_variable(dataset.dtype) else None
         )
     values = np.zeros(dataset.shape, f"V{stored_type.get_size()}")
-    dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, stored_type)
+    if stored_type.detect_class(h5py.h5t.REFERENCE) and dataset.id.get_offset():
+        # libhdf5 converts references as it reads them, so their bytes come from the place that it gives.
+        values = np.fromfile(dataset.file.filename, values.dtype, values.size, offset=dataset.id.get_offset())
+    else:
+        dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, stored_type)
     return sum(zlib.crc32(values_of_row.tobytes()) for values_of_row in values.reshape(rows, -1))
 
 
@@ -101,7 +105,8 @@ def ask_wlrun(binary: Path, path: Path, dataset: str | None, command: str) -> tu
     """Returns the phase's result, or else the message of the refusal."""
 
     def pattern(text: str) -> str:
-        return json.dumps(glob.escape(text).replace("{", "[{{]").replace("}", "[}}]"), ensure_ascii=False)
+        escaped = glob.escape(text).replace("\\", "\\\\").replace("{", "[{{]").replace("}", "[}}]")
+        return json.dumps(escaped, ensure_ascii=False)
 
     arrays = f"arrays = [{pattern(dataset)}]" if dataset else ""
     decode = "verify" if command == "exec" else "none"

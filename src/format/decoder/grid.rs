@@ -43,6 +43,14 @@ impl Gatherer {
     fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
         let grid = &self.grid;
         let wanted = self.grid.wanted(rows, &self.slab);
+        // Rows that were never written are all alike, and there may be very many of them.
+        if rows.count > 1 && grid.row_starts.is_none() && grid.is_unwritten(&wanted) {
+            let mut one = Decoded { wants_checksum: decoded.wants_checksum, ..Decoded::default() };
+            self.decode(Rows { count: 1, ..rows }, stored, &mut one)?;
+            let checksum = one.checksum.wrapping_mul(rows.count);
+            decoded.add(Decoded { bytes: one.bytes * rows.count, checksum, ..one });
+            return Ok(());
+        }
         let size = wanted.elements() * grid.width;
         if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
             return Err(Corruption::new("its chunks would decode to more than 8 GiB at once"));

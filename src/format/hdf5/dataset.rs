@@ -90,6 +90,16 @@ impl<'a> Dataset<'a> {
         Ok(Self { file, header, space, datatype, storage, codecs: codecs.unwrap_or_default(), fill, route })
     }
 
+    /// The bytes of a dataset whose values lie in other datasets or files, or 0. An axis that has no length yet may
+    /// have any length.
+    pub fn bytes_elsewhere(&self) -> u64 {
+        if !matches!(self.storage, Storage::Virtual) && !self.header.has(EXTERNAL_FILES) {
+            return 0;
+        }
+        let axes = self.space.shape.iter().zip(&self.space.max_shape);
+        axes.fold(self.datatype.width, |bytes, (len, max)| bytes.saturating_mul(if *len == 0 { *max } else { *len }))
+    }
+
     pub fn into_array(self, path: String, heap: &mut GlobalHeap) -> Result<StoredArray, Corruption> {
         let Dataspace { shape, max_shape } = &self.space;
         if shape.iter().zip(max_shape).any(|(len, max)| len > max) {
@@ -115,6 +125,13 @@ impl<'a> Dataset<'a> {
     fn locate(&self, heap: &mut GlobalHeap) -> Result<Layout, Failure> {
         let shape = if self.space.shape.is_empty() { &[1] } else { &self.space.shape[..] };
 
+        // A virtual dataset may claim no rows, and get its shape from its sources when it is opened.
+        if matches!(self.storage, Storage::Virtual) {
+            return Err(Failure::unreadable("is a virtual dataset, so its values lie in other datasets"));
+        }
+        if self.header.has(EXTERNAL_FILES) {
+            return Err(Failure::unreadable("uses external storage, so its values lie in other files"));
+        }
         if shape.contains(&0) {
             return Ok(Layout::raw(0, 1)?);
         }
@@ -153,12 +170,6 @@ impl<'a> Dataset<'a> {
         let file = self.file;
         let len = shape.iter().fold(self.datatype.width, |len, axis| len.saturating_mul(*axis));
         let address = match self.storage {
-            _ if self.header.has(EXTERNAL_FILES) => {
-                return Err(Failure::unreadable("uses external storage, so its values lie in other files"));
-            }
-            Storage::Virtual => {
-                return Err(Failure::unreadable("is a virtual dataset, so its values lie in other datasets"));
-            }
             Storage::Contiguous { address: UNDEFINED, .. } => {
                 return Err(Failure::unreadable("was declared but never written"));
             }

@@ -20,6 +20,8 @@ use crate::lang::spec::ScanOptions;
 
 /// Each object keeps its path and the reads that reach it, so memory grows with the depth.
 const MAX_GROUP_DEPTH: usize = 256;
+/// A dataset whose values lie elsewhere is not passed over if it has more bytes than this, and than the whole file.
+const MAX_BYTES_ELSEWHERE: u64 = 1 << 20;
 /// PyTables keeps the search indexes of a table `t` in a group `_i_t`, which it hides from its users.
 const PYTABLES_INDEX_PREFIX: &str = "_i_";
 
@@ -42,6 +44,8 @@ struct Search<'a> {
     /// The search is breadth first, so that each object gets its shortest path.
     groups: VecDeque<Group>,
     arrays: Vec<StoredArray>,
+    /// The bytes and the position in `arrays` of the largest dataset whose values lie elsewhere.
+    largest_elsewhere: (u64, usize),
 }
 
 pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption> {
@@ -57,9 +61,13 @@ pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption
         aliases: Aliases::default(),
         groups: VecDeque::from([Group { prefix: String::new(), depth: 0, links, route: Route::new() }]),
         arrays: Vec::new(),
+        largest_elsewhere: (0, 0),
     };
     while let Some(group) = search.groups.pop_front() {
         group.links.iter().try_for_each(|link| search.follow(&group, link))?;
+    }
+    if options.arrays.is_empty() {
+        search.refuse_if_data_lies_elsewhere()?;
     }
     sparse_matrix::combine(&file, &mut search.arrays, options)?;
     // An array with several names counts once, but `arrays` may choose it by any of them.
@@ -100,6 +108,7 @@ impl Search<'_> {
     fn add_object(&mut self, path: String, depth: usize, header: &Header, route: Route) -> Result<(), Corruption> {
         if header.has(LAYOUT) || header.has(DATASPACE) {
             let dataset = Dataset::read(self.file, &mut self.shared, header, route)?;
+            self.largest_elsewhere = self.largest_elsewhere.max((dataset.bytes_elsewhere(), self.arrays.len()));
             self.arrays.push(dataset.into_array(path, &mut self.heap)?);
         } else if let Some(links) = links::of_group(self.file, header)? {
             if depth > MAX_GROUP_DEPTH {
@@ -110,6 +119,17 @@ impl Search<'_> {
             return Err(self.file.damaged("an object header", header.address));
         }
         Ok(())
+    }
+
+    /// The labels beside a large virtual dataset must not be taken for the samples.
+    fn refuse_if_data_lies_elsewhere(&self) -> Result<(), Corruption> {
+        let (bytes, position) = self.largest_elsewhere;
+        match self.arrays.get(position).map(|array| &array.layout) {
+            Some(Err(Corruption { reason, .. })) if bytes > self.file.object.size().max(MAX_BYTES_ELSEWHERE) => {
+                Err(Corruption::new(format!("{reason}; read those instead, or choose other datasets with `arrays`")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn add_unreadable(&mut self, path: String, clause: &str) {

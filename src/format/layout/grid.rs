@@ -15,6 +15,8 @@ const MAX_RUNS: u64 = 4096;
 const MAX_GROUP_BYTES: u64 = 64 << 20;
 /// If samples straddle compressed chunks, up to this many chunks are decoded together, and the last is read again.
 const MAX_STRADDLED_CHUNKS: u64 = 64;
+/// Up to this many rows that were never written arrive together.
+const MAX_UNWRITTEN_ROWS: u64 = 1 << 20;
 const MAX_CHUNKS_ACROSS: u64 = 1 << 22;
 
 #[derive(Clone, Debug)]
@@ -284,6 +286,20 @@ impl Grid {
         Region { origin, shape }
     }
 
+    /// The first step along the first axis, from `step` on, that a stored chunk holds. If there is none, the result is
+    /// the length of that axis.
+    fn next_stored_step(&self, step: u64) -> u64 {
+        let ChunkPlaces::Listed { chunks, .. } = &self.places else { return step };
+        let across: u64 = self.shape.iter().zip(&self.chunk).skip(1).map(|(len, chunk)| len.div_ceil(*chunk)).product();
+        let next = chunks.partition_point(|(number, _)| *number < step / self.chunk[0] * across);
+        chunks.get(next).map_or(self.shape[0], |(number, _)| step.max(number / across * self.chunk[0]))
+    }
+
+    /// Whether no stored chunk holds any of a region's rows.
+    pub fn is_unwritten(&self, wanted: &Region) -> bool {
+        wanted.shape[0] == 0 || self.next_stored_step(wanted.origin[0]) >= wanted.origin[0] + wanted.shape[0]
+    }
+
     /// The leading rows of `rows` that are read and decoded together.
     pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
         let mut span = self.chunk[0];
@@ -294,6 +310,10 @@ impl Grid {
             let starts = &starts[rows.first as usize..rows.end() as usize];
             let span_end = (starts[0] / span + 1).saturating_mul(span);
             return Rows { count: starts.partition_point(|start| *start < span_end) as u64, ..rows };
+        }
+        let unwritten = self.next_stored_step(rows.first * self.elements_per_row) / self.elements_per_row - rows.first;
+        if unwritten > 0 {
+            return Rows { count: rows.count.min(unwritten).min(MAX_UNWRITTEN_ROWS.next_multiple_of(span)), ..rows };
         }
         let mut max_rows = (span - rows.first * self.elements_per_row % span).div_ceil(self.elements_per_row);
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
@@ -310,7 +330,7 @@ impl Grid {
 
     /// Visits the stored chunks that hold some of `wanted`, in the order in which they are read.
     pub fn visit(&self, wanted: &Region, mut visit: impl FnMut(Visit)) {
-        if wanted.shape[0] == 0 {
+        if self.is_unwritten(wanted) {
             return;
         }
         let along = |axis: usize| {

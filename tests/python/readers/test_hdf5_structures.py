@@ -78,6 +78,11 @@ def test_a_sparse_dataset_costs_what_it_stores(existing, version, maxshape):
             dataset[row] = 1
     found = existing.inspect()
     assert (found["samples"], found["bytes"]) == (rows, 30_000)
+    if rows == 10**9:
+        phase = existing.read()
+        zero, one = checksum([b"\0"]), checksum([b"\1"])
+        assert (phase["samples"], int(phase["checksum"], 16)) == (rows, (rows - 3) * int(zero, 16) + 3 * int(one, 16))
+        assert phase["requests"] < 2000
 
 
 @pytest.mark.parametrize("version", ["earliest", "latest"])
@@ -146,9 +151,9 @@ def test_strings_of_variable_length(existing):
     expect(existing, [name.encode() for name in names])
 
 
-def virtual(file):
-    layout = h5py.VirtualLayout((9,), "f8")
-    layout[:] = h5py.VirtualSource("other.h5", "x", (9,))
+def virtual(file, shape=(9,)):
+    layout = h5py.VirtualLayout(shape, "f8")
+    layout[:] = h5py.VirtualSource("other.h5", "x", shape)
     file.create_virtual_dataset("other", layout)
 
 
@@ -168,6 +173,21 @@ def test_what_lies_elsewhere_is_named_and_hides_no_sibling(existing, write, caus
     with h5py.File(existing / "a.h5", "a") as file:
         file["x"] = ROWS
     expect(existing, ROWS)
+
+
+def test_the_labels_beside_a_large_virtual_dataset_are_not_the_samples(existing):
+    with h5py.File(existing / "a.h5", "w") as file:
+        virtual(file, (20, 10**6))
+        file["x"] = ROWS
+    assert "virtual dataset" in refusal(existing)
+    expect(existing, ROWS, fields='arrays = ["x"]')
+
+
+def test_a_virtual_dataset_that_grows_is_not_empty(existing):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.create_virtual_dataset("x", h5py.VirtualLayout((0, 3), "f8", maxshape=(None, 3)))
+        assert file["x"].id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL
+    assert "virtual dataset" in refusal(existing)
 
 
 def test_a_file_that_is_being_written_is_named(existing):
