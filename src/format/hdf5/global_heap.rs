@@ -31,11 +31,11 @@ pub struct Value {
 }
 
 impl GlobalHeap {
-    /// Follows a descriptor, whose items have `item_width` bytes each. An empty value has no place.
+    /// Follows a descriptor, whose items have `item_width` bytes each. A value that was never written is empty.
     pub fn find(&mut self, file: &File, mut descriptor: Fields, item_width: u64) -> Result<Value, Corruption> {
         let mut parse = || Some((descriptor.number(4)?, descriptor.address()?, descriptor.number(4)?));
         let (count, collection, number) = parse().expect("the type has room for the descriptor");
-        if count == 0 || collection == 0 {
+        if collection == 0 {
             return Ok(Value::default());
         }
         let objects = match self.0.entry(collection) {
