@@ -70,7 +70,8 @@ def checksum(dataset: Any, rows: int) -> int | None:
     values = np.zeros(dataset.shape, f"V{stored_type.get_size()}")
     if stored_type.detect_class(h5py.h5t.REFERENCE) and dataset.id.get_offset():
         # libhdf5 converts references as it reads them, so their bytes come from the place that it gives.
-        values = np.fromfile(dataset.file.filename, values.dtype, values.size, offset=dataset.id.get_offset())
+        stored_dtype = f"V{dataset.id.get_storage_size() // dataset.size}"
+        values = np.fromfile(dataset.file.filename, stored_dtype, dataset.size, offset=dataset.id.get_offset())
     else:
         dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, stored_type)
     return sum(zlib.crc32(values_of_row.tobytes()) for values_of_row in values.reshape(rows, -1))
