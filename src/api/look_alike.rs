@@ -6,7 +6,7 @@
 use crate::base::human;
 use crate::dataset::DataSummary;
 use crate::format::Column;
-use crate::lang::spec::{Compression, Container, Word};
+use crate::lang::spec::{Compression, Container, Word, Writers};
 
 fn number(value: u64) -> String {
     if value < 10_000 { value.to_string() } else { human::grouped(&value.to_string(), '_') }
@@ -27,12 +27,20 @@ pub fn block(summary: &DataSummary) -> String {
     let about = &summary.about;
     let filled = summary.files as f64 * summary.samples_per_file.count as f64 / summary.read as f64;
     let per_file = (summary.samples as f64 / filled).round().max(1.0) as u64;
+    let writers = about.writers.map(|original| even_writers(original, per_file));
     let files = (summary.samples as f64 / per_file as f64).round().max(1.0) as u64;
     let mut lines = vec![format!("format = {format}"), format!("files = {}", number(files))];
+    // Generated blocks are equal, so the samples may be fewer and larger to keep the total.
+    let original_per_file = per_file;
+    let per_file = writers.map_or(per_file, |writers| per_file - per_file % writers.blocks());
     if per_file > 1 {
         lines.push(format!("samples_per_file = {}", number(per_file)));
     }
 
+    if let Some(Writers { steps, writers, aggregators }) = writers {
+        let counts = [("steps", steps), ("writers", writers), ("aggregators", aggregators)];
+        lines.extend(counts.map(|(field, count)| format!("{field} = {}", number(count))));
+    }
     if summary.folders > 1 {
         lines.push(format!("folders = {}", number(summary.folders)));
     }
@@ -46,13 +54,15 @@ pub fn block(summary: &DataSummary) -> String {
     // A generated file has one array, which then stands for all arrays of the original file.
     let is_merged = about.has_other_arrays && summary.stored as f64 > 1.1 * summary.payload as f64;
     let mean = if is_merged { summary.stored } else { summary.payload } as f64 / summary.samples as f64;
+    let growth = original_per_file as f64 / per_file as f64;
+    let mean = mean * growth;
     // With few random sizes, a wide spread could give any total. This cap keeps the total's standard deviation within
     // 5%.
     let draws = if format.sizes_each_sample() { summary.samples } else { files };
     let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
     let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
         let bytes = array.shape.iter().product::<u64>() * element.bytes();
-        !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
+        !array.shape.is_empty() && !is_merged && growth < 1.05 && mean >= 0.9 * bytes as f64
     });
     match (format.container(), array) {
         (Container::Table(table), _) => lines.extend(table_columns(&about.columns, table.has_lists)),
@@ -69,7 +79,7 @@ pub fn block(summary: &DataSummary) -> String {
             lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
         }
     }
-    if let Some(chunk) = summary.samples_per_chunk.map(|samples| samples.min(per_file)) {
+    if let Some(chunk) = summary.samples_per_chunk.filter(|_| writers.is_none()).map(|samples| samples.min(per_file)) {
         let shard = about.array.as_ref().and_then(|array| array.samples_per_shard);
         lines.push(format!("samples_per_chunk = {}", number(chunk)));
         lines.extend(shard.map(|samples| format!("samples_per_shard = {}", number(samples.next_multiple_of(chunk)))));
@@ -77,6 +87,7 @@ pub fn block(summary: &DataSummary) -> String {
     lines.extend(codec.map(|codec| format!("compression = {codec}")));
     let departures = [
         (is_merged, "one array stands for the several of each file"),
+        (writers != about.writers || per_file != original_per_file, "unlike the original, it has equal blocks and data files"),
         (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
         (
             stdev < 0.9 * sizes.stdev() && !format.is_table(),
@@ -89,6 +100,15 @@ pub fn block(summary: &DataSummary) -> String {
     let bytes = human::bytes(summary.stored as f64);
     let basis = if summary.read < summary.files { ", estimated from some of them" } else { "" };
     format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
+}
+
+/// The nearest counts that give every block at least one of a file's `samples`, and every aggregator as many writers.
+fn even_writers(original: Writers, samples: u64) -> Writers {
+    let max_blocks = samples.min(Writers::MAX_BLOCKS);
+    let steps = original.steps.clamp(1, max_blocks);
+    let writers = original.writers.clamp(1, max_blocks / steps);
+    let aggregators = original.aggregators.clamp(1, writers);
+    Writers { steps, writers: writers - writers % aggregators, aggregators }
 }
 
 /// Columns with equal fields share a block. In a format without lists, a list column becomes several columns.

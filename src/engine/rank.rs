@@ -47,7 +47,8 @@ struct Window {
 }
 
 struct Unsynced {
-    files: BTreeSet<u64>,
+    /// Each entry is a file and one of its objects.
+    files: BTreeSet<(u64, u64)>,
     writers: u64,
     waiting: Vec<Address>,
 }
@@ -159,8 +160,8 @@ impl Rank {
         self.window.as_ref().map_or(0, |window| locked(window).admitted)
     }
 
-    pub fn mark_unsynced(&self, file: u64) {
-        locked(&self.unsynced).files.insert(file);
+    pub fn mark_unsynced(&self, file: u64, object: u64) {
+        locked(&self.unsynced).files.insert((file, object));
     }
 
     /// Records that a worker has made its last write. For the rank's last writer, returns all the writers so that they
@@ -176,8 +177,8 @@ impl Rank {
         locked(&self.unsynced).writers > 0
     }
 
-    /// Takes a file that still needs a sync, choosing `preferred` if that file needs one.
-    pub fn take_unsynced(&self, preferred: Option<u64>) -> Option<u64> {
+    /// Takes a file's object that still needs a sync, choosing `preferred` if that object needs one.
+    pub fn take_unsynced(&self, preferred: Option<(u64, u64)>) -> Option<(u64, u64)> {
         let files = &mut locked(&self.unsynced).files;
         preferred.and_then(|file| files.take(&file)).or_else(|| files.pop_first())
     }

@@ -1,6 +1,6 @@
 //! What a file's index says besides where the samples lie, for `wlrun inspect`.
 
-use crate::lang::spec::Element;
+use crate::lang::spec::{Element, Writers};
 
 #[derive(Clone, Debug, Default)]
 pub struct About {
@@ -10,6 +10,8 @@ pub struct About {
     pub compression: Option<String>,
     /// Whether the file holds arrays besides the one that gives the samples.
     pub has_other_arrays: bool,
+    /// For a file with steps: the steps that hold samples, the most writers in a step, and the data files.
+    pub writers: Option<Writers>,
     /// Remarks for people.
     pub notes: Vec<String>,
 }

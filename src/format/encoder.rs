@@ -9,6 +9,7 @@ use super::extent::{Arrival, Extent, Part, Rows};
 use super::interface::ArrayFormat;
 use super::layout::{Grid, Layout, Place, Progress, Region, Shape};
 use super::payload::PayloadGenerator;
+use super::stepped::SteppedFile;
 use super::window::GeneratedFile;
 use super::{Corruption, codec, registry, table};
 use crate::lang::spec::{Compression, Content, Slab};
@@ -24,6 +25,8 @@ enum Encoding {
     Plain(Box<GeneratedFile>, Vec<Extent>),
     Gzip(Box<Gzip>),
     Grid(Box<Chunks>),
+    /// A file with steps, with its remaining extents in reverse order.
+    Stepped(Box<(SteppedFile, PayloadGenerator)>, Vec<Extent>),
     Table(Box<table::Writer>),
     /// A copy, whose bytes come from storage. The remaining extents are in reverse order.
     Copied(Vec<Extent>),
@@ -45,7 +48,7 @@ impl Encoder {
         self.1.iter().filter(|(number, _)| *number == object).map(|(_, end)| *end).max()
     }
 
-    /// Only plain files of records can be written in parts.
+    /// Only plain files of records, and files with steps, can be written in parts.
     pub(super) fn new(
         content: &Arc<Content>,
         file: u64,
@@ -54,6 +57,13 @@ impl Encoder {
     ) -> Result<Self, Corruption> {
         if content.format.is_table() {
             return Ok(Self::of(Encoding::Table(Box::new(table::Writer::new(content, file)?))));
+        }
+        if let Some(stepped) = SteppedFile::of(content, file) {
+            let lengths = if part == Part::Whole { stepped.lengths() } else { Vec::new() };
+            let mut extents = stepped.extents_to_write(part);
+            extents.reverse();
+            let generator = PayloadGenerator::of_file(content, file, content.salt());
+            return Ok(Self(Encoding::Stepped(Box::new((stepped, generator)), extents), lengths));
         }
         let layout = make_layout();
         let records = match &layout.shape {
@@ -107,7 +117,7 @@ impl Encoder {
 
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Corruption> {
         match &mut self.0 {
-            Encoding::Plain(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
+            Encoding::Plain(_, extents) | Encoding::Stepped(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
             Encoding::Gzip(gzip) => gzip.next_extent().map_err(Corruption::new),
             Encoding::Grid(chunks) => chunks.next_extent().map_err(Corruption::new),
             Encoding::Table(writer) => writer.next_extent(),
@@ -129,6 +139,7 @@ impl Encoder {
                 }
                 None => copy(&chunks.held, chunks.start),
             },
+            Encoding::Stepped(source, _) => source.0.fill(&source.1, object, offset, out),
             Encoding::Table(writer) => writer.fill(offset, out),
             Encoding::Copied(_) => {}
         }

@@ -43,6 +43,11 @@ impl Entry {
                 let is_regular = (1..).zip(&ends).all(|(index, end)| *end == samples.min(index * every));
                 (if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends.into()) }, None)
             }
+            Shape::Blocks(blocks) if samples > 1 => {
+                let ends = &blocks.chunk_ends;
+                let is_regular = (1..).zip(ends).all(|(index, end)| *end == samples.min(every.saturating_mul(index)));
+                (if is_regular { Chunks::Every(every) } else { Chunks::EndingAt(ends[..].into()) }, Some(layout))
+            }
             Shape::Table(_) => (Chunks::Every(1), None),
             _ => (Chunks::Every(every), Some(layout)),
         };

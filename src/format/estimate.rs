@@ -29,6 +29,8 @@ pub struct Estimate {
     pub index_bytes: f64,
     /// The further objects that are opened for their metadata, each time that the file is opened.
     pub metadata_opens: f64,
+    /// For a file with steps: the objects of the first and the last request.
+    pub end_objects: Option<(u64, u64)>,
     /// Whether any of these numbers is approximate.
     pub is_rough: bool,
 }
@@ -95,6 +97,14 @@ impl Files {
         Layout::maybe_gzip(records.clone(), true, (records.len as f64 * self.format.gzip_share()) as u64 + 18)
     }
 
+    /// Estimates a write. Only a file with steps is written in other ranges than it is read in.
+    pub fn estimate_write(&self, file: u64, part: Part, request: u64) -> Estimate {
+        match self.stepped(file) {
+            Some(stepped) => stepped.estimate_write(part, request),
+            None => self.estimate(file, part, request),
+        }
+    }
+
     /// A copy moves each object of a file whole.
     pub fn estimate_copy(&self, file: u64, request: u64) -> Estimate {
         let known = self.lengths(file);
@@ -129,6 +139,7 @@ impl Files {
         let mean = content.sample.mean_bytes() * content.samples_per_file as f64;
         let payload = if content.shrinks() { whole.payload } else { mean };
         let framing = match self.lengths(0) {
+            _ if self.format.has_steps() => self.estimate_write(0, Part::Whole, u64::MAX).framing,
             Some(lengths) => whole.framing + lengths[1..].iter().map(|(_, len)| *len as f64).sum::<f64>(),
             None if content.format.is_table() => whole.framing + table::footer_bytes(content),
             // The padding of compressed chunks takes next to nothing.
@@ -175,6 +186,9 @@ impl Files {
             estimate.further_opens += f64::from(position > 0 && extents[position - 1].object != extent.object) * scale;
         }
         let index = extents.last().and_then(|last| layout.index_range(last.object, parts[0]));
+        if self.format.has_steps() {
+            estimate.end_objects = extents.first().zip(extents.last()).map(|(first, last)| (first.object, last.object));
+        }
         let metadata = layout.metadata(parts[0]);
         let index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().map(|range| range.len).sum::<u64>();
         let objects = metadata.iter().map(|range| range.object).chain(extents.first().map(|first| first.object));

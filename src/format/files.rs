@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
-use super::layout::{Layout, Shape};
+use super::layout::{Blocks, Layout, Shape};
 use super::layout_cache::LayoutCache;
+use super::stepped::SteppedFile;
 use super::table::{FooterCache, Reading};
 use super::{Corruption, Decoder, Encoder, registry};
 use crate::base::random::{Distribution, Key};
@@ -222,6 +223,9 @@ impl Files {
     pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
         self.push_stem(file, out);
         match self.format.on_disk() {
+            _ if self.format.has_steps() => {
+                self.blocks(file).inspect(|blocks| out.extend(["/", &blocks.objects[object as usize].name]));
+            }
             OnDisk::FolderOfChunks { .. } => {
                 self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out)));
             }
@@ -261,8 +265,19 @@ impl Files {
         if let Some(Shape::Grid(grid)) = layout.map(|layout| layout.shape) { read(&grid) } else { T::default() }
     }
 
+    /// The layout of a file with steps. An existing file without samples has none.
+    fn blocks(&self, file: u64) -> Option<Arc<Blocks>> {
+        if let Shape::Blocks(blocks) = self.layout(file)?.shape { Some(blocks) } else { None }
+    }
+
+    /// The geometry of a generated file with steps.
+    pub(super) fn stepped(&self, file: u64) -> Option<SteppedFile> {
+        SteppedFile::of(self.content()?, file)
+    }
+
     pub fn objects(&self, file: u64) -> Vec<u64> {
         match self.format.on_disk() {
+            _ if self.format.has_steps() => (0..self.blocks(file).map_or(0, |blocks| blocks.objects.len() as u64)).collect(),
             OnDisk::FolderOfChunks { .. } => self.with_grid(file, |grid| grid.objects()),
             OnDisk::FileWithIndexes(suffixes) if self.content().is_some() => (0..=suffixes.len() as u64).collect(),
             _ => vec![0],
@@ -271,6 +286,9 @@ impl Files {
 
     /// Each object of a generated file with its length, or `None` if the lengths depend on compression.
     pub fn lengths(&self, file: u64) -> Option<Vec<(u64, u64)>> {
+        if let Some(stepped) = self.stepped(file) {
+            return Some(stepped.lengths());
+        }
         let Shape::Records(records) =
             self.content().filter(|content| content.is_plain()).map(|_| self.generated_layout(file))?.shape
         else {

@@ -9,6 +9,7 @@ use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
 use super::layout_cache::{layout_bytes, layouts_that_fit};
 use super::source::little;
+use super::stepped::SteppedFile;
 use super::table::{Footer, FooterCache, Table};
 use super::{Corruption, Object, registry};
 use crate::lang::spec::Compression;
@@ -49,6 +50,7 @@ impl Files {
         let file =
             if self.is_modelled && content.varies_within_files() { file % layouts_that_fit(content) } else { file };
         let make = || match registry::array_format(self.format) {
+            _ if let Some(stepped) = SteppedFile::of(content, file) => stepped.lay_out().into(),
             Some(array) if content.chunked => array.lay_out_grid(content, file).into(),
             _ => Layout::from(registry::record_format(self.format).lay_out(content, file)),
         };

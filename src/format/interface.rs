@@ -1,13 +1,14 @@
 //! The code that a format provides. Every format implements [`FileFormat`], and the traits that its container
-//! needs: [`RecordFormat`], [`ArrayFormat`] or [`TableFormat`].
+//! needs: [`RecordFormat`], [`ArrayFormat`], [`StepFormat`] or [`TableFormat`].
 
 use arrow_schema::SchemaRef;
 
 use super::Corruption;
 use super::about::About;
 use super::decoder::Decoded;
-use super::layout::{Grid, Layout, Place, Records};
+use super::layout::{Grid, Layout, MetadataRange, Place, Records};
 use super::source::Store;
+use super::stepped::SteppedFile;
 use super::table::{FooterRequest, Opened, Overheads, Sink};
 use super::window::{GeneratedFile, Window};
 use crate::lang::spec::Content;
@@ -32,6 +33,7 @@ pub enum Implementation {
     Chunks(&'static dyn ArrayFormat),
     /// The format stores an array as records, unless the dataset asks for chunks.
     RecordsOrChunks(&'static dyn RecordFormat, &'static dyn ArrayFormat),
+    Steps(&'static dyn StepFormat),
     Table(&'static dyn TableFormat),
 }
 
@@ -103,6 +105,25 @@ pub trait ArrayFormat: FileFormat {
     fn header(&self, content: &Content, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
 
     /// Says whether a folder is an array or a group of arrays in this format.
+    fn folder_kind(&self, folder: &Folder) -> Option<FolderKind>;
+}
+
+/// A format whose file is a folder, in which writers store raw blocks step by step. The format adds the metadata.
+pub trait StepFormat: FileFormat {
+    /// The names of the objects that hold metadata, from object 0 on. The data files follow them.
+    fn metadata_names(&self) -> &'static [&'static str];
+
+    fn data_name(&self, number: u64) -> String;
+
+    fn metadata_len(&self, file: &SteppedFile, object: u64) -> u64;
+
+    /// Generates the bytes at `offset` of an object that holds metadata.
+    fn fill_metadata(&self, file: &SteppedFile, object: u64, offset: u64, out: &mut [u8]);
+
+    /// The ranges of metadata that the first writer writes in a step, after its block.
+    fn metadata_writes(&self, file: &SteppedFile, step: u64) -> Vec<MetadataRange>;
+
+    /// Says whether a folder is a file in this format.
     fn folder_kind(&self, folder: &Folder) -> Option<FolderKind>;
 }
 

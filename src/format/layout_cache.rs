@@ -12,6 +12,8 @@ use crate::lang::spec::Content;
 const DEFAULT_CAPACITY_BYTES: u64 = 48 << 20;
 /// The least memory that a layout is assumed to need, however few samples it has.
 const MIN_LAYOUT_BYTES: u64 = 384;
+/// The memory that a layout needs for each block of a file with steps.
+const BLOCK_BYTES: u64 = 256;
 
 /// The most memory that the layouts of one dataset may take.
 pub fn max_index_bytes() -> u64 {
@@ -20,6 +22,9 @@ pub fn max_index_bytes() -> u64 {
 
 /// The memory that one file's layout takes.
 pub(super) fn layout_bytes(content: &Content) -> u64 {
+    if let Some(writers) = content.writers {
+        return MIN_LAYOUT_BYTES + writers.blocks() * BLOCK_BYTES;
+    }
     // Scattered records are listed twice: in their order and by offset.
     let per_sample = if content.format.descriptor().has_scattered_records { 48 } else { 24 };
     content.samples_per_file.saturating_mul(per_sample).max(MIN_LAYOUT_BYTES)

@@ -3,7 +3,7 @@
 use super::entry::Entry;
 use super::files::Files;
 use super::layout::{ChunkPlaces, Shape};
-use crate::base::human::{count, counted};
+use crate::base::human::{bytes, count, counted};
 
 /// Up to this share of the data may be missing, since that changes no metric by more than its noise.
 const MAX_MISSING: f64 = 0.01;
@@ -18,6 +18,13 @@ impl Files {
                 "files such as {name} are cut short, and lack {} of the {} that `samples_per_file` promises; copy them again, or remove `samples_per_file` if the files differ",
                 count(missing),
                 counted(all, "sample")
+            ));
+        }
+        if let Some((name, missing, all)) = self.lack(unwritten_bytes) {
+            return Some(format!(
+                "in files such as {name}, no block holds {} of the arrays' {}, and those bytes reach no storage; write the arrays in full",
+                bytes(missing as f64),
+                bytes(all as f64)
             ));
         }
         let (name, missing, all) = self.lack(absent_chunks)?;
@@ -36,6 +43,11 @@ impl Files {
         let (missing, all) = self.entries().iter().map(measure).fold((0, 0), add);
         (missing as f64 > MAX_MISSING * all as f64).then_some((&first.name, missing, all))
     }
+}
+
+fn unwritten_bytes(entry: &Entry) -> (u64, u64) {
+    let Some(Shape::Blocks(blocks)) = entry.layout.as_ref().map(|layout| &layout.shape) else { return (0, 0) };
+    blocks.unwritten_bytes()
 }
 
 fn absent_chunks(entry: &Entry) -> (u64, u64) {

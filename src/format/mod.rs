@@ -29,6 +29,7 @@ mod recognise;
 mod registry;
 mod scramble;
 mod source;
+mod stepped;
 mod table;
 pub mod transform;
 mod window;

@@ -88,6 +88,9 @@ impl Files {
     }
 
     pub(super) fn expected_encoder(&self, file: u64, part: Part) -> Encoder {
+        if let Some(stepped) = self.stepped(file) {
+            return Encoder::of_extents(stepped.extents_to_write(part));
+        }
         let layout = self.layout(file).expect("every modelled file has one");
         let mut extents = Vec::new();
         let mut progress = Progress::default();

@@ -50,7 +50,11 @@ pub fn actual_image_format(named: Format, head: &[u8]) -> Format {
 
 /// Says whether a folder is an array or a group of arrays, and in which format.
 pub fn folder_kind(folder: &Folder) -> Option<(Format, FolderKind)> {
-    all_formats().find_map(|format| Some((format, registry::array_format(format)?.folder_kind(folder)?)))
+    let kind_in = |format: Format| match registry::step_format(format) {
+        Some(code) => code.folder_kind(folder),
+        None => registry::array_format(format)?.folder_kind(folder),
+    };
+    all_formats().find_map(|format| Some((format, kind_in(format)?)))
 }
 
 /// The names that formats give the one data file in a folder. A glob that matches the folder takes that file.

@@ -1,7 +1,7 @@
 //! Finds the code of each format.
 
 use super::corruption::{Corruption, guarded};
-use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, TableFormat};
+use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, StepFormat, TableFormat};
 use super::recognise::actual_image_format;
 use super::source::{GZIP_MAGIC, Store};
 use crate::lang::spec::{Chunking, Container, Format, with_formats};
@@ -26,6 +26,7 @@ const fn fits(implementation: Implementation, container: Container) -> bool {
         Container::Table(_) => matches!(implementation, Implementation::Table(_)),
         Container::Array(Chunking::Always) => matches!(implementation, Implementation::Chunks(_)),
         Container::Array(Chunking::OnRequest) => matches!(implementation, Implementation::RecordsOrChunks(..)),
+        Container::Array(Chunking::ByWriter) => matches!(implementation, Implementation::Steps(_)),
         Container::Array(Chunking::Never)
         | Container::Unframed
         | Container::Records
@@ -39,6 +40,7 @@ pub fn file_format(format: Format) -> &'static dyn FileFormat {
     match implementation(format) {
         Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
         Implementation::Chunks(code) => code,
+        Implementation::Steps(code) => code,
         Implementation::Table(code) => code,
     }
 }
@@ -46,15 +48,19 @@ pub fn file_format(format: Format) -> &'static dyn FileFormat {
 pub fn array_format(format: Format) -> Option<&'static dyn ArrayFormat> {
     match implementation(format) {
         Implementation::Chunks(code) | Implementation::RecordsOrChunks(_, code) => Some(code),
-        Implementation::Records(_) | Implementation::Table(_) => None,
+        Implementation::Records(_) | Implementation::Steps(_) | Implementation::Table(_) => None,
     }
+}
+
+pub fn step_format(format: Format) -> Option<&'static dyn StepFormat> {
+    if let Implementation::Steps(code) = implementation(format) { Some(code) } else { None }
 }
 
 /// Panics unless the format stores records.
 pub fn record_format(format: Format) -> &'static dyn RecordFormat {
     match implementation(format) {
         Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
-        Implementation::Chunks(_) | Implementation::Table(_) => panic!("a `{format}` file has no records"),
+        Implementation::Chunks(_) | Implementation::Steps(_) | Implementation::Table(_) => panic!("a `{format}` file has no records"),
     }
 }
 

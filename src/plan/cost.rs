@@ -29,6 +29,8 @@ pub struct Cost {
     pub requests_are_exact: bool,
     pub opens: f64,
     pub opens_are_exact: bool,
+    /// The opens after which an index is read.
+    pub index_reads: f64,
 }
 
 /// Costs an epoch. A sketch has the same payload, but only a rough count of requests and opens.
@@ -59,7 +61,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let is_walked =
         epoch.pieces.max(schedule.ranks.into()) <= if is_sketch { SKETCHED_PIECES.into() } else { longest_walk };
 
-    let mut tally = Tally { epoch, sum: Estimate::default(), sizes: SizeTally::default(), opens: 0.0, pieces: 0.0 };
+    let mut tally = Tally { epoch, sum: Estimate::default(), sizes: SizeTally::default(), opens: 0.0, pieces: 0.0, open_object: None };
     if is_walked {
         tally.walk()
     } else {
@@ -99,6 +101,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
     let opens = if opens_every_piece
         || (files.format.is_folder_of_chunks()
+            && !files.format.has_steps()
             && files.content().is_none_or(|content| content.samples_per_shard.is_none()))
     {
         epoch.pieces as f64
@@ -117,13 +120,15 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     // A write also creates objects that a read skips, and visits them in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
     let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
+    let all_opens = opens + further_opens * scale + reopens;
     Cost {
         payload,
         payload_is_exact,
         moved,
         sizes: tally.sizes,
         requests_are_exact: (is_walked || (is_alike && phase.coalesce_gap.is_none())) && !is_guess,
-        opens: opens + further_opens * scale + reopens,
+        opens: all_opens,
+        index_reads: if files.format.has_steps() { opens } else { all_opens },
         opens_are_exact: is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
 }
@@ -159,6 +164,8 @@ struct Tally<'a> {
     sizes: SizeTally,
     opens: f64,
     pieces: f64,
+    /// In a walk over files with steps: the object in which the previous piece ended.
+    open_object: Option<u64>,
 }
 
 impl Tally<'_> {
@@ -194,6 +201,7 @@ impl Tally<'_> {
     fn add_piece(&mut self, list: &List, unit: u64, index: u64) {
         let previous = index.checked_sub(1).map(|index| list.piece(unit, index).file);
         let piece = list.piece(unit, index);
+        self.open_object = None;
         self.add(piece.file, &[piece.part], previous.or_else(|| self.left_open(list, unit)));
     }
 
@@ -222,6 +230,7 @@ impl Tally<'_> {
         let Schedule { phase, files, .. } = &self.epoch.schedule;
         let one = match phase.source {
             Some(_) => files.estimate_copy(file, phase.request.get()),
+            None if phase.verb == Verb::Write => files.estimate_write(file, parts[0], phase.request.get()),
             None => files.estimate_all(file, parts, phase.request.get(), phase.coalesce_gap.map(Bytes::get)),
         };
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
@@ -237,7 +246,10 @@ impl Tally<'_> {
         sum.further_opens += one.further_opens;
         if open_file != Some(file) {
             sum.further_opens += one.metadata_opens;
+        } else if let (Some(open), Some((first, _))) = (self.open_object, one.end_objects) {
+            sum.further_opens += f64::from(open != first);
         }
+        self.open_object = one.end_objects.map(|(_, last)| last);
         sum.index_bytes += one.index_bytes * parts.len() as f64;
         sum.is_rough |= one.is_rough;
         self.pieces += parts.len() as f64;

@@ -53,7 +53,7 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
 fn blocks(phase: &BoundPhase, files: &Files) -> Option<(String, &'static str)> {
     let format = files.format;
     let is_plain = |entry: &&Entry| entry.samples == 0 || entry.layout.as_ref().is_some_and(Layout::is_plain);
-    if files.content().is_some_and(|content| !content.is_plain()) {
+    if files.content().is_some_and(|content| !content.is_plain() || format.has_steps()) {
         Some((format!("these `{format}` files are stored in chunks, or compressed"), "use `chunks` or `samples`"))
     } else if let Some(entry) = files.entries().iter().find(|entry| !is_plain(entry)) {
         Some((format!("the samples of {} do not lie in it one after another", entry.name), "use `chunks` or `samples`"))

@@ -389,7 +389,7 @@ impl PhasePlan {
             opens_per_epoch: cost.opens.round() as u128,
             opens_are_exact: cost.opens_are_exact,
             index_bytes_per_epoch: if phase.verb == Verb::Read {
-                (cost.opens * cost.moved.index_bytes) as u128
+                (cost.index_reads * cost.moved.index_bytes) as u128
             } else {
                 0
             },

@@ -43,9 +43,14 @@ impl Written {
         self.ranges.extract_if((file, 0)..(file + 1, 0), |_, _| true).for_each(drop);
     }
 
-    /// A file that is not plain is written whole or not at all, so a range of one byte stands for it.
+    /// A file that is not plain is written whole or not at all, so a range of one byte stands for it. In a file with
+    /// steps, the range counts rows.
     fn range(&self, file: u64, part: Part) -> (u64, u64) {
-        self.files.byte_range(file, part).map_or((0, 1), |range| (range.start, range.end))
+        match part {
+            Part::Rows(rows) if self.files.format.has_steps() => (rows.first, rows.end()),
+            _ if self.files.format.has_steps() => (0, self.files.samples_in(file)),
+            _ => self.files.byte_range(file, part).map_or((0, 1), |range| (range.start, range.end)),
+        }
     }
 
     /// Adds a piece, or with `up_to` only the bytes before that offset.

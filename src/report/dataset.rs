@@ -4,7 +4,7 @@ use super::page::Page;
 use super::phrases::{about, extras, spread};
 use crate::base::human::{self, bytes, count, counted};
 use crate::format::Files;
-use crate::lang::spec::{BoundPhase, Compression, Existing, Generated, Placement, Sample};
+use crate::lang::spec::{BoundPhase, Compression, Existing, Generated, Placement, Sample, Writers};
 use crate::plan::DatasetPlan;
 
 pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&BoundPhase>) {
@@ -25,6 +25,14 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
         let across = content.chunk_shape.as_ref().map_or(String::new(), |shape| format!(" by {shape:?}"));
         files += &format!(" in chunks of {}{across}", count(content.samples_per_chunk));
         files.extend(content.samples_per_shard.map(|samples| format!(" and shards of {}", count(samples))));
+    }
+    if let Some(Writers { steps, writers, aggregators }) = content.writers {
+        files += &format!(
+            " in {} by {}, in {}",
+            counted(steps, "step"),
+            counted(writers, "writer"),
+            counted(aggregators, "data file")
+        );
     }
     if content.folders > 0 {
         files += &format!("; in {}", counted(content.folders, "subfolder"));

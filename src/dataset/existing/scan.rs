@@ -45,7 +45,9 @@ pub fn scan(
     let mut found = discover(location, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
-        found.retain(|file| file.folder_format == folder_format);
+        // A plain file that is named like such a folder stays, so that the format says what is wrong with it.
+        let is_misnamed = |file: &Found| file.folder_format.is_none() && format::by_name(&file.name) == Some(format);
+        found.retain(|file| file.folder_format == folder_format || is_misnamed(file));
     }
     if found.len() < dataset.files.unwrap_or(1) as usize {
         let wanted = dataset.files.map_or(String::new(), |files| format!(", but `files` is {}", human::count(files)));

@@ -178,7 +178,7 @@ impl Worker {
         }
         self.file.syncs_on_close = cx.state.schedule.takes_whole_files();
         if !self.file.syncs_on_close {
-            self.rank_state(cx).mark_unsynced(self.cursor.piece().file);
+            self.rank_state(cx).mark_unsynced(self.cursor.piece().file, self.file.object);
         }
     }
 
@@ -264,6 +264,7 @@ impl Worker {
             }
             Action::Close => {
                 self.file.is_open = false;
+                self.file.is_written = false;
                 cx.resources.return_slot();
                 if cx.phase.uploads() && value > 0 {
                     self.retract(Bytes(value), cx);

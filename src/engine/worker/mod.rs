@@ -59,7 +59,8 @@ enum Stage {
     Drain,
     AwaitWriters,
     SyncFiles {
-        file: Option<u64>,
+        /// The file and the object that are next.
+        file: Option<(u64, u64)>,
     },
     Close,
     Finished,
@@ -342,15 +343,15 @@ impl Worker {
     }
 
     /// Syncs the files that the rank's workers wrote parts of, each once.
-    fn sync_files(&mut self, file: Option<u64>, cx: &mut Context) -> Step<Stage> {
-        let Some(file) = file else {
-            let next = self.rank_state(cx).take_unsynced(self.file.index);
+    fn sync_files(&mut self, file: Option<(u64, u64)>, cx: &mut Context) -> Step<Stage> {
+        let Some((file, object)) = file else {
+            let next = self.rank_state(cx).take_unsynced(self.file.index.map(|file| (file, self.file.object)));
             return Ok(next.map_or(Stage::Close, |file| Stage::SyncFiles { file: Some(file) }));
         };
         if self.file.index != Some(file) {
             self.close(cx)?;
         }
-        self.open(file, 0, cx)?;
+        self.open(file, object, cx)?;
         self.stage = Stage::SyncFiles { file: None };
         self.sync(cx).map(|()| self.stage)
     }

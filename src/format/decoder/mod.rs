@@ -3,6 +3,7 @@
 //! Under `decode = verify`, a generated file is compared with what was written. Otherwise only the format's
 //! checksums and structure are checked, as a real loader checks them.
 
+mod blocks;
 mod expected;
 mod grid;
 mod records;
@@ -72,6 +73,7 @@ pub struct Decoder {
 enum Kind {
     Records(Box<records::Reader>),
     Grid(grid::Gatherer),
+    Blocks(blocks::Gatherer),
     Table(table::Gatherer),
 }
 
@@ -93,6 +95,10 @@ impl Decoder {
             (Shape::Grid(grid), _) => {
                 let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
                 Kind::Grid(grid::Gatherer::new(grid, slab, generators.collect()))
+            }
+            (Shape::Blocks(blocks), _) => {
+                let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
+                Kind::Blocks(blocks::Gatherer::new(blocks, slab, generators.collect()))
             }
             (Shape::Table(footer), _) => {
                 Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
@@ -130,6 +136,7 @@ impl Decoder {
         let job = match &mut self.kind {
             Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,
             Kind::Grid(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Blocks(gatherer) => gatherer.accept(slice, bytes, held, decoded),
             Kind::Table(gatherer) => gatherer.accept(slice, bytes, decoded),
         };
         total.add(decoded);

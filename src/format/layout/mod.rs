@@ -1,9 +1,11 @@
 //! Describes where a file's samples lie. Every format's layout has one of a few shapes.
 
+mod blocks;
 mod boxes;
 mod grid;
 mod records;
 
+pub use blocks::{Block, BlockArray, Blocks, StoredObject, Variable};
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
 pub use records::{Checksum, Detail, Listing, Places, Records};
@@ -55,6 +57,7 @@ pub(super) enum Shape {
     Records(Records),
     Packed(Arc<Packed>),
     Grid(Arc<Grid>),
+    Blocks(Arc<Blocks>),
     Table(Arc<Footer>),
     Modelled(Arc<Modelled>),
     /// A file whose index was not read. All of it counts as payload.
@@ -105,6 +108,12 @@ impl From<Grid> for Layout {
     }
 }
 
+impl From<Blocks> for Layout {
+    fn from(blocks: Blocks) -> Self {
+        Shape::Blocks(Arc::new(blocks)).into()
+    }
+}
+
 impl Layout {
     /// A raw file of `samples` equal samples. An empty file has none.
     pub fn raw(len: u64, samples: u64) -> Result<Self, Corruption> {
@@ -143,6 +152,7 @@ impl Layout {
     #[inline]
     pub fn metadata(&self, part: Part) -> &[MetadataRange] {
         match (&self.surroundings, &self.shape, part) {
+            (_, Shape::Blocks(blocks), _) => &blocks.metadata,
             (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
             (Some(surroundings), ..) => &surroundings.metadata,
         }
@@ -185,6 +195,7 @@ impl Layout {
             Shape::Records(records) => records.count,
             Shape::Packed(packed) => packed.inner.count,
             Shape::Grid(grid) => grid.shape[0],
+            Shape::Blocks(blocks) => blocks.rows(),
             Shape::Table(footer) => footer.rows(),
             Shape::Modelled(table) => table.rows(),
             Shape::Opaque { samples, .. } => *samples,
@@ -200,6 +211,7 @@ impl Layout {
         match &self.shape {
             _ if self.is_one_sample => None,
             Shape::Grid(grid) => Some(grid.chunk[0].min(grid.shape[0]).max(1)),
+            Shape::Blocks(blocks) => blocks.chunk_ends.first().copied(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
             _ => None,
         }
@@ -211,6 +223,7 @@ impl Layout {
             Shape::Records(records) => (records.places.payload(records.all()), records.len),
             Shape::Packed(packed) => (packed.payload(packed.inner.all()), packed.len),
             Shape::Grid(grid) => grid.totals(),
+            Shape::Blocks(blocks) => blocks.totals(),
             Shape::Table(footer) => footer.totals(),
             Shape::Modelled(table) => (table.len, table.len),
             Shape::Opaque { len, .. } => (*len, *len),
@@ -223,6 +236,7 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) if !self.is_one_sample => records.sizes(),
             Shape::Packed(packed) if packed.holds_full_payload() && !self.is_one_sample => packed.inner.sizes(),
+            Shape::Blocks(blocks) if !self.is_one_sample => blocks.sizes(),
             _ => Sizes::repeated(self.totals().0.div_ceil(self.samples().max(1)), self.samples()),
         }
     }
@@ -231,6 +245,7 @@ impl Layout {
     pub fn row_shape(&self) -> Option<&[u64]> {
         match &self.shape {
             Shape::Grid(grid) => Some(&grid.shape[1..]),
+            Shape::Blocks(blocks) => Some(&blocks.row_shape),
             _ => Some(&self.records()?.detail.as_ref()?.array.as_ref()?.0),
         }
     }
@@ -309,6 +324,7 @@ impl Layout {
                 }
                 grid.extents(grid.leading(rows, slab), slab, out);
             }
+            Shape::Blocks(blocks) => blocks.extents(blocks.leading(rows), slab, out),
             Shape::Table(footer) => footer.leading_extents(rows, out),
             Shape::Modelled(table) => table.leading_extents(rows, out),
             Shape::Opaque { len, .. } if is_whole => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),

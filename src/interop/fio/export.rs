@@ -81,6 +81,9 @@ fn options(
     if Scheme::of(root).is_some() || folder.contains([':', '#', ';', '$', '\n']) {
         return Err(format!("the location {folder}"));
     }
+    if dataset.content.format.has_steps() {
+        return Err(format!("the blocks and metadata of `{}` files", dataset.content.format));
+    }
     let stored = schedule.files.stored_bytes().0.round() as u64;
     let samples = dataset.content.samples_per_file;
     if !schedule.files.are_alike() || !dataset.content.is_plain() {

@@ -100,10 +100,31 @@ pub struct Content {
     pub compress_ratio: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dedup_ratio: Option<f64>,
+    /// This is set for every format with steps, and for no other format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writers: Option<Writers>,
     /// A salt changes the payload and nothing else, so that storage cannot deduplicate two datasets or two writes.
     /// The stored bytes may come from any of these salts, and new bytes come from the last. No salt is salt 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub salts: Vec<u64>,
+}
+
+/// Who writes a file with steps. In each step, each writer stores one block in the data file of its aggregator.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Writers {
+    pub steps: u64,
+    pub writers: u64,
+    pub aggregators: u64,
+}
+
+impl Writers {
+    /// The most blocks in a generated file.
+    pub const MAX_BLOCKS: u64 = 1 << 20;
+
+    pub fn blocks(self) -> u64 {
+        self.steps.saturating_mul(self.writers)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,6 +233,7 @@ impl Content {
             files_per_partition: None,
             compress_ratio: None,
             dedup_ratio: None,
+            writers: None,
             salts: Vec::new(),
         }
     }

@@ -81,6 +81,8 @@ pub enum Chunking {
     /// The array has chunks if the dataset asks for chunks or for compression.
     OnRequest,
     Always,
+    /// A chunk is the block that one writer stores in one step. Each block can be written alone.
+    ByWriter,
 }
 
 #[derive(Clone, Copy)]
@@ -184,6 +186,11 @@ impl Format {
     /// Whether a file can be stored in chunks or row groups. In other formats, a chunk is just a run of samples.
     pub fn has_chunks(self) -> bool {
         self.is_table() || self.chunking() != Chunking::Never
+    }
+
+    /// Whether writers add to a file step by step.
+    pub fn has_steps(self) -> bool {
+        self.chunking() == Chunking::ByWriter
     }
 
     pub fn has_columns(self) -> bool {

@@ -117,6 +117,9 @@ pub const ALL: &[Field] = table! {
         "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
         "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. The default is the whole sample.";
         "samples_per_shard": POSITIVE, Unset, "For Zarr: the number of samples whose chunks are stored together in one object (a shard).";
+        "steps": POSITIVE, Count(1), "For ADIOS2: the number of steps in each file. The file's samples are divided evenly among the steps.";
+        "writers": POSITIVE, Count(1), "For ADIOS2: the number of writers. Each writer stores one block of samples in each step, and a block is a unit of `chunks`.";
+        "aggregators": POSITIVE, Count(1), "For ADIOS2: the number of data files in each `.bp` directory. The writers are divided evenly among them.";
         "compression": Type::Words(Compression::WORDS), Word("none"), "The compression codec. Depending on the format, it applies to pages, chunks or the whole file.";
         "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet: `map` stores the columns of each `column` block as one map column, which can only be read whole.";
         "column_order": Type::Words(ColumnOrder::WORDS), Word("declared"), "For tables: `popular` stores the most popular columns side by side.";

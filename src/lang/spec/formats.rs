@@ -24,6 +24,7 @@ macro_rules! with_formats {
             IndexedBinary in indexed_binary,
             Safetensors in safetensors,
             Orc in orc,
+            Adios2 in adios2,
         }
     };
 }

@@ -141,6 +141,14 @@ impl Slab {
         self.0.is_empty()
     }
 
+    /// Whether a shape has every axis that is cut, and is long enough on each.
+    pub fn fits(&self, shape: &[u64]) -> bool {
+        let mut left = shape.to_vec();
+        self.0.iter().all(|&(axis, start, count)| {
+            left.get_mut(axis).is_some_and(|len| start + count <= std::mem::replace(len, count))
+        })
+    }
+
     /// The start and the count along each axis of a shape. A later slice cuts what an earlier one left.
     pub fn over(&self, shape: &[u64]) -> Vec<(u64, u64)> {
         let mut axes: Vec<(u64, u64)> = shape.iter().map(|len| (0, *len)).collect();

@@ -23,7 +23,7 @@ pub fn lower(fields: Fields) -> Option<Dataset> {
 }
 
 fn existing(mut fields: Fields) -> Option<Existing> {
-    const OF_GENERATED: [&str; 16] = [
+    const OF_GENERATED: [&str; 19] = [
         "column_layout",
         "column_order",
         "compress_ratio",
@@ -35,6 +35,9 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "file_size",
         "chunk_shape",
         "samples_per_shard",
+        "steps",
+        "writers",
+        "aggregators",
         "compression",
         "folders",
         "names",
@@ -93,6 +96,9 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     };
     content.files_per_partition = files_per_partition(&mut fields, files);
     formats::forbid_needless(&mut fields, &content);
+    if format.has_steps() {
+        content.writers = Some(formats::writers(&mut fields, samples_per_file)?);
+    }
     formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
     if let Some(message) = formats::excess(files, &content) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));

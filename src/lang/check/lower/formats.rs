@@ -4,7 +4,7 @@ use super::Fields;
 use crate::base::diagnostic::Code;
 use crate::base::human;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word};
+use crate::lang::spec::{Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word, Writers};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The default sizes of a row group and of an array chunk. Markers store the resulting row counts, so these sizes may
@@ -17,7 +17,12 @@ const MIN_IMAGE_BYTES: f64 = 256.0;
 
 pub fn forbid_others(fields: &mut Fields, format: Format) {
     let reason = format!("to format `{format}`");
-    if format.chunking() == Chunking::Never {
+    if format.has_steps() {
+        fields.forbid(&["samples_per_chunk"], &format!("{reason}, whose chunks follow from `steps` and `writers`"));
+    } else {
+        fields.forbid(&["steps", "writers", "aggregators"], &reason);
+    }
+    if matches!(format.chunking(), Chunking::Never | Chunking::ByWriter) {
         fields.forbid(&["chunk_shape"], &reason);
     } else if !fields.is_set("shape") {
         fields.forbid(&["chunk_shape"], "without `shape`");
@@ -75,10 +80,45 @@ pub fn forbid_needless(fields: &mut Fields, content: &Content) {
     }
 }
 
+/// Reads the fields of a format with steps, and checks that they divide a file's `samples` evenly.
+pub fn writers(fields: &mut Fields, samples: u64) -> Option<Writers> {
+    let writers = Writers {
+        steps: fields.count("steps")?,
+        writers: fields.count("writers")?,
+        aggregators: fields.count("aggregators")?,
+    };
+    let blocks = writers.blocks();
+    let of_blocks = if fields.is_set("writers") { "writers" } else { "steps" };
+    let (field, message, help) = if blocks > Writers::MAX_BLOCKS {
+        let message = format!("a file holds at most {} blocks", human::count(Writers::MAX_BLOCKS));
+        (of_blocks, message, "use fewer `steps` or `writers`, and more `files`".into())
+    } else if !samples.is_multiple_of(blocks) {
+        let message = format!(
+            "a file's {} cannot be divided evenly among {} and {}",
+            human::counted(samples, "sample"),
+            human::counted(writers.steps, "step"),
+            human::counted(writers.writers, "writer")
+        );
+        (of_blocks, message, format!("set `samples_per_file` to a multiple of {blocks}"))
+    } else if !writers.writers.is_multiple_of(writers.aggregators) {
+        let message = format!(
+            "{} cannot be divided evenly among {} aggregators",
+            human::counted(writers.writers, "writer"),
+            writers.aggregators
+        );
+        ("aggregators", message, "make `writers` a multiple of `aggregators`".into())
+    } else {
+        return Some(writers);
+    };
+    fields.reject(Code::OutOfRange, field, message, help);
+    None
+}
+
 pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let is_asked = declared.is_some() || content.chunk_shape.is_some() || content.compression != Compression::None;
     content.chunked = match content.format.chunking() {
-        Chunking::Never => false,
+        // A writer's block has no padding and no index of its own, so the file stays plain.
+        Chunking::Never | Chunking::ByWriter => false,
         Chunking::OnRequest => is_asked,
         Chunking::Always => true,
     };
@@ -87,6 +127,7 @@ pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let fitting = |bytes: f64| ((bytes / sample) as u64).max(1);
     let by_default = match content.samples_per_shard {
         _ if content.format.is_table() => fitting(GROUP_BYTES),
+        _ if let Some(writers) = content.writers => samples / writers.blocks(),
         _ if !content.chunked => samples,
         // A shard is read in parts, so its chunks default to the smallest size.
         Some(_) => 1,

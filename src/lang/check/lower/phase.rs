@@ -283,6 +283,10 @@ fn check_stages(
             {
                 Some(("blocks have no axes".into(), "split by `samples` or `chunks`"))
             }
+            (Stage::Split(Split::Chunks), None) if format.is_some_and(Format::has_steps) => None,
+            (Stage::Split(Split::Samples), _) if verb == Verb::Write && format.is_some_and(Format::has_steps) => {
+                Some(("a writer stores whole blocks".into(), "write `chunks`, or whole files"))
+            }
             (Stage::Split(Split::Samples | Split::Chunks), _)
                 if let Some(format) = format.filter(|format| verb == Verb::Write && !format.is_unframed()) =>
             {
