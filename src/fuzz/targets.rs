@@ -155,10 +155,11 @@ fn decode(path: &Path) -> String {
     let folder = path.ancestors().find(is_dataset).unwrap();
     let word = folder.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;
     let mut name = files_in(folder, folder).swap_remove(0).0;
-    if let Some((array, _)) = name.split_once(".zarr/") {
-        name = format!("{array}.zarr");
+    let format = Format::from_word(word).unwrap();
+    if let Some((stem, _)) = name.split_once('/').filter(|_| format.is_folder_of_chunks()) {
+        name = stem.into();
     }
-    let decoded = decode_file(Format::from_word(word).unwrap(), &LocalStore(folder, name));
+    let decoded = decode_file(format, &LocalStore(folder, name));
     decoded.map_or_else(|corruption| corruption.reason, |()| String::new())
 }
 

@@ -10,7 +10,7 @@ from editor import editor_files, keystroke_times
 from kit import Kit, header, ratio, row, spread
 
 FORMATS = ["raw", "npy", "npz", "parquet", "tfrecord", "webdataset", "hdf5", "zarr", "lmdb", "csv"]
-FORMATS += ["indexed_binary", "safetensors", "jpeg", "png"]
+FORMATS += ["indexed_binary", "safetensors", "jpeg", "png", "adios2"]
 
 HUGE = """workload huge {
   ranks = 100_000

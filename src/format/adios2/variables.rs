@@ -117,6 +117,13 @@ pub fn parse(all: &[u8], formats: &HashMap<&[u8], Struct>, list: &StepList) -> R
             let record = Record { bytes, step, writer, step_number: if list.is_flattened { 0 } else { number } };
             parser.add_record(&record, format).ok_or_else(|| fault(RECORDS, offset, DAMAGED))?;
         }
+        while let Some(len) = take_u64(&mut lengths) {
+            let attributes = take(&mut rest, len).ok_or_else(damaged_step)?;
+            if len > 0 && !attributes.get(..ID_BYTES as usize).is_some_and(|id| formats.contains_key(id)) {
+                let reason = format!("the attributes of step {number} have a format that its mmd.0 lacks");
+                return Err(fault(RECORDS, step.offset, reason));
+            }
+        }
     }
     Ok(parser.variables)
 }

@@ -57,7 +57,8 @@ impl Gatherer {
             let mut arrays = Vec::new();
             for array in variable.arrays_in(rows) {
                 let wanted = array.wanted(rows, &self.slab);
-                total_bytes += wanted.elements() * variable.width;
+                // A row without elements takes time too.
+                total_bytes += wanted.elements().max(wanted.shape[0]) * variable.width;
                 if total_bytes > MAX_DECODED_BYTES {
                     return Err(Corruption::new("its blocks would decode to more than 8 GiB at once"));
                 }

@@ -23,6 +23,8 @@ pub fn datasets() -> Vec<String> {
         ("hdf5", SIZED, "samples_per_chunk = 4; compression = gzip"),
         ("zarr", ARRAY, "samples_per_chunk = 4"),
         ("zarr", SIZED, "samples_per_chunk = 2; samples_per_shard = 4; compression = zstd"),
+        ("adios2", ARRAY, "steps = 5; writers = 2; aggregators = 2"),
+        ("adios2", SIZED, "writers = 5"),
         ("lmdb", DRAWN, "samples_per_chunk = 4"),
         ("jpeg", IMAGE, ""),
         ("png", IMAGE, ""),

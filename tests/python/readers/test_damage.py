@@ -16,6 +16,7 @@ import subprocess
 import tarfile
 import warnings
 
+import adios2
 import crc32c
 import h5py
 import lmdb
@@ -79,6 +80,21 @@ def zarr_array(**settings):
         zarr.create_array(path, data=ARRAY, chunks=(3, 8), **settings)
 
     return "a.zarr", write, lambda path: zarr.open_array(path, mode="r")[...]
+
+
+def write_adios2(path):
+    with adios2.Stream(str(path), "w") as writer:
+        for _ in writer.steps(2):
+            for first in (0, 3):
+                writer.write("x", ARRAY[first : first + 3], [6, 8], [first, 0], [3, 8])
+    (path / "profiling.json").unlink()
+
+
+def read_adios2(path):
+    with adios2.FileReader(str(path)) as reader:
+        for name, about in reader.available_variables().items():
+            for step in range(int(about["AvailableStepsCount"])):
+                reader.read(name, step_selection=[step, 1])
 
 
 def image(name, **settings):
@@ -165,6 +181,7 @@ CASES = {
     "zarr": zarr_array(),
     "zarr_sharded": zarr_array(shards=(6, 8), compressors=zarr.codecs.GzipCodec()),
     "zarr_v2": zarr_array(zarr_format=2, compressors=numcodecs.Blosc("lz4")),
+    "adios2": ("a.bp", write_adios2, read_adios2),
     "tfrecord": ("a.tfrecord", write_tfrecord, read_tfrecord),
     "webdataset": tar("a.tar", "w"),
     "webdataset_gzip": tar("a.tar.gz", "w:gz"),

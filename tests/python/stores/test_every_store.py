@@ -24,6 +24,7 @@ DATASETS = [
     f"hdf5; {SIZED}; samples_per_chunk = 4; compression = gzip",
     f"zarr; {ARRAY}; samples_per_chunk = 4",
     f"zarr; {SIZED}; samples_per_chunk = 2; samples_per_shard = 4; compression = zstd",
+    f"adios2; {ARRAY}; steps = 5; writers = 2; aggregators = 2",
     f"lmdb; {DRAWN}",
     "jpeg; sample_size = 30 kB",
     "png; sample_size = 30 kB",
