@@ -20,12 +20,9 @@ const COMPRESSORS: [&str; 12] =
     ["Blosc", "bzip2", "LibPressio", "MGARD", "PNG", "Sirius", "SZ", "ZFP", "MGARD+", "BigWhoop", "MGARD", "SZ3"];
 
 pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
+    // Only a folder that has the index is taken for a file in this format, so anything else is a plain file.
     let index = read_metadata(store, INDEX)?.ok_or_else(|| {
-        Corruption::new(if store.list().is_ok_and(|objects| !objects.is_empty()) {
-            "it is a folder without an md.idx"
-        } else {
-            "it is a single file, as in BP3 and ADIOS 1, and wlrun reads only BP5 folders; `adios2_reorganize` converts it"
-        })
+        Corruption::new("it is a single file, as in BP3, and wlrun reads only BP5; `adios2_reorganize` converts it")
     })?;
     let list = steps::parse(&index)?;
     let required = |object: u64| match read_metadata(store, object)? {

@@ -14,6 +14,8 @@ use crate::lang::spec::Element;
 pub const RECORD_HEADER_BYTES: u64 = ID_BYTES + 12;
 /// The shape of a joined array has this value on the axis along which its blocks are joined.
 const JOINED_AXIS: u64 = u64::MAX - 1;
+/// The library's number for the type of a struct.
+const STRUCT_TYPE: u64 = 16;
 const MAX_AXES: u64 = 32;
 const MAX_ARRAY_BYTES: u64 = 1 << 60;
 const DAMAGED: &str = "a writer's record is damaged";
@@ -191,7 +193,7 @@ impl Parser<'_> {
         let width = parts.next()?.parse::<u64>().ok().filter(|width| *width > 0)?;
         let type_code = parts.next()?.parse::<u64>().ok()?;
         // The id of a struct's format comes before the name.
-        let name = if type_code == 16 { parts.next()?.split_once('_')?.1 } else { parts.next()? };
+        let name = if type_code == STRUCT_TYPE { parts.next()?.split_once('_')?.1 } else { parts.next()? };
         if is_computed {
             self.variables.unstored.insert(name.into());
             return Some(());
