@@ -50,6 +50,9 @@ pub fn inspect(
     if retries > 0 {
         inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
     }
+    if !summary.about.array_notes.is_empty() {
+        inspection.notes.push("to read other arrays or groups, name them in the field `arrays`".into());
+    }
     inspection.block = if is_synthetic { look_alike::block(&summary) } else { reading_block(&inspection) };
     Ok(inspection)
 }
@@ -91,7 +94,7 @@ fn figures(summary: &DataSummary) -> Inspection {
             .iter()
             .map(|column| InspectedColumn { name: column.name.clone(), kind: column.kind.clone() })
             .collect(),
-        notes: about.notes.iter().cloned().chain(left_out).collect(),
+        notes: about.array_notes.iter().chain(&about.notes).cloned().chain(left_out).collect(),
         block: String::new(),
     }
 }
@@ -154,7 +157,9 @@ fn remarks(found: &Inspection) -> Vec<String> {
     }
     lines.extend(found.notes.iter().cloned());
     let is_array = Format::from_word(found.format).is_some_and(Format::is_array);
-    if is_array && found.shape.is_some() && found.samples > found.files {
+    if is_array && found.shape.as_ref().is_some_and(Vec::is_empty) && found.samples > found.files {
+        lines.push("each element counts as a sample; to cut tokens into sequences, add `sample_size`".into());
+    } else if is_array && found.shape.is_some() && found.samples > found.files {
         lines.push("an array's first axis counts samples; if a file is one, add `samples_per_file = 1`".into());
     }
     lines

@@ -44,15 +44,17 @@ pub fn block(summary: &DataSummary) -> String {
     let codec = named.and_then(|same| same.or(format.codecs().last().copied()));
     let sizes = &summary.sample_sizes;
     // A generated file has one array, which then stands for all arrays of the original file.
-    let is_merged = about.has_other_arrays && summary.stored as f64 > 1.1 * summary.payload as f64;
-    let mean = if is_merged { summary.stored } else { summary.payload } as f64 / summary.samples as f64;
+    let left_out_ratio = about.left_out_ratio.filter(|ratio| *ratio > 0.1);
+    let is_merged = left_out_ratio.is_some();
+    let bytes = (summary.payload as f64 * (1.0 + left_out_ratio.unwrap_or(0.0))).min(summary.stored as f64);
+    let mean = bytes / summary.samples as f64;
     // With few random sizes, a wide spread could give any total. This cap keeps the total's standard deviation within
     // 5%.
     let draws = if format.sizes_each_sample() { summary.samples } else { files };
     let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
     let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
         let bytes = array.shape.iter().product::<u64>() * element.bytes();
-        !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
+        !array.shape.is_empty() && !is_merged && (0.9..=1.01).contains(&(mean / bytes as f64))
     });
     match (format.container(), array) {
         (Container::Table(table), _) => lines.extend(table_columns(&about.columns, table.has_lists)),
@@ -76,7 +78,10 @@ pub fn block(summary: &DataSummary) -> String {
     }
     lines.extend(codec.map(|codec| format!("compression = {codec}")));
     let departures = [
-        (is_merged, "one array stands for the several of each file"),
+        (
+            is_merged || about.chosen_arrays.as_ref().is_some_and(|arrays| arrays.len() > 1),
+            "one array stands for the several of each file",
+        ),
         (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
         (
             stdev < 0.9 * sizes.stdev() && !format.is_table(),

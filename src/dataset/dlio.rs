@@ -6,7 +6,7 @@ use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::{Located, lock};
 use crate::base::diagnostic::Diagnostic;
-use crate::lang::spec::{Convention, Dataset, Existing, Generated, ScanOptions};
+use crate::lang::spec::{ArrayScope, Convention, Dataset, Existing, Generated, ScanOptions};
 use crate::storage::{Directory, Location};
 
 /// DLIO lists both of these folders, and fails if one is missing.
@@ -77,9 +77,10 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         files: Some(dataset.files),
         samples_per_file: Some(content.samples_per_file),
         samples_per_chunk: None,
+        sample_bytes: None,
         seed: content.seed,
         is_from_dlio: true,
-        options: ScanOptions::default(),
+        options: ScanOptions { array_scope: ArrayScope::Largest, ..ScanOptions::default() },
     })))
 }
 

@@ -35,7 +35,14 @@ impl Faults {
         }
     }
 
-    pub fn damaged(self, path: &Path, Corruption { reason, is_short, is_of_transform }: Corruption) -> Diagnostic {
+    pub fn damaged(
+        self,
+        path: &Path,
+        Corruption { reason, is_short, is_of_transform, field_help }: Corruption,
+    ) -> Diagnostic {
+        if let Some(help) = field_help {
+            return Diagnostic::new(Code::Inapplicable, format!("in {}, {reason}", path.display())).on(path).help(help);
+        }
         if is_of_transform {
             return Diagnostic::new(
                 Code::Inapplicable,

@@ -8,13 +8,18 @@ pub struct About {
     pub columns: Vec<Column>,
     /// The codec's name.
     pub compression: Option<String>,
-    /// Whether the file holds arrays besides the one that gives the samples.
-    pub has_other_arrays: bool,
-    /// Remarks for people.
+    /// The stored bytes of the arrays that are no part of the samples, for each byte of the samples. It is `None` if
+    /// there are no such arrays.
+    pub left_out_ratio: Option<f64>,
+    /// The paths of the arrays that make up the samples, or `None` for a format without named arrays.
+    pub chosen_arrays: Option<Vec<String>>,
+    /// Says for people which arrays make up a sample, and which are left out.
+    pub array_notes: Vec<String>,
+    /// Other remarks for people.
     pub notes: Vec<String>,
 }
 
-/// The array whose first axis counts samples.
+/// The array whose first axis counts samples, or the largest of several such arrays.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Array {
     /// The shape of one sample, which leaves out the first axis. `chunk_shape` leaves it out too.

@@ -9,11 +9,22 @@ pub struct Corruption {
     pub is_short: bool,
     /// Whether the file itself is valid, and the fault is a `transform` that does not fit it.
     pub is_of_transform: bool,
+    /// If the file itself is valid, and the fault is a field of its dataset that does not fit it: what to change.
+    pub field_help: Option<Box<str>>,
 }
 
 impl Corruption {
     pub fn new(reason: impl Display) -> Self {
-        Self { reason: reason.to_string(), is_short: false, is_of_transform: false }
+        Self { reason: reason.to_string(), is_short: false, is_of_transform: false, field_help: None }
+    }
+
+    /// The error for a valid file that the fields of its dataset do not fit.
+    pub fn misfit(reason: impl Display, help: impl Display) -> Self {
+        Self { field_help: Some(help.to_string().into()), ..Self::new(reason) }
+    }
+
+    pub fn in_array(self, path: &str) -> Self {
+        Self { reason: format!("in array `{path}`, {}", self.reason), ..self }
     }
 
     pub fn at(offset: u64, reason: impl Display) -> Self {

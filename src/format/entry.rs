@@ -14,6 +14,10 @@ pub struct Entry {
     pub stored: u64,
     /// The samples that `samples_per_file` promises, and that the file does not have.
     pub missing_samples: u64,
+    /// The bytes at the end of the file or its arrays that are too few for a sample of `sample_size`.
+    pub tail_bytes: u64,
+    /// Which arrays make up a sample, and which are left out. Only a dataset's first file keeps this.
+    pub array_notes: Box<[String]>,
     pub(super) chunks: Chunks,
     /// The file's layout, or `None` for a table, whose footer is too large to keep and is read at each open.
     pub layout: Option<Layout>,
@@ -52,6 +56,8 @@ impl Entry {
             payload,
             stored,
             missing_samples: 0,
+            tail_bytes: 0,
+            array_notes: Box::default(),
             chunks,
             layout,
             undecodable,

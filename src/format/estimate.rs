@@ -1,8 +1,9 @@
 //! Estimates the bytes and requests needed to read or write part of a file, without touching the file.
 
-use super::coalesce::coalesce;
+use std::collections::HashMap;
+
 use super::extent::{Extent, Part, Rows};
-use super::layout::{Layout, Progress};
+use super::layout::{Layout, Progress, Shape};
 use super::{Entry, Files, table};
 use crate::lang::spec::Compression;
 
@@ -57,6 +58,16 @@ impl Estimate {
         self.add_bytes(extent, times);
         self.add_ranges(times, extent.end - extent.start, request);
     }
+}
+
+/// The most bytes that decoding holds of extents that were listed together. Records are decoded one by one.
+fn held_at_once(layout: &Layout, extents: &[Extent]) -> u64 {
+    if let Shape::Joint(joint) = &layout.shape {
+        let of_array = |extents: &[Extent]| Some(held_at_once(&joint.member(extents.last()?.array)?.layout, extents));
+        return extents.split_inclusive(|extent| extent.ends_rows).filter_map(of_array).max().unwrap_or(0);
+    }
+    let rows = if layout.records().is_some() { extents[extents.len() - 1].rows.count.max(1) } else { 1 };
+    extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() / rows
 }
 
 impl Files {
@@ -147,25 +158,30 @@ impl Files {
         let mut estimate = Estimate::default();
         let mut extents = Vec::new();
         let mut walked = 0.0;
+        let mut wanted_rows = 0.0;
         let max_extents = if gap.is_some() { MAX_COALESCED_EXTENTS } else { MAX_WALKED_EXTENTS };
         for part in parts {
             let mut progress = Progress::default();
-            let first = extents.len();
             while !progress.is_done && extents.len() < max_extents {
                 let known = extents.len();
                 layout.extents(*part, &self.slab, &mut progress, &mut extents);
-                let held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>();
-                let rows = if layout.records().is_some() { extents[known].rows.count.max(1) } else { 1 };
-                estimate.decoded_at_once = estimate.decoded_at_once.max(held / rows);
+                estimate.decoded_at_once = estimate.decoded_at_once.max(held_at_once(layout, &extents[known..]));
             }
             let wanted = if let Part::Rows(rows) = part { rows.count } else { layout.rows() };
-            let rows: u64 =
-                extents[first..].iter().filter(|extent| extent.ends_rows).map(|extent| extent.rows.count).sum();
-            walked += if progress.is_done { 1.0 } else { rows as f64 / wanted as f64 };
+            wanted_rows += wanted as f64;
+            walked += if progress.is_done { 1.0 } else { progress.rows as f64 / wanted as f64 };
         }
         let scale = parts.len() as f64 / walked;
-        gap.inspect(|gap| coalesce(&mut extents, *gap));
+        // Where a sample is a row of several arrays, the walk has got further in some arrays than in others.
+        let mut walked_rows = HashMap::<u32, f64>::new();
+        if scale > 1.0 && matches!(&layout.shape, Shape::Joint(joint) if !joint.has_groups()) {
+            for extent in extents.iter().filter(|extent| extent.ends_rows) {
+                *walked_rows.entry(extent.array).or_default() += extent.rows.count as f64;
+            }
+        }
+        gap.inspect(|gap| layout.coalesce(&mut extents, *gap));
         for (position, extent) in extents.iter().enumerate() {
+            let scale = walked_rows.get(&extent.array).map_or(scale, |rows| wanted_rows / rows);
             // A header occurs only once, so it is not scaled.
             estimate.add_extent(
                 extent,

@@ -56,6 +56,8 @@ pub struct Extent {
     pub(super) ends_rows: bool,
     /// Whether the bytes beyond the payload belong to other samples or columns, rather than to the framing.
     pub(super) is_over_read: bool,
+    /// Where a sample spans several arrays, the number of the array that the bytes belong to, from 1. Otherwise 0.
+    pub(super) array: u32,
 }
 
 /// When an extent's samples are complete.
@@ -88,6 +90,7 @@ pub struct Slice {
     pub(super) rows: Rows,
     /// Whether this is the last request for `rows`.
     pub(super) ends_rows: bool,
+    pub(super) array: u32,
 }
 
 impl Slice {
@@ -162,6 +165,7 @@ impl Extent {
             works_on,
             rows: self.rows,
             ends_rows: self.ends_rows && end == self.end,
+            array: self.array,
         }
     }
 

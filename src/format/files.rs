@@ -223,7 +223,7 @@ impl Files {
         self.push_stem(file, out);
         match self.format.on_disk() {
             OnDisk::FolderOfChunks { .. } => {
-                self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out)));
+                self.with_layout(file, |layout| layout.push_object_name(object, out));
             }
             // The name of an existing file already ends in its inner name.
             OnDisk::FileInFolder(name) if self.content().is_some() => out.extend(["/", name]),
@@ -253,17 +253,20 @@ impl Files {
         name
     }
 
+    fn with_layout<T: Default>(&self, file: u64, read: impl FnOnce(&Layout) -> T) -> T {
+        match self.content() {
+            Some(_) => read(&self.generated_layout(file)),
+            None => self.entries()[file as usize].layout.as_ref().map_or_else(T::default, read),
+        }
+    }
+
     pub(super) fn with_grid<T: Default>(&self, file: u64, read: impl FnOnce(&super::layout::Grid) -> T) -> T {
-        let layout = self
-            .content()
-            .map(|_| self.generated_layout(file))
-            .or_else(|| self.entries()[file as usize].layout.clone());
-        if let Some(Shape::Grid(grid)) = layout.map(|layout| layout.shape) { read(&grid) } else { T::default() }
+        self.with_layout(file, |layout| if let Shape::Grid(grid) = &layout.shape { read(grid) } else { T::default() })
     }
 
     pub fn objects(&self, file: u64) -> Vec<u64> {
         match self.format.on_disk() {
-            OnDisk::FolderOfChunks { .. } => self.with_grid(file, |grid| grid.objects()),
+            OnDisk::FolderOfChunks { .. } => self.with_layout(file, Layout::objects),
             OnDisk::FileWithIndexes(suffixes) if self.content().is_some() => (0..=suffixes.len() as u64).collect(),
             _ => vec![0],
         }

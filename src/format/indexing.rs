@@ -178,7 +178,11 @@ impl Files {
 
     /// The bytes of `part`, for a plain file of records.
     pub fn byte_range(&self, file: u64, part: Part) -> Option<Range<u64>> {
-        match (part, self.layout(file).filter(Layout::is_plain)?.shape) {
+        let layout = self.layout(file).filter(Layout::is_plain)?;
+        if part == Part::Whole && layout.is_joint() {
+            return Some(0..layout.totals().1);
+        }
+        match (part, layout.shape) {
             (Part::Bytes { offset, len }, _) => Some(offset..offset + len),
             (Part::Rows(rows), Shape::Records(records)) => {
                 Some(records.leading(rows)).map(|extent| extent.start..extent.end)

@@ -2,7 +2,7 @@
 
 use super::entry::Entry;
 use super::files::Files;
-use super::layout::{ChunkPlaces, Shape};
+use super::layout::{ChunkPlaces, Grid, Layout};
 use crate::base::human::{count, counted};
 
 /// Up to this share of the data may be missing, since that changes no metric by more than its noise.
@@ -20,7 +20,9 @@ impl Files {
                 counted(all, "sample")
             ));
         }
-        let (name, missing, all) = self.lack(absent_chunks)?;
+        // The chunks of a small array count for less than those of a large array.
+        let (name, ..) = self.lack(|entry| absent_chunks(entry, Grid::chunk_bytes))?;
+        let (missing, all) = sums(self.entries().iter().map(|entry| absent_chunks(entry, |_| 1)));
         Some(format!(
             "arrays such as {name} do not store {} of their {}, and those reach no storage; write the arrays in full",
             count(missing),
@@ -32,17 +34,20 @@ impl Files {
     /// result has the name of the first file that lacks any, and both sums.
     fn lack(&self, measure: fn(&Entry) -> (u64, u64)) -> Option<(&str, u64, u64)> {
         let first = self.entries().iter().find(|entry| measure(entry).0 > 0)?;
-        let add = |sum: (u64, u64), more: (u64, u64)| (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1));
-        let (missing, all) = self.entries().iter().map(measure).fold((0, 0), add);
+        let (missing, all) = sums(self.entries().iter().map(measure));
         (missing as f64 > MAX_MISSING * all as f64).then_some((&first.name, missing, all))
     }
 }
 
-fn absent_chunks(entry: &Entry) -> (u64, u64) {
-    let Some(Shape::Grid(grid)) = entry.layout.as_ref().map(|layout| &layout.shape) else { return (0, 0) };
-    let all = grid.chunk_count();
-    match &grid.places {
-        ChunkPlaces::Listed { chunks, .. } => (all.saturating_sub(chunks.len() as u64), all),
-        _ => (0, all),
-    }
+fn sums(pairs: impl Iterator<Item = (u64, u64)>) -> (u64, u64) {
+    pairs.fold((0, 0), |sum, more| (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1)))
+}
+
+/// The total weight of the chunks that a file does not store, and of all its chunks.
+fn absent_chunks(entry: &Entry, weight: fn(&Grid) -> u64) -> (u64, u64) {
+    sums(entry.layout.iter().flat_map(Layout::grids).map(|grid| {
+        let all = grid.chunk_count();
+        let stored = if let ChunkPlaces::Listed { chunks, .. } = &grid.places { chunks.len() as u64 } else { all };
+        (all.saturating_sub(stored) * weight(grid), all * weight(grid))
+    }))
 }

@@ -5,6 +5,7 @@
 //! [`Layout`]. Ranges, estimates, decoding and encoding follow from the layout, and are written once for all formats.
 
 mod about;
+mod array_choice;
 mod arrays;
 mod authorship;
 mod coalesce;

@@ -32,13 +32,17 @@ impl Described for Npy {
         dlio: Some(DlioFiles::SamplesOnLastAxis),
         max_sample_bytes: None,
         max_samples_per_file: None,
-        refusal: |_| None,
+        refusal,
         has_31_bit_lengths: false,
         ties_payload_together: false,
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
     };
+}
+
+pub fn refusal(content: &Content) -> Option<&'static str> {
+    content.has_element(Element::Bfloat16).then_some("NumPy has no `bfloat16`; `uint16` and `float16` have its size")
 }
 
 pub const IMPLEMENTATION: Implementation = Implementation::Records(&Npy);
@@ -48,7 +52,7 @@ impl FileFormat for Npy {
         let object = store.main()?;
         let header = Header::parse(&object.head(512)?, object.size())
             .or_else(|_| Header::parse(&object.head(MAX_HEADER)?, object.size()))?;
-        let layout = match header.scattered(Place { len: object.size(), ..Place::default() }, None)? {
+        let layout = match header.scattered(Place { len: object.size(), ..Place::default() }, None, None)? {
             Some(grid) => grid.into(),
             None => Records { header: header.len, ..header.records(0, object.size(), None) }.into(),
         };
@@ -125,7 +129,7 @@ fn type_width(descr: &Literal, is_pickled: &mut bool) -> Option<u64> {
 
 pub struct Header {
     pub len: u64,
-    shape: Vec<u64>,
+    pub shape: Vec<u64>,
     width: u64,
     element: Option<Element>,
     is_fortran: bool,
@@ -191,17 +195,24 @@ impl Header {
         })
     }
 
-    /// If the array's rows cannot be read separately, returns a grid whose only chunk is at `place`.
-    pub fn scattered(&self, place: Place, packing: Option<Codec>) -> Result<Option<Grid>, Corruption> {
+    /// If the array's rows cannot be read separately, returns a grid whose only chunk is at `place`. `crc32` is
+    /// the checksum of the header and the array together, if the file has one.
+    pub fn scattered(
+        &self,
+        place: Place,
+        packing: Option<Codec>,
+        crc32: Option<u32>,
+    ) -> Result<Option<Grid>, Corruption> {
         let last = match (self.is_pickled, self.is_fortran) {
             _ if self.width == 0 || self.shape.contains(&0) => return Ok(None),
             (true, _) => Codec::Unsupported("pickled Python objects".into()),
             (_, true) if self.shape.len() > 1 => Codec::Transpose((0..self.shape.len()).rev().collect()),
             _ => return Ok(None),
         };
-        let (place, codecs) = match packing {
-            Some(packing) => (place, vec![packing, Codec::Skip(self.len), last]),
-            None => (Place { offset: place.offset + self.len, len: place.len - self.len, ..place }, vec![last]),
+        let outer: Vec<Codec> = packing.into_iter().chain(crc32.map(Codec::KnownCrc32)).collect();
+        let (place, codecs) = match outer[..] {
+            [_, ..] => (place, [outer, vec![Codec::Skip(self.len), last]].concat()),
+            [] => (Place { offset: place.offset + self.len, len: place.len - self.len, ..place }, vec![last]),
         };
         let places = ChunkPlaces::Listed { chunks: vec![(0, place)], indexes: Vec::new() };
         Ok(Some(Grid { codecs, places, ..Grid::new(self.shape.clone(), self.shape.clone(), self.width)? }))

@@ -1,8 +1,9 @@
-//! NumPy's `.npz`: arrays in a ZIP file, of which the largest holds the samples.
+//! NumPy's `.npz`: arrays in a ZIP file, whose rows make up the samples.
 //!
 //! The framing is written here, and always as ZIP64, so that its length is fixed: any range of a
 //! generated file can then be computed, which a ZIP library does not offer.
 
+use std::collections::HashMap;
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
@@ -10,12 +11,14 @@ use crc_fast::{CrcAlgorithm, Digest};
 use flate2::read::DeflateDecoder;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::about::Array;
+use super::arrays::{ArrayFile, StoredArray};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
-use super::layout::{Checksum, Detail, Packed, Place, Records, Shape};
+use super::layout::{Checksum, Detail, MetadataRange, Packed, Place, Records, Shape};
 use super::source::{Cursor, Store, put};
 use super::window::{GeneratedFile, Window};
-use super::{Corruption, npy, zip_checks};
+use super::{Corruption, Object, npy, zip_checks};
 use crate::lang::spec::format_types::Npz;
 use crate::lang::spec::{Chunking, Container, Content, Described, Descriptor, DlioFiles, OnDisk};
 
@@ -47,7 +50,7 @@ impl Described for Npz {
         dlio: Some(DlioFiles::SamplesOnLastAxis),
         max_sample_bytes: None,
         max_samples_per_file: None,
-        refusal: |_| None,
+        refusal: npy::refusal,
         has_31_bit_lengths: false,
         ties_payload_together: true,
         has_scattered_records: false,
@@ -70,51 +73,91 @@ impl FileFormat for Npz {
         for position in 0..archive.len() {
             let member = archive.by_index_raw(position).map_err(broken)?;
             zip_checks::check_member(&object, member.name_raw(), member.header_start(), member.central_header_start())?;
-            let name = member.name().map_err(broken)?.strip_suffix(".npy").map(String::from);
-            let place =
-                Place { offset: member.data_start().unwrap_or(0), len: member.compressed_size(), ..Place::default() };
-            members.extend(name.map(|name| (member.size(), name, place, member.compression(), member.crc32())));
+            let name = member.name().map_err(broken)?;
+            let Some(path) = name.strip_suffix(".npy") else { continue };
+            let stored = Member {
+                header_start: member.header_start(),
+                place: Place {
+                    offset: member.data_start().unwrap_or(0),
+                    len: member.compressed_size(),
+                    ..Place::default()
+                },
+                size: member.size(),
+                method: member.compression(),
+                crc32: member.crc32(),
+            };
+            members.push(stored.read(&object, path)?);
         }
-        let arrays = members.len();
-        let largest = members.into_iter().rev().max_by_key(|member| member.0);
-        let (size, name, place, method, checksum) = largest.ok_or_else(|| Corruption::at(0, "it holds no array"))?;
-        Corruption::unless_inside(&format!("array `{name}`"), place.offset, place.len, len)?;
+        if members.is_empty() {
+            return Err(Corruption::at(0, "it holds no array"));
+        }
+        let (arrays, notes): (Vec<StoredArray>, Vec<Vec<String>>) = members.into_iter().unzip();
+        let notes: HashMap<String, Vec<String>> = arrays.iter().map(|array| array.path.clone()).zip(notes).collect();
+        let mut index = ArrayFile { arrays, stored_bytes: len, metadata: Vec::new() }.index(store.options())?;
+        for path in index.about.chosen_arrays.iter().flatten() {
+            index.about.notes.extend(notes[path].iter().map(|note| format!("`{path}` is {note}")));
+        }
+        Ok(index)
+    }
+}
 
-        let stored = Cursor::new(&object, place.offset).take(place.len);
+/// What the ZIP directory says of one member.
+struct Member {
+    header_start: u64,
+    /// The stored bytes, which unpack to `size` bytes.
+    place: Place,
+    size: u64,
+    method: CompressionMethod,
+    crc32: u32,
+}
+
+impl Member {
+    /// Reads the header of the member's array. Also returns the remarks on that array.
+    fn read(&self, object: &Object, path: &str) -> Result<(StoredArray, Vec<String>), Corruption> {
+        let Self { place, size, crc32, .. } = *self;
+        let len = object.size();
+        Corruption::unless_inside(&format!("array `{path}`"), place.offset, place.len, len)?;
+        let mut array = StoredArray {
+            path: path.into(),
+            shape: Vec::new(),
+            about: Array::default(),
+            compression: None,
+            layout: Err(Corruption::at(place.offset, "wlrun reads only stored and deflated ZIP members").in_array(path)),
+            metadata: Vec::new(),
+        };
+        let stored = Cursor::new(object, place.offset).take(place.len);
         let mut head = Vec::new();
-        let (read, size, packing) = match method {
+        let (read, packing) = match self.method {
             CompressionMethod::STORE if size != place.len => {
-                return Err(Corruption::at(place.offset, format!("the ZIP directory gives array `{name}` two sizes")));
+                return Err(Corruption::at(place.offset, format!("the ZIP directory gives array `{path}` two sizes")));
             }
-            CompressionMethod::STORE => (stored.take(npy::MAX_HEADER).read_to_end(&mut head), place.len, None),
+            CompressionMethod::STORE => (stored.take(npy::MAX_HEADER).read_to_end(&mut head), None),
             CompressionMethod::DEFLATE => {
-                (DeflateDecoder::new(stored).take(npy::MAX_HEADER).read_to_end(&mut head), size, Some(Codec::Deflate))
+                (DeflateDecoder::new(stored).take(npy::MAX_HEADER).read_to_end(&mut head), Some(Codec::Deflate))
             }
-            _ => return Err(Corruption::at(place.offset, "wlrun reads only stored and deflated ZIP members")),
+            _ => return Ok((array, Vec::new())),
         };
         let header = read.map_err(Corruption::new).and_then(|_| npy::Header::parse(&head, size));
-        let header = header
-            .map_err(|corruption| Corruption::at(place.offset, format!("in array `{name}`, {}", corruption.reason)))?;
-        let (start, end) = (place.offset, place.offset + place.len);
-        let layout = match (header.scattered(place, packing.clone())?, &packing) {
+        let header = header.map_err(|corruption| Corruption::at(place.offset, corruption.in_array(path).reason))?;
+        let start = place.offset;
+        let end = place.offset + place.len;
+        array.layout = Ok(match (header.scattered(place, packing.clone(), Some(crc32))?, &packing) {
             (Some(grid), _) => grid.into(),
-            (None, None) => Records {
-                header: header.len,
-                ..header.records(start, len, Some(Checksum::known(start..end, checksum)))
+            (None, None) => {
+                let len_of_headers = start.saturating_sub(self.header_start) + header.len;
+                array.metadata.push(MetadataRange { object: 0, offset: self.header_start, len: len_of_headers });
+                header.records(start, len, Some(Checksum::known(start..end, crc32))).into()
             }
-            .into(),
             (None, Some(_)) => {
-                let inner = header.records(0, size, Some(Checksum::known(0..size, checksum)));
+                let inner = header.records(0, size, Some(Checksum::known(0..size, crc32)));
                 Shape::Packed(Arc::new(Packed { len, start, end, is_gzip: false, inner })).into()
             }
-        };
-        let mut about = header.about();
-        about.compression = packing.and_then(|codec| codec.compression());
-        about.has_other_arrays = arrays > 1;
-        if arrays > 1 {
-            about.notes.push(format!("samples come from `{name}`, the largest of {arrays} arrays"));
-        }
-        Ok(Index { layout, about })
+        });
+        let about = header.about();
+        array.shape = header.shape;
+        array.about = about.array.unwrap_or_default();
+        array.compression = packing.and_then(|codec| codec.compression());
+        Ok((array, about.notes))
     }
 }
 

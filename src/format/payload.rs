@@ -42,7 +42,7 @@ impl PayloadGenerator {
     pub fn new(key: Key, element: Element) -> Self {
         // Clearing the exponent's top bit leaves floats finite, so that they equal themselves.
         let mask = match element {
-            Element::Float16 => !0x4000_4000_4000_4000,
+            Element::Float16 | Element::Bfloat16 => !0x4000_4000_4000_4000,
             Element::Float32 => !0x4000_0000_4000_0000,
             Element::Float64 => !0x4000_0000_0000_0000,
             _ => u64::MAX,

@@ -68,7 +68,8 @@ impl Tensor {
 
 /// The name of an element type in safetensors, such as `F32` or `U8`.
 fn type_name(element: Element) -> String {
-    format!("{}{}", element.word()[..1].to_uppercase(), 8 * element.bytes())
+    let class = if element == Element::Bfloat16 { "bf" } else { &element.word()[..1] };
+    format!("{}{}", class.to_uppercase(), 8 * element.bytes())
 }
 
 impl FileFormat for Safetensors {

@@ -57,6 +57,13 @@ fn blocks(phase: &BoundPhase, files: &Files) -> Option<(String, &'static str)> {
         Some((format!("these `{format}` files are stored in chunks, or compressed"), "use `chunks` or `samples`"))
     } else if let Some(entry) = files.entries().iter().find(|entry| !is_plain(entry)) {
         Some((format!("the samples of {} do not lie in it one after another", entry.name), "use `chunks` or `samples`"))
+    } else if phase.has_stage(|stage| matches!(stage, Stage::Split(Split::Samples | Split::Chunks)))
+        && let Some(entry) = files.entries().iter().find(|entry| entry.layout.as_ref().is_some_and(Layout::is_joint))
+    {
+        Some((
+            format!("a sample of {} is not one range of bytes", entry.name),
+            "use `blocks` or `samples`, but not both",
+        ))
     } else if phase.verb == Verb::Write && !format.index_suffixes().is_empty() {
         Some(("writing only blocks would leave out the indexes".into(), "write whole files"))
     } else if files.content().is_none() && phase.decode != Decode::None && !format.is_text() {
@@ -90,8 +97,9 @@ fn slices(stages: &[(Stage, crate::base::diagnostic::Span)], files: &Files) -> O
             Some(("the samples have no axes".into(), "give `shape` and `type` in place of `sample_size`".into()))
         }
         None => files.entries().iter().filter(|entry| entry.samples > 0).find_map(|entry| {
-            let shape = entry.layout.as_ref().and_then(Layout::row_shape).unwrap_or_default();
-            (!fits(shape)).then(|| beyond(shape, &format!("the rows of {}, which have", entry.name)))
+            let shapes = entry.layout.as_ref().map_or(vec![&[][..]], Layout::row_shapes);
+            let shape = shapes.into_iter().find(|shape| !fits(shape))?;
+            Some(beyond(shape, &format!("the rows of {}, which have", entry.name)))
         }),
     }
 }

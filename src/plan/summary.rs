@@ -90,6 +90,9 @@ pub struct DatasetPlan {
     pub bytes: u128,
     pub(crate) bytes_are_exact: bool,
     pub(crate) framing_bytes: u128,
+    /// The bytes at the ends of existing files that are left out, because they are too few for a sample of `sample_size`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tail_bytes: Option<u128>,
     pub(crate) generated: bool,
     /// Whether the files are the user's own. `path` is then their glob.
     pub(crate) existing: bool,
@@ -300,7 +303,8 @@ impl DatasetPlan {
             samples: sum(|entry| entry.samples) as u64,
             bytes: sum(|entry| entry.payload),
             bytes_are_exact: true,
-            framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload)),
+            framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload).saturating_sub(entry.tail_bytes)),
+            tail_bytes: Some(sum(|entry| entry.tail_bytes)).filter(|bytes| *bytes > 0),
             generated: false,
             existing: true,
             root: dataset.root().map(Into::into),

@@ -2,6 +2,7 @@
 
 use super::page::Page;
 use super::phrases::{about, extras, spread};
+use crate::base::diagnostic::escape_controls;
 use crate::base::human::{self, bytes, count, counted};
 use crate::format::Files;
 use crate::lang::spec::{BoundPhase, Compression, Existing, Generated, Placement, Sample};
@@ -88,6 +89,14 @@ pub fn existing(page: &mut Page, spec: &Existing, plan: &DatasetPlan, files: &Fi
         "size",
         format!("{}{}", page.strong(&bytes(plan.bytes as f64)), extras(&[(plan.framing_bytes, "framing", true)])),
     );
+    if let Some(first) = files.entries().first().filter(|entry| !entry.array_notes.is_empty()) {
+        let whose = if files.count > 1 { format!("in {}, ", first.name) } else { String::new() };
+        page.row("arrays", escape_controls(&format!("{whose}{}", first.array_notes.join("; "))).into_owned());
+    }
+    if let Some(tails) = plan.tail_bytes {
+        let cut = counted(files.entries().iter().filter(|entry| entry.tail_bytes > 0).count() as u64, "file");
+        page.row("left out", format!("{} at the end of {cut}, too short for a sample", bytes(tails as f64)));
+    }
 }
 
 pub fn placement(page: &mut Page, placement: &Placement) {

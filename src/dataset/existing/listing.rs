@@ -25,6 +25,9 @@ impl Walk<'_> {
         if let Some((format, FolderKind::Array { metadata })) = kind {
             return Ok(self.array(folder, format, metadata, is_matched));
         }
+        if is_matched && let Some((format, FolderKind::Group)) = kind {
+            return Ok(vec![Found::folder(folder, format)]);
+        }
         let is_group = kind.is_some();
         let mut found = Vec::new();
         let mut folders = Vec::new();

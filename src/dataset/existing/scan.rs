@@ -14,7 +14,7 @@ use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
-use crate::format::{self, Entry, Files, Index, Layout};
+use crate::format::{self, About, Corruption, Entry, Files, Index, Layout};
 use crate::lang::spec::{DlioFiles, Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
 
@@ -68,7 +68,8 @@ pub fn scan(
         Some(format) => (format, found),
         None => one_kind(&directory, found).map_err(here)?,
     };
-    let spared = if look_inside || format.is_unframed() { None } else { dataset.format.and(dataset.samples_per_file) };
+    let is_scanned = look_inside || format.is_unframed() || !dataset.options.arrays.is_empty();
+    let spared = if is_scanned { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
     let short = match spared {
@@ -87,9 +88,13 @@ pub fn scan(
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
         let path = || root.join(&*file.name);
+        let damaged = |corruption| Faults::Existing(format).damaged(&path(), corruption);
+        let mut about = About::default();
         let layout = match (file.len, spared) {
-            (Some(len), _) if format.is_unframed() => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
-                .map_err(|corruption| Faults::Existing(format).damaged(&path(), corruption))?,
+            (Some(len), _) if format.is_unframed() && dataset.sample_bytes.is_some() => Layout::of_bytes(len),
+            (Some(len), _) if format.is_unframed() => {
+                Layout::raw(len, dataset.samples_per_file.unwrap_or(1)).map_err(damaged)?
+            }
             (Some(len), Some(declared)) if position > 0 || is_opaque => {
                 let samples = short.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
@@ -98,8 +103,18 @@ pub fn scan(
             }
             _ => {
                 let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole).with_options(&dataset.options);
-                disk.examine(Faults::Existing(format), |store| format::index(format, store))?.layout
+                let index = disk.examine(Faults::Existing(format), |store| format::index(format, store))?;
+                about = index.about;
+                index.layout
             }
+        };
+        if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
+            let reason = format!("`arrays` has nothing to choose from, since a `{format}` file has no named arrays");
+            return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
+        }
+        let (layout, tail_bytes) = match dataset.sample_bytes {
+            Some(sample_bytes) => layout.cut(sample_bytes).map_err(damaged)?,
+            None => (layout, 0),
         };
         if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
             let message =
@@ -128,7 +143,14 @@ pub fn scan(
                     .help("without `samples_per_file`, files may differ"))
             }
             (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
-            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, phases),
+            _ => {
+                let mut entry = Entry::new(file.name, layout.clone(), dataset.samples_per_chunk);
+                entry.tail_bytes = tail_bytes;
+                if position == 0 {
+                    entry.array_notes = about.array_notes.into();
+                }
+                entry.measured(&layout, phases)
+            }
         }
     };
     // The results are collected in order, so that the error comes from the first bad file.

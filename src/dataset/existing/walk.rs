@@ -27,6 +27,11 @@ impl Found {
     pub(super) fn file(name: impl Into<Box<str>>, len: u64) -> Self {
         Self { name: name.into(), len: Some(len), folder_format: None }
     }
+
+    /// A folder that is one array, or one group of arrays.
+    pub(super) fn folder(folder: &str, format: Format) -> Self {
+        Self { name: folder_name(folder).into(), len: None, folder_format: Some(format) }
+    }
 }
 
 pub struct Pattern {
@@ -94,11 +99,7 @@ impl Walk<'_> {
     /// Returns a folder that is one array as one file, if the glob matches it.
     pub fn array(&self, folder: &str, format: Format, metadata: &str, is_matched: bool) -> Vec<Found> {
         let is_wanted = is_matched || self.pattern.matches(&format!("{folder}{metadata}"));
-        Vec::from_iter(is_wanted.then(|| Found {
-            name: folder_name(folder).into(),
-            len: None,
-            folder_format: Some(format),
-        }))
+        Vec::from_iter(is_wanted.then(|| Found::folder(folder, format)))
     }
 
     /// `base` is the last part of `name`.

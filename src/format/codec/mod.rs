@@ -30,6 +30,10 @@ pub enum Codec {
     Shuffle(usize),
     Fletcher32,
     Crc32c,
+    /// The bytes must have this CRC-32.
+    KnownCrc32(u32),
+    /// Numbers of this width were stored with their most significant byte first.
+    BigEndian(usize),
     /// A header of this many bytes comes first.
     Skip(u64),
     /// The axes were stored in this order.
@@ -111,6 +115,13 @@ impl Codec {
             Self::Shuffle(width) => filters::unshuffle(&bytes, *width),
             Self::Fletcher32 => with_checksum(filters::fletcher32)?,
             Self::Crc32c => with_checksum(crc32c)?,
+            Self::KnownCrc32(expected) if crc32fast::hash(&bytes) == *expected => return Ok(bytes),
+            Self::KnownCrc32(_) => return Err(Corruption::new("the array's CRC-32 is wrong")),
+            Self::BigEndian(width) => {
+                let mut bytes = bytes.into_owned();
+                bytes.chunks_exact_mut(*width).for_each(<[u8]>::reverse);
+                bytes
+            }
             Self::Skip(header) => bytes.get(*header as usize..).unwrap_or_default().to_vec(),
             Self::Transpose(_) if bytes.len() as u64 != size => return Ok(bytes),
             Self::Transpose(order) => filters::untranspose(&bytes, shape, order, width as usize),

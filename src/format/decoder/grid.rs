@@ -47,8 +47,9 @@ impl Gatherer {
         if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
             return Err(Corruption::new("its chunks would decode to more than 8 GiB at once"));
         }
-        // Chunks that were never written stay zero.
-        let mut array = vec![0; size as usize];
+        // Chunks that were never written keep the fill value.
+        let mut array =
+            if grid.fill.is_empty() { vec![0; size as usize] } else { grid.fill.repeat(wanted.elements() as usize) };
         let mut outcome = Ok(());
         grid.visit(&wanted, |visit| {
             if outcome.is_ok() {

@@ -5,6 +5,7 @@
 
 mod expected;
 mod grid;
+mod joint;
 mod records;
 
 use std::sync::Arc;
@@ -72,6 +73,7 @@ pub struct Decoder {
 enum Kind {
     Records(Box<records::Reader>),
     Grid(grid::Gatherer),
+    Joint(joint::Dispatcher),
     Table(table::Gatherer),
 }
 
@@ -94,6 +96,7 @@ impl Decoder {
                 let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
                 Kind::Grid(grid::Gatherer::new(grid, slab, generators.collect()))
             }
+            (Shape::Joint(joint), _) => Kind::Joint(joint::Dispatcher::new(joint, format, slab, decode)),
             (Shape::Table(footer), _) => {
                 Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
             }
@@ -130,6 +133,7 @@ impl Decoder {
         let job = match &mut self.kind {
             Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,
             Kind::Grid(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Joint(dispatcher) => dispatcher.accept(slice, bytes, held, &mut decoded)?,
             Kind::Table(gatherer) => gatherer.accept(slice, bytes, decoded),
         };
         total.add(decoded);

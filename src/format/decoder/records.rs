@@ -79,7 +79,6 @@ impl Reader {
         }
         if slice.ends_rows {
             self.stream.done = 0;
-            self.stream.file_checksum = Default::default();
         }
         Ok(self.stream.job.take())
     }
@@ -219,9 +218,12 @@ impl Stream {
 
     /// The file's own checksum can be checked only by a read that covers its range.
     fn check_file(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
-        let Some(checksum) = self.records.detail.as_ref().and_then(|detail| detail.checksum.as_ref()) else {
+        let Some(checksum) = self.records.checksum() else {
             return Ok(());
         };
+        if (offset..offset + bytes.len() as u64).contains(&checksum.ranges[0].start) {
+            self.file_checksum = Default::default();
+        }
         let (hasher, covered) = &mut self.file_checksum;
         let mut before = 0;
         let covered_before = *covered;

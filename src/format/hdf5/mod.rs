@@ -14,7 +14,9 @@ use super::layout::{Grid, Place, Records};
 use super::window::{GeneratedFile, Window};
 use super::{Corruption, Store};
 use crate::lang::spec::format_types::Hdf5;
-use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, DlioFiles, Magic, OnDisk};
+use crate::lang::spec::{
+    Chunking, Compression, Container, Content, Described, Descriptor, DlioFiles, Element, Magic, OnDisk,
+};
 
 const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 
@@ -32,7 +34,11 @@ impl Described for Hdf5 {
         dlio: Some(DlioFiles::Uncountable),
         max_sample_bytes: None,
         max_samples_per_file: None,
-        refusal: |_| None,
+        refusal: |content| {
+            content
+                .has_element(Element::Bfloat16)
+                .then_some("h5py has no `bfloat16`; `uint16` and `float16` have its size")
+        },
         has_31_bit_lengths: false,
         ties_payload_together: false,
         has_scattered_records: false,

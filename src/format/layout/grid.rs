@@ -11,6 +11,8 @@ use crate::lang::spec::{Content, Slab};
 /// Rows of uncompressed chunks are read in groups of at most `MAX_RUNS` requests and `MAX_GROUP_BYTES` bytes.
 const MAX_RUNS: u64 = 4096;
 const MAX_GROUP_BYTES: u64 = 64 << 20;
+/// If samples straddle compressed chunks, up to this many chunks are decoded together, and the last is read again.
+const MAX_STRADDLED_CHUNKS: u64 = 64;
 const MAX_CHUNKS_ACROSS: u64 = 1 << 22;
 
 #[derive(Clone, Debug)]
@@ -26,6 +28,10 @@ pub struct Grid {
     pub header: u64,
     /// The names of the objects, where there are several.
     pub keys: Option<Keys>,
+    /// How many steps along the first axis make a row. It is 1 unless `sample_size` cuts an array of one axis.
+    pub elements_per_row: u64,
+    /// The bytes of the element that stands wherever no chunk was written. If there are none, that element is zero.
+    pub fill: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -104,8 +110,17 @@ impl Grid {
                 format!("an array of shape {shape:?} in chunks of {chunk:?} cannot be read"),
             ));
         }
-        let grid =
-            Self { shape, chunk, width, codecs: Vec::new(), places: ChunkPlaces::AfterHeader, header: 0, keys: None };
+        let grid = Self {
+            shape,
+            chunk,
+            width,
+            codecs: Vec::new(),
+            places: ChunkPlaces::AfterHeader,
+            header: 0,
+            keys: None,
+            elements_per_row: 1,
+            fill: Vec::new(),
+        };
         match grid.counts()[1..].iter().product() {
             ..=MAX_CHUNKS_ACROSS => Ok(grid),
             chunks => Err(Corruption::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
@@ -122,6 +137,10 @@ impl Grid {
         let chunk = with_rows(content.samples_per_chunk, chunk);
         let grid = Self::new(shape, chunk, element.bytes()).expect("the dataset was checked");
         Self { codecs: Codec::of(content, gzip).into_iter().collect(), ..grid }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.shape[0] / self.elements_per_row
     }
 
     /// The number of chunks along each axis.
@@ -148,6 +167,17 @@ impl Grid {
     /// The bytes of a chunk that lie inside the array.
     pub fn payload_of(&self, number: u64) -> u64 {
         self.region_of(number).intersect(&Region::of(&self.shape)).elements() * self.width
+    }
+
+    /// The stored bytes of a chunk that belong to rows. Elements after the last whole row belong to none.
+    fn stored_payload(&self, number: u64, place: &Place) -> u64 {
+        let held = self.payload_of(number);
+        let stored = held.min(place.len);
+        if self.elements_per_row == 1 {
+            return stored;
+        }
+        let used = (self.rows() * self.elements_per_row).saturating_sub(number * self.chunk[0]) * self.width;
+        share(stored, 0, used.min(held), held)
     }
 
     pub fn place(&self, number: u64) -> Option<Place> {
@@ -197,7 +227,7 @@ impl Grid {
     pub fn totals(&self) -> (u64, u64) {
         let (payload, chunks) = match &self.places {
             ChunkPlaces::Listed { chunks, .. } => chunks.iter().fold((0, 0), |sum: (u64, u64), (number, place)| {
-                (sum.0.saturating_add(self.payload_of(*number).min(place.len)), sum.1.saturating_add(place.len))
+                (sum.0.saturating_add(self.stored_payload(*number, place)), sum.1.saturating_add(place.len))
             }),
             _ => (self.shape.iter().product::<u64>() * self.width, self.chunk_count() * self.chunk_bytes()),
         };
@@ -205,13 +235,18 @@ impl Grid {
     }
 
     pub fn wanted(&self, rows: Rows, slab: &Slab) -> Region {
-        let (origin, shape) = [(rows.first, rows.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
+        let along_first = (rows.first * self.elements_per_row, rows.count * self.elements_per_row);
+        let (origin, shape) = [along_first].into_iter().chain(slab.over(&self.shape[1..])).unzip();
         Region { origin, shape }
     }
 
     /// The leading rows of `rows` that are read and decoded together.
     pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
-        let mut max_rows = self.chunk[0] - rows.first % self.chunk[0];
+        let mut span = self.chunk[0];
+        if !self.codecs.is_empty() && !span.is_multiple_of(self.elements_per_row) {
+            span *= (MAX_GROUP_BYTES / self.chunk_bytes()).clamp(1, MAX_STRADDLED_CHUNKS);
+        }
+        let mut max_rows = (span - rows.first * self.elements_per_row % span).div_ceil(self.elements_per_row);
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
             let one = self.wanted(Rows { first: 0, count: 1 }, slab);
             let two = self.wanted(Rows { first: 0, count: 2 }, slab);

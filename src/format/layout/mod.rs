@@ -2,10 +2,13 @@
 
 mod boxes;
 mod grid;
+mod joint;
 mod records;
+mod tokens;
 
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
+pub use joint::{Joint, Member};
 pub use records::{Checksum, Detail, Listing, Places, Records};
 
 use std::collections::HashSet;
@@ -55,6 +58,7 @@ pub(super) enum Shape {
     Records(Records),
     Packed(Arc<Packed>),
     Grid(Arc<Grid>),
+    Joint(Arc<Joint>),
     Table(Arc<Footer>),
     Modelled(Arc<Modelled>),
     /// A file whose index was not read. All of it counts as payload.
@@ -79,7 +83,7 @@ pub(super) struct Packed {
 /// Tracks how many rows of a part have been turned into ranges.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
-    rows: u64,
+    pub(super) rows: u64,
     pub is_done: bool,
 }
 
@@ -184,7 +188,8 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) => records.count,
             Shape::Packed(packed) => packed.inner.count,
-            Shape::Grid(grid) => grid.shape[0],
+            Shape::Grid(grid) => grid.rows(),
+            Shape::Joint(joint) => joint.samples(),
             Shape::Table(footer) => footer.rows(),
             Shape::Modelled(table) => table.rows(),
             Shape::Opaque { samples, .. } => *samples,
@@ -199,7 +204,8 @@ impl Layout {
     pub fn samples_per_chunk(&self) -> Option<u64> {
         match &self.shape {
             _ if self.is_one_sample => None,
-            Shape::Grid(grid) => Some(grid.chunk[0].min(grid.shape[0]).max(1)),
+            Shape::Grid(grid) => Some((grid.chunk[0] / grid.elements_per_row).min(grid.rows()).max(1)),
+            Shape::Joint(joint) => joint.largest()?.samples_per_chunk(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
             _ => None,
         }
@@ -211,6 +217,7 @@ impl Layout {
             Shape::Records(records) => (records.places.payload(records.all()), records.len),
             Shape::Packed(packed) => (packed.payload(packed.inner.all()), packed.len),
             Shape::Grid(grid) => grid.totals(),
+            Shape::Joint(joint) => (joint.payload(), joint.payload()),
             Shape::Table(footer) => footer.totals(),
             Shape::Modelled(table) => (table.len, table.len),
             Shape::Opaque { len, .. } => (*len, *len),
@@ -223,12 +230,75 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) if !self.is_one_sample => records.sizes(),
             Shape::Packed(packed) if packed.holds_full_payload() && !self.is_one_sample => packed.inner.sizes(),
+            Shape::Joint(joint) if !self.is_one_sample => joint.sizes(),
             _ => Sizes::repeated(self.totals().0.div_ceil(self.samples().max(1)), self.samples()),
         }
     }
 
-    /// The shape of a row, if the file is an array that can be sliced.
-    pub fn row_shape(&self) -> Option<&[u64]> {
+    /// The bytes of an array once it is decoded, as far as they are known.
+    pub(super) fn decoded_bytes(&self) -> u64 {
+        match (&self.shape, self.records()) {
+            (Shape::Grid(grid), _) if self.undecodable().is_none() => grid.shape.iter().product::<u64>() * grid.width,
+            (_, Some(records)) => records.places.payload(records.all()),
+            _ => self.totals().0,
+        }
+    }
+
+    /// The object and the offset of an array's first stored bytes.
+    pub(super) fn first_place(&self) -> Option<(u64, u64)> {
+        match &self.shape {
+            Shape::Records(records) if records.count > 0 => Some((0, records.places.get(0).start)),
+            Shape::Packed(packed) => Some((0, packed.start)),
+            Shape::Grid(grid) => {
+                let ChunkPlaces::Listed { chunks, .. } = &grid.places else { return None };
+                chunks.first().map(|(_, place)| (place.object, place.offset))
+            }
+            _ => None,
+        }
+    }
+
+    /// The file's arrays that are stored in chunks.
+    pub(super) fn grids(&self) -> Vec<&Grid> {
+        match &self.shape {
+            Shape::Grid(grid) => vec![grid],
+            Shape::Joint(joint) => joint.members().iter().flat_map(|member| member.layout.grids()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The numbers of the objects, for a file that is a folder.
+    pub(super) fn objects(&self) -> Vec<u64> {
+        match &self.shape {
+            Shape::Grid(grid) => grid.objects(),
+            Shape::Joint(joint) => joint.objects(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Appends `/` and an object's path inside the file, for a file that is a folder.
+    pub(super) fn push_object_name(&self, object: u64, out: &mut String) {
+        match &self.shape {
+            Shape::Grid(grid) => grid.keys.iter().for_each(|keys| keys.push_name(object, out)),
+            Shape::Joint(joint) => joint.push_object_name(object, out),
+            _ => {}
+        }
+    }
+
+    /// Whether a sample lies in arrays that were chosen from the file, rather than in one range or one array.
+    pub fn is_joint(&self) -> bool {
+        matches!(self.shape, Shape::Joint(_))
+    }
+
+    /// The shapes of the rows that a slice must fit. A file that cannot be sliced has one shape, without axes.
+    pub fn row_shapes(&self) -> Vec<&[u64]> {
+        if let Shape::Joint(joint) = &self.shape {
+            joint.row_shapes()
+        } else {
+            vec![self.row_shape().unwrap_or_default()]
+        }
+    }
+
+    fn row_shape(&self) -> Option<&[u64]> {
         match &self.shape {
             Shape::Grid(grid) => Some(&grid.shape[1..]),
             _ => Some(&self.records()?.detail.as_ref()?.array.as_ref()?.0),
@@ -237,13 +307,17 @@ impl Layout {
 
     /// Whether the stage `blocks` can split the file.
     pub fn is_plain(&self) -> bool {
-        matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. })
+        match &self.shape {
+            Shape::Joint(joint) => joint.members().iter().all(|member| member.layout.is_plain()),
+            shape => matches!(shape, Shape::Records(_) | Shape::Opaque { .. }),
+        }
     }
 
     /// The first feature of the file that wlrun cannot decode, so that reading it needs `decode = none`.
     pub fn undecodable(&self) -> Option<String> {
         match &self.shape {
             Shape::Grid(grid) => grid.codecs.iter().find_map(|codec| codec.unsupported()),
+            Shape::Joint(joint) => joint.undecodable(),
             Shape::Table(footer) => footer.undecodable(),
             _ => None,
         }
@@ -273,6 +347,7 @@ impl Layout {
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
             (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
+            (Shape::Joint(joint), _) => return joint.index_range(object),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
             (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,
@@ -294,6 +369,7 @@ impl Layout {
         let rows = Rows::between(wanted.first + progress.rows, wanted.end());
         let is_whole = part == Part::Whole;
         let known = out.len();
+        let mut completed = None;
         match &self.shape {
             Shape::Records(records) if is_whole => out.push(records.whole()),
             Shape::Records(records) => out.push(records.leading(rows)),
@@ -309,6 +385,7 @@ impl Layout {
                 }
                 grid.extents(grid.leading(rows, slab), slab, out);
             }
+            Shape::Joint(joint) => completed = Some(joint.extents(wanted, rows, slab, out)),
             Shape::Table(footer) => footer.leading_extents(rows, out),
             Shape::Modelled(table) => table.leading_extents(rows, out),
             Shape::Opaque { len, .. } if is_whole => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),
@@ -321,7 +398,7 @@ impl Layout {
         {
             out[known..].iter_mut().for_each(|extent| extent.is_over_read = extent.samples > 0);
         }
-        progress.rows += out.last().map_or(0, |last| last.rows.count);
+        progress.rows += completed.or(out.last().map(|last| last.rows.count)).unwrap_or(0);
         progress.is_done = progress.rows == wanted.count;
         if self.is_one_sample {
             out[known..].iter_mut().for_each(|extent| (extent.samples, extent.arrival) = (1, Arrival::Later));
@@ -341,7 +418,15 @@ impl Layout {
                 self.extents(part, slab, &mut progress, out);
             }
         }
-        coalesce(out, gap);
+        self.coalesce(out, gap);
+    }
+
+    /// Merges ranges that are at most `gap` bytes apart. Rows of several arrays are read array by array for that.
+    pub(super) fn coalesce(&self, extents: &mut Vec<Extent>, gap: u64) {
+        if matches!(&self.shape, Shape::Joint(joint) if !joint.has_groups()) {
+            extents.sort_by_key(|extent| extent.array);
+        }
+        coalesce(extents, gap);
     }
 
     /// The offset and the length of what must be read, and given to [`feed`](Self::feed), before a part can be located.

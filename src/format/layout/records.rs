@@ -35,7 +35,7 @@ pub struct Detail {
 }
 
 /// The CRC-32 that two ranges of a file have, when they are taken together.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Checksum {
     pub ranges: [Range<u64>; 2],
     pub crc32: u32,
@@ -254,6 +254,10 @@ impl Records {
 
     pub fn with(self, detail: Detail) -> Self {
         Self { detail: Some(Arc::new(detail)), ..self }
+    }
+
+    pub fn checksum(&self) -> Option<&Checksum> {
+        self.detail.as_ref()?.checksum.as_ref()
     }
 
     pub fn all(&self) -> Rows {

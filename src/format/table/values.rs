@@ -202,7 +202,8 @@ fn primitives(element: Element, bytes: Buffer, nulls: Option<NullBuffer>) -> Arr
         Element::Int32 => of!(Int32Type),
         Element::Int64 => of!(Int64Type),
         Element::Uint8 => of!(UInt8Type),
-        Element::Uint16 => of!(UInt16Type),
+        // Arrow has no `bfloat16`, so every table format refuses it.
+        Element::Uint16 | Element::Bfloat16 => of!(UInt16Type),
         Element::Uint32 => of!(UInt32Type),
         Element::Uint64 => of!(UInt64Type),
         Element::Float16 => of!(Float16Type),

@@ -1,6 +1,9 @@
-//! Zarr: a file is a folder with one array, whose chunks or shards are objects in it.
+//! Zarr: a file is a folder with one array, whose chunks or shards are objects in it, or with a group of such arrays.
 
+mod group;
+mod metadata;
 mod read;
+mod types;
 mod validate;
 
 use serde_json::json;
@@ -10,7 +13,7 @@ use super::interface::{ArrayFormat, FileFormat, Folder, FolderKind, Implementati
 use super::layout::{ChunkPlaces, Grid, Keys, Place};
 use super::{Corruption, Store};
 use crate::lang::spec::format_types::Zarr;
-use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, OnDisk, Word};
+use crate::lang::spec::{Chunking, Compression, Container, Content, Described, Descriptor, Element, OnDisk, Word};
 
 /// The files that describe an array in versions 3 and 2.
 const METADATA: [&str; 2] = ["zarr.json", ".zarray"];
@@ -32,7 +35,11 @@ impl Described for Zarr {
         dlio: None,
         max_sample_bytes: None,
         max_samples_per_file: None,
-        refusal: |_| None,
+        refusal: |content| {
+            content
+                .has_element(Element::Bfloat16)
+                .then_some("zarr-python has no `bfloat16`; `uint16` and `float16` have its size")
+        },
         has_31_bit_lengths: false,
         ties_payload_together: false,
         has_scattered_records: false,
@@ -45,7 +52,7 @@ pub const IMPLEMENTATION: Implementation = Implementation::Chunks(&Zarr);
 
 impl FileFormat for Zarr {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
-        read::index(store)
+        group::index(store)
     }
 }
 
@@ -81,15 +88,11 @@ impl ArrayFormat for Zarr {
     }
 
     fn folder_kind(&self, folder: &Folder) -> Option<FolderKind> {
-        #[derive(serde::Deserialize)]
-        struct Node {
-            node_type: String,
-        }
         let [version_3, version_2] = METADATA;
         if (folder.has)(version_3) {
             // Metadata that cannot be read counts as an array's, whose index then says what is wrong.
             let text = (folder.read)(version_3, MAX_METADATA_BYTES);
-            let is_group = serde_json::from_slice(&text).is_ok_and(|node: Node| node.node_type == "group");
+            let is_group = metadata::parse_json(&text).is_ok_and(|json| json["node_type"] == "group");
             Some(if is_group { FolderKind::Group } else { FolderKind::Array { metadata: version_3 } })
         } else if (folder.has)(version_2) {
             Some(FolderKind::Array { metadata: version_2 })

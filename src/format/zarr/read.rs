@@ -2,225 +2,168 @@
 
 use serde_json::Value;
 
+use super::metadata::{self, Description, Sharding, parse_json};
 use super::{ENTRY, METADATA, validate};
-use crate::format::about::{About, Array};
+use crate::format::about::Array;
+use crate::format::arrays::StoredArray;
 use crate::format::codec::{Codec, crc32c};
-use crate::format::interface::Index;
-use crate::format::layout::{ChunkPlaces, Grid, Keys, Place, Region};
+use crate::format::layout::{ChunkPlaces, Grid, Keys, Layout, Place, Region};
 use crate::format::source::little;
-use crate::format::{Corruption, Store, npy};
-use crate::lang::spec::{Element, Word};
+use crate::format::{Corruption, Object, Store};
 
 /// The width assumed for text and other elements without a fixed width. It is so large that all stored bytes count as
 /// payload.
 const UNKNOWN_WIDTH: u64 = 1 << 20;
 
-/// What the metadata says.
-struct Description {
-    shape: Vec<u64>,
-    /// The shape of what an object holds.
-    stored: Vec<u64>,
-    width: u64,
-    element: Option<Element>,
-    codecs: Vec<Codec>,
-    prefix: &'static str,
-    separator: char,
-    sharding: Option<Sharding>,
+/// A folder that is one array.
+pub struct ArrayFolder<'a> {
+    /// The folder's path inside the file. It is empty or ends in `/`.
+    pub path: &'a str,
+    /// The name, length and content of the object that describes the array.
+    pub metadata: &'static str,
+    pub metadata_len: u64,
+    pub json: Value,
+    /// The name and the length of each object in the folder.
+    pub objects: Vec<(&'a str, u64)>,
 }
 
-struct Sharding {
-    chunk: Vec<u64>,
-    index_is_first: bool,
-    has_checksum: bool,
-}
-
-/// Python writes `NaN` and `Infinity` among the attributes, though JSON has no such numbers.
-fn parse_json(bytes: &[u8]) -> Result<Value, Box<dyn std::error::Error>> {
-    Ok(serde_json::from_str(&str::from_utf8(bytes)?.replace("NaN", "0").replace("Infinity", "0"))?)
-}
-
-fn numbers(list: &Value) -> Option<Vec<u64>> {
-    list.as_array()?.iter().map(Value::as_u64).collect()
-}
-
-/// `settings` is the codec's own object in version 2, and its configuration in version 3.
-fn codec(name: &str, settings: &Value, width: u64, axes: usize) -> Option<Codec> {
-    let order = || {
-        let order: Vec<usize> = numbers(&settings["order"])?.into_iter().map(|axis| axis as usize).collect();
-        (order.len() == axes && (0..axes).all(|axis| order.contains(&axis))).then_some(order)
-    };
-    Some(match name.trim_start_matches("numcodecs.") {
-        "bytes" => return None,
-        "zstd" => Codec::Zstd,
-        "gzip" => Codec::Gzip,
-        "zlib" => Codec::Zlib,
-        "lz4" => Codec::SizedLz4,
-        "crc32c" => Codec::Crc32c,
-        "shuffle" => Codec::Shuffle(settings["elementsize"].as_u64().unwrap_or(width) as usize),
-        "transpose" if let Some(order) = order() => Codec::Transpose(order),
-        "blosc" => match settings["cname"].as_str().unwrap_or_default() {
-            "lz4" | "lz4hc" | "zlib" | "zstd" => Codec::Blosc,
-            inner => Codec::Unsupported(format!("Blosc with {inner}")),
-        },
-        other => Codec::Unsupported(format!("the Zarr codec {other}")),
-    })
-}
-
-fn version_2(json: &Value) -> Option<Description> {
-    let shape = numbers(&json["shape"])?;
-    let (width, element) = json["dtype"].as_str().and_then(npy::parse_type).unwrap_or((0, None));
-    let steps = json["filters"].as_array().into_iter().flatten().chain([&json["compressor"]]).rev();
-    let mut codecs: Vec<Codec> =
-        steps.filter_map(|step| codec(step["id"].as_str()?, step, width, shape.len())).collect();
-    if json["order"] == "F" {
-        codecs.push(Codec::Transpose((0..shape.len()).rev().collect()));
-    }
-    let separator = json["dimension_separator"].as_str().unwrap_or(".").parse().ok()?;
-    Some(Description {
-        stored: numbers(&json["chunks"])?,
-        shape,
-        width,
-        element,
-        codecs,
-        prefix: "",
-        separator,
-        sharding: None,
-    })
-}
-
-fn version_3(json: &Value) -> Option<Description> {
-    let shape = numbers(&json["shape"])?;
-    let data_type = json["data_type"].as_str().unwrap_or_default();
-    let class = data_type.trim_end_matches(|char: char| char.is_ascii_digit());
-    let bits = match (class, data_type[class.len()..].parse::<u64>()) {
-        ("bool", Err(_)) => 8,
-        ("int" | "uint" | "float" | "bfloat" | "complex", Ok(bits @ (8 | 16 | 32 | 64 | 128))) | ("r", Ok(bits)) => {
-            bits
-        }
-        _ => 0,
-    };
-    let mut steps = json["codecs"].as_array()?;
-    let mut sharding = None;
-    if let [only] = &steps[..]
-        && only["name"] == "sharding_indexed"
-    {
-        let settings = &only["configuration"];
-        sharding = Some(Sharding {
-            chunk: numbers(&settings["chunk_shape"])?,
-            index_is_first: settings["index_location"] == "start",
-            has_checksum: settings["index_codecs"].as_array()?.iter().any(|step| step["name"] == "crc32c"),
+impl ArrayFolder<'_> {
+    pub fn read(&self, store: &dyn Store) -> StoredArray {
+        let mut array = StoredArray {
+            path: self.path.trim_end_matches('/').into(),
+            shape: Vec::new(),
+            about: Array::default(),
+            compression: None,
+            layout: Layout::raw(0, 1),
+            metadata: Vec::new(),
+        };
+        let grid = self.describe(store).and_then(|found| {
+            array.shape.clone_from(&found.shape);
+            array.about.shape = found.shape.iter().skip(1).copied().collect();
+            array.about.element = found.data_type.as_ref().ok().and_then(|data_type| data_type.element);
+            array.about.samples_per_shard = found.sharding.as_ref().and(found.stored.first().copied());
+            array.compression = found.codecs.iter().find_map(Codec::compression);
+            if found.shape.contains(&0) { Ok(None) } else { self.locate_chunks(found, store).map(Some) }
         });
-        steps = settings["codecs"].as_array()?;
+        match grid {
+            Ok(Some(grid)) => {
+                array.about.chunk_shape = Some(grid.chunk[1..].into());
+                array.layout = Ok(grid.into());
+            }
+            Ok(None) => {}
+            Err(corruption) => array.layout = Err(corruption),
+        }
+        array
     }
-    let named = steps
-        .iter()
-        .rev()
-        .map(|step| (step["name"].as_str().or(step.as_str()).unwrap_or("without a name"), &step["configuration"]));
-    let codecs = named.filter_map(|(name, settings)| codec(name, settings, bits / 8, shape.len())).collect();
-    let keys = &json["chunk_key_encoding"];
-    let stored = numbers(&json["chunk_grid"]["configuration"]["chunk_shape"])?;
-    let (prefix, usual) = if keys["name"] == "v2" { ("", ".") } else { ("c", "/") };
-    let separator = keys["configuration"]["separator"].as_str().unwrap_or(usual).parse().ok()?;
-    Some(Description {
-        shape,
-        stored,
-        width: bits / 8,
-        element: Element::from_word(data_type),
-        codecs,
-        prefix,
-        separator,
-        sharding,
-    })
-}
 
-pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
-    let (metadata, object) = match store.beside(&format!("/{}", METADATA[0]))? {
-        Some(object) => (METADATA[0], object),
-        None => (
-            METADATA[1],
-            store
-                .beside(&format!("/{}", METADATA[1]))?
-                .ok_or_else(|| Corruption::new("it is no folder with a `zarr.json` or `.zarray`"))?,
-        ),
-    };
-    let json = parse_json(&object.bytes("the metadata", 0, object.size())?).map_err(|error| {
-        Corruption::new(format!("its {metadata}, which ends at offset {}, is not JSON: {error}", object.size()))
-    })?;
-    let found = if metadata == METADATA[0] { version_3(&json) } else { version_2(&json) };
-    let mut found = found
-        .ok_or_else(|| Corruption::new(format!("its {metadata} does not describe an array with a regular grid")))?;
-    let checked = if metadata == METADATA[0] { validate::version_3(&json) } else { validate::version_2(&json) };
-    checked.map_err(|fault| Corruption::new(format!("its {metadata} {fault}")))?;
-    if metadata == METADATA[1]
-        && let Some(attributes) = store.beside("/.zattrs")?
-    {
-        parse_json(&attributes.bytes("the attributes", 0, attributes.size())?)
-            .map_err(|error| Corruption::new(format!("its .zattrs is not JSON: {error}")))?;
+    fn open(&self, store: &dyn Store, name: &str) -> Result<Object, Corruption> {
+        store.beside(&format!("/{}{name}", self.path))?.ok_or_else(|| Corruption::new("it is gone"))
     }
-    if found.shape.is_empty() || found.shape.contains(&0) {
-        return Ok(Index::of_raw(0));
-    }
-    if found.width == 0 {
-        found.width = UNKNOWN_WIDTH;
-        found.codecs.push(Codec::Unsupported("elements of this type".into()));
-    }
-    let objects = Grid::new(found.shape.clone(), found.stored.clone(), found.width)?;
-    let chunk = found.sharding.as_ref().map_or(&found.stored, |sharding| &sharding.chunk);
-    let grid =
-        Grid { codecs: found.codecs, header: object.size(), ..Grid::new(found.shape, chunk.clone(), found.width)? };
-    let keys = Keys { metadata, prefix: found.prefix, separator: found.separator, counts: objects.counts() };
 
-    let mut chunks = Vec::new();
-    let mut indexes = Vec::new();
-    for (name, len) in store.list().map_err(Corruption::new)? {
-        let Some(object) = keys.object_named(&name) else { continue };
-        let known = chunks.len();
-        let whole = Place { object, len, ..Place::default() };
-        let listed = match &found.sharding {
-            Some(sharding) => store.beside(&format!("/{name}")).and_then(|shard| {
-                let shard = shard.ok_or_else(|| Corruption::new("it is gone"))?;
-                indexes.push(sharding.read(&shard, whole, &objects.region_of(object - 1), &grid, &mut chunks)?);
-                Ok(())
-            }),
-            None => {
-                chunks.push((object - 1, whole));
-                Corruption::unless_inside("a chunk", 0, 1, len)
+    fn describe(&self, store: &dyn Store) -> Result<Description, Corruption> {
+        let Self { metadata, json, .. } = self;
+        let is_version_3 = *metadata == METADATA[0];
+        let checked = if is_version_3 { validate::version_3(json) } else { validate::version_2(json) };
+        checked.map_err(|fault| Corruption::new(format!("its {metadata} {fault}")))?;
+        if !is_version_3 && self.objects.iter().any(|(name, _)| *name == ".zattrs") {
+            let attributes = self.open(store, ".zattrs")?;
+            parse_json(&attributes.bytes("the attributes", 0, attributes.size())?)
+                .map_err(|error| Corruption::new(format!("its .zattrs is not JSON: {error}")))?;
+        }
+        let found = if is_version_3 { metadata::version_3(json) } else { metadata::version_2(json) };
+        found.ok_or_else(|| Corruption::new(format!("its {metadata} does not describe an array with a regular grid")))
+    }
+
+    fn locate_chunks(&self, mut found: Description, store: &dyn Store) -> Result<Grid, Corruption> {
+        let is_scalar = found.shape.is_empty() && found.stored.is_empty();
+        if is_scalar {
+            found.shape.push(1);
+            found.stored.push(1);
+            found.sharding.iter_mut().for_each(|sharding| sharding.chunk.push(1));
+            found.codecs.retain(|codec| !matches!(codec, Codec::Transpose(_)));
+        }
+        let (width, fill) = match &found.data_type {
+            Ok(data_type) => (data_type.width, data_type.fill(&self.json["fill_value"])),
+            Err(name) => {
+                found.codecs.push(Codec::Unsupported(format!("elements of the Zarr type {name}")));
+                (UNKNOWN_WIDTH, Some(Vec::new()))
             }
         };
-        let checked = listed.and_then(|()| {
-            if !grid.codecs.is_empty() {
-                return Ok(());
-            }
-            chunks[known..].iter().try_for_each(|(_, place)| {
-                Corruption::unless_inside("a chunk", place.offset, grid.chunk_bytes(), place.offset + place.len)
-            })
-        });
-        checked.map_err(|corruption| Corruption {
-            reason: format!("as for {name}, {}", corruption.reason),
-            ..corruption
-        })?;
+        let objects = Grid::new(found.shape.clone(), found.stored.clone(), width)?;
+        let chunk = found.sharding.as_ref().map_or(&found.stored, |sharding| &sharding.chunk);
+        let mut grid =
+            Grid { codecs: found.codecs, header: self.metadata_len, ..Grid::new(found.shape, chunk.clone(), width)? };
+        let mut keys = Keys {
+            metadata: self.metadata,
+            prefix: found.prefix,
+            separator: found.separator,
+            counts: objects.counts(),
+        };
+        // The one chunk of a scalar is `c`, or `0` in version 2.
+        if is_scalar && !keys.prefix.is_empty() {
+            keys.counts.clear();
+        }
+
+        let mut chunks = Vec::new();
+        let mut indexes = Vec::new();
+        for &(name, len) in &self.objects {
+            let Some(object) = keys.object_named(name) else { continue };
+            let known = chunks.len();
+            let whole = Place { object, len, ..Place::default() };
+            let listed = match &found.sharding {
+                Some(sharding) => self.open(store, name).and_then(|shard| {
+                    indexes.push(sharding.read(&shard, whole, &objects.region_of(object - 1), &grid, &mut chunks)?);
+                    Ok(())
+                }),
+                None => {
+                    chunks.push((object - 1, whole));
+                    Corruption::unless_inside("a chunk", 0, 1, len)
+                }
+            };
+            let checked = listed.and_then(|()| {
+                if !grid.codecs.iter().all(|codec| matches!(codec, Codec::BigEndian(_) | Codec::Transpose(_))) {
+                    return Ok(());
+                }
+                chunks[known..].iter().try_for_each(|(_, place)| {
+                    Corruption::unless_inside("a chunk", place.offset, grid.chunk_bytes(), place.offset + place.len)
+                })
+            });
+            checked.map_err(|corruption| Corruption {
+                reason: format!("as for {name}, {}", corruption.reason),
+                ..corruption
+            })?;
+        }
+        if chunks.is_empty()
+            && let Some(name) = self.objects.iter().map(|object| object.0).find(|name| is_chunk_name(name, &keys))
+        {
+            return Err(Corruption::new(format!(
+                "it has chunks such as {name}, but its {} separates their coordinates with `{}`",
+                self.metadata, keys.separator
+            )));
+        }
+        chunks.sort_unstable_by_key(|(number, _)| *number);
+        indexes.sort_unstable_by_key(|index| index.object);
+        match fill {
+            Some(fill) => grid.fill = fill,
+            None if chunks.len() as u64 == grid.chunk_count() => {}
+            None => grid.codecs.push(Codec::Unsupported(format!("the fill value {}", self.json["fill_value"]))),
+        }
+        Ok(Grid { places: ChunkPlaces::Listed { chunks, indexes }, keys: Some(keys), ..grid })
     }
-    chunks.sort_unstable_by_key(|(number, _)| *number);
-    indexes.sort_unstable_by_key(|index| index.object);
-    let array = Array {
-        shape: grid.shape[1..].into(),
-        element: found.element,
-        chunk_shape: Some(grid.chunk[1..].into()),
-        samples_per_shard: found.sharding.map(|_| found.stored[0]),
-    };
-    let about =
-        About { array: Some(array), compression: grid.codecs.iter().find_map(Codec::compression), ..About::default() };
-    Ok(Index {
-        layout: Grid { places: ChunkPlaces::Listed { chunks, indexes }, keys: Some(keys), ..grid }.into(),
-        about,
-    })
+}
+
+/// Whether an object would be a chunk if the metadata gave the other separator. Early writers nested their chunks in
+/// folders without saying so, and such an array would seem to be empty.
+fn is_chunk_name(name: &str, keys: &Keys) -> bool {
+    let separator = if keys.separator == '.' { '/' } else { '.' };
+    keys.object_named(name).is_none() && Keys { separator, ..keys.clone() }.object_named(name).is_some()
 }
 
 impl Sharding {
     /// Lists the chunks of the shard at `whole`, which holds `region`. Returns the place of its index.
     fn read(
         &self,
-        shard: &crate::format::Object,
+        shard: &Object,
         whole: Place,
         region: &Region,
         grid: &Grid,
@@ -242,7 +185,9 @@ impl Sharding {
         let mut outcome = Ok(Place { offset, len, ..whole });
         cells.intersect(&all).each_point(cells.shape.len(), |cell| {
             let entry = &entries[(cells.position(cell) * ENTRY) as usize..];
-            let (offset, len) = (little(&entry[..8]), little(&entry[8..16]));
+            let number = |bytes| if self.index_is_big_endian { little(bytes).swap_bytes() } else { little(bytes) };
+            let offset = number(&entry[..8]);
+            let len = number(&entry[8..16]);
             match Corruption::unless_inside("a chunk", offset, len, whole.len) {
                 _ if (offset, len) == (u64::MAX, u64::MAX) => {}
                 Ok(()) => chunks.push((all.position(cell), Place { offset, len, ..whole })),

@@ -80,8 +80,13 @@ pub fn version_3(json: &Value) -> Checked {
     allow_only(json, &[&REQUIRED_V3[..], &OPTIONAL_V3].concat())?;
     expect(json, "zarr_format", &[3])?;
     expect(json, "node_type", &["array"])?;
+    if let Some(transformer) = json["storage_transformers"].get(0) {
+        return Err(format!("has the storage transformer {}, which wlrun does not know", transformer["name"]));
+    }
     require(&json["chunk_grid"], &["name"])?;
-    expect(&json["chunk_grid"], "name", &["regular"])?;
+    if json["chunk_grid"]["name"] != "regular" {
+        return Err(format!("has a {} grid of chunks, and wlrun reads only regular grids", json["chunk_grid"]["name"]));
+    }
     let keys = &json["chunk_key_encoding"];
     if keys.is_object() {
         require(keys, &["name"])?;

@@ -36,6 +36,8 @@ pub struct Existing {
     pub files: Option<u64>,
     pub samples_per_file: Option<u64>,
     pub samples_per_chunk: Option<u64>,
+    /// The size of the samples that raw files and arrays of one axis are cut into.
+    pub sample_bytes: Option<u64>,
     pub seed: u64,
     /// Whether DLIO generated the files, for a dataset that wlrun would otherwise generate.
     pub is_from_dlio: bool,
@@ -47,6 +49,19 @@ pub struct Existing {
 pub struct ScanOptions {
     /// The globs that choose among a file's arrays. If there are none, wlrun chooses.
     pub arrays: Vec<String>,
+    pub array_scope: ArrayScope,
+}
+
+/// Which of a file's arrays make up a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ArrayScope {
+    /// A sample is a row of the arrays that share their first axis, or a group of arrays.
+    #[default]
+    Shared,
+    /// The file is one sample, whatever the axes of its arrays are.
+    WholeFile,
+    /// Only the largest array is read, as DLIO reads it.
+    Largest,
 }
 
 #[derive(Clone, Debug)]
@@ -275,6 +290,14 @@ impl Content {
 
     pub fn element(&self) -> Element {
         if let Sample::Array { element, .. } = self.sample { element } else { Element::Uint8 }
+    }
+
+    /// Whether the samples, or any of their columns, have this type.
+    pub fn has_element(&self, element: Element) -> bool {
+        match &self.sample {
+            Sample::Columns(columns) => columns.iter().any(|column| column.element == element),
+            _ => self.element() == element,
+        }
     }
 
     /// The shape and type of the samples of a file that is an array.

@@ -108,9 +108,10 @@ pub const ALL: &[Field] = table! {
     Dataset {
         "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless `existing` is set.";
         "existing": Type::Text, Unset, "A glob for your own files, relative to the storage. wlrun only reads them.";
+        "arrays": Type::Texts, Unset, "With `existing`: globs for the arrays or groups inside each file that make up a sample. The default is the arrays that share the first axis.";
         "files": POSITIVE, Count(1), "The number of files. With `existing`, only this many of the first files are used, and the default is all of them.";
         "samples_per_file": POSITIVE, Count(1), "The number of samples in each file. With `existing`, the default is the number that each file really holds, and 1 treats each whole file as one sample.";
-        "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array.";
+        "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array. With `existing`, it cuts `raw` files and arrays of one axis into samples.";
         "shape": Type::Shape, Unset, "The shape of a sample that is an array. It needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The element type (dtype) of a sample with a `shape`.";
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";

@@ -24,7 +24,7 @@ mod words;
 mod workload;
 
 pub use binding::{BoundPhase, BoundWorkload};
-pub use dataset::{Content, Dataset, Existing, Generated, Names, Sample, ScanOptions};
+pub use dataset::{ArrayScope, Content, Dataset, Existing, Generated, Names, Sample, ScanOptions};
 pub use descriptor::{
     Chunking, Container, Described, Descriptor, DlioFiles, MAX_LISTED_SAMPLES, Magic, OnDisk, TableAbilities,
 };

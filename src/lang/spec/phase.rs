@@ -141,6 +141,11 @@ impl Slab {
         self.0.is_empty()
     }
 
+    /// The slices along only the axes that `is_kept` accepts.
+    pub fn along(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        Self(self.0.iter().copied().filter(|(axis, ..)| is_kept(*axis)).collect())
+    }
+
     /// The start and the count along each axis of a shape. A later slice cuts what an earlier one left.
     pub fn over(&self, shape: &[u64]) -> Vec<(u64, u64)> {
         let mut axes: Vec<(u64, u64)> = shape.iter().map(|len| (0, *len)).collect();

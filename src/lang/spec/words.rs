@@ -46,7 +46,7 @@ words! {
     Element {
         Int8 = "int8", Int16 = "int16", Int32 = "int32", Int64 = "int64",
         Uint8 = "uint8", Uint16 = "uint16", Uint32 = "uint32", Uint64 = "uint64",
-        Float16 = "float16", Float32 = "float32", Float64 = "float64"
+        Float16 = "float16", Bfloat16 = "bfloat16", Float32 = "float32", Float64 = "float64"
     }
     Precision { Int8 = "int8", Fp8 = "fp8", Fp16 = "fp16", Bf16 = "bf16", Fp32 = "fp32", Fp64 = "fp64" }
     Subject { Workload = "workload", Dataset = "dataset", Phase = "phase", Series = "series" }
@@ -128,13 +128,13 @@ impl Element {
     pub fn bytes(self) -> u64 {
         match self {
             Self::Int8 | Self::Uint8 => 1,
-            Self::Int16 | Self::Uint16 | Self::Float16 => 2,
+            Self::Int16 | Self::Uint16 | Self::Float16 | Self::Bfloat16 => 2,
             Self::Int32 | Self::Uint32 | Self::Float32 => 4,
             Self::Int64 | Self::Uint64 | Self::Float64 => 8,
         }
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
+        matches!(self, Self::Float16 | Self::Bfloat16 | Self::Float32 | Self::Float64)
     }
 }

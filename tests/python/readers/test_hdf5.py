@@ -51,12 +51,13 @@ def test_wlrun_reads_what_h5py_wrote(existing, array, version, settings):
     with h5py.File(existing / "a.h5", "w", libver=version) as file:
         file["labels"] = np.arange(len(array))
         file.create_dataset("train/images", data=array, **settings).attrs["unit"] = "K"
-    assert existing.agrees(array)["decoded_bytes"] == array.nbytes
+    labels = np.arange(len(array))
+    assert existing.agrees(array, values=[*array, *labels])["decoded_bytes"] == array.nbytes + labels.nbytes
     for stages, slab in [
         ("slice(axis: 0, start: 9, count: 12)", array[:, 9:21]),
         ("samples | slice(axis: 1, start: 2, count: 9) | slice(axis: 1, start: 4, count: 3)", array[:, :, 6:9]),
     ]:
-        assert existing.read(f"data | {stages}")["checksum"] == checksum(row.tobytes() for row in slab)
+        assert existing.read(f"data | {stages}")["checksum"] == checksum(row.tobytes() for row in [*slab, *labels])
 
 
 def test_only_contiguous_arrays_take_a_chunk_size(existing, array):

@@ -56,9 +56,10 @@ def test_wlrun_reads_what_numpy_wrote(existing, array, save, order):
     for name, rows in [("a", array[:5]), ("b", array[5:]), ("empty", array[:0])]:
         others = {} if save is np.save else {"labels": np.arange(len(rows))}
         save(existing / name, np.asarray(rows, order=order), **others)
-    assert existing.agrees(array)["decoded_bytes"] == array.nbytes
+    labels = [] if save is np.save else [*np.arange(5), *np.arange(18)]
+    assert existing.agrees(array, values=[*array, *labels])["decoded_bytes"] == array.nbytes + 8 * len(labels)
     assert existing.read("data | slice(axis: 1, start: 3, count: 4)")["checksum"] == checksum(
-        row.tobytes() for row in array[:, :, 3:7]
+        row.tobytes() for row in [*array[:, :, 3:7], *labels]
     )
     found = existing.inspect()
     assert (found["files"], found["samples"], found["shape"], found["type"]) == (3, 23, [37, 19], "float32")

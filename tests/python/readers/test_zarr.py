@@ -62,12 +62,53 @@ def test_wlrun_reads_what_zarr_wrote(existing, array, settings):
     assert sliced["checksum"] == checksum(row.tobytes() for row in array[:, :, 7:9])
 
 
-def test_a_group_stands_for_its_arrays(existing, array):
+def test_a_glob_inside_a_group_makes_each_array_a_file(existing, array):
     group = zarr.open_group(existing / "all.zarr", mode="w")
     group.create_array("train/x", data=array[:20])
     group.create_array("test", data=array[20:])
-    existing.agrees(array, glob="*.zarr")
-    assert (existing.inspect()["files"], existing.inspect()["samples"]) == (2, len(array))
+    existing.agrees(array, glob="all.zarr/*")
+    assert (existing.inspect()["files"], existing.inspect()["samples"]) == (1, 20)
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+@pytest.mark.parametrize("settings", [{"zarr_format": 2}, {}, {"serializer": codecs.BytesCodec(endian="big")}])
+@pytest.mark.parametrize(
+    ("element", "fill"),
+    [
+        ("f4", float("nan")),
+        ("f2", -1.5),
+        (">f8", float("-inf")),
+        ("i2", -3),
+        ("u8", 2**64 - 1),
+        ("bool", True),
+        ("c8", 1 + 2j),
+        ("M8[ns]", np.datetime64("NaT")),
+        ("m8[s]", np.timedelta64(5, "s")),
+        ("U4", "né"),
+        ("S4", b"ab"),
+    ],
+)
+def test_types_byte_orders_and_fill_values(existing, settings, element, fill):
+    stored = zarr.create_array(
+        existing / "a.zarr", shape=(6, 3), chunks=(2, 2), dtype=element, fill_value=fill, **settings
+    )
+    stored[1:3] = np.arange(6).reshape(2, 3).astype(element)
+    expected = zarr.open_array(existing / "a.zarr")[...]
+    assert existing.read()["checksum"] == checksum(row.tobytes() for row in expected)
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("values", [np.array(2.5), np.ones(5, [("a", "i1"), ("b", "f8")])])
+def test_scalars_and_records(existing, version, values):
+    zarr.create_array(existing / "a.zarr", data=values, zarr_format=version)
+    assert existing.read()["checksum"] == checksum(row.tobytes() for row in np.atleast_1d(values))
+
+
+def test_chunks_under_another_separator_are_not_taken_for_missing(existing, array):
+    zarr.create_array(existing / "a.zarr", data=array, zarr_format=2)
+    (existing / "a.zarr/0.0.0").rename(existing / "a.zarr/0/0/0")
+    assert "chunks such as 0/0/0" in existing.inspect(status=3)["errors"][0]["message"]
 
 
 def test_a_damaged_chunk_is_named(existing, array):

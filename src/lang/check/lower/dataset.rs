@@ -8,8 +8,8 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
-    Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample,
-    ScanOptions,
+    ArrayScope, Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind,
+    Names, Sample, ScanOptions,
 };
 
 const MAX_COLUMNS: u64 = 100_000;
@@ -23,13 +23,12 @@ pub fn lower(fields: Fields) -> Option<Dataset> {
 }
 
 fn existing(mut fields: Fields) -> Option<Existing> {
-    const OF_GENERATED: [&str; 16] = [
+    const OF_GENERATED: &[&str] = &[
         "column_layout",
         "column_order",
         "compress_ratio",
         "dedup_ratio",
         "partitions",
-        "sample_size",
         "shape",
         "type",
         "file_size",
@@ -41,7 +40,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "layout",
         "path",
     ];
-    fields.forbid(&OF_GENERATED, "beside `existing`, since the files decide that");
+    fields.forbid(OF_GENERATED, "beside `existing`, since the files decide that");
     if let Some(column) = fields.node.children_of(Kind::Column).next() {
         let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
         fields.errors.push(error.at(&column.span, "the files decide their columns"));
@@ -49,6 +48,10 @@ fn existing(mut fields: Fields) -> Option<Existing> {
     let format = fields.word::<Format>("format");
     let root = root(&mut fields);
     formats::check_is_built_in(&mut fields, format);
+    let sample_bytes = cut_size(&mut fields, format);
+    let arrays = array_globs(&mut fields, format);
+    let is_one_sample = fields.is_set("samples_per_file") && fields.count("samples_per_file") == Some(1);
+    let array_scope = if is_one_sample { ArrayScope::WholeFile } else { ArrayScope::Shared };
     let declared = |name| if fields.is_set(name) { fields.count(name) } else { None };
     Some(Existing {
         name: fields.node.name.clone(),
@@ -57,16 +60,49 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         files: declared("files"),
         samples_per_file: declared("samples_per_file"),
         samples_per_chunk: declared("samples_per_chunk"),
+        sample_bytes,
         seed: fields.count("seed")?,
         glob: relative(&mut fields, "existing", "files")?,
         connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         is_from_dlio: false,
-        options: ScanOptions::default(),
+        options: ScanOptions { arrays, array_scope },
     })
 }
 
+/// The `sample_size` of an existing dataset.
+fn cut_size(fields: &mut Fields, format: Option<Format>) -> Option<u64> {
+    let size = fields.distribution("sample_size")?.fixed();
+    fields.forbid(&["samples_per_file"], "beside `sample_size`, which decides how many samples an existing file has");
+    if let Some(format) = format.filter(|format| !format.is_unframed() && !format.is_array()) {
+        fields.forbid(&["sample_size"], &format!("to existing `{format}` files, which say where their samples lie"));
+    } else if size.is_none() {
+        let message = "existing files cannot be cut into samples of random sizes".into();
+        fields.reject(Code::WrongType, "sample_size", message, "give one size, such as `8 KiB`");
+    }
+    size
+}
+
+fn array_globs(fields: &mut Fields, format: Option<Format>) -> Vec<String> {
+    let Some(Value::List(items)) = fields.value("arrays") else { return Vec::new() };
+    if let Some(format) = format.filter(|format| !format.is_array()) {
+        fields.forbid(&["arrays"], &format!("to format `{format}`, which has no named arrays"));
+    }
+    if items.is_empty() {
+        fields.reject(Code::OutOfRange, "arrays", "`arrays` names no array".into(), "remove it, and wlrun chooses");
+    }
+    let texts = items.iter().filter_map(|item| if let Value::Text(text) = item { Some(text) } else { None });
+    // HDF5's tools print paths with a leading slash.
+    let globs: Vec<String> = texts.map(|text| text.trim_matches('/').into()).collect();
+    for (glob, error) in globs.iter().filter_map(|glob| Some((glob, globset::Glob::new(glob).err()?))) {
+        let message = format!("`{glob}` is no glob: {}", error.kind());
+        fields.reject(Code::BadPath, "arrays", message, "put a special character in brackets, as in `[[]`");
+    }
+    globs
+}
+
 fn generated(mut fields: Fields) -> Option<Generated> {
+    fields.forbid(&["arrays"], "without `existing`");
     let format = fields.required_word::<Format>("format");
     let sample = sample(&mut fields, format);
     let names = names(&mut fields);

@@ -124,6 +124,8 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
         && samples > max_samples
     {
         Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(max_samples)))
+    } else if format.is_table() && content.has_element(Element::Bfloat16) {
+        Some(format!("`{format}` has no `bfloat16`; `int16` has its size"))
     } else if let Some(reason) = (descriptor.refusal)(content) {
         Some(reason.into())
     } else if content.chunked {
