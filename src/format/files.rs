@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
-use super::layout::{Blocks, Layout, Shape};
+use super::layout::{Layout, Shape};
 use super::layout_cache::LayoutCache;
 use super::stepped::SteppedFile;
 use super::table::{FooterCache, Reading};
@@ -223,11 +223,8 @@ impl Files {
     pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
         self.push_stem(file, out);
         match self.format.on_disk() {
-            _ if self.format.has_steps() => {
-                self.blocks(file).inspect(|blocks| out.extend(["/", &blocks.objects[object as usize].name]));
-            }
             OnDisk::FolderOfChunks { .. } => {
-                self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out)));
+                self.with_layout(file, |layout| layout.push_object_name(object, out));
             }
             // The name of an existing file already ends in its inner name.
             OnDisk::FileInFolder(name) if self.content().is_some() => out.extend(["/", name]),
@@ -257,17 +254,15 @@ impl Files {
         name
     }
 
-    pub(super) fn with_grid<T: Default>(&self, file: u64, read: impl FnOnce(&super::layout::Grid) -> T) -> T {
-        let layout = self
-            .content()
-            .map(|_| self.generated_layout(file))
-            .or_else(|| self.entries()[file as usize].layout.clone());
-        if let Some(Shape::Grid(grid)) = layout.map(|layout| layout.shape) { read(&grid) } else { T::default() }
+    fn with_layout<T: Default>(&self, file: u64, read: impl FnOnce(&Layout) -> T) -> T {
+        match self.content() {
+            Some(_) => read(&self.generated_layout(file)),
+            None => self.entries()[file as usize].layout.as_ref().map_or_else(T::default, read),
+        }
     }
 
-    /// The layout of a file with steps. An existing file without samples has none.
-    fn blocks(&self, file: u64) -> Option<Arc<Blocks>> {
-        if let Shape::Blocks(blocks) = self.layout(file)?.shape { Some(blocks) } else { None }
+    pub(super) fn with_grid<T: Default>(&self, file: u64, read: impl FnOnce(&super::layout::Grid) -> T) -> T {
+        self.with_layout(file, |layout| if let Shape::Grid(grid) = &layout.shape { read(grid) } else { T::default() })
     }
 
     /// The geometry of a generated file with steps.
@@ -277,8 +272,7 @@ impl Files {
 
     pub fn objects(&self, file: u64) -> Vec<u64> {
         match self.format.on_disk() {
-            _ if self.format.has_steps() => (0..self.blocks(file).map_or(0, |blocks| blocks.objects.len() as u64)).collect(),
-            OnDisk::FolderOfChunks { .. } => self.with_grid(file, |grid| grid.objects()),
+            OnDisk::FolderOfChunks { .. } => self.with_layout(file, Layout::objects),
             OnDisk::FileWithIndexes(suffixes) if self.content().is_some() => (0..=suffixes.len() as u64).collect(),
             _ => vec![0],
         }

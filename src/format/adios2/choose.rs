@@ -1,11 +1,15 @@
 //! Chooses the variables whose rows make up the samples.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use globset::GlobBuilder;
 
 use super::variables::{ArrayVariable, Variables};
 use crate::base::human;
 use crate::format::Corruption;
+use crate::format::array_choice::{ancestors, some_of};
+use crate::lang::spec::{ArrayScope, ScanOptions};
 
 #[derive(Default)]
 pub struct Choice<'a> {
@@ -30,18 +34,45 @@ impl<'a> Choice<'a> {
 
     fn add(&mut self, name: &'a str, variable: &'a ArrayVariable) {
         self.variables.push((name, variable));
-        self.rows_by_step.extend(variable.values.iter().map(|(step, value)| (*step, value.rows())));
+        for (step, value) in &variable.values {
+            let rows = self.rows_by_step.entry(*step).or_default();
+            *rows = value.rows().max(*rows);
+        }
     }
 }
 
-/// Without `globs`, the variables that share a first axis and together have the most bytes are chosen.
-pub fn choose<'a>(variables: &'a Variables, globs: &[String]) -> Result<Choice<'a>, Corruption> {
+pub fn choose<'a>(variables: &'a Variables, options: &ScanOptions) -> Result<Choice<'a>, Corruption> {
     let mut by_size: Vec<_> = variables.arrays.iter().map(|(name, variable)| (name.as_str(), variable)).collect();
     by_size.sort_by_cached_key(|(_, variable)| Reverse(variable.bytes()));
-    if !globs.is_empty() {
-        return choose_named(variables, &by_size, globs);
+    let is_one_sample = options.array_scope == ArrayScope::WholeFile;
+    if options.arrays.is_empty() {
+        by_size.retain(|(_, variable)| variable.bytes() > 0);
+        if !is_one_sample {
+            return Ok(on_heaviest_axis(by_size));
+        }
+    } else {
+        let named = named(variables, &options.arrays)?;
+        by_size.retain(|(name, _)| named.contains(name));
     }
-    by_size.retain(|(_, variable)| variable.bytes() > 0);
+    let mut choice = Choice::default();
+    for (name, variable) in by_size {
+        if !is_one_sample && let Some((step, rows, expected)) = choice.conflict(variable) {
+            return Err(Corruption::misfit(
+                format!(
+                    "the chosen arrays do not share their first axis: in step {step}, `{name}` has {}, but the larger arrays have {}",
+                    human::counted(rows, "row"),
+                    human::count(expected)
+                ),
+                "choose arrays of one length, or add `samples_per_file = 1` if they are one sample together",
+            ));
+        }
+        choice.add(name, variable);
+    }
+    Ok(choice)
+}
+
+/// Chooses the variables that share a first axis and together have the most bytes.
+fn on_heaviest_axis<'a>(by_size: Vec<(&'a str, &'a ArrayVariable)>) -> Choice<'a> {
     let mut bytes_by_rows = BTreeMap::<u64, u128>::new();
     for (_, variable) in &by_size {
         *bytes_by_rows.entry(first_rows(variable)).or_default() += u128::from(variable.bytes());
@@ -57,50 +88,33 @@ pub fn choose<'a>(variables: &'a Variables, globs: &[String]) -> Result<Choice<'
         }
     }
     choice.variables.sort_by_cached_key(|(name, variable)| (Reverse(variable.bytes()), *name));
-    Ok(choice)
+    choice
 }
 
-fn choose_named<'a>(
-    variables: &Variables,
-    by_size: &[(&'a str, &'a ArrayVariable)],
-    globs: &[String],
-) -> Result<Choice<'a>, Corruption> {
-    let mut matchers = Vec::new();
+/// The variables that `globs` match, by their names or by the groups that their names start with.
+fn named<'a>(variables: &'a Variables, globs: &[String]) -> Result<BTreeSet<&'a str>, Corruption> {
+    let mut named = BTreeSet::new();
     for glob in globs {
-        let built = globset::GlobBuilder::new(glob.trim_start_matches('/')).literal_separator(true).build();
-        let matcher = built.map_err(Corruption::new)?.compile_matcher();
-        let matches = move |name: &str| name == glob || matcher.is_match(name.trim_start_matches('/'));
-        if !by_size.iter().any(|(name, _)| matches(name)) {
-            return Err(Corruption::new(match variables.unstored.iter().find(|name| matches(name)) {
-                Some(name) => format!("`arrays` names `{name}`, a single value or an expression, which has no rows"),
-                None => format!("`{glob}` in `arrays` matches none of its arrays: {}", some_names(variables.arrays.keys())),
-            }));
+        let matcher = GlobBuilder::new(glob).literal_separator(true).build().map_err(Corruption::new)?.compile_matcher();
+        let is_matched = |name: &&String| ancestors(name.trim_start_matches('/')).any(|path| matcher.is_match(path));
+        let matched: Vec<&String> = variables.arrays.keys().filter(is_matched).collect();
+        if matched.is_empty() {
+            let reason = match variables.unstored.iter().find(is_matched) {
+                Some(name) => format!("`{name}` in `arrays` is a single value or an expression, which has no rows"),
+                None => format!("`{glob}` in `arrays` matches no array"),
+            };
+            let help = match variables.arrays.len() {
+                0 => "it holds no arrays, so remove `arrays`".into(),
+                _ => format!("it has {}", some_names(variables.arrays.keys())),
+            };
+            return Err(Corruption::misfit(reason, help));
         }
-        matchers.push(matches);
+        named.extend(matched.into_iter().map(String::as_str));
     }
-    let mut choice = Choice::default();
-    for (name, variable) in by_size.iter().filter(|(name, _)| matchers.iter().any(|matches| matches(name))) {
-        if let Some((step, rows, expected)) = choice.conflict(variable) {
-            return Err(Corruption::new(format!(
-                "the arrays in `arrays` must share their first axis, but in step {step} `{name}` has {} and the larger ones have {}",
-                human::counted(rows, "row"),
-                human::count(expected)
-            )));
-        }
-        choice.add(name, variable);
-    }
-    Ok(choice)
+    Ok(named)
 }
 
 /// Lists the first few names, as in "`a`, `b` and 7 more".
 pub fn some_names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    const MAX_NAMED: usize = 8;
-    let mut names = names.into_iter();
-    let mut listed: Vec<String> = names.by_ref().take(MAX_NAMED).map(|name| format!("`{}`", name.as_ref())).collect();
-    match names.count() {
-        0 if listed.is_empty() => listed.push("it has none".into()),
-        0 => {}
-        more => listed.push(format!("{more} more")),
-    }
-    human::series(listed, "and")
+    some_of(names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect())
 }

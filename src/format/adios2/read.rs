@@ -32,7 +32,7 @@ pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
     let records = required(RECORDS)?;
     let formats = required(RECORD_FORMATS)?;
     let variables = variables::parse(&records, &ffs::parse_formats(&formats)?, &list)?;
-    let choice = choose(&variables, &store.options().arrays)?;
+    let choice = choose(&variables, store.options())?;
     if let Some((name, variable)) = choice.variables.iter().find(|(_, variable)| variable.is_compressed) {
         return Err(compressed(store, name, variable));
     }
@@ -144,12 +144,13 @@ fn describe(list: &StepList, variables: &Variables, choice: &Choice) -> About {
         human::counted(writers, "writer"),
         human::counted(data_files, "data file")
     )];
+    let mut array_notes = Vec::new();
     if !chosen.is_empty() {
-        notes.push(format!("a sample is one row of {} in one step", some_names(&chosen)));
+        array_notes.push(format!("a sample is a row of {} in one step", some_names(&chosen)));
     }
     let others: Vec<&String> = variables.arrays.keys().filter(|name| !chosen.contains(name.as_str())).collect();
     if !others.is_empty() {
-        notes.push(format!("not read, unless `arrays` chooses them: {}", some_names(others)));
+        array_notes.push(format!("left out: {}", some_names(others)));
     }
     if !variables.unstored.is_empty() {
         notes.push(format!("read only as metadata: {}", some_names(&variables.unstored)));
@@ -159,7 +160,9 @@ fn describe(list: &StepList, variables: &Variables, choice: &Choice) -> About {
     }
     let steps = choice.rows_by_step.len() as u64;
     About {
-        array: if let [(_, only)] = choice.variables[..] { describe_rows(only) } else { None },
+        array: choice.variables.first().and_then(|(_, largest)| describe_rows(largest)),
+        chosen_arrays: Some(chosen.into_iter().map(String::from).collect()),
+        array_notes,
         writers: Some(Writers { steps, writers, aggregators: data_files }),
         notes,
         ..About::default()

@@ -28,9 +28,11 @@ struct Gathered {
 }
 
 impl Gathered {
-    fn row(&self, row: u64) -> &[u8] {
-        let len = self.bytes.len() / self.rows.count as usize;
-        &self.bytes[(row - self.rows.first) as usize * len..][..len]
+    /// The bytes of as many of `rows` as this array has.
+    fn part(&self, rows: Rows) -> &[u8] {
+        let row_bytes = self.bytes.len() / self.rows.count as usize;
+        let offset = |row: u64| (row.clamp(self.rows.first, self.rows.end()) - self.rows.first) as usize * row_bytes;
+        &self.bytes[offset(rows.first)..offset(rows.end())]
     }
 }
 
@@ -45,12 +47,13 @@ impl Gatherer {
             return None;
         }
         let gatherer = self.clone();
-        let rows = slice.rows;
+        let samples = slice.rows;
         let stored = std::mem::take(held);
-        Some(Box::new(move || gatherer.decode(rows, &stored, &mut decoded).map(|()| decoded)))
+        Some(Box::new(move || gatherer.decode(samples, &stored, &mut decoded).map(|()| decoded)))
     }
 
-    fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
+    fn decode(&self, samples: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
+        let rows = self.blocks.rows_of(samples);
         let mut total_bytes = 0;
         let mut variables = Vec::new();
         for variable in self.blocks.variables() {
@@ -66,10 +69,11 @@ impl Gatherer {
             }
             variables.push(arrays);
         }
-        for row in rows.first..rows.end() {
-            decoded.sample(variables.iter().filter_map(|arrays| {
-                let array = arrays.get(arrays.partition_point(|array| array.rows.end() <= row))?;
-                (array.rows.first <= row).then(|| array.row(row))
+        for sample in samples.first..samples.end() {
+            let rows = self.blocks.rows_of(Rows { first: sample, count: 1 });
+            decoded.sample(variables.iter().flat_map(|arrays| {
+                let later = &arrays[arrays.partition_point(|array| array.rows.end() <= rows.first)..];
+                later.iter().take_while(move |array| array.rows.first < rows.end()).map(move |array| array.part(rows))
             }));
         }
         Ok(())
@@ -88,7 +92,7 @@ impl Gatherer {
             if self.expected.is_empty() {
                 continue;
             }
-            let all_steps = Region::of(&[&[self.blocks.rows()], &array.region.shape[1..]].concat());
+            let all_steps = Region::of(&[&[self.blocks.samples()], &array.region.shape[1..]].concat());
             let mut differs = false;
             held.each_run([&block.region, &all_steps], width, |[from, to], len| {
                 differs |= first_difference(to, run(from, len), &self.expected, PayloadGenerator::fill).is_some();

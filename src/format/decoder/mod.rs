@@ -6,6 +6,7 @@
 mod blocks;
 mod expected;
 mod grid;
+mod joint;
 mod records;
 
 use std::sync::Arc;
@@ -74,6 +75,7 @@ enum Kind {
     Records(Box<records::Reader>),
     Grid(grid::Gatherer),
     Blocks(blocks::Gatherer),
+    Joint(joint::Dispatcher),
     Table(table::Gatherer),
 }
 
@@ -100,6 +102,7 @@ impl Decoder {
                 let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
                 Kind::Blocks(blocks::Gatherer::new(blocks, slab, generators.collect()))
             }
+            (Shape::Joint(joint), _) => Kind::Joint(joint::Dispatcher::new(joint, format, slab, decode)),
             (Shape::Table(footer), _) => {
                 Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
             }
@@ -137,6 +140,7 @@ impl Decoder {
             Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,
             Kind::Grid(gatherer) => gatherer.accept(slice, bytes, held, decoded),
             Kind::Blocks(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Joint(dispatcher) => dispatcher.accept(slice, bytes, held, &mut decoded)?,
             Kind::Table(gatherer) => gatherer.accept(slice, bytes, decoded),
         };
         total.add(decoded);

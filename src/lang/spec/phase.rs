@@ -141,12 +141,9 @@ impl Slab {
         self.0.is_empty()
     }
 
-    /// Whether a shape has every axis that is cut, and is long enough on each.
-    pub fn fits(&self, shape: &[u64]) -> bool {
-        let mut left = shape.to_vec();
-        self.0.iter().all(|&(axis, start, count)| {
-            left.get_mut(axis).is_some_and(|len| start + count <= std::mem::replace(len, count))
-        })
+    /// The slices along only the axes that `is_kept` accepts.
+    pub fn along(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        Self(self.0.iter().copied().filter(|(axis, ..)| is_kept(*axis)).collect())
     }
 
     /// The start and the count along each axis of a shape. A later slice cuts what an earlier one left.

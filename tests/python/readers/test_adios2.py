@@ -46,8 +46,8 @@ def library_rows(path, *names):
     return samples
 
 
-def refusal(existing, **dataset):
-    return json.dumps(existing.run("read = data", command="plan", status=3, **dataset))
+def refusal(existing, status=3, **dataset):
+    return json.dumps(existing.run("read = data", command="plan", status=status, **dataset))
 
 
 @pytest.mark.parametrize("element", ["int8", "uint8", "int16", "uint32", "int64", "float32", "float64"])
@@ -90,7 +90,7 @@ def test_variables_that_share_the_first_axis(existing, array, parameters):
             writer.end_step()
     existing.agrees(library_rows(existing / "a.bp", "field", "mesh/label"))
     notes = " ".join(existing.inspect()["notes"])
-    assert "4 steps" in notes and "chooses them: `grid`" in notes and "`time` and `title`" in notes
+    assert "4 steps" in notes and "left out: `grid`" in notes and "`time` and `title`" in notes
 
 
 def test_arrays_chooses_the_variables(existing, array):
@@ -100,9 +100,39 @@ def test_arrays_chooses_the_variables(existing, array):
         put(writer, "mesh/y", np.arange(10, dtype=np.uint8))
         writer.write("time", 1.5)
     existing.agrees(library_rows(existing / "a.bp", "mesh/x", "mesh/y"), fields='arrays = ["mesh/*"]')
-    assert "`mesh/x` has 10 rows" in refusal(existing, fields='arrays = ["field", "mesh/x"]')
-    assert "a single value" in refusal(existing, fields='arrays = ["time"]')
-    assert "`field`, `mesh/x` and `mesh/y`" in refusal(existing, fields='arrays = ["z"]')
+    assert "`mesh/x` has 10 rows" in refusal(existing, 2, fields='arrays = ["field", "mesh/x"]')
+    assert "a single value" in refusal(existing, 2, fields='arrays = ["time"]')
+    assert "`field`, `mesh/x` and `mesh/y`" in refusal(existing, 2, fields='arrays = ["z"]')
+
+
+def test_a_file_as_one_sample_has_all_its_arrays(existing, array):
+    with stream(existing / "a.bp") as writer:
+        put(writer, "field", array, [5])
+        put(writer, "grid", np.ones(40))
+    phase = existing.read(fields="samples_per_file = 1")
+    assert (phase["samples"], phase["bytes"]) == (1, array.nbytes + 40 * 8)
+
+
+def test_sample_size_cuts_arrays_of_one_axis(existing):
+    positions, kinds = np.arange(100.0), np.arange(100, dtype=np.int16)
+    with stream(existing / "a.bp") as writer:
+        for step in (slice(0, 45), slice(45, 100)):
+            writer.begin_step()
+            put(writer, "position", positions[step], [3, 20])
+            put(writer, "kind", kinds[step], [3, 20])
+            writer.end_step()
+    samples = [positions[at : at + 8].tobytes() + kinds[at : at + 8].tobytes() for at in range(0, 96, 8)]
+    existing.agrees(samples, fields="sample_size = 80 B")
+
+
+def test_a_slice_cuts_the_axes_that_are_as_long_as_in_the_largest_variable(existing, array):
+    mask, label = array[:, :, 0].astype(np.uint8), array[:, 0, :3].copy()
+    with stream(existing / "a.bp") as writer:
+        for name, values in [("field", array), ("mask", mask), ("label", label)]:
+            put(writer, name, values, [7], [2])
+    parts = zip(array[:, 1:3], mask[:, 1:3], label, strict=True)
+    expected = checksum(b"".join(part.tobytes() for part in row) for row in parts)
+    assert existing.read("data | slice(axis: 0, start: 1, count: 2)")["checksum"] == expected
 
 
 def test_local_arrays_and_shapes_that_change(existing):
