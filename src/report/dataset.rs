@@ -99,7 +99,7 @@ pub fn existing(page: &mut Page, spec: &Existing, plan: &DatasetPlan, files: &Fi
     );
     if let Some(first) = files.entries().first().filter(|entry| !entry.array_notes.is_empty()) {
         let whose = if files.count > 1 { format!("in {}, ", first.name) } else { String::new() };
-        page.row("arrays", escape_controls(&format!("{whose}{}", first.array_notes.join("; "))).into_owned());
+        page.row("arrays", escape_controls(&format!("{whose}{}", first.array_notes.join("; "))));
     }
     if let Some(tails) = plan.tail_bytes {
         let cut = counted(files.entries().iter().filter(|entry| entry.tail_bytes > 0).count() as u64, "file");
