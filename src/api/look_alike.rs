@@ -91,7 +91,10 @@ pub fn block(summary: &DataSummary) -> String {
             is_merged || about.chosen_arrays.as_ref().is_some_and(|arrays| arrays.len() > 1),
             "one array stands for the several of each file",
         ),
-        (writers != about.writers || per_file != original_per_file, "unlike the original, it has equal blocks and data files"),
+        (
+            writers != about.writers || per_file != original_per_file,
+            "unlike the original, it has equal blocks and data files",
+        ),
         (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
         (
             stdev < 0.9 * sizes.stdev() && !format.is_table(),

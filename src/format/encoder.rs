@@ -117,7 +117,9 @@ impl Encoder {
 
     pub fn next_extent(&mut self) -> Result<Option<Extent>, Corruption> {
         match &mut self.0 {
-            Encoding::Plain(_, extents) | Encoding::Stepped(_, extents) | Encoding::Copied(extents) => Ok(extents.pop()),
+            Encoding::Plain(_, extents) | Encoding::Stepped(_, extents) | Encoding::Copied(extents) => {
+                Ok(extents.pop())
+            }
             Encoding::Gzip(gzip) => gzip.next_extent().map_err(Corruption::new),
             Encoding::Grid(chunks) => chunks.next_extent().map_err(Corruption::new),
             Encoding::Table(writer) => writer.next_extent(),

@@ -60,7 +60,9 @@ pub fn step_format(format: Format) -> Option<&'static dyn StepFormat> {
 pub fn record_format(format: Format) -> &'static dyn RecordFormat {
     match implementation(format) {
         Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
-        Implementation::Chunks(_) | Implementation::Steps(_) | Implementation::Table(_) => panic!("a `{format}` file has no records"),
+        Implementation::Chunks(_) | Implementation::Steps(_) | Implementation::Table(_) => {
+            panic!("a `{format}` file has no records")
+        }
     }
 }
 

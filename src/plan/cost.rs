@@ -65,7 +65,14 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let is_walked =
         epoch.pieces.max(schedule.ranks.into()) <= if is_sketch { SKETCHED_PIECES.into() } else { longest_walk };
 
-    let mut tally = Tally { epoch, sum: Estimate::default(), sizes: SizeTally::default(), opens: 0.0, pieces: 0.0, open_object: None };
+    let mut tally = Tally {
+        epoch,
+        sum: Estimate::default(),
+        sizes: SizeTally::default(),
+        opens: 0.0,
+        pieces: 0.0,
+        open_object: None,
+    };
     if is_walked {
         tally.walk()
     } else {

@@ -79,7 +79,8 @@ fn on_heaviest_axis<'a>(by_size: Vec<(&'a str, &'a ArrayVariable)>) -> Choice<'a
     }
     let heaviest = bytes_by_rows.into_iter().max_by_key(|(_, bytes)| *bytes).map_or(0, |(rows, _)| rows);
     // A variable that starts with another length still joins if it matches in the steps that it shares.
-    let (alike, others): (Vec<_>, Vec<_>) = by_size.into_iter().partition(|(_, variable)| first_rows(variable) == heaviest);
+    let (alike, others): (Vec<_>, Vec<_>) =
+        by_size.into_iter().partition(|(_, variable)| first_rows(variable) == heaviest);
     let mut choice = Choice::default();
     for (name, variable) in alike.into_iter().chain(others) {
         let shares_a_step = variable.values.keys().any(|step| choice.rows_by_step.contains_key(step));
@@ -95,7 +96,8 @@ fn on_heaviest_axis<'a>(by_size: Vec<(&'a str, &'a ArrayVariable)>) -> Choice<'a
 fn named<'a>(variables: &'a Variables, globs: &[String]) -> Result<BTreeSet<&'a str>, Corruption> {
     let mut named = BTreeSet::new();
     for glob in globs {
-        let matcher = GlobBuilder::new(glob).literal_separator(true).build().map_err(Corruption::new)?.compile_matcher();
+        let matcher =
+            GlobBuilder::new(glob).literal_separator(true).build().map_err(Corruption::new)?.compile_matcher();
         let is_matched = |name: &&String| ancestors(name.trim_start_matches('/')).any(|path| matcher.is_match(path));
         let matched: Vec<&String> = variables.arrays.keys().filter(is_matched).collect();
         if matched.is_empty() {

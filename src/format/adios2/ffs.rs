@@ -39,9 +39,12 @@ pub fn parse_formats(all: &[u8]) -> Result<HashMap<&[u8], Struct<'_>>, Corruptio
         let (id, description) = take_entry(&mut rest).ok_or_else(|| cut_short(RECORD_FORMATS, offset, "a format"))?;
         let outermost = description.get(DESCRIPTION_HEADER_BYTES as usize..).unwrap_or_default();
         if outermost.get(16) == Some(&4) {
-            return Err(Corruption::new("a 32-bit program wrote it, and wlrun reads only the records of 64-bit programs"));
+            return Err(Corruption::new(
+                "a 32-bit program wrote it, and wlrun reads only the records of 64-bit programs",
+            ));
         }
-        formats.insert(id, parse_struct(outermost).ok_or_else(|| fault(RECORD_FORMATS, offset, "a format is damaged"))?);
+        formats
+            .insert(id, parse_struct(outermost).ok_or_else(|| fault(RECORD_FORMATS, offset, "a format is damaged"))?);
     }
     Ok(formats)
 }
@@ -62,8 +65,12 @@ fn parse_struct(bytes: &[u8]) -> Option<Struct<'_>> {
     let size = number(12)?;
     let field = |index: u64| {
         let start = header_bytes + index * FIELD_BYTES;
-        let field =
-            Field { name: text(start)?, type_name: text(start + 4)?, size: number(start + 8)?, offset: number(start + 12)? };
+        let field = Field {
+            name: text(start)?,
+            type_name: text(start + 4)?,
+            size: number(start + 8)?,
+            offset: number(start + 12)?,
+        };
         (field.offset < size).then_some(field)
     };
     let count = number(8).filter(|count| *count <= size)?;
@@ -95,7 +102,10 @@ fn encode_struct(Struct { name, size, fields }: &Struct) -> Vec<u8> {
     let name_offset = add_text(name.as_bytes());
     let mut table = Vec::new();
     for field in fields {
-        put(&mut table, &[(4, add_text(field.name)), (4, add_text(field.type_name)), (4, field.size), (4, field.offset)]);
+        put(
+            &mut table,
+            &[(4, add_text(field.name)), (4, add_text(field.type_name)), (4, field.size), (4, field.offset)],
+        );
     }
     texts.resize(texts.len().next_multiple_of(4), 0);
     let options_offset = texts_start + texts.len() as u64;

@@ -41,7 +41,10 @@ pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
         return Ok(Index { about, ..Index::of_raw(0) });
     }
     let lengths = [index.len(), records.len(), formats.len()];
-    let metadata = METADATA_NAMES.iter().zip(lengths).map(|(name, len)| StoredObject { name: String::from(*name), len: len as u64 });
+    let metadata = METADATA_NAMES
+        .iter()
+        .zip(lengths)
+        .map(|(name, len)| StoredObject { name: String::from(*name), len: len as u64 });
     let mut objects: Vec<StoredObject> = metadata.collect();
     let numbers = add_data_files(store, &choice, &mut objects)?;
     let blocks = Blocks::new(lay_out(&choice, &numbers)?, objects, METADATA_NAMES.len());
@@ -77,7 +80,8 @@ fn add_data_files(
 ) -> Result<BTreeMap<u64, u64>, Corruption> {
     let mut numbers = BTreeMap::new();
     let listed = store.list().map_err(Corruption::new)?.into_iter().filter_map(|(name, len)| {
-        let number = name.strip_prefix("data.")?.parse::<u64>().ok().filter(|number| Adios2.data_name(*number) == name)?;
+        let number =
+            name.strip_prefix("data.")?.parse::<u64>().ok().filter(|number| Adios2.data_name(*number) == name)?;
         Some((number, StoredObject { name, len }))
     });
     for (number, object) in listed.collect::<BTreeMap<_, _>>() {
@@ -171,9 +175,14 @@ fn describe(list: &StepList, variables: &Variables, choice: &Choice) -> About {
 
 /// Describes a variable's rows, if they all have one shape.
 fn describe_rows(variable: &ArrayVariable) -> Option<Array> {
-    let mut shapes = variable.values.values().flat_map(|value| {
-        value.blocks.iter().map(|block| &value.shape.as_ref().unwrap_or(&block.region.shape)[1..])
-    });
+    let mut shapes = variable
+        .values
+        .values()
+        .flat_map(|value| value.blocks.iter().map(|block| &value.shape.as_ref().unwrap_or(&block.region.shape)[1..]));
     let first = shapes.next()?;
-    shapes.all(|shape| shape == first).then(|| Array { shape: first.into(), element: variable.element, ..Array::default() })
+    shapes.all(|shape| shape == first).then(|| Array {
+        shape: first.into(),
+        element: variable.element,
+        ..Array::default()
+    })
 }

@@ -77,11 +77,14 @@ pub fn parse(all: &[u8]) -> Result<StepList<'_>, Corruption> {
             None => return Err(cut_short(INDEX, offset, "a record")),
         };
         match (*kind, body.as_chunks::<8>()) {
-            (WRITER_MAP, ([writers, _aggregators, _data_files, map @ ..], [])) if little(writers) == map.len() as u64 => {
+            (WRITER_MAP, ([writers, _aggregators, _data_files, map @ ..], []))
+                if little(writers) == map.len() as u64 =>
+            {
                 data_files = map;
             }
             (STEP, ([start, len, flushes, pieces @ ..], []))
-                if !pieces.is_empty() && piece_numbers(data_files.len(), little(flushes)) == Some(pieces.len() as u64) =>
+                if !pieces.is_empty()
+                    && piece_numbers(data_files.len(), little(flushes)) == Some(pieces.len() as u64) =>
             {
                 list.steps.push(Step { offset: little(start), len: little(len), data_files, pieces });
             }

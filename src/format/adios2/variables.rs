@@ -68,6 +68,7 @@ impl Value {
                 origin[axis] = shape[axis];
                 shape[axis] = shape[axis].checked_add(count[axis])?;
             }
+            (Some(shape), None) if shape[1..].contains(&0) => return None,
             (Some(_), None) => origin = start?,
             (None, _) => origin[0] = self.rows(),
         }
@@ -106,7 +107,8 @@ pub fn parse(all: &[u8], formats: &HashMap<&[u8], Struct>, list: &StepList) -> R
             }
             return Err(cut_short(RECORDS, step.offset, &format!("step {number}")));
         };
-        let damaged_step = || fault(RECORDS, step.offset, format!("the records of step {number} do not fit their lengths"));
+        let damaged_step =
+            || fault(RECORDS, step.offset, format!("the records of step {number} do not fit their lengths"));
         // The step's length comes first, then the length of each writer's record, and then the length of its attributes.
         let mut lengths = take(&mut rest, 8 + 16 * step.writers() as u64).ok_or_else(damaged_step)?;
         take_u64(&mut lengths);
@@ -217,7 +219,8 @@ impl Parser<'_> {
     fn read_blocks(&mut self, record: &Record, offset: u64, kind: &str) -> Option<BlockList> {
         let axes = number_at(record.bytes, offset, 8).filter(|axes| (1..=MAX_AXES).contains(axes))?;
         let count = number_at(record.bytes, offset + 8, 8)?;
-        let numbers = number_at(record.bytes, offset + 16, 8).filter(|numbers| axes.checked_mul(count) == Some(*numbers))?;
+        let numbers =
+            number_at(record.bytes, offset + 16, 8).filter(|numbers| axes.checked_mul(count) == Some(*numbers))?;
         let mut list = BlockList {
             axes: axes as usize,
             is_joined: kind == "J",

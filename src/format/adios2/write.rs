@@ -119,7 +119,10 @@ fn entry(file: &SteppedFile, object: u64, step: u64) -> Vec<u8> {
     let writers = 0..file.writers;
     if object == INDEX {
         out.push(STEP);
-        put_all(&mut out, [index_record_len(file) - 9, offset_of_step(file, RECORDS, step), entry_len(file, RECORDS), 0]);
+        put_all(
+            &mut out,
+            [index_record_len(file) - 9, offset_of_step(file, RECORDS, step), entry_len(file, RECORDS), 0],
+        );
         put_all(&mut out, writers.map(|writer| file.place(step, writer).1));
     } else {
         let (format_id, _) = record_format(file);

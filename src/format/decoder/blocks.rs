@@ -80,7 +80,13 @@ impl Gatherer {
     }
 
     /// Takes the bytes of an array's blocks off `stored`. Elements that no block holds stay zero.
-    fn gather(&self, array: &BlockArray, wanted: &Region, width: u64, stored: &mut &[u8]) -> Result<Gathered, Corruption> {
+    fn gather(
+        &self,
+        array: &BlockArray,
+        wanted: &Region,
+        width: u64,
+        stored: &mut &[u8],
+    ) -> Result<Gathered, Corruption> {
         let mut bytes = vec![0; (wanted.elements() * width) as usize];
         for (block, held) in array.holders(wanted) {
             let (skipped, len) = block.span(&held, width);

@@ -126,7 +126,9 @@ impl Variable {
     }
 
     fn block_rows(&self) -> impl Iterator<Item = Rows> {
-        self.arrays.iter().flat_map(|array| array.blocks.iter().map(|block| rows_of(&block.region.intersect(&array.region))))
+        self.arrays
+            .iter()
+            .flat_map(|array| array.blocks.iter().map(|block| rows_of(&block.region.intersect(&array.region))))
     }
 }
 
@@ -154,7 +156,8 @@ impl Blocks {
         let arrays = variables.iter().flat_map(|variable| &variable.arrays);
         let rows = arrays.map(|array| rows_of(&array.region).end()).max().unwrap_or(0);
         let row_shapes = variables[0].arrays.iter().map(|array| array.region.shape[1..].to_vec());
-        let row_shape = row_shapes.reduce(|a, b| a.iter().zip(&b).map(|(a, b)| *a.min(b)).collect()).unwrap_or_default();
+        let row_shape =
+            row_shapes.reduce(|a, b| a.iter().zip(&b).map(|(a, b)| *a.min(b)).collect()).unwrap_or_default();
         for array in variables[1..].iter_mut().flat_map(|variable| &mut variable.arrays) {
             let lengths = array.region.shape[1..].iter().zip(&row_shape).enumerate();
             array.cut_axes = lengths.map(|(axis, (len, largest))| u64::from(len == largest) << axis).sum();
@@ -216,7 +219,9 @@ impl Blocks {
 
     fn payload(&self, samples: Rows) -> u64 {
         let mut payload = 0u64;
-        self.visit(samples, &Slab::default(), |_, held, width| payload = payload.saturating_add(held.elements() * width));
+        self.visit(samples, &Slab::default(), |_, held, width| {
+            payload = payload.saturating_add(held.elements() * width)
+        });
         payload
     }
 

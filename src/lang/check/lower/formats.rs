@@ -4,7 +4,9 @@ use super::Fields;
 use crate::base::diagnostic::Code;
 use crate::base::human;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word, Writers};
+use crate::lang::spec::{
+    Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word, Writers,
+};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The default sizes of a row group and of an array chunk. Markers store the resulting row counts, so these sizes may
