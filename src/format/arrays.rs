@@ -14,6 +14,7 @@ use crate::lang::spec::{ArrayScope, ScanOptions, Word};
 const MAX_SHARE_READ_IN_PASSING: f64 = 0.01;
 
 /// One of the arrays of a file.
+#[derive(Clone)]
 pub struct StoredArray {
     /// The array's name inside the file, as in `data/demo_0/actions`. It has no leading `/`.
     pub path: String,
@@ -22,8 +23,8 @@ pub struct StoredArray {
     pub about: Array,
     /// The codec's name.
     pub compression: Option<String>,
-    /// Where the rows of this array alone lie, as records, a compressed stream or a grid. An error says why the bytes
-    /// cannot be located, and is reported only if the array is chosen.
+    /// Where the rows of this array alone lie, as records, a compressed stream, a grid or [`Layout::side_by_side`]. An
+    /// error says why the bytes cannot be located, and is reported only if the array is chosen.
     pub layout: Result<Layout, Corruption>,
     /// What the format's library reads to open this array, beyond the file's own metadata.
     pub metadata: Vec<MetadataRange>,
@@ -111,7 +112,9 @@ impl ArrayFile {
             let is_alias =
                 !has_folders && layout.first_place().is_some_and(|place| !seen.insert((place, layout.totals().0)));
             if layout.rows() > 0 && !is_alias {
-                members.push(Member::new(&array.path, layout.clone(), array.metadata.clone()));
+                let mut metadata = array.metadata.clone();
+                let member = |part: &Layout| Member::new(&array.path, part.clone(), std::mem::take(&mut metadata));
+                members.extend(layout.parts_of_rows().into_iter().map(member));
             }
         }
         members

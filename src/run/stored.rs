@@ -63,7 +63,9 @@ impl Stored {
 
     /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.
     pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
-        schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(Written::pieces);
+        // A file is removed once, in however many ranges it was written.
+        let units = if schedule.phase.verb == Verb::Delete { Written::as_whole_files } else { Written::pieces };
+        schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(units);
         match (schedule.phase.verb, self.folder.clone()) {
             (Verb::Write, Some(folder)) => {
                 let makes_folders = !schedule.makes_folders_on_demand();
@@ -82,8 +84,10 @@ impl Stored {
                 let task_cancel = cancel.clone();
                 let directory = self.directory.clone();
                 let files = schedule.files.clone();
+                let by_rows = schedule.takes_rows();
                 schedule.files = Arc::new(
-                    cancel.supervise(move || dataset::bind(&directory, &files, present, &task_cancel), || {})?,
+                    cancel
+                        .supervise(move || dataset::bind(&directory, &files, present, by_rows, &task_cancel), || {})?,
                 );
             }
             _ => {}
@@ -175,6 +179,8 @@ impl Stored {
                     .pieces_done(epoch)
                     .filter(|(_, cut)| cut.is_none())
                     .for_each(|(piece, _)| written.remove(piece.file));
+                // Once all that a deadline left is removed, the next write starts anew.
+                self.was_capped &= !written.is_empty();
             }
             (Verb::Delete, ..) => (self.written, self.was_capped) = (Some(Written::nothing(&self.files)), false),
             _ => {}

@@ -1,16 +1,32 @@
-//! HDF5: the largest dataset of a file holds the samples, along its first axis.
+//! HDF5: a file of named datasets, whose first axis counts samples. The structures are those of the HDF5 File Format
+//! Specification, and are checked as libhdf5 checks them.
 
+mod aliases;
+mod btree;
+mod checksum;
+mod chunk_arrays;
+mod chunks;
+mod dataset;
+mod datatype;
 mod fields;
+mod file;
+mod fractal_heap;
+mod global_heap;
+mod header;
+mod links;
 mod messages;
 mod read;
-mod validate;
+mod sequences;
+mod shared;
+mod sparse_matrix;
+mod superblock;
 mod write;
 
 use super::codec::Codec;
 use super::interface::{
     ArrayFormat, FileFormat, Folder, FolderKind, Implementation, Index, RecordDecoder, RecordFormat,
 };
-use super::layout::{Grid, Place, Records};
+use super::layout::{Grid, Lookups, Place, Records};
 use super::window::{GeneratedFile, Window};
 use super::{Corruption, Store};
 use crate::lang::spec::format_types::Hdf5;
@@ -53,6 +69,10 @@ impl FileFormat for Hdf5 {
     fn index(&self, store: &dyn Store) -> Result<Index, Corruption> {
         read::index(&store.main()?, store.options())
     }
+
+    fn recognises(&self, store: &dyn Store) -> Result<bool, Corruption> {
+        superblock::follows_user_block(&store.main()?)
+    }
 }
 
 impl RecordFormat for Hdf5 {
@@ -76,6 +96,10 @@ impl ArrayFormat for Hdf5 {
     fn lay_out_grid(&self, content: &Content, file: u64) -> Grid {
         let grid = Grid::generated(content, file, Codec::Zlib);
         Grid { header: write::HEADER + write::tree_len(&grid), ..grid }
+    }
+
+    fn header_lookups(&self, grid: &Grid) -> Lookups {
+        write::lookups(grid)
     }
 
     fn shard_index(&self, _: &Grid, _: &[Place]) -> Vec<u8> {

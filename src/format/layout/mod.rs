@@ -4,6 +4,7 @@ mod blocks;
 mod boxes;
 mod grid;
 mod joint;
+mod lookups;
 mod records;
 mod tokens;
 
@@ -11,7 +12,8 @@ pub use blocks::{Block, BlockArray, Blocks, StoredObject, Variable};
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
 pub use joint::{Joint, Member};
-pub use records::{Checksum, Detail, Listing, Places, Records};
+pub use lookups::Lookups;
+pub use records::{Checksum, Detail, Listing, OffsetTable, Places, Records};
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use super::coalesce::coalesce;
 use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
 use super::modelled::Modelled;
+use super::packing::Packing;
 use super::table::Footer;
 use crate::lang::spec::Slab;
 
@@ -36,6 +39,7 @@ pub struct Layout {
     /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
     surroundings: Option<Arc<Surroundings>>,
+    lookups: Option<Arc<Lookups>>,
 }
 
 /// What a file holds besides the samples that its shape describes.
@@ -78,8 +82,7 @@ pub(super) struct Packed {
     pub len: u64,
     pub start: u64,
     pub end: u64,
-    /// Whether the stream is gzip rather than bare deflate.
-    pub is_gzip: bool,
+    pub packing: Packing,
     pub inner: Records,
 }
 
@@ -96,7 +99,7 @@ impl Progress {
 
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
-        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None }
+        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None, lookups: None }
     }
 }
 
@@ -134,12 +137,13 @@ impl Layout {
         Shape::Opaque { len, samples }.into()
     }
 
-    /// The layout of `records`, inside a gzip file of `len` bytes if `is_gzip`.
-    pub(super) fn maybe_gzip(records: Records, is_gzip: bool, len: u64) -> Self {
-        if is_gzip {
-            Shape::Packed(Arc::new(Packed { len, start: 0, end: len, is_gzip, inner: records })).into()
-        } else {
-            records.into()
+    /// The layout of `records`. With a packing, they lie inside a compressed file of `len` bytes.
+    pub(super) fn maybe_packed(records: Records, packing: Option<Packing>, len: u64) -> Self {
+        match packing {
+            Some(packing) => {
+                Shape::Packed(Arc::new(Packed { len, start: 0, end: len, packing, inner: records })).into()
+            }
+            None => records.into(),
         }
     }
 
@@ -159,6 +163,54 @@ impl Layout {
             (_, Shape::Blocks(blocks), _) => &blocks.metadata,
             (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
             (Some(surroundings), ..) => &surroundings.metadata,
+        }
+    }
+
+    /// The same samples with an index that is read piece by piece, as rows need it.
+    pub fn with_lookups(self, lookups: Lookups) -> Self {
+        Self { lookups: lookups.finished().map(Arc::new), ..self }
+    }
+
+    /// Visits the nodes of the index that lead to `part`. A reader reads each node once while the file is open.
+    #[inline]
+    pub fn each_lookup(&self, part: Part, visit: &mut dyn FnMut(MetadataRange)) {
+        let rows = match (&self.shape, part) {
+            (_, Part::Bytes { .. }) | (Shape::Records(_), Part::Whole) => return,
+            // A read of all chunks starts with the whole header.
+            (Shape::Grid(grid), Part::Whole) if grid.header > 0 && !self.is_sliced => return,
+            (_, Part::Whole) => Rows { first: 0, count: self.rows() },
+            (_, Part::Rows(rows)) => rows,
+        };
+        let steps = match &self.shape {
+            Shape::Joint(joint) => return joint.each_lookup(rows, visit),
+            Shape::Grid(grid) => grid.steps_of(rows),
+            _ => rows,
+        };
+        if let Some(lookups) = &self.lookups {
+            lookups.needed_for(steps).for_each(visit);
+        }
+    }
+
+    /// Whether a reader needs nothing but the samples' own bytes once it knows this layout.
+    #[inline]
+    pub fn needs_no_metadata(&self) -> bool {
+        matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. }) && self.surroundings.is_none()
+    }
+
+    /// One array whose rows each lie in several places. Each of `parts` has one of those places for every row.
+    pub fn side_by_side(mut parts: Vec<Self>) -> Self {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let members = parts.into_iter().map(|part| Member::new("", part, Vec::new()));
+        Shape::Joint(Arc::new(Joint::of_rows(members.collect()))).into()
+    }
+
+    /// Undoes [`Self::side_by_side`].
+    pub(super) fn parts_of_rows(&self) -> Vec<&Self> {
+        match &self.shape {
+            Shape::Joint(joint) => joint.members().iter().map(|member| &member.layout).collect(),
+            _ => vec![self],
         }
     }
 
@@ -215,7 +267,7 @@ impl Layout {
     pub fn samples_per_chunk(&self) -> Option<u64> {
         match &self.shape {
             _ if self.is_one_sample => None,
-            Shape::Grid(grid) => Some((grid.chunk[0] / grid.elements_per_row).min(grid.rows()).max(1)),
+            Shape::Grid(grid) => Some(grid.rows_per_chunk()),
             Shape::Joint(joint) => joint.largest()?.samples_per_chunk(),
             Shape::Blocks(blocks) => blocks.chunk_ends.first().copied(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
@@ -263,6 +315,7 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) if records.count > 0 => Some((0, records.places.get(0).start)),
             Shape::Packed(packed) => Some((0, packed.start)),
+            Shape::Joint(joint) => joint.largest()?.first_place(),
             Shape::Grid(grid) => {
                 let ChunkPlaces::Listed { chunks, .. } = &grid.places else { return None };
                 chunks.first().map(|(_, place)| (place.object, place.offset))
@@ -364,10 +417,12 @@ impl Layout {
     /// The offset and the length of the header or index that a reader reads when it opens an object.
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
-            (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
+            (Shape::Modelled(table), _) if table.index_bytes > 0 => {
+                return Some((table.len - table.index_bytes, table.index_bytes));
+            }
             (Shape::Joint(joint), _) => return joint.index_range(object),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
-            (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
+            (Shape::Grid(grid), _) if self.lookups.is_none() && (part != Part::Whole || self.is_sliced) => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,
             _ => 0,
         };
@@ -390,7 +445,12 @@ impl Layout {
         let mut completed = None;
         match &self.shape {
             Shape::Records(records) if is_whole => out.push(records.whole()),
-            Shape::Records(records) => out.push(records.leading(rows)),
+            Shape::Records(records) => {
+                if let Some(table) = records.offset_table() {
+                    out.push(Extent::framing(0, table.position(rows.first), table.position(rows.end() + 1)));
+                }
+                out.push(records.leading(rows));
+            }
             Shape::Packed(packed) if is_whole => {
                 out.push(Extent::of(rows, 0, packed.len, packed.payload(rows), Arrival::Evenly));
             }
@@ -441,9 +501,15 @@ impl Layout {
     }
 
     /// Merges ranges that are at most `gap` bytes apart. Rows of several arrays are read array by array for that.
+    /// The look-ups in a table of offsets become one read, which comes first.
     pub(super) fn coalesce(&self, extents: &mut Vec<Extent>, gap: u64) {
         if matches!(&self.shape, Shape::Joint(joint) if !joint.has_groups()) {
             extents.sort_by_key(|extent| extent.array);
+        }
+        if self.records().and_then(Records::offset_table).is_some() {
+            let look_ups = extents.extract_if(.., |extent| extent.samples == 0);
+            let joined = look_ups.reduce(|a, b| Extent::framing(0, a.start.min(b.start), a.end.max(b.end)));
+            extents.splice(..0, joined);
         }
         coalesce(extents, gap);
     }
@@ -461,7 +527,7 @@ impl Layout {
     /// Whether the file's samples are lines.
     #[inline]
     pub fn is_text(&self) -> bool {
-        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.delimiter.is_some())
+        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.has_lines)
     }
 
     /// A block of text includes the lines that start in it, so the read continues to the end of the last such line.

@@ -23,7 +23,7 @@ pub struct Descriptor {
     pub known_extensions: &'static [&'static str],
     /// The bytes that identify an existing file whose extension is unknown.
     pub magic: Option<Magic>,
-    /// The endings of index and lock files, which a scan passes over.
+    /// The endings of index and lock files, which a scan passes over. An ending that starts with `/` is a whole name.
     pub companion_endings: &'static [&'static str],
     /// A format that a build can leave out has a Cargo feature with the format's word as its name.
     pub is_built_in: bool,
@@ -64,13 +64,14 @@ pub enum Container {
     Records,
     /// Each sample is a run of named members, of any size. A `column` block describes a member.
     Archive,
-    /// Each sample is a line of columns. Gzip leaves `gzip_share` of the generated text.
-    Text { gzip_share: f64 },
+    /// Each sample is a line of columns. Compression leaves `compressed_share` of the generated text. If
+    /// `has_equal_lines`, all lines of a generated file have one length.
+    Text { compressed_share: f64, has_equal_lines: bool },
     /// The file is one picture, and one sample.
     Image,
     /// The file is one array, whose first axis counts the samples.
     Array(Chunking),
-    /// The file has groups of rows in which each column lies apart, and a footer that locates them.
+    /// The file has groups of rows in which each column lies apart.
     Table(TableAbilities),
 }
 
@@ -90,10 +91,12 @@ pub struct TableAbilities {
     /// The format's name for a group of rows.
     pub group_noun: &'static str,
     pub max_groups: u64,
-    /// Whether wlrun can write columns of lists.
-    pub has_lists: bool,
-    /// Whether wlrun can write `column_layout = map`.
-    pub has_maps: bool,
+    /// Unless the dataset says otherwise, a generated group has at most this many rows.
+    pub max_default_group_rows: u64,
+    /// Whether a reader finds the groups in a footer, after each open. Otherwise wlrun finds them before the run.
+    pub has_footer: bool,
+    /// How many of a map's parts can be read alone, or `None` if wlrun cannot write `column_layout = map`.
+    pub leaves_per_map: Option<usize>,
 }
 
 /// What one generated file is on storage.
@@ -102,6 +105,8 @@ pub enum OnDisk {
     File,
     /// The file has index files beside it, whose names add these suffixes to its name.
     FileWithIndexes(&'static [&'static str]),
+    /// A manifest of this name, in the dataset's folder, lists all the files.
+    FileInManifest(&'static str),
     /// A folder holds one file of this name.
     FileInFolder(&'static str),
     /// A folder holds the metadata, and an object for each chunk or each shard of chunks.
@@ -160,7 +165,12 @@ impl Format {
 
     /// Whether records lie in order and have no index, so that loaders read a file from start to end.
     pub fn is_sequential(self) -> bool {
-        self.descriptor().index_takes_a_pass && !self.descriptor().has_scattered_records
+        self.descriptor().index_takes_a_pass && !self.descriptor().has_scattered_records && !self.is_table()
+    }
+
+    /// Whether an existing file may be compressed as a whole.
+    pub fn can_be_packed(self) -> bool {
+        self.is_sequential() || matches!(self.on_disk(), OnDisk::FileInManifest(_))
     }
 
     pub fn is_image(self) -> bool {
@@ -173,6 +183,16 @@ impl Format {
 
     pub fn is_table(self) -> bool {
         self.table().is_some()
+    }
+
+    /// Whether the format is a table whose footer is read after each open.
+    pub fn has_footer(self) -> bool {
+        self.table().is_some_and(|table| table.has_footer)
+    }
+
+    /// Whether the format is a table whose groups must be found before the run.
+    pub fn is_scanned_table(self) -> bool {
+        self.table().is_some_and(|table| !table.has_footer)
     }
 
     pub fn table(self) -> Option<TableAbilities> {
@@ -199,12 +219,18 @@ impl Format {
 
     /// Whether the samples of one file may differ in size.
     pub fn sizes_each_sample(self) -> bool {
-        matches!(self.container(), Container::Table(_) | Container::Records | Container::Archive)
+        matches!(
+            self.container(),
+            Container::Table(_)
+                | Container::Records
+                | Container::Archive
+                | Container::Text { has_equal_lines: false, .. }
+        )
     }
 
-    /// The share of a generated file that gzip leaves. Only text shrinks, since other payload is random.
-    pub fn gzip_share(self) -> f64 {
-        if let Container::Text { gzip_share } = self.container() { gzip_share } else { 1.0 }
+    /// The share of a generated file that compression leaves. Only text shrinks, since other payload is random.
+    pub fn compressed_share(self) -> f64 {
+        if let Container::Text { compressed_share, .. } = self.container() { compressed_share } else { 1.0 }
     }
 
     pub fn on_disk(self) -> OnDisk {
