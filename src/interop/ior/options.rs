@@ -199,9 +199,7 @@ impl Settings {
                     remarks.differences.add(span, format!("`{name}` {what}, and wlrun does not"));
                 }
                 None if is_for_another_api => remarks.note(span, format!("`{name}` is for another API")),
-                None => {
-                    remarks.differences.add(span, format!("wlrun does not know what `{name}` does, and leaves it out"))
-                }
+                None => remarks.differences.add(span, format!("wlrun leaves out the unknown option `{name}`")),
             }
         }
     }
