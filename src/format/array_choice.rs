@@ -72,7 +72,8 @@ impl<'a> Chooser<'a> {
             ArrayScope::Largest => Choice::Rows(Vec::from_iter(self.largest(&usable))),
             ArrayScope::WholeFile => whole_file(usable),
             ArrayScope::Shared => {
-                let is_most = |family: &Family| self.payload(&family.arrays()) > self.payload(&usable) / 2;
+                let half = self.payload(&usable) / 2;
+                let is_most = |family: &Family| self.payload(&family.arrays()) > half;
                 let families = self.families(&usable).into_iter();
                 let plain = families.filter(|family| self.is_plain(family) && is_most(family));
                 let best = plain.max_by_key(|family| (self.payload(&family.arrays()), Reverse(family.parent.len())));

@@ -109,7 +109,7 @@ pub fn scan(
             }
         };
         if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
-            let reason = format!("`arrays` has nothing to choose from, since a `{format}` file has no named arrays");
+            let reason = "`arrays` has nothing to choose from, since the file has no named arrays";
             return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
         }
         let (layout, tail_bytes) = match dataset.sample_bytes {
