@@ -53,7 +53,13 @@ impl Directory {
     /// The client and a file's key, unless it is on a file system.
     pub fn object(&self, name: &str) -> Option<(&Client, String)> {
         let (client, folder) = self.location.object()?;
-        Some((client, if folder.is_empty() { name.into() } else { [folder, "/", name].concat() }))
+        // A directory that is itself one file of a dataset has the name `.`, which a key cannot hold.
+        let key = match name.strip_prefix("./").unwrap_or(name) {
+            "." => folder.into(),
+            name if folder.is_empty() => name.into(),
+            name => [folder, "/", name].concat(),
+        };
+        Some((client, key))
     }
 
     pub(super) fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
