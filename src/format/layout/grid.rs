@@ -1,6 +1,8 @@
 //! Arrays that are stored as a regular grid of chunks. The first axis counts samples.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::boxes::Region;
 use crate::format::Corruption;
@@ -30,6 +32,8 @@ pub struct Grid {
     pub keys: Option<Keys>,
     /// How many steps along the first axis make a row. It is 1 unless `sample_size` cuts an array of one axis.
     pub elements_per_row: u64,
+    /// If an array of one axis is cut into rows of unequal length: each row's first element, and then the array's length.
+    pub row_starts: Option<Arc<[u64]>>,
     /// The bytes of the element that stands wherever no chunk was written. If there are none, that element is zero.
     pub fill: Vec<u8>,
 }
@@ -119,6 +123,7 @@ impl Grid {
             header: 0,
             keys: None,
             elements_per_row: 1,
+            row_starts: None,
             fill: Vec::new(),
         };
         match grid.counts()[1..].iter().product() {
@@ -140,7 +145,24 @@ impl Grid {
     }
 
     pub fn rows(&self) -> u64 {
-        self.shape[0] / self.elements_per_row
+        self.row_starts.as_ref().map_or(self.shape[0] / self.elements_per_row, |starts| starts.len() as u64 - 1)
+    }
+
+    /// The steps along the first axis that some rows take.
+    pub fn steps_of(&self, rows: Rows) -> Rows {
+        match &self.row_starts {
+            Some(starts) => Rows::between(starts[rows.first as usize], starts[rows.end() as usize]),
+            None => Rows { first: rows.first * self.elements_per_row, count: rows.count * self.elements_per_row },
+        }
+    }
+
+    /// The number of rows in a chunk, on average if they differ in length.
+    pub fn rows_per_chunk(&self) -> u64 {
+        let rows = match self.row_starts {
+            Some(_) => share(self.rows(), 0, self.chunk[0].min(self.shape[0]), self.shape[0]),
+            None => self.chunk[0] / self.elements_per_row,
+        };
+        rows.min(self.rows()).max(1)
     }
 
     /// The number of chunks along each axis.
@@ -192,6 +214,28 @@ impl Grid {
         Some(Place { object, offset, len, skipped_codecs: 0 })
     }
 
+    /// The stored chunks by their number, if an index listed them.
+    pub fn listed_chunks(&self) -> &[(u64, Place)] {
+        if let ChunkPlaces::Listed { chunks, .. } = &self.places { chunks } else { &[] }
+    }
+
+    /// The codecs that were applied to a chunk, in the order of decoding.
+    pub fn codecs_of(&self, place: Place) -> impl Iterator<Item = &Codec> {
+        let is_applied = move |index: usize| place.skipped_codecs.checked_shr(index as u32).unwrap_or(0) & 1 == 0;
+        self.codecs.iter().rev().enumerate().rev().filter(move |(index, _)| is_applied(*index)).map(|(_, codec)| codec)
+    }
+
+    /// Turns a stored chunk into its elements. Without codecs, `bytes` may be any part of the chunk.
+    pub fn decode<'a>(&self, place: Place, mut bytes: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>, Corruption> {
+        for codec in self.codecs_of(place) {
+            bytes = codec.decode(bytes, &self.chunk, self.width)?;
+        }
+        if !self.codecs.is_empty() && bytes.len() as u64 != self.chunk_bytes() {
+            return Err(Corruption::new(format!("{} bytes decode instead of {}", bytes.len(), self.chunk_bytes())));
+        }
+        Ok(bytes)
+    }
+
     pub fn index_of(&self, object: u64) -> Option<(u64, u64)> {
         match &self.places {
             ChunkPlaces::Spread { per_object, index_len: len @ 1.. } if object > 0 => {
@@ -235,16 +279,21 @@ impl Grid {
     }
 
     pub fn wanted(&self, rows: Rows, slab: &Slab) -> Region {
-        let along_first = (rows.first * self.elements_per_row, rows.count * self.elements_per_row);
-        let (origin, shape) = [along_first].into_iter().chain(slab.over(&self.shape[1..])).unzip();
+        let steps = self.steps_of(rows);
+        let (origin, shape) = [(steps.first, steps.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
         Region { origin, shape }
     }
 
     /// The leading rows of `rows` that are read and decoded together.
     pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
         let mut span = self.chunk[0];
-        if !self.codecs.is_empty() && !span.is_multiple_of(self.elements_per_row) {
+        if self.row_starts.is_some() || (!self.codecs.is_empty() && !span.is_multiple_of(self.elements_per_row)) {
             span *= (MAX_GROUP_BYTES / self.chunk_bytes()).clamp(1, MAX_STRADDLED_CHUNKS);
+        }
+        if let Some(starts) = &self.row_starts {
+            let starts = &starts[rows.first as usize..rows.end() as usize];
+            let span_end = (starts[0] / span + 1).saturating_mul(span);
+            return Rows { count: starts.partition_point(|start| *start < span_end) as u64, ..rows };
         }
         let mut max_rows = (span - rows.first * self.elements_per_row % span).div_ceil(self.elements_per_row);
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
@@ -261,6 +310,9 @@ impl Grid {
 
     /// Visits the stored chunks that hold some of `wanted`, in the order in which they are read.
     pub fn visit(&self, wanted: &Region, mut visit: impl FnMut(Visit)) {
+        if wanted.shape[0] == 0 {
+            return;
+        }
         let along = |axis: usize| {
             let first = wanted.origin[axis] / self.chunk[axis];
             (first, (wanted.origin[axis] + wanted.shape[axis]).div_ceil(self.chunk[axis]) - first)

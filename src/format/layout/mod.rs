@@ -3,12 +3,14 @@
 mod boxes;
 mod grid;
 mod joint;
+mod lookups;
 mod records;
 mod tokens;
 
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
 pub use joint::{Joint, Member};
+pub use lookups::Lookups;
 pub use records::{Checksum, Detail, Listing, OffsetTable, Places, Records};
 
 use std::collections::HashSet;
@@ -35,6 +37,7 @@ pub struct Layout {
     /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
     surroundings: Option<Arc<Surroundings>>,
+    lookups: Option<Arc<Lookups>>,
 }
 
 /// What a file holds besides the samples that its shape describes.
@@ -93,7 +96,7 @@ impl Progress {
 
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
-        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None }
+        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None, lookups: None }
     }
 }
 
@@ -153,6 +156,54 @@ impl Layout {
         }
     }
 
+    /// The same samples with an index that is read piece by piece, as rows need it.
+    pub fn with_lookups(self, lookups: Lookups) -> Self {
+        Self { lookups: lookups.finished().map(Arc::new), ..self }
+    }
+
+    /// Visits the nodes of the index that lead to `part`. A reader reads each node once while the file is open.
+    #[inline]
+    pub fn each_lookup(&self, part: Part, visit: &mut dyn FnMut(MetadataRange)) {
+        let rows = match (&self.shape, part) {
+            (_, Part::Bytes { .. }) | (Shape::Records(_), Part::Whole) => return,
+            // A read of all chunks starts with the whole header.
+            (Shape::Grid(grid), Part::Whole) if grid.header > 0 && !self.is_sliced => return,
+            (_, Part::Whole) => Rows { first: 0, count: self.rows() },
+            (_, Part::Rows(rows)) => rows,
+        };
+        let steps = match &self.shape {
+            Shape::Joint(joint) => return joint.each_lookup(rows, visit),
+            Shape::Grid(grid) => grid.steps_of(rows),
+            _ => rows,
+        };
+        if let Some(lookups) = &self.lookups {
+            lookups.needed_for(steps).for_each(visit);
+        }
+    }
+
+    /// Whether a reader needs nothing but the samples' own bytes once it knows this layout.
+    #[inline]
+    pub fn needs_no_metadata(&self) -> bool {
+        matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. }) && self.surroundings.is_none()
+    }
+
+    /// One array whose rows each lie in several places. Each of `parts` has one of those places for every row.
+    pub fn side_by_side(mut parts: Vec<Self>) -> Self {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let members = parts.into_iter().map(|part| Member::new("", part, Vec::new()));
+        Shape::Joint(Arc::new(Joint::of_rows(members.collect()))).into()
+    }
+
+    /// Undoes [`Self::side_by_side`].
+    pub(super) fn parts_of_rows(&self) -> Vec<&Self> {
+        match &self.shape {
+            Shape::Joint(joint) => joint.members().iter().map(|member| &member.layout).collect(),
+            _ => vec![self],
+        }
+    }
+
     pub fn into_one_sample(self) -> Self {
         Self { is_one_sample: self.rows() > 1, ..self }
     }
@@ -205,7 +256,7 @@ impl Layout {
     pub fn samples_per_chunk(&self) -> Option<u64> {
         match &self.shape {
             _ if self.is_one_sample => None,
-            Shape::Grid(grid) => Some((grid.chunk[0] / grid.elements_per_row).min(grid.rows()).max(1)),
+            Shape::Grid(grid) => Some(grid.rows_per_chunk()),
             Shape::Joint(joint) => joint.largest()?.samples_per_chunk(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
             _ => None,
@@ -250,6 +301,7 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) if records.count > 0 => Some((0, records.places.get(0).start)),
             Shape::Packed(packed) => Some((0, packed.start)),
+            Shape::Joint(joint) => joint.largest()?.first_place(),
             Shape::Grid(grid) => {
                 let ChunkPlaces::Listed { chunks, .. } = &grid.places else { return None };
                 chunks.first().map(|(_, place)| (place.object, place.offset))
@@ -348,10 +400,12 @@ impl Layout {
     /// The offset and the length of the header or index that a reader reads when it opens an object.
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
-            (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
+            (Shape::Modelled(table), _) if table.index_bytes > 0 => {
+                return Some((table.len - table.index_bytes, table.index_bytes));
+            }
             (Shape::Joint(joint), _) => return joint.index_range(object),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
-            (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
+            (Shape::Grid(grid), _) if self.lookups.is_none() && (part != Part::Whole || self.is_sliced) => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,
             _ => 0,
         };

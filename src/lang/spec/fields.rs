@@ -117,11 +117,11 @@ pub const ALL: &[Field] = table! {
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
         "header": Type::Bool, Unset, "For existing CSV and JSON Lines: whether each file's first line names the columns, and is no sample. By default, wlrun tells from a CSV file's first rows.";
         "skip_lines": NATURAL, Unset, "For existing CSV and JSON Lines: how many lines lie above the header, or above the first sample if there is no header. By default, wlrun skips comments and a title in CSV.";
-        "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
+        "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), an Arrow record batch (1,000 rows by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
         "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. The default is the whole sample.";
         "samples_per_shard": POSITIVE, Unset, "For Zarr: the number of samples whose chunks are stored together in one object (a shard).";
         "compression": Type::Words(Compression::WORDS), Word("none"), "The compression codec. Depending on the format, it applies to pages, chunks or the whole file.";
-        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet: `map` stores the columns of each `column` block as one map column, which can only be read whole.";
+        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet and ORC: `map` stores the columns of each `column` block as one map column, which can only be read whole.";
         "column_order": Type::Words(ColumnOrder::WORDS), Word("declared"), "For tables: `popular` stores the most popular columns side by side.";
         "compress_ratio": Type::Factor, Count(1), "How compressible the data is. With 2, each 4 KiB of payload compresses to half its size.";
         "dedup_ratio": Type::Factor, Count(1), "For `raw`: the deduplication ratio. With 2, each distinct 4 KiB block occurs twice.";
