@@ -6,10 +6,10 @@ use arrow_schema::SchemaRef;
 use super::Corruption;
 use super::about::About;
 use super::decoder::Decoded;
-use super::layout::{Grid, Layout, Place, Records};
+use super::layout::{Grid, Layout, Lookups, Place, Records};
 use super::manifest::ManifestFormat;
-use super::source::Store;
-use super::table::{FooterRequest, Opened, Overheads, Sink};
+use super::source::{Object, Store};
+use super::table::{FooterRequest, Opened, Overheads, ScanDetail, Sink, TableMetadata};
 use super::window::{GeneratedFile, Window};
 use crate::lang::spec::Content;
 
@@ -102,6 +102,11 @@ pub trait ArrayFormat: FileFormat {
     /// Says where the chunks of a generated file lie, before any compression.
     fn lay_out_grid(&self, content: &Content, file: u64) -> Grid;
 
+    /// The parts of a generated file's header that each row needs. If there are none, a reader reads the whole header.
+    fn header_lookups(&self, _grid: &Grid) -> Lookups {
+        Lookups::default()
+    }
+
     /// Makes the bytes that follow the `chunks` of an object other than object 0. There may be none.
     fn shard_index(&self, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
 
@@ -127,10 +132,15 @@ pub enum FolderKind {
     Group,
 }
 
-/// A format with groups of rows in which each column is stored separately, and a footer that locates the columns.
+/// A format with groups of rows in which each column is stored separately.
 pub trait TableFormat: FileFormat {
     /// Parses a footer, or asks for more of the file's end.
     fn open(&self, request: &FooterRequest) -> Result<Opened, Corruption>;
+
+    /// Finds the groups of a file. A format that has no footer implements this.
+    fn scan(&self, _object: &Object, _detail: ScanDetail) -> Result<Box<dyn TableMetadata>, Corruption> {
+        unreachable!("a table with a footer is not scanned")
+    }
 
     /// Starts a generated file.
     fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption>;

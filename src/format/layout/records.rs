@@ -13,6 +13,8 @@ use crate::lang::spec::Content;
 /// so their exact places make little difference to when they arrive.
 const MAX_COUNTED_RECORD_BYTES: u64 = 4096;
 const MIN_COUNTED_RECORDS: u64 = 1024;
+/// Records with gaps between them arrive together, so a run of them ends once it has this many bytes.
+const MAX_RUN_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Records {
@@ -31,6 +33,8 @@ pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
     pub checksum: Option<Checksum>,
+    /// If other data lies between the records, one request passes over gaps of at most this many bytes.
+    pub max_gap: Option<u64>,
     /// Whether the records are lines of text.
     pub has_lines: bool,
     pub offset_table: Option<OffsetTable>,
@@ -328,10 +332,25 @@ impl Records {
 
     /// The range of the leading records of `rows` that follow one another.
     pub fn leading(&self, rows: Rows) -> Extent {
+        if rows.count > 1
+            && let Some(max_gap) = self.detail.as_ref().and_then(|detail| detail.max_gap)
+        {
+            return self.leading_run(rows, max_gap);
+        }
         let rows = if self.places.by_offset().is_some() { Rows { count: 1, ..rows } } else { rows };
         let (start, end) = (self.places.get(rows.first).start, self.places.get(rows.end() - 1).end);
         let arrival = if rows.count == 1 { Arrival::AtEnd } else { Arrival::Records(self.places.clone()) };
         Extent::of(rows, start, end, self.places.payload(rows), arrival)
+    }
+
+    fn leading_run(&self, rows: Rows, max_gap: u64) -> Extent {
+        let start = self.places.get(rows.first).start;
+        let follows = |row: &u64| {
+            let end = self.places.get(row - 1).end;
+            end - start < MAX_RUN_BYTES && (end..=end + max_gap).contains(&self.places.get(*row).start)
+        };
+        let run = Rows { count: 1 + (rows.first + 1..rows.end()).take_while(follows).count() as u64, ..rows };
+        Extent::of(run, start, self.places.get(run.end() - 1).end, self.places.payload(run), Arrival::AtEnd)
     }
 
     pub fn sizes(&self) -> Sizes {
