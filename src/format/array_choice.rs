@@ -72,7 +72,8 @@ impl<'a> Chooser<'a> {
             ArrayScope::Largest => Choice::Rows(Vec::from_iter(self.largest(&usable))),
             ArrayScope::WholeFile => whole_file(usable),
             ArrayScope::Shared => {
-                let is_most = |family: &Family| self.payload(&family.arrays()) > self.payload(&usable) / 2;
+                let half = self.payload(&usable) / 2;
+                let is_most = |family: &Family| self.payload(&family.arrays()) > half;
                 let families = self.families(&usable).into_iter();
                 let plain = families.filter(|family| self.is_plain(family) && is_most(family));
                 let best = plain.max_by_key(|family| (self.payload(&family.arrays()), Reverse(family.parent.len())));
@@ -271,7 +272,7 @@ fn whole_file(arrays: Vec<usize>) -> Choice {
 }
 
 /// For `a/b/c`, the paths `a`, `a/b` and `a/b/c`.
-fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(slash, _)| &path[..slash]).chain([path])
 }
 
