@@ -1,6 +1,6 @@
 //! What a file's index says besides where the samples lie, for `wlrun inspect`.
 
-use crate::lang::spec::Element;
+use crate::lang::spec::{Element, Writers};
 
 #[derive(Clone, Debug, Default)]
 pub struct About {
@@ -8,6 +8,8 @@ pub struct About {
     pub columns: Vec<Column>,
     /// The codec's name.
     pub compression: Option<String>,
+    /// For a file with steps: the steps that hold samples, the most writers in a step, and the data files.
+    pub writers: Option<Writers>,
     /// The stored bytes of the arrays that are no part of the samples, for each byte of the samples. It is `None` if
     /// there are no such arrays.
     pub left_out_ratio: Option<f64>,

@@ -7,6 +7,7 @@ use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
 use super::layout_cache::LayoutCache;
+use super::stepped::SteppedFile;
 use super::table::{FooterCache, Reading};
 use super::{Corruption, Decoder, Encoder, registry};
 use crate::base::random::{Distribution, Key};
@@ -275,6 +276,11 @@ impl Files {
         self.with_layout(file, |layout| if let Shape::Grid(grid) = &layout.shape { read(grid) } else { T::default() })
     }
 
+    /// The geometry of a generated file with steps.
+    pub(super) fn stepped(&self, file: u64) -> Option<SteppedFile> {
+        SteppedFile::of(self.content()?, file)
+    }
+
     pub fn objects(&self, file: u64) -> Vec<u64> {
         match self.format.on_disk() {
             OnDisk::FolderOfChunks { .. } => self.with_layout(file, Layout::objects),
@@ -285,6 +291,9 @@ impl Files {
 
     /// Each object of a generated file with its length, or `None` if the lengths depend on compression.
     pub fn lengths(&self, file: u64) -> Option<Vec<(u64, u64)>> {
+        if let Some(stepped) = self.stepped(file) {
+            return Some(stepped.lengths());
+        }
         let Shape::Records(records) =
             self.content().filter(|content| content.is_plain()).map(|_| self.generated_layout(file))?.shape
         else {

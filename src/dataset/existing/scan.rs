@@ -46,7 +46,9 @@ pub fn scan(
     let Discovery { files: mut found, notes } = discover(location, &pattern, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
-        found.retain(|file| file.folder_format == folder_format);
+        // A plain file that is named like such a folder stays, so that the format says what is wrong with it.
+        let is_misnamed = |file: &Found| file.folder_format.is_none() && format::by_name(&file.name) == Some(format);
+        found.retain(|file| file.folder_format == folder_format || is_misnamed(file));
     }
     if found.len() < dataset.files.unwrap_or(1) as usize {
         let wanted = dataset.files.map_or(String::new(), |files| format!(", but `files` is {}", human::count(files)));
@@ -116,7 +118,7 @@ pub fn scan(
             }
         };
         if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
-            let reason = format!("`arrays` has nothing to choose from, since a `{format}` file has no named arrays");
+            let reason = "`arrays` has nothing to choose from, since the file has no named arrays";
             return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
         }
         let (layout, tail_bytes) = match dataset.sample_bytes {

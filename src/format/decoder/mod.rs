@@ -3,6 +3,7 @@
 //! Under `decode = verify`, a generated file is compared with what was written. Otherwise only the format's
 //! checksums and structure are checked, as a real loader checks them.
 
+mod blocks;
 mod expected;
 mod grid;
 mod joint;
@@ -73,6 +74,7 @@ pub struct Decoder {
 enum Kind {
     Records(Box<records::Reader>),
     Grid(grid::Gatherer),
+    Blocks(blocks::Gatherer),
     Joint(joint::Dispatcher),
     Table(table::Gatherer),
 }
@@ -95,6 +97,10 @@ impl Decoder {
             (Shape::Grid(grid), _) => {
                 let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
                 Kind::Grid(grid::Gatherer::new(grid, slab, generators.collect()))
+            }
+            (Shape::Blocks(blocks), _) => {
+                let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
+                Kind::Blocks(blocks::Gatherer::new(blocks, slab, generators.collect()))
             }
             (Shape::Joint(joint), _) => Kind::Joint(joint::Dispatcher::new(joint, format, slab, decode)),
             (Shape::Table(footer), _) => {
@@ -133,6 +139,7 @@ impl Decoder {
         let job = match &mut self.kind {
             Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,
             Kind::Grid(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Blocks(gatherer) => gatherer.accept(slice, bytes, held, decoded),
             Kind::Joint(dispatcher) => dispatcher.accept(slice, bytes, held, &mut decoded)?,
             Kind::Table(gatherer) => gatherer.accept(slice, bytes, decoded),
         };

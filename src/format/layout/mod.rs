@@ -1,5 +1,6 @@
 //! Describes where a file's samples lie. Every format's layout has one of a few shapes.
 
+mod blocks;
 mod boxes;
 mod grid;
 mod joint;
@@ -7,6 +8,7 @@ mod lookups;
 mod records;
 mod tokens;
 
+pub use blocks::{Block, BlockArray, Blocks, StoredObject, Variable};
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
 pub use joint::{Joint, Member};
@@ -63,6 +65,7 @@ pub(super) enum Shape {
     Packed(Arc<Packed>),
     Grid(Arc<Grid>),
     Joint(Arc<Joint>),
+    Blocks(Arc<Blocks>),
     Table(Arc<Footer>),
     Modelled(Arc<Modelled>),
     /// A file whose index was not read. All of it counts as payload.
@@ -112,6 +115,12 @@ impl From<Grid> for Layout {
     }
 }
 
+impl From<Blocks> for Layout {
+    fn from(blocks: Blocks) -> Self {
+        Shape::Blocks(Arc::new(blocks)).into()
+    }
+}
+
 impl Layout {
     /// A raw file of `samples` equal samples. An empty file has none.
     pub fn raw(len: u64, samples: u64) -> Result<Self, Corruption> {
@@ -151,6 +160,7 @@ impl Layout {
     #[inline]
     pub fn metadata(&self, part: Part) -> &[MetadataRange] {
         match (&self.surroundings, &self.shape, part) {
+            (_, Shape::Blocks(blocks), _) => &blocks.metadata,
             (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
             (Some(surroundings), ..) => &surroundings.metadata,
         }
@@ -242,6 +252,7 @@ impl Layout {
             Shape::Packed(packed) => packed.inner.count,
             Shape::Grid(grid) => grid.rows(),
             Shape::Joint(joint) => joint.samples(),
+            Shape::Blocks(blocks) => blocks.samples(),
             Shape::Table(footer) => footer.rows(),
             Shape::Modelled(table) => table.rows(),
             Shape::Opaque { samples, .. } => *samples,
@@ -258,6 +269,7 @@ impl Layout {
             _ if self.is_one_sample => None,
             Shape::Grid(grid) => Some(grid.rows_per_chunk()),
             Shape::Joint(joint) => joint.largest()?.samples_per_chunk(),
+            Shape::Blocks(blocks) => blocks.chunk_ends.first().copied(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
             _ => None,
         }
@@ -270,6 +282,7 @@ impl Layout {
             Shape::Packed(packed) => (packed.payload(packed.inner.all()), packed.len),
             Shape::Grid(grid) => grid.totals(),
             Shape::Joint(joint) => (joint.payload(), joint.payload()),
+            Shape::Blocks(blocks) => blocks.totals(),
             Shape::Table(footer) => footer.totals(),
             Shape::Modelled(table) => (table.len, table.len),
             Shape::Opaque { len, .. } => (*len, *len),
@@ -283,6 +296,7 @@ impl Layout {
             Shape::Records(records) if !self.is_one_sample => records.sizes(),
             Shape::Packed(packed) if packed.holds_full_payload() && !self.is_one_sample => packed.inner.sizes(),
             Shape::Joint(joint) if !self.is_one_sample => joint.sizes(),
+            Shape::Blocks(blocks) if !self.is_one_sample => blocks.sizes(),
             _ => Sizes::repeated(self.totals().0.div_ceil(self.samples().max(1)), self.samples()),
         }
     }
@@ -324,6 +338,7 @@ impl Layout {
         match &self.shape {
             Shape::Grid(grid) => grid.objects(),
             Shape::Joint(joint) => joint.objects(),
+            Shape::Blocks(blocks) => (0..blocks.objects.len() as u64).collect(),
             _ => Vec::new(),
         }
     }
@@ -333,6 +348,7 @@ impl Layout {
         match &self.shape {
             Shape::Grid(grid) => grid.keys.iter().for_each(|keys| keys.push_name(object, out)),
             Shape::Joint(joint) => joint.push_object_name(object, out),
+            Shape::Blocks(blocks) => out.extend(["/", &blocks.objects[object as usize].name]),
             _ => {}
         }
     }
@@ -354,6 +370,7 @@ impl Layout {
     fn row_shape(&self) -> Option<&[u64]> {
         match &self.shape {
             Shape::Grid(grid) => Some(&grid.shape[1..]),
+            Shape::Blocks(blocks) => Some(&blocks.row_shape),
             _ => Some(&self.records()?.detail.as_ref()?.array.as_ref()?.0),
         }
     }
@@ -448,6 +465,7 @@ impl Layout {
                 grid.extents(grid.leading(rows, slab), slab, out);
             }
             Shape::Joint(joint) => completed = Some(joint.extents(wanted, rows, slab, out)),
+            Shape::Blocks(blocks) => blocks.extents(blocks.leading(rows), slab, out),
             Shape::Table(footer) => footer.leading_extents(rows, out),
             Shape::Modelled(table) => table.leading_extents(rows, out),
             Shape::Opaque { len, .. } if is_whole => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),

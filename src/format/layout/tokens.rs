@@ -59,6 +59,7 @@ impl Layout {
     fn element_bytes(&self) -> Option<u64> {
         match &self.shape {
             Shape::Grid(grid) => (grid.shape.len() == 1 && grid.row_starts.is_none()).then_some(grid.width),
+            Shape::Blocks(blocks) => blocks.element_bytes(),
             Shape::Joint(joint) if !joint.has_groups() => {
                 joint.members().iter().try_fold(0u64, |sum, member| sum.checked_add(member.layout.element_bytes()?))
             }
@@ -79,6 +80,7 @@ impl Layout {
             Shape::Joint(joint) => {
                 Shape::Joint(Arc::new(joint.with_layouts(|layout| layout.with_elements_per_row(elements))))
             }
+            Shape::Blocks(blocks) => Shape::Blocks(Arc::new(blocks.with_rows_per_sample(elements))),
             other => other.clone(),
         };
         Self { shape, ..self.clone() }
