@@ -62,7 +62,6 @@ const SIGNATURES: &[(&str, usize, &[&[u8]])] = &[
     ("an MP3 audio file", 0, &[b"ID3\x02", b"ID3\x03", b"ID3\x04"]),
     ("a PDF document", 0, &[b"%PDF-"]),
     ("a WARC archive", 0, &[b"WARC/1."]),
-    ("an HTML page", 0, &[b"<!DOCTYPE html", b"<!doctype html", b"<html"]),
 ];
 
 /// What the start of a file shows, if the file has none of wlrun's formats.
