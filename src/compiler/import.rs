@@ -55,7 +55,7 @@ impl Compiler {
                 .find(|change| change.path == path && matches!(change.value, Value::Text(_)));
             draft.workload.set(&path, &change.map_or(written.trim().into(), |change| change.value.to_string()));
         }
-        Ok((workload, differences.to_comments() + &draft.to_source(&read.name).text))
+        Ok((workload, differences.to_comments() + &draft.to_text()))
     }
 
     fn compile_draft(&self, name: &str, imported: Imported) -> Result<(Workload, Draft, Differences), Error> {

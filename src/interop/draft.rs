@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::{Source, Span};
 use crate::lang::expr::{Dimension, Quantity};
-use crate::lang::syntax::tokens::KEYWORDS;
+use crate::lang::syntax::{self, tokens::KEYWORDS};
 
 pub struct Draft {
     pub imports: Vec<&'static str>,
@@ -29,6 +29,11 @@ impl Block {
     /// Adds a field. Without an `origin`, the field points to the same place in the config as the block.
     pub fn field(&mut self, name: &str, value: impl ToString, origin: Option<&Span>) {
         self.fields.push((name.into(), value.to_string(), origin.unwrap_or(&self.origin).clone()));
+    }
+
+    /// Adds fields that point to the same place in the config as the block.
+    pub fn fields(&mut self, fields: impl IntoIterator<Item = (&'static str, String)>) {
+        fields.into_iter().for_each(|(name, value)| self.field(name, value, None));
     }
 
     pub fn push(&mut self, block: Self) {
@@ -71,6 +76,12 @@ impl Block {
 }
 
 impl Draft {
+    /// Renders the draft in the canonical layout, which breaks long lines.
+    pub fn to_text(&self) -> String {
+        let source = self.to_source("");
+        syntax::format(&source).unwrap_or_else(|_| source.text.clone())
+    }
+
     /// Renders the draft as a source whose diagnostics point into the original config.
     pub fn to_source(&self, name: &str) -> Arc<Source> {
         let mut text: String = self.imports.iter().map(|path| format!("import \"{path}\"\n\n")).collect();

@@ -23,10 +23,12 @@ pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Di
             format!("{what} has {} B", human::count(size))
         }
         (Some(sample), Some(&[(_, file)])) => {
-            let cuts = phase.stages.iter().filter_map(|(stage, _)| match stage {
-                Stage::Split(Split::Blocks(size)) => Some(("a block", *size)),
-                Stage::Split(_) => Some(("a sample", sample)),
-                _ => None,
+            let cuts = phase.stages.iter().flat_map(|(stage, _)| match stage {
+                Stage::Split(Split::Blocks(sizes)) => {
+                    sizes.weights().into_iter().map(|(size, _)| ("a block", size)).collect()
+                }
+                Stage::Split(_) => vec![("a sample", sample)],
+                _ => Vec::new(),
             });
             let mut sizes =
                 cuts.chain([("a request", request)]).filter(|(_, size)| *size < file).chain([("a file", file)]);

@@ -98,7 +98,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         }
         _ => ((payload * scale).round() as u128, is_walked && !is_rough),
     };
-    let draws = phase.has_stage(|stage| matches!(stage, Stage::Draw { .. }));
+    let draws = phase.has_stage(Stage::repeats);
     let opens_every_piece =
         (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units);
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
@@ -122,6 +122,9 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     } else {
         0.0
     };
+    // Under `open = once`, a worker opens each file at most once, and syncs it without opening it again.
+    let keeps_files = phase.open == Open::Once && !opens_every_piece;
+    let (opens, reopens) = if keeps_files { (opens.min(most_kept_files(schedule)), 0.0) } else { (opens, reopens) };
     // A write also creates objects that a read skips, and visits them in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
     let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
@@ -132,8 +135,18 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         sizes: tally.sizes,
         requests_are_exact: (is_walked || (is_alike && phase.coalesce_gap.is_none())) && !is_guess,
         opens: opens + further_opens * scale + reopens,
-        opens_are_exact: is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
+        opens_are_exact: is_counted && !keeps_files && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
+}
+
+/// The most files that all workers together can open if none opens a file twice.
+fn most_kept_files(schedule: &Schedule) -> f64 {
+    let dealt = &schedule.phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];
+    let shares_files = schedule.shard().is_none()
+        || dealt.iter().any(|(stage, _)| stage.repeats() || matches!(stage, Stage::Split(_)));
+    let ranks_a_file = if shares_files { schedule.ranks } else { 1 };
+    let objects = schedule.files.count as f64 * schedule.files.objects(0).len() as f64;
+    objects * ranks_a_file as f64 * schedule.phase.workers as f64
 }
 
 fn first_file(epoch: &Epoch) -> u64 {
@@ -154,7 +167,8 @@ fn sliced_bytes(content: &Content, slab: &Slab) -> Option<u64> {
 /// not.
 fn bytes_of_all_blocks(epoch: &Epoch) -> u128 {
     let (phase, files) = (&epoch.schedule.phase, &epoch.schedule.files);
-    let (samples, has) = (files.samples_in(0), |split| phase.has_stage(|stage| *stage == Stage::Split(split)));
+    let (samples, has) =
+        (files.samples_in(0), |split| phase.has_stage(|stage| matches!(stage, Stage::Split(by) if *by == split)));
     let is_cut = has(Split::Samples) || (has(Split::Chunks) && files.chunk(0, 0).count < samples);
     let (part, parts) = if is_cut { (files.part(0, Rows { first: 0, count: 1 }), samples) } else { (Part::Whole, 1) };
     let range = files.byte_range(0, part).unwrap_or_default();
@@ -221,7 +235,7 @@ impl Tally<'_> {
     /// round-robin, which is the usual outcome.
     fn left_open(&self, list: &List, unit: u64) -> Option<u64> {
         let phase = &self.epoch.schedule.phase;
-        let unit = unit.checked_sub(phase.workers).filter(|_| phase.open == Open::PerFile)?;
+        let unit = unit.checked_sub(phase.workers).filter(|_| phase.open != Open::PerUnit)?;
         Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1).file)
     }
 

@@ -144,8 +144,8 @@ impl List {
                 let each = self.each.map(|each| each.filter(|_| self.len.is_multiple_of(size))?.checked_mul(size));
                 Self { each, ..self.derived(self.len.div_ceil(size), Form::Grouped(self.clone(), size)) }
             }
-            (&Stage::Split(by), _) if self.each(Measure::Pieces) == Some(1) => self.split(Some(by))?,
-            (&Stage::Split(by), _) => Arc::new(self.split(None)?).split(Some(by))?,
+            (Stage::Split(by), _) if self.each(Measure::Pieces) == Some(1) => self.split(Some(by))?,
+            (Stage::Split(by), _) => Arc::new(self.split(None)?).split(Some(by))?,
             _ => unreachable!("every other stage is an order"),
         };
         // No unit holds more samples than the dataset, so this keeps every total within 64 bits.
@@ -156,7 +156,7 @@ impl List {
         Ok(Arc::new(list))
     }
 
-    fn split(self: &Arc<Self>, by: Option<Split>) -> Result<Self, TooLong> {
+    fn split(self: &Arc<Self>, by: Option<&Split>) -> Result<Self, TooLong> {
         let is_uniform = match by {
             None => self.each(Measure::Pieces).is_some(),
             Some(Split::Blocks(_)) => self.same_bytes,
@@ -181,24 +181,27 @@ impl List {
                 // Scattered records have gaps in some chunks, but not in others.
                 (divides, divides && self.same_bytes && !self.files.format.descriptor().has_scattered_records)
             }
-            Some(Split::Blocks(size)) => {
-                let divides = |(start, end): (u64, u64)| end - start <= size || (end - start).is_multiple_of(size);
+            Some(Split::Blocks(sizes)) => {
+                let divides = |(start, end): (u64, u64)| {
+                    sizes.count_in(end - start) <= 1
+                        || sizes.fixed().is_some_and(|size| (end - start).is_multiple_of(size))
+                };
                 (true, self.same_bytes && first.is_none_or(|first| divides(self.byte_range(&first))))
             }
         };
         let mut list = Self {
             same_samples,
             same_bytes,
-            block: if let Some(Split::Blocks(size)) = by { Some(size) } else { self.block },
+            block: if let Some(Split::Blocks(sizes)) = by { Some(sizes.largest()) } else { self.block },
             counted_by_table: self.counted_by_table || !is_uniform,
-            ..self.derived(len, Form::Split(self.clone(), by, counts))
+            ..self.derived(len, Form::Split(self.clone(), by.cloned(), counts))
         };
         let samples = if len > 0 { list.samples_of(list.piece(0, 0)) } else { 1 };
         list.each = [same_samples.then_some(samples), Some(1)];
         Ok(list)
     }
 
-    fn tabulate(&self, by: Option<Split>) -> Result<(u64, Counts), TooLong> {
+    fn tabulate(&self, by: Option<&Split>) -> Result<(u64, Counts), TooLong> {
         let stride = self.len.div_ceil(MAX_MARKS);
         let (mut total, mut marks) = (0u64, Vec::new());
         for unit in self.pass(self.len)? {
@@ -243,20 +246,20 @@ impl List {
         self.files.samples_of(piece.file, piece.part)
     }
 
-    fn parts_in(&self, unit: u64, by: Option<Split>) -> u64 {
+    fn parts_in(&self, unit: u64, by: Option<&Split>) -> u64 {
         let Some(by) = by else { return self.amount_in(Measure::Pieces, unit) };
         let piece = self.piece(unit, 0);
         match by {
             Split::Samples => self.rows(&piece).count,
             Split::Chunks => self.chunks_of(&piece).count() as u64,
-            Split::Blocks(size) => {
+            Split::Blocks(sizes) => {
                 let (start, end) = self.byte_range(&piece);
-                (end - start).div_ceil(size)
+                sizes.count_in(end - start)
             }
         }
     }
 
-    fn part_of(&self, unit: u64, by: Option<Split>, position: u64) -> Piece {
+    fn part_of(&self, unit: u64, by: Option<&Split>, position: u64) -> Piece {
         let Some(by) = by else { return self.piece(unit, position) };
         let (piece, files) = (self.piece(unit, 0), &self.files);
         let (part, index) = match by {
@@ -272,11 +275,12 @@ impl List {
                 let shared = Rows::between(chunk.first.max(rows.first), chunk.end().min(rows.end()));
                 (files.part(piece.file, shared), index)
             }
-            Split::Blocks(size) => {
+            Split::Blocks(sizes) => {
                 let (start, end) = self.byte_range(&piece);
-                let offset = start + position * size;
+                let (within, size) = sizes.block(position);
+                let offset = start + within;
                 let earlier =
-                    if piece.index == 0 { 0 } else { piece.index * self.block.unwrap_or(end - start).div_ceil(size) };
+                    if piece.index == 0 { 0 } else { piece.index * sizes.count_in(self.block.unwrap_or(end - start)) };
                 (Part::Bytes { offset, len: size.min(end - offset) }, earlier + position)
             }
         };
@@ -299,14 +303,14 @@ impl List {
                 }
                 input.piece(member, position)
             }
-            Form::Split(input, by, Counts::Each(each)) => input.part_of(unit / each, *by, unit % each),
+            Form::Split(input, by, Counts::Each(each)) => input.part_of(unit / each, by.as_ref(), unit % each),
             Form::Split(input, by, Counts::Table { stride, marks }) => {
                 let mark = marks.partition_point(|before| *before <= unit) - 1;
                 let (mut parent, mut position) = (mark as u64 * stride, unit - marks[mark]);
-                while let Some(rest) = position.checked_sub(input.parts_in(parent, *by)) {
+                while let Some(rest) = position.checked_sub(input.parts_in(parent, by.as_ref())) {
                     (parent, position) = (parent + 1, rest);
                 }
-                input.part_of(parent, *by, position)
+                input.part_of(parent, by.as_ref(), position)
             }
         }
     }

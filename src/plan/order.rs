@@ -14,6 +14,15 @@ pub enum Order {
     Reverse {
         last: u64,
     },
+    Repeat {
+        len: u64,
+    },
+    /// Each part has `each` units, and the first `longer` parts have one more.
+    Interleave {
+        parts: u64,
+        each: u64,
+        longer: u64,
+    },
     Shuffle(Permutation),
     Windows {
         key: Key,
@@ -81,6 +90,8 @@ impl Order {
             Stage::Take(amount) => (from(0), amount.of(len)),
             Stage::Slice { .. } | Stage::Select(_) | Stage::Coalesce { .. } => (from(0), len),
             Stage::Reverse => (Self::Reverse { last: len.saturating_sub(1) }, len),
+            Stage::Repeat(times) => (Self::Repeat { len }, len.saturating_mul(times)),
+            Stage::Interleave(parts) => (Self::Interleave { parts, each: len / parts, longer: len % parts }, len),
             Stage::Shuffle(Shuffle::All) => (Self::Shuffle(Permutation::new(key, len)), len),
             Stage::Shuffle(Shuffle::Window(window)) => (Self::Windows { key, window, len }, len),
             Stage::Shuffle(Shuffle::Block(block)) => {
@@ -104,6 +115,11 @@ impl Order {
             Self::Runs { start, run: 1, step } => start + index * step,
             Self::Runs { start, run, step } => start + index / run * step + index % run,
             Self::Reverse { last } => last - index,
+            Self::Repeat { len } => index % len,
+            Self::Interleave { parts, each, longer } => {
+                let part = index % parts;
+                part * each + part.min(longer) + index / parts
+            }
             Self::Shuffle(ref order) => order.get(index),
             Self::Windows { key, window, len } => {
                 let start = index / window * window;

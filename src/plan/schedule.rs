@@ -271,8 +271,12 @@ impl Schedule {
         rank: Option<u64>,
         lengths: &mut [(u64, u64)],
     ) -> Result<Arc<List>, TooLong> {
+        let epoch = if self.phase.reshuffles { epoch } else { 0 };
         // The phase's name is left out, so that a read can retrace a write's order.
-        let key = Key::new(self.seed, "order").child(epoch).child(rank.map_or(0, |rank| rank + 1));
+        let key = Key::new(self.seed, "order")
+            .salted(self.phase.stream_seed)
+            .child(epoch)
+            .child(rank.map_or(0, |rank| rank + 1));
         let popularity = Key::new(self.dataset_seed, "popularity");
         for position in positions {
             let seeds =

@@ -64,7 +64,8 @@ impl Proof {
     fn follows(&self, writer: &Schedule, reader: &Schedule) -> bool {
         let prefix = stages_through_shard(writer);
         let keeps_all = writer.phase.stages[prefix.len()..].iter().all(|(stage, _)| !stage.chooses());
-        let is_fixed = !writer.phase.stages[..prefix.len()].iter().any(is_random) || reader.phase.epochs == Some(1);
+        let has_same_order = reader.phase.epochs == Some(1) && reader.phase.stream_seed == writer.phase.stream_seed;
+        let is_fixed = !writer.phase.stages[..prefix.len()].iter().any(is_random) || has_same_order;
         let starts_alike =
             reader.phase.stages.iter().map(|(stage, _)| stage).take(prefix.len()).eq(prefix.iter().copied());
         let has_all = writer.covers_dataset() && (self.hosts == 1 || writer.shard().is_none());

@@ -260,12 +260,14 @@ impl PhaseText<'_> {
             Verb::Read if self.spec.model().is_some() => &["io", "cache", "decode"],
             Verb::Write if self.spec.model().is_some() => &["io", "fsync"],
             Verb::Read => &["io", "cache", "open", "decode"],
+            Verb::Write if self.spec.syncs.field().is_some() && !self.spec.fsync => &["io", "cache", "open"],
             Verb::Write => &["io", "cache", "open", "fsync"],
             Verb::Stat | Verb::Delete => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
         let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]
             .into_iter()
+            .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
         let names = of_verb.iter().chain(of_steps).copied().chain(optional);
         let shown: Vec<String> = names

@@ -94,8 +94,9 @@ pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
 pub fn check_index(schedule: &Schedule) -> Result<(), Diagnostic> {
     let stages = schedule.phase.stages.iter();
     let mut after_split = stages.skip_while(|(stage, _)| !matches!(stage, Stage::Split(_)));
-    let jump = after_split
-        .find(|(stage, _)| matches!(stage, Stage::Shuffle(Shuffle::All | Shuffle::Block(_)) | Stage::Draw { .. }));
+    let jump = after_split.find(|(stage, _)| {
+        matches!(stage, Stage::Shuffle(Shuffle::All | Shuffle::Block(_)) | Stage::Draw { .. } | Stage::Interleave(_))
+    });
     let (Some((_, span)), Some(needed)) = (jump, schedule.files.index_bytes()) else { return Ok(()) };
     if needed <= max_index_bytes() {
         return Ok(());

@@ -20,6 +20,7 @@ mod scan;
 pub mod sequence;
 mod session;
 mod setup;
+mod shared_datasets;
 mod sharing_hosts;
 pub mod simulate;
 mod start;

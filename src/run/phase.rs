@@ -211,6 +211,7 @@ impl Started {
                     truncates: setup.freedom.truncates,
                     makes_folders: setup.schedule.makes_folders_on_demand(),
                     is_direct,
+                    syncs: phase.syncs,
                     keeps_bytes,
                     part_sizing: PartSizing { request: phase.request, usual_len },
                     layer: layers.into_iter().flatten().next(),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::object::Object;
 use super::session::Session;
+use super::shared_datasets::SharedDatasets;
 use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -22,7 +23,7 @@ type Objects = Vec<Option<Object>>;
 
 impl Session<'_> {
     /// Gives the datasets and the models.
-    pub fn prepare(&mut self, job: &PlannedJob) -> Result<(Objects, Objects), Diagnostic> {
+    pub fn prepare(&mut self, job: &PlannedJob, shared: &mut SharedDatasets) -> Result<(Objects, Objects), Diagnostic> {
         let PlannedJob { spec: workload, files, .. } = *job;
         let phases: &[&BoundPhase] = &job.phases().map(PlannedPhase::phase).collect::<Vec<_>>();
         let sharing_hosts = workload
@@ -33,8 +34,13 @@ impl Session<'_> {
         let needs = self.room_for_checkpoints(job, &sharing_hosts)?;
         let mut datasets = Vec::new();
         for (index, (folder, files)) in
-            self.prepare_folders(workload, phases, needs)?.into_iter().zip(files).enumerate()
+            self.prepare_folders(workload, phases, needs, shared)?.into_iter().zip(files).enumerate()
         {
+            let path = workload.datasets[index].folder(self.data);
+            if let Some(object) = shared.opened(&path) {
+                datasets.push(Some(object));
+                continue;
+            }
             let creates =
                 workload.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
             let stored = match (folder, files.clone()) {
@@ -45,7 +51,9 @@ impl Session<'_> {
                 )),
                 _ => None,
             };
-            datasets.push(stored.map(|stored| Object::Dataset(Arc::new(Mutex::new(stored)))));
+            let object = stored.map(|stored| Object::Dataset(Arc::new(Mutex::new(stored))));
+            shared.note_opened(&path, object.clone());
+            datasets.push(object);
         }
         let models = workload.models.iter().enumerate().map(|(index, model)| {
             let saves =
@@ -118,16 +126,20 @@ impl Session<'_> {
         workload: &BoundWorkload,
         phases: &[&BoundPhase],
         others: Vec<Need>,
+        shared: &SharedDatasets,
     ) -> Result<Vec<Option<Arc<Folder>>>, Diagnostic> {
         let uses = |dataset: usize| phases.iter().filter(move |phase| phase.uses(dataset));
         let mut wanted = Vec::new();
         for (index, dataset) in workload.datasets.iter().enumerate() {
             let (Some(_), Some(dataset)) = (uses(index).next(), dataset.generated()) else { continue };
+            if shared.opened(&dataset.folder(self.data)).is_some() {
+                continue;
+            }
             let sharing_hosts =
                 SharingHosts::of(self.comm, &dataset.folder(self.data), workload.placements[index].is_per_host)?;
             let lacks = sharing_hosts.is_leader()
                 && !Folder::is_complete(dataset, self.data)?
-                && spec::first_writer(phases.iter().copied(), index).is_none();
+                && (dataset.is_prefilled || spec::first_writer(phases.iter().copied(), index).is_none());
             if lacks && let Some(writer) = workload.first_writer(index) {
                 return Err(not_written(dataset, writer, self.data));
             }
@@ -145,7 +157,8 @@ impl Session<'_> {
 
         let mut folders = vec![None; workload.datasets.len()];
         for (index, dataset, sharing_hosts, generation) in wanted {
-            let will_change = uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
+            let will_change = shared.contains(&dataset.folder(self.data))
+                || uses(index).any(|phase| phase.dataset() == Some(index) && phase.verb.changes_data());
             folders[index] = Some(self.provide(dataset, sharing_hosts, generation, will_change)?.0);
         }
         Ok(folders)

@@ -27,15 +27,16 @@ pub struct Freedom {
 }
 
 impl Freedom {
-    /// `tree` is the tree that the phase of `schedule` is in.
-    pub fn of(schedule: &Schedule, tree: &PhaseTree<&BoundPhase>) -> Self {
+    /// `tree` is the tree that the phase of `schedule` is in. `is_shared` says that other jobs use the dataset too.
+    pub fn of(schedule: &Schedule, tree: &PhaseTree<&BoundPhase>, is_shared: bool) -> Self {
         let phase = &schedule.phase;
         let (Some(dataset), Some(content), Verb::Write) = (phase.dataset(), schedule.files.content(), phase.verb)
         else {
             return Self::default();
         };
         let others = || tree.iter().copied().filter(|other| other.name != phase.name && other.uses(dataset));
-        let is_only_writer = !others().any(|other| other.verb == Verb::Write && other.dataset() == Some(dataset));
+        let is_only_writer =
+            !is_shared && !others().any(|other| other.verb == Verb::Write && other.dataset() == Some(dataset));
         // An upload replaces a whole object at once, so no object ever has a mix.
         let can_mix_salts = content.can_mix_salts() || (phase.uploads() && content.is_plain());
         let has_one_rank_a_file = schedule.takes_whole_files() && (schedule.ranks == 1 || schedule.shard().is_some());

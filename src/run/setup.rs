@@ -10,6 +10,7 @@ use super::limits::{self, Footprint};
 use super::object::Object;
 use super::rewrite::Freedom;
 use super::session::Session;
+use super::shared_datasets::SharedDatasets;
 use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::{Bytes, Nanos};
@@ -121,9 +122,10 @@ pub fn set_up(
     job: &PlannedJob,
     engine: Engine,
     caches: &mut Caches,
+    shared: &mut SharedDatasets,
     session: &mut Session,
 ) -> Result<JobSetup, Diagnostic> {
-    let (datasets, models) = session.prepare(job)?;
+    let (datasets, models) = session.prepare(job, shared)?;
     let mut is_first = true;
     let mut set_up_phase = |planned: &PlannedPhase, tree: &PhaseTree<&BoundPhase>| {
         let PlannedPhase { schedule, summary } = planned;
@@ -150,9 +152,11 @@ pub fn set_up(
         };
         let uses_store = source.iter().chain([&object]).any(|used| used.directory().location.is_remote());
         let concurrent_activity = if job.spec.is_job { ConcurrentActivity::Jobs } else { concurrent_activity(tree) };
+        let is_shared =
+            phase.dataset().is_some_and(|index| shared.contains(&job.spec.datasets[index].folder(session.data)));
         Ok(Setup {
             cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
-            freedom: Freedom::of(schedule, tree),
+            freedom: Freedom::of(schedule, tree, is_shared),
             metrics: uses_store.then(Arc::default),
             schedule: schedule.clone(),
             object,

@@ -2,6 +2,7 @@
 
 use super::session::Session;
 use super::setup::{self, Caches, JobSetup};
+use super::shared_datasets::SharedDatasets;
 use super::traces::Traces;
 use super::{jobs, limits, sequence};
 use crate::base::diagnostic::Diagnostic;
@@ -40,8 +41,11 @@ fn set_up(
     let footprints = jobs.iter().map(|job| setup::check(job, engine, session.comm)).collect::<Result<Vec<_>, _>>()?;
     limits::check_memory(&footprints.into_iter().flatten().collect::<Vec<_>>())?;
     let mut caches = Caches::default();
-    let mut setups =
-        jobs.iter().map(|job| setup::set_up(job, engine, &mut caches, session)).collect::<Result<Vec<_>, _>>()?;
+    let mut shared = SharedDatasets::of(jobs, session.data)?;
+    let mut setups = jobs
+        .iter()
+        .map(|job| setup::set_up(job, engine, &mut caches, &mut shared, session))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut channel = 0;
     for (job, trees) in jobs.iter().zip(&mut setups) {
         for setup in trees.iter_mut().flat_map(PhaseTree::iter_mut) {

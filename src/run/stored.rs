@@ -24,8 +24,15 @@ pub struct Stored {
     written: Option<Written>,
     /// Whether a `duration` ended a write, so that later phases see only what was written.
     was_capped: bool,
-    /// The epochs that are writing the dataset now, by the names of their phases.
-    rewrites: HashMap<String, Rewrite>,
+    /// The epochs that are writing the dataset now, by the identities of their phases.
+    rewrites: HashMap<Writer, Rewrite>,
+}
+
+/// The names of a phase's workload and of the phase. Two jobs may have phases of the same name.
+type Writer = (String, String);
+
+fn writer(phase: &BoundPhase) -> Writer {
+    (phase.workload_name.clone(), phase.name.clone())
 }
 
 impl Stored {
@@ -108,7 +115,7 @@ impl Stored {
 
     /// See [`Folder::check_again`]. Files that another phase is writing at this moment cannot be judged.
     pub fn check_again(&self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
-        let is_alone = self.rewrites.keys().all(|writer| *writer == phase.name);
+        let is_alone = self.rewrites.keys().all(|other| *other == writer(phase));
         let Some(folder) = self.folder.clone().filter(|_| is_alone) else { return Ok(()) };
         let task_cancel = cancel.clone();
         cancel.supervise(move || folder.check_again(&task_cancel), || {})
@@ -135,7 +142,7 @@ impl Stored {
         let Some(folder) = &self.folder else { return Ok(()) };
         let is_first = self.written.as_ref().is_some_and(Written::is_empty);
         if let Some(rewrite) = Rewrite::begin(folder, phase, freedom, copied, salt, is_first)? {
-            self.rewrites.insert(phase.name.clone(), rewrite);
+            self.rewrites.insert(writer(phase), rewrite);
         }
         Ok(())
     }
@@ -157,7 +164,7 @@ impl Stored {
 
     pub fn note_epoch(&mut self, epoch: &Epoch, report: &EpochReport, cancel: &Cancel) -> Result<(), Diagnostic> {
         let schedule = &epoch.schedule;
-        if let Some(rewrite) = self.rewrites.remove(&schedule.phase.name) {
+        if let Some(rewrite) = self.rewrites.remove(&writer(&schedule.phase)) {
             rewrite.end(epoch, report, self.written.as_ref(), cancel)?;
         }
         let is_partial = report.is_capped || !schedule.covers_dataset();

@@ -113,7 +113,7 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Store => None,
         Verb::Stat => Some("the kernel's inode cache may have answered, which only root can empty".into()),
         Verb::Delete => None,
-        Verb::Write => (!phase.fsync && phase.io != Io::Direct)
+        Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
         Verb::Read => cached_reads(record),
     }

@@ -10,6 +10,7 @@ use rustix::fs::OFlags;
 use super::layer::Layer;
 use super::remote::PartSizing;
 use super::{Directory, Source};
+use crate::lang::spec::WriteSyncs;
 
 /// How a phase opens its files.
 #[derive(Clone, Debug)]
@@ -21,6 +22,7 @@ pub struct Access {
     /// Whether a file's folder may not exist yet.
     pub makes_folders: bool,
     pub is_direct: bool,
+    pub syncs: WriteSyncs,
     /// Whether the bytes that are read are also used, for example to decode them.
     pub keeps_bytes: bool,
     pub part_sizing: PartSizing,
@@ -40,7 +42,16 @@ impl Access {
         // A writable mapping needs read access too.
         let mode = if self.writes { OFlags::RDWR | OFlags::CREATE } else { OFlags::RDONLY };
         let mode = if self.truncates { mode | OFlags::TRUNC } else { mode };
-        mode | OFlags::CLOEXEC | self.directory.guard_flags() | self.direct_flag()
+        mode | OFlags::CLOEXEC | self.directory.guard_flags() | self.direct_flag() | self.sync_flag()
+    }
+
+    fn sync_flag(&self) -> OFlags {
+        match self.syncs {
+            WriteSyncs { on_each_write: false, .. } => OFlags::empty(),
+            // rustix's `OFlags::DSYNC` has the value of `O_SYNC`.
+            WriteSyncs { is_data_only: true, .. } => OFlags::from_bits_retain(libc::O_DSYNC as u32),
+            _ => OFlags::SYNC,
+        }
     }
 
     pub(super) fn direct_flag(&self) -> OFlags {

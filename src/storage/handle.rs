@@ -65,6 +65,10 @@ impl Handle {
         }
     }
 
+    pub fn sync_data(&self) -> io::Result<()> {
+        if let Self::Write(file) = self { file.sync_data() } else { self.sync() }
+    }
+
     pub fn close(self, is_cut: bool) -> io::Result<u64> {
         match self {
             Self::Read(Source::File(file)) | Self::Write(file) => close(file),

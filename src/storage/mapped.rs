@@ -10,6 +10,7 @@ use rustix::io::Errno;
 
 use super::bus_error::survive;
 use super::file::{Access, close, len_if, not_open};
+use super::kept_files::{KeptFiles, ObjectId, Switch};
 use super::{Backend, Completion, Request, Tag, Transfer};
 use crate::base::os;
 
@@ -19,6 +20,7 @@ const MIN_WRITE_MAPPING: u64 = 1 << 30;
 pub struct Mapped {
     access: Access,
     files: Vec<Option<Mapping>>,
+    kept: KeptFiles<Mapping>,
 }
 
 struct Mapping {
@@ -30,7 +32,7 @@ struct Mapping {
 
 impl Mapped {
     pub fn new(access: Access, workers: usize) -> Self {
-        Self { access, files: (0..workers).map(|_| None).collect() }
+        Self { access, files: (0..workers).map(|_| None).collect(), kept: KeptFiles::default() }
     }
 }
 
@@ -93,6 +95,14 @@ impl Mapping {
 }
 
 impl Backend for Mapped {
+    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
+        self.kept.switch(worker, &mut self.files[worker as usize], switch)
+    }
+
+    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
+        self.kept.first(worker)
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let (slot, mut buffer) = (&mut self.files[tag.worker as usize], None);
         let result = match (request, &mut *slot) {
@@ -108,7 +118,8 @@ impl Backend for Mapped {
                 moved
             }
             // On Linux this also writes back the pages that were changed through the mapping.
-            (Request::Sync, Some(mapping)) => mapping.file.sync_all().map(|()| 0),
+            (Request::Sync { is_data_only: true }, Some(mapping)) => mapping.file.sync_data().map(|()| 0),
+            (Request::Sync { .. }, Some(mapping)) => mapping.file.sync_all().map(|()| 0),
             (Request::Close { .. }, Some(_)) => slot.take().map_or(Ok(0), Mapping::close),
         };
         Some(Completion { tag, result, buffer })

@@ -9,6 +9,7 @@ mod directory;
 mod file;
 pub mod gpu;
 mod handle;
+mod kept_files;
 mod layer;
 mod location;
 mod mapped;
@@ -30,6 +31,7 @@ pub use copy::CopyFrom;
 pub use cuda::close_cufile;
 pub use directory::Directory;
 pub use file::{Access, close};
+pub use kept_files::{ObjectId, Switch};
 pub use layer::Layer;
 pub use location::Location;
 pub use node::Node;
@@ -57,7 +59,10 @@ pub enum Request<'a> {
         len: Option<u64>,
     },
     Transfer(Transfer),
-    Sync,
+    Sync {
+        /// Whether to call `fdatasync` instead of `fsync`.
+        is_data_only: bool,
+    },
     Close {
         /// Whether a deadline may have stopped its writes early.
         is_cut: bool,
@@ -100,6 +105,16 @@ pub struct Completion {
 pub trait Backend {
     /// A backend that blocks returns the completion at once.
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion>;
+
+    /// Changes a worker's current file for `open = once`. Returns false if the worker must close or open a file instead.
+    fn switch(&mut self, _worker: u32, _switch: Switch) -> bool {
+        false
+    }
+
+    /// One of the files that a worker has kept open.
+    fn first_kept(&self, _worker: u32) -> Option<ObjectId> {
+        None
+    }
 
     /// Takes what has completed, without waiting.
     fn reap(&mut self, _done: &mut Vec<Completion>) {}

@@ -72,7 +72,7 @@ impl Backend for Scripted {
                 log.most_open = log.most_open.max(self.files.iter().flatten().count());
             }
             Request::Stat { .. } | Request::Delete { .. } => {}
-            Request::Sync => log.synced.push(file.clone().expect("the file is open")),
+            Request::Sync { .. } => log.synced.push(file.clone().expect("the file is open")),
             Request::Close { .. } => _ = file.take().expect("the file is open"),
             Request::Transfer(transfer) => {
                 let name = file.clone().expect("the file is open");

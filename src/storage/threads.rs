@@ -7,11 +7,13 @@ use std::thread;
 
 use super::file::{Access, not_open};
 use super::handle::Handle;
+use super::kept_files::{KeptFiles, ObjectId, Switch};
 use super::{Backend, Completion, Request, Tag, Transfer};
 
 pub struct Threads {
     accesses: Vec<Access>,
     files: Vec<Option<Arc<Handle>>>,
+    kept: KeptFiles<Arc<Handle>>,
     helpers: Option<Helpers>,
 }
 
@@ -28,7 +30,7 @@ struct Helpers {
 impl Threads {
     pub fn new(accesses: Vec<Access>, workers: usize, helpers: usize) -> io::Result<Self> {
         let helpers = (helpers > 0).then(|| Helpers::start(helpers)).transpose()?;
-        Ok(Self { accesses, files: vec![None; workers], helpers })
+        Ok(Self { accesses, files: vec![None; workers], kept: KeptFiles::default(), helpers })
     }
 }
 
@@ -39,6 +41,14 @@ fn transfer(tag: Tag, file: &Handle, mut transfer: Transfer) -> Completion {
 }
 
 impl Backend for Threads {
+    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
+        self.kept.switch(worker, &mut self.files[worker as usize], switch)
+    }
+
+    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
+        self.kept.first(worker)
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let slot = &mut self.files[tag.worker as usize];
         let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
@@ -59,7 +69,8 @@ impl Backend for Threads {
                 helpers.dispatch();
                 return None;
             }
-            (Request::Sync, Some(file)) => file.sync().map(|()| 0),
+            (Request::Sync { is_data_only: true }, Some(file)) => file.sync_data().map(|()| 0),
+            (Request::Sync { .. }, Some(file)) => file.sync().map(|()| 0),
             (Request::Close { is_cut }, Some(_)) => {
                 slot.take().and_then(Arc::into_inner).map_or(Ok(0), |file| file.close(is_cut))
             }

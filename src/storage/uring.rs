@@ -15,6 +15,7 @@ use rustix::io::Errno;
 
 use super::directory::FILE_MODE;
 use super::file::{Access, len_if, not_open};
+use super::kept_files::{KeptFiles, ObjectId, Switch};
 use super::{Backend, Buffer, Completion, Request, Tag};
 
 const MAX_QUEUED: usize = 4096;
@@ -28,6 +29,7 @@ pub struct Uring {
     ring: IoUring,
     accesses: Vec<Access>,
     files: Vec<Option<File>>,
+    kept: KeptFiles<File>,
     /// Memory for names that no request uses at the moment.
     spare_names: Vec<Vec<u8>>,
     slots: Vec<Option<InFlight>>,
@@ -84,6 +86,7 @@ impl Uring {
             ring: new_ring(workers * depth)?,
             accesses,
             files: (0..workers).map(|_| None).collect(),
+            kept: KeptFiles::default(),
             spare_names: Vec::new(),
             slots: Vec::new(),
             free_slots: Vec::new(),
@@ -142,7 +145,10 @@ impl Uring {
                     opcode::Read::new(file?, bytes, len).offset(offset).build()
                 }
             }
-            Request::Sync => opcode::Fsync::new(file?).build(),
+            Request::Sync { is_data_only: true } => {
+                opcode::Fsync::new(file?).flags(io_uring::types::FsyncFlags::DATASYNC).build()
+            }
+            Request::Sync { .. } => opcode::Fsync::new(file?).build(),
             Request::Close { .. } => {
                 opcode::Close::new(Fd(self.files[worker].take().ok_or_else(not_open)?.into_raw_fd())).build()
             }
@@ -159,6 +165,14 @@ fn ignore_transient(error: io::Error) -> io::Result<()> {
 }
 
 impl Backend for Uring {
+    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
+        self.kept.switch(worker, &mut self.files[worker as usize], switch)
+    }
+
+    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
+        self.kept.first(worker)
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);

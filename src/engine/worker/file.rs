@@ -3,13 +3,13 @@
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::{Context, Step, Stop, Worker};
+use super::{Context, Stage, Step, Stop, Worker};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout, MetadataRange, Part};
-use crate::lang::spec::{Verb, Word};
+use crate::lang::spec::{Open, Verb, Word};
 use crate::result::{Event, EventKind};
-use crate::storage::{Completion, Request, Tag};
+use crate::storage::{Completion, Request, Switch, Tag};
 
 #[derive(Default)]
 pub struct FileState {
@@ -86,11 +86,48 @@ impl Worker {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.state.context.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
+        if cx.phase.open == Open::Once && self.resume(measure, cx) {
+            cx.resources.name = name;
+            return Ok(());
+        }
         let len =
             if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
         let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
         cx.resources.name = name;
         opened
+    }
+
+    /// Takes up the file again if the worker has kept it open. Only an open can `measure` a file.
+    #[cold]
+    fn resume(&mut self, measure: bool, cx: &mut Context) -> bool {
+        let object = (self.file.index.unwrap_or(0), self.file.object);
+        self.file.is_open = !measure && cx.resources.backend.switch(self.address.worker, Switch::Resume(object));
+        self.file.opened_at = cx.state.start;
+        self.file.is_open
+    }
+
+    /// Keeps the file open for later units, unless the worker is closing its files.
+    #[cold]
+    fn keep(&mut self, cx: &mut Context) {
+        let object = (self.file.index.unwrap_or(0), self.file.object);
+        if self.stage != Stage::Close && cx.resources.backend.switch(self.address.worker, Switch::Keep(object)) {
+            self.file.is_open = false;
+            cx.resources.return_slot();
+        }
+    }
+
+    /// Closes the current file, and then each file that the worker has kept open.
+    pub(super) fn close_all(&mut self, cx: &mut Context) -> Step {
+        self.close(cx)?;
+        while let Some((file, object)) = cx.resources.backend.first_kept(self.address.worker) {
+            if !cx.resources.take_slot(self.address.worker) {
+                return Err(Stop::Blocked);
+            }
+            (self.file.index, self.file.object) = (Some(file), object);
+            self.resume(false, cx);
+            self.close(cx)?;
+        }
+        Ok(())
     }
 
     /// Reads the open object's index as a real reader would, although wlrun already knows the layout.
@@ -216,6 +253,12 @@ impl Worker {
 
     /// Notes who will sync the file that is about to be written.
     pub(super) fn note_write(&mut self, cx: &Context) {
+        if let Some(every) = cx.phase.syncs.every {
+            self.unsynced_writes += 1;
+            if self.unsynced_writes == every {
+                self.stage = Stage::SyncWrites;
+            }
+        }
         if std::mem::replace(&mut self.file.is_written, true) || !cx.phase.fsync {
             return;
         }
@@ -226,7 +269,16 @@ impl Worker {
     }
 
     pub(super) fn sync(&mut self, cx: &mut Context) -> Step {
-        self.control(Action::Sync, Request::Sync, cx)
+        self.control(Action::Sync, Request::Sync { is_data_only: false }, cx)
+    }
+
+    #[cold]
+    pub(super) fn sync_writes(&mut self, cx: &mut Context) -> Step<Stage> {
+        self.await_requests()?;
+        self.unsynced_writes = 0;
+        self.stage = Stage::Work;
+        let request = Request::Sync { is_data_only: cx.phase.syncs.is_data_only };
+        self.control(Action::Sync, request, cx).map(|()| Stage::Work)
     }
 
     /// Closes the file, but remembers its layout.
@@ -234,6 +286,9 @@ impl Worker {
         self.await_requests()?;
         if std::mem::take(&mut self.file.syncs_on_close) {
             self.sync(cx)?;
+        }
+        if self.file.is_open && cx.phase.open == Open::Once {
+            self.keep(cx);
         }
         if self.file.is_open {
             self.control(Action::Close, Request::Close { is_cut: self.stop_point.is_some() }, cx)

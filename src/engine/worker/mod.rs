@@ -55,6 +55,8 @@ enum Stage {
     Think {
         until: Nanos,
     },
+    /// The worker syncs its file for `sync_every`, and then goes on with its unit.
+    SyncWrites,
     /// No unit is left.
     Drain,
     AwaitWriters,
@@ -100,6 +102,8 @@ pub struct Worker {
     timer: Nanos,
 
     file: FileState,
+    /// The writes since the last sync for `sync_every`, which may have been in an earlier epoch.
+    unsynced_writes: u64,
     control: Option<Control>,
     /// Requests in the order of issue. A request stays until it and all earlier requests are retired.
     requests: VecDeque<InFlight>,
@@ -138,6 +142,7 @@ impl Worker {
             scheduled: None,
             timer: Nanos::ZERO,
             file: FileState::default(),
+            unsynced_writes: 0,
             control: None,
             requests: VecDeque::new(),
             first_ticket: 0,
@@ -151,7 +156,8 @@ impl Worker {
     pub fn reset(&mut self) {
         self.array.clear();
         let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
-        *self = Self { array, requests, ..Self::new(self.address, self.rank, self.member) };
+        let unsynced_writes = self.unsynced_writes;
+        *self = Self { array, requests, unsynced_writes, ..Self::new(self.address, self.rank, self.member) };
     }
 
     pub fn is_finished(&self) -> bool {
@@ -183,11 +189,12 @@ impl Worker {
                 Stage::Claim => self.claim(cx)?,
                 Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
+                Stage::SyncWrites => self.sync_writes(cx)?,
                 Stage::Drain => self.drain(cx)?,
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
                 Stage::SyncFiles { file } => self.sync_files(file, cx)?,
-                Stage::Close => return self.close(cx).map(|()| self.stage = Stage::Finished),
+                Stage::Close => return self.close_all(cx).map(|()| self.stage = Stage::Finished),
                 Stage::Finished => return Ok(()),
             };
             if cx.resources.now - before > SLOW_STEP {

@@ -8,8 +8,8 @@ use crate::base::random::Popularity;
 use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::interop::not_carried;
-use crate::lang::expr::{Amount, Shuffle, Split, Stage};
-use crate::lang::spec::{self, BoundPhase, BoundWorkload, Cache, InFio, Io, Node, Rate, Scheme, Verb};
+use crate::lang::expr::{Amount, BlockSizes, Shuffle, Split, Stage};
+use crate::lang::spec::{self, BoundPhase, BoundWorkload, Cache, InFio, Io, Node, Open, Rate, Scheme, Verb};
 use crate::plan::Schedule;
 
 /// Returns the job file, and notes on what it leaves out. `files` lists the files of each dataset of each part.
@@ -46,7 +46,8 @@ pub fn export(
                     );
                 }
             }
-            let left_out = set_fields(node, InFio::LeftOut);
+            // fio keeps its files open.
+            let left_out = set_fields(node, InFio::LeftOut).filter(|name| *name != "open" || phase.open != Open::Once);
             notes.extend(left_out.map(|name| not_carried(&format!("`{}`", node.path_of(name)), node.place_of(name))));
         }
     }
@@ -94,14 +95,25 @@ fn options(
     let mut is_sharded = false;
     let mut is_split = false;
     let mut is_file_shared = false;
+    let mut is_repeated = false;
+    let mut is_interleaved = false;
+    let mut mixed_sizes = None;
     for (stage, _) in &phase.stages {
         match stage {
-            Stage::Split(Split::Blocks(size)) => (unit, is_split) = (unit.min(*size), true),
+            Stage::Split(_) if mixed_sizes.is_some() => return Err("blocks that are cut from mixed sizes".into()),
+            Stage::Split(Split::Blocks(sizes)) => {
+                (unit, is_split) = (unit.min(sizes.smallest()), true);
+                mixed_sizes = Some(sizes).filter(|sizes| sizes.fixed().is_none());
+            }
             Stage::Split(Split::Samples) if dataset.content.is_plain() => {
                 unit = stored / samples;
                 is_split = samples > 1;
             }
-            Stage::Shard(_) => (is_sharded, is_file_shared) = (true, is_split),
+            Stage::Shard(_) => (is_sharded, is_file_shared) = (true, is_split || is_repeated),
+            Stage::Repeat(_) => is_repeated = true,
+            Stage::Interleave(parts) if is_split && is_sharded && parts.saturating_mul(part.ranks) == dataset.files => {
+                is_interleaved = true
+            }
             Stage::Shuffle(Shuffle::All) => is_random = true,
             Stage::Draw { by: by @ (None | Some(Popularity::Zipf { .. })), .. } => {
                 is_random = true;
@@ -110,6 +122,9 @@ fn options(
             Stage::Group(_) | Stage::Take(Amount::Count(_) | Amount::Share(_)) => {}
             other => return Err(format!("the stage `{other}`")),
         }
+    }
+    if mixed_sizes.is_some_and(|sizes| sizes.largest() > phase.request.get()) {
+        return Err("blocks of mixed sizes that are larger than `request`".into());
     }
     let epoch = schedule.epoch(0).map_err(|error| error.message)?;
     let block = unit.min(phase.request.get()).max(1);
@@ -131,6 +146,14 @@ fn options(
     let requests = epoch.pieces as u64 * (unit / block);
     let of_job = dataset.files * if is_sharded { 1 } else { part.ranks };
     let (count, len) = if of_job >= jobs { (of_job / jobs, stored) } else { (1, stored * of_job / jobs) };
+    let bytes = match mixed_sizes {
+        Some(sizes) => ((requests / jobs) as f64 * sizes.mean()) as u64,
+        None => (requests / jobs).saturating_mul(block),
+    };
+    if mixed_sizes.is_some() && is_random && drawn.is_none() {
+        let help = "fio shortens a block that would overlap an earlier one; use `draw`";
+        notes.push(not_carried("the share of each size in a `shuffle`", &phase.stream_span).help(help));
+    }
     if !requests.is_multiple_of(jobs) {
         notes.push(
             not_carried("the remainder of an uneven split", &phase.stream_span)
@@ -142,11 +165,11 @@ fn options(
         ("directory", folder),
         ("filename_format", format!("fio-{}-{jobs}.$jobnum.$filenum", dataset.name)),
         ("rw", if is_random && is_split { format!("rand{verb}") } else { verb.into() }),
-        ("bs", block.to_string()),
+        mixed_sizes.map_or(Ok(("bs", block.to_string())), size_option)?,
         ("numjobs", jobs.to_string()),
         ("nrfiles", count.to_string()),
         ("filesize", (len / block * block).max(block).to_string()),
-        ("io_size", ((requests / jobs).max(1) * block).to_string()),
+        ("io_size", bytes.max(block).to_string()),
         (
             "ioengine",
             if phase.io == Io::Mmap {
@@ -163,8 +186,13 @@ fn options(
         ("invalidate", u8::from(phase.cache != Cache::Keep).to_string()),
     ];
     if count > 1 {
-        options.push(("file_service_type", if is_random && is_split { "random" } else { "sequential" }.into()));
-        if !is_random || !is_split {
+        let service = match is_random && is_split {
+            _ if is_interleaved => "roundrobin",
+            true => "random",
+            false => "sequential",
+        };
+        options.push(("file_service_type", service.into()));
+        if service == "sequential" && phase.open != Open::Once {
             options.push(("openfiles", "1".into()));
         }
     }
@@ -177,6 +205,22 @@ fn options(
     if phase.fsync {
         options.push(("end_fsync", "1".into()));
     }
+    let syncs = phase.syncs;
+    if let Some(writes) = syncs.every {
+        options.push((if syncs.is_data_only { "fdatasync" } else { "fsync" }, writes.to_string()));
+    }
+    if syncs.on_each_write {
+        options.push(("sync", if syncs.is_data_only { "dsync" } else { "sync" }.into()));
+    }
+    if is_random && is_split && phase.reshuffles && phase.epochs > Some(1) {
+        options.push(("randrepeat", "0".into()));
+    }
+    if phase.stream_seed > 0 {
+        options.push(("randseed", phase.stream_seed.to_string()));
+    }
+    if dataset.is_prefilled && phase.verb == Verb::Write {
+        options.push(("overwrite", "1".into()));
+    }
     options.push(phase.epochs.map_or(("time_based", "1".into()), |epochs| ("loops", epochs.to_string())));
     options.extend(phase.duration.map(|time| ("runtime", format!("{}ms", time.div_ceil(Nanos::MILLISECOND)))));
     options.extend(phase.rate.map(|rate| match rate {
@@ -184,4 +228,22 @@ fn options(
         Rate::Requests(rate) => ("rate_iops", ((rate / jobs as f64).ceil() as u64).to_string()),
     }));
     Ok(options)
+}
+
+/// The option for blocks of mixed sizes.
+fn size_option(sizes: &BlockSizes) -> Result<(&'static str, String), String> {
+    const MAX_SPLIT_SIZES: usize = 64;
+    let smallest = sizes.smallest();
+    if matches!(sizes, BlockSizes::Mixed(mix) if mix.is_range()) {
+        return Ok(("bsrange", format!("{smallest}-{}", sizes.largest())));
+    }
+    let weights = sizes.weights();
+    let total: u64 = weights.iter().map(|(_, weight)| weight).sum();
+    let fits = |(size, weight): &(u64, u64)| size.is_multiple_of(smallest) && (weight * 100).is_multiple_of(total);
+    if weights.len() > MAX_SPLIT_SIZES || !weights.iter().all(fits) {
+        return Err("these block sizes: it takes 64 multiples of the smallest, each with a whole percentage".into());
+    }
+    let entries: Vec<String> =
+        weights.iter().map(|(size, weight)| format!("{size}/{}", weight * 100 / total)).collect();
+    Ok(("bssplit", entries.join(":")))
 }

@@ -2,7 +2,6 @@
 
 mod export;
 mod import;
-mod job;
 
 pub use export::export;
 pub use import::import;

@@ -1,6 +1,7 @@
 //! Values, units and the evaluation of expressions. Blocks are opaque handles here.
 
 mod arguments;
+mod block_sizes;
 mod columns;
 mod eval;
 mod functions;
@@ -14,6 +15,7 @@ mod units;
 mod value;
 
 pub use arguments::Signature;
+pub use block_sizes::BlockSizes;
 pub use columns::{Borders, Chain, KERNELS, Kernel, Pick};
 pub use eval::{Outcome, Reported, Scope, check_unevaluated, evaluate};
 pub use functions::FUNCTIONS;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::arguments::{Argument, Arguments, Signature};
+use super::block_sizes::BlockSizes;
 use super::columns::{KERNELS, Pick, not_columns};
 use super::quantity::{Dimension, Quantity};
 use super::value::{BlockRef, Mismatch, Value};
@@ -26,6 +27,8 @@ pub enum Stage {
     Skip(Amount),
     Take(Amount),
     Reverse,
+    Repeat(u64),
+    Interleave(u64),
     Draw { count: u64, by: Option<Popularity> },
     Slice { axis: usize, start: u64, count: u64 },
     Select(Arc<[Pick]>),
@@ -42,11 +45,11 @@ pub struct Partitions {
     pub last: Option<Amount>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Split {
     Samples,
     Chunks,
-    Blocks(u64),
+    Blocks(BlockSizes),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,9 +72,14 @@ pub enum Amount {
 }
 
 impl Stage {
-    /// Whether the stage may leave units out.
+    /// Whether the stage may leave units out, or take them more than once.
     pub fn chooses(&self) -> bool {
-        matches!(self, Self::Stride { .. } | Self::Skip(_) | Self::Take(_) | Self::Draw { .. } | Self::Partitions(_))
+        self.repeats() || matches!(self, Self::Stride { .. } | Self::Skip(_) | Self::Take(_) | Self::Partitions(_))
+    }
+
+    /// Whether the stage may take a unit more than once.
+    pub fn repeats(&self) -> bool {
+        matches!(self, Self::Draw { .. } | Self::Repeat(_))
     }
 }
 
@@ -95,9 +103,9 @@ pub const STAGES: &[Signature] = &[
     },
     Signature {
         name: "blocks",
-        doc: "Splits each unit into byte ranges of the given size. The last range may be shorter.",
-        labels: &["size"],
-        usage: "`blocks(4 KiB)`",
+        doc: "Splits each unit into byte ranges of the given size, or of a mix of sizes. The last range may be shorter.",
+        labels: &["size", "weights"],
+        usage: "`blocks(4 KiB)`, `blocks([4 KiB, 1 MiB], weights: [9, 1])` or `blocks(uniform(4 KiB, 64 KiB))`",
     },
     Signature {
         name: "group",
@@ -126,6 +134,18 @@ pub const STAGES: &[Signature] = &[
     Signature { name: "skip", doc: "Drops the first units.", labels: &[], usage: "`skip(100)` or `skip(10%)`" },
     Signature { name: "take", doc: "Keeps only the first units.", labels: &[], usage: "`take(100)` or `take(10%)`" },
     Signature { name: "reverse", doc: "Reverses the order of the units.", labels: &[], usage: "`reverse`" },
+    Signature {
+        name: "repeat",
+        doc: "Takes the whole list the given number of times, one after another.",
+        labels: &[],
+        usage: "`repeat(4)`",
+    },
+    Signature {
+        name: "interleave",
+        doc: "Cuts the list into the given number of parts, and takes one unit of each part in turn.",
+        labels: &[],
+        usage: "`interleave(8)`",
+    },
     Signature {
         name: "draw",
         doc: "Picks the given number of units at random, with replacement.",
@@ -173,10 +193,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
     let stage = match arguments.call.name.text() {
         "samples" => Stage::Split(Split::Samples),
         "chunks" => Stage::Split(Split::Chunks),
-        "blocks" => {
-            let size = arguments.required("size")?.check(|value| value.expect_size(1..=Value::MAX))?;
-            Stage::Split(Split::Blocks(size))
-        }
+        "blocks" => Stage::Split(Split::Blocks(BlockSizes::of(&mut arguments)?)),
         "group" => Stage::Group(positive(arguments.required("count")?)?),
         "shard" => Stage::Shard(match arguments.positional() {
             Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,
@@ -198,6 +215,8 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
         "take" => Stage::Take(arguments.required("count")?.check(amount)?),
         "reverse" => Stage::Reverse,
+        "interleave" => Stage::Interleave(positive(arguments.required("count")?)?),
+        "repeat" => Stage::Repeat(positive(arguments.required("count")?)?),
         "coalesce" => {
             Stage::Coalesce { gap: arguments.required("gap")?.check(|value| value.expect_size(0..=Value::MAX))? }
         }
@@ -306,9 +325,7 @@ impl fmt::Display for Stage {
         match *self {
             Self::Split(Split::Samples) => out.write_str("samples"),
             Self::Split(Split::Chunks) => out.write_str("chunks"),
-            Self::Split(Split::Blocks(size)) => {
-                write!(out, "blocks({})", Quantity::new(i128::from(size), Dimension::SIZE))
-            }
+            Self::Split(Split::Blocks(ref sizes)) => write!(out, "blocks({sizes})"),
             Self::Group(count) => write!(out, "group({})", number(count)),
             Self::Shard(Shard::Block(1)) => out.write_str("shard"),
             Self::Shard(Shard::Block(block)) => write!(out, "shard(block: {})", number(block)),
@@ -321,6 +338,8 @@ impl fmt::Display for Stage {
             Self::Skip(amount) => write!(out, "skip({amount})"),
             Self::Take(amount) => write!(out, "take({amount})"),
             Self::Reverse => out.write_str("reverse"),
+            Self::Interleave(parts) => write!(out, "interleave({})", number(parts)),
+            Self::Repeat(times) => write!(out, "repeat({})", number(times)),
             Self::Select(ref picks) => {
                 write!(out, "select({})", picks.iter().map(Pick::to_string).collect::<Vec<_>>().join(", "))
             }

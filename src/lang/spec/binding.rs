@@ -7,7 +7,7 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use super::words::{Cache, Io, Scheme, Verb, Word};
+use super::words::{Cache, Io, Open, Scheme, Verb, Word};
 use super::{Content, IoMode, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
@@ -112,6 +112,13 @@ impl<P: Into<Phase>> Workload<P> {
         if !IoMode::of_io(phase.wanted.io).combines_with(IoMode::Store) {
             return refuse("io", phase.wanted.io.to_string(), "use `io = buffered`");
         }
+        if phase.open == Open::Once {
+            return refuse("open", phase.open.to_string(), "use `open = per_file`");
+        }
+        if let Some(field) = phase.syncs.field() {
+            let value = phase.syncs.every.map_or("true".into(), |writes| writes.to_string());
+            return refuse(field, value, "remove it; a store makes a file durable only when its upload ends");
+        }
         if IoMode::of_delivery(phase.deliver).is_some_and(|gpu| !gpu.combines_with(IoMode::Store)) {
             return refuse("deliver", phase.deliver.to_string(), "use `deliver = cuda`");
         }
@@ -125,6 +132,11 @@ impl BoundPhase {
         (self.follows_write || self.repeats() > 1)
             && self.remote.is_none()
             && (self.verb, self.cache, self.io) == (Verb::Read, Cache::Cold, Io::Buffered)
+    }
+
+    /// Whether the phase's time includes a sync of what it writes.
+    pub fn times_syncs(&self) -> bool {
+        self.fsync || self.syncs.field().is_some()
     }
 
     /// Whether each written file is an upload, which becomes visible only when it is closed.

@@ -79,6 +79,8 @@ pub struct Generated {
     pub connection: Connection,
     /// Whether the workload leaves the names to the layout.
     pub has_default_names: bool,
+    /// Whether the dataset is generated before the run even if its first use is a write.
+    pub is_prefilled: bool,
     pub span: Span,
 }
 

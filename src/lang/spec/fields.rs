@@ -130,6 +130,7 @@ pub const ALL: &[Field] = table! {
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` is replaced by the file's index, padded with zeros.";
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place.";
         "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage.";
+        "prefill": Type::Bool, Bool(false), "Whether the dataset is generated before the run even if its first use is a `write`. A job may write a prefilled `raw` dataset while other jobs use it.";
         "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the dataset. The default is the `--data` location.";
         "seed": SEED, Count(0), "The random seed for sizes, content and which units are popular. The content also depends on the dataset's name and `path`.";
     }
@@ -178,7 +179,7 @@ pub const ALL: &[Field] = table! {
         "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
             "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],
-            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit.";
+            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit. With `once`, it keeps all its files open until the epoch ends, as fio does.";
         "decode": Type::Words(Decode::WORDS), Word("none"), [Verbs(&["read", "load"]), Inherited, LeftOut],
             "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
         "transform": Type::Transforms, Unset, [Verbs(&["read"]), MemberOnly, LeftOut],
@@ -212,7 +213,17 @@ pub const ALL: &[Field] = table! {
         "rate": Type::Rate, Unset, [AnyPhase, PerTurn, Translated],
             "An open-loop rate limit on the whole phase's requests (IOPS) or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
         "fsync": Type::Bool, Bool(true), [Verbs(&["write", "copy", "save"]), Inherited, Translated],
-            "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends.";
+            "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends. With `sync_every` or `open_sync`, the default is `false`.";
+        "sync_every": POSITIVE, Unset, [Verbs(&["write"]), Inherited, Translated],
+            "Makes each worker sync its file after this many writes, like fio's `fsync`. The worker first waits for its writes in flight.";
+        "open_sync": Type::Bool, Bool(false), [Verbs(&["write"]), Inherited, Translated],
+            "Whether files are opened with `O_SYNC`, so that a write ends only when it is durable.";
+        "datasync": Type::Bool, Bool(false), [Verbs(&["write"]), Inherited, Translated],
+            "Whether `sync_every` calls `fdatasync` instead of `fsync`, and `open_sync` uses `O_DSYNC` instead of `O_SYNC`.";
+        "stream_seed": SEED, Count(0), [Verbs(&["read", "write", "stat", "delete"]), MemberOnly, Translated],
+            "Phases with different stream seeds shuffle and draw independently of each other. The same units stay popular.";
+        "reshuffle": Type::Bool, Bool(true), [Verbs(&["read", "write", "stat"]), Inherited, Translated],
+            "Whether each epoch shuffles and draws anew. With `false`, every epoch repeats the first, as fio's `loops` do.";
         "shift": Type::Shift, Unset, [Verbs(&["read", "stat", "delete", "load"]), MemberOnly, LeftOut],
             "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
         "every": Type::Period, Unset, [Nested, MemberOnly, Refused],

@@ -35,7 +35,7 @@ pub use group::{Group, TurnSchedule};
 pub use io_modes::{Ability, IoMode};
 pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
-pub use phase::{Cadence, IoSettings, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target};
+pub use phase::{Cadence, IoSettings, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, WriteSyncs};
 pub use phase_index::PhaseIndex;
 pub use phase_tree::PhaseTree;
 pub use placement::{Placement, Tier};

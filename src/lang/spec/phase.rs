@@ -18,6 +18,8 @@ pub const MAX_REQUEST: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub name: String,
+    /// The name of the workload or job that the phase is in.
+    pub workload_name: String,
     /// `save` and `copy` are writes, and `load` is a read.
     pub verb: Verb,
     pub target: Target,
@@ -36,12 +38,17 @@ pub struct Phase {
     pub coalesce_gap: Option<Bytes>,
     pub stages: Vec<(Stage, Span)>,
     pub stream_span: Span,
+    /// Phases with different stream seeds shuffle and draw independently.
+    pub stream_seed: u64,
+    /// Whether each epoch has its own random order.
+    pub reshuffles: bool,
     /// `None` is unlimited.
     pub epochs: Option<u64>,
     pub duration: Option<Nanos>,
     pub workers: u64,
     pub depth: u64,
     pub wanted: IoSettings,
+    pub syncs: WriteSyncs,
     pub io_span: Span,
     pub hints: Hints,
     pub deliver: Deliver,
@@ -65,6 +72,24 @@ pub struct IoSettings {
     pub request: Option<Bytes>,
     pub io: Io,
     pub fsync: bool,
+}
+
+/// How a phase syncs while it writes. `fsync` is apart from this: it syncs a file when the phase is done with the file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteSyncs {
+    /// Each worker syncs its file after this many writes.
+    pub every: Option<u64>,
+    /// Whether files are opened so that each write syncs itself.
+    pub on_each_write: bool,
+    /// Whether these syncs leave out the metadata that reading the data does not need.
+    pub is_data_only: bool,
+}
+
+impl WriteSyncs {
+    /// The field that makes the phase sync while it writes, if one does.
+    pub fn field(self) -> Option<&'static str> {
+        if self.every.is_some() { Some("sync_every") } else { self.on_each_write.then_some("open_sync") }
+    }
 }
 
 /// An index into the workload's datasets or models.

@@ -65,7 +65,7 @@ words! {
     }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
     Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }
-    Open { PerFile = "per_file", PerUnit = "per_unit" }
+    Open { PerFile = "per_file", PerUnit = "per_unit", Once = "once" }
     Decode { None = "none", Verify = "verify", Full = "full" }
     Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }
     Order { Ready = "ready", Strict = "strict" }

@@ -108,8 +108,11 @@ impl<P> Workload<P> {
 }
 
 impl BoundWorkload {
-    /// The phase that creates a dataset, if its first use is a write. `gen` creates all other datasets.
+    /// The phase that creates a dataset, if its first use is a write and it has no `prefill`. `gen` creates all other datasets.
     pub fn first_writer(&self, dataset: usize) -> Option<&BoundPhase> {
+        if self.datasets[dataset].generated().is_some_and(|generated| generated.is_prefilled) {
+            return None;
+        }
         first_writer(self.users(Target::Dataset(dataset)), dataset)
     }
 }

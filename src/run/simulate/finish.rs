@@ -94,7 +94,7 @@ pub fn warnings(spec: &BoundWorkload, results: &[PhaseResult]) -> Vec<Warning> {
                 let is_buffered = phase.io != Io::Direct && phase.remote.is_none();
                 let is_cached = match phase.verb {
                     Verb::Read => is_buffered && phase.cache != Cache::Cold,
-                    verb => verb == Verb::Write && is_buffered && !phase.fsync,
+                    verb => verb == Verb::Write && is_buffered && !phase.times_syncs(),
                 };
                 let follows_cap = phase.dataset().is_some_and(|index| is_partial[index]);
                 [

@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub use cache::Cache;
 pub use queues::{Devices, Links};
 
+use super::kept_files::{KeptFiles, ObjectId, Switch};
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
@@ -61,6 +62,7 @@ pub struct Modelled {
     scale: Scale,
     /// Each worker's open file.
     files: Vec<u64>,
+    kept: KeptFiles<u64>,
     pending: BTreeMap<(Nanos, u64), Completion>,
     meter: Rc<Meter>,
 }
@@ -73,7 +75,15 @@ impl Modelled {
         workers: usize,
         meter: Rc<Meter>,
     ) -> Self {
-        Self { clock, routes, scale, files: vec![0; workers], pending: BTreeMap::new(), meter }
+        Self {
+            clock,
+            routes,
+            scale,
+            files: vec![0; workers],
+            kept: KeptFiles::default(),
+            pending: BTreeMap::new(),
+            meter,
+        }
     }
 
     fn note_next(&self) {
@@ -120,6 +130,18 @@ impl Route {
 }
 
 impl Backend for Modelled {
+    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
+        let file = &mut self.files[worker as usize];
+        let mut current = Some(*file);
+        let is_switched = self.kept.switch(worker, &mut current, switch);
+        *file = current.unwrap_or(*file);
+        is_switched
+    }
+
+    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
+        self.kept.first(worker)
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let worker = tag.worker as usize;
         let now = self.clock.now();
@@ -145,7 +167,7 @@ impl Backend for Modelled {
                 route.serve(&route.devices, Demand { file: id(name), ..demand })
             }
             // A write has ended only once it is on the device.
-            Request::Sync | Request::Close { .. } => return Some(completion),
+            Request::Sync { .. } | Request::Close { .. } => return Some(completion),
             Request::Transfer(transfer) => {
                 let len = transfer.len as u64;
                 (completion.result, completion.buffer) = (Ok(len), Some(transfer.buffer));

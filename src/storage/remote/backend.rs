@@ -143,7 +143,7 @@ impl Backend for Remote {
                 self.start(tag, read(reader, transfer, access.keeps_bytes))
             }
             (Request::Transfer(transfer), Some(File::Write(upload))) => self.start(tag, write(upload, transfer)),
-            (Request::Sync, _) => at_once(Ok(0)),
+            (Request::Sync { .. }, _) => at_once(Ok(0)),
             (Request::Close { is_cut }, Some(file)) => {
                 *slot = None;
                 let File::Write(upload) = file else { return at_once(Ok(0)) };

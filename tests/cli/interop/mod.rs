@@ -4,4 +4,5 @@ mod corpus;
 mod differences;
 mod dlio;
 mod fio;
+mod fio_options;
 mod ior;

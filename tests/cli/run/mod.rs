@@ -10,4 +10,6 @@ mod nested_phases;
 mod page_cache;
 mod planned_requests;
 mod simulate;
+mod stream_shapes;
+mod syncs_and_opens;
 mod tiers;

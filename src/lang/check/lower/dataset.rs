@@ -42,6 +42,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "path",
     ];
     fields.forbid(OF_GENERATED, "beside `existing`, since the files decide that");
+    fields.forbid(&["prefill"], "beside `existing`, since those files are only read");
     if let Some(column) = fields.node.children_of(Kind::Column).next() {
         let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
         fields.errors.push(error.at(&column.span, "the files decide their columns"));
@@ -151,6 +152,7 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         path: path?,
         root: root?,
         connection,
+        is_prefilled: fields.flag("prefill")?,
         has_default_names: !fields.is_set("names"),
         span,
     })

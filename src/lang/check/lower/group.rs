@@ -128,6 +128,7 @@ pub fn link(members: &mut [Phase]) {
             (other.verb, other.target) == (Verb::Write, current.target)
                 && other.place_in_turn() < current.place_in_turn()
                 && order(other) == order(current)
+                && (other.stream_seed, other.reshuffles) == (current.stream_seed, current.reshuffles)
                 && current.shift == 0
         };
         members[index].follows_write = members.iter().any(feeds);

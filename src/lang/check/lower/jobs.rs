@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Fields;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Value;
-use crate::lang::spec::{Dataset, Kind, Node, Target, Workload};
+use crate::lang::spec::{Dataset, Decode, Kind, Node, Phase, Target, Verb, Workload};
 
 pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Vec<Workload>> {
     let mut fields = Fields { node, errors };
@@ -47,24 +47,48 @@ pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Ve
     Some(jobs)
 }
 
-/// The directory of each generated dataset and model of a job. Each comes with its dataset (`None` for a model), its
-/// settings, and whether the job changes it.
-fn folders(job: &Workload) -> Vec<(PathBuf, Option<&Dataset>, &Node, bool)> {
-    let changes = |target| job.users(target).any(|phase| phase.target == target && phase.verb.changes_data());
-    let datasets = job.datasets.iter().zip(job.settings.children_of(Kind::Dataset)).enumerate();
-    let datasets =
-        datasets.filter(|(_, (dataset, _))| dataset.generated().is_some()).map(|(index, (dataset, node))| {
-            (dataset.folder("".as_ref()), Some(dataset), node, changes(Target::Dataset(index)))
-        });
-    let models = job.models.iter().zip(job.settings.children_of(Kind::Model)).enumerate();
-    datasets
-        .chain(
-            models.map(|(index, (model, node))| (model.folder("".as_ref()), None, node, changes(Target::Model(index)))),
-        )
-        .collect()
+/// A job's use of the directory of a generated dataset or of a model.
+struct FolderUse<'a> {
+    path: PathBuf,
+    /// This is `None` for a model.
+    dataset: Option<&'a Dataset>,
+    node: &'a Node,
+    changes: bool,
+    /// Whether the job's use is sound while another job overwrites the files.
+    tolerates_writes: bool,
 }
 
-/// Returns an error if two jobs share a directory for any purpose other than reading the same data.
+fn folders(job: &Workload) -> Vec<FolderUse<'_>> {
+    let changes = |target| job.users(target).any(|phase| phase.target == target && phase.verb.changes_data());
+    let is_tolerant = |phase: &Phase| {
+        phase.verb != Verb::Delete && phase.decode == Decode::None && phase.source.is_none() && phase.tier.is_none()
+    };
+    let tolerates_writes = |dataset: &Dataset, index| {
+        dataset.generated().is_some_and(|generated| {
+            generated.is_prefilled && generated.content.format.is_unframed() && generated.content.is_plain()
+        }) && job.users(Target::Dataset(index)).all(is_tolerant)
+    };
+    let datasets = job.datasets.iter().zip(job.settings.children_of(Kind::Dataset)).enumerate();
+    let datasets =
+        datasets.filter(|(_, (dataset, _))| dataset.generated().is_some()).map(|(index, (dataset, node))| FolderUse {
+            path: dataset.folder("".as_ref()),
+            dataset: Some(dataset),
+            node,
+            changes: changes(Target::Dataset(index)),
+            tolerates_writes: tolerates_writes(dataset, index),
+        });
+    let models = job.models.iter().zip(job.settings.children_of(Kind::Model)).enumerate();
+    let models = models.map(|(index, (model, node))| FolderUse {
+        path: model.folder("".as_ref()),
+        dataset: None,
+        node,
+        changes: changes(Target::Model(index)),
+        tolerates_writes: false,
+    });
+    datasets.chain(models).collect()
+}
+
+/// Returns an error if two jobs share a directory, unless both read the same data or both tolerate writes to it.
 fn clash(first: &Workload, second: &Workload) -> Option<Diagnostic> {
     let ours = folders(first);
     let theirs = folders(second);
@@ -72,15 +96,19 @@ fn clash(first: &Workload, second: &Workload) -> Option<Diagnostic> {
         dataset?.generated().map(|generated| (generated.files, generated.content.at_rest()))
     };
     ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs))).find_map(|(ours, theirs)| {
-        let problem = match ours.0.starts_with(&theirs.0) || theirs.0.starts_with(&ours.0) {
+        let are_tolerant = ours.tolerates_writes && theirs.tolerates_writes;
+        let problem = match ours.path.starts_with(&theirs.path) || theirs.path.starts_with(&ours.path) {
             false => return None,
-            true if ours.3 || theirs.3 => "one changes what the other uses",
-            true if ours.0 != theirs.0 || spec(ours.1) != spec(theirs.1) => "they describe its data differently",
+            true if (ours.changes || theirs.changes) && !are_tolerant => "one changes what the other uses",
+            true if ours.path != theirs.path || spec(ours.dataset) != spec(theirs.dataset) => {
+                "they describe its data differently"
+            }
             true => return None,
         };
-        let message = format!("jobs `{}` and `{}` share {}, and {problem}", first.name, second.name, ours.0.display());
+        let message =
+            format!("jobs `{}` and `{}` share {}, and {problem}", first.name, second.name, ours.path.display());
         let error =
-            Diagnostic::new(Code::BadPath, message).at(theirs.2.place_of("path"), format!("in `{}`", second.name));
+            Diagnostic::new(Code::BadPath, message).at(theirs.node.place_of("path"), format!("in `{}`", second.name));
         Some(error.help("give each its own `path`; to read part of a shared dataset, use `take` or `partitions`"))
     })
 }

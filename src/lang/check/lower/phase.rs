@@ -9,8 +9,8 @@ use crate::base::random::Distribution;
 use crate::base::units::Bytes;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Cache, Dataset, Decode, Format, IoMode, IoSettings, MAX_REQUEST, Node, Phase, Placement, Rate, Steps,
-    Target, Verb, Word, phase_fields,
+    AppliesTo, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Node, Open, Phase, Placement, Rate,
+    Steps, Target, Verb, Word, WriteSyncs, phase_fields,
 };
 
 pub struct Context<'a> {
@@ -70,9 +70,14 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     }
     let coalesce_gap =
         stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(Bytes(*gap)) } else { None });
+    if fields.word("open") == Some(Open::Once) && fields.word("io") == Some(Io::Mpiio) {
+        fields.forbid(&["open"], "to `io = mpiio`, where the library opens the files");
+    }
+    let syncs = write_syncs(&mut fields)?;
     let node = fields.node;
     Some(Phase {
         name: node.name.clone(),
+        workload_name: context.workload.name.clone(),
         verb,
         target,
         source,
@@ -85,6 +90,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         coalesce_gap,
         stages,
         stream_span: node.place_of(verb_word).clone(),
+        reshuffles: fields.flag("reshuffle")?,
+        stream_seed: fields.count("stream_seed")?,
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
         duration: fields.time("duration"),
         workers: fields.count("workers")?,
@@ -96,8 +103,9 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
                 _ => Some(Bytes(fields.count("request")?)),
             },
             io: fields.word("io")?,
-            fsync: verb == Verb::Write && fields.flag("fsync")?,
+            fsync: verb == Verb::Write && fields.flag("fsync")? && (syncs.field().is_none() || fields.is_set("fsync")),
         },
+        syncs,
         hints,
         deliver,
         io_span: node.place_of("io").clone(),
@@ -114,6 +122,21 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         }),
         shift: shift(&fields, context)?,
     })
+}
+
+fn write_syncs(fields: &mut Fields) -> Option<WriteSyncs> {
+    let syncs = WriteSyncs {
+        every: fields.count("sync_every"),
+        on_each_write: fields.flag("open_sync")?,
+        is_data_only: fields.flag("datasync")?,
+    };
+    match (syncs.field(), fields.word("io")?) {
+        (None, _) if syncs.is_data_only => fields.forbid(&["datasync"], "without `sync_every` or `open_sync`"),
+        (Some(field), Io::Mpiio) => fields.forbid(&[field], "to `io = mpiio`, where the library opens and syncs"),
+        (_, Io::Mmap) if syncs.on_each_write => fields.forbid(&["open_sync"], "to `io = mmap`, which makes no writes"),
+        _ => {}
+    }
+    Some(syncs)
 }
 
 /// The dataset that `copy` writes.
@@ -242,7 +265,7 @@ fn check_stages(
     format: Option<Format>,
     errors: &mut Vec<Diagnostic>,
 ) {
-    let mut finest = None;
+    let mut finest: Option<&Split> = None;
     let mut is_sharded = false;
     let mut is_selected = false;
     let mut is_coalesced = false;
@@ -275,6 +298,9 @@ fn check_stages(
             (Stage::Draw { .. }, _) if verb == Verb::Delete => {
                 Some(("a file may be drawn twice".into(), "use `shuffle | take(n)`"))
             }
+            (Stage::Repeat(_), _) if verb == Verb::Delete => {
+                Some(("a file can be removed only once".into(), "remove this stage"))
+            }
             (Stage::Slice { .. }, _) if verb == Verb::Write => {
                 Some(("only reads take slices".into(), "write whole files"))
             }
@@ -293,7 +319,7 @@ fn check_stages(
             }
             (Stage::Split(Split::Samples), Some(Split::Chunks)) | (Stage::Split(Split::Blocks(_)), _) => None,
             (Stage::Split(_), Some(earlier)) => Some((
-                format!("the units are already split by `{}`", Stage::Split(earlier)),
+                format!("the units are already split by `{}`", Stage::Split(earlier.clone())),
                 "split from coarse to fine",
             )),
             _ => None,
@@ -303,7 +329,7 @@ fn check_stages(
             errors.push(error.at(span, "this stage").help(help));
         }
         if let Stage::Split(split) = stage {
-            finest = Some(*split);
+            finest = Some(split);
         }
     }
 }

@@ -2,29 +2,46 @@
 
 use std::sync::Arc;
 
+use super::{harmless, variables};
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
+use crate::interop::Differences;
 
-const ALIASES: [(&str, &str); 5] = [
+const MAX_JOBS: usize = 1000;
+/// fio has about 400 options.
+const MAX_OPTIONS: usize = 1000;
+const ALIASES: [(&str, &str); 12] = [
     ("readwrite", "rw"),
     ("blocksize", "bs"),
     ("io_limit", "io_size"),
     ("wait_for_previous", "stonewall"),
     ("timeout", "runtime"),
+    ("blocksize_range", "bsrange"),
+    ("blockalign", "ba"),
+    ("blocksize_unaligned", "bs_unaligned"),
+    ("nr_files", "nrfiles"),
+    ("fileoffset", "offset"),
+    ("iodepth_batch_submit", "iodepth_batch"),
+    ("iodepth_batch_complete", "iodepth_batch_complete_min"),
 ];
 
 #[derive(Clone)]
 pub struct Setting {
     pub key: String,
-    /// The value, which is empty for a bare flag.
+    /// The value with its variables expanded. It is empty for a bare flag.
     pub value: String,
     pub span: Span,
 }
 
-/// A fio job. The importer takes its options one by one; any that remain in `left` were not carried over.
+/// A fio job. The importer takes its options one by one; an option that it does not take must be harmless.
 pub struct Job {
+    /// The name of the job's section, which also names its files.
     pub name: String,
     pub span: Span,
-    pub left: Vec<Setting>,
+    settings: Vec<Setting>,
+    /// The settings that have not been taken.
+    left: Vec<Setting>,
+    pub notes: Vec<Diagnostic>,
+    pub differences: Differences,
     /// Whether `k` is 1,000 and `Ki` 1,024, rather than the other way round.
     is_decimal: bool,
 }
@@ -43,16 +60,24 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
         start += line.len();
         if let Some(name) = text.strip_prefix('[') {
             let name = name.strip_suffix(']').ok_or_else(|| wrong("a section's name has no `]`"))?.trim();
-            if jobs.len() >= 1000 {
+            if jobs.len() >= MAX_JOBS {
                 return Err(Diagnostic::new(Code::Limit, "a job file has more than 1,000 jobs").at(&span, "this one"));
             }
             is_global = Some(name == "global");
             if name != "global" {
-                jobs.push(Job { name: name.into(), span, left: global.clone(), is_decimal: false });
+                jobs.push(Job {
+                    name: variables::expand(name, &span)?,
+                    span,
+                    settings: Vec::new(),
+                    left: global.clone(),
+                    notes: Vec::new(),
+                    differences: Differences::default(),
+                    is_decimal: false,
+                });
             }
-        } else if text.starts_with("include ") || text.contains('$') {
-            let error = Diagnostic::new(Code::Unsupported, "fio's includes, variables and keywords are not expanded");
-            return Err(error.at(&span, "here").help("write their text in its place"));
+        } else if text.starts_with("include ") {
+            let error = Diagnostic::new(Code::Unsupported, "fio's includes are not expanded");
+            return Err(error.at(&span, "here").help("write the file's text in its place"));
         } else if !text.is_empty() {
             let (key, value) = text.split_once('=').map_or((text, ""), |(key, value)| (key.trim(), value.trim()));
             let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, canonical)| canonical);
@@ -62,20 +87,33 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Job>, Diagnostic> {
                 (None, _) => return Err(wrong("this stands before any `[job]` of a fio job file")),
             };
             settings.retain(|setting: &Setting| setting.key != key);
-            settings.push(Setting { key: key.into(), value: value.into(), span });
+            if settings.len() >= MAX_OPTIONS {
+                return Err(Diagnostic::new(Code::Limit, "a job has more than 1,000 options").at(&span, "this one"));
+            }
+            settings.push(Setting { key: key.into(), value: variables::expand(value, &span)?, span });
         }
     }
     for job in &mut jobs {
-        job.is_decimal = job.take("kb_base").is_some_and(|setting| setting.value == "1000");
-        job.name = job.take("name").map_or(job.name.clone(), |setting| setting.value);
+        job.settings = job.left.clone();
+        job.is_decimal = match job.take("kb_base") {
+            Some(setting) if !matches!(&*setting.value, "1000" | "1024") => return Err(setting.refuse("1000 or 1024")),
+            base => base.is_some_and(|setting| setting.value == "1000"),
+        };
     }
     Ok(jobs)
 }
 
 impl Setting {
     pub fn refuse(&self, expected: &str) -> Diagnostic {
-        let message = format!("`{}={}` cannot be carried over", self.key, self.value);
+        let message = format!("`{}` cannot be carried over", self.span.text());
         Diagnostic::new(Code::Unsupported, message).at(&self.span, format!("expected {expected}"))
+    }
+
+    /// The value's part for reads and its part for writes. A value without a comma is for both.
+    pub fn directions(&self) -> [&str; 2] {
+        let mut parts = self.value.split(',').map(str::trim);
+        let reads = parts.next().unwrap_or_default();
+        [reads, parts.next().unwrap_or(reads)]
     }
 }
 
@@ -88,6 +126,53 @@ fn split_number(text: &str) -> Option<(u64, String)> {
 }
 
 impl Job {
+    /// Whether the job sets the option, even if the option has been taken.
+    pub fn has(&self, key: &str) -> bool {
+        self.settings.iter().any(|setting| setting.key == key)
+    }
+
+    pub fn has_several_files(&self) -> bool {
+        let lists_several = |setting: &Setting| match setting.key.as_str() {
+            "nrfiles" => setting.value != "1",
+            "filename" => setting.value.contains(':'),
+            _ => false,
+        };
+        self.settings.iter().any(lists_several)
+    }
+
+    /// The place of an option, or of the job if it does not set the option.
+    pub fn place_of(&self, key: &str) -> Span {
+        self.settings.iter().find(|setting| setting.key == key).map_or(&self.span, |setting| &setting.span).clone()
+    }
+
+    /// Records that wlrun cannot do what an option says. `reason` says what wlrun does instead.
+    pub fn differs(&mut self, key: &str, reason: &str) {
+        let place = self.place_of(key);
+        self.differences.add(&place, format!("`{}` is not carried over: {reason}", place.text()));
+    }
+
+    /// The error for a job that has no nearest workload. `problem` ends the sentence "job `name`".
+    pub fn refuse(&self, problem: &str) -> Diagnostic {
+        Diagnostic::new(Code::Unsupported, format!("job `{}` {problem}", self.name)).at(&self.span, "this job")
+    }
+
+    /// Turns each option that was not taken into a note if it is harmless, and otherwise into a difference.
+    pub fn judge_the_rest(&mut self) {
+        for setting in std::mem::take(&mut self.left) {
+            if !harmless::is_harmless(&setting) {
+                self.differences.leave_out(&setting.span, &format!("`{}`", setting.key));
+            } else if setting.key != "name" {
+                let note = Diagnostic::new(Code::NoEffect, format!("`{}` changes no request", setting.key));
+                self.notes.push(note.at(&setting.span, "left out").note());
+            }
+        }
+    }
+
+    /// The one of `keys` that the job sets first, among the options that have not been taken.
+    pub fn first_of(&self, keys: &[&'static str]) -> Option<&'static str> {
+        self.left.iter().find_map(|setting| keys.iter().copied().find(|key| *key == setting.key))
+    }
+
     pub fn take(&mut self, key: &str) -> Option<Setting> {
         self.left.iter().position(|setting| setting.key == key).map(|index| self.left.remove(index))
     }
@@ -101,16 +186,23 @@ impl Job {
         self.take(key).map(read).transpose()
     }
 
-    fn amount(&self, text: &str) -> Option<u64> {
+    /// Reads a number such as `4k`, or a product in parentheses such as `(8*1024)`.
+    pub fn amount(&self, text: &str) -> Option<u64> {
+        match text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')) {
+            Some(inner) => variables::product(inner, |factor| self.literal(factor)),
+            None => self.literal(text),
+        }
+        .filter(|amount| *amount < 1 << 53)
+    }
+
+    fn literal(&self, text: &str) -> Option<u64> {
         let (number, suffix) = split_number(text)?;
         // Only `KiB` turns the base around; fio reads `Ki` as `K`.
         let is_marked = suffix.ends_with("ib");
         let prefix = suffix.strip_suffix('b').unwrap_or(&suffix);
         let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
         let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
-        number
-            .checked_mul(if is_marked == self.is_decimal { 1024u64 } else { 1000 }.pow(power as u32))
-            .filter(|amount| *amount < 1 << 53)
+        number.checked_mul(if is_marked == self.is_decimal { 1024u64 } else { 1000 }.pow(power as u32))
     }
 
     /// Takes a numeric option. Returns `None` also for 0, which fio treats as unset.
@@ -124,7 +216,6 @@ impl Job {
     /// Takes an option with one value for reads and one for writes, written as `4k` or `4k,64k`.
     pub fn pair(&mut self, key: &str) -> Result<[Option<u64>; 2], Diagnostic> {
         let Some(setting) = self.take(key) else { return Ok([None; 2]) };
-        let parts: Vec<&str> = setting.value.split(',').map(str::trim).collect();
         let read = |text: &str| match text {
             "" => Ok(None),
             _ => self
@@ -132,7 +223,8 @@ impl Job {
                 .map(|amount| (amount > 0).then_some(amount))
                 .ok_or_else(|| setting.refuse("a number, or one for reads and one for writes")),
         };
-        Ok([read(parts[0])?, read(parts.get(1).unwrap_or(&parts[0]))?])
+        let [reads, writes] = setting.directions();
+        Ok([read(reads)?, read(writes)?])
     }
 
     /// Takes a time option, and returns it in `.wl` syntax. A bare number has the unit `usual`.
