@@ -272,7 +272,7 @@ fn whole_file(arrays: Vec<usize>) -> Choice {
 }
 
 /// For `a/b/c`, the paths `a`, `a/b` and `a/b/c`.
-fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(slash, _)| &path[..slash]).chain([path])
 }
 
