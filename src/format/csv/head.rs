@@ -58,10 +58,12 @@ impl Head {
         let mut at = skipped;
         while at < self.text.len() && rows.len() < MAX_HEAD_LINES {
             let start = self.start + at as u64;
-            at += parser.whole_line(&self.text[at..]);
+            let len = parser.whole_line(&self.text[at..]);
+            let is_blank = self.text[at..at + len].iter().all(|byte| b" \r\n".contains(byte));
+            at += len;
             let trimmed = || parser.fields().map(<[u8]>::trim_ascii);
             let filled = (1..).zip(trimmed()).filter(|(_, field)| !field.is_empty()).last().map_or(0, |last| last.0);
-            if parser.count() > 1 || filled > 0 {
+            if parser.count() > 0 && !is_blank {
                 let fields = trimmed().take(MAX_KEPT_FIELDS).map(|field| String::from_utf8_lossy(field).into());
                 rows.push(Row { start, count: parser.count(), filled, fields: fields.collect() });
             }

@@ -10,6 +10,8 @@ const NAME_WORDS: &str = "abstract address annotation answer article audio autho
     source speaker split src status subject summary tag target text tgt time timestamp title topic transcript \
     transcription translation tweet type unnamed uri url user value video word";
 const MAX_NAME_WORDS: usize = 3;
+/// Among fewer values, the words of the first one can differ from the others by chance.
+const MIN_WORD_VALUES: usize = 20;
 /// The numbers that head the columns of a table by years.
 const YEARS: std::ops::RangeInclusive<i64> = 1800..=2200;
 
@@ -76,15 +78,25 @@ impl Column<'_> {
             || (is_sentence(self.top) && self.all_values(|value| value.contains(' ')))
     }
 
-    /// Whether all values have digits, or all are paths or sentences, and the top field is not like that.
+    /// Whether all values have something in common that the top field lacks: digits, the marks of a path, several
+    /// words, or that they occur more than once.
     fn differs_from_values(&self) -> bool {
-        let traits: [fn(&str) -> bool; 3] = [
-            |text| text.contains(|char: char| char.is_ascii_digit()),
-            |text| text.contains(['.', '/', '@', ':']),
-            |text| text.split_whitespace().count() > MAX_NAME_WORDS,
-        ];
-        self.values.len() > 1 && traits.iter().any(|has| !has(self.top) && self.all_values(has))
+        let differs_in = |has: &dyn Fn(&str) -> bool| !has(self.top) && self.all_values(has);
+        let has_other_form = differs_in(&|text| text.contains(|char: char| char.is_ascii_digit()))
+            || differs_in(&|text| text.contains(['.', '/', '@', ':']));
+        let has_other_words = differs_in(&|text| text.contains(' '))
+            || differs_in(&|text| self.values.iter().filter(|value| **value == text).count() > 1);
+        kind(self.top) == Kind::Text
+            && ((has_other_form && self.values.len() > 1) || (has_other_words && self.values.len() >= MIN_WORD_VALUES))
     }
+}
+
+/// Whether the columns are named `a`, `b`, `c` or `x`, `y`, `z`, above values that are not such letters.
+fn are_lettered(columns: &[Column]) -> bool {
+    let letters = columns.iter().map(|column| column.top.to_ascii_lowercase());
+    let counts_from = |first: char| letters.clone().eq((first..='z').take(columns.len()).map(String::from));
+    let has_longer_values = columns.iter().any(|column| column.all_values(|value| value.len() > 1));
+    columns.len() > 1 && has_longer_values && (counts_from('a') || counts_from('x'))
 }
 
 /// Whether a field is a usual name of a column, such as `label`, `image_path` or `Sentence 1`.
@@ -131,7 +143,7 @@ pub fn judge(rows: &[Row]) -> Verdict {
     let columns: Vec<Column> = first.fields.iter().map(String::as_str).enumerate().map(column).collect();
     let has_text_above_typed = columns.iter().any(Column::is_text_above_typed);
     // pandas leaves the column of its index without a name.
-    let has_index_column = columns[0].top.is_empty() && columns[0].values.len() == below.len() && !below.is_empty();
+    let has_index_column = columns.len() > 1 && columns[0].top.is_empty() && columns[0].values.len() == below.len() && columns[0].all_values(|value| value.parse::<u64>().is_ok());
     let typed: Vec<&Column> = columns.iter().filter(|column| kind(column.top) == Kind::Typed).collect();
     if !typed.is_empty() {
         return judge_numbers(&typed, has_text_above_typed, has_index_column);
@@ -145,7 +157,7 @@ pub fn judge(rows: &[Row]) -> Verdict {
         Verdict::LikelyHeader
     } else if columns.iter().any(Column::continues_values) {
         if names == columns.len() { Verdict::Unclear } else { Verdict::Data }
-    } else if 2 * names >= columns.len() || has_index_column || columns.iter().any(Column::differs_from_values) {
+    } else if 2 * names >= columns.len() || has_index_column || are_lettered(&columns) || columns.iter().any(Column::differs_from_values) {
         Verdict::LikelyHeader
     } else {
         Verdict::Unclear

@@ -100,7 +100,7 @@ fn without_rows(head: &Head, comments: usize, dialect: Dialect) -> usize {
 /// How many of the first rows are a title, or other remarks above the table.
 fn title_rows(rows: &[Row], width: usize, options: &ScanOptions) -> Result<usize, Corruption> {
     let full = rows.iter().filter(|row| row.count == width).map(|row| row.filled).max().unwrap_or(0);
-    let is_partial = |row: &&Row| row.filled < full || row.count != width;
+    let is_partial = |row: &&Row| (width > 1 && row.filled < full) || row.count != width;
     let top = rows.iter().take(MAX_TITLE_LINES).take_while(is_partial).count();
     let Some(first) = rows.first().filter(|_| top < rows.len()) else { return Ok(0) };
     let unclear = |row: &Row| {
@@ -121,6 +121,8 @@ fn title_rows(rows: &[Row], width: usize, options: &ScanOptions) -> Result<usize
     let may_be_header = top == 1 && first.filled > 0 && first.count + 1 >= width && (first.filled > 1 || width <= 2);
     match verdict {
         Verdict::Header => Ok(top),
+        // A row without any value may be a spreadsheet's margin, or a sample.
+        Verdict::Data if rows[..top].iter().all(|row| row.filled == 0 && row.count == width) => unclear(first),
         Verdict::LikelyHeader if are_lone_texts => Ok(top),
         _ if may_be_header && options.header == Some(false) && are_lone_texts && first.count < width => Ok(top),
         Verdict::Unclear if may_be_header && are_lone_texts => unclear(first),

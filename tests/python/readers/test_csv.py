@@ -88,6 +88,7 @@ TABLES = {
     "numbered by pandas": ",0,1\n0,7,8\n1,9,10\n2,11,12\n",
     "numbered floats": "0,1\n0.5,1.5\n2.5,3.5\n4.5,5.5\n",
     "R": '"x","y"\n"a",1,2\n"b",3,4\n"c",5,6\n',
+    "lettered columns": "a,b\nann,rome\nbob,oslo\ncy,lima\n",
     "only text": "question,answer\nwho,me\nwhere,here\nwhen,now\n",
 }
 
@@ -102,6 +103,7 @@ def test_the_table_is_found(existing, case):
     ("text", "field", "counts"),
     [
         ("ann,rome\nbob,oslo\ncy,lima\n", "header", {"header = true": 2, "header = false": 3}),
+        ('""\n0.5\n1.5\n', "header", {"header = true": 2, "header = false": 3}),
         ("0,1,2\n7,3,9\n4,4,1\n", "header", {"header = true": 2, "header = false": 3}),
         (f"time,speed\ns,km/h\n{NUMBERS}", "skip_lines", {"skip_lines = 1": 3, "skip_lines = 2; header = false": 3}),
     ],
