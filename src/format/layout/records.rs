@@ -33,6 +33,8 @@ pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
     pub checksum: Option<Checksum>,
+    /// What the records are, if wlrun cannot decode them.
+    pub undecodable: Option<&'static str>,
     /// If other data lies between the records, one request passes over gaps of at most this many bytes.
     pub max_gap: Option<u64>,
     /// Whether the records are lines of text.
