@@ -47,7 +47,13 @@ impl Kind {
     pub fn check_is_known(&self, directory: &Directory, way_on: &str) -> Result<(), Diagnostic> {
         let Certainty::Unknown(foreign) = self.certainty else { return Ok(()) };
         let path = directory.path().join(&*self.example);
+        let is_named_json = format::Packing::split_name(&self.example.to_ascii_lowercase()).0.ends_with(".json");
         let message = match foreign.description {
+            description
+                if is_named_json && (foreign.has_known_codec() || (foreign.is_text && description.is_none())) =>
+            {
+                format!("{} is one JSON document or another text, and not JSON Lines", path.display())
+            }
             Some(description) if foreign.has_known_codec() => {
                 format!("{} is {description}, and wlrun knows no format for its content", path.display())
             }

@@ -136,7 +136,8 @@ pub fn inspect(
     };
     let by_name =
         |whole: &Location| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
-    let find = |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
+    let find =
+        |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
     let mut found = if is_folder { find(&whole, "**/*")? } else { Discovery::default() };
     let mut root = whole.clone();
     let mut glob = None;

@@ -143,7 +143,10 @@ pub fn judge(rows: &[Row]) -> Verdict {
     let columns: Vec<Column> = first.fields.iter().map(String::as_str).enumerate().map(column).collect();
     let has_text_above_typed = columns.iter().any(Column::is_text_above_typed);
     // pandas leaves the column of its index without a name.
-    let has_index_column = columns.len() > 1 && columns[0].top.is_empty() && columns[0].values.len() == below.len() && columns[0].all_values(|value| value.parse::<u64>().is_ok());
+    let has_index_column = columns.len() > 1
+        && columns[0].top.is_empty()
+        && columns[0].values.len() == below.len()
+        && columns[0].all_values(|value| value.parse::<u64>().is_ok());
     let typed: Vec<&Column> = columns.iter().filter(|column| kind(column.top) == Kind::Typed).collect();
     if !typed.is_empty() {
         return judge_numbers(&typed, has_text_above_typed, has_index_column);
@@ -157,7 +160,11 @@ pub fn judge(rows: &[Row]) -> Verdict {
         Verdict::LikelyHeader
     } else if columns.iter().any(Column::continues_values) {
         if names == columns.len() { Verdict::Unclear } else { Verdict::Data }
-    } else if 2 * names >= columns.len() || has_index_column || are_lettered(&columns) || columns.iter().any(Column::differs_from_values) {
+    } else if 2 * names >= columns.len()
+        || has_index_column
+        || are_lettered(&columns)
+        || columns.iter().any(Column::differs_from_values)
+    {
         Verdict::LikelyHeader
     } else {
         Verdict::Unclear

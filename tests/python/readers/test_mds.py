@@ -50,6 +50,13 @@ def test_a_sample_is_read_after_its_two_offsets(workload, tmp_path):
     assert [(request["offset"], request["length"]) for request in requests] == expected
 
 
+def test_coalescing_reads_the_offsets_once(workload):
+    phase = workload(SIZED, "read = data | samples | group(9) | coalesce(gap: 1 B); decode = full").run("exec")[
+        "phases"
+    ][0]
+    assert (phase["requests"], phase["decoded_bytes"], phase["overhead_bytes"]) == (2, 9 * 3000, 10 * 4 + 9 * 4)
+
+
 @pytest.mark.parametrize("codec", ["none", "zstd"])
 def test_the_index_follows_the_dataset(workload, tmp_path, codec):
     def count():
