@@ -35,6 +35,7 @@ mod recognise;
 mod registry;
 mod scramble;
 mod source;
+mod stepped;
 mod table;
 pub mod transform;
 mod window;

@@ -27,6 +27,7 @@ macro_rules! with_formats {
             Safetensors in safetensors,
             Orc in orc,
             Arrow in arrow,
+            Adios2 in adios2,
         }
     };
 }
