@@ -35,7 +35,7 @@ impl Described for Arrow {
         known_extensions: &["arrow", "arrows", "feather", "ipc"],
         magic: Some(Magic { offset: 0, bytes: MAGIC }),
         // Hugging Face `datasets` saves these files beside its streams.
-        companion_endings: &["/state.json", "/dataset_info.json", "/dataset_dict.json"],
+        companion_endings: &["/state.json", "/dataset_info.json", "/dataset_infos.json", "/dataset_dict.json"],
         is_built_in: true,
         container: Container::Table(TableAbilities {
             group_noun: "record batch",

@@ -390,6 +390,7 @@ impl Layout {
             Shape::Grid(grid) => grid.codecs.iter().find_map(|codec| codec.unsupported()),
             Shape::Joint(joint) => joint.undecodable(),
             Shape::Table(footer) => footer.undecodable(),
+            Shape::Records(records) => records.detail.as_ref()?.undecodable.map(String::from),
             _ => None,
         }
     }
