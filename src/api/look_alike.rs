@@ -6,7 +6,7 @@
 use crate::base::human;
 use crate::dataset::DataSummary;
 use crate::format::Column;
-use crate::lang::spec::{Compression, Container, Word};
+use crate::lang::spec::{Compression, Container, Word, Writers};
 
 fn number(value: u64) -> String {
     if value < 10_000 { value.to_string() } else { human::grouped(&value.to_string(), '_') }
@@ -27,12 +27,20 @@ pub fn block(summary: &DataSummary) -> String {
     let about = &summary.about;
     let filled = summary.files as f64 * summary.samples_per_file.count as f64 / summary.read as f64;
     let per_file = (summary.samples as f64 / filled).round().max(1.0) as u64;
+    let writers = about.writers.map(|original| even_writers(original, per_file));
     let files = (summary.samples as f64 / per_file as f64).round().max(1.0) as u64;
     let mut lines = vec![format!("format = {format}"), format!("files = {}", number(files))];
+    // Generated blocks are equal, so the samples may be fewer and larger to keep the total.
+    let original_per_file = per_file;
+    let per_file = writers.map_or(per_file, |writers| per_file - per_file % writers.blocks());
     if per_file > 1 {
         lines.push(format!("samples_per_file = {}", number(per_file)));
     }
 
+    if let Some(Writers { steps, writers, aggregators }) = writers {
+        let counts = [("steps", steps), ("writers", writers), ("aggregators", aggregators)];
+        lines.extend(counts.map(|(field, count)| format!("{field} = {}", number(count))));
+    }
     if summary.folders > 1 {
         lines.push(format!("folders = {}", number(summary.folders)));
     }
@@ -44,18 +52,21 @@ pub fn block(summary: &DataSummary) -> String {
     let codec = named.and_then(|same| same.or(format.codecs().last().copied()));
     let sizes = &summary.sample_sizes;
     // A generated file has one array, which then stands for all arrays of the original file.
-    let is_merged = about.has_other_arrays && summary.stored as f64 > 1.1 * summary.payload as f64;
-    let mean = if is_merged { summary.stored } else { summary.payload } as f64 / summary.samples as f64;
+    let left_out_ratio = about.left_out_ratio.filter(|ratio| *ratio > 0.1);
+    let is_merged = left_out_ratio.is_some();
+    let bytes = (summary.payload as f64 * (1.0 + left_out_ratio.unwrap_or(0.0))).min(summary.stored as f64);
+    let growth = original_per_file as f64 / per_file as f64;
+    let mean = growth * bytes / summary.samples as f64;
     // With few random sizes, a wide spread could give any total. This cap keeps the total's standard deviation within
     // 5%.
     let draws = if format.sizes_each_sample() { summary.samples } else { files };
     let stdev = sizes.stdev().min(0.05 * mean * (draws as f64).sqrt());
     let array = about.array.as_ref().and_then(|array| Some((array, array.element?))).filter(|(array, element)| {
         let bytes = array.shape.iter().product::<u64>() * element.bytes();
-        !array.shape.is_empty() && !is_merged && mean >= 0.9 * bytes as f64
+        !array.shape.is_empty() && !is_merged && (0.9..=1.01).contains(&(mean / bytes as f64))
     });
     match (format.container(), array) {
-        (Container::Table(table), _) => lines.extend(table_columns(&about.columns, table.has_lists)),
+        (Container::Table(_), _) => lines.extend(table_columns(&about.columns)),
         (Container::Archive, _) => lines.extend(members(&about.columns, mean, stdev)),
         (_, Some((array, element))) => {
             lines.extend([format!("shape = {:?}", array.shape), format!("type = {element}")]);
@@ -64,19 +75,26 @@ pub fn block(summary: &DataSummary) -> String {
             lines.extend(chunk.map(|chunk| format!("chunk_shape = {chunk:?}")));
         }
         _ => {
-            let grown = if codec.is_some() { 1.0 / format.gzip_share() } else { 1.0 };
+            let grown = if codec.is_some() { 1.0 / format.compressed_share() } else { 1.0 };
             let least = if format.is_image() { 256.0 } else { 1.0 };
             lines.push(format!("sample_size = {}", distribution((mean * grown).max(least), stdev * grown, " B")));
         }
     }
-    if let Some(chunk) = summary.samples_per_chunk.map(|samples| samples.min(per_file)) {
+    if let Some(chunk) = summary.samples_per_chunk.filter(|_| writers.is_none()).map(|samples| samples.min(per_file)) {
         let shard = about.array.as_ref().and_then(|array| array.samples_per_shard);
         lines.push(format!("samples_per_chunk = {}", number(chunk)));
         lines.extend(shard.map(|samples| format!("samples_per_shard = {}", number(samples.next_multiple_of(chunk)))));
     }
     lines.extend(codec.map(|codec| format!("compression = {codec}")));
     let departures = [
-        (is_merged, "one array stands for the several of each file"),
+        (
+            is_merged || about.chosen_arrays.as_ref().is_some_and(|arrays| arrays.len() > 1),
+            "one array stands for the several of each file",
+        ),
+        (
+            writers != about.writers || per_file != original_per_file,
+            "unlike the original, it has equal blocks and data files",
+        ),
         (about.compression.is_some() && codec.is_none(), "unlike the original, it is not compressed"),
         (
             stdev < 0.9 * sizes.stdev() && !format.is_table(),
@@ -91,24 +109,32 @@ pub fn block(summary: &DataSummary) -> String {
     format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
 }
 
-/// Columns with equal fields share a block. In a format without lists, a list column becomes several columns.
-fn table_columns(columns: &[Column], has_lists: bool) -> Vec<String> {
+/// The nearest counts that give every block at least one of a file's `samples`, and every aggregator as many writers.
+fn even_writers(original: Writers, samples: u64) -> Writers {
+    let max_blocks = samples.min(Writers::MAX_BLOCKS);
+    let steps = original.steps.clamp(1, max_blocks);
+    let writers = original.writers.clamp(1, max_blocks / steps);
+    let aggregators = original.aggregators.clamp(1, writers);
+    Writers { steps, writers: writers - writers % aggregators, aggregators }
+}
+
+/// Columns with equal fields share a block.
+fn table_columns(columns: &[Column]) -> Vec<String> {
     let mut kinds: Vec<(String, u64)> = Vec::new();
     for column in columns {
         // Page headers add a little to every column, which should not turn values into lists.
         let length = (column.length - 0.25).ceil().max(1.0);
         let percent = (100.0 * column.length / length).round().max(1.0);
         let mut fields = format!("type = {}", column.element);
-        let like = if has_lists { 1 } else { length as u64 };
-        if length > 1.0 && has_lists {
+        if length > 1.0 {
             fields += &format!("; length = {}", number(length as u64));
         }
         if percent < 97.0 {
             fields += &format!("; coverage = {percent}%");
         }
         match kinds.iter_mut().find(|(known, _)| *known == fields) {
-            Some((_, count)) => *count += like,
-            None => kinds.push((fields, like)),
+            Some((_, count)) => *count += 1,
+            None => kinds.push((fields, 1)),
         }
     }
     let count = |count: u64| if count > 1 { format!("; count = {count}") } else { String::new() };

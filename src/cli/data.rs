@@ -1,6 +1,6 @@
 //! The commands that work on stored data: `gen`, `clean`, `inspect`, `init` and `probe`.
 
-use wlrun::{DEFAULT_DATA, DataChanges, Error, InspectOptions, RunOptions, Workload, text};
+use wlrun::{Compiler, DEFAULT_DATA, DataChanges, Error, InspectOptions, RunOptions, Workload, text};
 
 use super::args::{Format, InitArgs, InspectArgs, ProbeArgs, Shared};
 use super::hosts::Launch;
@@ -9,23 +9,34 @@ use super::output::{self, Outcome};
 use super::progress;
 
 pub fn generate(args: &Shared, launch: &Launch) -> Outcome {
-    change(args, launch, |workload, options| workload.generate(options, progress::bar()))
+    change(args, args.compiler(), launch, |workload, options| workload.generate(options, progress::bar()))
 }
 
 pub fn clean(args: &Shared, launch: &Launch) -> Outcome {
-    change(args, launch, |workload, options| workload.clean(options, progress::bar()))
+    // Removing data measures nothing, so it needs no exact import.
+    change(args, args.compiler().approximate(), launch, |workload, options| workload.clean(options, progress::bar()))
 }
 
-fn change(args: &Shared, launch: &Launch, work: fn(&Workload, &RunOptions) -> Result<DataChanges, Error>) -> Outcome {
-    let workload = args.compile(&args.compiler().on_hosts(launch.hosts.count()), &[])?;
+fn change(
+    args: &Shared,
+    compiler: Compiler,
+    launch: &Launch,
+    work: fn(&Workload, &RunOptions) -> Result<DataChanges, Error>,
+) -> Outcome {
+    let workload = args.compile(&compiler.on_hosts(launch.hosts.count()), &[])?;
     let changes = work(&workload, &launch.options(args.data()))?;
     output::print_as(args.format, &changes, |_| changes.to_text())?;
     output::show(&changes.errors);
     Ok(output::exit_status(&changes.errors))
 }
 
+fn inspect_options(read_as: Option<&str>) -> Result<InspectOptions, Error> {
+    let how = InspectOptions::default();
+    read_as.map_or(Ok(how), |format| how.read_as(format))
+}
+
 pub fn inspect(args: &InspectArgs) -> Outcome {
-    let mut how = InspectOptions::default();
+    let mut how = inspect_options(args.read_as.as_deref())?;
     how.is_exact = args.exact;
     how.is_synthetic = args.synthetic;
     let inspection = wlrun::inspect(how, &RunOptions::new(&args.path).cancel_on(catch_signals()?), progress::bar())?;
@@ -37,7 +48,8 @@ pub fn inspect(args: &InspectArgs) -> Outcome {
 }
 
 pub fn init(args: &InitArgs) -> Outcome {
-    let written = wlrun::init(args.path.as_deref(), catch_signals()?, progress::bar())?;
+    let how = inspect_options(args.read_as.as_deref())?;
+    let written = wlrun::init(args.path.as_deref(), how, catch_signals()?, progress::bar())?;
     let word = text::shell_word(&written.to_string_lossy());
     output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", written.display()))?;
     Ok(0)

@@ -1,9 +1,10 @@
 //! Estimates the bytes and requests needed to read or write part of a file, without touching the file.
 
-use super::coalesce::coalesce;
+use std::collections::HashMap;
+
 use super::extent::{Extent, Part, Rows};
-use super::layout::{Layout, Progress};
-use super::{Entry, Files, table};
+use super::layout::{Layout, Progress, Shape};
+use super::{Entry, Files, Packing, table};
 use crate::lang::spec::Compression;
 
 /// If a part has more ranges than this, the remaining ranges are assumed to be like the first ones.
@@ -27,6 +28,10 @@ pub struct Estimate {
     pub further_opens: f64,
     /// The bytes of footer, header or index that are read after each open.
     pub index_bytes: f64,
+    /// The further objects that are opened for their metadata, each time that the file is opened.
+    pub metadata_opens: f64,
+    /// For a file with steps: the objects of the first and the last request.
+    pub end_objects: Option<(u64, u64)>,
     /// Whether any of these numbers is approximate.
     pub is_rough: bool,
 }
@@ -57,6 +62,16 @@ impl Estimate {
     }
 }
 
+/// The most bytes that decoding holds of extents that were listed together. Records are decoded one by one.
+fn held_at_once(layout: &Layout, extents: &[Extent]) -> u64 {
+    if let Shape::Joint(joint) = &layout.shape {
+        let of_array = |extents: &[Extent]| Some(held_at_once(&joint.member(extents.last()?.array)?.layout, extents));
+        return extents.split_inclusive(|extent| extent.ends_rows).filter_map(of_array).max().unwrap_or(0);
+    }
+    let rows = if layout.records().is_some() { extents[extents.len() - 1].rows.count.max(1) } else { 1 };
+    extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() / rows
+}
+
 impl Files {
     pub fn estimate(&self, file: u64, part: Part, request: u64) -> Estimate {
         self.estimate_all(file, &[part], request, None)
@@ -83,14 +98,20 @@ impl Files {
         }
     }
 
-    /// Wraps a layout in a gzip file of the expected length, if the dataset is compressed with gzip.
+    /// Wraps a layout of records in a compressed file of the expected length, if the dataset is compressed.
     pub(super) fn compressed_as_expected(&self, layout: Layout) -> Layout {
-        let is_gzip = self.content().is_some_and(|content| content.compression == Compression::Gzip);
-        if !is_gzip {
-            return layout;
+        let packing = self.content().and_then(|content| Packing::generated(content));
+        let (Some(records), Some(_)) = (layout.records(), packing) else { return layout };
+        let len = (records.len as f64 * self.format.compressed_share()) as u64 + 18;
+        Layout::maybe_packed(records.clone(), packing, len)
+    }
+
+    /// Estimates a write. Only a file with steps is written in other ranges than it is read in.
+    pub fn estimate_write(&self, file: u64, part: Part, request: u64) -> Estimate {
+        match self.stepped(file) {
+            Some(stepped) => stepped.estimate_write(part, request),
+            None => self.estimate(file, part, request),
         }
-        let Some(records) = layout.records() else { return layout };
-        Layout::maybe_gzip(records.clone(), true, (records.len as f64 * self.format.gzip_share()) as u64 + 18)
     }
 
     /// A copy moves each object of a file whole.
@@ -127,6 +148,7 @@ impl Files {
         let mean = content.sample.mean_bytes() * content.samples_per_file as f64;
         let payload = if content.shrinks() { whole.payload } else { mean };
         let framing = match self.lengths(0) {
+            _ if self.format.has_steps() => self.estimate_write(0, Part::Whole, u64::MAX).framing,
             Some(lengths) => whole.framing + lengths[1..].iter().map(|(_, len)| *len as f64).sum::<f64>(),
             None if content.format.is_table() => whole.framing + table::footer_bytes(content),
             // The padding of compressed chunks takes next to nothing.
@@ -145,25 +167,30 @@ impl Files {
         let mut estimate = Estimate::default();
         let mut extents = Vec::new();
         let mut walked = 0.0;
+        let mut wanted_rows = 0.0;
         let max_extents = if gap.is_some() { MAX_COALESCED_EXTENTS } else { MAX_WALKED_EXTENTS };
         for part in parts {
             let mut progress = Progress::default();
-            let first = extents.len();
             while !progress.is_done && extents.len() < max_extents {
                 let known = extents.len();
                 layout.extents(*part, &self.slab, &mut progress, &mut extents);
-                let held = extents[known..].iter().map(|extent| extent.end - extent.start).sum::<u64>();
-                let rows = if layout.records().is_some() { extents[known].rows.count.max(1) } else { 1 };
-                estimate.decoded_at_once = estimate.decoded_at_once.max(held / rows);
+                estimate.decoded_at_once = estimate.decoded_at_once.max(held_at_once(layout, &extents[known..]));
             }
             let wanted = if let Part::Rows(rows) = part { rows.count } else { layout.rows() };
-            let rows: u64 =
-                extents[first..].iter().filter(|extent| extent.ends_rows).map(|extent| extent.rows.count).sum();
-            walked += if progress.is_done { 1.0 } else { rows as f64 / wanted as f64 };
+            wanted_rows += wanted as f64;
+            walked += if progress.is_done { 1.0 } else { progress.rows as f64 / wanted as f64 };
         }
         let scale = parts.len() as f64 / walked;
-        gap.inspect(|gap| coalesce(&mut extents, *gap));
+        // Where a sample is a row of several arrays, the walk has got further in some arrays than in others.
+        let mut walked_rows = HashMap::<u32, f64>::new();
+        if scale > 1.0 && matches!(&layout.shape, Shape::Joint(joint) if !joint.has_groups()) {
+            for extent in extents.iter().filter(|extent| extent.ends_rows) {
+                *walked_rows.entry(extent.array).or_default() += extent.rows.count as f64;
+            }
+        }
+        gap.inspect(|gap| layout.coalesce(&mut extents, *gap));
         for (position, extent) in extents.iter().enumerate() {
+            let scale = walked_rows.get(&extent.array).map_or(scale, |rows| wanted_rows / rows);
             // A header occurs only once, so it is not scaled.
             estimate.add_extent(
                 extent,
@@ -173,7 +200,20 @@ impl Files {
             estimate.further_opens += f64::from(position > 0 && extents[position - 1].object != extent.object) * scale;
         }
         let index = extents.last().and_then(|last| layout.index_range(last.object, parts[0]));
-        Estimate { index_bytes: index.map_or(0.0, |(_, len)| len as f64), is_rough: scale > 1.0, ..estimate }
+        if self.format.has_steps() {
+            estimate.end_objects = extents.first().zip(extents.last()).map(|(first, last)| (first.object, last.object));
+        }
+        let metadata = layout.metadata(parts[0]);
+        let mut index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().map(|range| range.len).sum::<u64>();
+        layout.each_lookup(parts[0], &mut |node| index_bytes += node.len);
+        let objects = metadata.iter().map(|range| range.object).chain(extents.first().map(|first| first.object));
+        let metadata_opens = objects.clone().zip(objects.skip(1)).filter(|(before, after)| before != after).count();
+        Estimate {
+            index_bytes: index_bytes as f64,
+            metadata_opens: metadata_opens as f64,
+            is_rough: scale > 1.0,
+            ..estimate
+        }
     }
 
     /// Only the row counts of an existing table's groups are known, so each row is assumed to have the mean size.

@@ -7,6 +7,7 @@ use super::entry::{Chunks, Entry};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
 use super::layout_cache::LayoutCache;
+use super::stepped::SteppedFile;
 use super::table::{FooterCache, Reading};
 use super::{Corruption, Decoder, Encoder, registry};
 use crate::base::random::{Distribution, Key};
@@ -17,6 +18,8 @@ use crate::lang::spec::{Checkpoint, Content, Decode, Format, OnDisk, Phase, Samp
 #[derive(Clone, Debug)]
 pub struct Files {
     pub format: Format,
+    /// Whether existing files are `raw` only because of their extension.
+    pub is_format_assumed: bool,
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
@@ -46,7 +49,16 @@ pub(super) enum Origin {
 
 impl Files {
     fn new(format: Format, count: u64, origin: Origin) -> Self {
-        Self { format, count, slab: Slab::default(), reading: None, footers: None, origin, is_modelled: false }
+        Self {
+            format,
+            is_format_assumed: false,
+            count,
+            slab: Slab::default(),
+            reading: None,
+            footers: None,
+            origin,
+            is_modelled: false,
+        }
     }
 
     pub fn generated(content: &Content, count: u64) -> Self {
@@ -223,12 +235,12 @@ impl Files {
         self.push_stem(file, out);
         match self.format.on_disk() {
             OnDisk::FolderOfChunks { .. } => {
-                self.with_grid(file, |grid| grid.keys.iter().for_each(|keys| keys.push_name(object, out)));
+                self.with_layout(file, |layout| layout.push_object_name(object, out));
             }
             // The name of an existing file already ends in its inner name.
             OnDisk::FileInFolder(name) if self.content().is_some() => out.extend(["/", name]),
             OnDisk::FileWithIndexes(suffixes) if object > 0 => out.push_str(suffixes[object as usize - 1]),
-            OnDisk::File | OnDisk::FileInFolder(_) | OnDisk::FileWithIndexes(_) => {}
+            OnDisk::File | OnDisk::FileInManifest(_) | OnDisk::FileInFolder(_) | OnDisk::FileWithIndexes(_) => {}
         }
     }
 
@@ -253,17 +265,25 @@ impl Files {
         name
     }
 
+    fn with_layout<T: Default>(&self, file: u64, read: impl FnOnce(&Layout) -> T) -> T {
+        match self.content() {
+            Some(_) => read(&self.generated_layout(file)),
+            None => self.entries()[file as usize].layout.as_ref().map_or_else(T::default, read),
+        }
+    }
+
     pub(super) fn with_grid<T: Default>(&self, file: u64, read: impl FnOnce(&super::layout::Grid) -> T) -> T {
-        let layout = self
-            .content()
-            .map(|_| self.generated_layout(file))
-            .or_else(|| self.entries()[file as usize].layout.clone());
-        if let Some(Shape::Grid(grid)) = layout.map(|layout| layout.shape) { read(&grid) } else { T::default() }
+        self.with_layout(file, |layout| if let Shape::Grid(grid) = &layout.shape { read(grid) } else { T::default() })
+    }
+
+    /// The geometry of a generated file with steps.
+    pub(super) fn stepped(&self, file: u64) -> Option<SteppedFile> {
+        SteppedFile::of(self.content()?, file)
     }
 
     pub fn objects(&self, file: u64) -> Vec<u64> {
         match self.format.on_disk() {
-            OnDisk::FolderOfChunks { .. } => self.with_grid(file, |grid| grid.objects()),
+            OnDisk::FolderOfChunks { .. } => self.with_layout(file, Layout::objects),
             OnDisk::FileWithIndexes(suffixes) if self.content().is_some() => (0..=suffixes.len() as u64).collect(),
             _ => vec![0],
         }
@@ -271,6 +291,9 @@ impl Files {
 
     /// Each object of a generated file with its length, or `None` if the lengths depend on compression.
     pub fn lengths(&self, file: u64) -> Option<Vec<(u64, u64)>> {
+        if let Some(stepped) = self.stepped(file) {
+            return Some(stepped.lengths());
+        }
         let Shape::Records(records) =
             self.content().filter(|content| content.is_plain()).map(|_| self.generated_layout(file))?.shape
         else {

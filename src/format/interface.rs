@@ -1,14 +1,16 @@
 //! The code that a format provides. Every format implements [`FileFormat`], and the traits that its container
-//! needs: [`RecordFormat`], [`ArrayFormat`] or [`TableFormat`].
+//! needs: [`RecordFormat`], [`ArrayFormat`], [`StepFormat`] or [`TableFormat`].
 
 use arrow_schema::SchemaRef;
 
 use super::Corruption;
 use super::about::About;
 use super::decoder::Decoded;
-use super::layout::{Grid, Layout, Place, Records};
-use super::source::Store;
-use super::table::{FooterRequest, Opened, Overheads, Sink};
+use super::layout::{Grid, Layout, Lookups, MetadataRange, Place, Records};
+use super::manifest::ManifestFormat;
+use super::source::{Object, Store};
+use super::stepped::SteppedFile;
+use super::table::{FooterRequest, Opened, Overheads, ScanDetail, Sink, TableMetadata};
 use super::window::{GeneratedFile, Window};
 use crate::lang::spec::Content;
 
@@ -32,6 +34,7 @@ pub enum Implementation {
     Chunks(&'static dyn ArrayFormat),
     /// The format stores an array as records, unless the dataset asks for chunks.
     RecordsOrChunks(&'static dyn RecordFormat, &'static dyn ArrayFormat),
+    Steps(&'static dyn StepFormat),
     Table(&'static dyn TableFormat),
 }
 
@@ -42,6 +45,11 @@ pub trait FileFormat: Sync {
     /// Whether a file has this format. Only a format without a magic number needs to look.
     fn recognises(&self, _store: &dyn Store) -> Result<bool, Corruption> {
         Ok(false)
+    }
+
+    /// The code for the manifest, if the format's files are `OnDisk::FileInManifest`.
+    fn manifest(&self) -> Option<&'static dyn ManifestFormat> {
+        None
     }
 }
 
@@ -96,6 +104,11 @@ pub trait ArrayFormat: FileFormat {
     /// Says where the chunks of a generated file lie, before any compression.
     fn lay_out_grid(&self, content: &Content, file: u64) -> Grid;
 
+    /// The parts of a generated file's header that each row needs. If there are none, a reader reads the whole header.
+    fn header_lookups(&self, _grid: &Grid) -> Lookups {
+        Lookups::default()
+    }
+
     /// Makes the bytes that follow the `chunks` of an object other than object 0. There may be none.
     fn shard_index(&self, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
 
@@ -103,6 +116,25 @@ pub trait ArrayFormat: FileFormat {
     fn header(&self, content: &Content, grid: &Grid, chunks: &[Place]) -> Vec<u8>;
 
     /// Says whether a folder is an array or a group of arrays in this format.
+    fn folder_kind(&self, folder: &Folder) -> Option<FolderKind>;
+}
+
+/// A format whose file is a folder, in which writers store raw blocks step by step. The format adds the metadata.
+pub trait StepFormat: FileFormat {
+    /// The names of the objects that hold metadata, from object 0 on. The data files follow them.
+    fn metadata_names(&self) -> &'static [&'static str];
+
+    fn data_name(&self, number: u64) -> String;
+
+    fn metadata_len(&self, file: &SteppedFile, object: u64) -> u64;
+
+    /// Generates the bytes at `offset` of an object that holds metadata.
+    fn fill_metadata(&self, file: &SteppedFile, object: u64, offset: u64, out: &mut [u8]);
+
+    /// The ranges of metadata that the first writer writes in a step, after its block.
+    fn metadata_writes(&self, file: &SteppedFile, step: u64) -> Vec<MetadataRange>;
+
+    /// Says whether a folder is a file in this format.
     fn folder_kind(&self, folder: &Folder) -> Option<FolderKind>;
 }
 
@@ -121,10 +153,15 @@ pub enum FolderKind {
     Group,
 }
 
-/// A format with groups of rows in which each column is stored separately, and a footer that locates the columns.
+/// A format with groups of rows in which each column is stored separately.
 pub trait TableFormat: FileFormat {
     /// Parses a footer, or asks for more of the file's end.
     fn open(&self, request: &FooterRequest) -> Result<Opened, Corruption>;
+
+    /// Finds the groups of a file. A format that has no footer implements this.
+    fn scan(&self, _object: &Object, _detail: ScanDetail) -> Result<Box<dyn TableMetadata>, Corruption> {
+        unreachable!("a table with a footer is not scanned")
+    }
 
     /// Starts a generated file.
     fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption>;

@@ -60,7 +60,7 @@ impl Files {
 
     /// Whether the ranges that the simulated layouts give are already coalesced.
     pub fn models_coalescing(&self) -> bool {
-        self.format.is_table() && self.are_existing()
+        self.format.has_footer() && self.are_existing()
     }
 
     /// A table's footer takes a second request if the first did not reach its start.
@@ -88,6 +88,9 @@ impl Files {
     }
 
     pub(super) fn expected_encoder(&self, file: u64, part: Part) -> Encoder {
+        if let Some(stepped) = self.stepped(file) {
+            return Encoder::of_extents(stepped.extents_to_write(part));
+        }
         let layout = self.layout(file).expect("every modelled file has one");
         let mut extents = Vec::new();
         let mut progress = Progress::default();

@@ -29,6 +29,8 @@ pub struct Cost {
     pub requests_are_exact: bool,
     pub opens: f64,
     pub opens_are_exact: bool,
+    /// The opens after which an index is read.
+    pub index_reads: f64,
 }
 
 /// Costs an epoch. A sketch has the same payload, but only a rough count of requests and opens.
@@ -63,7 +65,14 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let is_walked =
         epoch.pieces.max(schedule.ranks.into()) <= if is_sketch { SKETCHED_PIECES.into() } else { longest_walk };
 
-    let mut tally = Tally { epoch, sum: Estimate::default(), sizes: SizeTally::default(), opens: 0.0, pieces: 0.0 };
+    let mut tally = Tally {
+        epoch,
+        sum: Estimate::default(),
+        sizes: SizeTally::default(),
+        opens: 0.0,
+        pieces: 0.0,
+        open_object: None,
+    };
     if is_walked {
         tally.walk()
     } else {
@@ -98,7 +107,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         }
         _ => ((payload * scale).round() as u128, is_walked && !is_rough),
     };
-    let draws = phase.has_stage(|stage| matches!(stage, Stage::Draw { .. }));
+    let draws = phase.has_stage(Stage::repeats);
     let opens_every_piece =
         (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units);
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
@@ -107,6 +116,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
     let opens = if opens_every_piece
         || (files.format.is_folder_of_chunks()
+            && !files.format.has_steps()
             && files.content().is_none_or(|content| content.samples_per_shard.is_none()))
     {
         epoch.pieces as f64
@@ -122,18 +132,33 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     } else {
         0.0
     };
+    // Under `open = once`, a worker opens each file at most once, and syncs it without opening it again.
+    let keeps_files = phase.open == Open::Once && !opens_every_piece;
+    let (opens, reopens) = if keeps_files { (opens.min(most_kept_files(schedule)), 0.0) } else { (opens, reopens) };
     // A write also creates objects that a read skips, and visits them in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
     let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
+    let all_opens = opens + further_opens * scale + reopens;
     Cost {
         payload,
         payload_is_exact,
         moved,
         sizes: tally.sizes,
         requests_are_exact: (is_walked || (is_alike && phase.coalesce_gap.is_none())) && !is_guess,
-        opens: opens + further_opens * scale + reopens,
-        opens_are_exact: is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
+        opens: all_opens,
+        index_reads: if files.format.has_steps() { opens } else { all_opens },
+        opens_are_exact: is_counted && !keeps_files && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
+}
+
+/// The most files that all workers together can open if none opens a file twice.
+fn most_kept_files(schedule: &Schedule) -> f64 {
+    let dealt = &schedule.phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];
+    let shares_files = schedule.shard().is_none()
+        || dealt.iter().any(|(stage, _)| stage.repeats() || matches!(stage, Stage::Split(_)));
+    let ranks_a_file = if shares_files { schedule.ranks } else { 1 };
+    let objects = schedule.files.count as f64 * schedule.files.objects(0).len() as f64;
+    objects * ranks_a_file as f64 * schedule.phase.workers as f64
 }
 
 fn first_file(epoch: &Epoch) -> u64 {
@@ -154,7 +179,8 @@ fn sliced_bytes(content: &Content, slab: &Slab) -> Option<u64> {
 /// not.
 fn bytes_of_all_blocks(epoch: &Epoch) -> u128 {
     let (phase, files) = (&epoch.schedule.phase, &epoch.schedule.files);
-    let (samples, has) = (files.samples_in(0), |split| phase.has_stage(|stage| *stage == Stage::Split(split)));
+    let (samples, has) =
+        (files.samples_in(0), |split| phase.has_stage(|stage| matches!(stage, Stage::Split(by) if *by == split)));
     let is_cut = has(Split::Samples) || (has(Split::Chunks) && files.chunk(0, 0).count < samples);
     let (part, parts) = if is_cut { (files.part(0, Rows { first: 0, count: 1 }), samples) } else { (Part::Whole, 1) };
     let range = files.byte_range(0, part).unwrap_or_default();
@@ -167,6 +193,8 @@ struct Tally<'a> {
     sizes: SizeTally,
     opens: f64,
     pieces: f64,
+    /// In a walk over files with steps: the object in which the previous piece ended.
+    open_object: Option<u64>,
 }
 
 impl Tally<'_> {
@@ -202,6 +230,7 @@ impl Tally<'_> {
     fn add_piece(&mut self, list: &List, unit: u64, index: u64) {
         let previous = index.checked_sub(1).map(|index| list.piece(unit, index).file);
         let piece = list.piece(unit, index);
+        self.open_object = None;
         self.add(piece.file, &[piece.part], previous.or_else(|| self.left_open(list, unit)));
     }
 
@@ -221,7 +250,7 @@ impl Tally<'_> {
     /// round-robin, which is the usual outcome.
     fn left_open(&self, list: &List, unit: u64) -> Option<u64> {
         let phase = &self.epoch.schedule.phase;
-        let unit = unit.checked_sub(phase.workers).filter(|_| phase.open == Open::PerFile)?;
+        let unit = unit.checked_sub(phase.workers).filter(|_| phase.open != Open::PerUnit)?;
         Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1).file)
     }
 
@@ -230,6 +259,7 @@ impl Tally<'_> {
         let Schedule { phase, files, .. } = &self.epoch.schedule;
         let one = match phase.source {
             Some(_) => files.estimate_copy(file, phase.request.get()),
+            None if phase.verb == Verb::Write => files.estimate_write(file, parts[0], phase.request.get()),
             None => files.estimate_all(file, parts, phase.request.get(), phase.coalesce_gap.map(Bytes::get)),
         };
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
@@ -243,6 +273,12 @@ impl Tally<'_> {
         sum.over_read += one.over_read;
         sum.requests += one.requests;
         sum.further_opens += one.further_opens;
+        if open_file != Some(file) {
+            sum.further_opens += one.metadata_opens;
+        } else if let (Some(open), Some((first, _))) = (self.open_object, one.end_objects) {
+            sum.further_opens += f64::from(open != first);
+        }
+        self.open_object = one.end_objects.map(|(_, last)| last);
         sum.index_bytes += one.index_bytes * parts.len() as f64;
         sum.is_rough |= one.is_rough;
         self.pieces += parts.len() as f64;

@@ -90,6 +90,9 @@ pub struct DatasetPlan {
     pub bytes: u128,
     pub(crate) bytes_are_exact: bool,
     pub(crate) framing_bytes: u128,
+    /// The bytes at the ends of existing files that are left out, because they are too few for a sample of `sample_size`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tail_bytes: Option<u128>,
     pub(crate) generated: bool,
     /// Whether the files are the user's own. `path` is then their glob.
     pub(crate) existing: bool,
@@ -300,7 +303,8 @@ impl DatasetPlan {
             samples: sum(|entry| entry.samples) as u64,
             bytes: sum(|entry| entry.payload),
             bytes_are_exact: true,
-            framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload)),
+            framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload).saturating_sub(entry.tail_bytes)),
+            tail_bytes: Some(sum(|entry| entry.tail_bytes)).filter(|bytes| *bytes > 0),
             generated: false,
             existing: true,
             root: dataset.root().map(Into::into),
@@ -342,10 +346,16 @@ impl PhasePlan {
         for epoch in &epochs {
             let phase = &epoch.schedule.phase;
             if phase.follows_write && epoch.schedule.files.needs_binding() {
-                let message = format!("`{}` cannot read compressed chunks in the turn that writes them", phase.name);
+                let format = epoch.schedule.files.format;
+                let (what, change) = if format.is_table() {
+                    (format!("`{format}` files"), "use another format")
+                } else {
+                    ("compressed chunks".into(), "remove `compression`")
+                };
+                let message = format!("`{}` cannot read {what} in the turn that writes them", phase.name);
                 let error = Diagnostic::new(Code::Inapplicable, message)
                     .at(&phase.stream_span, "their index is read before the run");
-                return Err(error.help("remove `compression`, or read in a later phase"));
+                return Err(error.help(format!("{change}, or read in a later phase")));
             }
             let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
             let plan = Self { staged_by, ..Self::new(epoch, is_sketch) };
@@ -389,7 +399,7 @@ impl PhasePlan {
             opens_per_epoch: cost.opens.round() as u128,
             opens_are_exact: cost.opens_are_exact,
             index_bytes_per_epoch: if phase.verb == Verb::Read {
-                (cost.opens * cost.moved.index_bytes) as u128
+                (cost.index_reads * cost.moved.index_bytes) as u128
             } else {
                 0
             },

@@ -36,6 +36,13 @@ pub fn find(
                 }),
             ),
             ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
+            (
+                "assumed_raw",
+                record.schedule.files.is_format_assumed.then(|| {
+                    "the files have no format that wlrun knows, so it read them as `raw`; set `format` to say what they are".into()
+                }),
+            ),
+            ("samples_apart", record.schedule.files.samples_apart()),
             ("client_bound", client_bound(result, thread_layout, record.concurrent_activity).filter(|_| is_alone)),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (
@@ -112,7 +119,7 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Store => None,
         Verb::Stat => Some("the kernel's inode cache may have answered, which only root can empty".into()),
         Verb::Delete => None,
-        Verb::Write => (!phase.fsync && phase.io != Io::Direct)
+        Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
         Verb::Read => cached_reads(record),
     }

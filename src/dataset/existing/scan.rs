@@ -5,22 +5,29 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::classify::classify;
+use super::classify::{Certainty, Kind, classify};
 use super::cut::short_files;
-use super::discover::discover;
+use super::discover::{Discovery, discover};
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
-use crate::format::{self, Entry, Files, Index, Layout};
-use crate::lang::spec::{DlioFiles, Existing, Format, Phase};
+use crate::format::{self, About, Corruption, Entry, Files, Index, Layout};
+use crate::lang::spec::{DlioFiles, Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
 
-pub(super) fn index(directory: &Directory, format: Format, name: &str) -> Result<Index, Diagnostic> {
+pub(super) fn index(
+    directory: &Directory,
+    format: Format,
+    name: &str,
+    options: &ScanOptions,
+) -> Result<Index, Diagnostic> {
     format.check_is_built_in()?;
-    Disk::new(directory, name).examine(Faults::Existing(format), |store| format::index(format, store))
+    Disk::new(directory, name)
+        .with_options(options)
+        .examine(Faults::Existing(format), |store| format::index(format, store))
 }
 
 /// Finds a dataset's files and reads their indexes. If `format` and `samples_per_file` are declared and `look_inside`
@@ -35,10 +42,13 @@ pub fn scan(
 ) -> Result<Files, Diagnostic> {
     let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
-    let mut found = discover(location, &Pattern::new(&dataset.glob).map_err(here)?, tally, cancel)?;
+    let pattern = Pattern::new(&dataset.glob).map_err(here)?.for_format(dataset.format);
+    let Discovery { files: mut found, notes } = discover(location, &pattern, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
-        found.retain(|file| file.folder_format == folder_format);
+        // A plain file that is named like such a folder stays, so that the format says what is wrong with it.
+        let is_misnamed = |file: &Found| file.folder_format.is_none() && format::by_name(&file.name) == Some(format);
+        found.retain(|file| file.folder_format == folder_format || is_misnamed(file));
     }
     if found.len() < dataset.files.unwrap_or(1) as usize {
         let wanted = dataset.files.map_or(String::new(), |files| format!(", but `files` is {}", human::count(files)));
@@ -48,8 +58,8 @@ pub fn scan(
             human::counted(found.len() as u64, "file"),
             root.display()
         );
-        return Err(here(Diagnostic::new(Code::MissingData, message).on(root))
-            .help("the glob is relative to `--data`, or to the storage's `url`"));
+        let help = notes.first().map_or("the glob is relative to `--data`, or to the storage's `url`", String::as_str);
+        return Err(here(Diagnostic::new(Code::MissingData, message).on(root)).help(help));
     }
     if dataset.is_from_dlio {
         // DLIO takes the lowest indexes, whichever subfolders they are in.
@@ -57,16 +67,24 @@ pub fn scan(
     }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
     let directory = Directory::open_existing(location)?;
-    let (format, found) = match dataset.format {
-        Some(format) => (format, found),
-        None => one_kind(&directory, found).map_err(here)?,
+    let (format, found, certainty) = match dataset.format {
+        Some(format) => (format, found, Certainty::Known),
+        None => one_kind(&directory, found).map(|kind| (kind.format, kind.files, kind.certainty)).map_err(here)?,
     };
-    let spared = if look_inside || format.is_unframed() { None } else { dataset.format.and(dataset.samples_per_file) };
+    if !format.is_text() && (dataset.options.header.is_some() || dataset.options.skip_lines.is_some()) {
+        let message = format!("`header` and `skip_lines` do not apply to these files, which are `{format}`");
+        return Err(here(Diagnostic::new(Code::Inapplicable, message)).help("remove them, or set `format`"));
+    }
+    // Only the index of a database tells how much of its file is in use.
+    let look_inside = look_inside || format.descriptor().has_scattered_records;
+    let is_scanned = look_inside || format.is_unframed() || !dataset.options.arrays.is_empty();
+    let spared = if is_scanned { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
     let short = match spared {
         Some(declared) => {
-            let samples = |name: &str| index(&directory, format, name).map(|index| index.layout.samples());
+            let samples =
+                |name: &str| index(&directory, format, name, &dataset.options).map(|index| index.layout.samples());
             short_files(format, &found, declared, is_opaque, &samples, cancel)?
         }
         None => HashMap::new(),
@@ -79,9 +97,13 @@ pub fn scan(
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
         let path = || root.join(&*file.name);
+        let damaged = |corruption| Faults::Existing(format).damaged(&path(), corruption);
+        let mut about = About::default();
         let layout = match (file.len, spared) {
-            (Some(len), _) if format.is_unframed() => Layout::raw(len, dataset.samples_per_file.unwrap_or(1))
-                .map_err(|corruption| Faults::Existing(format).damaged(&path(), corruption))?,
+            (Some(len), _) if format.is_unframed() && dataset.sample_bytes.is_some() => Layout::of_bytes(len),
+            (Some(len), _) if format.is_unframed() => {
+                Layout::raw(len, dataset.samples_per_file.unwrap_or(1)).map_err(damaged)?
+            }
             (Some(len), Some(declared)) if position > 0 || is_opaque => {
                 let samples = short.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
@@ -89,9 +111,19 @@ pub fn scan(
                 return Ok(entry);
             }
             _ => {
-                let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole);
-                disk.examine(Faults::Existing(format), |store| format::index(format, store))?.layout
+                let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole).with_options(&dataset.options);
+                let index = disk.examine(Faults::Existing(format), |store| format::index(format, store))?;
+                about = index.about;
+                index.layout
             }
+        };
+        if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
+            let reason = "`arrays` has nothing to choose from, since the file has no named arrays";
+            return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
+        }
+        let (layout, tail_bytes) = match dataset.sample_bytes {
+            Some(sample_bytes) => layout.cut(sample_bytes).map_err(damaged)?,
+            None => (layout, 0),
         };
         if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
             let message =
@@ -120,22 +152,32 @@ pub fn scan(
                     .help("without `samples_per_file`, files may differ"))
             }
             (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
-            _ => Entry::new(file.name, layout.clone(), dataset.samples_per_chunk).measured(&layout, phases),
+            _ => {
+                let mut entry = Entry::new(file.name, layout.clone(), dataset.samples_per_chunk);
+                entry.tail_bytes = tail_bytes;
+                if position == 0 {
+                    entry.array_notes = about.array_notes.into();
+                }
+                entry.measured(&layout, phases)
+            }
         }
     };
     // The results are collected in order, so that the error comes from the first bad file.
     let entries: Vec<Result<Entry, Box<Diagnostic>>> =
         found.into_par_iter().enumerate().map(|file| entry(file).map_err(Box::new)).collect();
-    Ok(Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?))
+    let mut files = Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?);
+    files.is_format_assumed = matches!(certainty, Certainty::Assumed);
+    Ok(files)
 }
 
-fn one_kind(directory: &Directory, found: Vec<Found>) -> Result<(Format, Vec<Found>), Diagnostic> {
+fn one_kind(directory: &Directory, found: Vec<Found>) -> Result<Kind, Diagnostic> {
     let mut kinds = classify(directory, found)?;
     if kinds.len() > 1 {
-        let examples = kinds.iter().take(3).map(|kind| format!("`{}` such as {}", kind.format, kind.files[0].name));
+        let examples = kinds.iter().take(3).map(Kind::describe);
         let message = format!("the files are of several kinds: {}", human::series(examples, "and"));
         return Err(Diagnostic::new(Code::DifferentDataset, message)
             .help("narrow the glob, or say what they all are with `format`"));
     }
-    Ok(kinds.pop().map(|kind| (kind.format, kind.files)).expect("there is a file"))
+    let kind = kinds.pop().expect("there is a file");
+    kind.check_is_known(directory, "set `format = raw`").map(|()| kind)
 }

@@ -1,14 +1,15 @@
 //! A worker's one file: opening, indexing, syncing and closing it.
 
+use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::{Context, Step, Stop, Worker};
+use super::{Context, Stage, Step, Stop, Worker};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::stats::Counters;
-use crate::format::{Decoder, Indexed, Layout};
-use crate::lang::spec::{Verb, Word};
+use crate::format::{Decoder, Indexed, Layout, MetadataRange, Part};
+use crate::lang::spec::{Open, Verb, Word};
 use crate::result::{Event, EventKind};
-use crate::storage::{Completion, Request, Tag};
+use crate::storage::{Completion, Request, Switch, Tag};
 
 #[derive(Default)]
 pub struct FileState {
@@ -18,6 +19,11 @@ pub struct FileState {
     is_open: bool,
     unread_index: Option<(u64, u64)>,
     awaits_index: bool,
+    /// How many of the layout's metadata ranges have been requested.
+    metadata_requested: usize,
+    /// The part whose nodes of the index were queued last. The nodes are boxed because few formats have any.
+    looked_up: Option<Part>,
+    index_nodes: Option<Box<IndexNodes>>,
     len: u64,
     /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
@@ -31,6 +37,13 @@ pub struct FileState {
     is_written: bool,
     /// Whether this worker writes the whole file, and so can sync it by itself.
     pub syncs_on_close: bool,
+}
+
+/// The nodes of the open file's index that its library would keep in memory, and those that remain to be read.
+#[derive(Default)]
+struct IndexNodes {
+    cached: HashSet<MetadataRange>,
+    unread: VecDeque<MetadataRange>,
 }
 
 /// An operation on the file as a whole, during which the worker does nothing else.
@@ -73,11 +86,48 @@ impl Worker {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.state.context.folder.join(&name));
         }
         let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
+        if cx.phase.open == Open::Once && self.resume(measure, cx) {
+            cx.resources.name = name;
+            return Ok(());
+        }
         let len =
             if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
         let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
         cx.resources.name = name;
         opened
+    }
+
+    /// Takes up the file again if the worker has kept it open. Only an open can `measure` a file.
+    #[cold]
+    fn resume(&mut self, measure: bool, cx: &mut Context) -> bool {
+        let object = (self.file.index.unwrap_or(0), self.file.object);
+        self.file.is_open = !measure && cx.resources.backend.switch(self.address.worker, Switch::Resume(object));
+        self.file.opened_at = cx.state.start;
+        self.file.is_open
+    }
+
+    /// Keeps the file open for later units, unless the worker is closing its files.
+    #[cold]
+    fn keep(&mut self, cx: &mut Context) {
+        let object = (self.file.index.unwrap_or(0), self.file.object);
+        if self.stage != Stage::Close && cx.resources.backend.switch(self.address.worker, Switch::Keep(object)) {
+            self.file.is_open = false;
+            cx.resources.return_slot();
+        }
+    }
+
+    /// Closes the current file, and then each file that the worker has kept open.
+    pub(super) fn close_all(&mut self, cx: &mut Context) -> Step {
+        self.close(cx)?;
+        while let Some((file, object)) = cx.resources.backend.first_kept(self.address.worker) {
+            if !cx.resources.take_slot(self.address.worker) {
+                return Err(Stop::Blocked);
+            }
+            (self.file.index, self.file.object) = (Some(file), object);
+            self.resume(false, cx);
+            self.close(cx)?;
+        }
+        Ok(())
     }
 
     /// Reads the open object's index as a real reader would, although wlrun already knows the layout.
@@ -105,7 +155,7 @@ impl Worker {
     /// Reads the file's index, unless its layout is known.
     #[inline]
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
-        if self.file.layout.as_ref().is_some_and(Layout::is_plain) { Ok(()) } else { self.read_index(cx) }
+        if self.file.layout.as_ref().is_some_and(Layout::needs_no_metadata) { Ok(()) } else { self.read_index(cx) }
     }
 
     fn read_index(&mut self, cx: &mut Context) -> Step {
@@ -130,7 +180,54 @@ impl Worker {
             self.request_index(offset, len, cx)?;
             self.retire(cx)?;
         }
+        self.read_metadata(cx)
+    }
+
+    /// Reads the file's metadata as its library would: one range after another, and all before the first sample.
+    #[inline]
+    fn read_metadata(&mut self, cx: &mut Context) -> Step {
+        while let Some(MetadataRange { object, offset, len }) = self.unread_metadata() {
+            self.open(self.cursor.piece().file, object, cx)?;
+            self.await_requests()?;
+            self.file.metadata_requested += 1;
+            self.file.awaits_index = true;
+            self.request_index(offset, len, cx)?;
+            self.retire(cx)?;
+        }
+        self.read_index_nodes(cx)
+    }
+
+    /// Reads the nodes of the index that lead to the current parts, unless they were read since the file was opened.
+    #[inline]
+    fn read_index_nodes(&mut self, cx: &mut Context) -> Step {
+        let FileState { layout: Some(layout), looked_up, index_nodes, .. } = &mut self.file else { return Ok(()) };
+        let part = self.cursor.piece().part;
+        if looked_up.replace(part) != Some(part) {
+            let mut queue = |node| {
+                let nodes = index_nodes.get_or_insert_default();
+                if nodes.cached.insert(node) {
+                    nodes.unread.push_back(node);
+                }
+            };
+            self.cursor.parts().for_each(|part| layout.each_lookup(part, &mut queue));
+        }
+        while let Some(node) = self.file.index_nodes.as_ref().and_then(|nodes| nodes.unread.front().copied()) {
+            if self.has_abandoned {
+                return Err(Stop::Yielded);
+            }
+            self.open(self.cursor.piece().file, node.object, cx)?;
+            self.await_requests()?;
+            self.file.index_nodes.as_mut().and_then(|nodes| nodes.unread.pop_front());
+            self.file.awaits_index = true;
+            self.request_index(node.offset, node.len, cx)?;
+            self.retire(cx)?;
+        }
         Ok(())
+    }
+
+    #[inline]
+    fn unread_metadata(&self) -> Option<MetadataRange> {
+        self.file.layout.as_ref()?.metadata(self.cursor.piece().part).get(self.file.metadata_requested).copied()
     }
 
     fn lacking(&self) -> Option<(u64, u64)> {
@@ -156,17 +253,32 @@ impl Worker {
 
     /// Notes who will sync the file that is about to be written.
     pub(super) fn note_write(&mut self, cx: &Context) {
+        if let Some(every) = cx.phase.syncs.every {
+            self.unsynced_writes += 1;
+            if self.unsynced_writes == every {
+                self.stage = Stage::SyncWrites;
+            }
+        }
         if std::mem::replace(&mut self.file.is_written, true) || !cx.phase.fsync {
             return;
         }
         self.file.syncs_on_close = cx.state.schedule.takes_whole_files();
         if !self.file.syncs_on_close {
-            self.rank_state(cx).mark_unsynced(self.cursor.piece().file);
+            self.rank_state(cx).mark_unsynced(self.cursor.piece().file, self.file.object);
         }
     }
 
     pub(super) fn sync(&mut self, cx: &mut Context) -> Step {
-        self.control(Action::Sync, Request::Sync, cx)
+        self.control(Action::Sync, Request::Sync { is_data_only: false }, cx)
+    }
+
+    #[cold]
+    pub(super) fn sync_writes(&mut self, cx: &mut Context) -> Step<Stage> {
+        self.await_requests()?;
+        self.unsynced_writes = 0;
+        self.stage = Stage::Work;
+        let request = Request::Sync { is_data_only: cx.phase.syncs.is_data_only };
+        self.control(Action::Sync, request, cx).map(|()| Stage::Work)
     }
 
     /// Closes the file, but remembers its layout.
@@ -174,6 +286,9 @@ impl Worker {
         self.await_requests()?;
         if std::mem::take(&mut self.file.syncs_on_close) {
             self.sync(cx)?;
+        }
+        if self.file.is_open && cx.phase.open == Open::Once {
+            self.keep(cx);
         }
         if self.file.is_open {
             self.control(Action::Close, Request::Close { is_cut: self.stop_point.is_some() }, cx)
@@ -247,6 +362,7 @@ impl Worker {
             }
             Action::Close => {
                 self.file.is_open = false;
+                self.file.is_written = false;
                 cx.resources.return_slot();
                 if cx.phase.uploads() && value > 0 {
                     self.retract(Bytes(value), cx);

@@ -43,12 +43,21 @@ impl Gatherer {
     fn decode(&self, rows: Rows, mut stored: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
         let grid = &self.grid;
         let wanted = self.grid.wanted(rows, &self.slab);
+        // Rows that were never written are all alike, and there may be very many of them.
+        if rows.count > 1 && grid.row_starts.is_none() && grid.is_unwritten(&wanted) {
+            let mut one = Decoded { wants_checksum: decoded.wants_checksum, ..Decoded::default() };
+            self.decode(Rows { count: 1, ..rows }, stored, &mut one)?;
+            let checksum = one.checksum.wrapping_mul(rows.count);
+            decoded.add(Decoded { bytes: one.bytes * rows.count, checksum, ..one });
+            return Ok(());
+        }
         let size = wanted.elements() * grid.width;
         if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
             return Err(Corruption::new("its chunks would decode to more than 8 GiB at once"));
         }
-        // Chunks that were never written stay zero.
-        let mut array = vec![0; size as usize];
+        // Chunks that were never written keep the fill value.
+        let mut array =
+            if grid.fill.is_empty() { vec![0; size as usize] } else { grid.fill.repeat(wanted.elements() as usize) };
         let mut outcome = Ok(());
         grid.visit(&wanted, |visit| {
             if outcome.is_ok() {
@@ -63,7 +72,12 @@ impl Gatherer {
                 });
             }
         });
-        array.chunks((size / rows.count) as usize).for_each(|row| decoded.sample([row]));
+        let step_bytes = wanted.shape[1..].iter().product::<u64>() * grid.width;
+        let mut rest = &array[..];
+        for first in rows.first..rows.end() {
+            let len = grid.steps_of(Rows { first, count: 1 }).count * step_bytes;
+            decoded.sample(rest.split_off(..len as usize));
+        }
         outcome
     }
 
@@ -72,15 +86,8 @@ impl Gatherer {
         let grid = &self.grid;
         let width = self.grid.width;
         let (skipped, len) = visit.span.unwrap_or((0, visit.wanted.elements() * width));
-        let mut bytes = Cow::Borrowed(stored.split_off(..len as usize).expect("the extents came from the same visits"));
-        for (index, codec) in grid.codecs.iter().rev().enumerate().rev() {
-            if visit.place.skipped_codecs.checked_shr(index as u32).unwrap_or(0) & 1 == 0 {
-                bytes = codec.decode(bytes, &grid.chunk, width)?;
-            }
-        }
-        if !grid.codecs.is_empty() && bytes.len() as u64 != grid.chunk_bytes() {
-            return Err(Corruption::new(format!("{} bytes decode instead of {}", bytes.len(), grid.chunk_bytes())));
-        }
+        let bytes = stored.split_off(..len as usize).expect("the extents came from the same visits");
+        let bytes = grid.decode(visit.place, Cow::Borrowed(bytes))?;
         let holder = if visit.span.is_some() { &visit.chunk } else { &visit.wanted };
         let run = |from: u64, len: u64| &bytes[(from - skipped) as usize..][..len as usize];
         visit.wanted.each_run([holder, all], width, |[from, to], len| {

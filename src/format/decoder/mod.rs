@@ -3,8 +3,10 @@
 //! Under `decode = verify`, a generated file is compared with what was written. Otherwise only the format's
 //! checksums and structure are checked, as a real loader checks them.
 
+mod blocks;
 mod expected;
 mod grid;
+mod joint;
 mod records;
 
 use std::sync::Arc;
@@ -72,6 +74,8 @@ pub struct Decoder {
 enum Kind {
     Records(Box<records::Reader>),
     Grid(grid::Gatherer),
+    Blocks(blocks::Gatherer),
+    Joint(joint::Dispatcher),
     Table(table::Gatherer),
 }
 
@@ -94,6 +98,11 @@ impl Decoder {
                 let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
                 Kind::Grid(grid::Gatherer::new(grid, slab, generators.collect()))
             }
+            (Shape::Blocks(blocks), _) => {
+                let generators = versions.map(|(content, file, salt)| PayloadGenerator::of_file(content, file, salt));
+                Kind::Blocks(blocks::Gatherer::new(blocks, slab, generators.collect()))
+            }
+            (Shape::Joint(joint), _) => Kind::Joint(joint::Dispatcher::new(joint, format, slab, decode)),
             (Shape::Table(footer), _) => {
                 Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
             }
@@ -130,6 +139,8 @@ impl Decoder {
         let job = match &mut self.kind {
             Kind::Records(reader) => reader.accept(slice, bytes, held, &mut decoded)?,
             Kind::Grid(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Blocks(gatherer) => gatherer.accept(slice, bytes, held, decoded),
+            Kind::Joint(dispatcher) => dispatcher.accept(slice, bytes, held, &mut decoded)?,
             Kind::Table(gatherer) => gatherer.accept(slice, bytes, decoded),
         };
         total.add(decoded);

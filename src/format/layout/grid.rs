@@ -1,6 +1,8 @@
 //! Arrays that are stored as a regular grid of chunks. The first axis counts samples.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::boxes::Region;
 use crate::format::Corruption;
@@ -11,6 +13,10 @@ use crate::lang::spec::{Content, Slab};
 /// Rows of uncompressed chunks are read in groups of at most `MAX_RUNS` requests and `MAX_GROUP_BYTES` bytes.
 const MAX_RUNS: u64 = 4096;
 const MAX_GROUP_BYTES: u64 = 64 << 20;
+/// If samples straddle compressed chunks, up to this many chunks are decoded together, and the last is read again.
+const MAX_STRADDLED_CHUNKS: u64 = 64;
+/// Up to this many rows that were never written arrive together.
+const MAX_UNWRITTEN_ROWS: u64 = 1 << 20;
 const MAX_CHUNKS_ACROSS: u64 = 1 << 22;
 
 #[derive(Clone, Debug)]
@@ -26,6 +32,12 @@ pub struct Grid {
     pub header: u64,
     /// The names of the objects, where there are several.
     pub keys: Option<Keys>,
+    /// How many steps along the first axis make a row. It is 1 unless `sample_size` cuts an array of one axis.
+    pub elements_per_row: u64,
+    /// If an array of one axis is cut into rows of unequal length: each row's first element, and then the array's length.
+    pub row_starts: Option<Arc<[u64]>>,
+    /// The bytes of the element that stands wherever no chunk was written. If there are none, that element is zero.
+    pub fill: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -104,8 +116,18 @@ impl Grid {
                 format!("an array of shape {shape:?} in chunks of {chunk:?} cannot be read"),
             ));
         }
-        let grid =
-            Self { shape, chunk, width, codecs: Vec::new(), places: ChunkPlaces::AfterHeader, header: 0, keys: None };
+        let grid = Self {
+            shape,
+            chunk,
+            width,
+            codecs: Vec::new(),
+            places: ChunkPlaces::AfterHeader,
+            header: 0,
+            keys: None,
+            elements_per_row: 1,
+            row_starts: None,
+            fill: Vec::new(),
+        };
         match grid.counts()[1..].iter().product() {
             ..=MAX_CHUNKS_ACROSS => Ok(grid),
             chunks => Err(Corruption::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
@@ -122,6 +144,27 @@ impl Grid {
         let chunk = with_rows(content.samples_per_chunk, chunk);
         let grid = Self::new(shape, chunk, element.bytes()).expect("the dataset was checked");
         Self { codecs: Codec::of(content, gzip).into_iter().collect(), ..grid }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.row_starts.as_ref().map_or(self.shape[0] / self.elements_per_row, |starts| starts.len() as u64 - 1)
+    }
+
+    /// The steps along the first axis that some rows take.
+    pub fn steps_of(&self, rows: Rows) -> Rows {
+        match &self.row_starts {
+            Some(starts) => Rows::between(starts[rows.first as usize], starts[rows.end() as usize]),
+            None => Rows { first: rows.first * self.elements_per_row, count: rows.count * self.elements_per_row },
+        }
+    }
+
+    /// The number of rows in a chunk, on average if they differ in length.
+    pub fn rows_per_chunk(&self) -> u64 {
+        let rows = match self.row_starts {
+            Some(_) => share(self.rows(), 0, self.chunk[0].min(self.shape[0]), self.shape[0]),
+            None => self.chunk[0] / self.elements_per_row,
+        };
+        rows.min(self.rows()).max(1)
     }
 
     /// The number of chunks along each axis.
@@ -150,6 +193,17 @@ impl Grid {
         self.region_of(number).intersect(&Region::of(&self.shape)).elements() * self.width
     }
 
+    /// The stored bytes of a chunk that belong to rows. Elements after the last whole row belong to none.
+    fn stored_payload(&self, number: u64, place: &Place) -> u64 {
+        let held = self.payload_of(number);
+        let stored = held.min(place.len);
+        if self.elements_per_row == 1 {
+            return stored;
+        }
+        let used = (self.rows() * self.elements_per_row).saturating_sub(number * self.chunk[0]) * self.width;
+        share(stored, 0, used.min(held), held)
+    }
+
     pub fn place(&self, number: u64) -> Option<Place> {
         let len = self.chunk_bytes();
         let (object, offset) = match &self.places {
@@ -160,6 +214,28 @@ impl Grid {
             }
         };
         Some(Place { object, offset, len, skipped_codecs: 0 })
+    }
+
+    /// The stored chunks by their number, if an index listed them.
+    pub fn listed_chunks(&self) -> &[(u64, Place)] {
+        if let ChunkPlaces::Listed { chunks, .. } = &self.places { chunks } else { &[] }
+    }
+
+    /// The codecs that were applied to a chunk, in the order of decoding.
+    pub fn codecs_of(&self, place: Place) -> impl Iterator<Item = &Codec> {
+        let is_applied = move |index: usize| place.skipped_codecs.checked_shr(index as u32).unwrap_or(0) & 1 == 0;
+        self.codecs.iter().rev().enumerate().rev().filter(move |(index, _)| is_applied(*index)).map(|(_, codec)| codec)
+    }
+
+    /// Turns a stored chunk into its elements. Without codecs, `bytes` may be any part of the chunk.
+    pub fn decode<'a>(&self, place: Place, mut bytes: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>, Corruption> {
+        for codec in self.codecs_of(place) {
+            bytes = codec.decode(bytes, &self.chunk, self.width)?;
+        }
+        if !self.codecs.is_empty() && bytes.len() as u64 != self.chunk_bytes() {
+            return Err(Corruption::new(format!("{} bytes decode instead of {}", bytes.len(), self.chunk_bytes())));
+        }
+        Ok(bytes)
     }
 
     pub fn index_of(&self, object: u64) -> Option<(u64, u64)> {
@@ -197,7 +273,7 @@ impl Grid {
     pub fn totals(&self) -> (u64, u64) {
         let (payload, chunks) = match &self.places {
             ChunkPlaces::Listed { chunks, .. } => chunks.iter().fold((0, 0), |sum: (u64, u64), (number, place)| {
-                (sum.0.saturating_add(self.payload_of(*number).min(place.len)), sum.1.saturating_add(place.len))
+                (sum.0.saturating_add(self.stored_payload(*number, place)), sum.1.saturating_add(place.len))
             }),
             _ => (self.shape.iter().product::<u64>() * self.width, self.chunk_count() * self.chunk_bytes()),
         };
@@ -205,13 +281,41 @@ impl Grid {
     }
 
     pub fn wanted(&self, rows: Rows, slab: &Slab) -> Region {
-        let (origin, shape) = [(rows.first, rows.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
+        let steps = self.steps_of(rows);
+        let (origin, shape) = [(steps.first, steps.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
         Region { origin, shape }
+    }
+
+    /// The first step along the first axis, from `step` on, that a stored chunk holds. If there is none, the result is
+    /// the length of that axis.
+    fn next_stored_step(&self, step: u64) -> u64 {
+        let ChunkPlaces::Listed { chunks, .. } = &self.places else { return step };
+        let across: u64 = self.shape.iter().zip(&self.chunk).skip(1).map(|(len, chunk)| len.div_ceil(*chunk)).product();
+        let next = chunks.partition_point(|(number, _)| *number < step / self.chunk[0] * across);
+        chunks.get(next).map_or(self.shape[0], |(number, _)| step.max(number / across * self.chunk[0]))
+    }
+
+    /// Whether no stored chunk holds any of a region's rows.
+    pub fn is_unwritten(&self, wanted: &Region) -> bool {
+        wanted.shape[0] == 0 || self.next_stored_step(wanted.origin[0]) >= wanted.origin[0] + wanted.shape[0]
     }
 
     /// The leading rows of `rows` that are read and decoded together.
     pub fn leading(&self, rows: Rows, slab: &Slab) -> Rows {
-        let mut max_rows = self.chunk[0] - rows.first % self.chunk[0];
+        let mut span = self.chunk[0];
+        if self.row_starts.is_some() || (!self.codecs.is_empty() && !span.is_multiple_of(self.elements_per_row)) {
+            span *= (MAX_GROUP_BYTES / self.chunk_bytes()).clamp(1, MAX_STRADDLED_CHUNKS);
+        }
+        if let Some(starts) = &self.row_starts {
+            let starts = &starts[rows.first as usize..rows.end() as usize];
+            let span_end = (starts[0] / span + 1).saturating_mul(span);
+            return Rows { count: starts.partition_point(|start| *start < span_end) as u64, ..rows };
+        }
+        let unwritten = self.next_stored_step(rows.first * self.elements_per_row) / self.elements_per_row - rows.first;
+        if unwritten > 0 {
+            return Rows { count: rows.count.min(unwritten).min(MAX_UNWRITTEN_ROWS.next_multiple_of(span)), ..rows };
+        }
+        let mut max_rows = (span - rows.first * self.elements_per_row % span).div_ceil(self.elements_per_row);
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
             let one = self.wanted(Rows { first: 0, count: 1 }, slab);
             let two = self.wanted(Rows { first: 0, count: 2 }, slab);
@@ -226,6 +330,9 @@ impl Grid {
 
     /// Visits the stored chunks that hold some of `wanted`, in the order in which they are read.
     pub fn visit(&self, wanted: &Region, mut visit: impl FnMut(Visit)) {
+        if self.is_unwritten(wanted) {
+            return;
+        }
         let along = |axis: usize| {
             let first = wanted.origin[axis] / self.chunk[axis];
             (first, (wanted.origin[axis] + wanted.shape[axis]).div_ceil(self.chunk[axis]) - first)

@@ -1,13 +1,21 @@
 //! Describes where a file's samples lie. Every format's layout has one of a few shapes.
 
+mod blocks;
 mod boxes;
 mod grid;
+mod joint;
+mod lookups;
 mod records;
+mod tokens;
 
+pub use blocks::{Block, BlockArray, Blocks, StoredObject, Variable};
 pub use boxes::Region;
 pub use grid::{ChunkPlaces, Grid, Keys, Place, Visit};
-pub use records::{Checksum, Detail, Listing, Places, Records};
+pub use joint::{Joint, Member};
+pub use lookups::Lookups;
+pub use records::{Checksum, Detail, Listing, OffsetTable, Places, Records};
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Corruption;
@@ -16,6 +24,7 @@ use super::coalesce::coalesce;
 use super::codec::Codec;
 use super::extent::{Arrival, Extent, Part, Rows, share};
 use super::modelled::Modelled;
+use super::packing::Packing;
 use super::table::Footer;
 use crate::lang::spec::Slab;
 
@@ -29,6 +38,25 @@ pub struct Layout {
     is_one_sample: bool,
     /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
+    surroundings: Option<Arc<Surroundings>>,
+    lookups: Option<Arc<Lookups>>,
+}
+
+/// What a file holds besides the samples that its shape describes.
+#[derive(Debug)]
+struct Surroundings {
+    /// The file's true size.
+    stored_bytes: u64,
+    metadata: Vec<MetadataRange>,
+}
+
+/// Bytes that a format's library reads, in one request, to find the samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MetadataRange {
+    /// The number of the object, which is 0 unless the file consists of several objects.
+    pub object: u64,
+    pub offset: u64,
+    pub len: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +64,8 @@ pub(super) enum Shape {
     Records(Records),
     Packed(Arc<Packed>),
     Grid(Arc<Grid>),
+    Joint(Arc<Joint>),
+    Blocks(Arc<Blocks>),
     Table(Arc<Footer>),
     Modelled(Arc<Modelled>),
     /// A file whose index was not read. All of it counts as payload.
@@ -52,15 +82,14 @@ pub(super) struct Packed {
     pub len: u64,
     pub start: u64,
     pub end: u64,
-    /// Whether the stream is gzip rather than bare deflate.
-    pub is_gzip: bool,
+    pub packing: Packing,
     pub inner: Records,
 }
 
 /// Tracks how many rows of a part have been turned into ranges.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
-    rows: u64,
+    pub(super) rows: u64,
     pub is_done: bool,
 }
 
@@ -70,7 +99,7 @@ impl Progress {
 
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
-        Self { shape, is_one_sample: false, is_sliced: false }
+        Self { shape, is_one_sample: false, is_sliced: false, surroundings: None, lookups: None }
     }
 }
 
@@ -83,6 +112,12 @@ impl From<Records> for Layout {
 impl From<Grid> for Layout {
     fn from(grid: Grid) -> Self {
         Shape::Grid(Arc::new(grid)).into()
+    }
+}
+
+impl From<Blocks> for Layout {
+    fn from(blocks: Blocks) -> Self {
+        Shape::Blocks(Arc::new(blocks)).into()
     }
 }
 
@@ -102,12 +137,80 @@ impl Layout {
         Shape::Opaque { len, samples }.into()
     }
 
-    /// The layout of `records`, inside a gzip file of `len` bytes if `is_gzip`.
-    pub(super) fn maybe_gzip(records: Records, is_gzip: bool, len: u64) -> Self {
-        if is_gzip {
-            Shape::Packed(Arc::new(Packed { len, start: 0, end: len, is_gzip, inner: records })).into()
-        } else {
-            records.into()
+    /// The layout of `records`. With a packing, they lie inside a compressed file of `len` bytes.
+    pub(super) fn maybe_packed(records: Records, packing: Option<Packing>, len: u64) -> Self {
+        match packing {
+            Some(packing) => {
+                Shape::Packed(Arc::new(Packed { len, start: 0, end: len, packing, inner: records })).into()
+            }
+            None => records.into(),
+        }
+    }
+
+    /// The same samples in a file of `stored_bytes`. After each open of the file, a reader reads the ranges of
+    /// `metadata` one after another, and a range that is listed twice only once.
+    pub fn in_file(self, stored_bytes: u64, mut metadata: Vec<MetadataRange>) -> Self {
+        let mut seen = HashSet::new();
+        metadata.retain(|range| range.len > 0 && seen.insert(*range));
+        metadata.iter_mut().for_each(|range| range.len = range.len.min(MAX_HEADER_READ));
+        Self { surroundings: Some(Arc::new(Surroundings { stored_bytes, metadata })), ..self }
+    }
+
+    /// The metadata that is read after the file is opened for `part`. A read from start to end passes over it anyway.
+    #[inline]
+    pub fn metadata(&self, part: Part) -> &[MetadataRange] {
+        match (&self.surroundings, &self.shape, part) {
+            (_, Shape::Blocks(blocks), _) => &blocks.metadata,
+            (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
+            (Some(surroundings), ..) => &surroundings.metadata,
+        }
+    }
+
+    /// The same samples with an index that is read piece by piece, as rows need it.
+    pub fn with_lookups(self, lookups: Lookups) -> Self {
+        Self { lookups: lookups.finished().map(Arc::new), ..self }
+    }
+
+    /// Visits the nodes of the index that lead to `part`. A reader reads each node once while the file is open.
+    #[inline]
+    pub fn each_lookup(&self, part: Part, visit: &mut dyn FnMut(MetadataRange)) {
+        let rows = match (&self.shape, part) {
+            (_, Part::Bytes { .. }) | (Shape::Records(_), Part::Whole) => return,
+            // A read of all chunks starts with the whole header.
+            (Shape::Grid(grid), Part::Whole) if grid.header > 0 && !self.is_sliced => return,
+            (_, Part::Whole) => Rows { first: 0, count: self.rows() },
+            (_, Part::Rows(rows)) => rows,
+        };
+        let steps = match &self.shape {
+            Shape::Joint(joint) => return joint.each_lookup(rows, visit),
+            Shape::Grid(grid) => grid.steps_of(rows),
+            _ => rows,
+        };
+        if let Some(lookups) = &self.lookups {
+            lookups.needed_for(steps).for_each(visit);
+        }
+    }
+
+    /// Whether a reader needs nothing but the samples' own bytes once it knows this layout.
+    #[inline]
+    pub fn needs_no_metadata(&self) -> bool {
+        matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. }) && self.surroundings.is_none()
+    }
+
+    /// One array whose rows each lie in several places. Each of `parts` has one of those places for every row.
+    pub fn side_by_side(mut parts: Vec<Self>) -> Self {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let members = parts.into_iter().map(|part| Member::new("", part, Vec::new()));
+        Shape::Joint(Arc::new(Joint::of_rows(members.collect()))).into()
+    }
+
+    /// Undoes [`Self::side_by_side`].
+    pub(super) fn parts_of_rows(&self) -> Vec<&Self> {
+        match &self.shape {
+            Shape::Joint(joint) => joint.members().iter().map(|member| &member.layout).collect(),
+            _ => vec![self],
         }
     }
 
@@ -147,7 +250,9 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) => records.count,
             Shape::Packed(packed) => packed.inner.count,
-            Shape::Grid(grid) => grid.shape[0],
+            Shape::Grid(grid) => grid.rows(),
+            Shape::Joint(joint) => joint.samples(),
+            Shape::Blocks(blocks) => blocks.samples(),
             Shape::Table(footer) => footer.rows(),
             Shape::Modelled(table) => table.rows(),
             Shape::Opaque { samples, .. } => *samples,
@@ -162,7 +267,9 @@ impl Layout {
     pub fn samples_per_chunk(&self) -> Option<u64> {
         match &self.shape {
             _ if self.is_one_sample => None,
-            Shape::Grid(grid) => Some(grid.chunk[0].min(grid.shape[0]).max(1)),
+            Shape::Grid(grid) => Some(grid.rows_per_chunk()),
+            Shape::Joint(joint) => joint.largest()?.samples_per_chunk(),
+            Shape::Blocks(blocks) => blocks.chunk_ends.first().copied(),
             Shape::Table(footer) => footer.group_ends().find(|end| *end > 0),
             _ => None,
         }
@@ -170,14 +277,17 @@ impl Layout {
 
     /// The stored payload bytes, and the total stored bytes.
     pub fn totals(&self) -> (u64, u64) {
-        match &self.shape {
+        let (payload, stored) = match &self.shape {
             Shape::Records(records) => (records.places.payload(records.all()), records.len),
             Shape::Packed(packed) => (packed.payload(packed.inner.all()), packed.len),
             Shape::Grid(grid) => grid.totals(),
+            Shape::Joint(joint) => (joint.payload(), joint.payload()),
+            Shape::Blocks(blocks) => blocks.totals(),
             Shape::Table(footer) => footer.totals(),
             Shape::Modelled(table) => (table.len, table.len),
             Shape::Opaque { len, .. } => (*len, *len),
-        }
+        };
+        (payload, self.surroundings.as_ref().map_or(stored, |surroundings| surroundings.stored_bytes))
     }
 
     /// The stored sizes of the file's samples.
@@ -185,14 +295,82 @@ impl Layout {
         match &self.shape {
             Shape::Records(records) if !self.is_one_sample => records.sizes(),
             Shape::Packed(packed) if packed.holds_full_payload() && !self.is_one_sample => packed.inner.sizes(),
+            Shape::Joint(joint) if !self.is_one_sample => joint.sizes(),
+            Shape::Blocks(blocks) if !self.is_one_sample => blocks.sizes(),
             _ => Sizes::repeated(self.totals().0.div_ceil(self.samples().max(1)), self.samples()),
         }
     }
 
-    /// The shape of a row, if the file is an array that can be sliced.
-    pub fn row_shape(&self) -> Option<&[u64]> {
+    /// The bytes of an array once it is decoded, as far as they are known.
+    pub(super) fn decoded_bytes(&self) -> u64 {
+        match (&self.shape, self.records()) {
+            (Shape::Grid(grid), _) if self.undecodable().is_none() => grid.shape.iter().product::<u64>() * grid.width,
+            (_, Some(records)) => records.places.payload(records.all()),
+            _ => self.totals().0,
+        }
+    }
+
+    /// The object and the offset of an array's first stored bytes.
+    pub(super) fn first_place(&self) -> Option<(u64, u64)> {
+        match &self.shape {
+            Shape::Records(records) if records.count > 0 => Some((0, records.places.get(0).start)),
+            Shape::Packed(packed) => Some((0, packed.start)),
+            Shape::Joint(joint) => joint.largest()?.first_place(),
+            Shape::Grid(grid) => {
+                let ChunkPlaces::Listed { chunks, .. } = &grid.places else { return None };
+                chunks.first().map(|(_, place)| (place.object, place.offset))
+            }
+            _ => None,
+        }
+    }
+
+    /// The file's arrays that are stored in chunks.
+    pub(super) fn grids(&self) -> Vec<&Grid> {
+        match &self.shape {
+            Shape::Grid(grid) => vec![grid],
+            Shape::Joint(joint) => joint.members().iter().flat_map(|member| member.layout.grids()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The numbers of the objects, for a file that is a folder.
+    pub(super) fn objects(&self) -> Vec<u64> {
+        match &self.shape {
+            Shape::Grid(grid) => grid.objects(),
+            Shape::Joint(joint) => joint.objects(),
+            Shape::Blocks(blocks) => (0..blocks.objects.len() as u64).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Appends `/` and an object's path inside the file, for a file that is a folder.
+    pub(super) fn push_object_name(&self, object: u64, out: &mut String) {
+        match &self.shape {
+            Shape::Grid(grid) => grid.keys.iter().for_each(|keys| keys.push_name(object, out)),
+            Shape::Joint(joint) => joint.push_object_name(object, out),
+            Shape::Blocks(blocks) => out.extend(["/", &blocks.objects[object as usize].name]),
+            _ => {}
+        }
+    }
+
+    /// Whether a sample lies in arrays that were chosen from the file, rather than in one range or one array.
+    pub fn is_joint(&self) -> bool {
+        matches!(self.shape, Shape::Joint(_))
+    }
+
+    /// The shapes of the rows that a slice must fit. A file that cannot be sliced has one shape, without axes.
+    pub fn row_shapes(&self) -> Vec<&[u64]> {
+        if let Shape::Joint(joint) = &self.shape {
+            joint.row_shapes()
+        } else {
+            vec![self.row_shape().unwrap_or_default()]
+        }
+    }
+
+    fn row_shape(&self) -> Option<&[u64]> {
         match &self.shape {
             Shape::Grid(grid) => Some(&grid.shape[1..]),
+            Shape::Blocks(blocks) => Some(&blocks.row_shape),
             _ => Some(&self.records()?.detail.as_ref()?.array.as_ref()?.0),
         }
     }
@@ -200,14 +378,19 @@ impl Layout {
     /// Whether the stage `blocks` can split the file.
     #[inline]
     pub fn is_plain(&self) -> bool {
-        matches!(self.shape, Shape::Records(_) | Shape::Opaque { .. })
+        match &self.shape {
+            Shape::Joint(joint) => joint.members().iter().all(|member| member.layout.is_plain()),
+            shape => matches!(shape, Shape::Records(_) | Shape::Opaque { .. }),
+        }
     }
 
     /// The first feature of the file that wlrun cannot decode, so that reading it needs `decode = none`.
     pub fn undecodable(&self) -> Option<String> {
         match &self.shape {
             Shape::Grid(grid) => grid.codecs.iter().find_map(|codec| codec.unsupported()),
+            Shape::Joint(joint) => joint.undecodable(),
             Shape::Table(footer) => footer.undecodable(),
+            Shape::Records(records) => records.detail.as_ref()?.undecodable.map(String::from),
             _ => None,
         }
     }
@@ -235,9 +418,12 @@ impl Layout {
     /// The offset and the length of the header or index that a reader reads when it opens an object.
     pub fn index_range(&self, object: u64, part: Part) -> Option<(u64, u64)> {
         let header = match (&self.shape, part) {
-            (Shape::Modelled(table), _) => return Some((table.len - table.index_bytes, table.index_bytes)),
+            (Shape::Modelled(table), _) if table.index_bytes > 0 => {
+                return Some((table.len - table.index_bytes, table.index_bytes));
+            }
+            (Shape::Joint(joint), _) => return joint.index_range(object),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
-            (Shape::Grid(grid), _) if part != Part::Whole || self.is_sliced => grid.header,
+            (Shape::Grid(grid), _) if self.lookups.is_none() && (part != Part::Whole || self.is_sliced) => grid.header,
             (Shape::Records(records), Part::Rows(_)) => records.header,
             _ => 0,
         };
@@ -257,9 +443,15 @@ impl Layout {
         let rows = Rows::between(wanted.first + progress.rows, wanted.end());
         let is_whole = part == Part::Whole;
         let known = out.len();
+        let mut completed = None;
         match &self.shape {
             Shape::Records(records) if is_whole => out.push(records.whole()),
-            Shape::Records(records) => out.push(records.leading(rows)),
+            Shape::Records(records) => {
+                if let Some(table) = records.offset_table() {
+                    out.push(Extent::framing(0, table.position(rows.first), table.position(rows.end() + 1)));
+                }
+                out.push(records.leading(rows));
+            }
             Shape::Packed(packed) if is_whole => {
                 out.push(Extent::of(rows, 0, packed.len, packed.payload(rows), Arrival::Evenly));
             }
@@ -272,6 +464,8 @@ impl Layout {
                 }
                 grid.extents(grid.leading(rows, slab), slab, out);
             }
+            Shape::Joint(joint) => completed = Some(joint.extents(wanted, rows, slab, out)),
+            Shape::Blocks(blocks) => blocks.extents(blocks.leading(rows), slab, out),
             Shape::Table(footer) => footer.leading_extents(rows, out),
             Shape::Modelled(table) => table.leading_extents(rows, out),
             Shape::Opaque { len, .. } if is_whole => out.push(Extent::of(rows, 0, *len, *len, Arrival::Evenly)),
@@ -284,7 +478,7 @@ impl Layout {
         {
             out[known..].iter_mut().for_each(|extent| extent.is_over_read = extent.samples > 0);
         }
-        progress.rows += out.last().map_or(0, |last| last.rows.count);
+        progress.rows += completed.or(out.last().map(|last| last.rows.count)).unwrap_or(0);
         progress.is_done = progress.rows == wanted.count;
         if self.is_one_sample {
             out[known..].iter_mut().for_each(|extent| (extent.samples, extent.arrival) = (1, Arrival::Later));
@@ -304,7 +498,21 @@ impl Layout {
                 self.extents(part, slab, &mut progress, out);
             }
         }
-        coalesce(out, gap);
+        self.coalesce(out, gap);
+    }
+
+    /// Merges ranges that are at most `gap` bytes apart. Rows of several arrays are read array by array for that.
+    /// The look-ups in a table of offsets become one read, which comes first.
+    pub(super) fn coalesce(&self, extents: &mut Vec<Extent>, gap: u64) {
+        if matches!(&self.shape, Shape::Joint(joint) if !joint.has_groups()) {
+            extents.sort_by_key(|extent| extent.array);
+        }
+        if self.records().and_then(Records::offset_table).is_some() {
+            let look_ups = extents.extract_if(.., |extent| extent.samples == 0);
+            let joined = look_ups.reduce(|a, b| Extent::framing(0, a.start.min(b.start), a.end.max(b.end)));
+            extents.splice(..0, joined);
+        }
+        coalesce(extents, gap);
     }
 
     /// The offset and the length of what must be read, and given to [`feed`](Self::feed), before a part can be located.
@@ -320,7 +528,7 @@ impl Layout {
     /// Whether the file's samples are lines.
     #[inline]
     pub fn is_text(&self) -> bool {
-        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.delimiter.is_some())
+        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.has_lines)
     }
 
     /// A block of text includes the lines that start in it, so the read continues to the end of the last such line.

@@ -36,9 +36,35 @@ pub struct Existing {
     pub files: Option<u64>,
     pub samples_per_file: Option<u64>,
     pub samples_per_chunk: Option<u64>,
+    /// The size of the samples that raw files and arrays of one axis are cut into.
+    pub sample_bytes: Option<u64>,
     pub seed: u64,
     /// Whether DLIO generated the files, for a dataset that wlrun would otherwise generate.
     pub is_from_dlio: bool,
+    pub options: ScanOptions,
+}
+
+/// The fields of an existing dataset that tell a format how to find the samples in a file.
+#[derive(Clone, Debug, Default)]
+pub struct ScanOptions {
+    /// The globs that choose among a file's arrays. If there are none, wlrun chooses.
+    pub arrays: Vec<String>,
+    pub array_scope: ArrayScope,
+    /// Whether a text file has a header, and how many lines lie above its table. wlrun works out what is not given.
+    pub header: Option<bool>,
+    pub skip_lines: Option<u64>,
+}
+
+/// Which of a file's arrays make up a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ArrayScope {
+    /// A sample is a row of the arrays that share their first axis, or a group of arrays.
+    #[default]
+    Shared,
+    /// The file is one sample, whatever the axes of its arrays are.
+    WholeFile,
+    /// Only the largest array is read, as DLIO reads it.
+    Largest,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +79,8 @@ pub struct Generated {
     pub connection: Connection,
     /// Whether the workload leaves the names to the layout.
     pub has_default_names: bool,
+    /// Whether the dataset is generated before the run even if its first use is a write.
+    pub is_prefilled: bool,
     pub span: Span,
 }
 
@@ -92,10 +120,31 @@ pub struct Content {
     pub compress_ratio: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dedup_ratio: Option<f64>,
+    /// This is set for every format with steps, and for no other format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writers: Option<Writers>,
     /// A salt changes the payload and nothing else, so that storage cannot deduplicate two datasets or two writes.
     /// The stored bytes may come from any of these salts, and new bytes come from the last. No salt is salt 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub salts: Vec<u64>,
+}
+
+/// Who writes a file with steps. In each step, each writer stores one block in the data file of its aggregator.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Writers {
+    pub steps: u64,
+    pub writers: u64,
+    pub aggregators: u64,
+}
+
+impl Writers {
+    /// The most blocks in a generated file.
+    pub const MAX_BLOCKS: u64 = 1 << 20;
+
+    pub fn blocks(self) -> u64 {
+        self.steps.saturating_mul(self.writers)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -204,6 +253,7 @@ impl Content {
             files_per_partition: None,
             compress_ratio: None,
             dedup_ratio: None,
+            writers: None,
             salts: Vec::new(),
         }
     }
@@ -269,6 +319,14 @@ impl Content {
         if let Sample::Array { element, .. } = self.sample { element } else { Element::Uint8 }
     }
 
+    /// Whether the samples, or any of their columns, have this type.
+    pub fn has_element(&self, element: Element) -> bool {
+        match &self.sample {
+            Sample::Columns(columns) => columns.iter().any(|column| column.element == element),
+            _ => self.element() == element,
+        }
+    }
+
     /// The shape and type of the samples of a file that is an array.
     pub fn array(&self, file: u64) -> (Vec<u64>, Element) {
         match &self.sample {
@@ -294,8 +352,10 @@ impl Content {
         }
         let Names { prefix, digits, suffix } = &self.names;
         _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.extension());
-        if self.compression == Compression::Gzip && !self.format.has_chunks() {
-            out.push_str(".gz");
+        match self.compression {
+            Compression::Gzip if !self.format.has_chunks() => out.push_str(".gz"),
+            Compression::Zstd if !self.format.has_chunks() => out.push_str(".zst"),
+            _ => {}
         }
     }
 
@@ -320,7 +380,7 @@ impl Content {
         name.parse().is_ok_and(|folder| folder < self.folders && self.folder_name(folder) == name)
     }
 
-    /// The files' extension, without the `.gz` of a gzip file.
+    /// The files' extension, without the `.gz` or `.zst` of a compressed file.
     pub fn extension(&self) -> &'static str {
         if self.layout == Some(Convention::Dlio) { self.format.word() } else { self.format.descriptor().extension }
     }

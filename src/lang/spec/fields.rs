@@ -108,17 +108,23 @@ pub const ALL: &[Field] = table! {
     Dataset {
         "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless `existing` is set.";
         "existing": Type::Text, Unset, "A glob for your own files, relative to the storage. wlrun only reads them.";
+        "arrays": Type::Texts, Unset, "With `existing`: globs for the arrays or groups inside each file that make up a sample. The default is the arrays that share the first axis.";
         "files": POSITIVE, Count(1), "The number of files. With `existing`, only this many of the first files are used, and the default is all of them.";
         "samples_per_file": POSITIVE, Count(1), "The number of samples in each file. With `existing`, the default is the number that each file really holds, and 1 treats each whole file as one sample.";
-        "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array.";
+        "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array. With `existing`, it cuts `raw` files and arrays of one axis into samples.";
         "shape": Type::Shape, Unset, "The shape of a sample that is an array. It needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The element type (dtype) of a sample with a `shape`.";
         "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
-        "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
+        "header": Type::Bool, Unset, "For existing CSV and JSON Lines: whether each file's first line names the columns, and is no sample. By default, wlrun tells from a CSV file's first rows.";
+        "skip_lines": NATURAL, Unset, "For existing CSV and JSON Lines: how many lines lie above the header, or above the first sample if there is no header. By default, wlrun skips comments and a title in CSV.";
+        "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), an Arrow record batch (1,000 rows by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
         "chunk_shape": Type::Shape, Unset, "For HDF5 and Zarr: a chunk's length along each axis of `shape`. The default is the whole sample.";
         "samples_per_shard": POSITIVE, Unset, "For Zarr: the number of samples whose chunks are stored together in one object (a shard).";
+        "steps": POSITIVE, Count(1), "For ADIOS2: the number of steps in each file. The file's samples are divided evenly among the steps.";
+        "writers": POSITIVE, Count(1), "For ADIOS2: the number of writers. Each writer stores one block of samples in each step, and a block is a unit of `chunks`.";
+        "aggregators": POSITIVE, Count(1), "For ADIOS2: the number of data files in each `.bp` directory. The writers are divided evenly among them.";
         "compression": Type::Words(Compression::WORDS), Word("none"), "The compression codec. Depending on the format, it applies to pages, chunks or the whole file.";
-        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet: `map` stores the columns of each `column` block as one map column, which can only be read whole.";
+        "column_layout": Type::Words(ColumnLayout::WORDS), Word("flat"), "For Parquet and ORC: `map` stores the columns of each `column` block as one map column, which can only be read whole.";
         "column_order": Type::Words(ColumnOrder::WORDS), Word("declared"), "For tables: `popular` stores the most popular columns side by side.";
         "compress_ratio": Type::Factor, Count(1), "How compressible the data is. With 2, each 4 KiB of payload compresses to half its size.";
         "dedup_ratio": Type::Factor, Count(1), "For `raw`: the deduplication ratio. With 2, each distinct 4 KiB block occurs twice.";
@@ -127,6 +133,7 @@ pub const ALL: &[Field] = table! {
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` is replaced by the file's index, padded with zeros.";
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place.";
         "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage.";
+        "prefill": Type::Bool, Bool(false), "Whether the dataset is generated before the run even if its first use is a `write`. A job may write a prefilled `raw` dataset while other jobs use it.";
         "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the dataset. The default is the `--data` location.";
         "seed": SEED, Count(0), "The random seed for sizes, content and which units are popular. The content also depends on the dataset's name and `path`.";
     }
@@ -175,7 +182,7 @@ pub const ALL: &[Field] = table! {
         "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
             "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],
-            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit.";
+            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit. With `once`, it keeps all its files open until the epoch ends, as fio does.";
         "decode": Type::Words(Decode::WORDS), Word("none"), [Verbs(&["read", "load"]), Inherited, LeftOut],
             "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
         "transform": Type::Transforms, Unset, [Verbs(&["read"]), MemberOnly, LeftOut],
@@ -209,7 +216,17 @@ pub const ALL: &[Field] = table! {
         "rate": Type::Rate, Unset, [AnyPhase, PerTurn, Translated],
             "An open-loop rate limit on the whole phase's requests (IOPS) or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
         "fsync": Type::Bool, Bool(true), [Verbs(&["write", "copy", "save"]), Inherited, Translated],
-            "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends.";
+            "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends. With `sync_every` or `open_sync`, the default is `false`.";
+        "sync_every": POSITIVE, Unset, [Verbs(&["write"]), Inherited, Translated],
+            "Makes each worker sync its file after this many writes, like fio's `fsync`. The worker first waits for its writes in flight.";
+        "open_sync": Type::Bool, Bool(false), [Verbs(&["write"]), Inherited, Translated],
+            "Whether files are opened with `O_SYNC`, so that a write ends only when it is durable.";
+        "datasync": Type::Bool, Bool(false), [Verbs(&["write"]), Inherited, Translated],
+            "Whether `sync_every` calls `fdatasync` instead of `fsync`, and `open_sync` uses `O_DSYNC` instead of `O_SYNC`.";
+        "stream_seed": SEED, Count(0), [Verbs(&["read", "write", "stat", "delete"]), MemberOnly, Translated],
+            "Phases with different stream seeds shuffle and draw independently of each other. The same units stay popular.";
+        "reshuffle": Type::Bool, Bool(true), [Verbs(&["read", "write", "stat"]), Inherited, Translated],
+            "Whether each epoch shuffles and draws anew. With `false`, every epoch repeats the first, as fio's `loops` do.";
         "shift": Type::Shift, Unset, [Verbs(&["read", "stat", "delete", "load"]), MemberOnly, LeftOut],
             "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
         "every": Type::Period, Unset, [Nested, MemberOnly, Refused],

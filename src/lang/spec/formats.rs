@@ -21,9 +21,13 @@ macro_rules! with_formats {
             Jpeg in jpeg,
             Png in png,
             Csv in csv,
+            Jsonl in jsonl,
+            Mds in mds,
             IndexedBinary in indexed_binary,
             Safetensors in safetensors,
             Orc in orc,
+            Arrow in arrow,
+            Adios2 in adios2,
         }
     };
 }
@@ -59,7 +63,7 @@ macro_rules! declare_formats {
 with_formats!(declare_formats);
 
 impl Format {
-    /// The format of checkpoints, and of existing files that no other format recognises.
+    /// The format of checkpoints, and of existing files that are mere bytes.
     pub const PLAIN: Self = Self::Raw;
 }
 

@@ -16,9 +16,11 @@ import subprocess
 import tarfile
 import warnings
 
+import adios2
 import crc32c
 import h5py
 import lmdb
+import mosaic
 import numcodecs
 import numpy as np
 import pandas as pd
@@ -27,6 +29,7 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 import zarr
+import zstd
 from conftest import WLRUN
 from PIL import Image
 from pyarrow import orc
@@ -61,10 +64,18 @@ def orc_table(table, **settings):
     return "a.orc", lambda path: orc.write_table(table, path, **settings), read
 
 
-def hdf5(libver="earliest", **settings):
+def arrow(table, new, reader, **options):
+    def write(path):
+        with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+            writer.write_table(table)
+
+    return "a.arrow", write, lambda path: reader(path).read_all().validate(full=True)
+
+
+def hdf5(libver="earliest", data=ARRAY, **settings):
     def write(path):
         with h5py.File(path, "w", libver=libver) as file:
-            file.create_dataset("x", data=ARRAY, **settings)
+            file.create_dataset("x", data=data, **settings)
 
     def read(path):
         with h5py.File(path) as file:
@@ -79,6 +90,21 @@ def zarr_array(**settings):
         zarr.create_array(path, data=ARRAY, chunks=(3, 8), **settings)
 
     return "a.zarr", write, lambda path: zarr.open_array(path, mode="r")[...]
+
+
+def write_adios2(path):
+    with adios2.Stream(str(path), "w") as writer:
+        for _ in writer.steps(2):
+            for first in (0, 3):
+                writer.write("x", ARRAY[first : first + 3], [6, 8], [first, 0], [3, 8])
+    (path / "profiling.json").unlink()
+
+
+def read_adios2(path):
+    with adios2.FileReader(str(path)) as reader:
+        for name, about in reader.available_variables().items():
+            for step in range(int(about["AvailableStepsCount"])):
+                reader.read(name, step_selection=[step, 1])
 
 
 def image(name, **settings):
@@ -142,6 +168,29 @@ def read_csv(path):
     pd.read_csv(path, encoding="latin-1")
 
 
+def jsonl(name, pack=bytes, unpack=bytes):
+    text = b'{"id": 1, "text": "a \\"b\\" \xc3\xa9"}\n{"id": 2, "scores": [0.5, null]}\n{"id": 3}\n'
+
+    def read(path):
+        for line in unpack(path.read_bytes()).splitlines():
+            json.loads(line.decode())
+
+    return name, lambda path: path.write_bytes(pack(text)), read
+
+
+def write_mds(path):
+    """Only the shard is damaged, so the index lies outside its folder."""
+    samples = [{"id": row, "meta": {"n": row}, "text": "é" * row} for row in range(1, 4)]
+    mosaic.write(path.parents[1] / "whole", {"id": "int", "meta": "json", "text": "str"}, samples)
+    shutil.copy(path.parents[1] / "whole" / path.name, path)
+
+
+def read_mds(path):
+    whole = path.parents[1] / "whole"
+    shutil.copy(path, whole)
+    mosaic.read(whole, path.parents[1] / "cache")
+
+
 def read_npz(path):
     with np.load(path) as archive:
         for name in archive:
@@ -159,18 +208,26 @@ CASES = {
     "parquet_nested_v2": parquet(NESTED, compression="zstd", data_page_version="2.0"),
     "orc": orc_table(FLAT),
     "orc_nested": orc_table(NESTED, compression="zlib"),
+    "arrow_stream": arrow(NESTED, pa.ipc.new_stream, pa.ipc.open_stream),
+    "arrow_file": arrow(FLAT, pa.ipc.new_file, pa.ipc.open_file, compression="lz4"),
     "hdf5": hdf5(),
     "hdf5_chunked": hdf5(chunks=(3, 8), compression="gzip", shuffle=True, fletcher32=True),
     "hdf5_checksummed": hdf5("v110", chunks=(3, 8)),
+    "hdf5_growing": hdf5("latest", chunks=(1, 8), maxshape=(None, 8), compression="gzip"),
+    "hdf5_strings": hdf5(data=["one", "three", "eleven"]),
     "zarr": zarr_array(),
     "zarr_sharded": zarr_array(shards=(6, 8), compressors=zarr.codecs.GzipCodec()),
     "zarr_v2": zarr_array(zarr_format=2, compressors=numcodecs.Blosc("lz4")),
+    "adios2": ("a.bp", write_adios2, read_adios2),
     "tfrecord": ("a.tfrecord", write_tfrecord, read_tfrecord),
     "webdataset": tar("a.tar", "w"),
     "webdataset_gzip": tar("a.tar.gz", "w:gz"),
     "lmdb": ("a.lmdb", write_lmdb, read_lmdb),
     "csv": ("a.csv", write_csv, read_csv),
     "csv_gzip": ("a.csv.gz", write_csv, read_csv),
+    "jsonl": jsonl("a.jsonl"),
+    "jsonl_zstd": jsonl("a.jsonl.zst", zstd.compress, zstd.decompress),
+    "mds": ("shard.00000.mds", write_mds, read_mds),
     "safetensors": (
         "a.safetensors",
         lambda path: safetensors.numpy.save_file({"a": ARRAY, "b": ARRAY[:2]}, path, {"k": "v"}),

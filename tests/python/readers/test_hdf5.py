@@ -51,12 +51,13 @@ def test_wlrun_reads_what_h5py_wrote(existing, array, version, settings):
     with h5py.File(existing / "a.h5", "w", libver=version) as file:
         file["labels"] = np.arange(len(array))
         file.create_dataset("train/images", data=array, **settings).attrs["unit"] = "K"
-    assert existing.agrees(array)["decoded_bytes"] == array.nbytes
+    labels = np.arange(len(array))
+    assert existing.agrees(array, values=[*array, *labels])["decoded_bytes"] == array.nbytes + labels.nbytes
     for stages, slab in [
         ("slice(axis: 0, start: 9, count: 12)", array[:, 9:21]),
         ("samples | slice(axis: 1, start: 2, count: 9) | slice(axis: 1, start: 4, count: 3)", array[:, :, 6:9]),
     ]:
-        assert existing.read(f"data | {stages}")["checksum"] == checksum(row.tobytes() for row in slab)
+        assert existing.read(f"data | {stages}")["checksum"] == checksum(row.tobytes() for row in [*slab, *labels])
 
 
 def test_only_contiguous_arrays_take_a_chunk_size(existing, array):
@@ -74,12 +75,6 @@ def test_user_blocks_and_unwritten_chunks(existing, array):
         file.create_dataset("x", (8, 4), "i4", chunks=(2, 2))[2:4, :2] = 7
         sparse = file["x"][:]
     existing.agrees([*array, *sparse])
-
-
-def test_the_layout_of_hdf5_2_is_named(existing, array):
-    with h5py.File(existing / "a.h5", "w", libver="latest") as file:
-        file.create_dataset("x", data=array, compression="gzip")
-    assert "HDF5 2.0" in existing.inspect(status=3)["errors"][0]["message"]
 
 
 def test_other_filters_are_read_but_not_decoded(existing, array):

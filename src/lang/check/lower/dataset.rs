@@ -8,10 +8,12 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
-    Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind, Names, Sample,
+    ArrayScope, Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind,
+    Names, Sample, ScanOptions,
 };
 
 const MAX_COLUMNS: u64 = 100_000;
+const OF_EXISTING_TEXT: [&str; 2] = ["header", "skip_lines"];
 
 pub fn lower(fields: Fields) -> Option<Dataset> {
     if fields.is_set("existing") {
@@ -22,25 +24,28 @@ pub fn lower(fields: Fields) -> Option<Dataset> {
 }
 
 fn existing(mut fields: Fields) -> Option<Existing> {
-    const OF_GENERATED: [&str; 16] = [
+    const OF_GENERATED: &[&str] = &[
         "column_layout",
         "column_order",
         "compress_ratio",
         "dedup_ratio",
         "partitions",
-        "sample_size",
         "shape",
         "type",
         "file_size",
         "chunk_shape",
         "samples_per_shard",
+        "steps",
+        "writers",
+        "aggregators",
         "compression",
         "folders",
         "names",
         "layout",
         "path",
     ];
-    fields.forbid(&OF_GENERATED, "beside `existing`, since the files decide that");
+    fields.forbid(OF_GENERATED, "beside `existing`, since the files decide that");
+    fields.forbid(&["prefill"], "beside `existing`, since those files are only read");
     if let Some(column) = fields.node.children_of(Kind::Column).next() {
         let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
         fields.errors.push(error.at(&column.span, "the files decide their columns"));
@@ -48,7 +53,16 @@ fn existing(mut fields: Fields) -> Option<Existing> {
     let format = fields.word::<Format>("format");
     let root = root(&mut fields);
     formats::check_is_built_in(&mut fields, format);
+    if let Some(format) = format.filter(|format| !format.is_text()) {
+        fields.forbid(&OF_EXISTING_TEXT, &format!("to format `{format}`"));
+    }
+    let header = if fields.is_set("header") { fields.flag("header") } else { None };
+    let sample_bytes = cut_size(&mut fields, format);
+    let arrays = array_globs(&mut fields, format);
+    let is_one_sample = fields.is_set("samples_per_file") && fields.count("samples_per_file") == Some(1);
+    let array_scope = if is_one_sample { ArrayScope::WholeFile } else { ArrayScope::Shared };
     let declared = |name| if fields.is_set(name) { fields.count(name) } else { None };
+    let skip_lines = declared("skip_lines");
     Some(Existing {
         name: fields.node.name.clone(),
         span: fields.node.place_of("existing").clone(),
@@ -56,16 +70,51 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         files: declared("files"),
         samples_per_file: declared("samples_per_file"),
         samples_per_chunk: declared("samples_per_chunk"),
+        sample_bytes,
         seed: fields.count("seed")?,
         glob: relative(&mut fields, "existing", "files")?,
         connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         is_from_dlio: false,
+        options: ScanOptions { arrays, array_scope, header, skip_lines },
     })
 }
 
+/// The `sample_size` of an existing dataset.
+fn cut_size(fields: &mut Fields, format: Option<Format>) -> Option<u64> {
+    let size = fields.distribution("sample_size")?.fixed();
+    fields.forbid(&["samples_per_file"], "beside `sample_size`, which decides how many samples an existing file has");
+    if let Some(format) = format.filter(|format| !format.is_unframed() && !format.is_array()) {
+        fields.forbid(&["sample_size"], &format!("to existing `{format}` files, which say where their samples lie"));
+    } else if size.is_none() {
+        let message = "existing files cannot be cut into samples of random sizes".into();
+        fields.reject(Code::WrongType, "sample_size", message, "give one size, such as `8 KiB`");
+    }
+    size
+}
+
+fn array_globs(fields: &mut Fields, format: Option<Format>) -> Vec<String> {
+    let Some(Value::List(items)) = fields.value("arrays") else { return Vec::new() };
+    if let Some(format) = format.filter(|format| !format.is_array()) {
+        fields.forbid(&["arrays"], &format!("to format `{format}`, which has no named arrays"));
+    }
+    if items.is_empty() {
+        fields.reject(Code::OutOfRange, "arrays", "`arrays` names no array".into(), "remove it, and wlrun chooses");
+    }
+    let texts = items.iter().filter_map(|item| if let Value::Text(text) = item { Some(text) } else { None });
+    // HDF5's tools print paths with a leading slash.
+    let globs: Vec<String> = texts.map(|text| text.trim_matches('/').into()).collect();
+    for (glob, error) in globs.iter().filter_map(|glob| Some((glob, globset::Glob::new(glob).err()?))) {
+        let message = format!("`{glob}` is no glob: {}", error.kind());
+        fields.reject(Code::BadPath, "arrays", message, "put a special character in brackets, as in `[[]`");
+    }
+    globs
+}
+
 fn generated(mut fields: Fields) -> Option<Generated> {
+    fields.forbid(&["arrays"], "without `existing`");
     let format = fields.required_word::<Format>("format");
+    fields.forbid(&OF_EXISTING_TEXT, "without `existing`");
     let sample = sample(&mut fields, format);
     let names = names(&mut fields);
     let path = relative(&mut fields, "path", "a folder");
@@ -91,6 +140,9 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     };
     content.files_per_partition = files_per_partition(&mut fields, files);
     formats::forbid_needless(&mut fields, &content);
+    if format.has_steps() {
+        content.writers = Some(formats::writers(&mut fields, samples_per_file)?);
+    }
     formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
     if let Some(message) = formats::excess(files, &content) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
@@ -106,6 +158,7 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         path: path?,
         root: root?,
         connection,
+        is_prefilled: fields.flag("prefill")?,
         has_default_names: !fields.is_set("names"),
         span,
     })

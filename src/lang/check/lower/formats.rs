@@ -4,7 +4,9 @@ use super::Fields;
 use crate::base::diagnostic::Code;
 use crate::base::human;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word};
+use crate::lang::spec::{
+    Chunking, Compression, Content, Element, Format, MAX_LISTED_SAMPLES, OnDisk, Sample, Word, Writers,
+};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The default sizes of a row group and of an array chunk. Markers store the resulting row counts, so these sizes may
@@ -17,7 +19,12 @@ const MIN_IMAGE_BYTES: f64 = 256.0;
 
 pub fn forbid_others(fields: &mut Fields, format: Format) {
     let reason = format!("to format `{format}`");
-    if format.chunking() == Chunking::Never {
+    if format.has_steps() {
+        fields.forbid(&["samples_per_chunk"], &format!("{reason}, whose chunks follow from `steps` and `writers`"));
+    } else {
+        fields.forbid(&["steps", "writers", "aggregators"], &reason);
+    }
+    if matches!(format.chunking(), Chunking::Never | Chunking::ByWriter) {
         fields.forbid(&["chunk_shape"], &reason);
     } else if !fields.is_set("shape") {
         fields.forbid(&["chunk_shape"], "without `shape`");
@@ -50,7 +57,7 @@ pub fn forbid_needless(fields: &mut Fields, content: &Content) {
     let blocks = content.blocks();
     let to_format = format!("to format `{format}`");
     let problems: [(&str, bool, &str); 8] = [
-        ("column_layout", !format.table().is_some_and(|table| table.has_maps), &to_format),
+        ("column_layout", format.table().is_none_or(|table| table.leaves_per_map.is_none()), &to_format),
         ("column_layout", blocks.iter().all(|block| block.count == 1), "without a `column` block that has a `count`"),
         ("column_order", !format.is_table(), &to_format),
         ("column_order", content.column_layout.is_some(), "beside `column_layout = map`"),
@@ -75,10 +82,45 @@ pub fn forbid_needless(fields: &mut Fields, content: &Content) {
     }
 }
 
+/// Reads the fields of a format with steps, and checks that they divide a file's `samples` evenly.
+pub fn writers(fields: &mut Fields, samples: u64) -> Option<Writers> {
+    let writers = Writers {
+        steps: fields.count("steps")?,
+        writers: fields.count("writers")?,
+        aggregators: fields.count("aggregators")?,
+    };
+    let blocks = writers.blocks();
+    let of_blocks = if fields.is_set("writers") { "writers" } else { "steps" };
+    let (field, message, help) = if blocks > Writers::MAX_BLOCKS {
+        let message = format!("a file holds at most {} blocks", human::count(Writers::MAX_BLOCKS));
+        (of_blocks, message, "use fewer `steps` or `writers`, and more `files`".into())
+    } else if !samples.is_multiple_of(blocks) {
+        let message = format!(
+            "a file's {} cannot be divided evenly among {} and {}",
+            human::counted(samples, "sample"),
+            human::counted(writers.steps, "step"),
+            human::counted(writers.writers, "writer")
+        );
+        (of_blocks, message, format!("set `samples_per_file` to a multiple of {blocks}"))
+    } else if !writers.writers.is_multiple_of(writers.aggregators) {
+        let message = format!(
+            "{} cannot be divided evenly among {} aggregators",
+            human::counted(writers.writers, "writer"),
+            writers.aggregators
+        );
+        ("aggregators", message, "make `writers` a multiple of `aggregators`".into())
+    } else {
+        return Some(writers);
+    };
+    fields.reject(Code::OutOfRange, field, message, help);
+    None
+}
+
 pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let is_asked = declared.is_some() || content.chunk_shape.is_some() || content.compression != Compression::None;
     content.chunked = match content.format.chunking() {
-        Chunking::Never => false,
+        // A writer's block has no padding and no index of its own, so the file stays plain.
+        Chunking::Never | Chunking::ByWriter => false,
         Chunking::OnRequest => is_asked,
         Chunking::Always => true,
     };
@@ -86,7 +128,8 @@ pub fn choose_chunks(content: &mut Content, declared: Option<u64>) {
     let samples = content.samples_per_file;
     let fitting = |bytes: f64| ((bytes / sample) as u64).max(1);
     let by_default = match content.samples_per_shard {
-        _ if content.format.is_table() => fitting(GROUP_BYTES),
+        _ if let Some(table) = content.format.table() => fitting(GROUP_BYTES).min(table.max_default_group_rows),
+        _ if let Some(writers) = content.writers => samples / writers.blocks(),
         _ if !content.chunked => samples,
         // A shard is read in parts, so its chunks default to the smallest size.
         Some(_) => 1,
@@ -117,13 +160,15 @@ pub fn excess(files: u64, content: &Content) -> Option<String> {
         && samples.div_ceil(content.samples_per_chunk) > table.max_groups
     {
         Some(format!(
-            "a table's file holds at most {} row groups; raise `samples_per_chunk`",
-            human::count(table.max_groups)
+            "a table's file holds at most {}; raise `samples_per_chunk`",
+            human::counted(table.max_groups, table.group_noun)
         ))
     } else if let Some(max_samples) = max_samples
         && samples > max_samples
     {
         Some(format!("such a `{format}` file holds at most {} samples; use more files", human::count(max_samples)))
+    } else if format.is_table() && content.has_element(Element::Bfloat16) {
+        Some(format!("`{format}` has no `bfloat16`; `int16` has its size"))
     } else if let Some(reason) = (descriptor.refusal)(content) {
         Some(reason.into())
     } else if content.chunked {
