@@ -4,7 +4,7 @@ use super::config::Config;
 use super::{NUMBER, OFFSETS};
 use crate::format::layout::Records;
 use crate::format::window::{GeneratedFile, Window};
-use crate::lang::spec::{Content, Sample};
+use crate::lang::spec::{Content, Element, Sample};
 
 /// Offsets have 32 bits.
 const MAX_SHARD_BYTES: f64 = u32::MAX as f64;
@@ -12,6 +12,9 @@ const MAX_SHARD_BYTES: f64 = u32::MAX as f64;
 pub fn refusal(content: &Content) -> Option<&'static str> {
     if content.blocks().iter().any(|column| column.coverage < 1.0) {
         return Some("every `mds` sample has all its columns: no `coverage`");
+    }
+    if content.element() == Element::Bfloat16 {
+        return Some("`mds` has no `bfloat16`; `uint16` and `float16` have its size");
     }
     let config = Config::generated(content);
     let count = content.samples_per_file as f64;

@@ -81,7 +81,7 @@ def test_bfloat16_is_finite_and_has_its_name_in_safetensors(workload, existing):
     assert existing.read()["checksum"] == checksum(tensor["data"] for tensor in tensors)
 
 
-@pytest.mark.parametrize("extension", ["npy", "npz", "hdf5", "zarr", "parquet"])
+@pytest.mark.parametrize("extension", ["npy", "npz", "hdf5", "zarr", "parquet", "arrow", "mds"])
 def test_formats_without_bfloat16_refuse_it(workload, extension):
     refused = workload(f"format = {extension}; shape = [4]; type = bfloat16").run("plan", status=2)
     assert "has no `bfloat16`" in refused["errors"][0]["message"]
