@@ -28,6 +28,7 @@ impl Walk<'_> {
         if is_matched && let Some((format, FolderKind::Group)) = kind {
             return Ok(vec![Found::folder(folder, format)]);
         }
+        entries.iter().for_each(|entry| self.notice(folder, &entry.name));
         let is_group = kind.is_some();
         let mut found = Vec::new();
         let mut folders = Vec::new();
