@@ -35,8 +35,8 @@ pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Canc
         {
             vec![Found::file(name.as_str(), len)]
         }
-        _ if root.is_remote() => walk.listed_folder(&pattern.fixed, false)?,
-        _ if root.join(&pattern.fixed).exists().unwrap_or(true) => walk.folder(&pattern.fixed, &[], false)?,
+        _ if root.is_remote() => walk.listed_folder(&pattern.fixed)?,
+        _ if root.join(&pattern.fixed).exists().unwrap_or(true) => walk.folder(&pattern.fixed, &[])?,
         _ => Vec::new(),
     };
     found.par_sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -58,7 +58,7 @@ enum Seen {
 
 impl Walk<'_> {
     /// `folder` is empty or ends in `/`. `above` identifies the folders that led here, since links can loop.
-    fn folder(&self, folder: &str, above: &[(u64, u64)], is_in_store: bool) -> Result<Vec<Found>, Diagnostic> {
+    fn folder(&self, folder: &str, above: &[(u64, u64)]) -> Result<Vec<Found>, Diagnostic> {
         self.cancel.check()?;
         let path = self.root.path.join(folder);
         let failed = |error: io::Error| Diagnostic::io("list", &path, &error);
@@ -66,7 +66,7 @@ impl Walk<'_> {
         if above.contains(&identity) {
             return Ok(Vec::new());
         }
-        let is_matched = is_in_store || self.matches_folder(folder);
+        let is_matched = self.matches_folder(folder);
         let kind = folder_kind(&Location::local(&path), |name| path.join(name).exists());
         if let Some((format, FolderKind::Array { metadata })) = kind {
             return Ok(self.array(folder, format, metadata, is_matched));
@@ -75,7 +75,7 @@ impl Walk<'_> {
             return Ok(vec![Found::folder(folder, format)]);
         }
         let is_group = kind.is_some();
-        if self.is_too_deep(folder) && !(is_matched && is_group) {
+        if self.is_too_deep(folder) {
             if !is_matched {
                 return Ok(Vec::new());
             }
@@ -101,7 +101,7 @@ impl Walk<'_> {
         }
         drop(entries);
         let above = [above, &[identity]].concat();
-        let inner = folders.par_iter().map(|inner| self.folder(inner, &above, is_matched && is_group));
+        let inner = folders.par_iter().map(|inner| self.folder(inner, &above));
         found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
         Ok(found)
     }

@@ -11,7 +11,7 @@ use crate::storage::remote::wait_for;
 
 impl Walk<'_> {
     /// `folder` is empty or ends in `/`.
-    pub(super) fn listed_folder(&self, folder: &str, is_in_store: bool) -> Result<Vec<Found>, Diagnostic> {
+    pub(super) fn listed_folder(&self, folder: &str) -> Result<Vec<Found>, Diagnostic> {
         self.cancel.check()?;
         let location = self.root.join(folder);
         let (client, key) = location.object().expect("it is in a store");
@@ -21,7 +21,7 @@ impl Walk<'_> {
         self.tally.files.fetch_add(entries.len() as u64, Relaxed);
         let has = |name: &str| entries.iter().any(|entry| entry.name == name);
         let kind = folder_kind(&location, has);
-        let is_matched = is_in_store || self.matches_folder(folder);
+        let is_matched = self.matches_folder(folder);
         if let Some((format, FolderKind::Array { metadata })) = kind {
             return Ok(self.array(folder, format, metadata, is_matched));
         }
@@ -32,7 +32,7 @@ impl Walk<'_> {
         let is_group = kind.is_some();
         let mut found = Vec::new();
         let mut folders = Vec::new();
-        let is_too_deep = self.is_too_deep(folder) && !(is_matched && is_group);
+        let is_too_deep = self.is_too_deep(folder);
         for entry in entries.iter().filter(|entry| !is_too_deep || is_inner_file(&entry.name)) {
             let name = [folder, &entry.name].concat();
             match entry.len {
@@ -43,7 +43,7 @@ impl Walk<'_> {
                 _ => {}
             }
         }
-        let inner = folders.par_iter().map(|inner| self.listed_folder(inner, is_matched && is_group));
+        let inner = folders.par_iter().map(|inner| self.listed_folder(inner));
         found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
         Ok(found)
     }

@@ -136,3 +136,13 @@ def test_attributes_may_hold_numbers_that_json_lacks(existing, array, version):
     attributes = {"a": float("nan"), "b": float("-inf")}
     zarr.create_array(existing / "a.zarr", data=array, attributes=attributes, zarr_format=version)
     assert existing.read(glob="a.zarr")["checksum"] == checksum(row.tobytes() for row in array)
+
+
+def test_the_values_of_a_sparse_matrix_are_not_taken_for_samples(existing):
+    group = zarr.open_group(existing / "cells.zarr", mode="w")
+    group["X/data"] = np.ones(50, np.float32)
+    group["X/indices"] = np.arange(50, dtype=np.int32)
+    group["X/indptr"] = np.arange(0, 51, 10, dtype=np.int32)
+    group["labels"] = np.arange(5, dtype=np.int32)
+    assert "`/X` is a sparse matrix" in str(existing.inspect(status=3))
+    assert existing.read(fields='arrays = ["labels"]')["samples"] == 5
