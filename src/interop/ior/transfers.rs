@@ -242,8 +242,12 @@ fn passes(
     if is_default || settings.is_on("-w")? {
         let mut fields = common.clone();
         fields.push(("fsync", settings.is_on("-e")?.to_string()));
-        if let Some(Setting { name, span, .. }) = settings.on("-Y")? {
-            remarks.differences.add(span, format!("`{name}` syncs after each write, and wlrun does not"));
+        match settings.on("-Y")? {
+            Some(_) if settings.api() == "POSIX" => fields.push(("sync_every", "1".into())),
+            Some(Setting { name, span, .. }) => {
+                remarks.differences.add(span, format!("`{name}` syncs after each write, and wlrun does not"));
+            }
+            None => {}
         }
         fields.extend(pause.clone().into_iter().chain(think.clone()));
         passes.push(("write", "write", fields));

@@ -167,7 +167,8 @@ fn a_file_of_another_format_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("wl-data/x", [b"<html>Not found\0".as_slice(); 400].concat());
     let formats =
-        "npy npz parquet arrow tfrecord webdataset hdf5 lmdb jpeg png csv jsonl mds indexed_binary safetensors".split(' ');
+        "npy npz parquet arrow tfrecord webdataset hdf5 lmdb jpeg png csv jsonl mds indexed_binary safetensors"
+            .split(' ');
     let shown = formats.map(|format| {
         sandbox.write(
             "w.wl",

@@ -162,6 +162,7 @@ fn an_option_is_carried_over_harmless_or_a_difference() {
     ] {
         assert_eq!(text(flags), usual, "{flags}");
     }
+    assert!(text("-Y").contains("sync_every = 1\n"));
     for (flags, named) in [
         ("-a HDF5", "`HDF5`"),
         ("-Z", "`-Z`"),
