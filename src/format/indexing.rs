@@ -8,6 +8,7 @@ use super::extent::{Part, Rows};
 use super::files::{Files, Origin};
 use super::layout::{Layout, Records, Shape};
 use super::layout_cache::{layout_bytes, layouts_that_fit};
+use super::stepped::SteppedFile;
 use super::table::{Footer, FooterCache, ScanDetail, Table};
 use super::{Corruption, Object, Packing, guarded, registry};
 use crate::lang::spec::{Compression, Content};
@@ -48,6 +49,7 @@ impl Files {
         let file =
             if self.is_modelled && content.varies_within_files() { file % layouts_that_fit(content) } else { file };
         let make = || match registry::array_format(self.format) {
+            _ if let Some(stepped) = SteppedFile::of(content, file) => stepped.lay_out().into(),
             Some(array) if content.chunked => {
                 let grid = array.lay_out_grid(content, file);
                 let lookups = array.header_lookups(&grid);

@@ -1,9 +1,10 @@
 //! Finds the code of each format.
 
 use super::corruption::{Corruption, guarded};
-use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, TableFormat};
+use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, StepFormat, TableFormat};
+use super::other_images::{self, OtherImage};
 use super::packing::Packing;
-use super::recognise::actual_image_format;
+use super::recognise::{actual_image_format, mistaken_identity};
 use super::source::{GZIP_MAGIC, Store};
 use crate::lang::spec::{Chunking, Container, Format, with_formats};
 
@@ -27,6 +28,7 @@ const fn fits(implementation: Implementation, container: Container) -> bool {
         Container::Table(_) => matches!(implementation, Implementation::Table(_)),
         Container::Array(Chunking::Always) => matches!(implementation, Implementation::Chunks(_)),
         Container::Array(Chunking::OnRequest) => matches!(implementation, Implementation::RecordsOrChunks(..)),
+        Container::Array(Chunking::ByWriter) => matches!(implementation, Implementation::Steps(_)),
         Container::Array(Chunking::Never)
         | Container::Unframed
         | Container::Records
@@ -40,6 +42,7 @@ pub fn file_format(format: Format) -> &'static dyn FileFormat {
     match implementation(format) {
         Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
         Implementation::Chunks(code) => code,
+        Implementation::Steps(code) => code,
         Implementation::Table(code) => code,
     }
 }
@@ -47,15 +50,21 @@ pub fn file_format(format: Format) -> &'static dyn FileFormat {
 pub fn array_format(format: Format) -> Option<&'static dyn ArrayFormat> {
     match implementation(format) {
         Implementation::Chunks(code) | Implementation::RecordsOrChunks(_, code) => Some(code),
-        Implementation::Records(_) | Implementation::Table(_) => None,
+        Implementation::Records(_) | Implementation::Steps(_) | Implementation::Table(_) => None,
     }
+}
+
+pub fn step_format(format: Format) -> Option<&'static dyn StepFormat> {
+    if let Implementation::Steps(code) = implementation(format) { Some(code) } else { None }
 }
 
 /// Panics unless the format stores records.
 pub fn record_format(format: Format) -> &'static dyn RecordFormat {
     match implementation(format) {
         Implementation::Records(code) | Implementation::RecordsOrChunks(code, _) => code,
-        Implementation::Chunks(_) | Implementation::Table(_) => panic!("a `{format}` file has no records"),
+        Implementation::Chunks(_) | Implementation::Steps(_) | Implementation::Table(_) => {
+            panic!("a `{format}` file has no records")
+        }
     }
 }
 
@@ -65,9 +74,27 @@ pub fn table_format(format: Format) -> &'static dyn TableFormat {
     code
 }
 
-pub fn index(mut format: Format, store: &dyn Store) -> Result<Index, Corruption> {
+pub fn index(format: Format, store: &dyn Store) -> Result<Index, Corruption> {
+    // Almost any bytes split into lines, so reading a file as text would not show that it is something else.
+    if format.is_text()
+        && let Some(corruption) = mistaken_identity(format, store)
+    {
+        return Err(corruption);
+    }
+    index_as_named(format, store).map_err(|corruption| {
+        let is_file = !format.is_folder_of_chunks();
+        is_file.then(|| mistaken_identity(format, store)).flatten().unwrap_or(corruption)
+    })
+}
+
+fn index_as_named(mut format: Format, store: &dyn Store) -> Result<Index, Corruption> {
     if format.is_image() {
-        format = actual_image_format(format, &store.main()?.head(8)?);
+        let object = store.main()?;
+        let head = object.head(other_images::HEAD_BYTES)?;
+        if let Some(image) = OtherImage::of(&head) {
+            return image.index(object.size());
+        }
+        format = actual_image_format(format, &head);
     }
     let name = store.name().to_ascii_lowercase();
     if name.ends_with(".gz") || name.ends_with(".tgz") {

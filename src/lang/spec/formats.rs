@@ -27,6 +27,7 @@ macro_rules! with_formats {
             Safetensors in safetensors,
             Orc in orc,
             Arrow in arrow,
+            Adios2 in adios2,
         }
     };
 }
@@ -62,7 +63,7 @@ macro_rules! declare_formats {
 with_formats!(declare_formats);
 
 impl Format {
-    /// The format of checkpoints, and of existing files that no other format recognises.
+    /// The format of checkpoints, and of existing files that are mere bytes.
     pub const PLAIN: Self = Self::Raw;
 }
 

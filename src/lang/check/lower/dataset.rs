@@ -35,6 +35,9 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "file_size",
         "chunk_shape",
         "samples_per_shard",
+        "steps",
+        "writers",
+        "aggregators",
         "compression",
         "folders",
         "names",
@@ -136,6 +139,9 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     };
     content.files_per_partition = files_per_partition(&mut fields, files);
     formats::forbid_needless(&mut fields, &content);
+    if format.has_steps() {
+        content.writers = Some(formats::writers(&mut fields, samples_per_file)?);
+    }
     formats::choose_chunks(&mut content, fields.count("samples_per_chunk"));
     if let Some(message) = formats::excess(files, &content) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
