@@ -54,13 +54,14 @@ fn each_job_and_each_direction_has_its_own_random_order() {
     }
     let drawn = ops("size=1m rw=randrw norandommap");
     assert_ne!(offsets(&drawn, "op", "read"), offsets(&drawn, "op", "write"));
-    for (options, repeats) in [("", true), ("randrepeat=0", false)] {
-        let loops = ops(&format!("size=1m rw=randread norandommap loops=2 {options}"));
+    for (options, repeats) in [("", true), ("randrepeat=0", false), ("norandommap", false)] {
+        let loops = ops(&format!("size=1m rw=randread loops=2 {options}"));
         assert_eq!(offsets(&loops, "epoch", 0) == offsets(&loops, "epoch", 1), repeats);
     }
     // fio multiplies `number_ios` by `loops`, and goes on with the same pass.
     let limited = ops("size=1m rw=randread number_ios=10 loops=2");
     assert_eq!(BTreeSet::from_iter(offsets(&limited, "op", "read")).len(), 20);
+    assert_eq!(ops("size=1m io_size=2m loops=3").len(), 3 * 256);
     // The random map gives each block to one direction.
     let mapped = ops("size=1m rw=randrw rwmixread=75");
     let [reads, writes] = ["read", "write"].map(|op| BTreeSet::from_iter(offsets(&mapped, "op", op)));

@@ -77,7 +77,7 @@ impl Writer<'_> {
         phase.fields(transfers.issuing.fields(true));
         phase.fields(self.open());
         phase.fields(transfers.rate.clone().map(|rate| ("rate", rate)));
-        if transfers.repeats_order && transfers.epochs > Some(1) && transfers.access != Access::Sequential {
+        if transfers.repeats_order && transfers.epochs > Some(1) && transfers.access == Access::Shuffled {
             phase.field("reshuffle", false, None);
         }
         let epochs = if self.joins_passes { Some(1) } else { transfers.epochs.filter(|_| !is_ramp) };
@@ -160,12 +160,6 @@ impl Writer<'_> {
                 return stages;
             }
             stages.extend(ranges);
-            if count > listed && transfers.repeats_order && !transfers.writes() {
-                // Each of fio's passes makes the same draws.
-                let passes = count.div_ceil(listed);
-                stages.extend([format!("draw({listed})"), format!("repeat({passes})"), format!("take({count})")]);
-                return stages;
-            }
             stages.push(exponent.map_or(format!("draw({count})"), |zipf| format!("draw({count}, by: zipf({zipf}))")));
             return stages;
         }

@@ -42,7 +42,7 @@ pub struct Transfers {
     pub rate: Option<String>,
     pub invalidates: bool,
     pub overwrites: bool,
-    /// Whether each of fio's loops starts from the same random seeds.
+    /// Whether each pass through the random map has the same order. Draws never repeat.
     pub repeats_order: bool,
     /// The `decode` of the reads that verify, if the job has such reads.
     pub verify: Option<&'static str>,
@@ -75,7 +75,7 @@ impl Transfers {
             rate: None,
             invalidates: job.flag("invalidate")? != Some(false),
             overwrites: job.flag("overwrite")? == Some(true),
-            repeats_order: job.flag("randrepeat")? != Some(false) && !job.has("random_distribution"),
+            repeats_order: job.flag("randrepeat")? != Some(false),
             verify: None,
         };
         if transfers.ramp_time.is_some() && !is_endless {
@@ -172,7 +172,15 @@ impl Transfers {
         let is_one_loop = self.writes() && matches!(self.access, Access::Drawn(_)) && bytes > one_pass;
         // fio multiplies these limits by `loops`, and starts a new loop only after a whole pass.
         if let Some(loops) = self.epochs.filter(|_| io_size.is_some() || most_requests.is_some()) {
-            bytes = bytes.saturating_mul(loops);
+            if bytes > one_pass && !is_one_loop {
+                // Each loop is then one pass, and further passes follow until `io_size` is reached.
+                bytes = bytes.max(one_pass.saturating_mul(loops));
+                if loops > 1 && self.writes() && self.access == Access::Sequential {
+                    job.differs("loops", "beside a larger `io_size`, fio's versions count loops differently");
+                }
+            } else {
+                bytes = bytes.saturating_mul(loops);
+            }
             most_requests = most_requests.map(|most| most.saturating_mul(loops));
             self.epochs = Some(1);
         }
