@@ -166,3 +166,10 @@ fn init_writes_a_workload_that_plans_and_never_overwrites() {
         assert_eq!(sandbox.json("plan workload.wl")["datasets"][0]["files"], 2);
     }
 }
+
+#[test]
+fn a_file_of_no_known_format_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("theirs/shard.tar.xz", b"\xfd7zXZ\0\0\x04 and more");
+    assert_snapshot!(sandbox.run("inspect theirs").stderr);
+}

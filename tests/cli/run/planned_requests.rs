@@ -152,7 +152,8 @@ fn in_every_format_the_planned_requests_are_issued_in_order() {
         datasets().iter().flat_map(|dataset| ["data", "data | samples | shuffle"].map(|stream| (dataset, stream)))
     {
         let sandbox = generated(dataset, &format!("read = {stream}; request = 8 KiB"));
-        let (seen, planned) = (traced(&sandbox).into_iter().max_by_key(Vec::len).unwrap(), planned(&sandbox, ""));
+        let threads = traced(&sandbox);
+        let planned = planned(&sandbox, "");
         let result: serde_json::Value = serde_json::from_slice(&sandbox.read("out/result.json")).unwrap();
         let count = |key: &str| result["phases"][0][key].as_u64().unwrap();
         // Indexes that are read before the run may take more calls than the run does.
@@ -160,11 +161,16 @@ fn in_every_format_the_planned_requests_are_issued_in_order() {
             assert_eq!(count("requests"), planned.len() as u64);
             continue;
         }
-        let mut rest = seen.iter();
-        assert!(planned.iter().all(|op| rest.any(|seen| seen == op)), "{dataset}");
+        // Other threads may have read an index before the run, but only the worker reads the planned ranges.
+        let is_worker = |seen: &&Vec<Op>| {
+            let mut rest = seen.iter();
+            planned.iter().all(|op| rest.any(|seen| seen == op))
+        };
+        let [seen] = threads.iter().filter(is_worker).collect::<Vec<_>>()[..] else { panic!("{dataset}") };
         assert_eq!(
             [count("requests"), count("overhead_requests")],
-            [planned.len(), seen.len() - planned.len()].map(|count| count as u64)
+            [planned.len(), seen.len() - planned.len()].map(|count| count as u64),
+            "{dataset}"
         );
         assert_eq!(count("bytes") + count("overhead_bytes"), seen.iter().map(|op| op.3).sum::<u64>(), "{dataset}");
     }
