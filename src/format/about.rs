@@ -15,6 +15,8 @@ pub struct About {
     pub left_out_ratio: Option<f64>,
     /// The paths of the arrays that make up the samples, or `None` for a format without named arrays.
     pub chosen_arrays: Option<Vec<String>>,
+    /// A glob for the groups that are the samples, if wlrun found such groups itself.
+    pub sample_groups: Option<String>,
     /// Says for people which arrays make up a sample, and which are left out.
     pub array_notes: Vec<String>,
     /// Other remarks for people.

@@ -1,7 +1,7 @@
 //! Chooses the arrays of a file that make up its samples: by the dataset's `arrays`, or as a loader most likely would.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use globset::GlobBuilder;
 
@@ -76,8 +76,15 @@ impl<'a> Chooser<'a> {
                 let is_most = |family: &Family| self.payload(&family.arrays()) > half;
                 let families = self.families(&usable).into_iter();
                 let plain = families.filter(|family| self.is_plain(family) && is_most(family));
-                let best = plain.max_by_key(|family| (self.payload(&family.arrays()), Reverse(family.parent.len())));
-                best.map_or_else(|| Choice::Rows(self.on_heaviest_axis(&usable)), Family::into_choice)
+                let samples = plain.filter(|family| !self.shares_axis_with_outside(family, &usable));
+                match samples.max_by_key(|family| (self.payload(&family.arrays()), Reverse(family.parent.len()))) {
+                    Some(family) => family.into_choice(),
+                    None => {
+                        let chosen = self.on_heaviest_axis(&usable);
+                        chosen.iter().try_for_each(|array| self.check_rows_are_samples(*array))?;
+                        Choice::Rows(chosen)
+                    }
+                }
             }
         })
     }
@@ -174,6 +181,42 @@ impl<'a> Chooser<'a> {
             // Many arrays of one axis are the columns of a table.
             (true, _) => count >= MIN_EQUAL_ARRAYS && largest.iter().all(|array| self.arrays[*array].shape.len() > 1),
         }
+    }
+
+    /// Whether the family's arrays all have the same first axis as an array outside it. The cameras `camera_0` to
+    /// `camera_2` beside `action` are then parts of each sample. An axis that is as long as the family may count the
+    /// children instead, as their labels do.
+    fn shares_axis_with_outside(&self, family: &Family, usable: &[usize]) -> bool {
+        let inside: HashSet<usize> = family.arrays().into_iter().collect();
+        let length = self.length(family.children[0].1[0]);
+        !family.are_arrays
+            && length > 1
+            && length != family.children.len() as u64
+            && family.children.len() < MIN_ALIKE_GROUPS
+            && inside.iter().all(|array| self.length(*array) == length)
+            && usable.iter().any(|array| !inside.contains(array) && self.length(*array) == length)
+    }
+
+    /// Refuses an array that a library uses to encode something else, so that its rows are not the user's samples.
+    fn check_rows_are_samples(&self, array: usize) -> Result<(), Corruption> {
+        let path = self.arrays[array].path.as_str();
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let group = &path[..path.len() - name.len()];
+        let sibling = |name: &str| self.arrays.iter().position(|other| other.path.strip_prefix(group) == Some(name));
+        if name == "data" && sibling("indices").is_some() && sibling("indptr").is_some() {
+            return Err(Corruption::misfit(
+                format!("`{path}` holds the non-zero values of a sparse matrix, whose rows wlrun cannot locate"),
+                "add `samples_per_file = 1` to read each file whole, or choose other arrays with `arrays`",
+            ));
+        }
+        let is_pandas_block = name.starts_with("block") && name.ends_with("_values");
+        if is_pandas_block && sibling("axis1").is_some_and(|index| self.length(index) != self.length(array)) {
+            return Err(Corruption::misfit(
+                format!("`{path}` holds columns that pandas pickled as one value, which cannot be read by rows"),
+                "add `samples_per_file = 1` to read each file whole, or save the frame with `format=\"table\"`",
+            ));
+        }
+        Ok(())
     }
 
     fn by_globs(&self, options: &ScanOptions) -> Result<Choice, Corruption> {

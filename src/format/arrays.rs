@@ -151,6 +151,7 @@ impl ArrayFile {
             compression: largest.and_then(|array| array.compression.clone()),
             left_out_ratio: (!left_out.is_empty()).then_some(left_out_ratio),
             chosen_arrays: Some(chosen.iter().map(|array| self.arrays[*array].path.clone()).collect()),
+            sample_groups: if let Choice::Groups { pattern, .. } = choice { pattern.clone() } else { None },
             array_notes: notes,
             ..About::default()
         }

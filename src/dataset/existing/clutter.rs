@@ -31,6 +31,8 @@ pub fn is_clutter(name: &str) -> bool {
         || format::is_companion(&lowered)
         || TOOL_ENDINGS.iter().any(|ending| lowered.ends_with(ending))
         || (may_be_text(&lowered) && (name.starts_with('_') || is_document(name)))
+        // PyArrow and Spark pass over such a file in a table's folder.
+        || (name.starts_with('_') && format::by_name(name).is_some_and(|format| format.is_table()))
 }
 
 /// An underscore alone does not make clutter. Cameras write `_DSC0001.JPG`, and PyTorch writes `__0_0.distcp`.

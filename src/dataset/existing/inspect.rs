@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
+use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::discover::{Discovery, discover};
 use super::scan::index;
@@ -172,19 +173,20 @@ pub fn inspect(
         (0..files.len()).max_by_key(|position| files[*position].len).filter(|largest| !chosen.contains(largest));
     chosen[0] = largest.unwrap_or(chosen[0]);
     tally.total.store(read as u64, Relaxed);
+    let agreement = Agreement::default();
     let sums = (0..read).into_par_iter().map(|position| {
         let file = &files[chosen[position]];
         tally.done.fetch_add(1, Relaxed);
         cancel.check()?;
-        Ok::<_, Box<Diagnostic>>(Sums::of(
-            file,
-            match file.len {
-                Some(len) if format.is_unframed() => Index::of_raw(len),
-                _ => index(&directory, format, &file.name, &ScanOptions::default())?,
-            },
-        ))
+        let index = match file.len {
+            Some(len) if format.is_unframed() => Index::of_raw(len),
+            _ => index(&directory, format, &file.name, &ScanOptions::default())?,
+        };
+        agreement.add(&file.name, &index.about);
+        Ok::<_, Box<Diagnostic>>(Sums::of(file, index))
     });
     let mut sums = sums.try_reduce(Sums::default, |a, b| Ok(a.and(b))).map_err(|error| *error)?;
+    agreement.check()?;
 
     let all_len: u64 = files.iter().map(|file| file.len.unwrap_or(1)).sum();
     let scaled =

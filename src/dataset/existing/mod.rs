@@ -2,6 +2,7 @@
 //!
 //! Nothing here opens a file for writing.
 
+mod agreement;
 mod classify;
 mod clutter;
 mod cut;

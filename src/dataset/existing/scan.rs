@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
+use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::cut::short_files;
 use super::discover::{Discovery, discover};
@@ -93,6 +94,7 @@ pub fn scan(
     let is_split = phases.iter().any(Phase::splits_files);
     let is_read_whole = !look_inside && !is_split;
     tally.total.store(found.len() as u64, Relaxed);
+    let agreement = Agreement::default();
     let entry = |(position, file): (usize, Found)| {
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
@@ -120,6 +122,9 @@ pub fn scan(
         if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
             let reason = "`arrays` has nothing to choose from, since the file has no named arrays";
             return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
+        }
+        if dataset.options.arrays.is_empty() {
+            agreement.add(&file.name, &about);
         }
         let (layout, tail_bytes) = match dataset.sample_bytes {
             Some(sample_bytes) => layout.cut(sample_bytes).map_err(damaged)?,
@@ -166,6 +171,7 @@ pub fn scan(
     let entries: Vec<Result<Entry, Box<Diagnostic>>> =
         found.into_par_iter().enumerate().map(|file| entry(file).map_err(Box::new)).collect();
     let mut files = Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?);
+    agreement.check().map_err(here)?;
     files.is_format_assumed = matches!(certainty, Certainty::Assumed);
     Ok(files)
 }

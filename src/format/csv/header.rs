@@ -12,6 +12,8 @@ const NAME_WORDS: &str = "abstract address annotation answer article audio autho
 const MAX_NAME_WORDS: usize = 3;
 /// Among fewer values, the words of the first one can differ from the others by chance.
 const MIN_WORD_VALUES: usize = 20;
+/// Fewer values say too little about a column's range.
+const MIN_OUTLIER_VALUES: usize = 10;
 /// The numbers that head the columns of a table by years.
 const YEARS: std::ops::RangeInclusive<i64> = 1800..=2200;
 
@@ -60,6 +62,15 @@ impl Column<'_> {
 
     fn is_text_above_typed(&self) -> bool {
         kind(self.top) == Kind::Text && self.all_values(|value| kind(value) == Kind::Typed)
+    }
+
+    /// Whether the top field is a number that lies further from the values than they lie from each other.
+    fn is_outlier(&self) -> bool {
+        let numbers: Vec<f64> = self.values.iter().filter_map(|value| value.parse().ok()).collect();
+        let least = numbers.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let is_far = |top: f64| top > most + (most - least) || top < least - (most - least);
+        numbers.len() >= MIN_OUTLIER_VALUES && self.top.parse().is_ok_and(is_far)
     }
 
     /// Whether the top field occurs again, or has the form of all values, as `img_01.jpg` has above `img_02.jpg`.
@@ -126,6 +137,9 @@ fn judge_numbers(typed: &[&Column], has_text_above_typed: bool, has_index_column
     let has_other_signs = has_text_above_typed || has_index_column;
     if (are_labels && typed.len() > 1) || ((are_years || are_positions) && has_other_signs) {
         Verdict::Header
+    } else if typed.len() > 1 && typed.iter().all(|column| column.is_outlier()) {
+        // The numbers may label the columns, as wavelengths do.
+        Verdict::Unclear
     } else if has_text_above_typed || are_labels || (are_positions && typed.len() > 2 && !goes_on_counting) {
         Verdict::Unclear
     } else {

@@ -119,8 +119,12 @@ fn title_rows(rows: &[Row], width: usize, options: &ScanOptions) -> Result<usize
     let are_lone_texts = rows[..top].iter().all(is_lone_text);
     // R's header has no name for the first column.
     let may_be_header = top == 1 && first.filled > 0 && first.count + 1 >= width && (first.filled > 1 || width <= 2);
+    let is_value_below =
+        |row: &Row| row.filled == 1 && rows[top..].iter().any(|below| below.fields.contains(&row.fields[0]));
     match verdict {
         Verdict::Header => Ok(top),
+        // Rows of a list may be shorter than the others. A title does not come again as a value.
+        Verdict::Data if !may_be_header && rows[..top].iter().all(is_value_below) => unclear(first),
         // A row without any value may be a spreadsheet's margin, or a sample.
         Verdict::Data if rows[..top].iter().all(|row| row.filled == 0 && row.count == width) => unclear(first),
         Verdict::LikelyHeader if are_lone_texts => Ok(top),

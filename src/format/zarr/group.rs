@@ -33,28 +33,12 @@ pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
         let about = About { array: Some(about), compression, ..About::default() };
         return Ok(Index { layout: layout?.in_file(stored_bytes, Vec::new()), about });
     }
-    if store.options().arrays.is_empty() {
-        refuse_sparse_matrices(&folders)?;
-    }
     let read = |folder: &ArrayFolder| {
         let array = folder.read(store);
         StoredArray { layout: array.layout.map_err(|corruption| corruption.in_array(&array.path)), ..array }
     };
     let arrays = folders.values().map(read).collect();
     ArrayFile { arrays, stored_bytes, metadata: Vec::new() }.index_folders(store.options())
-}
-
-/// anndata stores a sparse matrix as three arrays. Their rows are the matrix's non-zero values, and not its samples.
-fn refuse_sparse_matrices(folders: &BTreeMap<&str, ArrayFolder>) -> Result<(), Corruption> {
-    let has_values =
-        |group: &&str| ["data/", "indices/"].iter().all(|name| folders.contains_key(format!("{group}{name}").as_str()));
-    match folders.keys().filter_map(|path| path.strip_suffix("indptr/")).find(has_values) {
-        Some(group) => Err(Corruption::new(format!(
-            "`/{}` is a sparse matrix, whose rows wlrun cannot locate in Zarr; choose other arrays with `arrays`",
-            group.trim_end_matches('/')
-        ))),
-        None => Ok(()),
-    }
 }
 
 /// The folders that are arrays, by their paths. A path is empty or ends in `/`.

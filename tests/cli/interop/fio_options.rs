@@ -148,6 +148,8 @@ fn each_difference_is_refused_and_can_be_approximated() {
         ("rw=randread random_distribution=pareto:0.9", "pareto"),
         ("rw=randread random_distribution=zipf:1.1 filename=f numjobs=2", "zipf"),
         ("rw=write fsync=1 ioengine=io_uring iodepth=8", "fsync=1"),
+        ("rw=randrw fsync=4", "fsync=4"),
+        ("rw=read offset=25%", "offset=25%"),
         ("rw=write verify=md5 loops=2", "verify=md5"),
         ("rw=rw thinktime=10 thinktime_blocks=4", "thinktime_blocks"),
         ("ioengine=libaio direct=1 iodepth=8 iodepth_batch_complete=8", "iodepth_batch_complete"),

@@ -5,6 +5,7 @@ import zipfile
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from conftest import checksum, wlrun
@@ -191,3 +192,35 @@ def test_blocks_split_a_file_of_several_arrays(existing):
 def test_a_format_without_named_arrays_refuses_the_field(existing):
     np.save(existing / "a", IMAGE)
     assert "no named arrays" in message(existing.run("read = data", fields='arrays = "x"', status=2))
+
+
+def test_numbered_cameras_are_parts_of_each_sample(existing):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file["action"] = np.ones((40, 7))
+        for camera in range(3):
+            file[f"obs/camera_{camera}/rgb"] = np.ones((40, 8, 8, 3), np.uint8)
+    phase = existing.read()
+    assert (phase["samples"], phase["bytes"]) == (40, 40 * (7 * 8 + 3 * 192))
+
+
+def test_a_sample_means_the_same_in_all_files(existing):
+    for name, demos in [("a.h5", 2), ("b.h5", 3)]:
+        with h5py.File(existing / name, "w") as file:
+            for demo in range(demos):
+                file[f"data/demo_{demo}/x"] = np.ones((40, 8))
+    assert "a group in b.h5, but a row in a.h5" in str(existing.inspect(status=3))
+    assert "a group in b.h5, but a row in a.h5" in str(existing.run("read = data", status=3))
+    assert existing.read(fields='arrays = ["data/demo_*"]')["samples"] == 5
+
+
+def test_the_values_of_a_sparse_matrix_in_npz_are_not_taken_for_samples(existing):
+    np.savez(existing / "a.npz", data=np.ones(300), indices=np.arange(300), indptr=np.arange(0, 301, 10))
+    assert "sparse matrix" in str(existing.inspect(status=3))
+    assert existing.read(fields="samples_per_file = 1")["samples"] == 1
+
+
+def test_a_pickled_block_of_pandas_is_not_taken_for_a_row(existing):
+    pd.DataFrame({"label": range(50), "text": [f"word {n} " * 500 for n in range(50)]}).to_hdf(
+        existing / "a.h5", key="df"
+    )
+    assert "pandas pickled" in str(existing.inspect(status=3))

@@ -105,6 +105,8 @@ def test_the_table_is_found(existing, case):
         ("ann,rome\nbob,oslo\ncy,lima\n", "header", {"header = true": 2, "header = false": 3}),
         ('""\n0.5\n1.5\n', "header", {"header = true": 2, "header = false": 3}),
         ("0,1,2\n7,3,9\n4,4,1\n", "header", {"header = true": 2, "header = false": 3}),
+        ("400.5,401.5\n" + "0.25,0.5\n0.5,0.75\n" * 5, "header", {"header = true": 10, "header = false": 11}),
+        ("milk\nbread\n" + "milk,bread,eggs\n" * 4, "skip_lines", {"skip_lines = 2; header = false": 4}),
         (f"time,speed\ns,km/h\n{NUMBERS}", "skip_lines", {"skip_lines = 1": 3, "skip_lines = 2; header = false": 3}),
     ],
 )

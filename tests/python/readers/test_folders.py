@@ -270,3 +270,9 @@ def test_only_the_used_pages_of_an_lmdb_are_read(existing, fields):
     assert (existing / "data.mdb").stat().st_size == 64 << 20
     phase = existing.read(decode="none", fields=fields)
     assert phase["bytes"] + phase["overhead_bytes"] == existing.inspect()["stored_bytes"] == used
+
+
+def test_a_table_file_that_starts_with_an_underscore_is_passed_over(existing):
+    for name in ["a.parquet", "_tmp.parquet"]:
+        pq.write_table(pa.table({"x": range(20)}), existing / name)
+    assert existing.read()["samples"] == pq.read_table(existing.folder).num_rows

@@ -43,7 +43,7 @@ impl JobFiles {
         let clones = job.number("numjobs")?.unwrap_or(1);
         let mut files = Self::named(job, clones)?;
         files.size = job.number("size")?;
-        files.offset = job.number("offset")?.unwrap_or(0);
+        files.offset = job.distance("offset")?.unwrap_or(0);
         let file_size = job.number("filesize")?;
         // fio takes a file that is already there at its real size.
         let laid_out = earlier.iter().filter(|other| other.names == files.names).map(|other| other.end()).max();
@@ -58,7 +58,7 @@ impl JobFiles {
             let error = Diagnostic::new(Code::MissingField, message).at(&job.span, "this job");
             return Err(error.help("wlrun makes its own files and never writes to a device, so it needs their size"));
         }
-        let increment = job.number("offset_increment")?.filter(|_| clones > 1).unwrap_or(0);
+        let increment = job.distance("offset_increment")?.filter(|_| clones > 1).unwrap_or(0);
         if increment > 0 && (files.is_per_clone || files.count > 1 || file_size.is_some() || files.size.is_none()) {
             job.differs("offset_increment", "wlrun takes it only with one `filename` and a `size`");
         } else if increment > 0 {

@@ -45,7 +45,7 @@ impl Issuing {
             syncs_at_end: [job.flag("end_fsync")?, job.flag("fsync_on_close")?].contains(&Some(true)) && writes,
         };
         issuing.take_think_time(job, is_mix)?;
-        issuing.take_syncs(job, writes, matches!(engine, "libaio" | "aio") && !is_mix)?;
+        issuing.take_syncs(job, writes, is_mix, matches!(engine, "libaio" | "aio"))?;
         for key in ["iodepth_batch", "iodepth_batch_complete_min"] {
             if job.number(key)?.is_some_and(|batch| batch > 1) && issuing.depth > 1 {
                 job.differs(key, "wlrun issues a new request as soon as one ends");
@@ -78,7 +78,7 @@ impl Issuing {
     }
 
     /// `sync_blocks` says that a sync keeps the job from issuing requests even at a depth above 1.
-    fn take_syncs(&mut self, job: &mut Job, writes: bool, sync_blocks: bool) -> Result<(), Diagnostic> {
+    fn take_syncs(&mut self, job: &mut Job, writes: bool, is_mix: bool, sync_blocks: bool) -> Result<(), Diagnostic> {
         // Each option that is set comes with whether it syncs only data.
         let mut periodic = Vec::new();
         for (key, is_data_only) in [("fsync", false), ("fdatasync", true)] {
@@ -104,10 +104,12 @@ impl Issuing {
             if on_open.is_some_and(|other| other != of_data) {
                 job.differs("sync", &format!("wlrun syncs each write in the way of `{key}`"));
             }
-            if self.depth > 1 && (!sync_blocks || every < self.depth) {
+            if is_mix {
+                job.differs(key, "in a mix, fio repeats a sync after each read that follows it, and wlrun does not");
+            } else if self.depth > 1 && (!sync_blocks || every < self.depth) {
                 job.differs(key, "wlrun lets the writes in flight end before it syncs, and fio does not");
             }
-            if self.depth > 1 && self.burst.is_none() && sync_blocks {
+            if self.depth > 1 && self.burst.is_none() && sync_blocks && !is_mix {
                 self.depth = self.depth.min(every);
                 self.burst = Some(every);
             }

@@ -213,6 +213,16 @@ impl Job {
             .ok_or_else(|| setting.refuse("one number, such as `4k`"))
     }
 
+    /// Like [`Self::number`], for an offset, which fio also takes as a percentage of the file.
+    pub fn distance(&mut self, key: &str) -> Result<Option<u64>, Diagnostic> {
+        if self.left.iter().any(|setting| setting.key == key && setting.value.ends_with('%')) {
+            self.take(key);
+            self.differs(key, "wlrun takes an offset only in bytes, and leaves this one out");
+            return Ok(None);
+        }
+        self.number(key)
+    }
+
     /// Takes an option with one value for reads and one for writes, written as `4k` or `4k,64k`.
     pub fn pair(&mut self, key: &str) -> Result<[Option<u64>; 2], Diagnostic> {
         let Some(setting) = self.take(key) else { return Ok([None; 2]) };
