@@ -27,6 +27,9 @@
 //! command line. [`Plan`] and [`RunResult`] also implement `serde::Deserialize`, so a program can
 //! load a saved `result.json`.
 
+// The compiler keeps a name index and other facts that only the language server reads.
+#![cfg_attr(not(feature = "lsp"), allow(dead_code, unused_imports))]
+
 mod analysis;
 mod api;
 mod base;

@@ -171,5 +171,6 @@ fn init_writes_a_workload_that_plans_and_never_overwrites() {
 fn a_file_of_no_known_format_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("theirs/shard.tar.xz", b"\xfd7zXZ\0\0\x04 and more");
-    assert_snapshot!(sandbox.run("inspect theirs").stderr);
+    sandbox.write("e.wl", r#"workload e { dataset d { existing = "*" }; phase p { read = d } }"#);
+    assert_snapshot!(sandbox.run("plan e.wl --data theirs").stderr);
 }

@@ -48,6 +48,12 @@ class Existing:
     def inspect(self, *flags, status=0):
         return json.loads(wlrun(self.work, "inspect", self.folder, "--format", "json", *flags, status=status))
 
+    def refusal(self):
+        """The message of an `inspect` that finds sound files, but cannot tell what a sample is."""
+        ran = subprocess.run([WLRUN, "inspect", self.folder], capture_output=True, text=True, check=False, timeout=120)
+        assert ran.returncode == 2, ran.stderr
+        return " ".join(ran.stderr.replace("│", "").split())
+
     def run(self, phase, glob="**/*", fields="", command="exec", status=0):
         workload = Workload(self.work, f'existing = "{glob}"; {fields}', phase)
         return workload.run(command, "--data", self.folder, status=status)

@@ -208,14 +208,15 @@ def test_a_sample_means_the_same_in_all_files(existing):
         with h5py.File(existing / name, "w") as file:
             for demo in range(demos):
                 file[f"data/demo_{demo}/x"] = np.ones((40, 8))
-    assert "a group in b.h5, but a row in a.h5" in str(existing.inspect(status=3))
-    assert "a group in b.h5, but a row in a.h5" in str(existing.run("read = data", status=3))
+    assert "a group in b.h5, but a row in a.h5" in existing.refusal()
+    with pytest.raises(AssertionError, match="a group in b.h5, but a row in a.h5"):
+        existing.read()
     assert existing.read(fields='arrays = ["data/demo_*"]')["samples"] == 5
 
 
 def test_the_values_of_a_sparse_matrix_in_npz_are_not_taken_for_samples(existing):
     np.savez(existing / "a.npz", data=np.ones(300), indices=np.arange(300), indptr=np.arange(0, 301, 10))
-    assert "sparse matrix" in str(existing.inspect(status=3))
+    assert "sparse matrix" in existing.refusal()
     assert existing.read(fields="samples_per_file = 1")["samples"] == 1
 
 
@@ -223,4 +224,4 @@ def test_a_pickled_block_of_pandas_is_not_taken_for_a_row(existing):
     pd.DataFrame({"label": range(50), "text": [f"word {n} " * 500 for n in range(50)]}).to_hdf(
         existing / "a.h5", key="df"
     )
-    assert "pandas pickled" in str(existing.inspect(status=3))
+    assert "pandas pickled" in existing.refusal()

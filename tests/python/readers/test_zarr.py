@@ -144,5 +144,5 @@ def test_the_values_of_a_sparse_matrix_are_not_taken_for_samples(existing):
     group["X/indices"] = np.arange(50, dtype=np.int32)
     group["X/indptr"] = np.arange(0, 51, 10, dtype=np.int32)
     group["labels"] = np.arange(5, dtype=np.int32)
-    assert "`X/data` holds the non-zero values of a sparse matrix" in str(existing.inspect(status=3))
+    assert "`X/data` holds the non-zero values of a sparse matrix" in existing.refusal()
     assert existing.read(fields='arrays = ["labels"]')["samples"] == 5
