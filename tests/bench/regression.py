@@ -1,6 +1,7 @@
 """The current build against an earlier release, on short versions of the other benchmarks."""
 
 import statistics
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -79,10 +80,16 @@ def generate_table(kit: Kit) -> None:
     kit.wlrun("gen", "p.wl", "--workload", "generated")
 
 
-def format_benchmarks() -> Iterator[Benchmark]:
-    for name in FORMATS:
+def has_format(kit: Kit, binary: Path, name: str) -> bool:
+    source = kit.source(f"dataset data {{ format = {name}; sample_size = 1 kB }}; phase p {{ read = data }}")
+    ran = subprocess.run([binary, "plan", source], cwd=kit.folder, capture_output=True, text=True, check=False)
+    return "unknown_name" not in ran.stderr
+
+
+def format_benchmarks(formats: list[str]) -> Iterator[Benchmark]:
+    for name in formats:
         yield Benchmark(f"`{name}`, cached read", "MB/s", partial(format_rate, command="exec", name=name))
-    for name in FORMATS:
+    for name in formats:
         generate = partial(format_rate, command="gen", name=name)
         yield Benchmark(f"`{name}`, `gen` on tmpfs", "MB/s", generate, on_tmpfs=True, size_mib=512)
     for name in DECODED_FORMATS:
@@ -155,6 +162,7 @@ def compare(kit: Kit, baseline: Path, benchmark: Benchmark) -> None:
 
 def regression(kit: Kit, baseline: Path) -> None:
     header("Work", "Unit", "Current", "Baseline", "Ratio (above 1 is better)")
-    for benchmark in [*io_benchmarks(), *format_benchmarks(), *command_benchmarks()]:
+    formats = [name for name in FORMATS if has_format(kit, baseline, name)]
+    for benchmark in [*io_benchmarks(), *format_benchmarks(formats), *command_benchmarks()]:
         if kit.only in benchmark.name:
             compare(kit, baseline, benchmark)
