@@ -320,6 +320,10 @@ impl Worker {
     #[inline]
     fn end_unit(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
+        if cx.resources.slots_are_scarce {
+            // Few of so many workers have requests at one time, so the queue's memory goes to the next worker.
+            self.requests = VecDeque::new();
+        }
         // Whole files are closed at once, so that a sync is not put off until after a pause.
         if cx.phase.open == Open::PerUnit
             || cx.resources.slots_are_scarce
