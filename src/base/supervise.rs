@@ -1,6 +1,5 @@
 //! Stopping work that may be stuck in the kernel, and surviving work that panics.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,8 +14,6 @@ use crate::base::diagnostic::{Code, Diagnostic};
 pub const TICK: Duration = Duration::from_millis(50);
 /// How long cancelled work may take to stop before it is abandoned.
 pub const GRACE: Duration = Duration::from_millis(300);
-
-type Outcome = Result<Box<dyn Any + Send>, Diagnostic>;
 
 /// Becomes true when the user asks to stop.
 #[derive(Clone, Debug, Default)]
@@ -51,12 +48,6 @@ impl Cancel {
         work: impl FnOnce() -> Result<T, Diagnostic> + Send + 'static,
         mut tick: impl FnMut(),
     ) -> Result<T, Diagnostic> {
-        // The result's type is erased so that the thread and the channel are compiled once, and not for each caller.
-        let result = self.supervise_erased(Box::new(|| Ok(Box::new(work()?))), &mut tick)?;
-        Ok(*result.downcast().expect("`work` returns this type"))
-    }
-
-    fn supervise_erased(&self, work: Box<dyn FnOnce() -> Outcome + Send>, tick: &mut dyn FnMut()) -> Outcome {
         let (sender, receiver) = mpsc::channel();
         let cancel = self.clone();
         spawn("wlrun-task", move || {
@@ -124,7 +115,7 @@ pub fn internal(message: &str) -> Diagnostic {
 }
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Diagnostic> {
-    let spawned = thread::Builder::new().name(name.into()).spawn(Box::new(work) as Box<dyn FnOnce() + Send>);
+    let spawned = thread::Builder::new().name(name.into()).spawn(work);
     spawned.map(drop).map_err(|error| Diagnostic::new(Code::Io, format!("cannot start a thread: {error}")))
 }
 
