@@ -135,8 +135,8 @@ impl<'a> Chooser<'a> {
         for array in arrays {
             by_length.entry(self.length(*array)).or_default().push(*array);
         }
-        let most_elements = |arrays: &[usize]| arrays.iter().map(|array| self.arrays[*array].elements()).max();
-        by_length.into_values().max_by_key(|arrays| (self.payload(arrays), most_elements(arrays))).unwrap_or_default()
+        let max_elements = |arrays: &[usize]| arrays.iter().map(|array| self.arrays[*array].elements()).max();
+        by_length.into_values().max_by_key(|arrays| (self.payload(arrays), max_elements(arrays))).unwrap_or_default()
     }
 
     /// Sorts the children of every group into families: by their names without the numbers, and by what they hold.

@@ -27,7 +27,7 @@ impl Files {
                 bytes(all as f64)
             ));
         }
-        // The chunks of a small array count for less than those of a large array.
+        // A chunk of a small array counts for less than a chunk of a large array.
         let (name, ..) = self.lack(|entry| absent_chunks(entry, Grid::chunk_bytes))?;
         let (missing, all) = sums(self.entries().iter().map(|entry| absent_chunks(entry, |_| 1)));
         Some(format!(

@@ -321,7 +321,8 @@ impl Worker {
     fn end_unit(&mut self, cx: &mut Context) -> Step<Stage> {
         self.await_requests()?;
         if cx.resources.slots_are_scarce {
-            // Few of so many workers have requests at one time, so the queue's memory goes to the next worker.
+            // There are more workers than file descriptors, so most workers are waiting. Freeing the empty queue lets
+            // another worker reuse its memory.
             self.requests = VecDeque::new();
         }
         // Whole files are closed at once, so that a sync is not put off until after a pause.

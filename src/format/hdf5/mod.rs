@@ -1,5 +1,5 @@
-//! HDF5: a file of named datasets, whose first axis counts samples. The structures are those of the HDF5 File Format
-//! Specification, and are checked as libhdf5 checks them.
+//! HDF5: a file of named datasets, whose first axis counts samples. The reader follows the HDF5 File Format
+//! Specification, and checks each structure as libhdf5 does.
 
 mod aliases;
 mod btree;

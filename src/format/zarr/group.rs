@@ -16,7 +16,7 @@ pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
         return Err(Corruption::new("it is no folder with a `zarr.json`, `.zarray` or `.zgroup`"));
     }
     let mut objects = store.list().map_err(Corruption::new)?;
-    // Hidden folders, such as that of a version control system, hold no arrays.
+    // Hidden folders, such as `.git`, hold no arrays.
     objects.retain(|(name, _)| !name.rsplit('/').skip(1).any(|folder| folder.starts_with('.')));
     let stored_bytes = objects.iter().map(|(_, len)| len).sum();
     let mut folders = array_folders(store, &objects)?;

@@ -160,7 +160,7 @@ impl Transfers {
     fn take_amount(&mut self, job: &mut Job, files: &JobFiles) -> Result<(), Diagnostic> {
         let one_pass = files.len * files.count;
         let io_size = job.number("io_size")?;
-        let mut most_requests = job.number("number_ios")?.filter(|_| self.epochs.is_some());
+        let mut max_requests = job.number("number_ios")?.filter(|_| self.epochs.is_some());
         let mut bytes = match self.epochs {
             Some(_) => io_size.or(files.size.map(|size| size.min(one_pass))).unwrap_or(one_pass),
             None => one_pass,
@@ -171,7 +171,7 @@ impl Transfers {
         // With `norandommap`, a job that writes draws all of its `io_size` in one loop.
         let is_one_loop = self.writes() && matches!(self.access, Access::Drawn(_)) && bytes > one_pass;
         // fio multiplies these limits by `loops`, and starts a new loop only after a whole pass.
-        if let Some(loops) = self.epochs.filter(|_| io_size.is_some() || most_requests.is_some()) {
+        if let Some(loops) = self.epochs.filter(|_| io_size.is_some() || max_requests.is_some()) {
             if bytes > one_pass && !is_one_loop {
                 // Each loop is then one pass, and further passes follow until `io_size` is reached.
                 bytes = bytes.max(one_pass.saturating_mul(loops));
@@ -181,23 +181,23 @@ impl Transfers {
             } else {
                 bytes = bytes.saturating_mul(loops);
             }
-            most_requests = most_requests.map(|most| most.saturating_mul(loops));
+            max_requests = max_requests.map(|most| most.saturating_mul(loops));
             self.epochs = Some(1);
         }
-        most_requests = most_requests.filter(|most| (*most as f64) < bytes as f64 / self.mean_block());
-        if most_requests.is_none() && !is_one_loop && bytes.is_multiple_of(one_pass) {
+        max_requests = max_requests.filter(|most| (*most as f64) < bytes as f64 / self.mean_block());
+        if max_requests.is_none() && !is_one_loop && bytes.is_multiple_of(one_pass) {
             self.epochs = self.epochs.map(|loops| loops.saturating_mul(bytes / one_pass));
             bytes = one_pass;
         }
         if self.access == Access::Shuffled {
-            let by_requests = most_requests.map_or(f64::MAX, |most| most as f64 * self.mean_block());
+            let by_requests = max_requests.map_or(f64::MAX, |most| most as f64 * self.mean_block());
             self.follow_random_map(job, files.len, (bytes as f64).min(by_requests) / one_pass as f64);
         }
         let requests = (bytes as f64 / self.mean_block()).ceil() as u64;
-        self.requests = most_requests.or((bytes != one_pass).then_some(requests));
+        self.requests = max_requests.or((bytes != one_pass).then_some(requests));
         let wraps = self.requests.is_some_and(|requests| requests as f64 * self.mean_block() > one_pass as f64);
         if wraps && self.rereads_from_cache() {
-            let key = if most_requests.is_some() { "number_ios" } else { "io_size" };
+            let key = if max_requests.is_some() { "number_ios" } else { "io_size" };
             job.differs(key, "fio evicts the files after each pass, and wlrun only before the first");
         }
         Ok(())
