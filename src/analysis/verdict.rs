@@ -84,7 +84,8 @@ impl Workload {
             let runs = self.runs_of(std::slice::from_ref(result));
             let judgement = self.judge(&Case { runs: &runs, ..self.case(Some(&result.plan), hosts_of(&runs)) });
             result.verdict = judgement.verdict;
-            result.findings = judgement.findings.into_iter().map(Finding::new).collect();
+            result.findings.retain(|finding| finding.diagnostic.code == Code::DlioDiffers);
+            result.findings.extend(judgement.findings.into_iter().map(Finding::new));
         }
     }
 

@@ -9,6 +9,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::{host, os};
 use crate::cluster::{Comm, Machine};
 use crate::compiler::{Error, Workload};
+use crate::dataset::sizes_unlike_dlios;
 use crate::engine::Engine;
 use crate::lang::spec;
 use crate::plan::{self, ChosenPhases, Plan, PlannedJob};
@@ -147,7 +148,7 @@ impl Workload {
             mpi: comm.library(),
             engine: None,
             verdict: None,
-            findings: Vec::new(),
+            findings: sizes_unlike_dlios(spec).into_iter().map(Finding::new).collect(),
             rules_source: spec.rules.as_ref().map(|rules| rules.identity.source.name.clone()),
             extends: spec.bases.clone(),
             dlio_overrides: self.dlio_overrides.clone(),

@@ -25,9 +25,11 @@ pub struct DetailedPlan {
 }
 
 impl DetailedPlan {
-    /// A warning for each phase that would read what no phase has written.
+    /// A warning for each phase that would read what no phase has written, and for stored samples unlike DLIO's.
     pub fn warnings(&self) -> Vec<Finding> {
-        self.spec.parts().iter().flat_map(plan::unwritten_reads).map(Finding::new).collect()
+        let mut warnings = dataset::sizes_unlike_dlios(&self.spec);
+        warnings.extend(self.spec.parts().iter().flat_map(plan::unwritten_reads));
+        warnings.into_iter().map(Finding::new).collect()
     }
 
     /// The text that `wlrun plan` prints.

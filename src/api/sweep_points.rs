@@ -89,6 +89,7 @@ fn device_text(device: &Device) -> String {
             format!("Lognormal {{ mean: {}, stdev: {} }}", decimal(mean), decimal(stdev))
         }
         Distribution::Uniform { low, high } => format!("Uniform {{ low: {low}, high: {high} }}"),
+        Distribution::Rectangle { .. } => unreachable!("only samples have such sizes"),
     };
     let [read_bytes, write_bytes, requests] =
         [read_bytes, write_bytes, requests].map(|rate| optional(rate.map(decimal)));
@@ -137,7 +138,11 @@ impl Sweep {
         let mut hash = crc32fast::Hasher::new();
         hash.update(circumstances(options).as_bytes());
         for sets in (0..sweep.points.len()).map(|point| sweep.sets(point)) {
-            let planned = |variant: Workload| Plan::sketch(&variant.spec).map(|_| variant).map_err(Error::all);
+            let planned = |variant: Workload| {
+                Plan::sketch(&variant.spec).map_err(Error::all)?;
+                variant.check_saves_as_dlio()?;
+                Ok(variant)
+            };
             let at_point = |error: Diagnostic| Diagnostic {
                 message: format!("with {}: {}", sets.join(", "), error.message),
                 ..error

@@ -9,7 +9,6 @@ use crate::base::diagnostic::{self, Diagnostic, Severity};
 use crate::interop::dlio::{self, Config, Imported, Overrides};
 use crate::interop::{Differences, Draft};
 use crate::lang::check::{self, Program};
-use crate::plan::Plan;
 
 pub fn is_config(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
@@ -72,13 +71,10 @@ impl Compiler {
                 return Err(Error::all(serious));
             }
         };
-        if imported.steps_between_saves.is_some()
-            && let Ok(plan) = Plan::sketch(&workload.spec)
-            && let Some((train, Some(steps))) = plan.phases.first().map(|train| (train, train.steps_per_epoch))
-        {
-            imported.check_saves(train.epochs, steps);
+        let Imported { draft, mut differences, differences_on_own_files, saves_by_steps, .. } = imported;
+        if let Some(key) = &saves_by_steps {
+            differences.append(dlio::differences_in_saves(&workload.spec, key));
         }
-        let Imported { draft, mut differences, differences_on_own_files, .. } = imported;
         let is_refused = !self.approximates && !differences.findings(false).is_empty();
         differences.append(differences_on_own_files.clone());
         if is_refused {
@@ -87,6 +83,8 @@ impl Compiler {
         let notes = [notes, serious, differences.findings(true)].concat();
         let errors_on_own_files = if self.approximates { Vec::new() } else { differences_on_own_files.findings(false) };
         let dlio_overrides = overrides.map(|overrides| overrides.keys);
-        Ok((Workload { notes, errors_on_own_files, dlio_overrides, dlio_settings, ..workload }, draft, differences))
+        let saves_by_steps = if self.approximates { None } else { saves_by_steps };
+        let workload = Workload { notes, errors_on_own_files, saves_by_steps, dlio_overrides, dlio_settings, ..workload };
+        Ok((workload, draft, differences))
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::dlio;
 use super::error::Error;
 use super::sources::{Disk, read_source};
-use crate::base::diagnostic::{Code, Diagnostic, Source};
+use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
+use crate::interop::dlio::differences_in_saves;
 use crate::lang::check::{self, CompileOptions, Program};
 use crate::lang::spec::{self};
 use crate::plan::Plan;
@@ -30,6 +31,8 @@ pub struct Workload {
     pub(crate) notes: Vec<Diagnostic>,
     /// The ways in which the workload differs from its DLIO config, unless it reads files that DLIO generated.
     pub(crate) errors_on_own_files: Vec<Diagnostic>,
+    /// DLIO's key for the steps between checkpoints, if the workload must save when DLIO would.
+    pub(crate) saves_by_steps: Option<Span>,
     /// The keys that Hydra overrides set, if they are known.
     pub(crate) dlio_overrides: Option<Vec<String>>,
     /// The settings of the workload's DLIO config, as `key=value`, if they are known.
@@ -131,6 +134,7 @@ impl Workload {
             options,
             notes: Vec::new(),
             errors_on_own_files: Vec::new(),
+            saves_by_steps: None,
             dlio_overrides: Some(Vec::new()),
             dlio_settings: Some(Vec::new()),
         })
@@ -147,6 +151,7 @@ impl Workload {
         let errors_on_own_files = self.errors_on_own_files.clone();
         Ok(Self {
             errors_on_own_files,
+            saves_by_steps: self.saves_by_steps.clone(),
             dlio_overrides,
             dlio_settings,
             ..Self::new(self.program.clone(), options).map_err(Error::all)?
@@ -156,10 +161,18 @@ impl Workload {
     /// Fails if the workload would differ from its DLIO config on the datasets of `found`, which is the workload with
     /// the datasets that are really there.
     pub(crate) fn check_is_faithful(&self, found: &spec::BoundWorkload) -> Result<(), Error> {
+        self.check_saves_as_dlio()?;
         if self.errors_on_own_files.is_empty() || found.datasets.iter().all(|dataset| dataset.generated().is_none()) {
             return Ok(());
         }
         Err(Error::all(self.errors_on_own_files.clone()))
+    }
+
+    /// Fails if the workload would save after other steps than its DLIO config. Each override can change that.
+    pub(crate) fn check_saves_as_dlio(&self) -> Result<(), Error> {
+        let Some(key) = &self.saves_by_steps else { return Ok(()) };
+        let errors = differences_in_saves(&self.spec, key).findings(false);
+        if errors.is_empty() { Ok(()) } else { Err(Error::all(errors)) }
     }
 
     /// The plan of the phases whose files are known without a scan.

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::{Located, lock};
-use crate::base::diagnostic::Diagnostic;
-use crate::lang::spec::{ArrayScope, Convention, Dataset, Existing, Generated, ScanOptions};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::lang::spec::{ArrayScope, BoundWorkload, Convention, Dataset, Existing, Generated, Sample, ScanOptions};
 use crate::storage::{Directory, Location};
 
 /// DLIO lists both of these folders, and fails if one is missing.
@@ -49,7 +49,8 @@ pub fn siblings(dataset: &Generated, folder: &Location) -> Vec<Location> {
 }
 
 /// Returns the dataset as it is on storage, if that differs from its declaration. Either DLIO generated the files,
-/// which wlrun then only reads, or wlrun generated them for a different file count, which gave them other names.
+/// which wlrun then only reads, or wlrun generated them for a different file count, which gave them other names, or
+/// with the declared sizes in place of DLIO's.
 pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Diagnostic> {
     if !applies(dataset) {
         return Ok(None);
@@ -57,9 +58,14 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
     let folder = dataset.location(data)?;
     let marker_folder = marker_folder(dataset, &folder)?;
     if let Some(marker) = Marker::read(&marker_folder)? {
-        let mut renamed = dataset.clone();
-        renamed.content.names = marker.spec.names;
-        return Ok(dataset.has_default_names.then_some(Dataset::Generated(renamed)));
+        let mut stored = dataset.clone();
+        if dataset.has_default_names {
+            stored.content.names = marker.spec.names;
+        }
+        if dataset.declared_sample.as_ref() == Some(&marker.spec.sample) {
+            stored.content.sample = marker.spec.sample;
+        }
+        return Ok(Some(Dataset::Generated(stored)));
     }
     if lock::was_taken(&marker_folder)? || !holds_files(&folder, 1)? {
         return Ok(None);
@@ -86,6 +92,21 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
             ..ScanOptions::default()
         },
     })))
+}
+
+/// A warning for each dataset with `layout = dlio_exact` that [`as_found`] found with the declared sizes.
+pub fn sizes_unlike_dlios(workload: &BoundWorkload) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
+    for dataset in workload.parts().iter().flat_map(|part| &part.datasets).filter_map(Dataset::generated) {
+        if let Some(Sample::Bytes(declared)) = dataset.declared_sample
+            && dataset.content.sample != Sample::Bytes(declared.as_rectangles())
+        {
+            let message = format!("the stored samples of `{}` have other sizes than DLIO would give them", dataset.name);
+            let warning = Diagnostic::new(Code::DlioDiffers, message).at(&dataset.span, "generated with the declared sizes");
+            warnings.push(warning.help("to get DLIO's sizes, run `wlrun clean` first").warning());
+        }
+    }
+    warnings
 }
 
 fn holds_files(folder: &Location, depth: usize) -> Result<bool, Diagnostic> {

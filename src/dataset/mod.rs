@@ -27,7 +27,7 @@ mod tier;
 
 pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
 pub use clean::{Leftovers, clean};
-pub use dlio::as_found;
+pub use dlio::{as_found, sizes_unlike_dlios};
 pub use evict::{Eviction, evict};
 pub use existing::{DataSummary, inspect, scan};
 pub use faults::{Faults, unwritable};

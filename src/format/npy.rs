@@ -29,7 +29,7 @@ impl Described for Npy {
         container: Container::Array(Chunking::Never),
         on_disk: OnDisk::File,
         codecs: &[],
-        dlio: Some(DlioFiles::SamplesOnLastAxis),
+        dlio: Some(DlioFiles::SamplesOnLastAxis { is_zipped: false }),
         max_sample_bytes: None,
         max_samples_per_file: None,
         refusal,

@@ -48,7 +48,7 @@ impl Described for Npz {
         container: Container::Array(Chunking::Never),
         on_disk: OnDisk::File,
         codecs: &[],
-        dlio: Some(DlioFiles::SamplesOnLastAxis),
+        dlio: Some(DlioFiles::SamplesOnLastAxis { is_zipped: true }),
         max_sample_bytes: None,
         max_samples_per_file: None,
         refusal: npy::refusal,

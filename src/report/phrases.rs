@@ -13,6 +13,11 @@ pub fn spread(distribution: &Distribution, unit: impl Fn(f64) -> String) -> Stri
         Distribution::Uniform { low, high } => format!("{} to {}", unit(low as f64), unit(high as f64)),
         Distribution::Normal { mean, stdev } => format!("{} ± {}", unit(mean), unit(stdev)),
         Distribution::Lognormal { mean, stdev } => format!("{} ± {} (lognormal)", unit(mean), unit(stdev)),
+        Distribution::Rectangle { side, side_stdev } => {
+            // This is the deviation of a product of two independent sides.
+            let stdev = side_stdev * (2.0 * (side as f64).powi(2) + side_stdev.powi(2)).sqrt();
+            format!("{} ± {}", unit(distribution.expectation(1)), unit(stdev))
+        }
     }
 }
 

@@ -31,7 +31,7 @@ impl Session<'_> {
 /// Whether a phase needs more of each file than its length.
 fn looks_inside(phase: &Phase, dataset: &Existing) -> bool {
     let dlio_files = dataset.format.and_then(|format| format.descriptor().dlio);
-    let dlio_reads_whole_files = matches!(dlio_files, Some(DlioFiles::ReadWhole | DlioFiles::SamplesOnLastAxis));
+    let dlio_reads_whole_files = matches!(dlio_files, Some(DlioFiles::ReadWhole | DlioFiles::SamplesOnLastAxis { .. }));
     phase.decode != Decode::None
         || phase.has_stage(|stage| match stage {
             Stage::Split(Split::Blocks(_)) => dataset.format.is_some_and(Format::is_text),

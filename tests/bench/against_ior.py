@@ -25,7 +25,7 @@ MORE_LINES = [
     "ior -t 4k -b 16k -s 3 -e -i 2",
     "ior -t 4k -b 16k -s 2 -F -u -w -W -R -i 2 -k",
     "ior -t 4k -b 16k -s 2 -F -z -e",
-    "ior -t 4k -b 32k -s 2 -z -e",
+    "mpirun -np 1 ior -t 4k -b 32k -s 2 -z -e",
     "ior -t 4k -b 8k -w -k -E -i 3 -e --posix.odirect",
     "ior -t 4k -b 8k -F -Y",
     "ior -t 4k -b 8k -s 2 -N 2 -g -O interIODelay=100,fsync=1",

@@ -28,6 +28,11 @@ pub enum Distribution {
         low: u64,
         high: u64,
     },
+    /// The area of a rectangle. Each side is a normal draw around `side`, rounded down, and at least 1.
+    Rectangle {
+        side: u64,
+        side_stdev: f64,
+    },
 }
 
 impl Distribution {
@@ -35,6 +40,19 @@ impl Distribution {
         match *self {
             Self::Fixed(value) => Some(value),
             _ => None,
+        }
+    }
+
+    /// The sizes that DLIO generates if it is configured with this size. Its samples have two dimensions, so a fixed size
+    /// is rounded down to a square. DLIO has no other distribution than the normal one, so the others stay as they are.
+    pub fn as_rectangles(self) -> Self {
+        match self {
+            Self::Fixed(size) => Self::Fixed(size.isqrt().pow(2)),
+            Self::Normal { mean, stdev } => {
+                let root = libm::sqrt(mean.max(1.0));
+                Self::Rectangle { side: root as u64, side_stdev: stdev / 2.0 / root }
+            }
+            other => other,
         }
     }
 
@@ -48,6 +66,10 @@ impl Distribution {
                 let variance = log_variance(mean, stdev);
                 let exponent = libm::sqrt(variance) * gaussian(key, index) - variance / 2.0;
                 libm::round(mean * libm::exp(exponent)) as u64
+            }
+            Self::Rectangle { side, side_stdev } => {
+                let length = |axis| ((side as f64 + side_stdev * gaussian(key.child(index), axis)) as u64).max(1);
+                length(0).saturating_mul(length(1))
             }
         };
         value.clamp(least, MAX_DRAW)
@@ -71,6 +93,11 @@ impl Distribution {
                 let density = libm::exp(-z * z / 2.0) / libm::sqrt(TAU);
                 mean + stdev * (density - z * libm::erfc(z / SQRT_2) / 2.0)
             }
+            Self::Rectangle { side, side_stdev } => {
+                // Rounding down takes 0.5 from a side on average.
+                let length = Self::Normal { mean: side as f64 - 0.5, stdev: side_stdev }.expectation(1);
+                (length * length).max(floor)
+            }
         }
     }
 
@@ -79,6 +106,7 @@ impl Distribution {
         match *self {
             Self::Fixed(high) | Self::Uniform { high, .. } => high as f64,
             Self::Normal { mean, stdev } => mean + 4.0 * stdev,
+            Self::Rectangle { side, side_stdev } => (side as f64 + 2.0 * SQRT_2 * side_stdev).powi(2),
             Self::Lognormal { mean, stdev } => {
                 let variance = log_variance(mean, stdev);
                 mean * libm::exp(4.0 * libm::sqrt(variance) - variance / 2.0)

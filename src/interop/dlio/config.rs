@@ -264,8 +264,8 @@ impl Config {
         self.entries.iter().find(|entry| keys::is_of_first_release(&entry.written)).map(|entry| entry.span.clone())
     }
 
-    /// Notes that some version of DLIO does not do what the config asks for at `span`, while wlrun does. If no version
-    /// does it and wlrun's way asks less of the storage, that belongs in `differences` instead.
+    /// Notes that only some versions of DLIO obey the key at `span`. A key that no version obeys belongs in
+    /// `differences` instead.
     pub fn differs(&mut self, span: &Span, message: impl Into<String>) {
         self.findings.push(Diagnostic::new(Code::DlioDiffers, message).at(span, "here").note());
     }

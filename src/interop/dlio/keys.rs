@@ -80,9 +80,10 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ),
     (
         "reader.",
-        "data_loader batch_size batch_size_eval read_threads prefetch prefetch_size file_shuffle transfer_size read_type odirect",
+        "data_loader batch_size batch_size_eval read_threads prefetch prefetch_size file_shuffle read_type odirect",
         UNUSED,
     ),
+    ("reader.", "transfer_size", "DLIO uses it only to read TFRecord files"),
     ("reader.", "preprocess_time preprocess_time. preprocess_time_stdev", UNUSED),
     ("reader.", "sample_shuffle shuffle_size", "samples are shuffled in memory here, after they are read"),
     (

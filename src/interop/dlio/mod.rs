@@ -13,5 +13,5 @@ pub mod summary;
 
 pub use config::Config;
 pub use export::{Exported, export};
-pub use import::{Imported, import};
+pub use import::{Imported, differences_in_saves, import};
 pub use overrides::{Overrides, is_override};

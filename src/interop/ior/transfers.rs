@@ -28,7 +28,8 @@ struct Test {
     has_file_per_repetition: bool,
     keeps_files: bool,
     overwrites: bool,
-    has_deadline: bool,
+    /// The place of `-D`.
+    deadline: Option<Span>,
 }
 
 /// The workload so far, with the files that IOR would have at that point.
@@ -39,6 +40,8 @@ struct Builder {
     phases: Phases,
     /// The dataset that stands for each of IOR's files. With `-m`, a file that is kept has its repetition's number.
     present: BTreeMap<((String, bool), Option<u64>), usize>,
+    /// The datasets whose write a deadline may have cut short, each with the place of that deadline.
+    unfinished: BTreeMap<usize, Span>,
 }
 
 pub fn workload(
@@ -57,7 +60,8 @@ pub fn workload(
             let message = format!("this test has {ranks} ranks, but all phases of the workload have {first}");
             remarks.differences.add(&place, message);
         }
-        builder.add(&Test::read(&settings, place, remarks)?, remarks)?;
+        let is_alone = first == 1 && !launch.is_overridden();
+        builder.add(&Test::read(&settings, place, is_alone, remarks)?, remarks)?;
         settings.account_for_location("-o", remarks);
         settings.account_for_the_rest(remarks);
     }
@@ -87,7 +91,8 @@ impl Builder {
                     "this test uses the file of an earlier test with another size, and wlrun makes a new file";
                 remarks.differences.add(&test.origin, message);
             }
-            if same.is_some() && test.writes && test.has_deadline {
+            let is_unfinished = same.is_some_and(|index| self.unfinished.contains_key(&index));
+            if test.writes && (is_unfinished || (same.is_some() && test.deadline.is_some())) {
                 let message =
                     "this test overwrites a file, and wlrun stops where the deadline stopped the write before";
                 remarks.differences.add(&test.origin, message);
@@ -95,6 +100,14 @@ impl Builder {
             let index = same.unwrap_or_else(|| self.unused_dataset(test));
             let stream = format!("{}{}", numbered("data", index), test.stages);
             for (name, verb, fields) in &test.passes {
+                if let ("write", Some(deadline)) = (*verb, &test.deadline) {
+                    self.unfinished.insert(index, deadline.clone());
+                }
+                if let ("read", Some(deadline)) = (*verb, self.unfinished.get(&index)) {
+                    let message = "if the deadline ends the write, IOR's ranks read their own blocks, written or not, \
+                        and wlrun divides what was written among the ranks again";
+                    remarks.differences.add(deadline, message);
+                }
                 self.phases.add(name, &test.origin, &[&[(*verb, stream.clone())], &fields[..]].concat())?;
             }
             // A test that only reads leaves its file, so that the next run need not generate it again.
@@ -121,12 +134,14 @@ impl Builder {
     }
 
     fn remove(&mut self, index: usize, test: &Test) -> Result<(), Diagnostic> {
+        self.unfinished.remove(&index);
         self.phases.add("remove", &test.origin, &[("delete", format!("{} | shard", numbered("data", index)))])
     }
 }
 
 impl Test {
-    fn read(settings: &Settings, origin: Span, remarks: &mut Remarks) -> Result<Self, Diagnostic> {
+    /// `is_alone` says that the workload has only one rank.
+    fn read(settings: &Settings, origin: Span, is_alone: bool, remarks: &mut Remarks) -> Result<Self, Diagnostic> {
         let block = settings.number("-b")?.unwrap_or(DEFAULT_BLOCK);
         let transfer = settings.number("-t")?.unwrap_or(DEFAULT_TRANSFER);
         let segments = settings.number("-s")?.unwrap_or(1);
@@ -153,8 +168,15 @@ impl Test {
         if !writes && !settings.is_on("-k")? {
             remarks.note(&origin, "IOR removes the files that it has read, and wlrun keeps them until `wlrun clean`");
         }
-        if let Some(deadline) = settings.on("-D")?.filter(|_| writes && passes.len() > 1) {
-            remarks.note(&deadline.span, "after this deadline, wlrun divides what was written among the ranks again");
+        if !is_alone
+            && !has_own_files
+            && let Some(Setting { name, span, .. }) = settings.on("-z")?
+            && settings.number("-z")? <= Some(1)
+        {
+            let message = format!(
+                "on a shared file, `{name}` gives each transfer to a random rank, and wlrun gives the ranks equal numbers"
+            );
+            remarks.differences.add(span, message);
         }
         Ok(Self {
             file: (settings.get("-o").map_or("testFile".into(), |file| file.value.clone()), has_own_files),
@@ -166,7 +188,7 @@ impl Test {
             has_file_per_repetition: settings.is_on("-m")?,
             keeps_files: settings.is_on("-k")?,
             overwrites: settings.is_on("-E")?,
-            has_deadline: settings.is_on("-D")?,
+            deadline: settings.on("-D")?.map(|deadline| deadline.span.clone()),
             origin,
         })
     }
@@ -194,7 +216,6 @@ fn stages(
     if has_own_files {
         return Ok(format!(" | shard{transfers}{shuffle}"));
     }
-    remarks.note(span, "the ranks get equal numbers of random transfers, whereas IOR's numbers are equal on average");
     Ok(format!("{transfers}{shuffle} | shard"))
 }
 

@@ -8,12 +8,14 @@ use std::ops::Deref;
 use std::path::Path;
 
 use super::words::{Cache, Io, Open, Scheme, Verb, Word};
-use super::{Content, IoMode, Phase, Target, Workload};
+use super::{Content, IoMode, MAX_REQUEST, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
 
 const AUTO_REQUEST_OF_FILES: Bytes = Bytes(1 << 20);
 const AUTO_REQUEST_OF_OBJECTS: Bytes = Bytes(8 << 20);
+/// The size in which TensorFlow reads a TFRecord file, NumPy an npz file and pandas a CSV file.
+const DLIO_STREAMED_REQUEST: Bytes = Bytes(256 << 10);
 
 /// A workload whose storage is known. Plans and runs take only this type.
 pub type BoundWorkload = Workload<BoundPhase>;
@@ -91,7 +93,7 @@ impl<P: Into<Phase>> Workload<P> {
         let uses_objects = [remote, source_scheme].into_iter().flatten().any(Scheme::is_object_store);
         let uses_files =
             remote.is_none() || phase.tier.is_some() || (phase.source.is_some() && source_scheme.is_none());
-        let auto_request = if uses_objects { AUTO_REQUEST_OF_OBJECTS } else { AUTO_REQUEST_OF_FILES };
+        let auto_request = if uses_objects { AUTO_REQUEST_OF_OBJECTS } else { self.auto_request_of_files(&phase) };
         // A store has no page cache in front of it, so every request is already direct, and every upload is durable.
         Ok(BoundPhase {
             remote,
@@ -100,6 +102,18 @@ impl<P: Into<Phase>> Workload<P> {
             fsync: phase.wanted.fsync && remote.is_none(),
             declared: phase,
         })
+    }
+
+    /// With `layout = dlio_exact`, reads have the sizes of DLIO's reads.
+    fn auto_request_of_files(&self, phase: &Phase) -> Bytes {
+        let dataset = phase.dataset().and_then(|index| self.datasets[index].generated());
+        let exact = dataset.filter(|dataset| dataset.declared_sample.is_some() && phase.verb == Verb::Read);
+        match exact.and_then(|dataset| dataset.content.format.descriptor().dlio) {
+            Some(files) if files.are_streamed() && phase.wanted.io != Io::Direct => DLIO_STREAMED_REQUEST,
+            // A GPU's staging buffers each have the size of the largest request.
+            Some(_) if IoMode::of_delivery(phase.deliver).is_none() => Bytes(MAX_REQUEST),
+            _ => AUTO_REQUEST_OF_FILES,
+        }
     }
 
     fn check_store_applies(&self, phase: &Phase, scheme: Scheme) -> Result<(), Diagnostic> {

@@ -77,6 +77,8 @@ pub struct Generated {
     /// The storage's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
     pub connection: Connection,
+    /// The sample as the workload declares it. It is set only with `layout = dlio_exact`, which gives `content` DLIO's sizes.
+    pub declared_sample: Option<Sample>,
     /// Whether the workload leaves the names to the layout.
     pub has_default_names: bool,
     /// Whether the dataset is generated before the run even if its first use is a write.
@@ -300,15 +302,21 @@ impl Content {
         self.format.is_text() && self.compression != Compression::None
     }
 
+    /// Whether a size is drawn for each sample, and not once for a file. DLIO draws once for a file in every format.
+    fn sizes_each_sample(&self) -> bool {
+        let is_dlios = matches!(self.sample, Sample::Bytes(Distribution::Rectangle { .. })) && !self.format.is_table();
+        self.format.sizes_each_sample() && !is_dlios
+    }
+
     pub fn varies_within_files(&self) -> bool {
-        self.format.sizes_each_sample() && self.samples_per_file > 1 && self.sample.fixed_bytes().is_none()
+        self.sizes_each_sample() && self.samples_per_file > 1 && self.sample.fixed_bytes().is_none()
     }
 
     /// The payload of one sample. The sample must not have columns of varying length.
     pub fn sample_bytes(&self, file: u64, row: u64) -> u64 {
         match (&self.sample, self.sample.fixed_bytes()) {
             (Sample::Bytes(size), None) => {
-                let drawn = size.draw(self.key("size", file), if self.format.sizes_each_sample() { row } else { 0 }, 1);
+                let drawn = size.draw(self.key("size", file), if self.sizes_each_sample() { row } else { 0 }, 1);
                 if self.format.descriptor().has_31_bit_lengths { drawn.min(MAX_31_BIT_SAMPLE_BYTES) } else { drawn }
             }
             (_, fixed) => fixed.expect("formats with such columns size them themselves"),

@@ -125,7 +125,14 @@ pub enum DlioFiles {
     /// The files are uncountable, and DLIO reads the whole file for each sample.
     ReadWhole,
     /// DLIO reads the whole file for each sample, and the array's last axis counts the samples.
-    SamplesOnLastAxis,
+    SamplesOnLastAxis { is_zipped: bool },
+}
+
+impl DlioFiles {
+    /// Whether the library that DLIO uses reads a file piece by piece, and not each sample with one call.
+    pub fn are_streamed(self) -> bool {
+        matches!(self, Self::Countable | Self::ReadWhole | Self::SamplesOnLastAxis { is_zipped: true })
+    }
 }
 
 impl Format {

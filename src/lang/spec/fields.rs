@@ -131,7 +131,7 @@ pub const ALL: &[Field] = table! {
         "partitions": Type::Count(1, super::table::MAX_PARTITIONS), Unset, "The number of daily partitions. The files are divided evenly among directories named from `date=2020-01-01` on.";
         "folders": NATURAL, Count(0), "The number of subdirectories. File `i` goes into subdirectory `mod(i, folders)`; 0 means no subdirectories.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` is replaced by the file's index, padded with zeros.";
-        "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place.";
+        "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place. `dlio_exact` also takes DLIO's sizes for the samples, and for `request = auto` on a file system.";
         "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage.";
         "prefill": Type::Bool, Bool(false), "Whether the dataset is generated before the run even if its first use is a `write`. A job may write a prefilled `raw` dataset while other jobs use it.";
         "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the dataset. The default is the `--data` location.";
@@ -178,7 +178,7 @@ pub const ALL: &[Field] = table! {
         "depth": Type::Count(1, 4096), Count(1), [Verbs(DATA_VERBS), Inherited, Translated],
             "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
         "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), [Verbs(DATA_VERBS), Inherited, Translated],
-            "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store. `whole` uses one request for each byte range, up to 1 GiB.";
+            "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store, unless the dataset has `layout = dlio_exact`. `whole` uses one request for each byte range, up to 1 GiB.";
         "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
             "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],

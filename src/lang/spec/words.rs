@@ -50,7 +50,7 @@ words! {
     }
     Precision { Int8 = "int8", Fp8 = "fp8", Fp16 = "fp16", Bf16 = "bf16", Fp32 = "fp32", Fp64 = "fp64" }
     Subject { Workload = "workload", Dataset = "dataset", Phase = "phase", Series = "series" }
-    Convention { Dlio = "dlio" }
+    Convention { Dlio = "dlio", DlioExact = "dlio_exact" }
     ColumnOrder { Declared = "declared", Popular = "popular" }
     ColumnLayout { Flat = "flat", Map = "map" }
     Reach { Shared = "shared", Host = "host" }

@@ -138,8 +138,10 @@ fn an_exported_config_is_the_same_workload() {
         let (source, sets) = (format!("std/mlperf/{edition}/{workload}"), "--set ranks=512");
         let files = if workload.starts_with("llama") { "" } else { "--set data.files=7e6 --set train.workers=3" };
         sandbox.write("c.yaml", sandbox.run(&format!("export {source} {sets} {files} --to dlio")).exits(0).stdout);
+        // DLIO makes other sizes of the exported keys than the bundled workloads declare.
+        let as_dlio = if files.is_empty() { "" } else { "--set data.layout=dlio_exact" };
         let [original, exported] =
-            [format!("plan {source} {sets} {files}"), format!("plan c.yaml {sets}")].map(|plan| sandbox.json(&plan));
+            [format!("plan {source} {sets} {files} {as_dlio}"), format!("plan c.yaml {sets}")].map(|plan| sandbox.json(&plan));
         assert_eq!(original["phases"], exported["phases"], "{workload}");
         assert_eq!(
             sandbox.json(&format!("lint c.yaml {sets} --rules std/mlperf/{edition}/rules"))["verdict"],
@@ -200,6 +202,16 @@ fn a_difference_from_dlio_stops_every_command_unless_it_approximates() {
         // An epoch has 6 steps, so DLIO saves after steps 4 and 10, and wlrun after steps 4, 8 and 12.
         ("checkpoint.steps_between_checkpoints=4", "epoch of 6 steps"),
         ("defaults=[other]", "another file"),
+        ("dataset.format=png reader.odirect=true", "only for `npy` and `npz`"),
+        ("dataset.format=csv", "as a number"),
+        ("dataset.format=parquet dataset.record_length_bytes_stdev=100", "one size"),
+        ("dataset.record_element_type=float32", "multiplies"),
+        ("dataset.format=hdf5 dataset.hdf5.max_shape=[64,64]", "chunks"),
+        ("train.computation_time.stdev=0.002", "negative draw"),
+        (
+            "workflow.train=false checkpoint.num_checkpoints_read=1 checkpoint.recovery_rank_shift=true",
+            "`recovery_rank_shift`",
+        ),
     ] {
         let sandbox = with_config(SMALL);
         let is_key = |word: &str| word.contains('=');
@@ -231,4 +243,28 @@ fn the_keys_of_dlios_first_release_are_read() {
     assert!(!imported.stderr.contains("unknown_key"), "{}", imported.stderr);
     // That release passes `prefetch_size` to PyTorch as `prefetch_factor`.
     assert!(["samples | shuffle", "prefetch = 4 * workers"].iter().all(|text| imported.stdout.contains(text)));
+}
+
+#[test]
+fn a_sweep_and_a_search_check_the_saves_for_each_count_of_ranks() {
+    // One rank has 6 steps in an epoch, and two have 3. Three ranks have 2, so DLIO would never save.
+    let sandbox = with_config(SMALL);
+    let simulated = |command: &str| {
+        let storage = ["data", "eval_data", "checkpoint"].map(|name| format!("--set {name}.storage.bandwidth=1GB/s"));
+        sandbox.run(&format!("{command} --simulate {}", storage.join(" ")))
+    };
+    simulated("sweep c.yaml --vary ranks=1,2 --out even").exits(0);
+    let refused = simulated("sweep c.yaml --vary ranks=1,3 --out odd").exits(2).stderr;
+    assert!(refused.contains("not_carried") && refused.contains("with ranks=3"), "{refused}");
+    simulated("sweep c.yaml --vary ranks=1,3 --out odd --approximate").exits(0);
+    assert!(simulated("max c.yaml --up-to 8").exits(2).stderr.contains("not_carried"));
+    simulated("max c.yaml --up-to 8 --approximate").exits(0);
+}
+
+#[test]
+fn a_run_that_only_checkpoints_pauses_for_a_second_by_default() {
+    let sandbox = with_config(&LLAMA.replace("time_between_checkpoints: 5, ", ""));
+    for (flags, pauses) in [("", 2), ("++workload.checkpoint.time_between_checkpoints=0", 0)] {
+        assert_eq!(sandbox.run(&format!("import c.yaml {flags}")).exits(0).stdout.matches("pause = 1 s").count(), pauses);
+    }
 }

@@ -41,13 +41,13 @@ fn offsets_are_those_of_iors_formula() {
             .collect();
         assert_eq!(numbers(&ops(&sandbox, "--rank 1"), "offset"), expected);
     }
-    imported("-- ior -a MPIIO -c -C -e -z -N 2 -i 2 -D 5 -R");
+    imported("--approximate -- ior -a MPIIO -c -C -e -z -N 2 -i 2 -D 5 -R");
 }
 
 #[test]
 fn random_transfers_finish_one_segment_before_the_next() {
     for (flag, segment) in [("-F", 64 << 10), ("", 128 << 10)] {
-        let sandbox = imported(&format!("-- mpirun -np 2 ior -r -z -b 64k -t 4k -s 3 {flag}"));
+        let sandbox = imported(&format!("--approximate -- mpirun -np 2 ior -r -z -b 64k -t 4k -s 3 {flag}"));
         let offsets = numbers(&ops(&sandbox, "--rank 1"), "offset");
         assert!(offsets.len() == 48 && !offsets.is_sorted() && offsets.is_sorted_by_key(|offset| offset / segment));
     }
@@ -69,10 +69,24 @@ fn repetitions_keep_iors_order() {
 
 #[test]
 fn a_repetition_starts_anew_after_a_deadline() {
-    let sandbox = imported("-- mpirun -np 2 ior -w -z -b 4m -t 4k -i 2 -D 1 -O interIODelay=20000");
+    let sandbox = imported("--approximate -- mpirun -np 2 ior -w -z -b 4m -t 4k -i 2 -D 1 -O interIODelay=20000");
     let phases = sandbox.json("exec w.wl --set write.duration=100ms --set write_2.duration=100ms")["phases"].take();
     let requests = numbers(phases.as_array().unwrap(), "requests");
     assert!(matches!(requests[..], [1..=20, 1, 1..=20, 1]), "{requests:?}");
+}
+
+#[test]
+fn random_offsets_and_deadlines_are_refused_only_where_they_differ() {
+    let sandbox = Sandbox::new();
+    for flags in ["-z", "-z -F -N 2", "-w -D 5 -i 2", "-r -D 5"] {
+        sandbox.run(&format!("import -- ior {flags}")).exits(0);
+    }
+    assert!(sandbox.run("import --set ranks=2 -- ior -z").exits(2).stderr.contains("a random rank"));
+    for (second, named) in [("writeFile=0\nreadFile=1", "divides"), ("useExistingTestFile=1", "overwrites")] {
+        let first = "writeFile=1\nkeepFile=1\ndeadlineForStonewalling=5";
+        sandbox.write("s.ior", format!("IOR START\n{first}\nRUN\ndeadlineForStonewalling=0\n{second}\nRUN\nIOR STOP\n"));
+        assert!(sandbox.run("import s.ior").exits(2).stderr.contains(named), "{second}");
+    }
 }
 
 #[test]
@@ -167,9 +181,12 @@ fn an_option_is_carried_over_harmless_or_a_difference() {
         ("-a HDF5", "`HDF5`"),
         ("-Z", "`-Z`"),
         ("-z -z", "a second `-z`"),
+        ("-z -N 2", "a random rank"),
+        ("-D 5", "divides what was written"),
+        ("-D 5 -w -W", "divides what was written"),
         ("-M 50%", "`-M`"),
-        ("-D 5 -O stoneWallingWearOut=1", "`stoneWallingWearOut`"),
-        ("-D 5 -k -E -i 2", "deadline"),
+        ("-w -D 5 -O stoneWallingWearOut=1", "`stoneWallingWearOut`"),
+        ("-w -D 5 -k -E -i 2", "overwrites"),
         ("-a MPIIO --mpiio.useFileView", "`--mpiio.useFileView`"),
         ("-a MPIIO -Y", "`-Y`"),
         ("-F -o /a/f@/b/f", "several places"),

@@ -27,7 +27,7 @@ pub fn model(config: &mut Config, storage: &Storage, is_transformer: bool, workl
         [&tensor, &pipeline, &data].map(|given| given.as_ref().map_or(1, |(count, _)| (*count).max(1)));
     let mut zero = config.count("model.parallelism.zero_stage").filter(|(stage, _)| *stage > 0);
     if let (None, Some(("all_ranks", origin))) = (&zero, config.word("checkpoint.type", &["rank_zero", "all_ranks"])) {
-        config.differs(&origin, "since MLPerf v2.0, DLIO ignores this key for `zero_stage`");
+        config.differs(&origin, "this key is read as in MLPerf v1.0; later versions of DLIO need `zero_stage`");
         zero = Some((1, origin));
     }
     if is_transformer {
@@ -83,7 +83,7 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
     const KEY: &str = "model.model_size_bytes";
     let (size, origin) = config.count(KEY).unzip();
     if let (Some(("model.model_size", _)), Some(origin)) = (config.peek(KEY), &origin) {
-        config.differs(origin, format!("DLIO ignores this key for `model_size_bytes`, and writes {DEFAULT_SIZE} B"));
+        config.differs(origin, format!("this key is read as `model_size_bytes`; since MLPerf v2.0, DLIO ignores it and writes {DEFAULT_SIZE} B"));
     }
     let is_version_1 =
         config.peek("model.optimization_groups").is_some_and(|(written, _)| written.starts_with("checkpoint."));
@@ -116,7 +116,7 @@ fn save(config: &mut Config) -> Block {
     let mut phase = Block::new("phase", "save", &origin(config));
     phase.field("save", NAME, None);
     match config.flag("checkpoint.fsync") {
-        Some((true, origin)) => config.differs(&origin, "before MLPerf v3.0, DLIO never syncs a checkpoint"),
+        Some((true, origin)) => config.differs(&origin, "this key is read as in MLPerf v3.0; earlier versions of DLIO never sync"),
         unsynced => phase.field("fsync", false, unsynced.as_ref().map(|(_, origin)| origin)),
     }
     phase
@@ -156,13 +156,16 @@ pub fn phases(config: &mut Config) -> Vec<Block> {
         let mut load = Block::new("phase", "load", &reads.1);
         load.field("load", NAME, None);
         if let Some((true, origin)) = config.flag("checkpoint.recovery_rank_shift") {
-            config.differs(&origin, "DLIO never shifts ranks, whatever this key says");
+            let message = "DLIO ignores `recovery_rank_shift`, but wlrun shifts the ranks by one host";
+            let difference = Diagnostic::new(Code::NotCarried, message).at(&origin, "DLIO does not follow this");
+            config.differences.push(difference.help("remove the key, so that neither tool shifts"));
             load.field("shift", "1 host", Some(&origin));
         }
         phases.push((load, reads));
     }
-    let pause =
-        config.unless_unset("checkpoint.time_between_checkpoints", Config::number).filter(|(time, _)| !time.is_zero());
+    // DLIO sleeps for the absolute value of this key, whose default is -1.
+    let pause = config.unless_unset("checkpoint.time_between_checkpoints", Config::number);
+    let pause = Some(pause.unwrap_or((Quantity::count(1), origin(config)))).filter(|(time, _)| !time.is_zero());
     let finish = |(mut phase, epochs): (Block, _)| {
         put(&mut phase, "epochs", Some(epochs));
         pause.as_ref().inspect(|(time, origin)| phase.field("pause", time::seconds(*time), Some(origin)));

@@ -90,16 +90,17 @@ impl Description {
         let (mean, origin) = config.number(KEY).unzip();
         let mean = bytes(mean.unwrap_or(Quantity::count(DEFAULT_RECORD)));
         let stdev = config.number("dataset.record_length_bytes_stdev").filter(|(stdev, _)| !stdev.is_zero());
-        let square = mean.floor_u64().map_or(0, |bytes| bytes.isqrt().pow(2));
-        match (&stdev, &origin) {
-            (Some((_, place)), _) => config.differs(place, "DLIO's sizes deviate only about 0.7 times as much as this"),
-            (None, Some(place)) if (square as f64) < 0.999 * mean.to_f64() => {
-                config.differs(place, format!("DLIO rounds a sample down to a square, of {square} B"));
-            }
-            _ => {}
+        if let (Format::Parquet, Some((_, place))) = (self.format, &stdev) {
+            let message = "DLIO gives all rows of a Parquet file one size, and wlrun draws a size for each row";
+            config.differences_on_own_files.add(place, message);
         }
+        if self.format == Format::Csv {
+            let message = "DLIO writes each byte of a CSV sample as a number, which takes about 3.6 times wlrun's bytes";
+            config.differences_on_own_files.add(origin.as_ref().unwrap_or(&self.origin), message);
+        }
+        unfollowed::check_element_without_shape(config);
         if let (false, Some(("dataset.record_length", _)), Some(place)) = (is_version_1, config.peek(KEY), &origin) {
-            config.differs(place, "since MLPerf v2.0, DLIO ignores this key for `record_length_bytes`");
+            config.differs(place, "this key is read as in MLPerf v1.0; later versions of DLIO need `record_length_bytes`");
         }
         let size = stdev.map_or(mean.to_string(), |(stdev, _)| format!("normal({mean}, stdev: {})", bytes(stdev)));
         self.fields.push(("sample_size", size, origin));
@@ -170,7 +171,7 @@ impl Description {
         }
         let mut block = Block::new("dataset", split.name, &self.origin);
         storage.put(config, &mut block, ("dataset.data_folder", "data"), split.folder);
-        block.field("layout", "dlio", None);
+        block.field("layout", "dlio_exact", None);
         let digits = files.as_ref().map_or(split.default_files, |(files, _)| *files).to_string().len();
         put_or(&mut block, "files", files, split.default_files);
         // DLIO makes no subfolder when the count of subfolders is 1.

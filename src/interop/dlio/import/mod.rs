@@ -1,4 +1,5 @@
-//! Imports a DLIO config as a workload. The import follows what the keys say, and notes where DLIO does otherwise.
+//! Imports a DLIO config as a workload. The import follows the DLIO of MLPerf Storage v2.0. A key which that version
+//! lacks or ignores is read as in a version that obeys it.
 
 mod checkpoint;
 mod dataset;
@@ -12,6 +13,8 @@ use crate::base::diagnostic::{Diagnostic, Span};
 use crate::interop::Differences;
 use crate::interop::draft::{Block, Draft, identifier};
 use crate::lang::expr::Quantity;
+use crate::lang::spec::BoundWorkload;
+use crate::plan::Plan;
 use dataset::{Split, TRAIN, VALID};
 use place::Storage;
 
@@ -25,24 +28,26 @@ pub struct Imported {
     pub differences: Differences,
     /// The differences that vanish on files that DLIO generated.
     pub differences_on_own_files: Differences,
-    /// The steps between checkpoints, if training saves by steps.
-    pub steps_between_saves: Given<u64>,
+    /// The key for the steps between checkpoints, if training saves by steps.
+    pub saves_by_steps: Option<Span>,
 }
 
-impl Imported {
-    /// Adds the difference that only the plan of the training can show. DLIO starts to count the steps between
-    /// checkpoints anew in each epoch, whereas wlrun counts on.
-    pub fn check_saves(&mut self, epochs: Option<u64>, steps_per_epoch: u64) {
-        if let Some((every, span)) = &self.steps_between_saves
-            && epochs != Some(1)
-            && !steps_per_epoch.is_multiple_of(*every)
-        {
-            let message = format!(
-                "DLIO counts the {every} steps between checkpoints anew in each epoch of {steps_per_epoch} steps, and wlrun counts on"
-            );
-            self.differences.add(span, message);
-        }
+/// Finds the difference that only the plan of the training can show, since it depends on the ranks and the files. DLIO
+/// starts to count the steps between checkpoints anew in each epoch, whereas wlrun counts on.
+pub fn differences_in_saves(workload: &BoundWorkload, key: &Span) -> Differences {
+    let mut differences = Differences::default();
+    let nesting = workload.phases().find_map(|phase| phase.nesting.as_ref().filter(|nesting| nesting.counts_steps));
+    if let Some(every) = nesting.map(|nesting| nesting.cadence.every)
+        && let Ok(plan) = Plan::sketch(workload)
+        && let Some(train) = plan.phases.first().filter(|train| train.epochs != Some(1))
+        && let Some(steps) = train.steps_per_epoch.filter(|steps| !steps.is_multiple_of(every))
+    {
+        let message = format!(
+            "DLIO counts the {every} steps between checkpoints anew in each epoch of {steps} steps, and wlrun counts on"
+        );
+        differences.add(key, message);
     }
+    differences
 }
 
 /// `accelerator` comes from the end of the config's name, since no key gives it.
@@ -55,7 +60,7 @@ pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
         draft: Draft { imports, others: Vec::new(), workload },
         differences: std::mem::take(&mut config.differences),
         differences_on_own_files: std::mem::take(&mut config.differences_on_own_files),
-        steps_between_saves,
+        saves_by_steps: steps_between_saves.map(|(_, key)| key),
         findings: config.finish(),
     }
 }

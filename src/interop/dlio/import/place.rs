@@ -8,7 +8,7 @@ use crate::lang::expr::Value;
 
 pub struct Storage {
     root: String,
-    is_s3: bool,
+    pub is_s3: bool,
     /// The span of a `storage_type` that asks for direct I/O.
     pub direct: Option<Span>,
 }

@@ -73,8 +73,11 @@ impl Reader {
                 let difference = Diagnostic::new(Code::NotCarried, message).at(place, "DLIO does not follow this");
                 config.differences.push(difference.help("remove the key, so that neither tool shuffles"));
             }
-            (_, Some((true, place))) | (Some((true, place)), _) if loader == Loader::Batches => {
-                config.differs(place, "under PyTorch, DLIO shuffled nothing in MLPerf v2.0, and only files in v3.0");
+            (_, Some((true, place))) if loader == Loader::Batches => {
+                config.differs(place, "this key is read as in MLPerf v1.0; later versions ignore it under PyTorch");
+            }
+            (Some((true, place)), _) if loader == Loader::Batches => {
+                config.differs(place, "this key is read as in MLPerf v3.0; v2.0 ignores it under PyTorch");
             }
             _ => {}
         }
@@ -143,14 +146,18 @@ impl Reader {
         if self.loader == Loader::Batches {
             push("order", "strict".into(), config.peek("reader.data_loader").map(|(_, origin)| origin.clone()));
         }
-        if let Some((bytes, origin)) = config.count("reader.transfer_size").filter(|(bytes, _)| *bytes > 0) {
+        if data.format == Format::Tfrecord
+            && let Some((bytes, origin)) = config.count("reader.transfer_size").filter(|(bytes, _)| *bytes > 0)
+        {
             push("request", Quantity::new(i128::from(bytes), Dimension::SIZE).to_string(), Some(origin));
+        } else if data.format != Format::Tfrecord && storage.is_s3 {
+            push("request", "whole".into(), None);
         }
         let direct = config.flag("reader.odirect").filter(|(is_on, _)| *is_on).map(|(_, origin)| origin);
         if !matches!(data.format, Format::Npy | Format::Npz)
             && let Some(origin) = &direct
         {
-            config.differs(origin, "DLIO has direct I/O only for `npy` and `npz`");
+            config.differences.add(origin, "DLIO has `odirect` only for `npy` and `npz`, and wlrun for every format");
         }
         match (direct.or(storage.direct.clone()), config.text("dataset.format")) {
             (Some(origin), _) => push("io", "direct".into(), Some(origin)),

@@ -1,26 +1,36 @@
 //! DLIO's times: a number of seconds with a `_stdev` beside it, or a map that names a distribution.
 
 use super::value;
-use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::interop::dlio::config::{Config, Given};
 use crate::lang::expr::{Dimension, Quantity};
+
+/// Up to this deviation, the negative draws change a mean time by less than 0.5%.
+const MAX_RELATIVE_STDEV: f64 = 0.5;
 
 pub fn seconds(number: Quantity) -> Quantity {
     Quantity::new(number.amount, Dimension::TIME)
 }
 
+fn normal(config: &mut Config, mean: Quantity, stdev: Option<Quantity>, place: Span) -> Given<String> {
+    let Some(stdev) = stdev.filter(|stdev| !stdev.is_zero()) else {
+        return (!mean.is_zero()).then(|| (seconds(mean).to_string(), place));
+    };
+    if stdev.to_f64() > MAX_RELATIVE_STDEV * mean.to_f64() {
+        let message = "DLIO sleeps for the absolute value of a negative draw of this time, and wlrun does not sleep";
+        config.differences.add(&place, message);
+    }
+    Some((format!("normal({}, stdev: {})", seconds(mean), seconds(stdev)), place))
+}
+
 /// Reads the time at `key` as a `.wl` expression. Returns `None` for no time at all.
 pub fn read(config: &mut Config, key: &str) -> Given<String> {
-    let normal = |mean: Quantity, stdev: Option<Quantity>| match stdev.filter(|stdev| !stdev.is_zero()) {
-        Some(stdev) => Some(format!("normal({}, stdev: {})", seconds(mean), seconds(stdev))),
-        None => (!mean.is_zero()).then(|| seconds(mean).to_string()),
-    };
     let beside = value(config.number(&format!("{key}_stdev")));
     let section = config.section(key);
     let plain = config.number(key);
     let Some(place) = section else {
         let (mean, place) = config.number(key)?;
-        return Some((normal(mean, beside)?, place));
+        return normal(config, mean, beside, place);
     };
     let kind = config.word(&format!("{key}.type"), &["normal", "uniform", "gamma", "exponential", "poisson"]);
     let stdev = value(config.number(&format!("{key}.stdev"))).or(beside);
@@ -34,7 +44,10 @@ pub fn read(config: &mut Config, key: &str) -> Given<String> {
         value(config.number(&part))
     };
     let (mean, stdev) = match value(kind).unwrap_or("normal") {
-        "normal" => return Some((normal(value(plain).or_else(|| part("mean"))?, stdev)?, place)),
+        "normal" => {
+            let mean = value(plain).or_else(|| part("mean"))?;
+            return normal(config, mean, stdev, place);
+        }
         "uniform" => return Some((format!("uniform({}, {})", seconds(part("min")?), seconds(part("max")?)), place)),
         "gamma" => part("shape")
             .zip(part("scale"))

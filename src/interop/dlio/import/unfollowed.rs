@@ -1,6 +1,7 @@
 //! The keys that change DLIO's I/O, and that nothing in a workload can stand for.
 
 use super::value;
+use crate::interop::Differences;
 use crate::interop::dlio::config::Config;
 use crate::interop::yaml::{Form, Node};
 use crate::lang::spec::Format;
@@ -18,14 +19,23 @@ const OF_READERS: &Unfollowed = &[
 ];
 const OF_HDF5: &Unfollowed = &[
     ("dataset.hdf5.chunk_dims", &[], "gives the chunks another shape"),
+    ("dataset.hdf5.max_shape", &[], "makes HDF5 store the samples in chunks of its own choice"),
     ("dataset.hdf5.num_dset_per_record", &["1"], "spreads a sample over several arrays"),
 ];
+const OF_ELEMENTS: &Unfollowed =
+    &[("dataset.record_element_type", &["uint8", "int8"], "multiplies a sample's size if there are no `record_dims`")];
 const OF_CHUNKS: &Unfollowed = &[("dataset.chunk_size", &["0"], "cuts a sample into several chunks")];
 const OF_PARQUET: &Unfollowed = &[("dataset.parquet.partition_by", &[], "splits the files by a column")];
 const OF_CHECKPOINTS: &Unfollowed =
     &[("checkpoint.checkpoint_mechanism_classname", &[], "writes the checkpoints with a Python class")];
 
 fn check(config: &mut Config, keys: &Unfollowed) {
+    let found = find(config, keys);
+    config.differences.append(found);
+}
+
+fn find(config: &mut Config, keys: &Unfollowed) -> Differences {
+    let mut found = Differences::default();
     for (key, harmless, effect) in keys {
         let Some((node, span)) = config.node(key) else { continue };
         let changes_nothing = match &node.form {
@@ -34,9 +44,15 @@ fn check(config: &mut Config, keys: &Unfollowed) {
             _ => true,
         };
         if !changes_nothing {
-            config.differences.add(&span, format!("`{key}` {effect}, and wlrun does not"));
+            found.add(&span, format!("`{key}` {effect}, and wlrun does not"));
         }
     }
+    found
+}
+
+pub fn check_element_without_shape(config: &mut Config) {
+    let found = find(config, OF_ELEMENTS);
+    config.differences_on_own_files.append(found);
 }
 
 pub fn check_reader(config: &mut Config) {

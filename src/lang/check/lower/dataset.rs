@@ -138,6 +138,7 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         dedup_ratio: ratio("dedup_ratio"),
         ..Content::new(format, sample?, names?, fields.count("seed")?)
     };
+    let declared_sample = take_dlios_sizes(&mut content);
     content.files_per_partition = files_per_partition(&mut fields, files);
     formats::forbid_needless(&mut fields, &content);
     if format.has_steps() {
@@ -159,9 +160,23 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         root: root?,
         connection,
         is_prefilled: fields.flag("prefill")?,
+        declared_sample,
         has_default_names: !fields.is_set("names"),
         span,
     })
+}
+
+/// Turns `layout = dlio_exact` into DLIO's layout with DLIO's sizes, and returns the sample that was declared.
+fn take_dlios_sizes(content: &mut Content) -> Option<Sample> {
+    if content.layout != Some(Convention::DlioExact) {
+        return None;
+    }
+    content.layout = Some(Convention::Dlio);
+    let declared = content.sample.clone();
+    if let Sample::Bytes(size) = &mut content.sample {
+        *size = size.as_rectangles();
+    }
+    Some(declared)
 }
 
 fn files_per_partition(fields: &mut Fields, files: u64) -> Option<u64> {
@@ -260,7 +275,7 @@ fn column(mut fields: Fields) -> Option<Column> {
 
 fn names(fields: &mut Fields) -> Option<Names> {
     let names = Names::try_from(match fields.word("layout") {
-        Some(Convention::Dlio) if !fields.is_set("names") => {
+        Some(Convention::Dlio | Convention::DlioExact) if !fields.is_set("names") => {
             let total = fields.count("files")?.to_string();
             format!("img_{}_of_{total}", "#".repeat(total.len()))
         }
