@@ -139,6 +139,7 @@ impl Sweep {
         hash.update(circumstances(options).as_bytes());
         for sets in (0..sweep.points.len()).map(|point| sweep.sets(point)) {
             let planned = |variant: Workload| {
+                variant.check_files_as_dlio()?;
                 Plan::sketch(&variant.spec).map_err(Error::all)?;
                 variant.check_saves_as_dlio()?;
                 Ok(variant)

@@ -47,11 +47,23 @@ impl Compiler {
             config.apply(word).map_err(Error::one)?;
             overrides.iter_mut().for_each(|overrides| overrides.add(word));
         }
+        self.import_overridden(config, name, overrides, sets, &[])
+    }
+
+    /// `scarce` has the datasets with fewer files than ranks, which only a first import can show.
+    fn import_overridden(
+        &self,
+        config: Config,
+        name: &str,
+        overrides: Option<Overrides>,
+        sets: Vec<String>,
+        scarce: &[String],
+    ) -> Result<(Workload, Draft, Differences), Error> {
         let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
         let accelerator =
             accelerator_in(overrides.as_ref().and_then(|overrides| overrides.config_name.as_deref()).unwrap_or(&stem));
         let dlio_settings = Some(config.settings());
-        let mut imported = dlio::import(config, accelerator);
+        let mut imported = dlio::import(config.clone(), accelerator, scarce);
         if imported.draft.imports.is_empty() && sets.iter().any(|set| set.starts_with("accelerator")) {
             imported.draft.imports.push("std/accelerators");
         }
@@ -67,10 +79,20 @@ impl Compiler {
             Ok(workload) => workload,
             Err(error) => {
                 // A misspelt key may be the cause of the error.
-                serious.extend(error.into_diagnostics());
+                let mut errors: Vec<_> = error.into_diagnostics().collect();
+                if let Some(cause) = imported.no_eval_files
+                    && let Some(effect) = errors.iter_mut().find(|error| error.message.starts_with("`files` must be"))
+                {
+                    *effect = cause;
+                }
+                serious.extend(errors);
                 return Err(Error::all(serious));
             }
         };
+        let found_scarce = dlio::datasets_with_too_few_files(&workload.spec);
+        if scarce.is_empty() && !found_scarce.is_empty() {
+            return self.import_overridden(config, name, overrides, compiler.options.sets, &found_scarce);
+        }
         let Imported { draft, mut differences, differences_on_own_files, saves_by_steps, .. } = imported;
         if let Some(key) = &saves_by_steps {
             differences.append(dlio::differences_in_saves(&workload.spec, key));
@@ -84,7 +106,8 @@ impl Compiler {
         let errors_on_own_files = if self.approximates { Vec::new() } else { differences_on_own_files.findings(false) };
         let dlio_overrides = overrides.map(|overrides| overrides.keys);
         let saves_by_steps = if self.approximates { None } else { saves_by_steps };
-        let workload = Workload { notes, errors_on_own_files, saves_by_steps, dlio_overrides, dlio_settings, ..workload };
+        let workload =
+            Workload { notes, errors_on_own_files, saves_by_steps, dlio_overrides, dlio_settings, ..workload };
         Ok((workload, draft, differences))
     }
 }

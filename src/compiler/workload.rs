@@ -7,7 +7,7 @@ use super::dlio;
 use super::error::Error;
 use super::sources::{Disk, read_source};
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
-use crate::interop::dlio::differences_in_saves;
+use crate::interop::dlio::{datasets_with_too_few_files, differences_in_saves};
 use crate::lang::check::{self, CompileOptions, Program};
 use crate::lang::spec::{self};
 use crate::plan::Plan;
@@ -166,6 +166,16 @@ impl Workload {
             return Ok(());
         }
         Err(Error::all(self.errors_on_own_files.clone()))
+    }
+
+    /// Fails if overrides have left a DLIO config fewer files than ranks, with which DLIO reads in another way.
+    pub(crate) fn check_files_as_dlio(&self) -> Result<(), Error> {
+        let is_config = self.dlio_settings.as_ref().is_some_and(|settings| !settings.is_empty());
+        let Some(name) = datasets_with_too_few_files(&self.spec).pop().filter(|_| is_config) else { return Ok(()) };
+        let message = format!(
+            "`{name}` has fewer files than ranks, so DLIO's ranks would share files, and wlrun deals out whole ones"
+        );
+        Err(Error::one(Diagnostic::new(Code::ZeroSteps, message).help("give the dataset a file for each rank")))
     }
 
     /// Fails if the workload would save after other steps than its DLIO config. Each override can change that.

@@ -6,7 +6,7 @@ use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 
-const MAX_DEPTH: usize = 32;
+pub const MAX_DEPTH: usize = 32;
 /// Aliases could otherwise double a document until memory runs out.
 const MAX_NODES: usize = 1_000_000;
 

@@ -1,7 +1,7 @@
 //! A DLIO config as one list of dotted keys, after Hydra's overrides.
 
-use super::keys;
 use super::overrides::key_of;
+use super::{keys, override_value};
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
 use crate::base::human;
 use crate::interop::Differences;
@@ -13,6 +13,7 @@ const OVERRIDE: &str = "the command line";
 const MAX_INTERPOLATIONS: usize = 16;
 const MAX_KEYS: usize = 2000;
 
+#[derive(Clone)]
 struct Entry {
     /// The key in its newest spelling.
     key: String,
@@ -23,6 +24,7 @@ struct Entry {
     is_used: bool,
 }
 
+#[derive(Clone)]
 pub struct Config {
     entries: Vec<Entry>,
     /// The span that diagnostics point to for values that the config leaves to DLIO's defaults.
@@ -73,6 +75,10 @@ impl Config {
 
     fn add(&mut self, written: &str, place: &Span, value: Node, replaces: bool) {
         if let Form::Map(entries) = value.form {
+            if replaces {
+                // Hydra merges a dictionary into a dictionary, and puts it in the place of any other value.
+                self.entries.retain(|entry| entry.key != written);
+            }
             for (key, inner) in entries {
                 let name = format!("{written}.{}", key.text().unwrap_or_default());
                 self.add(name.trim_start_matches('.'), &key.span, inner, replaces);
@@ -92,8 +98,8 @@ impl Config {
         let span = if is_short { place.to(&value.span) } else { place.clone() };
         if replaces {
             self.remove(&key);
-            // A time's `mean` takes the place of the plain number.
-            self.entries.retain(|entry| key.strip_suffix(".mean") != Some(&entry.key));
+            // A key below a plain value, such as a time's `stdev`, turns that value into a dictionary.
+            self.entries.retain(|entry| key.strip_prefix(&entry.key).is_none_or(|rest| !rest.starts_with('.')));
         }
         match self.entries.iter().find(|entry| entry.key == key) {
             _ if matches!(value.form, Form::Null)
@@ -126,8 +132,15 @@ impl Config {
         let span = |start, end| Span::new(&source, start, end);
         match word.find('=') {
             _ if word.starts_with('~') => self.remove(&keys::newest(key)),
-            _ if key == "workload" => {}
-            Some(equals) => self.add(key, &span(0, equals), yaml::parse(&span(equals + 1, source.text.len()))?, true),
+            Some(equals) => {
+                let value = override_value::parse(&span(equals + 1, source.text.len()))?;
+                match (key, &value.form) {
+                    ("workload", Form::Map(_)) => self.add("", &span(0, equals), value, true),
+                    // This names the config, which has already been read.
+                    ("workload", _) => {}
+                    _ => self.add(key, &span(0, equals), value, true),
+                }
+            }
             None => {
                 return Err(Diagnostic::new(Code::Syntax, "an override is KEY=VALUE")
                     .at(&span(0, word.len()), "expected `=` and a value")

@@ -84,7 +84,10 @@ const KNOWN: &[(&str, &str, &str)] = &[
         UNUSED,
     ),
     ("reader.", "transfer_size", "DLIO uses it only to read TFRecord files"),
-    ("reader.", "preprocess_time preprocess_time. preprocess_time_stdev", UNUSED),
+    ("reader.", "preprocess_time preprocess_time_stdev", UNUSED),
+    ("reader.preprocess_time.", OF_TIMES, UNUSED_BY_TIME),
+    ("train.computation_time.", OF_TIMES, UNUSED_BY_TIME),
+    ("evaluation.eval_time.", OF_TIMES, UNUSED_BY_TIME),
     ("reader.", "sample_shuffle shuffle_size", "samples are shuffled in memory here, after they are read"),
     (
         "reader.",
@@ -98,13 +101,9 @@ const KNOWN: &[(&str, &str, &str)] = &[
         "it concerns only DLIO's own memory and processes",
     ),
     ("reader.", "data_loader_classname data_loader_sampler reader_classname", "wlrun runs no Python"),
-    ("train.", "epochs seed computation_time computation_time. computation_time_stdev total_training_steps", UNUSED),
+    ("train.", "epochs seed computation_time computation_time_stdev total_training_steps", UNUSED),
     ("train.", "seed_change_epoch", "nothing is shuffled in more than one epoch"),
-    (
-        "evaluation.",
-        "eval_time eval_time. eval_time_stdev eval_after_epoch epochs_between_evals",
-        "`workflow.evaluation` is off",
-    ),
+    ("evaluation.", "eval_time eval_time_stdev eval_after_epoch epochs_between_evals", "`workflow.evaluation` is off"),
     (
         "checkpoint.",
         "checkpoint_folder checkpoint_after_epoch epochs_between_checkpoints steps_between_checkpoints \
@@ -127,6 +126,9 @@ const KNOWN: &[(&str, &str, &str)] = &[
 ];
 
 const UNUSED: &str = "this config's phases do not use it";
+/// The keys of a time that is given as a dictionary.
+const OF_TIMES: &str = "type mean stdev min max shape scale lam";
+const UNUSED_BY_TIME: &str = "the time's `type` does not take it, or this config's phases do not use the time";
 
 pub fn newest(key: &str) -> String {
     let key = key.strip_prefix("data_reader.").map_or(key.into(), |rest| format!("reader.{rest}"));

@@ -8,10 +8,11 @@ mod export;
 mod import;
 mod keys;
 mod loader;
+mod override_value;
 mod overrides;
 pub mod summary;
 
 pub use config::Config;
 pub use export::{Exported, export};
-pub use import::{Imported, differences_in_saves, import};
+pub use import::{Imported, datasets_with_too_few_files, differences_in_saves, import};
 pub use overrides::{Overrides, is_override};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::keys;
+use super::{keys, override_value};
 use crate::base::diagnostic::{Code, Diagnostic, Source, Span};
-use crate::interop::yaml::{self, Form};
+use crate::interop::yaml::{self, Form, Node};
 
 /// What a run's `overrides.yaml`, or a command line, says besides values.
 #[derive(Clone, Debug, Default)]
@@ -29,10 +29,30 @@ pub fn key_of(word: &str) -> &str {
 
 impl Overrides {
     pub fn add(&mut self, word: &str) {
+        let source = Source::argument("an override", word);
+        let value = word.find('=').map(|equals| override_value::parse(&Span::new(&source, equals + 1, word.len())));
+        if let Some(Ok(dictionary @ Node { form: Form::Map(_), .. })) = value
+            && !word.starts_with('~')
+        {
+            return self.add_keys(key_of(word), &dictionary);
+        }
         match (key_of(word), word.split_once('=')) {
             ("workload", Some((_, name))) => self.config_name = Some(name.into()),
             (key, _) if key.starts_with("hydra.") => {}
             (key, _) => self.keys.push(key.into()),
+        }
+    }
+
+    /// Adds the keys that `value` sets when it is merged into `key`.
+    fn add_keys(&mut self, key: &str, value: &Node) {
+        match &value.form {
+            Form::Map(entries) if !entries.is_empty() => {
+                for (name, inner) in entries {
+                    self.add_keys(key_of(&format!("{key}.{}", name.text().unwrap_or_default())), inner);
+                }
+            }
+            _ if key.starts_with("hydra.") => {}
+            _ => self.keys.push(key.into()),
         }
     }
 

@@ -3,6 +3,7 @@
 mod launcher;
 mod mdtest;
 mod options;
+mod refusals;
 mod script;
 mod shell;
 mod transfer_options;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::launcher::Launch;
 use super::options::{Setting, Settings};
-use super::{Phases, Remarks, hosts, numbered};
+use super::{Phases, Remarks, hosts, numbered, refusals};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::interop::draft::{Block, size};
 
@@ -152,6 +152,7 @@ impl Test {
         if !block.is_multiple_of(transfer) {
             return Err(wrong("IOR's `-b` must be a multiple of its `-t`"));
         }
+        refusals::check(settings, [block, transfer], &origin, remarks)?;
         let has_own_files = settings.is_on("-F")?;
         let each = if segments > 1 { format!("{segments} * {}", size(block)) } else { size(block) };
         let mut dataset = vec![("format", "raw".to_string())];

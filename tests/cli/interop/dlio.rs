@@ -140,8 +140,8 @@ fn an_exported_config_is_the_same_workload() {
         sandbox.write("c.yaml", sandbox.run(&format!("export {source} {sets} {files} --to dlio")).exits(0).stdout);
         // DLIO makes other sizes of the exported keys than the bundled workloads declare.
         let as_dlio = if files.is_empty() { "" } else { "--set data.layout=dlio_exact" };
-        let [original, exported] =
-            [format!("plan {source} {sets} {files} {as_dlio}"), format!("plan c.yaml {sets}")].map(|plan| sandbox.json(&plan));
+        let [original, exported] = [format!("plan {source} {sets} {files} {as_dlio}"), format!("plan c.yaml {sets}")]
+            .map(|plan| sandbox.json(&plan));
         assert_eq!(original["phases"], exported["phases"], "{workload}");
         assert_eq!(
             sandbox.json(&format!("lint c.yaml {sets} --rules std/mlperf/{edition}/rules"))["verdict"],
@@ -192,6 +192,10 @@ fn a_difference_from_dlio_stops_every_command_unless_it_approximates() {
         ("train.seed_change_epoch=false", "one order in every epoch"),
         ("evaluation.eval_time.type=exponential evaluation.eval_time.scale=0.001", "lognormal"),
         ("dataset.num_samples_per_file=2", "whole file for each sample"),
+        ("reader.read_type=memory", "keeps it in memory"),
+        ("reader.read_type=memory dataset.num_samples_per_file=2", "keeps it in memory"),
+        ("reader.read_type=memory dataset.format=png", "keeps it in memory"),
+        ("reader.read_type=on_demand", "even as `on_demand`"),
         ("dataset.compression=zip", "without `zip`"),
         ("dataset.format=hdf5 dataset.hdf5.num_dset_per_record=2", "several arrays"),
         (
@@ -265,6 +269,9 @@ fn a_sweep_and_a_search_check_the_saves_for_each_count_of_ranks() {
 fn a_run_that_only_checkpoints_pauses_for_a_second_by_default() {
     let sandbox = with_config(&LLAMA.replace("time_between_checkpoints: 5, ", ""));
     for (flags, pauses) in [("", 2), ("++workload.checkpoint.time_between_checkpoints=0", 0)] {
-        assert_eq!(sandbox.run(&format!("import c.yaml {flags}")).exits(0).stdout.matches("pause = 1 s").count(), pauses);
+        assert_eq!(
+            sandbox.run(&format!("import c.yaml {flags}")).exits(0).stdout.matches("pause = 1 s").count(),
+            pauses
+        );
     }
 }

@@ -30,7 +30,8 @@ fn varying_sizes_are_the_products_of_two_normal_sides() {
         "format: indexed_binary, num_files_train: 20000, record_length_bytes: 146600628, record_length_bytes_stdev: 68341808",
     );
     // The index files have 8 bytes each.
-    let sizes: Vec<f64> = lengths(&sandbox, "").into_iter().filter(|length| *length > 8).map(|length| length as f64).collect();
+    let sizes: Vec<f64> =
+        lengths(&sandbox, "").into_iter().filter(|length| *length > 8).map(|length| length as f64).collect();
     assert_eq!(sizes.len(), 20_000);
     let mean = sizes.iter().sum::<f64>() / 20_000.0;
     let moment = |power| sizes.iter().map(|size| (size - mean).powi(power)).sum::<f64>() / 20_000.0;

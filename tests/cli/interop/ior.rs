@@ -76,6 +76,23 @@ fn a_repetition_starts_anew_after_a_deadline() {
 }
 
 #[test]
+fn what_ior_refuses_is_refused() {
+    let sandbox = Sandbox::new();
+    for (flags, cure) in [
+        ("-z -F -C -R -w", "--random-offset-seed=7"),
+        ("-R", "-G 7"),
+        ("-r -R", "-w"),
+        ("-z -C", "-F"),
+        ("-z -b 4k -t 4k -s 9", "-b 8k"),
+        ("-b 24 -t 12", "-t 8"),
+    ] {
+        assert!(sandbox.run(&format!("import -- ior {flags}")).exits(2).stderr.contains("IOR refuses"), "{flags}");
+        sandbox.run(&format!("import --approximate -- ior {flags}")).exits(0);
+        sandbox.run(&format!("import -- ior {flags} {cure}")).exits(0);
+    }
+}
+
+#[test]
 fn random_offsets_and_deadlines_are_refused_only_where_they_differ() {
     let sandbox = Sandbox::new();
     for flags in ["-z", "-z -F -N 2", "-w -D 5 -i 2", "-r -D 5"] {
@@ -84,7 +101,8 @@ fn random_offsets_and_deadlines_are_refused_only_where_they_differ() {
     assert!(sandbox.run("import --set ranks=2 -- ior -z").exits(2).stderr.contains("a random rank"));
     for (second, named) in [("writeFile=0\nreadFile=1", "divides"), ("useExistingTestFile=1", "overwrites")] {
         let first = "writeFile=1\nkeepFile=1\ndeadlineForStonewalling=5";
-        sandbox.write("s.ior", format!("IOR START\n{first}\nRUN\ndeadlineForStonewalling=0\n{second}\nRUN\nIOR STOP\n"));
+        sandbox
+            .write("s.ior", format!("IOR START\n{first}\nRUN\ndeadlineForStonewalling=0\n{second}\nRUN\nIOR STOP\n"));
         assert!(sandbox.run("import s.ior").exits(2).stderr.contains(named), "{second}");
     }
 }

@@ -3,6 +3,7 @@
 mod corpus;
 mod differences;
 mod dlio;
+mod dlio_overrides;
 mod dlio_sizes;
 mod fio;
 mod fio_options;

@@ -23,6 +23,12 @@ pub struct Split {
 pub const TRAIN: Split = Split { name: "data", folder: "train", suffix: "train", default_files: 8 };
 pub const VALID: Split = Split { name: "eval_data", folder: "valid", suffix: "eval", default_files: 0 };
 
+impl Split {
+    pub fn files_key(&self) -> String {
+        format!("dataset.num_files_{}", self.suffix)
+    }
+}
+
 /// The dataset settings that both splits share.
 pub struct Description {
     pub format: Format,
@@ -95,12 +101,16 @@ impl Description {
             config.differences_on_own_files.add(place, message);
         }
         if self.format == Format::Csv {
-            let message = "DLIO writes each byte of a CSV sample as a number, which takes about 3.6 times wlrun's bytes";
+            let message =
+                "DLIO writes each byte of a CSV sample as a number, which takes about 3.6 times wlrun's bytes";
             config.differences_on_own_files.add(origin.as_ref().unwrap_or(&self.origin), message);
         }
         unfollowed::check_element_without_shape(config);
         if let (false, Some(("dataset.record_length", _)), Some(place)) = (is_version_1, config.peek(KEY), &origin) {
-            config.differs(place, "this key is read as in MLPerf v1.0; later versions of DLIO need `record_length_bytes`");
+            config.differs(
+                place,
+                "this key is read as in MLPerf v1.0; later versions of DLIO need `record_length_bytes`",
+            );
         }
         let size = stdev.map_or(mean.to_string(), |(stdev, _)| format!("normal({mean}, stdev: {})", bytes(stdev)));
         self.fields.push(("sample_size", size, origin));
@@ -145,15 +155,23 @@ impl Description {
         let words = ["none", "gzip", "snappy", "lz4", "zstd", "lzf", "bz2", "zip", "xz"];
         match config.word("dataset.compression", &words) {
             None | Some(("none", _)) => {}
-            Some((word, origin))
-                if self.format != Format::Tfrecord && self.format.codecs().iter().any(|codec| codec.word() == word) =>
-            {
-                self.fields.push(("compression", word.into(), Some(origin)));
-            }
             Some((_, origin))
-                if matches!(self.format, Format::Npy | Format::Jpeg | Format::Png | Format::IndexedBinary) =>
+                if matches!(
+                    self.format,
+                    Format::Npy | Format::Tfrecord | Format::Jpeg | Format::Png | Format::IndexedBinary
+                ) =>
             {
-                config.differs(&origin, format!("neither DLIO nor wlrun compresses `{}` files", self.format));
+                config
+                    .differs(&origin, format!("DLIO never compresses `{}` files, so the import does not", self.format));
+            }
+            Some((word, origin)) if self.format == Format::Npz && word != "zip" => {
+                config.differs(
+                    &origin,
+                    format!("DLIO never compresses `npz` files with `{word}`, so the import does not"),
+                );
+            }
+            Some((word, origin)) if self.format.codecs().iter().any(|codec| codec.word() == word) => {
+                self.fields.push(("compression", word.into(), Some(origin)));
             }
             Some((word, origin)) => {
                 let message =
@@ -165,7 +183,7 @@ impl Description {
 
     /// Builds a split's dataset block. Returns `None` for evaluation files that are not needed and not there.
     pub fn block(&self, config: &mut Config, split: &Split, storage: &Storage, is_needed: bool) -> Option<Block> {
-        let files = config.count(&format!("dataset.num_files_{}", split.suffix));
+        let files = config.count(&split.files_key());
         if split.default_files == 0 && !is_needed && matches!(files, None | Some((0, _))) {
             return None;
         }

@@ -9,11 +9,11 @@ mod time;
 mod unfollowed;
 
 use super::config::{Config, Given};
-use crate::base::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::interop::Differences;
 use crate::interop::draft::{Block, Draft, identifier};
-use crate::lang::expr::Quantity;
-use crate::lang::spec::BoundWorkload;
+use crate::lang::expr::{Quantity, Stage};
+use crate::lang::spec::{BoundWorkload, Target};
 use crate::plan::Plan;
 use dataset::{Split, TRAIN, VALID};
 use place::Storage;
@@ -30,6 +30,8 @@ pub struct Imported {
     pub differences_on_own_files: Differences,
     /// The key for the steps between checkpoints, if training saves by steps.
     pub saves_by_steps: Option<Span>,
+    /// The error for an evaluation without files, which explains it if the workload does not compile.
+    pub no_eval_files: Option<Diagnostic>,
 }
 
 /// Finds the difference that only the plan of the training can show, since it depends on the ranks and the files. DLIO
@@ -50,22 +52,56 @@ pub fn differences_in_saves(workload: &BoundWorkload, key: &Span) -> Differences
     differences
 }
 
-/// `accelerator` comes from the end of the config's name, since no key gives it.
-pub fn import(mut config: Config, accelerator: Option<&str>) -> Imported {
+/// The datasets whose whole files a phase deals out to more ranks than there are files. DLIO splits such files.
+pub fn datasets_with_too_few_files(workload: &BoundWorkload) -> Vec<String> {
+    let dealing = workload.phases().filter(|phase| {
+        phase.has_stage(|stage| matches!(stage, Stage::Shard(_)))
+            && !phase.has_stage(|stage| matches!(stage, Stage::Split(_)))
+    });
+    let datasets = dealing.filter_map(|phase| match phase.target {
+        Target::Dataset(index) => workload.datasets[index].generated(),
+        _ => None,
+    });
+    let scarce = datasets.filter(|dataset| dataset.files < workload.ranks && dataset.content.samples_per_file > 1);
+    scarce.map(|dataset| dataset.name.clone()).collect()
+}
+
+fn no_eval_files(config: &mut Config) -> Option<Diagnostic> {
+    let (_, place) = config.flag("workflow.evaluation").filter(|(is_on, _)| *is_on)?;
+    let key = VALID.files_key();
+    let state = match config.count(&key) {
+        None if config.peek(&key).is_none() => "is not set",
+        Some((0, _)) => "is 0",
+        _ => return None,
+    };
+    let error = Diagnostic::new(Code::MissingField, format!("`workflow.evaluation` is on, but `{key}` {state}"));
+    let help = format!("turn the evaluation off, or give it files: ++workload.{key}=...");
+    Some(error.at(&place, "there are no files to evaluate on").help(help))
+}
+
+/// `accelerator` comes from the end of the config's name, since no key gives it. `scarce` has the datasets that
+/// `datasets_with_too_few_files` found in an earlier import.
+pub fn import(mut config: Config, accelerator: Option<&str>, scarce: &[String]) -> Imported {
     unfollowed::check_defaults(&mut config);
     let mut steps_between_saves = None;
-    let workload = workload(&mut config, accelerator, &mut steps_between_saves);
+    let workload = workload(&mut config, accelerator, scarce, &mut steps_between_saves);
     let imports = Vec::from_iter(accelerator.map(|_| "std/accelerators"));
     Imported {
         draft: Draft { imports, others: Vec::new(), workload },
         differences: std::mem::take(&mut config.differences),
         differences_on_own_files: std::mem::take(&mut config.differences_on_own_files),
         saves_by_steps: steps_between_saves.map(|(_, key)| key),
+        no_eval_files: no_eval_files(&mut config),
         findings: config.finish(),
     }
 }
 
-fn workload(config: &mut Config, accelerator: Option<&str>, steps_between_saves: &mut Given<u64>) -> Block {
+fn workload(
+    config: &mut Config,
+    accelerator: Option<&str>,
+    scarce: &[String],
+    steps_between_saves: &mut Given<u64>,
+) -> Block {
     let is_transformer = config.text("model.type").is_some_and(|(kind, _)| kind.eq_ignore_ascii_case("transformer"));
     let is_version_1 = config.peek("model.name").is_some_and(|(written, _)| written == "model");
     let generates = config.is_on("workflow.generate_data");
@@ -102,7 +138,7 @@ fn workload(config: &mut Config, accelerator: Option<&str>, steps_between_saves:
     datasets.into_iter().chain(model).for_each(|block| workload.push(block));
     if trains {
         put(&mut workload, "seed", config.count("train.seed"));
-        let reader = reader::Reader::read(config, &data, &storage, is_pytorch);
+        let reader = reader::Reader::read(config, &data, &storage, is_pytorch, scarce);
         let mut train = reader.train(config);
         if saves {
             *steps_between_saves = checkpoint::steps_between(config);

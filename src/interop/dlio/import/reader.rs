@@ -17,7 +17,12 @@ const LINE_WIDTH: usize = 90;
 pub struct Reader {
     loader: Loader,
     /// The stages of the stream, without and with shuffling.
-    stages: [String; 2],
+    stages: [&'static str; 2],
+    /// The `select` stage, or nothing.
+    select: String,
+    format: Format,
+    /// The datasets that have fewer files than there are ranks.
+    scarce: Vec<String>,
     origin: Span,
     fields: Vec<(&'static str, String, Option<Span>)>,
 }
@@ -27,8 +32,39 @@ fn shuffle(config: &mut Config, key: &str) -> Given<bool> {
     Some((matches!(word, "seed" | "random"), origin))
 }
 
+/// Finds the differences that `read_type` makes under PyTorch, and returns whether DLIO then keeps what it opens.
+fn check_read_type(config: &mut Config, data: &Description) -> bool {
+    let Some((word, place)) = config.word("reader.read_type", &["on_demand", "memory"]) else { return false };
+    let is_loaded_whole = matches!(data.format, Format::Npy | Format::Npz | Format::Csv | Format::Jpeg | Format::Png);
+    let effect = match (word, is_loaded_whole) {
+        (_, true) => {
+            "each of DLIO's workers reads a file only once and keeps it in memory, and wlrun reads each sample from the storage"
+        }
+        ("on_demand", false) if data.samples_per_file > 1 => {
+            "DLIO keeps each file open, and wlrun opens it for each sample"
+        }
+        _ => return true,
+    };
+    // DLIO compares the key's text with a member of an enum, so only the default counts as `on_demand`.
+    let cause = if word == "memory" {
+        "with `read_type: memory`"
+    } else {
+        "whenever `read_type` is given, even as `on_demand`"
+    };
+    let difference =
+        Diagnostic::new(Code::NotCarried, format!("{cause}, {effect}")).at(&place, "wlrun cannot do the same");
+    config.differences.push(difference.help("remove the key, so that both tools open a file for each sample"));
+    true
+}
+
 impl Reader {
-    pub fn read(config: &mut Config, data: &Description, storage: &Storage, is_framework_pytorch: bool) -> Self {
+    pub fn read(
+        config: &mut Config,
+        data: &Description,
+        storage: &Storage,
+        is_framework_pytorch: bool,
+        scarce: &[String],
+    ) -> Self {
         let section = config.section("reader").unwrap_or(config.start.clone());
         let named = config.word(
             "reader.data_loader",
@@ -82,6 +118,7 @@ impl Reader {
             _ => {}
         }
         if loader == Loader::Batches
+            && !check_read_type(config, data)
             && data.samples_per_file > 1
             && matches!(data.format, Format::Npy | Format::Npz | Format::Csv)
         {
@@ -118,7 +155,7 @@ impl Reader {
             _ => "shard",
         });
         let mut reader =
-            Self { loader, stages: stages.map(|stages| format!("{stages}{select}")), origin, fields: Vec::new() };
+            Self { loader, stages, select, format: data.format, scarce: scarce.to_vec(), origin, fields: Vec::new() };
         reader.read_fields(config, data, storage);
         reader
     }
@@ -173,9 +210,29 @@ impl Reader {
         }
     }
 
-    fn phase(&self, name: &str, origin: &Span, split: &Split, stages: &str, batch: Given<u64>) -> Block {
+    /// The stream of a split. If there are too few files to deal out, it deals out their samples.
+    fn stream(&self, config: &mut Config, split: &Split, stages: &str) -> String {
+        let Self { select, origin, .. } = self;
+        if !self.scarce.iter().any(|name| name == split.name) {
+            return format!("{} | {stages}{select}", split.name);
+        }
+        let key = split.files_key();
+        let place = config.peek(&key).map_or(origin, |(_, place)| place).clone();
+        let effect = match self.format {
+            Format::Tfrecord => {
+                "each of DLIO's ranks reads every file and keeps a share of the records, and wlrun's read only their shares"
+            }
+            _ => "DLIO's ranks share files, and wlrun reads their samples one by one",
+        };
+        let difference = Diagnostic::new(Code::NotCarried, format!("with fewer files than ranks, {effect}"));
+        let help = format!("make `{key}` at least the number of ranks");
+        config.differences.push(difference.at(&place, "fewer than the ranks").help(help));
+        format!("{} | {}{select}", split.name, stages.replace("shard", "samples | shard(contiguous)"))
+    }
+
+    fn phase(&self, name: &str, origin: &Span, stream: String, batch: Given<u64>) -> Block {
         let mut phase = Block::new("phase", name, origin);
-        phase.field("read", format!("{} | {stages}", split.name), Some(&self.origin));
+        phase.field("read", stream, Some(&self.origin));
         put_or(&mut phase, "batch", batch, 1);
         self.fields
             .iter()
@@ -185,7 +242,8 @@ impl Reader {
 
     pub fn train(&self, config: &mut Config) -> Block {
         let origin = config.section("train").unwrap_or(self.origin.clone());
-        let mut phase = self.phase("train", &origin, &TRAIN, &self.stages[1], config.count("reader.batch_size"));
+        let stream = self.stream(config, &TRAIN, self.stages[1]);
+        let mut phase = self.phase("train", &origin, stream, config.count("reader.batch_size"));
         if let Some((time, origin)) = time::read(config, "train.computation_time") {
             phase.field("compute", time, Some(&origin));
             let (floor, origin) = config.number("metric.au").unzip();
@@ -203,7 +261,8 @@ impl Reader {
 
     pub fn eval(&self, config: &mut Config) -> Block {
         let origin = config.peek("workflow.evaluation").map_or(&self.origin, |(_, origin)| origin).clone();
-        let mut phase = self.phase("eval", &origin, &VALID, &self.stages[0], config.count("reader.batch_size_eval"));
+        let stream = self.stream(config, &VALID, self.stages[0]);
+        let mut phase = self.phase("eval", &origin, stream, config.count("reader.batch_size_eval"));
         time::read(config, "evaluation.eval_time").inspect(|(time, origin)| phase.field("compute", time, Some(origin)));
         phase.field("barrier", false, None);
         put_epochs(config, &mut phase, "evaluation.eval_after_epoch", "evaluation.epochs_between_evals");

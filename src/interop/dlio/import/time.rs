@@ -27,13 +27,13 @@ fn normal(config: &mut Config, mean: Quantity, stdev: Option<Quantity>, place: S
 pub fn read(config: &mut Config, key: &str) -> Given<String> {
     let beside = value(config.number(&format!("{key}_stdev")));
     let section = config.section(key);
-    let plain = config.number(key);
     let Some(place) = section else {
         let (mean, place) = config.number(key)?;
         return normal(config, mean, beside, place);
     };
     let kind = config.word(&format!("{key}.type"), &["normal", "uniform", "gamma", "exponential", "poisson"]);
-    let stdev = value(config.number(&format!("{key}.stdev"))).or(beside);
+    // DLIO writes the key beside the dictionary over the one in it.
+    let stdev = beside.or(value(config.number(&format!("{key}.stdev"))));
     let mut part = |name: &str| {
         let part = format!("{key}.{name}");
         if config.peek(&part).is_none() {
@@ -45,7 +45,7 @@ pub fn read(config: &mut Config, key: &str) -> Given<String> {
     };
     let (mean, stdev) = match value(kind).unwrap_or("normal") {
         "normal" => {
-            let mean = value(plain).or_else(|| part("mean"))?;
+            let mean = part("mean")?;
             return normal(config, mean, stdev, place);
         }
         "uniform" => return Some((format!("uniform({}, {})", seconds(part("min")?), seconds(part("max")?)), place)),
