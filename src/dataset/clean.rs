@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
+use super::folder::Folder;
 use super::lock::{self, Held, LOCK_NAME, Lock};
 use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
@@ -65,6 +66,23 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
     folders.extend(dlio::siblings(dataset, &location));
     folders.push(marker_folder.location.clone());
     close(&marker_folder, lock, marker::NAME, folders, foreign)
+}
+
+/// Removes the files that earlier runs left in an open dataset, so that a phase has to create them.
+pub fn remove_earlier_files(folder: &Folder, cancel: &Cancel) -> Result<(), Diagnostic> {
+    folder.mark_incomplete()?;
+    if !folder.holds_lock() {
+        return Ok(());
+    }
+    let files = Files::generated(&folder.content, folder.files);
+    let owner = folder.marker().owner(&folder.directory, &files);
+    let present = folder.present_files(cancel)?;
+    let foreign = remove_files(&folder.directory.location, &owner, &present, &Tally::default(), cancel)?;
+    if let Some(foreign) = foreign.into_iter().next() {
+        return Err(foreign.into());
+    }
+    // The phase must not pay for writing these removals back.
+    if present.is_empty() { Ok(()) } else { folder.directory.sync_file_system() }
 }
 
 /// Removes each of `files` that wlrun wrote, and returns the foreign files.

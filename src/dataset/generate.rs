@@ -12,7 +12,7 @@ use super::ownership::Foreign;
 use super::present::Present;
 use super::requests::read_layout;
 use super::sink::Sink;
-use super::{Located, Need, Tally, unwritable};
+use super::{Located, Need, Tally, directories, unwritable};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::Cancel;
@@ -181,6 +181,9 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
     if file >= marker.files || (file >= marker.complete_files && !marker.written_in_order) {
         return Ok(Some(0));
     }
+    if files.are_directories() {
+        return Ok((!directories::is_in_place(directory, &files.stem(file))?).then_some(0));
+    }
     let Some(lengths) = files.lengths(file) else {
         return match read_layout(directory, files, file, false) {
             Err(error) if matches!(error.code, Code::Io | Code::Interrupted) && directory.location.is_remote() => {
@@ -235,6 +238,17 @@ impl Writer<'_> {
     }
 
     fn write(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
+        if self.files.are_directories() {
+            self.cancel.check()?;
+            directories::generate(self.directory, &self.files.stem(index))?;
+        } else {
+            self.write_objects(index, start)?;
+        }
+        self.tally.files.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    fn write_objects(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
         let path = |object| self.directory.path().join(self.files.name(index, object));
         let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
         let unencodable = |corruption| unwritable(&path(0), corruption);
@@ -267,8 +281,6 @@ impl Writer<'_> {
                 self.tally.bytes.fetch_add(slice.len, Relaxed);
             }
         }
-        open.map_or(Ok(()), close)?;
-        self.tally.files.fetch_add(1, Relaxed);
-        Ok(())
+        open.map_or(Ok(()), close)
     }
 }

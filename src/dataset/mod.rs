@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod clean;
+mod directories;
 mod disk;
 mod dlio;
 mod evict;
@@ -26,7 +27,8 @@ mod space;
 mod tier;
 
 pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
-pub use clean::{Leftovers, clean};
+pub use clean::{Leftovers, clean, remove_earlier_files};
+pub use directories::restore_names;
 pub use dlio::as_found;
 pub use evict::{Eviction, evict};
 pub use existing::{DataSummary, inspect, scan};

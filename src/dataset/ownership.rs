@@ -1,5 +1,7 @@
 //! wlrun changes or removes only what it can show that it wrote. A name is no proof, so the content decides.
 //!
+//! An empty file or directory has no content, and no data to lose. It is wlrun's if the marker has claimed its name.
+//!
 //! A dataset is opened for writing only through [`Owner::check`], and its files are removed only by [`Owner::remove`].
 
 use std::collections::BTreeMap;
@@ -12,6 +14,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::os;
 use crate::base::supervise::Cancel;
 use crate::format::{Authorship, Corruption, Files, MANIFEST_SCHEMA, ObjectSample};
+use crate::lang::spec::RENAMED_SUFFIX;
 use crate::storage::{Directory, Node, Source};
 
 /// Something that has one of wlrun's names, and that wlrun must leave alone.
@@ -93,7 +96,8 @@ impl<'a> Owner<'a> {
             self.directory.remove_draft(&name).map_err(|error| failed(&name, error))?;
         }
         for name in &names {
-            self.directory.remove(name).map_err(|error| failed(name, error))?;
+            let remove = if self.files.are_directories() { Directory::remove_folder } else { Directory::remove };
+            remove(self.directory, name).map_err(|error| failed(name, error))?;
         }
         if self.files.format.is_folder() {
             _ = self.directory.location.join(self.files.stem(file)).remove_folder();
@@ -101,8 +105,34 @@ impl<'a> Owner<'a> {
         Ok(Ok(!names.is_empty()))
     }
 
+    /// The names under which a dataset's directory exists, if each is wlrun's. A `rename` that was stopped leaves a
+    /// directory under its second name.
+    fn examine_directory(&self, file: u64) -> Result<Result<Vec<String>, Foreign>, Diagnostic> {
+        let directory = self.directory;
+        let mut names = Vec::new();
+        for name in [self.files.stem(file), self.files.stem(file) + RENAMED_SUFFIX] {
+            let location = directory.location.join(&name);
+            let failed = |error| location.fault("look at", &error);
+            let reason = match directory.node(&name).map_err(failed)? {
+                Node::Missing => continue,
+                Node::Folder if file >= self.claimed => "is a folder that wlrun did not make",
+                Node::Folder if location.path.read_dir().map_err(failed)?.next().is_some() => "is not empty",
+                Node::Folder => {
+                    names.push(name);
+                    continue;
+                }
+                other => return Ok(Err(Foreign::of(directory, &name, other))),
+            };
+            return Ok(Err(Foreign { path: location.path, reason: reason.into() }));
+        }
+        Ok(Ok(names))
+    }
+
     /// The names of the file's objects that exist, if all of them are wlrun's.
     fn examine(&self, file: u64, writes_in_place: bool) -> Result<Result<Vec<String>, Foreign>, Diagnostic> {
+        if self.files.are_directories() {
+            return self.examine_directory(file);
+        }
         let directory = self.directory;
         let node =
             |name: &str| directory.node(name).map_err(|error| directory.location.join(name).fault("look at", &error));

@@ -93,7 +93,7 @@ pub fn for_each_request<E: From<Diagnostic>>(
             let Piece { file, part, .. } = cursor.piece();
             let unencodable = |corruption| unwritable(files.stem(file).as_ref(), corruption);
             match cursor.op() {
-                Op::StartPiece if phase.verb.is_metadata() => {
+                Op::StartPiece if phase.moves_no_bytes => {
                     cursor.start_metadata(schedule, list);
                     continue;
                 }

@@ -172,7 +172,7 @@ fn useful_rings(phase: &BoundPhase, ranks: u64) -> u64 {
 fn uring_is_faster(phase: &BoundPhase, workers: u64, request: Bytes) -> bool {
     let in_flight = workers * phase.depth;
     let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > MAX_SMALL_REQUEST);
-    // A ring hands every `stat` and `delete` to a kernel thread, which only adds a switch.
-    let suits_threads = is_mostly_copying || phase.verb.is_metadata();
+    // A ring hands every metadata call and every create to a kernel thread, which only adds a switch.
+    let suits_threads = is_mostly_copying || phase.moves_no_bytes;
     in_flight > MAX_THREADS || (!suits_threads && (phase.depth > 1 || workers > host::cores() as u64))
 }

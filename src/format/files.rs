@@ -220,6 +220,15 @@ impl Files {
         self.content().is_some_and(|content| content.sample.fixed_bytes().is_some())
     }
 
+    /// Whether the files are empty, or are directories.
+    pub fn have_no_bytes(&self) -> bool {
+        self.content().is_some_and(|content| content.has_no_bytes())
+    }
+
+    pub fn are_directories(&self) -> bool {
+        self.content().is_some_and(|content| content.directories)
+    }
+
     /// The dataset's payload in bytes, or the expected value if sizes are random.
     pub fn payload(&self) -> f64 {
         if let Some((spec, _)) = self.as_checkpoint() {

@@ -106,7 +106,7 @@ fn units(ty: Option<Type>) -> Vec<Item> {
     let mut all: Vec<_> = expr::units().filter(|(name, _)| name.is_ascii()).collect();
     all.extend(rates.map(|name| (name, Dimension::BANDWIDTH)).into_iter().chain([("%", Dimension::PLAIN)]));
     let wanted: &[Dimension] = match ty {
-        Some(Type::Size(_) | Type::Sizes | Type::Or(Type::Size(_), _)) => &[Dimension::SIZE],
+        Some(Type::Size(_) | Type::Sizes | Type::SizesOrZero | Type::Or(Type::Size(_), _)) => &[Dimension::SIZE],
         Some(Type::Time | Type::Times) => &[Dimension::TIME],
         Some(Type::Rate | Type::Bandwidth) => &[Dimension::BANDWIDTH],
         Some(Type::Period) => &[Dimension::STEPS, Dimension::EPOCHS],

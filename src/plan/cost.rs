@@ -37,12 +37,13 @@ pub struct Cost {
 pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let schedule = &epoch.schedule;
     let (phase, files) = (&schedule.phase, &schedule.files);
-    if phase.verb.is_metadata() {
+    if phase.moves_no_bytes {
         let calls =
             if phase.verb == Verb::Delete { files.objects(0).len() + usize::from(files.format.is_folder()) } else { 1 };
         let moved = Estimate { requests: epoch.pieces as f64 * calls as f64, ..Estimate::default() };
         return Cost {
             moved,
+            opens: if phase.verb.is_metadata() { 0.0 } else { epoch.pieces as f64 },
             payload_is_exact: true,
             requests_are_exact: true,
             opens_are_exact: true,

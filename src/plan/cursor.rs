@@ -17,7 +17,7 @@ pub enum Op {
     StartPiece,
     /// One request that reads or writes.
     Transfer(Slice),
-    /// One `stat` or `delete`.
+    /// One request that moves no bytes: a metadata call, or the open and the close of an empty file.
     Metadata {
         /// One of the file's objects, or `None` for the directory that holds them.
         object: Option<u64>,
@@ -45,7 +45,7 @@ pub struct Cursor {
     extents: Vec<Extent>,
     progress: Progress,
     encoder: Option<Box<Encoder>>,
-    /// The objects that are left to `stat` or `delete` for the piece, last first.
+    /// The objects that still need a metadata call for the piece, last first.
     objects: Vec<Option<u64>>,
 }
 
@@ -152,11 +152,13 @@ impl Cursor {
         self.next_extent(schedule, list, None)
     }
 
-    /// Moves to the first `stat` or `delete` of the current piece. A `stat` asks for the file's first object. A `delete`
-    /// removes all its objects, and then their directory.
+    /// Moves to the first request of a piece that moves no bytes. A `delete` removes all the file's objects, and then
+    /// their directory. Any other verb takes only the file's first object.
     pub fn start_metadata(&mut self, schedule: &Schedule, list: &List) {
         let files = &schedule.files;
-        if schedule.phase.verb == Verb::Stat {
+        if files.are_directories() {
+            self.objects.push(None);
+        } else if schedule.phase.verb != Verb::Delete {
             self.objects.push(Some(0));
         } else {
             if files.format.is_folder() {

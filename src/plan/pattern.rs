@@ -20,6 +20,9 @@ pub struct Pattern {
 impl Pattern {
     pub fn of(epoch: &Epoch) -> Self {
         let (files, mut pattern) = (&epoch.schedule.files, Self::default());
+        if files.have_no_bytes() {
+            return pattern;
+        }
         let shares: Vec<_> = (0..epoch.schedule.ranks.min(MAX_RANKS)).map(|rank| epoch.share(rank)).collect();
         let mut lists: Vec<_> = shares.iter().map(|share| share.pieces()).collect();
         let size = files.payload() / files.count as f64;

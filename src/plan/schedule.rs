@@ -165,7 +165,7 @@ impl Schedule {
 
     /// Whether no unit holds less than a file.
     pub fn takes_whole_files(&self) -> bool {
-        self.written.is_none() && !self.splits_files
+        (self.written.is_none() || self.files.have_no_bytes()) && !self.splits_files
     }
 
     /// Whether a unit may hold less than a chunk.

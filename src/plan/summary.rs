@@ -297,7 +297,7 @@ impl DatasetPlan {
         };
         let mut plan = Self {
             name: dataset.name().into(),
-            format: files.format.word().into(),
+            format: if files.are_directories() { "directories" } else { files.format.word() }.into(),
             path: String::new(),
             files: files.count,
             samples: sum(|entry| entry.samples) as u64,

@@ -26,7 +26,7 @@ fn first_unwritten_read(workload: &BoundWorkload, dataset: usize, files: &Files)
     let mut written = Written::nothing(files);
     let mut pieces = 0;
     for phase in workload.users(Target::Dataset(dataset)) {
-        let is_write = phase.verb == Verb::Write && phase.dataset() == Some(dataset);
+        let is_write = phase.verb.creates() && phase.dataset() == Some(dataset);
         let schedule = Schedule::new(workload, phase, files);
         // `staging.rs` follows copies.
         let is_uncertain = phase.duration.is_some() || phase.source.is_some() || schedule.covers_dataset();

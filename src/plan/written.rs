@@ -48,12 +48,13 @@ impl Written {
         self.ranges.extract_if((file, 0)..(file + 1, 0), |_, _| true).for_each(drop);
     }
 
-    /// A file that is not plain is written whole or not at all, so a range of one byte stands for it. In a file with
-    /// steps, the range counts rows.
+    /// A file that is not plain is written whole or not at all, so a range of one byte stands for it, as it does
+    /// for an empty file. In a file with steps, the range counts rows.
     fn range(&self, file: u64, part: Part) -> (u64, u64) {
         match part {
             Part::Rows(rows) if self.files.format.has_steps() => (rows.first, rows.end()),
             _ if self.files.format.has_steps() => (0, self.files.samples_in(file)),
+            _ if self.files.have_no_bytes() => (0, 1),
             _ => self.files.byte_range(file, part).map_or((0, 1), |range| (range.start, range.end)),
         }
     }

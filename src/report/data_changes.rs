@@ -24,6 +24,9 @@ fn generated(outcome: &DataChange) -> String {
     match (&outcome.written_by, outcome.files) {
         (Some(phase), _) => format!("not generated, since phase {phase} writes it"),
         (None, 0) => format!("complete in {path}; nothing to write"),
+        (None, files) if bytes == 0.0 => {
+            format!("created {} in {path} in {}", human::counted(files, "empty item"), human::seconds(outcome.seconds))
+        }
         (None, files) => format!(
             "wrote {} ({}) to {path} in {}, at {}",
             human::counted(files, "file"),

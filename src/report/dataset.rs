@@ -5,7 +5,7 @@ use super::phrases::{about, extras, spread};
 use crate::base::diagnostic::escape_controls;
 use crate::base::human::{self, bytes, count, counted};
 use crate::format::Files;
-use crate::lang::spec::{BoundPhase, Compression, Existing, Generated, Placement, Sample, Writers};
+use crate::lang::spec::{BoundPhase, Compression, Content, Existing, Generated, Placement, Sample, Writers};
 use crate::plan::DatasetPlan;
 
 pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: Option<&BoundPhase>) {
@@ -14,10 +14,15 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
         (content.compression != Compression::None).then(|| format!("compression {}", content.compression));
     let place = spec.root.as_ref().map_or(spec.path.clone(), |root| root.join(&spec.path).display().to_string());
     let facts: Vec<String> =
-        [content.format.to_string()].into_iter().chain(compression).chain([format!("in {place}/")]).collect();
+        [plan.format.clone()].into_iter().chain(compression).chain([format!("in {place}/")]).collect();
     page.heading(&format!("dataset {}", spec.name), &facts);
 
-    let mut files = format!("{}, each with {}", count(spec.files), counted(content.samples_per_file, "sample"));
+    let each_file = if content.has_no_bytes() {
+        "empty".into()
+    } else {
+        format!("with {}", counted(content.samples_per_file, "sample"))
+    };
+    let mut files = format!("{}, each {each_file}", count(spec.files));
     if let Some(table) = content.format.table() {
         let groups = content.samples_per_file.div_ceil(content.samples_per_chunk);
         files += &format!(" in {}", counted(groups, table.group_noun));
@@ -38,7 +43,7 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
     if content.folders > 0 {
         files += &format!("; in {}", counted(content.folders, "subfolder"));
     }
-    page.row("files", files);
+    page.row(if content.directories { "directories" } else { "files" }, files);
     if let (Some(each), Some(first), Some(last)) =
         (content.files_per_partition, content.partition_of(0), content.partition_of(spec.files - 1))
     {
@@ -47,6 +52,15 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
             format!("{} of {}, from {first} to {last}", count(spec.files / each), counted(each, "file")),
         );
     }
+    if !content.has_no_bytes() {
+        samples_and_size(page, content, plan);
+    }
+    if let Some(writer) = writer {
+        page.row("made by", format!("phase {}", writer.name));
+    }
+}
+
+fn samples_and_size(page: &mut Page, content: &Content, plan: &DatasetPlan) {
     let mean = format!(
         "{}{}",
         about(content.sample.fixed_bytes().is_some()),
@@ -76,9 +90,6 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
     let expected = if plan.bytes_are_exact { "" } else { " expected" };
     let framing = extras(&[(plan.framing_bytes, "framing", content.is_plain() && !content.varies_within_files())]);
     page.row("size", format!("{}{expected}{framing}", page.strong(&bytes(plan.bytes as f64))));
-    if let Some(writer) = writer {
-        page.row("made by", format!("phase {}", writer.name));
-    }
 }
 
 pub fn existing(page: &mut Page, spec: &Existing, plan: &DatasetPlan, files: &Files) {

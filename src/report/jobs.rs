@@ -35,5 +35,8 @@ pub fn describe(page: &mut Page, jobs: &[JobResult], together: &Together) {
 fn rates(job: &JobResult) -> String {
     let [bytes, samples, requests] =
         [job.bytes_per_second, job.samples_per_second, job.requests_per_second].map(Option::unwrap_or_default);
+    if bytes == 0.0 && requests > 0.0 {
+        return format!("{} requests/s", large(requests));
+    }
     format!("{} · {} samples/s · {} requests/s", bandwidth(bytes), large(samples), large(requests))
 }

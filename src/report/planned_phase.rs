@@ -77,13 +77,13 @@ impl PhaseText<'_> {
                 format!("{} an epoch, in no steps: the phase runs free", count(plan.samples_per_epoch)),
             ),
         }
-        if spec.verb.is_metadata() {
+        if spec.moves_no_bytes {
             self.page.row("requests", format!("{} an epoch, which move no bytes", count(plan.requests_per_epoch)));
         } else {
             self.transfers();
         }
         self.concurrency();
-        if !spec.verb.is_metadata() {
+        if !spec.moves_no_bytes {
             self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
         }
         self.settings();
@@ -259,10 +259,12 @@ impl PhaseText<'_> {
         let of_verb: &[&str] = match self.spec.verb {
             Verb::Read if self.spec.model().is_some() => &["io", "cache", "decode"],
             Verb::Write if self.spec.model().is_some() => &["io", "fsync"],
+            Verb::Read if self.spec.moves_no_bytes => &["io"],
+            Verb::Write if self.spec.moves_no_bytes => &["io", "fsync"],
             Verb::Read => &["io", "cache", "open", "decode"],
             Verb::Write if self.spec.syncs.field().is_some() && !self.spec.fsync => &["io", "cache", "open"],
             Verb::Write => &["io", "cache", "open", "fsync"],
-            Verb::Stat | Verb::Delete => &[],
+            Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
         let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]

@@ -120,7 +120,8 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
-    if matches!(result.verb, Operation::Stat | Operation::Delete) {
+    let moved_no_bytes = result.bytes + result.overhead_bytes == 0 && result.requests > 0;
+    if moved_no_bytes || matches!(result.verb, Operation::Stat | Operation::Delete) {
         page.row(
             "throughput",
             format!("{} · {} in all", page.strong(&format!("{} requests/s", large(requests))), count(result.requests)),
@@ -148,6 +149,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         page.row("checksum", checksum);
     }
     if matches!(result.verb, Operation::Read | Operation::Load)
+        && !moved_no_bytes
         && result.store.is_none()
         && let Some(cache) = &result.cache
     {

@@ -82,7 +82,8 @@ impl Object {
         comm.barrier()
     }
 
-    /// Readies a dataset for an epoch that writes it, or that copies `source` to it. All hosts call this together.
+    /// Readies a dataset for an epoch that writes or renames it, or that copies `source` to it. All hosts call this
+    /// together.
     pub fn begin_write(
         &self,
         phase: &BoundPhase,
@@ -90,7 +91,11 @@ impl Object {
         source: Option<&Self>,
         comm: &Comm,
     ) -> Result<(), Diagnostic> {
-        let (Self::Dataset(stored), Verb::Write) = (self, phase.verb) else { return Ok(()) };
+        let stored = match (self, phase.verb) {
+            (Self::Dataset(stored), Verb::Rename) => return locked(stored).begin_rename(),
+            (Self::Dataset(stored), Verb::Write) => stored,
+            _ => return Ok(()),
+        };
         let salt: u64 = comm.exchange(&salts::next(&self.salts(), salts::fresh()))?[0];
         let copied = source.map(Self::salts);
         locked(stored).begin_write(phase, freedom, copied, salt)
@@ -126,17 +131,27 @@ impl Object {
     /// Takes note, untimed, of what an epoch has written or removed.
     pub fn end_epoch(
         &self,
-        epoch: &Epoch,
+        epoch: &Arc<Epoch>,
         report: &EpochReport,
         comm: &Comm,
         cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
         let phase = &epoch.schedule.phase;
         let (checkpoints, sharing_hosts, number) = match (self, epoch.schedule.files.as_checkpoint()) {
+            (Self::Dataset(stored), _) if phase.verb == Verb::Rename => {
+                // Each host undoes its own renames, so that no other host gets the directories into its cache.
+                let ranks = comm.local_ranks(epoch.schedule.ranks);
+                let directory = self.directory();
+                let epoch = epoch.clone();
+                let task_cancel = cancel.clone();
+                cancel.supervise(move || dataset::restore_names(&directory, &epoch, ranks, &task_cancel), || {})?;
+                comm.barrier()?;
+                return locked(stored).end_rename();
+            }
             (Self::Dataset(stored), _) => {
                 locked(stored).note_epoch(epoch, report, cancel)?;
                 // No host may read a file while another is still finishing it.
-                return if phase.verb == Verb::Write { comm.barrier() } else { Ok(()) };
+                return if phase.verb.creates() { comm.barrier() } else { Ok(()) };
             }
             (Self::Model(checkpoints, sharing_hosts), Some((_, number))) if phase.verb == Verb::Write => {
                 (checkpoints.clone(), sharing_hosts, number)

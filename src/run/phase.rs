@@ -409,7 +409,7 @@ fn epochs_of(members: &[Setup], index: u64, number: u64, cancel: &Cancel) -> Res
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;
     for (setup, epoch) in members.iter().zip(&epochs) {
         let phase = &epoch.schedule.phase;
-        let target = Some(&setup.object).filter(|_| phase.verb != Verb::Write && !phase.follows_write);
+        let target = Some(&setup.object).filter(|_| !phase.verb.creates() && !phase.follows_write);
         setup.source.iter().chain(target).try_for_each(|object| object.check_is_written(epoch, cancel))?;
     }
     Ok(epochs)

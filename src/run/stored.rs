@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::rewrite::{self, Freedom, Rewrite};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Folder, LOCK_NAME};
+use crate::dataset::{self, Folder, LOCK_NAME, Suspended};
 use crate::engine::EpochReport;
 use crate::format::{Files, Part, max_index_bytes};
 use crate::lang::spec::{BoundPhase, Verb};
@@ -26,6 +26,8 @@ pub struct Stored {
     was_capped: bool,
     /// The epochs that are writing the dataset now, by the identities of their phases.
     rewrites: HashMap<Writer, Rewrite>,
+    /// What the marker said before the epoch that is renaming the dataset's directories now.
+    before_rename: Option<Suspended>,
 }
 
 /// The names of a phase's workload and of the phase. Two jobs may have phases of the same name.
@@ -46,6 +48,7 @@ impl Stored {
             written,
             was_capped: false,
             rewrites: HashMap::new(),
+            before_rename: None,
         }
     }
 
@@ -57,6 +60,7 @@ impl Stored {
             written: None,
             was_capped: false,
             rewrites: HashMap::new(),
+            before_rename: None,
         }
     }
 
@@ -74,10 +78,15 @@ impl Stored {
         let units = if schedule.phase.verb == Verb::Delete { Written::as_whole_files } else { Written::pieces };
         schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(units);
         match (schedule.phase.verb, self.folder.clone()) {
-            (Verb::Write, Some(folder)) => {
+            (Verb::Write | Verb::Mkdir, Some(folder)) => {
+                // Creating is all that a phase does to an empty file, and opening an old one would be much faster.
+                let starts_anew = schedule.phase.moves_no_bytes && self.written.as_ref().is_some_and(Written::is_empty);
                 let makes_folders = !schedule.makes_folders_on_demand();
                 let task_cancel = cancel.clone();
                 let claim = move || {
+                    if starts_anew {
+                        dataset::remove_earlier_files(&folder, &task_cancel)?;
+                    }
                     folder.claim(false)?;
                     if makes_folders { folder.make_subfolders(&task_cancel) } else { Ok(()) }
                 };
@@ -147,6 +156,19 @@ impl Stored {
         Ok(())
     }
 
+    /// Marks the dataset as incomplete while its directories have other names, in case wlrun is stopped meanwhile.
+    pub fn begin_rename(&mut self) -> Result<(), Diagnostic> {
+        if let (Some(folder), None) = (&self.folder, &self.before_rename) {
+            self.before_rename = Some(folder.suspend()?);
+        }
+        Ok(())
+    }
+
+    /// Call this once every host has given its directories their names back.
+    pub fn end_rename(&mut self) -> Result<(), Diagnostic> {
+        self.folder.as_ref().zip(self.before_rename.take()).map_or(Ok(()), |(folder, before)| folder.resume(before))
+    }
+
     /// Looks for a file with holes, except while this run is still writing the dataset, when holes are expected and
     /// never read.
     pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
@@ -169,7 +191,7 @@ impl Stored {
         }
         let is_partial = report.is_capped || !schedule.covers_dataset();
         match (schedule.phase.verb, &mut self.written, &self.folder) {
-            (Verb::Write, Some(written), Some(folder)) => {
+            (Verb::Write | Verb::Mkdir, Some(written), Some(folder)) => {
                 self.was_capped |= report.is_capped;
                 report
                     .pieces_done(epoch)

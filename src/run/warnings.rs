@@ -117,11 +117,11 @@ fn cached(record: &Record) -> Option<String> {
             Some("the data is on a file system in memory, so no device was measured".into())
         }
         _ if record.medium == Medium::Store => None,
-        Verb::Stat => Some("the kernel's inode cache may have answered, which only root can empty".into()),
-        Verb::Delete => None,
+        Verb::Read if !phase.moves_no_bytes => cached_reads(record),
+        Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered, which only root can empty".into()),
+        Verb::Delete | Verb::Mkdir | Verb::Rename => None,
         Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
-        Verb::Read => cached_reads(record),
     }
 }
 

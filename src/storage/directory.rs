@@ -15,6 +15,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::os;
 
 pub(super) const FILE_MODE: RawMode = 0o666;
+pub(super) const FOLDER_MODE: RawMode = 0o777;
 
 #[derive(Debug)]
 pub struct Directory {
@@ -132,6 +133,20 @@ impl Directory {
             None => rustix::fs::unlinkat(self.descriptor()?, name, flags)?,
         }
         Ok(0)
+    }
+
+    pub fn mkdir(&self, name: &str) -> io::Result<()> {
+        Ok(rustix::fs::mkdirat(self.descriptor()?, name, Mode::from(FOLDER_MODE))?)
+    }
+
+    pub fn rename(&self, name: &str, new_name: &str) -> io::Result<()> {
+        let folder = self.descriptor()?;
+        Ok(rustix::fs::renameat(folder, name, folder, new_name)?)
+    }
+
+    /// Removes an empty folder. A missing folder is not an error.
+    pub fn remove_folder(&self, name: &str) -> io::Result<()> {
+        unless_missing(self.delete(name, true)).map(drop)
     }
 
     /// Removes a file. A missing file is not an error.

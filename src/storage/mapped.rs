@@ -111,6 +111,8 @@ impl Backend for Mapped {
             }
             (Request::Stat { name }, _) => self.access.directory.stat(name),
             (Request::Delete { name, is_folder }, _) => self.access.directory.delete(name, is_folder),
+            (Request::Mkdir { name }, _) => self.access.directory.mkdir(name).map(|()| 0),
+            (Request::Rename { name, new_name }, _) => self.access.directory.rename(name, new_name).map(|()| 0),
             (_, None) => Err(not_open()),
             (Request::Transfer(mut transfer), Some(mapping)) => {
                 let moved = mapping.transfer(&mut transfer, self.access.writes);

@@ -67,13 +67,20 @@ pub enum Request<'a> {
         /// Whether a deadline may have stopped its writes early.
         is_cut: bool,
     },
-    /// `Stat` and `Delete` need no open file.
+    /// `Stat` and the requests after it need no open file.
     Stat {
         name: &'a str,
     },
     Delete {
         name: &'a str,
         is_folder: bool,
+    },
+    Mkdir {
+        name: &'a str,
+    },
+    Rename {
+        name: &'a str,
+        new_name: &'a str,
     },
 }
 

@@ -71,7 +71,7 @@ impl Backend for Scripted {
                 log.opened.push(name.into());
                 log.most_open = log.most_open.max(self.files.iter().flatten().count());
             }
-            Request::Stat { .. } | Request::Delete { .. } => {}
+            Request::Stat { .. } | Request::Delete { .. } | Request::Mkdir { .. } | Request::Rename { .. } => {}
             Request::Sync { .. } => log.synced.push(file.clone().expect("the file is open")),
             Request::Close { .. } => _ = file.take().expect("the file is open"),
             Request::Transfer(transfer) => {

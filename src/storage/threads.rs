@@ -60,6 +60,8 @@ impl Backend for Threads {
             }),
             (Request::Stat { name }, _) => access().directory.stat(name),
             (Request::Delete { name, is_folder }, _) => access().directory.delete(name, is_folder),
+            (Request::Mkdir { name }, _) => access().directory.mkdir(name).map(|()| 0),
+            (Request::Rename { name, new_name }, _) => access().directory.rename(name, new_name).map(|()| 0),
             (_, None) => Err(not_open()),
             (Request::Transfer(request), Some(file)) => {
                 let Some(helpers) = &mut self.helpers else {

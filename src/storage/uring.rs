@@ -13,7 +13,7 @@ use io_uring::{IoUring, opcode, squeue};
 use rustix::event::{EventfdFlags, PollFlags};
 use rustix::io::Errno;
 
-use super::directory::FILE_MODE;
+use super::directory::{FILE_MODE, FOLDER_MODE};
 use super::file::{Access, len_if, not_open};
 use super::kept_files::{KeptFiles, ObjectId, Switch};
 use super::{Backend, Buffer, Completion, Request, Tag};
@@ -128,6 +128,11 @@ impl Uring {
             }
             Request::Delete { name, is_folder } => {
                 opcode::UnlinkAt::new(folder, hold(name)).flags(if is_folder { libc::AT_REMOVEDIR } else { 0 }).build()
+            }
+            Request::Mkdir { name } => opcode::MkDirAt::new(folder, hold(name)).mode(FOLDER_MODE).build(),
+            Request::Rename { name, new_name } => {
+                let names: *const libc::c_char = hold(&[name, new_name].join("\0"));
+                opcode::RenameAt::new(folder, names, folder, names.wrapping_add(name.len() + 1)).build()
             }
             Request::Open { name, measure, .. } => {
                 in_flight.opens = Some(measure);

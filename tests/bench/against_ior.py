@@ -35,12 +35,19 @@ MORE_LINES = [
     "mdtest -F -I 4 -u -w 4k -e 1000 -y -i 2",
     "mdtest -F -n 6 -w 10 -e 10 -R -N 1",
     "mdtest -F -n 3 -w 1 -C -T -i 2 -f 2 -l 2",
+    "mdtest -n 4 -u -N 1",
+    "mdtest -D -n 5 -R -N 2 -i 2",
+    "mdtest -n 1 -C -T -U -E -y",
+    "mdtest -n 3 -w 100 -e 100",
 ]
 LINE = re.compile(
     r"(?:mpirun(?: -np? (\d+))?[^`]*? )?(?<![\w-])(?:\S*/)?(ior|mdtest)(?: (\d+))? +(-[^`#\\]*)", re.IGNORECASE
 )
 CALL = re.compile(r"(\w+)\((.*)\) += (\d+)")
 CALLS = "lseek,read,write,pread64,pwrite64,fsync,fdatasync,stat,newfstatat,statx,unlink,unlinkat"
+CALLS += ",openat,mkdir,mkdirat,rmdir,rename,renameat,renameat2"
+# The operation of each call that has this word in its name.
+OPS = {"sync": "sync", "unlink": "delete", "rmdir": "delete", "mkdir": "mkdir", "rename": "rename", "stat": "stat"}
 
 
 class Request(NamedTuple):
@@ -48,6 +55,7 @@ class Request(NamedTuple):
     file: int
     offset: int = 0
     length: int = 0
+    is_directory: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,9 @@ class Line:
 
     def value(self, flag: str) -> str | None:
         return dict(itertools.pairwise(self.flags)).get(flag)
+
+    def has_empty_files(self) -> bool:
+        return self.tool == "mdtest" and self.value("-w") is None
 
     def shrunk(self, folder: Path) -> list[str]:
         """A later flag replaces an earlier one, so the files lie in `folder` wherever the line puts them."""
@@ -92,20 +103,29 @@ def documented(checkout: Path) -> list[Line]:
 def file_number(path: str, ranks: int) -> int | None:
     """The index that wlrun gives the file, from the name that either tool gives it."""
     name = Path(path).name
-    if found := re.fullmatch(r"file\.mdtest\.(\d+)\.(\d+)", name):
+    if found := re.fullmatch(r"(?:file|dir)\.mdtest\.(\d+)\.(\d+)(?:-XX)?", name):
         return int(found[2]) * ranks + int(found[1])
-    if found := re.fullmatch(r"testFile(?:\.(\d{8}))?(?:\.\d+)?|(\d{8})\.bin", name):
+    if found := re.fullmatch(r"testFile(?:\.(\d{8}))?(?:\.\d+)?|(\d{8})(?:\.bin)?", name):
         return int(found[1] or found[2] or 0)
     return None
 
 
-def traced(log: Path, ranks: int) -> list[Request]:
-    """The requests on the test's files, from the log of one thread."""
+def on_name(op: str, path: str, file: int, ranks: int) -> Request:
+    """A request that moves no bytes. The tools choose different new names, so a rename keeps only its entry's rank."""
+    is_directory = bool(re.fullmatch(r"dir\..*|\d{8}", Path(path).name))
+    return Request(op, file % ranks if op == "rename" else file, is_directory=is_directory)
+
+
+def traced(log: Path, ranks: int, has_empty_files: bool) -> list[Request]:
+    """The requests on the test's files, from the log of one thread. The open of an empty file is its read or write."""
     requests = []
     position = 0
     for found in filter(None, map(CALL.match, log.read_text().splitlines())):
         call, arguments, result = found[1], found[2], int(found[3])
         paths = re.findall(r'[<"]([^<>"]+)[>"]', arguments)
+        if call.startswith("rename"):
+            # The name that is given up. wlrun's untimed renames back start from names that are no test's.
+            paths = re.findall(r'"([^"]+)"', arguments)[:1]
         file = file_number(paths[-1], ranks) if paths else None
         if file is None or "AT_EMPTY_PATH" in arguments:
             continue
@@ -114,8 +134,12 @@ def traced(log: Path, ranks: int) -> list[Request]:
         elif call in ("read", "write", "pread64", "pwrite64"):
             offset = int(arguments.rsplit(", ", 1)[1]) if call.startswith("p") else position
             requests.append(Request("read" if "read" in call else "write", file, offset, result))
+        elif call == "openat":
+            if has_empty_files:
+                requests.append(on_name("write" if "O_CREAT" in arguments else "read", paths[-1], file, ranks))
         else:
-            requests.append(Request("sync" if "sync" in call else "delete" if "unlink" in call else "stat", file))
+            op = next(op for word, op in OPS.items() if word in call)
+            requests.append(on_name(op, paths[-1], file, ranks))
     # IOR syncs twice in a row with `-Y`, and the second call has nothing to do.
     return [request for request, same in itertools.groupby(requests) for _ in ([0] if request.op == "sync" else same)]
 
@@ -139,22 +163,23 @@ class Tools:
         trace = f'exec strace -y -s 0 -e trace={CALLS} -o real."${{PMI_RANK:-$OMPI_COMM_WORLD_RANK}}" "$@"'
         if self.run(*launch, "sh", "-c", trace, "-", program, *flags).returncode:
             return None
-        return [traced(self.folder / f"real.{rank}", line.ranks) for rank in range(line.ranks)]
+        return [traced(self.folder / f"real.{rank}", line.ranks, line.has_empty_files()) for rank in range(line.ranks)]
 
     def planned(self, ranks: int) -> list[list[Request]]:
         requests: list[list[Request]] = [[] for _ in range(ranks)]
         for op in map(json.loads, self.run(self.wlrun, "plan", "w.wl", "--ops").stdout.splitlines()):
-            requests[op["rank"]].append(Request(op["op"], int(Path(op["path"]).stem), op["offset"], op["length"]))
+            request = on_name(op["op"], op["path"], int(Path(op["path"]).stem), ranks)
+            requests[op["rank"]].append(request._replace(offset=op["offset"], length=op["length"]))
         return requests
 
-    def executed(self, ranks: int, needs_files: bool) -> list[Request]:
+    def executed(self, ranks: int, needs_files: bool, has_empty_files: bool) -> list[Request]:
         if needs_files:
             self.run(self.wlrun, "gen", "w.wl")
         trace = ["strace", "-ff", "-y", "-s", "0", "-e", f"trace={CALLS}", "-o", "ours"]
         ran = self.run(*trace, self.wlrun, "exec", "w.wl", "--engine", "threads")
         if ran.returncode:
             raise SystemExit(ran.stderr)
-        return [request for log in self.folder.glob("ours.*") for request in traced(log, ranks)]
+        return [request for log in self.folder.glob("ours.*") for request in traced(log, ranks, has_empty_files)]
 
     def compare(self, line: Line) -> str:
         flags = line.shrunk(self.folder)
@@ -170,26 +195,28 @@ class Tools:
             return "not compared: `mmap` makes no calls"
         (self.folder / "w.wl").write_text(imported.stdout)
         planned = self.planned(line.ranks)
-        writes = any(request.op == "write" for request in planned[0])
+        writes = any(request.op in ("write", "mkdir") for request in planned[0])
         real = self.real(line, flags, not writes)
         if real is None:
             return "not compared: IOR refuses the line"
         ranks = sum(1 for requests in planned if requests)
         if line.tool == "mdtest" and ranks < line.ranks:
-            real = [traced(self.folder / f"real.{rank}", ranks) for rank in range(line.ranks)]
+            real = [traced(self.folder / f"real.{rank}", ranks, line.has_empty_files()) for rank in range(line.ranks)]
         # IOR looks at its file's size outside its timers. A note says that wlrun keeps a file that it only reads.
-        ops = {"read", "write"} | ({"delete"} if writes else set()) | ({"stat"} if line.tool == "mdtest" else set())
+        ops = {"read", "write", "mkdir", "rename"} | ({"delete"} if writes else set())
+        ops |= {"stat"} if line.tool == "mdtest" else set()
         theirs = [[request for request in requests if request.op in ops] for requests in real]
         if "shuffle | shard" in imported.stdout or re.search(r"shuffle\(.*\) \| shard", imported.stdout):
             is_same = sorted(itertools.chain(*theirs)) == sorted(itertools.chain(*planned))
         else:
             is_random = "shuffle" in imported.stdout
             is_same = all(passes(a, is_random) == passes(b, is_random) for a, b in zip(theirs, planned, strict=True))
-        # wlrun reads a little of each file to see that the file is its own, so only writes and syncs are counted.
-        made = [self.executed(ranks, not writes), list(itertools.chain(*real))]
-        ours, others = (Counter(request for request in side if request.op in ("write", "sync")) for side in made)
+        # wlrun reads a little of each file to see that the file is its own, so only changes are counted.
+        made = [self.executed(ranks, not writes, line.has_empty_files()), list(itertools.chain(*real))]
+        changes = {"write", "sync", "mkdir", "rename"} | ({"delete"} if line.tool == "mdtest" else set())
+        ours, others = (Counter(request for request in side if request.op in changes) for side in made)
         if ours != others:
-            return f"DIFFERS in writes or syncs: {ours - others}, {others - ours}"
+            return f"DIFFERS in changes or syncs: {ours - others}, {others - ours}"
         return "the same" if is_same else "DIFFERS in requests"
 
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from kit import ROOT, header, row
 
 DATA_ENGINES = {"sync", "psync", "vsync", "pvsync", "pvsync2", "mmap", "libaio", "io_uring", "posixaio"}
-METADATA_ENGINES = {"filecreate", "filestat", "filedelete"}
+METADATA_ENGINES = {"filecreate", "filestat", "filedelete", "dircreate", "dirstat", "dirdelete"}
 # These options name a path, or depend on the machine.
 DROPPED = re.compile(r"directory|write_\w*log|(io)?mem|cpus_allowed.*|cpumask|gtod_cpu|numa_.*|allow_.*|verify_dump")
 # These options would run a command, or reach files that the job does not name.
@@ -250,6 +250,8 @@ def judge(job: Path, wlrun: Path, data: Path) -> tuple[str, str]:
             except subprocess.TimeoutExpired as error:
                 return "not run" if error.cmd[0] == "fio" else "differs", f"{error.cmd[0]} did not end"
             except RuntimeError as error:
+                if "failed to load engine" in str(error):
+                    return "not run", "this fio lacks the engine"
                 found.append(str(error))
     return ("differs", "; ".join(found[:4])) if found else ("same", "")
 

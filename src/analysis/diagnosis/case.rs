@@ -112,7 +112,7 @@ impl Case<'_> {
             return Vec::new();
         }
         let units = self.plan.stages.last().map_or(1, |stage| stage.most_units);
-        let has_depth = self.phase.io != Io::Mmap && !self.phase.verb.is_metadata();
+        let has_depth = self.phase.io != Io::Mmap && !self.phase.moves_no_bytes;
         let more_prefetch =
             self.phase.steps.as_ref().map(|steps| self.set("prefetch", steps.prefetch.max(1).saturating_mul(factor)));
         if self.are_workers_idle(units) && (more_prefetch.is_some() || units > self.phase.workers) {

@@ -27,6 +27,7 @@ pub struct FileState {
     len: u64,
     /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
+    pub open_started_at: Nanos,
     pub opened_at: Nanos,
     /// The worker's payload, overhead, requests and samples when it opened the object.
     pub counts_at_open: (Bytes, Bytes, u64, u64),
@@ -58,7 +59,7 @@ pub enum Action {
     Open,
     Sync,
     Close,
-    /// The `stat` or `delete` that is the phase's verb, and the samples that it completes.
+    /// The metadata call that is the phase's verb, and the samples that it completes.
     Metadata {
         completes: u64,
     },
@@ -85,7 +86,9 @@ impl Worker {
         if cx.state.context.hooks.traffic.is_some() || cx.state.context.hooks.page_cache.is_some() {
             self.file.id = BuildHasherDefault::<DefaultHasher>::new().hash_one(cx.state.context.folder.join(&name));
         }
-        let measure = cx.phase.verb == Verb::Read && self.file.layout.is_none();
+        // Opening an object makes no request unless it is measured, so an empty object always is.
+        let needs_len = if cx.phase.moves_no_bytes { cx.phase.remote.is_some() } else { self.file.layout.is_none() };
+        let measure = cx.phase.verb == Verb::Read && needs_len;
         if cx.phase.open == Open::Once && self.resume(measure, cx) {
             cx.resources.name = name;
             return Ok(());
@@ -345,17 +348,13 @@ impl Worker {
             Action::Open => {
                 let Counters { payload, overhead, requests, samples, .. } = self.counters;
                 self.file.counts_at_open = (payload, overhead, requests, samples);
+                self.file.open_started_at = started;
                 self.file.opened_at = now;
                 (self.file.is_open, self.file.len) = (true, value);
                 self.counters.opens += 1;
                 cx.distributions().open_latency.saturating_record((now - started).get());
             }
-            Action::Metadata { completes } => {
-                self.deliver(completes, self.position, now, cx);
-                self.counters.requests += 1;
-                let due = self.scheduled.take().unwrap_or(started).min(started);
-                cx.distributions().request_latency.saturating_record((now - due).get());
-            }
+            Action::Metadata { completes } => self.count_without_bytes(completes, started, cx),
             Action::Sync => {
                 self.file.is_written = false;
                 self.counters.syncs += 1;

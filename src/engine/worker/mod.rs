@@ -57,6 +57,8 @@ enum Stage {
     },
     /// The worker syncs its file for `sync_every`, and then goes on with its unit.
     SyncWrites,
+    /// The worker has opened an empty file. It closes the file, and then goes on with its unit.
+    CloseEmptyFile,
     /// No unit is left.
     Drain,
     AwaitWriters,
@@ -191,6 +193,7 @@ impl Worker {
                 Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::SyncWrites => self.sync_writes(cx)?,
+                Stage::CloseEmptyFile => self.close_empty_file(cx)?,
                 Stage::Drain => self.drain(cx)?,
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
@@ -258,7 +261,8 @@ impl Worker {
                     continue;
                 }
                 Op::Transfer(slice) => self.issue(slice, cx)?,
-                Op::Metadata { object, completes } => self.stat_or_delete(object, completes, cx)?,
+                Op::Metadata { .. } if !cx.phase.verb.is_metadata() => self.stage = self.open_empty_file(cx)?,
+                Op::Metadata { object, completes } => self.call_on_name(object, completes, cx)?,
                 Op::EndUnit => self.stage = self.end_unit(cx)?,
             }
             let has_more_to_do = !self.requests.is_empty() || !matches!(self.processing, Processing::Idle);
@@ -272,7 +276,7 @@ impl Worker {
     /// Gives the cursor what it needs for its piece, such as the file's layout.
     #[inline]
     fn start_piece(&mut self, cx: &mut Context) -> Step {
-        if cx.phase.verb.is_metadata() {
+        if cx.phase.moves_no_bytes {
             self.cursor.start_metadata(&cx.state.schedule, self.list(cx));
             return Ok(());
         }

@@ -92,6 +92,9 @@ fn options(
             not_carried("the spread of the files' sizes", &dataset.span).help("fio's files all have the mean size"),
         );
     }
+    if phase.moves_no_bytes {
+        return Err("empty files".into());
+    }
     let mut unit = stored;
     let mut is_random = false;
     let mut drawn = None;

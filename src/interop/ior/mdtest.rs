@@ -1,4 +1,4 @@
-//! Turns mdtest's options into a workload that creates, looks up, reads and removes files.
+//! Turns mdtest's options into a workload that creates, looks up and removes directories and files.
 
 use super::launcher::Launch;
 use super::options::Effect::{Carried, Differs, Harmless};
@@ -67,26 +67,56 @@ struct Pass {
     fields: Fields,
 }
 
+/// mdtest's test of directories, or its test of files.
+struct Test {
+    dataset_name: &'static str,
+    /// The dataset's fields that say what it holds.
+    contents: Fields,
+    passes: Vec<Pass>,
+}
+
+/// The phases that the command asks for.
+#[derive(Clone, Copy)]
+struct Chosen {
+    creates: bool,
+    stats: bool,
+    reads: bool,
+    renames: bool,
+    removes: bool,
+}
+
+impl Chosen {
+    fn of(settings: &Settings) -> Result<Self, Diagnostic> {
+        let [creates, stats, reads, renames, removes] = ["-C", "-T", "-E", "-U", "-r"].map(|key| settings.is_on(key));
+        let flags = [creates?, stats?, reads?, renames?, removes?];
+        let [creates, stats, reads, renames, removes] = if flags.contains(&true) { flags } else { [true; 5] };
+        Ok(Self { creates, stats, reads, renames, removes })
+    }
+}
+
 pub fn workload(
     settings: &Settings,
     launch: &Launch,
     origin: &Span,
     remarks: &mut Remarks,
 ) -> Result<Block, Diagnostic> {
-    check_kind(settings, origin, remarks)?;
+    check_api(settings, remarks);
     let ranks = ranks(settings, launch, remarks)?;
     let files = files_per_rank(settings, origin, remarks)?;
-    let (mut passes, file_size) = passes(settings, origin, remarks)?;
+    let chosen = Chosen::of(settings)?;
+    let mut tests = tests(settings, chosen, files, origin, remarks)?;
     if let Some(Setting { name, span, .. }) = settings.on("-W")?
         && (ranks > 1 || launch.is_overridden())
-        && passes[0].verb == "write"
+        && chosen.creates
     {
         remarks
             .differences
             .add(span, format!("`{name}` makes the slower ranks catch up after the deadline, and wlrun does not"));
     }
-    shift(&mut passes, settings, launch, remarks)?;
-    passes[0].fields.extend(settings.positive("-p")?.map(|seconds| ("pause", format!("{seconds} s"))));
+    shift(&mut tests, settings, launch, remarks)?;
+    for test in &mut tests {
+        test.passes[0].fields.extend(settings.positive("-p")?.map(|seconds| ("pause", format!("{seconds} s"))));
+    }
     settings.account_for_location("-d", remarks);
     settings.account_for_the_rest(remarks);
 
@@ -94,48 +124,34 @@ pub fn workload(
     workload.field("ranks", ranks, None);
     let mut phases = Phases::default();
     // Each iteration has files of its own. They can keep their names only if each iteration creates and removes them.
-    let is_reused = passes[0].verb == "write" && passes.iter().any(|pass| pass.verb == "delete");
+    let is_reused = chosen.creates && chosen.removes;
     for iteration in 0..settings.positive("-i")?.unwrap_or(1) {
-        let name = numbered("entries", if is_reused { 0 } else { iteration as usize });
-        if iteration == 0 || !is_reused {
-            let mut dataset = Block::new("dataset", &name, origin);
-            dataset.field("format", "raw", None);
-            dataset.field("files", format!("ranks * {files}"), None);
-            dataset.field("file_size", size(file_size), None);
-            if settings.is_on("-u")? {
-                dataset.field("folders", "ranks", None);
+        for test in &tests {
+            let name = numbered(test.dataset_name, if is_reused { 0 } else { iteration as usize });
+            if iteration == 0 || !is_reused {
+                let mut dataset = Block::new("dataset", &name, origin);
+                dataset.fields(test.contents.clone());
+                if settings.is_on("-u")? {
+                    dataset.field("folders", "ranks", None);
+                }
+                workload.push(dataset);
             }
-            workload.push(dataset);
-        }
-        for pass in &passes {
-            let stream = (pass.verb, format!("{name} | shard{}", pass.stages));
-            phases.add(pass.name, origin, &[&[stream], &pass.fields[..]].concat())?;
+            for pass in &test.passes {
+                let stream = (pass.verb, format!("{name} | shard{}", pass.stages));
+                phases.add(pass.name, origin, &[&[stream], &pass.fields[..]].concat())?;
+            }
         }
     }
     phases.blocks.into_iter().for_each(|phase| workload.push(phase));
     Ok(workload)
 }
 
-/// Checks that the test is of files, through POSIX.
-fn check_kind(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> Result<(), Diagnostic> {
-    match (settings.on("-D")?, settings.is_on("-F")?) {
-        (Some(only), false) => {
-            let error = Diagnostic::new(Code::Unsupported, "wlrun has no verbs for directories");
-            return Err(error.at(&only.span, "this tests only directories").help("test files, with `-F`"));
-        }
-        (None, true) => {}
-        _ if settings.is_on("-S")? => {}
-        (both, _) => {
-            let message = "mdtest also tests directories unless it has `-F` alone, and wlrun tests only files";
-            remarks.differences.add(both.map_or(origin, |both| &both.span), message);
-        }
-    }
+fn check_api(settings: &Settings, remarks: &mut Remarks) {
     if let Some(setting) = settings.get("-a").filter(|_| settings.api() != "POSIX") {
         remarks
             .differences
             .add(&setting.span, format!("wlrun lacks the API `{}`, and uses POSIX calls", settings.api()));
     }
-    Ok(())
 }
 
 fn ranks(settings: &Settings, launch: &Launch, remarks: &mut Remarks) -> Result<u64, Diagnostic> {
@@ -183,36 +199,94 @@ fn files_per_rank(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> 
     Ok(files)
 }
 
-/// The phases of one iteration, of which there is at least one, and the size of a file.
-fn passes(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> Result<(Vec<Pass>, u64), Diagnostic> {
-    let [creates, stats, reads, removes, renames] = ["-C", "-T", "-E", "-r", "-U"].map(|key| settings.is_on(key));
-    let mut chosen = [creates?, stats?, reads?, removes?];
-    if !renames? && !chosen.contains(&true) {
-        chosen = [true; 4];
+/// The tests of one iteration. There is at least one, and each has a phase. Each rank has `count` items in each test.
+fn tests(
+    settings: &Settings,
+    chosen: Chosen,
+    count: u64,
+    origin: &Span,
+    remarks: &mut Remarks,
+) -> Result<Vec<Test>, Diagnostic> {
+    let has_directories = settings.is_on("-D")?;
+    let has_files = settings.is_on("-F")?;
+    let is_random = settings.is_on("-R")? || settings.is_on("--random-seed")?;
+    let order = if is_random { " | shuffle" } else { "" };
+    let mut tests = Vec::new();
+    if (has_directories || !has_files) && !settings.is_on("-S")? {
+        tests.push(directory_test(settings, chosen, count, order, remarks)?);
     }
-    let [creates, stats, reads, removes] = chosen;
+    if has_files || !has_directories {
+        tests.push(file_test(settings, chosen, count, order, origin, remarks)?);
+    }
+    tests.retain(|test| !test.passes.is_empty());
+    if tests.is_empty() {
+        let error = Diagnostic::new(Code::Unsupported, "this mdtest command has no phase that does anything");
+        return Err(error.at(origin, "here").help("mdtest reads only files, and renames only directories"));
+    }
+    Ok(tests)
+}
+
+/// `order` is the stage that puts the lookups in their order.
+fn directory_test(
+    settings: &Settings,
+    chosen: Chosen,
+    count: u64,
+    order: &str,
+    remarks: &mut Remarks,
+) -> Result<Test, Diagnostic> {
+    if let Some(Setting { name, span, .. }) = settings.on("-W")?.filter(|_| chosen.creates) {
+        let message = format!("`{name}` also stops mdtest's creation of directories, and wlrun creates them all");
+        remarks.differences.add(span, message);
+    }
+    let passes = [
+        (chosen.creates, "create_dirs", "mkdir", ""),
+        (chosen.stats, "look_up_dirs", "stat", order),
+        // mdtest renames nothing if each rank has only one directory.
+        (chosen.renames && count > 1, "rename_dirs", "rename", ""),
+        (chosen.removes, "remove_dirs", "delete", ""),
+    ];
+    let passes = passes.into_iter().filter(|(is_chosen, ..)| *is_chosen);
+    Ok(Test {
+        dataset_name: "dirs",
+        contents: vec![("directories", format!("ranks * {count}"))],
+        passes: passes
+            .map(|(_, name, verb, stages)| Pass { name, verb, stages: stages.into(), fields: Vec::new() })
+            .collect(),
+    })
+}
+
+/// `order` is the stage that puts the lookups and the reads in their order.
+fn file_test(
+    settings: &Settings,
+    Chosen { creates, stats, reads, removes, .. }: Chosen,
+    count: u64,
+    order: &str,
+    origin: &Span,
+    remarks: &mut Remarks,
+) -> Result<Test, Diagnostic> {
     let written = settings.positive("-w")?;
     let read = settings.positive("-e")?;
     if creates && reads && read > written {
         return Err(Diagnostic::new(Code::OutOfRange, "mdtest's `-e` must not exceed its `-w`").at(origin, "here"));
     }
-    let file_size = if creates { written } else { written.max(read) }.unwrap_or(1);
-    let is_random = settings.is_on("-R")? || settings.is_on("--random-seed")?;
-    let order = if is_random { " | shuffle" } else { "" };
-    let mut transfer = vec![("cache", "keep".to_string())];
-    if settings.is_on("--posix.odirect")? {
-        transfer.push(("io", "direct".into()));
-    }
+    let file_size = if creates { written } else { written.max(read) }.unwrap_or(0);
+    let is_direct = settings.is_on("--posix.odirect")?;
+    let transfer = |len: u64| {
+        let mut fields = Fields::new();
+        if file_size > 0 {
+            fields.extend([("request", size(len)), ("cache", "keep".into())]);
+        }
+        if is_direct {
+            fields.push(("io", "direct".into()));
+        }
+        fields
+    };
 
     let mut passes = Vec::new();
     if creates {
-        if written.is_none() {
-            remarks
-                .differences
-                .add(origin, "without `-w`, mdtest creates empty files, and wlrun writes one byte to each");
-        }
         let syncs = written.is_some() && settings.is_on("-y")?;
-        let mut fields = [&[("request", size(file_size)), ("fsync", syncs.to_string())], &transfer[..]].concat();
+        let mut fields = transfer(file_size);
+        fields.push(("fsync", syncs.to_string()));
         fields.extend(settings.positive("-W")?.map(|seconds| ("duration", format!("{seconds} s"))));
         passes.push(Pass { name: "create", verb: "write", stages: String::new(), fields });
     }
@@ -220,7 +294,7 @@ fn passes(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> Result<(
         passes.push(Pass { name: "look_up", verb: "stat", stages: order.into(), fields: Vec::new() });
     }
     if reads {
-        if read.is_none() {
+        if read.is_none() && file_size > 0 {
             remarks
                 .differences
                 .add(origin, "without `-e`, mdtest opens each file and reads nothing, and wlrun reads one byte");
@@ -230,7 +304,7 @@ fn passes(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> Result<(
         if len < file_size {
             stages += &format!(" | blocks({}) | stride({})", size(len), file_size.div_ceil(len));
         }
-        let mut fields = [&[("request", size(len))], &transfer[..]].concat();
+        let mut fields = transfer(len);
         if settings.is_on("-X")? {
             fields.push(("decode", "verify".into()));
         }
@@ -239,25 +313,27 @@ fn passes(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> Result<(
     if removes {
         passes.push(Pass { name: "remove", verb: "delete", stages: String::new(), fields: Vec::new() });
     }
-    if passes.is_empty() {
-        return Err(Diagnostic::new(Code::Unsupported, "wlrun cannot rename directories, which is all that `-U` does")
-            .at(origin, "here"));
-    }
-    Ok((passes, file_size))
+    let contents =
+        vec![("format", "raw".into()), ("files", format!("ranks * {count}")), ("file_size", size(file_size))];
+    Ok(Test { dataset_name: "entries", contents, passes })
 }
 
-/// Carries `-N` over. mdtest looks a file up one stride from its creator, reads it two away, and removes it three away.
+/// Carries `-N` over. mdtest looks up and renames one stride from the creator, reads two away, and removes three away.
 /// A stride counts machines, or ranks if there is only one machine.
-fn shift(passes: &mut [Pass], settings: &Settings, launch: &Launch, remarks: &mut Remarks) -> Result<(), Diagnostic> {
+fn shift(tests: &mut [Test], settings: &Settings, launch: &Launch, remarks: &mut Remarks) -> Result<(), Diagnostic> {
     let (Some(stride), Some(setting)) = (settings.positive("-N")?, settings.get("-N")) else { return Ok(()) };
     if launch.nodes.is_none() {
         remarks.note(&setting.span, "`-N` shifts by hosts, so on a single host each rank keeps its own files");
     }
-    for pass in passes {
-        if let Some(index) = ["stat", "read", "delete"].iter().position(|verb| *verb == pass.verb) {
-            let distance = stride.saturating_mul(index as u64 + 1);
-            pass.fields.push(("shift", if launch.nodes == Some(1) { distance.to_string() } else { hosts(distance) }));
-        }
+    for pass in tests.iter_mut().flat_map(|test| &mut test.passes) {
+        let strides = match pass.verb {
+            "stat" | "rename" => 1,
+            "read" => 2,
+            "delete" => 3,
+            _ => continue,
+        };
+        let distance = stride.saturating_mul(strides);
+        pass.fields.push(("shift", if launch.nodes == Some(1) { distance.to_string() } else { hosts(distance) }));
     }
     Ok(())
 }

@@ -109,6 +109,11 @@ impl<P: Into<Phase>> Workload<P> {
                 .at(self.phase_node(&phase.name).place_of(field), "this needs a file system")
                 .help(help))
         };
+        if let Some(dataset) = phase.dataset().and_then(|index| self.datasets[index].generated())
+            && dataset.content.directories
+        {
+            return Err(no_directories(scheme).at(&phase.stream_span, "these are directories"));
+        }
         if !IoMode::of_io(phase.wanted.io).combines_with(IoMode::Store) {
             return refuse("io", phase.wanted.io.to_string(), "use `io = buffered`");
         }
@@ -162,9 +167,18 @@ impl BoundPhase {
     }
 }
 
+fn no_directories(scheme: Scheme) -> Diagnostic {
+    Diagnostic::new(Code::Inapplicable, format!("`directories` does not apply to `{scheme}://` storage"))
+        .help("use a mounted file system, or empty files with `file_size = 0`")
+}
+
 impl Content {
-    /// The header of a chunked array is written last, which HDFS allows only if the header is a separate object.
+    /// Directories need a file system. The header of a chunked array is written last, which HDFS allows only if
+    /// the header is a separate object.
     pub fn check_can_go_to(&self, scheme: Option<Scheme>) -> Result<(), Diagnostic> {
+        if let Some(scheme) = scheme.filter(|_| self.directories) {
+            return Err(no_directories(scheme));
+        }
         if scheme != Some(Scheme::Hdfs) || !self.chunked || self.format.is_folder_of_chunks() {
             return Ok(());
         }

@@ -15,6 +15,9 @@ use crate::base::random::{Distribution, Key};
 /// The cap on a drawn size in formats that count a sample's bytes in 31 bits. It leaves room for framing.
 const MAX_31_BIT_SAMPLE_BYTES: u64 = (1 << 31) - (1 << 20);
 
+/// What `rename` adds to a directory's name.
+pub const RENAMED_SUFFIX: &str = ".renamed";
+
 #[derive(Clone, Debug)]
 pub enum Dataset {
     Generated(Generated),
@@ -123,6 +126,9 @@ pub struct Content {
     /// This is set for every format with steps, and for no other format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writers: Option<Writers>,
+    /// Whether each of the dataset's files is an empty directory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub directories: bool,
     /// A salt changes the payload and nothing else, so that storage cannot deduplicate two datasets or two writes.
     /// The stored bytes may come from any of these salts, and new bytes come from the last. No salt is salt 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -254,6 +260,7 @@ impl Content {
             compress_ratio: None,
             dedup_ratio: None,
             writers: None,
+            directories: false,
             salts: Vec::new(),
         }
     }
@@ -293,6 +300,11 @@ impl Content {
     /// Whether a file's length and every range of it can be computed.
     pub fn is_plain(&self) -> bool {
         self.compression == Compression::None && !self.chunked && !self.format.is_table()
+    }
+
+    /// Whether the files are empty, or are directories.
+    pub fn has_no_bytes(&self) -> bool {
+        self.sample == Sample::Bytes(Distribution::Fixed(0))
     }
 
     /// Whether fewer bytes are stored than the payload has. Only text compresses.
@@ -351,7 +363,10 @@ impl Content {
             out.push('/');
         }
         let Names { prefix, digits, suffix } = &self.names;
-        _ = write!(out, "{prefix}{index:0digits$}{suffix}.{}", self.extension());
+        _ = write!(out, "{prefix}{index:0digits$}{suffix}");
+        if !self.directories {
+            out.extend([".", self.extension()]);
+        }
         match self.compression {
             Compression::Gzip if !self.format.has_chunks() => out.push_str(".gz"),
             Compression::Zstd if !self.format.has_chunks() => out.push_str(".zst"),

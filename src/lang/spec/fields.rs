@@ -106,7 +106,7 @@ pub const ALL: &[Field] = table! {
         "jobs": Type::Blocks(Kind::Workload), Unset, "Workloads to run at the same time. A workload with `jobs` has no datasets, models or phases itself.";
     }
     Dataset {
-        "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless `existing` is set.";
+        "format": Type::Words(Format::WORDS), Unset, "The file format. Required unless `existing` or `directories` is set.";
         "existing": Type::Text, Unset, "A glob for your own files, relative to the storage. wlrun only reads them.";
         "arrays": Type::Texts, Unset, "With `existing`: globs for the arrays or groups inside each file that make up a sample. The default is the arrays that share the first axis.";
         "files": POSITIVE, Count(1), "The number of files. With `existing`, only this many of the first files are used, and the default is all of them.";
@@ -114,7 +114,8 @@ pub const ALL: &[Field] = table! {
         "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array. With `existing`, it cuts `raw` files and arrays of one axis into samples.";
         "shape": Type::Shape, Unset, "The shape of a sample that is an array. It needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The element type (dtype) of a sample with a `shape`.";
-        "file_size": Type::Sizes, Unset, "For `raw`: each file is one sample of this size.";
+        "file_size": Type::SizesOrZero, Unset, "For `raw`: each file is one sample of this size. With 0, the files are empty, and `read` and `write` only open and close them.";
+        "directories": POSITIVE, Unset, "Makes the dataset this many empty directories in place of files, for `mkdir`, `stat`, `rename` and `delete`.";
         "header": Type::Bool, Unset, "For existing CSV and JSON Lines: whether each file's first line names the columns, and is no sample. By default, wlrun tells from a CSV file's first rows.";
         "skip_lines": NATURAL, Unset, "For existing CSV and JSON Lines: how many lines lie above the header, or above the first sample if there is no header. By default, wlrun skips comments and a title in CSV.";
         "samples_per_chunk": POSITIVE, Unset, "The number of samples in a unit of `chunks`: a Parquet row group or an ORC stripe (64 MiB by default), an Arrow record batch (1,000 rows by default), a Zarr chunk (16 MiB by default) or an HDF5 chunk. In other formats, a chunk is a run of consecutive samples.";
@@ -146,13 +147,17 @@ pub const ALL: &[Field] = table! {
     }
     Phase {
         "read": Type::Stream, Unset, [IsVerb, MemberOnly, Translated],
-            "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `copy`, `save`, `load`, `mix` and `each`.";
+            "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `mkdir`, `rename`, `copy`, `save`, `load`, `mix` and `each`.";
         "write": Type::Stream, Unset, [IsVerb, MemberOnly, Translated],
             "The stream to write.";
         "stat": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
-            "The files whose metadata is looked up.";
+            "The files or directories whose metadata is looked up.";
         "delete": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
-            "The files to remove.";
+            "The files or directories to remove.";
+        "mkdir": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+            "The directories to create.";
+        "rename": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+            "The directories to rename. They get their names back after each epoch, which is not timed.";
         "copy": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
             "The files to copy.";
         "to": Type::Block(Kind::Dataset), Unset, [Verbs(&["copy"]), MemberOnly, Refused],
@@ -223,11 +228,11 @@ pub const ALL: &[Field] = table! {
             "Whether files are opened with `O_SYNC`, so that a write ends only when it is durable.";
         "datasync": Type::Bool, Bool(false), [Verbs(&["write"]), Inherited, Translated],
             "Whether `sync_every` calls `fdatasync` instead of `fsync`, and `open_sync` uses `O_DSYNC` instead of `O_SYNC`.";
-        "stream_seed": SEED, Count(0), [Verbs(&["read", "write", "stat", "delete"]), MemberOnly, Translated],
+        "stream_seed": SEED, Count(0), [Verbs(&["read", "write", "stat", "delete", "mkdir", "rename"]), MemberOnly, Translated],
             "Phases with different stream seeds shuffle and draw independently of each other. The same units stay popular.";
-        "reshuffle": Type::Bool, Bool(true), [Verbs(&["read", "write", "stat"]), Inherited, Translated],
+        "reshuffle": Type::Bool, Bool(true), [Verbs(&["read", "write", "stat", "rename"]), Inherited, Translated],
             "Whether each epoch shuffles and draws anew. With `false`, every epoch repeats the first, as fio's `loops` do.";
-        "shift": Type::Shift, Unset, [Verbs(&["read", "stat", "delete", "load"]), MemberOnly, LeftOut],
+        "shift": Type::Shift, Unset, [Verbs(&["read", "stat", "delete", "rename", "load"]), MemberOnly, LeftOut],
             "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
         "every": Type::Period, Unset, [Nested, MemberOnly, Refused],
             "The interval at which a nested phase runs. Steps are counted across epochs. By default it runs after each epoch.";

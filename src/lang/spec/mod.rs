@@ -24,7 +24,9 @@ mod words;
 mod workload;
 
 pub use binding::{BoundPhase, BoundWorkload};
-pub use dataset::{ArrayScope, Content, Dataset, Existing, Generated, Names, Sample, ScanOptions, Writers};
+pub use dataset::{
+    ArrayScope, Content, Dataset, Existing, Generated, Names, RENAMED_SUFFIX, Sample, ScanOptions, Writers,
+};
 pub use descriptor::{
     Chunking, Container, Described, Descriptor, DlioFiles, MAX_LISTED_SAMPLES, Magic, OnDisk, TableAbilities,
 };

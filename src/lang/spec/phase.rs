@@ -32,6 +32,8 @@ pub struct Phase {
     pub group: Option<(Arc<Group>, usize)>,
     /// Whether each of the phase's units has just been written by another member.
     pub follows_write: bool,
+    /// Whether each request is a metadata call, or opens and closes an empty file.
+    pub moves_no_bytes: bool,
     pub selection: Option<Arc<Selection>>,
     pub transforms: Option<Arc<Transforms>>,
     /// The `gap` of `coalesce`: ranges at most this many bytes apart are read as one.
@@ -190,6 +192,8 @@ impl Phase {
             (_, Verb::Write) => Operation::Write,
             (_, Verb::Stat) => Operation::Stat,
             (_, Verb::Delete) => Operation::Delete,
+            (_, Verb::Mkdir) => Operation::Mkdir,
+            (_, Verb::Rename) => Operation::Rename,
         }
     }
 

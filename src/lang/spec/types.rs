@@ -33,6 +33,8 @@ pub enum Type {
     Sizes,
     Times,
     Lengths,
+    /// Like `Sizes`, but a fixed size may be zero.
+    SizesOrZero,
     Rate,
     Bandwidth,
     /// A number of events a second, with or without `/s`.
@@ -66,7 +68,7 @@ impl Type {
     pub fn step(&self) -> Option<Quantity> {
         match self {
             Self::Count(..) | Self::Lengths => Some(Quantity::count(1)),
-            Self::Size(_) | Self::Sizes => Some(Quantity::new(1, Dimension::SIZE)),
+            Self::Size(_) | Self::Sizes | Self::SizesOrZero => Some(Quantity::new(1, Dimension::SIZE)),
             Self::Time | Self::Times => Some(Quantity::new((1, 1_000_000), Dimension::TIME)),
             Self::Or(other, _) => other.step(),
             _ => None,
@@ -86,7 +88,7 @@ impl Type {
             Self::Factor => format!("a number from 1 to {MAX_FACTOR}"),
             Self::Popularity => "`zipf(s)` or `hot(40%, gets: 80%)`".into(),
             Self::Transforms => "a list of columns, each piped through kernels".into(),
-            Self::Sizes => "a size or a distribution".into(),
+            Self::Sizes | Self::SizesOrZero => "a size or a distribution".into(),
             Self::Times => "a time or a distribution".into(),
             Self::Lengths => "a whole number or a distribution".into(),
             Self::Rate => "a rate, such as `200/s` or `100 MB/s`".into(),
@@ -134,6 +136,14 @@ impl Type {
                 self.admit_parameter(distribution.parameters[0], true)?;
                 self.admit_parameter(distribution.parameters[1], false)?;
             }
+            (Self::SizesOrZero, Value::Number(size))
+                if size.is_zero()
+                    && matches!(size.dimension, Dimension::PLAIN | Dimension::SIZE)
+                    && !size.is_percent =>
+            {
+                return Ok(Value::Number(Quantity::new(0, Dimension::SIZE)));
+            }
+            (Self::SizesOrZero, _) => return Self::Sizes.admit(name, value),
             (Self::Sizes, Value::Number(_)) => _ = value.expect_size(1..=MAX_SIZE)?,
             (Self::Times, Value::Number(_)) => _ = time(value)?,
             (Self::Lengths, Value::Number(_)) => _ = value.expect_count(1..=MAX_SIZE)?,

@@ -56,12 +56,13 @@ words! {
     Reach { Shared = "shared", Host = "host" }
     Scheme { S3 = "s3", Gs = "gs", Az = "az", Hdfs = "hdfs" }
     Credentials { Environment = "environment", Anonymous = "anonymous", Instance = "instance" }
-    Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete" }
+    Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete", Mkdir = "mkdir", Rename = "rename" }
     /// What a phase does, in the source's word for it. Plans and results give this word as `verb`.
     #[derive(Default)]
     Operation {
         #[default] Read = "read", Write = "write", Stat = "stat", Delete = "delete",
-        Copy = "copy", Save = "save", Load = "load", Mix = "mix", Each = "each"
+        Copy = "copy", Save = "save", Load = "load", Mix = "mix", Each = "each",
+        Mkdir = "mkdir", Rename = "rename"
     }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
     Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }
@@ -116,11 +117,26 @@ impl Precision {
 impl Verb {
     /// Whether the verb is a metadata operation, which moves no bytes.
     pub fn is_metadata(self) -> bool {
-        matches!(self, Self::Stat | Self::Delete)
+        matches!(self, Self::Stat | Self::Delete | Self::Mkdir | Self::Rename)
     }
 
     pub fn changes_data(self) -> bool {
-        matches!(self, Self::Write | Self::Delete)
+        matches!(self, Self::Write | Self::Delete | Self::Mkdir | Self::Rename)
+    }
+
+    /// Whether the verb makes a dataset's files or directories, so that they need not be generated before it.
+    pub fn creates(self) -> bool {
+        matches!(self, Self::Write | Self::Mkdir)
+    }
+
+    /// What the verb does to a name, as in "can be removed", if doing that a second time would fail.
+    pub fn only_once(self) -> Option<&'static str> {
+        match self {
+            Self::Delete => Some("removed"),
+            Self::Mkdir => Some("created"),
+            Self::Rename => Some("renamed"),
+            Self::Read | Self::Write | Self::Stat => None,
+        }
     }
 }
 

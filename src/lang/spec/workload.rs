@@ -108,7 +108,8 @@ impl<P> Workload<P> {
 }
 
 impl BoundWorkload {
-    /// The phase that creates a dataset, if its first use is a write and it has no `prefill`. `gen` creates all other datasets.
+    /// The phase that creates a dataset, if its first use is a write or a `mkdir` and it has no `prefill`. `gen` creates all
+    /// other datasets.
     pub fn first_writer(&self, dataset: usize) -> Option<&BoundPhase> {
         if self.datasets[dataset].generated().is_some_and(|generated| generated.is_prefilled) {
             return None;
@@ -117,7 +118,7 @@ impl BoundWorkload {
     }
 }
 
-/// The first of `phases` to use a dataset, if that use is a write.
+/// The first of `phases` to use a dataset, if that use is a write or a `mkdir`.
 pub fn first_writer<'a>(phases: impl Iterator<Item = &'a BoundPhase>, dataset: usize) -> Option<&'a BoundPhase> {
     let group = |phase: &Phase| phase.group.as_ref().map(|(group, _)| Arc::as_ptr(group));
     let mut users = phases.filter(|phase| phase.uses(dataset));
@@ -128,5 +129,5 @@ pub fn first_writer<'a>(phases: impl Iterator<Item = &'a BoundPhase>, dataset: u
         .into_iter()
         .chain(other_members)
         .min_by_key(|phase| (phase.place_in_turn(), phase.verb == Verb::Write))?;
-    (first.verb == Verb::Write && first.dataset() == Some(dataset)).then_some(first)
+    (first.verb.creates() && first.dataset() == Some(dataset)).then_some(first)
 }

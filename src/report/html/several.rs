@@ -40,7 +40,7 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
     let of_runs = |figure: fn(&PhaseResult) -> Option<f64>| {
         (1..).zip(runs).map(|(index, run)| (format!("run {index}"), headline(run).and_then(figure))).collect::<Vec<_>>()
     };
-    let rates = of_runs(|phase| phase.bytes_per_second);
+    let rates = of_runs(|phase| phase.bytes_per_second.filter(|rate| *rate > 0.0));
     let uses = of_runs(|phase| phase.au);
     let range = |values: &[(String, Option<f64>)], unit: fn(f64) -> String| {
         Scatter::of(&values.iter().filter_map(|(_, value)| *value).collect::<Vec<_>>())
@@ -61,6 +61,9 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
             (figures + &reason.unwrap_or_default(), worst_tone)
         }
         (Some(phase), _, Some(rate)) => (format!("Over {all}, `{}` moved {rate}.", phase.path()), Tone::Plain),
+        (Some(phase), ..) if let Some(rate) = range(&of_runs(|phase| phase.requests_per_second), human::large) => {
+            (format!("Over {all}, `{}` made {rate} requests/s.", phase.path()), Tone::Plain)
+        }
         _ => ("Nothing was moved.".into(), Tone::Plain),
     };
     let mut parts = Vec::new();
@@ -92,7 +95,7 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
     let rows =
         runs.iter().flat_map(|run| Row::all_of(0, run).into_iter().map(move |row| (run, row))).map(|(run, row)| {
             let [au, goodput] = swept::use_cells(&row);
-            let rate = cell(row.bytes_per_second, bandwidth);
+            let rate = cell(row.bytes_per_second.filter(|rate| *rate > 0.0), bandwidth);
             let samples = cell(row.samples_per_second, human::large);
             vec![
                 Cell::from(&run.name),

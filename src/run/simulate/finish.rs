@@ -112,7 +112,7 @@ pub fn warnings(spec: &BoundWorkload, results: &[PhaseResult]) -> Vec<Warning> {
                 ("not_modelled", unmodelled),
             ];
             warnings.extend(crate::run::warnings::about(result, found));
-            if let Some(index) = phase.filter(|phase| phase.verb == Verb::Write).and_then(|phase| phase.dataset()) {
+            if let Some(index) = phase.filter(|phase| phase.verb.creates()).and_then(|phase| phase.dataset()) {
                 is_partial[index] = result.status == PhaseStatus::Capped && result.epochs_run <= 1;
             }
         }

@@ -128,6 +128,7 @@ impl World {
         Ok(Route {
             folder: folder.unwrap_or(owner.name.clone()),
             writes: phase.verb == Verb::Write,
+            has_empty_files: phase.moves_no_bytes && !phase.verb.is_metadata(),
             devices: self.holder(part, owner)?,
             source: phase
                 .source

@@ -26,6 +26,8 @@ pub struct Route {
     /// The folder's name, which distinguishes this dataset's files from other datasets' files.
     pub folder: String,
     pub writes: bool,
+    /// Whether the files are empty. The close of each file then stands for its one request.
+    pub has_empty_files: bool,
     pub devices: Shared<Devices>,
     /// The devices that `copy` reads from.
     pub source: Option<Shared<Devices>>,
@@ -163,9 +165,11 @@ impl Backend for Modelled {
                     .map(|devices| devices.borrow_mut().open())
                     .sum::<Nanos>()
             }
-            Request::Stat { name } | Request::Delete { name, .. } => {
-                route.serve(&route.devices, Demand { file: id(name), ..demand })
-            }
+            Request::Stat { name }
+            | Request::Delete { name, .. }
+            | Request::Mkdir { name }
+            | Request::Rename { name, .. } => route.serve(&route.devices, Demand { file: id(name), ..demand }),
+            Request::Close { .. } if route.has_empty_files => route.transfer(demand).max(now + Nanos(1)),
             // A write has ended only once it is on the device.
             Request::Sync { .. } | Request::Close { .. } => return Some(completion),
             Request::Transfer(transfer) => {

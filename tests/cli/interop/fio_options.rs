@@ -127,18 +127,31 @@ fn files_are_shared_by_name_and_served_in_turn() {
 #[test]
 fn variables_are_expanded_and_file_operations_move_no_data() {
     assert_eq!(ops("bs=${BLOCK} size=(4*16k)").len(), 4);
-    for (engine, verb) in [("filestat", "stat"), ("filedelete", "delete")] {
+    for (engine, verb) in [
+        ("filecreate", "write"),
+        ("filestat", "stat"),
+        ("filedelete", "delete"),
+        ("dircreate", "mkdir"),
+        ("dirstat", "stat"),
+        ("dirdelete", "delete"),
+    ] {
         let phases = imported(&format!("ioengine={engine} nrfiles=5 filesize=64k numjobs=2")).json("exec w.wl");
         let phase = &phases["phases"][0];
         assert_eq!((phase["verb"].as_str(), phase["requests"].as_u64()), (Some(verb), Some(10)));
+        assert_eq!(phase["bytes"], 0);
     }
+    let jobs = "[a] ioengine=filecreate [b] stonewall ioengine=filestat [c] stonewall ioengine=filedelete";
+    let sandbox = imported(&format!("create_on_open=1 nrfiles=5 filesize=4k filename_format=f.$filenum {jobs}"));
+    assert_eq!(sandbox.json("plan w.wl")["datasets"][0]["bytes"], 0);
+    assert_eq!(sandbox.json("exec w.wl")["phases"][2]["requests"], 5);
 }
 
 #[test]
 fn each_difference_is_refused_and_can_be_approximated() {
     for (options, named) in [
         ("ioengine=null", "ioengine=null"),
-        ("ioengine=dirstat", "ioengine=dirstat"),
+        ("ioengine=dircreate loops=2", "creates each directory once"),
+        ("filename=f [a] ioengine=filecreate [b] stonewall ioengine=filestat", "only opens them"),
         ("rw=read:4k", "rw=read:4k"),
         ("startdelay=5", "startdelay"),
         ("rw=randrw rate_iops=100,", "rate_iops"),

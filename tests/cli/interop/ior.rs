@@ -200,11 +200,25 @@ fn mdtest_moves_each_phase_one_stride_further() {
 }
 
 #[test]
+fn mdtest_tests_directories_and_then_empty_files() {
+    let sandbox = imported("-- mpirun -H a:4 mdtest -n 2 -N 1");
+    let describe = |op: &Value| format!("{} {}", op["op"].as_str().unwrap(), op["path"].as_str().unwrap());
+    let of_directories = [("mkdir", 0), ("stat", 1), ("rename", 1), ("delete", 3)]
+        .map(|(op, owner)| [owner, owner + 4].map(|index| format!("{op} mdtest/dirs/{index:08}")));
+    let of_files = [("write", 0), ("stat", 1), ("read", 2), ("delete", 3)]
+        .map(|(op, owner)| [owner, owner + 4].map(|index| format!("{op} mdtest/entries/{index:08}.bin")));
+    let listed = ops(&sandbox, "--rank 0");
+    assert_eq!(Vec::from_iter(listed.iter().map(describe)), [of_directories, of_files].concat().concat());
+    assert_eq!(numbers(&listed, "length"), [0; 16]);
+    assert_eq!(executed(&imported("-- mdtest -D -n 1")), "create_dirs 1, look_up_dirs 1, remove_dirs 1");
+    assert_eq!(executed(&imported("-- mdtest -n 3 -U -E")), "rename_dirs 3, read 3");
+}
+
+#[test]
 fn what_mdtest_does_beyond_files_is_named() {
     let sandbox = Sandbox::new();
     for (flags, named, files) in [
-        ("-n 10 -w 1 -e 1", "directories", 10),
-        ("-F -n 10 -C", "empty files", 10),
+        ("-n 10 -W 5", "creation of directories", 10),
         ("-F -n 10 -w 1", "reads nothing", 10),
         // A tree with 1 + 2 + 4 directories.
         ("-F -C -w 1 -z 2 -b 2 -I 3", "tree", 21),
@@ -215,7 +229,7 @@ fn what_mdtest_does_beyond_files_is_named() {
         import(&sandbox, &format!("--approximate -- mdtest {flags}"));
         assert_eq!(ops(&sandbox, "--phase create").len(), files, "{flags}");
     }
-    for flags in ["-D -n 10", "-F", "-F -n 5 -z 99999999999 -b 9", "-F -n 1 -w 1 -e 2"] {
+    for flags in ["-D -E -n 10", "-F -U -n 10", "-F", "-F -n 5 -z 99999999999 -b 9", "-F -n 1 -w 1 -e 2"] {
         sandbox.run(&format!("import --approximate -- mdtest {flags}")).exits(2);
     }
 }

@@ -2,6 +2,7 @@
 
 mod accelerators;
 mod checkpoints;
+mod empty_files_and_directories;
 mod exec;
 mod jobs;
 mod mix_and_each;

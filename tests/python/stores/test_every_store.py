@@ -97,6 +97,21 @@ def test_checkpoints_are_saved_kept_and_loaded(store):
     assert (cleaned["files"], cleaned["exists"]) == (2 * 2, False)
 
 
+def test_each_empty_file_takes_one_request(store):
+    store.workload("""dataset data { format = raw; files = 5; file_size = 0 }
+        phase make { write = data }
+        phase get { read = data }
+        phase drop { delete = data }""")
+    for engine in ("auto", "threads"):
+        phases = store.run("exec", "--engine", engine)["phases"]
+        made = [(phase["requests"], phase["store"]["requests"] - phase["store"]["retries"]) for phase in phases]
+        assert made == [(5, 5)] * 3
+    store.workload("dataset data { format = raw; files = 5; file_size = 0 }\nphase get { read = data }")
+    assert [store.run(command)["datasets"][0]["files"] for command in ("gen", "gen", "clean")] == [5, 0, 5]
+    store.workload("dataset data { directories = 5 }\nphase make { mkdir = data }")
+    assert "`directories` does not apply" in store.error("exec", status=2)["message"]
+
+
 def test_small_files_are_created_looked_at_and_deleted(store):
     result = store.workload("""ranks = 2
         dataset data { format = raw; files = 20; file_size = 3 kB; folders = 3 }

@@ -6,7 +6,7 @@ use crate::base::human;
 use crate::lang::spec::{Cache, Io, Verb};
 
 pub(super) fn check(context: &Context, Subject { spec, dataset, .. }: &Subject) -> Option<Diagnostic> {
-    if spec.verb != Verb::Read || spec.io == Io::Direct {
+    if spec.verb != Verb::Read || spec.io == Io::Direct || spec.moves_no_bytes {
         return None;
     }
     let (node, planned) = (*dataset)?;

@@ -13,7 +13,7 @@ pub(super) fn check(_: &Context, Subject { spec, dataset, .. }: &Subject) -> Opt
     let (node, planned) = dataset.filter(|(_, planned)| spec.verb == Verb::Read && planned.files >= MANY)?;
     let each = planned.bytes / u128::from(planned.files);
     let files = human::count(planned.files);
-    (each < TINY).then(|| {
+    (each < TINY && !spec.moves_no_bytes).then(|| {
         Diagnostic::new(
             Code::TinyFiles,
             format!("dataset `{}` has {files} files of {}", node.name, human::size(each as u64)),

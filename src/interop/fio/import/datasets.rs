@@ -18,6 +18,7 @@ pub struct Dataset {
     pub sets: u64,
     pub files_per_set: u64,
     pub file_len: u64,
+    pub are_directories: bool,
     pub reducibility: Reducibility,
     pub is_prefilled: bool,
 }
@@ -52,6 +53,7 @@ pub fn add(datasets: &mut Vec<Dataset>, files: &JobFiles, job: &mut Job) -> usiz
             sets: 1,
             files_per_set: 1,
             file_len: 0,
+            are_directories: files.are_directories,
             reducibility,
             is_prefilled: false,
         });
@@ -73,12 +75,17 @@ impl Dataset {
     pub fn block(&self, name: &str, folder: &str, origin: &Span) -> Block {
         let files = self.sets.saturating_mul(self.files_per_set);
         let mut block = Block::new("dataset", name, origin);
+        if self.are_directories {
+            block.field("directories", files, None);
+            block.field("path", format!("\"{folder}/{}_{files}\"", self.label), None);
+            return block;
+        }
         block.field("format", "raw", None);
         block.field("files", files, None);
         block.field("file_size", size(self.file_len), None);
         block.field("path", format!("\"{folder}/{}_{files}x{}\"", self.label, self.file_len), None);
         for (field, percent) in ["compress_ratio", "dedup_ratio"].into_iter().zip(self.reducibility) {
-            if percent > 0 {
+            if percent > 0 && self.file_len > 0 {
                 block.field(field, format!("100 / {}", 100 - percent), None);
             }
         }

@@ -24,6 +24,7 @@ pub struct JobFiles {
     pub names: Vec<PathBuf>,
     /// A short name for the dataset's directory.
     pub label: String,
+    pub are_directories: bool,
     pub is_per_clone: bool,
     pub clones: u64,
     /// The number of files that each clone uses.
@@ -114,6 +115,7 @@ impl JobFiles {
         Ok(Self {
             names: paths,
             label: label.trim_end_matches('.').chars().take(48).collect(),
+            are_directories: false,
             is_per_clone,
             clones,
             count: count.unwrap_or(1),

@@ -1,4 +1,4 @@
-//! Jobs whose engine creates, looks up or removes files, and moves no data.
+//! Jobs whose engine creates, looks up or removes files or directories, and moves no data.
 
 use super::files::JobFiles;
 use super::job::Job;
@@ -16,7 +16,8 @@ impl Operations {
     /// The verb for a file-operation engine. It is `None` for any other engine.
     pub fn verb_of(engine: &str) -> Option<&'static str> {
         match engine {
-            "filecreate" | "dircreate" => Some("write"),
+            "filecreate" => Some("write"),
+            "dircreate" => Some("mkdir"),
             "filestat" | "dirstat" => Some("stat"),
             "filedelete" | "dirdelete" => Some("delete"),
             _ => None,
@@ -38,27 +39,34 @@ impl Operations {
         if files.size.is_some_and(|size| size < files.len * files.count) {
             job.differs("size", "fio stops at that size, and wlrun goes through all files");
         }
-        if engine.starts_with("dir") {
-            job.differs("ioengine", "wlrun works on files in place of directories");
-        } else if verb == "write" {
-            job.differs("ioengine", "wlrun writes one byte to each file that it creates");
+        files.are_directories = engine.starts_with("dir");
+        // With `create_on_open`, fio lays nothing out, and finds the files that `filecreate` has left.
+        let is_laid_out = job.flag("create_on_open")? != Some(true);
+        if files.are_directories || verb == "write" || !is_laid_out {
+            (files.offset, files.increment, files.len) = (0, 0, 0);
         }
+        let only_once = match verb {
+            "delete" => Some("removes each file"),
+            "mkdir" => Some("creates each directory"),
+            _ => None,
+        };
         if job.take("stat_type").is_some_and(|setting| !matches!(&*setting.value, "stat" | "lstat" | "statx")) {
             job.differs("stat_type", "wlrun makes an ordinary `stat`");
         }
         let runtime = job.time("runtime", "s")?;
         let is_endless = job.flag("time_based")? == Some(true) && runtime.is_some();
         let mut epochs = Some(job.number("loops")?.unwrap_or(1)).filter(|_| !is_endless);
-        if verb == "delete" && epochs != Some(1) {
-            job.differs(if is_endless { "time_based" } else { "loops" }, "wlrun removes each file once");
-            epochs = Some(1);
-        }
-        if verb == "delete" && files.clones > 1 && !files.is_per_clone {
-            return Err(job.refuse("removes each file in several jobs"));
+        if let Some(action) = only_once {
+            if epochs != Some(1) {
+                job.differs(if is_endless { "time_based" } else { "loops" }, &format!("wlrun {action} once"));
+                epochs = Some(1);
+            }
+            if files.clones > 1 && !files.is_per_clone {
+                return Err(job.refuse(&format!("{action} in several jobs")));
+            }
         }
         let mut fields = Transfers::length(epochs, runtime.as_ref());
         if verb == "write" {
-            (files.offset, files.increment, files.len) = (0, 0, 1);
             fields.push(("fsync", "false".into()));
         }
         files.align(job, None);

@@ -19,6 +19,7 @@ pub fn settle(jobs: &mut [Translated], datasets: &mut [Dataset], is_in_turn: boo
             job.differences.add(&job.span, message);
         }
         check_popularity(&mut users);
+        check_creation(dataset, &mut users)?;
     }
     for group in jobs.chunk_by_mut(|_, next| !next.waits) {
         for index in 0..group.len() {
@@ -51,6 +52,25 @@ fn needs_prefill(dataset: &Dataset, users: &[&mut Translated], is_in_turn: bool)
         && dataset.is_covered_by(&users[0].files);
     let is_cut_before_verify = first.verify.is_some() && first.runtime.is_some();
     first.overwrites || first.ramp_time.is_some() || is_cut_before_verify || (users.len() > 1 && !writes_all)
+}
+
+/// Checks that the jobs agree on what their names are, and that a job which creates files finds none there.
+fn check_creation(dataset: &Dataset, users: &mut [&mut Translated]) -> Result<(), Diagnostic> {
+    for user in users {
+        if user.files.are_directories != dataset.are_directories {
+            return Err(user.job.refuse("shares its names with another job, as both files and directories"));
+        }
+        if user.transfers().is_some() || !user.writes() {
+            continue;
+        }
+        if dataset.file_len > 0 {
+            let reason = "fio lays these files out for another job and then only opens them, and wlrun writes them";
+            user.job.differs("ioengine", reason);
+        } else if dataset.is_prefilled {
+            user.job.differs("ioengine", "another job uses these files too, so wlrun creates them before the run");
+        }
+    }
+    Ok(())
 }
 
 /// In fio, each job has its own popular blocks. In wlrun, the dataset decides which blocks are popular.
@@ -94,6 +114,9 @@ impl Translated {
         match &mut self.work {
             Work::Operations(operations) if operations.verb == "delete" && is_shared => {
                 return Err(job.refuse("removes files while another job uses them"));
+            }
+            Work::Operations(operations) if operations.verb == "mkdir" && is_shared => {
+                return Err(job.refuse("creates directories while another job uses them"));
             }
             Work::Transfers(transfers)
                 if transfers.verify == Some("verify") && (is_overwritten || (is_shared && transfers.writes())) =>

@@ -1,11 +1,13 @@
 //! Converts a dataset's settings to a typed dataset.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::place::{connection, relative, root};
 use super::{Fields, formats};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
+use crate::base::random::Distribution;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
     ArrayScope, Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind,
@@ -18,6 +20,8 @@ const OF_EXISTING_TEXT: [&str; 2] = ["header", "skip_lines"];
 pub fn lower(fields: Fields) -> Option<Dataset> {
     if fields.is_set("existing") {
         existing(fields).map(Dataset::Existing)
+    } else if fields.is_set("directories") {
+        directories(fields).map(Dataset::Generated)
     } else {
         generated(fields).map(Dataset::Generated)
     }
@@ -33,6 +37,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "shape",
         "type",
         "file_size",
+        "directories",
         "chunk_shape",
         "samples_per_shard",
         "steps",
@@ -140,6 +145,9 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     };
     content.files_per_partition = files_per_partition(&mut fields, files);
     formats::forbid_needless(&mut fields, &content);
+    if content.has_no_bytes() {
+        fields.forbid(&["compress_ratio", "dedup_ratio"], "to empty files");
+    }
     if format.has_steps() {
         content.writers = Some(formats::writers(&mut fields, samples_per_file)?);
     }
@@ -148,6 +156,39 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
         return None;
     }
+    placed(fields, files, content, path, root)
+}
+
+fn directories(mut fields: Fields) -> Option<Generated> {
+    const OF_DIRECTORIES: [&str; 6] = ["directories", "folders", "names", "path", "storage", "seed"];
+    let node = fields.node;
+    let names_of_fields = node.settings.iter().map(|setting| setting.field.name);
+    let others: Vec<&str> = names_of_fields.filter(|name| !OF_DIRECTORIES.contains(name)).collect();
+    fields.forbid(&others, "beside `directories`");
+    if let Some(column) = node.children_of(Kind::Column).next() {
+        let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `directories`");
+        fields.errors.push(error.at(&column.span, "directories hold no data"));
+    }
+    let names = names(&mut fields);
+    let path = relative(&mut fields, "path", "a folder");
+    let root = root(&mut fields);
+    let content = Content {
+        directories: true,
+        folders: fields.count("folders")?,
+        ..Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(0)), names?, fields.count("seed")?)
+    };
+    let count = fields.count("directories")?;
+    placed(fields, count, content, path, root)
+}
+
+/// Gives generated content its place. `path` and `root` are `None` if their fields have errors.
+fn placed(
+    mut fields: Fields,
+    files: u64,
+    content: Content,
+    path: Option<String>,
+    root: Option<Option<PathBuf>>,
+) -> Option<Generated> {
     let name = fields.node.name.clone();
     let span = fields.node.place_of("path").clone();
     let connection = connection(&mut fields, root.as_ref()?.as_deref());

@@ -2,6 +2,7 @@
 
 mod dataset;
 mod device;
+mod entries;
 mod formats;
 mod group;
 mod io_modes;

@@ -40,9 +40,9 @@ pub fn check_sharing(tree: &PhaseTree<Phase>, errors: &mut Vec<Diagnostic>) {
                     || phase.runs_in_background()
                     || other.runs_in_background())
         };
-        let error = if phase.verb == Verb::Delete {
-            Diagnostic::new(Code::Inapplicable, "`delete` does not apply to a nested phase, which runs again and again")
-                .at(&phase.stream_span, "set here")
+        let error = if matches!(phase.verb, Verb::Delete | Verb::Mkdir) {
+            let message = format!("`{}` does not apply to a nested phase, which runs again and again", phase.verb);
+            Diagnostic::new(Code::Inapplicable, message).at(&phase.stream_span, "set here")
         } else if let Some(other) = tree.members.iter().chain(&tree.nested[..index]).find(clashes) {
             let message =
                 format!("phases `{}` and `{}` overlap, and one changes what the other uses", other.name, phase.name);

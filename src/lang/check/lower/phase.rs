@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, io_modes, nesting, selection, word};
+use super::{Fields, entries, io_modes, nesting, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
@@ -50,6 +50,13 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         }
         _ => stream(&mut fields, verb_word, verb, context)?,
     };
+    let mut moves_no_bytes = verb.is_metadata();
+    if let Target::Dataset(index) = target
+        && let Some(dataset) = &context.datasets[index]
+    {
+        entries::check(&mut fields, verb_word, verb, dataset, context.placements[index].tier.is_some());
+        moves_no_bytes |= dataset.generated().is_some_and(|generated| generated.content.has_no_bytes());
+    }
     let mut source = None;
     let mut tier = None;
     let mut layer = None;
@@ -85,6 +92,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         nesting: nesting?,
         group: None,
         follows_write: false,
+        moves_no_bytes,
         selection,
         transforms,
         coalesce_gap,
@@ -111,7 +119,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
         decode,
-        cache: if verb.is_metadata() { Cache::Keep } else { fields.word("cache")? },
+        cache: if moves_no_bytes { Cache::Keep } else { fields.word("cache")? },
         steps,
         preprocess: fields.distribution("preprocess"),
         think: fields.distribution("think"),
@@ -174,13 +182,10 @@ fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -
     }
     if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
         fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
-        if verb == Verb::Delete && context.ranks.is_some_and(|ranks| ranks > 1) {
-            fields.reject(
-                Code::Inapplicable,
-                "delete",
-                "every rank would delete the same files".into(),
-                "add `| shard`",
-            );
+        if verb.only_once().is_some() && context.ranks.is_some_and(|ranks| ranks > 1) {
+            let nouns = if verb == Verb::Delete { "files" } else { "directories" };
+            let message = format!("every rank would {verb} the same {nouns}");
+            fields.reject(Code::Inapplicable, verb_word, message, "add `| shard`");
         }
     }
     let lowered =
@@ -212,6 +217,9 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     }
     if verb == Verb::Delete && fields.count("epochs") != Some(1) {
         fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
+    }
+    if verb == Verb::Mkdir && fields.count("epochs") != Some(1) {
+        fields.forbid(&["epochs"], "to `mkdir`, which can create a directory only once");
     }
     Some((first, verb))
 }
@@ -269,6 +277,7 @@ fn check_stages(
     let mut is_sharded = false;
     let mut is_selected = false;
     let mut is_coalesced = false;
+    let noun = if verb == Verb::Delete { "file" } else { "directory" };
     for (position, (stage, span)) in stages.iter().enumerate() {
         let problem = match (stage, finest) {
             (Stage::Partitions(_), _) if position > 0 => {
@@ -295,11 +304,11 @@ fn check_stages(
             (Stage::Split(_) | Stage::Slice { .. }, _) if verb.is_metadata() || verb_word == "copy" => {
                 Some((format!("`{verb_word}` works on whole files"), "remove this stage"))
             }
-            (Stage::Draw { .. }, _) if verb == Verb::Delete => {
-                Some(("a file may be drawn twice".into(), "use `shuffle | take(n)`"))
+            (Stage::Draw { .. }, _) if verb.only_once().is_some() => {
+                Some((format!("a {noun} may be drawn twice"), "use `shuffle | take(n)`"))
             }
-            (Stage::Repeat(_), _) if verb == Verb::Delete => {
-                Some(("a file can be removed only once".into(), "remove this stage"))
+            (Stage::Repeat(_), _) if let Some(done) = verb.only_once() => {
+                Some((format!("a {noun} can be {done} only once"), "remove this stage"))
             }
             (Stage::Slice { .. }, _) if verb == Verb::Write => {
                 Some(("only reads take slices".into(), "write whole files"))
