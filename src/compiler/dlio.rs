@@ -84,7 +84,8 @@ impl Compiler {
         let errors_on_own_files = if self.approximates { Vec::new() } else { differences_on_own_files.findings(false) };
         let dlio_overrides = overrides.map(|overrides| overrides.keys);
         let saves_by_steps = if self.approximates { None } else { saves_by_steps };
-        let workload = Workload { notes, errors_on_own_files, saves_by_steps, dlio_overrides, dlio_settings, ..workload };
+        let workload =
+            Workload { notes, errors_on_own_files, saves_by_steps, dlio_overrides, dlio_settings, ..workload };
         Ok((workload, draft, differences))
     }
 }

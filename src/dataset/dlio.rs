@@ -101,8 +101,10 @@ pub fn sizes_unlike_dlios(workload: &BoundWorkload) -> Vec<Diagnostic> {
         if let Some(Sample::Bytes(declared)) = dataset.declared_sample
             && dataset.content.sample != Sample::Bytes(declared.as_rectangles())
         {
-            let message = format!("the stored samples of `{}` have other sizes than DLIO would give them", dataset.name);
-            let warning = Diagnostic::new(Code::DlioDiffers, message).at(&dataset.span, "generated with the declared sizes");
+            let message =
+                format!("the stored samples of `{}` have other sizes than DLIO would give them", dataset.name);
+            let warning =
+                Diagnostic::new(Code::DlioDiffers, message).at(&dataset.span, "generated with the declared sizes");
             warnings.push(warning.help("to get DLIO's sizes, run `wlrun clean` first").warning());
         }
     }

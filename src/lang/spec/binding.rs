@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::path::Path;
 
 use super::words::{Cache, Io, Open, Scheme, Verb, Word};
-use super::{Content, IoMode, MAX_REQUEST, Phase, Target, Workload};
+use super::{Content, DlioFiles, IoMode, MAX_REQUEST, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
 
@@ -16,6 +16,8 @@ const AUTO_REQUEST_OF_FILES: Bytes = Bytes(1 << 20);
 const AUTO_REQUEST_OF_OBJECTS: Bytes = Bytes(8 << 20);
 /// The size in which TensorFlow reads a TFRecord file, NumPy an npz file and pandas a CSV file.
 const DLIO_STREAMED_REQUEST: Bytes = Bytes(256 << 10);
+/// Python reads small samples through a buffer of one block.
+const MIN_DLIO_REQUEST: u64 = 4096;
 
 /// A workload whose storage is known. Plans and runs take only this type.
 pub type BoundWorkload = Workload<BoundPhase>;
@@ -108,8 +110,13 @@ impl<P: Into<Phase>> Workload<P> {
     fn auto_request_of_files(&self, phase: &Phase) -> Bytes {
         let dataset = phase.dataset().and_then(|index| self.datasets[index].generated());
         let exact = dataset.filter(|dataset| dataset.declared_sample.is_some() && phase.verb == Verb::Read);
-        match exact.and_then(|dataset| dataset.content.format.descriptor().dlio) {
+        let Some(content) = exact.map(|dataset| &dataset.content) else { return AUTO_REQUEST_OF_FILES };
+        match content.format.descriptor().dlio {
             Some(files) if files.are_streamed() && phase.wanted.io != Io::Direct => DLIO_STREAMED_REQUEST,
+            // A worker that streams a file would otherwise read all of the file's samples with one request.
+            Some(DlioFiles::Uncountable) if content.samples_per_file > 1 && !content.format.is_table() => {
+                Bytes((content.sample.high_bytes() as u64).clamp(MIN_DLIO_REQUEST, MAX_REQUEST))
+            }
             // A GPU's staging buffers each have the size of the largest request.
             Some(_) if IoMode::of_delivery(phase.deliver).is_none() => Bytes(MAX_REQUEST),
             _ => AUTO_REQUEST_OF_FILES,

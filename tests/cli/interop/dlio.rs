@@ -140,8 +140,8 @@ fn an_exported_config_is_the_same_workload() {
         sandbox.write("c.yaml", sandbox.run(&format!("export {source} {sets} {files} --to dlio")).exits(0).stdout);
         // DLIO makes other sizes of the exported keys than the bundled workloads declare.
         let as_dlio = if files.is_empty() { "" } else { "--set data.layout=dlio_exact" };
-        let [original, exported] =
-            [format!("plan {source} {sets} {files} {as_dlio}"), format!("plan c.yaml {sets}")].map(|plan| sandbox.json(&plan));
+        let [original, exported] = [format!("plan {source} {sets} {files} {as_dlio}"), format!("plan c.yaml {sets}")]
+            .map(|plan| sandbox.json(&plan));
         assert_eq!(original["phases"], exported["phases"], "{workload}");
         assert_eq!(
             sandbox.json(&format!("lint c.yaml {sets} --rules std/mlperf/{edition}/rules"))["verdict"],
@@ -257,14 +257,19 @@ fn a_sweep_and_a_search_check_the_saves_for_each_count_of_ranks() {
     let refused = simulated("sweep c.yaml --vary ranks=1,3 --out odd").exits(2).stderr;
     assert!(refused.contains("not_carried") && refused.contains("with ranks=3"), "{refused}");
     simulated("sweep c.yaml --vary ranks=1,3 --out odd --approximate").exits(0);
-    assert!(simulated("max c.yaml --up-to 8").exits(2).stderr.contains("not_carried"));
-    simulated("max c.yaml --up-to 8 --approximate").exits(0);
+    // One rank has 3,003 steps, and two have 1,501.
+    let search = "max c.yaml --up-to 2 --set data.files=6006";
+    assert!(simulated(search).exits(2).stderr.contains("epoch of 1501 steps"));
+    simulated(&format!("{search} --approximate")).exits(0);
 }
 
 #[test]
 fn a_run_that_only_checkpoints_pauses_for_a_second_by_default() {
     let sandbox = with_config(&LLAMA.replace("time_between_checkpoints: 5, ", ""));
     for (flags, pauses) in [("", 2), ("++workload.checkpoint.time_between_checkpoints=0", 0)] {
-        assert_eq!(sandbox.run(&format!("import c.yaml {flags}")).exits(0).stdout.matches("pause = 1 s").count(), pauses);
+        assert_eq!(
+            sandbox.run(&format!("import c.yaml {flags}")).exits(0).stdout.matches("pause = 1 s").count(),
+            pauses
+        );
     }
 }

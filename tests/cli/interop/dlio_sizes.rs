@@ -30,7 +30,8 @@ fn varying_sizes_are_the_products_of_two_normal_sides() {
         "format: indexed_binary, num_files_train: 20000, record_length_bytes: 146600628, record_length_bytes_stdev: 68341808",
     );
     // The index files have 8 bytes each.
-    let sizes: Vec<f64> = lengths(&sandbox, "").into_iter().filter(|length| *length > 8).map(|length| length as f64).collect();
+    let sizes: Vec<f64> =
+        lengths(&sandbox, "").into_iter().filter(|length| *length > 8).map(|length| length as f64).collect();
     assert_eq!(sizes.len(), 20_000);
     let mean = sizes.iter().sum::<f64>() / 20_000.0;
     let moment = |power| sizes.iter().map(|size| (size - mean).powi(power)).sum::<f64>() / 20_000.0;
@@ -68,6 +69,7 @@ fn requests_have_the_sizes_of_dlios_libraries() {
         ("tfrecord", "++workload.reader.transfer_size=65536", 64 << 10),
         ("npz", "++workload.reader.transfer_size=65536", 256 << 10),
         ("indexed_binary", "", SAMPLE),
+        ("indexed_binary", "++workload.framework=tensorflow ++workload.dataset.num_samples_per_file=4", SAMPLE),
         ("npz", "--set data.layout=dlio", 1 << 20),
     ] {
         let sandbox = with_dataset(&format!("format: {format}, num_files_train: 1, record_length_bytes: {SAMPLE}"));

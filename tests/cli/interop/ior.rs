@@ -84,7 +84,8 @@ fn random_offsets_and_deadlines_are_refused_only_where_they_differ() {
     assert!(sandbox.run("import --set ranks=2 -- ior -z").exits(2).stderr.contains("a random rank"));
     for (second, named) in [("writeFile=0\nreadFile=1", "divides"), ("useExistingTestFile=1", "overwrites")] {
         let first = "writeFile=1\nkeepFile=1\ndeadlineForStonewalling=5";
-        sandbox.write("s.ior", format!("IOR START\n{first}\nRUN\ndeadlineForStonewalling=0\n{second}\nRUN\nIOR STOP\n"));
+        sandbox
+            .write("s.ior", format!("IOR START\n{first}\nRUN\ndeadlineForStonewalling=0\n{second}\nRUN\nIOR STOP\n"));
         assert!(sandbox.run("import s.ior").exits(2).stderr.contains(named), "{second}");
     }
 }

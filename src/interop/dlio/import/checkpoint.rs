@@ -83,7 +83,12 @@ fn put_size(config: &mut Config, model: &mut Block, (tensor_ranks, stages): (u64
     const KEY: &str = "model.model_size_bytes";
     let (size, origin) = config.count(KEY).unzip();
     if let (Some(("model.model_size", _)), Some(origin)) = (config.peek(KEY), &origin) {
-        config.differs(origin, format!("this key is read as `model_size_bytes`; since MLPerf v2.0, DLIO ignores it and writes {DEFAULT_SIZE} B"));
+        config.differs(
+            origin,
+            format!(
+                "this key is read as `model_size_bytes`; since MLPerf v2.0, DLIO ignores it and writes {DEFAULT_SIZE} B"
+            ),
+        );
     }
     let is_version_1 =
         config.peek("model.optimization_groups").is_some_and(|(written, _)| written.starts_with("checkpoint."));
@@ -116,7 +121,9 @@ fn save(config: &mut Config) -> Block {
     let mut phase = Block::new("phase", "save", &origin(config));
     phase.field("save", NAME, None);
     match config.flag("checkpoint.fsync") {
-        Some((true, origin)) => config.differs(&origin, "this key is read as in MLPerf v3.0; earlier versions of DLIO never sync"),
+        Some((true, origin)) => {
+            config.differs(&origin, "this key is read as in MLPerf v3.0; earlier versions of DLIO never sync")
+        }
         unsynced => phase.field("fsync", false, unsynced.as_ref().map(|(_, origin)| origin)),
     }
     phase

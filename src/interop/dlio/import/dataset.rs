@@ -95,12 +95,16 @@ impl Description {
             config.differences_on_own_files.add(place, message);
         }
         if self.format == Format::Csv {
-            let message = "DLIO writes each byte of a CSV sample as a number, which takes about 3.6 times wlrun's bytes";
+            let message =
+                "DLIO writes each byte of a CSV sample as a number, which takes about 3.6 times wlrun's bytes";
             config.differences_on_own_files.add(origin.as_ref().unwrap_or(&self.origin), message);
         }
         unfollowed::check_element_without_shape(config);
         if let (false, Some(("dataset.record_length", _)), Some(place)) = (is_version_1, config.peek(KEY), &origin) {
-            config.differs(place, "this key is read as in MLPerf v1.0; later versions of DLIO need `record_length_bytes`");
+            config.differs(
+                place,
+                "this key is read as in MLPerf v1.0; later versions of DLIO need `record_length_bytes`",
+            );
         }
         let size = stdev.map_or(mean.to_string(), |(stdev, _)| format!("normal({mean}, stdev: {})", bytes(stdev)));
         self.fields.push(("sample_size", size, origin));

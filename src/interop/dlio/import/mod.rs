@@ -36,7 +36,8 @@ pub struct Imported {
 /// starts to count the steps between checkpoints anew in each epoch, whereas wlrun counts on.
 pub fn differences_in_saves(workload: &BoundWorkload, key: &Span) -> Differences {
     let mut differences = Differences::default();
-    let nesting = workload.phases().find_map(|phase| phase.nesting.as_ref().filter(|nesting| nesting.counts_steps));
+    let mut saves = workload.phases().filter(|phase| phase.model().is_some());
+    let nesting = saves.find_map(|phase| phase.nesting.as_ref().filter(|nesting| nesting.counts_steps));
     if let Some(every) = nesting.map(|nesting| nesting.cadence.every)
         && let Ok(plan) = Plan::sketch(workload)
         && let Some(train) = plan.phases.first().filter(|train| train.epochs != Some(1))
