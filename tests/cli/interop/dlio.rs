@@ -261,8 +261,10 @@ fn a_sweep_and_a_search_check_the_saves_for_each_count_of_ranks() {
     let refused = simulated("sweep c.yaml --vary ranks=1,3 --out odd").exits(2).stderr;
     assert!(refused.contains("not_carried") && refused.contains("with ranks=3"), "{refused}");
     simulated("sweep c.yaml --vary ranks=1,3 --out odd --approximate").exits(0);
-    assert!(simulated("max c.yaml --up-to 8").exits(2).stderr.contains("not_carried"));
-    simulated("max c.yaml --up-to 8 --approximate").exits(0);
+    // One rank has 3,003 steps, and two have 1,501.
+    let search = "max c.yaml --up-to 2 --set data.files=6006";
+    assert!(simulated(search).exits(2).stderr.contains("epoch of 1501 steps"));
+    simulated(&format!("{search} --approximate")).exits(0);
 }
 
 #[test]

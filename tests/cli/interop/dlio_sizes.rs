@@ -69,6 +69,7 @@ fn requests_have_the_sizes_of_dlios_libraries() {
         ("tfrecord", "++workload.reader.transfer_size=65536", 64 << 10),
         ("npz", "++workload.reader.transfer_size=65536", 256 << 10),
         ("indexed_binary", "", SAMPLE),
+        ("indexed_binary", "++workload.framework=tensorflow ++workload.dataset.num_samples_per_file=4", SAMPLE),
         ("npz", "--set data.layout=dlio", 1 << 20),
     ] {
         let sandbox = with_dataset(&format!("format: {format}, num_files_train: 1, record_length_bytes: {SAMPLE}"));
