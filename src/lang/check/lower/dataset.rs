@@ -157,7 +157,7 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this dataset"));
         return None;
     }
-    placed(fields, files, content, path, root)
+    Some(Generated { declared_sample, ..placed(fields, files, content, path, root)? })
 }
 
 fn directories(mut fields: Fields) -> Option<Generated> {
@@ -201,7 +201,7 @@ fn placed(
         root: root?,
         connection,
         is_prefilled: fields.flag("prefill")?,
-        declared_sample,
+        declared_sample: None,
         has_default_names: !fields.is_set("names"),
         span,
     })
