@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::look_alike;
 use super::options::RunOptions;
+use super::{inspect_fields, look_alike};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::Error;
@@ -18,7 +18,7 @@ use crate::storage::{Location, remote};
 const MAX_NAMED_COLUMNS: usize = 12;
 
 /// How to describe existing data.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct InspectOptions {
     /// Whether to read the index of every file, rather than of a sample of the files.
@@ -26,6 +26,7 @@ pub struct InspectOptions {
     /// Whether the block describes similar data that can be generated elsewhere.
     pub is_synthetic: bool,
     format: Option<Format>,
+    assignments: Vec<String>,
 }
 
 impl InspectOptions {
@@ -40,25 +41,41 @@ impl InspectOptions {
         };
         Ok(Self { format: Some(Format::from_word(format).ok_or_else(unknown)?), ..self })
     }
+
+    /// Adds a field that says what a sample is, such as `header=true`, as `--set` does.
+    #[must_use]
+    pub fn set(mut self, assignment: impl Into<String>) -> Self {
+        self.assignments.push(assignment.into());
+        self
+    }
 }
 
 /// Describes the data at the options' location, without changing it.
 pub fn inspect(
-    InspectOptions { is_exact, is_synthetic, format }: InspectOptions,
+    InspectOptions { is_exact, is_synthetic, format, assignments }: InspectOptions,
     options: &RunOptions,
     mut progress: impl FnMut(&Progress),
 ) -> Result<Inspection, Error> {
     let path = &spec::location(&options.data)?;
+    let given = inspect_fields::compile(format, &assignments)?;
+    let fields = inspect_fields::lines(&given);
+    let is_divided = given.sample_bytes.or(given.samples_per_file).is_some();
+    let is_one_sample = given.samples_per_file == Some(1);
+    let has_chosen_arrays = !given.options.arrays.is_empty();
     let _scope = options.cancel.enter_scope();
     let retries = remote::retries_so_far();
     let location = Location::reach(path.into(), &Connection::default())?;
     let (summary, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
-        location.in_parallel(|| dataset::inspect(&location, is_exact, format, tally, cancel))
+        location.in_parallel(|| dataset::inspect(&location, is_exact, &given, tally, cancel)).map_err(inspect_fields::with_flags)
     })?;
     if is_synthetic && summary.samples == 0 {
         return Err(
             Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())).into()
         );
+    }
+    if is_synthetic && is_one_sample && summary.format.is_table() {
+        let error = Diagnostic::new(Code::Inapplicable, "a generated table cannot have one sample for all its rows");
+        return Err(error.help("leave out `samples_per_file`").into());
     }
     let mut inspection = figures(&summary);
     let retries = remote::retries_so_far() - retries;
@@ -66,10 +83,15 @@ pub fn inspect(
     if retries > 0 {
         inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
     }
-    if !summary.about.array_notes.is_empty() {
+    if !summary.about.array_notes.is_empty() && !has_chosen_arrays {
         inspection.notes.push("to read other arrays or groups, name them in the field `arrays`".into());
     }
-    inspection.block = if is_synthetic { look_alike::block(&summary) } else { reading_block(&inspection) };
+    let mut remarks = remarks(&inspection);
+    if !is_divided {
+        remarks.extend(advice_on_rows(&inspection));
+    }
+    inspection.block =
+        if is_synthetic { look_alike::block(&summary) } else { reading_block(&inspection, &remarks, &fields) };
     Ok(inspection)
 }
 
@@ -172,25 +194,32 @@ fn remarks(found: &Inspection) -> Vec<String> {
         ));
     }
     lines.extend(found.notes.iter().cloned());
-    let is_array = Format::from_word(found.format).is_some_and(Format::is_array);
-    let has_single_numbers = found.element.is_some() && found.shape.as_ref().is_some_and(Vec::is_empty);
-    if is_array && has_single_numbers && found.samples > found.files {
-        lines.push("each element counts as a sample; to cut tokens into sequences, add `sample_size`".into());
-    } else if is_array && found.shape.is_some() && found.samples > found.files {
-        lines.push("an array's first axis counts samples; if a file is one, add `samples_per_file = 1`".into());
-    }
     lines
 }
 
-fn reading_block(found: &Inspection) -> String {
+/// Names the field to set if the rows of an array may not be the user's samples.
+fn advice_on_rows(found: &Inspection) -> Option<String> {
+    let is_array = Format::from_word(found.format).is_some_and(Format::is_array);
+    let has_single_numbers = found.element.is_some() && found.shape.as_ref().is_some_and(Vec::is_empty);
+    if is_array && has_single_numbers && found.samples > found.files {
+        Some("each element counts as a sample; to cut tokens into sequences, add `sample_size`".into())
+    } else if is_array && found.shape.is_some() && found.samples > found.files {
+        Some("an array's first axis counts samples; if a file is one, add `samples_per_file = 1`".into())
+    } else {
+        None
+    }
+}
+
+fn reading_block(found: &Inspection, remarks: &[String], fields: &[String]) -> String {
     let mut text = String::new();
     // Names come from the user's files, and a line break in one must not end the comment.
-    for line in remarks(found).iter().flat_map(|remark| textwrap::wrap(remark, 98).into_iter().map(String::from)) {
+    for line in remarks.iter().flat_map(|remark| textwrap::wrap(remark, 98).into_iter().map(String::from)) {
         _ = writeln!(text, "# {}", line.replace(char::is_control, " "));
     }
     let [glob, storage] = [&found.glob, &found.storage].map(|text| Value::Text(text.as_str().into()));
+    let fields: String = fields.iter().map(|field| format!("  {field}\n")).collect();
     text + &format!(
-        "dataset data {{\n  existing = {glob}\n  format = {}\n  storage.url = {storage}\n}}\n",
+        "dataset data {{\n  existing = {glob}\n  format = {}\n{fields}  storage.url = {storage}\n}}\n",
         found.format
     )
 }

@@ -7,6 +7,7 @@ mod formatting;
 mod hosts;
 mod init;
 mod inspect;
+mod inspect_fields;
 mod lengthen;
 mod listing;
 mod look_alike;

@@ -2,7 +2,7 @@
 
 use wlrun::{Compiler, DEFAULT_DATA, DataChanges, Error, InspectOptions, RunOptions, Workload, text};
 
-use super::args::{Format, InitArgs, InspectArgs, ProbeArgs, Shared};
+use super::args::{Format, InitArgs, InspectArgs, ProbeArgs, Reading, Shared};
 use super::hosts::Launch;
 use super::last_resort::catch_signals;
 use super::output::{self, Outcome};
@@ -30,13 +30,16 @@ fn change(
     Ok(output::exit_status(&changes.errors))
 }
 
-fn inspect_options(read_as: Option<&str>) -> Result<InspectOptions, Error> {
-    let how = InspectOptions::default();
-    read_as.map_or(Ok(how), |format| how.read_as(format))
+fn inspect_options(reading: &Reading) -> Result<InspectOptions, Error> {
+    let how = reading.sets.iter().fold(InspectOptions::default(), InspectOptions::set);
+    match &reading.read_as {
+        Some(format) => how.read_as(format),
+        None => Ok(how),
+    }
 }
 
 pub fn inspect(args: &InspectArgs) -> Outcome {
-    let mut how = inspect_options(args.read_as.as_deref())?;
+    let mut how = inspect_options(&args.reading)?;
     how.is_exact = args.exact;
     how.is_synthetic = args.synthetic;
     let inspection = wlrun::inspect(how, &RunOptions::new(&args.path).cancel_on(catch_signals()?), progress::bar())?;
@@ -48,7 +51,7 @@ pub fn inspect(args: &InspectArgs) -> Outcome {
 }
 
 pub fn init(args: &InitArgs) -> Outcome {
-    let how = inspect_options(args.read_as.as_deref())?;
+    let how = inspect_options(&args.reading)?;
     let written = wlrun::init(args.path.as_deref(), how, catch_signals()?, progress::bar())?;
     let word = text::shell_word(&written.to_string_lossy());
     output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", written.display()))?;

@@ -1,10 +1,10 @@
-//! What to tell the user of a file that is missing, short or corrupt.
+//! What to tell the user of a file that is missing, short or corrupt, or that wlrun cannot read.
 
 use std::io;
 use std::path::Path;
 
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::format::{Corruption, Files};
+use crate::format::{Cause, Corruption, Files};
 use crate::lang::spec::Format;
 
 const REPAIR: &str =
@@ -35,27 +35,35 @@ impl Faults {
         }
     }
 
-    pub fn damaged(
-        self,
-        path: &Path,
-        Corruption { reason, is_short, is_of_transform, field_help }: Corruption,
-    ) -> Diagnostic {
-        if let Some(help) = field_help {
-            return Diagnostic::new(Code::Inapplicable, format!("in {}, {reason}", path.display())).on(path).help(help);
-        }
-        if is_of_transform {
-            return Diagnostic::new(
-                Code::Inapplicable,
-                format!("`transform` does not fit {}: {reason}", path.display()),
-            )
-            .on(path);
-        }
-        let (code, state) = if is_short { (Code::ShortFile, "short") } else { (Code::CorruptFile, "corrupt") };
-        let message = match self {
-            Self::Generated | Self::Checkpoint => format!("{} is {state}: {reason}", path.display()),
-            Self::Existing(format) => format!("cannot read {} as `{format}`: {reason}", path.display()),
+    /// The error for a file that a format refused.
+    pub fn damaged(self, path: &Path, Corruption { reason, is_short, cause, help }: Corruption) -> Diagnostic {
+        let file = path.display();
+        let (code, message) = match (cause, self) {
+            (Cause::Transform, _) => (Code::Inapplicable, format!("`transform` does not fit {file}: {reason}")),
+            (Cause::TooLarge, _) => (Code::Limit, format!("cannot decode {file}: {reason}")),
+            // wlrun can read all that it writes, so only damage explains any other refusal of its own file.
+            (_, Self::Generated | Self::Checkpoint) => {
+                let (code, state) = if is_short { (Code::ShortFile, "short") } else { (Code::CorruptFile, "corrupt") };
+                return self.with_repair(Diagnostic::new(code, format!("{file} is {state}: {reason}")).on(path));
+            }
+            (Cause::Field, _) => (Code::Inapplicable, format!("in {file}, {reason}")),
+            (_, Self::Existing(format)) => {
+                let code = match cause {
+                    Cause::Unsupported => Code::Unsupported,
+                    Cause::Foreign => Code::UnknownFormat,
+                    Cause::Ambiguous => Code::AmbiguousData,
+                    Cause::Unwritten => Code::MissingData,
+                    _ if is_short => Code::ShortFile,
+                    _ => Code::CorruptFile,
+                };
+                (code, format!("cannot read {file} as `{format}`: {reason}"))
+            }
         };
-        self.with_repair(Diagnostic::new(code, message).on(path))
+        let error = Diagnostic::new(code, message).on(path);
+        match help {
+            Some(help) => error.help(help),
+            None => error,
+        }
     }
 
     pub fn short(self, path: &Path, needed: u64) -> Diagnostic {

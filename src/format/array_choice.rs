@@ -80,7 +80,7 @@ impl<'a> Chooser<'a> {
                 match samples.max_by_key(|family| (self.payload(&family.arrays()), Reverse(family.parent.len()))) {
                     Some(family) => family.into_choice(),
                     None => {
-                        let chosen = self.on_heaviest_axis(&usable);
+                        let chosen = self.on_heaviest_dimension(&usable);
                         chosen.iter().try_for_each(|array| self.check_rows_are_samples(*array))?;
                         Choice::Rows(chosen)
                     }
@@ -94,7 +94,10 @@ impl<'a> Chooser<'a> {
         match (&self.arrays[array].layout, self.payloads[array]) {
             (Err(corruption), _) => corruption.reason.clone(),
             (Ok(_), 0) => "nothing of it is stored".into(),
-            (Ok(_), _) => format!("shape {:?}", self.arrays[array].shape),
+            (Ok(_), _) => match &self.arrays[array].dimension {
+                Some(dimension) => format!("shape {:?}, along `{}`", self.arrays[array].shape, dimension.name),
+                None => format!("shape {:?}", self.arrays[array].shape),
+            },
         }
     }
 
@@ -131,12 +134,48 @@ impl<'a> Chooser<'a> {
 
     /// The arrays whose first axis has the length that holds the most stored bytes.
     fn on_heaviest_axis(&self, arrays: &[usize]) -> Vec<usize> {
+        self.heaviest(self.by_length(arrays))
+    }
+
+    /// Like [`Self::on_heaviest_axis`], but arrays along different named dimensions stay apart.
+    fn on_heaviest_dimension(&self, arrays: &[usize]) -> Vec<usize> {
+        self.heaviest(self.by_length(arrays).map(|alike| self.without_other_dimensions(alike)))
+    }
+
+    /// Narrows arrays of one length to the heaviest dimension. Arrays that name no dimension may run along any, unless
+    /// only coordinates have that dimension. A scalar runs along none.
+    fn without_other_dimensions(&self, arrays: Vec<usize>) -> Vec<usize> {
+        let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
+        let mut unnamed = Vec::new();
+        for array in arrays {
+            match &self.arrays[array].dimension {
+                Some(dimension) => by_name.entry(&dimension.name).or_default().push(array),
+                None => unnamed.push(array),
+            }
+        }
+        let is_data = |array: &usize| self.arrays[*array].dimension.as_ref().is_some_and(|along| !along.is_coordinate);
+        let (of_data, of_coordinates): (Vec<_>, Vec<_>) =
+            by_name.into_values().partition(|named| named.iter().any(is_data));
+        let mut joined = self.heaviest(of_data.into_iter());
+        if !joined.is_empty() {
+            joined.extend(unnamed.iter().filter(|array| !self.arrays[**array].shape.is_empty()));
+            joined.sort_unstable();
+        }
+        self.heaviest(of_coordinates.into_iter().chain([unnamed, joined]))
+    }
+
+    fn by_length(&self, arrays: &[usize]) -> impl Iterator<Item = Vec<usize>> {
         let mut by_length = BTreeMap::<u64, Vec<usize>>::new();
         for array in arrays {
             by_length.entry(self.length(*array)).or_default().push(*array);
         }
+        by_length.into_values()
+    }
+
+    /// The set of arrays that holds the most stored bytes.
+    fn heaviest(&self, sets: impl Iterator<Item = Vec<usize>>) -> Vec<usize> {
         let max_elements = |arrays: &[usize]| arrays.iter().map(|array| self.arrays[*array].elements()).max();
-        by_length.into_values().max_by_key(|arrays| (self.payload(arrays), max_elements(arrays))).unwrap_or_default()
+        sets.max_by_key(|arrays| (self.payload(arrays), max_elements(arrays))).unwrap_or_default()
     }
 
     /// Sorts the children of every group into families: by their names without the numbers, and by what they hold.
@@ -206,7 +245,7 @@ impl<'a> Chooser<'a> {
         if name == "data" && sibling("indices").is_some() && sibling("indptr").is_some() {
             return Err(Corruption::misfit(
                 format!("`{path}` holds the non-zero values of a sparse matrix, whose rows wlrun cannot locate"),
-                "add `samples_per_file = 1` to read each file whole, or choose other arrays with `arrays`",
+                "add `samples_per_file = 1` to read each file whole, or choose other arrays with `arrays = [\"NAME\"]`",
             ));
         }
         let is_pandas_block = name.starts_with("block") && name.ends_with("_values");

@@ -28,6 +28,16 @@ pub struct StoredArray {
     pub layout: Result<Layout, Corruption>,
     /// What the format's library reads to open this array, beyond the file's own metadata.
     pub metadata: Vec<MetadataRange>,
+    /// The dimension that the first axis runs along, if the file names it.
+    pub dimension: Option<Dimension>,
+}
+
+/// A named dimension, such as netCDF's `time`. Two dimensions of one length are still two dimensions.
+#[derive(Clone)]
+pub struct Dimension {
+    pub name: String,
+    /// Whether the array only labels the dimension's steps, as `lat` does.
+    pub is_coordinate: bool,
 }
 
 /// A file that holds named arrays.

@@ -1,9 +1,9 @@
 //! Estimates the bytes and requests needed to read or write part of a file, without touching the file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::extent::{Extent, Part, Rows};
-use super::layout::{Layout, Progress, Shape};
+use super::layout::{Layout, MetadataRange, Progress, Shape};
 use super::{Entry, Files, Packing, table};
 use crate::lang::spec::Compression;
 
@@ -28,6 +28,10 @@ pub struct Estimate {
     pub further_opens: f64,
     /// The bytes of footer, header or index that are read after each open.
     pub index_bytes: f64,
+    /// The nodes of the index that the first part needs, which are part of `index_bytes`.
+    pub nodes: HashSet<MetadataRange>,
+    /// The bytes of the other nodes that the further parts need.
+    pub further_node_bytes: f64,
     /// The further objects that are opened for their metadata, each time that the file is opened.
     pub metadata_opens: f64,
     /// For a file with steps: the objects of the first and the last request.
@@ -72,7 +76,24 @@ fn held_at_once(layout: &Layout, extents: &[Extent]) -> u64 {
     extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() / rows
 }
 
+/// The nodes of a file's index that lead to some parts.
+fn nodes_for(layout: &Layout, parts: &[Part]) -> HashSet<MetadataRange> {
+    let mut nodes = HashSet::new();
+    for part in parts {
+        layout.each_lookup(*part, &mut |node| _ = nodes.insert(node));
+    }
+    nodes
+}
+
 impl Files {
+    /// The bytes of all nodes that a reader looks up if it reads each row of a file.
+    pub fn node_bytes(&self, file: u64) -> u64 {
+        let layout = if self.content().is_some() { Some(self.generated_layout(file)) } else { self.layout(file) };
+        let Some(layout) = layout else { return 0 };
+        let all = Part::Rows(Rows { first: 0, count: layout.rows() });
+        nodes_for(&layout, &[all]).iter().map(|node| node.len).sum()
+    }
+
     pub fn estimate(&self, file: u64, part: Part, request: u64) -> Estimate {
         self.estimate_all(file, &[part], request, None)
     }
@@ -204,12 +225,15 @@ impl Files {
             estimate.end_objects = extents.first().zip(extents.last()).map(|(first, last)| (first.object, last.object));
         }
         let metadata = layout.metadata(parts[0]);
-        let mut index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().map(|range| range.len).sum::<u64>();
-        layout.each_lookup(parts[0], &mut |node| index_bytes += node.len);
+        let nodes = nodes_for(layout, &parts[..1]);
+        let further_node_bytes: u64 = nodes_for(layout, &parts[1..]).difference(&nodes).map(|node| node.len).sum();
+        let index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().chain(&nodes).map(|range| range.len).sum::<u64>();
         let objects = metadata.iter().map(|range| range.object).chain(extents.first().map(|first| first.object));
         let metadata_opens = objects.clone().zip(objects.skip(1)).filter(|(before, after)| before != after).count();
         Estimate {
             index_bytes: index_bytes as f64,
+            nodes,
+            further_node_bytes: further_node_bytes as f64,
             metadata_opens: metadata_opens as f64,
             is_rough: scale > 1.0,
             ..estimate

@@ -11,8 +11,22 @@ const ANNEX_POINTER: &str = "a git-annex pointer (`git annex get` fetches the da
 const GZIP: &str = "compressed with gzip";
 const ZSTD: &str = "compressed with zstd";
 const ZIP: &str = "a ZIP archive";
+const DICOM: &str = "a DICOM file";
 const PICKLE: &str = "a Python pickle";
 const PYTORCH: &str = "a PyTorch file, which holds a pickle";
+
+/// An lzma file has no magic number. It starts with its usual settings, the size of its dictionary at one of the
+/// levels from 0 to 9, and a length that is left open.
+const LZMA_MAGIC: &[&[u8]] = &[
+    b"\x5d\0\0\x04\0\xff\xff\xff\xff",
+    b"\x5d\0\0\x10\0\xff\xff\xff\xff",
+    b"\x5d\0\0\x20\0\xff\xff\xff\xff",
+    b"\x5d\0\0\x40\0\xff\xff\xff\xff",
+    b"\x5d\0\0\x80\0\xff\xff\xff\xff",
+    b"\x5d\0\0\0\x01\xff\xff\xff\xff",
+    b"\x5d\0\0\0\x02\xff\xff\xff\xff",
+    b"\x5d\0\0\0\x04\xff\xff\xff\xff",
+];
 
 /// Each kind's description, the offset of its magic number, and the magic number's variants. The first match counts.
 /// No magic number is shorter than three bytes, because a file of tokens can start with any two bytes.
@@ -22,7 +36,7 @@ const SIGNATURES: &[(&str, usize, &[&[u8]])] = &[
     (GZIP, 0, &[GZIP_MAGIC]),
     (ZSTD, 0, &[b"\x28\xb5\x2f\xfd"]),
     ("compressed with xz", 0, &[b"\xfd7zXZ\0"]),
-    ("compressed with lzma", 0, &[b"\x5d\0\0\x80\0\xff\xff\xff\xff", b"\x5d\0\0\0\x04\xff\xff\xff\xff"]),
+    ("compressed with lzma", 0, LZMA_MAGIC),
     ("compressed with bzip2", 4, &[b"1AY&SY"]),
     ("compressed with lz4", 0, &[b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18"]),
     ("compressed with Snappy", 0, &[b"\xff\x06\0\0sNaPpY", b"\x82SNAPPY\0"]),
@@ -49,7 +63,7 @@ const SIGNATURES: &[(&str, usize, &[&[u8]])] = &[
     ("a GRIB file", 0, &[b"GRIB"]),
     ("a FITS file", 0, &[b"SIMPLE  ="]),
     ("a ROOT file", 0, &[b"root\0"]),
-    ("a DICOM file", 128, &[b"DICM"]),
+    (DICOM, 128, &[b"DICM"]),
     ("a NIfTI file", 344, &[b"n+1\0", b"ni1\0"]),
     ("a NIfTI file", 4, &[b"n+2\0", b"ni2\0"]),
     ("an NRRD file", 0, &[b"NRRD000"]),
@@ -74,11 +88,13 @@ pub struct Foreign {
 
 impl Foreign {
     pub fn of(head: &[u8]) -> Self {
-        let image = OtherImage::of(head).filter(|image| image.has_long_magic);
+        let image = OtherImage::of(head).filter(|image| image.is_certain(""));
         let signature = SIGNATURES.iter().find(|(_, offset, variants)| {
             variants.iter().any(|magic| head.get(*offset..).is_some_and(|rest| rest.starts_with(magic)))
         });
         let description = match signature {
+            // A DICOM file may start with a TIFF header, so that programs without DICOM can show it.
+            Some((DICOM, ..)) => Some(DICOM),
             _ if image.is_some() => image.map(|image| image.description),
             Some((ZIP, ..)) if head.windows(9).any(|name| name == b"/data.pkl") => Some(PYTORCH),
             signature => signature.map(|(description, ..)| *description),
@@ -100,6 +116,10 @@ impl Foreign {
     /// Whether the file is compressed with a codec that wlrun has.
     pub fn has_known_codec(self) -> bool {
         matches!(self.description, Some(GZIP | ZSTD))
+    }
+
+    pub fn is_dicom(self) -> bool {
+        self.description == Some(DICOM)
     }
 
     pub fn is_zip(self) -> bool {

@@ -4,6 +4,7 @@
 //! coefficient, and 64 random bytes are a block that decoders work through like any other.
 
 use zune_jpeg::JpegDecoder;
+use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
@@ -186,7 +187,12 @@ fn find_end(walk: &mut Walk) -> Result<(), Corruption> {
 /// JPEG has no checksums, so the only check is to decode it: strictly for `verify`, and as loaders do for `full`.
 fn decode(file: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     let options = DecoderOptions::default().set_max_width(1 << 16).set_max_height(1 << 16).set_strict_mode(!is_full);
-    let invalid = |error| Corruption::new(format!("the JPEG image does not decode: {error}"));
+    let invalid = |error| match error {
+        DecodeErrors::Unsupported(scheme) => {
+            Corruption::undecodable(format!("wlrun cannot decode this kind of JPEG image ({scheme:?})"))
+        }
+        error => Corruption::new(format!("the JPEG image does not decode: {error}")),
+    };
     let mut headers = JpegDecoder::new_with_options(ZCursor::new(file), options);
     headers.decode_headers().map_err(invalid)?;
     let info = headers.info().expect("the headers were decoded");

@@ -11,6 +11,10 @@ const LEADING: u8 = b'n';
 
 /// Fails unless the file starts as text does, and passes over a byte order mark.
 pub fn start_text(walk: &mut Walk) -> Result<(), Corruption> {
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = walk.peek()? {
+        let reason = "it is text in UTF-16 or UTF-32, and wlrun reads only UTF-8";
+        return Err(Corruption::unsupported(reason).with_help("convert it, for example with `iconv -t UTF-8`"));
+    }
     if let Some(at) = memchr::memchr(0, walk.peek()?) {
         return Err(Corruption::at(at as u64, "it has a zero byte, so it is binary or UTF-16 rather than UTF-8 text"));
     }

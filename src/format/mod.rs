@@ -46,10 +46,10 @@ macro_rules! mount_formats {
 }
 crate::lang::spec::with_formats!(mount_formats);
 
-pub use about::{About, Column, Sizes};
+pub use about::{About, Array, Column, Sizes};
 pub use authorship::{Authorship, ObjectSample};
 pub use coalesce::Members;
-pub use corruption::{Corruption, guarded};
+pub use corruption::{Cause, Corruption, guarded};
 pub use decoder::{DecodeJob, Decoded, Decoder};
 pub use encoder::Encoder;
 pub use entry::Entry;

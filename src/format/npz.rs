@@ -90,7 +90,7 @@ impl FileFormat for Npz {
             members.push(stored.read(&object, path)?);
         }
         if members.is_empty() {
-            return Err(Corruption::at(0, "it holds no array"));
+            return Err(Corruption::foreign("it is a ZIP archive that holds no array"));
         }
         let (arrays, notes): (Vec<StoredArray>, Vec<Vec<String>>) = members.into_iter().unzip();
         let notes: HashMap<String, Vec<String>> = arrays.iter().map(|array| array.path.clone()).zip(notes).collect();
@@ -119,11 +119,12 @@ impl Member {
         let len = object.size();
         Corruption::unless_inside(&format!("array `{path}`"), place.offset, place.len, len)?;
         let mut array = StoredArray {
+            dimension: None,
             path: path.into(),
             shape: Vec::new(),
             about: Array::default(),
             compression: None,
-            layout: Err(Corruption::at(place.offset, "wlrun reads only stored and deflated ZIP members").in_array(path)),
+            layout: Err(Corruption::unsupported("wlrun reads only stored and deflated ZIP members").within(place.offset).in_array(path)),
             metadata: Vec::new(),
         };
         let stored = Cursor::new(object, place.offset).take(place.len);
@@ -139,7 +140,7 @@ impl Member {
             _ => return Ok((array, Vec::new())),
         };
         let header = read.map_err(Corruption::new).and_then(|_| npy::Header::parse(&head, size));
-        let header = header.map_err(|corruption| Corruption::at(place.offset, corruption.in_array(path).reason))?;
+        let header = header.map_err(|corruption| corruption.in_array(path).within(place.offset))?;
         let start = place.offset;
         let end = place.offset + place.len;
         array.layout = Ok(match (header.scattered(place, packing.clone(), Some(crc32))?, &packing) {

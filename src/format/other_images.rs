@@ -1,5 +1,5 @@
-//! Images of kinds that wlrun does not generate. Collections from the web hold them under names such as `.jpg`, and
-//! loaders take them, because they go by a file's content.
+//! Images of kinds that wlrun does not generate. Loaders go by a file's content, so they take these images under their
+//! own extensions, and also under names such as `.jpg`.
 
 use std::fmt::Display;
 use std::io::Cursor;
@@ -19,8 +19,8 @@ const BMP_HEADER_LENS: [u8; 7] = [12, 40, 52, 56, 64, 108, 124];
 #[derive(Clone, Copy)]
 pub struct OtherImage {
     pub description: &'static str,
-    /// Whether the magic number is too long for a file that is no image to have it by chance.
-    pub has_long_magic: bool,
+    /// If another file could have the magic number by chance: the extensions that confirm it.
+    confirming_extensions: Option<&'static [&'static str]>,
     /// This is `None` if wlrun cannot decode the image.
     pub decoder: Option<RecordDecoder>,
     /// The least length of the file, by its header.
@@ -32,7 +32,8 @@ impl OtherImage {
         let has = |offset: usize, variants: &[&[u8]]| {
             variants.iter().any(|magic| head.get(offset..).is_some_and(|rest| rest.starts_with(magic)))
         };
-        let named = |description| Self { description, has_long_magic: true, decoder: None, min_len: 0 };
+        let named = |description| Self { description, confirming_extensions: None, decoder: None, min_len: 0 };
+        let if_named = |description, extensions| Self { confirming_extensions: Some(extensions), ..named(description) };
         Some(match head {
             _ if has(0, &[b"RIFF"]) && has(8, &[b"WEBP"]) => {
                 Self { decoder: Some(decode_webp), min_len: 8 + little(&head[4..8]), ..named("a WebP image") }
@@ -49,21 +50,30 @@ impl OtherImage {
             _ if has(0, &[b"8BPS"]) => named("a Photoshop image"),
             _ if has(0, &[b"qoif"]) => named("a QOI image"),
             _ if has(0, &[b"DDS |"]) => named("a DDS image"),
-            [0, 0, 1, 0, 1..=255, 0, ..] => Self { has_long_magic: false, ..named("an ICO image") },
-            [0x0a, 0 | 2 | 3 | 5, 1, 1 | 2 | 4 | 8, ..] => Self { has_long_magic: false, ..named("a PCX image") },
-            [b'P', b'1'..=b'6', b'\n' | b'\r' | b' ', ..] => Self { has_long_magic: false, ..named("a Netpbm image") },
+            [0, 0, 1, 0, 1..=255, 0, ..] => if_named("an ICO image", &["ico"]),
+            [0x0a, 0 | 2 | 3 | 5, 1, 1 | 2 | 4 | 8, ..] => if_named("a PCX image", &["pcx"]),
+            [b'P', b'1'..=b'6', b'\n' | b'\r' | b' ', ..] => if_named("a Netpbm image", &["pbm", "pgm", "ppm", "pnm"]),
             _ => return None,
         })
+    }
+
+    /// Whether a file of this name is this image, and has not just its magic number by chance.
+    pub fn is_certain(self, name: &str) -> bool {
+        let extension = name.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase();
+        self.confirming_extensions.is_none_or(|extensions| extensions.contains(&extension.as_str()))
     }
 
     /// The index of this image's file, which has `len` bytes.
     pub fn index(self, len: u64) -> Result<Index, Corruption> {
         Corruption::unless_inside(self.description, 0, self.min_len, len)?;
+        let limit = if self.decoder.is_some() { "" } else { " with `decode = none`" };
+        let note = format!("at least one file is {}, which any image format reads{limit}", self.description);
+        let about = About { notes: vec![note], ..About::default() };
         if self.decoder.is_some() {
-            return Ok(Index::of_raw(len));
+            return Ok(Index { about, ..Index::of_raw(len) });
         }
         let detail = Detail { undecodable: Some(self.description), ..Detail::default() };
-        Ok(Index { layout: Records::regular(len, 1, 0, len, len).with(detail).into(), about: About::default() })
+        Ok(Index { layout: Records::regular(len, 1, 0, len, len).with(detail).into(), about })
     }
 }
 

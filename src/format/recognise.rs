@@ -4,7 +4,7 @@ use super::foreign::{Foreign, HEAD_BYTES};
 use super::interface::{Folder, FolderKind};
 use super::other_images::OtherImage;
 use super::source::{ReadAt, Store};
-use super::{Corruption, Packing, registry};
+use super::{Cause, Corruption, Packing, registry};
 use crate::lang::spec::{Format, OnDisk, Word};
 
 fn all_formats() -> impl Iterator<Item = Format> {
@@ -30,7 +30,11 @@ pub fn by_content(store: &dyn Store) -> Result<Result<Format, Foreign>, Corrupti
         }
     }
     let head = <dyn ReadAt>::head(&*store.main()?, HEAD_BYTES)?;
-    Ok(by_magic(all_formats(), &head).ok_or_else(|| Foreign::of(&head)))
+    // Image loaders go by a file's content, so every image format reads every kind of image.
+    let foreign = Foreign::of(&head);
+    let is_image = !foreign.is_dicom() && OtherImage::of(&head).is_some_and(|image| image.is_certain(store.name()));
+    let as_image = || all_formats().find(|format| is_image && format.is_image());
+    Ok(by_magic(all_formats(), &head).or_else(as_image).ok_or(foreign))
 }
 
 /// The error for a file whose magic number shows that it is something other than `format`.
@@ -44,8 +48,8 @@ pub fn mistaken_identity(format: Format, store: &dyn Store) -> Option<Corruption
         || (format.is_text() && !foreign.rules_out_text())
         || (format.is_image() && OtherImage::of(&head).is_some());
     let description = foreign.description.filter(|_| !may_be_format)?;
-    let way_on = if foreign.is_pointer() { "" } else { "; with `format = raw`, each whole file is one sample" };
-    Some(Corruption::new(format!("it is {description}{way_on}")))
+    let reason = format!("it is {description}");
+    Some(if foreign.is_pointer() { Corruption::of(Cause::Foreign, reason) } else { Corruption::foreign(reason) })
 }
 
 /// If several magic numbers match, the first in the file wins, since the later ones may be payload.
@@ -58,8 +62,8 @@ fn by_magic(formats: impl Iterator<Item = Format>, head: &[u8]) -> Option<Format
 }
 
 /// Image collections hold files with the extension of another image format, and loaders take those files.
-pub fn actual_image_format(named: Format, head: &[u8]) -> Format {
-    by_magic(all_formats().filter(|format| format.is_image()), head).unwrap_or(named)
+pub fn actual_image_format(head: &[u8]) -> Option<Format> {
+    by_magic(all_formats().filter(|format| format.is_image()), head)
 }
 
 /// Says whether a folder is an array or a group of arrays, and in which format.

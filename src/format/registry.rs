@@ -4,7 +4,7 @@ use super::corruption::{Corruption, guarded};
 use super::interface::{ArrayFormat, FileFormat, Implementation, Index, RecordFormat, StepFormat, TableFormat};
 use super::other_images::{self, OtherImage};
 use super::packing::Packing;
-use super::recognise::{actual_image_format, mistaken_identity};
+use super::recognise::{actual_image_format, by_name, mistaken_identity};
 use super::source::{GZIP_MAGIC, Store};
 use crate::lang::spec::{Chunking, Container, Format, with_formats};
 
@@ -94,7 +94,14 @@ fn index_as_named(mut format: Format, store: &dyn Store) -> Result<Index, Corrup
         if let Some(image) = OtherImage::of(&head) {
             return image.index(object.size());
         }
-        format = actual_image_format(format, &head);
+        format = match actual_image_format(&head) {
+            Some(actual) => actual,
+            // A name such as `a.webp` does not promise this format's own magic number.
+            None if by_name(store.name()).is_none() => {
+                return Err(Corruption::at(0, "it does not start as any image that wlrun knows"));
+            }
+            None => format,
+        };
     }
     let name = store.name().to_ascii_lowercase();
     if name.ends_with(".gz") || name.ends_with(".tgz") {

@@ -125,7 +125,7 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> R
         return Ok(());
     }
     let example = Example::decode(Bytes::copy_from_slice(data))
-        .map_err(|error| Corruption::new(format!("a record is no `Example` ({error})")))?;
+        .map_err(|error| Corruption::undecodable(format!("a record is no `Example` ({error})")))?;
     let context = example.features.into_iter().flat_map(|features| features.by_name.into_values());
     let lists = example.feature_lists.into_iter().flat_map(|lists| lists.by_name.into_values());
     for feature in context.chain(lists.flat_map(|list| list.features)) {

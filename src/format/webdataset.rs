@@ -337,7 +337,7 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Corruption> {
 fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     let mut blocks = (record, 0);
     let mut parts = Vec::new();
-    let within = |corruption: Corruption| Corruption::new(format!("within a sample, {}", corruption.reason));
+    let within = |corruption: Corruption| Corruption { is_short: false, ..corruption.after("within a sample,") };
     while let Some(member) = next_member(&mut blocks).map_err(within)? {
         Corruption::unless_inside("a member", blocks.1, member.size, record.len() as u64).map_err(within)?;
         parts.extend(member.key_and_extension().map(|_| &record[blocks.1 as usize..][..member.size as usize]));

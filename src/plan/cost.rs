@@ -1,7 +1,9 @@
 //! What an epoch asks of storage: bytes, requests and opens.
 
+use std::collections::HashMap;
+
 use super::cursor::{Cursor, Op};
-use super::list::{List, Measure};
+use super::list::{List, Measure, Piece};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::SizeTally;
 use crate::base::random::Key;
@@ -72,6 +74,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         opens: 0.0,
         pieces: 0.0,
         open_object: None,
+        later_nodes: LaterNodes::default(),
     };
     if is_walked {
         tally.walk()
@@ -80,7 +83,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     }
     let scale = epoch.pieces as f64 / tally.pieces;
     let Estimate { payload, framing, over_read, requests, further_opens, is_rough, .. } = tally.sum;
-    let moved = Estimate {
+    let mut moved = Estimate {
         framing: framing * scale,
         over_read: over_read * scale,
         requests: requests * scale,
@@ -139,6 +142,8 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
     let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
     let all_opens = opens + further_opens * scale + reopens;
+    let index_reads = if files.format.has_steps() { opens } else { all_opens };
+    moved.index_bytes += tally.later_nodes.bytes_per_open(scale / index_reads.max(1.0));
     Cost {
         payload,
         payload_is_exact,
@@ -146,7 +151,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         sizes: tally.sizes,
         requests_are_exact: (is_walked || (is_alike && phase.coalesce_gap.is_none())) && !is_guess,
         opens: all_opens,
-        index_reads: if files.format.has_steps() { opens } else { all_opens },
+        index_reads,
         opens_are_exact: is_counted && !keeps_files && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
     }
 }
@@ -195,6 +200,26 @@ struct Tally<'a> {
     pieces: f64,
     /// In a walk over files with steps: the object in which the previous piece ended.
     open_object: Option<u64>,
+    later_nodes: LaterNodes,
+}
+
+/// Counts the nodes of an index that are read while a file stays open, after those for its first piece.
+#[derive(Default)]
+struct LaterNodes {
+    /// The bytes of the nodes that a piece needs, and that the piece before it did not.
+    bytes: f64,
+    /// The sum, over those pieces, of the bytes of the file's other nodes.
+    others: f64,
+    pieces: f64,
+    /// The bytes of all nodes of each file that has been looked at.
+    by_file: HashMap<u64, u64>,
+}
+
+impl LaterNodes {
+    /// A reader keeps the nodes while the file is open, so it reads none twice, in whatever order the pieces come.
+    fn bytes_per_open(&self, scale: f64) -> f64 {
+        (self.bytes * scale).min(self.others / self.pieces.max(1.0))
+    }
 }
 
 impl Tally<'_> {
@@ -228,7 +253,7 @@ impl Tally<'_> {
     }
 
     fn add_piece(&mut self, list: &List, unit: u64, index: u64) {
-        let previous = index.checked_sub(1).map(|index| list.piece(unit, index).file);
+        let previous = index.checked_sub(1).map(|index| list.piece(unit, index));
         let piece = list.piece(unit, index);
         self.open_object = None;
         self.add(piece.file, &[piece.part], previous.or_else(|| self.left_open(list, unit)));
@@ -236,26 +261,28 @@ impl Tally<'_> {
 
     fn add_unit(&mut self, list: &List, unit: u64) {
         let schedule = &self.epoch.schedule;
-        let mut open_file = self.left_open(list, unit);
+        let mut previous = self.left_open(list, unit);
         let mut cursor = Cursor::default();
         cursor.start_unit(schedule, list, unit);
         while let Op::StartPiece = cursor.op() {
-            let file = cursor.piece().file;
-            self.add(file, &Vec::from_iter(cursor.parts()), open_file.replace(file));
+            let piece = cursor.piece();
+            let parts = Vec::from_iter(cursor.parts());
+            self.add(piece.file, &parts, previous.replace(Piece { part: parts[parts.len() - 1], ..piece }));
             cursor.skip_parts(list);
         }
     }
 
-    /// The file that a worker still has open when it starts `unit`. This assumes that workers take units
+    /// The last piece in the file that a worker still has open when it starts `unit`. This assumes that workers take units
     /// round-robin, which is the usual outcome.
-    fn left_open(&self, list: &List, unit: u64) -> Option<u64> {
+    fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
         let unit = unit.checked_sub(phase.workers).filter(|_| phase.open != Open::PerUnit)?;
-        Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1).file)
+        Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
     }
 
-    /// Adds parts of a file that are read or written together. The worker has `open_file` open before them.
-    fn add(&mut self, file: u64, parts: &[Part], open_file: Option<u64>) {
+    /// Adds parts of a file that are read or written together. The worker still has the file of `previous` open.
+    fn add(&mut self, file: u64, parts: &[Part], previous: Option<Piece>) {
+        let open_file = previous.map(|piece| piece.file);
         let Schedule { phase, files, .. } = &self.epoch.schedule;
         let one = match phase.source {
             Some(_) => files.estimate_copy(file, phase.request.get()),
@@ -263,6 +290,18 @@ impl Tally<'_> {
             None => files.estimate_all(file, parts, phase.request.get(), phase.coalesce_gap.map(Bytes::get)),
         };
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
+        let previous = previous.filter(|piece| piece.file == file);
+        if !one.nodes.is_empty() && (previous.is_some() || parts.len() > 1) {
+            let later = &mut self.later_nodes;
+            if let Some(previous) = previous {
+                let known = files.estimate(file, previous.part, MAX_REQUEST).nodes;
+                later.bytes += one.nodes.difference(&known).map(|node| node.len as f64).sum::<f64>();
+            }
+            later.bytes += one.further_node_bytes;
+            let all = *later.by_file.entry(file).or_insert_with(|| files.node_bytes(file));
+            later.others += all.saturating_sub(one.nodes.iter().map(|node| node.len).sum()) as f64;
+            later.pieces += 1.0;
+        }
         let sum = &mut self.sum;
         sum.smallest_request =
             if self.pieces == 0.0 { one.smallest_request } else { sum.smallest_request.min(one.smallest_request) };

@@ -69,6 +69,7 @@ codes! {
         ForeignFolder = "foreign_folder",
         DifferentDataset = "different_dataset",
         UnknownFormat = "unknown_format",
+        AmbiguousData = "ambiguous_data",
         BadMarker = "bad_marker",
         MissingData = "missing_data",
         UnwrittenRange = "unwritten_range",

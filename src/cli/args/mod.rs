@@ -118,9 +118,8 @@ pub struct InspectArgs {
     /// Print a look-alike that can be generated elsewhere
     #[arg(long)]
     pub synthetic: bool,
-    /// The format of the data's files, in place of detecting it; any file can be read as `raw`
-    #[arg(long = "as", value_name = "FORMAT", value_parser = PossibleValuesParser::new(InspectOptions::FORMATS))]
-    pub read_as: Option<String>,
+    #[command(flatten)]
+    pub reading: Reading,
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
     pub format: Option<Format>,
@@ -130,9 +129,18 @@ pub struct InspectArgs {
 pub struct InitArgs {
     /// Existing data for the workload to read, or a new .wl file to write instead of workload.wl
     pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Reading {
     /// The format of the data's files, in place of detecting it; any file can be read as `raw`
     #[arg(long = "as", value_name = "FORMAT", value_parser = PossibleValuesParser::new(InspectOptions::FORMATS), requires = "path")]
     pub read_as: Option<String>,
+    /// Say what a sample is with header, skip_lines, arrays, sample_size or samples_per_file; may be repeated
+    #[arg(long = "set", value_name = "FIELD=EXPR", requires = "path")]
+    pub sets: Vec<String>,
 }
 
 #[derive(Args)]

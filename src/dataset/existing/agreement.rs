@@ -25,7 +25,7 @@ impl Agreement {
     pub fn check(&self) -> Result<(), Diagnostic> {
         let (Some((grouped, glob)), Some(other)) = (self.by_groups.get(), self.by_rows.get()) else { return Ok(()) };
         let message = format!("a sample seems to be a group in {grouped}, but a row in {other}");
-        Err(Diagnostic::new(Code::DifferentDataset, message)
+        Err(Diagnostic::new(Code::AmbiguousData, message)
             .help(format!("say what a sample is in the dataset, as in `arrays = [\"{glob}\"]`")))
     }
 }

@@ -9,14 +9,15 @@ use rayon::prelude::*;
 use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::discover::{Discovery, discover};
+use super::fields;
 use super::scan::index;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
-use crate::format::{self, About, Index, Sizes};
-use crate::lang::spec::{Format, ScanOptions};
+use crate::format::{self, About, Array, Index, Sizes};
+use crate::lang::spec::{Existing, Format};
 use crate::storage::{Directory, Location};
 
 /// The most files whose indexes are read, unless an exact result is requested.
@@ -63,6 +64,7 @@ struct Sums {
     len: u64,
     payload: u64,
     stored: u64,
+    tail_bytes: u64,
     sizes: Sizes,
     counts: Sizes,
     /// For the file with the most samples: its sample count, its samples per chunk and its description.
@@ -79,6 +81,7 @@ impl Sums {
             len,
             payload,
             stored,
+            tail_bytes: 0,
             sizes: layout.sizes(),
             counts,
             about: (samples > 0).then(|| (samples, layout.samples_per_chunk(), about)),
@@ -110,6 +113,7 @@ impl Sums {
             len: self.len + other.len,
             payload: self.payload.saturating_add(other.payload),
             stored: self.stored.saturating_add(other.stored),
+            tail_bytes: self.tail_bytes.saturating_add(other.tail_bytes),
             sizes: self.sizes.and(other.sizes),
             counts: self.counts.and(other.counts),
             about,
@@ -117,15 +121,16 @@ impl Sums {
     }
 }
 
-/// `given_format` is the format that the user says the files have.
+/// `given` has the fields that the user gave, such as `format`. Its glob and its storage are not used.
 pub fn inspect(
     location: &Location,
     is_exact: bool,
-    given_format: Option<Format>,
+    given: &Existing,
     tally: &Tally,
     cancel: &Cancel,
 ) -> Result<DataSummary, Diagnostic> {
     let path = &location.path;
+    let given_format = given.format;
     let missing = |reason: String| Diagnostic::new(Code::MissingData, format!("{} {reason}", path.display())).on(path);
     let (whole, is_folder) = if location.is_remote() {
         (location.clone(), location.len().map_err(|error| location.fault("look at", &error))?.is_none())
@@ -156,7 +161,9 @@ pub fn inspect(
         return Err(if notes.is_empty() { error } else { error.help(notes.join("; ")) });
     };
     kind.check_is_known(&directory, "add `--as raw`, which gives `format = raw`")?;
-    if matches!(kind.certainty, Certainty::Assumed) {
+    fields::check_text_fields(given, kind.format)?;
+    let is_divided = given.sample_bytes.or(given.samples_per_file).is_some();
+    if matches!(kind.certainty, Certainty::Assumed) && !is_divided {
         notes.push(ASSUMED_RAW.into());
     }
 
@@ -178,12 +185,18 @@ pub fn inspect(
         let file = &files[chosen[position]];
         tally.done.fetch_add(1, Relaxed);
         cancel.check()?;
+        let path = root.path.join(&*file.name);
         let index = match file.len {
-            Some(len) if format.is_unframed() => Index::of_raw(len),
-            _ => index(&directory, format, &file.name, &ScanOptions::default())?,
+            Some(len) if format.is_unframed() => fields::unframed_index(given, format, &path, len)?,
+            _ => index(&directory, format, &file.name, &given.options)?,
         };
-        agreement.add(&file.name, &index.about);
-        Ok::<_, Box<Diagnostic>>(Sums::of(file, index))
+        if given.options.arrays.is_empty() {
+            agreement.add(&file.name, &index.about);
+        }
+        let (layout, tail_bytes) = fields::divide(given, format, &path, &index)?;
+        fields::check_count(given, &path, layout.samples())?;
+        let about = as_given(given, index.about);
+        Ok::<_, Box<Diagnostic>>(Sums { tail_bytes, ..Sums::of(file, Index { layout, about }) })
     });
     let mut sums = sums.try_reduce(Sums::default, |a, b| Ok(a.and(b))).map_err(|error| *error)?;
     agreement.check()?;
@@ -199,6 +212,10 @@ pub fn inspect(
     };
     let payload = by_bytes(sums.payload);
     let stored = by_bytes(sums.stored);
+    if sums.tail_bytes > 0 {
+        let tails = human::bytes(scaled(sums.tail_bytes, files.len() as u64, read as u64) as f64);
+        notes.push(format!("left out: {tails} at the ends of files, too short for a sample"));
+    }
     // An image is its file, so the listing has told all sizes already.
     if format.is_image() {
         sums.sizes = files.iter().filter_map(|file| file.len).collect();
@@ -223,6 +240,26 @@ pub fn inspect(
         left_out: others.iter().map(describe).collect(),
         folder_notes: notes,
     })
+}
+
+/// Adapts a file's description to the fields that change what a sample is.
+fn as_given(given: &Existing, mut about: About) -> About {
+    // A look-alike must not grow by arrays that the user has left out.
+    if !given.options.arrays.is_empty() {
+        about.left_out_ratio = None;
+    }
+    if given.samples_per_file == Some(1) {
+        about.array = None;
+    }
+    if let Some(sample_bytes) = given.sample_bytes {
+        let is_one_array = about.chosen_arrays.as_ref().is_none_or(|arrays| arrays.len() == 1);
+        about.array = about.array.filter(|_| is_one_array).and_then(|array| {
+            let elements = (sample_bytes / array.element?.bytes()).max(1);
+            let samples_per_shard = array.samples_per_shard.map(|rows| (rows / elements).max(1));
+            Some(Array { shape: vec![elements], chunk_shape: None, samples_per_shard, ..array })
+        });
+    }
+    about
 }
 
 /// Takes the kind to describe out of `kinds`. That is the largest kind, unless a smaller one has the given format.

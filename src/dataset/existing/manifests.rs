@@ -15,6 +15,7 @@ const MAX_MANIFEST_BYTES: u64 = 1 << 30;
 /// a manifest stays.
 pub fn keep_listed(root: &Location, pattern: &Pattern, found: &mut Vec<Found>) -> Result<(), Diagnostic> {
     for manifest in Manifest::all() {
+        check_lone_manifests(root, pattern, manifest, found)?;
         let candidates = found.iter().filter(|file| manifest.may_list(&file.name));
         let lengths: HashMap<&str, u64> = candidates.filter_map(|file| Some((&*file.name, file.len?))).collect();
         if lengths.is_empty() {
@@ -43,6 +44,37 @@ pub fn keep_listed(root: &Location, pattern: &Pattern, found: &mut Vec<Found>) -
             let is_unlisted = manifest.may_list(&file.name) && !kept.contains(&*file.name) && has_manifest();
             !manifests.contains(&*file.name) && (is_named || !is_unlisted)
         });
+    }
+    Ok(())
+}
+
+/// Fails for a manifest that is alone in its folder, although it lists files. Another tool's file of the same name stays.
+fn check_lone_manifests(
+    root: &Location,
+    pattern: &Pattern,
+    manifest: Manifest,
+    found: &[Found],
+) -> Result<(), Diagnostic> {
+    for (position, file) in found.iter().enumerate() {
+        let Some(folder) = file.name.strip_suffix(manifest.name) else { continue };
+        // The files are sorted, so any other file of the folder is a neighbour.
+        let mut neighbours = found[..position].last().into_iter().chain(found.get(position + 1));
+        if folders_around(&file.name).last() != Some(folder) || neighbours.any(|other| other.name.starts_with(folder)) {
+            continue;
+        }
+        let Ok(Some(listed)) = read(root, manifest, folder) else { continue };
+        for file in &listed {
+            choose_copy(root, pattern, manifest, folder, file, &HashMap::new())?;
+        }
+        if found.len() == 1 {
+            let path = root.path.join(&*file.name);
+            let (problem, help) = match listed.len() {
+                0 => ("lists no shards", "write the dataset again"),
+                _ => ("holds no samples itself", "take the shards that it lists, by their folder or a wider glob"),
+            };
+            let message = format!("{} is the index of an `{}` dataset, and {problem}", path.display(), manifest.format);
+            return Err(Diagnostic::new(Code::MissingData, message).on(&path).help(help));
+        }
     }
     Ok(())
 }
@@ -82,7 +114,7 @@ fn choose_copy(
             .help("copy it again, or narrow the glob to the files that are there"));
     };
     let corruption = if let Some(codec) = &copy.lacking_codec {
-        Corruption::new(format!("wlrun cannot decode {codec}; with `format = raw`, each whole file is one sample"))
+        Corruption::unsupported(format!("wlrun cannot decode {codec}")).or_read_as_bytes()
     } else if len != copy.len {
         let reason = format!("it ends at offset {len}, but `{}` says that it has {} bytes", manifest.name, copy.len);
         Corruption { is_short: len < copy.len, ..Corruption::new(reason) }

@@ -7,6 +7,7 @@ mod classify;
 mod clutter;
 mod cut;
 mod discover;
+mod fields;
 mod inspect;
 mod listing;
 mod managed;

@@ -9,14 +9,15 @@ use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::cut::short_files;
 use super::discover::{Discovery, discover};
+use super::fields;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
-use crate::format::{self, About, Corruption, Entry, Files, Index, Layout};
-use crate::lang::spec::{DlioFiles, Existing, Format, Phase, ScanOptions};
+use crate::format::{self, Entry, Files, Index};
+use crate::lang::spec::{Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
 
 pub(super) fn index(
@@ -72,10 +73,7 @@ pub fn scan(
         Some(format) => (format, found, Certainty::Known),
         None => one_kind(&directory, found).map(|kind| (kind.format, kind.files, kind.certainty)).map_err(here)?,
     };
-    if !format.is_text() && (dataset.options.header.is_some() || dataset.options.skip_lines.is_some()) {
-        let message = format!("`header` and `skip_lines` do not apply to these files, which are `{format}`");
-        return Err(here(Diagnostic::new(Code::Inapplicable, message)).help("remove them, or set `format`"));
-    }
+    fields::check_text_fields(dataset, format).map_err(here)?;
     // Only the index of a database tells how much of its file is in use.
     let look_inside = look_inside || format.descriptor().has_scattered_records;
     let is_scanned = look_inside || format.is_unframed() || !dataset.options.arrays.is_empty();
@@ -98,14 +96,9 @@ pub fn scan(
     let entry = |(position, file): (usize, Found)| {
         cancel.check()?;
         tally.done.fetch_add(1, Relaxed);
-        let path = || root.join(&*file.name);
-        let damaged = |corruption| Faults::Existing(format).damaged(&path(), corruption);
-        let mut about = About::default();
-        let layout = match (file.len, spared) {
-            (Some(len), _) if format.is_unframed() && dataset.sample_bytes.is_some() => Layout::of_bytes(len),
-            (Some(len), _) if format.is_unframed() => {
-                Layout::raw(len, dataset.samples_per_file.unwrap_or(1)).map_err(damaged)?
-            }
+        let path = root.join(&*file.name);
+        let index = match (file.len, spared) {
+            (Some(len), _) if format.is_unframed() => fields::unframed_index(dataset, format, &path, len)?,
             (Some(len), Some(declared)) if position > 0 || is_opaque => {
                 let samples = short.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
@@ -114,58 +107,23 @@ pub fn scan(
             }
             _ => {
                 let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole).with_options(&dataset.options);
-                let index = disk.examine(Faults::Existing(format), |store| format::index(format, store))?;
-                about = index.about;
-                index.layout
+                disk.examine(Faults::Existing(format), |store| format::index(format, store))?
             }
         };
-        if !dataset.options.arrays.is_empty() && about.chosen_arrays.is_none() {
-            let reason = "`arrays` has nothing to choose from, since the file has no named arrays";
-            return Err(damaged(Corruption::misfit(reason, "remove `arrays`")));
-        }
         if dataset.options.arrays.is_empty() {
-            agreement.add(&file.name, &about);
+            agreement.add(&file.name, &index.about);
         }
-        let (layout, tail_bytes) = match dataset.sample_bytes {
-            Some(sample_bytes) => layout.cut(sample_bytes).map_err(damaged)?,
-            None => (layout, 0),
-        };
-        if dataset.samples_per_chunk.and(layout.samples_per_chunk()).is_some() {
-            let message =
-                format!("`samples_per_chunk` does not apply to {}, which has chunks of its own", path().display());
-            return Err(Diagnostic::new(Code::Inapplicable, message).on(&path()).help("remove it"));
+        let (layout, tail_bytes) = fields::divide(dataset, format, &path, &index)?;
+        fields::check_count(dataset, &path, layout.samples()).map_err(here)?;
+        if let (Some(len), Some(_)) = (file.len, spared) {
+            return Ok(Entry::unscanned(format, file.name, len, layout.samples()));
         }
-        let layout = match dataset.samples_per_file {
-            Some(1) => layout.into_one_sample(),
-            Some(samples) if dataset.is_from_dlio && format.descriptor().dlio == Some(DlioFiles::SamplesOnLastAxis) => {
-                layout.with_samples_last(samples).unwrap_or(layout)
-            }
-            _ => layout,
-        };
-        match (
-            dataset.samples_per_file.filter(|declared| ![0, *declared].contains(&layout.samples())),
-            file.len,
-            spared,
-        ) {
-            (Some(declared), ..) => {
-                let message = format!(
-                    "{} has {}, but `samples_per_file` is {declared}",
-                    path().display(),
-                    human::counted(layout.samples(), "sample")
-                );
-                Err(here(Diagnostic::new(Code::DifferentDataset, message).on(&path()))
-                    .help("without `samples_per_file`, files may differ"))
-            }
-            (_, Some(len), Some(_)) => Ok(Entry::unscanned(format, file.name, len, layout.samples())),
-            _ => {
-                let mut entry = Entry::new(file.name, layout.clone(), dataset.samples_per_chunk);
-                entry.tail_bytes = tail_bytes;
-                if position == 0 {
-                    entry.array_notes = about.array_notes.into();
-                }
-                entry.measured(&layout, phases)
-            }
+        let mut entry = Entry::new(file.name, layout.clone(), dataset.samples_per_chunk);
+        entry.tail_bytes = tail_bytes;
+        if position == 0 {
+            entry.array_notes = index.about.array_notes.into();
         }
+        entry.measured(&layout, phases)
     };
     // The results are collected in order, so that the error comes from the first bad file.
     let entries: Vec<Result<Entry, Box<Diagnostic>>> =

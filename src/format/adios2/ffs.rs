@@ -39,7 +39,7 @@ pub fn parse_formats(all: &[u8]) -> Result<HashMap<&[u8], Struct<'_>>, Corruptio
         let (id, description) = take_entry(&mut rest).ok_or_else(|| cut_short(RECORD_FORMATS, offset, "a format"))?;
         let outermost = description.get(DESCRIPTION_HEADER_BYTES as usize..).unwrap_or_default();
         if outermost.get(16) == Some(&4) {
-            return Err(Corruption::new(
+            return Err(Corruption::unsupported(
                 "a 32-bit program wrote it, and wlrun reads only the records of 64-bit programs",
             ));
         }

@@ -22,7 +22,7 @@ const COMPRESSORS: [&str; 12] =
 pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
     // Only a folder that has the index is taken for a file in this format, so anything else is a plain file.
     let index = read_metadata(store, INDEX)?.ok_or_else(|| {
-        Corruption::new("it is a single file, as in BP3, and wlrun reads only BP5; `adios2_reorganize` converts it")
+        Corruption::unsupported("it is a single file, as in BP3, and wlrun reads only BP5; `adios2_reorganize` converts it")
     })?;
     let list = steps::parse(&index)?;
     let required = |object: u64| match read_metadata(store, object)? {
@@ -66,10 +66,11 @@ fn compressed(store: &dyn Store, name: &str, variable: &ArrayVariable) -> Corrup
         let object = store.beside(&format!("/{}", Adios2.data_name(block.data_file))).ok()??;
         COMPRESSORS.get(usize::from(object.bytes("a block", block.offset, 1).ok()?[0]))
     });
-    Corruption::new(format!(
-        "its variable `{name}` is compressed with {}, and wlrun reads only uncompressed variables; `arrays` can choose others",
+    Corruption::unsupported(format!(
+        "its variable `{name}` is compressed with {}, and wlrun reads only uncompressed variables",
         compressor.unwrap_or(&"an operator")
     ))
+    .with_help("choose other variables, as in `arrays = [\"NAME\"]`")
 }
 
 /// Appends the data files to `objects`, and checks that they hold the chosen blocks. Returns each data file's object.
@@ -108,7 +109,7 @@ fn lay_out(choice: &Choice, objects: &BTreeMap<u64, u64>) -> Result<Vec<Variable
         first_rows.insert(*step, total);
         total += rows;
         if total > MAX_ROWS {
-            return Err(Corruption::new("its steps have more than 2^53 rows"));
+            return Err(Corruption::unsupported("its steps have more than 2^53 rows"));
         }
     }
     let lay_out_variable = |(_, variable): &(&str, &ArrayVariable)| Variable {

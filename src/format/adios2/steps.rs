@@ -106,5 +106,5 @@ fn check_version(header: &[u8]) -> Result<(), Corruption> {
         [4, _] => "it is BP4, and wlrun reads only BP5; `adios2_reorganize` converts it".into(),
         [major, minor] => format!("it is BP{major}.{minor}, and wlrun reads only BP5.2, which ADIOS2 writes since 2.9"),
     };
-    Err(Corruption::new(reason))
+    Err(Corruption::unsupported(reason))
 }

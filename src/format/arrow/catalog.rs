@@ -211,7 +211,7 @@ impl TableMetadata for Catalog {
             let name = &self.schema.names[*leaf];
             let column = &self.schema.columns[*leaf];
             let array = decoder.array(column, &batch.columns[*leaf].node, rows.first..rows.end());
-            let array = array.map_err(|fault| Corruption::new(format!("in column `{name}`, {}", fault.reason)))?;
+            let array = array.map_err(|fault| fault.after(format_args!("in column `{name}`,")))?;
             fields.push(Field::new(name, column.data_type.clone(), true));
             arrays.push(make_array(array));
         }

@@ -67,7 +67,7 @@ impl Dictionaries {
                 let dictionary = |id| decoded.get(*inner.get(&id)?).cloned();
                 let decoder = Decoder { held: &held, compression: header.compression, dictionary: &dictionary };
                 let values = decoder.array(&schema.dictionaries[id], &header.columns[0], 0..header.rows);
-                let in_dictionary = |fault: Corruption| Corruption::new(format!("in a dictionary, {}", fault.reason));
+                let in_dictionary = |fault: Corruption| fault.after("in a dictionary,");
                 parts.push(values.map_err(|fault| in_dictionary(fault).within(body.start))?);
             }
             decoded.push(concatenate(parts)?);

@@ -52,7 +52,7 @@ pub fn decode(bytes: &[u8], max_len: u64) -> Result<Vec<u8>, Corruption> {
                 1 => unlz4(part, wanted)?,
                 3 => drain(ZlibDecoder::new(part), wanted)?,
                 4 => unzstd(part, wanted)?,
-                _ => return Err(Corruption::new("wlrun decodes Blosc only with lz4, zlib or zstd inside")),
+                _ => return Err(Corruption::undecodable("wlrun decodes Blosc only with lz4, zlib or zstd inside")),
             });
             at += 4 + part.len();
         }

@@ -125,7 +125,7 @@ impl Codec {
             Self::Skip(header) => bytes.get(*header as usize..).unwrap_or_default().to_vec(),
             Self::Transpose(_) if bytes.len() as u64 != size => return Ok(bytes),
             Self::Transpose(order) => filters::untranspose(&bytes, shape, order, width as usize),
-            Self::Unsupported(name) => return Err(Corruption::new(format!("wlrun cannot decode {name}"))),
+            Self::Unsupported(name) => return Err(Corruption::undecodable(format!("wlrun cannot decode {name}"))),
         }))
     }
 }

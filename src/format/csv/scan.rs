@@ -48,9 +48,8 @@ fn check_count(count: usize, columns: usize, is_ended: bool, table: &TableStart)
     // R leaves the column of row names out of the header.
     if count > columns + usize::from(table.has_header) {
         let others = if table.has_header { "the header has" } else { "the first lines have" };
-        return Err(Corruption::new(format!(
-            "a line has {count} fields, but {others} {columns}; if the table starts further down, set `skip_lines`"
-        )));
+        let error = Corruption::new(format!("a line has {count} fields, but {others} {columns}"));
+        return Err(error.with_help(format!("if the table starts further down, {}", super::start::SKIP_LINES_HELP)));
     }
     if !is_ended && count < columns {
         let reason = format!("its last line stops after {count} of {columns} fields");

@@ -4,7 +4,7 @@ use super::head::{Head, Row, is_comment_or_blank, width};
 use super::header::{Kind, Verdict, judge, kind};
 use super::parser::Dialect;
 use super::quoting::is_plainly_quoted;
-use crate::format::Corruption;
+use crate::format::{Cause, Corruption};
 use crate::format::lines::{skip_lines, start_text};
 use crate::format::packing::Packing;
 use crate::format::source::{Object, Store, Walk};
@@ -12,6 +12,8 @@ use crate::lang::spec::ScanOptions;
 
 /// A title is looked for only among this many lines.
 const MAX_TITLE_LINES: usize = 50;
+pub const SKIP_LINES_HELP: &str = "give the number of lines above the header, or above the first row if there is no \
+    header, as in `skip_lines = 1`";
 
 pub struct TableStart {
     /// The offset of the header, or of the first row if there is no header.
@@ -104,9 +106,8 @@ fn title_rows(rows: &[Row], width: usize, options: &ScanOptions) -> Result<usize
     let top = rows.iter().take(MAX_TITLE_LINES).take_while(is_partial).count();
     let Some(first) = rows.first().filter(|_| top < rows.len()) else { return Ok(0) };
     let unclear = |row: &Row| {
-        let reason = "it is unclear whether a line is a title or part of the table; set `skip_lines` to the number of \
-            lines above the header, or above the first row if there is no header";
-        Err(Corruption::at(row.start, reason))
+        let reason = "without `skip_lines`, it is unclear whether a line is a title or part of the table";
+        Err(Corruption::of(Cause::Ambiguous, reason).within(row.start).with_help(SKIP_LINES_HELP))
     };
     let verdict = judge(&rows[top..]);
     if top == 0 {
@@ -147,9 +148,10 @@ fn has_header(table: &[Row], width: usize) -> Result<bool, Corruption> {
     match judge(table) {
         Verdict::Header | Verdict::LikelyHeader => Ok(true),
         Verdict::Data => Ok(false),
-        Verdict::Unclear => Err(Corruption::at(
-            first.start,
-            "it is unclear whether the first line is a header or a sample; set `header = true` or `header = false`",
-        )),
+        Verdict::Unclear => {
+            let reason = "without `header`, it is unclear whether the first line is a header or a sample";
+            let error = Corruption::of(Cause::Ambiguous, reason).within(first.start);
+            Err(error.with_help("set `header = true` or `header = false`"))
+        }
     }
 }

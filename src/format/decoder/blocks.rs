@@ -63,7 +63,7 @@ impl Gatherer {
                 // A row without elements takes time too.
                 total_bytes += wanted.elements().max(wanted.shape[0]) * variable.width;
                 if total_bytes > MAX_DECODED_BYTES {
-                    return Err(Corruption::new("its blocks would decode to more than 8 GiB at once"));
+                    return Err(Corruption::too_large("its blocks would decode to more than 8 GiB at once"));
                 }
                 arrays.push(self.gather(array, &wanted, variable.width, &mut stored)?);
             }

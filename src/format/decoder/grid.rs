@@ -53,7 +53,7 @@ impl Gatherer {
         }
         let size = wanted.elements() * grid.width;
         if size.max(if grid.codecs.is_empty() { 0 } else { grid.chunk_bytes() }) > MAX_ARRAY {
-            return Err(Corruption::new("its chunks would decode to more than 8 GiB at once"));
+            return Err(Corruption::too_large("its chunks would decode to more than 8 GiB at once"));
         }
         // Chunks that were never written keep the fill value.
         let mut array =
@@ -65,18 +65,18 @@ impl Gatherer {
                     let mut name = String::new();
                     grid.keys.iter().for_each(|keys| keys.push_name(visit.place.object, &mut name));
                     let name = name.strip_prefix('/').map_or(String::new(), |name| format!(" of {name}"));
-                    Corruption::new(format!(
-                        "in the chunk at offset {}{name}, {}",
-                        visit.place.offset, corruption.reason
-                    ))
+                    corruption.after(format_args!("in the chunk at offset {}{name},", visit.place.offset))
                 });
             }
         });
         let step_bytes = wanted.shape[1..].iter().product::<u64>() * grid.width;
+        let kept_len = grid.kept_of_cut_row(&self.slab).map(|(_, count)| (count * grid.width) as usize);
         let mut rest = &array[..];
         for first in rows.first..rows.end() {
             let len = grid.steps_of(Rows { first, count: 1 }).count * step_bytes;
-            decoded.sample(rest.split_off(..len as usize));
+            // The last sliced row ends with its slice.
+            let row = rest.split_off(..rest.len().min(len as usize)).expect("no more than is left");
+            decoded.sample(Some(kept_len.map_or(row, |len| &row[..len])));
         }
         outcome
     }

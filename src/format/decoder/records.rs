@@ -107,7 +107,7 @@ impl Reader {
             } else {
                 self.stream.take(slice.rows, *reached, &buffer[..len], held, decoded)
             };
-            taken.map_err(|corruption| Corruption::new(format!("once unpacked, {}", corruption.reason)))?;
+            taken.map_err(|corruption| Corruption { is_short: false, ..corruption.after("once unpacked,") })?;
             *reached += len as u64;
         }
         let Some(Unpacked { unpacker, reached, .. }) = self.unpacked.take_if(|_| slice.ends_rows) else {
@@ -188,7 +188,7 @@ impl Stream {
         }
         let actual = match OtherImage::of(record) {
             Some(image) => image.decoder,
-            None => registry::record_format(actual_image_format(self.format, record)).record_decoder(),
+            None => registry::record_format(actual_image_format(record).unwrap_or(self.format)).record_decoder(),
         };
         let decoder = actual.unwrap_or(decoder);
         let record = record.to_vec();

@@ -36,7 +36,7 @@ impl Aliases {
                 further.push(StoredArray { path: format!("{link}{inner_path}"), ..StoredArray::clone(array) });
             }
             if further.len() > MAX_FURTHER_NAMES {
-                return Err(Corruption::new("its links give its datasets more than 2^20 further names"));
+                return Err(Corruption::unsupported("its links give its datasets more than 2^20 further names"));
             }
         }
         arrays.extend(further);

@@ -10,7 +10,7 @@ use super::header::{
 use super::messages::{self, Dataspace, Storage};
 use super::shared::SharedMessages;
 use super::{chunks, sequences};
-use crate::format::Corruption;
+use crate::format::{Cause, Corruption};
 use crate::format::about::Array;
 use crate::format::arrays::StoredArray;
 use crate::format::codec::Codec;
@@ -26,6 +26,8 @@ pub enum Failure {
     Damaged(Corruption),
     /// The dataset is valid, and the file's other datasets can be read. The text is a clause after "which".
     Unreadable(String),
+    /// The dataset has no bytes yet.
+    Unwritten,
 }
 
 impl Failure {
@@ -61,7 +63,7 @@ pub struct Dataset<'a> {
 
 /// The error for a valid dataset or link whose bytes wlrun cannot locate.
 pub fn unreadable(path: &str, clause: &str) -> Corruption {
-    Corruption::new(format!("wlrun cannot find the bytes of `{path}`, which {clause}"))
+    Corruption::unsupported(format!("wlrun cannot find the bytes of `{path}`, which {clause}"))
 }
 
 impl<'a> Dataset<'a> {
@@ -107,9 +109,17 @@ impl<'a> Dataset<'a> {
             return Err(Corruption::at(self.file.base + self.header.address, reason));
         }
         let layout = match self.locate(heap) {
-            Ok(layout) => Ok(layout),
-            Err(Failure::Unreadable(clause)) => Err(unreadable(&path, &clause)),
             Err(Failure::Damaged(corruption)) => return Err(corruption),
+            // libhdf5 refuses such a type too, unless a checksum vouches for it.
+            _ if self.datatype.has_mostly_unused_bits && !self.header.has_checksums => Err(Corruption::at(
+                self.file.base + self.header.address,
+                format!("the numbers in `{path}` leave over half of their bits unused, so their type seems damaged"),
+            )),
+            Ok(layout) => Ok(layout),
+            Err(Failure::Unwritten) => {
+                Err(Corruption::of(Cause::Unwritten, format!("`{path}` was declared but never written")))
+            }
+            Err(Failure::Unreadable(clause)) => Err(unreadable(&path, &clause)),
         };
         let row_shape = shape.iter().skip(1).copied().collect();
         let mut about = Array { shape: row_shape, element: self.datatype.element, ..Array::default() };
@@ -119,7 +129,7 @@ impl<'a> Dataset<'a> {
             about.chunk_shape = Some(chunking.shape[1..].into());
             compression = self.codecs.iter().find_map(Codec::compression);
         }
-        Ok(StoredArray { path, shape: self.space.shape, about, compression, layout, metadata: self.route })
+        Ok(StoredArray { path, shape: self.space.shape, about, compression, layout, metadata: self.route, dimension: None })
     }
 
     fn locate(&self, heap: &mut GlobalHeap) -> Result<Layout, Failure> {
@@ -171,7 +181,7 @@ impl<'a> Dataset<'a> {
         let len = shape.iter().fold(self.datatype.width, |len, axis| len.saturating_mul(*axis));
         let address = match self.storage {
             Storage::Contiguous { address: UNDEFINED, .. } => {
-                return Err(Failure::unreadable("was declared but never written"));
+                return Err(Failure::Unwritten);
             }
             Storage::Contiguous { address, len: stated } if stated.is_none_or(|stated| stated == len) => address,
             Storage::Compact { offset, len: stated } if stated == len => {

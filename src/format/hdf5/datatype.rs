@@ -32,6 +32,8 @@ pub struct Datatype {
     pub sequences: Vec<Sequence>,
     /// Whether a value of variable length holds further such values.
     pub has_nested_sequences: bool,
+    /// Whether the type has a number that leaves most of its bits unused.
+    pub has_mostly_unused_bits: bool,
 }
 
 /// A string or a list of variable length. The element holds only its descriptor, which points into the global heap.
@@ -64,13 +66,16 @@ impl Datatype {
         let mut datatype = Self { width, ..Self::default() };
         match head & 15 {
             INTEGER => {
-                check_precision(fields, width)?;
+                datatype.read_precision(fields)?;
                 datatype.element = integer(width, low_bits & 8 != 0);
             }
-            FLOAT => datatype.element = float(fields, width, high_bits)?,
+            FLOAT => {
+                datatype.read_precision(fields)?;
+                datatype.element = float(fields, width, high_bits)?;
+            }
             TIME => _ = fields.take(2)?,
             STRING | REFERENCE => {}
-            BIT_FIELD => check_precision(fields, width)?,
+            BIT_FIELD => datatype.read_precision(fields)?,
             OPAQUE => _ = fields.take(low_bits.into())?,
             COMPOUND => {
                 for _ in 0..member_count {
@@ -106,10 +111,18 @@ impl Datatype {
         Some(datatype)
     }
 
+    fn read_precision(&mut self, fields: &mut Fields) -> Option<()> {
+        let offset = fields.number(2)?;
+        let precision = fields.number(2)?;
+        self.has_mostly_unused_bits = self.width > 1 && 8 * self.width > 2 * (offset + precision);
+        ensure(precision > 0 && offset + precision <= 8 * self.width)
+    }
+
     /// Adds `count` elements of an inner type, which lie back to back from `offset` on.
     fn include(&mut self, inner: &Self, offset: u64, count: u64) -> Option<()> {
         ensure(count.checked_mul(inner.width)?.checked_add(offset)? <= self.width)?;
         self.has_nested_sequences |= inner.has_nested_sequences;
+        self.has_mostly_unused_bits |= inner.has_mostly_unused_bits;
         let room = MAX_SEQUENCES as usize + 1 - self.sequences.len();
         self.sequences.extend(
             inner.sequences_in(count).take(room).map(|inner| Sequence { offset: offset + inner.offset, ..inner }),
@@ -128,12 +141,6 @@ impl Datatype {
     }
 }
 
-fn check_precision(fields: &mut Fields, width: u64) -> Option<()> {
-    let offset = fields.number(2)?;
-    let precision = fields.number(2)?;
-    ensure(precision > 0 && offset + precision <= 8 * width)
-}
-
 fn integer(width: u64, is_signed: bool) -> Option<Element> {
     Some(match (width, is_signed) {
         (1, true) => Element::Int8,
@@ -150,7 +157,6 @@ fn integer(width: u64, is_signed: bool) -> Option<Element> {
 
 /// The outer `None` means damage, and the inner `None` a float that the language lacks.
 fn float(fields: &mut Fields, width: u64, sign_bit: u8) -> Option<Option<Element>> {
-    check_precision(fields, width)?;
     let [exponent, exponent_bits, mantissa, mantissa_bits] = *fields.take(4)? else { return None };
     let fits = |start: u8, bits: u8| bits > 0 && u64::from(start) + u64::from(bits) <= 8 * width;
     ensure(fits(sign_bit, 1) && fits(exponent, exponent_bits) && fits(mantissa, mantissa_bits))?;

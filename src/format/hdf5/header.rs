@@ -20,17 +20,18 @@ pub const LINK: u64 = 6;
 pub const EXTERNAL_FILES: u64 = 7;
 pub const LAYOUT: u64 = 8;
 pub const FILTERS: u64 = 11;
-const ATTRIBUTE: u64 = 12;
+pub const ATTRIBUTE: u64 = 12;
 pub const SHARED_TABLE: u64 = 15;
 const CONTINUATION: u64 = 16;
 pub const SYMBOL_TABLE: u64 = 17;
 pub const CAPACITIES: u64 = 19;
 pub const DRIVER: u64 = 20;
+pub const ATTRIBUTE_INFO: u64 = 21;
 pub const CACHE_IMAGE: u64 = 24;
 const MAX_KNOWN_TYPE: u64 = 24;
 
 /// The flags of a message.
-const SHARED: u64 = 2;
+pub const SHARED: u64 = 2;
 const NEVER_SHARED: u64 = 4;
 const MUST_KNOW_TO_WRITE: u64 = 8;
 const MARK_IF_UNKNOWN: u64 = 0x10;
@@ -45,6 +46,7 @@ const HAS_TIMES: u64 = 0x20;
 
 pub struct Header {
     pub address: u64,
+    pub has_checksums: bool,
     messages: Vec<Message>,
     /// The reads that load the header.
     pub route: Route,
@@ -100,7 +102,7 @@ impl Header {
         };
         let len = prefix.messages_len.saturating_add(prefix.len + if has_checksums { CHECKSUM_LEN } else { 0 });
         let first = read(address, len)?;
-        let mut header = Self { address, messages: Vec::new(), route: file.guessed_reads(address, len) };
+        let mut header = Self { address, has_checksums, messages: Vec::new(), route: file.guessed_reads(address, len) };
         let mut continuations = VecDeque::new();
         let count = header.add_messages(file, &first, prefix.len, prefix.version, &mut continuations)?;
         // Old versions of libhdf5 miscounted messages, so only the first block is checked against the count.
@@ -147,7 +149,7 @@ impl Header {
                 let address = end - fields.rest.len() as u64;
                 let body = fields.take(len)?;
                 match kind {
-                    PADDING | ATTRIBUTE => {}
+                    PADDING => {}
                     CONTINUATION => {
                         let mut body = Fields::new(body, file.widths);
                         continuations.push_back((body.address()?, body.length()?));

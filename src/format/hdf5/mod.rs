@@ -2,12 +2,14 @@
 //! Specification, and checks each structure as libhdf5 does.
 
 mod aliases;
+mod attributes;
 mod btree;
 mod checksum;
 mod chunk_arrays;
 mod chunks;
 mod dataset;
 mod datatype;
+mod dimensions;
 mod fields;
 mod file;
 mod fractal_heap;

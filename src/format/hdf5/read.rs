@@ -5,12 +5,13 @@ use std::collections::{HashMap, VecDeque};
 
 use super::aliases::Aliases;
 use super::dataset::{Dataset, unreadable};
+use super::dimensions::{self, Dimensions};
 use super::file::{File, Route};
 use super::global_heap::GlobalHeap;
 use super::header::{DATASPACE, DATATYPE, Header, LAYOUT};
 use super::links::{self, Link, Target};
 use super::shared::SharedMessages;
-use super::sparse_matrix;
+use super::{attributes, sparse_matrix};
 use super::superblock::{self, Opened};
 use crate::format::about::Array;
 use crate::format::arrays::{ArrayFile, StoredArray};
@@ -41,6 +42,7 @@ struct Search<'a> {
     /// The first path that reached each object, by the address of the object.
     paths: HashMap<u64, String>,
     aliases: Aliases,
+    dimensions: Dimensions,
     /// The search is breadth first, so that each object gets its shortest path.
     groups: VecDeque<Group>,
     arrays: Vec<StoredArray>,
@@ -59,6 +61,7 @@ pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption
         heap: GlobalHeap::default(),
         paths: HashMap::from([(root, String::new())]),
         aliases: Aliases::default(),
+        dimensions: Dimensions::default(),
         groups: VecDeque::from([Group { prefix: String::new(), depth: 0, links, route: Route::new() }]),
         arrays: Vec::new(),
         largest_elsewhere: (0, 0),
@@ -69,6 +72,7 @@ pub fn index(object: &Object, options: &ScanOptions) -> Result<Index, Corruption
     if options.arrays.is_empty() {
         search.refuse_if_data_lies_elsewhere()?;
     }
+    search.dimensions.name(&mut search.arrays);
     sparse_matrix::combine(&file, &mut search.arrays, options)?;
     // An array with several names counts once, but `arrays` may choose it by any of them.
     if !options.arrays.is_empty() {
@@ -109,10 +113,12 @@ impl Search<'_> {
         if header.has(LAYOUT) || header.has(DATASPACE) {
             let dataset = Dataset::read(self.file, &mut self.shared, header, route)?;
             self.largest_elsewhere = self.largest_elsewhere.max((dataset.bytes_elsewhere(), self.arrays.len()));
+            let attributes = attributes::read(self.file, &mut self.shared, header, &dimensions::ATTRIBUTES)?;
+            self.dimensions.add(self.file, &mut self.heap, header.address, self.arrays.len(), &attributes)?;
             self.arrays.push(dataset.into_array(path, &mut self.heap)?);
         } else if let Some(links) = links::of_group(self.file, header)? {
             if depth > MAX_GROUP_DEPTH {
-                return Err(Corruption::new(format!("its groups are nested more than {MAX_GROUP_DEPTH} deep")));
+                return Err(Corruption::unsupported(format!("its groups are nested more than {MAX_GROUP_DEPTH} deep")));
             }
             self.groups.push_back(Group { prefix: path + "/", depth, links, route });
         } else if !header.has(DATATYPE) {
@@ -126,7 +132,8 @@ impl Search<'_> {
         let (bytes, position) = self.largest_elsewhere;
         match self.arrays.get(position).map(|array| &array.layout) {
             Some(Err(Corruption { reason, .. })) if bytes > self.file.object.size().max(MAX_BYTES_ELSEWHERE) => {
-                Err(Corruption::new(format!("{reason}; read those instead, or choose other datasets with `arrays`")))
+                Err(Corruption::unsupported(reason)
+                    .with_help("read those instead, or choose other datasets, as in `arrays = [\"NAME\"]`"))
             }
             _ => Ok(()),
         }
@@ -142,6 +149,7 @@ impl Search<'_> {
             compression: None,
             layout,
             metadata: Route::new(),
+            dimension: None,
         });
     }
 }

@@ -10,7 +10,9 @@ use super::fractal_heap::FractalHeap;
 use super::header::{FILL_VALUE, Header, Message, OLD_FILL_VALUE};
 use crate::format::Corruption;
 
-const HEAP_ID_LEN: u64 = 8;
+pub const HEAP_ID_LEN: u64 = 8;
+/// These bytes start a reference to a message in a heap. The message's ID follows them.
+pub const IN_HEAP: &[u8] = &[3, 1];
 
 #[derive(Default)]
 pub struct SharedMessages {
@@ -66,7 +68,8 @@ impl SharedMessages {
         }
     }
 
-    fn resolve(&mut self, file: &File, reference: &Message, route: &mut Route) -> Result<Message, Corruption> {
+    /// Returns the message that a shared message stands for.
+    pub fn resolve(&mut self, file: &File, reference: &Message, route: &mut Route) -> Result<Message, Corruption> {
         let damaged = || file.damaged("the reference to a shared message", reference.address);
         match reference.parse(file, holder)? {
             Holder::Header(address) => {
@@ -92,7 +95,7 @@ fn holder(mut fields: Fields<'_>) -> Option<Holder<'_>> {
             fields.take(6 + fields.widths.length as u64)?;
             fields.address().map(Holder::Header)
         }
-        [3, 1] => Some(Holder::Heap { id: fields.take(HEAP_ID_LEN)? }),
+        IN_HEAP => Some(Holder::Heap { id: fields.take(HEAP_ID_LEN)? }),
         [2 | 3, _] => fields.address().map(Holder::Header),
         _ => None,
     }

@@ -50,6 +50,7 @@ fn matrix(group: &str, parts: [&StoredArray; 2], starts: &Arc<[u64]>) -> Option<
         compression: parts[0].compression.clone(),
         layout: Ok(Layout::side_by_side(layouts)),
         metadata: parts.iter().flat_map(|part| part.metadata.clone()).collect(),
+        dimension: None,
     })
 }
 

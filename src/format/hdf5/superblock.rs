@@ -100,7 +100,7 @@ pub fn open(object: &Object) -> Result<Opened<'_>, Corruption> {
 }
 
 fn one_of_several_files() -> Corruption {
-    Corruption::new("it is one part of an HDF5 file that the family, multi or split driver spread over several files")
+    Corruption::unsupported("it is one part of an HDF5 file that the family, multi or split driver spread over several files")
 }
 
 fn parse(bytes: &[u8]) -> Option<Superblock> {
@@ -154,7 +154,7 @@ fn extend(file: &mut File, extension: &Header, route: &mut Route) -> Result<Shar
         return Err(one_of_several_files());
     }
     if extension.has(header::CACHE_IMAGE) {
-        return Err(Corruption::new("wlrun does not read a metadata cache image; `h5clear -m` removes it"));
+        return Err(Corruption::unsupported("wlrun does not read a metadata cache image; `h5clear -m` removes it"));
     }
     if let Some(message) = extension.find(header::CAPACITIES) {
         file.capacities = message.parse(file, |mut fields| {

@@ -15,7 +15,7 @@ use crate::lang::spec::Element;
 /// The keys of a longer first line are not listed, since its parsed form could take gigabytes.
 const MAX_DESCRIBED_LINE_BYTES: usize = 4 << 20;
 const ONE_DOCUMENT: &str =
-    "it is one JSON document, and not JSON Lines; with `format = raw`, each whole file is one sample";
+    "it is one JSON document, and not JSON Lines";
 
 /// Whether the name ends in `.json`, which does not promise lines.
 fn may_be_document(store: &dyn Store) -> bool {
@@ -56,7 +56,7 @@ fn check_line(line: &[u8], is_first: bool, may_be_document: bool) -> Result<(), 
     }
     check_syntax(value).map_err(|error| match error.is_eof() {
         true if !has_ending(line) => Corruption { is_short: true, ..Corruption::new("its last line is cut short") },
-        true if is_first && (may_be_document || value == b"[") => Corruption::new(ONE_DOCUMENT),
+        true if is_first && (may_be_document || value == b"[") => Corruption::foreign(ONE_DOCUMENT),
         true => Corruption::new("a JSON value does not end on its line, as each value in JSON Lines must"),
         false => invalid(&error),
     })
@@ -94,7 +94,7 @@ pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
         listing.push(start, walk.at, line.len() as u64);
     }
     if listing.count() == 1 && could_be_document {
-        return Err(Corruption::new(ONE_DOCUMENT));
+        return Err(Corruption::foreign(ONE_DOCUMENT));
     }
     if listing.count() == 1 && may_be_document {
         about.notes.push("a `.json` file has only one line, which is taken for one sample".into());

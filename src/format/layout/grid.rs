@@ -130,7 +130,7 @@ impl Grid {
         };
         match grid.counts()[1..].iter().product() {
             ..=MAX_CHUNKS_ACROSS => Ok(grid),
-            chunks => Err(Corruption::at(0, format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))),
+            chunks => Err(Corruption::unsupported(format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22")).within(0)),
         }
     }
 
@@ -280,8 +280,28 @@ impl Grid {
         (payload, chunks.saturating_add(self.description_bytes()))
     }
 
+    /// If `sample_size` cuts the array and `slab` slices the rows: the first element and the number of elements that
+    /// each row keeps.
+    pub fn kept_of_cut_row(&self, slab: &Slab) -> Option<(u64, u64)> {
+        (self.elements_per_row > 1 && !slab.is_whole()).then(|| slab.over(&[self.elements_per_row])[0])
+    }
+
+    /// The elements of a region that `slab` keeps. The region is part of a result of [`Self::wanted`].
+    fn kept_elements(&self, region: &Region, slab: &Slab) -> u64 {
+        let Some((start, count)) = self.kept_of_cut_row(slab) else { return region.elements() };
+        let kept_before = |step: u64| {
+            step / self.elements_per_row * count + (step % self.elements_per_row).saturating_sub(start).min(count)
+        };
+        kept_before(region.origin[0] + region.shape[0]) - kept_before(region.origin[0])
+    }
+
+    /// The smallest region that holds what `slab` keeps of some rows.
     pub fn wanted(&self, rows: Rows, slab: &Slab) -> Region {
         let steps = self.steps_of(rows);
+        if let Some((start, count)) = self.kept_of_cut_row(slab) {
+            let len = (steps.count + count).saturating_sub(self.elements_per_row);
+            return Region { origin: vec![steps.first + start], shape: vec![len] };
+        }
         let (origin, shape) = [(steps.first, steps.count)].into_iter().chain(slab.over(&self.shape[1..])).unzip();
         Region { origin, shape }
     }
@@ -314,6 +334,12 @@ impl Grid {
         let unwritten = self.next_stored_step(rows.first * self.elements_per_row) / self.elements_per_row - rows.first;
         if unwritten > 0 {
             return Rows { count: rows.count.min(unwritten).min(MAX_UNWRITTEN_ROWS.next_multiple_of(span)), ..rows };
+        }
+        // Slices of cut rows are read together only if the gaps between them lie in chunks that are read anyway.
+        if let Some((_, count)) = self.kept_of_cut_row(slab)
+            && (self.codecs.is_empty() || self.elements_per_row - count >= self.chunk[0])
+        {
+            return Rows { count: rows.count.min(1), ..rows };
         }
         let mut max_rows = (span - rows.first * self.elements_per_row % span).div_ceil(self.elements_per_row);
         if self.codecs.is_empty() && self.chunk[1..] == self.shape[1..] {
@@ -369,7 +395,7 @@ impl Grid {
                     let held = chunk.intersect(&Region::of(&self.shape));
                     let stored = (held.elements() * self.width).min(len);
                     let before = held.position(&wanted.origin);
-                    push(offset, len, share(stored, before, wanted.elements(), held.elements()));
+                    push(offset, len, share(stored, before, self.kept_elements(&wanted, slab), held.elements()));
                 }
                 Some((offset, len)) => push(offset, len, wanted.elements() * self.width),
                 None => wanted.each_run([&chunk; 2], self.width, |[offset, _], len| push(offset, len, len)),

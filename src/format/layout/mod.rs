@@ -369,6 +369,7 @@ impl Layout {
 
     fn row_shape(&self) -> Option<&[u64]> {
         match &self.shape {
+            Shape::Grid(grid) if grid.elements_per_row > 1 => Some(std::slice::from_ref(&grid.elements_per_row)),
             Shape::Grid(grid) => Some(&grid.shape[1..]),
             Shape::Blocks(blocks) => Some(&blocks.row_shape),
             _ => Some(&self.records()?.detail.as_ref()?.array.as_ref()?.0),
@@ -405,6 +406,14 @@ impl Layout {
             let mut grid = Grid { header: records.header, ..Grid::new(shape.clone(), shape, width).ok()? };
             let mut place = Place { offset: first, len: grid.chunk_bytes(), ..Place::default() };
             if let Shape::Packed(packed) = &self.shape {
+                // The stream of an array that `sample_size` cuts may hold more elements than the rows do.
+                let elements = (records.len - first) / width;
+                if let [elements_per_row] = row[..]
+                    && elements > records.count * elements_per_row
+                {
+                    let uncut = Grid::new(vec![elements], vec![elements], width).ok()?;
+                    grid = Grid { header: records.header, elements_per_row, ..uncut };
+                }
                 grid.codecs = vec![Codec::Deflate, Codec::Skip(first)];
                 place.offset = packed.start;
                 place.len = packed.end - packed.start;

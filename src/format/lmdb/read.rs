@@ -25,7 +25,7 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
         match (&page[16..20] == MAGIC, little(&page[20..24])) {
             (true, VERSION) if little(&page[10..12]) == META => Ok(page),
             _ if &page[24..28] == MAGIC => {
-                Err(Corruption::at(offset, "it has the format of LMDB 1.0, and wlrun reads the format of 0.9"))
+                Err(Corruption::unsupported("it has the format of LMDB 1.0, and wlrun reads the format of 0.9").within(offset))
             }
             _ => Err(Corruption::at(offset, "there is no LMDB meta page")),
         }
@@ -83,7 +83,7 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
                     return Err(Corruption::at(offset, "its tree leads to a page that is no part of it"));
                 }
                 pending.extend(
-                    children(&page, offset).map_err(|reason| Corruption::at(offset, reason))?.into_iter().rev(),
+                    children(&page, offset).map_err(|corruption| corruption.within(offset))?.into_iter().rev(),
                 );
             }
         }
@@ -99,9 +99,9 @@ enum Pending {
     Overflow(u64, u64),
 }
 
-fn children(page: &[u8], offset: u64) -> Result<Vec<Pending>, &'static str> {
-    const DAMAGED: &str = "a page of the tree is damaged";
-    let number = |at: u64, width: u64| page.get(at as usize..(at + width) as usize).map(little).ok_or(DAMAGED);
+fn children(page: &[u8], offset: u64) -> Result<Vec<Pending>, Corruption> {
+    let damaged = || Corruption::new("a page of the tree is damaged");
+    let number = |at: u64, width: u64| page.get(at as usize..(at + width) as usize).map(little).ok_or_else(damaged);
     let kind = number(10, 2)?;
     let page_len = page.len() as u64;
     // The pointers end at `lower`, and the nodes start at `upper`.
@@ -112,17 +112,17 @@ fn children(page: &[u8], offset: u64) -> Result<Vec<Pending>, &'static str> {
         let flags = number(node + 4, 2)?;
         let value = node + NODE_HEADER + number(node + 6, 2)?;
         match kind {
-            _ if node < upper || node % 2 == 1 || value > page_len => Err(DAMAGED),
+            _ if node < upper || node % 2 == 1 || value > page_len => Err(damaged()),
             BRANCH => Ok(Pending::Page(number(node, 6)?)),
-            LEAF if flags & DUPLICATES != 0 => Err("a key has several values (`dupsort`), which wlrun does not read"),
+            LEAF if flags & DUPLICATES != 0 => Err(Corruption::unsupported("a key has several values (`dupsort`), which wlrun does not read")),
             LEAF if flags & SUBTREE != 0 => Ok(Pending::Page(number(value + TREE_LEN as u64 - 8, 8)?)),
             LEAF if flags & BIG != 0 => Ok(Pending::Overflow(number(value, 8)?, len)),
             LEAF if value + len <= page_len => Ok(Pending::Value(offset + value, len)),
-            _ => Err(DAMAGED),
+            _ => Err(damaged()),
         }
     };
     if !matches!(kind, BRANCH | LEAF) || lower <= PAGE_HEADER || lower > upper {
-        return Err(DAMAGED);
+        return Err(damaged());
     }
     (PAGE_HEADER..lower).step_by(2).map(child).collect()
 }

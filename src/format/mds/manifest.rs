@@ -76,7 +76,7 @@ impl ManifestFormat for Mds {
         let index: FoundIndex = serde_json::from_slice(bytes)
             .map_err(|error| Corruption::new(format!("it is no list of shards ({error})")))?;
         if index.version != VERSION {
-            return Err(Corruption::new(format!("it has version {}, and wlrun reads version 2", index.version)));
+            return Err(Corruption::unsupported(format!("it has version {}, and wlrun reads version 2", index.version)));
         }
         index.shards.into_iter().map(listed).collect()
     }
@@ -85,7 +85,7 @@ impl ManifestFormat for Mds {
 /// The library reads the plain shard if it is there, and otherwise decompresses the other copy.
 fn listed(shard: FoundShard) -> Result<Listed, Corruption> {
     if shard.format != FORMAT {
-        return Err(Corruption::new(format!("it lists a shard of the format {:?}", shard.format)));
+        return Err(Corruption::unsupported(format!("it lists a shard of the format {:?}", shard.format)));
     }
     let mut copies = vec![ListedCopy { name: shard.raw_data.basename, len: shard.raw_data.bytes, lacking_codec: None }];
     if let Some(FileInfo { basename, bytes, .. }) = shard.zip_data {

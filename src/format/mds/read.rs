@@ -57,7 +57,7 @@ fn read_config(walk: &mut Walk, first_offset: u64) -> Result<Config, Corruption>
     if config.format != FORMAT || config.version != VERSION {
         let reason =
             format!("its config says {:?} version {}, and wlrun reads version 2", config.format, config.version);
-        return Err(Corruption::at(start, reason));
+        return Err(Corruption::unsupported(reason).within(start));
     }
     let columns = config.column_names.len();
     if config.column_encodings.len() != columns || config.column_sizes.len() != columns {

@@ -71,6 +71,9 @@ pub fn open(len: u64, tail: &[u8]) -> Result<Opened, Corruption> {
         Err(_) if !tail[tail.len().saturating_sub(256)..].windows(3).any(|bytes| bytes == super::MAGIC) => {
             return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without an ORC postscript") });
         }
+        Ok(Parsed::Unknown(what)) => {
+            return Err(Corruption::unsupported(format!("its footer names the ORC {what}, which wlrun does not know")));
+        }
         Err(fault) => return Err(Corruption::at(len - 1, format!("its footer {fault}"))),
     };
     let metadata = &tail.metadata;

@@ -120,10 +120,10 @@ mod absent {
     use crate::lang::spec::Content;
 
     pub fn open(_: u64, _: &[u8]) -> Result<Opened, Corruption> {
-        Err(Corruption::new("this build of wlrun has no ORC"))
+        Err(Corruption::unsupported("this build of wlrun has no ORC"))
     }
 
     pub fn sink(_: &Content, _: arrow_schema::SchemaRef) -> Result<Box<dyn Sink>, Corruption> {
-        Err(Corruption::new("this build of wlrun has no ORC"))
+        Err(Corruption::unsupported("this build of wlrun has no ORC"))
     }
 }

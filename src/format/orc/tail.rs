@@ -35,6 +35,8 @@ pub enum Parsed {
     Done(Box<Tail>),
     /// The footer starts this many bytes before the end of the file.
     NeedsTail(u64),
+    /// The footer names something that wlrun lacks, and that a later version of ORC may have.
+    Unknown(String),
 }
 
 /// Parses `tail`, the end of a file of `len` bytes. An error has words that follow "its footer".
@@ -44,7 +46,7 @@ pub fn parse(tail: &[u8], len: u64) -> Result<Parsed, String> {
     let postscript_start = rest.len().checked_sub((*postscript_len).into()).ok_or("is longer than the file")?;
     let postscript = Postscript::decode(&rest[postscript_start..]).map_err(|error| unreadable(&error))?;
     if !(0..=5).contains(&postscript.compression()) {
-        return Err("names an unknown compression".into());
+        return Ok(Parsed::Unknown(format!("compression {}", postscript.compression())));
     }
     if postscript.compression() != 0 && postscript.block_len > Some(MAX_BLOCK) {
         return Err("claims blocks of over 8 MiB".into());
@@ -63,6 +65,9 @@ pub fn parse(tail: &[u8], len: u64) -> Result<Parsed, String> {
     let stored = Bytes::copy_from_slice(&rest[postscript_start - footer_len as usize..postscript_start]);
     let plain = unpack(stored, codec, MAX_HEADER).map_err(|error| unreadable(&error))?;
     let mut footer = Footer::decode(&*plain).map_err(|error| unreadable(&error))?;
+    if let Some(node) = footer.types.iter().find(|node| !(0..=type_kind::GEOGRAPHY).contains(&node.kind)) {
+        return Ok(Parsed::Unknown(format!("type {}", node.kind)));
+    }
     check_types(&footer.types)?;
 
     let undecodable = undecodable(&footer, &postscript);
@@ -101,9 +106,6 @@ fn check_types(types: &[Type]) -> Result<(), &'static str> {
     }
     let mut depths = vec![0; types.len()];
     for (parent, node) in types.iter().enumerate() {
-        if !(0..=type_kind::GEOGRAPHY).contains(&node.kind) {
-            return Err("has a type that wlrun does not know");
-        }
         for child in node.subtypes.iter().map(|child| *child as usize) {
             if child <= parent || depths.get(child) != Some(&0) || depths[parent] == MAX_DEPTH {
                 return Err("has types that form no tree, or nest more than 64 deep");

@@ -26,7 +26,7 @@ pub fn time_zone(name: &[u8]) -> Result<Option<Tz>, Corruption> {
         return Ok(None);
     }
     let zone = offset.and_then(|offset| offset.parse().ok()).or_else(|| name.parse().ok());
-    zone.map(Some).ok_or_else(|| Corruption::new(format!("wlrun's decoder lacks the time zone `{name}`")))
+    zone.map(Some).ok_or_else(|| Corruption::undecodable(format!("wlrun's decoder lacks the time zone `{name}`")))
 }
 
 /// The seconds by which a time zone's clocks are ahead of UTC at some moment.

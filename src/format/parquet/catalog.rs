@@ -18,7 +18,7 @@ use super::schema::{Schema, SchemaCache};
 use super::{ENCRYPTED_MAGIC, FIRST_TAIL_BYTES, MAGIC, checks, repair};
 use crate::format::about::{About, Column};
 use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
-use crate::format::{Corruption, Rows};
+use crate::format::{Cause, Corruption, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
 
 /// Two magic numbers and the footer's length.
@@ -90,7 +90,7 @@ pub fn open(
         return Ok(Opened::NeedsTail(len.min(FIRST_TAIL_BYTES)));
     }
     if tail.ends_with(ENCRYPTED_MAGIC) {
-        return Err(Corruption::new("its footer is encrypted, and wlrun cannot decrypt Parquet"));
+        return Err(Corruption::unsupported("its footer is encrypted, and wlrun cannot decrypt Parquet"));
     }
     if !tail.ends_with(MAGIC) {
         return Err(Corruption { is_short: true, ..Corruption::at(len, "it ends without a Parquet footer") });
@@ -104,7 +104,8 @@ pub fn open(
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(sizes);
     if let Some(fault) = footer_in(tail).and_then(|footer| super::validate::fault_in(footer, schema_end)) {
-        return Err(Corruption::at(len - 8, format!("its footer {fault}")));
+        let cause = if fault == super::validate::TOO_DEEP { Cause::Unsupported } else { Cause::Damage };
+        return Err(Corruption::of(cause, format!("its footer {fault}")).within(len - 8));
     }
     known.iter().for_each(|known| options.set_schema(known.parquet.clone()));
     let mut reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));

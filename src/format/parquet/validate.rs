@@ -7,6 +7,8 @@ use super::thrift::{LIST, MAX_DEPTH, Thrift};
 const SCHEMA: i64 = 2;
 const ROW_GROUPS: i64 = 4;
 const CHILDREN: i64 = 5;
+/// This is the one fault that a sound footer can have.
+pub const TOO_DEEP: &str = "nests columns more than 64 deep";
 
 impl Thrift<'_> {
     /// Consumes an element of the schema, and returns its number of children.
@@ -49,7 +51,7 @@ pub fn fault_in(footer: &[u8], sound_schema: Option<usize>) -> Option<&'static s
                         return Some("gives a column more children than there are columns");
                     }
                     if open.len() > MAX_DEPTH {
-                        return Some("nests columns more than 64 deep");
+                        return Some(TOO_DEEP);
                     }
                     while open.pop_if(|left| *left == 0).is_some() {}
                 }

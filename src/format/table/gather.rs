@@ -10,7 +10,7 @@ use super::{Footer, Ranges, Table, maps, rows_per_page};
 use crate::base::host;
 use crate::base::units::Nanos;
 use crate::format::corruption::guarded;
-use crate::format::{Corruption, DecodeJob, Decoded, Rows, Slice};
+use crate::format::{Cause, Corruption, DecodeJob, Decoded, Rows, Slice};
 use crate::lang::spec::Leaf;
 
 const BATCH_ROWS: u64 = 8192;
@@ -45,10 +45,10 @@ impl Gatherer {
             let start = ranges.0[0].0;
             let outcome = guarded(|| decode(&footer, &salts, rows, ranges, &mut decoded)).map(|()| decoded);
             outcome.map_err(|corruption| {
-                if corruption.is_of_transform {
+                if corruption.cause == Cause::Transform {
                     corruption
                 } else {
-                    Corruption::new(format!("in the data from offset {start} on, {}", corruption.reason))
+                    corruption.after(format_args!("in the data from offset {start} on,"))
                 }
             })
         }))
@@ -81,7 +81,7 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
             };
             transforming = transformer
                 .run(&names, &columns)
-                .map_err(|reason| Corruption { is_of_transform: true, ..Corruption::new(reason) })?;
+                .map_err(|reason| Corruption::of(Cause::Transform, reason))?;
         }
         decoded.transform_time += transforming;
         decoded.check_time += host::thread_time() - start - transforming;

@@ -36,6 +36,7 @@ impl ArrayFolder<'_> {
             compression: None,
             layout: Layout::raw(0, 1),
             metadata: Vec::new(),
+            dimension: None,
         };
         let grid = self.describe(store).and_then(|found| {
             array.shape.clone_from(&found.shape);
@@ -64,7 +65,7 @@ impl ArrayFolder<'_> {
         let Self { metadata, json, .. } = self;
         let is_version_3 = *metadata == METADATA[0];
         let checked = if is_version_3 { validate::version_3(json) } else { validate::version_2(json) };
-        checked.map_err(|fault| Corruption::new(format!("its {metadata} {fault}")))?;
+        checked.map_err(|fault| fault.after(format_args!("its {metadata}")))?;
         if !is_version_3 && self.objects.iter().any(|(name, _)| *name == ".zattrs") {
             let attributes = self.open(store, ".zattrs")?;
             parse_json(&attributes.bytes("the attributes", 0, attributes.size())?)

@@ -2,30 +2,37 @@
 
 use serde_json::Value;
 
+use crate::format::Corruption;
+
 const REQUIRED_V2: [&str; 7] = ["zarr_format", "shape", "chunks", "dtype", "fill_value", "order", "compressor"];
 const REQUIRED_V3: [&str; 8] =
     ["zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs"];
 const OPTIONAL_V3: [&str; 3] = ["attributes", "storage_transformers", "dimension_names"];
 
 /// An error describes the fault, in words that follow the name of the metadata file.
-type Checked = Result<(), String>;
+type Checked = Result<(), Corruption>;
 
 fn require(json: &Value, keys: &[&str]) -> Checked {
-    keys.iter().find(|key| json.get(key).is_none()).map_or(Ok(()), |key| Err(format!("lacks `{key}`")))
+    keys.iter().find(|key| json.get(key).is_none()).map_or(Ok(()), |key| Err(Corruption::new(format!("lacks `{key}`"))))
 }
 
 /// If `key` is there, it must have one of the values.
 fn expect<T: Into<Value> + Copy>(json: &Value, key: &str, values: &[T]) -> Checked {
     match json.get(key) {
-        Some(found) if !values.iter().any(|value| (*value).into() == *found) => Err(format!("has {found} as `{key}`")),
+        Some(found) if !values.iter().any(|value| (*value).into() == *found) => Err(Corruption::new(format!("has {found} as `{key}`"))),
         _ => Ok(()),
     }
+}
+
+/// Zarr lets extensions add names, so an unknown name is no sign of damage.
+fn as_extension(fault: Corruption) -> Corruption {
+    Corruption::unsupported(format!("{}, which wlrun does not know there", fault.reason))
 }
 
 fn allow_only(json: &Value, keys: &[&str]) -> Checked {
     let mut entries = json.as_object().into_iter().flatten();
     let unknown = entries.find(|(key, value)| !keys.contains(&key.as_str()) && value["must_understand"] != false);
-    unknown.map_or(Ok(()), |(key, _)| Err(format!("has the unknown key `{key}`")))
+    unknown.map_or(Ok(()), |(key, _)| Err(Corruption::unsupported(format!("has the unknown key `{key}`"))))
 }
 
 /// `settings` is the codec's object in version 2, and its configuration in version 3.
@@ -55,7 +62,7 @@ fn check_codecs(codecs: &Value) -> Checked {
         check_codecs(&settings["codecs"])?;
         check_codecs(&settings["index_codecs"])?;
         for step in settings["index_codecs"].as_array().into_iter().flatten() {
-            expect(step, "name", &["bytes", "crc32c"])?;
+            expect(step, "name", &["bytes", "crc32c"]).map_err(as_extension)?;
         }
     }
     Ok(())
@@ -81,16 +88,18 @@ pub fn version_3(json: &Value) -> Checked {
     expect(json, "zarr_format", &[3])?;
     expect(json, "node_type", &["array"])?;
     if let Some(transformer) = json["storage_transformers"].get(0) {
-        return Err(format!("has the storage transformer {}, which wlrun does not know", transformer["name"]));
+        let reason = format!("has the storage transformer {}, which wlrun does not know", transformer["name"]);
+        return Err(Corruption::unsupported(reason));
     }
     require(&json["chunk_grid"], &["name"])?;
     if json["chunk_grid"]["name"] != "regular" {
-        return Err(format!("has a {} grid of chunks, and wlrun reads only regular grids", json["chunk_grid"]["name"]));
+        let reason = format!("has a {} grid of chunks, and wlrun reads only regular grids", json["chunk_grid"]["name"]);
+        return Err(Corruption::unsupported(reason));
     }
     let keys = &json["chunk_key_encoding"];
     if keys.is_object() {
         require(keys, &["name"])?;
-        expect(keys, "name", &["default", "v2"])?;
+        expect(keys, "name", &["default", "v2"]).map_err(as_extension)?;
         allow_only(keys, &["name", "configuration"])?;
         allow_only(&keys["configuration"], &["separator"])?;
         expect(&keys["configuration"], "separator", &[".", "/"])?;

@@ -174,3 +174,12 @@ fn a_file_of_no_known_format_is_named() {
     sandbox.write("e.wl", r#"workload e { dataset d { existing = "*" }; phase p { read = d } }"#);
     assert_snapshot!(sandbox.run("plan e.wl --data theirs").stderr);
 }
+
+#[test]
+fn an_unclear_file_names_the_field_and_the_flag_that_settle_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("theirs/a.csv", "ann,rome\nbob,oslo\ncy,lima\n");
+    sandbox.write("e.wl", r#"workload e { dataset d { existing = "*" }; phase p { read = d } }"#);
+    assert_snapshot!(sandbox.run("plan e.wl --data theirs").exits(2).stderr);
+    assert_eq!(sandbox.json("inspect theirs --set header=false")["samples"], 3);
+}

@@ -54,6 +54,12 @@ class Existing:
         assert ran.returncode == 2, ran.stderr
         return " ".join(ran.stderr.replace("│", "").split())
 
+    def error(self, code, *flags):
+        """The error of an `inspect` that must fail with `code`, and with the exit status that the manual gives it."""
+        (error,) = self.inspect(*flags, status=3 if code in ("corrupt_file", "short_file") else 2)["errors"]
+        assert error["code"] == code, error
+        return error
+
     def run(self, phase, glob="**/*", fields="", command="exec", status=0):
         workload = Workload(self.work, f'existing = "{glob}"; {fields}', phase)
         return workload.run(command, "--data", self.folder, status=status)

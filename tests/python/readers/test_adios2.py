@@ -253,15 +253,15 @@ def test_a_look_alike_has_the_steps_and_the_writers(workload, existing):
 def test_older_versions_are_named(existing, array, engine, cause):
     with stream(existing / "a.bp", engine=engine) as writer:
         put(writer, "x", array)
-    assert cause in refusal(existing, glob="a.bp")
-    assert cause in refusal(existing, glob="a.bp", fields="format = adios2")
+    assert cause in refusal(existing, 2, glob="a.bp")
+    assert cause in refusal(existing, 2, glob="a.bp", fields="format = adios2")
 
 
 def test_a_compressed_variable_is_named(existing, array):
     with stream(existing / "a.bp") as writer:
         writer.write("x", array, list(array.shape), [0, 0, 0], list(array.shape), operations=[("null", {})])
         put(writer, "y", array[:, 0].copy())
-    assert "`x` is compressed" in refusal(existing)
+    assert "`x` is compressed" in refusal(existing, 2)
     existing.agrees(array[:, 0], fields='arrays = ["y"]')
 
 
@@ -280,4 +280,4 @@ def test_a_fault_is_named(existing, array, name, change, cause):
         put(writer, "x", array)
     path = existing / f"a.bp/{name}"
     path.write_bytes(change(path.read_bytes()))
-    assert cause in refusal(existing)
+    assert cause in refusal(existing, 2 if cause == "big-endian" else 3)

@@ -141,7 +141,7 @@ def test_an_unreadable_array_is_an_error_only_if_it_is_chosen(existing):
         np.save(member, LABEL)
     assert existing.read()["checksum"] == checksum(rows_of(IMAGE))
     assert "stored and deflated" in existing.inspect()["notes"][1]
-    assert "`odd`" in message(existing.run("read = data", fields='arrays = ["odd"]', status=3))
+    assert "`odd`" in message(existing.run("read = data", fields='arrays = ["odd"]', status=2))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -146,7 +146,7 @@ def test_a_saved_hugging_face_dataset_is_read_by_rows(existing):
 def test_feather_v1_is_named(existing, name):
     with warnings.catch_warnings(action="ignore"):
         feather.write_feather(pa.table({"x": range(20)}), existing / name, version=1)
-    assert "Feather v1" in refusal(existing)
+    assert "Feather v1" in existing.error("unsupported")["message"]
 
 
 @pytest.mark.parametrize("new", [pa.ipc.new_stream, pa.ipc.new_file])

@@ -112,7 +112,10 @@ def test_the_table_is_found(existing, case):
 )
 def test_an_unclear_start_names_the_field_that_settles_it(existing, text, field, counts):
     (existing / "a.csv").write_text(text)
-    assert f"set `{field}" in existing.inspect(status=3)["errors"][0]["message"]
+    error = existing.error("ambiguous_data")
+    assert f"`{field}`" in error["message"] and f"`--set {field}=" in error["help"]
+    for fields, count in counts.items():
+        assert existing.inspect(*(f"--set={field}" for field in fields.split("; ")))["samples"] == count
     assert {fields: existing.read(fields=fields)["samples"] for fields in counts} == counts
 
 
@@ -141,3 +144,9 @@ def test_blocks_parse_every_line_once(existing, table, block):
 def test_a_quote_that_is_never_closed_takes_bounded_memory(existing):
     (existing / "a.csv.gz").write_bytes(gzip.compress(b'a,b\n1,"') + gzip.compress(b"x" * 2**20) * 2000)
     assert "over 256 MiB" in existing.inspect(status=3)["errors"][0]["message"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_another_encoding_is_not_called_corrupt(existing, encoding):
+    (existing / "a.csv").write_text("x,y\n1,2\n", encoding)
+    assert "UTF-16 or UTF-32" in existing.error("unsupported")["message"]

@@ -31,10 +31,10 @@ def files_read(existing, glob="**/*", fields="", root=None):
     return {str((root / json.loads(op)["path"]).relative_to(existing.folder)) for op in ops}
 
 
-def refusal(existing):
+def refusal(existing, status=2):
     """The message with which both `inspect` and `exec` refuse the folder."""
-    (error,) = existing.inspect(status=2)["errors"]
-    assert existing.run("read = data", status=2)["errors"][0]["message"] == error["message"]
+    (error,) = existing.inspect(status=status)["errors"]
+    assert existing.run("read = data", status=status)["errors"][0]["message"] == error["message"]
     return error["message"]
 
 
@@ -127,7 +127,7 @@ def test_a_delta_table_that_would_be_misread_is_refused(existing, fault):
     }[fault]
     text = "\n".join(map(json.dumps, actions))
     (existing / f"_delta_log/{2 if fault == 'gap' else 1:020}.json").write_text(text[:-5] if fault == "cut" else text)
-    message = refusal(existing)
+    message = refusal(existing, 3 if fault == "cut" else 2)
     assert "Delta table" in message
     assert cause in message
     assert data.name in files_read(existing, fields="format = raw")
@@ -172,9 +172,17 @@ def test_an_iceberg_table_with_a_damaged_manifest_list_is_refused(existing):
     name = Path(iceberg_table(existing, "2").current_snapshot().manifest_list).name
     manifest_list = existing / f"metadata/{name}"
     manifest_list.write_bytes(manifest_list.read_bytes()[:-20])
-    message = refusal(existing)
+    message = refusal(existing, 3)
     assert "Iceberg table" in message
     assert name in message
+
+
+@pytest.mark.parametrize("version", ["2", 2.0, None])
+def test_an_iceberg_table_with_a_damaged_version_is_no_plain_folder(existing, version):
+    path = existing / f"metadata/{Path(iceberg_table(existing, '2').metadata_location).name}"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format-version": version}))
+    (error,) = existing.run("read = data", glob="data/*.parquet", status=3)["errors"]
+    assert "`format-version`" in error["message"]
 
 
 def test_an_iceberg_table_with_a_delete_file_is_refused(existing):
@@ -276,3 +284,15 @@ def test_a_table_file_that_starts_with_an_underscore_is_passed_over(existing):
     for name in ["a.parquet", "_tmp.parquet"]:
         pq.write_table(pa.table({"x": range(20)}), existing / name)
     assert existing.read()["samples"] == pq.read_table(existing.folder).num_rows
+
+
+def test_a_damaged_list_of_saved_files_is_refused(existing):
+    for name in ("data-00000-of-00001.arrow", "data-00000-of-00002.arrow"):
+        with pa.ipc.new_stream(str(existing / name), rows(1).schema) as stream:
+            stream.write(rows(10))
+    (existing / "dataset_info.json").write_text("{}")
+    state = '{"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}'
+    (existing / "state.json").write_text(state)
+    assert existing.inspect()["samples"] == 10
+    (existing / "state.json").write_text(state[:-1])
+    assert "state.json" in existing.error("corrupt_file")["message"]

@@ -17,8 +17,8 @@ def expect(existing, rows, **dataset):
     return phase
 
 
-def refusal(existing):
-    return existing.inspect(status=3)["errors"][0]["message"]
+def refusal(existing, code="unsupported"):
+    return existing.error(code)["message"]
 
 
 def create(file, data, configure):
@@ -169,7 +169,7 @@ def virtual(file, shape=(9,)):
 def test_what_lies_elsewhere_is_named_and_hides_no_sibling(existing, write, cause):
     with h5py.File(existing / "a.h5", "w") as file:
         write(file)
-    assert cause in refusal(existing)
+    assert cause in refusal(existing, "missing_data" if cause == "never written" else "unsupported")
     with h5py.File(existing / "a.h5", "a") as file:
         file["x"] = ROWS
     expect(existing, ROWS)
@@ -194,7 +194,7 @@ def test_a_file_that_is_being_written_is_named(existing):
     with h5py.File(existing / "a.h5", "w", libver="latest") as file:
         file["x"] = ROWS
         file.flush()
-        assert "a writer has it open" in refusal(existing)
+        assert "a writer has it open" in refusal(existing, "corrupt_file")
 
 
 def test_a_user_block_hides_no_file(existing):
@@ -295,3 +295,35 @@ def test_records_with_a_string_keep_their_other_fields(existing):
         stored = file["x"].id.get_storage_size()
     phase = existing.read()
     assert (phase["samples"], phase["bytes"]) == (9, stored + sum(range(9)))
+
+
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+def test_a_type_of_mostly_unused_bits_needs_a_checksum_as_in_h5py(existing, libver):
+    with h5py.File(existing / "a.h5", "w", libver="latest") as file:
+        wide = h5py.h5t.STD_I32LE.copy()
+        wide.set_precision(12)
+        h5py.h5d.create(file.id, b"x", wide, h5py.h5s.create_simple((9,)))
+        file["x"][:] = np.arange(9)
+    if libver == "latest":
+        assert existing.inspect()["samples"] == 9
+        return
+    # libhdf5 does not write such a type without a checksum, so this lowers the precision of a plain type.
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.create_dataset("x", (9,), "<i4")
+    path = existing / "a.h5"
+    int32 = b"\x10\x08\0\0\4\0\0\0\0\0"
+    path.write_bytes(path.read_bytes().replace(int32 + b"\x20", int32 + b"\x0c"))
+    with h5py.File(path) as file, pytest.raises(KeyError, match="unused bits"):
+        file["x"]
+    assert "bits unused" in refusal(existing, "corrupt_file")
+
+
+@pytest.mark.parametrize("stream", ["data | samples", "data | samples | shuffle", "data | chunks | group(7)"])
+@pytest.mark.parametrize("opens", ["per_file", "per_unit"])
+def test_the_plan_counts_the_index_nodes_of_a_file_that_stays_open(existing, stream, opens):
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.create_dataset("x", data=np.ones((700, 4), "u1"), chunks=(1, 4))
+    settings = f"workers = 1; open = {opens}"
+    planned = existing.run(f"read = {stream}; {settings}", command="plan")["phases"][0]
+    measured = existing.read(stream, decode="none", settings=settings)
+    assert planned["index_bytes_per_epoch"] == pytest.approx(measured["overhead_bytes"], rel=0.02)

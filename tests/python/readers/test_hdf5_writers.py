@@ -47,6 +47,48 @@ def test_netcdf_dimensions_without_values_are_passed_over(existing, array):
     existing.agrees(array)
 
 
+@pytest.mark.parametrize("attributes", [0, 30], ids=["in the header", "in a heap"])
+@pytest.mark.parametrize("is_attached", [True, False])
+@pytest.mark.parametrize("length", [1, 6])
+def test_netcdf_variables_join_along_one_dimension(existing, length, is_attached, attributes):
+    """All dimensions have the same length. The fields along `lat` hold less than those along `time`."""
+    generator = np.random.default_rng(1)
+    axes = {"time": ["time"], "lat": ["lat"], "lon": ["lon"], "crs": [], "height": ["lat", "lon"]}
+    axes |= {"heat": ["time", "lat", "lon"], "sea/wind": ["time", "station"], "depth": ["station"]}
+    with netCDF4.Dataset(existing / "a.nc", "w") as file:
+        for name in ("lat", "lon", "time", "station"):
+            file.createDimension(name, None if name == "time" else length)
+        for name, dimensions in axes.items():
+            variable = file.createVariable(name, "f8" if name == "heat" else "f4", dimensions)
+            variable[...] = generator.random([length] * len(dimensions))
+            variable.setncatts({f"remark{number}": "text" for number in range(attributes)})
+    with netCDF4.Dataset(existing / "a.nc") as file:
+        along_time = [file[name][:].data for name in axes if file[name].dimensions[:1] == ("time",)]
+    if not is_attached:
+        # netCDF's flag NC_NODIMSCALE_ATTACH leaves only the dimensions' numbers.
+        with h5py.File(existing / "a.nc", "a") as file:
+            for name in axes:
+                file[name].attrs.pop("DIMENSION_LIST", None)
+    phase = existing.read()
+    assert (phase["samples"], phase["bytes"]) == (length, sum(array.nbytes for array in along_time))
+    assert phase["checksum"] == checksum(row.tobytes() for array in along_time for row in array)
+    assert f"`lat` (shape [{length}], along `lat`)" in existing.inspect()["notes"][1]
+    assert existing.read(fields='arrays = ["time", "lat"]')["bytes"] == 8 * length
+
+
+def test_dimension_scales_of_h5py(existing):
+    """An array without scales joins by its length, and two scales of one axis are one dimension."""
+    arrays = {name: np.arange(5) + number for number, name in enumerate(["id", "name", "label", "weight", "column"])}
+    arrays["x"] = np.arange(25).reshape(5, 5)
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.update(arrays)
+        for array, axis, scale in [("x", 0, "id"), ("x", 0, "name"), ("x", 1, "column"), ("weight", 0, "name")]:
+            file[scale].make_scale()
+            file[array].dims[axis].attach_scale(file[scale])
+    del arrays["column"]
+    assert existing.read()["checksum"] == checksum(row.tobytes() for array in arrays.values() for row in array)
+
+
 @pytest.mark.parametrize("settings", [{}, {"chunks": (7,)}, {"chunks": (5,), "compression": "gzip"}])
 def test_a_sample_of_a_sparse_matrix_is_a_row(existing, settings):
     """anndata stores a CSR matrix like this, beside one value for each row."""

@@ -86,3 +86,29 @@ def test_an_image_that_wlrun_cannot_decode_is_still_read(existing, kind, name):
     assert existing.read(decode="none")["samples"] == 2
     (error,) = existing.run("read = data; decode = full", status=2)["errors"]
     assert f"{name} image, as in b.jpg" in error["message"]
+
+
+@pytest.mark.parametrize(
+    "extension", ["webp", "WEBP", "gif", "bmp", "tif", "avif", "jp2", "qoi", "dds", "ico", "pcx", "ppm"]
+)
+def test_a_folder_of_another_kind_of_image_has_one_sample_in_each_file(existing, extension):
+    noise = np.random.default_rng(6).integers(0, 256, (3, 32, 32, 3), np.uint8)
+    paths = [existing / f"class{number % 2}/{number}.{extension}" for number in range(3)]
+    for pixels, path in zip(noise, paths, strict=True):
+        Image.fromarray(pixels).save(path)
+    found = existing.inspect()
+    phase = existing.read(decode="none", glob=found["glob"])
+    assert found["samples"] == phase["samples"] == 3
+    assert found["bytes"] == phase["bytes"] == sum(path.stat().st_size for path in paths)
+    if extension.lower() in ("webp", "gif", "bmp"):
+        assert existing.read(decode="full")["decoded_bytes"] == sum(np.asarray(Image.open(p)).size for p in paths)
+    else:
+        (error,) = existing.run("read = data; decode = full", status=2)["errors"]
+        assert error["code"] == "unsupported" and f"image, as in class0/0.{extension}" in error["message"]
+    paths[1].write_text("<html>Not found</html>")
+    assert "any image" in existing.error("corrupt_file")["message"]
+
+
+def test_a_short_magic_number_needs_its_extension(existing):
+    (existing / "notes.txt").write_text("P1 is the first of the priorities.\n")
+    existing.error("unknown_format")

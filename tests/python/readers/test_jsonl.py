@@ -85,7 +85,7 @@ def test_blocks_parse_every_line_once(existing, block):
 )
 def test_one_document_is_named(existing, text):
     (existing / "a.json").write_text(text)
-    assert "one JSON document" in existing.run("read = data", fields="format = jsonl", status=3)["errors"][0]["message"]
+    assert "one JSON document" in existing.run("read = data", fields="format = jsonl", status=2)["errors"][0]["message"]
     assert "one JSON document" in existing.inspect(status=2)["errors"][0]["message"]
 
 

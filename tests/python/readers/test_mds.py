@@ -1,6 +1,7 @@
 """MosaicML Streaming and wlrun read each other's shards."""
 
 import json
+import shutil
 import struct
 
 import mosaic
@@ -126,7 +127,7 @@ def test_only_listed_shards_count_and_each_counts_once(existing, blobs):
 
 def test_a_missing_shard_and_a_lacking_codec_are_named(existing, blobs):
     write(existing.folder, blobs, compression="bz2")
-    assert "bzip2" in existing.inspect(status=3)["errors"][0]["message"]
+    assert "bzip2" in existing.error("unsupported")["message"]
     (existing / "shard.00000.mds.bz2").unlink()
     assert "shard.00000.mds.bz2 is missing" in existing.inspect(status=2)["errors"][0]["message"]
 
@@ -134,3 +135,16 @@ def test_a_missing_shard_and_a_lacking_codec_are_named(existing, blobs):
 def test_a_count_that_looks_like_a_zlib_header(existing):
     mosaic.write(existing.folder, {"n": "uint8"}, [{"n": np.uint8(1)}] * 0x178)
     assert existing.inspect()["samples"] == 0x178
+
+
+def test_an_index_without_its_shards_is_named(existing, blobs):
+    write(existing / "train", blobs)
+    write(existing / "val", blobs[:3])
+    (existing / "val/shard.00000.mds").unlink()
+    assert "val/shard.00000.mds is missing" in existing.error("missing_data")["message"]
+    shutil.rmtree(existing / "train")
+    assert "val/shard.00000.mds is missing" in existing.error("missing_data")["message"]
+    (existing / "val/index.json").write_text('{"shards": [], "version": 2}')
+    assert "lists no shards" in existing.error("missing_data")["message"]
+    (existing / "val/index.json").write_text('{"title": "of another tool"}')
+    assert "one JSON document" in existing.error("unknown_format")["message"]

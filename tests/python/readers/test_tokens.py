@@ -40,6 +40,31 @@ def test_tokens_are_cut_into_sequences(existing, kind):
     assert existing.run("read = data", fields=fields, command="plan")["datasets"][0]["tail_bytes"] == 74
 
 
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "raw"])
+@pytest.mark.parametrize(("start", "count"), [(7, 60), (95, 5)])
+def test_a_slice_keeps_part_of_each_sequence(existing, kind, start, count):
+    WRITERS[kind](existing)
+    kept = SEQUENCES[:, start : start + count]
+    for units in ("data", "data | samples | shuffle", "data | chunks"):
+        stream = f"{units} | slice(axis: 0, start: {start}, count: {count})"
+        phase = existing.read(stream, fields="sample_size = 200 B")
+        assert (phase["samples"], phase["checksum"]) == (100, checksum(row.tobytes() for row in kept))
+        if kind in ("npy", "hdf5 chunked"):
+            assert (phase["bytes"], phase["over_read_bytes"]) == (kept.nbytes, 0)
+        assert phase["bytes"] <= kept.nbytes
+
+
+def test_a_slice_cuts_each_array_of_a_sequence(existing):
+    mask = (TOKENS % 2).astype(np.uint8)
+    with h5py.File(existing / "a.h5", "w") as file:
+        file.create_dataset("tokens", data=TOKENS, chunks=(333,), compression="gzip")
+        file.create_dataset("mask", data=mask, chunks=(70,))
+    rows = [*SEQUENCES[:, 7:67], *mask[:10_000].reshape(100, 100)[:, 7:67]]
+    for units in ("data", "data | samples"):
+        phase = existing.read(f"{units} | slice(axis: 0, start: 7, count: 60)", fields="sample_size = 300 B")
+        assert (phase["samples"], phase["checksum"]) == (100, checksum(row.tobytes() for row in rows))
+
+
 def test_the_plan_says_what_is_left_out(existing):
     TOKENS.tofile(existing / "a.bin")
     TOKENS[:10].tofile(existing / "b.bin")

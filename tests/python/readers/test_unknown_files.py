@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import wlrun
-from PIL import Image
 
 NOISE = np.random.default_rng(5).bytes(3000)
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
@@ -60,7 +59,6 @@ FILES = [
     *((f"a{protocol}.pkl", pickle.dumps({"a": NOISE}, protocol), "pickle") for protocol in (2, 3, 4, 5)),
     ("a.db", database(), "SQLite"),
     ("a.wav", written(write_sound), "WAV"),
-    ("a.tif", written(lambda buffer: Image.new("L", (9, 9)).save(buffer, "TIFF")), "TIFF"),
     ("tokens.bin", POINTER, "Git LFS"),
     ("a.xyz", NOISE, "a format that wlrun knows"),
     ("corpus.txt", b"Some words.\n", "a format that wlrun knows"),
@@ -84,7 +82,7 @@ def test_an_unknown_file_is_named_and_raw_is_the_way_on(existing, name, content,
 @pytest.mark.parametrize(("content", "cause"), [(POINTER, "Git LFS"), (lzma.compress(NOISE), "xz")], ids=["lfs", "xz"])
 def test_a_file_that_is_not_what_its_extension_says(existing, name, content, cause):
     (existing / name).write_bytes(content)
-    assert cause in existing.inspect(status=3)["errors"][0]["message"].replace(str(existing.folder), "")
+    assert cause in existing.error("unknown_format")["message"].replace(str(existing.folder), "")
 
 
 def test_a_header_that_looks_like_a_magic_number_is_text(existing):

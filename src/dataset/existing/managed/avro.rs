@@ -14,8 +14,21 @@ const MAX_DEPTH: usize = 32;
 /// Values such as nulls take no bytes, so only this limit bounds the work that a damaged file can ask for.
 const MAX_VALUES_PER_BYTE: u64 = 64;
 
+/// Why a file's records cannot be read.
+pub enum Refusal {
+    Damaged(String),
+    /// wlrun lacks the codec of this name.
+    Codec(String),
+}
+
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(reason: T) -> Self {
+        Self::Damaged(reason.into())
+    }
+}
+
 /// Returns the file's records. A record, at any depth, has only the fields that `wanted` names.
-pub fn records(file: &[u8], wanted: &[&str]) -> Result<Vec<Value>, String> {
+pub fn records(file: &[u8], wanted: &[&str]) -> Result<Vec<Value>, Refusal> {
     let mut input = Input(file.strip_prefix(MAGIC).ok_or("it does not start as an Avro file does")?);
     let mut header = HashMap::new();
     while let count @ 1.. = input.block_count()? {
@@ -48,13 +61,13 @@ pub fn records(file: &[u8], wanted: &[&str]) -> Result<Vec<Value>, String> {
     Ok(records)
 }
 
-fn decompress(codec: &str, block: &[u8]) -> Result<Vec<u8>, String> {
+fn decompress(codec: &str, block: &[u8]) -> Result<Vec<u8>, Refusal> {
     let failed = |error| format!("a block does not decompress: {error}");
     let reader: Box<dyn Read> = match codec {
         "null" => Box::new(block),
         "deflate" => Box::new(DeflateDecoder::new(block)),
         "zstandard" => Box::new(zstd::Decoder::new(block).map_err(failed)?),
-        _ => return Err(format!("wlrun lacks its Avro codec `{codec}`")),
+        _ => return Err(Refusal::Codec(codec.into())),
     };
     let mut bytes = Vec::new();
     reader.take(MAX_METADATA_BYTES).read_to_end(&mut bytes).map_err(failed)?;

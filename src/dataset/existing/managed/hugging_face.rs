@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Selection, names_in};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
-use crate::dataset::existing::walk::{Found, Walk};
+use crate::dataset::existing::walk::{Found, Pattern, Walk};
 use crate::storage::Location;
 
 pub const SNAPSHOTS: &str = "snapshots";
@@ -62,12 +62,21 @@ pub(super) fn select_snapshot(repository: &Location, glob: &str) -> Result<Optio
 }
 
 /// `save_to_disk` lists a dataset's files in `state.json`. A dataset in the cache has no such list.
-pub(super) fn select_saved(folder: &Location, glob: &str) -> Result<Option<Selection>, Diagnostic> {
-    if glob.rsplit('/').next().is_some_and(|name| name.starts_with(RESULT_PREFIX)) {
+pub(super) fn select_saved(folder: &Location, pattern: &Pattern) -> Result<Option<Selection>, Diagnostic> {
+    if pattern.text.rsplit('/').next().is_some_and(|name| name.starts_with(RESULT_PREFIX)) {
         return Ok(None);
     }
-    let state = read(&folder.join(STATE), MAX_STATE_BYTES)?.unwrap_or_default();
-    let state: Value = serde_json::from_slice(&state).unwrap_or_default();
+    let file = folder.join(STATE);
+    let state: Value = match read(&file, MAX_STATE_BYTES)?.map(|bytes| serde_json::from_slice(&bytes)) {
+        Some(Ok(state)) => state,
+        Some(Err(error)) if !pattern.wants_bytes => {
+            let message = format!("{} should list a dataset's files, but is not JSON: {error}", file.path.display());
+            return Err(Diagnostic::new(Code::CorruptFile, message)
+                .on(&file.path)
+                .help("copy it again, or remove it to read all of the folder's files"));
+        }
+        _ => Value::Null,
+    };
     let listed = state["_data_files"].as_array().into_iter().flatten().filter_map(|file| file["filename"].as_str());
     let required: BTreeSet<String> = listed.filter(|name| !name.contains('/')).map(String::from).collect();
     let has_list = !required.is_empty();

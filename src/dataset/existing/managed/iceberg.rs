@@ -26,7 +26,13 @@ pub fn snapshot(table: &Location, cancel: &Cancel) -> Result<Option<Snapshot>, U
     candidates.sort();
     let name = format!("{METADATA}/{}", candidates[0]);
     let metadata = read_json(table, &name)?;
-    let Some(format_version) = metadata["format-version"].as_u64() else { return Ok(None) };
+    // Another tool's file may have such a name, but none of these keys.
+    if ["format-version", "table-uuid", "current-snapshot-id"].iter().all(|key| metadata.get(key).is_none()) {
+        return Ok(None);
+    }
+    let format_version = metadata["format-version"].as_u64();
+    let format_version =
+        format_version.ok_or_else(|| Unreadable::in_file(&name, "its `format-version` is no whole number"))?;
     if let [first, second, ..] = candidates[..] {
         return Err(Unreadable::because(format!("only its catalog knows whether {first} or {second} is current")));
     }
@@ -93,5 +99,8 @@ fn read_json(table: &Location, name: &str) -> Result<Value, Unreadable> {
 }
 
 fn read_avro(table: &Location, name: &str, fields: &[&str]) -> Result<Vec<Value>, Unreadable> {
-    avro::records(&table::read(table, name)?, fields).map_err(|reason| Unreadable::in_file(name, reason))
+    avro::records(&table::read(table, name)?, fields).map_err(|refusal| match refusal {
+        avro::Refusal::Damaged(reason) => Unreadable::in_file(name, reason),
+        avro::Refusal::Codec(codec) => Unreadable::because(format!("wlrun lacks the Avro codec `{codec}` of {name}")),
+    })
 }

@@ -82,7 +82,7 @@ impl Managed {
                 Err(table::Unreadable::because("wlrun does not read Hudi's timeline"))
             }),
             Manager::HubCache => hugging_face::select_snapshot(&self.location, &walk.pattern.text),
-            Manager::Datasets => hugging_face::select_saved(&self.location, &walk.pattern.text),
+            Manager::Datasets => hugging_face::select_saved(&self.location, walk.pattern),
         }
     }
 }

@@ -25,7 +25,9 @@ pub struct Snapshot {
 pub enum Unreadable {
     /// The storage failed, or the scan was cancelled.
     Fault(Box<Diagnostic>),
-    /// The metadata is damaged, or has a feature that wlrun lacks.
+    /// A file of the metadata is damaged.
+    Damaged(String),
+    /// The metadata lacks a file, or has a feature that wlrun lacks.
     Reason(String),
 }
 
@@ -35,7 +37,7 @@ impl Unreadable {
     }
 
     pub fn in_file(name: &str, reason: impl Display) -> Self {
-        Self::Reason(format!("{name} cannot be read: {reason}"))
+        Self::Damaged(format!("{name} cannot be read: {reason}"))
     }
 }
 
@@ -55,10 +57,10 @@ pub(super) fn select(
     read_snapshot: ReadSnapshot,
 ) -> Result<Option<Selection>, Diagnostic> {
     let path = &table.location.path;
-    let refusal = |reason: String, help: &str| {
+    let refusal = |code: Code, reason: String, help: &str| {
         let place = path.display().to_string();
         let message = format!("{} is {noun}, and {reason}", place.trim_end_matches('/'));
-        Diagnostic::new(Code::Unsupported, message)
+        Diagnostic::new(code, message)
             .on(path)
             .help(format!("{help}; `format = raw`, or `--as raw` for `inspect` and `init`, reads the files as bytes"))
     };
@@ -66,6 +68,7 @@ pub(super) fn select(
     match read_snapshot(&table.location, walk.cancel) {
         Ok(None) => Ok(None),
         Ok(Some(Snapshot { deleted_rows: Some(how), .. })) if !wants_bytes => Err(refusal(
+            Code::Unsupported,
             format!("wlrun would count its deleted rows as samples, since {how}"),
             "compact the table, which rewrites those files",
         )),
@@ -75,8 +78,12 @@ pub(super) fn select(
             Ok(Some(Selection { noun, required: snapshot.files, is_stale: Box::new(is_stale) }))
         }
         Err(Unreadable::Fault(error)) => Err(*error),
-        Err(Unreadable::Reason(_)) if wants_bytes => Ok(None),
+        Err(Unreadable::Reason(_) | Unreadable::Damaged(_)) if wants_bytes => Ok(None),
+        Err(Unreadable::Damaged(reason)) => {
+            Err(refusal(Code::CorruptFile, format!("its live files are unknown, since {reason}"), "copy that file again"))
+        }
         Err(Unreadable::Reason(reason)) => Err(refusal(
+            Code::Unsupported,
             format!("its live files are unknown, since {reason}"),
             "export the table's current version to a plain folder",
         )),
@@ -88,7 +95,7 @@ pub fn read(table: &Location, name: &str) -> Result<Vec<u8>, Unreadable> {
     let file = table.join(name);
     match file.read(MAX_METADATA_BYTES).map_err(|error| file.fault("read", &error))? {
         Some(bytes) if (bytes.len() as u64) < MAX_METADATA_BYTES => Ok(bytes),
-        Some(_) => Err(Unreadable::in_file(name, "it has 2 GiB or more")),
+        Some(_) => Err(Unreadable::because(format!("{name} has 2 GiB or more"))),
         None => Err(Unreadable::because(format!("{name} is missing"))),
     }
 }
