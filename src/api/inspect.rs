@@ -66,7 +66,9 @@ pub fn inspect(
     let retries = remote::retries_so_far();
     let location = Location::reach(path.into(), &Connection::default())?;
     let (summary, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
-        location.in_parallel(|| dataset::inspect(&location, is_exact, &given, tally, cancel)).map_err(inspect_fields::with_flags)
+        location
+            .in_parallel(|| dataset::inspect(&location, is_exact, &given, tally, cancel))
+            .map_err(inspect_fields::with_flags)
     })?;
     if is_synthetic && summary.samples == 0 {
         return Err(

@@ -227,7 +227,8 @@ impl Files {
         let metadata = layout.metadata(parts[0]);
         let nodes = nodes_for(layout, &parts[..1]);
         let further_node_bytes: u64 = nodes_for(layout, &parts[1..]).difference(&nodes).map(|node| node.len).sum();
-        let index_bytes = index.map_or(0, |(_, len)| len) + metadata.iter().chain(&nodes).map(|range| range.len).sum::<u64>();
+        let index_bytes =
+            index.map_or(0, |(_, len)| len) + metadata.iter().chain(&nodes).map(|range| range.len).sum::<u64>();
         let objects = metadata.iter().map(|range| range.object).chain(extents.first().map(|first| first.object));
         let metadata_opens = objects.clone().zip(objects.skip(1)).filter(|(before, after)| before != after).count();
         Estimate {

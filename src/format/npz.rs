@@ -124,7 +124,9 @@ impl Member {
             shape: Vec::new(),
             about: Array::default(),
             compression: None,
-            layout: Err(Corruption::unsupported("wlrun reads only stored and deflated ZIP members").within(place.offset).in_array(path)),
+            layout: Err(Corruption::unsupported("wlrun reads only stored and deflated ZIP members")
+                .within(place.offset)
+                .in_array(path)),
             metadata: Vec::new(),
         };
         let stored = Cursor::new(object, place.offset).take(place.len);

@@ -36,7 +36,9 @@ pub fn check_end(object: &Object, comment_len: u64) -> Result<(), Corruption> {
 pub fn check_member(object: &Object, name: &[u8], header_at: u64, entry_at: u64) -> Result<(), Corruption> {
     let entry = object.bytes("a directory entry", entry_at, 10)?;
     if entry[6] > MAX_VERSION || little(&entry[8..10]) & UNSUPPORTED_FLAGS != 0 {
-        return Err(Corruption::unsupported("a member is encrypted, or needs an unknown version of ZIP").within(entry_at));
+        return Err(
+            Corruption::unsupported("a member is encrypted, or needs an unknown version of ZIP").within(entry_at)
+        );
     }
     let header = object.bytes("a member's header", header_at, 30 + name.len() as u64)?;
     if little(&header[26..28]) != name.len() as u64 || header[30..] != *name {

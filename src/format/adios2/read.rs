@@ -22,7 +22,9 @@ const COMPRESSORS: [&str; 12] =
 pub fn index(store: &dyn Store) -> Result<Index, Corruption> {
     // Only a folder that has the index is taken for a file in this format, so anything else is a plain file.
     let index = read_metadata(store, INDEX)?.ok_or_else(|| {
-        Corruption::unsupported("it is a single file, as in BP3, and wlrun reads only BP5; `adios2_reorganize` converts it")
+        Corruption::unsupported(
+            "it is a single file, as in BP3, and wlrun reads only BP5; `adios2_reorganize` converts it",
+        )
     })?;
     let list = steps::parse(&index)?;
     let required = |object: u64| match read_metadata(store, object)? {

@@ -35,10 +35,13 @@ impl Frame {
         let body_start = header_start + header_len;
         let mut frame = Self { start, body: body_start..body_start, header };
         if frame.message().version() < MetadataVersion::V4 {
-            return Err(Corruption::unsupported("a message has the format of Arrow 0.7 or older, which wlrun lacks").within(start));
+            return Err(Corruption::unsupported("a message has the format of Arrow 0.7 or older, which wlrun lacks")
+                .within(start));
         }
         if frame.message().version() > MetadataVersion::V5 {
-            return Err(Corruption::unsupported("a message has a format newer than V5, which wlrun lacks").within(start));
+            return Err(
+                Corruption::unsupported("a message has a format newer than V5, which wlrun lacks").within(start)
+            );
         }
         let body_len = frame.message().bodyLength() as u64;
         Corruption::unless_inside("a message's body", body_start, body_len, object.size())?;
@@ -105,7 +108,9 @@ impl Frames {
             return Err(Corruption::unsupported("it is a Feather v1 file, and wlrun reads only Feather v2"));
         }
         if head.starts_with(GZIP_MAGIC) {
-            return Err(Corruption::unsupported("it is compressed with gzip as a whole, so its record batches cannot be read"));
+            return Err(Corruption::unsupported(
+                "it is compressed with gzip as a whole, so its record batches cannot be read",
+            ));
         }
         let foreign = || Corruption::at(0, "it does not start as an Arrow stream or file does");
         let is_marked = head.iter().take(4).all(|byte| *byte == 0xff);

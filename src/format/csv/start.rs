@@ -4,10 +4,10 @@ use super::head::{Head, Row, is_comment_or_blank, width};
 use super::header::{Kind, Verdict, judge, kind};
 use super::parser::Dialect;
 use super::quoting::is_plainly_quoted;
-use crate::format::{Cause, Corruption};
 use crate::format::lines::{skip_lines, start_text};
 use crate::format::packing::Packing;
 use crate::format::source::{Object, Store, Walk};
+use crate::format::{Cause, Corruption};
 use crate::lang::spec::ScanOptions;
 
 /// A title is looked for only among this many lines.

@@ -60,7 +60,8 @@ fn in_fractal_heap(file: &File, address: u64, tree: u64, names: &[&str]) -> Resu
         let (id, flags, _order, hash) = parse().ok_or_else(|| file.damaged("an index of attributes", tree))?;
         if hashes.contains(&hash) {
             let is_shared = flags & SHARED != 0;
-            let body = if is_shared { [shared::IN_HEAP, id].concat() } else { heap.object(file, id, &mut Route::new())? };
+            let body =
+                if is_shared { [shared::IN_HEAP, id].concat() } else { heap.object(file, id, &mut Route::new())? };
             messages.push(Message { kind: ATTRIBUTE, is_shared, address, body });
         }
         Ok(())

@@ -10,12 +10,12 @@ use super::header::{
 use super::messages::{self, Dataspace, Storage};
 use super::shared::SharedMessages;
 use super::{chunks, sequences};
-use crate::format::{Cause, Corruption};
 use crate::format::about::Array;
 use crate::format::arrays::StoredArray;
 use crate::format::codec::Codec;
 use crate::format::extent::Rows;
 use crate::format::layout::{Detail, Grid, Layout, Lookups, Records};
+use crate::format::{Cause, Corruption};
 
 /// libhdf5 reads small parts of a contiguous dataset through a buffer of this size.
 const SIEVE_LEN: u64 = 64 << 10;
@@ -129,7 +129,15 @@ impl<'a> Dataset<'a> {
             about.chunk_shape = Some(chunking.shape[1..].into());
             compression = self.codecs.iter().find_map(Codec::compression);
         }
-        Ok(StoredArray { path, shape: self.space.shape, about, compression, layout, metadata: self.route, dimension: None })
+        Ok(StoredArray {
+            path,
+            shape: self.space.shape,
+            about,
+            compression,
+            layout,
+            metadata: self.route,
+            dimension: None,
+        })
     }
 
     fn locate(&self, heap: &mut GlobalHeap) -> Result<Layout, Failure> {

@@ -72,7 +72,8 @@ impl Dimensions {
         };
         let mut members: Vec<(usize, usize)> = self.scales.values().map(|scale| (*scale, *scale)).collect();
         for (position, ids) in &self.variables {
-            let scales: Vec<usize> = ids.iter().filter_map(|id| Some(first_of(&earlier, *self.scales.get(id)?))).collect();
+            let scales: Vec<usize> =
+                ids.iter().filter_map(|id| Some(first_of(&earlier, *self.scales.get(id)?))).collect();
             let Some(&first) = scales.iter().min() else { continue };
             earlier.extend(scales.into_iter().filter(|scale| *scale != first).map(|scale| (scale, first)));
             members.push((*position, first));

@@ -47,7 +47,8 @@ impl FractalHeap {
             fields.number(2)
         })?;
         if filters_len > 0 {
-            return Err(Corruption::unsupported("wlrun does not read a group whose links are compressed").within(file.base + address));
+            return Err(Corruption::unsupported("wlrun does not read a group whose links are compressed")
+                .within(file.base + address));
         }
         let header = file.read_checked(WHAT, address, 22 + 12 * file.length_len() + 3 * file.address_len())?;
         let (mut heap, huge_tree) = header.parse(|mut fields| {

@@ -100,7 +100,9 @@ pub fn open(object: &Object) -> Result<Opened<'_>, Corruption> {
 }
 
 fn one_of_several_files() -> Corruption {
-    Corruption::unsupported("it is one part of an HDF5 file that the family, multi or split driver spread over several files")
+    Corruption::unsupported(
+        "it is one part of an HDF5 file that the family, multi or split driver spread over several files",
+    )
 }
 
 fn parse(bytes: &[u8]) -> Option<Superblock> {

@@ -14,8 +14,7 @@ use crate::lang::spec::Element;
 
 /// The keys of a longer first line are not listed, since its parsed form could take gigabytes.
 const MAX_DESCRIBED_LINE_BYTES: usize = 4 << 20;
-const ONE_DOCUMENT: &str =
-    "it is one JSON document, and not JSON Lines";
+const ONE_DOCUMENT: &str = "it is one JSON document, and not JSON Lines";
 
 /// Whether the name ends in `.json`, which does not promise lines.
 fn may_be_document(store: &dyn Store) -> bool {

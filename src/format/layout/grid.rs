@@ -130,7 +130,10 @@ impl Grid {
         };
         match grid.counts()[1..].iter().product() {
             ..=MAX_CHUNKS_ACROSS => Ok(grid),
-            chunks => Err(Corruption::unsupported(format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22")).within(0)),
+            chunks => {
+                Err(Corruption::unsupported(format!("a sample lies in {chunks} chunks, and wlrun reads at most 2^22"))
+                    .within(0))
+            }
         }
     }
 

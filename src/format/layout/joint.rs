@@ -98,7 +98,9 @@ impl Joint {
         for member in &mut self.members {
             member.first_object = next;
             let objects = member.grid().map_or(0, Grid::chunk_count) + 1;
-            next = next.checked_add(objects).ok_or_else(|| Corruption::unsupported("its arrays have more than 2^64 chunks"))?;
+            next = next
+                .checked_add(objects)
+                .ok_or_else(|| Corruption::unsupported("its arrays have more than 2^64 chunks"))?;
         }
         Ok(Self { has_folders: true, ..self })
     }

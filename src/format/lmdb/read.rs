@@ -25,7 +25,8 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
         match (&page[16..20] == MAGIC, little(&page[20..24])) {
             (true, VERSION) if little(&page[10..12]) == META => Ok(page),
             _ if &page[24..28] == MAGIC => {
-                Err(Corruption::unsupported("it has the format of LMDB 1.0, and wlrun reads the format of 0.9").within(offset))
+                Err(Corruption::unsupported("it has the format of LMDB 1.0, and wlrun reads the format of 0.9")
+                    .within(offset))
             }
             _ => Err(Corruption::at(offset, "there is no LMDB meta page")),
         }
@@ -82,9 +83,8 @@ pub fn values(object: &Object) -> Result<Records, Corruption> {
                 if number > last_page || little(&page[..8]) != number {
                     return Err(Corruption::at(offset, "its tree leads to a page that is no part of it"));
                 }
-                pending.extend(
-                    children(&page, offset).map_err(|corruption| corruption.within(offset))?.into_iter().rev(),
-                );
+                pending
+                    .extend(children(&page, offset).map_err(|corruption| corruption.within(offset))?.into_iter().rev());
             }
         }
     }
@@ -114,7 +114,9 @@ fn children(page: &[u8], offset: u64) -> Result<Vec<Pending>, Corruption> {
         match kind {
             _ if node < upper || node % 2 == 1 || value > page_len => Err(damaged()),
             BRANCH => Ok(Pending::Page(number(node, 6)?)),
-            LEAF if flags & DUPLICATES != 0 => Err(Corruption::unsupported("a key has several values (`dupsort`), which wlrun does not read")),
+            LEAF if flags & DUPLICATES != 0 => {
+                Err(Corruption::unsupported("a key has several values (`dupsort`), which wlrun does not read"))
+            }
             LEAF if flags & SUBTREE != 0 => Ok(Pending::Page(number(value + TREE_LEN as u64 - 8, 8)?)),
             LEAF if flags & BIG != 0 => Ok(Pending::Overflow(number(value, 8)?, len)),
             LEAF if value + len <= page_len => Ok(Pending::Value(offset + value, len)),

@@ -76,7 +76,10 @@ impl ManifestFormat for Mds {
         let index: FoundIndex = serde_json::from_slice(bytes)
             .map_err(|error| Corruption::new(format!("it is no list of shards ({error})")))?;
         if index.version != VERSION {
-            return Err(Corruption::unsupported(format!("it has version {}, and wlrun reads version 2", index.version)));
+            return Err(Corruption::unsupported(format!(
+                "it has version {}, and wlrun reads version 2",
+                index.version
+            )));
         }
         index.shards.into_iter().map(listed).collect()
     }

@@ -124,9 +124,9 @@ impl From<Footer> for Layout {
 fn leaves_to_read(catalog: &dyn TableMetadata, reading: Option<&Arc<Reading>>) -> Result<Vec<usize>, Corruption> {
     match reading.map(|reading| (&reading.chosen, &reading.selection)) {
         Some((Some(chosen), _)) => Ok(chosen.leaves.clone()),
-        Some((_, Some(selection))) => {
-            selection.among(&catalog.leaves(), "it").map_err(|error| Corruption::misfit(error.message, "select only columns that every file has"))
-        }
+        Some((_, Some(selection))) => selection
+            .among(&catalog.leaves(), "it")
+            .map_err(|error| Corruption::misfit(error.message, "select only columns that every file has")),
         _ => Ok((0..catalog.leaf_count()).collect()),
     }
 }

@@ -79,9 +79,8 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
                 Some(table) => table.names().map(leaf).collect(),
                 None => batch.schema().fields().iter().map(|field| leaf(field.name())).collect(),
             };
-            transforming = transformer
-                .run(&names, &columns)
-                .map_err(|reason| Corruption::of(Cause::Transform, reason))?;
+            transforming =
+                transformer.run(&names, &columns).map_err(|reason| Corruption::of(Cause::Transform, reason))?;
         }
         decoded.transform_time += transforming;
         decoded.check_time += host::thread_time() - start - transforming;

@@ -19,7 +19,9 @@ fn require(json: &Value, keys: &[&str]) -> Checked {
 /// If `key` is there, it must have one of the values.
 fn expect<T: Into<Value> + Copy>(json: &Value, key: &str, values: &[T]) -> Checked {
     match json.get(key) {
-        Some(found) if !values.iter().any(|value| (*value).into() == *found) => Err(Corruption::new(format!("has {found} as `{key}`"))),
+        Some(found) if !values.iter().any(|value| (*value).into() == *found) => {
+            Err(Corruption::new(format!("has {found} as `{key}`")))
+        }
         _ => Ok(()),
     }
 }

@@ -79,9 +79,11 @@ pub(super) fn select(
         }
         Err(Unreadable::Fault(error)) => Err(*error),
         Err(Unreadable::Reason(_) | Unreadable::Damaged(_)) if wants_bytes => Ok(None),
-        Err(Unreadable::Damaged(reason)) => {
-            Err(refusal(Code::CorruptFile, format!("its live files are unknown, since {reason}"), "copy that file again"))
-        }
+        Err(Unreadable::Damaged(reason)) => Err(refusal(
+            Code::CorruptFile,
+            format!("its live files are unknown, since {reason}"),
+            "copy that file again",
+        )),
         Err(Unreadable::Reason(reason)) => Err(refusal(
             Code::Unsupported,
             format!("its live files are unknown, since {reason}"),
