@@ -15,7 +15,7 @@ impl Files {
             self.lack(|entry| (entry.missing_samples, entry.samples + entry.missing_samples))
         {
             return Some(format!(
-                "files such as {name} are cut short, and lack {} of the {} that `samples_per_file` promises; copy them again, or remove `samples_per_file` if the files differ",
+                "files such as {name} lack {} of the {} that `samples_per_file` promises; remove `samples_per_file` if the files differ, or copy them again if they are truncated",
                 count(missing),
                 counted(all, "sample")
             ));

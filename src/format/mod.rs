@@ -63,7 +63,7 @@ pub use layout::{Layout, MetadataRange, Progress};
 pub use layout_cache::max_index_bytes;
 pub use manifest::{Listed, MANIFEST_SCHEMA, Manifest};
 pub use packing::Packing;
-pub use recognise::{by_content, by_name, folder_kind, inner_file_names, is_companion};
+pub use recognise::{by_content, by_folder_extension, by_name, folder_kind, inner_file_names, is_companion};
 pub use registry::index;
 pub use source::{Object, ReadAt, Store};
 pub use table::writer_metadata_bytes;

@@ -64,11 +64,25 @@ pub fn actual_image_format(named: Format, head: &[u8]) -> Format {
 
 /// Says whether a folder is an array or a group of arrays, and in which format.
 pub fn folder_kind(folder: &Folder) -> Option<(Format, FolderKind)> {
-    let kind_in = |format: Format| match registry::step_format(format) {
+    all_formats().find_map(|format| Some((format, kind_in(format, folder)?)))
+}
+
+fn kind_in(format: Format, folder: &Folder) -> Option<FolderKind> {
+    match registry::step_format(format) {
         Some(code) => code.folder_kind(folder),
         None => registry::array_format(format)?.folder_kind(folder),
-    };
-    all_formats().find_map(|format| Some((format, kind_in(format)?)))
+    }
+}
+
+/// The format that a folder's extension stands for, and the name of the file that such a folder must hold.
+pub fn by_folder_extension(extension: &str) -> Option<(Format, &'static str)> {
+    let extension = extension.to_ascii_lowercase();
+    let format = all_formats().find(|format| [format.descriptor().extension, format.word()].contains(&&*extension))?;
+    let complete = Folder { has: &|_| true, read: &|_, _| Vec::new() };
+    match (format.on_disk(), kind_in(format, &complete)) {
+        (OnDisk::FileInFolder(name), _) | (_, Some(FolderKind::Array { metadata: name })) => Some((format, name)),
+        _ => None,
+    }
 }
 
 /// The names that formats give the one data file in a folder. A glob that matches the folder takes that file.

@@ -1,4 +1,4 @@
-//! Finds the files that are cut short, in a dataset whose indexes are otherwise not read.
+//! Finds the files that have too few or too many samples, in a dataset whose indexes are otherwise not read.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,12 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::lang::spec::{DlioFiles, Format};
 
-/// The samples that each short file really has, by the file's position in `found`.
+/// The samples that each such file really has, by the file's position in `found`.
 ///
 /// A truncated file is smaller than the others, so indexes are read from the smallest file up until a file is whole.
+/// A file with too many samples is likely to be the largest, whose index is read too.
 /// wlrun may be unable to parse DLIO's files. If `opaque` is set, the largest file is tried first to find that out.
-pub fn short_files(
+pub fn odd_files(
     format: Format,
     found: &[Found],
     declared: u64,
@@ -21,14 +22,20 @@ pub fn short_files(
     indexed_samples: &(dyn Fn(&str) -> Result<u64, Diagnostic> + Sync),
     cancel: &Cancel,
 ) -> Result<HashMap<usize, u64>, Diagnostic> {
-    let mut short = HashMap::new();
+    let mut odd = HashMap::new();
     let mut by_size: Vec<usize> = (0..found.len()).collect();
     by_size.par_sort_by_key(|position| found[*position].len);
-    let largest = &found[by_size[by_size.len() - 1]];
+    let largest_position = by_size[by_size.len() - 1];
+    let largest = &found[largest_position];
+    // The caller reads the first file's index.
+    if !opaque && declared > 1 && largest.len > found[0].len {
+        let samples = indexed_samples(&largest.name)?;
+        odd.extend((samples != declared).then_some((largest_position, samples)));
+    }
     by_size.retain(|position| found[*position].len < largest.len);
     // A table's footer is read, and its rows are counted, whenever it is opened.
     if format.has_footer() || by_size.is_empty() || (opaque && indexed_samples(&largest.name).is_err()) {
-        return Ok(short);
+        return Ok(odd);
     }
     let counts_samples = declared > 1 && (!opaque || format.descriptor().dlio == Some(DlioFiles::Countable));
     let samples_of = |position: &usize| match indexed_samples(&found[*position].name) {
@@ -40,10 +47,10 @@ pub fn short_files(
     let mut rest = &by_size[..];
     while !rest.is_empty() {
         cancel.check()?;
-        let (batch, later) = rest.split_at(short.len().clamp(1, 256).min(rest.len()));
+        let (batch, later) = rest.split_at(odd.len().clamp(1, 256).min(rest.len()));
         let counts: Vec<u64> = batch.par_iter().map(samples_of).collect::<Result<_, _>>().map_err(|error| *error)?;
-        short.extend(batch.iter().copied().zip(counts.iter().copied()).filter(|(_, samples)| *samples < declared));
+        odd.extend(batch.iter().copied().zip(counts.iter().copied()).filter(|(_, samples)| *samples < declared || (*samples > declared && !opaque)));
         rest = if counts[counts.len() - 1] < declared { later } else { &[] };
     }
-    Ok(short)
+    Ok(odd)
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::managed::keep_current;
+use super::managed::{Split, keep_current};
 use super::manifests::keep_listed;
 use super::walk::{Found, Pattern, Walk, folder_kind};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -22,6 +22,7 @@ pub struct Discovery {
     pub files: Vec<Found>,
     /// Remarks for people on what was passed over.
     pub notes: Vec<String>,
+    pub splits: Vec<Split>,
 }
 
 /// Finds the files that match `pattern`, except those that a table or a cache no longer uses.
@@ -41,13 +42,11 @@ pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Canc
     };
     found.par_sort_unstable_by(|a, b| a.name.cmp(&b.name));
     let names_one_file = matches!(&found[..], [file] if pattern.literal.as_deref() == Some(&*file.name));
-    if !names_one_file {
-        keep_current(&walk, &mut found)?;
-    }
+    let splits = if names_one_file { Vec::new() } else { keep_current(&walk, &mut found)? };
     if !pattern.wants_bytes {
         keep_listed(root, pattern, &mut found)?;
     }
-    Ok(Discovery { files: found, notes: walk.notes() })
+    Ok(Discovery { files: found, notes: walk.notes(), splits })
 }
 
 enum Seen {
@@ -81,7 +80,7 @@ impl Walk<'_> {
             }
             let inner_file =
                 |name| Some(Found::file(format!("{folder}{name}"), path.join(name).metadata().ok()?.len()));
-            return Ok(format::inner_file_names().filter_map(inner_file).collect());
+            return self.unless_incomplete(folder, format::inner_file_names().filter_map(inner_file).collect());
         }
         let mut found = Vec::new();
         let mut folders = Vec::new();
@@ -103,7 +102,7 @@ impl Walk<'_> {
         let above = [above, &[identity]].concat();
         let inner = folders.par_iter().map(|inner| self.folder(inner, &above));
         found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
-        Ok(found)
+        self.unless_incomplete(folder, found)
     }
 
     fn entry(

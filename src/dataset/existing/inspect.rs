@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::discover::{Discovery, discover};
+use super::managed::{Split, for_training};
 use super::scan::index;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -151,13 +152,22 @@ pub fn inspect(
     let directory = Directory::open_existing(&root)?;
     let mut notes = found.notes;
     let mut others = classify(&directory, found.files)?;
-    let Some(kind) = choose_kind(&mut others, given_format) else {
+    prefer_splits(&mut others, &found.splits);
+    let Some(mut kind) = choose_kind(&mut others, given_format) else {
         let error = missing("holds no data files".into());
         return Err(if notes.is_empty() { error } else { error.help(notes.join("; ")) });
     };
     kind.check_is_known(&directory, "add `--as raw`, which gives `format = raw`")?;
     if matches!(kind.certainty, Certainty::Assumed) {
         notes.push(ASSUMED_RAW.into());
+    }
+
+    let has_splits = kind.files.iter().any(|file| found.splits.iter().any(|split| split.has(file)));
+    if has_splits && let Some(training) = for_training(&root, &found.splits)? {
+        kind.files.retain(|file| training.splits.iter().any(|split| split.has(file)));
+        kind.bytes = kind.files.iter().filter_map(|file| file.len).sum();
+        glob = Some(training.glob);
+        notes.push(training.note);
     }
 
     let files = &kind.files;
@@ -235,6 +245,15 @@ fn choose_kind(kinds: &mut Vec<Kind>, given_format: Option<Format>) -> Option<Ki
     kind.format = format;
     kind.certainty = Certainty::Known;
     Some(kind)
+}
+
+/// Puts the kind that has the splits' files ahead of the kinds that only lie in the splits' folders, such as a source.
+fn prefer_splits(kinds: &mut [Kind], splits: &[Split]) {
+    kinds.sort_by_cached_key(|kind| {
+        kind.files.iter().all(|file| {
+            splits.iter().any(|split| split.surrounds(file)) && !splits.iter().any(|split| split.has(file))
+        })
+    });
 }
 
 /// The folder that holds a file. A database that is a folder counts as one file.

@@ -45,6 +45,6 @@ impl Walk<'_> {
         }
         let inner = folders.par_iter().map(|inner| self.listed_folder(inner));
         found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
-        Ok(found)
+        self.unless_incomplete(folder, found)
     }
 }

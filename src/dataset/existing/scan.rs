@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
-use super::cut::short_files;
+use super::cut::odd_files;
 use super::discover::{Discovery, discover};
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -32,7 +32,7 @@ pub(super) fn index(
 }
 
 /// Finds a dataset's files and reads their indexes. If `format` and `samples_per_file` are declared and `look_inside`
-/// is not set, only the indexes of the first and the smallest files are read.
+/// is not set, only the indexes of the first, the largest and the smallest files are read.
 pub fn scan(
     dataset: &Existing,
     location: &Location,
@@ -44,7 +44,7 @@ pub fn scan(
     let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
     let pattern = Pattern::new(&dataset.glob).map_err(here)?.for_format(dataset.format);
-    let Discovery { files: mut found, notes } = discover(location, &pattern, tally, cancel)?;
+    let Discovery { files: mut found, notes, .. } = discover(location, &pattern, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
         // A plain file that is named like such a folder stays, so that the format says what is wrong with it.
@@ -82,11 +82,11 @@ pub fn scan(
     let spared = if is_scanned { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
     let is_opaque = dataset.is_from_dlio && !look_inside;
-    let short = match spared {
+    let odd = match spared {
         Some(declared) => {
             let samples =
                 |name: &str| index(&directory, format, name, &dataset.options).map(|index| index.layout.samples());
-            short_files(format, &found, declared, is_opaque, &samples, cancel)?
+            odd_files(format, &found, declared, is_opaque, &samples, cancel)?
         }
         None => HashMap::new(),
     };
@@ -106,8 +106,8 @@ pub fn scan(
             (Some(len), _) if format.is_unframed() => {
                 Layout::raw(len, dataset.samples_per_file.unwrap_or(1)).map_err(damaged)?
             }
-            (Some(len), Some(declared)) if position > 0 || is_opaque => {
-                let samples = short.get(&position).copied().unwrap_or(declared);
+            (Some(len), Some(declared)) if (position > 0 || is_opaque) && odd.get(&position) <= Some(&declared) => {
+                let samples = odd.get(&position).copied().unwrap_or(declared);
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
                 entry.missing_samples = declared - entry.samples;
                 return Ok(entry);

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use super::clutter::{is_clutter, is_private_folder, is_tool_folder};
-use super::managed::Manager;
+use super::managed::{Manager, is_listed_split};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
@@ -155,6 +155,24 @@ impl Walk<'_> {
         Vec::from_iter(is_wanted.then(|| Found::folder(folder, format)))
     }
 
+    /// Passes on what was found in a folder that is not an array. Fails if the glob matches the folder, and it is named
+    /// like an array or a database but holds no data of a known format.
+    pub fn unless_incomplete(&self, folder: &str, found: Vec<Found>) -> Result<Vec<Found>, Diagnostic> {
+        let path = self.root.path.join(folder.trim_end_matches('/'));
+        let named = path.extension().and_then(|extension| format::by_folder_extension(extension.to_str()?));
+        let Some((format, needed)) = named else { return Ok(found) };
+        let is_data = |file: &Found| {
+            file.folder_format.is_some() || format::by_name(&file.name).is_some() || file.name.ends_with(needed)
+        };
+        if self.pattern.wants_bytes || !self.matches_folder(folder) || found.iter().any(is_data) {
+            return Ok(found);
+        }
+        let message = format!("{} is named like a folder of `{format}`, but has no `{needed}`", path.display());
+        Err(Diagnostic::new(Code::MissingData, message)
+            .on(&path)
+            .help("copy or write it again, or narrow the glob so that it leaves the folder out"))
+    }
+
     /// `base` is the last part of `name`.
     pub fn wants_file(&self, name: &str, base: &str, is_folder_matched: bool, is_group: bool) -> bool {
         !is_group
@@ -170,7 +188,7 @@ impl Walk<'_> {
             return false;
         }
         let is_asked_for = || is_group || self.pattern.private_parts.iter().any(|part| part.is_match(base));
-        if is_private_folder(base) && !is_asked_for() {
+        if is_private_folder(base) && !is_asked_for() && !is_listed_split(self, folder, base) {
             self.observed().private_folders.insert([folder, base].concat());
             return false;
         }

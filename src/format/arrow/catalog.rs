@@ -9,6 +9,7 @@ use arrow_schema::{DataType, Field};
 
 use super::decode::Decoder;
 use super::dictionaries::{Dictionaries, Versions};
+use super::linked_files;
 use super::messages::Frames;
 use super::nodes::{Header, Node};
 use super::rows::RowIndex;
@@ -71,6 +72,7 @@ pub fn scan(object: &Object, detail: ScanDetail) -> Result<Catalog, Corruption> 
             continue;
         }
         let has_readable_offsets = compression == Compression::None && !schema.is_big_endian;
+        linked_files::check_has_none(&schema, &columns, has_readable_offsets.then_some(object))?;
         let detail = if has_readable_offsets { detail } else { ScanDetail::Groups };
         let chunks = schema.columns.iter().zip(columns).map(|(column, node)| Chunk::read(object, column, node, detail));
         batches.push(Batch {

@@ -6,6 +6,7 @@
 mod catalog;
 mod decode;
 mod dictionaries;
+mod linked_files;
 mod messages;
 mod nodes;
 mod rows;

@@ -6,6 +6,7 @@ use arrow_ipc::Endianness;
 use arrow_schema::{DataType, Field, UnionMode};
 
 use crate::format::Corruption;
+use crate::format::table::linked_files::METADATA_KEY;
 
 #[derive(Debug)]
 pub struct Schema {
@@ -14,6 +15,7 @@ pub struct Schema {
     /// The type of each dictionary's values, by the dictionary's id.
     pub dictionaries: HashMap<i64, ColumnType>,
     pub is_big_endian: bool,
+    pub is_from_hugging_face: bool,
 }
 
 #[derive(Debug)]
@@ -71,6 +73,7 @@ impl Schema {
             columns: Vec::new(),
             dictionaries: HashMap::new(),
             is_big_endian: stored.endianness() != Endianness::Little,
+            is_from_hugging_face: stored.custom_metadata().into_iter().flatten().any(|entry| entry.key() == Some(METADATA_KEY)),
         };
         for field in stored.fields().ok_or_else(|| Corruption::new("its schema has no list of columns"))? {
             let name = field.name().unwrap_or_default();

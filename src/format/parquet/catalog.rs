@@ -17,6 +17,7 @@ use super::pages::Group;
 use super::schema::{Schema, SchemaCache};
 use super::{ENCRYPTED_MAGIC, FIRST_TAIL_BYTES, MAGIC, checks, repair};
 use crate::format::about::{About, Column};
+use crate::format::table::linked_files::{self, BYTES_FIELD, METADATA_KEY, PATH_FIELD};
 use crate::format::table::{Batches, Opened, Ranges, TableMetadata};
 use crate::format::{Corruption, Rows};
 use crate::lang::spec::{Element, Leaf, MAX_REQUEST};
@@ -138,6 +139,11 @@ pub fn open(
     if !groups.is_sound(len) {
         return Err(Corruption::at(len - 8, "its footer places pages outside the file"));
     }
+    if schemas.is_none()
+        && let Some(column) = groups.column_of_linked_files()
+    {
+        return Err(linked_files::refusal(column, None));
+    }
     Ok(Opened::Done(Box::new(groups)))
 }
 
@@ -183,6 +189,21 @@ impl RowGroups {
             return Err(corruption(&format!("the pages hold {values} values instead of {}", column.num_values())));
         }
         Ok(())
+    }
+
+    /// The first column in which Hugging Face `datasets` has left a value with a path, but without bytes.
+    fn column_of_linked_files(&self) -> Option<&str> {
+        self.metadata.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == METADATA_KEY)?;
+        let mut pairs = self.metadata.row_groups().iter().flat_map(|group| group.columns().windows(2));
+        pairs.find_map(|pair| {
+            let (bytes_field, parent) = pair[0].column_path().parts().split_last()?;
+            let (path_field, path_parent) = pair[1].column_path().parts().split_last()?;
+            let is_file = bytes_field == BYTES_FIELD && path_field == PATH_FIELD && parent == path_parent;
+            // The last definition level counts the values. The level before it counts the nulls in a struct that exists.
+            let lacks_bytes = matches!(pair[0].definition_level_histogram()?.values(), [_, .., 1.., _]);
+            let has_paths = matches!(pair[1].definition_level_histogram()?.values(), [.., 1..]);
+            parent.first().filter(|_| is_file && lacks_bytes && has_paths).map(String::as_str)
+        })
     }
 
     fn page_indexes(&self, group: usize) -> Option<&Vec<OffsetIndexMetaData>> {

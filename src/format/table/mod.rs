@@ -6,6 +6,7 @@ mod count;
 mod estimate;
 mod footer;
 mod gather;
+pub mod linked_files;
 mod maps;
 mod ranges;
 mod reading;

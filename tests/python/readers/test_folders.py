@@ -276,3 +276,34 @@ def test_a_table_file_that_starts_with_an_underscore_is_passed_over(existing):
     for name in ["a.parquet", "_tmp.parquet"]:
         pq.write_table(pa.table({"x": range(20)}), existing / name)
     assert existing.read()["samples"] == pq.read_table(existing.folder).num_rows
+
+
+@pytest.mark.parametrize(
+    ("folder", "left", "lost"),
+    [("a.bp", "data.0", "md.idx"), ("a.zarr", "c/0", "zarr.json"), ("a.lmdb", "lock.mdb", "data.mdb")],
+)
+def test_a_folder_that_has_lost_its_metadata_is_refused(existing, folder, left, lost):
+    (existing / f"{folder}/{left}").write_bytes(bytes(100))
+    pq.write_table(rows(9), existing / "b.parquet")
+    for glob in ["*", "**/*", folder]:
+        (error,) = existing.run("read = data", glob, status=2)["errors"]
+        assert f"{folder} is named like" in error["message"]
+        assert f"has no `{lost}`" in error["message"]
+    assert lost in wlrun(existing.work, "inspect", existing / folder, "--format", "json", status=2)
+    assert existing.read(decode="none", glob="**/*.parquet")["samples"] == 9
+
+
+@pytest.mark.parametrize("lines", ['{"x": 1}\n' * 5000, "{}\n" * 101], ids=["largest", "smallest"])
+def test_the_short_scan_refuses_a_file_with_too_many_samples(existing, lines):
+    (existing / "a.jsonl").write_text('{"x": 1}\n' * 100)
+    (existing / "b.jsonl").write_text(lines)
+    (error,) = existing.run("read = data", fields="format = jsonl; samples_per_file = 100", status=2)["errors"]
+    assert f"b.jsonl has {len(lines.splitlines()):,} samples, but `samples_per_file` is 100" in error["message"]
+
+
+def test_the_short_scan_counts_a_smaller_file(existing):
+    for name, count in [("a.jsonl", 100), ("b.jsonl", 40)]:
+        (existing / name).write_text('{"x": 1}\n' * count)
+    plan = existing.run("read = data", fields="format = jsonl; samples_per_file = 100", command="plan")
+    assert plan["phases"][0]["samples_per_epoch"] == 140
+    assert "b.jsonl lack 60 of the 200 samples" in json.dumps(plan)

@@ -15,13 +15,13 @@ pub const SNAPSHOTS: &str = "snapshots";
 pub const INFO: &str = "dataset_info.json";
 const BLOBS: &str = "blobs";
 const REFS: &str = "refs";
-const STATE: &str = "state.json";
+pub const STATE: &str = "state.json";
 /// `map` and `filter` store their results in files whose names start like this.
 const RESULT_PREFIX: &str = "cache-";
 const MAX_REF_BYTES: u64 = 256;
 const MAX_STATE_BYTES: u64 = 64 << 20;
 
-fn read(file: &Location, max_bytes: u64) -> Result<Option<Vec<u8>>, Diagnostic> {
+pub(super) fn read(file: &Location, max_bytes: u64) -> Result<Option<Vec<u8>>, Diagnostic> {
     file.read(max_bytes).map_err(|error| file.fault("read", &error))
 }
 

@@ -5,6 +5,7 @@ mod avro;
 mod delta;
 mod hugging_face;
 mod iceberg;
+mod splits;
 mod table;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+pub use self::splits::{Split, for_training, is_listed_split};
 use super::walk::{Found, Walk};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
@@ -88,7 +90,8 @@ impl Managed {
 }
 
 /// Narrows the sorted `files` of a finished walk to those that are current, and notes what it passes over.
-pub fn keep_current(walk: &Walk, files: &mut Vec<Found>) -> Result<(), Diagnostic> {
+/// Returns the splits of Hugging Face datasets among them.
+pub fn keep_current(walk: &Walk, files: &mut Vec<Found>) -> Result<Vec<Split>, Diagnostic> {
     let mut folders = folders_above(walk);
     folders.extend(walk.suggestions().into_iter().map(|(prefix, manager)| Managed {
         manager,
@@ -125,13 +128,14 @@ pub fn keep_current(walk: &Walk, files: &mut Vec<Found>) -> Result<(), Diagnosti
     let mut is_kept = is_kept.into_iter();
     files.retain(|_| is_kept.next() == Some(true));
     let datasets = folders.iter().filter(|folder| folder.manager == Manager::Datasets);
-    hugging_face::drop_downloads(walk, datasets.map(|folder| &*folder.prefix), files);
+    let datasets: Vec<&str> = datasets.map(|folder| &*folder.prefix).collect();
+    hugging_face::drop_downloads(walk, datasets.iter().copied(), files);
     if !unseen.is_empty() {
         files.extend(unseen);
         files.par_sort_unstable_by(|a, b| a.name.cmp(&b.name));
         files.dedup_by(|a, b| a.name == b.name);
     }
-    Ok(())
+    splits::keep_splits(walk, &datasets, files)
 }
 
 /// Looks for a required file that the walk did not find. The result is `None` if the glob leaves the file out.
