@@ -200,8 +200,8 @@ impl RowGroups {
             let (path_field, path_parent) = pair[1].column_path().parts().split_last()?;
             let is_file = bytes_field == BYTES_FIELD && path_field == PATH_FIELD && parent == path_parent;
             // The last definition level counts the values. The level before it counts the nulls in a struct that exists.
-            let lacks_bytes = matches!(pair[0].definition_level_histogram()?.values(), [_, .., 1.., _]);
-            let has_paths = matches!(pair[1].definition_level_histogram()?.values(), [.., 1..]);
+            let lacks_bytes = matches!(pair[0].definition_level_histogram()?.values(), [_, .., nulls, _] if *nulls > 0);
+            let has_paths = matches!(pair[1].definition_level_histogram()?.values(), [.., values] if *values > 0);
             parent.first().filter(|_| is_file && lacks_bytes && has_paths).map(String::as_str)
         })
     }

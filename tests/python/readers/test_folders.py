@@ -304,6 +304,6 @@ def test_the_short_scan_refuses_a_file_with_too_many_samples(existing, lines):
 def test_the_short_scan_counts_a_smaller_file(existing):
     for name, count in [("a.jsonl", 100), ("b.jsonl", 40)]:
         (existing / name).write_text('{"x": 1}\n' * count)
-    plan = existing.run("read = data", fields="format = jsonl; samples_per_file = 100", command="plan")
-    assert plan["phases"][0]["samples_per_epoch"] == 140
-    assert "b.jsonl lack 60 of the 200 samples" in json.dumps(plan)
+    result = existing.run("read = data", fields="format = jsonl; samples_per_file = 100")
+    assert result["phases"][0]["samples"] == 140
+    assert "b.jsonl lack 60 of the 200 samples" in json.dumps(result)
