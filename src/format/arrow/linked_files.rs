@@ -26,7 +26,8 @@ pub fn check_has_none(schema: &Schema, columns: &[Node], object: Option<&Object>
 /// The array of paths in a column, if any value has no bytes of its own.
 fn paths_without_bytes<'a>(column: &ColumnType, node: &'a Node, object: Option<&Object>) -> Option<&'a Node> {
     if let DataType::Struct(fields) = &column.data_type
-        && let (2, Some((bytes, _)), Some((path, _))) = (fields.len(), fields.find(BYTES_FIELD), fields.find(PATH_FIELD))
+        && let (2, Some((bytes, _)), Some((path, _))) =
+            (fields.len(), fields.find(BYTES_FIELD), fields.find(PATH_FIELD))
     {
         let paths = node.children.get(path).filter(|_| matches!(column.children[path].kind, Kind::Binary(_)))?;
         let bytes = node.children.get(bytes).filter(|bytes| bytes.nulls > 0 && paths.nulls < paths.len)?;
@@ -38,7 +39,8 @@ fn paths_without_bytes<'a>(column: &ColumnType, node: &'a Node, object: Option<&
 
 /// Whether `child` is null where `parent` is not. Both have nulls. Below a null parent, a child may be null or valid.
 fn has_null_in_valid_slot(object: &Object, parent: &Node, child: &Node) -> Option<bool> {
-    let bitmap = |Node { validity, .. }: &Node| object.bytes("a bitmap", validity.start, validity.end - validity.start).ok();
+    let bitmap =
+        |Node { validity, .. }: &Node| object.bytes("a bitmap", validity.start, validity.end - validity.start).ok();
     let pairs = bitmap(parent)?.into_iter().zip(bitmap(child)?);
     let slots = pairs.flat_map(|(parent, child)| (0..8).map(move |bit| (parent & !child) >> bit & 1 == 1));
     Some(slots.take(parent.len as usize).any(|is_null| is_null))

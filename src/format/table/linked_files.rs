@@ -12,8 +12,9 @@ pub const PATH_FIELD: &str = "path";
 
 pub fn refusal(column: &str, example: Option<String>) -> Corruption {
     let example = example.map_or(String::new(), |path| format!(" such as {path}"));
-    Corruption::misfit(
-        format!("its column `{column}` holds only the paths of files{example}, and a loader opens each of those"),
+    let reason =
+        format!("its column `{column}` holds only the paths of files{example}, and a loader opens each of those");
+    Corruption::unsupported(reason).with_help(
         "give wlrun the folder of those files, or a copy of the dataset by `save_to_disk`, which holds their bytes",
     )
 }

@@ -237,7 +237,7 @@ fn check_builds(walk: &Walk, splits: &[Split]) -> Result<(), Diagnostic> {
 fn ambiguous(root: &Location, what: &str, folders: &BTreeSet<&str>) -> Diagnostic {
     let named = human::series(folders.iter().take(MAX_NAMED).map(|folder| format!("./{folder}")), "or");
     let message = format!("{} holds {} {what}, and a loader reads only one", root.path.display(), folders.len());
-    Diagnostic::new(Code::DifferentDataset, message)
+    Diagnostic::new(Code::AmbiguousData, message)
         .on(&root.path)
         .help(format!("name one folder in the path or the glob, such as {named}"))
 }
