@@ -49,7 +49,13 @@ pub fn odd_files(
         cancel.check()?;
         let (batch, later) = rest.split_at(odd.len().clamp(1, 256).min(rest.len()));
         let counts: Vec<u64> = batch.par_iter().map(samples_of).collect::<Result<_, _>>().map_err(|error| *error)?;
-        odd.extend(batch.iter().copied().zip(counts.iter().copied()).filter(|(_, samples)| *samples < declared || (*samples > declared && !opaque)));
+        odd.extend(
+            batch
+                .iter()
+                .copied()
+                .zip(counts.iter().copied())
+                .filter(|(_, samples)| *samples < declared || (*samples > declared && !opaque)),
+        );
         rest = if counts[counts.len() - 1] < declared { later } else { &[] };
     }
     Ok(odd)

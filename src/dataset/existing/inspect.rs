@@ -287,9 +287,9 @@ fn choose_kind(kinds: &mut Vec<Kind>, given_format: Option<Format>) -> Option<Ki
 /// Puts the kind that has the splits' files ahead of the kinds that only lie in the splits' folders, such as a source.
 fn prefer_splits(kinds: &mut [Kind], splits: &[Split]) {
     kinds.sort_by_cached_key(|kind| {
-        kind.files.iter().all(|file| {
-            splits.iter().any(|split| split.surrounds(file)) && !splits.iter().any(|split| split.has(file))
-        })
+        kind.files
+            .iter()
+            .all(|file| splits.iter().any(|split| split.surrounds(file)) && !splits.iter().any(|split| split.has(file)))
     });
 }
 

@@ -73,7 +73,11 @@ impl Schema {
             columns: Vec::new(),
             dictionaries: HashMap::new(),
             is_big_endian: stored.endianness() != Endianness::Little,
-            is_from_hugging_face: stored.custom_metadata().into_iter().flatten().any(|entry| entry.key() == Some(METADATA_KEY)),
+            is_from_hugging_face: stored
+                .custom_metadata()
+                .into_iter()
+                .flatten()
+                .any(|entry| entry.key() == Some(METADATA_KEY)),
         };
         for field in stored.fields().ok_or_else(|| Corruption::new("its schema has no list of columns"))? {
             let name = field.name().unwrap_or_default();

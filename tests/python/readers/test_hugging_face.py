@@ -1,4 +1,4 @@
-"""The splits, copies and linked files in the folders of Hugging Face `datasets`, written as that library writes them."""
+"""The splits, copies and linked files in the folders of Hugging Face `datasets`, as that library writes them."""
 
 import json
 import shutil
