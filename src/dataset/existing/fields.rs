@@ -43,7 +43,10 @@ pub fn divide(dataset: &Existing, format: Format, path: &Path, index: &Index) ->
     }
     let layout = match dataset.samples_per_file {
         Some(1) => layout.into_one_sample(),
-        Some(samples) if dataset.is_from_dlio && format.descriptor().dlio == Some(DlioFiles::SamplesOnLastAxis) => {
+        Some(samples)
+            if dataset.is_from_dlio
+                && matches!(format.descriptor().dlio, Some(DlioFiles::SamplesOnLastAxis { .. })) =>
+        {
             layout.with_samples_last(samples).unwrap_or(layout)
         }
         _ => layout,
