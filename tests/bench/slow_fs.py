@@ -1,0 +1,1 @@
+../python/support/slow_fs.py
