@@ -3,7 +3,18 @@
 use super::layout::{Layout, Shape};
 use super::table::Taken;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::units::Nanos;
 use crate::lang::spec::{Format, Phase};
+
+/// What the scan of an existing dataset has learnt about the storage, and what it has done to the name cache.
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code, reason = "the verdict does not use these yet")]
+pub struct ScanFacts {
+    /// The median time of the scan's lookups of names that the kernel had not cached, if there were any.
+    pub cold_lookup: Option<Nanos>,
+    /// Whether this process has looked up the files' names, and so has put them into the kernel's name cache.
+    pub is_fresh: bool,
+}
 
 #[derive(Debug)]
 pub struct Entry {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::entry::{Chunks, Entry};
+use super::entry::{Chunks, Entry, ScanFacts};
 use super::extent::{Part, Rows};
 use super::layout::{Layout, Shape};
 use super::layout_cache::LayoutCache;
@@ -20,6 +20,9 @@ pub struct Files {
     pub format: Format,
     /// Whether existing files are `raw` only because of their extension.
     pub is_format_assumed: bool,
+    /// This is `None` unless the files are existing ones.
+    #[allow(dead_code, reason = "the verdict does not use this yet")]
+    pub scan: Option<ScanFacts>,
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
@@ -52,6 +55,7 @@ impl Files {
         Self {
             format,
             is_format_assumed: false,
+            scan: None,
             count,
             slab: Slab::default(),
             reading: None,

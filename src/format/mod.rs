@@ -52,7 +52,7 @@ pub use coalesce::Members;
 pub use corruption::{Cause, Corruption, guarded};
 pub use decoder::{DecodeJob, Decoded, Decoder};
 pub use encoder::Encoder;
-pub use entry::Entry;
+pub use entry::{Entry, ScanFacts};
 pub use estimate::Estimate;
 pub use extent::{Extent, Part, Rows, Slice};
 pub use files::Files;

@@ -16,7 +16,7 @@ use crate::base::human;
 use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
-use crate::format::{self, Entry, Files, Index};
+use crate::format::{self, Entry, Files, Index, ScanFacts};
 use crate::lang::spec::{Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
 
@@ -131,6 +131,7 @@ pub fn scan(
     let mut files = Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?);
     agreement.check().map_err(here)?;
     files.is_format_assumed = matches!(certainty, Certainty::Assumed);
+    files.scan = Some(ScanFacts { cold_lookup: None, is_fresh: true });
     Ok(files)
 }
 
