@@ -184,6 +184,7 @@ impl Workload {
 fn conclude(mut result: RunResult, spec: &spec::BoundWorkload, traces: Traces) -> RunResult {
     result.finished_at = now();
     result.traces = traces.finish();
+    result::first_step::count_from_first_phase(&mut result.phases);
     floor::judge(&mut result, spec);
     diagnosis::add(&mut result, spec);
     result

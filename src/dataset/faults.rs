@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::format::{Cause, Corruption, Files};
+use crate::format::{Cause, Corruption, Files, FolderTree};
 use crate::lang::spec::Format;
 
 const REPAIR: &str =
@@ -23,6 +23,7 @@ impl Faults {
         match files.as_checkpoint() {
             Some(_) => Self::Checkpoint,
             None if files.are_existing() => Self::Existing(files.format),
+            None if matches!(files.folder_tree.as_deref(), Some(FolderTree::Existing(_))) => Self::Existing(files.format),
             None => Self::Generated,
         }
     }

@@ -27,6 +27,7 @@ impl EpochReport {
                 (&mut counters.overhead_requests, then.overhead_requests),
                 (&mut counters.opens, then.opens),
                 (&mut counters.syncs, then.syncs),
+                (&mut counters.entries, then.entries),
             ];
             grow(counts, factor);
             let bytes = [

@@ -26,6 +26,7 @@ mod timeline;
 mod trace;
 mod traffic;
 mod turns;
+mod walk;
 mod worker;
 
 pub use epoch::{PhaseContext, PhaseHooks};

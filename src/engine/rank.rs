@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mailbox::locked;
+use super::walk::Walk;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Order, Phase};
 use crate::plan::{Measure, Share};
@@ -23,6 +24,7 @@ pub struct Rank {
     next_unit: AtomicU64,
     window: Option<Mutex<Window>>,
     unsynced: Mutex<Unsynced>,
+    pub walk: Walk,
 }
 
 /// The prefetch window, which keeps reads at most `prefetch` batches ahead of the accelerator. Positions count samples.
@@ -70,7 +72,7 @@ impl Rank {
             blocked: Vec::new(),
         });
         let unsynced = Unsynced { files: BTreeSet::new(), writers: phase.workers, waiting: Vec::new() };
-        Self { share, next_unit: AtomicU64::new(0), window: window.map(Mutex::new), unsynced: Mutex::new(unsynced) }
+        Self { share, next_unit: AtomicU64::new(0), window: window.map(Mutex::new), unsynced: Mutex::new(unsynced), walk: Walk::default() }
     }
 
     /// Claims the next unit, and returns it with the position of its first sample.

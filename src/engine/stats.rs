@@ -24,6 +24,8 @@ pub struct Counters {
     pub overhead_requests: u64,
     pub opens: u64,
     pub syncs: u64,
+    /// The entries that a `list` has found.
+    pub entries: u64,
     pub decoded: Decoded,
     /// The time of all operations, summed even where they overlap.
     pub io_time: Nanos,
@@ -51,6 +53,7 @@ impl Counters {
         {
             *count = count.saturating_mul(times);
         }
+        self.entries = self.entries.saturating_mul(times);
         self.io_time = self.io_time.saturating_mul(times);
         self
     }
@@ -68,6 +71,7 @@ impl Counters {
         self.overhead_requests += other.overhead_requests;
         self.opens += other.opens;
         self.syncs += other.syncs;
+        self.entries += other.entries;
         self.decoded.add(other.decoded);
         self.io_time = self.io_time.saturating_add(other.io_time);
         self.finished_at = self.finished_at.max(other.finished_at);

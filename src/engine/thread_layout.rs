@@ -67,6 +67,8 @@ impl ThreadLayout {
                 return Err(Diagnostic::new(Code::Inapplicable, message).help("choose such a phase with `--phase`"));
             }
             Engine::Threads | Engine::Null => false,
+            // io_uring has no request that reads a folder.
+            _ if phase.verb == Verb::List => false,
             Engine::Auto => {
                 check_uring_applies(phases).is_ok()
                     && phases.iter().any(|phase| uring_is_faster(phase, workers, request))
@@ -86,7 +88,10 @@ impl ThreadLayout {
         // Each request in flight has a connection.
         let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
         let is_async = engine == Engine::Auto && is_non_blocking && stores == phases.len();
-        let (method, event_loops, file_slots, threads) = if is_async {
+        let (method, event_loops, file_slots, threads) = if phase.verb == Verb::List {
+            let event_loops = workers.min(MAX_THREADS).min(descriptors).max(1);
+            (Method::Listing, event_loops, descriptors, event_loops)
+        } else if is_async {
             let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None);
             let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
             (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)

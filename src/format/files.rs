@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::entry::{Chunks, Entry, ScanFacts};
 use super::extent::{Part, Rows};
+use super::folder_tree::FolderTree;
 use super::layout::{Layout, Shape};
 use super::layout_cache::LayoutCache;
 use super::stepped::SteppedFile;
@@ -29,6 +30,8 @@ pub struct Files {
     /// What the phase reads of a table, and the footers that the phase has parsed.
     pub(super) reading: Option<Arc<Reading>>,
     pub(super) footers: Option<Arc<FooterCache>>,
+    /// In a `list` phase, each file stands for one of these folders.
+    pub folder_tree: Option<Arc<FolderTree>>,
     pub(super) origin: Origin,
     pub(super) is_modelled: bool,
 }
@@ -60,6 +63,7 @@ impl Files {
             slab: Slab::default(),
             reading: None,
             footers: None,
+            folder_tree: None,
             origin,
             is_modelled: false,
         }
@@ -260,6 +264,7 @@ impl Files {
     /// Appends the name of the file itself, which may be a directory.
     pub fn push_stem(&self, file: u64, out: &mut String) {
         match &self.origin {
+            _ if let Some(tree) = &self.folder_tree => out.push_str(&tree.name(file)),
             Origin::Generated { content, .. } => content.push_file_name(file, out),
             Origin::Checkpoint { spec, number, .. } => spec.push_file_name(*number, file, out),
             Origin::Existing(entries) => out.push_str(&entries[file as usize].name),

@@ -39,6 +39,17 @@ pub struct Cost {
 pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let schedule = &epoch.schedule;
     let (phase, files) = (&schedule.phase, &schedule.files);
+    if let Some(tree) = &files.folder_tree {
+        // The requests depend on what else the folders hold, and on how the storage fills its pages.
+        let requests = tree.total(|holdings| holdings.requests(phase.remote)) * schedule.passes();
+        return Cost {
+            moved: Estimate { requests: requests as f64, ..Estimate::default() },
+            opens: epoch.pieces as f64,
+            payload_is_exact: true,
+            opens_are_exact: true,
+            ..Cost::default()
+        };
+    }
     if phase.moves_no_bytes {
         let calls =
             if phase.verb == Verb::Delete { files.objects(0).len() + usize::from(files.format.is_folder()) } else { 1 };

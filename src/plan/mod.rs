@@ -9,6 +9,7 @@ mod executable;
 mod fit;
 mod group;
 mod list;
+mod min_time;
 mod order;
 mod pattern;
 mod schedule;

@@ -92,7 +92,10 @@ impl Schedule {
             Target::Dataset(index) => (workload.datasets[index].name().into(), workload.datasets[index].seed()),
             Target::Model(index) => (workload.models[index].name.clone(), 0),
         };
-        let files = files.as_taken_by(phase);
+        let files = match phase.target {
+            Target::Dataset(index) if phase.verb == Verb::List => files.as_folders(&workload.datasets[index]),
+            _ => files.as_taken_by(phase),
+        };
         let (most, chunk) = (files.samples_per_file().1, files.samples_per_chunk());
         Self {
             phase: Arc::new(phase.clone()),
@@ -156,6 +159,11 @@ impl Schedule {
             if let Stage::Shard(shard) = stage { Some((position, *shard)) } else { None }
         };
         self.phase.stages.iter().enumerate().find_map(shard)
+    }
+
+    /// How often all ranks together go through a stream that covers the dataset.
+    pub fn passes(&self) -> u128 {
+        if self.shard().is_some() { 1 } else { self.ranks.into() }
     }
 
     /// Whether the stream holds every part of the dataset, and each once.

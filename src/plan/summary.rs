@@ -10,7 +10,7 @@ use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
 use super::timetable::Timetable;
-use super::{generated_files, group, staging};
+use super::{generated_files, group, min_time, staging};
 use crate::base::diagnostic::{Code, Diagnostic, names_secret};
 use crate::base::json;
 use crate::base::units::Nanos;
@@ -40,6 +40,9 @@ pub struct Plan {
     pub(crate) models: Vec<ModelPlan>,
     /// The phases in source order, each before those nested in it.
     pub phases: Vec<PhasePlan>,
+    /// A lower bound on the time of the whole run, however fast the storage is.
+    #[serde(default)]
+    pub min_seconds: Option<f64>,
     pub(crate) overrides: Vec<Override>,
     /// The plan of each job. The jobs' datasets, models and phases are also in the lists above.
     #[serde(serialize_with = "save_jobs", deserialize_with = "load_jobs")]
@@ -67,6 +70,7 @@ fn load_jobs<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Plan>, D:
         datasets: Vec::new(),
         models: Vec::new(),
         phases: Vec::new(),
+        min_seconds: None,
         overrides: Vec::new(),
         jobs: Vec::new(),
     };
@@ -136,6 +140,14 @@ pub struct PhasePlan {
     pub(crate) requests_are_exact: bool,
     pub(crate) opens_per_epoch: u128,
     pub(crate) opens_are_exact: bool,
+    /// The dataset's files and folders that a `list` finds. The folders may hold other entries too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) entries_per_epoch: Option<u128>,
+    #[serde(skip)]
+    pub(crate) units_per_epoch: u128,
+    /// A lower bound on the time of all the phase's epochs, with its pauses and its nested phases.
+    #[serde(default)]
+    pub min_seconds: Option<f64>,
     /// What is read of footers, headers and indexes after the opens.
     pub(crate) index_bytes_per_epoch: u128,
     /// Whether the framing and the request sizes are guesses.
@@ -227,6 +239,7 @@ impl Plan {
             }
             plan.models.extend(job_plan.models.iter().cloned());
             plan.phases.extend(job_plan.phases.iter().cloned());
+            plan.min_seconds = plan.min_seconds.zip(job_plan.min_seconds).map(|(others, job)| others.max(job));
             plan.jobs.push(job_plan);
         }
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
@@ -259,6 +272,7 @@ impl Plan {
         }
         // The first epochs are valid by now, so this error can only come from a later epoch.
         timetable.map_err(|error| vec![error])?;
+        let min_seconds = (!is_sketch).then(|| min_time::add(workload, files, &mut phases));
         let dataset = |(index, dataset): (usize, _)| {
             Some(DatasetPlan::new(dataset, files[index].as_ref()?, workload.first_writer(index).is_none()))
         };
@@ -270,6 +284,7 @@ impl Plan {
             datasets: workload.datasets.iter().enumerate().filter_map(dataset).collect(),
             models: workload.models.iter().map(ModelPlan::new).collect(),
             phases,
+            min_seconds,
             overrides: workload.changes.iter().map(Override::new).collect(),
             jobs: Vec::new(),
         })
@@ -398,6 +413,9 @@ impl PhasePlan {
             requests_are_exact: cost.requests_are_exact,
             opens_per_epoch: cost.opens.round() as u128,
             opens_are_exact: cost.opens_are_exact,
+            entries_per_epoch: (schedule.files.folder_tree.as_ref())
+                .map(|tree| tree.total(|holdings| holdings.entries) * schedule.passes()),
+            units_per_epoch: epoch.units,
             index_bytes_per_epoch: if phase.verb == Verb::Read {
                 (cost.index_reads * cost.moved.index_bytes) as u128
             } else {

@@ -26,6 +26,7 @@ pub fn plan(workload: &BoundWorkload, plan: &Plan, files: &[Option<Files>], colo
         page.row(if index == 0 { "overridden" } else { "" }, row);
     }
     jobs(&mut page, workload, plan);
+    planned_phase::min_time(&mut page, plan.min_seconds);
     let mut described = Vec::new();
     for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
         for (index, (spec, planned)) in part.datasets.iter().zip(&plan.datasets).enumerate() {
@@ -114,6 +115,7 @@ fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &Bound
     page.row("bytes", format!("{}{expected} an epoch", bytes(plan.bytes_per_epoch as f64)));
     let factors = format!("{} × {}", counted(workload.ranks, "rank"), counted(first.workers, "worker"));
     page.row("at once", format!("{}: {factors}", counted(workload.ranks * first.workers, "turn")));
+    planned_phase::min_time(page, plan.min_seconds);
     if let Some(Rate::Requests(rate)) = group.rate {
         page.row("rate", format!("{} turns/s", large(rate)));
     }

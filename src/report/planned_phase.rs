@@ -30,9 +30,16 @@ pub fn heading(page: &mut Page, spec: &BoundPhase, plan: &PhasePlan) {
     page.heading(&title(&plan.name, plan.job.as_deref()), &facts);
 }
 
+/// Writes the lower bound on the time of a phase or a workload, unless only the storage decides that time.
+pub fn min_time(page: &mut Page, seconds: Option<f64>) {
+    if let Some(seconds) = seconds.filter(|seconds| *seconds > 0.0) {
+        page.row("time", format!("at least {}", human::seconds(seconds)));
+    }
+}
+
 /// Returns a phrase such as `21 samples per rank` for the dataset, and then one for the output of each stage.
 pub fn stage_counts(spec: &BoundPhase, plan: &PhasePlan) -> Vec<String> {
-    let mut noun = "file";
+    let mut noun = if spec.verb == Verb::List { "folder" } else { "file" };
     let phrase = |(position, stage): (usize, &StagePlan)| {
         noun = match position.checked_sub(1).map(|index| &spec.stages[index].0) {
             Some(Stage::Split(Split::Samples)) => "sample",
@@ -68,6 +75,10 @@ impl PhaseText<'_> {
         self.stream();
         match (&spec.steps, plan.steps_per_epoch) {
             _ if spec.model().is_some() => {}
+            _ if let Some(entries) = plan.entries_per_epoch => {
+                let folders = counted(plan.opens_per_epoch, "folder");
+                self.page.row("entries", format!("at least {} an epoch, in {folders}", count(entries)));
+            }
             _ if spec.group.is_some() => {
                 self.page.row("samples", format!("{} an epoch", count(plan.samples_per_epoch)))
             }
@@ -78,7 +89,8 @@ impl PhaseText<'_> {
             ),
         }
         if spec.moves_no_bytes {
-            self.page.row("requests", format!("{} an epoch, which move no bytes", count(plan.requests_per_epoch)));
+            let requests = format!("{}{}", about(plan.requests_are_exact), count(plan.requests_per_epoch));
+            self.page.row("requests", format!("{requests} an epoch, which move no bytes"));
         } else {
             self.transfers();
         }
@@ -87,6 +99,9 @@ impl PhaseText<'_> {
             self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
         }
         self.settings();
+        if spec.group.is_none() {
+            min_time(self.page, plan.min_seconds);
+        }
         self.demand();
     }
 
@@ -264,7 +279,7 @@ impl PhaseText<'_> {
             Verb::Read => &["io", "cache", "open", "decode"],
             Verb::Write if self.spec.syncs.field().is_some() && !self.spec.fsync => &["io", "cache", "open"],
             Verb::Write => &["io", "cache", "open", "fsync"],
-            Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename => &[],
+            Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename | Verb::List => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
         let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]

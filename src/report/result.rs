@@ -106,6 +106,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         &[result.verb.to_string(), epochs].into_iter().chain(capped).chain(engine).collect::<Vec<_>>(),
     );
     utilisation(page, result);
+    if let Some(time) = result.seconds_to_first_step {
+        page.row("first step", format!("{} after the workload's timed work began", seconds(time)));
+    }
     if let Some(time) = plan.and_then(|plan| plan.all_reduce_seconds) {
         page.row("all-reduce", format!("{} of each step, which counts as compute", seconds(time)));
     }
@@ -121,7 +124,11 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
     let moved_no_bytes = result.bytes + result.overhead_bytes == 0 && result.requests > 0;
-    if moved_no_bytes || matches!(result.verb, Operation::Stat | Operation::Delete) {
+    if let (Some(entries), Some(folders), Some(rate)) = (result.entries, result.folders, result.entries_per_second) {
+        let rate = page.strong(&format!("{} entries/s", large(rate)));
+        page.row("listed", format!("{rate} · {} in all, in {}", count(entries), counted(folders, "folder")));
+        page.row("requests", format!("{} requests/s · {} in all", large(requests), count(result.requests)));
+    } else if moved_no_bytes || matches!(result.verb, Operation::Stat | Operation::Delete) {
         page.row(
             "throughput",
             format!("{} · {} in all", page.strong(&format!("{} requests/s", large(requests))), count(result.requests)),

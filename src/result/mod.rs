@@ -9,6 +9,7 @@ mod comparison;
 mod diagnosis;
 mod documents;
 mod finding;
+pub(crate) mod first_step;
 mod inspection;
 mod jobs;
 mod phase;

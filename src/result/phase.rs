@@ -50,6 +50,16 @@ pub struct PhaseResult {
     /// The sum of the samples' CRC-32s in hexadecimal, for existing data under `decode = verify`.
     pub(crate) checksum: Option<String>,
     pub(crate) steps: Option<u64>,
+    /// The timed work from the start of the workload's first phase until the slowest rank starts this phase's first step.
+    #[serde(default)]
+    pub seconds_to_first_step: Option<f64>,
+    /// What a `list` has found, summed over ranks and epochs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) entries: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folders: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) entries_per_second: Option<f64>,
     /// The number of turns of a `mix` or an `each`. Such a phase's `latency` is the latency of its turns.
     pub(crate) turns: Option<u64>,
     pub(crate) turns_per_second: Option<f64>,

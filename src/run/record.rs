@@ -67,6 +67,8 @@ pub struct Record {
     hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: Nanos,
     pub steps: u64,
+    /// How long the slowest rank waited for the first step of the first epoch, if every rank took that step.
+    first_wait: Option<Nanos>,
     usage: Usage,
     au: Mean,
     pub epochs_run: u64,
@@ -112,6 +114,7 @@ impl Record {
             hosts: hosts.into_iter().enumerate().map(host).collect(),
             elapsed: Nanos::ZERO,
             steps: 0,
+            first_wait: None,
             usage: Usage {
                 cpu: Duration::ZERO,
                 called_bytes: (schedule.phase.deliver == Deliver::Gds
@@ -156,6 +159,9 @@ impl Record {
             au.add(epoch_au, 1);
         }
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
+        if self.epochs_run == 0 && steps > 0 {
+            self.first_wait = report.ranks.iter().filter_map(|rank| Some(rank.steps?.first_wait)).max();
+        }
         let bytes = data_bytes(&sum).as_f64();
         let mut cached = 0.0;
         if let Some(evidence) = measured.cache {
@@ -293,6 +299,7 @@ impl Record {
         let ranks: Vec<RankResult> = ranks.collect();
         let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
         let mean_io_seconds = total.io_time.seconds() / self.ranks.len() as f64;
+        let entries = (phase.verb == Verb::List).then_some(total.entries);
         let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
         PhaseResult {
             name: phase.name.clone(),
@@ -315,6 +322,10 @@ impl Record {
             checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.are_existing())
                 .then(|| format!("{:016x}", total.decoded.checksum)),
             steps: phase.steps.as_ref().map(|_| self.steps),
+            seconds_to_first_step: self.first_wait.filter(|_| is_scored).map(Nanos::seconds),
+            entries,
+            folders: entries.map(|_| total.samples),
+            entries_per_second: entries.and_then(rate),
             turns: None,
             turns_per_second: None,
             samples_per_second: rate(total.samples),

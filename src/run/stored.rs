@@ -74,6 +74,9 @@ impl Stored {
 
     /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.
     pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if schedule.phase.verb == Verb::List {
+            return Ok(());
+        }
         // A file is removed once, in however many ranges it was written.
         let units = if schedule.phase.verb == Verb::Delete { Written::as_whole_files } else { Written::pieces };
         schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(units);
@@ -220,7 +223,7 @@ impl Stored {
     /// Fails if the epoch would read unwritten ranges. They read as zeros at the speed of memory, which would falsify
     /// every metric.
     pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
-        if self.written.is_none() || epoch.schedule.written.is_some() {
+        if self.written.is_none() || epoch.schedule.written.is_some() || epoch.schedule.phase.verb == Verb::List {
             return Ok(());
         }
         // Many draws from a short list reach all of it, so that list is checked in their place.

@@ -113,6 +113,7 @@ impl Backend for Mapped {
             (Request::Delete { name, is_folder }, _) => self.access.directory.delete(name, is_folder),
             (Request::Mkdir { name }, _) => self.access.directory.mkdir(name).map(|()| 0),
             (Request::Rename { name, new_name }, _) => self.access.directory.rename(name, new_name).map(|()| 0),
+            (Request::List { .. }, _) => Err(io::ErrorKind::Unsupported.into()),
             (_, None) => Err(not_open()),
             (Request::Transfer(mut transfer), Some(mapping)) => {
                 let moved = mapping.transfer(&mut transfer, self.access.writes);

@@ -11,6 +11,7 @@ pub mod gpu;
 mod handle;
 mod kept_files;
 mod layer;
+mod listing;
 mod location;
 mod mapped;
 pub mod modelled;
@@ -33,6 +34,7 @@ pub use directory::Directory;
 pub use file::{Access, close};
 pub use kept_files::{ObjectId, Switch};
 pub use layer::Layer;
+pub use listing::Page;
 pub use location::Location;
 pub use node::Node;
 pub use source::Source;
@@ -66,6 +68,11 @@ pub enum Request<'a> {
     Close {
         /// Whether a deadline may have stopped its writes early.
         is_cut: bool,
+    },
+    /// Asks for the next entries of the open folder, and completes with a [`Page`]. Only [`Method::Listing`] opens folders.
+    List {
+        /// The answer that a simulation gives.
+        expected: Page,
     },
     /// `Stat` and the requests after it need no open file.
     Stat {
@@ -168,6 +175,8 @@ pub enum Method {
     Mmap,
     /// Tasks that talk to a store.
     Async,
+    /// Blocking calls on folders.
+    Listing,
     Null,
 }
 
@@ -175,7 +184,7 @@ impl Method {
     pub fn name(self) -> &'static str {
         match self {
             Self::Uring => "uring",
-            Self::Threads { .. } => "threads",
+            Self::Threads { .. } | Self::Listing => "threads",
             Self::Mmap => "mmap",
             Self::Async => "async",
             Self::Null => "null",
@@ -191,6 +200,7 @@ impl Method {
             Self::Uring => return Err(io::Error::other(format!("no ring of depth {depth} exists here"))),
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
             Self::Async => Box::new(remote::Remote::new(accesses, workers)),
+            Self::Listing => Box::new(listing::Lister::new(accesses[0].clone(), workers)),
             Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
             Self::Mmap => Box::new(mapped::Mapped::new(accesses[0].clone(), workers)),
         })

@@ -72,6 +72,7 @@ impl Backend for Scripted {
                 log.most_open = log.most_open.max(self.files.iter().flatten().count());
             }
             Request::Stat { .. } | Request::Delete { .. } | Request::Mkdir { .. } | Request::Rename { .. } => {}
+            Request::List { expected } => return Some(Completion { tag, result: Ok(expected.into()), buffer: None }),
             Request::Sync { .. } => log.synced.push(file.clone().expect("the file is open")),
             Request::Close { .. } => _ = file.take().expect("the file is open"),
             Request::Transfer(transfer) => {

@@ -62,6 +62,7 @@ impl Backend for Threads {
             (Request::Delete { name, is_folder }, _) => access().directory.delete(name, is_folder),
             (Request::Mkdir { name }, _) => access().directory.mkdir(name).map(|()| 0),
             (Request::Rename { name, new_name }, _) => access().directory.rename(name, new_name).map(|()| 0),
+            (Request::List { .. }, _) => Err(io::ErrorKind::Unsupported.into()),
             (_, None) => Err(not_open()),
             (Request::Transfer(request), Some(file)) => {
                 let Some(helpers) = &mut self.helpers else {

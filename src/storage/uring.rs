@@ -129,6 +129,7 @@ impl Uring {
             Request::Delete { name, is_folder } => {
                 opcode::UnlinkAt::new(folder, hold(name)).flags(if is_folder { libc::AT_REMOVEDIR } else { 0 }).build()
             }
+            Request::List { .. } => return Err(io::ErrorKind::Unsupported.into()),
             Request::Mkdir { name } => opcode::MkDirAt::new(folder, hold(name)).mode(FOLDER_MODE).build(),
             Request::Rename { name, new_name } => {
                 let names: *const libc::c_char = hold(&[name, new_name].join("\0"));

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 
 use rustix::fs::OFlags;
@@ -19,6 +20,10 @@ pub fn memory_bytes() -> u64 {
 }
 
 pub fn minimise_timer_slack() {}
+
+pub fn count_next_entries(_: &File, _buffer: &mut [MaybeUninit<u8>]) -> io::Result<Option<u64>> {
+    Err(ErrorKind::Unsupported.into())
+}
 
 pub fn major_faults() -> Option<u64> {
     None

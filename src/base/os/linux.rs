@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
 use std::os::fd::BorrowedFd;
 
-use rustix::fs::{Advice, AtFlags, FallocateFlags, OFlags, StatxFlags};
+use rustix::fs::{Advice, AtFlags, FallocateFlags, OFlags, RawDir, StatxFlags};
 use rustix::io::Errno;
 
 use super::Medium;
@@ -23,6 +24,19 @@ pub fn memory_bytes() -> u64 {
 /// Minimises the timer slack. By default the kernel may wake a thread 50 µs late, which would distort short steps.
 pub fn minimise_timer_slack() {
     _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
+}
+
+/// Makes one `getdents64` call, and counts its entries other than `.` and `..`. Returns `None` at the folder's end.
+pub fn count_next_entries(folder: &File, buffer: &mut [MaybeUninit<u8>]) -> io::Result<Option<u64>> {
+    let mut entries = RawDir::new(folder, buffer);
+    let mut count = 0;
+    while let Some(entry) = entries.next() {
+        count += u64::from(!matches!(entry?.file_name().to_bytes(), b"." | b".."));
+        if entries.is_buffer_empty() {
+            return Ok(Some(count));
+        }
+    }
+    Ok(None)
 }
 
 /// The page faults of this process that had to wait for storage.

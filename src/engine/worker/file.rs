@@ -59,6 +59,8 @@ pub enum Action {
     Open,
     Sync,
     Close,
+    /// A request for one page of a folder's entries.
+    List,
     /// The metadata call that is the phase's verb, and the samples that it completes.
     Metadata {
         completes: u64,
@@ -329,7 +331,7 @@ impl Worker {
             Action::Open => "open",
             Action::Sync => "sync",
             Action::Close => "close",
-            Action::Metadata { .. } => cx.phase.verb.word(),
+            Action::List | Action::Metadata { .. } => cx.phase.verb.word(),
         };
         let value =
             completion.result.map_err(|error| self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error)))?;
@@ -340,7 +342,7 @@ impl Worker {
             trace.add(|| Event { rank: self.global_rank(cx), start: started.get(), end: now.get(), what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.
-        if matches!(action, Action::Open | Action::Metadata { .. }) {
+        if matches!(action, Action::Open | Action::List | Action::Metadata { .. }) {
             let time = cx.state.phase_time(now);
             cx.distributions().slow.record(time, now - started);
         }
@@ -355,6 +357,7 @@ impl Worker {
                 cx.distributions().open_latency.saturating_record((now - started).get());
             }
             Action::Metadata { completes } => self.count_without_bytes(completes, started, cx),
+            Action::List => self.count_page(value.into(), started, cx),
             Action::Sync => {
                 self.file.is_written = false;
                 self.counters.syncs += 1;

@@ -5,6 +5,7 @@
 
 mod count;
 mod file;
+mod listing;
 mod metadata;
 mod requests;
 
@@ -59,6 +60,11 @@ enum Stage {
     SyncWrites,
     /// The worker has opened an empty file. It closes the file, and then goes on with its unit.
     CloseEmptyFile,
+    /// The worker has opened a folder, and has asked for the pages before this one.
+    ListFolder {
+        page: u64,
+    },
+    CloseFolder,
     /// No unit is left.
     Drain,
     AwaitWriters,
@@ -194,6 +200,8 @@ impl Worker {
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::SyncWrites => self.sync_writes(cx)?,
                 Stage::CloseEmptyFile => self.close_empty_file(cx)?,
+                Stage::ListFolder { page } => self.list_page(page, cx)?,
+                Stage::CloseFolder => self.close_folder(cx)?,
                 Stage::Drain => self.drain(cx)?,
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
@@ -262,6 +270,7 @@ impl Worker {
                 }
                 Op::Transfer(slice) => self.issue(slice, cx)?,
                 Op::Metadata { .. } if !cx.phase.verb.is_metadata() => self.stage = self.open_empty_file(cx)?,
+                Op::Metadata { .. } if cx.phase.verb == Verb::List => self.stage = self.open_folder(cx)?,
                 Op::Metadata { object, completes } => self.call_on_name(object, completes, cx)?,
                 Op::EndUnit => self.stage = self.end_unit(cx)?,
             }

@@ -466,6 +466,14 @@ impl Dataset {
     }
 }
 
+impl Existing {
+    /// The leading folders of the glob that have no wildcard. The path is empty if there are none.
+    pub fn top_folder(&self) -> &str {
+        let literal = self.glob.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        literal.rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+}
+
 impl Generated {
     pub fn folder(&self, data: &Path) -> PathBuf {
         self.root.as_deref().unwrap_or(data).join(&self.path)

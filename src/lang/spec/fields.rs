@@ -147,7 +147,7 @@ pub const ALL: &[Field] = table! {
     }
     Phase {
         "read": Type::Stream, Unset, [IsVerb, MemberOnly, Translated],
-            "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `mkdir`, `rename`, `copy`, `save`, `load`, `mix` and `each`.";
+            "The stream to read. A phase has exactly one of `read`, `write`, `stat`, `delete`, `mkdir`, `rename`, `list`, `copy`, `save`, `load`, `mix` and `each`.";
         "write": Type::Stream, Unset, [IsVerb, MemberOnly, Translated],
             "The stream to write.";
         "stat": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
@@ -158,6 +158,8 @@ pub const ALL: &[Field] = table! {
             "The directories to create.";
         "rename": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
             "The directories to rename. They get their names back after each epoch, which is not timed.";
+        "list": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+            "The dataset whose folders every rank lists, as `os.walk` does. The only stage is `shard`, which divides the folders among the ranks.";
         "copy": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
             "The files to copy.";
         "to": Type::Block(Kind::Dataset), Unset, [Verbs(&["copy"]), MemberOnly, Refused],

@@ -194,6 +194,7 @@ impl Phase {
             (_, Verb::Delete) => Operation::Delete,
             (_, Verb::Mkdir) => Operation::Mkdir,
             (_, Verb::Rename) => Operation::Rename,
+            (_, Verb::List) => Operation::List,
         }
     }
 

@@ -56,13 +56,13 @@ words! {
     Reach { Shared = "shared", Host = "host" }
     Scheme { S3 = "s3", Gs = "gs", Az = "az", Hdfs = "hdfs" }
     Credentials { Environment = "environment", Anonymous = "anonymous", Instance = "instance" }
-    Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete", Mkdir = "mkdir", Rename = "rename" }
+    Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete", Mkdir = "mkdir", Rename = "rename", List = "list" }
     /// What a phase does, in the source's word for it. Plans and results give this word as `verb`.
     #[derive(Default)]
     Operation {
         #[default] Read = "read", Write = "write", Stat = "stat", Delete = "delete",
         Copy = "copy", Save = "save", Load = "load", Mix = "mix", Each = "each",
-        Mkdir = "mkdir", Rename = "rename"
+        Mkdir = "mkdir", Rename = "rename", List = "list"
     }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
     Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }
@@ -117,7 +117,7 @@ impl Precision {
 impl Verb {
     /// Whether the verb is a metadata operation, which moves no bytes.
     pub fn is_metadata(self) -> bool {
-        matches!(self, Self::Stat | Self::Delete | Self::Mkdir | Self::Rename)
+        matches!(self, Self::Stat | Self::Delete | Self::Mkdir | Self::Rename | Self::List)
     }
 
     pub fn changes_data(self) -> bool {
@@ -135,7 +135,7 @@ impl Verb {
             Self::Delete => Some("removed"),
             Self::Mkdir => Some("created"),
             Self::Rename => Some("renamed"),
-            Self::Read | Self::Write | Self::Stat => None,
+            Self::Read | Self::Write | Self::Stat | Self::List => None,
         }
     }
 }

@@ -169,6 +169,10 @@ impl Backend for Modelled {
             | Request::Delete { name, .. }
             | Request::Mkdir { name }
             | Request::Rename { name, .. } => route.serve(&route.devices, Demand { file: id(name), ..demand }),
+            Request::List { expected } => {
+                completion.result = Ok(expected.into());
+                route.serve(&route.devices, demand).max(now + Nanos(1))
+            }
             Request::Close { .. } if route.has_empty_files => route.transfer(demand).max(now + Nanos(1)),
             // A write has ended only once it is on the device.
             Request::Sync { .. } | Request::Close { .. } => return Some(completion),

@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use super::fault::{Cause, Fault};
 use super::fence::Fence;
 use super::metrics::RequestMetrics;
-use super::store::{Attempt, Entry, Object, Store};
+use super::store::{Attempt, Entry, Object, Pages, Store};
 use crate::base::human;
 use crate::lang::spec::{Connection, Scheme};
 
@@ -65,6 +65,19 @@ pub struct Reader {
     client: Client,
     key: String,
     object: Box<dyn Object>,
+}
+
+/// A listing of one folder, whose caller asks for each page.
+pub struct PagedListing {
+    client: Client,
+    pages: Box<dyn Pages>,
+}
+
+impl PagedListing {
+    /// Returns the next page, and whether more pages follow.
+    pub async fn next_page(&self) -> io::Result<(Vec<Entry>, bool)> {
+        Ok(self.client.call(None, 0, |endpoint_index| self.pages.next(endpoint_index)).await?)
+    }
 }
 
 impl std::fmt::Debug for Client {
@@ -210,6 +223,11 @@ impl Client {
             return Ok(());
         }
         Ok(self.call(None, 0, |_| self.store().tidy(key)).await?)
+    }
+
+    /// Starts to list a folder, without the folders inside it. This sends no request.
+    pub fn paged_listing(&self, folder: &str) -> io::Result<PagedListing> {
+        Ok(PagedListing { client: self.clone(), pages: self.store().list(folder, false)? })
     }
 
     /// Lists a folder page by page, until `is_enough` returns true for a page. A missing folder counts as empty.

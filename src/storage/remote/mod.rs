@@ -32,7 +32,7 @@ mod transport;
 mod upload;
 
 pub use backend::Remote;
-pub use client::{Abandoned, Client, Reader};
+pub use client::{Abandoned, Client, PagedListing, Reader};
 pub use connect::connect;
 pub use fence::Term;
 pub use metrics::{RequestMetrics, StoreCounts, retries_so_far};

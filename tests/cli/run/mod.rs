@@ -2,9 +2,11 @@
 
 mod accelerators;
 mod checkpoints;
+mod durations;
 mod empty_files_and_directories;
 mod exec;
 mod jobs;
+mod listing;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;

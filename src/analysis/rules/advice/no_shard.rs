@@ -3,10 +3,13 @@
 use super::{Context, Subject};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::expr::Stage;
+use crate::lang::spec::Verb;
 
 pub(super) fn check(context: &Context, Subject { spec, .. }: &Subject) -> Option<Diagnostic> {
     let ranks = context.workload.ranks;
-    (ranks > 1 && spec.dataset().is_some() && !spec.has_stage(|stage| matches!(stage, Stage::Shard(_)))).then(|| {
+    // Each process of a real job lists all folders.
+    let takes_files = spec.dataset().is_some() && spec.verb != Verb::List;
+    (ranks > 1 && takes_files && !spec.has_stage(|stage| matches!(stage, Stage::Shard(_)))).then(|| {
         Diagnostic::new(
             Code::NoShard,
             format!("each of the {ranks} ranks takes the whole list of phase `{}`", spec.name),

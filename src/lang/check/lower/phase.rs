@@ -218,6 +218,10 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     if verb == Verb::Delete && fields.count("epochs") != Some(1) {
         fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
     }
+    if verb == Verb::List && fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
+        let message = "a `rate` in bytes does not apply to `list`, which moves none".into();
+        fields.reject(Code::Inapplicable, "rate", message, "give requests a second");
+    }
     if verb == Verb::Mkdir && fields.count("epochs") != Some(1) {
         fields.forbid(&["epochs"], "to `mkdir`, which can create a directory only once");
     }
@@ -280,6 +284,9 @@ fn check_stages(
     let noun = if verb == Verb::Delete { "file" } else { "directory" };
     for (position, (stage, span)) in stages.iter().enumerate() {
         let problem = match (stage, finest) {
+            _ if verb == Verb::List && !matches!(stage, Stage::Shard(_)) => {
+                Some(("`list` walks all folders, and takes only `shard`".into(), "remove this stage"))
+            }
             (Stage::Partitions(_), _) if position > 0 => {
                 Some(("it chooses among the dataset's files".into(), "make it the first stage"))
             }
