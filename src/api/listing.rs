@@ -11,6 +11,7 @@ use super::planning::DetailedPlan;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::Error;
 use crate::dataset::{self, Folder, Ledger, Located};
+use crate::format::Part;
 use crate::lang::spec::{BoundPhase, BoundWorkload, Dataset, Generated, Target, Verb, Word};
 use crate::plan::{self, ChosenPhases, Piece, Schedule, Share, Timetable};
 use crate::storage::Directory;
@@ -102,7 +103,10 @@ struct OpLine<'a> {
 
 fn units(planned: &DetailedPlan, listing: &Listing, lines: &mut Lines) -> Result<(), End> {
     for_each_share(planned, listing, |place, _, _, share| {
-        let line = |(position, piece): (u64, Piece)| UnitLine { place, file: piece.file, unit: piece.index, position };
+        let line = |(position, piece): (u64, Piece)| {
+            let unit = if let Part::Fragment(fragment) = piece.part { fragment.row } else { piece.index };
+            UnitLine { place, file: piece.file, unit, position }
+        };
         share.pieces().map(line).try_for_each(|line| lines.add(&line))
     })
 }

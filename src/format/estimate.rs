@@ -100,6 +100,12 @@ impl Files {
 
     /// Estimates parts that are read together, in ascending order. Ranges at most `gap` bytes apart are read as one.
     pub fn estimate_all(&self, file: u64, parts: &[Part], request: u64, gap: Option<u64>) -> Estimate {
+        // A fragment costs the same wherever its record lies, which saves listing the file's records.
+        if let [Part::Fragment(fragment)] = parts {
+            let mut estimate = Estimate::default();
+            estimate.add_extent(&fragment.extent(0), 1.0, request);
+            return estimate;
+        }
         let Some(content) = self.content() else {
             return match self.layout(file) {
                 Some(layout) => self.walk(&layout, parts, request, gap),

@@ -1,6 +1,7 @@
 //! Turns the part of a file that a unit takes into the I/O requests that move it.
 
 use super::coalesce::Members;
+use super::fragment::Fragment;
 use super::layout::Places;
 
 /// What a unit takes of one file.
@@ -14,6 +15,8 @@ pub enum Part {
         offset: u64,
         len: u64,
     },
+    /// A range of one record, which is part of a window of `pack`.
+    Fragment(Fragment),
 }
 
 /// Consecutive samples of a file.

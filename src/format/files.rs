@@ -216,6 +216,7 @@ impl Files {
             Part::Whole => self.samples_in(file),
             Part::Rows(rows) => rows.count,
             Part::Bytes { .. } => 1,
+            Part::Fragment(fragment) => u64::from(fragment.left == 0),
         }
     }
 

@@ -219,6 +219,9 @@ impl Files {
         }
         match (part, layout.shape) {
             (Part::Bytes { offset, len }, _) => Some(offset..offset + len),
+            (Part::Fragment(fragment), Shape::Records(records)) => {
+                Some(fragment.extent(records.places.get(fragment.row).start)).map(|extent| extent.start..extent.end)
+            }
             (Part::Rows(rows), Shape::Records(records)) => {
                 Some(records.leading(rows)).map(|extent| extent.start..extent.end)
             }

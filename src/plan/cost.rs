@@ -8,7 +8,7 @@ use super::schedule::{Epoch, Schedule};
 use super::sizes::SizeTally;
 use crate::base::random::Key;
 use crate::base::units::Bytes;
-use crate::format::{Estimate, Part, Rows};
+use crate::format::{Estimate, Fragment, Part, Rows};
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{Content, MAX_REQUEST, Open, Sample, Slab, Verb};
 
@@ -59,9 +59,14 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let has_gaps = files.format.descriptor().has_scattered_records
         && phase.has_stage(|stage| *stage == Stage::Split(Split::Chunks));
     let are_files_cut_alike = is_whole_dataset && files.are_alike() && !has_gaps;
-    let has_formula = files.content().is_some() && (!has_blocks || is_alike || are_files_cut_alike);
+    let window = phase.window_bytes();
+    let has_formula = window.is_some() || files.content().is_some() && (!has_blocks || is_alike || are_files_cut_alike);
     // The time to cost a piece grows with its number of ranges, and a column of an array has many.
-    let effort = (files.estimate(first_file(epoch), Part::Whole, MAX_REQUEST).requests as u128).clamp(1, 512);
+    let ranges = match window {
+        Some(bytes) => bytes as f64 / files.mean_sample_bytes(),
+        None => files.estimate(first_file(epoch), Part::Whole, MAX_REQUEST).requests,
+    };
+    let effort = (ranges as u128).clamp(1, 512);
     let longest_walk =
         if has_formula { SHORT_WALK } else { LONG_WALK } / if has_blocks { 1 } else { effort.div_ceil(8) };
     let is_sketch = is_sketch && has_formula;
@@ -99,6 +104,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         .selected_content()
         .filter(|content| has_whole_samples && !content.shrinks())
     {
+        _ if let Some(bytes) = window => (epoch.samples_read * u128::from(bytes), true),
         Some(content) => match sliced_bytes(content, &files.slab) {
             Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),
             None => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),
@@ -113,7 +119,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     };
     let draws = phase.has_stage(Stage::repeats);
     let opens_every_piece =
-        (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units);
+        (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units && window.is_none());
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
     let files_touched =
         if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
@@ -127,7 +133,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     } else if is_walked {
         tally.opens
     } else {
-        (tally.opens * scale).max(fewest_opens).min(epoch.pieces as f64)
+        (tally.opens * scale).max(fewest_opens).min(if window.is_some() { moved.requests } else { epoch.pieces as f64 })
     };
     // A rank syncs the files that it wrote parts of at the end, and opens them again for that.
     let reopens = if phase.fsync && !schedule.takes_whole_files() && files.count > 1 {
@@ -254,10 +260,12 @@ impl Tally<'_> {
     }
 
     fn add_piece(&mut self, list: &List, unit: u64, index: u64) {
-        let previous = index.checked_sub(1).map(|index| list.piece(unit, index));
-        let piece = list.piece(unit, index);
+        let previous = index.checked_sub(1).and_then(|index| list.pieces_at(unit, index).last());
+        let mut previous = previous.or_else(|| self.left_open(list, unit));
         self.open_object = None;
-        self.add(piece.file, &[piece.part], previous.or_else(|| self.left_open(list, unit)));
+        for piece in list.pieces_at(unit, index) {
+            self.add(piece.file, &[piece.part], previous.replace(piece));
+        }
     }
 
     fn add_unit(&mut self, list: &List, unit: u64) {
@@ -278,7 +286,7 @@ impl Tally<'_> {
     fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
         let unit = unit.checked_sub(phase.workers).filter(|_| phase.open != Open::PerUnit)?;
-        Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
+        list.pieces_at(unit, list.amount_in(Measure::Pieces, unit) - 1).last()
     }
 
     /// Adds parts of a file that are read or written together. The worker still has the file of `previous` open.
@@ -305,7 +313,7 @@ impl Tally<'_> {
         }
         let sum = &mut self.sum;
         sum.smallest_request =
-            if self.pieces == 0.0 { one.smallest_request } else { sum.smallest_request.min(one.smallest_request) };
+            if sum.requests == 0.0 { one.smallest_request } else { sum.smallest_request.min(one.smallest_request) };
         sum.largest_request = sum.largest_request.max(one.largest_request);
         sum.decoded_at_once = sum.decoded_at_once.max(one.decoded_at_once);
         sum.payload += one.payload;
@@ -321,7 +329,8 @@ impl Tally<'_> {
         self.open_object = one.end_objects.map(|(_, last)| last);
         sum.index_bytes += one.index_bytes * parts.len() as f64;
         sum.is_rough |= one.is_rough;
-        self.pieces += parts.len() as f64;
+        // The fragments of a window count as one piece.
+        self.pieces += parts.iter().filter(|part| !matches!(part, Part::Fragment(Fragment { left: 1.., .. }))).count() as f64;
         self.opens += f64::from(open_file != Some(file));
     }
 }

@@ -110,8 +110,8 @@ impl Cursor {
 
     /// Moves past the current [`parts`](Self::parts) without their operations.
     pub fn skip_parts(&mut self, list: &List) {
-        self.pieces_done += self.parts().count() as u64;
-        self.take_piece(list);
+        self.pieces_done += self.parts().count() as u64 - 1;
+        self.next_piece(list);
     }
 
     /// Moves to the first request that reads the current piece from a file with this layout.
@@ -219,6 +219,13 @@ impl Cursor {
 
     #[inline]
     fn next_piece(&mut self, list: &List) {
+        if let Part::Fragment(_) = self.piece.part
+            && let Some(fragment) = list.next_fragment(&self.piece)
+        {
+            self.piece = fragment;
+            self.op = Op::StartPiece;
+            return;
+        }
         self.pieces_done += 1;
         self.take_piece(list);
     }

@@ -2,15 +2,20 @@
 
 use super::schedule::Schedule;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
 use crate::format::{Entry, Files, Layout};
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{BoundPhase, Decode, Format, Sample, Verb};
+
+/// A window of `pack` holds at most this many samples of mean size, which bounds the time that a plan takes.
+const MAX_SAMPLES_IN_WINDOW: u64 = 4096;
 
 pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
     let (phase, files) = (&schedule.phase, &schedule.files);
     for (position, (stage, span)) in phase.stages.iter().enumerate() {
         let problem = match stage {
             Stage::Split(Split::Blocks(_)) => blocks(phase, files).map(|(reason, help)| (reason, help.into())),
+            Stage::Pack(size) => windows(phase, files, *size).map(|(reason, help)| (reason, help.into())),
             Stage::Slice { .. } => slices(&phase.stages[..=position], files),
             Stage::Select(_) if !files.format.is_table() => Some((
                 format!("the columns of a `{}` file cannot be read apart", files.format),
@@ -68,6 +73,24 @@ fn blocks(phase: &BoundPhase, files: &Files) -> Option<(String, &'static str)> {
         Some(("writing only blocks would leave out the indexes".into(), "write whole files"))
     } else if files.content().is_none() && phase.decode != Decode::None && !format.is_text() {
         Some((format!("a block of an existing `{format}` file cannot be decoded"), "use `samples`, or `decode = none`"))
+    } else {
+        None
+    }
+}
+
+fn windows(phase: &BoundPhase, files: &Files, size: u32) -> Option<(String, &'static str)> {
+    let format = files.format;
+    let help = "use uncompressed files in which each sample is one range of bytes";
+    let fits = |entry: &&Entry| entry.samples == 0 || entry.layout.as_ref().is_some_and(Layout::has_plain_records);
+    if files.content().is_some_and(|content| !content.is_plain() || format.has_steps()) {
+        Some((format!("these `{format}` files are stored in chunks, or compressed"), help))
+    } else if let Some(entry) = files.entries().iter().find(|entry| !fits(entry)) {
+        Some((format!("the samples of {} are not uncompressed records", entry.name), help))
+    } else if phase.decode != Decode::None {
+        Some(("a window cannot be decoded, since it holds parts of samples".into(), "use `decode = none`"))
+    } else if f64::from(size) > files.mean_sample_bytes() * MAX_SAMPLES_IN_WINDOW as f64 {
+        let reason = format!("a window would hold more than {}", human::counted(MAX_SAMPLES_IN_WINDOW, "sample"));
+        Some((reason, "use a smaller window, or `blocks`"))
     } else {
         None
     }

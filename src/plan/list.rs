@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use super::order::{Order, Seeds};
-use crate::format::{Files, Part, Rows};
+use super::windows::Windows;
+use crate::format::{Files, Fragment, Part, Rows};
 use crate::lang::expr::{Split, Stage, Value};
 
 /// A table keeps at most this many offsets. The others are found by counting from the nearest earlier offset.
@@ -17,7 +18,8 @@ const MAX_MARKS: u64 = 1 << 22;
 pub struct Piece {
     pub file: u64,
     pub part: Part,
-    /// The piece's index among the samples, chunks or blocks of its file.
+    /// The piece's index among the samples, chunks or blocks of its file. For a fragment of a window, the position of
+    /// its sample in the list that was packed.
     pub index: u64,
 }
 
@@ -66,6 +68,7 @@ enum Form {
     Grouped(Arc<List>, u64),
     /// `None` splits a group into its members.
     Split(Arc<List>, Option<Split>, Counts),
+    Packed(Windows),
 }
 
 /// How many parts each unit of a split's input gives.
@@ -143,6 +146,16 @@ impl List {
                 let size = size.min(self.len).max(1);
                 let each = self.each.map(|each| each.filter(|_| self.len.is_multiple_of(size))?.checked_mul(size));
                 Self { each, ..self.derived(self.len.div_ceil(size), Form::Grouped(self.clone(), size)) }
+            }
+            (&Stage::Pack(size), _) => {
+                let windows = Windows::new(self, &self.files, size)?;
+                Self {
+                    each: [Some(1), Some(1)],
+                    same_samples: true,
+                    same_bytes: false,
+                    counted_by_table: self.counted_by_table || !self.files.are_alike(),
+                    ..self.derived(windows.count, Form::Packed(windows))
+                }
             }
             (Stage::Split(by), _) if self.each(Measure::Pieces) == Some(1) => self.split(Some(by))?,
             (Stage::Split(by), _) => Arc::new(self.split(None)?).split(Some(by))?,
@@ -229,6 +242,7 @@ impl List {
         match piece.part {
             Part::Whole => Rows { first: 0, count: self.files.samples_in(piece.file) },
             Part::Rows(rows) => rows,
+            Part::Fragment(fragment) => Rows { first: fragment.row, count: 1 },
             Part::Bytes { offset, len } => self.files.rows_within(piece.file, offset..offset + len),
         }
     }
@@ -287,12 +301,13 @@ impl List {
         Piece { file: piece.file, part, index }
     }
 
-    /// The piece at `position` in a unit.
+    /// The piece at `position` in a unit. A window of `pack` has one position, which gives its first fragment.
     pub fn piece(&self, unit: u64, mut position: u64) -> Piece {
         match &self.form {
             Form::Files => Piece { file: unit, part: Part::Whole, index: 0 },
             Form::Listed(pieces) => pieces[unit as usize],
             Form::Ordered(input, order) => input.piece(order.source(unit), position),
+            Form::Packed(windows) => windows.first(unit),
             Form::Grouped(input, size) => {
                 let mut member = unit * size;
                 if let Some(each) = input.each(Measure::Pieces) {
@@ -315,8 +330,22 @@ impl List {
         }
     }
 
+    /// The fragment that follows `piece` in its window, if `piece` is a fragment and not the last.
+    pub fn next_fragment(&self, piece: &Piece) -> Option<Piece> {
+        match &self.form {
+            Form::Packed(windows) => windows.after(piece),
+            Form::Ordered(input, _) | Form::Grouped(input, _) => input.next_fragment(piece),
+            Form::Files | Form::Listed(_) | Form::Split(..) => None,
+        }
+    }
+
+    /// The piece at `position` in a unit, or all fragments of the window at that position.
+    pub fn pieces_at(&self, unit: u64, position: u64) -> impl Iterator<Item = Piece> {
+        std::iter::successors(Some(self.piece(unit, position)), |piece| self.next_fragment(piece))
+    }
+
     pub fn pieces(&self, unit: u64) -> impl Iterator<Item = Piece> {
-        (0..self.amount_in(Measure::Pieces, unit)).map(move |position| self.piece(unit, position))
+        (0..self.amount_in(Measure::Pieces, unit)).flat_map(move |position| self.pieces_at(unit, position))
     }
 
     /// A unit's pieces, sorted by file and by position in the file, as `coalesce` reads them.
@@ -324,6 +353,7 @@ impl List {
         let mut pieces: Vec<Piece> = self.pieces(unit).collect();
         pieces.sort_by_key(|piece| match piece.part {
             Part::Whole => (piece.file, 0),
+            Part::Fragment(Fragment { row, .. }) => (piece.file, row),
             Part::Rows(Rows { first: start, .. }) | Part::Bytes { offset: start, .. } => (piece.file, start),
         });
         pieces

@@ -20,6 +20,7 @@ mod summary;
 mod tests;
 mod timetable;
 mod unwritten;
+mod windows;
 mod written;
 
 pub use alignment::check_direct_writes;

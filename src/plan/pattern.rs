@@ -43,6 +43,7 @@ fn within(files: &Files, file: u64, part: Part) -> [f64; 2] {
     let (ends, whole) = match part {
         Part::Whole => ([0, 1], 1),
         Part::Rows(rows) => ([rows.first, rows.end()], files.samples_in(file)),
+        Part::Fragment(fragment) => ([fragment.row, fragment.row + 1], files.samples_in(file)),
         Part::Bytes { offset, len } => {
             ([offset, offset + len], files.byte_range(file, Part::Whole).map_or(offset + len, |all| all.end))
         }

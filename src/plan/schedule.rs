@@ -54,6 +54,7 @@ pub struct Epoch {
     pub samples_listed: u128,
     pub samples_read: u128,
     pub units: u128,
+    /// A window of `pack` counts as one piece, however many fragments it has.
     pub pieces: u128,
     fewest_samples: u64,
     /// The steps, counted in this epoch, after which all ranks stop at a barrier for a nested phase.
@@ -102,7 +103,7 @@ impl Schedule {
             splits_files: phase.has_stage(|stage| match stage {
                 Stage::Split(Split::Samples) => most > 1,
                 Stage::Split(Split::Chunks) => chunk.is_none_or(|chunk| most > chunk),
-                stage => matches!(stage, Stage::Split(_)),
+                stage => matches!(stage, Stage::Split(_) | Stage::Pack(_)),
             }),
             splits_chunks: chunk != Some(1) && phase.has_stage(|stage| *stage == Stage::Split(Split::Samples)),
             ranks: workload.ranks,

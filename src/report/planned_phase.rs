@@ -38,6 +38,7 @@ pub fn stage_counts(spec: &BoundPhase, plan: &PhasePlan) -> Vec<String> {
             Some(Stage::Split(Split::Samples)) => "sample",
             Some(Stage::Split(Split::Chunks)) => "chunk",
             Some(Stage::Split(Split::Blocks(_))) => "block",
+            Some(Stage::Pack(_)) => "window",
             Some(Stage::Group(_)) => "group",
             _ => noun,
         };

@@ -37,6 +37,6 @@ fn looks_inside(phase: &Phase, dataset: &Existing) -> bool {
             Stage::Split(Split::Blocks(_)) => dataset.format.is_some_and(Format::is_text),
             Stage::Split(_) if dataset.is_from_dlio && dlio_reads_whole_files => false,
             Stage::Split(_) => dataset.samples_per_file != Some(1),
-            stage => matches!(stage, Stage::Slice { .. } | Stage::Select(_)),
+            stage => matches!(stage, Stage::Slice { .. } | Stage::Select(_) | Stage::Pack(_)),
         })
 }

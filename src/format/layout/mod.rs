@@ -161,7 +161,7 @@ impl Layout {
     pub fn metadata(&self, part: Part) -> &[MetadataRange] {
         match (&self.surroundings, &self.shape, part) {
             (_, Shape::Blocks(blocks), _) => &blocks.metadata,
-            (None, ..) | (_, _, Part::Bytes { .. }) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
+            (None, ..) | (_, _, Part::Bytes { .. } | Part::Fragment(_)) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
             (Some(surroundings), ..) => &surroundings.metadata,
         }
     }
@@ -175,7 +175,7 @@ impl Layout {
     #[inline]
     pub fn each_lookup(&self, part: Part, visit: &mut dyn FnMut(MetadataRange)) {
         let rows = match (&self.shape, part) {
-            (_, Part::Bytes { .. }) | (Shape::Records(_), Part::Whole) => return,
+            (_, Part::Bytes { .. } | Part::Fragment(_)) | (Shape::Records(_), Part::Whole) => return,
             // A read of all chunks starts with the whole header.
             (Shape::Grid(grid), Part::Whole) if grid.header > 0 && !self.is_sliced => return,
             (_, Part::Whole) => Rows { first: 0, count: self.rows() },
@@ -385,6 +385,11 @@ impl Layout {
         }
     }
 
+    /// Whether each sample is one uncompressed record, as the stage `pack` needs.
+    pub fn has_plain_records(&self) -> bool {
+        matches!(self.shape, Shape::Records(_)) && !self.is_one_sample
+    }
+
     /// The first feature of the file that wlrun cannot decode, so that reading it needs `decode = none`.
     pub fn undecodable(&self) -> Option<String> {
         match &self.shape {
@@ -447,6 +452,11 @@ impl Layout {
             Part::Bytes { offset, len } => {
                 progress.is_done = true;
                 return out.push(self.block(offset, len));
+            }
+            Part::Fragment(fragment) => {
+                progress.is_done = true;
+                let records = self.records().expect("`pack` is checked against the files");
+                return out.push(fragment.extent(records.places.get(fragment.row).start));
             }
         };
         let rows = Rows::between(wanted.first + progress.rows, wanted.end());

@@ -11,6 +11,9 @@ use super::value::{BlockRef, Mismatch, Value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::random::Popularity;
 
+/// The largest window of `pack`.
+const MAX_WINDOW_BYTES: u64 = 1 << 30;
+
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub dataset: BlockRef,
@@ -20,6 +23,8 @@ pub struct Stream {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
     Split(Split),
+    /// Cuts the samples, laid end to end, into windows of this many bytes.
+    Pack(u32),
     Group(u64),
     Shard(Shard),
     Shuffle(Shuffle),
@@ -108,6 +113,12 @@ pub const STAGES: &[Signature] = &[
         usage: "`blocks(4 KiB)`, `blocks([4 KiB, 1 MiB], weights: [9, 1])` or `blocks(uniform(4 KiB, 64 KiB))`",
     },
     Signature {
+        name: "pack",
+        doc: "Lays the samples end to end, and cuts them into windows of the given size. Each window counts as one sample.",
+        labels: &[],
+        usage: "`pack(4098 B)`",
+    },
+    Signature {
         name: "group",
         doc: "Joins the given number of consecutive units into one unit.",
         labels: &[],
@@ -194,6 +205,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "samples" => Stage::Split(Split::Samples),
         "chunks" => Stage::Split(Split::Chunks),
         "blocks" => Stage::Split(Split::Blocks(BlockSizes::of(&mut arguments)?)),
+        "pack" => Stage::Pack(arguments.required("size")?.check(|value| value.expect_size(1..=MAX_WINDOW_BYTES))? as u32),
         "group" => Stage::Group(positive(arguments.required("count")?)?),
         "shard" => Stage::Shard(match arguments.positional() {
             Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,
@@ -326,6 +338,7 @@ impl fmt::Display for Stage {
             Self::Split(Split::Samples) => out.write_str("samples"),
             Self::Split(Split::Chunks) => out.write_str("chunks"),
             Self::Split(Split::Blocks(ref sizes)) => write!(out, "blocks({sizes})"),
+            Self::Pack(size) => write!(out, "pack({})", Quantity::new(i128::from(size), Dimension::SIZE)),
             Self::Group(count) => write!(out, "group({})", number(count)),
             Self::Shard(Shard::Block(1)) => out.write_str("shard"),
             Self::Shard(Shard::Block(block)) => write!(out, "shard(block: {})", number(block)),

@@ -8,6 +8,7 @@ mod jobs;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;
+mod pack;
 mod page_cache;
 mod planned_requests;
 mod simulate;

@@ -266,6 +266,25 @@ fn shift(fields: &Fields, context: &Context) -> Option<u64> {
     })
 }
 
+/// Why the `pack` at `position` does not apply, and what to do about that.
+fn pack_problem(stages: &[(Stage, Span)], position: usize, verb: Verb) -> Option<(String, &'static str)> {
+    let changes_units = |stage: &&Stage| matches!(stage, Stage::Split(_) | Stage::Group(_) | Stage::Pack(_));
+    let mut before = stages[..position].iter().map(|(stage, _)| stage);
+    let after = stages[position + 1..].iter().map(|(stage, _)| stage);
+    let reshapes = |stage: &&Stage| matches!(stage, Stage::Slice { .. } | Stage::Select(_) | Stage::Coalesce { .. });
+    let conflict = (before.clone().find(|stage| reshapes(stage) || matches!(stage, Stage::Pack(_))))
+        .or(after.clone().find(|stage| reshapes(stage) || matches!(stage, Stage::Split(_))));
+    if verb != Verb::Read {
+        Some(("only reads take windows".into(), "remove this stage"))
+    } else if let Some(other) = conflict {
+        Some((format!("it does not combine with `{other}`"), "remove one of the two stages"))
+    } else if before.rfind(changes_units) != Some(&Stage::Split(Split::Samples)) {
+        Some(("its units must be single samples".into(), "put `samples` before it, and any `group` after it"))
+    } else {
+        None
+    }
+}
+
 fn check_stages(
     stages: &[(Stage, Span)],
     verb_word: &str,
@@ -280,6 +299,7 @@ fn check_stages(
     let noun = if verb == Verb::Delete { "file" } else { "directory" };
     for (position, (stage, span)) in stages.iter().enumerate() {
         let problem = match (stage, finest) {
+            (Stage::Pack(_), _) => pack_problem(stages, position, verb),
             (Stage::Partitions(_), _) if position > 0 => {
                 Some(("it chooses among the dataset's files".into(), "make it the first stage"))
             }
