@@ -118,8 +118,8 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         _ => ((payload * scale).round() as u128, is_walked && !is_rough),
     };
     let draws = phase.has_stage(Stage::repeats);
-    let opens_every_piece =
-        (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units && window.is_none());
+    let opens_every_piece = (schedule.takes_whole_files() && !draws)
+        || (phase.open == Open::PerUnit && epoch.pieces == epoch.units && window.is_none());
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
     let files_touched =
         if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
@@ -330,7 +330,8 @@ impl Tally<'_> {
         sum.index_bytes += one.index_bytes * parts.len() as f64;
         sum.is_rough |= one.is_rough;
         // The fragments of a window count as one piece.
-        self.pieces += parts.iter().filter(|part| !matches!(part, Part::Fragment(Fragment { left: 1.., .. }))).count() as f64;
+        self.pieces +=
+            parts.iter().filter(|part| !matches!(part, Part::Fragment(Fragment { left: 1.., .. }))).count() as f64;
         self.opens += f64::from(open_file != Some(file));
     }
 }

@@ -161,7 +161,9 @@ impl Layout {
     pub fn metadata(&self, part: Part) -> &[MetadataRange] {
         match (&self.surroundings, &self.shape, part) {
             (_, Shape::Blocks(blocks), _) => &blocks.metadata,
-            (None, ..) | (_, _, Part::Bytes { .. } | Part::Fragment(_)) | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
+            (None, ..)
+            | (_, _, Part::Bytes { .. } | Part::Fragment(_))
+            | (_, Shape::Records(_) | Shape::Packed(_), Part::Whole) => &[],
             (Some(surroundings), ..) => &surroundings.metadata,
         }
     }

@@ -28,16 +28,28 @@ pub enum Stage {
     Group(u64),
     Shard(Shard),
     Shuffle(Shuffle),
-    Stride { every: u64, take: u64 },
+    Stride {
+        every: u64,
+        take: u64,
+    },
     Skip(Amount),
     Take(Amount),
     Reverse,
     Repeat(u64),
     Interleave(u64),
-    Draw { count: u64, by: Option<Popularity> },
-    Slice { axis: usize, start: u64, count: u64 },
+    Draw {
+        count: u64,
+        by: Option<Popularity>,
+    },
+    Slice {
+        axis: usize,
+        start: u64,
+        count: u64,
+    },
     Select(Arc<[Pick]>),
-    Coalesce { gap: u64 },
+    Coalesce {
+        gap: u64,
+    },
     Partitions(Partitions),
 }
 
@@ -205,7 +217,9 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "samples" => Stage::Split(Split::Samples),
         "chunks" => Stage::Split(Split::Chunks),
         "blocks" => Stage::Split(Split::Blocks(BlockSizes::of(&mut arguments)?)),
-        "pack" => Stage::Pack(arguments.required("size")?.check(|value| value.expect_size(1..=MAX_WINDOW_BYTES))? as u32),
+        "pack" => {
+            Stage::Pack(arguments.required("size")?.check(|value| value.expect_size(1..=MAX_WINDOW_BYTES))? as u32)
+        }
         "group" => Stage::Group(positive(arguments.required("count")?)?),
         "shard" => Stage::Shard(match arguments.positional() {
             Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,

@@ -260,7 +260,9 @@ impl Phase {
 
     /// The bytes of each window, if the stream has the stage `pack`.
     pub fn window_bytes(&self) -> Option<u64> {
-        self.stages.iter().find_map(|(stage, _)| if let Stage::Pack(size) = stage { Some(u64::from(*size)) } else { None })
+        self.stages
+            .iter()
+            .find_map(|(stage, _)| if let Stage::Pack(size) = stage { Some(u64::from(*size)) } else { None })
     }
 
     pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {

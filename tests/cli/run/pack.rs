@@ -16,7 +16,9 @@ fn requests(sandbox: &Sandbox) -> Vec<(String, u64, u64)> {
 
 #[test]
 fn windows_are_the_shuffled_documents_cut_byte_by_byte() {
-    for (format, size) in [("indexed_binary", "uniform(1 B, 90 B)"), ("raw", "70 B"), ("tfrecord", "uniform(20 B, 200 B)")] {
+    for (format, size) in
+        [("indexed_binary", "uniform(1 B, 90 B)"), ("raw", "70 B"), ("tfrecord", "uniform(20 B, 200 B)")]
+    {
         let with = |stages: &str| {
             Sandbox::with(&format!(
                 "dataset data {{ format = {format}; files = 3; samples_per_file = 40; sample_size = {size} }}
@@ -82,7 +84,11 @@ fn pack_is_refused_by_name_where_it_does_not_apply() {
         (plain, "read = data | samples | pack(4 kB); decode = verify", "a window cannot be decoded"),
         (plain, "read = data | samples | pack(100 MB)", "more than 4,096 samples"),
         ("format = raw; sample_size = 1 kB", "write = data | samples | pack(4 kB)", "only reads take windows"),
-        ("format = tfrecord; sample_size = 1 kB; compression = gzip", "read = data | samples | pack(4 kB)", "compressed"),
+        (
+            "format = tfrecord; sample_size = 1 kB; compression = gzip",
+            "read = data | samples | pack(4 kB)",
+            "compressed",
+        ),
     ] {
         let sandbox =
             Sandbox::with(&format!("dataset data {{ {dataset}; samples_per_file = 100 }}\nphase train {{ {phase} }}"));
