@@ -16,7 +16,11 @@ const ENTRIES_PER_AZURE_PAGE: u64 = 5000;
 #[derive(Debug)]
 pub enum FolderTree {
     /// A generated dataset has at most one level of subfolders.
-    Generated { content: Arc<Content>, files: u64, subfolders: u64 },
+    Generated {
+        content: Arc<Content>,
+        files: u64,
+        subfolders: u64,
+    },
     Existing(Vec<Folder>),
 }
 

@@ -68,9 +68,8 @@ fn a_folder_waits_for_its_parent_in_a_simulation() {
 
 #[test]
 fn a_duration_ends_a_listing() {
-    let sandbox = with_files(&format!(
-        "{EXISTING}; phase index {{ list = data; workers = 4; rate = 5/s; duration = 100 ms }}"
-    ));
+    let sandbox =
+        with_files(&format!("{EXISTING}; phase index {{ list = data; workers = 4; rate = 5/s; duration = 100 ms }}"));
     let phase = &sandbox.json("exec w.wl")["phases"][0];
     assert_eq!(phase["status"], "capped");
     assert!(phase["folders"].as_u64() < Some(8));
