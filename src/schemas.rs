@@ -10,9 +10,9 @@ use crate::result::{
 };
 
 /// Documents of earlier releases lack these keys, so no schema may require them.
-const ADDED_KEYS: &str = "cached_share candidates cpu_wait_share endpoints experiment first_wait_seconds foreign_files \
+const ADDED_KEYS: &str = "cached_share candidates cores_per_accelerator cpu_wait_share endpoints experiment first_wait_seconds foreign_files \
     goodput headline held inconclusive locations longest_stall_seconds mismatch sets stall_read_seconds stalled_seconds \
-    supply wall_seconds";
+    supply usable_cores wall_seconds";
 
 fn without_requiring_added_keys(mut definitions: serde_json::Map<String, Value>) -> Value {
     for required in definitions.values_mut().filter_map(|definition| definition.get_mut("required")?.as_array_mut()) {

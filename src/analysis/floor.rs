@@ -1,5 +1,6 @@
 //! Decides whether each phase met its `min_au`, missed it, or cannot tell. `docs/metrics.md` has the rules in order.
 
+use super::cores::Shortage;
 use super::subject::Subject;
 use crate::base::human::{counted, percent, seconds};
 use crate::lang::spec::{BoundWorkload, Cache};
@@ -13,6 +14,8 @@ const MAX_PREFETCH_GAIN: f64 = 0.05;
 enum Outcome {
     AtBarrier,
     Missed,
+    /// A host's cores cannot sustain the floor. The string says how many it has and needs.
+    TooFewCores(String),
     /// The string is the end of a sentence that says why the run is inconclusive, and what to set.
     Inconclusive(Doubt, String),
 }
@@ -35,7 +38,7 @@ pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
         result.headline = Some(headline);
         match outcome {
             Outcome::AtBarrier => result.au_met = Some(true),
-            Outcome::Missed => result.au_met = Some(false),
+            Outcome::Missed | Outcome::TooFewCores(_) => result.au_met = Some(false),
             Outcome::Inconclusive(doubt, _) => result.inconclusive = Some(doubt),
         }
     }
@@ -56,6 +59,10 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
     }
     if let Some(missing) = subject.missing_data() {
         return Outcome::Inconclusive(Doubt::MissingData, format!("data is missing, since {missing}"));
+    }
+    if let Some(shortage) = Shortage::of(subject).filter(|shortage| shortage.max_au() < floor) {
+        let allowed = percent(shortage.max_au());
+        return Outcome::TooFewCores(format!("{}, which allows an AU of {allowed}", shortage.describe()));
     }
     let Some(au) = result.au else {
         let reason = result.au_reason.as_deref().unwrap_or_default();
@@ -140,6 +147,7 @@ fn headline(subject: &Subject, floor: f64, outcome: &Outcome) -> String {
     let of_floor = format!("floor of {}", percent(floor));
     match outcome {
         Outcome::Inconclusive(_, why) => format!("{name} is inconclusive: {why}."),
+        Outcome::TooFewCores(count) => format!("{name} misses the {of_floor} for lack of CPU: {count}."),
         Outcome::Missed if result.au >= Some(floor) && result.goodput >= Some(floor) => {
             let supply = percent(result.supply.unwrap_or(0.0));
             format!("{name} misses the {of_floor}: {figures}, but samples arrived at only {supply} of the demand.")

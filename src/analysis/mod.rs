@@ -4,6 +4,7 @@
 
 mod audit;
 pub mod compare;
+mod cores;
 pub mod diagnosis;
 mod explain;
 pub mod floor;

@@ -137,7 +137,7 @@ impl Workload {
     ) -> RunResult {
         let locations = locations::measured(spec, Some(phases), data);
         let locations: Vec<String> = locations.iter().map(|location| location.display().to_string()).collect();
-        let describe = |Machine { name, kernel, cores, memory_bytes }| Host { name, kernel, cores, memory_bytes };
+        let describe = |Machine { name, kernel, cores, memory_bytes, .. }| Host { name, kernel, cores, memory_bytes };
         RunResult {
             schema: result::SCHEMA.into(),
             version: env!("CARGO_PKG_VERSION").into(),

@@ -8,6 +8,9 @@ use crate::base::units::{AtomicNanos, Nanos};
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Nanos;
+
+    /// Whether time passes by itself, so that work takes time.
+    fn is_real(&self) -> bool;
 }
 
 /// The monotonic clock. The field is its reading at the start.
@@ -24,6 +27,10 @@ impl RealClock {
 impl Clock for RealClock {
     fn now(&self) -> Nanos {
         monotonic_time() - self.0
+    }
+
+    fn is_real(&self) -> bool {
+        true
     }
 }
 
@@ -47,5 +54,9 @@ impl VirtualClock {
 impl Clock for VirtualClock {
     fn now(&self) -> Nanos {
         self.0.get()
+    }
+
+    fn is_real(&self) -> bool {
+        false
     }
 }

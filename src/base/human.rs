@@ -109,6 +109,12 @@ pub fn quoted(items: impl IntoIterator<Item = impl AsRef<str>>, conjunction: &st
     series(items, conjunction)
 }
 
+/// A number of CPU cores, such as `1 core` or `0.25 cores`.
+pub fn cores(value: f64) -> String {
+    let number = figure(value);
+    format!("{number} {}", if number == "1" { "core" } else { "cores" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

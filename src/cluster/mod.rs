@@ -54,13 +54,15 @@ pub struct Machine {
     pub name: String,
     pub kernel: String,
     pub cores: usize,
+    /// The cores with the part of a core that a quota may allow. A simulated host may have no limit.
+    pub usable_cores: Option<f64>,
     pub memory_bytes: u64,
 }
 
 impl Machine {
     fn local() -> Self {
         let (name, kernel) = host::identity();
-        Self { name, kernel, cores: host::cores(), memory_bytes: host::memory_bytes() }
+        Self { name, kernel, cores: host::cores(), usable_cores: Some(host::usable_cores()), memory_bytes: host::memory_bytes() }
     }
 }
 

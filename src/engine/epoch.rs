@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::cpu::ModelledCores;
 use super::mailbox::{Mailbox, locked};
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
@@ -51,6 +52,8 @@ pub struct PhaseHooks {
     pub trace: Option<Arc<Trace>>,
     /// The ranks that a simulation runs. If this is set, no bytes are generated or moved.
     pub sampled_ranks: Option<Vec<u64>>,
+    /// The cores that `preprocess` has in a simulation, if they are limited.
+    pub modelled_cores: Option<Arc<ModelledCores>>,
 }
 
 /// Tells an event loop that one of its workers can continue.
@@ -58,6 +61,8 @@ pub enum Message {
     Woken(u32),
     /// A decoding task has ended. The fields are the worker, the outcome and the CPU time used.
     Decoded(u32, Result<Decoded, Corruption>, Nanos),
+    /// A slice of `preprocess` has ended. The fields are the worker and the CPU time used.
+    Computed(u32, Nanos),
 }
 
 /// The mailboxes of the event loops and of the stepper. The stepper receives the ranks whose batch is ready.

@@ -58,7 +58,8 @@ impl EventLoop {
             Worker::new(Address { event_loop: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
         };
         let workers: Vec<Worker> = (0..).zip(places).map(worker).collect();
-        let resources = LoopResources::new(backend, workers.len(), members, file_slots);
+        let mut resources = LoopResources::new(backend, workers.len(), members, file_slots);
+        resources.cpu.is_shared = workers.len() > members;
         let worker_slots = vec![WorkerSlot::default(); if phase.group.is_some() { worker_slots.count() } else { 0 }];
         Self {
             index,
@@ -78,6 +79,7 @@ impl EventLoop {
         self.worker_slots.fill(WorkerSlot::default());
         (self.unfinished, self.is_capped) = (self.workers.len(), false);
         self.resources.timers.clear();
+        self.resources.cpu.begin_epoch();
         self.resources.page_accesses.iter_mut().for_each(|(_, counts)| *counts = Default::default());
         self.resources.runnable.push_all();
     }
@@ -89,7 +91,9 @@ impl EventLoop {
         // In a phase with steps, the stepper decides when time is up.
         let deadline = if state.steps == 0 && !self.is_capped { state.deadline } else { Nanos::MAX };
         match self.resources.runnable.len() {
-            _ if self.unfinished == 0 || state.halted() == Halt::Aborted => Turn::Finished,
+            _ if self.unfinished == 0 || state.halted() == Halt::Aborted => {
+ self.resources.cpu.stop();
+ Turn::Finished }
             0 => Turn::Until(self.resources.timers.peek().map_or(Nanos::MAX, |timer| timer.0.0).min(deadline)),
             _ => Turn::Busy,
         }
@@ -100,9 +104,11 @@ impl EventLoop {
         resources.backend.reap(&mut self.completions);
         state.mailboxes.event_loops[self.index as usize].take(&mut self.mail);
         resources.now = state.context.clock.now();
+        resources.cpu.used_in_turn = Nanos::ZERO;
         if !self.is_capped && (state.halted() == Halt::Capped || (state.steps == 0 && resources.now >= state.deadline))
         {
             self.is_capped = true;
+            resources.cpu.stop();
             self.worker_slots
                 .iter()
                 .zip(self.workers.chunks_mut(self.members))
@@ -120,11 +126,12 @@ impl EventLoop {
             worker.complete(completion, &mut Context::of(worker, state, resources, self.is_capped))?;
         }
         for mail in self.mail.drain(..) {
-            let (Message::Woken(index) | Message::Decoded(index, ..)) = mail;
+            let (Message::Woken(index) | Message::Decoded(index, ..) | Message::Computed(index, _)) = mail;
             resources.runnable.push(index);
             let worker = &mut self.workers[index as usize];
             match mail {
                 Message::Woken(_) => worker.wake(),
+                Message::Computed(_, time) => worker.computed(time, resources.now),
                 Message::Decoded(_, outcome, time) => {
                     worker.decoded(outcome, time, &mut Context::of(worker, state, resources, self.is_capped))?
                 }
@@ -179,7 +186,7 @@ impl EventLoop {
             report.stop_points.extend(worker.stop_point);
             // What the loop counts as a whole goes to its first rank.
             if index == 0 {
-                report.counters.event_loop_time += time;
+                report.counters.event_loop_time += time.saturating_sub(self.resources.cpu.used_in_epoch);
             }
             if index < self.members {
                 report.counters.pages.add(&self.resources.page_accesses[member].1);

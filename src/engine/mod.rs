@@ -5,6 +5,7 @@
 //! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
 //! virtual clock. All times are on the injected clock.
 
+mod cpu;
 mod epoch;
 mod event_loop;
 mod extrapolate;
@@ -28,6 +29,7 @@ mod traffic;
 mod turns;
 mod worker;
 
+pub use cpu::ModelledCores;
 pub use epoch::{PhaseContext, PhaseHooks};
 pub use page_cache::PageCache;
 pub use report::{EpochReport, RankReport};

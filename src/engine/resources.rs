@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::io;
 
+use super::cpu::LoopCpu;
 use super::page_cache::{PageAccess, PageCounts};
 use super::stats::Distributions;
 use super::traffic::Touch;
@@ -22,6 +23,7 @@ pub struct LoopResources {
     pub now: Nanos,
     pub timers: BinaryHeap<Reverse<(Nanos, u32)>>,
     pub runnable: Runnable,
+    pub cpu: LoopCpu,
     /// Scratch space for a file's name.
     pub name: String,
     /// Payload and samples since the phase began, for the progress display.
@@ -70,6 +72,7 @@ impl LoopResources {
             now: Nanos::ZERO,
             timers: BinaryHeap::new(),
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },
+            cpu: LoopCpu::default(),
             name: String::new(),
             progress: (Bytes::ZERO, 0),
             buffers: Vec::new(),

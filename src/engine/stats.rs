@@ -30,6 +30,8 @@ pub struct Counters {
     /// The CPU time of the event loops' threads, and of the decoding tasks on other threads.
     pub event_loop_time: Nanos,
     pub pool_time: Nanos,
+    /// The CPU time of `preprocess` on any thread. The two times above leave it out.
+    pub preprocess_time: Nanos,
     /// The time that decoding took, on any thread.
     pub decode_time: Nanos,
     pub finished_at: Nanos,
@@ -41,6 +43,11 @@ pub struct Counters {
 }
 
 impl Counters {
+    /// The CPU time of the event loops and of their tasks on other threads.
+    pub fn cpu_time(&self) -> Nanos {
+        self.event_loop_time + self.pool_time + self.preprocess_time
+    }
+
     /// Multiplies the storage counts to stand for `times` identical epochs.
     pub fn times(mut self, times: u64) -> Self {
         for bytes in [&mut self.payload, &mut self.overhead, &mut self.index_bytes, &mut self.over_read] {
@@ -63,6 +70,7 @@ impl Counters {
         self.over_read += other.over_read;
         self.event_loop_time += other.event_loop_time;
         self.pool_time += other.pool_time;
+        self.preprocess_time += other.preprocess_time;
         self.decode_time += other.decode_time;
         self.requests += other.requests;
         self.overhead_requests += other.overhead_requests;

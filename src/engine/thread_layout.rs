@@ -87,7 +87,7 @@ impl ThreadLayout {
         let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
         let is_async = engine == Engine::Auto && is_non_blocking && stores == phases.len();
         let (method, event_loops, file_slots, threads) = if is_async {
-            let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None);
+            let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None && !phase.computes());
             let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
             (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if engine == Engine::Null {
@@ -163,7 +163,7 @@ fn check_uring_applies(phases: &[&BoundPhase]) -> Result<(), Diagnostic> {
 
 /// The number of rings worth using. Direct reads take little CPU, and splitting a rank's queue over rings takes more.
 fn useful_rings(phase: &BoundPhase, ranks: u64) -> u64 {
-    let only_waits = (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None);
+    let only_waits = (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None) && !phase.computes();
     let by_depth = if only_waits { (phase.workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { u64::MAX };
     ranks * phase.workers.min(by_depth)
 }
@@ -173,6 +173,7 @@ fn uring_is_faster(phase: &BoundPhase, workers: u64, request: Bytes) -> bool {
     let in_flight = workers * phase.depth;
     let is_mostly_copying = phase.io != Io::Direct && (phase.verb == Verb::Write || request > MAX_SMALL_REQUEST);
     // A ring hands every metadata call and every create to a kernel thread, which only adds a switch.
-    let suits_threads = is_mostly_copying || phase.moves_no_bytes;
+    // A worker that has a thread to itself computes there, as a loader's process does.
+    let suits_threads = is_mostly_copying || phase.moves_no_bytes || (phase.computes() && phase.depth == 1);
     in_flight > MAX_THREADS || (!suits_threads && (phase.depth > 1 || workers > host::cores() as u64))
 }

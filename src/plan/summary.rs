@@ -159,6 +159,8 @@ pub struct PhasePlan {
     pub(crate) reachable_depth: u64,
     /// The share of the workers' time that `preprocess` and `think` take at full accelerator use.
     pub(crate) demand_worker_sleep: Option<f64>,
+    /// The CPU cores that `preprocess` needs to keep one accelerator fully busy. Reading and decoding need more.
+    pub(crate) cores_per_accelerator: Option<f64>,
     pub(crate) memory_bytes: u128,
     pub(crate) stages: Vec<StagePlan>,
 }
@@ -330,6 +332,11 @@ impl PhasePlan {
         Nanos((self.delivery_seconds.unwrap_or(0.0) * 1e9).min(1e16) as u64)
     }
 
+    /// The workers that one rank needs for `preprocess` alone, since a worker uses one core at most.
+    pub(crate) fn workers_for_preprocess(&self) -> Option<u64> {
+        self.cores_per_accelerator.map(|cores| cores.ceil() as u64)
+    }
+
     pub(super) fn blank(phase: &BoundPhase) -> Self {
         Self { name: phase.name.clone(), verb: phase.operation(), epochs: phase.epochs, ..Self::default() }
     }
@@ -419,6 +426,7 @@ impl PhasePlan {
             requests_in_flight: in_flight(epoch, &cost),
             reachable_depth: reachable_depth(epoch, &cost),
             demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
+            cores_per_accelerator: phase.preprocess_cores(),
             memory_bytes: memory(epoch, phase, &cost),
             stages: stages.collect(),
             ..Self::blank(phase)

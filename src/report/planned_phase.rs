@@ -267,7 +267,7 @@ impl PhaseText<'_> {
             Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
-        let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]
+        let optional = ["deliver", "preprocess", "preprocess_sleeps", "think", "pause", "warmup", "rate"]
             .into_iter()
             .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
@@ -277,6 +277,25 @@ impl PhaseText<'_> {
             .collect();
         if !shown.is_empty() {
             self.page.row("settings", shown.join(", "));
+        }
+    }
+
+    /// `wanted` is the AU that the phase should reach.
+    fn cores(&mut self, wanted: f64) {
+        let Some(cores) = self.plan.cores_per_accelerator else { return };
+        let ranks = self.workload.ranks.div_ceil(self.workload.host_count);
+        let per_host = cores * ranks as f64;
+        let mut text = format!("`preprocess` takes {} for each accelerator", self.page.strong(&human::cores(cores)));
+        if ranks > 1 {
+            text += &format!(", and {} on a host with {}", human::cores(per_host), counted(ranks, "rank"));
+        }
+        self.page.row("CPU", text);
+        if self.spec.preprocess_sleeps {
+            return self.page.row("", "but the workers sleep instead, so the run does not need those cores");
+        }
+        if let Some(usable) = self.workload.host_cores.filter(|usable| (*usable as f64) < per_host * wanted) {
+            let allowed = human::percent(usable as f64 / per_host);
+            self.page.warning(&format!("A host with {} allows an AU of {allowed}.", counted(usable, "core")));
         }
     }
 
@@ -312,6 +331,7 @@ impl PhaseText<'_> {
                 format!("{}: at least {bytes}, and at most {time} for each request", human::percent(wanted)),
             );
         }
+        self.cores(wanted);
         let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
             Rate::Bytes(limit) => limit / bytes,
             Rate::Requests(limit) => limit / requests,
@@ -319,7 +339,11 @@ impl PhaseText<'_> {
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
         } else if allowance(wanted) <= 0.0 {
-            format!("the workers' sleeps alone allow about {}. Add workers.", human::percent(1.0 / asleep))
+            let remedy = match plan.workers_for_preprocess().filter(|needed| *needed > spec.workers) {
+                Some(needed) => format!("Whatever the cores, a rank needs at least {}.", counted(needed, "worker")),
+                None => "Add workers.".into(),
+            };
+            format!("the workers' `preprocess` and `think` time alone allows about {}. {remedy}", human::percent(1.0 / asleep))
         } else if allowed_by_rate < wanted {
             format!("`rate` allows about {}.", human::percent(allowed_by_rate))
         } else if allowance(wanted) < FASTEST_STORAGE && (spec.cache != Cache::Keep || spec.io == Io::Direct) {

@@ -208,6 +208,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         page.row("client CPU", format!("{} cores on average", human::figure(result.cpu_seconds / result.seconds)));
     }
     cpu_split(page, result);
+    cores(page, result);
     hosts(page, result);
 }
 
@@ -282,11 +283,15 @@ fn cpu_split(page: &mut Page, result: &PhaseResult) {
     if split.check > 0.05 * total {
         page.row("", format!("and {} for wlrun's own checks", seconds(split.check)));
     }
-    if let Some(cores) = result.cores_per_accelerator {
-        page.row(
-            "to feed",
-            format!("one accelerator takes {} like these", page.strong(&format!("{} cores", human::figure(cores)))),
-        );
+}
+
+fn cores(page: &mut Page, result: &PhaseResult) {
+    let Some(cores) = result.cores_per_accelerator else { return };
+    let is_simulated = result.load.is_some();
+    let kind = if is_simulated { "for `preprocess`" } else { "like these" };
+    page.row("to feed", format!("one accelerator takes {} {kind}", page.strong(&human::cores(cores))));
+    if is_simulated && result.hosts.iter().all(|host| host.usable_cores.is_none()) {
+        page.row("", "each worker is assumed to have a core; `cluster.cores` sets a host's cores");
     }
 }
 

@@ -97,7 +97,7 @@ pub struct PhaseResult {
     /// Whether cuFile fell back to POSIX reads under `deliver = gds`, if that is known.
     pub(crate) gds_fell_back: Option<bool>,
     pub(crate) cpu_split: Option<CpuSplit>,
-    /// The CPU cores that reading, decoding and transforming need to keep one accelerator fully busy.
+    /// The CPU cores that reading, decoding, transforming and `preprocess` need to keep one accelerator fully busy.
     pub(crate) cores_per_accelerator: Option<f64>,
     pub(crate) transforms: Vec<TransformResult>,
     pub(crate) cache: Option<CacheResult>,
@@ -387,6 +387,8 @@ pub struct HostResult {
     pub host: usize,
     pub name: String,
     pub cores: usize,
+    /// The cores that the host's affinity and its cgroup's quota allow. In a simulation, this is `cluster.cores`.
+    pub usable_cores: Option<f64>,
     pub ranks: u64,
     /// The time that the host's slowest rank took.
     pub seconds: f64,

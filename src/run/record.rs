@@ -87,6 +87,7 @@ impl Record {
                 host,
                 name: machine.name,
                 cores: machine.cores,
+                usable_cores: machine.usable_cores,
                 ranks: ranks.end - ranks.start,
                 device_bytes: Some(0),
                 ..HostResult::default()
@@ -167,7 +168,7 @@ impl Record {
         let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_credible);
         let cpu = if self.concurrent_activity == ConcurrentActivity::Jobs {
-            Duration::from(sum.event_loop_time + sum.pool_time)
+            Duration::from(sum.cpu_time())
         } else {
             usage.cpu
         };
@@ -181,7 +182,7 @@ impl Record {
         });
         for ((host, ranks), host_usage) in self.hosts.iter_mut().zip(&measured.usages) {
             let of_threads =
-                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.event_loop_time + rank.counters.pool_time);
+                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.cpu_time());
             host.cpu_seconds += if self.concurrent_activity == ConcurrentActivity::Jobs {
                 of_threads.sum::<Nanos>().seconds()
             } else {
@@ -262,23 +263,34 @@ impl Record {
             && self.schedule.phase.group.is_none()
             && (self.store.is_none() || self.concurrent_activity == ConcurrentActivity::Alone))
             .then(|| CpuSplit {
-                // The threads that talk to stores serve the whole process.
-                read: if self.store.is_some() {
-                    Nanos::from(self.usage.cpu).saturating_sub(total.pool_time).seconds()
-                } else {
-                    total.event_loop_time.seconds()
-                },
+                read: self.reading_cpu().seconds(),
                 decode: total.pool_time.saturating_sub(transform_time + check_time).seconds(),
                 transform: transform_time.seconds(),
                 check: check_time.seconds(),
             })
     }
 
+    /// The CPU time of the requests, and of the decoding that the event loops do themselves.
+    fn reading_cpu(&self) -> Nanos {
+        let total = &self.total;
+        let phase = &self.schedule.phase;
+        // Other threads talk to stores and serve deep queues, so only the process's time includes their work. With
+        // several hosts, that time also includes MPI's polling.
+        let has_helpers = self.store.is_some() || (phase.depth > 1 && self.hosts.len() == 1);
+        if has_helpers && self.concurrent_activity == ConcurrentActivity::Alone && phase.group.is_none() {
+            return Nanos::from(self.usage.cpu).saturating_sub(total.pool_time + total.preprocess_time);
+        }
+        total.event_loop_time
+    }
+
+    /// `preprocess` counts with its declared time, whether it computes, sleeps or is simulated.
     fn cores_per_accelerator(&self) -> Option<f64> {
-        let split = self.cpu_split()?;
-        let steps = self.schedule.phase.steps.as_ref()?;
-        let per_sample = (split.read + split.decode + split.transform) / self.samples_read as f64;
-        Some(per_sample * steps.batch as f64 * 1e9 / steps.mean_time()?).filter(|cores| cores.is_finite())
+        let phase = &self.schedule.phase;
+        let steps = phase.steps.as_ref()?;
+        let measured = self.reading_cpu() + self.total.pool_time.saturating_sub(self.total.decoded.check_time);
+        let per_step = measured.as_f64() / self.samples_read as f64 * steps.batch as f64;
+        let cores = per_step / steps.mean_time()? + phase.preprocess_cores().unwrap_or(0.0);
+        Some(cores).filter(|cores| cores.is_finite() && *cores > 0.0)
     }
 
     pub fn result(&self, status: PhaseStatus, distributions: &Distributions) -> PhaseResult {

@@ -7,7 +7,7 @@ use crate::result::Cause;
 use crate::result::MAX_CPU_WAIT_SHARE;
 
 impl Case<'_> {
-    fn is_cpu_bound(&self) -> bool {
+    pub fn is_cpu_bound(&self) -> bool {
         self.warning("client_bound").is_some()
     }
 
@@ -42,11 +42,14 @@ impl Case<'_> {
 
     pub fn sleeps(&self) -> Option<Limit> {
         let asleep = self.sleep_seconds();
-        let evidence = format!(
-            "They slept for {} in all, and waited {} for storage.",
+        let mut evidence = format!(
+            "That took them {} in all, and they waited {} for storage.",
             seconds(asleep),
             seconds(self.io_seconds())
         );
+        if let Some(sentence) = self.too_few_workers() {
+ evidence = format!("{evidence} {sentence}");
+}
         (asleep > self.io_seconds()).then(|| {
             Limit::new(
                 Cause::Preprocessing,

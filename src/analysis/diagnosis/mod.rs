@@ -2,6 +2,7 @@
 
 mod case;
 mod client;
+mod cores;
 mod pacing;
 mod storage;
 
@@ -38,6 +39,7 @@ fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Opti
     let tests = [
         Case::nested_phase,
         Case::missing_data,
+        Case::too_few_cores,
         Case::unwanted_cache,
         Case::all_prefetched,
         Case::ended_in_warmup,

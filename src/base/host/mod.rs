@@ -1,6 +1,7 @@
 //! What this machine has, and what this process has used of it.
 
 mod cgroup;
+mod cpu;
 mod cpu_wait;
 mod memory;
 
@@ -14,6 +15,7 @@ use rustix::time::ClockId;
 use crate::base::units::Nanos;
 
 pub use crate::base::os::{major_faults, memory_bytes, minimise_timer_slack};
+pub use cpu::{compute_for, usable_cores};
 pub use cpu_wait::CpuWait;
 pub use memory::{memory_limit, memory_limits};
 

@@ -3,6 +3,7 @@
 //! A worker never blocks. Every step either makes progress or returns [`Stop`], and a stopped step is tried again after
 //! the next event. So each step must be safe to repeat.
 
+mod compute;
 mod count;
 mod file;
 mod metadata;
@@ -23,6 +24,7 @@ use crate::format::Corruption;
 use crate::lang::spec::{BoundPhase, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
+use compute::Credit;
 use file::{Control, FileState};
 use requests::{InFlight, Processing};
 
@@ -114,6 +116,7 @@ pub struct Worker {
     /// How many of `requests` hold a buffer.
     buffers_held: u64,
     processing: Processing,
+    credit: Credit,
     /// Memory for bytes that wait to be decoded.
     array: Vec<u8>,
 }
@@ -151,6 +154,7 @@ impl Worker {
             first_ticket: 0,
             buffers_held: 0,
             processing: Processing::Idle,
+            credit: Credit::default(),
             array: Vec::new(),
         }
     }

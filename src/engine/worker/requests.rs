@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::compute::Computation;
 use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
@@ -41,7 +42,10 @@ pub enum Processing {
         samples: u64,
         position: u64,
     },
-    /// The first of `samples` is ready at `until`.
+    /// The worker spends CPU time on its event loop's thread, or waits for a slice of that time on the pool.
+    Computing(Computation),
+    ComputingElsewhere(Computation),
+    /// The worker sleeps, or its computing is simulated. The first of `samples` is ready at `until`.
     Preprocessing {
         samples: u64,
         position: u64,
@@ -212,7 +216,8 @@ impl Worker {
         loop {
             match self.processing {
                 Processing::Idle => {}
-                Processing::Decoding { .. } => return Err(Stop::Blocked),
+                Processing::Decoding { .. } | Processing::ComputingElsewhere(_) => return Err(Stop::Blocked),
+                Processing::Computing(_) => self.compute(cx)?,
                 Processing::Preprocessing { samples, position, until } => {
                     self.sleep(until, cx)?;
                     self.processing = Processing::Idle;
@@ -304,7 +309,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Starts the `preprocess` sleep. Each sleep counts from the end of the last, so that late wake-ups do not add up.
+    /// Starts `preprocess`. Each sleep counts from the end of the last, so that late wake-ups do not add up.
     #[inline]
     fn preprocess(&mut self, samples: u64, position: u64, from: Nanos, cx: &mut Context) {
         match cx.phase.preprocess {
@@ -312,8 +317,15 @@ impl Worker {
             None => self.deliver(samples, position, from, cx),
             Some(time) => {
                 let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
-                self.processing =
-                    Processing::Preprocessing { samples, position, until: from + time.draw_time(key, position) };
+                let context = &cx.state.context;
+                self.processing = if context.clock.is_real() && !cx.phase.preprocess_sleeps {
+                    Processing::Computing(Computation { samples, position, from, time, key })
+                } else {
+                    let time = time.draw_time(key, position);
+                    let cores = context.hooks.modelled_cores.as_ref();
+                    let until = cores.map_or(from + time, |cores| cores.finish(self.rank, from, time));
+                    Processing::Preprocessing { samples, position, until }
+                };
             }
         }
     }

@@ -65,6 +65,7 @@ impl<P: Into<Phase>> Workload<P> {
             accelerator: self.accelerator,
             hosts: self.hosts,
             host_count: self.host_count,
+            host_cores: self.host_cores,
             datasets: self.datasets,
             placements: self.placements,
             models: self.models,

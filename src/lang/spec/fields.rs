@@ -213,7 +213,9 @@ pub const ALL: &[Field] = table! {
         "deliver": Type::Words(Deliver::WORDS), Word("host"), [Delivery, Forbidden, LeftOut],
             "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
         "preprocess": Type::Times, Unset, [Verbs(&["read", "write"]), MemberOnly, LeftOut],
-            "The preprocessing time: how long a worker sleeps for each sample.";
+            "The preprocessing time: the CPU time that a worker spends on each sample.";
+        "preprocess_sleeps": Type::Bool, Bool(false), [Verbs(&["read", "write"]), MemberOnly, LeftOut],
+            "Whether workers sleep for `preprocess` and so use no CPU, as they do for DLIO's `preprocess_time`.";
         "think": Type::Times, Unset, [AnyPhase, PerTurnOrUnit, LeftOut],
             "The think time, like fio's `thinktime`: how long a worker sleeps after each unit.";
         "pause": Type::Times, Unset, [AnyPhase, ForAll, LeftOut],
@@ -268,6 +270,7 @@ pub const ALL: &[Field] = table! {
     }
     Cluster {
         "hosts": Type::Count(1, 1 << 24), Unset, "The number of hosts.";
+        "cores": Type::Count(1, 1 << 20), Unset, "The CPU cores of one host. `plan` and `simulate` compare `preprocess` with them; `exec` finds the real number.";
         "memory": Type::Size(Value::MAX), Unset, "The memory of one host.";
         "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` compares the demand with it, and `simulate` models it.";
     }

@@ -60,6 +60,7 @@ pub struct Phase {
     /// `None` if the phase has no steps, and so does not wait for an accelerator.
     pub steps: Option<Steps>,
     pub preprocess: Option<Distribution>,
+    pub preprocess_sleeps: bool,
     pub think: Option<Distribution>,
     pub pause: Option<Distribution>,
     pub rate: Option<Rate>,
@@ -182,6 +183,17 @@ impl Slab {
 }
 
 impl Phase {
+    /// Whether the workers spend CPU time on `preprocess`.
+    pub fn computes(&self) -> bool {
+        self.preprocess.is_some() && !self.preprocess_sleeps
+    }
+
+    /// The cores that `preprocess` needs to keep one accelerator fully busy.
+    pub fn preprocess_cores(&self) -> Option<f64> {
+        let steps = self.steps.as_ref()?;
+        Some(self.preprocess?.expectation(0) * steps.batch as f64 / steps.mean_time()?)
+    }
+
     /// The verb as it was written.
     pub fn operation(&self) -> Operation {
         match (self.target, self.verb) {

@@ -22,6 +22,8 @@ pub struct Workload<P = Phase> {
     pub hosts: Option<(u64, Span)>,
     /// `cluster.hosts` if it is set, or else the number of hosts that the workload runs on.
     pub host_count: u64,
+    /// `cluster.cores`.
+    pub host_cores: Option<u64>,
     pub datasets: Vec<Dataset>,
     /// The placement of each dataset.
     pub placements: Vec<Placement>,

@@ -13,7 +13,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::cluster::Machine;
-use crate::engine::{Distributions, PhaseContext, PhaseHooks};
+use crate::engine::{Distributions, ModelledCores, PhaseContext, PhaseHooks};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
 use crate::plan::PlannedPhase;
 use crate::result::{Load, PhaseStatus};
@@ -77,6 +77,12 @@ impl SimulatedPhase {
             1 if hosts == 1 => index * part.ranks / scale.ranks,
             _ => (index / per_host * part.ranks / scale.hosts + index % per_host).min(part.ranks - 1),
         };
+        let usable_cores = part.host_cores.map(|cores| cores as f64);
+        // Workers that have a core each never wait for one.
+        let workers_per_host = part.ranks.div_ceil(hosts) * members[0].phase().workers;
+        let modelled_cores = usable_cores.filter(|cores| *cores < workers_per_host as f64).map(|cores| {
+            Arc::new(ModelledCores::new(cores / scale.weight_on_host, scale.ranks, scale.hosts))
+        });
         for member in members {
             let phase = member.phase();
             let phase_plan = member.summary;
@@ -86,7 +92,7 @@ impl SimulatedPhase {
             let declared = Phase { coalesce_gap, decode: Decode::None, ..phase.declared.clone() };
             schedule.phase = Arc::new(BoundPhase { declared, request, ..*phase });
             schedule.files = Arc::new(schedule.files.modelled());
-            let machine = Machine { name: "simulated".into(), kernel: String::new(), cores: 0, memory_bytes: 0 };
+            let machine = Machine { name: "simulated".into(), kernel: String::new(), cores: part.host_cores.unwrap_or(0) as usize, usable_cores, memory_bytes: 0 };
             let on_hosts =
                 (0..hosts).map(|host| (machine.clone(), host * part.ranks / hosts..(host + 1) * part.ranks / hosts));
             records.push(Record::new(&schedule, Medium::Store, ConcurrentActivity::Readers, on_hosts.collect()));
@@ -96,6 +102,7 @@ impl SimulatedPhase {
                 delivery: phase_plan.delivery_time(),
                 trace: traces.start(part, phase),
                 sampled_ranks: Some((0..scale.ranks).map(sampled_rank).collect()),
+                modelled_cores: if phase.preprocess_sleeps { None } else { modelled_cores.clone() },
                 ..PhaseHooks::default()
             };
             contexts.push(Arc::new(PhaseContext {

@@ -10,6 +10,7 @@ mod multi_host;
 mod nested_phases;
 mod page_cache;
 mod planned_requests;
+mod preprocessing;
 mod simulate;
 mod stream_shapes;
 mod syncs_and_opens;

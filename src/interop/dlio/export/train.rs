@@ -11,7 +11,7 @@ use crate::lang::spec::{
 };
 
 /// The fields that training and evaluation must have in common, since DLIO has one reader.
-const READER_FIELDS: [&str; 6] = ["workers", "request", "io", "open", "order", "preprocess"];
+const READER_FIELDS: [&str; 7] = ["workers", "request", "io", "open", "order", "preprocess", "preprocess_sleeps"];
 
 /// The properties of a stream whose shape DLIO supports.
 #[derive(Default)]
@@ -226,6 +226,10 @@ impl<'a> Writer<'a> {
                 "io",
                 "DLIO has direct I/O only for `npy` and `npz`, and maps only `indexed_binary`",
             ),
+        }
+        if phase.computes() {
+            let path = node.path_of("preprocess_sleeps");
+            self.refuse_field(node, "preprocess", &format!("DLIO sleeps for this time; add `--set {path}=true`"));
         }
         self.put_distribution("reader.preprocess_time", node, "preprocess");
         self.put_distribution("train.computation_time", node, "compute");

@@ -206,7 +206,8 @@ impl Reader {
             push("open", "per_unit".into(), None);
         }
         if let Some((time, origin)) = time::read(config, "reader.preprocess_time") {
-            push("preprocess", time, Some(origin));
+            push("preprocess", time, Some(origin.clone()));
+            push("preprocess_sleeps", "true".into(), Some(origin));
         }
     }
 

@@ -122,6 +122,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         cache: if moves_no_bytes { Cache::Keep } else { fields.word("cache")? },
         steps,
         preprocess: fields.distribution("preprocess"),
+        preprocess_sleeps: fields.flag("preprocess_sleeps")?,
         think: fields.distribution("think"),
         pause: fields.distribution("pause"),
         rate: fields.number("rate").map(|rate| match rate.dimension {
