@@ -62,7 +62,13 @@ pub struct Machine {
 impl Machine {
     fn local() -> Self {
         let (name, kernel) = host::identity();
-        Self { name, kernel, cores: host::cores(), usable_cores: Some(host::usable_cores()), memory_bytes: host::memory_bytes() }
+        Self {
+            name,
+            kernel,
+            cores: host::cores(),
+            usable_cores: Some(host::usable_cores()),
+            memory_bytes: host::memory_bytes(),
+        }
     }
 }
 

@@ -92,8 +92,9 @@ impl EventLoop {
         let deadline = if state.steps == 0 && !self.is_capped { state.deadline } else { Nanos::MAX };
         match self.resources.runnable.len() {
             _ if self.unfinished == 0 || state.halted() == Halt::Aborted => {
- self.resources.cpu.stop();
- Turn::Finished }
+                self.resources.cpu.stop();
+                Turn::Finished
+            }
             0 => Turn::Until(self.resources.timers.peek().map_or(Nanos::MAX, |timer| timer.0.0).min(deadline)),
             _ => Turn::Busy,
         }

@@ -87,7 +87,9 @@ impl ThreadLayout {
         let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
         let is_async = engine == Engine::Auto && is_non_blocking && stores == phases.len();
         let (method, event_loops, file_slots, threads) = if is_async {
-            let only_waits = phases.iter().all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None && !phase.computes());
+            let only_waits = phases
+                .iter()
+                .all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None && !phase.computes());
             let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
             (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if engine == Engine::Null {
@@ -163,7 +165,8 @@ fn check_uring_applies(phases: &[&BoundPhase]) -> Result<(), Diagnostic> {
 
 /// The number of rings worth using. Direct reads take little CPU, and splitting a rank's queue over rings takes more.
 fn useful_rings(phase: &BoundPhase, ranks: u64) -> u64 {
-    let only_waits = (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None) && !phase.computes();
+    let only_waits =
+        (phase.io, phase.verb, phase.decode) == (Io::Direct, Verb::Read, Decode::None) && !phase.computes();
     let by_depth = if only_waits { (phase.workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { u64::MAX };
     ranks * phase.workers.min(by_depth)
 }

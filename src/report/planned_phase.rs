@@ -343,7 +343,10 @@ impl PhaseText<'_> {
                 Some(needed) => format!("Whatever the cores, a rank needs at least {}.", counted(needed, "worker")),
                 None => "Add workers.".into(),
             };
-            format!("the workers' `preprocess` and `think` time alone allows about {}. {remedy}", human::percent(1.0 / asleep))
+            format!(
+                "the workers' `preprocess` and `think` time alone allows about {}. {remedy}",
+                human::percent(1.0 / asleep)
+            )
         } else if allowed_by_rate < wanted {
             format!("`rate` allows about {}.", human::percent(allowed_by_rate))
         } else if allowance(wanted) < FASTEST_STORAGE && (spec.cache != Cache::Keep || spec.io == Io::Direct) {

@@ -181,8 +181,7 @@ impl Record {
             )
         });
         for ((host, ranks), host_usage) in self.hosts.iter_mut().zip(&measured.usages) {
-            let of_threads =
-                report.ranks[ranks.clone()].iter().map(|rank| rank.counters.cpu_time());
+            let of_threads = report.ranks[ranks.clone()].iter().map(|rank| rank.counters.cpu_time());
             host.cpu_seconds += if self.concurrent_activity == ConcurrentActivity::Jobs {
                 of_threads.sum::<Nanos>().seconds()
             } else {

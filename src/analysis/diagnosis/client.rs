@@ -48,8 +48,8 @@ impl Case<'_> {
             seconds(self.io_seconds())
         );
         if let Some(sentence) = self.too_few_workers() {
- evidence = format!("{evidence} {sentence}");
-}
+            evidence = format!("{evidence} {sentence}");
+        }
         (asleep > self.io_seconds()).then(|| {
             Limit::new(
                 Cause::Preprocessing,

@@ -32,7 +32,10 @@ impl Case<'_> {
         }
         sentences.extend(self.too_few_workers());
         if !explains_all {
-            sentences.push(format!("Samples arrived at only {} of the demand, so more cores may not be enough.", percent(fed)));
+            sentences.push(format!(
+                "Samples arrived at only {} of the demand, so more cores may not be enough.",
+                percent(fed)
+            ));
         }
         let sets = if self.run.simulated {
             vec![format!("{}={}", self.qualified("cluster.cores"), shortage.needed.ceil())]

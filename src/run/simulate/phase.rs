@@ -80,9 +80,9 @@ impl SimulatedPhase {
         let usable_cores = part.host_cores.map(|cores| cores as f64);
         // Workers that have a core each never wait for one.
         let workers_per_host = part.ranks.div_ceil(hosts) * members[0].phase().workers;
-        let modelled_cores = usable_cores.filter(|cores| *cores < workers_per_host as f64).map(|cores| {
-            Arc::new(ModelledCores::new(cores / scale.weight_on_host, scale.ranks, scale.hosts))
-        });
+        let modelled_cores = usable_cores
+            .filter(|cores| *cores < workers_per_host as f64)
+            .map(|cores| Arc::new(ModelledCores::new(cores / scale.weight_on_host, scale.ranks, scale.hosts)));
         for member in members {
             let phase = member.phase();
             let phase_plan = member.summary;
@@ -92,7 +92,13 @@ impl SimulatedPhase {
             let declared = Phase { coalesce_gap, decode: Decode::None, ..phase.declared.clone() };
             schedule.phase = Arc::new(BoundPhase { declared, request, ..*phase });
             schedule.files = Arc::new(schedule.files.modelled());
-            let machine = Machine { name: "simulated".into(), kernel: String::new(), cores: part.host_cores.unwrap_or(0) as usize, usable_cores, memory_bytes: 0 };
+            let machine = Machine {
+                name: "simulated".into(),
+                kernel: String::new(),
+                cores: part.host_cores.unwrap_or(0) as usize,
+                usable_cores,
+                memory_bytes: 0,
+            };
             let on_hosts =
                 (0..hosts).map(|host| (machine.clone(), host * part.ranks / hosts..(host + 1) * part.ranks / hosts));
             records.push(Record::new(&schedule, Medium::Store, ConcurrentActivity::Readers, on_hosts.collect()));

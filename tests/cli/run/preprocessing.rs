@@ -7,7 +7,8 @@ use crate::support::simulation::{assert_near, simulated};
 
 const DATA: &str = "dataset data { format = raw; files = 64; file_size = 4 KiB }";
 /// One accelerator needs 4 × 3 ms / 1 ms = 12 cores.
-const TWELVE_CORES: &str = "read = data | shard; batch = 4; compute = 1 ms; preprocess = 3 ms; min_au = 90%; cache = keep";
+const TWELVE_CORES: &str =
+    "read = data | shard; batch = 4; compute = 1 ms; preprocess = 3 ms; min_au = 90%; cache = keep";
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
@@ -45,7 +46,8 @@ fn workers_that_share_a_core_take_turns() {
 
 #[test]
 fn duration_ends_a_long_preprocess() {
-    let sandbox = Sandbox::with(&format!("{DATA}; phase p {{ read = data; workers = 8; preprocess = 1 h; duration = 50 ms }}"));
+    let sandbox =
+        Sandbox::with(&format!("{DATA}; phase p {{ read = data; workers = 8; preprocess = 1 h; duration = 50 ms }}"));
     for engine in engines() {
         let phase = &sandbox.json(&format!("exec w.wl --engine {engine}"))["phases"][0];
         assert_eq!([&phase["status"], &phase["samples"]], [&json!("capped"), &json!(0)]);
@@ -70,7 +72,8 @@ fn a_host_without_the_cores_misses_the_floor_however_deep_the_prefetch() {
 
 #[test]
 fn the_plan_counts_cores_and_workers() {
-    let sandbox = Sandbox::with(&format!("ranks = 2; cluster.cores = 6; {DATA}; phase p {{ {TWELVE_CORES}; workers = 4 }}"));
+    let sandbox =
+        Sandbox::with(&format!("ranks = 2; cluster.cores = 6; {DATA}; phase p {{ {TWELVE_CORES}; workers = 4 }}"));
     assert_close(&sandbox.json("plan w.wl")["phases"][0]["cores_per_accelerator"], 12.0);
     let text = sandbox.run("plan w.wl").exits(0).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     for phrase in ["12 cores for each accelerator", "24 cores on a host", "allows an AU of 25", "at least 12 workers"] {

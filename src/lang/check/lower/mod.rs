@@ -45,7 +45,9 @@ pub fn workload(
         let hosts = Fields { node: cluster, errors: fields.errors }.count("hosts")?;
         Some((hosts, cluster.place_of("hosts").clone()))
     });
-    let host_cores = node.children_of(Kind::Cluster).find_map(|cluster| Fields { node: cluster, errors: fields.errors }.count("cores"));
+    let host_cores = node
+        .children_of(Kind::Cluster)
+        .find_map(|cluster| Fields { node: cluster, errors: fields.errors }.count("cores"));
     // A workload with only datasets is valid, because they can still be generated.
     if !has_jobs && node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
