@@ -13,6 +13,7 @@ mod nested_phases;
 mod pack;
 mod page_cache;
 mod planned_requests;
+mod preprocessing;
 mod simulate;
 mod stream_shapes;
 mod syncs_and_opens;
