@@ -9,6 +9,7 @@ use super::present::Present;
 use super::residency::Resident;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
+use crate::lang::spec::Open;
 use crate::plan::Epoch;
 use crate::storage::{Directory, cache};
 
@@ -51,7 +52,8 @@ pub fn evict(
     }
     // A file that cannot be opened is left for the run to report, with the rank that needed it.
     let evict = |file: u64| {
-        let mut names = files.objects(file).into_iter().map(|object| files.name(file, object));
+        let indexes = if schedule.opens_as_library() { files.indexes_beside(file) } else { Vec::new() };
+        let mut names = files.objects(file).into_iter().chain(indexes).map(|object| files.name(file, object));
         names.try_for_each(|name| match cache::evict(directory, &name) {
             Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => {
                 Err(Faults::of(files).io("evict", &directory.path().join(name), &error))
@@ -66,7 +68,7 @@ pub fn evict(
         && let Some(content) = files.content()
     {
         Present::list(directory, content, 0..files.count, cancel)?.files.into_par_iter().try_for_each(evict)?;
-    } else if epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
+    } else if schedule.phase.open != Open::AtStart && epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
         < files.count as f64
     {
         ranks.clone().try_for_each(|rank| {

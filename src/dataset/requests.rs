@@ -9,8 +9,8 @@ use super::{Faults, unwritable};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::format::{self, Encoder, Files, Layout, Store};
-use crate::lang::spec::Verb;
-use crate::plan::{Cursor, Op, Piece, Schedule, Share};
+use crate::lang::spec::{Open, Verb};
+use crate::plan::{Cursor, KeptPieces, Op, Piece, Schedule, Share};
 use crate::storage::Directory;
 
 /// Reads the layout of a file for which it cannot be computed, or checks that it is as computed.
@@ -87,8 +87,14 @@ pub fn for_each_request<E: From<Diagnostic>>(
     let Schedule { phase, files, .. } = schedule;
     let mut cursor = Cursor::default();
     let mut open: Option<(u64, Layout)> = None;
+    // For `first_request`: the open object, and the kept files, of one worker that takes all the units.
+    let mut open_object = None;
+    let mut kept = KeptPieces::default();
     for unit in (0..*units).flat_map(|unit| std::iter::repeat_n(unit, phase.repeats() as usize)) {
         cursor.start_unit(schedule, list, unit);
+        if phase.open.closes_after_unit() {
+            open_object = None;
+        }
         loop {
             let Piece { file, part, .. } = cursor.piece();
             let unencodable = |corruption| unwritable(files.stem(file).as_ref(), corruption);
@@ -112,6 +118,22 @@ pub fn for_each_request<E: From<Diagnostic>>(
                         None => read_layout(&*directory()?, files, file, schedule.takes_rows())?,
                     };
                     cursor.start_read(schedule, &open.insert((file, layout)).1);
+                    if phase.open == Open::PerSample {
+                        open_object = None;
+                    } else if phase.open == Open::Keep && kept.take(cursor.piece(), phase.max_kept_files).is_some() {
+                        open_object = Some((file, 0));
+                    }
+                    continue;
+                }
+                Op::Transfer(slice)
+                    if let Some(first_request) = phase.wanted.first_request
+                        && open_object.replace((file, slice.object)) != Some((file, slice.object)) =>
+                {
+                    if files.layout(file).is_some_and(|layout| {
+                        !layout.reads_index_first(slice.object, part) && schedule.opening(file, Some(&layout)).is_empty()
+                    }) {
+                        cursor.split_request(first_request.get());
+                    }
                     continue;
                 }
                 Op::Transfer(slice) => visit(file, Some(slice.object), slice.offset, slice.len)?,

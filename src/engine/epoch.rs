@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::kept_files::SharedFiles;
 use super::mailbox::{Mailbox, locked};
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
@@ -51,6 +52,8 @@ pub struct PhaseHooks {
     pub trace: Option<Arc<Trace>>,
     /// The ranks that a simulation runs. If this is set, no bytes are generated or moved.
     pub sampled_ranks: Option<Vec<u64>>,
+    /// The files that the ranks have opened under `open = at_start`.
+    pub shared_files: SharedFiles,
 }
 
 /// Tells an event loop that one of its workers can continue.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::epoch::{EpochState, Halt, Message};
+use super::kept_files::KeptFiles;
 use super::rank::Address;
 use super::report::Tally;
 use super::resources::LoopResources;
@@ -73,13 +74,23 @@ impl EventLoop {
         }
     }
 
-    pub fn begin_epoch(&mut self) {
-        self.workers.iter_mut().for_each(Worker::reset);
+    pub fn begin_epoch(&mut self, state: &EpochState) {
+        self.workers.iter_mut().for_each(|worker| worker.reset(state));
         self.worker_slots.fill(WorkerSlot::default());
         (self.unfinished, self.is_capped) = (self.workers.len(), false);
         self.resources.timers.clear();
         self.resources.page_accesses.iter_mut().for_each(|(_, counts)| *counts = Default::default());
         self.resources.runnable.push_all();
+    }
+
+    /// Whether any worker is opening its rank's files, or is waiting for them.
+    pub fn is_starting(&self) -> bool {
+        self.workers.iter().any(Worker::is_starting)
+    }
+
+    /// The files that each worker keeps.
+    pub fn kept_files(&mut self) -> impl Iterator<Item = &mut Option<Box<KeptFiles>>> {
+        self.workers.iter_mut().map(|worker| &mut worker.kept)
     }
 
     pub fn turn(&mut self, state: &EpochState) -> Turn {

@@ -8,6 +8,7 @@
 mod epoch;
 mod event_loop;
 mod extrapolate;
+mod kept_files;
 mod mailbox;
 mod page_cache;
 mod rank;
@@ -29,6 +30,7 @@ mod turns;
 mod worker;
 
 pub use epoch::{PhaseContext, PhaseHooks};
+pub use kept_files::KeptFiles;
 pub use page_cache::PageCache;
 pub use report::{EpochReport, RankReport};
 pub use single_thread::{Next, SingleThreadRunner};

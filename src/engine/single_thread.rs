@@ -6,6 +6,7 @@ use std::task::Wake;
 
 use super::epoch::{EpochState, Mailboxes, PhaseContext};
 use super::event_loop::{EventLoop, Turn};
+use super::kept_files::KeptFiles;
 use super::report::EpochReport;
 use super::stall::Stall;
 use super::stats::Distributions;
@@ -59,7 +60,7 @@ impl SingleThreadRunner {
         let state = EpochState::begin(members, &mailboxes, elapsed_before, |_| deadline);
         let phase = &members[0].0.schedule.phase;
         let mut event_loop = EventLoop::new(0, 0..state.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
-        event_loop.begin_epoch();
+        event_loop.begin_epoch(&state);
         let stepper = phase.steps.as_ref().map(|steps| Stepper::new(state.clone(), steps));
         Self { state, event_loop, woken, stepper, steps: Vec::new() }
     }
@@ -84,6 +85,17 @@ impl SingleThreadRunner {
         let is_woken = self.woken.0.load(Relaxed);
         self.woken.0.store(false, Relaxed);
         work.into_iter().chain(stepping).min().map_or(Next::Done, |time| Next::At(if is_woken { now } else { time }))
+    }
+
+    /// Exchanges the files that the workers keep with `kept`, which carries them from one epoch's runner to the next.
+    pub fn swap_kept_files(&mut self, kept: &mut Vec<Option<Box<KeptFiles>>>) {
+        let mut earlier = std::mem::take(kept).into_iter();
+        kept.extend(self.event_loop.kept_files().map(|files| std::mem::replace(files, earlier.next().flatten())));
+    }
+
+    /// Whether any rank is still opening its files under `open = at_start`.
+    pub fn is_starting(&self) -> bool {
+        self.event_loop.is_starting()
     }
 
     /// Ends a phase barrier.

@@ -263,7 +263,7 @@ impl IoThread {
 
     fn work_epoch(&self, event_loop: &mut EventLoop, state: &EpochState) {
         let meter = &self.meters[self.index as usize];
-        event_loop.begin_epoch();
+        event_loop.begin_epoch(state);
         loop {
             let turn = event_loop.turn(state);
             meter.bytes.store(event_loop.resources.progress.0.get(), Relaxed);

@@ -53,6 +53,10 @@ impl WorkerSlot {
         if self.busy.is_some_and(|member| !workers[member].is_idle()) {
             return;
         }
+        // No turn begins before the rank has opened the files of all members.
+        if self.busy.is_none() && workers.iter().any(Worker::is_starting) {
+            return;
+        }
         let rank = workers[0].rank;
         if let Some((member, turn)) = self.busy.take().zip(self.turn)
             && group.turn_schedule.operation(turn, self.assigned).is_none()

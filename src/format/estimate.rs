@@ -20,6 +20,7 @@ pub struct Estimate {
     pub requests: f64,
     pub smallest_request: u64,
     pub largest_request: u64,
+    pub first_request: u64,
     /// The requests' sizes, each with how often it occurs.
     pub sizes: Vec<(u64, f64)>,
     /// The bytes that decoding holds at once.
@@ -41,10 +42,34 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// The bytes of `nodes`.
+    pub fn node_bytes(&self) -> f64 {
+        self.nodes.iter().map(|node| node.len as f64).sum()
+    }
+
+    /// Splits the first request in two if it is longer than `first_len`. It stands for `times` requests of its size.
+    pub fn split_first_request(&mut self, first_len: u64, times: f64) {
+        let rest = self.first_request.saturating_sub(first_len);
+        if rest == 0 || times == 0.0 {
+            return;
+        }
+        if let Some((_, count)) = self.sizes.iter_mut().find(|(size, _)| *size == self.first_request) {
+            *count = (*count - times).max(0.0);
+        }
+        self.sizes.extend([(first_len, times), (rest, times)]);
+        self.sizes.retain(|(_, count)| *count > 0.0);
+        self.requests += times;
+        self.smallest_request = self.smallest_request.min(first_len).min(rest);
+        self.largest_request = self.sizes.iter().map(|(size, _)| *size).max().unwrap_or(rest);
+    }
+
     /// Counts the requests for `times` ranges of `len` bytes.
     pub(super) fn add_ranges(&mut self, times: f64, len: u64, request: u64) {
         let last = len.checked_sub(1).map_or(0, |len| len % request + 1);
         self.smallest_request = if self.requests == 0.0 { last } else { self.smallest_request.min(last) };
+        if self.requests == 0.0 {
+            self.first_request = len.min(request);
+        }
         self.largest_request = self.largest_request.max(len.min(request));
         self.requests += times * len.div_ceil(request).max(1) as f64;
         self.sizes.push((last, times));

@@ -252,6 +252,11 @@ impl Files {
             }
             // The name of an existing file already ends in its inner name.
             OnDisk::FileInFolder(name) if self.content().is_some() => out.extend(["/", name]),
+            // An existing file may instead have one index, whose name has another extension.
+            OnDisk::FileWithIndexes(suffixes) if object > suffixes.len() as u64 => {
+                out.truncate(out.rfind('.').unwrap_or(out.len()));
+                out.extend(self.format.descriptor().companion_endings.first().copied());
+            }
             OnDisk::FileWithIndexes(suffixes) if object > 0 => out.push_str(suffixes[object as usize - 1]),
             OnDisk::File | OnDisk::FileInManifest(_) | OnDisk::FileInFolder(_) | OnDisk::FileWithIndexes(_) => {}
         }

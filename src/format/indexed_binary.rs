@@ -3,7 +3,8 @@
 //! wlrun writes DLIO's two indexes of 64-bit numbers. It also reads Megatron's single `.idx`.
 
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
-use super::layout::{Listing, Records};
+use super::layout::{Detail, Layout, Listing, Records};
+use super::opening::{self, OpeningStep};
 use super::source::{Object, Store, Walk, little};
 use super::window::{GeneratedFile, Window};
 use super::{About, Corruption};
@@ -14,6 +15,16 @@ const OFFSETS: &str = ".off.idx";
 const SIZES: &str = ".sz.idx";
 const MEGATRON_MAGIC: &[u8] = b"MMIDIDX\0\0";
 const MEGATRON_HEADER: u64 = 34;
+/// The number of Megatron's index among a file's objects. It comes after DLIO's two indexes.
+const MEGATRON_OBJECT: u64 = 3;
+/// Python reads the start of a file through a buffer of this size.
+const BUFFER_BYTES: u64 = 4096;
+
+/// Marks the layout of a file that has Megatron's index.
+#[derive(Clone, Copy)]
+struct MegatronIndex {
+    len: u64,
+}
 
 impl Described for IndexedBinary {
     const DESCRIPTOR: Descriptor = Descriptor {
@@ -64,11 +75,11 @@ impl Numbers {
     }
 }
 
-/// The number of samples, their offsets and their sizes.
-fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers), Corruption> {
+/// The number of samples, their offsets, their sizes, and the index that holds them if it is Megatron's.
+fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers, Option<MegatronIndex>), Corruption> {
     if let (Some(offsets), Some(sizes)) = (store.beside(OFFSETS)?, store.beside(SIZES)?) {
         let count = offsets.size().max(sizes.size()).div_ceil(8);
-        return Ok((count, Numbers::new(&offsets, 0, 8, 1)?, Numbers::new(&sizes, 0, 8, 1)?));
+        return Ok((count, Numbers::new(&offsets, 0, 8, 1)?, Numbers::new(&sizes, 0, 8, 1)?, None));
     }
     let lacking =
         || Corruption::new(format!("it has neither `{OFFSETS}` and `{SIZES}` beside it, nor Megatron's `.idx`"));
@@ -80,7 +91,8 @@ fn open_index(store: &dyn Store) -> Result<(u64, Numbers, Numbers), Corruption> 
         .ok_or_else(|| Corruption::at(17, "the type is unknown"))?;
     let count = little(&header[18..26]);
     let offsets = Numbers::new(&index, count.saturating_mul(4).saturating_add(MEGATRON_HEADER), 8, 1)?;
-    Ok((count, offsets, Numbers::new(&index, MEGATRON_HEADER, 4, *token)?))
+    let sizes = Numbers::new(&index, MEGATRON_HEADER, 4, *token)?;
+    Ok((count, offsets, sizes, Some(MegatronIndex { len: index.size() })))
 }
 
 impl FileFormat for IndexedBinary {
@@ -91,14 +103,31 @@ impl FileFormat for IndexedBinary {
             reason: format!("as for its index, {}", corruption.reason),
             ..corruption
         };
-        let (count, mut offsets, mut sizes) = open_index(store)?;
+        let (count, mut offsets, mut sizes, megatron) = open_index(store)?;
         for _ in 0..count {
             let start = offsets.next().map_err(in_index)?;
             let size = sizes.next().map_err(in_index)?;
             Corruption::unless_inside("a sample", start, size, len)?;
             listing.push(start, start + size, size);
         }
-        Ok(Index { layout: listing.finish(len).without_overlap()?.into(), about: About::default() })
+        let mut records = listing.finish(len).without_overlap()?;
+        if let Some(index) = megatron {
+            records = records.with(Detail { decoding: Some(Box::new(index)), ..Detail::default() });
+        }
+        Ok(Index { layout: records.into(), about: About::default() })
+    }
+
+    /// Megatron reads its index's header, and then maps the index and reads all its arrays. DLIO reads its two indexes.
+    fn opening(&self, layout: &Layout, _: bool) -> Vec<OpeningStep> {
+        let Some(records) = layout.records() else { return Vec::new() };
+        let indexes = match records.decoding::<MegatronIndex>() {
+            Some(index) => [
+                opening::visit(MEGATRON_OBJECT, index.len.min(BUFFER_BYTES), false),
+                opening::visit(MEGATRON_OBJECT, index.len, true),
+            ],
+            None => [1, 2].map(|object| opening::visit(object, self.object_len(records, object), false)),
+        };
+        [opening::keep([]), indexes.concat()].concat()
     }
 
     fn recognises(&self, store: &dyn Store) -> Result<bool, Corruption> {

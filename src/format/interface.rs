@@ -8,6 +8,7 @@ use super::about::About;
 use super::decoder::Decoded;
 use super::layout::{Grid, Layout, Lookups, MetadataRange, Place, Records};
 use super::manifest::ManifestFormat;
+use super::opening::OpeningStep;
 use super::source::{Object, Store};
 use super::stepped::SteppedFile;
 use super::table::{FooterRequest, Opened, Overheads, ScanDetail, Sink, TableMetadata};
@@ -45,6 +46,12 @@ pub trait FileFormat: Sync {
     /// Whether a file has this format. Only a format without a magic number needs to look.
     fn recognises(&self, _store: &dyn Store) -> Result<bool, Corruption> {
         Ok(false)
+    }
+
+    /// The steps with which the format's library opens a file that it keeps, if it does more than read the header that
+    /// the layout gives. `is_mapped` says whether the library maps the file.
+    fn opening(&self, _layout: &Layout, _is_mapped: bool) -> Vec<OpeningStep> {
+        Vec::new()
     }
 
     /// The code for the manifest, if the format's files are `OnDisk::FileInManifest`.

@@ -72,7 +72,7 @@ impl Files {
     }
 
     /// The length of a table's file, and the length of its footer.
-    fn table_lengths(&self, file: u64) -> (u64, u64) {
+    pub(super) fn table_lengths(&self, file: u64) -> (u64, u64) {
         let of_entry = |entry: &super::Entry| (entry.stored, entry.stored.saturating_sub(entry.payload));
         self.content().map_or_else(|| of_entry(&self.entries()[file as usize]), |content| table::expected_len(content))
     }

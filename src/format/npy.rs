@@ -4,7 +4,8 @@ use super::Corruption;
 use super::about::{About, Array};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
-use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Place, Records};
+use super::layout::{Layout, Checksum, ChunkPlaces, Detail, Grid, Place, Records};
+use super::opening::{self, OpeningStep};
 use super::python_literal::{self, Literal};
 use super::source::{Store, little};
 use super::window::{GeneratedFile, Window};
@@ -17,6 +18,9 @@ const PREAMBLE_LEN: usize = 10;
 const ALIGNMENT: usize = 64;
 /// NumPy itself refuses longer headers unless it is told otherwise.
 pub const MAX_HEADER: u64 = 16 << 10;
+
+/// Python reads the start of a file through a buffer of this size.
+const BUFFER_BYTES: u64 = 4096;
 
 impl Described for Npy {
     const DESCRIPTOR: Descriptor = Descriptor {
@@ -57,6 +61,16 @@ impl FileFormat for Npy {
             None => Records { header: header.len, ..header.records(0, object.size(), None) }.into(),
         };
         Ok(Index { layout, about: header.about() })
+    }
+
+    /// With `mmap_mode`, `np.load` opens the file to tell its type, again to read its header, and a third time to map it.
+    fn opening(&self, layout: &Layout, is_mapped: bool) -> Vec<OpeningStep> {
+        if !is_mapped {
+            return Vec::new();
+        }
+        let (_, stored_bytes) = layout.totals();
+        let read_start = opening::visit(0, stored_bytes.min(BUFFER_BYTES), false);
+        [read_start.clone(), read_start, opening::keep([])].concat()
     }
 }
 

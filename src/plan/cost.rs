@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::cursor::{Cursor, Op};
 use super::list::{List, Measure, Piece};
+use super::opens::{KeptPieces, Opening};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::SizeTally;
 use crate::base::random::Key;
@@ -33,6 +34,12 @@ pub struct Cost {
     pub opens_are_exact: bool,
     /// The opens after which an index is read.
     pub index_reads: f64,
+    /// How often a worker turns to another file, even one that is open.
+    pub file_changes: f64,
+    /// The opens before the first epoch's workers start, which `opens` leaves out.
+    pub opens_at_start: f64,
+    /// The bytes that are read to open the files that are kept, besides the indexes that `index_reads` counts.
+    pub opening_bytes: f64,
 }
 
 /// Costs an epoch. A sketch has the same payload, but only a rough count of requests and opens.
@@ -76,6 +83,9 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         pieces: 0.0,
         open_object: None,
         later_nodes: LaterNodes::default(),
+        kept: HashMap::new(),
+        file_changes: 0.0,
+        first_node_bytes: 0.0,
     };
     if is_walked {
         tally.walk()
@@ -113,7 +123,8 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     };
     let draws = phase.has_stage(Stage::repeats);
     let opens_every_piece =
-        (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units);
+        (schedule.takes_whole_files() && !draws) || (phase.open == Open::PerUnit && epoch.pieces == epoch.units)
+        || phase.open == Open::PerSample;
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
     let files_touched =
         if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
@@ -136,16 +147,34 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     } else {
         0.0
     };
-    // Under `open = once`, a worker opens each file at most once, and syncs it without opening it again.
-    let keeps_files = phase.open == Open::Once && !opens_every_piece;
-    let (opens, reopens) = if keeps_files { (opens.min(most_kept_files(schedule)), 0.0) } else { (opens, reopens) };
+    // A worker syncs a file that it keeps without opening it again.
+    let keeps_files = phase.open.keeps_files() && !opens_every_piece;
+    let has_followed_files = is_walked && !files.format.is_folder_of_chunks();
+    let file_changes = if has_followed_files { tally.file_changes } else { opens };
+    let reopens = if keeps_files && phase.max_kept_files.is_none() { 0.0 } else { reopens };
+    let (opens, further_opens) = match phase.open {
+        _ if !keeps_files || has_followed_files => (opens, further_opens * scale),
+        // The chunks in a folder are opened when they are needed.
+        Open::AtStart if files.format.is_folder_of_chunks() => (opens, further_opens * scale),
+        _ => (schedule.opens_despite_keeping(opens + further_opens * scale), 0.0),
+    };
     // A write also creates objects that a read skips, and visits them in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
     let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
-    let all_opens = opens + further_opens * scale + reopens;
+    let all_opens = opens + further_opens + reopens;
     let index_reads = if files.format.has_steps() { opens } else { all_opens };
-    moved.index_bytes += tally.later_nodes.bytes_per_open(scale / index_reads.max(1.0));
-    Cost {
+    let later_node_bytes = tally.later_nodes.bytes_per_open(scale / index_reads.max(1.0));
+    moved.index_bytes += later_node_bytes;
+    let opens_are_exact = is_counted && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1);
+    // The number of split requests is certain only if each piece follows an open, in every epoch.
+    let are_splits_exact = opens_every_piece
+        && !phase.persistent_workers
+        && phase.repeats() == 1
+        && !files.format.is_table()
+        && !files.format.is_folder_of_chunks()
+        && !schedule.opens_as_library();
+    let is_guess = is_guess || (phase.wanted.first_request.is_some() && !are_splits_exact);
+    let mut cost = Cost {
         payload,
         payload_is_exact,
         moved,
@@ -153,18 +182,38 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         requests_are_exact: (is_walked || (is_alike && phase.coalesce_gap.is_none())) && !is_guess,
         opens: all_opens,
         index_reads,
-        opens_are_exact: is_counted && !keeps_files && reopens == 0.0 && (!is_guess || files.objects(0).len() == 1),
-    }
+        opens_are_exact,
+        file_changes,
+        ..Cost::default()
+    };
+    cost.add_openings(schedule, tally.first_node_bytes / tally.pieces + later_node_bytes);
+    cost
 }
 
-/// The most files that all workers together can open if none opens a file twice.
-fn most_kept_files(schedule: &Schedule) -> f64 {
-    let dealt = &schedule.phase.stages[..schedule.shard().map_or(0, |(position, _)| position)];
-    let shares_files = schedule.shard().is_none()
-        || dealt.iter().any(|(stage, _)| stage.repeats() || matches!(stage, Stage::Split(_)));
-    let ranks_a_file = if shares_files { schedule.ranks } else { 1 };
-    let objects = schedule.files.count as f64 * schedule.files.objects(0).len() as f64;
-    objects * ranks_a_file as f64 * schedule.phase.workers as f64
+impl Cost {
+    /// Adds what the first open of each kept file costs. A worker reads `node_bytes` of the index of each file it uses.
+    fn add_openings(&mut self, schedule: &Schedule, node_bytes: f64) {
+        let opening = Opening::of(schedule);
+        let has_chunk_files = schedule.files.format.is_folder_of_chunks();
+        if schedule.phase.open == Open::AtStart {
+            let openings = schedule.files.count as f64 * schedule.ranks as f64;
+            self.opens_at_start = openings * (opening.visits + f64::from(!has_chunk_files));
+            self.opening_bytes = openings * (opening.bytes + opening.usual_bytes);
+            self.opens_are_exact = !has_chunk_files;
+            if !has_chunk_files {
+                self.opens = 0.0;
+                self.moved.index_bytes = node_bytes;
+            }
+        } else if opening.bytes > 0.0 {
+            let objects_per_file = if has_chunk_files { schedule.files.objects(0).len() as f64 } else { 1.0 };
+            let openings = (self.opens / objects_per_file).ceil();
+            self.opens += openings * opening.visits;
+            self.opening_bytes = openings * opening.bytes;
+            if !has_chunk_files {
+                self.moved.index_bytes = node_bytes;
+            }
+        }
+    }
 }
 
 fn first_file(epoch: &Epoch) -> u64 {
@@ -202,6 +251,11 @@ struct Tally<'a> {
     /// In a walk over files with steps: the object in which the previous piece ended.
     open_object: Option<u64>,
     later_nodes: LaterNodes,
+    /// The files that each worker of the current rank keeps.
+    kept: HashMap<u64, KeptPieces>,
+    file_changes: f64,
+    /// The sum, over the pieces, of the bytes of the nodes that a piece needs if its file has just been opened.
+    first_node_bytes: f64,
 }
 
 /// Counts the nodes of an index that are read while a file stays open, after those for its first piece.
@@ -227,7 +281,8 @@ impl Tally<'_> {
     fn walk(&mut self) {
         for rank in 0..self.epoch.schedule.ranks {
             let share = self.epoch.share(rank);
-            (0..share.units).for_each(|unit| self.add_unit(&share.list, unit));
+            self.kept.clear();
+            (0..share.units).for_each(|unit| self.add_unit(&share.list, unit, true));
         }
     }
 
@@ -243,7 +298,7 @@ impl Tally<'_> {
             let unit = key.below(2 * draw, share.units);
             match self.epoch.schedule.phase.coalesce_gap {
                 Some(_) if self.pieces >= SHORT_WALK as f64 => break,
-                Some(_) => self.add_unit(&share.list, unit),
+                Some(_) => self.add_unit(&share.list, unit, false),
                 None => self.add_piece(
                     &share.list,
                     unit,
@@ -260,7 +315,8 @@ impl Tally<'_> {
         self.add(piece.file, &[piece.part], previous.or_else(|| self.left_open(list, unit)));
     }
 
-    fn add_unit(&mut self, list: &List, unit: u64) {
+    /// `is_walk` says that the rank's earlier units have been added, so that the files which are kept are known.
+    fn add_unit(&mut self, list: &List, unit: u64, is_walk: bool) {
         let schedule = &self.epoch.schedule;
         let mut previous = self.left_open(list, unit);
         let mut cursor = Cursor::default();
@@ -268,7 +324,14 @@ impl Tally<'_> {
         while let Op::StartPiece = cursor.op() {
             let piece = cursor.piece();
             let parts = Vec::from_iter(cursor.parts());
-            self.add(piece.file, &parts, previous.replace(Piece { part: parts[parts.len() - 1], ..piece }));
+            let last = Piece { part: parts[parts.len() - 1], ..piece };
+            let mut open = previous.replace(last);
+            self.file_changes += f64::from(open.is_none_or(|open| open.file != piece.file));
+            let phase = &schedule.phase;
+            if is_walk && phase.open.keeps_files() {
+                open = self.kept.entry(unit % phase.workers).or_default().take(last, phase.max_kept_files);
+            }
+            self.add(piece.file, &parts, open);
             cursor.skip_parts(list);
         }
     }
@@ -277,19 +340,27 @@ impl Tally<'_> {
     /// round-robin, which is the usual outcome.
     fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
-        let unit = unit.checked_sub(phase.workers).filter(|_| phase.open != Open::PerUnit)?;
+        let unit = unit.checked_sub(phase.workers).filter(|_| !phase.open.closes_after_unit())?;
         Some(list.piece(unit, list.amount_in(Measure::Pieces, unit) - 1))
     }
 
     /// Adds parts of a file that are read or written together. The worker still has the file of `previous` open.
     fn add(&mut self, file: u64, parts: &[Part], previous: Option<Piece>) {
-        let open_file = previous.map(|piece| piece.file);
         let Schedule { phase, files, .. } = &self.epoch.schedule;
-        let one = match phase.source {
+        let previous = previous.filter(|_| phase.open != Open::PerSample);
+        let open_file = previous.map(|piece| piece.file);
+        let mut one = match phase.source {
             Some(_) => files.estimate_copy(file, phase.request.get()),
             None if phase.verb == Verb::Write => files.estimate_write(file, parts[0], phase.request.get()),
             None => files.estimate_all(file, parts, phase.request.get(), phase.coalesce_gap.map(Bytes::get)),
         };
+        if let Some(first_request) = phase.wanted.first_request
+            && one.index_bytes == 0.0
+        {
+            let opens = f64::from(open_file != Some(file) || files.format.is_folder_of_chunks()) + one.further_opens;
+            one.split_first_request(first_request.get(), opens);
+        }
+        self.first_node_bytes += one.node_bytes() * parts.len() as f64;
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
         let previous = previous.filter(|piece| piece.file == file);
         if !one.nodes.is_empty() && (previous.is_some() || parts.len() > 1) {

@@ -44,6 +44,8 @@ pub struct Cursor {
     extent: Extent,
     extents: Vec<Extent>,
     progress: Progress,
+    /// What remains of a request that was split in two, while its first part is the current operation.
+    rest_of_split: Option<u64>,
     encoder: Option<Box<Encoder>>,
     /// The objects that still need a metadata call for the piece, last first.
     objects: Vec<Option<u64>>,
@@ -121,7 +123,7 @@ impl Cursor {
         self.progress = Progress::DONE;
         match (phase.coalesce_gap, self.piece.part) {
             // Small random reads are the commonest test of speed, and such a block needs no list of ranges.
-            (None, Part::Bytes { offset, len }) if len <= phase.request.get() && !layout.is_text() => {
+            (None, Part::Bytes { offset, len }) if len <= phase.request.get() && !layout.is_text() && phase.wanted.first_request.is_none() => {
                 self.extent.end = 0;
                 self.op = Op::Transfer(Slice::of_block(offset, len));
             }
@@ -169,12 +171,30 @@ impl Cursor {
         self.next_object(schedule, list);
     }
 
+    /// Splits the current request in two if it is longer than `first_len`, and returns whether it was.
+    pub fn split_request(&mut self, first_len: u64) -> bool {
+        match self.op {
+            Op::Transfer(Slice { offset, len, .. }) if len > first_len => {
+                self.rest_of_split = Some(len - first_len);
+                self.op = Op::Transfer(self.extent.slice(offset, first_len));
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Makes a piece the current one, outside any unit, so that the headers of its file can be read.
+    pub fn point_at(&mut self, piece: Piece) {
+        self.piece = piece;
+    }
+
     /// Moves past a transfer or a metadata call. A read passes the layout that it started the piece with.
     #[inline]
     pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         match self.op {
             Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
-                self.op = Op::Transfer(self.extent.slice(offset + len, schedule.phase.request.get()));
+                let largest = self.rest_of_split.take().unwrap_or(schedule.phase.request.get());
+                self.op = Op::Transfer(self.extent.slice(offset + len, largest));
             }
             Op::Transfer(_) if self.has_read_all_ranges() => self.next_piece(list),
             Op::Transfer(_) => self.next_extent(schedule, list, layout)?,

@@ -53,6 +53,7 @@ impl PhasePlan {
             requests_per_epoch: sum(|member| member.requests_per_epoch),
             requests_are_exact: members.iter().all(|member| member.requests_are_exact),
             opens_per_epoch: sum(|member| member.opens_per_epoch),
+            keeps_files_across_epochs: members.iter().any(|member| member.keeps_files_across_epochs),
             index_bytes_per_epoch: sum(|member| member.index_bytes_per_epoch),
             smallest_request_bytes: members.iter().map(|member| member.smallest_request_bytes).min().unwrap_or(0),
             largest_request_bytes: members.iter().map(|member| member.largest_request_bytes).max().unwrap_or(0),

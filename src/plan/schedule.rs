@@ -11,7 +11,7 @@ use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::lang::expr::{Shard, Split, Stage, Value};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Phase, Steps, Target, Verb};
+use crate::lang::spec::{Open, BoundPhase, BoundWorkload, Cadence, Phase, Steps, Target, Verb};
 
 /// A pass over this many units takes a few seconds.
 const MAX_PASS: u64 = 100_000_000;
@@ -179,6 +179,12 @@ impl Schedule {
         match &self.phase.steps {
             _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
             Some(steps) if epoch.steps == Some(0) => Err(self.zero_steps(&epoch, steps)),
+            _ if self.phase.open == Open::PerSample && epoch.pieces < epoch.samples_read => {
+                let message = "`open = per_sample` needs single samples, but this stream reads several together";
+                Err(Diagnostic::new(Code::Inapplicable, message)
+                    .at(&self.phase.stream_span, "this stream")
+                    .help("add the stage `samples`, or use `open = per_unit`"))
+            }
             _ if self.phase.coalesce_gap.is_some() && epoch.pieces > epoch.units * MAX_COALESCED_PIECES => {
                 let message =
                     format!("`coalesce` takes units of at most {} pieces", human::count(MAX_COALESCED_PIECES));

@@ -136,6 +136,9 @@ pub struct PhasePlan {
     pub(crate) requests_are_exact: bool,
     pub(crate) opens_per_epoch: u128,
     pub(crate) opens_are_exact: bool,
+    /// Whether files stay open from epoch to epoch. The opens and the index bytes are then the first epoch's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) keeps_files_across_epochs: bool,
     /// What is read of footers, headers and indexes after the opens.
     pub(crate) index_bytes_per_epoch: u128,
     /// Whether the framing and the request sizes are guesses.
@@ -396,10 +399,11 @@ impl PhasePlan {
             over_read_bytes_per_epoch: cost.moved.over_read.round() as u128,
             requests_per_epoch: cost.moved.requests.round() as u128,
             requests_are_exact: cost.requests_are_exact,
-            opens_per_epoch: cost.opens.round() as u128,
+            opens_per_epoch: (cost.opens + cost.opens_at_start).round() as u128,
             opens_are_exact: cost.opens_are_exact,
+            keeps_files_across_epochs: phase.keeps_files_across_epochs(),
             index_bytes_per_epoch: if phase.verb == Verb::Read {
-                (cost.index_reads * cost.moved.index_bytes) as u128
+                (cost.index_reads * cost.moved.index_bytes + cost.opening_bytes) as u128
             } else {
                 0
             },
@@ -443,7 +447,7 @@ fn requests_per(things: f64, cost: &Cost) -> u64 {
 
 /// A worker's requests drain before its next unit, and before its next file.
 fn reachable_depth(epoch: &Epoch, cost: &Cost) -> u64 {
-    epoch.schedule.phase.depth.min(requests_per(cost.opens.max(epoch.units as f64), cost))
+    epoch.schedule.phase.depth.min(requests_per(cost.opens.max(cost.file_changes).max(epoch.units as f64), cost))
 }
 
 fn in_flight(epoch: &Epoch, cost: &Cost) -> u64 {

@@ -234,10 +234,12 @@ impl PhaseText<'_> {
         }
         let footers = match plan.index_bytes_per_epoch {
             0 => String::new(),
+            total if spec.open.keeps_files() => format!(", with headers and indexes of about {}", bytes(total as f64)),
             total => format!(", each followed by a read of an index: about {} more", bytes(total as f64)),
         };
+        let when = if plan.keeps_files_across_epochs { "in the first epoch".into() } else { each.to_string() };
         self.page
-            .row("opens", format!("{}{} {each}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+            .row("opens", format!("{}{} {when}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
     }
 
     fn concurrency(&mut self) {
@@ -269,6 +271,7 @@ impl PhaseText<'_> {
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
         let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]
             .into_iter()
+            .chain(["first_request", "persistent_workers"])
             .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
         let names = of_verb.iter().chain(of_steps).copied().chain(optional);

@@ -191,6 +191,7 @@ impl Started {
                 comm: comm.clone(),
                 trace: setup.trace.clone(),
                 sampled_ranks: None,
+                shared_files: Default::default(),
             };
             let schedule = setup.schedule.clone();
             let folder = directory.path().into();

@@ -40,6 +40,7 @@ fn set_up(
 ) -> Result<Vec<JobSetup>, Diagnostic> {
     let footprints = jobs.iter().map(|job| setup::check(job, engine, session.comm)).collect::<Result<Vec<_>, _>>()?;
     limits::check_memory(&footprints.into_iter().flatten().collect::<Vec<_>>())?;
+    super::open_files::check(jobs, session.comm)?;
     let mut caches = Caches::default();
     let mut shared = SharedDatasets::of(jobs, session.data)?;
     let mut setups = jobs

@@ -20,7 +20,8 @@ thread_local! {
 /// file.
 ///
 /// # Safety
-/// `range` lies in a mapping that is the caller's alone, and that no reference points into.
+/// `range` lies in a live mapping that no reference points into. After a failure, any thread that shares the mapping
+/// reads zeros there, so the failure must end the phase.
 pub unsafe fn survive(range: Range<usize>, copy: impl FnOnce()) -> bool {
     BEFORE.get_or_init(install);
     GUARDED.set((range.start, range.end));

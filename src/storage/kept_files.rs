@@ -1,41 +1,31 @@
-//! The files that workers keep open under `open = once`, while they work on other files.
+//! Open files that a back end hands to a worker, which keeps them while it works on other files.
 
-use std::collections::BTreeMap;
+use std::any::Any;
+use std::io;
+use std::sync::Arc;
 
-/// The indexes of a file and of one of its objects.
-pub type ObjectId = (u64, u64);
+/// An open file of any back end. The file is closed when its last holder lets go of it.
+pub type KeptFile = Arc<dyn OpenFile>;
 
-/// A change of a worker's current file that makes no system call.
-#[derive(Clone, Copy, Debug)]
-pub enum Switch {
-    /// Keeps the current file open under this identity, and leaves the worker without a current file.
-    Keep(ObjectId),
-    /// Makes a kept file current again.
-    Resume(ObjectId),
-}
-
-pub struct KeptFiles<T>(BTreeMap<(u32, ObjectId), T>);
-
-impl<T> Default for KeptFiles<T> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
+pub trait OpenFile: Any + Send + Sync {
+    /// Ends an epoch after which the file stays open. With `unmaps_pages`, nothing then holds the file's pages in the
+    /// page cache.
+    fn end_epoch(&self, _unmaps_pages: bool) -> io::Result<()> {
+        Ok(())
     }
 }
 
-impl<T> KeptFiles<T> {
-    /// Returns whether there was such a file.
-    pub fn switch(&mut self, worker: u32, current: &mut Option<T>, switch: Switch) -> bool {
-        match switch {
-            Switch::Keep(object) => current.take().map(|file| self.0.insert((worker, object), file)).is_some(),
-            Switch::Resume(object) => {
-                *current = self.0.remove(&(worker, object));
-                current.is_some()
-            }
-        }
-    }
+impl OpenFile for std::fs::File {}
 
-    pub fn first(&self, worker: u32) -> Option<ObjectId> {
-        let of_worker = (worker, (0, 0))..=(worker, (u64::MAX, u64::MAX));
-        self.0.range(of_worker).next().map(|((_, object), _)| *object)
-    }
+impl OpenFile for super::handle::Handle {}
+
+impl OpenFile for super::remote::Reader {}
+
+/// A simulated file is only a number.
+impl OpenFile for u64 {}
+
+/// Gives a kept file back the type that it has in its back end.
+pub(super) fn restore<T: OpenFile>(file: KeptFile) -> Arc<T> {
+    let file: Arc<dyn Any + Send + Sync> = file;
+    file.downcast().expect("a file returns to the kind of back end that opened it")
 }

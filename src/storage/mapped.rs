@@ -4,13 +4,15 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::io::Errno;
 
 use super::bus_error::survive;
 use super::file::{Access, close, len_if, not_open};
-use super::kept_files::{KeptFiles, ObjectId, Switch};
+use super::kept_files::{KeptFile, OpenFile, restore};
 use super::{Backend, Completion, Request, Tag, Transfer};
 use crate::base::os;
 
@@ -19,44 +21,51 @@ const MIN_WRITE_MAPPING: u64 = 1 << 30;
 
 pub struct Mapped {
     access: Access,
-    files: Vec<Option<Mapping>>,
-    kept: KeptFiles<Mapping>,
+    files: Vec<Option<Arc<Mapping>>>,
 }
 
+/// The workers of a rank may share a mapping that they only read.
 struct Mapping {
     file: File,
-    map: MmapRaw,
+    /// This is `None` for a header that the format's library reads with system calls.
+    map: Option<MmapRaw>,
     /// The end of the furthest read.
-    reached: u64,
+    reached: AtomicU64,
 }
 
 impl Mapped {
     pub fn new(access: Access, workers: usize) -> Self {
-        Self { access, files: (0..workers).map(|_| None).collect(), kept: KeptFiles::default() }
+        Self { access, files: (0..workers).map(|_| None).collect() }
     }
 }
 
 impl Mapping {
-    fn open(access: &Access, name: &str) -> io::Result<Self> {
+    /// Also returns the length of a file that is mapped to be read.
+    fn open(access: &Access, name: &str, maps: bool) -> io::Result<(Self, u64)> {
         let file = access.open(name)?;
+        let len = len_if(maps && !access.writes, &file)?;
         let map = if access.writes {
-            MmapOptions::new().len(MIN_WRITE_MAPPING as usize).map_raw(&file)?
+            Some(MmapOptions::new().len(MIN_WRITE_MAPPING as usize).map_raw(&file)?)
         } else {
-            MmapOptions::new().len(len_if(true, &file)? as usize).map_raw_read_only(&file)?
+            maps.then(|| MmapOptions::new().len(len as usize).map_raw_read_only(&file)).transpose()?
         };
-        Ok(Self { file, map, reached: 0 })
+        Ok((Self { file, map, reached: AtomicU64::new(0) }, len))
     }
 
-    fn read(&mut self, offset: usize, out: &mut [u8]) -> io::Result<u64> {
-        let len = out.len().min(self.map.len().saturating_sub(offset));
-        let from = self.map.as_ptr().wrapping_add(offset);
+    fn read(&self, offset: usize, out: &mut [u8]) -> io::Result<u64> {
+        let Some(map) = &self.map else { return Ok(self.file.read_at(out, offset as u64)? as u64) };
+        let len = out.len().min(map.len().saturating_sub(offset));
+        let from = map.as_ptr().wrapping_add(offset);
         let range = from as usize..from as usize + len;
-        // SAFETY: the range lies in this worker's own mapping.
+        let end = (offset + len) as u64;
+        // SAFETY: the range lies in the mapping, and a failed read ends the phase.
         if len > 0 && !unsafe { survive(range, || out.as_mut_ptr().copy_from_nonoverlapping(from, len)) } {
-            let is_cut = len_if(true, &self.file)? < (offset + len) as u64;
+            let is_cut = len_if(true, &self.file)? < end;
             return if is_cut { Ok(0) } else { Err(Errno::IO.into()) };
         }
-        self.reached = self.reached.max(if len > 0 { (offset + len) as u64 } else { 0 });
+        if len > 0 && end > self.reached.load(Relaxed) {
+            self.reached.fetch_max(end, Relaxed);
+        }
         Ok(len as u64)
     }
 
@@ -67,10 +76,11 @@ impl Mapping {
             // Unlike setting the length, this cannot cut off what another worker wrote.
             self.file.write_all_at(&bytes[bytes.len() - 1..], offset + len - 1)?;
         }
-        if offset + len > self.map.len() as u64 {
-            self.map = MmapOptions::new().len((offset + len).next_power_of_two() as usize).map_raw(&self.file)?;
+        let map = self.map.as_mut().ok_or_else(not_open)?;
+        if offset + len > map.len() as u64 {
+            *map = MmapOptions::new().len((offset + len).next_power_of_two() as usize).map_raw(&self.file)?;
         }
-        let to = self.map.as_mut_ptr().wrapping_add(offset as usize);
+        let to = map.as_mut_ptr().wrapping_add(offset as usize);
         let range = to as usize..to as usize + bytes.len();
         // SAFETY: the range lies in this worker's own mapping.
         match unsafe { survive(range, || to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())) } {
@@ -81,34 +91,55 @@ impl Mapping {
 
     /// Fails if the file was truncated. Reads can miss that, since the rest of the last page reads as zeros without a
     /// fault.
-    fn close(self) -> io::Result<u64> {
-        if self.reached > 0 && len_if(true, &self.file)? < self.reached {
+    fn check_len(&self) -> io::Result<()> {
+        let reached = self.reached.load(Relaxed);
+        if reached > 0 && len_if(true, &self.file)? < reached {
             return Err(io::Error::other("it was cut short while it was mapped"));
         }
-        close(self.file)
+        Ok(())
     }
 
-    fn transfer(&mut self, transfer: &mut Transfer, writes: bool) -> io::Result<u64> {
+    fn close(self: Arc<Self>) -> io::Result<u64> {
+        self.check_len()?;
+        Arc::into_inner(self).map_or(Ok(0), |mapping| close(mapping.file))
+    }
+
+    fn transfer(self: &mut Arc<Self>, transfer: &mut Transfer, writes: bool) -> io::Result<u64> {
         let offset = transfer.offset;
-        if writes { self.write(offset, transfer.bytes()) } else { self.read(offset as usize, transfer.bytes()) }
+        if !writes {
+            return self.read(offset as usize, transfer.bytes());
+        }
+        Arc::get_mut(self).expect("no writer shares its mapping").write(offset, transfer.bytes())
+    }
+}
+
+impl OpenFile for Mapping {
+    fn end_epoch(&self, unmaps_pages: bool) -> io::Result<()> {
+        self.check_len()?;
+        match &self.map {
+            // SAFETY: the mapping is a shared one of a file, so its pages come back unchanged when they are next read.
+            Some(map) if unmaps_pages => unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) },
+            _ => Ok(()),
+        }
     }
 }
 
 impl Backend for Mapped {
-    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
-        self.kept.switch(worker, &mut self.files[worker as usize], switch)
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        Some(self.files[worker as usize].take()?)
     }
 
-    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
-        self.kept.first(worker)
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = Some(restore(file));
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let (slot, mut buffer) = (&mut self.files[tag.worker as usize], None);
         let result = match (request, &mut *slot) {
-            (Request::Open { name, .. }, _) => {
-                Mapping::open(&self.access, name).map(|mapping| slot.insert(mapping).map.len() as u64)
-            }
+            (Request::Open { name, maps, .. }, _) => Mapping::open(&self.access, name, maps).map(|(mapping, len)| {
+                *slot = Some(Arc::new(mapping));
+                len
+            }),
             (Request::Stat { name }, _) => self.access.directory.stat(name),
             (Request::Delete { name, is_folder }, _) => self.access.directory.delete(name, is_folder),
             (Request::Mkdir { name }, _) => self.access.directory.mkdir(name).map(|()| 0),

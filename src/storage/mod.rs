@@ -31,7 +31,7 @@ pub use copy::CopyFrom;
 pub use cuda::close_cufile;
 pub use directory::Directory;
 pub use file::{Access, close};
-pub use kept_files::{ObjectId, Switch};
+pub use kept_files::KeptFile;
 pub use layer::Layer;
 pub use location::Location;
 pub use node::Node;
@@ -57,6 +57,8 @@ pub enum Request<'a> {
         measure: bool,
         /// The final size of an uploaded object, if it is known.
         len: Option<u64>,
+        /// Whether a back end that maps files maps this file, rather than read it with system calls.
+        maps: bool,
     },
     Transfer(Transfer),
     Sync {
@@ -113,15 +115,12 @@ pub trait Backend {
     /// A backend that blocks returns the completion at once.
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion>;
 
-    /// Changes a worker's current file for `open = once`. Returns false if the worker must close or open a file instead.
-    fn switch(&mut self, _worker: u32, _switch: Switch) -> bool {
-        false
-    }
+    /// Hands a worker its current file to keep, and leaves the worker without a current file. This makes no system
+    /// call. It returns `None` if the file cannot be kept, as an upload cannot.
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile>;
 
-    /// One of the files that a worker has kept open.
-    fn first_kept(&self, _worker: u32) -> Option<ObjectId> {
-        None
-    }
+    /// Makes a kept file a worker's current file. Another thread's back end may have opened the file.
+    fn take_up(&mut self, worker: u32, file: KeptFile);
 
     /// Takes what has completed, without waiting.
     fn reap(&mut self, _done: &mut Vec<Completion>) {}

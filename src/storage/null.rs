@@ -1,17 +1,17 @@
 //! A back end that moves no data, to measure the engine by itself. Opens and footers are real.
 
 use super::threads::Threads;
-use super::{Backend, Completion, ObjectId, Request, Switch, Tag};
+use super::{Backend, Completion, KeptFile, Request, Tag};
 
 pub struct Null(pub Threads);
 
 impl Backend for Null {
-    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
-        self.0.switch(worker, switch)
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        self.0.put_aside(worker)
     }
 
-    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
-        self.0.first_kept(worker)
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.0.take_up(worker, file);
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {

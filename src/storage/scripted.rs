@@ -6,6 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::kept_files::{KeptFile, OpenFile, restore};
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::Clock;
 use crate::base::units::Nanos;
@@ -54,7 +55,17 @@ impl Scripted {
     }
 }
 
+impl OpenFile for String {}
+
 impl Backend for Scripted {
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        Some(Arc::new(self.files[worker as usize].take()?))
+    }
+
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = Some(String::clone(&restore(file)));
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let (mut log, file) = (self.log.borrow_mut(), &mut self.files[tag.worker as usize]);
         if !matches!(request, Request::Transfer(_))

@@ -7,13 +7,12 @@ use std::thread;
 
 use super::file::{Access, not_open};
 use super::handle::Handle;
-use super::kept_files::{KeptFiles, ObjectId, Switch};
+use super::kept_files::{KeptFile, restore};
 use super::{Backend, Completion, Request, Tag, Transfer};
 
 pub struct Threads {
     accesses: Vec<Access>,
     files: Vec<Option<Arc<Handle>>>,
-    kept: KeptFiles<Arc<Handle>>,
     helpers: Option<Helpers>,
 }
 
@@ -30,7 +29,7 @@ struct Helpers {
 impl Threads {
     pub fn new(accesses: Vec<Access>, workers: usize, helpers: usize) -> io::Result<Self> {
         let helpers = (helpers > 0).then(|| Helpers::start(helpers)).transpose()?;
-        Ok(Self { accesses, files: vec![None; workers], kept: KeptFiles::default(), helpers })
+        Ok(Self { accesses, files: vec![None; workers], helpers })
     }
 }
 
@@ -41,19 +40,19 @@ fn transfer(tag: Tag, file: &Handle, mut transfer: Transfer) -> Completion {
 }
 
 impl Backend for Threads {
-    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
-        self.kept.switch(worker, &mut self.files[worker as usize], switch)
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        Some(self.files[worker as usize].take()?)
     }
 
-    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
-        self.kept.first(worker)
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = Some(restore(file));
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let slot = &mut self.files[tag.worker as usize];
         let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
         let result = match (request, &*slot) {
-            (Request::Open { name, measure, len }, _) => Handle::open(access(), name, len).and_then(|file| {
+            (Request::Open { name, measure, len, .. }, _) => Handle::open(access(), name, len).and_then(|file| {
                 let len = if measure { file.len()? } else { 0 };
                 *slot = Some(Arc::new(file));
                 Ok(len)

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::directory::{FILE_MODE, FOLDER_MODE};
 use super::file::{Access, len_if, not_open};
-use super::kept_files::{KeptFiles, ObjectId, Switch};
+use super::kept_files::{KeptFile, restore};
 use super::{Backend, Buffer, Completion, Request, Tag};
 
 const MAX_QUEUED: usize = 4096;
@@ -28,8 +28,7 @@ const WAKER_POLL: u64 = u64::MAX;
 pub struct Uring {
     ring: IoUring,
     accesses: Vec<Access>,
-    files: Vec<Option<File>>,
-    kept: KeptFiles<File>,
+    files: Vec<Option<Arc<File>>>,
     /// Memory for names that no request uses at the moment.
     spare_names: Vec<Vec<u8>>,
     slots: Vec<Option<InFlight>>,
@@ -86,7 +85,6 @@ impl Uring {
             ring: new_ring(workers * depth)?,
             accesses,
             files: (0..workers).map(|_| None).collect(),
-            kept: KeptFiles::default(),
             spare_names: Vec::new(),
             slots: Vec::new(),
             free_slots: Vec::new(),
@@ -154,9 +152,11 @@ impl Uring {
                 opcode::Fsync::new(file?).flags(io_uring::types::FsyncFlags::DATASYNC).build()
             }
             Request::Sync { .. } => opcode::Fsync::new(file?).build(),
-            Request::Close { .. } => {
-                opcode::Close::new(Fd(self.files[worker].take().ok_or_else(not_open)?.into_raw_fd())).build()
-            }
+            Request::Close { .. } => match Arc::into_inner(self.files[worker].take().ok_or_else(not_open)?) {
+                Some(file) => opcode::Close::new(Fd(file.into_raw_fd())).build(),
+                // Another worker still holds the file.
+                None => opcode::Nop::new().build(),
+            },
         })
     }
 }
@@ -170,12 +170,12 @@ fn ignore_transient(error: io::Error) -> io::Result<()> {
 }
 
 impl Backend for Uring {
-    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
-        self.kept.switch(worker, &mut self.files[worker as usize], switch)
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        Some(self.files[worker as usize].take()?)
     }
 
-    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
-        self.kept.first(worker)
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = Some(restore(file));
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
@@ -214,7 +214,7 @@ impl Backend for Uring {
                 (descriptor, Some(measure)) => {
                     // SAFETY: a successful open completes with a new descriptor that nothing else owns.
                     let file = unsafe { File::from_raw_fd(descriptor) };
-                    len_if(measure, self.files[tag.worker as usize].insert(file))
+                    len_if(measure, self.files[tag.worker as usize].insert(Arc::new(file)))
                 }
                 (moved, None) => Ok(moved as u64),
             };

@@ -58,6 +58,12 @@ pub fn bytes_read_by_calls() -> Option<u64> {
     proc_value("/proc/self/io", "rchar:")
 }
 
+/// How many more memory mappings this process may have, if the kernel says.
+pub fn spare_mappings() -> Option<u64> {
+    let in_use = fs::read_to_string("/proc/self/maps").ok()?.lines().count() as u64;
+    Some(proc_value("/proc/sys/vm/max_map_count", "")?.saturating_sub(in_use))
+}
+
 /// How many more files may be open at once, after raising the soft limit as far as allowed.
 pub fn spare_descriptors() -> usize {
     let limit = rustix::process::getrlimit(Resource::Nofile);

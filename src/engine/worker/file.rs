@@ -1,30 +1,41 @@
 //! A worker's one file: opening, indexing, syncing and closing it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{Context, Stage, Step, Stop, Worker};
 use crate::base::units::{Bytes, Nanos};
+use crate::engine::kept_files::{IndexNodes, ObjectId};
 use crate::engine::stats::Counters;
-use crate::format::{Decoder, Indexed, Layout, MetadataRange, Part};
+use crate::format::{Decoder, Indexed, Layout, MetadataRange, OpeningStep, Part};
 use crate::lang::spec::{Open, Verb, Word};
 use crate::result::{Event, EventKind};
-use crate::storage::{Completion, Request, Switch, Tag};
+use crate::storage::{Completion, Request, Tag};
 
 #[derive(Default)]
 pub struct FileState {
     /// The file in use. It may be closed for a while where descriptors are scarce.
     pub index: Option<u64>,
     pub object: u64,
-    is_open: bool,
-    unread_index: Option<(u64, u64)>,
+    pub is_open: bool,
+    /// Whether the open object is put aside, instead of closed, when the worker turns to another.
+    pub stays_open: bool,
+    /// Under `open = per_sample`, whether the file was opened for an earlier sample.
+    pub has_served_sample: bool,
+    /// Under `first_request`, whether the object has had no request yet, and the object that was opened last.
+    pub awaits_first_request: bool,
+    last_opened: Option<u64>,
+    /// What remains of the steps with which the format's library opens a file to keep it.
+    #[allow(clippy::box_collection, reason = "few workers have any, and a host may have 100,000 workers")]
+    pub opening: Option<Box<VecDeque<OpeningStep>>>,
+    pub unread_index: Option<(u64, u64)>,
     awaits_index: bool,
     /// How many of the layout's metadata ranges have been requested.
-    metadata_requested: usize,
+    pub metadata_requested: usize,
     /// The part whose nodes of the index were queued last. The nodes are boxed because few formats have any.
-    looked_up: Option<Part>,
-    index_nodes: Option<Box<IndexNodes>>,
-    len: u64,
+    pub looked_up: Option<Part>,
+    pub index_nodes: Option<Box<IndexNodes>>,
+    pub len: u64,
     /// A hash of the open object's path, where traffic is counted or the page cache is modelled.
     pub id: u64,
     pub open_started_at: Nanos,
@@ -35,16 +46,9 @@ pub struct FileState {
     /// The decoder is boxed because most workers have none, and a host may have 100,000 workers.
     pub decoder: Option<Box<Decoder>>,
     /// Whether the file was written since it was opened or synced.
-    is_written: bool,
+    pub is_written: bool,
     /// Whether this worker writes the whole file, and so can sync it by itself.
     pub syncs_on_close: bool,
-}
-
-/// The nodes of the open file's index that its library would keep in memory, and those that remain to be read.
-#[derive(Default)]
-struct IndexNodes {
-    cached: HashSet<MetadataRange>,
-    unread: VecDeque<MetadataRange>,
 }
 
 /// An operation on the file as a whole, during which the worker does nothing else.
@@ -59,6 +63,8 @@ pub enum Action {
     Open,
     Sync,
     Close,
+    /// The close of an object that the worker has kept.
+    CloseKept(ObjectId),
     /// The metadata call that is the phase's verb, and the samples that it completes.
     Metadata {
         completes: u64,
@@ -74,12 +80,25 @@ impl Worker {
 
     fn open_another(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
         self.release_file(cx)?;
+        if cx.phase.open.keeps_files() && self.resume((file, object), cx)? {
+            return Ok(());
+        }
         if !cx.resources.take_slot(self.address.worker) {
             return Err(Stop::Blocked);
         }
-        (self.file.index, self.file.object) = (Some(file), object);
+        self.file.stays_open = cx.phase.open == Open::Keep || self.is_starting();
         self.file.unread_index =
             self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.cursor.piece().part));
+        self.request_open(file, object, true, cx)
+    }
+
+    /// The worker must have a file slot, and no current file. `maps` says whether `io = mmap` applies.
+    pub(super) fn request_open(&mut self, file: u64, object: u64, maps: bool, cx: &mut Context) -> Step {
+        (self.file.index, self.file.object) = (Some(file), object);
+        if cx.phase.wanted.first_request.is_some() {
+            // An object that was closed only because descriptors are scarce goes on where it was.
+            self.file.awaits_first_request |= self.file.last_opened.replace(object) != Some(object);
+        }
         let mut name = std::mem::take(&mut cx.resources.name);
         name.clear();
         cx.state.schedule.files.push_name(file, object, &mut name);
@@ -89,48 +108,11 @@ impl Worker {
         // Opening an object makes no request unless it is measured, so an empty object always is.
         let needs_len = if cx.phase.moves_no_bytes { cx.phase.remote.is_some() } else { self.file.layout.is_none() };
         let measure = cx.phase.verb == Verb::Read && needs_len;
-        if cx.phase.open == Open::Once && self.resume(measure, cx) {
-            cx.resources.name = name;
-            return Ok(());
-        }
         let len =
             if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
-        let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
+        let opened = self.control(Action::Open, Request::Open { name: &name, measure, len, maps }, cx);
         cx.resources.name = name;
         opened
-    }
-
-    /// Takes up the file again if the worker has kept it open. Only an open can `measure` a file.
-    #[cold]
-    fn resume(&mut self, measure: bool, cx: &mut Context) -> bool {
-        let object = (self.file.index.unwrap_or(0), self.file.object);
-        self.file.is_open = !measure && cx.resources.backend.switch(self.address.worker, Switch::Resume(object));
-        self.file.opened_at = cx.state.start;
-        self.file.is_open
-    }
-
-    /// Keeps the file open for later units, unless the worker is closing its files.
-    #[cold]
-    fn keep(&mut self, cx: &mut Context) {
-        let object = (self.file.index.unwrap_or(0), self.file.object);
-        if self.stage != Stage::Close && cx.resources.backend.switch(self.address.worker, Switch::Keep(object)) {
-            self.file.is_open = false;
-            cx.resources.return_slot();
-        }
-    }
-
-    /// Closes the current file, and then each file that the worker has kept open.
-    pub(super) fn close_all(&mut self, cx: &mut Context) -> Step {
-        self.close(cx)?;
-        while let Some((file, object)) = cx.resources.backend.first_kept(self.address.worker) {
-            if !cx.resources.take_slot(self.address.worker) {
-                return Err(Stop::Blocked);
-            }
-            (self.file.index, self.file.object) = (Some(file), object);
-            self.resume(false, cx);
-            self.close(cx)?;
-        }
-        Ok(())
     }
 
     /// Reads the open object's index as a real reader would, although wlrun already knows the layout.
@@ -148,7 +130,7 @@ impl Worker {
         Ok(())
     }
 
-    fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
+    pub(super) fn adopt(&mut self, layout: Option<Layout>, cx: &Context) {
         let (files, file) = (&cx.state.schedule.files, self.cursor.piece().file);
         self.file.decoder =
             layout.as_ref().and_then(|layout| files.decoder(file, layout, cx.phase.decode)).map(Box::new);
@@ -162,8 +144,11 @@ impl Worker {
     }
 
     fn read_index(&mut self, cx: &mut Context) -> Step {
-        if self.file.index.is_none() {
+        if self.file.index.is_none() && !self.recall_headers(cx) {
             self.adopt(cx.state.schedule.files.layout(self.cursor.piece().file), cx);
+            if cx.phase.open.keeps_files() {
+                self.queue_opening(cx);
+            }
         }
         while self.file.layout.is_none() {
             if self.has_abandoned {
@@ -290,8 +275,8 @@ impl Worker {
         if std::mem::take(&mut self.file.syncs_on_close) {
             self.sync(cx)?;
         }
-        if self.file.is_open && cx.phase.open == Open::Once {
-            self.keep(cx);
+        if self.file.is_open && self.file.stays_open {
+            self.put_aside(cx);
         }
         if self.file.is_open {
             self.control(Action::Close, Request::Close { is_cut: self.stop_point.is_some() }, cx)
@@ -302,6 +287,9 @@ impl Worker {
 
     pub(super) fn close(&mut self, cx: &mut Context) -> Step {
         self.release_file(cx)?;
+        if cx.phase.open.keeps_files() {
+            self.keep_headers(cx);
+        }
         self.file = FileState::default();
         Ok(())
     }
@@ -328,14 +316,16 @@ impl Worker {
         let verb = match action {
             Action::Open => "open",
             Action::Sync => "sync",
-            Action::Close => "close",
+            Action::Close | Action::CloseKept(_) => "close",
             Action::Metadata { .. } => cx.phase.verb.word(),
         };
-        let value =
-            completion.result.map_err(|error| self.fail(cx, self.faults(cx).io(verb, &self.path(cx), &error)))?;
+        let id = match action {
+            Action::CloseKept(id) => id,
+            _ => (self.file.index.unwrap_or(self.cursor.piece().file), self.file.object),
+        };
+        let value = completion.result.map_err(|error| self.object_fault(verb, id, &error, cx))?;
         if let Some(trace) = &cx.state.context.hooks.trace {
-            let file =
-                || cx.state.schedule.files.name(self.file.index.unwrap_or(self.cursor.piece().file), self.file.object);
+            let file = || cx.state.schedule.files.name(id.0, id.1);
             let what = || EventKind::Operation { verb, file: file(), range: None };
             trace.add(|| Event { rank: self.global_rank(cx), start: started.get(), end: now.get(), what: what() });
         }
@@ -359,6 +349,7 @@ impl Worker {
                 self.file.is_written = false;
                 self.counters.syncs += 1;
             }
+            Action::CloseKept(_) => cx.resources.return_slot(),
             Action::Close => {
                 self.file.is_open = false;
                 self.file.is_written = false;

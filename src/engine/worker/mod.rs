@@ -5,13 +5,16 @@
 
 mod count;
 mod file;
+mod kept;
 mod metadata;
+mod opening;
 mod requests;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::epoch::EpochState;
+use super::kept_files::KeptFiles;
 use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
@@ -49,6 +52,12 @@ type Step<T = ()> = Result<T, Stop>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
+    /// Under `open = at_start`, the worker needs its rank's files.
+    JoinStart,
+    /// The worker opens its rank's files, and `file` is next.
+    OpenAtStart {
+        file: u64,
+    },
     Claim,
     /// The worker follows its cursor.
     Work,
@@ -105,6 +114,7 @@ pub struct Worker {
     timer: Nanos,
 
     file: FileState,
+    pub kept: Option<Box<KeptFiles>>,
     /// The writes since the last sync for `sync_every`, which may have been in an earlier epoch.
     unsynced_writes: u64,
     control: Option<Control>,
@@ -145,6 +155,7 @@ impl Worker {
             scheduled: None,
             timer: Nanos::ZERO,
             file: FileState::default(),
+            kept: None,
             unsynced_writes: 0,
             control: None,
             requests: VecDeque::new(),
@@ -155,12 +166,16 @@ impl Worker {
         }
     }
 
-    /// Resets the worker for a new epoch, but keeps the memory that it allocated.
-    pub fn reset(&mut self) {
+    /// Resets the worker for a new epoch, but keeps the memory that it allocated, and the files that it kept.
+    pub fn reset(&mut self, state: &EpochState) {
         self.array.clear();
         let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
         let unsynced_writes = self.unsynced_writes;
-        *self = Self { array, requests, unsynced_writes, ..Self::new(self.address, self.rank, self.member) };
+        let kept = self.kept.take();
+        *self = Self { array, requests, unsynced_writes, kept, ..Self::new(self.address, self.rank, self.member) };
+        if state.member(self.member.unwrap_or(0)).schedule.phase.open == Open::AtStart {
+            self.stage = Stage::JoinStart;
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -189,6 +204,8 @@ impl Worker {
             self.retire(cx)?;
             let before = cx.resources.now;
             self.stage = match self.stage {
+                Stage::JoinStart => self.join_start(cx)?,
+                Stage::OpenAtStart { file } => self.open_at_start(file, cx)?,
                 Stage::Claim => self.claim(cx)?,
                 Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
@@ -281,15 +298,20 @@ impl Worker {
             return Ok(());
         }
         let file = self.cursor.piece().file;
-        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads()) {
+        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads() || self.file.has_served_sample) {
             self.close(cx)?;
         }
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
+            self.file.has_served_sample = cx.phase.open == Open::PerSample;
             return self.start_write(cx);
         }
         self.index(cx)?;
+        if self.file.opening.is_some() {
+            self.follow_opening(cx)?;
+        }
+        self.file.has_served_sample = cx.phase.open == Open::PerSample;
         self.cursor.start_read(&cx.state.schedule, self.file.layout.as_ref().expect("the index has been read"));
         Ok(())
     }
@@ -330,7 +352,7 @@ impl Worker {
             self.requests = VecDeque::new();
         }
         // Whole files are closed at once, so that a sync is not put off until after a pause.
-        if cx.phase.open == Open::PerUnit
+        if cx.phase.open.closes_after_unit()
             || cx.resources.slots_are_scarce
             || self.file.syncs_on_close
             || cx.phase.uploads()

@@ -59,6 +59,9 @@ impl Worker {
         self.admit(slice.works_on, cx)?;
         self.open(self.cursor.piece().file, slice.object, cx)?;
         self.read_known_index(cx)?;
+        if self.file.awaits_first_request && self.split_first_request(cx) {
+            return Ok(());
+        }
         self.await_rate(slice.len, cx)?;
         let position = self.position;
         self.position += slice.completes;
@@ -67,8 +70,18 @@ impl Worker {
         self.advance_cursor(cx)
     }
 
+    /// Applies `first_request`, and returns whether that has changed the cursor's request.
+    #[inline(never)]
+    fn split_first_request(&mut self, cx: &Context) -> bool {
+        self.file.awaits_first_request = false;
+        cx.phase.wanted.first_request.is_some_and(|len| self.cursor.split_request(len.get()))
+    }
+
     pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
-        self.start_request(Slice::of_index(offset, len), 0, true, cx)
+        self.file.awaits_first_request = false;
+        let mut slice = Slice::of_index(offset, len);
+        slice.object = self.file.object;
+        self.start_request(slice, 0, true, cx)
     }
 
     #[inline(always)]

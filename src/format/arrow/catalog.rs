@@ -16,6 +16,7 @@ use super::rows::RowIndex;
 use super::schema::{ColumnType, Kind, Schema};
 use crate::base::human;
 use crate::format::about::{About, Column};
+use crate::format::source::MAX_HEADER;
 use crate::format::table::{Batches, Ranges, ScanDetail, TableMetadata};
 use crate::format::{Corruption, Object, Rows, guarded};
 use crate::lang::spec::{Compression, Element, Leaf, Word};
@@ -39,6 +40,8 @@ struct Batch {
     compression: Compression,
     /// The batch's message. It is widened to take in the schema, the dictionaries and the footer beside it.
     range: Range<u64>,
+    /// The batch's header, without the body that follows it.
+    header: Range<u64>,
     columns: Box<[Chunk]>,
     dictionary_versions: Versions,
     /// The id and the body of each dictionary in `range`.
@@ -79,6 +82,7 @@ pub fn scan(object: &Object, detail: ScanDetail) -> Result<Catalog, Corruption> 
             rows,
             compression,
             range: frame.start..frame.body.end,
+            header: frame.start..frame.body.start,
             columns: chunks.collect::<Result<_, _>>()?,
             dictionary_versions: dictionaries.current.clone(),
             dictionary_bodies: Vec::new(),
@@ -174,6 +178,22 @@ impl TableMetadata for Catalog {
 
     fn group_range(&self, group: usize) -> Option<Range<u64>> {
         Some(self.batches[group].range.clone())
+    }
+
+    /// The schema comes first, and then the header of each batch. The bodies of dictionaries are passed over.
+    fn group_headers(&self) -> Vec<(u64, u64)> {
+        let mut ranges = Vec::new();
+        for batch in &self.batches {
+            let bodies = batch.dictionary_bodies.iter().map(|(_, body)| body);
+            let mut start = batch.range.start;
+            for body in bodies.filter(|body| body.end <= batch.header.start) {
+                ranges.push(start..body.start);
+                start = body.end;
+            }
+            ranges.push(start..batch.header.end);
+        }
+        let lengths = ranges.into_iter().filter(|range| !range.is_empty());
+        lengths.map(|range| (range.start, (range.end - range.start).min(MAX_HEADER))).collect()
     }
 
     fn stored(&self, group: usize, leaf: usize) -> u64 {

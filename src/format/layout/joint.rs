@@ -182,6 +182,11 @@ impl Joint {
         Some((member, object - member.first_object))
     }
 
+    /// For each array of chunks: the number of its first object, and the length of its header.
+    pub(in crate::format) fn first_objects_and_headers(&self) -> Vec<(u64, u64)> {
+        self.members.iter().filter_map(|member| Some((member.first_object, member.grid()?.header))).collect()
+    }
+
     pub(super) fn index_range(&self, object: u64) -> Option<(u64, u64)> {
         let (member, object) = self.owner_of(object)?;
         member.grid()?.index_of(object)

@@ -439,6 +439,14 @@ impl Layout {
         (header > 0).then_some((0, header.min(MAX_HEADER_READ)))
     }
 
+    /// Whether a reader of `part` reads a header or an index between the open of an object and its first data.
+    pub fn reads_index_first(&self, object: u64, part: Part) -> bool {
+        let mut has_nodes = false;
+        self.each_lookup(part, &mut |node| has_nodes |= node.object == object);
+        let has_metadata = self.metadata(part).last().is_some_and(|range| range.object == object);
+        has_nodes || has_metadata || self.index_range(object, part).is_some()
+    }
+
     /// Appends the next ranges that `part` needs, at least one.
     pub fn extents(&self, part: Part, slab: &Slab, progress: &mut Progress, out: &mut Vec<Extent>) {
         let wanted = match part {

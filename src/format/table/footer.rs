@@ -30,6 +30,10 @@ pub trait TableMetadata: Debug + Send + Sync {
     fn group_range(&self, _group: usize) -> Option<Range<u64>> {
         None
     }
+    /// The offset and the length of each header that a reader walks to find the groups of a table without a footer.
+    fn group_headers(&self) -> Vec<(u64, u64)> {
+        Vec::new()
+    }
     fn stored(&self, group: usize, leaf: usize) -> u64;
     /// The stored payload of `rows`, if their [`ranges`](Self::ranges) hold no other rows.
     fn located_payload(&self, _group: usize, _leaves: &[usize], _rows: Rows) -> Option<u64> {
@@ -206,6 +210,11 @@ impl Footer {
         let groups =
             (self.group_of(rows.first)..self.ends.len()).take_while(|index| self.group(*index).first < rows.end());
         groups.filter(|group| self.group(*group).count > 0).find_map(|group| self.catalog.missing_range(group))
+    }
+
+    /// See [`TableMetadata::group_headers`].
+    pub fn group_headers(&self) -> Vec<(u64, u64)> {
+        self.catalog.group_headers()
     }
 
     pub fn feed(&self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {

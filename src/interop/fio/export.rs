@@ -47,7 +47,8 @@ pub fn export(
                 }
             }
             // fio keeps its files open.
-            let left_out = set_fields(node, InFio::LeftOut).filter(|name| *name != "open" || phase.open != Open::Once);
+            let keeps_all_files = phase.open == Open::Keep && phase.max_kept_files.is_none();
+            let left_out = set_fields(node, InFio::LeftOut).filter(|name| *name != "open" || !keeps_all_files);
             notes.extend(left_out.map(|name| not_carried(&format!("`{}`", node.path_of(name)), node.place_of(name))));
         }
     }
@@ -198,7 +199,7 @@ fn options(
             false => "sequential",
         };
         options.push(("file_service_type", service.into()));
-        if service == "sequential" && phase.open != Open::Once {
+        if service == "sequential" && !phase.open.keeps_files() {
             options.push(("openfiles", "1".into()));
         }
     }

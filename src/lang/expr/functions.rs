@@ -71,6 +71,12 @@ pub const FUNCTIONS: &[Signature] = &[
         usage: "`mpiio(aggregators: 4, buffer: 16 MiB)`",
     },
     Signature {
+        name: "keep",
+        doc: "A value of `open`: with `keep(16)`, a worker keeps open the 16 files that it used last.",
+        labels: &[],
+        usage: "`keep(16)`",
+    },
+    Signature {
         name: "some",
         doc: "A random choice of columns, given as a percentage or a count. All ranks and epochs get the same columns.",
         labels: &[],
@@ -139,6 +145,7 @@ pub fn apply(mut arguments: Arguments) -> Result<Value, Diagnostic> {
         "uniform" => distribution(Shape::Uniform, &arguments.required("lo")?, &arguments.required("hi")?)?,
         "some" => super::columns::some(&mut arguments)?,
         "mpiio" => Value::Hints(Arc::new(Hints::of(&mut arguments)?)),
+        "keep" => Value::Keep(arguments.required("files")?.check(|files| files.expect_count(1..=Value::MAX))?),
         "zipf" => Value::Popularity(arguments.required("exponent")?.check(zipf)?),
         _ => Value::Popularity(Popularity::Hot {
             share: arguments.required("share")?.check(hot_share)?,

@@ -25,6 +25,8 @@ pub enum Value {
     Distribution(Arc<Distribution>),
     Popularity(Popularity),
     Hints(Arc<Hints>),
+    /// The result of `keep(N)`.
+    Keep(u64),
     Block(BlockRef),
     Stream(Arc<Stream>),
     /// The result of `some(...)`.
@@ -124,6 +126,7 @@ impl Value {
             Self::Distribution(_) => "a distribution",
             Self::Popularity(_) => "a popularity",
             Self::Hints(_) => "a way to use MPI-IO",
+            Self::Keep(_) => "a way to open files",
             Self::Stream(_) => "a stream",
             Self::Pick(_) => "a choice of columns",
             Self::Chain(_) => "a transform",
@@ -225,6 +228,7 @@ impl fmt::Display for Value {
             Self::Pick(pick) => write!(out, "{pick}"),
             Self::Chain(chain) => write!(out, "{chain}"),
             Self::Hints(hints) => write!(out, "{hints}"),
+            Self::Keep(files) => write!(out, "keep({files})"),
             Self::Popularity(popularity) => write!(out, "{popularity}"),
             Self::Text(text) => {
                 let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t"), ("{", "{{"), ("}", "}}")];

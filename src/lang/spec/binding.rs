@@ -7,7 +7,7 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use super::words::{Cache, Io, Open, Scheme, Verb, Word};
+use super::words::{Cache, Io, Scheme, Verb, Word};
 use super::{Content, DlioFiles, IoMode, MAX_REQUEST, Phase, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
@@ -84,6 +84,13 @@ impl<P: Into<Phase>> Workload<P> {
                 .at(&phase.stream_span, "this reads through one")
                 .help("set the cache's `url` to a folder, and the `url` of its `backing` to the store"));
         }
+        if phase.follows_write && phase.keeps_files_across_epochs() {
+            let field = if phase.persistent_workers { "persistent_workers" } else { "open" };
+            let message = format!("phase `{}` cannot hold files open before its turn has written them", phase.name);
+            return Err(Diagnostic::new(Code::Inapplicable, message)
+                .at(self.phase_node(&phase.name).place_of(field), "set here")
+                .help("use `open = per_file` or `open = keep`, without `persistent_workers`"));
+        }
         let source_scheme = phase.source.and_then(|index| Scheme::of(&self.datasets[index].folder(data)));
         let remote = Scheme::of(&match phase.target {
             Target::Dataset(index) => self.datasets[index].folder(data),
@@ -138,8 +145,8 @@ impl<P: Into<Phase>> Workload<P> {
         if !IoMode::of_io(phase.wanted.io).combines_with(IoMode::Store) {
             return refuse("io", phase.wanted.io.to_string(), "use `io = buffered`");
         }
-        if phase.open == Open::Once {
-            return refuse("open", phase.open.to_string(), "use `open = per_file`");
+        if phase.open.keeps_files() && phase.verb == Verb::Write {
+            return refuse("open", phase.open.to_string(), "use `open = per_file`; an upload ends only when it is closed");
         }
         if let Some(field) = phase.syncs.field() {
             let value = phase.syncs.every.map_or("true".into(), |writes| writes.to_string());

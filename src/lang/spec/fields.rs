@@ -184,10 +184,14 @@ pub const ALL: &[Field] = table! {
             "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
         "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), [Verbs(DATA_VERBS), Inherited, Translated],
             "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store, unless the dataset has `layout = dlio_exact`. `whole` uses one request for each byte range, up to 1 GiB.";
+        "first_request": Type::Size(MAX_REQUEST), Unset, [Verbs(&["read"]), Inherited, LeftOut],
+            "The maximum size of the first request after each open. Pillow and NumPy read 4 KiB first, which changes the kernel's read-ahead.";
         "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
             "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],
-            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit. With `once`, it keeps all its files open until the epoch ends, as fio does.";
+            "When files are opened. With `per_file`, a worker keeps its last file open. With `per_unit` or `per_sample`, it opens the file again for each unit or sample. With `keep`, it keeps all its files open, and with `keep(N)` the N that it used last. With `at_start`, each rank opens every file once for all its workers.";
+        "persistent_workers": Type::Bool, Bool(false), [Verbs(&["read"]), Inherited, LeftOut],
+            "Whether the files and headers that a worker keeps outlive the epoch, like `DataLoader`'s argument of that name.";
         "decode": Type::Words(Decode::WORDS), Word("none"), [Verbs(&["read", "load"]), Inherited, LeftOut],
             "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
         "transform": Type::Transforms, Unset, [Verbs(&["read"]), MemberOnly, LeftOut],

@@ -55,6 +55,10 @@ pub struct Phase {
     pub hints: Hints,
     pub deliver: Deliver,
     pub open: Open,
+    /// The number in `open = keep(N)`.
+    pub max_kept_files: Option<u64>,
+    /// Whether what a worker keeps outlives the epoch.
+    pub persistent_workers: bool,
     pub decode: Decode,
     pub cache: Cache,
     /// `None` if the phase has no steps, and so does not wait for an accelerator.
@@ -72,6 +76,8 @@ pub struct Phase {
 pub struct IoSettings {
     /// The largest request, or `None` for `auto`.
     pub request: Option<Bytes>,
+    /// The most bytes that the first request after an open takes.
+    pub first_request: Option<Bytes>,
     pub io: Io,
     pub fsync: bool,
 }
@@ -204,6 +210,11 @@ impl Phase {
     /// The time after which the phase is stopped: its `warmup`, and then its `duration`.
     pub fn time_limit(&self) -> Option<Nanos> {
         self.duration.map(|duration| self.warmup() + duration)
+    }
+
+    /// Whether a later epoch finds files open, so that it opens fewer than the first.
+    pub fn keeps_files_across_epochs(&self) -> bool {
+        self.open == Open::AtStart || self.persistent_workers
     }
 
     pub fn uses_gpu(&self) -> bool {

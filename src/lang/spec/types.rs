@@ -1,6 +1,6 @@
 //! What a field accepts.
 
-use super::words::{Kind, Word};
+use super::words::{Kind, Open, Word};
 use crate::base::diagnostic::Code;
 use crate::base::human;
 use crate::lang::expr::{Dimension, Mismatch, Quantity, Value};
@@ -121,6 +121,7 @@ impl Type {
                 return Err(wrong(Code::WrongType).help(format!("write `{text}` without quotes")));
             }
             (Self::Words(words), Value::Hints(_)) if words.contains(&"mpiio") => {}
+            (Self::Words(words), Value::Keep(_)) if words == Open::WORDS => {}
             (Self::Or(other, _), Value::Number(_)) => return other.admit(name, value),
             (Self::Bool, Value::Bool(_)) | (Self::Text, Value::Text(_)) => {}
             (Self::Texts, Value::Text(_)) => return Ok(Value::List([value.clone()].into())),

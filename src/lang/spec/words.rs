@@ -66,7 +66,7 @@ words! {
     }
     Io { Buffered = "buffered", Direct = "direct", Mmap = "mmap", Mpiio = "mpiio" }
     Deliver { Host = "host", Emulated = "emulated", Cuda = "cuda", Gds = "gds" }
-    Open { PerFile = "per_file", PerUnit = "per_unit", Once = "once" }
+    Open { PerFile = "per_file", PerUnit = "per_unit", PerSample = "per_sample", Keep = "keep", AtStart = "at_start" }
     Decode { None = "none", Verify = "verify", Full = "full" }
     Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }
     Order { Ready = "ready", Strict = "strict" }
@@ -81,6 +81,18 @@ pub fn built_in_words() -> impl Iterator<Item = &'static str> {
 impl Operation {
     pub fn moves_checkpoints(self) -> bool {
         matches!(self, Self::Save | Self::Load)
+    }
+}
+
+impl Open {
+    /// Whether files stay open while a worker works on other files.
+    pub fn keeps_files(self) -> bool {
+        matches!(self, Self::Keep | Self::AtStart)
+    }
+
+    /// Whether a worker closes its file at the end of each unit.
+    pub fn closes_after_unit(self) -> bool {
+        matches!(self, Self::PerUnit | Self::PerSample)
     }
 }
 

@@ -155,13 +155,15 @@ fn against_plan(phase: &PhaseResult, plan: &PhasePlan) -> Table {
     let whole: fn(f64) -> String = |value| count(value.round() as u128);
     let epochs = plan.epochs.map(|epochs| epochs as f64);
     let all = |each: u128| epochs.map(|epochs| each as f64 * epochs);
+    let knows_all_opens = !plan.keeps_files_across_epochs || plan.epochs == Some(1);
+    let opens = if knows_all_opens { all(plan.opens_per_epoch) } else { None };
     let rows = [
         ("epochs", epochs, Some(phase.epochs_run as f64), whole),
         ("steps", plan.steps_per_epoch.map(u128::from).and_then(all), phase.steps.map(|steps| steps as f64), whole),
         ("samples", all(plan.samples_per_epoch), Some(phase.samples as f64), whole),
         ("bytes", all(plan.bytes_per_epoch), Some(phase.bytes as f64), bytes),
         ("requests", all(plan.requests_per_epoch), Some(phase.requests as f64), whole),
-        ("opens", all(plan.opens_per_epoch), Some(phase.opens as f64), whole),
+        ("opens", opens, Some(phase.opens as f64), whole),
         (
             "in flight",
             Some(plan.requests_in_flight as f64),

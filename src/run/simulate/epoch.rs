@@ -126,6 +126,7 @@ pub async fn simulate(
     let members: Vec<_> = simulated_phase.contexts.iter().zip(&epochs).collect();
     let mut single_thread =
         SingleThreadRunner::begin(&members, Box::new(backend), workers, simulated_phase.records[0].elapsed, deadline);
+    single_thread.swap_kept_files(&mut simulated_phase.kept_files);
     let before = busy(&simulated_phase.routes);
     let operations = tasks.operations.get();
     let mut barrier = Barrier { idle: Some(nested), running: None, wake_at: Nanos::MAX };
@@ -151,7 +152,7 @@ pub async fn simulate(
         let warm_up = phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_mul(2).max(MIN_STEPS));
         match &first {
             _ if !is_cut || !is_edge => {}
-            None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up => first = Some(mark()),
+            None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up && !single_thread.is_starting() => first = Some(mark()),
             Some(earlier)
                 if done - earlier.operations >= OPERATIONS as u64 / 2
                     && steps >= earlier.steps + warm_up
@@ -168,6 +169,11 @@ pub async fn simulate(
 
     if let Some(running) = barrier.running {
         running.await.0?;
+    }
+    single_thread.swap_kept_files(&mut simulated_phase.kept_files);
+    // The workers of an epoch that was cut short have not closed their files.
+    for (kept, context) in simulated_phase.kept_files.iter_mut().zip(simulated_phase.contexts.iter().cycle()) {
+        kept.take_if(|_| !context.schedule.phase.persistent_workers);
     }
     let mut reports = single_thread.reports();
     if let Some(failure) = reports[0].failure.take() {

@@ -13,8 +13,8 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::cluster::Machine;
-use crate::engine::{Distributions, PhaseContext, PhaseHooks};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
+use crate::engine::{Distributions, KeptFiles, PhaseContext, PhaseHooks};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Open, Phase};
 use crate::plan::PlannedPhase;
 use crate::result::{Load, PhaseStatus};
 use crate::run::record::Record;
@@ -25,6 +25,9 @@ use crate::run::usage::ConcurrentActivity;
 use crate::storage::cache::Medium;
 use crate::storage::modelled::Route;
 use crate::storage::tier::TierCounts;
+
+/// The simulated ranks together open at most this many files under `open = at_start`.
+const MAX_FILES_AT_START: u64 = 4_000_000;
 
 /// One phase, or the members of a `mix` or an `each`.
 pub struct SimulatedPhase {
@@ -38,6 +41,8 @@ pub struct SimulatedPhase {
     pub distributions: Vec<Distributions>,
     /// The planned number of requests in one epoch of each member.
     pub planned: Vec<u64>,
+    /// The files that each worker keeps from one epoch to the next.
+    pub kept_files: Vec<Option<Box<KeptFiles>>>,
     pub status: PhaseStatus,
     /// The operations and the time that were simulated rather than skipped, and the load in that time.
     pub operations: u64,
@@ -81,6 +86,10 @@ impl SimulatedPhase {
             let phase = member.phase();
             let phase_plan = member.summary;
             let mut schedule = member.schedule.clone();
+            if phase.open == Open::AtStart && schedule.files.count.saturating_mul(scale.ranks) > MAX_FILES_AT_START {
+                let reason = "its ranks would hold too many files open under `open = at_start`".into();
+                return Err(super::too_large(reason, "use fewer files, or `open = keep(N)`"));
+            }
             let request = phase.request * sampling_plan.requests_joined;
             let coalesce_gap = if schedule.files.models_coalescing() { None } else { phase.coalesce_gap };
             let declared = Phase { coalesce_gap, decode: Decode::None, ..phase.declared.clone() };
@@ -115,6 +124,7 @@ impl SimulatedPhase {
             routes,
             records,
             planned,
+            kept_files: Vec::new(),
             status: PhaseStatus::Skipped,
             operations: 0,
             simulated: Nanos::ZERO,
@@ -209,7 +219,10 @@ impl Runner for SimulatedPhase {
             tasks.sleep_until(self.deadline).await;
             return Ok(None);
         }
-        let may_repeat = self.sampling_plan.may_skip && self.operations as f64 >= OPERATIONS / 2.0;
+        // The first epoch does not stand for later ones if it has opened files for them.
+        let has_typical_epoch = self.records[0].epochs_run > 1
+            || !self.contexts.iter().any(|context| context.schedule.phase.keeps_files_across_epochs());
+        let may_repeat = has_typical_epoch && self.sampling_plan.may_skip && self.operations as f64 >= OPERATIONS / 2.0;
         let fits = |simulated: &SimulatedEpoch| {
             !simulated.reports[0].is_capped && simulated.reports[0].elapsed + pause <= time_left
         };

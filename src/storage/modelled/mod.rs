@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use cache::Cache;
 pub use queues::{Devices, Links};
 
-use super::kept_files::{KeptFiles, ObjectId, Switch};
+use super::kept_files::{KeptFile, restore};
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
@@ -64,7 +64,6 @@ pub struct Modelled {
     scale: Scale,
     /// Each worker's open file.
     files: Vec<u64>,
-    kept: KeptFiles<u64>,
     pending: BTreeMap<(Nanos, u64), Completion>,
     meter: Rc<Meter>,
 }
@@ -82,7 +81,6 @@ impl Modelled {
             routes,
             scale,
             files: vec![0; workers],
-            kept: KeptFiles::default(),
             pending: BTreeMap::new(),
             meter,
         }
@@ -132,16 +130,12 @@ impl Route {
 }
 
 impl Backend for Modelled {
-    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
-        let file = &mut self.files[worker as usize];
-        let mut current = Some(*file);
-        let is_switched = self.kept.switch(worker, &mut current, switch);
-        *file = current.unwrap_or(*file);
-        is_switched
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        Some(Arc::new(self.files[worker as usize]))
     }
 
-    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
-        self.kept.first(worker)
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = *restore::<u64>(file);
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {

@@ -13,6 +13,7 @@ use super::client::Reader;
 use super::runtime::spawn_in;
 use super::upload::Upload;
 use crate::storage::file::not_open;
+use crate::storage::kept_files::{KeptFile, restore};
 use crate::storage::{Access, Backend, Buffer, Completion, Request, Tag, Transfer};
 
 pub struct Remote {
@@ -100,6 +101,17 @@ async fn write(
 }
 
 impl Backend for Remote {
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        match self.files[worker as usize].take_if(|file| matches!(file, File::Read(_)))? {
+            File::Read(reader) => Some(reader),
+            File::Write(_) => None,
+        }
+    }
+
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = Some(File::Read(restore(file)));
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let access = &self.accesses[tag.worker as usize % self.accesses.len()];
         let slot = &mut self.files[tag.worker as usize];

@@ -184,7 +184,7 @@ fn what_does_not_fit_the_dataset_is_refused() {
         (FILES, "rename = data | shard", "holds files"),
         (FILES, "read = data | blocks(4 KiB)", "`blocks` does not apply to empty files"),
         (FILES, "read = data; batch = 1", "`batch` does not apply to empty files"),
-        (FILES, "read = data; open = once", "`open` does not apply to empty files"),
+        (FILES, "read = data; open = keep", "`open` does not apply to empty files"),
         (DIRECTORIES, "read = data", "holds directories"),
         (DIRECTORIES, "write = data", "holds directories"),
         (DIRECTORIES, "mkdir = data", "every rank would mkdir the same directories"),

@@ -5,6 +5,7 @@ mod checkpoints;
 mod empty_files_and_directories;
 mod exec;
 mod jobs;
+mod kept_files;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;

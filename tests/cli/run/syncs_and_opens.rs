@@ -36,8 +36,8 @@ fn open_sync_sets_the_flag() {
 
 #[test]
 #[ignore = "needs strace"]
-fn open_once_opens_each_file_once() {
-    let made = calls("write = data | blocks(4 KiB) | interleave(2); open = once");
+fn open_keep_opens_each_file_once() {
+    let made = calls("write = data | blocks(4 KiB) | interleave(2); open = keep");
     let count = |call: &str| made.iter().filter(|line| line.starts_with(call)).count();
     assert_eq!((count("openat"), count("pwrite64"), count("fsync")), (2, 32, 2), "{made:?}");
 }
@@ -47,10 +47,10 @@ fn every_engine_counts_the_same_syncs_and_opens() {
     let sandbox = Sandbox::with(&format!(
         "{DATA}
         phase put {{
-          write = data | blocks(4 KiB) | interleave(2); open = once; epochs = 2
+          write = data | blocks(4 KiB) | interleave(2); open = keep; epochs = 2
           sync_every = 5; datasync = true
         }}
-        phase get {{ read = data | blocks(4 KiB) | interleave(2); open = once; decode = verify }}"
+        phase get {{ read = data | blocks(4 KiB) | interleave(2); open = keep; decode = verify }}"
     ));
     let mut commands: Vec<String> = engines().iter().map(|engine| format!("exec w.wl --engine {engine}")).collect();
     commands.extend([

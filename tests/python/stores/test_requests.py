@@ -150,3 +150,14 @@ reader: {{batch_size: 2}}
     assert sum(key.endswith(".npz") for key in s3.objects()) == 8
     s3.text("clean", "c.yaml")
     assert s3.objects() == []
+
+
+@pytest.mark.parametrize(("way", "footers"), [("per_sample", 12), ("keep", 3), ("at_start", 3)])
+def test_a_worker_that_keeps_objects_asks_for_each_footer_once(s3, proxy, way, footers):
+    s3.workload(
+        "dataset data { format = parquet; files = 3; samples_per_file = 4; samples_per_chunk = 1; sample_size = 99 kB }\n"
+        f"phase p {{ read = data | samples | interleave(3); open = {way} }}"
+    ).run("gen")
+    proxy.seen.clear()
+    phase = s3.run("exec")["phases"][0]
+    assert len(proxy.data("GET")) - phase["requests"] == phase["opens"] == footers

@@ -209,6 +209,9 @@ impl<'a> Writer<'a> {
         if let Some(Value::Number(_)) = node.setting("request").value {
             self.put("reader.transfer_size", phase.request.get());
         }
+        if !matches!(phase.open, Open::PerFile | Open::PerUnit) {
+            self.refuse_field(node, "open", "DLIO's readers open files `per_file` or `per_unit`");
+        }
         if loader == Loader::Batches && content.samples_per_file > 1 && phase.open == Open::PerFile {
             self.put("reader.read_type", "memory");
         }

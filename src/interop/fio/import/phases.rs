@@ -127,7 +127,7 @@ impl Writer<'_> {
     }
 
     fn open(&self) -> Option<(&'static str, String)> {
-        self.transfers.alternates_files(self.files).then(|| ("open", "once".into()))
+        self.transfers.alternates_files(self.files).then(|| ("open", "keep".into()))
     }
 
     /// fio has a separate random sequence for each job and direction. The clones already differ, since they are ranks.

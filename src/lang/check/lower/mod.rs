@@ -10,6 +10,7 @@ mod jobs;
 mod model;
 mod mpiio;
 mod nesting;
+mod opens;
 mod phase;
 mod place;
 mod selection;
@@ -275,6 +276,7 @@ fn word<W: Word>(node: &Node, name: &str) -> Option<W> {
     match node.setting(name).value.as_ref()? {
         Value::Word(word) => W::from_word(word),
         Value::None => W::from_word("none"),
+        Value::Keep(_) => W::from_word("keep"),
         Value::Hints(_) => W::from_word("mpiio"),
         _ => None,
     }

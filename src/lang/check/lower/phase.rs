@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, entries, io_modes, nesting, selection, word};
+use super::{Fields, entries, io_modes, nesting, opens, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
 use crate::base::units::Bytes;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Node, Open, Phase, Placement, Rate,
+    AppliesTo, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Node, Phase, Placement, Rate,
     Steps, Target, Verb, Word, WriteSyncs, phase_fields,
 };
 
@@ -77,9 +77,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     }
     let coalesce_gap =
         stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(Bytes(*gap)) } else { None });
-    if fields.word("open") == Some(Open::Once) && fields.word("io") == Some(Io::Mpiio) {
-        fields.forbid(&["open"], "to `io = mpiio`, where the library opens the files");
-    }
+    opens::check(&mut fields, verb, coalesce_gap.is_some());
     let syncs = write_syncs(&mut fields)?;
     let node = fields.node;
     Some(Phase {
@@ -110,6 +108,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
                 Value::Word(_) => Some(Bytes(MAX_REQUEST)),
                 _ => Some(Bytes(fields.count("request")?)),
             },
+            first_request: fields.count("first_request").map(Bytes),
             io: fields.word("io")?,
             fsync: verb == Verb::Write && fields.flag("fsync")? && (syncs.field().is_none() || fields.is_set("fsync")),
         },
@@ -118,6 +117,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         deliver,
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
+        max_kept_files: opens::max_kept_files(&fields),
+        persistent_workers: fields.flag("persistent_workers")?,
         decode,
         cache: if moves_no_bytes { Cache::Keep } else { fields.word("cache")? },
         steps,
