@@ -192,6 +192,7 @@ impl Started {
                 trace: setup.trace.clone(),
                 sampled_ranks: None,
                 shared_files: Default::default(),
+                modelled_cores: None,
             };
             let schedule = setup.schedule.clone();
             let folder = directory.path().into();
