@@ -68,8 +68,8 @@ pub fn evict(
         && let Some(content) = files.content()
     {
         Present::list(directory, content, 0..files.count, cancel)?.files.into_par_iter().try_for_each(evict)?;
-    } else if schedule.phase.open != Open::AtStart && epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64)
-        < files.count as f64
+    } else if schedule.phase.open != Open::AtStart
+        && epoch.pieces as f64 * reach * (ranks.end - ranks.start) as f64 / (schedule.ranks as f64) < files.count as f64
     {
         ranks.clone().try_for_each(|rank| {
             let share = epoch.share(rank);

@@ -130,7 +130,8 @@ pub fn for_each_request<E: From<Diagnostic>>(
                         && open_object.replace((file, slice.object)) != Some((file, slice.object)) =>
                 {
                     if files.layout(file).is_some_and(|layout| {
-                        !layout.reads_index_first(slice.object, part) && schedule.opening(file, Some(&layout)).is_empty()
+                        !layout.reads_index_first(slice.object, part)
+                            && schedule.opening(file, Some(&layout)).is_empty()
                     }) {
                         cursor.split_request(first_request.get());
                     }

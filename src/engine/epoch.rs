@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::kept_files::SharedFiles;
 use super::cpu::ModelledCores;
+use super::kept_files::SharedFiles;
 use super::mailbox::{Mailbox, locked};
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};

@@ -4,7 +4,7 @@ use super::Corruption;
 use super::about::{About, Array};
 use super::codec::Codec;
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
-use super::layout::{Layout, Checksum, ChunkPlaces, Detail, Grid, Place, Records};
+use super::layout::{Checksum, ChunkPlaces, Detail, Grid, Layout, Place, Records};
 use super::opening::{self, OpeningStep};
 use super::python_literal::{self, Literal};
 use super::source::{Store, little};

@@ -11,10 +11,18 @@ const MAX_READ_BYTES: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OpeningStep {
     /// Opens an object that stays open. The reads that follow take the place of the object's usual header.
-    Keep { object: u64 },
+    Keep {
+        object: u64,
+    },
     /// Opens an object for the reads up to the next `Close`. `maps` says whether `io = mmap` applies to these reads.
-    Visit { object: u64, maps: bool },
-    Read { offset: u64, len: u64 },
+    Visit {
+        object: u64,
+        maps: bool,
+    },
+    Read {
+        offset: u64,
+        len: u64,
+    },
     Close,
 }
 
@@ -77,5 +85,9 @@ fn array_descriptions(layout: &Layout) -> Vec<MetadataRange> {
         Shape::Joint(joint) => joint.first_objects_and_headers(),
         _ => Vec::new(),
     };
-    arrays.into_iter().filter(|(_, len)| *len > 0).map(|(object, len)| MetadataRange { object, offset: 0, len }).collect()
+    arrays
+        .into_iter()
+        .filter(|(_, len)| *len > 0)
+        .map(|(object, len)| MetadataRange { object, offset: 0, len })
+        .collect()
 }

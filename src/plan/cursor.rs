@@ -123,7 +123,9 @@ impl Cursor {
         self.progress = Progress::DONE;
         match (phase.coalesce_gap, self.piece.part) {
             // Small random reads are the commonest test of speed, and such a block needs no list of ranges.
-            (None, Part::Bytes { offset, len }) if len <= phase.request.get() && !layout.is_text() && phase.wanted.first_request.is_none() => {
+            (None, Part::Bytes { offset, len })
+                if len <= phase.request.get() && !layout.is_text() && phase.wanted.first_request.is_none() =>
+            {
                 self.extent.end = 0;
                 self.op = Op::Transfer(Slice::of_block(offset, len));
             }

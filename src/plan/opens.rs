@@ -31,7 +31,8 @@ impl Schedule {
 
     /// The piece whose headers a rank reads at its start, or `None` if no earlier phase has written the file.
     pub fn piece_to_open(&self, file: u64) -> Option<Piece> {
-        if self.written.as_ref().is_some_and(|written| written.binary_search_by_key(&file, |piece| piece.file).is_err()) {
+        if self.written.as_ref().is_some_and(|written| written.binary_search_by_key(&file, |piece| piece.file).is_err())
+        {
             return None;
         }
         let part = match self.files.samples_in(file) {
@@ -77,7 +78,8 @@ impl Schedule {
         let pairs = self.worker_object_pairs(false);
         let objects_per_worker = pairs / (self.ranks * self.phase.workers) as f64;
         // If a worker's next file is a random one, the chance that the worker still has it is the share that it keeps.
-        let kept_share = self.phase.max_kept_files.map_or(1.0, |max| (max - 1) as f64 / (objects_per_worker - 1.0).max(1.0));
+        let kept_share =
+            self.phase.max_kept_files.map_or(1.0, |max| (max - 1) as f64 / (objects_per_worker - 1.0).max(1.0));
         let first_opens = opens.min(pairs);
         first_opens + (opens - first_opens) * (1.0 - kept_share).max(0.0)
     }

@@ -11,7 +11,7 @@ use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::lang::expr::{Shard, Split, Stage, Value};
-use crate::lang::spec::{Open, BoundPhase, BoundWorkload, Cadence, Phase, Steps, Target, Verb};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Open, Phase, Steps, Target, Verb};
 
 /// A pass over this many units takes a few seconds.
 const MAX_PASS: u64 = 100_000_000;

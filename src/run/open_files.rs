@@ -49,7 +49,8 @@ fn check_limit(
             let kept = planned.schedule.max_kept_objects(planned.summary) * ranks / job.spec.ranks as f64;
             need(planned, kept.ceil(), ranks * planned.phase().workers as f64)
         };
-        let trees = job.trees.iter().map(|tree| Vec::from_iter(tree.iter().map(|planned| (job, planned, need_of(planned)))));
+        let trees =
+            job.trees.iter().map(|tree| Vec::from_iter(tree.iter().map(|planned| (job, planned, need_of(planned)))));
         let kept_by = |tree: &Vec<(_, _, (f64, f64))>| tree.iter().map(|(.., (kept, _))| kept).sum::<f64>() as u64;
         concurrent.extend(trees.max_by_key(kept_by).unwrap_or_default());
     }

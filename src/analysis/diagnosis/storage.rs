@@ -109,7 +109,8 @@ impl Case<'_> {
             Some(latency) if result.syncs == 0 => latency.mean * result.requests as f64,
             _ => self.io_seconds() - opening,
         };
-        let sets = if self.phase.open.closes_after_unit() { self.set("open", "per_file") } else { self.more_in_flight(4) };
+        let sets =
+            if self.phase.open.closes_after_unit() { self.set("open", "per_file") } else { self.more_in_flight(4) };
         let what = if self.index_seconds() > 0.0 { "opens and their index reads" } else { "opens" };
         let share = percent((opening / self.io_seconds()).min(1.0));
         let evidence = format!("Its {} {what} took {share} of the time spent on I/O.", human::count(result.opens));

@@ -50,7 +50,8 @@ impl Worker {
         let kept = self.kept.get_or_insert_default();
         if cx.phase.max_kept_files.is_none() || kept.has_object_of(file) {
             let index_nodes = self.file.index_nodes.take();
-            kept.headers.insert(file, Headers { layout, metadata_requested: self.file.metadata_requested, index_nodes });
+            kept.headers
+                .insert(file, Headers { layout, metadata_requested: self.file.metadata_requested, index_nodes });
         }
     }
 
@@ -94,7 +95,13 @@ impl Worker {
         Ok(())
     }
 
-    pub(super) fn object_fault(&self, verb: &str, (file, object): ObjectId, error: &std::io::Error, cx: &Context) -> Stop {
+    pub(super) fn object_fault(
+        &self,
+        verb: &str,
+        (file, object): ObjectId,
+        error: &std::io::Error,
+        cx: &Context,
+    ) -> Stop {
         let path = cx.state.context.folder.join(cx.state.schedule.files.name(file, object));
         self.fail(cx, self.faults(cx).io(verb, &path, error))
     }

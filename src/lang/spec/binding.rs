@@ -147,7 +147,11 @@ impl<P: Into<Phase>> Workload<P> {
             return refuse("io", phase.wanted.io.to_string(), "use `io = buffered`");
         }
         if phase.open.keeps_files() && phase.verb == Verb::Write {
-            return refuse("open", phase.open.to_string(), "use `open = per_file`; an upload ends only when it is closed");
+            return refuse(
+                "open",
+                phase.open.to_string(),
+                "use `open = per_file`; an upload ends only when it is closed",
+            );
         }
         if let Some(field) = phase.syncs.field() {
             let value = phase.syncs.every.map_or("true".into(), |writes| writes.to_string());

@@ -152,7 +152,9 @@ pub async fn simulate(
         let warm_up = phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_mul(2).max(MIN_STEPS));
         match &first {
             _ if !is_cut || !is_edge => {}
-            None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up && !single_thread.is_starting() => first = Some(mark()),
+            None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up && !single_thread.is_starting() => {
+                first = Some(mark())
+            }
             Some(earlier)
                 if done - earlier.operations >= OPERATIONS as u64 / 2
                     && steps >= earlier.steps + warm_up

@@ -76,14 +76,7 @@ impl Modelled {
         workers: usize,
         meter: Rc<Meter>,
     ) -> Self {
-        Self {
-            clock,
-            routes,
-            scale,
-            files: vec![0; workers],
-            pending: BTreeMap::new(),
-            meter,
-        }
+        Self { clock, routes, scale, files: vec![0; workers], pending: BTreeMap::new(), meter }
     }
 
     fn note_next(&self) {

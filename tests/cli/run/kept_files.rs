@@ -28,7 +28,11 @@ fn each_way_to_open_makes_its_number_of_opens() {
     ] {
         let sandbox = Sandbox::with(&format!("ranks = 2; {RAW}; phase p {{ {phase}; {fields} }}"));
         let plan = sandbox.json("plan w.wl")["phases"][0].take();
-        assert_eq!((&plan["opens_per_epoch"], &plan["opens_are_exact"]), (&json!(first_epoch), &json!(true)), "{fields}");
+        assert_eq!(
+            (&plan["opens_per_epoch"], &plan["opens_are_exact"]),
+            (&json!(first_epoch), &json!(true)),
+            "{fields}"
+        );
         for result in in_every_way(&sandbox, "") {
             assert_eq!([&result["opens"], &result["samples"]], [both_epochs, 128], "{fields}");
         }
