@@ -70,7 +70,10 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
     if let Some(steps) = subject.steps_within_prefetch() {
         let prefetch = subject.phase.steps.as_ref().map_or(0, |steps| steps.prefetch);
         let why = format!("an epoch of {} is too short to outlast a `prefetch` of {prefetch}", counted(steps, "step"));
-        return Outcome::Inconclusive(Doubt::TooShort, format!("{why}. {}", lengthen(subject)));
+        return Outcome::Inconclusive(
+            Doubt::TooShort,
+            format!("{why}{}. {}", subject.and_buffers(), lengthen(subject)),
+        );
     }
     let Some((goodput, supply)) = result.goodput.zip(result.supply) else {
         let why = format!("it read nothing after its `warmup` of {}", seconds(subject.phase.warmup().seconds()));
@@ -89,16 +92,32 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
         );
         return Outcome::Inconclusive(Doubt::Cached, format!("a cache served {share} of its reads. {remedy}"));
     }
+    let longest = subject.longest_epoch().unwrap_or(0);
+    let is_long = longest / STEPS_PER_PREFETCH > subject.steps_read_ahead();
     if supply < floor && (!has_rules || au - supply > MAX_PREFETCH_GAIN) {
-        let prefetch = subject.phase.steps.as_ref().map_or(0, |steps| steps.prefetch);
-        let longest = result.epochs.iter().filter_map(|epoch| epoch.steps).max().unwrap_or(0);
-        if !has_rules && longest / STEPS_PER_PREFETCH > prefetch {
+        if !has_rules && is_long {
             return Outcome::Missed;
         }
         let why = format!("samples arrived at {} of the demand, and only reading ahead hid that", percent(supply));
         return Outcome::Inconclusive(Doubt::Prefetched, format!("{why}. {}", lengthen(subject)));
     }
+    let au_while_reading = au_before_draining(au, longest, subject.draining_steps());
+    if au_while_reading < floor && !is_long {
+        let why = format!("AU was only {} until the shuffle buffers drained", percent(au_while_reading));
+        return Outcome::Inconclusive(Doubt::Prefetched, format!("{why}. {}", lengthen(subject)));
+    }
     Outcome::AtBarrier
+}
+
+/// The AU of an epoch of `steps` without its last `draining_steps`, which cannot have waited for storage.
+fn au_before_draining(au: f64, steps: u64, draining_steps: u64) -> f64 {
+    if draining_steps == 0 {
+        return au;
+    }
+    // Times are in steps. AU leaves out the first step.
+    let compute = (steps - 1) as f64;
+    let elapsed = compute / au;
+    (compute - draining_steps as f64) / (elapsed - draining_steps as f64)
 }
 
 fn from_memory(result: &PhaseResult) -> Option<String> {
@@ -107,13 +126,14 @@ fn from_memory(result: &PhaseResult) -> Option<String> {
 
 /// What to set so that an epoch has enough steps.
 fn lengthen(subject: &Subject) -> String {
-    let Subject { phase, plan, result, .. } = subject;
+    let Subject { phase, plan, .. } = subject;
     let Some(steps) = phase.steps.as_ref().filter(|steps| steps.mean_time().is_some()) else {
         return format!("Set `{}`", subject.path_of("compute"));
     };
     let planned = plan.steps_per_epoch.unwrap_or(1).max(1);
-    let longest = result.epochs.iter().filter_map(|epoch| epoch.steps).max().unwrap_or(0);
-    let wanted = steps.prefetch.saturating_add(1).saturating_mul(STEPS_PER_PREFETCH).max(longest.saturating_mul(4));
+    let longest = subject.longest_epoch().unwrap_or(0);
+    let wanted =
+        phase.batches_ahead().saturating_add(1).saturating_mul(STEPS_PER_PREFETCH).max(longest.saturating_mul(4));
     let generated = phase.dataset().and_then(|index| subject.part.datasets[index].generated());
     match generated.zip(subject.dataset_node()) {
         _ if longest < planned => format!("Raise `{}`", subject.path_of("duration")),
@@ -121,6 +141,9 @@ fn lengthen(subject: &Subject) -> String {
         Some((dataset, node)) if !phase.has_stage(|stage| stage.chooses()) => {
             let files = dataset.files.saturating_mul(wanted.div_ceil(planned));
             format!("Try `--set {}={files}`", subject.qualified(&node.path_of("files")))
+        }
+        _ if subject.draining_steps() > steps.prefetch => {
+            format!("Give it data for {}, or a smaller shuffle buffer", counted(wanted, "step"))
         }
         _ => format!("Give it data for {}, or lower `{}`", counted(wanted, "step"), subject.path_of("prefetch")),
     }

@@ -1,5 +1,6 @@
 //! A measured phase, together with what the workload and the plan say of it.
 
+use crate::base::human::counted;
 use crate::lang::spec::{BoundPhase, BoundWorkload, Node, Target};
 use crate::plan::PhasePlan;
 use crate::result::{PhaseResult, RunResult};
@@ -54,9 +55,32 @@ impl<'a> Subject<'a> {
         self.warning("missing_data").or(self.warning("sparse_files"))
     }
 
-    /// The number of steps in the longest epoch, if the first step's prefetch could have read them all.
+    /// The number of steps in the longest epoch.
+    pub fn longest_epoch(&self) -> Option<u64> {
+        self.result.epochs.iter().filter_map(|epoch| epoch.steps).max()
+    }
+
+    /// The steps of the longest epoch that needed no reads, because they emptied the shuffle buffers.
+    pub fn draining_steps(&self) -> u64 {
+        let listed_samples = (self.plan.samples_per_epoch + self.plan.dropped_per_epoch) / u128::from(self.part.ranks);
+        self.phase.draining_steps(self.longest_epoch().unwrap_or(0), listed_samples as u64)
+    }
+
+    /// How many steps of the longest epoch can have been fed by reading ahead.
+    pub fn steps_read_ahead(&self) -> u64 {
+        self.phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_add(self.draining_steps()))
+    }
+
+    /// The number of steps in the longest epoch, if the prefetch window and the shuffle buffers can hold them all.
     pub fn steps_within_prefetch(&self) -> Option<u64> {
-        let longest = self.result.epochs.iter().filter_map(|epoch| epoch.steps).max()?;
-        (longest <= self.phase.steps.as_ref()?.prefetch.saturating_add(1)).then_some(longest)
+        self.longest_epoch().filter(|longest| *longest <= self.steps_read_ahead().saturating_add(1))
+    }
+
+    /// Words that follow a mention of `prefetch`, if shuffle buffers also fed steps.
+    pub fn and_buffers(&self) -> String {
+        match self.draining_steps() {
+            0 => String::new(),
+            steps => format!(", with another {} in shuffle buffers", counted(steps, "step")),
+        }
     }
 }

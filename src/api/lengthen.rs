@@ -36,7 +36,10 @@ impl Lengthening<'_> {
     }
 
     fn wanted_steps(&self, phase: &BoundPhase) -> u64 {
-        phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_add(1).saturating_mul(self.steps_per_prefetch))
+        if phase.steps.is_none() {
+            return 0;
+        }
+        phase.batches_ahead().saturating_add(1).saturating_mul(self.steps_per_prefetch)
     }
 
     fn path(&self, phase: &BoundPhase, field: &str) -> String {

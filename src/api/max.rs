@@ -289,9 +289,10 @@ impl MaxSearch<'_> {
     fn check_steps(&self, plan: &Plan) -> Result<(), End> {
         let short = self.phases_with_floor().find_map(|phase| {
             let steps = plan.phase(&phase.name)?.steps_per_epoch?;
-            let needed = phase.steps.as_ref()?.prefetch.saturating_add(2);
+            let needed = phase.batches_ahead().saturating_add(2);
             let has = format!("an epoch of `{}` has {}", phase.name, counted(steps, "step"));
-            let needs = format!("it needs {needed} to outlast its prefetch");
+            let buffer = if phase.shuffle_buffer().is_some() { " and its shuffle buffers" } else { "" };
+            let needs = format!("it needs {needed} to outlast its prefetch{buffer}");
             let ranks = counted(plan.ranks, "rank");
             (steps < needed).then(|| format!("With {ranks} {has}, and {needs}. Add files, or `--grow`."))
         });
@@ -319,7 +320,8 @@ impl MaxSearch<'_> {
                 writers.chain(self.phases_with_floor()).fold(options, |options, phase| options.phase(&phase.name));
             let caps = self.phases_with_floor().filter_map(|phase| {
                 let steps = phase.steps.as_ref()?;
-                let wanted = (STEPS_PER_PREFETCH as f64 * (steps.prefetch as f64 + 1.0) * steps.mean_time()? / 1e9)
+                let wanted = (STEPS_PER_PREFETCH as f64 * (phase.batches_ahead() as f64 + 1.0) * steps.mean_time()?
+                    / 1e9)
                     .clamp(MIN_TRIAL, MAX_TRIAL);
                 let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup().seconds();
                 let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);

@@ -55,6 +55,28 @@ impl EpochReport {
             grow(step_times, factor);
         }
     }
+
+    /// Extends this report by the time of `count` steps whose batches are already in the host's memory.
+    pub fn add_steps_without_reads(&mut self, count: u64, compute: Nanos, delivery: Nanos) {
+        let time = compute.max(delivery).saturating_mul(count);
+        let busy = compute.saturating_mul(count);
+        let busy_in_warmup = self.warmup_left.saturating_sub(self.elapsed).min(busy);
+        self.elapsed = self.elapsed.saturating_add(time);
+        for rank in &mut self.ranks {
+            let Some(steps) = &mut rank.steps else { continue };
+            let additions = [
+                (&mut rank.counters.finished_at, time),
+                (&mut steps.last_end, time),
+                (&mut steps.compute, busy),
+                (&mut steps.busy, busy),
+                (&mut steps.busy_in_warmup, busy_in_warmup),
+                (&mut steps.delivery_wait, time - busy),
+            ];
+            for (total, addition) in additions {
+                *total = total.saturating_add(addition);
+            }
+        }
+    }
 }
 
 /// Each pair is a value and its earlier value. The value grows by `factor` times their difference.

@@ -1,7 +1,7 @@
 //! Runs a phase: ranks and workers are state machines over an injected clock and storage.
 //!
 //! An `event_loop` drives one thread's share of the workers. A `worker` turns units into requests. A `rank` holds what
-//! its workers share: the next unit and the prefetch window. The `stepper` emulates the accelerators, on a separate
+//! its workers share: the next unit and the prefetch `window`. The `stepper` emulates the accelerators, on a separate
 //! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
 //! virtual clock. All times are on the injected clock.
 
@@ -13,6 +13,7 @@ mod page_cache;
 mod rank;
 mod report;
 mod resources;
+mod round_robin;
 mod single_thread;
 mod slow;
 mod stall;
@@ -26,6 +27,7 @@ mod timeline;
 mod trace;
 mod traffic;
 mod turns;
+mod window;
 mod worker;
 
 pub use epoch::{PhaseContext, PhaseHooks};

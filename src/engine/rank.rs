@@ -1,10 +1,12 @@
 //! What a rank's workers share: the next unit, the prefetch window, and the files left to sync.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mailbox::locked;
+use super::round_robin::RoundRobin;
+use super::window::Window;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Order, Phase};
 use crate::plan::{Measure, Share};
@@ -21,29 +23,18 @@ pub struct Address {
 pub struct Rank {
     pub share: Share,
     next_unit: AtomicU64,
+    /// This is set if the units go to the workers in turn. Otherwise the first free worker takes the next unit.
+    dealing: Option<Dealing>,
+    /// A phase with steps has either one window for the rank, or one for each worker.
     window: Option<Mutex<Window>>,
+    round_robin: Option<Box<RoundRobin>>,
     unsynced: Mutex<Unsynced>,
 }
 
-/// The prefetch window, which keeps reads at most `prefetch` batches ahead of the accelerator. Positions count samples.
-struct Window {
-    batch: u64,
-    order: Order,
-    /// The samples in the units that were claimed.
-    claimed: u64,
-    /// The samples that workers have started on, and how many they may start on.
-    admitted: u64,
-    allowed: u64,
-    /// The samples that are ready, in whatever order.
-    ready: u64,
-    last_ready_at: Nanos,
-    whole_batches: u64,
-    /// The number of ready samples in each batch after the first `whole_batches`.
-    filling: VecDeque<u64>,
-    /// When each whole batch that the accelerator has not taken yet became ready.
-    ready_times: VecDeque<Nanos>,
-    accelerator_waits: bool,
-    blocked: Vec<Address>,
+/// Worker `w` takes the units `w`, `w + workers` and so on. The workers are numbered as they claim their first units.
+struct Dealing {
+    workers: u64,
+    next_worker: AtomicU64,
 }
 
 struct Unsynced {
@@ -55,22 +46,45 @@ struct Unsynced {
 
 impl Rank {
     pub fn new(share: Share, phase: &Phase) -> Self {
-        let window = phase.steps.as_ref().map(|steps| Window {
-            batch: steps.batch,
-            order: steps.order,
-            claimed: 0,
-            admitted: 0,
-            allowed: steps.prefetch.max(1).saturating_mul(steps.batch),
-            ready: 0,
-            last_ready_at: Nanos::ZERO,
-            whole_batches: 0,
-            filling: VecDeque::new(),
-            ready_times: VecDeque::new(),
-            accelerator_waits: false,
-            blocked: Vec::new(),
-        });
+        let mut window = None;
+        let mut round_robin = None;
+        match &phase.steps {
+            Some(steps) if phase.is_round_robin() => {
+                round_robin = Some(Box::new(RoundRobin::new(&share, phase, steps)))
+            }
+            Some(steps) => {
+                let samples = phase.shuffle_buffer().map(|_| {
+                    share.list.amount_before(Measure::Samples, share.units).expect("the epoch has counted the list")
+                });
+                window = Some(Mutex::new(Window::new(phase, steps, samples, steps.prefetch.max(1))));
+            }
+            None => {}
+        }
+        let deals_units = phase.is_round_robin() || has_batches_as_strict_units(&share, phase);
+        let dealing = deals_units.then(|| Dealing { workers: phase.workers, next_worker: AtomicU64::new(0) });
         let unsynced = Unsynced { files: BTreeSet::new(), writers: phase.workers, waiting: Vec::new() };
-        Self { share, next_unit: AtomicU64::new(0), window: window.map(Mutex::new), unsynced: Mutex::new(unsynced) }
+        Self { share, next_unit: AtomicU64::new(0), dealing, window, round_robin, unsynced: Mutex::new(unsynced) }
+    }
+
+    /// Like `claim`, for a worker whose `previous` claim in this epoch is known. The worker may be due a certain unit.
+    #[inline]
+    pub fn claim_after(&self, previous: Option<(u64, u64)>) -> Option<(u64, u64)> {
+        let Some(dealing) = &self.dealing else { return self.claim() };
+        let unit = match previous {
+            Some((unit, _)) => unit + dealing.workers,
+            None => dealing.next_worker.fetch_add(1, Relaxed),
+        };
+        if unit >= self.share.units {
+            return None;
+        }
+        self.next_unit.fetch_add(1, Relaxed);
+        let samples_in = |unit| self.share.list.amount_in(Measure::Samples, unit);
+        let position = match (&self.round_robin, previous) {
+            (Some(_), Some((earlier_unit, position))) => position + samples_in(earlier_unit),
+            (Some(round_robin), None) => round_robin.first_position(unit),
+            (None, _) => unit * samples_in(0),
+        };
+        Some((unit, position))
     }
 
     /// Claims the next unit, and returns it with the position of its first sample.
@@ -97,67 +111,47 @@ impl Rank {
     /// is woken when it opens. A worker with a sample under way passes `None` and is never held up,
     /// since the accelerator may be waiting for just that sample.
     pub fn admit(&self, samples: u64, position: u64, worker: Option<Address>) -> bool {
-        let Some(mut window) = self.window.as_ref().map(locked) else { return true };
-        let next = if window.order == Order::Strict { position } else { window.admitted };
-        if next >= window.allowed
-            && let Some(worker) = worker
-        {
-            window.blocked.push(worker);
-            return false;
-        }
-        window.admitted += samples;
-        true
+        self.window_at(position).is_none_or(|window| locked(window).admit(samples, position, worker))
+    }
+
+    /// Holds up the rank's only worker if all samples that the window allows are ready, and says whether it did. The
+    /// worker is woken when the window opens.
+    pub fn hold_if_served(&self, position: u64, worker: Address) -> bool {
+        self.window_at(position).is_some_and(|window| locked(window).hold_if_served(worker))
     }
 
     /// Records that samples became ready at `time`. Returns true if the stepper must be woken.
     pub fn deliver(&self, samples: u64, position: u64, time: Nanos) -> bool {
-        let Some(mut window) = self.window.as_ref().map(locked) else { return false };
-        let Window { batch, whole_batches, .. } = *window;
-        let mut next = if window.order == Order::Strict { position } else { window.ready };
-        let end = next + samples;
-        window.ready += samples;
-        window.last_ready_at = window.last_ready_at.max(time);
-        while next < end {
-            let index = (next / batch - whole_batches) as usize;
-            let here = (batch - next % batch).min(end - next);
-            if window.filling.len() <= index {
-                window.filling.resize(index + 1, 0);
-            }
-            window.filling[index] += here;
-            next += here;
-        }
-        while window.filling.pop_front_if(|ready| *ready == batch).is_some() {
-            window.whole_batches += 1;
-            window.ready_times.push_back(time);
-        }
-        !window.ready_times.is_empty() && std::mem::take(&mut window.accelerator_waits)
+        self.window_at(position).is_some_and(|window| locked(window).deliver(samples, position, time))
     }
 
     /// Takes batch number `step` and returns the time at which it became ready. If the batch is not ready, records that
     /// the accelerator waits for it. Taking a batch lets the workers read `ahead` more batches, and the workers that
     /// this unblocks are added to `woken`.
     pub fn take_batch(&self, step: u64, ahead: u64, woken: &mut Vec<Address>) -> Option<Nanos> {
-        let mut window = locked(self.window.as_ref()?);
-        let ready_at = window.ready_times.pop_front();
-        window.accelerator_waits = ready_at.is_none();
-        let allowed =
-            (step + 1).saturating_add(if ready_at.is_some() { ahead } else { 0 }).saturating_mul(window.batch);
-        if allowed > window.allowed {
-            window.allowed = allowed;
-            woken.append(&mut window.blocked);
+        match &self.round_robin {
+            Some(round_robin) => round_robin.take_batch(ahead, woken),
+            None => locked(self.window.as_ref()?).take(step, ahead, woken),
         }
-        ready_at
     }
 
     /// The time until which the rank's workers were reading ahead, or `now` if they still are.
     pub fn reading_until(&self, now: Nanos) -> Nanos {
-        let Some(window) = self.window.as_ref().map(locked) else { return now };
-        if window.admitted > window.ready { now } else { window.last_ready_at }
+        self.windows().map(|window| locked(window).reading_until(now)).max().unwrap_or(now)
     }
 
     /// The number of samples that the rank's workers have started on.
     pub fn admitted_samples(&self) -> u64 {
-        self.window.as_ref().map_or(0, |window| locked(window).admitted)
+        self.windows().map(|window| locked(window).admitted).sum()
+    }
+
+    #[inline]
+    fn window_at(&self, position: u64) -> Option<&Mutex<Window>> {
+        self.window.as_ref().or_else(|| Some(self.round_robin.as_ref()?.window_at(position)))
+    }
+
+    fn windows(&self) -> impl Iterator<Item = &Mutex<Window>> {
+        self.window.iter().chain(self.round_robin.iter().flat_map(|round_robin| round_robin.windows()))
     }
 
     pub fn mark_unsynced(&self, file: u64, object: u64) {
@@ -182,4 +176,13 @@ impl Rank {
         let files = &mut locked(&self.unsynced).files;
         preferred.and_then(|file| files.take(&file)).or_else(|| files.pop_first())
     }
+}
+
+/// Whether the phase is PyTorch's map-style loader, which gives batch `k` to worker `k mod workers`, even if another
+/// worker is free.
+fn has_batches_as_strict_units(share: &Share, phase: &Phase) -> bool {
+    let Some(steps) = phase.steps.as_ref().filter(|steps| steps.order == Order::Strict) else { return false };
+    share.units > 0
+        && share.list.has_equal_units_before_last()
+        && share.list.amount_in(Measure::Samples, 0) == steps.batch
 }

@@ -130,6 +130,7 @@ impl List {
                 ..self.derived(len, Form::Ordered(self.clone(), order))
             },
             (_, Some((order, len))) => self.derived(len, Form::Ordered(self.clone(), order)),
+            (Stage::Buffer(_), _) => return Ok(self.clone()),
             (Stage::Partitions(chosen), _) => {
                 // Files are in order here, though some may be missing.
                 let files = self.files.in_partitions(chosen).unwrap_or(0..0);
@@ -371,6 +372,15 @@ impl List {
                 }
                 units
             }
+        }
+    }
+
+    /// Whether all units hold equally many samples, except that the last unit may hold fewer.
+    pub fn has_equal_units_before_last(&self) -> bool {
+        match &self.form {
+            _ if self.each(Measure::Samples).is_some() => true,
+            Form::Grouped(input, _) => input.has_equal_units_before_last(),
+            _ => false,
         }
     }
 

@@ -16,6 +16,7 @@ mod selection;
 mod sizes;
 mod staging;
 mod summary;
+mod supply;
 #[cfg(test)]
 mod tests;
 mod timetable;
@@ -34,6 +35,7 @@ pub use schedule::{Epoch, Schedule, Share};
 pub use selection::{ChosenPhases, is_chosen};
 pub(crate) use summary::StagePlan;
 pub use summary::{DatasetPlan, PhasePlan, Plan};
+pub use supply::samples_by_worker;
 pub use timetable::{Position, Timetable, barriers, times_due};
 pub use unwritten::unwritten_reads;
 pub use written::Written;

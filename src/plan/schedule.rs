@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::fit;
 use super::list::{List, Measure, Piece, TooLong};
 use super::order::{Seeds, share};
+use super::{fit, supply};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::random::Key;
@@ -384,7 +384,11 @@ impl Epoch {
     }
 
     fn cut(&self, list: &List) -> u64 {
-        let units = self.samples_per_rank().map_or(list.len, |samples| list.units_for(samples));
+        let phase = &self.schedule.phase;
+        let units = match self.steps.zip(phase.steps.as_ref()) {
+            Some((count, steps)) => supply::units_for_steps(list, phase, count, steps.batch),
+            None => list.len,
+        };
         units.min(self.schedule.most_units.unwrap_or(u64::MAX))
     }
 

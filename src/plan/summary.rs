@@ -160,6 +160,9 @@ pub struct PhasePlan {
     /// The share of the workers' time that `preprocess` and `think` take at full accelerator use.
     pub(crate) demand_worker_sleep: Option<f64>,
     pub(crate) memory_bytes: u128,
+    /// The stored size of the samples that a real loader's shuffle buffers would hold. wlrun does not keep them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shuffle_buffer_bytes: Option<u128>,
     pub(crate) stages: Vec<StagePlan>,
 }
 
@@ -420,6 +423,7 @@ impl PhasePlan {
             reachable_depth: reachable_depth(epoch, &cost),
             demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
             memory_bytes: memory(epoch, phase, &cost),
+            shuffle_buffer_bytes: shuffle_buffer_bytes(epoch, &cost),
             stages: stages.collect(),
             ..Self::blank(phase)
         }
@@ -471,6 +475,13 @@ fn memory(epoch: &Epoch, phase: &BoundPhase, cost: &Cost) -> u128 {
     };
     in_flight * u128::from(cost.moved.largest_request.next_multiple_of(4096))
         + workers * copies * u128::from(cost.moved.decoded_at_once)
+}
+
+fn shuffle_buffer_bytes(epoch: &Epoch, cost: &Cost) -> Option<u128> {
+    let Schedule { phase, ranks, .. } = &epoch.schedule;
+    phase.shuffle_buffer()?;
+    let samples = (u128::from(phase.buffered_samples()) * u128::from(*ranks)).min(epoch.samples_read);
+    Some((cost.payload as f64 * samples as f64 / epoch.samples_read as f64).round() as u128)
 }
 
 impl Override {

@@ -86,6 +86,11 @@ impl PhaseText<'_> {
         if !spec.moves_no_bytes {
             self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
         }
+        if let Some(total) = plan.shuffle_buffer_bytes {
+            let per_rank = bytes(total as f64 / self.workload.ranks as f64);
+            let buffers = counted(spec.batch_makers(), "shuffle buffer");
+            self.page.row("", format!("a real loader would also hold {per_rank} per rank, in {buffers}"));
+        }
         self.settings();
         self.demand();
     }
@@ -245,8 +250,8 @@ impl PhaseText<'_> {
         let plan = self.plan;
         let ranks = self.workload.ranks;
         let in_flight = self.workload.ranks * spec.workers * spec.depth;
-        let factors =
-            format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
+        let readers = if spec.reads_inline { "1 inline reader".into() } else { counted(spec.workers, "worker") };
+        let factors = format!("{} × {readers} × depth {}", counted(ranks, "rank"), spec.depth);
         self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
         if plan.requests_in_flight < in_flight {
             let limit = if spec.steps.is_some() { "the units and `prefetch` leave" } else { "the units leave" };
@@ -292,7 +297,11 @@ impl PhaseText<'_> {
             [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
         self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
         let floor = steps.min_au.filter(|floor| *floor > 0.0);
-        let asleep = plan.demand_worker_sleep.unwrap_or(0.0);
+        if spec.reads_inline && floor.is_none() {
+            return;
+        }
+        // A rank that reads inline also reads nothing during its steps.
+        let asleep = plan.demand_worker_sleep.unwrap_or(0.0) + f64::from(spec.reads_inline);
         // Little's law: the time that each request may take at some AU, its share of the opens included.
         let allowance = |au: f64| plan.requests_in_flight as f64 * (1.0 - asleep * au) / (requests * au);
         if allowance(1.0) > 0.0 {
@@ -318,6 +327,8 @@ impl PhaseText<'_> {
         });
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
+        } else if allowance(wanted) <= 0.0 && spec.reads_inline {
+            format!("without workers, even instant reads allow only {}. Add workers.", human::percent(1.0 / asleep))
         } else if allowance(wanted) <= 0.0 {
             format!("the workers' sleeps alone allow about {}. Add workers.", human::percent(1.0 / asleep))
         } else if allowed_by_rate < wanted {

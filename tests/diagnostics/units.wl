@@ -5,7 +5,7 @@ workload w {
     batch = 10 / 4
     compute = 1 MB + 1 s
     min_au = 0.9
-    workers = 0
+    steps = 0
     request = 2 s
     depth = 1 / 0
     epochs = 1e30 * 1e30

@@ -111,6 +111,9 @@ impl Case<'_> {
         if is_throttled || self.result.cpu_wait_share >= Some(crate::result::MAX_CPU_WAIT_SHARE) {
             return Vec::new();
         }
+        if self.phase.reads_inline {
+            return self.set("workers", factor);
+        }
         let units = self.plan.stages.last().map_or(1, |stage| stage.most_units);
         let has_depth = self.phase.io != Io::Mmap && !self.phase.moves_no_bytes;
         let more_prefetch =

@@ -116,9 +116,10 @@ impl Case<'_> {
     pub fn all_prefetched(&self) -> Option<Limit> {
         let steps = self.steps_within_prefetch()?;
         let evidence = format!(
-            "An epoch has {}, and `prefetch` is {}.",
+            "An epoch has {}, and `prefetch` is {}{}.",
             counted(steps, "step"),
-            self.phase.steps.as_ref()?.prefetch
+            self.phase.steps.as_ref()?.prefetch,
+            self.and_buffers()
         );
         (self.result.au? >= FULL_AU || self.result.inconclusive == Some(Doubt::TooShort)).then(|| {
             Limit::new(Cause::TooShort, "add files, so that an epoch outlasts its prefetch", evidence, Vec::new())

@@ -96,6 +96,7 @@ codes! {
         TinyFiles = "tiny_files",
         DroppedSamples = "dropped_samples",
         UnreachableDepth = "unreachable_depth",
+        ShuffleWindow = "shuffle_window",
         DemandAboveNetwork = "demand_above_network",
         Unused = "unused",
     }

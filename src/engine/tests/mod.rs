@@ -1,5 +1,6 @@
 //! The engine on a virtual clock. Every expected time is worked out by hand from the step formula.
 
+mod arrival;
 mod barriers;
 mod faults;
 mod pacing;

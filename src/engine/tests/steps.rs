@@ -6,11 +6,11 @@ use crate::base::units::{Bytes, Nanos};
 use crate::storage::scripted::{Model, Seen};
 
 /// The files that `is_slow` picks take the time `slow`, and the others take 1 ms.
-fn slow_files(is_slow: impl Fn(u64) -> bool + 'static, slow: Nanos) -> Model {
+pub fn slow_files(is_slow: impl Fn(u64) -> bool + 'static, slow: Nanos) -> Model {
     Box::new(move |seen| (if is_slow(index(seen)) { slow } else { MS }, Ok(seen.len)))
 }
 
-fn index(seen: &Seen) -> u64 {
+pub fn index(seen: &Seen) -> u64 {
     seen.name.trim_end_matches(".bin").parse().unwrap()
 }
 
@@ -147,14 +147,15 @@ proptest! {
         (ranks, workers, depth, slots) in (1..4u64, 1..4u64, 1..4u64, 1..10usize),
         (batch, prefetch, per_file, request) in (1..5u64, 0..3u64, 1..6u64, 300..4000u64),
         stream in prop::sample::select(&["shuffle | shard", "samples | shuffle | shard", "samples | shard | group(3)"]),
-        order in prop::sample::select(&["ready", "strict"]),
+        order in prop::sample::select(&["ready", "strict", "round_robin"]),
+        buffer in prop::sample::select(&["", "", "| shuffle(buffer: 5)", "| shuffle(buffer: 9, initial: 3)"]),
         latencies in prop::collection::vec(1..9u64, 7),
     ) {
         let schedule = schedule(
             ranks,
             &format!("files = 13; samples_per_file = {per_file}; sample_size = 1000 B"),
             &format!(
-                "read = data | {stream}; workers = {workers}; depth = {depth}; batch = {batch}; compute = 3 ms
+                "read = data | {stream} {buffer}; workers = {workers}; depth = {depth}; batch = {batch}; compute = 3 ms
                  prefetch = {prefetch}; order = {order}; request = {request} B"
             ),
         );

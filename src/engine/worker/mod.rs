@@ -5,6 +5,7 @@
 
 mod count;
 mod file;
+mod inline;
 mod metadata;
 mod requests;
 
@@ -94,6 +95,8 @@ pub struct Worker {
     has_abandoned: bool,
 
     cursor: Cursor,
+    /// The worker's latest unit in this epoch, and the position of that unit's first sample.
+    last_claim: Option<(u64, u64)>,
 
     /// The position in the rank's stream of the next sample that a request will complete.
     position: u64,
@@ -139,6 +142,7 @@ impl Worker {
             stop_point: None,
             has_abandoned: false,
             cursor: Cursor::default(),
+            last_claim: None,
             position: 0,
             admitted: 0,
             is_held_by_window: false,
@@ -226,7 +230,7 @@ impl Worker {
         let rank = self.rank_state(cx);
         let claimed = match self.assignment {
             _ if cx.is_capped => None,
-            Assignment::Free => rank.claim(),
+            Assignment::Free => rank.claim_after(self.last_claim),
             Assignment::Awaited => return Err(Stop::Idle),
             Assignment::Unit(unit) => {
                 self.assignment = Assignment::Awaited;
@@ -236,6 +240,7 @@ impl Worker {
             Assignment::Released => None,
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
+        self.last_claim = claimed;
         self.position = position;
         self.cursor.start_unit(&cx.state.schedule, &rank.share.list, unit);
         if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
@@ -379,7 +384,9 @@ impl Worker {
     /// Makes sure that the window has admitted `samples` for this worker.
     #[inline]
     fn admit(&mut self, samples: u64, cx: &mut Context) -> Step {
-        if samples <= self.admitted {
+        // Once all samples of a piece are complete, the rest of the piece is read without a wait.
+        let waits_for_step = samples > 0 && self.waits_for_step(cx);
+        if samples <= self.admitted && !waits_for_step {
             return Ok(());
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);

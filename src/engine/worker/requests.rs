@@ -41,6 +41,11 @@ pub enum Processing {
         samples: u64,
         position: u64,
     },
+    /// The phase reads inline, and these samples are preprocessed only when a step asks for them.
+    Deferred {
+        samples: u64,
+        position: u64,
+    },
     /// The first of `samples` is ready at `until`.
     Preprocessing {
         samples: u64,
@@ -213,6 +218,14 @@ impl Worker {
             match self.processing {
                 Processing::Idle => {}
                 Processing::Decoding { .. } => return Err(Stop::Blocked),
+                Processing::Deferred { samples, position } => {
+                    if self.waits_for_step(cx) {
+                        return Err(Stop::Blocked);
+                    }
+                    self.processing = Processing::Idle;
+                    self.preprocess(samples, position, cx.resources.now, cx);
+                    continue;
+                }
                 Processing::Preprocessing { samples, position, until } => {
                     self.sleep(until, cx)?;
                     self.processing = Processing::Idle;
@@ -310,6 +323,7 @@ impl Worker {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
+            Some(_) if self.waits_for_step(cx) => self.processing = Processing::Deferred { samples, position },
             Some(time) => {
                 let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 self.processing =

@@ -7,6 +7,7 @@ use super::arguments::{Argument, Arguments, Signature};
 use super::block_sizes::BlockSizes;
 use super::columns::{KERNELS, Pick, not_columns};
 use super::quantity::{Dimension, Quantity};
+use super::shuffle_buffer::ShuffleBuffer;
 use super::value::{BlockRef, Mismatch, Value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::random::Popularity;
@@ -23,16 +24,30 @@ pub enum Stage {
     Group(u64),
     Shard(Shard),
     Shuffle(Shuffle),
-    Stride { every: u64, take: u64 },
+    /// `shuffle(buffer: N)`, which leaves the list as it is.
+    Buffer(ShuffleBuffer),
+    Stride {
+        every: u64,
+        take: u64,
+    },
     Skip(Amount),
     Take(Amount),
     Reverse,
     Repeat(u64),
     Interleave(u64),
-    Draw { count: u64, by: Option<Popularity> },
-    Slice { axis: usize, start: u64, count: u64 },
+    Draw {
+        count: u64,
+        by: Option<Popularity>,
+    },
+    Slice {
+        axis: usize,
+        start: u64,
+        count: u64,
+    },
     Select(Arc<[Pick]>),
-    Coalesce { gap: u64 },
+    Coalesce {
+        gap: u64,
+    },
     Partitions(Partitions),
 }
 
@@ -121,9 +136,9 @@ pub const STAGES: &[Signature] = &[
     },
     Signature {
         name: "shuffle",
-        doc: "Puts the units in a random order, which differs in each epoch.",
-        labels: &["window", "block"],
-        usage: "`shuffle`, `shuffle(window: 1024)` or `shuffle(block: 32)`",
+        doc: "Puts the units in a random order, which differs in each epoch. With `buffer`, shuffles samples in memory after they are read.",
+        labels: &["window", "block", "buffer", "initial", "refill"],
+        usage: "`shuffle`, `shuffle(window: 1024)`, `shuffle(block: 32)` or `shuffle(buffer: 1000)`, where `buffer` may have either `initial: 100` or `refill: 500` beside it",
     },
     Signature {
         name: "stride",
@@ -202,6 +217,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
             }
             None => Shard::Block(arguments.labelled("block").map_or(Ok(1), positive)?),
         }),
+        "shuffle" if let Some(buffer) = ShuffleBuffer::of(&mut arguments)? => Stage::Buffer(buffer),
         "shuffle" => Stage::Shuffle(match arguments.labelled("window") {
             Some(window) => Shuffle::Window(positive(window)?),
             None => arguments.labelled("block").map(positive).transpose()?.map_or(Shuffle::All, Shuffle::Block),
@@ -333,6 +349,7 @@ impl fmt::Display for Stage {
             Self::Shuffle(Shuffle::All) => out.write_str("shuffle"),
             Self::Shuffle(Shuffle::Window(window)) => write!(out, "shuffle(window: {})", number(window)),
             Self::Shuffle(Shuffle::Block(block)) => write!(out, "shuffle(block: {})", number(block)),
+            Self::Buffer(buffer) => write!(out, "shuffle({buffer})"),
             Self::Stride { every, take: 1 } => write!(out, "stride({})", number(every)),
             Self::Stride { every, take } => write!(out, "stride({}, take: {})", number(every), number(take)),
             Self::Skip(amount) => write!(out, "skip({amount})"),

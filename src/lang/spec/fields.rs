@@ -178,8 +178,8 @@ pub const ALL: &[Field] = table! {
             "The maximum number of steps in each epoch.";
         "duration": Type::Time, Unset, [AnyPhase, ForAll, Translated],
             "The time limit, like fio's `runtime`. It counts from the start of the first epoch, or from the end of `warmup`. All ranks stop on the same step.";
-        "workers": Type::Count(1, 1 << 16), Count(1), [AnyPhase, ForAll, Translated],
-            "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time.";
+        "workers": Type::Count(0, 1 << 16), Count(1), [AnyPhase, ForAll, Translated],
+            "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time. With 0, a phase with steps reads each batch only when the previous step has ended.";
         "depth": Type::Count(1, 4096), Count(1), [Verbs(DATA_VERBS), Inherited, Translated],
             "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
         "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), [Verbs(DATA_VERBS), Inherited, Translated],
@@ -205,7 +205,7 @@ pub const ALL: &[Field] = table! {
         "prefetch": NATURAL, TwiceWorkers, [Steps, MemberOnly, LeftOut],
             "The prefetch depth: the number of batches that a rank may have ready, or be reading, ahead of its accelerator.";
         "order": Type::Words(Order::WORDS), Word("ready"), [Steps, MemberOnly, LeftOut],
-            "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order.";
+            "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order. With `round_robin`, each worker fills batches from its own units, and the workers take turns.";
         "barrier": Type::Bool, Bool(true), [Steps, MemberOnly, LeftOut],
             "Whether every rank waits for the slowest rank after each step.";
         "all_reduce": Type::Size(1 << 53), Unset, [Steps, MemberOnly, LeftOut],

@@ -14,6 +14,7 @@ mod phase;
 mod phase_index;
 mod phase_tree;
 mod placement;
+mod read_ahead;
 mod rulebook;
 mod selection;
 mod settings;

@@ -47,7 +47,10 @@ pub struct Phase {
     /// `None` is unlimited.
     pub epochs: Option<u64>,
     pub duration: Option<Nanos>,
+    /// The readers or writers of each rank. There is one if the phase reads inline.
     pub workers: u64,
+    /// Whether `workers` was set to 0, so that a rank reads only while its accelerator waits.
+    pub reads_inline: bool,
     pub depth: u64,
     pub wanted: IoSettings,
     pub syncs: WriteSyncs,

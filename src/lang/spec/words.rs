@@ -69,7 +69,7 @@ words! {
     Open { PerFile = "per_file", PerUnit = "per_unit", Once = "once" }
     Decode { None = "none", Verify = "verify", Full = "full" }
     Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }
-    Order { Ready = "ready", Strict = "strict" }
+    Order { Ready = "ready", Strict = "strict", RoundRobin = "round_robin" }
 }
 
 /// Every name that means something without being declared.

@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use super::phase::SimulatedPhase;
 use super::sampling::OPERATIONS;
+use super::steady::{self, SteadySteps};
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
 use crate::engine::{EpochReport, Next, SingleThreadRunner, Stall};
+use crate::lang::spec::Steps;
 use crate::plan::{self, Epoch, Position, Schedule};
 use crate::result::Load;
 use crate::run::runner::{self, Nested};
 use crate::storage::modelled::{Meter, Modelled, Route};
-
-/// With fewer steps than this, the step rate cannot be estimated.
-const MIN_STEPS: u64 = 8;
 
 /// A simulated epoch. Both lists have one entry for each member.
 pub struct SimulatedEpoch {
@@ -113,7 +112,9 @@ pub async fn simulate(
     let requests = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>() / scale.weight;
     // Part of a checkpoint is of no use, so a checkpoint that has begun is finished.
     let deadline = if phase.model().is_some() { Nanos::MAX } else { deadline };
-    let is_cut = simulated_phase.sampling_plan.may_skip && phase.dataset().is_some() && requests > OPERATIONS;
+    let is_cut = simulated_phase.sampling_plan.may_skip
+        && phase.dataset().is_some()
+        && requests > steady::max_requests_in_full(&epochs[0]);
     // An epoch that is cut short runs its nested phases after its end instead.
     if !is_cut {
         epochs[0].barriers = runner::barriers(nested, steps_before);
@@ -132,6 +133,7 @@ pub async fn simulate(
     let mut first = None::<Mark>;
     let mut last = None;
     let mut steps = 0;
+    let steady = SteadySteps::of(&phase);
     loop {
         if let Some(stall) = barrier.poll(&tasks)? {
             single_thread.resume(stall);
@@ -148,13 +150,12 @@ pub async fn simulate(
         let done = meter.operations.get();
         let is_edge = std::mem::replace(&mut steps, single_thread.steps()) < steps || phase.steps.is_none();
         let mark = || Mark { time: tasks.clock.now(), steps, operations: done, reports: single_thread.reports() };
-        let warm_up = phase.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_mul(2).max(MIN_STEPS));
         match &first {
             _ if !is_cut || !is_edge => {}
-            None if done as f64 >= OPERATIONS / 4.0 && steps >= warm_up => first = Some(mark()),
+            None if done as f64 >= OPERATIONS / 4.0 && steps >= steady.first => first = Some(mark()),
             Some(earlier)
                 if done - earlier.operations >= OPERATIONS as u64 / 2
-                    && steps >= earlier.steps + warm_up
+                    && steady.are_enough(steps - earlier.steps)
                     && tasks.clock.now() > earlier.time =>
             {
                 last = Some(mark());
@@ -192,7 +193,8 @@ pub async fn simulate(
     simulated_phase.busy.network += most(|load| load.network);
     let mut end = single_thread.paced_until();
     if let Some((first, last)) = first.zip(last) {
-        reports = extrapolate(&first, last, &epochs, simulated_phase.sampling_plan.scale.weight, (start, deadline));
+        let delivery = simulated_phase.contexts[0].hooks.delivery;
+        reports = extrapolate(&first, last, &epochs, scale.weight, (start, deadline), delivery);
         end = Some(start.saturating_add(reports[0].elapsed)).filter(|end| *end <= MAX_RUN).ok_or_else(too_long)?;
     }
     // Where requests were merged, their number is scaled back to the number in the plan.
@@ -215,19 +217,26 @@ pub async fn simulate(
 }
 
 /// Extrapolates the epoch's reports: the epoch goes on as it did between the marks, until its work or its time runs
-/// out.
+/// out. The steps that drain a shuffle buffer then follow, which wait only for each batch's `delivery` to the device.
 fn extrapolate(
     first: &Mark,
     last: Mark,
     epochs: &[Epoch],
     weight: f64,
     (start, deadline): (Nanos, Nanos),
+    delivery: Nanos,
 ) -> Vec<EpochReport> {
     let sum = |mark: &Mark, count: fn(&crate::engine::Counters) -> u64| {
         mark.reports.iter().flat_map(|report| &report.ranks).map(|rank| count(&rank.counters) as f64).sum::<f64>()
     };
+    let Schedule { phase, ranks, .. } = &epochs[0].schedule;
+    let listed_samples = (epochs[0].samples_listed / u128::from(*ranks)) as u64;
+    let draining_steps = epochs[0]
+        .steps
+        .map_or(0, |steps| phase.draining_steps(steps, listed_samples).min(steps.saturating_sub(last.steps)));
+    let compute = Nanos::round(phase.steps.as_ref().and_then(Steps::mean_time).unwrap_or(0.0));
     let (from, to, all) = match (epochs[0].steps, plan::requests_of(epochs)) {
-        (Some(steps), _) => (first.steps as f64, last.steps as f64, steps as f64),
+        (Some(steps), _) => (first.steps as f64, last.steps as f64, (steps - draining_steps) as f64),
         (None, requests) => {
             (sum(first, |counters| counters.requests), sum(&last, |counters| counters.requests), requests / weight)
         }
@@ -239,9 +248,13 @@ fn extrapolate(
     let mut reports = last.reports;
     for (report, earlier) in reports.iter_mut().zip(&first.reports) {
         report.extrapolate(earlier, by_work.min(by_time));
-        report.is_capped = by_time < by_work;
+        let time_left = deadline.saturating_sub(start.saturating_add(report.elapsed));
+        let steps_in_time = time_left.ratio(compute.max(delivery).max(Nanos(1))).ceil() as u64;
+        let drained = if by_time < by_work { 0 } else { draining_steps.min(steps_in_time) };
+        report.add_steps_without_reads(drained, compute, delivery);
+        report.is_capped = by_time < by_work || drained < draining_steps;
         // Without a barrier, a rank may have been a step ahead or behind at a mark.
-        let steps = (to + by_work.min(by_time) * (to - from)).round() as u64;
+        let steps = (to + by_work.min(by_time) * (to - from)).round() as u64 + drained;
         report.ranks.iter_mut().flat_map(|rank| &mut rank.steps).for_each(|rank_steps| rank_steps.steps = steps);
     }
     reports

@@ -21,7 +21,7 @@ fn a_sweep_runs_its_grid() {
     );
     assert!(sandbox.shell(sweep).exits(0).stderr.starts_with("4 of 4 points are done already"));
     assert!(sandbox.run("sweep w.wl --simulate --vary ranks=1 --out s").exits(2).stderr.contains("other workloads"));
-    assert!(sandbox.run("sweep w.wl --simulate --vary p.workers=1,0").exits(2).stderr.contains("with p.workers=0"));
+    assert!(sandbox.run("sweep w.wl --simulate --vary p.depth=1,0").exits(2).stderr.contains("with p.depth=0"));
     assert!(sandbox.run("sweep w.wl --simulate --vary ranks=1,2 --set ranks=3").exits(2).stderr.contains("both set"));
     assert!(!sandbox.path("wl-results").exists());
 }

@@ -1,6 +1,7 @@
 //! `wlrun exec` and `wlrun simulate`.
 
 mod accelerators;
+mod arrival;
 mod checkpoints;
 mod empty_files_and_directories;
 mod exec;

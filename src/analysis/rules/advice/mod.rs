@@ -5,6 +5,7 @@ mod dropped_samples;
 mod fits_in_memory;
 mod idle_shift;
 mod no_shard;
+mod shuffle_window;
 mod tiny_files;
 mod unreachable_depth;
 mod unused;
@@ -62,6 +63,7 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
             tiny_files::check,
             dropped_samples::check,
             unreachable_depth::check,
+            shuffle_window::check,
             demand_above_network::check,
         ];
         found.extend(lints.iter().filter_map(|lint| lint(context, &phase)));

@@ -176,6 +176,9 @@ impl<'a> Writer<'a> {
             );
         };
         let stream = self.stream(phase, content);
+        if phase.is_round_robin() {
+            self.refuse_field(node, "order", "DLIO's loaders have the order `strict` or `ready`");
+        }
         let is_pytorch = match content.format {
             Format::Tfrecord => false,
             Format::Parquet => true,

@@ -12,6 +12,7 @@ mod mpiio;
 mod nesting;
 mod phase;
 mod place;
+mod read_ahead;
 mod selection;
 pub mod speed;
 
@@ -135,6 +136,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
     for tree in &mut trees {
         group::link(&mut tree.members);
+        tree.iter().for_each(|phase| read_ahead::check_buffer(phase, errors));
         nesting::check_sharing(tree, errors);
     }
     Some(trees)

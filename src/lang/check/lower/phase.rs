@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, entries, io_modes, nesting, selection, word};
+use super::{Fields, entries, io_modes, nesting, read_ahead, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
@@ -38,6 +38,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     let nesting = nesting::lower(&mut fields, parent);
     let (verb_word, verb) = verb(&mut fields)?;
     let steps = steps(&mut fields, verb_word, context);
+    read_ahead::check_inline(&mut fields, steps.as_ref());
     let unlimited = fields.value("epochs") == Some(&Value::Word("unlimited"));
     if unlimited && !fields.is_set("duration") {
         fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
@@ -102,7 +103,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         stream_seed: fields.count("stream_seed")?,
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
         duration: fields.time("duration"),
-        workers: fields.count("workers")?,
+        workers: fields.count("workers")?.max(1),
+        reads_inline: fields.count("workers")? == 0,
         depth: fields.count("depth")?,
         wanted: IoSettings {
             request: match fields.value("request")? {
