@@ -34,6 +34,14 @@ fn real_runs_read_what_the_plan_says() {
 }
 
 #[test]
+fn without_workers_preprocessing_never_overlaps_a_step() {
+    // One request holds 25 samples, which is five batches. Each takes 5 ms to preprocess and 5 ms to compute.
+    let phase = "read = data; batch = 5; workers = 0; preprocess = 1 ms; compute = 5 ms; steps = 20";
+    let result = Sandbox::with(&format!("{SHARDS}; phase p {{ {phase} }}")).json("exec w.wl");
+    assert!(result["phases"][0]["au"].as_f64().unwrap() < 0.52, "{}", result["phases"][0]["au"]);
+}
+
+#[test]
 fn a_sampled_simulation_follows_the_formulas() {
     // A batch takes a worker 10 ms. The 200 ranks have 100,000 steps each.
     let sampled = |phase: &str| {
