@@ -75,7 +75,9 @@ impl Order {
         let from = |start| Self::Runs { start, run: 1, step: 1 };
         let key = seeds.key;
         Some(match *stage {
-            Stage::Split(_) | Stage::Pack(_) | Stage::Group(_) | Stage::Partitions(_) | Stage::Buffer(_) => return None,
+            Stage::Split(_) | Stage::Pack(_) | Stage::Group(_) | Stage::Partitions(_) | Stage::Buffer(_) => {
+                return None;
+            }
             Stage::Shard(shard) => {
                 let (start, count) = share(shard, len, seeds.rank, seeds.ranks);
                 match shard {

@@ -79,7 +79,10 @@ fn a_buffer_that_holds_much_of_the_epoch_earns_no_pass() {
     let half = judged(500, "workers = 10; prefetch = 0");
     assert_near(&half["au"], 100.0 / 107.5, 0.001);
     assert_eq!(half["inconclusive"], "prefetched");
-    assert!(half["headline"].as_str().unwrap().contains("AU was only 86.9% until the shuffle buffers drained"), "{half}");
+    assert!(
+        half["headline"].as_str().unwrap().contains("AU was only 86.9% until the shuffle buffers drained"),
+        "{half}"
+    );
     assert_eq!(judged(20, "")["au_met"], true);
 }
 
