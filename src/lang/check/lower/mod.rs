@@ -13,6 +13,7 @@ mod nesting;
 mod opens;
 mod phase;
 mod place;
+mod read_ahead;
 mod selection;
 pub mod speed;
 
@@ -140,6 +141,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
     for tree in &mut trees {
         group::link(&mut tree.members);
+        tree.iter().for_each(|phase| read_ahead::check_buffer(phase, errors));
         nesting::check_sharing(tree, errors);
     }
     Some(trees)
