@@ -1,7 +1,7 @@
 //! Runs a phase: ranks and workers are state machines over an injected clock and storage.
 //!
 //! An `event_loop` drives one thread's share of the workers. A `worker` turns units into requests. A `rank` holds what
-//! its workers share: the next unit and the prefetch window. The `stepper` emulates the accelerators, on a separate
+//! its workers share: the next unit and the prefetch `window`. The `stepper` emulates the accelerators, on a separate
 //! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
 //! virtual clock. All times are on the injected clock.
 
@@ -9,11 +9,13 @@ mod cpu;
 mod epoch;
 mod event_loop;
 mod extrapolate;
+mod kept_files;
 mod mailbox;
 mod page_cache;
 mod rank;
 mod report;
 mod resources;
+mod round_robin;
 mod single_thread;
 mod slow;
 mod stall;
@@ -28,10 +30,12 @@ mod trace;
 mod traffic;
 mod turns;
 mod walk;
+mod window;
 mod worker;
 
 pub use cpu::ModelledCores;
 pub use epoch::{PhaseContext, PhaseHooks};
+pub use kept_files::KeptFiles;
 pub use page_cache::PageCache;
 pub use report::{EpochReport, RankReport};
 pub use single_thread::{Next, SingleThreadRunner};

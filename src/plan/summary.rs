@@ -148,6 +148,9 @@ pub struct PhasePlan {
     /// A lower bound on the time of all the phase's epochs, with its pauses and its nested phases.
     #[serde(default)]
     pub min_seconds: Option<f64>,
+    /// Whether files stay open from epoch to epoch. The opens and the index bytes are then the first epoch's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) keeps_files_across_epochs: bool,
     /// What is read of footers, headers and indexes after the opens.
     pub(crate) index_bytes_per_epoch: u128,
     /// Whether the framing and the request sizes are guesses.
@@ -174,6 +177,9 @@ pub struct PhasePlan {
     /// The CPU cores that `preprocess` needs to keep one accelerator fully busy. Reading and decoding need more.
     pub(crate) cores_per_accelerator: Option<f64>,
     pub(crate) memory_bytes: u128,
+    /// The stored size of the samples that a real loader's shuffle buffers would hold. wlrun does not keep them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shuffle_buffer_bytes: Option<u128>,
     pub(crate) stages: Vec<StagePlan>,
 }
 
@@ -418,13 +424,14 @@ impl PhasePlan {
             over_read_bytes_per_epoch: cost.moved.over_read.round() as u128,
             requests_per_epoch: cost.moved.requests.round() as u128,
             requests_are_exact: cost.requests_are_exact,
-            opens_per_epoch: cost.opens.round() as u128,
+            opens_per_epoch: (cost.opens + cost.opens_at_start).round() as u128,
             opens_are_exact: cost.opens_are_exact,
             entries_per_epoch: (schedule.files.folder_tree.as_ref())
                 .map(|tree| tree.total(|holdings| holdings.entries) * schedule.passes()),
             units_per_epoch: epoch.units,
+            keeps_files_across_epochs: phase.keeps_files_across_epochs(),
             index_bytes_per_epoch: if phase.verb == Verb::Read {
-                (cost.index_reads * cost.moved.index_bytes) as u128
+                (cost.index_reads * cost.moved.index_bytes + cost.opening_bytes) as u128
             } else {
                 0
             },
@@ -446,6 +453,7 @@ impl PhasePlan {
             demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
             cores_per_accelerator: phase.preprocess_cores(),
             memory_bytes: memory(epoch, phase, &cost),
+            shuffle_buffer_bytes: shuffle_buffer_bytes(epoch, &cost),
             stages: stages.collect(),
             ..Self::blank(phase)
         }
@@ -469,7 +477,7 @@ fn requests_per(things: f64, cost: &Cost) -> u64 {
 
 /// A worker's requests drain before its next unit, and before its next file.
 fn reachable_depth(epoch: &Epoch, cost: &Cost) -> u64 {
-    epoch.schedule.phase.depth.min(requests_per(cost.opens.max(epoch.units as f64), cost))
+    epoch.schedule.phase.depth.min(requests_per(cost.opens.max(cost.file_changes).max(epoch.units as f64), cost))
 }
 
 fn in_flight(epoch: &Epoch, cost: &Cost) -> u64 {
@@ -497,6 +505,13 @@ fn memory(epoch: &Epoch, phase: &BoundPhase, cost: &Cost) -> u128 {
     };
     in_flight * u128::from(cost.moved.largest_request.next_multiple_of(4096))
         + workers * copies * u128::from(cost.moved.decoded_at_once)
+}
+
+fn shuffle_buffer_bytes(epoch: &Epoch, cost: &Cost) -> Option<u128> {
+    let Schedule { phase, ranks, .. } = &epoch.schedule;
+    phase.shuffle_buffer()?;
+    let samples = (u128::from(phase.buffered_samples()) * u128::from(*ranks)).min(epoch.samples_read);
+    Some((cost.payload as f64 * samples as f64 / epoch.samples_read as f64).round() as u128)
 }
 
 impl Override {

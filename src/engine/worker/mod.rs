@@ -7,13 +7,17 @@ mod compute;
 mod count;
 mod file;
 mod listing;
+mod inline;
+mod kept;
 mod metadata;
+mod opening;
 mod requests;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::epoch::EpochState;
+use super::kept_files::KeptFiles;
 use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
@@ -52,6 +56,12 @@ type Step<T = ()> = Result<T, Stop>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
+    /// Under `open = at_start`, the worker needs its rank's files.
+    JoinStart,
+    /// The worker opens its rank's files, and `file` is next.
+    OpenAtStart {
+        file: u64,
+    },
     Claim,
     /// The worker follows its cursor.
     Work,
@@ -102,6 +112,8 @@ pub struct Worker {
     has_abandoned: bool,
 
     cursor: Cursor,
+    /// The worker's latest unit in this epoch, and the position of that unit's first sample.
+    last_claim: Option<(u64, u64)>,
 
     /// The position in the rank's stream of the next sample that a request will complete.
     position: u64,
@@ -113,6 +125,7 @@ pub struct Worker {
     timer: Nanos,
 
     file: FileState,
+    pub kept: Option<Box<KeptFiles>>,
     /// The writes since the last sync for `sync_every`, which may have been in an earlier epoch.
     unsynced_writes: u64,
     control: Option<Control>,
@@ -148,12 +161,14 @@ impl Worker {
             stop_point: None,
             has_abandoned: false,
             cursor: Cursor::default(),
+            last_claim: None,
             position: 0,
             admitted: 0,
             is_held_by_window: false,
             scheduled: None,
             timer: Nanos::ZERO,
             file: FileState::default(),
+            kept: None,
             unsynced_writes: 0,
             control: None,
             requests: VecDeque::new(),
@@ -165,12 +180,16 @@ impl Worker {
         }
     }
 
-    /// Resets the worker for a new epoch, but keeps the memory that it allocated.
-    pub fn reset(&mut self) {
+    /// Resets the worker for a new epoch, but keeps the memory that it allocated, and the files that it kept.
+    pub fn reset(&mut self, state: &EpochState) {
         self.array.clear();
         let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
         let unsynced_writes = self.unsynced_writes;
-        *self = Self { array, requests, unsynced_writes, ..Self::new(self.address, self.rank, self.member) };
+        let kept = self.kept.take();
+        *self = Self { array, requests, unsynced_writes, kept, ..Self::new(self.address, self.rank, self.member) };
+        if state.member(self.member.unwrap_or(0)).schedule.phase.open == Open::AtStart {
+            self.stage = Stage::JoinStart;
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -199,6 +218,8 @@ impl Worker {
             self.retire(cx)?;
             let before = cx.resources.now;
             self.stage = match self.stage {
+                Stage::JoinStart => self.join_start(cx)?,
+                Stage::OpenAtStart { file } => self.open_at_start(file, cx)?,
                 Stage::Claim => self.claim(cx)?,
                 Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
@@ -238,7 +259,7 @@ impl Worker {
         let rank = self.rank_state(cx);
         let claimed = match self.assignment {
             _ if cx.is_capped => None,
-            Assignment::Free => rank.claim(),
+            Assignment::Free => rank.claim_after(self.last_claim),
             Assignment::Awaited => return Err(Stop::Idle),
             Assignment::Unit(unit) => {
                 self.assignment = Assignment::Awaited;
@@ -248,6 +269,7 @@ impl Worker {
             Assignment::Released => None,
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
+        self.last_claim = claimed;
         self.position = position;
         self.cursor.start_unit(&cx.state.schedule, &rank.share.list, unit);
         if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
@@ -294,15 +316,20 @@ impl Worker {
             return Ok(());
         }
         let file = self.cursor.piece().file;
-        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads()) {
+        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads() || self.file.has_served_sample) {
             self.close(cx)?;
         }
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
+            self.file.has_served_sample = cx.phase.open == Open::PerSample;
             return self.start_write(cx);
         }
         self.index(cx)?;
+        if self.file.opening.is_some() {
+            self.follow_opening(cx)?;
+        }
+        self.file.has_served_sample = cx.phase.open == Open::PerSample;
         self.cursor.start_read(&cx.state.schedule, self.file.layout.as_ref().expect("the index has been read"));
         Ok(())
     }
@@ -343,7 +370,7 @@ impl Worker {
             self.requests = VecDeque::new();
         }
         // Whole files are closed at once, so that a sync is not put off until after a pause.
-        if cx.phase.open == Open::PerUnit
+        if cx.phase.open.closes_after_unit()
             || cx.resources.slots_are_scarce
             || self.file.syncs_on_close
             || cx.phase.uploads()
@@ -392,7 +419,9 @@ impl Worker {
     /// Makes sure that the window has admitted `samples` for this worker.
     #[inline]
     fn admit(&mut self, samples: u64, cx: &mut Context) -> Step {
-        if samples <= self.admitted {
+        // Once all samples of a piece are complete, the rest of the piece is read without a wait.
+        let waits_for_step = samples > 0 && self.waits_for_step(cx);
+        if samples <= self.admitted && !waits_for_step {
             return Ok(());
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);

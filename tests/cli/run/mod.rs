@@ -1,12 +1,14 @@
 //! `wlrun exec` and `wlrun simulate`.
 
 mod accelerators;
+mod arrival;
 mod checkpoints;
 mod durations;
 mod empty_files_and_directories;
 mod exec;
 mod jobs;
 mod listing;
+mod kept_files;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;

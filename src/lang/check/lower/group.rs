@@ -6,7 +6,7 @@ use super::{Fields, io_modes};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{AppliesTo, Group, InGroup, Kind, Node, Phase, Rate, TurnSchedule, Verb, phase_fields};
+use crate::lang::spec::{AppliesTo, Group, InGroup, Kind, Node, Order, Phase, Rate, TurnSchedule, Verb, phase_fields};
 
 /// Shares count in hundredths of a percent.
 const WHOLE: u64 = 10_000;
@@ -50,6 +50,10 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     let mut others = phase_fields(|usage| !usage.in_group.is_allowed_on_outer_phase());
     others.retain(|name| *name != word);
     fields.forbid(&others, &format!("beside `{word}`, whose inner phases do the work"));
+    if fields.word("order") == Some(Order::RoundRobin) {
+        let message = format!("`order = round_robin` does not apply beside `{word}`");
+        fields.reject(Code::Inapplicable, "order", message, "use `strict` or `ready`");
+    }
     if fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
         let message = format!("beside `{word}`, `rate` counts turns");
         fields.reject(Code::Dimension, "rate", message, "write it as in `200/s`");

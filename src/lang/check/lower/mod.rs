@@ -10,8 +10,10 @@ mod jobs;
 mod model;
 mod mpiio;
 mod nesting;
+mod opens;
 mod phase;
 mod place;
+mod read_ahead;
 mod selection;
 pub mod speed;
 
@@ -139,6 +141,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
     for tree in &mut trees {
         group::link(&mut tree.members);
+        tree.iter().for_each(|phase| read_ahead::check_buffer(phase, errors));
         nesting::check_sharing(tree, errors);
     }
     Some(trees)
@@ -279,6 +282,7 @@ fn word<W: Word>(node: &Node, name: &str) -> Option<W> {
     match node.setting(name).value.as_ref()? {
         Value::Word(word) => W::from_word(word),
         Value::None => W::from_word("none"),
+        Value::Keep(_) => W::from_word("keep"),
         Value::Hints(_) => W::from_word("mpiio"),
         _ => None,
     }
