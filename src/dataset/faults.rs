@@ -23,7 +23,9 @@ impl Faults {
         match files.as_checkpoint() {
             Some(_) => Self::Checkpoint,
             None if files.are_existing() => Self::Existing(files.format),
-            None if matches!(files.folder_tree.as_deref(), Some(FolderTree::Existing(_))) => Self::Existing(files.format),
+            None if matches!(files.folder_tree.as_deref(), Some(FolderTree::Existing(_))) => {
+                Self::Existing(files.format)
+            }
             None => Self::Generated,
         }
     }

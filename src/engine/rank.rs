@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mailbox::locked;
-use super::walk::Walk;
 use super::round_robin::RoundRobin;
+use super::walk::Walk;
 use super::window::Window;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Order, Phase};
@@ -65,7 +65,15 @@ impl Rank {
         let deals_units = phase.is_round_robin() || has_batches_as_strict_units(&share, phase);
         let dealing = deals_units.then(|| Dealing { workers: phase.workers, next_worker: AtomicU64::new(0) });
         let unsynced = Unsynced { files: BTreeSet::new(), writers: phase.workers, waiting: Vec::new() };
-        Self { share, next_unit: AtomicU64::new(0), dealing, window, round_robin, unsynced: Mutex::new(unsynced), walk: Walk::default() }
+        Self {
+            share,
+            next_unit: AtomicU64::new(0),
+            dealing,
+            window,
+            round_robin,
+            unsynced: Mutex::new(unsynced),
+            walk: Walk::default(),
+        }
     }
 
     /// Like `claim`, for a worker whose `previous` claim in this epoch is known. The worker may be due a certain unit.

@@ -124,7 +124,9 @@ impl Estimator<'_> {
         let own = (bounds.compute + foreground).max(bounds.workers) + pauses(parent);
         let seconds = limited(parent, if parent.duration.is_some() { own } else { own.max(background) });
         let group_name = tree.group.iter().map(|group| group.name.as_str());
-        by_name.extend(tree.members.iter().map(|member| member.name.as_str()).chain(group_name).map(|name| (name, seconds)));
+        by_name.extend(
+            tree.members.iter().map(|member| member.name.as_str()).chain(group_name).map(|name| (name, seconds)),
+        );
         for phase in tree.iter().filter(|phase| phase.verb.creates() && phase.duration.is_some()) {
             phase.dataset().into_iter().for_each(|dataset| self.may_be_partial[dataset] = true);
         }
@@ -173,7 +175,8 @@ impl Estimator<'_> {
     /// Whether a phase's epochs may differ in their bytes or requests.
     fn may_vary(&self, phase: &BoundPhase) -> bool {
         let are_alike = phase.dataset().and_then(|index| self.files[index].as_ref()).is_some_and(Files::are_alike);
-        is_reshuffled(phase) && (!are_alike || phase.splits_files() || phase.has_stage(|stage| matches!(stage, Stage::Group(_))))
+        is_reshuffled(phase)
+            && (!are_alike || phase.splits_files() || phase.has_stage(|stage| matches!(stage, Stage::Group(_))))
     }
 
     /// Each member's work in `epochs` epochs, and whether all its epochs move what the first moves.
@@ -211,6 +214,5 @@ impl Estimator<'_> {
 }
 
 fn is_reshuffled(phase: &BoundPhase) -> bool {
-    phase.reshuffles
-        && phase.has_stage(|stage| matches!(stage, Stage::Shuffle(_) | Stage::Draw { .. }))
+    phase.reshuffles && phase.has_stage(|stage| matches!(stage, Stage::Shuffle(_) | Stage::Draw { .. }))
 }

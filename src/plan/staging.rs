@@ -28,7 +28,9 @@ pub fn prove<'a>(
     reader: &BoundPhase,
     files: &[Option<Files>],
 ) -> Result<Option<&'a BoundPhase>, Diagnostic> {
-    let Some(dataset) = reader.dataset().filter(|_| !matches!(reader.verb, Verb::Write | Verb::List)) else { return Ok(None) };
+    let Some(dataset) = reader.dataset().filter(|_| !matches!(reader.verb, Verb::Write | Verb::List)) else {
+        return Ok(None);
+    };
     let Some(first) = workload.first_writer(dataset).filter(|writer| writer.source.is_some()) else { return Ok(None) };
     let earlier = workload.users(Target::Dataset(dataset)).take_while(|phase| phase.name != reader.name);
     // Only the run can show how far these phases get, or which files they leave.

@@ -6,9 +6,9 @@
 mod compute;
 mod count;
 mod file;
-mod listing;
 mod inline;
 mod kept;
+mod listing;
 mod metadata;
 mod opening;
 mod requests;

@@ -141,10 +141,18 @@ fn tiles(run: &RunResult, phase: &PhaseResult, plan: Option<&PhasePlan>) -> Vec<
         ),
         tile(
             "Samples/s",
-            if phase.verb.moves_checkpoints() || phase.entries.is_some() { None } else { phase.samples_per_second.map(large) },
+            if phase.verb.moves_checkpoints() || phase.entries.is_some() {
+                None
+            } else {
+                phase.samples_per_second.map(large)
+            },
             demand(|plan| plan.demand_samples_per_second, large),
         ),
-        tile("Entries/s", phase.entries_per_second.map(large), phase.folders.map(|all| format!("in {}", counted(all, "folder")))),
+        tile(
+            "Entries/s",
+            phase.entries_per_second.map(large),
+            phase.folders.map(|all| format!("in {}", counted(all, "folder"))),
+        ),
         tile("Requests/s", phase.requests_per_second.map(large), demand(|plan| plan.demand_requests_per_second, large)),
         tile("Time to first step", phase.seconds_to_first_step.map(seconds), Some("with earlier phases".into())),
         tile("Training time lost", phase.stall_seconds.map(seconds), None),

@@ -150,7 +150,9 @@ impl Backend for Remote {
                     if is_folder { client.tidy(&key).await } else { client.delete(&key).await }.map(bare)
                 })
             }
-            (Request::Mkdir { .. } | Request::Rename { .. } | Request::List { .. }, _) => at_once(Err(io::ErrorKind::Unsupported.into())),
+            (Request::Mkdir { .. } | Request::Rename { .. } | Request::List { .. }, _) => {
+                at_once(Err(io::ErrorKind::Unsupported.into()))
+            }
             (_, None) => at_once(Err(not_open())),
             (Request::Transfer(transfer), Some(File::Read(reader))) => {
                 self.start(tag, read(reader, transfer, access.keeps_bytes))
