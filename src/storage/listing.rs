@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 
 use super::file::{Access, close, not_open};
 use super::remote::{PagedListing, wait_for};
-use super::{Backend, Completion, Directory, Request, Tag};
+use super::{Backend, Completion, Directory, KeptFile, Request, Tag};
 use crate::base::os;
 
 /// glibc's `readdir` asks for one block of the file system at a time, within these limits.
@@ -80,6 +80,13 @@ impl OpenFolder {
 }
 
 impl Backend for Lister {
+    /// No folder is kept open.
+    fn put_aside(&mut self, _worker: u32) -> Option<KeptFile> {
+        None
+    }
+
+    fn take_up(&mut self, _worker: u32, _file: KeptFile) {}
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let slot = &mut self.folders[tag.worker as usize];
         let result = match request {
