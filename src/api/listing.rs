@@ -119,6 +119,8 @@ fn ops(planned: &DetailedPlan, listing: &Listing, lines: &mut Lines) -> Result<(
         let phase = &schedule.phase;
         let mut directory = || {
             let dataset = &part.datasets[phase.read_dataset().expect("only what is read is looked into")];
+            // A copy of existing data may not have been made yet.
+            let dataset = dataset.copy_of().map_or(dataset, |copy| &part.datasets[copy.source]);
             let root = dataset.folder(data);
             match (dataset, folders.get(&root)) {
                 (_, Some(folder)) => Ok(folder.directory.clone()),
@@ -129,7 +131,7 @@ fn ops(planned: &DetailedPlan, listing: &Listing, lines: &mut Lines) -> Result<(
             }
         };
         let folder = |target: Target| match target {
-            Target::Dataset(index) => part.datasets[index].generated().map(|generated| &generated.path),
+            Target::Dataset(index) => part.datasets[index].own_path(),
             Target::Model(index) => Some(&part.models[index].path),
         };
         // A copy reads each range, and then writes it.

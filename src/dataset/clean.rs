@@ -12,7 +12,7 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::{self, Foreign, Owner};
 use super::present::Present;
-use super::{Located, Tally, dlio, lease};
+use super::{Located, Tally, copy, dlio, lease};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -33,7 +33,9 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
     let location = dataset.location(data)?;
     let marker_folder = dlio::marker_folder(dataset, &location)?;
     if Marker::read(&marker_folder)?.is_none()
-        && (!lock::was_taken(&marker_folder)? || marker_folder.has(marker::LEDGER_NAME)?)
+        && (!lock::was_taken(&marker_folder)?
+            || marker_folder.has(marker::LEDGER_NAME)?
+            || marker_folder.has(copy::NAME)?)
     {
         return Ok(Leftovers::default());
     }

@@ -86,6 +86,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         sample_bytes: None,
         seed: content.seed,
         is_from_dlio: true,
+        copy_of: None,
         options: ScanOptions {
             array_scope: ArrayScope::Largest,
             header: content.format.is_text().then_some(true),

@@ -9,7 +9,7 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::present::Present;
-use super::{Located, dlio, lease, manifest};
+use super::{Located, copy, dlio, lease, manifest};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -324,7 +324,7 @@ pub(super) fn foreign(folder: &Path, name: &str) -> Diagnostic {
 /// Creates a folder, unless it lies inside another of wlrun's folders, whose file names it could collide with.
 pub(super) fn create(folder: &Location, made: &mut MadeFolders) -> Result<(), Diagnostic> {
     for outer in folder.ancestors().skip(1) {
-        if outer.has(marker::NAME)? || outer.has(marker::LEDGER_NAME)? {
+        if outer.has(marker::NAME)? || outer.has(marker::LEDGER_NAME)? || outer.has(copy::NAME)? {
             let message = format!("{} lies inside the dataset at {}", folder.path.display(), outer.path.display());
             return Err(Diagnostic::new(Code::ForeignFolder, message)
                 .on(&folder.path)

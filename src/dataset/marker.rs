@@ -80,7 +80,7 @@ impl Marker {
     }
 }
 
-fn unusable(path: &Path, reason: &str) -> Diagnostic {
+pub(super) fn unusable(path: &Path, reason: &str) -> Diagnostic {
     Diagnostic::new(Code::BadMarker, format!("cannot use {}: {reason}", path.display())).on(path)
 }
 

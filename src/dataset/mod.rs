@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod clean;
+mod copy;
 mod directories;
 mod disk;
 mod dlio;
@@ -28,6 +29,7 @@ mod tier;
 
 pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
 pub use clean::{Leftovers, clean, remove_earlier_files};
+pub use copy::{CopyFolder, CopyPlace, clean_copy, take_inventory};
 pub use directories::restore_names;
 pub use dlio::{as_found, sizes_unlike_dlios};
 pub use evict::{Eviction, evict};

@@ -63,6 +63,9 @@ pub fn copier(
     file: u64,
     source: &mut dyn FnMut() -> Result<Arc<Directory>, Diagnostic>,
 ) -> Result<Encoder, Diagnostic> {
+    if let Some(copier) = files.copier_of_existing(file) {
+        return Ok(copier);
+    }
     let mut look_up = |object: u64| {
         let directory = source()?;
         let name = files.name(file, object);

@@ -168,6 +168,9 @@ impl Files {
 
     /// A copy moves each object of a file whole.
     pub fn estimate_copy(&self, file: u64, request: u64) -> Estimate {
+        if let Some(inventory) = &self.inventory {
+            return inventory.estimate(file, request);
+        }
         let known = self.lengths(file);
         let (stored, payload) = self.stored_bytes();
         let objects = self.objects(file).len() as u64;

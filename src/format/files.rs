@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::entry::{Chunks, Entry, ScanFacts};
 use super::extent::{Part, Rows};
 use super::folder_tree::FolderTree;
+use super::inventory::Inventory;
 use super::layout::{Layout, Shape};
 use super::layout_cache::LayoutCache;
 use super::stepped::SteppedFile;
@@ -32,6 +33,8 @@ pub struct Files {
     pub(super) footers: Option<Arc<FooterCache>>,
     /// In a `list` phase, each file stands for one of these folders.
     pub folder_tree: Option<Arc<FolderTree>>,
+    /// For a copy of existing data, the stored files. In the `copy` phase, they are the objects of the dataset's files.
+    pub inventory: Option<Arc<Inventory>>,
     pub(super) origin: Origin,
     pub(super) is_modelled: bool,
 }
@@ -64,6 +67,7 @@ impl Files {
             reading: None,
             footers: None,
             folder_tree: None,
+            inventory: None,
             origin,
             is_modelled: false,
         }
@@ -102,7 +106,13 @@ impl Files {
         if let (true, Origin::Generated { layout_cache, .. }) = (is_split, &self.origin) {
             layout_cache.enlarge();
         }
-        Self { slab: phase.slab(), reading, footers: shares_footers.then(Arc::default), ..self.clone() }
+        let inventory = if phase.source.is_some() { self.inventory.clone() } else { None };
+        Self { slab: phase.slab(), inventory, reading, footers: shares_footers.then(Arc::default), ..self.clone() }
+    }
+
+    /// The same existing files, in a copy that holds `inventory`.
+    pub fn as_copy(&self, inventory: Inventory) -> Self {
+        Self { inventory: Some(Arc::new(inventory)), scan: None, ..self.clone() }
     }
 
     /// The same files, with the payload that these salts give. See [`Content::salts`].
@@ -250,6 +260,9 @@ impl Files {
 
     /// Appends the path of one of a file's objects, relative to the dataset's directory.
     pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
+        if let Some(inventory) = &self.inventory {
+            return out.push_str(&inventory.of(file)[object as usize].name);
+        }
         self.push_stem(file, out);
         match self.format.on_disk() {
             OnDisk::FolderOfChunks { .. } => {
@@ -307,6 +320,7 @@ impl Files {
 
     pub fn objects(&self, file: u64) -> Vec<u64> {
         match self.format.on_disk() {
+            _ if let Some(inventory) = &self.inventory => (0..inventory.of(file).len() as u64).collect(),
             OnDisk::FolderOfChunks { .. } => self.with_layout(file, Layout::objects),
             OnDisk::FileWithIndexes(suffixes) if self.content().is_some() => (0..=suffixes.len() as u64).collect(),
             _ => vec![0],
@@ -336,6 +350,9 @@ impl Files {
     }
 
     pub fn encoder(&self, file: u64, part: Part) -> Result<Encoder, Corruption> {
+        if let Some(copier) = self.copier_of_existing(file) {
+            return Ok(copier);
+        }
         if self.is_modelled {
             return Ok(self.expected_encoder(file, part));
         }

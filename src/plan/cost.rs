@@ -118,7 +118,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         ..tally.sum.clone()
     };
 
-    let readers = u128::from(if schedule.shard().is_some() { 1 } else { schedule.ranks });
+    let readers = schedule.passes();
     // Blocks, and the ranges that a partial write left, need not be whole samples.
     let has_whole_samples = !has_blocks && schedule.written.is_none();
     let (payload, payload_is_exact) = match files
@@ -130,6 +130,9 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
             Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),
             None => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),
         },
+        _ if let Some(inventory) = files.inventory.as_ref().filter(|_| is_whole_dataset) => {
+            (inventory.bytes() * readers, true)
+        }
         _ if has_blocks && is_alike => (epoch.pieces.saturating_mul((payload / tally.pieces).round() as u128), true),
         _ if has_blocks && has_formula => (bytes_of_all_blocks(epoch).saturating_mul(readers), true),
         _ if files.content().is_none() && is_whole_dataset && !has_blocks && files.slab.is_whole() => {

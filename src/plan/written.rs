@@ -52,6 +52,8 @@ impl Written {
     /// for an empty file. In a file with steps, the range counts rows.
     fn range(&self, file: u64, part: Part) -> (u64, u64) {
         match part {
+            // Existing files are copied whole.
+            _ if self.files.are_existing() => (0, 1),
             Part::Rows(rows) if self.files.format.has_steps() => (rows.first, rows.end()),
             _ if self.files.format.has_steps() => (0, self.files.samples_in(file)),
             _ if self.files.have_no_bytes() => (0, 1),

@@ -93,8 +93,10 @@ fn samples_and_size(page: &mut Page, content: &Content, plan: &DatasetPlan) {
 }
 
 pub fn existing(page: &mut Page, spec: &Existing, plan: &DatasetPlan, files: &Files) {
-    let place = spec.root.as_ref().map_or(spec.glob.clone(), |root| root.join(&spec.glob).display().to_string());
-    page.heading(&format!("dataset {}", spec.name), &[plan.format.clone(), format!("existing, in {place}")]);
+    let (kind, path) =
+        spec.copy_of.as_ref().map_or(("existing", &spec.glob), |copy| ("a copy of existing files", &copy.path));
+    let place = spec.root.as_ref().map_or(path.clone(), |root| root.join(path).display().to_string());
+    page.heading(&format!("dataset {}", spec.name), &[plan.format.clone(), format!("{kind}, in {place}")]);
     let (fewest, most) = files.samples_per_file();
     let range = if fewest < most { format!("{} to ", count(fewest)) } else { String::new() };
     let empty = files.entries().iter().filter(|entry| entry.samples == 0).count() as u64;

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::sharing_hosts::SharingHosts;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Change, Folder, Generation, Leftovers, Located, Tally};
+use crate::dataset::{self, Change, CopyPlace, Folder, Generation, Leftovers, Located, Tally};
 use crate::lang::spec::{BoundWorkload, Dataset, Generated};
 use crate::result::DataChange;
 use crate::storage::Location;
@@ -97,6 +97,11 @@ impl Session<'_> {
     pub fn generate(&mut self, workload: &BoundWorkload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut wanted = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
+            if dataset.copy_of().is_some() {
+                let written_by = part.first_writer(index).map(|phase| phase.name.clone());
+                outcomes.push(DataChange { written_by, ..untouched(dataset.name(), &dataset.location(self.data)?)? });
+                continue;
+            }
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset)?);
                 continue;
@@ -144,6 +149,12 @@ impl Session<'_> {
     pub fn clean(&mut self, workload: &BoundWorkload, outcomes: &mut Vec<DataChange>) -> Result<(), Diagnostic> {
         let mut made = Vec::new();
         for (part, index, dataset) in distinct_datasets(workload, self.data) {
+            if let Some(place) = CopyPlace::of(&part.datasets, index, self.data) {
+                let clean = move |tally: &Tally, cancel: &Cancel| dataset::clean_copy(&place, tally, cancel);
+                let folder = (dataset.name(), dataset.location(self.data)?);
+                outcomes.push(self.remove(folder, part.placements[index].is_per_host, &mut made, clean)?);
+                continue;
+            }
             let Some(dataset) = dataset.generated() else {
                 outcomes.push(self.left_alone(dataset)?);
                 continue;

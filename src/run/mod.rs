@@ -2,6 +2,7 @@
 
 mod background;
 mod caching;
+mod copies;
 mod data;
 mod figures;
 mod goodput;

@@ -10,7 +10,7 @@ use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
-use crate::dataset::{self, Checkpoints, Folder, Ledger, Located, Lock, Need};
+use crate::dataset::{self, Checkpoints, CopyPlace, Folder, Ledger, Located, Lock, Need};
 use crate::lang::spec::{self, BoundPhase, BoundWorkload, Generated, Model, Verb};
 use crate::plan::{PlannedJob, PlannedPhase};
 use crate::storage::Directory;
@@ -44,6 +44,9 @@ impl Session<'_> {
             let creates =
                 workload.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
             let stored = match (folder, files.clone()) {
+                _ if let Some(place) = CopyPlace::of(&workload.datasets, index, self.data) => {
+                    self.prepare_copy(job, index, place)?
+                }
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
                 (_, Some(files)) if files.are_existing() => Some(Stored::existing(
                     Directory::open_existing(&workload.datasets[index].location(self.data)?)?,

@@ -15,7 +15,16 @@ impl Session<'_> {
         let mut files = plan::generated_files(workload);
         for ((part, index, dataset), files) in workload.all_datasets().zip(&mut files) {
             let Dataset::Existing(existing) = dataset else { continue };
-            let phases: Vec<Phase> = part.users(Target::Dataset(index)).map(|phase| phase.declared.clone()).collect();
+            if existing.copy_of.is_some() {
+                continue;
+            }
+            // One scan serves a dataset and its copies.
+            let is_served = |other: &usize| {
+                *other == index || part.datasets[*other].copy_of().is_some_and(|copy| copy.source == index)
+            };
+            let users =
+                (0..part.datasets.len()).filter(is_served).flat_map(|served| part.users(Target::Dataset(served)));
+            let phases: Vec<Phase> = users.map(|phase| phase.declared.clone()).collect();
             let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
             let existing = existing.clone();
             let root = dataset.location(self.data)?;
@@ -24,6 +33,7 @@ impl Session<'_> {
             };
             *files = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
         }
+        self.add_copies(workload, &mut files)?;
         Ok(files)
     }
 }

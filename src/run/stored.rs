@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::rewrite::{self, Freedom, Rewrite};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Folder, LOCK_NAME, Suspended};
+use crate::dataset::{self, CopyFolder, Folder, LOCK_NAME, Suspended};
 use crate::engine::EpochReport;
 use crate::format::{Files, Part, max_index_bytes};
 use crate::lang::spec::{BoundPhase, Verb};
@@ -19,6 +19,8 @@ pub struct Stored {
     pub directory: Arc<Directory>,
     /// The folder of a generated dataset. It is `None` for the user's own files.
     folder: Option<Arc<Folder>>,
+    /// The folder of a copy of existing data.
+    copy: Option<Arc<CopyFolder>>,
     pub files: Files,
     /// The part of the dataset that is written. It is `None` while the whole dataset is there.
     written: Option<Written>,
@@ -44,6 +46,7 @@ impl Stored {
         Self {
             directory: folder.directory.clone(),
             folder: Some(folder),
+            copy: None,
             files,
             written,
             was_capped: false,
@@ -52,10 +55,17 @@ impl Stored {
         }
     }
 
-    pub fn existing(directory: Directory, files: Files) -> Self {
+    /// A run that `creates` the copy has emptied its folder.
+    pub fn copy(copy: Arc<CopyFolder>, files: Files, creates: bool) -> Self {
+        let written = creates.then(|| Written::nothing(&files));
+        Self { copy: Some(copy.clone()), written, ..Self::existing(copy.directory.clone(), files) }
+    }
+
+    pub fn existing(directory: impl Into<Arc<Directory>>, files: Files) -> Self {
         Self {
-            directory: Arc::new(directory),
+            directory: directory.into(),
             folder: None,
+            copy: None,
             files,
             written: None,
             was_capped: false,
@@ -68,6 +78,7 @@ impl Stored {
     pub fn direct_alignment(&self) -> std::io::Result<Option<u64>> {
         match &self.folder {
             Some(folder) => folder.marker_folder.direct_alignment(LOCK_NAME),
+            None if self.copy.is_some() => self.directory.direct_alignment(LOCK_NAME),
             None => self.directory.direct_alignment(&self.files.name(0, 0)),
         }
     }
@@ -127,6 +138,10 @@ impl Stored {
 
     /// See [`Folder::check_again`]. Files that another phase is writing at this moment cannot be judged.
     pub fn check_again(&self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        if let Some(copy) = self.copy.clone() {
+            let task_cancel = cancel.clone();
+            return cancel.supervise(move || copy.check_again(&task_cancel), || {});
+        }
         let is_alone = self.rewrites.keys().all(|other| *other == writer(phase));
         let Some(folder) = self.folder.clone().filter(|_| is_alone) else { return Ok(()) };
         let task_cancel = cancel.clone();
@@ -194,7 +209,7 @@ impl Stored {
         }
         let is_partial = report.is_capped || !schedule.covers_dataset();
         match (schedule.phase.verb, &mut self.written, &self.folder) {
-            (Verb::Write | Verb::Mkdir, Some(written), Some(folder)) => {
+            (Verb::Write | Verb::Mkdir, Some(written), folder) => {
                 self.was_capped |= report.is_capped;
                 report
                     .pieces_done(epoch)
@@ -202,7 +217,7 @@ impl Stored {
                     .for_each(|(piece, up_to)| written.add(piece, up_to));
                 if !is_partial || written.is_everything() {
                     self.written = None;
-                    folder.mark_complete()?;
+                    folder.iter().try_for_each(|folder| folder.mark_complete())?;
                 }
             }
             (Verb::Delete, ..) if is_partial => {
@@ -217,7 +232,17 @@ impl Stored {
             (Verb::Delete, ..) => (self.written, self.was_capped) = (Some(Written::nothing(&self.files)), false),
             _ => {}
         }
-        Ok(())
+        if schedule.phase.verb == Verb::Write { self.record_copy(cancel) } else { Ok(()) }
+    }
+
+    /// Enters what has been copied so far in the marker of a copy of existing data.
+    fn record_copy(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let (Some(copy), Some(inventory)) = (self.copy.clone(), &self.files.inventory) else { return Ok(()) };
+        let positions =
+            |written: &Written| written.files().into_iter().flat_map(|file| inventory.positions(file)).collect();
+        let copied = self.written.as_ref().map(positions);
+        let task_cancel = cancel.clone();
+        cancel.supervise(move || copy.record(copied, &task_cancel), || {})
     }
 
     /// Fails if the epoch would read unwritten ranges. They read as zeros at the speed of memory, which would falsify

@@ -45,6 +45,17 @@ pub struct Existing {
     /// Whether DLIO generated the files, for a dataset that wlrun would otherwise generate.
     pub is_from_dlio: bool,
     pub options: ScanOptions,
+    /// This is set if the dataset is the destination of a `copy`. Its files are then those of the source.
+    pub copy_of: Option<CopyOf>,
+}
+
+/// The source of a copy of existing data, and the copy's own directory.
+#[derive(Clone, Debug)]
+pub struct CopyOf {
+    /// An index into the workload's datasets.
+    pub source: usize,
+    /// The directory, relative to the storage, in normal form.
+    pub path: String,
 }
 
 /// The fields of an existing dataset that tell a format how to find the samples in a file.
@@ -451,6 +462,15 @@ impl Dataset {
         if let Self::Generated(generated) = self { Some(generated) } else { None }
     }
 
+    pub fn copy_of(&self) -> Option<&CopyOf> {
+        if let Self::Existing(existing) = self { existing.copy_of.as_ref() } else { None }
+    }
+
+    /// The directory that wlrun writes the dataset to, relative to the storage. The user's own files have none.
+    pub fn own_path(&self) -> Option<&String> {
+        self.generated().map(|generated| &generated.path).or(self.copy_of().map(|copy| &copy.path))
+    }
+
     pub fn root(&self) -> Option<&Path> {
         match self {
             Self::Generated(Generated { root, .. }) | Self::Existing(Existing { root, .. }) => root.as_deref(),
@@ -461,6 +481,9 @@ impl Dataset {
     pub fn folder(&self, data: &Path) -> PathBuf {
         match self {
             Self::Generated(generated) => generated.folder(data),
+            Self::Existing(Existing { root, copy_of: Some(copy), .. }) => {
+                root.as_deref().unwrap_or(data).join(&copy.path)
+            }
             Self::Existing(existing) => existing.root.as_deref().unwrap_or(data).into(),
         }
     }

@@ -133,7 +133,7 @@ pub const ALL: &[Field] = table! {
         "folders": NATURAL, Count(0), "The number of subdirectories. File `i` goes into subdirectory `mod(i, folders)`; 0 means no subdirectories.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` is replaced by the file's index, padded with zeros.";
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place. `dlio_exact` also takes DLIO's sizes for the samples, and for `request = auto` on a file system.";
-        "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage.";
+        "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage. Beside `existing`, it applies only to the destination of a `copy`.";
         "prefill": Type::Bool, Bool(false), "Whether the dataset is generated before the run even if its first use is a `write`. A job may write a prefilled `raw` dataset while other jobs use it.";
         "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the dataset. The default is the `--data` location.";
         "seed": SEED, Count(0), "The random seed for sizes, content and which units are popular. The content also depends on the dataset's name and `path`.";

@@ -26,7 +26,7 @@ mod workload;
 
 pub use binding::{BoundPhase, BoundWorkload};
 pub use dataset::{
-    ArrayScope, Content, Dataset, Existing, Generated, Names, RENAMED_SUFFIX, Sample, ScanOptions, Writers,
+    ArrayScope, Content, CopyOf, Dataset, Existing, Generated, Names, RENAMED_SUFFIX, Sample, ScanOptions, Writers,
 };
 pub use descriptor::{
     Chunking, Container, Described, Descriptor, DlioFiles, MAX_LISTED_SAMPLES, Magic, OnDisk, TableAbilities,

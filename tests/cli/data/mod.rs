@@ -1,5 +1,6 @@
 //! Datasets and the storage that holds them.
 
+mod copies;
 mod deduplication;
 mod existing_files;
 mod formats;

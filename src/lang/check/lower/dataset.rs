@@ -10,16 +10,17 @@ use crate::base::human;
 use crate::base::random::Distribution;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
-    ArrayScope, Column, ColumnLayout, ColumnOrder, Content, Convention, Dataset, Existing, Format, Generated, Kind,
-    Names, Sample, ScanOptions,
+    ArrayScope, Column, ColumnLayout, ColumnOrder, Content, Convention, CopyOf, Dataset, Existing, Format, Generated,
+    Kind, Names, Sample, ScanOptions,
 };
 
 const MAX_COLUMNS: u64 = 100_000;
 const OF_EXISTING_TEXT: [&str; 2] = ["header", "skip_lines"];
 
-pub fn lower(fields: Fields) -> Option<Dataset> {
+/// `copied` is the dataset that a phase copies to this one.
+pub fn lower(fields: Fields, copied: Option<usize>) -> Option<Dataset> {
     if fields.is_set("existing") {
-        existing(fields).map(Dataset::Existing)
+        existing(fields, copied).map(Dataset::Existing)
     } else if fields.is_set("directories") {
         directories(fields).map(Dataset::Generated)
     } else {
@@ -27,7 +28,7 @@ pub fn lower(fields: Fields) -> Option<Dataset> {
     }
 }
 
-fn existing(mut fields: Fields) -> Option<Existing> {
+fn existing(mut fields: Fields, copied: Option<usize>) -> Option<Existing> {
     const OF_GENERATED: &[&str] = &[
         "column_layout",
         "column_order",
@@ -47,8 +48,14 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         "folders",
         "names",
         "layout",
-        "path",
     ];
+    let copy_of = match copied {
+        Some(source) => Some(CopyOf { source, path: relative(&mut fields, "path", "a folder")? }),
+        None => {
+            fields.forbid(&["path"], "beside `existing`, since the files decide that");
+            None
+        }
+    };
     fields.forbid(OF_GENERATED, "beside `existing`, since the files decide that");
     fields.forbid(&["prefill"], "beside `existing`, since those files are only read");
     if let Some(column) = fields.node.children_of(Kind::Column).next() {
@@ -81,6 +88,7 @@ fn existing(mut fields: Fields) -> Option<Existing> {
         connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         is_from_dlio: false,
+        copy_of,
         options: ScanOptions { arrays, array_scope, header, skip_lines },
     })
 }

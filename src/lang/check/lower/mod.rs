@@ -1,5 +1,6 @@
 //! Converts settings to the typed workload, and makes the checks that involve more than one field.
 
+mod copies;
 mod dataset;
 mod device;
 mod entries;
@@ -25,7 +26,8 @@ use crate::base::random::Distribution;
 use crate::base::units::Nanos;
 use crate::lang::expr::{Dimension, Quantity, Shape, Value};
 use crate::lang::spec::{
-    AppliesTo, Change, Dataset, Kind, Model, Node, Phase, PhaseIndex, PhaseTree, Rulebook, Word, Workload, phase_fields,
+    AppliesTo, Change, Dataset, Existing, Generated, Kind, Model, Node, Phase, PhaseIndex, PhaseTree, Rulebook, Word,
+    Workload, phase_fields,
 };
 
 pub fn workload(
@@ -54,8 +56,9 @@ pub fn workload(
     if !has_jobs && node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
     }
-    let datasets: Vec<_> =
-        node.children_of(Kind::Dataset).map(|node| dataset::lower(Fields { node, errors })).collect();
+    let sources = copies::sources(&node);
+    let lower_dataset = |node: &Node| dataset::lower(Fields { node, errors }, sources.get(node.name.as_str()).copied());
+    let datasets: Vec<_> = node.children_of(Kind::Dataset).map(lower_dataset).collect();
     let models: Vec<_> =
         node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
     let placements: Vec<_> = node.children_of(Kind::Dataset).map(|node| place::placement(node, errors)).collect();
@@ -72,6 +75,7 @@ pub fn workload(
         hosts: host_count,
     };
     let phase_trees = phase_trees(&context, errors)?;
+    copies::check_order(&phase_trees, &datasets, errors);
     let accelerator = node.children_of(Kind::Accelerator).next().map(|accelerator| accelerator.name.clone());
     Some(Workload {
         name: node.name.clone(),
@@ -154,7 +158,9 @@ fn check_folders(
     errors: &mut Vec<Diagnostic>,
 ) {
     let of_datasets = workload.children_of(Kind::Dataset).zip(datasets).filter_map(|(node, dataset)| {
-        dataset.as_ref()?.generated().map(|dataset| (&dataset.root, Path::new(&dataset.path), node))
+        let dataset = dataset.as_ref()?;
+        let (Dataset::Generated(Generated { root, .. }) | Dataset::Existing(Existing { root, .. })) = dataset;
+        Some((root, Path::new(dataset.own_path()?), node))
     });
     let of_models = (workload.children_of(Kind::Model).zip(models))
         .filter_map(|(node, model)| model.as_ref().map(|model| (&model.root, Path::new(&model.path), node)));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, entries, io_modes, nesting, opens, read_ahead, selection, word};
+use super::{Fields, copies, entries, io_modes, nesting, opens, read_ahead, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
@@ -63,7 +63,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     let mut layer = None;
     if let (Target::Dataset(index), "copy") = (target, verb_word) {
         source = Some(index);
-        target = Target::Dataset(destination(&mut fields, index, context)?);
+        target = Target::Dataset(copies::destination(&mut fields, index, context)?);
         layer = Some(IoMode::Copy);
     } else if let (Target::Dataset(index), Verb::Read) = (target, verb) {
         tier.clone_from(&context.placements[index].tier);
@@ -149,31 +149,6 @@ fn write_syncs(fields: &mut Fields) -> Option<WriteSyncs> {
         _ => {}
     }
     Some(syncs)
-}
-
-/// The dataset that `copy` writes.
-fn destination(fields: &mut Fields, source: usize, context: &Context) -> Option<usize> {
-    if !fields.is_set("to") {
-        fields.missing("`to`", "declare `dataset local extends ... { storage = ... }`, and add `to = local`");
-    }
-    let Value::Block(named) = fields.value("to")? else { return None };
-    let (index, _) = *context.dataset_nodes.get(&*named.name)?;
-    let from = context.datasets[source].as_ref()?;
-    let to = context.datasets[index].as_ref()?;
-    let problem = match (from.generated(), to.generated()) {
-        (Some(_), Some(_)) if index == source => "a dataset cannot be copied onto itself".into(),
-        _ if context.placements[source].tier.is_some() && !IoMode::Copy.combines_with(IoMode::Tier) => {
-            format!("`copy` cannot read `{}` through its cache", from.name())
-        }
-        (Some(from), Some(to)) if (from.files, from.content.at_rest()) == (to.files, to.content.at_rest()) => {
-            return Some(index);
-        }
-        (Some(_), Some(_)) => format!("`{}` describes other files than `{}`", to.name(), from.name()),
-        _ => "`copy` takes generated datasets, not existing files".into(),
-    };
-    let help = "copy a generated dataset to one that extends it with another `storage`";
-    fields.reject(Code::Inapplicable, "to", problem, help);
-    None
 }
 
 fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -> Option<Object> {
