@@ -83,6 +83,11 @@ impl Corruption {
         self.after(format_args!("in array `{path}`,"))
     }
 
+    /// `sample` is the sample's number in its file.
+    pub fn in_sample(self, sample: u64) -> Self {
+        self.after(format_args!("in sample {sample} (counting from 0),"))
+    }
+
     pub fn at(offset: u64, reason: impl Display) -> Self {
         Self::new(reason).within(offset)
     }

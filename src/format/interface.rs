@@ -68,14 +68,31 @@ pub trait RecordFormat: FileFormat {
 
     /// Returns the function that checks a record and extracts its sample, or `None` if a record is just the sample.
     fn record_decoder(&self) -> Option<RecordDecoder>;
+
+    /// Returns the function that decodes a record in full, if a record has values that may be images.
+    fn value_decoder(&self) -> Option<ValueDecoder> {
+        None
+    }
+
+    /// Whether a value inside another format's sample is an image of this format, though perhaps a damaged one.
+    fn is_image(&self, _value: &[u8]) -> bool {
+        false
+    }
 }
 
 /// The function gets a record, the layout of the record's file, and whether to decode the record in full.
 pub type RecordDecoder = fn(&[u8], &Records, bool, &mut Decoded) -> Result<(), Corruption>;
 
+/// Like a [`RecordDecoder`], but the function also passes each binary value of the record to its last argument.
+pub type ValueDecoder = fn(&[u8], &Records, bool, &mut Decoded, SeeValue) -> Result<(), Corruption>;
+pub type SeeValue<'a> = &'a mut dyn FnMut(&[u8]);
+
 /// A format whose file is one picture, which is generated whole. Such a format is a [`RecordFormat`] with one record.
 pub trait ImageFormat: FileFormat {
     const DECODER: RecordDecoder;
+
+    /// Whether the bytes start as such an image does. Billions of random values must not pass this test by chance.
+    fn starts(bytes: &[u8]) -> bool;
 
     /// The length of a generated file.
     fn file_len(content: &Content, file: u64) -> u64;
@@ -96,6 +113,10 @@ impl<T: ImageFormat> RecordFormat for T {
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
         Some(T::DECODER)
+    }
+
+    fn is_image(&self, value: &[u8]) -> bool {
+        T::starts(value)
     }
 }
 

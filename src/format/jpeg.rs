@@ -154,6 +154,20 @@ impl FileFormat for Jpeg {
 impl ImageFormat for Jpeg {
     const DECODER: RecordDecoder = decode;
 
+    /// One in 17 million random values has the magic number, so a known name or a chain of segments must follow it.
+    fn starts(bytes: &[u8]) -> bool {
+        if !bytes.starts_with(MAGIC) {
+            return false;
+        }
+        let is_named = matches!(bytes.get(6..11), Some(b"JFIF\0" | b"Exif\0"));
+        let after_segment = |start: usize| match *bytes.get(start..)? {
+            [0xff, 0xc0..=0xfe, high, low, ..] => Some(start + 2 + usize::from(u16::from_be_bytes([high, low]))),
+            _ => None,
+        };
+        // Every image has at least its quantisation tables, a frame and a scan.
+        is_named || after_segment(2).and_then(after_segment).and_then(after_segment).is_some()
+    }
+
     fn file_len(content: &Content, file: u64) -> u64 {
         Picture::new(content, file).len
     }

@@ -12,6 +12,7 @@ mod coalesce;
 mod codec;
 mod corruption;
 mod decoder;
+mod embedded_image;
 mod encoder;
 mod entry;
 mod estimate;

@@ -133,6 +133,10 @@ impl FileFormat for Png {
 impl ImageFormat for Png {
     const DECODER: RecordDecoder = decode;
 
+    fn starts(bytes: &[u8]) -> bool {
+        bytes.starts_with(MAGIC)
+    }
+
     fn file_len(content: &Content, file: u64) -> u64 {
         Picture::new(content, file).len
     }

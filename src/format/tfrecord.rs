@@ -8,7 +8,7 @@ use prost::Message;
 use prost::encoding::{encode_varint, encoded_len_varint};
 
 use super::codec::crc32c;
-use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat, SeeValue, ValueDecoder};
 use super::layout::{Layout, Listing, Records};
 use super::packing::Packing;
 use super::source::{Object, Store, Walk, little};
@@ -111,11 +111,15 @@ impl RecordFormat for Tfrecord {
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(|record, records, is_full, decoded| decode(record, records, is_full, decoded, &mut |_| {}))
+    }
+
+    fn value_decoder(&self) -> Option<ValueDecoder> {
         Some(decode)
     }
 }
 
-fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
+fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded, see: SeeValue) -> Result<(), Corruption> {
     let (data, checksum) = record[HEAD as usize..].split_at(record.len() - (HEAD + TAIL) as usize);
     if data_len(record) != Some(data.len() as u64) || checksum != masked(crc32c(data)) {
         return Err(Corruption::new("a record's checksum is wrong"));
@@ -129,7 +133,9 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> R
     let context = example.features.into_iter().flat_map(|features| features.by_name.into_values());
     let lists = example.feature_lists.into_iter().flat_map(|lists| lists.by_name.into_values());
     for feature in context.chain(lists.flat_map(|list| list.features)) {
-        let bytes: usize = feature.bytes.iter().flat_map(|list| &list.values).map(Bytes::len).sum();
+        let values = feature.bytes.iter().flat_map(|list| &list.values);
+ values.clone().for_each(|value| see(value));
+        let bytes: usize = values.map(Bytes::len).sum();
         let numbers = feature.floats.map_or(0, |list| 4 * list.values.len())
             + feature.integers.map_or(0, |list| 8 * list.values.len());
         decoded.bytes += (bytes + numbers) as u64;

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use tar::{EntryType, Header, PaxExtensions};
 
 use super::about::{About, Column};
-use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat, SeeValue, ValueDecoder};
 use super::layout::{Detail, Layout, Listing, Records};
 use super::packing::Packing;
 use super::source::{Store, Walk};
@@ -134,6 +134,10 @@ impl RecordFormat for Webdataset {
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(|record, records, is_full, decoded| decode(record, records, is_full, decoded, &mut |_| {}))
+    }
+
+    fn value_decoder(&self) -> Option<ValueDecoder> {
         Some(decode)
     }
 }
@@ -334,7 +338,7 @@ fn next_member(blocks: &mut impl Blocks) -> Result<Option<Member>, Corruption> {
 }
 
 /// Decodes the members as byte strings, without looking at what they hold.
-fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
+fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded, see: SeeValue) -> Result<(), Corruption> {
     let mut blocks = (record, 0);
     let mut parts = Vec::new();
     let within = |corruption: Corruption| Corruption { is_short: false, ..corruption.after("within a sample,") };
@@ -344,7 +348,10 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded) -> R
         blocks.1 += member.size.next_multiple_of(BLOCK);
     }
     if is_full {
-        parts.iter().for_each(|part| drop(std::hint::black_box(part.to_vec())));
+        for part in &parts {
+ std::hint::black_box(part.to_vec());
+ see(part);
+ }
     }
     decoded.sample(parts);
     Ok(())

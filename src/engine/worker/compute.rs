@@ -13,7 +13,7 @@ use crate::base::units::Nanos;
 use crate::engine::epoch::Message;
 
 /// Samples that take less than this are computed together, because reading a thread's CPU time takes a system call.
-const MIN_SLICE: Nanos = Nanos(50_000);
+const MIN_SLICE: Nanos = Nanos(100_000);
 const MAX_SLICE: Nanos = Nanos(2_000_000);
 
 /// Samples that wait for their CPU time.

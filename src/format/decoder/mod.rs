@@ -88,6 +88,8 @@ impl Decoder {
         slab: &Slab,
         decode: Decode,
     ) -> Option<Self> {
+        // Generated payload holds no images, whatever it starts with.
+        let finds_images = decode == Decode::Full && origin.is_none();
         let origin = if decode == Decode::Verify { origin } else { None };
         let versions = origin.into_iter().flat_map(|(content, file)| {
             [content.salt()].into_iter().chain(content.older_salts()).map(move |salt| (content, file, salt))
@@ -104,7 +106,7 @@ impl Decoder {
             }
             (Shape::Joint(joint), _) => Kind::Joint(joint::Dispatcher::new(joint, format, slab, decode)),
             (Shape::Table(footer), _) => {
-                Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect()))
+                Kind::Table(table::Gatherer::new(footer, versions.map(|(.., salt)| salt).collect(), finds_images))
             }
             (shape, records) => {
                 let records = records.expect("files that are decoded are indexed");
@@ -118,6 +120,7 @@ impl Decoder {
                     packed,
                     generated_files,
                     decode == Decode::Full,
+ finds_images,
                 )))
             }
         };

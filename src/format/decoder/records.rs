@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::expected::first_difference;
 use super::{DecodeJob, Decoded};
+use crate::format::embedded_image::EmbeddedImage;
 use crate::format::extent::{Rows, Slice};
-use crate::format::interface::RecordDecoder;
+use crate::format::interface::{RecordDecoder, ValueDecoder};
 use crate::format::layout::{Packed, Records};
 use crate::format::other_images::OtherImage;
 use crate::format::packing::Unpacker;
@@ -44,6 +45,10 @@ struct Stream {
     /// The running checksum of the ranges that the file's checksum covers, and the number of bytes hashed so far.
     file_checksum: (crc32fast::Hasher, u64),
     job: Option<DecodeJob>,
+    /// This is set if the images inside the samples are to be decoded.
+    value_decoder: Option<ValueDecoder>,
+    /// The images that the current request has completed, each with the number of its sample in the file.
+    images: Vec<(u64, EmbeddedImage)>,
 }
 
 impl Reader {
@@ -53,6 +58,7 @@ impl Reader {
         packed: Option<Arc<Packed>>,
         generated_files: Vec<GeneratedFile>,
         is_full: bool,
+        finds_images: bool,
     ) -> Self {
         let stream = Stream {
             format,
@@ -63,6 +69,8 @@ impl Reader {
             sample_checksum: Default::default(),
             file_checksum: Default::default(),
             job: None,
+            value_decoder: if finds_images { registry::record_format(format).value_decoder() } else { None },
+            images: Vec::new(),
         };
         Self { stream, packed, unpacked: None }
     }
@@ -80,6 +88,10 @@ impl Reader {
         }
         if slice.ends_rows {
             self.stream.done = 0;
+        }
+        if !self.stream.images.is_empty() {
+            let images = std::mem::take(&mut self.stream.images);
+            return Ok(Some(Box::new(move || decode_images(&images))));
         }
         Ok(self.stream.job.take())
     }
@@ -143,7 +155,7 @@ impl Stream {
             let record = self.records.places_for(rows).get(rows.first + self.done);
             let part = &bytes[within(record.start)..within(record.end)];
             let is_last = record.end <= end;
-            if decoder.is_none() {
+            if decoder.is_none() && self.value_decoder.is_none() {
                 self.take_plain(part, is_last, held, decoded);
             } else if !is_last || !held.is_empty() {
                 held.extend_from_slice(part);
@@ -151,8 +163,11 @@ impl Stream {
             if !is_last {
                 break;
             }
-            if let Some(decoder) = decoder {
-                self.decode(decoder, record.start, if held.is_empty() { part } else { held }, decoded)?;
+            let whole = if held.is_empty() { part } else { &held[..] };
+            if let Some(decoder) = self.value_decoder {
+                self.find_images(decoder, rows.first + self.done, whole, decoded).map_err(|corruption| corruption.within(record.start))?;
+            } else if let Some(decoder) = decoder {
+                self.decode(decoder, record.start, whole, decoded)?;
             }
             held.clear();
             self.done += 1;
@@ -200,6 +215,19 @@ impl Stream {
         Ok(())
     }
 
+    /// Decodes a record, and keeps its images for the decoding pool. Their pixels will count instead of their bytes.
+    fn find_images(&mut self, decoder: ValueDecoder, sample: u64, record: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
+        let mut image_bytes = 0;
+        decoder(record, &self.records, true, decoded, &mut |value| {
+            if let Some(image) = EmbeddedImage::of(value) {
+                image_bytes += image.stored_bytes();
+                self.images.push((sample, image));
+            }
+        })?;
+        decoded.bytes -= image_bytes;
+        Ok(())
+    }
+
     /// The file's own checksum can be checked only by a read that covers its range.
     fn check_file(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Corruption> {
         let Some(checksum) = self.records.checksum() else {
@@ -224,4 +252,12 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+fn decode_images(images: &[(u64, EmbeddedImage)]) -> Result<Decoded, Corruption> {
+    let mut decoded = Decoded::default();
+    for (sample, image) in images {
+        decoded.bytes += image.decode().map_err(|corruption| corruption.in_sample(*sample))?;
+    }
+    Ok(decoded)
 }

@@ -5,7 +5,7 @@
 mod read;
 mod write;
 
-use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat, ValueDecoder};
 use super::layout::Records;
 use super::window::{GeneratedFile, Window};
 use super::{About, Corruption, Store};
@@ -71,5 +71,14 @@ impl RecordFormat for Lmdb {
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
         None
+    }
+
+    fn value_decoder(&self) -> Option<ValueDecoder> {
+        Some(|value, _, _, decoded, see| {
+            std::hint::black_box(value.to_vec());
+            see(value);
+            decoded.sample([value]);
+            Ok(())
+        })
     }
 }

@@ -9,7 +9,7 @@ mod read;
 mod write;
 
 use super::Corruption;
-use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
+use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat, ValueDecoder};
 use super::layout::{OffsetTable, Records};
 use super::manifest::ManifestFormat;
 use super::source::Store;
@@ -66,6 +66,10 @@ impl RecordFormat for Mds {
     }
 
     fn record_decoder(&self) -> Option<RecordDecoder> {
+        Some(|record, records, is_full, decoded| read::decode(record, records, is_full, decoded, &mut |_| {}))
+    }
+
+    fn value_decoder(&self) -> Option<ValueDecoder> {
         Some(read::decode)
     }
 }

@@ -3,7 +3,7 @@
 use super::config::{Config, FORMAT, VERSION};
 use super::{NUMBER, OFFSETS};
 use crate::format::about::{About, Column};
-use crate::format::interface::Index;
+use crate::format::interface::{Index, SeeValue};
 use crate::format::layout::{Layout, Listing, Records};
 use crate::format::packing::Packing;
 use crate::format::source::{MAX_HEADER, Store, Walk, little};
@@ -98,7 +98,7 @@ fn check_sizes(config: &Config, head: &[u8], len: u64) -> Result<(), Corruption>
 }
 
 /// Splits a sample into its columns, and checks the columns that hold text. Images and arrays stay bytes.
-pub fn decode(record: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
+pub fn decode(record: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded, see: SeeValue) -> Result<(), Corruption> {
     let config = Config::of(records);
     let (head, body) = record.split_at(config.head_len() as usize);
     check_sizes(config, head, record.len() as u64)?;
@@ -117,6 +117,7 @@ pub fn decode(record: &[u8], records: &Records, is_full: bool, decoded: &mut Dec
         }
         if is_full {
             std::hint::black_box(value.to_vec());
+            see(value);
         }
     }
     decoded.sample([body]);

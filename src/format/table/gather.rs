@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch};
 
-use super::count::count_values;
+use super::count::count_column;
 use super::{Footer, Ranges, Table, maps, rows_per_page};
 use crate::base::host;
 use crate::base::units::Nanos;
@@ -20,12 +20,13 @@ pub struct Gatherer {
     footer: Arc<Footer>,
     /// The salts that the values may come from. The list is empty if the values are not compared.
     salts: Arc<[u64]>,
+    finds_images: bool,
     ranges: Vec<(u64, Vec<u8>)>,
 }
 
 impl Gatherer {
-    pub fn new(footer: &Arc<Footer>, salts: Arc<[u64]>) -> Self {
-        Self { footer: footer.clone(), salts, ranges: Vec::new() }
+    pub fn new(footer: &Arc<Footer>, salts: Arc<[u64]>, finds_images: bool) -> Self {
+        Self { footer: footer.clone(), salts, finds_images, ranges: Vec::new() }
     }
 
     pub fn accept(&mut self, slice: &Slice, bytes: &[u8], mut decoded: Decoded) -> Option<DecodeJob> {
@@ -41,9 +42,10 @@ impl Gatherer {
         self.ranges.sort_by_key(|(start, _)| *start);
         let ranges = Ranges(self.ranges.drain(..).map(|(start, bytes)| (start, bytes.into())).collect());
         let salts = self.salts.clone();
+        let finds_images = self.finds_images;
         Some(Box::new(move || {
             let start = ranges.0[0].0;
-            let outcome = guarded(|| decode(&footer, &salts, rows, ranges, &mut decoded)).map(|()| decoded);
+            let outcome = guarded(|| decode(&footer, &salts, rows, ranges, finds_images, &mut decoded)).map(|()| decoded);
             outcome.map_err(|corruption| {
                 if corruption.cause == Cause::Transform {
                     corruption
@@ -55,7 +57,7 @@ impl Gatherer {
     }
 }
 
-fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mut Decoded) -> Result<(), Corruption> {
+fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, finds_images: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
     let group = footer.group_of(rows.first);
     let within = Rows { first: rows.first - footer.group(group).first, ..rows };
     let batch_rows = footer.origin.as_ref().map_or(BATCH_ROWS, |(content, _)| rows_per_page(content));
@@ -69,7 +71,7 @@ fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, decoded: &mu
         let batch = batch?;
         let columns = wanted_columns(footer, &batch)?;
         let count = batch.num_rows() as u64;
-        columns.iter().for_each(|column| count_values(column, 0..column.len(), decoded));
+        columns.iter().try_for_each(|column| count_column(column, first, finds_images, decoded))?;
         let start = host::thread_time();
         let mut transforming = Nanos::ZERO;
         compare(&versions, Rows { first, count }, &columns)?;
