@@ -117,6 +117,10 @@ impl Worker {
             self.deliver(1, computation.position, computation.from, cx);
             computation.samples -= 1;
             computation.position += 1;
+            if computation.samples > 0 && self.waits_for_step(cx) {
+                self.processing = Processing::Deferred { samples: computation.samples, position: computation.position };
+                return None;
+            }
         }
         self.processing = Processing::Idle;
         None

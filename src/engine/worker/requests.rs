@@ -42,6 +42,11 @@ pub enum Processing {
         samples: u64,
         position: u64,
     },
+    /// The phase reads inline, and these samples are preprocessed only when a step asks for them.
+    Deferred {
+        samples: u64,
+        position: u64,
+    },
     /// The worker spends CPU time on its event loop's thread, or waits for a slice of that time on the pool.
     Computing(Computation),
     ComputingElsewhere(Computation),
@@ -216,8 +221,19 @@ impl Worker {
         loop {
             match self.processing {
                 Processing::Idle => {}
+                Processing::Deferred { samples, position } => {
+                    if self.waits_for_step(cx) {
+                        return Err(Stop::Blocked);
+                    }
+                    self.processing = Processing::Idle;
+                    self.preprocess(samples, position, cx.resources.now, cx);
+                    continue;
+                }
                 Processing::Decoding { .. } | Processing::ComputingElsewhere(_) => return Err(Stop::Blocked),
-                Processing::Computing(_) => self.compute(cx)?,
+                Processing::Computing(_) => {
+                    self.compute(cx)?;
+                    continue;
+                }
                 Processing::Preprocessing { samples, position, until } => {
                     self.sleep(until, cx)?;
                     self.processing = Processing::Idle;
@@ -315,6 +331,7 @@ impl Worker {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
+            Some(_) if self.waits_for_step(cx) => self.processing = Processing::Deferred { samples, position },
             Some(time) => {
                 let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 let context = &cx.state.context;
