@@ -51,7 +51,7 @@ impl Case<'_> {
         Some(format!(
             "Whatever the cores, `preprocess` alone needs {} for each rank, and `workers` is {}.",
             counted(needed, "worker"),
-            self.phase.workers
+            if self.phase.reads_inline { 0 } else { self.phase.workers }
         ))
     }
 }

@@ -104,15 +104,22 @@ def test_values_that_start_as_a_jpeg_does_by_chance_stay_bytes(existing, write):
 
 
 @each_format
-@pytest.mark.parametrize("damaged", [IMAGES[0][:-400], IMAGES[3][:200] + b"?" + IMAGES[3][201:]], ids=["jpeg", "png"])
+@pytest.mark.parametrize(
+    "damaged", [encoded("RGB", "jpeg", 40)[:-400], IMAGES[3][:200] + b"?" + IMAGES[3][201:]], ids=["jpeg", "png"]
+)
 def test_a_damaged_image_names_its_file_and_sample(existing, write, damaged):
     with pytest.raises(OSError):
         pixels(damaged)
     write(existing, [*IMAGES[:3], damaged, IMAGES[4]])
     (error,) = existing.run("read = data; decode = full", status=3)["errors"]
     (name,) = [path.name for path in existing.folder.iterdir() if path.name != "index.json"]
+    sample = 3
+    if write is write_lmdb:
+        # Every value is a sample, and the samples are numbered in the order in which they lie in the file.
+        before = (existing / name).read_bytes().partition(damaged)[0]
+        sample = sum(before.count(value) for value in [*IMAGES, LABEL])
     assert error["code"] == "corrupt_file"
-    assert name in error["message"] and "in sample 3 " in error["message"], error
+    assert name in error["message"] and f"in sample {sample} " in error["message"], error
 
 
 def test_verify_leaves_images_as_bytes(existing):
