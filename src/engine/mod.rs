@@ -9,6 +9,7 @@ mod cpu;
 mod epoch;
 mod event_loop;
 mod extrapolate;
+mod kept_files;
 mod mailbox;
 mod page_cache;
 mod rank;
@@ -33,6 +34,7 @@ mod worker;
 
 pub use cpu::ModelledCores;
 pub use epoch::{PhaseContext, PhaseHooks};
+pub use kept_files::KeptFiles;
 pub use page_cache::PageCache;
 pub use report::{EpochReport, RankReport};
 pub use single_thread::{Next, SingleThreadRunner};
