@@ -47,8 +47,15 @@ struct Stream {
     job: Option<DecodeJob>,
     /// This is set if the images inside the samples are to be decoded.
     value_decoder: Option<ValueDecoder>,
-    /// The images that the current request has completed, each with the number of its sample in the file.
-    images: Vec<(u64, EmbeddedImage)>,
+    /// The images that the current request has completed.
+    images: Vec<FoundImage>,
+}
+
+struct FoundImage {
+    image: EmbeddedImage,
+    /// The number of the image's sample in the file, and the offset of that sample's record.
+    sample: u64,
+    start: u64,
 }
 
 impl Reader {
@@ -165,7 +172,7 @@ impl Stream {
             }
             let whole = if held.is_empty() { part } else { &held[..] };
             if let Some(decoder) = self.value_decoder {
-                self.find_images(decoder, rows.first + self.done, whole, decoded).map_err(|corruption| corruption.within(record.start))?;
+                self.find_images(decoder, rows.first + self.done, record.start, whole, decoded)?;
             } else if let Some(decoder) = decoder {
                 self.decode(decoder, record.start, whole, decoded)?;
             }
@@ -216,14 +223,14 @@ impl Stream {
     }
 
     /// Decodes a record, and keeps its images for the decoding pool. Their pixels will count instead of their bytes.
-    fn find_images(&mut self, decoder: ValueDecoder, sample: u64, record: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
+    fn find_images(&mut self, decoder: ValueDecoder, sample: u64, start: u64, record: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
         let mut image_bytes = 0;
         decoder(record, &self.records, true, decoded, &mut |value| {
             if let Some(image) = EmbeddedImage::of(value) {
                 image_bytes += image.stored_bytes();
-                self.images.push((sample, image));
+                self.images.push(FoundImage { image, sample, start });
             }
-        })?;
+        }).map_err(|corruption| corruption.within(start))?;
         decoded.bytes -= image_bytes;
         Ok(())
     }
@@ -254,10 +261,10 @@ impl Stream {
     }
 }
 
-fn decode_images(images: &[(u64, EmbeddedImage)]) -> Result<Decoded, Corruption> {
+fn decode_images(images: &[FoundImage]) -> Result<Decoded, Corruption> {
     let mut decoded = Decoded::default();
-    for (sample, image) in images {
-        decoded.bytes += image.decode().map_err(|corruption| corruption.in_sample(*sample))?;
+    for FoundImage { image, sample, start } in images {
+        decoded.bytes += image.decode().map_err(|corruption| corruption.in_sample(*sample).within(*start))?;
     }
     Ok(decoded)
 }

@@ -62,6 +62,13 @@ def write_lmdb(existing, values):
             writing.put(b"label %d" % index, LABEL)
 
 
+def place_in_lmdb(path, wanted):
+    """Every value is a sample, and the samples are numbered in the order in which they lie in the file."""
+    with lmdb.open(str(path), subdir=False, lock=False, readonly=True) as env, env.begin(buffers=True) as reading:
+        by_address = sorted((np.frombuffer(value, np.uint8).ctypes.data, bytes(value)) for _, value in reading.cursor())
+    return [value for _, value in by_address].index(wanted)
+
+
 def hugging_face_table(values):
     return pa.table({"image": [{"bytes": value, "path": LABEL.decode()} for value in values]})
 
@@ -113,11 +120,7 @@ def test_a_damaged_image_names_its_file_and_sample(existing, write, damaged):
     write(existing, [*IMAGES[:3], damaged, IMAGES[4]])
     (error,) = existing.run("read = data; decode = full", status=3)["errors"]
     (name,) = [path.name for path in existing.folder.iterdir() if path.name != "index.json"]
-    sample = 3
-    if write is write_lmdb:
-        # Every value is a sample, and the samples are numbered in the order in which they lie in the file.
-        before = (existing / name).read_bytes().partition(damaged)[0]
-        sample = sum(before.count(value) for value in [*IMAGES, LABEL])
+    sample = place_in_lmdb(existing / name, damaged) if write is write_lmdb else 3
     assert error["code"] == "corrupt_file"
     assert name in error["message"] and f"in sample {sample} " in error["message"], error
 
