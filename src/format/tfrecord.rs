@@ -134,7 +134,7 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded, see:
     let lists = example.feature_lists.into_iter().flat_map(|lists| lists.by_name.into_values());
     for feature in context.chain(lists.flat_map(|list| list.features)) {
         let values = feature.bytes.iter().flat_map(|list| &list.values);
- values.clone().for_each(|value| see(value));
+        values.clone().for_each(|value| see(value));
         let bytes: usize = values.map(Bytes::len).sum();
         let numbers = feature.floats.map_or(0, |list| 4 * list.values.len())
             + feature.integers.map_or(0, |list| 8 * list.values.len());

@@ -349,9 +349,9 @@ fn decode(record: &[u8], _: &Records, is_full: bool, decoded: &mut Decoded, see:
     }
     if is_full {
         for part in &parts {
- std::hint::black_box(part.to_vec());
- see(part);
- }
+            std::hint::black_box(part.to_vec());
+            see(part);
+        }
     }
     decoded.sample(parts);
     Ok(())

@@ -120,7 +120,7 @@ impl Decoder {
                     packed,
                     generated_files,
                     decode == Decode::Full,
- finds_images,
+                    finds_images,
                 )))
             }
         };

@@ -223,14 +223,22 @@ impl Stream {
     }
 
     /// Decodes a record, and keeps its images for the decoding pool. Their pixels will count instead of their bytes.
-    fn find_images(&mut self, decoder: ValueDecoder, sample: u64, start: u64, record: &[u8], decoded: &mut Decoded) -> Result<(), Corruption> {
+    fn find_images(
+        &mut self,
+        decoder: ValueDecoder,
+        sample: u64,
+        start: u64,
+        record: &[u8],
+        decoded: &mut Decoded,
+    ) -> Result<(), Corruption> {
         let mut image_bytes = 0;
         decoder(record, &self.records, true, decoded, &mut |value| {
             if let Some(image) = EmbeddedImage::of(value) {
                 image_bytes += image.stored_bytes();
                 self.images.push(FoundImage { image, sample, start });
             }
-        }).map_err(|corruption| corruption.within(start))?;
+        })
+        .map_err(|corruption| corruption.within(start))?;
         decoded.bytes -= image_bytes;
         Ok(())
     }

@@ -98,7 +98,13 @@ fn check_sizes(config: &Config, head: &[u8], len: u64) -> Result<(), Corruption>
 }
 
 /// Splits a sample into its columns, and checks the columns that hold text. Images and arrays stay bytes.
-pub fn decode(record: &[u8], records: &Records, is_full: bool, decoded: &mut Decoded, see: SeeValue) -> Result<(), Corruption> {
+pub fn decode(
+    record: &[u8],
+    records: &Records,
+    is_full: bool,
+    decoded: &mut Decoded,
+    see: SeeValue,
+) -> Result<(), Corruption> {
     let config = Config::of(records);
     let (head, body) = record.split_at(config.head_len() as usize);
     check_sizes(config, head, record.len() as u64)?;

@@ -21,7 +21,12 @@ struct Counter {
 }
 
 /// `first_row` is the number in the file of the column's first row.
-pub fn count_column(column: &dyn Array, first_row: u64, finds_images: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
+pub fn count_column(
+    column: &dyn Array,
+    first_row: u64,
+    finds_images: bool,
+    decoded: &mut Decoded,
+) -> Result<(), Corruption> {
     let count = |rows: Range<usize>| {
         let mut counter = Counter { decoded: *decoded, finds_images, damage: None };
         count_values(column, rows, &mut counter);

@@ -45,7 +45,8 @@ impl Gatherer {
         let finds_images = self.finds_images;
         Some(Box::new(move || {
             let start = ranges.0[0].0;
-            let outcome = guarded(|| decode(&footer, &salts, rows, ranges, finds_images, &mut decoded)).map(|()| decoded);
+            let outcome =
+                guarded(|| decode(&footer, &salts, rows, ranges, finds_images, &mut decoded)).map(|()| decoded);
             outcome.map_err(|corruption| {
                 if corruption.cause == Cause::Transform {
                     corruption
@@ -57,7 +58,14 @@ impl Gatherer {
     }
 }
 
-fn decode(footer: &Footer, salts: &[u64], rows: Rows, held: Ranges, finds_images: bool, decoded: &mut Decoded) -> Result<(), Corruption> {
+fn decode(
+    footer: &Footer,
+    salts: &[u64],
+    rows: Rows,
+    held: Ranges,
+    finds_images: bool,
+    decoded: &mut Decoded,
+) -> Result<(), Corruption> {
     let group = footer.group_of(rows.first);
     let within = Rows { first: rows.first - footer.group(group).first, ..rows };
     let batch_rows = footer.origin.as_ref().map_or(BATCH_ROWS, |(content, _)| rows_per_page(content));
