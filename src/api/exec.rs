@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::{host, os};
 use crate::cluster::{Comm, Machine};
 use crate::compiler::{Error, Workload};
-use crate::dataset::sizes_unlike_dlios;
+use crate::dataset::{Purpose, sizes_unlike_dlios};
 use crate::engine::Engine;
 use crate::lang::spec;
 use crate::plan::{self, ChosenPhases, Plan, PlannedJob};
@@ -62,7 +62,7 @@ impl Workload {
         let mut session = options.session(&data, progress);
         let files = locations::check_parents_exist(spec, Some(&phases), &data)
             .and_then(|()| stores::connect_all(spec, &data))
-            .and_then(|()| session.files(spec));
+            .and_then(|()| session.files(spec, Purpose::Measuring));
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let cpu_before = host::cpu_time();
         let mut result = self.blank_result(spec, &phases, plan.clone(), comm, &data);
@@ -107,7 +107,7 @@ impl Workload {
         session: &mut Session,
     ) -> Result<RunResult, Error> {
         let cpu_before = host::cpu_time();
-        let files = session.files(spec).map_err(Error::one)?;
+        let files = session.files(spec, Purpose::Planning).map_err(Error::one)?;
         let plan = Plan::new(spec, &files).map_err(Error::all)?;
         let mut result = self.blank_result(spec, phases, plan.clone(), session.comm, session.data);
         let jobs = PlannedJob::all(spec, &files, &plan, phases);

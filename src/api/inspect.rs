@@ -67,7 +67,7 @@ pub fn inspect(
     let location = Location::reach(path.into(), &Connection::default())?;
     let (summary, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
         location
-            .in_parallel(|| dataset::inspect(&location, is_exact, &given, tally, cancel))
+            .scan_in_parallel(|| dataset::inspect(&location, is_exact, &given, tally, cancel))
             .map_err(inspect_fields::with_flags)
     })?;
     if is_synthetic && summary.samples == 0 {

@@ -60,7 +60,7 @@ impl Workload {
         let data = spec::location(data.as_ref())?;
         let spec = self.as_found(&data, None)?;
         self.check_is_faithful(&spec)?;
-        let files = RunOptions::new(&data).session(&data, &mut progress).files(&spec)?;
+        let files = RunOptions::new(&data).session(&data, &mut progress).files(&spec, dataset::Purpose::Planning)?;
         Ok(DetailedPlan { plan: Plan::new(&spec, &files).map_err(Error::all)?, spec, files, data })
     }
 

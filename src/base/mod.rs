@@ -9,5 +9,6 @@ pub mod human;
 pub mod json;
 pub mod os;
 pub mod random;
+pub mod stamp;
 pub mod supervise;
 pub mod units;

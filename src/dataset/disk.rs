@@ -5,8 +5,11 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use rayon::prelude::*;
+
 use super::Faults;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::stamp::Stamp;
 use crate::format::{Corruption, Object, ReadAt, Store};
 use crate::lang::spec::ScanOptions;
 use crate::storage::remote::wait_for;
@@ -123,6 +126,10 @@ impl Store for Disk<'_> {
     }
 
     fn open(&self, name: &str) -> io::Result<Option<Object>> {
+        // No phase opens a companion, such as an `.idx` file, so only the journal can tell that it has changed.
+        if !Path::new(name).starts_with(self.name) {
+            self.directory.location.join(name).note();
+        }
         let opened = Source::open(self.directory, name).and_then(|source| Ok((source.len()?, source)));
         match opened {
             Ok((len, source)) => Ok(Some(Arc::new(Opened {
@@ -138,22 +145,27 @@ impl Store for Disk<'_> {
     }
 
     fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        let journal = self.directory.location.journal.as_ref();
         if let Some((client, key)) = self.directory.object(self.name) {
             let entries = wait_for(client.list(&key, true, |_| false))
                 .inspect_err(|error| self.note("list", self.name, error))?;
+            journal.inspect(|journal| journal.note_listing(self.name, &entries));
             return Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.len?))).collect());
         }
         let root = self.directory.path().join(self.name);
         let mut found = Vec::new();
         let mut folders = vec![String::new()];
-        let mut visit = || {
+        let mut visit = || -> io::Result<()> {
             while let Some(folder) = folders.pop() {
-                for entry in root.join(&folder).read_dir()? {
-                    let entry = entry?;
-                    let name = format!("{folder}{}", entry.file_name().display());
-                    let status = entry.path().metadata()?;
+                let path = root.join(&folder);
+                journal.inspect(|journal| journal.note_path(&path));
+                let names = path.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+                let statuses =
+                    names.par_iter().map(|name| path.join(name).metadata()).collect::<io::Result<Vec<_>>>()?;
+                for (name, status) in names.iter().zip(statuses) {
+                    let name = format!("{folder}{}", name.display());
                     if !status.is_dir() {
-                        found.push((name, status.len()));
+                        found.push((name, Stamp::of(&status)));
                     } else if name.matches('/').count() < MAX_FOLDER_DEPTH {
                         folders.push(name + "/");
                     }
@@ -161,6 +173,12 @@ impl Store for Disk<'_> {
             }
             Ok(())
         };
-        visit().inspect_err(|error| self.note("list", self.name, error)).map(|()| found)
+        visit().inspect_err(|error| self.note("list", self.name, error))?;
+        if let Some(journal) = journal {
+            journal.note_objects(
+                found.iter().map(|(name, stamp)| (format!("{}/{name}", self.name).into(), *stamp)).collect(),
+            );
+        }
+        Ok(found.into_iter().map(|(name, stamp)| (name, stamp.len)).collect())
     }
 }

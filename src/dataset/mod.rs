@@ -31,7 +31,7 @@ pub use clean::{Leftovers, clean, remove_earlier_files};
 pub use directories::restore_names;
 pub use dlio::{as_found, sizes_unlike_dlios};
 pub use evict::{Eviction, evict};
-pub use existing::{DataSummary, inspect, scan};
+pub use existing::{DataSummary, Needs, Purpose, inspect, scan};
 pub use faults::{Faults, unwritable};
 pub use folder::{Change, Folder, Suspended};
 pub use generate::{Generation, rewrite};

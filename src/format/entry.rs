@@ -1,5 +1,7 @@
 //! What wlrun remembers about an existing file after scanning it.
 
+use serde::{Deserialize, Serialize};
+
 use super::layout::{Layout, Shape};
 use super::table::Taken;
 use crate::base::diagnostic::Diagnostic;
@@ -16,7 +18,7 @@ pub struct ScanFacts {
     pub is_fresh: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// The file's path, relative to the storage.
     pub name: Box<str>,
@@ -38,7 +40,7 @@ pub struct Entry {
     selected: Box<[(Box<str>, Taken)]>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Chunks {
     Every(u64),
     EndingAt(Box<[u64]>),
@@ -86,11 +88,19 @@ impl Entry {
     /// Records what each phase reads of a table, while the table's footer is in memory.
     pub fn measured(self, layout: &Layout, phases: &[Phase]) -> Result<Self, Diagnostic> {
         let (Shape::Table(footer), 1..) = (&layout.shape, self.samples) else { return Ok(self) };
-        let phases = phases
-            .iter()
-            .filter(|phase| phase.selection.is_some() || phase.transforms.is_some() || phase.coalesce_gap.is_some());
+        let phases = phases.iter().filter(|phase| Self::is_measured_for(phase));
         let measure = |phase: &Phase| Ok((phase.name.as_str().into(), footer.measure(phase, &self.name)?));
         Ok(Self { selected: phases.map(measure).collect::<Result<_, Diagnostic>>()?, ..self })
+    }
+
+    /// Whether the entry of a table records what this phase reads.
+    pub fn is_measured_for(phase: &Phase) -> bool {
+        phase.selection.is_some() || phase.transforms.is_some() || phase.coalesce_gap.is_some()
+    }
+
+    /// Whether the entry holds some of the file's values, such as a dictionary. A cached index leaves those out.
+    pub fn holds_values(&self) -> bool {
+        matches!(self.layout.as_ref().map(|layout| &layout.shape), Some(Shape::Table(footer)) if footer.holds_values())
     }
 
     pub(super) fn taken_by(&self, phase: &str) -> Option<&Taken> {

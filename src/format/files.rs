@@ -11,6 +11,7 @@ use super::stepped::SteppedFile;
 use super::table::{FooterCache, Reading};
 use super::{Corruption, Decoder, Encoder, registry};
 use crate::base::random::{Distribution, Key};
+use crate::base::stamp::Stamps;
 use crate::format::transform::Output;
 use crate::lang::expr::Stage;
 use crate::lang::spec::{Checkpoint, Content, Decode, Format, OnDisk, Phase, Sample, Slab};
@@ -23,6 +24,8 @@ pub struct Files {
     /// This is `None` unless the files are existing ones.
     #[allow(dead_code, reason = "the verdict does not use this yet")]
     pub scan: Option<ScanFacts>,
+    /// The sizes and times that existing files had at their scan.
+    pub stamps: Option<Arc<Stamps>>,
     pub count: u64,
     /// What a phase takes of each sample.
     pub slab: Slab,
@@ -56,6 +59,7 @@ impl Files {
             format,
             is_format_assumed: false,
             scan: None,
+            stamps: None,
             count,
             slab: Slab::default(),
             reading: None,

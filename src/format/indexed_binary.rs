@@ -2,10 +2,13 @@
 //!
 //! wlrun writes DLIO's two indexes of 64-bit numbers. It also reads Megatron's single `.idx`.
 
+use serde::{Deserialize, Serialize};
+
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Detail, Layout, Listing, Records};
 use super::opening::{self, OpeningStep};
 use super::source::{Object, Store, Walk, little};
+use super::stored::FormatValue;
 use super::window::{GeneratedFile, Window};
 use super::{About, Corruption};
 use crate::lang::spec::format_types::IndexedBinary;
@@ -22,6 +25,7 @@ const BUFFER_BYTES: u64 = 4096;
 
 /// Marks the layout of a file that has Megatron's index.
 #[derive(Clone, Copy)]
+#[derive(Debug, Serialize, Deserialize)]
 struct MegatronIndex {
     len: u64,
 }
@@ -112,7 +116,7 @@ impl FileFormat for IndexedBinary {
         }
         let mut records = listing.finish(len).without_overlap()?;
         if let Some(index) = megatron {
-            records = records.with(Detail { decoding: Some(Box::new(index)), ..Detail::default() });
+            records = records.with(Detail { decoding: Some(FormatValue::new(index)), ..Detail::default() });
         }
         Ok(Index { layout: records.into(), about: About::default() })
     }

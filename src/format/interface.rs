@@ -170,6 +170,11 @@ pub trait TableFormat: FileFormat {
         unreachable!("a table with a footer is not scanned")
     }
 
+    /// Undoes [`TableMetadata::to_stored`].
+    fn restore(&self, _bytes: &[u8]) -> Option<Box<dyn TableMetadata>> {
+        None
+    }
+
     /// Starts a generated file.
     fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption>;
 

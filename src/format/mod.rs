@@ -38,6 +38,7 @@ mod registry;
 mod scramble;
 mod source;
 mod stepped;
+mod stored;
 mod table;
 pub mod transform;
 mod window;

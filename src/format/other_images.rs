@@ -72,7 +72,7 @@ impl OtherImage {
         if self.decoder.is_some() {
             return Ok(Index { about, ..Index::of_raw(len) });
         }
-        let detail = Detail { undecodable: Some(self.description), ..Detail::default() };
+        let detail = Detail { undecodable: Some(self.description.into()), ..Detail::default() };
         Ok(Index { layout: Records::regular(len, 1, 0, len, len).with(detail).into(), about })
     }
 }

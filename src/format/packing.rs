@@ -4,6 +4,7 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 
 use flate2::write::GzEncoder;
 use flate2::{Decompress, FlushDecompress, Status};
+use serde::{Deserialize, Serialize};
 use zstd::stream::raw as zstd_steps;
 use zstd_steps::{DParameter, Operation};
 
@@ -27,7 +28,7 @@ const MAX_ZSTD_WINDOW_LOG: u32 = 31;
 /// The header of an empty last block. In a generated zstd frame, only the checksum's four bytes follow it.
 const ZSTD_LAST_BLOCK: &[u8] = &[1, 0, 0];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Packing {
     /// A stream without a header or a checksum, as in a ZIP member.
     Deflate,

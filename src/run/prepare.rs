@@ -46,7 +46,8 @@ impl Session<'_> {
             let stored = match (folder, files.clone()) {
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
                 (_, Some(files)) if files.are_existing() => Some(Stored::existing(
-                    Directory::open_existing(&workload.datasets[index].location(self.data)?)?,
+                    Directory::open_existing(&workload.datasets[index].location(self.data)?)?
+                        .expecting(files.stamps.clone()),
                     files,
                 )),
                 _ => None,

@@ -3,24 +3,24 @@
 use super::session::Session;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, Located, Tally};
+use crate::dataset::{self, Located, Needs, Purpose, Tally};
 use crate::format::Files;
 use crate::lang::expr::{Split, Stage};
 use crate::lang::spec::{BoundWorkload, Dataset, Decode, DlioFiles, Existing, Format, Phase, Target};
 use crate::plan;
 
 impl Session<'_> {
-    /// Returns the files of each dataset of each job, and scans the `existing` datasets to find theirs.
-    pub fn files(&mut self, workload: &BoundWorkload) -> Result<Vec<Option<Files>>, Diagnostic> {
+    /// Returns the files of each dataset of each job, and scans each `existing` dataset that has no current index.
+    pub fn files(&mut self, workload: &BoundWorkload, purpose: Purpose) -> Result<Vec<Option<Files>>, Diagnostic> {
         let mut files = plan::generated_files(workload);
         for ((part, index, dataset), files) in workload.all_datasets().zip(&mut files) {
             let Dataset::Existing(existing) = dataset else { continue };
             let phases: Vec<Phase> = part.users(Target::Dataset(index)).map(|phase| phase.declared.clone()).collect();
-            let look_inside = phases.iter().any(|phase| looks_inside(phase, existing));
+            let needs = Needs { looks_inside: phases.iter().any(|phase| looks_inside(phase, existing)), phases };
             let existing = existing.clone();
             let root = dataset.location(self.data)?;
             let scan = move |tally: &Tally, cancel: &Cancel| {
-                root.in_parallel(|| dataset::scan(&existing, &root, look_inside, &phases, tally, cancel))
+                root.scan_in_parallel(|| dataset::scan(&existing, &root, &needs, purpose, tally, cancel))
             };
             *files = Some(self.tallied(&format!("scanning {}", dataset.name()), scan)?.0);
         }

@@ -12,7 +12,8 @@ use super::location::{Location, unless_missing};
 use super::node::Node;
 use super::remote::{Client, RequestMetrics, wait_for};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::os;
+use crate::base::os::{self, CachedName};
+use crate::base::stamp::Stamps;
 
 pub(super) const FILE_MODE: RawMode = 0o666;
 pub(super) const FOLDER_MODE: RawMode = 0o777;
@@ -24,6 +25,8 @@ pub struct Directory {
     handle: Option<File>,
     /// The user's own data may be made of links. Below a folder of wlrun's, none is followed.
     follows_links: bool,
+    /// The sizes and times that the user's files must still have when they are opened.
+    stamps: Option<Arc<Stamps>>,
 }
 
 impl Directory {
@@ -37,7 +40,16 @@ impl Directory {
             || rustix::fs::open(&location.path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let handle =
             (!location.is_remote()).then(open).transpose().map_err(|error| location.fault("open", &error.into()))?;
-        Ok(Self { location: location.clone(), handle: handle.map(File::from), follows_links: false })
+        Ok(Self { location: location.clone(), handle: handle.map(File::from), follows_links: false, stamps: None })
+    }
+
+    /// The same folder, in which an open fails if the file has changed since it got its stamp.
+    pub fn expecting(self, stamps: Option<Arc<Stamps>>) -> Self {
+        Self { stamps, ..self }
+    }
+
+    pub fn cached_name(&self, name: &str) -> CachedName {
+        self.handle.as_ref().map_or(CachedName::Unknown, |folder| os::cached_name(folder, name.as_ref()))
     }
 
     pub fn path(&self) -> &Path {
@@ -47,8 +59,8 @@ impl Directory {
     /// Returns the same folder, with its store's requests counted in `metrics`.
     pub fn counted_by(self: &Arc<Self>, metrics: &Arc<RequestMetrics>) -> Arc<Self> {
         let Some(client) = &self.location.client else { return self.clone() };
-        let location = Location { path: self.location.path.clone(), client: Some(client.counted_by(metrics)) };
-        Arc::new(Self { location, handle: None, follows_links: self.follows_links })
+        let location = Location { client: Some(client.counted_by(metrics)), ..self.location.clone() };
+        Arc::new(Self { location, handle: None, follows_links: self.follows_links, stamps: None })
     }
 
     /// The client and a file's key, unless it is on a file system.
@@ -95,7 +107,15 @@ impl Directory {
     pub(super) fn open_timed(&self, name: &str, flags: OFlags) -> io::Result<File> {
         let folder = self.descriptor()?;
         let open = || rustix::fs::openat(folder, name, flags | OFlags::CLOEXEC, Mode::from(FILE_MODE));
-        Ok(rustix::io::retry_on_intr(open)?.into())
+        self.unless_changed(name, rustix::io::retry_on_intr(open).map(File::from).map_err(Into::into))
+    }
+
+    /// Passes on the outcome of an open, unless the file has changed since it was scanned.
+    pub(super) fn unless_changed(&self, name: &str, opened: io::Result<File>) -> io::Result<File> {
+        match &self.stamps {
+            Some(stamps) => stamps.check(name, opened),
+            None => opened,
+        }
     }
 
     fn len(&self, name: &str, flags: AtFlags) -> io::Result<u64> {

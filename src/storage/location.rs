@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::journal::Journal;
 use super::node::Node;
 use super::remote::{self, Client, Entry, wait_for};
 use crate::base::diagnostic::Diagnostic;
@@ -11,12 +13,16 @@ use crate::lang::spec::{Connection, Url};
 
 /// Requests to a store mostly wait, so many more are made at once than there are cores.
 const REQUESTS_AT_ONCE: usize = 32;
+/// A scan of a file system mostly waits for lookups.
+const MIN_SCAN_THREADS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Location {
     /// A path or a URL.
     pub path: PathBuf,
     pub(super) client: Option<Client>,
+    /// During a scan, the journal records each path on a file system that is looked at through this location.
+    pub journal: Option<Arc<Journal>>,
 }
 
 pub(super) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
@@ -28,13 +34,29 @@ pub(super) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>>
 
 impl Location {
     pub fn local(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), client: None }
+        Self { path: path.into(), client: None, journal: None }
     }
 
     pub fn reach(path: PathBuf, connection: &Connection) -> Result<Self, Diagnostic> {
         connection.check_applies(&path)?;
         let client = Url::of(&path).map(|url| remote::connect(url, connection)).transpose()?;
-        Ok(Self { path, client })
+        Ok(Self { path, client, journal: None })
+    }
+
+    pub fn recorded_in(&self, journal: &Arc<Journal>) -> Self {
+        Self { journal: Some(journal.clone()), ..self.clone() }
+    }
+
+    /// Tells the journal, if there is one, that a scan depends on this file or folder.
+    pub fn note(&self) {
+        if let (Some(journal), None) = (&self.journal, &self.client) {
+            journal.note_path(&self.path);
+        }
+    }
+
+    /// Another path on the same storage.
+    pub fn with_path(&self, path: PathBuf) -> Self {
+        Self { path, client: self.client.clone(), journal: self.journal.clone() }
     }
 
     pub fn is_remote(&self) -> bool {
@@ -52,13 +74,13 @@ impl Location {
     }
 
     pub fn join(&self, name: impl AsRef<Path>) -> Self {
-        Self { path: self.path.join(name), client: self.client.clone() }
+        self.with_path(self.path.join(name))
     }
 
     /// This location, and then its parent folders, up to the root or the bucket.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         let is_within = |path: &&Path| !self.is_remote() || Url::of(path).is_some();
-        self.path.ancestors().take_while(is_within).map(|path| Self { path: path.into(), client: self.client.clone() })
+        self.path.ancestors().take_while(is_within).map(|path| self.with_path(path.into()))
     }
 
     pub fn fault(&self, action: &str, error: &io::Error) -> Diagnostic {
@@ -67,6 +89,7 @@ impl Location {
 
     /// The length of a file, or `None` if there is none.
     pub fn len(&self) -> io::Result<Option<u64>> {
+        self.note();
         unless_missing(match self.object() {
             Some((_, "")) => return Ok(None),
             Some((client, key)) => wait_for(client.len(key)),
@@ -86,12 +109,14 @@ impl Location {
 
     /// Whether this folder exists. In an object store, a folder exists while it holds an object.
     pub fn exists(&self) -> io::Result<bool> {
+        self.note();
         let Some((client, key)) = self.object() else { return self.path.try_exists() };
         Ok(!wait_for(client.list(key, true, |page| !page.is_empty()))?.is_empty())
     }
 
     /// Up to `max_bytes` bytes of a file, or `None` if there is none.
     pub fn read(&self, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+        self.note();
         let mut bytes = Vec::new();
         unless_missing(match self.object() {
             Some((client, key)) => wait_for(client.get(key, max_bytes)),
@@ -104,6 +129,7 @@ impl Location {
 
     /// The names of this folder's files and folders.
     pub fn names(&self) -> io::Result<Vec<String>> {
+        self.note();
         let Some((client, key)) = self.object() else {
             return fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect();
         };
@@ -145,6 +171,16 @@ impl Location {
         match self.is_remote().then(pool).flatten() {
             Some(pool) => pool.install(work),
             None => work(),
+        }
+    }
+
+    /// Runs rayon's loops in `work` with enough threads to hide the latency of a scan's lookups.
+    pub fn scan_in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let threads =
+            if self.is_remote() { self.requests_at_once() } else { self.requests_at_once().max(MIN_SCAN_THREADS) };
+        match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+            Ok(pool) => pool.install(work),
+            Err(_) => work(),
         }
     }
 

@@ -207,17 +207,23 @@ impl Backend for Uring {
             let InFlight { tag, mut buffer, name, opens, is_stat } =
                 self.slots[slot].take().expect("each request completes once");
             self.free_slots.push(slot);
-            self.spare_names.extend(name);
             self.spare_status.extend(buffer.take_if(|_| is_stat));
             let result = match (entry.result(), opens) {
-                (error @ ..0, _) => Err(io::Error::from_raw_os_error(-error)),
-                (descriptor, Some(measure)) => {
-                    // SAFETY: a successful open completes with a new descriptor that nothing else owns.
-                    let file = unsafe { File::from_raw_fd(descriptor) };
-                    len_if(measure, self.files[tag.worker as usize].insert(Arc::new(file)))
+                (outcome, Some(measure)) => {
+                    let opened = match outcome {
+                        ..0 => Err(io::Error::from_raw_os_error(-outcome)),
+                        // SAFETY: a successful open completes with a new descriptor that nothing else owns.
+                        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+                    };
+                    let directory = &self.accesses[tag.worker as usize % self.accesses.len()].directory;
+                    let name = name.as_ref().and_then(|name| str::from_utf8(name.strip_suffix(&[0])?).ok());
+                    let opened = directory.unless_changed(name.unwrap_or_default(), opened);
+                    opened.and_then(|file| len_if(measure, self.files[tag.worker as usize].insert(Arc::new(file))))
                 }
+                (error @ ..0, None) => Err(io::Error::from_raw_os_error(-error)),
                 (moved, None) => Ok(moved as u64),
             };
+            self.spare_names.extend(name);
             done.push(Completion { tag, result, buffer });
         }
     }

@@ -104,6 +104,7 @@ codes! {
         MissingFile = "missing_file",
         ShortFile = "short_file",
         CorruptFile = "corrupt_file",
+        ChangedFile = "changed_file",
         DiskFull = "disk_full",
         PermissionDenied = "permission_denied",
         DatasetBusy = "dataset_busy",

@@ -15,6 +15,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::base::human;
+use crate::base::stamp::ChangedFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -112,6 +113,10 @@ impl Diagnostic {
         let code = match error.kind() {
             _ if error.get_ref().is_some_and(|inner| inner.is::<Cancelled>()) => {
                 return Self::new(Code::Interrupted, error.to_string());
+            }
+            _ if error.get_ref().is_some_and(|inner| inner.is::<ChangedFile>()) => {
+                let changed = Self::new(Code::ChangedFile, format!("cannot use {}: {error}", path.display()));
+                return changed.on(path).help("run the command again, and wlrun will scan the data anew");
             }
             Kind::NotFound => Code::MissingFile,
             Kind::PermissionDenied | Kind::ReadOnlyFilesystem => Code::PermissionDenied,

@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::Medium;
+use super::{CachedName, Medium};
+use crate::base::stamp::Stamp;
 
 pub const CAN_MEASURE: bool = false;
 pub const DIRECT: OFlags = OFlags::empty();
@@ -51,6 +53,18 @@ pub fn direct_alignment(_: &File) -> Option<u64> {
 
 pub fn first_hole(_: &File) -> Option<u64> {
     None
+}
+
+pub fn stamp_in_cache(_: impl AsFd) -> Option<Stamp> {
+    None
+}
+
+pub fn stamp_on_server(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().as_ref().map(Stamp::of)
+}
+
+pub fn cached_name(_: impl AsFd, _: &Path) -> CachedName {
+    CachedName::Unknown
 }
 
 pub fn medium(_: BorrowedFd) -> Medium {

@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
-use rustix::fs::{Advice, AtFlags, FallocateFlags, OFlags, StatxFlags};
+use rustix::fs::{Advice, AtFlags, FallocateFlags, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 
-use super::Medium;
+use super::{CachedName, Medium};
+use crate::base::stamp::Stamp;
 
 pub const CAN_MEASURE: bool = true;
 pub const DIRECT: OFlags = OFlags::DIRECT;
@@ -80,6 +82,36 @@ pub fn direct_alignment(file: &File) -> Option<u64> {
 /// The offset of a file's first hole. The end of the file counts as a hole.
 pub fn first_hole(file: &File) -> Option<u64> {
     rustix::fs::seek(file, rustix::fs::SeekFrom::Hole(0)).ok()
+}
+
+fn stamp(folder: impl AsFd, path: &Path, flags: AtFlags) -> rustix::io::Result<Stamp> {
+    let status = rustix::fs::statx(folder, path, flags, StatxFlags::SIZE | StatxFlags::MTIME | StatxFlags::CTIME)?;
+    let time = |time: rustix::fs::StatxTimestamp| (time.tv_sec, time.tv_nsec.into());
+    Ok(Stamp::new(status.stx_size, time(status.stx_mtime), time(status.stx_ctime)))
+}
+
+/// An open file's stamp, from the attributes that the kernel has cached. No server is asked.
+pub fn stamp_in_cache(file: impl AsFd) -> Option<Stamp> {
+    stamp(file, Path::new(""), AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC).ok()
+}
+
+/// A path's stamp, for which a network file system asks its server. NFS would otherwise answer with attributes that
+/// are up to a minute old.
+pub fn stamp_on_server(path: &Path) -> Option<Stamp> {
+    match stamp(rustix::fs::CWD, path, AtFlags::STATX_FORCE_SYNC) {
+        Err(Errno::NOSYS) => path.metadata().ok().as_ref().map(Stamp::of),
+        found => found.ok(),
+    }
+}
+
+/// Resolves a path from the name cache alone, without a request to any disk or server.
+pub fn cached_name(folder: impl AsFd, path: &Path) -> CachedName {
+    match rustix::fs::openat2(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED) {
+        Ok(file) => stamp_in_cache(file).map_or(CachedName::Unknown, CachedName::Found),
+        Err(Errno::NOENT | Errno::NOTDIR) => CachedName::Missing,
+        Err(Errno::AGAIN) => CachedName::Uncached,
+        Err(_) => CachedName::Unknown,
+    }
 }
 
 pub fn medium(folder: BorrowedFd) -> Medium {

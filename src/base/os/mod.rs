@@ -6,6 +6,18 @@ mod system;
 
 pub use system::*;
 
+/// What the kernel's name cache knows of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CachedName {
+    Found(super::stamp::Stamp),
+    /// The cache knows that nothing has this name.
+    Missing,
+    /// Only the storage could say.
+    Uncached,
+    /// The kernel cannot be asked. Linux can from 5.12 on.
+    Unknown,
+}
+
 /// The kinds of file system, by what the kernel can tell of their caches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Medium {

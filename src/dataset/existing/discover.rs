@@ -1,6 +1,7 @@
 //! Lists the files that a glob matches.
 
-use std::fs::{self, DirEntry, Metadata};
+use std::ffi::OsString;
+use std::fs::{self, FileType, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,10 +12,15 @@ use super::managed::{Split, keep_current};
 use super::manifests::keep_listed;
 use super::walk::{Found, Pattern, Walk, folder_kind};
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::stamp::Stamp;
 use crate::base::supervise::Cancel;
+use crate::base::units::Nanos;
 use crate::dataset::Tally;
 use crate::format::{self, FolderKind};
 use crate::storage::Location;
+
+/// A task is worth handing to another thread even if its lookups are answered from memory.
+const MIN_ENTRIES_PER_TASK: usize = 8;
 
 #[derive(Default)]
 pub struct Discovery {
@@ -23,11 +29,23 @@ pub struct Discovery {
     /// Remarks for people on what was passed over.
     pub notes: Vec<String>,
     pub splits: Vec<Split>,
+    /// The median time of a lookup of a file's name that the kernel had not cached.
+    pub cold_lookup: Option<Nanos>,
+    /// On a store: a digest of the files that only serve other files, such as indexes.
+    pub companions: u64,
 }
 
 /// Finds the files that match `pattern`, except those that a table or a cache no longer uses.
 pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Cancel) -> Result<Discovery, Diagnostic> {
-    let walk = Walk { root, pattern, tally, cancel, observations: Default::default() };
+    let walk = Walk {
+        root,
+        pattern,
+        tally,
+        cancel,
+        observations: Default::default(),
+        lookups: Default::default(),
+        companions: Default::default(),
+    };
     let mut found = match &pattern.literal {
         // Looking up a literal name saves listing its folder.
         Some(name)
@@ -46,7 +64,8 @@ pub fn discover(root: &Location, pattern: &Pattern, tally: &Tally, cancel: &Canc
     if !pattern.wants_bytes {
         keep_listed(root, pattern, &mut found)?;
     }
-    Ok(Discovery { files: found, notes: walk.notes(), splits })
+    let cold_lookup = walk.lookups.median();
+    Ok(Discovery { files: found, notes: walk.notes(), splits, cold_lookup, companions: walk.companions.into_inner() })
 }
 
 enum Seen {
@@ -65,6 +84,7 @@ impl Walk<'_> {
         if above.contains(&identity) {
             return Ok(Vec::new());
         }
+        self.root.join(folder).note();
         let is_matched = self.matches_folder(folder);
         let kind = folder_kind(&Location::local(&path), |name| path.join(name).exists());
         if let Some((format, FolderKind::Array { metadata })) = kind {
@@ -79,26 +99,31 @@ impl Walk<'_> {
                 return Ok(Vec::new());
             }
             let inner_file =
-                |name| Some(Found::file(format!("{folder}{name}"), path.join(name).metadata().ok()?.len()));
+                |name| Some(Found::stamped(format!("{folder}{name}"), Stamp::of(&path.join(name).metadata().ok()?)));
             return self.unless_incomplete(folder, format::inner_file_names().filter_map(inner_file).collect());
         }
         let mut found = Vec::new();
         let mut folders = Vec::new();
-        let mut entries = fs::read_dir(&path).map_err(failed)?;
-        // Entries are read in batches, so that a huge folder's listing is not in memory twice.
-        while let batch @ [_, ..] = &entries.by_ref().take(8192).collect::<Result<Vec<_>, _>>().map_err(failed)?[..] {
-            let seen = batch.par_iter().with_min_len(256).map(|entry| self.entry(entry, folder, is_matched, is_group));
-            for seen in seen.collect::<Result<Vec<_>, _>>()? {
-                match seen {
-                    Seen::File(file) => found.push(file),
-                    Seen::Folder(name) => folders.push(name),
-                    Seen::Nothing => {}
-                }
-            }
-            self.tally.files.fetch_add(batch.len() as u64, Relaxed);
+        // The folder is closed before its files are looked up, since each thread may be inside several folders.
+        let describe = |entry: io::Result<fs::DirEntry>| {
+            let entry = entry.map_err(failed)?;
             self.cancel.check()?;
+            let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;
+            Ok((entry.file_name(), kind))
+        };
+        let entries = fs::read_dir(&path).map_err(failed)?.map(describe).collect::<Result<Vec<_>, Diagnostic>>()?;
+        let seen = entries.into_par_iter().with_min_len(MIN_ENTRIES_PER_TASK).map(|(file_name, kind)| {
+            self.cancel.check()?;
+            self.tally.files.fetch_add(1, Relaxed);
+            self.entry(file_name, kind, folder, is_matched, is_group)
+        });
+        for seen in seen.collect::<Result<Vec<_>, _>>()? {
+            match seen {
+                Seen::File(file) => found.push(file),
+                Seen::Folder(name) => folders.push(name),
+                Seen::Nothing => {}
+            }
         }
-        drop(entries);
         let above = [above, &[identity]].concat();
         let inner = folders.par_iter().map(|inner| self.folder(inner, &above));
         found.extend(inner.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
@@ -107,34 +132,30 @@ impl Walk<'_> {
 
     fn entry(
         &self,
-        entry: &DirEntry,
+        file_name: OsString,
+        kind: FileType,
         folder: &str,
         is_folder_matched: bool,
         is_group: bool,
     ) -> Result<Seen, Diagnostic> {
-        let file_name = entry.file_name();
         let base = file_name.to_string_lossy();
         let is_text = file_name.to_str().is_some();
         self.notice(folder, &base);
         let name = [folder, &base].concat();
         let is_wanted = self.wants_file(&name, &base, is_folder_matched, is_group);
-        let kind = entry.file_type().map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?;
+        let path = self.root.path.join(folder).join(&file_name);
         let status: Option<Metadata> = match (kind.is_symlink(), kind.is_dir() || !is_wanted) {
-            (true, true) => entry.path().metadata().ok(),
+            (true, true) => path.metadata().ok(),
             (false, true) => None,
-            (is_link, false) => {
-                let status = if is_link { entry.path().metadata() } else { entry.metadata() };
-                Some(status.map_err(|error| Diagnostic::io("look at", &entry.path(), &error))?)
-            }
+            (_, false) => Some(self.lookups.stat(&path).map_err(|error| Diagnostic::io("look at", &path, &error))?),
         };
         let is_folder = kind.is_dir() || status.as_ref().is_some_and(Metadata::is_dir);
         let seen = match status.filter(|status| is_wanted && status.is_file()) {
-            Some(status) => Seen::File(Found::file(name, status.len())),
+            Some(status) => Seen::File(Found::stamped(name, Stamp::of(&status))),
             None if is_folder && self.enters(folder, &base, is_group) => Seen::Folder(name + "/"),
             None => return Ok(Seen::Nothing),
         };
-        let not_text =
-            || Diagnostic::new(Code::BadPath, format!("the name of {} is not UTF-8", entry.path().display()));
+        let not_text = || Diagnostic::new(Code::BadPath, format!("the name of {} is not UTF-8", path.display()));
         is_text.then_some(seen).ok_or_else(|| not_text().help("rename it, or narrow the glob"))
     }
 }

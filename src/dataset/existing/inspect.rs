@@ -10,6 +10,7 @@ use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::discover::{Discovery, discover};
 use super::fields;
+use super::index::remember_cold_lookup;
 use super::managed::{Split, for_training};
 use super::scan::index;
 use super::walk::{Found, Pattern};
@@ -146,6 +147,7 @@ pub fn inspect(
     let find =
         |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
     let mut found = if is_folder { find(&whole, "**/*")? } else { Discovery::default() };
+    remember_cold_lookup(&whole, found.cold_lookup);
     let mut root = whole.clone();
     let mut glob = None;
     if !is_folder || found.files.first().is_some_and(|file| &*file.name == ".") {

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::walk::{Found, Walk, folder_kind, is_inner_file};
 use crate::base::diagnostic::Diagnostic;
-use crate::format::FolderKind;
-use crate::storage::remote::wait_for;
+use crate::format::{self, FolderKind};
+use crate::storage::remote::{Entry, wait_for};
 
 impl Walk<'_> {
     /// `folder` is empty or ends in `/`.
@@ -36,8 +36,11 @@ impl Walk<'_> {
         for entry in entries.iter().filter(|entry| !is_too_deep || is_inner_file(&entry.name)) {
             let name = [folder, &entry.name].concat();
             match entry.len {
-                Some(len) if self.wants_file(&name, &entry.name, is_matched, is_group) => {
-                    found.push(Found::file(name, len))
+                Some(_) if self.wants_file(&name, &entry.name, is_matched, is_group) => {
+                    found.push(Found::stamped(name, entry.stamp()))
+                }
+                Some(_) if format::is_companion(&entry.name.to_ascii_lowercase()) => {
+                    self.companions.fetch_add(Entry::digest([entry]), Relaxed);
                 }
                 None if self.enters(folder, &entry.name, is_group) => folders.push(name + "/"),
                 _ => {}

@@ -1,6 +1,6 @@
 //! The user's own files: finding them, telling their format, and reading their indexes.
 //!
-//! Nothing here opens a file for writing.
+//! Nothing here writes beside the data. Only `index` writes at all, in the user's cache folder.
 
 mod agreement;
 mod classify;
@@ -8,12 +8,15 @@ mod clutter;
 mod cut;
 mod discover;
 mod fields;
+mod index;
 mod inspect;
 mod listing;
+mod lookups;
 mod managed;
 mod manifests;
 mod scan;
 mod walk;
 
+pub use index::{Purpose, scan};
 pub use inspect::{DataSummary, inspect};
-pub use scan::scan;
+pub use scan::Needs;

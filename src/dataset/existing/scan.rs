@@ -1,4 +1,4 @@
-//! Turns an `existing` dataset into its files.
+//! Reads the indexes of an `existing` dataset's files.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,17 +8,21 @@ use rayon::prelude::*;
 use super::agreement::Agreement;
 use super::classify::{Certainty, Kind, classify};
 use super::cut::odd_files;
-use super::discover::{Discovery, discover};
+use super::discover::Discovery;
 use super::fields;
-use super::walk::{Found, Pattern};
+use super::walk::Found;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
+use crate::base::stamp::Stamp;
 use crate::base::supervise::Cancel;
 use crate::dataset::disk::Disk;
 use crate::dataset::{Faults, Tally};
-use crate::format::{self, Entry, Files, Index, ScanFacts};
-use crate::lang::spec::{Existing, Format, Phase, ScanOptions};
+use crate::format::{self, Entry, Files, Index};
+use crate::lang::spec::{Decode, Existing, Format, Phase, ScanOptions};
 use crate::storage::{Directory, Location};
+
+/// How many images a scan opens if no phase decodes them.
+const MAX_OPENED_IMAGES: usize = 8;
 
 pub(super) fn index(
     directory: &Directory,
@@ -32,20 +36,38 @@ pub(super) fn index(
         .examine(Faults::Existing(format), |store| format::index(format, store))
 }
 
-/// Finds a dataset's files and reads their indexes. If `format` and `samples_per_file` are declared and `look_inside`
-/// is not set, only the indexes of the first, the largest and the smallest files are read.
-pub fn scan(
+/// What the phases that use a dataset need to know of its files.
+pub struct Needs {
+    /// Whether a phase needs more of each file than its length.
+    pub looks_inside: bool,
+    pub phases: Vec<Phase>,
+}
+
+impl Needs {
+    pub(super) fn splits_files(&self) -> bool {
+        self.phases.iter().any(Phase::splits_files)
+    }
+
+    pub(super) fn decodes(&self) -> bool {
+        self.phases.iter().any(|phase| phase.decode != Decode::None || phase.transforms.is_some())
+    }
+}
+
+/// The stamp of each file on a file system, by the file's name.
+type FileStamps = Vec<(Box<str>, Stamp)>;
+
+/// Reads the indexes of the files that a walk has found. If `format` and `samples_per_file` are declared and no phase
+/// looks inside, only the indexes of the first, the largest and the smallest files are read.
+pub(super) fn read_files(
     dataset: &Existing,
     location: &Location,
-    look_inside: bool,
-    phases: &[Phase],
+    Discovery { files: mut found, notes, .. }: Discovery,
+    needs: &Needs,
     tally: &Tally,
     cancel: &Cancel,
-) -> Result<Files, Diagnostic> {
+) -> Result<(Files, FileStamps), Diagnostic> {
     let root = &location.path;
     let here = |error: Diagnostic| error.at(&dataset.span, "this glob");
-    let pattern = Pattern::new(&dataset.glob).map_err(here)?.for_format(dataset.format);
-    let Discovery { files: mut found, notes, .. } = discover(location, &pattern, tally, cancel)?;
     if let Some(format) = dataset.format {
         let folder_format = format.is_folder_of_chunks().then_some(format);
         // A plain file that is named like such a folder stays, so that the format says what is wrong with it.
@@ -68,6 +90,9 @@ pub fn scan(
         found.par_sort_by(|a, b| a.name.rsplit('/').next().cmp(&b.name.rsplit('/').next()));
     }
     found.truncate(dataset.files.map_or(usize::MAX, |files| files as usize));
+    let on_file_system = found.iter().filter(|_| !location.is_remote());
+    let stamps: FileStamps = on_file_system.filter_map(|file| Some((file.name.clone(), file.stamp?))).collect();
+    Stamp::settle(stamps.iter().map(|(_, stamp)| *stamp));
     let directory = Directory::open_existing(location)?;
     let (format, found, certainty) = match dataset.format {
         Some(format) => (format, found, Certainty::Known),
@@ -75,7 +100,7 @@ pub fn scan(
     };
     fields::check_text_fields(dataset, format).map_err(here)?;
     // Only the index of a database tells how much of its file is in use.
-    let look_inside = look_inside || format.descriptor().has_scattered_records;
+    let look_inside = needs.looks_inside || format.descriptor().has_scattered_records;
     let is_scanned = look_inside || format.is_unframed() || !dataset.options.arrays.is_empty();
     let spared = if is_scanned { None } else { dataset.format.and(dataset.samples_per_file) };
     // DLIO's arrays have their samples on the last axis, and its images may be mere bytes. It reads both whole.
@@ -89,8 +114,9 @@ pub fn scan(
         None => HashMap::new(),
     };
     format.check_is_built_in()?;
-    let is_split = phases.iter().any(Phase::splits_files);
-    let is_read_whole = !look_inside && !is_split;
+    let is_read_whole = !look_inside && !needs.splits_files();
+    // An image is its file, so its length says all that a phase needs, unless the phase decodes.
+    let opened_images = (format.is_image() && !needs.decodes()).then(|| first_and_smallest(&found));
     tally.total.store(found.len() as u64, Relaxed);
     let agreement = Agreement::default();
     let entry = |(position, file): (usize, Found)| {
@@ -104,6 +130,9 @@ pub fn scan(
                 let mut entry = Entry::unscanned(format, file.name, if samples == 0 { 0 } else { len }, samples);
                 entry.missing_samples = declared - entry.samples;
                 return Ok(entry);
+            }
+            (Some(len), _) if opened_images.as_ref().is_some_and(|opened| !opened.contains(&position)) => {
+                Index::of_raw(len)
             }
             _ => {
                 let disk = Disk::new(&directory, &file.name).read_whole(is_read_whole).with_options(&dataset.options);
@@ -123,7 +152,7 @@ pub fn scan(
         if position == 0 {
             entry.array_notes = index.about.array_notes.into();
         }
-        entry.measured(&layout, phases)
+        entry.measured(&layout, &needs.phases)
     };
     // The results are collected in order, so that the error comes from the first bad file.
     let entries: Vec<Result<Entry, Box<Diagnostic>>> =
@@ -131,8 +160,17 @@ pub fn scan(
     let mut files = Files::existing(format, entries.into_iter().collect::<Result<_, _>>().map_err(|error| *error)?);
     agreement.check().map_err(here)?;
     files.is_format_assumed = matches!(certainty, Certainty::Assumed);
-    files.scan = Some(ScanFacts { cold_lookup: None, is_fresh: true });
-    Ok(files)
+    Ok((files, stamps))
+}
+
+/// The positions of the images that are opened all the same. A download that failed leaves small files, such as
+/// pointers or error pages.
+fn first_and_smallest(found: &[Found]) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..found.len()).collect();
+    positions.par_sort_by_key(|position| found[*position].len);
+    positions.truncate(MAX_OPENED_IMAGES - 1);
+    positions.push(0);
+    positions
 }
 
 fn one_kind(directory: &Directory, found: Vec<Found>) -> Result<Kind, Diagnostic> {

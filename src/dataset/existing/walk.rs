@@ -1,14 +1,17 @@
 //! Decides which files and folders a glob matches. Hidden and bookkeeping files that tools leave behind are skipped.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use super::clutter::{is_clutter, is_private_folder, is_tool_folder};
+use super::lookups::LookupTimer;
 use super::managed::{Manager, is_listed_split};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
+use crate::base::stamp::Stamp;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{self, Folder, FolderKind};
@@ -25,16 +28,22 @@ pub struct Found {
     pub len: Option<u64>,
     /// The format of such a folder.
     pub folder_format: Option<Format>,
+    /// This is `None` for a folder, and for a file that was found by its name alone.
+    pub stamp: Option<Stamp>,
 }
 
 impl Found {
     pub(super) fn file(name: impl Into<Box<str>>, len: u64) -> Self {
-        Self { name: name.into(), len: Some(len), folder_format: None }
+        Self { name: name.into(), len: Some(len), folder_format: None, stamp: None }
+    }
+
+    pub(super) fn stamped(name: impl Into<Box<str>>, stamp: Stamp) -> Self {
+        Self { stamp: Some(stamp), ..Self::file(name, stamp.len) }
     }
 
     /// A folder that is one array, or one group of arrays.
     pub(super) fn folder(folder: &str, format: Format) -> Self {
-        Self { name: folder_name(folder).into(), len: None, folder_format: Some(format) }
+        Self { name: folder_name(folder).into(), len: None, folder_format: Some(format), stamp: None }
     }
 }
 
@@ -107,6 +116,9 @@ pub(super) struct Walk<'a> {
     pub tally: &'a Tally,
     pub cancel: &'a Cancel,
     pub observations: Mutex<Observations>,
+    pub lookups: LookupTimer,
+    /// On a store: the sum of the digests of the files that only serve other files.
+    pub companions: AtomicU64,
 }
 
 /// A `folder` is empty or ends in `/`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field};
+use serde::{Deserialize, Serialize};
 
 use super::decode::Decoder;
 use super::dictionaries::{Dictionaries, Versions};
@@ -17,24 +18,31 @@ use super::schema::{ColumnType, Kind, Schema};
 use crate::base::human;
 use crate::format::about::{About, Column};
 use crate::format::source::MAX_HEADER;
+use crate::format::stored::shared;
 use crate::format::table::{Batches, Ranges, ScanDetail, TableMetadata};
 use crate::format::{Corruption, Object, Rows, guarded};
-use crate::lang::spec::{Compression, Element, Leaf, Word};
+use crate::lang::spec::{Compression, Element, Format, Leaf, Word};
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Catalog {
     schema: Schema,
+    #[serde(with = "shared")]
     leaves: Arc<[Leaf]>,
     /// The batches that have rows.
     batches: Vec<Batch>,
     /// The values of each version of a dictionary. A fault in them matters only to a phase that decodes.
+    #[serde(skip, default = "no_values")]
     dictionaries: Result<Vec<ArrayData>, Corruption>,
     has_huge_dictionary: bool,
     /// The number of bytes after the mark that ends the stream.
     trailing_bytes: u64,
 }
 
-#[derive(Debug)]
+fn no_values() -> Result<Vec<ArrayData>, Corruption> {
+    Ok(Vec::new())
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 struct Batch {
     rows: u64,
     compression: Compression,
@@ -43,6 +51,7 @@ struct Batch {
     /// The batch's header, without the body that follows it.
     header: Range<u64>,
     columns: Box<[Chunk]>,
+    #[serde(with = "shared")]
     dictionary_versions: Versions,
     /// The id and the body of each dictionary in `range`.
     dictionary_bodies: Vec<(i64, Range<u64>)>,
@@ -51,7 +60,7 @@ struct Batch {
 }
 
 /// One column of one batch.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Chunk {
     node: Node,
     payload: u64,
@@ -240,6 +249,14 @@ impl TableMetadata for Catalog {
         let schema = Arc::new(arrow_schema::Schema::new(fields));
         let options = RecordBatchOptions::new().with_row_count(Some(rows.count as usize));
         Ok(Box::new(std::iter::once(Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?))))
+    }
+
+    fn to_stored(&self) -> Option<(Format, Vec<u8>)> {
+        Some((Format::Arrow, postcard::to_stdvec(self).ok()?))
+    }
+
+    fn holds_values(&self) -> bool {
+        !self.dictionaries.as_ref().is_ok_and(Vec::is_empty)
     }
 
     fn undecodable(&self) -> Option<String> {

@@ -11,6 +11,7 @@ mod messages;
 mod nodes;
 mod rows;
 mod schema;
+mod stored_type;
 mod writer;
 
 use arrow_schema::SchemaRef;
@@ -94,6 +95,10 @@ impl TableFormat for Arrow {
 
     fn scan(&self, object: &Object, detail: ScanDetail) -> Result<Box<dyn TableMetadata>, Corruption> {
         Ok(Box::new(catalog::scan(object, detail)?))
+    }
+
+    fn restore(&self, bytes: &[u8]) -> Option<Box<dyn TableMetadata>> {
+        Some(Box::new(postcard::from_bytes::<catalog::Catalog>(bytes).ok()?))
     }
 
     fn sink(&self, content: &Content, schema: SchemaRef) -> Result<Box<dyn Sink>, Corruption> {

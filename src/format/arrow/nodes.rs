@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_ipc::{CompressionType, FieldNode, MetadataVersion, RecordBatch};
+use serde::{Deserialize, Serialize};
 
 use super::messages::Frame;
 use super::schema::{ColumnType, Kind};
@@ -15,7 +16,7 @@ const MAX_ELEMENTS: u64 = 1 << 40;
 const OLD_COMPRESSION_KEY: &str = "ARROW:experimental_compression";
 
 /// One array of a batch. Its ranges are offsets in the file.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
     pub len: u64,
     pub nulls: u64,

@@ -3,24 +3,27 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::nodes::{Node, slot_bytes, view_target};
 use super::schema::{ColumnType, Kind};
 use crate::format::extent::share;
 use crate::format::source::little;
+use crate::format::stored::shared;
 use crate::format::{Corruption, Object, Rows};
 
 /// Offsets and views are read in blocks of this size.
 const BLOCK_BYTES: u64 = 64 << 10;
 
 /// Says which bytes of a column belong to which row.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RowIndex {
     rows: u64,
     parts: Vec<Part>,
 }
 
 /// One buffer, or the data buffers of an array of views.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Part {
     Slots {
         buffer_start: u64,
@@ -39,10 +42,10 @@ enum Part {
 }
 
 /// The first element of each row in an array, and then the end of the last row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Starts {
     Even { first: u64, step: u64 },
-    Listed(Arc<[u64]>),
+    Listed(#[serde(with = "shared")] Arc<[u64]>),
 }
 
 impl Starts {

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use arrow_ipc::Endianness;
 use arrow_schema::{DataType, Field, UnionMode};
+use serde::{Deserialize, Serialize};
 
 use crate::format::Corruption;
 use crate::format::table::linked_files::METADATA_KEY;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Schema {
     pub names: Vec<String>,
     pub columns: Vec<ColumnType>,
@@ -18,8 +19,9 @@ pub struct Schema {
     pub is_from_hugging_face: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ColumnType {
+    #[serde(with = "super::stored_type")]
     pub data_type: DataType,
     pub kind: Kind,
     pub children: Vec<ColumnType>,
@@ -28,7 +30,7 @@ pub struct ColumnType {
 }
 
 /// How an array is stored. The number in `Binary`, `List` and `ListViews` is the width of an offset in bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Null,
     /// Each value takes this many bits.

@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
+use serde::{Deserialize, Serialize};
 
 use super::Corruption;
 use super::source::little;
@@ -16,7 +17,7 @@ use crate::lang::spec::{Compression, Content};
 /// The bytes allowed for headers and checksums in a codec's output, beyond the chunk's elements.
 const SLACK: u64 = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Codec {
     Deflate,
     Zlib,

@@ -1,13 +1,15 @@
 //! Splits text into lines and fields.
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+use serde::{Deserialize, Serialize};
 
 use crate::format::Corruption;
 use crate::format::layout::{Detail, Records};
 use crate::format::source::{MAX_HEADER, Walk};
+use crate::format::stored::FormatValue;
 
 /// How a file's fields are written.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {
     pub delimiter: u8,
     /// Whether quotes enclose fields. Otherwise a quote is an ordinary character.
@@ -17,7 +19,7 @@ pub struct Dialect {
 impl Dialect {
     /// Marks records as lines of this dialect.
     pub fn describe(self, records: Records) -> Records {
-        records.with(Detail { has_lines: true, decoding: Some(Box::new(self)), ..Detail::default() })
+        records.with(Detail { has_lines: true, decoding: Some(FormatValue::new(self)), ..Detail::default() })
     }
 }
 

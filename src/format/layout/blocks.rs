@@ -5,14 +5,18 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{MetadataRange, Region};
 use crate::format::about::Sizes;
 use crate::format::extent::{Extent, Rows};
+use crate::format::stored::shared;
 use crate::lang::spec::Slab;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blocks {
     /// The first variable is the largest.
+    #[serde(with = "shared")]
     variables: Arc<[Variable]>,
     /// A sample has one row, unless `sample_size` has cut arrays of one axis into longer samples.
     rows_per_sample: u64,
@@ -28,13 +32,13 @@ pub struct Blocks {
     pub row_shape: Vec<u64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredObject {
     pub name: String,
     pub len: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Variable {
     /// The bytes of an element.
     pub width: u64,
@@ -43,7 +47,7 @@ pub struct Variable {
 }
 
 /// One array of a variable, such as the variable's value in one step.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct BlockArray {
     /// The array's place among the file's rows. All other axes start at 0.
     pub region: Region,
@@ -56,7 +60,7 @@ pub struct BlockArray {
 }
 
 /// A box of an array, whose elements are stored in row-major order.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Block {
     pub region: Region,
     pub object: u64,

@@ -1,7 +1,9 @@
 //! Boxes in arrays of any number of axes, in row-major order.
 
+use serde::{Deserialize, Serialize};
+
 /// A box, given by its start and its length along each axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
     pub origin: Vec<u64>,
     pub shape: Vec<u64>,

@@ -4,10 +4,13 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::boxes::Region;
 use crate::format::Corruption;
 use crate::format::codec::Codec;
 use crate::format::extent::{Extent, Rows, share};
+use crate::format::stored::maybe_shared;
 use crate::lang::spec::{Content, Slab};
 
 /// Rows of uncompressed chunks are read in groups of at most `MAX_RUNS` requests and `MAX_GROUP_BYTES` bytes.
@@ -19,7 +22,7 @@ const MAX_STRADDLED_CHUNKS: u64 = 64;
 const MAX_UNWRITTEN_ROWS: u64 = 1 << 20;
 const MAX_CHUNKS_ACROSS: u64 = 1 << 22;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grid {
     pub shape: Vec<u64>,
     pub chunk: Vec<u64>,
@@ -35,12 +38,13 @@ pub struct Grid {
     /// How many steps along the first axis make a row. It is 1 unless `sample_size` cuts an array of one axis.
     pub elements_per_row: u64,
     /// If an array of one axis is cut into rows of unequal length: each row's first element, and then the array's length.
+    #[serde(with = "maybe_shared")]
     pub row_starts: Option<Arc<[u64]>>,
     /// The bytes of the element that stands wherever no chunk was written. If there are none, that element is zero.
     pub fill: Vec<u8>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ChunkPlaces {
     /// The chunks lie back to back after the header.
     AfterHeader,
@@ -50,7 +54,7 @@ pub enum ChunkPlaces {
     Listed { chunks: Vec<(u64, Place)>, indexes: Vec<Place> },
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Place {
     pub object: u64,
     pub offset: u64,
@@ -60,10 +64,10 @@ pub struct Place {
 }
 
 /// Object 0 is `metadata`. Object `n` is named by the coordinates of cell `n - 1` of a grid.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Keys {
-    pub metadata: &'static str,
-    pub prefix: &'static str,
+    pub metadata: Cow<'static, str>,
+    pub prefix: Cow<'static, str>,
     pub separator: char,
     pub counts: Vec<u64>,
 }
@@ -71,8 +75,8 @@ pub struct Keys {
 impl Keys {
     pub fn push_name(&self, object: u64, out: &mut String) {
         out.push('/');
-        let Some(cell) = object.checked_sub(1) else { return out.push_str(self.metadata) };
-        out.push_str(self.prefix);
+        let Some(cell) = object.checked_sub(1) else { return out.push_str(&self.metadata) };
+        out.push_str(&self.prefix);
         for axis in 0..self.counts.len() {
             if axis > 0 || !self.prefix.is_empty() {
                 out.push(self.separator);

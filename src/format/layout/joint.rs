@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Grid, Layout, MetadataRange, Places, Progress, Shape};
 use crate::format::Corruption;
 use crate::format::about::Sizes;
@@ -14,7 +16,7 @@ use crate::lang::spec::Slab;
 const MAX_TURN_BYTES: u64 = 8 << 20;
 const MAX_TURN_CHUNKS: u64 = 256;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Joint {
     /// The arrays, in the order in which they are read. The last array of a sample is its largest.
     members: Vec<Member>,
@@ -26,7 +28,7 @@ pub struct Joint {
 }
 
 /// One of the arrays.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     pub path: Box<str>,
     pub layout: Layout,

@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::MetadataRange;
 use crate::format::extent::Rows;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lookups {
     /// The nodes by their depth in the index. Each level is sorted by its first rows, once it is finished.
     levels: Vec<Vec<Node>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Node {
     range: MetadataRange,
     /// The rows from the first to the last that need the node.

@@ -18,6 +18,8 @@ pub use records::{Checksum, Detail, Listing, OffsetTable, Places, Records};
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Corruption;
 use super::about::Sizes;
 use super::coalesce::coalesce;
@@ -26,24 +28,27 @@ use super::extent::{Arrival, Extent, Part, Rows, share};
 use super::modelled::Modelled;
 use super::packing::Packing;
 use super::table::Footer;
+use crate::format::stored::{maybe_shared, shared};
 use crate::lang::spec::Slab;
 
 /// A reader of single samples reads at most this many bytes of a file's header.
 const MAX_HEADER_READ: u64 = 16 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
     pub(super) shape: Shape,
     /// Whether the file counts as one sample, however many rows it has.
     is_one_sample: bool,
     /// Whether only a slice of each sample is read, so that even all rows together are not the whole file.
     is_sliced: bool,
+    #[serde(with = "maybe_shared")]
     surroundings: Option<Arc<Surroundings>>,
+    #[serde(with = "maybe_shared")]
     lookups: Option<Arc<Lookups>>,
 }
 
 /// What a file holds besides the samples that its shape describes.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Surroundings {
     /// The file's true size.
     stored_bytes: u64,
@@ -51,7 +56,7 @@ struct Surroundings {
 }
 
 /// Bytes that a format's library reads, in one request, to find the samples.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MetadataRange {
     /// The number of the object, which is 0 unless the file consists of several objects.
     pub object: u64,
@@ -59,24 +64,26 @@ pub struct MetadataRange {
     pub len: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Shape {
     Records(Records),
-    Packed(Arc<Packed>),
-    Grid(Arc<Grid>),
-    Joint(Arc<Joint>),
-    Blocks(Arc<Blocks>),
-    Table(Arc<Footer>),
-    Modelled(Arc<Modelled>),
+    Packed(#[serde(with = "shared")] Arc<Packed>),
+    Grid(#[serde(with = "shared")] Arc<Grid>),
+    Joint(#[serde(with = "shared")] Arc<Joint>),
+    Blocks(#[serde(with = "shared")] Arc<Blocks>),
+    Table(#[serde(with = "shared")] Arc<Footer>),
     /// A file whose index was not read. All of it counts as payload.
     Opaque {
         len: u64,
         samples: u64,
     },
+    /// serde numbers the stored variants rightly only if a skipped variant comes last.
+    #[serde(skip)]
+    Modelled(Arc<Modelled>),
 }
 
 /// Records inside one compressed stream.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Packed {
     /// The length of the file, and the stream's range in it.
     pub len: u64,
@@ -398,7 +405,7 @@ impl Layout {
             Shape::Grid(grid) => grid.codecs.iter().find_map(|codec| codec.unsupported()),
             Shape::Joint(joint) => joint.undecodable(),
             Shape::Table(footer) => footer.undecodable(),
-            Shape::Records(records) => records.detail.as_ref()?.undecodable.map(String::from),
+            Shape::Records(records) => records.detail.as_ref()?.undecodable.clone(),
             _ => None,
         }
     }

@@ -1,11 +1,15 @@
 //! Files in which each sample is one range of bytes, called its record.
 
-use std::any::Any;
+use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
 use crate::format::about::Sizes;
 use crate::format::extent::{Arrival, Extent, Rows, share};
+use crate::format::stored::{FormatValue, maybe_shared, shared};
 use crate::format::{Corruption, Store};
 use crate::lang::spec::Content;
 
@@ -16,7 +20,7 @@ const MIN_COUNTED_RECORDS: u64 = 1024;
 /// Records with gaps between them arrive together, so a run of them ends once it has this many bytes.
 const MAX_RUN_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Records {
     /// The length of the file.
     pub len: u64,
@@ -24,17 +28,18 @@ pub struct Records {
     pub places: Places,
     /// The length of the header that a reader of single records reads first.
     pub header: u64,
+    #[serde(with = "maybe_shared")]
     pub detail: Option<Arc<Detail>>,
 }
 
 /// Details that only some formats have.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Detail {
     /// For an array: a sample's shape, and the bytes of an element.
     pub array: Option<(Vec<u64>, u64)>,
     pub checksum: Option<Checksum>,
     /// What the records are, if wlrun cannot decode them.
-    pub undecodable: Option<&'static str>,
+    pub undecodable: Option<String>,
     /// If other data lies between the records, one request passes over gaps of at most this many bytes.
     pub max_gap: Option<u64>,
     /// Whether the records are lines of text.
@@ -43,12 +48,12 @@ pub struct Detail {
     /// Describes the samples whose parts lie apart in an archive, and which therefore count several times.
     pub samples_apart: Option<String>,
     /// What the format's decoder must know about the file, in a type of the format's own.
-    pub decoding: Option<Box<dyn Any + Send + Sync>>,
+    pub decoding: Option<FormatValue>,
 }
 
 /// A table in the file that has each record's offset, and then the last record's end. A loader does not keep the table
 /// in memory, but looks up every record that it reads.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct OffsetTable {
     pub start: u64,
     /// The bytes of an entry.
@@ -63,7 +68,7 @@ impl OffsetTable {
 }
 
 /// The CRC-32 that two ranges of a file have, when they are taken together.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checksum {
     pub ranges: [Range<u64>; 2],
     pub crc32: u32,
@@ -80,7 +85,7 @@ impl Checksum {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Places {
     /// Records of `span` bytes, back to back.
     Regular {
@@ -88,7 +93,7 @@ pub enum Places {
         span: u64,
         payload: u64,
     },
-    Listed(Arc<Table>),
+    Listed(#[serde(with = "shared")] Arc<Table>),
     /// Small records that were only counted, and are taken to be evenly spaced. Such a file is only read whole.
     Counted {
         first: u64,
@@ -98,7 +103,7 @@ pub enum Places {
     },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Table {
     /// The records, and one extra row whose `payload_before` is the total payload.
     rows: Vec<Row>,
@@ -106,7 +111,7 @@ pub struct Table {
     by_offset: Option<Places>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Row {
     start: u64,
     end: u64,
@@ -285,8 +290,8 @@ impl Records {
     }
 
     /// The [`Detail::decoding`] of the file.
-    pub fn decoding<T: 'static>(&self) -> Option<&T> {
-        self.detail.as_ref()?.decoding.as_ref()?.downcast_ref()
+    pub fn decoding<T: Serialize + DeserializeOwned + Debug + Send + Sync + 'static>(&self) -> Option<&T> {
+        self.detail.as_ref()?.decoding.as_ref()?.get()
     }
 
     pub fn offset_table(&self) -> Option<OffsetTable> {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{NUMBER, OFFSETS};
 use crate::format::layout::{Detail, Records};
 use crate::format::source::little;
+use crate::format::stored::FormatValue;
 use crate::lang::spec::{Compression, Content, Sample};
 
 pub const VERSION: u64 = 2;
@@ -61,7 +62,11 @@ impl Config {
     }
 
     pub fn describe(self, records: Records) -> Records {
-        records.with(Detail { offset_table: Some(OFFSETS), decoding: Some(Box::new(self)), ..Detail::default() })
+        records.with(Detail {
+            offset_table: Some(OFFSETS),
+            decoding: Some(FormatValue::new(self)),
+            ..Detail::default()
+        })
     }
 
     pub fn to_json(&self) -> Vec<u8> {

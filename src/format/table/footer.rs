@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Ranges, Reading, Table, chunk, estimate};
 use crate::base::diagnostic::Diagnostic;
@@ -56,6 +57,14 @@ pub trait TableMetadata: Debug + Send + Sync {
         held: Ranges,
         batch: usize,
     ) -> Result<Batches, Corruption>;
+    /// The format, and the bytes that a cached index keeps. A format whose tables have no footer implements this.
+    fn to_stored(&self) -> Option<(Format, Vec<u8>)> {
+        None
+    }
+    /// Whether a scan has decoded values that `batches` needs, and that `to_stored` leaves out.
+    fn holds_values(&self) -> bool {
+        false
+    }
     fn undecodable(&self) -> Option<String>;
     fn about(&self) -> About;
 }
@@ -107,7 +116,7 @@ pub struct Footer {
 }
 
 /// What a phase reads of a whole file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Taken {
     /// The number of leaves that the phase reads, and the total number of leaves.
     pub leaves: (u64, u64),
@@ -122,6 +131,23 @@ pub struct Taken {
 impl From<Footer> for Layout {
     fn from(footer: Footer) -> Self {
         Shape::Table(Arc::new(footer)).into()
+    }
+}
+
+/// Only a scanned table of an existing file is stored.
+impl Serialize for Footer {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let stored = self.catalog.to_stored().ok_or_else(|| ser::Error::custom("the table cannot be stored"))?;
+        (stored, self.len).serialize(to)
+    }
+}
+
+impl<'de> Deserialize<'de> for Footer {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let ((format, bytes), len) = <((Format, &[u8]), u64)>::deserialize(from)?;
+        let catalog = registry::table_format(format).restore(bytes);
+        let footer = catalog.and_then(|catalog| Self::new(catalog, None, None, len).ok());
+        Ok(Self { is_scanned: true, ..footer.ok_or_else(|| de::Error::custom("the table cannot be restored"))? })
     }
 }
 
@@ -277,6 +303,10 @@ impl Footer {
 
     pub fn undecodable(&self) -> Option<String> {
         self.catalog.undecodable()
+    }
+
+    pub fn holds_values(&self) -> bool {
+        self.catalog.holds_values()
     }
 
     pub fn about(&self) -> About {

@@ -70,7 +70,7 @@ impl ArrayFormat for Zarr {
             grid.places = ChunkPlaces::Spread { per_object: 1, index_len: 0 };
         }
         // Dots keep all objects in one folder.
-        grid.keys = Some(Keys { metadata: METADATA[0], prefix: "c", separator: '.', counts });
+        grid.keys = Some(Keys { metadata: METADATA[0].into(), prefix: "c".into(), separator: '.', counts });
         Grid { header: metadata(content, &grid).len() as u64, ..grid }
     }
 

@@ -95,8 +95,8 @@ impl ArrayFolder<'_> {
         let mut grid =
             Grid { codecs: found.codecs, header: self.metadata_len, ..Grid::new(found.shape, chunk.clone(), width)? };
         let mut keys = Keys {
-            metadata: self.metadata,
-            prefix: found.prefix,
+            metadata: self.metadata.into(),
+            prefix: found.prefix.into(),
             separator: found.separator,
             counts: objects.counts(),
         };

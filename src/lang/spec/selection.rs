@@ -58,6 +58,11 @@ impl Chooser {
         }
     }
 
+    /// The key that random picks are drawn with.
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
     /// The indexes in `leaves` of the columns that a pick names, in order.
     pub fn choose(&self, pick: &Pick, leaves: &[Leaf]) -> Vec<usize> {
         let indexes_where =

@@ -133,15 +133,15 @@ impl Pages for Listing {
         let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
         let prefix = Some(self.prefix.as_str()).filter(|prefix| !prefix.is_empty());
         let page = self.cloud.at(endpoint_index).list_paginated(prefix, options).await?;
-        let folders = page.result.common_prefixes.into_iter().map(|path| (path, None, SystemTime::UNIX_EPOCH));
+        let folders = page.result.common_prefixes.into_iter().map(|path| (path, None, SystemTime::UNIX_EPOCH, None));
         let files = page
             .result
             .objects
             .into_iter()
-            .map(|object| (object.location, Some(object.size), object.last_modified.into()));
+            .map(|object| (object.location, Some(object.size), object.last_modified.into(), object.e_tag));
         // The empty object by which some tools mark the folder itself has lost its `/`, and so drops out.
-        let entry = |(path, len, modified): (Path, _, _)| {
-            Some(Entry { name: path.as_ref().strip_prefix(&self.prefix)?.into(), len, modified })
+        let entry = |(path, len, modified, etag): (Path, _, _, _)| {
+            Some(Entry { name: path.as_ref().strip_prefix(&self.prefix)?.into(), len, modified, etag })
         };
         let next = page.page_token.filter(|next| !next.is_empty());
         if next.is_some() && next == *token() {

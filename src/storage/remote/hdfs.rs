@@ -238,6 +238,7 @@ impl Pages for Listing {
                 name: name.into(),
                 len: (!status.isdir).then_some(status.length as u64),
                 modified: SystemTime::UNIX_EPOCH + Duration::from_millis(status.modification_time),
+                etag: None,
             }));
         }
         *state = (Some(walk), true);

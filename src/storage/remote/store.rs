@@ -1,5 +1,6 @@
 //! The operations of every store. Each call is a single attempt, without retries.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
 use super::fault::Fault;
+use crate::base::stamp::{Stamp, nanos_since_1970};
 
 pub type Attempt<T> = Result<T, Fault>;
 
@@ -19,6 +21,20 @@ pub struct Entry {
     pub len: Option<u64>,
     /// The time of the last change, by the store's clock.
     pub modified: SystemTime,
+    pub etag: Option<String>,
+}
+
+impl Entry {
+    pub fn stamp(&self) -> Stamp {
+        let version = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.etag) as i64;
+        Stamp { len: self.len.unwrap_or(0), modified: nanos_since_1970(self.modified), version }
+    }
+
+    /// A hash of the objects' names, sizes, times and ETags, whatever their order.
+    pub fn digest<'a>(entries: impl IntoIterator<Item = &'a Self>) -> u64 {
+        let hash = |entry: &Self| BuildHasherDefault::<DefaultHasher>::new().hash_one((&entry.name, entry.stamp()));
+        entries.into_iter().filter(|entry| entry.len.is_some()).map(hash).fold(0, u64::wrapping_add)
+    }
 }
 
 #[async_trait]

@@ -6,4 +6,5 @@ mod formats;
 mod lifecycle;
 mod locations;
 mod object_stores;
+mod scan_index;
 mod tables;

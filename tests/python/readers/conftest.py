@@ -10,6 +10,12 @@ import pytest
 WLRUN = os.environ.get("WLRUN", Path(__file__).parents[3] / "target/debug/wlrun")
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Keeps the indexes of scans out of the user's home folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 def wlrun(folder, *arguments, status=0):
     ran = subprocess.run([WLRUN, *arguments], cwd=folder, capture_output=True, text=True, check=False, timeout=120)
     assert ran.returncode == status, ran.stderr

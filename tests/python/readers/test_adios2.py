@@ -238,8 +238,8 @@ def test_the_requests_are_the_librarys(existing, array, stages, start, count):
     found = reads(existing.work, [WLRUN, "exec", "w.wl", "--data", existing.folder, "--engine", "threads"])
     metadata = [read for read in expected if not read[0].startswith("data")]
     assert metadata == [(name, 0, (path / name).stat().st_size) for name in ("md.0", "md.idx", "mmd.0")]
-    # The untimed scan reads the metadata once more.
-    assert found == sorted(expected + metadata)
+    # The first run has left an index, so no scan adds its reads.
+    assert found == expected
 
 
 def test_a_look_alike_has_the_steps_and_the_writers(workload, existing):

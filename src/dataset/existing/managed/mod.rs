@@ -168,7 +168,7 @@ fn folders_above(walk: &Walk) -> Vec<Managed> {
         start += child.len() + 1;
     }
     let root = match walk.root.path.canonicalize() {
-        Ok(real) if !walk.root.is_remote() => Location::local(real),
+        Ok(real) if !walk.root.is_remote() => walk.root.with_path(real),
         _ => walk.root.clone(),
     };
     let mut root_prefix = String::new();
