@@ -24,8 +24,7 @@ const MEGATRON_OBJECT: u64 = 3;
 const BUFFER_BYTES: u64 = 4096;
 
 /// Marks the layout of a file that has Megatron's index.
-#[derive(Clone, Copy)]
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct MegatronIndex {
     len: u64,
 }
