@@ -49,7 +49,8 @@ impl Session<'_> {
                 }
                 (Some(folder), Some(files)) => Some(Stored::generated(folder, files, creates)),
                 (_, Some(files)) if files.are_existing() => Some(Stored::existing(
-                    Directory::open_existing(&workload.datasets[index].location(self.data)?)?,
+                    Directory::open_existing(&workload.datasets[index].location(self.data)?)?
+                        .expecting(files.stamps.clone()),
                     files,
                 )),
                 _ => None,
