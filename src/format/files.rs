@@ -116,7 +116,7 @@ impl Files {
 
     /// The same existing files, in a copy that holds `inventory`.
     pub fn as_copy(&self, inventory: Inventory) -> Self {
-        Self { inventory: Some(Arc::new(inventory)), scan: None, ..self.clone() }
+        Self { inventory: Some(Arc::new(inventory)), scan: None, stamps: None, ..self.clone() }
     }
 
     /// The same files, with the payload that these salts give. See [`Content::salts`].

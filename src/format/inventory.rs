@@ -13,7 +13,7 @@ pub struct StoredFile {
     pub name: String,
     pub len: u64,
     /// The time of the last change, in nanoseconds since 1970.
-    pub modified: u64,
+    pub modified: i64,
 }
 
 #[derive(Debug, Default)]

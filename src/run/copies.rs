@@ -1,6 +1,7 @@
 //! Gets the copy of an existing dataset ready for a run.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::session::Session;
 use super::sharing_hosts::SharingHosts;
@@ -22,14 +23,16 @@ impl Session<'_> {
         for (position, (part, index, dataset)) in workload.all_datasets().enumerate() {
             let Some(copy) = dataset.copy_of() else { continue };
             let source = files[position - index + copy.source].as_mut().expect("the source has been scanned");
-            // The inventory looks up every name of the source.
-            source.scan.iter_mut().for_each(|scan| scan.is_fresh = true);
             let root = part.datasets[copy.source].location(self.data)?;
             let task_files = source.clone();
             let take = move |tally: &Tally, cancel: &Cancel| {
-                root.in_parallel(|| dataset::take_inventory(&root, &task_files, tally, cancel))
+                root.scan_in_parallel(|| dataset::take_inventory(&root, &task_files, tally, cancel))
             };
-            let (inventory, _) = self.tallied(&format!("listing what {} will hold", dataset.name()), take)?;
+            let (inventory, tally) = self.tallied(&format!("listing what {} will hold", dataset.name()), take)?;
+            if tally.files.load(Relaxed) >= source.count {
+                // The inventory has looked up the source's names.
+                source.scan.iter_mut().for_each(|scan| scan.is_fresh = true);
+            }
             files[position] = Some(source.as_copy(inventory));
         }
         Ok(())

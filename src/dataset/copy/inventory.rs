@@ -4,16 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
 
 use rayon::prelude::*;
 
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::stamp::Stamp;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::format::{Files, Inventory, Manifest, StoredFile};
 use crate::storage::Location;
-use crate::storage::remote::wait_for;
+use crate::storage::remote::{Entry, wait_for};
 
 /// Only a loop of symbolic links leads deeper than this into a file that is a folder.
 const MAX_DEPTH: usize = 32;
@@ -22,7 +22,7 @@ const BOOKKEEPING_PREFIX: &str = ".wlrun-";
 
 #[derive(Clone, Copy)]
 enum Status {
-    File { len: u64, modified: SystemTime },
+    File(Stamp),
     Folder,
     Other,
 }
@@ -42,16 +42,22 @@ fn folders_above(path: &str) -> impl Iterator<Item = &str> {
 
 struct Lister<'a> {
     root: &'a Location,
+    /// What the scan knows spares a lookup, which would warm the name cache before the timed copy.
+    stamps: &'a [(Box<str>, Stamp)],
+    /// Its `files` counts the lookups.
+    tally: &'a Tally,
     cancel: &'a Cancel,
 }
 
 pub fn take_inventory(root: &Location, files: &Files, tally: &Tally, cancel: &Cancel) -> Result<Inventory, Diagnostic> {
-    let lister = Lister { root, cancel };
+    let stamps = files.stamps.as_ref().map_or(&[][..], |stamps| &stamps.files);
+    let lister = Lister { root, stamps, tally, cancel };
     let names: Vec<&str> = files.entries().iter().map(|entry| &*entry.name).collect();
     let is_folder = files.format.is_folder_of_chunks();
     let candidates = |name: &str| if is_folder { Vec::new() } else { companions(files, name) };
     let mut folders = BTreeSet::new();
-    for name in names.iter().filter(|_| !is_folder) {
+    let needs_listing = |name: &&&str| !is_folder && (root.is_remote() || !candidates(name).is_empty());
+    for name in names.iter().filter(needs_listing) {
         folders.insert(split(name).0);
         if Manifest::of(files.format).is_some() {
             folders.extend(folders_above(name));
@@ -125,8 +131,8 @@ impl Lister<'_> {
                     .collect());
             };
             let entries = wait_for(client.list(key, false, |_| self.cancel.is_set()))?;
-            let status = |len: Option<u64>, modified| len.map_or(Status::Folder, |len| Status::File { len, modified });
-            Ok(entries.into_iter().map(|entry| (entry.name, Some(status(entry.len, entry.modified)))).collect())
+            let status = |entry: &Entry| entry.len.map_or(Status::Folder, |_| Status::File(entry.stamp()));
+            Ok(entries.iter().map(|entry| (entry.name.clone(), Some(status(entry)))).collect())
         };
         let names = list().map_err(|error| location.fault("list", &error))?;
         self.cancel.check().map(|()| names)
@@ -138,10 +144,14 @@ impl Lister<'_> {
             // A store's listing has the status of everything that exists.
             return Ok(Status::Other);
         }
+        if let Ok(position) = self.stamps.binary_search_by(|(name, _)| (**name).cmp(path)) {
+            return Ok(Status::File(self.stamps[position].1));
+        }
+        self.tally.files.fetch_add(1, Relaxed);
         let look = || -> io::Result<Status> {
             let status = location.path.metadata()?;
             if status.is_file() {
-                return Ok(Status::File { len: status.len(), modified: status.modified()? });
+                return Ok(Status::File(Stamp::of(&status)));
             }
             Ok(if status.is_dir() { Status::Folder } else { Status::Other })
         };
@@ -161,8 +171,7 @@ impl Lister<'_> {
             return Ok(());
         }
         match (status.map_or_else(|| self.status(&path), Ok)?, depth) {
-            (Status::File { len, modified }, _) => {
-                let modified = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+            (Status::File(Stamp { len, modified, .. }), _) => {
                 found.push(StoredFile { name: path, len, modified });
                 Ok(())
             }
