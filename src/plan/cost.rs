@@ -349,6 +349,9 @@ impl Tally<'_> {
     fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
         let unit = unit.checked_sub(phase.workers).filter(|_| !phase.open.closes_after_unit())?;
+        if phase.coalesce_gap.is_some() {
+            return list.sorted_pieces(unit).pop();
+        }
         list.pieces_at(unit, list.amount_in(Measure::Pieces, unit) - 1).last()
     }
 
