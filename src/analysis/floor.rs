@@ -118,7 +118,7 @@ fn lengthen(subject: &Subject) -> String {
     match generated.zip(subject.dataset_node()) {
         _ if longest < planned => format!("Raise `{}`", subject.path_of("duration")),
         _ if steps.cap == Some(planned) => format!("Try `--set {}={wanted}`", subject.path_of("steps")),
-        Some((dataset, node)) if !phase.has_stage(|stage| stage.chooses()) => {
+        Some((dataset, node)) if !subject.is_group() && !phase.has_stage(|stage| stage.chooses()) => {
             let files = dataset.files.saturating_mul(wanted.div_ceil(planned));
             format!("Try `--set {}={files}`", subject.qualified(&node.path_of("files")))
         }

@@ -11,6 +11,7 @@ const MAX_TRIES: usize = 16;
 pub struct Lengthening<'a> {
     /// The workload, with the trial's number of ranks.
     pub workload: &'a Workload,
+    /// A `mix` or an `each` appears as its members.
     pub phases: Vec<&'a BoundPhase>,
     /// An epoch should have this many times more steps than are prefetched.
     pub steps_per_prefetch: u64,
@@ -24,15 +25,20 @@ impl Lengthening<'_> {
         // A rule book says how long a run is, and forbids changes to that.
         let is_free = self.workload.spec.rules.is_none();
         if is_free {
-            self.phases.iter().for_each(|phase| self.lift_caps(phase, &mut sets));
+            self.first_members().for_each(|phase| self.lift_caps(phase, &mut sets));
         }
         if self.may_add_files {
             self.add_files(&mut sets);
         }
         if is_free {
-            self.phases.iter().for_each(|phase| self.keep_cadences(phase, &mut sets));
+            self.first_members().for_each(|phase| self.keep_cadences(phase, &mut sets));
         }
         sets
+    }
+
+    /// The phases, with only the first member of each group.
+    fn first_members(&self) -> impl Iterator<Item = &BoundPhase> {
+        self.phases.iter().copied().filter(|phase| phase.group.as_ref().is_none_or(|(_, member)| *member == 0))
     }
 
     fn wanted_steps(&self, phase: &BoundPhase) -> u64 {
@@ -40,15 +46,16 @@ impl Lengthening<'_> {
     }
 
     fn path(&self, phase: &BoundPhase, field: &str) -> String {
-        self.workload.spec.phase_node(&phase.name).path_of(field)
+        self.workload.spec.path_of_field(phase, field)
     }
 
     /// The steps of each phase's epoch under `sets`, or the code of the reason why there is no plan.
     fn steps_with(&self, sets: &[String]) -> Result<Vec<u64>, Code> {
         let workload = self.workload.with(sets).map_err(|error| error.findings()[0].diagnostic.code)?;
         let plan = Plan::sketch(&workload.spec).map_err(|errors| errors[0].code)?;
-        let steps =
-            |phase: &&BoundPhase| plan.phase(&phase.name).and_then(|plan| plan.steps_per_epoch).unwrap_or(u64::MAX);
+        let steps = |phase: &&BoundPhase| {
+            plan.phase(phase.outer_name()).and_then(|plan| plan.steps_per_epoch).unwrap_or(u64::MAX)
+        };
         Ok(self.phases.iter().map(steps).collect())
     }
 

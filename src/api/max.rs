@@ -90,20 +90,19 @@ fn least_common_multiple(a: u64, b: u64) -> u64 {
 }
 
 impl MaxSearch<'_> {
+    /// A `mix` or an `each` appears as its members.
     fn phases_with_floor(&self) -> impl Iterator<Item = &BoundPhase> {
         self.workload
             .spec
             .phases()
-            .filter(|phase| has_floor(phase) && (self.phases.is_empty() || self.phases.contains(&phase.name)))
+            .filter(|phase| has_floor(phase) && (self.phases.is_empty() || self.phases.contains(phase.outer_name())))
     }
 
     fn search(mut self) -> Result<Search, Error> {
         let spec = &self.workload.spec;
         if !spec.jobs.is_empty() || self.phases_with_floor().next().is_none() {
-            let stepped = spec
-                .phases()
-                .find(|phase| phase.steps.is_some())
-                .map(|phase| spec.phase_node(&phase.name).path_of("min_au"));
+            let stepped =
+                spec.phases().find(|phase| phase.steps.is_some()).map(|phase| spec.path_of_field(phase, "min_au"));
             let help = match stepped {
                 _ if !spec.jobs.is_empty() => {
                     "choose one job with `--workload`, or vary the jobs' ranks with `wlrun sweep`".into()
@@ -288,9 +287,9 @@ impl MaxSearch<'_> {
     /// Rejects an epoch that fits in the prefetch window, because it would show full AU on any storage.
     fn check_steps(&self, plan: &Plan) -> Result<(), End> {
         let short = self.phases_with_floor().find_map(|phase| {
-            let steps = plan.phase(&phase.name)?.steps_per_epoch?;
+            let steps = plan.phase(phase.outer_name())?.steps_per_epoch?;
             let needed = phase.steps.as_ref()?.prefetch.saturating_add(2);
-            let has = format!("an epoch of `{}` has {}", phase.name, counted(steps, "step"));
+            let has = format!("an epoch of `{}` has {}", phase.outer_name(), counted(steps, "step"));
             let needs = format!("it needs {needed} to outlast its prefetch");
             let ranks = counted(plan.ranks, "rank");
             (steps < needed).then(|| format!("With {ranks} {has}, and {needs}. Add files, or `--grow`."))
@@ -324,9 +323,11 @@ impl MaxSearch<'_> {
                 let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup().seconds();
                 let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
                 let is_shorter = phase.duration.is_none_or(|duration| duration.seconds() > time.to_f64());
-                is_shorter.then(|| format!("{}={time}", spec.phase_node(&phase.name).path_of("duration")))
+                is_shorter.then(|| format!("{}={time}", spec.path_of_field(phase, "duration")))
             });
-            workload = workload.with(&caps.collect::<Vec<_>>())?;
+            let mut caps: Vec<String> = caps.collect();
+            caps.dedup();
+            workload = workload.with(&caps)?;
         }
         let title = format!("{}, {}", counted(ranks, "rank"), if is_full { "in full" } else { "briefly" });
         let mut progress = |update: &Progress| {
@@ -360,7 +361,9 @@ impl MaxSearch<'_> {
         let trials = run
             .phases
             .iter()
-            .filter(|result| self.phases_with_floor().any(|phase| phase.name == result.name) && result.epochs_run > 0)
+            .filter(|result| {
+                self.phases_with_floor().any(|phase| *phase.outer_name() == result.name) && result.epochs_run > 0
+            })
             .map(trial);
         let margin = |trial: &Trial| self.share_fed(trial) - trial.min_au;
         let worst = trials.min_by(|a, b| a.held.cmp(&b.held).then(margin(a).total_cmp(&margin(b))));

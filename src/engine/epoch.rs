@@ -218,9 +218,11 @@ impl EpochState {
         let outside_au = (now - reached_at).saturating_sub(stall.waited);
         let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or_default();
         let reading = reading_until.saturating_sub(reached_at + stall.waited).min(outside_au);
-        self.excluded.add(outside_au - reading);
-        self.stall_reading.add(reading);
-        self.stall_idle.add(stall.foreground.saturating_sub(reading));
+        for member in [self].into_iter().chain(&self.others) {
+            member.excluded.add(outside_au - reading);
+            member.stall_reading.add(reading);
+            member.stall_idle.add(stall.foreground.saturating_sub(reading));
+        }
         Some(stall)
     }
 

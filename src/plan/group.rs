@@ -1,5 +1,6 @@
 //! The epochs of phases that run together, and the plan of a `mix` or an `each`.
 
+use super::group_steps;
 use super::schedule::{Epoch, Schedule};
 use super::summary::PhasePlan;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -8,6 +9,10 @@ use crate::lang::spec::{Group, TurnSchedule};
 /// Returns an epoch of each member of a group, cut where the first member runs out of units. For a phase outside a
 /// group, returns its one epoch.
 pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>, Diagnostic> {
+    let first = &schedules[0].phase;
+    if let (Some((group, _)), Some(steps)) = (&first.group, &first.steps) {
+        return group_steps::epochs(group, steps, schedules, index);
+    }
     let whole = schedules.iter().map(|schedule| schedule.epoch(index)).collect::<Result<Vec<_>, _>>()?;
     let Some((group, _)) = &schedules[0].phase.group else { return Ok(whole) };
     let lengths = || whole.iter().map(|epoch| epoch.lengths[epoch.lengths.len() - 1]);

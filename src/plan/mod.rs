@@ -8,6 +8,7 @@ mod cursor;
 mod executable;
 mod fit;
 mod group;
+mod group_steps;
 mod list;
 mod order;
 mod pattern;

@@ -56,6 +56,8 @@ pub struct Epoch {
     pub units: u128,
     pub pieces: u128,
     fewest_samples: u64,
+    /// In a `mix` with steps: how many of this member's units each rank's steps take.
+    pub(super) units_by_rank: Option<Vec<u64>>,
     /// The steps, counted in this epoch, after which all ranks stop at a barrier for a nested phase.
     pub barriers: Vec<Cadence>,
     /// The part of the phase's `warmup` that is left when this epoch starts.
@@ -124,6 +126,16 @@ impl Schedule {
 
     pub(super) fn with_most_units(&self, most_units: Option<u64>) -> Self {
         Self { most_units, ..self.clone() }
+    }
+
+    /// The same phase, in which the same positions are popular as in the dataset of `other`.
+    pub(super) fn with_popularity_of(&self, other: &Self) -> Self {
+        Self { dataset_seed: other.dataset_seed, ..self.clone() }
+    }
+
+    /// The same phase without steps.
+    pub fn without_steps(&self) -> Self {
+        self.up_to_stage(self.phase.stages.len())
     }
 
     /// The schedule of the list that the phase's first `draw` picks from, if there is a `draw`.
@@ -233,8 +245,10 @@ impl Schedule {
         let listed = classes.iter().map(|class| class.list.amount_before(Measure::Samples, class.list.len));
         let listed = listed.collect::<Result<Vec<u64>, _>>()?;
         let fewest_samples = listed.iter().copied().min().unwrap_or(0);
-        let steps =
-            self.phase.steps.as_ref().map(|steps| (fewest_samples / steps.batch).min(steps.cap.unwrap_or(u64::MAX)));
+        // The members of a `mix` fill their batches together, so `epochs_together` counts their steps.
+        let is_in_mix = self.phase.group.as_ref().is_some_and(|(group, _)| group.turn_schedule.is_mix());
+        let steps = if is_in_mix { None } else { self.phase.steps.as_ref() };
+        let steps = steps.map(|steps| (fewest_samples / steps.batch).min(steps.cap.unwrap_or(u64::MAX)));
         let schedule = self.clone();
         let mut epoch = Epoch {
             schedule,
@@ -244,6 +258,7 @@ impl Schedule {
             steps,
             lengths,
             fewest_samples,
+            units_by_rank: None,
             samples_listed: 0,
             samples_read: 0,
             units: 0,
@@ -333,7 +348,7 @@ impl Schedule {
     fn zero_steps(&self, epoch: &Epoch, steps: &Steps) -> Diagnostic {
         let message = format!(
             "phase `{}` has no steps: a rank has {}, fewer than one batch of {}",
-            self.phase.name,
+            self.phase.outer_name(),
             human::counted(epoch.fewest_samples, "sample"),
             human::count(steps.batch),
         );
@@ -374,13 +389,14 @@ impl Schedule {
 impl Epoch {
     pub fn share(&self, rank: u64) -> Share {
         let Schedule { phase, ranks, .. } = &self.schedule;
+        let units = self.units_by_rank.as_ref().map(|units| units[rank as usize]);
         let (stages, rank) = (self.shared_stages..phase.stages.len(), (rank + phase.shift) % ranks);
         let list = match self.schedule.files.as_checkpoint() {
             Some((spec, _)) => self.shared.run(spec.files_of(rank)),
             None => (self.schedule.apply(self.shared.clone(), stages, self.index, Some(rank), &mut []))
                 .expect("every rank's list was counted when the epoch was made"),
         };
-        Share { units: self.cut(&list), list }
+        Share { units: units.unwrap_or_else(|| self.cut(&list)), list }
     }
 
     fn cut(&self, list: &List) -> u64 {
@@ -389,6 +405,9 @@ impl Epoch {
     }
 
     fn samples_per_rank(&self) -> Option<u64> {
+        if self.units_by_rank.is_some() {
+            return None;
+        }
         Some(self.steps? * self.schedule.phase.steps.as_ref()?.batch)
     }
 

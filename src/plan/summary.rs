@@ -247,10 +247,10 @@ impl Plan {
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
             if let (Some(nesting), Ok(timetable)) = (&phase.nesting, &timetable) {
-                let parent = &workload.tree_of(phase).members[0];
-                let is_known = !nesting.counts_steps || phases.iter().rev().any(|other| other.name == parent.name);
+                let parent = workload.tree_of(phase).members[0].outer_name();
+                let is_known = !nesting.counts_steps || phases.iter().rev().any(|other| other.name == *parent);
                 planned[0].epochs = Some(timetable.epochs_of(phase)).filter(|epochs| is_known && *epochs != u64::MAX);
-                planned[0].parent = Some(parent.name.clone());
+                planned[0].parent = Some(parent.clone());
             }
             phases.extend(planned.into_iter().map(|planned| PhasePlan { job: workload.job(), ..planned }));
         }
@@ -361,8 +361,12 @@ impl PhasePlan {
             let plan = Self { staged_by, ..Self::new(epoch, is_sketch) };
             plans.push(phase.group.iter().fold(plan, |plan, (group, _)| plan.join(group, phase.repeats())));
         }
-        let outer = schedules[0].phase.group.as_ref().map(|(group, _)| Self::of_group(group, &epochs, &plans));
-        Ok(outer.into_iter().chain(plans).collect())
+        if let Some((group, _)) = &schedules[0].phase.group {
+            let mut outer = Self::of_group(group, &epochs, &plans);
+            outer.take_steps(group, &epochs, &mut plans);
+            plans.insert(0, outer);
+        }
+        Ok(plans)
     }
 
     fn new(epoch: &Epoch, is_sketch: bool) -> Self {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::group::epochs_together;
 use super::schedule::Schedule;
 use crate::base::diagnostic::Diagnostic;
 use crate::format::Files;
@@ -49,7 +50,8 @@ impl<'a> Timetable<'a> {
         let mut timetable = Self { workload, steps: Vec::new(), earlier_saves: HashMap::new() };
         let mut saves = vec![0u64; workload.models.len()];
         for (index, tree) in workload.phase_trees.iter().enumerate() {
-            let parent = if tree.nested.is_empty() { None } else { Schedule::first(workload, &tree.members[0], files) };
+            let schedules = tree.members.iter().map(|member| Schedule::first(workload, member, files));
+            let parent: Option<Vec<Schedule>> = if tree.nested.is_empty() { None } else { schedules.collect() };
             let steps = parent.map(|parent| count_steps(&parent, if is_sketch { 1 } else { MAX_COUNTED_EPOCHS }));
             timetable.steps.push(steps.transpose()?.unwrap_or_default());
             for phase in tree.iter() {
@@ -116,13 +118,15 @@ impl<'a> Timetable<'a> {
 }
 
 /// The total steps at the end of each epoch. Epochs differ if a shuffle distributes units of unequal size.
-fn count_steps(schedule: &Schedule, max_epochs: u64) -> Result<Vec<u64>, Diagnostic> {
+fn count_steps(members: &[Schedule], max_epochs: u64) -> Result<Vec<u64>, Diagnostic> {
     let (mut totals, mut total, mut units) = (Vec::new(), 0u64, 0);
-    for index in 0..schedule.phase.epochs.unwrap_or(u64::MAX).min(max_epochs) {
-        let epoch = schedule.epoch(index)?;
-        total = total.saturating_add(epoch.steps.unwrap_or(1));
+    for index in 0..members[0].phase.epochs.unwrap_or(u64::MAX).min(max_epochs) {
+        let epochs = epochs_together(members, index)?;
+        total = total.saturating_add(epochs[0].steps.unwrap_or(1));
         totals.push(total);
-        units += u128::from(schedule.ranks) + if schedule.files.are_alike() { 0 } else { epoch.units };
+        for (schedule, epoch) in members.iter().zip(&epochs) {
+            units += u128::from(schedule.ranks) + if schedule.files.are_alike() { 0 } else { epoch.units };
+        }
         if units > MAX_COUNTED_UNITS {
             break;
         }

@@ -110,6 +110,7 @@ fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &Bound
         }
     };
     page.row("turns", format!("{} an epoch, each a unit of {turn}", count(plan.turns_per_epoch.unwrap_or(0))));
+    planned_phase::describe_group_steps(page, workload, first, plan);
     let expected = if plan.bytes_are_exact { "" } else { " expected" };
     page.row("bytes", format!("{}{expected} an epoch", bytes(plan.bytes_per_epoch as f64)));
     let factors = format!("{} × {}", counted(workload.ranks, "rank"), counted(first.workers, "worker"));
@@ -123,4 +124,5 @@ fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &Bound
             format!("{} after each turn", spread(think, |nanoseconds| human::seconds(nanoseconds / 1e9))),
         );
     }
+    planned_phase::describe_group_demand(page, workload, first, plan);
 }

@@ -12,9 +12,29 @@ use crate::plan::{PhasePlan, StagePlan};
 const FASTEST_STORAGE: f64 = 20e-6;
 /// A stage's text is cut to this many characters, because a `select` may name hundreds of columns.
 const MAX_STAGE_CHARS: usize = 56;
+/// The fields of steps that are shown even if they are not set.
+const STEP_SETTINGS: &[&str] = &["prefetch", "order", "barrier"];
 
 pub fn describe(page: &mut Page, workload: &BoundWorkload, spec: &BoundPhase, plan: &PhasePlan) {
     PhaseText { page, spec, plan, node: workload.phase_node(&spec.name), workload }.write();
+}
+
+/// Writes the steps of a `mix` or an `each`, if it has any. `first` is its first member.
+pub fn describe_group_steps(page: &mut Page, workload: &BoundWorkload, first: &BoundPhase, plan: &PhasePlan) {
+    if let (Some(steps), Some(per_epoch)) = (&first.steps, plan.steps_per_epoch) {
+        PhaseText { page, spec: first, plan, node: workload.phase_node(&plan.name), workload }.steps(steps, per_epoch);
+    }
+}
+
+/// Writes the settings and the demand of the steps of a `mix` or an `each`, if it has any.
+pub fn describe_group_demand(page: &mut Page, workload: &BoundWorkload, first: &BoundPhase, plan: &PhasePlan) {
+    if first.steps.is_some() {
+        let mut text = PhaseText { page, spec: first, plan, node: workload.phase_node(&plan.name), workload };
+        let optional =
+            ["deliver", "preprocess", "warmup"].into_iter().filter(|name| !text.node.setting(name).is_default);
+        text.show_settings(&STEP_SETTINGS.iter().copied().chain(optional).collect::<Vec<_>>());
+        text.demand();
+    }
 }
 
 /// Writes a heading such as `phase train of rm1 · read · 2 epochs · at most 5 s`.
@@ -266,13 +286,17 @@ impl PhaseText<'_> {
             Verb::Write => &["io", "cache", "open", "fsync"],
             Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename => &[],
         };
-        let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
+        let of_steps: &[&str] = if self.plan.steps_per_epoch.is_some() { STEP_SETTINGS } else { &[] };
         let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]
             .into_iter()
             .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
-        let names = of_verb.iter().chain(of_steps).copied().chain(optional);
+        self.show_settings(&of_verb.iter().chain(of_steps).copied().chain(optional).collect::<Vec<_>>());
+    }
+
+    fn show_settings(&mut self, names: &[&str]) {
         let shown: Vec<String> = names
+            .iter()
             .map(|name| format!("{name}={}", self.node.setting(name).value.as_ref().unwrap_or(&Value::None)))
             .collect();
         if !shown.is_empty() {
@@ -312,9 +336,12 @@ impl PhaseText<'_> {
                 format!("{}: at least {bytes}, and at most {time} for each request", human::percent(wanted)),
             );
         }
-        let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
+        // A group's `rate` counts turns, and a turn has several requests.
+        let requests_per_turn = plan.turns_per_epoch.map_or(1.0, |turns| plan.requests_per_epoch as f64 / turns as f64);
+        let rate = spec.rate.or(spec.group.as_ref().and_then(|(group, _)| group.rate));
+        let allowed_by_rate = rate.map_or(f64::MAX, |rate| match rate {
             Rate::Bytes(limit) => limit / bytes,
-            Rate::Requests(limit) => limit / requests,
+            Rate::Requests(limit) => limit * requests_per_turn / requests,
         });
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");

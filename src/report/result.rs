@@ -113,9 +113,12 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         checkpoint_times(page, result);
     }
     stall(page, result);
+    let times_turns = result.turns.is_some() && result.steps.is_none();
     if let (Some(turns), Some(rate), Some(latency)) = (result.turns, result.turns_per_second, &result.latency) {
         page.row("turns", format!("{} · {} in all", page.strong(&format!("{} turns/s", large(rate))), count(turns)));
-        page.row("each turn", percentiles(latency));
+        if times_turns {
+            page.row("each turn", percentiles(latency));
+        }
     }
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
@@ -176,9 +179,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         }
     }
     tier(page, result);
-    if result.turns.is_none()
-        && let Some(latency) = &result.latency
-    {
+    if !times_turns && let Some(latency) = &result.latency {
         page.row("latency", percentiles(latency));
     }
     store(page, result);

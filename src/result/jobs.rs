@@ -59,9 +59,14 @@ const CURVE_STEPS: u32 = 20;
 
 impl JobResult {
     pub fn new(name: &str, ranks: u64, phases: &[PhaseResult], seconds: f64, is_scored: bool) -> Self {
-        let sum = |figure: fn(&PhaseResult) -> u64| {
-            phases.iter().filter(|phase| phase.turns.is_none()).map(figure).sum::<u64>()
+        // The counts of a `mix` or an `each` include its members, but not its nested phases, which have a stall.
+        let groups: Vec<&String> =
+            phases.iter().filter(|phase| phase.turns.is_some()).map(|group| &group.name).collect();
+        let is_member = |phase: &PhaseResult| {
+            phase.stall_seconds.is_none() && phase.parent.as_ref().is_some_and(|parent| groups.contains(&parent))
         };
+        let sum =
+            |figure: fn(&PhaseResult) -> u64| phases.iter().filter(|phase| !is_member(phase)).map(figure).sum::<u64>();
         let samples = sum(|phase| phase.samples);
         let bytes = sum(|phase| phase.bytes);
         let requests = sum(|phase| phase.requests);

@@ -50,7 +50,7 @@ pub struct PhaseResult {
     /// The sum of the samples' CRC-32s in hexadecimal, for existing data under `decode = verify`.
     pub(crate) checksum: Option<String>,
     pub(crate) steps: Option<u64>,
-    /// The number of turns of a `mix` or an `each`. Such a phase's `latency` is the latency of its turns.
+    /// The number of turns of a `mix` or an `each`. Unless it has steps, its `latency` is the latency of its turns.
     pub(crate) turns: Option<u64>,
     pub(crate) turns_per_second: Option<f64>,
     /// `samples` over `seconds`.

@@ -178,10 +178,8 @@ pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence
     // and the read-ahead of earlier reads serve later ones, though every byte was fetched once.
     let phase = &epoch.schedule.phase;
     if phase.io != Io::Direct
-        && let Some(per_unit) = seeks_per_unit(epoch)
+        && let Some(seeks) = seeks(epoch, report)
     {
-        let units: u64 = report.ranks.iter().map(|rank| rank.claimed_units).sum();
-        let seeks = (units as f64 * per_unit).min(total.requests as f64);
         share = share.max(1.0 - evidence.fetched / PAGE / seeks);
         if phase.io == Io::Mmap
             && let Some(faults) = major_faults
@@ -190,6 +188,12 @@ pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence
         }
     }
     share.clamp(0.0, 1.0)
+}
+
+/// How many places an epoch has read, if the stream scatters parts of files over the whole dataset.
+pub fn seeks(epoch: &Epoch, report: &EpochReport) -> Option<f64> {
+    let units: u64 = report.ranks.iter().map(|rank| rank.claimed_units).sum();
+    Some((units as f64 * seeks_per_unit(epoch)?).min(total_of(report).requests as f64))
 }
 
 /// How many places a unit reads, if the stream scatters parts of files over the whole dataset.

@@ -5,7 +5,7 @@ use crate::engine::{EpochReport, RankSteps, Stall};
 use crate::lang::spec::Phase;
 
 /// The running totals for goodput and supply. The fractional times are in nanoseconds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Goodput {
     /// The phase's time with all its stalls, and the part of that time in which the mean rank computed.
     pub wall: Nanos,

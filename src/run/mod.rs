@@ -6,6 +6,7 @@ mod data;
 mod figures;
 mod goodput;
 mod group;
+mod group_steps;
 mod jobs;
 pub mod limits;
 pub mod locations;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::background::Background;
 use super::caching::Beforehand;
-use super::group;
 use super::object::Object;
 use super::record::Record;
 use super::reports::{self, Measured};
@@ -14,6 +13,7 @@ use super::session::Session;
 use super::setup::Setup;
 use super::usage::{CpuWatch, Usage};
 use super::warnings;
+use super::{group, group_steps};
 use crate::base::clock::RealClock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
@@ -41,6 +41,8 @@ struct Started {
     thread_layout: ThreadLayout,
     /// The record of each member.
     records: Vec<Record>,
+    /// The record of a `mix` or an `each` with steps.
+    outer_record: Option<Record>,
     usage: Usage,
     cpu_watch: CpuWatch,
     comm: Comm,
@@ -66,25 +68,26 @@ impl PhaseRun {
     /// Stores what was measured in this phase's entries of `results`, even if the phase failed.
     pub fn finish(mut self, results: &mut [PhaseResult], warnings: &mut Vec<Warning>) {
         let mut is_scored = matches!(self.status, PhaseStatus::Complete | PhaseStatus::Capped);
-        let shut_down = |Started { thread_pool, thread_layout, records, usage, comm, mpiio, .. }| {
+        let shut_down = |Started { thread_pool, thread_layout, records, outer_record, usage, comm, mpiio, .. }| {
             let mut distributions = thread_pool.shut_down(!is_scored);
             if is_scored && reports::gather_distributions(&comm, &mut distributions).is_err() {
                 (self.status, is_scored) = (PhaseStatus::Interrupted, false);
             }
-            (distributions, thread_layout, records, usage, mpiio)
+            (distributions, thread_layout, records, outer_record, usage, mpiio)
         };
         let ended = self.started.map(shut_down);
         let group = self.members[0].schedule.phase.group.as_ref().map(|(group, _)| group);
         for name in self.members.iter().map(|setup| &setup.schedule.phase.name).chain(group.map(|group| &group.name)) {
             named(results, name).status = self.status;
         }
-        let Some((distributions, thread_layout, records, usage, mpiio)) = ended else { return };
+        let Some((distributions, thread_layout, records, outer_record, usage, mpiio)) = ended else { return };
         let measured = records
             .iter()
             .zip(&distributions)
             .map(|(record, member_distributions)| record.result(self.status, member_distributions));
         let measured: Vec<PhaseResult> = measured.collect();
         let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].group_usage(usage)));
+        let outer = outer.map(|sums| group_steps::result(outer_record.as_ref(), sums, &measured, &distributions));
         for (phase_result, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
             let result = named(results, &phase_result.name);
             *result = PhaseResult {
@@ -111,7 +114,7 @@ impl Runner for PhaseRun {
     }
 
     fn record(&mut self) -> Option<&mut Record> {
-        self.started.as_mut().map(|started| &mut started.records[0])
+        self.started.as_mut().map(Started::steps_record)
     }
 
     fn status(&mut self) -> &mut PhaseStatus {
@@ -228,17 +231,24 @@ impl Started {
             }
             Ok(record)
         };
-        let records = members.iter().map(record).collect::<Result<_, Diagnostic>>()?;
+        let mut records = members.iter().map(record).collect::<Result<Vec<_>, Diagnostic>>()?;
+        let outer_record = group_steps::split_off(&mut records);
         let thread_pool = ThreadPool::start(members.iter().map(assign).collect(), thread_layout)?;
         Ok(Self {
             thread_pool,
             thread_layout,
             records,
+            outer_record,
             usage: Usage::ZERO,
             cpu_watch: CpuWatch::default(),
             comm,
             mpiio,
         })
+    }
+
+    /// The record that counts the phase's steps and stalls.
+    fn steps_record(&mut self) -> &mut Record {
+        self.outer_record.as_mut().unwrap_or(&mut self.records[0])
     }
 
     /// Whether the phase's `duration` has passed on any host. This call is also a barrier for all hosts.
@@ -258,11 +268,11 @@ impl Started {
             return Ok(None);
         }
         let index = self.records[0].epochs_run;
-        let steps = self.records[0].steps;
+        let steps = self.steps_record().steps;
         let cancel = session.cancel;
         let mut epochs = epochs_of(members, index, number, cancel)?;
         epochs[0].barriers = runner::barriers(nested, steps);
-        epochs[0].warmup_left = self.records[0].goodput.warmup_left();
+        epochs[0].warmup_left = self.steps_record().goodput.warmup_left();
         let (epochs, samples): (Vec<_>, _) =
             (epochs.into_iter().map(Arc::new).collect(), self.thread_pool.progress().1);
         let mut watch = Watch { epochs: &epochs, number, samples, steps, session, nested, nested_usage: Usage::ZERO };
@@ -302,6 +312,9 @@ impl Started {
         let mut measured: Vec<Measured> = reports.into_iter().enumerate().map(measure).collect();
         let ended = measured[0].report.failure.clone().map_or_else(|| reports::gather(&self.comm, &mut measured), Err);
         self.usage = measured[0].usages.iter().fold(self.usage, |sum, host_usage| sum.plus(host_usage));
+        if let Some(outer) = &mut self.outer_record {
+            group_steps::add_epoch(outer, &Vec::from_iter(epochs.iter().map(Arc::as_ref)), &mut measured, 1);
+        }
         for ((record, epoch), member) in self.records.iter_mut().zip(&epochs).zip(&measured) {
             record.add_epoch(epoch, member, 1);
         }
@@ -447,7 +460,7 @@ impl Watch<'_, '_> {
             .map(|(left, duration)| 1.0 - Nanos::from(left).ratio(duration));
         let total = phase.epochs.map_or(String::new(), |epochs| format!(" of {epochs}"));
         (self.session.progress)(&Progress {
-            activity: phase.group.as_ref().map_or(&phase.name, |(group, _)| &group.name).clone(),
+            activity: phase.outer_name().clone(),
             fraction: Some(by_work.into_iter().chain(by_time).fold(0.0, f64::max).min(1.0)),
             bytes: bytes.get(),
             detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.number + 1),

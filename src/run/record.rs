@@ -45,6 +45,7 @@ impl Mean {
     }
 }
 
+#[derive(Clone)]
 pub struct Record {
     pub schedule: Schedule,
     pub medium: Medium,
@@ -130,6 +131,18 @@ impl Record {
         }
     }
 
+    /// Makes this the record of a phase without steps. Call this before the first epoch.
+    pub fn drop_steps(&mut self) {
+        self.schedule = self.schedule.without_steps();
+        self.goodput = Goodput::new(&self.schedule.phase);
+    }
+
+    /// Counts data that was read from a file system, of which memory served `cached` bytes.
+    pub fn add_reads(&mut self, bytes: f64, cached: f64) {
+        self.read_bytes += bytes;
+        self.cached_bytes += cached;
+    }
+
     pub fn add_eviction(&mut self, eviction: Eviction) {
         self.eviction = self.eviction.max(Some(eviction));
     }
@@ -161,8 +174,7 @@ impl Record {
         if let Some(evidence) = measured.cache {
             let major_faults = self.usage.major_faults.and(usage.major_faults);
             cached = bytes * caching::cached_share(epoch, report, evidence, major_faults);
-            self.read_bytes += bytes;
-            self.cached_bytes += cached;
+            self.add_reads(bytes, cached);
         }
         let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_credible);
@@ -325,6 +337,7 @@ impl Record {
                 String::from(match &phase.steps {
                     _ if !is_scored => "the phase did not finish",
                     None if phase.model().is_some() => "a checkpoint feeds no accelerator",
+                    None if phase.has_group_steps() => "the steps belong to the outer phase",
                     None => "the phase runs free, without `batch`",
                     Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
                     Some(_) => "no epoch has two steps, and the first does not count",

@@ -23,7 +23,7 @@ pub trait Runner: Sized {
 
     /// The phase, or the first member.
     fn phase(&self) -> &BoundPhase;
-    /// What the phase or the first member has done. It is `None` until the runner has begun.
+    /// What the phase has done, or the first member of a group without steps. It is `None` until the runner has begun.
     fn record(&mut self) -> Option<&mut Record>;
     fn status(&mut self) -> &mut PhaseStatus;
 

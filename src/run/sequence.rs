@@ -22,7 +22,7 @@ pub fn skipped(spec: &BoundWorkload) -> Vec<PhaseResult> {
         let group_name = tree.group.as_ref().map(|group| group.name.clone());
         results.extend(tree.group.iter().map(|group| blank(&group.name, group.turn_schedule.kind(), None)));
         results.extend(tree.members.iter().map(|member| blank(&member.name, member.operation(), group_name.clone())));
-        let parent = &tree.members[0].name;
+        let parent = tree.members[0].outer_name();
         results.extend(tree.nested.iter().map(|inner| blank(&inner.name, inner.operation(), Some(parent.clone()))));
     }
     results
@@ -45,7 +45,7 @@ pub fn execute(
         run.finish(results, warnings);
         let stalls = nested.into_iter().map(|inner| finish_nested(inner, ran.is_err(), results, warnings));
         let stall = stalls.reduce(|sum, stall| sum + stall);
-        named(results, &phase.name).stall_seconds = stall;
+        named(results, phase.outer_name()).stall_seconds = stall;
         ran?;
     }
     Ok(())

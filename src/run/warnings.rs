@@ -56,10 +56,7 @@ pub fn find(
             ("eviction_failed", eviction_failed(record)),
             ("eviction_unverified", eviction_unverified(record)),
             ("limited_concurrency", limited_concurrency(result, thread_layout).filter(|_| is_alone)),
-            (
-                "au_undefined",
-                result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}")),
-            ),
+            ("au_undefined", au_undefined(result)),
             (
                 "partial_dataset",
                 is_partial
@@ -75,6 +72,7 @@ pub fn of_group(members: &[Record], result: &PhaseResult, thread_layout: &Thread
         [
             ("client_bound", client_bound(result, thread_layout, members[0].concurrent_activity)),
             ("limited_concurrency", limited_concurrency(result, thread_layout)),
+            ("au_undefined", au_undefined(result)),
         ],
     )
 }
@@ -108,6 +106,10 @@ pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>
         })
     };
     found.into_iter().filter_map(warning).collect()
+}
+
+fn au_undefined(result: &PhaseResult) -> Option<String> {
+    result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}"))
 }
 
 fn cached(record: &Record) -> Option<String> {

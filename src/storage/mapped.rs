@@ -18,7 +18,8 @@ use crate::base::os;
 const MIN_WRITE_MAPPING: u64 = 1 << 30;
 
 pub struct Mapped {
-    access: Access,
+    /// The access of each member of a group. Worker `n` works for member `n` modulo their number.
+    accesses: Vec<Access>,
     files: Vec<Option<Mapping>>,
     kept: KeptFiles<Mapping>,
 }
@@ -31,8 +32,8 @@ struct Mapping {
 }
 
 impl Mapped {
-    pub fn new(access: Access, workers: usize) -> Self {
-        Self { access, files: (0..workers).map(|_| None).collect(), kept: KeptFiles::default() }
+    pub fn new(accesses: Vec<Access>, workers: usize) -> Self {
+        Self { accesses, files: (0..workers).map(|_| None).collect(), kept: KeptFiles::default() }
     }
 }
 
@@ -104,18 +105,19 @@ impl Backend for Mapped {
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
+        let access = &self.accesses[tag.worker as usize % self.accesses.len()];
         let (slot, mut buffer) = (&mut self.files[tag.worker as usize], None);
         let result = match (request, &mut *slot) {
             (Request::Open { name, .. }, _) => {
-                Mapping::open(&self.access, name).map(|mapping| slot.insert(mapping).map.len() as u64)
+                Mapping::open(access, name).map(|mapping| slot.insert(mapping).map.len() as u64)
             }
-            (Request::Stat { name }, _) => self.access.directory.stat(name),
-            (Request::Delete { name, is_folder }, _) => self.access.directory.delete(name, is_folder),
-            (Request::Mkdir { name }, _) => self.access.directory.mkdir(name).map(|()| 0),
-            (Request::Rename { name, new_name }, _) => self.access.directory.rename(name, new_name).map(|()| 0),
+            (Request::Stat { name }, _) => access.directory.stat(name),
+            (Request::Delete { name, is_folder }, _) => access.directory.delete(name, is_folder),
+            (Request::Mkdir { name }, _) => access.directory.mkdir(name).map(|()| 0),
+            (Request::Rename { name, new_name }, _) => access.directory.rename(name, new_name).map(|()| 0),
             (_, None) => Err(not_open()),
             (Request::Transfer(mut transfer), Some(mapping)) => {
-                let moved = mapping.transfer(&mut transfer, self.access.writes);
+                let moved = mapping.transfer(&mut transfer, access.writes);
                 buffer = Some(transfer.buffer);
                 moved
             }

@@ -192,7 +192,7 @@ impl Method {
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
             Self::Async => Box::new(remote::Remote::new(accesses, workers)),
             Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
-            Self::Mmap => Box::new(mapped::Mapped::new(accesses[0].clone(), workers)),
+            Self::Mmap => Box::new(mapped::Mapped::new(accesses, workers)),
         })
     }
 }

@@ -12,7 +12,7 @@ workload w {
     phase d { read = data }
   }
   phase stepped {
-    each = [e]; batch = 4
+    each = [e]; compute = 4 ms
     phase e { read = data; share = 100% }
   }
   phase lone { read = data; share = 50% }

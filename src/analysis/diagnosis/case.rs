@@ -76,14 +76,21 @@ impl Case<'_> {
 
     /// The sum over all workers of their `preprocess` and `think` time.
     pub fn sleep_seconds(&self) -> f64 {
+        // A `duration` cuts the last sleeps short.
+        let longest = self.result.seconds * (self.part.ranks * self.phase.workers) as f64;
+        if self.is_group() {
+            let think = self.phase.group.as_ref().and_then(|(group, _)| group.think);
+            let think = think.map_or(0.0, |time| time.expectation(0) * self.result.turns.unwrap_or(0) as f64);
+            let of_members: f64 = self.members().into_iter().map(|member| Case(member).sleep_seconds()).sum();
+            return (of_members + think / 1e9).min(longest);
+        }
         let samples = self.result.samples as f64;
         let units_per_epoch =
             self.plan.stages.last().map_or(0, |stage| stage.most_units) as f64 * self.part.ranks as f64;
         let units = units_per_epoch * samples / self.plan.samples_per_epoch as f64;
         let preprocess = self.phase.preprocess.map_or(0.0, |time| time.expectation(0) * samples);
         let think = self.phase.think.map_or(0.0, |time| time.expectation(0) * units);
-        // A `duration` cuts the last sleeps short.
-        ((preprocess + think) / 1e9).min(self.result.seconds * (self.part.ranks * self.phase.workers) as f64)
+        ((preprocess + think) / 1e9).min(longest)
     }
 
     /// A suggestion for one of the phase's fields.
@@ -102,7 +109,7 @@ impl Case<'_> {
         let in_use = self.phase.workers.min(units) as f64;
         let other_work = (self.sleep_seconds() + self.result.decode_seconds) / self.part.ranks as f64;
         let is_busy = |rank: &RankResult| rank.io_seconds + other_work >= BUSY_WORKERS * rank.seconds * in_use;
-        self.phase.group.is_none() && !self.result.ranks.iter().any(is_busy)
+        (self.phase.group.is_none() || self.is_group()) && !self.result.ranks.iter().any(is_busy)
     }
 
     /// Suggests settings that put more requests in flight, unless the store or the CPU already limits the requests.
@@ -111,7 +118,7 @@ impl Case<'_> {
         if is_throttled || self.result.cpu_wait_share >= Some(crate::result::MAX_CPU_WAIT_SHARE) {
             return Vec::new();
         }
-        let units = self.plan.stages.last().map_or(1, |stage| stage.most_units);
+        let units = self.units_per_rank().unwrap_or(1);
         let has_depth = self.phase.io != Io::Mmap && !self.phase.moves_no_bytes;
         let more_prefetch =
             self.phase.steps.as_ref().map(|steps| self.set("prefetch", steps.prefetch.max(1).saturating_mul(factor)));

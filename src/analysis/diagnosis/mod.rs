@@ -35,6 +35,9 @@ fn weight(phase: &PhaseResult) -> (bool, bool, bool, f64) {
 fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Option<Diagnosis> {
     result.bytes_per_second?;
     let case = Case(Subject::new(run, spec, result)?);
+    if case.has_fed_group() {
+        return None;
+    }
     let tests = [
         Case::nested_phase,
         Case::missing_data,

@@ -1,9 +1,10 @@
 //! The tests that tell one limit of the storage from another.
 
 use super::case::{Case, Limit, SHORT_OF_CPU, name_of};
+use crate::analysis::subject::Subject;
 use crate::base::human::{self, bandwidth, counted, large, percent, seconds};
 use crate::lang::check;
-use crate::lang::spec::{Kind, Open, Verb};
+use crate::lang::spec::{Kind, Node, Open, Verb};
 use crate::result::{Cause, Load, RankResult};
 
 const FULL_LOAD: f64 = 0.8;
@@ -13,6 +14,10 @@ const SMALL_REQUEST: f64 = 65_536.0;
 const FAST_STREAM: f64 = 200e6;
 /// Opens and requests are both possible causes if each takes at least this share of the time spent on I/O.
 const MIN_RIVAL_SHARE: f64 = 0.35;
+
+fn storage_of<'a>(subject: &Subject<'a>) -> Option<&'a Node> {
+    subject.dataset_node()?.children_of(Kind::Storage).next()
+}
 
 impl Case<'_> {
     /// A store refused requests or failed them, and repeating them cost much of the time.
@@ -122,15 +127,19 @@ impl Case<'_> {
         if self.phase.tier.is_some() {
             return None;
         }
-        let dataset = self.dataset_node()?;
-        let device = check::device(dataset.children_of(Kind::Storage).next()?)?;
+        let storage = storage_of(self)?;
+        let device = check::device(storage)?;
+        let mut users = self.members();
+        users.retain(|member| storage_of(member).is_some_and(|other| other.span == storage.span));
+        let moved: u64 = users.iter().map(|user| user.result.bytes + user.result.overhead_bytes).sum();
+        let requests: u64 = users.iter().map(|user| user.result.requests + user.result.overhead_requests).sum();
         let devices = device.count * if device.is_per_host { self.part.host_count } else { 1 };
         let share = |amount: u64, limit: Option<f64>| {
             limit.map_or(0.0, |limit| amount as f64 / result.seconds / limit / devices as f64)
         };
         let max_bytes = if self.phase.verb == Verb::Write { device.write_bytes } else { device.read_bytes };
-        let bandwidth = share(result.bytes + result.overhead_bytes, max_bytes);
-        let iops = share(result.requests + result.overhead_requests, device.requests);
+        let bandwidth = share(moved, max_bytes);
+        let iops = share(requests, device.requests);
         // If the load is far above the limits, they do not describe this storage.
         (FULL_LOAD..1.25).contains(&bandwidth.max(iops)).then_some(Load { bandwidth, iops, network: 0.0 })
     }

@@ -230,7 +230,8 @@ impl<'a> Table<'a> {
             ("shares_file_system", flag(run.shares_file_system, "a record of where the results were saved")),
             ("workload", workload.clone()),
         ]));
-        let names = self.case.workload.phases().map(|phase| &phase.name).chain(&self.rules.block_names);
+        let groups = self.case.workload.phase_trees.iter().filter_map(|tree| Some(&tree.group.as_ref()?.name));
+        let names = self.case.workload.phases().map(|phase| &phase.name).chain(groups).chain(&self.rules.block_names);
         all.extend(names.map(|name| (name.clone(), Value::record(name, figures(run.phase(name))))));
         Value::record("result", all)
     }

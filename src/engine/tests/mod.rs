@@ -2,6 +2,7 @@
 
 mod barriers;
 mod faults;
+mod group_steps;
 mod pacing;
 mod schedules;
 mod steps;
@@ -84,20 +85,35 @@ fn run_with_mishaps(
     model: Model,
     file_slots: usize,
     run_nested: RunNested,
+    mishaps: Mishaps,
+) -> Outcome {
+    run_members(&[epoch], model, file_slots, run_nested, mishaps)
+}
+
+/// Runs an epoch of each member of a group. The outcome has the first member's report.
+fn run_members(
+    epochs: &[&Epoch],
+    model: Model,
+    file_slots: usize,
+    run_nested: RunNested,
     mut mishaps: Mishaps,
 ) -> Outcome {
-    let (schedule, mut resumption) = (&epoch.schedule, None);
+    let (schedule, mut resumption) = (&epochs[0].schedule, None);
     let (clock, log, phase) = (Arc::new(VirtualClock::default()), Rc::<RefCell<Log>>::default(), &schedule.phase);
-    let context = Arc::new(PhaseContext {
-        schedule: schedule.clone(),
-        folder: "data".into(),
-        alignment: 1,
-        clock: clock.clone(),
-        hooks: Default::default(),
-    });
-    let backend = Scripted::new(clock.clone(), (schedule.ranks * phase.workers) as usize, model, log.clone());
+    let context = |epoch: &&Epoch| {
+        Arc::new(PhaseContext {
+            schedule: epoch.schedule.clone(),
+            folder: "data".into(),
+            alignment: 1,
+            clock: clock.clone(),
+            hooks: Default::default(),
+        })
+    };
+    let contexts: Vec<_> = epochs.iter().map(context).collect();
+    let workers = (schedule.ranks * phase.workers) as usize * epochs.len();
+    let backend = Scripted::new(clock.clone(), workers, model, log.clone());
     let mut single_thread = SingleThreadRunner::begin(
-        &[(&context, epoch)],
+        &Vec::from_iter(contexts.iter().zip(epochs.iter().copied())),
         Box::new(backend),
         file_slots,
         Nanos::ZERO,

@@ -16,6 +16,7 @@ use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
 use super::stats::{Counters, Distributions};
+use super::turns::Turns;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
 use crate::dataset::{self, Faults};
@@ -76,13 +77,17 @@ pub enum Assignment {
     /// The worker claims its rank's next unit by itself.
     Free,
     Awaited,
-    Unit(u64),
+    /// `position` is the position of the unit's first sample in the rank's stream of batches.
+    Unit {
+        unit: u64,
+        position: u64,
+    },
     /// No turn is left.
     Released,
 }
 
 pub struct Worker {
-    address: Address,
+    pub address: Address,
     pub rank: usize,
     /// The index of the worker's phase among the members of a `mix` or an `each`.
     member: Option<usize>,
@@ -124,6 +129,8 @@ pub struct Context<'a> {
     pub phase: &'a BoundPhase,
     pub resources: &'a mut LoopResources,
     member: usize,
+    /// The ranks whose prefetch windows the workers use. The list is empty if the workers' slot does that for them.
+    windows: &'a [Rank],
     pub is_capped: bool,
 }
 
@@ -228,10 +235,10 @@ impl Worker {
             _ if cx.is_capped => None,
             Assignment::Free => rank.claim(),
             Assignment::Awaited => return Err(Stop::Idle),
-            Assignment::Unit(unit) => {
+            Assignment::Unit { unit, position } => {
                 self.assignment = Assignment::Awaited;
                 rank.note_claim(unit);
-                Some((unit, 0))
+                Some((unit, position))
             }
             Assignment::Released => None,
         };
@@ -383,8 +390,8 @@ impl Worker {
             return Ok(());
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);
-        self.is_held_by_window =
-            self.is_held_by_window || !self.rank_state(cx).admit(samples - self.admitted, self.position, may_be_held);
+        let is_full = |rank: &Rank| !rank.admit(samples - self.admitted, self.position, may_be_held);
+        self.is_held_by_window = self.is_held_by_window || cx.windows.get(self.rank).is_some_and(is_full);
         if self.is_held_by_window {
             // Another rank may need the slot to finish the step that this one is waiting for.
             if cx.resources.slots_are_scarce {
@@ -438,8 +445,10 @@ impl Worker {
 impl<'a> Context<'a> {
     pub fn of(worker: &Worker, state: &'a EpochState, resources: &'a mut LoopResources, is_capped: bool) -> Self {
         let member = worker.member.unwrap_or(0);
+        let windows =
+            if state.turns.as_ref().is_some_and(Turns::delivers_whole_turns) { &[] } else { &state.ranks[..] };
         let state = state.member(member);
-        Self { state, phase: &state.context.schedule.phase, resources, member, is_capped }
+        Self { state, phase: &state.context.schedule.phase, resources, member, windows, is_capped }
     }
 
     fn distributions(&mut self) -> &mut Distributions {

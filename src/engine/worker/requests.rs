@@ -325,7 +325,7 @@ impl Worker {
         if cx.state.steps > 0 {
             self.counters.read_until = cx.state.epoch_time(time);
         }
-        if self.rank_state(cx).deliver(samples, position, time) {
+        if cx.windows.get(self.rank).is_some_and(|rank| rank.deliver(samples, position, time)) {
             cx.state.mailboxes.stepper.post(self.rank as u32);
         }
     }

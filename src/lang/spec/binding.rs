@@ -182,9 +182,12 @@ impl BoundPhase {
         modes.into_iter().flatten().collect()
     }
 
-    /// A copy that is a top-level phase: not nested, and not a member of a `mix` or `each`.
+    /// A copy that is a top-level phase: not nested, and not a member of a `mix` or `each`. A member leaves the steps of
+    /// its group behind.
     pub fn alone(&self) -> Self {
-        Self { declared: Phase { nesting: None, group: None, follows_write: false, ..self.declared.clone() }, ..*self }
+        let steps = if self.has_group_steps() { None } else { self.steps.clone() };
+        let declared = Phase { nesting: None, group: None, follows_write: false, steps, ..self.declared.clone() };
+        Self { declared, ..*self }
     }
 }
 

@@ -174,7 +174,7 @@ pub const ALL: &[Field] = table! {
             "The model to load. Each epoch reads one checkpoint.";
         "epochs": Type::Or(&POSITIVE, &["unlimited"]), Count(1), [AnyPhase, ForAll, Translated],
             "The number of passes through the stream. `unlimited` needs `duration`.";
-        "steps": POSITIVE, Unset, [Steps, MemberOnly, LeftOut],
+        "steps": POSITIVE, Unset, [Steps, ForAll, LeftOut],
             "The maximum number of steps in each epoch.";
         "duration": Type::Time, Unset, [AnyPhase, ForAll, Translated],
             "The time limit, like fio's `runtime`. It counts from the start of the first epoch, or from the end of `warmup`. All ranks stop on the same step.";
@@ -194,25 +194,25 @@ pub const ALL: &[Field] = table! {
             "Kernels to run on a table's decoded columns. It implies `decode = full`.";
         "cache": Type::Words(Cache::WORDS), Word("cold"), [Verbs(DATA_VERBS), Inherited, Translated],
             "When the phase's files are evicted from the page cache: before each epoch (`cold`), before the first epoch (`cold_once`), or never (`keep`).";
-        "batch": POSITIVE, Unset, [Steps, Forbidden, LeftOut],
+        "batch": POSITIVE, Unset, [Steps, ForAll, LeftOut],
             "The batch size: the number of samples per step and rank. Without it, the phase has no steps and does not wait for an accelerator.";
-        "compute": Type::Times, Unset, [Steps, MemberOnly, LeftOut],
+        "compute": Type::Times, Unset, [Steps, ForAll, LeftOut],
             "The accelerator's compute time for one step. A distribution is drawn once per step, and all ranks use that time.";
-        "min_au": Type::Ratio, Unset, [ComputeTime, MemberOnly, LeftOut],
+        "min_au": Type::Ratio, Unset, [ComputeTime, ForAll, LeftOut],
             "The pass threshold (floor) for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
-        "warmup": Type::Time, Unset, [ComputeTime, MemberOnly, LeftOut],
+        "warmup": Type::Time, Unset, [ComputeTime, ForAll, LeftOut],
             "The time at the start of the phase that goodput leaves out, like fio's `ramp_time`. `duration` counts from its end.";
-        "prefetch": NATURAL, TwiceWorkers, [Steps, MemberOnly, LeftOut],
+        "prefetch": NATURAL, TwiceWorkers, [Steps, ForAll, LeftOut],
             "The prefetch depth: the number of batches that a rank may have ready, or be reading, ahead of its accelerator.";
-        "order": Type::Words(Order::WORDS), Word("ready"), [Steps, MemberOnly, LeftOut],
+        "order": Type::Words(Order::WORDS), Word("ready"), [Steps, ForAll, LeftOut],
             "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order.";
-        "barrier": Type::Bool, Bool(true), [Steps, MemberOnly, LeftOut],
+        "barrier": Type::Bool, Bool(true), [Steps, ForAll, LeftOut],
             "Whether every rank waits for the slowest rank after each step.";
-        "all_reduce": Type::Size(1 << 53), Unset, [Steps, MemberOnly, LeftOut],
+        "all_reduce": Type::Size(1 << 53), Unset, [Steps, ForAll, LeftOut],
             "The size of the gradients that the ranks sum after each step, in a ring all-reduce over their `interconnect`.";
-        "deliver": Type::Words(Deliver::WORDS), Word("host"), [Delivery, Forbidden, LeftOut],
+        "deliver": Type::Words(Deliver::WORDS), Word("host"), [Delivery, ForAll, LeftOut],
             "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
-        "preprocess": Type::Times, Unset, [Verbs(&["read", "write"]), MemberOnly, LeftOut],
+        "preprocess": Type::Times, Unset, [Verbs(&["read", "write"]), OncePerSample, LeftOut],
             "The preprocessing time: how long a worker sleeps for each sample.";
         "think": Type::Times, Unset, [AnyPhase, PerTurnOrUnit, LeftOut],
             "The think time, like fio's `thinktime`: how long a worker sleeps after each unit.";

@@ -13,6 +13,8 @@ pub struct Group {
     /// `rate` and `think` apply to turns.
     pub rate: Option<Rate>,
     pub think: Option<Distribution>,
+    /// Whether the members' samples fill batches. Every member then has a copy of the outer phase's `Steps`.
+    pub has_steps: bool,
 }
 
 /// What each turn does. Members are identified by their indexes.
@@ -42,6 +44,10 @@ impl TurnSchedule {
             turns[next].push(turn as u64);
         }
         Self::Mix { period, turns }
+    }
+
+    pub fn is_mix(&self) -> bool {
+        matches!(self, Self::Mix { .. })
     }
 
     pub fn kind(&self) -> Operation {

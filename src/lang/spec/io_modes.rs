@@ -47,7 +47,7 @@ impl IoMode {
         match self {
             Self::Buffered => (&[], &[FileSystem, Layers, NonBlocking, Groups, QueueDepth]),
             Self::Direct => (&[], &[FileSystem, DirectIo, Layers, NonBlocking, Groups, QueueDepth]),
-            Self::Mmap => (&[FileSystem], &[FileSystem]),
+            Self::Mmap => (&[FileSystem], &[FileSystem, Groups]),
             Self::Mpiio => (&[FileSystem], &[FileSystem, QueueDepth]),
             Self::Store => (&[], &[Layers, NonBlocking, Groups, QueueDepth]),
             Self::Tier => (&[Layers], &[FileSystem, DirectIo, Groups, QueueDepth]),

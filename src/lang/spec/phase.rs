@@ -210,6 +210,17 @@ impl Phase {
         IoMode::of_delivery(self.deliver).is_some()
     }
 
+    /// Whether the phase is a member of a `mix` or an `each` with steps.
+    pub fn has_group_steps(&self) -> bool {
+        self.group.as_ref().is_some_and(|(group, _)| group.has_steps)
+    }
+
+    /// The name of the `mix` or `each` that the phase is a member of, or else the phase's name. The steps and the
+    /// nested phases belong to the phase with this name.
+    pub fn outer_name(&self) -> &String {
+        self.group.as_ref().map_or(&self.name, |(group, _)| &group.name)
+    }
+
     /// Under `each`, the phase's first position in a turn.
     pub fn place_in_turn(&self) -> Option<usize> {
         self.group.as_ref().and_then(|(group, member)| group.turn_schedule.place_of(*member))

@@ -13,7 +13,7 @@ pub struct PhaseTree<P> {
     pub group: Option<Arc<Group>>,
     /// The members of the group. Without a group, the top-level phase is the only member.
     pub members: Vec<P>,
-    /// The phases that run between the steps or the epochs of the top-level phase. A group has none.
+    /// The phases that run between the steps or the epochs of the top-level phase. A group without steps has none.
     pub nested: Vec<P>,
 }
 

@@ -52,6 +52,9 @@ pub enum InGroup {
     ForAll,
     /// The outer phase's value is the default of each member whose verb has the field.
     Inherited,
+    /// Like `Inherited` under `mix`. Under `each`, where the members read parts of the same samples, only the last
+    /// member takes the value.
+    OncePerSample,
     /// Only the outer phase may set the field, which then applies to turns.
     PerTurn,
     /// On the outer phase the field applies to turns, and on a member it applies to the member's units.

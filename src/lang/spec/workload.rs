@@ -69,6 +69,17 @@ impl<P> Workload<P> {
         inner.map_or(outer, |inner| &outer.children[inner])
     }
 
+    /// The path with which `--set` changes a field of a phase. For a member of a group with steps, that is the outer
+    /// phase's field, unless only a member may set the field or this member has set it.
+    pub fn path_of_field(&self, phase: &Phase, field: &str) -> String {
+        let node = self.phase_node(&phase.name);
+        let outer = self.phase_node(phase.outer_name());
+        let setting = node.setting(field);
+        let is_shared = setting.field.usage.is_some_and(|usage| usage.in_group.is_allowed_on_outer_phase())
+            && (setting.is_default || setting.origin == outer.setting(field).origin);
+        if phase.has_group_steps() && is_shared { outer.path_of(field) } else { node.path_of(field) }
+    }
+
     /// All phases in source order. A `mix` or an `each` appears only as its members.
     pub fn phases(&self) -> impl Iterator<Item = &P> + Clone {
         self.phase_trees.iter().flat_map(PhaseTree::iter)

@@ -13,6 +13,7 @@ use crate::base::units::Nanos;
 use crate::engine::{EpochReport, Next, SingleThreadRunner, Stall};
 use crate::plan::{self, Epoch, Position, Schedule};
 use crate::result::Load;
+use crate::run::group_steps;
 use crate::run::runner::{self, Nested};
 use crate::storage::modelled::{Meter, Modelled, Route};
 
@@ -108,7 +109,7 @@ pub async fn simulate(
     let scale = simulated_phase.sampling_plan.scale;
     let mut epochs = epochs_of(simulated_phase)?;
     let phase = epochs[0].schedule.phase.clone();
-    let steps_before = simulated_phase.records[0].steps;
+    let steps_before = simulated_phase.steps_record().steps;
     let start = tasks.clock.now();
     let requests = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>() / scale.weight;
     // Part of a checkpoint is of no use, so a checkpoint that has begun is finished.
@@ -118,7 +119,7 @@ pub async fn simulate(
     if !is_cut {
         epochs[0].barriers = runner::barriers(nested, steps_before);
     }
-    epochs[0].warmup_left = simulated_phase.records[0].goodput.warmup_left();
+    epochs[0].warmup_left = simulated_phase.steps_record().goodput.warmup_left();
 
     let meter = Rc::<Meter>::default();
     let workers = (scale.ranks * phase.workers) as usize * simulated_phase.contexts.len();
@@ -237,12 +238,24 @@ fn extrapolate(
     // Ranks stop on a whole step.
     let by_time = if epochs[0].steps.is_some() { (by_time * (to - from)).ceil() / (to - from) } else { by_time };
     let mut reports = last.reports;
+    // The samples that were read during the `warmup` of a group are those of all its members.
+    let group = epochs[0].schedule.phase.group.as_ref().map(|(group, _)| group).filter(|group| group.has_steps);
+    let outer = group.map(|group| {
+        let mut outer = group_steps::report(group, reports.iter());
+        outer.extrapolate(&group_steps::report(group, first.reports.iter()), by_work.min(by_time));
+        outer
+    });
     for (report, earlier) in reports.iter_mut().zip(&first.reports) {
         report.extrapolate(earlier, by_work.min(by_time));
         report.is_capped = by_time < by_work;
         // Without a barrier, a rank may have been a step ahead or behind at a mark.
         let steps = (to + by_work.min(by_time) * (to - from)).round() as u64;
         report.ranks.iter_mut().flat_map(|rank| &mut rank.steps).for_each(|rank_steps| rank_steps.steps = steps);
+    }
+    for (rank, outer_rank) in reports[0].ranks.iter_mut().zip(outer.iter().flat_map(|outer| &outer.ranks)) {
+        if let (Some(steps), Some(outer_steps)) = (&mut rank.steps, outer_rank.steps) {
+            steps.warmed_up = outer_steps.warmed_up;
+        }
     }
     reports
 }

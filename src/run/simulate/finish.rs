@@ -7,8 +7,8 @@ use crate::base::human;
 use crate::base::units::Nanos;
 use crate::lang::spec::{BoundWorkload, Cache, Decode, Io, Verb};
 use crate::result::{Load, PhaseResult, PhaseStatus, Sampling, Warning};
-use crate::run::group;
 use crate::run::runner::Runner;
+use crate::run::{group, group_steps};
 
 /// Fills in the entries of `results` for the phases that have run.
 pub fn enter_all(simulated_phases: &[SimulatedPhase], results: &mut [PhaseResult]) {
@@ -32,9 +32,12 @@ fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
         .group
         .as_ref()
         .map(|(group, _)| group::result(group, &measured, &simulated_phase.distributions, None));
+    let outer_record = simulated_phase.outer_record.as_ref();
+    let outer = outer.map(|sums| group_steps::result(outer_record, sums, &measured, &simulated_phase.distributions));
     for phase_result in measured.into_iter().chain(outer) {
         let Some(result) = entries.remove(&(simulated_phase.job.clone(), phase_result.name.clone())) else { continue };
-        let stall_seconds = simulated_phase.stall.map(Nanos::seconds);
+        let is_member = phase_result.name != *simulated_phase.phase().outer_name();
+        let stall_seconds = if is_member { None } else { simulated_phase.stall.map(Nanos::seconds) };
         let parent = result.parent.take();
         let job = result.job.take();
         *result =

@@ -17,6 +17,7 @@ use crate::engine::{Distributions, PhaseContext, PhaseHooks};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
 use crate::plan::PlannedPhase;
 use crate::result::{Load, PhaseStatus};
+use crate::run::group_steps;
 use crate::run::record::Record;
 use crate::run::reports::Measured;
 use crate::run::runner::{self, Epochs, Joined, Nested, Runner};
@@ -35,6 +36,8 @@ pub struct SimulatedPhase {
     pub contexts: Vec<Arc<PhaseContext>>,
     pub routes: Vec<Rc<Route>>,
     pub records: Vec<Record>,
+    /// The record of a `mix` or an `each` with steps.
+    pub outer_record: Option<Record>,
     pub distributions: Vec<Distributions>,
     /// The planned number of requests in one epoch of each member.
     pub planned: Vec<u64>,
@@ -113,6 +116,7 @@ impl SimulatedPhase {
             distributions: vec![Distributions::new(); members.len()],
             contexts,
             routes,
+            outer_record: group_steps::split_off(&mut records),
             records,
             planned,
             status: PhaseStatus::Skipped,
@@ -125,10 +129,16 @@ impl SimulatedPhase {
         })
     }
 
+    /// The record that counts the phase's steps and stalls.
+    pub fn steps_record(&mut self) -> &mut Record {
+        self.outer_record.as_mut().unwrap_or(&mut self.records[0])
+    }
+
     fn add_epochs(&mut self, simulated: &SimulatedEpoch, times: u64) -> Result<(), Diagnostic> {
         let scale = self.sampling_plan.scale;
+        let mut members = Vec::new();
         for (((record, report), epoch), route) in
-            self.records.iter_mut().zip(&simulated.reports).zip(&simulated.epochs).zip(&self.routes)
+            self.records.iter().zip(&simulated.reports).zip(&simulated.epochs).zip(&self.routes)
         {
             let ranks = epoch.schedule.ranks;
             let mut report = report.clone();
@@ -166,7 +176,13 @@ impl SimulatedPhase {
                 store: None,
                 transforms: Vec::new(),
             };
-            record.add_epoch(epoch, &measured, times);
+            members.push(measured);
+        }
+        if let Some(outer) = &mut self.outer_record {
+            group_steps::add_epoch(outer, &Vec::from_iter(&simulated.epochs), &mut members, times);
+        }
+        for ((record, epoch), measured) in self.records.iter_mut().zip(&simulated.epochs).zip(&members) {
+            record.add_epoch(epoch, measured, times);
         }
         Ok(())
     }
@@ -181,7 +197,7 @@ impl Runner for SimulatedPhase {
     }
 
     fn record(&mut self) -> Option<&mut Record> {
-        self.records.first_mut()
+        Some(self.steps_record())
     }
 
     fn status(&mut self) -> &mut PhaseStatus {

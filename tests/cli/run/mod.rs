@@ -4,6 +4,7 @@ mod accelerators;
 mod checkpoints;
 mod empty_files_and_directories;
 mod exec;
+mod group_steps;
 mod jobs;
 mod mix_and_each;
 mod multi_host;

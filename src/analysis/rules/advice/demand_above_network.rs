@@ -11,7 +11,7 @@ pub(super) fn check(context: &Context, Subject { spec, plan, .. }: &Subject) -> 
     (demand > network).then(|| {
         let message = format!(
             "phase `{}` demands {} of a host whose network has {}",
-            spec.name,
+            spec.outer_name(),
             bandwidth(demand),
             bandwidth(network)
         );

@@ -15,7 +15,7 @@ pub(super) fn check(_: &Context, Subject { spec, plan, .. }: &Subject) -> Option
         let dropped = human::count(plan.dropped_per_epoch);
         Diagnostic::new(
             Code::DroppedSamples,
-            format!("phase `{}` drops {share} of its samples: {dropped} an epoch", spec.name),
+            format!("phase `{}` drops {share} of its samples: {dropped} an epoch", spec.outer_name()),
         )
         .at(&steps.batch_span, "all ranks stop at the smallest rank's last whole batch")
         .help("use more files, split the stream finer before `shard`, or choose a batch that divides a rank's share")

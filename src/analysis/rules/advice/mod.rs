@@ -65,6 +65,14 @@ pub fn advise(context: &Context) -> Vec<Diagnostic> {
             demand_above_network::check,
         ];
         found.extend(lints.iter().filter_map(|lint| lint(context, &phase)));
+        if let Some((group, 0)) = &spec.group {
+            let outer = Subject { plan: phase_plans.get(group.name.as_str()).copied(), ..phase };
+            found.extend(demand_above_network::check(context, &outer));
+            // A `mix` leaves the rest of its longer members unread on purpose.
+            if !group.turn_schedule.is_mix() {
+                found.extend(dropped_samples::check(context, &outer));
+            }
+        }
     }
     found.extend(plan::unwritten_reads(workload));
     found.iter_mut().for_each(|finding| finding.severity = Severity::Warning);

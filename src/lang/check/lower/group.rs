@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Fields, io_modes};
+use super::io_modes::{self, Membership};
+use super::{Fields, word as word_of};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{AppliesTo, Group, InGroup, Kind, Node, Phase, Rate, TurnSchedule, Verb, phase_fields};
+use crate::lang::spec::{AppliesTo, Group, InGroup, Io, Kind, Node, Phase, Rate, TurnSchedule, Verb, phase_fields};
 
 /// Shares count in hundredths of a percent.
 const WHOLE: u64 = 10_000;
@@ -15,31 +16,86 @@ pub fn is_group(node: &Node) -> bool {
     ["mix", "each"].iter().any(|name| !node.setting(name).is_default)
 }
 
+/// Whether an inner phase of a group is nested in the group's steps. The other inner phases are its members.
+pub fn is_nested(outer: &Node, inner: &Node) -> bool {
+    !outer.setting("batch").is_default && !inner.setting("every").is_default && !is_listed(outer, inner)
+}
+
+fn is_listed(outer: &Node, inner: &Node) -> bool {
+    listed(outer).iter().any(|item| names(item, inner))
+}
+
+/// The items of a group's `mix` or `each`.
+fn listed(outer: &Node) -> &[Value] {
+    let list = |name: &str| match &outer.setting(name).value {
+        Some(Value::List(items)) => Some(&items[..]),
+        _ => None,
+    };
+    list("mix").or(list("each")).unwrap_or_default()
+}
+
+fn names(item: &Value, phase: &Node) -> bool {
+    matches!(item, Value::Block(block) if block.identity == phase.span)
+}
+
 /// Gives the members of each group the fields that they take from it.
 pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
     for outer in workload.children.iter_mut().filter(|node| node.kind == Kind::Phase && is_group(node)) {
-        for member in &mut outer.children {
+        let is_mix = !outer.setting("mix").is_default;
+        let mut children = std::mem::take(&mut outer.children);
+        for member in children.iter_mut().filter(|inner| !is_nested(outer, inner)) {
             let reason = format!("to a member of `{}`, which sets it for all", outer.name);
             let outer_only = phase_fields(|usage| matches!(usage.in_group, InGroup::ForAll | InGroup::PerTurn));
             Fields { node: member, errors }.forbid(&outer_only, &reason);
-            let inherited = inherited_fields(member);
+            let ends_samples = is_mix || listed(outer).last().is_some_and(|last| names(last, member));
+            if ends_samples && !is_mix {
+                check_last_member(outer, member, errors);
+            }
+            let inherited = inherited_fields(member, ends_samples);
             for (setting, given) in member.settings.iter_mut().zip(&outer.settings) {
-                if setting.is_default && !given.is_default && inherited.contains(&setting.field.name) {
+                // The default of `prefetch` depends on the outer phase's `workers`.
+                let is_given = !given.is_default || given.field.name == "prefetch";
+                if setting.is_default && is_given && inherited.contains(&setting.field.name) {
                     *setting = given.clone();
                 }
             }
         }
+        outer.children = children;
     }
 }
 
-/// The fields that a member takes from the outer phase, unless the member sets them.
-fn inherited_fields(member: &Node) -> Vec<&'static str> {
+/// The last member of an `each` spends the outer phase's time for each sample, and must do so exactly once.
+fn check_last_member(outer: &Node, last: &Node, errors: &mut Vec<Diagnostic>) {
+    let is_repeated = listed(outer).iter().filter(|item| names(item, last)).count() > 1;
+    let inherited = inherited_fields(last, true);
+    for name in phase_fields(|usage| usage.in_group == InGroup::OncePerSample) {
+        let obstacle = if !last.setting(name).is_default {
+            "sets it too"
+        } else if is_repeated {
+            "is listed more than once"
+        } else if !inherited.contains(&name) {
+            "has no such field"
+        } else {
+            continue;
+        };
+        let reason = format!("beside `each`, whose last member `{}` {obstacle}", last.name);
+        Fields { node: outer, errors }.forbid(&[name], &reason);
+    }
+}
+
+/// The fields that a member takes from the outer phase, unless the member sets them. `ends_samples` says whether a
+/// sample is complete when this member has read it.
+fn inherited_fields(member: &Node, ends_samples: bool) -> Vec<&'static str> {
     let mut verbs =
         phase_fields(|usage| usage.applies_to == AppliesTo::IsVerb && usage.in_group == InGroup::MemberOnly);
     verbs.retain(|verb| !member.setting(verb).is_default);
     phase_fields(|usage| match usage.in_group {
+        InGroup::ForAll if usage.applies_to.needs_steps() || usage.applies_to == AppliesTo::Delivery => {
+            verbs.contains(&"read")
+        }
         InGroup::ForAll => true,
-        InGroup::Inherited => verbs.iter().any(|verb| !usage.applies_to.excludes_verb(verb)),
+        InGroup::OncePerSample if !ends_samples => false,
+        InGroup::Inherited | InGroup::OncePerSample => verbs.iter().any(|verb| !usage.applies_to.excludes_verb(verb)),
         InGroup::PerTurn | InGroup::PerTurnOrUnit | InGroup::MemberOnly | InGroup::Forbidden => false,
     })
 }
@@ -54,11 +110,9 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         let message = format!("beside `{word}`, `rate` counts turns");
         fields.reject(Code::Dimension, "rate", message, "write it as in `200/s`");
     }
-    let members: Vec<&Node> = node.children_of(Kind::Phase).collect();
+    let members: Vec<&Node> = node.children_of(Kind::Phase).filter(|inner| !is_nested(node, inner)).collect();
     let Value::List(named) = fields.value(word)? else { return None };
-    let place = |item: &Value| {
-        members.iter().position(|member| matches!(item, Value::Block(block) if block.identity == member.span))
-    };
+    let place = |item: &Value| members.iter().position(|member| names(item, member));
     let places: Option<Vec<usize>> = named.iter().map(place).collect();
     let is_fit = |places: &Vec<usize>| {
         let has_all = (0..members.len()).all(|member| places.contains(&member));
@@ -69,19 +123,31 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         let message = format!("`{word}` must name each phase inside `{}`{often}, and no other", node.name);
         let help = match members.iter().map(|member| &member.name).collect::<Vec<_>>() {
             names if names.is_empty() => "declare them in this phase".into(),
+            names if fields.is_set("batch") => {
+                format!("those are {}; a phase that runs between steps needs `every`", human::quoted(names, "and"))
+            }
             names => format!("those are {}", human::quoted(names, "and")),
         };
         fields.reject(Code::UnknownName, word, message, help);
         return None;
     };
-    for member in &members {
+    if let Some(other) = members.iter().find(|member| member.setting("read").is_default) {
+        fields.forbid(&["batch", "deliver"], &format!("beside `{word}`, whose member `{}` does not read", other.name));
+    }
+    let unmapped = members.iter().find(|member| word_of(member, "io").is_some_and(|io: Io| io != Io::Mmap));
+    for (index, member) in members.iter().enumerate() {
         let mut member_fields = Fields { node: member, errors: fields.errors };
         let refused = phase_fields(|usage| usage.in_group == InGroup::Forbidden);
         member_fields.forbid(&refused, &format!("to a member of `{word}`"));
         if word == "each" {
             member_fields.forbid_fields_for(AppliesTo::MixMembers, "under `each`, which takes every member");
         }
-        io_modes::check_member(&mut member_fields, word);
+        let membership = Membership {
+            group_word: word,
+            is_repeated: places.iter().filter(|place| **place == index).count() > 1,
+            unmapped_member: unmapped.map(|other| other.name.as_str()),
+        };
+        io_modes::check_member(&mut member_fields, &membership);
     }
     Some(Arc::new(Group {
         name: node.name.clone(),
@@ -93,6 +159,7 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         },
         rate: fields.number("rate").map(|rate| Rate::Requests(rate.to_f64())),
         think: fields.distribution("think"),
+        has_steps: fields.is_set("batch"),
     }))
 }
 

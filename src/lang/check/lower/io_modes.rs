@@ -2,7 +2,7 @@
 
 use super::Fields;
 use crate::base::diagnostic::Code;
-use crate::lang::spec::{Ability, Io, IoMode};
+use crate::lang::spec::{Ability, Cache, Deliver, Io, IoMode};
 
 pub fn check_depth(fields: &mut Fields) {
     if let Some(io) = fields.word::<Io>("io")
@@ -13,12 +13,35 @@ pub fn check_depth(fields: &mut Fields) {
     }
 }
 
-/// `group_word` is `mix` or `each`.
-pub fn check_member(fields: &mut Fields, group_word: &str) {
-    if let Some(io) = fields.word::<Io>("io")
-        && !IoMode::of_io(io).supports(Ability::Groups)
+/// Where a member stands in its group.
+pub struct Membership<'a> {
+    /// `mix` or `each`.
+    pub group_word: &'a str,
+    /// Whether a turn takes the member's unit more than once.
+    pub is_repeated: bool,
+    /// The name of a member that does not have `io = mmap`.
+    pub unmapped_member: Option<&'a str>,
+}
+
+pub fn check_member(fields: &mut Fields, Membership { group_word, is_repeated, unmapped_member }: &Membership) {
+    let to_member = format!("to a member of `{group_word}`");
+    if let Some(deliver) = fields.word::<Deliver>("deliver")
+        && IoMode::of_delivery(deliver).is_some_and(|gpu| !gpu.supports(Ability::Groups))
     {
-        refuse_io(fields, io, &format!("to a member of `{group_word}`"));
+        let message = format!("`deliver = {deliver}` does not apply {to_member}");
+        fields.reject(Code::Inapplicable, "deliver", message, "use `host` or `emulated`");
+    }
+    let Some(io) = fields.word::<Io>("io") else { return };
+    if !IoMode::of_io(io).supports(Ability::Groups) {
+        refuse_io(fields, io, &to_member);
+    } else if io == Io::Mmap && !fields.is_set("read") {
+        refuse_io(fields, io, &format!("{to_member} that does not read"));
+    } else if io == Io::Mmap && *is_repeated && fields.word("cache") == Some(Cache::Cold) {
+        refuse_io(fields, io, "to a member that a turn repeats, because `cache = cold` cannot evict a mapped file");
+    } else if let (Io::Mmap, Some(other)) = (io, unmapped_member) {
+        let message =
+            format!("`io = mmap` applies to all members of `{group_word}` or to none, and `{other}` lacks it");
+        fields.reject(Code::Inapplicable, "io", message, "set `io = mmap` on the outer phase, and on no member");
     }
 }
 

@@ -117,14 +117,18 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
             }
             seen.entry(&node.name).or_insert(node);
             let mut fields = Fields { node, errors };
-            if !is_group {
+            if !is_group || (is_inner && group::is_nested(outer, node)) {
                 fields.forbid_fields_for(AppliesTo::MixMembers, "outside a `mix`");
                 fields.forbid_fields_for(AppliesTo::TopLevel, "to a nested phase");
                 let phases = if is_inner { &mut tree.nested } else { &mut tree.members };
                 phases.push(phase::lower(fields, is_inner.then_some(outer), context));
             } else if is_inner {
                 let member = tree.group.clone().zip(phase::lower(fields, None, context));
-                tree.members.push(member.map(|(group, phase)| Phase { group: Some((group, index - 1)), ..phase }));
+                let place = tree.members.len();
+                tree.members.push(member.map(|(group, phase)| Phase { group: Some((group, place)), ..phase }));
+            } else {
+                // The members lower the steps again. Their errors repeat these, whose help names the right phase.
+                phase::steps(&mut fields, "read", context);
             }
         }
         // A group without members has been reported as an error.

@@ -43,6 +43,10 @@ pub fn check_sharing(tree: &PhaseTree<Phase>, errors: &mut Vec<Diagnostic>) {
         let error = if matches!(phase.verb, Verb::Delete | Verb::Mkdir) {
             let message = format!("`{}` does not apply to a nested phase, which runs again and again", phase.verb);
             Diagnostic::new(Code::Inapplicable, message).at(&phase.stream_span, "set here")
+        } else if tree.group.is_some() && phase.runs_in_background() && phase.read_dataset().is_some() {
+            // The kernel's counts of fetched bytes and page faults would not be the group's.
+            let message = "a phase inside a `mix` or an `each` cannot read a dataset in the `background`";
+            Diagnostic::new(Code::Inapplicable, message).at(&phase.stream_span, "read here")
         } else if let Some(other) = tree.members.iter().chain(&tree.nested[..index]).find(clashes) {
             let message =
                 format!("phases `{}` and `{}` overlap, and one changes what the other uses", other.name, phase.name);
@@ -52,6 +56,6 @@ pub fn check_sharing(tree: &PhaseTree<Phase>, errors: &mut Vec<Diagnostic>) {
         } else {
             continue;
         };
-        errors.push(error.help(format!("move `{}` out, to run after `{}`", phase.name, tree.members[0].name)));
+        errors.push(error.help(format!("move `{}` out, to run after `{}`", phase.name, tree.members[0].outer_name())));
     }
 }

@@ -224,7 +224,7 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     Some((first, verb))
 }
 
-fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
+pub fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps> {
     let step_fields = phase_fields(|usage| usage.applies_to.needs_steps());
     if verb != "read" {
         fields.forbid(&step_fields, &format!("to `{verb}`, which feeds no accelerator"));
