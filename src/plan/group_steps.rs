@@ -158,21 +158,37 @@ struct Cut {
     pieces: u128,
 }
 
+/// The samples that the members read for the batches. Under `each`, the first member counts for all.
+fn samples_for_batches(group: &Group, epochs: &[&Epoch], samples: fn(&Epoch) -> u128) -> u128 {
+    if group.turn_schedule.is_mix() { epochs.iter().copied().map(samples).sum() } else { samples(epochs[0]) }
+}
+
+/// For each member: how many samples it reads for each sample of a batch.
+fn weights(group: &Group, epochs: &[&Epoch]) -> Vec<f64> {
+    let samples = samples_for_batches(group, epochs, |epoch| epoch.samples_read) as f64;
+    epochs.iter().map(|epoch| epoch.samples_read as f64 * epoch.schedule.phase.repeats() as f64 / samples).collect()
+}
+
+/// The cores that the `preprocess` of all members needs to keep one accelerator fully busy.
+pub fn preprocess_cores(group: &Group, epochs: &[&Epoch]) -> Option<f64> {
+    let of_member = |(epoch, weight): (&&Epoch, f64)| Some(epoch.schedule.phase.preprocess_cores()? * weight);
+    epochs.iter().zip(weights(group, epochs)).filter_map(of_member).reduce(|sum, cores| sum + cores)
+}
+
 impl PhasePlan {
     /// Moves the figures of the steps from the members' plans to this plan of their group. Until then, each member's
     /// figures are those of a phase that fills every batch by itself.
     pub(super) fn take_steps(&mut self, group: &Group, epochs: &[Epoch], members: &mut [Self]) {
         let schedule = &epochs[0].schedule;
         let Some(steps) = &schedule.phase.steps else { return };
-        let is_mix = group.turn_schedule.is_mix();
-        let batch_fillers = if is_mix { epochs } else { &epochs[..1] };
-        let samples_read = batch_fillers.iter().map(|epoch| epoch.samples_read as f64).sum::<f64>();
-        let samples_listed = batch_fillers.iter().map(|epoch| epoch.samples_listed).sum::<u128>();
-        let times_per_sample =
-            |epoch: &Epoch| epoch.samples_read as f64 * epoch.schedule.phase.repeats() as f64 / samples_read;
+        let epochs = Vec::from_iter(epochs);
+        let samples_read = samples_for_batches(group, &epochs, |epoch| epoch.samples_read) as f64;
+        let samples_listed = samples_for_batches(group, &epochs, |epoch| epoch.samples_listed);
+        let weights = weights(group, &epochs);
         let total = |figure: fn(&Self) -> Option<f64>| -> Option<f64> {
-            members.iter().zip(epochs).map(|(member, epoch)| Some(figure(member)? * times_per_sample(epoch))).sum()
+            members.iter().zip(&weights).map(|(member, weight)| Some(figure(member)? * weight)).sum()
         };
+        self.cores_per_accelerator = preprocess_cores(group, &epochs);
         self.steps_per_epoch = epochs[0].steps;
         self.samples_per_epoch = u128::from(epochs[0].steps.unwrap_or(0) * steps.batch) * u128::from(schedule.ranks);
         self.dropped_per_epoch = samples_listed - self.samples_per_epoch;
@@ -188,7 +204,8 @@ impl PhasePlan {
         self.demand_worker_sleep = total(|member| member.demand_worker_sleep)
             .zip(self.demand_samples_per_second)
             .map(|(of_members, samples)| of_members + think_per_sample * samples);
-        for (member, epoch) in members.iter_mut().zip(epochs) {
+        for ((member, epoch), weight) in members.iter_mut().zip(epochs).zip(weights) {
+            member.cores_per_accelerator = member.cores_per_accelerator.map(|cores| cores * weight);
             member.samples_per_epoch = epoch.samples_read * u128::from(epoch.schedule.phase.repeats());
             member.dropped_per_epoch = 0;
             member.steps_per_epoch = None;

@@ -30,6 +30,7 @@ pub use counts::{Counts, check_counts};
 pub use cursor::{Cursor, Op};
 pub use executable::{PlannedJob, PlannedPhase};
 pub use group::{epochs_together, requests_of};
+pub use group_steps::preprocess_cores;
 pub use list::{List, Measure, Piece};
 pub use pattern::Pattern;
 pub use schedule::{Epoch, Schedule, Share};

@@ -6,7 +6,7 @@ use super::reports::Measured;
 use super::usage::ConcurrentActivity;
 use crate::engine::{Distributions, EpochReport};
 use crate::lang::spec::{Cache, Group, Io};
-use crate::plan::Epoch;
+use crate::plan::{self, Epoch};
 use crate::result::{CacheOutcome, CacheResult, PhaseResult};
 
 /// Returns a record for the outer phase, if the records belong to the members of a group with steps. The members'
@@ -48,6 +48,7 @@ pub fn add_epoch(outer: &mut Record, epochs: &[&Epoch], members: &mut [Measured]
         store: members.iter().filter_map(|member| member.store.clone()).reduce(|sum, next| sum.plus(next)),
         transforms: Vec::new(),
     };
+    outer.preprocess_cores = plan::preprocess_cores(group, epochs);
     outer.add_epoch(epochs[0], &measured, times);
     add_cached_reads(outer, epochs, members);
     members[0].report.ranks.iter_mut().for_each(|rank| rank.steps = None);

@@ -51,7 +51,10 @@ pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
             if ends_samples && !is_mix {
                 check_last_member(outer, member, errors);
             }
-            let inherited = inherited_fields(member, ends_samples);
+            let mut inherited = inherited_fields(member, ends_samples);
+            let is_set = |node: &Node| !node.setting("preprocess").is_default;
+            let preprocesses = is_set(member) || (is_set(outer) && inherited.contains(&"preprocess"));
+            inherited.retain(|name| *name != "preprocess_sleeps" || preprocesses);
             for (setting, given) in member.settings.iter_mut().zip(&outer.settings) {
                 // The default of `prefetch` depends on the outer phase's `workers`.
                 let is_given = !given.is_default || given.field.name == "prefetch";
