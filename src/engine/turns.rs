@@ -10,19 +10,44 @@ use std::sync::{Arc, Mutex};
 
 use super::epoch::EpochState;
 use super::mailbox::locked;
+use super::rank::has_batches_as_strict_units;
 use super::resources::LoopResources;
 use super::worker::{Assignment, Worker};
 use crate::base::units::Nanos;
 use crate::lang::spec::Group;
-use crate::plan::Measure;
+use crate::plan::{Measure, Share};
 
 /// The turns of one epoch.
 pub struct Turns {
     group: Arc<Group>,
     /// For each rank: its next turn, and how many it has.
     ranks: Vec<(AtomicU64, u64)>,
-    /// For each rank of a group with steps: the samples in the turns that were claimed.
-    claimed_samples: Vec<Mutex<u64>>,
+    /// For each rank of a group with steps: how its turns are shared out.
+    claims: Vec<Claims>,
+}
+
+enum Claims {
+    /// The first free slot takes the next turn. The value is the number of samples in the turns that were claimed.
+    FirstFree(Mutex<u64>),
+    /// Each turn is one batch, and turn `k` goes to slot `k mod workers`, as PyTorch deals its batches.
+    Dealt { workers: u64, batch: u64 },
+}
+
+impl Claims {
+    fn new(members: &[&EpochState], rank: usize) -> Option<Self> {
+        let phase = &members[0].schedule.phase;
+        let batch = phase.steps.as_ref()?.batch;
+        let has_whole_batches = |share: &Share| {
+            has_batches_as_strict_units(share, phase)
+                && share.list.amount_in(Measure::Samples, share.units - 1) == batch
+        };
+        let mut shares = members.iter().map(|member| &member.ranks[rank].share).filter(|share| share.units > 0);
+        Some(if shares.all(has_whole_batches) {
+            Self::Dealt { workers: phase.workers, batch }
+        } else {
+            Self::FirstFree(Mutex::new(0))
+        })
+    }
 }
 
 /// The samples of a turn, in a group with steps.
@@ -36,6 +61,8 @@ struct TurnSamples {
 #[derive(Clone, Default)]
 pub struct WorkerSlot {
     turn: Option<u64>,
+    /// The slot's latest turn in this epoch, even if that turn has ended.
+    last_turn: Option<u64>,
     samples: TurnSamples,
     /// How many of the turn's operations have been assigned, and the member that is running the last of them.
     assigned: usize,
@@ -50,9 +77,8 @@ impl Turns {
     pub fn new(group: &Arc<Group>, members: &[&EpochState]) -> Self {
         let turns =
             |rank: usize| group.turn_schedule.turns_for(members.iter().map(|state| state.ranks[rank].share.units));
-        let stepping_ranks = if group.has_steps { members[0].ranks.len() } else { 0 };
         Self {
-            claimed_samples: (0..stepping_ranks).map(|_| Mutex::new(0)).collect(),
+            claims: (0..members[0].ranks.len()).map_while(|rank| Claims::new(members, rank)).collect(),
             group: group.clone(),
             ranks: (0..members[0].ranks.len()).map(|rank| (AtomicU64::new(0), turns(rank))).collect(),
         }
@@ -63,16 +89,27 @@ impl Turns {
         self.group.has_steps && !self.group.turn_schedule.is_mix()
     }
 
-    fn claim(&self, rank: usize, state: &EpochState) -> Option<(u64, TurnSamples)> {
-        let claimed_samples = self.claimed_samples.get(rank).map(locked);
-        let (next, count) = &self.ranks[rank];
-        let turn = Some(next.fetch_add(1, Relaxed)).filter(|turn| turn < count)?;
-        let Some(mut claimed_samples) = claimed_samples else { return Some((turn, TurnSamples::default())) };
-        let (member, unit) = self.group.turn_schedule.operation(turn, 0)?;
-        let count = state.member(member).ranks[rank].share.list.amount_in(Measure::Samples, unit);
-        let position = *claimed_samples;
-        *claimed_samples += count;
-        Some((turn, TurnSamples { position, count }))
+    /// Claims a turn for a slot whose latest turn was `previous`.
+    fn claim(&self, rank: usize, previous: Option<u64>, state: &EpochState) -> Option<(u64, TurnSamples)> {
+        let (next, turn_count) = &self.ranks[rank];
+        let take_next = || next.fetch_add(1, Relaxed);
+        let existing = |turn: u64| (turn < *turn_count).then_some(turn);
+        match self.claims.get(rank) {
+            None => Some((existing(take_next())?, TurnSamples::default())),
+            Some(&Claims::Dealt { workers, batch }) => {
+                let turn = existing(previous.map_or_else(take_next, |turn| turn + workers))?;
+                Some((turn, TurnSamples { position: turn * batch, count: batch }))
+            }
+            Some(Claims::FirstFree(claimed_samples)) => {
+                let mut claimed_samples = locked(claimed_samples);
+                let turn = existing(take_next())?;
+                let (member, unit) = self.group.turn_schedule.operation(turn, 0)?;
+                let count = state.member(member).ranks[rank].share.list.amount_in(Measure::Samples, unit);
+                let position = *claimed_samples;
+                *claimed_samples += count;
+                Some((turn, TurnSamples { position, count }))
+            }
+        }
     }
 }
 
@@ -99,7 +136,8 @@ impl WorkerSlot {
             (self.turn, self.thinks_until) = (None, end + think);
         }
         if self.turn.is_none() {
-            let (turn, samples) = turns.claim(rank, state).unzip();
+            let (turn, samples) = turns.claim(rank, self.last_turn, state).unzip();
+            self.last_turn = turn.or(self.last_turn);
             (self.turn, self.assigned) = (turn, 0);
             self.samples = samples.unwrap_or_default();
             let due = group.rate.filter(|_| self.turn.is_some()).map(|rate| state.schedule_request(rate, 0));

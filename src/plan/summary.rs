@@ -162,6 +162,9 @@ pub struct PhasePlan {
     /// The CPU cores that `preprocess` needs to keep one accelerator fully busy. Reading and decoding need more.
     pub(crate) cores_per_accelerator: Option<f64>,
     pub(crate) memory_bytes: u128,
+    /// The stored size of the samples that a real loader's shuffle buffers would hold. wlrun does not keep them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shuffle_buffer_bytes: Option<u128>,
     pub(crate) stages: Vec<StagePlan>,
 }
 
@@ -432,6 +435,7 @@ impl PhasePlan {
             demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
             cores_per_accelerator: phase.preprocess_cores(),
             memory_bytes: memory(epoch, phase, &cost),
+            shuffle_buffer_bytes: shuffle_buffer_bytes(epoch, &cost),
             stages: stages.collect(),
             ..Self::blank(phase)
         }
@@ -483,6 +487,13 @@ fn memory(epoch: &Epoch, phase: &BoundPhase, cost: &Cost) -> u128 {
     };
     in_flight * u128::from(cost.moved.largest_request.next_multiple_of(4096))
         + workers * copies * u128::from(cost.moved.decoded_at_once)
+}
+
+fn shuffle_buffer_bytes(epoch: &Epoch, cost: &Cost) -> Option<u128> {
+    let Schedule { phase, ranks, .. } = &epoch.schedule;
+    phase.shuffle_buffer()?;
+    let samples = (u128::from(phase.buffered_samples()) * u128::from(*ranks)).min(epoch.samples_read);
+    Some((cost.payload as f64 * samples as f64 / epoch.samples_read as f64).round() as u128)
 }
 
 impl Override {

@@ -82,6 +82,26 @@ fn the_window_holds_back_whole_turns() {
 }
 
 #[test]
+fn without_workers_reading_and_compute_alternate() {
+    for size in [1, 4] {
+        let pairs = run(1, size, PAIRS, "batch = 4; compute = 60 ms; workers = 0");
+        assert_eq!(pairs.au(), [Some(60.0 / (60.0 + 4.0 * 5.0))]);
+    }
+    let blend = run(1, 1, BLEND, "batch = 4; compute = 39 ms; workers = 0");
+    assert_eq!(blend.au(), [Some(39.0 / (39.0 + 3.0 * 4.0 + 1.0))]);
+}
+
+#[test]
+fn a_strict_batch_waits_for_its_worker_although_another_is_free() {
+    let mut is_first = true;
+    let model: Model = Box::new(move |seen| (if std::mem::take(&mut is_first) { 100 * MS } else { MS }, Ok(seen.len)));
+    let fields = "batch = 1; compute = 1 s; workers = 2; prefetch = 4; order = strict";
+    let outcome = run_on(&epochs(1, 1, PAIRS, fields), model, 64);
+    // The window has room for turns 0 to 3, but turn 2 belongs to the worker that is stuck.
+    assert_eq!(outcome.request_times()[..6], [0, 0, 1, 2, 3, 100]);
+}
+
+#[test]
 fn a_turn_that_is_larger_than_the_window_is_still_read() {
     let outcome = run(1, 16, PAIRS, "batch = 4; compute = 10 ms; prefetch = 0; order = strict");
     assert_eq!(steps(&outcome), [12]);

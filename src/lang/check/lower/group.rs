@@ -7,7 +7,9 @@ use super::{Fields, word as word_of};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{AppliesTo, Group, InGroup, Io, Kind, Node, Phase, Rate, TurnSchedule, Verb, phase_fields};
+use crate::lang::spec::{
+    AppliesTo, Group, InGroup, Io, Kind, Node, Order, Phase, Rate, TurnSchedule, Verb, phase_fields,
+};
 
 /// Shares count in hundredths of a percent.
 const WHOLE: u64 = 10_000;
@@ -51,10 +53,7 @@ pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
             if ends_samples && !is_mix {
                 check_last_member(outer, member, errors);
             }
-            let mut inherited = inherited_fields(member, ends_samples);
-            let is_set = |node: &Node| !node.setting("preprocess").is_default;
-            let preprocesses = is_set(member) || (is_set(outer) && inherited.contains(&"preprocess"));
-            inherited.retain(|name| *name != "preprocess_sleeps" || preprocesses);
+            let inherited = inherited_fields(member, ends_samples);
             for (setting, given) in member.settings.iter_mut().zip(&outer.settings) {
                 // The default of `prefetch` depends on the outer phase's `workers`.
                 let is_given = !given.is_default || given.field.name == "prefetch";
@@ -109,6 +108,10 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     let mut others = phase_fields(|usage| !usage.in_group.is_allowed_on_outer_phase());
     others.retain(|name| *name != word);
     fields.forbid(&others, &format!("beside `{word}`, whose inner phases do the work"));
+    if fields.word("order") == Some(Order::RoundRobin) {
+        let message = format!("`order = round_robin` does not apply beside `{word}`");
+        fields.reject(Code::Inapplicable, "order", message, "use `strict` or `ready`");
+    }
     if fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
         let message = format!("beside `{word}`, `rate` counts turns");
         fields.reject(Code::Dimension, "rate", message, "write it as in `200/s`");
