@@ -7,6 +7,7 @@ mod empty_files_and_directories;
 mod exec;
 mod group_steps;
 mod jobs;
+mod kept_files;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;
