@@ -12,9 +12,29 @@ use crate::plan::{PhasePlan, StagePlan};
 const FASTEST_STORAGE: f64 = 20e-6;
 /// A stage's text is cut to this many characters, because a `select` may name hundreds of columns.
 const MAX_STAGE_CHARS: usize = 56;
+/// The fields of steps that are shown even if they are not set.
+const STEP_SETTINGS: &[&str] = &["prefetch", "order", "barrier"];
 
 pub fn describe(page: &mut Page, workload: &BoundWorkload, spec: &BoundPhase, plan: &PhasePlan) {
     PhaseText { page, spec, plan, node: workload.phase_node(&spec.name), workload }.write();
+}
+
+/// Writes the steps of a `mix` or an `each`, if it has any. `first` is its first member.
+pub fn describe_group_steps(page: &mut Page, workload: &BoundWorkload, first: &BoundPhase, plan: &PhasePlan) {
+    if let (Some(steps), Some(per_epoch)) = (&first.steps, plan.steps_per_epoch) {
+        PhaseText { page, spec: first, plan, node: workload.phase_node(&plan.name), workload }.steps(steps, per_epoch);
+    }
+}
+
+/// Writes the settings and the demand of the steps of a `mix` or an `each`, if it has any.
+pub fn describe_group_demand(page: &mut Page, workload: &BoundWorkload, first: &BoundPhase, plan: &PhasePlan) {
+    if first.steps.is_some() {
+        let mut text = PhaseText { page, spec: first, plan, node: workload.phase_node(&plan.name), workload };
+        let optional =
+            ["deliver", "preprocess", "warmup"].into_iter().filter(|name| !text.node.setting(name).is_default);
+        text.show_settings(&STEP_SETTINGS.iter().copied().chain(optional).collect::<Vec<_>>());
+        text.demand();
+    }
 }
 
 /// Writes a heading such as `phase train of rm1 · read · 2 epochs · at most 5 s`.
@@ -274,14 +294,18 @@ impl PhaseText<'_> {
             Verb::Write => &["io", "cache", "open", "fsync"],
             Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename => &[],
         };
-        let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
+        let of_steps: &[&str] = if self.plan.steps_per_epoch.is_some() { STEP_SETTINGS } else { &[] };
         let optional = ["deliver", "preprocess", "preprocess_sleeps", "think", "pause", "warmup", "rate"]
             .into_iter()
             .chain(["first_request", "persistent_workers"])
             .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
-        let names = of_verb.iter().chain(of_steps).copied().chain(optional);
+        self.show_settings(&of_verb.iter().chain(of_steps).copied().chain(optional).collect::<Vec<_>>());
+    }
+
+    fn show_settings(&mut self, names: &[&str]) {
         let shown: Vec<String> = names
+            .iter()
             .map(|name| format!("{name}={}", self.node.setting(name).value.as_ref().unwrap_or(&Value::None)))
             .collect();
         if !shown.is_empty() {
@@ -299,7 +323,9 @@ impl PhaseText<'_> {
             text += &format!(", and {} on a host with {}", human::cores(per_host), counted(ranks, "rank"));
         }
         self.page.row("CPU", text);
-        if self.spec.preprocess_sleeps {
+        let members = &self.workload.tree_of(self.spec).members[..];
+        let phases = if self.spec.group.is_some() { members } else { std::slice::from_ref(self.spec) };
+        if phases.iter().all(|phase| phase.preprocess_sleeps || phase.preprocess.is_none()) {
             return self.page.row("", "but the workers sleep instead, so the run does not need those cores");
         }
         if let Some(usable) = self.workload.host_cores.filter(|usable| (*usable as f64) < per_host * wanted) {
@@ -345,9 +371,12 @@ impl PhaseText<'_> {
         if spec.reads_inline && floor.is_none() {
             return;
         }
-        let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
+        // A group's `rate` counts turns, and a turn has several requests.
+        let requests_per_turn = plan.turns_per_epoch.map_or(1.0, |turns| plan.requests_per_epoch as f64 / turns as f64);
+        let rate = spec.rate.or(spec.group.as_ref().and_then(|(group, _)| group.rate));
+        let allowed_by_rate = rate.map_or(f64::MAX, |rate| match rate {
             Rate::Bytes(limit) => limit / bytes,
-            Rate::Requests(limit) => limit / requests,
+            Rate::Requests(limit) => limit * requests_per_turn / requests,
         });
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");

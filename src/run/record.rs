@@ -45,6 +45,7 @@ impl Mean {
     }
 }
 
+#[derive(Clone)]
 pub struct Record {
     pub schedule: Schedule,
     pub medium: Medium,
@@ -56,6 +57,8 @@ pub struct Record {
     cached_bytes: f64,
     cpu_wait: Option<f64>,
     pub goodput: Goodput,
+    /// The cores that `preprocess` needs for one accelerator.
+    pub preprocess_cores: Option<f64>,
     pub total: Counters,
     /// The samples that were read, including samples that no step consumed.
     samples_read: u64,
@@ -104,6 +107,7 @@ impl Record {
             cached_bytes: 0.0,
             cpu_wait: None,
             goodput: Goodput::new(&schedule.phase),
+            preprocess_cores: schedule.phase.preprocess_cores(),
             total: Counters::default(),
             samples_read: 0,
             tier: None,
@@ -129,6 +133,18 @@ impl Record {
                 .map(|rank| (RankResult { rank, ..RankResult::default() }, Mean::default()))
                 .collect(),
         }
+    }
+
+    /// Makes this the record of a phase without steps. Call this before the first epoch.
+    pub fn drop_steps(&mut self) {
+        self.schedule = self.schedule.without_steps();
+        self.goodput = Goodput::new(&self.schedule.phase);
+    }
+
+    /// Counts data that was read from a file system, of which memory served `cached` bytes.
+    pub fn add_reads(&mut self, bytes: f64, cached: f64) {
+        self.read_bytes += bytes;
+        self.cached_bytes += cached;
     }
 
     pub fn add_eviction(&mut self, eviction: Eviction) {
@@ -162,8 +178,7 @@ impl Record {
         if let Some(evidence) = measured.cache {
             let major_faults = self.usage.major_faults.and(usage.major_faults);
             cached = bytes * caching::cached_share(epoch, report, evidence, major_faults);
-            self.read_bytes += bytes;
-            self.cached_bytes += cached;
+            self.add_reads(bytes, cached);
         }
         let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_credible);
@@ -288,7 +303,7 @@ impl Record {
         let steps = phase.steps.as_ref()?;
         let measured = self.reading_cpu() + self.total.pool_time.saturating_sub(self.total.decoded.check_time);
         let per_step = measured.as_f64() / self.samples_read as f64 * steps.batch as f64;
-        let cores = per_step / steps.mean_time()? + phase.preprocess_cores().unwrap_or(0.0);
+        let cores = per_step / steps.mean_time()? + self.preprocess_cores.unwrap_or(0.0);
         Some(cores).filter(|cores| cores.is_finite() && *cores > 0.0)
     }
 
@@ -336,6 +351,7 @@ impl Record {
                 String::from(match &phase.steps {
                     _ if !is_scored => "the phase did not finish",
                     None if phase.model().is_some() => "a checkpoint feeds no accelerator",
+                    None if phase.has_group_steps() => "the steps belong to the outer phase",
                     None => "the phase runs free, without `batch`",
                     Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
                     Some(_) => "no epoch has two steps, and the first does not count",

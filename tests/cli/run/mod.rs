@@ -5,6 +5,7 @@ mod arrival;
 mod checkpoints;
 mod empty_files_and_directories;
 mod exec;
+mod group_steps;
 mod jobs;
 mod kept_files;
 mod mix_and_each;
