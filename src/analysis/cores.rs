@@ -18,7 +18,8 @@ impl<'a> Shortage<'a> {
     /// Finds the host with the greatest shortage. A `preprocess` that sleeps needs no cores.
     pub fn of(subject: &Subject<'a>) -> Option<Self> {
         let declared = subject.plan.cores_per_accelerator.unwrap_or(0.0);
-        let asleep = if subject.phase.preprocess_sleeps { declared } else { 0.0 };
+        let sleepers = subject.members().into_iter().filter(|member| member.phase.preprocess_sleeps);
+        let asleep: f64 = sleepers.filter_map(|member| member.plan.cores_per_accelerator).sum();
         let per_rank = subject.result.cores_per_accelerator? - asleep;
         let of_host = |host: &'a HostResult| {
             Some(Self {

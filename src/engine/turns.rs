@@ -1,26 +1,69 @@
 //! Under `mix` and `each`, a declared worker is a worker slot that holds one `Worker` for each member. The workers of a
 //! slot run one at a time.
+//!
+//! If the group has steps, the first member's ranks hold its prefetch windows. Under `mix`, every member's workers use
+//! those windows as the workers of a plain phase do. Under `each`, the slot admits and delivers a whole turn's samples.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::epoch::EpochState;
+use super::mailbox::locked;
+use super::rank::has_batches_as_strict_units;
 use super::resources::LoopResources;
 use super::worker::{Assignment, Worker};
 use crate::base::units::Nanos;
 use crate::lang::spec::Group;
+use crate::plan::{Measure, Share};
 
 /// The turns of one epoch.
 pub struct Turns {
     group: Arc<Group>,
     /// For each rank: its next turn, and how many it has.
     ranks: Vec<(AtomicU64, u64)>,
+    /// For each rank of a group with steps: how its turns are shared out.
+    claims: Vec<Claims>,
+}
+
+enum Claims {
+    /// The first free slot takes the next turn. The value is the number of samples in the turns that were claimed.
+    FirstFree(Mutex<u64>),
+    /// Each turn is one batch, and turn `k` goes to slot `k mod workers`, as PyTorch deals its batches.
+    Dealt { workers: u64, batch: u64 },
+}
+
+impl Claims {
+    fn new(members: &[&EpochState], rank: usize) -> Option<Self> {
+        let phase = &members[0].schedule.phase;
+        let batch = phase.steps.as_ref()?.batch;
+        let has_whole_batches = |share: &Share| {
+            has_batches_as_strict_units(share, phase)
+                && share.list.amount_in(Measure::Samples, share.units - 1) == batch
+        };
+        let mut shares = members.iter().map(|member| &member.ranks[rank].share).filter(|share| share.units > 0);
+        Some(if shares.all(has_whole_batches) {
+            Self::Dealt { workers: phase.workers, batch }
+        } else {
+            Self::FirstFree(Mutex::new(0))
+        })
+    }
+}
+
+/// The samples of a turn, in a group with steps.
+#[derive(Clone, Copy, Default)]
+struct TurnSamples {
+    /// The position of the first sample in the rank's stream of batches.
+    position: u64,
+    count: u64,
 }
 
 #[derive(Clone, Default)]
 pub struct WorkerSlot {
     turn: Option<u64>,
+    /// The slot's latest turn in this epoch, even if that turn has ended.
+    last_turn: Option<u64>,
+    samples: TurnSamples,
     /// How many of the turn's operations have been assigned, and the member that is running the last of them.
     assigned: usize,
     busy: Option<usize>,
@@ -35,14 +78,38 @@ impl Turns {
         let turns =
             |rank: usize| group.turn_schedule.turns_for(members.iter().map(|state| state.ranks[rank].share.units));
         Self {
+            claims: (0..members[0].ranks.len()).map_while(|rank| Claims::new(members, rank)).collect(),
             group: group.clone(),
             ranks: (0..members[0].ranks.len()).map(|rank| (AtomicU64::new(0), turns(rank))).collect(),
         }
     }
 
-    fn claim(&self, rank: usize) -> Option<u64> {
-        let (next, count) = &self.ranks[rank];
-        Some(next.fetch_add(1, Relaxed)).filter(|turn| turn < count)
+    /// Whether samples enter and leave the prefetch window by whole turns, and not as the workers read them.
+    pub fn delivers_whole_turns(&self) -> bool {
+        self.group.has_steps && !self.group.turn_schedule.is_mix()
+    }
+
+    /// Claims a turn for a slot whose latest turn was `previous`.
+    fn claim(&self, rank: usize, previous: Option<u64>, state: &EpochState) -> Option<(u64, TurnSamples)> {
+        let (next, turn_count) = &self.ranks[rank];
+        let take_next = || next.fetch_add(1, Relaxed);
+        let existing = |turn: u64| (turn < *turn_count).then_some(turn);
+        match self.claims.get(rank) {
+            None => Some((existing(take_next())?, TurnSamples::default())),
+            Some(&Claims::Dealt { workers, batch }) => {
+                let turn = existing(previous.map_or_else(take_next, |turn| turn + workers))?;
+                Some((turn, TurnSamples { position: turn * batch, count: batch }))
+            }
+            Some(Claims::FirstFree(claimed_samples)) => {
+                let mut claimed_samples = locked(claimed_samples);
+                let turn = existing(take_next())?;
+                let (member, unit) = self.group.turn_schedule.operation(turn, 0)?;
+                let count = state.member(member).ranks[rank].share.list.amount_in(Measure::Samples, unit);
+                let position = *claimed_samples;
+                *claimed_samples += count;
+                Some((turn, TurnSamples { position, count }))
+            }
+        }
     }
 }
 
@@ -63,17 +130,25 @@ impl WorkerSlot {
         {
             let end = workers[member].counters.finished_at.max(self.start);
             _ = resources.distributions[0].turn_latency.record((end - self.start).get());
+            let TurnSamples { position, count } = self.samples;
+            if turns.delivers_whole_turns() && state.ranks[rank].deliver(count, position, end) {
+                state.mailboxes.stepper.post(rank as u32);
+            }
             let think = group.think.map_or(Nanos::ZERO, |think| {
                 think.draw_time(state.think_key.named("turn").child(state.first_rank + rank as u64), turn)
             });
             (self.turn, self.thinks_until) = (None, end + think);
         }
         if self.turn.is_none() {
-            (self.turn, self.assigned) = (turns.claim(rank), 0);
+            let (turn, samples) = turns.claim(rank, self.last_turn, state).unzip();
+            self.last_turn = turn.or(self.last_turn);
+            (self.turn, self.assigned) = (turn, 0);
+            self.samples = samples.unwrap_or_default();
             let due = group.rate.filter(|_| self.turn.is_some()).map(|rate| state.schedule_request(rate, 0));
             self.start = due.unwrap_or(resources.now.max(self.thinks_until));
         }
         let due = self.start.max(self.thinks_until);
+        let address = workers[0].address;
         let mut assign = |member: usize, assignment| {
             workers[member].assignment = assignment;
             resources.runnable.push(first + member as u32);
@@ -87,8 +162,14 @@ impl WorkerSlot {
                 }
             }
             Some((member, unit)) => {
+                let TurnSamples { position, count } = self.samples;
+                let needs_room = self.assigned == 0 && turns.delivers_whole_turns();
+                // When the window opens, it wakes the slot's first worker, which is idle and so leads back here.
+                if needs_room && !state.ranks[rank].admit(count, position, Some(address)) {
+                    return;
+                }
                 (self.busy, self.assigned) = (Some(member), self.assigned + 1);
-                assign(member, Assignment::Unit(unit));
+                assign(member, Assignment::Unit { unit, position });
             }
         }
     }
@@ -96,7 +177,8 @@ impl WorkerSlot {
     /// Records the rest of the current turn as not done, because time is up.
     pub fn abandon(&self, workers: &mut [Worker], state: &EpochState) {
         let (Some(turn), Some(turns)) = (self.turn, &state.turns) else { return };
-        let is_unstarted = self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit(_)));
+        let is_unstarted =
+            self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit { .. }));
         for (member, unit) in (self.assigned - usize::from(is_unstarted)..)
             .map_while(|index| turns.group.turn_schedule.operation(turn, index))
         {

@@ -60,7 +60,7 @@ pub struct PhaseResult {
     pub(crate) folders: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) entries_per_second: Option<f64>,
-    /// The number of turns of a `mix` or an `each`. Such a phase's `latency` is the latency of its turns.
+    /// The number of turns of a `mix` or an `each`. Unless it has steps, its `latency` is the latency of its turns.
     pub(crate) turns: Option<u64>,
     pub(crate) turns_per_second: Option<f64>,
     /// `samples` over `seconds`.

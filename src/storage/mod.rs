@@ -203,7 +203,7 @@ impl Method {
             Self::Async => Box::new(remote::Remote::new(accesses, workers)),
             Self::Listing => Box::new(listing::Lister::new(accesses[0].clone(), workers)),
             Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
-            Self::Mmap => Box::new(mapped::Mapped::new(accesses[0].clone(), workers)),
+            Self::Mmap => Box::new(mapped::Mapped::new(accesses, workers)),
         })
     }
 }

@@ -6,6 +6,7 @@ mod checkpoints;
 mod durations;
 mod empty_files_and_directories;
 mod exec;
+mod group_steps;
 mod jobs;
 mod kept_files;
 mod listing;
