@@ -30,7 +30,7 @@ struct Work {
 
 impl Work {
     fn of(epoch: &Epoch) -> Self {
-        Self { steps: epoch.steps.unwrap_or(0) as f64, units: epoch.units as f64, samples: epoch.samples() as f64 }
+        Self { steps: epoch.steps.unwrap_or(0) as f64, units: epoch.units as f64, samples: epoch.samples_read as f64 }
     }
 
     fn combine(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
@@ -184,7 +184,8 @@ impl Estimator<'_> {
         let first = |member: &BoundPhase| {
             let plan = self.plans.get(member.name.as_str())?;
             let samples = if member.model().is_some() { 0.0 } else { plan.samples_per_epoch as f64 };
-            Some(Work { steps: plan.steps_per_epoch.unwrap_or(0) as f64, units: plan.units_per_epoch as f64, samples })
+            let steps = self.plans.get(member.outer_name().as_str())?.steps_per_epoch.unwrap_or(0) as f64;
+            Some(Work { steps, units: plan.units_per_epoch as f64, samples })
         };
         let mut totals = members.iter().map(first).collect::<Option<Vec<Work>>>()?;
         let mut smallest = totals.clone();

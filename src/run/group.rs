@@ -57,7 +57,6 @@ pub fn result(
         status: first.status,
         seconds: first.seconds,
         wall_seconds: first.wall_seconds,
-        seconds_to_first_step: first.seconds_to_first_step,
         cpu_wait_share: first.cpu_wait_share,
         samples,
         bytes,

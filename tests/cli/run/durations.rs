@@ -34,6 +34,7 @@ fn no_simulated_run_is_shorter_than_its_plan() {
     let train = "read = data | shuffle | shard; batch = 2; compute = 100 ms";
     let eval = "read = data | shard; batch = 4; compute = 10 ms";
     let members = "phase a { read = data | shard }; phase b { stat = data | shard }";
+    let readers = "phase a { read = data | shard }; phase c { read = data | shard }";
     let cases = [
         (format!("phase p {{ {train}; epochs = 3 }}"), 3.0, 0.0),
         (format!("phase p {{ {train}; epochs = 3; pause = 2 s }}; phase q {{ {eval} }}"), 9.05, 6.0),
@@ -47,6 +48,7 @@ fn no_simulated_run_is_shorter_than_its_plan() {
         ("phase p { read = data | shard; think = 1 s; workers = 2 }".into(), 10.0, 0.0),
         ("phase p { read = data | shuffle; rate = 8 MiB/s; epochs = 2 }".into(), 20.0, 0.0),
         ("phase p { read = data | shard; request = 512 KiB; rate = 20/s }".into(), 4.0, 0.0),
+        (format!("phase p {{ each = [a, c]; batch = 2; compute = 1 s; epochs = 2; {readers} }}"), 20.0, 0.0),
         (format!("phase p {{ each = [a, b]; rate = 10/s; {members} }}"), 4.0, 0.0),
         (format!("phase p {{ each = [a, b]; think = 1 s; {members} }}"), 19.0, 0.0),
     ];
