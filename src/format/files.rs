@@ -264,8 +264,8 @@ impl Files {
 
     /// Appends the path of one of a file's objects, relative to the dataset's directory.
     pub fn push_name(&self, file: u64, object: u64, out: &mut String) {
-        if let Some(inventory) = &self.inventory {
-            return out.push_str(&inventory.of(file)[object as usize].name);
+        if let Some(stored) = self.inventory.as_ref().and_then(|inventory| inventory.of(file).get(object as usize)) {
+            return out.push_str(&stored.name);
         }
         self.push_stem(file, out);
         match self.format.on_disk() {

@@ -46,7 +46,8 @@ impl Inventory {
 
     /// All copied bytes count as payload.
     pub(super) fn estimate(&self, file: u64, request: u64) -> Estimate {
-        let mut estimate = Estimate { further_opens: (self.of(file).len() - 1) as f64, ..Estimate::default() };
+        let mut estimate =
+            Estimate { further_opens: self.of(file).len().saturating_sub(1) as f64, ..Estimate::default() };
         for stored in self.of(file) {
             estimate.add_ranges(1.0, stored.len, request);
             estimate.payload += stored.len as f64;

@@ -93,7 +93,11 @@ pub fn check_data_is_used(
     data: &Path,
 ) -> Result<(), Diagnostic> {
     let locations = measured(workload, phases, data);
-    if locations.is_empty() || locations.contains(&spec::absolute(data)) {
+    // A copy of existing data gets its files from a scan of its source, even if no phase that runs reads the source.
+    let mut sources =
+        workload.all_datasets().filter_map(|(part, _, copy)| Some(&part.datasets[copy.copy_of()?.source]));
+    let is_scanned = sources.any(|source| source.root().is_none());
+    if locations.is_empty() || is_scanned || locations.contains(&spec::absolute(data)) {
         return Ok(());
     }
     let elsewhere = human::series(locations.iter().map(|location| location.display().to_string()), "and");

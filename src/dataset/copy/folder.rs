@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
@@ -107,7 +106,7 @@ impl CopyFolder {
             let findings = place.examine(&directory, &earlier, cancel)?.refuse_foreign()?;
             check_new_names(&directory, &marker, &earlier, cancel)?;
             earlier.write(&directory)?;
-            remove(&directory, &findings, &Tally::default(), cancel)?;
+            findings.remove(&directory, &Tally::default(), cancel)?;
             // The phase must not pay for writing these removals back.
             directory.sync_file_system()?;
         }
@@ -224,21 +223,6 @@ fn check_new_names(
     })
 }
 
-/// Removes the files that wlrun wrote, and then each of their folders that is empty.
-fn remove(directory: &Directory, findings: &Findings, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
-    tally.total.store(findings.written.len() as u64, Relaxed);
-    let remove = |(name, _): &(&str, u64)| {
-        let _scope = cancel.enter_scope();
-        directory.remove(name).map_err(|error| directory.location.join(name).fault("remove", &error))?;
-        tally.files.fetch_add(1, Relaxed);
-        tally.done.fetch_add(1, Relaxed);
-        cancel.check()
-    };
-    directory.location.in_parallel(|| findings.written.par_iter().try_for_each(remove))?;
-    findings.folders.iter().rev().for_each(|folder| _ = directory.remove_folder(folder));
-    Ok(())
-}
-
 /// Removes the copy that the marker describes. The source is needed only for files whose copy was cut short.
 pub fn clean_copy(place: &CopyPlace, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let location = place.location()?;
@@ -255,7 +239,7 @@ pub fn clean_copy(place: &CopyPlace, tally: &Tally, cancel: &Cancel) -> Result<L
         marker.complete = false;
         unless_disk_full(marker.write(&directory))?;
         let findings = place.examine(&directory, &marker, cancel)?;
-        remove(&directory, &findings, tally, cancel)?;
+        findings.remove(&directory, tally, cancel)?;
         foreign = findings.foreign;
     }
     let path = place.copy.copy_of().map_or("", |copy| &copy.path);

@@ -93,7 +93,19 @@ pub fn take_inventory(root: &Location, files: &Files, tally: &Tally, cancel: &Ca
         tally.done.fetch_add(1, Relaxed);
         Ok(found)
     };
-    let found: Vec<Vec<StoredFile>> = names.par_iter().zip(with_companions).map(of_file).collect::<Result<_, _>>()?;
+    let mut found: Vec<Vec<StoredFile>> =
+        names.par_iter().zip(with_companions).map(of_file).collect::<Result<_, _>>()?;
+    // A file without samples is no unit of any stream, so it is copied together with a file that has some.
+    let has_samples = |file: usize| files.entries()[file].samples > 0;
+    let mut carrier = (0..found.len()).find(|file| has_samples(*file)).unwrap_or(0);
+    for file in 0..found.len() {
+        if has_samples(file) {
+            carrier = file;
+        } else {
+            let stored = std::mem::take(&mut found[file]);
+            found[carrier].extend(stored);
+        }
+    }
     let mut inventory = Inventory::default();
     found.into_iter().for_each(|stored| inventory.push(stored));
     Ok(inventory)

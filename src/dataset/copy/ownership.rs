@@ -5,12 +5,14 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
 use super::marker::{Claim, Marker};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
+use crate::dataset::Tally;
 use crate::dataset::ownership::Foreign;
 use crate::storage::{Directory, Node, Source};
 
@@ -82,6 +84,21 @@ impl<'a> Findings<'a> {
             }
         }
         Ok(findings)
+    }
+
+    /// Removes the files that wlrun wrote, and then each of their folders that is empty.
+    pub fn remove(&self, directory: &Directory, tally: &Tally, cancel: &Cancel) -> Result<(), Diagnostic> {
+        tally.total.store(self.written.len() as u64, Relaxed);
+        let remove = |(name, _): &(&str, u64)| {
+            let _scope = cancel.enter_scope();
+            directory.remove(name).map_err(|error| directory.location.join(name).fault("remove", &error))?;
+            tally.files.fetch_add(1, Relaxed);
+            tally.done.fetch_add(1, Relaxed);
+            cancel.check()
+        };
+        directory.location.in_parallel(|| self.written.par_iter().try_for_each(remove))?;
+        self.folders.iter().rev().for_each(|folder| _ = directory.remove_folder(folder));
+        Ok(())
     }
 
     pub fn refuse_foreign(mut self) -> Result<Self, Diagnostic> {
