@@ -75,6 +75,10 @@ def test_a_small_first_request_costs_the_server_as_many_reads_as_pillow_does(sou
             Image.open(path).load()
         by_pillow = mount.counts().reads
 
+    # Only the first command scans, so its reads must not enter the difference below.
+    with mounted(source) as mount:
+        run(mount.path, "*.jpg", "read = data")
+
     def reads(fields):
         with mounted(source) as mount:
             run(mount.path, "*.jpg", f"read = data; request = 64 KiB; epochs = 1; {fields}")
