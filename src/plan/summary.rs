@@ -10,7 +10,7 @@ use super::cost::{self, Cost};
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
 use super::timetable::Timetable;
-use super::{generated_files, group, staging};
+use super::{generated_files, group, min_time, staging};
 use crate::base::diagnostic::{Code, Diagnostic, names_secret};
 use crate::base::json;
 use crate::base::units::Nanos;
@@ -40,6 +40,9 @@ pub struct Plan {
     pub(crate) models: Vec<ModelPlan>,
     /// The phases in source order, each before those nested in it.
     pub phases: Vec<PhasePlan>,
+    /// A lower bound on the time of the whole run, however fast the storage is.
+    #[serde(default)]
+    pub min_seconds: Option<f64>,
     pub(crate) overrides: Vec<Override>,
     /// The plan of each job. The jobs' datasets, models and phases are also in the lists above.
     #[serde(serialize_with = "save_jobs", deserialize_with = "load_jobs")]
@@ -67,6 +70,7 @@ fn load_jobs<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Plan>, D:
         datasets: Vec::new(),
         models: Vec::new(),
         phases: Vec::new(),
+        min_seconds: None,
         overrides: Vec::new(),
         jobs: Vec::new(),
     };
@@ -136,6 +140,14 @@ pub struct PhasePlan {
     pub(crate) requests_are_exact: bool,
     pub(crate) opens_per_epoch: u128,
     pub(crate) opens_are_exact: bool,
+    /// The dataset's files and folders that a `list` finds. The folders may hold other entries too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) entries_per_epoch: Option<u128>,
+    #[serde(skip)]
+    pub(crate) units_per_epoch: u128,
+    /// A lower bound on the time of all the phase's epochs, with its pauses and its nested phases.
+    #[serde(default)]
+    pub min_seconds: Option<f64>,
     /// Whether files stay open from epoch to epoch. The opens and the index bytes are then the first epoch's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) keeps_files_across_epochs: bool,
@@ -235,6 +247,7 @@ impl Plan {
             }
             plan.models.extend(job_plan.models.iter().cloned());
             plan.phases.extend(job_plan.phases.iter().cloned());
+            plan.min_seconds = plan.min_seconds.zip(job_plan.min_seconds).map(|(others, job)| others.max(job));
             plan.jobs.push(job_plan);
         }
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
@@ -255,10 +268,10 @@ impl Plan {
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
             if let (Some(nesting), Ok(timetable)) = (&phase.nesting, &timetable) {
-                let parent = &workload.tree_of(phase).members[0];
-                let is_known = !nesting.counts_steps || phases.iter().rev().any(|other| other.name == parent.name);
+                let parent = workload.tree_of(phase).members[0].outer_name();
+                let is_known = !nesting.counts_steps || phases.iter().rev().any(|other| other.name == *parent);
                 planned[0].epochs = Some(timetable.epochs_of(phase)).filter(|epochs| is_known && *epochs != u64::MAX);
-                planned[0].parent = Some(parent.name.clone());
+                planned[0].parent = Some(parent.clone());
             }
             phases.extend(planned.into_iter().map(|planned| PhasePlan { job: workload.job(), ..planned }));
         }
@@ -267,6 +280,7 @@ impl Plan {
         }
         // The first epochs are valid by now, so this error can only come from a later epoch.
         timetable.map_err(|error| vec![error])?;
+        let min_seconds = (!is_sketch).then(|| min_time::add(workload, files, &mut phases));
         let dataset = |(index, dataset): (usize, _)| {
             Some(DatasetPlan::new(dataset, files[index].as_ref()?, workload.first_writer(index).is_none()))
         };
@@ -278,6 +292,7 @@ impl Plan {
             datasets: workload.datasets.iter().enumerate().filter_map(dataset).collect(),
             models: workload.models.iter().map(ModelPlan::new).collect(),
             phases,
+            min_seconds,
             overrides: workload.changes.iter().map(Override::new).collect(),
             jobs: Vec::new(),
         })
@@ -374,8 +389,12 @@ impl PhasePlan {
             let plan = Self { staged_by, ..Self::new(epoch, is_sketch) };
             plans.push(phase.group.iter().fold(plan, |plan, (group, _)| plan.join(group, phase.repeats())));
         }
-        let outer = schedules[0].phase.group.as_ref().map(|(group, _)| Self::of_group(group, &epochs, &plans));
-        Ok(outer.into_iter().chain(plans).collect())
+        if let Some((group, _)) = &schedules[0].phase.group {
+            let mut outer = Self::of_group(group, &epochs, &plans);
+            outer.take_steps(group, &epochs, &mut plans);
+            plans.insert(0, outer);
+        }
+        Ok(plans)
     }
 
     fn new(epoch: &Epoch, is_sketch: bool) -> Self {
@@ -411,6 +430,9 @@ impl PhasePlan {
             requests_are_exact: cost.requests_are_exact,
             opens_per_epoch: (cost.opens + cost.opens_at_start).round() as u128,
             opens_are_exact: cost.opens_are_exact,
+            entries_per_epoch: (schedule.files.folder_tree.as_ref())
+                .map(|tree| tree.total(|holdings| holdings.entries) * schedule.passes()),
+            units_per_epoch: epoch.units,
             keeps_files_across_epochs: phase.keeps_files_across_epochs(),
             index_bytes_per_epoch: if phase.verb == Verb::Read {
                 (cost.index_reads * cost.moved.index_bytes + cost.opening_bytes) as u128

@@ -2,10 +2,12 @@
 
 mod background;
 mod caching;
+mod copies;
 mod data;
 mod figures;
 mod goodput;
 mod group;
+mod group_steps;
 mod jobs;
 pub mod limits;
 pub mod locations;

@@ -63,6 +63,8 @@ pub enum Action {
     Open,
     Sync,
     Close,
+    /// A request for one page of a folder's entries.
+    List,
     /// The close of an object that the worker has kept.
     CloseKept(ObjectId),
     /// The metadata call that is the phase's verb, and the samples that it completes.
@@ -317,7 +319,7 @@ impl Worker {
             Action::Open => "open",
             Action::Sync => "sync",
             Action::Close | Action::CloseKept(_) => "close",
-            Action::Metadata { .. } => cx.phase.verb.word(),
+            Action::List | Action::Metadata { .. } => cx.phase.verb.word(),
         };
         let id = match action {
             Action::CloseKept(id) => id,
@@ -330,7 +332,7 @@ impl Worker {
             trace.add(|| Event { rank: self.global_rank(cx), start: started.get(), end: now.get(), what: what() });
         }
         // A sync, and the close of an upload, take as long as there is data to write.
-        if matches!(action, Action::Open | Action::Metadata { .. }) {
+        if matches!(action, Action::Open | Action::List | Action::Metadata { .. }) {
             let time = cx.state.phase_time(now);
             cx.distributions().slow.record(time, now - started);
         }
@@ -345,6 +347,7 @@ impl Worker {
                 cx.distributions().open_latency.saturating_record((now - started).get());
             }
             Action::Metadata { completes } => self.count_without_bytes(completes, started, cx),
+            Action::List => self.count_page(value.into(), started, cx),
             Action::Sync => {
                 self.file.is_written = false;
                 self.counters.syncs += 1;

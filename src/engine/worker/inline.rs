@@ -12,8 +12,8 @@ impl Worker {
         if !cx.phase.reads_inline || cx.is_capped {
             return false;
         }
-        self.is_held_by_window =
-            self.is_held_by_window || self.rank_state(cx).hold_if_served(self.position, self.address);
+        let Some(rank) = cx.windows.get(self.rank) else { return false };
+        self.is_held_by_window = self.is_held_by_window || rank.hold_if_served(self.position, self.address);
         self.is_held_by_window
     }
 }

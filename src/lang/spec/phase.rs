@@ -215,6 +215,7 @@ impl Phase {
             (_, Verb::Delete) => Operation::Delete,
             (_, Verb::Mkdir) => Operation::Mkdir,
             (_, Verb::Rename) => Operation::Rename,
+            (_, Verb::List) => Operation::List,
         }
     }
 
@@ -234,6 +235,17 @@ impl Phase {
 
     pub fn uses_gpu(&self) -> bool {
         IoMode::of_delivery(self.deliver).is_some()
+    }
+
+    /// Whether the phase is a member of a `mix` or an `each` with steps.
+    pub fn has_group_steps(&self) -> bool {
+        self.group.as_ref().is_some_and(|(group, _)| group.has_steps)
+    }
+
+    /// The name of the `mix` or `each` that the phase is a member of, or else the phase's name. The steps and the
+    /// nested phases belong to the phase with this name.
+    pub fn outer_name(&self) -> &String {
+        self.group.as_ref().map_or(&self.name, |(group, _)| &group.name)
     }
 
     /// Under `each`, the phase's first position in a turn.
