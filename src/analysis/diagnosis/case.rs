@@ -108,7 +108,12 @@ impl Case<'_> {
     fn are_workers_idle(&self, units: u64) -> bool {
         let in_use = self.phase.workers.min(units) as f64;
         let other_work = (self.sleep_seconds() + self.result.decode_seconds) / self.part.ranks as f64;
-        let is_busy = |rank: &RankResult| rank.io_seconds + other_work >= BUSY_WORKERS * rank.seconds * in_use;
+        // While shuffle buffers drain, the workers have nothing left to read.
+        let step_seconds = self.phase.steps.as_ref().and_then(|steps| steps.mean_time()).unwrap_or(0.0) / 1e9;
+        let draining_seconds = self.draining_steps() as f64 * step_seconds * self.result.epochs_run as f64;
+        let is_busy = |rank: &RankResult| {
+            rank.io_seconds + other_work >= BUSY_WORKERS * (rank.seconds - draining_seconds) * in_use
+        };
         (self.phase.group.is_none() || self.is_group()) && !self.result.ranks.iter().any(is_busy)
     }
 

@@ -87,6 +87,23 @@ fn a_buffer_that_holds_much_of_the_epoch_earns_no_pass() {
 }
 
 #[test]
+fn slow_reads_call_for_workers_although_they_rest_while_the_buffers_drain() {
+    let advice = |workers: u64| {
+        let body = format!(
+            "dataset data {{ format = raw; files = 1000; file_size = 1 kB }}
+             phase p {{
+               read = data | shuffle(buffer: 200, initial: 10)
+               order = round_robin; batch = 4; workers = {workers}; compute = 20 ms
+             }}"
+        );
+        phase_on("latency = 15 ms", &body)["diagnosis"]["try_next"].to_string()
+    };
+    for advice in [advice(0), advice(3)] {
+        assert!(advice.contains("p.workers=") && !advice.contains("prefetch"), "{advice}");
+    }
+}
+
+#[test]
 fn max_outlasts_the_buffer() {
     // Each rank demands 100 MB/s, so 10 ranks get 93% of their demand and 11 get 85%.
     let sandbox = Sandbox::with(
@@ -107,6 +124,9 @@ fn settings_that_cannot_apply_are_refused() {
         ("read = data | shuffle(initial: 2); batch = 1", "cannot take this argument"),
         ("read = data; workers = 0", "at least 1 in a phase without steps"),
         ("read = data; workers = 0; batch = 1; prefetch = 2", "`prefetch` must be 0"),
+        ("each = [a]; phase a { read = data }; batch = 1; order = round_robin", "does not apply beside `each`"),
+        ("each = [a]; phase a { read = data | shuffle(buffer: 9) }; batch = 1", "have no shuffle buffers"),
+        ("each = [a]; phase a { read = data }; batch = 1; workers = 0; think = 1 ms", "`think` does not apply"),
         ("read = data; workers = 0; batch = 1; think = 1 ms", "`think` does not apply"),
     ] {
         let stderr = Sandbox::with(&format!("{SHARDS}; phase p {{ {phase} }}")).run("plan w.wl").exits(2).stderr;

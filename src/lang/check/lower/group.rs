@@ -108,6 +108,9 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
     let mut others = phase_fields(|usage| !usage.in_group.is_allowed_on_outer_phase());
     others.retain(|name| *name != word);
     fields.forbid(&others, &format!("beside `{word}`, whose inner phases do the work"));
+    if fields.count("workers") == Some(0) {
+        fields.forbid(&["think"], "beside `workers = 0`, where no worker could sleep");
+    }
     if fields.word("order") == Some(Order::RoundRobin) {
         let message = format!("`order = round_robin` does not apply beside `{word}`");
         fields.reject(Code::Inapplicable, "order", message, "use `strict` or `ready`");
