@@ -46,6 +46,17 @@ pub struct Cost {
 pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let schedule = &epoch.schedule;
     let (phase, files) = (&schedule.phase, &schedule.files);
+    if let Some(tree) = &files.folder_tree {
+        // The requests depend on what else the folders hold, and on how the storage fills its pages.
+        let requests = tree.total(|holdings| holdings.requests(phase.remote)) * schedule.passes();
+        return Cost {
+            moved: Estimate { requests: requests as f64, ..Estimate::default() },
+            opens: epoch.pieces as f64,
+            payload_is_exact: true,
+            opens_are_exact: true,
+            ..Cost::default()
+        };
+    }
     if phase.moves_no_bytes {
         let calls =
             if phase.verb == Verb::Delete { files.objects(0).len() + usize::from(files.format.is_folder()) } else { 1 };
@@ -107,7 +118,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         ..tally.sum.clone()
     };
 
-    let readers = u128::from(if schedule.shard().is_some() { 1 } else { schedule.ranks });
+    let readers = schedule.passes();
     // Blocks, and the ranges that a partial write left, need not be whole samples.
     let has_whole_samples = !has_blocks && schedule.written.is_none();
     let (payload, payload_is_exact) = match files
@@ -119,6 +130,9 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
             Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),
             None => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),
         },
+        _ if let Some(inventory) = files.inventory.as_ref().filter(|_| is_whole_dataset) => {
+            (inventory.bytes() * readers, true)
+        }
         _ if has_blocks && is_alike => (epoch.pieces.saturating_mul((payload / tally.pieces).round() as u128), true),
         _ if has_blocks && has_formula => (bytes_of_all_blocks(epoch).saturating_mul(readers), true),
         _ if files.content().is_none() && is_whole_dataset && !has_blocks && files.slab.is_whole() => {
@@ -349,6 +363,9 @@ impl Tally<'_> {
     fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
         let unit = unit.checked_sub(phase.workers).filter(|_| !phase.open.closes_after_unit())?;
+        if phase.coalesce_gap.is_some() {
+            return list.sorted_pieces(unit).pop();
+        }
         list.pieces_at(unit, list.amount_in(Measure::Pieces, unit) - 1).last()
     }
 

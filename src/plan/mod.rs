@@ -10,6 +10,7 @@ mod fit;
 mod group;
 mod group_steps;
 mod list;
+mod min_time;
 mod opens;
 mod order;
 mod pattern;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
@@ -21,6 +22,10 @@ pub fn memory_bytes() -> u64 {
 }
 
 pub fn minimise_timer_slack() {}
+
+pub fn count_next_entries(_: &File, _buffer: &mut [MaybeUninit<u8>]) -> io::Result<Option<u64>> {
+    Err(ErrorKind::Unsupported.into())
+}
 
 pub fn major_faults() -> Option<u64> {
     None
