@@ -125,7 +125,7 @@ fn settings_that_cannot_apply_are_refused() {
         ("read = data; workers = 0", "at least 1 in a phase without steps"),
         ("read = data; workers = 0; batch = 1; prefetch = 2", "`prefetch` must be 0"),
         ("each = [a]; phase a { read = data }; batch = 1; order = round_robin", "does not apply beside `each`"),
-        ("each = [a]; phase a { read = data | shuffle(buffer: 9) }; batch = 1", "have no shuffle buffers"),
+        ("each = [a]; phase a { read = data | shuffle(buffer: 9) }; batch = 1", "the members of a `mix`"),
         ("each = [a]; phase a { read = data }; batch = 1; workers = 0; think = 1 ms", "`think` does not apply"),
         ("read = data; workers = 0; batch = 1; think = 1 ms", "`think` does not apply"),
     ] {
